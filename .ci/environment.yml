@@ -1,0 +1,10 @@
+# The linters.
+name: tilewise-lint
+channels:
+  - conda-forge
+dependencies:
+  - clang-tools=22
+  - python=3.13
+  - ruff>=0.12
+  - mypy>=1.15
+  - numpy>=2

@@ -1,0 +1,25 @@
+cmake_minimum_required(VERSION 3.28)
+project(tilewise VERSION 0.1.0 LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+# Results are bit-identical on every processor only if the compiler fuses no multiply and add
+# that the source keeps apart.
+add_compile_options(-ffp-contract=off -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+add_link_options(LINKER:--as-needed)
+
+include(cmake/Layer.cmake)
+foreach(layer core backend io transform graph plan stream api cli)
+  add_subdirectory(src/${layer})
+endforeach()
+
+option(TILEWISE_TESTS "Build the C++ tests" ${PROJECT_IS_TOP_LEVEL})
+if(TILEWISE_TESTS)
+  add_subdirectory(tests/unit)
+endif()

@@ -1,0 +1,28 @@
+# Parsing these is most of the time that a typical file takes to compile.
+set(standard_headers
+  <algorithm> <array> <atomic> <cmath> <condition_variable> <cstring> <deque> <filesystem>
+  <functional> <list> <map> <memory> <mutex> <numeric> <optional> <span> <string> <variant> <vector>)
+
+# tilewise_layer(NAME [USES layer...] [LINKS library...])
+#
+# Makes the current folder the library tilewise_NAME. Its headers are reached as "NAME/file.hpp"
+# through a folder that holds nothing else, so code can include only the layers that it USES.
+# Third-party LINKS stay private.
+function(tilewise_layer name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "USES;LINKS")
+  set(view ${PROJECT_BINARY_DIR}/layers/${name})
+  file(MAKE_DIRECTORY ${view})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${view}/${name} SYMBOLIC)
+
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  list(TRANSFORM arg_USES PREPEND tilewise_)
+  add_library(tilewise_${name} STATIC ${sources})
+  target_include_directories(tilewise_${name} PUBLIC ${view} ${PROJECT_SOURCE_DIR}/include)
+  target_link_libraries(tilewise_${name} PUBLIC ${arg_USES} PRIVATE ${arg_LINKS})
+  if(name STREQUAL "core")
+    target_precompile_headers(tilewise_core PRIVATE ${standard_headers})
+  else()
+    target_precompile_headers(tilewise_${name} REUSE_FROM tilewise_core)
+  endif()
+endfunction()

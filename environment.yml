@@ -1,0 +1,23 @@
+# What it takes to build tilewise. The test references, the linters and the benchmark peers have
+# environments of their own (tests/, .ci/, bench/), so that they cannot hold these versions back.
+name: tilewise
+channels:
+  - conda-forge
+dependencies:
+  - gxx>=15,<16
+  - cmake>=3.28
+  - ninja>=1.11
+  - ccache>=4.8
+  - libhwy>=1.3,<2
+  - onednn>=3.11,<4=threadpool*
+  - libonnx>=1.21,<2
+  - libtiff>=4.7,<5
+  - libjpeg-turbo>=3.1,<4
+  - openjpeg>=2.5,<3
+  - libpng>=1.6.40,<1.7
+  - zlib>=1.3,<2
+  - cli11>=2.5,<3
+  - indicators>=2.3,<3
+  - nlohmann_json>=3.11,<4
+  - yaml-cpp>=0.8,<1
+  - gtest>=1.15,<2

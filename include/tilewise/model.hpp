@@ -1,0 +1,26 @@
+#pragma once
+
+#include "tilewise/image.hpp"
+
+namespace tilewise {
+
+/// A convolutional network. Like an Image, it is an immutable handle that threads may share.
+class Model {
+ public:
+  /// Reads an ONNX file, and the defaults in its metadata or in a `bioimageio.yaml` beside it.
+  static Model load(const std::filesystem::path& path);
+
+  /// The lazy result of the network on `image.transform(geometry)`, as if it saw all of it at once.
+  /// The model's defaults stand in for a normalisation, or a scale, that is not given.
+  Image infer(const Image& image, const InferOptions& options = {},
+              const Geometry& geometry = {}) const;
+
+  /// For tilewise's own use.
+  struct State;
+  explicit Model(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+
+ private:
+  std::shared_ptr<const State> state_;
+};
+
+}  // namespace tilewise

@@ -1,0 +1,108 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+// The settings of every operation. Per-axis values go x, y, z.
+
+namespace tilewise {
+
+enum class DType { u8, u16, i16, i32, f32 };
+
+struct OpenOptions {
+  /// The order of a `.npy` file's axes, such as "zyx" or "cyx". Empty: guess from its shape.
+  std::string axes;
+  /// Micrometres per pixel, in place of what the file says: one value, or one per axis.
+  std::vector<double> source_mpp;
+  /// Fill tiles that cannot be decoded with the background, and warn, instead of failing.
+  bool skip_damaged = false;
+};
+
+enum class Interpolation { nearest, linear, cubic, lanczos };
+
+/// What lies outside an image.
+enum class Border { constant, edge, reflect, wrap };
+
+/// Geometric steps. They apply in the order of the members, and the source is sampled once.
+struct Geometry {
+  /// The pyramid level to read. Unset: level 0, or a coarser one where shrinking allows it.
+  std::optional<int> level;
+  /// X, Y, W, H, or X, Y, Z, W, H, D. It may reach past the image.
+  std::vector<std::int64_t> crop;
+  std::vector<double> scale;  ///< One factor, or one per axis.
+  std::vector<double> mpp;    ///< The spacing to scale to, instead of `scale`.
+  std::string flip;           ///< The axes to mirror: any of "x", "y" and "z".
+  double rotate = 0;          ///< Degrees, anticlockwise as displayed, about the centre.
+  bool expand = false;        ///< Grow the image to hold all of the rotated one.
+
+  std::optional<Interpolation> interpolation;  ///< Unset: linear, or nearest for labels.
+  Border border = Border::constant;
+  /// The constant border: one value, or one per channel. Empty: the image's background.
+  std::vector<double> fill;
+  bool labels = false;  ///< Pixels name classes, and are never blended.
+};
+
+/// How pixels become a network's input.
+struct Normalization {
+  enum class Mode { none, unit, imagenet, standard, percentile };
+
+  Mode mode = Mode::none;
+  double low = 0;     ///< The percentile that becomes 0.
+  double high = 100;  ///< The percentile that becomes 1.
+};
+
+enum class OutputActivation { none, sigmoid, softmax };
+
+struct InferOptions {
+  std::optional<Normalization> normalize;  ///< Unset: what the model's metadata says.
+  std::vector<double> mean;                ///< Subtracted after `normalize`.
+  std::vector<double> std;                 ///< Divides after `mean`.
+  OutputActivation activation = OutputActivation::none;
+  bool argmax = false;              ///< Give the index of the largest channel.
+  std::optional<double> threshold;  ///< Give 1 where the output exceeds this, else 0.
+};
+
+enum class Compression { none, jpeg, deflate, zstd, lzw };
+
+struct SaveOptions {
+  std::optional<Compression> compression;  ///< For TIFF. Unset: deflate.
+  std::optional<int> quality;              ///< For JPEG compression: 1 to 100. Unset: 85.
+  std::filesystem::path preview;           ///< Also write a small PNG picture of the result here.
+  bool overwrite = false;
+};
+
+/// What a run may use, and how it reports back. Callbacks are called one at a time, on any thread.
+struct Resources {
+  /// The bytes that the run may add to the process. 0: half of what is available, at most 4 GiB.
+  std::int64_t memory = 0;
+  /// Count the memory that the process already holds against `memory` too.
+  bool whole_process = false;
+  int threads = 0;  ///< At most this many. 0: one for each core that the process may use.
+  std::string device = "cpu";
+  /// Where spilled pixels go. Empty: $TMPDIR, else the output's folder, else /var/tmp.
+  std::filesystem::path scratch;
+
+  /// The run throws Error::Kind::cancelled soon after this becomes true.
+  const std::atomic<bool>* cancel = nullptr;
+  std::function<void(std::string_view stage, double fraction)> on_progress;
+  std::function<void(std::string_view message)> on_warning;
+};
+
+/// What a run did.
+struct Report {
+  std::int64_t memory = 0;  ///< The budget.
+  int threads = 0;          ///< Fewer than allowed if the budget could not hold more.
+  std::int64_t tiles_decoded = 0;
+  std::int64_t tiles_encoded = 0;
+  std::int64_t scratch_bytes = 0;
+  std::int64_t strips = 0;  ///< The strips that networks were swept in, over all passes.
+  std::vector<std::string> warnings;
+};
+
+}  // namespace tilewise

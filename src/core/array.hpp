@@ -1,0 +1,104 @@
+#pragma once
+
+#include <array>
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/view.hpp"
+
+namespace tilewise {
+
+class Job;
+
+/// Limits on what an array may claim to be. They keep byte counts within 64 bits.
+inline constexpr Index kLongestSide = Index{1} << 40;
+inline constexpr Index kMostChannels = 65535;
+inline constexpr double kMostBytes = 0x1p56;
+
+struct ArrayInfo {
+  int rank = 2;  ///< Spatial axes: 2, 3, or 0 for a result such as class scores.
+  Extent extent{1, 1, 1};
+  int channels = 1;
+  bool channel_axis = false;  ///< Whether the shape shows the channels. It must, for several.
+  bool alpha = false;         ///< Whether the last channel is opacity.
+  DType dtype = DType::u8;
+  std::array<double, 3> spacing{};  ///< Micrometres per pixel, 0 where unknown.
+  std::vector<double> background;   ///< What lies outside, as for `make_pixel`.
+  bool labels = false;              ///< Pixels name classes, and must never be blended.
+  std::shared_ptr<const std::vector<std::byte>> icc_profile;
+  std::vector<std::filesystem::path> sources;  ///< The files behind it, which no output may be.
+
+  Box box() const { return Box::of(extent); }
+  Index pixel_bytes() const { return channels * size_of(dtype); }
+  /// The first axis that the array has: the one along which it is swept.
+  int first_axis() const { return rank == 3 ? kZ : kY; }
+  std::vector<Index> shape() const;
+  std::string axes() const;
+  /// Dense pixels of this array's type.
+  View view(void* data, const Box& part) const { return View::dense(data, dtype, channels, part); }
+};
+
+/// Fails, naming `subject`, if the array is empty or past the limits.
+void check_limits(const ArrayInfo& info, std::string_view subject);
+
+/// The order in which boxes must come.
+enum class Order {
+  any,     ///< Any box, from many threads at once.
+  rows,    ///< Bands as wide as the region, top to bottom, plane after plane, one at a time.
+  strips,  ///< Each of `Reader::strips` in turn, in bands along the first axis, one at a time.
+};
+
+/// How a Reader will be used.
+struct Access {
+  Box region;  ///< No box reaches outside this.
+  /// Strips must start at multiples of this from the region's origin.
+  Extent grain{1, 1, 1};
+  /// The caller will hold a band of a strip this thick. As a reader of Order::strips chooses the
+  /// strips, it claims that band's memory too.
+  Index band = 0;
+};
+
+/// One run's access to an Array.
+class Reader {
+ public:
+  virtual ~Reader() = default;
+
+  /// Called once the budget is settled. Does what must precede the first read, such as a spill.
+  virtual void start() {}
+  /// For Order::strips: the boxes that divide the region. Known after `start`.
+  virtual std::vector<Box> strips() const { return {}; }
+  /// Fills the view, which has the array's type and channels, and dense rows.
+  virtual void read(const View& out) = 0;
+};
+
+/// An image or a volume whose pixels are produced on demand. Immutable, and so thread-safe.
+class Array {
+ public:
+  explicit Array(ArrayInfo info) : info_(std::move(info)) {}
+  virtual ~Array() = default;
+
+  const ArrayInfo& info() const { return info_; }
+  virtual Order order() const { return Order::any; }
+  /// Claims the reader's memory from the job. Reads no pixel. The array must outlive the reader.
+  virtual std::unique_ptr<Reader> open(Job& job, const Access& access) const = 0;
+
+ private:
+  ArrayInfo info_;
+};
+
+using ArrayPtr = std::shared_ptr<const Array>;
+
+/// One picture at several resolutions, finest first.
+struct Level {
+  ArrayPtr array;
+  std::array<double, 3> downsample{1, 1, 1};  ///< Against level 0.
+};
+using Pyramid = std::vector<Level>;
+
+/// The same pixels under another description, which must keep their extent, channels and type.
+ArrayPtr redescribe(ArrayPtr array, ArrayInfo info);
+
+}  // namespace tilewise

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <filesystem>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "core/box.hpp"
+
+namespace tilewise {
+
+/// An open file. It has no position, so threads and forked children can share it.
+class File {
+ public:
+  /// Opens a regular file for reading.
+  static File open(const std::filesystem::path& path);
+  /// An empty file in `folder` that has no name, and so cannot be left behind. Fails unless there
+  /// is room for `bytes`.
+  static File scratch(const std::filesystem::path& folder, Index bytes);
+
+  /// Takes over `descriptor`. Messages call the file `name`.
+  File(int descriptor, std::string name) : descriptor_(descriptor), name_(std::move(name)) {}
+  File(File&& other) noexcept;
+  File& operator=(File&& other) noexcept;
+  ~File();
+
+  int descriptor() const { return descriptor_; }
+  const std::string& name() const { return name_; }
+  Index size() const;
+  /// What the file system still has room for.
+  Index free_space() const;
+
+  /// Reads until `bytes` is full or the file ends. Returns the count.
+  Index read_some(Index offset, std::span<std::byte> bytes) const;
+  /// Fails if the file ends first.
+  void read(Index offset, std::span<std::byte> bytes) const;
+  void write(Index offset, std::span<const std::byte> bytes) const;
+
+ private:
+  int descriptor_;
+  std::string name_;
+};
+
+/// Fails with "`name`: cannot `action`: " and the reason that errno gives.
+[[noreturn]] void fail_with_errno(std::string_view name, std::string_view action);
+
+inline std::span<std::byte> bytes_at(void* data, Index size) {
+  return {static_cast<std::byte*>(data), static_cast<size_t>(size)};
+}
+
+}  // namespace tilewise

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "core/array.hpp"
+
+namespace tilewise {
+
+/// A reader of Order::any that, when started, reads the region once and parks it: in memory if it
+/// is small beside the budget, else as tiles in a scratch file.
+std::unique_ptr<Reader> open_spilled(const Array& array, Job& job, const Box& region);
+
+/// A reader of Order::any: the array's own if it has one, else a spill.
+std::unique_ptr<Reader> open_any_order(const Array& array, Job& job, const Box& region);
+
+}  // namespace tilewise

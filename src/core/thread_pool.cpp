@@ -1,0 +1,140 @@
+#include "core/thread_pool.hpp"
+
+#include <pthread.h>
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <csignal>
+#include <exception>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+namespace tilewise {
+namespace {
+
+thread_local bool inside_loop = false;
+
+// A network runs thousands of short loops a second. Waking a sleeping thread for each would cost
+// as much as some of them, so threads look for work this long before they sleep.
+constexpr std::chrono::microseconds kSpinTime{300};
+
+template <class Ready>
+void spin_until(Ready ready) {
+  const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
+  while (!ready() && std::chrono::steady_clock::now() < deadline) std::this_thread::yield();
+}
+
+struct Loop {
+  const LoopBody& body;
+  const Index count;
+  const int threads;
+  std::atomic<Index> next = 0;
+  int joined = 1;                // Workers so far, the caller included. Under the pool's mutex.
+  std::atomic<int> helping = 0;  // Pool threads still inside.
+  std::atomic<bool> failed = false;
+  std::exception_ptr error;
+
+  void work(int worker) {
+    inside_loop = true;
+    try {
+      for (Index item = next++; item < count; item = next++) body(item, worker);
+    } catch (...) {
+      next = count;
+      if (!failed.exchange(true)) error = std::current_exception();
+    }
+    inside_loop = false;
+  }
+};
+
+class Pool {
+ public:
+  void run(Loop& loop) {
+    {
+      const std::lock_guard lock(mutex_);
+      while (threads_ < loop.threads - 1) add_thread();
+      open_.push_back(&loop);
+      has_work_ = true;
+    }
+    work_posted_.notify_all();
+    loop.work(0);
+
+    std::unique_lock lock(mutex_);
+    close(loop);
+    lock.unlock();
+    const auto finished = [&] { return loop.helping == 0; };
+    spin_until(finished);
+    lock.lock();
+    helper_left_.wait(lock, finished);
+  }
+
+ private:
+  // The thread inherits a mask that leaves all signals to the program's own threads.
+  void add_thread() {
+    struct BlockSignals {
+      sigset_t before{};
+      BlockSignals() {
+        sigset_t all;
+        sigfillset(&all);
+        pthread_sigmask(SIG_SETMASK, &all, &before);
+      }
+      ~BlockSignals() { pthread_sigmask(SIG_SETMASK, &before, nullptr); }
+    } const blocked;
+    std::thread([this] { serve(); }).detach();
+    ++threads_;
+  }
+
+  void close(Loop& loop) {
+    std::erase(open_, &loop);
+    has_work_ = !open_.empty();
+  }
+
+  [[noreturn]] void serve() {
+    while (true) {
+      spin_until([&] { return has_work_.load(); });
+      std::unique_lock lock(mutex_);
+      work_posted_.wait(lock, [&] { return has_work_.load(); });
+      Loop& loop = *open_.front();
+      const int worker = loop.joined++;
+      if (loop.joined == loop.threads) close(loop);
+      ++loop.helping;
+      lock.unlock();
+
+      loop.work(worker);
+
+      lock.lock();
+      close(loop);
+      --loop.helping;
+      lock.unlock();
+      helper_left_.notify_all();
+    }
+  }
+
+  std::mutex mutex_;
+  std::condition_variable work_posted_;
+  std::condition_variable helper_left_;
+  std::vector<Loop*> open_;  // Loops that can take another thread.
+  std::atomic<bool> has_work_ = false;
+  int threads_ = 0;
+};
+
+// Pools are never destroyed. A forked child has none of its parent's threads and may find the
+// mutex locked, so it abandons that pool.
+Pool* current_pool = new Pool;
+[[maybe_unused]] const int fork_handler =
+    pthread_atfork(nullptr, nullptr, [] { current_pool = new Pool; });
+
+}  // namespace
+
+void parallel_for(int threads, Index count, const LoopBody& body) {
+  if (inside_loop || threads <= 1 || count <= 1) {
+    for (Index item = 0; item < count; ++item) body(item, 0);
+    return;
+  }
+  Loop loop{body, count, static_cast<int>(std::min<Index>(threads, count))};
+  current_pool->run(loop);
+  if (loop.error) std::rethrow_exception(loop.error);
+}
+
+}  // namespace tilewise

@@ -1,0 +1,78 @@
+#include "core/tile_cache.hpp"
+
+namespace tilewise {
+
+int TileCache::add_source(Index least, Index wanted) {
+  claims_.push_back(&budget_.claim(least, wanted));
+  return static_cast<int>(claims_.size());
+}
+
+void TileCache::with_tile(const Key& key, Index bytes, const Visit& decode, const Visit& use) {
+  struct Pin {
+    std::mutex& mutex;
+    Entry& entry;
+    ~Pin() {
+      const std::lock_guard lock(mutex);
+      --entry.users;
+    }
+  } const pinned{mutex_, *pin(key, bytes, decode)};
+  use(pinned.entry.pixels.data());
+}
+
+bool TileCache::is_pending(const Key& key) {
+  const std::lock_guard lock(mutex_);
+  const auto found = index_.find(key);
+  return found != index_.end() && !found->second->ready;
+}
+
+TileCache::Entries::iterator TileCache::pin(const Key& key, Index bytes, const Visit& decode) {
+  std::unique_lock lock(mutex_);
+  for (auto found = index_.find(key); found != index_.end(); found = index_.find(key)) {
+    const auto entry = found->second;
+    if (entry->ready) {
+      ++entry->users;
+      entries_.splice(entries_.end(), entries_, entry);
+      return entry;
+    }
+    decoded_.wait(lock);
+  }
+
+  const auto entry = entries_.insert(entries_.end(), {key, make_room(bytes), 1, false});
+  index_.emplace(key, entry);
+  held_ += bytes;
+  lock.unlock();
+  try {
+    decode(entry->pixels.data());
+  } catch (...) {
+    lock.lock();
+    remove(entry);
+    decoded_.notify_all();
+    throw;
+  }
+  lock.lock();
+  entry->ready = true;
+  decoded_.notify_all();
+  return entry;
+}
+
+Buffer TileCache::make_room(Index bytes) {
+  Index capacity = 0;
+  for (const Claim* claim : claims_) capacity += claim->granted;
+  for (auto entry = entries_.begin(); entry != entries_.end() && held_ + bytes > capacity;) {
+    const auto candidate = entry++;
+    if (candidate->users > 0) continue;
+    Buffer freed = remove(candidate);
+    if (freed.size() == bytes) return freed;  // Its pages are already mapped.
+  }
+  return budget_.allocate(bytes);
+}
+
+Buffer TileCache::remove(Entries::iterator entry) {
+  Buffer pixels = std::move(entry->pixels);
+  held_ -= pixels.size();
+  index_.erase(entry->key);
+  entries_.erase(entry);
+  return pixels;
+}
+
+}  // namespace tilewise

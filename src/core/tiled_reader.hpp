@@ -1,0 +1,29 @@
+#pragma once
+
+#include "core/array.hpp"
+#include "core/job.hpp"
+
+namespace tilewise {
+
+/// The base of readers whose source is cut into tiles that decode apart from each other. It
+/// serves any box from the job's tile cache.
+class TiledReader : public Reader {
+ public:
+  TiledReader(Job& job, const Array& array, const Extent& tile, const Box& region);
+
+  void read(const View& out) final;
+
+ protected:
+  /// Fills `pixels`, a whole tile that may reach past the array, with the tile at a grid
+  /// position. Called from many threads.
+  virtual void decode(const Point& position, const View& pixels) = 0;
+
+ private:
+  Job& job_;
+  const ArrayInfo& info_;
+  Extent tile_;
+  Index tile_bytes_;
+  int source_;
+};
+
+}  // namespace tilewise

@@ -1,0 +1,116 @@
+#include "core/transfer.hpp"
+
+#include "core/grid.hpp"
+#include "core/spill.hpp"
+
+namespace tilewise {
+namespace {
+
+// Bands thinner than a source's tiles would have each tile decoded many times.
+constexpr Index kBandRows = 256;
+// A strip's producer has its own rows at hand, so its bands can be thin.
+constexpr Index kStripBandRows = 16;
+
+}  // namespace
+
+Transfer::Transfer(Job& job, const Array& array, const Box& region, Sink& sink, std::string stage)
+    : job_(job),
+      info_(array.info()),
+      region_(region),
+      sink_(sink),
+      layout_(sink.layout()),
+      stage_(std::move(stage)),
+      order_(array.order()) {
+  Access access{region};
+  Index least_rows = order_ == Order::any ? kBandRows : 1;
+  if (layout_.whole_tiles) {
+    access.grain = layout_.tile;
+    least_rows = layout_.tile[kY];
+  }
+  least_rows = std::min(least_rows, region[kY].size());
+
+  const bool conflict = order_ == Order::strips && layout_.order == Order::rows;
+  const bool needs_thick_bands = is_banded() && order_ != Order::strips && least_rows > 1;
+  if (conflict || (needs_thick_bands && job.frugal())) {
+    reader_ = open_spilled(array, job, region);
+    order_ = Order::any;
+    least_rows = 1;
+  } else {
+    if (order_ == Order::strips) {
+      if (!layout_.whole_tiles) layout_.tile = {1, kStripBandRows, layout_.tile[kX]};
+      access.band = layout_.tile[info_.first_axis()];
+    }
+    reader_ = array.open(job, access);
+  }
+
+  if (!is_banded()) {
+    job.budget().claim(job.threads() * volume(layout_.tile) * info_.pixel_bytes());
+  } else if (order_ != Order::strips) {
+    const Index rows = layout_.whole_tiles ? least_rows : std::min(kBandRows, region[kY].size());
+    band_claim_ = &job.budget().claim(least_rows * bytes_per_row(), rows * bytes_per_row());
+  }
+}
+
+void Transfer::run() {
+  sink_.start();
+  reader_->start();
+  job_.report_progress(stage_, 0);
+  if (order_ == Order::strips) {
+    for (const Box& strip : reader_->strips()) {
+      const int axis = info_.first_axis();
+      Extent band = strip.extent();
+      band[axis] = std::min(band[axis], layout_.tile[axis]);
+      copy_bands(strip, band);
+    }
+  } else if (is_banded()) {
+    copy_bands(region_, {1, band_claim_->granted / bytes_per_row(), region_[kX].size()});
+  } else {
+    copy_tiles();
+  }
+  reader_.reset();
+  sink_.finish();
+}
+
+void Transfer::copy_tiles() {
+  const Grid grid(region_, layout_.tile, region_.origin());
+  std::vector<Buffer> tiles(job_.threads());
+  job_.parallel_for(grid.size(), [&](Index i, int worker) {
+    Buffer& tile = tiles[worker];
+    if (tile.size() == 0) tile = job_.budget().allocate(volume(layout_.tile) * info_.pixel_bytes());
+    const View pixels = info_.view(tile.data(), grid.piece(grid.in_blocks(i)));
+    reader_->read(pixels);
+    sink_.write(pixels);
+    advance(pixels.box);
+  });
+}
+
+void Transfer::copy_bands(const Box& strip, const Extent& band) {
+  const Buffer buffer = job_.budget().allocate(volume(band) * info_.pixel_bytes());
+  const Grid bands(strip, band, strip.origin());
+  for (Index i = 0; i < bands.size(); ++i) {
+    job_.check_cancelled();
+    const View pixels = info_.view(buffer.data(), bands[i]);
+    read_band(pixels);
+    write_band(pixels);
+    advance(pixels.box);
+  }
+}
+
+void Transfer::read_band(const View& band) {
+  if (order_ != Order::any) return reader_->read(band);
+  const Grid grid(band.box, default_tile(info_), band.box.origin());
+  job_.parallel_for(grid.size(), [&](Index i, int) { reader_->read(band.crop(grid[i])); });
+}
+
+void Transfer::write_band(const View& band) {
+  if (!layout_.whole_tiles) return sink_.write(band);
+  const Grid grid(band.box, layout_.tile, region_.origin());
+  job_.parallel_for(grid.size(), [&](Index i, int) { sink_.write(band.crop(grid[i])); });
+}
+
+void Transfer::advance(const Box& box) {
+  const Index done = pixels_done_ += box.volume();
+  job_.report_progress(stage_, static_cast<double>(done) / static_cast<double>(region_.volume()));
+}
+
+}  // namespace tilewise

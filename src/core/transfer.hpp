@@ -1,0 +1,42 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "core/job.hpp"
+#include "core/sink.hpp"
+
+namespace tilewise {
+
+/// Moves a region of an array into a sink, in an order that suits both, through a spill if there
+/// is none. Constructing it claims the memory of the whole chain behind the array.
+class Transfer {
+ public:
+  /// Progress is reported under the name `stage`.
+  Transfer(Job& job, const Array& array, const Box& region, Sink& sink, std::string stage);
+
+  /// Starts the chain and the sink, moves every pixel, and finishes the sink.
+  void run();
+
+ private:
+  bool is_banded() const { return order_ != Order::any || layout_.order == Order::rows; }
+  Index bytes_per_row() const { return region_[kX].size() * info_.pixel_bytes(); }
+  void copy_tiles();
+  void copy_bands(const Box& strip, const Extent& band);
+  void read_band(const View& band);
+  void write_band(const View& band);
+  void advance(const Box& box);
+
+  Job& job_;
+  const ArrayInfo& info_;
+  Box region_;
+  Sink& sink_;
+  Sink::Layout layout_;
+  std::string stage_;
+  Order order_;
+  std::unique_ptr<Reader> reader_;
+  const Claim* band_claim_ = nullptr;
+  std::atomic<Index> pixels_done_ = 0;
+};
+
+}  // namespace tilewise

@@ -1,0 +1,17 @@
+# Independent references for the tests.
+name: tilewise-test
+channels:
+  - conda-forge
+dependencies:
+  - python=3.13
+  - pytest>=8
+  - numpy>=2
+  - scipy>=1.13
+  - pillow>=11
+  - tifffile>=2025
+  - imagecodecs>=2025
+  - openslide>=4
+  - openslide-python>=1.4
+  - onnx>=1.17
+  - onnxruntime>=1.22=*cpu*
+  - pytorch-cpu>=2.5
