@@ -1,0 +1,71 @@
+#pragma once
+
+#include <variant>
+#include <vector>
+
+#include "core/box.hpp"
+#include "tilewise/options.hpp"
+
+// Pooling, resizing and padding all make each output position from a few input positions, axis by
+// axis. A map says which, in whole-image coordinates.
+
+namespace tilewise {
+
+struct Tap {
+  Index index = 0;
+  float weight = 1;
+};
+
+/// A sliding window along one axis.
+struct Window {
+  Index kernel = 1;
+  Index stride = 1;
+  Index dilation = 1;
+  Index pad_begin = 0;
+  Index pad_end = 0;
+
+  Index span() const { return (kernel - 1) * dilation + 1; }
+  /// The positions under the windows of `out`, padding included.
+  Interval covered_by(Interval out) const {
+    return {out.begin * stride - pad_begin, (out.end - 1) * stride - pad_begin + span()};
+  }
+};
+
+struct PoolMap {
+  Window window;
+  bool count_padding = false;
+};
+
+/// Output o lies at input position (o * slope + offset) / divisor. Integers settle ties exactly.
+struct ResizeMap {
+  enum class Filter { nearest, linear, cubic };
+  enum class Rounding { half_down, half_up, down, up };
+
+  Index slope = 1;
+  Index offset = 0;
+  Index divisor = 1;
+  Filter filter = Filter::nearest;
+  Rounding rounding = Rounding::half_down;
+  float cubic_a = -0.75F;
+  bool exclude_outside = false;
+};
+
+/// Output o is input o - before. Here `reflect` does not repeat the edge, as in ONNX.
+struct PadMap {
+  Index before = 0;
+  Border border = Border::constant;
+};
+
+/// The input positions that a stretch of output needs. Only wrapping gives a second stretch.
+using Reach = std::array<Interval, 2>;
+
+struct AxisMap {
+  std::variant<PadMap, PoolMap, ResizeMap> rule;
+  Index input_size = 1;
+
+  /// Appends the taps of one output position. There are none where constant padding applies.
+  void append_taps(Index out, std::vector<Tap>& taps) const;
+  Reach reach(Interval out) const;
+};
+
+}  // namespace tilewise

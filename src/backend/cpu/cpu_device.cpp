@@ -1,0 +1,74 @@
+#include "backend/cpu/cpu_device.hpp"
+
+#include <utility>
+
+#include "backend/cpu/direct_convolution.hpp"
+#include "backend/cpu/light_kernels.hpp"
+#include "backend/cpu/warp_kernels.hpp"
+#include "backend/cpu/winograd.hpp"
+#include "core/grid.hpp"
+#include "core/job.hpp"
+
+namespace tilewise::cpu {
+namespace {
+
+// A copy is shared between threads in pieces of this size.
+constexpr Index kCopyPieceBytes = 128 * kKiB;
+// The code and tables of oneDNN that become resident once it is used.
+constexpr Index kOneDnnBytes = 16 * kMiB;
+
+class CpuDevice final : public Device {
+ public:
+  explicit CpuDevice(Job& job) : job_(job) {}
+
+  Place place() const override { return Place::host; }
+  Budget& budget() override { return job_.budget(); }
+
+  std::shared_ptr<std::byte> allocate(Index bytes) override {
+    const auto buffer = std::make_shared<Buffer>(budget().allocate(bytes));
+    return {buffer, buffer->data()};
+  }
+
+  void copy(const View& from, const View& to) override {
+    const Box both = intersect(from.box, to.box);
+    const Index pixels = std::max<Index>(kCopyPieceBytes / from.pixel_bytes(), 1);
+    const Grid pieces(both, {1, ceil_div(pixels, std::max<Index>(both[kX].size(), 1)), pixels},
+                      both.origin());
+    job_.parallel_for(pieces.size(),
+                      [&](Index i, int) { convert_pixels(from, to.crop(pieces[i])); });
+  }
+
+  void warp(const Warp& warp, const View& source, const View& out) override {
+    if (suits_bilinear_u8(warp, source)) return warp_bilinear_u8(warp, source, out);
+    warp_any(warp, source, out);
+  }
+
+  void synchronize() override {}
+
+  std::vector<Method> methods(const Layer& layer) override {
+    const auto* convolution = std::get_if<Convolution>(&layer.op);
+    if (convolution == nullptr) return {light_method(layer, job_.threads())};
+    if (!std::exchange(uses_onednn_, true)) budget().reserve(kOneDnnBytes);
+    std::vector<Method> found = {direct_method(*convolution, layer.extent, job_.threads())};
+    if (suits_winograd(*convolution))
+      found.push_back(winograd_method(*convolution, job_.threads()));
+    return found;
+  }
+
+  std::unique_ptr<Kernel> prepare(const Layer& layer, Algorithm algorithm) override {
+    const auto* convolution = std::get_if<Convolution>(&layer.op);
+    if (convolution == nullptr) return prepare_light(job_, layer);
+    if (algorithm == Algorithm::winograd) return prepare_winograd(job_, *convolution);
+    return prepare_direct(job_, *convolution, layer.extent);
+  }
+
+ private:
+  Job& job_;
+  bool uses_onednn_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Device> make_device(Job& job) { return std::make_unique<CpuDevice>(job); }
+
+}  // namespace tilewise::cpu

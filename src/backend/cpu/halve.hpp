@@ -1,0 +1,11 @@
+#pragma once
+
+#include "core/view.hpp"
+
+namespace tilewise::cpu {
+
+/// Makes each pixel of `to` the rounded mean of 2 x 2 pixels of `from`, or for labels the first of
+/// them. Both are one plane with dense rows, and `from` is twice the size. Coordinates are ignored.
+void halve(const View& from, const View& to, bool labels);
+
+}  // namespace tilewise::cpu

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <span>
+
+#include "backend/ops.hpp"
+#include "core/view.hpp"
+
+// The vector loops of the layers that do little arithmetic. Each handles a run of pixels.
+
+namespace tilewise::cpu {
+
+/// A run of float32 pixels. An input with a stride of 0 repeats one pixel.
+struct Row {
+  float* data = nullptr;
+  Index stride = 0;  ///< From pixel to pixel, in floats.
+  Index pixels = 0;
+  Index channels = 0;
+
+  /// The part of a view's row y that lies over `columns`.
+  static Row of(const View& view, Index z, Index y, Interval columns) {
+    return {view.at<float>(z, y, columns.begin), view.stride[kX] / Index{sizeof(float)},
+            columns.size(), view.channels};
+  }
+  float* operator[](Index pixel) const { return data + pixel * stride; }
+};
+
+// These take dense rows.
+void apply(const Rectifier& op, const Row& in, const Row& out);
+void apply(const Activation& op, const Row& in, const Row& out);
+
+void apply(const ChannelAffine& op, const Row& in, const Row& out);
+void apply(const Softmax& op, const Row& in, const Row& out);
+void apply(const ArgMax& op, const Row& in, const Row& out);
+void apply(const Binary& op, const Row& left, const Row& right, const Row& out);
+
+/// Adds the bias and the residual, if the convolution has one, to `sums`, and rectifies.
+void finish_convolution(const Convolution& op, const Row& sums, const Row& residual,
+                        const Row& out);
+
+/// An input row of a resampling. `data` is the pixel that column taps count from.
+struct RowTap {
+  const float* data = nullptr;
+  float weight = 1;
+};
+
+/// Output pixel i has the column taps from `starts[i]` to `starts[i + 1]`, in each of the rows.
+/// Their indices are offsets in floats.
+void resample_row(const Resample& op, std::span<const RowTap> rows, const Tap* columns,
+                  const Index* starts, const Row& out);
+
+}  // namespace tilewise::cpu

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tilewise::cpu {
+
+/// The instruction sets that the kernels were built for and this processor has, best first.
+std::vector<std::string> simd_targets();
+
+/// Makes the process's kernels use one of `simd_targets`, named in either case. No job may be
+/// running.
+void use_simd_target(std::string_view name);
+
+}  // namespace tilewise::cpu

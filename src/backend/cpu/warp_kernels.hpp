@@ -1,0 +1,19 @@
+#pragma once
+
+#include "backend/warp.hpp"
+#include "core/view.hpp"
+
+// Each runs on the calling thread, under the terms of Device::warp, and gives the same bits on
+// every instruction set.
+
+namespace tilewise::cpu {
+
+/// Any type, filter and rank.
+void warp_any(const Warp& warp, const View& source, const View& out);
+
+/// Whether `warp_bilinear_u8` applies. The answer does not depend on the source's box.
+bool suits_bilinear_u8(const Warp& warp, const View& source);
+/// Up to four 8-bit channels, interpolated within planes, in fixed point.
+void warp_bilinear_u8(const Warp& warp, const View& source, const View& out);
+
+}  // namespace tilewise::cpu

@@ -1,0 +1,269 @@
+#include "backend/cpu/winograd_stages.hpp"
+
+#include <utility>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backend/cpu/winograd_stages.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "backend/cpu/vector_math-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tilewise::cpu::HWY_NAMESPACE {
+namespace {
+
+using namespace winograd;
+
+// Two accumulators a tile, two registers of weights and one broadcast input must fit.
+constexpr Index kGroupTiles = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 12 : 6;
+constexpr Index kGroupVector = kGroupTiles * kLanes;  // Floats of one vector of a group's tiles.
+constexpr Index kFloatBytes = sizeof(float);
+
+Registers target_registers() { return {kLanes, kGroupTiles}; }
+
+// Where a tile's first vector is within a point, if a tile has `vectors` of them.
+Index offset_of(Index slot, Index vectors) {
+  return slot / kGroupTiles * vectors * kGroupVector + slot % kGroupTiles * kLanes;
+}
+
+HWY_INLINE Floats constant(double value) { return splat(static_cast<float>(value)); }
+
+// Six samples to six points.
+template <class Get, class Put>
+HWY_INLINE void to_points(Get get, Put put) {
+  const Floats d0 = get(0), d1 = get(1), d2 = get(2), d3 = get(3), d4 = get(4), d5 = get(5);
+  const Floats near2 = constant(kNear * kNear);
+  const Floats far2 = constant(kFar * kFar);
+  const Floats both = constant(kNear * kNear + kFar * kFar);
+  const Floats near_even = hn::NegMulAdd(far2, d2, d4);
+  const Floats near_odd = hn::NegMulAdd(far2, d1, d3);
+  const Floats far_even = hn::NegMulAdd(near2, d2, d4);
+  const Floats far_odd = hn::NegMulAdd(near2, d1, d3);
+  put(0, hn::NegMulAdd(both, d2, hn::Add(d0, d4)));
+  put(1, hn::MulAdd(constant(kNear), near_odd, near_even));
+  put(2, hn::NegMulAdd(constant(kNear), near_odd, near_even));
+  put(3, hn::MulAdd(constant(kFar), far_odd, far_even));
+  put(4, hn::NegMulAdd(constant(kFar), far_odd, far_even));
+  put(5, hn::NegMulAdd(both, d3, hn::Add(d1, d5)));
+}
+
+// Six points to four outputs.
+template <class Get, class Put>
+HWY_INLINE void from_points(Get get, Put put) {
+  const Floats m1 = get(1), m2 = get(2), m3 = get(3), m4 = get(4);
+  const Floats near_even = hn::Add(m1, m2);
+  const Floats near_odd = hn::Mul(hn::Sub(m1, m2), constant(kNear));
+  const Floats far_even = hn::Add(m3, m4);
+  const Floats far_odd = hn::Mul(hn::Sub(m3, m4), constant(kFar));
+  const Floats near2 = constant(kNear * kNear);
+  const Floats far2 = constant(kFar * kFar);
+  put(0, hn::Add(hn::Add(get(0), near_even), far_even));
+  put(1, hn::Add(near_odd, far_odd));
+  put(2, hn::MulAdd(near2, near_even, hn::Mul(far2, far_even)));
+  put(3, hn::MulAdd(near2, near_odd, hn::MulAdd(far2, far_odd, get(5))));
+}
+
+// Transforms one vector of channels of a 6 x 6 patch. Strides are in floats.
+HWY_NOINLINE void transform_patch(const float* patch, Index row_stride, Index pixel_stride,
+                                  float* to, Index point_stride) {
+  Floats half[kPatchSide][kPatchSide];
+  for (Index x = 0; x < kPatchSide; ++x, patch += pixel_stride) {
+    to_points([&](int y) HWY_ATTR { return hn::LoadU(kFloat, patch + y * row_stride); },
+              [&](int y, Floats v) HWY_ATTR { half[y][x] = v; });
+  }
+  for (const auto& row : half) {
+    to_points([&](int x) HWY_ATTR { return row[x]; },
+              [&](int x, Floats v) HWY_ATTR { hn::Store(v, kFloat, to + x * point_stride); });
+    to += kPatchSide * point_stride;
+  }
+}
+
+// The same for a patch that reaches past the input, or past its channels.
+void transform_partial_patch(const View& input, const Box& patch, Index channel, float* to,
+                             Index point_stride) {
+  HWY_ALIGN float padded[kPatchSide][kPatchSide][kLanes] = {};
+  const Box inside = intersect(patch, input.box);
+  for (Index y = inside[kY].begin; y < inside[kY].end && !inside.empty(); ++y) {
+    for (Index x = inside[kX].begin; x < inside[kX].end; ++x) {
+      const float* from = input.at<float>(inside[kZ].begin, y, x) + channel;
+      hn::Store(load_up_to(from, input.channels - channel), kFloat,
+                padded[y - patch[kY].begin][x - patch[kX].begin]);
+    }
+  }
+  transform_patch(padded[0][0], kPatchSide * kLanes, kLanes, to, point_stride);
+}
+
+void inputs_to_points(const Convolution& op, std::span<const View> inputs,
+                      std::span<const Tile> tiles, const Block& block) {
+  for (const Tile& tile : tiles) {
+    Point corner = tile.origin;
+    for (const int a : kAxes) corner[a] -= op.window[a].pad_begin;
+    const Box patch = Box::at(corner, {1, kPatchSide, kPatchSide});
+    float* to = block.transformed + offset_of(tile.slot, block.in_vectors);
+    for (const View& part : inputs) {
+      const View input = part.sample(tile.sample);
+      const Index whole = input.box.contains(patch) ? input.channels / kLanes * kLanes : 0;
+      for (Index c = 0; c < input.channels; c += kLanes, to += kGroupVector) {
+        if (c < whole) {
+          transform_patch(input.at<float>(corner[kZ], corner[kY], corner[kX]) + c,
+                          input.stride[kY] / kFloatBytes, input.stride[kX] / kFloatBytes, to,
+                          block.transformed_stride);
+        } else {
+          transform_partial_patch(input, patch, c, to, block.transformed_stride);
+        }
+      }
+    }
+  }
+}
+
+// Weights that a product should fetch for the next one, a little at each step.
+struct Lookahead {
+  const char* address;
+  Index step;
+};
+
+// One group's tiles times one panel.
+template <Index kTiles>
+HWY_NOINLINE void multiply_group(const float* HWY_RESTRICT inputs,
+                                 const float* HWY_RESTRICT weights, Index vectors,
+                                 float* HWY_RESTRICT products, Lookahead ahead) {
+  Floats low[kTiles];
+  Floats high[kTiles];
+  HWY_UNROLL(12)
+  for (Index t = 0; t < kTiles; ++t) low[t] = high[t] = hn::Zero(kFloat);
+  for (Index v = 0; v < vectors; ++v, inputs += kGroupVector) {
+    HWY_UNROLL(2)
+    for (Index lane = 0; lane < kLanes; ++lane, weights += 2 * kLanes) {
+      const Floats low_weights = hn::Load(kFloat, weights);
+      const Floats high_weights = hn::Load(kFloat, weights + kLanes);
+      __builtin_prefetch(ahead.address, 0, 2);
+      ahead.address += ahead.step;
+      HWY_UNROLL(12)
+      for (Index t = 0; t < kTiles; ++t) {
+        const Floats input = splat(inputs[t * kLanes + lane]);
+        low[t] = hn::MulAdd(input, low_weights, low[t]);
+        high[t] = hn::MulAdd(input, high_weights, high[t]);
+      }
+    }
+  }
+  HWY_UNROLL(12)
+  for (Index t = 0; t < kTiles; ++t) {
+    hn::Store(low[t], kFloat, products + t * kLanes);
+    hn::Store(high[t], kFloat, products + kGroupVector + t * kLanes);
+  }
+}
+
+template <size_t... kIndex>
+constexpr auto products_by_tile_count(std::index_sequence<kIndex...> /*counts*/) {
+  return std::array{&multiply_group<kIndex + 1>...};
+}
+
+void multiply_point(const Block& block, const float* weights, Index point, Interval panels) {
+  static constexpr auto kProducts = products_by_tile_count(std::make_index_sequence<kGroupTiles>{});
+  const Index groups = ceil_div(block.tiles, kGroupTiles);
+  const Index channels = block.in_vectors * kLanes;
+  const Index panel_floats = channels * 2 * kLanes;
+  const float* inputs = block.transformed + point * block.transformed_stride;
+  float* products = block.products + point * block.products_stride;
+  const Index step = ceil_div(2 * kLanes * kFloatBytes, groups);
+  for (Index p = panels.begin; p < panels.end; ++p) {
+    const float* panel = weights + (point * block.panels + p) * panel_floats;
+    const auto* next = reinterpret_cast<const char*>(panel + panel_floats);
+    for (Index g = 0; g < groups; ++g) {
+      const Index tiles = std::min(kGroupTiles, block.tiles - g * kGroupTiles);
+      kProducts[tiles - 1](inputs + g * block.in_vectors * kGroupVector, panel, block.in_vectors,
+                           products + (g * block.panels + p) * 2 * kGroupVector,
+                           {next + g * step * channels, step});
+    }
+  }
+}
+
+// A tile's first pixel in some view, with strides in floats.
+struct Corner {
+  float* data = nullptr;
+  Index row_stride = 0;
+  Index pixel_stride = 0;
+
+  static Corner of(const View& view, const Tile& tile) {
+    return {view.sample(tile.sample).at<float>(tile.origin[kZ], tile.origin[kY], tile.origin[kX]),
+            view.stride[kY] / kFloatBytes, view.stride[kX] / kFloatBytes};
+  }
+  float* at(Index y, Index x) const { return data + y * row_stride + x * pixel_stride; }
+};
+
+// `kWhole` promises a whole tile and whole vectors of channels.
+template <bool kWhole>
+bool finish_tile(const Convolution& op, const Block& block, const Tile& tile, const Extent& size,
+                 const Corner residual, const Corner out) {
+  const Rectifier rectifier = op.rectifier;
+  const Index stride = block.products_stride;
+  const float* products = block.products + offset_of(tile.slot, 2 * block.panels);
+  Floats poison = hn::Zero(kFloat);  // Becomes NaN if a sum is not finite.
+  for (Index c = 0; c < op.out_channels; c += kLanes, products += kGroupVector) {
+    const Index left = kWhole ? kLanes : op.out_channels - c;
+    const Floats bias = load_up_to(&op.bias[c], left);
+    Floats half[kTileSide][kPatchSide];
+    for (Index x = 0; x < kPatchSide; ++x) {
+      from_points(
+          [&](int y)
+              HWY_ATTR { return hn::Load(kFloat, products + (y * kPatchSide + x) * stride); },
+          [&](int y, Floats v) HWY_ATTR { half[y][x] = v; });
+    }
+    for (Index y = 0; y < (kWhole ? kTileSide : size[kY]); ++y) {
+      from_points([&](int x) HWY_ATTR { return half[y][x]; },
+                  [&](int x, Floats v) HWY_ATTR {
+                    if (!kWhole && x >= size[kX]) return;
+                    // Between them, a row's first and last sums draw on all of its points.
+                    if (x == 0 || x == kTileSide - 1) poison = hn::MulAdd(v, splat(0), poison);
+                    v = hn::Add(v, bias);
+                    if (residual.data != nullptr)
+                      v = hn::Add(v, load_up_to(residual.at(y, x) + c, left));
+                    store_up_to(rectify(rectifier, v), out.at(y, x) + c, left);
+                  });
+    }
+  }
+  return hn::AllFalse(kFloat, hn::IsNaN(poison));
+}
+
+bool points_to_output(const Convolution& op, const Block& block, const Tile& tile,
+                      const View* residual, const View& output) {
+  const Extent size =
+      intersect(Box::at(tile.origin, {1, kTileSide, kTileSide}), output.box).extent();
+  const bool whole = volume(size) == kTileSide * kTileSide && op.out_channels % kLanes == 0;
+  return (whole ? finish_tile<true>
+                : finish_tile<false>)(op, block, tile, size,
+                                      residual != nullptr ? Corner::of(*residual, tile) : Corner{},
+                                      Corner::of(output, tile));
+}
+
+}  // namespace
+}  // namespace tilewise::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tilewise::cpu {
+
+HWY_EXPORT(target_registers);
+HWY_EXPORT(inputs_to_points);
+HWY_EXPORT(multiply_point);
+HWY_EXPORT(points_to_output);
+
+winograd::Registers winograd::registers() { return HWY_DYNAMIC_DISPATCH(target_registers)(); }
+
+void winograd::transform_inputs(const Convolution& op, std::span<const View> inputs,
+                                std::span<const Tile> tiles, const Block& block) {
+  HWY_DYNAMIC_DISPATCH(inputs_to_points)(op, inputs, tiles, block);
+}
+
+void winograd::multiply(const Block& block, const float* weights, Index point, Interval panels) {
+  HWY_DYNAMIC_DISPATCH(multiply_point)(block, weights, point, panels);
+}
+
+bool winograd::transform_output(const Convolution& op, const Block& block, const Tile& tile,
+                                const View* residual, const View& output) {
+  return HWY_DYNAMIC_DISPATCH(points_to_output)(op, block, tile, residual, output);
+}
+
+}  // namespace tilewise::cpu
+#endif

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <numbers>
+#include <span>
+
+#include "backend/ops.hpp"
+#include "core/view.hpp"
+
+// The three vector stages of Winograd convolution, on a block of tiles. A tile is 4 x 4 outputs,
+// and becomes 36 points. At each point the convolution is one matrix product.
+//
+// Transformed inputs and products are laid out [point][group of tiles][vector of channels][tile]
+// [lane], and weights [point][panel of two output vectors][input channel][2 x lanes].
+
+namespace tilewise::cpu::winograd {
+
+inline constexpr Index kTileSide = 4;
+inline constexpr Index kPatchSide = 6;
+inline constexpr Index kPoints = kPatchSide * kPatchSide;
+
+/// The polynomials are evaluated at 0, +-kNear, +-kFar and infinity. These round several times
+/// less than the usual 1 and 2.
+inline constexpr double kFar = std::numbers::sqrt2;
+inline constexpr double kNear = 1 / kFar;
+
+/// What the instruction set's registers hold.
+struct Registers {
+  Index lanes = 0;
+  Index group_tiles = 0;
+
+  Index panel() const { return 2 * lanes; }
+};
+Registers registers();
+
+struct Block {
+  float* transformed = nullptr;
+  float* products = nullptr;
+  Index transformed_stride = 0;  ///< From point to point, in floats.
+  Index products_stride = 0;
+  Index in_vectors = 0;  ///< Each joined input is padded to whole vectors.
+  Index panels = 0;
+  Index tiles = 0;
+};
+
+/// One tile of a block, and its first output pixel.
+struct Tile {
+  Index slot = 0;
+  int sample = 0;
+  Point origin{};
+};
+
+void transform_inputs(const Convolution& op, std::span<const View> inputs,
+                      std::span<const Tile> tiles, const Block& block);
+
+/// Computes some of one point's panels. `weights` is all of the prepared weights.
+void multiply(const Block& block, const float* weights, Index point, Interval panels);
+
+/// Writes the finished pixels of a tile. Returns false if some sum was not finite.
+bool transform_output(const Convolution& op, const Block& block, const Tile& tile,
+                      const View* residual, const View& output);
+
+}  // namespace tilewise::cpu::winograd

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "backend/ops.hpp"
+#include "backend/warp.hpp"
+#include "core/budget.hpp"
+#include "core/view.hpp"
+
+namespace tilewise {
+
+class Job;
+
+enum class Algorithm { direct, winograd };
+
+/// An operation with the whole size of its output.
+struct Layer {
+  const Op& op;
+  Extent extent;
+  int channels = 0;
+  int batch = 1;
+};
+
+/// One way to run a layer, and its price.
+struct Method {
+  Algorithm algorithm = Algorithm::direct;
+  Index prepared_bytes = 0;   ///< Held for as long as the kernel lives.
+  Index workspace_bytes = 0;  ///< Needed during a call.
+  double seconds_per_pixel = 0;
+  double seconds_per_call = 0;
+};
+
+/// A layer with its weights prepared for one algorithm.
+class Kernel {
+ public:
+  virtual ~Kernel() = default;
+
+  /// Queues the work that fills `output`. The views carry whole-image coordinates, and each input
+  /// covers what the output needs of it.
+  virtual void run(std::span<const View> inputs, const View& output, std::byte* workspace) = 0;
+};
+
+/// A queue of work on one processor, which may have memory of its own. Work runs in the order in
+/// which it was queued, but perhaps not until `synchronize`: leave the host memory that it uses
+/// alone until then. Queued work copies its arguments, but not their pixels.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  /// Where `allocate` puts memory. Kernels take only views of this place.
+  virtual Place place() const = 0;
+  /// What `allocate` and prepared weights are charged to.
+  virtual Budget& budget() = 0;
+  virtual std::shared_ptr<std::byte> allocate(Index bytes) = 0;
+
+  /// Queues a copy of the pixels that both views cover, between any two places, to the nearest
+  /// values of the target's type. The views must not share memory.
+  virtual void copy(const View& from, const View& to) = 0;
+  /// Queues a warp. `source` covers `Warp::source_box`, has dense rows, and can be read for
+  /// `Buffer::kReadSlack` bytes past its end. Threads may call this at once.
+  virtual void warp(const Warp& warp, const View& source, const View& out) = 0;
+  /// Waits for all queued work, and throws its errors.
+  virtual void synchronize() = 0;
+
+  /// The ways to run a layer. The first needs the least memory.
+  virtual std::vector<Method> methods(const Layer& layer) = 0;
+  /// The layer's operation must outlive the kernel.
+  virtual std::unique_ptr<Kernel> prepare(const Layer& layer, Algorithm algorithm) = 0;
+};
+
+/// The device that the job's resources name.
+std::unique_ptr<Device> open_device(Job& job);
+
+}  // namespace tilewise

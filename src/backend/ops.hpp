@@ -1,0 +1,116 @@
+#pragma once
+
+#include <limits>
+#include <memory>
+#include <numeric>
+#include <variant>
+#include <vector>
+
+#include "backend/axis_map.hpp"
+
+// The operations that every device runs, on float32 tensors with the channels last.
+
+namespace tilewise {
+
+inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+/// ReLU, leaky ReLU and clipping in one: negative values are scaled, then all are clamped.
+struct Rectifier {
+  float slope = 1;
+  float low = -kInfinity;
+  float high = kInfinity;
+
+  bool operator==(const Rectifier&) const = default;
+  float operator()(float x) const { return std::clamp(x < 0 ? x * slope : x, low, high); }
+};
+
+/// rectifier(scale * convolution + bias + residual). The inputs are joined along the channels,
+/// except for the last if it is the residual. What lies outside an input's view is zero.
+struct Convolution {
+  std::array<Window, 3> window;
+  bool transposed = false;
+  int groups = 1;
+  std::vector<int> input_channels;  ///< Of each joined input.
+  int out_channels = 0;
+  /// The model's own parameter, in ONNX's layout.
+  std::shared_ptr<const std::vector<float>> weights;
+  std::vector<float> scale;  ///< For each output channel, as is the bias.
+  std::vector<float> bias;
+  bool residual = false;
+  Rectifier rectifier;
+
+  int in_channels() const { return std::reduce(input_channels.begin(), input_channels.end()); }
+  Extent kernel() const { return {window[kZ].kernel, window[kY].kernel, window[kX].kernel}; }
+
+  /// The unscaled kernel from input `in`, counted within its group, to output channel `out`.
+  const float* filter(Index out, Index in) const {
+    const Index ins = in_channels() / groups;
+    const Index outs = out_channels / groups;
+    const Index pair = transposed ? (out / outs * ins + in) * outs + out % outs : out * ins + in;
+    return weights->data() + pair * volume(kernel());
+  }
+};
+
+/// Pooling, resizing and padding.
+struct Resample {
+  std::array<AxisMap, 3> axes;
+  bool maximum = false;  ///< The largest tap, instead of the weighted sum.
+  float fill = 0;        ///< Where there are no taps.
+};
+
+/// A statistic of each channel over the whole input, which arrives box by box. After each box the
+/// output holds the result so far.
+struct GlobalPool {
+  bool maximum = false;
+  Index pixels = 1;  ///< In the whole input.
+};
+
+struct Concat {};
+
+/// An input with one channel, or with a stride of 0, is broadcast.
+struct Binary {
+  enum class Kind { add, subtract, multiply, divide, maximum, minimum };
+  Kind kind = Kind::add;
+};
+
+/// x * scale + shift, for each channel. Negative x takes `negative_scale`, if there is one.
+struct ChannelAffine {
+  std::vector<float> scale;
+  std::vector<float> shift;
+  std::vector<float> negative_scale;
+};
+
+struct Activation {
+  enum class Kind {
+    elu,           ///< beta * (x, or alpha * (exp(x) - 1) below 0)
+    hard_sigmoid,  ///< alpha * x + beta, clamped to 0..1
+    hard_swish,
+    sigmoid,
+    tanh,
+    softplus,
+    mish,
+    gelu,
+    gelu_tanh,
+    erf,
+    exp,
+    sqrt,
+    abs,
+    step,  ///< 1 above alpha, else 0
+  };
+  Kind kind = Kind::sigmoid;
+  float alpha = 1;
+  float beta = 1;
+};
+
+/// Across the channels.
+struct Softmax {
+  bool logarithm = false;
+};
+
+/// The first of the largest channels.
+struct ArgMax {};
+
+using Op = std::variant<Convolution, Resample, GlobalPool, Concat, Binary, ChannelAffine, Rectifier,
+                        Activation, Softmax, ArgMax>;
+
+}  // namespace tilewise
