@@ -1,0 +1,57 @@
+#pragma once
+
+#include <csetjmp>
+#include <exception>
+#include <string>
+
+#include "core/fail.hpp"
+
+namespace tilewise {
+
+/// libjpeg and libpng leave by longjmp on an error. This turns that into an exception.
+class ErrorTrap {
+ public:
+  /// Runs `calls`, which must hold no object with a destructor while it is inside the library. An
+  /// error becomes Fault::input with the library's message.
+  template <class Calls>
+  void run(Calls calls) {
+    if (setjmp(landing_) != 0) std::rethrow_exception(error_);
+    calls();
+  }
+
+  /// For the library's error callback.
+  [[noreturn]] void escape(const char* message) {
+    error_ = std::make_exception_ptr(Error(Fault::input, message));
+    std::longjmp(landing_, 1);
+  }
+
+  /// For our own callbacks: carries what `body` throws past the library.
+  template <class Body>
+  void shield(Body body) {
+    try {
+      body();
+      return;
+    } catch (...) {
+      error_ = std::current_exception();
+    }
+    std::longjmp(landing_, 1);
+  }
+
+ private:
+  std::jmp_buf landing_{};
+  std::exception_ptr error_;
+};
+
+/// Runs `decode`. If it finds bad input, fails with a message that names the file.
+template <class Decode>
+auto naming_damage(std::string_view file, std::string_view format, Decode decode) {
+  try {
+    return decode();
+  } catch (const Error& error) {
+    if (error.kind() != Fault::input) throw;
+    fail(Fault::input, "{}: this {} file is damaged or truncated ({}); copy it again", file, format,
+         error.what());
+  }
+}
+
+}  // namespace tilewise

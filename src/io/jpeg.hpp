@@ -1,0 +1,9 @@
+#pragma once
+
+#include "io/source.hpp"
+
+namespace tilewise {
+
+Source open_jpeg(const SharedFile& file, const OpenOptions& options);
+
+}  // namespace tilewise

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <span>
+
+#include "core/file.hpp"
+
+namespace tilewise {
+
+/// A file that appears under its name only when it is complete. Until then it is a locked
+/// NAME.partial, which is removed unless `commit` succeeds.
+class OutputFile {
+ public:
+  /// Fails if the file exists without `overwrite`, is one of `inputs`, or is being written.
+  OutputFile(const std::filesystem::path& path, bool overwrite,
+             std::span<const std::filesystem::path> inputs);
+  OutputFile(const OutputFile&) = delete;
+  OutputFile& operator=(const OutputFile&) = delete;
+  ~OutputFile();
+
+  const File& file() const { return file_; }
+
+  /// Flushes the file to the disk.
+  void sync() const;
+  /// Gives the synced file its name.
+  void commit();
+
+ private:
+  std::filesystem::path path_;
+  std::filesystem::path partial_;
+  bool overwrite_;
+  File file_;
+  bool committed_ = false;
+};
+
+/// Fails unless the file's disk has room for `bytes`.
+void require_space(const File& file, Index bytes);
+
+}  // namespace tilewise

@@ -1,0 +1,248 @@
+#include "io/png.hpp"
+
+#include <png.h>
+
+#include <cstring>
+#include <utility>
+
+#include "io/error_trap.hpp"
+#include "io/row_reader.hpp"
+
+namespace tilewise {
+namespace {
+
+constexpr Index kStreamBytes = kMiB;  // zlib's state and libpng's buffers, rows aside.
+constexpr Index kRowCopies = 4;       // The rows that libpng holds.
+constexpr int kCompressionLevel = 3;  // Higher levels are much slower, for a few percent.
+constexpr double kMicrometresPerMetre = 1e6;
+
+[[noreturn]] void on_error(png_structp png, const char* message) {
+  static_cast<ErrorTrap*>(png_get_error_ptr(png))->escape(message);
+}
+
+void ignore_warning(png_structp /*png*/, const char* /*message*/) {}
+
+// Decodes to 8 or 16 bits in this machine's byte order, with palettes and transparency expanded.
+class Decoder {
+ public:
+  explicit Decoder(const File& file) : file_(file) {}
+  Decoder(const Decoder&) = delete;
+  Decoder& operator=(const Decoder&) = delete;
+  ~Decoder() { png_destroy_read_struct(&png_, &info_, nullptr); }
+
+  void read_header() {
+    guarded([&] {
+      png_ = png_create_read_struct(PNG_LIBPNG_VER_STRING, &trap_, on_error, ignore_warning);
+      info_ = png_create_info_struct(png_);
+      png_set_user_limits(png_, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
+      png_set_read_fn(png_, this, pull);
+      png_read_info(png_, info_);
+    });
+  }
+
+  // Allocates libpng's rows. Returns the number of passes over the image.
+  int start() {
+    int passes = 1;
+    guarded([&] {
+      png_set_expand(png_);
+      png_set_swap(png_);
+      passes = png_set_interlace_handling(png_);
+      png_read_update_info(png_, info_);
+    });
+    return passes;
+  }
+
+  void read_row(std::byte* row) {
+    guarded([&] { png_read_row(png_, reinterpret_cast<png_bytep>(row), nullptr); });
+  }
+
+  bool is_interlaced() const { return png_get_interlace_type(png_, info_) != PNG_INTERLACE_NONE; }
+
+  ArrayInfo describe() const {
+    const int colour = png_get_color_type(png_, info_);
+    ArrayInfo info{
+        .extent = {1, png_get_image_height(png_, info_), png_get_image_width(png_, info_)}};
+    info.alpha =
+        (colour & PNG_COLOR_MASK_ALPHA) != 0 || png_get_valid(png_, info_, PNG_INFO_tRNS) != 0;
+    info.channels = ((colour & PNG_COLOR_MASK_COLOR) != 0 ? 3 : 1) + (info.alpha ? 1 : 0);
+    info.channel_axis = info.channels > 1;
+    info.dtype = png_get_bit_depth(png_, info_) == 16 ? DType::u16 : DType::u8;
+    info.spacing = {0, spacing_from_resolution(png_get_y_pixels_per_meter(png_, info_)),
+                    spacing_from_resolution(png_get_x_pixels_per_meter(png_, info_))};
+    png_charp name = nullptr;
+    int compression = 0;
+    png_bytep profile = nullptr;
+    png_uint_32 length = 0;
+    if (png_get_iCCP(png_, info_, &name, &compression, &profile, &length) != 0) {
+      const auto bytes = bytes_at(profile, length);
+      info.icc_profile = std::make_shared<std::vector<std::byte>>(bytes.begin(), bytes.end());
+    }
+    return info;
+  }
+
+ private:
+  template <class Calls>
+  void guarded(Calls calls) {
+    naming_damage(file_.name(), "PNG", [&] { trap_.run(calls); });
+  }
+
+  static void pull(png_structp png, png_bytep to, size_t count) {
+    auto& self = *static_cast<Decoder*>(png_get_io_ptr(png));
+    Index got = 0;
+    self.trap_.shield([&] { got = self.file_.read_some(self.position_, bytes_at(to, count)); });
+    if (std::cmp_less(got, count)) png_error(png, "it ends too soon");
+    self.position_ += got;
+  }
+
+  const File& file_;
+  Index position_ = 0;
+  ErrorTrap trap_;
+  png_structp png_ = nullptr;
+  png_infop info_ = nullptr;
+};
+
+class PngReader final : public RowReader {
+ public:
+  PngReader(Job& job, const ArrayInfo& info, const File& file, bool interlaced)
+      : RowReader(job, info),
+        job_(job),
+        decoder_(file),
+        row_bytes_(info.extent[kX] * info.pixel_bytes()),
+        rows_held_(interlaced ? info.extent[kY] : 0) {
+    job.budget().reserve(kStreamBytes + kRowCopies * row_bytes_);
+    job.budget().claim(rows_held_ * row_bytes_);
+  }
+
+  // No row of an interlaced image is complete before the last pass, so it is held whole.
+  void start() override {
+    decoder_.read_header();
+    const int passes = decoder_.start();
+    image_ = job_.budget().allocate(rows_held_ * row_bytes_);
+    for (Index i = 0; i < passes * rows_held_; ++i) {
+      job_.check_cancelled();
+      decoder_.read_row(image_.data() + i % rows_held_ * row_bytes_);
+    }
+  }
+
+ private:
+  void decode_row(Index /*z*/, Index y, std::byte* row) override {
+    if (rows_held_ == 0) return decoder_.read_row(row);
+    std::memcpy(row, image_.data() + y * row_bytes_, row_bytes_);
+  }
+
+  Job& job_;
+  Decoder decoder_;
+  Index row_bytes_;
+  Index rows_held_;
+  Buffer image_;
+};
+
+class PngArray final : public Array {
+ public:
+  PngArray(SharedFile file, const Decoder& header)
+      : Array(header.describe()), file_(std::move(file)), interlaced_(header.is_interlaced()) {}
+
+  Order order() const override { return Order::rows; }
+  std::unique_ptr<Reader> open(Job& job, const Access& /*access*/) const override {
+    return std::make_unique<PngReader>(job, info(), *file_, interlaced_);
+  }
+
+ private:
+  SharedFile file_;
+  bool interlaced_;
+};
+
+class PngSink final : public Sink {
+ public:
+  PngSink(Job& job, const ArrayInfo& info, const File& file)
+      : job_(job), image_(info), file_(file) {
+    job.budget().reserve(kStreamBytes + kRowCopies * info.extent[kX] * info.pixel_bytes());
+  }
+  PngSink(const PngSink&) = delete;
+  PngSink& operator=(const PngSink&) = delete;
+  ~PngSink() override { png_destroy_write_struct(&png_, &info_); }
+
+  Layout layout() const override { return {.order = Order::rows}; }
+
+  void start() override {
+    constexpr int kColours[] = {PNG_COLOR_TYPE_GRAY, PNG_COLOR_TYPE_GRAY_ALPHA, PNG_COLOR_TYPE_RGB,
+                                PNG_COLOR_TYPE_RGB_ALPHA};
+    trap_.run([&] {
+      png_ = png_create_write_struct(PNG_LIBPNG_VER_STRING, &trap_, on_error, ignore_warning);
+      info_ = png_create_info_struct(png_);
+      png_set_user_limits(png_, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
+      png_set_benign_errors(png_, 1);  // A profile that PNG does not allow is left out.
+      png_set_write_fn(png_, this, push, [](png_structp) {});
+      png_set_compression_level(png_, kCompressionLevel);
+      png_set_IHDR(png_, info_, image_.extent[kX], image_.extent[kY], 8 * size_of(image_.dtype),
+                   kColours[image_.channels - 1], PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_DEFAULT,
+                   PNG_FILTER_TYPE_DEFAULT);
+      describe();
+      png_write_info(png_, info_);
+      png_set_swap(png_);
+    });
+  }
+
+  void write(const View& pixels) override {
+    for_each_row(pixels.box, [&](Index z, Index y) {
+      job_.check_cancelled();
+      trap_.run([&] { png_write_row(png_, pixels.row<png_byte>(z, y)); });
+    });
+  }
+
+  void finish() override {
+    trap_.run([&] { png_write_end(png_, nullptr); });
+  }
+
+ private:
+  void describe() {
+    const auto resolution = [&](int axis) {
+      const double spacing = image_.spacing[axis];
+      return spacing > 0 ? saturate<int32_t>(kMicrometresPerMetre / spacing) : 0;
+    };
+    if (resolution(kX) > 0 && resolution(kY) > 0) {
+      png_set_pHYs(png_, info_, resolution(kX), resolution(kY), PNG_RESOLUTION_METER);
+    }
+    if (const auto& profile = image_.icc_profile) {
+      png_set_iCCP(png_, info_, "ICC profile", PNG_COMPRESSION_TYPE_BASE,
+                   reinterpret_cast<png_const_bytep>(profile->data()), profile->size());
+    }
+  }
+
+  static void push(png_structp png, png_bytep from, size_t count) {
+    auto& self = *static_cast<PngSink*>(png_get_io_ptr(png));
+    self.trap_.shield([&] { self.file_.write(self.position_, bytes_at(from, count)); });
+    self.position_ += static_cast<Index>(count);
+  }
+
+  Job& job_;
+  const ArrayInfo& image_;
+  const File& file_;
+  Index position_ = 0;
+  ErrorTrap trap_;
+  png_structp png_ = nullptr;
+  png_infop info_ = nullptr;
+};
+
+}  // namespace
+
+Source open_png(const SharedFile& file, const OpenOptions& /*options*/) {
+  Decoder header(*file);
+  header.read_header();
+  const auto array = std::make_shared<PngArray>(file, header);
+  check_limits(array->info(), file->name());
+  return {"png", {{array}}};
+}
+
+std::unique_ptr<Sink> make_png_sink(Job& job, const ArrayInfo& info, const File& file,
+                                    const SaveOptions& /*options*/) {
+  if ((info.dtype != DType::u8 && info.dtype != DType::u16) || info.channels > 4 ||
+      std::ranges::max(info.extent) > Index{PNG_UINT_31_MAX}) {
+    fail(Fault::usage,
+         "{}: PNG holds up to 4 channels of uint8 or uint16, not {} {}; write .tif or .npy",
+         file.name(), join(info.shape(), " x "), name_of(info.dtype));
+  }
+  return std::make_unique<PngSink>(job, info, file);
+}
+
+}  // namespace tilewise

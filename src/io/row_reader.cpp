@@ -1,0 +1,26 @@
+#include "io/row_reader.hpp"
+
+#include <utility>
+
+#include "core/fail.hpp"
+
+namespace tilewise {
+
+RowReader::RowReader(Job& job, const ArrayInfo& info) : job_(job), info_(info) {
+  job.budget().claim(info.extent[kX] * info.pixel_bytes());
+}
+
+void RowReader::read(const View& out) {
+  if (row_.size() == 0) row_ = job_.budget().allocate(info_.extent[kX] * info_.pixel_bytes());
+  for_each_row(out.box, [&](Index z, Index y) {
+    if (std::exchange(plane_, z) != z) next_row_ = 0;
+    ensure(y >= next_row_, "rows are read from the top down");
+    for (next_row_ = std::max(next_row_, restart_for(y)); next_row_ <= y; ++next_row_) {
+      job_.check_cancelled();
+      decode_row(z, next_row_, row_.data());
+    }
+    copy_pixels(info_.view(row_.data(), Box::at({z, y, 0}, {1, 1, info_.extent[kX]})), out);
+  });
+}
+
+}  // namespace tilewise

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "core/array.hpp"
+#include "core/job.hpp"
+
+namespace tilewise {
+
+/// The base of readers whose format can only be decoded from the top, row by row.
+class RowReader : public Reader {
+ public:
+  RowReader(Job& job, const ArrayInfo& info);
+
+  void read(const View& out) final;
+
+ protected:
+  /// Decodes a whole row. Each call has the row after the last, or one that `restart_for` gave.
+  virtual void decode_row(Index z, Index y, std::byte* row) = 0;
+  /// The last row at or above `y` at which decoding can begin.
+  virtual Index restart_for(Index /*y*/) const { return 0; }
+
+ private:
+  Job& job_;
+  const ArrayInfo& info_;
+  Buffer row_;
+  Index plane_ = 0;
+  Index next_row_ = 0;
+};
+
+}  // namespace tilewise

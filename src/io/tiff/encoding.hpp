@@ -1,0 +1,52 @@
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "core/array.hpp"
+#include "core/budget.hpp"
+#include "io/jpeg_codec.hpp"
+
+namespace tilewise::tiff {
+
+/// How an array is stored in the TIFF that we write. Members hold the values of TIFF tags.
+struct Encoding {
+  /// Fails, naming `file`, if the options do not suit the array.
+  Encoding(const ArrayInfo& array, const SaveOptions& options, std::string_view file);
+
+  Extent tile() const { return {1, tile_side, tile_side}; }
+  Index tile_bytes() const { return tile_side * tile_side * info.pixel_bytes(); }
+  bool is_compressed() const;
+  /// No tile grows past this.
+  Index worst_tile_bytes() const;
+
+  const ArrayInfo& info;
+  Index tile_side;
+  int compression;
+  int predictor;
+  int photometric;
+  int sample_format;
+  int quality;
+};
+
+/// Compresses tiles, for one thread at a time.
+class TileEncoder {
+ public:
+  TileEncoder(const Encoding& encoding, Budget& budget);
+
+  /// Claims the memory of `count` encoders.
+  static void claim(const Encoding& encoding, Budget& budget, int count);
+
+  /// The result is valid until the next call.
+  std::span<const std::byte> encode(const View& tile);
+
+ private:
+  Index encode_with_libtiff();
+
+  const Encoding& encoding_;
+  std::optional<JpegEncoder> jpeg_;
+  Buffer plain_;
+  Buffer packed_;
+};
+
+}  // namespace tilewise::tiff

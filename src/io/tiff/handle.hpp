@@ -1,0 +1,66 @@
+#pragma once
+
+#include <tiffio.h>
+
+#include <memory>
+#include <span>
+#include <string>
+
+#include "core/file.hpp"
+
+namespace tilewise::tiff {
+
+/// A libtiff handle with a position and an error message of its own. For one thread at a time.
+class Handle {
+ public:
+  /// Reads a file's directory at `offset`, or its first. If `mapped`, the file's pages are mapped
+  /// and stay resident until `drop_pages`.
+  static Handle reading(const File& file, Index offset = 0, bool mapped = false);
+  /// Writes nowhere but to what `capture` names.
+  static Handle writing();
+
+  TIFF* get() const { return state_->tiff; }
+  /// Throws Fault::input with libtiff's words unless `succeeded`.
+  void check(bool succeeded) const;
+  void drop_pages() const;
+
+  /// Sends the bytes that libtiff writes from now on to `buffer`, or to nowhere if it is empty.
+  void capture(std::span<std::byte> buffer) const;
+  Index captured() const { return state_->captured; }
+
+  /// The tag's value, or the standard's default, or else `fallback`.
+  template <class T>
+  T field(uint32_t tag, T fallback = {}) const {
+    TIFFGetFieldDefaulted(get(), tag, &fallback);
+    return fallback;
+  }
+  /// The values of a tag that libtiff gives as a count and a pointer.
+  template <class T, class Count>
+  std::span<const T> array(uint32_t tag) const {
+    Count count = 0;
+    const T* values = nullptr;
+    return TIFFGetField(get(), tag, &count, &values) != 0 ? std::span(values, count)
+                                                          : std::span<const T>();
+  }
+
+ private:
+  struct State {
+    TIFF* tiff = nullptr;
+    const File* file = nullptr;
+    Index position = 0;
+    std::span<std::byte> mapping;
+    std::span<std::byte> target;
+    Index captured = 0;
+    std::string problem;
+  };
+  struct Close {
+    void operator()(State* state) const;
+  };
+  struct Callbacks;
+
+  Handle(const File* file, const char* mode);
+
+  std::unique_ptr<State, Close> state_;
+};
+
+}  // namespace tilewise::tiff
