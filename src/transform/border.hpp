@@ -1,0 +1,22 @@
+#pragma once
+
+#include "core/array.hpp"
+
+namespace tilewise {
+
+/// Extends an array without end, by a border rule.
+struct Surround {
+  Extent extent;  ///< The array's.
+  Border border = Border::constant;
+  Pixel fill;
+
+  /// The constant border is the array's background.
+  static Surround of(const ArrayInfo& info, Border border);
+
+  /// Opens the part of the array that reads within `region` draw on.
+  std::unique_ptr<Reader> open(const Array& array, Job& job, const Box& region) const;
+  /// Fills any box of that region.
+  void read(Reader& reader, const View& out) const;
+};
+
+}  // namespace tilewise

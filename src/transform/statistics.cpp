@@ -1,0 +1,201 @@
+#include "transform/statistics.hpp"
+
+#include <bit>
+#include <numeric>
+
+#include "core/job.hpp"
+
+namespace tilewise {
+namespace {
+
+// Calls `visit(channel, value)` for each finite sample.
+template <class Visit>
+void for_each_sample(const View& pixels, Visit visit) {
+  with_type(pixels.dtype, [&]<class T>(T) {
+    for_each_row(pixels.box, [&](Index z, Index y) {
+      const T* sample = pixels.row<T>(z, y);
+      for (Index x = 0; x < pixels.width(); ++x) {
+        for (int c = 0; c < pixels.channels; ++c, ++sample) {
+          if (std::is_integral_v<T> || std::isfinite(*sample)) visit(c, *sample);
+        }
+      }
+    });
+  });
+}
+
+class Moments final : public ChannelStatistics {
+ public:
+  explicit Moments(const ArrayInfo& info) : info_(info), totals_(info.channels) {}
+
+  Layout layout() const override { return {.tile = default_tile(info_)}; }
+  int passes() const override { return 1; }
+
+  void write(const View& pixels) override {
+    std::vector<Summary> parts(info_.channels);
+    for_each_sample(pixels, [&](int c, double value) {
+      parts[c].count += 1;
+      parts[c].mean += value;
+    });
+    for (Summary& part : parts) part.mean /= std::max(part.count, 1.0);
+    for_each_sample(pixels, [&](int c, double value) {
+      parts[c].squares += (value - parts[c].mean) * (value - parts[c].mean);
+    });
+    const std::lock_guard lock(mutex_);
+    for (int c = 0; c < info_.channels; ++c) totals_[c].merge(parts[c]);
+  }
+
+  std::vector<Range> ranges() const override {
+    std::vector<Range> found;
+    found.reserve(totals_.size());
+    for (const Summary& total : totals_) {
+      found.push_back({total.mean, std::sqrt(total.squares / std::max(total.count, 1.0))});
+    }
+    return found;
+  }
+
+ private:
+  // Squares are about the mean, which loses nothing when the mean dwarfs the deviation.
+  struct Summary {
+    double count = 0;
+    double mean = 0;
+    double squares = 0;
+
+    void merge(const Summary& other) {
+      if (other.count == 0) return;
+      const double gap = other.mean - mean;
+      const double share = other.count / (count + other.count);
+      squares += other.squares + gap * gap * count * share;
+      mean += gap * share;
+      count += other.count;
+    }
+  };
+
+  const ArrayInfo& info_;
+  std::mutex mutex_;
+  std::vector<Summary> totals_;
+};
+
+constexpr uint32_t kSignBit = 0x8000'0000;
+
+// An unsigned number that sorts as the sample does.
+template <class T>
+uint32_t key_of(T value) {
+  if constexpr (std::is_floating_point_v<T>) {
+    const auto bits = std::bit_cast<uint32_t>(value);
+    return (bits & kSignBit) != 0 ? ~bits : bits | kSignBit;
+  } else {
+    return static_cast<uint32_t>(Index{value} - std::numeric_limits<T>::lowest());
+  }
+}
+
+double value_of(DType dtype, uint32_t key) {
+  if (dtype != DType::f32) return key + lowest_of(dtype);
+  return std::bit_cast<float>((key & kSignBit) != 0 ? key & ~kSignBit : ~key);
+}
+
+// Finds four ranks in each channel, the two around each percentile, by radix selection: each pass
+// counts the next 16 bits of the keys that share the bits found so far.
+class Percentiles final : public ChannelStatistics {
+ public:
+  Percentiles(Job& job, const ArrayInfo& info, double low, double high)
+      : job_(job),
+        info_(info),
+        percents_{low, high},
+        bins_(info.dtype == DType::u8 ? 1 << 8 : 1 << kDigitBits),
+        searches_(info.channels * kRanks) {
+    job.budget().claim(table_bytes(passes() - 1));
+  }
+
+  Layout layout() const override { return {.tile = default_tile(info_)}; }
+  int passes() const override { return size_of(info_.dtype) == 4 ? 2 : 1; }
+
+  void start() override {
+    counts_ = job_.budget().allocate(table_bytes(pass_));
+    std::fill_n(counts_.data(), counts_.size(), std::byte{});
+  }
+
+  void write(const View& pixels) override {
+    const int shift = (passes() - 1 - pass_) * kDigitBits;
+    const std::lock_guard lock(mutex_);
+    for_each_sample(pixels, [&](int c, auto value) {
+      const uint32_t key = key_of(value);
+      if (pass_ == 0) ++histogram(c * kRanks)[key >> shift];
+      for (Index i = c * kRanks; pass_ > 0 && i < (c + 1) * kRanks; ++i) {
+        if (key >> kDigitBits == searches_[i].key) ++histogram(i)[key % bins_];
+      }
+    });
+  }
+
+  void finish() override {
+    for (Index i = 0; i < std::ssize(searches_); ++i) {
+      Search& search = searches_[i];
+      const Index* counts = histogram(i);
+      if (pass_ == 0) aim(search, i % kRanks, std::reduce(counts, counts + bins_));
+      uint32_t digit = 0;
+      for (; digit + 1 < bins_ && search.rank >= counts[digit]; ++digit)
+        search.rank -= counts[digit];
+      search.key = search.key << kDigitBits | digit;
+    }
+    counts_ = {};
+    ++pass_;
+  }
+
+  std::vector<Range> ranges() const override {
+    const auto percentile = [&](size_t i) {
+      return std::lerp(value_of(info_.dtype, searches_[i].key),
+                       value_of(info_.dtype, searches_[i + 1].key), searches_[i].fraction);
+    };
+    std::vector<Range> found;
+    for (size_t i = 0; i < searches_.size(); i += kRanks) {
+      found.push_back({percentile(i), percentile(i + 2) - percentile(i)});
+    }
+    return found;
+  }
+
+ private:
+  static constexpr int kDigitBits = 16;
+  static constexpr Index kRanks = 4;
+
+  struct Search {
+    Index rank = 0;    // Among the samples whose keys begin with `key`.
+    uint32_t key = 0;  // The digits found so far.
+    double fraction = 0;
+  };
+
+  void aim(Search& search, Index which, Index samples) const {
+    const Index last = std::max<Index>(samples - 1, 0);
+    const double position = percents_[which / 2] / 100 * static_cast<double>(last);
+    search.rank = std::min(static_cast<Index>(position) + which % 2, last);
+    search.fraction = position - std::floor(position);
+  }
+
+  // In the first pass, a channel's searches share one histogram.
+  Index table_bytes(int pass) const {
+    return info_.channels * (pass == 0 ? 1 : kRanks) * bins_ * Index{sizeof(Index)};
+  }
+  Index* histogram(Index search) const {
+    return counts_.as<Index>() + (pass_ == 0 ? search / kRanks : search) * bins_;
+  }
+
+  Job& job_;
+  const ArrayInfo& info_;
+  std::array<double, 2> percents_;
+  Index bins_;
+  std::vector<Search> searches_;
+  int pass_ = 0;
+  std::mutex mutex_;
+  Buffer counts_;
+};
+
+}  // namespace
+
+std::unique_ptr<ChannelStatistics> mean_and_deviation(const ArrayInfo& info) {
+  return std::make_unique<Moments>(info);
+}
+
+std::unique_ptr<ChannelStatistics> percentiles(Job& job, const ArrayInfo& info, double low,
+                                               double high) {
+  return std::make_unique<Percentiles>(job, info, low, high);
+}
+
+}  // namespace tilewise

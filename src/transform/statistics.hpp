@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "core/sink.hpp"
+
+namespace tilewise {
+
+/// A range for each channel, found in one or more passes over an array. NaN and infinities do not
+/// count.
+class ChannelStatistics : public Sink {
+ public:
+  struct Range {
+    double start = 0;
+    double length = 1;
+  };
+
+  /// How many times the whole array must be written to this sink.
+  virtual int passes() const = 0;
+  virtual std::vector<Range> ranges() const = 0;
+};
+
+/// The mean, and the population's standard deviation.
+std::unique_ptr<ChannelStatistics> mean_and_deviation(const ArrayInfo& info);
+/// From one percentile to another, exactly, and interpolated as NumPy does.
+std::unique_ptr<ChannelStatistics> percentiles(Job& job, const ArrayInfo& info, double low,
+                                               double high);
+
+}  // namespace tilewise

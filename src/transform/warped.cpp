@@ -1,0 +1,127 @@
+#include "transform/warped.hpp"
+
+#include "backend/device.hpp"
+#include "core/fail.hpp"
+#include "core/grid.hpp"
+#include "core/job.hpp"
+#include "core/lender.hpp"
+#include "transform/border.hpp"
+
+namespace tilewise {
+namespace {
+
+// The source box of one kernel call should stay in a core's cache.
+constexpr Index kStagingBytes = 512 * kKiB;
+// When shrinking a lot, a call should still make this many pixels, or it would mostly copy overlap.
+constexpr Extent kSmallBlock = {4, 8, 16};
+// A long, thin box that lies askew has a source box that is mostly waste. Its halves have less.
+constexpr double kWorthSplitting = 0.7;
+constexpr Index kSmallestWorthSplitting = 1024;
+
+class WarpReader final : public Reader {
+ public:
+  WarpReader(Job& job, const Array& source, const Warp& warp, Border border, const Box& region)
+      : job_(job),
+        info_(source.info()),
+        warp_(warp),
+        surround_(Surround::of(info_, border)),
+        source_(surround_.open(source, job, warp.source_box(region))),
+        device_(open_device(job)),
+        staging_claim_(claim_staging(region)),
+        staging_([this] { return job_.budget().allocate(staging_bytes()); }) {}
+
+  void start() override { source_->start(); }
+
+  void read(const View& out) override {
+    const auto staging = staging_.borrow();
+    fill(out, staging->data());
+  }
+
+ private:
+  Index staging_bytes() const { return staging_claim_.granted / job_.threads(); }
+
+  // In floating point, as a shrunken box can cover more than 64 bits can count.
+  double bytes_of(const Box& box) const {
+    auto bytes = static_cast<double>(info_.pixel_bytes());
+    for (const int a : kAxes) bytes *= static_cast<double>(box[a].size());
+    return bytes;
+  }
+
+  const Claim& claim_staging(const Box& region) const {
+    // Wherever a block lies, its source box is at most a pixel longer than here.
+    const auto bytes_for = [&](const Extent& block) {
+      Box box = warp_.source_box(intersect(Box::at(region.origin(), block), region));
+      for (const int a : kAxes) box[a].end += a >= info_.first_axis() ? 1 : 0;
+      return bytes_of(box);
+    };
+    const double least = std::max<double>(bytes_for({1, 1, 1}), kStagingBytes);
+    if (least > kLargestWarpSource) {
+      fail(Fault::usage, "--scale: one output pixel would draw on over {}; shrink in two steps",
+           format_bytes(kLargestWarpSource));
+    }
+    const double wanted = std::min<double>(bytes_for(kSmallBlock), kLargestWarpSource);
+    for (const int a : kAxes)
+      job_.budget().reserve(job_.threads() * warp_.taps(a).count * kWarpBytesPerTap);
+    return job_.budget().claim(job_.threads() * static_cast<Index>(least),
+                               job_.threads() * static_cast<Index>(wanted));
+  }
+
+  bool should_split(const Box& out, const Box& from) const {
+    if (bytes_of(from) > static_cast<double>(staging_bytes())) return true;
+    if (out.volume() < kSmallestWorthSplitting) return false;
+    const auto [first, second] = halves(out);
+    return bytes_of(warp_.source_box(first)) + bytes_of(warp_.source_box(second)) <
+           kWorthSplitting * bytes_of(from);
+  }
+
+  void fill(const View& out, std::byte* staging) {
+    const Box from = warp_.source_box(out.box);
+    if (surround_.border == Border::constant && intersect(from, info_.box()).empty()) {
+      fill_pixels(out, surround_.fill);
+    } else if (should_split(out.box, from)) {
+      ensure(out.box.volume() > 1, "one pixel's source box fits its buffer");
+      for (const Box& half : halves(out.box)) fill(out.crop(half), staging);
+    } else {
+      job_.check_cancelled();
+      const View source = info_.view(staging, from);
+      surround_.read(*source_, source);
+      device_->warp(warp_, source, out);
+      device_->synchronize();
+    }
+  }
+
+  Job& job_;
+  const ArrayInfo& info_;
+  Warp warp_;
+  Surround surround_;
+  std::unique_ptr<Reader> source_;
+  std::unique_ptr<Device> device_;
+  const Claim& staging_claim_;
+  Lender<Buffer> staging_;
+};
+
+class Warped final : public Array {
+ public:
+  Warped(ArrayPtr source, const Warp& warp, Border border, ArrayInfo info)
+      : Array(std::move(info)), source_(std::move(source)), warp_(warp), border_(border) {}
+
+  std::unique_ptr<Reader> open(Job& job, const Access& access) const override {
+    return std::make_unique<WarpReader>(job, *source_, warp_, border_, access.region);
+  }
+
+ private:
+  ArrayPtr source_;
+  Warp warp_;
+  Border border_;
+};
+
+}  // namespace
+
+ArrayPtr warped(ArrayPtr source, const Warp& warp, Border border, ArrayInfo info) {
+  if (warp.to_source == Affine{} && info.extent == source->info().extent) {
+    return redescribe(std::move(source), std::move(info));
+  }
+  return std::make_shared<Warped>(std::move(source), warp, border, std::move(info));
+}
+
+}  // namespace tilewise

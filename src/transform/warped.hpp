@@ -1,0 +1,12 @@
+#pragma once
+
+#include "backend/warp.hpp"
+#include "core/array.hpp"
+
+namespace tilewise {
+
+/// The source, sampled through a warp into an array that `info` describes. Beyond the source the
+/// border rule holds, with the source's background as its constant.
+ArrayPtr warped(ArrayPtr source, const Warp& warp, Border border, ArrayInfo info);
+
+}  // namespace tilewise
