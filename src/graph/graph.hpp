@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "backend/ops.hpp"
+
+namespace tilewise {
+
+/// A network for inputs of one size. Each node makes one tensor.
+struct Graph {
+  struct Node {
+    std::string name;
+    std::optional<Op> op;  ///< None for an input.
+    std::vector<int> inputs;
+    Extent extent{1, 1, 1};
+    int channels = 1;
+    bool global = false;                    ///< One pixel that stands for the whole image.
+    std::array<double, 3> stride{1, 1, 1};  ///< Pixels of the input for each pixel of its own.
+
+    template <class Operation>
+    const Operation* as() const {
+      return op ? std::get_if<Operation>(&*op) : nullptr;
+    }
+  };
+
+  int rank = 2;
+  int input_count = 0;      ///< The inputs are the first nodes.
+  std::vector<Node> nodes;  ///< Each after its inputs.
+  std::vector<int> outputs;
+
+  int sweep_axis() const { return rank == 3 ? kZ : kY; }
+
+  /// Adds a node that maps each pixel of `input` to one of `channels` channels.
+  int add_pointwise(std::string name, Op op, int input, int channels);
+
+  /// The region rule: what a node needs of its input number `input` to make the positions `out`
+  /// along one axis.
+  Reach reach(const Node& node, size_t input, int axis, Interval out) const;
+};
+
+}  // namespace tilewise

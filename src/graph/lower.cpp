@@ -1,0 +1,85 @@
+#include "graph/lower.hpp"
+
+#include <set>
+
+#include "graph/onnx/operators.hpp"
+
+namespace tilewise {
+namespace {
+
+constexpr Index kMostPadding = 4096;
+
+std::vector<Lowering::Input> describe_inputs(const ModelFile& model, int rank, const Extent& extent,
+                                             std::span<const int> channels) {
+  if (channels.size() != model.inputs.size()) {
+    fail(Fault::input, "{}: the model has {} inputs, and was given {}; export it with one",
+         model.name, model.inputs.size(), channels.size());
+  }
+  std::vector<Lowering::Input> inputs;
+  for (size_t i = 0; i < channels.size(); ++i) {
+    const auto& [name, shape] = model.inputs[i];
+    if (!shape.empty() && std::ssize(shape) != rank + 2) {
+      fail(Fault::input,
+           "{}: input '{}' has {} axes, and an image of {} spatial axes needs {}; use a {}-D model",
+           model.name, name, shape.size(), rank, rank + 2, rank);
+    }
+    if (!shape.empty() && shape[1] != 0 && shape[1] != channels[i]) {
+      fail(Fault::input,
+           "{}: input '{}' takes {} channels, and the image has {}; convert the image, or check "
+           "--axes",
+           model.name, name, shape[1], channels[i]);
+    }
+    inputs.push_back({name, extent, channels[i]});
+  }
+  return inputs;
+}
+
+// The graph at the size of the export, which tells what the sizes baked into it meant.
+std::optional<Graph> lower_as_exported(const ModelFile& model, int rank,
+                                       std::vector<Lowering::Input> inputs) {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const std::vector<Index>& shape = model.inputs[i].shape;
+    if (shape.empty() || std::count(shape.begin() + 2, shape.end(), 0) > 0) return std::nullopt;
+    std::copy(shape.begin() + 2, shape.end(), inputs[i].extent.end() - rank);
+  }
+  try {
+    return Lowering(model, rank, inputs, nullptr).run();
+  } catch (const SizeMismatch&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace
+
+void check_operators(const ModelFile& model) {
+  std::set<std::string> unknown;
+  const ModelFile::Node* first = nullptr;
+  for (const ModelFile::Node& node : model.nodes) {
+    if (find_operator(node.type) != nullptr) continue;
+    if (first == nullptr) first = &node;
+    if (node.type != first->type) unknown.insert(node.type);
+  }
+  if (first == nullptr) return;
+  fail(Fault::input, "{}: node '{}' is a {}, which is not supported{}; export the model without it",
+       model.name, first->name, first->type,
+       unknown.empty() ? "" : " (nor is " + join(unknown, ", ") + ")");
+}
+
+Graph lower(const ModelFile& model, int rank, const Extent& extent, std::span<const int> channels) {
+  std::vector<Lowering::Input> inputs = describe_inputs(model, rank, extent, channels);
+  const std::optional<Graph> exported = lower_as_exported(model, rank, inputs);
+  while (true) {
+    try {
+      return Lowering(model, rank, inputs, exported ? &*exported : nullptr).run();
+    } catch (const SizeMismatch& mismatch) {
+      for (Lowering::Input& input : inputs) ++input.extent[mismatch.axis];
+      if (inputs.front().extent[mismatch.axis] > extent[mismatch.axis] + kMostPadding) {
+        fail(Fault::input,
+             "{}, and no padding up to {} pixels helps; export the model with free sizes",
+             mismatch.what(), kMostPadding);
+      }
+    }
+  }
+}
+
+}  // namespace tilewise

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <span>
+
+#include "graph/graph.hpp"
+#include "graph/model.hpp"
+
+namespace tilewise {
+
+/// Fails, naming the node, if the model has an operator that tilewise cannot run.
+void check_operators(const ModelFile& model);
+
+/// The model's graph for inputs of this size, with a count of channels for each. If the model
+/// cannot take the size, the graph's inputs have the smallest larger size that it can.
+Graph lower(const ModelFile& model, int rank, const Extent& extent, std::span<const int> channels);
+
+}  // namespace tilewise

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/box.hpp"
+
+namespace tilewise {
+
+/// A tensor that is known before any pixel is read.
+struct Constant {
+  /// One element of the small tensors that shapes are computed with.
+  struct Number {
+    double value = 0;
+    bool measured = false;  ///< It derives from the input's size, so it was not baked in.
+  };
+
+  std::vector<Index> shape;
+  std::shared_ptr<const std::vector<float>> floats;  ///< Null for integers, and computed shapes.
+  std::vector<Number> numbers;                       ///< Used otherwise.
+  bool integral = false;
+
+  static Constant of_floats(std::vector<Index> shape, std::vector<float> values);
+
+  Index size() const { return floats ? std::ssize(*floats) : std::ssize(numbers); }
+  Number operator[](Index i) const { return floats ? Number{(*floats)[i]} : numbers[i]; }
+};
+
+/// A network as its author saved it, in ONNX's terms: unfolded, with its names, and of no size.
+struct ModelFile {
+  struct Attribute {
+    std::vector<double> numbers;
+    std::string text;
+    std::optional<Constant> tensor;
+  };
+  struct Node {
+    std::string type;
+    std::vector<std::string> inputs;  ///< An empty name leaves an optional input out.
+    std::vector<std::string> outputs;
+    std::map<std::string, Attribute, std::less<>> attributes;
+    std::string name;
+  };
+  struct Input {
+    std::string name;
+    std::vector<Index> shape;  ///< Batch, channels, then space. 0 where any size will do.
+  };
+
+  std::string name;  ///< For messages.
+  int opset = 0;
+  std::vector<Input> inputs;
+  std::vector<std::string> outputs;
+  std::vector<Node> nodes;  ///< Each after those that it reads.
+  std::map<std::string, Constant> parameters;
+  std::map<std::string, std::string> metadata;
+
+  Index parameter_bytes() const;
+};
+
+}  // namespace tilewise

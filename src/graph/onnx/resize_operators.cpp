@@ -1,0 +1,210 @@
+// Resizing and padding.
+
+#include <cmath>
+#include <utility>
+
+#include "graph/onnx/operators.hpp"
+
+namespace tilewise {
+namespace {
+
+using Tensor = Lowering::Tensor;
+
+// Output pixels for each input pixel.
+struct Ratio {
+  Index out = 1;
+  Index in = 1;
+
+  static Ratio reduced(Index out, Index in) {
+    return {out / std::gcd(out, in), in / std::gcd(out, in)};
+  }
+};
+
+// One axis of a resize.
+struct Scaling {
+  Index size = 1;
+  Ratio ratio;
+};
+
+// The simplest fraction that rounds to this float: what its author meant by 0.33333334.
+Ratio ratio_of(const Lowering& on, double scale) {
+  constexpr double kLargest = 65536;
+  if (!(scale >= 1 / kLargest && scale <= kLargest)) on.refuse(text("its scale is {}", scale));
+  Ratio before = {0, 1};
+  Ratio ratio = {1, 0};
+  for (double rest = scale;; rest = 1 / (rest - std::floor(rest))) {
+    const auto whole = static_cast<Index>(rest);
+    before = std::exchange(ratio, {whole * ratio.out + before.out, whole * ratio.in + before.in});
+    const double value = static_cast<double>(ratio.out) / static_cast<double>(ratio.in);
+    if (static_cast<float>(value) == static_cast<float>(scale)) return ratio;
+  }
+}
+
+// What a size that was baked in at the export becomes at this input size: the same multiple of
+// the node's input if it was a whole one, or else the size of the tensor that it matched.
+Index unbake(const Lowering& on, Tensor input, int axis, Index size) {
+  const Graph& then = *on.exported();
+  const Graph& now = on.graph();
+  if (then.nodes.front().extent[axis] == now.nodes.front().extent[axis]) return size;
+  const Index from = then.nodes[input.node].extent[axis];
+  const Index given = on[input].extent[axis];
+  if (!on[input].global && size % from == 0) return given * (size / from);
+  for (auto i = std::ssize(now.nodes) - 1; i >= 0; --i) {
+    if (!now.nodes[i].global && then.nodes[i].extent[axis] == size)
+      return now.nodes[i].extent[axis];
+  }
+  if (on[input].global || from % size != 0) {
+    on.refuse(text("the size {} is baked into it, and follows from no other size", size));
+  }
+  if (given % (from / size) != 0)
+    on.mismatch(axis, text("it shrinks {} by {}", given, from / size));
+  return given / (from / size);
+}
+
+// For each value of a Resize's or a Pad's list, the ONNX axis that it is for.
+std::vector<Index> listed_axes(const Lowering& on, size_t input, size_t count) {
+  const int dimensions = on.rank() + 2;
+  std::vector<Index> axes = on.integers("axes", input);
+  for (Index& axis : axes) axis = floor_mod(axis, dimensions);
+  if (axes.empty()) {
+    axes.resize(dimensions);
+    std::iota(axes.begin(), axes.end(), 0);
+  }
+  if (axes.size() != count) on.refuse(text("it lists {} values for {} axes", count, axes.size()));
+  return axes;
+}
+
+std::array<Scaling, 3> read_scalings(const Lowering& on, Tensor input) {
+  constexpr size_t kSizes = 3;
+  const bool by_size = on.has_input(kSizes) && on.constant(kSizes).size() > 0;
+  const size_t scales = on.type() == "Upsample" || on.opset() < 11 ? 1 : 2;
+  const std::vector<double> values = on.numbers("scales", by_size ? kSizes : scales);
+  const std::vector<Index> axes = listed_axes(on, SIZE_MAX, values.size());
+
+  std::array<Scaling, 3> scalings;
+  for (const int a : kAxes) scalings[a].size = on[input].extent[a];
+  for (size_t i = 0; i < axes.size(); ++i) {
+    if (axes[i] < 2) {
+      const double unchanged = by_size && axes[i] == 1 ? on[input].channels : 1;
+      if (values[i] == unchanged || (by_size && axes[i] == 0)) continue;
+      on.refuse("it resizes the batch or the channels");
+    }
+    const auto a = static_cast<int>(axes[i] - 2 + on.first_axis());
+    const Index given = on[input].extent[a];
+    if (by_size) {
+      Index size = on.integers("", kSizes)[i];
+      if (size < 1) on.mismatch(a, "its size is 0");
+      if (!on.constant(kSizes)[i].measured && on.exported() != nullptr)
+        size = unbake(on, input, a, size);
+      scalings[a] = {size, Ratio::reduced(size, given)};
+    } else {
+      const Ratio ratio = ratio_of(on, values[i]);
+      scalings[a] = {static_cast<Index>(static_cast<__int128>(given) * ratio.out / ratio.in),
+                     ratio};
+    }
+  }
+  return scalings;
+}
+
+// Sets where output o lies in an input of `given` pixels.
+void place(const Lowering& on, ResizeMap& map, const Scaling& scaling, Index given) {
+  const bool legacy = on.type() == "Upsample" || on.opset() < 11;
+  const std::string mode =
+      on.word("coordinate_transformation_mode", legacy ? "asymmetric" : "half_pixel");
+  const auto [out, in] = scaling.ratio;
+  if (static_cast<double>(std::max(out, in)) * static_cast<double>(std::max(scaling.size, given)) >
+      0x1p58) {
+    on.refuse("its positions pass 64 bits");
+  }
+  const auto set = [&](Index slope, Index offset, Index divisor) {
+    map.slope = slope;
+    map.offset = offset;
+    map.divisor = divisor;
+  };
+  if (mode == "asymmetric") return set(in, 0, out);
+  if (scaling.size == 1 && (mode == "align_corners" || mode == "pytorch_half_pixel"))
+    return set(0, 0, 1);
+  if (mode == "align_corners") return set(given - 1, 0, scaling.size - 1);
+  if (mode == "half_pixel" || mode == "pytorch_half_pixel") return set(2 * in, in - out, 2 * out);
+  if (mode == "half_pixel_symmetric")
+    return set(2 * in, in - out + given * out - scaling.size * in, 2 * out);
+  if (mode == "tf_half_pixel_for_nn") return set(2 * in, in, 2 * out);
+  on.refuse(text("its coordinate mode is {}", mode));
+}
+
+ResizeMap read_filter(const Lowering& on) {
+  using Filter = ResizeMap::Filter;
+  using Rounding = ResizeMap::Rounding;
+  const std::string mode = on.word("mode", "nearest");
+  const std::string rounding =
+      on.word("nearest_mode", on.opset() < 11 ? "floor" : "round_prefer_floor");
+  if (mode != "nearest" && mode != "cubic" && !mode.ends_with("linear"))
+    on.refuse(text("its mode is {}", mode));
+  if (on.word("keep_aspect_ratio_policy", "stretch") != "stretch")
+    on.refuse("it keeps the aspect ratio");
+  return {.filter = mode == "nearest" ? Filter::nearest
+                    : mode == "cubic" ? Filter::cubic
+                                      : Filter::linear,
+          .rounding = rounding == "floor"               ? Rounding::down
+                      : rounding == "ceil"              ? Rounding::up
+                      : rounding == "round_prefer_ceil" ? Rounding::half_up
+                                                        : Rounding::half_down,
+          .cubic_a = static_cast<float>(on.number("cubic_coeff_a", -0.75)),
+          .exclude_outside = on.integer("exclude_outside", 0) != 0};
+}
+
+void lower_resize(Lowering& on) {
+  const Tensor input = on.image(0);
+  const std::array<Scaling, 3> scalings = read_scalings(on, input);
+  Resample op;
+  Extent extent{};
+  std::array<double, 3> stride{};
+  for (const int a : kAxes) {
+    const auto [size, ratio] = scalings[a];
+    if (size < 1) on.mismatch(a, "its input is too small");
+    if (ratio.out < ratio.in && on.integer("antialias", 0) != 0)
+      on.refuse("it shrinks with antialias");
+    ResizeMap map = read_filter(on);
+    // Before opset 11 this was unspecified, and ONNX Runtime rounds up when it shrinks.
+    if (on.opset() < 11 && ratio.out < ratio.in) map.rounding = ResizeMap::Rounding::up;
+    if (ratio.out != ratio.in) place(on, map, scalings[a], on[input].extent[a]);
+    op.axes[a] = {map, on[input].extent[a]};
+    extent[a] = size;
+    stride[a] = static_cast<double>(ratio.in) / static_cast<double>(ratio.out);
+  }
+  on.yield(on.add(op, input, on[input].channels, extent, stride));
+}
+
+void lower_pad(Lowering& on) {
+  constexpr std::array<std::string_view, 4> kModes = {"constant", "edge", "reflect", "wrap"};
+  const Tensor input = on.image(0);
+  const auto mode = std::ranges::find(kModes, on.word("mode", "constant")) - kModes.begin();
+  if (mode == std::ssize(kModes)) on.refuse(text("its mode is {}", on.word("mode", "")));
+  const std::vector<Index> pads = on.integers("pads", 1);
+  const std::vector<Index> axes = listed_axes(on, 3, pads.size() / 2);
+  const std::vector<double> fill = on.numbers("value", 2);
+
+  Resample op{.fill = fill.empty() ? 0 : static_cast<float>(fill.front())};
+  Extent extent = on[input].extent;
+  for (const int a : kAxes) op.axes[a].input_size = extent[a];
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const Index before = pads[i];
+    const Index after = pads[axes.size() + i];
+    if (before == 0 && after == 0) continue;
+    if (axes[i] < 2) on.refuse("it pads the batch or the channels");
+    if (mode > 1 && std::min(before, after) < 0) on.refuse("it both crops and reflects or wraps");
+    const auto a = static_cast<int>(axes[i] - 2 + on.first_axis());
+    op.axes[a].rule = PadMap{before, static_cast<Border>(mode)};
+    extent[a] += before + after;
+  }
+  on.yield(on.add(op, input, on[input].channels, extent, {1, 1, 1}));
+}
+
+constexpr Operator kOperators[] = {
+    {"Resize", lower_resize}, {"Upsample", lower_resize}, {"Pad", lower_pad}};
+
+}  // namespace
+
+std::span<const Operator> resize_operators() { return kOperators; }
+
+}  // namespace tilewise

@@ -1,0 +1,1 @@
+tilewise_layer(plan USES graph)

@@ -1,0 +1,1 @@
+tilewise_layer(stream USES plan transform)
