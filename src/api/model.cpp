@@ -1,0 +1,82 @@
+#include "api/state.hpp"
+#include "core/fail.hpp"
+#include "graph/onnx/read.hpp"
+#include "stream/network_array.hpp"
+#include "transform/normalize.hpp"
+
+namespace tilewise {
+namespace {
+
+// Fills in what the caller left open, and notes in `result` what is worth a warning.
+void apply_defaults(const Model::State& model, const Image& image, Settings& settings,
+                    Image::State& result) {
+  const ModelDefaults& defaults = model.defaults;
+  InferOptions& options = settings.infer;
+  if (!options.normalize && options.mean.empty() && options.std.empty()) {
+    if (!defaults.problem.empty()) {
+      fail(Fault::input, "{}; state the normalisation with --normalize", defaults.problem);
+    }
+    options.normalize = defaults.settings.infer.normalize;
+    options.mean = defaults.settings.infer.mean;
+    options.std = defaults.settings.infer.std;
+    if (!options.normalize && options.mean.empty() && options.std.empty() &&
+        image.dtype() != DType::f32) {
+      result.warnings.push_back(
+          text("the network gets raw {} values; pass --normalize if it was trained on others",
+               name_of(image.dtype())));
+    }
+  }
+
+  Geometry& geometry = settings.geometry;
+  const std::vector<double>& wanted = defaults.settings.geometry.mpp;
+  if (wanted.empty() || !geometry.mpp.empty() || !geometry.scale.empty() || geometry.level) return;
+  const std::vector<double> spacing = image.mpp();
+  if (!spacing.empty() && std::ranges::min(spacing) > 0) {
+    geometry.mpp = wanted;
+  } else {
+    result.warnings.push_back(text(
+        "the model expects {} micrometres per pixel, and the image's spacing is unknown, so it "
+        "is not rescaled; pass --source-mpp",
+        join(wanted)));
+  }
+}
+
+OptionValues describe_input(const Settings& settings) {
+  OptionValues applied = {
+      {"normalize", to_text(settings.infer.normalize.value_or(Normalization{}))}};
+  if (!settings.infer.mean.empty()) applied.emplace_back("mean", join(settings.infer.mean));
+  if (!settings.infer.std.empty()) applied.emplace_back("std", join(settings.infer.std));
+  if (!settings.geometry.mpp.empty()) applied.emplace_back("mpp", join(settings.geometry.mpp));
+  return applied;
+}
+
+}  // namespace
+
+Model Model::load(const std::filesystem::path& path) {
+  const auto file = std::make_shared<const ModelFile>(read_onnx(path));
+  return Model(
+      std::make_shared<State>(file, std::filesystem::absolute(path), read_defaults(*file, path)));
+}
+
+Image Model::infer(const Image& image, const InferOptions& options,
+                   const Geometry& geometry) const {
+  Settings settings{.geometry = geometry, .infer = options};
+  Image::State result{.warnings = image.state().warnings};
+  apply_defaults(*state_, image, settings, result);
+  result.applied = describe_input(settings);
+  if (const auto& outputs = state_->file->outputs; outputs.size() > 1) {
+    result.warnings.push_back(text("the model has {} outputs; the first, '{}', is used",
+                                   outputs.size(), outputs.front()));
+  }
+
+  const InferOptions& how = settings.infer;
+  const ArrayPtr input = normalize(image.transform(settings.geometry).state().array(),
+                                   how.normalize.value_or(Normalization{}), how.mean, how.std);
+  const ArrayPtr output = apply_network(state_->file, input, how);
+  ArrayInfo info = output->info();
+  info.sources.push_back(state_->path);
+  result.source.levels = {{redescribe(output, std::move(info))}};
+  return Image(std::make_shared<Image::State>(std::move(result)));
+}
+
+}  // namespace tilewise

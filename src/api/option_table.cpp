@@ -1,0 +1,190 @@
+#include "api/option_table.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <charconv>
+#include <cmath>
+
+#include "core/fail.hpp"
+
+namespace tilewise {
+namespace {
+
+using Group = Option::Group;
+using Text = std::string_view;
+
+Text trimmed(Text given) {
+  while (given.starts_with(' ')) given.remove_prefix(1);
+  while (given.ends_with(' ')) given.remove_suffix(1);
+  return given;
+}
+
+template <class T>
+T number(Text given) {
+  given = trimmed(given);
+  if (given.starts_with('+')) given.remove_prefix(1);
+  T value{};
+  const char* const end = given.data() + given.size();
+  const auto [stop, error] = std::from_chars(given.data(), end, value);
+  if (error != std::errc{} || stop != end) {
+    fail(Fault::usage, "'{}' is not a {}number", given, std::is_integral_v<T> ? "whole " : "");
+  }
+  return value;
+}
+
+template <class T>
+std::vector<T> numbers(Text given) {
+  std::vector<T> values;
+  for (size_t comma = 0; comma != Text::npos; given.remove_prefix(comma + 1)) {
+    comma = given.find(',');
+    values.push_back(number<T>(given.substr(0, comma)));
+  }
+  return values;
+}
+
+// The names are in the order of the enumeration.
+template <class Enum>
+Enum choice(Text given, std::span<const Text> names) {
+  const auto found = std::ranges::find(names, given);
+  if (found == names.end()) fail(Fault::usage, "choose from {}", join(names, ", "));
+  return static_cast<Enum>(found - names.begin());
+}
+
+constexpr Text kFilters[] = {"nearest", "linear", "cubic", "lanczos"};
+constexpr Text kBorders[] = {"constant", "edge", "reflect", "wrap"};
+constexpr Text kModes[] = {"none", "unit", "imagenet", "standard", "percentile:LO,HI"};
+constexpr Text kActivations[] = {"none", "sigmoid", "softmax"};
+constexpr Text kCompressions[] = {"none", "jpeg", "deflate", "zstd", "lzw"};
+constexpr Text kPercentile = "percentile:";
+
+Normalization normalization(Text given) {
+  if (!given.starts_with(kPercentile)) return {choice<Normalization::Mode>(given, kModes)};
+  const auto bounds = numbers<double>(given.substr(kPercentile.size()));
+  if (bounds.size() != 2) fail(Fault::usage, "give two percentiles, such as percentile:1,99.8");
+  return {Normalization::Mode::percentile, bounds[0], bounds[1]};
+}
+
+std::int64_t size(Text given) {
+  std::string upper(trimmed(given));
+  for (char& c : upper) c = static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
+  const size_t digits = std::min(upper.find_first_not_of("0123456789."), upper.size());
+  const Text unit = trimmed(Text(upper).substr(digits));
+  const size_t power = unit.empty() ? 0 : Text("BKMGT").find(unit.front());
+  const Text rest = unit.substr(unit.empty() ? 0 : 1);
+  if (digits > 0 && power != Text::npos &&
+      (rest.empty() || (power > 0 && (rest == "B" || rest == "IB")))) {
+    const double bytes =
+        std::ldexp(number<double>(Text(upper).substr(0, digits)), 10 * static_cast<int>(power));
+    if (bytes >= 1 && bytes <= 0x1p56) return static_cast<std::int64_t>(bytes);
+  }
+  fail(Fault::usage, "give a size such as 512M or 2G");
+}
+
+int thread_count(Text given) {
+  const int count = number<int>(given);
+  if (count < 1) fail(Fault::usage, "give 1 or more");
+  return count;
+}
+
+std::string device(Text given) {
+  if (given.starts_with("cuda:")) {
+    number<unsigned>(given.substr(given.find(':') + 1));
+  } else if (given != "cpu" && given != "cuda") {
+    fail(Fault::usage, "choose from cpu, cuda and cuda:N");
+  }
+  return std::string(given);
+}
+
+constexpr Option kOptions[] = {
+    {Group::input, "axes", "LETTERS", "Order of a .npy file's axes, such as zyx or cyx",
+     [](Settings& s, Text v) { s.open.axes = v; }},
+    {Group::input, "source-mpp", "M[,M,M]", "The input's micrometres per pixel, if it does not say",
+     [](Settings& s, Text v) { s.open.source_mpp = numbers<double>(v); }},
+    {Group::input, "skip-damaged", "", "Fill damaged tiles with the background, and list them",
+     [](Settings& s, Text) { s.open.skip_damaged = true; }},
+
+    {Group::geometry, "level", "N", "Read this level of the pyramid",
+     [](Settings& s, Text v) { s.geometry.level = number<int>(v); }},
+    {Group::geometry, "crop", "X,Y[,Z],W,H[,D]", "Keep this box, which may reach past the image",
+     [](Settings& s, Text v) { s.geometry.crop = numbers<std::int64_t>(v); }},
+    {Group::geometry, "scale", "F[,F,F]", "Zoom by this factor",
+     [](Settings& s, Text v) { s.geometry.scale = numbers<double>(v); }},
+    {Group::geometry, "mpp", "M[,M,M]", "Zoom to this many micrometres per pixel",
+     [](Settings& s, Text v) { s.geometry.mpp = numbers<double>(v); }},
+    {Group::geometry, "flip", "x|y|z", "Mirror along an axis, or along several, such as xy",
+     [](Settings& s, Text v) {
+       std::ranges::remove_copy(v, std::back_inserter(s.geometry.flip), ',');
+     }},
+    {Group::geometry, "rotate", "DEG", "Turn anticlockwise about the centre",
+     [](Settings& s, Text v) { s.geometry.rotate = number<double>(v); }},
+    {Group::geometry, "expand", "", "Grow the image to hold the rotated corners",
+     [](Settings& s, Text) { s.geometry.expand = true; }},
+    {Group::geometry, "interp", "FILTER", "nearest, linear (default), cubic or lanczos",
+     [](Settings& s, Text v) { s.geometry.interpolation = choice<Interpolation>(v, kFilters); }},
+    {Group::geometry, "border", "RULE",
+     "Outside the image: constant (default), edge, reflect or wrap",
+     [](Settings& s, Text v) { s.geometry.border = choice<Border>(v, kBorders); }},
+    {Group::geometry, "fill", "V[,V...]", "The constant border (default: white for slides, else 0)",
+     [](Settings& s, Text v) { s.geometry.fill = numbers<double>(v); }},
+    {Group::geometry, "labels", "", "Pixels are classes: never blend them",
+     [](Settings& s, Text) { s.geometry.labels = true; }},
+
+    {Group::network, "normalize", "MODE", "none, unit, imagenet, standard or percentile:LO,HI",
+     [](Settings& s, Text v) { s.infer.normalize = normalization(v); }},
+    {Group::network, "mean", "A[,B,C]", "Subtract this after --normalize",
+     [](Settings& s, Text v) { s.infer.mean = numbers<double>(v); }},
+    {Group::network, "std", "A[,B,C]", "Divide by this after --mean",
+     [](Settings& s, Text v) { s.infer.std = numbers<double>(v); }},
+    {Group::network, "activation", "NAME", "Apply sigmoid or softmax to the output",
+     [](Settings& s, Text v) { s.infer.activation = choice<OutputActivation>(v, kActivations); }},
+    {Group::network, "argmax", "", "Write the index of the largest channel",
+     [](Settings& s, Text) { s.infer.argmax = true; }},
+    {Group::network, "threshold", "T", "Write 1 where the output is above T, else 0",
+     [](Settings& s, Text v) { s.infer.threshold = number<double>(v); }},
+
+    {Group::output, "compression", "CODEC", "For TIFF: none, jpeg, deflate (default), zstd or lzw",
+     [](Settings& s, Text v) { s.save.compression = choice<Compression>(v, kCompressions); }},
+    {Group::output, "quality", "Q", "For JPEG compression: 1 to 100 (default: 85)",
+     [](Settings& s, Text v) { s.save.quality = number<int>(v); }},
+    {Group::output, "preview", "FILE.png", "Also write a small picture of the result",
+     [](Settings& s, Text v) { s.save.preview = v; }},
+    {Group::output, "overwrite", "", "Replace the output if it exists",
+     [](Settings& s, Text) { s.save.overwrite = true; }},
+
+    {Group::resources, "memory", "SIZE", "Peak memory (default: half of what is free, at most 4G)",
+     [](Settings& s, Text v) { s.resources.memory = size(v); }},
+    {Group::resources, "threads", "N", "Use at most this many (default: all cores)",
+     [](Settings& s, Text v) { s.resources.threads = thread_count(v); }},
+    {Group::resources, "device", "NAME", "Where to compute (default: cpu)",
+     [](Settings& s, Text v) { s.resources.device = device(v); }},
+    {Group::resources, "scratch", "DIR",
+     "For temporary files (default: $TMPDIR, or beside the output)",
+     [](Settings& s, Text v) { s.resources.scratch = v; }},
+};
+
+}  // namespace
+
+void Option::set(Settings& settings, std::string_view given) const {
+  try {
+    parse(settings, given);
+  } catch (const Error& error) {
+    fail(Fault::usage, "--{} {}: {}", name, given, error.what());
+  }
+}
+
+std::span<const Option> all_options() { return kOptions; }
+
+const Option& find_option(std::string_view name) {
+  const auto* found = std::ranges::find(kOptions, name, &Option::name);
+  if (found == std::end(kOptions)) fail(Fault::usage, "--{}: there is no such option", name);
+  return *found;
+}
+
+std::string to_text(const Normalization& normalization) {
+  if (normalization.mode != Normalization::Mode::percentile)
+    return std::string(kModes[static_cast<int>(normalization.mode)]);
+  return text("{}{},{}", kPercentile, normalization.low, normalization.high);
+}
+
+}  // namespace tilewise

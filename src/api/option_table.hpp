@@ -1,0 +1,43 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <utility>
+
+#include "tilewise/options.hpp"
+
+// Every option is declared here once, as text. Front ends and model metadata go through it.
+
+namespace tilewise {
+
+struct Settings {
+  OpenOptions open;
+  Geometry geometry;
+  InferOptions infer;
+  SaveOptions save;
+  Resources resources;
+};
+
+struct Option {
+  enum class Group { input, geometry, network, output, resources };
+
+  Group group;
+  std::string_view name;
+  std::string_view value;  ///< The form of its value. Empty for a flag.
+  std::string_view help;
+  /// Throws Fault::usage, saying only what the value should be.
+  void (*parse)(Settings& settings, std::string_view given);
+
+  /// As `parse`, but the message names the option and the value.
+  void set(Settings& settings, std::string_view given) const;
+};
+
+/// Names and values, as they would be given.
+using OptionValues = std::vector<std::pair<std::string, std::string>>;
+
+std::span<const Option> all_options();
+const Option& find_option(std::string_view name);
+
+std::string to_text(const Normalization& normalization);
+
+}  // namespace tilewise

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "api/option_table.hpp"
+#include "cli/console.hpp"
+
+namespace tilewise::cli {
+
+struct Invocation;
+
+/// A subcommand. Each has a file of its own.
+struct Command {
+  struct Operand {
+    std::string name;
+    std::string help;
+    std::string fallback;  ///< Empty if it must be given.
+  };
+
+  std::string name;
+  std::string summary;
+  std::vector<Operand> operands;
+  std::vector<Option::Group> groups;
+  std::string examples;
+  void (*run)(const Invocation&, Console&);
+};
+
+struct Invocation {
+  Command command;
+  std::vector<std::string> operands;
+  Settings settings;
+  bool json = false;
+  bool quiet = false;
+};
+
+Command demo_command();
+Command info_command();
+Command transform_command();
+Command infer_command();
+
+/// Nothing if it printed help or the version instead. Throws Fault::usage.
+std::optional<Invocation> parse(int argc, const char* const* argv);
+
+/// The whole program. Returns its exit status.
+int run(int argc, const char* const* argv);
+
+}  // namespace tilewise::cli

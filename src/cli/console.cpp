@@ -1,0 +1,101 @@
+#include "cli/console.hpp"
+
+#include <unistd.h>
+
+#include <indicators/progress_bar.hpp>
+#include <iostream>
+
+#include "core/fail.hpp"
+
+namespace tilewise::cli {
+namespace {
+
+constexpr std::chrono::milliseconds kRedrawEvery{100};
+constexpr size_t kBarWidth = 30;
+
+// File and node names can hold anything. They must not break the line, or steer the terminal.
+std::string printable(std::string_view line) {
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  std::string safe;
+  for (const char c : line) {
+    const auto code = static_cast<unsigned char>(c);
+    safe += code < ' ' || code == 0x7F ? text("\\x{}{}", kDigits[code / 16], kDigits[code % 16])
+                                       : std::string(1, c);
+  }
+  return safe;
+}
+
+std::string format_duration(double seconds) {
+  const auto whole = static_cast<long>(seconds + 0.5);
+  if (whole < 60) return text("{} s", whole);
+  if (whole < 3600) return text("{} min {} s", whole / 60, whole % 60);
+  return text("{} h {} min", whole / 3600, whole % 3600 / 60);
+}
+
+}  // namespace
+
+struct Console::Bar {
+  explicit Bar(std::string_view name)
+      : stage(name),
+        drawing(indicators::option::BarWidth{kBarWidth},
+                indicators::option::PrefixText{stage + " "},
+                indicators::option::ShowPercentage{true}, indicators::option::Stream{std::cerr}) {}
+
+  std::string stage;
+  indicators::ProgressBar drawing;
+  Clock::time_point started = Clock::now();
+  Clock::time_point drawn;
+};
+
+Console::Console(bool json, bool quiet)
+    : json_(json), quiet_(quiet), draws_(!quiet && isatty(STDERR_FILENO) != 0) {}
+
+Console::~Console() { erase_bar(); }
+
+double Console::seconds_elapsed() const {
+  return std::chrono::duration<double>(Clock::now() - started_).count();
+}
+
+void Console::say(std::string_view line) {
+  erase_bar();
+  if (!json_ && !quiet_) std::cout << printable(line) << '\n' << std::flush;
+}
+
+void Console::print_json(const std::string& object) {
+  erase_bar();
+  std::cout << object << '\n' << std::flush;
+  if (!std::cout) fail(Fault::system, "cannot write to standard output");
+}
+
+void Console::warn(std::string_view message) {
+  if (bar_) std::cerr << "\r\033[K";
+  std::cerr << "tilewise: warning: " << printable(message) << '\n';
+}
+
+void Console::progress(std::string_view stage, double fraction) {
+  if (!draws_) return;
+  if (!bar_ || bar_->stage != stage || fraction == 0) {
+    erase_bar();
+    bar_ = std::make_unique<Bar>(stage);
+  }
+  const Clock::time_point now = Clock::now();
+  if (now - bar_->drawn < kRedrawEvery) return;
+  bar_->drawn = now;
+  const double elapsed = std::chrono::duration<double>(now - bar_->started).count();
+  const std::string left =
+      fraction > 0 ? format_duration(elapsed * (1 - fraction) / fraction) + " left" : "";
+  bar_->drawing.set_option(indicators::option::PostfixText{left});
+  // At 100 the bar would end its line, and could no longer be erased.
+  bar_->drawing.set_progress(std::min<size_t>(static_cast<size_t>(100 * fraction), 99));
+}
+
+void Console::erase_bar() {
+  if (bar_) std::cerr << "\r\033[K";
+  bar_.reset();
+}
+
+void print_error(std::string_view message) {
+  std::cerr << "tilewise: error: " << printable(message) << '\n';
+}
+
+}  // namespace tilewise::cli

@@ -1,0 +1,44 @@
+#include "api/state.hpp"
+#include "cli/results.hpp"
+#include "core/fail.hpp"
+
+namespace tilewise::cli {
+namespace {
+
+void run_infer(const Invocation& invocation, Console& console) {
+  const Settings& settings = invocation.settings;
+  const std::string& output = invocation.operands[2];
+  const Model model = Model::load(invocation.operands[0]);
+  const Image result = model.infer(Image::open(invocation.operands[1], settings.open),
+                                   settings.infer, settings.geometry);
+
+  std::string flags;
+  for (const auto& [name, value] : result.state().applied) flags += text(" --{} {}", name, value);
+  Resources resources = settings.resources;
+  // Said once the plan is accepted, so that a refusal is the only line.
+  resources.on_progress = [&](std::string_view stage, double fraction) {
+    if (!flags.empty()) console.say("Applying" + std::exchange(flags, {}));
+    console.progress(stage, fraction);
+  };
+  print_run(console, output, result, result.save(output, settings.save, resources));
+}
+
+}  // namespace
+
+Command infer_command() {
+  using enum Option::Group;
+  return {.name = "infer",
+          .summary = "Run a CNN over a whole image, without seams",
+          .operands = {{"MODEL", "An ONNX file"},
+                       {"IN", "A TIFF, SVS, PNG, JPEG or .npy file"},
+                       {"OUT", "A .tif, .png or .npy file"}},
+          .groups = {input, geometry, network, output, resources},
+          .examples =
+              "  tilewise infer unet.onnx slide.svs mask.tif --rotate 30 --normalize unit --argmax "
+              "--memory 512M\n"
+              "  tilewise infer nuclei.onnx cells.tif odds.npy --normalize standard --activation "
+              "sigmoid",
+          .run = run_infer};
+}
+
+}  // namespace tilewise::cli

@@ -1,0 +1,24 @@
+#include "cli/results.hpp"
+
+namespace tilewise::cli {
+namespace {
+
+void run_info(const Invocation& invocation, Console& console) {
+  const std::string& path = invocation.operands[0];
+  print_info(console, path, Image::open(path, invocation.settings.open));
+}
+
+}  // namespace
+
+Command info_command() {
+  return {.name = "info",
+          .summary = "Show an image's shape, type, spacing and levels",
+          .operands = {{"IN", "A TIFF, SVS, PNG, JPEG or .npy file"}},
+          .groups = {Option::Group::input, Option::Group::resources},
+          .examples =
+              "  tilewise info slide.svs\n"
+              "  tilewise info volume.npy --axes zyx --json",
+          .run = run_info};
+}
+
+}  // namespace tilewise::cli
