@@ -1,0 +1,1 @@
+"""Measures tilewise beside its peers. Run it with `./dev bench`."""

@@ -1,0 +1,63 @@
+"""Runs rows of the benchmark, and saves each as build/bench/ROW.json."""
+
+import argparse
+import json
+import os
+import re
+import sys
+from dataclasses import asdict
+from pathlib import Path
+
+from bench import rotate, unet
+from bench.measure import MIB, WORK, Result
+
+ROWS = {"rotate": rotate.run, "unet": unet.run}
+FORMAT_VERSION = 1
+
+
+def describe_machine() -> str:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return f"{len(os.sched_getaffinity(0))} cores of {model[1] if model else os.uname().machine}"
+
+
+def show(result: Result) -> None:
+    for side in result.contenders:
+        memory = side.peak_bytes / MIB
+        print(f"  {side.name:20}{side.median:8.2f} s{side.rate:9.2f} Mpx/s{memory:7.0f} MiB")
+    for check in result.checks:
+        bounds = (("at least", check.least), ("at most", check.most))
+        required = " and ".join(f"{word} {bound:g}" for word, bound in bounds if bound is not None)
+        print(
+            f"  {'ok   ' if check.passed else 'SHORT'} {check.name}: {check.value:.3g} ({required})"
+        )
+
+
+def save(row: str, result: Result) -> None:
+    record = {
+        "version": FORMAT_VERSION,
+        "machine": describe_machine(),
+        "contenders": [
+            {"name": c.name, "pixels": c.pixels, "seconds": c.seconds, "peak_bytes": c.peak_bytes}
+            for c in result.contenders
+        ],
+        "checks": [asdict(check) | {"passed": check.passed} for check in result.checks],
+    }
+    (WORK / f"{row}.json").write_text(json.dumps(record, indent=2) + "\n")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
+    parser.add_argument("rows", nargs="*", choices=list(ROWS), help="default: all")
+    WORK.mkdir(parents=True, exist_ok=True)
+    passed = True
+    for row in parser.parse_args().rows or ROWS:
+        print(f"{row}, on {describe_machine()}")
+        result = ROWS[row]()
+        show(result)
+        save(row, result)
+        passed = passed and all(check.passed for check in result.checks)
+    return 0 if passed else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,13 @@
+# The peers that the benchmark measures.
+name: tilewise-bench
+channels:
+  - conda-forge
+dependencies:
+  - python=3.13
+  - numpy>=2
+  - tifffile>=2025
+  - imagecodecs>=2025
+  - libvips>=8.17
+  - pyvips>=3
+  - onnx>=1.17
+  - onnxruntime>=1.22=*cpu*

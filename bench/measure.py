@@ -1,0 +1,98 @@
+"""Runs commands in alternation, and records their time and peak memory."""
+
+import json
+import statistics
+import subprocess
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+TILEWISE = ROOT / "build" / "bin" / "tilewise"
+WORK = ROOT / "build" / "bench"
+MIB = 2**20
+
+# A child's peak memory counts what its parent held when it forked, so a small, fresh Python starts
+# each command and reports on it.
+LAUNCHER = """
+import json, os, sys, time
+start = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
+print(json.dumps([time.perf_counter() - start, usage.ru_maxrss * 1024]))
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
+
+
+@dataclass
+class Contender:
+    """One side of a comparison."""
+
+    name: str
+    command: list[str | Path]
+    pixels: int
+    prints_seconds: bool = False
+    """It prints its own time, so that its start-up does not count against it."""
+    seconds: list[float] = field(default_factory=list)
+    peak_bytes: int = 0
+
+    def run(self) -> None:
+        done = subprocess.run(
+            [sys.executable, "-S", "-c", LAUNCHER, *self.command],
+            stdout=subprocess.PIPE,
+            text=True,
+            check=True,
+            cwd=ROOT,
+        )
+        lines = done.stdout.splitlines()
+        seconds, peak_bytes = json.loads(lines[-1])
+        self.seconds.append(float(lines[-2]) if self.prints_seconds else seconds)
+        self.peak_bytes = max(self.peak_bytes, peak_bytes)
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.seconds)
+
+    @property
+    def rate(self) -> float:
+        """Millions of pixels a second."""
+        return self.pixels / self.median / 1e6
+
+
+@dataclass
+class Check:
+    """A measured figure, and the range that it must lie in."""
+
+    name: str
+    value: float
+    least: float | None = None
+    most: float | None = None
+
+    @property
+    def passed(self) -> bool:
+        above = self.least is None or self.value >= self.least
+        return above and (self.most is None or self.value <= self.most)
+
+
+@dataclass
+class Result:
+    contenders: list[Contender]
+    checks: list[Check]
+
+
+def alternate(contenders: list[Contender], rounds: int) -> None:
+    """Takes turns, so that a slow spell of the machine falls on all sides."""
+    for round_number in range(1, rounds + 1):
+        for contender in contenders:
+            contender.run()
+            print(
+                f"  round {round_number}: {contender.name}, {contender.seconds[-1]:.2f} s",
+                flush=True,
+            )
+
+
+def scaling_checks(whole: Contender, tenth: Contender, budget_mib: int) -> list[Check]:
+    return [
+        Check("peak memory, MiB", whole.peak_bytes / MIB, most=budget_mib),
+        Check("peak memory on a tenth of the pixels, MiB", tenth.peak_bytes / MIB, most=budget_mib),
+        Check("time per pixel, over that on a tenth", tenth.rate / whole.rate, 0.85, 1.15),
+    ]

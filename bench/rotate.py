@@ -1,0 +1,59 @@
+"""A 40000 x 40000 JPEG-tiled slide, rotated by 30 degrees into a JPEG pyramid, beside libvips."""
+
+from pathlib import Path
+
+import numpy as np
+import pyvips
+
+from bench.measure import TILEWISE, WORK, Check, Contender, Result, alternate, scaling_checks
+from bench.slide import mirrored_slide
+
+SIDE = 40000
+BUDGET_MIB = 128
+ROUNDS = 3
+
+
+def tilewise_on(side: int, name: str) -> Contender:
+    options = f"--rotate 30 --expand --compression jpeg --quality 85 --memory {BUDGET_MIB}M"
+    output = WORK / f"turned-{side}.tif"
+    command: list[str | Path] = [TILEWISE, "transform", mirrored_slide(side), output]
+    return Contender(name, [*command, *options.split(), "--overwrite"], side * side)
+
+
+def mean_difference(ours: Path, theirs: Path) -> float:
+    """The worst mean difference, in grey levels, over patches spread across level 0.
+
+    libvips places a rotation up to a pixel away from its centre, and both files are lossy, so the
+    patches are compared as means of 8 x 8 pixels.
+    """
+    images = [pyvips.Image.new_from_file(str(path)) for path in (ours, theirs)]
+    if abs(images[0].width - images[1].width) > 2 or abs(images[0].height - images[1].height) > 2:
+        return float("inf")
+    patch = 1024
+    corners = np.linspace(0, min(images[0].width, images[0].height) - patch - 2, 9).astype(int)
+    worst = 0.0
+    for y in corners:
+        for x in corners:
+            a, b = (image.crop(int(x), int(y), patch, patch).shrink(8, 8) for image in images)
+            worst = max(worst, (a - b).abs().avg())
+    return worst
+
+
+def run() -> Result:
+    theirs = WORK / "turned-vips.tif"
+    saving = "[tile,tile-width=256,tile-height=256,pyramid,compression=jpeg,Q=85]"
+    # libvips turns clockwise.
+    command: list[str | Path] = ["vips", "rotate", mirrored_slide(SIDE), f"{theirs}{saving}"]
+    vips = Contender("libvips", [*command, "--", "-30"], SIDE * SIDE)
+    whole = tilewise_on(SIDE, "tilewise")
+    tenth = tilewise_on(round(SIDE / 10**0.5), "tilewise, a tenth")
+    alternate([vips, whole, tenth], ROUNDS)
+    difference = mean_difference(WORK / f"turned-{SIDE}.tif", theirs)
+    return Result(
+        [vips, whole, tenth],
+        [
+            Check("speed, over libvips", whole.rate / vips.rate, least=3),
+            Check("difference from libvips, grey levels", difference, most=3),
+            *scaling_checks(whole, tenth, BUDGET_MIB),
+        ],
+    )

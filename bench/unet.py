@@ -1,0 +1,62 @@
+"""A U-Net of 32 to 512 channels on 4096 x 4096 RGB, beside ONNX Runtime on a whole 1024 x 1024."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from bench.measure import TILEWISE, WORK, Check, Contender, Result, alternate, scaling_checks
+from bench.slide import real_slide
+from bench.unet_model import write_unet
+
+SIDE = 4096
+TENTH_SIDE = 1296
+PEER_SIDE = 1024
+RECEPTIVE_RADIUS = 112
+BUDGET_MIB = 512
+ROUNDS = 5
+MODEL = WORK / "unet.onnx"
+
+
+def image_of(side: int) -> Path:
+    """Each size is the top left of the next, which starts in tissue."""
+    tissue = real_slide()[700:, 700:]
+    path = WORK / f"image-{side}.npy"
+    np.save(path, np.pad(tissue, ((0, side), (0, side), (0, 0)), mode="symmetric")[:side, :side])
+    return path
+
+
+def tilewise_on(side: int, name: str) -> Contender:
+    options = f"--normalize unit --memory {BUDGET_MIB}M --overwrite"
+    files = [MODEL, image_of(side), WORK / f"scores-{side}.npy"]
+    return Contender(name, [TILEWISE, "infer", *files, *options.split()], side * side)
+
+
+def run() -> Result:
+    write_unet(MODEL)
+    theirs = WORK / "scores-onnxruntime.npy"
+    peer = Contender(
+        "ONNX Runtime",
+        [sys.executable, "-m", "bench.onnxruntime_peer", MODEL, image_of(PEER_SIDE), theirs],
+        PEER_SIDE * PEER_SIDE,
+        prints_seconds=True,
+    )
+    whole = tilewise_on(SIDE, "tilewise")
+    tenth = tilewise_on(TENTH_SIDE, "tilewise, a tenth")
+    alternate([peer, whole, tenth], ROUNDS)
+
+    shared = (slice(PEER_SIDE - RECEPTIVE_RADIUS),) * 2  # What the peer's far edges do not reach.
+    expected = np.load(theirs)[shared]
+    error = np.abs(np.load(WORK / f"scores-{SIDE}.npy")[shared] - expected).max()
+    return Result(
+        [peer, whole, tenth],
+        [
+            Check("pixel rate, over ONNX Runtime", whole.rate / peer.rate, least=2),
+            Check(
+                "difference from it, of its largest",
+                float(error / np.abs(expected).max()),
+                most=1e-4,
+            ),
+            *scaling_checks(whole, tenth, BUDGET_MIB),
+        ],
+    )
