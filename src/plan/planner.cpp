@@ -69,7 +69,6 @@ Planner::Planner(const Graph& graph, PlanRequest request, Device& device)
                            : std::vector<Method>());
   }
   if (request_.paces.empty()) request_.paces = graph.rank == 3 ? kVolumePaces : kImagePaces;
-  if (const char* p = getenv("PACE")) request_.paces = {{atol(p), atol(p + 3)}};
   const Index narrowest = graph.rank == 3 ? kNarrowestVolumeStrip : kNarrowestImageStrip;
   for (Pass& pass : make_passes(graph, request_.regions)) {
     const Task& leader = pass.tasks[pass.leader];

@@ -12,7 +12,7 @@ namespace tilewise {
 namespace {
 
 // Wider strips save the network far more than a larger cache saves its source.
-constexpr int kNetworkWeight = 16;
+constexpr int kNetworkWeight = 4;
 constexpr double kRepetitionWorthAWarning = 2;
 // The model's nodes, in the file's form, the graph's and the planner's.
 constexpr Index kBytesPerNode = 8 * kKiB;
@@ -35,15 +35,6 @@ class NetworkReader final : public Reader {
 
   void start() override {
     schedule_ = planner_.plan(claim_.granted);
-    if (getenv("SHOW"))
-      for (auto& p : schedule_.passes) {
-        fprintf(stderr, "strips %ld granted %ld bytes %ld s %f rep %f\n", volume(p.strips),
-                claim_.granted >> 20, schedule_.bytes >> 20, schedule_.seconds,
-                schedule_.repetition);
-        for (auto& t : p.tasks)
-          fprintf(stderr, "%s:%d:%ld/%ld ", graph_.nodes[t.node].name.c_str(),
-                  (int)schedule_.algorithms[t.node], t.step_rows, t.ring_rows);
-      }
     if (schedule_.repetition > kRepetitionWorthAWarning) {
       job_.warn(text(
           "this budget forces narrow strips, and {} times the work; raise --memory to run faster",

@@ -1,0 +1,6 @@
+find_package(GTest CONFIG REQUIRED)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(unit_tests ${sources})
+target_link_libraries(unit_tests PRIVATE tilewise_api GTest::gtest_main)
+target_compile_options(unit_tests PRIVATE -O0)
+target_precompile_headers(unit_tests PRIVATE <gtest/gtest.h> ${standard_headers})

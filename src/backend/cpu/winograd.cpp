@@ -16,18 +16,15 @@ using namespace winograd;
 constexpr Index kFloat = sizeof(float);
 constexpr int kFewestChannels = 8;  // Below this the transforms cost more than they save.
 
-Index knob(const char* name, Index fallback) {
-  const char* v = getenv(name);
-  return v ? atol(v) : fallback;
-}
 // Each thread takes blocks of its own through all three stages, in its own cache, as long as the
 // weights are small enough to read again for each such block. Otherwise the threads share one large
 // block and divide its points, so that each weight is read by one thread, once.
-const Index kLargestPrivateWeights = knob("W_PRIV", 3000) * kKiB;
-const Index kPrivateBlockBytes = knob("W_PB", 400) * kKiB;
-const Index kPrivateTilesLeast = knob("W_PL", 12);
-const Index kPrivateTilesMost = knob("W_PM", 48);
-const Index kSharedTiles = knob("W_ST", 144);
+constexpr Index kLargestPrivateWeights = 3 * kMiB;
+constexpr Index kPrivateBlockBytes = 400 * kKiB;
+// All are whole groups of tiles, on every instruction set.
+constexpr Index kPrivateTilesLeast = 24;
+constexpr Index kPrivateTilesMost = 48;
+constexpr Index kSharedTiles = 144;
 // Keeps the 36 points of a tile from falling into one set of the cache.
 constexpr Index kPointSkew = 16;
 

@@ -1,0 +1,90 @@
+"""Builds ONNX models, and runs them on whole arrays with ONNX Runtime."""
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx import TensorProto, helper, numpy_helper
+
+
+class Net:
+    """Call it with an operator's type, inputs and attributes to add a node. Arrays become weights."""
+
+    def __init__(self, channels, *, rank=2, seed=0, opset=20, size=None):
+        self.rng = np.random.default_rng(seed)
+        self.rank, self.opset = rank, opset
+        self.shape = [1, channels, *(size or "dhw"[-rank:])]
+        self.nodes, self.weights = [], []
+
+    def __call__(self, kind, *inputs, **attributes):
+        name = f"{kind}_{len(self.nodes)}"
+        names = [given if isinstance(given, str) else self.constant(given) for given in inputs]
+        self.nodes.append(helper.make_node(kind, names, [name], name, **attributes))
+        return name
+
+    def constant(self, values):
+        values = np.asarray(values)
+        values = values.astype(np.float32 if values.dtype.kind == "f" else np.int64)
+        self.weights.append(numpy_helper.from_array(values, f"w{len(self.weights)}"))
+        return self.weights[-1].name
+
+    def conv(self, x, ins, outs, kernel=3, *, kind="Conv", group=1, **attributes):
+        kernel = np.broadcast_to(kernel, self.rank)
+        sides = (outs, ins // group) if kind == "Conv" else (ins, outs // group)
+        weights = self.rng.normal(0, (2 * group / ins / kernel.prod()) ** 0.5, (*sides, *kernel))
+        if not attributes:
+            attributes = {"pads": [int(k) // 2 for k in kernel] * 2}
+        return self(kind, x, weights, self.rng.normal(0, 0.2, outs), group=group, **attributes)
+
+    def batch_norm(self, x, channels):
+        return self("BatchNormalization", x, *self.rng.uniform(0.5, 1.5, (4, channels)))
+
+    def save(self, path="net.onnx", **metadata):
+        graph = helper.make_graph(
+            self.nodes,
+            "net",
+            [helper.make_tensor_value_info("x", TensorProto.FLOAT, self.shape)],
+            [helper.make_tensor_value_info(self.nodes[-1].name, TensorProto.FLOAT, None)],
+            self.weights,
+        )
+        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", self.opset)], ir_version=9)
+        helper.set_model_props(model, {f"tilewise.{key}": value for key, value in metadata.items()})
+        onnx.save(model, path)
+
+
+def unet(channels=3, width=16, depth=2, classes=3, **options):
+    net = Net(channels, **options)
+    two = [2] * net.rank
+
+    def block(x, ins, outs):
+        x = net("Relu", net.batch_norm(net.conv(x, ins, outs), outs))
+        return net("Relu", net.conv(x, outs, outs))
+
+    def level(x, ins, outs, below):
+        skip = block(x, ins, outs)
+        if below == 0:
+            return skip
+        x = level(net("MaxPool", skip, kernel_shape=two, strides=two), outs, 2 * outs, below - 1)
+        x = net.conv(x, 2 * outs, outs, 2, kind="ConvTranspose", strides=two)
+        return block(net("Concat", skip, x, axis=1), 2 * outs, outs)
+
+    net.conv(level("x", channels, width, depth), width, classes, 1)
+    return net
+
+
+def whole_array(image, path="net.onnx"):
+    """The model's output for a channels-last image of any size, channels last."""
+    model = onnx.load(path)
+    for side in model.graph.input[0].type.tensor_type.shape.dim[2:]:
+        side.dim_param = f"free{id(side)}"
+    model.graph.output[0].type.tensor_type.ClearField("shape")
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.log_severity_level = 3
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    feed = {model.graph.input[0].name: np.moveaxis(image, -1, 0)[None].astype(np.float32)}
+    return np.moveaxis(session.run(None, feed)[0][0], 0, -1)
+
+
+def assert_exact(actual, expected):
+    assert actual.shape == expected.shape
+    assert np.abs(actual - expected).max() <= 1e-4 * np.abs(expected).max()

@@ -1,0 +1,178 @@
+"""Each operator beside whole-array ONNX Runtime, in one strip and at the least budget."""
+
+import numpy as np
+import pytest
+from networks import Net, assert_exact, unet, whole_array
+from reference import random_image
+
+
+def check(tilewise, net, shape=(45, 150), env=None):
+    net.save()
+    image = 3 * random_image(0, (*shape, net.shape[1]), np.float32)
+    np.save("in.npy", image)
+    expected = whole_array(image)
+    command = "infer net.onnx in.npy out.npy --axes " + "zyxc"[-image.ndim :]
+    for budget in (1024, tilewise.least_mib(command)):
+        tilewise(command, f"--memory {budget}M", env=env)
+        assert_exact(np.load("out.npy"), expected)
+
+
+def integers(rng, low, high, count):
+    return rng.integers(low, high, count, endpoint=True).tolist()
+
+
+@pytest.mark.parametrize("kind", ["Conv", "ConvTranspose"])
+@pytest.mark.parametrize("seed", range(16))
+def test_convolutions(tilewise, kind, seed):
+    rng, rank = np.random.default_rng(seed), 3 if seed % 4 == 3 else 2
+    group = int(rng.choice([1, 1, 2, 6]))
+    ins, outs = (group * n for n in integers(rng, 1, 5, 2))
+    attributes = {"strides": integers(rng, 1, 3, rank), "dilations": integers(rng, 1, 3, rank)}
+    attributes["pads"] = integers(rng, 0, 4, 2 * rank)
+    if kind == "ConvTranspose":
+        attributes["output_padding"] = [int(rng.integers(s)) for s in attributes["strides"]]
+    net = Net(ins, rank=rank, seed=seed)
+    x = net.conv("x", ins, outs, integers(rng, 1, 4, rank), kind=kind, group=group, **attributes)
+    net("LeakyRelu", net.batch_norm(x, outs), alpha=0.2)
+    check(tilewise, net, (12, 13, 30) if rank == 3 else (45, 150))
+
+
+@pytest.mark.parametrize("kind", ["Conv", "ConvTranspose"])
+@pytest.mark.parametrize("mode", ["SAME_UPPER", "SAME_LOWER", "VALID"])
+def test_automatic_padding(tilewise, kind, mode):
+    net = Net(2)
+    net.conv("x", 2, 3, (3, 4), kind=kind, strides=[2, 2], auto_pad=mode)
+    check(tilewise, net)
+
+
+@pytest.mark.parametrize(("ins", "outs"), [(8, 8), (19, 37), (64, 32), (150, 170)])
+def test_winograd_on_every_simd_target(tilewise, simd_targets, ins, outs):
+    net = Net(ins)
+    joined = net("Concat", "x", net("Tanh", "x"), axis=1)
+    x = net("Add", net.conv("x", ins, outs, 1), net.conv(joined, 2 * ins, outs))
+    net.conv(net("Clip", x, -1.0, 2.0), outs, outs, pads=[0, 2, 1, 0])
+    for target in simd_targets:
+        check(tilewise, net, (41, 70), {"TILEWISE_SIMD": target})
+
+
+@pytest.mark.parametrize("kind", ["MaxPool", "AveragePool"])
+@pytest.mark.parametrize("seed", range(8))
+def test_pools(tilewise, kind, seed):
+    rng = np.random.default_rng(seed)
+    kernel = integers(rng, 2, 5, 2)
+    attributes = {"strides": integers(rng, 1, 3, 2), "ceil_mode": seed % 2, "kernel_shape": kernel}
+    attributes["pads"] = [int(rng.integers(k // 2 + 1)) for k in kernel] * 2
+    attributes |= {"dilations": [2, 1]} if kind == "MaxPool" else {"count_include_pad": seed // 2 % 2}
+    net = Net(19, opset=19)
+    net(kind, "x", **attributes)
+    check(tilewise, net)
+
+
+def test_average_pool_with_ceil_mode_and_counted_padding(tilewise):
+    net = Net(1)
+    net("AveragePool", "x", kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4, ceil_mode=1, count_include_pad=1)
+    net.save()
+    np.save("in.npy", np.arange(1, 17, dtype=np.float32).reshape(4, 4))
+    tilewise("infer net.onnx in.npy out.npy")
+    expected = [[1.556, 3.333, 2], [6.333, 11, 6], [4.5, 7.5, 4]]
+    np.testing.assert_allclose(np.load("out.npy")[..., 0], expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+@pytest.mark.parametrize("coordinates", ["half_pixel", "asymmetric", "align_corners", "pytorch_half_pixel"])
+def test_resize(tilewise, mode, coordinates):
+    net = Net(3)
+    # ONNX Runtime's floats can miss a tie, so these sizes and roundings have none that are inexact.
+    rounding = "round_prefer_ceil" if coordinates == "align_corners" else "floor"
+    options = {"mode": mode, "coordinate_transformation_mode": coordinates, "nearest_mode": rounding}
+    x = net("Resize", "x", "", [1.0, 1.0, 2.0, 0.5], **options)
+    net("Resize", x, "", [1.0, 1.0, 0.25, 4.0], **options)
+    check(tilewise, net, (44, 148))
+
+
+@pytest.mark.parametrize("mode", ["constant", "edge", "reflect", "wrap"])
+def test_pad(tilewise, mode):
+    net = Net(4)
+    x = net("Pad", net.conv("x", 4, 4), [0, 0, 7, 2, 0, 0, 3, 40], 0.5, mode=mode)
+    net.conv(x, 4, 2, strides=[1, 1])
+    check(tilewise, net)
+
+
+UNARY = "Relu LeakyRelu Elu Selu HardSigmoid HardSwish Sigmoid Tanh Softplus Mish Gelu Erf Exp Abs Neg Identity Dropout"
+
+
+@pytest.mark.parametrize(
+    ("kind", "attributes"),
+    [(kind, {}) for kind in UNARY.split()]
+    + [("Gelu", {"approximate": "tanh"}), ("Softmax", {"axis": 1}), ("LogSoftmax", {"axis": 1})],
+)
+def test_activations(tilewise, kind, attributes):
+    net = Net(5)
+    net(kind, "x", **attributes)
+    check(tilewise, net, (9, 40))
+
+
+def test_saturating_activations_take_huge_values(tilewise):
+    net = Net(1)
+    kinds = ("Sigmoid", "Tanh", "Erf", "Elu", "Softplus", "Gelu", "Mish")
+    net("Concat", *(net(kind, "x") for kind in kinds), axis=1)
+    net.save()
+    np.save("in.npy", np.array([[-1e30, -200, 200, 1e30]], np.float32))
+    tilewise("infer net.onnx in.npy out.npy")
+    low = [0, -1, -1, -1, 0, 0, 0]
+    np.testing.assert_allclose(np.load("out.npy")[0], [low, low, [1] * 3 + [200] * 4, [1] * 3 + [1e30] * 4], 1e-6, 1e-6)
+
+
+@pytest.mark.parametrize("kind", ["Add", "Sub", "Mul", "Div", "Max", "Min"])
+def test_arithmetic_and_broadcasting(tilewise, kind):
+    net = Net(5)
+    positive = net("Sqrt", net("Add", 1.0, net("Abs", net.conv("x", 5, 5))))
+    gate = net("Add", net("Sigmoid", net.conv("x", 5, 1)), 0.5)
+    slopes = net.rng.uniform(0.5, 2, (5, 1, 1))
+    others = [positive, gate, net("GlobalAveragePool", positive), 0.7 if kind in ("Max", "Min") else slopes]
+    results = [net(kind, "x", other) for other in others]
+    net("Concat", *results, net("Sub", slopes, "x"), net("PRelu", "x", slopes), axis=1)
+    check(tilewise, net)
+
+
+def test_squeeze_and_excitation_and_a_classifier_head(tilewise):
+    net = Net(3)
+    x = net("Relu", net.conv("x", 3, 16, strides=[2, 2]))
+    for pool in ("GlobalAveragePool", "GlobalMaxPool"):
+        gate = net("Sigmoid", net.conv(net(pool, x), 16, 16, 1))
+        x = net.conv(net("Mul", x, gate), 16, 16)
+    x = net("Flatten", net("ReduceMean", x, [-1, -2]))
+    x = net("Gemm", x, net.rng.normal(size=(7, 16)), net.rng.normal(size=7), transB=1)
+    net("Softmax", net("MatMul", x, net.rng.normal(0, 0.1, (7, 4))))
+    check(tilewise, net, (90, 400))
+
+
+def test_a_volume(tilewise):
+    check(tilewise, unet(2, 8, 1, rank=3), (20, 36, 44))
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_random_graphs(tilewise, seed):
+    rng, net, width = np.random.default_rng(seed), Net(9, seed=seed), 9
+
+    def grow(x, depth):
+        for _ in range(rng.integers(1, 4)):
+            choice = rng.integers(6 if depth else 3)
+            if choice == 0:
+                x = net("Tanh", net.conv(x, width, width, rng.choice([1, 3, 5, 7], 2)))
+            elif choice == 1:
+                x = net("AveragePool", x, kernel_shape=[3, 3], pads=[1] * 4)
+            elif choice == 2:
+                x = net.conv(x, width, width, dilations=[3, 2], pads=[3, 2, 3, 2])
+            elif choice == 3:
+                x = net("Relu", net("Add", x, grow(x, depth - 1)))
+            elif choice == 4:
+                x = net("Sub", x, net("GlobalAveragePool", grow(x, depth - 1)))
+            else:
+                low = grow(net.conv(x, width, width, rng.choice([1, 2]), strides=[2, 2]), depth - 1)
+                high = net("Resize", low, "", [1.0, 1.0, 2.0, 2.0], mode=rng.choice(["nearest", "linear"]))
+                x = net.conv(net("Concat", high, x, axis=1), 2 * width, width)
+        return x
+
+    grow("x", 3)
+    check(tilewise, net, (8 * rng.integers(1, 30), 8 * rng.integers(10, 40)))

@@ -1,0 +1,73 @@
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+class Program:
+    """The command line, run in a test's own folder."""
+
+    path = os.environ.get("TILEWISE", str(ROOT / "build" / "bin" / "tilewise"))
+    # Sanitizers hold memory of their own.
+    measures_memory = os.environ.get("TILEWISE_PRESET", "release") == "release"
+
+    def command(self, *args):
+        """Strings are split into words; paths are not."""
+        words = [word for a in args for word in (a.split() if isinstance(a, str) else [str(a)])]
+        return [self.path, *words]
+
+    def run(self, *args, env=None, **options):
+        environment = os.environ | (env or {})
+        return subprocess.run(
+            self.command(*args), capture_output=True, text=True, env=environment, **options
+        )
+
+    def __call__(self, *args, **options):
+        """Runs a command that must succeed within its budget, and returns its JSON."""
+        overwrite = ["--overwrite"] if str(args[0]).startswith(("transform", "infer")) else []
+        done = self.run(*args, "--json", *overwrite, **options)
+        assert done.returncode == 0, done.stderr
+        report = json.loads(done.stdout)
+        if self.measures_memory and "peak_bytes" in report:
+            assert report["peak_bytes"] <= report["memory_bytes"]
+        return report
+
+    def fails(self, *args, status=1, **options):
+        """Runs a command that must fail with one line and leave no file, and returns the line."""
+        before = set(Path().rglob("*"))
+        done = self.run(*args, **options)
+        assert done.returncode == status, done.stderr
+        assert set(Path().rglob("*")) == before
+        (line,) = done.stderr.splitlines()
+        assert line.startswith("tilewise: error: ")
+        assert "internal" not in line
+        return line
+
+    def least_mib(self, *args):
+        """The smallest budget that the command says it can work in."""
+        line = self.fails(*args, "--memory 1M --overwrite")
+        return int(line.split("use --memory ")[1].split("M")[0])
+
+
+@pytest.fixture
+def tilewise(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return Program()
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = os.environ.get("TILEWISE_TEST_DATA")
+    if not folder:
+        pytest.skip("TILEWISE_TEST_DATA does not name the folder of public test data")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def simd_targets():
+    done = Program().run("info x", env={"TILEWISE_SIMD": "?"})
+    return done.stderr.strip().split("choose from ")[1].split(", ")

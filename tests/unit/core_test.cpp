@@ -1,0 +1,170 @@
+#include <gtest/gtest.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <set>
+#include <thread>
+
+#include "core/fail.hpp"
+#include "core/grid.hpp"
+#include "support.hpp"
+
+namespace tilewise {
+namespace {
+
+TEST(Grid, WalkInBlocksVisitsEachCellOnceAndFinishesEachBlock) {
+  for (const Extent counts : {Extent{1, 1, 1}, {1, 13, 7}, {1, 3, 40}, {1, 16, 16}, {5, 6, 9}}) {
+    const Grid grid(Box::of(counts), {1, 1, 1});
+    for (const Index side : {1, 2, 4, 8}) {
+      std::vector<Point> blocks;
+      for (Index i = 0; i < grid.size(); ++i) {
+        const Point p = grid.in_blocks(i);
+        const Point block = {p[kZ] / side, p[kY] / side, p[kX] / side};
+        if (blocks.empty() || blocks.back() != block) blocks.push_back(block);
+      }
+      const Index expected = Grid(Box::of(counts), {side, side, side}).size();
+      EXPECT_EQ(std::ssize(blocks), expected);
+      EXPECT_EQ(std::ssize(std::set(blocks.begin(), blocks.end())), expected);
+    }
+  }
+}
+
+TEST(Grid, CoversBoxesAtNegativeAndHugeCoordinates) {
+  const Box box = Box::at({0, -5, Index{1} << 39}, {1, 9, 11});
+  const Grid grid(box, {1, 4, 4});
+  Index pixels = 0;
+  for (Index i = 0; i < grid.size(); ++i) pixels += grid[i].volume();
+  EXPECT_EQ(grid.counts(), (Extent{1, 3, 3}));
+  EXPECT_EQ(pixels, box.volume());
+}
+
+TEST(Budget, SharesWhatIsSpareByWeightUpToWhatIsWanted) {
+  Budget budget(1000);
+  budget.reserve(100);
+  const Claim& modest = budget.claim(50, 60);
+  const Claim& light = budget.claim(20, 5000, 1);
+  const Claim& heavy = budget.claim(20, 5000, 3);
+  EXPECT_EQ(budget.least(), 190);
+  budget.settle();
+  EXPECT_EQ(modest.granted, 60);
+  EXPECT_EQ(light.granted, 220);
+  EXPECT_EQ(heavy.granted, 620);
+}
+
+TEST(Budget, RefusesToGoOverAndGetsFreedMemoryBack) {
+  Budget budget(kMiB);
+  Buffer first = budget.allocate(700 * kKiB);
+  EXPECT_THROW(budget.allocate(400 * kKiB), Error);
+  first = {};
+  EXPECT_EQ(budget.allocate(kMiB).size(), kMiB);
+  EXPECT_EQ(budget.peak(), kMiB);
+}
+
+TEST(Job, GivesUpThreadsBeforeItGivesUp) {
+  const auto plan = [](Job& job) {
+    job.budget().claim(job.threads() * 20 * kMiB);
+    return [] {};
+  };
+  EXPECT_EQ(run_job(resources_of(100 * kMiB, 16), plan).threads, 4);
+  EXPECT_THROW(run_job(resources_of(20 * kMiB, 16), plan), Error);
+}
+
+TEST(Job, StopsWhenCancelled) {
+  std::atomic<bool> cancel = false;
+  const Job job({.memory = kMiB, .threads = 3, .cancel = &cancel});
+  std::atomic<int> started = 0;
+  EXPECT_THROW(job.parallel_for(1000,
+                                [&](Index, int) {
+                                  ++started;
+                                  cancel = true;
+                                }),
+               Error);
+  EXPECT_LE(started, 3);
+}
+
+Index parallel_sum(int threads, Index count) {
+  std::vector<Index> sums(threads);  // Unguarded: overlapping calls never share a worker number.
+  parallel_for(threads, count, [&](Index i, int worker) { sums[worker] += i; });
+  return std::reduce(sums.begin(), sums.end());
+}
+
+TEST(ThreadPool, ServesSeveralCallersAndNestedLoops) {
+  std::atomic<Index> total = 0;
+  {
+    std::vector<std::jthread> callers(4);
+    for (std::jthread& caller : callers) {
+      caller = std::jthread([&] {
+        for (int round = 0; round < 50; ++round) parallel_for(3, 10, [&](Index, int) { total += parallel_sum(4, 100); });
+      });
+    }
+  }
+  EXPECT_EQ(total, 4 * 50 * 10 * 4950);
+}
+
+TEST(ThreadPool, WorksInAChildForkedWhileItIsBusy) {
+#if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__)
+  GTEST_SKIP() << "the sanitizers' own locks do not survive a fork among threads";
+#endif
+  const std::jthread busy([](const std::stop_token& stop) {
+    while (!stop.stop_requested()) parallel_sum(4, 50);
+  });
+  for (int round = 0; round < 10; ++round) {
+    const pid_t child = fork();
+    if (child == 0) {
+      alarm(60);
+      std::atomic<int> arrived = 0;  // Each item waits for the other, so this needs a second thread.
+      parallel_for(2, 2, [&](Index, int) {
+        for (++arrived; arrived < 2;) std::this_thread::yield();
+      });
+      _exit(0);
+    }
+    int status = -1;
+    waitpid(child, &status, 0);
+    EXPECT_EQ(status, 0);
+  }
+}
+
+class TileCacheTest : public testing::Test {
+ protected:
+  static constexpr Index kBytes = 100;
+
+  // Fetches a tile that holds its own number.
+  void fetch(Index number) {
+    cache.with_tile(
+        {source, {0, 0, number}}, kBytes,
+        [&](std::byte* tile) {
+          ++decodes;
+          if (std::exchange(damaged, false)) fail(Fault::input, "damaged");
+          *tile = static_cast<std::byte>(number);
+        },
+        [&](const std::byte* tile) { EXPECT_EQ(*tile, static_cast<std::byte>(number)); });
+  }
+
+  Budget budget{4 * kBytes};
+  TileCache cache{budget};
+  int source = cache.add_source(4 * kBytes, 0);
+  std::atomic<int> decodes = 0;
+  static inline thread_local bool damaged = false;
+};
+
+TEST_F(TileCacheTest, DecodesOnceForAllThreads) {
+  parallel_for(4, 400, [&](Index i, int) { fetch(i % 4); });
+  EXPECT_EQ(decodes, 4);
+}
+
+TEST_F(TileCacheTest, EvictsTheLeastRecentlyUsed) {
+  for (const Index number : {0, 1, 2, 3, 0, 4, 0, 2, 3}) fetch(number);
+  EXPECT_EQ(decodes, 5);
+  fetch(1);
+  EXPECT_EQ(decodes, 6);
+}
+
+TEST_F(TileCacheTest, SurvivesAFailedDecode) {
+  damaged = true;
+  EXPECT_THROW(fetch(7), Error);
+  fetch(7);
+  EXPECT_EQ(decodes, 2);
+}
+
+}  // namespace
+}  // namespace tilewise

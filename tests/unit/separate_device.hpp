@@ -1,0 +1,71 @@
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <functional>
+#include <utility>
+
+#include "backend/device.hpp"
+
+namespace tilewise {
+
+/// Behaves as a GPU does, with the CPU's arithmetic. Work waits until `synchronize`, and the
+/// pointers that it hands out fault if the host follows them.
+class SeparateDevice final : public Device {
+ public:
+  explicit SeparateDevice(Job& job) : cpu_(open_device(job)) {}
+
+  Place place() const override { return Place::device; }
+  Budget& budget() override { return cpu_->budget(); }
+
+  std::shared_ptr<std::byte> allocate(Index bytes) override {
+    const std::shared_ptr<std::byte> memory = cpu_->allocate(bytes);
+    return {memory, memory.get() + kDistance};
+  }
+
+  void copy(const View& from, const View& to) override {
+    queue_.emplace_back([=, this] { cpu_->copy(reach(from), reach(to)); });
+  }
+  void warp(const Warp& warp, const View& source, const View& out) override {
+    queue_.emplace_back([=, this] { cpu_->warp(warp, reach(source), reach(out)); });
+  }
+  void synchronize() override {
+    for (const auto& work : std::exchange(queue_, {})) work();
+  }
+
+  std::vector<Method> methods(const Layer& layer) override { return cpu_->methods(layer); }
+  std::unique_ptr<Kernel> prepare(const Layer& layer, Algorithm algorithm) override {
+    return std::make_unique<QueuedKernel>(*this, cpu_->prepare(layer, algorithm));
+  }
+
+ private:
+  static constexpr Index kDistance = Index{1} << 55;  // Beyond any address that is mapped.
+
+  class QueuedKernel final : public Kernel {
+   public:
+    QueuedKernel(SeparateDevice& device, std::unique_ptr<Kernel> kernel) : device_(device), kernel_(std::move(kernel)) {}
+
+    void run(std::span<const View> inputs, const View& output, std::byte* workspace) override {
+      std::vector<View> views;
+      for (const View& input : inputs) {
+        EXPECT_EQ(input.place, Place::device);
+        views.push_back(reach(input));
+      }
+      device_.queue_.emplace_back([=, this] { kernel_->run(views, reach(output), workspace - kDistance); });
+    }
+
+   private:
+    SeparateDevice& device_;
+    std::unique_ptr<Kernel> kernel_;
+  };
+
+  static View reach(View view) {
+    if (view.place == Place::device) view.data -= kDistance;
+    return view;
+  }
+
+  std::unique_ptr<Device> cpu_;
+  std::vector<std::function<void()>> queue_;
+};
+
+}  // namespace tilewise
