@@ -5,6 +5,7 @@ channels:
 dependencies:
   - python=3.13
   - pytest>=8
+  - pytest-xdist>=3.5
   - numpy>=2
   - scipy>=1.13
   - pillow>=11

@@ -20,7 +20,8 @@ std::vector<Lowering::Input> describe_inputs(const ModelFile& model, int rank, c
     const auto& [name, shape] = model.inputs[i];
     if (!shape.empty() && std::ssize(shape) != rank + 2) {
       fail(Fault::input,
-           "{}: input '{}' has {} axes, and an image of {} spatial axes needs {}; use a {}-D model",
+           "{}: input '{}' has {} axes, and an image of {} spatial axes needs {}; use a {}-D "
+           "model, or check --axes",
            model.name, name, shape.size(), rank, rank + 2, rank);
     }
     if (!shape.empty() && shape[1] != 0 && shape[1] != channels[i]) {

@@ -7,7 +7,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 
 class Net:
-    """Call it with an operator's type, inputs and attributes to add a node. Arrays become weights."""
+    """Call it with an operator, its inputs and attributes to add a node. Arrays become weights."""
 
     def __init__(self, channels, *, rank=2, seed=0, opset=20, size=None):
         self.rng = np.random.default_rng(seed)
@@ -46,7 +46,9 @@ class Net:
             [helper.make_tensor_value_info(self.nodes[-1].name, TensorProto.FLOAT, None)],
             self.weights,
         )
-        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", self.opset)], ir_version=9)
+        model = helper.make_model(
+            graph, opset_imports=[helper.make_opsetid("", self.opset)], ir_version=9
+        )
         helper.set_model_props(model, {f"tilewise.{key}": value for key, value in metadata.items()})
         onnx.save(model, path)
 

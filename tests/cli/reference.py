@@ -47,12 +47,23 @@ def taps(position, interp, widening):
 
 
 def transform(
-    image, *, crop=None, scale=(1, 1, 1), flip="", rotate=0, expand=False, interp="linear",
-    border="constant", fill=0, rows=slice(None),
+    image,
+    *,
+    crop=None,
+    scale=(1, 1, 1),
+    flip="",
+    rotate=0,
+    expand=False,
+    interp="linear",
+    border="constant",
+    fill=0,
+    rows=slice(None),
 ):
     """Transforms a zyxc image. `crop` is (origin, size); it and `scale` go z, y, x."""
     if crop:
-        grid = np.meshgrid(*(np.arange(o, o + n) for o, n in zip(*crop, strict=True)), indexing="ij")
+        grid = np.meshgrid(
+            *(np.arange(o, o + n) for o, n in zip(*crop, strict=True)), indexing="ij"
+        )
         image = fetch(image, grid, border, fill)
     sides = [max(1, math.floor(n * f + 0.5)) for n, f in zip(image.shape, scale, strict=False)]
     sin, cos = math.sin(math.radians(rotate)), math.cos(math.radians(rotate))
@@ -61,9 +72,15 @@ def transform(
         height = math.ceil(abs(cos) * sides[1] + abs(sin) * sides[2] - 1e-6)
         width = math.ceil(abs(cos) * sides[2] + abs(sin) * sides[1] - 1e-6)
 
-    z, y, x = np.meshgrid(np.arange(depth), np.arange(height)[rows], np.arange(width), indexing="ij")
+    z, y, x = np.meshgrid(
+        np.arange(depth), np.arange(height)[rows], np.arange(width), indexing="ij"
+    )
     dy, dx = y - (height - 1) / 2, x - (width - 1) / 2
-    position = [z, cos * dy + sin * dx + (sides[1] - 1) / 2, cos * dx - sin * dy + (sides[2] - 1) / 2]
+    position = [
+        z,
+        cos * dy + sin * dx + (sides[1] - 1) / 2,
+        cos * dx - sin * dy + (sides[2] - 1) / 2,
+    ]
     along = []
     for p, name, side, factor in zip(position, "zyx", sides, scale, strict=True):
         p = side - 1 - p if name in flip else p

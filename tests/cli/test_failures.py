@@ -59,7 +59,10 @@ def write_samples(image):
     Image.fromarray(image).save("a.png")
     Image.fromarray(image).save("a.jpg")
     np.save("a.npy", image)
-    return [Path(name) for name in ("tiles.tif", "wavelets.tif", "strips.tif", "a.png", "a.jpg", "a.npy")]
+    return [
+        Path(name)
+        for name in ("tiles.tif", "wavelets.tif", "strips.tif", "a.png", "a.jpg", "a.npy")
+    ]
 
 
 def test_truncated_files(tilewise):
@@ -78,9 +81,13 @@ def test_damaged_headers_never_crash(tilewise):
         whole = np.frombuffer(path.read_bytes(), np.uint8)
         for _ in range(25):
             damaged = whole.copy()
-            damaged[rng.integers(-200 if path.name == "strips.tif" else 0, 250, 2)] = rng.integers(0, 256, 2)
+            damaged[rng.integers(-200 if path.name == "strips.tif" else 0, 250, 2)] = rng.integers(
+                0, 256, 2
+            )
             damaged.tofile(path)
-            done = tilewise.run("transform", path, "out.npy --crop 0,0,70,70 --memory 100M --overwrite")
+            done = tilewise.run(
+                "transform", path, "out.npy --crop 0,0,70,70 --memory 100M --overwrite"
+            )
             assert done.returncode in (0, 1, 2), done.stderr
             assert done.stderr.count("\n") <= 1
             assert "internal" not in done.stderr
@@ -98,7 +105,9 @@ def test_a_budget_that_is_too_small_names_the_smallest_that_works(tilewise, imag
 def test_a_disk_that_fills_leaves_the_earlier_output(tilewise, image, name):
     Path(name).write_text("earlier")
     line = tilewise.fails(
-        "transform in.npy", name, "--overwrite",
+        "transform in.npy",
+        name,
+        "--overwrite",
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000)),
     )
     assert name in line
@@ -109,14 +118,18 @@ def test_a_disk_that_fills_leaves_the_earlier_output(tilewise, image, name):
 def test_sizes_are_checked_against_free_space_first(tilewise, image):
     assert "is needed" in tilewise.fails("transform in.npy out.npy --crop 0,0,9000000,9000000")
     Image.fromarray(np.tile(image, (5, 5, 1))).save("in.jpg")
-    assert "--scratch" in tilewise.fails("transform in.jpg out.tif --rotate 5 --memory 64M --scratch absent")
+    assert "--scratch" in tilewise.fails(
+        "transform in.jpg out.tif --rotate 5 --memory 64M --scratch absent"
+    )
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt_leaves_nothing(tilewise, image, number):
     process = start_long_run(tilewise)
     process.send_signal(number)
-    lines = [line for line in process.communicate()[1].decode().splitlines() if "warning" not in line]
+    lines = [
+        line for line in process.communicate()[1].decode().splitlines() if "warning" not in line
+    ]
     assert process.returncode == 1
     assert lines == ["tilewise: error: interrupted; no output was written"]
     assert os.listdir() == ["in.npy"]

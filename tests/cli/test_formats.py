@@ -37,7 +37,9 @@ def assert_same(actual, expected):
 )
 def test_reads_tiff(tilewise, layout, dtype, channels, options):
     image = random_image(1, (75, 110, channels), dtype)
-    tifffile.imwrite("in.tif", image, photometric="minisblack", planarconfig="contig", **layout, **options)
+    tifffile.imwrite(
+        "in.tif", image, photometric="minisblack", planarconfig="contig", **layout, **options
+    )
     assert_same(read(tilewise, "in.tif"), image)
     assert_same(read(tilewise, "in.tif", "--crop 50,33,20,30"), image[33:63, 50:70])
 
@@ -91,7 +93,9 @@ def test_sequential_sources_are_spilled_once_under_rotation(tilewise, name):
             assert report["tiles_decoded"] == len(tiff.pages[0].dataoffsets)
     expected = transform(image[None], rotate=30, rows=slice(None, None, 97))[0]
     assert_close(np.load("out.npy")[::97], expected)
-    assert tilewise("transform", name, "out.tif --memory 64M --scratch missing")["scratch_bytes"] == 0
+    assert (
+        tilewise("transform", name, "out.tif --memory 64M --scratch missing")["scratch_bytes"] == 0
+    )
 
 
 def test_reads_real_pngs(tilewise, data):
@@ -101,13 +105,25 @@ def test_reads_real_pngs(tilewise, data):
 
 def test_reads_interlaced_png(tilewise):
     def chunk(kind, body):
-        return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
+        return (
+            struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
+        )
 
     image = random_image(5, (37, 29))
-    passes = [(0, 0, 8, 8), (0, 4, 8, 8), (4, 0, 8, 4), (0, 2, 4, 4), (2, 0, 4, 2), (0, 1, 2, 2), (1, 0, 2, 1)]
+    passes = [
+        (0, 0, 8, 8),
+        (0, 4, 8, 8),
+        (4, 0, 8, 4),
+        (0, 2, 4, 4),
+        (2, 0, 4, 2),
+        (0, 1, 2, 2),
+        (1, 0, 2, 1),
+    ]
     rows = b"".join(b"\0" + row.tobytes() for y, x, dy, dx in passes for row in image[y::dy, x::dx])
     header = chunk(b"IHDR", struct.pack(">IIBBBBB", 29, 37, 8, 0, 0, 0, 1))
-    Path("in.png").write_bytes(b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b""))
+    Path("in.png").write_bytes(
+        b"\x89PNG\r\n\x1a\n" + header + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
+    )
     assert_same(read(tilewise, "in.png"), image)
 
 
@@ -128,7 +144,15 @@ def test_a_progressive_jpeg_counts_against_the_budget(tilewise):
 @pytest.mark.parametrize("order", ["C", "F"])
 @pytest.mark.parametrize(
     ("stored", "dtype"),
-    [(">u2", "u2"), ("?", "u1"), ("i1", "i2"), ("<i8", "i4"), (">f4", "f4"), ("f2", "f4"), ("f8", "f4")],
+    [
+        (">u2", "u2"),
+        ("?", "u1"),
+        ("i1", "i2"),
+        ("<i8", "i4"),
+        (">f4", "f4"),
+        ("f2", "f4"),
+        ("f8", "f4"),
+    ],
 )
 def test_reads_npy(tilewise, order, stored, dtype):
     image = (random_image(7, (30, 40, 3)) % 100).astype(stored, order=order)
@@ -137,7 +161,12 @@ def test_reads_npy(tilewise, order, stored, dtype):
 
 
 def test_npy_axes(tilewise):
-    for shape, axes in {(5, 6): "yx", (5, 6, 4): "yxc", (5, 6, 5): "zyx", (2, 5, 6, 9): "zyxc"}.items():
+    for shape, axes in {
+        (5, 6): "yx",
+        (5, 6, 4): "yxc",
+        (5, 6, 5): "zyx",
+        (2, 5, 6, 9): "zyxc",
+    }.items():
         np.save("in.npy", random_image(8, shape))
         assert tilewise("info in.npy")["axes"] == axes
         assert_same(read(tilewise, "in.npy"), np.load("in.npy"))
@@ -153,7 +182,9 @@ def test_npy_values_are_not_changed_in_silence(tilewise):
 
 
 def halved(image):
-    padded = np.pad(image, [(0, n % 2) for n in image.shape[:2]] + [(0, 0)], mode="edge").astype(float)
+    padded = np.pad(image, [(0, n % 2) for n in image.shape[:2]] + [(0, 0)], mode="edge").astype(
+        float
+    )
     mean = (padded[::2, ::2] + padded[1::2, ::2] + padded[::2, 1::2] + padded[1::2, 1::2]) / 4
     return (mean if image.dtype == np.float32 else np.floor(mean + 0.5)).astype(image.dtype)
 
@@ -212,12 +243,19 @@ def test_bigtiff_is_chosen_when_the_pyramid_could_pass_4_gib(tilewise):
 def test_spacing_and_profile_survive(tilewise):
     resolution = {"resolution": (1e4 / 0.2525,) * 2, "resolutionunit": "centimeter"}
     tifffile.imwrite("in.tif", random_image(12, (600, 700, 3)), iccprofile=PROFILE, **resolution)
-    for flags, mpp in {"": 0.2525, "--scale 0.5 --rotate 30": 0.505, "--mpp 0.3": 0.3, "--source-mpp 2": 2}.items():
+    for flags, mpp in {
+        "": 0.2525,
+        "--scale 0.5 --rotate 30": 0.505,
+        "--mpp 0.3": 0.3,
+        "--source-mpp 2": 2,
+    }.items():
         tilewise("transform in.tif out.tif", flags)
         with tifffile.TiffFile("out.tif") as tiff:
             assert tiff.pages[0].iccprofile == PROFILE
             for level, page in enumerate(tiff.pages):
-                assert page.get_resolution("micrometer") == pytest.approx([1 / (mpp * 2**level)] * 2)
+                assert page.get_resolution("micrometer") == pytest.approx(
+                    [1 / (mpp * 2**level)] * 2
+                )
     assert tilewise("transform out.tif x.npy --level 1")["mpp"] == [4, 4]
     assert tilewise("transform in.tif x.tif --scale 2,1 --rotate 90")["mpp"] == [0.2525, 0.12625]
     tilewise("transform in.tif out.png")

@@ -6,7 +6,12 @@ from scipy import ndimage
 
 DTYPES = [np.uint8, np.uint16, np.int16, np.int32, np.float32]
 INTERPOLATORS = ["nearest", "linear", "cubic", "lanczos"]
-BORDERS = {"constant": "grid-constant", "edge": "nearest", "reflect": "reflect", "wrap": "grid-wrap"}
+BORDERS = {
+    "constant": "grid-constant",
+    "edge": "nearest",
+    "reflect": "reflect",
+    "wrap": "grid-wrap",
+}
 
 
 def transformed(tilewise, image, *flags, **options):
@@ -23,8 +28,12 @@ def listed(values):
 def test_random_geometry_matches_float64_on_every_simd_target(tilewise, simd_targets, seed):
     rng = np.random.default_rng(seed)
     rank = 3 if seed % 4 == 0 else 2
-    shape = [rng.integers(1, 9), *rng.integers(1, 20, 2)] if rank == 3 else [1, *rng.integers(1, 90, 2)]
-    image = random_image(seed, (*shape, rng.integers(1, 7)), DTYPES[seed % 5] if seed < 70 else np.uint8)
+    shape = (
+        [rng.integers(1, 9), *rng.integers(1, 20, 2)] if rank == 3 else [1, *rng.integers(1, 90, 2)]
+    )
+    image = random_image(
+        seed, (*shape, rng.integers(1, 7)), DTYPES[seed % 5] if seed < 70 else np.uint8
+    )
     steps = {
         "interp": rng.choice(INTERPOLATORS) if seed < 70 else "linear",
         "border": rng.choice(list(BORDERS)),
@@ -33,7 +42,9 @@ def test_random_geometry_matches_float64_on_every_simd_target(tilewise, simd_tar
         "expand": rng.random() < 0.5,
         "fill": rng.integers(0, 200, image.shape[-1]),
     }
-    flags = [f"--{name} {steps[name]}" for name in ("interp", "border", "rotate", "flip") if steps[name]]
+    flags = [
+        f"--{name} {steps[name]}" for name in ("interp", "border", "rotate", "flip") if steps[name]
+    ]
     flags += [f"--fill {listed(steps['fill'])}", "--expand" * steps["expand"]]
     if rng.random() < 0.5:
         origin, size = rng.integers(-15, 10, rank), rng.integers(1, 12 if rank == 3 else 80, rank)
@@ -58,8 +69,12 @@ def test_random_geometry_matches_float64_on_every_simd_target(tilewise, simd_tar
 @pytest.mark.parametrize("border", BORDERS)
 def test_rotation_follows_scipy(tilewise, border):
     image = random_image(1, (61, 84), np.float32)
-    expected = ndimage.rotate(image.astype(float), 30, reshape=False, order=1, mode=BORDERS[border], cval=0.5)
-    assert_close(transformed(tilewise, image, f"--rotate 30 --border {border} --fill 0.5"), expected)
+    expected = ndimage.rotate(
+        image.astype(float), 30, reshape=False, order=1, mode=BORDERS[border], cval=0.5
+    )
+    assert_close(
+        transformed(tilewise, image, f"--rotate 30 --border {border} --fill 0.5"), expected
+    )
 
 
 @pytest.mark.parametrize("interp", INTERPOLATORS)
@@ -73,7 +88,9 @@ def test_flips_and_quarter_turns_are_permutations(tilewise, interp, shape):
         "--rotate -450 --expand --flip x": np.rot90(image[:, ::-1], 3),
         "--flip x --flip y": image[::-1, ::-1],
     }.items():
-        np.testing.assert_array_equal(transformed(tilewise, image, flags, "--interp", interp), expected)
+        np.testing.assert_array_equal(
+            transformed(tilewise, image, flags, "--interp", interp), expected
+        )
 
 
 def test_a_quarter_turn_of_sides_of_equal_parity_is_exact(tilewise):

@@ -39,14 +39,17 @@ def test_the_nuclei_model_on_a_larger_image_in_several_strips(tilewise, data):
     folder = data / "models" / "unet2d_nuclei"
     image = np.pad(np.load(folder / "test_input.npy")[0, 0], ((0, 256), (0, 1024)), "symmetric")
     np.save("in.npy", image)
-    assert tilewise("infer", folder / "weights.onnx", "in.npy out.npy --memory 80M")["strips"] >= 3
+    assert tilewise("infer", folder / "weights.onnx", "in.npy out.npy --memory 68M")["strips"] >= 3
     standard = (image - image.mean(dtype=float)) / image.std(dtype=float)
     assert_exact(np.load("out.npy"), whole_array(standard[..., None], folder / "weights.onnx"))
 
 
 def test_the_main_job_equals_transform_then_the_whole_array_network(tilewise, data):
     unet(width=8).save()
-    slide, geometry = data / "slides" / "CMU-1-Small-Region.svs", "--crop 300,900,1600,700 --rotate 30"
+    slide, geometry = (
+        data / "slides" / "CMU-1-Small-Region.svs",
+        "--crop 300,900,1600,700 --rotate 30",
+    )
     tilewise("transform", slide, "turned.npy", geometry)
     scores = whole_array(np.load("turned.npy") / 255)
     for name in ("mask.tif", "mask.png"):
@@ -92,7 +95,9 @@ def test_a_resnet_trunk_and_decoder_as_pytorch_exports_them(tilewise, free_sizes
     from torch import nn
 
     def unit(ins, outs, kernel, stride):
-        return nn.Sequential(nn.Conv2d(ins, outs, kernel, stride, kernel // 2, bias=False), nn.BatchNorm2d(outs))
+        return nn.Sequential(
+            nn.Conv2d(ins, outs, kernel, stride, kernel // 2, bias=False), nn.BatchNorm2d(outs)
+        )
 
     class Segmenter(nn.Module):
         def __init__(self):
@@ -111,7 +116,14 @@ def test_a_resnet_trunk_and_decoder_as_pytorch_exports_them(tilewise, free_sizes
     torch.manual_seed(0)
     module = Segmenter().eval()
     axes = {"x": {2: "h", 3: "w"}} if free_sizes else None
-    torch.onnx.export(module, torch.zeros(1, 3, 64, 64), "net.onnx", input_names=["x"], dynamic_axes=axes, dynamo=False)
+    torch.onnx.export(
+        module,
+        torch.zeros(1, 3, 64, 64),
+        "net.onnx",
+        input_names=["x"],
+        dynamic_axes=axes,
+        dynamo=False,
+    )
     image = random_image(3, (203, 331, 3) if free_sizes else (200, 336, 3), np.float32)
     expected = module(torch.from_numpy(image).permute(2, 0, 1)[None])[0].permute(1, 2, 0)
     assert_exact(infer(tilewise, image), expected.detach().numpy())
@@ -129,7 +141,7 @@ def test_a_nan_spreads_no_further_than_in_direct_convolution(tilewise, poison):
     for y, x in ((0, 0), (21, 34), (40, 47), (59, 88)):
         image[y, x, 5] = poison
         reached[max(y - 2, 0) : y + 3, max(x - 2, 0) : x + 3] = True
-    result = infer(tilewise, image)
+    result = infer(tilewise, image, "--axes yxc")
     np.testing.assert_array_equal(~np.isfinite(result).all(-1), reached)
     assert_exact(result[~reached], expected[~reached])
 
@@ -148,13 +160,17 @@ def test_normalisation(tilewise, dtype):
         "standard": (x - x.mean((0, 1))) / x.std((0, 1)),
         "percentile:1,99.8": (x - low) / (high - low),
     }.items():
-        np.testing.assert_allclose(infer(tilewise, image, "--normalize", flags), expected, 1e-6, 1e-6)
+        np.testing.assert_allclose(
+            infer(tilewise, image, "--normalize", flags), expected, 1e-6, 1e-6
+        )
 
 
 def test_last_steps(tilewise):
     save_identity(300)
     image = random_image(6, (10, 20, 300), np.float32)
-    assert_exact(infer(tilewise, image, "--axes yxc --activation softmax"), special.softmax(image, -1))
+    assert_exact(
+        infer(tilewise, image, "--axes yxc --activation softmax"), special.softmax(image, -1)
+    )
     labels = infer(tilewise, image, "--axes yxc --argmax")
     np.testing.assert_array_equal(labels, image.argmax(-1).astype(np.uint16), strict=True)
     mask = infer(tilewise, image, "--axes yxc --activation sigmoid --threshold 0.5")
@@ -175,7 +191,9 @@ def test_defaults_come_from_the_models_metadata(tilewise):
     assert_exact(np.load("out.npy"), np.full((40, 60, 1), 51))
 
 
-@pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")])
+@pytest.mark.parametrize(
+    ("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")]
+)
 def test_defaults_come_from_a_bioimageio_file(tilewise, encoding, newline):
     save_identity(2)
     description = """
@@ -190,7 +208,9 @@ inputs:
 """
     image = np.full((8, 8, 2), 10, np.uint8)
     Path("bioimageio.yaml").write_text(description, encoding, newline=newline)
-    assert_exact(infer(tilewise, image, "--source-mpp 0.5 --border edge"), np.full((8, 16, 2), [8, 4.5]))
+    assert_exact(
+        infer(tilewise, image, "--source-mpp 0.5 --border edge"), np.full((8, 16, 2), [8, 4.5])
+    )
     Path("bioimageio.yaml").write_text(description.replace("scale_linear", "binarize"), encoding)
     assert "binarize" in tilewise.fails("infer net.onnx in.npy new.npy")
     assert_exact(infer(tilewise, image, "--normalize none"), image)
@@ -221,4 +241,6 @@ def test_other_mistakes(tilewise):
     Path("cut.onnx").write_bytes(Path("net.onnx").read_bytes()[:5000])
     assert "truncated" in tilewise.fails("infer cut.onnx in.npy out.tif")
     unet(channels=1).save()
-    assert "takes 1 channels, and the image has 3" in tilewise.fails("infer net.onnx in.npy out.tif")
+    assert "takes 1 channels, and the image has 3" in tilewise.fails(
+        "infer net.onnx in.npy out.tif"
+    )

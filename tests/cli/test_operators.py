@@ -62,7 +62,9 @@ def test_pools(tilewise, kind, seed):
     kernel = integers(rng, 2, 5, 2)
     attributes = {"strides": integers(rng, 1, 3, 2), "ceil_mode": seed % 2, "kernel_shape": kernel}
     attributes["pads"] = [int(rng.integers(k // 2 + 1)) for k in kernel] * 2
-    attributes |= {"dilations": [2, 1]} if kind == "MaxPool" else {"count_include_pad": seed // 2 % 2}
+    attributes |= (
+        {"dilations": [2, 1]} if kind == "MaxPool" else {"count_include_pad": seed // 2 % 2}
+    )
     net = Net(19, opset=19)
     net(kind, "x", **attributes)
     check(tilewise, net)
@@ -70,7 +72,15 @@ def test_pools(tilewise, kind, seed):
 
 def test_average_pool_with_ceil_mode_and_counted_padding(tilewise):
     net = Net(1)
-    net("AveragePool", "x", kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4, ceil_mode=1, count_include_pad=1)
+    net(
+        "AveragePool",
+        "x",
+        kernel_shape=[3, 3],
+        strides=[2, 2],
+        pads=[1] * 4,
+        ceil_mode=1,
+        count_include_pad=1,
+    )
     net.save()
     np.save("in.npy", np.arange(1, 17, dtype=np.float32).reshape(4, 4))
     tilewise("infer net.onnx in.npy out.npy")
@@ -79,12 +89,18 @@ def test_average_pool_with_ceil_mode_and_counted_padding(tilewise):
 
 
 @pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
-@pytest.mark.parametrize("coordinates", ["half_pixel", "asymmetric", "align_corners", "pytorch_half_pixel"])
+@pytest.mark.parametrize(
+    "coordinates", ["half_pixel", "asymmetric", "align_corners", "pytorch_half_pixel"]
+)
 def test_resize(tilewise, mode, coordinates):
     net = Net(3)
     # ONNX Runtime's floats can miss a tie, so these sizes and roundings have none that are inexact.
     rounding = "round_prefer_ceil" if coordinates == "align_corners" else "floor"
-    options = {"mode": mode, "coordinate_transformation_mode": coordinates, "nearest_mode": rounding}
+    options = {
+        "mode": mode,
+        "coordinate_transformation_mode": coordinates,
+        "nearest_mode": rounding,
+    }
     x = net("Resize", "x", "", [1.0, 1.0, 2.0, 0.5], **options)
     net("Resize", x, "", [1.0, 1.0, 0.25, 4.0], **options)
     check(tilewise, net, (44, 148))
@@ -98,7 +114,8 @@ def test_pad(tilewise, mode):
     check(tilewise, net)
 
 
-UNARY = "Relu LeakyRelu Elu Selu HardSigmoid HardSwish Sigmoid Tanh Softplus Mish Gelu Erf Exp Abs Neg Identity Dropout"
+UNARY = """Relu LeakyRelu Elu Selu HardSigmoid HardSwish Sigmoid Tanh Softplus Mish Gelu Erf Exp Abs
+Neg Identity Dropout"""
 
 
 @pytest.mark.parametrize(
@@ -120,7 +137,9 @@ def test_saturating_activations_take_huge_values(tilewise):
     np.save("in.npy", np.array([[-1e30, -200, 200, 1e30]], np.float32))
     tilewise("infer net.onnx in.npy out.npy")
     low = [0, -1, -1, -1, 0, 0, 0]
-    np.testing.assert_allclose(np.load("out.npy")[0], [low, low, [1] * 3 + [200] * 4, [1] * 3 + [1e30] * 4], 1e-6, 1e-6)
+    np.testing.assert_allclose(
+        np.load("out.npy")[0], [low, low, [1] * 3 + [200] * 4, [1] * 3 + [1e30] * 4], 1e-6, 1e-6
+    )
 
 
 @pytest.mark.parametrize("kind", ["Add", "Sub", "Mul", "Div", "Max", "Min"])
@@ -129,7 +148,12 @@ def test_arithmetic_and_broadcasting(tilewise, kind):
     positive = net("Sqrt", net("Add", 1.0, net("Abs", net.conv("x", 5, 5))))
     gate = net("Add", net("Sigmoid", net.conv("x", 5, 1)), 0.5)
     slopes = net.rng.uniform(0.5, 2, (5, 1, 1))
-    others = [positive, gate, net("GlobalAveragePool", positive), 0.7 if kind in ("Max", "Min") else slopes]
+    others = [
+        positive,
+        gate,
+        net("GlobalAveragePool", positive),
+        0.7 if kind in ("Max", "Min") else slopes,
+    ]
     results = [net(kind, "x", other) for other in others]
     net("Concat", *results, net("Sub", slopes, "x"), net("PRelu", "x", slopes), axis=1)
     check(tilewise, net)
@@ -170,7 +194,9 @@ def test_random_graphs(tilewise, seed):
                 x = net("Sub", x, net("GlobalAveragePool", grow(x, depth - 1)))
             else:
                 low = grow(net.conv(x, width, width, rng.choice([1, 2]), strides=[2, 2]), depth - 1)
-                high = net("Resize", low, "", [1.0, 1.0, 2.0, 2.0], mode=rng.choice(["nearest", "linear"]))
+                high = net(
+                    "Resize", low, "", [1.0, 1.0, 2.0, 2.0], mode=rng.choice(["nearest", "linear"])
+                )
                 x = net.conv(net("Concat", high, x, axis=1), 2 * width, width)
         return x
 

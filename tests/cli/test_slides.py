@@ -34,7 +34,9 @@ def level_0(path):
         return np.asarray(slide.read_region((0, 0), 0, slide.dimensions))[..., :3]
 
 
-@pytest.mark.parametrize(("name", "mpp"), [("CMU-1-Small-Region", 0.499), ("tcga-cr-7395-01a-01-ts1", None)])
+@pytest.mark.parametrize(
+    ("name", "mpp"), [("CMU-1-Small-Region", 0.499), ("tcga-cr-7395-01a-01-ts1", None)]
+)
 def test_real_slides_rotate_exactly(tilewise, data, simd_targets, name, mpp):
     path = data / "slides" / f"{name}.svs"
     command = ("transform", path, "out.tif --rotate 30")
@@ -54,7 +56,11 @@ def test_real_slides_rotate_exactly(tilewise, data, simd_targets, name, mpp):
         assert (spacing and float(spacing)) == (mpp and pytest.approx(mpp))
         assert slide.level_count >= 5
 
-    budgets = [f"--memory {tilewise.least_mib(*command)}M", "--memory 64M --threads 3", "--threads 1"]
+    budgets = [
+        f"--memory {tilewise.least_mib(*command)}M",
+        "--memory 64M --threads 3",
+        "--threads 1",
+    ]
     for i, flags in enumerate(budgets):
         tilewise(*command, flags, env={"TILEWISE_SIMD": simd_targets[-1 - i % len(simd_targets)]})
         np.testing.assert_array_equal(tifffile.imread("out.tif"), turned)
@@ -92,7 +98,9 @@ def test_shared_jpeg_tables(tilewise, data):
 @pytest.mark.parametrize("compression", [33003, 33005])
 def test_aperio_jpeg_2000_colours(tilewise, compression):
     image = smooth_image(2, (128, 192, 3))
-    tiles = [imagecodecs.jpeg2k_encode(t, codecformat="j2k", mct=False) for t in tiles_of(image, 64)]
+    tiles = [
+        imagecodecs.jpeg2k_encode(t, codecformat="j2k", mct=False) for t in tiles_of(image, 64)
+    ]
     write_encoded("in.svs", image.shape, tiles, compression=compression)
     tilewise("transform in.svs out.npy")
     assert_close(np.load("out.npy"), level_0("in.svs").astype(float))
@@ -141,7 +149,9 @@ def write_levels(*levels):
 def test_a_level_of_downsample_16_003_reads_the_same_whole_and_in_halves(tilewise):
     level = random_image(5, (20, 333, 3))
     write_levels(np.zeros((320, 5329, 3), np.uint8), level)
-    assert tilewise("transform in.svs whole.npy --level 1")["mpp"] == pytest.approx([4.04] * 2, rel=1e-3)
+    assert tilewise("transform in.svs whole.npy --level 1")["mpp"] == pytest.approx(
+        [4.04] * 2, rel=1e-3
+    )
     tilewise("transform in.svs left.npy --level 1 --crop 0,0,167,20")
     tilewise("transform in.svs right.npy --level 1 --crop 167,0,166,20")
     np.testing.assert_array_equal(np.load("whole.npy"), level)
@@ -156,7 +166,11 @@ def test_shrinking_reads_the_nearest_finer_level_unless_one_is_named(tilewise):
         ("--scale 0.25", 1, {}),
         ("--scale 0.3", 0, {"scale": (1, 0.3, 0.3)}),
         ("--scale 0.2 --level 0", 0, {"scale": (1, 0.2, 0.2)}),
-        ("--scale 0.2 --crop 40,80,400,200", 1, {"scale": (1, 0.8, 0.8), "crop": ((0, 20, 10), (1, 50, 100))}),
+        (
+            "--scale 0.2 --crop 40,80,400,200",
+            1,
+            {"scale": (1, 0.8, 0.8), "crop": ((0, 20, 10), (1, 50, 100))},
+        ),
     ]:
         tilewise("transform in.svs out.npy", flags)
         assert_close(np.load("out.npy"), transform(levels[level][None], fill=255, **steps)[0])
@@ -166,7 +180,9 @@ def test_a_crop_between_the_pixels_of_a_coarser_level_stays_in_place(tilewise):
     ramp = np.tile(np.arange(1024, dtype=np.float32), (256, 1))
     write_levels(ramp, ramp.reshape(64, 4, 256, 4).mean(axis=(1, 3)))
     tilewise("transform in.svs out.npy --crop 101,0,800,256 --scale 0.125")
-    np.testing.assert_allclose(np.load("out.npy")[16, 2:-2], 104.5 + 8 * np.arange(2, 98), atol=0.01)
+    np.testing.assert_allclose(
+        np.load("out.npy")[16, 2:-2], 104.5 + 8 * np.arange(2, 98), atol=0.01
+    )
 
 
 def test_decodes_per_source_tile_stay_low_with_a_small_cache_and_no_scratch(tilewise):
@@ -177,4 +193,6 @@ def test_decodes_per_source_tile_stay_low_with_a_small_cache_and_no_scratch(tile
     assert 1024 <= report["tiles_decoded"] <= 1.3 * 1024
     with tifffile.TiffFile("out.tif") as tiff:
         offsets = [offset for page in tiff.pages for offset in page.dataoffsets]
-    assert report["tiles_encoded"] == len(set(offsets)) < 0.7 * len(offsets)  # The corners are one tile.
+    assert (
+        report["tiles_encoded"] == len(set(offsets)) < 0.7 * len(offsets)
+    )  # The corners are one tile.

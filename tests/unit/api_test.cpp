@@ -8,7 +8,8 @@
 namespace tilewise {
 namespace {
 
-std::vector<float> pixels_of(const Image& image, const Resources& resources = resources_of(64 * kMiB)) {
+std::vector<float> pixels_of(const Image& image,
+                             const Resources& resources = resources_of(64 * kMiB)) {
   const std::vector<Index> shape = image.shape();
   std::vector<float> pixels(std::reduce(shape.begin(), shape.end(), Index{1}, std::multiplies{}));
   image.read(std::as_writable_bytes(std::span(pixels)), resources);
@@ -24,14 +25,17 @@ TEST(Image, ThreadsShareOneHandleToAFile) {
 
   const std::vector<float> expected = pixels_of(image.transform({.rotate = 30}));
   std::vector<std::jthread> threads(3);
-  for (std::jthread& thread : threads) thread = std::jthread([&] { EXPECT_EQ(pixels_of(turned), expected); });
+  for (std::jthread& thread : threads)
+    thread = std::jthread([&] { EXPECT_EQ(pixels_of(turned), expected); });
 }
 
 TEST(Image, ACropOfANetworksResultKeepsWholeImageStatistics) {
-  const ModelFile identity{.opset = 17, .inputs = {{"x"}}, .outputs = {"y"}, .nodes = {{"Identity", {"x"}, {"y"}}}};
+  const ModelFile identity{
+      .opset = 17, .inputs = {{"x"}}, .outputs = {"y"}, .nodes = {{"Identity", {"x"}, {"y"}}}};
   const Model model(std::make_shared<Model::State>(std::make_shared<ModelFile>(identity)));
   const auto standardized = [&] {
-    return model.infer(image_of(random_image(40, 50, 1, 2)), {.normalize = {{Normalization::Mode::standard}}});
+    return model.infer(image_of(random_image(40, 50, 1, 2)),
+                       {.normalize = {{Normalization::Mode::standard}}});
   };
   const std::vector<float> whole = pixels_of(standardized());
   const Image part = standardized().transform({.crop = {10, 7, 3, 1}});

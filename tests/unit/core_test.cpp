@@ -94,7 +94,8 @@ TEST(ThreadPool, ServesSeveralCallersAndNestedLoops) {
     std::vector<std::jthread> callers(4);
     for (std::jthread& caller : callers) {
       caller = std::jthread([&] {
-        for (int round = 0; round < 50; ++round) parallel_for(3, 10, [&](Index, int) { total += parallel_sum(4, 100); });
+        for (int round = 0; round < 50; ++round)
+          parallel_for(3, 10, [&](Index, int) { total += parallel_sum(4, 100); });
       });
     }
   }
@@ -112,7 +113,8 @@ TEST(ThreadPool, WorksInAChildForkedWhileItIsBusy) {
     const pid_t child = fork();
     if (child == 0) {
       alarm(60);
-      std::atomic<int> arrived = 0;  // Each item waits for the other, so this needs a second thread.
+      std::atomic<int> arrived =
+          0;  // Each item waits for the other, so this needs a second thread.
       parallel_for(2, 2, [&](Index, int) {
         for (++arrived; arrived < 2;) std::this_thread::yield();
       });

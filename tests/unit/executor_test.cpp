@@ -14,13 +14,16 @@ namespace tilewise {
 namespace {
 
 constexpr Index kHeight = 150;
-constexpr Index kWidth = 260;
+constexpr Index kWidth = 270;
 constexpr int kChannels = 8;
 
-void add_convolution(ModelFile& model, const std::string& input, const std::string& output, int ins = kChannels) {
+void add_convolution(ModelFile& model, const std::string& input, const std::string& output,
+                     int ins = kChannels) {
   const auto seed = static_cast<unsigned>(model.nodes.size());
-  model.parameters[output + ".w"] = Constant::of_floats({kChannels, ins, 3, 3}, random_floats(kChannels * ins * 9, seed));
-  model.nodes.push_back({"Conv", {input, output + ".w"}, {output}, {{"pads", {{1, 1, 1, 1}}}}, output});
+  model.parameters[output + ".w"] =
+      Constant::of_floats({kChannels, ins, 3, 3}, random_floats(kChannels * ins * 9, seed));
+  model.nodes.push_back(
+      {"Conv", {input, output + ".w"}, {output}, {{"pads", {{1, 1, 1, 1}}}}, output});
 }
 
 // Two levels, with a skip connection.
@@ -29,7 +32,8 @@ ModelFile unet() {
   model.parameters["zoom"] = Constant::of_floats({4}, {1, 1, 2, 2});
   add_convolution(model, "x", "a");
   model.nodes.push_back({"Relu", {"a"}, {"skip"}});
-  model.nodes.push_back({"MaxPool", {"skip"}, {"low"}, {{"kernel_shape", {{2, 2}}}, {"strides", {{2, 2}}}}});
+  model.nodes.push_back(
+      {"MaxPool", {"skip"}, {"low"}, {{"kernel_shape", {{2, 2}}}, {"strides", {{2, 2}}}}});
   add_convolution(model, "low", "b");
   add_convolution(model, "b", "c");
   model.nodes.push_back({"Resize", {"c", "", "zoom"}, {"high"}});
@@ -59,10 +63,12 @@ struct Outcome {
 
 Outcome execute(const Graph& graph, const Setup& setup) {
   Job job(resources_of(kGiB));
-  const std::unique_ptr<Device> device = setup.separate_device ? std::make_unique<SeparateDevice>(job) : open_device(job);
+  const std::unique_ptr<Device> device =
+      setup.separate_device ? std::make_unique<SeparateDevice>(job) : open_device(job);
   const auto batch = static_cast<int>(setup.seeds.front().size());
   PlanRequest request{.batch = batch, .paces = setup.paces};
-  for (const int output : graph.outputs) request.regions.push_back(setup.region.value_or(Box::of(graph.nodes[output].extent)));
+  for (const int output : graph.outputs)
+    request.regions.push_back(setup.region.value_or(Box::of(graph.nodes[output].extent)));
   Planner planner(graph, request, *device);
   Outcome outcome{.schedule = planner.plan(setup.least_memory ? planner.least_bytes() : kGiB)};
 
@@ -92,7 +98,8 @@ void expect_close(std::span<const float> actual, std::span<const float> expected
   ASSERT_EQ(actual.size(), expected.size());
   float largest = 0;
   for (const float value : expected) largest = std::max(largest, std::abs(value));
-  for (size_t i = 0; i < actual.size(); ++i) ASSERT_NEAR(actual[i], expected[i], 1e-4 * largest) << i;
+  for (size_t i = 0; i < actual.size(); ++i)
+    ASSERT_NEAR(actual[i], expected[i], 1e-4 * largest) << i;
 }
 
 TEST(Executor, ComputesEachRowOfEachLayerOnceInEachStrip) {
@@ -132,7 +139,8 @@ TEST(Executor, WholeRingsRunALayerAtATimeToTheSameResult) {
   for (Steps steps(graph, pass); steps.next();) ++count;
   EXPECT_EQ(count, pass.tasks.size());
   for (const Pace pace : {Pace{1, 1}, {5, 3}, {16, 4}}) {
-    expect_close(execute(graph, {.least_memory = true, .paces = {pace}}).outputs[0], whole.outputs[0]);
+    expect_close(execute(graph, {.least_memory = true, .paces = {pace}}).outputs[0],
+                 whole.outputs[0]);
   }
 }
 
@@ -161,8 +169,10 @@ TEST(Executor, GlobalAveragePoolingSeesTheWholeImage) {
 
   ModelFile one_output = with_several_outputs();
   one_output.outputs.resize(1);
-  const Outcome row = execute(graph_of(one_output), {.region = Box::at({0, 70, 0}, {1, 1, kWidth})});
-  expect_close(row.outputs[0], std::span(centred).subspan(70 * kWidth * kChannels, kWidth * kChannels));
+  const Outcome row =
+      execute(graph_of(one_output), {.region = Box::at({0, 70, 0}, {1, 1, kWidth})});
+  expect_close(row.outputs[0],
+               std::span(centred).subspan(70 * kWidth * kChannels, kWidth * kChannels));
 }
 
 TEST(Executor, ABatchOfTwoEqualsEachAlone) {
@@ -180,23 +190,31 @@ TEST(Executor, ABatchOfTwoEqualsEachAlone) {
 }
 
 TEST(Executor, TakesSeveralInputs) {
-  const ModelFile model{.opset = 17, .inputs = {{"a"}, {"b"}}, .outputs = {"y"}, .nodes = {{"Mul", {"a", "b"}, {"y"}}}};
+  const ModelFile model{.opset = 17,
+                        .inputs = {{"a"}, {"b"}},
+                        .outputs = {"y"},
+                        .nodes = {{"Mul", {"a", "b"}, {"y"}}}};
   std::vector<float> expected = random_floats(kHeight * kWidth * kChannels, 1);
-  std::ranges::transform(expected, random_floats(std::ssize(expected), 2), expected.begin(), std::multiplies{});
-  EXPECT_EQ(execute(graph_of(model), {.seeds = {{1}, {2}}, .least_memory = true}).outputs[0], expected);
+  std::ranges::transform(expected, random_floats(std::ssize(expected), 2), expected.begin(),
+                         std::multiplies{});
+  EXPECT_EQ(execute(graph_of(model), {.seeds = {{1}, {2}}, .least_memory = true}).outputs[0],
+            expected);
 }
 
 TEST(Executor, RunsOnADeviceWithItsOwnMemoryAndQueue) {
   const Graph graph = graph_of(with_several_outputs());
   const Outcome direct = execute(graph, {.seeds = {{1, 2}}});
-  const Outcome queued = execute(graph, {.seeds = {{1, 2}}, .least_memory = true, .separate_device = true});
-  for (size_t i = 0; i < graph.outputs.size(); ++i) expect_close(queued.outputs[i], direct.outputs[i]);
+  const Outcome queued =
+      execute(graph, {.seeds = {{1, 2}}, .least_memory = true, .separate_device = true});
+  for (size_t i = 0; i < graph.outputs.size(); ++i)
+    expect_close(queued.outputs[i], direct.outputs[i]);
 }
 
 TEST(Graph, FusesIntoConvolutionsAndLeavesTheModelAlone) {
   const ModelFile model = unet();
   const Graph graph = graph_of(model);
-  EXPECT_EQ(graph.nodes.size(), 1 + model.nodes.size() - 2);  // The input, less a ReLU and a Concat.
+  EXPECT_EQ(graph.nodes.size(),
+            1 + model.nodes.size() - 2);  // The input, less a ReLU and a Concat.
   const auto* last = graph.nodes.back().as<Convolution>();
   EXPECT_EQ(last->input_channels, (std::vector{kChannels, kChannels}));
   EXPECT_EQ(last->weights, model.parameters.at("y.w").floats);

@@ -43,7 +43,8 @@ class SeparateDevice final : public Device {
 
   class QueuedKernel final : public Kernel {
    public:
-    QueuedKernel(SeparateDevice& device, std::unique_ptr<Kernel> kernel) : device_(device), kernel_(std::move(kernel)) {}
+    QueuedKernel(SeparateDevice& device, std::unique_ptr<Kernel> kernel)
+        : device_(device), kernel_(std::move(kernel)) {}
 
     void run(std::span<const View> inputs, const View& output, std::byte* workspace) override {
       std::vector<View> views;
@@ -51,7 +52,8 @@ class SeparateDevice final : public Device {
         EXPECT_EQ(input.place, Place::device);
         views.push_back(reach(input));
       }
-      device_.queue_.emplace_back([=, this] { kernel_->run(views, reach(output), workspace - kDistance); });
+      device_.queue_.emplace_back(
+          [=, this] { kernel_->run(views, reach(output), workspace - kDistance); });
     }
 
    private:

@@ -9,7 +9,9 @@
 
 namespace tilewise {
 
-inline Resources resources_of(Index memory, int threads = 3) { return {.memory = memory, .threads = threads}; }
+inline Resources resources_of(Index memory, int threads = 3) {
+  return {.memory = memory, .threads = threads};
+}
 
 inline std::vector<float> random_floats(Index count, unsigned seed) {
   std::mt19937 random(seed);
@@ -21,8 +23,12 @@ inline std::vector<float> random_floats(Index count, unsigned seed) {
 
 /// A float32 image in memory, of seeded noise.
 inline ArrayPtr random_image(Index height, Index width, int channels, unsigned seed) {
-  const ArrayInfo info{.extent = {1, height, width}, .channels = channels, .channel_axis = true, .dtype = DType::f32};
-  const auto values = std::make_shared<std::vector<float>>(random_floats(height * width * channels, seed));
+  const ArrayInfo info{.extent = {1, height, width},
+                       .channels = channels,
+                       .channel_axis = true,
+                       .dtype = DType::f32};
+  const auto values =
+      std::make_shared<std::vector<float>>(random_floats(height * width * channels, seed));
   return memory_array(info, info.view(values->data(), info.box()), values);
 }
 

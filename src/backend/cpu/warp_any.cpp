@@ -101,7 +101,8 @@ HWY_INLINE V sin_of_pi_times(D d, V t) {
   const V x = hn::Mul(folded, hn::Set(d, std::numbers::pi_v<Real>));
   const V square = hn::Mul(x, x);
   V series = hn::Set(d, 1);
-  for (int n = 13; n > 1; n -= 2) {  // Taylor's, within 1e-9 on a quarter turn.
+  constexpr int kDegree = sizeof(Real) == sizeof(float) ? 13 : 21;
+  for (int n = kDegree; n > 1; n -= 2) {  // Taylor's, to the type's precision on a quarter turn.
     const V term = hn::Mul(square, hn::Set(d, Real{1} / static_cast<Real>(n * (n - 1))));
     series = hn::Sub(hn::Set(d, 1), hn::Mul(term, series));
   }

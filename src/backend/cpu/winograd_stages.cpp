@@ -74,7 +74,8 @@ HWY_NOINLINE void transform_patch(const float* patch, Index row_stride, Index pi
   }
   for (const auto& row : half) {
     // The columns that the tile after the next one will add.
-    for (Index x = 0; x < kTileSide; ++x) __builtin_prefetch(patch + (kTileSide + x) * pixel_stride);
+    for (Index x = 0; x < kTileSide; ++x)
+      __builtin_prefetch(patch + (kTileSide + x) * pixel_stride);
     patch += row_stride;
     to_points([&](int x) HWY_ATTR { return row[x]; },
               [&](int x, Floats v) HWY_ATTR { hn::Store(v, kFloat, to + x * point_stride); });

@@ -74,14 +74,83 @@ void fold_gather(Lowering& on) {
   on.yield(result);
 }
 
+// One axis of a rearranged constant. Its stride counts elements of the original.
+struct Stretch {
+  Index count;
+  Index stride;
+};
+
+std::vector<Stretch> stretches_of(const Constant& constant) {
+  std::vector<Stretch> axes(constant.shape.size());
+  Index stride = 1;
+  for (auto a = std::ssize(axes) - 1; a >= 0; stride *= constant.shape[a--])
+    axes[a] = {constant.shape[a], stride};
+  return axes;
+}
+
+Constant rearranged(const Constant& from, Index first, const std::vector<Stretch>& axes) {
+  Constant result{.integral = from.integral};
+  Index count = 1;
+  for (const Stretch& axis : axes) count *= result.shape.emplace_back(axis.count);
+  std::vector<float> floats;
+  for (Index i = 0; i < count; ++i) {
+    Index at = first;
+    Index rest = i;
+    for (auto axis = axes.rbegin(); axis != axes.rend(); rest /= axis++->count)
+      at += rest % axis->count * axis->stride;
+    from.floats ? floats.push_back((*from.floats)[at]) : result.numbers.push_back(from[at]);
+  }
+  return from.floats ? Constant::of_floats(result.shape, std::move(floats)) : result;
+}
+
 void fold_slice(Lowering& on) {
   const auto starts = on.integers("starts", 1);
   const auto ends = on.integers("ends", 2);
+  const auto listed = on.integers("axes", 3);
   const auto steps = on.integers("", 4);
-  if (starts.size() != 1 || ends.size() != 1 || (!steps.empty() && steps[0] != 1)) {
-    on.refuse("on constants, it is supported only with a step of 1");
+  std::vector<Stretch> axes = stretches_of(on.constant(0));
+  Index first = 0;
+  for (size_t i = 0; i < starts.size(); ++i) {
+    const Index a = i < listed.size() ? listed[i] : static_cast<Index>(i);
+    const Index step = i < steps.size() ? steps[i] : 1;
+    if (i >= ends.size() || step == 0 || a < -std::ssize(axes) || a >= std::ssize(axes)) {
+      on.refuse("its ends, axes or steps are wrong");
+    }
+    Stretch& axis = axes[floor_mod(a, std::ssize(axes))];
+    if (axis.count == 0) continue;
+    const Index back = step < 0 ? 1 : 0;
+    const auto place = [&](Index at, Index least) {
+      return std::clamp<Index>(at < 0 ? at + axis.count : at, least, axis.count - back);
+    };
+    const Index begin = place(starts[i], 0);
+    const Index distance = (place(ends[i], -back) - begin) * (step < 0 ? -1 : 1);
+    const Index count = std::max<Index>(ceil_div(distance, std::abs(step)), 0);
+    first += begin * axis.stride;
+    axis = {count, count > 1 ? axis.stride * step : 0};
   }
-  on.yield(list_of(slice(numbers_of(list(on, 0)), starts[0], ends[0]), list(on, 0).integral));
+  on.yield(rearranged(on.constant(0), first, axes));
+}
+
+void fold_transpose(Lowering& on) {
+  const std::vector<Stretch> given = stretches_of(on.constant(0));
+  std::vector<Index> all(given.size());
+  std::iota(all.rbegin(), all.rend(), 0);
+  const std::vector<Index> order = on.attribute("perm") != nullptr ? on.integers("perm") : all;
+  if (!std::ranges::is_permutation(order, all)) on.refuse(text("its perm is {}", join(order)));
+  std::vector<Stretch> axes(given.size());
+  std::ranges::transform(order, axes.begin(), [&](Index a) { return given[a]; });
+  on.yield(rearranged(on.constant(0), 0, axes));
+}
+
+void fold_constant_of_shape(Lowering& on) {
+  constexpr Index kLongestList = 65536;
+  const std::vector<Index> shape = on.integers("", 0);
+  if (shape.size() != 1 || shape[0] < 0 || shape[0] > kLongestList)
+    on.refuse("it is supported only for short lists");
+  const auto* value = on.attribute("value");
+  const bool given = value != nullptr && value->tensor && value->tensor->size() == 1;
+  on.yield(list_of(std::vector(shape[0], given ? (*value->tensor)[0] : Number{}),
+                   given && value->tensor->integral));
 }
 
 void fold_concat(Lowering& on) {
@@ -205,6 +274,8 @@ constexpr Operator kOperators[] = {
     {"Unsqueeze", lower_reshape, fold_reshape},
     {"Shape", lower_shape},
     {"Constant", nullptr, fold_constant},
+    {"ConstantOfShape", nullptr, fold_constant_of_shape},
+    {"Transpose", nullptr, fold_transpose},
     {"Gather", nullptr, fold_gather},
     {"Slice", nullptr, fold_slice},
     {"Floor", nullptr,
