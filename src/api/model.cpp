@@ -7,6 +7,9 @@
 namespace tilewise {
 namespace {
 
+// More than this means that the image states a printer's resolution, not its own.
+constexpr double kMostDefaultZoom = 16;
+
 // Fills in what the caller left open, and notes in `result` what is worth a warning.
 void apply_defaults(const Model::State& model, const Image& image, Settings& settings,
                     Image::State& result) {
@@ -32,6 +35,12 @@ void apply_defaults(const Model::State& model, const Image& image, Settings& set
   if (wanted.empty() || !geometry.mpp.empty() || !geometry.scale.empty() || geometry.level) return;
   const std::vector<double> spacing = image.mpp();
   if (!spacing.empty() && std::ranges::min(spacing) > 0) {
+    if (std::ranges::max(spacing) > kMostDefaultZoom * std::ranges::max(wanted)) {
+      fail(Fault::usage,
+           "the model expects {} micrometres per pixel, and the image says {}; correct it with "
+           "--source-mpp, or confirm with --mpp",
+           join(wanted), join(spacing));
+    }
     geometry.mpp = wanted;
   } else {
     result.warnings.push_back(text(

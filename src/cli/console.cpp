@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <cmath>
 #include <indicators/progress_bar.hpp>
 #include <iostream>
 
@@ -26,7 +27,7 @@ std::string printable(std::string_view line) {
 }
 
 std::string format_duration(double seconds) {
-  const auto whole = static_cast<long>(seconds + 0.5);
+  const long whole = std::lround(seconds);
   if (whole < 60) return text("{} s", whole);
   if (whole < 3600) return text("{} min {} s", whole / 60, whole % 60);
   return text("{} h {} min", whole / 3600, whole % 3600 / 60);

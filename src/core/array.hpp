@@ -18,12 +18,15 @@ inline constexpr Index kLongestSide = Index{1} << 40;
 inline constexpr Index kMostChannels = 65535;
 inline constexpr double kMostBytes = 0x1p56;
 
+/// Whether the last channel is opacity, and whether the others are already multiplied by it.
+enum class Alpha { none, straight, premultiplied };
+
 struct ArrayInfo {
   int rank = 2;  ///< Spatial axes: 2, 3, or 0 for a result such as class scores.
   Extent extent{1, 1, 1};
   int channels = 1;
   bool channel_axis = false;  ///< Whether the shape shows the channels. It must, for several.
-  bool alpha = false;         ///< Whether the last channel is opacity.
+  Alpha alpha = Alpha::none;
   DType dtype = DType::u8;
   std::array<double, 3> spacing{};  ///< Micrometres per pixel, 0 where unknown.
   std::vector<double> background;   ///< What lies outside, as for `make_pixel`.

@@ -39,7 +39,7 @@ TileCache::Entries::iterator TileCache::pin(const Key& key, Index bytes, const V
 
   const auto entry = entries_.insert(entries_.end(), {key, make_room(bytes), 1, false});
   index_.emplace(key, entry);
-  held_ += bytes;
+  held_ += bytes + kEntryBytes;
   lock.unlock();
   try {
     decode(entry->pixels.data());
@@ -58,7 +58,8 @@ TileCache::Entries::iterator TileCache::pin(const Key& key, Index bytes, const V
 Buffer TileCache::make_room(Index bytes) {
   Index capacity = 0;
   for (const Claim* claim : claims_) capacity += claim->granted;
-  for (auto entry = entries_.begin(); entry != entries_.end() && held_ + bytes > capacity;) {
+  for (auto entry = entries_.begin();
+       entry != entries_.end() && held_ + bytes + kEntryBytes > capacity;) {
     const auto candidate = entry++;
     if (candidate->users > 0) continue;
     Buffer freed = remove(candidate);
@@ -69,7 +70,7 @@ Buffer TileCache::make_room(Index bytes) {
 
 Buffer TileCache::remove(Entries::iterator entry) {
   Buffer pixels = std::move(entry->pixels);
-  held_ -= pixels.size();
+  held_ -= pixels.size() + kEntryBytes;
   index_.erase(entry->key);
   entries_.erase(entry);
   return pixels;

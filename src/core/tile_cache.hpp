@@ -21,10 +21,13 @@ class TileCache {
   };
   using Visit = std::function<void(std::byte* tile)>;
 
+  /// What the cache spends on a tile beyond its pixels.
+  static constexpr Index kEntryBytes = 512;
+
   explicit TileCache(Budget& budget) : budget_(budget) {}
 
   /// Claims room for a source's tiles, and returns the number to use in its keys. `least` must
-  /// cover one tile for each thread.
+  /// cover one tile and its entry for each thread.
   int add_source(Index least, Index wanted);
 
   /// Calls `use` on the tile, after `decode` if it is not here. Threads that want the same tile

@@ -28,7 +28,8 @@ TiledReader::TiledReader(Job& job, const Array& array, const Extent& tile, const
       info_(array.info()),
       tile_(tile),
       tile_bytes_(volume(tile) * info_.pixel_bytes()),
-      source_(claim_cache(job, array.order(), Grid(region, tile), tile_bytes_)) {}
+      source_(claim_cache(job, array.order(), Grid(region, tile),
+                          tile_bytes_ + TileCache::kEntryBytes)) {}
 
 void TiledReader::read(const View& out) {
   const Grid grid(out.box, tile_);

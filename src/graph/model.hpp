@@ -57,6 +57,8 @@ struct ModelFile {
   std::map<std::string, std::string> metadata;
 
   Index parameter_bytes() const;
+  /// While the file is read, its largest tensor is in memory twice.
+  Index largest_parameter_bytes() const;
 };
 
 }  // namespace tilewise

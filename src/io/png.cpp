@@ -16,6 +16,10 @@ constexpr Index kRowCopies = 4;       // The rows that libpng holds.
 constexpr int kCompressionLevel = 3;  // Higher levels are much slower, for a few percent.
 constexpr double kMicrometresPerMetre = 1e6;
 
+// These can be large, and libpng would keep them.
+constexpr png_byte kUnusedChunks[] = "tEXt\0zTXt\0iTXt\0sPLT\0eXIf";
+constexpr int kChunkNameBytes = 5;
+
 [[noreturn]] void on_error(png_structp png, const char* message) {
   static_cast<ErrorTrap*>(png_get_error_ptr(png))->escape(message);
 }
@@ -35,6 +39,8 @@ class Decoder {
       png_ = png_create_read_struct(PNG_LIBPNG_VER_STRING, &trap_, on_error, ignore_warning);
       info_ = png_create_info_struct(png_);
       png_set_user_limits(png_, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
+      png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_NEVER, kUnusedChunks,
+                                  std::size(kUnusedChunks) / kChunkNameBytes);
       png_set_read_fn(png_, this, pull);
       png_read_info(png_, info_);
     });
@@ -62,9 +68,10 @@ class Decoder {
     const int colour = png_get_color_type(png_, info_);
     ArrayInfo info{
         .extent = {1, png_get_image_height(png_, info_), png_get_image_width(png_, info_)}};
-    info.alpha =
+    const bool alpha =
         (colour & PNG_COLOR_MASK_ALPHA) != 0 || png_get_valid(png_, info_, PNG_INFO_tRNS) != 0;
-    info.channels = ((colour & PNG_COLOR_MASK_COLOR) != 0 ? 3 : 1) + (info.alpha ? 1 : 0);
+    info.alpha = alpha ? Alpha::straight : Alpha::none;
+    info.channels = ((colour & PNG_COLOR_MASK_COLOR) != 0 ? 3 : 1) + (alpha ? 1 : 0);
     info.channel_axis = info.channels > 1;
     info.dtype = png_get_bit_depth(png_, info_) == 16 ? DType::u16 : DType::u8;
     info.spacing = {0, spacing_from_resolution(png_get_y_pixels_per_meter(png_, info_)),
@@ -241,6 +248,9 @@ std::unique_ptr<Sink> make_png_sink(Job& job, const ArrayInfo& info, const File&
     fail(Fault::usage,
          "{}: PNG holds up to 4 channels of uint8 or uint16, not {} {}; write .tif or .npy",
          file.name(), join(info.shape(), " x "), name_of(info.dtype));
+  }
+  if (info.alpha == Alpha::premultiplied) {
+    fail(Fault::usage, "{}: PNG cannot hold premultiplied alpha; write .tif", file.name());
   }
   return std::make_unique<PngSink>(job, info, file);
 }

@@ -22,8 +22,8 @@ void convert(bool swapped, const std::byte* from, std::byte* to, Index to_stride
     const auto value = std::bit_cast<From>(bytes);
     if constexpr (std::is_integral_v<From>) {
       if (!std::in_range<To>(value)) {
-        fail(Fault::input, "{}: the value {} does not fit in int32; save the data as float32", file,
-             value);
+        throw ValueTooLarge(
+            text("{}: the value {} does not fit in int32; save the data as float32", file, value));
       }
     }
     const auto result = static_cast<To>(+value);

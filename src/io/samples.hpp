@@ -6,6 +6,7 @@
 
 #include "core/box.hpp"
 #include "core/dtype.hpp"
+#include "tilewise/error.hpp"
 
 namespace tilewise {
 
@@ -28,6 +29,11 @@ struct StoredType {
 
 /// Warns if reading this type rounds its values.
 void warn_of_rounding(Job& job, const StoredType& type, std::string_view file);
+
+/// The file is sound, but one of its values fits none of our types.
+struct ValueTooLarge : Error {
+  explicit ValueTooLarge(const std::string& message) : Error(Kind::input, message) {}
+};
 
 /// Converts `count` adjacent samples to `type.dtype()`, `to_stride` bytes apart. Fails, naming
 /// `file`, on an integer that does not fit.

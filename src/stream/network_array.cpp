@@ -20,7 +20,7 @@ constexpr Index kBytesPerNode = 8 * kKiB;
 class NetworkReader final : public Reader {
  public:
   NetworkReader(Job& job, const Graph& graph, const Array& input, const ArrayInfo& output,
-                const Access& access)
+                const Access& access, Index least_bytes)
       : job_(job),
         graph_(graph),
         device_(open_device(job)),
@@ -29,8 +29,8 @@ class NetworkReader final : public Reader {
                   .grain = access.grain,
                   .caller_bytes_per_pixel = access.band * output.pixel_bytes()},
                  *device_),
-        claim_(job.budget().claim(planner_.least_bytes(), planner_.plan(Pace::kEndless).bytes,
-                                  kNetworkWeight)),
+        claim_(job.budget().claim(std::max(planner_.least_bytes(), least_bytes),
+                                  planner_.plan(Pace::kEndless).bytes, kNetworkWeight)),
         input_(open_any_order(input, job, planner_.input_region(0))) {}
 
   void start() override {
@@ -86,7 +86,8 @@ class NetworkArray final : public Array {
 
   std::unique_ptr<Reader> open(Job& job, const Access& access) const override {
     job.budget().reserve(model_->parameter_bytes() + std::ssize(model_->nodes) * kBytesPerNode);
-    return std::make_unique<NetworkReader>(job, graph_, *input_, info(), access);
+    return std::make_unique<NetworkReader>(job, graph_, *input_, info(), access,
+                                           model_->largest_parameter_bytes());
   }
 
  private:

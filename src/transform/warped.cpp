@@ -14,6 +14,9 @@ namespace {
 constexpr Index kStagingBytes = 512 * kKiB;
 // When shrinking a lot, a call should still make this many pixels, or it would mostly copy overlap.
 constexpr Extent kSmallBlock = {4, 8, 16};
+constexpr Index kShortfallWorthAWarning = 4;
+constexpr double kHeavyReadBytes = 16 * kMiB;
+constexpr Extent kHeavyPiece = {16, 32, 64};
 // A long, thin box that lies askew has a source box that is mostly waste. Its halves have less.
 constexpr double kWorthSplitting = 0.7;
 constexpr Index kSmallestWorthSplitting = 1024;
@@ -30,11 +33,23 @@ class WarpReader final : public Reader {
         staging_claim_(claim_staging(region)),
         staging_([this] { return job_.budget().allocate(staging_bytes()); }) {}
 
-  void start() override { source_->start(); }
+  void start() override {
+    if (staging_claim_.granted < staging_claim_.wanted / kShortfallWorthAWarning) {
+      job_.warn(
+          "shrinking this much within this budget reads the source many times over; raise "
+          "--memory, or shrink in two steps");
+    }
+    source_->start();
+  }
 
   void read(const View& out) override {
-    const auto staging = staging_.borrow();
-    fill(out, staging->data());
+    // A small image can draw on a large source, and then needs all threads for its one box.
+    const bool heavy = bytes_of(warp_.source_box(out.box)) > kHeavyReadBytes;
+    const Grid pieces(out.box, heavy ? kHeavyPiece : out.box.extent(), out.box.origin());
+    job_.parallel_for(pieces.size(), [&](Index i, int) {
+      const auto staging = staging_.borrow();
+      fill(out.crop(pieces.piece(pieces.in_blocks(i))), staging->data());
+    });
   }
 
  private:

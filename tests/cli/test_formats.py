@@ -8,7 +8,7 @@ import numpy as np
 import openslide
 import pytest
 import tifffile
-from PIL import Image, ImageCms
+from PIL import Image, ImageCms, PngImagePlugin
 from reference import assert_close, random_image, transform
 
 PROFILE = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
@@ -291,3 +291,68 @@ def test_preview(tilewise):
     np.save("in.npy", image)
     tilewise("transform in.npy out.tif --flip x --preview small.png")
     assert_same(np.asarray(Image.open("small.png")), image[::3, ::-3])
+
+
+@pytest.mark.parametrize("options", [{}, {"bigtiff": True}, {"byteorder": ">"}])
+def test_thousands_of_pages(tilewise, options):
+    tifffile.imwrite("in.tif", volume := random_image(15, (3000, 8, 8), np.uint16), **options)
+    assert_same(read(tilewise, "in.tif"), volume)
+
+
+def test_tiny_tiles_stay_within_the_budget(tilewise):
+    tiles = (bytes(256) for _ in range(400 * 400))
+    tifffile.imwrite("in.tif", tiles, shape=(6400, 6400), dtype=np.uint8, tile=(16, 16))
+    assert tilewise("transform in.tif out.tif --memory 80M")["tiles_decoded"] == 400 * 400
+
+
+def test_png_text_stays_out_of_memory(tilewise):
+    notes = PngImagePlugin.PngInfo()
+    for key in "abcd":
+        notes.add_text(key, "x" * 7_000_000, zip=True)
+    Image.new("L", (9, 9), 5).save("in.png", pnginfo=notes)
+    least = tilewise.least_mib("transform in.png out.npy")
+    assert_same(read(tilewise, "in.png", f"--memory {least}M"), np.full((9, 9), 5, np.uint8))
+
+
+def test_a_large_jpeg_strip_is_read_or_found_damaged(tilewise):
+    tifffile.imwrite(
+        "in.tif", random_image(16, (1200, 1300, 3)), compression="jpeg", rowsperstrip=1200
+    )
+    assert_same(read(tilewise, "in.tif"), tifffile.imread("in.tif"))
+    with open("in.tif", "r+b") as file:
+        file.seek(500_000)
+        file.write(b"\xff\xd9")
+    assert "damaged" in tilewise.fails("transform in.tif new.npy")
+
+
+def test_no_plane_value_or_page_is_mistaken_in_silence(tilewise):
+    tifffile.imwrite(
+        "in.tif",
+        np.zeros((5, 9, 9), np.uint16),
+        imagej=True,
+        truncate=True,
+        metadata={"axes": "ZYX"},
+    )
+    assert "5 planes" in tilewise.fails("info in.tif")
+    tifffile.imwrite("in.tif", np.full((9, 9), 2**32 - 1, np.uint32))
+    assert "int32" in tilewise.fails("transform in.tif out.npy --skip-damaged")
+    for reduced in (0, 1):
+        with tifffile.TiffWriter("in.tif") as tiff:
+            tiff.write(np.zeros((64, 64), np.uint8), tile=(16, 16))
+            tiff.write(np.ones((32, 32), np.uint8), tile=(16, 16), subfiletype=reduced)
+        assert len(tilewise("info in.tif")["levels"]) == 1 + reduced
+
+
+def test_levels_in_subifds(tilewise):
+    with tifffile.TiffWriter("in.tif") as tiff:
+        tiff.write(np.zeros((64, 64), np.uint8), subifds=1)
+        tiff.write(level := random_image(17, (32, 32)), subfiletype=1)
+    assert_same(read(tilewise, "in.tif", "--level 1"), level)
+
+
+@pytest.mark.parametrize("kind", [1, 2])
+def test_alpha_keeps_its_kind(tilewise, kind):
+    tifffile.imwrite("in.tif", random_image(18, (9, 9, 4)), photometric="rgb", extrasamples=[kind])
+    tilewise("transform in.tif out.tif")
+    with tifffile.TiffFile("out.tif") as tiff:
+        assert (tiff.pages[0].photometric, tiff.pages[0].extrasamples) == (2, (kind,))

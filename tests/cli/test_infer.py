@@ -187,6 +187,7 @@ def test_defaults_come_from_the_models_metadata(tilewise):
     assert (done.stdout.splitlines()[0], done.stderr) == ("Applying --normalize unit --mpp 2", "")
     assert_exact(np.load("out.npy"), np.full((20, 30, 1), 0.2))
     assert "--source-mpp" in tilewise("infer net.onnx in.npy out.npy")["warnings"][0]
+    assert "--mpp" in tilewise.fails("infer net.onnx in.npy new.npy --source-mpp 85", status=2)
     tilewise("infer net.onnx in.npy out.npy --source-mpp 1 --scale 1 --normalize none")
     assert_exact(np.load("out.npy"), np.full((40, 60, 1), 51))
 
@@ -244,3 +245,52 @@ def test_other_mistakes(tilewise):
     assert "takes 1 channels, and the image has 3" in tilewise.fails(
         "infer net.onnx in.npy out.tif"
     )
+
+
+def test_a_baked_return_to_the_images_size_still_overlays_it(tilewise):
+    def build(side):
+        net = Net(1, size=(side, side))
+        low = net("MaxPool", "x", kernel_shape=[8, 8], strides=[8, 8])
+        net("Resize", low, "", "", [1, 1, side, side], mode="linear")
+        net.save()
+
+    image = random_image(9, (300, 300, 1), np.float32)
+    build(304)
+    expected = whole_array(np.pad(image, ((0, 4), (0, 4), (0, 0))))[:300, :300]
+    build(64)
+    assert_exact(infer(tilewise, image), expected)
+
+
+def test_a_size_baked_into_scales_is_refused(tilewise):
+    net = Net(1, size=(64, 64), opset=10)
+    net("Resize", "x", net("Div", [1.0, 1.0, 128.0, 128.0], net("Cast", net("Shape", "x"), to=1)))
+    net.save()
+    np.save("in.npy", np.zeros((30, 30), np.float32))
+    assert "'Div_2'" in tilewise.fails("infer net.onnx in.npy out.npy")
+
+
+def test_a_batch_size_baked_into_reshape_does_no_harm(tilewise):
+    net = Net(3, size=(8, 8))
+    net.shape[0] = 2
+    net("Reshape", net("GlobalAveragePool", "x"), [2, 3])
+    net.save()
+    image = random_image(10, (30, 30, 3), np.float32)
+    assert_exact(infer(tilewise, image), image.mean((0, 1)))
+
+
+def test_a_scaled_size_is_onnxs_float32_product(tilewise):
+    net = Net(1)
+    net("Resize", "x", "", [1.0, 1.0, 1.3, 1.3], mode="linear")
+    net.save()
+    image = random_image(11, (90, 20, 1), np.float32)
+    assert_exact(infer(tilewise, image), whole_array(image))
+
+
+def test_loading_a_large_tensor_stays_within_the_least_budget(tilewise):
+    net = Net(1)
+    net("Relu", "x")
+    net.constant(np.zeros(12_000_000))
+    net.save()
+    np.save("in.npy", np.zeros((8, 8), np.float32))
+    least = tilewise.least_mib("infer net.onnx in.npy out.npy")
+    assert tilewise(f"infer net.onnx in.npy out.npy --memory {least}M")["shape"] == [8, 8, 1]

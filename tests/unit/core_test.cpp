@@ -144,7 +144,7 @@ class TileCacheTest : public testing::Test {
 
   Budget budget{4 * kBytes};
   TileCache cache{budget};
-  int source = cache.add_source(4 * kBytes, 0);
+  int source = cache.add_source(4 * (kBytes + TileCache::kEntryBytes), 0);
   std::atomic<int> decodes = 0;
   static inline thread_local bool damaged = false;
 };

@@ -52,6 +52,11 @@ Graph Lowering::run() && {
   return std::move(graph_);
 }
 
+Index Lowering::exported_batch() const {
+  const std::vector<Index>& shape = model_.inputs.front().shape;
+  return shape.empty() ? 1 : std::max<Index>(shape[0], 1);
+}
+
 const Lowering::Value& Lowering::value(size_t i) const {
   if (!has_input(i)) refuse(text("its input {} is missing", i));
   const auto found = values_.find(node_->inputs[i]);

@@ -39,6 +39,7 @@ class Lowering {
   int first_axis() const { return graph_.sweep_axis(); }
   const Graph& graph() const { return graph_; }
   const Graph* exported() const { return exported_; }
+  Index exported_batch() const;
   const Graph::Node& operator[](Tensor tensor) const { return graph_.nodes[tensor.node]; }
 
   // The current node.

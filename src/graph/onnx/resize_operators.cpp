@@ -40,6 +40,13 @@ Ratio ratio_of(const Lowering& on, double scale) {
   }
 }
 
+// ONNX multiplies in float32, so 90 x 1.3 is 116. Past float32's integers that would drop pixels.
+Index scaled_size(Index given, double scale, Ratio ratio) {
+  const float product = static_cast<float>(given) * static_cast<float>(scale);
+  if (std::max(product, static_cast<float>(given)) < 0x1p24F) return static_cast<Index>(product);
+  return static_cast<Index>(static_cast<__int128>(given) * ratio.out / ratio.in);
+}
+
 // What a size that was baked in at the export becomes at this input size: the same multiple of
 // the node's input if it was a whole one, or else the size of the tensor that it matched.
 Index unbake(const Lowering& on, Tensor input, int axis, Index size) {
@@ -48,7 +55,14 @@ Index unbake(const Lowering& on, Tensor input, int axis, Index size) {
   if (then.nodes.front().extent[axis] == now.nodes.front().extent[axis]) return size;
   const Index from = then.nodes[input.node].extent[axis];
   const Index given = on[input].extent[axis];
-  if (!on[input].global && size % from == 0) return given * (size / from);
+  if (!on[input].global && size % from == 0) {
+    // If it restored the image's size, it must still do so, or the output would not overlay it.
+    const Index result = given * (size / from);
+    if (size == then.nodes.front().extent[axis] && result != now.nodes.front().extent[axis]) {
+      on.mismatch(axis, text("it enlarges {} by {}", given, size / from));
+    }
+    return result;
+  }
   for (auto i = std::ssize(now.nodes) - 1; i >= 0; --i) {
     if (!now.nodes[i].global && then.nodes[i].extent[axis] == size)
       return now.nodes[i].extent[axis];
@@ -99,8 +113,7 @@ std::array<Scaling, 3> read_scalings(const Lowering& on, Tensor input) {
       scalings[a] = {size, Ratio::reduced(size, given)};
     } else {
       const Ratio ratio = ratio_of(on, values[i]);
-      scalings[a] = {static_cast<Index>(static_cast<__int128>(given) * ratio.out / ratio.in),
-                     ratio};
+      scalings[a] = {scaled_size(given, values[i], ratio), ratio};
     }
   }
   return scalings;

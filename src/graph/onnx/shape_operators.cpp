@@ -235,6 +235,8 @@ void lower_reshape(Lowering& on) {
     on.refuse("it is supported only after global pooling, as it would fix the size");
   std::vector<Index> shape(input.dimensions, 1);
   shape[1] = on[input].channels;
+  const std::vector<Index> asked = on.type() == "Reshape" ? on.integers("", 1) : shape;
+  if (!asked.empty() && asked[0] == on.exported_batch()) shape[0] = asked[0];
   shape = reshaped(on, shape);
   if (shape.size() < 2 || shape[1] != on[input].channels)
     on.refuse("it moves the channels to another axis");
@@ -299,6 +301,10 @@ void fold_arithmetic(Lowering& on) {
   for (Index i = 0; i < leading.size(); ++i) {
     const Number a = left[i % left.size()];
     const Number b = right[i % right.size()];
+    if (on.type() == "Div" && !a.measured && b.measured && on.exported() != nullptr &&
+        on.exported()->nodes.front().extent != on.graph().nodes.front().extent) {
+      on.refuse(text("the size {} is baked into it, as opsets before 11 do", a.value));
+    }
     const double value = on.type() == "Add"   ? a.value + b.value
                          : on.type() == "Sub" ? a.value - b.value
                          : on.type() == "Mul" ? a.value * b.value

@@ -169,7 +169,9 @@ void Container::add_image_tags(Directory& directory, int level) const {
   directory.add_shorts(TIFFTAG_PHOTOMETRIC, {encoding_.photometric});
   std::vector<int> extras(info.channels -
                           (encoding_.photometric == PHOTOMETRIC_MINISBLACK ? 1 : 3));
-  if (info.alpha && !extras.empty()) extras.back() = EXTRASAMPLE_UNASSALPHA;
+  if (info.alpha != Alpha::none && !extras.empty()) {
+    extras.back() = info.alpha == Alpha::straight ? EXTRASAMPLE_UNASSALPHA : EXTRASAMPLE_ASSOCALPHA;
+  }
   if (!extras.empty()) directory.add_shorts(TIFFTAG_EXTRASAMPLES, extras);
 
   if (info.spacing[kY] > 0 && info.spacing[kX] > 0) {

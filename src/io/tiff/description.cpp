@@ -45,6 +45,15 @@ bool describes_hyperstack(std::string_view description) {
          (description.starts_with("ImageJ") && (has("\nchannels=") || has("\nframes=")));
 }
 
+Index imagej_planes(std::string_view description) {
+  constexpr std::string_view kKey = "\nimages=";
+  const size_t at = description.starts_with("ImageJ") ? description.find(kKey) : std::string::npos;
+  Index planes = 0;
+  if (at != std::string::npos)
+    std::from_chars(description.begin() + at + kKey.size(), description.end(), planes);
+  return planes;
+}
+
 void apply_description(std::string_view description, ArrayInfo& info) {
   if (description.starts_with(kOurStart)) apply_ours(description, info);
   if (!is_aperio(description)) return;

@@ -52,7 +52,7 @@ Encoding::Encoding(const ArrayInfo& array, const SaveOptions& options, std::stri
   if (jpeg) check_jpeg(info, file);
   while (tile_side > kSmallestTileSide && tile_bytes() > kLargestTileBytes) tile_side /= 2;
 
-  const bool colour = info.channels - (info.alpha ? 1 : 0) == 3 && !is_signed;
+  const bool colour = info.channels - (info.alpha != Alpha::none ? 1 : 0) == 3 && !is_signed;
   photometric = !colour ? PHOTOMETRIC_MINISBLACK : jpeg ? PHOTOMETRIC_YCBCR : PHOTOMETRIC_RGB;
   sample_format = floats ? SAMPLEFORMAT_IEEEFP : is_signed ? SAMPLEFORMAT_INT : SAMPLEFORMAT_UINT;
   const bool predicts = !jpeg && compression != COMPRESSION_NONE && !info.labels;

@@ -15,6 +15,20 @@ namespace {
 // A damaged count must not become a huge allocation.
 constexpr Index kLargestAllocation = 512 * kMiB;
 
+// The file's header, changed to say that the first directory is the one at `offset`. Asked to go
+// there itself, libtiff would walk all of the directories before it.
+std::vector<std::byte> header_pointing_to(const File& file, Index offset) {
+  std::vector<std::byte> header(16);
+  file.read_some(0, header);
+  const bool big =
+      header[2] == std::byte{TIFF_VERSION_BIG} || header[3] == std::byte{TIFF_VERSION_BIG};
+  const Index word = big ? 8 : 4;
+  header.resize(2 * word);
+  std::memcpy(&header[word], &offset, word);
+  if (header[0] == std::byte{'M'}) std::reverse(header.begin() + word, header.end());
+  return header;
+}
+
 }  // namespace
 
 struct Handle::Callbacks {
@@ -25,6 +39,8 @@ struct Handle::Callbacks {
     try {
       const Index got =
           state.file != nullptr ? state.file->read_some(state.position, bytes_at(to, count)) : 0;
+      const Index replaced = std::min(std::ssize(state.header) - state.position, got);
+      if (replaced > 0) std::memcpy(to, &state.header[state.position], replaced);
       state.position += got;
       return got;
     } catch (const Error& error) {
@@ -73,14 +89,25 @@ struct Handle::Callbacks {
     of(handle).problem = message.data();
     return 1;
   }
+
+  static int on_warning(TIFF* tiff, void* handle, const char* module, const char* format,
+                        va_list arguments) {
+    if (module == nullptr || std::string_view(module) != "JPEGLib") return 1;
+    on_error(tiff, handle, module, format, arguments);
+    const std::string& problem = of(handle).problem;
+    const bool harmless = problem.find("extraneous") != std::string::npos ||
+                          !(problem.starts_with("Corrupt") || problem.starts_with("Premature"));
+    of(handle).corrupt = of(handle).corrupt || !harmless;
+    return 1;
+  }
 };
 
-Handle::Handle(const File* file, const char* mode) : state_(new State{.file = file}) {
+Handle::Handle(const File* file, const char* mode, std::vector<std::byte> header)
+    : state_(new State{.file = file, .header = std::move(header)}) {
   TIFFOpenOptions* options = TIFFOpenOptionsAlloc();
   TIFFOpenOptionsSetMaxSingleMemAlloc(options, kLargestAllocation);
   TIFFOpenOptionsSetErrorHandlerExtR(options, Callbacks::on_error, state_.get());
-  TIFFOpenOptionsSetWarningHandlerExtR(
-      options, [](TIFF*, void*, const char*, const char*, va_list) { return 1; }, nullptr);
+  TIFFOpenOptionsSetWarningHandlerExtR(options, Callbacks::on_warning, state_.get());
   state_->tiff = TIFFClientOpenExt(
       "TIFF", mode, state_.get(), Callbacks::read, Callbacks::write, Callbacks::seek,
       [](thandle_t) { return 0; }, Callbacks::size, Callbacks::map, Callbacks::unmap, options);
@@ -90,9 +117,8 @@ Handle::Handle(const File* file, const char* mode) : state_(new State{.file = fi
 
 Handle Handle::reading(const File& file, Index offset, bool mapped) {
   // c: leave large strips whole. D: load the tables of offsets only when they are asked for.
-  Handle handle(&file, mapped ? "rcD" : "rcDm");
-  if (offset != 0) handle.check(TIFFSetSubDirectory(handle.get(), offset) != 0);
-  return handle;
+  return {&file, mapped ? "rcD" : "rcDm",
+          offset != 0 ? header_pointing_to(file, offset) : std::vector<std::byte>()};
 }
 
 Handle Handle::writing() { return {nullptr, "wlm"}; }
@@ -105,7 +131,8 @@ void Handle::Close::operator()(State* state) const {
 
 void Handle::check(bool succeeded) const {
   const std::string problem = std::exchange(state_->problem, {});
-  if (!succeeded) fail(Fault::input, "{}", problem.empty() ? "it cannot be decoded" : problem);
+  if (std::exchange(state_->corrupt, false) || !succeeded)
+    fail(Fault::input, "{}", problem.empty() ? "it cannot be decoded" : problem);
 }
 
 void Handle::drop_pages() const {

@@ -5,6 +5,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "core/file.hpp"
 
@@ -48,17 +49,19 @@ class Handle {
     TIFF* tiff = nullptr;
     const File* file = nullptr;
     Index position = 0;
+    std::vector<std::byte> header;  // If any, it is read in place of the file's.
     std::span<std::byte> mapping;
     std::span<std::byte> target;
     Index captured = 0;
     std::string problem;
+    bool corrupt = false;  // libjpeg has only warned of it.
   };
   struct Close {
     void operator()(State* state) const;
   };
   struct Callbacks;
 
-  Handle(const File* file, const char* mode);
+  Handle(const File* file, const char* mode, std::vector<std::byte> header = {});
 
   std::unique_ptr<State, Close> state_;
 };

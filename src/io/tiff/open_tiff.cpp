@@ -37,7 +37,7 @@ bool is_level_of(const Page& base, const Page& page) {
                                static_cast<double>(whole[kX]);
   const double tolerance = 2 + static_cast<double>(whole[kY]) / static_cast<double>(whole[kX]);
   return page.unsupported.empty() && !page.mask && volume(part) < volume(whole) &&
-         (page.format.tiled || (page.reduced && !is_aperio(base.description))) &&
+         (is_aperio(base.description) ? page.format.tiled : page.reduced) &&
          page.format.channels == base.format.channels && page.format.type == base.format.type &&
          std::abs(scaled_height - static_cast<double>(part[kY])) <= tolerance;
 }
@@ -84,6 +84,11 @@ std::vector<const Page*> find_planes(const Document& document) {
     fail(Fault::input,
          "{}: OME-TIFF and ImageJ hyperstacks are not supported; export one series as .npy",
          document.file->name());
+  }
+  if (const Index stated = imagej_planes(base.description); stated > std::ssize(planes)) {
+    fail(Fault::input,
+         "{}: an ImageJ stack of {} planes in {} pages is not supported; export it as .npy",
+         document.file->name(), stated, planes.size());
   }
   return planes;
 }

@@ -93,6 +93,11 @@ void read_chunk_table(const Handle& tiff, Page& page, Index file_bytes) {
   }
 }
 
+Alpha alpha_of(int extra_sample) {
+  if (extra_sample == EXTRASAMPLE_ASSOCALPHA) return Alpha::premultiplied;
+  return extra_sample == EXTRASAMPLE_UNASSALPHA ? Alpha::straight : Alpha::none;
+}
+
 Page read_page(const Handle& tiff, Index file_bytes) {
   const auto bytes_of = [&](uint32_t tag) {
     const auto bytes = tiff.array<std::byte, uint32_t>(tag);
@@ -104,7 +109,7 @@ Page read_page(const Handle& tiff, Index file_bytes) {
             .format = read_format(tiff),
             .reduced = (kind & FILETYPE_REDUCEDIMAGE) != 0,
             .mask = (kind & FILETYPE_MASK) != 0,
-            .alpha = !extras.empty() && extras.back() == EXTRASAMPLE_UNASSALPHA,
+            .alpha = alpha_of(extras.empty() ? EXTRASAMPLE_UNSPECIFIED : extras.back()),
             .description = tiff.field<const char*>(TIFFTAG_IMAGEDESCRIPTION, ""),
             .spacing = read_spacing(tiff),
             .icc_profile = bytes_of(TIFFTAG_ICCPROFILE)};
@@ -142,6 +147,7 @@ Pages read_pages(const File& file) {
   for (const uint64_t offset : below) {
     tiff.check(TIFFSetSubDirectory(tiff.get(), offset) != 0);
     pages.below_first.push_back(read_page(tiff, file.size()));
+    pages.below_first.back().reduced = true;
   }
   return pages;
 }

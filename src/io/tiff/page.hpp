@@ -33,7 +33,7 @@ struct Page {
   Format format;
   bool reduced = false;  ///< Marked as a smaller copy of another page.
   bool mask = false;     ///< Marked as the transparency of another page.
-  bool alpha = false;
+  Alpha alpha = Alpha::none;
   std::string unsupported;  ///< What keeps its pixels from being read, if anything.
   std::string description;
   std::array<double, 3> spacing{};

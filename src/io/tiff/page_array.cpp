@@ -54,7 +54,8 @@ class PageArray final : public Array {
 
   // Fails, or warns if damage is to be skipped.
   void report_damage(Job& job, const Box& chunk, const Error& error) const {
-    if (error.kind() != Fault::input) throw error;
+    if (error.kind() != Fault::input || dynamic_cast<const ValueTooLarge*>(&error) != nullptr)
+      throw error;
     const std::string what =
         text("{}: the {} at x {}, y {}{} is damaged ({})", file().name(),
              format().tiled ? "tile" : "strip", chunk[kX].begin, chunk[kY].begin,
