@@ -11,6 +11,7 @@ dependencies:
   - pillow>=11
   - tifffile>=2025
   - imagecodecs>=2025
+  - openjpeg>=2.5
   - openslide>=4
   - openslide-python>=1.4
   - onnx>=1.17

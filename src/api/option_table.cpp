@@ -25,9 +25,8 @@ T number(Text given) {
   given = trimmed(given);
   if (given.starts_with('+')) given.remove_prefix(1);
   T value{};
-  const char* const end = given.data() + given.size();
-  const auto [stop, error] = std::from_chars(given.data(), end, value);
-  if (error != std::errc{} || stop != end) {
+  const auto [stop, error] = std::from_chars(given.begin(), given.end(), value);
+  if (error != std::errc{} || stop != given.end()) {
     fail(Fault::usage, "'{}' is not a {}number", given, std::is_integral_v<T> ? "whole " : "");
   }
   return value;

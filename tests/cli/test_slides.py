@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import imagecodecs
@@ -105,6 +107,17 @@ def test_aperio_jpeg_2000_colours(tilewise, compression):
     tilewise("transform in.svs out.npy")
     assert_close(np.load("out.npy"), level_0("in.svs").astype(float))
     assert np.array_equal(np.load("out.npy"), image) == (compression == 33005)
+
+
+def test_aperio_jpeg_2000_with_subsampled_colour(tilewise):
+    planes = [random_image(seed, (64, width)) for seed, width in enumerate((64, 32, 32))]
+    Path("tile.raw").write_bytes(b"".join(plane.tobytes() for plane in planes))
+    arguments = "-i tile.raw -o tile.j2k -mct 0 -F 64,64,3,8,u@1x1:2x1:2x1"
+    encoder = Path(sys.executable).with_name("opj_compress")
+    subprocess.run([encoder, *arguments.split()], check=True, capture_output=True)
+    write_encoded("in.svs", (64, 64, 3), [Path("tile.j2k").read_bytes()], compression=33003)
+    tilewise("transform in.svs out.npy")
+    assert_close(np.load("out.npy"), level_0("in.svs").astype(float))
 
 
 def test_unscanned_tiles_take_the_background_before_interpolation(tilewise):

@@ -19,8 +19,9 @@ class SeparateDevice final : public Device {
   Budget& budget() override { return cpu_->budget(); }
 
   std::shared_ptr<std::byte> allocate(Index bytes) override {
-    const std::shared_ptr<std::byte> memory = cpu_->allocate(bytes);
-    return {memory, memory.get() + kDistance};
+    std::shared_ptr<std::byte> memory = cpu_->allocate(bytes);
+    std::byte* const disguised = memory.get() + kDistance;
+    return {std::move(memory), disguised};
   }
 
   void copy(const View& from, const View& to) override {

@@ -29,7 +29,8 @@ struct Scaling {
 // The simplest fraction that rounds to this float: what its author meant by 0.33333334.
 Ratio ratio_of(const Lowering& on, double scale) {
   constexpr double kLargest = 65536;
-  if (!(scale >= 1 / kLargest && scale <= kLargest)) on.refuse(text("its scale is {}", scale));
+  if (std::isnan(scale) || scale < 1 / kLargest || scale > kLargest)
+    on.refuse(text("its scale is {}", scale));
   Ratio before = {0, 1};
   Ratio ratio = {1, 0};
   for (double rest = scale;; rest = 1 / (rest - std::floor(rest))) {

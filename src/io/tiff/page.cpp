@@ -49,12 +49,13 @@ std::string find_unsupported(const Handle& tiff, const Page::Format& format) {
     return text("orientation {}", turn);
   }
   if (tiff.field<uint32_t>(TIFFTAG_IMAGEDEPTH) > 1) return "an image depth";
+  const bool ycbcr_decodes = colour && (jpeg || format.is_jpeg2000());
   if (format.photometric != PHOTOMETRIC_MINISBLACK && format.photometric != PHOTOMETRIC_RGB &&
-      !(format.photometric == PHOTOMETRIC_YCBCR && colour && (jpeg || format.is_jpeg2000()))) {
+      (format.photometric != PHOTOMETRIC_YCBCR || !ycbcr_decodes)) {
     return text("photometric interpretation {}", format.photometric);
   }
-  if (((jpeg || format.compression == kAperioYCbCr) && !colour &&
-       !(jpeg && format.channels == 1 && bits == 8)) ||
+  const bool grey = format.channels == 1 && bits == 8;
+  if ((jpeg && !colour && !grey) || (format.compression == kAperioYCbCr && !colour) ||
       (format.is_jpeg2000() && !format.type.is_native())) {
     return text("{} channels of {} bits in compression {}", format.channels, bits,
                 format.compression);
