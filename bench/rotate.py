@@ -1,5 +1,6 @@
 """A 40000 x 40000 JPEG-tiled slide, rotated by 30 degrees into a JPEG pyramid, beside libvips."""
 
+import itertools
 from pathlib import Path
 
 import numpy as np
@@ -23,19 +24,26 @@ def tilewise_on(side: int, name: str) -> Contender:
 def mean_difference(ours: Path, theirs: Path) -> float:
     """The worst mean difference, in grey levels, over patches spread across level 0.
 
-    libvips places a rotation up to a pixel away from its centre, and both files are lossy, so the
-    patches are compared as means of 8 x 8 pixels.
+    libvips places a rotation a pixel or so from its centre, so each patch is compared at the offset
+    that fits best. Both files are lossy, so they are compared as means of 8 x 8 pixels.
     """
     images = [pyvips.Image.new_from_file(str(path)) for path in (ours, theirs)]
     if abs(images[0].width - images[1].width) > 2 or abs(images[0].height - images[1].height) > 2:
         return float("inf")
-    patch = 1024
-    corners = np.linspace(0, min(images[0].width, images[0].height) - patch - 2, 9).astype(int)
+    patch, slack = 512, 2
+
+    def means(image: pyvips.Image, x: int, y: int) -> pyvips.Image:
+        return image.crop(x, y, patch, patch).shrink(8, 8)
+
+    offsets = list(itertools.product(range(2 * slack + 1), repeat=2))
+    side = patch + 2 * slack
     worst = 0.0
-    for y in corners:
-        for x in corners:
-            a, b = (image.crop(int(x), int(y), patch, patch).shrink(8, 8) for image in images)
-            worst = max(worst, (a - b).abs().avg())
+    for x, y in itertools.product(
+        np.linspace(0, images[0].width - 2 * side, 9, dtype=int), repeat=2
+    ):
+        a, b = (image.crop(int(x), int(y), side, side).copy_memory() for image in images)
+        centre = means(a, slack, slack)
+        worst = max(worst, min((centre - means(b, *offset)).abs().avg() for offset in offsets))
     return worst
 
 

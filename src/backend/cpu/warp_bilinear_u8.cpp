@@ -6,6 +6,7 @@
 // lanes a pixel, whatever the channel count.
 
 #include <cmath>
+#include <cstring>
 
 #include "backend/cpu/warp_kernels.hpp"
 #include "core/grid.hpp"
@@ -26,7 +27,6 @@ constexpr int kFractionBits = 16;
 constexpr int kGuardBits = 7;  // Kept below the 8 bits of a sample while blending.
 
 constexpr hn::ScalableTag<int32_t> kI32;
-constexpr hn::ScalableTag<int64_t> kI64;
 constexpr hn::ScalableTag<int16_t> kI16;
 constexpr hn::ScalableTag<uint8_t> kU8;
 constexpr Index kLanes = hn::MaxLanes(kI32);
@@ -74,31 +74,51 @@ HWY_INLINE I16 blend(I16 from, I16 to, I16 weight) {
   return hn::Add(from, hn::MulFixedPoint15(hn::Sub(to, from), weight));
 }
 
-HWY_INLINE I16 blend_row(const Shuffles& shuffles, const std::byte* row, I32 offsets, I16 weight) {
-  const auto both =
-      hn::GatherOffset(kI64, reinterpret_cast<const int64_t*>(row), hn::BitCast(kI64, offsets));
+// The source bytes for one row of a cell. Plain loads fetch them: on processors with the microcode
+// against Downfall, vector gathers are several times slower.
+struct Neighbours {
+  HWY_ALIGN uint64_t bytes[2][2][kCell / 2];  // [upper or lower row][first or second pair][pixel]
+
+  HWY_INLINE void fetch(const std::byte* plane, Index row_stride, const uint32_t* offsets,
+                        Index count) {
+    const std::byte* const rows[2] = {plane, plane + row_stride};
+    for (Index four = 0; 4 * four < count; ++four, offsets += 4) {
+      HWY_UNROLL(4)
+      for (int i = 0; i < 4; ++i) {
+        const uint32_t offset = offsets[i];
+        std::memcpy(&bytes[0][i / 2][2 * four + i % 2], rows[0] + offset, sizeof(uint64_t));
+        std::memcpy(&bytes[1][i / 2][2 * four + i % 2], rows[1] + offset, sizeof(uint64_t));
+      }
+    }
+  }
+};
+
+HWY_INLINE I16 blend_row(const Shuffles& shuffles, const uint64_t* bytes, I16 weight) {
+  const Bytes both = hn::Load(kU8, reinterpret_cast<const uint8_t*>(bytes));
   return blend(hn::ShiftLeft<kGuardBits>(shuffle(both, shuffles.spread[0])),
                hn::ShiftLeft<kGuardBits>(shuffle(both, shuffles.spread[1])), weight);
 }
 
-// The output pixels at source positions (x, y), with their bytes packed at the vector's start.
-HWY_INLINE Bytes sample(const Shuffles& shuffles, const View& source, const std::byte* plane, I32 x,
-                        I32 y) {
-  const I32 offsets = hn::Add(
+HWY_INLINE I32 offsets_of(const View& source, I32 x, I32 y) {
+  return hn::Add(
       hn::Mul(hn::ShiftRight<kFractionBits>(y), hn::Set(kI32, static_cast<int>(source.stride[kY]))),
       hn::Mul(hn::ShiftRight<kFractionBits>(x), hn::Set(kI32, source.channels)));
+}
+
+// The output pixels from `first` on, at positions (x, y), packed at the vector's start.
+HWY_INLINE Bytes sample(const Shuffles& shuffles, const Neighbours& near, Index first, I32 x,
+                        I32 y) {
   const I32 fraction_x = hn::And(hn::ShiftRight<1>(x), hn::Set(kI32, 0x7FFF));
   const I32 fraction_y = hn::And(hn::ShiftRight<1>(y), hn::Set(kI32, 0x7FFF));
-  const auto blend_pair = [&](int pair, I32 wide_offsets) HWY_ATTR {
+  const auto blend_pair = [&](int pair) HWY_ATTR {
     const I16 weight_x = shuffle(fraction_x, shuffles.weight[pair]);
-    const I16 value = blend(blend_row(shuffles, plane, wide_offsets, weight_x),
-                            blend_row(shuffles, plane + source.stride[kY], wide_offsets, weight_x),
+    const I16 value = blend(blend_row(shuffles, near.bytes[0][pair] + (first >> 1), weight_x),
+                            blend_row(shuffles, near.bytes[1][pair] + (first >> 1), weight_x),
                             shuffle(fraction_y, shuffles.weight[pair]));
     const I16 half = hn::Set(kI16, 1 << (kGuardBits - 1));
     return shuffle(hn::ShiftRight<kGuardBits>(hn::Add(value, half)), shuffles.pack[pair]);
   };
-  const I16 packed = hn::Or(blend_pair(0, hn::InterleaveLower(kI32, offsets, hn::Zero(kI32))),
-                            blend_pair(1, hn::InterleaveUpper(kI32, offsets, hn::Zero(kI32))));
+  const I16 packed = hn::Or(blend_pair(0), blend_pair(1));
   return hn::BitCast(kU8, hn::TableLookupLanes(hn::BitCast(kI32, packed),
                                                hn::SetTableIndices(kI32, shuffles.close_gaps)));
 }
@@ -142,6 +162,8 @@ void bilinear_u8(const Warp& warp, const View& given_source, const View& out) {
   const View source = given_source;  // A copy cannot alias the output, so it stays in registers.
   const Shuffles shuffles(source.channels);
   const Interval all_columns = out.box[kX];
+  HWY_ALIGN int32_t offsets[kCell];
+  Neighbours near;
   for (Index cell = floor_div(all_columns.begin, kCell) * kCell; cell < all_columns.end;
        cell += kCell) {
     const Interval columns = intersect({cell, cell + kCell}, all_columns);
@@ -155,9 +177,16 @@ void bilinear_u8(const Warp& warp, const View& given_source, const View& out) {
         const std::byte* plane = source.row(source_z, source.box[kY].begin);
         const I32 start_x = xs.row_start(z, y);
         const I32 start_y = ys.row_start(z, y);
+        for (Index i = 0; i < count; i += kLanes) {
+          hn::Store(
+              offsets_of(source, hn::Add(start_x, xs.steps(i)), hn::Add(start_y, ys.steps(i))),
+              kI32, offsets + i);
+        }
+        near.fetch(plane, source.stride[kY], reinterpret_cast<const uint32_t*>(offsets),
+                   round_up(count, kLanes));
         auto* to = out.at<uint8_t>(z, y, columns.begin);
         for (Index i = 0; i < count; i += kLanes) {
-          const Bytes pixels = sample(shuffles, source, plane, hn::Add(start_x, xs.steps(i)),
+          const Bytes pixels = sample(shuffles, near, i, hn::Add(start_x, xs.steps(i)),
                                       hn::Add(start_y, ys.steps(i)));
           if ((all_columns.end - columns.begin - i) * source.channels >= 4 * kLanes) {
             hn::StoreU(pixels, kU8, to + i * source.channels);  // The excess is overwritten later.

@@ -84,11 +84,16 @@ class PyramidSink final : public Sink {
     }
     for (int level = 0;; ++level) {
       extend_edges(tile, intersect(tile.box, Box::of(container_.extent(level))));
-      container_.assign(level, position, store(tile, *worker));
+      const bool plain = is_plain(tile);
+      container_.assign(level, position, store(tile, plain, *worker));
       if (level + 1 == container_.level_count()) return;
 
       const Point parent = {0, position[kY] / 2, position[kX] / 2};
-      cpu::halve(tile, quarter_of(position, *worker), info_.labels);
+      if (plain) {
+        fill_pixels(quarter_of(position, *worker), bytes_at(tile.data, tile.pixel_bytes()));
+      } else {
+        cpu::halve(tile, quarter_of(position, *worker), info_.labels);
+      }
       const std::vector<Quarter> family =
           hand_in(level, parent, {position, parking_.park(quarter_of(*worker))});
       if (family.empty()) return;
@@ -153,12 +158,12 @@ class PyramidSink final : public Sink {
 
   // A tile of one colour is encoded and stored once. Uncompressed tiles are never shared, as
   // programs may change those in place.
-  Container::Span store(const View& tile, Worker& worker) {
+  Container::Span store(const View& tile, bool plain, Worker& worker) {
     const auto encode = [&] {
       job_.count(&Report::tiles_encoded);
       return container_.append(worker.encoder.encode(tile));
     };
-    if (!encoding_.is_compressed() || !is_plain(tile)) return encode();
+    if (!encoding_.is_compressed() || !plain) return encode();
     const Pixel colour(tile.data, tile.data + tile.pixel_bytes());
     std::unique_lock lock(plain_mutex_);
     if (const auto known = plain_.find(colour); known != plain_.end()) return known->second;
