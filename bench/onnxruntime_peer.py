@@ -1,4 +1,4 @@
-"""Runs a model on a whole array, and prints the seconds of one warm call.
+"""Runs a model on a whole array, and prints the mean seconds of a warm call.
 
 Usage: onnxruntime_peer.py MODEL.onnx IN.npy OUT.npy
 """
@@ -10,6 +10,9 @@ import time
 import numpy as np
 import onnxruntime
 
+# Together these take about as long as tilewise's run, and so meet as much of the machine's noise.
+CALLS = 6
+
 
 def main(model: str, source: str, target: str) -> None:
     options = onnxruntime.SessionOptions()
@@ -20,8 +23,9 @@ def main(model: str, source: str, target: str) -> None:
     for _ in range(2):  # Its memory plan settles on the second call.
         session.run(None, feed)
     start = time.perf_counter()
-    output = session.run(None, feed)[0]
-    print(time.perf_counter() - start)
+    for _ in range(CALLS):
+        output = session.run(None, feed)[0]
+    print((time.perf_counter() - start) / CALLS)
     np.save(target, output[0].transpose(1, 2, 0))
 
 

@@ -8,6 +8,7 @@
 
 #include <cstring>
 #include <oneapi/dnnl/dnnl.hpp>
+#include <utility>
 
 #include "backend/cpu/phases.hpp"
 #include "backend/cpu/row_kernels.hpp"
@@ -180,10 +181,13 @@ class DirectKernel final : public Kernel {
   void run(std::span<const View> inputs, const View& output, std::byte* workspace) override {
     Extent cell = blocking_.block;
     for (const int a : kAxes) cell[a] *= blocking_.phases.front()[a].period;
-    const Grid blocks(output.box, cell, output.box.origin());
+    // Along x, blocks start on the period, so that the phases can share what they gather.
+    Point anchor = output.box.origin();
+    anchor[kX] -= anchor[kX] % blocking_.phases.front()[kX].period;
+    const Grid blocks(output.box, cell, anchor);
     job_.parallel_for(output.batch * blocks.size(), [&](Index i, int worker) {
-      const Task task = {inputs, output, static_cast<int>(i / blocks.size()), worker,
-                         workspace + worker * blocking_.worker_bytes()};
+      Task task = {inputs, output, static_cast<int>(i / blocks.size()), worker,
+                   workspace + worker * blocking_.worker_bytes()};
       for (size_t phase = 0; phase < primitives_.size(); ++phase) {
         calling_onednn([&] { run_phase(task, phase, blocks[i % blocks.size()]); });
       }
@@ -197,6 +201,7 @@ class DirectKernel final : public Kernel {
     int sample;
     int worker;
     std::byte* space;  // The gathered input, the sums, and oneDNN's scratchpad.
+    Box gathered;
   };
 
   Buffer prepare_weights(const Phase& phase, const dnnl::memory::desc& layout) {
@@ -211,7 +216,7 @@ class DirectKernel final : public Kernel {
     return prepared;
   }
 
-  void run_phase(const Task& task, size_t index, const Box& box) {
+  void run_phase(Task& task, size_t index, const Box& box) {
     const Phase& phase = blocking_.phases[index];
     Box positions;
     for (const int a : kAxes) positions[a] = phase[a].positions_in(box[a]);
@@ -238,7 +243,8 @@ class DirectKernel final : public Kernel {
     });
   }
 
-  void gather_input(const Task& task, const Box& box) const {
+  void gather_input(Task& task, const Box& box) const {
+    if (std::exchange(task.gathered, box) == box) return;
     const View gathered = View::dense(task.space, DType::f32, op_.in_channels(), box);
     const auto parts = task.inputs.first(op_.input_channels.size());
     if (!parts.front().box.contains(box)) std::memset(gathered.data, 0, gathered.batch_stride);

@@ -16,11 +16,14 @@ HWY_BEFORE_NAMESPACE();
 namespace tilewise::cpu::HWY_NAMESPACE {
 namespace {
 
+constexpr Index kPixelsAhead = 8;
+
 // Writes `compute(pixel, channel, channels left)` to each vector of the row.
 template <class Compute>
 HWY_INLINE void for_each_vector(const Row& out, Compute compute) {
   for (Index i = 0; i < out.pixels; ++i) {
     for (Index c = 0; c < out.channels; c += kLanes) {
+      prepare_to_store<1>(out[i + kPixelsAhead] + c, 0);
       store_up_to(compute(i, c, out.channels - c), out[i] + c, out.channels - c);
     }
   }

@@ -32,6 +32,13 @@ HWY_INLINE void store_up_to(Floats values, float* to, Index count) {
   hn::StoreN(values, kFloat, to, count);
 }
 
+/// Stores retire in order, so those that miss the cache wait one after another. Prefetches overlap.
+template <Index kCount>
+HWY_INLINE void prepare_to_store(float* first, Index stride) {
+  HWY_UNROLL(12)
+  for (Index i = 0; i < kCount; ++i) __builtin_prefetch(first + i * stride, 1);
+}
+
 /// Comparisons, not Min and Max, so that NaN stays NaN on every instruction set.
 HWY_INLINE Floats clamp(Floats x, Floats low, Floats high) {
   return hn::IfThenElse(hn::Gt(x, high), high, hn::IfThenElse(hn::Lt(x, low), low, x));

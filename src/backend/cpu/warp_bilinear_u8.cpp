@@ -74,8 +74,7 @@ HWY_INLINE I16 blend(I16 from, I16 to, I16 weight) {
   return hn::Add(from, hn::MulFixedPoint15(hn::Sub(to, from), weight));
 }
 
-// The source bytes for one row of a cell. Plain loads fetch them: on processors with the microcode
-// against Downfall, vector gathers are several times slower.
+// The source bytes for one row of a cell. Plain loads fetch them faster than vector gathers do.
 struct Neighbours {
   HWY_ALIGN uint64_t bytes[2][2][kCell / 2];  // [upper or lower row][first or second pair][pixel]
 

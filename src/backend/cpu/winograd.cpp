@@ -24,9 +24,7 @@ constexpr Index kPrivateBlockBytes = 400 * kKiB;
 // All are whole groups of tiles, on every instruction set.
 constexpr Index kPrivateTilesLeast = 24;
 constexpr Index kPrivateTilesMost = 48;
-constexpr Index kSharedTiles = 144;
-constexpr Index kTasksPerThread = 3;
-constexpr Index kCacheLine = 64;
+constexpr Index kSharedTiles = 72;
 // Keeps the 36 points of a tile from falling into one set of the cache.
 constexpr Index kPointSkew = 16;
 
@@ -108,14 +106,8 @@ class WinogradKernel final : public Kernel {
     if (shape_.shared) {
       for (Index i = 0; i < blocks; ++i) run_shared(call, tiles_of(i), workspace);
     } else {
-      // A task is a run of blocks, so that each can fetch for the next.
-      const Index tasks = std::min(blocks, kTasksPerThread * job_.threads());
-      job_.parallel_for(tasks, [&](Index task, int worker) {
-        const Index end = blocks * (task + 1) / tasks;
-        for (Index i = blocks * task / tasks; i < end; ++i) {
-          run_private(call, tiles_of(i), i + 1 < end ? tiles_of(i + 1) : Interval{},
-                      workspace + worker * shape_.block_bytes());
-        }
+      job_.parallel_for(blocks, [&](Index i, int worker) {
+        run_private(call, tiles_of(i), workspace + worker * shape_.block_bytes());
       });
     }
   }
@@ -159,45 +151,12 @@ class WinogradKernel final : public Kernel {
     }
   }
 
-  // Adds the rows of `view` that these tiles write, or with `patches` those that they read.
-  void add_rows(const Call& call, Interval numbers, const View& view, bool patches,
-                Upcoming& upcoming) const {
-    const Index across = call.grid.counts()[kX];
-    for (Index i = numbers.begin; i < numbers.end;) {
-      const Index count = std::min(across - i % across, numbers.end - i);
-      Box box =
-          Box::at(call.grid[i % call.grid.size()].origin(), {1, kTileSide, count * kTileSide});
-      for (const int a : kAxes) box[a] = patches ? op_.window[a].covered_by(box[a]) : box[a];
-      const View part = view.sample(static_cast<int>(i / call.grid.size())).crop(box);
-      for_each_row(part.box, [&](Index z, Index y) {
-        upcoming.stretches.emplace_back(part.row(z, y), part.row_bytes());
-      });
-      i += count;
-    }
-  }
-
-  // This block's output, and the next one's input.
-  Upcoming upcoming_for(const Call& call, Interval numbers, Interval next) const {
-    Upcoming upcoming;
-    for (const View& input : call.inputs) add_rows(call, next, input, true, upcoming);
-    add_rows(call, numbers, call.output, false, upcoming);
-    Index bytes = 0;
-    for (const auto& stretch : upcoming.stretches) bytes += std::ssize(stretch);
-    const Index products =
-        kPoints * shape_.panels * ceil_div(numbers.size(), shape_.cpu.group_tiles);
-    // Each stretch can leave most of one product idle.
-    const Index useful = std::max<Index>(products - std::ssize(upcoming.stretches), 1);
-    upcoming.bytes_per_step = std::min(ceil_div(bytes, useful * shape_.in_floats()), kCacheLine);
-    return upcoming;
-  }
-
-  void run_private(const Call& call, Interval numbers, Interval next, std::byte* space) const {
+  void run_private(const Call& call, Interval numbers, std::byte* space) const {
     const Block block = shape_.block_at(space, numbers.size());
     const std::vector<Tile> tiles = call.tiles(numbers);
     transform_inputs(op_, call.inputs, tiles, block);
-    Upcoming upcoming = upcoming_for(call, numbers, next);
     for (Index point = 0; point < kPoints; ++point) {
-      multiply(block, weights_.as<float>(), point, {0, block.panels}, upcoming);
+      multiply(block, weights_.as<float>(), point, {0, block.panels});
     }
     finish(call, block, tiles);
   }
@@ -214,9 +173,8 @@ class WinogradKernel final : public Kernel {
                       [&](Index i, int) { transform_inputs(op_, call.inputs, share(i), block); });
     const Index cuts = std::min(block.panels, ceil_div(Index{4} * job_.threads(), kPoints));
     job_.parallel_for(kPoints * cuts, [&](Index i, int) {
-      Upcoming nothing;
       multiply(block, weights_.as<float>(), i / cuts,
-               {block.panels * (i % cuts) / cuts, block.panels * (i % cuts + 1) / cuts}, nothing);
+               {block.panels * (i % cuts) / cuts, block.panels * (i % cuts + 1) / cuts});
     });
     job_.parallel_for(shares, [&](Index i, int) { finish(call, block, share(i)); });
   }

@@ -69,10 +69,15 @@ HWY_NOINLINE void transform_patch(const float* patch, Index row_stride, Index pi
                                   float* to, Index point_stride) {
   Floats half[kPatchSide][kPatchSide];
   for (Index x = 0; x < kPatchSide; ++x, patch += pixel_stride) {
+    prepare_to_store<kPatchSide>(to + x * kPatchSide * point_stride, point_stride);
     to_points([&](int y) HWY_ATTR { return hn::LoadU(kFloat, patch + y * row_stride); },
               [&](int y, Floats v) HWY_ATTR { half[y][x] = v; });
   }
   for (const auto& row : half) {
+    // The columns that the tile after the next one will add.
+    for (Index x = 0; x < kTileSide; ++x)
+      __builtin_prefetch(patch + (kTileSide + x) * pixel_stride);
+    patch += row_stride;
     to_points([&](int x) HWY_ATTR { return row[x]; },
               [&](int x, Floats v) HWY_ATTR { hn::Store(v, kFloat, to + x * point_stride); });
     to += kPatchSide * point_stride;
@@ -117,32 +122,19 @@ void inputs_to_points(const Convolution& op, std::span<const View> inputs,
   }
 }
 
-// Memory that a product fetches for later work, a little at each step.
+// Weights that a product should fetch for the next one, a little at each step.
 struct Lookahead {
-  const std::byte* address;
+  const char* address;
   Index step;
-
-  HWY_INLINE void advance() {
-    __builtin_prefetch(address, 0, 2);
-    address += step;
-  }
 };
-
-Lookahead take(Upcoming& upcoming, Index steps) {
-  if (upcoming.stretches.empty()) return {reinterpret_cast<const std::byte*>(&upcoming), 0};
-  std::span<const std::byte>& stretch = upcoming.stretches.back();
-  const Lookahead ahead = {stretch.data(), upcoming.bytes_per_step};
-  stretch = stretch.subspan(std::min<size_t>(steps * ahead.step, stretch.size()));
-  if (stretch.empty()) upcoming.stretches.pop_back();
-  return ahead;
-}
 
 // One group's tiles times one panel.
 template <Index kTiles>
 HWY_NOINLINE void multiply_group(const float* HWY_RESTRICT inputs,
                                  const float* HWY_RESTRICT weights, Index vectors,
-                                 float* HWY_RESTRICT products, Lookahead next_weights,
-                                 Lookahead next_pixels) {
+                                 float* HWY_RESTRICT products, Lookahead ahead) {
+  prepare_to_store<kTiles>(products, kLanes);
+  prepare_to_store<kTiles>(products + kGroupVector, kLanes);
   Floats low[kTiles];
   Floats high[kTiles];
   HWY_UNROLL(12)
@@ -152,8 +144,8 @@ HWY_NOINLINE void multiply_group(const float* HWY_RESTRICT inputs,
     for (Index lane = 0; lane < kLanes; ++lane, weights += 2 * kLanes) {
       const Floats low_weights = hn::Load(kFloat, weights);
       const Floats high_weights = hn::Load(kFloat, weights + kLanes);
-      next_weights.advance();
-      next_pixels.advance();
+      __builtin_prefetch(ahead.address, 0, 2);
+      ahead.address += ahead.step;
       HWY_UNROLL(12)
       for (Index t = 0; t < kTiles; ++t) {
         const Floats input = splat(inputs[t * kLanes + lane]);
@@ -174,8 +166,7 @@ constexpr auto products_by_tile_count(std::index_sequence<kIndex...> /*counts*/)
   return std::array{&multiply_group<kIndex + 1>...};
 }
 
-void multiply_point(const Block& block, const float* weights, Index point, Interval panels,
-                    Upcoming& upcoming) {
+void multiply_point(const Block& block, const float* weights, Index point, Interval panels) {
   static constexpr auto kProducts = products_by_tile_count(std::make_index_sequence<kGroupTiles>{});
   const Index groups = ceil_div(block.tiles, kGroupTiles);
   const Index channels = block.in_vectors * kLanes;
@@ -185,12 +176,12 @@ void multiply_point(const Block& block, const float* weights, Index point, Inter
   const Index step = ceil_div(2 * kLanes * kFloatBytes, groups);
   for (Index p = panels.begin; p < panels.end; ++p) {
     const float* panel = weights + (point * block.panels + p) * panel_floats;
-    const auto* next = reinterpret_cast<const std::byte*>(panel + panel_floats);
+    const auto* next = reinterpret_cast<const char*>(panel + panel_floats);
     for (Index g = 0; g < groups; ++g) {
       const Index tiles = std::min(kGroupTiles, block.tiles - g * kGroupTiles);
       kProducts[tiles - 1](inputs + g * block.in_vectors * kGroupVector, panel, block.in_vectors,
                            products + (g * block.panels + p) * 2 * kGroupVector,
-                           {next + g * step * channels, step}, take(upcoming, channels));
+                           {next + g * step * channels, step});
     }
   }
 }
@@ -219,6 +210,9 @@ bool finish_tile(const Convolution& op, const Block& block, const Tile& tile, co
   for (Index c = 0; c < op.out_channels; c += kLanes, products += kGroupVector) {
     const Index left = kWhole ? kLanes : op.out_channels - c;
     const Floats bias = load_up_to(&op.bias[c], left);
+    for (Index y = 0; kWhole && y < kTileSide; ++y) {
+      prepare_to_store<kTileSide>(out.at(y, 0) + c, out.pixel_stride);
+    }
     Floats half[kTileSide][kPatchSide];
     for (Index x = 0; x < kPatchSide; ++x) {
       from_points(
@@ -272,9 +266,8 @@ void winograd::transform_inputs(const Convolution& op, std::span<const View> inp
   HWY_DYNAMIC_DISPATCH(inputs_to_points)(op, inputs, tiles, block);
 }
 
-void winograd::multiply(const Block& block, const float* weights, Index point, Interval panels,
-                        Upcoming& upcoming) {
-  HWY_DYNAMIC_DISPATCH(multiply_point)(block, weights, point, panels, upcoming);
+void winograd::multiply(const Block& block, const float* weights, Index point, Interval panels) {
+  HWY_DYNAMIC_DISPATCH(multiply_point)(block, weights, point, panels);
 }
 
 bool winograd::transform_output(const Convolution& op, const Block& block, const Tile& tile,

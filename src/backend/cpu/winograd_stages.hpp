@@ -2,7 +2,6 @@
 
 #include <numbers>
 #include <span>
-#include <vector>
 
 #include "backend/ops.hpp"
 #include "core/view.hpp"
@@ -53,16 +52,8 @@ struct Tile {
 void transform_inputs(const Convolution& op, std::span<const View> inputs,
                       std::span<const Tile> tiles, const Block& block);
 
-/// Memory that the transforms will need next. The products have time to spare for fetching it,
-/// while the transforms would only wait.
-struct Upcoming {
-  std::vector<std::span<const std::byte>> stretches;
-  Index bytes_per_step = 0;  ///< A step is one input channel of one group and one panel.
-};
-
 /// Computes some of one point's panels. `weights` is all of the prepared weights.
-void multiply(const Block& block, const float* weights, Index point, Interval panels,
-              Upcoming& upcoming);
+void multiply(const Block& block, const float* weights, Index point, Interval panels);
 
 /// Writes the finished pixels of a tile. Returns false if some sum was not finite.
 bool transform_output(const Convolution& op, const Block& block, const Tile& tile,
