@@ -25,7 +25,7 @@ constexpr int kMostChannelsForThickLoads = 8;
 constexpr Index kPreparedLimits[] = {Pace::kEndless, 32 * kMiB, 16 * kMiB, 8 * kMiB, 2 * kMiB, 0};
 
 constexpr double kCopiedBytesPerSecond = 8e9;
-constexpr double kFreshBytesPerSecond = 2e9;  // Memory that the kernel must first map and clear.
+constexpr double kFreshBytesPerSecond = 1e9;  // Memory that the kernel must first map and clear.
 constexpr Index kCacheLine = 64;
 
 void set_pace(const Graph& graph, Pass& pass, const Pace& pace) {

@@ -4,6 +4,7 @@
 
 #include "backend/cpu/direct_convolution.hpp"
 #include "backend/cpu/light_kernels.hpp"
+#include "backend/cpu/resident.hpp"
 #include "backend/cpu/warp_kernels.hpp"
 #include "backend/cpu/winograd.hpp"
 #include "core/grid.hpp"
@@ -25,7 +26,7 @@ class CpuDevice final : public Device {
   Budget& budget() override { return job_.budget(); }
 
   std::shared_ptr<std::byte> allocate(Index bytes) override {
-    const auto buffer = std::make_shared<Buffer>(budget().allocate(bytes));
+    const auto buffer = std::make_shared<Buffer>(allocate_resident(job_, bytes));
     return {buffer, buffer->data()};
   }
 

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "backend/cpu/resident.hpp"
 #include "backend/cpu/speeds.hpp"
 #include "backend/cpu/winograd_stages.hpp"
 #include "core/grid.hpp"
@@ -86,7 +87,7 @@ void transform_filter(const float* filter, double scale, float* to, Index point_
 class WinogradKernel final : public Kernel {
  public:
   WinogradKernel(Job& job, const Convolution& op)
-      : job_(job), op_(op), shape_(op), weights_(job.budget().allocate(shape_.weight_bytes())) {
+      : job_(job), op_(op), shape_(op), weights_(allocate_resident(job, shape_.weight_bytes())) {
     job.parallel_for(shape_.panels, [&](Index panel, int) { prepare_panel(panel); });
   }
 
