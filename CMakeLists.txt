@@ -15,9 +15,14 @@ add_compile_options(-ffp-contract=off -Wall -Wextra -Wshadow -Wno-missing-field-
 add_link_options(LINKER:--as-needed)
 
 include(cmake/Layer.cmake)
-foreach(layer core backend io transform graph plan stream api cli)
+foreach(layer core backend io transform graph plan stream train api cli)
   add_subdirectory(src/${layer})
 endforeach()
+
+option(TILEWISE_PYTHON "Build the Python package" OFF)
+if(TILEWISE_PYTHON)
+  add_subdirectory(python)
+endif()
 
 option(TILEWISE_TESTS "Build the C++ tests" ${PROJECT_IS_TOP_LEVEL})
 if(TILEWISE_TESTS)

@@ -19,5 +19,6 @@ dependencies:
   - cli11>=2.5,<3
   - indicators>=2.3,<3
   - nlohmann_json>=3.11,<4
+  - tomlplusplus>=3.3,<4
   - yaml-cpp>=0.8,<1
   - gtest>=1.15,<2

@@ -8,10 +8,17 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
-from bench import rotate, unet
+from bench import in_memory, patches, rotate, unet
 from bench.measure import MIB, WORK, Result
 
-ROWS = {"rotate": rotate.run, "unet": unet.run}
+ROWS = {
+    "rotate": rotate.run,
+    "unet": unet.run,
+    "array-16000": in_memory.run_16000,
+    "array-40000": in_memory.run_40000,
+    "array-types": in_memory.run_types,
+    "patches": patches.run,
+}
 FORMAT_VERSION = 1
 
 

@@ -81,13 +81,11 @@ class Result:
 
 def alternate(contenders: list[Contender], rounds: int) -> None:
     """Takes turns, so that a slow spell of the machine falls on all sides."""
-    for round_number in range(1, rounds + 1):
+    for _ in range(rounds):
         for contender in contenders:
             contender.run()
-            print(
-                f"  round {round_number}: {contender.name}, {contender.seconds[-1]:.2f} s",
-                flush=True,
-            )
+            number, seconds = len(contender.seconds), contender.seconds[-1]
+            print(f"  round {number}: {contender.name}, {seconds:.2f} s", flush=True)
 
 
 def scaling_checks(whole: Contender, tenth: Contender, budget_mib: int) -> list[Check]:

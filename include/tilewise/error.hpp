@@ -18,12 +18,16 @@ class Error : public std::runtime_error {
     internal,   ///< A fault in tilewise.
   };
 
-  Error(Kind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}
+  Error(Kind kind, const std::string& message, int code = 0)
+      : std::runtime_error(message), kind_(kind), code_(code) {}
 
   Kind kind() const noexcept { return kind_; }
+  /// The `errno` behind an error of Kind::system, or 0.
+  int code() const noexcept { return code_; }
 
  private:
   Kind kind_;
+  int code_;
 };
 
 }  // namespace tilewise

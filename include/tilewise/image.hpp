@@ -1,13 +1,20 @@
 #pragma once
 
-#include <cstddef>
 #include <memory>
-#include <span>
 
 #include "tilewise/error.hpp"
 #include "tilewise/options.hpp"
+#include "tilewise/step.hpp"
 
 namespace tilewise {
+
+/// An array in the caller's memory.
+struct Pixels {
+  void* data = nullptr;  ///< The element whose indices are all 0.
+  DType dtype = DType::u8;
+  std::vector<std::int64_t> shape;
+  std::vector<std::int64_t> strides;  ///< In bytes. Empty: no gaps, and the last axis is fastest.
+};
 
 /// An image or a volume of any size. It is lazy: only `save` and `read` touch pixels.
 ///
@@ -20,8 +27,12 @@ class Image {
     double downsample = 1;  ///< Against level 0, along x.
   };
 
-  /// Reads the header of a TIFF, SVS, PNG, JPEG or `.npy` file, and keeps the file open.
+  /// Reads the header of a TIFF, SVS, PNG, JPEG or `.npy` file. Leave the file as it is while the
+  /// image is in use.
   static Image open(const std::filesystem::path& path, const OpenOptions& options = {});
+  /// Never copies or changes the pixels. The image holds `owner` for as long as it needs them.
+  static Image wrap(const Pixels& pixels, const OpenOptions& options = {},
+                    std::shared_ptr<const void> owner = {});
 
   /// The sides, in the order of `axes`.
   std::vector<std::int64_t> shape() const;
@@ -31,18 +42,20 @@ class Image {
   /// Micrometres per pixel along x, y and perhaps z: 0 for an axis that is unknown, and empty if
   /// all are.
   std::vector<double> mpp() const;
-  /// Finest first. The result of an operation has one.
+  /// Finest first. Of the results of steps, only crops keep more than one.
   std::vector<Level> levels() const;
   /// "tiff", "svs", "png", "jpeg" or "npy". Empty for the result of an operation.
   std::string format() const;
 
+  /// Geometric steps that follow each other, through either of these, sample the source once.
   Image transform(const Geometry& geometry) const;
+  Image apply(const Step& step) const;
 
   /// Writes `.tif`, `.png` or `.npy`. The file appears only when it is complete.
   Report save(const std::filesystem::path& path, const SaveOptions& options = {},
               const Resources& resources = {}) const;
-  /// Fills `pixels`, which must have just the room for them, with the last axis varying fastest.
-  Report read(std::span<std::byte> pixels, const Resources& resources = {}) const;
+  /// Fills `out`, which has this image's shape and type, and shares no memory with its sources.
+  Report read(const Pixels& out, const Resources& resources = {}) const;
 
   /// For tilewise's own use.
   struct State;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
@@ -16,7 +15,7 @@ namespace tilewise {
 enum class DType { u8, u16, i16, i32, f32 };
 
 struct OpenOptions {
-  /// The order of a `.npy` file's axes, such as "zyx" or "cyx". Empty: guess from its shape.
+  /// The order of the axes of a `.npy` file or of `Pixels`, such as "zyx" or "cyx". Empty: guess from its shape.
   std::string axes;
   /// Micrometres per pixel, in place of what the file says: one value, or one per axis.
   std::vector<double> source_mpp;
@@ -42,7 +41,7 @@ struct Geometry {
   bool expand = false;        ///< Grow the image to hold all of the rotated one.
 
   std::optional<Interpolation> interpolation;  ///< Unset: linear, or nearest for labels.
-  Border border = Border::constant;
+  std::optional<Border> border;                ///< Unset: constant.
   /// The constant border: one value, or one per channel. Empty: the image's background.
   std::vector<double> fill;
   bool labels = false;  ///< Pixels name classes, and are never blended.
@@ -77,19 +76,23 @@ struct SaveOptions {
   bool overwrite = false;
 };
 
-/// What a run may use, and how it reports back. Callbacks are called one at a time, on any thread.
+/// What a run may use, and how it reports back.
 struct Resources {
-  /// The bytes that the run may add to the process. 0: half of what is available, at most 4 GiB.
+  /// The bytes that the run may add to the process. 0: a part of the default budget, which is half
+  /// of what is available, at most 4 GiB, and which all such runs in the process share.
   std::int64_t memory = 0;
   /// Count the memory that the process already holds against `memory` too.
   bool whole_process = false;
   int threads = 0;  ///< At most this many. 0: one for each core that the process may use.
+  /// The default memory and threads are divided among this many processes, such as loader workers.
+  int processes = 1;
   std::string device = "cpu";
   /// Where spilled pixels go. Empty: $TMPDIR, else the output's folder, else /var/tmp.
   std::filesystem::path scratch;
 
-  /// The run throws Error::Kind::cancelled soon after this becomes true.
-  const std::atomic<bool>* cancel = nullptr;
+  /// Asked often, by all of the run's threads at once. True makes it throw Error::Kind::cancelled.
+  std::function<bool()> cancelled;
+  // These are called one at a time, on any thread.
   std::function<void(std::string_view stage, double fraction)> on_progress;
   std::function<void(std::string_view message)> on_warning;
 };

@@ -1,12 +1,19 @@
+#include <numeric>
+
 #include "api/state.hpp"
 #include "backend/device.hpp"
+#include "core/axes.hpp"
 #include "core/fail.hpp"
 #include "core/memory_array.hpp"
+#include "core/per_axis.hpp"
 #include "core/transfer.hpp"
 #include "io/output_file.hpp"
 #include "io/preview.hpp"
 #include "io/sinks.hpp"
+#include "io/source.hpp"
+#include "stream/network_array.hpp"
 #include "transform/geometry.hpp"
+#include "transform/steps.hpp"
 
 namespace tilewise {
 namespace {
@@ -16,14 +23,45 @@ namespace fs = std::filesystem;
 Report write_to(const Image::State& image, const Resources& resources,
                 const std::function<std::unique_ptr<Sink>(Job&)>& make_sink) {
   const Array& array = *image.array();
-  return run_job(resources, [&](Job& job) {
-    open_device(job);  // A device that is missing is an error even where none is needed.
-    for (const std::string& warning : image.warnings) job.warn(warning);
+  return run_job(resources, image.planner([&](Job& job) {
     const std::shared_ptr<Sink> sink = make_sink(job);
     const auto transfer =
         std::make_shared<Transfer>(job, array, array.info().box(), *sink, "writing");
     return [sink, transfer] { transfer->run(); };
-  });
+  }));
+}
+
+StridedPixels strided(const Pixels& pixels, const ArrayInfo& info, const std::string& letters,
+                      std::string_view name) {
+  std::vector<Index> strides = pixels.strides;
+  if (strides.empty()) {
+    strides.resize(pixels.shape.size());
+    std::exclusive_scan(pixels.shape.rbegin(), pixels.shape.rend(), strides.rbegin(),
+                        size_of(pixels.dtype), std::multiplies{});
+  }
+  const auto is_aligned = [&](Index bytes) { return bytes % size_of(pixels.dtype) == 0; };
+  if (strides.size() != pixels.shape.size() || !std::ranges::all_of(strides, is_aligned) ||
+      !is_aligned(reinterpret_cast<std::intptr_t>(pixels.data))) {
+    fail(Fault::usage, "{}: give a stride for each axis, and align every element", name);
+  }
+  View view = info.view(pixels.data, info.box());
+  if (info.rank == 0) return {view, strides.front()};
+  const Axes axes(letters, pixels.shape, name);
+  for (const int a : kAxes) {
+    if (info.extent[a] > 1) view.stride[a] = axes.of(kAxisNames[a], strides, 0);
+  }
+  return {view, axes.of('c', strides, 0)};
+}
+
+// Labels that are made within the network's sweep, so that its scores are never stored.
+ArrayPtr labels_of(const Image::State& image, const Step& step) {
+  InferOptions options = image.scores->options;
+  options.argmax = step.name == "argmax";
+  if (!options.argmax) options.threshold = step.arguments.at("level").numbers.front();
+  const ArrayPtr labels = apply_network(image.scores->model, image.scores->input, options);
+  ArrayInfo info = labels->info();
+  info.sources = image.array()->info().sources;
+  return redescribe(labels, std::move(info));
 }
 
 void check_preview(const fs::path& preview, const fs::path& output, int rank) {
@@ -41,14 +79,35 @@ void check_preview(const fs::path& preview, const fs::path& output, int rank) {
 
 }  // namespace
 
+Image Image::State::then(Picture result) const {
+  return Image(std::make_shared<State>(std::move(result), "", warnings, applied));
+}
+
+JobPlanner Image::State::planner(JobPlanner plan) const {
+  return [this, plan = std::move(plan)](Job& job) {
+    open_device(job);  // A device that is missing is an error even where none is needed.
+    for (const std::string& warning : warnings) job.warn(warning);
+    return plan(job);
+  };
+}
+
 Image Image::open(const fs::path& path, const OpenOptions& options) {
-  return Image(std::make_shared<State>(open_source(path, options)));
+  Source source = open_source(path, options);
+  return Image(std::make_shared<State>(Picture(std::move(source.levels)), source.format));
+}
+
+Image Image::wrap(const Pixels& pixels, const OpenOptions& options,
+                  std::shared_ptr<const void> owner) {
+  ArrayInfo info = Axes(options.axes, pixels.shape, "array").describe(pixels.dtype);
+  if (!options.source_mpp.empty())
+    info.spacing = positive_per_axis(options.source_mpp, info.rank, "--source-mpp", 0);
+  return image_of(memory_array(info, strided(pixels, info, options.axes, "array"), std::move(owner)));
 }
 
 std::vector<Index> Image::shape() const { return state_->array()->info().shape(); }
 std::string Image::axes() const { return state_->array()->info().axes(); }
 DType Image::dtype() const { return state_->array()->info().dtype; }
-std::string Image::format() const { return state_->source.format; }
+std::string Image::format() const { return state_->format; }
 
 std::vector<double> Image::mpp() const {
   const ArrayInfo& info = state_->array()->info();
@@ -58,15 +117,20 @@ std::vector<double> Image::mpp() const {
 
 std::vector<Image::Level> Image::levels() const {
   std::vector<Level> levels;
-  for (const auto& level : state_->source.levels)
+  for (const auto& level : state_->picture.levels())
     levels.push_back({level.array->info().shape(), level.downsample[kX]});
   return levels;
 }
 
 Image Image::transform(const Geometry& geometry) const {
-  State result = *state_;
-  result.source = {"", {{apply_geometry(state_->source.levels, geometry)}}};
-  return Image(std::make_shared<State>(std::move(result)));
+  return state_->then(apply_geometry(state_->picture, geometry));
+}
+
+Image Image::apply(const Step& step) const {
+  const Picture result = apply_step(step, state_->picture, state_->picture);
+  if (state_->scores && (step.name == "argmax" || step.name == "threshold"))
+    return state_->then(Picture(labels_of(*state_, step)));
+  return state_->then(result);
 }
 
 Report Image::save(const fs::path& path, const SaveOptions& options,
@@ -94,13 +158,13 @@ Report Image::save(const fs::path& path, const SaveOptions& options,
   return report;
 }
 
-Report Image::read(std::span<std::byte> pixels, const Resources& resources) const {
+Report Image::read(const Pixels& out, const Resources& resources) const {
   const ArrayInfo& info = state_->array()->info();
-  const View view = info.view(pixels.data(), info.box());
-  if (std::ssize(pixels) != view.batch_stride) {
-    fail(Fault::usage, "read: the buffer has {} bytes; give one of {}", pixels.size(),
-         view.batch_stride);
+  if (out.shape != info.shape() || out.dtype != info.dtype) {
+    fail(Fault::usage, "out: it is {} {}; give one that is {} {}", join(out.shape, " x "),
+         name_of(out.dtype), join(info.shape(), " x "), name_of(info.dtype));
   }
+  const StridedPixels view = strided(out, info, info.axes(), "out");
   return write_to(*state_, resources,
                   [&](Job&) { return std::make_unique<MemorySink>(info, view); });
 }

@@ -10,11 +10,10 @@ namespace {
 // More than this means that the image states a printer's resolution, not its own.
 constexpr double kMostDefaultZoom = 16;
 
-// Fills in what the caller left open, and notes in `result` what is worth a warning.
-void apply_defaults(const Model::State& model, const Image& image, Settings& settings,
-                    Image::State& result) {
-  const ModelDefaults& defaults = model.defaults;
-  InferOptions& options = settings.infer;
+using Warnings = std::vector<std::string>;
+
+void default_normalization(const ModelDefaults& defaults, DType dtype, InferOptions& options,
+                           Warnings& warnings) {
   if (!options.normalize && options.mean.empty() && options.std.empty()) {
     if (!defaults.problem.empty()) {
       fail(Fault::input, "{}; state the normalisation with --normalize", defaults.problem);
@@ -23,14 +22,16 @@ void apply_defaults(const Model::State& model, const Image& image, Settings& set
     options.mean = defaults.settings.infer.mean;
     options.std = defaults.settings.infer.std;
     if (!options.normalize && options.mean.empty() && options.std.empty() &&
-        image.dtype() != DType::f32) {
-      result.warnings.push_back(
+        dtype != DType::f32) {
+      warnings.push_back(
           text("the network gets raw {} values; pass --normalize if it was trained on others",
-               name_of(image.dtype())));
+               name_of(dtype)));
     }
   }
+}
 
-  Geometry& geometry = settings.geometry;
+void default_spacing(const ModelDefaults& defaults, const Image& image, Geometry& geometry,
+                     Warnings& warnings) {
   const std::vector<double>& wanted = defaults.settings.geometry.mpp;
   if (wanted.empty() || !geometry.mpp.empty() || !geometry.scale.empty() || geometry.level) return;
   const std::vector<double> spacing = image.mpp();
@@ -43,7 +44,7 @@ void apply_defaults(const Model::State& model, const Image& image, Settings& set
     }
     geometry.mpp = wanted;
   } else {
-    result.warnings.push_back(text(
+    warnings.push_back(text(
         "the model expects {} micrometres per pixel, and the image's spacing is unknown, so it "
         "is not rescaled; pass --source-mpp",
         join(wanted)));
@@ -67,24 +68,29 @@ Model Model::load(const std::filesystem::path& path) {
       std::make_shared<State>(file, std::filesystem::absolute(path), read_defaults(*file, path)));
 }
 
-Image Model::infer(const Image& image, const InferOptions& options,
-                   const Geometry& geometry) const {
+Image Model::infer(const Image& image, const InferOptions& options, const Geometry& geometry,
+                   const std::vector<Step>& steps) const {
   Settings settings{.geometry = geometry, .infer = options};
-  Image::State result{.warnings = image.state().warnings};
-  apply_defaults(*state_, image, settings, result);
-  result.applied = describe_input(settings);
+  Warnings warnings = image.state().warnings;
+  default_spacing(state_->defaults, image, settings.geometry, warnings);
+  Image prepared = image.transform(settings.geometry);
+  for (const Step& step : steps) prepared = prepared.apply(step);
+  default_normalization(state_->defaults, prepared.dtype(), settings.infer, warnings);
   if (const auto& outputs = state_->file->outputs; outputs.size() > 1) {
-    result.warnings.push_back(text("the model has {} outputs; the first, '{}', is used",
+    warnings.push_back(text("the model has {} outputs; the first, '{}', is used",
                                    outputs.size(), outputs.front()));
   }
 
   const InferOptions& how = settings.infer;
-  const ArrayPtr input = normalize(image.transform(settings.geometry).state().array(),
-                                   how.normalize.value_or(Normalization{}), how.mean, how.std);
+  const Picture& picture = prepared.state().picture;
+  const ArrayPtr input = normalize(picture.array(), picture, how.normalize.value_or(Normalization{}),
+                                   how.mean, how.std);
   const ArrayPtr output = apply_network(state_->file, input, how);
   ArrayInfo info = output->info();
   info.sources.push_back(state_->path);
-  result.source.levels = {{redescribe(output, std::move(info))}};
+  Image::State result{Picture(redescribe(output, std::move(info))), "", std::move(warnings),
+                      describe_input(settings)};
+  if (!output->info().labels) result.scores = {state_->file, input, how};
   return Image(std::make_shared<Image::State>(std::move(result)));
 }
 

@@ -3,10 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
-#include <charconv>
 #include <cmath>
 
-#include "core/fail.hpp"
+#include "core/parse.hpp"
+#include "transform/normalize.hpp"
+#include "transform/steps.hpp"
 
 namespace tilewise {
 namespace {
@@ -14,55 +15,8 @@ namespace {
 using Group = Option::Group;
 using Text = std::string_view;
 
-Text trimmed(Text given) {
-  while (given.starts_with(' ')) given.remove_prefix(1);
-  while (given.ends_with(' ')) given.remove_suffix(1);
-  return given;
-}
-
-template <class T>
-T number(Text given) {
-  given = trimmed(given);
-  if (given.starts_with('+')) given.remove_prefix(1);
-  T value{};
-  const auto [stop, error] = std::from_chars(given.begin(), given.end(), value);
-  if (error != std::errc{} || stop != given.end()) {
-    fail(Fault::usage, "'{}' is not a {}number", given, std::is_integral_v<T> ? "whole " : "");
-  }
-  return value;
-}
-
-template <class T>
-std::vector<T> numbers(Text given) {
-  std::vector<T> values;
-  for (size_t comma = 0; comma != Text::npos; given.remove_prefix(comma + 1)) {
-    comma = given.find(',');
-    values.push_back(number<T>(given.substr(0, comma)));
-  }
-  return values;
-}
-
-// The names are in the order of the enumeration.
-template <class Enum>
-Enum choice(Text given, std::span<const Text> names) {
-  const auto found = std::ranges::find(names, given);
-  if (found == names.end()) fail(Fault::usage, "choose from {}", join(names, ", "));
-  return static_cast<Enum>(found - names.begin());
-}
-
-constexpr Text kFilters[] = {"nearest", "linear", "cubic", "lanczos"};
-constexpr Text kBorders[] = {"constant", "edge", "reflect", "wrap"};
-constexpr Text kModes[] = {"none", "unit", "imagenet", "standard", "percentile:LO,HI"};
 constexpr Text kActivations[] = {"none", "sigmoid", "softmax"};
 constexpr Text kCompressions[] = {"none", "jpeg", "deflate", "zstd", "lzw"};
-constexpr Text kPercentile = "percentile:";
-
-Normalization normalization(Text given) {
-  if (!given.starts_with(kPercentile)) return {choice<Normalization::Mode>(given, kModes)};
-  const auto bounds = numbers<double>(given.substr(kPercentile.size()));
-  if (bounds.size() != 2) fail(Fault::usage, "give two percentiles, such as percentile:1,99.8");
-  return {Normalization::Mode::percentile, bounds[0], bounds[1]};
-}
 
 std::int64_t size(Text given) {
   std::string upper(trimmed(given));
@@ -74,21 +28,21 @@ std::int64_t size(Text given) {
   if (digits > 0 && power != Text::npos &&
       (rest.empty() || (power > 0 && (rest == "B" || rest == "IB")))) {
     const double bytes =
-        std::ldexp(number<double>(Text(upper).substr(0, digits)), 10 * static_cast<int>(power));
+        std::ldexp(parse_number<double>(Text(upper).substr(0, digits)), 10 * static_cast<int>(power));
     if (bytes >= 1 && bytes <= 0x1p56) return static_cast<std::int64_t>(bytes);
   }
   fail(Fault::usage, "give a size such as 512M or 2G");
 }
 
 int thread_count(Text given) {
-  const int count = number<int>(given);
+  const int count = parse_number<int>(given);
   if (count < 1) fail(Fault::usage, "give 1 or more");
   return count;
 }
 
 std::string device(Text given) {
   if (given.starts_with("cuda:")) {
-    number<unsigned>(given.substr(given.find(':') + 1));
+    parse_number<unsigned>(given.substr(given.find(':') + 1));
   } else if (given != "cpu" && given != "cuda") {
     fail(Fault::usage, "choose from cpu, cuda and cuda:N");
   }
@@ -99,53 +53,63 @@ constexpr Option kOptions[] = {
     {Group::input, "axes", "LETTERS", "Order of a .npy file's axes, such as zyx or cyx",
      [](Settings& s, Text v) { s.open.axes = v; }},
     {Group::input, "source-mpp", "M[,M,M]", "The input's micrometres per pixel, if it does not say",
-     [](Settings& s, Text v) { s.open.source_mpp = numbers<double>(v); }},
+     [](Settings& s, Text v) { s.open.source_mpp = parse_numbers<double>(v); }},
     {Group::input, "skip-damaged", "", "Fill damaged tiles with the background, and list them",
      [](Settings& s, Text) { s.open.skip_damaged = true; }},
 
     {Group::geometry, "level", "N", "Read this level of the pyramid",
-     [](Settings& s, Text v) { s.geometry.level = number<int>(v); }},
+     [](Settings& s, Text v) { s.geometry.level = parse_number<int>(v); }},
     {Group::geometry, "crop", "X,Y[,Z],W,H[,D]", "Keep this box, which may reach past the image",
-     [](Settings& s, Text v) { s.geometry.crop = numbers<std::int64_t>(v); }},
+     [](Settings& s, Text v) { s.geometry.crop = parse_numbers<std::int64_t>(v); }},
     {Group::geometry, "scale", "F[,F,F]", "Zoom by this factor",
-     [](Settings& s, Text v) { s.geometry.scale = numbers<double>(v); }},
+     [](Settings& s, Text v) { s.geometry.scale = parse_numbers<double>(v); }},
     {Group::geometry, "mpp", "M[,M,M]", "Zoom to this many micrometres per pixel",
-     [](Settings& s, Text v) { s.geometry.mpp = numbers<double>(v); }},
+     [](Settings& s, Text v) { s.geometry.mpp = parse_numbers<double>(v); }},
     {Group::geometry, "flip", "x|y|z", "Mirror along an axis, or along several, such as xy",
      [](Settings& s, Text v) {
        std::ranges::remove_copy(v, std::back_inserter(s.geometry.flip), ',');
      }},
     {Group::geometry, "rotate", "DEG", "Turn anticlockwise about the centre",
-     [](Settings& s, Text v) { s.geometry.rotate = number<double>(v); }},
+     [](Settings& s, Text v) { s.geometry.rotate = parse_number<double>(v); }},
     {Group::geometry, "expand", "", "Grow the image to hold the rotated corners",
      [](Settings& s, Text) { s.geometry.expand = true; }},
     {Group::geometry, "interp", "FILTER", "nearest, linear (default), cubic or lanczos",
-     [](Settings& s, Text v) { s.geometry.interpolation = choice<Interpolation>(v, kFilters); }},
+     [](Settings& s, Text v) { s.geometry.interpolation = parse_choice<Interpolation>(v, kFilters); }},
     {Group::geometry, "border", "RULE",
      "Outside the image: constant (default), edge, reflect or wrap",
-     [](Settings& s, Text v) { s.geometry.border = choice<Border>(v, kBorders); }},
+     [](Settings& s, Text v) { s.geometry.border = parse_choice<Border>(v, kBorders); }},
     {Group::geometry, "fill", "V[,V...]", "The constant border (default: white for slides, else 0)",
-     [](Settings& s, Text v) { s.geometry.fill = numbers<double>(v); }},
+     [](Settings& s, Text v) { s.geometry.fill = parse_numbers<double>(v); }},
     {Group::geometry, "labels", "", "Pixels are classes: never blend them",
      [](Settings& s, Text) { s.geometry.labels = true; }},
 
+    {Group::steps, "step", "NAME[:ARG...]", "Take a step from the list below; repeat for more",
+     [](Settings& s, Text v) { s.steps.push_back(parse_step(v)); }},
+
+    {Group::augmentation, "tissue", "", "Neither read nor compute blank glass, and make it white",
+     [](Settings& s, Text) { s.tissue = true; }},
+    {Group::augmentation, "augment", "FILE", "Last, apply one draw of the pipeline in this file",
+     [](Settings& s, Text v) { s.augment = v; }},
+    {Group::augmentation, "seed", "N", "Which draw (default: 0)",
+     [](Settings& s, Text v) { s.seed = parse_number<std::uint64_t>(v); }},
+
     {Group::network, "normalize", "MODE", "none, unit, imagenet, standard or percentile:LO,HI",
-     [](Settings& s, Text v) { s.infer.normalize = normalization(v); }},
+     [](Settings& s, Text v) { s.infer.normalize = parse_normalization(v); }},
     {Group::network, "mean", "A[,B,C]", "Subtract this after --normalize",
-     [](Settings& s, Text v) { s.infer.mean = numbers<double>(v); }},
+     [](Settings& s, Text v) { s.infer.mean = parse_numbers<double>(v); }},
     {Group::network, "std", "A[,B,C]", "Divide by this after --mean",
-     [](Settings& s, Text v) { s.infer.std = numbers<double>(v); }},
+     [](Settings& s, Text v) { s.infer.std = parse_numbers<double>(v); }},
     {Group::network, "activation", "NAME", "Apply sigmoid or softmax to the output",
-     [](Settings& s, Text v) { s.infer.activation = choice<OutputActivation>(v, kActivations); }},
+     [](Settings& s, Text v) { s.infer.activation = parse_choice<OutputActivation>(v, kActivations); }},
     {Group::network, "argmax", "", "Write the index of the largest channel",
      [](Settings& s, Text) { s.infer.argmax = true; }},
     {Group::network, "threshold", "T", "Write 1 where the output is above T, else 0",
-     [](Settings& s, Text v) { s.infer.threshold = number<double>(v); }},
+     [](Settings& s, Text v) { s.infer.threshold = parse_number<double>(v); }},
 
     {Group::output, "compression", "CODEC", "For TIFF: none, jpeg, deflate (default), zstd or lzw",
-     [](Settings& s, Text v) { s.save.compression = choice<Compression>(v, kCompressions); }},
+     [](Settings& s, Text v) { s.save.compression = parse_choice<Compression>(v, kCompressions); }},
     {Group::output, "quality", "Q", "For JPEG compression: 1 to 100 (default: 85)",
-     [](Settings& s, Text v) { s.save.quality = number<int>(v); }},
+     [](Settings& s, Text v) { s.save.quality = parse_number<int>(v); }},
     {Group::output, "preview", "FILE.png", "Also write a small picture of the result",
      [](Settings& s, Text v) { s.save.preview = v; }},
     {Group::output, "overwrite", "", "Replace the output if it exists",
@@ -165,11 +129,7 @@ constexpr Option kOptions[] = {
 }  // namespace
 
 void Option::set(Settings& settings, std::string_view given) const {
-  try {
-    parse(settings, given);
-  } catch (const Error& error) {
-    fail(Fault::usage, "--{} {}: {}", name, given, error.what());
-  }
+  naming(text("--{} {}", name, given), [&] { parse(settings, given); });
 }
 
 std::span<const Option> all_options() { return kOptions; }
@@ -178,12 +138,6 @@ const Option& find_option(std::string_view name) {
   const auto* found = std::ranges::find(kOptions, name, &Option::name);
   if (found == std::end(kOptions)) fail(Fault::usage, "--{}: there is no such option", name);
   return *found;
-}
-
-std::string to_text(const Normalization& normalization) {
-  if (normalization.mode != Normalization::Mode::percentile)
-    return std::string(kModes[static_cast<int>(normalization.mode)]);
-  return text("{}{},{}", kPercentile, normalization.low, normalization.high);
 }
 
 }  // namespace tilewise

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "tilewise/options.hpp"
+#include "tilewise/step.hpp"
 
 // Every option is declared here once, as text. Front ends and model metadata go through it.
 
@@ -13,13 +14,17 @@ namespace tilewise {
 struct Settings {
   OpenOptions open;
   Geometry geometry;
+  std::vector<Step> steps;
+  bool tissue = false;
+  std::filesystem::path augment;
+  std::optional<std::uint64_t> seed;
   InferOptions infer;
   SaveOptions save;
   Resources resources;
 };
 
 struct Option {
-  enum class Group { input, geometry, network, output, resources };
+  enum class Group { input, geometry, steps, augmentation, network, output, resources };
 
   Group group;
   std::string_view name;
@@ -37,7 +42,5 @@ using OptionValues = std::vector<std::pair<std::string, std::string>>;
 
 std::span<const Option> all_options();
 const Option& find_option(std::string_view name);
-
-std::string to_text(const Normalization& normalization);
 
 }  // namespace tilewise

@@ -4,7 +4,9 @@
 #include <span>
 #include <vector>
 
+#include "backend/blur.hpp"
 #include "backend/ops.hpp"
+#include "backend/recolour.hpp"
 #include "backend/warp.hpp"
 #include "core/budget.hpp"
 #include "core/view.hpp"
@@ -58,9 +60,17 @@ class Device {
   /// Queues a copy of the pixels that both views cover, between any two places, to the nearest
   /// values of the target's type. The views must not share memory.
   virtual void copy(const View& from, const View& to) = 0;
-  /// Queues a warp. `source` covers `Warp::source_box`, has dense rows, and can be read for
-  /// `Buffer::kReadSlack` bytes past its end. Threads may call this at once.
+
+  // Threads may queue these three at once. Their views have dense rows.
+
+  /// `source` covers `Warp::source_box`, and can be read `Buffer::kReadSlack` bytes past its end.
   virtual void warp(const Warp& warp, const View& source, const View& out) = 0;
+  /// Takes each pixel through the steps, of which there is at least one.
+  virtual void recolour(std::span<const Recolour> steps, const View& source, const View& out) = 0;
+  /// `source` is just `Blur::source_box`.
+  virtual void blur(const Blur& filter, const View& source, const View& out,
+                    std::byte* workspace) = 0;
+
   /// Waits for all queued work, and throws its errors.
   virtual void synchronize() = 0;
 

@@ -16,44 +16,56 @@ double radius_of(Interpolation interpolation) {
                                                  : 1;
 }
 
-}  // namespace
+// For each axis, whether all positions are whole numbers.
+using Whole = std::array<bool, 3>;
 
-Affine Affine::after(const Affine& first) const {
-  Affine both;
-  for (const int a : kAxes) {
-    for (int column = 0; column <= kShift; ++column) {
-      double sum = column == kShift ? rows[a][kShift] : 0;
-      for (const int k : kAxes) sum += rows[a][k] * first.rows[k][column];
-      both.rows[a][column] = sum;
-    }
-  }
-  return both;
+bool stays_whole(const std::array<double, 4>& row, const Whole& before) {
+  return std::ranges::all_of(row, [](double v) { return v == std::floor(v); }) &&
+         std::ranges::all_of(kAxes, [&](int k) { return before[k] || row[k] == 0; });
 }
 
+Whole whole_after(std::span<const Leg> legs) {
+  Whole whole = {true, true, true};
+  for (const Leg& leg : legs) {
+    if (const auto* map = std::get_if<Affine>(&leg)) {
+      const Whole before = whole;
+      for (const int a : kAxes) whole[a] = stays_whole(map->rows[a], before);
+    } else if (const auto* elastic = std::get_if<Elastic>(&leg)) {
+      std::fill(whole.begin() + elastic->first_axis, whole.end(), false);
+    }
+  }
+  return whole;
+}
+
+}  // namespace
+
 Warp::Taps Warp::taps(int axis) const {
-  const bool on_pixels =
-      widening[axis] == 1 &&
-      std::ranges::all_of(to_source.rows[axis], [](double v) { return v == std::floor(v); });
-  if (on_pixels || interpolation == Interpolation::nearest) return {1, 0.5 + kTieBreak};
+  if (interpolation == Interpolation::nearest ||
+      (widening[axis] == 1 && stays_whole(to_source.rows[axis], whole_after(detour)))) {
+    return {1, 0.5 + kTieBreak};
+  }
   const double radius = radius_of(interpolation) * widening[axis];
   return {static_cast<Index>(std::ceil(2 * radius)), 1 - radius};
 }
 
+Bounds bounds_of(const Box& box) {
+  return {to_triple(box.origin()), to_triple({box[kZ].end - 1, box[kY].end - 1, box[kX].end - 1})};
+}
+
 Box Warp::source_box(const Box& out) const {
+  Bounds bounds = bounds_of(out);
+  if (out.volume() == 1) {  // Legs bound loosely, but one pixel's box must be small.
+    bounds.low = bounds.high = Tracer(detour).trace(bounds.low);
+  } else {
+    for (const Leg& leg : detour) bounds = bounds_after(leg, bounds);
+  }
+  bounds = bounds_after(to_source, bounds);
+
   Box box;
   for (const int a : kAxes) {
-    const auto& row = to_source.rows[a];
-    double low = row[Affine::kShift];
-    double high = low;
-    for (const int k : kAxes) {
-      const double first = row[k] * static_cast<double>(out[k].begin);
-      const double last = row[k] * static_cast<double>(out[k].end - 1);
-      low += std::min(first, last);
-      high += std::max(first, last);
-    }
     const Taps used = taps(a);
-    box[a] = {static_cast<Index>(std::floor(low + used.lead - kMargin)),
-              static_cast<Index>(std::floor(high + used.lead + kMargin)) + used.count};
+    box[a] = {static_cast<Index>(std::floor(bounds.low[a] + used.lead - kMargin)),
+              static_cast<Index>(std::floor(bounds.high[a] + used.lead + kMargin)) + used.count};
   }
   return box;
 }

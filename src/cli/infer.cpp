@@ -1,5 +1,6 @@
 #include "api/state.hpp"
 #include "cli/results.hpp"
+#include "cli/steps.hpp"
 #include "core/fail.hpp"
 
 namespace tilewise::cli {
@@ -10,7 +11,7 @@ void run_infer(const Invocation& invocation, Console& console) {
   const std::string& output = invocation.operands[2];
   const Model model = Model::load(invocation.operands[0]);
   const Image result = model.infer(Image::open(invocation.operands[1], settings.open),
-                                   settings.infer, settings.geometry);
+                                   settings.infer, settings.geometry, steps_of(settings));
 
   std::string flags;
   for (const auto& [name, value] : result.state().applied) flags += text(" --{} {}", name, value);
@@ -32,7 +33,7 @@ Command infer_command() {
           .operands = {{"MODEL", "An ONNX file"},
                        {"IN", "A TIFF, SVS, PNG, JPEG or .npy file"},
                        {"OUT", "A .tif, .png or .npy file"}},
-          .groups = {input, geometry, network, output, resources},
+          .groups = {input, geometry, steps, network, output, resources},
           .examples =
               "  tilewise infer unet.onnx slide.svs mask.tif --rotate 30 --normalize unit --argmax "
               "--memory 512M\n"

@@ -1,12 +1,13 @@
 #include <CLI/CLI.hpp>
 
 #include "cli/command.hpp"
+#include "cli/steps.hpp"
 #include "core/fail.hpp"
 
 namespace tilewise::cli {
 namespace {
 
-constexpr const char* kGroupTitles[] = {"Input", "Geometry, in this order", "Network", "Output",
+constexpr const char* kGroupTitles[] = {"Input", "Geometry, in this order", "Further steps, in the order given", "Tissue and augmentation", "Network", "Output",
                                         "Resources"};
 constexpr size_t kHelpColumn = 28;
 
@@ -22,6 +23,7 @@ void add_option(CLI::App& app, const Option& option, Settings& settings) {
     added->type_name(std::string(option.value));
     if (option.name == "flip")
       added->delimiter(',')->multi_option_policy(CLI::MultiOptionPolicy::Join);
+    if (option.name == "step") added->trigger_on_parse();
   }
   added->group(kGroupTitles[static_cast<int>(option.group)]);
 }
@@ -29,7 +31,8 @@ void add_option(CLI::App& app, const Option& option, Settings& settings) {
 void add_command(CLI::App& parent, Invocation& invocation) {
   const Command& command = invocation.command;
   CLI::App& app = *parent.add_subcommand(command.name, command.summary);
-  app.footer("Examples:\n" + command.examples);
+  const bool takes_steps = std::ranges::count(command.groups, Option::Group::steps) > 0;
+  app.footer((takes_steps ? describe_steps() + "\n" : "") + "Examples:\n" + command.examples);
   invocation.operands.resize(command.operands.size());
   for (size_t i = 0; i < command.operands.size(); ++i) {
     const Command::Operand& operand = command.operands[i];

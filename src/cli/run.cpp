@@ -45,7 +45,7 @@ int run(int argc, const char* const* argv) {
     Console console(invocation->json, invocation->quiet);
     Resources& resources = invocation->settings.resources;
     resources.whole_process = true;
-    resources.cancel = &interrupted;
+    resources.cancelled = [] { return interrupted.load(); };
     resources.on_progress = [&](std::string_view stage, double fraction) {
       console.progress(stage, fraction);
     };

@@ -1,14 +1,45 @@
+#include "api/state.hpp"
 #include "cli/results.hpp"
+#include "cli/steps.hpp"
+#include "core/parse.hpp"
+#include "transform/pipeline_file.hpp"
 
 namespace tilewise::cli {
 namespace {
 
+// Labels are taken as a mask, so that one seed moves an image and its mask alike.
+Image augmented(const Image& image, const Settings& settings) {
+  Draw draw = read_pipeline(settings.augment).draw(settings.seed.value_or(0), 0, 0);
+  std::vector<std::string> drawn;
+  for (Step& step : draw.steps) {
+    drawn.push_back(to_text(step));
+    inherit_sampling(step, settings.geometry);
+  }
+  const Picture& picture = image.state().picture;
+  Image::State result = image.state();
+  result.picture = naming(settings.augment.string(), [&] {
+    return picture.info().labels ? draw.mask(picture, {}) : draw.image(picture, picture);
+  });
+  result.applied.emplace_back("augment", join(drawn, " "));
+  return Image(std::make_shared<Image::State>(std::move(result)));
+}
+
 void run_transform(const Invocation& invocation, Console& console) {
   const Settings& settings = invocation.settings;
   const std::string& output = invocation.operands[1];
-  const Image result =
-      Image::open(invocation.operands[0], settings.open).transform(settings.geometry);
-  print_run(console, output, result, result.save(output, settings.save, settings.resources));
+  if (settings.seed && settings.augment.empty())
+    fail(Fault::usage, "--seed {}: this chooses a draw of --augment; give that too", *settings.seed);
+
+  Image image = Image::open(invocation.operands[0], settings.open);
+  if (settings.tissue) {
+    Step skip{"skip_glass"};
+    if (!settings.geometry.fill.empty()) skip.arguments.emplace("fill", settings.geometry.fill);
+    image = image.apply(skip);
+  }
+  image = image.transform(settings.geometry);
+  for (const Step& step : steps_of(settings)) image = image.apply(step);
+  if (!settings.augment.empty()) image = augmented(image, settings);
+  print_run(console, output, image, image.save(output, settings.save, settings.resources));
 }
 
 }  // namespace
@@ -16,14 +47,17 @@ void run_transform(const Invocation& invocation, Console& console) {
 Command transform_command() {
   using enum Option::Group;
   return {.name = "transform",
-          .summary = "Crop, scale, flip, rotate or convert an image",
+          .summary = "Move, recolour, augment or convert an image",
           .operands = {{"IN", "A TIFF, SVS, PNG, JPEG or .npy file"},
                        {"OUT", "A .tif, .png or .npy file"}},
-          .groups = {input, geometry, output, resources},
+          .groups = {input, geometry, steps, augmentation, output, resources},
           .examples =
               "  tilewise transform slide.svs turned.tif --rotate 30 --expand --memory 128M\n"
               "  tilewise transform slide.svs small.png --mpp 8\n"
-              "  tilewise transform mask.tif turned-mask.tif --rotate 30 --labels --fill 255",
+              "  tilewise transform mask.tif turned-mask.tif --rotate 30 --labels --fill 255\n"
+              "  tilewise transform slide.svs bent.tif --tissue --step elastic:20:grid=200 --step macenko\n"
+              "  tilewise transform volume.npy tilted.npy --step rotate:20:axis=x --step blur:1.5\n"
+              "  tilewise transform slide.svs sample.tif --augment pipeline.toml --seed 7",
           .run = run_transform};
 }
 

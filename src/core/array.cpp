@@ -1,5 +1,7 @@
 #include "core/array.hpp"
 
+#include <atomic>
+
 #include "core/fail.hpp"
 
 namespace tilewise {
@@ -20,6 +22,11 @@ class Redescribed final : public Array {
 };
 
 }  // namespace
+
+Array::Array(ArrayInfo info) : info_(std::move(info)) {
+  static std::atomic<Index> made = 0;
+  id_ = made++;
+}
 
 std::vector<Index> ArrayInfo::shape() const {
   std::vector<Index> sides(extent.end() - rank, extent.end());

@@ -3,6 +3,7 @@
 #include <array>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -36,6 +37,8 @@ struct ArrayInfo {
 
   Box box() const { return Box::of(extent); }
   Index pixel_bytes() const { return channels * size_of(dtype); }
+  /// The channels that are not opacity.
+  int colours() const { return channels - (alpha == Alpha::none ? 0 : 1); }
   /// The first axis that the array has: the one along which it is swept.
   int first_axis() const { return rank == 3 ? kZ : kY; }
   std::vector<Index> shape() const;
@@ -75,21 +78,32 @@ class Reader {
   virtual std::vector<Box> strips() const { return {}; }
   /// Fills the view, which has the array's type and channels, and dense rows.
   virtual void read(const View& out) = 0;
+
+  // Short cuts, for readers of Order::any.
+
+  /// The box's pixels, if they lie in host memory as dense rows, with `Buffer::kReadSlack` bytes
+  /// readable after them.
+  virtual std::optional<View> peek(const Box& /*box*/) { return std::nullopt; }
+  /// The value of every pixel in the box, if they are known to be alike without any work.
+  virtual std::optional<Pixel> plain(const Box& /*box*/) { return std::nullopt; }
 };
 
 /// An image or a volume whose pixels are produced on demand. Immutable, and so thread-safe.
 class Array {
  public:
-  explicit Array(ArrayInfo info) : info_(std::move(info)) {}
+  explicit Array(ArrayInfo info);
   virtual ~Array() = default;
 
   const ArrayInfo& info() const { return info_; }
+  /// No other array of the process has this number.
+  Index id() const { return id_; }
   virtual Order order() const { return Order::any; }
   /// Claims the reader's memory from the job. Reads no pixel. The array must outlive the reader.
   virtual std::unique_ptr<Reader> open(Job& job, const Access& access) const = 0;
 
  private:
   ArrayInfo info_;
+  Index id_;
 };
 
 using ArrayPtr = std::shared_ptr<const Array>;
@@ -98,6 +112,8 @@ using ArrayPtr = std::shared_ptr<const Array>;
 struct Level {
   ArrayPtr array;
   std::array<double, 3> downsample{1, 1, 1};  ///< Against level 0.
+  /// How far this level begins before level 0 does, in the pixels of level 0.
+  std::array<double, 3> lead{};
 };
 using Pyramid = std::vector<Level>;
 

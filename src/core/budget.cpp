@@ -77,6 +77,7 @@ void Budget::settle() {
       spare -= more;
     }
   }
+  promised_ = limit_ - spare;
 }
 
 void Budget::charge(Index bytes) {

@@ -72,6 +72,8 @@ class Budget {
   Buffer allocate(Index bytes);
 
   Index limit() const { return limit_; }
+  /// What was granted and reserved. Known once the budget is settled.
+  Index promised() const { return promised_; }
   Index peak() const { return peak_; }
 
  private:
@@ -80,6 +82,7 @@ class Budget {
 
   Index limit_;
   Index reserved_ = 0;
+  Index promised_ = 0;
   std::deque<Claim> claims_;
   std::atomic<Index> used_ = 0;
   std::atomic<Index> peak_ = 0;

@@ -7,21 +7,45 @@
 
 #include <cerrno>
 #include <cstdlib>
+#include <deque>
 #include <limits>
 #include <system_error>
 #include <utility>
 
 #include "core/budget.hpp"
 #include "core/fail.hpp"
+#include "core/process_lock.hpp"
 
 namespace tilewise {
 namespace {
 
-struct stat status_of(const File& file) {
+constexpr size_t kMostOpenInputs = 64;
+
+File::Descriptor owning(int descriptor) {
+  return {new int(descriptor), [](const int* number) {
+            if (*number >= 0) close(*number);
+            delete number;
+          }};
+}
+
+struct stat status_of(int descriptor, std::string_view name) {
   struct stat status{};
-  if (fstat(file.descriptor(), &status) != 0) fail_with_errno(file.name(), "examine it");
+  if (fstat(descriptor, &status) != 0) fail_with_errno(name, "examine it");
   return status;
 }
+
+File::Descriptor open_regular(const std::filesystem::path& path, std::string_view name) {
+  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
+  File::Descriptor descriptor = owning(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  if (*descriptor < 0) fail_with_errno(name, "open it");
+  if (!S_ISREG(status_of(*descriptor, name).st_mode)) {
+    fail(Fault::input, "{}: this is a folder, a pipe or a device; name a file", name);
+  }
+  return descriptor;
+}
+
+// The inputs that are open, oldest first. It outlives files that are destroyed at exit.
+auto& open_inputs = *new std::deque<File::Descriptor>;
 
 std::filesystem::path default_scratch_folder() {
   const char* folder = std::getenv("TMPDIR");
@@ -36,17 +60,58 @@ void fail_with_errno(std::string_view name, std::string_view action) {
   if (code == ENOSPC || code == EDQUOT || code == EFBIG)
     advice = "; free space or use another disk";
   if (code == ENOENT || code == ENOTDIR) advice = "; check the path";
-  fail(Fault::system, "{}: cannot {}: {}{}", name, action, std::generic_category().message(code),
-       advice);
+  const std::string reason = std::generic_category().message(code);
+  throw Error(Fault::system, text("{}: cannot {}: {}{}", name, action, reason, advice), code);
 }
 
-File File::open(const std::filesystem::path& path) {
-  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
-  File file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK), path.string());
-  if (file.descriptor_ < 0) fail_with_errno(file.name_, "open it");
-  if (!S_ISREG(status_of(file).st_mode)) {
-    fail(Fault::input, "{}: this is a folder, a pipe or a device; name a file", file.name_);
+class File::Input {
+ public:
+  explicit Input(const std::filesystem::path& path) {
+    const Descriptor descriptor = open_regular(path, path.string());
+    path_ = std::filesystem::absolute(path);
+    version_ = version_of(*descriptor);
+    keep(descriptor);
   }
+  Input(const Input&) = delete;
+  ~Input() {
+    const ProcessLock lock;
+    std::erase(open_inputs, descriptor_.lock());
+  }
+
+  Descriptor descriptor() {
+    if (const ProcessLock lock; Descriptor held = descriptor_.lock()) return held;
+    const Descriptor again = open_regular(path_, path_.string());
+    if (version_of(*again) != version_) {
+      fail(Fault::input, "{}: the file has changed since it was opened; open it again",
+           path_.string());
+    }
+    return keep(again);
+  }
+
+ private:
+  using Version = std::array<Index, 3>;
+
+  Version version_of(int descriptor) const {
+    const struct stat status = status_of(descriptor, path_.string());
+    return {status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
+  }
+
+  Descriptor keep(const Descriptor& descriptor) {
+    const ProcessLock lock;
+    if (Descriptor held = descriptor_.lock()) return held;  // Another thread was quicker.
+    if (open_inputs.size() == kMostOpenInputs) open_inputs.pop_front();
+    descriptor_ = open_inputs.emplace_back(descriptor);
+    return descriptor;
+  }
+
+  std::filesystem::path path_;
+  Version version_{};
+  std::weak_ptr<const int> descriptor_;
+};
+
+File File::open(const std::filesystem::path& path) {
+  File file(-1, path.string());
+  file.input_ = std::make_shared<Input>(path);
   return file;
 }
 
@@ -55,7 +120,7 @@ File File::scratch(const std::filesystem::path& folder, Index bytes) {
   std::string path = (where / "tilewise-XXXXXX").string();
   const std::string name = text("the scratch folder {} (--scratch)", where.string());
   File file(mkostemp(path.data(), O_CLOEXEC), name);
-  if (file.descriptor_ < 0) fail_with_errno(name, "create a file");
+  if (*file.descriptor_ < 0) fail_with_errno(name, "create a file");
   unlink(path.c_str());
   if (bytes > file.free_space()) {
     fail(Fault::system, "{} has {} free, and {} is needed; free space or use another disk", name,
@@ -64,32 +129,25 @@ File File::scratch(const std::filesystem::path& folder, Index bytes) {
   return file;
 }
 
-File::File(File&& other) noexcept
-    : descriptor_(std::exchange(other.descriptor_, -1)), name_(std::move(other.name_)) {}
+File::File(int descriptor, std::string name)
+    : descriptor_(owning(descriptor)), name_(std::move(name)) {}
 
-File& File::operator=(File&& other) noexcept {
-  std::swap(descriptor_, other.descriptor_);
-  std::swap(name_, other.name_);
-  return *this;
-}
+File::Descriptor File::descriptor() const { return input_ ? input_->descriptor() : descriptor_; }
 
-File::~File() {
-  if (descriptor_ >= 0) close(descriptor_);
-}
-
-Index File::size() const { return status_of(*this).st_size; }
+Index File::size() const { return status_of(*descriptor(), name_).st_size; }
 
 Index File::free_space() const {
   struct statvfs disk{};
-  const bool known = fstatvfs(descriptor_, &disk) == 0 && disk.f_blocks > 0;
+  const bool known = fstatvfs(*descriptor(), &disk) == 0 && disk.f_blocks > 0;
   return known ? static_cast<Index>(disk.f_bavail * disk.f_frsize)
                : std::numeric_limits<Index>::max();
 }
 
 Index File::read_some(Index offset, std::span<std::byte> bytes) const {
+  const Descriptor held = descriptor();
   Index done = 0;
   while (done < std::ssize(bytes)) {
-    const ssize_t count = pread(descriptor_, &bytes[done], bytes.size() - done, offset + done);
+    const ssize_t count = pread(*held, &bytes[done], bytes.size() - done, offset + done);
     if (count == 0) break;
     if (count < 0 && errno != EINTR) fail_with_errno(name_, "read");
     done += std::max<ssize_t>(count, 0);
@@ -106,7 +164,7 @@ void File::read(Index offset, std::span<std::byte> bytes) const {
 
 void File::write(Index offset, std::span<const std::byte> bytes) const {
   for (Index done = 0; done < std::ssize(bytes);) {
-    const ssize_t count = pwrite(descriptor_, &bytes[done], bytes.size() - done, offset + done);
+    const ssize_t count = pwrite(*descriptor_, &bytes[done], bytes.size() - done, offset + done);
     if (count < 0 && errno != EINTR) fail_with_errno(name_, "write");
     done += std::max<ssize_t>(count, 0);
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -12,19 +13,20 @@ namespace tilewise {
 /// An open file. It has no position, so threads and forked children can share it.
 class File {
  public:
-  /// Opens a regular file for reading.
+  /// The file stays open while a copy of this lives.
+  using Descriptor = std::shared_ptr<const int>;
+
+  /// Opens a regular file for reading. A process keeps only the latest of these open, and opens the
+  /// others again when they are next read, which fails if they have changed.
   static File open(const std::filesystem::path& path);
   /// An empty file in `folder` that has no name, and so cannot be left behind. Fails unless there
   /// is room for `bytes`.
   static File scratch(const std::filesystem::path& folder, Index bytes);
 
   /// Takes over `descriptor`. Messages call the file `name`.
-  File(int descriptor, std::string name) : descriptor_(descriptor), name_(std::move(name)) {}
-  File(File&& other) noexcept;
-  File& operator=(File&& other) noexcept;
-  ~File();
+  File(int descriptor, std::string name);
 
-  int descriptor() const { return descriptor_; }
+  Descriptor descriptor() const;
   const std::string& name() const { return name_; }
   Index size() const;
   /// What the file system still has room for.
@@ -37,7 +39,10 @@ class File {
   void write(Index offset, std::span<const std::byte> bytes) const;
 
  private:
-  int descriptor_;
+  class Input;
+
+  Descriptor descriptor_;
+  std::shared_ptr<Input> input_;  // If any, it has the descriptor.
   std::string name_;
 };
 

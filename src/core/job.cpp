@@ -1,48 +1,27 @@
 #include "core/job.hpp"
 
-#include <limits>
-
 #include "core/fail.hpp"
-#include "core/machine.hpp"
 
 namespace tilewise {
 namespace {
 
-constexpr Index kLargestDefaultBudget = 4 * kGiB;
-constexpr int kMostThreads = 1024;
 constexpr size_t kMostWarnings = 100;
-
-// A thread's stack, and what its malloc arena keeps.
-constexpr Index kThreadBytes = 512 * kKiB;
-// Code that is first touched during the run, and small allocations.
-constexpr Index kSundryBytes = 6 * kMiB;
-// What a process that has only opened its files stays under. Counting this, and not the slightly
-// varying truth, makes the smallest budget the same from run to run.
-constexpr Index kIdleProcessBytes = 22 * kMiB;
-
-Resources with_defaults(Resources resources) {
-  if (resources.memory < 0) {
-    fail(Fault::usage, "--memory {} is negative; give a size such as 512M", resources.memory);
-  }
-  if (resources.threads < 0 || resources.threads > kMostThreads) {
-    fail(Fault::usage, "--threads {} is out of range; give 1 to {}", resources.threads,
-         kMostThreads);
-  }
-  if (resources.memory == 0) {
-    resources.memory = std::clamp<Index>(available_memory() / 2, 1, kLargestDefaultBudget);
-  }
-  if (resources.threads == 0) resources.threads = available_cores();
-  return resources;
-}
 
 }  // namespace
 
-Job::Job(const Resources& resources, bool frugal)
+Job::Job(const Resources& resources, bool frugal, SharedCache shared)
     : resources_(resources),
       frugal_(frugal),
       budget_(resources.memory),
       cache_(budget_),
+      shared_(shared),
       report_{.memory = resources.memory, .threads = resources.threads} {}
+
+TileCache& Job::cache_for(Index least, Index wanted) {
+  if (shared_.cache != nullptr && least <= shared_.bytes_per_job) return *shared_.cache;
+  cache_.add_source(least, wanted);
+  return cache_;
+}
 
 void Job::settle() {
   budget_.settle();
@@ -59,7 +38,7 @@ void Job::parallel_for(Index count, const LoopBody& body) const {
 }
 
 void check_cancelled(const Resources& resources) {
-  if (resources.cancel != nullptr && *resources.cancel) {
+  if (resources.cancelled && resources.cancelled()) {
     fail(Fault::cancelled, "interrupted; no output was written");
   }
 }
@@ -86,27 +65,6 @@ void Job::count(Index Report::* counter, Index amount) {
 Report Job::report() {
   const std::lock_guard lock(mutex_);
   return report_;
-}
-
-Report run_job(Resources resources, const JobPlanner& plan) {
-  resources = with_defaults(std::move(resources));
-  Index smallest = std::numeric_limits<Index>::max();
-  for (; resources.threads > 0; resources.threads /= 2) {
-    for (const bool frugal : {false, true}) {
-      Job job(resources, frugal);
-      job.budget().reserve(kSundryBytes + job.threads() * kThreadBytes +
-                           (resources.whole_process ? kIdleProcessBytes : 0));
-      const std::function<void()> run = plan(job);
-      if (job.budget().least() <= resources.memory) {
-        job.settle();
-        run();
-        return job.report();
-      }
-      smallest = std::min(smallest, job.budget().least());
-    }
-  }
-  fail(Fault::budget, "a memory budget of {} is too small for this job; use --memory {}M or more",
-       format_bytes(resources.memory), ceil_div(smallest, kMiB));
 }
 
 }  // namespace tilewise

@@ -15,18 +15,25 @@ namespace tilewise {
 /// Throws if the caller has asked the run to stop.
 void check_cancelled(const Resources& resources);
 
+/// A tile cache that outlives the jobs that use it, so that they find each other's tiles.
+struct SharedCache {
+  TileCache* cache = nullptr;
+  Index bytes_per_job = 0;  ///< A job that needs more than this keeps to a cache of its own.
+};
+
 /// Everything that the stages of one run share.
 class Job {
  public:
   /// `resources` must state its memory and its threads. A `frugal` job trades time and scratch
   /// space for memory wherever it can.
-  explicit Job(const Resources& resources, bool frugal = false);
+  explicit Job(const Resources& resources, bool frugal = false, SharedCache shared = {});
 
   const Resources& resources() const { return resources_; }
   int threads() const { return resources_.threads; }
   bool frugal() const { return frugal_; }
   Budget& budget() { return budget_; }
-  TileCache& cache() { return cache_; }
+  /// Claims room for a source's tiles, as `TileCache::add_source` does.
+  TileCache& cache_for(Index least, Index wanted);
 
   /// Ends planning: divides the budget, and passes on the warnings held back until now.
   void settle();
@@ -46,16 +53,10 @@ class Job {
   bool frugal_;
   Budget budget_;
   TileCache cache_;
+  SharedCache shared_;
   std::mutex mutex_;
   bool settled_ = false;
   Report report_;
 };
-
-/// Builds a chain of stages, claiming memory and reading no pixel. Returns what runs the chain.
-using JobPlanner = std::function<std::function<void()>(Job&)>;
-
-/// Plans the fastest job that fits the budget, and runs it. If none fits, fails with the smallest
-/// budget that would do.
-Report run_job(Resources resources, const JobPlanner& plan);
 
 }  // namespace tilewise

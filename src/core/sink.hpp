@@ -18,6 +18,8 @@ class Sink {
   virtual Layout layout() const = 0;
   /// Called once the budget is settled.
   virtual void start() {}
+  /// Where the box's pixels belong, if they can be put there directly in place of a `write`.
+  virtual std::optional<View> place_of(const Box& /*box*/) { return std::nullopt; }
   /// Each pixel is written once. Rows are dense.
   virtual void write(const View& pixels) = 0;
   virtual void finish() {}

@@ -19,6 +19,8 @@ constexpr Index kBudgetShare = 4;
 class Store : public Sink {
  public:
   virtual void read(const View& out) = 0;
+  /// All of them, if they are in memory.
+  virtual std::optional<View> pixels() const { return std::nullopt; }
 };
 
 class MemoryStore final : public Store {
@@ -33,8 +35,10 @@ class MemoryStore final : public Store {
     buffer_ = job_.budget().allocate(pixels_.batch_stride);
     pixels_.data = buffer_.data();
   }
+  std::optional<View> place_of(const Box& box) override { return pixels_.crop(box); }
   void write(const View& pixels) override { copy_pixels(pixels, pixels_); }
   void read(const View& out) override { copy_pixels(pixels_, out); }
+  std::optional<View> pixels() const override { return pixels_; }
 
  private:
   Job& job_;
@@ -62,7 +66,7 @@ class ScratchStore final : public Store {
   void start() override {
     const Index bytes = tiles_of(region_).size() * tile_bytes_;
     file_ = File::scratch(job_.resources().scratch, bytes);
-    if (ftruncate(file_->descriptor(), bytes) != 0) fail_with_errno(file_->name(), "write");
+    if (ftruncate(*file_->descriptor(), bytes) != 0) fail_with_errno(file_->name(), "write");
     job_.count(&Report::scratch_bytes, bytes);
   }
 
@@ -131,13 +135,16 @@ std::unique_ptr<Store> make_store(Job& job, const ArrayInfo& info, const Box& re
 
 class SpillReader final : public Reader {
  public:
-  SpillReader(const Array& array, Job& job, const Box& region)
-      : store_(make_store(job, array.info(), region)),
-        transfer_(job, array, region, *store_,
-                  array.order() == Order::strips ? "computing" : "reading") {}
+  SpillReader(const Array& array, Job& job, const Box& region, std::unique_ptr<Store> store,
+              std::string stage)
+      : store_(std::move(store)), transfer_(job, array, region, *store_, std::move(stage)) {}
 
   void start() override { transfer_.run(); }
   void read(const View& out) override { store_->read(out); }
+  std::optional<View> peek(const Box& box) override {
+    const std::optional<View> pixels = store_->pixels();
+    return pixels ? std::optional(pixels->crop(box)) : std::nullopt;
+  }
 
  private:
   std::unique_ptr<Store> store_;
@@ -147,7 +154,14 @@ class SpillReader final : public Reader {
 }  // namespace
 
 std::unique_ptr<Reader> open_spilled(const Array& array, Job& job, const Box& region) {
-  return std::make_unique<SpillReader>(array, job, region);
+  return std::make_unique<SpillReader>(array, job, region, make_store(job, array.info(), region),
+                                       array.order() == Order::strips ? "computing" : "reading");
+}
+
+std::unique_ptr<Reader> open_in_memory(const Array& array, Job& job, std::string stage) {
+  const Box all = array.info().box();
+  return std::make_unique<SpillReader>(
+      array, job, all, std::make_unique<MemoryStore>(job, array.info(), all), std::move(stage));
 }
 
 std::unique_ptr<Reader> open_any_order(const Array& array, Job& job, const Box& region) {

@@ -8,6 +8,10 @@ namespace tilewise {
 /// is small beside the budget, else as tiles in a scratch file.
 std::unique_ptr<Reader> open_spilled(const Array& array, Job& job, const Box& region);
 
+/// A spill of the whole array that is sure to be in memory, so that `peek` gives any box. Progress
+/// is reported under the name `stage`.
+std::unique_ptr<Reader> open_in_memory(const Array& array, Job& job, std::string stage);
+
 /// A reader of Order::any: the array's own if it has one, else a spill.
 std::unique_ptr<Reader> open_any_order(const Array& array, Job& job, const Box& region);
 

@@ -2,9 +2,8 @@
 
 namespace tilewise {
 
-int TileCache::add_source(Index least, Index wanted) {
+void TileCache::add_source(Index least, Index wanted) {
   claims_.push_back(&budget_.claim(least, wanted));
-  return static_cast<int>(claims_.size());
 }
 
 void TileCache::with_tile(const Key& key, Index bytes, const Visit& decode, const Visit& use) {

@@ -15,7 +15,7 @@ namespace tilewise {
 class TileCache {
  public:
   struct Key {
-    int source = 0;
+    Index array = 0;  ///< Its id.
     Point tile{};
     auto operator<=>(const Key&) const = default;
   };
@@ -26,9 +26,8 @@ class TileCache {
 
   explicit TileCache(Budget& budget) : budget_(budget) {}
 
-  /// Claims room for a source's tiles, and returns the number to use in its keys. `least` must
-  /// cover one tile and its entry for each thread.
-  int add_source(Index least, Index wanted);
+  /// Claims room for a source's tiles. `least` must cover one tile and its entry for each thread.
+  void add_source(Index least, Index wanted);
 
   /// Calls `use` on the tile, after `decode` if it is not here. Threads that want the same tile
   /// wait for one decode. If that throws, the cache stays usable.

@@ -23,7 +23,8 @@ class TiledReader : public Reader {
   const ArrayInfo& info_;
   Extent tile_;
   Index tile_bytes_;
-  int source_;
+  Index id_;
+  TileCache& cache_;
 };
 
 }  // namespace tilewise

@@ -75,12 +75,18 @@ void Transfer::copy_tiles() {
   const Grid grid(region_, layout_.tile, region_.origin());
   std::vector<Buffer> tiles(job_.threads());
   job_.parallel_for(grid.size(), [&](Index i, int worker) {
-    Buffer& tile = tiles[worker];
-    if (tile.size() == 0) tile = job_.budget().allocate(volume(layout_.tile) * info_.pixel_bytes());
-    const View pixels = info_.view(tile.data(), grid.piece(grid.in_blocks(i)));
-    reader_->read(pixels);
-    sink_.write(pixels);
-    advance(pixels.box);
+    const Box box = grid.piece(grid.in_blocks(i));
+    if (const std::optional<View> place = sink_.place_of(box)) {
+      reader_->read(*place);
+    } else {
+      Buffer& tile = tiles[worker];
+      if (tile.size() == 0)
+        tile = job_.budget().allocate(volume(layout_.tile) * info_.pixel_bytes());
+      const View pixels = info_.view(tile.data(), box);
+      reader_->read(pixels);
+      sink_.write(pixels);
+    }
+    advance(box);
   });
 }
 

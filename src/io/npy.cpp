@@ -3,6 +3,7 @@
 #include <bit>
 #include <charconv>
 
+#include "core/axes.hpp"
 #include "core/fail.hpp"
 #include "core/job.hpp"
 #include "io/output_file.hpp"
@@ -14,7 +15,6 @@ namespace {
 static_assert(std::endian::native == std::endian::little);
 
 constexpr Index kLongestHeader = 64 * kKiB;
-constexpr Index kMostGuessedChannels = 4;
 
 struct Header {
   std::string type;  // Such as "<f4".
@@ -78,30 +78,6 @@ StoredType stored_type(const std::string& name, const File& file) {
        name);
 }
 
-std::string guess_axes(const std::vector<Index>& shape, const File& file) {
-  if (shape.size() == 2) return "yx";
-  if (shape.size() == 3) return shape[2] <= kMostGuessedChannels ? "yxc" : "zyx";
-  if (shape.size() == 4) return "zyxc";
-  fail(Fault::input, "{}: cannot tell the axes of the shape ({}); name them with --axes",
-       file.name(), join(shape, ", "));
-}
-
-// Besides z, y, x and c, an axis of length 1 may be called b, n or t, and is dropped.
-void check_axes(const std::string& axes, const std::vector<Index>& shape, const File& file) {
-  bool valid = axes.size() == shape.size() && axes.find('y') != std::string::npos &&
-               axes.find('x') != std::string::npos;
-  for (size_t i = 0; valid && i < axes.size(); ++i) {
-    const std::string_view allowed = shape[i] == 1 ? "zyxcbnt" : "zyxc";
-    valid = allowed.find(axes[i]) != std::string::npos && axes.find(axes[i]) == i;
-  }
-  if (!valid) {
-    fail(Fault::usage,
-         "--axes {}: {} has the shape ({}); give a letter for each axis: y, x, and perhaps z, c, "
-         "or b for a length of 1",
-         axes, file.name(), join(shape, ", "));
-  }
-}
-
 class NpySink final : public Sink {
  public:
   NpySink(const ArrayInfo& info, const File& file)
@@ -157,27 +133,19 @@ class NpySink final : public Sink {
 
 Source open_npy(const SharedFile& file, const OpenOptions& options) {
   const Header header = read_header(*file);
-  const std::string axes = options.axes.empty() ? guess_axes(header.shape, *file) : options.axes;
-  check_axes(axes, header.shape, *file);
-  const auto side = [&](char name) {
-    return axes.find(name) == std::string::npos ? 1 : header.shape[axes.find(name)];
-  };
-
+  const Axes axes(options.axes, header.shape, file->name());
   RawLayout layout{stored_type(header.type, *file), header.data_offset};
-  ArrayInfo info{.rank = axes.find('z') == std::string::npos ? 2 : 3,
-                 .extent = {side('z'), side('y'), side('x')},
-                 .channels = static_cast<int>(std::min<Index>(side('c'), INT32_MAX)),
-                 .channel_axis = axes.find('c') != std::string::npos,
-                 .dtype = *layout.type.dtype()};
-  check_limits(info, file->name());
+  ArrayInfo info = axes.describe(*layout.type.dtype());
 
+  std::vector<Index> strides(header.shape.size());
   Index stride = layout.type.bytes;
-  for (size_t i = 0; i < axes.size(); ++i) {
-    const char name = axes[header.fortran_order ? i : axes.size() - 1 - i];
-    if (name == 'c') layout.channel_stride = stride;
-    for (const int a : kAxes) layout.stride[a] = name == kAxisNames[a] ? stride : layout.stride[a];
-    stride *= side(name);
+  for (size_t i = 0; i < strides.size(); ++i) {
+    const size_t side = header.fortran_order ? i : strides.size() - 1 - i;
+    strides[side] = stride;
+    stride *= header.shape[side];
   }
+  for (const int a : kAxes) layout.stride[a] = axes.of(kAxisNames[a], strides, 0);
+  layout.channel_stride = axes.of('c', strides, 0);
   if (file->size() < header.data_offset + stride) {
     fail(Fault::input, "{}: the file is truncated: it has {} of its {} bytes; copy it again",
          file->name(), file->size(), header.data_offset + stride);

@@ -17,8 +17,9 @@ namespace {
 namespace fs = std::filesystem;
 
 [[noreturn]] void fail_as_existing(const fs::path& path) {
-  fail(Fault::system, "{}: the file exists; choose another name, or pass --overwrite",
-       path.string());
+  throw Error(Fault::system,
+              text("{}: the file exists; choose another name, or pass --overwrite", path.string()),
+              EEXIST);
 }
 
 void check_target(const fs::path& path, const fs::path& partial, bool overwrite,
@@ -40,13 +41,13 @@ void check_target(const fs::path& path, const fs::path& partial, bool overwrite,
 File open_locked(const fs::path& partial, const std::string& name) {
   while (true) {
     File file(open(partial.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666), name);
-    if (file.descriptor() < 0) fail_with_errno(name, "create it");
-    if (flock(file.descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    if (*file.descriptor() < 0) fail_with_errno(name, "create it");
+    if (flock(*file.descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
       fail(Fault::system, "{}: another run is writing it; wait, or choose another name", name);
     }
     struct stat held{};
     struct stat named{};
-    if (fstat(file.descriptor(), &held) != 0) fail_with_errno(name, "create it");
+    if (fstat(*file.descriptor(), &held) != 0) fail_with_errno(name, "create it");
     // The last holder may have renamed or removed the file between our open and our lock.
     if (stat(partial.c_str(), &named) != 0 || held.st_ino != named.st_ino) continue;
     if (held.st_size == 0) return file;
@@ -67,7 +68,7 @@ OutputFile::~OutputFile() {
 }
 
 void OutputFile::sync() const {
-  if (fsync(file_.descriptor()) != 0) fail_with_errno(file_.name(), "write");
+  if (fsync(*file_.descriptor()) != 0) fail_with_errno(file_.name(), "write");
 }
 
 void OutputFile::commit() {
@@ -77,7 +78,7 @@ void OutputFile::commit() {
   if (std::rename(partial_.c_str(), path_.c_str()) != 0) fail_with_errno(file_.name(), "create it");
   committed_ = true;
   const File folder(open(fs::absolute(path_).parent_path().c_str(), O_RDONLY | O_CLOEXEC), "");
-  fsync(folder.descriptor());  // Some file systems cannot sync a folder, and need not.
+  fsync(*folder.descriptor());  // Some file systems cannot sync a folder, and need not.
 }
 
 void require_space(const File& file, Index bytes) {

@@ -1,1 +1,2 @@
-tilewise_layer(transform USES backend)
+find_package(tomlplusplus CONFIG REQUIRED)
+tilewise_layer(transform USES backend LINKS tomlplusplus::tomlplusplus)

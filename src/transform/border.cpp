@@ -86,6 +86,17 @@ std::unique_ptr<Reader> Surround::open(const Array& array, Job& job, const Box& 
   return open_any_order(array, job, drawn.empty() ? Box::of({1, 1, 1}) : drawn);
 }
 
+std::optional<View> Surround::peek(Reader& reader, const Box& box) const {
+  return Box::of(extent).contains(box) ? reader.peek(box) : std::nullopt;
+}
+
+std::optional<Pixel> Surround::plain(Reader& reader, const Box& box) const {
+  const Box inside = intersect(box, Box::of(extent));
+  if (inside == box) return reader.plain(box);
+  if (border != Border::constant) return std::nullopt;
+  return inside.empty() || reader.plain(inside) == fill ? std::optional(fill) : std::nullopt;
+}
+
 void Surround::read(Reader& reader, const View& out) const {
   if (Box::of(extent).contains(out.box)) return reader.read(out);
   const auto runs = [&](int a) { return runs_of(out.box[a], extent[a], border); };

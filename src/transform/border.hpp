@@ -17,6 +17,9 @@ struct Surround {
   std::unique_ptr<Reader> open(const Array& array, Job& job, const Box& region) const;
   /// Fills any box of that region.
   void read(Reader& reader, const View& out) const;
+  /// As the Reader's, for any box of that region.
+  std::optional<View> peek(Reader& reader, const Box& box) const;
+  std::optional<Pixel> plain(Reader& reader, const Box& box) const;
 };
 
 }  // namespace tilewise

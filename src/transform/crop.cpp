@@ -22,6 +22,13 @@ class InnerReader final : public Reader {
   void read(const View& out) override {
     source_->read(out.moved_to(out.box.shifted(origin_).origin()));
   }
+  std::optional<View> peek(const Box& box) override {
+    const std::optional<View> pixels = source_->peek(box.shifted(origin_));
+    return pixels ? std::optional(pixels->moved_to(box.origin())) : std::nullopt;
+  }
+  std::optional<Pixel> plain(const Box& box) override {
+    return source_->plain(box.shifted(origin_));
+  }
 
  private:
   Point origin_;
@@ -39,6 +46,9 @@ class OverhangingReader final : public Reader {
   void start() override { source_->start(); }
   void read(const View& out) override {
     surround_.read(*source_, out.moved_to(out.box.shifted(origin_).origin()));
+  }
+  std::optional<Pixel> plain(const Box& box) override {
+    return surround_.plain(*source_, box.shifted(origin_));
   }
 
  private:
@@ -74,6 +84,7 @@ ArrayPtr crop(ArrayPtr source, const Box& box, Border border) {
   if (box == source->info().box()) return source;
   ArrayInfo info = source->info();
   info.extent = box.extent();
+  check_limits(info, "the crop");
   return std::make_shared<Cropped>(std::move(info), std::move(source), box, border);
 }
 

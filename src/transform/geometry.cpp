@@ -1,6 +1,4 @@
-// The steps lead through these spaces: a level, the crop of it, the scaled image, the flipped one,
-// and the output. Each step gives the map from its result back to its input. Pixel i covers
-// i - 0.5 to i + 0.5, and scaling keeps the image's top left corner in place.
+// Each step gives the map from its result back to its input. Pixel i covers i - 0.5 to i + 0.5.
 
 #include "transform/geometry.hpp"
 
@@ -8,38 +6,24 @@
 
 #include "core/fail.hpp"
 #include "core/per_axis.hpp"
-#include "transform/crop.hpp"
 #include "transform/warped.hpp"
 
 namespace tilewise {
 namespace {
 
-using Triple = std::array<double, 3>;
 constexpr int kShift = Affine::kShift;
-
-// The result of the steps so far.
-struct Frame {
-  Extent extent;
-  Affine back;  // To the array that will be sampled.
-
-  void then(const Affine& step, const Extent& result) {
-    back = back.after(step);
-    extent = result;
-  }
-};
 
 double centre_of(Index side) { return static_cast<double>(side - 1) / 2; }
 
-int checked_level(const Pyramid& source, const Geometry& geometry) {
-  const int level = geometry.level.value_or(0);
-  if (level < 0 || level >= std::ssize(source)) {
-    fail(Fault::usage, "--level {}: the image has levels 0 to {}", level, source.size() - 1);
+Picture at_level(const Picture& picture, int number) {
+  const Pyramid levels = picture.levels();
+  if (number < 0 || number >= std::ssize(levels)) {
+    fail(Fault::usage, "--level {}: the image has levels 0 to {}", number, levels.size() - 1);
   }
-  return level;
+  return Picture(levels[number].array);
 }
 
 Box crop_box(const ArrayInfo& info, const std::vector<Index>& numbers) {
-  if (numbers.empty()) return info.box();
   if (std::ssize(numbers) != Index{2} * info.rank) {
     fail(Fault::usage, "--crop {}: the image has {} axes, so give {}", join(numbers), info.rank,
          info.rank == 3 ? "X,Y,Z,W,H,D" : "X,Y,W,H");
@@ -62,59 +46,17 @@ Triple scale_factors(const ArrayInfo& info, const Geometry& geometry) {
     fail(Fault::usage, "--scale and --mpp both set the size; give one of them");
   }
   if (!geometry.scale.empty()) return positive_per_axis(geometry.scale, info.rank, "--scale", 1);
-  if (geometry.mpp.empty()) return {1, 1, 1};
-  Triple factors = positive_per_axis(geometry.mpp, info.rank, "--mpp", 1);
-  for (int a = info.first_axis(); a <= kX; ++a) {
-    if (info.spacing[a] <= 0) {
-      fail(Fault::usage, "--mpp {}: the image's spacing is unknown; state it with --source-mpp",
-           join(geometry.mpp));
-    }
-    factors[a] = info.spacing[a] / factors[a];
-  }
-  return factors;
+  if (!geometry.mpp.empty()) return factors_for_spacing(info, geometry.mpp, "--mpp");
+  return {1, 1, 1};
 }
 
-Extent scaled_extent(const Extent& extent, const Triple& factors) {
-  Extent scaled{};
-  for (const int a : kAxes) {
-    const double side = std::floor(static_cast<double>(extent[a]) * factors[a] + 0.5);
-    if (side > static_cast<double>(kLongestSide) ||
-        factors[a] * static_cast<double>(kLongestSide) < 1) {
-      fail(Fault::usage, "--scale or --mpp: a factor of {} is out of range", factors[a]);
-    }
-    scaled[a] = std::max<Index>(static_cast<Index>(side), 1);
-  }
-  return scaled;
-}
-
-// The coarsest level that is no coarser than the output.
-const Level& level_to_shrink(const Pyramid& source, const Triple& factors) {
-  constexpr double kTolerance = 1e-6;
-  const auto fine_enough = [&](const Level& level) {
-    return std::ranges::all_of(kAxes, [&](int a) {
-      return level.downsample[a] == 1 || level.downsample[a] * factors[a] <= 1 + kTolerance;
-    });
-  };
-  return *std::find_if(source.rbegin(), source.rend(), fine_enough);
-}
-
-Affine flipping(const Frame& frame, const std::string& axes, const ArrayInfo& info) {
-  Affine map;
-  for (const char name : axes) {
-    const auto a = std::ranges::find(kAxisNames, name) - kAxisNames.begin();
-    if (a > kX || a < info.first_axis()) {
-      fail(Fault::usage, "--flip {}: this image has the axes {}", name,
-           info.rank == 3 ? "x, y and z" : "x and y");
-    }
-    map.rows[a][a] = -map.rows[a][a];
-    map.rows[a][kShift] = map.rows[a][a] < 0 ? 2 * centre_of(frame.extent[a]) : 0;
-  }
-  return map;
+// `steps` is how many of the input's pixels one of the result's covers.
+Affine stretching(const Triple& steps) {
+  return Affine::scaling(steps, {(steps[kZ] - 1) / 2, (steps[kY] - 1) / 2, (steps[kX] - 1) / 2});
 }
 
 // Exact at the quarter turns, which must be permutations.
 std::pair<double, double> sine_and_cosine(double degrees) {
-  if (!std::isfinite(degrees)) fail(Fault::usage, "--rotate {}: give a number of degrees", degrees);
   int quarters = 0;
   const double rest = std::remquo(degrees, 90.0, &quarters) * std::numbers::pi / 180;
   std::pair turn = {std::sin(rest), std::cos(rest)};
@@ -122,103 +64,134 @@ std::pair<double, double> sine_and_cosine(double degrees) {
   return turn;
 }
 
-void rotate(Frame& frame, const Geometry& geometry) {
-  const auto [sine, cosine] = sine_and_cosine(geometry.rotate);
-  Extent result = frame.extent;
-  if (geometry.expand) {
-    const auto covering = [&](int along, int across) {
-      const double side = std::abs(cosine) * static_cast<double>(frame.extent[along]) +
-                          std::abs(sine) * static_cast<double>(frame.extent[across]);
-      return static_cast<Index>(std::ceil(side - 1e-6));
-    };
-    result = {result[kZ], covering(kY, kX), covering(kX, kY)};
-  }
-  Affine map;
-  map.rows[kY] = {0, cosine, sine, 0};
-  map.rows[kX] = {0, -sine, cosine, 0};
-  for (const int a : {kY, kX}) {
-    map.rows[a][kShift] = centre_of(frame.extent[a]) - map.rows[a][kY] * centre_of(result[kY]) -
-                          map.rows[a][kX] * centre_of(result[kX]);
-  }
-  frame.then(map, result);
-}
-
-// The physical length of one step along each of the output's axes.
-Triple spacing_after(const Affine& back, const Triple& spacing) {
-  Triple result{};
-  for (const int out : kAxes) {
-    bool known = true;
-    for (const int a : kAxes) {
-      known = known && (back.rows[a][out] == 0 || spacing[a] > 0);
-      result[out] = std::hypot(result[out], back.rows[a][out] * spacing[a]);
-    }
-    if (!known) result[out] = 0;
-  }
-  return result;
-}
-
-Interpolation interpolation_for(const Geometry& geometry, bool labels) {
-  if (!labels) return geometry.interpolation.value_or(Interpolation::linear);
-  if (geometry.interpolation.value_or(Interpolation::nearest) != Interpolation::nearest) {
-    fail(Fault::usage, "--interp: this image holds labels, which cannot be blended; use nearest");
-  }
-  return Interpolation::nearest;
-}
-
-ArrayPtr with_fill(const ArrayPtr& array, const Geometry& geometry) {
-  ArrayInfo info = array->info();
-  check_per_channel(geometry.fill, info.channels, "--fill");
-  for (const double value : geometry.fill) {
-    const bool in_range = value >= lowest_of(info.dtype) && value <= highest_of(info.dtype);
-    if (info.dtype == DType::f32 ? !in_range && !std::isnan(value)
-                                 : !in_range || value != std::floor(value)) {
-      fail(Fault::usage, "--fill {}: this is not a value of the image's type, {}", value,
-           name_of(info.dtype));
-    }
-  }
-  if (!geometry.fill.empty()) info.background = geometry.fill;
-  info.labels = info.labels || geometry.labels;
-  return redescribe(array, std::move(info));
+Index checked_side(double side) {
+  if (side > static_cast<double>(kLongestSide))
+    fail(Fault::usage, "--scale: the result would have a side of {}, and the limit is 2^40", side);
+  return std::max<Index>(static_cast<Index>(side), 1);
 }
 
 }  // namespace
 
-ArrayPtr apply_geometry(const Pyramid& source, const Geometry& geometry) {
-  const Level& base = source[checked_level(source, geometry)];
-  const ArrayInfo& given = base.array->info();
-  if (given.rank == 0) fail(Fault::usage, "this result has no spatial axes to transform");
-  const Box box = crop_box(given, geometry.crop);
-  const Triple factors = scale_factors(given, geometry);
-  Warp warp{.interpolation = interpolation_for(geometry, given.labels || geometry.labels)};
-  const bool blends = warp.interpolation != Interpolation::nearest;
-  const Level& level = blends && !geometry.level ? level_to_shrink(source, factors) : base;
-
-  // On a coarser level the crop's edges fall within pixels, and those pixels are kept.
-  Frame frame{scaled_extent(box.extent(), factors)};
-  Box window;
-  for (const int a : kAxes) {
-    const double coarser = level.downsample[a] / base.downsample[a];
-    const double begin = static_cast<double>(box[a].begin) / coarser;
-    window[a] = {static_cast<Index>(std::floor(begin)),
-                 static_cast<Index>(std::ceil(static_cast<double>(box[a].end) / coarser - 1e-6))};
-    if (box[a].end == given.extent[a]) window[a].end = level.array->info().extent[a];
-    window[a].end = std::max(window[a].end, window[a].begin + 1);
-    const double step = 1 / (factors[a] * coarser);
-    frame.back.rows[a][a] = step;
-    frame.back.rows[a][kShift] = (step - 1) / 2 + (begin - std::floor(begin));
-    if (blends) warp.widening[a] = std::max(step, 1.0);
+Triple factors_for_spacing(const ArrayInfo& info, std::span<const double> mpp,
+                           std::string_view option) {
+  Triple factors = positive_per_axis(mpp, info.rank, option, 1);
+  for (int a = info.first_axis(); a <= kX; ++a) {
+    if (info.spacing[a] <= 0) {
+      fail(Fault::usage, "{} {}: the image's spacing is unknown; state it with --source-mpp",
+           option, join(mpp));
+    }
+    factors[a] = info.spacing[a] / factors[a];
   }
-  frame.then(flipping(frame, geometry.flip, given), frame.extent);
-  rotate(frame, geometry);
-  warp.to_source = frame.back;
+  return factors;
+}
 
-  ArrayPtr cropped = crop(with_fill(level.array, geometry), window, geometry.border);
-  ArrayInfo info = cropped->info();
-  check_limits(info, "--crop");
-  info.extent = frame.extent;
-  info.spacing = spacing_after(frame.back, info.spacing);
-  check_limits(info, "the transformed image");
-  return warped(std::move(cropped), warp, geometry.border, std::move(info));
+Picture scale(const Picture& picture, const Triple& factors, const Sampling& sampling) {
+  Extent extent{};
+  Triple steps{};
+  for (const int a : kAxes) {
+    extent[a] =
+        checked_side(std::floor(static_cast<double>(picture.info().extent[a]) * factors[a] + 0.5));
+    steps[a] = 1 / factors[a];
+    if (steps[a] > static_cast<double>(kLongestSide))
+      fail(Fault::usage, "--scale: a factor of {} is out of range", factors[a]);
+  }
+  return picture.moved(stretching(steps), extent, sampling);
+}
+
+Picture resize(const Picture& picture, const Extent& extent, const Sampling& sampling) {
+  Triple steps = to_triple(picture.info().extent);
+  for (const int a : kAxes) steps[a] /= static_cast<double>(extent[a]);
+  return picture.moved(stretching(steps), extent, sampling);
+}
+
+Picture flip(const Picture& picture, std::string_view axes, std::string_view option) {
+  const ArrayInfo& info = picture.info();
+  Affine map;
+  for (const char name : axes) {
+    const auto a = std::ranges::find(kAxisNames, name) - kAxisNames.begin();
+    if (a > kX || a < info.first_axis()) {
+      fail(Fault::usage, "{} {}: this image has the axes {}", option, name,
+           info.rank == 3 ? "x, y and z" : "x and y");
+    }
+    map.rows[a][a] = -map.rows[a][a];
+    map.rows[a][kShift] = map.rows[a][a] < 0 ? 2 * centre_of(info.extent[a]) : 0;
+  }
+  return picture.moved(map, info.extent, {});
+}
+
+// Rodrigues' formula: what lies along the axis stays, and the rest turns.
+Affine turning(double degrees, const Triple& axis) {
+  const auto [sine, cosine] = sine_and_cosine(degrees);
+  const Triple n = unit(axis);
+  Affine map;
+  for (const int k : kAxes) {
+    Triple basis{};
+    basis[k] = 1;
+    const Triple across = cross(basis, n);
+    for (const int a : kAxes)
+      map.rows[a][k] = n[a] * n[k] + cosine * (basis[a] - n[a] * n[k]) + sine * across[a];
+  }
+  return map;
+}
+
+Picture move_about_centre(const Picture& picture, const Affine& back, bool expand,
+                          const Sampling& sampling) {
+  const Extent& from = picture.info().extent;
+  const std::optional<Affine> forth = back.inverse();
+  if (!forth) fail(Fault::usage, "this would flatten the image; give a milder value");
+  Extent result = from;
+  for (int a = 0; a <= kX && expand; ++a) {
+    double side = 0;
+    for (const int k : kAxes) side += std::abs(forth->rows[a][k]) * static_cast<double>(from[k]);
+    result[a] = checked_side(std::ceil(side - 1e-6));
+  }
+  Affine map = back;
+  for (const int a : kAxes) {
+    map.rows[a][kShift] = centre_of(from[a]);
+    for (const int k : kAxes) map.rows[a][kShift] -= map.rows[a][k] * centre_of(result[k]);
+  }
+  return picture.moved(map, result, sampling);
+}
+
+Picture pick(const Picture& picture, const Point& first, const Point& step, const Extent& count,
+             std::optional<int> dropped) {
+  const bool plain = step == Point{1, 1, 1};
+  Picture result = plain ? picture.cropped(Box::at(first, count), Border::constant, {}) : picture;
+  if (plain && !dropped) return result;
+
+  std::array<int, 3> axes = kAxes;  // The source's axis for each of the result's.
+  if (dropped) std::rotate(axes.begin(), axes.begin() + *dropped, axes.begin() + *dropped + 1);
+  ArrayInfo info = picture.info();
+  Warp warp{.to_source = Affine::scaling({}, plain ? Triple{} : to_triple(first))};
+  for (const int a : kAxes) {
+    const auto stride = static_cast<double>(step[axes[a]]);
+    warp.to_source.rows[axes[a]][a] = stride;
+    info.extent[a] = count[axes[a]];
+    info.spacing[a] = picture.info().spacing[axes[a]] * std::abs(stride);
+  }
+  if (dropped) {
+    info.rank = 2;
+    info.spacing[kZ] = 0;
+  }
+  return Picture(warped(result.array(), warp, Border::constant, std::move(info)));
+}
+
+Picture apply_geometry(const Picture& picture, const Geometry& geometry) {
+  if (picture.info().rank == 0) fail(Fault::usage, "this result has no spatial axes to transform");
+  if (!std::isfinite(geometry.rotate))
+    fail(Fault::usage, "--rotate {}: give a number of degrees", geometry.rotate);
+  Picture result = geometry.level ? at_level(picture, *geometry.level) : picture;
+  result = result.marked(geometry.fill, geometry.labels);
+  if (!geometry.crop.empty())
+    result = result.cropped(crop_box(result.info(), geometry.crop),
+                            geometry.border.value_or(Border::constant), {});
+  const Triple factors = scale_factors(result.info(), geometry);
+  const bool samples = geometry.interpolation || geometry.border;
+  if (factors != Triple{1, 1, 1} || samples)
+    result = scale(result, factors, {geometry.interpolation, geometry.border});
+  if (!geometry.flip.empty()) result = flip(result, geometry.flip, "--flip");
+  if (geometry.rotate == 0) return result;
+  return move_about_centre(result, turning(geometry.rotate, {1, 0, 0}), geometry.expand, {});
 }
 
 }  // namespace tilewise

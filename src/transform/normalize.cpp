@@ -1,11 +1,10 @@
 #include "transform/normalize.hpp"
 
-#include "core/fail.hpp"
-#include "core/grid.hpp"
-#include "core/lender.hpp"
+#include "core/parse.hpp"
 #include "core/per_axis.hpp"
-#include "core/spill.hpp"
+#include "core/survey.hpp"
 #include "core/transfer.hpp"
+#include "transform/recoloured.hpp"
 #include "transform/statistics.hpp"
 
 namespace tilewise {
@@ -14,142 +13,45 @@ namespace {
 using Mode = Normalization::Mode;
 using Ranges = std::vector<ChannelStatistics::Range>;  // Each becomes 0 to 1.
 
+constexpr std::string_view kModes[] = {"none", "unit", "imagenet", "standard", "percentile:LO,HI"};
+constexpr std::string_view kPercentile = "percentile:";
+
 // The range that stands for `inner` followed by `outer`.
 ChannelStatistics::Range compose(ChannelStatistics::Range inner, ChannelStatistics::Range outer) {
   return {inner.start + outer.start * inner.length, inner.length * outer.length};
 }
 
-// Lets transfers read through a reader that is already open.
-class Borrowed final : public Array {
- public:
-  Borrowed(const ArrayInfo& info, Reader& reader) : Array(info), reader_(reader) {}
+colour::Rescale rescaling(const Ranges& first, const Ranges& second) {
+  colour::Rescale rescale;
+  for (size_t c = 0; c < first.size(); ++c) {
+    const auto range = compose(first[c], second[c]);
+    rescale.zero.push_back(range.start);
+    rescale.factor.push_back(1 / range.length);
+  }
+  return rescale;
+}
 
-  std::unique_ptr<Reader> open(Job& /*job*/, const Access& /*access*/) const override {
-    struct Relay final : Reader {
-      Reader* target = nullptr;
-      void read(const View& out) override { target->read(out); }
+Survey<Ranges> survey_ranges(const ArrayPtr& array, const Normalization& how) {
+  return Survey<Ranges>([array, how](Job& job) {
+    const ArrayInfo& info = array->info();
+    const std::shared_ptr<ChannelStatistics> statistics =
+        how.mode == Mode::standard ? mean_and_deviation(info)
+                                   : percentiles(job, info, how.low, how.high);
+    const auto passes = std::make_shared<std::deque<Transfer>>();
+    for (int pass = 0; pass < statistics->passes(); ++pass)
+      passes->emplace_back(job, *array, info.box(), *statistics, "measuring");
+    return [statistics, passes] {
+      for (Transfer& pass : *passes) pass.run();
+      Ranges ranges = statistics->ranges();
+      for (auto& range : ranges) range.length = range.length > 0 ? range.length : 1;  // All alike.
+      return ranges;
     };
-    auto relay = std::make_unique<Relay>();
-    relay->target = &reader_;
-    return relay;
-  }
-
- private:
-  Reader& reader_;
-};
-
-class Normalized final : public Array {
- public:
-  Normalized(ArrayInfo info, ArrayPtr array, const Normalization& how, Ranges known, Ranges then)
-      : Array(std::move(info)),
-        source(std::move(array)),
-        normalization(how),
-        second(std::move(then)),
-        first_(std::move(known)) {}
-
-  std::unique_ptr<Reader> open(Job& job, const Access& access) const override;
-
-  // Empty until some run has measured them.
-  Ranges first() const {
-    const std::lock_guard lock(mutex_);
-    return first_;
-  }
-  void remember(const Ranges& measured) const {
-    const std::lock_guard lock(mutex_);
-    first_ = measured;
-  }
-
-  const ArrayPtr source;
-  const Normalization normalization;
-  const Ranges second;
-
- private:
-  mutable std::mutex mutex_;
-  mutable Ranges first_;
-};
-
-class NormalizeReader final : public Reader {
- public:
-  NormalizeReader(Job& job, const Normalized& array, const Box& region)
-      : array_(array),
-        info_(array.source->info()),
-        ranges_(array.first()),
-        source_(open_any_order(*array.source, job, ranges_.empty() ? info_.box() : region)),
-        borrowed_(info_, *source_),
-        piece_pixels_(volume(default_tile(info_))),
-        buffers_(
-            [this, &job] { return job.budget().allocate(piece_pixels_ * info_.pixel_bytes()); }) {
-    job.budget().claim(job.threads() * piece_pixels_ * info_.pixel_bytes());
-    if (!ranges_.empty()) return;
-    const Normalization& how = array.normalization;
-    statistics_ = how.mode == Mode::standard ? mean_and_deviation(info_)
-                                             : percentiles(job, info_, how.low, how.high);
-    for (int pass = 0; pass < statistics_->passes(); ++pass) {
-      passes_.emplace_back(job, borrowed_, info_.box(), *statistics_, "measuring");
-    }
-  }
-
-  void start() override {
-    source_->start();
-    if (statistics_) {
-      for (Transfer& pass : passes_) pass.run();
-      ranges_ = statistics_->ranges();
-      for (auto& range : ranges_) range.length = range.length > 0 ? range.length : 1;  // All alike.
-      array_.remember(ranges_);
-    }
-    for (int c = 0; c < info_.channels; ++c) {
-      const auto range = compose(ranges_[c], array_.second[c]);
-      scalings_.push_back({range.start, 1 / range.length});
-    }
-  }
-
-  void read(const View& out) override {
-    const auto buffer = buffers_.borrow();
-    const Grid pieces(out.box, shrink_to(out.box.extent(), piece_pixels_), out.box.origin());
-    for (Index i = 0; i < pieces.size(); ++i) {
-      const View raw = info_.view(buffer->data(), pieces[i]);
-      source_->read(raw);
-      with_type(raw.dtype, [&]<class T>(T) { scale<T>(raw, out.crop(raw.box)); });
-    }
-  }
-
- private:
-  struct Scaling {
-    double zero;
-    double factor;
-  };
-
-  template <class T>
-  void scale(const View& raw, const View& out) const {
-    for_each_row(raw.box, [&](Index z, Index y) {
-      const T* from = raw.row<T>(z, y);
-      auto* to = out.row<float>(z, y);
-      for (Index x = raw.width(); x > 0; --x) {
-        for (const Scaling& channel : scalings_)
-          *to++ = static_cast<float>((*from++ - channel.zero) * channel.factor);
-      }
-    });
-  }
-
-  const Normalized& array_;
-  const ArrayInfo& info_;
-  Ranges ranges_;
-  std::unique_ptr<Reader> source_;
-  Borrowed borrowed_;
-  Index piece_pixels_;
-  Lender<Buffer> buffers_;
-  std::unique_ptr<ChannelStatistics> statistics_;
-  std::deque<Transfer> passes_;
-  std::vector<Scaling> scalings_;
-};
-
-std::unique_ptr<Reader> Normalized::open(Job& job, const Access& access) const {
-  return std::make_unique<NormalizeReader>(job, *this, access.region);
+  });
 }
 
 // The ranges of the modes that need no statistics, and none for those that do.
 Ranges fixed_ranges(const ArrayInfo& info, const Normalization& how) {
-  const ChannelStatistics::Range unit = {0, info.dtype == DType::f32 ? 1 : highest_of(info.dtype)};
+  const ChannelStatistics::Range unit = {0, white_of(info.dtype)};
   switch (how.mode) {
     case Mode::none: return Ranges(info.channels);
     case Mode::unit: return Ranges(info.channels, unit);
@@ -171,8 +73,22 @@ Ranges fixed_ranges(const ArrayInfo& info, const Normalization& how) {
 
 }  // namespace
 
-ArrayPtr normalize(ArrayPtr source, const Normalization& normalization,
-                   const std::vector<double>& mean, const std::vector<double>& deviation) {
+Normalization parse_normalization(std::string_view given) {
+  if (!given.starts_with(kPercentile)) return {parse_choice<Mode>(given, kModes)};
+  const auto bounds = parse_numbers<double>(given.substr(kPercentile.size()));
+  if (bounds.size() != 2) fail(Fault::usage, "give two percentiles, such as percentile:1,99.8");
+  return {Mode::percentile, bounds[0], bounds[1]};
+}
+
+std::string to_text(const Normalization& normalization) {
+  if (normalization.mode != Mode::percentile)
+    return std::string(kModes[static_cast<int>(normalization.mode)]);
+  return text("{}{},{}", kPercentile, normalization.low, normalization.high);
+}
+
+ArrayPtr normalize(const ArrayPtr& source, const Picture& reference,
+                   const Normalization& normalization, const std::vector<double>& mean,
+                   const std::vector<double>& deviation) {
   ArrayInfo info = source->info();
   check_per_channel(mean, info.channels, "--mean");
   check_per_channel(deviation, info.channels, "--std");
@@ -185,13 +101,20 @@ ArrayPtr normalize(ArrayPtr source, const Normalization& normalization,
     if (!std::isnormal(second[c].length))
       fail(Fault::usage, "--std {}: give finite numbers other than 0", join(deviation));
   }
-  Ranges first = fixed_ranges(info, normalization);
+  const Ranges first = fixed_ranges(info, normalization);
   info.dtype = DType::f32;
   info.background = {};
   info.labels = false;
   info.icc_profile = {};
-  return std::make_shared<Normalized>(std::move(info), std::move(source), normalization,
-                                      std::move(first), std::move(second));
+  const int channels = info.channels;
+  if (!first.empty()) return recoloured(source, rescaling(first, second), channels, info);
+
+  const auto survey =
+      reference.keep(to_text(normalization), survey_ranges(reference.array(), normalization));
+  const Fitting fitting = [survey, second](Job& job) {
+    return [second, measure = survey.open(job)] { return rescaling(*measure(), second); };
+  };
+  return recoloured(source, fitting, channels, info);
 }
 
 }  // namespace tilewise

@@ -1,13 +1,18 @@
 #pragma once
 
-#include "core/array.hpp"
+#include "transform/picture.hpp"
 
 namespace tilewise {
 
+/// From text such as "unit" or "percentile:1,99.8".
+Normalization parse_normalization(std::string_view given);
+std::string to_text(const Normalization& normalization);
+
 /// The source as float32, scaled by `normalization`, less `mean`, over `deviation`. Those two have
-/// no value, one, or one for each channel. Statistics come from the whole source, whichever part is
-/// read, and are measured once.
-ArrayPtr normalize(ArrayPtr source, const Normalization& normalization,
-                   const std::vector<double>& mean, const std::vector<double>& deviation);
+/// no value, one, or one for each channel. Statistics come from the whole of `reference`, which has
+/// the source's channels, and are measured once.
+ArrayPtr normalize(const ArrayPtr& source, const Picture& reference,
+                   const Normalization& normalization, const std::vector<double>& mean,
+                   const std::vector<double>& deviation);
 
 }  // namespace tilewise

@@ -30,6 +30,9 @@ class WarpReader final : public Reader {
         surround_(Surround::of(info_, border)),
         source_(surround_.open(source, job, warp.source_box(region))),
         device_(open_device(job)),
+        fenced_(std::ranges::any_of(
+            warp.detour, [](const Leg& leg) { return std::holds_alternative<Fence>(leg); })),
+        reach_(warp.source_box(region)),
         staging_claim_(claim_staging(region)),
         staging_([this] { return job_.budget().allocate(staging_bytes()); }) {}
 
@@ -46,13 +49,20 @@ class WarpReader final : public Reader {
     // A small image can draw on a large source, and then needs all threads for its one box.
     const bool heavy = bytes_of(warp_.source_box(out.box)) > kHeavyReadBytes;
     const Grid pieces(out.box, heavy ? kHeavyPiece : out.box.extent(), out.box.origin());
-    job_.parallel_for(pieces.size(), [&](Index i, int) {
-      const auto staging = staging_.borrow();
-      fill(out.crop(pieces.piece(pieces.in_blocks(i))), staging->data());
-    });
+    job_.parallel_for(pieces.size(),
+                      [&](Index i, int) { fill(out.crop(pieces.piece(pieces.in_blocks(i)))); });
   }
 
+  std::optional<Pixel> plain(const Box& box) override { return plain_from(source_box(box)); }
+
  private:
+  // A detour's bounds are loose, and a part's may reach further than the whole's.
+  Box source_box(const Box& out) const { return intersect(warp_.source_box(out), reach_); }
+
+  std::optional<Pixel> plain_from(const Box& from) {
+    return fenced_ ? std::nullopt : surround_.plain(*source_, from);
+  }
+
   Index staging_bytes() const { return staging_claim_.granted / job_.threads(); }
 
   // In floating point, as a shrunken box can cover more than 64 bits can count.
@@ -74,7 +84,8 @@ class WarpReader final : public Reader {
       fail(Fault::usage, "--scale: one output pixel would draw on over {}; shrink in two steps",
            format_bytes(kLargestWarpSource));
     }
-    const double wanted = std::min<double>(bytes_for(kSmallBlock), kLargestWarpSource);
+    const double wanted =
+        fenced_ ? least : std::min<double>(bytes_for(kSmallBlock), kLargestWarpSource);
     for (const int a : kAxes)
       job_.budget().reserve(job_.threads() * warp_.taps(a).count * kWarpBytesPerTap);
     return job_.budget().claim(job_.threads() * static_cast<Index>(least),
@@ -89,28 +100,43 @@ class WarpReader final : public Reader {
            kWorthSplitting * bytes_of(from);
   }
 
-  void fill(const View& out, std::byte* staging) {
-    const Box from = warp_.source_box(out.box);
-    if (surround_.border == Border::constant && intersect(from, info_.box()).empty()) {
-      fill_pixels(out, surround_.fill);
-    } else if (should_split(out.box, from)) {
+  // A volume's planes lie a power of two apart too often for the cache, so only one is used in place.
+  std::optional<View> in_place(const Box& from) {
+    const std::optional<View> pixels =
+        from[kZ].size() == 1 ? surround_.peek(*source_, from) : std::nullopt;
+    const bool addressable = pixels && from[kY].size() * pixels->stride[kY] <= kLargestWarpSource;
+    return addressable ? pixels : std::nullopt;
+  }
+
+  void fill(const View& out) {
+    const Box from = source_box(out.box);
+    if (const std::optional<Pixel> pixel = plain_from(from)) return fill_pixels(out, *pixel);
+    if (should_split(out.box, from)) {
       ensure(out.box.volume() > 1, "one pixel's source box fits its buffer");
-      for (const Box& half : halves(out.box)) fill(out.crop(half), staging);
-    } else {
-      job_.check_cancelled();
-      const View source = info_.view(staging, from);
-      surround_.read(*source_, source);
-      device_->warp(warp_, source, out);
-      device_->synchronize();
+      for (const Box& half : halves(out.box)) fill(out.crop(half));
+      return;
     }
+    job_.check_cancelled();
+    if (const std::optional<View> pixels = in_place(from)) return sample(*pixels, out);
+    const auto staging = staging_.borrow();
+    const View pixels = info_.view(staging->data(), from);
+    surround_.read(*source_, pixels);
+    sample(pixels, out);
+  }
+
+  void sample(const View& pixels, const View& out) {
+    device_->warp(warp_, pixels, out);
+    device_->synchronize();
   }
 
   Job& job_;
   const ArrayInfo& info_;
-  Warp warp_;
+  const Warp& warp_;
   Surround surround_;
   std::unique_ptr<Reader> source_;
   std::unique_ptr<Device> device_;
+  bool fenced_;
+  Box reach_;
   const Claim& staging_claim_;
   Lender<Buffer> staging_;
 };
@@ -133,7 +159,7 @@ class Warped final : public Array {
 }  // namespace
 
 ArrayPtr warped(ArrayPtr source, const Warp& warp, Border border, ArrayInfo info) {
-  if (warp.to_source == Affine{} && info.extent == source->info().extent) {
+  if (warp.detour.empty() && warp.to_source == Affine{} && info.extent == source->info().extent) {
     return redescribe(std::move(source), std::move(info));
   }
   return std::make_shared<Warped>(std::move(source), warp, border, std::move(info));

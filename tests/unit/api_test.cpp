@@ -12,7 +12,7 @@ std::vector<float> pixels_of(const Image& image,
                              const Resources& resources = resources_of(64 * kMiB)) {
   const std::vector<Index> shape = image.shape();
   std::vector<float> pixels(std::reduce(shape.begin(), shape.end(), Index{1}, std::multiplies{}));
-  image.read(std::as_writable_bytes(std::span(pixels)), resources);
+  image.read({pixels.data(), DType::f32, shape}, resources);
   return pixels;
 }
 
@@ -52,8 +52,8 @@ TEST(Image, ACropOfANetworksResultKeepsWholeImageStatistics) {
 }
 
 TEST(Image, RefusesABufferOfTheWrongSize) {
-  std::vector<std::byte> bytes(15);
-  EXPECT_THROW(image_of(random_image(2, 2, 1, 3)).read(bytes), Error);
+  std::vector<float> pixels(3);
+  EXPECT_THROW(image_of(random_image(2, 2, 1, 3)).read({pixels.data(), DType::f32, {3, 1, 1}}), Error);
 }
 
 }  // namespace

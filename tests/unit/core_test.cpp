@@ -7,6 +7,7 @@
 
 #include "core/fail.hpp"
 #include "core/grid.hpp"
+#include "core/run.hpp"
 #include "support.hpp"
 
 namespace tilewise {
@@ -71,7 +72,7 @@ TEST(Job, GivesUpThreadsBeforeItGivesUp) {
 
 TEST(Job, StopsWhenCancelled) {
   std::atomic<bool> cancel = false;
-  const Job job({.memory = kMiB, .threads = 3, .cancel = &cancel});
+  const Job job({.memory = kMiB, .threads = 3, .cancelled = [&] { return cancel.load(); }});
   std::atomic<int> started = 0;
   EXPECT_THROW(job.parallel_for(1000,
                                 [&](Index, int) {
@@ -133,7 +134,7 @@ class TileCacheTest : public testing::Test {
   // Fetches a tile that holds its own number.
   void fetch(Index number) {
     cache.with_tile(
-        {source, {0, 0, number}}, kBytes,
+        {0, {0, 0, number}}, kBytes,
         [&](std::byte* tile) {
           ++decodes;
           if (std::exchange(damaged, false)) fail(Fault::input, "damaged");
@@ -142,9 +143,10 @@ class TileCacheTest : public testing::Test {
         [&](const std::byte* tile) { EXPECT_EQ(*tile, static_cast<std::byte>(number)); });
   }
 
+  void SetUp() override { cache.add_source(4 * (kBytes + TileCache::kEntryBytes), 0); }
+
   Budget budget{4 * kBytes};
   TileCache cache{budget};
-  int source = cache.add_source(4 * (kBytes + TileCache::kEntryBytes), 0);
   std::atomic<int> decodes = 0;
   static inline thread_local bool damaged = false;
 };

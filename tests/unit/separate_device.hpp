@@ -30,6 +30,15 @@ class SeparateDevice final : public Device {
   void warp(const Warp& warp, const View& source, const View& out) override {
     queue_.emplace_back([=, this] { cpu_->warp(warp, reach(source), reach(out)); });
   }
+  void recolour(std::span<const Recolour> steps, const View& source, const View& out) override {
+    queue_.emplace_back([=, this, steps = std::vector(steps.begin(), steps.end())] {
+      cpu_->recolour(steps, reach(source), reach(out));
+    });
+  }
+  void blur(const Blur& filter, const View& source, const View& out,
+            std::byte* workspace) override {
+    queue_.emplace_back([=, this] { cpu_->blur(filter, reach(source), reach(out), workspace); });
+  }
   void synchronize() override {
     for (const auto& work : std::exchange(queue_, {})) work();
   }

@@ -5,7 +5,7 @@
 #include "backend/cpu/direct_convolution.hpp"
 #include "backend/cpu/light_kernels.hpp"
 #include "backend/cpu/resident.hpp"
-#include "backend/cpu/warp_kernels.hpp"
+#include "backend/cpu/pixel_kernels.hpp"
 #include "backend/cpu/winograd.hpp"
 #include "core/grid.hpp"
 #include "core/job.hpp"
@@ -42,6 +42,15 @@ class CpuDevice final : public Device {
   void warp(const Warp& warp, const View& source, const View& out) override {
     if (suits_bilinear_u8(warp, source)) return warp_bilinear_u8(warp, source, out);
     warp_any(warp, source, out);
+  }
+
+  void recolour(std::span<const Recolour> steps, const View& source, const View& out) override {
+    cpu::recolour(steps, source, out);
+  }
+
+  void blur(const Blur& filter, const View& source, const View& out,
+            std::byte* workspace) override {
+    cpu::blur(filter, source, out, workspace);
   }
 
   void synchronize() override {}

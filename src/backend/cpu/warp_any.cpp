@@ -1,77 +1,21 @@
-// Each lane is one output pixel. Positions are float64, straight from the pixel's index. Nothing
-// is fused or approximated, so every instruction set rounds alike.
+// Each lane is one output pixel. Nothing is fused or approximated, so every instruction set rounds
+// alike.
+//
+// A pixel's taps along x lie side by side in the source. Loading 16 bytes of them for each lane and
+// transposing is several times as fast as gathering them word by word.
 
-#include <cstring>
-#include <numbers>
-#include <vector>
-
-#include "backend/cpu/warp_kernels.hpp"
+#include "backend/cpu/pixel_kernels.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backend/cpu/warp_any.cpp"
 #include <hwy/foreach_target.h>
-#include <hwy/highway.h>
+
+#include "backend/cpu/locate-inl.hpp"
+#include "backend/cpu/portable_math-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tilewise::cpu::HWY_NAMESPACE {
 namespace {
-
-namespace hn = hwy::HWY_NAMESPACE;
-
-constexpr Index kRun = 64;  // Output pixels that are located together.
-
-// Where a run of output pixels falls in the source. Spare entries repeat the last pixel.
-template <class Real>
-struct Run {
-  HWY_ALIGN int32_t offset[kRun];    // Of the first tap, in bytes.
-  HWY_ALIGN Real distance[3][kRun];  // From the position to the first tap, along each axis.
-};
-
-using AllTaps = std::array<Warp::Taps, 3>;
-
-template <class Real>
-void locate(const Warp& warp, const AllTaps& taps, const View& source, Index z, Index y,
-            Interval columns, Run<Real>& run) {
-  const hn::ScalableTag<double> d;
-  const hn::Rebind<int32_t, decltype(d)> narrow_int;
-  const hn::Rebind<Real, decltype(d)> narrow_real;
-  const auto set = [&](auto value) HWY_ATTR { return hn::Set(d, static_cast<double>(value)); };
-  for (size_t i = 0; i < kRun; i += hn::Lanes(d)) {
-    const auto x = hn::Min(hn::Add(hn::Iota(d, 0), set(columns.begin + static_cast<Index>(i))),
-                           set(columns.end - 1));
-    auto offset = hn::Zero(d);
-    for (const int a : kAxes) {
-      const auto position = hn::Add(set(warp.to_source.row_start(a, z, y)),
-                                    hn::Mul(set(warp.to_source.rows[a][kX]), x));
-      const auto first = hn::Floor(hn::Add(position, set(taps[a].lead)));
-      offset = hn::MulAdd(hn::Sub(first, set(source.box[a].begin)), set(source.stride[a]), offset);
-      if constexpr (std::is_same_v<Real, double>) {
-        hn::Store(hn::Sub(first, position), d, run.distance[a] + i);
-      } else {
-        hn::Store(hn::DemoteTo(narrow_real, hn::Sub(first, position)), narrow_real,
-                  run.distance[a] + i);
-      }
-    }
-    hn::Store(hn::DemoteTo(narrow_int, offset), narrow_int, run.offset + i);
-  }
-}
-
-// Calls `visit(run, first output pixel, pixel count)` for all of the output, in narrow columns,
-// which keep the source rows that they touch in the cache.
-template <class Real, class Visit>
-void for_each_run(const Warp& warp, const View& source, const View& out, Visit visit) {
-  const AllTaps taps = {warp.taps(kZ), warp.taps(kY), warp.taps(kX)};
-  Run<Real> run;
-  for (Index x = out.box[kX].begin; x < out.box[kX].end; x += kRun) {
-    const Interval columns = {x, std::min(x + kRun, out.box[kX].end)};
-    for (Index z = out.box[kZ].begin; z < out.box[kZ].end; ++z) {
-      for (Index y = out.box[kY].begin; y < out.box[kY].end; ++y) {
-        locate(warp, taps, source, z, y, columns, run);
-        visit(run, out.at(z, y, x), columns.size());
-      }
-    }
-  }
-}
 
 // `bytes` is a compile-time constant for the usual pixels, which turns memcpy into a move.
 template <class Size>
@@ -92,23 +36,6 @@ void pick_nearest(const Warp& warp, const View& source, const View& out) {
   if (!done) pick_pixels(warp, source, out, bytes);
 }
 
-template <class D, class V = hn::Vec<D>>
-HWY_INLINE V sin_of_pi_times(D d, V t) {
-  using Real = hn::TFromD<D>;
-  const V turn = hn::Sub(t, hn::Mul(hn::Set(d, 2), hn::Round(hn::Mul(t, hn::Set(d, 0.5)))));
-  const V folded = hn::IfThenElse(hn::Gt(hn::Abs(turn), hn::Set(d, 0.5)),
-                                  hn::Sub(hn::CopySign(hn::Set(d, 1), turn), turn), turn);
-  const V x = hn::Mul(folded, hn::Set(d, std::numbers::pi_v<Real>));
-  const V square = hn::Mul(x, x);
-  V series = hn::Set(d, 1);
-  constexpr int kDegree = sizeof(Real) == sizeof(float) ? 13 : 21;
-  for (int n = kDegree; n > 1; n -= 2) {  // Taylor's, to the type's precision on a quarter turn.
-    const V term = hn::Mul(square, hn::Set(d, Real{1} / static_cast<Real>(n * (n - 1))));
-    series = hn::Sub(hn::Set(d, 1), hn::Mul(term, series));
-  }
-  return hn::Mul(x, series);
-}
-
 // The filter at distance t >= 0.
 template <class D, class V = hn::Vec<D>>
 HWY_INLINE V filter(D d, Interpolation interpolation, V t) {
@@ -126,127 +53,248 @@ HWY_INLINE V filter(D d, Interpolation interpolation, V t) {
   return hn::IfThenElse(hn::Lt(t, set(1e-6)), set(1), hn::IfThenElseZero(hn::Lt(t, set(3)), lobes));
 }
 
-template <class T>
-class Interpolator {
+// The weights of one axis's taps, for a vector of pixels. Zeros follow them, up to a multiple of 4.
+template <class Real>
+class Weights {
  public:
-  using Real = std::conditional_t<std::is_same_v<T, int32_t>, double, float>;
+  using Tag = hn::ScalableTag<Real>;
+  using V = hn::Vec<Tag>;
 
-  Interpolator(const Warp& warp, const View& source) : warp_(warp), source_(source) {
-    for (const int a : kAxes) {
-      taps_[a] = warp.taps(a).count;
-      weights_[a].resize(taps_[a] * kLanes, 1);
+  Weights(const Warp& warp, int axis)
+      : interpolation_(warp.interpolation),
+        narrowing_(static_cast<Real>(1 / warp.widening[axis])),
+        count_(warp.taps(axis).count),
+        values_(round_up(count_, 4) * kWidth) {
+    put(0, hn::Set(kTag, 1));
+  }
+
+  Index count() const { return count_; }
+  HWY_INLINE V operator[](Index tap) const { return hn::LoadU(kTag, &values_[tap * kWidth]); }
+
+  HWY_INLINE void weigh(const Real* distances) {
+    if (count_ == 1) return;
+    const V distance = hn::Load(kTag, distances);
+    if (count_ == 2) {
+      put(0, hn::Add(hn::Set(kTag, 1), distance));
+      put(1, hn::Neg(distance));
+    } else if (count_ == 4 && interpolation_ == Interpolation::cubic) {
+      weigh_cubic(hn::Sub(hn::Set(kTag, -1), distance));
+    } else {
+      weigh_any(distance);
     }
   }
 
-  void write_run(const Run<Real>& run, T* out, Index count) {
-    const int channels = source_.channels;
+ private:
+  static constexpr Tag kTag{};
+  static constexpr Index kWidth = hn::MaxLanes(kTag);
+
+  HWY_INLINE void put(Index tap, V weight) { hn::StoreU(weight, kTag, &values_[tap * kWidth]); }
+
+  // Catmull-Rom, a fraction t past the second tap.
+  HWY_INLINE void weigh_cubic(V t) {
+    const V u = hn::Sub(hn::Set(kTag, 1), t);
+    const V dip = hn::Mul(hn::Mul(t, u), hn::Set(kTag, -0.5));
+    const V before = hn::Mul(dip, u);
+    const V after = hn::Mul(dip, t);
+    put(0, before);
+    put(1, hn::Add(hn::Sub(u, hn::Add(before, before)), after));
+    put(2, hn::Add(hn::Sub(t, hn::Add(after, after)), before));
+    put(3, after);
+  }
+
+  void weigh_any(V distance) {
+    V total = hn::Zero(kTag);
+    for (Index k = 0; k < count_; ++k) {
+      const V t = hn::Abs(hn::Add(distance, hn::Set(kTag, static_cast<Real>(k))));
+      const V weight = filter(kTag, interpolation_, hn::Mul(t, hn::Set(kTag, narrowing_)));
+      put(k, weight);
+      total = hn::Add(total, weight);
+    }
+    const V scale = hn::Div(hn::Set(kTag, 1), total);
+    for (Index k = 0; k < count_; ++k) put(k, hn::Mul((*this)[k], scale));
+  }
+
+  Interpolation interpolation_;
+  Real narrowing_;
+  Index count_;
+  std::vector<Real> values_;  // [tap][lane]
+};
+
+// Each 16 bytes of the vector come from the offset of their first lane.
+template <class D>
+HWY_INLINE hn::Vec<D> load_blocks(D d, const std::byte* from, const int32_t* offsets) {
+  if constexpr (hn::MaxLanes(D()) <= 4) {
+    return hn::BitCast(d, hn::LoadU(hn::Repartition<uint8_t, D>(),
+                                    reinterpret_cast<const uint8_t*>(from + offsets[0])));
+  } else {
+    const hn::Half<D> half;
+    return hn::Combine(d, load_blocks(half, from, offsets + hn::MaxLanes(half)),
+                       load_blocks(half, from, offsets));
+  }
+}
+
+// Lane i of words[k] becomes the k-th word after offsets[i].
+HWY_INLINE void load_four_words(const std::byte* from, const int32_t* offsets, Ints* words) {
+  const hn::ScalableTag<int64_t> pairs;
+  const auto load = [&](int i) HWY_ATTR { return load_blocks(kInt, from, offsets + i); };
+  const auto split = [&](Ints a, Ints b, Ints* two) HWY_ATTR {
+    const auto first = hn::BitCast(pairs, a);
+    const auto second = hn::BitCast(pairs, b);
+    two[0] = hn::BitCast(kInt, hn::InterleaveLower(pairs, first, second));
+    two[1] = hn::BitCast(kInt, hn::InterleaveUpper(pairs, first, second));
+  };
+  const Ints lanes[4] = {load(0), load(1), load(2), load(3)};
+  split(hn::InterleaveLower(kInt, lanes[0], lanes[1]),
+        hn::InterleaveLower(kInt, lanes[2], lanes[3]), words);
+  split(hn::InterleaveUpper(kInt, lanes[0], lanes[1]),
+        hn::InterleaveUpper(kInt, lanes[2], lanes[3]), words + 2);
+}
+
+// The sample at an index of those that the words hold.
+template <class T>
+HWY_INLINE Floats unpack(const Ints* words, int index) {
+  constexpr int kBits = 8 * sizeof(T);
+  constexpr int kPerWord = 32 / kBits;
+  const Ints word = words[index / kPerWord];
+  const int below = index % kPerWord * kBits;
+  if constexpr (std::is_floating_point_v<T>) {
+    return hn::BitCast(kFloat, word);
+  } else if constexpr (std::is_signed_v<T>) {
+    return hn::ConvertTo(kFloat,
+                         hn::ShiftRight<32 - kBits>(hn::ShiftLeftSame(word, 32 - kBits - below)));
+  } else {
+    const hn::ScalableTag<uint32_t> bits;
+    Ints sample = hn::BitCast(kInt, hn::ShiftRightSame(hn::BitCast(bits, word), below));
+    if (below + kBits < 32) sample = hn::And(sample, hn::Set(kInt, (1 << kBits) - 1));
+    return hn::ConvertTo(kFloat, sample);
+  }
+}
+
+template <class T>
+HWY_INLINE Floats weighted(Floats value, Floats weight) {
+  const Floats product = hn::Mul(value, weight);
+  if constexpr (std::is_integral_v<T>) return product;
+  return hn::IfThenZeroElse(hn::Eq(weight, splat(0)), product);  // A NaN of no weight stays out.
+}
+
+// Filters kChannels channels, loading kGroup taps along x at a time. For groups of more than one,
+// those must be all of the pixel's channels.
+template <class T, int kChannels, int kGroup>
+class Interpolator {
+ public:
+  Interpolator(const Warp& warp, const View& source)
+      : source_(source), weights_{{warp, kZ}, {warp, kY}, {warp, kX}} {}
+
+  void write_run(const Run<float>& run, T* out, Index count) {
+    const int channels = kGroup > 1 ? kChannels : source_.channels;
     for (Index i = 0; i < count; i += kLanes) {
-      for (const int a : kAxes) {
-        if (taps_[a] > 1) weigh(a, hn::Load(kReal, run.distance[a] + i));
-      }
-      for (int c = 0; c < channels; c += kPacked) {
-        const Sums sums = convolve(source_.data + c * sizeof(T), hn::Load(kWord, run.offset + i));
-        for (int k = 0; k < std::min(kPacked, channels - c); ++k) {
-          store(sums.of[k], out + i * channels + c + k, std::min(kLanes, count - i));
+      HWY_UNROLL(3)
+      for (const int a : kAxes) weights_[a].weigh(run.distance[a] + i);
+      for (int c = 0; c < channels; c += kChannels) {
+        const Sums sums = sum_along<kZ>(source_.data + c * sizeof(T), run.offset + i);
+        if constexpr (kGroup > 1) {
+          store_pixels(sums.of, out + i * channels, channels, count - i);
+        } else {
+          for (int k = 0; k < std::min(kChannels, channels - c); ++k)
+            store_apart(sums.of[k], out + i * channels + c + k, channels, count - i);
         }
       }
     }
   }
 
  private:
-  static constexpr hn::ScalableTag<Real> kReal{};
-  static constexpr hn::Rebind<int32_t, hn::ScalableTag<Real>> kWord{};
-  static constexpr Index kLanes = hn::MaxLanes(kReal);
-  static constexpr int kPacked = 4 / sizeof(T);  // Channels that one 32-bit gather brings.
-  using V = hn::Vec<hn::ScalableTag<Real>>;
-  using Words = hn::Vec<hn::Rebind<int32_t, hn::ScalableTag<Real>>>;
+  static constexpr int kQuads = ceil_div(kGroup * kChannels * sizeof(T), 16);
 
   struct Sums {
-    V of[kPacked];
+    Floats of[kChannels];
   };
 
-  void weigh(int axis, V distance) {
-    Real* weights = weights_[axis].data();
-    const V narrowing = hn::Set(kReal, static_cast<Real>(1 / warp_.widening[axis]));
-    V total = hn::Zero(kReal);
-    for (Index k = 0; k < taps_[axis]; ++k) {
-      const V t = hn::Abs(hn::Add(distance, hn::Set(kReal, static_cast<Real>(k))));
-      const V weight = filter(kReal, warp_.interpolation, hn::Mul(t, narrowing));
-      hn::StoreU(weight, kReal, weights + k * kLanes);
-      total = hn::Add(total, weight);
-    }
-    const V scale = hn::Div(hn::Set(kReal, 1), total);
-    for (Index k = 0; k < taps_[axis]; ++k) {
-      hn::StoreU(hn::Mul(hn::LoadU(kReal, weights + k * kLanes), scale), kReal,
-                 weights + k * kLanes);
-    }
-  }
-
-  // The filtered values of kPacked channels, over the axes from `kAxis` on.
-  template <int kAxis = kZ>
-  HWY_INLINE Sums convolve(const std::byte* first, Words offsets) const {
+  template <int kAxis>
+  HWY_INLINE Sums sum_along(const std::byte* first, const int32_t* offsets) const {
     Sums sums;
-    if constexpr (kAxis > kX) {
-      const Words words = hn::GatherOffset(kWord, reinterpret_cast<const int32_t*>(first), offsets);
-      HWY_UNROLL(4)
-      for (int k = 0; k < kPacked; ++k) sums.of[k] = unpack(words, k);
-    } else {
-      HWY_UNROLL(4)
-      for (int k = 0; k < kPacked; ++k) sums.of[k] = hn::Zero(kReal);
-      for (Index tap = 0; tap < taps_[kAxis]; ++tap) {
-        const V weight = hn::LoadU(kReal, weights_[kAxis].data() + tap * kLanes);
-        const Sums inner = convolve<kAxis + 1>(first + tap * source_.stride[kAxis], offsets);
+    HWY_UNROLL(4)
+    for (int c = 0; c < kChannels; ++c) sums.of[c] = splat(0);
+    const Weights<float>& weights = weights_[kAxis];
+    constexpr Index kStep = kAxis == kX ? kGroup : 1;
+    const Index count = kStep == 2 ? 2 : weights.count();
+    for (Index tap = 0; tap < count; tap += kStep, first += kStep * source_.stride[kAxis]) {
+      if constexpr (kAxis == kX) {
+        add_group(sums, first, offsets, tap);
+      } else {
+        const Sums inner = sum_along<kAxis + 1>(first, offsets);
         HWY_UNROLL(4)
-        for (int k = 0; k < kPacked; ++k) {
-          V term = hn::Mul(inner.of[k], weight);
-          if constexpr (std::is_floating_point_v<T>) {  // A NaN of no weight must not spread.
-            term = hn::IfThenZeroElse(hn::Eq(weight, hn::Zero(kReal)), term);
-          }
-          sums.of[k] = hn::Add(sums.of[k], term);
-        }
+        for (int c = 0; c < kChannels; ++c)
+          sums.of[c] = hn::Add(sums.of[c], weighted<T>(inner.of[c], weights[tap]));
       }
     }
     return sums;
   }
 
-  static HWY_INLINE V unpack(Words words, int k) {
-    constexpr int kBits = 8 * sizeof(T);
-    if constexpr (std::is_floating_point_v<T>) {
-      return hn::BitCast(kReal, words);
-    } else if constexpr (kPacked == 1) {
-      return hn::PromoteTo(kReal, words);
-    } else if constexpr (std::is_signed_v<T>) {
-      const Words at_top = hn::ShiftLeftSame(words, 32 - kBits * (k + 1));
-      return hn::ConvertTo(kReal, hn::ShiftRight<32 - kBits>(at_top));
-    } else {
-      const Words at_bottom = hn::ShiftRightSame(words, kBits * k);
-      return hn::ConvertTo(kReal, hn::And(at_bottom, hn::Set(kWord, (1 << kBits) - 1)));
+  HWY_INLINE void add_group(Sums& sums, const std::byte* first, const int32_t* offsets,
+                            Index tap) const {
+    Ints words[4 * kQuads];
+    HWY_UNROLL(3)
+    for (int q = 0; q < kQuads; ++q) load_four_words(first + 16 * q, offsets, words + 4 * q);
+    HWY_UNROLL(12)
+    for (int i = 0; i < kGroup * kChannels; ++i) {
+      Floats& sum = sums.of[i % kChannels];
+      sum = hn::Add(sum, weighted<T>(unpack<T>(words, i), weights_[kX][tap + i / kChannels]));
     }
   }
 
-  void store(V values, T* out, Index count) const {
-    if constexpr (std::is_integral_v<T>) {
-      values = hn::Clamp(hn::Floor(hn::Add(values, hn::Set(kReal, 0.5))),
-                         hn::Set(kReal, kLowest<T>), hn::Set(kReal, kHighest<T>));
-    }
-    HWY_ALIGN Real lanes[kLanes];
-    hn::Store(values, kReal, lanes);
-    const Index channels = source_.channels;
-    for (Index i = 0; i < count; ++i) out[i * channels] = static_cast<T>(lanes[i]);
-  }
-
-  const Warp& warp_;
   View source_;
-  std::array<Index, 3> taps_{};
-  std::array<std::vector<Real>, 3> weights_;  // [tap][lane]
+  Weights<float> weights_[3];
 };
+
+template <class T, int kChannels, int kGroup>
+void interpolate_in_groups(const Warp& warp, const View& source, const View& out) {
+  Interpolator<T, kChannels, kGroup> interpolator(warp, source);
+  for_each_run<float>(warp, source, out, [&](const Run<float>& run, std::byte* to, Index count) {
+    interpolator.write_run(run, reinterpret_cast<T*>(to), count);
+  });
+}
 
 template <class T>
 void interpolate(const Warp& warp, const View& source, const View& out) {
-  using Real = Interpolator<T>::Real;
-  Interpolator<T> interpolator(warp, source);
-  for_each_run<Real>(warp, source, out, [&](const Run<Real>& run, std::byte* to, Index count) {
-    interpolator.write_run(run, reinterpret_cast<T*>(to), count);
+  const bool pairs = warp.taps(kX).count <= 2;
+  if (out.channels == 1 && pairs) return interpolate_in_groups<T, 1, 2>(warp, source, out);
+  if (out.channels == 1) return interpolate_in_groups<T, 1, 4>(warp, source, out);
+  if (out.channels == 3 && pairs) return interpolate_in_groups<T, 3, 2>(warp, source, out);
+  if (out.channels == 3) return interpolate_in_groups<T, 3, 4>(warp, source, out);
+  interpolate_in_groups<T, 4, 1>(warp, source, out);
+}
+
+// These need float64, and are too rare to tune.
+template <>
+void interpolate<int32_t>(const Warp& warp, const View& source, const View& out) {
+  constexpr hn::ScalableTag<double> kTag;
+  constexpr hn::Rebind<int32_t, hn::ScalableTag<double>> kWord;
+  constexpr Index kWidth = hn::MaxLanes(kTag);
+  Weights<double> weights[3] = {{warp, kZ}, {warp, kY}, {warp, kX}};
+  const Box taps = Box::of({weights[kZ].count(), weights[kY].count(), weights[kX].count()});
+  const View first = source.moved_to({});
+  const auto sum_at = [&](const int32_t* offsets, int channel, double* lanes) HWY_ATTR {
+    auto sum = hn::Zero(kTag);
+    for_each_row(taps, [&](Index z, Index y) HWY_ATTR {
+      for (Index x = 0; x < taps[kX].end; ++x) {
+        const auto values =
+            hn::GatherOffset(kWord, first.at<int32_t>(z, y, x) + channel, hn::Load(kWord, offsets));
+        const auto weight = hn::Mul(hn::Mul(weights[kZ][z], weights[kY][y]), weights[kX][x]);
+        sum = hn::Add(sum, hn::Mul(hn::PromoteTo(kTag, values), weight));
+      }
+    });
+    hn::StoreU(sum, kTag, lanes);
+  };
+  for_each_run<double>(warp, source, out, [&](const Run<double>& run, std::byte* to, Index count) HWY_ATTR {
+    for (Index i = 0; i < count; i += kWidth) {
+      for (const int a : kAxes) weights[a].weigh(run.distance[a] + i);
+      for (int c = 0; c < out.channels; ++c) {
+        double lanes[kWidth];
+        sum_at(run.offset + i, c, lanes);
+        for (Index k = 0; k < std::min(kWidth, count - i); ++k)
+          reinterpret_cast<int32_t*>(to)[(i + k) * out.channels + c] = saturate<int32_t>(lanes[k]);
+      }
+    }
   });
 }
 

@@ -8,7 +8,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "backend/cpu/warp_kernels.hpp"
+#include "backend/cpu/pixel_kernels.hpp"
 #include "core/grid.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -211,7 +211,7 @@ HWY_EXPORT(bilinear_u8);
 bool suits_bilinear_u8(const Warp& warp, const View& source) {
   constexpr double kLongestStep = 16;  // Keeps a cell's positions within 16 bits.
   const auto& rows = warp.to_source.rows;
-  return source.dtype == DType::u8 && source.channels <= 4 && warp.taps(kZ).count == 1 &&
+  return warp.detour.empty() && source.dtype == DType::u8 && source.channels <= 4 && warp.taps(kZ).count == 1 &&
          warp.taps(kY).count == 2 && warp.taps(kX).count == 2 && rows[kZ][kX] == 0 &&
          std::abs(rows[kY][kX]) <= kLongestStep && std::abs(rows[kX][kX]) <= kLongestStep;
 }

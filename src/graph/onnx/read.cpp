@@ -110,7 +110,7 @@ ModelFile read_onnx(const std::filesystem::path& path) {
   const File file = File::open(path);
   onnx::ModelProto proto;
   ModelFile model{.name = file.name()};
-  const bool parsed = proto.ParseFromFileDescriptor(file.descriptor());
+  const bool parsed = proto.ParseFromFileDescriptor(*file.descriptor());
   for (const auto& opset : proto.opset_import()) {
     if (is_standard(opset.domain())) model.opset = static_cast<int>(opset.version());
   }

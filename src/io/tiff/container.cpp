@@ -127,7 +127,7 @@ Container::Span Container::append(std::span<const std::byte> bytes) {
   const Span span = {end_.fetch_add(std::ssize(bytes)), std::ssize(bytes)};
   file_.write(span.offset, bytes);
   if (span.offset / kWritebackBytes != (span.offset + span.length) / kWritebackBytes) {
-    sync_file_range(file_.descriptor(), 0,
+    sync_file_range(*file_.descriptor(), 0,
                     span.offset - span.offset % kWritebackBytes + kWritebackBytes / 2,
                     SYNC_FILE_RANGE_WRITE);
   }

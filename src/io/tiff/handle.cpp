@@ -62,7 +62,7 @@ struct Handle::Callbacks {
 
   static toff_t size(thandle_t handle) {
     const State& state = of(handle);
-    return state.file != nullptr ? lseek(state.file->descriptor(), 0, SEEK_END) : state.position;
+    return state.file != nullptr ? lseek(*state.file->descriptor(), 0, SEEK_END) : state.position;
   }
 
   static toff_t seek(thandle_t handle, toff_t offset, int origin) {
@@ -74,7 +74,7 @@ struct Handle::Callbacks {
 
   static int map(thandle_t handle, void** base, toff_t* bytes) {
     *bytes = size(handle);
-    *base = mmap(nullptr, *bytes, PROT_READ, MAP_PRIVATE, of(handle).file->descriptor(), 0);
+    *base = mmap(nullptr, *bytes, PROT_READ, MAP_PRIVATE, *of(handle).file->descriptor(), 0);
     if (*base == MAP_FAILED) return 0;
     of(handle).mapping = bytes_at(*base, static_cast<Index>(*bytes));
     return 1;

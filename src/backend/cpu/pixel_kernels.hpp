@@ -1,9 +1,10 @@
 #pragma once
 
+#include "backend/blur.hpp"
+#include "backend/recolour.hpp"
 #include "backend/warp.hpp"
-#include "core/view.hpp"
 
-// Each runs on the calling thread, under the terms of Device::warp, and gives the same bits on
+// Each runs on the calling thread, under the terms that Device states, and gives the same bits on
 // every instruction set.
 
 namespace tilewise::cpu {
@@ -15,5 +16,8 @@ void warp_any(const Warp& warp, const View& source, const View& out);
 bool suits_bilinear_u8(const Warp& warp, const View& source);
 /// Up to four 8-bit channels, interpolated within planes, in fixed point.
 void warp_bilinear_u8(const Warp& warp, const View& source, const View& out);
+
+void recolour(std::span<const Recolour> steps, const View& source, const View& out);
+void blur(const Blur& filter, const View& source, const View& out, std::byte* workspace);
 
 }  // namespace tilewise::cpu

@@ -1,0 +1,25 @@
+find_package(Python 3.12 REQUIRED COMPONENTS Interpreter Development.Module Development.SABIModule)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+find_package(nanobind CONFIG REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
+nanobind_add_module(_native STABLE_ABI NB_SUPPRESS_WARNINGS ${sources})
+target_link_libraries(_native PRIVATE tilewise_api)
+target_compile_definitions(_native PRIVATE TILEWISE_VERSION="${PROJECT_VERSION}")
+
+set_target_properties(_native tilewise PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS _native tilewise DESTINATION tilewise)
+
+# The build folder's python/ is laid out as an installed package, with links to the sources.
+set(package ${CMAKE_CURRENT_BINARY_DIR}/tilewise)
+set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+file(MAKE_DIRECTORY ${package})
+file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
+  tilewise/*.py tilewise/*.pyi tilewise/py.typed tilewise_command/*.py)
+file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/tilewise_command)
+foreach(module ${modules})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${module} ${CMAKE_CURRENT_BINARY_DIR}/${module} SYMBOLIC)
+endforeach()
+file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/tilewise ${package}/tilewise SYMBOLIC)
+add_custom_target(python DEPENDS _native tilewise)

@@ -1,0 +1,107 @@
+#include <nanobind/ndarray.h>
+
+#include "binding.hpp"
+#include "core/fail.hpp"
+#include "transform/arguments.hpp"
+#include "transform/pipeline_file.hpp"
+
+namespace tilewise::python {
+namespace {
+
+using Rows = std::vector<std::vector<double>>;
+using Choices = std::map<std::string, std::variant<std::string, std::vector<double>, Rows>>;
+using Steps = std::vector<PlainStep>;
+
+Draw to_draw(const Steps& steps) {
+  Draw draw;
+  for (const PlainStep& step : steps) check_step(draw.steps.emplace_back(to_step(step)));
+  return draw;
+}
+
+Steps to_plain(const Draw& draw) {
+  Steps steps;
+  for (const Step& step : draw.steps) {
+    auto& arguments = steps.emplace_back(step.name, PlainStep::second_type{}).second;
+    for (const auto& [name, value] : step.arguments)
+      arguments.emplace(name, value.numbers.empty() ? Value(value.word) : Value(value.numbers));
+  }
+  return steps;
+}
+
+Pipeline make_pipeline(const std::string& name, const Choices& choices, double probability,
+                       std::vector<Pipeline> members) {
+  Pipeline pipeline{.step = {name}, .probability = probability, .members = std::move(members)};
+  for (const auto& [argument, choice] : choices)
+    std::visit([&](const auto& given) { pipeline.set(argument, given); }, choice);
+  pipeline.check();
+  return pipeline;
+}
+
+// Each row is x, y and perhaps z.
+void move_points(const Steps& steps, const nb::ndarray<double, nb::ndim<2>, nb::c_contig>& rows,
+                 const Image& original, bool back) {
+  const Picture& picture = original.state().picture;
+  const int rank = picture.info().rank;
+  ensure(static_cast<int>(rows.shape(1)) == rank, "points have the image's axes");
+  std::vector<Triple> points(rows.shape(0));
+  const auto visit_coordinates = [&](auto visit) {
+    for (size_t i = 0; i < rows.size(); ++i) visit(rows.data()[i], points[i / rank][kX - i % rank]);
+  };
+  const Draw draw = to_draw(steps);
+  const nb::gil_scoped_release released;
+  visit_coordinates([](double given, double& own) { own = given; });
+  draw.move_points(points, picture, back);
+  visit_coordinates([](double& given, double own) { given = own; });
+}
+
+Image undo(const Steps& steps, const Image& result, const Image& original,
+           const std::map<std::string, Value>& sampling) {
+  Step step = to_step({"shift", sampling});  // Any step that samples can check these.
+  step.arguments.emplace("offset", 0);
+  for (const auto& [name, value] : step.arguments) find_step(step.name).parameter(name).check(value);
+  const Picture& picture = result.state().picture;
+  return result.state().then(to_draw(steps).undo(picture, original.state().picture,
+                                                 Arguments(step, picture, picture).sampling()));
+}
+
+}  // namespace
+
+void bind_augmentation(nb::module_& module) {
+  nb::class_<Pipeline>(module, "Pipeline")
+      .def_static("make", make_pipeline)
+      .def_static("parse", [](const std::string& toml) { return parse_pipeline(toml, "pickle"); })
+      .def_static("read", [](const nb::bytes& path) { return read_pipeline(to_string(path)); })
+      .def_static("replaying", [](const Steps& steps) { return Pipeline::replaying(to_draw(steps)); })
+      .def("toml", to_toml)
+      .def("draw", [](const Pipeline& pipeline, std::uint64_t seed, Index epoch, Index index) {
+        return to_plain(pipeline.draw(seed, epoch, index));
+      });
+
+  module
+      .def("draw_image",
+           [](const Steps& steps, const Image& image) {
+             const Picture& picture = image.state().picture;
+             return image.state().then(to_draw(steps).image(picture, picture));
+           })
+      .def("draw_mask",
+           [](const Steps& steps, const Image& mask, const std::vector<double>& fill) {
+             return mask.state().then(to_draw(steps).mask(mask.state().picture, fill));
+           })
+      .def("check_mask",
+           [](const Image& mask, const Image& image, const std::string& name) {
+             check_mask(mask.state().array()->info(), image.state().array()->info(), name);
+           })
+      .def("move_points", move_points, nb::arg("steps"), nb::arg("rows").noconvert(),
+           nb::arg("original"), nb::arg("back"))
+      .def("undo", undo)
+      .def("parameters", [] {
+        std::map<std::string, std::vector<std::string>> names;
+        for (const StepKind& kind : all_steps()) {
+          auto& own = names[std::string(kind.name)];
+          for (const Parameter& parameter : kind.parameters) own.emplace_back(parameter.name);
+        }
+        return names;
+      });
+}
+
+}  // namespace tilewise::python

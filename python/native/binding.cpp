@@ -1,0 +1,126 @@
+#include "binding.hpp"
+
+#include <unistd.h>
+
+#include "core/fail.hpp"
+
+namespace tilewise::python {
+namespace {
+
+constexpr std::chrono::milliseconds kTimeBetweenLooks{50};
+
+std::string python_name(std::string_view option) {
+  std::string name(option);
+  std::ranges::replace(name, '-', '_');
+  return name;
+}
+
+// Messages name options as flags.
+std::string with_python_names(std::string message) {
+  for (const Option& option : all_options()) {
+    const std::string flag = text("--{}", option.name);
+    for (size_t at = 0; (at = message.find(flag, at)) != std::string::npos; ++at) {
+      const char after = message[at + flag.size()];
+      if ((at > 0 && message[at - 1] != ' ' && message[at - 1] != '(') || std::isalnum(after) != 0)
+        continue;
+      const bool advised = option.value.empty() && message.substr(0, at).ends_with("pass ");
+      message.replace(at, flag.size(), python_name(option.name) + (advised ? "=True" : ""));
+    }
+  }
+  return message;
+}
+
+// File names need not be UTF-8.
+nb::object to_python(const std::string& message) {
+  return nb::steal(PyUnicode_DecodeFSDefault(with_python_names(message).c_str()));
+}
+
+PyObject* exception_for(Fault kind) {
+  switch (kind) {
+    case Fault::usage: return PyExc_ValueError;
+    case Fault::input:
+    case Fault::system: return PyExc_OSError;
+    case Fault::budget: return PyExc_MemoryError;
+    default: return PyExc_RuntimeError;
+  }
+}
+
+}  // namespace
+
+Settings settings_of(const Options& options, std::initializer_list<Option::Group> groups) {
+  Settings settings;
+  for (const auto& [name, value] : options) {
+    const auto found = std::ranges::find_if(all_options(), [&](const Option& option) {
+      return python_name(option.name) == name && std::ranges::count(groups, option.group) > 0;
+    });
+    if (found == all_options().end())
+      throw nb::type_error(text("unexpected keyword argument '{}'", name).c_str());
+    found->set(settings, to_string(value));
+  }
+  return settings;
+}
+
+Resources resources_of(const Options& options) {
+  Resources resources = settings_of(options, {Option::Group::resources}).resources;
+  resources.processes = nb::cast<int>(nb::module_::import_("tilewise._options").attr("processes")());
+  return resources;
+}
+
+Step to_step(const PlainStep& plain) {
+  Step step{plain.first};
+  for (const auto& [name, value] : plain.second)
+    std::visit([&](const auto& given) { step.arguments.emplace(name, given); }, value);
+  return step;
+}
+
+void translate_errors() {
+  nb::register_exception_translator([](const std::exception_ptr& thrown, void*) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const Error& error) {
+      // Given a code, OSError becomes the subclass for it, such as FileNotFoundError.
+      const nb::object message = to_python(error.what());
+      const nb::object arguments =
+          error.code() != 0 ? nb::make_tuple(error.code(), message) : nb::make_tuple(message);
+      PyErr_SetObject(exception_for(error.kind()), arguments.ptr());
+    }
+  });
+}
+
+void warn(const std::vector<std::string>& messages) {
+  constexpr int kCallerOfThePackage = 2;
+  for (const std::string& message : messages) {
+    nb::module_::import_("warnings").attr("warn")(to_python(message),
+                                                  nb::arg("stacklevel") = kCallerOfThePackage);
+  }
+}
+
+void Signals::begin() {
+  started_ = Clock::now();
+  next_look_ = started_ + kTimeBetweenLooks;
+  stopped_ = false;
+  watcher_.reset();
+  if (gettid() == getpid()) watcher_ = std::this_thread::get_id();
+}
+
+std::function<bool()> Signals::poller() {
+  return [this] {
+    const Clock::time_point now = Clock::now();
+    if (std::chrono::duration<double>(now - started_).count() > seconds_) stopped_ = true;
+    if (!stopped_ && watcher_ == std::this_thread::get_id() && now > next_look_) {
+      const nb::gil_scoped_acquire held;
+      if (PyErr_CheckSignals() != 0) {
+        raised_ = std::make_exception_ptr(nb::python_error());
+        stopped_ = true;
+      }
+      next_look_ = Clock::now() + kTimeBetweenLooks;
+    }
+    return stopped_.load();
+  };
+}
+
+void Signals::raise_pending() {
+  if (raised_) std::rethrow_exception(std::exchange(raised_, nullptr));
+}
+
+}  // namespace tilewise::python

@@ -1,0 +1,209 @@
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/array.h>
+#include <sys/mman.h>
+
+#include "binding.hpp"
+#include "core/fail.hpp"
+#include "core/tile_walk.hpp"
+#include "core/transfer.hpp"
+#include "io/preview.hpp"
+#include "transform/arguments.hpp"
+#include "transform/colour.hpp"
+#include "transform/geometry.hpp"
+#include "transform/stain.hpp"
+#include "transform/tissue.hpp"
+
+namespace tilewise::python {
+namespace {
+
+using enum Option::Group;
+using Input = nb::ndarray<nb::ro, nb::device::cpu>;
+using Output = nb::ndarray<nb::device::cpu>;
+
+template <class Tensor>
+Pixels pixels_of(const Tensor& tensor) {
+  using enum DType;
+  for (const DType dtype : {u8, u16, i16, i32, f32}) {
+    if (tensor.dtype() != with_type(dtype, []<class T>(T) { return nb::dtype<T>(); })) continue;
+    Pixels pixels{const_cast<void*>(tensor.data()), dtype};
+    for (size_t i = 0; i < tensor.ndim(); ++i) {
+      pixels.shape.push_back(static_cast<Index>(tensor.shape(i)));
+      pixels.strides.push_back(tensor.stride(i) * size_of(dtype));
+    }
+    return pixels;
+  }
+  throw nb::type_error("this dtype is not supported");
+}
+
+Image wrap(const Input& tensor, const Options& options) {
+  try {
+    return Image::wrap(pixels_of(tensor), settings_of(options, {input}).open,
+                       std::make_shared<Input>(tensor));
+  } catch (const Error& error) {
+    throw Error(Fault::usage, error.what());  // No file is at fault.
+  }
+}
+
+Image open(const nb::bytes& path, const Options& options) {
+  const OpenOptions how = settings_of(options, {input}).open;
+  const std::string name = to_string(path);
+  const nb::gil_scoped_release released;
+  return Image::open(name, how);
+}
+
+void read(const Image& image, const Output& out, const Options& resources) {
+  const Pixels pixels = pixels_of(out);
+  warn(interruptibly(resources_of(resources), [&](const Resources& given) {
+         return image.read(pixels, given);
+       }).warnings);
+}
+
+std::vector<Index> save(const Image& image, const nb::bytes& path, const Options& options,
+                        const Options& resources) {
+  const SaveOptions how = settings_of(options, {output}).save;
+  const Report report =
+      interruptibly(resources_of(resources), [&, name = to_string(path)](const Resources& given) {
+        return image.save(name, how, given);
+      });
+  warn(report.warnings);
+  return {report.memory,        report.threads,       report.tiles_decoded,
+          report.tiles_encoded, report.scratch_bytes, report.strips};
+}
+
+nb::bytes preview(const Image& image, double seconds) {
+  struct Discard final : Sink {
+    Extent tile;
+    Layout layout() const override { return {.tile = tile}; }
+    void write(const View& /*pixels*/) override {}
+  };
+  const Array& array = *image.state().array();
+  const File file(memfd_create("preview", MFD_CLOEXEC), "the thumbnail");
+  const JobPlanner plan = [&](Job& job) {
+    auto discard = std::make_unique<Discard>();
+    discard->tile = default_tile(array.info());
+    const std::shared_ptr<Sink> sink = with_preview(std::move(discard), job, array.info(), file);
+    const auto transfer = std::make_shared<Transfer>(job, array, array.info().box(), *sink, "");
+    return [sink, transfer] { transfer->run(); };
+  };
+  Signals signals(seconds);
+  signals.during([&] { run_job({.cancelled = signals.poller()}, plan); });
+  std::vector<std::byte> bytes(file.size());
+  file.read(0, bytes);
+  return nb::bytes(bytes.data(), bytes.size());
+}
+
+class Tiles {
+ public:
+  Tiles(Image image, const std::vector<double>& size, const Options& options)
+      : image_(std::move(image)) {
+    const Picture& picture = image_.state().picture;
+    const Step step{"crop", {{"size", size}}};  // Whose size means the same.
+    find_step(step.name).parameter("size").check(size);
+    const Extent tile = Arguments(step, picture, picture).whole_per_axis("size", 1);
+    Resources resources = resources_of(options);
+    resources.cancelled = signals_.poller();
+    const JobPlanner plan = [&](Job& job) {
+      const auto walk = std::make_shared<TileWalk>(job, *picture.array(), tile);
+      walk_ = walk.get();
+      return [walk] { walk->start(); };
+    };
+    signals_.during([&] {
+      planned_.emplace(resources, Allowance::Term::lasting, image_.state().planner(plan));
+      planned_->work();
+    });
+  }
+
+  // The beginning and the end along z, y and x.
+  std::optional<std::array<Point, 2>> next() {
+    const std::optional<Box> box = signals_.during([&] { return walk_->next(); });
+    const std::vector<std::string> warnings = planned_->job().report().warnings;
+    warn({warnings.begin() + std::exchange(warned_, std::ssize(warnings)), warnings.end()});
+    if (!box) return std::nullopt;
+    box_ = *box;
+    return {{box_.origin(), box_.shifted(box_.extent()).origin()}};
+  }
+
+  void read(const nb::ndarray<nb::c_contig, nb::device::cpu>& out) {
+    const View view = image_.state().array()->info().view(out.data(), box_);
+    ensure(static_cast<Index>(out.nbytes()) == view.batch_stride, "a tile's array has its size");
+    signals_.during([&] { walk_->read(view); });
+  }
+
+ private:
+  Image image_;
+  Signals signals_;
+  std::optional<PlannedJob> planned_;
+  TileWalk* walk_ = nullptr;  // The job's work owns it.
+  Box box_;
+  Index warned_ = 0;
+};
+
+void bind_properties(nb::class_<Image>& type) {
+  type.def_prop_ro("shape", &Image::shape)
+      .def_prop_ro("axes", &Image::axes)
+      .def_prop_ro("dtype", [](const Image& image) { return std::string(name_of(image.dtype())); })
+      .def_prop_ro("mpp", &Image::mpp)
+      .def_prop_ro("format", &Image::format)
+      .def_prop_ro("levels", [](const Image& image) {
+        std::vector<std::pair<std::vector<Index>, double>> levels;
+        for (const Image::Level& level : image.levels())
+          levels.emplace_back(level.shape, level.downsample);
+        return levels;
+      });
+}
+
+void bind_operations(nb::class_<Image>& type) {
+  type.def("apply", [](const Image& image, const PlainStep& step) { return image.apply(to_step(step)); })
+      .def("transform", [](const Image& image, const Options& options) {
+             return image.transform(settings_of(options, {geometry}).geometry);
+           })
+      .def("pick", [](const Image& image, Point first, Point step, Extent count,
+                      std::optional<int> dropped) {
+             return image.state().then(pick(image.state().picture, first, step, count, dropped));
+           }, nb::arg("first"), nb::arg("step"), nb::arg("count"), nb::arg("dropped").none())
+      .def("channel", [](const Image& image, int index) {
+             return image.state().then(Picture(select_channels(image.state().array(), {index}, false)));
+           })
+      .def("tissue", [](const Image& image, double threshold) {
+             find_step("skip_glass").parameter("threshold").check(threshold);
+             return image.state().then(Picture(tissue_mask(image.state().picture, threshold)));
+           })
+      .def("fit_stain", [](const Image& image, bool macenko, const Options& resources) {
+        return interruptibly(resources_of(resources), [&](const Resources& given) {
+          return fit_staining(image.state().picture,
+                              macenko ? StainMethod::macenko : StainMethod::reinhard, given);
+        });
+      });
+}
+
+}  // namespace
+
+void bind_image(nb::module_& module) {
+  nb::class_<Image> image(module, "Image");
+  bind_properties(image);
+  bind_operations(image);
+  image.def("read", read, nb::arg("out").noconvert(), nb::arg("resources"))
+      .def("save", save)
+      .def("preview", preview);
+  module.def("open", open).def("wrap", wrap, nb::arg("array").noconvert(), nb::arg("options"));
+  module.attr("tissue_threshold") = kUsualTissueThreshold;
+
+  nb::class_<Tiles>(module, "Tiles")
+      .def(nb::init<Image, const std::vector<double>&, const Options&>())
+      .def("next", &Tiles::next)
+      .def("read", &Tiles::read, nb::arg("out").noconvert());
+
+  nb::class_<Model>(module, "Model")
+      .def("__init__",
+           [](Model* self, const nb::bytes& path) {
+             const std::string name = to_string(path);
+             const nb::gil_scoped_release released;
+             new (self) Model(Model::load(name));
+           })
+      .def("infer", [](const Model& model, const Image& given, const Options& options) {
+        const Settings settings = settings_of(options, {network, geometry});
+        return model.infer(given, settings.infer, settings.geometry);
+      });
+}
+
+}  // namespace tilewise::python

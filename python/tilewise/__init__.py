@@ -1,0 +1,24 @@
+"""Transforms images and volumes far larger than memory, and runs CNNs over them.
+
+>>> import tilewise as tw
+>>> slide = tw.open("slide.svs")
+>>> slide.rotate(30, fill=255).save("turned.tif", memory="128M")
+"""
+
+from tilewise import _native, augment
+from tilewise._array import Array, Level, Report, asarray, open
+from tilewise._loader import Loader
+from tilewise._model import Model, load_model
+
+__all__ = [
+    "Array",
+    "Level",
+    "Loader",
+    "Model",
+    "Report",
+    "asarray",
+    "augment",
+    "load_model",
+    "open",
+]
+__version__: str = _native.version

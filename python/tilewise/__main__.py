@@ -1,0 +1,3 @@
+from tilewise_command import main
+
+main()

@@ -1,0 +1,304 @@
+"""The lazy array."""
+
+import os
+from collections.abc import Callable, Iterator
+from typing import Any, Literal, NamedTuple, Self, Unpack
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tilewise import _index, _memory, _native
+from tilewise._options import (
+    Integers,
+    Numbers,
+    Path,
+    Resources,
+    as_arguments,
+    as_options,
+    numbers,
+    path_bytes,
+)
+from tilewise._steps import Steps
+
+THUMBNAIL_SIDE = 512
+THUMBNAIL_SECONDS = 5.0
+# Shrinking before these looks the same as shrinking after them, and can read a coarse level.
+TINTS = frozenset(
+    {"brightness", "contrast", "gamma", "hue", "saturation", "stain_jitter"}
+    | {"macenko", "reinhard", "channels", "grey", "normalize"}
+)
+DLPACK_CPU = (1, 0)
+
+
+class Level(NamedTuple):
+    """One resolution of a pyramid."""
+
+    shape: tuple[int, ...]
+    downsample: float
+
+
+class Report(NamedTuple):
+    """What a run was allowed, and counts of the work that it did."""
+
+    memory_bytes: int
+    threads: int
+    tiles_decoded: int
+    tiles_encoded: int
+    scratch_bytes: int
+    strips: int
+
+
+class Array(Steps):
+    """An image or a volume of any size, from `open`, `asarray`, a step or a model.
+
+    It is lazy and immutable: only `numpy`, `save` and `tiles` compute pixels. Threads and forked
+    children may share it. A pickle holds the steps and the file's path, or the wrapped pixels.
+    """
+
+    def __init__(self, make: Callable[..., _native.Image], *arguments: Any) -> None:
+        """For tilewise's own use. An array among the arguments is passed as its native image."""
+        self._recipe = (make, *arguments)
+        self._image = make(*(a._image if isinstance(a, Array) else a for a in arguments))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Array, self._recipe
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The sides, in the order of `axes`."""
+        return tuple(self._image.shape)
+
+    @property
+    def axes(self) -> str:
+        """One of "yx", "yxc", "zyx" and "zyxc". A result without spatial axes has "c"."""
+        return self._image.axes
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self.axes)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """uint8, uint16, int16, int32 or float32."""
+        return np.dtype(self._image.dtype)
+
+    @property
+    def mpp(self) -> tuple[float, ...] | None:
+        """Micrometres per pixel along x, y and perhaps z, if known."""
+        return tuple(self._image.mpp) or None
+
+    @property
+    def levels(self) -> tuple[Level, ...]:
+        """The pyramid, finest first."""
+        return tuple(Level(tuple(shape), downsample) for shape, downsample in self._image.levels)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __repr__(self) -> str:
+        spacing = f", {' x '.join(f'{m:g}' for m in self.mpp)} µm" if self.mpp else ""
+        return f"<tilewise.Array {self.shape} {self.axes} {self.dtype}{spacing}>"
+
+    def _step(self, name: str, /, **arguments: Any) -> Self:
+        return type(self)(_apply, self, name, as_arguments(arguments))
+
+    def level(self, number: int) -> "Array":
+        """One level of the pyramid. Shrinking it reads no other."""
+        return Array(_transform, self, as_options({"level": number}))
+
+    def as_labels(self, fill: Numbers | None = None) -> "Array":
+        """The same pixels as classes, which are never blended. `fill` lies outside them."""
+        return Array(_transform, self, as_options({"labels": True, "fill": fill}))
+
+    def tissue(self, threshold: float = _native.tissue_threshold) -> "Array":
+        """A small mask of a brightfield slide: 1 for tissue, and 0 for glass.
+
+        Tissue is darker than the glass by `threshold` of it, in some channel. Each pixel covers a
+        square of the slide: 16 pixels a side, doubled until the mask has at most 1024.
+        """
+        return Array(_tissue, self, *numbers("threshold", threshold))
+
+    def fit_stain(
+        self, method: Literal["macenko", "reinhard"], **resources: Unpack[Resources]
+    ) -> tuple[float, ...]:
+        """Measures the staining now, for use as another image's `target`."""
+        if method not in ("macenko", "reinhard"):
+            raise ValueError(f"method {method!r}: choose from macenko, reinhard")
+        return tuple(self._image.fit_stain(method == "macenko", as_options(resources)))
+
+    def __getitem__(self, key: Any) -> Any:
+        """Slices as NumPy does.
+
+        The result is lazy, unless it is empty or has fewer than two spatial axes: then it is NumPy's.
+        """
+        kept = _index.expand(key, self.shape)
+        shape = tuple(len(indices) for indices in kept if isinstance(indices, range))
+        if 0 in shape:
+            return np.empty(shape, self.dtype)
+        rank = len(self.axes.removesuffix("c"))
+        if rank == 0:
+            return self.numpy()[key]
+        spatial = [0] * (3 - rank) + kept[:rank]
+        ranges = [i if isinstance(i, range) else range(i, i + 1) for i in spatial]
+        dropped = [axis for axis in range(3 - rank, 3) if isinstance(spatial[axis], int)]
+        stays_lazy = rank - len(dropped) >= 2
+        result = Array(_pick, self, ranges, dropped[0] if dropped and stays_lazy else None)
+        for channels in kept[rank:]:
+            if isinstance(channels, int):
+                result = Array(_channel, result, channels)
+            elif channels != range(self.shape[-1]):
+                result = result.channels(channels)
+        return result if stays_lazy else result.numpy().reshape(shape)[()]
+
+    def numpy(self, out: Any = None, **resources: Unpack[Resources]) -> NDArray[Any]:
+        """Computes all pixels, straight into `out` (an array or a tensor) or a new array.
+
+        For an array that `asarray` made, that is the wrapped memory itself.
+        """
+        make, *arguments = self._recipe
+        if out is None and make is _wrap and arguments[0].shape == self.shape:
+            wrapped: NDArray[Any] = arguments[0]
+            if arguments[1].get("axes", self.axes.encode()).decode() == self.axes:
+                return wrapped
+        if out is None:
+            out = np.empty(self.shape, self.dtype)
+        pixels = _memory.output_of(out, self.shape, self.dtype, tuple(self._wrapped()))
+        self._image.read(pixels, as_options(resources))
+        return pixels
+
+    def save(
+        self,
+        path: Path,
+        *,
+        compression: Literal["none", "jpeg", "deflate", "zstd", "lzw"] | None = None,
+        quality: int | None = None,
+        preview: Path | None = None,
+        overwrite: bool = False,
+        **resources: Unpack[Resources],
+    ) -> Report:
+        """Writes a pyramidal .tif, a .png or a .npy. The file appears only when it is complete."""
+        options = {"compression": compression, "quality": quality, "preview": preview}
+        how = as_options(options | {"overwrite": bool(overwrite)})
+        return Report(*self._image.save(path_bytes("path", path), how, as_options(resources)))
+
+    def tiles(
+        self, size: Integers = 512, **resources: Unpack[Resources]
+    ) -> Iterator[tuple[tuple[slice, ...], NDArray[Any]]]:
+        """Yields `(where, pixels)` for each tile, such that `self[where]` has those pixels.
+
+        Tiles come in the order that costs least. Those at the far edges may be smaller.
+        """
+        rank = len(self.axes.removesuffix("c"))
+        if rank == 0:
+            raise ValueError("this result has no spatial axes; call numpy()")
+        walk = _native.Tiles(self._image, numbers("size", size), as_options(resources))
+        while box := walk.next():
+            where = tuple(slice(begin, end) for begin, end in zip(*box, strict=True))[-rank:]
+            sides = tuple(side.stop - side.start for side in where)
+            pixels = np.empty(sides + self.shape[rank:], self.dtype)
+            walk.read(pixels)
+            yield where, pixels
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False and self._recipe[0] is not _wrap:
+            raise ValueError("copy=False: a lazy array has no pixels to share")
+        return np.array(self.numpy(), dtype, copy=copy if self._recipe[0] is _wrap else None)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self.numpy().__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return DLPACK_CPU
+
+    def _repr_png_(self) -> bytes | None:
+        """A thumbnail, of a volume's middle plane. None if it would take more than seconds."""
+        if self.axes == "c":
+            return None
+        plane: Array = self[len(self) // 2] if self.axes.startswith("z") else self
+        factor = min(THUMBNAIL_SIDE / max(plane.shape[:2]), 1)
+        try:
+            return plane._shrunk(factor)._image.preview(THUMBNAIL_SECONDS)
+        except (OSError, MemoryError):  # A timeout is one. Any other shows when pixels are wanted.
+            return None
+
+    def _shrunk(self, factor: float) -> "Array":
+        make, *arguments = self._recipe
+        if make is _apply and arguments[1] in TINTS:
+            return Array(_apply, arguments[0]._shrunk(factor), *arguments[1:])
+        return self.scale(factor)
+
+    def _wrapped(self) -> Iterator[NDArray[Any]]:
+        for argument in self._recipe[1:]:
+            if isinstance(argument, Array):
+                yield from argument._wrapped()
+            elif isinstance(argument, np.ndarray):
+                yield argument
+
+
+def open(
+    path: Path,
+    *,
+    axes: str | None = None,
+    source_mpp: Numbers | None = None,
+    skip_damaged: bool = False,
+) -> Array:
+    """Reads the header of a TIFF, SVS, PNG, JPEG or .npy file.
+
+    `axes` names those of a .npy file, such as "cyx". `source_mpp` replaces the file's spacing.
+    `skip_damaged` fills tiles that cannot be decoded with the background, and warns.
+    """
+    options = {"axes": axes, "source_mpp": source_mpp, "skip_damaged": bool(skip_damaged)}
+    return Array(_open, os.path.join(os.getcwdb(), path_bytes("path", path)), as_options(options))
+
+
+def asarray(array: Any, *, axes: str | None = None, source_mpp: Numbers | None = None) -> Array:
+    """Wraps a NumPy array or a DLPack tensor, with any strides, without a copy.
+
+    Without `axes`, three sides are "yxc" if the last is at most 4, and else "zyx".
+    """
+    options = as_options({"axes": axes, "source_mpp": source_mpp})
+    if isinstance(array, Array) and not options:
+        return array
+    if isinstance(array, Array):
+        raise TypeError("array: it is lazy already; give axes and source_mpp where it is made")
+    return Array(_wrap, _memory.input_of("array", array), options)
+
+
+def as_lazy(name: str, given: Any) -> Array:
+    """An argument that may be a lazy array, a path, or pixels."""
+    if isinstance(given, str | os.PathLike):
+        return open(given)
+    return given if isinstance(given, Array) else asarray(_memory.input_of(name, given))
+
+
+# A recipe names one of these, which pickle can find again.
+
+
+def _open(path: bytes, options: dict[str, bytes]) -> _native.Image:
+    return _native.open(path, options)
+
+
+def _wrap(array: NDArray[Any], options: dict[str, bytes]) -> _native.Image:
+    return _native.wrap(array, options)
+
+
+def _apply(image: _native.Image, name: str, arguments: Any) -> _native.Image:
+    return image.apply((name, arguments))
+
+
+def _transform(image: _native.Image, options: dict[str, bytes]) -> _native.Image:
+    return image.transform(options)
+
+
+def _pick(image: _native.Image, ranges: list[range], dropped: int | None) -> _native.Image:
+    first, step, count = zip(*((r.start, r.step, len(r)) for r in ranges), strict=True)
+    return image.pick(first, step, count, dropped)
+
+
+def _channel(image: _native.Image, index: int) -> _native.Image:
+    return image.channel(index)
+
+
+def _tissue(image: _native.Image, threshold: float) -> _native.Image:
+    return image.tissue(threshold)

@@ -1,0 +1,34 @@
+"""NumPy's basic indexing."""
+
+import operator
+from typing import Any
+
+
+def expand(key: Any, shape: tuple[int, ...]) -> list[int | range]:
+    """For each axis, the one index that removes it or the indices that it keeps."""
+    items = list(key) if isinstance(key, tuple) else [key]
+    dots = [at for at, item in enumerate(items) if item is Ellipsis]
+    missing = len(shape) - len(items) + len(dots)
+    if len(dots) > 1 or missing < 0:
+        raise IndexError(f"too many indices or ellipses for the shape {shape}")
+    at = dots[0] if dots else len(items)
+    items[at : at + 1] = [slice(None)] * missing
+    return [_along(item, side) for item, side in zip(items, shape, strict=True)]
+
+
+def _along(item: Any, side: int) -> int | range:
+    if isinstance(item, slice):
+        kept = range(side)[item]
+        return range(kept.start, kept.start + 1) if len(kept) == 1 else kept
+    try:
+        if isinstance(item, bool):
+            raise TypeError
+        index = operator.index(item)
+    except TypeError:
+        raise IndexError(
+            f"a lazy array takes integers, slices and ..., not {type(item).__name__}; "
+            "call numpy() first"
+        ) from None
+    if not -side <= index < side:
+        raise IndexError(f"index {index} is out of range for a side of {side}")
+    return index % side

@@ -1,0 +1,96 @@
+"""Turns Python's values into the plain ones that the engine checks."""
+
+import operator
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypedDict
+
+import numpy as np
+
+type Path = str | os.PathLike[str]
+type Numbers = float | Sequence[float]
+"""One number for all, or one for each axis (x, y, z) or channel."""
+type Integers = int | Sequence[int]
+type Border = Literal["constant", "edge", "reflect", "wrap"]
+type Axis = Literal["x", "y", "z"] | Sequence[float]
+
+
+class Resources(TypedDict, total=False):
+    """What a run may use."""
+
+    memory: int | str | None
+    """Bytes, or a size such as "512M", that the run may add to the process beyond its result."""
+    threads: int | None
+    device: str | None
+    scratch: Path | None
+
+
+class Sampling(TypedDict, total=False):
+    """How a chain of geometric steps samples. The last step that states a value decides it."""
+
+    interp: Literal["nearest", "linear", "cubic", "lanczos"] | None
+    border: Border | None
+    fill: Numbers | None
+    antialias: bool | None
+
+
+def processes() -> int:
+    """How many processes share the default budget: all the workers of a PyTorch DataLoader."""
+    data = sys.modules.get("torch.utils.data")
+    worker = data.get_worker_info() if data else None
+    return int(worker.num_workers) if worker else 1
+
+
+def path_bytes(name: str, path: Path) -> bytes:
+    if not isinstance(path, str | bytes | os.PathLike):
+        raise TypeError(f"{name}: give a path, not {type(path).__name__}")
+    encoded = os.fsencode(path)
+    if b"\0" in encoded:
+        raise ValueError(f"{name}: a path cannot hold a null character")
+    return encoded
+
+
+def as_options(values: Mapping[str, object]) -> dict[str, bytes]:
+    """As the command line would give them. None and False leave an option out."""
+
+    def text(name: str, value: Any) -> bytes:
+        if isinstance(value, str | bytes | os.PathLike):
+            return path_bytes(name, os.fsdecode(value))
+        return ",".join(str(item) for item in np.ravel(value)).encode()
+
+    return {
+        name: text(name, value)
+        for name, value in values.items()
+        if value is not None and value is not False and value is not np.False_
+    }
+
+
+def numbers(name: str, value: Any) -> list[float]:
+    """A number, or a flat sequence of them."""
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        array = None
+    if array is None or array.dtype.kind not in "biuf" or array.ndim > 1:
+        raise TypeError(f"{name}: give a number or a flat sequence of them, not {value!r}")
+    return [float(item) for item in array.ravel()]
+
+
+def integer(name: str, value: Any, least: int = 0, bits: int = 63) -> int:
+    try:
+        whole = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name}: give an integer, not {value!r}") from None
+    if not least <= whole < 2**bits:
+        raise ValueError(f"{name} {whole}: give {least} or more, and less than 2**{bits}")
+    return whole
+
+
+def as_arguments(values: Mapping[str, object]) -> dict[str, str | list[float]]:
+    """The arguments of a step. None leaves one out."""
+    return {
+        name: value if isinstance(value, str) else numbers(name, value)
+        for name, value in values.items()
+        if value is not None
+    }

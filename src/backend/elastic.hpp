@@ -1,0 +1,52 @@
+#pragma once
+
+#include "backend/affine.hpp"
+
+namespace tilewise {
+
+/// The positions from `low` to `high`, both included.
+struct Bounds {
+  Triple low;
+  Triple high;
+};
+
+/// Moves each position by a smooth random field that has no edge: a cubic B-spline, whose control
+/// points lie on the multiples of `grid` and are drawn evenly from -`strength` to `strength`.
+struct Elastic {
+  /// With `strength` at most this share of `grid`, the field cannot fold (Choi and Lee, 2000).
+  static constexpr double kStrongest = 0.4;
+
+  std::uint64_t seed = 0;
+  int first_axis = kY;  ///< Earlier axes neither move nor matter.
+  double strength = 0;
+  double grid = 1;
+  bool undone = false;  ///< The inverse of that move.
+
+  Elastic inverse() const { return {seed, first_axis, strength, grid, !undone}; }
+  /// Holds the images of all these positions.
+  Bounds bounds(const Bounds& from) const;
+};
+
+/// Applies an Elastic. It is quickest for positions that follow each other along x.
+class ElasticMover {
+ public:
+  explicit ElasticMover(const Elastic& elastic) : elastic_(elastic) {}
+
+  Triple operator()(const Triple& position);
+  /// The field itself, whether or not the move is undone.
+  Triple displacement(const Triple& position);
+
+ private:
+  static constexpr int kSupport = 4;  // Control points that reach a position, along an axis.
+
+  void draw_controls(const Point& cell);
+  void blend_columns(const Triple& fraction);
+
+  Elastic elastic_;
+  std::optional<Point> cell_;
+  Triple controls_[kSupport][kSupport][kSupport]{};
+  std::optional<std::array<double, 2>> line_;  // The z and y that `columns_` are blended for.
+  Triple columns_[kSupport]{};
+};
+
+}  // namespace tilewise

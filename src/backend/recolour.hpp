@@ -1,0 +1,94 @@
+#pragma once
+
+#include <variant>
+#include <vector>
+
+#include "backend/affine.hpp"
+#include "core/dtype.hpp"
+
+// Changes that need no neighbours. They work in float32 on the type's own scale, from 0 to white.
+
+namespace tilewise {
+
+/// The value of full intensity.
+constexpr double white_of(DType dtype) { return dtype == DType::f32 ? 1 : highest_of(dtype); }
+
+/// What the logarithm of darker values is taken of, as a share of white.
+constexpr double darkest_of(DType dtype) { return dtype == DType::u8 ? 1.0 / 255 : 1.0 / 65535; }
+
+namespace colour {
+
+/// The share of red, green and blue in grey (ITU-R BT.601).
+inline constexpr Triple kLuma = {0.299, 0.587, 0.114};
+/// As shares of white: a pixel is glass if its darkest channel is above the first, and wholly
+/// tissue if that is below the second.
+inline constexpr double kGlassAbove = 0.86;
+inline constexpr double kTissueBelow = 0.78;
+
+/// (v - zero) factor + plus, for as many channels as are listed.
+struct Rescale {
+  std::vector<double> zero;
+  std::vector<double> factor;
+  double plus = 0;
+};
+
+/// Raises the magnitude of v / white to a power.
+struct Gamma {
+  double exponent;
+};
+
+/// An affine map of red, green and blue.
+struct Mix {
+  Affine map;
+};
+
+/// Turns the hue of HSV.
+struct Hue {
+  double turns;
+};
+
+/// An affine map of logarithms, in which stains add up: after(exp(between(log(before(v / white))))).
+struct Restain {
+  Affine before;
+  Affine between;
+  Affine after;
+  bool spares_glass = false;  ///< The change fades out from `kTissueBelow` to `kGlassAbove`.
+};
+
+/// Adds Gaussian noise, which depends only on the seed, the position and the channel.
+struct Noise {
+  std::uint64_t seed;
+  double deviation;
+};
+
+/// Makes these the channels.
+struct Select {
+  std::vector<int> channels;
+};
+
+/// Makes the index of the largest channel the only one.
+struct Largest {};
+
+/// 1 where a value is above this, else 0.
+struct Above {
+  double level;
+};
+
+}  // namespace colour
+
+struct Recolour {
+  using Op = std::variant<colour::Rescale, colour::Gamma, colour::Mix, colour::Hue, colour::Restain,
+               colour::Noise, colour::Select, colour::Largest, colour::Above>;
+
+  Op op;
+  int colours = 1;  ///< The channels that it changes, which are the first.
+  int channels = 1;  ///< Of its result.
+  /// Of its result, which is clipped to the range of an integer type. Values are rounded only where
+  /// the type changes, and at the end.
+  DType dtype = DType::u8;
+};
+
+/// What a call allocates for each channel, beyond a few kibibytes.
+inline constexpr Index kRecolourBytesPerChannel = 256;
+
+}  // namespace tilewise

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "api/option_table.hpp"
+
+namespace tilewise::cli {
+
+/// The steps and their arguments, for --help.
+std::string describe_steps();
+
+/// Gives a geometric step the --interp and the --border that it does not state itself.
+void inherit_sampling(Step& step, const Geometry& geometry);
+
+/// Those of --step, ready to apply. A stain target that names a file is fitted now.
+std::vector<Step> steps_of(const Settings& settings);
+
+}  // namespace tilewise::cli

@@ -1,0 +1,99 @@
+#include "core/allowance.hpp"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <thread>
+
+#include "core/fail.hpp"
+#include "core/job.hpp"
+#include "core/machine.hpp"
+#include "core/process_lock.hpp"
+
+namespace tilewise {
+namespace {
+
+constexpr Index kLargestDefaultBudget = 4 * kGiB;
+constexpr int kMostThreads = 1024;
+constexpr std::chrono::microseconds kWaitBetweenLooks{500};
+
+struct DefaultBudget {
+  Index size = 0;  // Measured afresh whenever nothing is lent.
+  Index lent = 0;
+  Index lent_briefly = 0;
+};
+
+DefaultBudget pool;
+[[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] { pool = {}; });
+
+void check(const Resources& resources) {
+  if (resources.memory < 0) {
+    fail(Fault::usage, "--memory {} is negative; give a size such as 512M", resources.memory);
+  }
+  if (resources.threads < 0 || resources.threads > kMostThreads) {
+    fail(Fault::usage, "--threads {} is out of range; give 1 to {}", resources.threads,
+         kMostThreads);
+  }
+  if (resources.processes < 1)
+    fail(Fault::usage, "processes {}: give 1 or more", resources.processes);
+}
+
+}  // namespace
+
+Allowance::Allowance(Resources asked, Term term)
+    : resources_(std::move(asked)),
+      term_(term),
+      borrows_(resources_.memory == 0),
+      process_(getpid()) {
+  check(resources_);
+  if (resources_.threads == 0)
+    resources_.threads = std::max(available_cores() / resources_.processes, 1);
+  if (!borrows_) return;
+  const Index size = std::min(available_memory() / 2, kLargestDefaultBudget) / resources_.processes;
+  {
+    const ProcessLock lock;
+    if (pool.lent == 0) pool.size = size;
+    set_loan(offer());
+  }
+  // With a scrap, a run would crawl. It does better to wait for the others, if they will end.
+  constexpr Index kScrap = 8;
+  if (loan_ < size / kScrap) wait_for(size / kScrap);
+}
+
+Allowance::~Allowance() { keep_only(0); }
+
+Index Allowance::offer() const {
+  const Index left = pool.size - pool.lent + loan_;
+  return term_ == Term::lasting ? left / 2 : left;
+}
+
+void Allowance::set_loan(Index bytes) {
+  pool.lent += bytes - loan_;
+  if (term_ == Term::brief) pool.lent_briefly += bytes - loan_;
+  loan_ = bytes;
+  resources_.memory = std::max<Index>(bytes, 1);
+}
+
+bool Allowance::wait_for(Index bytes) {
+  while (borrows_) {
+    {
+      const ProcessLock lock;
+      set_loan(0);  // Two that wait must not hold what the other needs.
+      if (offer() >= bytes || pool.lent_briefly == 0) {
+        set_loan(offer());
+        return loan_ >= bytes;
+      }
+    }
+    check_cancelled(resources_);
+    std::this_thread::sleep_for(kWaitBetweenLooks);
+  }
+  return false;
+}
+
+void Allowance::keep_only(Index bytes) {
+  if (!borrows_ || getpid() != process_) return;
+  const ProcessLock lock;
+  set_loan(std::min(bytes, loan_));
+}
+
+}  // namespace tilewise

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "core/run.hpp"
+#include "transform/pipeline.hpp"
+
+namespace tilewise {
+
+/// Runs a job for the caller.
+using JobRunner = std::function<void(const JobPlanner&)>;
+
+/// What an epoch is made of. A sample is a pure function of the seed, the epoch and its index.
+struct DataSet {
+  struct Patches {
+    std::vector<Index> size;   ///< One side, or x, y and perhaps z.
+    std::vector<double> mpp;   ///< Empty: the image's own spacing.
+    Index count = 0;           ///< In an epoch.
+    std::optional<double> tissue_threshold;  ///< Unset: anywhere in the image.
+  };
+
+  struct Sample {
+    Index index = 0;   ///< The one that its draw has.
+    Index source = 0;  ///< Which image.
+    Triple origin{};   ///< A patch's corner before it was augmented, in the pixels of level 0.
+    ArrayPtr image;
+    ArrayPtr mask;  ///< Null without masks.
+  };
+
+  /// Fails for all that is wrong and can be told without reading a pixel.
+  void check() const;
+  Index size() const { return patches ? patches->count : std::ssize(images); }
+  /// The sample at a place in the epoch. It reads pixels only to find a slide's tissue, once.
+  Sample sample(Index epoch, Index place, const JobRunner& run) const;
+
+  std::vector<Picture> images;
+  std::vector<Picture> masks;  ///< None, or one for each image.
+  std::vector<double> mask_fill;
+  Pipeline pipeline;
+  std::optional<Patches> patches;  ///< Unset: whole images.
+  std::uint64_t seed = 0;
+  bool shuffle = false;
+};
+
+}  // namespace tilewise

@@ -1,0 +1,245 @@
+// Workers take samples in order. Each sample is a small job of its own, which writes straight into
+// its place in the batch, and all of them share one tile cache.
+
+#include "train/loader.hpp"
+
+#include <unistd.h>
+
+#include <shared_mutex>
+#include <thread>
+
+#include "core/fail.hpp"
+#include "core/memory_array.hpp"
+#include "core/transfer.hpp"
+#include "train/block_shelf.hpp"
+
+namespace tilewise {
+namespace {
+
+// Eighths of the budget.
+constexpr Index kForJobs = 4;
+constexpr Index kForBatches = 2;
+constexpr Index kForShelf = 1;
+constexpr Index kForCache = 1;
+
+constexpr Index kLargestCache = 128 * kMiB;
+constexpr Index kUsualJobBytes = 12 * kMiB;
+constexpr Index kBatchesAhead = 2;  // Or as many as keep all threads busy.
+// A sample of this many pixels can keep another thread busy by itself.
+constexpr Index kPixelsPerThread = Index{1} << 20;
+constexpr std::chrono::milliseconds kWaitBetweenLooks{20};
+
+Index bytes_of(const ArrayPtr& array) {
+  return array ? array->info().box().volume() * array->info().pixel_bytes() : 0;
+}
+
+void check_alike(const ArrayPtr& first, const ArrayPtr& other) {
+  if (!first) return;
+  const ArrayInfo& a = first->info();
+  const ArrayInfo& b = other->info();
+  if (a.shape() == b.shape() && a.dtype == b.dtype) return;
+  fail(Fault::usage,
+       "batch_size: samples of {} {} and {} {} cannot share a batch; end the pipeline with a crop "
+       "or a scale to one size, or use batches of 1",
+       join(a.shape(), " x "), name_of(a.dtype), join(b.shape(), " x "), name_of(b.dtype));
+}
+
+Resources without_callbacks(Resources resources) {
+  resources.cancelled = {};
+  resources.on_progress = {};
+  resources.on_warning = {};
+  return resources;
+}
+
+}  // namespace
+
+class Loader::Workers {
+ public:
+  Workers(std::shared_ptr<const DataSet> data, const Order& order, Resources resources)
+      : data_(std::move(data)),
+        order_(order),
+        allowance_(without_callbacks(std::move(resources)), Allowance::Term::lasting),
+        total_(allowance_.resources()),
+        count_(std::clamp<Index>(share(kForJobs) / kUsualJobBytes, 1,
+                                 std::clamp<Index>(order.places.size(), 1, total_.threads))),
+        cache_budget_(std::min(share(kForCache), kLargestCache)),
+        shelf_(share(kForShelf)),
+        untaken_(order.places.begin) {
+    cache_.add_source(cache_budget_.limit(), 0);
+    for (Index i = 0; i < count_; ++i) threads_.emplace_back([this] { work(); });
+  }
+
+  ~Workers() {
+    {
+      const std::lock_guard lock(mutex_);
+      stopping_ = true;
+    }
+    changed_.notify_all();
+  }
+
+  std::optional<Batch> next(const std::function<bool()>& cancelled) {
+    std::unique_lock lock(mutex_);
+    if (places_of(due_).empty()) return std::nullopt;
+    awaited_ = due_;
+    changed_.notify_all();
+    const auto is_ready = [&] { return slots_[due_].finished == places_of(due_).size(); };
+    while (!changed_.wait_for(lock, kWaitBetweenLooks, is_ready)) {
+      lock.unlock();
+      if (cancelled && cancelled()) fail(Fault::cancelled, "interrupted");
+      lock.lock();
+    }
+    Slot slot = std::move(slots_.extract(due_++).mapped());
+    held_ -= slot.bytes;
+    changed_.notify_all();
+    lock.unlock();
+    if (slot.error) std::rethrow_exception(slot.error);
+    return std::move(slot.batch);
+  }
+
+ private:
+  struct Slot {
+    Batch batch;
+    DataSet::Sample first;  // To arrive.
+    Index bytes = 0;
+    Index finished = 0;
+    std::exception_ptr error;
+  };
+
+  Index share(Index eighths) const { return total_.memory / 8 * eighths; }
+
+  Interval places_of(Index batch) const {
+    const Index begin = order_.places.begin + batch * order_.batch_size;
+    return intersect({begin, begin + order_.batch_size}, order_.places);
+  }
+
+  void work() {
+    for (Index place = untaken_++; place < order_.places.end && !stopping_; place = untaken_++) {
+      const Index batch = (place - order_.places.begin) / order_.batch_size;
+      std::vector<std::string> warnings;
+      std::exception_ptr error;
+      try {
+        make_sample(batch, place, warnings);
+      } catch (...) {
+        error = std::current_exception();
+      }
+      const std::lock_guard lock(mutex_);
+      Slot& slot = slots_[batch];
+      if (!slot.error) slot.error = error;
+      slot.batch.warnings.insert(slot.batch.warnings.end(), warnings.begin(), warnings.end());
+      if (++slot.finished == places_of(batch).size()) changed_.notify_all();
+    }
+  }
+
+  void make_sample(Index number, Index place, std::vector<std::string>& warnings) {
+    const auto run = [&](const JobPlanner& plan, Index pixels) {
+      const Report report = run_within_share(plan, pixels);
+      warnings.insert(warnings.end(), report.warnings.begin(), report.warnings.end());
+    };
+    const auto write = [&](const ArrayPtr& array, std::byte* to) {
+      const ArrayInfo& info = array->info();
+      MemorySink sink(info, info.view(to, info.box()));
+      const JobPlanner plan = [&](Job& job) {
+        return [transfer = std::make_shared<Transfer>(job, *array, info.box(), sink, "loading")] {
+          transfer->run();
+        };
+      };
+      run(plan, info.box().volume());
+    };
+    const DataSet::Sample sample =
+        data_->sample(order_.epoch, place, [&](const JobPlanner& plan) { run(plan, 0); });
+    Batch& batch = admit(number, sample);
+    const Index i = place - places_of(number).begin;
+    batch.samples[i] = sample;
+    write(sample.image, batch.images.get() + i * bytes_of(sample.image));
+    if (sample.mask) write(sample.mask, batch.masks.get() + i * bytes_of(sample.mask));
+  }
+
+  // Waits until the sample's batch may have its memory.
+  Batch& admit(Index number, const DataSet::Sample& sample) {
+    constexpr Index kAlignment = 64;
+    const Index count = places_of(number).size();
+    const Index image_bytes = round_up(count * bytes_of(sample.image), kAlignment);
+    const Index bytes = image_bytes + count * bytes_of(sample.mask);
+    const Index ahead = std::max(kBatchesAhead, ceil_div(2 * count_, order_.batch_size));
+
+    std::unique_lock lock(mutex_);
+    Slot& slot = slots_[number];
+    changed_.wait(lock, [&] {
+      return stopping_ || slot.bytes > 0 || number == awaited_ ||
+             (number < due_ + ahead && held_ + bytes <= share(kForBatches));
+    });
+    if (stopping_) fail(Fault::cancelled, "the loader has stopped");
+    if (slot.bytes == 0) {
+      slot.batch.images = shelf_.take(bytes);
+      slot.batch.masks = {slot.batch.images, slot.batch.images.get() + image_bytes};
+      slot.batch.samples.resize(count);
+      slot.first = sample;
+      held_ += slot.bytes = bytes;
+      changed_.notify_all();
+    }
+    check_alike(slot.first.image, sample.image);
+    check_alike(slot.first.mask, sample.mask);
+    return slot.batch;
+  }
+
+  // A job that is too large for one worker's share, or that can use all threads, runs alone.
+  Report run_within_share(const JobPlanner& plan, Index pixels) {
+    Resources resources = total_;
+    resources.cancelled = [this] { return stopping_.load(); };
+    const SharedCache shared = {&cache_, cache_budget_.limit() / count_};
+    if (count_ > 1 && pixels < kPixelsPerThread * total_.threads) {
+      resources.memory = share(kForJobs) / count_;
+      resources.threads = total_.threads / static_cast<int>(count_);
+      try {
+        const std::shared_lock together(running_);
+        return run_job(resources, plan, shared);
+      } catch (const BudgetTooSmall&) {  // NOLINT(bugprone-empty-catch): it is tried again below.
+      }
+    }
+    resources.memory = std::max<Index>(share(kForJobs), 1);
+    resources.threads = total_.threads;
+    try {
+      const std::lock_guard alone(running_);
+      return run_job(resources, plan, pixels < kPixelsPerThread ? shared : SharedCache{});
+    } catch (const BudgetTooSmall& error) {
+      throw BudgetTooSmall(total_.memory, ceil_div(error.needed(), kForJobs) * 8);
+    }
+  }
+
+  const std::shared_ptr<const DataSet> data_;
+  const Order order_;
+  const Allowance allowance_;
+  const Resources& total_;
+  const Index count_;  // Of workers.
+  Budget cache_budget_;
+  TileCache cache_{cache_budget_};
+  BlockShelf shelf_;
+  std::shared_mutex running_;
+
+  std::atomic<Index> untaken_;
+  std::atomic<bool> stopping_ = false;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::map<Index, Slot> slots_;
+  Index due_ = 0;  // The batch that `next` gives next.
+  Index awaited_ = -1;
+  Index held_ = 0;
+  std::vector<std::jthread> threads_;  // Last, so that they end first.
+};
+
+Loader::Loader(std::shared_ptr<const DataSet> data, const Order& order, Resources resources)
+    : workers_(std::make_unique<Workers>(std::move(data), order, std::move(resources))),
+      process_(getpid()) {}
+
+Loader::~Loader() {
+  // A forked child has none of the threads, and may find the locks taken.
+  if (getpid() != process_) std::ignore = workers_.release();
+}
+
+std::optional<Batch> Loader::next(const std::function<bool()>& cancelled) {
+  if (getpid() != process_)
+    fail(Fault::usage, "this iterator was started before a fork; start another in this process");
+  return workers_->next(cancelled);
+}
+
+}  // namespace tilewise

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "train/data_set.hpp"
+
+namespace tilewise {
+
+/// Samples of one shape, one after another in memory. It may outlive its loader.
+struct Batch {
+  std::vector<DataSet::Sample> samples;
+  std::shared_ptr<std::byte> images;
+  std::shared_ptr<std::byte> masks;
+  std::vector<std::string> warnings;
+};
+
+/// Makes a run of an epoch's batches on threads of its own, ahead of their use as far as the budget
+/// allows. The batch that `next` is waiting for, and those that it gave, are the caller's memory.
+class Loader {
+ public:
+  struct Order {
+    Index epoch = 0;
+    Interval places;  ///< In the epoch. The last batch may be short.
+    Index batch_size = 1;
+  };
+
+  /// Does not use the callbacks of `resources`.
+  Loader(std::shared_ptr<const DataSet> data, const Order& order, Resources resources);
+  Loader(const Loader&) = delete;
+  ~Loader();
+
+  /// Nothing after the last. A batch that fails throws, and the next call goes on after it.
+  /// `cancelled` is asked often during the wait, and true throws Fault::cancelled.
+  std::optional<Batch> next(const std::function<bool()>& cancelled);
+
+ private:
+  class Workers;
+  std::unique_ptr<Workers> workers_;
+  pid_t process_;
+};
+
+}  // namespace tilewise

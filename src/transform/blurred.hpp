@@ -1,0 +1,11 @@
+#pragma once
+
+#include "backend/affine.hpp"
+#include "core/array.hpp"
+
+namespace tilewise {
+
+/// The source under a Gaussian filter that is cut off at four deviations, as SciPy's is.
+ArrayPtr blurred(ArrayPtr source, const Triple& sigma, Border border);
+
+}  // namespace tilewise

@@ -1,0 +1,144 @@
+#include "transform/moving_steps.hpp"
+
+#include <numbers>
+
+#include "core/fail.hpp"
+#include "transform/geometry.hpp"
+
+namespace tilewise::step {
+namespace {
+
+constexpr double kUsualGrid = 64;
+
+Picture cut(const Arguments& given, const Box& box) {
+  return given.picture.cropped(box, given.border().value_or(Border::constant), given.list("fill"));
+}
+
+Triple axis_of(const Arguments& given) {
+  const std::vector<double> numbers = given.list("axis");
+  const std::string name = given.word("axis", "z");
+  Triple axis{};
+  for (const int a : kAxes)
+    axis[a] = numbers.empty() ? (name[0] == kAxisNames[a] ? 1 : 0) : numbers[kX - a];
+  if (axis == Triple{}) fail(Fault::usage, "axis 0,0,0: give a direction");
+  if (given.info().rank == 2 && (axis[kY] != 0 || axis[kX] != 0))
+    fail(Fault::usage, "axis {}{}: a flat image turns only about z", name, join(numbers));
+  return axis;
+}
+
+// The rows and columns go x, y, z. A last column shifts, and a last row must be that of no change.
+Affine matrix_of(const std::vector<double>& numbers, int rank) {
+  const int count = static_cast<int>(numbers.size());
+  const int columns = count == rank * rank ? rank : rank + 1;
+  const bool has_last_row = count == (rank + 1) * (rank + 1);
+  if (count != rank * columns && !has_last_row) {
+    fail(Fault::usage, "matrix: an image of {} axes takes {} rows of {} or {} numbers, not {}", rank,
+         rank, rank, rank + 1, count);
+  }
+  for (int k = 0; k <= rank && has_last_row; ++k) {
+    if (std::abs(numbers[rank * columns + k] - (k == rank ? 1 : 0)) > 1e-12)
+      fail(Fault::usage, "matrix {}: the last row must be zeros and a 1", join(numbers));
+  }
+  Affine map;
+  for (int i = 0; i < rank; ++i) {
+    for (int k = 0; k < columns; ++k)
+      map.rows[kX - i][k < rank ? kX - k : Affine::kShift] = numbers[i * columns + k];
+  }
+  return map;
+}
+
+}  // namespace
+
+Picture crop(const Arguments& given) {
+  const Extent size = given.whole_per_axis("size", 1);
+  if (given.has("origin") && given.has("place"))
+    fail(Fault::usage, "origin and place both set the position; give one of them");
+  if (given.has("origin")) return cut(given, Box::at(given.whole_per_axis("origin", 0), size));
+  const Triple place = given.per_axis("place", 0.5);
+  Point origin{};
+  for (const int a : kAxes) {
+    // Each of the positions gets an equal share of the places. The slack is negative if it pads.
+    const Index slack = given.info().extent[a] - size[a];
+    const Index positions = std::abs(slack) + 1;
+    const auto step = static_cast<Index>(place[a] * static_cast<double>(positions));
+    origin[a] = std::min(step, positions - 1) * (slack < 0 ? -1 : 1);
+  }
+  return cut(given, Box::at(origin, size));
+}
+
+Picture pad(const Arguments& given) {
+  const Extent before = given.whole_per_axis("width", 0);
+  const Extent after = given.has("after") ? given.whole_per_axis("after", 0) : before;
+  Box box;
+  for (const int a : kAxes) box[a] = {-before[a], given.info().extent[a] + after[a]};
+  return cut(given, box);
+}
+
+Picture scale(const Arguments& given) {
+  const std::array ways = {given.has("factor"), given.has("mpp"), given.has("size")};
+  if (std::ranges::count(ways, true) != 1) fail(Fault::usage, "give one of factor, mpp and size");
+  if (given.has("size"))
+    return resize(given.picture, given.whole_per_axis("size", 1), given.sampling());
+  const Triple factors = given.has("mpp")
+                             ? factors_for_spacing(given.info(), given.list("mpp"), "mpp")
+                             : given.per_axis("factor", 1);
+  return scale(given.picture, factors, given.sampling());
+}
+
+Picture flip(const Arguments& given) { return flip(given.picture, given.word("axes", ""), "axes"); }
+
+Picture rotate(const Arguments& given) {
+  return move_about_centre(given.picture, turning(given.number("angle"), axis_of(given)),
+                           given.flag("expand"), given.sampling());
+}
+
+Picture turn(const Arguments& given) {
+  return move_about_centre(given.picture, turning(90 * given.number("quarters"), axis_of(given)),
+                           true, {});
+}
+
+Picture zoom(const Arguments& given) {
+  Triple steps = given.per_axis("factor", 1);
+  for (double& step : steps) step = 1 / step;
+  return move_about_centre(given.picture, Affine::scaling(steps), false, given.sampling());
+}
+
+Picture shear(const Arguments& given) {
+  const std::vector<double> angles = given.list("angle");
+  if (angles.size() > 2) fail(Fault::usage, "angle {}: give one for x, or two", join(angles));
+  Affine along_x;
+  Affine along_y;
+  along_x.rows[kX][kY] = -std::tan(angles[0] * std::numbers::pi / 180);
+  if (angles.size() > 1) along_y.rows[kY][kX] = -std::tan(angles[1] * std::numbers::pi / 180);
+  return move_about_centre(given.picture, along_x.after(along_y), given.flag("expand"),
+                           given.sampling());
+}
+
+Picture shift(const Arguments& given) {
+  Triple back = given.per_axis("offset", 0);
+  for (const int a : kAxes)
+    back[a] *= given.flag("relative") ? -static_cast<double>(given.info().extent[a]) : -1;
+  return given.picture.moved(Affine::shifting(back), given.info().extent, given.sampling());
+}
+
+Picture affine(const Arguments& given) {
+  const std::optional<Affine> back = matrix_of(given.list("matrix"), given.info().rank).inverse();
+  if (!back) fail(Fault::usage, "matrix {}: it is singular", join(given.list("matrix")));
+  if (given.flag("expand") && given.has("size"))
+    fail(Fault::usage, "size and expand both set the size; give one of them");
+  if (given.flag("expand")) return move_about_centre(given.picture, *back, true, given.sampling());
+  const Extent size = given.has("size") ? given.whole_per_axis("size", 1) : given.info().extent;
+  return given.picture.moved(*back, size, given.sampling());
+}
+
+Picture elastic(const Arguments& given) {
+  const Elastic field{given.seed(), given.info().first_axis(), given.number("strength"),
+                      given.number("grid", kUsualGrid)};
+  if (field.strength > Elastic::kStrongest * field.grid) {
+    fail(Fault::usage, "strength {}: the image could fold; give at most {}, or a wider grid",
+         field.strength, Elastic::kStrongest * field.grid);
+  }
+  return given.picture.moved(field, given.info().extent, given.sampling());
+}
+
+}  // namespace tilewise::step

@@ -1,0 +1,269 @@
+#include "transform/picture.hpp"
+
+#include "core/fail.hpp"
+#include "core/per_axis.hpp"
+#include "transform/crop.hpp"
+#include "transform/warped.hpp"
+
+namespace tilewise {
+namespace {
+
+// A sample may come from a level this much finer than its own spacing. A coarser one would have
+// blurred away the small, dark things that statistics of colour depend on.
+constexpr double kSampleDetail = 8;
+
+double snapped(double value, double within) {
+  return std::abs(value - std::round(value)) < within ? std::round(value) : value;
+}
+
+// Steps that undo each other leave rounding errors, which would turn a copy into a blend.
+Affine snapped(Affine map) {
+  for (auto& row : map.rows) {
+    for (const int k : kAxes) row[k] = snapped(row[k], 1e-14);
+    row[Affine::kShift] = snapped(row[Affine::kShift], 1e-9);
+  }
+  return map;
+}
+
+Affine affine_part(std::span<const Leg> legs) {
+  Affine all;
+  for (const Leg& leg : legs) {
+    if (const auto* map = std::get_if<Affine>(&leg)) all = map->after(all);
+  }
+  return snapped(all);
+}
+
+// How far each of the source's coordinates can change within one pixel of the output.
+Triple shrinkage_of(const Affine& back) {
+  Triple lengths{};
+  for (const int a : kAxes)
+    lengths[a] = snapped(std::hypot(back.rows[a][kZ], back.rows[a][kY], back.rows[a][kX]), 1e-9);
+  return lengths;
+}
+
+// The physical length of one step along each of the output's axes.
+Triple spacing_after(const Affine& back, const Triple& spacing) {
+  Triple result{};
+  for (const int out : kAxes) {
+    bool known = true;
+    for (const int a : kAxes) {
+      known = known && (back.rows[a][out] == 0 || spacing[a] > 0);
+      result[out] = std::hypot(result[out], back.rows[a][out] * spacing[a]);
+    }
+    if (!known) result[out] = 0;
+  }
+  return result;
+}
+
+const Level& coarsest_within(const Pyramid& source, const Triple& shrinkage, double share) {
+  constexpr double kTolerance = 1e-6;
+  return *std::find_if(source.rbegin(), source.rend(), [&](const Level& level) {
+    return std::ranges::all_of(kAxes, [&](int a) {
+      return level.downsample[a] == 1 ||
+             level.downsample[a] <= share * shrinkage[a] * (1 + kTolerance);
+    });
+  });
+}
+
+// From level 0. Pixel i covers i - 0.5 to i + 0.5 on both.
+Affine onto(const Level& level) {
+  Affine map;
+  for (const int a : kAxes) {
+    map.rows[a][a] = 1 / level.downsample[a];
+    map.rows[a][Affine::kShift] = (level.lead[a] + 0.5) / level.downsample[a] - 0.5;
+  }
+  return map;
+}
+
+// On a coarser level the box's edges fall within pixels, and those pixels are kept.
+Level crop_level(Level level, const Box& box, const Extent& base, Border border) {
+  Box window;
+  for (const int a : kAxes) {
+    const auto on_level = [&](Index edge) {
+      return (static_cast<double>(edge) + level.lead[a]) / level.downsample[a];
+    };
+    const double begin = on_level(box[a].begin);
+    window[a] = {static_cast<Index>(std::floor(begin)),
+                 static_cast<Index>(std::ceil(on_level(box[a].end) - 1e-6))};
+    if (box[a].end == base[a]) window[a].end = level.array->info().extent[a];
+    window[a].end = std::max(window[a].end, window[a].begin + 1);
+    level.lead[a] = (begin - std::floor(begin)) * level.downsample[a];
+  }
+  level.array = crop(level.array, window, border);
+  return level;
+}
+
+void check_fill(const ArrayInfo& info, const std::vector<double>& fill) {
+  check_per_channel(fill, info.channels, "--fill");
+  for (const double value : fill) {
+    const bool in_range = value >= lowest_of(info.dtype) && value <= highest_of(info.dtype);
+    if (info.dtype == DType::f32 ? !in_range && !std::isnan(value)
+                                 : !in_range || value != std::floor(value)) {
+      fail(Fault::usage, "--fill {}: this is not a value of the image's type, {}", value,
+           name_of(info.dtype));
+    }
+  }
+}
+
+Pixel background_of(const ArrayInfo& info) {
+  return make_pixel(info.dtype, info.channels, info.background);
+}
+
+void check_reach(const Bounds& bounds) {
+  constexpr double kFarthest = 0x1p46;  // Beyond this, float64 cannot place a sample.
+  for (const int a : kAxes) {
+    if (bounds.low[a] > -kFarthest && bounds.high[a] < kFarthest) continue;
+    fail(Fault::usage, "the result would lie over 2^46 pixels from its source; move it less");
+  }
+}
+
+}  // namespace
+
+Picture::Picture(Pyramid source)
+    : source_(std::move(source)),
+      array_(source_.front().array),
+      kept_(std::make_shared<std::map<std::string, std::any>>()) {}
+
+Pyramid Picture::levels() const {
+  if (legs_.empty()) return source_;
+  return {{array_}};
+}
+
+Picture Picture::successor() const {
+  Picture next = *this;
+  next.kept_ = std::make_shared<std::map<std::string, std::any>>();
+  return next;
+}
+
+Picture Picture::without_trail() const {
+  Picture same = *this;
+  same.trail_.clear();
+  return same;
+}
+
+Picture Picture::repainted(Pyramid levels) const {
+  Picture next(std::move(levels));
+  next.trail_ = trail_;
+  return next;
+}
+
+Picture Picture::marked(const std::vector<double>& fill, bool labels) const {
+  check_fill(info(), fill);
+  if (fill.empty() && (!labels || info().labels)) return *this;
+  Picture next = successor();
+  const auto mark = [&](ArrayPtr& array) {
+    ArrayInfo info = array->info();
+    if (!fill.empty()) info.background = fill;
+    info.labels = info.labels || labels;
+    array = redescribe(array, std::move(info));
+  };
+  for (Level& level : next.source_) mark(level.array);
+  mark(next.array_);
+  return next;
+}
+
+Picture Picture::moved(std::span<const Leg> back, const Extent& extent,
+                       const Sampling& sampling) const {
+  if (info().labels && sampling.interpolation && sampling.interpolation != Interpolation::nearest) {
+    fail(Fault::usage, "--interp: this image holds labels, which cannot be blended; use nearest");
+  }
+  Picture next = marked(sampling.fill, false).successor();
+  next.interpolation_ =
+      info().labels ? Interpolation::nearest : sampling.interpolation.value_or(interpolation_);
+  next.border_ = sampling.border.value_or(border_);
+  next.antialias_ = sampling.antialias.value_or(antialias_);
+  next.trail_.insert(next.trail_.begin(), back.begin(), back.end());
+  next.legs_.insert(next.legs_.begin(), back.begin(), back.end());
+
+  // A step that moves nothing leaves the source as it is, levels and all.
+  const bool stays = legs_.empty() && back.size() == 1 && std::holds_alternative<Affine>(back[0]) &&
+                     std::get<Affine>(back[0]) == Affine{} && extent == info().extent;
+  if (stays) next.legs_.clear();
+  const bool filters = next.interpolation_ != Interpolation::nearest && next.antialias_;
+  if (!stays) next.array_ = next.resampled(extent, filters ? 1 : 0);
+  return next;
+}
+
+Picture Picture::cropped(const Box& box, Border border, const std::vector<double>& fill) const {
+  Picture next = marked(fill, false).successor();
+  const Affine shift = Affine::shifting(to_triple(box.origin()));
+  next.trail_.insert(next.trail_.begin(), shift);
+  if (legs_.empty()) {
+    for (Level& level : next.source_) level = crop_level(level, box, info().extent, border);
+    next.array_ = next.source_.front().array;
+  } else {
+    next.legs_.insert(next.legs_.begin(), {Fence{box.extent()}, shift,
+                                           Fence{info().extent, border, background_of(next.info())}});
+    next.array_ = crop(next.array_, box, border);  // Just the pixels that the whole has.
+  }
+  return next;
+}
+
+// The legs, less the fences that the result never reaches, and with affine maps joined.
+std::vector<Leg> Picture::plain_legs(const Extent& extent) const {
+  std::vector<Leg> legs = {Affine{}};
+  Bounds entering = bounds_of(Box::of(extent));  // The last of the legs.
+  for (Leg leg : legs_) {
+    auto& last = std::get<Affine>(legs.back());
+    if (const auto* map = std::get_if<Affine>(&leg)) {
+      last = snapped(map->after(last));
+      continue;
+    }
+    const Bounds reached = bounds_after(last, entering);
+    check_reach(reached);
+    if (auto* fence = std::get_if<Fence>(&leg)) {
+      if (fence->holds(reached)) continue;
+      if (fence->fill.empty()) *fence = {fence->extent, border_, background_of(info())};
+    }
+    if (last == Affine{}) legs.pop_back();
+    entering = bounds_after(leg, reached);
+    legs.insert(legs.end(), {leg, Affine{}});
+  }
+  check_reach(bounds_after(legs.back(), entering));
+  return legs;
+}
+
+ArrayPtr Picture::resampled(const Extent& extent, double coarsest) const {
+  ArrayInfo info = source_.front().array->info();
+  info.extent = extent;
+  check_limits(info, "the transformed image");
+
+  Warp warp{.detour = plain_legs(extent), .interpolation = interpolation_};
+  const Affine back = affine_part(warp.detour);
+  info.spacing = spacing_after(back, info.spacing);
+  const Triple shrinkage = shrinkage_of(back);
+  const Level& level = coarsest_within(source_, shrinkage, coarsest);
+  warp.to_source = snapped(onto(level).after(std::get<Affine>(warp.detour.back())));
+  warp.detour.pop_back();
+  for (int a = 0; a <= kX && interpolation_ != Interpolation::nearest && antialias_; ++a)
+    warp.widening[a] = std::max(snapped(shrinkage[a] / level.downsample[a], 1e-9), 1.0);
+  return warped(level.array, warp, border_, std::move(info));
+}
+
+ArrayPtr Picture::sample(Index pixels) const {
+  Extent extent = info().extent;
+  Index step = 1;
+  for (; volume(extent) > pixels; step += 1 + step / 16) {
+    for (const int a : kAxes) extent[a] = ceil_div(info().extent[a], step);
+    if (volume(extent) <= pixels) break;
+  }
+  if (step == 1) return array_;
+  Triple steps = {1, 1, 1};
+  for (int a = info().first_axis(); a <= kX; ++a) steps[a] = static_cast<double>(step);
+  Picture sparse = *this;
+  sparse.interpolation_ = Interpolation::nearest;
+  sparse.legs_.insert(sparse.legs_.begin(), Affine::scaling(steps));
+  return sparse.resampled(extent, 1 / kSampleDetail);
+}
+
+std::vector<Leg> inverse_of(std::span<const Leg> legs) {
+  std::vector<Leg> undo;
+  for (const Leg& leg : legs) {
+    const auto* map = std::get_if<Affine>(&leg);
+    undo.insert(undo.begin(), map != nullptr ? Leg(map->inverse().value())
+                                             : Leg(std::get<Elastic>(leg).inverse()));
+  }
+  return undo;
+}
+
+}  // namespace tilewise

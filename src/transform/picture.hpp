@@ -1,0 +1,80 @@
+#pragma once
+
+#include <any>
+#include <map>
+
+#include "backend/warp.hpp"
+#include "core/array.hpp"
+#include "core/process_lock.hpp"
+
+namespace tilewise {
+
+/// How a geometric step samples. What it leaves unset stays as earlier steps of the chain set it.
+struct Sampling {
+  std::optional<Interpolation> interpolation;
+  std::optional<Border> border;
+  std::vector<double> fill;
+  std::optional<bool> antialias;
+};
+
+/// An image that steps apply to. Beside its pixels it keeps the chain of geometric steps that made
+/// them, so that one more such step can sample the chain's source afresh, and still only once.
+class Picture {
+ public:
+  explicit Picture(Pyramid source);
+  explicit Picture(ArrayPtr array) : Picture(Pyramid{{std::move(array)}}) {}
+
+  const ArrayPtr& array() const { return array_; }
+  const ArrayInfo& info() const { return array_->info(); }
+  /// The source's levels, or only the array once it has been moved.
+  Pyramid levels() const;
+
+  /// `back` leads from the result, which has this extent, to this picture.
+  Picture moved(std::span<const Leg> back, const Extent& extent, const Sampling& sampling) const;
+  Picture moved(const Leg& back, const Extent& extent, const Sampling& sampling) const {
+    return moved({&back, 1}, extent, sampling);
+  }
+  /// What lies outside the box is outside the image for later steps.
+  Picture cropped(const Box& box, Border border, const std::vector<double>& fill) const;
+  /// With this fill, if there is one, and holding labels if asked to or if it already does.
+  Picture marked(const std::vector<double>& fill, bool labels) const;
+  /// The same geometry with other pixels. It ends the chain.
+  Picture repainted(Pyramid levels) const;
+
+  /// At most `pixels` pixels, evenly spread and never blended, for statistics.
+  ArrayPtr sample(Index pixels) const;
+
+  /// All moves since the picture was made or `without_trail`, as the way back from here.
+  const std::vector<Leg>& trail() const { return trail_; }
+  Picture without_trail() const;
+
+  /// The first value that was kept under this key, by this picture or a copy. The value must not
+  /// hold the picture.
+  template <class T>
+  T keep(const std::string& key, T value) const {
+    std::any fresh = std::move(value);
+    const ProcessLock lock;
+    return std::any_cast<T>(kept_->try_emplace(key, std::move(fresh)).first->second);
+  }
+
+ private:
+  Picture successor() const;
+  std::vector<Leg> plain_legs(const Extent& extent) const;
+  /// Reads a level that is up to `coarsest` times as coarse as the result.
+  ArrayPtr resampled(const Extent& extent, double coarsest) const;
+
+  Pyramid source_;
+  // From the array to the source. A fence whose fill is empty follows the chain's border rule.
+  std::vector<Leg> legs_;
+  Interpolation interpolation_ = Interpolation::linear;
+  Border border_ = Border::constant;
+  bool antialias_ = true;
+  ArrayPtr array_;
+  std::vector<Leg> trail_;
+  std::shared_ptr<std::map<std::string, std::any>> kept_;
+};
+
+/// The way that undoes `legs`, which must have no fence.
+std::vector<Leg> inverse_of(std::span<const Leg> legs);
+
+}  // namespace tilewise

@@ -1,0 +1,130 @@
+// Every choice has dice of its own, keyed by the member's place and the argument's name. Changing
+// one member therefore changes no other's draws.
+
+#include "transform/pipeline.hpp"
+
+#include "core/parse.hpp"
+
+namespace tilewise {
+namespace {
+
+using Draws = Parameter::Draws;
+
+constexpr Index kSeeds = Index{1} << 48;
+
+const Parameter& parameter_of(const Pipeline& member, std::string_view argument) {
+  if (member.is_group())
+    fail(Fault::usage, "{}: there is no argument '{}'; it takes p and steps", member.step.name, argument);
+  const StepKind& kind = find_step(member.step.name);
+  return naming(kind.name, [&]() -> const Parameter& { return kind.parameter(argument); });
+}
+
+double drawn(Pipeline::Range range, bool whole, Dice dice) {
+  if (!whole) return std::lerp(range.low, range.high, dice.uniform());
+  return range.low + static_cast<double>(dice.below(static_cast<Index>(range.high - range.low) + 1));
+}
+
+// The member's step, with `choose(range, parameter, i)` as the i-th value of each random argument.
+template <class Choose>
+Step with_choices(const Pipeline& member, Choose choose) {
+  Step step = member.step;
+  for (const auto& [name, ranges] : member.ranges) {
+    const Parameter& parameter = find_step(step.name).parameter(name);
+    const bool spreads = ranges.size() == 1 && parameter.draws == Draws::apart;
+    std::vector<double> values(spreads ? 3 : ranges.size());
+    for (Index i = 0; i < std::ssize(values); ++i)
+      values[i] = choose(ranges[spreads ? 0 : i], parameter, i);
+    step.arguments.emplace(name, std::move(values));
+  }
+  return step;
+}
+
+Step draw_step(const Pipeline& member, Dice dice) {
+  Step step = with_choices(member, [&](Pipeline::Range range, const Parameter& parameter, Index i) {
+    return drawn(range, parameter.whole, dice[parameter.name][i]);
+  });
+  for (const Parameter& parameter : find_step(step.name).parameters) {
+    if (parameter.draws == Draws::seed)
+      step.arguments.emplace(parameter.name, static_cast<double>(dice["seed"].below(kSeeds)));
+  }
+  return step;
+}
+
+double total_weight(const std::vector<Pipeline>& members) {
+  double total = 0;
+  for (const Pipeline& member : members) total += member.probability;
+  return total;
+}
+
+bool happens(const Pipeline& pipeline, Dice dice) {
+  return dice["probability"].uniform() < pipeline.probability;
+}
+
+void add_steps(const Pipeline& pipeline, Dice dice, std::vector<Step>& steps) {
+  if (!pipeline.is_group()) return steps.push_back(draw_step(pipeline, dice));
+  double ticket = dice["choice"].uniform() * total_weight(pipeline.members);
+  Index place = 0;
+  for (const Pipeline& member : pipeline.members) {
+    const Dice own = dice[place++];
+    const bool holds_ticket = ticket >= 0 && ticket < member.probability;
+    ticket -= member.probability;
+    if (pipeline.step.name == Pipeline::kOneOf ? holds_ticket : happens(member, own))
+      add_steps(member, own, steps);
+  }
+}
+
+}  // namespace
+
+Pipeline Pipeline::replaying(const Draw& draw) {
+  Pipeline all;
+  for (const Step& step : draw.steps) all.members.push_back({step});
+  return all;
+}
+
+void Pipeline::set(const std::string& argument, const Step::Value& value) {
+  if (value.numbers.size() == 2 && parameter_of(*this, argument).takes_range())
+    return set(argument, std::vector<std::vector<double>>{value.numbers});
+  naming(step.name, [&, &parameter = parameter_of(*this, argument)] { parameter.check(value); });
+  step.arguments.insert_or_assign(argument, value);
+}
+
+void Pipeline::set(const std::string& argument, const std::vector<std::vector<double>>& rows) {
+  if (!parameter_of(*this, argument).takes_range()) {
+    std::vector<double> all;
+    for (const auto& row : rows) all.insert(all.end(), row.begin(), row.end());
+    const bool is_matrix = argument == "matrix" && std::ranges::all_of(rows, [&](const auto& row) {
+                             return row.size() == rows[0].size() && row.size() >= rows.size();
+                           });
+    if (is_matrix) return set(argument, all);
+    fail(Fault::usage, "{}: {} {}: this takes no range, and no ragged or tall matrix", step.name,
+         argument, join(all));
+  }
+  ranges[argument].clear();
+  for (const auto& row : rows) {
+    if (row.empty() || row.size() > 2 || row.front() > row.back()) {
+      fail(Fault::usage, "{}: {} {}: a range is two numbers, the lower first", step.name, argument,
+           join(row));
+    }
+    ranges[argument].push_back({row.front(), row.back()});
+  }
+}
+
+void Pipeline::check() const {
+  if (!(probability >= 0 && probability <= 1))
+    fail(Fault::usage, "{}: p {}: give a probability from 0 to 1", step.name, probability);
+  if (step.name == kOneOf && total_weight(members) == 0)
+    fail(Fault::usage, "one_of: give it a step whose p is above 0");
+  if (is_group()) return;
+  if (!members.empty()) fail(Fault::usage, "{}: only compose and one_of hold steps", step.name);
+  for (const auto end : {&Range::low, &Range::high})
+    check_step(with_choices(*this, [&](Range range, const Parameter&, Index) { return range.*end; }));
+}
+
+Draw Pipeline::draw(std::uint64_t seed, Index epoch, Index index) const {
+  const Dice dice = Dice(seed)[epoch][index];
+  Draw draw;
+  if (happens(*this, dice)) add_steps(*this, dice, draw.steps);
+  return draw;
+}
+
+}  // namespace tilewise

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <functional>
+
+#include "backend/recolour.hpp"
+#include "core/array.hpp"
+
+namespace tilewise {
+
+/// Claims memory, and returns what finds an operation once the budget is settled.
+using Fitting = std::function<std::function<Recolour::Op()>(Job&)>;
+
+/// The source with `op` applied to its first `colours` channels, as an array that `info` describes.
+/// If the source is recoloured too, the two become one pass.
+ArrayPtr recoloured(const ArrayPtr& source, Fitting op, int colours, ArrayInfo info);
+ArrayPtr recoloured(const ArrayPtr& source, const Recolour::Op& op, int colours, ArrayInfo info);
+
+}  // namespace tilewise

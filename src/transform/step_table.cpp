@@ -1,0 +1,148 @@
+#include "core/parse.hpp"
+#include "transform/blurred.hpp"
+#include "transform/colour.hpp"
+#include "transform/moving_steps.hpp"
+#include "transform/normalize.hpp"
+#include "transform/stain.hpp"
+#include "transform/tissue.hpp"
+
+namespace tilewise {
+namespace {
+
+using enum Parameter::Form;
+using enum Parameter::Draws;
+using enum StepKind::Effect;
+using Given = const Arguments&;
+
+constexpr double kMost = 1e12;
+constexpr double kLeastFactor = 1e-9;
+constexpr double kStrongest = 1e3;  // Of changes of colour.
+constexpr double kWidestBlur = 256;
+constexpr double kHighestFill = kHighest<float>;
+
+constexpr Parameter needed(Parameter parameter) {
+  parameter.required = true;
+  return parameter;
+}
+
+constexpr Parameter kSize = {"size", list, none, 1, kMost, true};
+constexpr Parameter kFactors = {"factor", list, together, kLeastFactor};
+constexpr Parameter kFactor = needed({"factor", number, together, 0, kStrongest});
+constexpr Parameter kAxis = {"axis", direction, apart};
+constexpr Parameter kExpand = {"expand", flag};
+constexpr Parameter kSeed = {"seed", number, seed, 0, 0x1p53, true};
+constexpr Parameter kBorder = {.name = "border", .form = word, .words = kBorders};
+constexpr Parameter kFill = {"fill", list, none, -kHighestFill, kHighestFill};
+constexpr Parameter kTarget = {"target", list};
+
+std::vector<Parameter> sampled(std::vector<Parameter> own) {
+  own.insert(own.end(), {{.name = "interp", .form = word, .words = kFilters},
+                         kBorder,
+                         kFill,
+                         {"antialias", flag}});
+  return own;
+}
+
+// Makes a step of a function that gives new pixels.
+template <ArrayPtr (*kPaint)(const ArrayPtr&, Given)>
+Picture painting(Given given) {
+  return given.picture.repainted({{kPaint(given.picture.array(), given)}});
+}
+
+ArrayPtr brightness(const ArrayPtr& in, Given a) { return stretch(in, a.number("factor"), 0); }
+ArrayPtr contrast(const ArrayPtr& in, Given a) {
+  return stretch(in, a.number("factor"), a.number("centre", 0.5));
+}
+ArrayPtr gamma(const ArrayPtr& in, Given a) { return raise_to(in, a.number("exponent")); }
+ArrayPtr hue(const ArrayPtr& in, Given a) { return turn_hue(in, a.number("turns")); }
+ArrayPtr saturation(const ArrayPtr& in, Given a) { return saturate_by(in, a.number("factor")); }
+ArrayPtr stain_jitter(const ArrayPtr& in, Given a) {
+  return jitter_stain(in, a.three("gain", 1), a.three("bias", 0));
+}
+template <StainMethod kMethod>
+ArrayPtr stain(const ArrayPtr& in, Given a) {
+  return normalize_stain(in, a.reference, kMethod, a.list("target"));
+}
+ArrayPtr blur(const ArrayPtr& in, Given a) {
+  require_intensities(in->info());
+  return blurred(in, a.per_axis("sigma", 0), a.border().value_or(Border::reflect));
+}
+ArrayPtr noise(const ArrayPtr& in, Given a) { return add_noise(in, a.number("sigma"), a.seed()); }
+ArrayPtr channels(const ArrayPtr& in, Given a) {
+  const std::vector<double> indices = a.list("indices");
+  return select_channels(in, {indices.begin(), indices.end()}, true);
+}
+ArrayPtr grey(const ArrayPtr& in, Given /*a*/) { return to_grey(in); }
+ArrayPtr normalized(const ArrayPtr& in, Given a) {
+  const std::string mode = a.word("mode", "unit");
+  const Normalization how = naming("mode " + mode, [&] { return parse_normalization(mode); });
+  return normalize(in, a.reference, how, a.list("mean"), a.list("std"));
+}
+ArrayPtr argmax(const ArrayPtr& in, Given /*a*/) { return largest_channel(in); }
+ArrayPtr threshold(const ArrayPtr& in, Given a) { return above(in, a.number("level")); }
+
+Picture skip_glass(Given a) {
+  return without_glass(a.picture, a.number("threshold", kUsualTissueThreshold), a.list("fill"));
+}
+
+const StepKind kSteps[] = {
+    {"crop", moves, "Keep a box",
+     {needed(kSize), {"origin", list, none, -kMost, kMost, true}, {"place", list, apart, 0, 1},
+      kBorder, kFill},
+     step::crop},
+    {"pad", moves, "Add pixels round the edge",
+     {needed({"width", list, none, 0, kMost, true}), {"after", list, none, 0, kMost, true}, kBorder,
+      kFill},
+     step::pad},
+    {"scale", moves, "Resize", sampled({kFactors, {"mpp", list, together, kLeastFactor}, kSize}),
+     step::scale},
+    {"flip", moves, "Mirror", {needed({"axes", word})}, step::flip},
+    {"rotate", moves, "Turn about any axis",
+     sampled({needed({"angle", number, together}), kAxis, kExpand}), step::rotate},
+    {"turn", moves, "Turn by right angles",
+     {needed({"quarters", number, together, -kMost, kMost, true}), kAxis}, step::turn},
+    {"zoom", moves, "Magnify about the centre", sampled({needed(kFactors)}), step::zoom},
+    {"shear", moves, "Slant", sampled({needed({"angle", list, together, -89, 89}), kExpand}),
+     step::shear},
+    {"shift", moves, "Move", sampled({needed({"offset", list, apart}), {"relative", flag}}),
+     step::shift},
+    {"affine", moves, "Apply a matrix", sampled({needed({"matrix", list}), kSize, kExpand}),
+     step::affine},
+    {"elastic", moves, "Bend smoothly",
+     sampled({needed({"strength", number, together, 0}), {"grid", number, together, 1}, kSeed}),
+     step::elastic},
+
+    {"brightness", varies, "Multiply intensities", {kFactor}, painting<brightness>},
+    {"contrast", varies, "Stretch intensities", {kFactor, {"centre", number, together}},
+     painting<contrast>},
+    {"gamma", varies, "Raise intensities to a power",
+     {needed({"exponent", number, together, 1 / kStrongest, kStrongest})}, painting<gamma>},
+    {"hue", varies, "Turn hues", {needed({"turns", number, together})}, painting<hue>},
+    {"saturation", varies, "Strengthen or fade colours", {kFactor}, painting<saturation>},
+    {"stain_jitter", varies, "Vary haematoxylin and eosin",
+     {{"gain", list, apart, 0, kStrongest}, {"bias", list, apart, -kStrongest, kStrongest}},
+     painting<stain_jitter>},
+    {"blur", varies, "Apply a Gaussian filter",
+     {needed({"sigma", list, together, 0, kWidestBlur}), kBorder}, painting<blur>},
+    {"noise", varies, "Add Gaussian noise", {needed({"sigma", number, together, 0}), kSeed},
+     painting<noise>},
+    {"skip_glass", varies, "Leave blank glass unread", {{"threshold", number, none, 0, 1}, kFill},
+     skip_glass},
+
+    {"macenko", converts, "Normalise stains", {kTarget}, painting<stain<StainMethod::macenko>>},
+    {"reinhard", converts, "Normalise colours", {kTarget}, painting<stain<StainMethod::reinhard>>},
+    {"channels", converts, "Select channels",
+     {needed({"indices", list, none, -kMostChannels, kMostChannels, true})}, painting<channels>},
+    {"grey", converts, "Make one channel of luma", {}, painting<grey>},
+    {"normalize", converts, "Scale to float32", {{"mode", word}, {"mean", list}, {"std", list}},
+     painting<normalized>},
+    {"argmax", converts, "Label by the largest channel", {}, painting<argmax>},
+    {"threshold", converts, "Label what is above a level", {needed({"level"})},
+     painting<threshold>},
+};
+
+}  // namespace
+
+std::span<const StepKind> all_steps() { return kSteps; }
+
+}  // namespace tilewise
