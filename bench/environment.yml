@@ -12,7 +12,9 @@ dependencies:
   - onnx>=1.17
   - onnxruntime>=1.22=*cpu*
   - scipy>=1.13
-  - py-opencv>=4.11=headless*
-  - albumentations>=2
   - openslide-python>=1.4
   - pytorch-cpu>=2.5
+  - pip
+  - pip:
+      - albumentations>=2
+      - opencv-python-headless>=4.11

@@ -1,6 +1,6 @@
 """Rotates one array in memory with one tool, and prints the seconds that it took.
 
-Every tool uses all cores, and allocates its own result within that time.
+Every tool may use all cores, and writes into an array whose pages are already mapped.
 """
 
 import argparse
@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from bench.slide import real_slide
 
 type Pixels = NDArray[Any]
-type Rotation = Callable[[Pixels, str], Pixels]
+type Rotation = Callable[[Pixels, str, Pixels], None]
 
 DEGREES = 30
 TILTED_AXIS = (1, 2, 3)  # As x, y, z.
@@ -52,10 +52,10 @@ def backward_map(image: Pixels) -> tuple[Pixels, Pixels]:
 def tilewise() -> Rotation:
     import tilewise as tw
 
-    def rotate(image: Pixels, interp: Any) -> Pixels:
+    def rotate(image: Pixels, interp: Any, out: Pixels) -> None:
         lazy = tw.asarray(image)
         axis = TILTED_AXIS if lazy.axes == "zyx" else None
-        return lazy.rotate(DEGREES, axis=axis, interp=interp).numpy()
+        lazy.rotate(DEGREES, axis=axis, interp=interp).numpy(out)
 
     return rotate
 
@@ -63,12 +63,11 @@ def tilewise() -> Rotation:
 def opencv() -> Rotation:
     import cv2
 
-    def rotate(image: Pixels, interp: str) -> Pixels:
+    def rotate(image: Pixels, interp: str, out: Pixels) -> None:
         matrix, offset = backward_map(image)
         mode = cv2.INTER_CUBIC if interp == "cubic" else cv2.INTER_LINEAR
         rows = np.c_[matrix[::-1, ::-1], offset[::-1]]
-        size = image.shape[1::-1]
-        return np.asarray(cv2.warpAffine(image, rows, size, flags=mode | cv2.WARP_INVERSE_MAP))
+        cv2.warpAffine(image, rows, image.shape[1::-1], out, mode | cv2.WARP_INVERSE_MAP)
 
     return rotate
 
@@ -76,15 +75,17 @@ def opencv() -> Rotation:
 def libvips() -> Rotation:
     import pyvips
 
-    def rotate(image: Pixels, _: str) -> Pixels:
+    def rotate(image: Pixels, _: str, out: Pixels) -> None:
         height, width, channels = image.shape
         matrix, offset = backward_map(image)
         forward = np.linalg.inv(matrix[::-1, ::-1])
         x, y = -forward @ offset[::-1]
-        source = pyvips.Image.new_from_memory(image.data, width, height, channels, "uchar")
+        source, target = (
+            pyvips.Image.new_from_memory(array.data, width, height, channels, "uchar")
+            for array in (image, out)
+        )
         area = [0, 0, width, height]
-        turned = source.affine(forward.ravel().tolist(), oarea=area, odx=x, ody=y)
-        return np.frombuffer(turned.write_to_memory(), np.uint8).reshape(image.shape)
+        source.affine(forward.ravel().tolist(), oarea=area, odx=x, ody=y).write(target)
 
     return rotate
 
@@ -92,14 +93,12 @@ def libvips() -> Rotation:
 def scipy() -> Rotation:
     from scipy import ndimage
 
-    def rotate(image: Pixels, interp: str) -> Pixels:
+    def rotate(image: Pixels, interp: str, out: Pixels) -> None:
         matrix, offset = backward_map(image)
-        out = np.empty_like(image)
         planes = [np.s_[..., c] for c in range(3)] if len(offset) == 2 else [np.s_[...]]
         order = 3 if interp == "cubic" else 1
         for at in planes:
             ndimage.affine_transform(image[at], matrix, offset, output=out[at], order=order)
-        return out
 
     return rotate
 
@@ -110,7 +109,7 @@ def pytorch() -> Rotation:
 
     torch.set_num_threads(len(os.sched_getaffinity(0)))
 
-    def rotate(image: Pixels, interp: str) -> Pixels:
+    def rotate(image: Pixels, interp: str, out: Pixels) -> None:
         matrix, offset = backward_map(image)
         flat = len(offset) == 2
         source = torch.from_numpy(image).float()
@@ -118,8 +117,8 @@ def pytorch() -> Rotation:
         rows = torch.tensor(np.c_[matrix[::-1, ::-1], 0 * offset], dtype=torch.float32)
         grid = functional.affine_grid(rows[None], list(source.shape), align_corners=False)
         mode = "bicubic" if interp == "cubic" else "bilinear"
-        out = functional.grid_sample(source, grid, mode, align_corners=False)[0]
-        return np.asarray((out.permute(1, 2, 0) if flat else out[0]).numpy(), image.dtype)
+        turned = functional.grid_sample(source, grid, mode, align_corners=False)[0]
+        out[...] = (turned.permute(1, 2, 0) if flat else turned[0]).numpy()
 
     return rotate
 
@@ -141,13 +140,14 @@ def main() -> None:
     rotate = TOOLS[given.tool]()
     side, rank = int(given.side), int(given.rank)
     image = make_input(side, rank, given.dtype)
+    out = np.ones_like(image)
 
     Path("/proc/self/clear_refs").write_text("5")  # Forgets the peak so far.
     before = memory("VmRSS")
     start = time.perf_counter()
-    out = rotate(image, given.interp)
+    rotate(image, given.interp, out)
     seconds = time.perf_counter() - start
-    extra = memory("VmHWM") - before - out.nbytes
+    extra = memory("VmHWM") - before
 
     kept = out[(slice(side // 3, side // 3 + KEPT_SIDE),) * rank].astype(float)
     white = 1 if given.dtype == "float32" else np.iinfo(given.dtype).max

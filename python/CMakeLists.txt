@@ -4,7 +4,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
-nanobind_add_module(_native STABLE_ABI NB_SUPPRESS_WARNINGS ${sources})
+nanobind_add_module(_native STABLE_ABI NOSTRIP NB_SUPPRESS_WARNINGS ${sources})
 target_link_libraries(_native PRIVATE tilewise_api)
 target_compile_definitions(_native PRIVATE TILEWISE_VERSION="${PROJECT_VERSION}")
 

@@ -111,13 +111,13 @@ class WarpReader final : public Reader {
   void fill(const View& out) {
     const Box from = source_box(out.box);
     if (const std::optional<Pixel> pixel = plain_from(from)) return fill_pixels(out, *pixel);
+    job_.check_cancelled();
+    if (const std::optional<View> pixels = in_place(from)) return sample(*pixels, out);
     if (should_split(out.box, from)) {
       ensure(out.box.volume() > 1, "one pixel's source box fits its buffer");
       for (const Box& half : halves(out.box)) fill(out.crop(half));
       return;
     }
-    job_.check_cancelled();
-    if (const std::optional<View> pixels = in_place(from)) return sample(*pixels, out);
     const auto staging = staging_.borrow();
     const View pixels = info_.view(staging->data(), from);
     surround_.read(*source_, pixels);

@@ -10,6 +10,7 @@
 
 #include <cstring>
 
+#include "backend/cpu/lookahead.hpp"
 #include "backend/cpu/vector_math-inl.hpp"
 #include "backend/warp.hpp"
 
@@ -32,20 +33,30 @@ class Locator {
       : warp_(warp),
         source_(source),
         taps_{warp.taps(kZ), warp.taps(kY), warp.taps(kX)},
-        first_axis_(taps_[kZ].count == 1 && source.box[kZ].size() == 1 ? kY : kZ),
+        flat_(taps_[kZ].count == 1 && source.box[kZ].size() == 1),
         tracer_(warp.detour) {}
 
-  const Run<Real>& locate(Index z, Index y, Interval columns) {
-    for (Index i = 0; i < kRun; i += hn::MaxLanes(kDouble))
-      hn::Store(hn::Zero(kDouble), kDouble, offsets_ + i);
-    if (warp_.detour.empty()) {
-      follow_line(z, y, columns);
-    } else {
-      follow_detour(z, y, columns);
+  /// Sets the columns of the runs to come.
+  void aim(Interval columns) {
+    columns_ = columns;
+    for (Index i = 0; i < kRun && warp_.detour.empty(); ++i) {
+      const auto x = static_cast<double>(std::min(columns.begin + i, columns.end - 1));
+      for (const int a : kAxes) along_[a][i] = warp_.to_source.rows[a][kX] * x;
     }
-    const hn::Rebind<int32_t, Tag> narrow;
-    for (Index i = 0; i < kRun; i += hn::MaxLanes(kDouble))
-      hn::Store(hn::DemoteInRangeTo(narrow, hn::Load(kDouble, offsets_ + i)), narrow, run_.offset + i);
+  }
+
+  const Run<Real>& locate(Index z, Index y) {
+    Triple start{};
+    if (warp_.detour.empty()) {
+      for (const int a : kAxes) start[a] = warp_.to_source.row_start(a, z, y);
+    } else {
+      follow_detour(z, y);
+    }
+    if (flat_) {
+      find_taps<kY>(start);
+    } else {
+      find_taps<kZ>(start);
+    }
     return run_;
   }
 
@@ -64,60 +75,56 @@ class Locator {
     return hn::Set(kDouble, static_cast<double>(value));
   }
 
-  void follow_line(Index z, Index y, Interval columns) {
-    const auto first = hn::Iota(kDouble, static_cast<double>(columns.begin));
-    const auto last = set(columns.end - 1);
-    for (int a = first_axis_; a <= kX; ++a) {
-      const auto start = set(warp_.to_source.row_start(a, z, y));
-      const auto step = set(warp_.to_source.rows[a][kX]);
-      add_axis(a, [=](Index i) HWY_ATTR {
-        return hn::Add(start, hn::Mul(step, hn::Min(hn::Add(first, set(i)), last)));
-      });
-    }
-  }
-
-  void follow_detour(Index z, Index y, Interval columns) {
-    const auto count = static_cast<size_t>(columns.size());
+  void follow_detour(Index z, Index y) {
+    const auto count = static_cast<size_t>(columns_.size());
     Triple positions[kRun];
-    for (Index i = 0; i < columns.size(); ++i) positions[i] = to_triple({z, y, columns.begin + i});
+    for (Index i = 0; i < columns_.size(); ++i) positions[i] = to_triple({z, y, columns_.begin + i});
     std::fill_n(fills_, count, nullptr);
     tracer_.trace({positions, count}, {fills_, count});
-    HWY_ALIGN double along[3][kRun];
     for (Index i = 0; i < kRun; ++i) {
-      const Triple position = warp_.to_source(positions[std::min(i, columns.size() - 1)]);
-      for (const int a : kAxes) along[a][i] = position[a];
+      const Triple position = warp_.to_source(positions[std::min(i, columns_.size() - 1)]);
+      for (const int a : kAxes) along_[a][i] = position[a];
     }
-    for (int a = first_axis_; a <= kX; ++a)
-      add_axis(a, [&](Index i) HWY_ATTR { return hn::Load(kDouble, along[a] + i); });
   }
 
-  template <class Positions>
-  HWY_INLINE void add_axis(int axis, Positions positions_at) {
+  // A pixel's position is `start` plus its entry of `along_`.
+  template <int kFirstAxis>
+  HWY_INLINE void find_taps(const Triple& start) {
     const hn::Rebind<Real, Tag> narrow;
-    const auto lead = set(taps_[axis].lead);
-    const auto origin = set(source_.box[axis].begin);
-    const auto stride = set(source_.stride[axis]);
-    HWY_UNROLL(16)
+    const hn::Rebind<int32_t, Tag> whole;
+    hn::Vec<Tag> starts[3], leads[3], origins[3], strides[3];
+    HWY_UNROLL(3)
+    for (int a = kFirstAxis; a <= kX; ++a) {
+      starts[a] = set(start[a]);
+      leads[a] = set(taps_[a].lead);
+      origins[a] = set(source_.box[a].begin);
+      strides[a] = set(source_.stride[a]);
+    }
     for (Index i = 0; i < kRun; i += hn::MaxLanes(kDouble)) {
-      const auto position = positions_at(i);
-      const auto first = hn::Floor(hn::Add(position, lead));
-      hn::Store(hn::MulAdd(hn::Sub(first, origin), stride, hn::Load(kDouble, offsets_ + i)),
-                kDouble, offsets_ + i);
-      if constexpr (std::is_same_v<Real, double>) {
-        hn::Store(hn::Sub(first, position), narrow, run_.distance[axis] + i);
-      } else {
-        hn::Store(hn::DemoteTo(narrow, hn::Sub(first, position)), narrow, run_.distance[axis] + i);
+      auto offset = hn::Zero(kDouble);
+      HWY_UNROLL(3)
+      for (int a = kFirstAxis; a <= kX; ++a) {
+        const auto position = hn::Add(starts[a], hn::Load(kDouble, along_[a] + i));
+        const auto first = hn::Floor(hn::Add(position, leads[a]));
+        offset = hn::MulAdd(hn::Sub(first, origins[a]), strides[a], offset);  // Exact.
+        if constexpr (std::is_same_v<Real, double>) {
+          hn::Store(hn::Sub(first, position), narrow, run_.distance[a] + i);
+        } else {
+          hn::Store(hn::DemoteTo(narrow, hn::Sub(first, position)), narrow, run_.distance[a] + i);
+        }
       }
+      hn::Store(hn::DemoteInRangeTo(whole, offset), whole, run_.offset + i);
     }
   }
 
   Run<Real> run_;
-  HWY_ALIGN double offsets_[kRun];
+  HWY_ALIGN double along_[3][kRun];
+  Interval columns_;
   const Pixel* fills_[kRun];
   const Warp& warp_;
   View source_;
   std::array<Warp::Taps, 3> taps_;
-  int first_axis_;  // Earlier axes have only one place in the source.
+  bool flat_;  // All pixels come from one plane.
   Tracer tracer_;
 };
 
@@ -126,11 +133,15 @@ class Locator {
 template <class Real, class Visit>
 void for_each_run(const Warp& warp, const View& source, const View& out, Visit visit) {
   Locator<Real> locator(warp, source);
+  const Lookahead lookahead(warp, source, out);
   for (Index x = out.box[kX].begin; x < out.box[kX].end; x += kRun) {
     const Interval columns = {x, std::min(x + kRun, out.box[kX].end)};
+    locator.aim(columns);
     for (Index z = out.box[kZ].begin; z < out.box[kZ].end; ++z) {
       for (Index y = out.box[kY].begin; y < out.box[kY].end; ++y) {
-        visit(locator.locate(z, y, columns), out.at(z, y, x), columns.size());
+        const Run<Real>& run = locator.locate(z, y);
+        lookahead.prefetch(y, source.data, std::span(run.offset, columns.size()), out.at(z, y, x));
+        visit(run, out.at(z, y, x), columns.size());
         locator.fill_fenced(out.at(z, y, x), columns.size());
       }
     }

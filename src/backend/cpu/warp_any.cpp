@@ -53,6 +53,27 @@ HWY_INLINE V filter(D d, Interpolation interpolation, V t) {
   return hn::IfThenElse(hn::Lt(t, set(1e-6)), set(1), hn::IfThenElseZero(hn::Lt(t, set(3)), lobes));
 }
 
+// The weights of a linear or a cubic filter that is not widened, which have two taps and four.
+template <class D, size_t kTaps, class V = hn::Vec<D>>
+HWY_INLINE void weigh_plainly(D d, V distance, V (&weights)[kTaps]) {
+  if constexpr (kTaps == 2) {
+    weights[0] = hn::Add(hn::Set(d, 1), distance);
+    weights[1] = hn::Neg(distance);
+  } else {
+    const V t = hn::Sub(hn::Set(d, -1), distance);  // Past the second tap.
+    const V u = hn::Sub(hn::Set(d, 1), t);
+    const V dip = hn::Mul(hn::Mul(t, u), hn::Set(d, -0.5));
+    weights[0] = hn::Mul(dip, u);
+    weights[3] = hn::Mul(dip, t);
+    weights[1] = hn::Add(hn::Sub(u, hn::Add(weights[0], weights[0])), weights[3]);
+    weights[2] = hn::Add(hn::Sub(t, hn::Add(weights[3], weights[3])), weights[0]);
+  }
+}
+
+bool is_plain(const Warp& warp, int axis) {
+  return warp.taps(axis).count == (warp.interpolation == Interpolation::cubic ? 4 : 2);
+}
+
 // The weights of one axis's taps, for a vector of pixels. Zeros follow them, up to a multiple of 4.
 template <class Real>
 class Weights {
@@ -74,14 +95,9 @@ class Weights {
   HWY_INLINE void weigh(const Real* distances) {
     if (count_ == 1) return;
     const V distance = hn::Load(kTag, distances);
-    if (count_ == 2) {
-      put(0, hn::Add(hn::Set(kTag, 1), distance));
-      put(1, hn::Neg(distance));
-    } else if (count_ == 4 && interpolation_ == Interpolation::cubic) {
-      weigh_cubic(hn::Sub(hn::Set(kTag, -1), distance));
-    } else {
-      weigh_any(distance);
-    }
+    if (count_ == 2) return put_plain<2>(distance);
+    if (count_ == 4 && interpolation_ == Interpolation::cubic) return put_plain<4>(distance);
+    weigh_any(distance);
   }
 
  private:
@@ -90,16 +106,12 @@ class Weights {
 
   HWY_INLINE void put(Index tap, V weight) { hn::StoreU(weight, kTag, &values_[tap * kWidth]); }
 
-  // Catmull-Rom, a fraction t past the second tap.
-  HWY_INLINE void weigh_cubic(V t) {
-    const V u = hn::Sub(hn::Set(kTag, 1), t);
-    const V dip = hn::Mul(hn::Mul(t, u), hn::Set(kTag, -0.5));
-    const V before = hn::Mul(dip, u);
-    const V after = hn::Mul(dip, t);
-    put(0, before);
-    put(1, hn::Add(hn::Sub(u, hn::Add(before, before)), after));
-    put(2, hn::Add(hn::Sub(t, hn::Add(after, after)), before));
-    put(3, after);
+  template <size_t kTaps>
+  HWY_INLINE void put_plain(V distance) {
+    V weights[kTaps];
+    weigh_plainly(kTag, distance, weights);
+    HWY_UNROLL(4)
+    for (size_t k = 0; k < kTaps; ++k) put(k, weights[k]);
   }
 
   void weigh_any(V distance) {
@@ -177,8 +189,55 @@ HWY_INLINE Floats weighted(Floats value, Floats weight) {
   return hn::IfThenZeroElse(hn::Eq(weight, splat(0)), product);  // A NaN of no weight stays out.
 }
 
-// Filters kChannels channels, loading kGroup taps along x at a time. For groups of more than one,
-// those must be all of the pixel's channels.
+template <int kChannels>
+struct Sums {
+  Floats of[kChannels];
+};
+
+// The first term is not added to anything.
+template <class T>
+HWY_INLINE void accumulate(Floats& sum, bool first, Floats value, Floats weight) {
+  sum = first ? weighted<T>(value, weight) : hn::Add(sum, weighted<T>(value, weight));
+}
+
+// The weighted sums of kTaps pixels of kChannels channels, which lie side by side.
+template <class T, int kChannels, int kTaps>
+HWY_INLINE Sums<kChannels> sum_group(const std::byte* first, const int32_t* offsets,
+                                     const Floats (&weights)[kTaps]) {
+  constexpr int kQuads = ceil_div(kTaps * kChannels * sizeof(T), 16);
+  Ints words[4 * kQuads];
+  HWY_UNROLL(3)
+  for (int q = 0; q < kQuads; ++q) load_four_words(first + 16 * q, offsets, words + 4 * q);
+  Sums<kChannels> sums;
+  HWY_UNROLL(12)
+  for (int i = 0; i < kTaps * kChannels; ++i)
+    accumulate<T>(sums.of[i % kChannels], i < kChannels, unpack<T>(words, i), weights[i / kChannels]);
+  return sums;
+}
+
+// The usual case, unrolled: a plain filter within one plane.
+template <class T, int kChannels, int kTaps>
+void write_plain_run(const View& source, const Run<float>& run, T* out, Index count) {
+  const std::byte* const first = source.data;
+  const Index row_bytes = source.stride[kY];
+  for (Index i = 0; i < count; i += kLanes) {
+    Floats across[kTaps];
+    Floats down[kTaps];
+    weigh_plainly(kFloat, hn::Load(kFloat, run.distance[kX] + i), across);
+    weigh_plainly(kFloat, hn::Load(kFloat, run.distance[kY] + i), down);
+    Sums<kChannels> sums;
+    HWY_UNROLL(4)
+    for (int tap = 0; tap < kTaps; ++tap) {
+      const auto row = sum_group<T, kChannels>(first + tap * row_bytes, run.offset + i, across);
+      HWY_UNROLL(3)
+      for (int c = 0; c < kChannels; ++c) accumulate<T>(sums.of[c], tap == 0, row.of[c], down[tap]);
+    }
+    store_pixels(sums.of, out + i * kChannels, kChannels, count - i);
+  }
+}
+
+// Any filter. It takes kChannels channels and kGroup taps along x at a time. For groups of more than
+// one, those must be all of the pixel's channels.
 template <class T, int kChannels, int kGroup>
 class Interpolator {
  public:
@@ -191,7 +250,7 @@ class Interpolator {
       HWY_UNROLL(3)
       for (const int a : kAxes) weights_[a].weigh(run.distance[a] + i);
       for (int c = 0; c < channels; c += kChannels) {
-        const Sums sums = sum_along<kZ>(source_.data + c * sizeof(T), run.offset + i);
+        const auto sums = sum_along<kZ>(source_.data + c * sizeof(T), run.offset + i);
         if constexpr (kGroup > 1) {
           store_pixels(sums.of, out + i * channels, channels, count - i);
         } else {
@@ -203,43 +262,29 @@ class Interpolator {
   }
 
  private:
-  static constexpr int kQuads = ceil_div(kGroup * kChannels * sizeof(T), 16);
-
-  struct Sums {
-    Floats of[kChannels];
-  };
-
   template <int kAxis>
-  HWY_INLINE Sums sum_along(const std::byte* first, const int32_t* offsets) const {
-    Sums sums;
+  HWY_INLINE Sums<kChannels> sum_along(const std::byte* first, const int32_t* offsets) const {
+    Sums<kChannels> sums;
     HWY_UNROLL(4)
     for (int c = 0; c < kChannels; ++c) sums.of[c] = splat(0);
     const Weights<float>& weights = weights_[kAxis];
     constexpr Index kStep = kAxis == kX ? kGroup : 1;
     const Index count = kStep == 2 ? 2 : weights.count();
     for (Index tap = 0; tap < count; tap += kStep, first += kStep * source_.stride[kAxis]) {
+      Sums<kChannels> part;
       if constexpr (kAxis == kX) {
-        add_group(sums, first, offsets, tap);
-      } else {
-        const Sums inner = sum_along<kAxis + 1>(first, offsets);
+        Floats group[kGroup];
         HWY_UNROLL(4)
-        for (int c = 0; c < kChannels; ++c)
-          sums.of[c] = hn::Add(sums.of[c], weighted<T>(inner.of[c], weights[tap]));
+        for (int k = 0; k < kGroup; ++k) group[k] = weights[tap + k];
+        part = sum_group<T, kChannels>(first, offsets, group);
+      } else {
+        part = sum_along<kAxis + 1>(first, offsets);
       }
+      HWY_UNROLL(4)
+      for (int c = 0; c < kChannels; ++c)
+        sums.of[c] = hn::Add(sums.of[c], kAxis == kX ? part.of[c] : weighted<T>(part.of[c], weights[tap]));
     }
     return sums;
-  }
-
-  HWY_INLINE void add_group(Sums& sums, const std::byte* first, const int32_t* offsets,
-                            Index tap) const {
-    Ints words[4 * kQuads];
-    HWY_UNROLL(3)
-    for (int q = 0; q < kQuads; ++q) load_four_words(first + 16 * q, offsets, words + 4 * q);
-    HWY_UNROLL(12)
-    for (int i = 0; i < kGroup * kChannels; ++i) {
-      Floats& sum = sums.of[i % kChannels];
-      sum = hn::Add(sum, weighted<T>(unpack<T>(words, i), weights_[kX][tap + i / kChannels]));
-    }
   }
 
   View source_;
@@ -248,8 +293,12 @@ class Interpolator {
 
 template <class T, int kChannels, int kGroup>
 void interpolate_in_groups(const Warp& warp, const View& source, const View& out) {
+  const bool plain = warp.taps(kZ).count == 1 && is_plain(warp, kY) && is_plain(warp, kX);
   Interpolator<T, kChannels, kGroup> interpolator(warp, source);
   for_each_run<float>(warp, source, out, [&](const Run<float>& run, std::byte* to, Index count) {
+    if constexpr (kGroup > 1) {
+      if (plain) return write_plain_run<T, kChannels, kGroup>(source, run, reinterpret_cast<T*>(to), count);
+    }
     interpolator.write_run(run, reinterpret_cast<T*>(to), count);
   });
 }

@@ -1,13 +1,16 @@
-// Positions are 16.16 fixed point. Each is the sum of a position computed afresh at every 64th
+// Positions are 16.16 fixed point. Each is the sum of a position computed afresh at every 128th
 // column of the whole image, and an entry of a table for the columns between, so errors do not add
-// up and no box boundary changes them. Weights have 15 bits.
+// up and no box boundary changes them.
 //
-// One 8-byte load holds a pixel and its right neighbour. Byte shuffles spread them to four 16-bit
-// lanes a pixel, whatever the channel count.
+// One 8-byte load holds a pixel and its right neighbour. A shuffle pairs their samples, in four
+// 16-bit lanes a pixel whatever the channel count. A blend is written as the middle of a pair plus
+// its half difference times 2 f - 1, because that factor is the position's low 16 bits with the top
+// one flipped, and so costs one addition.
 
 #include <cmath>
 #include <cstring>
 
+#include "backend/cpu/lookahead.hpp"
 #include "backend/cpu/pixel_kernels.hpp"
 #include "core/grid.hpp"
 
@@ -22,17 +25,20 @@ namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-constexpr Index kCell = 64;
+constexpr Index kCell = 128;
 constexpr int kFractionBits = 16;
-constexpr int kGuardBits = 7;  // Kept below the 8 bits of a sample while blending.
 
 constexpr hn::ScalableTag<int32_t> kI32;
 constexpr hn::ScalableTag<int16_t> kI16;
 constexpr hn::ScalableTag<uint8_t> kU8;
-constexpr Index kLanes = hn::MaxLanes(kI32);
+constexpr Index kLanes = hn::MaxLanes(kI32);  // The pixels of one turn, which fill two vectors.
 using I32 = hn::Vec<decltype(kI32)>;
 using I16 = hn::Vec<decltype(kI16)>;
 using Bytes = hn::Vec<decltype(kU8)>;
+
+// Each 16 bytes serve four output pixels: the first two in one vector, and the others in the next.
+// This is the pixel, within a turn, that has the i-th 8 bytes of one of those vectors.
+constexpr Index pixel_at(int vector, Index i) { return i / 2 * 4 + vector * 2 + i % 2; }
 
 // A shuffle within each 16 bytes. `source(i)` gives the origin of byte i, or -1 for zero.
 template <class Source>
@@ -42,84 +48,69 @@ Bytes make_shuffle(Source source) {
   return hn::LoadDup128(kU8, table);
 }
 
-template <class V>
-HWY_INLINE I16 shuffle(V v, Bytes table) {
-  return hn::BitCast(kI16, hn::TableLookupBytesOr0(hn::BitCast(kU8, v), table));
-}
-
-// Each 16 bytes of a vector serve four output pixels, as two pairs.
 struct Shuffles {
   explicit Shuffles(int channels) {
-    for (int side = 0; side < 2; ++side) {
-      spread[side] = make_shuffle([&](int i) {
-        const int channel = i % 8 / 2;
-        return i % 2 == 0 && channel < channels ? i / 8 * 8 + side * channels + channel : -1;
-      });
-      weight[side] = make_shuffle([&](int i) { return (2 * side + i / 8) * 4 + i % 2; });
-      pack[side] = make_shuffle([&](int i) {
-        const int pixel = i / channels - 2 * side;
-        return pixel == 0 || pixel == 1 ? pixel * 8 + i % channels * 2 : -1;
+    pair = make_shuffle([&](int i) {
+      const int channel = i % 8 / 2;
+      return channel < channels ? i / 8 * 8 + i % 2 * channels + channel : -1;
+    });
+    for (int vector = 0; vector < 2; ++vector) {
+      pack[vector] = make_shuffle([&](int i) {
+        const int pixel = i / channels - 2 * vector;
+        return pixel == 0 || pixel == 1 ? pixel * 8 + i % channels * 2 + 1 : -1;
       });
     }
-    for (int i = 0; i < kLanes; ++i) close_gaps[i] = (i / channels * 4 + i % channels) % kLanes;
   }
 
-  Bytes spread[2];  // The left and the right source pixel.
-  Bytes weight[2];  // The fractions of the first and the second pair.
-  Bytes pack[2];    // The results of the first and the second pair.
-  int32_t close_gaps[kLanes];
+  Bytes pair;     // Puts each sample beside its right neighbour's.
+  Bytes pack[2];  // Takes the high bytes of the results.
 };
 
-HWY_INLINE I16 blend(I16 from, I16 to, I16 weight) {
-  return hn::Add(from, hn::MulFixedPoint15(hn::Sub(to, from), weight));
-}
-
-// The source bytes for one row of a cell. Plain loads fetch them faster than vector gathers do.
-struct Neighbours {
-  HWY_ALIGN uint64_t bytes[2][2][kCell / 2];  // [upper or lower row][first or second pair][pixel]
-
-  HWY_INLINE void fetch(const std::byte* plane, Index row_stride, const uint32_t* offsets,
-                        Index count) {
-    const std::byte* const rows[2] = {plane, plane + row_stride};
-    for (Index four = 0; 4 * four < count; ++four, offsets += 4) {
-      HWY_UNROLL(4)
-      for (int i = 0; i < 4; ++i) {
-        const uint32_t offset = offsets[i];
-        std::memcpy(&bytes[0][i / 2][2 * four + i % 2], rows[0] + offset, sizeof(uint64_t));
-        std::memcpy(&bytes[1][i / 2][2 * four + i % 2], rows[1] + offset, sizeof(uint64_t));
-      }
-    }
-  }
-};
-
-HWY_INLINE I16 blend_row(const Shuffles& shuffles, const uint64_t* bytes, I16 weight) {
-  const Bytes both = hn::Load(kU8, reinterpret_cast<const uint8_t*>(bytes));
-  return blend(hn::ShiftLeft<kGuardBits>(shuffle(both, shuffles.spread[0])),
-               hn::ShiftLeft<kGuardBits>(shuffle(both, shuffles.spread[1])), weight);
-}
-
-HWY_INLINE I32 offsets_of(const View& source, I32 x, I32 y) {
-  return hn::Add(
-      hn::Mul(hn::ShiftRight<kFractionBits>(y), hn::Set(kI32, static_cast<int>(source.stride[kY]))),
-      hn::Mul(hn::ShiftRight<kFractionBits>(x), hn::Set(kI32, source.channels)));
-}
-
-// The output pixels from `first` on, at positions (x, y), packed at the vector's start.
-HWY_INLINE Bytes sample(const Shuffles& shuffles, const Neighbours& near, Index first, I32 x,
-                        I32 y) {
-  const I32 fraction_x = hn::And(hn::ShiftRight<1>(x), hn::Set(kI32, 0x7FFF));
-  const I32 fraction_y = hn::And(hn::ShiftRight<1>(y), hn::Set(kI32, 0x7FFF));
-  const auto blend_pair = [&](int pair) HWY_ATTR {
-    const I16 weight_x = shuffle(fraction_x, shuffles.weight[pair]);
-    const I16 value = blend(blend_row(shuffles, near.bytes[0][pair] + (first >> 1), weight_x),
-                            blend_row(shuffles, near.bytes[1][pair] + (first >> 1), weight_x),
-                            shuffle(fraction_y, shuffles.weight[pair]));
-    const I16 half = hn::Set(kI16, 1 << (kGuardBits - 1));
-    return shuffle(hn::ShiftRight<kGuardBits>(hn::Add(value, half)), shuffles.pack[pair]);
+// Broadcasts and blends are faster than gathers and than inserts.
+template <class D>
+HWY_INLINE hn::Vec<D> load_neighbours(D d, const std::byte* row, const int32_t* offsets) {
+  const auto one = [&](int i) HWY_ATTR {
+    uint64_t bytes = 0;
+    std::memcpy(&bytes, row + offsets[pixel_at(0, i)], sizeof bytes);
+    return hn::Set(d, bytes);
   };
-  const I16 packed = hn::Or(blend_pair(0), blend_pair(1));
-  return hn::BitCast(kU8, hn::TableLookupLanes(hn::BitCast(kI32, packed),
-                                               hn::SetTableIndices(kI32, shuffles.close_gaps)));
+  if constexpr (hn::MaxLanes(D()) == 2) {
+    return hn::OddEven(one(1), one(0));
+  } else if constexpr (hn::MaxLanes(D()) == 4) {
+    return hn::ConcatUpperLower(d, hn::OddEven(one(3), one(2)), hn::OddEven(one(1), one(0)));
+  } else {
+    const hn::Half<D> half;
+    return hn::Combine(d, load_neighbours(half, row, offsets + hn::MaxLanes(d)),
+                       load_neighbours(half, row, offsets));
+  }
+}
+
+// 128 times the value between the two samples of each pair.
+HWY_INLINE I16 blend_row(Bytes pair, const std::byte* row, const int32_t* offsets, I16 lean) {
+  constexpr hn::ScalableTag<int8_t> kI8;
+  const Bytes loaded = hn::BitCast(kU8, load_neighbours(hn::ScalableTag<uint64_t>(), row, offsets));
+  const Bytes pairs = hn::TableLookupBytesOr0(loaded, pair);
+  const auto rising = hn::OddEven(hn::Set(kI8, 64), hn::Set(kI8, -64));
+  return hn::Add(hn::SatWidenMulPairwiseAdd(kI16, pairs, hn::Set(kI8, 64)),
+                 hn::MulFixedPoint15(hn::SatWidenMulPairwiseAdd(kI16, pairs, rising), lean));
+}
+
+// The high bytes are the rounded values between the two rows. The sums wrap, as unsigned ones.
+HWY_INLINE Bytes blend_rows(I16 upper, I16 lower, I16 lean) {
+  const I16 middle = hn::Add(hn::Add(upper, lower), hn::Set(kI16, 128));
+  return hn::BitCast(kU8, hn::Add(middle, hn::MulFixedPoint15(hn::Sub(lower, upper), lean)));
+}
+
+// Stores the vector's blocks of 16 bytes `step` apart, the later over the earlier.
+template <class D>
+HWY_INLINE void store_blocks(D d, hn::Vec<D> blocks, uint8_t* to, Index step) {
+  if constexpr (hn::MaxLanes(D()) == 16) {
+    hn::StoreU(blocks, d, to);
+  } else {
+    const hn::Half<D> half;
+    store_blocks(half, hn::LowerHalf(half, blocks), to, step);
+    store_blocks(half, hn::UpperHalf(half, blocks), to + hn::MaxLanes(half) / 16 * step, step);
+  }
 }
 
 int32_t to_fixed(double position) {
@@ -139,61 +130,134 @@ class CellPositions {
       const Index column = std::min(columns.begin + i, columns.end - 1) - cell;
       steps_[i] = to_fixed(map_.rows[axis][kX] * static_cast<double>(column));
     }
+    int16_t* lean = leans_;
+    for (Index first = 0; first < kCell; first += kLanes) {
+      for (Index i = 0; i < kLanes; ++i) {
+        const int32_t step = steps_[first + pixel_at(static_cast<int>(2 * i / kLanes), i % (kLanes / 2))];
+        lean = std::fill_n(lean, 4, static_cast<int16_t>(step ^ 0x8000));
+      }
+    }
   }
 
-  I32 row_start(Index z, Index y) const {
+  int32_t row_start(Index z, Index y) const {
     const double position = map_.row_start(axis_, z, y) + cell_start_;
     const double whole = std::floor(position);
     const auto pixel = static_cast<int32_t>(static_cast<Index>(whole) - origin_);
-    return hn::Set(kI32, pixel * (1 << kFractionBits) + to_fixed(position - whole));
+    return pixel * (1 << kFractionBits) + to_fixed(position - whole);
   }
-  I32 steps(Index i) const { return hn::Load(kI32, steps_ + i); }
+
+  HWY_INLINE I32 pixels(int32_t start, Index first) const {
+    return hn::ShiftRight<kFractionBits>(hn::Add(hn::Set(kI32, start), hn::Load(kI32, steps_ + first)));
+  }
+  // 2 f - 1, where f is the position's fraction.
+  HWY_INLINE I16 leans(int32_t start, Index first, int vector) const {
+    return hn::Add(hn::Set(kI16, static_cast<int16_t>(start)),
+                   hn::Load(kI16, leans_ + 4 * first + 2 * kLanes * vector));
+  }
 
  private:
   HWY_ALIGN int32_t steps_[kCell];
+  HWY_ALIGN int16_t leans_[4 * kCell];
   const Affine& map_;
   int axis_;
   double cell_start_;
   Index origin_;
 };
 
-void bilinear_u8(const Warp& warp, const View& given_source, const View& out) {
-  const View source = given_source;  // A copy cannot alias the output, so it stays in registers.
-  const Shuffles shuffles(source.channels);
-  const Interval all_columns = out.box[kX];
+// A row of a cell, located in the source.
+struct Row {
+  const std::byte* plane;
+  int32_t x;
+  int32_t y;
   HWY_ALIGN int32_t offsets[kCell];
-  Neighbours near;
-  for (Index cell = floor_div(all_columns.begin, kCell) * kCell; cell < all_columns.end;
-       cell += kCell) {
-    const Interval columns = intersect({cell, cell + kCell}, all_columns);
-    const CellPositions xs(warp, kX, source, cell, columns);
-    const CellPositions ys(warp, kY, source, cell, columns);
-    const Index count = columns.size();
+};
+
+// The columns of the output that lie in one cell.
+class Cell {
+ public:
+  Cell(const Warp& warp, const View& source, const View& out, Index cell)
+      : columns_(intersect({cell, cell + kCell}, out.box[kX])),
+        xs_(warp, kX, source, cell, columns_),
+        ys_(warp, kY, source, cell, columns_),
+        map_(warp.to_source),
+        source_(source),
+        out_(out) {}
+
+  HWY_INLINE void locate(Index z, Index y, Row& row) const {
+    const auto plane = static_cast<Index>(std::floor(map_.row_start(kZ, z, y) + 0.5));
+    row.plane = source_.row(plane, source_.box[kY].begin);
+    const int32_t start_x = row.x = xs_.row_start(z, y);
+    const int32_t start_y = row.y = ys_.row_start(z, y);
+    const I32 row_bytes = hn::Set(kI32, static_cast<int32_t>(source_.stride[kY]));
+    const I32 pixel_bytes = hn::Set(kI32, source_.channels);
+    HWY_UNROLL(16)
+    for (Index i = 0; i < kCell; i += kLanes) {
+      hn::Store(hn::Add(hn::Mul(ys_.pixels(start_y, i), row_bytes),
+                        hn::Mul(xs_.pixels(start_x, i), pixel_bytes)),
+                kI32, row.offsets + i);
+    }
+  }
+
+  HWY_INLINE void write(const Shuffles& shuffles, const Row& row, Index z, Index y) const {
+    const std::byte* const upper = row.plane;
+    const std::byte* const lower = upper + source_.stride[kY];
+    const Bytes pair = shuffles.pair;
+    const Bytes packs[2] = {shuffles.pack[0], shuffles.pack[1]};
+    const auto sample = [&, start_x = row.x, start_y = row.y](Index first) HWY_ATTR {
+      const auto half = [&](int vector) HWY_ATTR {
+        const int32_t* offsets = row.offsets + first + pixel_at(vector, 0);
+        const I16 lean = xs_.leans(start_x, first, vector);
+        const Bytes values = blend_rows(blend_row(pair, upper, offsets, lean),
+                                        blend_row(pair, lower, offsets, lean),
+                                        ys_.leans(start_y, first, vector));
+        return hn::TableLookupBytesOr0(values, packs[vector]);
+      };
+      return hn::Or(half(0), half(1));
+    };
+
+    const Index channels = source_.channels;
+    const Index count = columns_.size();
+    auto* to = out_.at<uint8_t>(z, y, columns_.begin);
+    // Blocks may be stored whole where their excess lands on pixels that are still to be written.
+    const Index room = (out_.box[kX].end - columns_.begin) * channels - (16 - 4 * channels);
+    const Index in_whole_turns = std::min(count, room / (kLanes * channels) * kLanes);
+    Index i = 0;
+    for (; i < in_whole_turns; i += kLanes, to += kLanes * channels)
+      store_blocks(kU8, sample(i), to, 4 * channels);
+    for (; i < count; i += kLanes, to += kLanes * channels) {
+      uint8_t last[4 * kLanes];
+      store_blocks(kU8, sample(i), last, 4 * channels);
+      std::memcpy(to, last, std::min(kLanes, count - i) * channels);
+    }
+  }
+
+  Interval columns() const { return columns_; }
+
+ private:
+  Interval columns_;
+  CellPositions xs_;
+  CellPositions ys_;
+  Affine map_;
+  View source_;  // Copies cannot alias the output.
+  View out_;
+};
+
+void bilinear_u8(const Warp& warp, const View& source, const View& out) {
+  const Shuffles shuffles(source.channels);
+  const Lookahead lookahead(warp, source, out);
+  const auto [top, bottom] = out.box[kY];
+  for (Index x = floor_div(out.box[kX].begin, kCell) * kCell; x < out.box[kX].end; x += kCell) {
+    const Cell cell(warp, source, out, x);
     for (Index z = out.box[kZ].begin; z < out.box[kZ].end; ++z) {
-      for (Index y = out.box[kY].begin; y < out.box[kY].end; ++y) {
-        const auto source_z =
-            static_cast<Index>(std::floor(warp.to_source.row_start(kZ, z, y) + 0.5));
-        const std::byte* plane = source.row(source_z, source.box[kY].begin);
-        const I32 start_x = xs.row_start(z, y);
-        const I32 start_y = ys.row_start(z, y);
-        for (Index i = 0; i < count; i += kLanes) {
-          hn::Store(
-              offsets_of(source, hn::Add(start_x, xs.steps(i)), hn::Add(start_y, ys.steps(i))),
-              kI32, offsets + i);
-        }
-        near.fetch(plane, source.stride[kY], reinterpret_cast<const uint32_t*>(offsets),
-                   round_up(count, kLanes));
-        auto* to = out.at<uint8_t>(z, y, columns.begin);
-        for (Index i = 0; i < count; i += kLanes) {
-          const Bytes pixels = sample(shuffles, near, i, hn::Add(start_x, xs.steps(i)),
-                                      hn::Add(start_y, ys.steps(i)));
-          if ((all_columns.end - columns.begin - i) * source.channels >= 4 * kLanes) {
-            hn::StoreU(pixels, kU8, to + i * source.channels);  // The excess is overwritten later.
-          } else {
-            hn::StoreN(pixels, kU8, to + i * source.channels,
-                       std::min(kLanes, count - i) * source.channels);
-          }
-        }
+      // A row is located before the one above it is written, so that its loads need not wait.
+      Row rows[2];
+      cell.locate(z, top, rows[top & 1]);
+      for (Index y = top; y < bottom; ++y) {
+        if (y + 1 < bottom) cell.locate(z, y + 1, rows[~y & 1]);
+        const Row& row = rows[y & 1];
+        lookahead.prefetch(y, row.plane, std::span(row.offsets, cell.columns().size()),
+                           out.at(z, y, cell.columns().begin));
+        cell.write(shuffles, row, z, y);
       }
     }
   }
