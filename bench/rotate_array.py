@@ -11,15 +11,15 @@ import re
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bench.slide import real_slide
 
-type Pixels = NDArray[Any]
-type Rotation = Callable[[Pixels, str, Pixels], None]
+Pixels: TypeAlias = NDArray[Any]
+Rotation: TypeAlias = Callable[[Pixels, str, Pixels], None]
 
 DEGREES = 30
 TILTED_AXIS = (1, 2, 3)  # As x, y, z.

@@ -1,4 +1,5 @@
-find_package(Python 3.12 REQUIRED COMPONENTS Interpreter Development.Module Development.SABIModule)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module
+  OPTIONAL_COMPONENTS Development.SABIModule)
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
@@ -10,6 +11,9 @@ target_compile_definitions(_native PRIVATE TILEWISE_VERSION="${PROJECT_VERSION}"
 
 set_target_properties(_native tilewise PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS _native tilewise DESTINATION tilewise)
+if(SKBUILD)
+  return()
+endif()
 
 # The build folder's python/ is laid out as an installed package, with links to the sources.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/tilewise)
@@ -22,4 +26,10 @@ foreach(module ${modules})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${module} ${CMAKE_CURRENT_BINARY_DIR}/${module} SYMBOLIC)
 endforeach()
 file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/tilewise ${package}/tilewise SYMBOLIC)
+
+# The Python that loads it may have another ONNX, whose library has the same name in every version.
+list(GET CMAKE_PREFIX_PATH 0 prefix)
+add_custom_command(TARGET _native POST_BUILD VERBATIM
+  COMMAND ${Python_EXECUTABLE} ${PROJECT_SOURCE_DIR}/tools/bundle_libraries.py
+    $<TARGET_FILE:_native> ${prefix}/lib --only "lib(onnx|protobuf)")
 add_custom_target(python DEPENDS _native tilewise)

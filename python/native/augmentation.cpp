@@ -57,11 +57,9 @@ void move_points(const Steps& steps, const nb::ndarray<double, nb::ndim<2>, nb::
 Image undo(const Steps& steps, const Image& result, const Image& original,
            const std::map<std::string, Value>& sampling) {
   Step step = to_step({"shift", sampling});  // Any step that samples can check these.
-  step.arguments.emplace("offset", 0);
   for (const auto& [name, value] : step.arguments) find_step(step.name).parameter(name).check(value);
-  const Picture& picture = result.state().picture;
-  return result.state().then(to_draw(steps).undo(picture, original.state().picture,
-                                                 Arguments(step, picture, picture).sampling()));
+  return result.state().then(
+      to_draw(steps).undo(result.state().picture, original.state().picture, Values(step).sampling()));
 }
 
 }  // namespace

@@ -15,11 +15,14 @@ std::string python_name(std::string_view option) {
   return name;
 }
 
-// Messages name options as flags.
+// Messages name options as flags. They may begin with a file's name, which must stay as it is.
 std::string with_python_names(std::string message) {
+  const size_t colon = message.find(": ");
+  const bool names_file = !message.starts_with("--") && message.find_first_of("./") < colon;
+  const size_t first = names_file && colon != std::string::npos ? colon : 0;
   for (const Option& option : all_options()) {
     const std::string flag = text("--{}", option.name);
-    for (size_t at = 0; (at = message.find(flag, at)) != std::string::npos; ++at) {
+    for (size_t at = first; (at = message.find(flag, at)) != std::string::npos; ++at) {
       const char after = message[at + flag.size()];
       if ((at > 0 && message[at - 1] != ' ' && message[at - 1] != '(') || std::isalnum(after) != 0)
         continue;

@@ -6,7 +6,7 @@ import multiprocessing.context
 import os
 import weakref
 from collections.abc import Iterator, Sequence
-from typing import Any, Unpack
+from typing import Any, Unpack, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,7 @@ from tilewise._options import Integers, Numbers, Resources, as_options, integer,
 from tilewise._pipeline import Transform
 from tilewise.augment import Compose
 
-type Batch = dict[str, NDArray[Any]]
+Batch: TypeAlias = dict[str, NDArray[Any]]
 
 
 class Loader:

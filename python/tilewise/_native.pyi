@@ -1,11 +1,11 @@
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
 
-type _Options = Mapping[str, bytes]
-type _Arguments = Mapping[str, str | Sequence[float]]
-type _Steps = Sequence[tuple[str, _Arguments]]
+_Options: TypeAlias = Mapping[str, bytes]
+_Arguments: TypeAlias = Mapping[str, str | Sequence[float]]
+_Steps: TypeAlias = Sequence[tuple[str, _Arguments]]
 
 version: str
 tissue_threshold: float

@@ -4,16 +4,16 @@ import operator
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, TypedDict, TypeAlias
 
 import numpy as np
 
-type Path = str | os.PathLike[str]
-type Numbers = float | Sequence[float]
+Path: TypeAlias = str | os.PathLike[str]
+Numbers: TypeAlias = float | Sequence[float]
 """One number for all, or one for each axis (x, y, z) or channel."""
-type Integers = int | Sequence[int]
-type Border = Literal["constant", "edge", "reflect", "wrap"]
-type Axis = Literal["x", "y", "z"] | Sequence[float]
+Integers: TypeAlias = int | Sequence[int]
+Border: TypeAlias = Literal["constant", "edge", "reflect", "wrap"]
+Axis: TypeAlias = Literal["x", "y", "z"] | Sequence[float]
 
 
 class Resources(TypedDict, total=False):

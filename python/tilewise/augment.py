@@ -9,7 +9,7 @@ each axis or stain.
 """
 
 from collections.abc import Iterable, Sequence
-from typing import Literal, Unpack
+from typing import Literal, Unpack, TypeAlias
 
 from numpy.typing import ArrayLike
 
@@ -51,8 +51,8 @@ __all__ = [
     "load",
 ]
 
-type Random = float | Sequence[float] | Sequence[Sequence[float]]
-type RandomAxis = Literal["x", "y", "z"] | Random
+Random: TypeAlias = float | Sequence[float] | Sequence[Sequence[float]]
+RandomAxis: TypeAlias = Literal["x", "y", "z"] | Random
 
 
 class Compose(Transform):

@@ -145,8 +145,9 @@ class Loader::Workers {
       };
       run(plan, info.box().volume());
     };
-    const DataSet::Sample sample =
-        data_->sample(order_.epoch, place, [&](const JobPlanner& plan) { run(plan, 0); });
+    // Looking for tissue reads a whole level, so it gets all threads, and the others find it done.
+    const JobRunner survey = [&](const JobPlanner& plan) { run(plan, kLongestSide); };
+    const DataSet::Sample sample = data_->sample(order_.epoch, place, survey);
     Batch& batch = admit(number, sample);
     const Index i = place - places_of(number).begin;
     batch.samples[i] = sample;

@@ -4,30 +4,30 @@
 
 namespace tilewise {
 
-std::vector<double> Arguments::list(std::string_view name) const {
+std::vector<double> Values::list(std::string_view name) const {
   return has(name) ? step_.arguments.find(name)->second.numbers : std::vector<double>{};
 }
 
-std::string Arguments::word(std::string_view name, std::string_view absent) const {
+std::string Values::word(std::string_view name, std::string_view absent) const {
   return has(name) ? step_.arguments.find(name)->second.word : std::string(absent);
 }
 
-double Arguments::number(std::string_view name, double absent) const {
+double Values::number(std::string_view name, double absent) const {
   return has(name) ? list(name).front() : absent;
 }
 
-Triple Arguments::per_axis(std::string_view name, double absent) const {
+Triple Values::per_axis(std::string_view name, int rank, double absent) const {
   Triple result = {absent, absent, absent};
   if (!has(name)) return result;
   const std::vector<double> values = list(name);
   // A draw does not know the image, and so has a value for z too.
   const bool drawn =
       values.size() == 3 && find_step(step_.name).parameter(name).draws == Parameter::Draws::apart;
-  if (values.size() != 1 && std::ssize(values) != info().rank && !drawn) {
+  if (values.size() != 1 && std::ssize(values) != rank && !drawn) {
     fail(Fault::usage, "{} {}: give one value, or one for each of the {} axes", name, join(values),
-         info().rank);
+         rank);
   }
-  for (int i = 0; i < info().rank; ++i) result[kX - i] = values[i % values.size()];
+  for (int i = 0; i < rank; ++i) result[kX - i] = values[i % values.size()];
   return result;
 }
 
@@ -37,19 +37,19 @@ Extent Arguments::whole_per_axis(std::string_view name, Index absent) const {
           static_cast<Index>(values[kX])};
 }
 
-Triple Arguments::three(std::string_view name, double absent) const {
+Triple Values::three(std::string_view name, double absent) const {
   const std::vector<double> values = has(name) ? list(name) : std::vector{absent};
   if (values.size() == 1) return {values[0], values[0], values[0]};
   if (values.size() != 3) fail(Fault::usage, "{} {}: give one value or three", name, join(values));
   return {values[0], values[1], values[2]};
 }
 
-std::optional<Border> Arguments::border() const {
+std::optional<Border> Values::border() const {
   if (!has("border")) return std::nullopt;
   return parse_choice<Border>(word("border", ""), kBorders);
 }
 
-Sampling Arguments::sampling() const {
+Sampling Values::sampling() const {
   Sampling sampling{.border = border(), .fill = list("fill")};
   if (has("interp")) sampling.interpolation = parse_choice<Interpolation>(word("interp", ""), kFilters);
   if (has("antialias")) sampling.antialias = flag("antialias");

@@ -4,13 +4,10 @@
 
 namespace tilewise {
 
-/// What a step is applied with. Its values have passed `check_step`.
-class Arguments {
+/// A step's values, each of which has passed its parameter's check.
+class Values {
  public:
-  Arguments(const Step& step, const Picture& subject, const Picture& fitted_to)
-      : picture(subject), reference(fitted_to), step_(step) {}
-
-  const ArrayInfo& info() const { return picture.info(); }
+  explicit Values(const Step& step) : step_(step) {}
 
   bool has(std::string_view name) const { return step_.arguments.contains(name); }
   /// Empty if not given.
@@ -20,19 +17,31 @@ class Arguments {
   bool flag(std::string_view name) const { return number(name) != 0; }
   std::uint64_t seed() const { return static_cast<std::uint64_t>(number("seed")); }
 
-  /// As z, y, x. An axis that the image lacks gets `absent`, as all do if the argument is not given.
-  Triple per_axis(std::string_view name, double absent) const;
-  Extent whole_per_axis(std::string_view name, Index absent) const;
+  /// As z, y, x. An axis beyond the rank gets `absent`, as all do if the argument is not given.
+  Triple per_axis(std::string_view name, int rank, double absent) const;
   /// One value for each of three things, or one for all.
   Triple three(std::string_view name, double absent) const;
   std::optional<Border> border() const;
   Sampling sampling() const;
 
-  const Picture& picture;
-  const Picture& reference;
-
  private:
   const Step& step_;
+};
+
+/// What a step is applied with.
+class Arguments : public Values {
+ public:
+  Arguments(const Step& step, const Picture& subject, const Picture& fitted_to)
+      : Values(step), picture(subject), reference(fitted_to) {}
+
+  const ArrayInfo& info() const { return picture.info(); }
+  Triple per_axis(std::string_view name, double absent) const {
+    return Values::per_axis(name, info().rank, absent);
+  }
+  Extent whole_per_axis(std::string_view name, Index absent) const;
+
+  const Picture& picture;
+  const Picture& reference;
 };
 
 }  // namespace tilewise

@@ -51,7 +51,7 @@ class BlurReader final : public Reader {
   }
 
   std::optional<Pixel> plain(const Box& box) override {
-    return surround_.plain(*source_, filter_.source_box(box));
+    return if_unchanged_by_filters(surround_.plain(*source_, filter_.source_box(box)), info_.dtype);
   }
 
  private:

@@ -97,6 +97,11 @@ std::optional<Pixel> Surround::plain(Reader& reader, const Box& box) const {
   return inside.empty() || reader.plain(inside) == fill ? std::optional(fill) : std::nullopt;
 }
 
+std::optional<Pixel> if_unchanged_by_filters(std::optional<Pixel> pixel, DType dtype) {
+  const bool rounds_back = size_of(dtype) < Index{sizeof(float)};
+  return pixel && (rounds_back || pixel == Pixel(pixel->size())) ? pixel : std::nullopt;
+}
+
 void Surround::read(Reader& reader, const View& out) const {
   if (Box::of(extent).contains(out.box)) return reader.read(out);
   const auto runs = [&](int a) { return runs_of(out.box[a], extent[a], border); };

@@ -22,4 +22,8 @@ struct Surround {
   std::optional<Pixel> plain(Reader& reader, const Box& box) const;
 };
 
+/// The pixel, if a weighted mean of copies of it is sure to have just its bits again. Only then can
+/// a filter skip its work without the result depending on how it was tiled.
+std::optional<Pixel> if_unchanged_by_filters(std::optional<Pixel> pixel, DType dtype);
+
 }  // namespace tilewise

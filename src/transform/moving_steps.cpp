@@ -27,7 +27,7 @@ Triple axis_of(const Arguments& given) {
 }
 
 // The rows and columns go x, y, z. A last column shifts, and a last row must be that of no change.
-Affine matrix_of(const std::vector<double>& numbers, int rank) {
+Affine inverse_matrix(const std::vector<double>& numbers, int rank) {
   const int count = static_cast<int>(numbers.size());
   const int columns = count == rank * rank ? rank : rank + 1;
   const bool has_last_row = count == (rank + 1) * (rank + 1);
@@ -44,15 +44,20 @@ Affine matrix_of(const std::vector<double>& numbers, int rank) {
     for (int k = 0; k < columns; ++k)
       map.rows[kX - i][k < rank ? kX - k : Affine::kShift] = numbers[i * columns + k];
   }
-  return map;
+  const std::optional<Affine> inverse = map.inverse();
+  if (!inverse) fail(Fault::usage, "matrix {}: it is singular", join(numbers));
+  return *inverse;
+}
+
+void check_exclusive(const Values& given, std::string_view first, std::string_view second) {
+  if (given.has(first) && given.has(second))
+    fail(Fault::usage, "{} and {} exclude each other; give one of them", first, second);
 }
 
 }  // namespace
 
 Picture crop(const Arguments& given) {
   const Extent size = given.whole_per_axis("size", 1);
-  if (given.has("origin") && given.has("place"))
-    fail(Fault::usage, "origin and place both set the position; give one of them");
   if (given.has("origin")) return cut(given, Box::at(given.whole_per_axis("origin", 0), size));
   const Triple place = given.per_axis("place", 0.5);
   Point origin{};
@@ -75,8 +80,6 @@ Picture pad(const Arguments& given) {
 }
 
 Picture scale(const Arguments& given) {
-  const std::array ways = {given.has("factor"), given.has("mpp"), given.has("size")};
-  if (std::ranges::count(ways, true) != 1) fail(Fault::usage, "give one of factor, mpp and size");
   if (given.has("size"))
     return resize(given.picture, given.whole_per_axis("size", 1), given.sampling());
   const Triple factors = given.has("mpp")
@@ -105,7 +108,6 @@ Picture zoom(const Arguments& given) {
 
 Picture shear(const Arguments& given) {
   const std::vector<double> angles = given.list("angle");
-  if (angles.size() > 2) fail(Fault::usage, "angle {}: give one for x, or two", join(angles));
   Affine along_x;
   Affine along_y;
   along_x.rows[kX][kY] = -std::tan(angles[0] * std::numbers::pi / 180);
@@ -122,23 +124,49 @@ Picture shift(const Arguments& given) {
 }
 
 Picture affine(const Arguments& given) {
-  const std::optional<Affine> back = matrix_of(given.list("matrix"), given.info().rank).inverse();
-  if (!back) fail(Fault::usage, "matrix {}: it is singular", join(given.list("matrix")));
-  if (given.flag("expand") && given.has("size"))
-    fail(Fault::usage, "size and expand both set the size; give one of them");
-  if (given.flag("expand")) return move_about_centre(given.picture, *back, true, given.sampling());
+  const Affine back = inverse_matrix(given.list("matrix"), given.info().rank);
+  if (given.flag("expand")) return move_about_centre(given.picture, back, true, given.sampling());
   const Extent size = given.has("size") ? given.whole_per_axis("size", 1) : given.info().extent;
-  return given.picture.moved(*back, size, given.sampling());
+  return given.picture.moved(back, size, given.sampling());
 }
 
 Picture elastic(const Arguments& given) {
   const Elastic field{given.seed(), given.info().first_axis(), given.number("strength"),
                       given.number("grid", kUsualGrid)};
-  if (field.strength > Elastic::kStrongest * field.grid) {
-    fail(Fault::usage, "strength {}: the image could fold; give at most {}, or a wider grid",
-         field.strength, Elastic::kStrongest * field.grid);
-  }
   return given.picture.moved(field, given.info().extent, given.sampling());
+}
+
+void check_crop(const Values& given) { check_exclusive(given, "origin", "place"); }
+
+void check_scale(const Values& given) {
+  const std::array ways = {given.has("factor"), given.has("mpp"), given.has("size")};
+  if (std::ranges::count(ways, true) != 1) fail(Fault::usage, "give one of factor, mpp and size");
+}
+
+void check_flip(const Values& given) {
+  const std::string axes = given.word("axes", "");
+  if (axes.find_first_not_of("xyz") != std::string::npos)
+    fail(Fault::usage, "axes {}: give x, y, z, or several, such as xy", axes);
+}
+
+void check_shear(const Values& given) {
+  const std::vector<double> angles = given.list("angle");
+  if (angles.size() > 2) fail(Fault::usage, "angle {}: give one for x, or two", join(angles));
+}
+
+void check_affine(const Values& given) {
+  if (given.flag("expand")) check_exclusive(given, "size", "expand");
+  // Nine numbers suit either rank, and are singular for both or for neither.
+  const std::vector<double> numbers = given.list("matrix");
+  inverse_matrix(numbers, numbers.size() < 9 ? 2 : 3);
+}
+
+void check_elastic(const Values& given) {
+  const double strongest = Elastic::kStrongest * given.number("grid", kUsualGrid);
+  if (given.number("strength") > strongest) {
+    fail(Fault::usage, "strength {}: the image could fold; give at most {}, or a wider grid",
+         given.number("strength"), strongest);
+  }
 }
 
 }  // namespace tilewise::step

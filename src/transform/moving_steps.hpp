@@ -18,4 +18,11 @@ Picture shift(const Arguments& given);
 Picture affine(const Arguments& given);
 Picture elastic(const Arguments& given);
 
+void check_crop(const Values& given);
+void check_scale(const Values& given);
+void check_flip(const Values& given);
+void check_shear(const Values& given);
+void check_affine(const Values& given);
+void check_elastic(const Values& given);
+
 }  // namespace tilewise::step

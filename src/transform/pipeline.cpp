@@ -116,8 +116,12 @@ void Pipeline::check() const {
     fail(Fault::usage, "one_of: give it a step whose p is above 0");
   if (is_group()) return;
   if (!members.empty()) fail(Fault::usage, "{}: only compose and one_of hold steps", step.name);
-  for (const auto end : {&Range::low, &Range::high})
-    check_step(with_choices(*this, [&](Range range, const Parameter&, Index) { return range.*end; }));
+  for (size_t corner = 0; corner < size_t{1} << ranges.size(); ++corner) {
+    check_step(with_choices(*this, [&](Range range, const Parameter& parameter, Index) {
+      const auto bit = std::distance(ranges.begin(), ranges.find(parameter.name));
+      return (corner >> bit) % 2 == 0 ? range.low : range.high;
+    }));
+  }
 }
 
 Draw Pipeline::draw(std::uint64_t seed, Index epoch, Index index) const {

@@ -73,10 +73,12 @@ ArrayPtr channels(const ArrayPtr& in, Given a) {
   return select_channels(in, {indices.begin(), indices.end()}, true);
 }
 ArrayPtr grey(const ArrayPtr& in, Given /*a*/) { return to_grey(in); }
-ArrayPtr normalized(const ArrayPtr& in, Given a) {
+Normalization mode_of(const Values& a) {
   const std::string mode = a.word("mode", "unit");
-  const Normalization how = naming("mode " + mode, [&] { return parse_normalization(mode); });
-  return normalize(in, a.reference, how, a.list("mean"), a.list("std"));
+  return naming("mode " + mode, [&] { return parse_normalization(mode); });
+}
+ArrayPtr normalized(const ArrayPtr& in, Given a) {
+  return normalize(in, a.reference, mode_of(a), a.list("mean"), a.list("std"));
 }
 ArrayPtr argmax(const ArrayPtr& in, Given /*a*/) { return largest_channel(in); }
 ArrayPtr threshold(const ArrayPtr& in, Given a) { return above(in, a.number("level")); }
@@ -89,28 +91,28 @@ const StepKind kSteps[] = {
     {"crop", moves, "Keep a box",
      {needed(kSize), {"origin", list, none, -kMost, kMost, true}, {"place", list, apart, 0, 1},
       kBorder, kFill},
-     step::crop},
+     step::crop, step::check_crop},
     {"pad", moves, "Add pixels round the edge",
      {needed({"width", list, none, 0, kMost, true}), {"after", list, none, 0, kMost, true}, kBorder,
       kFill},
      step::pad},
     {"scale", moves, "Resize", sampled({kFactors, {"mpp", list, together, kLeastFactor}, kSize}),
-     step::scale},
-    {"flip", moves, "Mirror", {needed({"axes", word})}, step::flip},
+     step::scale, step::check_scale},
+    {"flip", moves, "Mirror", {needed({"axes", word})}, step::flip, step::check_flip},
     {"rotate", moves, "Turn about any axis",
      sampled({needed({"angle", number, together}), kAxis, kExpand}), step::rotate},
     {"turn", moves, "Turn by right angles",
      {needed({"quarters", number, together, -kMost, kMost, true}), kAxis}, step::turn},
     {"zoom", moves, "Magnify about the centre", sampled({needed(kFactors)}), step::zoom},
     {"shear", moves, "Slant", sampled({needed({"angle", list, together, -89, 89}), kExpand}),
-     step::shear},
+     step::shear, step::check_shear},
     {"shift", moves, "Move", sampled({needed({"offset", list, apart}), {"relative", flag}}),
      step::shift},
     {"affine", moves, "Apply a matrix", sampled({needed({"matrix", list}), kSize, kExpand}),
-     step::affine},
+     step::affine, step::check_affine},
     {"elastic", moves, "Bend smoothly",
      sampled({needed({"strength", number, together, 0}), {"grid", number, together, 1}, kSeed}),
-     step::elastic},
+     step::elastic, step::check_elastic},
 
     {"brightness", varies, "Multiply intensities", {kFactor}, painting<brightness>},
     {"contrast", varies, "Stretch intensities", {kFactor, {"centre", number, together}},
@@ -135,7 +137,7 @@ const StepKind kSteps[] = {
      {needed({"indices", list, none, -kMostChannels, kMostChannels, true})}, painting<channels>},
     {"grey", converts, "Make one channel of luma", {}, painting<grey>},
     {"normalize", converts, "Scale to float32", {{"mode", word}, {"mean", list}, {"std", list}},
-     painting<normalized>},
+     painting<normalized>, [](const Values& a) { mode_of(a); }},
     {"argmax", converts, "Label by the largest channel", {}, painting<argmax>},
     {"threshold", converts, "Label what is above a level", {needed({"level"})},
      painting<threshold>},

@@ -88,6 +88,7 @@ void check_step(const Step& step) {
       if (parameter.required && !step.arguments.contains(parameter.name))
         fail(Fault::usage, "{} is missing", parameter.name);
     }
+    if (kind.check != nullptr) kind.check(Values(step));
   });
 }
 

@@ -41,6 +41,7 @@ struct Parameter {
 };
 
 class Arguments;
+class Values;
 
 struct StepKind {
   enum class Effect {
@@ -54,6 +55,8 @@ struct StepKind {
   std::string_view help;
   std::vector<Parameter> parameters;
   Picture (*apply)(const Arguments& arguments);
+  /// Fails for values that are wrong together, whatever the image.
+  void (*check)(const Values& values) = nullptr;
 
   /// Fails if there is none.
   const Parameter& parameter(std::string_view wanted) const;

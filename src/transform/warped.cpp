@@ -60,7 +60,8 @@ class WarpReader final : public Reader {
   Box source_box(const Box& out) const { return intersect(warp_.source_box(out), reach_); }
 
   std::optional<Pixel> plain_from(const Box& from) {
-    return fenced_ ? std::nullopt : surround_.plain(*source_, from);
+    if (fenced_) return std::nullopt;
+    return if_unchanged_by_filters(surround_.plain(*source_, from), info_.dtype);
   }
 
   Index staging_bytes() const { return staging_claim_.granted / job_.threads(); }

@@ -1,0 +1,82 @@
+"""Gives the Python package private copies of the shared libraries that it needs.
+
+A process loads one library of each name, whichever comes first. Under names of their own, ours
+cannot be confused with other versions that other packages bring.
+"""
+
+import argparse
+import re
+import shutil
+import struct
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+PREFIX = "tilewise-"
+FOLDER = "libraries"
+
+
+def patchelf(*arguments: str | Path) -> str:
+    program = Path(sys.executable).with_name("patchelf")
+    return subprocess.check_output([program, *arguments], text=True)
+
+
+def weaken_unique_symbols(file: Path) -> None:
+    """GCC marks some statics as unique in the process, which would join ours to another version's."""
+    dynamic_symbols, weak, unique = 11, 2, 10
+    elf = bytearray(file.read_bytes())
+    sections, size, count = struct.unpack_from("<Q10xHH", elf, 0x28)
+    for header in range(sections, sections + count * size, size):
+        kind, start, length, step = struct.unpack_from("<4xI16xQQ16xQ", elf, header)
+        for info in range(start + 4, start + length, step) if kind == dynamic_symbols else ():
+            if elf[info] >> 4 == unique:
+                elf[info] = weak << 4 | elf[info] & 0xF
+    file.write_bytes(elf)
+
+
+def bundle(file: Path, source: Path, target: Path, only: str | None) -> None:
+    """Makes `file` use copies in `target` of the libraries in `source`, and so on for those."""
+    weaken_unique_symbols(file)
+    for name in patchelf("--print-needed", file).split():
+        original, copy = source / name, target / (PREFIX + name)
+        if not original.exists() or (only and not re.match(only, name)):
+            continue
+        patchelf("--replace-needed", name, copy.name, file)
+        if not copy.exists():
+            shutil.copyfile(original, copy)
+            patchelf("--set-soname", copy.name, copy)
+            bundle(copy, source, target, only)
+    own = "$ORIGIN" if file.parent == target else f"$ORIGIN/{FOLDER}"
+    patchelf("--set-rpath", f"{own}:{source}" if only else own, file)
+
+
+def bundle_into(package: Path, files: list[Path], source: Path, only: str | None) -> None:
+    (package / FOLDER).mkdir(exist_ok=True)
+    for file in files:
+        bundle(file, source, package / FOLDER, only)
+
+
+def bundle_wheel(wheel: Path, source: Path) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.check_call([sys.executable, "-m", "wheel", "unpack", "-d", folder, wheel])
+        (root,) = Path(folder).iterdir()
+        package = root / "tilewise"
+        bundle_into(package, [*package.glob("*.so"), package / "tilewise"], source, None)
+        subprocess.check_call([sys.executable, "-m", "wheel", "pack", "-d", wheel.parent, root])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("file", type=Path, help="a wheel, or the native module")
+    parser.add_argument("source", type=Path, help="the folder of the libraries")
+    parser.add_argument("--only", help="a pattern for those to copy; the rest stay where they are")
+    given = parser.parse_args()
+    if given.file.suffix == ".whl":
+        bundle_wheel(given.file, given.source)
+    else:
+        bundle_into(given.file.parent, [given.file], given.source, given.only)
+
+
+if __name__ == "__main__":
+    main()
