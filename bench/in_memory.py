@@ -50,7 +50,9 @@ class Case:
             [
                 Check(f"{self.label}: speed, over {best}", speed, least=self.required),
                 Check(f"{self.label}: mean difference, of 255", difference, most=1.5),
-                Check(f"{self.label}: MiB beyond both arrays", int(mine["extra_bytes"]) / MIB, most=64),
+                Check(
+                    f"{self.label}: MiB beyond both arrays", int(mine["extra_bytes"]) / MIB, most=64
+                ),
             ],
         )
 

@@ -29,7 +29,9 @@ def run() -> Result:
     peer, ours = contender("albumentations"), contender("tilewise")
     alternate([peer, ours], ROUNDS)
 
-    middle = np.s_[..., SIDE // 4 : -SIDE // 4, SIDE // 4 : -SIDE // 4]  # The peer's corners are fill.
+    middle = np.s_[
+        ..., SIDE // 4 : -SIDE // 4, SIDE // 4 : -SIDE // 4
+    ]  # The peer's corners are fill.
     mine = patch_stream.our_loader(slide, fixed=True)[0]["image"]
     theirs = next(iter(patch_stream.peer_loader(slide, origins, fixed=True)))["image"].numpy()
     difference = float(np.abs(mine - theirs)[middle].mean()) * LEVELS_PER_UNIT

@@ -23,7 +23,7 @@ def patchelf(*arguments: str | Path) -> str:
 
 
 def weaken_unique_symbols(file: Path) -> None:
-    """GCC marks some statics as unique in the process, which would join ours to another version's."""
+    """GCC makes some statics unique in a process, which joins ours to another version's."""
     dynamic_symbols, weak, unique = 11, 2, 10
     elf = bytearray(file.read_bytes())
     sections, size, count = struct.unpack_from("<Q10xHH", elf, 0x28)

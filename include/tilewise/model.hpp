@@ -10,10 +10,10 @@ class Model {
   /// Reads an ONNX file, and the defaults in its metadata or in a `bioimageio.yaml` beside it.
   static Model load(const std::filesystem::path& path);
 
-  /// The lazy result of the network on the image after `geometry` and `steps`, as if it saw all of it at once.
-  /// The model's defaults stand in for a normalisation, or a scale, that is not given.
-  Image infer(const Image& image, const InferOptions& options = {},
-              const Geometry& geometry = {}, const std::vector<Step>& steps = {}) const;
+  /// The lazy result of the network on the image after `geometry` and `steps`, as if it saw all of
+  /// it at once. The model's defaults stand in for a normalisation, or a scale, that is not given.
+  Image infer(const Image& image, const InferOptions& options = {}, const Geometry& geometry = {},
+              const std::vector<Step>& steps = {}) const;
 
   /// For tilewise's own use.
   struct State;

@@ -15,7 +15,8 @@ namespace tilewise {
 enum class DType { u8, u16, i16, i32, f32 };
 
 struct OpenOptions {
-  /// The order of the axes of a `.npy` file or of `Pixels`, such as "zyx" or "cyx". Empty: guess from its shape.
+  /// The order of the axes of a `.npy` file or of `Pixels`, such as "zyx" or "cyx". Empty: guess
+  /// from its shape.
   std::string axes;
   /// Micrometres per pixel, in place of what the file says: one value, or one per axis.
   std::vector<double> source_mpp;

@@ -57,9 +57,10 @@ void move_points(const Steps& steps, const nb::ndarray<double, nb::ndim<2>, nb::
 Image undo(const Steps& steps, const Image& result, const Image& original,
            const std::map<std::string, Value>& sampling) {
   Step step = to_step({"shift", sampling});  // Any step that samples can check these.
-  for (const auto& [name, value] : step.arguments) find_step(step.name).parameter(name).check(value);
-  return result.state().then(
-      to_draw(steps).undo(result.state().picture, original.state().picture, Values(step).sampling()));
+  for (const auto& [name, value] : step.arguments)
+    find_step(step.name).parameter(name).check(value);
+  return result.state().then(to_draw(steps).undo(result.state().picture, original.state().picture,
+                                                 Values(step).sampling()));
 }
 
 }  // namespace
@@ -69,7 +70,8 @@ void bind_augmentation(nb::module_& module) {
       .def_static("make", make_pipeline)
       .def_static("parse", [](const std::string& toml) { return parse_pipeline(toml, "pickle"); })
       .def_static("read", [](const nb::bytes& path) { return read_pipeline(to_string(path)); })
-      .def_static("replaying", [](const Steps& steps) { return Pipeline::replaying(to_draw(steps)); })
+      .def_static("replaying",
+                  [](const Steps& steps) { return Pipeline::replaying(to_draw(steps)); })
       .def("toml", to_toml)
       .def("draw", [](const Pipeline& pipeline, std::uint64_t seed, Index epoch, Index index) {
         return to_plain(pipeline.draw(seed, epoch, index));

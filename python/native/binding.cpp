@@ -65,7 +65,8 @@ Settings settings_of(const Options& options, std::initializer_list<Option::Group
 
 Resources resources_of(const Options& options) {
   Resources resources = settings_of(options, {Option::Group::resources}).resources;
-  resources.processes = nb::cast<int>(nb::module_::import_("tilewise._options").attr("processes")());
+  resources.processes =
+      nb::cast<int>(nb::module_::import_("tilewise._options").attr("processes")());
   return resources;
 }
 
@@ -93,8 +94,8 @@ void translate_errors() {
 void warn(const std::vector<std::string>& messages) {
   constexpr int kCallerOfThePackage = 2;
   for (const std::string& message : messages) {
-    nb::module_::import_("warnings").attr("warn")(to_python(message),
-                                                  nb::arg("stacklevel") = kCallerOfThePackage);
+    nb::module_::import_("warnings")
+        .attr("warn")(to_python(message), nb::arg("stacklevel") = kCallerOfThePackage);
   }
 }
 

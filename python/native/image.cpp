@@ -61,10 +61,9 @@ void read(const Image& image, const Output& out, const Options& resources) {
 std::vector<Index> save(const Image& image, const nb::bytes& path, const Options& options,
                         const Options& resources) {
   const SaveOptions how = settings_of(options, {output}).save;
-  const Report report =
-      interruptibly(resources_of(resources), [&, name = to_string(path)](const Resources& given) {
-        return image.save(name, how, given);
-      });
+  const Report report = interruptibly(
+      resources_of(resources),
+      [&, name = to_string(path)](const Resources& given) { return image.save(name, how, given); });
   warn(report.warnings);
   return {report.memory,        report.threads,       report.tiles_decoded,
           report.tiles_encoded, report.scratch_bytes, report.strips};
@@ -153,18 +152,26 @@ void bind_properties(nb::class_<Image>& type) {
 }
 
 void bind_operations(nb::class_<Image>& type) {
-  type.def("apply", [](const Image& image, const PlainStep& step) { return image.apply(to_step(step)); })
-      .def("transform", [](const Image& image, const Options& options) {
+  type.def("apply",
+           [](const Image& image, const PlainStep& step) { return image.apply(to_step(step)); })
+      .def("transform",
+           [](const Image& image, const Options& options) {
              return image.transform(settings_of(options, {geometry}).geometry);
            })
-      .def("pick", [](const Image& image, Point first, Point step, Extent count,
-                      std::optional<int> dropped) {
-             return image.state().then(pick(image.state().picture, first, step, count, dropped));
-           }, nb::arg("first"), nb::arg("step"), nb::arg("count"), nb::arg("dropped").none())
-      .def("channel", [](const Image& image, int index) {
-             return image.state().then(Picture(select_channels(image.state().array(), {index}, false)));
+      .def(
+          "pick",
+          [](const Image& image, Point first, Point step, Extent count,
+             std::optional<int> dropped) {
+            return image.state().then(pick(image.state().picture, first, step, count, dropped));
+          },
+          nb::arg("first"), nb::arg("step"), nb::arg("count"), nb::arg("dropped").none())
+      .def("channel",
+           [](const Image& image, int index) {
+             return image.state().then(
+                 Picture(select_channels(image.state().array(), {index}, false)));
            })
-      .def("tissue", [](const Image& image, double threshold) {
+      .def("tissue",
+           [](const Image& image, double threshold) {
              find_step("skip_glass").parameter("threshold").check(threshold);
              return image.state().then(Picture(tissue_mask(image.state().picture, threshold)));
            })

@@ -23,7 +23,8 @@ nb::object stacked(const std::shared_ptr<std::byte>& memory, size_t count, const
     delete static_cast<std::shared_ptr<std::byte>*>(held);
   });
   const auto dtype = with_type(info.dtype, []<class T>(T) { return nb::dtype<T>(); });
-  return nb::ndarray<nb::numpy>(memory.get(), shape.size(), shape.data(), owner, nullptr, dtype).cast();
+  return nb::ndarray<nb::numpy>(memory.get(), shape.size(), shape.data(), owner, nullptr, dtype)
+      .cast();
 }
 
 nb::dict to_dict(const Batch& batch) {
@@ -84,17 +85,23 @@ void bind_loader(nb::module_& module) {
            nb::arg("size"), nb::arg("mpp"), nb::arg("count"), nb::arg("threshold").none());
 
   nb::class_<DataSet>(module, "DataSet")
-      .def("__init__",
-           [](DataSet* self, const std::vector<Image>& images, const std::vector<Image>& masks,
-              const std::vector<double>& mask_fill, const Pipeline& pipeline,
-              const std::optional<Patches>& patches, std::uint64_t seed, bool shuffle) {
-             DataSet data{pictures_of(images), pictures_of(masks), mask_fill, pipeline, patches,
-                          seed, shuffle};
-             data.check();
-             new (self) DataSet(std::move(data));
-           },
-           nb::arg("images"), nb::arg("masks"), nb::arg("mask_fill"), nb::arg("pipeline"),
-           nb::arg("patches").none(), nb::arg("seed"), nb::arg("shuffle"))
+      .def(
+          "__init__",
+          [](DataSet* self, const std::vector<Image>& images, const std::vector<Image>& masks,
+             const std::vector<double>& mask_fill, const Pipeline& pipeline,
+             const std::optional<Patches>& patches, std::uint64_t seed, bool shuffle) {
+            DataSet data{pictures_of(images),
+                         pictures_of(masks),
+                         mask_fill,
+                         pipeline,
+                         patches,
+                         seed,
+                         shuffle};
+            data.check();
+            new (self) DataSet(std::move(data));
+          },
+          nb::arg("images"), nb::arg("masks"), nb::arg("mask_fill"), nb::arg("pipeline"),
+          nb::arg("patches").none(), nb::arg("seed"), nb::arg("shuffle"))
       .def_prop_ro("size", &DataSet::size);
 
   nb::class_<Batches>(module, "Batches")

@@ -58,7 +58,8 @@ class Array(Steps):
     def __init__(self, make: Callable[..., _native.Image], *arguments: Any) -> None:
         """For tilewise's own use. An array among the arguments is passed as its native image."""
         self._recipe = (make, *arguments)
-        self._image = make(*(a._image if isinstance(a, Array) else a for a in arguments))
+        native = (a._image if isinstance(a, Array) else a for a in arguments)
+        self._image: _native.Image = make(*native)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Array, self._recipe
@@ -130,7 +131,7 @@ class Array(Steps):
     def __getitem__(self, key: Any) -> Any:
         """Slices as NumPy does.
 
-        The result is lazy, unless it is empty or has fewer than two spatial axes: then it is NumPy's.
+        The result is lazy, but NumPy's if it is empty or has fewer than two spatial axes.
         """
         kept = _index.expand(key, self.shape)
         shape = tuple(len(indices) for indices in kept if isinstance(indices, range))

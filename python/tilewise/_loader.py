@@ -6,7 +6,7 @@ import multiprocessing.context
 import os
 import weakref
 from collections.abc import Iterator, Sequence
-from typing import Any, Unpack, TypeAlias
+from typing import Any, TypeAlias, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
@@ -176,4 +176,9 @@ def _patches(
     elif not 0 <= (threshold := float(tissue)) <= 1:
         raise ValueError(f"tissue {tissue}: give True, False, or a threshold from 0 to 1")
     sides = [integer("patch", side, 1, 40) for side in np.ravel(size)]
-    return sides, [] if mpp is None else numbers("mpp", mpp), integer("length", length, 1), threshold
+    return (
+        sides,
+        [] if mpp is None else numbers("mpp", mpp),
+        integer("length", length, 1),
+        threshold,
+    )

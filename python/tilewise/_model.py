@@ -38,7 +38,7 @@ class Model:
         """
         options = {"normalize": normalize, "mean": mean, "std": std, "activation": activation}
         scale = {"scale": None if rescale else 1}
-        return Array(_infer, self, as_lazy("image", image), as_options(options | scale))
+        return Array(_infer, self, as_lazy("image", image), as_options({**options, **scale}))
 
 
 def load_model(path: Path) -> Model:

@@ -4,7 +4,7 @@ import operator
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, TypedDict, TypeAlias
+from typing import Any, Literal, TypeAlias, TypedDict
 
 import numpy as np
 

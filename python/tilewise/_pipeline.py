@@ -24,7 +24,9 @@ class Transform:
         arguments: Mapping[str, Any],
         members: Iterable["Transform"] = (),
     ) -> None:
-        choices = {key: _choice(key, value) for key, value in arguments.items() if value is not None}
+        choices = {
+            key: _choice(key, value) for key, value in arguments.items() if value is not None
+        }
         pipelines = []
         for member in members:
             if not isinstance(member, Transform):

@@ -9,7 +9,7 @@ each axis or stain.
 """
 
 from collections.abc import Iterable, Sequence
-from typing import Literal, Unpack, TypeAlias
+from typing import Literal, TypeAlias, Unpack
 
 from numpy.typing import ArrayLike
 

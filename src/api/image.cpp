@@ -101,7 +101,8 @@ Image Image::wrap(const Pixels& pixels, const OpenOptions& options,
   ArrayInfo info = Axes(options.axes, pixels.shape, "array").describe(pixels.dtype);
   if (!options.source_mpp.empty())
     info.spacing = positive_per_axis(options.source_mpp, info.rank, "--source-mpp", 0);
-  return image_of(memory_array(info, strided(pixels, info, options.axes, "array"), std::move(owner)));
+  return image_of(
+      memory_array(info, strided(pixels, info, options.axes, "array"), std::move(owner)));
 }
 
 std::vector<Index> Image::shape() const { return state_->array()->info().shape(); }

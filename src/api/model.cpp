@@ -21,8 +21,7 @@ void default_normalization(const ModelDefaults& defaults, DType dtype, InferOpti
     options.normalize = defaults.settings.infer.normalize;
     options.mean = defaults.settings.infer.mean;
     options.std = defaults.settings.infer.std;
-    if (!options.normalize && options.mean.empty() && options.std.empty() &&
-        dtype != DType::f32) {
+    if (!options.normalize && options.mean.empty() && options.std.empty() && dtype != DType::f32) {
       warnings.push_back(
           text("the network gets raw {} values; pass --normalize if it was trained on others",
                name_of(dtype)));
@@ -77,14 +76,14 @@ Image Model::infer(const Image& image, const InferOptions& options, const Geomet
   for (const Step& step : steps) prepared = prepared.apply(step);
   default_normalization(state_->defaults, prepared.dtype(), settings.infer, warnings);
   if (const auto& outputs = state_->file->outputs; outputs.size() > 1) {
-    warnings.push_back(text("the model has {} outputs; the first, '{}', is used",
-                                   outputs.size(), outputs.front()));
+    warnings.push_back(text("the model has {} outputs; the first, '{}', is used", outputs.size(),
+                            outputs.front()));
   }
 
   const InferOptions& how = settings.infer;
   const Picture& picture = prepared.state().picture;
-  const ArrayPtr input = normalize(picture.array(), picture, how.normalize.value_or(Normalization{}),
-                                   how.mean, how.std);
+  const ArrayPtr input = normalize(picture.array(), picture,
+                                   how.normalize.value_or(Normalization{}), how.mean, how.std);
   const ArrayPtr output = apply_network(state_->file, input, how);
   ArrayInfo info = output->info();
   info.sources.push_back(state_->path);

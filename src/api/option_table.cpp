@@ -27,8 +27,8 @@ std::int64_t size(Text given) {
   const Text rest = unit.substr(unit.empty() ? 0 : 1);
   if (digits > 0 && power != Text::npos &&
       (rest.empty() || (power > 0 && (rest == "B" || rest == "IB")))) {
-    const double bytes =
-        std::ldexp(parse_number<double>(Text(upper).substr(0, digits)), 10 * static_cast<int>(power));
+    const double bytes = std::ldexp(parse_number<double>(Text(upper).substr(0, digits)),
+                                    10 * static_cast<int>(power));
     if (bytes >= 1 && bytes <= 0x1p56) return static_cast<std::int64_t>(bytes);
   }
   fail(Fault::usage, "give a size such as 512M or 2G");
@@ -74,7 +74,9 @@ constexpr Option kOptions[] = {
     {Group::geometry, "expand", "", "Grow the image to hold the rotated corners",
      [](Settings& s, Text) { s.geometry.expand = true; }},
     {Group::geometry, "interp", "FILTER", "nearest, linear (default), cubic or lanczos",
-     [](Settings& s, Text v) { s.geometry.interpolation = parse_choice<Interpolation>(v, kFilters); }},
+     [](Settings& s, Text v) {
+       s.geometry.interpolation = parse_choice<Interpolation>(v, kFilters);
+     }},
     {Group::geometry, "border", "RULE",
      "Outside the image: constant (default), edge, reflect or wrap",
      [](Settings& s, Text v) { s.geometry.border = parse_choice<Border>(v, kBorders); }},
@@ -100,7 +102,9 @@ constexpr Option kOptions[] = {
     {Group::network, "std", "A[,B,C]", "Divide by this after --mean",
      [](Settings& s, Text v) { s.infer.std = parse_numbers<double>(v); }},
     {Group::network, "activation", "NAME", "Apply sigmoid or softmax to the output",
-     [](Settings& s, Text v) { s.infer.activation = parse_choice<OutputActivation>(v, kActivations); }},
+     [](Settings& s, Text v) {
+       s.infer.activation = parse_choice<OutputActivation>(v, kActivations);
+     }},
     {Group::network, "argmax", "", "Write the index of the largest channel",
      [](Settings& s, Text) { s.infer.argmax = true; }},
     {Group::network, "threshold", "T", "Write 1 where the output is above T, else 0",

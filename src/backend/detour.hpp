@@ -32,8 +32,8 @@ class Tracer {
  public:
   explicit Tracer(std::span<const Leg> legs);
 
-  /// Moves the positions. Where a fence stops one, its entry of `fills`, which must be null, becomes
-  /// that fence's fill; the position goes on from the fence.
+  /// Moves the positions. Where a fence stops one, its entry of `fills`, which must be null,
+  /// becomes that fence's fill; the position goes on from the fence.
   void trace(std::span<Triple> positions, std::span<const Pixel*> fills);
   Triple trace(Triple position);
 

@@ -54,8 +54,8 @@ Bounds Elastic::bounds(const Bounds& from) const {
     add_weighted(result.high, 1, moves.high);
     return result;
   }
-  // The answers p = from - displacement(p) lie within `strength` of `from`, and each round uses what
-  // is known of them to bound their displacements better.
+  // The answers p = from - displacement(p) lie within `strength` of `from`, and each round uses
+  // what is known of them to bound their displacements better.
   for (int a = first_axis; a <= kX; ++a) {
     result.low[a] -= strength;
     result.high[a] += strength;

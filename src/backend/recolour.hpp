@@ -47,7 +47,8 @@ struct Hue {
   double turns;
 };
 
-/// An affine map of logarithms, in which stains add up: after(exp(between(log(before(v / white))))).
+/// An affine map of logarithms, in which stains add up: after(exp(between(log(before(v /
+/// white))))).
 struct Restain {
   Affine before;
   Affine between;
@@ -78,10 +79,10 @@ struct Above {
 
 struct Recolour {
   using Op = std::variant<colour::Rescale, colour::Gamma, colour::Mix, colour::Hue, colour::Restain,
-               colour::Noise, colour::Select, colour::Largest, colour::Above>;
+                          colour::Noise, colour::Select, colour::Largest, colour::Above>;
 
   Op op;
-  int colours = 1;  ///< The channels that it changes, which are the first.
+  int colours = 1;   ///< The channels that it changes, which are the first.
   int channels = 1;  ///< Of its result.
   /// Of its result, which is clipped to the range of an integer type. Values are rounded only where
   /// the type changes, and at the end.

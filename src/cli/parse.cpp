@@ -7,7 +7,12 @@
 namespace tilewise::cli {
 namespace {
 
-constexpr const char* kGroupTitles[] = {"Input", "Geometry, in this order", "Further steps, in the order given", "Tissue and augmentation", "Network", "Output",
+constexpr const char* kGroupTitles[] = {"Input",
+                                        "Geometry, in this order",
+                                        "Further steps, in the order given",
+                                        "Tissue and augmentation",
+                                        "Network",
+                                        "Output",
                                         "Resources"};
 constexpr size_t kHelpColumn = 28;
 

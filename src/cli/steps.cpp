@@ -12,7 +12,8 @@ void fit_target(Step& step, const Resources& resources) {
   const auto target = step.arguments.find("target");
   if (target == step.arguments.end() || target->second.word.empty()) return;
   const StainMethod method = step.name == "macenko" ? StainMethod::macenko : StainMethod::reinhard;
-  target->second = fit_staining(Image::open(target->second.word).state().picture, method, resources);
+  target->second =
+      fit_staining(Image::open(target->second.word).state().picture, method, resources);
 }
 
 }  // namespace
@@ -33,7 +34,8 @@ std::string describe_steps() {
 
 void inherit_sampling(Step& step, const Geometry& geometry) {
   const StepKind& kind = find_step(step.name);
-  const auto inherit = [&](std::string_view name, auto choice, std::span<const std::string_view> words) {
+  const auto inherit = [&](std::string_view name, auto choice,
+                           std::span<const std::string_view> words) {
     if (choice && std::ranges::count(kind.parameters, name, &Parameter::name) > 0)
       step.arguments.emplace(name, std::string(words[static_cast<int>(*choice)]));
   };

@@ -28,7 +28,8 @@ void run_transform(const Invocation& invocation, Console& console) {
   const Settings& settings = invocation.settings;
   const std::string& output = invocation.operands[1];
   if (settings.seed && settings.augment.empty())
-    fail(Fault::usage, "--seed {}: this chooses a draw of --augment; give that too", *settings.seed);
+    fail(Fault::usage, "--seed {}: this chooses a draw of --augment; give that too",
+         *settings.seed);
 
   Image image = Image::open(invocation.operands[0], settings.open);
   if (settings.tissue) {
@@ -55,7 +56,8 @@ Command transform_command() {
               "  tilewise transform slide.svs turned.tif --rotate 30 --expand --memory 128M\n"
               "  tilewise transform slide.svs small.png --mpp 8\n"
               "  tilewise transform mask.tif turned-mask.tif --rotate 30 --labels --fill 255\n"
-              "  tilewise transform slide.svs bent.tif --tissue --step elastic:20:grid=200 --step macenko\n"
+              "  tilewise transform slide.svs bent.tif --tissue --step elastic:20:grid=200 --step "
+              "macenko\n"
               "  tilewise transform volume.npy tilted.npy --step rotate:20:axis=x --step blur:1.5\n"
               "  tilewise transform slide.svs sample.tif --augment pipeline.toml --seed 7",
           .run = run_transform};

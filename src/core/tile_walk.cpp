@@ -29,7 +29,8 @@ bool TileWalk::next_band() {
   if (strips_.empty()) return false;
   const int axis = info_.first_axis();
   Interval& left = strips_.back()[axis];
-  const Box box = strips_.back().with(axis, intersect(left, {left.begin, left.begin + tile_[axis]}));
+  const Box box =
+      strips_.back().with(axis, intersect(left, {left.begin, left.begin + tile_[axis]}));
   left.begin = box[axis].end;
   if (left.empty()) strips_.pop_back();
 

@@ -29,7 +29,7 @@ TiledReader::TiledReader(Job& job, const Array& array, const Extent& tile, const
       tile_bytes_(volume(tile) * info_.pixel_bytes()),
       id_(array.id()),
       cache_(claim_cache(job, array.order(), Grid(region, tile),
-                          tile_bytes_ + TileCache::kEntryBytes)) {}
+                         tile_bytes_ + TileCache::kEntryBytes)) {}
 
 void TiledReader::read(const View& out) {
   const Grid grid(out.box, tile_);

@@ -76,7 +76,8 @@ void DataSet::check() const {
   if (!masks.empty() && masks.size() != images.size())
     fail(Fault::usage, "masks: there are {}; give one for each of the {} images", masks.size(),
          images.size());
-  if (patches && patches->count < 1) fail(Fault::usage, "length {}: give 1 or more", patches->count);
+  if (patches && patches->count < 1)
+    fail(Fault::usage, "length {}: give 1 or more", patches->count);
   for (Index i = 0; i < std::ssize(images); ++i) {
     const ArrayInfo& info = images[i].info();
     if (!masks.empty()) check_mask(masks[i].info(), info, text("masks[{}]", i));

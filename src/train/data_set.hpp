@@ -11,9 +11,9 @@ using JobRunner = std::function<void(const JobPlanner&)>;
 /// What an epoch is made of. A sample is a pure function of the seed, the epoch and its index.
 struct DataSet {
   struct Patches {
-    std::vector<Index> size;   ///< One side, or x, y and perhaps z.
-    std::vector<double> mpp;   ///< Empty: the image's own spacing.
-    Index count = 0;           ///< In an epoch.
+    std::vector<Index> size;                 ///< One side, or x, y and perhaps z.
+    std::vector<double> mpp;                 ///< Empty: the image's own spacing.
+    Index count = 0;                         ///< In an epoch.
     std::optional<double> tissue_threshold;  ///< Unset: anywhere in the image.
   };
 

@@ -51,7 +51,8 @@ std::optional<Border> Values::border() const {
 
 Sampling Values::sampling() const {
   Sampling sampling{.border = border(), .fill = list("fill")};
-  if (has("interp")) sampling.interpolation = parse_choice<Interpolation>(word("interp", ""), kFilters);
+  if (has("interp"))
+    sampling.interpolation = parse_choice<Interpolation>(word("interp", ""), kFilters);
   if (has("antialias")) sampling.antialias = flag("antialias");
   return sampling;
 }

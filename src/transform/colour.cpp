@@ -29,7 +29,8 @@ void require_intensities(const ArrayInfo& info) {
 void require_rgb(const ArrayInfo& info) {
   require_intensities(info);
   if (info.colours() != 3) {
-    fail(Fault::usage, "this needs red, green and blue, and the image has {} channels; select three",
+    fail(Fault::usage,
+         "this needs red, green and blue, and the image has {} channels; select three",
          info.colours());
   }
 }

@@ -15,11 +15,13 @@ std::string size_of(const ArrayInfo& info) {
 double stride_of(const ArrayInfo& result, const ArrayInfo& image, int axis) {
   const auto whole = static_cast<double>(image.extent[axis]);
   const auto part = static_cast<double>(result.extent[axis]);
-  for (const double stride : {std::exp2(std::round(std::log2(whole / part))), std::round(whole / part)}) {
+  for (const double stride :
+       {std::exp2(std::round(std::log2(whole / part))), std::round(whole / part)}) {
     if (result.rank == image.rank && stride >= 1 && std::abs(whole / stride - part) < 1)
       return stride;
   }
-  fail(Fault::usage, "prediction: its size is {}; give the augmented image's, {}, or that over a stride",
+  fail(Fault::usage,
+       "prediction: its size is {}; give the augmented image's, {}, or that over a stride",
        size_of(result), size_of(image));
 }
 

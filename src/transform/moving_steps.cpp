@@ -32,8 +32,8 @@ Affine inverse_matrix(const std::vector<double>& numbers, int rank) {
   const int columns = count == rank * rank ? rank : rank + 1;
   const bool has_last_row = count == (rank + 1) * (rank + 1);
   if (count != rank * columns && !has_last_row) {
-    fail(Fault::usage, "matrix: an image of {} axes takes {} rows of {} or {} numbers, not {}", rank,
-         rank, rank, rank + 1, count);
+    fail(Fault::usage, "matrix: an image of {} axes takes {} rows of {} or {} numbers, not {}",
+         rank, rank, rank, rank + 1, count);
   }
   for (int k = 0; k <= rank && has_last_row; ++k) {
     if (std::abs(numbers[rank * columns + k] - (k == rank ? 1 : 0)) > 1e-12)

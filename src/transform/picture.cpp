@@ -192,8 +192,9 @@ Picture Picture::cropped(const Box& box, Border border, const std::vector<double
     for (Level& level : next.source_) level = crop_level(level, box, info().extent, border);
     next.array_ = next.source_.front().array;
   } else {
-    next.legs_.insert(next.legs_.begin(), {Fence{box.extent()}, shift,
-                                           Fence{info().extent, border, background_of(next.info())}});
+    next.legs_.insert(
+        next.legs_.begin(),
+        {Fence{box.extent()}, shift, Fence{info().extent, border, background_of(next.info())}});
     next.array_ = crop(next.array_, box, border);  // Just the pixels that the whole has.
   }
   return next;

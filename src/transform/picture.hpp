@@ -48,13 +48,14 @@ class Picture {
   const std::vector<Leg>& trail() const { return trail_; }
   Picture without_trail() const;
 
-  /// The first value of this type that was kept under this key, by this picture or a copy. The value must not
-  /// hold the picture.
+  /// The first value of this type that was kept under this key, by this picture or a copy. The
+  /// value must not hold the picture.
   template <class T>
   T keep(const std::string& key, T value) const {
     std::any fresh = std::move(value);
     const ProcessLock lock;
-    return std::any_cast<T>(kept_->try_emplace(typeid(T).name() + key, std::move(fresh)).first->second);
+    return std::any_cast<T>(
+        kept_->try_emplace(typeid(T).name() + key, std::move(fresh)).first->second);
   }
 
  private:

@@ -14,14 +14,16 @@ constexpr Index kSeeds = Index{1} << 48;
 
 const Parameter& parameter_of(const Pipeline& member, std::string_view argument) {
   if (member.is_group())
-    fail(Fault::usage, "{}: there is no argument '{}'; it takes p and steps", member.step.name, argument);
+    fail(Fault::usage, "{}: there is no argument '{}'; it takes p and steps", member.step.name,
+         argument);
   const StepKind& kind = find_step(member.step.name);
   return naming(kind.name, [&]() -> const Parameter& { return kind.parameter(argument); });
 }
 
 double drawn(Pipeline::Range range, bool whole, Dice dice) {
   if (!whole) return std::lerp(range.low, range.high, dice.uniform());
-  return range.low + static_cast<double>(dice.below(static_cast<Index>(range.high - range.low) + 1));
+  return range.low +
+         static_cast<double>(dice.below(static_cast<Index>(range.high - range.low) + 1));
 }
 
 // The member's step, with `choose(range, parameter, i)` as the i-th value of each random argument.

@@ -89,19 +89,23 @@ class Parser {
       return pipeline.set(key, numbers(list, key));
     std::vector<std::vector<double>> rows;
     for (const toml::node& row : list)
-      rows.push_back(row.is_array() ? numbers(*row.as_array(), key) : std::vector{number(row, key)});
+      rows.push_back(row.is_array() ? numbers(*row.as_array(), key)
+                                    : std::vector{number(row, key)});
     pipeline.set(key, rows);
   }
 
   std::string_view name_;
 };
 
-std::string listed(const std::vector<std::string>& items) { return text("[{}]", join(items, ", ")); }
+std::string listed(const std::vector<std::string>& items) {
+  return text("[{}]", join(items, ", "));
+}
 
 std::string to_toml(const std::vector<Pipeline::Range>& ranges) {
   std::vector<std::string> pairs;
   pairs.reserve(ranges.size());
-  for (const auto [low, high] : ranges) pairs.push_back(listed({exact_text(low), exact_text(high)}));
+  for (const auto [low, high] : ranges)
+    pairs.push_back(listed({exact_text(low), exact_text(high)}));
   return pairs.size() == 1 ? pairs.front() : listed(pairs);
 }
 
@@ -125,7 +129,8 @@ void write_table(const Pipeline& pipeline, const std::string& path, std::string&
   const Step& step = pipeline.step;
   if (!path.empty() || step.name != Pipeline::kCompose) toml += text("name = \"{}\"\n", step.name);
   if (pipeline.probability != 1) toml += text("p = {}\n", exact_text(pipeline.probability));
-  for (const auto& [name, ranges] : pipeline.ranges) toml += text("{} = {}\n", name, to_toml(ranges));
+  for (const auto& [name, ranges] : pipeline.ranges)
+    toml += text("{} = {}\n", name, to_toml(ranges));
   for (const auto& [name, value] : step.arguments)
     toml += text("{} = {}\n", name, to_toml(value, find_step(step.name).parameter(name)));
   const std::string below = path.empty() ? "step" : path + ".step";

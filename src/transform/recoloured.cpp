@@ -55,8 +55,9 @@ class RecolourReader final : public Reader {
   }
 
   std::optional<Pixel> plain(const Box& box) override {
-    const bool noisy = std::ranges::any_of(
-        steps_, [](const Recolour& step) { return std::holds_alternative<colour::Noise>(step.op); });
+    const bool noisy = std::ranges::any_of(steps_, [](const Recolour& step) {
+      return std::holds_alternative<colour::Noise>(step.op);
+    });
     std::optional<Pixel> pixel = noisy ? std::nullopt : source_->plain(box);
     if (!pixel) return std::nullopt;
     const Box one = Box::of({1, 1, 1});
@@ -105,7 +106,8 @@ ArrayPtr recoloured(const ArrayPtr& source, Fitting op, int colours, ArrayInfo i
   std::vector<Fitting> fittings = earlier != nullptr ? earlier->fittings : std::vector<Fitting>{};
   steps.push_back({.colours = colours, .channels = info.channels, .dtype = info.dtype});
   fittings.push_back(std::move(op));
-  return std::make_shared<Recoloured>(std::move(info), earlier != nullptr ? earlier->source : source,
+  return std::make_shared<Recoloured>(std::move(info),
+                                      earlier != nullptr ? earlier->source : source,
                                       std::move(steps), std::move(fittings));
 }
 

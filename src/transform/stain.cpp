@@ -144,15 +144,15 @@ Staining fit_macenko(const TissueLogs& logs) {
   Triple haematoxylin = stain_at(kOutlyingShare);
   Triple eosin = stain_at(1 - kOutlyingShare);
   if (haematoxylin[0] < eosin[0]) std::swap(haematoxylin, eosin);  // Blue takes more of the red.
-  constexpr double kNarrowestWedge = 0.02;                        // In radians.
+  constexpr double kNarrowestWedge = 0.02;                         // In radians.
   if (!(dot(haematoxylin, eosin) < std::cos(kNarrowestWedge))) return {};
 
   Staining staining(haematoxylin.begin(), haematoxylin.end());
   staining.insert(staining.end(), eosin.begin(), eosin.end());
   const Affine unmixing = mixing(haematoxylin, eosin).inverse().value();
   for (const int stain : {0, 1}) {
-    staining.push_back(
-        logs.quantile(1 - kOutlyingShare, [&](const Triple& log) { return -unmixing(log)[stain]; }));
+    staining.push_back(logs.quantile(1 - kOutlyingShare,
+                                     [&](const Triple& log) { return -unmixing(log)[stain]; }));
   }
   return staining;
 }
@@ -165,8 +165,12 @@ Staining fit_reinhard(const TissueLogs& logs) {
     for (int c = 0; c < 3; ++c) square[c] = (square[c] - mean[c]) * (square[c] - mean[c]);
     return square;
   });
-  return {mean[0], mean[1], mean[2],
-          std::sqrt(variance[0]), std::sqrt(variance[1]), std::sqrt(variance[2])};
+  return {mean[0],
+          mean[1],
+          mean[2],
+          std::sqrt(variance[0]),
+          std::sqrt(variance[1]),
+          std::sqrt(variance[2])};
 }
 
 bool is_usable(const Staining& staining, StainMethod method) {
@@ -234,7 +238,8 @@ ArrayPtr normalize_stain(const ArrayPtr& source, const Picture& reference, Stain
     return [=, &job, measure = survey.open(job)]() -> Recolour::Op {
       const Staining found = *measure();
       if (!found.empty()) return restaining(found, target, method);
-      job.warn("the image shows too little stained tissue to fit, so its stains are not normalised");
+      job.warn(
+          "the image shows too little stained tissue to fit, so its stains are not normalised");
       return colour::Mix{};
     };
   };

@@ -10,7 +10,8 @@ enum class StainMethod { macenko, reinhard };
 /// How an image is stained, or nothing if it shows too little tissue to tell.
 ///
 /// Macenko: the optical density of haematoxylin in red, green and blue, that of eosin, and the 99th
-/// percentile of the amount of each. Reinhard: the means of l, alpha and beta, and their deviations.
+/// percentile of the amount of each. Reinhard: the means of l, alpha and beta, and their
+/// deviations.
 using Staining = std::vector<double>;
 
 Survey<Staining> survey_staining(const Picture& picture, StainMethod method);

@@ -101,7 +101,8 @@ class WarpReader final : public Reader {
            kWorthSplitting * bytes_of(from);
   }
 
-  // A volume's planes lie a power of two apart too often for the cache, so only one is used in place.
+  // A volume's planes lie a power of two apart too often for the cache, so only one is used in
+  // place.
   std::optional<View> in_place(const Box& from) {
     const std::optional<View> pixels =
         from[kZ].size() == 1 ? surround_.peek(*source_, from) : std::nullopt;

@@ -38,7 +38,9 @@ factor = 2
 def test_steps_follow_the_geometry_flags_in_the_order_given(tilewise):
     volume = random_image(0, (9, 10, 11), np.uint16)
     np.save("in.npy", volume)
-    flags = "--step turn:axis=x:quarters=1 --flip y --step blur:1,0,2 --step normalize:percentile:0,100"
+    flags = (
+        "--step turn:axis=x:quarters=1 --flip y --step blur:1,0,2 --step normalize:percentile:0,100"
+    )
     tilewise("transform in.npy out.npy", flags)
     blurred = ndimage.gaussian_filter(np.rot90(volume[:, ::-1], 1, (0, 1)).astype(float), (2, 0, 1))
     expected = (blurred - blurred.min()) / np.ptp(blurred)
@@ -57,7 +59,8 @@ def test_flags_and_steps_share_one_sampling(tilewise):
 def test_every_step_is_identical_on_every_instruction_set_and_budget(tilewise, simd_targets, dtype):
     np.save("in.npy", he_image(2, (300, 410)).astype(dtype) * (np.iinfo(dtype).max // 255))
     steps = "macenko zoom:0.8 elastic:9:seed=3 gamma:1.3 hue:0.1 stain_jitter:1.1,0.9,1:bias=0.02"
-    steps += " rotate:20:interp=cubic reinhard saturation:1.2 blur:1.5 shear:5:antialias=false noise:0.02"
+    steps += " rotate:20:interp=cubic reinhard saturation:1.2 blur:1.5"
+    steps += " shear:5:antialias=false noise:0.02"
     command = ("transform in.npy out.npy", *(f"--step {step}" for step in steps.split()))
     tilewise(*command)
     expected = np.load("out.npy")
@@ -116,7 +119,9 @@ def test_a_pipeline_as_windows_saves_it(tilewise, encoding):
     np.save("in.npy", random_image(6, (9, 9)))
     Path("clean.toml").write_text(PIPELINE)
     Path("saved.toml").write_text("# 0.5 µm\n" + PIPELINE, encoding, newline="\r\n")
-    clean, saved = (tilewise(f"transform in.npy o.npy --augment {n}.toml") for n in ("clean", "saved"))
+    clean, saved = (
+        tilewise(f"transform in.npy o.npy --augment {n}.toml") for n in ("clean", "saved")
+    )
     assert saved["applied"] == clean["applied"]
 
 

@@ -89,7 +89,11 @@ def test_wrong_arrays_are_named():
         (lambda: tw.asarray(torch.zeros(4, 4, requires_grad=True)), TypeError, "array"),
         (lambda: turned.numpy(np.zeros((8, 9, 3))), TypeError, "out.*float64"),
         (lambda: turned.numpy(np.zeros((9, 8, 3), np.uint8)), ValueError, r"out.*\(9, 8, 3\)"),
-        (lambda: turned.numpy(np.broadcast_to(np.uint8(0), (8, 9, 3))), ValueError, "out.*read-only"),
+        (
+            lambda: turned.numpy(np.broadcast_to(np.uint8(0), (8, 9, 3))),
+            ValueError,
+            "out.*read-only",
+        ),
         (lambda: turned.numpy(pixels[::-1]), ValueError, "out.*shares memory"),
         (lambda: turned.numpy([0]), TypeError, "out"),
         (lambda: turned.numpy(memory="lots"), ValueError, "memory lots"),
@@ -107,7 +111,9 @@ def random_key(rng, shape):
         if rng.random() < 0.2:
             return int(rng.integers(-side, side))
         ends = [rng.choice([None, *range(-side - 2, side + 2)]) for _ in range(2)]
-        return slice(*(ends if rng.random() < 0.5 else (None, None)), rng.choice([None, 1, 2, -1, -3]))
+        return slice(
+            *(ends if rng.random() < 0.5 else (None, None)), rng.choice([None, 1, 2, -1, -3])
+        )
 
     key = [item(side) for side in shape]
     first, last = sorted(rng.integers(0, len(shape) + 1, 2))
@@ -131,7 +137,12 @@ def test_slices_are_numpys(shape):
 def test_a_slice_reads_only_its_tiles_and_keeps_the_pyramid(sparse_slide):
     path, pixels = sparse_slide
     slide = tw.open(path)
-    assert (slide.shape, slide.axes, slide.dtype, slide.mpp) == (pixels.shape, "yxc", np.uint8, (0.5, 0.5))
+    assert (slide.shape, slide.axes, slide.dtype, slide.mpp) == (
+        pixels.shape,
+        "yxc",
+        np.uint8,
+        (0.5, 0.5),
+    )
     assert slide.levels[1] == ((256, 384, 3), 8)
     assert slide[130:250, 130:380].save("part.png").tiles_decoded == 2
     np.testing.assert_array_equal(Image.open("part.png"), pixels[130:250, 130:380])
@@ -254,8 +265,13 @@ def test_the_stub_lists_what_the_native_module_has():
     def public(space):
         return {name for name in space if not name.startswith("_")}
 
-    exec(Path(_native.__file__).with_name("_native.pyi").read_text(), stub := {"Image": 0, "Pipeline": 0})
-    declared = public(stub) - {"Mapping", "Sequence", "Any", "NDArray", "TypeAlias"} | public(stub["__annotations__"])
+    exec(
+        Path(_native.__file__).with_name("_native.pyi").read_text(),
+        stub := {"Image": 0, "Pipeline": 0},
+    )
+    declared = public(stub) - {"Mapping", "Sequence", "Any", "NDArray", "TypeAlias"} | public(
+        stub["__annotations__"]
+    )
     assert declared == public(dir(_native))
     for name in declared - set(stub["__annotations__"]):
         if inspect.isclass(stub[name]):

@@ -26,7 +26,9 @@ MOVES = [
     aug.Crop(90),
 ]
 COLOURS = [aug.StainJitter(), aug.Hue(), aug.Gamma(), aug.Blur(p=0.5), aug.Noise(p=0.5)]
-EVERYTHING = aug.Compose([aug.Macenko(), *MOVES, aug.Compose(COLOURS, p=0.9), aug.Normalize("imagenet")])
+EVERYTHING = aug.Compose(
+    [aug.Macenko(), *MOVES, aug.Compose(COLOURS, p=0.9), aug.Normalize("imagenet")]
+)
 
 
 def test_a_draw_is_its_steps_applied_in_turn_and_replays_from_json_or_a_file():
@@ -62,7 +64,9 @@ def test_a_saved_pipeline_of_version_1_keeps_its_draws():
 
 def test_ranges_and_probabilities_are_honoured():
     choice = aug.OneOf([aug.Hue(p=0.2), aug.Gamma(p=0.6)], p=0.5)
-    pipeline = aug.Compose([aug.Shift((-2, 6)), aug.Zoom((1, 2)), aug.Turn(), aug.Flip("y", p=0.3), choice])
+    pipeline = aug.Compose(
+        [aug.Shift((-2, 6)), aug.Zoom((1, 2)), aug.Turn(), aug.Flip("y", p=0.3), choice]
+    )
     draws = [dict(pipeline.draw(0, 0, index).steps) for index in range(4000)]
     for name, share in {"shift": 1, "flip": 0.3, "hue": 0.125, "gamma": 0.375}.items():
         assert np.mean([name in draw for draw in draws]) == pytest.approx(share, abs=0.025)
@@ -82,8 +86,12 @@ def test_a_random_crop_reaches_every_position():
 
 def test_image_and_mask_have_separate_fills_and_the_mask_keeps_its_classes():
     mask = random_image(1, (64, 64)) % 3
-    pipeline = aug.Compose([aug.Rotate(45, fill=7, interp="cubic"), aug.Brightness(2), aug.Normalize("none")])
-    sample = pipeline(np.full((64, 64), 50, np.uint8), masks=[mask, mask > 0], mask_fill=255, seed=0)
+    pipeline = aug.Compose(
+        [aug.Rotate(45, fill=7, interp="cubic"), aug.Brightness(2), aug.Normalize("none")]
+    )
+    sample = pipeline(
+        np.full((64, 64), 50, np.uint8), masks=[mask, mask > 0], mask_fill=255, seed=0
+    )
     assert (sample["image"][0, 0], sample["image"][32, 32]) == (14, 100)
     assert np.unique(sample["masks"][0]).tolist() == [0, 1, 2, 255]
     assert np.unique(sample["masks"][1]).tolist() == [0, 1, 255]
@@ -101,16 +109,22 @@ def test_a_centred_box_turns_with_its_corners():
 @pytest.mark.parametrize("seed", range(12))
 def test_pixels_masks_and_points_move_alike_and_back(seed):
     sides = (40, 44, 48) if seed % 3 == 0 else (120, 130)
-    moves = MOVES if len(sides) == 2 else [aug.Rotate(axis=(-1, 1)), aug.Elastic(6, grid=15), aug.Crop(30)]
+    moves = (
+        MOVES
+        if len(sides) == 2
+        else [aug.Rotate(axis=(-1, 1)), aug.Elastic(6, grid=15), aug.Crop(30)]
+    )
     pipeline = aug.Compose([*moves[:-2], aug.Brightness(1), *moves[-2:]])
-    ramps = np.moveaxis(np.indices(sides, np.float32)[::-1], 0, -1)  # Each pixel holds its position.
+    ramps = np.moveaxis(
+        np.indices(sides, np.float32)[::-1], 0, -1
+    )  # Each pixel holds its position.
     rng = np.random.default_rng(seed)
     points = np.array(sides[::-1]) / 2 + rng.uniform(-7, 7, (20, len(sides)))
     sample = pipeline(ramps, mask=ramps.astype(np.int16), points=points, seed=seed)
     draw = sample["draw"]
 
     at = sample["points"][:, ::-1].T
-    inside = ((at > 0) & (at.T < np.array(sample["image"].shape[:-1]) - 1).T).all(0)
+    inside = ((at > 0) & (np.array(sample["image"].shape[:-1]) - 1 > at.T).T).all(0)
     assert inside.sum() >= 5
     for key, within in (("image", 0.15), ("mask", 1.5)):
         planes = np.moveaxis(sample[key].numpy().astype(float), -1, 0)
@@ -129,8 +143,10 @@ def test_a_prediction_at_a_stride_maps_back():
     ramp = np.tile(np.arange(200, dtype=np.float32), (160, 1))
     draw = aug.Compose([aug.Rotate(20), aug.Flip("x", p=1)]).draw(0)
     coarse = draw.image(ramp).numpy().reshape(40, 4, 50, 4).mean((1, 3))
-    np.testing.assert_allclose(draw.invert(coarse, ramp)[60:100, 80:120], ramp[60:100, 80:120], atol=1e-3)
-    with pytest.raises(ValueError, match="prediction.*37 x 50"):
+    np.testing.assert_allclose(
+        draw.invert(coarse, ramp)[60:100, 80:120], ramp[60:100, 80:120], atol=1e-3
+    )
+    with pytest.raises(ValueError, match=r"prediction.*37 x 50"):
         draw.invert(coarse[:37], ramp)
 
 

@@ -102,7 +102,9 @@ def test_opacity_is_left_alone():
     Image.fromarray(image).save("rgba.png")
     result = tw.open("rgba.png").hue(0.2).gamma(2).noise(0.1).numpy()
     np.testing.assert_array_equal(result[..., 3], image[..., 3])
-    np.testing.assert_array_equal(result[..., :3], tw.asarray(image[..., :3]).hue(0.2).gamma(2).noise(0.1))
+    np.testing.assert_array_equal(
+        result[..., :3], tw.asarray(image[..., :3]).hue(0.2).gamma(2).noise(0.1)
+    )
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.int32, np.float32])
@@ -138,7 +140,9 @@ def test_noise_is_gaussian_independent_and_tied_to_positions():
     others = [np.roll(noise, 1, axis) for axis in range(4)] + [flat.noise(0.1, seed=6).numpy()]
     for other in others:
         assert abs(np.corrcoef(noise.ravel(), other.ravel())[0, 1]) < 0.01
-    np.testing.assert_array_equal(flat.noise(0.1, seed=5)[1:, 50:, 7:].numpy() / 0.1, noise[1:, 50:, 7:])
+    np.testing.assert_array_equal(
+        flat.noise(0.1, seed=5)[1:, 50:, 7:].numpy() / 0.1, noise[1:, 50:, 7:]
+    )
     grey = tw.asarray(np.full((300, 300), 30000, np.uint16)).noise(0.02).numpy()
     assert grey.std() == pytest.approx(0.02 * 65535, rel=0.01)
 
@@ -227,7 +231,11 @@ def test_a_mostly_blank_slide_is_fitted_once_and_its_glass_passes_through(sparse
     whole = restained.numpy()
     block = np.s_[600:1100, 1300:1900]
     alone = getattr(tw.asarray(pixels[block]), method)().numpy()
-    assert np.abs(whole[block].astype(int) - alone).mean() < 1 < np.abs(alone - pixels[block].astype(int)).mean()
+    assert (
+        np.abs(whole[block].astype(int) - alone).mean()
+        < 1
+        < np.abs(alone - pixels[block].astype(int)).mean()
+    )
     whole[block] = pixels[block]
     np.testing.assert_array_equal(whole, pixels)
 

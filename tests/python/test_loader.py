@@ -10,7 +10,9 @@ from reference import random_image
 import tilewise as tw
 from tilewise import augment as aug
 
-PIPELINE = aug.Compose([aug.Rotate(), aug.Flip("x"), aug.StainJitter(), aug.Noise(), aug.Normalize()])
+PIPELINE = aug.Compose(
+    [aug.Rotate(), aug.Flip("x"), aug.StainJitter(), aug.Noise(), aug.Normalize()]
+)
 
 
 def stacked(batches):
@@ -19,7 +21,9 @@ def stacked(batches):
 
 
 def patches(path, **options):
-    return tw.Loader([path, path], **{"augment": PIPELINE, "patch": 48, "length": 22, "seed": 5} | options)
+    return tw.Loader(
+        [path, path], **{"augment": PIPELINE, "patch": 48, "length": 22, "seed": 5} | options
+    )
 
 
 def test_patches_lie_on_tissue_at_the_stated_spacing(sparse_slide):
@@ -28,8 +32,12 @@ def test_patches_lie_on_tissue_at_the_stated_spacing(sparse_slide):
     assert [len(batch["image"]) for batch in loader] == [64, 64, 64, 8]
     epoch = stacked(loader)
     centres = epoch["origin"] + (32, 16)
-    np.testing.assert_allclose([centres.min(0), centres.max(0)], [(1300, 600), (1900, 1100)], atol=32)
-    for (x, y), image, mask in zip(epoch["origin"].astype(int), epoch["image"], epoch["mask"], strict=True):
+    np.testing.assert_allclose(
+        [centres.min(0), centres.max(0)], [(1300, 600), (1900, 1100)], atol=32
+    )
+    for (x, y), image, mask in zip(
+        epoch["origin"].astype(int), epoch["image"], epoch["mask"], strict=True
+    ):
         np.testing.assert_array_equal(image, pixels[y : y + 32, x : x + 64])
         np.testing.assert_array_equal(mask, image[..., 1])
 
@@ -57,7 +65,8 @@ def test_a_turned_patch_has_slide_in_its_corners_and_stains_fitted_to_the_slide(
 
 
 @pytest.mark.parametrize(
-    "options", [{"threads": 1}, {"threads": 5, "batch_size": 4}, {"memory": "24M", "batch_size": 22}]
+    "options",
+    [{"threads": 1}, {"threads": 5, "batch_size": 4}, {"memory": "24M", "batch_size": 22}],
 )
 def test_samples_do_not_depend_on_threads_budget_or_batching(sparse_slide, options):
     expected = stacked(patches(sparse_slide[0], batch_size=1))

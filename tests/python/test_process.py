@@ -106,10 +106,10 @@ def test_thousands_of_slides_share_few_descriptors_and_one_cache():
 
 def test_a_file_that_changed_while_it_was_closed_is_refused():
     np.save("a.npy", random_image(2, (4, 4)))
-    first, *others = [tw.open("a.npy") for _ in range(100)]
+    opened = [tw.open("a.npy") for _ in range(100)]
     np.save("a.npy", random_image(3, (9, 9)))
-    with pytest.raises(OSError, match="a.npy.*changed"):
-        first.numpy()
+    with pytest.raises(OSError, match=r"a\.npy.*changed"):
+        opened[0].numpy()
 
 
 def test_a_slow_consumer_does_not_let_the_loader_outgrow_its_budget(sparse_slide):
@@ -158,7 +158,9 @@ def test_the_default_budget_is_shared_by_calls_and_divided_among_workers():
     assert Budgets()[0] == pytest.approx(alone / 2, rel=0.1)
     running.close()
     assert Budgets()[0] == pytest.approx(alone, rel=0.1)
-    workers = torch.utils.data.DataLoader(Budgets(), None, num_workers=2, multiprocessing_context="fork")
+    workers = torch.utils.data.DataLoader(
+        Budgets(), None, num_workers=2, multiprocessing_context="fork"
+    )
     assert next(iter(workers)) == pytest.approx(alone / 2, rel=0.1)
 
 

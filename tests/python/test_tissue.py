@@ -33,7 +33,9 @@ def test_skipped_glass_is_not_decoded_and_tissue_is_untouched(sparse_slide):
     skipped = tw.open(path).skip_glass()
     assert skipped.save("skipped.npy").tiles_decoded <= 2 * 3 + 6 * 7
     result = steadily(skipped[500:1200, 1200:2000])
-    kept = np.kron(ndimage.binary_dilation(tw.open(path).tissue(), np.ones((3, 3))), np.ones((16, 16)))
+    kept = np.kron(
+        ndimage.binary_dilation(tw.open(path).tissue(), np.ones((3, 3))), np.ones((16, 16))
+    )
     expected = np.where(kept[..., None] > 0, pixels, 255)
     np.testing.assert_array_equal(np.load("skipped.npy"), expected)
     np.testing.assert_array_equal(result, expected[500:1200, 1200:2000])
@@ -49,7 +51,9 @@ def test_skipped_glass_is_not_decoded_and_tissue_is_untouched(sparse_slide):
 )
 def test_short_cuts_over_glass_change_no_pixel(sparse_slide, steps):
     skipped = tw.open(sparse_slide[0]).skip_glass()
-    np.testing.assert_array_equal(steps(skipped), steps(tw.asarray(skipped.numpy()).pad(0, fill=255)))
+    np.testing.assert_array_equal(
+        steps(skipped), steps(tw.asarray(skipped.numpy()).pad(0, fill=255))
+    )
 
 
 @pytest.mark.parametrize("name", ["CMU-1-Small-Region.svs", "tcga-cr-7395-01a-01-ts1.svs"])

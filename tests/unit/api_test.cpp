@@ -54,13 +54,15 @@ TEST(Image, ACropOfANetworksResultKeepsWholeImageStatistics) {
 TEST(Image, WrapsMemoryAndTakesSteps) {
   std::vector<float> pixels = {1, 2, 3, 4, 5, 6};
   const Image image = Image::wrap({pixels.data(), DType::f32, {2, 3}});
-  const Image result = image.apply({"turn", {{"quarters", 1}}}).apply({"brightness", {{"factor", 0.5}}});
+  const Image result =
+      image.apply({"turn", {{"quarters", 1}}}).apply({"brightness", {{"factor", 0.5}}});
   EXPECT_EQ(pixels_of(result), (std::vector<float>{1.5, 3, 1, 2.5, 0.5, 2}));
 }
 
 TEST(Image, RefusesABufferOfTheWrongSize) {
   std::vector<float> pixels(3);
-  EXPECT_THROW(image_of(random_image(2, 2, 1, 3)).read({pixels.data(), DType::f32, {3, 1, 1}}), Error);
+  EXPECT_THROW(image_of(random_image(2, 2, 1, 3)).read({pixels.data(), DType::f32, {3, 1, 1}}),
+               Error);
 }
 
 }  // namespace

@@ -23,7 +23,8 @@ std::shared_ptr<DataSet> patches_of_a_file() {
   data->images = {Image::open(path).state().picture};
   std::filesystem::remove(path);
   data->pipeline = parse_pipeline(
-      R"(step = [{name = "rotate", angle = [0, 90]}, {name = "normalize", mode = "standard"}])", "");
+      R"(step = [{name = "rotate", angle = [0, 90]}, {name = "normalize", mode = "standard"}])",
+      "");
   data->patches = {.size = {kSide}, .count = kCount, .tissue_threshold = 0.05};
   return data;
 }

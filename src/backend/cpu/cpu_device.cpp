@@ -4,8 +4,8 @@
 
 #include "backend/cpu/direct_convolution.hpp"
 #include "backend/cpu/light_kernels.hpp"
-#include "backend/cpu/resident.hpp"
 #include "backend/cpu/pixel_kernels.hpp"
+#include "backend/cpu/resident.hpp"
 #include "backend/cpu/winograd.hpp"
 #include "core/grid.hpp"
 #include "core/job.hpp"

@@ -78,7 +78,8 @@ class Locator {
   void follow_detour(Index z, Index y) {
     const auto count = static_cast<size_t>(columns_.size());
     Triple positions[kRun];
-    for (Index i = 0; i < columns_.size(); ++i) positions[i] = to_triple({z, y, columns_.begin + i});
+    for (Index i = 0; i < columns_.size(); ++i)
+      positions[i] = to_triple({z, y, columns_.begin + i});
     std::fill_n(fills_, count, nullptr);
     tracer_.trace({positions, count}, {fills_, count});
     for (Index i = 0; i < kRun; ++i) {

@@ -14,7 +14,9 @@ class Lookahead {
       : to_source_(bytes_ahead(warp, source)),
         to_out_(kOutputRows * out.stride[kY]),
         pixel_bytes_(out.pixel_bytes()),
-        every_(pixel_bytes_ <= 4 ? 8 : pixel_bytes_ <= 8 ? 4 : 2) {}
+        every_(pixel_bytes_ <= 4   ? 8
+               : pixel_bytes_ <= 8 ? 4
+                                   : 2) {}
 
   /// For row y, whose pixels are read at `offsets` from `source` and written at `out`. A cache line
   /// serves several pixels, so they take turns.

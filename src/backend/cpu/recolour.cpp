@@ -144,7 +144,8 @@ class Planes {
   template <size_t kChannels, class T>
   void load_channels(const T* from, int first) {
     float* const to = plane(first);
-    for (Index i = 0, count = count_, stride = channels_, length = length_; i < count; i += kLanes) {
+    for (Index i = 0, count = count_, stride = channels_, length = length_; i < count;
+         i += kLanes) {
       Floats values[kChannels];
       load_pixels(from + i * stride, stride, count - i, values);
       HWY_UNROLL(3)
@@ -155,7 +156,8 @@ class Planes {
   template <size_t kChannels, class T>
   void store_channels(T* to, int first) {
     const float* const from = plane(first);
-    for (Index i = 0, count = count_, stride = channels_, length = length_; i < count; i += kLanes) {
+    for (Index i = 0, count = count_, stride = channels_, length = length_; i < count;
+         i += kLanes) {
       Floats values[kChannels];
       HWY_UNROLL(3)
       for (size_t c = 0; c < kChannels; ++c) values[c] = hn::LoadU(kFloat, from + c * length + i);
@@ -299,7 +301,8 @@ class Planes {
 };
 
 void recolour_box(std::span<const Recolour> steps, const View& source, const View& out) {
-  Planes planes(std::max(source.channels, std::ranges::max(steps, {}, &Recolour::channels).channels));
+  Planes planes(
+      std::max(source.channels, std::ranges::max(steps, {}, &Recolour::channels).channels));
   const bool rescales_integers = source.dtype == DType::i32 && steps[0].dtype == DType::f32 &&
                                  std::holds_alternative<colour::Rescale>(steps[0].op);
   for_each_row(out.box, [&](Index z, Index y) {

@@ -211,7 +211,8 @@ HWY_INLINE Sums<kChannels> sum_group(const std::byte* first, const int32_t* offs
   Sums<kChannels> sums;
   HWY_UNROLL(12)
   for (int i = 0; i < kTaps * kChannels; ++i)
-    accumulate<T>(sums.of[i % kChannels], i < kChannels, unpack<T>(words, i), weights[i / kChannels]);
+    accumulate<T>(sums.of[i % kChannels], i < kChannels, unpack<T>(words, i),
+                  weights[i / kChannels]);
   return sums;
 }
 
@@ -236,8 +237,8 @@ void write_plain_run(const View& source, const Run<float>& run, T* out, Index co
   }
 }
 
-// Any filter. It takes kChannels channels and kGroup taps along x at a time. For groups of more than
-// one, those must be all of the pixel's channels.
+// Any filter. It takes kChannels channels and kGroup taps along x at a time. For groups of more
+// than one, those must be all of the pixel's channels.
 template <class T, int kChannels, int kGroup>
 class Interpolator {
  public:
@@ -282,7 +283,8 @@ class Interpolator {
       }
       HWY_UNROLL(4)
       for (int c = 0; c < kChannels; ++c)
-        sums.of[c] = hn::Add(sums.of[c], kAxis == kX ? part.of[c] : weighted<T>(part.of[c], weights[tap]));
+        sums.of[c] =
+            hn::Add(sums.of[c], kAxis == kX ? part.of[c] : weighted<T>(part.of[c], weights[tap]));
     }
     return sums;
   }
@@ -297,7 +299,8 @@ void interpolate_in_groups(const Warp& warp, const View& source, const View& out
   Interpolator<T, kChannels, kGroup> interpolator(warp, source);
   for_each_run<float>(warp, source, out, [&](const Run<float>& run, std::byte* to, Index count) {
     if constexpr (kGroup > 1) {
-      if (plain) return write_plain_run<T, kChannels, kGroup>(source, run, reinterpret_cast<T*>(to), count);
+      if (plain)
+        return write_plain_run<T, kChannels, kGroup>(source, run, reinterpret_cast<T*>(to), count);
     }
     interpolator.write_run(run, reinterpret_cast<T*>(to), count);
   });
@@ -334,17 +337,19 @@ void interpolate<int32_t>(const Warp& warp, const View& source, const View& out)
     });
     hn::StoreU(sum, kTag, lanes);
   };
-  for_each_run<double>(warp, source, out, [&](const Run<double>& run, std::byte* to, Index count) HWY_ATTR {
-    for (Index i = 0; i < count; i += kWidth) {
-      for (const int a : kAxes) weights[a].weigh(run.distance[a] + i);
-      for (int c = 0; c < out.channels; ++c) {
-        double lanes[kWidth];
-        sum_at(run.offset + i, c, lanes);
-        for (Index k = 0; k < std::min(kWidth, count - i); ++k)
-          reinterpret_cast<int32_t*>(to)[(i + k) * out.channels + c] = saturate<int32_t>(lanes[k]);
-      }
-    }
-  });
+  for_each_run<double>(warp, source, out,
+                       [&](const Run<double>& run, std::byte* to, Index count) HWY_ATTR {
+                         for (Index i = 0; i < count; i += kWidth) {
+                           for (const int a : kAxes) weights[a].weigh(run.distance[a] + i);
+                           for (int c = 0; c < out.channels; ++c) {
+                             double lanes[kWidth];
+                             sum_at(run.offset + i, c, lanes);
+                             for (Index k = 0; k < std::min(kWidth, count - i); ++k)
+                               reinterpret_cast<int32_t*>(to)[(i + k) * out.channels + c] =
+                                   saturate<int32_t>(lanes[k]);
+                           }
+                         }
+                       });
 }
 
 void any(const Warp& warp, const View& source, const View& out) {

@@ -133,7 +133,8 @@ class CellPositions {
     int16_t* lean = leans_;
     for (Index first = 0; first < kCell; first += kLanes) {
       for (Index i = 0; i < kLanes; ++i) {
-        const int32_t step = steps_[first + pixel_at(static_cast<int>(2 * i / kLanes), i % (kLanes / 2))];
+        const int32_t step =
+            steps_[first + pixel_at(static_cast<int>(2 * i / kLanes), i % (kLanes / 2))];
         lean = std::fill_n(lean, 4, static_cast<int16_t>(step ^ 0x8000));
       }
     }
@@ -147,7 +148,8 @@ class CellPositions {
   }
 
   HWY_INLINE I32 pixels(int32_t start, Index first) const {
-    return hn::ShiftRight<kFractionBits>(hn::Add(hn::Set(kI32, start), hn::Load(kI32, steps_ + first)));
+    return hn::ShiftRight<kFractionBits>(
+        hn::Add(hn::Set(kI32, start), hn::Load(kI32, steps_ + first)));
   }
   // 2 f - 1, where f is the position's fraction.
   HWY_INLINE I16 leans(int32_t start, Index first, int vector) const {
@@ -207,9 +209,9 @@ class Cell {
       const auto half = [&](int vector) HWY_ATTR {
         const int32_t* offsets = row.offsets + first + pixel_at(vector, 0);
         const I16 lean = xs_.leans(start_x, first, vector);
-        const Bytes values = blend_rows(blend_row(pair, upper, offsets, lean),
-                                        blend_row(pair, lower, offsets, lean),
-                                        ys_.leans(start_y, first, vector));
+        const Bytes values =
+            blend_rows(blend_row(pair, upper, offsets, lean), blend_row(pair, lower, offsets, lean),
+                       ys_.leans(start_y, first, vector));
         return hn::TableLookupBytesOr0(values, packs[vector]);
       };
       return hn::Or(half(0), half(1));
@@ -275,9 +277,10 @@ HWY_EXPORT(bilinear_u8);
 bool suits_bilinear_u8(const Warp& warp, const View& source) {
   constexpr double kLongestStep = 16;  // Keeps a cell's positions within 16 bits.
   const auto& rows = warp.to_source.rows;
-  return warp.detour.empty() && source.dtype == DType::u8 && source.channels <= 4 && warp.taps(kZ).count == 1 &&
-         warp.taps(kY).count == 2 && warp.taps(kX).count == 2 && rows[kZ][kX] == 0 &&
-         std::abs(rows[kY][kX]) <= kLongestStep && std::abs(rows[kX][kX]) <= kLongestStep;
+  return warp.detour.empty() && source.dtype == DType::u8 && source.channels <= 4 &&
+         warp.taps(kZ).count == 1 && warp.taps(kY).count == 2 && warp.taps(kX).count == 2 &&
+         rows[kZ][kX] == 0 && std::abs(rows[kY][kX]) <= kLongestStep &&
+         std::abs(rows[kX][kX]) <= kLongestStep;
 }
 
 void warp_bilinear_u8(const Warp& warp, const View& source, const View& out) {

@@ -1,0 +1,55 @@
+"""The manual's examples and pictures."""
+
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from networks import unet
+from PIL import Image
+
+import tilewise as tw
+from tilewise import _native, augment
+from tools.draw_gallery import DOCS, pictures
+
+
+def examples(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_the_python_guide_runs(sparse_slide):
+    path, pixels = sparse_slide
+    shutil.copy(path, "slide.svs")
+    tw.asarray(pixels[..., 1] < 200, source_mpp=0.5).as_labels().save("mask.tif")
+    unet(width=4, depth=1).save("unet.onnx")
+    names = {}
+    for example in examples("python.md", "python"):
+        exec(example, names)
+    assert names["darkest"] < 100
+    assert names["prediction_on_slide"].shape == pixels.shape[:2]
+
+
+def test_the_pipeline_file_loads():
+    Path("pipeline.toml").write_text(*examples("steps.md", "toml"))
+    draws = [augment.load("pipeline.toml").draw(seed) for seed in range(20)]
+    assert {name for draw in draws for name, _ in draw.steps} == {"rotate", "zoom", "blur", "noise"}
+
+
+def test_each_augmentation_has_its_picture():
+    drawn = dict(pictures())
+    steps = {
+        name for name in _native.parameters() if hasattr(augment, name.title().replace("_", ""))
+    }
+    assert {path.stem for path in drawn} == steps
+    for path, pixels in drawn.items():
+        assert np.abs(np.asarray(Image.open(path), int) - pixels).max() <= 1, path
+
+
+def test_each_step_and_argument_is_in_the_manual():
+    page = (DOCS / "steps.md").read_text()
+    for name, parameters in _native.parameters().items():
+        (line,) = re.findall(rf"^(?:\| (?:`\w+`, )?|The step )`{name}`.*", page, re.MULTILINE)[:1]
+        for parameter in set(parameters) - {"interp", "border", "fill", "antialias"}:
+            assert f"`{parameter}`" in line
