@@ -112,7 +112,7 @@ void Pipeline::set(const std::string& argument, const std::vector<std::vector<do
 }
 
 void Pipeline::check() const {
-  if (!(probability >= 0 && probability <= 1))
+  if (std::isnan(probability) || probability < 0 || probability > 1)
     fail(Fault::usage, "{}: p {}: give a probability from 0 to 1", step.name, probability);
   if (step.name == kOneOf && total_weight(members) == 0)
     fail(Fault::usage, "one_of: give it a step whose p is above 0");

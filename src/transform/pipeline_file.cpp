@@ -140,17 +140,26 @@ void write_table(const Pipeline& pipeline, const std::string& path, std::string&
   }
 }
 
-// Windows programs save "Unicode" text as UTF-16. Only a comment can hold more than ASCII.
-std::string as_ascii_compatible(std::string bytes) {
-  const bool little = bytes.starts_with("\xFF\xFE");
-  if (little || bytes.starts_with("\xFE\xFF")) {
-    std::string narrow;
-    for (size_t i = 2; i + 1 < bytes.size(); i += 2)
-      narrow += bytes[little ? i + 1 : i] == 0 ? bytes[little ? i : i + 1] : '?';
-    bytes = narrow;
+// Windows programs save "Unicode" text as UTF-16. No name or value needs more than ASCII.
+std::string from_utf16(std::string_view bytes) {
+  const size_t low = bytes.starts_with("\xFF\xFE") ? 0 : 1;
+  std::string narrow;
+  for (size_t i = 2; i + 1 < bytes.size(); i += 2)
+    narrow += bytes[i + 1 - low] == 0 && (bytes[i + low] & 0x80) == 0 ? bytes[i + low] : '?';
+  return narrow;
+}
+
+// Undoes what editors and web pages do to text. Comments may then be in any encoding.
+std::string tidied(std::string bytes) {
+  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) bytes = from_utf16(bytes);
+  if (bytes.find('\n') == std::string::npos) std::ranges::replace(bytes, '\r', '\n');
+  constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
+  bool in_comment = false;
+  for (size_t i = 0; i < bytes.size(); ++i) {
+    if (bytes.compare(i, 2, kNoBreakSpace) == 0) bytes[i] = bytes[i + 1] = ' ';
+    in_comment = bytes[i] == '#' || (in_comment && bytes[i] != '\n');
+    if (in_comment && (bytes[i] & 0x80) != 0) bytes[i] = '?';
   }
-  if (bytes.starts_with("\xEF\xBB\xBF")) bytes.erase(0, 3);
-  std::ranges::replace_if(bytes, [](char c) { return (c & 0x80) != 0; }, '?');
   return bytes;
 }
 
@@ -168,6 +177,7 @@ Pipeline parse_pipeline(std::string_view toml, std::string_view name) {
   const Parser parser(name);
   if (const toml::node* version = table.get("version")) {
     parser.at(*version, [&] {
+      if (!version->is_number()) fail(Fault::usage, "version: give a number, without quotes");
       if (version->value<int>() != kVersion)
         fail(Fault::usage, "this tilewise reads only version = {}; upgrade it", kVersion);
     });
@@ -183,7 +193,7 @@ Pipeline read_pipeline(const std::filesystem::path& path) {
   }
   std::string bytes(file.size(), '\0');
   file.read(0, std::as_writable_bytes(std::span(bytes)));
-  return parse_pipeline(as_ascii_compatible(std::move(bytes)), file.name());
+  return parse_pipeline(tidied(std::move(bytes)), file.name());
 }
 
 std::string to_toml(const Pipeline& pipeline) {

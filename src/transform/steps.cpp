@@ -9,8 +9,8 @@ namespace {
 using Form = Parameter::Form;
 
 std::string exact_text(const Step::Value& value) {
-  std::vector<std::string> parts;
-  for (const double number : value.numbers) parts.push_back(tilewise::exact_text(number));
+  std::vector<std::string> parts(value.numbers.size());
+  std::ranges::transform(value.numbers, parts.begin(), tilewise::exact_text);
   return value.word + join(parts);
 }
 

@@ -49,7 +49,8 @@ Triple colour_of_glass(const View& cells, int colours) {
   Index total = 0;
   for_each_cell(cells, colours, [&](Index, Index, const Triple& colour) {
     const auto [low, high] = std::ranges::minmax(colour);
-    if (!(low > kPaleAbove && low < kPureWhiteAbove && high - low < kGreyWithin)) return;
+    const bool glassy = low > kPaleAbove && low < kPureWhiteAbove && high - low < kGreyWithin;
+    if (!glassy) return;
     for (int c = 0; c < 3; ++c) ++counts[c][saturate<uint8_t>(colour[c] * (kLevels - 1))];
     ++total;
   });

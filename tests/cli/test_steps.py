@@ -114,11 +114,14 @@ def test_one_seed_augments_an_image_and_its_mask_alike(tilewise):
     assert len(seen) == 3
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
-def test_a_pipeline_as_windows_saves_it(tilewise, encoding):
+@pytest.mark.parametrize(
+    ("encoding", "newline", "space"),
+    [("utf-8-sig", "\r\n", " "), ("utf-16", "\r\n", " "), ("cp1252", "\n", " "), ("utf-8", "\r", "\xa0")],
+)
+def test_a_pipeline_as_editors_save_it(tilewise, encoding, newline, space):
     np.save("in.npy", random_image(6, (9, 9)))
     Path("clean.toml").write_text(PIPELINE)
-    Path("saved.toml").write_text("# 0.5 µm\n" + PIPELINE, encoding, newline="\r\n")
+    Path("saved.toml").write_text("# 0.5 µm\n" + PIPELINE.replace(" ", space), encoding, newline=newline)
     clean, saved = (
         tilewise(f"transform in.npy o.npy --augment {n}.toml") for n in ("clean", "saved")
     )
@@ -133,7 +136,7 @@ def test_a_pipeline_as_windows_saves_it(tilewise, encoding):
         ("[-30, 30]", "[30, -30]", "line 5: rotate: angle 30,-30"),
         ("[-30, 30]", '"30"', "line 5: rotate: angle 30: give one number"),
         ("[-30, 30]", "[-30, 30", "not TOML"),
-        ('"flip"', '"flop"', "line 11: there is no step 'flop'"),
+        ('"flip"', '"gespiegelt-ü"', "line 11: there is no step 'gespiegelt-ü'"),
         ('name = "brightness"', "", "line 20: this step has no name"),
         ("factor = 2", "factor = 2\np = 50", "p 50"),
         ("fill = 200", "fill = 300", "p.toml: rotate: --fill 300"),
