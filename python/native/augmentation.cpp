@@ -80,16 +80,14 @@ void bind_augmentation(nb::module_& module) {
   module
       .def("draw_image",
            [](const Steps& steps, const Image& image) {
-             const Picture& picture = image.state().picture;
-             return image.state().then(to_draw(steps).image(picture, picture));
+             return image.state().then(to_draw(steps).image(image.state().picture));
            })
       .def("draw_mask",
-           [](const Steps& steps, const Image& mask, const std::vector<double>& fill) {
-             return mask.state().then(to_draw(steps).mask(mask.state().picture, fill));
-           })
-      .def("check_mask",
-           [](const Image& mask, const Image& image, const std::string& name) {
-             check_mask(mask.state().array()->info(), image.state().array()->info(), name);
+           [](const Steps& steps, const Image& mask, const Image& image,
+              const std::vector<double>& fill, const std::string& name) {
+             const ArrayInfo& info = image.state().array()->info();
+             return mask.state().then(
+                 to_draw(steps).mask(as_mask(mask.state().picture, info, fill, name)));
            })
       .def("move_points", move_points, nb::arg("steps"), nb::arg("rows").noconvert(),
            nb::arg("original"), nb::arg("back"))

@@ -4,6 +4,7 @@
 #include <nanobind/stl/shared_ptr.h>
 
 #include "binding.hpp"
+#include "train/preparation.hpp"
 
 namespace tilewise::python {
 namespace {
@@ -102,6 +103,13 @@ void bind_loader(nb::module_& module) {
           },
           nb::arg("images"), nb::arg("masks"), nb::arg("mask_fill"), nb::arg("pipeline"),
           nb::arg("patches").none(), nb::arg("seed"), nb::arg("shuffle"))
+      .def("prepare",
+           [](const DataSet& data, bool fits, const Options& options) {
+             warn(interruptibly(resources_of(options), [&](const Resources& resources) {
+               Loader::check_budget(data, resources.memory);
+               return fits ? prepare(data, resources) : std::vector<std::string>{};
+             }));
+           })
       .def_prop_ro("size", &DataSet::size);
 
   nb::class_<Batches>(module, "Batches")

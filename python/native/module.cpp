@@ -7,6 +7,7 @@ NB_MODULE(_native, module) {
   translate_errors();
   if (const char* target = std::getenv("TILEWISE_SIMD")) tilewise::cpu::use_simd_target(target);
   module.attr("version") = TILEWISE_VERSION;
+  module.def("check_resources", [](const Options& options) { resources_of(options); });
   bind_image(module);
   bind_augmentation(module);
   bind_loader(module);

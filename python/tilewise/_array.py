@@ -60,6 +60,12 @@ class Array(Steps):
         self._recipe = (make, *arguments)
         native = (a._image if isinstance(a, Array) else a for a in arguments)
         self._image: _native.Image = make(*native)
+        self._inputs: dict[int, NDArray[Any]] = {}  # The memory behind it, by id.
+        for argument in arguments:
+            if isinstance(argument, Array):
+                self._inputs |= argument._inputs
+            elif isinstance(argument, np.ndarray):
+                self._inputs[id(argument)] = argument
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Array, self._recipe
@@ -161,10 +167,11 @@ class Array(Steps):
         if out is None and make is _wrap and arguments[0].shape == self.shape:
             wrapped: NDArray[Any] = arguments[0]
             if arguments[1].get("axes", self.axes.encode()).decode() == self.axes:
+                _native.check_resources(as_options(resources))
                 return wrapped
         if out is None:
             out = np.empty(self.shape, self.dtype)
-        pixels = _memory.output_of(out, self.shape, self.dtype, tuple(self._wrapped()))
+        pixels = _memory.output_of(out, self.shape, self.dtype, tuple(self._inputs.values()))
         self._image.read(pixels, as_options(resources))
         return pixels
 
@@ -207,7 +214,10 @@ class Array(Steps):
         return np.array(self.numpy(), dtype, copy=copy if self._recipe[0] is _wrap else None)
 
     def __dlpack__(self, **options: Any) -> Any:
-        return self.numpy().__dlpack__(**options)
+        pixels = self.numpy()
+        if min(pixels.strides) < 0 and options.get("copy") is not False:
+            pixels = pixels.copy()  # PyTorch would abort the process.
+        return pixels.__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return DLPACK_CPU
@@ -229,13 +239,6 @@ class Array(Steps):
             return Array(_apply, arguments[0]._shrunk(factor), *arguments[1:])
         return self.scale(factor)
 
-    def _wrapped(self) -> Iterator[NDArray[Any]]:
-        for argument in self._recipe[1:]:
-            if isinstance(argument, Array):
-                yield from argument._wrapped()
-            elif isinstance(argument, np.ndarray):
-                yield argument
-
 
 def open(
     path: Path,
@@ -256,7 +259,8 @@ def open(
 def asarray(array: Any, *, axes: str | None = None, source_mpp: Numbers | None = None) -> Array:
     """Wraps a NumPy array or a DLPack tensor, with any strides, without a copy.
 
-    Without `axes`, three sides are "yxc" if the last is at most 4, and else "zyx".
+    Without `axes`, three sides are "yxc" if the last is at most 4, and else "zyx". Statistics,
+    stains and tissue are measured once for each wrapping, so wrap the memory again if it changes.
     """
     options = as_options({"axes": axes, "source_mpp": source_mpp})
     if isinstance(array, Array) and not options:
@@ -271,6 +275,15 @@ def as_lazy(name: str, given: Any) -> Array:
     if isinstance(given, str | os.PathLike):
         return open(given)
     return given if isinstance(given, Array) else asarray(_memory.input_of(name, given))
+
+
+def as_lazy_mask(name: str, given: Any, image: Array) -> Array:
+    """As `as_lazy`. Plain pixels have the image's spatial axes, and perhaps channels after them."""
+    if isinstance(given, str | os.PathLike | Array):
+        return as_lazy(name, given)
+    pixels, spatial = _memory.input_of(name, given), image.axes.removesuffix("c")
+    fits = pixels.shape[: len(spatial)] == image.shape[: len(spatial)]
+    return asarray(pixels, axes=(spatial + "c")[: pixels.ndim] if fits else None)
 
 
 # A recipe names one of these, which pickle can find again.

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tilewise import _native
-from tilewise._array import Array, as_lazy
+from tilewise._array import Array, as_lazy, as_lazy_mask
 from tilewise._options import Numbers, Path, Sampling, as_arguments, numbers, path_bytes
 
 
@@ -24,7 +24,7 @@ class Draw:
 
     @property
     def steps(self) -> list[tuple[str, dict[str, Any]]]:
-        """Names of `Array` methods, each with its arguments."""
+        """The steps' names, each with its arguments. A matrix is flat."""
 
         def plain(value: str | list[float]) -> Any:
             return value[0] if isinstance(value, list) and len(value) == 1 else value[:]
@@ -41,15 +41,18 @@ class Draw:
         """Takes all steps. Stains and statistics are fitted once, to `image` as it is given."""
         return Array(_image, self._steps, as_lazy("image", image))
 
-    def mask(self, mask: Any, fill: Numbers | None = None) -> Array:
-        """Takes only the geometric steps, and never blends. `fill` lies outside the mask."""
-        values = [] if fill is None else numbers("fill", fill)
-        return Array(_mask, self._steps, as_lazy("mask", mask), values)
+    def mask(self, mask: Any, image: Any, *, fill: Numbers | None = None) -> Array:
+        """Takes only the geometric steps, as they apply to `image`, and never blends.
+
+        `fill` lies outside the mask. It defaults to the one that `as_labels` gave it, or 0.
+        """
+        return self._mask("mask", mask, as_lazy("image", image), fill)
 
     def points(self, points: ArrayLike, image: Any) -> NDArray[np.float64]:
         """Moves positions in `image`, whose last axis is x, y[, z], to where their pixels go.
 
-        Pixel centres lie on integers. A point that leaves the image is kept.
+        Pixel centres lie on integers. A point that leaves the image is kept, and no border rule
+        brings it back.
         """
         return self._move(points, image, back=False)
 
@@ -68,6 +71,10 @@ class Draw:
     def save(self, path: Path, *, overwrite: bool = False) -> None:
         """Writes a pipeline that always makes this draw."""
         write_pipeline(_native.Pipeline.replaying(self._steps), path, overwrite)
+
+    def _mask(self, name: str, mask: Any, image: Array, fill: Numbers | None) -> Array:
+        values = [] if fill is None else numbers("fill", fill)
+        return Array(_mask, self._steps, as_lazy_mask(name, mask, image), image, values, name)
 
     def _move(self, points: ArrayLike, image: Any, *, back: bool) -> NDArray[np.float64]:
         original = as_lazy("image", image)
@@ -102,8 +109,8 @@ def _image(steps: Any, image: _native.Image) -> _native.Image:
     return _native.draw_image(steps, image)
 
 
-def _mask(steps: Any, mask: _native.Image, fill: list[float]) -> _native.Image:
-    return _native.draw_mask(steps, mask, fill)
+def _mask(*arguments: Any) -> _native.Image:
+    return _native.draw_mask(*arguments)
 
 
 def _undo(steps: Any, result: _native.Image, image: _native.Image, sampling: Any) -> _native.Image:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilewise import _native
-from tilewise._array import Array, as_lazy
+from tilewise._array import Array, as_lazy, as_lazy_mask
 from tilewise._options import Integers, Numbers, Resources, as_options, integer, numbers
 from tilewise._pipeline import Transform
 from tilewise.augment import Compose
@@ -42,6 +42,8 @@ class Loader:
         drop_last: Leave out a last batch that is short.
         channels_first: View images with their channel axis before the spatial ones.
         mask_fill: What lies outside the masks, such as a label to ignore.
+        prepare: Find each image's tissue and fit its stains now, so that a blank slide is refused
+            at once and forked workers inherit the results. False leaves it to each first use.
     """
 
     def __init__(
@@ -60,12 +62,18 @@ class Loader:
         channels_first: bool = False,
         mask_fill: Numbers | None = None,
         seed: int = 0,
+        prepare: bool = True,
         **resources: Unpack[Resources],
     ) -> None:
         if augment is not None and not isinstance(augment, Transform):
             raise TypeError(f"augment: {augment!r} is not from tilewise.augment")
-        self._images = _lazy_list("images", images)
-        self._masks = [] if masks is None else _lazy_list("masks", masks)
+        self._images = [as_lazy(name, each) for name, each in _named("images", images)]
+        named = [] if masks is None else _named("masks", masks)
+        if named and len(named) != len(self._images):
+            raise ValueError(f"masks: give one for each of the {len(self._images)} images")
+        self._masks = [
+            as_lazy_mask(*mask, image) for mask, image in zip(named, self._images, strict=False)
+        ]
         self._augment = augment or Compose([])
         self._patches = _patches(patch, length, mpp, tissue)
         self._mask_fill = [] if mask_fill is None else numbers("mask_fill", mask_fill)
@@ -79,6 +87,7 @@ class Loader:
         # In shared memory, so that persistent workers follow it.
         self._epoch = multiprocessing.RawValue(ctypes.c_int64)
         self._data = self._data_set()
+        self._data.prepare(bool(prepare), self._resources)
 
     def _data_set(self) -> _native.DataSet:
         return _native.DataSet(
@@ -152,13 +161,13 @@ class Loader:
         return batch if self._batched else {key: value[0] for key, value in batch.items()}
 
 
-def _lazy_list(name: str, given: Sequence[Any]) -> list[Array]:
+def _named(name: str, given: Sequence[Any]) -> list[tuple[str, Any]]:
     if isinstance(given, str | os.PathLike | Array) or hasattr(given, "__dlpack__"):
         raise TypeError(f"{name}: give a list, even of one")
-    lazy = [as_lazy(f"{name}[{i}]", each) for i, each in enumerate(given)]
-    if not lazy:
+    named = [(f"{name}[{i}]", each) for i, each in enumerate(given)]
+    if not named:
         raise ValueError(f"{name}: give at least one")
-    return lazy
+    return named
 
 
 def _patches(

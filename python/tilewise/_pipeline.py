@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tilewise import _native
-from tilewise._array import Array, as_lazy
+from tilewise._array import as_lazy
 from tilewise._draw import Draw, write_pipeline
 from tilewise._options import Numbers, Path, integer, numbers, path_bytes
 
@@ -65,21 +65,18 @@ class Transform:
         """Applies one draw to all that is given.
 
         The result has the keys "image" and "draw", and "mask", "masks" and "points" if those were
-        given. The images in it are lazy.
+        given. The images in it are lazy. For masks with different fills, leave `mask_fill` out and
+        give each its own with `as_labels`.
         """
         draw = self.draw(seed, epoch, index)
         image = as_lazy("image", image)
-
-        def moved(name: str, given: Any) -> Array:
-            lazy = as_lazy(name, given)
-            _native.check_mask(lazy._image, image._image, name)
-            return draw.mask(lazy, mask_fill)
-
         result: dict[str, Any] = {"image": draw.image(image), "draw": draw}
         if mask is not None:
-            result["mask"] = moved("mask", mask)
+            result["mask"] = draw._mask("mask", mask, image, mask_fill)
         if masks is not None:
-            result["masks"] = [moved(f"masks[{i}]", each) for i, each in enumerate(masks)]
+            result["masks"] = [
+                draw._mask(f"masks[{i}]", each, image, mask_fill) for i, each in enumerate(masks)
+            ]
         if points is not None:
             result["points"] = draw.points(points, image)
         return result

@@ -1,7 +1,7 @@
 """The steps, as methods of an array."""
 
+import os
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from typing import Any, Literal, Self, Unpack
 
 import numpy as np
@@ -99,7 +99,10 @@ class Steps(ABC):
     def shift(
         self, offset: Numbers, *, relative: bool = False, **sampling: Unpack[Sampling]
     ) -> Self:
-        """Moves the content by pixels, or with `relative` by shares of the sides."""
+        """Moves the content by pixels, or with `relative` by shares of the sides.
+
+        A flat image ignores a value for z.
+        """
         return self._step("shift", offset=offset, relative=relative, **sampling)
 
     def affine(
@@ -178,14 +181,14 @@ class Steps(ABC):
         """
         return self._step("skip_glass", threshold=threshold, fill=fill)
 
-    def macenko(self, target: "Steps | Sequence[float] | None" = None) -> Self:
-        """Restains H&E like `target` (an array, or its `fit_stain`), or like a usual slide.
+    def macenko(self, target: Any = None) -> Self:
+        """Restains H&E like `target` (an image, or its `fit_stain`), or like a usual slide.
 
         The stains are fitted once to the whole of this array. Glass stays as it is.
         """
         return self._step("macenko", target=stain_target(target, "macenko"))
 
-    def reinhard(self, target: "Steps | Sequence[float] | None" = None) -> Self:
+    def reinhard(self, target: Any = None) -> Self:
         """Gives tissue the colour statistics of `target`. Otherwise it is like `macenko`."""
         return self._step("reinhard", target=stain_target(target, "reinhard"))
 
@@ -216,7 +219,10 @@ class Steps(ABC):
         return self._step("threshold", level=level)
 
 
-def stain_target(
-    target: Steps | Sequence[float] | None, method: Literal["macenko", "reinhard"]
-) -> Sequence[float] | None:
+def stain_target(target: Any, method: Literal["macenko", "reinhard"]) -> Any:
+    """The numbers of a fit, from those or from an image in any form."""
+    from tilewise._array import as_lazy  # That module needs this one first.
+
+    if isinstance(target, Steps | str | os.PathLike) or np.ndim(target) > 1:
+        target = as_lazy("target", target)
     return target.fit_stain(method) if isinstance(target, Steps) else target

@@ -9,11 +9,10 @@ each axis or stain.
 """
 
 from collections.abc import Iterable, Sequence
-from typing import Literal, TypeAlias, Unpack
+from typing import Any, Literal, TypeAlias, Unpack
 
 from numpy.typing import ArrayLike
 
-from tilewise._array import Array
 from tilewise._draw import Draw
 from tilewise._options import Border, Integers, Numbers, Sampling
 from tilewise._pipeline import Transform, load
@@ -63,7 +62,7 @@ class Compose(Transform):
 
 
 class OneOf(Transform):
-    """Applies one of the transforms. Their `p` are their weights."""
+    """Applies one of the transforms. Their `p` are their weights: note that Flip's is 0.5."""
 
     def __init__(self, transforms: Iterable[Transform], *, p: float = 1) -> None:
         self._define("one_of", p, {}, transforms)
@@ -117,7 +116,7 @@ class Scale(Transform):
 
 
 class Flip(Transform):
-    """Mirrors along the named axes, by default half of the time."""
+    """Mirrors along all the named axes, by default half of the time. Use one for each axis."""
 
     def __init__(self, axes: str, *, p: float = 0.5) -> None:
         self._define("flip", p, {"axes": axes})
@@ -277,14 +276,14 @@ class Noise(Transform):
 class Macenko(Transform):
     """Restains H&E. It is fitted once to each whole image, however many patches come from it."""
 
-    def __init__(self, target: Array | Sequence[float] | None = None, *, p: float = 1) -> None:
+    def __init__(self, target: Any = None, *, p: float = 1) -> None:
         self._define("macenko", p, {"target": stain_target(target, "macenko")})
 
 
 class Reinhard(Transform):
     """Matches the tissue's colour statistics. It is fitted as `Macenko` is."""
 
-    def __init__(self, target: Array | Sequence[float] | None = None, *, p: float = 1) -> None:
+    def __init__(self, target: Any = None, *, p: float = 1) -> None:
         self._define("reinhard", p, {"target": stain_target(target, "reinhard")})
 
 

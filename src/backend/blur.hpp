@@ -1,36 +1,28 @@
 #pragma once
 
-#include <array>
 #include <vector>
 
 #include "core/box.hpp"
 
 namespace tilewise {
 
-/// A separable filter with an odd number of weights along each axis.
+/// A separable filter within a plane. Each axis has an odd number of weights.
 struct Blur {
-  std::array<std::vector<float>, 3> weights;
+  std::vector<float> down;
+  std::vector<float> across;
 
-  Box source_box(Box out) const {
-    for (const int a : kAxes) {
-      const Index reach = std::ssize(weights[a]) / 2;
-      out[a] = {out[a].begin - reach, out[a].end + reach};
-    }
-    return out;
+  /// The pixels that `out` draws on, along an axis with these weights.
+  static Interval reach(Interval out, const std::vector<float>& weights) {
+    return {out.begin - std::ssize(weights) / 2, out.end + std::ssize(weights) / 2};
+  }
+  Box source_box(const Box& out) const {
+    return {{out[kZ], reach(out[kY], down), reach(out[kX], across)}};
   }
 
-  /// Floats for a row of the source, a plane blurred along x, and planes blurred along y too.
-  struct Workspace {
-    Index row;
-    Index plane;
-    Index planes;
-
-    Index bytes() const { return (row + plane + planes) * Index{sizeof(float)}; }
-  };
-  Workspace workspace(const Extent& out, int channels) const {
+  /// For a row of the source, and for all its rows once they are blurred along x.
+  Index workspace_bytes(const Extent& out, int channels) const {
     const Extent source = source_box(Box::of(out)).extent();
-    const Index row = out[kX] * channels;
-    return {source[kX] * channels, source[kY] * row, source[kZ] * out[kY] * row};
+    return (source[kX] + source[kY] * out[kX]) * channels * Index{sizeof(float)};
   }
 };
 

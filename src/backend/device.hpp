@@ -67,7 +67,7 @@ class Device {
   virtual void warp(const Warp& warp, const View& source, const View& out) = 0;
   /// Takes each pixel through the steps, of which there is at least one.
   virtual void recolour(std::span<const Recolour> steps, const View& source, const View& out) = 0;
-  /// `source` is just `Blur::source_box`.
+  /// `source` is just `Blur::source_box` of `out`, which is one plane, and may have another type.
   virtual void blur(const Blur& filter, const View& source, const View& out,
                     std::byte* workspace) = 0;
 

@@ -10,8 +10,9 @@ void run_infer(const Invocation& invocation, Console& console) {
   const Settings& settings = invocation.settings;
   const std::string& output = invocation.operands[2];
   const Model model = Model::load(invocation.operands[0]);
-  const Image result = model.infer(Image::open(invocation.operands[1], settings.open),
-                                   settings.infer, settings.geometry, steps_of(settings));
+  const Image input = Image::open(invocation.operands[1], settings.open);
+  const Image result = guarding_inputs(
+      model.infer(input, settings.infer, settings.geometry, steps_of(settings)), settings);
 
   std::string flags;
   for (const auto& [name, value] : result.state().applied) flags += text(" --{} {}", name, value);

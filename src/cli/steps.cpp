@@ -2,8 +2,8 @@
 
 #include "api/state.hpp"
 #include "core/fail.hpp"
+#include "transform/arguments.hpp"
 #include "transform/stain.hpp"
-#include "transform/steps.hpp"
 
 namespace tilewise::cli {
 namespace {
@@ -34,14 +34,18 @@ std::string describe_steps() {
 
 void inherit_sampling(Step& step, const Geometry& geometry) {
   const StepKind& kind = find_step(step.name);
+  const auto takes = [&](std::string_view name) {
+    return std::ranges::count(kind.parameters, name, &Parameter::name) > 0;
+  };
   const auto inherit = [&](std::string_view name, auto choice,
                            std::span<const std::string_view> words) {
-    if (choice && std::ranges::count(kind.parameters, name, &Parameter::name) > 0)
+    if (choice && takes(name))
       step.arguments.emplace(name, std::string(words[static_cast<int>(*choice)]));
   };
   if (kind.effect != StepKind::Effect::moves) return;
   inherit("interp", geometry.interpolation, kFilters);
   inherit("border", geometry.border, kBorders);
+  if (!geometry.fill.empty() && takes("fill")) step.arguments.emplace("fill", geometry.fill);
 }
 
 std::vector<Step> steps_of(const Settings& settings) {
@@ -51,6 +55,18 @@ std::vector<Step> steps_of(const Settings& settings) {
     fit_target(step, settings.resources);
   }
   return steps;
+}
+
+Image guarding_inputs(const Image& image, const Settings& settings) {
+  Image::State result = image.state();
+  ArrayInfo info = result.array()->info();
+  if (!settings.augment.empty()) info.sources.push_back(settings.augment);
+  for (const Step& step : settings.steps) {
+    const std::string target = Values(step).word("target", "");
+    if (!target.empty()) info.sources.emplace_back(target);
+  }
+  result.picture = Picture(redescribe(result.array(), std::move(info)));
+  return Image(std::make_shared<Image::State>(std::move(result)));
 }
 
 }  // namespace tilewise::cli

@@ -10,17 +10,13 @@ namespace {
 // Labels are taken as a mask, so that one seed moves an image and its mask alike.
 Image augmented(const Image& image, const Settings& settings) {
   Draw draw = read_pipeline(settings.augment).draw(settings.seed.value_or(0), 0, 0);
-  std::vector<std::string> drawn;
-  for (Step& step : draw.steps) {
-    drawn.push_back(to_text(step));
-    inherit_sampling(step, settings.geometry);
-  }
-  const Picture& picture = image.state().picture;
   Image::State result = image.state();
+  result.applied.emplace_back("augment", draw.to_text());
+  for (Step& step : draw.steps) inherit_sampling(step, settings.geometry);
+  const Picture& picture = image.state().picture;
   result.picture = naming(settings.augment.string(), [&] {
-    return picture.info().labels ? draw.mask(picture, {}) : draw.image(picture, picture);
+    return picture.info().labels ? draw.mask(picture.settled()) : draw.image(picture);
   });
-  result.applied.emplace_back("augment", join(drawn, " "));
   return Image(std::make_shared<Image::State>(std::move(result)));
 }
 
@@ -40,6 +36,7 @@ void run_transform(const Invocation& invocation, Console& console) {
   image = image.transform(settings.geometry);
   for (const Step& step : steps_of(settings)) image = image.apply(step);
   if (!settings.augment.empty()) image = augmented(image, settings);
+  image = guarding_inputs(image, settings);
   print_run(console, output, image, image.save(output, settings.save, settings.resources));
 }
 

@@ -45,4 +45,10 @@ class Survey {
   std::shared_ptr<State> state_;
 };
 
+/// Plans a job that does nothing but measure.
+template <class Result>
+auto measuring(Survey<Result> survey) {
+  return [survey](Job& job) { return [measure = survey.open(job)] { measure(); }; };
+}
+
 }  // namespace tilewise

@@ -2,9 +2,10 @@
 
 #include <bit>
 
+#include "core/memory_array.hpp"
 #include "core/parse.hpp"
+#include "core/transfer.hpp"
 #include "transform/geometry.hpp"
-#include "transform/tissue.hpp"
 
 namespace tilewise {
 namespace {
@@ -38,24 +39,6 @@ Triple patch_zoom(const DataSet::Patches& patches, const ArrayInfo& info) {
   return patches.mpp.empty() ? Triple{1, 1, 1} : factors_for_spacing(info, patches.mpp, "mpp");
 }
 
-std::string name_of(const Picture& image, Index source) {
-  const auto& files = image.info().sources;
-  return files.empty() ? text("images[{}]", source)
-                       : text("images[{}] ({})", source, files.front().string());
-}
-
-// From 0 to the side, along each axis.
-Triple point_in_tissue(const Picture& slide, double threshold, Dice dice, const JobRunner& run) {
-  const Survey<Tissue> survey = survey_tissue(slide, threshold);
-  if (!survey.known()) run([&](Job& job) { return [measure = survey.open(job)] { measure(); }; });
-  if (survey.known()->count == 0)
-    fail(Fault::usage, "it shows no tissue; leave it out, or do not ask for tissue");
-  Triple point = to_triple(survey.known()->random_cell(dice["cell"]));
-  for (const int a : {kY, kX})
-    point[a] = (point[a] + dice[a].uniform()) * static_cast<double>(tissue_cell(slide.info()));
-  return point;
-}
-
 // In the scaled image. A patch stays within it, or is centred on it if it is the larger.
 Point patch_origin(const Extent& scaled, const Extent& patch, std::optional<Triple> centre,
                    Dice dice) {
@@ -69,7 +52,47 @@ Point patch_origin(const Extent& scaled, const Extent& patch, std::optional<Trip
   return origin;
 }
 
+// A patch lies round `centre`, which counts from the image's corner, or else where the dice say.
+DataSet::Sample make_sample(const DataSet& data, Index source, const Draw& draw,
+                            std::optional<Triple> centre, Dice dice) {
+  const Picture& whole = data.images[source];
+  DataSet::Sample sample{.source = source};
+  std::function<Picture(const Picture&)> frame = std::identity{};
+  if (data.patches) {
+    const Triple zoom = patch_zoom(*data.patches, whole.info());
+    const Extent extent = patch_extent(*data.patches, whole.info());
+    if (centre) centre = Affine::scaling(zoom)(*centre);
+    const Triple origin = to_triple(
+        patch_origin(scale(whole.settled(), zoom, {}).info().extent, extent, centre, dice));
+    for (const int a : kAxes) sample.origin[a] = origin[a] / zoom[a];
+    // A move and not a crop, so that a rotation finds more of the slide in the corners.
+    frame = [=](const Picture& picture) {
+      return scale(picture, zoom, {}).moved(Affine::shifting(origin), extent, {});
+    };
+  }
+  sample.image = draw.patch(frame(whole.settled()), whole).array();
+  if (data.masks.empty()) return sample;
+  const Picture mask = as_mask(data.masks[source], whole.info(), data.mask_fill, "its mask");
+  sample.mask = draw.mask(frame(mask)).array();
+  return sample;
+}
+
 }  // namespace
+
+JobPlanner loading(const Array& array, std::byte* pixels) {
+  return [&array, pixels](Job& job) {
+    const ArrayInfo& info = array.info();
+    const auto sink = std::make_shared<MemorySink>(info, info.view(pixels, info.box()));
+    const auto transfer = std::make_shared<Transfer>(job, array, info.box(), *sink, "loading");
+    return [sink, transfer] { transfer->run(); };
+  };
+}
+
+std::string DataSet::name_of(Index source) const {
+  const auto& files = images[source].info().sources;
+  return files.empty() ? text("images[{}]", source)
+                       : text("images[{}] ({})", source, files.front().string());
+}
 
 void DataSet::check() const {
   if (images.empty()) fail(Fault::usage, "images: give at least one");
@@ -80,9 +103,9 @@ void DataSet::check() const {
     fail(Fault::usage, "length {}: give 1 or more", patches->count);
   for (Index i = 0; i < std::ssize(images); ++i) {
     const ArrayInfo& info = images[i].info();
-    if (!masks.empty()) check_mask(masks[i].info(), info, text("masks[{}]", i));
+    if (!masks.empty()) as_mask(masks[i], info, mask_fill, text("masks[{}]", i));
     if (!patches) continue;
-    naming(name_of(images[i], i), [&] {
+    naming(name_of(i), [&] {
       patch_extent(*patches, info);
       patch_zoom(*patches, info);
       if (patches->tissue_threshold) survey_tissue(images[i], *patches->tissue_threshold);
@@ -90,36 +113,35 @@ void DataSet::check() const {
   }
 }
 
+std::shared_ptr<const Tissue> DataSet::tissue_of(Index source, const JobRunner& run) const {
+  const Survey<Tissue> survey = survey_tissue(images[source], *patches->tissue_threshold);
+  if (!survey.known()) run(measuring(survey));
+  if (survey.known()->count == 0)
+    fail(Fault::usage, "it shows no tissue; leave it out, or turn tissue off");
+  return survey.known();
+}
+
 DataSet::Sample DataSet::sample(Index epoch, Index place, const JobRunner& run) const {
   const Dice of_epoch = Dice(seed)["samples"][epoch];
-  Sample sample;
-  sample.index = shuffle && !patches ? shuffled(place, size(), of_epoch["order"]) : place;
-  const Dice dice = of_epoch[sample.index];
-  sample.source = patches ? dice["image"].below(std::ssize(images)) : sample.index;
-  const Picture& whole = images[sample.source];
-
-  return naming(name_of(whole, sample.source), [&] {
-    std::function<Picture(const Picture&)> frame = std::identity{};
-    if (patches) {
-      const Triple zoom = patch_zoom(*patches, whole.info());
-      const Extent extent = patch_extent(*patches, whole.info());
-      std::optional<Triple> centre;
-      if (const auto threshold = patches->tissue_threshold)
-        centre = Affine::scaling(zoom)(point_in_tissue(whole, *threshold, dice, run));
-      const Triple origin =
-          to_triple(patch_origin(scale(whole, zoom, {}).info().extent, extent, centre, dice));
-      for (const int a : kAxes) sample.origin[a] = origin[a] / zoom[a];
-      // A move and not a crop, so that a rotation finds more of the slide in the corners.
-      frame = [=](const Picture& picture) {
-        return scale(picture, zoom, {}).moved(Affine::shifting(origin), extent, {});
-      };
+  const Index index = shuffle && !patches ? shuffled(place, size(), of_epoch["order"]) : place;
+  const Dice dice = of_epoch[index];
+  const Index source = patches ? dice["image"].below(std::ssize(images)) : index;
+  return naming(name_of(source), [&] {
+    std::optional<Triple> centre;
+    if (patches && patches->tissue_threshold) {
+      const auto cell = static_cast<double>(tissue_cell(images[source].info()));
+      centre = to_triple(tissue_of(source, run)->random_cell(dice["cell"]));
+      for (const int a : {kY, kX}) (*centre)[a] = ((*centre)[a] + dice[a].uniform()) * cell;
     }
-    const Draw draw = pipeline.draw(seed, epoch, sample.index);
-    sample.image = draw.image(frame(whole), whole).array();
-    if (!masks.empty())
-      sample.mask = draw.mask(frame(masks[sample.source].marked(mask_fill, true)), {}).array();
+    Sample sample = make_sample(*this, source, pipeline.draw(seed, epoch, index), centre, dice);
+    sample.index = index;
     return sample;
   });
+}
+
+DataSet::Sample DataSet::central_sample(Index source, const Draw& draw) const {
+  const Triple centre = Affine::scaling({0.5, 0.5, 0.5})(to_triple(images[source].info().extent));
+  return naming(name_of(source), [&] { return make_sample(*this, source, draw, centre, Dice(0)); });
 }
 
 }  // namespace tilewise

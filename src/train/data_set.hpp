@@ -2,11 +2,15 @@
 
 #include "core/run.hpp"
 #include "transform/pipeline.hpp"
+#include "transform/tissue.hpp"
 
 namespace tilewise {
 
 /// Runs a job for the caller.
 using JobRunner = std::function<void(const JobPlanner&)>;
+
+/// Plans a job that writes all of the array to `pixels`, without gaps.
+JobPlanner loading(const Array& array, std::byte* pixels);
 
 /// What an epoch is made of. A sample is a pure function of the seed, the epoch and its index.
 struct DataSet {
@@ -30,6 +34,11 @@ struct DataSet {
   Index size() const { return patches ? patches->count : std::ssize(images); }
   /// The sample at a place in the epoch. It reads pixels only to find a slide's tissue, once.
   Sample sample(Index epoch, Index place, const JobRunner& run) const;
+  /// An image, or the patch at its centre, under a given draw.
+  Sample central_sample(Index source, const Draw& draw) const;
+  /// Fails if the image has none.
+  std::shared_ptr<const Tissue> tissue_of(Index source, const JobRunner& run) const;
+  std::string name_of(Index source) const;
 
   std::vector<Picture> images;
   std::vector<Picture> masks;  ///< None, or one for each image.

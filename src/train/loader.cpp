@@ -9,9 +9,8 @@
 #include <thread>
 
 #include "core/fail.hpp"
-#include "core/memory_array.hpp"
-#include "core/transfer.hpp"
 #include "train/block_shelf.hpp"
+#include "train/preparation.hpp"
 
 namespace tilewise {
 namespace {
@@ -28,6 +27,8 @@ constexpr Index kBatchesAhead = 2;  // Or as many as keep all threads busy.
 // A sample of this many pixels can keep another thread busy by itself.
 constexpr Index kPixelsPerThread = Index{1} << 20;
 constexpr std::chrono::milliseconds kWaitBetweenLooks{20};
+
+Index budget_for(Index job_bytes) { return ceil_div(job_bytes, kForJobs) * 8; }
 
 Index bytes_of(const ArrayPtr& array) {
   return array ? array->info().box().volume() * array->info().pixel_bytes() : 0;
@@ -136,14 +137,7 @@ class Loader::Workers {
       warnings.insert(warnings.end(), report.warnings.begin(), report.warnings.end());
     };
     const auto write = [&](const ArrayPtr& array, std::byte* to) {
-      const ArrayInfo& info = array->info();
-      MemorySink sink(info, info.view(to, info.box()));
-      const JobPlanner plan = [&](Job& job) {
-        return [transfer = std::make_shared<Transfer>(job, *array, info.box(), sink, "loading")] {
-          transfer->run();
-        };
-      };
-      run(plan, info.box().volume());
+      run(loading(*array, to), array->info().box().volume());
     };
     // Looking for tissue reads a whole level, so it gets all threads, and the others find it done.
     const JobRunner survey = [&](const JobPlanner& plan) { run(plan, kLongestSide); };
@@ -203,7 +197,7 @@ class Loader::Workers {
       const std::lock_guard alone(running_);
       return run_job(resources, plan, pixels < kPixelsPerThread ? shared : SharedCache{});
     } catch (const BudgetTooSmall& error) {
-      throw BudgetTooSmall(total_.memory, ceil_div(error.needed(), kForJobs) * 8);
+      throw BudgetTooSmall(total_.memory, budget_for(error.needed()));
     }
   }
 
@@ -227,6 +221,11 @@ class Loader::Workers {
   Index held_ = 0;
   std::vector<std::jthread> threads_;  // Last, so that they end first.
 };
+
+void Loader::check_budget(const DataSet& data, Index memory) {
+  const Index needed = budget_for(least_job_bytes(data));
+  if (memory != 0 && needed > memory) throw BudgetTooSmall(memory, needed);
+}
 
 Loader::Loader(std::shared_ptr<const DataSet> data, const Order& order, Resources resources)
     : workers_(std::make_unique<Workers>(std::move(data), order, std::move(resources))),

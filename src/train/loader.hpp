@@ -22,6 +22,10 @@ class Loader {
     Index batch_size = 1;
   };
 
+  /// Fails, before any pixel is read, if some image does not suit the pipeline, or if `memory` is
+  /// stated and too small.
+  static void check_budget(const DataSet& data, Index memory);
+
   /// Does not use the callbacks of `resources`.
   Loader(std::shared_ptr<const DataSet> data, const Order& order, Resources resources);
   Loader(const Loader&) = delete;

@@ -12,21 +12,51 @@
 namespace tilewise {
 namespace {
 
-std::vector<float> gaussian_weights(double sigma) {
+// Where a tap at this offset finds the same pixels, at most a side away.
+Index folded(Index offset, Index side, Border border) {
+  if (std::abs(offset) <= side) return offset;
+  if (border == Border::wrap) return floor_mod(offset, side);
+  if (border == Border::reflect) return floor_mod(offset + side, 2 * side) - side;
+  return std::clamp(offset, -side, side);
+}
+
+std::vector<float> gaussian_weights(double sigma, Index side, Border border) {
   constexpr double kDeviationsKept = 4;
   const auto reach = static_cast<Index>(std::floor(kDeviationsKept * sigma + 0.5));
   if (reach == 0) return {1};
-  std::vector<double> heights;
-  for (Index i = -reach; i <= reach; ++i)
-    heights.push_back(std::exp(-0.5 * static_cast<double>(i * i) / (sigma * sigma)));
+  const Index middle = std::min(reach, side);
+  std::vector<double> heights(2 * middle + 1);
+  for (Index i = -reach; i <= reach; ++i) {
+    heights[middle + folded(i, side, border)] +=
+        std::exp(-0.5 * static_cast<double>(i * i) / (sigma * sigma));
+  }
   const double total = std::reduce(heights.begin(), heights.end());
   for (double& height : heights) height /= total;
   return {heights.begin(), heights.end()};
 }
 
+// A volume is blurred plane by plane into a stack of floats, and then down through the stack.
+struct Filters {
+  Blur within;
+  Blur through;
+
+  bool is_deep() const { return through.down.size() > 1; }
+  Box source_box(const Box& out) const {
+    return within.source_box(out).with(kZ, Blur::reach(out[kZ], through.down));
+  }
+};
+
+// Row y of every plane, as one plane.
+View slice_at(const View& view, Index y) {
+  View slice = view.crop(view.box.with(kY, {y, y + 1}));
+  std::swap(slice.box[kZ], slice.box[kY]);
+  std::swap(slice.stride[kZ], slice.stride[kY]);
+  return slice;
+}
+
 class BlurReader final : public Reader {
  public:
-  BlurReader(Job& job, const Array& source, const Blur& filter, Border border, const Box& region)
+  BlurReader(Job& job, const Array& source, const Filters& filter, Border border, const Box& region)
       : job_(job),
         info_(source.info()),
         filter_(filter),
@@ -34,13 +64,14 @@ class BlurReader final : public Reader {
         source_(surround_.open(source, job, filter.source_box(region))),
         device_(open_device(job)),
         piece_(default_tile(info_)),
-        source_bytes_(filter.source_box(Box::of(piece_)).volume() * info_.pixel_bytes()),
-        workspace_bytes_(filter.workspace(piece_, info_.channels).bytes()),
         scratch_([this] {
-          return Scratch{job_.budget().allocate(source_bytes_),
-                         job_.budget().allocate(workspace_bytes_)};
+          const auto [plane, stack, workspace] = scratch_bytes();
+          Budget& budget = job_.budget();
+          return Scratch{budget.allocate(plane), budget.allocate(stack),
+                         budget.allocate(workspace)};
         }) {
-    job.budget().claim(job.threads() * (source_bytes_ + workspace_bytes_));
+    const std::array<Index, 3> bytes = scratch_bytes();
+    job.budget().claim(job.threads() * std::reduce(bytes.begin(), bytes.end()));
   }
 
   void start() override { source_->start(); }
@@ -56,34 +87,53 @@ class BlurReader final : public Reader {
 
  private:
   struct Scratch {
-    Buffer source;
+    Buffer plane;
+    Buffer stack;
     Buffer workspace;
   };
+
+  std::array<Index, 3> scratch_bytes() const {
+    const Extent source = filter_.source_box(Box::of(piece_)).extent();
+    const Index stack =
+        source[kZ] * piece_[kY] * piece_[kX] * info_.channels * Index{sizeof(float)};
+    return {source[kY] * source[kX] * info_.pixel_bytes(), filter_.is_deep() ? stack : 0,
+            std::max(filter_.within.workspace_bytes(piece_, info_.channels),
+                     filter_.through.workspace_bytes({1, piece_[kZ], piece_[kX]}, info_.channels))};
+  }
 
   void fill(const View& out) {
     if (const std::optional<Pixel> pixel = plain(out.box)) return fill_pixels(out, *pixel);
     const auto scratch = scratch_.borrow();
-    const View pixels = info_.view(scratch->source.data(), filter_.source_box(out.box));
-    surround_.read(*source_, pixels);
-    device_->blur(filter_, pixels, out, scratch->workspace.data());
+    const Box from = filter_.source_box(out.box);
+    const View stack = filter_.is_deep() ? View::dense(scratch->stack.data(), DType::f32,
+                                                       out.channels, out.box.with(kZ, from[kZ]))
+                                         : out;
+    for (Index z = from[kZ].begin; z < from[kZ].end; ++z) {
+      job_.check_cancelled();
+      const View plane = info_.view(scratch->plane.data(), from.with(kZ, {z, z + 1}));
+      surround_.read(*source_, plane);
+      device_->blur(filter_.within, plane, stack.crop(plane.box), scratch->workspace.data());
+      device_->synchronize();
+    }
+    for (Index y = out.box[kY].begin; y < out.box[kY].end && filter_.is_deep(); ++y)
+      device_->blur(filter_.through, slice_at(stack, y), slice_at(out, y),
+                    scratch->workspace.data());
     device_->synchronize();
   }
 
   Job& job_;
   const ArrayInfo& info_;
-  const Blur& filter_;
+  const Filters& filter_;
   Surround surround_;
   std::unique_ptr<Reader> source_;
   std::unique_ptr<Device> device_;
   Extent piece_;
-  Index source_bytes_;
-  Index workspace_bytes_;
   Lender<Scratch> scratch_;
 };
 
 class Blurred final : public Array {
  public:
-  Blurred(ArrayPtr source, Blur filter, Border border)
+  Blurred(ArrayPtr source, Filters filter, Border border)
       : Array(source->info()),
         source_(std::move(source)),
         filter_(std::move(filter)),
@@ -95,15 +145,17 @@ class Blurred final : public Array {
 
  private:
   ArrayPtr source_;
-  Blur filter_;
+  Filters filter_;
   Border border_;
 };
 
 }  // namespace
 
 ArrayPtr blurred(ArrayPtr source, const Triple& sigma, Border border) {
-  Blur filter;
-  for (const int a : kAxes) filter.weights[a] = gaussian_weights(sigma[a]);
+  const auto along = [&](int a) {
+    return gaussian_weights(sigma[a], source->info().extent[a], border);
+  };
+  Filters filter{{along(kY), along(kX)}, {along(kZ), {1}}};
   return std::make_shared<Blurred>(std::move(source), std::move(filter), border);
 }
 

@@ -30,8 +30,9 @@ void require_rgb(const ArrayInfo& info) {
   require_intensities(info);
   if (info.colours() != 3) {
     fail(Fault::usage,
-         "this needs red, green and blue, and the image has {} channels; select three",
-         info.colours());
+         "this needs red, green and blue, and the image is {} ({}); select three channels, or name "
+         "its --axes",
+         join(info.shape(), " x "), info.axes());
   }
 }
 

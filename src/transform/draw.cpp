@@ -1,6 +1,6 @@
 #include "transform/draw.hpp"
 
-#include "core/fail.hpp"
+#include "core/parse.hpp"
 
 namespace tilewise {
 namespace {
@@ -27,32 +27,39 @@ double stride_of(const ArrayInfo& result, const ArrayInfo& image, int axis) {
 
 }  // namespace
 
-Picture Draw::image(Picture image, Picture whole) const {
-  for (const Step& step : steps) {
-    image = apply_step(step, image, whole);
-    // Kept, so that what later steps measure on it is measured once.
-    if (find_step(step.name).effect == Effect::converts)
-      whole = whole.keep(to_text(step), apply_step(step, whole, whole));
-  }
-  return image;
+std::string Draw::to_text() const {
+  std::vector<std::string> words(steps.size());
+  std::ranges::transform(steps, words.begin(),
+                         [](const Step& step) { return tilewise::to_text(step); });
+  return join(words, " ");
 }
 
-Picture Draw::mask(const Picture& mask, const std::vector<double>& fill) const {
-  Picture result = mask.marked(fill, true);
+Picture Draw::patch(Picture patch, Picture whole) const {
+  for (const Step& step : steps) {
+    patch = apply_step(step, patch, whole);
+    // Kept, so that what later steps measure on it is measured once.
+    if (find_step(step.name).effect == Effect::converts)
+      whole = whole.keep(tilewise::to_text(step), apply_step(step, whole, whole));
+  }
+  return patch;
+}
+
+Picture Draw::mask(Picture mask) const {
   for (Step step : steps) {
     if (find_step(step.name).effect != Effect::moves) {
-      result = result.repainted({{result.array()}});  // The image's chain ends here too.
+      mask = mask.repainted({{mask.array()}});  // The image's chain ends here too.
       continue;
     }
     step.arguments.erase("fill");
     step.arguments.erase("interp");
-    result = apply_step(step, result, result);
+    mask = apply_step(step, mask, mask);
   }
-  return result;
+  return mask;
 }
 
 void Draw::move_points(std::span<Triple> points, const Picture& original, bool back) const {
-  const std::vector<Leg> trail = mask(original.without_trail(), {}).trail();
+  std::vector<Leg> trail = mask(original.settled().marked({}, true)).trail();
+  std::erase_if(trail, [](const Leg& leg) { return std::holds_alternative<Fence>(leg); });
   const std::vector<Leg> legs = back ? trail : inverse_of(trail);
   Tracer tracer(legs);
   for (Triple& point : points) {
@@ -61,7 +68,7 @@ void Draw::move_points(std::span<Triple> points, const Picture& original, bool b
 }
 
 Picture Draw::undo(const Picture& result, const Picture& original, const Sampling& sampling) const {
-  const Picture moved = mask(original.without_trail(), {});
+  const Picture moved = mask(original.settled().marked({}, true));
   std::vector<Leg> legs = inverse_of(moved.trail());
   Affine coarsening;
   for (const int a : kAxes) {
@@ -69,13 +76,18 @@ Picture Draw::undo(const Picture& result, const Picture& original, const Samplin
     coarsening.rows[a][Affine::kShift] = (coarsening.rows[a][a] - 1) / 2;
   }
   legs.emplace_back(coarsening);
-  return Picture(result.levels()).moved(legs, original.info().extent, sampling);
+  return result.settled().moved(legs, original.info().extent, sampling);
 }
 
-void check_mask(const ArrayInfo& mask, const ArrayInfo& image, std::string_view name) {
-  if (mask.rank == image.rank && mask.extent == image.extent) return;
-  fail(Fault::usage, "{}: its size is {}, and its image's is {}; scale it to that", name,
-       size_of(mask), size_of(image));
+Picture as_mask(const Picture& mask, const ArrayInfo& image, const std::vector<double>& fill,
+                std::string_view name) {
+  ArrayInfo info = mask.info();
+  if (info.rank != image.rank || info.extent != image.extent) {
+    fail(Fault::usage, "{}: its size is {}, and its image's is {}; {}", name, size_of(info),
+         size_of(image), info.rank == image.rank ? "scale it to that" : "name the axes of both");
+  }
+  info.spacing = image.spacing;
+  return naming(name, [&] { return Picture(redescribe(mask.array(), info)).marked(fill, true); });
 }
 
 }  // namespace tilewise

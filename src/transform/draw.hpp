@@ -9,10 +9,15 @@ namespace tilewise {
 struct Draw {
   std::vector<Step> steps;
 
-  /// Statistics and stains are fitted to `whole`: the image, or the slide that it is a patch of.
-  Picture image(Picture image, Picture whole) const;
-  /// Takes only the steps that move. They never blend, and use `fill`, or else the mask's own.
-  Picture mask(const Picture& mask, const std::vector<double>& fill) const;
+  /// The steps, as --step takes them.
+  std::string to_text() const;
+
+  /// Starts a new chain, so that the result does not depend on how the image was made.
+  Picture image(const Picture& image) const { return patch(image.settled(), image); }
+  /// Goes on with the patch's chain. Statistics and stains are fitted to `whole`.
+  Picture patch(Picture patch, Picture whole) const;
+  /// Takes only the steps that move, without their fill and their filter. `as_mask` makes the mask.
+  Picture mask(Picture mask) const;
 
   /// Moves positions in `original` to where its pixels go, or with `back`, the other way.
   void move_points(std::span<Triple> points, const Picture& original, bool back) const;
@@ -21,7 +26,9 @@ struct Draw {
   Picture undo(const Picture& result, const Picture& original, const Sampling& sampling) const;
 };
 
-/// Fails unless the mask has the image's size.
-void check_mask(const ArrayInfo& mask, const ArrayInfo& image, std::string_view name);
+/// The mask as labels with the image's spacing and this fill, or its own, at the start of a new
+/// chain. Fails, calling it `name`, unless it has the image's size.
+Picture as_mask(const Picture& mask, const ArrayInfo& image, const std::vector<double>& fill,
+                std::string_view name);
 
 }  // namespace tilewise

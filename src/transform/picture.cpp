@@ -135,12 +135,6 @@ Picture Picture::successor() const {
   return next;
 }
 
-Picture Picture::without_trail() const {
-  Picture same = *this;
-  same.trail_.clear();
-  return same;
-}
-
 Picture Picture::repainted(Pyramid levels) const {
   Picture next(std::move(levels));
   next.trail_ = trail_;
@@ -187,7 +181,7 @@ Picture Picture::moved(std::span<const Leg> back, const Extent& extent,
 Picture Picture::cropped(const Box& box, Border border, const std::vector<double>& fill) const {
   Picture next = marked(fill, false).successor();
   const Affine shift = Affine::shifting(to_triple(box.origin()));
-  next.trail_.insert(next.trail_.begin(), shift);
+  next.trail_.insert(next.trail_.begin(), {Fence{box.extent()}, shift});
   if (legs_.empty()) {
     for (Level& level : next.source_) level = crop_level(level, box, info().extent, border);
     next.array_ = next.source_.front().array;
@@ -258,11 +252,10 @@ ArrayPtr Picture::sample(Index pixels) const {
 }
 
 std::vector<Leg> inverse_of(std::span<const Leg> legs) {
-  std::vector<Leg> undo;
-  for (const Leg& leg : legs) {
-    const auto* map = std::get_if<Affine>(&leg);
-    undo.insert(undo.begin(), map != nullptr ? Leg(map->inverse().value())
-                                             : Leg(std::get<Elastic>(leg).inverse()));
+  std::vector<Leg> undo(legs.rbegin(), legs.rend());
+  for (Leg& leg : undo) {
+    if (auto* map = std::get_if<Affine>(&leg)) *map = map->inverse().value();
+    if (auto* elastic = std::get_if<Elastic>(&leg)) *elastic = elastic->inverse();
   }
   return undo;
 }

@@ -44,9 +44,10 @@ class Picture {
   /// At most `pixels` pixels, evenly spread and never blended, for statistics.
   ArrayPtr sample(Index pixels) const;
 
-  /// All moves since the picture was made or `without_trail`, as the way back from here.
+  /// The same pixels, at the start of a new chain.
+  Picture settled() const { return Picture(levels()); }
+  /// The way back from here to where the picture was made, with a fence at each crop.
   const std::vector<Leg>& trail() const { return trail_; }
-  Picture without_trail() const;
 
   /// The first value of this type that was kept under this key, by this picture or a copy. The
   /// value must not hold the picture.
@@ -75,7 +76,7 @@ class Picture {
   std::shared_ptr<std::map<std::string, std::any>> kept_;
 };
 
-/// The way that undoes `legs`, which must have no fence.
+/// The way that undoes `legs`. Fences stay where they are.
 std::vector<Leg> inverse_of(std::span<const Leg> legs);
 
 }  // namespace tilewise

@@ -75,11 +75,34 @@ void add_steps(const Pipeline& pipeline, Dice dice, std::vector<Step>& steps) {
   }
 }
 
+// `choice` picks among the members of each one_of. Returns how many choices it takes to reach all.
+size_t add_extreme(const Pipeline& pipeline, size_t choice, double Pipeline::Range::* end,
+                   std::vector<Step>& steps) {
+  if (pipeline.probability == 0) return 1;
+  if (!pipeline.is_group()) {
+    steps.push_back(
+        with_choices(pipeline, [&](auto range, const Parameter&, Index) { return range.*end; }));
+    return 1;
+  }
+  const size_t count = pipeline.members.size();
+  if (pipeline.step.name == Pipeline::kOneOf)
+    return count * add_extreme(pipeline.members[choice % count], choice / count, end, steps);
+  size_t most = 1;
+  for (const Pipeline& member : pipeline.members)
+    most = std::max(most, add_extreme(member, choice, end, steps));
+  return most;
+}
+
 }  // namespace
 
 Pipeline Pipeline::replaying(const Draw& draw) {
   Pipeline all;
-  for (const Step& step : draw.steps) all.members.push_back({step});
+  for (Step step : draw.steps) {
+    for (const Parameter& parameter : find_step(step.name).parameters) {
+      if (parameter.draws == Draws::seed) step.arguments.emplace(parameter.name, 0);
+    }
+    all.members.push_back({std::move(step)});
+  }
   return all;
 }
 
@@ -131,6 +154,16 @@ Draw Pipeline::draw(std::uint64_t seed, Index epoch, Index index) const {
   Draw draw;
   if (happens(*this, dice)) add_steps(*this, dice, draw.steps);
   return draw;
+}
+
+std::vector<Draw> Pipeline::extremes() const {
+  constexpr size_t kMostChoices = 64;
+  std::vector<Draw> draws;
+  for (size_t choice = 0, choices = 1; choice < std::min(choices, kMostChoices); ++choice) {
+    for (const auto end : {&Range::low, &Range::high})
+      choices = std::max(choices, add_extreme(*this, choice, end, draws.emplace_back().steps));
+  }
+  return draws;
 }
 
 }  // namespace tilewise

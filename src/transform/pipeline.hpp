@@ -30,6 +30,9 @@ struct Pipeline {
 
   /// A pure function of the pipeline and these.
   Draw draw(std::uint64_t seed, Index epoch, Index index) const;
+  /// Draws that take every step that can be taken, with all ranges at their low ends or all at
+  /// their high ends.
+  std::vector<Draw> extremes() const;
 
   Step step{std::string(kCompose)};  ///< With the arguments that are fixed.
   std::map<std::string, std::vector<Range>, std::less<>> ranges;

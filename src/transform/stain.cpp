@@ -219,7 +219,7 @@ Survey<Staining> survey_staining(const Picture& picture, StainMethod method) {
 
 Staining fit_staining(const Picture& picture, StainMethod method, const Resources& resources) {
   const Survey<Staining> survey = survey_staining(picture, method);
-  run_job(resources, [&](Job& job) { return [measure = survey.open(job)] { measure(); }; });
+  run_job(resources, measuring(survey));
   if (survey.known()->empty())
     fail(Fault::usage, "target: the image shows too little stained tissue to fit; choose another");
   return *survey.known();

@@ -227,13 +227,14 @@ Survey<Tissue> survey_tissue(const Picture& picture, double threshold) {
   const ArrayInfo& info = picture.info();
   const int colours = info.colours();
   if (info.rank != 2 || (colours != 1 && colours != 3) || info.labels) {
-    fail(Fault::usage, "--tissue is found only in grey or RGB slides, and this image is {} ({}){}",
+    fail(Fault::usage,
+         "tissue is found only in grey or RGB slides, and this image is {} ({}){}; turn tissue off",
          join(info.shape(), " x "), info.axes(), info.labels ? " labels" : "");
   }
   const auto cell = static_cast<double>(tissue_cell(info));
   const Affine back = Affine::scaling({1, cell, cell}, {0, (cell - 1) / 2, (cell - 1) / 2});
   const Sampling sampling{Interpolation::linear, Border::edge, {}, true};
-  const ArrayPtr cells = Picture(picture.levels()).moved(back, cells_of(info), sampling).array();
+  const ArrayPtr cells = picture.settled().moved(back, cells_of(info), sampling).array();
   Survey<Tissue> survey([=](Job& job) {
     const std::shared_ptr<Reader> reader = open_in_memory(*cells, job, "finding tissue");
     return [=] {

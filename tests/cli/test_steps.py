@@ -84,6 +84,22 @@ def test_a_file_can_be_the_stain_target_and_a_network_takes_steps(tilewise):
     assert_exact(np.load("scores.npy"), whole_array(np.load("out.npy") / 255))
 
 
+def test_the_fill_holds_after_a_conversion(tilewise):
+    np.save("in.npy", random_image(0, (20, 20)))
+    tilewise("transform in.npy out.npy --step threshold:1 --step rotate:45 --fill 255")
+    assert np.load("out.npy")[0, 0] == 255
+
+
+def test_no_output_replaces_a_stain_target_or_a_pipeline(tilewise):
+    for name in ("in.npy", "target.npy"):
+        np.save(name, he_image(3, (60, 60)))
+    Path("p.npy").write_text(PIPELINE)
+    for flags in ("target.npy --step macenko:target.npy", "p.npy --augment p.npy"):
+        assert "replace the input" in tilewise.fails(
+            "transform in.npy", flags, "--overwrite", status=2
+        )
+
+
 def test_tissue_leaves_glass_undecoded(tilewise):
     pixels = np.full((1024, 2048, 3), 240, np.uint8)
     pixels[300:400, 300:400] = he_image(4, (100, 100))
@@ -116,12 +132,19 @@ def test_one_seed_augments_an_image_and_its_mask_alike(tilewise):
 
 @pytest.mark.parametrize(
     ("encoding", "newline", "space"),
-    [("utf-8-sig", "\r\n", " "), ("utf-16", "\r\n", " "), ("cp1252", "\n", " "), ("utf-8", "\r", "\xa0")],
+    [
+        ("utf-8-sig", "\r\n", " "),
+        ("utf-16", "\r\n", " "),
+        ("cp1252", "\n", " "),
+        ("utf-8", "\r", "\xa0"),
+    ],
 )
 def test_a_pipeline_as_editors_save_it(tilewise, encoding, newline, space):
     np.save("in.npy", random_image(6, (9, 9)))
     Path("clean.toml").write_text(PIPELINE)
-    Path("saved.toml").write_text("# 0.5 µm\n" + PIPELINE.replace(" ", space), encoding, newline=newline)
+    Path("saved.toml").write_text(
+        "# 0.5 µm\n" + PIPELINE.replace(" ", space), encoding, newline=newline
+    )
     clean, saved = (
         tilewise(f"transform in.npy o.npy --augment {n}.toml") for n in ("clean", "saved")
     )

@@ -55,6 +55,7 @@ def test_memory_is_shared_both_ways_and_kept_alive():
     assert np.shares_memory(np.asarray(lazy, copy=False), pixels)
     assert torch.from_dlpack(lazy).data_ptr() == pixels.ctypes.data
     assert not np.shares_memory(np.array(lazy), pixels)
+    np.testing.assert_array_equal(torch.from_dlpack(tw.asarray(pixels[::-1])), pixels[::-1])
     turned, expected = lazy.turn(), np.rot90(pixels).copy()
     del pixels, lazy
     np.testing.assert_array_equal(torch.from_dlpack(turned), expected)
@@ -76,6 +77,14 @@ def test_out_takes_arrays_and_tensors_of_any_layout():
         assert np.shares_memory(turned.numpy(out=out), np.asarray(out))
         np.testing.assert_array_equal(out, expected)
     assert canvas.sum() == expected.sum()
+
+
+def test_a_chain_may_be_longer_than_the_stack_is_deep():
+    pixels = random_image(2, (3, 4))
+    lazy = tw.asarray(pixels)
+    for _ in range(1200):
+        lazy = lazy.flip("x")
+    np.testing.assert_array_equal(lazy, pixels)
 
 
 def test_wrong_arrays_are_named():
@@ -100,6 +109,7 @@ def test_wrong_arrays_are_named():
         (lambda: turned.numpy(memory="1M"), MemoryError, r"memory \d+M or more"),
         (lambda: turned.numpy(threads=0), ValueError, "threads 0"),
         (lambda: turned.numpy(rotate=3), TypeError, "rotate"),
+        (lambda: tw.asarray(pixels).numpy(memry=3), TypeError, "memry"),
         (lambda: np.asarray(turned, copy=False), ValueError, "copy"),
     ]:
         with pytest.raises(error, match=words):

@@ -97,6 +97,37 @@ def test_image_and_mask_have_separate_fills_and_the_mask_keeps_its_classes():
     assert np.unique(sample["masks"][1]).tolist() == [0, 1, 255]
 
 
+def test_masks_take_the_images_spacing_and_axes_and_keep_fills_of_their_own():
+    image = tw.asarray(random_image(3, (60, 80, 3)), source_mpp=0.5)
+    classes = tw.asarray(np.ones((60, 80), np.uint8), source_mpp=9).as_labels(255)
+    pipeline = aug.Compose([aug.Scale(mpp=1), aug.Pad(1)])
+    masks = pipeline(image, masks=[classes, np.ones((60, 80, 6), bool)], seed=0)["masks"]
+    assert [mask.shape for mask in masks] == [(32, 42), (32, 42, 6)]
+    assert (masks[0][0, 0], masks[1][0, 0, 0]) == (255, 0)
+
+
+def test_a_draw_does_not_depend_on_how_its_input_was_made():
+    made = tw.asarray(random_image(4, (40, 40))).rotate(45, border="edge", interp="cubic")
+    draw = aug.Rotate(-45).draw(0)
+    np.testing.assert_array_equal(draw.image(made), draw.image(made.numpy()))
+    np.testing.assert_array_equal(draw.mask(made, made), draw.mask(made.numpy(), made))
+
+
+@pytest.mark.parametrize("then", [aug.Pad(20), aug.Rotate(45)])
+def test_no_prediction_lands_on_what_a_crop_removed(then):
+    image = np.zeros((100, 100), np.uint8)
+    draw = aug.Compose([aug.Crop(40, 30), then]).draw(0)
+    back = draw.invert(draw.image(image).brightness(0), image, fill=255, interp="nearest").numpy()
+    assert back[50, 50] == 0
+    back[30:70, 30:70] = 255
+    assert (back == 255).all()
+
+
+def test_a_saved_draw_has_no_seed_left_to_draw():
+    aug.Draw([("noise", {"sigma": 0.1})]).save("draw.toml")
+    assert aug.load("draw.toml").draw(1) == aug.load("draw.toml").draw(2)
+
+
 def test_a_centred_box_turns_with_its_corners():
     image = np.zeros((100, 100), np.uint8)
     image[40:60, 20:80] = 1

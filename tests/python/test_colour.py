@@ -133,6 +133,13 @@ def test_blur_matches_scipy(seed):
     assert_close(steadily(tw.asarray(image).blur(sigma, border=border)), expected)
 
 
+@pytest.mark.parametrize("mode", ["reflect", "wrap"])
+def test_a_blur_wider_than_the_volume_needs_little_memory(mode):
+    volume = random_image(0, (20, 21, 22), np.float32)
+    result = tw.asarray(volume).blur((256, 9, 60), border=mode).numpy(memory="12M")
+    assert_close(result, ndimage.gaussian_filter(volume.astype(float), (60, 9, 256), mode=mode))
+
+
 def test_noise_is_gaussian_independent_and_tied_to_positions():
     flat = tw.asarray(np.zeros((4, 200, 300, 2), np.float32))
     noise = steadily(flat.noise(0.1, seed=5)) / 0.1
@@ -209,6 +216,9 @@ def test_stain_normalisation_matches_float64(method, dtype):
     shares = image.astype(np.float64) / white
     changed = method(shares, target, 1 / 255 if dtype == np.uint8 else 1 / 65535)
     result = getattr(tw.asarray(image), method.__name__)(other)
+    np.testing.assert_array_equal(
+        getattr(tw.asarray(image), method.__name__)(other.numpy()), result
+    )
     assert_close(steadily(result), sparing_glass(shares, changed) * white)
 
 
@@ -258,7 +268,7 @@ def test_an_image_without_stains_passes_through_with_a_warning(method, value):
         (lambda x: x.blur(1000), "sigma 1000"),
         (lambda x: x.channels(3), "indices 3"),
         (lambda x: x.channels([]), "indices"),
-        (lambda x: x.grey().hue(0.1), "hue.*1 channels"),
+        (lambda x: x.grey().hue(0.1), r"hue.*8 x 9 \(yx\).*axes"),
         (lambda x: x.as_labels().noise(0.1), "labels"),
         (lambda x: x.stain_jitter((1, 1)), "gain 1,1"),
         (lambda x: x.macenko([1, 2]), "target 1,2"),

@@ -127,12 +127,25 @@ def test_batches_that_are_kept_are_never_overwritten(sparse_slide):
     np.testing.assert_array_equal(kept, [batch["image"][1].copy() for batch in loader])
 
 
-def test_the_budget_that_a_refusal_names_is_enough(sparse_slide):
-    options = {"augment": aug.Blur(20), "tissue": False}
+def test_a_small_budget_is_refused_at_once_with_one_that_is_enough(sparse_slide):
+    rare = aug.Compose([aug.OneOf([aug.Hue(), aug.Blur((0, 90))]), aug.Macenko(p=0.2)])
     with pytest.raises(MemoryError) as refusal:
-        list(patches(sparse_slide[0], memory="4M", **options))
+        patches(sparse_slide[0], augment=rare, memory="24M")
     least = int(re.search(r"use memory (\d+)M", str(refusal.value))[1])
-    assert len(list(patches(sparse_slide[0], memory=f"{least}M", **options))) == 22
+    with pytest.raises(MemoryError):
+        patches(sparse_slide[0], augment=rare, memory=f"{least - 1}M")
+    assert (
+        len(list(patches(sparse_slide[0], augment=rare, memory=f"{least}M", prepare=False))) == 22
+    )
+
+
+def test_preparing_leaves_nothing_to_measure_and_refuses_a_blank_slide(sparse_slide):
+    slide = tw.open(sparse_slide[0])
+    tw.Loader([slide], augment=aug.Macenko(p=0.01), patch=8, length=1)
+    assert slide.macenko()[:8, :8].save("corner.npy").tiles_decoded == 1
+    assert slide.tissue().save("tissue.npy").tiles_decoded == 0
+    with pytest.raises(ValueError, match=r"images\[1\].*no tissue"):
+        tw.Loader([slide, np.full((50, 50, 3), 240, np.uint8)], patch=8, length=1)
 
 
 IMAGE = he_image(0, (40, 40))
@@ -155,6 +168,7 @@ IMAGE = he_image(0, (40, 40))
         ([IMAGE, IMAGE[:9]], {"batch_size": 2}, ValueError, "batch_size.*9 x 40"),
         ([IMAGE], {"augment": abs}, TypeError, "augment"),
         ([IMAGE], {"memory": "lots"}, ValueError, "memory lots"),
+        ([IMAGE], {"batchsize": 3}, TypeError, "batchsize"),
     ],
 )
 def test_a_wrong_argument_is_named(images, options, error, words):

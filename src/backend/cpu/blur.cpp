@@ -53,24 +53,17 @@ void narrow(const float* from, T* to, Index count) {
 }
 
 void blur_box(const Blur& filter, const View& source, const View& out, float* workspace) {
-  const Blur::Workspace sizes = filter.workspace(out.box.extent(), out.channels);
-  float* const row = workspace;
-  float* const plane = row + sizes.row;
-  float* const planes = plane + sizes.plane;
+  const Index source_length = source.width() * source.channels;
   const Index length = out.width() * out.channels;
-  const Index area = out.box[kY].size() * length;
-
+  float* const row = workspace;
+  float* const plane = row + source_length;
   for_each_row(source.box, [&](Index z, Index y) {
-    with_type(source.dtype, [&]<class T>(T) { widen(source.row<T>(z, y), row, sizes.row); });
-    weighted_sums(row, out.channels, filter.weights[kX],
-                  plane + (y - source.box[kY].begin) * length, length);
-    if (y + 1 < source.box[kY].end) return;
-    weighted_sums(plane, length, filter.weights[kY], planes + (z - source.box[kZ].begin) * area,
-                  area);
+    with_type(source.dtype, [&]<class T>(T) { widen(source.row<T>(z, y), row, source_length); });
+    weighted_sums(row, out.channels, filter.across, plane + (y - source.box[kY].begin) * length,
+                  length);
   });
   for_each_row(out.box, [&](Index z, Index y) {
-    const Index first = (z - out.box[kZ].begin) * area + (y - out.box[kY].begin) * length;
-    weighted_sums(planes + first, area, filter.weights[kZ], row, length);
+    weighted_sums(plane + (y - out.box[kY].begin) * length, length, filter.down, row, length);
     with_type(out.dtype, [&]<class T>(T) { narrow(row, out.row<T>(z, y), length); });
   });
 }
