@@ -19,6 +19,7 @@ class Sink {
   /// Called once the budget is settled.
   virtual void start() {}
   /// Where the box's pixels belong, if they can be put there directly in place of a `write`.
+  /// That holds for all boxes or for none, and may be asked before `start`.
   virtual std::optional<View> place_of(const Box& /*box*/) { return std::nullopt; }
   /// Each pixel is written once. Rows are dense.
   virtual void write(const View& pixels) = 0;

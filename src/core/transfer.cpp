@@ -11,6 +11,16 @@ constexpr Index kBandRows = 256;
 // A strip's producer has its own rows at hand, so its bands can be thin.
 constexpr Index kStripBandRows = 16;
 
+// Tiles that need no buffer can be large, which gives prefetching a longer run, as long as there
+// are enough of them to share out.
+Extent widened(Extent tile, const Box& region, int threads) {
+  constexpr Index kTilesPerThread = 16;
+  for (const int axis : {kX, kY, kX}) {
+    if (region.volume() >= 2 * volume(tile) * kTilesPerThread * threads) tile[axis] *= 2;
+  }
+  return tile;
+}
+
 }  // namespace
 
 Transfer::Transfer(Job& job, const Array& array, const Box& region, Sink& sink, std::string stage)
@@ -43,7 +53,9 @@ Transfer::Transfer(Job& job, const Array& array, const Box& region, Sink& sink, 
     reader_ = array.open(job, access);
   }
 
-  if (!is_banded()) {
+  if (!is_banded() && sink.place_of(region)) {
+    if (info_.rank == 2) layout_.tile = widened(layout_.tile, region, job.threads());
+  } else if (!is_banded()) {
     job.budget().claim(job.threads() * volume(layout_.tile) * info_.pixel_bytes());
   } else if (order_ != Order::strips) {
     const Index rows = layout_.whole_tiles ? least_rows : std::min(kBandRows, region[kY].size());

@@ -20,6 +20,8 @@ constexpr Extent kHeavyPiece = {16, 32, 64};
 // A long, thin box that lies askew has a source box that is mostly waste. Its halves have less.
 constexpr double kWorthSplitting = 0.7;
 constexpr Index kSmallestWorthSplitting = 1024;
+// Where only the edge keeps a source from being used in place, small boxes leave less to copy.
+constexpr Index kLargestAtAnEdge = 8192;
 
 class WarpReader final : public Reader {
  public:
@@ -93,9 +95,11 @@ class WarpReader final : public Reader {
                                job_.threads() * static_cast<Index>(wanted));
   }
 
-  bool should_split(const Box& out, const Box& from) const {
+  bool should_split(const Box& out, const Box& from) {
     if (bytes_of(from) > static_cast<double>(staging_bytes())) return true;
     if (out.volume() < kSmallestWorthSplitting) return false;
+    const Box inside = intersect(from, info_.box());
+    if (out.volume() > kLargestAtAnEdge && !inside.empty() && in_place(inside)) return true;
     const auto [first, second] = halves(out);
     return bytes_of(warp_.source_box(first)) + bytes_of(warp_.source_box(second)) <
            kWorthSplitting * bytes_of(from);

@@ -66,18 +66,16 @@ struct Shuffles {
   Bytes pack[2];  // Takes the high bytes of the results.
 };
 
-// Broadcasts and blends are faster than gathers and than inserts.
+// Plain loads are faster than gathers. As doubles, the bytes go straight to vector registers.
 template <class D>
 HWY_INLINE hn::Vec<D> load_neighbours(D d, const std::byte* row, const int32_t* offsets) {
-  const auto one = [&](int i) HWY_ATTR {
-    uint64_t bytes = 0;
-    std::memcpy(&bytes, row + offsets[pixel_at(0, i)], sizeof bytes);
-    return hn::Set(d, bytes);
-  };
   if constexpr (hn::MaxLanes(D()) == 2) {
-    return hn::OddEven(one(1), one(0));
-  } else if constexpr (hn::MaxLanes(D()) == 4) {
-    return hn::ConcatUpperLower(d, hn::OddEven(one(3), one(2)), hn::OddEven(one(1), one(0)));
+    const auto one = [&](int i) {
+      double bytes = 0;
+      std::memcpy(&bytes, row + offsets[i], sizeof bytes);
+      return bytes;
+    };
+    return hn::Dup128VecFromValues(d, one(0), one(1));
   } else {
     const hn::Half<D> half;
     return hn::Combine(d, load_neighbours(half, row, offsets + hn::MaxLanes(d)),
@@ -88,7 +86,7 @@ HWY_INLINE hn::Vec<D> load_neighbours(D d, const std::byte* row, const int32_t* 
 // 128 times the value between the two samples of each pair.
 HWY_INLINE I16 blend_row(Bytes pair, const std::byte* row, const int32_t* offsets, I16 lean) {
   constexpr hn::ScalableTag<int8_t> kI8;
-  const Bytes loaded = hn::BitCast(kU8, load_neighbours(hn::ScalableTag<uint64_t>(), row, offsets));
+  const Bytes loaded = hn::BitCast(kU8, load_neighbours(hn::ScalableTag<double>(), row, offsets));
   const Bytes pairs = hn::TableLookupBytesOr0(loaded, pair);
   const auto rising = hn::OddEven(hn::Set(kI8, 64), hn::Set(kI8, -64));
   return hn::Add(hn::SatWidenMulPairwiseAdd(kI16, pairs, hn::Set(kI8, 64)),
