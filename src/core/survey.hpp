@@ -47,7 +47,7 @@ class Survey {
 
 /// Plans a job that does nothing but measure.
 template <class Result>
-auto measuring(Survey<Result> survey) {
+auto measuring(const Survey<Result>& survey) {
   return [survey](Job& job) { return [measure = survey.open(job)] { measure(); }; };
 }
 
