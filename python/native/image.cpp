@@ -80,9 +80,7 @@ nb::bytes preview(const Image& image, double seconds) {
   const JobPlanner plan = [&](Job& job) {
     auto discard = std::make_unique<Discard>();
     discard->tile = default_tile(array.info());
-    const std::shared_ptr<Sink> sink = with_preview(std::move(discard), job, array.info(), file);
-    const auto transfer = std::make_shared<Transfer>(job, array, array.info().box(), *sink, "");
-    return [sink, transfer] { transfer->run(); };
+    return plan_transfer(job, array, with_preview(std::move(discard), job, array.info(), file), "");
   };
   Signals signals(seconds);
   signals.during([&] { run_job({.cancelled = signals.poller()}, plan); });

@@ -23,12 +23,10 @@ namespace fs = std::filesystem;
 Report write_to(const Image::State& image, const Resources& resources,
                 const std::function<std::unique_ptr<Sink>(Job&)>& make_sink) {
   const Array& array = *image.array();
-  return run_job(resources, image.planner([&](Job& job) {
-    const std::shared_ptr<Sink> sink = make_sink(job);
-    const auto transfer =
-        std::make_shared<Transfer>(job, array, array.info().box(), *sink, "writing");
-    return [sink, transfer] { transfer->run(); };
-  }));
+  const JobPlanner plan = [&](Job& job) {
+    return plan_transfer(job, array, make_sink(job), "writing");
+  };
+  return run_job(resources, image.planner(plan));
 }
 
 StridedPixels strided(const Pixels& pixels, const ArrayInfo& info, const std::string& letters,

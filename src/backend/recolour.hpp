@@ -24,6 +24,8 @@ inline constexpr Triple kLuma = {0.299, 0.587, 0.114};
 /// tissue if that is below the second.
 inline constexpr double kGlassAbove = 0.86;
 inline constexpr double kTissueBelow = 0.78;
+/// A pixel whose brightest channel is below this was never scanned.
+inline constexpr double kUnscannedBelow = 0.02;
 
 /// (v - zero) factor + plus, for as many channels as are listed.
 struct Rescale {

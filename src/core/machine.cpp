@@ -95,8 +95,6 @@ Index available_memory() {
   return std::max<Index>(bytes, 0);
 }
 
-Index resident_bytes() { return read_field("/proc/self/status", "VmRSS:").value_or(0) * kKiB; }
-
 Index peak_resident_bytes() { return read_field("/proc/self/status", "VmHWM:").value_or(0) * kKiB; }
 
 }  // namespace tilewise

@@ -8,7 +8,6 @@ namespace tilewise {
 
 int available_cores();
 Index available_memory();
-Index resident_bytes();
 Index peak_resident_bytes();
 
 }  // namespace tilewise

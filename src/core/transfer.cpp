@@ -131,4 +131,11 @@ void Transfer::advance(const Box& box) {
   job_.report_progress(stage_, static_cast<double>(done) / static_cast<double>(region_.volume()));
 }
 
+std::function<void()> plan_transfer(Job& job, const Array& array, std::shared_ptr<Sink> sink,
+                                    std::string stage) {
+  const auto transfer =
+      std::make_shared<Transfer>(job, array, array.info().box(), *sink, std::move(stage));
+  return [kept = std::move(sink), transfer] { transfer->run(); };
+}
+
 }  // namespace tilewise

@@ -39,4 +39,8 @@ class Transfer {
   std::atomic<Index> pixels_done_ = 0;
 };
 
+/// Plans a Transfer of the whole array. Returns what runs it, which keeps the sink alive.
+std::function<void()> plan_transfer(Job& job, const Array& array, std::shared_ptr<Sink> sink,
+                                    std::string stage);
+
 }  // namespace tilewise

@@ -83,8 +83,7 @@ JobPlanner loading(const Array& array, std::byte* pixels) {
   return [&array, pixels](Job& job) {
     const ArrayInfo& info = array.info();
     const auto sink = std::make_shared<MemorySink>(info, info.view(pixels, info.box()));
-    const auto transfer = std::make_shared<Transfer>(job, array, info.box(), *sink, "loading");
-    return [sink, transfer] { transfer->run(); };
+    return plan_transfer(job, array, sink, "loading");
   };
 }
 

@@ -15,7 +15,6 @@ namespace {
 
 constexpr Index kSamplePixels = Index{1} << 20;
 constexpr Index kFewestTissuePixels = 100;
-constexpr double kUnscannedBelow = 0.02;  // As a share of white.
 constexpr double kOutlyingShare = 0.01;
 
 // The targets that Macenko's method and HistomicsTK's Reinhard are commonly run with.
@@ -94,7 +93,8 @@ class TissueLogs {
 
   void add(const Triple& shares, const Affine& before, double darkest) {
     const auto [low, high] = std::ranges::minmax(shares);
-    if (!std::isfinite(dot(shares, shares)) || low > colour::kTissueBelow || high < kUnscannedBelow)
+    if (!std::isfinite(dot(shares, shares)) || low > colour::kTissueBelow ||
+        high < colour::kUnscannedBelow)
       return;
     float* log = logs_.as<float>() + 3 * count_++;
     for (const double share : before(shares))

@@ -13,12 +13,11 @@ namespace {
 
 constexpr Index kSmallestCell = 16;
 constexpr Index kMostCellsAcross = 1024;
-// As shares of white. Glass is pale and nearly grey. Scanners leave pure white or black where they
+// As shares of white. Glass is pale and nearly grey. Scanners leave pure white where they
 // did not look.
 constexpr double kPaleAbove = 0.7;
 constexpr double kGreyWithin = 0.1;
 constexpr double kPureWhiteAbove = 0.998;
-constexpr double kUnscannedBelow = 0.02;
 // Fewer cells than this share say nothing about the glass.
 constexpr double kLeastGlass = 0.02;
 
@@ -88,7 +87,8 @@ Tissue detect(const View& cells, int colours, double threshold) {
   Tissue tissue{Tissue::Rows(cells.box[kY].size())};
   for_each_cell(cells, colours, [&](Index y, Index x, const Triple& colour) {
     const auto darker = [&](int c) { return colour[c] < glass[c] * (1 - threshold); };
-    if (std::ranges::max(colour) < kUnscannedBelow || std::ranges::none_of(kAxes, darker)) return;
+    if (std::ranges::max(colour) < colour::kUnscannedBelow || std::ranges::none_of(kAxes, darker))
+      return;
     add_run(tissue.found[y], {x, x + 1});
     ++tissue.count;
   });
