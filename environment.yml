@@ -16,6 +16,14 @@ dependencies:
   - openjpeg>=2.5,<3
   - libpng>=1.6.40,<1.7
   - zlib>=1.3,<2
+  - libdeflate>=1.22,<2
+  - zstd>=1.5,<2
+  - lz4-c>=1.9,<2
+  - blosc>=1.21,<2
+  - libcrc32c>=1.1,<2
+  - hdf5>=1.14,<2=nompi*
+  - openslide>=4,<5
+  - pugixml>=1.14,<2
   - cli11>=2.5,<3
   - indicators>=2.3,<3
   - nlohmann_json>=3.11,<4

@@ -7,6 +7,8 @@ dependencies:
   - numpy>=2
   - tifffile>=2025
   - imagecodecs>=2025
+  - zarr>=3.1
+  - h5py>=3.12
   - libvips>=8.17
   - pyvips>=3
   - onnx>=1.17

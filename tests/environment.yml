@@ -14,6 +14,13 @@ dependencies:
   - openjpeg>=2.5
   - openslide>=4
   - openslide-python>=1.4
+  - zarr>=3.1
+  - h5py>=3.12
+  - nibabel>=5.3
+  - ome-types>=0.6
+  - lxml>=5
+  - rasterio>=1.4
+  - shapely>=2
   - onnx>=1.17
   - onnxruntime>=1.22=*cpu*
   - pytorch-cpu>=2.5
