@@ -21,7 +21,7 @@ dependencies:
   - lz4-c>=1.9,<2
   - blosc>=1.21,<2
   - libcrc32c>=1.1,<2
-  - hdf5>=1.14,<2=nompi*
+  - hdf5>=2,<3=nompi*
   - openslide>=4,<5
   - pugixml>=1.14,<2
   - cli11>=2.5,<3

@@ -27,9 +27,10 @@ foreach(module ${modules})
 endforeach()
 file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/tilewise ${package}/tilewise SYMBOLIC)
 
-# The Python that loads it may have another ONNX, whose library has the same name in every version.
+# The Python that loads it may have another ONNX, whose library has the same name in every version,
+# or use HDF5, whose settings are global.
 list(GET CMAKE_PREFIX_PATH 0 prefix)
 add_custom_command(TARGET _native POST_BUILD VERBATIM
   COMMAND ${Python_EXECUTABLE} ${PROJECT_SOURCE_DIR}/tools/bundle_libraries.py
-    $<TARGET_FILE:_native> ${prefix}/lib --only "lib(onnx|protobuf)")
+    $<TARGET_FILE:_native> ${prefix}/lib --only "lib(onnx|protobuf|hdf5)")
 add_custom_target(python DEPENDS _native tilewise)

@@ -15,6 +15,7 @@ from pathlib import Path
 
 PREFIX = "tilewise-"
 FOLDER = "libraries"
+LOADED_LATER = ("libhdf5.so", "libopenslide.so")  # No file lists these as needed.
 
 
 def patchelf(*arguments: str | Path) -> str:
@@ -35,18 +36,24 @@ def weaken_unique_symbols(file: Path) -> None:
     file.write_bytes(elf)
 
 
+def copy_library(name: str, source: Path, target: Path, only: str | None) -> bool:
+    """Returns whether the library is one of those to copy."""
+    original, copy = source / name, target / (PREFIX + name)
+    if not original.exists() or (only and not re.match(only, name)):
+        return False
+    if not copy.exists():
+        shutil.copyfile(original, copy)
+        patchelf("--set-soname", copy.name, copy)
+        bundle(copy, source, target, only)
+    return True
+
+
 def bundle(file: Path, source: Path, target: Path, only: str | None) -> None:
     """Makes `file` use copies in `target` of the libraries in `source`, and so on for those."""
     weaken_unique_symbols(file)
     for name in patchelf("--print-needed", file).split():
-        original, copy = source / name, target / (PREFIX + name)
-        if not original.exists() or (only and not re.match(only, name)):
-            continue
-        patchelf("--replace-needed", name, copy.name, file)
-        if not copy.exists():
-            shutil.copyfile(original, copy)
-            patchelf("--set-soname", copy.name, copy)
-            bundle(copy, source, target, only)
+        if copy_library(name, source, target, only):
+            patchelf("--replace-needed", name, PREFIX + name, file)
     own = "$ORIGIN" if file.parent == target else f"$ORIGIN/{FOLDER}"
     patchelf("--set-rpath", f"{own}:{source}" if only else own, file)
 
@@ -55,6 +62,9 @@ def bundle_into(package: Path, files: list[Path], source: Path, only: str | None
     (package / FOLDER).mkdir(exist_ok=True)
     for file in files:
         bundle(file, source, package / FOLDER, only)
+    for link in LOADED_LATER:
+        name = patchelf("--print-soname", source / link).strip()
+        copy_library(name, source, package / FOLDER, only)
 
 
 def bundle_wheel(wheel: Path, source: Path) -> None:

@@ -27,8 +27,8 @@ class Image {
     double downsample = 1;  ///< Against level 0, along x.
   };
 
-  /// Reads the header of a TIFF, SVS, PNG, JPEG or `.npy` file. Leave the file as it is while the
-  /// image is in use.
+  /// Reads the header of a file, of a Zarr folder, or of "file.h5:/dataset". Leave it as it is
+  /// while the image is in use.
   static Image open(const std::filesystem::path& path, const OpenOptions& options = {});
   /// Never copies or changes the pixels. The image holds `owner` for as long as it needs them.
   static Image wrap(const Pixels& pixels, const OpenOptions& options = {},
@@ -44,14 +44,15 @@ class Image {
   std::vector<double> mpp() const;
   /// Finest first. Of the results of steps, only crops keep more than one.
   std::vector<Level> levels() const;
-  /// "tiff", "svs", "png", "jpeg" or "npy". Empty for the result of an operation.
-  std::string format() const;
+  /// One for each channel, or none.
+  std::vector<std::string> channel_names() const;
+  Storage storage() const;
 
   /// Geometric steps that follow each other, through either of these, sample the source once.
   Image transform(const Geometry& geometry) const;
   Image apply(const Step& step) const;
 
-  /// Writes `.tif`, `.png` or `.npy`. The file appears only when it is complete.
+  /// The extension tells the format. The output appears only when it is complete.
   Report save(const std::filesystem::path& path, const SaveOptions& options = {},
               const Resources& resources = {}) const;
   /// Fills `out`, which has this image's shape and type, and shares no memory with its sources.

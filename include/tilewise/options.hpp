@@ -15,13 +15,29 @@ namespace tilewise {
 enum class DType { u8, u16, i16, i32, f32 };
 
 struct OpenOptions {
-  /// The order of the axes of a `.npy` file or of `Pixels`, such as "zyx" or "cyx". Empty: guess
-  /// from its shape.
+  /// The order of the axes of `Pixels`, or of a file that does not state them, such as "zyx" or
+  /// "tcyx". Empty: guess from its shape.
   std::string axes;
   /// Micrometres per pixel, in place of what the file says: one value, or one per axis.
   std::vector<double> source_mpp;
   /// Fill tiles that cannot be decoded with the background, and warn, instead of failing.
   bool skip_damaged = false;
+  /// Which of a file's images and time points, from 0. Unset: the first, with a warning if it has
+  /// others.
+  std::optional<std::int64_t> series;
+  std::optional<std::int64_t> time;
+  std::vector<std::string> channels;  ///< Names, or numbers from 0. Empty: all.
+  /// Give the stored values: apply no palette, inversion, widening to 8 bits or NIfTI scaling.
+  bool raw = false;
+};
+
+/// How a file holds its pixels.
+struct Storage {
+  std::string format;  ///< Such as "svs" or "ome-zarr". Empty for the result of an operation.
+  std::string codec = "none";
+  std::vector<std::int64_t> tile;  ///< The spatial sides of a tile, strip or chunk, slowest first.
+  std::int64_t series = 1;         ///< How many the file has.
+  std::int64_t time_points = 1;
 };
 
 enum class Interpolation { nearest, linear, cubic, lanczos };
@@ -71,10 +87,16 @@ struct InferOptions {
 enum class Compression { none, jpeg, deflate, zstd, lzw };
 
 struct SaveOptions {
-  std::optional<Compression> compression;  ///< For TIFF. Unset: deflate.
-  std::optional<int> quality;              ///< For JPEG compression: 1 to 100. Unset: 85.
-  std::filesystem::path preview;           ///< Also write a small PNG picture of the result here.
+  /// For TIFF, Zarr and HDF5. Unset: zstd for Zarr, else deflate.
+  std::optional<Compression> compression;
+  std::optional<int> quality;     ///< For JPEG: 1 to 100. Unset: 85.
+  std::filesystem::path preview;  ///< Also write a small PNG picture of the result here.
   bool overwrite = false;
+  /// Also write labels here as GeoJSON polygons, in the pixels of the source's level 0.
+  std::filesystem::path outlines;
+  /// The names of labels 0, 1 and so on. A single name is that of label 1.
+  std::vector<std::string> classes;
+  bool resume = false;  ///< Continue an interrupted run to Zarr, if there is one.
 };
 
 /// What a run may use, and how it reports back.
@@ -104,6 +126,7 @@ struct Report {
   int threads = 0;          ///< Fewer than allowed if the budget could not hold more.
   std::int64_t tiles_decoded = 0;
   std::int64_t tiles_encoded = 0;
+  std::int64_t tiles_resumed = 0;  ///< Taken over from an interrupted run.
   std::int64_t scratch_bytes = 0;
   std::int64_t strips = 0;  ///< The strips that networks were swept in, over all passes.
   std::vector<std::string> warnings;

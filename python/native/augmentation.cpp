@@ -59,8 +59,10 @@ Image undo(const Steps& steps, const Image& result, const Image& original,
   Step step = to_step({"shift", sampling});  // Any step that samples can check these.
   for (const auto& [name, value] : step.arguments)
     find_step(step.name).parameter(name).check(value);
-  return result.state().then(to_draw(steps).undo(result.state().picture, original.state().picture,
-                                                 Values(step).sampling()));
+  return result.state().then(
+      to_draw(steps).undo(result.state().picture, original.state().picture,
+                          Values(step).sampling()),
+      text("undo {} to {} by {}", to_draw(steps).to_text(), join(original.shape()), to_text(step)));
 }
 
 }  // namespace
@@ -80,14 +82,16 @@ void bind_augmentation(nb::module_& module) {
   module
       .def("draw_image",
            [](const Steps& steps, const Image& image) {
-             return image.state().then(to_draw(steps).image(image.state().picture));
+             return image.state().then(to_draw(steps).image(image.state().picture),
+                                       to_draw(steps).to_text());
            })
       .def("draw_mask",
            [](const Steps& steps, const Image& mask, const Image& image,
               const std::vector<double>& fill, const std::string& name) {
              const ArrayInfo& info = image.state().array()->info();
              return mask.state().then(
-                 to_draw(steps).mask(as_mask(mask.state().picture, info, fill, name)));
+                 to_draw(steps).mask(as_mask(mask.state().picture, info, fill, name)),
+                 text("mask {} fill={}", to_draw(steps).to_text(), join(fill)));
            })
       .def("move_points", move_points, nb::arg("steps"), nb::arg("rows").noconvert(),
            nb::arg("original"), nb::arg("back"))

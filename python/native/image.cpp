@@ -65,8 +65,8 @@ std::vector<Index> save(const Image& image, const nb::bytes& path, const Options
       resources_of(resources),
       [&, name = to_string(path)](const Resources& given) { return image.save(name, how, given); });
   warn(report.warnings);
-  return {report.memory,        report.threads,       report.tiles_decoded,
-          report.tiles_encoded, report.scratch_bytes, report.strips};
+  return {report.memory,        report.threads,       report.tiles_decoded, report.tiles_encoded,
+          report.tiles_resumed, report.scratch_bytes, report.strips};
 }
 
 nb::bytes preview(const Image& image, double seconds) {
@@ -140,7 +140,12 @@ void bind_properties(nb::class_<Image>& type) {
       .def_prop_ro("axes", &Image::axes)
       .def_prop_ro("dtype", [](const Image& image) { return std::string(name_of(image.dtype())); })
       .def_prop_ro("mpp", &Image::mpp)
-      .def_prop_ro("format", &Image::format)
+      .def_prop_ro("channel_names", &Image::channel_names)
+      .def_prop_ro("storage",
+                   [](const Image& image) {
+                     const auto [format, codec, tile, series, time_points] = image.storage();
+                     return nb::make_tuple(format, codec, tile, series, time_points);
+                   })
       .def_prop_ro("levels", [](const Image& image) {
         std::vector<std::pair<std::vector<Index>, double>> levels;
         for (const Image::Level& level : image.levels())
@@ -160,18 +165,22 @@ void bind_operations(nb::class_<Image>& type) {
           "pick",
           [](const Image& image, Point first, Point step, Extent count,
              std::optional<int> dropped) {
-            return image.state().then(pick(image.state().picture, first, step, count, dropped));
+            return image.state().then(pick(image.state().picture, first, step, count, dropped),
+                                      text("slice {} {} {} {}", join(first), join(step),
+                                           join(count), dropped.value_or(-1)));
           },
           nb::arg("first"), nb::arg("step"), nb::arg("count"), nb::arg("dropped").none())
       .def("channel",
            [](const Image& image, int index) {
              return image.state().then(
-                 Picture(select_channels(image.state().array(), {index}, false)));
+                 Picture(select_channels(image.state().array(), {index}, false)),
+                 text("channel {}", index));
            })
       .def("tissue",
            [](const Image& image, double threshold) {
              find_step("skip_glass").parameter("threshold").check(threshold);
-             return image.state().then(Picture(tissue_mask(image.state().picture, threshold)));
+             return image.state().then(Picture(tissue_mask(image.state().picture, threshold)),
+                                       "tissue " + exact_text(threshold));
            })
       .def("fit_stain", [](const Image& image, bool macenko, const Options& resources) {
         return interruptibly(resources_of(resources), [&](const Resources& given) {

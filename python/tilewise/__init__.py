@@ -6,7 +6,7 @@
 """
 
 from tilewise import _native, augment
-from tilewise._array import Array, Level, Report, asarray, open
+from tilewise._array import Array, Level, Report, Storage, asarray, open
 from tilewise._loader import Loader
 from tilewise._model import Model, load_model
 
@@ -16,6 +16,7 @@ __all__ = [
     "Loader",
     "Model",
     "Report",
+    "Storage",
     "asarray",
     "augment",
     "load_model",

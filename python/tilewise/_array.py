@@ -1,7 +1,7 @@
 """The lazy array."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple, Self, Unpack
 
 import numpy as np
@@ -15,6 +15,7 @@ from tilewise._options import (
     Resources,
     as_arguments,
     as_options,
+    names,
     numbers,
     path_bytes,
 )
@@ -37,6 +38,16 @@ class Level(NamedTuple):
     downsample: float
 
 
+class Storage(NamedTuple):
+    """How a file holds its pixels, and how many series and time points it has."""
+
+    format: str
+    codec: str
+    tile: tuple[int, ...] | None
+    series: int
+    time_points: int
+
+
 class Report(NamedTuple):
     """What a run was allowed, and counts of the work that it did."""
 
@@ -44,6 +55,7 @@ class Report(NamedTuple):
     threads: int
     tiles_decoded: int
     tiles_encoded: int
+    tiles_resumed: int
     scratch_bytes: int
     strips: int
 
@@ -99,6 +111,17 @@ class Array(Steps):
     def levels(self) -> tuple[Level, ...]:
         """The pyramid, finest first."""
         return tuple(Level(tuple(shape), downsample) for shape, downsample in self._image.levels)
+
+    @property
+    def channel_names(self) -> tuple[str, ...] | None:
+        """One for each channel, if they have names."""
+        return tuple(self._image.channel_names) or None
+
+    @property
+    def storage(self) -> Storage | None:
+        """None unless the array comes straight from `open`."""
+        format_, codec, tile, series, times = self._image.storage
+        return Storage(format_, codec, tuple(tile) or None, series, times) if format_ else None
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -182,12 +205,28 @@ class Array(Steps):
         compression: Literal["none", "jpeg", "deflate", "zstd", "lzw"] | None = None,
         quality: int | None = None,
         preview: Path | None = None,
+        outlines: Path | None = None,
+        classes: str | Sequence[str] | None = None,
         overwrite: bool = False,
+        resume: bool = False,
         **resources: Unpack[Resources],
     ) -> Report:
-        """Writes a pyramidal .tif, a .png or a .npy. The file appears only when it is complete."""
-        options = {"compression": compression, "quality": quality, "preview": preview}
-        how = as_options(options | {"overwrite": bool(overwrite)})
+        """Writes .tif, .ome.tif, .zarr, "file.h5:/dataset", .nii, .nii.gz, .png, .jpg or .npy.
+
+        The output appears only when it is complete. `outlines` also writes labels as GeoJSON, and
+        `classes` names them from label 0. `resume` continues an interrupted run to Zarr.
+        """
+        how = as_options(
+            {
+                "compression": compression,
+                "quality": quality,
+                "preview": preview,
+                "outlines": outlines,
+                "classes": names("classes", classes),
+                "overwrite": bool(overwrite),
+                "resume": bool(resume),
+            }
+        )
         return Report(*self._image.save(path_bytes("path", path), how, as_options(resources)))
 
     def tiles(
@@ -244,15 +283,29 @@ def open(
     path: Path,
     *,
     axes: str | None = None,
+    series: int | None = None,
+    time: int | None = None,
+    channels: int | str | Sequence[int | str] | None = None,
     source_mpp: Numbers | None = None,
+    raw: bool = False,
     skip_damaged: bool = False,
 ) -> Array:
-    """Reads the header of a TIFF, SVS, PNG, JPEG or .npy file.
+    """Reads the header of an image file, a slide, a Zarr folder or "file.h5:/dataset".
 
-    `axes` names those of a .npy file, such as "cyx". `source_mpp` replaces the file's spacing.
-    `skip_damaged` fills tiles that cannot be decoded with the background, and warns.
+    `axes` names those of a file that does not, such as "cyx". `series` and `time` count from 0,
+    and `channels` are names or numbers. `source_mpp` replaces the file's spacing. `raw` keeps the
+    stored values: no palette, inversion or scaling is applied. `skip_damaged` fills tiles that
+    cannot be decoded with the background, and warns.
     """
-    options = {"axes": axes, "source_mpp": source_mpp, "skip_damaged": bool(skip_damaged)}
+    options = {
+        "axes": axes,
+        "series": series,
+        "time": time,
+        "channels": names("channels", channels),
+        "source_mpp": source_mpp,
+        "raw": bool(raw),
+        "skip_damaged": bool(skip_damaged),
+    }
     return Array(_open, os.path.join(os.getcwdb(), path_bytes("path", path)), as_options(options))
 
 

@@ -66,6 +66,16 @@ def as_options(values: Mapping[str, object]) -> dict[str, bytes]:
     }
 
 
+def names(name: str, value: Any) -> str | None:
+    """A name or a number, or a sequence of them, as the command line would give it."""
+    if value is None:
+        return None
+    items = [value] if np.ndim(value) == 0 else list(value)
+    if not items:
+        raise ValueError(f"{name}: give at least one")
+    return ",".join(str(item).replace("\\", "\\\\").replace(",", "\\,") for item in items)
+
+
 def numbers(name: str, value: Any) -> list[float]:
     """A number, or a flat sequence of them."""
     try:

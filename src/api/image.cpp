@@ -1,5 +1,7 @@
+#include <charconv>
 #include <numeric>
 
+#include "api/recipe.hpp"
 #include "api/state.hpp"
 #include "backend/device.hpp"
 #include "core/axes.hpp"
@@ -7,11 +9,9 @@
 #include "core/memory_array.hpp"
 #include "core/per_axis.hpp"
 #include "core/transfer.hpp"
-#include "io/output_file.hpp"
-#include "io/preview.hpp"
-#include "io/sinks.hpp"
 #include "io/source.hpp"
 #include "stream/network_array.hpp"
+#include "transform/colour.hpp"
 #include "transform/geometry.hpp"
 #include "transform/steps.hpp"
 
@@ -20,13 +20,29 @@ namespace {
 
 namespace fs = std::filesystem;
 
-Report write_to(const Image::State& image, const Resources& resources,
-                const std::function<std::unique_ptr<Sink>(Job&)>& make_sink) {
-  const Array& array = *image.array();
-  const JobPlanner plan = [&](Job& job) {
-    return plan_transfer(job, array, make_sink(job), "writing");
-  };
-  return run_job(resources, image.planner(plan));
+// A name goes before a number, as some channels are named after their wavelength.
+int find_channel(const ArrayInfo& info, const std::string& given) {
+  const auto& names = info.channel_names;
+  if (const auto named = std::ranges::find(names, given); named != names.end())
+    return static_cast<int>(named - names.begin());
+  int number = -1;
+  const char* end = given.data() + given.size();
+  if (std::from_chars(given.data(), end, number).ptr == end && number >= 0 &&
+      number < info.channels)
+    return number;
+  fail(Fault::usage, "--channels {}: the image has channels 0 to {}{}", given, info.channels - 1,
+       names.empty() ? "" : ", named " + join(names, ", "));
+}
+
+Pyramid with_channels(Pyramid levels, const std::vector<std::string>& wanted) {
+  if (wanted.empty()) return levels;
+  std::vector<int> indices(wanted.size());
+  std::ranges::transform(wanted, indices.begin(), [&](const std::string& given) {
+    return find_channel(levels.front().array->info(), given);
+  });
+  for (Level& level : levels)
+    level.array = select_channels(level.array, indices, indices.size() > 1);
+  return levels;
 }
 
 StridedPixels strided(const Pixels& pixels, const ArrayInfo& info, const std::string& letters,
@@ -52,33 +68,24 @@ StridedPixels strided(const Pixels& pixels, const ArrayInfo& info, const std::st
 }
 
 // Labels that are made within the network's sweep, so that its scores are never stored.
-ArrayPtr labels_of(const Image::State& image, const Step& step) {
+ArrayPtr labels_of(const Image::State& image, const Step& step, const ArrayInfo& described) {
   InferOptions options = image.scores->options;
   options.argmax = step.name == "argmax";
   if (!options.argmax) options.threshold = step.arguments.at("level").numbers.front();
   const ArrayPtr labels = apply_network(image.scores->model, image.scores->input, options);
   ArrayInfo info = labels->info();
-  info.sources = image.array()->info().sources;
+  info.sources = described.sources;
+  info.channel_names = described.channel_names;
+  info.class_names = described.class_names;
   return redescribe(labels, std::move(info));
-}
-
-void check_preview(const fs::path& preview, const fs::path& output, int rank) {
-  if (extension_of(preview) != ".png")
-    fail(Fault::usage, "--preview {}: end the name in .png", preview.string());
-  if (rank == 0)
-    fail(Fault::usage, "--preview {}: the result is not a picture; leave the flag out",
-         preview.string());
-  std::error_code ignored;
-  if (fs::weakly_canonical(fs::absolute(preview), ignored) ==
-      fs::weakly_canonical(fs::absolute(output), ignored)) {
-    fail(Fault::usage, "--preview {}: this is the output's name; choose another", preview.string());
-  }
 }
 
 }  // namespace
 
-Image Image::State::then(Picture result) const {
-  return Image(std::make_shared<State>(std::move(result), "", warnings, applied));
+Image Image::State::then(Picture result, std::string line) const {
+  const auto next = std::make_shared<State>(std::move(result), recipe, warnings, applied);
+  if (!recipe.empty()) next->recipe.push_back(std::move(line));
+  return Image(next);
 }
 
 JobPlanner Image::State::planner(JobPlanner plan) const {
@@ -91,22 +98,35 @@ JobPlanner Image::State::planner(JobPlanner plan) const {
 
 Image Image::open(const fs::path& path, const OpenOptions& options) {
   Source source = open_source(path, options);
-  return Image(std::make_shared<State>(Picture(std::move(source.levels)), source.format));
+  State state{Picture(with_channels(std::move(source.levels), options.channels)),
+              {recipe_line(options)},
+              std::move(source.warnings)};
+  state.storage = std::move(source.storage);
+  return Image(std::make_shared<State>(std::move(state)));
 }
 
 Image Image::wrap(const Pixels& pixels, const OpenOptions& options,
                   std::shared_ptr<const void> owner) {
-  ArrayInfo info = Axes(options.axes, pixels.shape, "array").describe(pixels.dtype);
+  const Axes axes(options.axes, pixels.shape, "array");
+  if (axes.time_points() > 1)
+    fail(Fault::usage, "--axes {}: an array in memory has no time axis; index it first",
+         options.axes);
+  ArrayInfo info = axes.describe(pixels.dtype);
   if (!options.source_mpp.empty())
     info.spacing = positive_per_axis(options.source_mpp, info.rank, "--source-mpp", 0);
-  return image_of(
-      memory_array(info, strided(pixels, info, options.axes, "array"), std::move(owner)));
+  info.placement = Placement::on_stage(info.spacing);
+  const ArrayPtr array =
+      memory_array(info, strided(pixels, info, options.axes, "array"), std::move(owner));
+  return image_of(with_channels({{array}}, options.channels).front().array);
 }
 
 std::vector<Index> Image::shape() const { return state_->array()->info().shape(); }
 std::string Image::axes() const { return state_->array()->info().axes(); }
 DType Image::dtype() const { return state_->array()->info().dtype; }
-std::string Image::format() const { return state_->format; }
+std::vector<std::string> Image::channel_names() const {
+  return state_->array()->info().channel_names;
+}
+Storage Image::storage() const { return state_->storage; }
 
 std::vector<double> Image::mpp() const {
   const ArrayInfo& info = state_->array()->info();
@@ -122,39 +142,14 @@ std::vector<Image::Level> Image::levels() const {
 }
 
 Image Image::transform(const Geometry& geometry) const {
-  return state_->then(apply_geometry(state_->picture, geometry));
+  return state_->then(apply_geometry(state_->picture, geometry), recipe_line(geometry));
 }
 
 Image Image::apply(const Step& step) const {
   const Picture result = apply_step(step, state_->picture, state_->picture);
   if (state_->scores && (step.name == "argmax" || step.name == "threshold"))
-    return state_->then(Picture(labels_of(*state_, step)));
-  return state_->then(result);
-}
-
-Report Image::save(const fs::path& path, const SaveOptions& options,
-                   const Resources& resources) const {
-  const ArrayInfo& info = state_->array()->info();
-  const SinkFactory make_sink = sink_for(path, info.rank, options);
-  if (!options.preview.empty()) check_preview(options.preview, path, info.rank);
-  OutputFile output(path, options.overwrite, info.sources);
-  std::optional<OutputFile> preview;
-  if (!options.preview.empty()) preview.emplace(options.preview, options.overwrite, info.sources);
-
-  Resources placed = resources;
-  if (placed.scratch.empty() && std::getenv("TMPDIR") == nullptr)
-    placed.scratch = fs::absolute(path).parent_path();
-  Report report = write_to(*state_, placed, [&](Job& job) {
-    std::unique_ptr<Sink> sink = make_sink(job, info, output.file(), options);
-    return preview ? with_preview(std::move(sink), job, info, preview->file()) : std::move(sink);
-  });
-
-  output.sync();
-  if (preview) preview->sync();
-  check_cancelled(resources);
-  output.commit();
-  if (preview) preview->commit();
-  return report;
+    return state_->then(Picture(labels_of(*state_, step, result.info())), to_text(step));
+  return state_->then(result, to_text(step));
 }
 
 Report Image::read(const Pixels& out, const Resources& resources) const {
@@ -164,8 +159,11 @@ Report Image::read(const Pixels& out, const Resources& resources) const {
          name_of(out.dtype), join(info.shape(), " x "), name_of(info.dtype));
   }
   const StridedPixels view = strided(out, info, info.axes(), "out");
-  return write_to(*state_, resources,
-                  [&](Job&) { return std::make_unique<MemorySink>(info, view); });
+  const JobPlanner plan = [&](Job& job) {
+    return plan_transfer(job, *state_->array(), std::make_unique<MemorySink>(info, view),
+                         "writing");
+  };
+  return run_job(resources, state_->planner(plan));
 }
 
 }  // namespace tilewise

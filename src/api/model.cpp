@@ -1,6 +1,9 @@
+#include "api/recipe.hpp"
 #include "api/state.hpp"
 #include "core/fail.hpp"
 #include "graph/onnx/read.hpp"
+#include "io/codecs.hpp"
+#include "io/source.hpp"
 #include "stream/network_array.hpp"
 #include "transform/normalize.hpp"
 
@@ -59,12 +62,32 @@ OptionValues describe_input(const Settings& settings) {
   return applied;
 }
 
+// The file's date would not show that a model was loaded before the file last changed.
+std::uint32_t checksum_of(const ModelFile& model) {
+  std::uint32_t sum = 0;
+  for (const auto& [name, parameter] : model.parameters) {
+    if (parameter.floats) sum = crc32c_of(std::as_bytes(std::span(*parameter.floats)), sum);
+  }
+  return sum;
+}
+
+// The names are those of the model's own channels.
+void name_classes(std::vector<std::string> names, bool argmax, ArrayInfo& info) {
+  clean_names(names);
+  if (argmax || (info.labels && info.channels == 1)) {
+    if (names.size() == 1) names.insert(names.begin(), "background");
+    info.class_names = std::move(names);
+  } else if (std::ssize(names) == info.channels) {
+    info.channel_names = std::move(names);
+  }
+}
+
 }  // namespace
 
 Model Model::load(const std::filesystem::path& path) {
   const auto file = std::make_shared<const ModelFile>(read_onnx(path));
-  return Model(
-      std::make_shared<State>(file, std::filesystem::absolute(path), read_defaults(*file, path)));
+  return Model(std::make_shared<State>(file, std::filesystem::absolute(path),
+                                       read_defaults(*file, path), checksum_of(*file)));
 }
 
 Image Model::infer(const Image& image, const InferOptions& options, const Geometry& geometry,
@@ -86,9 +109,14 @@ Image Model::infer(const Image& image, const InferOptions& options, const Geomet
                                    how.normalize.value_or(Normalization{}), how.mean, how.std);
   const ArrayPtr output = apply_network(state_->file, input, how);
   ArrayInfo info = output->info();
-  info.sources.push_back(state_->path);
-  Image::State result{Picture(redescribe(output, std::move(info))), "", std::move(warnings),
-                      describe_input(settings)};
+  if (!state_->path.empty()) info.sources.push_back(state_->path);
+  name_classes(state_->defaults.settings.save.classes, how.argmax, info);
+  Image::State result = prepared.state()
+                            .then(Picture(redescribe(output, std::move(info))),
+                                  text("{} weights={}", recipe_line(how), state_->checksum))
+                            .state();
+  result.warnings = std::move(warnings);
+  result.applied = describe_input(settings);
   if (!output->info().labels) result.scores = {state_->file, input, how};
   return Image(std::make_shared<Image::State>(std::move(result)));
 }

@@ -20,6 +20,8 @@ bool read_metadata(const ModelFile& model, Settings& settings) {
     fail(Fault::input, "its metadata has version {}, which needs a newer tilewise",
          version->second);
   }
+  if (const auto names = model.metadata.find("tilewise.classes"); names != model.metadata.end())
+    find_option("classes").set(settings, names->second);
   bool found = false;
   for (const std::string name : {"mpp", "normalize", "mean", "std"}) {
     const auto entry = model.metadata.find("tilewise." + name);
@@ -115,6 +117,16 @@ std::vector<double> read_spacing(const YAML::Node& axes) {
   return spacing;
 }
 
+std::vector<std::string> read_classes(const YAML::Node& outputs) {
+  std::vector<std::string> names;
+  const YAML::Node axes =
+      outputs.IsSequence() && outputs.size() > 0 ? child(outputs[0], "axes") : YAML::Node();
+  for (size_t i = 0; axes.IsSequence() && i < axes.size(); ++i) {
+    for (const YAML::Node& name : child(axes[i], "channel_names")) names.push_back(word(name));
+  }
+  return names;
+}
+
 void read_description(const fs::path& path, const ModelFile& model, const fs::path& weights,
                       Settings& settings) {
   const File file = File::open(path);
@@ -129,6 +141,7 @@ void read_description(const fs::path& path, const ModelFile& model, const fs::pa
       inputs.size() == 0)
     return;
 
+  if (settings.save.classes.empty()) settings.save.classes = read_classes(child(root, "outputs"));
   settings.geometry.mpp = read_spacing(child(inputs[0], "axes"));
   const bool one_channel =
       !model.inputs.empty() && model.inputs[0].shape.size() > 1 && model.inputs[0].shape[1] == 1;

@@ -5,7 +5,7 @@
 
 namespace tilewise {
 
-/// The normalisation and the spacing that a model was trained with.
+/// The normalisation and the spacing that a model was trained with, and the names of its classes.
 struct ModelDefaults {
   Settings settings;
   /// Why the normalisation cannot be followed, if so. It matters only to callers who give none.

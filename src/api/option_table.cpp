@@ -49,13 +49,36 @@ std::string device(Text given) {
   return std::string(given);
 }
 
+// A backslash keeps the comma or the backslash after it within a name.
+std::vector<std::string> names(Text given) {
+  std::vector<std::string> all(1);
+  for (size_t i = 0; i < given.size(); ++i) {
+    const bool escapes = given.substr(i).starts_with("\\,") || given.substr(i).starts_with("\\\\");
+    if (given[i] == ',') {
+      all.emplace_back();
+    } else {
+      all.back() += given[escapes ? ++i : i];
+    }
+  }
+  for (std::string& name : all) name = std::string(trimmed(name));
+  return all;
+}
+
 constexpr Option kOptions[] = {
-    {Group::input, "axes", "LETTERS", "Order of a .npy file's axes, such as zyx or cyx",
+    {Group::input, "axes", "LETTERS", "The axes of a file that does not say, such as zyx or tcyx",
      [](Settings& s, Text v) { s.open.axes = v; }},
     {Group::input, "source-mpp", "M[,M,M]", "The input's micrometres per pixel, if it does not say",
      [](Settings& s, Text v) { s.open.source_mpp = parse_numbers<double>(v); }},
     {Group::input, "skip-damaged", "", "Fill damaged tiles with the background, and list them",
      [](Settings& s, Text) { s.open.skip_damaged = true; }},
+    {Group::input, "series", "N", "Which of the file's images (default: 0)",
+     [](Settings& s, Text v) { s.open.series = parse_number<std::int64_t>(v); }},
+    {Group::input, "time", "N", "Which time point (default: 0)",
+     [](Settings& s, Text v) { s.open.time = parse_number<std::int64_t>(v); }},
+    {Group::input, "channels", "C[,C...]", "Read only these, by name or by number from 0",
+     [](Settings& s, Text v) { s.open.channels = names(v); }},
+    {Group::input, "raw", "", "Keep the stored values: apply no palette, inversion or scaling",
+     [](Settings& s, Text) { s.open.raw = true; }},
 
     {Group::geometry, "level", "N", "Read this level of the pyramid",
      [](Settings& s, Text v) { s.geometry.level = parse_number<int>(v); }},
@@ -110,12 +133,20 @@ constexpr Option kOptions[] = {
     {Group::network, "threshold", "T", "Write 1 where the output is above T, else 0",
      [](Settings& s, Text v) { s.infer.threshold = parse_number<double>(v); }},
 
-    {Group::output, "compression", "CODEC", "For TIFF: none, jpeg, deflate (default), zstd or lzw",
+    {Group::output, "compression", "CODEC",
+     "none, jpeg, deflate, zstd or lzw, as the format allows",
      [](Settings& s, Text v) { s.save.compression = parse_choice<Compression>(v, kCompressions); }},
-    {Group::output, "quality", "Q", "For JPEG compression: 1 to 100 (default: 85)",
+    {Group::output, "quality", "Q", "For JPEG: 1 to 100 (default: 85)",
      [](Settings& s, Text v) { s.save.quality = parse_number<int>(v); }},
     {Group::output, "preview", "FILE.png", "Also write a small picture of the result",
      [](Settings& s, Text v) { s.save.preview = v; }},
+    {Group::output, "outlines", "FILE.geojson", "Also write labels as polygons, for QuPath",
+     [](Settings& s, Text v) { s.save.outlines = v; }},
+    {Group::output, "classes", "NAME[,NAME...]",
+     "The names of labels 0, 1, ...; a single one is label 1's",
+     [](Settings& s, Text v) { s.save.classes = names(v); }},
+    {Group::output, "resume", "", "Continue an interrupted run to Zarr",
+     [](Settings& s, Text) { s.save.resume = true; }},
     {Group::output, "overwrite", "", "Replace the output if it exists",
      [](Settings& s, Text) { s.save.overwrite = true; }},
 

@@ -16,14 +16,16 @@ struct Image::State {
   };
 
   Picture picture;
-  std::string format;
+  /// A line for each operation since the file was opened. Empty if the pixels come from elsewhere.
+  std::vector<std::string> recipe;
   std::vector<std::string> warnings;  ///< Given at the start of each run.
   OptionValues applied;               ///< How a network's input was prepared.
   std::optional<Scores> scores;
+  Storage storage;
 
   const ArrayPtr& array() const { return picture.array(); }
-  /// The result of an operation on this image.
-  Image then(Picture result) const;
+  /// The result of an operation on this image, which `line` tells from any other.
+  Image then(Picture result, std::string line) const;
   /// Plans what reads this image, with what every such run does first.
   JobPlanner planner(JobPlanner plan) const;
 };
@@ -32,6 +34,7 @@ struct Model::State {
   std::shared_ptr<const ModelFile> file;
   std::filesystem::path path;
   ModelDefaults defaults;
+  std::uint32_t checksum = 0;  ///< Of its parameters.
 };
 
 inline Image image_of(ArrayPtr array) {

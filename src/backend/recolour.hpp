@@ -3,7 +3,7 @@
 #include <variant>
 #include <vector>
 
-#include "backend/affine.hpp"
+#include "core/affine.hpp"
 #include "core/dtype.hpp"
 
 // Changes that need no neighbours. They work in float32 on the type's own scale, from 0 to white.

@@ -8,6 +8,11 @@
 
 namespace tilewise::cli {
 
+inline constexpr const char* kInputHelp =
+    "A TIFF, slide, Zarr, FILE.h5:/DATASET, NIfTI, PNG, JPEG, PPM or .npy";
+inline constexpr const char* kOutputHelp =
+    ".tif, .ome.tif, .zarr, .h5[:/DATASET], .nii[.gz], .png, .jpg or .npy";
+
 struct Invocation;
 
 /// A subcommand. Each has a file of its own.

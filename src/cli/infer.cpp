@@ -31,13 +31,13 @@ Command infer_command() {
   using enum Option::Group;
   return {.name = "infer",
           .summary = "Run a CNN over a whole image, without seams",
-          .operands = {{"MODEL", "An ONNX file"},
-                       {"IN", "A TIFF, SVS, PNG, JPEG or .npy file"},
-                       {"OUT", "A .tif, .png or .npy file"}},
+          .operands = {{"MODEL", "An ONNX file"}, {"IN", kInputHelp}, {"OUT", kOutputHelp}},
           .groups = {input, geometry, steps, network, output, resources},
           .examples =
               "  tilewise infer unet.onnx slide.svs mask.tif --rotate 30 --normalize unit --argmax "
               "--memory 512M\n"
+              "  tilewise infer unet.onnx slide.ndpi mask.zarr --argmax --outlines mask.geojson "
+              "--resume\n"
               "  tilewise infer nuclei.onnx cells.tif odds.npy --normalize standard --activation "
               "sigmoid",
           .run = run_infer};

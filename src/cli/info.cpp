@@ -12,11 +12,12 @@ void run_info(const Invocation& invocation, Console& console) {
 
 Command info_command() {
   return {.name = "info",
-          .summary = "Show an image's shape, type, spacing and levels",
-          .operands = {{"IN", "A TIFF, SVS, PNG, JPEG or .npy file"}},
+          .summary = "Show an image's axes, spacing, levels, tiling, codec and channels",
+          .operands = {{"IN", kInputHelp}},
           .groups = {Option::Group::input, Option::Group::resources},
           .examples =
               "  tilewise info slide.svs\n"
+              "  tilewise info cells.h5:/raw\n"
               "  tilewise info volume.npy --axes zyx --json",
           .run = run_info};
 }

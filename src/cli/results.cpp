@@ -36,26 +36,44 @@ std::string describe(const Image& image) {
 
 void print_info(Console& console, const std::string& path, const Image& image) {
   const std::vector<Image::Level> levels = image.levels();
+  const Storage storage = image.storage();
+  const ArrayInfo& info = image.state().array()->info();
   if (console.wants_json()) {
     Json object = json_of(image);
-    object["format"] = image.format();
+    object.update({{"format", storage.format},
+                   {"codec", storage.codec},
+                   {"tile", storage.tile.empty() ? Json() : Json(storage.tile)},
+                   {"channel_names", info.channel_names},
+                   {"alpha", info.alpha != Alpha::none},
+                   {"series", storage.series},
+                   {"time_points", storage.time_points}});
     for (const Image::Level& level : levels) {
       object["levels"].push_back({{"shape", level.shape}, {"downsample", level.downsample}});
     }
     return print(console, object);
   }
-  const ArrayInfo& info = image.state().array()->info();
+  const auto row = [&](std::string label, const std::string& value) {
+    constexpr size_t kLabelWidth = 10;
+    label.resize(kLabelWidth, ' ');
+    if (!value.empty()) console.say("  " + label + value);
+  };
   console.say(path);
-  console.say(text("  format   {}", image.format()));
-  console.say(text("  shape    {} ({}), {}", describe(image), image.axes(),
-                   format_bytes(info.box().volume() * info.pixel_bytes())));
-  console.say(text("  spacing  {}", image.mpp().empty() ? "unknown"
-                                                        : join(image.mpp(), " x ") +
-                                                              " micrometres per pixel (x first)"));
-  for (size_t i = 0; i < levels.size(); ++i) {
-    console.say(text("  level {}  {}, downsample {}", i, join(levels[i].shape, " x "),
-                     levels[i].downsample));
-  }
+  row("format", storage.format);
+  row("shape", text("{} ({}), {}", describe(image), image.axes(),
+                    format_bytes(info.box().volume() * info.pixel_bytes())));
+  row("spacing", image.mpp().empty()
+                     ? "unknown"
+                     : join(image.mpp(), " x ") + " micrometres per pixel (x first)");
+  row("tiles", storage.tile.empty() ? "none" : join(storage.tile, " x "));
+  row("codec", storage.codec);
+  row("channels", join(info.channel_names, ", "));
+  row("alpha", info.alpha != Alpha::none ? "the last channel" : "");
+  row("classes", join(info.class_names, ", "));
+  if (storage.series > 1) row("series", text("{}; choose with --series", storage.series));
+  if (storage.time_points > 1) row("times", text("{}; choose with --time", storage.time_points));
+  for (size_t i = 0; i < levels.size(); ++i)
+    row(text("level {}", i),
+        text("{}, downsample {}", join(levels[i].shape, " x "), levels[i].downsample));
 }
 
 void print_run(Console& console, const std::string& path, const Image& image,
@@ -74,6 +92,7 @@ void print_run(Console& console, const std::string& path, const Image& image,
                  {"threads", report.threads},
                  {"tiles_decoded", report.tiles_decoded},
                  {"tiles_encoded", report.tiles_encoded},
+                 {"tiles_resumed", report.tiles_resumed},
                  {"scratch_bytes", report.scratch_bytes},
                  {"strips", report.strips},
                  {"applied", Json::object()},

@@ -6,6 +6,7 @@
 #include "backend/cpu/simd.hpp"
 #include "cli/command.hpp"
 #include "core/budget.hpp"
+#include "io/tiff/tiff.hpp"
 #include "tilewise/error.hpp"
 
 namespace tilewise::cli {
@@ -38,6 +39,7 @@ void bound_malloc() {
 int run(int argc, const char* const* argv) {
   bound_malloc();
   handle_signals();
+  silence_libtiff();
   try {
     std::optional<Invocation> invocation = parse(argc, argv);
     if (!invocation) return 0;

@@ -10,13 +10,14 @@ namespace {
 // Labels are taken as a mask, so that one seed moves an image and its mask alike.
 Image augmented(const Image& image, const Settings& settings) {
   Draw draw = read_pipeline(settings.augment).draw(settings.seed.value_or(0), 0, 0);
-  Image::State result = image.state();
-  result.applied.emplace_back("augment", draw.to_text());
+  const std::string drawn = draw.to_text();
   for (Step& step : draw.steps) inherit_sampling(step, settings.geometry);
   const Picture& picture = image.state().picture;
-  result.picture = naming(settings.augment.string(), [&] {
+  Picture moved = naming(settings.augment.string(), [&] {
     return picture.info().labels ? draw.mask(picture.settled()) : draw.image(picture);
   });
+  Image::State result = image.state().then(std::move(moved), draw.to_text()).state();
+  result.applied.emplace_back("augment", drawn);
   return Image(std::make_shared<Image::State>(std::move(result)));
 }
 
@@ -46,12 +47,12 @@ Command transform_command() {
   using enum Option::Group;
   return {.name = "transform",
           .summary = "Move, recolour, augment or convert an image",
-          .operands = {{"IN", "A TIFF, SVS, PNG, JPEG or .npy file"},
-                       {"OUT", "A .tif, .png or .npy file"}},
+          .operands = {{"IN", kInputHelp}, {"OUT", kOutputHelp}},
           .groups = {input, geometry, steps, augmentation, output, resources},
           .examples =
               "  tilewise transform slide.svs turned.tif --rotate 30 --expand --memory 128M\n"
               "  tilewise transform slide.svs small.png --mpp 8\n"
+              "  tilewise transform movie.ome.tif nuclei.zarr --time 3 --channels DAPI\n"
               "  tilewise transform mask.tif turned-mask.tif --rotate 30 --labels --fill 255\n"
               "  tilewise transform slide.svs bent.tif --tissue --step elastic:20:grid=200 --step "
               "macenko\n"

@@ -13,6 +13,10 @@ class Redescribed final : public Array {
       : Array(std::move(info)), source_(std::move(source)) {}
 
   Order order() const override { return source_->order(); }
+  std::optional<Extent> tile() const override { return source_->tile(); }
+  ArrayPtr only(std::span<const int> channels, const ArrayInfo& info) const override {
+    return source_->only(channels, info);
+  }
   std::unique_ptr<Reader> open(Job& job, const Access& access) const override {
     return source_->open(job, access);
   }

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/placement.hpp"
 #include "core/view.hpp"
 
 namespace tilewise {
@@ -33,6 +34,9 @@ struct ArrayInfo {
   std::vector<double> background;   ///< What lies outside, as for `make_pixel`.
   bool labels = false;              ///< Pixels name classes, and must never be blended.
   std::shared_ptr<const std::vector<std::byte>> icc_profile;
+  Placement placement;
+  std::vector<std::string> channel_names;      ///< One for each channel, or none.
+  std::vector<std::string> class_names;        ///< For labels, from label 0.
   std::vector<std::filesystem::path> sources;  ///< The files behind it, which no output may be.
 
   Box box() const { return Box::of(extent); }
@@ -50,7 +54,7 @@ struct ArrayInfo {
 /// Fails, naming `subject`, if the array is empty or past the limits.
 void check_limits(const ArrayInfo& info, std::string_view subject);
 
-/// The order in which boxes must come.
+/// The order in which boxes must come. Rows, strips and the first bands of a strip may be left out.
 enum class Order {
   any,     ///< Any box, from many threads at once.
   rows,    ///< Bands as wide as the region, top to bottom, plane after plane, one at a time.
@@ -65,6 +69,7 @@ struct Access {
   /// The caller will hold a band of a strip this thick. As a reader of Order::strips chooses the
   /// strips, it claims that band's memory too.
   Index band = 0;
+  bool once = false;  ///< No pixel is read twice.
 };
 
 /// One run's access to an Array.
@@ -98,6 +103,13 @@ class Array {
   /// No other array of the process has this number.
   Index id() const { return id_; }
   virtual Order order() const { return Order::any; }
+  /// The pieces that are cheapest to read whole, if any. They may come in any order, and at once.
+  virtual std::optional<Extent> tile() const { return std::nullopt; }
+  /// An array of just these channels, which `info` describes, if that saves reading the others.
+  virtual std::shared_ptr<const Array> only(std::span<const int> /*channels*/,
+                                            const ArrayInfo& /*info*/) const {
+    return nullptr;
+  }
   /// Claims the reader's memory from the job. Reads no pixel. The array must outlive the reader.
   virtual std::unique_ptr<Reader> open(Job& job, const Access& access) const = 0;
 

@@ -23,18 +23,25 @@ Axes::Axes(std::string letters, std::span<const Index> shape, std::string_view s
     : letters_(letters.empty() ? guess(shape, subject) : std::move(letters)),
       shape_(shape),
       subject_(subject) {
-  bool valid = letters_.size() == shape.size() && letters_.find('y') != std::string::npos &&
-               letters_.find('x') != std::string::npos;
-  for (size_t i = 0; valid && i < letters_.size(); ++i) {
-    const std::string_view allowed = shape[i] == 1 ? "zyxcbnt" : "zyxc";
-    valid = allowed.find(letters_[i]) != std::string::npos && letters_.find(letters_[i]) == i;
-  }
-  if (!valid) {
+  if (!suit(letters_, shape)) {
     fail(Fault::usage,
          "--axes {}: {} has the shape ({}); give a letter for each axis: y, x, and perhaps z, c, "
-         "or b for a length of 1",
+         "t, or b for a length of 1",
          letters_, subject, join(shape, ", "));
   }
+}
+
+bool Axes::suit(std::string_view letters, std::span<const Index> shape) {
+  constexpr size_t kAbsent = std::string::npos;
+  if (letters.size() != shape.size() || letters.find('y') == kAbsent ||
+      letters.find('x') == kAbsent)
+    return false;
+  for (size_t i = 0; i < letters.size(); ++i) {
+    const bool dropped = shape[i] == 1 && (letters[i] == 'b' || letters[i] == 'n');
+    const bool known = std::string_view("zyxct").find(letters[i]) != kAbsent;
+    if (!dropped && (!known || letters.find(letters[i]) != i)) return false;
+  }
+  return true;
 }
 
 Index Axes::of(char axis, std::span<const Index> values, Index absent) const {
@@ -50,6 +57,11 @@ ArrayInfo Axes::describe(DType dtype) const {
                  .channel_axis = letters_.find('c') != std::string::npos,
                  .dtype = dtype};
   check_limits(info, subject_);
+  const double bytes = static_cast<double>(info.box().volume() * info.pixel_bytes()) *
+                       static_cast<double>(time_points());
+  if (bytes < 1 || bytes > kMostBytes)
+    fail(Fault::input, "{}: it has {} time points, which is past the limits", subject_,
+         time_points());
   return info;
 }
 

@@ -10,11 +10,16 @@ namespace tilewise {
 /// Which of an array's sides is which axis.
 class Axes {
  public:
-  /// `letters` has y, x, and perhaps z and c. A side of length 1 may also be b, n or t, and is
+  /// `letters` has y, x, and perhaps z, c and t. A side of length 1 may also be b or n, and is
   /// dropped. With no letters, they are guessed. Messages call the array `subject`.
   Axes(std::string letters, std::span<const Index> shape, std::string_view subject);
 
-  /// Fails if the shape is past the limits.
+  /// Whether a file's own letters will do.
+  static bool suit(std::string_view letters, std::span<const Index> shape);
+
+  const std::string& letters() const { return letters_; }
+  Index time_points() const { return of('t', shape_, 1); }
+  /// One time point. Fails if the shape is past the limits.
   ArrayInfo describe(DType dtype) const;
   /// The one of `values`, which go with the sides, that belongs to an axis.
   Index of(char axis, std::span<const Index> values, Index absent) const;

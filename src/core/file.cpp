@@ -115,6 +115,13 @@ File File::open(const std::filesystem::path& path) {
   return file;
 }
 
+std::optional<File> File::open_briefly(const std::filesystem::path& path) {
+  File file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK), path.string());
+  if (*file.descriptor_ >= 0) return file;
+  if (errno != ENOENT && errno != ENOTDIR) fail_with_errno(file.name_, "open it");
+  return std::nullopt;
+}
+
 File File::scratch(const std::filesystem::path& folder, Index bytes) {
   const std::filesystem::path where = folder.empty() ? default_scratch_folder() : folder;
   std::string path = (where / "tilewise-XXXXXX").string();
@@ -168,6 +175,13 @@ void File::write(Index offset, std::span<const std::byte> bytes) const {
     if (count < 0 && errno != EINTR) fail_with_errno(name_, "write");
     done += std::max<ssize_t>(count, 0);
   }
+}
+
+void File::write_behind(Interval written) const {
+  constexpr Index kEvery = 32 * kMiB;
+  if (written.begin / kEvery != written.end / kEvery)
+    sync_file_range(*descriptor_, 0, written.end / kEvery * kEvery - kEvery / 8,
+                    SYNC_FILE_RANGE_WRITE);
 }
 
 }  // namespace tilewise

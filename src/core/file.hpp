@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -19,6 +20,8 @@ class File {
   /// Opens a regular file for reading. A process keeps only the latest of these open, and opens the
   /// others again when they are next read, which fails if they have changed.
   static File open(const std::filesystem::path& path);
+  /// For a file that is read at once and closed. Nothing if there is none of this name.
+  static std::optional<File> open_briefly(const std::filesystem::path& path);
   /// An empty file in `folder` that has no name, and so cannot be left behind. Fails unless there
   /// is room for `bytes`.
   static File scratch(const std::filesystem::path& folder, Index bytes);
@@ -37,6 +40,9 @@ class File {
   /// Fails if the file ends first.
   void read(Index offset, std::span<std::byte> bytes) const;
   void write(Index offset, std::span<const std::byte> bytes) const;
+  /// Asks the kernel to start writing to the disk, now and then, so that the last sync has little
+  /// left to do. `written` is what was just added to the file.
+  void write_behind(Interval written) const;
 
  private:
   class Input;

@@ -4,8 +4,10 @@
 #include <functional>
 #include <mutex>
 #include <string>
+#include <utility>
 
 #include "core/budget.hpp"
+#include "core/notebook.hpp"
 #include "core/thread_pool.hpp"
 #include "core/tile_cache.hpp"
 #include "tilewise/options.hpp"
@@ -35,6 +37,19 @@ class Job {
   /// Claims room for a source's tiles, as `TileCache::add_source` does.
   TileCache& cache_for(Index least, Index wanted);
 
+  /// Makes the run one that can be resumed. Call it before any stage is planned.
+  void keep_notes_in(Notebook* book) { notes_ = {{book, "stage"}}; }
+  /// Calls `plan` with a place in the notebook that is the same in every run of this chain, even if
+  /// what other stages find in theirs lets them plan less.
+  template <class Plan>
+  auto with_notes(Plan plan) {
+    const Notes own = notes_.parent.child(notes_.children++);
+    const auto outer = std::exchange(notes_, {own});
+    auto result = plan(own);
+    notes_ = outer;
+    return result;
+  }
+
   /// Ends planning: divides the budget, and passes on the warnings held back until now.
   void settle();
 
@@ -54,6 +69,10 @@ class Job {
   Budget budget_;
   TileCache cache_;
   SharedCache shared_;
+  struct {
+    Notes parent;
+    Index children = 0;
+  } notes_;
   std::mutex mutex_;
   bool settled_ = false;
   Report report_;

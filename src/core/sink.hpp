@@ -21,9 +21,27 @@ class Sink {
   /// Where the box's pixels belong, if they can be put there directly in place of a `write`.
   /// That holds for all boxes or for none, and may be asked before `start`.
   virtual std::optional<View> place_of(const Box& /*box*/) { return std::nullopt; }
+  /// Fills a whole tile with what an interrupted run wrote there, if it did. The caller then passes
+  /// the tile to `write` like any other.
+  virtual bool recall(const View& /*tile*/) { return false; }
   /// Each pixel is written once. Rows are dense.
   virtual void write(const View& pixels) = 0;
   virtual void finish() {}
+};
+
+/// The base of sinks that look at pixels on their way to another.
+class Relay : public Sink {
+ public:
+  explicit Relay(std::unique_ptr<Sink> sink) : sink_(std::move(sink)) {}
+
+  Layout layout() const final { return sink_->layout(); }
+  void start() override { sink_->start(); }
+  bool recall(const View& tile) final { return sink_->recall(tile); }
+  void write(const View& pixels) override { sink_->write(pixels); }
+  void finish() override { sink_->finish(); }
+
+ private:
+  std::unique_ptr<Sink> sink_;
 };
 
 /// A tile for sinks that have no shape of their own: square, and small enough for a core's cache.

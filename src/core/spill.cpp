@@ -15,14 +15,6 @@ namespace {
 // A region stays in memory if the budget is this many times its size.
 constexpr Index kBudgetShare = 4;
 
-// A sink whose pixels can be read back.
-class Store : public Sink {
- public:
-  virtual void read(const View& out) = 0;
-  /// All of them, if they are in memory.
-  virtual std::optional<View> pixels() const { return std::nullopt; }
-};
-
 class MemoryStore final : public Store {
  public:
   MemoryStore(Job& job, const ArrayInfo& info, const Box& region)
@@ -125,14 +117,6 @@ class ScratchStore final : public Store {
   std::optional<File> file_;
 };
 
-std::unique_ptr<Store> make_store(Job& job, const ArrayInfo& info, const Box& region) {
-  const Index room = job.frugal() ? kMiB : job.budget().limit() / kBudgetShare;
-  if (region.volume() * info.pixel_bytes() <= room) {
-    return std::make_unique<MemoryStore>(job, info, region);
-  }
-  return std::make_unique<ScratchStore>(job, info, region);
-}
-
 class SpillReader final : public Reader {
  public:
   SpillReader(const Array& array, Job& job, const Box& region, std::unique_ptr<Store> store,
@@ -152,6 +136,14 @@ class SpillReader final : public Reader {
 };
 
 }  // namespace
+
+std::unique_ptr<Store> make_store(Job& job, const ArrayInfo& info, const Box& region) {
+  const Index room = std::max(kMiB, job.frugal() ? 0 : job.budget().limit() / kBudgetShare);
+  if (region.volume() * info.pixel_bytes() <= room) {
+    return std::make_unique<MemoryStore>(job, info, region);
+  }
+  return std::make_unique<ScratchStore>(job, info, region);
+}
 
 std::unique_ptr<Reader> open_spilled(const Array& array, Job& job, const Box& region) {
   return std::make_unique<SpillReader>(array, job, region, make_store(job, array.info(), region),

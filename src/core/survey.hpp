@@ -3,14 +3,14 @@
 #include <functional>
 #include <memory>
 
+#include "core/job.hpp"
 #include "core/process_lock.hpp"
 
 namespace tilewise {
 
-class Job;
-
 /// Something learnt from the whole of an image, such as its statistics. The first run that needs it
-/// measures it within its own budget, and later runs find it known. Copies share the result.
+/// measures it within its own budget, and later runs find it known. Copies share the result. A
+/// result that is a list also goes into the notebook of a run that can be resumed.
 template <class Result>
 class Survey {
  public:
@@ -28,6 +28,22 @@ class Survey {
   }
 
   Measure open(Job& job) const {
+    return job.with_notes([&](const Notes& notes) -> Measure {
+      if constexpr (std::ranges::contiguous_range<Result>) {
+        if (auto noted = notes.read<typename Result::value_type>())
+          return [result = std::make_shared<const Result>(std::move(*noted))] { return result; };
+        return [notes, measure = plan(job)] {
+          auto result = measure();
+          notes.write(*result);
+          return result;
+        };
+      }
+      return plan(job);
+    });
+  }
+
+ private:
+  Measure plan(Job& job) const {
     if (auto result = known()) return [result] { return result; };
     return [state = state_, measure = state_->plan(job)] {
       auto result = std::make_shared<const Result>(measure());
@@ -37,7 +53,6 @@ class Survey {
     };
   }
 
- private:
   struct State {
     Planner plan;
     std::shared_ptr<const Result> result;

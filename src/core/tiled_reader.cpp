@@ -11,36 +11,43 @@ constexpr Index kNeighbourhoodBytes = 4 * kMiB;
 // Past this, a cache saves a walk in blocks almost nothing. A sweep needs rows of tiles instead.
 constexpr Index kAmpleBytes = 96 * kMiB;
 constexpr Index kAmpleTileRows = 4;
+constexpr Index kAmpleDepth = 64;  // A volume is read in blocks of up to this many planes.
 
-TileCache& claim_cache(Job& job, Order order, const Grid& tiles, Index tile_bytes) {
+TileCache& claim_cache(Job& job, Order order, const Grid& tiles, Index depth, Index tile_bytes) {
+  const Index layers = kAmpleTileRows * std::min(tiles.counts()[kZ], kAmpleDepth / depth);
   const Index all = tiles.size() * tile_bytes;
-  const Index least =
-      job.threads() * tile_bytes + std::min(kNeighbourhoodTiles * tile_bytes, kNeighbourhoodBytes);
-  const Index ample = std::max(kAmpleBytes, kAmpleTileRows * tiles.counts()[kX] * tile_bytes);
-  return job.cache_for(std::min(least, all), order == Order::any ? std::min(ample, all) : 0);
+  const Index row = tiles.counts()[kX] * tile_bytes;
+  const Index near = std::min(kNeighbourhoodTiles * tile_bytes, kNeighbourhoodBytes);
+  if (order != Order::any)
+    return job.cache_for(
+        std::min(job.threads() * tile_bytes + std::max(near, row - tile_bytes), all), 0);
+  const Index ample = std::max({kAmpleBytes, kAmpleTileRows * row, layers * tile_bytes});
+  return job.cache_for(std::min(job.threads() * tile_bytes + near, all), std::min(ample, all));
 }
 
 }  // namespace
 
-TiledReader::TiledReader(Job& job, const Array& array, const Extent& tile, const Box& region)
+TiledReader::TiledReader(Job& job, const Array& array, const Access& access)
     : job_(job),
       info_(array.info()),
-      tile_(tile),
-      tile_bytes_(volume(tile) * info_.pixel_bytes()),
+      tile_(array.tile().value()),
+      tile_bytes_(volume(tile_) * info_.pixel_bytes()),
       id_(array.id()),
-      cache_(claim_cache(job, array.order(), Grid(region, tile),
+      once_(access.once),
+      cache_(claim_cache(job, array.order(), Grid(access.region, tile_), tile_[kZ],
                          tile_bytes_ + TileCache::kEntryBytes)) {}
 
 void TiledReader::read(const View& out) {
   const Grid grid(out.box, tile_);
   const auto copy_tile = [&](const Point& position) {
     const Box box = grid.cell(position);
+    const auto decode_into = [&](const View& pixels) {
+      decode(position, pixels);
+      job_.count(&Report::tiles_decoded);
+    };
+    if (once_ && out.box.contains(box)) return decode_into(out.crop(box));
     cache_.with_tile(
-        {id_, position}, tile_bytes_,
-        [&](std::byte* tile) {
-          decode(position, info_.view(tile, box));
-          job_.count(&Report::tiles_decoded);
-        },
+        {id_, position}, tile_bytes_, [&](std::byte* tile) { decode_into(info_.view(tile, box)); },
         [&](std::byte* tile) { copy_pixels(info_.view(tile, box), out); });
   };
 

@@ -9,13 +9,14 @@ namespace tilewise {
 /// serves any box from the job's tile cache.
 class TiledReader : public Reader {
  public:
-  TiledReader(Job& job, const Array& array, const Extent& tile, const Box& region);
+  /// The array must have a `tile`.
+  TiledReader(Job& job, const Array& array, const Access& access);
 
   void read(const View& out) final;
 
  protected:
-  /// Fills `pixels`, a whole tile that may reach past the array, with the tile at a grid
-  /// position. Called from many threads.
+  /// Fills `pixels` with the tile at a grid position. They are the whole tile, which may reach past
+  /// the array, and have dense rows. Called from many threads.
   virtual void decode(const Point& position, const View& pixels) = 0;
 
  private:
@@ -24,6 +25,7 @@ class TiledReader : public Reader {
   Extent tile_;
   Index tile_bytes_;
   Index id_;
+  bool once_;
   TileCache& cache_;
 };
 

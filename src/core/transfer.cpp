@@ -21,6 +21,12 @@ Extent widened(Extent tile, const Box& region, int threads) {
   return tile;
 }
 
+// The same, grown to a whole number of the source's tiles.
+Extent aligned(Extent tile, const Extent& stored, const Box& region) {
+  for (const int a : kAxes) tile[a] = std::min(round_up(tile[a], stored[a]), region[a].size());
+  return tile;
+}
+
 }  // namespace
 
 Transfer::Transfer(Job& job, const Array& array, const Box& region, Sink& sink, std::string stage)
@@ -30,8 +36,8 @@ Transfer::Transfer(Job& job, const Array& array, const Box& region, Sink& sink, 
       sink_(sink),
       layout_(sink.layout()),
       stage_(std::move(stage)),
-      order_(array.order()) {
-  Access access{region};
+      order_(array.tile() && sink.place_of(region) ? Order::any : array.order()) {
+  Access access{.region = region, .once = true};
   Index least_rows = order_ == Order::any ? kBandRows : 1;
   if (layout_.whole_tiles) {
     access.grain = layout_.tile;
@@ -39,8 +45,11 @@ Transfer::Transfer(Job& job, const Array& array, const Box& region, Sink& sink, 
   }
   least_rows = std::min(least_rows, region[kY].size());
 
-  const bool conflict = order_ == Order::strips && layout_.order == Order::rows;
-  const bool needs_thick_bands = is_banded() && order_ != Order::strips && least_rows > 1;
+  const bool deep_tiles = layout_.whole_tiles && std::min(layout_.tile[kZ], region[kZ].size()) > 1;
+  const bool conflict =
+      order_ == Order::strips ? layout_.order == Order::rows : order_ == Order::rows && deep_tiles;
+  const bool needs_thick_bands = order_ == Order::strips ? layout_.whole_tiles && info_.rank == 3
+                                                         : is_banded() && least_rows > 1;
   if (conflict || (needs_thick_bands && job.frugal())) {
     reader_ = open_spilled(array, job, region);
     order_ = Order::any;
@@ -55,6 +64,8 @@ Transfer::Transfer(Job& job, const Array& array, const Box& region, Sink& sink, 
 
   if (!is_banded() && sink.place_of(region)) {
     if (info_.rank == 2) layout_.tile = widened(layout_.tile, region, job.threads());
+    if (const std::optional<Extent> stored = array.tile())
+      layout_.tile = aligned(layout_.tile, *stored, region);
   } else if (!is_banded()) {
     job.budget().claim(job.threads() * volume(layout_.tile) * info_.pixel_bytes());
   } else if (order_ != Order::strips) {
@@ -95,7 +106,7 @@ void Transfer::copy_tiles() {
       if (tile.size() == 0)
         tile = job_.budget().allocate(volume(layout_.tile) * info_.pixel_bytes());
       const View pixels = info_.view(tile.data(), box);
-      reader_->read(pixels);
+      if (!sink_.recall(pixels)) reader_->read(pixels);
       sink_.write(pixels);
     }
     advance(box);
@@ -105,13 +116,24 @@ void Transfer::copy_tiles() {
 void Transfer::copy_bands(const Box& strip, const Extent& band) {
   const Buffer buffer = job_.budget().allocate(volume(band) * info_.pixel_bytes());
   const Grid bands(strip, band, strip.origin());
+  bool recalling = layout_.whole_tiles;
   for (Index i = 0; i < bands.size(); ++i) {
     job_.check_cancelled();
     const View pixels = info_.view(buffer.data(), bands[i]);
-    read_band(pixels);
+    recalling = recalling && recall_band(pixels);
+    if (!recalling) read_band(pixels);
     write_band(pixels);
     advance(pixels.box);
   }
+}
+
+bool Transfer::recall_band(const View& band) {
+  const Grid grid(band.box, layout_.tile, region_.origin());
+  std::atomic<bool> whole = true;
+  job_.parallel_for(grid.size(), [&](Index i, int) {
+    if (whole && !sink_.recall(band.crop(grid[i]))) whole = false;
+  });
+  return whole;
 }
 
 void Transfer::read_band(const View& band) {

@@ -23,6 +23,7 @@ class Transfer {
   Index bytes_per_row() const { return region_[kX].size() * info_.pixel_bytes(); }
   void copy_tiles();
   void copy_bands(const Box& strip, const Extent& band);
+  bool recall_band(const View& band);
   void read_band(const View& band);
   void write_band(const View& band);
   void advance(const Box& box);

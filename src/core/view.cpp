@@ -22,6 +22,16 @@ void repeat_pixel(std::span<const std::byte> pixel, std::byte* to, Index count) 
   }
 }
 
+// Pixel by pixel. If their size is a constant, each is a move and not a call.
+void copy_apart(const View& from, const View& to, auto pixel_bytes) {
+  for_each_row(to.box, [&, in_step = from.stride[kX], out_step = to.stride[kX]](Index z, Index y) {
+    const std::byte* in = from.row(z, y);
+    std::byte* out = to.row(z, y);
+    for (Index i = 0, count = to.width(); i < count; ++i)
+      std::memcpy(out + i * out_step, in + i * in_step, pixel_bytes);
+  });
+}
+
 template <class From, class To>
 void convert_rows(const View& from, const View& to) {
   for_each_row(to.box, [&](Index z, Index y) {
@@ -83,16 +93,18 @@ Pixel make_pixel(DType dtype, int channels, std::span<const double> values) {
 
 void copy_pixels(const View& from, const View& to) {
   for_each_overlap(from, to, [](const View& source, const View& target) {
-    const bool dense = source.has_dense_rows() && target.has_dense_rows();
-    const Index runs = dense ? 1 : target.width();
-    const Index bytes = dense ? target.row_bytes() : target.pixel_bytes();
-    for_each_row(target.box, [&](Index z, Index y) {
-      const std::byte* in = source.row(z, y);
-      std::byte* out = target.row(z, y);
-      for (Index i = 0; i < runs; ++i) {
-        std::memcpy(out + i * target.stride[kX], in + i * source.stride[kX], bytes);
-      }
-    });
+    if (source.has_dense_rows() && target.has_dense_rows()) {
+      return for_each_row(target.box, [&](Index z, Index y) {
+        std::memcpy(target.row(z, y), source.row(z, y), target.row_bytes());
+      });
+    }
+    switch (target.pixel_bytes()) {
+      case 1: return copy_apart(source, target, std::integral_constant<size_t, 1>());
+      case 2: return copy_apart(source, target, std::integral_constant<size_t, 2>());
+      case 3: return copy_apart(source, target, std::integral_constant<size_t, 3>());
+      case 4: return copy_apart(source, target, std::integral_constant<size_t, 4>());
+      default: return copy_apart(source, target, target.pixel_bytes());
+    }
   });
 }
 

@@ -10,7 +10,31 @@ Interval convolution_reach(const Convolution& op, int axis, Interval out) {
           floor_div(out.end - 1 + window.pad_begin, window.stride) + 1};
 }
 
+// What a window cuts from the start, beyond what would keep the size. Half a pixel is not counted:
+// an even window cannot be padded evenly, and training makes up for that.
+double lead_of(const Window& window) {
+  const Index whole = (window.span() - window.stride - 2 * window.pad_begin) / 2;
+  return static_cast<double>(whole);
+}
+
 }  // namespace
+
+double Graph::lead(int node, int axis) const {
+  const Node& own = nodes[node];
+  const auto input = std::ranges::find_if(own.inputs, [&](int i) { return !nodes[i].global; });
+  if (input == own.inputs.end()) return 0;
+  double more = 0;
+  if (const auto* op = own.as<Convolution>()) {
+    more = lead_of(op->window[axis]) *
+           (op->transposed ? -own.stride[axis] : nodes[*input].stride[axis]);
+  } else if (const auto* resample = own.as<Resample>()) {
+    const auto& rule = resample->axes[axis].rule;
+    if (const auto* pool = std::get_if<PoolMap>(&rule)) more = lead_of(pool->window);
+    if (const auto* pad = std::get_if<PadMap>(&rule)) more = static_cast<double>(-pad->before);
+    more *= nodes[*input].stride[axis];
+  }
+  return lead(*input, axis) + more;
+}
 
 int Graph::add_pointwise(std::string name, Op op, int input, int channels) {
   const Node& from = nodes[input];

@@ -35,6 +35,9 @@ struct Graph {
   /// Adds a node that maps each pixel of `input` to one of `channels` channels.
   int add_pointwise(std::string name, Op op, int input, int channels);
 
+  /// How far inside the input a node's first pixel begins, in the input's pixels.
+  double lead(int node, int axis) const;
+
   /// The region rule: what a node needs of its input number `input` to make the positions `out`
   /// along one axis.
   Reach reach(const Node& node, size_t input, int axis, Interval out) const;

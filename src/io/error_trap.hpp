@@ -42,16 +42,4 @@ class ErrorTrap {
   std::exception_ptr error_;
 };
 
-/// Runs `decode`. If it finds bad input, fails with a message that names the file.
-template <class Decode>
-auto naming_damage(std::string_view file, std::string_view format, Decode decode) {
-  try {
-    return decode();
-  } catch (const Error& error) {
-    if (error.kind() != Fault::input) throw;
-    fail(Fault::input, "{}: this {} file is damaged or truncated ({}); copy it again", file, format,
-         error.what());
-  }
-}
-
 }  // namespace tilewise

@@ -1,11 +1,14 @@
 #include "io/jpeg.hpp"
 
-#include "io/error_trap.hpp"
+#include "io/damage.hpp"
 #include "io/jpeg_codec.hpp"
+#include "io/oriented.hpp"
 #include "io/row_reader.hpp"
 
 namespace tilewise {
 namespace {
+
+constexpr Index kLongestJpegSide = 65500;
 
 class JpegReader final : public RowReader {
  public:
@@ -24,30 +27,56 @@ class JpegReader final : public RowReader {
   JpegDecoder decoder_;
 };
 
-class JpegArray final : public Array {
+class JpegSink final : public Sink {
  public:
-  JpegArray(SharedFile file, ArrayInfo info) : Array(std::move(info)), file_(std::move(file)) {}
-
-  Order order() const override { return Order::rows; }
-  std::unique_ptr<Reader> open(Job& job, const Access& /*access*/) const override {
-    return std::make_unique<JpegReader>(job, info(), *file_);
+  JpegSink(Job& job, const ArrayInfo& info, const File& file, int quality)
+      : info_(info), file_(file), encoder_(quality) {
+    constexpr Index kRowsInWork = 64;
+    job.budget().reserve(kMiB + kRowsInWork * info.extent[kX] * info.pixel_bytes());
   }
 
+  Layout layout() const override { return {.order = Order::rows}; }
+  void start() override { encoder_.begin(file_, info_); }
+  void write(const View& pixels) override { encoder_.write_rows(pixels); }
+  void finish() override { encoder_.end(); }
+
  private:
-  SharedFile file_;
+  const ArrayInfo& info_;
+  const File& file_;
+  JpegEncoder encoder_;
 };
 
 }  // namespace
 
 Source open_jpeg(const SharedFile& file, const OpenOptions& /*options*/) {
-  ArrayInfo info =
-      naming_damage(file->name(), "JPEG", [&] { return JpegDecoder().read_header(*file).info; });
+  const JpegDecoder::Header header =
+      naming_damage(file->name(), "JPEG", [&] { return JpegDecoder().read_header(*file); });
+  const ArrayPtr array = row_array(header.info, [file](Job& job, const ArrayInfo& info) {
+    return std::make_unique<JpegReader>(job, info, *file);
+  });
+  return {{"jpeg", header.progressive ? "progressive jpeg" : "jpeg"},
+          oriented({{array}}, header.orientation)};
+}
+
+void check_jpeg(const ArrayInfo& info, std::string_view file) {
+  if (info.labels)
+    fail(Fault::usage, "{}: JPEG would corrupt the labels; write a lossless .tif or .png", file);
   if (info.dtype != DType::u8 || (info.channels != 1 && info.channels != 3)) {
-    fail(Fault::input,
-         "{}: only 8-bit grey and colour JPEG is supported, not {} channels of {}; convert it",
-         file->name(), info.channels, name_of(info.dtype));
+    fail(Fault::usage,
+         "{}: JPEG takes 1 or 3 channels of uint8, not {} of {}; write a lossless .tif", file,
+         info.channels, name_of(info.dtype));
   }
-  return {"jpeg", {{std::make_shared<JpegArray>(file, std::move(info))}}};
+}
+
+std::unique_ptr<Sink> make_jpeg_sink(Job& job, const ArrayInfo& info, const File& file,
+                                     const SaveOptions& options) {
+  check_jpeg(info, file.name());
+  if (std::ranges::max(info.extent) > kLongestJpegSide) {
+    fail(Fault::usage, "{}: a JPEG has sides of at most {}; write .tif with --compression jpeg",
+         file.name(), kLongestJpegSide);
+  }
+  return std::make_unique<JpegSink>(job, info, file,
+                                    options.quality.value_or(JpegEncoder::kUsualQuality));
 }
 
 }  // namespace tilewise

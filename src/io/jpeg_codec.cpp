@@ -10,13 +10,20 @@
 
 #include "core/budget.hpp"
 #include "io/error_trap.hpp"
+#include "io/oriented.hpp"
+#include "io/source.hpp"
+#include "io/units.hpp"
 
 namespace tilewise {
 namespace {
 
 constexpr int kMostScans = 500;  // Real files have about ten. Thousands would take hours.
 constexpr Index kRowsAtOnce = 16;
+constexpr int kExifMarker = JPEG_APP0 + 1;
 constexpr int kIccMarker = JPEG_APP0 + 2;
+constexpr Index kLongestHeader = 32 * kMiB;  // Twice the largest ICC profile that markers can hold.
+constexpr Index kBufferBytes = 64 * kKiB;
+constexpr std::array kPerMetre = {0.0, 1 / 0.0254, 100.0};  // By JFIF's unit of density.
 
 struct Errors {
   jpeg_error_mgr manager{};  // First, so that libjpeg's pointer to it is one to us.
@@ -65,6 +72,7 @@ struct JpegDecoder::State {
   const File* file = nullptr;
   Index position = 0;
   std::vector<JOCTET> buffer;
+  bool has_header = false;
   bool started = false;
 
   static State& of(j_decompress_ptr codec) { return *static_cast<State*>(codec->client_data); }
@@ -82,6 +90,8 @@ struct JpegDecoder::State {
     });
     if (got == 0) self.trap.escape("it ends too soon");
     self.position += got;
+    if (!self.has_header && self.position > kLongestHeader)
+      self.trap.escape("its header is over 32 MiB");
     self.source.next_input_byte = self.buffer.data();
     self.source.bytes_in_buffer = got;
     return TRUE;
@@ -93,6 +103,16 @@ struct JpegDecoder::State {
     self.source.next_input_byte += buffered;
     self.source.bytes_in_buffer -= buffered;
     self.position += std::max(count, 0L) - buffered;
+  }
+
+  int orientation() const {
+    constexpr std::string_view kStart("Exif\0\0", 6);
+    for (const auto* marker = codec.marker_list; marker != nullptr; marker = marker->next) {
+      const std::string_view data(reinterpret_cast<const char*>(marker->data), marker->data_length);
+      if (marker->marker == kExifMarker && data.starts_with(kStart))
+        return exif_orientation(std::as_bytes(std::span(data.substr(kStart.size()))));
+    }
+    return 1;
   }
 
   void read_header_of(std::span<const std::byte> stream, bool has_image) {
@@ -124,10 +144,9 @@ void JpegDecoder::decode(std::span<const std::byte> tables, std::span<const std:
         codec.image_height < needed[kY] || codec.num_components != out.channels) {
       state_->trap.escape("its size is not the one that the TIFF directory states");
     }
-    if (out.channels == 3) {
-      codec.jpeg_color_space = ycbcr ? JCS_YCbCr : JCS_RGB;
-      codec.out_color_space = JCS_RGB;
-    }
+    codec.jpeg_color_space = ycbcr ? JCS_YCbCr : JCS_UNKNOWN;
+    codec.out_color_space = ycbcr ? JCS_RGB : JCS_UNKNOWN;
+    if (out.channels == 3 && !ycbcr) codec.jpeg_color_space = codec.out_color_space = JCS_RGB;
     jpeg_start_decompress(&codec);
     while (codec.output_scanline < needed[kY]) {
       Rows rows(out, codec.output_scanline);
@@ -140,7 +159,7 @@ JpegDecoder::Header JpegDecoder::read_header(const File& file) {
   State& state = *state_;
   jpeg_decompress_struct& codec = state.codec;
   state.file = &file;
-  state.buffer.resize(64 * kKiB);
+  state.buffer.resize(kBufferBytes);
   state.source = {nullptr,
                   0,
                   [](j_decompress_ptr) {},
@@ -152,7 +171,7 @@ JpegDecoder::Header JpegDecoder::read_header(const File& file) {
   JOCTET* profile = nullptr;
   unsigned profile_bytes = 0;
   state.trap.run([&] {
-    jpeg_save_markers(&codec, kIccMarker, 0xFFFF);
+    for (const int marker : {kExifMarker, kIccMarker}) jpeg_save_markers(&codec, marker, 0xFFFF);
     jpeg_read_header(&codec, TRUE);
     jpeg_read_icc_profile(&codec, &profile, &profile_bytes);
   });
@@ -162,6 +181,14 @@ JpegDecoder::Header JpegDecoder::read_header(const File& file) {
                  .channels = codec.num_components,
                  .channel_axis = codec.num_components > 1,
                  .dtype = codec.data_precision > 8 ? DType::u16 : DType::u8}};
+  state.has_header = true;
+  header.orientation = state.orientation();
+  header.progressive = codec.progressive_mode != 0;
+  if (codec.out_color_space == JCS_CMYK) header.info.channel_names = kInks;
+  const double per_metre =
+      codec.density_unit < kPerMetre.size() ? kPerMetre[codec.density_unit] : 0;
+  header.info.spacing = {0, spacing_from_resolution(codec.Y_density * per_metre),
+                         spacing_from_resolution(codec.X_density * per_metre)};
   if (profile != nullptr) {
     const auto bytes = bytes_at(profile, profile_bytes);
     header.info.icc_profile = std::make_shared<std::vector<std::byte>>(bytes.begin(), bytes.end());
@@ -169,7 +196,7 @@ JpegDecoder::Header JpegDecoder::read_header(const File& file) {
   // A file of several scans keeps all of its coefficients until the last.
   constexpr Index kRowsInWork = 64;
   const Index kept = jpeg_has_multiple_scans(&codec) != 0 ? 1 : 0;
-  header.working_bytes = kMiB + 2 * Index{profile_bytes};
+  header.working_bytes = kMiB + state.position + 2 * Index{profile_bytes};
   for (const jpeg_component_info& part : std::span(codec.comp_info, codec.num_components)) {
     header.working_bytes += kRowsInWork * codec.image_width + kept * (part.width_in_blocks + 1) *
                                                                   (part.height_in_blocks + 1) *
@@ -179,25 +206,89 @@ JpegDecoder::Header JpegDecoder::read_header(const File& file) {
 }
 
 void JpegDecoder::read_row(std::byte* row) {
+  jpeg_decompress_struct& codec = state_->codec;
   state_->trap.run([&] {
-    if (!state_->started) jpeg_start_decompress(&state_->codec);
+    if (!state_->started) jpeg_start_decompress(&codec);
     state_->started = true;
-    auto* samples = reinterpret_cast<JSAMPROW>(row);
-    jpeg_read_scanlines(&state_->codec, &samples, 1);
+    auto* bytes = reinterpret_cast<JSAMPROW>(row);
+    auto* twelves = reinterpret_cast<J12SAMPROW>(row);
+    auto* words = reinterpret_cast<J16SAMPROW>(row);
+    if (codec.data_precision > 12) {
+      jpeg16_read_scanlines(&codec, &words, 1);
+    } else if (codec.data_precision > 8) {
+      jpeg12_read_scanlines(&codec, &twelves, 1);
+    } else {
+      jpeg_read_scanlines(&codec, &bytes, 1);
+    }
   });
+  // Adobe's programs, and all that follow them, store how little ink there is.
+  if (codec.out_color_space == JCS_CMYK && codec.data_precision == 8) {
+    for (std::byte& sample : bytes_at(row, Index{4} * codec.image_width)) sample = ~sample;
+  }
 }
 
 struct JpegEncoder::State {
   int quality = 0;
   ErrorTrap trap;
   Errors errors{trap};
-  jpeg_compress_struct codec{.err = &errors.manager};
-  jpeg_destination_mgr destination = {
-      nullptr, 0, [](j_compress_ptr) {},
-      [](j_compress_ptr full) -> boolean {
-        reinterpret_cast<Errors*>(full->err)->trap->escape("a JPEG tile outgrew its buffer");
-      },
-      [](j_compress_ptr) {}};
+  jpeg_compress_struct codec{.err = &errors.manager, .client_data = this};
+  jpeg_destination_mgr destination = {nullptr, 0, [](j_compress_ptr) {}, make_room,
+                                      [](j_compress_ptr) {}};
+  const File* file = nullptr;
+  Index position = 0;
+  std::vector<std::byte> buffer;
+
+  static boolean make_room(j_compress_ptr codec) {
+    State& self = *static_cast<State*>(codec->client_data);
+    if (self.file == nullptr) self.trap.escape("a JPEG tile outgrew its buffer");
+    self.trap.shield([&] { self.flush(self.buffer.size()); });
+    return TRUE;
+  }
+
+  void flush(size_t bytes) {
+    file->write(position, std::span(buffer).first(bytes));
+    position += static_cast<Index>(bytes);
+    aim_at(buffer);
+  }
+
+  void aim_at(std::span<std::byte> out) {
+    destination.next_output_byte = reinterpret_cast<JOCTET*>(out.data());
+    destination.free_in_buffer = out.size();
+  }
+
+  void describe(const Extent& extent, int channels) {
+    codec.image_width = extent[kX];
+    codec.image_height = extent[kY];
+    codec.input_components = channels;
+    codec.in_color_space = channels == 3 ? JCS_RGB : JCS_GRAYSCALE;
+    jpeg_set_defaults(&codec);
+    jpeg_set_quality(&codec, quality, TRUE);
+    if (!subsamples(quality)) codec.comp_info->h_samp_factor = codec.comp_info->v_samp_factor = 1;
+  }
+
+  // JFIF holds whole pixels an inch or a centimetre. A spacing that neither gives is left out.
+  void set_density(const Triple& spacing) {
+    constexpr double kTolerance = 1e-3;
+    for (const int unit : {1, 2}) {
+      const auto density = [&](int a) {
+        const double exact = 1e6 / kPerMetre[unit] / spacing[a];
+        const auto whole = saturate<uint16_t>(exact);
+        return std::abs(whole / exact - 1) < kTolerance ? whole : uint16_t{0};
+      };
+      if (spacing[kX] == 0 || spacing[kY] == 0 || density(kX) == 0 || density(kY) == 0) continue;
+      codec.density_unit = unit;
+      codec.X_density = density(kX);
+      codec.Y_density = density(kY);
+      return;
+    }
+  }
+
+  void write(const View& pixels) {
+    for (Index done = 0; done < pixels.box[kY].size();) {
+      Rows rows(pixels, done);
+      done += jpeg_write_scanlines(&codec, rows.pointers, rows.count);
+    }
+  }
 };
 
 JpegEncoder::JpegEncoder(int quality) : state_(std::make_unique<State>()) {
@@ -215,27 +306,41 @@ JpegEncoder::~JpegEncoder() {
 bool JpegEncoder::subsamples(int quality) { return quality < 90; }
 
 Index JpegEncoder::encode(const View& pixels, std::span<std::byte> out) {
-  jpeg_compress_struct& codec = state_->codec;
-  state_->destination.next_output_byte = reinterpret_cast<JOCTET*>(out.data());
-  state_->destination.free_in_buffer = out.size();
-  state_->trap.run([&] {
-    codec.image_width = pixels.width();
-    codec.image_height = pixels.box[kY].size();
-    codec.input_components = pixels.channels;
-    codec.in_color_space = pixels.channels == 3 ? JCS_RGB : JCS_GRAYSCALE;
-    jpeg_set_defaults(&codec);
-    jpeg_set_quality(&codec, state_->quality, TRUE);
-    codec.write_JFIF_header = FALSE;  // The TIFF's tags say all that it would.
-    if (!subsamples(state_->quality))
-      codec.comp_info->h_samp_factor = codec.comp_info->v_samp_factor = 1;
-    jpeg_start_compress(&codec, TRUE);
-    while (codec.next_scanline < codec.image_height) {
-      Rows rows(pixels, codec.next_scanline);
-      jpeg_write_scanlines(&codec, rows.pointers, rows.count);
-    }
-    jpeg_finish_compress(&codec);
+  State& state = *state_;
+  state.aim_at(out);
+  state.trap.run([&] {
+    state.describe(pixels.box.extent(), pixels.channels);
+    state.codec.write_JFIF_header = FALSE;  // The TIFF's tags say all that it would.
+    jpeg_start_compress(&state.codec, TRUE);
+    state.write(pixels);
+    jpeg_finish_compress(&state.codec);
   });
-  return static_cast<Index>(out.size() - state_->destination.free_in_buffer);
+  return static_cast<Index>(out.size() - state.destination.free_in_buffer);
+}
+
+void JpegEncoder::begin(const File& file, const ArrayInfo& info) {
+  State& state = *state_;
+  state.file = &file;
+  state.buffer.resize(kBufferBytes);
+  state.aim_at(state.buffer);
+  state.trap.run([&] {
+    state.describe(info.extent, info.channels);
+    state.set_density(info.spacing);
+    jpeg_start_compress(&state.codec, TRUE);
+    if (const auto& profile = info.icc_profile) {
+      jpeg_write_icc_profile(&state.codec, reinterpret_cast<const JOCTET*>(profile->data()),
+                             profile->size());
+    }
+  });
+}
+
+void JpegEncoder::write_rows(const View& pixels) {
+  state_->trap.run([&] { state_->write(pixels); });
+}
+
+void JpegEncoder::end() {
+  state_->trap.run([&] { jpeg_finish_compress(&state_->codec); });
+  state_->flush(state_->buffer.size() - state_->destination.free_in_buffer);
 }
 
 }  // namespace tilewise

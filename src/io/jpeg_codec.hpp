@@ -17,7 +17,7 @@ class JpegDecoder {
   JpegDecoder(JpegDecoder&&) noexcept;
   ~JpegDecoder();
 
-  /// Decodes one tile or strip of a TIFF into the top left of `out`, which has 1 or 3 channels.
+  /// Decodes one tile or strip of a TIFF into the top left of `out`, which has its channels.
   /// `tables` may hold what the stream leaves out. `ycbcr` overrides what the stream says of its
   /// colours. The stream must cover at least `needed` pixels.
   void decode(std::span<const std::byte> tables, std::span<const std::byte> stream, bool ycbcr,
@@ -26,6 +26,8 @@ class JpegDecoder {
   struct Header {
     ArrayInfo info;
     Index working_bytes = 0;  ///< What decoding will allocate.
+    int orientation = 1;
+    bool progressive = false;
   };
   /// Begins a JPEG file, which `read_row` then decodes from the top.
   Header read_header(const File& file);
@@ -38,6 +40,8 @@ class JpegDecoder {
 
 class JpegEncoder {
  public:
+  static constexpr int kUsualQuality = 85;
+
   explicit JpegEncoder(int quality);
   JpegEncoder(JpegEncoder&&) noexcept;
   ~JpegEncoder();
@@ -47,6 +51,11 @@ class JpegEncoder {
 
   /// Encodes 1 or 3 channels of 8 bits into `out`, and returns the length.
   Index encode(const View& pixels, std::span<std::byte> out);
+
+  /// Begins a JPEG file, whose rows then come from the top.
+  void begin(const File& file, const ArrayInfo& info);
+  void write_rows(const View& pixels);
+  void end();
 
  private:
   struct State;

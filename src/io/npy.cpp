@@ -6,7 +6,6 @@
 #include "core/axes.hpp"
 #include "core/fail.hpp"
 #include "core/job.hpp"
-#include "io/output_file.hpp"
 #include "io/raw_array.hpp"
 
 namespace tilewise {
@@ -65,97 +64,40 @@ Header read_header(const File& file) {
           std::ssize(start) + length_bytes + length};
 }
 
-StoredType stored_type(const std::string& name, const File& file) {
-  using Kind = StoredType::Kind;
-  if (name.size() == 3 && std::string_view("buif").find(name[1]) != std::string::npos) {
-    const Kind kind = name[1] == 'f'   ? Kind::floating
-                      : name[1] == 'i' ? Kind::signed_integer
-                                       : Kind::unsigned_integer;
-    const StoredType type = {kind, name[2] - '0', name[0] == '>'};
-    if (type.dtype()) return type;
-  }
-  fail(Fault::input, "{}: the type '{}' is not supported; save integers or floats", file.name(),
-       name);
+std::string header_for(const ArrayInfo& info) {
+  constexpr Index kPrefix = 10;
+  constexpr Index kAlignment = 64;
+  const std::string dictionary =
+      text("{'descr': '{}', 'fortran_order': False, 'shape': ({},), }",
+           StoredType::of(info.dtype).numpy_name(), join(info.shape(), ", "));
+  const Index length = round_up(kPrefix + std::ssize(dictionary) + 1, kAlignment) - kPrefix;
+  return std::string("\x93NUMPY\1") + '\0' + static_cast<char>(length % 256) +
+         static_cast<char>(length / 256) + dictionary +
+         std::string(length - 1 - dictionary.size(), ' ') + '\n';
 }
-
-class NpySink final : public Sink {
- public:
-  NpySink(const ArrayInfo& info, const File& file)
-      : info_(info), file_(file), header_(header_for(info)) {}
-
-  // Every row of a tile is a system call, so tiles are wide.
-  Layout layout() const override {
-    constexpr Index kRowBytes = 8 * kKiB;
-    constexpr Index kRows = 128;
-    const Index depth = std::min<Index>(info_.extent[kZ], 4);
-    return {.tile = {depth, std::min(kRows / depth, info_.extent[kY]),
-                     std::min(ceil_div(kRowBytes, info_.pixel_bytes()), info_.extent[kX])}};
-  }
-
-  void start() override {
-    require_space(file_, std::ssize(header_) + info_.box().volume() * info_.pixel_bytes());
-    file_.write(0, std::as_bytes(std::span(header_)));
-  }
-
-  void write(const View& pixels) override {
-    const Extent& extent = info_.extent;
-    const bool rows_adjoin =
-        pixels.width() == extent[kX] && pixels.stride[kY] == pixels.row_bytes();
-    const Index rows = rows_adjoin ? pixels.box[kY].size() : 1;
-    for_each_row(pixels.box, [&](Index z, Index y) {
-      if ((y - pixels.box[kY].begin) % rows != 0) return;
-      const Index first = (z * extent[kY] + y) * extent[kX] + pixels.box[kX].begin;
-      file_.write(std::ssize(header_) + first * info_.pixel_bytes(),
-                  bytes_at(pixels.row(z, y), rows * pixels.row_bytes()));
-    });
-  }
-
- private:
-  static std::string header_for(const ArrayInfo& info) {
-    constexpr Index kPrefix = 10;
-    constexpr Index kAlignment = 64;
-    const std::string dictionary =
-        text("{'descr': '{}{}{}', 'fortran_order': False, 'shape': ({},), }",
-             info.dtype == DType::u8 ? '|' : '<', name_of(info.dtype).front(), size_of(info.dtype),
-             join(info.shape(), ", "));
-    const Index length = round_up(kPrefix + std::ssize(dictionary) + 1, kAlignment) - kPrefix;
-    return std::string("\x93NUMPY\1") + '\0' + static_cast<char>(length % 256) +
-           static_cast<char>(length / 256) + dictionary +
-           std::string(length - 1 - dictionary.size(), ' ') + '\n';
-  }
-
-  const ArrayInfo& info_;
-  const File& file_;
-  std::string header_;
-};
 
 }  // namespace
 
 Source open_npy(const SharedFile& file, const OpenOptions& options) {
   const Header header = read_header(*file);
+  const std::optional<StoredType> type = StoredType::from_numpy(header.type);
+  if (!type) {
+    fail(Fault::input, "{}: the type '{}' is not supported; save integers or floats", file->name(),
+         header.type);
+  }
   const Axes axes(options.axes, header.shape, file->name());
-  RawLayout layout{stored_type(header.type, *file), header.data_offset};
-  ArrayInfo info = axes.describe(*layout.type.dtype());
-
-  std::vector<Index> strides(header.shape.size());
-  Index stride = layout.type.bytes;
-  for (size_t i = 0; i < strides.size(); ++i) {
-    const size_t side = header.fortran_order ? i : strides.size() - 1 - i;
-    strides[side] = stride;
-    stride *= header.shape[side];
-  }
-  for (const int a : kAxes) layout.stride[a] = axes.of(kAxisNames[a], strides, 0);
-  layout.channel_stride = axes.of('c', strides, 0);
-  if (file->size() < header.data_offset + stride) {
-    fail(Fault::input, "{}: the file is truncated: it has {} of its {} bytes; copy it again",
-         file->name(), file->size(), header.data_offset + stride);
-  }
-  return {"npy", {{raw_array(file, std::move(info), layout)}}};
+  ArrayInfo info = axes.describe(*type->dtype());
+  const auto layout =
+      RawLayout::dense(*type, header.data_offset, axes, header.shape, header.fortran_order,
+                       chosen_time(options, axes.time_points(), file->name()));
+  return {{.format = "npy", .time_points = axes.time_points()},
+          {{raw_array(file, std::move(info), layout)}},
+          true};
 }
 
-std::unique_ptr<Sink> make_npy_sink(Job& /*job*/, const ArrayInfo& info, const File& file,
+std::unique_ptr<Sink> make_npy_sink(Job& job, const ArrayInfo& info, const File& file,
                                     const SaveOptions& /*options*/) {
-  return std::make_unique<NpySink>(info, file);
+  return make_raw_sink(job, info, file, header_for(info), false);
 }
 
 }  // namespace tilewise

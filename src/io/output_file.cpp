@@ -8,33 +8,21 @@
 #include <cerrno>
 #include <cstdio>
 
-#include "core/budget.hpp"
 #include "core/fail.hpp"
+#include "core/job.hpp"
+#include "io/source.hpp"
 
 namespace tilewise {
 namespace {
 
 namespace fs = std::filesystem;
 
-[[noreturn]] void fail_as_existing(const fs::path& path) {
-  throw Error(Fault::system,
-              text("{}: the file exists; choose another name, or pass --overwrite", path.string()),
-              EEXIST);
-}
-
-void check_target(const fs::path& path, const fs::path& partial, bool overwrite,
-                  std::span<const fs::path> inputs) {
+void check_target(const fs::path& path, bool overwrite) {
   std::error_code ignored;
-  for (const fs::path& input : inputs) {
-    if (fs::equivalent(path, input, ignored) || fs::equivalent(partial, input, ignored)) {
-      fail(Fault::usage, "{}: this would replace the input {}; choose another name", path.string(),
-           input.string());
-    }
-  }
   if (fs::exists(path, ignored) && !fs::is_regular_file(path, ignored)) {
     fail(Fault::system, "{}: this is a folder or a device; choose another name", path.string());
   }
-  if (!overwrite && fs::exists(fs::symlink_status(path, ignored))) fail_as_existing(path);
+  if (!overwrite && fs::exists(fs::symlink_status(path, ignored))) fail_as_existing(path.string());
 }
 
 // A partial file that nobody has locked was left by a killed run, and is replaced.
@@ -42,15 +30,8 @@ File open_locked(const fs::path& partial, const std::string& name) {
   while (true) {
     File file(open(partial.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666), name);
     if (*file.descriptor() < 0) fail_with_errno(name, "create it");
-    if (flock(*file.descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-      fail(Fault::system, "{}: another run is writing it; wait, or choose another name", name);
-    }
-    struct stat held{};
-    struct stat named{};
-    if (fstat(*file.descriptor(), &held) != 0) fail_with_errno(name, "create it");
-    // The last holder may have renamed or removed the file between our open and our lock.
-    if (stat(partial.c_str(), &named) != 0 || held.st_ino != named.st_ino) continue;
-    if (held.st_size == 0) return file;
+    if (!lock_partial(file, partial)) continue;
+    if (file.size() == 0) return file;
     if (unlink(partial.c_str()) != 0) fail_with_errno(partial.string(), "remove it");
   }
 }
@@ -59,7 +40,8 @@ File open_locked(const fs::path& partial, const std::string& name) {
 
 OutputFile::OutputFile(const fs::path& path, bool overwrite, std::span<const fs::path> inputs)
     : path_(path), partial_(path.string() + ".partial"), overwrite_(overwrite), file_(-1, "") {
-  check_target(path_, partial_, overwrite, inputs);
+  check_not_an_input(path_, partial_, inputs);
+  check_target(path_, overwrite);
   file_ = open_locked(partial_, path.string());
 }
 
@@ -74,11 +56,10 @@ void OutputFile::sync() const {
 void OutputFile::commit() {
   // Whoever else writes this name needs our lock, so only a stranger could slip in after the check.
   std::error_code ignored;
-  if (!overwrite_ && fs::exists(path_, ignored)) fail_as_existing(path_);
+  if (!overwrite_ && fs::exists(path_, ignored)) fail_as_existing(path_.string());
   if (std::rename(partial_.c_str(), path_.c_str()) != 0) fail_with_errno(file_.name(), "create it");
   committed_ = true;
-  const File folder(open(fs::absolute(path_).parent_path().c_str(), O_RDONLY | O_CLOEXEC), "");
-  fsync(*folder.descriptor());  // Some file systems cannot sync a folder, and need not.
+  sync_folder_of(path_);
 }
 
 void require_space(const File& file, Index bytes) {
@@ -87,6 +68,56 @@ void require_space(const File& file, Index bytes) {
          "{}: its disk has {} free, and {} is needed; free space or use another disk", file.name(),
          format_bytes(file.free_space()), format_bytes(bytes));
   }
+}
+
+void warn_if_short_of_space(Job& job, const File& file, const ArrayInfo& info) {
+  constexpr Index kUsualCompression = 4;
+  if (info.box().volume() * info.pixel_bytes() / kUsualCompression <= file.free_space()) return;
+  job.warn(text("{}: its disk has only {} free, which may not be enough", file.name(),
+                format_bytes(file.free_space())));
+}
+
+bool overlap(const fs::path& first, const fs::path& second) {
+  std::error_code ignored;
+  const fs::path a = fs::weakly_canonical(fs::absolute(first), ignored) / "";
+  const fs::path b = fs::weakly_canonical(fs::absolute(second), ignored) / "";
+  if (a.empty() || b.empty()) return false;
+  return a.native().starts_with(b.native()) || b.native().starts_with(a.native()) ||
+         fs::equivalent(first, second, ignored);
+}
+
+void check_not_an_input(const fs::path& path, const fs::path& partial,
+                        std::span<const fs::path> inputs) {
+  for (const fs::path& input : inputs) {
+    const fs::path file = Location::of(input).file;
+    if (overlap(path, file) || overlap(partial, file)) fail_as_input(path.string(), input);
+  }
+}
+
+void fail_as_input(std::string_view name, const fs::path& input) {
+  fail(Fault::usage, "{}: this would replace the input {}; choose another name", name,
+       input.string());
+}
+
+void fail_as_existing(std::string_view name) {
+  throw Error(Fault::system, text("{}: it exists; choose another name, or pass --overwrite", name),
+              EEXIST);
+}
+
+bool lock_partial(const File& opened, const fs::path& partial) {
+  if (flock(*opened.descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+    fail(Fault::system, "{}: another run is writing it; wait, or choose another name",
+         opened.name());
+  struct stat held{};
+  struct stat named{};
+  if (fstat(*opened.descriptor(), &held) != 0) fail_with_errno(opened.name(), "create it");
+  // The last holder may have renamed or removed it between our open and our lock.
+  return stat(partial.c_str(), &named) == 0 && held.st_ino == named.st_ino;
+}
+
+void sync_folder_of(const fs::path& path) {
+  const File folder(open(fs::absolute(path).parent_path().c_str(), O_RDONLY | O_CLOEXEC), "");
+  fsync(*folder.descriptor());  // Some file systems cannot sync a folder, and need not.
 }
 
 }  // namespace tilewise

@@ -5,8 +5,11 @@
 #include <cstring>
 #include <utility>
 
+#include "io/damage.hpp"
 #include "io/error_trap.hpp"
+#include "io/oriented.hpp"
 #include "io/row_reader.hpp"
+#include "io/units.hpp"
 
 namespace tilewise {
 namespace {
@@ -17,7 +20,7 @@ constexpr int kCompressionLevel = 3;  // Higher levels are much slower, for a fe
 constexpr double kMicrometresPerMetre = 1e6;
 
 // These can be large, and libpng would keep them.
-constexpr png_byte kUnusedChunks[] = "tEXt\0zTXt\0iTXt\0sPLT\0eXIf";
+constexpr png_byte kUnusedChunks[] = "tEXt\0zTXt\0iTXt\0sPLT";
 constexpr int kChunkNameBytes = 5;
 
 [[noreturn]] void on_error(png_structp png, const char* message) {
@@ -26,10 +29,11 @@ constexpr int kChunkNameBytes = 5;
 
 void ignore_warning(png_structp /*png*/, const char* /*message*/) {}
 
-// Decodes to 8 or 16 bits in this machine's byte order, with palettes and transparency expanded.
+// Decodes to 8 or 16 bits in this machine's byte order, with palettes and transparency expanded
+// unless the values are to stay raw.
 class Decoder {
  public:
-  explicit Decoder(const File& file) : file_(file) {}
+  Decoder(const File& file, bool raw) : file_(file), raw_(raw) {}
   Decoder(const Decoder&) = delete;
   Decoder& operator=(const Decoder&) = delete;
   ~Decoder() { png_destroy_read_struct(&png_, &info_, nullptr); }
@@ -50,7 +54,8 @@ class Decoder {
   int start() {
     int passes = 1;
     guarded([&] {
-      png_set_expand(png_);
+      if (raw_) png_set_packing(png_);
+      if (!raw_) png_set_expand(png_);
       png_set_swap(png_);
       passes = png_set_interlace_handling(png_);
       png_read_update_info(png_, info_);
@@ -64,12 +69,20 @@ class Decoder {
 
   bool is_interlaced() const { return png_get_interlace_type(png_, info_) != PNG_INTERLACE_NONE; }
 
+  int orientation() const {
+    png_uint_32 length = 0;
+    png_bytep exif = nullptr;
+    png_get_eXIf_1(png_, info_, &length, &exif);
+    return exif_orientation(bytes_at(exif, length));
+  }
+
   ArrayInfo describe() const {
-    const int colour = png_get_color_type(png_, info_);
+    int colour = png_get_color_type(png_, info_);
+    if (raw_ && colour == PNG_COLOR_TYPE_PALETTE) colour = PNG_COLOR_TYPE_GRAY;
     ArrayInfo info{
         .extent = {1, png_get_image_height(png_, info_), png_get_image_width(png_, info_)}};
-    const bool alpha =
-        (colour & PNG_COLOR_MASK_ALPHA) != 0 || png_get_valid(png_, info_, PNG_INFO_tRNS) != 0;
+    const bool alpha = (colour & PNG_COLOR_MASK_ALPHA) != 0 ||
+                       (!raw_ && png_get_valid(png_, info_, PNG_INFO_tRNS) != 0);
     info.alpha = alpha ? Alpha::straight : Alpha::none;
     info.channels = ((colour & PNG_COLOR_MASK_COLOR) != 0 ? 3 : 1) + (alpha ? 1 : 0);
     info.channel_axis = info.channels > 1;
@@ -102,6 +115,7 @@ class Decoder {
   }
 
   const File& file_;
+  bool raw_;
   Index position_ = 0;
   ErrorTrap trap_;
   png_structp png_ = nullptr;
@@ -110,10 +124,10 @@ class Decoder {
 
 class PngReader final : public RowReader {
  public:
-  PngReader(Job& job, const ArrayInfo& info, const File& file, bool interlaced)
+  PngReader(Job& job, const ArrayInfo& info, const File& file, bool interlaced, bool raw)
       : RowReader(job, info),
         job_(job),
-        decoder_(file),
+        decoder_(file, raw),
         row_bytes_(info.extent[kX] * info.pixel_bytes()),
         rows_held_(interlaced ? info.extent[kY] : 0) {
     job.budget().reserve(kStreamBytes + kRowCopies * row_bytes_);
@@ -142,21 +156,6 @@ class PngReader final : public RowReader {
   Index row_bytes_;
   Index rows_held_;
   Buffer image_;
-};
-
-class PngArray final : public Array {
- public:
-  PngArray(SharedFile file, const Decoder& header)
-      : Array(header.describe()), file_(std::move(file)), interlaced_(header.is_interlaced()) {}
-
-  Order order() const override { return Order::rows; }
-  std::unique_ptr<Reader> open(Job& job, const Access& /*access*/) const override {
-    return std::make_unique<PngReader>(job, info(), *file_, interlaced_);
-  }
-
- private:
-  SharedFile file_;
-  bool interlaced_;
 };
 
 class PngSink final : public Sink {
@@ -233,12 +232,16 @@ class PngSink final : public Sink {
 
 }  // namespace
 
-Source open_png(const SharedFile& file, const OpenOptions& /*options*/) {
-  Decoder header(*file);
+Source open_png(const SharedFile& file, const OpenOptions& options) {
+  Decoder header(*file, options.raw);
   header.read_header();
-  const auto array = std::make_shared<PngArray>(file, header);
+  const ArrayPtr array =
+      row_array(header.describe(), [file, interlaced = header.is_interlaced(), raw = options.raw](
+                                       Job& job, const ArrayInfo& info) {
+        return std::make_unique<PngReader>(job, info, *file, interlaced, raw);
+      });
   check_limits(array->info(), file->name());
-  return {"png", {{array}}};
+  return {{"png", "deflate"}, oriented({{array}}, header.orientation())};
 }
 
 std::unique_ptr<Sink> make_png_sink(Job& job, const ArrayInfo& info, const File& file,
@@ -249,6 +252,8 @@ std::unique_ptr<Sink> make_png_sink(Job& job, const ArrayInfo& info, const File&
          "{}: PNG holds up to 4 channels of uint8 or uint16, not {} {}; write .tif or .npy",
          file.name(), join(info.shape(), " x "), name_of(info.dtype));
   }
+  if (info.channel_names == kInks)
+    fail(Fault::usage, "{}: PNG would take the black of CMYK for alpha; write .tif", file.name());
   if (info.alpha == Alpha::premultiplied) {
     fail(Fault::usage, "{}: PNG cannot hold premultiplied alpha; write .tif", file.name());
   }

@@ -1,6 +1,7 @@
 #include "io/preview.hpp"
 
 #include "core/job.hpp"
+#include "io/label_colours.hpp"
 #include "io/png.hpp"
 
 namespace tilewise {
@@ -11,17 +12,10 @@ constexpr Index kMostSamplesAcross = 4;  // A preview pixel is the mean of up to
 
 using Colour = std::array<float, 3>;
 
-// Class 0 is black. The others take colours that colour-blind readers can tell apart.
-Colour colour_of_label(Index label) {
-  constexpr Colour kColours[] = {{86, 180, 233}, {230, 159, 0}, {0, 158, 115},   {240, 228, 66},
-                                 {0, 114, 178},  {213, 94, 0},  {204, 121, 167}, {255, 255, 255}};
-  return label == 0 ? Colour{} : kColours[floor_mod(label - 1, std::size(kColours))];
-}
-
-class PreviewSink final : public Sink {
+class PreviewSink final : public Relay {
  public:
   PreviewSink(std::unique_ptr<Sink> sink, Job& job, const ArrayInfo& info, const File& file)
-      : sink_(std::move(sink)), job_(job), info_(info) {
+      : Relay(std::move(sink)), job_(job), info_(info) {
     const Index shrink = ceil_div(std::max(info.extent[kY], info.extent[kX]), kLongestPreviewSide);
     step_ = ceil_div(shrink, kMostSamplesAcross);
     cell_ = round_up(shrink, step_);
@@ -32,10 +26,8 @@ class PreviewSink final : public Sink {
     job.budget().claim(picture_.box().volume() * Index{sizeof(Colour)});
   }
 
-  Layout layout() const override { return sink_->layout(); }
-
   void start() override {
-    sink_->start();
+    Relay::start();
     sums_ = job_.budget().allocate(picture_.box().volume() * Index{sizeof(Colour)});
     std::ranges::fill(colours(), Colour{});
   }
@@ -46,11 +38,11 @@ class PreviewSink final : public Sink {
       const std::lock_guard lock(mutex_);
       with_type(info_.dtype, [&]<class T>(T) { add<T>(pixels, middle); });
     }
-    sink_->write(pixels);
+    Relay::write(pixels);
   }
 
   void finish() override {
-    sink_->finish();
+    Relay::finish();
     const auto [low, high] = displayed_range();
     std::vector<uint8_t> row(picture_.extent[kX] * 3);
     png_->start();
@@ -75,7 +67,10 @@ class PreviewSink final : public Sink {
 
   template <class T>
   Colour colour_of(const T* pixel) const {
-    if (shows_classes()) return colour_of_label(saturate<int32_t>(pixel[0]));
+    if (shows_classes()) {
+      const auto [red, green, blue] = colour_of_label(saturate<int32_t>(pixel[0]));
+      return {static_cast<float>(red), static_cast<float>(green), static_cast<float>(blue)};
+    }
     const int next = info_.channels >= 3 ? 1 : 0;
     return {static_cast<float>(pixel[0]), static_cast<float>(pixel[next]),
             static_cast<float>(pixel[2 * next])};
@@ -111,7 +106,6 @@ class PreviewSink final : public Sink {
     return {low, high};
   }
 
-  std::unique_ptr<Sink> sink_;
   Job& job_;
   const ArrayInfo& info_;
   Index step_;  // Between samples.

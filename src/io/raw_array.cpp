@@ -1,5 +1,6 @@
 #include "io/raw_array.hpp"
 
+#include "core/fail.hpp"
 #include "core/job.hpp"
 #include "core/lender.hpp"
 
@@ -70,8 +71,8 @@ class RawReader final : public Reader {
       for (Index i = 0; i < axis.count; i += kRunBytes / sample) {
         const Index count = std::min(kRunBytes / sample, axis.count - i);
         file_.read(offset + i * sample, bytes_at(buffer, count * sample));
-        convert_samples(layout_.type, buffer, out + i * axis.out_stride, axis.out_stride, count,
-                        file_.name());
+        convert_samples(layout_.type, {buffer, sample},
+                        {out + i * axis.out_stride, axis.out_stride}, count, file_.name());
       }
     }
   }
@@ -83,22 +84,58 @@ class RawReader final : public Reader {
 
 class RawArray final : public Array {
  public:
-  RawArray(SharedFile file, ArrayInfo info, const RawLayout& layout)
-      : Array(std::move(info)), file_(std::move(file)), layout_(layout) {}
+  RawArray(SharedFile file, ArrayInfo info, const RawLayout& layout, Index held_bytes)
+      : Array(std::move(info)), file_(std::move(file)), layout_(layout), held_bytes_(held_bytes) {}
+
+  // Whole rows lie together, unless the order is Fortran's.
+  std::optional<Extent> tile() const override {
+    if (layout_.stride[kX] > layout_.stride[kY]) return std::nullopt;
+    return Extent{1, 1, info().extent[kX]};
+  }
 
   std::unique_ptr<Reader> open(Job& job, const Access& /*access*/) const override {
-    return std::make_unique<RawReader>(job, *file_, layout_);
+    job.budget().reserve(held_bytes_);
+    return open_raw(job, *file_, layout_);
   }
 
  private:
   SharedFile file_;
   RawLayout layout_;
+  Index held_bytes_;
 };
 
 }  // namespace
 
-ArrayPtr raw_array(SharedFile file, ArrayInfo info, const RawLayout& layout) {
-  return std::make_shared<RawArray>(std::move(file), std::move(info), layout);
+RawLayout RawLayout::dense(const StoredType& type, Index offset, const Axes& axes,
+                           std::span<const Index> shape, bool first_is_fastest, Index time) {
+  std::vector<Index> strides(shape.size());
+  Index stride = type.bytes;
+  for (size_t i = 0; i < strides.size(); ++i) {
+    const size_t side = first_is_fastest ? i : strides.size() - 1 - i;
+    strides[side] = std::exchange(stride, stride * shape[side]);
+  }
+  RawLayout layout{type, offset + time * axes.of('t', strides, 0)};
+  for (const int a : kAxes) layout.stride[a] = axes.of(kAxisNames[a], strides, 0);
+  layout.channel_stride = axes.of('c', strides, 0);
+  return layout;
+}
+
+Index RawLayout::end(const ArrayInfo& info) const {
+  Index last = offset + (info.channels - 1) * channel_stride;
+  for (const int a : kAxes) last += (info.extent[a] - 1) * stride[a];
+  return last + type.bytes;
+}
+
+std::unique_ptr<Reader> open_raw(Job& job, const File& file, const RawLayout& layout) {
+  return std::make_unique<RawReader>(job, file, layout);
+}
+
+ArrayPtr raw_array(SharedFile file, ArrayInfo info, const RawLayout& layout, Index held_bytes) {
+  if (file->size() < layout.end(info)) {
+    fail(Fault::input, "{}: the file is truncated: it has {} of its {} bytes; copy it again",
+         file->name(), file->size(), layout.end(info));
+  }
+  return std::make_shared<RawArray>(std::move(file), std::move(info), layout, held_bytes);
 }
 
 }  // namespace tilewise

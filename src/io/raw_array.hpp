@@ -1,5 +1,7 @@
 #pragma once
 
+#include "core/axes.hpp"
+#include "core/sink.hpp"
 #include "io/samples.hpp"
 #include "io/source.hpp"
 
@@ -11,8 +13,22 @@ struct RawLayout {
   Index offset = 0;
   Extent stride{};  ///< In bytes, as is the channels'.
   Index channel_stride = 0;
+
+  /// One time point of an array with no gaps that starts at `offset`.
+  static RawLayout dense(const StoredType& type, Index offset, const Axes& axes,
+                         std::span<const Index> shape, bool first_is_fastest, Index time);
+  /// The offset just past the array's last sample.
+  Index end(const ArrayInfo& info) const;
 };
 
-ArrayPtr raw_array(SharedFile file, ArrayInfo info, const RawLayout& layout);
+/// Fails if the file is too short. `held_bytes` is the memory that finding the layout has cost.
+ArrayPtr raw_array(SharedFile file, ArrayInfo info, const RawLayout& layout, Index held_bytes = 0);
+/// Such an array's reader. The file and the layout must outlive it.
+std::unique_ptr<Reader> open_raw(Job& job, const File& file, const RawLayout& layout);
+
+/// Writes the header, and then the pixels: with their channels together, or one channel after
+/// another.
+std::unique_ptr<Sink> make_raw_sink(Job& job, const ArrayInfo& info, const File& file,
+                                    std::string header, bool planar);
 
 }  // namespace tilewise

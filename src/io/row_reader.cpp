@@ -5,6 +5,28 @@
 #include "core/fail.hpp"
 
 namespace tilewise {
+namespace {
+
+using Open = std::function<std::unique_ptr<Reader>(Job&, const ArrayInfo&)>;
+
+class RowArray final : public Array {
+ public:
+  RowArray(ArrayInfo info, Open open) : Array(std::move(info)), open_(std::move(open)) {}
+
+  Order order() const override { return Order::rows; }
+  std::unique_ptr<Reader> open(Job& job, const Access& /*access*/) const override {
+    return open_(job, info());
+  }
+
+ private:
+  Open open_;
+};
+
+}  // namespace
+
+ArrayPtr row_array(ArrayInfo info, Open open) {
+  return std::make_shared<RowArray>(std::move(info), std::move(open));
+}
 
 RowReader::RowReader(Job& job, const ArrayInfo& info) : job_(job), info_(info) {
   job.budget().claim(info.extent[kX] * info.pixel_bytes());

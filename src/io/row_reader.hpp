@@ -26,4 +26,8 @@ class RowReader : public Reader {
   Index next_row_ = 0;
 };
 
+/// An array of Order::rows. `open` holds all that the reader needs, and outlives it.
+ArrayPtr row_array(ArrayInfo info,
+                   std::function<std::unique_ptr<Reader>(Job&, const ArrayInfo&)> open);
+
 }  // namespace tilewise

@@ -4,9 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "core/box.hpp"
-#include "core/dtype.hpp"
-#include "tilewise/error.hpp"
+#include "core/view.hpp"
 
 namespace tilewise {
 
@@ -19,8 +17,16 @@ struct StoredType {
   Kind kind = Kind::unsigned_integer;
   Index bytes = 1;
   bool swapped = false;  ///< In the other byte order than this machine's.
+  double slope = 1;      ///< Its value is the stored one times this, plus the intercept.
+  double intercept = 0;
+
+  static StoredType of(DType dtype);
+  /// From NumPy's name, such as "<f4". Nothing unless it has a `dtype`.
+  static std::optional<StoredType> from_numpy(std::string_view name);
+  std::string numpy_name() const;
 
   bool operator==(const StoredType&) const = default;
+  bool is_scaled() const { return slope != 1 || intercept != 0; }
   /// The type that it is read as, if any.
   std::optional<DType> dtype() const;
   /// Whether its bytes are already those of `dtype`.
@@ -30,14 +36,27 @@ struct StoredType {
 /// Warns if reading this type rounds its values.
 void warn_of_rounding(Job& job, const StoredType& type, std::string_view file);
 
-/// The file is sound, but one of its values fits none of our types.
-struct ValueTooLarge : Error {
-  explicit ValueTooLarge(const std::string& message) : Error(Kind::input, message) {}
+/// Samples that lie a number of bytes apart.
+template <class Byte>
+struct Run {
+  Byte* first;
+  Index stride;
 };
 
-/// Converts `count` adjacent samples to `type.dtype()`, `to_stride` bytes apart. Fails, naming
-/// `file`, on an integer that does not fit.
-void convert_samples(const StoredType& type, const std::byte* from, std::byte* to, Index to_stride,
+/// Converts `count` samples to `type.dtype()`. Fails, naming `file`, on an integer that does not
+/// fit.
+void convert_samples(const StoredType& type, Run<const std::byte> from, Run<std::byte> to,
                      Index count, std::string_view file);
+
+/// Decoded samples in any order. Strides are in bytes.
+struct StoredPixels {
+  const std::byte* first;
+  StoredType type;
+  Extent stride;
+  Index channel_stride;
+};
+
+/// Fills the view, which may be a range of channels, as `convert_samples` does.
+void convert_stored(const StoredPixels& from, const View& to, std::string_view file);
 
 }  // namespace tilewise

@@ -7,19 +7,40 @@
 
 namespace tilewise {
 
-/// An opened image file.
+/// One image of an opened file.
 struct Source {
-  std::string format;
+  Storage storage;
   Pyramid levels;
+  bool takes_axes = false;  ///< It has followed `OpenOptions::axes`.
+  std::vector<std::string> warnings;
 };
 
 /// The arrays of one file share its descriptor.
 using SharedFile = std::shared_ptr<const File>;
 
-/// Reads the file's header. Its content, not its name, tells the format.
+/// Reads the file's header. Its content, not its name, tells the format. All channels are kept.
 Source open_source(const std::filesystem::path& path, const OpenOptions& options);
 
-/// Micrometres per pixel, or 0 if the resolution is one that programs write for want of a real one.
-double spacing_from_resolution(double pixels_per_metre);
+/// A file, and the dataset that a name such as "file.h5:/dataset" gives within it.
+struct Location {
+  std::filesystem::path file;
+  std::string dataset;
+
+  /// The file must exist.
+  static Location of(const std::filesystem::path& path);
+};
+
+// For the formats. Each fails if the options ask for one that the file does not have.
+Index chosen_series(const OpenOptions& options, Index count, std::string_view file);
+Index chosen_time(const OpenOptions& options, Index count, std::string_view file);
+
+/// For a level that says nothing of its own scale.
+Triple downsample_of(const Extent& base, const Extent& level);
+
+/// Names end up on terminals and in XML, so they are made UTF-8 without control characters.
+void clean_names(std::vector<std::string>& names);
+
+/// The names that mark four channels as inks.
+inline const std::vector<std::string> kInks = {"cyan", "magenta", "yellow", "black"};
 
 }  // namespace tilewise

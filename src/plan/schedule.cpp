@@ -55,6 +55,19 @@ Pass pass_for(const Graph& graph, const std::vector<Task>& finals) {
   return pass;
 }
 
+// Adds to the spans of the final tasks what the others must make for them.
+std::vector<Interval> with_sources(const Graph& graph, std::span<const Task> tasks, int axis,
+                                   std::vector<Interval> spans) {
+  for (auto t = std::ssize(tasks) - 1; t >= 0; --t) {
+    for (size_t input = 0; input < tasks[t].sources.size(); ++input) {
+      const int source = tasks[t].sources[input];
+      if (source != Task::kGlobal)
+        spans[source] = hull(spans[source], needed(graph, tasks[t], input, axis, spans[t]));
+    }
+  }
+  return spans;
+}
+
 }  // namespace
 
 Interval needed(const Graph& graph, const Task& task, size_t input, int axis, Interval out) {
@@ -70,27 +83,26 @@ std::vector<Interval> Pass::cone(const Graph& graph, int axis, Index i, Index co
     return std::min(share_of(ceil_div(length, grain[axis]), k, count) * grain[axis], length);
   };
   std::vector<Interval> spans(tasks.size());
-  for (auto t = std::ssize(tasks) - 1; t >= 0; --t) {
-    const Task& task = tasks[t];
-    if (task.is_final()) {
-      const Interval all = task.domain[axis];
-      spans[t] = {all.begin + share_of(all.size(), cut(i), length),
-                  all.begin + share_of(all.size(), cut(i + 1), length)};
-    }
-    for (size_t input = 0; input < task.sources.size(); ++input) {
-      const int source = task.sources[input];
-      if (source != Task::kGlobal)
-        spans[source] = hull(spans[source], needed(graph, task, input, axis, spans[t]));
-    }
+  for (size_t t = 0; t < tasks.size(); ++t) {
+    const Interval all = tasks[t].domain[axis];
+    if (!tasks[t].is_final()) continue;
+    spans[t] = {all.begin + share_of(all.size(), cut(i), length),
+                all.begin + share_of(all.size(), cut(i + 1), length)};
   }
-  return spans;
+  return with_sources(graph, tasks, axis, std::move(spans));
 }
 
-std::vector<Box> Pass::boxes(const Graph& graph, Index strip) const {
+std::vector<Box> Pass::boxes(const Graph& graph, Index strip, Index first_row) const {
   const Point position = Grid(Box::of(strips), {1, 1, 1}).in_rows(strip);
   std::vector<Box> result(tasks.size());
   for (const int a : kAxes) {
-    const std::vector<Interval> spans = cone(graph, a, position[a], strips[a]);
+    std::vector<Interval> spans = cone(graph, a, position[a], strips[a]);
+    if (a == graph.sweep_axis() && first_row > 0) {
+      for (size_t t = 0; t < tasks.size(); ++t)
+        spans[t] =
+            tasks[t].is_final() ? intersect(spans[t], {first_row, spans[t].end}) : Interval{};
+      spans = with_sources(graph, tasks, a, std::move(spans));
+    }
     for (size_t t = 0; t < tasks.size(); ++t) result[t][a] = spans[t];
   }
   return result;

@@ -16,15 +16,20 @@ View broadcast(View pixel, const Box& box) {
   return pixel;
 }
 
+View on_host(const View& like, std::vector<float>& values) {
+  return View::dense(values.data(), DType::f32, like.channels, like.box, like.batch);
+}
+
 }  // namespace
 
 Executor::Executor(Job& job, Device& device, const Graph& graph, const Schedule& schedule,
-                   Inputs inputs)
+                   Inputs inputs, Notes notes)
     : job_(job),
       device_(device),
       graph_(graph),
       schedule_(schedule),
       inputs_(std::move(inputs)),
+      notes_(std::move(notes)),
       batch_(static_cast<int>(inputs_.front().size())),
       kernels_(graph.nodes.size()),
       globals_(graph.nodes.size()),
@@ -41,26 +46,66 @@ Executor::Executor(Job& job, Device& device, const Graph& graph, const Schedule&
 }
 
 std::optional<Executor::Piece> Executor::next() {
-  while (steps_ || begin_strip()) {
+  reach_last_pass();
+  while (true) {
     job_.check_cancelled();
-    if (const std::optional<Step> step = steps_->next()) {
+    if (const std::optional<Step> step = steps_ ? steps_->next() : std::nullopt) {
       if (std::optional<Piece> piece = run(*step)) return piece;
+    } else if (strip_ + 1 < volume(pass().strips)) {
+      begin_strip(strip_ + 1, 0);
     } else {
-      steps_.reset();
+      return std::nullopt;
     }
   }
-  return std::nullopt;
 }
 
-bool Executor::begin_strip() {
-  if (pass_ < schedule_.passes.size() && ++strip_ == volume(pass().strips)) {
-    ++pass_;
-    strip_ = 0;
-  }
-  if (pass_ == schedule_.passes.size()) return false;
-  if (strip_ == 0) begin_pass();
+void Executor::skip_to(Index strip, Index row) {
+  reach_last_pass();
+  begin_strip(strip, row);
+}
 
-  boxes_ = pass().boxes(graph_, strip_);
+void Executor::reach_last_pass() {
+  while (pass_ + 1 < std::ssize(schedule_.passes)) {
+    ++pass_;
+    begin_pass();
+    if (pass_ + 1 == std::ssize(schedule_.passes) || recall_statistics()) continue;
+    for (Index strip = 0; strip < volume(pass().strips); ++strip) {
+      begin_strip(strip, 0);
+      while (const std::optional<Step> step = steps_->next()) {
+        job_.check_cancelled();
+        run(*step);
+      }
+    }
+    note_statistics();
+  }
+}
+
+bool Executor::recall_statistics() {
+  for (const Task& task : pass().tasks) {
+    if (task.kind != Task::Kind::reduce) continue;
+    const View statistic = global_view(task.node);
+    auto values = notes_.part(task.node).read<float>();
+    if (!values || std::ssize(*values) != Index{statistic.channels} * batch_) return false;
+    device_.copy(on_host(statistic, *values), statistic);
+    device_.synchronize();
+  }
+  return true;
+}
+
+void Executor::note_statistics() {
+  for (const Task& task : pass().tasks) {
+    if (task.kind != Task::Kind::reduce) continue;
+    const View statistic = global_view(task.node);
+    std::vector<float> values(Index{statistic.channels} * batch_);
+    device_.copy(statistic, on_host(statistic, values));
+    device_.synchronize();
+    notes_.part(task.node).write(values);
+  }
+}
+
+void Executor::begin_strip(Index strip, Index first_row) {
+  strip_ = strip;
+  boxes_ = pass().boxes(graph_, strip, first_row);
   rings_.clear();
   std::byte* memory = ring_memory_.get();
   for (size_t t = 0; t < boxes_.size(); ++t) {
@@ -71,11 +116,12 @@ bool Executor::begin_strip() {
   }
   steps_.emplace(graph_, pass());
   job_.count(&Report::strips);
-  return true;
 }
 
 void Executor::begin_pass() {
   device_.synchronize();
+  strip_ = -1;
+  steps_.reset();
   ring_memory_.reset();
   staging_.clear();
   Index bytes = 0;
@@ -95,7 +141,8 @@ void Executor::begin_pass() {
 std::optional<Executor::Piece> Executor::run(const Step& step) {
   const Task& task = pass().tasks[step.task];
   const int axis = graph_.sweep_axis();
-  const Box box = boxes_[step.task].with(axis, step.rows);
+  const Interval rows = intersect(step.rows, boxes_[step.task][axis]);
+  const Box box = boxes_[step.task].with(axis, rows);
   if (box.empty()) return std::nullopt;
   if (task.kind == Task::Kind::emit) {
     const View pixels = staging_view(step.task, box);
@@ -104,11 +151,10 @@ std::optional<Executor::Piece> Executor::run(const Step& step) {
     return Piece{task.output, pixels};
   }
 
-  work_[task.node].rows += step.rows.size();
+  work_[task.node].rows += rows.size();
   work_[task.node].pixels += box.volume();
-  const View out = task.kind == Task::Kind::reduce
-                       ? global_view(task.node)
-                       : rings_[step.task].append(step.rows, step.keep_from);
+  const View out = task.kind == Task::Kind::reduce ? global_view(task.node)
+                                                   : rings_[step.task].append(rows, step.keep_from);
   if (task.kind == Task::Kind::load) {
     load(task.node, staging_view(step.task, box), out);
   } else {

@@ -13,8 +13,10 @@ class Executor {
   /// For each of the graph's inputs, a started float32 reader of Order::any for each sample.
   using Inputs = std::vector<std::vector<Reader*>>;
 
-  /// Prepares the weights. All arguments must outlive the executor.
-  Executor(Job& job, Device& device, const Graph& graph, const Schedule& schedule, Inputs inputs);
+  /// Prepares the weights. All arguments must outlive the executor. The statistics of finished
+  /// passes go into `notes`, and a pass whose statistics are there is not run.
+  Executor(Job& job, Device& device, const Graph& graph, const Schedule& schedule, Inputs inputs,
+           Notes notes = {});
 
   struct Piece {
     int output = 0;
@@ -22,6 +24,8 @@ class Executor {
   };
   /// The next rows of an output: strip by strip, each from top to bottom. Nothing after the last.
   std::optional<Piece> next();
+  /// Makes `next` go on from this row of a later strip of the last pass.
+  void skip_to(Index strip, Index row);
 
   struct Work {
     Index rows = 0;
@@ -32,8 +36,11 @@ class Executor {
 
  private:
   const Pass& pass() const { return schedule_.passes[pass_]; }
-  bool begin_strip();
+  void reach_last_pass();
   void begin_pass();
+  void begin_strip(Index strip, Index first_row);
+  bool recall_statistics();
+  void note_statistics();
   std::optional<Piece> run(const Step& step);
   void load(int input, const View& staging, const View& ring);
   std::vector<View> inputs_for(const Task& task, const Box& box) const;
@@ -45,6 +52,7 @@ class Executor {
   const Graph& graph_;
   const Schedule& schedule_;
   Inputs inputs_;
+  Notes notes_;
   int batch_;
   std::vector<std::unique_ptr<Kernel>> kernels_;     // By node.
   std::vector<std::shared_ptr<std::byte>> globals_;  // By node.
@@ -52,7 +60,7 @@ class Executor {
   std::shared_ptr<std::byte> workspace_;
 
   // The current pass and strip. The vectors are by task.
-  size_t pass_ = 0;
+  Index pass_ = -1;
   Index strip_ = -1;
   std::shared_ptr<std::byte> ring_memory_;
   std::vector<Buffer> staging_;

@@ -20,8 +20,9 @@ constexpr Index kBytesPerNode = 8 * kKiB;
 class NetworkReader final : public Reader {
  public:
   NetworkReader(Job& job, const Graph& graph, const Array& input, const ArrayInfo& output,
-                const Access& access, Index least_bytes)
+                const Access& access, Index least_bytes, Notes notes)
       : job_(job),
+        notes_(std::move(notes)),
         graph_(graph),
         device_(open_device(job)),
         planner_(graph,
@@ -41,29 +42,34 @@ class NetworkReader final : public Reader {
           fixed(schedule_.repetition, 1)));
     }
     input_->start();
-    executor_.emplace(job_, *device_, graph_, schedule_, Executor::Inputs{{input_.get()}});
+    executor_.emplace(job_, *device_, graph_, schedule_, Executor::Inputs{{input_.get()}}, notes_);
+    const Pass& last = schedule_.passes.back();
+    for (Index i = 0; i < volume(last.strips); ++i)
+      strips_.push_back(last.boxes(graph_, i)[last.leader]);
   }
 
-  std::vector<Box> strips() const override {
-    const Pass& last = schedule_.passes.back();
-    std::vector<Box> boxes(volume(last.strips));
-    for (Index i = 0; i < std::ssize(boxes); ++i) boxes[i] = last.boxes(graph_, i)[last.leader];
-    return boxes;
-  }
+  std::vector<Box> strips() const override { return strips_; }
 
   void read(const View& out) override {
+    if (strip_ < 0 || !strips_[strip_].contains(out.box)) {
+      const auto holds = [&](const Box& strip) { return strip.contains(out.box); };
+      strip_ = std::find_if(strips_.begin() + strip_ + 1, strips_.end(), holds) - strips_.begin();
+      ensure(strip_ < std::ssize(strips_), "a network is read strip by strip");
+      executor_->skip_to(strip_, out.box[graph_.sweep_axis()].begin);
+    }
     for (Index filled = 0;;) {
       filled += intersect(piece_.box, out.box).volume();
       convert_pixels(piece_, out);
       if (filled == out.box.volume()) return;
       const std::optional<Executor::Piece> next = executor_->next();
-      ensure(next.has_value(), "a network is read strip by strip, from the top down");
+      ensure(next.has_value(), "a strip is read from the top down");
       piece_ = next->pixels;
     }
   }
 
  private:
   Job& job_;
+  Notes notes_;
   const Graph& graph_;
   std::unique_ptr<Device> device_;
   Planner planner_;
@@ -71,6 +77,8 @@ class NetworkReader final : public Reader {
   std::unique_ptr<Reader> input_;
   Schedule schedule_;
   std::optional<Executor> executor_;
+  std::vector<Box> strips_;
+  Index strip_ = -1;
   View piece_;  // The executor's latest, which the next read may need the rest of.
 };
 
@@ -86,8 +94,10 @@ class NetworkArray final : public Array {
 
   std::unique_ptr<Reader> open(Job& job, const Access& access) const override {
     job.budget().reserve(model_->parameter_bytes() + std::ssize(model_->nodes) * kBytesPerNode);
-    return std::make_unique<NetworkReader>(job, graph_, *input_, info(), access,
-                                           model_->largest_parameter_bytes());
+    return job.with_notes([&](const Notes& notes) {
+      return std::make_unique<NetworkReader>(job, graph_, *input_, info(), access,
+                                             model_->largest_parameter_bytes(), notes);
+    });
   }
 
  private:
@@ -136,12 +146,15 @@ ArrayInfo describe_output(const Graph& graph, const ArrayInfo& input, const Infe
                  .sources = input.sources};
   if (info.labels)
     info.dtype = options.threshold || classes <= highest_of(DType::u8) + 1 ? DType::u8 : DType::u16;
+  Triple lead{};
   for (int a = kX; a > kX - info.rank; --a) {
+    lead[a] = graph.lead(graph.outputs.front(), a);
     const auto padding = static_cast<double>(graph.nodes.front().extent[a] - input.extent[a]);
     info.extent[a] =
         std::max<Index>(node.extent[a] - static_cast<Index>(padding / node.stride[a] + 1e-6), 1);
     info.spacing[a] = input.spacing[a] * node.stride[a];
   }
+  info.placement = input.placement.behind(Affine::covering(node.stride, lead));
   return info;
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backend/affine.hpp"
+#include "core/affine.hpp"
 #include "core/array.hpp"
 
 namespace tilewise {

@@ -1,5 +1,7 @@
 #include "transform/colour.hpp"
 
+#include <utility>
+
 #include "core/fail.hpp"
 #include "transform/recoloured.hpp"
 
@@ -17,6 +19,7 @@ ArrayInfo as_labels(ArrayInfo info, DType dtype) {
   info.alpha = Alpha::none;
   info.background = {};
   info.icc_profile = {};
+  info.class_names = {};
   return info;
 }
 
@@ -69,23 +72,30 @@ ArrayPtr select_channels(const ArrayPtr& source, std::vector<int> indices, bool 
   const ArrayInfo& given = source->info();
   ArrayInfo info = given;
   if (given.background.size() > 1) info.background.clear();
+  info.channel_names.clear();
   for (int& index : indices) {
     if (index < -given.channels || index >= given.channels)
       fail(Fault::usage, "indices {}: the image has channels 0 to {}", index, given.channels - 1);
     if (index < 0) index += given.channels;
     if (given.background.size() > 1) info.background.push_back(given.background[index]);
+    if (!given.channel_names.empty()) info.channel_names.push_back(given.channel_names[index]);
   }
   info.channels = static_cast<int>(indices.size());
   info.channel_axis = keep_axis;
   check_limits(info, "the selection");
   if (info.channels == 1 || indices.back() != given.channels - 1) info.alpha = Alpha::none;
   if (info.colours() != given.colours() || !std::ranges::is_sorted(indices)) info.icc_profile = {};
+  if (ArrayPtr fewer = source->only(indices, info)) return fewer;
   return recoloured(source, colour::Select{std::move(indices)}, 0, std::move(info));
 }
 
 ArrayPtr to_grey(const ArrayPtr& source) {
   const ArrayPtr grey = source->info().colours() == 1 ? source : saturate_by(source, 0);
-  return select_channels(grey, {0}, false);
+  const ArrayPtr first = select_channels(grey, {0}, false);
+  if (grey == source || grey->info().channel_names.empty()) return first;
+  ArrayInfo info = first->info();
+  info.channel_names.clear();
+  return redescribe(first, std::move(info));
 }
 
 ArrayPtr largest_channel(const ArrayPtr& source) {
@@ -94,13 +104,15 @@ ArrayPtr largest_channel(const ArrayPtr& source) {
   ArrayInfo info =
       as_labels(source->info(), classes <= highest_of(DType::u8) + 1 ? DType::u8 : DType::u16);
   info.channels = 1;
+  info.class_names = std::exchange(info.channel_names, {});
   info.channel_axis = info.rank == 0;
   return recoloured(source, colour::Largest{}, classes, std::move(info));
 }
 
 ArrayPtr above(const ArrayPtr& source, double level) {
-  return recoloured(source, colour::Above{level}, source->info().channels,
-                    as_labels(source->info(), DType::u8));
+  ArrayInfo info = as_labels(source->info(), DType::u8);
+  if (info.channel_names.size() == 1) info.class_names = {"background", info.channel_names.front()};
+  return recoloured(source, colour::Above{level}, source->info().channels, std::move(info));
 }
 
 }  // namespace tilewise

@@ -84,6 +84,7 @@ ArrayPtr crop(ArrayPtr source, const Box& box, Border border) {
   if (box == source->info().box()) return source;
   ArrayInfo info = source->info();
   info.extent = box.extent();
+  info.placement = info.placement.behind(Affine::shifting(to_triple(box.origin())));
   check_limits(info, "the crop");
   return std::make_shared<Cropped>(std::move(info), std::move(source), box, border);
 }

@@ -87,6 +87,7 @@ Picture as_mask(const Picture& mask, const ArrayInfo& image, const std::vector<d
          size_of(image), info.rank == image.rank ? "scale it to that" : "name the axes of both");
   }
   info.spacing = image.spacing;
+  info.placement = image.placement;
   return naming(name, [&] { return Picture(redescribe(mask.array(), info)).marked(fill, true); });
 }
 

@@ -50,11 +50,6 @@ Triple scale_factors(const ArrayInfo& info, const Geometry& geometry) {
   return {1, 1, 1};
 }
 
-// `steps` is how many of the input's pixels one of the result's covers.
-Affine stretching(const Triple& steps) {
-  return Affine::scaling(steps, {(steps[kZ] - 1) / 2, (steps[kY] - 1) / 2, (steps[kX] - 1) / 2});
-}
-
 // Exact at the quarter turns, which must be permutations.
 std::pair<double, double> sine_and_cosine(double degrees) {
   int quarters = 0;
@@ -95,13 +90,13 @@ Picture scale(const Picture& picture, const Triple& factors, const Sampling& sam
     if (steps[a] > static_cast<double>(kLongestSide))
       fail(Fault::usage, "--scale: a factor of {} is out of range", factors[a]);
   }
-  return picture.moved(stretching(steps), extent, sampling);
+  return picture.moved(Affine::covering(steps), extent, sampling);
 }
 
 Picture resize(const Picture& picture, const Extent& extent, const Sampling& sampling) {
   Triple steps = to_triple(picture.info().extent);
   for (const int a : kAxes) steps[a] /= static_cast<double>(extent[a]);
-  return picture.moved(stretching(steps), extent, sampling);
+  return picture.moved(Affine::covering(steps), extent, sampling);
 }
 
 Picture flip(const Picture& picture, std::string_view axes, std::string_view option) {
@@ -169,6 +164,7 @@ Picture pick(const Picture& picture, const Point& first, const Point& step, cons
     info.extent[a] = count[axes[a]];
     info.spacing[a] = picture.info().spacing[axes[a]] * std::abs(stride);
   }
+  info.placement = result.info().placement.behind(warp.to_source);
   if (dropped) {
     info.rank = 2;
     info.spacing[kZ] = 0;

@@ -1,5 +1,7 @@
 #include "transform/picture.hpp"
 
+#include <ranges>
+
 #include "core/fail.hpp"
 #include "core/per_axis.hpp"
 #include "transform/crop.hpp"
@@ -53,6 +55,18 @@ Triple spacing_after(const Affine& back, const Triple& spacing) {
     if (!known) result[out] = 0;
   }
   return result;
+}
+
+Placement placement_after(std::span<const Leg> back, Placement placement) {
+  for (const Leg& leg : std::views::reverse(back)) {
+    if (const auto* map = std::get_if<Affine>(&leg)) placement = placement.behind(*map);
+    if (!std::holds_alternative<Elastic>(leg)) continue;
+    placement = placement.behind([leg](std::span<Triple> positions) {
+      std::vector<const Pixel*> fills(positions.size());
+      Tracer({&leg, 1}).trace(positions, fills);
+    });
+  }
+  return placement;
 }
 
 const Level& coarsest_within(const Pyramid& source, const Triple& shrinkage, double share) {
@@ -226,6 +240,7 @@ ArrayPtr Picture::resampled(const Extent& extent, double coarsest) const {
   Warp warp{.detour = plain_legs(extent), .interpolation = interpolation_};
   const Affine back = affine_part(warp.detour);
   info.spacing = spacing_after(back, info.spacing);
+  info.placement = placement_after(warp.detour, info.placement);
   const Triple shrinkage = shrinkage_of(back);
   const Level& level = coarsest_within(source_, shrinkage, coarsest);
   warp.to_source = snapped(onto(level).after(std::get<Affine>(warp.detour.back())));

@@ -232,7 +232,7 @@ Survey<Tissue> survey_tissue(const Picture& picture, double threshold) {
          join(info.shape(), " x "), info.axes(), info.labels ? " labels" : "");
   }
   const auto cell = static_cast<double>(tissue_cell(info));
-  const Affine back = Affine::scaling({1, cell, cell}, {0, (cell - 1) / 2, (cell - 1) / 2});
+  const Affine back = Affine::covering({1, cell, cell});
   const Sampling sampling{Interpolation::linear, Border::edge, {}, true};
   const ArrayPtr cells = picture.settled().moved(back, cells_of(info), sampling).array();
   Survey<Tissue> survey([=](Job& job) {
@@ -248,8 +248,10 @@ Survey<Tissue> survey_tissue(const Picture& picture, double threshold) {
 ArrayPtr tissue_mask(const Picture& picture, double threshold) {
   const ArrayInfo& slide = picture.info();
   ArrayInfo info{.extent = cells_of(slide), .labels = true, .sources = slide.sources};
-  for (const int a : {kY, kX})
-    info.spacing[a] = slide.spacing[a] * static_cast<double>(tissue_cell(slide));
+  const auto cell = static_cast<double>(tissue_cell(slide));
+  for (const int a : {kY, kX}) info.spacing[a] = slide.spacing[a] * cell;
+  info.placement = slide.placement.behind(Affine::covering({1, cell, cell}));
+  info.class_names = {"glass", "tissue"};
   return std::make_shared<MaskArray>(std::move(info), survey_tissue(picture, threshold));
 }
 

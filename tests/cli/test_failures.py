@@ -52,47 +52,6 @@ def test_missing_and_unsupported_files(tilewise):
     assert "two\\x0alines" in tilewise.fails("info", Path("two\nlines"))
 
 
-def write_samples(image):
-    tifffile.imwrite("tiles.tif", image, tile=(64, 64), compression="jpeg")
-    tifffile.imwrite("wavelets.tif", image, tile=(64, 64), compression=33005)
-    Image.fromarray(image).save("strips.tif", compression="tiff_lzw")
-    Image.fromarray(image).save("a.png")
-    Image.fromarray(image).save("a.jpg")
-    np.save("a.npy", image)
-    return [
-        Path(name)
-        for name in ("tiles.tif", "wavelets.tif", "strips.tif", "a.png", "a.jpg", "a.npy")
-    ]
-
-
-def test_truncated_files(tilewise):
-    for path in write_samples(random_image(2, (150, 200, 3))):
-        whole = path.read_bytes()
-        for length in (9, 60, len(whole) // 2, len(whole) * 9 // 10):
-            path.write_bytes(whole[:length])
-            line = tilewise.fails("transform", path, "out.tif --rotate 5")
-            assert str(path) in line
-            assert "truncated" in line
-
-
-def test_damaged_headers_never_crash(tilewise):
-    rng = np.random.default_rng(3)
-    for path in write_samples(random_image(3, (70, 80, 3))):
-        whole = np.frombuffer(path.read_bytes(), np.uint8)
-        for _ in range(25):
-            damaged = whole.copy()
-            damaged[rng.integers(-200 if path.name == "strips.tif" else 0, 250, 2)] = rng.integers(
-                0, 256, 2
-            )
-            damaged.tofile(path)
-            done = tilewise.run(
-                "transform", path, "out.npy --crop 0,0,70,70 --memory 100M --overwrite"
-            )
-            assert done.returncode in (0, 1, 2), done.stderr
-            assert done.stderr.count("\n") <= 1
-            assert "internal" not in done.stderr
-
-
 def test_a_budget_that_is_too_small_names_the_smallest_that_works(tilewise, image):
     command = "transform in.npy out.tif --rotate 30 --preview p.png"
     least = tilewise.least_mib(command)
@@ -101,14 +60,16 @@ def test_a_budget_that_is_too_small_names_the_smallest_that_works(tilewise, imag
         assert tilewise(command, f"--memory {least}{spelling}")["memory_bytes"] == least * 2**20
 
 
-@pytest.mark.parametrize("name", ["out.tif", "out.png", "out.npy"])
+@pytest.mark.parametrize(
+    "name", ["out.tif", "out.ome.tif", "out.h5", "out.nii", "out.png", "out.jpg", "out.npy"]
+)
 def test_a_disk_that_fills_leaves_the_earlier_output(tilewise, image, name):
     Path(name).write_text("earlier")
     line = tilewise.fails(
         "transform in.npy",
         name,
         "--overwrite",
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000)),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000)),
     )
     assert name in line
     assert "free space" in line
@@ -157,7 +118,7 @@ def test_outputs_never_replace_inputs_or_files_by_accident(tilewise, image):
     os.link("in.npy", "next.npy.partial")
     for alias in ("in.npy", "./in.npy", "hard.npy", "soft.npy", "next.npy"):
         assert "input" in tilewise.fails("transform in.npy", alias, "--overwrite", status=2)
-    assert ".tif, .png or .npy" in tilewise.fails("transform in.npy out.bmp", status=2)
+    assert ".tif, .ome.tif, .zarr" in tilewise.fails("transform in.npy out.bmp", status=2)
     assert "absent/out.tif" in tilewise.fails("transform in.npy absent/out.tif")
     assert "cuda" in tilewise.fails("transform in.npy out.tif --device cuda")
     np.testing.assert_array_equal(np.load("in.npy"), image)

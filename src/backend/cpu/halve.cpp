@@ -63,14 +63,14 @@ void halve_row(const T* top, const T* bottom, T* out, Index width, int channels,
   }
 }
 
-void halve_plane(const View& from, const View& to, bool labels) {
+void halve_planes(const View& from, const View& to, bool labels) {
   const View source = from.moved_to({});
   const View target = to.moved_to({});
   with_type(to.dtype, [&]<class T>(T) {
-    for (Index y = 0; y < target.box[kY].end; ++y) {
-      halve_row(source.row<T>(0, 2 * y), source.row<T>(0, 2 * y + 1), target.row<T>(0, y),
+    for_each_row(target.box, [&](Index z, Index y) {
+      halve_row(source.row<T>(z, 2 * y), source.row<T>(z, 2 * y + 1), target.row<T>(z, y),
                 target.width(), target.channels, labels);
-    }
+    });
   });
 }
 
@@ -81,10 +81,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tilewise::cpu {
 
-HWY_EXPORT(halve_plane);
+HWY_EXPORT(halve_planes);
 
 void halve(const View& from, const View& to, bool labels) {
-  HWY_DYNAMIC_DISPATCH(halve_plane)(from, to, labels);
+  HWY_DYNAMIC_DISPATCH(halve_planes)(from, to, labels);
 }
 
 }  // namespace tilewise::cpu

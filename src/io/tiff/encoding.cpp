@@ -1,6 +1,7 @@
 #include "io/tiff/encoding.hpp"
 
-#include "core/fail.hpp"
+#include "backend/cpu/strided_copy.hpp"
+#include "io/jpeg.hpp"
 #include "io/tiff/handle.hpp"
 
 namespace tilewise::tiff {
@@ -10,7 +11,6 @@ constexpr Index kTileSide = 256;
 constexpr Index kSmallestTileSide = 16;  // TIFF's own rule.
 constexpr Index kLargestTileBytes = 2 * kMiB;
 constexpr Index kCodecBytes = 2 * kMiB;
-constexpr int kDefaultQuality = 85;
 // Higher levels take several times as long, for a few percent.
 constexpr int kDeflateLevel = 2;
 constexpr int kZstdLevel = 3;
@@ -26,37 +26,59 @@ int compression_tag(Compression compression) {
   return COMPRESSION_ADOBE_DEFLATE;
 }
 
-void check_jpeg(const ArrayInfo& info, std::string_view file) {
-  if (info.labels) {
-    fail(Fault::usage, "{}: --compression jpeg would corrupt the labels; use deflate, zstd or lzw",
-         file);
-  }
-  if (info.dtype != DType::u8 || (info.channels != 1 && info.channels != 3)) {
-    fail(Fault::usage,
-         "{}: --compression jpeg takes 1 or 3 channels of uint8, not {} of {}; use deflate, zstd "
-         "or lzw",
-         file, info.channels, name_of(info.dtype));
-  }
-}
+bool is_rgb(const ArrayInfo& info) { return info.colours() == 3 && lowest_of(info.dtype) == 0; }
 
 }  // namespace
 
-Encoding::Encoding(const ArrayInfo& array, const SaveOptions& options, std::string_view file)
+Encoding::Encoding(const ArrayInfo& array, const SaveOptions& options, bool ome,
+                   std::string_view file)
     : info(array),
+      // OME's readers take three samples in a page for red, green and blue, and drop their names.
+      samples(!ome || (is_rgb(info) && info.channel_names.empty()) ? info.channels : 1),
       tile_side(kTileSide),
       compression(compression_tag(options.compression.value_or(Compression::deflate))),
-      quality(options.quality.value_or(kDefaultQuality)) {
+      quality(options.quality.value_or(JpegEncoder::kUsualQuality)) {
   const bool jpeg = compression == COMPRESSION_JPEG;
   const bool floats = info.dtype == DType::f32;
-  const bool is_signed = lowest_of(info.dtype) < 0;
-  if (jpeg) check_jpeg(info, file);
-  while (tile_side > kSmallestTileSide && tile_bytes() > kLargestTileBytes) tile_side /= 2;
+  if (jpeg) check_jpeg({.channels = samples, .dtype = info.dtype, .labels = info.labels}, file);
+  // The planes of a small volume would be mostly overhang.
+  const Index needed = info.rank == 3 ? std::max(info.extent[kY], info.extent[kX]) : kTileSide;
+  while (
+      tile_side > kSmallestTileSide &&
+      (tile_side * tile_side * info.pixel_bytes() > kLargestTileBytes || tile_side >= 2 * needed))
+    tile_side /= 2;
 
-  const bool colour = info.channels - (info.alpha != Alpha::none ? 1 : 0) == 3 && !is_signed;
-  photometric = !colour ? PHOTOMETRIC_MINISBLACK : jpeg ? PHOTOMETRIC_YCBCR : PHOTOMETRIC_RGB;
+  photometric = PHOTOMETRIC_MINISBLACK;
+  if (samples > 1 && is_rgb(info)) photometric = jpeg ? PHOTOMETRIC_YCBCR : PHOTOMETRIC_RGB;
+  if (samples > 1 && info.channel_names == kInks) photometric = PHOTOMETRIC_SEPARATED;
+  const bool is_signed = lowest_of(info.dtype) < 0;
   sample_format = floats ? SAMPLEFORMAT_IEEEFP : is_signed ? SAMPLEFORMAT_INT : SAMPLEFORMAT_UINT;
-  const bool predicts = !jpeg && compression != COMPRESSION_NONE && !info.labels;
+  // Bio-Formats does not know the predictor for floats.
+  const bool predicts = !jpeg && is_compressed() && !info.labels && (!ome || !floats);
   predictor = !predicts ? PREDICTOR_NONE : floats ? PREDICTOR_FLOATINGPOINT : PREDICTOR_HORIZONTAL;
+}
+
+void Encoding::add_tags(DirectoryWriter& directory) const {
+  directory.add_shorts(TIFFTAG_SAMPLESPERPIXEL, {samples});
+  directory.add_shorts(TIFFTAG_BITSPERSAMPLE, std::vector<int>(samples, 8 * size_of(info.dtype)));
+  directory.add_shorts(TIFFTAG_SAMPLEFORMAT, std::vector<int>(samples, sample_format));
+  directory.add_shorts(TIFFTAG_PHOTOMETRIC, {photometric});
+  const int colours = photometric == PHOTOMETRIC_MINISBLACK ? 1 : info.colours();
+  std::vector<int> extras(samples - colours);
+  if (info.alpha != Alpha::none && !extras.empty())
+    extras.back() = info.alpha == Alpha::straight ? EXTRASAMPLE_UNASSALPHA : EXTRASAMPLE_ASSOCALPHA;
+  if (!extras.empty()) directory.add_shorts(TIFFTAG_EXTRASAMPLES, extras);
+
+  directory.add_shorts(TIFFTAG_PLANARCONFIG, {PLANARCONFIG_CONTIG});
+  directory.add_shorts(TIFFTAG_COMPRESSION, {compression});
+  if (predictor != PREDICTOR_NONE) directory.add_shorts(TIFFTAG_PREDICTOR, {predictor});
+  if (photometric == PHOTOMETRIC_YCBCR) {
+    const int step = JpegEncoder::subsamples(quality) ? 2 : 1;
+    directory.add_shorts(TIFFTAG_YCBCRSUBSAMPLING, {step, step});
+    directory.add_rationals(TIFFTAG_REFERENCEBLACKWHITE, {0, 255, 128, 255, 128, 255});
+  }
+  directory.add_long(TIFFTAG_TILEWIDTH, tile_side);
+  directory.add_long(TIFFTAG_TILELENGTH, tile_side);
 }
 
 bool Encoding::is_compressed() const { return compression != COMPRESSION_NONE; }
@@ -83,9 +105,13 @@ void TileEncoder::claim(const Encoding& encoding, Budget& budget, int count) {
 }
 
 std::span<const std::byte> TileEncoder::encode(const View& tile) {
-  if (jpeg_)
-    return bytes_at(packed_.data(), jpeg_->encode(tile, bytes_at(packed_.data(), packed_.size())));
-  copy_pixels(tile, encoding_.info.view(plain_.data(), tile.box));
+  const View dense = View::dense(plain_.data(), tile.dtype, tile.channels, tile.box);
+  const bool in_place = jpeg_ && tile.has_dense_rows();
+  if (!in_place) cpu::strided_copy(tile, dense);
+  if (jpeg_) {
+    return bytes_at(packed_.data(), jpeg_->encode(in_place ? tile : dense,
+                                                  bytes_at(packed_.data(), packed_.size())));
+  }
   if (encoding_.compression == COMPRESSION_NONE) return bytes_at(plain_.data(), plain_.size());
   return bytes_at(packed_.data(), encode_with_libtiff());
 }
@@ -101,7 +127,7 @@ Index TileEncoder::encode_with_libtiff() {
     set(tag, encoding_.tile_side);
   }
   set(TIFFTAG_PLANARCONFIG, PLANARCONFIG_CONTIG);
-  set(TIFFTAG_SAMPLESPERPIXEL, encoding_.info.channels);
+  set(TIFFTAG_SAMPLESPERPIXEL, encoding_.samples);
   set(TIFFTAG_BITSPERSAMPLE, 8 * size_of(encoding_.info.dtype));
   set(TIFFTAG_SAMPLEFORMAT, encoding_.sample_format);
   set(TIFFTAG_COMPRESSION, encoding_.compression);

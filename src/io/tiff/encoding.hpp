@@ -6,21 +6,24 @@
 #include "core/array.hpp"
 #include "core/budget.hpp"
 #include "io/jpeg_codec.hpp"
+#include "io/tiff/directory_writer.hpp"
 
 namespace tilewise::tiff {
 
 /// How an array is stored in the TIFF that we write. Members hold the values of TIFF tags.
 struct Encoding {
   /// Fails, naming `file`, if the options do not suit the array.
-  Encoding(const ArrayInfo& array, const SaveOptions& options, std::string_view file);
+  Encoding(const ArrayInfo& array, const SaveOptions& options, bool ome, std::string_view file);
 
   Extent tile() const { return {1, tile_side, tile_side}; }
-  Index tile_bytes() const { return tile_side * tile_side * info.pixel_bytes(); }
+  Index tile_bytes() const { return tile_side * tile_side * samples * size_of(info.dtype); }
   bool is_compressed() const;
   /// No tile grows past this.
   Index worst_tile_bytes() const;
+  void add_tags(DirectoryWriter& directory) const;
 
   const ArrayInfo& info;
+  int samples;  ///< The channels that share a page.
   Index tile_side;
   int compression;
   int predictor;

@@ -29,6 +29,15 @@ std::vector<std::byte> header_pointing_to(const File& file, Index offset) {
   return header;
 }
 
+// libjpeg only warns of a broken stream, and libtiff of a tag that lies past the end of the file.
+bool changes_pixels(std::string_view warning) {
+  const auto has = [&](std::string_view word) { return warning.find(word) != std::string::npos; };
+  constexpr std::array kNeeded = {"ImageDescription", "ColorMap", "JPEGTables", "SubIFD"};
+  if (warning.starts_with("IO error")) return std::ranges::any_of(kNeeded, has);
+  return (warning.starts_with("Corrupt JPEG") || warning.starts_with("Premature end of JPEG")) &&
+         !has("extraneous");
+}
+
 }  // namespace
 
 struct Handle::Callbacks {
@@ -92,12 +101,14 @@ struct Handle::Callbacks {
 
   static int on_warning(TIFF* tiff, void* handle, const char* module, const char* format,
                         va_list arguments) {
-    if (module == nullptr || std::string_view(module) != "JPEGLib") return 1;
+    State& state = of(handle);
+    std::string earlier = state.problem;
     on_error(tiff, handle, module, format, arguments);
-    const std::string& problem = of(handle).problem;
-    const bool harmless = problem.find("extraneous") != std::string::npos ||
-                          !(problem.starts_with("Corrupt") || problem.starts_with("Premature"));
-    of(handle).corrupt = of(handle).corrupt || !harmless;
+    if (changes_pixels(state.problem)) {
+      state.corrupt = true;
+    } else {
+      state.problem = std::move(earlier);
+    }
     return 1;
   }
 };
@@ -133,6 +144,29 @@ void Handle::check(bool succeeded) const {
   const std::string problem = std::exchange(state_->problem, {});
   if (std::exchange(state_->corrupt, false) || !succeeded)
     fail(Fault::input, "{}", problem.empty() ? "it cannot be decoded" : problem);
+}
+
+// How libtiff passes a tag that it does not know depends on the file, and on whether another
+// library in the process has declared it.
+std::span<const std::byte> Handle::values(uint32_t tag, int size) const {
+  const TIFFField* field = TIFFFindField(get(), tag, TIFF_ANY);
+  if (field == nullptr || TIFFFieldPassCount(field) == 0) return {};
+  if (TIFFFieldIsAnonymous(field) != 0 && TIFFFieldSetGetSize(field) != size) return {};
+  uint32_t count = 0;  // Its low half is where a count of 16 bits goes.
+  void* data = nullptr;
+  if (TIFFGetField(get(), tag, &count, &data) == 0 || data == nullptr) return {};
+  return bytes_at(data, Index{count} * size);
+}
+
+std::string_view Handle::text(uint32_t tag) const {
+  const TIFFField* known = TIFFFindField(get(), tag, TIFF_ANY);
+  if (known == nullptr || TIFFFieldDataType(known) != TIFF_ASCII) return {};
+  if (TIFFFieldPassCount(known) != 0) {
+    const auto characters = array<char>(tag);
+    return {characters.begin(), std::ranges::find(characters, '\0')};
+  }
+  const char* value = nullptr;
+  return TIFFGetField(get(), tag, &value) != 0 && value != nullptr ? value : "";
 }
 
 void Handle::drop_pages() const {

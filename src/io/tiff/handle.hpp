@@ -35,14 +35,13 @@ class Handle {
     TIFFGetFieldDefaulted(get(), tag, &fallback);
     return fallback;
   }
-  /// The values of a tag that libtiff gives as a count and a pointer.
-  template <class T, class Count>
+  /// The values of a tag that has a count. None unless they have the size of T.
+  template <class T>
   std::span<const T> array(uint32_t tag) const {
-    Count count = 0;
-    const T* values = nullptr;
-    return TIFFGetField(get(), tag, &count, &values) != 0 ? std::span(values, count)
-                                                          : std::span<const T>();
+    const std::span<const std::byte> bytes = values(tag, sizeof(T));
+    return {reinterpret_cast<const T*>(bytes.data()), bytes.size() / sizeof(T)};
   }
+  std::string_view text(uint32_t tag) const;
 
  private:
   struct State {
@@ -54,12 +53,14 @@ class Handle {
     std::span<std::byte> target;
     Index captured = 0;
     std::string problem;
-    bool corrupt = false;  // libjpeg has only warned of it.
+    bool corrupt = false;  // A library has only warned of it.
   };
   struct Close {
     void operator()(State* state) const;
   };
   struct Callbacks;
+
+  std::span<const std::byte> values(uint32_t tag, int size) const;
 
   Handle(const File* file, const char* mode, std::vector<std::byte> header = {});
 

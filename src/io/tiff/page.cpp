@@ -1,29 +1,62 @@
 #include "io/tiff/page.hpp"
 
-#include "core/fail.hpp"
+#include <bit>
+#include <cctype>
+
 #include "core/grid.hpp"
-#include "io/source.hpp"
-#include "io/tiff/handle.hpp"
+#include "io/damage.hpp"
+#include "io/limits.hpp"
 
 namespace tilewise::tiff {
 namespace {
 
-constexpr size_t kMostPages = 100'000;
+using Format = Page::Format;
+using Kind = StoredType::Kind;
 
-Page::Format read_format(const Handle& tiff) {
-  using Kind = StoredType::Kind;
+constexpr size_t kLongestShapeNote = 64 * kKiB;
+constexpr Index kLargestJpegTables = 64 * kKiB;
+constexpr int kMostPaletteBits = 16;
+
+bool is_jpeg2000(int compression) {
+  return compression == kAperioYCbCr || compression == kAperioRgb ||
+         compression == COMPRESSION_JP2000;
+}
+
+Decoding decoding_of(const Handle& tiff, const Format& format) {
+  if (is_jpeg2000(format.compression)) return Decoding::jpeg2000;
+  const bool jpeg = format.compression == COMPRESSION_JPEG;
+  const bool ycbcr = format.photometric == PHOTOMETRIC_YCBCR && format.samples >= 3;
+  const bool converted =
+      format.photometric == PHOTOMETRIC_CIELAB || format.photometric == PHOTOMETRIC_LOGL ||
+      format.photometric == PHOTOMETRIC_LOGLUV || format.compression == COMPRESSION_OJPEG;
+  if (converted || (ycbcr && (!jpeg || format.planar))) return Decoding::libtiff_rgba;
+  if (jpeg && format.bits == 8) return Decoding::jpeg;
+  const bool as_stored = format.compression == COMPRESSION_NONE &&
+                         format.bits == 8 * format.type.bytes &&
+                         tiff.field<uint16_t>(TIFFTAG_FILLORDER) == FILLORDER_MSB2LSB;
+  return as_stored ? Decoding::none : Decoding::libtiff;
+}
+
+Format read_format(const Handle& tiff) {
   const auto sample_format = tiff.field<uint16_t>(TIFFTAG_SAMPLEFORMAT);
-  Page::Format format{
-      .extent = {1, tiff.field<uint32_t>(TIFFTAG_IMAGELENGTH),
-                 tiff.field<uint32_t>(TIFFTAG_IMAGEWIDTH)},
-      .tiled = TIFFIsTiled(tiff.get()) != 0,
-      .channels = tiff.field<uint16_t>(TIFFTAG_SAMPLESPERPIXEL),
-      .type = {sample_format == SAMPLEFORMAT_IEEEFP ? Kind::floating
-               : sample_format == SAMPLEFORMAT_INT  ? Kind::signed_integer
-                                                    : Kind::unsigned_integer,
-               tiff.field<uint16_t>(TIFFTAG_BITSPERSAMPLE) / 8},
-      .compression = tiff.field<uint16_t>(TIFFTAG_COMPRESSION),
-      .photometric = tiff.field<uint16_t>(TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_MINISBLACK)};
+  Format format{.extent = {1, tiff.field<uint32_t>(TIFFTAG_IMAGELENGTH),
+                           tiff.field<uint32_t>(TIFFTAG_IMAGEWIDTH)},
+                .tiled = TIFFIsTiled(tiff.get()) != 0,
+                .samples = tiff.field<uint16_t>(TIFFTAG_SAMPLESPERPIXEL),
+                .bits = tiff.field<uint16_t>(TIFFTAG_BITSPERSAMPLE),
+                .compression = tiff.field<uint16_t>(TIFFTAG_COMPRESSION),
+                .photometric = tiff.field<uint16_t>(TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_MINISBLACK),
+                .orientation = tiff.field<uint16_t>(TIFFTAG_ORIENTATION)};
+  format.planar =
+      format.samples > 1 && tiff.field<uint16_t>(TIFFTAG_PLANARCONFIG) == PLANARCONFIG_SEPARATE;
+  format.type = {sample_format == SAMPLEFORMAT_IEEEFP ? Kind::floating
+                 : sample_format == SAMPLEFORMAT_INT  ? Kind::signed_integer
+                                                      : Kind::unsigned_integer,
+                 static_cast<Index>(std::bit_ceil<uint64_t>(ceil_div(format.bits, 8)))};
+  format.decoding = decoding_of(tiff, format);
+  format.type.swapped = format.decoding == Decoding::none && TIFFIsByteSwapped(tiff.get()) != 0;
+  if (format.decoding == Decoding::jpeg2000) format.bits = static_cast<int>(8 * format.type.bytes);
+
   if (format.tiled) {
     format.chunk = {1, tiff.field<uint32_t>(TIFFTAG_TILELENGTH),
                     tiff.field<uint32_t>(TIFFTAG_TILEWIDTH)};
@@ -32,125 +65,137 @@ Page::Format read_format(const Handle& tiff) {
     format.chunk[kY] =
         std::min<Index>(tiff.field<uint32_t>(TIFFTAG_ROWSPERSTRIP), format.extent[kY]);
   }
-  if (std::ranges::min(format.chunk) < 1) fail(Fault::input, "its tiles or strips have no size");
+  if (std::ranges::min(format.chunk) < 1 || format.bits < 1 || format.samples < 1)
+    fail(Fault::input, "its tiles or strips have no size");
   return format;
 }
 
-std::string find_unsupported(const Handle& tiff, const Page::Format& format) {
-  const auto bits = tiff.field<uint16_t>(TIFFTAG_BITSPERSAMPLE);
-  const bool jpeg = format.compression == COMPRESSION_JPEG;
-  const bool colour = format.channels == 3 && bits == 8;
-  if (bits % 8 != 0 || !format.type.dtype()) return text("{}-bit samples", bits);
+std::string find_unsupported(const Handle& tiff, const Format& format) {
+  const bool floats = format.type.kind == Kind::floating;
+  if (!format.type.dtype() || (floats && format.bits != 8 * format.type.bytes))
+    return text("{}-bit samples", format.bits);
   if (tiff.field<uint16_t>(TIFFTAG_SAMPLEFORMAT) > SAMPLEFORMAT_VOID) return "complex samples";
-  if (format.channels > 1 && tiff.field<uint16_t>(TIFFTAG_PLANARCONFIG) != PLANARCONFIG_CONTIG) {
-    return "channels in separate planes";
-  }
-  if (const auto turn = tiff.field<uint16_t>(TIFFTAG_ORIENTATION); turn != ORIENTATION_TOPLEFT) {
-    return text("orientation {}", turn);
-  }
   if (tiff.field<uint32_t>(TIFFTAG_IMAGEDEPTH) > 1) return "an image depth";
-  const bool ycbcr_decodes = colour && (jpeg || format.is_jpeg2000());
-  if (format.photometric != PHOTOMETRIC_MINISBLACK && format.photometric != PHOTOMETRIC_RGB &&
-      (format.photometric != PHOTOMETRIC_YCBCR || !ycbcr_decodes)) {
+  if (format.photometric == PHOTOMETRIC_ICCLAB || format.photometric == PHOTOMETRIC_ITULAB)
     return text("photometric interpretation {}", format.photometric);
+  const bool colour = format.samples_in_chunk() == 3 && format.bits == 8;
+  const bool ycbcr = format.compression == kAperioYCbCr ||
+                     (format.photometric == PHOTOMETRIC_YCBCR && format.samples > 1);
+  if (format.decoding == Decoding::jpeg2000) {
+    if (format.type.is_native() && (colour || !ycbcr)) return {};
+    return text("{} channels of {} bits in JPEG 2000", format.samples, format.bits);
   }
-  const bool grey = format.channels == 1 && bits == 8;
-  if ((jpeg && !colour && !grey) || (format.compression == kAperioYCbCr && !colour) ||
-      (format.is_jpeg2000() && !format.type.is_native())) {
-    return text("{} channels of {} bits in compression {}", format.channels, bits,
-                format.compression);
-  }
-  if (format.compression == COMPRESSION_OJPEG ||
-      (!format.is_jpeg2000() && TIFFIsCODECConfigured(format.compression) == 0)) {
+  if (TIFFIsCODECConfigured(format.compression) == 0)
     return text("compression {}", format.compression);
-  }
+  std::array<char, 1024> reason{};
+  if (format.decoding == Decoding::libtiff_rgba && TIFFRGBAImageOK(tiff.get(), reason.data()) == 0)
+    return text("{}-bit photometric interpretation {}", format.bits, format.photometric);
   return {};
 }
 
-std::array<double, 3> read_spacing(const Handle& tiff) {
-  const auto unit = tiff.field<uint16_t>(TIFFTAG_RESOLUTIONUNIT);
-  const double per_metre = unit == RESUNIT_CENTIMETER ? 100 : unit == RESUNIT_INCH ? 1 / 0.0254 : 0;
-  return {0, spacing_from_resolution(tiff.field<float>(TIFFTAG_YRESOLUTION) * per_metre),
-          spacing_from_resolution(tiff.field<float>(TIFFTAG_XRESOLUTION) * per_metre)};
-}
-
-void read_chunk_table(const Handle& tiff, Page& page, Index file_bytes) {
-  const Index count =
-      page.format.tiled ? TIFFNumberOfTiles(tiff.get()) : TIFFNumberOfStrips(tiff.get());
-  if (count != Grid(Box::of(page.format.extent), page.format.chunk).size() || count > file_bytes) {
+void read_chunk_table(const Handle& tiff, Page& page, Index most_chunks) {
+  const Format& format = page.format;
+  const Index count = format.tiled ? TIFFNumberOfTiles(tiff.get()) : TIFFNumberOfStrips(tiff.get());
+  const Extent counts = Grid(Box::of(format.extent), format.chunk).counts();
+  const int layers = format.planar ? format.samples : 1;
+  if (count == 0 || count > most_chunks || counts[kY] > count ||
+      count / layers / counts[kY] != counts[kX]) {
     fail(Fault::input, "its size and its count of tiles or strips disagree");
   }
   constexpr uint64_t kFarthest = uint64_t{1} << 61;  // Past any file, and safe to add.
-  page.offsets.reserve(count);
-  page.lengths.reserve(count);
   for (uint32_t i = 0; i < count; ++i) {
     int bad_offset = 0;
     int bad_length = 0;
-    page.offsets.push_back(
-        std::min(TIFFGetStrileOffsetWithErr(tiff.get(), i, &bad_offset), kFarthest));
-    page.lengths.push_back(
-        std::min(TIFFGetStrileByteCountWithErr(tiff.get(), i, &bad_length), kFarthest));
+    const uint64_t offset = TIFFGetStrileOffsetWithErr(tiff.get(), i, &bad_offset);
+    const uint64_t length = TIFFGetStrileByteCountWithErr(tiff.get(), i, &bad_length);
     tiff.check(bad_offset == 0 && bad_length == 0);
+    page.offsets.push_back(std::min(offset, kFarthest));
+    page.lengths.push_back(std::min(length, kFarthest));
   }
+  page.offsets.shrink_to_fit();
+  page.lengths.shrink_to_fit();
 }
 
-Alpha alpha_of(int extra_sample) {
-  if (extra_sample == EXTRASAMPLE_ASSOCALPHA) return Alpha::premultiplied;
-  return extra_sample == EXTRASAMPLE_UNASSALPHA ? Alpha::straight : Alpha::none;
-}
-
-Page read_page(const Handle& tiff, Index file_bytes) {
-  const auto bytes_of = [&](uint32_t tag) {
-    const auto bytes = tiff.array<std::byte, uint32_t>(tag);
-    return std::vector(bytes.begin(), bytes.end());
-  };
-  const auto kind = tiff.field<uint32_t>(TIFFTAG_SUBFILETYPE);
-  const auto extras = tiff.array<uint16_t, uint16_t>(TIFFTAG_EXTRASAMPLES);
-  Page page{.directory = static_cast<Index>(TIFFCurrentDirOffset(tiff.get())),
-            .format = read_format(tiff),
-            .reduced = (kind & FILETYPE_REDUCEDIMAGE) != 0,
-            .mask = (kind & FILETYPE_MASK) != 0,
-            .alpha = alpha_of(extras.empty() ? EXTRASAMPLE_UNSPECIFIED : extras.back()),
-            .description = tiff.field<const char*>(TIFFTAG_IMAGEDESCRIPTION, ""),
-            .spacing = read_spacing(tiff),
-            .icc_profile = bytes_of(TIFFTAG_ICCPROFILE)};
-  page.unsupported = find_unsupported(tiff, page.format);
-  if (page.format.compression == COMPRESSION_JPEG) page.jpeg_tables = bytes_of(TIFFTAG_JPEGTABLES);
-  if (page.unsupported.empty()) read_chunk_table(tiff, page, file_bytes);
-  return page;
+// The standard has 16 bits a colour. Some writers put 8 in the low byte.
+std::vector<uint8_t> read_palette(const Handle& tiff, const Format& format) {
+  std::array<uint16_t*, 3> maps{};
+  if (format.photometric != PHOTOMETRIC_PALETTE || format.samples > 1 ||
+      format.bits > kMostPaletteBits || format.type.kind != Kind::unsigned_integer ||
+      TIFFGetField(tiff.get(), TIFFTAG_COLORMAP, maps.data(), &maps[1], &maps[2]) == 0) {
+    return {};
+  }
+  const size_t count = size_t{1} << tiff.field<uint16_t>(TIFFTAG_BITSPERSAMPLE);
+  const bool wide = std::ranges::any_of(
+      maps, [&](const uint16_t* map) { return std::ranges::max(std::span(map, count)) > 255; });
+  std::vector<uint8_t> palette(size_t{3} << format.bits);
+  for (size_t i = 0; i < 3 * count; ++i) palette[i] = maps[i % 3][i / 3] >> (wide ? 8 : 0);
+  return palette;
 }
 
 }  // namespace
 
-bool Page::Format::is_jpeg2000() const {
-  return compression == kAperioYCbCr || compression == kAperioRgb ||
-         compression == COMPRESSION_JP2000;
+Index Format::row_bytes() const {
+  if (decoding == Decoding::libtiff_rgba) return 4 * chunk[kX];
+  return ceil_div(chunk[kX] * samples_in_chunk() * bits, 8);
+}
+
+std::string Format::codec_name() const {
+  if (is_jpeg2000(compression)) return "jpeg 2000";
+  if (compression == COMPRESSION_ADOBE_DEFLATE) return "deflate";
+  const TIFFCodec* codec = TIFFFindCODEC(compression);
+  std::string name = codec != nullptr ? codec->name : "unknown";
+  for (char& c : name) c = static_cast<char>(std::tolower(c));
+  return name;
+}
+
+Index Page::chunk_number(int sample, Index row, Index column) const {
+  const Extent counts = Grid(Box::of(format.extent), format.chunk).counts();
+  return (sample * counts[kY] + row) * counts[kX] + column;
 }
 
 Index Page::held_bytes() const {
-  return static_cast<Index>(sizeof(Page) + description.size() + icc_profile.size() +
-                            jpeg_tables.size() + 2 * offsets.size() * sizeof(Index));
+  constexpr Index kAllocations = 128;
+  return static_cast<Index>(sizeof(Page) + kAllocations + shape_note.size() + jpeg_tables.size() +
+                            palette.size() + (below.size() + 2 * offsets.size()) * sizeof(Index));
 }
 
-Pages read_pages(const File& file) {
-  const Handle tiff = Handle::reading(file);
-  const auto listed = tiff.array<uint64_t, uint16_t>(TIFFTAG_SUBIFD);
-  const std::vector<uint64_t> below(listed.begin(), listed.end());
-  Pages pages;
-  while (true) {
-    pages.top_level.push_back(read_page(tiff, file.size()));
-    if (pages.top_level.size() > 1) pages.top_level.back().icc_profile = {};
-    if (TIFFLastDirectory(tiff.get()) != 0) break;
-    if (pages.top_level.size() == kMostPages)
-      fail(Fault::input, "it has over {} pages", kMostPages);
-    tiff.check(TIFFReadDirectory(tiff.get()) != 0);
+Handle Page::open(bool mapped) const {
+  Handle tiff = Handle::reading(*file, directory, mapped);
+  if (format.compression == COMPRESSION_JPEG)
+    TIFFSetField(tiff.get(), TIFFTAG_JPEGCOLORMODE, JPEGCOLORMODE_RGB);
+  return tiff;
+}
+
+Page read_page(const SharedFile& file, const Handle& tiff, Index most_chunks) {
+  const auto kind = tiff.field<uint32_t>(TIFFTAG_SUBFILETYPE);
+  Page page{.file = file,
+            .directory = static_cast<Index>(TIFFCurrentDirOffset(tiff.get())),
+            .format = read_format(tiff),
+            .reduced = (kind & FILETYPE_REDUCEDIMAGE) != 0,
+            .mask = (kind & FILETYPE_MASK) != 0};
+  page.unsupported = find_unsupported(tiff, page.format);
+  if (!page.unsupported.empty()) return page;
+
+  read_chunk_table(tiff, page, most_chunks);
+  page.palette = read_palette(tiff, page.format);
+  const auto below = tiff.array<uint64_t>(TIFFTAG_SUBIFD);
+  for (const uint64_t offset : below.first(std::min<size_t>(below.size(), kMostLevels)))
+    page.below.push_back(static_cast<Index>(offset & INT64_MAX));
+  const std::string_view description = tiff.text(TIFFTAG_IMAGEDESCRIPTION);
+  if (description.starts_with(R"({"shape":)") && description.size() < kLongestShapeNote)
+    page.shape_note = description;
+  if (page.format.compression == COMPRESSION_JPEG) {
+    const auto tables = tiff.array<std::byte>(TIFFTAG_JPEGTABLES);
+    if (std::ssize(tables) > kLargestJpegTables) fail(Fault::input, "its JPEG tables are too long");
+    page.jpeg_tables.assign(tables.begin(), tables.end());
   }
-  for (const uint64_t offset : below) {
-    tiff.check(TIFFSetSubDirectory(tiff.get(), offset) != 0);
-    pages.below_first.push_back(read_page(tiff, file.size()));
-    pages.below_first.back().reduced = true;
+  if (page.format.decoding == Decoding::libtiff_rgba) {
+    page.format.samples = 3;
+    page.format.bits = 8;
+    page.format.type = {};
+    page.format.planar = false;
   }
-  return pages;
+  return page;
 }
 
 }  // namespace tilewise::tiff

@@ -3,9 +3,9 @@
 #include <string>
 #include <vector>
 
-#include "core/array.hpp"
-#include "core/file.hpp"
 #include "io/samples.hpp"
+#include "io/source.hpp"
+#include "io/tiff/handle.hpp"
 
 namespace tilewise::tiff {
 
@@ -13,43 +13,60 @@ namespace tilewise::tiff {
 inline constexpr int kAperioYCbCr = 33003;
 inline constexpr int kAperioRgb = 33005;
 
+/// Who turns a chunk into samples.
+enum class Decoding {
+  none,  ///< They are stored as they are.
+  jpeg,
+  jpeg2000,
+  libtiff,
+  libtiff_rgba,  ///< For colour spaces that libtiff converts. It gives four bytes a pixel.
+};
+
 /// One directory of a TIFF. Its pixels come in chunks: tiles, or strips as wide as the page.
 struct Page {
-  /// What pages must share to be planes of one volume.
+  /// What pages must share to be parts of one array.
   struct Format {
     Extent extent{};
     Extent chunk{};
     bool tiled = false;
-    int channels = 1;
-    StoredType type;
+    int samples = 1;      ///< In a pixel, once it is decoded.
+    bool planar = false;  ///< Each sample has chunks of its own.
+    int bits = 8;         ///< Of a decoded sample.
+    StoredType type;      ///< The smallest that holds one.
     int compression = 0;
     int photometric = 0;
+    int orientation = 1;
+    Decoding decoding = Decoding::none;
 
     bool operator==(const Format&) const = default;
-    bool is_jpeg2000() const;
+    int samples_in_chunk() const { return planar ? 1 : samples; }
+    /// Of a decoded chunk.
+    Index row_bytes() const;
+    std::string codec_name() const;
   };
 
+  /// The place in the tables of the chunk at a grid position.
+  Index chunk_number(int sample, Index row, Index column) const;
+  Index held_bytes() const;
+  Handle open(bool mapped = false) const;
+
+  SharedFile file;
   Index directory = 0;  ///< Its offset in the file.
   Format format;
-  bool reduced = false;  ///< Marked as a smaller copy of another page.
-  bool mask = false;     ///< Marked as the transparency of another page.
-  Alpha alpha = Alpha::none;
+  bool reduced = false;     ///< Marked as a smaller copy of another page.
+  bool mask = false;        ///< Marked as the transparency of another page.
   std::string unsupported;  ///< What keeps its pixels from being read, if anything.
-  std::string description;
-  std::array<double, 3> spacing{};
-  std::vector<std::byte> icc_profile;
+  std::string shape_note;   ///< Its description, if that is tifffile's.
   std::vector<std::byte> jpeg_tables;
+  std::vector<std::uint8_t> palette;  ///< Red, green and blue for each index.
+  std::vector<Index> below;           ///< The offsets of its SubIFDs.
   std::vector<Index> offsets;
   std::vector<Index> lengths;  ///< 0 for a chunk that was never written.
-
-  Index held_bytes() const;
 };
 
-struct Pages {
-  std::vector<Page> top_level;
-  std::vector<Page> below_first;  ///< The first page's SubIFDs.
-};
+using PagePtr = std::shared_ptr<const Page>;
 
-Pages read_pages(const File& file);
+/// The directory that the handle is at. Its table may have at most `most_chunks` entries.
+Page read_page(const SharedFile& file, const Handle& tiff, Index most_chunks);
 
 }  // namespace tilewise::tiff

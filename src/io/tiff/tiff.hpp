@@ -5,11 +5,17 @@
 
 namespace tilewise {
 
-/// TIFF, BigTIFF and Aperio SVS.
+/// TIFF, BigTIFF, and the formats that are built on them.
 Source open_tiff(const SharedFile& file, const OpenOptions& options);
 
-/// A tiled pyramid, with each level in a top-level directory.
+/// Keeps libtiff from printing when OpenSlide uses it. This holds for the whole process.
+void silence_libtiff();
+
+/// A tiled pyramid. An image's levels are top-level directories, and a volume's are SubIFDs.
 std::unique_ptr<Sink> make_tiff_sink(Job& job, const ArrayInfo& info, const File& file,
                                      const SaveOptions& options);
+/// A tiled pyramid whose levels are SubIFDs, with a page for each plane and channel but RGB.
+std::unique_ptr<Sink> make_ome_tiff_sink(Job& job, const ArrayInfo& info, const File& file,
+                                         const SaveOptions& options);
 
 }  // namespace tilewise

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <optional>
+
+#include "core/file.hpp"
+#include "core/job.hpp"
+
+namespace tilewise {
+
+/// Pages of bytes, numbered without limit. Those that the budget cannot hold go to a scratch file.
+class ScratchPages {
+ public:
+  static constexpr Index kPageBytes = 4 * kKiB;
+
+  /// Claims its memory.
+  explicit ScratchPages(Job& job);
+
+  /// Valid until the next call.
+  std::byte* operator[](Index page) {
+    const Index slot = slots_.empty() ? -1 : page % std::ssize(slots_);
+    return slot >= 0 && slots_[slot] == page ? memory_.data() + slot * kPageBytes : fetch(page);
+  }
+
+ private:
+  std::byte* fetch(Index page);
+
+  Job& job_;
+  const Claim& claim_;
+  Buffer memory_;
+  std::vector<Index> slots_;  // The page in each, or -1. A page has only one slot that it may take.
+  std::optional<File> file_;
+  Index file_pages_ = 0;
+};
+
+/// A list of any length within a fixed budget. Neighbouring elements are cheap to reach.
+template <class T>
+class ScratchVector {
+ public:
+  explicit ScratchVector(Job& job) : pages_(job) {}
+
+  Index size() const { return size_; }
+  void clear() { size_ = 0; }
+  /// Valid until the next call.
+  T& operator[](Index i) { return reinterpret_cast<T*>(pages_[i / kPerPage])[i % kPerPage]; }
+  /// Returns its index.
+  Index add(const T& value) {
+    (*this)[size_] = value;
+    return size_++;
+  }
+
+ private:
+  static constexpr Index kPerPage = ScratchPages::kPageBytes / sizeof(T);
+
+  ScratchPages pages_;
+  Index size_ = 0;
+};
+
+}  // namespace tilewise

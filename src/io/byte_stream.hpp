@@ -1,0 +1,40 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "core/budget.hpp"
+#include "core/file.hpp"
+
+namespace tilewise {
+
+/// A file's bytes from the start on, inflated if it is gzipped.
+class ByteStream {
+ public:
+  static constexpr Index kWorkingBytes = 256 * kKiB;
+
+  /// The file must outlive the stream.
+  explicit ByteStream(const File& file);
+  ByteStream(const ByteStream&) = delete;
+  ~ByteStream();
+
+  bool is_gzipped() const { return inflater_ != nullptr; }
+  Index position() const { return position_; }
+
+  // These throw Fault::input on bad data.
+
+  /// Returns the count, which is short only at the end.
+  Index read_some(std::span<std::byte> bytes);
+  void read(std::span<std::byte> bytes);
+  /// Skips at most a megabyte, so that the caller can be cancelled. Returns whether it is there.
+  bool approach(Index position);
+
+ private:
+  struct Inflater;
+
+  const File& file_;
+  Index position_ = 0;
+  std::unique_ptr<Inflater> inflater_;
+};
+
+}  // namespace tilewise

@@ -1,0 +1,155 @@
+#include "io/chunked_array.hpp"
+
+#include <numeric>
+
+#include "core/lender.hpp"
+#include "core/tiled_reader.hpp"
+#include "io/channel_runs.hpp"
+#include "io/damage.hpp"
+
+namespace tilewise {
+namespace {
+
+struct Selection {
+  std::shared_ptr<const ChunkStore> store;
+  std::string letters;
+  Index time;
+  std::vector<int> channels;  // The store's, for each of the array's.
+  DamagePolicy damage;
+
+  Index along(char axis, std::span<const Index> values, Index absent) const {
+    return Axes(letters, store->shape, store->name).of(axis, values, absent);
+  }
+};
+
+class ChunkReader final : public TiledReader {
+ public:
+  ChunkReader(Job& job, const Array& array, const Selection& selection, const Access& access)
+      : TiledReader(job, array, access),
+        job_(job),
+        info_(array.info()),
+        selection_(selection),
+        store_(*selection.store),
+        axes_(selection.letters, store_.shape, store_.name),
+        parts_(channel_runs(selection.channels, axes_.of('c', store_.chunk, 1))),
+        workspaces_([this] {
+          return ChunkStore::Workspace{{job_.budget(), store_.chunk_bytes(), store_.type.bytes}};
+        }) {
+    ChunkCoder::claim(job.budget(), store_.chunk_bytes(), job.threads());
+    job.budget().reserve(store_.held_bytes());
+    warn_of_rounding(job, store_.type, store_.name);
+  }
+
+ private:
+  void decode(const Point& position, const View& pixels) override {
+    const View inside = pixels.crop(info_.box());
+    try {
+      const auto workspace = workspaces_.borrow();
+      for (const ChannelPart& part : parts_)
+        copy(store_.load(chunk_at(position, part.number), *workspace), part, inside);
+    } catch (const Error& error) {
+      selection_.damage.report(job_, pixels.box, info_.rank, error);
+      fill_pixels(inside, make_pixel(info_.dtype, info_.channels, info_.background));
+    }
+  }
+
+  std::vector<Index> chunk_at(const Point& position, Index channel_part) const {
+    std::vector<Index> at(store_.shape.size());
+    for (size_t side = 0; side < at.size(); ++side) {
+      const char letter = selection_.letters[side];
+      for (const int a : kAxes) at[side] = letter == kAxisNames[a] ? position[a] : at[side];
+      if (letter == 'c') at[side] = channel_part;
+      if (letter == 't') at[side] = selection_.time / store_.chunk[side];
+    }
+    return at;
+  }
+
+  void copy(const std::byte* chunk, const ChannelPart& part, const View& out) const {
+    StoredPixels from{.type = store_.type, .channel_stride = axes_.of('c', store_.strides, 0)};
+    for (const int a : kAxes) from.stride[a] = axes_.of(kAxisNames[a], store_.strides, 0);
+    const Index moment =
+        selection_.time % axes_.of('t', store_.chunk, 1) * axes_.of('t', store_.strides, 0);
+    for (const ChannelRun& run : part.runs) {
+      const View to = out.channel_range(run.to, run.count);
+      if (chunk == nullptr) {
+        fill_pixels(to, make_pixel(to.dtype, to.channels, {&store_.fill, 1}));
+        continue;
+      }
+      from.first = chunk + moment + run.from * from.channel_stride;
+      convert_stored(from, to, store_.name);
+    }
+  }
+
+  Job& job_;
+  const ArrayInfo& info_;
+  const Selection& selection_;
+  const ChunkStore& store_;
+  Axes axes_;
+  std::vector<ChannelPart> parts_;
+  Lender<ChunkStore::Workspace> workspaces_;
+};
+
+class ChunkedArray final : public Array {
+ public:
+  ChunkedArray(ArrayInfo described, Selection selection)
+      : Array(std::move(described)), selection_(std::move(selection)) {
+    for (const int a : kAxes) {
+      tile_[a] =
+          std::min(selection_.along(kAxisNames[a], selection_.store->chunk, 1), info().extent[a]);
+    }
+  }
+
+  Order order() const override { return order_for_tiles(info(), tile_); }
+  std::optional<Extent> tile() const override { return tile_; }
+
+  ArrayPtr only(std::span<const int> channels, const ArrayInfo& described) const override {
+    Selection fewer = selection_;
+    fewer.channels = picked(selection_.channels, channels);
+    return std::make_shared<ChunkedArray>(described, std::move(fewer));
+  }
+
+  std::unique_ptr<Reader> open(Job& job, const Access& access) const override {
+    return std::make_unique<ChunkReader>(job, *this, selection_, access);
+  }
+
+ private:
+  Selection selection_;
+  Extent tile_{};
+};
+
+}  // namespace
+
+void ChunkStore::lay_out(std::span<const Index> order) {
+  if (chunk.size() != shape.size() || std::ranges::any_of(chunk, [](Index n) { return n < 1; }))
+    fail(Fault::input, "its chunks do not match its shape");
+  auto bytes = static_cast<double>(type.bytes);
+  for (const Index side : chunk) bytes *= static_cast<double>(side);
+  check_chunk_bytes(bytes, name);
+  strides.resize(chunk.size());
+  Index stride = type.bytes;
+  for (auto side = order.rbegin(); side != order.rend(); ++side)
+    strides[*side] = std::exchange(stride, stride * chunk[*side]);
+}
+
+Index ChunkStore::chunk_bytes() const {
+  return std::reduce(chunk.begin(), chunk.end(), type.bytes, std::multiplies{});
+}
+
+ArrayPtr chunked_array(std::shared_ptr<const ChunkStore> store, const Axes& axes, Index time,
+                       ArrayInfo info, bool skip_damaged) {
+  DamagePolicy damage{store->name, "chunk", skip_damaged};
+  Selection selection{std::move(store), axes.letters(), time, all_channels(info.channels),
+                      std::move(damage)};
+  return std::make_shared<ChunkedArray>(std::move(info), std::move(selection));
+}
+
+Order order_for_tiles(const ArrayInfo& info, const Extent& tile) {
+  constexpr Index kWidestSmall = 512;
+  constexpr Index kFewAcross = 4;
+  constexpr Index kElongated = 8;
+  const Index across = ceil_div(info.extent[kX], tile[kX]);
+  const bool costly = info.rank == 3 ? across <= kFewAcross : tile[kX] > kElongated * tile[kY];
+  return tile[kZ] == 1 && tile[kX] > kWidestSmall && costly ? Order::rows : Order::any;
+}
+
+}  // namespace tilewise

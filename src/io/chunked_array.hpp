@@ -1,0 +1,48 @@
+#pragma once
+
+#include <set>
+
+#include "core/axes.hpp"
+#include "io/codecs.hpp"
+#include "io/samples.hpp"
+
+namespace tilewise {
+
+/// An array with any number of sides, stored as chunks of one shape that decode apart. Immutable.
+class ChunkStore {
+ public:
+  /// One thread's.
+  struct Workspace {
+    ChunkCoder coder;
+    std::set<std::string> checked;  ///< For the store's own use.
+  };
+
+  virtual ~ChunkStore() = default;
+
+  /// The decoded chunk at a grid position, or null if it was never written. Throws Fault::input if
+  /// it is damaged.
+  virtual const std::byte* load(std::span<const Index> position, Workspace& workspace) const = 0;
+  /// What the store and its library hold, or allocate for themselves.
+  virtual Index held_bytes() const { return 0; }
+
+  /// Sets `strides` for sides that lie in this order, slowest first. Fails past the limits.
+  void lay_out(std::span<const Index> order);
+  Index chunk_bytes() const;
+
+  std::string name;  ///< For messages.
+  std::vector<Index> shape;
+  std::vector<Index> chunk;
+  std::vector<Index> strides;  ///< In bytes, within a decoded chunk.
+  StoredType type;
+  double fill = 0;  ///< Of chunks that were never written.
+  std::vector<Codec> codecs;
+};
+
+/// One time point of a store. `info` is what `axes`, which are of its shape, describe.
+ArrayPtr chunked_array(std::shared_ptr<const ChunkStore> store, const Axes& axes, Index time,
+                       ArrayInfo info, bool skip_damaged);
+
+/// The order for a source in tiles. A warp or a network would decode wide, flat ones many times.
+Order order_for_tiles(const ArrayInfo& info, const Extent& tile);
+
+}  // namespace tilewise

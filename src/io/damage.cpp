@@ -1,0 +1,27 @@
+#include "io/damage.hpp"
+
+#include "io/limits.hpp"
+
+namespace tilewise {
+
+bool is_damage(const Error& error) {
+  return error.kind() == Fault::input && dynamic_cast<const Unsupported*>(&error) == nullptr;
+}
+
+void DamagePolicy::report(Job& job, const Box& piece, int rank, const Error& error) const {
+  if (!is_damage(error)) throw;
+  const std::string what =
+      text("{}: the {} at x {}, y {}{} is damaged ({})", file, unit, piece[kX].begin,
+           piece[kY].begin, rank == 3 ? text(", z {}", piece[kZ].begin) : "", error.what());
+  if (!skip) fail(Fault::input, "{}; pass --skip-damaged to fill it with the background", what);
+  job.warn(what + ", and was filled with the background");
+}
+
+void check_chunk_bytes(double bytes, std::string_view file) {
+  if (bytes <= kLargestChunk) return;
+  throw Unsupported(text(
+      "{}: its tiles or chunks hold {} each, and the limit is {}; save it with smaller ones", file,
+      format_bytes(static_cast<Index>(std::min(bytes, 0x1p62))), format_bytes(kLargestChunk)));
+}
+
+}  // namespace tilewise

@@ -1,0 +1,77 @@
+#include "io/hdf5/api.hpp"
+
+#include <pthread.h>
+
+#include "core/fail.hpp"
+
+namespace tilewise::hdf5 {
+namespace {
+
+// These are the library's own values. Its macros for them call into it.
+constexpr unsigned kReadOnly = 0;
+constexpr unsigned kReadWrite = 1;
+constexpr unsigned kTruncate = 2;
+
+// A recursive mutex knows its thread, which has another number in a child, so the child needs a new
+// one.
+std::recursive_mutex& turns() {
+  static std::recursive_mutex* mutex = [] {
+    pthread_atfork([] { turns().lock(); }, [] { turns().unlock(); },
+                   [] { new (&turns()) std::recursive_mutex; });
+    return new std::recursive_mutex;
+  }();
+  return *mutex;
+}
+
+const Api& loaded() {
+  static const Api api = [] {
+    Api fresh;
+    fresh.dont_atexit();  // At exit it would try again to close a file that it could not write.
+    fresh.open();
+    return fresh;
+  }();
+  return api;
+}
+
+}  // namespace
+
+Turn::Turn() : lock_(turns()), api_(loaded()) {
+  api_.Eget_auto2(H5E_DEFAULT, &printer_, &printer_data_);
+  api_.Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
+}
+
+Turn::~Turn() { api_.Eset_auto2(H5E_DEFAULT, printer_, printer_data_); }
+
+void Turn::fail() const {
+  std::string deepest;
+  api_.Ewalk2(
+      H5E_DEFAULT, H5E_WALK_DOWNWARD,
+      [](unsigned, const H5E_error2_t* error, void* words) {
+        if (error->desc != nullptr) *static_cast<std::string*>(words) = error->desc;
+        return 0;
+      },
+      &deepest);
+  std::ranges::replace(deepest, '\n', ' ');
+  tilewise::fail(Fault::input, "{}", deepest.empty() ? "the HDF5 library refuses it" : deepest);
+}
+
+Id::~Id() {
+  if (id_ >= 0) Turn()->Idec_ref(id_);
+}
+
+Id open_file(const Turn& h5, const std::string& path, Mode mode) {
+  const Id access(h5, h5->Pcreate(*h5->file_access));
+  h5.check(h5->Pset_file_locking(access, false, true));
+  if (mode == Mode::create) return {h5, h5->Fcreate(path.c_str(), kTruncate, H5P_DEFAULT, access)};
+  return {h5, h5->Fopen(path.c_str(), mode == Mode::read ? kReadOnly : kReadWrite, access)};
+}
+
+std::optional<Id> find_object(const Turn& h5, hid_t file, const std::string& name) {
+  for (size_t end = 0; end != std::string::npos;) {
+    end = name.find('/', end + 1);
+    if (h5->Lexists(file, name.substr(0, end).c_str(), H5P_DEFAULT) <= 0) return std::nullopt;
+  }
+  return Id(h5, h5->Oopen(file, name.c_str(), H5P_DEFAULT));
+}
+
+}  // namespace tilewise::hdf5

@@ -1,0 +1,242 @@
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+
+#include "core/grid.hpp"
+#include "core/lender.hpp"
+#include "io/codecs.hpp"
+#include "io/damage.hpp"
+#include "io/hdf5/attributes.hpp"
+#include "io/hdf5/hdf5.hpp"
+#include "io/output_file.hpp"
+
+namespace tilewise {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace hdf5;
+
+constexpr const char* kUsualDataset = "/data";
+constexpr Index kIndexBytesPerChunk = 128;
+
+std::string dataset_in(const fs::path& path) {
+  const std::string rest = path.string().substr(output_place(path).string().size());
+  if (rest.size() <= 1) return {};
+  const std::string name = (fs::path("/") / rest.substr(1)).lexically_normal().string();
+  if (name.ends_with('/'))
+    fail(Fault::usage, "{}: name a dataset, as in :{}", path.string(), kUsualDataset);
+  return name;
+}
+
+// The library reports a failed write as it does any other error.
+template <class Write>
+void writing(const std::string& name, Write write) {
+  try {
+    const Turn h5;
+    errno = 0;
+    write(h5);
+  } catch (const Error& error) {
+    if (error.kind() != Fault::input) throw;
+    if (errno == ENOSPC || errno == EDQUOT || errno == EFBIG) fail_with_errno(name, "write");
+    fail(Fault::system, "{}: cannot write ({}); choose another name", name, error.what());
+  }
+}
+
+bool are_the_same(const Turn& h5, hid_t first, hid_t second) {
+  std::array<H5O_info2_t, 2> infos{};
+  h5.check(h5->Oget_info3(first, infos.data(), H5O_INFO_BASIC));
+  h5.check(h5->Oget_info3(second, &infos[1], H5O_INFO_BASIC));
+  return infos[0].fileno == infos[1].fileno &&
+         std::memcmp(&infos[0].token, &infos[1].token, sizeof(H5O_token_t)) == 0;
+}
+
+class Hdf5Output final : public Output {
+ public:
+  explicit Hdf5Output(const Request& request)
+      : request_(request),
+        place_(output_place(request.path)),
+        dataset_(dataset_in(request.path)),
+        partial_(place_, request.options.overwrite || joins_existing(), other_files()) {
+    if (dataset_.empty()) dataset_ = kUsualDataset;
+    if (std::optional<File> file = File::open_briefly(place_); file && is_hdf5(*file)) {
+      // The library's writers hold this lock, and what they wrote after the copy would be lost.
+      if (flock(*file->descriptor(), LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+        fail(Fault::system, "{}: another program is writing it; close it there", place_.string());
+      existing_ = std::move(file);
+      naming_damage(place_.string(), "HDF5", [&] { check_existing(); });
+    }
+  }
+
+  std::unique_ptr<Sink> make_sink(Job& job) override;
+  void sync() override { partial_.sync(); }
+  void commit() override { partial_.commit(); }
+
+  const File& partial() const { return partial_.file(); }
+  const std::string& dataset() const { return dataset_; }
+
+  void copy_existing(const Job& job) const {
+    constexpr Index kAtOnce = 64 * kMiB;
+    if (!existing_) return;
+    require_space(partial(), existing_->size());
+    struct stat status{};
+    if (fstat(*existing_->descriptor(), &status) == 0)
+      fchmod(*partial().descriptor(), status.st_mode | S_IWUSR);
+    for (ssize_t copied = 1; copied != 0; job.check_cancelled()) {
+      copied = copy_file_range(*existing_->descriptor(), nullptr, *partial().descriptor(), nullptr,
+                               kAtOnce, 0);
+      if (copied < 0 && errno != EINTR) fail_with_errno(partial().name(), "write");
+    }
+  }
+
+  Id open(const Turn& h5) const {
+    return open_file(h5, partial_.partial_path(), existing_ ? Mode::change : Mode::create);
+  }
+
+ private:
+  bool joins_existing() const {
+    std::error_code ignored;
+    return !dataset_.empty() && fs::is_regular_file(place_, ignored) && is_hdf5(File::open(place_));
+  }
+
+  bool is_dataset_here(const fs::path& source) const {
+    std::error_code ignored;
+    const Location location = Location::of(source);
+    return !location.dataset.empty() && fs::equivalent(location.file, place_, ignored);
+  }
+
+  std::vector<fs::path> other_files() const {
+    std::vector<fs::path> files = request_.info.sources;
+    std::erase_if(files, [&](const fs::path& source) { return is_dataset_here(source); });
+    return files;
+  }
+
+  void check_existing() const {
+    const Turn h5;
+    const Id file = open_file(h5, place_.string(), Mode::read);
+    const std::optional<Id> old = find_object(h5, file, dataset_);
+    if (!old) return;
+    const std::string name = text("{}:{}", place_.string(), dataset_);
+    if (h5->Iget_type(*old) != H5I_DATASET)
+      fail(Fault::usage, "{}: this is a group, and is not replaced; choose another name", name);
+    for (const fs::path& source : request_.info.sources) {
+      const std::optional<Id> input = is_dataset_here(source)
+                                          ? find_object(h5, file, Location::of(source).dataset)
+                                          : std::nullopt;
+      if (input && are_the_same(h5, *input, *old)) fail_as_input(name, source);
+    }
+    if (!request_.options.overwrite) fail_as_existing(name);
+  }
+
+  Request request_;
+  fs::path place_;
+  std::string dataset_;
+  OutputFile partial_;
+  std::optional<File> existing_;
+};
+
+class Hdf5Sink final : public Sink {
+ public:
+  Hdf5Sink(Job& job, const Hdf5Output& output, const ArrayInfo& info, const SaveOptions& options)
+      : job_(job),
+        output_(output),
+        info_(info),
+        chunk_(default_tile(info)),
+        chunk_bytes_(volume(chunk_) * info.pixel_bytes()),
+        coders_([this] { return ChunkCoder(job_.budget(), chunk_bytes_, size_of(info_.dtype)); }) {
+    if (options.compression != Compression::none) codecs_ = {Codec::shuffle, Codec::zlib};
+    if (!codecs_.empty() && info.dtype == DType::u8) codecs_ = {Codec::zlib};
+    ChunkCoder::claim(job.budget(), chunk_bytes_, job.threads());
+    job.budget().reserve(kLibraryBytes + Grid(info.box(), chunk_).size() * kIndexBytesPerChunk);
+  }
+
+  Layout layout() const override { return {.tile = chunk_, .whole_tiles = true}; }
+
+  void start() override {
+    output_.copy_existing(job_);
+    if (codecs_.empty())
+      require_space(output_.partial(), Grid(info_.box(), chunk_).size() * chunk_bytes_);
+    warn_if_short_of_space(job_, output_.partial(), info_);
+    written_ = output_.partial().size();
+    writing(output_.partial().name(), [&](const Turn& h5) { create_dataset(h5); });
+  }
+
+  void write(const View& pixels) override {
+    const auto coder = coders_.borrow();
+    const View chunk =
+        info_.view(coder->input(chunk_bytes_).data(), Box::at(pixels.box.origin(), chunk_));
+    if (chunk.box != pixels.box) zero_pixels(chunk);
+    copy_pixels(pixels, chunk);
+    const std::span<const std::byte> bytes = coder->encode(codecs_);
+    job_.count(&Report::tiles_encoded);
+    writing(output_.partial().name(), [&](const Turn& h5) {
+      h5.check(h5->Dwrite_chunk(dataset_, H5P_DEFAULT, 0, sides(pixels.box.origin(), 0).data(),
+                                bytes.size(), bytes.data()));
+    });
+    const Index before = written_.fetch_add(std::ssize(bytes));
+    output_.partial().write_behind({before, before + std::ssize(bytes)});
+  }
+
+  void finish() override {
+    writing(output_.partial().name(), [&](const Turn& h5) {
+      dataset_.close(h5);
+      h5.check(h5->Fflush(file_, H5F_SCOPE_LOCAL));
+      file_.close(h5);
+    });
+  }
+
+ private:
+  std::vector<hsize_t> sides(const Extent& spatial, Index channels) const {
+    std::vector<hsize_t> all(spatial.end() - info_.rank, spatial.end());
+    if (info_.channel_axis) all.push_back(channels);
+    return all;
+  }
+
+  void create_dataset(const Turn& h5) {
+    file_ = output_.open(h5);
+    const char* name = output_.dataset().c_str();
+    if (find_object(h5, file_, name)) h5.check(h5->Ldelete(file_, name, H5P_DEFAULT));
+
+    const Id link(h5, h5->Pcreate(*h5->link_creation));
+    h5.check(h5->Pset_create_intermediate_group(link, 1));
+    h5.check(h5->Pset_char_encoding(link, H5T_CSET_UTF8));
+    const auto rank = static_cast<int>(info_.shape().size());
+    const Id creation(h5, h5->Pcreate(*h5->dataset_creation));
+    h5.check(h5->Pset_chunk(creation, rank, sides(chunk_, info_.channels).data()));
+    for (const Codec codec : codecs_) {
+      h5.check(codec == Codec::shuffle ? h5->Pset_shuffle(creation)
+                                       : h5->Pset_deflate(creation, ChunkCoder::kZlibLevel));
+    }
+    const Id space(h5,
+                   h5->Screate_simple(rank, sides(info_.extent, info_.channels).data(), nullptr));
+    const std::array types = {h5->uint8, h5->uint16, h5->int16, h5->int32, h5->float32};
+    dataset_ = {h5, h5->Dcreate2(file_, name, *types[static_cast<int>(info_.dtype)], space, link,
+                                 creation, H5P_DEFAULT)};
+    write_attributes(h5, dataset_, info_);
+  }
+
+  Job& job_;
+  const Hdf5Output& output_;
+  const ArrayInfo& info_;
+  Extent chunk_;
+  Index chunk_bytes_;
+  std::vector<Codec> codecs_;
+  Lender<ChunkCoder> coders_;
+  Id file_;
+  Id dataset_;
+  std::atomic<Index> written_ = 0;
+};
+
+std::unique_ptr<Sink> Hdf5Output::make_sink(Job& job) {
+  return std::make_unique<Hdf5Sink>(job, *this, request_.info, request_.options);
+}
+
+}  // namespace
+
+std::unique_ptr<Output> open_hdf5_output(const Output::Request& request) {
+  return std::make_unique<Hdf5Output>(request);
+}
+
+}  // namespace tilewise

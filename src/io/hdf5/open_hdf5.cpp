@@ -1,0 +1,100 @@
+#include "io/damage.hpp"
+#include "io/hdf5/attributes.hpp"
+#include "io/hdf5/hdf5.hpp"
+#include "io/hdf5/stores.hpp"
+#include "io/raw_array.hpp"
+
+namespace tilewise {
+namespace {
+
+using namespace hdf5;
+
+// The names of the first few datasets that have two sides or more.
+std::vector<std::string> find_images(const Turn& h5, hid_t file) {
+  struct Search {
+    const Turn& h5;
+    std::vector<std::string> names;
+    int links_left = 10'000;
+  } search{h5};
+  const auto visit = [](hid_t root, const char* name, const H5L_info2_t* link, void* data) {
+    constexpr size_t kMostListed = 12;
+    auto& [api, names, links_left] = *static_cast<Search*>(data);
+    const hid_t object = link->type == H5L_TYPE_HARD ? api->Oopen(root, name, H5P_DEFAULT) : -1;
+    const hid_t space = object >= 0 ? api->Dget_space(object) : -1;
+    if (space >= 0 && api->Sget_simple_extent_ndims(space) >= 2) names.push_back(text("/{}", name));
+    for (const hid_t id : {space, object}) api->Idec_ref(id);
+    if (names.size() < kMostListed && --links_left > 0) return 0;
+    names.emplace_back("...");
+    return 1;
+  };
+  h5.check(h5->Lvisit2(file, H5_INDEX_NAME, H5_ITER_INC, visit, &search));
+  for (std::string& name : search.names) std::ranges::replace(name, '\n', ' ');
+  return search.names;
+}
+
+Dataset open_dataset(const Turn& h5, const SharedFile& file, std::string path) {
+  const Id root = open_file(h5, file->name(), Mode::read);
+  const bool named = !path.empty();
+  const std::vector<std::string> images =
+      named ? std::vector<std::string>() : find_images(h5, root);
+  if (images.size() == 1) path = images.front();
+  if (!path.starts_with('/')) path.insert(0, "/");
+  if (std::optional<Id> found = find_object(h5, root, path);
+      found && h5->Iget_type(*found) == H5I_DATASET)
+    return {h5, std::move(*found), file, path};
+
+  const std::vector<std::string> choices = named ? find_images(h5, root) : images;
+  if (choices.empty())
+    throw Unsupported(text("{}: it holds no image; choose another file", file->name()));
+  fail(Fault::usage, "{}: {}; name one of {}, as in {}:{}", file->name(),
+       named ? text("it has no dataset {}", path) : "it has several datasets", join(choices, ", "),
+       file->name(), choices.front());
+}
+
+Source read_dataset(const Turn& h5, const Dataset& dataset, const OpenOptions& options) {
+  const Axes axes(options.axes.empty() ? read_axes(h5, dataset.id, dataset.shape) : options.axes,
+                  dataset.shape, dataset.name);
+  axes.describe(DType::u8);  // An empty or a vast shape is refused before its chunks are looked at.
+  const auto [store, codec] = open_store(h5, dataset);
+  const Index time = chosen_time(options, axes.time_points(), dataset.name);
+  ArrayInfo info = axes.describe(*store->type.dtype());
+  read_attributes(h5, dataset.id, info);
+  info.sources = {dataset.name};
+  if (dataset.file != dataset.named) info.sources.emplace_back(dataset.file->name());
+
+  Source source{{.format = "hdf5", .codec = codec, .time_points = axes.time_points()}, {}, true};
+  const haddr_t offset = h5->Dget_offset(dataset.id);
+  if (dataset.type && offset < static_cast<haddr_t>(kMostBytes)) {
+    const auto layout = RawLayout::dense(*dataset.type, static_cast<Index>(offset), axes,
+                                         dataset.shape, false, time);
+    source.levels = {{raw_array(dataset.file, std::move(info), layout, kLibraryBytes)}};
+    return source;
+  }
+  for (int a = info.first_axis(); a <= kX && h5->Pget_layout(dataset.creation) == H5D_CHUNKED; ++a)
+    source.storage.tile.push_back(axes.of(kAxisNames[a], store->chunk, 1));
+  source.levels = {{chunked_array(store, axes, time, std::move(info), options.skip_damaged)}};
+  return source;
+}
+
+}  // namespace
+
+// The signature may follow a block of the user's, as in MATLAB's files.
+bool is_hdf5(const File& file) {
+  constexpr std::string_view kSignature = "\x89HDF\r\n\x1A\n";
+  constexpr Index kSmallestBlock = 512;
+  std::string found(kSignature.size(), '\0');
+  for (Index at = 0; file.read_some(at, std::as_writable_bytes(std::span(found))) > 0;
+       at = std::max(2 * at, kSmallestBlock)) {
+    if (found == kSignature) return true;
+  }
+  return false;
+}
+
+Source open_hdf5(const SharedFile& file, const std::string& dataset, const OpenOptions& options) {
+  return naming_damage(file->name(), "HDF5", [&] {
+    const Turn h5;
+    return read_dataset(h5, open_dataset(h5, file, dataset), options);
+  });
+}
+
+}  // namespace tilewise

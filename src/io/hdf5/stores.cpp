@@ -1,0 +1,235 @@
+#include "io/hdf5/stores.hpp"
+
+#include <numeric>
+
+#include "io/damage.hpp"
+
+namespace tilewise::hdf5 {
+namespace {
+
+using Kind = StoredType::Kind;
+
+constexpr Index kMostChunks = 50'000'000;
+constexpr Index kPieceBytes = kMiB;  // For a dataset that has no chunks.
+
+// Nothing unless it fills its bytes as this machine's numbers do.
+std::optional<StoredType> stored_type(const Turn& h5, hid_t type) {
+  const H5T_class_t family = h5->Tget_class(type);
+  if (family == H5T_ENUM) return stored_type(h5, Id(h5, h5->Tget_super(type)));  // As h5py's bool.
+  if (family != H5T_INTEGER && family != H5T_FLOAT) return std::nullopt;
+  const StoredType stored = {family == H5T_FLOAT                   ? Kind::floating
+                             : h5->Tget_sign(type) == H5T_SGN_NONE ? Kind::unsigned_integer
+                                                                   : Kind::signed_integer,
+                             static_cast<Index>(h5->Tget_size(type)),
+                             h5->Tget_order(type) == H5T_ORDER_BE};
+  const size_t usual_bias = stored.bytes == 2 ? 15 : stored.bytes == 4 ? 127 : 1023;
+  const bool usual = std::cmp_equal(h5->Tget_precision(type), 8 * stored.bytes) &&
+                     (family != H5T_FLOAT || h5->Tget_ebias(type) == usual_bias);
+  return usual && stored.dtype() ? std::optional(stored) : std::nullopt;
+}
+
+struct Filters {
+  std::vector<Codec> codecs;
+  std::vector<std::string> others;  // Those that only the library decodes.
+};
+
+Filters filters_of(const Turn& h5, const Dataset& dataset) {
+  constexpr std::pair<H5Z_filter_t, Codec> kKnown[] = {{H5Z_FILTER_DEFLATE, Codec::zlib},
+                                                       {H5Z_FILTER_SHUFFLE, Codec::shuffle},
+                                                       {H5Z_FILTER_FLETCHER32, Codec::fletcher32},
+                                                       {32000, Codec::lzf},
+                                                       {32001, Codec::blosc},
+                                                       {32015, Codec::zstd}};
+  Filters filters;
+  for (int i = 0; i < h5->Pget_nfilters(dataset.creation); ++i) {
+    std::array<char, 32> label{};
+    const H5Z_filter_t number = h5.check(h5->Pget_filter2(
+        dataset.creation, i, nullptr, nullptr, nullptr, label.size(), label.data(), nullptr));
+    const auto* known = std::ranges::find(kKnown, number, &std::pair<H5Z_filter_t, Codec>::first);
+    if (known != std::end(kKnown)) {
+      filters.codecs.push_back(known->second);
+    } else if (h5->Zfilter_avail(number) > 0) {
+      filters.others.emplace_back(label.data());
+    } else {
+      throw Unsupported(
+          text("{}: HDF5's filter {} is not supported; save it with gzip", dataset.name, number));
+    }
+  }
+  return filters;
+}
+
+class DirectStore final : public ChunkStore {
+ public:
+  explicit DirectStore(SharedFile file) : file_(std::move(file)) {}
+
+  void list_chunks(const Turn& h5, hid_t dataset) {
+    const auto add = [](const hsize_t* origin, unsigned skipped, haddr_t address, hsize_t length,
+                        void* data) {
+      auto& self = *static_cast<DirectStore*>(data);
+      std::vector<Index> position(self.shape.size());
+      for (size_t i = 0; i < position.size(); ++i) {
+        if (std::cmp_greater_equal(origin[i], self.shape[i])) return 0;  // The dataset has shrunk.
+        position[i] = static_cast<Index>(origin[i]) / self.chunk[i];
+      }
+      self.chunks_.push_back({self.number_of(position),
+                              static_cast<Index>(address & (INT64_MAX / 2)),
+                              static_cast<uint32_t>(length), skipped});
+      return std::ssize(self.chunks_) > kMostChunks ? 1 : 0;
+    };
+    if (h5.check(h5->Dchunk_iter(dataset, H5P_DEFAULT, add, this)) > 0) {
+      throw Unsupported(
+          text("{}: it has over {} chunks, which is the limit; save it with larger ones", name,
+               kMostChunks));
+    }
+    chunks_.shrink_to_fit();
+    std::ranges::sort(chunks_, {}, &Entry::number);
+  }
+
+  const std::byte* load(std::span<const Index> position, Workspace& workspace) const override {
+    const uint64_t number = number_of(position);
+    const auto entry = std::ranges::lower_bound(chunks_, number, {}, &Entry::number);
+    if (entry == chunks_.end() || entry->number != number) return nullptr;
+    if (file_->read_some(entry->offset, workspace.coder.input(entry->length)) < entry->length)
+      fail(Fault::input, "it lies past the end of the file");
+    std::vector<Codec> applied;
+    for (size_t i = 0; i < codecs.size(); ++i) {
+      if ((entry->skipped >> i & 1) == 0) applied.push_back(codecs[i]);
+    }
+    return workspace.coder.decode(applied).data();
+  }
+
+  Index held_bytes() const override {
+    return kLibraryBytes + std::ssize(chunks_) * Index{sizeof(Entry)};
+  }
+
+ private:
+  struct Entry {
+    uint64_t number;
+    Index offset;
+    uint32_t length;
+    uint32_t skipped;  // A bit for each filter that was not applied.
+  };
+
+  uint64_t number_of(std::span<const Index> position) const {
+    uint64_t number = 0;
+    for (size_t i = 0; i < position.size(); ++i)
+      number = number * ceil_div(shape[i], chunk[i]) + position[i];
+    return number;
+  }
+
+  SharedFile file_;
+  std::vector<Entry> chunks_;
+};
+
+// It holds nothing open, so that it needs no care across a fork.
+class LibraryStore final : public ChunkStore {
+ public:
+  explicit LibraryStore(const Dataset& dataset)
+      : file_(std::filesystem::absolute(dataset.named->name())), path_(dataset.path) {}
+
+  const std::byte* load(std::span<const Index> position, Workspace& workspace) const override {
+    const auto rank = static_cast<int>(shape.size());
+    const std::vector<hsize_t> whole(chunk.begin(), chunk.end());
+    const std::vector<hsize_t> zero(rank);
+    std::vector<hsize_t> start(rank);
+    std::vector<hsize_t> count(rank);
+    for (int i = 0; i < rank; ++i) {
+      start[i] = position[i] * chunk[i];
+      count[i] = std::min(chunk[i], shape[i] - position[i] * chunk[i]);
+    }
+    const Turn h5;
+    const Id dataset(h5, h5->Oopen(open_file(h5, file_, Mode::read), path_.c_str(), H5P_DEFAULT));
+    const Id in_file(h5, h5->Dget_space(dataset));
+    const Id in_memory(h5, h5->Screate_simple(rank, whole.data(), nullptr));
+    const Id native = native_type(h5, dataset);
+    if (h5->Sget_simple_extent_ndims(in_file) != rank || stored_type(h5, native) != type)
+      fail(Fault::input, "the file has changed");
+    h5.check(h5->Sselect_hyperslab(in_file, H5S_SELECT_SET, start.data(), nullptr, count.data(),
+                                   nullptr));
+    h5.check(h5->Sselect_hyperslab(in_memory, H5S_SELECT_SET, zero.data(), nullptr, count.data(),
+                                   nullptr));
+    std::byte* samples = workspace.coder.input(chunk_bytes()).data();
+    h5.check(h5->Dread(dataset, native, in_memory, in_file, H5P_DEFAULT, samples));
+    return samples;
+  }
+
+  Index held_bytes() const override { return kLibraryBytes + 3 * chunk_bytes(); }
+
+  static Id native_type(const Turn& h5, hid_t dataset) {
+    return {h5, h5->Tget_native_type(Id(h5, h5->Dget_type(dataset)), H5T_DIR_ASCEND)};
+  }
+
+ private:
+  std::string file_;
+  std::string path_;
+};
+
+std::vector<Index> chunk_of(const Turn& h5, const Dataset& dataset, Index sample_bytes) {
+  std::vector<hsize_t> sides(dataset.shape.begin(), dataset.shape.end());
+  if (h5->Pget_layout(dataset.creation) == H5D_CHUNKED) {
+    h5.check(h5->Pget_chunk(dataset.creation, static_cast<int>(sides.size()), sides.data()));
+  } else {
+    const auto first = static_cast<double>(sample_bytes);
+    while (std::accumulate(sides.begin(), sides.end(), first, std::multiplies<double>{}) >
+           kPieceBytes) {
+      hsize_t& longest = *std::ranges::max_element(sides);
+      longest -= longest / 2;
+    }
+  }
+  return {sides.begin(), sides.end()};
+}
+
+}  // namespace
+
+Dataset::Dataset(const Turn& h5, Id opened, SharedFile through, std::string within)
+    : id(std::move(opened)),
+      creation(h5, h5->Dget_create_plist(id)),
+      named(std::move(through)),
+      path(std::move(within)),
+      name(text("{}:{}", named->name(), path)),
+      file(named),
+      type(stored_type(h5, Id(h5, h5->Dget_type(id)))) {
+  const Id space(h5, h5->Dget_space(id));
+  std::vector<hsize_t> sides(h5.check(h5->Sget_simple_extent_ndims(space)));
+  h5.check(h5->Sget_simple_extent_dims(space, sides.data(), nullptr));
+  for (const hsize_t side : sides)
+    shape.push_back(static_cast<Index>(std::min<hsize_t>(side, INT64_MAX / 2)));
+
+  std::string holder(h5.check(h5->Fget_name(id, nullptr, 0)), '\0');
+  h5->Fget_name(id, holder.data(), holder.size() + 1);
+  if (holder != named->name()) file = std::make_shared<const File>(File::open(holder));
+}
+
+std::pair<std::shared_ptr<const ChunkStore>, std::string> open_store(const Turn& h5,
+                                                                     const Dataset& dataset) {
+  const Filters filters = filters_of(h5, dataset);
+  const bool direct =
+      dataset.type && filters.others.empty() && h5->Pget_layout(dataset.creation) == H5D_CHUNKED;
+  const std::optional<StoredType> type =
+      direct ? dataset.type : stored_type(h5, LibraryStore::native_type(h5, dataset.id));
+  if (!type)
+    throw Unsupported(text("{}: its type is not supported; save integers or floats", dataset.name));
+
+  const auto describe = [&](ChunkStore& store) {
+    store.name = dataset.name;
+    store.shape = dataset.shape;
+    store.type = *type;
+    store.chunk = chunk_of(h5, dataset, type->bytes);
+    std::vector<Index> order(store.shape.size());
+    std::iota(order.begin(), order.end(), 0);
+    store.lay_out(order);
+  };
+  if (!direct) {
+    const auto store = std::make_shared<LibraryStore>(dataset);
+    describe(*store);
+    return {store, filters.others.empty() ? name_of(filters.codecs) : join(filters.others, " + ")};
+  }
+  const auto store = std::make_shared<DirectStore>(dataset.file);
+  describe(*store);
+  store->codecs = filters.codecs;
+  if (h5->Pget_fill_value(dataset.creation, *h5->float64, &store->fill) < 0) store->fill = 0;
+  store->list_chunks(h5, dataset.id);
+  return {store, name_of(filters.codecs)};
+}
+
+}  // namespace tilewise::hdf5

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "io/chunked_array.hpp"
+#include "io/hdf5/api.hpp"
+#include "io/source.hpp"
+
+namespace tilewise::hdf5 {
+
+/// An open dataset.
+struct Dataset {
+  /// Fails if it is not made of numbers.
+  Dataset(const Turn& h5, Id opened, SharedFile through, std::string within);
+
+  Id id;
+  Id creation;       ///< Its properties.
+  SharedFile named;  ///< The file that the user named.
+  std::string path;  ///< Within that.
+  std::string name;  ///< Both, for messages.
+  SharedFile file;   ///< The one that holds it, which a link may have led to.
+  std::vector<Index> shape;
+  std::optional<StoredType> type;  ///< As it is stored, if we can convert that ourselves.
+};
+
+/// The dataset's chunks, and what `Storage::codec` says of them. Where we cannot find or decode
+/// them ourselves, the library does, one at a time.
+std::pair<std::shared_ptr<const ChunkStore>, std::string> open_store(const Turn& h5,
+                                                                     const Dataset& dataset);
+
+}  // namespace tilewise::hdf5

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include "core/box.hpp"
+
+// JSON in files. Where a member is missing or of another type than is asked for, it is empty.
+
+namespace tilewise {
+
+using Json = nlohmann::json;
+
+/// Takes a byte order mark, and Python's NaN and Infinity, which become strings. Throws
+/// Fault::input if the text is not JSON, or is past the limits.
+Json parse_json(std::string_view content);
+/// Bytes that are not UTF-8 are replaced.
+std::string to_text(const Json& json, int indent = -1);
+
+const Json& member(const Json& object, std::string_view key);
+std::span<const Json> elements(const Json& array);
+std::string word_of(const Json& value);
+/// Also from "NaN", "Infinity" and "-Infinity", and from true and false.
+double number_of(const Json& value, double otherwise);
+/// Nothing unless all are finite numbers.
+std::vector<double> numbers_of(const Json& array);
+/// JSON has no NaN or infinity, so those become the strings that `number_of` takes.
+Json json_number(double value);
+
+}  // namespace tilewise

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+
+#include "core/array.hpp"
+#include "io/samples.hpp"
+
+namespace tilewise::nifti {
+
+/// The fields that we use, under the standard's names. Its axes go x, y, z, time, channels.
+struct Header {
+  static constexpr Index kLongest = 540;
+  /// The kind of extension that holds our record.
+  static constexpr int kComment = 6;
+
+  /// Nothing unless the bytes begin with one.
+  static std::optional<Header> parse(std::span<const std::byte> bytes);
+  /// For an array whose channels lie one after another. `vox_offset` is left to the caller.
+  static Header of(const ArrayInfo& info);
+  std::string to_bytes() const;
+  Index size() const;
+
+  /// The type of a sample, and how many of them lie together as a colour.
+  std::optional<std::pair<StoredType, int>> sample_type() const;
+  /// Sets the spacing and the placement.
+  void place(ArrayInfo& info, double micrometres_in_unit) const;
+  /// 0 if the header does not say.
+  double micrometres_in_unit() const;
+
+  int version = 1;
+  bool swapped = false;
+  bool paired = false;  ///< The pixels are in an .img file.
+  std::array<double, 8> dim{};
+  std::array<double, 8> pixdim{};
+  double intent_code = 0;
+  double datatype = 0;
+  double bitpix = 0;
+  double vox_offset = 0;
+  std::array<double, 2> scl{};  ///< The slope and the intercept.
+  double xyzt_units = 0;
+  double qform_code = 0;
+  double sform_code = 0;
+  std::array<double, 6> quatern{};  ///< b, c and d, and the offset.
+  std::array<double, 12> srow{};
+};
+
+}  // namespace tilewise::nifti

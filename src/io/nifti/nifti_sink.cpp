@@ -1,0 +1,70 @@
+#include "core/job.hpp"
+#include "io/gzip.hpp"
+#include "io/nifti/header.hpp"
+#include "io/nifti/nifti.hpp"
+#include "io/output_file.hpp"
+#include "io/raw_array.hpp"
+#include "io/record.hpp"
+
+namespace tilewise {
+namespace {
+
+// With our record as its one extension.
+std::string header_for(const ArrayInfo& info) {
+  constexpr Index kAlignment = 16;
+  nifti::Header header = nifti::Header::of(info);
+  std::string record = record_of(info, false);
+  const Index length = round_up(std::ssize(record) + 8, kAlignment);
+  record.resize(length - 8);
+  const std::array<int32_t, 3> start = {1, static_cast<int32_t>(length), nifti::Header::kComment};
+  header.vox_offset = static_cast<double>(header.size() + 4 + length);
+  return header.to_bytes() +
+         std::string(reinterpret_cast<const char*>(start.data()), sizeof(start)) + record;
+}
+
+// Pixels may come in any order, so the whole file is made in scratch space first.
+class GzippedSink final : public Sink {
+ public:
+  GzippedSink(Job& job, const ArrayInfo& info, const File& file)
+      : job_(job),
+        info_(info),
+        file_(file),
+        scratch_(-1, file.name()),
+        plain_(make_raw_sink(job, info, scratch_, header_for(info), true)),
+        compress_(plan_gzip(job)) {}
+
+  Layout layout() const override { return plain_->layout(); }
+
+  void start() override {
+    const Index bytes = info_.box().volume() * info_.pixel_bytes();
+    scratch_ = File::scratch(job_.resources().scratch, bytes);
+    job_.count(&Report::scratch_bytes, bytes);
+    warn_if_short_of_space(job_, file_, info_);
+    plain_->start();
+  }
+
+  void write(const View& pixels) override { plain_->write(pixels); }
+  void finish() override { compress_(scratch_, file_); }
+
+ private:
+  Job& job_;
+  const ArrayInfo& info_;
+  const File& file_;
+  File scratch_;
+  std::unique_ptr<Sink> plain_;
+  Gzip compress_;
+};
+
+}  // namespace
+
+std::unique_ptr<Sink> make_nifti_sink(Job& job, const ArrayInfo& info, const File& file,
+                                      const SaveOptions& /*options*/) {
+  return make_raw_sink(job, info, file, header_for(info), true);
+}
+
+std::unique_ptr<Sink> make_gzipped_nifti_sink(Job& job, const ArrayInfo& info, const File& file,
+                                              const SaveOptions& /*options*/) {
+  return std::make_unique<GzippedSink>(job, info, file);
+}
+
+}  // namespace tilewise

@@ -1,0 +1,100 @@
+#include "io/outlines/geojson.hpp"
+
+#include <charconv>
+
+#include "core/fail.hpp"
+#include "io/json.hpp"
+#include "io/label_colours.hpp"
+
+namespace tilewise {
+namespace {
+
+constexpr size_t kPointsAtOnce = 1024;
+constexpr size_t kBytesAtOnce = size_t{128} * 1024;
+constexpr double kStepsInPixel = 1e4;  // Coordinates are rounded to these.
+
+std::string digits_of(double coordinate) {
+  std::array<char, 48> digits{};
+  const double rounded = std::round(coordinate * kStepsInPixel) / kStepsInPixel + 0.0;
+  return {digits.begin(),
+          std::to_chars(digits.begin(), digits.end(), rounded, std::chars_format::fixed).ptr};
+}
+
+}  // namespace
+
+GeoJsonWriter::GeoJsonWriter(const ArrayInfo& info, const File& file)
+    : info_(info), file_(file), pending_(R"({"type":"FeatureCollection","features":[)") {}
+
+void GeoJsonWriter::begin_polygon(Index z, Index label, const std::string& name) {
+  z_ = z;
+  put(polygons_++ > 0 ? ",\n" : "\n");
+  put(R"({"type":"Feature","geometry":{"type":"Polygon","coordinates":[)");
+  std::array<Triple, 1> centre = {to_triple({z, info_.extent[kY] / 2, info_.extent[kX] / 2})};
+  info_.placement.trace(centre);
+  const Index plane = std::max<Index>(std::llround(centre[0][kZ]), 0);
+  ending_ =
+      info_.rank == 3 || plane > 0 ? text(R"(],"plane":{"c":-1,"z":{},"t":0}})", plane) : "]}";
+  ending_ +=
+      text(R"(,"properties":{"objectType":"annotation","classification":{"name":{},"color":[{}]},)"
+           R"("measurements":{"label":{}}}})",
+           to_text(Json(name)), join(colour_of_label(label)), label);
+}
+
+void GeoJsonWriter::add_corner(Index y, Index x, bool begins_ring) {
+  const Point corner = {z_, y, x};
+  if (begins_ring) {
+    if (first_) close_ring();
+    put(first_ ? ",[" : "[");
+    first_ = last_ = corner;
+    ring_is_empty_ = true;
+  }
+  draw_to(corner);
+}
+
+// A bend turns a straight edge into a curve, which needs a point at each pixel.
+void GeoJsonWriter::draw_to(const Point& corner) {
+  do {
+    for (const int a : {kY, kX})
+      last_[a] =
+          info_.placement.is_bent() ? std::clamp(corner[a], last_[a] - 1, last_[a] + 1) : corner[a];
+    const auto [z, y, x] = to_triple(last_);
+    points_.push_back({z, y - 0.5, x - 0.5});
+    if (points_.size() == kPointsAtOnce) flush_points();
+  } while (last_ != corner);
+}
+
+void GeoJsonWriter::flush_points() {
+  info_.placement.trace(points_);
+  for (const Triple& point : points_) {
+    put(text("{}[{},{}]", std::exchange(ring_is_empty_, false) ? "" : ",",
+             digits_of(point[kX] + 0.5), digits_of(point[kY] + 0.5)));
+  }
+  points_.clear();
+}
+
+void GeoJsonWriter::close_ring() {
+  draw_to(first_.value());
+  flush_points();
+  put("]");
+}
+
+void GeoJsonWriter::end_polygon() {
+  close_ring();
+  first_.reset();
+  put(ending_);
+}
+
+void GeoJsonWriter::put(std::string_view words) {
+  pending_ += words;
+  if (pending_.size() < kBytesAtOnce && !words.empty()) return;
+  file_.write(position_, std::as_bytes(std::span(pending_)));
+  position_ += std::ssize(pending_);
+  pending_.clear();
+}
+
+void GeoJsonWriter::finish() {
+  pending_ += "\n]}\n";
+  put({});
+}
+
+}  // namespace tilewise

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "core/array.hpp"
+#include "core/file.hpp"
+
+namespace tilewise {
+
+/// Writes polygons as the annotations that QuPath imports. Their corners come in the array's
+/// pixels, and go out in those of its source, where the first pixel lies between 0 and 1.
+class GeoJsonWriter {
+ public:
+  static constexpr Index kWorkingBytes = 512 * 1024;
+
+  GeoJsonWriter(const ArrayInfo& info, const File& file);
+
+  void begin_polygon(Index z, Index label, const std::string& name);
+  void add_corner(Index y, Index x, bool begins_ring);
+  void end_polygon();
+  void finish();
+
+ private:
+  void draw_to(const Point& corner);
+  void close_ring();
+  void flush_points();
+  void put(std::string_view words);
+
+  const ArrayInfo& info_;
+  const File& file_;
+  std::string pending_;
+  Index position_ = 0;
+  Index polygons_ = 0;
+  std::string ending_;  // Of this polygon.
+  Index z_ = 0;
+  std::optional<Point> first_;  // Of this ring.
+  Point last_{};
+  std::vector<Triple> points_;
+  bool ring_is_empty_ = true;
+};
+
+}  // namespace tilewise

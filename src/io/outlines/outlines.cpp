@@ -1,0 +1,112 @@
+#include "io/outlines/outlines.hpp"
+
+#include "core/fail.hpp"
+#include "core/spill.hpp"
+#include "io/outlines/geojson.hpp"
+#include "io/outlines/regions.hpp"
+
+namespace tilewise {
+namespace {
+
+constexpr Index kBandRows = 64;
+
+// Tiles come in any order and outlines need rows, so the labels are kept until the end.
+class OutlineSink final : public Relay {
+ public:
+  OutlineSink(std::unique_ptr<Sink> sink, Job& job, const ArrayInfo& info, const File& file)
+      : Relay(std::move(sink)),
+        job_(job),
+        info_(info),
+        store_(make_store(job, info, info.box())),
+        band_claim_(job.budget().claim(row_bytes(), kBandRows * row_bytes())),
+        regions_(job, info.extent[kX]),
+        writer_(info, file) {
+    job.budget().reserve(info.extent[kX] * Index{sizeof(int32_t)} + GeoJsonWriter::kWorkingBytes);
+  }
+
+  void start() override {
+    Relay::start();
+    store_->start();
+  }
+
+  void write(const View& pixels) override {
+    store_->write(pixels);
+    Relay::write(pixels);
+  }
+
+  void finish() override {
+    Relay::finish();
+    const Buffer band = job_.budget().allocate(band_claim_.granted);
+    for (Index z = 0; z < info_.extent[kZ]; ++z) {
+      for (int c = 0; c < info_.channels; ++c) {
+        scan_plane(z, c, band);
+        regions_.finish({[&](int32_t label) { writer_.begin_polygon(z, label, name_of(label, c)); },
+                         [&](Index y, Index x, bool begins) { writer_.add_corner(y, x, begins); },
+                         [&] { writer_.end_polygon(); }});
+      }
+    }
+    writer_.finish();
+  }
+
+ private:
+  Index row_bytes() const { return info_.extent[kX] * info_.pixel_bytes(); }
+
+  std::string name_of(int32_t label, int channel) const {
+    const auto& names = info_.channels > 1 ? info_.channel_names : info_.class_names;
+    const Index number = info_.channels > 1 ? channel : label;
+    if (number >= 0 && number < std::ssize(names) && !names[number].empty()) return names[number];
+    return text("class {}", number);
+  }
+
+  void scan_plane(Index z, int channel, const Buffer& band) {
+    const auto [depth, height, width] = info_.extent;
+    const Index rows = band.size() / row_bytes();
+    const double outside =
+        info_.background.empty() ? 0 : info_.background[channel % info_.background.size()];
+    std::vector<int32_t> labels(width);
+    for (Index top = 0; top < height; top += rows) {
+      const Index done = (z * info_.channels + channel) * height + top;
+      job_.report_progress("outlining", static_cast<double>(done) /
+                                            static_cast<double>(depth * info_.channels * height));
+      job_.check_cancelled();
+      const View pixels =
+          info_.view(band.data(), intersect(Box::at({z, top, 0}, {1, rows, width}), info_.box()));
+      store_->read(pixels);
+      for (Index y = top; y < pixels.box[kY].end; ++y) {
+        with_type(info_.dtype, [&]<class T>(T) {
+          read_labels(pixels.row<T>(z, y) + channel, saturate<T>(outside), labels);
+        });
+        if (info_.channels > 1) {
+          for (int32_t& label : labels) label = label != 0 ? channel + 1 : 0;
+        }
+        regions_.add_row(labels);
+      }
+    }
+  }
+
+  template <class T>
+  void read_labels(const T* row, T outside, std::span<int32_t> labels) const {
+    for (size_t x = 0; x < labels.size(); ++x) {
+      const T value = row[x * info_.channels];
+      labels[x] = value == outside        ? 0
+                  : std::is_integral_v<T> ? static_cast<int32_t>(value)
+                                          : saturate<int32_t>(value);
+    }
+  }
+
+  Job& job_;
+  const ArrayInfo& info_;
+  std::unique_ptr<Store> store_;
+  const Claim& band_claim_;
+  Regions regions_;
+  GeoJsonWriter writer_;
+};
+
+}  // namespace
+
+std::unique_ptr<Sink> with_outlines(std::unique_ptr<Sink> sink, Job& job, const ArrayInfo& info,
+                                    const File& file) {
+  return std::make_unique<OutlineSink>(std::move(sink), job, info, file);
+}
+
+}  // namespace tilewise

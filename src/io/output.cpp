@@ -1,0 +1,133 @@
+#include "io/output.hpp"
+
+#include <cctype>
+
+#include "core/fail.hpp"
+#include "io/hdf5/hdf5.hpp"
+#include "io/jpeg.hpp"
+#include "io/nifti/nifti.hpp"
+#include "io/npy.hpp"
+#include "io/output_file.hpp"
+#include "io/png.hpp"
+#include "io/tiff/tiff.hpp"
+#include "io/zarr/zarr.hpp"
+
+namespace tilewise {
+namespace {
+
+namespace fs = std::filesystem;
+using enum Compression;
+
+using SinkFactory = std::unique_ptr<Sink> (*)(Job&, const ArrayInfo&, const File&,
+                                              const SaveOptions&);
+
+class FileOutput final : public Output {
+ public:
+  FileOutput(const Request& request, SinkFactory make)
+      : request_(request),
+        make_(make),
+        file_(request.path, request.options.overwrite, request.info.sources) {}
+
+  std::unique_ptr<Sink> make_sink(Job& job) override {
+    return make_(job, request_.info, file_.file(), request_.options);
+  }
+  void sync() override { file_.sync(); }
+  void commit() override { file_.commit(); }
+
+ private:
+  Request request_;
+  SinkFactory make_;
+  OutputFile file_;
+};
+
+template <SinkFactory kMake>
+std::unique_ptr<Output> open_file(const Output::Request& request) {
+  return std::make_unique<FileOutput>(request, kMake);
+}
+
+struct Format {
+  std::vector<std::string_view> extensions;
+  std::unique_ptr<Output> (*open)(const Output::Request&);
+  Interval ranks;
+  std::vector<Compression> compressions;
+};
+
+const std::vector<Format>& formats() {
+  constexpr Interval kFlat = {2, 3};
+  constexpr Interval kSpatial = {2, 4};
+  static const std::vector<Format> all = {
+      {{".ome.tif", ".ome.tiff"},
+       open_file<make_ome_tiff_sink>,
+       kSpatial,
+       {none, jpeg, deflate, zstd, lzw}},
+      {{".tif", ".tiff"}, open_file<make_tiff_sink>, kSpatial, {none, jpeg, deflate, zstd, lzw}},
+      {{".zarr"}, open_zarr_output, kSpatial, {none, deflate, zstd}},
+      {{".h5", ".hdf5"}, open_hdf5_output, kSpatial, {none, deflate}},
+      {{".nii"}, open_file<make_nifti_sink>, kSpatial, {none}},
+      {{".nii.gz"}, open_file<make_gzipped_nifti_sink>, kSpatial, {deflate}},
+      {{".png"}, open_file<make_png_sink>, kFlat, {deflate}},
+      {{".jpg", ".jpeg"}, open_file<make_jpeg_sink>, kFlat, {jpeg}},
+      {{".npy"}, open_file<make_npy_sink>, {0, 4}, {none}}};
+  return all;
+}
+
+std::string in_lower_case(std::string words) {
+  for (char& c : words) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return words;
+}
+
+void check_options(const Format& format, const std::string& name, const SaveOptions& options) {
+  constexpr std::string_view kNames[] = {"none", "jpeg", "deflate", "zstd", "lzw"};
+  const auto name_of = [&](Compression kind) { return kNames[static_cast<int>(kind)]; };
+  if (options.compression && std::ranges::count(format.compressions, *options.compression) == 0) {
+    std::vector<std::string_view> names(format.compressions.size());
+    std::ranges::transform(format.compressions, names.begin(), name_of);
+    fail(Fault::usage, "--compression {}: {} takes only {}; choose so, or write .tif",
+         name_of(*options.compression), name, join(names, ", "));
+  }
+  if (options.quality && options.compression.value_or(format.compressions.front()) != jpeg)
+    fail(Fault::usage, "--quality {}: this needs --compression jpeg, or a .jpg", *options.quality);
+  if (options.quality && (*options.quality < 1 || *options.quality > 100))
+    fail(Fault::usage, "--quality {}: give 1 to 100", *options.quality);
+  if (options.resume && format.open != open_zarr_output)
+    fail(Fault::usage,
+         "--resume: only a run to Zarr can be resumed, and {} is not one; write .zarr", name);
+}
+
+}  // namespace
+
+bool has_extension(const fs::path& path, std::string_view extension) {
+  return in_lower_case(path.string()).ends_with(extension);
+}
+
+fs::path output_place(const fs::path& path) {
+  const std::string lower = in_lower_case(path.string());
+  for (const std::string_view start : {".h5:", ".hdf5:"}) {
+    if (const size_t at = lower.find(start); at != std::string::npos)
+      return path.string().substr(0, at + start.size() - 1);
+  }
+  return has_extension(path, ".zarr/") ? path.parent_path() : path;
+}
+
+std::unique_ptr<Output> open_output(const Output::Request& request) {
+  const fs::path place = output_place(request.path);
+  const std::string name = place.string();
+  const auto format = std::ranges::find_if(formats(), [&](const Format& known) {
+    return std::ranges::any_of(known.extensions,
+                               [&](auto end) { return has_extension(place, end); });
+  });
+  if (format == formats().end()) {
+    fail(Fault::usage,
+         "{}: cannot write this format; end the name in .tif, .ome.tif, .zarr, .h5, .nii, .nii.gz, "
+         ".png, .jpg or .npy",
+         name);
+  }
+  if (const int rank = request.info.rank; !format->ranks.contains(rank)) {
+    fail(Fault::usage, "{}: the result has {} spatial axes, which {} cannot hold; write {}.npy",
+         name, rank, format->extensions.front(), rank == 0 ? "" : ".tif, .zarr or ");
+  }
+  check_options(*format, name, request.options);
+  return format->open(request);
+}
+
+}  // namespace tilewise

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "core/file.hpp"
+#include "core/sink.hpp"
+
+namespace tilewise {
+
+/// A result on its way to the disk. It appears under its name only when it is committed.
+class Output {
+ public:
+  /// All must outlive the output.
+  struct Request {
+    const std::filesystem::path& path;
+    const ArrayInfo& info;
+    const SaveOptions& options;
+    /// What decides the pixels, beside the content of the sources. Empty if that cannot be told.
+    const std::vector<std::string>& recipe;
+  };
+
+  virtual ~Output() = default;
+
+  /// May be called for several jobs, of which only the last runs.
+  virtual std::unique_ptr<Sink> make_sink(Job& job) = 0;
+  virtual void sync() = 0;
+  virtual void commit() = 0;
+  /// Whether what has been done so far will be kept for `SaveOptions::resume`.
+  virtual bool can_resume() const { return false; }
+};
+
+/// Takes the format from the name's extension. Fails if there is none, if it cannot take an array
+/// of this rank or these options, or if the name is taken.
+std::unique_ptr<Output> open_output(const Output::Request& request);
+
+/// The file or folder that `open_output` would write.
+std::filesystem::path output_place(const std::filesystem::path& path);
+
+/// Whatever the case of the path's letters.
+bool has_extension(const std::filesystem::path& path, std::string_view extension);
+
+}  // namespace tilewise

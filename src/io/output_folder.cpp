@@ -1,0 +1,129 @@
+#include "io/output_folder.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+
+#include "core/fail.hpp"
+#include "io/output_file.hpp"
+
+namespace tilewise {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool is_there(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(fs::symlink_status(path, ignored));
+}
+
+bool is_replaceable(const fs::path& folder, OutputFolder::Test is_of_format) {
+  std::error_code ignored;
+  return fs::is_directory(folder, ignored) &&
+         (fs::is_empty(folder, ignored) || is_of_format(folder));
+}
+
+File open_locked(const fs::path& partial, const std::string& name) {
+  while (true) {
+    if (mkdir(partial.c_str(), 0777) != 0 && errno != EEXIST) fail_with_errno(name, "create it");
+    File folder(open(partial.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC | O_NOFOLLOW), name);
+    if (*folder.descriptor() < 0 && errno != ENOENT) fail_with_errno(partial.string(), "open it");
+    if (*folder.descriptor() >= 0 && lock_partial(folder, partial)) return folder;
+  }
+}
+
+}  // namespace
+
+OutputFolder::OutputFolder(const fs::path& path, bool overwrite, std::span<const fs::path> inputs,
+                           Test is_of_format)
+    : path_(path),
+      partial_(path.string() + ".partial"),
+      overwrite_(overwrite),
+      is_of_format_(is_of_format),
+      handle_(-1, "") {
+  check_not_an_input(path_, partial_, inputs);
+  check_target();
+  handle_ = open_locked(partial_, path.string());
+  if (!is_replaceable(partial_, is_of_format))
+    fail(Fault::system, "{}: this folder is in the way; move it, or choose another name",
+         partial_.string());
+}
+
+OutputFolder::~OutputFolder() {
+  std::error_code ignored;
+  if (!kept_) fs::remove_all(partial_, ignored);
+}
+
+void OutputFolder::check_target() const {
+  if (!is_there(path_)) return;
+  if (!is_replaceable(path_, is_of_format_)) {
+    fail(Fault::system,
+         "{}: this exists and is not of that format, so it is not replaced; choose another name",
+         path_.string());
+  }
+  if (!overwrite_) fail_as_existing(path_.string());
+}
+
+// What marks the format is in the top folder, so that goes last.
+void OutputFolder::clear() const {
+  for (const bool folders : {true, false}) {
+    for (const fs::directory_entry& entry : fs::directory_iterator(partial_)) {
+      std::error_code error;
+      if (entry.is_directory(error) == folders) fs::remove_all(entry.path(), error);
+      errno = error.value();
+      if (error) fail_with_errno(entry.path().string(), "remove it");
+    }
+  }
+}
+
+void OutputFolder::write_file(const std::string& name, std::span<const std::byte> bytes) const {
+  const auto create = [&] {
+    return openat(*handle_.descriptor(), name.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC,
+                  0666);
+  };
+  int descriptor = create();
+  if (descriptor < 0 && errno == ENOENT) {
+    for (size_t end = name.find('/'); end != std::string::npos; end = name.find('/', end + 1)) {
+      if (mkdirat(*handle_.descriptor(), name.substr(0, end).c_str(), 0777) != 0 && errno != EEXIST)
+        fail_with_errno(handle_.name(), "write");
+    }
+    descriptor = create();
+  }
+  if (descriptor < 0) fail_with_errno(handle_.name(), "write");
+  File(descriptor, handle_.name()).write(0, bytes);
+}
+
+// One call for the whole disk takes far less time than one for each of many small files.
+void OutputFolder::sync() const {
+  if (syncfs(*handle_.descriptor()) != 0) fail_with_errno(handle_.name(), "write");
+}
+
+void OutputFolder::commit() {
+  check_target();
+  const auto move = [&](const fs::path& from, const fs::path& to) {
+    if (std::rename(from.c_str(), to.c_str()) != 0) fail_with_errno(handle_.name(), "create it");
+  };
+  fs::path old;
+  if (is_there(path_)) {
+    // The old result leaves under a name that no other run uses.
+    std::string aside = path_.string() + ".replaced-XXXXXX";
+    if (mkdtemp(aside.data()) == nullptr) fail_with_errno(handle_.name(), "replace it");
+    old = aside;
+  }
+  if (!old.empty() &&
+      renameat2(AT_FDCWD, partial_.c_str(), AT_FDCWD, path_.c_str(), RENAME_EXCHANGE) == 0) {
+    move(partial_, old / path_.filename());
+  } else {
+    if (!old.empty()) move(path_, old / path_.filename());
+    move(partial_, path_);
+  }
+  kept_ = true;
+  sync_folder_of(path_);
+  std::error_code ignored;
+  if (!old.empty()) fs::remove_all(old, ignored);
+}
+
+}  // namespace tilewise

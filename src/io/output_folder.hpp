@@ -1,0 +1,45 @@
+#pragma once
+
+#include "core/file.hpp"
+
+namespace tilewise {
+
+/// A folder that appears under its name only when it is complete. Until then it is a locked
+/// NAME.partial, which holds whatever an earlier run left there.
+class OutputFolder {
+ public:
+  /// Tells whether a folder is of the format, and so may be replaced.
+  using Test = bool (*)(const std::filesystem::path&);
+
+  /// Fails as an OutputFile does, and if the folder or its partial one holds something else.
+  OutputFolder(const std::filesystem::path& path, bool overwrite,
+               std::span<const std::filesystem::path> inputs, Test is_of_format);
+  OutputFolder(const OutputFolder&) = delete;
+  OutputFolder& operator=(const OutputFolder&) = delete;
+  /// Removes the partial folder, unless it is to be kept.
+  ~OutputFolder();
+
+  const std::filesystem::path& partial() const { return partial_; }
+  /// The partial folder, under the final name.
+  const File& handle() const { return handle_; }
+  void keep(bool keep) { kept_ = keep; }
+  void clear() const;
+
+  /// Creates the folders on the way to it. Thread-safe.
+  void write_file(const std::string& name, std::span<const std::byte> bytes) const;
+
+  void sync() const;
+  void commit();
+
+ private:
+  void check_target() const;
+
+  std::filesystem::path path_;
+  std::filesystem::path partial_;
+  bool overwrite_;
+  Test is_of_format_;
+  File handle_;
+  bool kept_ = false;
+};
+
+}  // namespace tilewise

@@ -1,0 +1,79 @@
+#include "backend/cpu/strided_copy.hpp"
+#include "core/job.hpp"
+#include "core/lender.hpp"
+#include "io/output_file.hpp"
+#include "io/raw_array.hpp"
+
+namespace tilewise {
+namespace {
+
+// Every row of a tile is a system call, so tiles are wide.
+constexpr Index kRowBytes = 8 * kKiB;
+constexpr Index kRows = 128;
+
+class RawSink final : public Sink {
+ public:
+  RawSink(Job& job, const ArrayInfo& info, const File& file, std::string header, bool planar)
+      : info_(info),
+        file_(file),
+        header_(std::move(header)),
+        planar_(planar && info.channels > 1),
+        rows_([this, &job] { return job.budget().allocate(channel_row_bytes()); }) {
+    if (planar_) job.budget().claim(job.threads() * channel_row_bytes());
+  }
+
+  Layout layout() const override {
+    const Index depth = std::min<Index>(info_.extent[kZ], 4);
+    return {.tile = {depth, std::min(kRows / depth, info_.extent[kY]),
+                     std::min(ceil_div(kRowBytes, info_.pixel_bytes()), info_.extent[kX])}};
+  }
+
+  void start() override {
+    require_space(file_, std::ssize(header_) + info_.box().volume() * info_.pixel_bytes());
+    file_.write(0, std::as_bytes(std::span(header_)));
+  }
+
+  void write(const View& pixels) override {
+    if (!planar_) return write_dense(pixels, 0);
+    const auto buffer = rows_.borrow();
+    for_each_row(pixels.box, [&](Index z, Index y) {
+      const View row =
+          View::dense(buffer->data(), info_.dtype, 1, {{{{z, z + 1}, {y, y + 1}, pixels.box[kX]}}});
+      for (int c = 0; c < info_.channels; ++c) {
+        cpu::strided_copy(pixels.channel_range(c, 1), row);
+        write_dense(row, c * info_.box().volume());
+      }
+    });
+  }
+
+ private:
+  Index channel_row_bytes() const { return info_.extent[kX] * size_of(info_.dtype); }
+
+  void write_dense(const View& pixels, Index pixels_before) {
+    const Extent& extent = info_.extent;
+    const bool rows_adjoin =
+        pixels.width() == extent[kX] && pixels.stride[kY] == pixels.row_bytes();
+    const Index rows = rows_adjoin ? pixels.box[kY].size() : 1;
+    for_each_row(pixels.box, [&](Index z, Index y) {
+      if ((y - pixels.box[kY].begin) % rows != 0) return;
+      const Index first = pixels_before + (z * extent[kY] + y) * extent[kX] + pixels.box[kX].begin;
+      file_.write(std::ssize(header_) + first * pixels.pixel_bytes(),
+                  bytes_at(pixels.row(z, y), rows * pixels.row_bytes()));
+    });
+  }
+
+  const ArrayInfo& info_;
+  const File& file_;
+  std::string header_;
+  bool planar_;
+  Lender<Buffer> rows_;
+};
+
+}  // namespace
+
+std::unique_ptr<Sink> make_raw_sink(Job& job, const ArrayInfo& info, const File& file,
+                                    std::string header, bool planar) {
+  return std::make_unique<RawSink>(job, info, file, std::move(header), planar);
+}
+
+}  // namespace tilewise

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "core/array.hpp"
+
+// Our record: a JSON object that holds what a format has no place for. Its key "tilewise" gives
+// its version. Readers ignore keys that they do not know.
+
+namespace tilewise {
+
+/// `with_world` is for formats that cannot hold where the array lies.
+std::string record_of(const ArrayInfo& info, bool with_world);
+
+/// Returns whether the text is a record. What the format itself has said of the spacing stands.
+bool apply_record(std::string_view record, ArrayInfo& info);
+
+}  // namespace tilewise

@@ -1,0 +1,107 @@
+#include "io/tiff/geo.hpp"
+
+#include <charconv>
+
+#include "core/fail.hpp"
+#include "io/units.hpp"
+
+namespace tilewise::tiff {
+namespace {
+
+constexpr int kShift = Affine::kShift;
+
+constexpr int kPixelScale = 33550;
+constexpr int kTiePoints = 33922;
+constexpr int kTransformation = 34264;
+constexpr int kKeyDirectory = 34735;
+constexpr int kKeyNumbers = 34736;
+constexpr int kKeyWords = 34737;
+constexpr int kNoData = 42113;
+
+constexpr int kRasterTypeKey = 1025;
+constexpr int kPixelIsPoint = 2;
+constexpr int kLinearUnitKey = 3076;
+constexpr int kMetre = 9001;
+
+// After a header, each key is four numbers, of which the last is its value.
+int key_value(std::span<const uint16_t> directory, int key) {
+  for (size_t at = 4; at + 4 <= directory.size(); at += 4) {
+    if (directory[at] == key) return directory[at + 3];
+  }
+  return 0;
+}
+
+// From pixel centres to the file's raster coordinates.
+Affine to_raster(const World::GeoKeys& keys) {
+  const double half = key_value(keys.directory, kRasterTypeKey) == kPixelIsPoint ? 0 : 0.5;
+  return Affine::shifting({0, half, half});
+}
+
+std::optional<Affine> read_map(const Handle& tiff) {
+  Affine map;
+  const auto matrix = tiff.array<double>(kTransformation);
+  const auto scale = tiff.array<double>(kPixelScale);
+  const auto tie = tiff.array<double>(kTiePoints);
+  if (matrix.size() == 16) {
+    map.rows[kX] = {0, matrix[1], matrix[0], matrix[3]};
+    map.rows[kY] = {0, matrix[5], matrix[4], matrix[7]};
+  } else if (scale.size() >= 2 && tie.size() >= 6) {
+    map.rows[kX] = {0, 0, scale[0], tie[3] - tie[0] * scale[0]};
+    map.rows[kY] = {0, -scale[1], 0, tie[4] + tie[1] * scale[1]};
+  } else {
+    return std::nullopt;
+  }
+  const Triple probe = map({1, 1, 1});
+  return std::isfinite(probe[kY] + probe[kX]) ? std::optional(map) : std::nullopt;
+}
+
+}  // namespace
+
+void read_georeference(const Handle& tiff, ArrayInfo& info) {
+  const std::optional<Affine> map = read_map(tiff);
+  if (!map) return;
+  const auto directory = tiff.array<uint16_t>(kKeyDirectory);
+  const auto numbers = tiff.array<double>(kKeyNumbers);
+  World world{.kind = World::Kind::map,
+              .keys = {{directory.begin(), directory.end()},
+                       {numbers.begin(), numbers.end()},
+                       std::string(tiff.text(kKeyWords))}};
+  world.from_pixels = map->after(to_raster(world.keys));
+
+  const std::string_view no_data = tiff.text(kNoData);
+  double value = 0;
+  if (std::from_chars(no_data.begin(), no_data.end(), value).ec == std::errc{}) {
+    info.background = {value};
+    world.background_is_no_data = true;
+  }
+  if (key_value(directory, kLinearUnitKey) == kMetre) {
+    for (const int a : {kY, kX}) info.spacing[a] = checked_spacing(1e6 * map->step_length(a));
+  }
+  info.placement = Placement(std::move(world));
+}
+
+void write_georeference(const ArrayInfo& info, DirectoryWriter& directory) {
+  const World& world = info.placement.world();
+  if (world.kind != World::Kind::map) return;
+  const Affine map = info.placement.to_world().after(to_raster(world.keys).inverse().value());
+  const auto& x = map.rows[kX];
+  const auto& y = map.rows[kY];
+  if (x[kY] == 0 && y[kX] == 0 && x[kX] > 0 && y[kY] < 0) {
+    directory.add_doubles(kPixelScale, {x[kX], -y[kY], 0});
+    directory.add_doubles(kTiePoints, {0, 0, 0, x[kShift], y[kShift], 0});
+  } else {
+    directory.add_doubles(kTransformation, {x[kX], x[kY], 0, x[kShift], y[kX], y[kY], 0, y[kShift],
+                                            0, 0, 0, 0, 0, 0, 0, 1});
+  }
+  const auto& [keys, numbers, words] = world.keys;
+  if (!keys.empty()) directory.add_shorts(kKeyDirectory, {keys.begin(), keys.end()});
+  if (!numbers.empty()) directory.add_doubles(kKeyNumbers, numbers);
+  if (!words.empty()) directory.add_text(kKeyWords, words);
+  if (world.background_is_no_data && info.background.size() == 1) {
+    std::array<char, 32> digits{};
+    char* end = std::to_chars(digits.begin(), digits.end(), info.background.front()).ptr;
+    directory.add_text(kNoData, {digits.begin(), end});
+  }
+}
+
+}  // namespace tilewise::tiff

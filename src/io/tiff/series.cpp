@@ -1,0 +1,143 @@
+#include "io/tiff/series.hpp"
+
+#include "core/axes.hpp"
+#include "io/limits.hpp"
+#include "io/record.hpp"
+#include "io/tiff/geo.hpp"
+#include "io/units.hpp"
+
+namespace tilewise::tiff {
+namespace {
+
+constexpr Index kLargestProfile = 64 * kMiB;
+
+Alpha alpha_of(std::span<const uint16_t> extras) {
+  if (!extras.empty() && extras.back() == EXTRASAMPLE_ASSOCALPHA) return Alpha::premultiplied;
+  return !extras.empty() && extras.back() == EXTRASAMPLE_UNASSALPHA ? Alpha::straight : Alpha::none;
+}
+
+void read_tags(const Stack& stack, ArrayInfo& info) {
+  const Handle tiff = stack.model().open();
+  const Page::Format& format = stack.format();
+  const auto unit = tiff.field<uint16_t>(TIFFTAG_RESOLUTIONUNIT);
+  const double per_metre = unit == RESUNIT_CENTIMETER ? 100 : unit == RESUNIT_INCH ? 1 / 0.0254 : 0;
+  info.spacing = {0, spacing_from_resolution(tiff.field<float>(TIFFTAG_YRESOLUTION) * per_metre),
+                  spacing_from_resolution(tiff.field<float>(TIFFTAG_XRESOLUTION) * per_metre)};
+  if (stack.groups == 1 && format.decoding != Decoding::libtiff_rgba) {
+    if (info.channels > 1) info.alpha = alpha_of(tiff.array<uint16_t>(TIFFTAG_EXTRASAMPLES));
+    if (format.photometric == PHOTOMETRIC_SEPARATED) info.channel_names = kInks;
+  }
+  const auto profile = tiff.array<std::byte>(TIFFTAG_ICCPROFILE);
+  if (!profile.empty() && std::ssize(profile) <= kLargestProfile)
+    info.icc_profile = std::make_shared<std::vector<std::byte>>(profile.begin(), profile.end());
+  apply_record(tiff.text(TIFFTAG_IMAGEDESCRIPTION), info);
+  read_georeference(tiff, info);
+}
+
+// Slides also hold thumbnails, labels and overviews, which are of another shape.
+bool is_copy_of(const Page& base, const Page& page) {
+  const Extent& whole = base.format.extent;
+  const Extent& part = page.format.extent;
+  const double aspect = static_cast<double>(whole[kY]) / static_cast<double>(whole[kX]);
+  return page.unsupported.empty() && !page.mask && part != whole && part[kY] <= whole[kY] &&
+         part[kX] <= whole[kX] && page.format.samples == base.format.samples &&
+         page.format.type.dtype() == base.format.type.dtype() &&
+         page.palette.size() == base.palette.size() &&
+         std::abs(aspect * static_cast<double>(part[kX]) - static_cast<double>(part[kY])) <=
+             2 + aspect;
+}
+
+}  // namespace
+
+Series::Series(std::string format, Stack stack, Directories& directories)
+    : source{{std::move(format), stack.format().codec_name()}}, info(stack.describe()) {
+  source.storage.tile = {stack.format().chunk[kY], stack.format().chunk[kX]};
+  read_tags(stack, info);
+  levels.push_back(stack);
+  for (size_t k = 0; k < stack.model().below.size(); ++k) {
+    Stack level = stack;
+    bool whole = true;
+    for (PagePtr& page : level.pages) {
+      whole = whole && (!page || k < page->below.size());
+      if (!page || !whole) continue;
+      page = page->file == directories.file() ? directories.page_at(page->below[k])
+                                              : Directories(page->file).page_at(page->below[k]);
+    }
+    if (whole) offer_level(std::move(level));
+  }
+}
+
+void Series::offer_level(Stack stack) {
+  const auto fits = [&base = levels.front().model(),
+                     &format = stack.format()](const PagePtr& page) {
+    return !page || (is_copy_of(base, *page) && page->format == format);
+  };
+  if (std::ssize(levels) < kMostLevels && stack.pages.size() == levels.front().pages.size() &&
+      std::ranges::all_of(stack.pages, fits)) {
+    levels.push_back(std::move(stack));
+  }
+}
+
+Series PageGrid::series(std::string format, Directories& directories,
+                        const OpenOptions& options) const {
+  const std::string& name = directories.file()->name();
+  const PagePtr first = page(0);
+  std::vector<Index> shape;
+  std::string named;
+  for (size_t i = 0; i < sides.size(); ++i) {
+    if (sides[i] == 1) continue;
+    shape.push_back(sides[i]);
+    if (!letters.empty()) named += letters[i];
+  }
+  const bool stacked = !shape.empty();
+  if (shape.size() == 1 && named.empty()) named = "z";
+  shape.insert(shape.end(), {first->format.extent[kY], first->format.extent[kX]});
+  named += "yx";
+  if (stacked && !options.axes.empty()) {
+    named = options.axes;
+    if (Stack{{first}, 1, options.raw}.channels_in_page() > 1 && named.ends_with('c'))
+      named.pop_back();
+    if (!named.ends_with("yx"))
+      fail(Fault::usage, "--axes {}: the pages of {} are its y and x; name those last", named,
+           name);
+  } else if (!Axes::suit(named, shape)) {
+    fail(Fault::input, "{}: cannot tell the axes of the shape ({}); name them with --axes", name,
+         join(shape, ", "));
+  }
+
+  const Axes axes(named, shape, name);
+  const ArrayInfo size = axes.describe(DType::u8);
+  std::vector<Index> steps(shape.size(), 1);
+  for (auto i = std::ssize(shape) - 4; i >= 0; --i) steps[i] = steps[i + 1] * shape[i + 1];
+  const Index start = chosen_time(options, axes.time_points(), name) * axes.of('t', steps, 0);
+  Stack stack{{}, size.channels, options.raw};
+  for (Index i = 0; i < size.extent[kZ] * size.channels; ++i) {
+    const Index number = start + i / size.channels * axes.of('z', steps, 0) +
+                         i % size.channels * axes.of('c', steps, 0);
+    stack.pages.push_back(number == 0 ? first : page(number));
+  }
+  Series result(std::move(format), std::move(stack), directories);
+  result.source.storage.time_points = axes.time_points();
+  result.source.takes_axes = stacked;
+  return result;
+}
+
+PagePtr following(const Page& first, Index number) {
+  const Page::Format& format = first.format;
+  if (format.decoding != Decoding::none || format.tiled || format.planar)
+    fail(Fault::input, "it has fewer directories than planes");
+  check_chunk_bytes(static_cast<double>(format.row_bytes()), first.file->name());
+  const double bytes =
+      static_cast<double>(format.row_bytes()) * static_cast<double>(format.extent[kY]);
+  if (bytes * static_cast<double>(number + 1) > static_cast<double>(first.file->size()))
+    fail(Fault::input, "plane {} lies past its end", number);
+  auto page = std::make_shared<Page>(first);
+  page->below.clear();
+  page->shape_note = {};
+  page->format.chunk = format.extent;
+  page->lengths = {static_cast<Index>(bytes)};
+  page->offsets = {first.offsets.front() + number * page->lengths.front()};
+  return page;
+}
+
+}  // namespace tilewise::tiff

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "io/tiff/directories.hpp"
+#include "io/tiff/stack.hpp"
+
+// Each dialect of TIFF says in its own way which pages are an image, its planes and its levels.
+
+namespace tilewise::tiff {
+
+/// The image that the options choose.
+struct Series {
+  /// Describes the stack from the tags of its first page, and finds the levels in its SubIFDs.
+  Series(std::string format, Stack stack, Directories& directories);
+
+  /// Takes the stack as a level if it is a smaller copy of the image.
+  void offer_level(Stack stack);
+
+  Source source;  ///< All but its levels.
+  std::vector<Stack> levels;
+  ArrayInfo info;
+};
+
+/// Pages that make up an array with more sides than a page has.
+struct PageGrid {
+  std::vector<Index> sides;  ///< Slowest first.
+  std::string letters;       ///< For each side z, c or t. Empty if they are unknown.
+  std::function<PagePtr(Index)> page;
+
+  /// Leaves out sides of 1, and follows `OpenOptions::axes`.
+  Series series(std::string format, Directories& directories, const OpenOptions& options) const;
+};
+
+/// Page number `number` of planes that follow the first in the file, and have no directories.
+PagePtr following(const Page& first, Index number);
+
+/// Pages of one format are planes, unless tifffile's description says more.
+Series read_plain(Directories& directories, const OpenOptions& options);
+Series read_aperio(Directories& directories, std::string_view description,
+                   const OpenOptions& options);
+Series read_imagej(Directories& directories, std::string_view description,
+                   const OpenOptions& options);
+Series read_qptiff(Directories& directories, const OpenOptions& options);
+
+}  // namespace tilewise::tiff

@@ -1,0 +1,100 @@
+#include <bit>
+#include <pugixml.hpp>
+
+#include "io/record.hpp"
+#include "io/tiff/ome.hpp"
+#include "io/upright.hpp"
+
+namespace tilewise::tiff {
+namespace {
+
+constexpr const char* kSchema = "http://www.openmicroscopy.org/Schemas/OME/2016-06";
+constexpr const char* kRecordId = "Annotation:0";
+
+using Attributes = std::initializer_list<std::pair<const char*, std::string>>;
+
+void set(pugi::xml_node node, const std::string& name, const std::string& value) {
+  node.append_attribute(name.c_str()) = value.c_str();
+}
+
+pugi::xml_node add(pugi::xml_node parent, const char* name, Attributes attributes = {}) {
+  const pugi::xml_node node = parent.append_child(name);
+  for (const auto& [key, value] : attributes) set(node, key, value);
+  return node;
+}
+
+// The tag is ASCII by the standard, and readers disagree about what else it may hold.
+class AsciiWriter final : public pugi::xml_writer {
+ public:
+  void write(const void* data, size_t size) override {
+    for (const unsigned char byte : std::span(static_cast<const unsigned char*>(data), size)) {
+      if (byte < 0x80) {
+        result += static_cast<char>(byte);
+      } else if (byte >= 0xC0) {
+        missing_ = std::countl_one(byte) - 1;
+        code_ = byte & (0x3F >> missing_);
+      } else {
+        code_ = code_ << 6 | (byte & 0x3F);
+        if (--missing_ == 0) result += text("&#{};", code_);
+      }
+    }
+  }
+
+  std::string result;
+
+ private:
+  int missing_ = 0;  // The bytes of a UTF-8 sequence that are still to come.
+  uint32_t code_ = 0;
+};
+
+void add_position(pugi::xml_node pixels, const ArrayInfo& info, const Triple& origin) {
+  pugi::xml_node plane;
+  for (int a = info.first_axis(); a <= kX; ++a) {
+    if (info.spacing[a] == 0) continue;
+    const char axis = "ZYX"[a];
+    set(pixels, text("PhysicalSize{}", axis), text("{}", info.spacing[a]));
+    if (origin == Triple{}) continue;
+    if (!plane) plane = add(pixels, "Plane", {{"TheZ", "0"}, {"TheC", "0"}, {"TheT", "0"}});
+    set(plane, text("Position{}", axis), text("{}", origin[a]));
+    set(plane, text("Position{}Unit", axis), "\u00B5m");
+  }
+}
+
+}  // namespace
+
+std::string write_ome(const ArrayInfo& info, int samples) {
+  pugi::xml_document xml;
+  const auto root = add(xml, "OME", {{"xmlns", kSchema}, {"Creator", "tilewise"}});
+  const auto image = add(root, "Image", {{"ID", "Image:0"}});
+  const auto pixels =
+      add(image, "Pixels",
+          {{"ID", "Pixels:0"},
+           {"DimensionOrder", "XYCZT"},
+           {"Type", std::string(info.dtype == DType::f32 ? "float" : name_of(info.dtype))},
+           {"SizeX", text("{}", info.extent[kX])},
+           {"SizeY", text("{}", info.extent[kY])},
+           {"SizeZ", text("{}", info.extent[kZ])},
+           {"SizeC", text("{}", info.channels)},
+           {"SizeT", "1"},
+           {"BigEndian", "false"},
+           {"Interleaved", samples > 1 ? "true" : "false"}});
+  const int groups = info.channels / samples;
+  for (int c = 0; c < groups; ++c) {
+    const auto channel =
+        add(pixels, "Channel",
+            {{"ID", text("Channel:0:{}", c)}, {"SamplesPerPixel", text("{}", samples)}});
+    if (samples == 1 && !info.channel_names.empty()) set(channel, "Name", info.channel_names[c]);
+  }
+  add(pixels, "TiffData", {{"IFD", "0"}, {"PlaneCount", text("{}", groups * info.extent[kZ])}});
+  add_position(pixels, info, Upright(info).origin);
+
+  add(image, "AnnotationRef", {{"ID", kRecordId}});
+  const auto comment = add(add(root, "StructuredAnnotations"), "CommentAnnotation",
+                           {{"ID", kRecordId}, {"Namespace", "tilewise"}});
+  add(comment, "Value").text() = record_of(info, true).c_str();
+  AsciiWriter writer;
+  xml.save(writer, "", pugi::format_raw | pugi::format_no_declaration);
+  return R"(<?xml version="1.0" encoding="UTF-8"?>)" + writer.result;
+}
+
+}  // namespace tilewise::tiff

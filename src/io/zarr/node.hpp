@@ -1,0 +1,28 @@
+#pragma once
+
+#include "io/chunked_array.hpp"
+#include "io/json.hpp"
+
+namespace tilewise::zarr {
+
+/// The metadata of a group or an array.
+struct Node {
+  /// Nothing if the folder is neither. Throws Fault::input if its metadata is damaged.
+  static std::optional<Node> read(const std::filesystem::path& folder);
+
+  bool is_array() const { return array.is_object(); }
+  /// OME's attributes, wherever its version keeps them.
+  const Json& ome() const;
+  /// Fails unless `path` leads to a node within this one.
+  Node child(const std::string& path) const;
+
+  std::filesystem::path folder;
+  int version = 2;
+  Json array;
+  Json attributes;
+};
+
+/// An array's chunks, and what `Storage::codec` says of them.
+std::pair<std::shared_ptr<const ChunkStore>, std::string> open_store(const Node& node);
+
+}  // namespace tilewise::zarr

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "io/output.hpp"
+#include "io/source.hpp"
+
+namespace tilewise {
+
+/// Whether the folder is a group or an array of Zarr 2 or 3.
+bool is_zarr(const std::filesystem::path& folder);
+Source open_zarr(const std::filesystem::path& folder, const OpenOptions& options);
+
+/// OME-Zarr 0.4.
+std::unique_ptr<Output> open_zarr_output(const Output::Request& request);
+
+}  // namespace tilewise
