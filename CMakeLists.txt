@@ -28,3 +28,8 @@ option(TILEWISE_TESTS "Build the C++ tests" ${PROJECT_IS_TOP_LEVEL})
 if(TILEWISE_TESTS)
   add_subdirectory(tests/unit)
 endif()
+
+option(TILEWISE_FUZZ "Build the fuzzer" OFF)
+if(TILEWISE_FUZZ)
+  add_subdirectory(tests/fuzz)
+endif()

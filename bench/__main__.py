@@ -8,7 +8,7 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
-from bench import in_memory, patches, rotate, unet
+from bench import formats, in_memory, patches, rotate, unet
 from bench.measure import MIB, WORK, Result
 
 ROWS = {
@@ -18,6 +18,10 @@ ROWS = {
     "array-40000": in_memory.run_40000,
     "array-types": in_memory.run_types,
     "patches": patches.run,
+    "svs": formats.run_svs,
+    "tiff": formats.run_tiff,
+    "zarr": formats.run_zarr,
+    "hdf5": formats.run_hdf5,
 }
 FORMAT_VERSION = 1
 
@@ -30,7 +34,7 @@ def describe_machine() -> str:
 def show(result: Result) -> None:
     for side in result.contenders:
         memory = side.peak_bytes / MIB
-        print(f"  {side.name:20}{side.median:8.2f} s{side.rate:9.2f} Mpx/s{memory:7.0f} MiB")
+        print(f"  {side.name:32}{side.median:8.2f} s{side.rate:9.2f} Mpx/s{memory:7.0f} MiB")
     for check in result.checks:
         bounds = (("at least", check.least), ("at most", check.most))
         required = " and ".join(f"{word} {bound:g}" for word, bound in bounds if bound is not None)

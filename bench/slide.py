@@ -24,9 +24,9 @@ def real_slide() -> NDArray[np.uint8]:
     return np.asarray(tifffile.imread(path, key=0))
 
 
-def mirrored_slide(side: int) -> Path:
-    """A square TIFF of JPEG tiles, filled with mirror images of the real slide."""
-    path = WORK / f"slide-{side}.tif"
+def mirrored_slide(side: int, extension: str = "tif") -> Path:
+    """A square TIFF or SVS of JPEG tiles, filled with mirror images of the real slide."""
+    path = WORK / f"slide-{side}.{extension}"
     if path.exists():
         return path
     print(f"  making {path.name}", flush=True)
@@ -52,5 +52,6 @@ def mirrored_slide(side: int) -> Path:
         compression="jpeg",
         compressionargs={"level": 85},
         metadata=None,
+        description="Aperio Image Library\n|MPP = 0.499" if extension == "svs" else None,
     )
     return partial.rename(path)

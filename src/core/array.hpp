@@ -54,7 +54,7 @@ struct ArrayInfo {
 /// Fails, naming `subject`, if the array is empty or past the limits.
 void check_limits(const ArrayInfo& info, std::string_view subject);
 
-/// The order in which boxes must come. Rows, strips and the first bands of a strip may be left out.
+/// The order in which boxes must come. Rows may be left out, and so may all but one box of a strip.
 enum class Order {
   any,     ///< Any box, from many threads at once.
   rows,    ///< Bands as wide as the region, top to bottom, plane after plane, one at a time.

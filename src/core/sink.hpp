@@ -11,6 +11,7 @@ class Sink {
     Order order = Order::any;  ///< Order::any or Order::rows.
     Extent tile{1, 1, 1};      ///< The boxes that suit it best.
     bool whole_tiles = false;  ///< Whether each write must be exactly one tile, less any overhang.
+    bool recalls = false;      ///< Whether `recall` may find tiles.
   };
 
   virtual ~Sink() = default;

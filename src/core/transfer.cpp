@@ -1,6 +1,6 @@
 #include "core/transfer.hpp"
 
-#include "core/grid.hpp"
+#include "core/fail.hpp"
 #include "core/spill.hpp"
 
 namespace tilewise {
@@ -106,7 +106,7 @@ void Transfer::copy_tiles() {
       if (tile.size() == 0)
         tile = job_.budget().allocate(volume(layout_.tile) * info_.pixel_bytes());
       const View pixels = info_.view(tile.data(), box);
-      if (!sink_.recall(pixels)) reader_->read(pixels);
+      if (!recall(pixels)) reader_->read(pixels);
       sink_.write(pixels);
     }
     advance(box);
@@ -115,25 +115,49 @@ void Transfer::copy_tiles() {
 
 void Transfer::copy_bands(const Box& strip, const Extent& band) {
   const Buffer buffer = job_.budget().allocate(volume(band) * info_.pixel_bytes());
-  const Grid bands(strip, band, strip.origin());
-  bool recalling = layout_.whole_tiles;
+  const Box rest = layout_.recalls ? take_over(Grid(strip, band, strip.origin()), buffer) : strip;
+  const Grid bands(rest, band, strip.origin());
   for (Index i = 0; i < bands.size(); ++i) {
     job_.check_cancelled();
     const View pixels = info_.view(buffer.data(), bands[i]);
-    recalling = recalling && recall_band(pixels);
-    if (!recalling) read_band(pixels);
+    read_band(pixels);
     write_band(pixels);
     advance(pixels.box);
   }
 }
 
-bool Transfer::recall_band(const View& band) {
-  const Grid grid(band.box, layout_.tile, region_.origin());
-  std::atomic<bool> whole = true;
-  job_.parallel_for(grid.size(), [&](Index i, int) {
-    if (whole && !sink_.recall(band.crop(grid[i]))) whole = false;
+// The earlier run may have had other strips. A reader can leave out all but one box of each, so the
+// tiles are gone through twice: to find that box, and to take over those outside it.
+Box Transfer::take_over(const Grid& bands, const Buffer& buffer) {
+  const auto for_each_tile = [&](const std::function<void(const View&)>& visit) {
+    for (Index i = 0; i < bands.size(); ++i) {
+      const View band = info_.view(buffer.data(), bands[i]);
+      const Grid tiles(band.box, layout_.tile, region_.origin());
+      job_.parallel_for(tiles.size(), [&](Index k, int) { visit(band.crop(tiles[k])); });
+    }
+  };
+  Box rest;
+  std::mutex mutex;
+  for_each_tile([&](const View& tile) {
+    if (sink_.recall(tile)) return;
+    const std::lock_guard lock(mutex);
+    for (const int a : kAxes) rest[a] = hull(rest[a], tile.box[a]);
   });
-  return whole;
+  if (order_ != Order::strips) rest[kX] = region_[kX];
+  for_each_tile([&](const View& tile) {
+    if (rest.contains(tile.box)) return;
+    if (!recall(tile))
+      fail(Fault::system, "the unfinished output changed while it was read; run this again");
+    sink_.write(tile);
+    advance(tile.box);
+  });
+  return rest;
+}
+
+bool Transfer::recall(const View& tile) {
+  const bool found = layout_.recalls && sink_.recall(tile);
+  if (found) job_.count(&Report::tiles_resumed);
+  return found;
 }
 
 void Transfer::read_band(const View& band) {

@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 
+#include "core/grid.hpp"
 #include "core/job.hpp"
 #include "core/sink.hpp"
 
@@ -23,7 +24,9 @@ class Transfer {
   Index bytes_per_row() const { return region_[kX].size() * info_.pixel_bytes(); }
   void copy_tiles();
   void copy_bands(const Box& strip, const Extent& band);
-  bool recall_band(const View& band);
+  /// Returns what is left to read.
+  Box take_over(const Grid& bands, const Buffer& buffer);
+  bool recall(const View& tile);
   void read_band(const View& band);
   void write_band(const View& band);
   void advance(const Box& box);

@@ -55,7 +55,9 @@ class PyramidSink final : public Sink {
     job.budget().claim(job.threads() * (tile_bytes() + quarter_bytes()));
   }
 
-  Layout layout() const override { return {.tile = shape_.tile, .whole_tiles = true}; }
+  Layout layout() const override {
+    return {.tile = shape_.tile, .whole_tiles = true, .recalls = store_->recalls()};
+  }
   void start() override { store_->start(); }
   bool recall(const View& tile) override { return store_->recall(position_of(tile), tile); }
 

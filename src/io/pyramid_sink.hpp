@@ -32,7 +32,8 @@ class TileStore {
 
   virtual const PyramidShape& shape() const = 0;
   virtual void start() = 0;
-  /// As `Sink::recall`.
+  // As a Sink's.
+  virtual bool recalls() const { return false; }
   virtual bool recall(const Point& /*position*/, const View& /*tile*/) { return false; }
   /// Takes a whole tile, whose overhang repeats its edge. `plain` if its pixels are all alike.
   /// Called from many threads, in any order.

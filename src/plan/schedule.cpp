@@ -92,15 +92,15 @@ std::vector<Interval> Pass::cone(const Graph& graph, int axis, Index i, Index co
   return with_sources(graph, tasks, axis, std::move(spans));
 }
 
-std::vector<Box> Pass::boxes(const Graph& graph, Index strip, Index first_row) const {
+std::vector<Box> Pass::boxes(const Graph& graph, Index strip,
+                             const std::optional<Box>& part) const {
   const Point position = Grid(Box::of(strips), {1, 1, 1}).in_rows(strip);
   std::vector<Box> result(tasks.size());
   for (const int a : kAxes) {
     std::vector<Interval> spans = cone(graph, a, position[a], strips[a]);
-    if (a == graph.sweep_axis() && first_row > 0) {
+    if (part) {
       for (size_t t = 0; t < tasks.size(); ++t)
-        spans[t] =
-            tasks[t].is_final() ? intersect(spans[t], {first_row, spans[t].end}) : Interval{};
+        spans[t] = tasks[t].is_final() ? intersect(spans[t], (*part)[a]) : Interval{};
       spans = with_sources(graph, tasks, a, std::move(spans));
     }
     for (size_t t = 0; t < tasks.size(); ++t) result[t][a] = spans[t];

@@ -49,9 +49,9 @@ struct Pass {
 
   /// What each task makes in strip number `i` of `count` along an axis.
   std::vector<Interval> cone(const Graph& graph, int axis, Index i, Index count) const;
-  /// What each task makes in one of the `volume(strips)` strips, if the final tasks leave out the
-  /// rows before `first_row`.
-  std::vector<Box> boxes(const Graph& graph, Index strip, Index first_row = 0) const;
+  /// What each task makes in one of the `volume(strips)` strips, or for just a part of its result.
+  std::vector<Box> boxes(const Graph& graph, Index strip,
+                         const std::optional<Box>& part = {}) const;
 };
 
 struct Schedule {

@@ -52,16 +52,16 @@ std::optional<Executor::Piece> Executor::next() {
     if (const std::optional<Step> step = steps_ ? steps_->next() : std::nullopt) {
       if (std::optional<Piece> piece = run(*step)) return piece;
     } else if (strip_ + 1 < volume(pass().strips)) {
-      begin_strip(strip_ + 1, 0);
+      begin_strip(strip_ + 1);
     } else {
       return std::nullopt;
     }
   }
 }
 
-void Executor::skip_to(Index strip, Index row) {
+void Executor::skip_to(Index strip, const Box& part) {
   reach_last_pass();
-  begin_strip(strip, row);
+  begin_strip(strip, part);
 }
 
 void Executor::reach_last_pass() {
@@ -70,7 +70,7 @@ void Executor::reach_last_pass() {
     begin_pass();
     if (pass_ + 1 == std::ssize(schedule_.passes) || recall_statistics()) continue;
     for (Index strip = 0; strip < volume(pass().strips); ++strip) {
-      begin_strip(strip, 0);
+      begin_strip(strip);
       while (const std::optional<Step> step = steps_->next()) {
         job_.check_cancelled();
         run(*step);
@@ -103,9 +103,9 @@ void Executor::note_statistics() {
   }
 }
 
-void Executor::begin_strip(Index strip, Index first_row) {
+void Executor::begin_strip(Index strip, const std::optional<Box>& part) {
   strip_ = strip;
-  boxes_ = pass().boxes(graph_, strip, first_row);
+  boxes_ = pass().boxes(graph_, strip, part);
   rings_.clear();
   std::byte* memory = ring_memory_.get();
   for (size_t t = 0; t < boxes_.size(); ++t) {

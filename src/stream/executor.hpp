@@ -24,8 +24,8 @@ class Executor {
   };
   /// The next rows of an output: strip by strip, each from top to bottom. Nothing after the last.
   std::optional<Piece> next();
-  /// Makes `next` go on from this row of a later strip of the last pass.
-  void skip_to(Index strip, Index row);
+  /// Makes `next` go on with this part of a later strip of the last pass.
+  void skip_to(Index strip, const Box& part);
 
   struct Work {
     Index rows = 0;
@@ -38,7 +38,7 @@ class Executor {
   const Pass& pass() const { return schedule_.passes[pass_]; }
   void reach_last_pass();
   void begin_pass();
-  void begin_strip(Index strip, Index first_row);
+  void begin_strip(Index strip, const std::optional<Box>& part = {});
   bool recall_statistics();
   void note_statistics();
   std::optional<Piece> run(const Step& step);

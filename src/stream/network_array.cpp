@@ -55,7 +55,9 @@ class NetworkReader final : public Reader {
       const auto holds = [&](const Box& strip) { return strip.contains(out.box); };
       strip_ = std::find_if(strips_.begin() + strip_ + 1, strips_.end(), holds) - strips_.begin();
       ensure(strip_ < std::ssize(strips_), "a network is read strip by strip");
-      executor_->skip_to(strip_, out.box[graph_.sweep_axis()].begin);
+      const int axis = graph_.sweep_axis();
+      executor_->skip_to(strip_,
+                         out.box.with(axis, {out.box[axis].begin, strips_[strip_][axis].end}));
     }
     for (Index filled = 0;;) {
       filled += intersect(piece_.box, out.box).volume();

@@ -98,7 +98,7 @@ def test_a_network_keeps_its_statistics_and_its_finished_rows(tilewise, tight):
     report = tilewise(command, "--resume", budgets[1])
     assert report["tiles_resumed"] >= 4
     assert report["strips"] < whole["strips"]
-    assert report["tiles_decoded"] < 0.8 * 8 * 6
+    assert report["tiles_decoded"] < 8 * 6  # A pass over the whole input would decode them all.
     expected = levels("whole.zarr")
     for resumed, level in zip(levels("out.zarr"), expected, strict=True):
         np.testing.assert_allclose(resumed, level, atol=1e-4 * np.abs(expected[0]).max())

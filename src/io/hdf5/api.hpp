@@ -3,6 +3,7 @@
 #include <hdf5.h>
 
 #include <mutex>
+#include <optional>
 #include <utility>
 
 #include "core/budget.hpp"

@@ -146,6 +146,8 @@ class ZarrStore final : public TileStore {
     output_.begin(job_);
   }
 
+  bool recalls() const override { return output_.resumes; }
+
   bool recall(const Point& position, const View& tile) override {
     const Index number = shape_.number_of(0, position);
     const std::optional<uint32_t> checksum = output_.journal.checksum_of(number);
@@ -159,7 +161,6 @@ class ZarrStore final : public TileStore {
       return false;
     }
     recalled_[number] = checksum_of(tile) == *checksum ? 1 : 0;
-    job_.count(&Report::tiles_resumed, recalled_[number]);
     return recalled_[number] != 0;
   }
 

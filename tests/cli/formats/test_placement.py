@@ -72,7 +72,7 @@ def test_the_affine_survives_formats_that_have_none(tilewise, between):
 
 def write_map(tags=None):
     grid = rasterio.Affine(2, 0, 300, 0, -2, 900)
-    centres = np.reshape(grid * rasterio.Affine.translation(0.5, 0.5), (3, 3))
+    centres = np.reshape(grid @ rasterio.Affine.translation(0.5, 0.5), (3, 3))
     profile = {"crs": "EPSG:32633", "transform": grid, "nodata": -9999, "dtype": "float32"}
     with rasterio.open("in.tif", "w", width=100, height=80, count=2, **profile) as file:
         file.write(np.moveaxis(places(centres, (80, 100)), -1, 0))
@@ -81,7 +81,7 @@ def write_map(tags=None):
 
 def assert_map_in_place(name):
     with rasterio.open(name) as file:
-        centres = np.reshape(file.transform * rasterio.Affine.translation(0.5, 0.5), (3, 3))
+        centres = np.reshape(file.transform @ rasterio.Affine.translation(0.5, 0.5), (3, 3))
         assert_in_place(np.moveaxis(file.read(), 0, -1), centres)
         assert file.crs == "EPSG:32633"
         return file.nodata
