@@ -35,8 +35,9 @@ REGION = 1024
 
 def make_volume() -> Pixels:
     """12 bits, with noise in the lowest 4, as from a camera."""
-    clean = make_input(VOLUME_SIDE, 3, "uint16") >> 8 << 4
-    return clean | np.random.default_rng(0).integers(0, 16, clean.shape, np.uint16)
+    volume: Pixels = make_input(VOLUME_SIDE, 3, "uint16") >> 8 << 4
+    volume |= np.random.default_rng(0).integers(0, 16, volume.shape, np.uint16)
+    return volume
 
 
 def pyramid(image: Pixels, smallest: int) -> list[Pixels]:

@@ -14,7 +14,7 @@ from reference import random_image
 
 RGB = random_image(1, (34, 40, 3)) // 64 * 64
 STACK = random_image(2, (2, 2, 2, 18, 20), np.uint16) % 7
-QPI = "<PerkinElmer-QPI-ImageDescription><ImageType>FullResolution</ImageType></PerkinElmer-QPI-ImageDescription>"
+QPI = "<{0}><ImageType>FullResolution</ImageType></{0}>".format("PerkinElmer-QPI-ImageDescription")
 GEO = [
     (33550, "d", 3, (2, 2, 0)),
     (33922, "d", 6, (0,) * 6),

@@ -101,6 +101,9 @@ Image Image::open(const fs::path& path, const OpenOptions& options) {
   State state{Picture(with_channels(std::move(source.levels), options.channels)),
               {recipe_line(options)},
               std::move(source.warnings)};
+  // An open file stays as it was, even if another takes its name.
+  if (const fs::path file = Location::of(path).file; fs::is_regular_file(file))
+    state.recipe.push_back(text("opened {} ({})", file.filename().string(), stamp_of(file)));
   state.storage = std::move(source.storage);
   return Image(std::make_shared<State>(std::move(state)));
 }

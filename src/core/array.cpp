@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "core/fail.hpp"
+#include "core/job.hpp"
 
 namespace tilewise {
 namespace {
@@ -53,6 +54,14 @@ void check_limits(const ArrayInfo& info, std::string_view subject) {
     fail(Fault::input, "{}: the shape {} is past the limits: 2^40 a side, {} channels, 2^56 bytes",
          subject, join(info.shape(), " x "), kMostChannels);
   }
+}
+
+void warn_of_no_data(Job& job, const ArrayInfo& info) {
+  if (!info.no_data || std::isnan(*info.no_data)) return;
+  job.warn(
+      text("the no-data value {} is filtered and computed with like any other; only cropping, "
+           "flips and --interp nearest keep it apart",
+           *info.no_data));
 }
 
 ArrayPtr redescribe(ArrayPtr array, ArrayInfo info) {

@@ -34,6 +34,7 @@ struct ArrayInfo {
   std::vector<double> background;   ///< What lies outside, as for `make_pixel`.
   bool labels = false;              ///< Pixels name classes, and must never be blended.
   std::shared_ptr<const std::vector<std::byte>> icc_profile;
+  std::optional<double> no_data;  ///< The value of pixels where nothing was measured.
   Placement placement;
   std::vector<std::string> channel_names;      ///< One for each channel, or none.
   std::vector<std::string> class_names;        ///< For labels, from label 0.
@@ -53,6 +54,9 @@ struct ArrayInfo {
 
 /// Fails, naming `subject`, if the array is empty or past the limits.
 void check_limits(const ArrayInfo& info, std::string_view subject);
+
+/// For stages that compute with every pixel. Warns if some may hold no data, unless that is NaN.
+void warn_of_no_data(Job& job, const ArrayInfo& info);
 
 /// The order in which boxes must come. Rows may be left out, and so may all but one box of a strip.
 enum class Order {

@@ -54,6 +54,13 @@ std::filesystem::path default_scratch_folder() {
 
 }  // namespace
 
+std::string stamp_of(const std::filesystem::path& file) {
+  struct stat status{};
+  if (stat(file.c_str(), &status) != 0) return "missing";
+  return text("{} bytes, changed at {}.{}", status.st_size, status.st_mtim.tv_sec,
+              status.st_mtim.tv_nsec);
+}
+
 void fail_with_errno(std::string_view name, std::string_view action) {
   const int code = errno;
   std::string_view advice;

@@ -52,6 +52,9 @@ class File {
   std::string name_;
 };
 
+/// Words that change when the file does.
+std::string stamp_of(const std::filesystem::path& file);
+
 /// Fails with "`name`: cannot `action`: " and the reason that errno gives.
 [[noreturn]] void fail_with_errno(std::string_view name, std::string_view action);
 

@@ -28,7 +28,6 @@ struct World {
   Affine from_pixels;  ///< From the centres of the file's finest pixels.
   int space = 0;       ///< For a patient: NIfTI's code for whose coordinates these are.
   GeoKeys keys;
-  bool background_is_no_data = false;  ///< For a map.
 };
 
 /// The way from an array's pixels back to those of level 0 of its source, and on to the world.

@@ -1,8 +1,11 @@
 #include "core/run.hpp"
 
+#include <malloc.h>
+
 #include <limits>
 
 #include "core/fail.hpp"
+#include "core/machine.hpp"
 
 namespace tilewise {
 namespace {
@@ -15,6 +18,18 @@ constexpr Index kSundryBytes = 6 * kMiB;
 // varying truth, makes the smallest budget the same from run to run.
 constexpr Index kIdleProcessBytes = 22 * kMiB;
 
+constexpr Index kSpentVariesBy = 2 * kMiB;
+
+// Parsing vast metadata can take more than the run itself. That is over, but it counts.
+Index bytes_spent_so_far() {
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+  return 0;
+#else
+  malloc_trim(0);
+  return peak_resident_bytes();
+#endif
+}
+
 }  // namespace
 
 BudgetTooSmall::BudgetTooSmall(Index given, Index needed)
@@ -26,7 +41,10 @@ BudgetTooSmall::BudgetTooSmall(Index given, Index needed)
 PlannedJob::PlannedJob(const Resources& resources, Allowance::Term term, const JobPlanner& plan,
                        SharedCache shared)
     : allowance_(resources, term) {
-  const Index smallest = try_to_fit(plan, shared);
+  const Index spent = resources.whole_process ? bytes_spent_so_far() : 0;
+  const Index smallest = std::max(try_to_fit(plan, shared), spent + kSpentVariesBy);
+  if (spent > allowance_.resources().memory)
+    throw BudgetTooSmall(allowance_.resources().memory, smallest);
   if (!work_ && allowance_.wait_for(smallest)) try_to_fit(plan, shared);
   if (!work_) throw BudgetTooSmall(allowance_.resources().memory, smallest);
   job_->settle();

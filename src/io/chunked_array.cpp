@@ -1,6 +1,7 @@
 #include "io/chunked_array.hpp"
 
 #include <numeric>
+#include <ranges>
 
 #include "core/lender.hpp"
 #include "core/tiled_reader.hpp"
@@ -119,7 +120,11 @@ class ChunkedArray final : public Array {
 
 }  // namespace
 
-void ChunkStore::lay_out(std::span<const Index> order) {
+void ChunkStore::lay_out(std::vector<Index> order) {
+  if (order.empty()) {
+    order.resize(shape.size());
+    std::iota(order.begin(), order.end(), 0);
+  }
   if (chunk.size() != shape.size() || std::ranges::any_of(chunk, [](Index n) { return n < 1; }))
     fail(Fault::input, "its chunks do not match its shape");
   auto bytes = static_cast<double>(type.bytes);
@@ -127,8 +132,8 @@ void ChunkStore::lay_out(std::span<const Index> order) {
   check_chunk_bytes(bytes, name);
   strides.resize(chunk.size());
   Index stride = type.bytes;
-  for (auto side = order.rbegin(); side != order.rend(); ++side)
-    strides[*side] = std::exchange(stride, stride * chunk[*side]);
+  for (const Index side : std::views::reverse(order))
+    strides[side] = std::exchange(stride, stride * chunk[side]);
 }
 
 Index ChunkStore::chunk_bytes() const {

@@ -25,8 +25,9 @@ class ChunkStore {
   /// What the store and its library hold, or allocate for themselves.
   virtual Index held_bytes() const { return 0; }
 
-  /// Sets `strides` for sides that lie in this order, slowest first. Fails past the limits.
-  void lay_out(std::span<const Index> order);
+  /// Sets `strides` for sides that lie in this order, slowest first, or else in their own. Fails
+  /// past the limits.
+  void lay_out(std::vector<Index> order = {});
   Index chunk_bytes() const;
 
   std::string name;  ///< For messages.

@@ -6,8 +6,8 @@
 #include <lz4.h>
 #include <zstd.h>
 
-#include <bit>
 #include <cstring>
+#include <ranges>
 
 #include "backend/cpu/strided_copy.hpp"
 #include "core/fail.hpp"
@@ -186,10 +186,10 @@ Index ChunkCoder::decode_step(Codec codec, In from, Out to) {
 }
 
 In ChunkCoder::decode(std::span<const Codec> codecs) {
-  for (auto codec = codecs.rbegin(); codec != codecs.rend(); ++codec) {
-    length_ = decode_step(*codec, bytes_at(current_.data(), length_),
+  for (const Codec codec : std::views::reverse(codecs)) {
+    length_ = decode_step(codec, bytes_at(current_.data(), length_),
                           bytes_at(spare_.data(), spare_.size()));
-    if (length_ < 0) fail(Fault::input, "{} rejects it", kNames[static_cast<int>(*codec)]);
+    if (length_ < 0) fail(Fault::input, "{} rejects it", kNames[static_cast<int>(codec)]);
     std::swap(current_, spare_);
   }
   if (length_ != chunk_bytes_) fail(Fault::input, "it has {} of {} bytes", length_, chunk_bytes_);

@@ -115,6 +115,16 @@ struct JpegDecoder::State {
     return 1;
   }
 
+  void read_rows(JSAMPARRAY rows, Index count) {
+    if (codec.data_precision > 12) {
+      jpeg16_read_scanlines(&codec, reinterpret_cast<J16SAMPARRAY>(rows), count);
+    } else if (codec.data_precision > 8) {
+      jpeg12_read_scanlines(&codec, reinterpret_cast<J12SAMPARRAY>(rows), count);
+    } else {
+      jpeg_read_scanlines(&codec, rows, count);
+    }
+  }
+
   void read_header_of(std::span<const std::byte> stream, bool has_image) {
     jpeg_mem_src(&codec, reinterpret_cast<const JOCTET*>(stream.data()), stream.size());
     jpeg_read_header(&codec, has_image ? TRUE : FALSE);
@@ -141,16 +151,19 @@ void JpegDecoder::decode(std::span<const std::byte> tables, std::span<const std:
     jpeg_abort_decompress(&codec);
     state_->read_header_of(stream, true);
     if (codec.image_width < needed[kX] || codec.image_width > out.width() ||
-        codec.image_height < needed[kY] || codec.num_components != out.channels) {
+        codec.image_height < needed[kY] || codec.num_components != out.channels ||
+        ceil_div(codec.data_precision, 8) != size_of(out.dtype)) {
       state_->trap.escape("its size is not the one that the TIFF directory states");
     }
+    const bool lossless = codec.Se == 0 && codec.progressive_mode == 0;  // It has no conversions.
+    ycbcr = ycbcr && !lossless;
     codec.jpeg_color_space = ycbcr ? JCS_YCbCr : JCS_UNKNOWN;
     codec.out_color_space = ycbcr ? JCS_RGB : JCS_UNKNOWN;
     if (out.channels == 3 && !ycbcr) codec.jpeg_color_space = codec.out_color_space = JCS_RGB;
     jpeg_start_decompress(&codec);
     while (codec.output_scanline < needed[kY]) {
       Rows rows(out, codec.output_scanline);
-      jpeg_read_scanlines(&codec, rows.pointers, rows.count);
+      state_->read_rows(rows.pointers, rows.count);
     }
   });
 }
@@ -211,15 +224,7 @@ void JpegDecoder::read_row(std::byte* row) {
     if (!state_->started) jpeg_start_decompress(&codec);
     state_->started = true;
     auto* bytes = reinterpret_cast<JSAMPROW>(row);
-    auto* twelves = reinterpret_cast<J12SAMPROW>(row);
-    auto* words = reinterpret_cast<J16SAMPROW>(row);
-    if (codec.data_precision > 12) {
-      jpeg16_read_scanlines(&codec, &words, 1);
-    } else if (codec.data_precision > 8) {
-      jpeg12_read_scanlines(&codec, &twelves, 1);
-    } else {
-      jpeg_read_scanlines(&codec, &bytes, 1);
-    }
+    state_->read_rows(&bytes, 1);
   });
   // Adobe's programs, and all that follow them, store how little ink there is.
   if (codec.out_color_space == JCS_CMYK && codec.data_precision == 8) {

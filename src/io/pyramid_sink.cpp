@@ -79,7 +79,7 @@ class PyramidSink final : public Sink {
       if (plain) {
         fill_pixels(quarter_of(position, *worker), bytes_at(tile.data, tile.pixel_bytes()));
       } else {
-        cpu::halve(tile, quarter_of(position, *worker), info_.labels);
+        cpu::halve(tile, quarter_of(position, *worker), info_.labels || info_.no_data);
       }
       const std::vector<Quarter> family =
           hand_in(level, parent, {position, parking_.park(quarter_of(*worker))});

@@ -32,7 +32,6 @@ Json describe_world(const Placement& placement) {
   json["geo_keys"] = world.keys.directory;
   json["geo_numbers"] = world.keys.numbers;
   json["geo_words"] = world.keys.words;
-  json["no_data"] = world.background_is_no_data;
   return json;
 }
 
@@ -40,8 +39,7 @@ void apply_world(const Json& json, ArrayInfo& info) {
   World world{.kind = choice_of<World::Kind>(member(json, "kind"), kWorlds),
               .space = saturate<int16_t>(number_of(member(json, "space"), 0)),
               .keys = {.numbers = numbers_of(member(json, "geo_numbers")),
-                       .words = word_of(member(json, "geo_words"))},
-              .background_is_no_data = member(json, "no_data") == true};
+                       .words = word_of(member(json, "geo_words"))}};
   for (const double key : numbers_of(member(json, "geo_keys")))
     world.keys.directory.push_back(saturate<uint16_t>(key));
   const auto rows = elements(member(json, "affine"));
@@ -72,6 +70,7 @@ std::string record_of(const ArrayInfo& info, bool with_world) {
   if (!info.channel_names.empty()) json["channels"] = info.channel_names;
   if (info.alpha != Alpha::none) json["alpha"] = kAlphas[static_cast<int>(info.alpha)];
   if (std::ranges::max(info.spacing) > 0) json["spacing"] = info.spacing;
+  if (info.no_data && with_world) json["no_data"] = json_number(*info.no_data);
   if (info.rank == 3) json["volume"] = true;
   const bool says_more = info.placement.world().kind != World::Kind::stage ||
                          info.placement.to_world() != Placement::on_stage(info.spacing).to_world();
@@ -84,6 +83,7 @@ bool apply_record(std::string_view record, ArrayInfo& info) {
   if (!member(json, "tilewise").is_number()) return false;
   info.labels = member(json, "labels") == true;
   info.class_names = words_of(member(json, "classes"));
+  if (json.contains("no_data")) info.no_data = number_of(json["no_data"], NAN);
   if (member(json, "volume") == true) info.rank = 3;  // It may have only one plane.
   if (info.channel_names.empty()) info.channel_names = words_of(member(json, "channels"));
   if (info.alpha == Alpha::none && info.channels > 1)

@@ -49,6 +49,10 @@ Source open_file(const Location& location, const OpenOptions& options) {
   if (format != std::end(kFormats)) return format->open(file, options);
   if (is_pnm(start)) return open_pnm(file, options);
   if (is_nifti(*file)) return open_nifti(file, options);
+  std::error_code ignored;
+  if (const fs::path header = fs::path(location.file).replace_extension(".hdr");
+      header != location.file && fs::exists(header, ignored))
+    fail(Fault::input, "{}: this file has no header; open {}", file->name(), header.string());
   if (may_be_slide(*file)) return open_slide(location.file, options);
   fail(Fault::input,
        "{}: the format is not supported; convert it to TIFF, Zarr, HDF5, NIfTI, PNG or .npy",

@@ -96,6 +96,7 @@ class NetworkArray final : public Array {
 
   std::unique_ptr<Reader> open(Job& job, const Access& access) const override {
     job.budget().reserve(model_->parameter_bytes() + std::ssize(model_->nodes) * kBytesPerNode);
+    warn_of_no_data(job, input_->info());
     return job.with_notes([&](const Notes& notes) {
       return std::make_unique<NetworkReader>(job, graph_, *input_, info(), access,
                                              model_->largest_parameter_bytes(), notes);

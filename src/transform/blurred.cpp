@@ -140,6 +140,7 @@ class Blurred final : public Array {
         border_(border) {}
 
   std::unique_ptr<Reader> open(Job& job, const Access& access) const override {
+    warn_of_no_data(job, info());
     return std::make_unique<BlurReader>(job, *source_, filter_, border_, access.region);
   }
 

@@ -91,7 +91,7 @@ ArrayPtr select_channels(const ArrayPtr& source, std::vector<int> indices, bool 
 
 ArrayPtr to_grey(const ArrayPtr& source) {
   const ArrayPtr grey = source->info().colours() == 1 ? source : saturate_by(source, 0);
-  const ArrayPtr first = select_channels(grey, {0}, false);
+  ArrayPtr first = select_channels(grey, {0}, false);
   if (grey == source || grey->info().channel_names.empty()) return first;
   ArrayInfo info = first->info();
   info.channel_names.clear();

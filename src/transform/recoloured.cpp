@@ -93,12 +93,11 @@ class RecolourReader final : public Reader {
 };
 
 std::unique_ptr<Reader> Recoloured::open(Job& job, const Access& access) const {
+  if (!info().no_data) warn_of_no_data(job, source->info());
   return std::make_unique<RecolourReader>(job, *this, access.region);
 }
 
-}  // namespace
-
-ArrayPtr recoloured(const ArrayPtr& source, Fitting op, int colours, ArrayInfo info) {
+ArrayPtr with_step(const ArrayPtr& source, Fitting op, int colours, ArrayInfo info) {
   // Steps on int32 stay apart, as the floats between fused steps would lose its digits.
   const auto* earlier =
       source->info().dtype == DType::i32 ? nullptr : dynamic_cast<const Recoloured*>(source.get());
@@ -111,9 +110,17 @@ ArrayPtr recoloured(const ArrayPtr& source, Fitting op, int colours, ArrayInfo i
                                       std::move(steps), std::move(fittings));
 }
 
+}  // namespace
+
+ArrayPtr recoloured(const ArrayPtr& source, Fitting op, int colours, ArrayInfo info) {
+  info.no_data.reset();
+  return with_step(source, std::move(op), colours, std::move(info));
+}
+
 ArrayPtr recoloured(const ArrayPtr& source, const Recolour::Op& op, int colours, ArrayInfo info) {
   const Fitting known = [op](Job&) { return [op] { return op; }; };
-  return recoloured(source, known, colours, std::move(info));
+  if (!std::holds_alternative<colour::Select>(op)) info.no_data.reset();
+  return with_step(source, known, colours, std::move(info));
 }
 
 }  // namespace tilewise

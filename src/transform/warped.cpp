@@ -147,12 +147,21 @@ class WarpReader final : public Reader {
   Lender<Buffer> staging_;
 };
 
+bool blends(const Warp& warp) {
+  bool whole = warp.detour.empty() && warp.widening == Triple{1, 1, 1};
+  for (const auto& row : warp.to_source.rows)
+    whole =
+        whole && std::ranges::all_of(row, [](double value) { return value == std::floor(value); });
+  return !whole && warp.interpolation != Interpolation::nearest;
+}
+
 class Warped final : public Array {
  public:
   Warped(ArrayPtr source, const Warp& warp, Border border, ArrayInfo info)
       : Array(std::move(info)), source_(std::move(source)), warp_(warp), border_(border) {}
 
   std::unique_ptr<Reader> open(Job& job, const Access& access) const override {
+    if (blends(warp_)) warn_of_no_data(job, info());
     return std::make_unique<WarpReader>(job, *source_, warp_, border_, access.region);
   }
 

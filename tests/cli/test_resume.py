@@ -118,10 +118,10 @@ def test_a_change_of_input_model_or_options_is_refused_and_loses_nothing(tilewis
     assert "normalize=unit" in refusal(command.replace("unit", "none"))
     assert "blosc" in refusal(command + " --compression none")
     assert "too small" in tilewise.fails(command, "--memory 1M")
-    write_image()
-    assert "in.tif" in refusal(command)
     write_network(seed=1)
     assert "weights" in refusal(command)
+    write_image()
+    assert "in.tif" in refusal(command)
     assert JOURNAL.read_bytes() == journal
 
     report = tilewise(command)

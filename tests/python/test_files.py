@@ -103,3 +103,22 @@ def test_threads_and_forked_children_share_a_file(tmp_path, kind):
     assert {results.get(timeout=60) for _ in children} == {pixels.sum()}
     for child in children:
         child.join()
+
+
+def test_a_file_that_was_replaced_after_it_was_opened_is_not_resumed(tmp_path):
+    for name in ("a.tif", "b.tif"):
+        tifffile.imwrite(
+            tmp_path / name,
+            random_image(ord(name[0]), (512, 1024)),
+            tile=(512, 512),
+            compression="zlib",
+        )
+        with open(tmp_path / name, "r+b") as file:
+            file.seek(-9, os.SEEK_END)
+            file.write(bytes(9))
+    old = tw.open(tmp_path / "a.tif")
+    os.replace(tmp_path / "b.tif", tmp_path / "a.tif")
+    with pytest.raises(OSError, match="damaged"):
+        old.save(tmp_path / "out.zarr", threads=1)
+    with pytest.raises(ValueError, match=r"opened a\.tif"):
+        tw.open(tmp_path / "a.tif").save(tmp_path / "out.zarr", resume=True)

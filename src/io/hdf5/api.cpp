@@ -71,7 +71,8 @@ std::optional<Id> find_object(const Turn& h5, hid_t file, const std::string& nam
     end = name.find('/', end + 1);
     if (h5->Lexists(file, name.substr(0, end).c_str(), H5P_DEFAULT) <= 0) return std::nullopt;
   }
-  return Id(h5, h5->Oopen(file, name.c_str(), H5P_DEFAULT));
+  const hid_t object = h5->Oopen(file, name.c_str(), H5P_DEFAULT);
+  return object >= 0 ? std::optional(Id(h5, object)) : std::nullopt;
 }
 
 }  // namespace tilewise::hdf5

@@ -47,6 +47,9 @@ struct Api {
   decltype(&H5Pget_nfilters) Pget_nfilters = library["H5Pget_nfilters"];
   decltype(&H5Pget_filter2) Pget_filter2 = library["H5Pget_filter2"];
   decltype(&H5Pget_fill_value) Pget_fill_value = library["H5Pget_fill_value"];
+  decltype(&H5Pget_virtual_count) Pget_virtual_count = library["H5Pget_virtual_count"];
+  decltype(&H5Pget_virtual_filename) Pget_virtual_filename = library["H5Pget_virtual_filename"];
+  decltype(&H5Pget_virtual_dsetname) Pget_virtual_dsetname = library["H5Pget_virtual_dsetname"];
   decltype(&H5Zfilter_avail) Zfilter_avail = library["H5Zfilter_avail"];
   decltype(&H5Dcreate2) Dcreate2 = library["H5Dcreate2"];
   decltype(&H5Dget_space) Dget_space = library["H5Dget_space"];
@@ -54,6 +57,8 @@ struct Api {
   decltype(&H5Dget_create_plist) Dget_create_plist = library["H5Dget_create_plist"];
   decltype(&H5Dget_offset) Dget_offset = library["H5Dget_offset"];
   decltype(&H5Dchunk_iter) Dchunk_iter = library["H5Dchunk_iter"];
+  decltype(&H5Dget_chunk_index_type) Dget_chunk_index_type = library["H5Dget_chunk_index_type"];
+  decltype(&H5Dget_storage_size) Dget_storage_size = library["H5Dget_storage_size"];
   decltype(&H5Dread) Dread = library["H5Dread"];
   decltype(&H5Dwrite_chunk) Dwrite_chunk = library["H5Dwrite_chunk"];
   decltype(&H5Screate_simple) Screate_simple = library["H5Screate_simple"];

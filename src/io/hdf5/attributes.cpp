@@ -1,9 +1,7 @@
 #include "io/hdf5/attributes.hpp"
 
-#include <cctype>
-
-#include "core/axes.hpp"
 #include "core/fail.hpp"
+#include "io/axis_names.hpp"
 #include "io/json.hpp"
 #include "io/limits.hpp"
 #include "io/record.hpp"
@@ -77,13 +75,15 @@ void write(const Turn& h5, hid_t dataset, const char* name, hid_t type, std::vec
 }  // namespace
 
 std::string read_axes(const Turn& h5, hid_t dataset, std::span<const Index> shape) {
-  for (const std::vector<std::string>& words :
+  std::vector<std::string> in_one_word = read_words(h5, dataset, "axes");
+  if (in_one_word.size() == 1) {
+    for (const char letter : std::exchange(in_one_word, {}).front().substr(0, kMostSides))
+      in_one_word.emplace_back(1, letter);
+  }
+  for (const std::vector<std::string>& names :
        {read_words(h5, dataset, kLabels), ilastik_axes(read_words(h5, dataset, "axistags")),
-        read_words(h5, dataset, "axes")}) {
-    std::string letters;
-    for (const std::string& word : words) letters += word;
-    for (char& c : letters) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-    if (Axes::suit(letters, shape)) return letters;
+        in_one_word}) {
+    if (std::string letters = letters_for(names, shape); !letters.empty()) return letters;
   }
   return {};
 }

@@ -45,19 +45,30 @@ void writing(const std::string& name, Write write) {
   }
 }
 
-bool are_the_same(const Turn& h5, hid_t first, hid_t second) {
-  std::array<H5O_info2_t, 2> infos{};
-  h5.check(h5->Oget_info3(first, infos.data(), H5O_INFO_BASIC));
-  h5.check(h5->Oget_info3(second, &infos[1], H5O_INFO_BASIC));
-  return infos[0].fileno == infos[1].fileno &&
-         std::memcmp(&infos[0].token, &infos[1].token, sizeof(H5O_token_t)) == 0;
+H5O_info2_t identity_of(const Turn& h5, hid_t object) {
+  H5O_info2_t info{};
+  h5.check(h5->Oget_info3(object, &info, H5O_INFO_BASIC));
+  return info;
+}
+
+bool are_the_same(const H5O_info2_t& first, const H5O_info2_t& second) {
+  return first.fileno == second.fileno &&
+         std::memcmp(&first.token, &second.token, sizeof(H5O_token_t)) == 0;
+}
+
+// A dataset joins the file that a link leads to, and does not replace the link with a copy.
+fs::path place_of(const fs::path& path) {
+  const fs::path place = output_place(path);
+  std::error_code ignored;
+  const bool linked = fs::is_symlink(place, ignored) && fs::is_regular_file(place, ignored);
+  return linked && is_hdf5(File::open(place)) ? fs::canonical(place) : place;
 }
 
 class Hdf5Output final : public Output {
  public:
   explicit Hdf5Output(const Request& request)
       : request_(request),
-        place_(output_place(request.path)),
+        place_(place_of(request.path)),
         dataset_(dataset_in(request.path)),
         partial_(place_, request.options.overwrite || joins_existing(), other_files()) {
     if (dataset_.empty()) dataset_ = kUsualDataset;
@@ -116,16 +127,27 @@ class Hdf5Output final : public Output {
   void check_existing() const {
     const Turn h5;
     const Id file = open_file(h5, place_.string(), Mode::read);
-    const std::optional<Id> old = find_object(h5, file, dataset_);
-    if (!old) return;
     const std::string name = text("{}:{}", place_.string(), dataset_);
-    if (h5->Iget_type(*old) != H5I_DATASET)
+    // Through a link to another file, the library would change that file, and not our copy.
+    for (size_t end = dataset_.find('/', 1); end != std::string::npos;
+         end = dataset_.find('/', end + 1)) {
+      const std::string parent = dataset_.substr(0, end);
+      if (h5->Lexists(file, parent.c_str(), H5P_DEFAULT) <= 0) return;
+      const std::optional<Id> group = find_object(h5, file, parent);
+      if (!group || h5->Iget_type(*group) != H5I_GROUP ||
+          identity_of(h5, *group).fileno != identity_of(h5, file).fileno)
+        fail(Fault::usage, "{}: {} is not a group of this file; choose another name", name, parent);
+    }
+    if (h5->Lexists(file, dataset_.c_str(), H5P_DEFAULT) <= 0) return;
+    const std::optional<Id> old = find_object(h5, file, dataset_);
+    if (old && h5->Iget_type(*old) != H5I_DATASET)
       fail(Fault::usage, "{}: this is a group, and is not replaced; choose another name", name);
     for (const fs::path& source : request_.info.sources) {
       const std::optional<Id> input = is_dataset_here(source)
                                           ? find_object(h5, file, Location::of(source).dataset)
                                           : std::nullopt;
-      if (input && are_the_same(h5, *input, *old)) fail_as_input(name, source);
+      if (old && input && are_the_same(identity_of(h5, *input), identity_of(h5, *old)))
+        fail_as_input(name, source);
     }
     if (!request_.options.overwrite) fail_as_existing(name);
   }
@@ -197,7 +219,7 @@ class Hdf5Sink final : public Sink {
   void create_dataset(const Turn& h5) {
     file_ = output_.open(h5);
     const char* name = output_.dataset().c_str();
-    if (find_object(h5, file_, name)) h5.check(h5->Ldelete(file_, name, H5P_DEFAULT));
+    if (h5->Lexists(file_, name, H5P_DEFAULT) > 0) h5.check(h5->Ldelete(file_, name, H5P_DEFAULT));
 
     const Id link(h5, h5->Pcreate(*h5->link_creation));
     h5.check(h5->Pset_create_intermediate_group(link, 1));

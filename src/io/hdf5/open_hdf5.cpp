@@ -19,7 +19,7 @@ std::vector<std::string> find_images(const Turn& h5, hid_t file) {
   const auto visit = [](hid_t root, const char* name, const H5L_info2_t* link, void* data) {
     constexpr size_t kMostListed = 12;
     auto& [api, names, links_left] = *static_cast<Search*>(data);
-    const hid_t object = link->type == H5L_TYPE_HARD ? api->Oopen(root, name, H5P_DEFAULT) : -1;
+    const hid_t object = link->type != H5L_TYPE_SOFT ? api->Oopen(root, name, H5P_DEFAULT) : -1;
     const hid_t space = object >= 0 ? api->Dget_space(object) : -1;
     if (space >= 0 && api->Sget_simple_extent_ndims(space) >= 2) names.push_back(text("/{}", name));
     for (const hid_t id : {space, object}) api->Idec_ref(id);
@@ -61,10 +61,13 @@ Source read_dataset(const Turn& h5, const Dataset& dataset, const OpenOptions& o
   read_attributes(h5, dataset.id, info);
   info.sources = {dataset.name};
   if (dataset.file != dataset.named) info.sources.emplace_back(dataset.file->name());
+  info.sources.insert(info.sources.end(), dataset.parts.begin(), dataset.parts.end());
 
   Source source{{.format = "hdf5", .codec = codec, .time_points = axes.time_points()}, {}, true};
   const haddr_t offset = h5->Dget_offset(dataset.id);
-  if (dataset.type && offset < static_cast<haddr_t>(kMostBytes)) {
+  if (dataset.type && h5->Dget_storage_size(dataset.id) > 0 &&
+      h5->Pget_layout(dataset.creation) == H5D_CONTIGUOUS &&
+      offset < static_cast<haddr_t>(kMostBytes)) {
     const auto layout = RawLayout::dense(*dataset.type, static_cast<Index>(offset), axes,
                                          dataset.shape, false, time);
     source.levels = {{raw_array(dataset.file, std::move(info), layout, kLibraryBytes)}};

@@ -33,7 +33,18 @@ struct Filters {
   std::vector<std::string> others;  // Those that only the library decodes.
 };
 
-Filters filters_of(const Turn& h5, const Dataset& dataset) {
+// In a dataset that can grow only along a later axis, the library lists chunks under wrong
+// positions.
+bool has_listed_chunks(const Turn& h5, const Dataset& dataset) {
+  if (h5->Pget_layout(dataset.creation) != H5D_CHUNKED) return false;
+  H5D_chunk_index_t index{};
+  h5.check(h5->Dget_chunk_index_type(dataset.id, &index));
+  std::vector<hsize_t> most(dataset.shape.size());
+  h5.check(h5->Sget_simple_extent_dims(Id(h5, h5->Dget_space(dataset.id)), nullptr, most.data()));
+  return index != H5D_CHUNK_IDX_EARRAY || most.front() == H5S_UNLIMITED;
+}
+
+Filters filters_of(const Turn& h5, const Dataset& dataset, bool ours_may_decode) {
   constexpr std::pair<H5Z_filter_t, Codec> kKnown[] = {{H5Z_FILTER_DEFLATE, Codec::zlib},
                                                        {H5Z_FILTER_SHUFFLE, Codec::shuffle},
                                                        {H5Z_FILTER_FLETCHER32, Codec::fletcher32},
@@ -46,7 +57,7 @@ Filters filters_of(const Turn& h5, const Dataset& dataset) {
     const H5Z_filter_t number = h5.check(h5->Pget_filter2(
         dataset.creation, i, nullptr, nullptr, nullptr, label.size(), label.data(), nullptr));
     const auto* known = std::ranges::find(kKnown, number, &std::pair<H5Z_filter_t, Codec>::first);
-    if (known != std::end(kKnown)) {
+    if (known != std::end(kKnown) && ours_may_decode) {
       filters.codecs.push_back(known->second);
     } else if (h5->Zfilter_avail(number) > 0) {
       filters.others.emplace_back(label.data());
@@ -164,10 +175,40 @@ class LibraryStore final : public ChunkStore {
   std::string path_;
 };
 
+std::string name_in_mapping(const Turn& h5, decltype(Api::Pget_virtual_filename) get,
+                            hid_t creation, size_t i) {
+  std::string name(h5.check(get(creation, i, nullptr, 0)), '\0');
+  get(creation, i, name.data(), name.size() + 1);
+  return name;
+}
+
+// The library decodes the whole of each chunk that a piece of a virtual dataset touches.
+std::vector<hsize_t> chunk_behind(const Turn& h5, const Dataset& dataset) {
+  std::error_code ignored;
+  if (dataset.parts.empty() || !std::filesystem::exists(dataset.parts.front(), ignored)) return {};
+  const std::optional<Id> part =
+      find_object(h5, open_file(h5, dataset.parts.front(), Mode::read),
+                  name_in_mapping(h5, h5->Pget_virtual_dsetname, dataset.creation, 0));
+  if (!part || h5->Iget_type(*part) != H5I_DATASET) return {};
+  std::vector<hsize_t> sides(dataset.shape.size());
+  const auto rank = static_cast<int>(sides.size());
+  const int found = h5->Pget_chunk(Id(h5, h5->Dget_create_plist(*part)), rank, sides.data());
+  if (found < 1 || found > rank) return {};
+  sides.resize(found);
+  sides.insert(sides.begin(), rank - found, 1);
+  return sides;
+}
+
 std::vector<Index> chunk_of(const Turn& h5, const Dataset& dataset, Index sample_bytes) {
   std::vector<hsize_t> sides(dataset.shape.begin(), dataset.shape.end());
   if (h5->Pget_layout(dataset.creation) == H5D_CHUNKED) {
     h5.check(h5->Pget_chunk(dataset.creation, static_cast<int>(sides.size()), sides.data()));
+  } else if (const std::vector<hsize_t> behind = chunk_behind(h5, dataset);
+             !behind.empty() &&
+             std::accumulate(behind.begin(), behind.end(), 1.0, std::multiplies<double>{}) *
+                     static_cast<double>(sample_bytes) >
+                 kPieceBytes) {
+    sides = behind;
   } else {
     const auto first = static_cast<double>(sample_bytes);
     while (std::accumulate(sides.begin(), sides.end(), first, std::multiplies<double>{}) >
@@ -198,13 +239,21 @@ Dataset::Dataset(const Turn& h5, Id opened, SharedFile through, std::string with
   std::string holder(h5.check(h5->Fget_name(id, nullptr, 0)), '\0');
   h5->Fget_name(id, holder.data(), holder.size() + 1);
   if (holder != named->name()) file = std::make_shared<const File>(File::open(holder));
+
+  size_t count = 0;
+  if (h5->Pget_layout(creation) == H5D_VIRTUAL) h5.check(h5->Pget_virtual_count(creation, &count));
+  for (size_t i = 0; i < count; ++i) {
+    const std::string part = name_in_mapping(h5, h5->Pget_virtual_filename, creation, i);
+    parts.push_back(part == "." ? holder
+                                : (std::filesystem::path(holder).parent_path() / part).string());
+  }
 }
 
 std::pair<std::shared_ptr<const ChunkStore>, std::string> open_store(const Turn& h5,
                                                                      const Dataset& dataset) {
-  const Filters filters = filters_of(h5, dataset);
-  const bool direct =
-      dataset.type && filters.others.empty() && h5->Pget_layout(dataset.creation) == H5D_CHUNKED;
+  const bool listed = dataset.type && has_listed_chunks(h5, dataset);
+  const Filters filters = filters_of(h5, dataset, listed);
+  const bool direct = listed && filters.others.empty();
   const std::optional<StoredType> type =
       direct ? dataset.type : stored_type(h5, LibraryStore::native_type(h5, dataset.id));
   if (!type)
@@ -215,9 +264,7 @@ std::pair<std::shared_ptr<const ChunkStore>, std::string> open_store(const Turn&
     store.shape = dataset.shape;
     store.type = *type;
     store.chunk = chunk_of(h5, dataset, type->bytes);
-    std::vector<Index> order(store.shape.size());
-    std::iota(order.begin(), order.end(), 0);
-    store.lay_out(order);
+    store.lay_out();
   };
   if (!direct) {
     const auto store = std::make_shared<LibraryStore>(dataset);

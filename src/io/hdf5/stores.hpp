@@ -12,11 +12,12 @@ struct Dataset {
   Dataset(const Turn& h5, Id opened, SharedFile through, std::string within);
 
   Id id;
-  Id creation;       ///< Its properties.
-  SharedFile named;  ///< The file that the user named.
-  std::string path;  ///< Within that.
-  std::string name;  ///< Both, for messages.
-  SharedFile file;   ///< The one that holds it, which a link may have led to.
+  Id creation;                     ///< Its properties.
+  SharedFile named;                ///< The file that the user named.
+  std::string path;                ///< Within that.
+  std::string name;                ///< Both, for messages.
+  SharedFile file;                 ///< The one that holds it, which a link may have led to.
+  std::vector<std::string> parts;  ///< The files that a virtual dataset is made from.
   std::vector<Index> shape;
   std::optional<StoredType> type;  ///< As it is stored, if we can convert that ourselves.
 };

@@ -16,7 +16,6 @@ constexpr Index kShortest = 348;
 constexpr Index kMagicOf1 = 344;
 constexpr Index kMagicOf2 = 4;
 constexpr int kMillimetres = 2;
-constexpr int kScanner = 1;
 constexpr int kAligned = 2;
 constexpr int kLabelIntent = 1002;
 constexpr int kVectorIntent = 1007;
@@ -192,8 +191,10 @@ Header Header::of(const ArrayInfo& info) {
   for (int i = 0; i < std::ssize(header.srow); ++i)
     header.srow[i] = map.rows[from_nifti(i / 4)][from_nifti(i % 4)];
   for (const int a : kAxes) header.pixdim[1 + from_nifti(a)] = map.step_length(a);
-  header.sform_code =
-      world.kind == World::Kind::patient ? std::max(world.space, kScanner) : kAligned;
+  // Viewers each have their own place for a file with no affine, so its copy must have none either.
+  const bool patient = world.kind == World::Kind::patient;
+  if (patient && world.space == 0 && info.placement.to_world() == world.from_pixels) return header;
+  header.sform_code = patient && world.space > 0 ? world.space : kAligned;
   set_qform(header, map);
   return header;
 }
@@ -224,8 +225,8 @@ void Header::place(ArrayInfo& info, double micrometres) const {
         world.space > 0 ? world.from_pixels.step_length(a) : pixdim[1 + from_nifti(a)];
     info.spacing[a] = checked_spacing(std::abs(size) * micrometres);
   }
-  if (world.space == 0) return;
-  if (const double factor = micrometres; factor > 0)
+  if (world.space == 0) world.from_pixels = Placement::on_stage(info.spacing).to_world();
+  if (const double factor = micrometres; factor > 0 && world.space > 0)
     world.from_pixels = Affine::scaling({factor, factor, factor}).after(world.from_pixels);
   info.placement = Placement(std::move(world));
 }

@@ -140,12 +140,14 @@ std::string read_comment(const File& file, const Header& header) {
   return comment.substr(0, comment.find('\0'));
 }
 
+// The one that is compressed as the header is goes first.
 SharedFile open_pixels_of_pair(const File& header) {
   fs::path stem = header.name();
-  if (stem.extension() == ".gz") stem.replace_extension();
+  const bool gzipped = stem.extension() == ".gz";
+  if (gzipped) stem.replace_extension();
   stem.replace_extension();
   std::error_code ignored;
-  for (const char* extension : {".img.gz", ".IMG"}) {
+  for (const char* extension : {gzipped ? ".img.gz" : ".img", ".IMG", ".img.gz"}) {
     if (fs::exists(stem.string() + extension, ignored))
       return std::make_shared<const File>(File::open(stem.string() + extension));
   }
@@ -193,7 +195,9 @@ Source read_nifti(const SharedFile& file, const OpenOptions& options) {
   if (together == 4) info.alpha = Alpha::straight;
   // Files that give no unit mean millimetres, but for ours, and those that give no size either.
   const bool is_ours = apply_record(read_comment(*file, header), info);
-  const bool sizeless = header.sform_code <= 0 && header.qform_code <= 0 && header.pixdim[1] == 1;
+  const bool sizeless =
+      header.sform_code <= 0 && header.qform_code <= 0 &&
+      std::ranges::count(std::span(header.pixdim).subspan(1, info.rank), 1.0) == info.rank;
   const double unit = header.micrometres_in_unit();
   const bool depth_unknown = is_ours && info.spacing[kZ] == 0;
   header.place(info, unit > 0 || is_ours || sizeless ? unit : 1e3);

@@ -25,13 +25,24 @@ std::string digits_of(double coordinate) {
 GeoJsonWriter::GeoJsonWriter(const ArrayInfo& info, const File& file)
     : info_(info), file_(file), pending_(R"({"type":"FeatureCollection","features":[)") {}
 
+Index GeoJsonWriter::plane_of(Index z) const {
+  const auto [depth, height, width] = info_.extent;
+  std::array corners = {to_triple({z, 0, 0}), to_triple({z, height, 0}), to_triple({z, 0, width})};
+  info_.placement.trace(corners);
+  if (std::abs(corners[1][kZ] - corners[0][kZ]) + std::abs(corners[2][kZ] - corners[0][kZ]) >
+      1e-3) {
+    fail(Fault::usage,
+         "--outlines: the result's planes lie across those of its source; save it first, and "
+         "take the outlines of that file");
+  }
+  return static_cast<Index>(std::floor(corners[0][kZ] + 0.5));
+}
+
 void GeoJsonWriter::begin_polygon(Index z, Index label, const std::string& name) {
   z_ = z;
   put(polygons_++ > 0 ? ",\n" : "\n");
   put(R"({"type":"Feature","geometry":{"type":"Polygon","coordinates":[)");
-  std::array<Triple, 1> centre = {to_triple({z, info_.extent[kY] / 2, info_.extent[kX] / 2})};
-  info_.placement.trace(centre);
-  const Index plane = std::max<Index>(std::llround(centre[0][kZ]), 0);
+  const Index plane = plane_of(z);
   ending_ =
       info_.rank == 3 || plane > 0 ? text(R"(],"plane":{"c":-1,"z":{},"t":0}})", plane) : "]}";
   ending_ +=

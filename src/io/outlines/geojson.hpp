@@ -13,6 +13,9 @@ class GeoJsonWriter {
 
   GeoJsonWriter(const ArrayInfo& info, const File& file);
 
+  /// The source's plane for one of the array's. Fails if that lies across several.
+  Index plane_of(Index z) const;
+
   void begin_polygon(Index z, Index label, const std::string& name);
   void add_corner(Index y, Index x, bool begins_ring);
   void end_polygon();

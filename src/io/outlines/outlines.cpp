@@ -22,6 +22,7 @@ class OutlineSink final : public Relay {
         regions_(job, info.extent[kX]),
         writer_(info, file) {
     job.budget().reserve(info.extent[kX] * Index{sizeof(int32_t)} + GeoJsonWriter::kWorkingBytes);
+    writer_.plane_of(0);
   }
 
   void start() override {
@@ -38,6 +39,8 @@ class OutlineSink final : public Relay {
     Relay::finish();
     const Buffer band = job_.budget().allocate(band_claim_.granted);
     for (Index z = 0; z < info_.extent[kZ]; ++z) {
+      const Index plane = writer_.plane_of(z);
+      if (plane < 0 || (z > 0 && plane == writer_.plane_of(z - 1))) continue;
       for (int c = 0; c < info_.channels; ++c) {
         scan_plane(z, c, band);
         regions_.finish({[&](int32_t label) { writer_.begin_polygon(z, label, name_of(label, c)); },
@@ -63,6 +66,8 @@ class OutlineSink final : public Relay {
     const Index rows = band.size() / row_bytes();
     const double outside =
         info_.background.empty() ? 0 : info_.background[channel % info_.background.size()];
+    if (outside != 0)
+      job_.warn(text("--outlines: label {} is the fill, and has no outline", outside));
     std::vector<int32_t> labels(width);
     for (Index top = 0; top < height; top += rows) {
       const Index done = (z * info_.channels + channel) * height + top;

@@ -1,5 +1,7 @@
 // JPEG and JPEG 2000 go straight to their libraries, and uncompressed chunks to none.
 
+#include <cstring>
+
 #include "core/lender.hpp"
 #include "core/tiled_reader.hpp"
 #include "io/jpeg2000.hpp"

@@ -91,6 +91,13 @@ Series read_imagej(Directories& directories, std::string_view description,
   Series series =
       outgrown ? read_plain(directories, as_stored) : grid.series("imagej", directories, as_stored);
   read_calibration(*first, description, series.info);
+  // ImageJ has no int16, and stores it as uint16 with a straight line for calibration.
+  if (!options.raw && series.info.dtype == DType::u16 && value_after(description, "\ncf=") == "0" &&
+      number_after(description, "\nc0=", 0) == kLowest<int16_t> &&
+      number_after(description, "\nc1=", 0) == 1) {
+    series.info.dtype = DType::i16;
+    for (Stack& level : series.levels) level.shifted = true;
+  }
   return series;
 }
 

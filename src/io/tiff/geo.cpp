@@ -31,6 +31,16 @@ int key_value(std::span<const uint16_t> directory, int key) {
   return 0;
 }
 
+// From version 1.1 a file may leave its unit to its EPSG code, of which we know the usual ones.
+bool is_in_metres(std::span<const uint16_t> directory) {
+  constexpr int kProjectionKey = 3072;
+  constexpr int kWebMercator = 3857;
+  constexpr Interval kUtmZones = {32601, 32761};
+  const int unit = key_value(directory, kLinearUnitKey);
+  const int code = key_value(directory, kProjectionKey);
+  return unit == kMetre || (unit == 0 && (code == kWebMercator || kUtmZones.contains(code)));
+}
+
 // From pixel centres to the file's raster coordinates.
 Affine to_raster(const World::GeoKeys& keys) {
   const double half = key_value(keys.directory, kRasterTypeKey) == kPixelIsPoint ? 0 : 0.5;
@@ -58,6 +68,11 @@ std::optional<Affine> read_map(const Handle& tiff) {
 }  // namespace
 
 void read_georeference(const Handle& tiff, ArrayInfo& info) {
+  const std::string_view no_data = tiff.text(kNoData);
+  if (double value = 0; std::from_chars(no_data.begin(), no_data.end(), value).ec == std::errc{}) {
+    info.no_data = value;
+    if (info.background.empty()) info.background = {value};
+  }
   const std::optional<Affine> map = read_map(tiff);
   if (!map) return;
   const auto directory = tiff.array<uint16_t>(kKeyDirectory);
@@ -68,19 +83,18 @@ void read_georeference(const Handle& tiff, ArrayInfo& info) {
                        std::string(tiff.text(kKeyWords))}};
   world.from_pixels = map->after(to_raster(world.keys));
 
-  const std::string_view no_data = tiff.text(kNoData);
-  double value = 0;
-  if (std::from_chars(no_data.begin(), no_data.end(), value).ec == std::errc{}) {
-    info.background = {value};
-    world.background_is_no_data = true;
-  }
-  if (key_value(directory, kLinearUnitKey) == kMetre) {
+  if (is_in_metres(directory)) {
     for (const int a : {kY, kX}) info.spacing[a] = checked_spacing(1e6 * map->step_length(a));
   }
   info.placement = Placement(std::move(world));
 }
 
 void write_georeference(const ArrayInfo& info, DirectoryWriter& directory) {
+  if (info.no_data) {
+    std::array<char, 32> digits{};
+    char* end = std::to_chars(digits.begin(), digits.end(), *info.no_data).ptr;
+    directory.add_text(kNoData, {digits.begin(), end});
+  }
   const World& world = info.placement.world();
   if (world.kind != World::Kind::map) return;
   const Affine map = info.placement.to_world().after(to_raster(world.keys).inverse().value());
@@ -97,11 +111,6 @@ void write_georeference(const ArrayInfo& info, DirectoryWriter& directory) {
   if (!keys.empty()) directory.add_shorts(kKeyDirectory, {keys.begin(), keys.end()});
   if (!numbers.empty()) directory.add_doubles(kKeyNumbers, numbers);
   if (!words.empty()) directory.add_text(kKeyWords, words);
-  if (world.background_is_no_data && info.background.size() == 1) {
-    std::array<char, 32> digits{};
-    char* end = std::to_chars(digits.begin(), digits.end(), info.background.front()).ptr;
-    directory.add_text(kNoData, {digits.begin(), end});
-  }
 }
 
 }  // namespace tilewise::tiff

@@ -8,11 +8,8 @@
 
 namespace tilewise::tiff {
 
-/// Sets the placement, the background from GDAL's value for no data, and the spacing if the map is
-/// in metres. Does nothing to a file that has no georeference.
+/// Sets the placement, GDAL's value for no data, and the spacing if the map is in metres.
 void read_georeference(const Handle& tiff, ArrayInfo& info);
-
-/// Does nothing unless the array lies on a map.
 void write_georeference(const ArrayInfo& info, DirectoryWriter& directory);
 
 }  // namespace tilewise::tiff

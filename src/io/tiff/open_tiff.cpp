@@ -44,6 +44,7 @@ Series read_series(Directories& directories, std::string_view description,
 }
 
 Source to_source(Series series, const OpenOptions& options) {
+  if (!series.source.levels.empty()) return std::move(series.source);
   const Page::Format base = series.levels.front().format();
   std::ranges::stable_sort(series.levels, std::greater{},
                            [](const Stack& stack) { return stack.format().extent[kX]; });

@@ -30,7 +30,7 @@ Decoding decoding_of(const Handle& tiff, const Format& format) {
       format.photometric == PHOTOMETRIC_CIELAB || format.photometric == PHOTOMETRIC_LOGL ||
       format.photometric == PHOTOMETRIC_LOGLUV || format.compression == COMPRESSION_OJPEG;
   if (converted || (ycbcr && (!jpeg || format.planar))) return Decoding::libtiff_rgba;
-  if (jpeg && format.bits == 8) return Decoding::jpeg;
+  if (jpeg && format.bits <= 16) return Decoding::jpeg;
   const bool as_stored = format.compression == COMPRESSION_NONE &&
                          format.bits == 8 * format.type.bytes &&
                          tiff.field<uint16_t>(TIFFTAG_FILLORDER) == FILLORDER_MSB2LSB;
@@ -55,7 +55,11 @@ Format read_format(const Handle& tiff) {
                  static_cast<Index>(std::bit_ceil<uint64_t>(ceil_div(format.bits, 8)))};
   format.decoding = decoding_of(tiff, format);
   format.type.swapped = format.decoding == Decoding::none && TIFFIsByteSwapped(tiff.get()) != 0;
-  if (format.decoding == Decoding::jpeg2000) format.bits = static_cast<int>(8 * format.type.bytes);
+  // Samples of 24 bits have their highest first, like other odd widths, but libtiff turns them
+  // round in a big-endian file.
+  if (format.bits == 24) format.type.swapped = TIFFIsByteSwapped(tiff.get()) == 0;
+  if (format.decoding == Decoding::jpeg2000 || format.decoding == Decoding::jpeg)
+    format.bits = static_cast<int>(8 * format.type.bytes);
 
   if (format.tiled) {
     format.chunk = {1, tiff.field<uint32_t>(TIFFTAG_TILELENGTH),
@@ -85,6 +89,7 @@ std::string find_unsupported(const Handle& tiff, const Format& format) {
     if (format.type.is_native() && (colour || !ycbcr)) return {};
     return text("{} channels of {} bits in JPEG 2000", format.samples, format.bits);
   }
+  if (format.decoding == Decoding::jpeg && !format.type.is_native()) return "signed bytes in JPEG";
   if (TIFFIsCODECConfigured(format.compression) == 0)
     return text("compression {}", format.compression);
   std::array<char, 1024> reason{};

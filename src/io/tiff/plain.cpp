@@ -4,47 +4,60 @@
 
 #include "io/json.hpp"
 #include "io/limits.hpp"
+#include "io/tiff/page_store.hpp"
 #include "io/tiff/series.hpp"
 
 namespace tilewise::tiff {
 namespace {
 
-struct Group {
-  std::vector<PagePtr> pages;
-  std::vector<PagePtr> reduced;  // Those that follow its last page.
-  PageGrid grid;                 // If tifffile gave its shape.
-  Index wanted = 0;              // The pages that it then has.
-  bool truncated = false;        // Only the first of them has a directory.
+// tifffile gives the whole array's shape, which ends in that of a page.
+struct Note {
+  std::vector<Index> shape;
+  std::string letters;  // Empty if it has none.
+  Index sides_in_page = 0;
+  Index pages = 1;
+  bool truncated = false;  // Only the first of them has a directory.
 };
 
-// The note gives the whole array's shape, which ends in that of a page.
-void read_shape_note(const Page& page, Group& group) {
-  Json note;
-  try {
-    note = parse_json(page.shape_note);
-  } catch (const Error&) {
-    return;
-  }
-  std::vector<double> shape = numbers_of(member(note, "shape"));
-  std::string letters = word_of(member(note, "axes"));
-  if (letters.size() != shape.size()) letters.clear();
-  const auto [depth, height, width] = to_triple(page.format.extent);
-  double samples = 1;
-  for (; !shape.empty() && samples < height * width * page.format.samples; shape.pop_back())
-    samples *= shape.back();
-  double pages = 1;
-  for (const double side : shape) pages *= side >= 1 && side == std::floor(side) ? side : 0;
-  if (samples != height * width * page.format.samples || pages < 2 || pages > kMostDirectories)
-    return;
+struct Group {
+  std::optional<Note> note;
+  std::vector<PagePtr> pages;
+  std::vector<PagePtr> reduced;  // Those that follow its last page.
 
-  letters.resize(std::min(letters.size(), shape.size()));
-  for (size_t i = 0; i < letters.size(); ++i) {
-    letters[i] = static_cast<char>(std::tolower(static_cast<unsigned char>(letters[i])));
-    if (shape[i] > 1 && std::string_view("zct").find(letters[i]) == std::string::npos) letters = {};
+  // Frames that were saved one by one each have a note of one page, and still make a stack.
+  bool is_counted() const { return note && note->pages > 1; }
+  bool is_full() const {
+    return is_counted() && (note->truncated || std::ssize(pages) == note->pages);
   }
-  group.grid = {{shape.begin(), shape.end()}, letters};
-  group.wanted = static_cast<Index>(pages);
-  group.truncated = member(note, "truncated") == true;
+};
+
+std::optional<Note> read_note(const Page& page) {
+  if (page.shape_note.empty()) return std::nullopt;
+  Json json;
+  try {
+    json = parse_json(page.shape_note);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+  const std::vector<double> shape = numbers_of(member(json, "shape"));
+  const auto [depth, height, width] = to_triple(page.format.extent);
+  const double in_page = height * width * page.format.samples;
+  Note note{.letters = word_of(member(json, "axes")),
+            .truncated = member(json, "truncated") == true};
+  double samples = 1;
+  double pages = 1;
+  for (auto i = std::ssize(shape) - 1; i >= 0; --i) {
+    if (shape[i] < 1 || shape[i] > kLongestSide || shape[i] != std::floor(shape[i]))
+      return std::nullopt;
+    note.sides_in_page += samples < in_page ? 1 : 0;
+    (samples < in_page ? samples : pages) *= shape[i];
+  }
+  if (samples != in_page || pages > kMostDirectories) return std::nullopt;
+  note.shape = {shape.begin(), shape.end()};
+  note.pages = static_cast<Index>(pages);
+  if (note.letters.size() != shape.size()) note.letters.clear();
+  for (char& c : note.letters) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return note;
 }
 
 std::vector<Group> find_groups(Directories& directories) {
@@ -57,13 +70,10 @@ std::vector<Group> find_groups(Directories& directories) {
       groups[last].reduced.push_back(page);
       continue;
     }
-    Group fresh;
-    if (!page->shape_note.empty()) read_shape_note(*page, fresh);
+    Group fresh{read_note(*page)};
     const auto takes = [&](const Group& group) {
-      const bool open =
-          group.wanted == 0 || (!group.truncated && std::ssize(group.pages) < group.wanted);
       const Page& model = *group.pages.front();
-      return open && fresh.wanted == 0 && model.format == page->format &&
+      return !group.is_full() && !fresh.is_counted() && model.format == page->format &&
              model.unsupported == page->unsupported && model.palette.size() == page->palette.size();
     };
     const auto recent = groups.end() - std::min(std::ssize(groups), kMostSearched);
@@ -75,20 +85,66 @@ std::vector<Group> find_groups(Directories& directories) {
   return groups;
 }
 
+// tifffile makes a page of an array's last sides, whichever axes they are, and takes a side of 3 or
+// 4 for colours.
+bool pages_are_planes(const Note& note, std::string_view letters, const Page::Format& format) {
+  std::string in_page;
+  for (size_t i = note.shape.size() - note.sides_in_page; i < letters.size(); ++i) {
+    if (note.shape[i] > 1 || letters[i] == 'y' || letters[i] == 'x') in_page += letters[i];
+  }
+  const std::string_view usual = format.samples == 1 ? "yx" : format.planar ? "cyx" : "yxc";
+  return in_page == usual || in_page.size() < 2;
+}
+
+Series read_across_pages(const Group& group, const Note& note, const std::string& letters,
+                         Directories& directories, const OpenOptions& options) {
+  Series series("tiff", {{group.pages.front()}, 1, true}, directories);
+  const auto store = page_store(group.pages, note.shape, note.sides_in_page);
+  const Axes axes(letters, store->shape, store->name);
+  const Index time = chosen_time(options, axes.time_points(), store->name);
+  ArrayInfo info = axes.describe(*store->type.dtype());
+  info.spacing = series.info.spacing;
+  series.source.levels = {
+      {chunked_array(store, axes, time, std::move(info), options.skip_damaged)}};
+  series.source.storage.time_points = axes.time_points();
+  series.source.takes_axes = true;
+  return series;
+}
+
+Series read_group(const Group& group, Directories& directories, const OpenOptions& options) {
+  PageGrid grid{{std::ssize(group.pages)}, "", [&](Index number) { return group.pages[number]; }};
+  // Programs that edit a file often keep a description that no longer holds.
+  if (!group.note || (!group.note->truncated && group.note->pages != std::ssize(group.pages)))
+    return grid.series("tiff", directories, options);
+
+  const Note& note = *group.note;
+  const std::string& letters = options.axes.empty() ? note.letters : options.axes;
+  if (!note.truncated && Axes::suit(letters, note.shape) &&
+      !pages_are_planes(note, letters, group.pages.front()->format)) {
+    return read_across_pages(group, note, letters, directories, options);
+  }
+  grid.sides = {note.shape.begin(), note.shape.end() - note.sides_in_page};
+  grid.letters = note.letters.substr(0, grid.sides.size());
+  for (size_t i = 0; i < grid.letters.size(); ++i) {
+    if (grid.sides[i] > 1 && grid.letters.find_first_of("zct", i) != i) grid.letters.clear();
+  }
+  if (note.truncated)
+    grid.page = [&](Index number) { return following(*group.pages.front(), number); };
+  return grid.series("tiff", directories, options);
+}
+
 }  // namespace
 
 Series read_plain(Directories& directories, const OpenOptions& options) {
-  std::vector<Group> groups = find_groups(directories);
-  Group& group = groups[chosen_series(options, std::ssize(groups), directories.file()->name())];
-  // Programs that edit a file often keep a description that no longer holds.
-  if (!group.truncated && group.wanted != std::ssize(group.pages))
-    group.grid = {{std::ssize(group.pages)}};
-  group.grid.page = [&](Index number) {
-    return group.truncated ? following(*group.pages.front(), number) : group.pages[number];
-  };
-  Series series = group.grid.series("tiff", directories, options);
+  const std::string& name = directories.file()->name();
+  const std::vector<Group> groups = find_groups(directories);
+  const Group& group = groups[chosen_series(options, std::ssize(groups), name)];
+  Series series = read_group(group, directories, options);
   series.source.storage.series = std::ssize(groups);
   for (const PagePtr& page : group.reduced) series.offer_level({{page}, 1, options.raw});
+  if (std::ranges::any_of(group.reduced, [](const PagePtr& page) { return page->mask; }))
+    series.source.warnings.push_back(
+        text("{}: its mask is not read, so all pixels count as valid", name));
   return series;
 }
 

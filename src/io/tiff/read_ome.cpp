@@ -1,5 +1,6 @@
 #include <map>
 #include <pugixml.hpp>
+#include <set>
 
 #include "io/limits.hpp"
 #include "io/record.hpp"
@@ -44,7 +45,14 @@ bool parse(pugi::xml_document& xml, std::string_view content, const File& file) 
 // The files of a data set, which lie in one folder.
 class Files {
  public:
-  Files(Directories& own, std::string uuid) : own_(own), uuid_(std::move(uuid)) {}
+  Files(Directories& own, Node root) : own_(own), uuid_(root.attribute("UUID").value()) {
+    std::set<std::string_view> names;
+    for (const Node image : children(root, "Image")) {
+      for (const Node block : children(child(image, "Pixels"), "TiffData"))
+        names.insert(child(block, "UUID").attribute("FileName").value());
+    }
+    alone_ = uuid_.empty() && names.size() == 1;
+  }
 
   fs::path beside(const std::string& name) {
     return paths_.emplace_back(fs::path(own_.file()->name()).parent_path() /
@@ -52,10 +60,9 @@ class Files {
   }
 
   // The file may have been renamed since it named itself.
-  Directories& named_by(Node reference, bool only_one_is_named) {
+  Directories& named_by(Node reference) {
     const std::string name = reference.attribute("FileName").value();
-    if (name.empty() || reference.child_value() == uuid_ || (uuid_.empty() && only_one_is_named))
-      return own_;
+    if (name.empty() || alone_ || (!uuid_.empty() && reference.child_value() == uuid_)) return own_;
     if (const auto known = others_.find(name); known != others_.end()) return known->second;
     return others_.emplace(name, std::make_shared<const File>(File::open(beside(name))))
         .first->second;
@@ -66,6 +73,7 @@ class Files {
  private:
   Directories& own_;
   std::string uuid_;
+  bool alone_;  // The data set is one file, whatever it calls it.
   std::map<std::string, Directories> others_;
   std::vector<fs::path> paths_ = {own_.file()->name()};
 };
@@ -121,11 +129,6 @@ class Blocks {
  public:
   Blocks(Node pixels, Files& files) : nodes_(children(pixels, "TiffData")), files_(files) {
     if (nodes_.empty()) nodes_.emplace_back();  // Then the planes are all the pages.
-    const auto name = [](Node block) {
-      return std::string_view(child(block, "UUID").attribute("FileName").value());
-    };
-    one_file_ =
-        std::ranges::all_of(nodes_, [&](Node node) { return name(node) == name(nodes_[0]); });
   }
 
   PagePtr first_page() { return file_of(nodes_[0]).page(count_of(nodes_[0], "IFD", 0)); }
@@ -143,7 +146,8 @@ class Blocks {
       const Index count =
           std::min(counted ? count_of(block, "PlaneCount", 1) : file_of(block).size(),
                    order.planes() - first);
-      if ((listed += std::max<Index>(count, 0)) > kMostPlanesListed)
+      listed += std::max<Index>(count, 0);
+      if (listed > kMostPlanesListed)
         fail(Fault::input, "it lists over {} planes", kMostPlanesListed);
       for (Index plane = first; plane < first + count; ++plane) {
         if (order.index('T', plane) != time) continue;
@@ -155,11 +159,10 @@ class Blocks {
   }
 
  private:
-  Directories& file_of(Node block) { return files_.named_by(child(block, "UUID"), one_file_); }
+  Directories& file_of(Node block) { return files_.named_by(child(block, "UUID")); }
 
   std::vector<Node> nodes_;
   Files& files_;
-  bool one_file_;
 };
 
 double length_of(Node node, const std::string& name, const char* usual_unit) {
@@ -199,7 +202,7 @@ std::optional<Series> read_ome(Directories& directories, std::string_view descri
   const std::string& name = directories.file()->name();
   pugi::xml_document xml;
   if (!parse(xml, description, *directories.file())) return std::nullopt;
-  Files files(directories, xml.document_element().attribute("UUID").value());
+  Files files(directories, xml.document_element());
   const std::string other =
       child(xml.document_element(), "BinaryOnly").attribute("MetadataFile").value();
   if (!other.empty() && !load_metadata_file(xml, files.beside(other))) return std::nullopt;
@@ -214,11 +217,11 @@ std::optional<Series> read_ome(Directories& directories, std::string_view descri
 
   const PlaneOrder order(pixels, format.samples);
   // A palette in an OME-TIFF only says how to show a channel.
-  Stack stack{blocks.pages(order, chosen_time(options, order.size('T'), name)),
-              static_cast<int>(order.size('C')),
-              options.raw || format.photometric == PHOTOMETRIC_PALETTE};
+  const Stack stack{blocks.pages(order, chosen_time(options, order.size('T'), name)),
+                    static_cast<int>(order.size('C')),
+                    options.raw || format.photometric == PHOTOMETRIC_PALETTE};
   const auto missing = std::ranges::count(stack.pages, nullptr);
-  Series series("ome-tiff", std::move(stack), directories);
+  Series series("ome-tiff", stack, directories);
   if (missing > 0) {
     series.source.warnings.push_back(
         text("{}: {} of its planes were never written, and take the background", name, missing));

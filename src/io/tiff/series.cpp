@@ -49,7 +49,7 @@ bool is_copy_of(const Page& base, const Page& page) {
 
 }  // namespace
 
-Series::Series(std::string format, Stack stack, Directories& directories)
+Series::Series(std::string format, const Stack& stack, Directories& directories)
     : source{{std::move(format), stack.format().codec_name()}}, info(stack.describe()) {
   source.storage.tile = {stack.format().chunk[kY], stack.format().chunk[kX]};
   read_tags(stack, info);
@@ -116,7 +116,7 @@ Series PageGrid::series(std::string format, Directories& directories,
                          i % size.channels * axes.of('c', steps, 0);
     stack.pages.push_back(number == 0 ? first : page(number));
   }
-  Series result(std::move(format), std::move(stack), directories);
+  Series result(std::move(format), stack, directories);
   result.source.storage.time_points = axes.time_points();
   result.source.takes_axes = stacked;
   return result;

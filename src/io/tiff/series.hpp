@@ -10,12 +10,12 @@ namespace tilewise::tiff {
 /// The image that the options choose.
 struct Series {
   /// Describes the stack from the tags of its first page, and finds the levels in its SubIFDs.
-  Series(std::string format, Stack stack, Directories& directories);
+  Series(std::string format, const Stack& stack, Directories& directories);
 
   /// Takes the stack as a level if it is a smaller copy of the image.
   void offer_level(Stack stack);
 
-  Source source;  ///< All but its levels.
+  Source source;  ///< Its levels, if it has none yet, are made from the stacks.
   std::vector<Stack> levels;
   ArrayInfo info;
 };

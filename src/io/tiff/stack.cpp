@@ -21,7 +21,8 @@ std::optional<Extent> tile_of(const Page::Format& format) {
     const Index rows = ceil_div(kPlainStripBytes, format.row_bytes());
     return Extent{1, std::min(rows, format.extent[kY]), format.extent[kX]};
   }
-  const bool divisible = format.decoding == Decoding::libtiff || format.decoding == Decoding::jpeg;
+  const bool divisible = format.decoding == Decoding::libtiff ||
+                         (format.decoding == Decoding::jpeg && format.bits == 8);
   if (divisible && chunk_bytes(format) > kLargestWholeStrip) return std::nullopt;
   return format.chunk;
 }
@@ -89,8 +90,9 @@ ArrayInfo Stack::describe() const {
   const Page& first = model();
   for (const PagePtr& page : pages) {
     if (page && !page->unsupported.empty()) {
-      throw Unsupported(text("{}: TIFF with {} is not supported; save it as plain grey or RGB",
-                             name, page->unsupported));
+      throw Unsupported(
+          text("{}: TIFF with {} is not supported; save it as plain grey or RGB, with deflate",
+               name, page->unsupported));
     }
     if (page && (page->format != first.format || page->palette.size() != first.palette.size())) {
       throw Unsupported(
@@ -103,7 +105,9 @@ ArrayInfo Stack::describe() const {
                  .extent = {planes, format().extent[kY], format().extent[kX]},
                  .channels = static_cast<int>(channels),
                  .channel_axis = channels > 1,
-                 .dtype = uses_palette() ? DType::u8 : *format().type.dtype()};
+                 .dtype = uses_palette() ? DType::u8
+                          : shifted      ? DType::i16
+                                         : *format().type.dtype()};
   check_limits(info, name);
   return info;
 }

@@ -13,6 +13,7 @@ struct Stack {
   int groups = 1;
   bool raw = false;      ///< As `OpenOptions::raw`.
   Index held_bytes = 0;  ///< By the pages of all levels.
+  bool shifted = false;  ///< Its uint16 samples are int16 values plus 32768.
 
   const Page& model() const;
   const Page::Format& format() const { return model().format; }

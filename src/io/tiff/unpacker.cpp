@@ -7,8 +7,7 @@ namespace {
 
 using Kind = StoredType::Kind;
 
-// libtiff gives samples of 2, 3, 4 or 8 bytes in this machine's order. All others come with their
-// highest bit first.
+// Samples that are not 1, 2, 3, 4 or 8 bytes come with their highest bit first.
 uint64_t sample_at(const Page::Format& format, const std::byte* row, Index i) {
   const int bits = format.bits;
   uint64_t value = 0;
@@ -30,7 +29,7 @@ uint64_t sample_at(const Page::Format& format, const std::byte* row, Index i) {
 }  // namespace
 
 Unpacker::Unpacker(const Stack& stack)
-    : format_(stack.format()), uses_palette_(stack.uses_palette()) {
+    : format_(stack.format()), uses_palette_(stack.uses_palette()), shifted_(stack.shifted) {
   const bool shown = !stack.raw && !uses_palette_ && format_.type.kind == Kind::unsigned_integer;
   inverts_ = shown && format_.photometric == PHOTOMETRIC_MINISWHITE &&
              format_.decoding != Decoding::libtiff_rgba;
@@ -38,7 +37,7 @@ Unpacker::Unpacker(const Stack& stack)
 }
 
 bool Unpacker::rewrites_samples() const {
-  return uses_palette_ || inverts_ || format_.bits != 8 * format_.type.bytes;
+  return uses_palette_ || shifted_ || inverts_ || format_.bits != 8 * format_.type.bytes;
 }
 
 bool Unpacker::is_needless(const Layer& layer, const View& out) const {
@@ -64,6 +63,7 @@ void Unpacker::rewrite(const Page& page, const Layer& layer, const std::byte* ro
       continue;
     }
     if (inverts_ && layer.sample == 0 && i % samples == 0) value = largest - value;
+    if (shifted_) value ^= largest / 2 + 1;
     if (widens_) value = (value * UINT8_MAX + largest / 2) / largest;
     if (is_signed && value > largest / 2) value |= ~largest;
     std::memcpy(to + i * format_.type.bytes, &value, format_.type.bytes);
@@ -73,6 +73,7 @@ void Unpacker::rewrite(const Page& page, const Layer& layer, const std::byte* ro
 void Unpacker::unpack(const Page& page, const Layer& layer, const std::byte* rows, const View& out,
                       std::byte* scratch) const {
   StoredType type = uses_palette_ ? StoredType{} : format_.type;
+  if (shifted_) type.kind = Kind::signed_integer;
   type.swapped = type.swapped && !rewrites_samples();
   const Index samples = format_.decoding == Decoding::libtiff_rgba ? 4
                         : uses_palette_                            ? 3

@@ -25,6 +25,7 @@ class Unpacker {
 
   const Page::Format& format_;
   bool uses_palette_;
+  bool shifted_;
   bool inverts_;
   bool widens_;  // From fewer than 8 bits to the range of 8.
 };

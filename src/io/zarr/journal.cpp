@@ -1,7 +1,6 @@
 #include "io/zarr/journal.hpp"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <fstream>
@@ -19,13 +18,6 @@ constexpr int kVersion = 1;
 constexpr std::string_view kDigits = "0123456789abcdef";
 
 uint32_t sum_of(std::string_view words) { return crc32c_of(std::as_bytes(std::span(words))); }
-
-std::string stamp_of(const fs::path& file) {
-  struct stat status{};
-  if (stat(file.c_str(), &status) != 0) return "missing";
-  return text("{} bytes, changed at {}.{}", status.st_size, status.st_mtim.tv_sec,
-              status.st_mtim.tv_nsec);
-}
 
 }  // namespace
 

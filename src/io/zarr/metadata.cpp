@@ -11,7 +11,7 @@ namespace {
 constexpr const char* kVersion = "0.4";
 
 template <class T>
-Json per_axis(const ArrayInfo& info, T channel, const std::array<T, 3>& spatial) {
+Json per_axis(const ArrayInfo& info, const T& channel, const std::array<T, 3>& spatial) {
   Json values = Json::array();
   if (info.channel_axis) values.push_back(channel);
   for (int a = info.first_axis(); a <= kX; ++a) values.push_back(spatial[a]);
@@ -100,7 +100,7 @@ Json describe_image(const ArrayInfo& info, Index levels,
     datasets.push_back(describe_level(info, upright, level));
   const Json multiscale = {{"version", kVersion},
                            {"name", "image"},
-                           {"type", info.labels ? "nearest" : "mean"},
+                           {"type", info.labels || info.no_data ? "nearest" : "mean"},
                            {"axes", describe_axes(info)},
                            {"datasets", datasets}};
   Json attributes = {{"multiscales", Json::array({multiscale})},

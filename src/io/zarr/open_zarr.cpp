@@ -1,7 +1,6 @@
 // Finds the images in a tree of groups, and reads OME's account of their axes and levels.
 
-#include <cctype>
-
+#include "io/axis_names.hpp"
 #include "io/damage.hpp"
 #include "io/limits.hpp"
 #include "io/record.hpp"
@@ -51,18 +50,17 @@ std::vector<std::string> find_images(const Node& group) {
   return paths;
 }
 
-// A letter for each axis that the metadata names, or none unless they all make sense.
 std::string letters_of(const Json& axes, std::span<const Index> shape) {
-  std::string letters;
+  std::vector<std::string> names;
   for (const Json& axis : elements(axes)) {
-    std::string name = axis.is_string() ? word_of(axis) : word_of(member(axis, "name"));
-    for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
     const std::string type = word_of(member(axis, "type"));
-    if (type == "time" || name == "time") name = "t";
-    if (type == "channel" || name == "channel" || name == "band") name = "c";
-    letters += name.size() == 1 ? name.front() : '?';
+    const bool by_type = type == "time" || type == "channel";
+    names.push_back(by_type ? type : word_of(axis.is_object() ? member(axis, "name") : axis));
   }
-  return Axes::suit(letters, shape) ? letters : "";
+  // Even three axes that are all of space, under other names, are a volume's.
+  if (!names.empty() && member(axes.back(), "type") == "space" && letters_for(names, shape).empty())
+    names.back() = "x";
+  return letters_for(names, shape);
 }
 
 std::string choose_letters(const Node& image, const Node& array, std::span<const Index> shape) {

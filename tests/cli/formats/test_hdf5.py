@@ -23,6 +23,10 @@ VOLUME = random_image(1, (9, 40, 50), np.uint16)
         ("i8", {"compression": "lzf", "chunks": (2, 7, 50)}),
         ("u1", {"compression": "lzf"}),
         ("u2", {"compression": "szip"}),
+        ("u2", {"compression": "gzip", "chunks": (4, 16, 16), "maxshape": (9, 40, None)}),
+        ("u2", {"chunks": (4, 16, 16), "maxshape": (None, 99, 99)}),
+        ("u2", {"chunks": (4, 16, 16), "maxshape": (None, None, 99)}),
+        ("u2", {"chunks": (4, 16, 16), "maxshape": (20, 99, 99)}),
         ("i4", {"scaleoffset": 0, "maxshape": (None, 40, 50)}),
     ],
 )
@@ -48,7 +52,7 @@ def test_zstd_and_blosc_need_no_plugin(tilewise, number, encode):
 def test_unwritten_virtual_and_linked_datasets(tilewise):
     with h5py.File("other.h5", "w") as file:
         file.create_dataset("x", data=VOLUME, chunks=True)
-    with h5py.File("in.h5", "w") as file:
+    with h5py.File("in.h5", "w", userblock_size=512) as file:
         file.create_dataset("sparse", VOLUME.shape, "u2", chunks=(4, 16, 16), fillvalue=7)[5] = 1
         file.create_dataset("empty", (20, 30), "u2", fillvalue=9)
         file["linked"] = h5py.ExternalLink("other.h5", "x")
@@ -145,9 +149,44 @@ def test_from_hdf5_to_hdf5_in_the_least_budget(tilewise, options):
     volume = np.tile(random_image(4, (64, 8, 1024)), (1, 128, 1))
     with h5py.File("in.h5", "w") as file:
         file.create_dataset("x", data=volume, **options)
-    tilewise(
-        f"transform in.h5 out.npy --crop 0,0,0,999,999,9 --memory {tilewise.least_mib('transform in.h5 out.npy')}M"
-    )
-    tilewise(f"transform in.h5 out.h5 --memory {tilewise.least_mib('transform in.h5 out.h5')}M")
+    for command in ("transform in.h5 out.npy", "transform in.h5 out.h5"):
+        tilewise(command, f"--memory {tilewise.least_mib(command)}M")
     with h5py.File("out.h5") as file:
         assert np.array_equal(file["data"][:], volume)
+
+
+def test_links_never_lead_a_write_astray(tilewise):
+    with h5py.File("real.h5", "w") as file:
+        file["g/raw"] = VOLUME
+    with h5py.File("master.h5", "w") as file:
+        file["g"] = h5py.ExternalLink("real.h5", "/g")
+        file["dangling"] = h5py.SoftLink("/absent")
+        layout = h5py.VirtualLayout(VOLUME.shape, "u2")
+        layout[:] = h5py.VirtualSource("real.h5", "g/raw", VOLUME.shape)
+        file.create_virtual_dataset("virtual", layout)
+    for name in ("g/raw", "g/new", "virtual/x", "dangling/x"):
+        assert "not a group" in tilewise.fails(
+            f"transform real.h5 master.h5:/{name} --overwrite", status=2
+        )
+    assert "input" in tilewise.fails(
+        "transform master.h5:/virtual real.h5:/g/raw --overwrite", status=2
+    )
+    tilewise("transform real.h5 master.h5:/dangling")
+    os.symlink("real.h5", "link.h5")
+    tilewise("transform link.h5 link.h5:/new")
+    assert Path("link.h5").is_symlink()
+    with h5py.File("real.h5") as file:
+        assert_same(file["g/raw"][:], VOLUME)
+        assert_same(file["new"][:], VOLUME)
+
+
+def test_the_chunks_behind_a_virtual_dataset_count_against_the_budget(tilewise):
+    image = np.tile(random_image(5, (10, 5000)), (500, 1))
+    with h5py.File("in.h5", "w") as file:
+        file.create_dataset("x", data=image, chunks=image.shape, compression="gzip")
+        layout = h5py.VirtualLayout(image.shape, "u1")
+        layout[:] = h5py.VirtualSource(".", "x", image.shape)
+        file.create_virtual_dataset("v", layout)
+    least = tilewise.least_mib("transform in.h5:/v out.npy")
+    assert tilewise(f"transform in.h5:/v out.npy --memory {least}M")["tiles_decoded"] == 1
+    assert np.array_equal(np.load("out.npy"), image)

@@ -82,3 +82,19 @@ def test_writes(tilewise, name, axes, shape, dtype, stored):
     assert_same(read(tilewise, name), image)
     if name.endswith("gz"):
         assert gzip.decompress(Path(name).read_bytes())  # It checks the checksum.
+
+
+def test_a_file_with_no_affine_keeps_its_sizes_and_gains_none(tilewise):
+    image = nibabel.Nifti1Image(VOLUME.T, None)
+    image.header.set_zooms((1, 1, 5))
+    image.to_filename("in.nii")
+    assert tilewise("transform in.nii out.nii")["mpp"] == [1000, 1000, 5000]
+    assert_same(nibabel.load("out.nii").affine, nibabel.load("in.nii").affine)
+
+
+def test_a_header_takes_the_pixels_that_are_stored_as_it_is(tilewise):
+    nibabel.Nifti1Pair(VOLUME.T, np.eye(4)).to_filename("in.hdr")
+    nibabel.Nifti1Pair(-VOLUME.T, np.eye(4)).to_filename("in.hdr.gz")
+    assert_same(read(tilewise, "in.hdr"), VOLUME)
+    assert_same(read(tilewise, "in.hdr.gz"), -VOLUME)
+    assert "open in.hdr" in tilewise.fails("info in.img")

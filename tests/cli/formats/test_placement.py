@@ -177,3 +177,18 @@ def test_unknown_spacing_stays_unknown_in_every_format(tilewise, name):
     np.save("in.npy", np.zeros((6, 20, 30), np.uint8))
     tilewise("transform in.npy", name, "--scale 0.5")
     assert tilewise("info", name)["mpp"] is None
+
+
+def test_no_data_stays_apart_or_is_warned_of(tilewise):
+    heights = np.full((300, 300), 500, np.int16)
+    heights[:51] = -9999
+    tifffile.imwrite("in.tif", heights, extratags=[(42113, "s", 0, "-9999")])
+    for flags in ("--flip x", "--rotate 20 --interp nearest", "--crop -9,0,400,300 --fill 0"):
+        assert not tilewise("transform in.tif out.tif", flags)["warnings"]
+        with tifffile.TiffFile("out.tif") as tiff:
+            assert tiff.pages[0].nodata == -9999
+            assert {*np.unique(tiff.pages[1].asarray())} == {-9999, 500} | (
+                {0} if "fill" in flags else set()
+            )
+    for flags in ("--scale 0.5", "--step blur:2", "--step normalize:standard"):
+        assert "no-data value -9999" in tilewise("transform in.tif out.tif", flags)["warnings"][0]

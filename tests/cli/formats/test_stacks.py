@@ -38,7 +38,7 @@ def test_ome_metadata_and_choices(tilewise):
         "PhysicalSizeY": 0.5,
         "PhysicalSizeZ": 0.002,
         "PhysicalSizeZUnit": "mm",
-        "Channel": {"Name": ["DAPI", "0", "α, β"]},
+        "Channel": {"Name": ["DAPI", "0", "λ, β"]},
     }
     with tifffile.TiffWriter("in.tif", ome=True) as tiff:
         options = {"tile": (16, 32), "compression": "zlib", "photometric": "minisblack"}
@@ -51,7 +51,7 @@ def test_ome_metadata_and_choices(tilewise):
         "mpp": [0.25, 0.5, 2],
         "tile": [1, 16, 32],
         "codec": "deflate",
-        "channel_names": ["DAPI", "0", "α, β"],
+        "channel_names": ["DAPI", "0", "λ, β"],
         "series": 2,
         "time_points": 2,
     }
@@ -192,3 +192,48 @@ def test_a_plane_stack_larger_than_the_budget_rotates(tilewise):
     report = tilewise("transform in.tif out.npy --rotate 90 --memory 48M")
     assert report["tiles_decoded"] == 60
     assert np.array_equal(np.load("out.npy"), np.rot90(volume, axes=(1, 2)))
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("stated", [True, False])
+@pytest.mark.parametrize(
+    ("axes", "shape", "options"),
+    [
+        ("zyx", (3, 40, 50), {"photometric": "rgb", "planarconfig": "separate"}),
+        ("czyx", (2, 3, 40, 50), {"photometric": "rgb", "planarconfig": "separate"}),
+        ("yxc", (40, 50, 5), {"byteorder": ">", "compression": "zlib", "rowsperstrip": 7}),
+        ("zyxc", (6, 40, 50, 2), {}),
+    ],
+)
+def test_tifffile_s_pages_need_not_be_planes(tilewise, stated, axes, shape, options):
+    array = random_image(8, shape, np.uint16)
+    tifffile.imwrite("in.tif", array, metadata={"axes": axes.upper()} if stated else {}, **options)
+    expected = np.moveaxis(array, 0, -1) if axes == "czyx" else array
+    assert_same(read(tilewise, "in.tif", "" if stated else f"--axes {axes}"), expected)
+
+
+def test_positions_in_files_of_their_own(tilewise):
+    images = "".join(
+        f'<Image><Pixels SizeX="50" SizeY="40"><TiffData><UUID FileName="{i}.tif">u{i}</UUID>'
+        "</TiffData></Pixels></Image>"
+        for i in (0, 1)
+    )
+    text = f'<OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06">{images}</OME>'
+    for i in (0, 1):
+        tifffile.imwrite(f"{i}.tif", STACK[i, 0, 0], description=text, metadata=None)
+    assert_same(read(tilewise, "0.tif", "--series 1"), STACK[1, 0, 0])
+
+
+def test_imagej_s_signed_values(tilewise):
+    text = "ImageJ=1.54f\ncf=0\nc0=-32768.0\nc1=1.0\nvunit=Gray Value\n"
+    tifffile.imwrite(
+        "in.tif", stored := STACK[0, 0, 0], description=text, metadata=None, byteorder=">"
+    )
+    assert_same(read(tilewise, "in.tif"), (stored.astype(int) - 32768).astype(np.int16))
+
+
+def test_parsing_vast_metadata_counts_against_the_budget(tilewise):
+    tifffile.imwrite("in.tif", STACK[0, 0, 0], ome=True)
+    rewrite("in.tif", "</OME>", '<A b="1"/>' * 500_000 + "</OME>")
+    least = tilewise.least_mib("transform in.tif out.npy")
+    assert_same(read(tilewise, "in.tif", f"--memory {least}M"), STACK[0, 0, 0])

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import rasterio
 import tifffile
 from files import assert_same, read, tool, write_tiff
 from PIL import Image, ImageOps
@@ -108,7 +109,7 @@ def test_every_width_of_integer(tilewise, order, signed):
         values -= 2 ** (used - 1) * signed
         digits = (values[..., None] >> np.arange(bits)[::-1]) & 1
         rows = np.packbits(digits.reshape(5, -1).astype(np.uint8), axis=1)
-        if order == "<" and bits in (16, 24, 32, 64):
+        if order == "<" and bits in (16, 32, 64):
             rows = rows.reshape(5, -1, bits // 8)[..., ::-1]
         write_tiff("in.tif", rows.tobytes(), (5, 7), {258: bits, 277: 2, 339: 1 + signed}, order)
         pixels = read(tilewise, "in.tif", "--raw")
@@ -188,10 +189,26 @@ def test_fax_codecs(tilewise, flags):
     assert_same(read(tilewise, "in.tif"), bits * np.uint8(255))
 
 
-def test_jpeg_of_12_bits(tilewise):
-    image = random_image(32, (48, 64), np.uint16) >> 4
-    tifffile.imwrite("in.tif", image, compression="jpeg", bitspersample=12, tile=(32, 32))
+@pytest.mark.parametrize(("bits", "lossless"), [(12, False), (16, True), (8, True)])
+@pytest.mark.parametrize("shape", [(48, 101), (48, 101, 3)])
+def test_deep_and_lossless_jpeg(tilewise, bits, lossless, shape):
+    image = (random_image(32, shape, np.uint16) >> 16 - bits).astype("u1" if bits == 8 else "u2")
+    options = {"bitspersample": bits, "compressionargs": {"lossless": lossless}}
+    tifffile.imwrite("in.tif", image, compression="jpeg", **options)
     assert_same(read(tilewise, "in.tif"), tifffile.imread("in.tif"))
+
+
+def test_what_gdal_writes(tilewise):
+    values = random_image(37, (40, 50), np.int32).view("u4") >> 8
+    size = {"width": 50, "height": 40, "count": 1, "transform": rasterio.Affine.scale(30, -30)}
+    options = {"nbits": 24, "crs": "EPSG:32633", "geotiff_version": "1.1"}
+    with rasterio.open("in.tif", "w", dtype="uint32", **size, **options) as file:
+        file.write(values, 1)
+        file.write_mask(values > 2**23)
+    report = tilewise("transform in.tif out.npy")
+    assert np.array_equal(np.load("out.npy"), values)
+    assert report["mpp"] == [30e6, 30e6]
+    assert "mask" in report["warnings"][0]
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))

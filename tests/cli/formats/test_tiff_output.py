@@ -127,7 +127,7 @@ def test_writes_ome_tiff_with_levels_in_subifds(tilewise, axes, shape, dtype, st
 
 
 def test_channel_names_stay_text(tilewise):
-    names = ['<b> & "c"', "α-µ 🔬", "=1,2"]
+    names = ['<b> & "c"', "λ-µ 🔬", "=1,2"]
     stack = random_image(21, (3, 20, 30))
     tifffile.imwrite("in.tif", stack, ome=True, metadata={"axes": "CYX"})
     described = ome_types.from_xml(tifffile.tiffcomment("in.tif"))

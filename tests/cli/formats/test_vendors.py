@@ -23,7 +23,8 @@ def write_leica():
     )
     text = (
         '<scn xmlns="http://www.leica-microsystems.com/scn/2010/10/01">'
-        f'<collection sizeX="500000" sizeY="150000"><barcode>YQ==</barcode><image><pixels>{sizes}</pixels>'
+        f'<collection sizeX="500000" sizeY="150000"><barcode>YQ==</barcode>'
+        f"<image><pixels>{sizes}</pixels>"
         '<view sizeX="96000" sizeY="64000" offsetX="350000" offsetY="50000"/><scanSettings>'
         "<objectiveSettings><objective>20</objective></objectiveSettings>"
         "<illuminationSettings><illuminationSource>brightfield</illuminationSource>"

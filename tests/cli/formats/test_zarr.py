@@ -289,3 +289,11 @@ def test_limits(tilewise, change, reason):
     path = Path("in.zarr/.zarray")
     path.write_text(json.dumps(json.loads(path.read_text()) | change))
     assert reason in tilewise.fails("info in.zarr")
+
+
+@pytest.mark.parametrize(
+    "names", [("band", "lat", "lon"), ("c", None, None), ("channels", "row", "col")]
+)
+def test_axes_of_unknown_names_are_those_of_space(tilewise, names):
+    write("in.zarr", planes := random_image(15, (6, 20, 30)), dimension_names=names)
+    assert_same(read(tilewise, "in.zarr"), np.moveaxis(planes, 0, -1))

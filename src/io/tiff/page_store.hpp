@@ -1,0 +1,13 @@
+#pragma once
+
+#include "io/chunked_array.hpp"
+#include "io/tiff/page.hpp"
+
+namespace tilewise::tiff {
+
+/// Pages as the chunks of an array of this shape, whose last `sides_in_page` sides fill one. It is
+/// for arrays whose y and x are not those of their pages.
+std::shared_ptr<const ChunkStore> page_store(std::vector<PagePtr> pages, std::vector<Index> shape,
+                                             Index sides_in_page);
+
+}  // namespace tilewise::tiff
