@@ -1,6 +1,9 @@
 #include "io/tiff/encoding.hpp"
 
+#include <libdeflate.h>
+
 #include "backend/cpu/strided_copy.hpp"
+#include "core/fail.hpp"
 #include "io/jpeg.hpp"
 #include "io/tiff/handle.hpp"
 
@@ -27,6 +30,18 @@ int compression_tag(Compression compression) {
 }
 
 bool is_rgb(const ArrayInfo& info) { return info.colours() == 3 && lowest_of(info.dtype) == 0; }
+
+// Each sample less the same one of the pixel before. Fixed runs let the compiler use vectors.
+template <class T>
+void predict_row(const T* row, T* __restrict to, Index count, int channels) {
+  constexpr Index kRun = 32;
+  std::copy_n(row, channels, to);
+  Index i = channels;
+  for (; i + kRun <= count; i += kRun) {
+    for (Index k = 0; k < kRun; ++k) to[i + k] = static_cast<T>(row[i + k] - row[i + k - channels]);
+  }
+  for (; i < count; ++i) to[i] = static_cast<T>(row[i] - row[i - channels]);
+}
 
 }  // namespace
 
@@ -97,6 +112,11 @@ TileEncoder::TileEncoder(const Encoding& encoding, Budget& budget)
       plain_(budget.allocate(encoding.tile_bytes())),
       packed_(budget.allocate(encoding.worst_tile_bytes())) {
   if (encoding.compression == COMPRESSION_JPEG) jpeg_.emplace(encoding.quality);
+  if (encoding.compression != COMPRESSION_ADOBE_DEFLATE ||
+      encoding.predictor == PREDICTOR_FLOATINGPOINT)
+    return;
+  deflater_ = {libdeflate_alloc_compressor(kDeflateLevel), libdeflate_free_compressor};
+  if (!deflater_) throw std::bad_alloc();
 }
 
 void TileEncoder::claim(const Encoding& encoding, Budget& budget, int count) {
@@ -106,14 +126,36 @@ void TileEncoder::claim(const Encoding& encoding, Budget& budget, int count) {
 
 std::span<const std::byte> TileEncoder::encode(const View& tile) {
   const View dense = View::dense(plain_.data(), tile.dtype, tile.channels, tile.box);
-  const bool in_place = jpeg_ && tile.has_dense_rows();
+  const bool in_place =
+      (jpeg_ || (deflater_ && encoding_.predictor != PREDICTOR_NONE)) && tile.has_dense_rows();
   if (!in_place) cpu::strided_copy(tile, dense);
   if (jpeg_) {
     return bytes_at(packed_.data(), jpeg_->encode(in_place ? tile : dense,
                                                   bytes_at(packed_.data(), packed_.size())));
   }
+  if (deflater_) return bytes_at(packed_.data(), deflate(in_place ? tile : dense));
   if (encoding_.compression == COMPRESSION_NONE) return bytes_at(plain_.data(), plain_.size());
   return bytes_at(packed_.data(), encode_with_libtiff());
+}
+
+// The default codec, for which libtiff would set up two compressors for each tile. The tile may
+// already lie in the plain buffer, so each row is predicted by way of the other.
+Index TileEncoder::deflate(const View& tile) {
+  const View plain = View::dense(plain_.data(), tile.dtype, tile.channels, tile.box);
+  for (Index y = tile.box[kY].begin; y < tile.box[kY].end && encoding_.predictor != PREDICTOR_NONE;
+       ++y) {
+    const Index z = tile.box[kZ].begin;
+    const auto predict = [&]<class T>(T) {
+      predict_row(tile.row<T>(z, y), packed_.as<T>(), tile.width() * tile.channels, tile.channels);
+    };
+    const Index bytes = size_of(tile.dtype);
+    bytes == 1 ? predict(uint8_t{}) : bytes == 2 ? predict(uint16_t{}) : predict(uint32_t{});
+    std::copy_n(packed_.data(), plain.row_bytes(), plain.row(z, y));
+  }
+  const size_t length = libdeflate_zlib_compress(deflater_.get(), plain_.data(), plain_.size(),
+                                                 packed_.data(), packed_.size());
+  ensure(length > 0, "a deflated tile fits its buffer");
+  return static_cast<Index>(length);
 }
 
 // libtiff has no call that only compresses, so it writes a TIFF of one tile, and we keep the tile.

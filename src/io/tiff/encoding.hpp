@@ -8,6 +8,8 @@
 #include "io/jpeg_codec.hpp"
 #include "io/tiff/directory_writer.hpp"
 
+struct libdeflate_compressor;
+
 namespace tilewise::tiff {
 
 /// How an array is stored in the TIFF that we write. Members hold the values of TIFF tags.
@@ -44,10 +46,12 @@ class TileEncoder {
   std::span<const std::byte> encode(const View& tile);
 
  private:
+  Index deflate(const View& tile);
   Index encode_with_libtiff();
 
   const Encoding& encoding_;
   std::optional<JpegEncoder> jpeg_;
+  std::shared_ptr<libdeflate_compressor> deflater_;
   Buffer plain_;
   Buffer packed_;
 };
