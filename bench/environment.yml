@@ -16,7 +16,11 @@ dependencies:
   - scipy>=1.13
   - openslide-python>=1.4
   - pytorch-cpu>=2.5
+  - torchvision>=0.24=cpu*
+  - monai>=1.5
+  - nibabel>=5.3
   - pip
   - pip:
       - albumentations>=2
       - opencv-python-headless>=4.11
+      - openvino>=2025

@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
+from reference import random_image
 
 
 class Net:
@@ -90,3 +91,15 @@ def whole_array(image, path="net.onnx"):
 def assert_exact(actual, expected):
     assert actual.shape == expected.shape
     assert np.abs(actual - expected).max() <= 1e-4 * np.abs(expected).max()
+
+
+def check(tilewise, net, shape=(45, 150), env=None):
+    """Compares the network with its whole-array result, in one strip and at the least budget."""
+    net.save()
+    image = 3 * random_image(0, (*shape, net.shape[1]), np.float32)
+    np.save("in.npy", image)
+    expected = whole_array(image)
+    command = "infer net.onnx in.npy out.npy --axes " + "zyxc"[-image.ndim :]
+    for budget in (1024, tilewise.least_mib(command)):
+        tilewise(command, f"--memory {budget}M", env=env)
+        assert_exact(np.load("out.npy"), expected)

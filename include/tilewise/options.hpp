@@ -76,6 +76,7 @@ struct Normalization {
 enum class OutputActivation { none, sigmoid, softmax };
 
 struct InferOptions {
+  std::string output;                      ///< The name of one of the model's. Empty: the first.
   std::optional<Normalization> normalize;  ///< Unset: what the model's metadata says.
   std::vector<double> mean;                ///< Subtracted after `normalize`.
   std::vector<double> std;                 ///< Divides after `mean`.

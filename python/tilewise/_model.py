@@ -25,6 +25,7 @@ class Model:
         self,
         image: Any,
         *,
+        output: str | None = None,
         normalize: str | None = None,
         mean: Numbers | None = None,
         std: Numbers | None = None,
@@ -33,12 +34,13 @@ class Model:
     ) -> Array:
         """The lazy result of the network on the whole image, as if it saw all of it at once.
 
+        `output` names one of the model's outputs, and defaults to the first.
         `normalize`, `mean` and `std` are as for `Array.normalize`, and default to what the model's
         metadata says. Unless `rescale` is False, the image is scaled to the spacing named there.
         """
         options = {"normalize": normalize, "mean": mean, "std": std, "activation": activation}
-        scale = {"scale": None if rescale else 1}
-        return Array(_infer, self, as_lazy("image", image), as_options({**options, **scale}))
+        choices = {"output": output, "scale": None if rescale else 1}
+        return Array(_infer, self, as_lazy("image", image), as_options({**options, **choices}))
 
 
 def load_model(path: Path) -> Model:

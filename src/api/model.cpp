@@ -98,9 +98,10 @@ Image Model::infer(const Image& image, const InferOptions& options, const Geomet
   Image prepared = image.transform(settings.geometry);
   for (const Step& step : steps) prepared = prepared.apply(step);
   default_normalization(state_->defaults, prepared.dtype(), settings.infer, warnings);
-  if (const auto& outputs = state_->file->outputs; outputs.size() > 1) {
-    warnings.push_back(text("the model has {} outputs; the first, '{}', is used", outputs.size(),
-                            outputs.front()));
+  if (const auto& outputs = state_->file->outputs; outputs.size() > 1 && options.output.empty()) {
+    warnings.push_back(
+        text("the model has {} outputs; the first, '{}', is used; choose with --output",
+             outputs.size(), outputs.front()));
   }
 
   const InferOptions& how = settings.infer;
@@ -110,7 +111,8 @@ Image Model::infer(const Image& image, const InferOptions& options, const Geomet
   const ArrayPtr output = apply_network(state_->file, input, how);
   ArrayInfo info = output->info();
   if (!state_->path.empty()) info.sources.push_back(state_->path);
-  name_classes(state_->defaults.settings.save.classes, how.argmax, info);
+  if (options.output.empty() || options.output == state_->file->outputs.front())
+    name_classes(state_->defaults.settings.save.classes, how.argmax, info);
   Image::State result = prepared.state()
                             .then(Picture(redescribe(output, std::move(info))),
                                   text("{} weights={}", recipe_line(how), state_->checksum))

@@ -118,6 +118,8 @@ constexpr Option kOptions[] = {
     {Group::augmentation, "seed", "N", "Which draw (default: 0)",
      [](Settings& s, Text v) { s.seed = parse_number<std::uint64_t>(v); }},
 
+    {Group::network, "output", "NAME", "Which of the model's outputs (default: the first)",
+     [](Settings& s, Text v) { s.infer.output = v; }},
     {Group::network, "normalize", "MODE", "none, unit, imagenet, standard or percentile:LO,HI",
      [](Settings& s, Text v) { s.infer.normalize = parse_normalization(v); }},
     {Group::network, "mean", "A[,B,C]", "Subtract this after --normalize",

@@ -78,6 +78,7 @@ std::string recipe_line(const Geometry& geometry) {
 
 std::string recipe_line(const InferOptions& options) {
   return Line("network")
+      .add("output", options.output)
       .add("normalize", to_text(options.normalize.value_or(Normalization{})))
       .add("mean", options.mean)
       .add("std", options.std)

@@ -45,7 +45,7 @@ void check_extras(const fs::path& output, const SaveOptions& options, const Arra
     check_extra("--outlines", path, has_extension(path, ".geojson") || has_extension(path, ".json"),
                 ".geojson", output, info);
   }
-  if (!info.labels && (!path.empty() || !options.classes.empty())) {
+  if (!info.labels && (!path.empty() || (!options.classes.empty() && info.rank > 0))) {
     fail(Fault::usage, "{}: the result does not hold labels; add --argmax, --threshold or --labels",
          path.empty() ? "--classes" : "--outlines");
   }
@@ -57,9 +57,9 @@ ArrayInfo with_classes(ArrayInfo info, std::vector<std::string> names) {
     fail(Fault::usage, "--classes {}: each of the {} channels is a class; name them all",
          join(names), info.channels);
   }
-  if (names.size() == 1) names.insert(names.begin(), "background");
+  if (names.size() == 1 && info.labels) names.insert(names.begin(), "background");
   clean_names(names);
-  (info.channels > 1 ? info.channel_names : info.class_names) = std::move(names);
+  (info.channels > 1 || !info.labels ? info.channel_names : info.class_names) = std::move(names);
   return info;
 }
 

@@ -3,6 +3,7 @@
 #include <limits>
 #include <memory>
 #include <numeric>
+#include <optional>
 #include <variant>
 #include <vector>
 
@@ -24,8 +25,34 @@ struct Rectifier {
   float operator()(float x) const { return std::clamp(x < 0 ? x * slope : x, low, high); }
 };
 
-/// rectifier(scale * convolution + bias + residual). The inputs are joined along the channels,
-/// except for the last if it is the residual. What lies outside an input's view is zero.
+struct Activation {
+  enum class Kind {
+    elu,           ///< beta * (x, or alpha * (exp(x) - 1) below 0)
+    hard_sigmoid,  ///< alpha * x + beta, clamped to 0..1
+    hard_swish,
+    sigmoid,
+    tanh,
+    softplus,
+    softsign,
+    swish,  ///< x * sigmoid(alpha * x)
+    mish,
+    gelu,
+    gelu_tanh,
+    erf,
+    exp,
+    log,
+    power,  ///< x to the alpha
+    sqrt,
+    abs,
+    step,  ///< 1 above alpha, else 0
+  };
+  Kind kind = Kind::sigmoid;
+  float alpha = 1;
+  float beta = 1;
+};
+
+/// activation(rectifier(scale * convolution + bias + residual)). The inputs are joined along the
+/// channels, except for the last if it is the residual. What lies outside an input's view is zero.
 struct Convolution {
   std::array<Window, 3> window;
   bool transposed = false;
@@ -38,6 +65,7 @@ struct Convolution {
   std::vector<float> bias;
   bool residual = false;
   Rectifier rectifier;
+  std::optional<Activation> activation;
 
   int in_channels() const { return std::reduce(input_channels.begin(), input_channels.end()); }
   Extent kernel() const { return {window[kZ].kernel, window[kY].kernel, window[kX].kernel}; }
@@ -61,8 +89,37 @@ struct Resample {
 /// A statistic of each channel over the whole input, which arrives box by box. After each box the
 /// output holds the result so far.
 struct GlobalPool {
-  bool maximum = false;
+  enum class Kind {
+    mean,
+    maximum,
+    /// Twice the channels: the mean of each one's group, then 1 / sqrt(its variance + epsilon).
+    moments,
+  };
+  Kind kind = Kind::mean;
   Index pixels = 1;  ///< In the whole input.
+  int group = 1;     ///< The neighbouring channels that share their moments.
+  double epsilon = 0;
+};
+
+/// The mean or the largest of each group of neighbouring channels.
+struct ChannelPool {
+  bool maximum = false;
+};
+
+/// rectifier(gain * (x - mean) / deviation + bias). The moments are a second input, from a
+/// GlobalPool, or else those of each pixel's groups of neighbouring channels.
+struct Standardize {
+  int group = 1;
+  float epsilon = 0;
+  std::vector<float> gain;  ///< For each channel, as is the bias.
+  std::vector<float> bias;
+  Rectifier rectifier;
+};
+
+/// Makes a block of pixels of each pixel. With a block of one, it picks and orders channels.
+struct Shuffle {
+  Extent block{1, 1, 1};
+  std::vector<int> channels;  ///< The input's, for each channel of each pixel of a block in turn.
 };
 
 struct Concat {};
@@ -80,28 +137,6 @@ struct ChannelAffine {
   std::vector<float> negative_scale;
 };
 
-struct Activation {
-  enum class Kind {
-    elu,           ///< beta * (x, or alpha * (exp(x) - 1) below 0)
-    hard_sigmoid,  ///< alpha * x + beta, clamped to 0..1
-    hard_swish,
-    sigmoid,
-    tanh,
-    softplus,
-    mish,
-    gelu,
-    gelu_tanh,
-    erf,
-    exp,
-    sqrt,
-    abs,
-    step,  ///< 1 above alpha, else 0
-  };
-  Kind kind = Kind::sigmoid;
-  float alpha = 1;
-  float beta = 1;
-};
-
 /// Across the channels.
 struct Softmax {
   bool logarithm = false;
@@ -110,7 +145,7 @@ struct Softmax {
 /// The first of the largest channels.
 struct ArgMax {};
 
-using Op = std::variant<Convolution, Resample, GlobalPool, Concat, Binary, ChannelAffine, Rectifier,
-                        Activation, Softmax, ArgMax>;
+using Op = std::variant<Convolution, Resample, Shuffle, GlobalPool, ChannelPool, Standardize,
+                        Concat, Binary, ChannelAffine, Rectifier, Activation, Softmax, ArgMax>;
 
 }  // namespace tilewise

@@ -6,6 +6,8 @@
 namespace tilewise::cli {
 namespace {
 
+constexpr const char* kNoOutput = "-";
+
 void run_infer(const Invocation& invocation, Console& console) {
   const Settings& settings = invocation.settings;
   const std::string& output = invocation.operands[2];
@@ -22,6 +24,7 @@ void run_infer(const Invocation& invocation, Console& console) {
     if (!flags.empty()) console.say("Applying" + std::exchange(flags, {}));
     console.progress(stage, fraction);
   };
+  if (output == kNoOutput) return print_scores(console, result, resources);
   print_run(console, output, result, result.save(output, settings.save, resources));
 }
 
@@ -29,18 +32,23 @@ void run_infer(const Invocation& invocation, Console& console) {
 
 Command infer_command() {
   using enum Option::Group;
-  return {.name = "infer",
-          .summary = "Run a CNN over a whole image, without seams",
-          .operands = {{"MODEL", "An ONNX file"}, {"IN", kInputHelp}, {"OUT", kOutputHelp}},
-          .groups = {input, geometry, steps, network, output, resources},
-          .examples =
-              "  tilewise infer unet.onnx slide.svs mask.tif --rotate 30 --normalize unit --argmax "
-              "--memory 512M\n"
-              "  tilewise infer unet.onnx slide.ndpi mask.zarr --argmax --outlines mask.geojson "
-              "--resume\n"
-              "  tilewise infer nuclei.onnx cells.tif odds.npy --normalize standard --activation "
-              "sigmoid",
-          .run = run_infer};
+  return {
+      .name = "infer",
+      .summary = "Run a CNN over a whole image, without seams",
+      .operands = {{"MODEL", "An ONNX file"},
+                   {"IN", kInputHelp},
+                   {"OUT", std::string(kOutputHelp) + ". For class scores: .json, .csv, or nothing",
+                    kNoOutput}},
+      .groups = {input, geometry, steps, network, output, resources},
+      .examples =
+          "  tilewise infer unet.onnx slide.svs mask.tif --rotate 30 --normalize unit --argmax "
+          "--memory 512M\n"
+          "  tilewise infer unet.onnx slide.ndpi mask.zarr --argmax --outlines mask.geojson "
+          "--resume\n"
+          "  tilewise infer resnet.onnx slide.svs --normalize imagenet --activation softmax\n"
+          "  tilewise infer nuclei.onnx cells.tif odds.npy --normalize standard --activation "
+          "sigmoid",
+      .run = run_infer};
 }
 
 }  // namespace tilewise::cli

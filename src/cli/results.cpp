@@ -6,6 +6,8 @@
 #include "core/budget.hpp"
 #include "core/fail.hpp"
 #include "core/machine.hpp"
+#include "io/channel_runs.hpp"
+#include "io/scores.hpp"
 
 namespace tilewise::cli {
 namespace {
@@ -21,6 +23,23 @@ Json json_of(const Image& image) {
           {"axes", image.axes()},
           {"dtype", name_of(image.dtype())},
           {"mpp", mpp.empty() ? Json() : Json(mpp)}};
+}
+
+Json json_of_run(const Console& console, const Image& image, const Report& report) {
+  Json object = json_of(image);
+  object.update({{"seconds", console.seconds_elapsed()},
+                 {"peak_bytes", peak_resident_bytes()},
+                 {"memory_bytes", report.memory},
+                 {"threads", report.threads},
+                 {"tiles_decoded", report.tiles_decoded},
+                 {"tiles_encoded", report.tiles_encoded},
+                 {"tiles_resumed", report.tiles_resumed},
+                 {"scratch_bytes", report.scratch_bytes},
+                 {"strips", report.strips},
+                 {"applied", Json::object()},
+                 {"warnings", report.warnings}});
+  for (const auto& [name, value] : image.state().applied) object["applied"][name] = value;
+  return object;
 }
 
 // File names need not be UTF-8.
@@ -76,6 +95,36 @@ void print_info(Console& console, const std::string& path, const Image& image) {
         text("{}, downsample {}", join(levels[i].shape, " x "), levels[i].downsample));
 }
 
+void print_scores(Console& console, const Image& image, const Resources& resources) {
+  constexpr int kMostShown = 10;
+  const ArrayInfo& info = image.state().array()->info();
+  if (info.rank > 0)
+    fail(Fault::usage, "the result is {}; name a file for it as OUT", describe(image));
+  Pixel pixel(info.pixel_bytes());
+  const Report report = image.read({pixel.data(), info.dtype, info.shape()}, resources);
+  std::vector<float> values(info.channels);
+  convert_pixels(info.view(pixel.data(), info.box()),
+                 View::dense(values.data(), DType::f32, info.channels, info.box()));
+  if (console.wants_json()) {
+    Json object = json_of_run(console, image, report);
+    object["values"] = values;
+    for (int c = 0; c < info.channels; ++c)
+      object["names"].push_back(name_of_score(info, c, values[c]));
+    return print(console, object);
+  }
+  std::vector<int> order = all_channels(info.channels);
+  std::ranges::stable_sort(order, std::greater{},
+                           [&](int c) { return std::isnan(values[c]) ? -INFINITY : values[c]; });
+  for (const int c : std::span(order).first(std::min(info.channels, kMostShown))) {
+    const std::string channel = info.channels > 1 ? text("{}  ", c) : "";
+    console.say(
+        text("{}{}  {}", channel, digits_of_score(values[c]), name_of_score(info, c, values[c])));
+  }
+  if (info.channels > kMostShown)
+    console.say(
+        text("These are the largest of {}. Name a .csv or a .json for all.", info.channels));
+}
+
 void print_run(Console& console, const std::string& path, const Image& image,
                const Report& report) {
   const double seconds = console.seconds_elapsed();
@@ -84,20 +133,8 @@ void print_run(Console& console, const std::string& path, const Image& image,
     return console.say(text("Wrote {} ({}) in {} s. Peak memory: {} of {}.", path, describe(image),
                             fixed(seconds, 1), format_bytes(peak), format_bytes(report.memory)));
   }
-  Json object = json_of(image);
-  object.update({{"output", path},
-                 {"seconds", seconds},
-                 {"peak_bytes", peak},
-                 {"memory_bytes", report.memory},
-                 {"threads", report.threads},
-                 {"tiles_decoded", report.tiles_decoded},
-                 {"tiles_encoded", report.tiles_encoded},
-                 {"tiles_resumed", report.tiles_resumed},
-                 {"scratch_bytes", report.scratch_bytes},
-                 {"strips", report.strips},
-                 {"applied", Json::object()},
-                 {"warnings", report.warnings}});
-  for (const auto& [name, value] : image.state().applied) object["applied"][name] = value;
+  Json object = json_of_run(console, image, report);
+  object["output"] = path;
   print(console, object);
 }
 

@@ -29,34 +29,83 @@ void absorb_concatenations(const Graph& graph, Node& node) {
   for (const int input : node.inputs) op.input_channels.push_back(graph.nodes[input].channels);
 }
 
-// `convolution` with `node`, which reads it as input number `input`, as its last step, if it can
-// be.
-std::optional<Node> merge(const Graph& graph, Node convolution, const Node& node, size_t input) {
-  auto& op = std::get<Convolution>(*convolution.op);
-  if (op.rectifier != Rectifier{}) return std::nullopt;
+void follow_with(const ChannelAffine& affine, std::vector<float>& scale,
+                 std::vector<float>& shift) {
+  for (size_t c = 0; c < scale.size(); ++c) {
+    scale[c] *= affine.scale[c];
+    shift[c] = shift[c] * affine.scale[c] + affine.shift[c];
+  }
+}
+
+const ChannelAffine* as_linear(const Node& node) {
+  const auto* affine = node.as<ChannelAffine>();
+  return affine != nullptr && affine->negative_scale.empty() ? affine : nullptr;
+}
+
+// Each of these makes `node`, which reads the operation's result as its input number `input`, the
+// operation's last step, if it can be.
+
+bool absorb(const Graph& graph, Node& convolution, Convolution& op, const Node& node,
+            size_t input) {
+  if (op.activation) return false;
+  if (const auto* activation = node.as<Activation>())
+    return (op.activation = *activation).has_value();
+  if (op.rectifier != Rectifier{}) return false;
   if (const auto* rectifier = node.as<Rectifier>()) {
     op.rectifier = *rectifier;
-    return convolution;
+    return true;
   }
-  if (op.residual) return std::nullopt;
-  if (const auto* affine = node.as<ChannelAffine>();
-      affine != nullptr && affine->negative_scale.empty()) {
-    for (int c = 0; c < op.out_channels; ++c) {
-      op.scale[c] *= affine->scale[c];
-      op.bias[c] = op.bias[c] * affine->scale[c] + affine->shift[c];
+  if (op.residual) return false;
+  if (const auto* affine = as_linear(node)) {
+    follow_with(*affine, op.scale, op.bias);
+    return true;
+  }
+  const auto* binary = node.as<Binary>();
+  if (binary == nullptr || binary->kind != Binary::Kind::add) return false;
+  const Node& other = graph.nodes[node.inputs[1 - input]];
+  op.residual = other.global == convolution.global && other.channels == convolution.channels;
+  convolution.inputs.push_back(node.inputs[1 - input]);
+  return op.residual;
+}
+
+bool absorb(Standardize& op, const Node& node) {
+  if (op.rectifier != Rectifier{}) return false;
+  if (const auto* rectifier = node.as<Rectifier>()) op.rectifier = *rectifier;
+  if (const auto* affine = as_linear(node)) follow_with(*affine, op.gain, op.bias);
+  return node.as<Rectifier>() != nullptr || as_linear(node) != nullptr;
+}
+
+std::optional<Node> merge(const Graph& graph, const Node& node, size_t input) {
+  Node first = graph.nodes[node.inputs[input]];
+  if (!first.op) return std::nullopt;
+  bool merged = false;
+  if (auto* op = std::get_if<Convolution>(&*first.op))
+    merged = absorb(graph, first, *op, node, input);
+  if (auto* op = std::get_if<Standardize>(&*first.op)) merged = absorb(*op, node);
+  if (auto* op = std::get_if<ChannelAffine>(&*first.op);
+      op != nullptr && as_linear(first) != nullptr) {
+    merged = as_linear(node) != nullptr;
+    if (merged) follow_with(*as_linear(node), op->scale, op->shift);
+  }
+  return merged ? std::optional(std::move(first)) : std::nullopt;
+}
+
+// Exporters spell SiLU and hard swish as x times a function of x.
+void find_gates(Graph& graph) {
+  using Kind = Activation::Kind;
+  for (Node& node : graph.nodes) {
+    const auto* binary = node.as<Binary>();
+    for (size_t i = 0; i < 2 && binary != nullptr && binary->kind == Binary::Kind::multiply; ++i) {
+      const Node& gate = graph.nodes[node.inputs[i]];
+      const auto* op = gate.as<Activation>();
+      if (op == nullptr || gate.inputs[0] != node.inputs[1 - i]) continue;
+      const bool hard = op->kind == Kind::hard_sigmoid && op->alpha == 1.0F / 6 && op->beta == 0.5F;
+      if (!hard && op->kind != Kind::sigmoid) continue;
+      node.inputs = gate.inputs;
+      node.op = Activation{hard ? Kind::hard_swish : Kind::swish};
+      break;
     }
-    return convolution;
   }
-  if (const auto* binary = node.as<Binary>();
-      binary != nullptr && binary->kind == Binary::Kind::add) {
-    const Node& other = graph.nodes[node.inputs[1 - input]];
-    if (other.global != convolution.global || other.channels != convolution.channels)
-      return std::nullopt;
-    op.residual = true;
-    convolution.inputs.push_back(node.inputs[1 - input]);
-    return convolution;
-  }
-  return std::nullopt;
 }
 
 void drop_unused(Graph& graph) {
@@ -76,6 +125,7 @@ void drop_unused(Graph& graph) {
 }  // namespace
 
 Graph fuse(Graph graph) {
+  find_gates(graph);
   const std::vector<int> uses = count_uses(graph);
   for (Node& node : graph.nodes) {
     if (node.as<Convolution>() != nullptr) {
@@ -84,9 +134,8 @@ Graph fuse(Graph graph) {
     }
     // The merged node takes the later place, where all of its inputs are ready.
     for (size_t i = 0; i < node.inputs.size(); ++i) {
-      const Node& input = graph.nodes[node.inputs[i]];
-      if (input.as<Convolution>() == nullptr || uses[node.inputs[i]] != 1) continue;
-      if (std::optional<Node> merged = merge(graph, input, node, i)) {
+      if (uses[node.inputs[i]] != 1) continue;
+      if (std::optional<Node> merged = merge(graph, node, i)) {
         node = std::move(*merged);
         break;
       }

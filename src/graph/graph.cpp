@@ -49,6 +49,10 @@ Reach Graph::reach(const Node& node, size_t input, int axis, Interval out) const
   if (out.empty()) return {};
   if (source.global) return {all};
   if (const auto* resample = node.as<Resample>()) return resample->axes[axis].reach(out);
+  if (const auto* shuffle = node.as<Shuffle>()) {
+    const Index block = shuffle->block[axis];
+    return {Interval{out.begin / block, ceil_div(out.end, block)}};
+  }
   if (const auto* op = node.as<Convolution>(); op != nullptr && input < op->input_channels.size()) {
     return {intersect(convolution_reach(*op, axis, out), all)};
   }

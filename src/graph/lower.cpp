@@ -9,6 +9,23 @@ namespace {
 
 constexpr Index kMostPadding = 4096;
 
+// As TensorFlow has them.
+bool has_channels_last(const ModelFile& model, const ModelFile::Input& input, int rank,
+                       int channels) {
+  constexpr Index kMostColours = 4;
+  const std::vector<Index>& shape = input.shape;
+  if (!shape.empty() && shape[1] != channels && shape.back() >= 1 && shape.back() <= kMostColours &&
+      (shape[1] == 0 || shape[1] > kMostColours))
+    return true;
+  const auto first = std::ranges::find_if(model.nodes, [](const ModelFile::Node& node) {
+    return node.type == "Transpose" || node.type == "Conv";
+  });
+  if (first == model.nodes.end() || !first->attributes.contains("perm")) return false;
+  const std::vector<double>& order = first->attributes.find("perm")->second.numbers;
+  const bool may_be = shape.empty() || shape[1] == 0 || shape.back() != 0;
+  return may_be && std::ssize(order) == rank + 2 && order[1] == rank + 1 && order[2] == 1;
+}
+
 std::vector<Lowering::Input> describe_inputs(const ModelFile& model, int rank, const Extent& extent,
                                              std::span<const int> channels) {
   if (channels.size() != model.inputs.size()) {
@@ -24,27 +41,32 @@ std::vector<Lowering::Input> describe_inputs(const ModelFile& model, int rank, c
            "model, or check --axes",
            model.name, name, shape.size(), rank, rank + 2, rank);
     }
-    if (!shape.empty() && shape[1] != 0 && shape[1] != channels[i]) {
+    const bool last = has_channels_last(model, model.inputs[i], rank, channels[i]);
+    const Index stated = shape.empty() ? 0 : shape[last ? rank + 1 : 1];
+    if (stated != 0 && stated != channels[i]) {
       fail(Fault::input,
            "{}: input '{}' takes {} channels, and the image has {}; convert the image, or check "
            "--axes",
-           model.name, name, shape[1], channels[i]);
+           model.name, name, stated, channels[i]);
     }
-    inputs.push_back({name, extent, channels[i]});
+    inputs.push_back({name, extent, channels[i], last});
   }
   return inputs;
 }
 
 // The graph at the size of the export, which tells what the sizes baked into it meant.
-std::optional<Graph> lower_as_exported(const ModelFile& model, int rank,
-                                       std::vector<Lowering::Input> inputs) {
+std::optional<Lowering::Result> lower_as_exported(const ModelFile& model, int rank,
+                                                  std::vector<Lowering::Input> inputs,
+                                                  std::span<const std::string> outputs) {
   for (size_t i = 0; i < inputs.size(); ++i) {
     const std::vector<Index>& shape = model.inputs[i].shape;
-    if (shape.empty() || std::count(shape.begin() + 2, shape.end(), 0) > 0) return std::nullopt;
-    std::copy(shape.begin() + 2, shape.end(), inputs[i].extent.end() - rank);
+    if (shape.empty()) return std::nullopt;
+    const auto sides = std::span(shape).subspan(inputs[i].channels_last ? 1 : 2, rank);
+    if (std::ranges::count(sides, 0) > 0) return std::nullopt;
+    std::ranges::copy(sides, inputs[i].extent.end() - rank);
   }
   try {
-    return Lowering(model, rank, inputs, nullptr).run();
+    return Lowering(model, rank, inputs, nullptr).run(outputs);
   } catch (const SizeMismatch&) {
     return std::nullopt;
   }
@@ -56,7 +78,7 @@ void check_operators(const ModelFile& model) {
   std::set<std::string> unknown;
   const ModelFile::Node* first = nullptr;
   for (const ModelFile::Node& node : model.nodes) {
-    if (find_operator(node.type) != nullptr) continue;
+    if (find_operator(node.type) != nullptr || find_folding(node.type) != nullptr) continue;
     if (first == nullptr) first = &node;
     if (node.type != first->type) unknown.insert(node.type);
   }
@@ -66,12 +88,14 @@ void check_operators(const ModelFile& model) {
        unknown.empty() ? "" : " (nor is " + join(unknown, ", ") + ")");
 }
 
-Graph lower(const ModelFile& model, int rank, const Extent& extent, std::span<const int> channels) {
+Graph lower(const ModelFile& model, int rank, const Extent& extent, std::span<const int> channels,
+            std::span<const std::string> outputs) {
+  if (outputs.empty()) outputs = model.outputs;
   std::vector<Lowering::Input> inputs = describe_inputs(model, rank, extent, channels);
-  const std::optional<Graph> exported = lower_as_exported(model, rank, inputs);
+  const auto exported = lower_as_exported(model, rank, inputs, outputs);
   while (true) {
     try {
-      return Lowering(model, rank, inputs, exported ? &*exported : nullptr).run();
+      return Lowering(model, rank, inputs, exported ? &*exported : nullptr).run(outputs).graph;
     } catch (const SizeMismatch& mismatch) {
       for (Lowering::Input& input : inputs) ++input.extent[mismatch.axis];
       if (inputs.front().extent[mismatch.axis] > extent[mismatch.axis] + kMostPadding) {

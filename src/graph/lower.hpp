@@ -11,7 +11,9 @@ namespace tilewise {
 void check_operators(const ModelFile& model);
 
 /// The model's graph for inputs of this size, with a count of channels for each. If the model
-/// cannot take the size, the graph's inputs have the smallest larger size that it can.
-Graph lower(const ModelFile& model, int rank, const Extent& extent, std::span<const int> channels);
+/// cannot take the size, the graph's inputs have the smallest larger size that it can. It has the
+/// outputs that are named, or else all.
+Graph lower(const ModelFile& model, int rank, const Extent& extent, std::span<const int> channels,
+            std::span<const std::string> outputs = {});
 
 }  // namespace tilewise

@@ -9,6 +9,7 @@
 #include "io/npy.hpp"
 #include "io/output_file.hpp"
 #include "io/png.hpp"
+#include "io/scores.hpp"
 #include "io/tiff/tiff.hpp"
 #include "io/zarr/zarr.hpp"
 
@@ -67,6 +68,8 @@ const std::vector<Format>& formats() {
       {{".nii.gz"}, open_file<make_gzipped_nifti_sink>, kSpatial, {deflate}},
       {{".png"}, open_file<make_png_sink>, kFlat, {deflate}},
       {{".jpg", ".jpeg"}, open_file<make_jpeg_sink>, kFlat, {jpeg}},
+      {{".json"}, open_file<make_json_sink>, {0, 1}, {none}},
+      {{".csv"}, open_file<make_csv_sink>, {0, 1}, {none}},
       {{".npy"}, open_file<make_npy_sink>, {0, 4}, {none}}};
   return all;
 }
@@ -124,7 +127,7 @@ std::unique_ptr<Output> open_output(const Output::Request& request) {
   }
   if (const int rank = request.info.rank; !format->ranks.contains(rank)) {
     fail(Fault::usage, "{}: the result has {} spatial axes, which {} cannot hold; write {}.npy",
-         name, rank, format->extensions.front(), rank == 0 ? "" : ".tif, .zarr or ");
+         name, rank, format->extensions.front(), rank == 0 ? ".json, .csv or " : ".tif, .zarr or ");
   }
   check_options(*format, name, request.options);
   return format->open(request);

@@ -166,7 +166,11 @@ ArrayInfo describe_output(const Graph& graph, const ArrayInfo& input, const Infe
 ArrayPtr apply_network(std::shared_ptr<const ModelFile> model, ArrayPtr input,
                        const InferOptions& options) {
   const ArrayInfo& given = input->info();
-  Graph graph = lower(*model, given.rank, given.extent, std::array{given.channels});
+  const std::string& output = options.output.empty() ? model->outputs.front() : options.output;
+  if (std::ranges::count(model->outputs, output) == 0)
+    fail(Fault::usage, "--output {}: the model's outputs are {}", output,
+         join(model->outputs, ", "));
+  Graph graph = lower(*model, given.rank, given.extent, std::array{given.channels}, {&output, 1});
   const int classes = graph.nodes[graph.outputs.front()].channels;
   graph.outputs = {add_last_steps(graph, graph.outputs.front(), options)};
   graph = fuse(std::move(graph));

@@ -221,7 +221,7 @@ def test_models_that_cannot_run_are_refused_by_node(tilewise):
     np.save("in.npy", random_image(7, (20, 20, 3)))
     for named, build in {
         "'LSTM_1' is a LSTM": lambda net: net("LSTM", net("Relu", "x")),
-        "'Reshape_0'": lambda net: net("Reshape", "x", [1, 1200]),
+        "'Reshape_0'": lambda net: net("Reshape", "x", [1, 3, 30, 30]),
         "'Softmax_0'": lambda net: net("Softmax", "x", axis=3),
         "'Conv_0'": lambda net: net.conv("x", 4, 4),
         "'Add_0'": lambda net: net("Add", "x", "Add_0"),

@@ -2,19 +2,7 @@
 
 import numpy as np
 import pytest
-from networks import Net, assert_exact, unet, whole_array
-from reference import random_image
-
-
-def check(tilewise, net, shape=(45, 150), env=None):
-    net.save()
-    image = 3 * random_image(0, (*shape, net.shape[1]), np.float32)
-    np.save("in.npy", image)
-    expected = whole_array(image)
-    command = "infer net.onnx in.npy out.npy --axes " + "zyxc"[-image.ndim :]
-    for budget in (1024, tilewise.least_mib(command)):
-        tilewise(command, f"--memory {budget}M", env=env)
-        assert_exact(np.load("out.npy"), expected)
+from networks import Net, check, unet
 
 
 def integers(rng, low, high, count):

@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "backend/cpu/row_kernels.hpp"
 #include "backend/cpu/speeds.hpp"
+#include "backend/cpu/statistic_kernels.hpp"
 #include "core/fail.hpp"
 #include "core/grid.hpp"
 #include "core/job.hpp"
@@ -42,6 +42,10 @@ class PointwiseKernel final : public Kernel {
         if constexpr (std::is_same_v<Operation, Binary>) {
           apply(op_, row(inputs[0]), row(inputs[1]), row(output));
         } else {
+          if constexpr (std::is_same_v<Operation, Standardize>) {
+            if (inputs.size() > 1)
+              return apply(op_, row(inputs[0]), inputs[1].sample(n).row<float>(0, 0), row(output));
+          }
           apply(op_, row(inputs[0]), row(output));
         }
       });
@@ -70,6 +74,32 @@ class ConcatKernel final : public Kernel {
 
  private:
   const Job& job_;
+};
+
+class ShuffleKernel final : public Kernel {
+ public:
+  ShuffleKernel(const Job& job, const Shuffle& op) : job_(job), op_(op) {}
+
+  void run(std::span<const View> inputs, const View& output, std::byte* /*workspace*/) override {
+    const auto [depth, height, width] = op_.block;
+    for_each_task(job_, output, [&](int n, const Box& box, int) {
+      const View from = inputs[0].sample(n);
+      const View to = output.sample(n);
+      for_each_row(box, [&](Index z, Index y) {
+        const Index first = (z % depth * height + y % height) * width;
+        for (Index x = box[kX].begin; x < box[kX].end; ++x) {
+          const float* in = from.at<float>(z / depth, y / height, x / width);
+          const int* channels = &op_.channels[(first + x % width) * to.channels];
+          std::transform(channels, channels + to.channels, to.at<float>(z, y, x),
+                         [&](int c) { return in[c]; });
+        }
+      });
+    });
+  }
+
+ private:
+  const Job& job_;
+  const Shuffle& op_;
 };
 
 class ResampleKernel final : public Kernel {
@@ -146,7 +176,8 @@ class GlobalPoolKernel final : public Kernel {
         op_(op),
         per_worker_(Index{layer.batch} * layer.channels),
         totals_(job.budget().allocate(statistics_bytes(layer, job.threads()))) {
-    std::fill_n(totals_.as<double>(), job.threads() * per_worker_, op.maximum ? -kInfinity : 0);
+    const double start = op.kind == GlobalPool::Kind::maximum ? -HUGE_VAL : 0;
+    std::fill_n(totals_.as<double>(), job.threads() * per_worker_, start);
   }
 
   void run(std::span<const View> inputs, const View& output, std::byte* /*workspace*/) override {
@@ -154,26 +185,43 @@ class GlobalPoolKernel final : public Kernel {
     for_each_task(job_, inputs[0], [&](int n, const Box& box, int worker) {
       double* totals = totals_.as<double>() + worker * per_worker_ + Index{n} * channels;
       for_each_row(box, [&](Index z, Index y) {
-        const Row row = Row::of(inputs[0].sample(n), z, y, box[kX]);
-        for (Index i = 0; i < row.pixels; ++i) {
-          for (int c = 0; c < channels; ++c) totals[c] = combine(totals[c], row[i][c]);
-        }
+        accumulate(op_.kind, Row::of(inputs[0].sample(n), z, y, box[kX]), totals);
       });
     });
-    for (Index i = 0; i < per_worker_; ++i) {
-      double total = totals_.as<double>()[i];
-      for (int worker = 1; worker < job_.threads(); ++worker) {
-        total = combine(total, totals_.as<double>()[worker * per_worker_ + i]);
-      }
-      output.sample(static_cast<int>(i / channels)).row<float>(0, 0)[i % channels] =
-          static_cast<float>(op_.maximum ? total : total / static_cast<double>(op_.pixels));
-    }
+    for (int n = 0; n < output.batch; ++n)
+      finish(Index{n} * channels, std::span(output.sample(n).row<float>(0, 0), channels));
   }
 
  private:
-  double combine(double total, double value) const {
-    if (!op_.maximum) return total + value;
-    return value > total || std::isnan(value) ? value : total;
+  // Over all workers, and `count` channels.
+  double total(Index first, Index count = 1) const {
+    double result = op_.kind == GlobalPool::Kind::maximum ? -HUGE_VAL : 0;
+    for (int worker = 0; worker < job_.threads(); ++worker) {
+      for (const double value :
+           std::span(totals_.as<double>() + worker * per_worker_ + first, count)) {
+        if (op_.kind != GlobalPool::Kind::maximum) {
+          result += value / static_cast<double>(op_.pixels * count);
+        } else if (value > result || std::isnan(value)) {
+          result = value;
+        }
+      }
+    }
+    return result;
+  }
+
+  void finish(Index first, std::span<float> out) const {
+    if (op_.kind != GlobalPool::Kind::moments) {
+      for (Index c = 0; c < std::ssize(out); ++c) out[c] = static_cast<float>(total(first + c));
+      return;
+    }
+    const Index channels = std::ssize(out) / 2;
+    for (Index c = 0; c < channels; c += op_.group) {
+      const double mean = total(first + c, op_.group);
+      const double variance = std::max(total(first + channels + c, op_.group) - mean * mean, 0.0);
+      std::fill_n(&out[c], op_.group, static_cast<float>(mean));
+      std::fill_n(&out[channels + c], op_.group,
+                  static_cast<float>(1 / std::sqrt(variance + op_.epsilon)));
+    }
   }
 
   const Job& job_;
@@ -201,6 +249,8 @@ std::unique_ptr<Kernel> prepare_light(Job& job, const Layer& layer) {
           return std::make_unique<ResampleKernel>(job, op);
         } else if constexpr (std::is_same_v<Operation, GlobalPool>) {
           return std::make_unique<GlobalPoolKernel>(job, op, layer);
+        } else if constexpr (std::is_same_v<Operation, Shuffle>) {
+          return std::make_unique<ShuffleKernel>(job, op);
         } else if constexpr (std::is_same_v<Operation, Concat>) {
           return std::make_unique<ConcatKernel>(job);
         } else {

@@ -70,7 +70,27 @@ Floats error_function(Floats x) {
   return hn::IfThenElse(hn::Lt(square, splat(0.01F)), near, hn::CopySign(far, x));
 }
 
-Floats activate(const Activation& op, Floats x) {
+// Highway's Log is for positive, finite values.
+Floats logarithm(Floats x) {
+  const auto usual = hn::And(hn::Gt(x, splat(0)), hn::IsFinite(x));
+  const Floats unusual = hn::IfThenElse(hn::Eq(x, splat(0)), splat(-kInfinity), hn::Sqrt(x));
+  return hn::IfThenElse(usual, hn::Log(kFloat, hn::IfThenElse(usual, x, splat(1))), unusual);
+}
+
+Floats power(Floats x, float exponent) {
+  constexpr float kLargestByProducts = 16;
+  if (exponent != std::floor(exponent)) return exponential(hn::Mul(logarithm(x), splat(exponent)));
+  Floats result = splat(1);
+  if (std::abs(exponent) > kLargestByProducts) {
+    result = exponential(hn::Mul(logarithm(hn::Abs(x)), splat(exponent)));
+    return std::fmod(exponent, 2.0F) != 0 ? hn::CopySign(result, x) : result;
+  }
+  for (auto left = static_cast<int>(std::abs(exponent)); left > 0; --left)
+    result = hn::Mul(result, x);
+  return exponent < 0 ? hn::Div(splat(1), result) : result;
+}
+
+HWY_INLINE Floats activate(const Activation& op, Floats x) {
   using Kind = Activation::Kind;
   const auto ramp = [&](float slope, float offset) HWY_ATTR {
     return clamp(hn::MulAdd(x, splat(slope), splat(offset)), splat(0), splat(1));
@@ -89,6 +109,10 @@ Floats activate(const Activation& op, Floats x) {
     case Kind::sigmoid: return sigmoid(x);
     case Kind::tanh: return hyperbolic_tangent(x);
     case Kind::softplus: return softplus(x);
+    case Kind::softsign: return hn::Div(x, hn::Add(splat(1), hn::Abs(x)));
+    case Kind::swish: return hn::Mul(x, sigmoid(hn::Mul(x, splat(op.alpha))));
+    case Kind::log: return logarithm(x);
+    case Kind::power: return power(x, op.alpha);
     case Kind::mish: return hn::Mul(x, hyperbolic_tangent(softplus(x)));
     case Kind::gelu:
       return gate(error_function(hn::Mul(x, splat(1 / std::numbers::sqrt2_v<float>))));
@@ -111,7 +135,10 @@ void rectify_row(const Rectifier& op, const Row& in, const Row& out) {
 }
 
 void activate_row(const Activation& op, const Row& in, const Row& out) {
-  map_values(in, out, [&](Floats x) HWY_ATTR { return activate(op, x); });
+  const auto function = [op](Floats x) HWY_ATTR { return activate(op, x); };
+  if (out.stride == out.channels) return map_values(in, out, function);
+  for (Index i = 0; i < out.pixels; ++i)
+    map_values({in[i]}, {out[i], 0, 1, out.channels}, function);
 }
 
 void affine_row(const ChannelAffine& op, const Row& in, const Row& out) {
@@ -171,6 +198,7 @@ void finish_row(const Convolution& op, const Row& sums, const Row& residual, con
     if (residual.data != nullptr) x = hn::Add(x, load_up_to(residual[i] + c, left));
     return rectify(rectifier, x);
   });
+  if (op.activation) activate_row(*op.activation, out, out);
 }
 
 template <bool kMaximum>

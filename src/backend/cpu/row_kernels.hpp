@@ -24,16 +24,15 @@ struct Row {
   float* operator[](Index pixel) const { return data + pixel * stride; }
 };
 
-// These take dense rows.
+/// Takes dense rows.
 void apply(const Rectifier& op, const Row& in, const Row& out);
 void apply(const Activation& op, const Row& in, const Row& out);
-
 void apply(const ChannelAffine& op, const Row& in, const Row& out);
 void apply(const Softmax& op, const Row& in, const Row& out);
 void apply(const ArgMax& op, const Row& in, const Row& out);
 void apply(const Binary& op, const Row& left, const Row& right, const Row& out);
 
-/// Adds the bias and the residual, if the convolution has one, to `sums`, and rectifies.
+/// Adds the bias and the residual, if the convolution has one, to `sums`, and activates.
 void finish_convolution(const Convolution& op, const Row& sums, const Row& residual,
                         const Row& out);
 

@@ -2,8 +2,10 @@
 
 #include <cmath>
 #include <cstring>
+#include <utility>
 
 #include "backend/cpu/resident.hpp"
+#include "backend/cpu/row_kernels.hpp"
 #include "backend/cpu/speeds.hpp"
 #include "backend/cpu/winograd_stages.hpp"
 #include "core/grid.hpp"
@@ -15,6 +17,7 @@ namespace {
 using namespace winograd;
 
 constexpr Index kFloat = sizeof(float);
+constexpr Index kPlaneTaps = 9;
 constexpr int kFewestChannels = 8;  // Below this the transforms cost more than they save.
 
 // Each thread takes blocks of its own through all three stages, in its own cache, as long as the
@@ -33,6 +36,7 @@ constexpr Index kPointSkew = 16;
 struct Shape {
   explicit Shape(const Convolution& op) : panels(ceil_div(op.out_channels, cpu.panel())) {
     for (const int channels : op.input_channels) in_vectors += ceil_div(channels, cpu.lanes);
+    in_vectors *= op.window[kZ].kernel;
     shared = weight_bytes() > kLargestPrivateWeights;
     const Index tile_bytes = kPoints * (in_floats() + out_floats()) * kFloat;
     const Index fitting = kPrivateBlockBytes / tile_bytes / cpu.group_tiles * cpu.group_tiles;
@@ -137,18 +141,22 @@ class WinogradKernel final : public Kernel {
     const Index point_stride = shape_.in_floats() * shape_.out_floats();
     float* to = weights_.as<float>() + panel * shape_.in_floats() * width;
     std::vector<float> points(kPoints * width);  // Gathered here, to be written in whole lines.
-    Index first = 0;
-    for (const int channels : op_.input_channels) {
+    const auto prepare_input = [&](Index plane, Index first, int channels) {
       for (Index c = 0; c < round_up(channels, shape_.cpu.lanes); ++c, to += width) {
         if (c == channels) std::ranges::fill(points, 0.0F);
         for (Index i = 0; i < outputs && c < channels; ++i) {
           const Index out = panel * width + i;
-          transform_filter(op_.filter(out, first + c), op_.scale[out], &points[i], width);
+          transform_filter(op_.filter(out, first + c) + plane * kPlaneTaps, op_.scale[out],
+                           &points[i], width);
         }
         for (Index p = 0; p < kPoints; ++p)
           std::copy_n(&points[p * width], width, to + p * point_stride);
       }
-      first += channels;
+    };
+    for (Index plane = 0; plane < op_.window[kZ].kernel; ++plane) {
+      Index first = 0;
+      for (const int channels : op_.input_channels)
+        prepare_input(plane, std::exchange(first, first + channels), channels);
     }
   }
 
@@ -183,27 +191,30 @@ class WinogradKernel final : public Kernel {
   // The transforms smear a NaN or an infinity over its whole tile. Such tiles are done again.
   void finish(const Call& call, const Block& block, std::span<const Tile> tiles) const {
     for (const Tile& tile : tiles) {
-      if (transform_output(op_, block, tile, call.residual, call.output)) continue;
+      const bool finite = transform_output(op_, block, tile, call.residual, call.output);
+      if (finite && !op_.activation) continue;
       const Box box = intersect(Box::at(tile.origin, {1, kTileSide, kTileSide}), call.output.box);
       for_each_row(box, [&](Index z, Index y) {
-        for (Index x = box[kX].begin; x < box[kX].end; ++x)
+        for (Index x = box[kX].begin; x < box[kX].end && !finite; ++x)
           convolve_directly(call, tile.sample, {z, y, x});
+        const Row row = Row::of(call.output.sample(tile.sample), z, y, box[kX]);
+        if (op_.activation) apply(*op_.activation, row, row);
       });
     }
   }
 
   void convolve_directly(const Call& call, int sample, const Point& at) const {
-    constexpr Index kTaps = 9;
-    std::vector<float> window(op_.in_channels() * kTaps);  // [channel][tap], as a filter is.
+    const Index taps = volume(op_.kernel());
+    std::vector<float> window(op_.in_channels() * taps);  // [channel][tap], as a filter is.
     Index first = 0;
     for (const View& input : call.inputs) {
-      for (Index tap = 0; tap < kTaps; ++tap) {
-        const Point p = {at[kZ] - op_.window[kZ].pad_begin,
-                         at[kY] - op_.window[kY].pad_begin + tap / 3,
+      for (Index tap = 0; tap < taps; ++tap) {
+        const Point p = {plane_under(op_.window[kZ], at[kZ], tap / kPlaneTaps),
+                         at[kY] - op_.window[kY].pad_begin + tap / 3 % 3,
                          at[kX] - op_.window[kX].pad_begin + tap % 3};
         if (!input.box.contains(Box::at(p, {1, 1, 1}))) continue;
         const float* pixel = input.sample(sample).at<float>(p[kZ], p[kY], p[kX]);
-        for (int c = 0; c < input.channels; ++c) window[(first + c) * kTaps + tap] = pixel[c];
+        for (int c = 0; c < input.channels; ++c) window[(first + c) * taps + tap] = pixel[c];
       }
       first += input.channels;
     }
@@ -231,11 +242,10 @@ class WinogradKernel final : public Kernel {
 
 bool suits_winograd(const Convolution& op) {
   const auto plain = [](const Window& window) {
-    return window.stride == 1 && window.dilation == 1;
+    return window.kernel == 3 && window.stride == 1 && window.dilation == 1;
   };
-  return !op.transposed && op.groups == 1 && op.kernel() == Extent{1, 3, 3} &&
-         std::ranges::all_of(op.window, plain) && op.in_channels() >= kFewestChannels &&
-         op.out_channels >= kFewestChannels;
+  return !op.transposed && op.groups == 1 && plain(op.window[kY]) && plain(op.window[kX]) &&
+         op.in_channels() >= kFewestChannels && op.out_channels >= kFewestChannels;
 }
 
 Method winograd_method(const Convolution& op, int threads) {

@@ -99,24 +99,32 @@ void transform_partial_patch(const View& input, const Box& patch, Index channel,
   transform_patch(padded[0][0], kPatchSide * kLanes, kLanes, to, point_stride);
 }
 
+// Returns where the next input's vectors go.
+float* patch_to_points(const View& input, const Box& patch, float* to, Index point_stride) {
+  const Index whole = input.box.contains(patch) ? input.channels / kLanes * kLanes : 0;
+  const auto [z, y, x] = patch.origin();
+  for (Index c = 0; c < input.channels; c += kLanes, to += kGroupVector) {
+    if (c < whole) {
+      transform_patch(input.at<float>(z, y, x) + c, input.stride[kY] / kFloatBytes,
+                      input.stride[kX] / kFloatBytes, to, point_stride);
+    } else {
+      transform_partial_patch(input, patch, c, to, point_stride);
+    }
+  }
+  return to;
+}
+
 void inputs_to_points(const Convolution& op, std::span<const View> inputs,
                       std::span<const Tile> tiles, const Block& block) {
   for (const Tile& tile : tiles) {
-    Point corner = tile.origin;
-    for (const int a : kAxes) corner[a] -= op.window[a].pad_begin;
-    const Box patch = Box::at(corner, {1, kPatchSide, kPatchSide});
     float* to = block.transformed + offset_of(tile.slot, block.in_vectors);
-    for (const View& part : inputs) {
-      const View input = part.sample(tile.sample);
-      const Index whole = input.box.contains(patch) ? input.channels / kLanes * kLanes : 0;
-      for (Index c = 0; c < input.channels; c += kLanes, to += kGroupVector) {
-        if (c < whole) {
-          transform_patch(input.at<float>(corner[kZ], corner[kY], corner[kX]) + c,
-                          input.stride[kY] / kFloatBytes, input.stride[kX] / kFloatBytes, to,
-                          block.transformed_stride);
-        } else {
-          transform_partial_patch(input, patch, c, to, block.transformed_stride);
-        }
+    for (Index tap = 0; tap < op.window[kZ].kernel; ++tap) {
+      const Point corner = {plane_under(op.window[kZ], tile.origin[kZ], tap),
+                            tile.origin[kY] - op.window[kY].pad_begin,
+                            tile.origin[kX] - op.window[kX].pad_begin};
+      for (const View& part : inputs) {
+        to = patch_to_points(part.sample(tile.sample), Box::at(corner, {1, kPatchSide, kPatchSide}),
+                             to, block.transformed_stride);
       }
     }
   }

@@ -7,7 +7,8 @@
 #include "core/view.hpp"
 
 // The three vector stages of Winograd convolution, on a block of tiles. A tile is 4 x 4 outputs,
-// and becomes 36 points. At each point the convolution is one matrix product.
+// and becomes 36 points. At each point the convolution is one matrix product. In a volume, the
+// planes under the kernel count as further input channels.
 //
 // Transformed inputs and products are laid out [point][group of tiles][vector of channels][tile]
 // [lane], and weights [point][panel of two output vectors][input channel][2 x lanes].
@@ -22,6 +23,10 @@ inline constexpr Index kPoints = kPatchSide * kPatchSide;
 /// less than the usual 1 and 2.
 inline constexpr double kFar = std::numbers::sqrt2;
 inline constexpr double kNear = 1 / kFar;
+
+inline Index plane_under(const Window& window, Index z, Index tap) {
+  return z * window.stride - window.pad_begin + tap * window.dilation;
+}
 
 /// What the instruction set's registers hold.
 struct Registers {

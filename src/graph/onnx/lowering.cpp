@@ -1,6 +1,9 @@
 #include "graph/onnx/lowering.hpp"
 
+#include <set>
+
 #include "core/array.hpp"
+#include "graph/onnx/arrange.hpp"
 #include "graph/onnx/operators.hpp"
 
 namespace tilewise {
@@ -12,44 +15,87 @@ Index to_integer(double value) {
   return std::isnan(value) ? 0 : static_cast<Index>(std::clamp(value, -kHuge, kHuge));
 }
 
+// The nodes that make these values, in the model's order.
+std::vector<const ModelFile::Node*> nodes_behind(const ModelFile& model,
+                                                 std::span<const std::string> outputs) {
+  std::set<std::string_view> wanted(outputs.begin(), outputs.end());
+  std::vector<const ModelFile::Node*> nodes;
+  for (auto i = std::ssize(model.nodes) - 1; i >= 0; --i) {
+    const ModelFile::Node& node = model.nodes[i];
+    const auto is_wanted = [&](const std::string& name) {
+      return !name.empty() && wanted.contains(name);
+    };
+    if (std::ranges::none_of(node.outputs, is_wanted)) continue;
+    wanted.insert(node.inputs.begin(), node.inputs.end());
+    nodes.push_back(&node);
+  }
+  std::ranges::reverse(nodes);
+  return nodes;
+}
+
 }  // namespace
 
 Lowering::Lowering(const ModelFile& model, int rank, std::span<const Input> inputs,
-                   const Graph* exported)
+                   const Result* exported)
     : model_(model),
       exported_(exported),
       graph_{.rank = rank, .input_count = static_cast<int>(inputs.size())} {
   for (const auto& [name, constant] : model.parameters) values_[name] = constant;
   for (const Input& input : inputs) {
-    values_[input.name] = Tensor{static_cast<int>(graph_.nodes.size()), rank + 2};
     graph_.nodes.push_back(
         {.name = input.name, .extent = input.extent, .channels = input.channels});
+    values_[input.name] =
+        Tensor::of(graph_, static_cast<int>(graph_.nodes.size()) - 1, input.channels_last);
   }
 }
 
-Graph Lowering::run() && {
-  for (const ModelFile::Node& node : model_.nodes) {
-    node_ = &node;
-    const Operator* rule = find_operator(node.type);
-    if (rule == nullptr) refuse("the operator is not supported");
-    if (node.outputs.empty()) refuse("it has no output");
-    bool foldable = rule->fold != nullptr;
-    for (size_t i = 0; i < input_count(); ++i)
-      foldable = foldable && (!has_input(i) || is_constant(i));
-    if (!foldable && rule->lower == nullptr)
-      refuse("it is supported only on shapes, not on images");
-    (foldable ? rule->fold : rule->lower)(*this);
+void Lowering::lower_node() {
+  bool constants = true;
+  for (size_t i = 0; i < input_count(); ++i)
+    constants = constants && (!has_input(i) || is_constant(i));
+  const Operator* rule = constants ? find_folding(type()) : nullptr;
+  if (rule == nullptr) rule = find_operator(type());
+  if (rule == nullptr) refuse("it is supported only on shapes and constants, not on images");
+  rule->lower(*this);
+}
+
+Lowering::Result Lowering::run(std::span<const std::string> outputs) && {
+  for (const ModelFile::Node* node : nodes_behind(model_, outputs)) {
+    node_ = node;
+    lower_node();
   }
-  for (const std::string& name : model_.outputs) {
+  for (const std::string& name : outputs) {
     const auto found = values_.find(name);
     if (found == values_.end() || !std::holds_alternative<Tensor>(found->second)) {
       fail(Fault::input,
            "{}: output '{}' is not computed from the image; export the model without it",
            model_.name, name);
     }
-    graph_.outputs.push_back(std::get<Tensor>(found->second).node);
+    const ModelFile::Node output = {.type = "output", .name = name};
+    node_ = &output;
+    graph_.outputs.push_back(result_of(*this, std::get<Tensor>(found->second)));
   }
-  return std::move(graph_);
+  node_ = nullptr;
+  Result result{std::move(graph_)};
+  for (auto& [name, value] : values_) {
+    if (auto* tensor = std::get_if<Tensor>(&value)) result.tensors[name] = std::move(*tensor);
+  }
+  return result;
+}
+
+bool Lowering::is_as_exported() const {
+  return exported_ == nullptr ||
+         exported_->graph.nodes.front().extent == graph_.nodes.front().extent;
+}
+
+const Tensor* Lowering::as_exported(const std::string& name) const {
+  if (is_as_exported()) return nullptr;
+  const auto found = exported_->tensors.find(name);
+  return found != exported_->tensors.end() ? &found->second : nullptr;
+}
+
+bool Lowering::is_measured(size_t i) const {
+  return std::ranges::any_of(constant(i).numbers, &Constant::Number::measured);
 }
 
 Index Lowering::exported_batch() const {
@@ -61,23 +107,20 @@ const Lowering::Value& Lowering::value(size_t i) const {
   if (!has_input(i)) refuse(text("its input {} is missing", i));
   const auto found = values_.find(node_->inputs[i]);
   if (found == values_.end())
-    refuse(text("no earlier node gives its input '{}'", node_->inputs[i]));
+    refuse(text("no earlier node gives its input '{}', so the file is damaged or cyclic",
+                node_->inputs[i]));
   return found->second;
 }
 
 bool Lowering::is_constant(size_t i) const { return std::holds_alternative<Constant>(value(i)); }
 
-Lowering::Tensor Lowering::tensor(size_t i) const {
+const Tensor& Lowering::tensor(size_t i) const {
   if (is_constant(i))
     refuse(text("its input '{}' must be an image, not a constant", node_->inputs[i]));
   return std::get<Tensor>(value(i));
 }
 
-Lowering::Tensor Lowering::image(size_t i) const {
-  if (tensor(i).dimensions != rank() + 2)
-    refuse(text("its input '{}' has no spatial axes", node_->inputs[i]));
-  return tensor(i);
-}
+int Lowering::image(size_t i) { return image_of(*this, tensor(i)); }
 
 const Constant& Lowering::constant(size_t i) const {
   if (!is_constant(i)) refuse(text("its input '{}' must be a constant", node_->inputs[i]));
@@ -120,36 +163,34 @@ std::vector<Index> Lowering::integers(std::string_view name, size_t input) const
 
 Index Lowering::axis(Index fallback, int dimensions) const {
   const Index given = integer("axis", fallback);
-  return given < 0 ? given + dimensions : given;
+  if (given < -dimensions || given >= dimensions)
+    refuse(text("its axis {} is out of range", given));
+  return floor_mod(given, dimensions);
 }
 
-Lowering::Tensor Lowering::add(Op op, const std::vector<Tensor>& inputs,
-                               std::optional<int> channels) {
-  const auto spatial = std::ranges::find_if(inputs, [&](Tensor t) { return !(*this)[t].global; });
-  const Tensor model = spatial != inputs.end() ? *spatial : inputs.front();
-  const Graph::Node like = (*this)[model];
-  const Tensor result =
-      add(std::move(op), model, channels.value_or(like.channels), like.extent, {1, 1, 1});
-  Graph::Node& node = graph_.nodes.back();
-  node.inputs.clear();
-  for (const Tensor input : inputs) {
-    node.inputs.push_back(input.node);
-    if (input.dimensions != model.dimensions) refuse("its inputs have different numbers of axes");
+int Lowering::add(Op op, const std::vector<int>& inputs, int channels) {
+  const auto spatial =
+      std::ranges::find_if(inputs, [&](int node) { return !(*this)[node].global; });
+  const int model = spatial != inputs.end() ? *spatial : inputs.front();
+  const Extent extent = (*this)[model].extent;
+  for (const int input : inputs) {
     const Extent& other = (*this)[input].extent;
     for (const int a : kAxes) {
-      if ((*this)[input].global || other[a] == like.extent[a]) continue;
-      mismatch(a, text("its inputs are {} and {} long", like.extent[a], other[a]));
+      if ((*this)[input].global || other[a] == extent[a]) continue;
+      mismatch(a, text("its inputs are {} and {} long", extent[a], other[a]));
     }
   }
-  return result;
+  const int node = add(std::move(op), model, channels, extent, {1, 1, 1});
+  graph_.nodes[node].inputs = inputs;
+  return node;
 }
 
-Lowering::Tensor Lowering::add(Op op, Tensor input, int channels, const Extent& extent,
-                               const std::array<double, 3>& stride) {
+int Lowering::add(Op op, int input, int channels, const Extent& extent,
+                  const std::array<double, 3>& stride) {
   const bool global =
       std::holds_alternative<GlobalPool>(op) || ((*this)[input].global && volume(extent) == 1);
-  Graph::Node node{node_->name, std::move(op), {input.node},         extent,
-                   channels,    global,        (*this)[input].stride};
+  Graph::Node node{node_->name, std::move(op),        {input}, extent, channels,
+                   global,      (*this)[input].stride};
   double bytes = channels;
   for (const int a : kAxes) {
     if (extent[a] < 1) mismatch(a, "its input is too small");
@@ -161,11 +202,11 @@ Lowering::Tensor Lowering::add(Op op, Tensor input, int channels, const Extent& 
     refuse(text("its output of {} x {} is past the limits", join(extent, " x "), channels));
   }
   graph_.nodes.push_back(std::move(node));
-  return {static_cast<int>(graph_.nodes.size()) - 1, input.dimensions};
+  return static_cast<int>(graph_.nodes.size()) - 1;
 }
 
-void Lowering::bind(Value value) {
-  values_.insert_or_assign(node_->outputs.front(), std::move(value));
+void Lowering::bind(Value value, size_t output) {
+  values_.insert_or_assign(node_->outputs[output], std::move(value));
 }
 
 void Lowering::refuse(const std::string& problem) const {

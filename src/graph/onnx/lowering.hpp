@@ -5,8 +5,8 @@
 #include <variant>
 
 #include "core/fail.hpp"
-#include "graph/graph.hpp"
 #include "graph/model.hpp"
+#include "graph/onnx/layout.hpp"
 
 namespace tilewise {
 
@@ -23,24 +23,27 @@ class Lowering {
     std::string name;
     Extent extent;
     int channels;
+    bool channels_last = false;
   };
-  /// A value of the model that depends on the pixels.
-  struct Tensor {
-    int node = 0;
-    int dimensions = 0;  ///< As ONNX counts them. 2 once the spatial axes are gone.
+  struct Result {
+    Graph graph;
+    std::map<std::string, Tensor> tensors;  ///< By the model's names.
   };
 
-  /// `exported` is the graph at the size of the export, if the model states one.
-  Lowering(const ModelFile& model, int rank, std::span<const Input> inputs, const Graph* exported);
-  Graph run() &&;
+  /// `exported` is the result at the size of the export, if the model states one.
+  Lowering(const ModelFile& model, int rank, std::span<const Input> inputs, const Result* exported);
+  /// Lowers the nodes that these outputs need.
+  Result run(std::span<const std::string> outputs) &&;
 
   int opset() const { return model_.opset; }
   int rank() const { return graph_.rank; }
   int first_axis() const { return graph_.sweep_axis(); }
   const Graph& graph() const { return graph_; }
-  const Graph* exported() const { return exported_; }
+  const Graph* exported() const { return exported_ != nullptr ? &exported_->graph : nullptr; }
+  /// Whether the input has the size of the export, if there is one.
+  bool is_as_exported() const;
   Index exported_batch() const;
-  const Graph::Node& operator[](Tensor tensor) const { return graph_.nodes[tensor.node]; }
+  const Graph::Node& operator[](int node) const { return graph_.nodes[node]; }
 
   // The current node.
 
@@ -48,11 +51,17 @@ class Lowering {
   size_t input_count() const { return node_->inputs.size(); }
   bool has_input(size_t i) const { return i < input_count() && !node_->inputs[i].empty(); }
   bool is_constant(size_t i) const;
+  size_t output_count() const { return node_->outputs.size(); }
   /// Refuses a constant.
-  Tensor tensor(size_t i) const;
-  /// Refuses a tensor without its spatial axes, too.
-  Tensor image(size_t i) const;
+  const Tensor& tensor(size_t i) const;
+  /// Its node. Refuses a tensor that is not batch, channels and space.
+  int image(size_t i);
   const Constant& constant(size_t i) const;
+  /// Whether some of a constant follows from the input's size.
+  bool is_measured(size_t i) const;
+  /// Null unless the model was exported at another size than the input's.
+  const Tensor* input_as_exported(size_t i) const { return as_exported(node_->inputs[i]); }
+  const Tensor* output_as_exported() const { return as_exported(node_->outputs.front()); }
 
   const ModelFile::Attribute* attribute(std::string_view name) const;
   double number(std::string_view name, double fallback) const;
@@ -61,18 +70,19 @@ class Lowering {
   /// An attribute, or the constant input that later opsets have in its place. Empty if neither.
   std::vector<double> numbers(std::string_view name, size_t input = SIZE_MAX) const;
   std::vector<Index> integers(std::string_view name, size_t input = SIZE_MAX) const;
-  /// An axis attribute, counted from the start.
+  /// An axis attribute, counted from the start. Refuses one that is out of range.
   Index axis(Index fallback, int dimensions) const;
 
-  /// Adds a node, which the size and channels of its first input that is not global describe
-  /// unless they are given.
-  Tensor add(Op op, const std::vector<Tensor>& inputs, std::optional<int> channels = {});
-  Tensor add(Op op, Tensor input, int channels, const Extent& extent,
-             const std::array<double, 3>& stride);
+  /// Adds a node that has the size of its inputs, and returns its number. Global inputs are
+  /// broadcast.
+  int add(Op op, const std::vector<int>& inputs, int channels);
+  int add(Op op, int input, int channels, const Extent& extent,
+          const std::array<double, 3>& stride);
 
-  /// Gives the node's output its value.
-  void yield(Tensor tensor) { bind(tensor); }
-  void yield(Constant constant) { bind(std::move(constant)); }
+  /// Gives one of the node's outputs its value.
+  void yield(Tensor tensor, size_t output = 0) { bind(std::move(tensor), output); }
+  void yield(Constant constant) { bind(std::move(constant), 0); }
+  void yield_image(int node) { yield(Tensor::of(graph_, node)); }
 
   [[noreturn]] void refuse(const std::string& problem) const;
   [[noreturn]] void mismatch(int axis, const std::string& problem) const;
@@ -80,11 +90,13 @@ class Lowering {
  private:
   using Value = std::variant<Tensor, Constant>;
 
-  void bind(Value value);
+  void lower_node();
+  void bind(Value value, size_t output);
+  const Tensor* as_exported(const std::string& name) const;
   const Value& value(size_t i) const;
 
   const ModelFile& model_;
-  const Graph* exported_;
+  const Result* exported_;
   Graph graph_;
   std::map<std::string, Value> values_;
   const ModelFile::Node* node_ = nullptr;

@@ -1,20 +1,24 @@
-// Operators that treat each pixel alone.
+// Operators that treat each value alone.
 
 #include <cmath>
 
+#include "core/array.hpp"
+#include "graph/onnx/arrange.hpp"
 #include "graph/onnx/operators.hpp"
 
 namespace tilewise {
 namespace {
 
-using Tensor = Lowering::Tensor;
 using Kind = Activation::Kind;
+using enum Binary::Kind;
 
-void yield_unary(Lowering& on, Op op) { on.yield(on.add(std::move(op), {on.tensor(0)})); }
+void yield_unary(Lowering& on, Op op) { on.yield(applied(on, std::move(op), on.tensor(0))); }
 
 float parameter(const Lowering& on, std::string_view name, double fallback) {
   return static_cast<float>(on.number(name, fallback));
 }
+
+Constant scalar(double value) { return Constant::of_floats({}, {static_cast<float>(value)}); }
 
 template <Kind kKind>
 void lower_activation(Lowering& on) {
@@ -30,125 +34,157 @@ void lower_clip(Lowering& on) {
   yield_unary(on, Rectifier{.low = std::min(bound("min", 1, -kInfinity), high), .high = high});
 }
 
-// A constant that broadcasts against `input` with one value, or with one for each channel.
-std::vector<float> per_channel(const Lowering& on, size_t index, Tensor input) {
-  const Constant& constant = on.constant(index);
-  const Index channels = on[input].channels;
-  const Index channel_axis = std::ssize(constant.shape) - input.dimensions + 1;
-  const bool along_channels = channel_axis >= 0 && channel_axis <= 1 &&
-                              constant.size() == channels &&
-                              constant.shape[channel_axis] == channels;
-  if ((constant.size() != 1 && !along_channels) || channel_axis > 1) {
+// Broadcasting adds axes at the front.
+Tensor with_dimensions(Tensor tensor, size_t dimensions) {
+  if (dimensions > tensor.sides.size())
+    tensor.sides.insert(tensor.sides.begin(), dimensions - tensor.sides.size(), {});
+  return tensor;
+}
+
+// Makes room for a constant that has more channels, by repeating the tensor's.
+Tensor repeated_for(Lowering& on, Tensor tensor, std::span<const Index> shape) {
+  tensor = with_dimensions(std::move(tensor), shape.size());
+  for (size_t back = 1; back <= shape.size(); ++back) {
+    Side& side = tensor.sides[tensor.sides.size() - back];
+    const Index wanted = shape[shape.size() - back];
+    const int channels = on[tensor.node].channels;
+    const bool spatial = std::ranges::any_of(side, &Factor::is_spatial);
+    if (size_of(side) > 1 || wanted == 1 || spatial || wanted > kMostChannels / channels) continue;
+    std::vector<int> repeats(wanted * channels);
+    for (size_t c = 0; c < repeats.size(); ++c) repeats[c] = static_cast<int>(c % channels);
+    tensor.node = gathered(on, tensor.node, std::move(repeats));
+    side = {{Factor::kChannels, wanted, channels}};
+  }
+  return tensor;
+}
+
+// Its value for each channel of the tensor, which may first have to be rearranged.
+std::vector<float> per_channel(Lowering& on, const Constant& constant, Tensor& tensor) {
+  if (constant.size() > 1) tensor = settled(on, tensor);
+  tensor = repeated_for(on, tensor, constant.shape);
+  const auto places = tensor.places_in(constant.shape, on[tensor.node].channels);
+  if (!places || constant.size() == 0) {
     on.refuse(text("its constant of shape {} is not one value for each channel",
                    join(constant.shape, " x ")));
   }
-  std::vector<float> values(channels);
-  for (Index c = 0; c < channels; ++c)
-    values[c] = static_cast<float>(constant[c % constant.size()].value);
+  std::vector<float> values(places->size());
+  std::ranges::transform(*places, values.begin(),
+                         [&](Index i) { return static_cast<float>(constant[i].value); });
   return values;
 }
 
-ChannelAffine identity_for(const Lowering& on, Tensor input) {
-  return {std::vector<float>(on[input].channels, 1), std::vector<float>(on[input].channels, 0)};
+ChannelAffine identity_for(size_t channels) {
+  return {std::vector<float>(channels, 1), std::vector<float>(channels, 0)};
 }
 
-Op with_constant(const Lowering& on, Binary::Kind kind, Tensor input, size_t index) {
-  const std::vector<float> values = per_channel(on, index, input);
-  if (kind == Binary::Kind::maximum || kind == Binary::Kind::minimum) {
-    if (on.constant(index).size() != 1) on.refuse("its constant must be one value");
-    return kind == Binary::Kind::maximum ? Rectifier{.low = values[0]}
-                                         : Rectifier{.high = values[0]};
+Tensor with_constant_first(Lowering& on, Binary::Kind kind, const Constant& left, Tensor right) {
+  if (kind == subtract) return combined(on, add, combined(on, multiply, right, scalar(-1)), left);
+  if (kind == divide)
+    return combined(on, multiply, applied(on, Activation{Kind::power, -1}, std::move(right)), left);
+  return combined(on, kind, right, left);
+}
+
+template <Binary::Kind kKind>
+Tensor all_combined(Lowering& on) {
+  Tensor result = on.is_constant(0) ? with_constant_first(on, kKind, on.constant(0), on.tensor(1))
+                                    : on.tensor(0);
+  for (size_t i = on.is_constant(0) ? 2 : 1; i < on.input_count(); ++i) {
+    result = on.is_constant(i) ? combined(on, kKind, result, on.constant(i))
+                               : combined(on, kKind, result, on.tensor(i));
   }
-  if (kind == Binary::Kind::divide && index == 0) on.refuse("it divides a constant by the image");
-  ChannelAffine op = identity_for(on, input);
-  for (size_t c = 0; c < values.size(); ++c) {
-    if (kind == Binary::Kind::add) op.shift[c] = values[c];
-    if (kind == Binary::Kind::multiply) op.scale[c] = values[c];
-    if (kind == Binary::Kind::divide) op.scale[c] = 1 / values[c];
-    if (kind == Binary::Kind::subtract) {
-      op.scale[c] = index == 0 ? -1 : 1;
-      op.shift[c] = -op.scale[c] * values[c];
-    }
-  }
-  return op;
+  return result;
 }
 
 template <Binary::Kind kKind>
 void lower_binary(Lowering& on) {
-  Tensor result = on.tensor(on.is_constant(0) ? 1 : 0);
-  for (size_t i = on.is_constant(0) ? 0 : 1; i < on.input_count(); i += i == 0 ? 2 : 1) {
-    if (on.is_constant(i)) {
-      result = on.add(with_constant(on, kKind, result, i), {result});
-      continue;
-    }
-    const int left = on[result].channels;
-    const int right = on[on.tensor(i)].channels;
-    if (left != right && left != 1 && right != 1)
-      on.refuse(text("its inputs have {} and {} channels", left, right));
-    result = on.add(Binary{kKind}, {result, on.tensor(i)}, std::max(left, right));
-  }
-  on.yield(result);
+  on.yield(all_combined<kKind>(on));
 }
 
 void lower_batch_norm(Lowering& on) {
   const Tensor input = on.tensor(0);
   if (on.integer("training_mode", 0) != 0) on.refuse("it was exported in training mode");
-  const auto vector = [&](size_t i) {
-    if (on.constant(i).size() != on[input].channels)
-      on.refuse("its statistics have the wrong length");
-    return on.numbers("", i);
-  };
-  const auto gain = vector(1), bias = vector(2), mean = vector(3), variance = vector(4);
-  const double epsilon = on.number("epsilon", 1e-5);
-  ChannelAffine op = identity_for(on, input);
+  const auto gain = on.numbers("", 1), bias = on.numbers("", 2), mean = on.numbers("", 3),
+             variance = on.numbers("", 4);
+  if (input.dimensions() < 2 || bias.size() != gain.size() || mean.size() != gain.size() ||
+      variance.size() != gain.size())
+    on.refuse("its statistics have the wrong length");
+  std::vector<float> scale(gain.size());
+  std::vector<float> shift(gain.size());
   for (size_t c = 0; c < gain.size(); ++c) {
-    const double scale = gain[c] / std::sqrt(variance[c] + epsilon);
-    op.scale[c] = static_cast<float>(scale);
-    op.shift[c] = static_cast<float>(bias[c] - mean[c] * scale);
+    const double factor = gain[c] / std::sqrt(variance[c] + on.number("epsilon", 1e-5));
+    scale[c] = static_cast<float>(factor);
+    shift[c] = static_cast<float>(bias[c] - mean[c] * factor);
   }
-  yield_unary(on, op);
+  std::vector<Index> shape(input.dimensions() - 1, 1);
+  shape[0] = std::ssize(gain);
+  Tensor tensor = input;
+  ChannelAffine op{per_channel(on, Constant::of_floats(shape, scale), tensor),
+                   per_channel(on, Constant::of_floats(shape, shift), tensor)};
+  on.yield(applied(on, std::move(op), tensor));
 }
 
 void lower_prelu(Lowering& on) {
-  ChannelAffine op = identity_for(on, on.tensor(0));
-  op.negative_scale = per_channel(on, 1, on.tensor(0));
-  yield_unary(on, op);
+  Tensor tensor = on.tensor(0);
+  const std::vector<float> slopes = per_channel(on, on.constant(1), tensor);
+  if (on.constant(1).size() == 1)
+    return on.yield(applied(on, Rectifier{.slope = slopes[0]}, tensor));
+  ChannelAffine op = identity_for(slopes.size());
+  op.negative_scale = slopes;
+  on.yield(applied(on, std::move(op), tensor));
 }
 
-void lower_negation(Lowering& on) {
-  ChannelAffine op = identity_for(on, on.tensor(0));
-  std::ranges::fill(op.scale, -1.0F);
-  yield_unary(on, op);
+void lower_power(Lowering& on) {
+  if (on.constant(1).size() != 1) on.refuse("its exponent must be one value");
+  yield_unary(on, Activation{Kind::power, static_cast<float>(on.constant(1)[0].value)});
 }
 
-template <bool kLogarithm>
-void lower_softmax(Lowering& on) {
-  const Tensor input = on.tensor(0);
-  // Before opset 13 it covered all axes from the given one on.
-  const bool flattens = on.opset() < 13;
-  if (on.axis(flattens ? 1 : -1, input.dimensions) != 1 || (flattens && !on[input].global)) {
-    on.refuse("it is supported only across the channels, from opset 13");
+void lower_celu(Lowering& on) {
+  const float alpha = parameter(on, "alpha", 1);
+  on.yield(applied(on, Activation{Kind::elu, 1, alpha},
+                   combined(on, divide, on.tensor(0), scalar(alpha))));
+}
+
+void lower_thresholded_relu(Lowering& on) {
+  const Tensor above = applied(on, Activation{Kind::step, parameter(on, "alpha", 1)}, on.tensor(0));
+  on.yield(combined(on, multiply, on.tensor(0), above));
+}
+
+// The leader's layout, with the other's spatial sides where it has none.
+Tensor filled_with(const Tensor& leader, const Tensor& other) {
+  Tensor result = leader;
+  for (size_t i = 0; i < result.sides.size(); ++i) {
+    if (size_of(result.sides[i]) == 1 && has_space(other.sides[i]))
+      result.sides[i] = other.sides[i];
   }
-  yield_unary(on, Softmax{kLogarithm});
+  return result;
 }
 
 constexpr Operator kOperators[] = {
-    {"Add", lower_binary<Binary::Kind::add>, fold_arithmetic},
-    {"Sum", lower_binary<Binary::Kind::add>},
-    {"Sub", lower_binary<Binary::Kind::subtract>, fold_arithmetic},
-    {"Mul", lower_binary<Binary::Kind::multiply>, fold_arithmetic},
-    {"Div", lower_binary<Binary::Kind::divide>, fold_arithmetic},
-    {"Max", lower_binary<Binary::Kind::maximum>},
-    {"Min", lower_binary<Binary::Kind::minimum>},
-    {"Neg", lower_negation},
+    {"Add", lower_binary<add>},
+    {"Sum", lower_binary<add>},
+    {"Sub", lower_binary<subtract>},
+    {"Mul", lower_binary<multiply>},
+    {"Div", lower_binary<divide>},
+    {"Max", lower_binary<maximum>},
+    {"Min", lower_binary<minimum>},
+    {"Mean",
+     [](Lowering& on) {
+       on.yield(combined(on, divide, all_combined<add>(on),
+                         scalar(static_cast<double>(on.input_count()))));
+     }},
+    {"Neg", [](Lowering& on) { on.yield(combined(on, multiply, on.tensor(0), scalar(-1))); }},
+    {"Pow", lower_power},
+    {"Reciprocal", [](Lowering& on) { yield_unary(on, Activation{Kind::power, -1}); }},
     {"BatchNormalization", lower_batch_norm},
     {"Relu", [](Lowering& on) { yield_unary(on, Rectifier{.low = 0}); }},
     {"LeakyRelu",
      [](Lowering& on) { yield_unary(on, Rectifier{.slope = parameter(on, "alpha", 0.01)}); }},
     {"PRelu", lower_prelu},
     {"Clip", lower_clip},
+    {"ThresholdedRelu", lower_thresholded_relu},
     {"Elu",
      [](Lowering& on) { yield_unary(on, Activation{Kind::elu, parameter(on, "alpha", 1)}); }},
+    {"Celu", lower_celu},
     {"Selu",
      [](Lowering& on) {
        yield_unary(on, Activation{Kind::elu, parameter(on, "alpha", 1.67326319),
@@ -164,20 +200,76 @@ constexpr Operator kOperators[] = {
        yield_unary(
            on, Activation{on.word("approximate", "none") == "tanh" ? Kind::gelu_tanh : Kind::gelu});
      }},
+    {"Swish",
+     [](Lowering& on) { yield_unary(on, Activation{Kind::swish, parameter(on, "alpha", 1)}); }},
     {"HardSwish", lower_activation<Kind::hard_swish>},
     {"Sigmoid", lower_activation<Kind::sigmoid>},
     {"Tanh", lower_activation<Kind::tanh>},
     {"Softplus", lower_activation<Kind::softplus>},
+    {"Softsign", lower_activation<Kind::softsign>},
     {"Mish", lower_activation<Kind::mish>},
     {"Erf", lower_activation<Kind::erf>},
     {"Exp", lower_activation<Kind::exp>},
+    {"Log", lower_activation<Kind::log>},
     {"Sqrt", lower_activation<Kind::sqrt>},
     {"Abs", lower_activation<Kind::abs>},
-    {"Softmax", lower_softmax<false>},
-    {"LogSoftmax", lower_softmax<true>},
 };
 
 }  // namespace
+
+Tensor applied(Lowering& on, Op op, Tensor tensor) {
+  tensor.node = on.add(std::move(op), {tensor.node}, on[tensor.node].channels);
+  return tensor;
+}
+
+Tensor combined(Lowering& on, Binary::Kind kind, const Tensor& left, const Constant& right) {
+  Tensor tensor = left;
+  const std::vector<float> values = per_channel(on, right, tensor);
+  if (kind == maximum || kind == minimum) {
+    if (right.size() != 1) on.refuse("its constant must be one value");
+    return applied(on, kind == maximum ? Rectifier{.low = values[0]} : Rectifier{.high = values[0]},
+                   tensor);
+  }
+  ChannelAffine op = identity_for(values.size());
+  for (size_t c = 0; c < values.size(); ++c) {
+    if (kind == add || kind == subtract) op.shift[c] = kind == add ? values[c] : -values[c];
+    if (kind == multiply || kind == divide)
+      op.scale[c] = kind == multiply ? values[c] : 1 / values[c];
+  }
+  return applied(on, std::move(op), tensor);
+}
+
+Tensor combined(Lowering& on, Binary::Kind kind, const Tensor& left, const Tensor& right) {
+  const size_t dimensions = std::max(left.sides.size(), right.sides.size());
+  std::array both = {with_dimensions(left, dimensions), with_dimensions(right, dimensions)};
+  if (both[0].sides != both[1].sides) {
+    for (Tensor& tensor : both) tensor = settled(on, tensor);
+    // The one with more channels leads, and the other's are put in its order.
+    const int lead = on[both[1].node].channels > on[both[0].node].channels ? 1 : 0;
+    Tensor& other = both[1 - lead];
+    std::vector<Index> shape = other.shape();
+    for (size_t i = 0; i < dimensions; ++i) {
+      const Side& led = both[lead].sides[i];
+      if (!has_space(other.sides[i])) continue;
+      if (has_channels(other.sides[i]) ||
+          (size_of(led) > 1 &&
+           !std::ranges::equal(led, other.sides[i], {}, &Factor::along, &Factor::along)))
+        on.refuse("its inputs have their axes in different orders");
+      shape[i] = 1;
+    }
+    const auto places = both[lead].places_in(shape, on[both[lead].node].channels);
+    if (!places)
+      on.refuse(
+          text("its inputs are {} and {}", join(left.shape(), " x "), join(right.shape(), " x ")));
+    const std::vector<int> own = channels_of(other.joined(other.others({})));
+    std::vector<int> channels(places->size());
+    std::ranges::transform(*places, channels.begin(), [&](Index place) { return own[place]; });
+    if (own.size() > 1) other.node = gathered(on, other.node, std::move(channels));
+    both[0].sides = filled_with(both[lead], other).sides;
+  }
+  const int channels = std::max(on[both[0].node].channels, on[both[1].node].channels);
+  return {on.add(Binary{kind}, {both[0].node, both[1].node}, channels), both[0].sides};
+}
 
 std::span<const Operator> pointwise_operators() { return kOperators; }
 

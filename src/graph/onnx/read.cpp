@@ -2,11 +2,11 @@
 
 #include <onnx/onnx_pb.h>
 
-#include <cstring>
-
 #include "core/fail.hpp"
 #include "core/file.hpp"
 #include "graph/lower.hpp"
+#include "graph/onnx/arguments.hpp"
+#include "graph/onnx/tensors.hpp"
 
 namespace tilewise {
 namespace {
@@ -14,63 +14,6 @@ namespace {
 constexpr int kOldestOpset = 7;
 
 bool is_standard(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
-
-// The values of a tensor, from its raw bytes or from the list for its type.
-template <class T, class List>
-std::vector<T> take_values(onnx::TensorProto& tensor, const List& list) {
-  if (!tensor.has_raw_data()) return {list.begin(), list.end()};
-  // Freed tensor by tensor, so that the weights are never in memory twice.
-  const std::unique_ptr<std::string> raw(tensor.release_raw_data());
-  std::vector<T> values(raw->size() / sizeof(T));
-  if (!values.empty()) std::memcpy(values.data(), raw->data(), values.size() * sizeof(T));
-  return values;
-}
-
-template <class T>
-Constant integers(std::vector<Index> shape, const std::vector<T>& values) {
-  Constant constant{.shape = std::move(shape), .integral = true};
-  for (const T value : values) constant.numbers.push_back({static_cast<double>(value)});
-  return constant;
-}
-
-std::optional<Constant> take_typed(onnx::TensorProto& tensor) {
-  const std::vector<Index> shape(tensor.dims().begin(), tensor.dims().end());
-  switch (tensor.data_type()) {
-    case onnx::TensorProto::FLOAT:
-      return Constant::of_floats(shape, take_values<float>(tensor, tensor.float_data()));
-    case onnx::TensorProto::DOUBLE: {
-      const auto values = take_values<double>(tensor, tensor.double_data());
-      return Constant::of_floats(shape, {values.begin(), values.end()});
-    }
-    case onnx::TensorProto::INT64:
-      return integers(shape, take_values<int64_t>(tensor, tensor.int64_data()));
-    case onnx::TensorProto::INT32:
-      return integers(shape, take_values<int32_t>(tensor, tensor.int32_data()));
-    case onnx::TensorProto::BOOL:
-      return integers(shape, take_values<uint8_t>(tensor, tensor.int32_data()));
-    default: return std::nullopt;
-  }
-}
-
-Constant take_constant(onnx::TensorProto& tensor, const std::string& file) {
-  if (tensor.data_location() == onnx::TensorProto::EXTERNAL) {
-    fail(Fault::input, "{}: tensor '{}' is stored outside the file; save the model as one file",
-         file, tensor.name());
-  }
-  std::optional<Constant> constant = take_typed(tensor);
-  if (!constant) {
-    fail(Fault::input, "{}: tensor '{}' has the type {}; export the model in float32", file,
-         tensor.name(), onnx::TensorProto::DataType_Name(tensor.data_type()));
-  }
-  double count = 1;
-  for (const Index side : constant->shape) count *= side < 0 ? NAN : static_cast<double>(side);
-  if (count != static_cast<double>(constant->size())) {
-    fail(Fault::input,
-         "{}: tensor '{}' is damaged: its shape and its data disagree; export the model again",
-         file, tensor.name());
-  }
-  return std::move(*constant);
-}
 
 ModelFile::Node take_node(onnx::NodeProto& proto, const std::string& file) {
   ModelFile::Node node{
@@ -94,7 +37,7 @@ ModelFile::Node take_node(onnx::NodeProto& proto, const std::string& file) {
 
 ModelFile::Input read_input(const onnx::ValueInfoProto& proto, const std::string& file) {
   const auto& type = proto.type().tensor_type();
-  if (type.elem_type() != onnx::TensorProto::FLOAT) {
+  if (!is_floating(type.elem_type()) && type.elem_type() != onnx::TensorProto::UINT8) {
     fail(Fault::input, "{}: input '{}' has the type {}; export the model in float32", file,
          proto.name(), onnx::TensorProto::DataType_Name(type.elem_type()));
   }
@@ -108,6 +51,15 @@ ModelFile::Input read_input(const onnx::ValueInfoProto& proto, const std::string
 
 ModelFile read_onnx(const std::filesystem::path& path) {
   const File file = File::open(path);
+  std::array<char, 2> start{};
+  file.read_some(0, std::as_writable_bytes(std::span(start)));
+  if (start == std::array{'P', 'K'} ||
+      start == std::array{'\x80', '\x02'}) {  // A zip, or a pickle.
+    fail(Fault::input,
+         "{}: this looks like a file of PyTorch's, not ONNX; load it in Python, and call "
+         "tilewise.torch.export(module, path)",
+         file.name());
+  }
   onnx::ModelProto proto;
   ModelFile model{.name = file.name()};
   const bool parsed = proto.ParseFromFileDescriptor(*file.descriptor());

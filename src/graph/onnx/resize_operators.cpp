@@ -3,12 +3,11 @@
 #include <cmath>
 #include <utility>
 
+#include "graph/onnx/arrange.hpp"
 #include "graph/onnx/operators.hpp"
 
 namespace tilewise {
 namespace {
-
-using Tensor = Lowering::Tensor;
 
 // Output pixels for each input pixel.
 struct Ratio {
@@ -50,11 +49,12 @@ Index scaled_size(Index given, double scale, Ratio ratio) {
 
 // What a size that was baked in at the export becomes at this input size: the same multiple of
 // the node's input if it was a whole one, or else the size of the tensor that it matched.
-Index unbake(const Lowering& on, Tensor input, int axis, Index size) {
+Index unbake(const Lowering& on, int input, int axis, Index size) {
   const Graph& then = *on.exported();
   const Graph& now = on.graph();
   if (then.nodes.front().extent[axis] == now.nodes.front().extent[axis]) return size;
-  const Index from = then.nodes[input.node].extent[axis];
+  if (then.nodes.size() < now.nodes.size()) on.refuse(text("the size {} is baked into it", size));
+  const Index from = then.nodes[input].extent[axis];
   const Index given = on[input].extent[axis];
   if (!on[input].global && size % from == 0) {
     // If it restored the image's size, it must still do so, or the output would not overlay it.
@@ -76,6 +76,17 @@ Index unbake(const Lowering& on, Tensor input, int axis, Index size) {
   return given / (from / size);
 }
 
+// With its channels first or last.
+Tensor spatial_input(Lowering& on) {
+  const Tensor tensor = settled(on, on.tensor(0));
+  const bool last =
+      tensor.dimensions() == on.rank() + 2 && spatial_axis(tensor.sides[1]) == on.first_axis();
+  if (!last) return Tensor::of(on.graph(), image_of(on, tensor));
+  Tensor first = tensor;
+  std::rotate(first.sides.begin() + 1, first.sides.end() - 1, first.sides.end());
+  return Tensor::of(on.graph(), image_of(on, first), true);
+}
+
 // For each value of a Resize's or a Pad's list, the ONNX axis that it is for.
 std::vector<Index> listed_axes(const Lowering& on, size_t input, size_t count) {
   const int dimensions = on.rank() + 2;
@@ -89,7 +100,8 @@ std::vector<Index> listed_axes(const Lowering& on, size_t input, size_t count) {
   return axes;
 }
 
-std::array<Scaling, 3> read_scalings(const Lowering& on, Tensor input) {
+std::array<Scaling, 3> read_scalings(const Lowering& on, const Tensor& tensor) {
+  const int input = tensor.node;
   constexpr size_t kSizes = 3;
   const bool by_size = on.has_input(kSizes) && on.constant(kSizes).size() > 0;
   const size_t scales = on.type() == "Upsample" || on.opset() < 11 ? 1 : 2;
@@ -99,12 +111,13 @@ std::array<Scaling, 3> read_scalings(const Lowering& on, Tensor input) {
   std::array<Scaling, 3> scalings;
   for (const int a : kAxes) scalings[a].size = on[input].extent[a];
   for (size_t i = 0; i < axes.size(); ++i) {
-    if (axes[i] < 2) {
-      const double unchanged = by_size && axes[i] == 1 ? on[input].channels : 1;
+    const std::optional<int> along = spatial_axis(tensor.sides[axes[i]]);
+    if (!along) {
+      const double unchanged = by_size && axes[i] > 0 ? on[input].channels : 1;
       if (values[i] == unchanged || (by_size && axes[i] == 0)) continue;
       on.refuse("it resizes the batch or the channels");
     }
-    const auto a = static_cast<int>(axes[i] - 2 + on.first_axis());
+    const int a = *along;
     const Index given = on[input].extent[a];
     if (by_size) {
       Index size = on.integers("", kSizes)[i];
@@ -168,8 +181,9 @@ ResizeMap read_filter(const Lowering& on) {
 }
 
 void lower_resize(Lowering& on) {
-  const Tensor input = on.image(0);
-  const std::array<Scaling, 3> scalings = read_scalings(on, input);
+  const Tensor input_tensor = spatial_input(on);
+  const int input = input_tensor.node;
+  const std::array<Scaling, 3> scalings = read_scalings(on, input_tensor);
   Resample op;
   Extent extent{};
   std::array<double, 3> stride{};
@@ -186,12 +200,14 @@ void lower_resize(Lowering& on) {
     extent[a] = size;
     stride[a] = static_cast<double>(ratio.in) / static_cast<double>(ratio.out);
   }
-  on.yield(on.add(op, input, on[input].channels, extent, stride));
+  on.yield(
+      input_tensor.over(on.graph(), on.add(op, input, on[input].channels, extent, stride)).value());
 }
 
 void lower_pad(Lowering& on) {
   constexpr std::array<std::string_view, 4> kModes = {"constant", "edge", "reflect", "wrap"};
-  const Tensor input = on.image(0);
+  const Tensor tensor = spatial_input(on);
+  const int input = tensor.node;
   const auto mode = std::ranges::find(kModes, on.word("mode", "constant")) - kModes.begin();
   if (mode == std::ssize(kModes)) on.refuse(text("its mode is {}", on.word("mode", "")));
   const std::vector<Index> pads = on.integers("pads", 1);
@@ -205,17 +221,46 @@ void lower_pad(Lowering& on) {
     const Index before = pads[i];
     const Index after = pads[axes.size() + i];
     if (before == 0 && after == 0) continue;
-    if (axes[i] < 2) on.refuse("it pads the batch or the channels");
+    const std::optional<int> along = spatial_axis(tensor.sides[axes[i]]);
+    if (!along) on.refuse("it pads the batch or the channels");
     if (mode > 1 && std::min(before, after) < 0) on.refuse("it both crops and reflects or wraps");
-    const auto a = static_cast<int>(axes[i] - 2 + on.first_axis());
+    const int a = *along;
     op.axes[a].rule = PadMap{before, static_cast<Border>(mode)};
     extent[a] += before + after;
   }
-  on.yield(on.add(op, input, on[input].channels, extent, {1, 1, 1}));
+  on.yield(
+      tensor.over(on.graph(), on.add(op, input, on[input].channels, extent, {1, 1, 1})).value());
 }
 
-constexpr Operator kOperators[] = {
-    {"Resize", lower_resize}, {"Upsample", lower_resize}, {"Pad", lower_pad}};
+// Only a statistic of the whole image can be spread over it.
+void lower_expand(Lowering& on) {
+  const std::vector<Index> asked = on.integers("", 1);
+  std::vector<Index> shape = on.tensor(0).shape();
+  if (asked.size() > shape.size()) on.refuse("it adds axes");
+  for (size_t back = 1; back <= asked.size(); ++back) {
+    Index& side = shape[shape.size() - back];
+    if (side == 1 && back < shape.size()) side = asked[asked.size() - back];
+  }
+  if (shape == on.tensor(0).shape()) return on.yield(on.tensor(0));
+  const int input = on.image(0);
+  if (!on[input].global || shape[1] != on[input].channels)
+    on.refuse("it repeats channels or pixels");
+  Resample op;
+  Extent extent = {1, 1, 1};
+  std::array<double, 3> stride = {1, 1, 1};
+  for (int a = on.first_axis(); a <= kX; ++a) {
+    extent[a] = shape[a - on.first_axis() + 2];
+    if (!on.is_measured(1) && on.exported() != nullptr) extent[a] = unbake(on, input, a, extent[a]);
+    stride[a] = 1 / static_cast<double>(extent[a]);
+    op.axes[a].rule = ResizeMap{.slope = 0};
+  }
+  on.yield_image(on.add(op, input, on[input].channels, extent, stride));
+}
+
+constexpr Operator kOperators[] = {{"Expand", lower_expand},
+                                   {"Resize", lower_resize},
+                                   {"Upsample", lower_resize},
+                                   {"Pad", lower_pad}};
 
 }  // namespace
 

@@ -1,13 +1,14 @@
-// Convolutions, dense layers and pools.
+// Convolutions, dense layers and sliding pools.
 
 #include <cmath>
 
+#include "core/affine.hpp"
+#include "graph/onnx/arrange.hpp"
 #include "graph/onnx/operators.hpp"
 
 namespace tilewise {
 namespace {
 
-using Tensor = Lowering::Tensor;
 using Windows = std::array<Window, 3>;
 
 constexpr Index kLargestAttribute = 65536;
@@ -67,12 +68,21 @@ Extent slide(const Lowering& on, Windows& windows, const Extent& input) {
 
 Extent spread(const Lowering& on, Windows& windows, const Extent& input) {
   const auto extra = per_axis(on, "output_padding", 0);
-  if (on.attribute("output_shape") != nullptr) on.refuse("its output_shape fixes the size");
+  const bool fixed = on.attribute("output_shape") != nullptr;
+  const auto stated = per_axis(on, "output_shape", 1);
+  const Tensor* then = on.input_as_exported(0);
   Extent output = input;
   for (int a = on.first_axis(); a <= kX; ++a) {
     Window& window = windows[a];
     const Index full = (input[a] - 1) * window.stride + window.span() + extra[a - on.first_axis()];
-    if (pads_itself(on)) {
+    if (fixed) {  // It sets the padding, which stays as it was at the size of the export.
+      const Index growth =
+          then != nullptr ? input[a] - (*on.exported()).nodes[then->node].extent[a] : 0;
+      const Index total = full - growth * window.stride - stated[a - on.first_axis()];
+      if (total <= -window.stride || total >= 2 * window.span())
+        on.refuse("its output_shape fixes the size");
+      share_padding(window, total, on.word("auto_pad", "") == "SAME_UPPER");
+    } else if (pads_itself(on)) {
       share_padding(window, std::max<Index>(full - input[a] * window.stride, 0),
                     on.word("auto_pad", "") == "SAME_UPPER");
     }
@@ -88,8 +98,8 @@ std::array<double, 3> strides_of(const Windows& windows, double power) {
 }
 
 // Takes weights whose first two axes are (out, in), or (in, out) if transposed, and the bias.
-Convolution read_parameters(const Lowering& on, Tensor input, int dimensions, bool transposed) {
-  const Constant& weights = on.constant(1);
+Convolution read_parameters(const Lowering& on, const Constant& weights, int input, int dimensions,
+                            bool transposed) {
   const Index groups = on.integer("group", 1);
   if (!weights.floats || std::ssize(weights.shape) != dimensions || weights.size() == 0 ||
       groups < 1 || weights.shape[0] % groups != 0) {
@@ -118,28 +128,93 @@ Convolution read_parameters(const Lowering& on, Tensor input, int dimensions, bo
 
 template <bool kTransposed>
 void lower_convolution(Lowering& on) {
-  const Tensor input = on.image(0);
-  Convolution op = read_parameters(on, input, on.rank() + 2, kTransposed);
+  const int input = on.image(0);
+  Convolution op = read_parameters(on, on.constant(1), input, on.rank() + 2, kTransposed);
   op.window = read_windows(on, std::span(on.constant(1).shape).subspan(2));
   const Extent extent = (kTransposed ? spread : slide)(on, op.window, on[input].extent);
-  on.yield(on.add(op, input, op.out_channels, extent, strides_of(op.window, kTransposed ? -1 : 1)));
+  on.yield_image(
+      on.add(op, input, op.out_channels, extent, strides_of(op.window, kTransposed ? -1 : 1)));
 }
 
-// A dense layer is a 1 x 1 convolution of one pixel.
-void lower_dense(Lowering& on) {
-  const Tensor input = on.tensor(0);
-  if (input.dimensions != 2 || on.integer("transA", 0) != 0) {
-    on.refuse("it is supported only after global pooling");
+// A dense layer's weights, as those of a convolution that covers all of a flattened tensor.
+Constant as_filters(const Constant& weights, bool transposed, const Side& side,
+                    const Graph::Node& node) {
+  const Index inputs = size_of(side);
+  const Index outputs = weights.size() / inputs;
+  const auto [depth, height, width] = node.extent;
+  const std::array strides = {height * width, width, Index{1}, depth * height * width, Index{0}};
+  std::vector<Index> places(inputs);
+  Index period = 1;
+  for (auto k = std::ssize(side) - 1; k >= 0; period *= side[k--].count) {
+    for (Index i = 0; i < inputs; ++i)
+      places[i] += i / period % side[k].count * side[k].step * strides[side[k].along];
   }
-  Convolution op = read_parameters(on, input, 2, on.integer("transB", 0) == 0);
+  Constant filters = {{outputs, node.channels}, weights.floats};
+  if (!transposed && std::ranges::is_sorted(places)) return filters;
+  std::vector<float> values(weights.size());
+  for (Index out = 0; out < outputs; ++out) {
+    for (Index i = 0; i < inputs; ++i)
+      values[out * inputs + places[i]] =
+          (*weights.floats)[transposed ? i * outputs + out : out * inputs + i];
+  }
+  return Constant::of_floats(filters.shape, std::move(values));
+}
+
+// A dense layer across the channels is a 1 x 1 convolution. Across the pixels too, it is one whose
+// kernel is the whole tensor, and so takes only one size.
+void lower_dense(Lowering& on) {
+  Tensor input = on.tensor(0);
+  const Index last = input.dimensions() - 1;
+  const Constant& weights = on.constant(1);
+  const bool transposed = on.integer("transB", 0) == 0;
+  if (last < 1 || !weights.floats || weights.shape.size() != 2 || weights.size() == 0 ||
+      on.integer("transA", 0) != 0)
+    on.refuse("it is supported only with a matrix of weights on the right");
+  const auto spans = [&](int a) {
+    return std::ranges::any_of(input.sides[last], [&](const Factor& f) { return f.along == a; });
+  };
+  const bool flattened = has_space(input.sides[last]);
+  const Side before = input.joined(input.others({&last, 1}));
+  if (has_channels(before) || (flattened && has_space(before)))
+    on.refuse("it is supported only across all channels");
+  if (const Index wanted = weights.shape[transposed ? 0 : 1];
+      wanted != size_of(input.sides[last])) {
+    const std::string problem =
+        text("it takes {} values, and gets {}", wanted, size_of(input.sides[last]));
+    const Tensor* then = on.input_as_exported(0);
+    for (int a = 0; a <= kX && then != nullptr; ++a) {
+      if (on[input.node].extent[a] < on.exported()->nodes[then->node].extent[a])
+        on.mismatch(a, problem);
+    }
+    on.refuse(flattened ? problem + ", as it was made for images of one size" : problem);
+  }
+
+  if (!flattened) input = ordered(on, input, {&last, 1});
+  Convolution op =
+      flattened
+          ? read_parameters(on, as_filters(weights, transposed, input.sides[last], on[input.node]),
+                            input.node, 2, false)
+          : read_parameters(on, weights, input.node, 2, transposed);
   std::ranges::fill(op.scale, static_cast<float>(on.number("alpha", 1)));
   for (float& bias : op.bias) bias *= static_cast<float>(on.number("beta", 1));
-  on.yield(on.add(op, {input}, op.out_channels));
+  const int channels = op.out_channels;
+  const bool ends_space = spans(kY) || spans(kX) || flattened || (last == 1 && !has_space(before));
+  if (flattened) {
+    const Extent extent = on[input.node].extent;
+    for (const int a : kAxes) op.window[a].kernel = extent[a];
+    input.node = on.add(op, input.node, channels, {1, 1, 1}, to_triple(extent));
+  } else {
+    input.node = on.add(op, {input.node}, channels);
+  }
+  if (ends_space && !on[input.node].global && volume(on[input.node].extent) == 1)
+    input.node = on.add(GlobalPool{}, input.node, channels, {1, 1, 1}, {1, 1, 1});
+  input.sides[last] = {{Factor::kChannels, channels}};
+  on.yield(input);
 }
 
 template <bool kMaximum>
 void lower_pool(Lowering& on) {
-  const Tensor input = on.image(0);
+  const int input = on.image(0);
   Windows windows = read_windows(on, per_axis(on, "kernel_shape", 1));
   const Extent extent = slide(on, windows, on[input].extent);
   Resample op{.maximum = kMaximum, .fill = kMaximum ? std::numeric_limits<float>::lowest() : 0};
@@ -147,29 +222,7 @@ void lower_pool(Lowering& on) {
     op.axes[a] = {PoolMap{windows[a], on.integer("count_include_pad", 0) != 0},
                   on[input].extent[a]};
   }
-  on.yield(on.add(op, input, on[input].channels, extent, strides_of(windows, 1)));
-}
-
-Tensor pool_globally(Lowering& on, bool maximum) {
-  const Tensor input = on.image(0);
-  if (on[input].global) return input;
-  const Extent extent = on[input].extent;
-  return on.add(GlobalPool{maximum, volume(extent)}, input, on[input].channels, {1, 1, 1},
-                {static_cast<double>(extent[kZ]), static_cast<double>(extent[kY]),
-                 static_cast<double>(extent[kX])});
-}
-
-template <bool kMaximum>
-void lower_reduction(Lowering& on) {
-  std::vector<Index> axes = on.integers("axes", 1);
-  for (Index& axis : axes) axis = floor_mod(axis, on.rank() + 2);
-  std::ranges::sort(axes);
-  if (axes != (on.rank() == 2 ? std::vector<Index>{2, 3} : std::vector<Index>{2, 3, 4})) {
-    on.refuse("it is supported only over all spatial axes at once");
-  }
-  Tensor pooled = pool_globally(on, kMaximum);
-  if (on.integer("keepdims", 1) == 0) pooled.dimensions = 2;
-  on.yield(pooled);
+  on.yield_image(on.add(op, input, on[input].channels, extent, strides_of(windows, 1)));
 }
 
 constexpr Operator kOperators[] = {
@@ -179,10 +232,6 @@ constexpr Operator kOperators[] = {
     {"MatMul", lower_dense},
     {"AveragePool", lower_pool<false>},
     {"MaxPool", lower_pool<true>},
-    {"GlobalAveragePool", [](Lowering& on) { on.yield(pool_globally(on, false)); }},
-    {"GlobalMaxPool", [](Lowering& on) { on.yield(pool_globally(on, true)); }},
-    {"ReduceMean", lower_reduction<false>},
-    {"ReduceMax", lower_reduction<true>},
 };
 
 }  // namespace

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "backend/cpu/row_kernels.hpp"
+
+// The vector loops of layers that take statistics, or apply them.
+
+namespace tilewise::cpu {
+
+/// Adds a row to each channel's total. For moments, the totals of the squares follow those.
+void accumulate(GlobalPool::Kind kind, const Row& in, double* totals);
+
+void apply(const ChannelPool& op, const Row& in, const Row& out);
+/// With the moments of each pixel's own channels.
+void apply(const Standardize& op, const Row& in, const Row& out);
+void apply(const Standardize& op, const Row& in, const float* moments, const Row& out);
+
+}  // namespace tilewise::cpu

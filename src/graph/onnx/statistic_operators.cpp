@@ -1,0 +1,247 @@
+// Reductions, and the layers that are built on them. They run across channels, or across the whole
+// of the image, or both.
+
+#include "core/affine.hpp"
+#include "graph/onnx/arrange.hpp"
+#include "graph/onnx/operators.hpp"
+
+namespace tilewise {
+namespace {
+
+using Axes = std::vector<Index>;
+using enum Binary::Kind;
+
+// A tensor whose node has, side by side, the channels that a statistic is taken over.
+struct Grouped {
+  Grouped(Lowering& on, const Tensor& given, const Axes& axes) : tensor(settled(on, given)) {
+    Axes order = tensor.others(axes);
+    const Side over = tensor.joined(axes);
+    pools = has_space(over);
+    if (pools && has_space(tensor.joined(order)))
+      on.refuse("it is supported over all of the image's axes or none, but not some");
+    group = static_cast<int>(channels_of(over).size());
+    order.insert(order.end(), axes.begin(), axes.end());
+    if (group > 1) tensor = ordered(on, tensor, order);
+  }
+
+  Tensor tensor;
+  bool pools;
+  int group;
+};
+
+int pooled(Lowering& on, int node, GlobalPool op) {
+  const Extent extent = on[node].extent;
+  op.pixels = volume(extent);
+  const int channels = on[node].channels * (op.kind == GlobalPool::Kind::moments ? 2 : 1);
+  return on.add(op, node, channels, {1, 1, 1}, to_triple(extent));
+}
+
+// The axes stay, with a length of 1.
+Tensor reduced(Lowering& on, const Tensor& input, const Axes& axes, bool largest) {
+  auto [tensor, pools, group] = Grouped(on, input, axes);
+  const auto is_spatial = [&](Index axis) {
+    return std::ranges::any_of(tensor.sides[axis], &Factor::is_spatial);
+  };
+  const bool one_pixel = !on[tensor.node].global && volume(on[tensor.node].extent) == 1;
+  if (pools || (one_pixel && std::ranges::any_of(axes, is_spatial)))
+    tensor.node =
+        pooled(on, tensor.node, {largest ? GlobalPool::Kind::maximum : GlobalPool::Kind::mean});
+  if (group > 1)
+    tensor.node = on.add(ChannelPool{largest}, {tensor.node}, on[tensor.node].channels / group);
+  for (const Index axis : axes) {
+    std::erase_if(tensor.sides[axis], [](const Factor& factor) { return !factor.is_spatial(); });
+    tensor.sides[axis].resize(std::min<size_t>(tensor.sides[axis].size(), 1));
+    for (Factor& factor : tensor.sides[axis]) factor.count = 1;
+  }
+  if (group > 1) tensor.number_channels(tensor.others(axes));
+  return tensor;
+}
+
+Tensor summed(Lowering& on, const Tensor& input, const Axes& axes) {
+  const auto count = static_cast<float>(size_of(input.joined(axes)));
+  return combined(on, multiply, reduced(on, input, axes, false), Constant::of_floats({}, {count}));
+}
+
+Tensor negated(Lowering& on, const Tensor& input) {
+  return combined(on, multiply, input, Constant::of_floats({}, {-1}));
+}
+
+Tensor squared(Lowering& on, const Tensor& input) {
+  return applied(on, Activation{Activation::Kind::power, 2}, input);
+}
+
+void yield_reduced(Lowering& on, Tensor result, const Axes& axes) {
+  if (on.integer("keepdims", 1) == 0) {
+    for (auto i = std::ssize(axes) - 1; i >= 0; --i)
+      result.sides.erase(result.sides.begin() + axes[i]);
+  }
+  on.yield(std::move(result));
+}
+
+void lower_reduction(Lowering& on) {
+  const Tensor input = on.tensor(0);
+  const Axes axes = reduced_axes(on, input.dimensions());
+  const std::string_view kind =
+      std::string_view(on.type()).substr(std::string_view("Reduce").size());
+  const auto result = [&] {
+    if (kind == "Mean" || kind == "Max") return reduced(on, input, axes, kind == "Max");
+    if (kind == "Min") return negated(on, reduced(on, negated(on, input), axes, true));
+    if (kind == "Sum") return summed(on, input, axes);
+    if (kind == "L1")
+      return summed(on, applied(on, Activation{Activation::Kind::abs}, input), axes);
+    const Tensor squares = summed(on, squared(on, input), axes);
+    return kind == "L2" ? applied(on, Activation{Activation::Kind::sqrt}, squares) : squares;
+  };
+  yield_reduced(on, result(), axes);
+}
+
+Axes from(Index first, const Tensor& tensor) {
+  Axes axes = tensor.others({});
+  axes.erase(axes.begin(), axes.begin() + std::min<Index>(first, std::ssize(axes)));
+  return axes;
+}
+
+template <bool kLargest>
+void lower_global_pool(Lowering& on) {
+  on.yield(reduced(on, on.tensor(0), from(2, on.tensor(0)), kLargest));
+}
+
+void lower_argmax(Lowering& on) {
+  const Axes axes = {on.axis(0, on.tensor(0).dimensions())};
+  auto [tensor, pools, group] = Grouped(on, on.tensor(0), axes);
+  if (pools || group != on[tensor.node].channels || on.integer("select_last_index", 0) != 0)
+    on.refuse("it is supported only for the first largest of all channels");
+  tensor.node = on.add(ArgMax{}, {tensor.node}, 1);
+  tensor.sides[axes[0]].clear();
+  yield_reduced(on, tensor, axes);
+}
+
+template <bool kLogarithm>
+void lower_softmax(Lowering& on) {
+  const Tensor input = on.tensor(0);
+  // Before opset 13 it covered all axes from the given one on.
+  const bool flattens = on.opset() < 13;
+  const Index axis = on.axis(flattens ? 1 : -1, input.dimensions());
+  const Axes axes = flattens ? from(axis, input) : Axes{axis};
+  const auto [tensor, pools, group] = Grouped(on, input, axes);
+  if (!pools && group == on[tensor.node].channels)
+    return on.yield(applied(on, Softmax{kLogarithm}, tensor));
+  const Tensor shifted = combined(on, subtract, tensor, reduced(on, tensor, axes, true));
+  const Tensor powers = applied(on, Activation{Activation::Kind::exp}, shifted);
+  const Tensor total = summed(on, powers, axes);
+  on.yield(kLogarithm ? combined(on, subtract, shifted,
+                                 applied(on, Activation{Activation::Kind::log}, total))
+                      : combined(on, divide, powers, total));
+}
+
+// Less the mean, over the standard deviation.
+Tensor standardized(Lowering& on, const Tensor& input, const Axes& axes) {
+  auto [tensor, pools, group] = Grouped(on, input, axes);
+  const int channels = on[tensor.node].channels;
+  const double epsilon = on.number("epsilon", 1e-5);
+  std::vector<int> inputs = {tensor.node};
+  if (pools)
+    inputs.push_back(pooled(on, tensor.node, {GlobalPool::Kind::moments, 1, group, epsilon}));
+  const Standardize op{group, static_cast<float>(epsilon), std::vector<float>(channels, 1),
+                       std::vector<float>(channels, 0)};
+  tensor.node = on.add(op, inputs, channels);
+  return tensor;
+}
+
+// With inputs 1 and 2 for gain and bias, which run along `axis` if they are lists.
+void yield_scaled(Lowering& on, Tensor tensor, std::optional<Index> axis) {
+  for (const size_t input : {1, 2}) {
+    if (!on.has_input(input)) continue;
+    Constant values = on.constant(input);
+    if (axis) {
+      values.shape.assign(std::max<Index>(tensor.dimensions() - *axis, 1), 1);
+      values.shape[0] = values.size();
+    }
+    tensor = combined(on, input == 1 ? multiply : add, tensor, values);
+  }
+  on.yield(tensor);
+}
+
+void lower_instance_norm(Lowering& on) {
+  yield_scaled(on, standardized(on, on.tensor(0), from(2, on.tensor(0))), 1);
+}
+
+void lower_layer_norm(Lowering& on) {
+  const Tensor input = on.tensor(0);
+  yield_scaled(on, standardized(on, input, from(on.axis(-1, input.dimensions()), input)),
+               std::nullopt);
+}
+
+// Before opset 21, gain and bias are for each group.
+void lower_group_norm(Lowering& on) {
+  const Tensor input = Tensor::of(on.graph(), on.image(0));
+  const Index channels = on[input.node].channels;
+  const Index groups = on.integer("num_groups", 0);
+  if (groups < 1 || channels % groups != 0)
+    on.refuse(text("{} channels do not make {} groups", channels, groups));
+  Tensor split = input;
+  split.sides[1] = {{Factor::kChannels, groups, channels / groups}};
+  split.sides.insert(split.sides.begin() + 2, Side{{Factor::kChannels, channels / groups}});
+  Tensor result = standardized(on, split, from(2, split));
+  for (const size_t i : {1, 2}) {
+    Constant values = on.constant(i);
+    values.shape.assign(split.dimensions() - 1, 1);
+    values.shape[0] = groups;
+    values.shape[1] = values.size() / groups;
+    if (values.size() != groups && values.size() != channels)
+      on.refuse("its gain or bias has the wrong length");
+    result = combined(on, i == 1 ? multiply : add, result, values);
+  }
+  on.yield(Tensor::of(on.graph(), result.node));
+}
+
+// The sum over neighbouring channels is a 1 x 1 convolution.
+void lower_local_response(Lowering& on) {
+  constexpr int kMostChannelsInBand = 4096;
+  const Tensor input = Tensor::of(on.graph(), on.image(0));
+  const int channels = on[input.node].channels;
+  const Index size = on.integer("size", 0);
+  if (size < 1 || channels > kMostChannelsInBand)
+    on.refuse(text("its size is {}, of {} channels", size, channels));
+  std::vector<float> band(static_cast<size_t>(channels) * channels);
+  for (Index c = 0; c < channels; ++c) {
+    const Interval near = intersect(Interval{c - (size - 1) / 2, c + size / 2 + 1}, {0, channels});
+    std::fill_n(&band[c * channels + near.begin], near.size(), 1.0F);
+  }
+  const Convolution sums{
+      .input_channels = {channels},
+      .out_channels = channels,
+      .weights = std::make_shared<const std::vector<float>>(std::move(band)),
+      .scale = std::vector(
+          channels, static_cast<float>(on.number("alpha", 1e-4) / static_cast<double>(size))),
+      .bias = std::vector(channels, static_cast<float>(on.number("bias", 1)))};
+  const Activation damping = {Activation::Kind::power,
+                              static_cast<float>(-on.number("beta", 0.75))};
+  on.yield(
+      combined(on, multiply, input, applied(on, damping, applied(on, sums, squared(on, input)))));
+}
+
+constexpr Operator kOperators[] = {
+    {"GlobalAveragePool", lower_global_pool<false>},
+    {"GlobalMaxPool", lower_global_pool<true>},
+    {"ReduceMean", lower_reduction},
+    {"ReduceMax", lower_reduction},
+    {"ReduceMin", lower_reduction},
+    {"ReduceSum", lower_reduction},
+    {"ReduceSumSquare", lower_reduction},
+    {"ReduceL1", lower_reduction},
+    {"ReduceL2", lower_reduction},
+    {"ArgMax", lower_argmax},
+    {"Softmax", lower_softmax<false>},
+    {"LogSoftmax", lower_softmax<true>},
+    {"InstanceNormalization", lower_instance_norm},
+    {"GroupNormalization", lower_group_norm},
+    {"LayerNormalization", lower_layer_norm},
+    {"LRN", lower_local_response},
+};
+
+}  // namespace
+
+std::span<const Operator> statistic_operators() { return kOperators; }
+
+}  // namespace tilewise

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <filesystem>
+
+#include "graph/model.hpp"
+
+namespace onnx {
+class TensorProto;
+}
+
+namespace tilewise {
+
+/// Frees the tensor's own copy of its values, so that the weights are never in memory twice. Its
+/// data may lie in another file, in the model's folder or below it.
+Constant take_constant(onnx::TensorProto& tensor, const std::filesystem::path& model);
+
+}  // namespace tilewise

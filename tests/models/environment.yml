@@ -1,0 +1,18 @@
+# The networks that users bring, and both of PyTorch's exporters.
+name: tilewise-models
+channels:
+  - conda-forge
+dependencies:
+  - python=3.13
+  - pytest>=8
+  - pytest-xdist>=3.5
+  - numpy>=2
+  - onnx>=1.17
+  - onnxruntime>=1.22=*cpu*
+  - pytorch-cpu>=2.9
+  - torchvision>=0.24=cpu*
+  - timm>=1
+  - monai>=1.5
+  - pip
+  - pip:
+      - onnxscript>=0.6

@@ -1,0 +1,65 @@
+"""Real architectures from both of PyTorch's exporters, beside PyTorch. Run by `./dev models`."""
+
+import numpy as np
+import pytest
+import timm
+import torch
+from monai.networks import nets
+from networks import assert_exact
+from torchvision import models
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+VOLUME = {"spatial_dims": 3, "in_channels": 1, "out_channels": 3}
+STRIDES = [1, 2, 2]
+NETWORKS = {
+    "resnet18": models.resnet18,
+    "resnet50": models.resnet50,
+    "vgg11": models.vgg11,
+    "densenet121": models.densenet121,
+    "mobilenet_v3": models.mobilenet_v3_small,
+    "efficientnet_b0": models.efficientnet_b0,
+    "convnext": models.convnext_tiny,
+    "shufflenet": models.shufflenet_v2_x0_5,
+    "deeplabv3": lambda: models.segmentation.deeplabv3_mobilenet_v3_large(weights_backbone=None),
+    "timm_resnet18": lambda: timm.create_model("resnet18.a1_in1k", pretrained=True),
+    "monai_unet": lambda: nets.UNet(
+        **VOLUME, channels=(8, 16, 32), strides=(2, 2), num_res_units=2
+    ),
+    "monai_dynunet": lambda: nets.DynUNet(
+        **VOLUME, kernel_size=[3] * 3, strides=STRIDES, upsample_kernel_size=STRIDES[1:]
+    ),
+    "monai_segresnet": lambda: nets.SegResNet(**VOLUME),
+}
+
+
+def lively(module, example):
+    """With fresh statistics, an untrained network's signal dies out, and any output would pass."""
+    for layer in module.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.momentum = 1
+    with torch.no_grad():
+        module.train()(torch.randn(2, *example.shape[1:]))
+    return module
+
+
+@pytest.mark.parametrize("dynamo", [False, True])
+@pytest.mark.parametrize("name", NETWORKS)
+def test_exported_at_one_size_and_run_at_another(tilewise, name, dynamo):
+    torch.manual_seed(0)
+    shapes = (
+        [(1, 32, 32, 32), (1, 24, 40, 48)] if "monai" in name else [(3, 224, 224), (3, 192, 320)]
+    )
+    example, image = (torch.randn(1, *shape) for shape in shapes)
+    if name == "vgg11":  # Its dense layers take one size.
+        image = example
+    module = NETWORKS[name]()
+    module = (module if "timm" in name else lively(module, example)).eval()
+    torch.onnx.export(module, (example,), "net.onnx", dynamo=dynamo, verbose=False)
+
+    np.save("in.npy", image[0].numpy())
+    tilewise("infer net.onnx in.npy out.npy --axes c" + "zyx"[2 - image.ndim :])
+    with torch.no_grad():
+        expected = module.double()(image.double())
+    expected = expected["out"] if isinstance(expected, dict) else expected
+    assert_exact(np.load("out.npy"), np.moveaxis(expected[0].numpy(), 0, -1))

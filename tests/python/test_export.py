@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+import torch
+from networks import assert_exact
+from reference import random_image
+from torch import nn
+
+import tilewise as tw
+
+
+@pytest.mark.parametrize("convolution", [nn.Conv2d, nn.Conv3d])
+def test_the_export_has_free_sizes_and_its_defaults(tmp_path, convolution):
+    torch.manual_seed(0)
+    module = nn.Sequential(
+        convolution(2, 8, 3), nn.GroupNorm(2, 8), nn.Dropout(), convolution(8, 2, 1)
+    )
+    tw.torch.export(
+        module, path := tmp_path / "net.onnx", mpp=2, normalize="unit", classes=["a", "b, c"]
+    )
+    assert module.training
+    image = random_image(1, (9, 21, 30, 2)[convolution is nn.Conv2d :])
+    result = tw.load_model(path)(tw.asarray(image, source_mpp=2))
+    expected = module.eval()(torch.from_numpy(np.moveaxis(image, -1, 0)[None] / np.float32(255)))
+    assert_exact(result.numpy(), np.moveaxis(expected[0].detach().numpy(), 0, -1))
+    assert result.channel_names == ("a", "b, c")
+    assert tw.load_model(path)(tw.asarray(image, source_mpp=1)).mpp[0] == 2
+    with pytest.raises(FileExistsError):
+        tw.torch.export(module, path)
+
+
+class Frozen(nn.Module):
+    def forward(self, x):
+        return x / int(x.shape[-1])
+
+
+def test_what_the_export_gets_wrong_leaves_no_file(tmp_path):
+    first = nn.Conv2d(1, 1, 1)
+    with pytest.raises(ValueError, match="frozen"):
+        tw.torch.export(nn.Sequential(first, Frozen()), tmp_path / "net.onnx")
+    with pytest.raises(ValueError, match="normalize"):
+        tw.torch.export(first, tmp_path / "net.onnx", normalize="units")
+    assert not list(tmp_path.iterdir())
