@@ -9,8 +9,8 @@ dependencies:
   - ninja>=1.11
   - ccache>=4.8
   - libhwy>=1.3,<2
-  - onednn>=3.11,<4=threadpool*
   - libonnx>=1.21,<2
+  - onnxruntime-cpp>=1.22,<2=*cpu*
   - libtiff>=4.7,<5
   - libjpeg-turbo>=3.1,<4
   - openjpeg>=2.5,<3

@@ -8,12 +8,17 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
-from bench import formats, in_memory, patches, rotate, unet
+from bench import formats, in_memory, patches, rotate, trunks, unet, volumes
 from bench.measure import MIB, WORK, Result
 
 ROWS = {
     "rotate": rotate.run,
     "unet": unet.run,
+    "resnet18": lambda: trunks.run("resnet18", 1.6),
+    "resnet50": lambda: trunks.run("resnet50", 1.2),
+    "mobilenet": lambda: trunks.run("mobilenet_v3_large", 1.0),
+    "unet3d": volumes.run_unet,
+    "brainchop": volumes.run_brainchop,
     "array-16000": in_memory.run_16000,
     "array-40000": in_memory.run_40000,
     "array-types": in_memory.run_types,
@@ -38,9 +43,8 @@ def show(result: Result) -> None:
     for check in result.checks:
         bounds = (("at least", check.least), ("at most", check.most))
         required = " and ".join(f"{word} {bound:g}" for word, bound in bounds if bound is not None)
-        print(
-            f"  {'ok   ' if check.passed else 'SHORT'} {check.name}: {check.value:.3g} ({required})"
-        )
+        verdict = "ok   " if check.passed else "SHORT"
+        print(f"  {verdict} {check.name}: {check.value:.3g} ({required or 'reported only'})")
 
 
 def save(row: str, result: Result) -> None:

@@ -6,6 +6,9 @@ import subprocess
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
 
 ROOT = Path(__file__).resolve().parent.parent
 TILEWISE = ROOT / "build" / "bin" / "tilewise"
@@ -86,6 +89,11 @@ def alternate(contenders: list[Contender], rounds: int) -> None:
             contender.run()
             number, seconds = len(contender.seconds), contender.seconds[-1]
             print(f"  round {number}: {contender.name}, {seconds:.2f} s", flush=True)
+
+
+def difference(actual: NDArray[Any], expected: NDArray[Any]) -> float:
+    """The largest, as a share of the largest expected magnitude."""
+    return float(abs(actual - expected).max() / abs(expected).max())
 
 
 def scaling_checks(whole: Contender, tenth: Contender, budget_mib: int) -> list[Check]:

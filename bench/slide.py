@@ -13,15 +13,15 @@ from bench.measure import WORK
 TILE = 256
 
 
-def real_slide() -> NDArray[np.uint8]:
-    folder = os.environ.get("TILEWISE_TEST_DATA", "")
-    path = Path(folder) / "slides" / "CMU-1-Small-Region.svs"
+def public_file(name: str) -> Path:
+    path = Path(os.environ.get("TILEWISE_TEST_DATA", "")) / name
     if not path.exists():
-        raise SystemExit(
-            "bench: set TILEWISE_TEST_DATA to a folder with slides/CMU-1-Small-Region.svs, "
-            "from OpenSlide's test data"
-        )
-    return np.asarray(tifffile.imread(path, key=0))
+        raise SystemExit(f"bench: set TILEWISE_TEST_DATA to a folder with {name}")
+    return path
+
+
+def real_slide() -> NDArray[np.uint8]:
+    return np.asarray(tifffile.imread(public_file("slides/CMU-1-Small-Region.svs"), key=0))
 
 
 def mirrored_slide(side: int, extension: str = "tif") -> Path:

@@ -5,7 +5,16 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.measure import TILEWISE, WORK, Check, Contender, Result, alternate, scaling_checks
+from bench.measure import (
+    TILEWISE,
+    WORK,
+    Check,
+    Contender,
+    Result,
+    alternate,
+    difference,
+    scaling_checks,
+)
 from bench.slide import real_slide
 from bench.unet_model import write_unet
 
@@ -15,6 +24,7 @@ PEER_SIDE = 1024
 RECEPTIVE_RADIUS = 112
 BUDGET_MIB = 512
 ROUNDS = 5
+ENGINES = {"onnxruntime": "ONNX Runtime", "openvino": "OpenVINO"}
 MODEL = WORK / "unet.onnx"
 
 
@@ -26,6 +36,18 @@ def image_of(side: int) -> Path:
     return path
 
 
+def whole_array_peer(engine: str, model: Path, image: Path, seconds: float) -> Contender:
+    """It leaves its output in peer.npy."""
+    sides = np.load(image, mmap_mode="r").shape[:-1]
+    files = [model, image, WORK / "peer.npy"]
+    return Contender(
+        f"{ENGINES[engine]} on {' x '.join(map(str, sides))}",
+        [sys.executable, "-m", "bench.whole_array_peer", engine, *files, str(seconds)],
+        int(np.prod(sides)),
+        prints_seconds=True,
+    )
+
+
 def tilewise_on(side: int, name: str) -> Contender:
     options = f"--normalize unit --memory {BUDGET_MIB}M --overwrite"
     files = [MODEL, image_of(side), WORK / f"scores-{side}.npy"]
@@ -34,29 +56,18 @@ def tilewise_on(side: int, name: str) -> Contender:
 
 def run() -> Result:
     write_unet(MODEL)
-    theirs = WORK / "scores-onnxruntime.npy"
-    peer = Contender(
-        "ONNX Runtime",
-        [sys.executable, "-m", "bench.onnxruntime_peer", MODEL, image_of(PEER_SIDE), theirs],
-        PEER_SIDE * PEER_SIDE,
-        prints_seconds=True,
-    )
+    peer = whole_array_peer("onnxruntime", MODEL, image_of(PEER_SIDE), 12)
     whole = tilewise_on(SIDE, "tilewise")
     tenth = tilewise_on(TENTH_SIDE, "tilewise, a tenth")
     alternate([peer, whole, tenth], ROUNDS)
 
     shared = (slice(PEER_SIDE - RECEPTIVE_RADIUS),) * 2  # What the peer's far edges do not reach.
-    expected = np.load(theirs)[shared]
-    error = np.abs(np.load(WORK / f"scores-{SIDE}.npy")[shared] - expected).max()
+    error = difference(*(np.load(WORK / f"{n}.npy")[shared] for n in (f"scores-{SIDE}", "peer")))
     return Result(
         [peer, whole, tenth],
         [
             Check("pixel rate, over ONNX Runtime", whole.rate / peer.rate, least=2),
-            Check(
-                "difference from it, of its largest",
-                float(error / np.abs(expected).max()),
-                most=1e-4,
-            ),
+            Check("difference from it, of its largest", error, most=1e-4),
             *scaling_checks(whole, tenth, BUDGET_MIB),
         ],
     )

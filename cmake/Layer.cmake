@@ -26,3 +26,14 @@ function(tilewise_layer name)
     target_precompile_headers(tilewise_${name} REUSE_FROM tilewise_core)
   endif()
 endfunction()
+
+# tilewise_load_later(LAYER NAME)
+#
+# Gives a layer the macro TILEWISE_<NAME>_LIBRARY: the path of a library that it loads when needed.
+function(tilewise_load_later layer name)
+  find_library(${name}_LIBRARY ${name} REQUIRED)
+  file(GLOB versions ${${name}_LIBRARY}.*)
+  list(GET versions 0 path)  # The shortest is the name that it is loaded by.
+  string(TOUPPER ${name} upper)
+  target_compile_definitions(tilewise_${layer} PRIVATE TILEWISE_${upper}_LIBRARY="${path}")
+endfunction()

@@ -74,6 +74,48 @@ def unet(channels=3, width=16, depth=2, classes=3, **options):
     return net
 
 
+def random_network(seed, rank):
+    """Returns it with a size that it takes, which is seldom a multiple of its strides."""
+    rng, width = np.random.default_rng(seed), 8
+    net = Net(width, rank=rank, seed=seed)
+    ones = np.ones(width)
+
+    def coarser(x, depth):
+        strides, mode = rng.integers(1, 3, rank).tolist(), rng.choice(["nearest", "linear"])
+        low = grow(net.conv(x, width, width, 3, strides=strides, pads=[1] * 2 * rank), depth)
+        if rng.integers(2):
+            high = net("Resize", low, "", [1.0, 1.0, *strides], mode=mode)
+        else:
+            high = net.conv(low, width, width, strides, kind="ConvTranspose", strides=strides)
+        sides = net("Slice", net("Shape", x), [2], [2 + rank])
+        high = net("Slice", high, [0] * rank, sides, range(2, 2 + rank))
+        return net.conv(net("Concat", high, x, axis=1), 2 * width, width)
+
+    def gated(x, depth):
+        pooled = net(rng.choice(["GlobalAveragePool", "GlobalMaxPool"]), grow(x, depth))
+        return net("Mul", x, net("Sigmoid", net.conv(pooled, width, width, 1)))
+
+    def dilated(x, _):
+        steps, group = rng.integers(1, 4, rank).tolist(), int(rng.choice([1, 2, width]))
+        return net.conv(x, width, width, dilations=steps, pads=2 * steps, group=group)
+
+    leaves = [
+        lambda x, _: net("Tanh", net.conv(x, width, width, rng.choice([1, 3, 3, 5], rank))),
+        lambda x, _: net("AveragePool", x, kernel_shape=[3] * rank, pads=[1] * 2 * rank),
+        lambda x, _: net("InstanceNormalization", net.conv(x, width, width), ones, ones / 4),
+        dilated,
+    ]
+    forks = [lambda x, depth: net("Relu", net("Add", x, grow(x, depth))), coarser, coarser, gated]
+
+    def grow(x, depth):
+        for _ in range(rng.integers(1, 4)):
+            x = rng.choice(leaves + (forks if depth else []))(x, depth - 1)
+        return x
+
+    grow("x", 3)
+    return net, tuple(rng.integers(*{2: ([20, 80], [200, 300]), 3: ([9] * 3, [40] * 3)}[rank]))
+
+
 def whole_array(image, path="net.onnx"):
     """The model's output for a channels-last image of any size, channels last."""
     model = onnx.load(path)

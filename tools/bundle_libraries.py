@@ -15,7 +15,8 @@ from pathlib import Path
 
 PREFIX = "tilewise-"
 FOLDER = "libraries"
-LOADED_LATER = ("libhdf5.so", "libopenslide.so")  # No file lists these as needed.
+# No file lists these as needed.
+LOADED_LATER = ("libhdf5.so", "libopenslide.so", "libonnxruntime.so")
 
 
 def patchelf(*arguments: str | Path) -> str:

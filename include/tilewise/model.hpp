@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "tilewise/image.hpp"
 
 namespace tilewise {
@@ -12,8 +14,12 @@ class Model {
 
   /// The lazy result of the network on the image after `geometry` and `steps`, as if it saw all of
   /// it at once. The model's defaults stand in for a normalisation, or a scale, that is not given.
+  ///
+  /// A model with several inputs gets `others` by name, and `image` as the one that is left. All
+  /// are prepared alike, and must then have one size.
   Image infer(const Image& image, const InferOptions& options = {}, const Geometry& geometry = {},
-              const std::vector<Step>& steps = {}) const;
+              const std::vector<Step>& steps = {},
+              const std::map<std::string, Image>& others = {}) const;
 
   /// For tilewise's own use.
   struct State;

@@ -75,6 +75,9 @@ struct Normalization {
 
 enum class OutputActivation { none, sigmoid, softmax };
 
+/// How the outputs of windows are weighted where they overlap.
+enum class Blend { constant, gaussian };
+
 struct InferOptions {
   std::string output;                      ///< The name of one of the model's. Empty: the first.
   std::optional<Normalization> normalize;  ///< Unset: what the model's metadata says.
@@ -83,6 +86,14 @@ struct InferOptions {
   OutputActivation activation = OutputActivation::none;
   bool argmax = false;              ///< Give the index of the largest channel.
   std::optional<double> threshold;  ///< Give 1 where the output exceeds this, else 0.
+
+  /// Run the model on patches of this size, not on the whole image: one side, or one per axis.
+  std::vector<std::int64_t> window;
+  /// The share of a window that the next covers too. Unset: 0.25, or 0 for a heat map.
+  std::optional<double> overlap;
+  std::optional<Blend> blend;  ///< Unset: constant.
+  bool tissue = false;         ///< Skip blank glass: its outputs are 0, and enter no statistic.
+  bool tta = false;            ///< Average the model's output over all flips of its input.
 };
 
 enum class Compression { none, jpeg, deflate, zstd, lzw };

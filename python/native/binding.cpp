@@ -10,7 +10,7 @@ namespace {
 constexpr std::chrono::milliseconds kTimeBetweenLooks{50};
 
 std::string python_name(std::string_view option) {
-  std::string name(option);
+  std::string name(option == "input" ? "inputs" : option);  // One argument holds them all.
   std::ranges::replace(name, '-', '_');
   return name;
 }

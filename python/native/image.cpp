@@ -214,9 +214,11 @@ void bind_image(nb::module_& module) {
              const nb::gil_scoped_release released;
              new (self) Model(Model::load(name));
            })
-      .def("infer", [](const Model& model, const Image& given, const Options& options) {
-        const Settings settings = settings_of(options, {network, geometry});
-        return model.infer(given, settings.infer, settings.geometry);
+      .def("infer", [](const Model& model, const Image& given, const Options& options,
+                       const std::map<std::string, Image>& others) {
+        const Settings settings = settings_of(options, {network, tissue, geometry});
+        const nb::gil_scoped_release released;
+        return model.infer(given, settings.infer, settings.geometry, {}, others);
       });
 }
 

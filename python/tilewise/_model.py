@@ -1,11 +1,12 @@
 """Networks."""
 
 import os
+from collections.abc import Mapping
 from typing import Any, Literal
 
 from tilewise import _native
 from tilewise._array import Array, as_lazy
-from tilewise._options import Numbers, Path, as_options, path_bytes
+from tilewise._options import Integers, Numbers, Path, as_options, path_bytes
 
 
 class Model:
@@ -31,16 +32,31 @@ class Model:
         std: Numbers | None = None,
         activation: Literal["sigmoid", "softmax"] | None = None,
         rescale: bool = True,
+        inputs: Mapping[str, Any] | None = None,
+        tissue: bool = False,
+        tta: bool = False,
+        window: Integers | None = None,
+        overlap: float | None = None,
+        blend: Literal["constant", "gaussian"] | None = None,
     ) -> Array:
         """The lazy result of the network on the whole image, as if it saw all of it at once.
 
         `output` names one of the model's outputs, and defaults to the first.
         `normalize`, `mean` and `std` are as for `Array.normalize`, and default to what the model's
         metadata says. Unless `rescale` is False, the image is scaled to the spacing named there.
+        `inputs` has a model's other inputs by name, which are prepared as the image is.
+
+        `tissue` skips blank glass, whose outputs are 0. `tta` averages over all flips. With
+        `window`, the model sees patches of that size, which `overlap` and are joined by `blend`.
         """
-        options = {"normalize": normalize, "mean": mean, "std": std, "activation": activation}
-        choices = {"output": output, "scale": None if rescale else 1}
-        return Array(_infer, self, as_lazy("image", image), as_options({**options, **choices}))
+        options = as_options(
+            {"normalize": normalize, "mean": mean, "std": std, "activation": activation}
+            | {"output": output, "scale": None if rescale else 1, "tissue": tissue, "tta": tta}
+            | {"window": window, "overlap": overlap, "blend": blend}
+        )
+        others = dict(inputs or {})
+        arrays = [as_lazy(f"inputs[{name!r}]", other) for name, other in others.items()]
+        return Array(_infer, self, options, list(others), as_lazy("image", image), *arrays)
 
 
 def load_model(path: Path) -> Model:
@@ -48,5 +64,11 @@ def load_model(path: Path) -> Model:
     return Model(path)
 
 
-def _infer(model: Model, image: _native.Image, options: dict[str, bytes]) -> _native.Image:
-    return model._model.infer(image, options)
+def _infer(
+    model: Model,
+    options: dict[str, bytes],
+    names: list[str],
+    image: _native.Image,
+    *others: _native.Image,
+) -> _native.Image:
+    return model._model.infer(image, options, dict(zip(names, others, strict=True)))

@@ -10,7 +10,6 @@
 #include "core/per_axis.hpp"
 #include "core/transfer.hpp"
 #include "io/source.hpp"
-#include "stream/network_array.hpp"
 #include "transform/colour.hpp"
 #include "transform/geometry.hpp"
 #include "transform/steps.hpp"
@@ -69,10 +68,11 @@ StridedPixels strided(const Pixels& pixels, const ArrayInfo& info, const std::st
 
 // Labels that are made within the network's sweep, so that its scores are never stored.
 ArrayPtr labels_of(const Image::State& image, const Step& step, const ArrayInfo& described) {
-  InferOptions options = image.scores->options;
+  Inference inference = *image.scores;
+  InferOptions& options = inference.options;
   options.argmax = step.name == "argmax";
   if (!options.argmax) options.threshold = step.arguments.at("level").numbers.front();
-  const ArrayPtr labels = apply_network(image.scores->model, image.scores->input, options);
+  const ArrayPtr labels = apply_network(inference);
   ArrayInfo info = labels->info();
   info.sources = described.sources;
   info.channel_names = described.channel_names;

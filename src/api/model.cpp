@@ -4,7 +4,6 @@
 #include "graph/onnx/read.hpp"
 #include "io/codecs.hpp"
 #include "io/source.hpp"
-#include "stream/network_array.hpp"
 #include "transform/normalize.hpp"
 
 namespace tilewise {
@@ -82,44 +81,90 @@ void name_classes(std::vector<std::string> names, bool argmax, ArrayInfo& info) 
   }
 }
 
+void check_input_names(const ModelFile& model, const std::map<std::string, Image>& others) {
+  std::vector<std::string> names(model.inputs.size());
+  std::ranges::transform(model.inputs, names.begin(), &ModelFile::Input::name);
+  for (const auto& [name, other] : others) {
+    if (std::ranges::count(names, name) == 0)
+      fail(Fault::usage, "--input {}: the model's inputs are {}", name, join(names, ", "));
+  }
+  if (others.size() + 1 != names.size()) {
+    fail(Fault::usage, "{}: the model's inputs are {}; give all but one with --input NAME=FILE",
+         model.name, join(names, ", "));
+  }
+}
+
+Image prepared(const Image& image, const Geometry& geometry, const std::vector<Step>& steps) {
+  Image result = image.transform(geometry);
+  for (const Step& step : steps) result = result.apply(step);
+  return result;
+}
+
+// Adds an input to an inference, and its history to that of the result.
+void add_input(Inference& inference, const Image& image, Image::State& result) {
+  const Picture& picture = image.state().picture;
+  const InferOptions& how = inference.options;
+  const ArrayInfo& info = picture.info();
+  const ArrayInfo& first = result.picture.info();
+  if (info.rank != first.rank || info.extent != first.extent) {
+    fail(Fault::input, "input '{}' is {}, and the image {}; give them one size",
+         inference.model->inputs[inference.inputs.size()].name, join(info.shape(), " x "),
+         join(first.shape(), " x "));
+  }
+  inference.inputs.push_back(normalize(picture.array(), picture,
+                                       how.normalize.value_or(Normalization{}), how.mean, how.std));
+  if (picture.array() == result.array()) return;
+  const Image::State& other = image.state();
+  std::ranges::copy(other.warnings, std::back_inserter(result.warnings));
+  if (other.recipe.empty()) result.recipe.clear();
+  if (result.recipe.empty()) return;
+  result.recipe.push_back(text("input {}", inference.inputs.size()));
+  std::ranges::copy(other.recipe, std::back_inserter(result.recipe));
+}
+
 }  // namespace
 
 Model Model::load(const std::filesystem::path& path) {
   const auto file = std::make_shared<const ModelFile>(read_onnx(path));
-  return Model(std::make_shared<State>(file, std::filesystem::absolute(path),
-                                       read_defaults(*file, path), checksum_of(*file)));
+  return Model(std::make_shared<State>(file, read_defaults(*file, path), checksum_of(*file)));
 }
 
 Image Model::infer(const Image& image, const InferOptions& options, const Geometry& geometry,
-                   const std::vector<Step>& steps) const {
+                   const std::vector<Step>& steps,
+                   const std::map<std::string, Image>& others) const {
+  const ModelFile& file = *state_->file;
   Settings settings{.geometry = geometry, .infer = options};
   Warnings warnings = image.state().warnings;
   default_spacing(state_->defaults, image, settings.geometry, warnings);
-  Image prepared = image.transform(settings.geometry);
-  for (const Step& step : steps) prepared = prepared.apply(step);
-  default_normalization(state_->defaults, prepared.dtype(), settings.infer, warnings);
-  if (const auto& outputs = state_->file->outputs; outputs.size() > 1 && options.output.empty()) {
+  const Image first = prepared(image, settings.geometry, steps);
+  default_normalization(state_->defaults, first.dtype(), settings.infer, warnings);
+  if (file.outputs.size() > 1 && options.output.empty()) {
     warnings.push_back(
         text("the model has {} outputs; the first, '{}', is used; choose with --output",
-             outputs.size(), outputs.front()));
+             file.outputs.size(), file.outputs.front()));
   }
 
-  const InferOptions& how = settings.infer;
-  const Picture& picture = prepared.state().picture;
-  const ArrayPtr input = normalize(picture.array(), picture,
-                                   how.normalize.value_or(Normalization{}), how.mean, how.std);
-  const ArrayPtr output = apply_network(state_->file, input, how);
+  Image::State history = first.state();
+  history.warnings = std::move(warnings);
+  history.applied = describe_input(settings);
+  Inference inference{.model = state_->file, .options = settings.infer};
+  check_input_names(file, others);
+  for (const ModelFile::Input& input : file.inputs) {
+    const auto other = others.find(input.name);
+    add_input(inference,
+              other != others.end() ? prepared(other->second, settings.geometry, steps) : first,
+              history);
+  }
+  if (options.tissue) inference.tissue = survey_tissue(history.picture, kUsualTissueThreshold);
+
+  const ArrayPtr output = apply_network(inference);
   ArrayInfo info = output->info();
-  if (!state_->path.empty()) info.sources.push_back(state_->path);
-  if (options.output.empty() || options.output == state_->file->outputs.front())
-    name_classes(state_->defaults.settings.save.classes, how.argmax, info);
-  Image::State result = prepared.state()
-                            .then(Picture(redescribe(output, std::move(info))),
-                                  text("{} weights={}", recipe_line(how), state_->checksum))
-                            .state();
-  result.warnings = std::move(warnings);
-  result.applied = describe_input(settings);
-  if (!output->info().labels) result.scores = {state_->file, input, how};
+  if (!file.path.empty()) info.sources.push_back(file.path);
+  if (inference.output() == file.outputs.front())
+    name_classes(state_->defaults.settings.save.classes, options.argmax, info);
+  const std::string line = text("{} weights={}", recipe_line(inference.options), state_->checksum);
+  Image::State result = history.then(Picture(redescribe(output, std::move(info))), line).state();
+  if (!output->info().labels) result.scores = std::move(inference);
   return Image(std::make_shared<Image::State>(std::move(result)));
 }
 

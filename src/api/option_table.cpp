@@ -16,6 +16,7 @@ using Group = Option::Group;
 using Text = std::string_view;
 
 constexpr Text kActivations[] = {"none", "sigmoid", "softmax"};
+constexpr Text kBlends[] = {"constant", "gaussian"};
 constexpr Text kCompressions[] = {"none", "jpeg", "deflate", "zstd", "lzw"};
 
 std::int64_t size(Text given) {
@@ -62,6 +63,13 @@ std::vector<std::string> names(Text given) {
   }
   for (std::string& name : all) name = std::string(trimmed(name));
   return all;
+}
+
+void add_input(Settings& settings, Text given) {
+  const size_t sign = given.find('=');
+  if (sign == Text::npos) fail(Fault::usage, "give NAME=FILE");
+  if (!settings.inputs.emplace(given.substr(0, sign), given.substr(sign + 1)).second)
+    fail(Fault::usage, "this input is given twice");
 }
 
 constexpr Option kOptions[] = {
@@ -111,13 +119,15 @@ constexpr Option kOptions[] = {
     {Group::steps, "step", "NAME[:ARG...]", "Take a step from the list below; repeat for more",
      [](Settings& s, Text v) { s.steps.push_back(parse_step(v)); }},
 
-    {Group::augmentation, "tissue", "", "Neither read nor compute blank glass, and make it white",
-     [](Settings& s, Text) { s.tissue = true; }},
+    {Group::tissue, "tissue", "", "Skip blank glass, which becomes white, or 0 after a network",
+     [](Settings& s, Text) { s.tissue = s.infer.tissue = true; }},
     {Group::augmentation, "augment", "FILE", "Last, apply one draw of the pipeline in this file",
      [](Settings& s, Text v) { s.augment = v; }},
     {Group::augmentation, "seed", "N", "Which draw (default: 0)",
      [](Settings& s, Text v) { s.seed = parse_number<std::uint64_t>(v); }},
 
+    {Group::network, "input", "NAME=FILE", "Another input of the model; repeat for more",
+     add_input},
     {Group::network, "output", "NAME", "Which of the model's outputs (default: the first)",
      [](Settings& s, Text v) { s.infer.output = v; }},
     {Group::network, "normalize", "MODE", "none, unit, imagenet, standard or percentile:LO,HI",
@@ -134,6 +144,14 @@ constexpr Option kOptions[] = {
      [](Settings& s, Text) { s.infer.argmax = true; }},
     {Group::network, "threshold", "T", "Write 1 where the output is above T, else 0",
      [](Settings& s, Text v) { s.infer.threshold = parse_number<double>(v); }},
+    {Group::network, "tta", "", "Average the model's output over all flips of the image",
+     [](Settings& s, Text) { s.infer.tta = true; }},
+    {Group::network, "window", "SIZE[,H,D]", "Run the model on patches, not on the whole image",
+     [](Settings& s, Text v) { s.infer.window = parse_numbers<std::int64_t>(v); }},
+    {Group::network, "overlap", "F", "Of the windows (default: 0.25, or 0 for a heat map)",
+     [](Settings& s, Text v) { s.infer.overlap = parse_number<double>(v); }},
+    {Group::network, "blend", "NAME", "Their weights: constant (default) or gaussian",
+     [](Settings& s, Text v) { s.infer.blend = parse_choice<Blend>(v, kBlends); }},
 
     {Group::output, "compression", "CODEC",
      "none, jpeg, deflate, zstd or lzw, as the format allows",

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <span>
 #include <string_view>
 #include <utility>
@@ -19,12 +20,13 @@ struct Settings {
   std::filesystem::path augment;
   std::optional<std::uint64_t> seed;
   InferOptions infer;
+  std::map<std::string, std::filesystem::path> inputs;  ///< A model's further ones, by name.
   SaveOptions save;
   Resources resources;
 };
 
 struct Option {
-  enum class Group { input, geometry, steps, augmentation, network, output, resources };
+  enum class Group { input, geometry, steps, tissue, augmentation, network, output, resources };
 
   Group group;
   std::string_view name;

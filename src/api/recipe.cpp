@@ -86,6 +86,11 @@ std::string recipe_line(const InferOptions& options) {
       .add("softmax", options.activation == OutputActivation::softmax)
       .add("argmax", options.argmax)
       .add("threshold", options.threshold)
+      .add("window", options.window)
+      .add("overlap", options.overlap)
+      .add("gaussian", options.blend == Blend::gaussian)
+      .add("tissue", options.tissue)
+      .add("tta", options.tta)
       .str();
 }
 

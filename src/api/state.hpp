@@ -2,25 +2,20 @@
 
 #include "api/model_defaults.hpp"
 #include "core/run.hpp"
+#include "stream/inference.hpp"
 #include "tilewise/model.hpp"
 #include "transform/picture.hpp"
 
 namespace tilewise {
 
 struct Image::State {
-  /// What a network's scores were made from, so that labels can be made in the same sweep.
-  struct Scores {
-    std::shared_ptr<const ModelFile> model;
-    ArrayPtr input;
-    InferOptions options;
-  };
-
   Picture picture;
   /// A line for each operation since the file was opened. Empty if the pixels come from elsewhere.
   std::vector<std::string> recipe;
   std::vector<std::string> warnings;  ///< Given at the start of each run.
   OptionValues applied;               ///< How a network's input was prepared.
-  std::optional<Scores> scores;
+  /// What a network's scores were made from, so that labels can be made in the same sweep.
+  std::optional<Inference> scores;
   Storage storage;
 
   const ArrayPtr& array() const { return picture.array(); }
@@ -32,7 +27,6 @@ struct Image::State {
 
 struct Model::State {
   std::shared_ptr<const ModelFile> file;
-  std::filesystem::path path;
   ModelDefaults defaults;
   std::uint32_t checksum = 0;  ///< Of its parameters.
 };

@@ -1,6 +1,5 @@
 find_package(hwy CONFIG REQUIRED)
-find_package(dnnl CONFIG REQUIRED)
-tilewise_layer(backend USES core LINKS hwy::hwy DNNL::dnnl)
+tilewise_layer(backend USES core LINKS hwy::hwy)
 
 # Kernels are built for AVX-512, AVX2, SSE2 and NEON. The other targets would add build time and
 # no speed, or have vectors of unknown size.

@@ -117,11 +117,21 @@ Reach reach_of(const ResizeMap& map, Interval out, Index size) {
 }  // namespace
 
 Reach AxisMap::reach(Interval out) const {
-  return std::visit([&](const auto& map) { return reach_of(map, out, input_size); }, rule);
+  const auto mirrored = [&](Interval part, Index size) {
+    return mirrored_size > 0 ? Interval{size - part.end, size - part.begin} : part;
+  };
+  const Reach parts = std::visit(
+      [&](const auto& map) { return reach_of(map, mirrored(out, mirrored_size), input_size); },
+      rule);
+  return {mirrored(parts[0], input_size), mirrored(parts[1], input_size)};
 }
 
 void AxisMap::append_taps(Index out, std::vector<Tap>& taps) const {
+  const size_t first = taps.size();
+  if (mirrored_size > 0) out = mirrored_size - 1 - out;
   std::visit([&](const auto& map) { append(map, out, input_size, taps); }, rule);
+  if (mirrored_size == 0) return;
+  for (Tap& tap : std::span(taps).subspan(first)) tap.index = input_size - 1 - tap.index;
 }
 
 }  // namespace tilewise

@@ -62,6 +62,9 @@ using Reach = std::array<Interval, 2>;
 struct AxisMap {
   std::variant<PadMap, PoolMap, ResizeMap> rule;
   Index input_size = 1;
+  /// If not 0, the size of the output, and the rule counts both ends' positions from their far
+  /// side.
+  Index mirrored_size = 0;
 
   /// Appends the taps of one output position. There are none where constant padding applies.
   void append_taps(Index out, std::vector<Tap>& taps) const;

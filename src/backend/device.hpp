@@ -42,6 +42,8 @@ class Kernel {
   /// Queues the work that fills `output`. The views carry whole-image coordinates, and each input
   /// covers what the output needs of it.
   virtual void run(std::span<const View> inputs, const View& output, std::byte* workspace) = 0;
+  /// Makes a GlobalPool forget the boxes so far. No work may be queued.
+  virtual void restart() {}
 };
 
 /// A queue of work on one processor, which may have memory of its own. Work runs in the order in
@@ -60,6 +62,9 @@ class Device {
   /// Queues a copy of the pixels that both views cover, between any two places, to the nearest
   /// values of the target's type. The views must not share memory.
   virtual void copy(const View& from, const View& to) = 0;
+
+  /// Queues the zeroing of memory from `allocate`.
+  virtual void clear(std::byte* memory, Index bytes) = 0;
 
   // Threads may queue these three at once. Their views have dense rows.
 

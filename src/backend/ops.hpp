@@ -86,7 +86,7 @@ struct Resample {
   float fill = 0;        ///< Where there are no taps.
 };
 
-/// A statistic of each channel over the whole input, which arrives box by box. After each box the
+/// A statistic of each channel over all of the boxes that it is given. After each box the
 /// output holds the result so far.
 struct GlobalPool {
   enum class Kind {
@@ -96,8 +96,7 @@ struct GlobalPool {
     moments,
   };
   Kind kind = Kind::mean;
-  Index pixels = 1;  ///< In the whole input.
-  int group = 1;     ///< The neighbouring channels that share their moments.
+  int group = 1;  ///< The neighbouring channels that share their moments.
   double epsilon = 0;
 };
 

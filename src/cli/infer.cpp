@@ -13,8 +13,11 @@ void run_infer(const Invocation& invocation, Console& console) {
   const std::string& output = invocation.operands[2];
   const Model model = Model::load(invocation.operands[0]);
   const Image input = Image::open(invocation.operands[1], settings.open);
+  std::map<std::string, Image> others;
+  for (const auto& [name, path] : settings.inputs)
+    others.emplace(name, Image::open(path, settings.open));
   const Image result = guarding_inputs(
-      model.infer(input, settings.infer, settings.geometry, steps_of(settings)), settings);
+      model.infer(input, settings.infer, settings.geometry, steps_of(settings), others), settings);
 
   std::string flags;
   for (const auto& [name, value] : result.state().applied) flags += text(" --{} {}", name, value);
@@ -39,13 +42,14 @@ Command infer_command() {
                    {"IN", kInputHelp},
                    {"OUT", std::string(kOutputHelp) + ". For class scores: .json, .csv, or nothing",
                     kNoOutput}},
-      .groups = {input, geometry, steps, network, output, resources},
+      .groups = {input, geometry, steps, tissue, network, output, resources},
       .examples =
           "  tilewise infer unet.onnx slide.svs mask.tif --rotate 30 --normalize unit --argmax "
           "--memory 512M\n"
           "  tilewise infer unet.onnx slide.ndpi mask.zarr --argmax --outlines mask.geojson "
           "--resume\n"
           "  tilewise infer resnet.onnx slide.svs --normalize imagenet --activation softmax\n"
+          "  tilewise infer vit.onnx slide.svs features.zarr --mpp 0.5 --window 224 --tissue\n"
           "  tilewise infer nuclei.onnx cells.tif odds.npy --normalize standard --activation "
           "sigmoid",
       .run = run_infer};

@@ -10,7 +10,8 @@ namespace {
 constexpr const char* kGroupTitles[] = {"Input",
                                         "Geometry, in this order",
                                         "Further steps, in the order given",
-                                        "Tissue and augmentation",
+                                        "Tissue",
+                                        "Augmentation",
                                         "Network",
                                         "Output",
                                         "Resources"};
@@ -28,7 +29,7 @@ void add_option(CLI::App& app, const Option& option, Settings& settings) {
     added->type_name(std::string(option.value));
     if (option.name == "flip")
       added->delimiter(',')->multi_option_policy(CLI::MultiOptionPolicy::Join);
-    if (option.name == "step") added->trigger_on_parse();
+    if (option.name == "step" || option.name == "input") added->trigger_on_parse();
   }
   added->group(kGroupTitles[static_cast<int>(option.group)]);
 }

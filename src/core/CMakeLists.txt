@@ -1,2 +1,2 @@
 find_package(Threads REQUIRED)
-tilewise_layer(core LINKS Threads::Threads)
+tilewise_layer(core LINKS ${CMAKE_DL_LIBS} Threads::Threads)

@@ -143,6 +143,13 @@ File File::scratch(const std::filesystem::path& folder, Index bytes) {
   return file;
 }
 
+Index File::scratch_room(const std::filesystem::path& folder) {
+  const std::filesystem::path where = folder.empty() ? default_scratch_folder() : folder;
+  std::error_code error;
+  const std::filesystem::space_info space = std::filesystem::space(where, error);
+  return error || access(where.c_str(), W_OK) != 0 ? 0 : static_cast<Index>(space.available);
+}
+
 File::File(int descriptor, std::string name)
     : descriptor_(owning(descriptor)), name_(std::move(name)) {}
 

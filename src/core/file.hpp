@@ -26,6 +26,9 @@ class File {
   /// is room for `bytes`.
   static File scratch(const std::filesystem::path& folder, Index bytes);
 
+  /// The free space in such a folder. 0 if it cannot be written to.
+  static Index scratch_room(const std::filesystem::path& folder);
+
   /// Takes over `descriptor`. Messages call the file `name`.
   File(int descriptor, std::string name);
 

@@ -20,10 +20,23 @@ thread_local bool inside_loop = false;
 // as much as some of them, so threads look for work this long before they sleep.
 constexpr std::chrono::microseconds kSpinTime{300};
 
+// For this long they do not even offer the core to others, which takes a system call.
+constexpr std::chrono::microseconds kEagerTime{10};
+
 template <class Ready>
-void spin_until(Ready ready) {
-  const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
-  while (!ready() && std::chrono::steady_clock::now() < deadline) std::this_thread::yield();
+bool spin_until(Ready ready) {
+  if (ready()) return true;
+  for (const auto start = std::chrono::steady_clock::now(); !ready();) {
+    const auto waited = std::chrono::steady_clock::now() - start;
+    if (waited > kSpinTime) return false;
+    if (waited > kEagerTime) std::this_thread::yield();
+  }
+  return true;
+}
+
+// The pool's mutex is held for a moment, which is not worth a sleep.
+void acquire(std::unique_lock<std::mutex>& lock) {
+  if (!spin_until([&] { return lock.try_lock(); })) lock.lock();
 }
 
 struct Loop {
@@ -51,20 +64,20 @@ struct Loop {
 class Pool {
  public:
   void run(Loop& loop) {
-    {
-      const std::lock_guard lock(mutex_);
-      while (threads_ < loop.threads - 1) add_thread();
-      open_.push_back(&loop);
-      has_work_ = true;
-    }
+    std::unique_lock lock(mutex_, std::defer_lock);
+    acquire(lock);
+    while (threads_ < loop.threads - 1) add_thread();
+    open_.push_back(&loop);
+    has_work_ = true;
+    lock.unlock();
     work_posted_.notify_all();
     loop.work(0);
 
-    std::unique_lock lock(mutex_);
+    acquire(lock);
     close(loop);
     lock.unlock();
     const auto finished = [&] { return loop.helping == 0; };
-    spin_until(finished);
+    if (spin_until(finished)) return;
     lock.lock();
     helper_left_.wait(lock, finished);
   }
@@ -92,8 +105,10 @@ class Pool {
 
   [[noreturn]] void serve() {
     while (true) {
-      spin_until([&] { return has_work_.load(); });
-      std::unique_lock lock(mutex_);
+      const bool seen = spin_until([&] { return has_work_.load(); });
+      std::unique_lock lock(mutex_, std::defer_lock);
+      acquire(lock);
+      if (seen && !has_work_) continue;  // It has gone, but more is likely to follow.
       work_posted_.wait(lock, [&] { return has_work_.load(); });
       Loop& loop = *open_.front();
       const int worker = loop.joined++;
@@ -103,7 +118,7 @@ class Pool {
 
       loop.work(worker);
 
-      lock.lock();
+      acquire(lock);
       close(loop);
       --loop.helping;
       lock.unlock();

@@ -1,3 +1,8 @@
 find_package(Protobuf CONFIG REQUIRED)
 find_package(ONNX CONFIG REQUIRED)
 tilewise_layer(graph USES backend LINKS ONNX::onnx_proto protobuf::libprotobuf)
+
+find_path(onnxruntime_INCLUDE onnxruntime_c_api.h
+  PATH_SUFFIXES onnxruntime onnxruntime/core/session REQUIRED)
+target_include_directories(tilewise_graph SYSTEM PRIVATE ${onnxruntime_INCLUDE})
+tilewise_load_later(graph onnxruntime)

@@ -18,7 +18,7 @@ void absorb_concatenations(const Graph& graph, Node& node) {
   auto& op = std::get<Convolution>(*node.op);
   for (size_t i = 0; i < node.inputs.size();) {
     const Node& input = graph.nodes[node.inputs[i]];
-    if (input.as<Concat>() == nullptr) {
+    if (input.as<Concat>() == nullptr || op.groups > 1) {
       ++i;
       continue;
     }

@@ -28,28 +28,11 @@ bool has_channels_last(const ModelFile& model, const ModelFile::Input& input, in
 
 std::vector<Lowering::Input> describe_inputs(const ModelFile& model, int rank, const Extent& extent,
                                              std::span<const int> channels) {
-  if (channels.size() != model.inputs.size()) {
-    fail(Fault::input, "{}: the model has {} inputs, and was given {}; export it with one",
-         model.name, model.inputs.size(), channels.size());
-  }
+  ensure(channels.size() == model.inputs.size(), "each of a model's inputs has an image");
   std::vector<Lowering::Input> inputs;
   for (size_t i = 0; i < channels.size(); ++i) {
-    const auto& [name, shape] = model.inputs[i];
-    if (!shape.empty() && std::ssize(shape) != rank + 2) {
-      fail(Fault::input,
-           "{}: input '{}' has {} axes, and an image of {} spatial axes needs {}; use a {}-D "
-           "model, or check --axes",
-           model.name, name, shape.size(), rank, rank + 2, rank);
-    }
-    const bool last = has_channels_last(model, model.inputs[i], rank, channels[i]);
-    const Index stated = shape.empty() ? 0 : shape[last ? rank + 1 : 1];
-    if (stated != 0 && stated != channels[i]) {
-      fail(Fault::input,
-           "{}: input '{}' takes {} channels, and the image has {}; convert the image, or check "
-           "--axes",
-           model.name, name, stated, channels[i]);
-    }
-    inputs.push_back({name, extent, channels[i], last});
+    const bool last = check_input(model, i, rank, channels[i]);
+    inputs.push_back({model.inputs[i].name, extent, channels[i], last});
   }
   return inputs;
 }
@@ -74,6 +57,26 @@ std::optional<Lowering::Result> lower_as_exported(const ModelFile& model, int ra
 
 }  // namespace
 
+bool check_input(const ModelFile& model, size_t input, int rank, int channels) {
+  const std::string& name = model.inputs[input].name;
+  const std::vector<Index>& shape = model.inputs[input].shape;
+  if (!shape.empty() && std::ssize(shape) != rank + 2) {
+    fail(Fault::input,
+         "{}: input '{}' has {} axes, and an image of {} spatial axes needs {}; use a {}-D "
+         "model, or check --axes",
+         model.name, name, shape.size(), rank, rank + 2, rank);
+  }
+  const bool last = has_channels_last(model, model.inputs[input], rank, channels);
+  const Index stated = shape.empty() ? 0 : shape[last ? rank + 1 : 1];
+  if (stated != 0 && stated != channels) {
+    fail(Fault::input,
+         "{}: input '{}' takes {} channels, and the image has {}; convert the image, or check "
+         "--axes",
+         model.name, name, stated, channels);
+  }
+  return last;
+}
+
 void check_operators(const ModelFile& model) {
   std::set<std::string> unknown;
   const ModelFile::Node* first = nullptr;
@@ -83,13 +86,14 @@ void check_operators(const ModelFile& model) {
     if (node.type != first->type) unknown.insert(node.type);
   }
   if (first == nullptr) return;
-  fail(Fault::input, "{}: node '{}' is a {}, which is not supported{}; export the model without it",
-       model.name, first->name, first->type,
-       unknown.empty() ? "" : " (nor is " + join(unknown, ", ") + ")");
+  throw Unsupported(text("{}: node '{}' is a {}, which is not supported{}", model.name, first->name,
+                         first->type,
+                         unknown.empty() ? "" : " (nor is " + join(unknown, ", ") + ")"));
 }
 
 Graph lower(const ModelFile& model, int rank, const Extent& extent, std::span<const int> channels,
             std::span<const std::string> outputs) {
+  if (!model.unsupported.empty()) throw Unsupported(model.unsupported);
   if (outputs.empty()) outputs = model.outputs;
   std::vector<Lowering::Input> inputs = describe_inputs(model, rank, extent, channels);
   const auto exported = lower_as_exported(model, rank, inputs, outputs);
@@ -99,9 +103,8 @@ Graph lower(const ModelFile& model, int rank, const Extent& extent, std::span<co
     } catch (const SizeMismatch& mismatch) {
       for (Lowering::Input& input : inputs) ++input.extent[mismatch.axis];
       if (inputs.front().extent[mismatch.axis] > extent[mismatch.axis] + kMostPadding) {
-        fail(Fault::input,
-             "{}, and no padding up to {} pixels helps; export the model with free sizes",
-             mismatch.what(), kMostPadding);
+        throw Unsupported(text("{}, and no padding up to {} pixels helps, so its size is fixed",
+                               mismatch.what(), kMostPadding));
       }
     }
   }

@@ -7,8 +7,12 @@
 
 namespace tilewise {
 
-/// Fails, naming the node, if the model has an operator that tilewise cannot run.
+/// Throws Unsupported, naming the node, if the model has an operator that tilewise cannot run.
 void check_operators(const ModelFile& model);
+
+/// Fails unless one of the model's inputs takes an image of this kind. Returns whether it has the
+/// channels last.
+bool check_input(const ModelFile& model, size_t input, int rank, int channels);
 
 /// The model's graph for inputs of this size, with a count of channels for each. If the model
 /// cannot take the size, the graph's inputs have the smallest larger size that it can. It has the

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <map>
 #include <memory>
 #include <optional>
@@ -7,8 +8,14 @@
 #include <vector>
 
 #include "core/box.hpp"
+#include "tilewise/error.hpp"
 
 namespace tilewise {
+
+/// The model may be sound, but our executor cannot run it. The message gives no advice.
+struct Unsupported : Error {
+  explicit Unsupported(const std::string& message) : Error(Kind::input, message) {}
+};
 
 /// A tensor that is known before any pixel is read.
 struct Constant {
@@ -46,6 +53,7 @@ struct ModelFile {
   struct Input {
     std::string name;
     std::vector<Index> shape;  ///< Batch, channels, then space. 0 where any size will do.
+    int type = 1;              ///< ONNX's number for it.
   };
 
   std::string name;  ///< For messages.
@@ -55,6 +63,9 @@ struct ModelFile {
   std::vector<Node> nodes;  ///< Each after those that it reads.
   std::map<std::string, Constant> parameters;
   std::map<std::string, std::string> metadata;
+  std::filesystem::path path;
+  /// If not empty, why only ONNX Runtime can run it. The parameters are then left in the file.
+  std::string unsupported;
 
   Index parameter_bytes() const;
   /// While the file is read, its largest tensor is in memory twice.

@@ -7,10 +7,10 @@
 
 #include "core/grid.hpp"
 #include "core/lender.hpp"
+#include "core/library.hpp"
 #include "core/process_lock.hpp"
 #include "core/tiled_reader.hpp"
 #include "io/damage.hpp"
-#include "io/library.hpp"
 #include "io/units.hpp"
 
 namespace tilewise {

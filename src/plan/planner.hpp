@@ -1,8 +1,9 @@
 #pragma once
 
+#include <list>
 #include <map>
 
-#include "plan/schedule.hpp"
+#include "plan/keeping.hpp"
 
 namespace tilewise {
 
@@ -18,12 +19,13 @@ struct Pace {
 };
 
 struct PlanRequest {
-  int batch = 1;
-  std::vector<Box> regions;  ///< The part of each output that is wanted.
-  Extent grain{1, 1, 1};     ///< Strips of the outputs start at multiples of this.
+  Goal goal;
+  Extent grain{1, 1, 1};  ///< Strips of the outputs start at multiples of this.
   /// The caller's own memory, for each pixel of one row of a strip.
   Index caller_bytes_per_pixel = 0;
-  std::vector<Pace> paces;  ///< Those to choose from. Empty: the usual ones.
+  Index widest_strip = Pace::kEndless;  ///< In the input's pixels.
+  Index scratch_bytes = 0;              ///< What kept tensors may take on disk.
+  std::vector<Pace> paces;              ///< Those to choose from. Empty: the usual ones.
 };
 
 /// Finds the fastest schedule that fits a number of bytes. It touches no pixels.
@@ -32,7 +34,7 @@ class Planner {
   Planner(const Graph& graph, PlanRequest request, Device& device);
 
   /// The part of an input that any schedule reads.
-  Box input_region(int input) const;
+  Box input_region(int input);
   Index least_bytes();
   /// `bytes` must be at least `least_bytes()`.
   Schedule plan(Index bytes);
@@ -47,23 +49,33 @@ class Planner {
     std::vector<Pass> paced;
     std::map<std::pair<int, Index>, Spans> spans;  // By axis and number of strips.
   };
+  // One choice of tensors to keep, and the passes that follow from it.
+  struct Route {
+    std::vector<Kept> kept;
+    Index kept_bytes = 0;
+    std::vector<PassOptions> passes;
+  };
   using Choice = std::vector<const Method*>;  // For each node. Null for an input.
   struct Cost {
     double seconds = 0;
     double arithmetic = 0;
   };
 
+  Route& route_for(Index memory);
   Choice choose_methods(Index most_prepared) const;
   Index fixed_bytes(const Choice& choice, Index& workspace) const;
   const Spans& spans_of(PassOptions& options, int axis, Index count) const;
   Index cut(PassOptions& options, Pass& pass, Index side) const;
   Cost cost_of(PassOptions& options, const Pass& pass, const Choice& choice) const;
-  std::optional<Schedule> plan_with(const Choice& choice, Index bytes);
+  std::optional<Cost> fit(PassOptions& options, const Choice& choice, Index bytes,
+                          Pass& chosen) const;
+  std::optional<Schedule> plan_with(Route& route, const Choice& choice, Index bytes) const;
 
   const Graph& graph_;
   PlanRequest request_;
   std::vector<std::vector<Method>> methods_;
-  std::vector<PassOptions> passes_;
+  std::vector<double> seconds_;  // To make all of each node.
+  std::list<Route> routes_;
 };
 
 /// The bytes of a task's ring, and of the host buffer through which it loads or emits.

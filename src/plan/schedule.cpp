@@ -10,38 +10,26 @@ Index share_of(Index whole, Index part, Index parts) {
   return static_cast<Index>(static_cast<__int128>(whole) * part / parts);
 }
 
-// For each node, how many passes must end before it can be computed.
-std::vector<int> stages_of(const Graph& graph) {
-  std::vector<int> stages;
-  for (const Graph::Node& node : graph.nodes) {
-    int stage = 0;
-    for (const int input : node.inputs) stage = std::max(stage, stages[input]);
-    stages.push_back(stage + (node.as<GlobalPool>() != nullptr ? 1 : 0));
-  }
-  return stages;
-}
-
 std::vector<int> inputs_of(const Graph& graph, const Task& task) {
-  return task.kind == Task::Kind::emit ? std::vector{task.node} : graph.nodes[task.node].inputs;
+  if (task.kind == Task::Kind::fetch) return {};
+  return task.kind >= Task::Kind::keep ? std::vector{task.node} : graph.nodes[task.node].inputs;
 }
 
 // The final tasks, after the tasks for all that they draw on.
-Pass pass_for(const Graph& graph, const std::vector<Task>& finals) {
-  std::vector<bool> wanted(graph.nodes.size());
-  const auto want = [&](const std::vector<int>& nodes) {
-    for (const int node : nodes) wanted[node] = !graph.nodes[node].global;
-  };
-  for (const Task& task : finals) want(inputs_of(graph, task));
-  for (auto node = std::ssize(graph.nodes) - 1; node >= 0; --node) {
-    if (wanted[node]) want(graph.nodes[node].inputs);
-  }
+Pass pass_for(const Graph& graph, const std::vector<Task>& finals,
+              const std::vector<bool>& stored) {
+  std::vector<int> ends(finals.size());
+  std::ranges::transform(finals, ends.begin(),
+                         [&](const Task& task) { return task.rows_of(graph); });
+  const std::vector<bool> wanted = behind(graph, ends, stored);
 
   Pass pass;
   std::vector<int> task_of(graph.nodes.size(), Task::kGlobal);
   for (int node = 0; node < std::ssize(graph.nodes); ++node) {
     if (!wanted[node]) continue;
     task_of[node] = static_cast<int>(pass.tasks.size());
-    pass.tasks.push_back({node < graph.input_count ? Task::Kind::load : Task::Kind::compute, node});
+    const Task::Kind made = node < graph.input_count ? Task::Kind::load : Task::Kind::compute;
+    pass.tasks.push_back({stored[node] ? Task::Kind::fetch : made, node});
   }
   const auto largest =
       std::ranges::max_element(finals, {}, [](const Task& task) { return task.domain.volume(); });
@@ -56,8 +44,8 @@ Pass pass_for(const Graph& graph, const std::vector<Task>& finals) {
 }
 
 // Adds to the spans of the final tasks what the others must make for them.
-std::vector<Interval> with_sources(const Graph& graph, std::span<const Task> tasks, int axis,
-                                   std::vector<Interval> spans) {
+std::vector<Interval> add_sources(const Graph& graph, std::span<const Task> tasks, int axis,
+                                  std::vector<Interval> spans) {
   for (auto t = std::ssize(tasks) - 1; t >= 0; --t) {
     for (size_t input = 0; input < tasks[t].sources.size(); ++input) {
       const int source = tasks[t].sources[input];
@@ -89,27 +77,64 @@ std::vector<Interval> Pass::cone(const Graph& graph, int axis, Index i, Index co
     spans[t] = {all.begin + share_of(all.size(), cut(i), length),
                 all.begin + share_of(all.size(), cut(i + 1), length)};
   }
-  return with_sources(graph, tasks, axis, std::move(spans));
+  return add_sources(graph, tasks, axis, std::move(spans));
 }
 
-std::vector<Box> Pass::boxes(const Graph& graph, Index strip,
-                             const std::optional<Box>& part) const {
+std::vector<Box> Pass::boxes(const Graph& graph, Index strip) const {
   const Point position = Grid(Box::of(strips), {1, 1, 1}).in_rows(strip);
   std::vector<Box> result(tasks.size());
   for (const int a : kAxes) {
-    std::vector<Interval> spans = cone(graph, a, position[a], strips[a]);
-    if (part) {
-      for (size_t t = 0; t < tasks.size(); ++t)
-        spans[t] = tasks[t].is_final() ? intersect(spans[t], (*part)[a]) : Interval{};
-      spans = with_sources(graph, tasks, a, std::move(spans));
-    }
+    const std::vector<Interval> spans = cone(graph, a, position[a], strips[a]);
     for (size_t t = 0; t < tasks.size(); ++t) result[t][a] = spans[t];
   }
   return result;
 }
 
-std::vector<Pass> make_passes(const Graph& graph, std::span<const Box> regions) {
-  const std::vector<int> stages = stages_of(graph);
+std::vector<Box> Pass::with_sources(const Graph& graph, const std::vector<Box>& finals) const {
+  std::vector<Box> result(tasks.size());
+  for (const int a : kAxes) {
+    std::vector<Interval> spans(tasks.size());
+    for (size_t t = 0; t < tasks.size(); ++t) {
+      if (tasks[t].is_final() && !finals[t].empty()) spans[t] = finals[t][a];
+    }
+    spans = add_sources(graph, tasks, a, std::move(spans));
+    for (size_t t = 0; t < tasks.size(); ++t) result[t][a] = spans[t];
+  }
+  return result;
+}
+
+std::vector<int> stages_of(const Graph& graph, const Goal& goal) {
+  std::vector<int> stages;
+  for (const Graph::Node& node : graph.nodes) {
+    int stage = 0;
+    for (const int input : node.inputs) stage = std::max(stage, stages[input]);
+    const bool known = std::ranges::count(goal.known, std::ssize(stages)) > 0;
+    stages.push_back(known ? 0 : stage + (node.as<GlobalPool>() != nullptr ? 1 : 0));
+  }
+  return stages;
+}
+
+std::vector<bool> behind(const Graph& graph, const std::vector<int>& nodes,
+                         const std::vector<bool>& stops) {
+  std::vector<bool> marked(graph.nodes.size());
+  const auto mark = [&](const std::vector<int>& more) {
+    for (const int node : more) marked[node] = !graph.nodes[node].global;
+  };
+  mark(nodes);
+  for (auto node = std::ssize(graph.nodes) - 1; node >= 0; --node) {
+    if (marked[node] && !stops[node]) mark(graph.nodes[node].inputs);
+  }
+  return marked;
+}
+
+Index whole_bytes(const Graph& graph, int node, int batch) {
+  constexpr Index kCacheLine = 64;
+  const Graph::Node& own = graph.nodes[node];
+  return round_up(volume(own.extent) * own.channels * batch * Index{sizeof(float)}, kCacheLine);
+}
+
+std::vector<Pass> make_passes(const Graph& graph, const Goal& goal, std::span<const Kept> kept) {
+  const std::vector<int> stages = stages_of(graph, goal);
   const int last = std::ranges::max(stages);
   std::vector<Pass> passes;
   for (int stage = 0; stage <= last; ++stage) {
@@ -126,10 +151,23 @@ std::vector<Pass> make_passes(const Graph& graph, std::span<const Box> regions) 
       if (!pools && node.global && stages[i] == stage) globals.push_back(i);
     }
     for (int i = 0; stage == last && i < std::ssize(graph.outputs); ++i) {
-      finals.push_back(
-          {.kind = Task::Kind::emit, .node = graph.outputs[i], .output = i, .domain = regions[i]});
+      finals.push_back({.kind = Task::Kind::emit,
+                        .node = graph.outputs[i],
+                        .output = i,
+                        .domain = goal.regions[i]});
     }
-    passes.push_back(pass_for(graph, finals));
+    std::vector<bool> stored(graph.nodes.size());
+    std::vector<bool> in_memory(graph.nodes.size());
+    for (const auto& [node, first_pass, last_pass, offset] : kept) {
+      stored[node] = first_pass < stage && stage <= last_pass;
+      in_memory[node] = offset && first_pass <= stage && stage <= last_pass;
+      if (first_pass != stage) continue;
+      finals.push_back(
+          {.kind = Task::Kind::keep, .node = node, .domain = Box::of(graph.nodes[node].extent)});
+    }
+    passes.push_back(pass_for(graph, finals, stored));
+    for (Task& task : passes.back().tasks)
+      task.in_place = in_memory[task.node] && task.kind != Task::Kind::emit;
     passes.back().globals = std::move(globals);
   }
   return passes;

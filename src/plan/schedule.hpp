@@ -15,10 +15,13 @@ namespace tilewise {
 /// One node's part in a pass.
 struct Task {
   enum class Kind {
-    load,     ///< Fetches an input of the graph.
+    load,     ///< Reads an input of the graph.
+    fetch,    ///< Reads what an earlier pass kept.
     compute,  ///< Runs a node.
-    reduce,   ///< Feeds a global pool. Its rows are those of its input, and it has no ring.
-    emit,     ///< Hands over an output. It has no ring.
+    // The final tasks, which have no ring.
+    reduce,  ///< Feeds a global pool.
+    keep,    ///< Stores a node for later passes.
+    emit,    ///< Hands over an output.
   };
   /// In `sources`: the input is a global value, which an earlier pass left.
   static constexpr int kGlobal = -1;
@@ -28,13 +31,20 @@ struct Task {
   int output = 0;            ///< For Kind::emit: its place in the graph's outputs.
   std::vector<int> sources;  ///< The task that makes each input.
   Box domain;                ///< All that the pass needs of it.
+  bool in_place = false;     ///< The node is kept in memory, which serves as its ring.
 
   Index step_rows = 1;
   Index ring_rows = 0;
   Index window_rows = 0;  ///< The most rows that one step reads of its ring.
   Extent widest{};        ///< Its largest size in any strip.
 
-  bool is_final() const { return kind == Kind::reduce || kind == Kind::emit; }
+  bool is_final() const { return kind >= Kind::reduce; }
+  /// Whether its pixels come from or go to a buffer in host memory.
+  bool is_staged() const { return kind != Kind::compute && kind != Kind::reduce && !in_place; }
+  /// The node whose rows it goes through.
+  int rows_of(const Graph& graph) const {
+    return kind == Kind::reduce ? graph.nodes[node].inputs[0] : node;
+  }
   Index pixels_per_row(int sweep_axis) const {
     return volume(widest) / std::max<Index>(widest[sweep_axis], 1);
   }
@@ -46,18 +56,33 @@ struct Pass {
   int leader = 0;  ///< The final task whose domain the cuts divide. Others follow in proportion.
   Extent grain{1, 1, 1};   ///< Cuts fall on multiples of this.
   Extent strips{1, 1, 1};  ///< How many there are along each axis.
+  Index host_bytes = 0;    ///< Its staging buffers, and the caller's memory for a strip.
 
   /// What each task makes in strip number `i` of `count` along an axis.
   std::vector<Interval> cone(const Graph& graph, int axis, Index i, Index count) const;
-  /// What each task makes in one of the `volume(strips)` strips, or for just a part of its result.
-  std::vector<Box> boxes(const Graph& graph, Index strip,
-                         const std::optional<Box>& part = {}) const;
+  /// What each task makes in one of the `volume(strips)` strips.
+  std::vector<Box> boxes(const Graph& graph, Index strip) const;
+  /// What each task makes so that the final ones can make their boxes.
+  std::vector<Box> with_sources(const Graph& graph, const std::vector<Box>& finals) const;
+};
+
+/// A tensor that one pass makes whole, so that later ones need not compute it again.
+struct Kept {
+  int node = 0;
+  int first_pass = 0;
+  int last_pass = 0;
+  std::optional<Index> offset;  ///< Its place in the memory for these. None: in a scratch file.
+
+  bool operator==(const Kept&) const = default;
 };
 
 struct Schedule {
   std::vector<Pass> passes;
+  std::vector<Kept> kept;
   std::vector<Algorithm> algorithms;  ///< For each node.
   Index workspace_bytes = 0;
+  Index kept_bytes = 0;
+  Index sweep_bytes = 0;  ///< The most that a pass needs for its rings and on the host.
   Index bytes = 0;        ///< The most memory in use at once.
   double seconds = 0;     ///< A rough figure, which ranks schedules.
   double repetition = 1;  ///< Its arithmetic over that of the same passes in one strip.
@@ -66,8 +91,22 @@ struct Schedule {
 /// What a task needs of its source number `input` for the positions `out` along an axis.
 Interval needed(const Graph& graph, const Task& task, size_t input, int axis, Interval out);
 
-/// The passes that make these regions of the graph's outputs, with one strip and no steps yet. A
-/// global pool ends a pass, and the next computes again what it needs.
-std::vector<Pass> make_passes(const Graph& graph, std::span<const Box> regions);
+/// What a schedule is for.
+struct Goal {
+  int batch = 1;
+  std::vector<Box> regions;  ///< The part of each output that is wanted.
+  std::vector<int> known;    ///< Global pools whose values need no pass.
+};
+
+/// For each node, how many passes must end before it can be computed.
+std::vector<int> stages_of(const Graph& graph, const Goal& goal);
+/// Marks these nodes and all that they draw on, as far as those in `stops`, but no global ones.
+std::vector<bool> behind(const Graph& graph, const std::vector<int>& nodes,
+                         const std::vector<bool>& stops);
+Index whole_bytes(const Graph& graph, int node, int batch);
+
+/// The passes, with one strip and no steps yet. A global pool ends a pass, and the next computes
+/// again what it needs and was not kept.
+std::vector<Pass> make_passes(const Graph& graph, const Goal& goal, std::span<const Kept> kept);
 
 }  // namespace tilewise

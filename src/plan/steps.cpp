@@ -15,38 +15,38 @@ Steps::Steps(const Graph& graph, const Pass& pass)
 }
 
 std::optional<Step> Steps::next() {
-  if (goals_.empty()) {
-    const std::optional<Goal> goal = next_final();
-    if (!goal) return std::nullopt;
-    goals_.push_back(*goal);
+  if (needs_.empty()) {
+    const std::optional<Need> need = next_final();
+    if (!need) return std::nullopt;
+    needs_.push_back(*need);
   }
-  while (const std::optional<Goal> goal = missing_input(goals_.back())) goals_.push_back(*goal);
-  const auto [task, end] = goals_.back();
-  goals_.pop_back();
+  while (const std::optional<Need> need = missing_input(needs_.back())) needs_.push_back(*need);
+  const auto [task, end] = needs_.back();
+  needs_.pop_back();
   const Step step = {task, {done_[task], end}, keep_from(task)};
   done_[task] = end;
   return step;
 }
 
 // The final task that is furthest behind goes next, which keeps the rings that they share short.
-std::optional<Steps::Goal> Steps::next_final() const {
+std::optional<Steps::Need> Steps::next_final() const {
   const int task = std::ranges::min(finals_, {}, [&](int t) {
     return static_cast<double>(done_[t] - all_rows(t).begin) /
            static_cast<double>(all_rows(t).size());
   });
   if (done_[task] == all_rows(task).end) return std::nullopt;
-  return Goal{task, std::min(done_[task] + pass_.tasks[task].step_rows, all_rows(task).end)};
+  return Need{task, std::min(done_[task] + pass_.tasks[task].step_rows, all_rows(task).end)};
 }
 
-std::optional<Steps::Goal> Steps::missing_input(const Goal& goal) const {
+std::optional<Steps::Need> Steps::missing_input(const Need& need) const {
   // The latest source goes first: it is the long branch, which then sets the pace of a skip.
-  const Task& task = pass_.tasks[goal.task];
-  std::optional<Goal> missing;
+  const Task& task = pass_.tasks[need.task];
+  std::optional<Need> missing;
   for (size_t i = 0; i < task.sources.size(); ++i) {
     const int source = task.sources[i];
     if (source == Task::kGlobal || (missing && source < missing->task)) continue;
-    const Interval rows = needed(graph_, task, i, axis_, {done_[goal.task], goal.end});
-    if (!rows.empty() && done_[source] < rows.end) missing = Goal{source, rows.end};
+    const Interval rows = needed(graph_, task, i, axis_, {done_[need.task], need.end});
+    if (!rows.empty() && done_[source] < rows.end) missing = Need{source, rows.end};
   }
   if (!missing) return missing;
 
@@ -56,7 +56,7 @@ std::optional<Steps::Goal> Steps::missing_input(const Goal& goal) const {
   const Index step = pass_.tasks[missing->task].step_rows;
   const Index done = done_[missing->task];
   const Index rows = done == all.begin ? (missing->end - done - 1) % step + 1 : step;
-  return Goal{missing->task, std::min(done + rows, all.end)};
+  return Need{missing->task, std::min(done + rows, all.end)};
 }
 
 Index Steps::keep_from(int task) const {
@@ -95,7 +95,8 @@ void size_rings(const Graph& graph, Pass& pass) {
     const Index carried = task.window_rows - 1;
     const Index rows =
         peaks[t].live + (peaks[t].kept <= carried ? 0 : carried + task.step_rows - 1);
-    task.ring_rows = task.is_final() ? 0 : std::min(rows, task.domain[axis].size());
+    task.ring_rows =
+        task.is_final() || task.in_place ? 0 : std::min(rows, task.domain[axis].size());
   }
 }
 

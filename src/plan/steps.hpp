@@ -23,14 +23,14 @@ class Steps {
     int task;
     size_t input;
   };
-  struct Goal {
+  struct Need {
     int task;
     Index end;
   };
 
   Interval all_rows(int task) const { return pass_.tasks[task].domain[axis_]; }
-  std::optional<Goal> next_final() const;
-  std::optional<Goal> missing_input(const Goal& goal) const;
+  std::optional<Need> next_final() const;
+  std::optional<Need> missing_input(const Need& need) const;
   Index keep_from(int task) const;
 
   const Graph& graph_;
@@ -39,7 +39,7 @@ class Steps {
   std::vector<std::vector<Reading>> readers_;
   std::vector<int> finals_;
   std::vector<Index> done_;  // The end of the rows that each task has made.
-  std::vector<Goal> goals_;  // A stack: each waits for the one above it.
+  std::vector<Need> needs_;  // A stack: each waits for the one above it.
 };
 
 /// Runs the pass on integers, and sets the rows of its rings.

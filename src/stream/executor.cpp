@@ -23,17 +23,17 @@ View on_host(const View& like, std::vector<float>& values) {
 }  // namespace
 
 Executor::Executor(Job& job, Device& device, const Graph& graph, const Schedule& schedule,
-                   Inputs inputs, Notes notes)
+                   int batch)
     : job_(job),
       device_(device),
       graph_(graph),
       schedule_(schedule),
-      inputs_(std::move(inputs)),
-      notes_(std::move(notes)),
-      batch_(static_cast<int>(inputs_.front().size())),
+      batch_(batch),
       kernels_(graph.nodes.size()),
       globals_(graph.nodes.size()),
-      work_(graph.nodes.size()) {
+      work_(graph.nodes.size()),
+      workspace_(device.allocate(schedule.workspace_bytes)),
+      kept_(job, device, graph, schedule, batch) {
   for (size_t i = graph.input_count; i < graph.nodes.size(); ++i) {
     job.check_cancelled();
     const Graph::Node& node = graph.nodes[i];
@@ -42,94 +42,48 @@ Executor::Executor(Job& job, Device& device, const Graph& graph, const Schedule&
     if (node.global)
       globals_[i] = device.allocate(Index{node.channels} * batch_ * Index{sizeof(float)});
   }
-  workspace_ = device.allocate(schedule.workspace_bytes);
 }
 
-std::optional<Executor::Piece> Executor::next() {
-  reach_last_pass();
-  while (true) {
-    job_.check_cancelled();
-    if (const std::optional<Step> step = steps_ ? steps_->next() : std::nullopt) {
-      if (std::optional<Piece> piece = run(*step)) return piece;
-    } else if (strip_ + 1 < volume(pass().strips)) {
-      begin_strip(strip_ + 1);
-    } else {
-      return std::nullopt;
-    }
-  }
-}
-
-void Executor::skip_to(Index strip, const Box& part) {
-  reach_last_pass();
-  begin_strip(strip, part);
-}
-
-void Executor::reach_last_pass() {
+void Executor::start(Run run) {
+  run_ = std::move(run);
+  for (auto& [node, values] : run_.known)
+    device_.copy(on_host(global_view(node), values), global_view(node));
+  begin_pass(0);
   while (pass_ + 1 < std::ssize(schedule_.passes)) {
-    ++pass_;
-    begin_pass();
-    if (pass_ + 1 == std::ssize(schedule_.passes) || recall_statistics()) continue;
     for (Index strip = 0; strip < volume(pass().strips); ++strip) {
       begin_strip(strip);
-      while (const std::optional<Step> step = steps_->next()) {
-        job_.check_cancelled();
-        run(*step);
-      }
+      next();  // With nothing to emit, it goes to the strip's end.
     }
-    note_statistics();
+    if (run_.on_statistic) report_statistics();
+    begin_pass(pass_ + 1);
   }
 }
 
-bool Executor::recall_statistics() {
-  for (const Task& task : pass().tasks) {
-    if (task.kind != Task::Kind::reduce) continue;
-    const View statistic = global_view(task.node);
-    auto values = notes_.part(task.node).read<float>();
-    if (!values || std::ssize(*values) != Index{statistic.channels} * batch_) return false;
-    device_.copy(on_host(statistic, *values), statistic);
-    device_.synchronize();
-  }
-  return true;
-}
-
-void Executor::note_statistics() {
-  for (const Task& task : pass().tasks) {
-    if (task.kind != Task::Kind::reduce) continue;
-    const View statistic = global_view(task.node);
-    std::vector<float> values(Index{statistic.channels} * batch_);
-    device_.copy(statistic, on_host(statistic, values));
-    device_.synchronize();
-    notes_.part(task.node).write(values);
-  }
-}
-
-void Executor::begin_strip(Index strip, const std::optional<Box>& part) {
-  strip_ = strip;
-  boxes_ = pass().boxes(graph_, strip, part);
-  rings_.clear();
-  std::byte* memory = ring_memory_.get();
-  for (size_t t = 0; t < boxes_.size(); ++t) {
-    const Task& task = pass().tasks[t];
-    rings_.emplace_back(device_, memory, boxes_[t], graph_.sweep_axis(), task.ring_rows,
-                        task.window_rows, graph_.nodes[task.node].channels, batch_);
-    memory += ring_bytes(graph_, task, batch_);
-  }
-  steps_.emplace(graph_, pass());
-  job_.count(&Report::strips);
-}
-
-void Executor::begin_pass() {
+void Executor::begin_pass(int number) {
   device_.synchronize();
-  strip_ = -1;
-  steps_.reset();
-  ring_memory_.reset();
+  pass_ = number;
   staging_.clear();
   Index bytes = 0;
-  for (const Task& task : pass().tasks) {
-    bytes += ring_bytes(graph_, task, batch_);
-    staging_.push_back(job_.budget().allocate(staging_bytes(graph_, task, batch_)));
+  for (const Task& task : pass().tasks) bytes += ring_bytes(graph_, task, batch_);
+  if (bytes > ring_capacity_ || ring_capacity_ + pass().host_bytes > schedule_.sweep_bytes) {
+    ring_memory_.reset();
+    ring_memory_ = device_.allocate(ring_capacity_ = bytes);
   }
-  ring_memory_ = device_.allocate(bytes);
+  kept_.begin_pass(pass_, run_.mask.has_value());
+  coverage_.reset();
+  masks_.assign(pass().tasks.size(), std::nullopt);
+  for (size_t t = 0; t < pass().tasks.size(); ++t) {
+    const Task& task = pass().tasks[t];
+    staging_.push_back(job_.budget().allocate(staging_bytes(graph_, task, batch_)));
+    if (task.kind == Task::Kind::reduce) {
+      kernels_[task.node]->restart();
+      device_.clear(globals_[task.node].get(), global_view(task.node).batch_stride * batch_);
+    }
+    const int node = task.rows_of(graph_);
+    if (!run_.mask || !task.is_final() || graph_.nodes[node].global) continue;
+    masks_[t].emplace(*run_.mask, graph_, node);
+    if (!coverage_) coverage_.emplace(*run_.mask, graph_, pass());
+  }
 
   for (const int node : pass().globals) {
     std::vector<View> inputs;
@@ -138,46 +92,120 @@ void Executor::begin_pass() {
   }
 }
 
+void Executor::begin_strip(Index strip, const std::optional<Box>& part) {
+  strip_ = strip;
+  std::vector<Box> wanted = pass().boxes(graph_, strip);
+  for (Box& box : wanted) box = intersect(box, part.value_or(box));
+  const auto parts = coverage_ ? coverage_->parts(wanted) : std::vector(1, wanted);
+  parts_.assign(parts.begin(), parts.end());
+  pixels_left_ = 0;
+  job_.count(&Report::strips);
+}
+
+void Executor::begin_sweep(const std::vector<Box>& wanted) {
+  const int axis = graph_.sweep_axis();
+  boxes_ = pass().with_sources(graph_, wanted);
+  rings_.clear();
+  std::byte* memory = ring_memory_.get();
+  for (size_t t = 0; t < boxes_.size(); ++t) {
+    const Task& task = pass().tasks[t];
+    const Graph::Node& node = graph_.nodes[task.node];
+    if (task.in_place) {
+      rings_.emplace_back(device_, kept_.memory_of(task.node), Box::of(node.extent), axis,
+                          node.extent[axis], task.window_rows, node.channels, batch_);
+    } else {
+      rings_.emplace_back(device_, memory, boxes_[t], axis, task.ring_rows, task.window_rows,
+                          node.channels, batch_);
+    }
+    memory += ring_bytes(graph_, task, batch_);
+    if (task.is_final()) pixels_left_ += boxes_[t].volume();
+  }
+  steps_.emplace(graph_, pass());
+}
+
+std::optional<Executor::Piece> Executor::next() {
+  while (pixels_left_ > 0 || !parts_.empty()) {
+    job_.check_cancelled();
+    if (pixels_left_ == 0) {
+      begin_sweep(parts_.front());
+      parts_.pop_front();
+      continue;
+    }
+    const std::optional<Step> step = steps_->next();
+    ensure(step.has_value(), "the steps cover the strip");
+    if (std::optional<Piece> piece = run(*step)) return piece;
+    if (run_.reports_progress && step->task == pass().leader) report_progress(*step);
+  }
+  return std::nullopt;
+}
+
+void Executor::report_progress(const Step& step) {
+  if (pass_ + 1 == std::ssize(schedule_.passes)) return;  // Whoever takes the output reports that.
+  const int axis = graph_.sweep_axis();
+  if (intersect(step.rows, boxes_[step.task][axis]).empty()) return;
+  const double swept = static_cast<double>(step.rows.end) /
+                       static_cast<double>(pass().tasks[step.task].domain[axis].end);
+  job_.report_progress(
+      text("pass {} of {}", pass_ + 1, schedule_.passes.size()),
+      (static_cast<double>(strip_) + swept) / static_cast<double>(volume(pass().strips)));
+}
+
+void Executor::report_statistics() {
+  for (const Task& task : pass().tasks) {
+    if (task.kind != Task::Kind::reduce) continue;
+    const View statistic = global_view(task.node);
+    std::vector<float> values(Index{statistic.channels} * batch_);
+    device_.copy(statistic, on_host(statistic, values));
+    device_.synchronize();
+    run_.on_statistic(task.node, values);
+  }
+}
+
 std::optional<Executor::Piece> Executor::run(const Step& step) {
+  using enum Task::Kind;
   const Task& task = pass().tasks[step.task];
   const int axis = graph_.sweep_axis();
   const Interval rows = intersect(step.rows, boxes_[step.task][axis]);
   const Box box = boxes_[step.task].with(axis, rows);
   if (box.empty()) return std::nullopt;
-  if (task.kind == Task::Kind::emit) {
-    const View pixels = staging_view(step.task, box);
-    device_.copy(inputs_for(task, box).front(), pixels);
-    device_.synchronize();
-    return Piece{task.output, pixels};
+  if (task.is_final()) pixels_left_ -= box.volume();
+  if (task.kind == load || task.kind == compute || task.kind == reduce) {
+    work_[task.node].rows += rows.size();
+    work_[task.node].pixels += box.volume();
   }
 
-  work_[task.node].rows += rows.size();
-  work_[task.node].pixels += box.volume();
-  const View out = task.kind == Task::Kind::reduce ? global_view(task.node)
-                                                   : rings_[step.task].append(rows, step.keep_from);
-  if (task.kind == Task::Kind::load) {
-    load(task.node, staging_view(step.task, box), out);
-  } else {
-    kernels_[task.node]->run(inputs_for(task, box), out, workspace_.get());
+  const View out =
+      task.is_final() ? View{} : rings_[step.task].append(rows, step.keep_from).crop(box);
+  if (task.kind == compute) kernels_[task.node]->run(inputs_for(task, box), out, workspace_.get());
+  if (task.kind == reduce) feed_pool(step.task, box);
+  if (!task.is_staged()) return std::nullopt;
+
+  const View staging = staging_view(step.task, box);
+  if (task.is_final()) device_.copy(inputs_for(task, box).front(), staging);
+  device_.synchronize();  // This copy, or the last upload, may still be using the staging buffer.
+  if (task.kind == emit) {
+    if (masks_[step.task]) masks_[step.task]->blank(staging);
+    return Piece{task.output, staging};
   }
-  if (task.kind == Task::Kind::reduce && step.task == pass().leader) {
-    const double swept =
-        static_cast<double>(step.rows.end) / static_cast<double>(task.domain[axis].end);
-    job_.report_progress(
-        text("pass {} of {}", pass_ + 1, schedule_.passes.size()),
-        (static_cast<double>(strip_) + swept) / static_cast<double>(volume(pass().strips)));
-  }
+  if (task.kind == keep) kept_.write(task.node, staging);
+  if (task.kind == fetch) kept_.read(task.node, staging);
+  if (task.kind == load) read_input(task.node, staging);
+  if (!task.is_final()) device_.copy(staging, out);
   return std::nullopt;
 }
 
-void Executor::load(int input, const View& staging, const View& ring) {
-  device_.synchronize();  // The last upload may still be reading the staging buffer.
+void Executor::feed_pool(int task, const Box& box) {
+  const Task& pool = pass().tasks[task];
+  for (const Box& part : masks_[task] ? masks_[task]->wanted_in(box) : std::vector{box})
+    kernels_[pool.node]->run(inputs_for(pool, part), global_view(pool.node), workspace_.get());
+}
+
+void Executor::read_input(int input, const View& staging) {
   const Grid pieces(staging.box, kLoadPiece, staging.box.origin());
   job_.parallel_for(batch_ * pieces.size(), [&](Index i, int) {
     const auto sample = static_cast<int>(i / pieces.size());
-    inputs_[input][sample]->read(staging.sample(sample).crop(pieces[i % pieces.size()]));
+    run_.inputs[input][sample]->read(staging.sample(sample).crop(pieces[i % pieces.size()]));
   });
-  device_.copy(staging, ring);
 }
 
 std::vector<View> Executor::inputs_for(const Task& task, const Box& box) const {

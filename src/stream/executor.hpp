@@ -1,31 +1,46 @@
 #pragma once
 
+#include <deque>
+
 #include "core/array.hpp"
 #include "core/job.hpp"
 #include "plan/steps.hpp"
+#include "stream/coverage.hpp"
+#include "stream/kept_tensors.hpp"
 #include "stream/ring.hpp"
 
 namespace tilewise {
 
+/// The values of global pools, by node.
+using Statistics = std::map<int, std::vector<float>>;
+
 /// Runs a schedule on a device, as far as each call needs.
 class Executor {
  public:
-  /// For each of the graph's inputs, a started float32 reader of Order::any for each sample.
-  using Inputs = std::vector<std::vector<Reader*>>;
+  /// Prepares the weights. All arguments must outlive the executor.
+  Executor(Job& job, Device& device, const Graph& graph, const Schedule& schedule, int batch = 1);
 
-  /// Prepares the weights. All arguments must outlive the executor. The statistics of finished
-  /// passes go into `notes`, and a pass whose statistics are there is not run.
-  Executor(Job& job, Device& device, const Graph& graph, const Schedule& schedule, Inputs inputs,
-           Notes notes = {});
+  struct Run {
+    /// For each of the graph's inputs, a started float32 reader of Order::any for each sample.
+    std::vector<std::vector<Reader*>> inputs;
+    Statistics known;  ///< Those that the schedule was planned with.
+    std::function<void(int node, const std::vector<float>& values)> on_statistic;
+    std::optional<Mask> mask;
+    bool reports_progress = false;
+  };
+  /// Runs all passes but the last. Call it again for other inputs.
+  void start(Run run);
+
+  /// Makes `next` give a strip of the last pass, or just a part of it.
+  void begin_strip(Index strip, const std::optional<Box>& part = {});
 
   struct Piece {
     int output = 0;
     View pixels;  ///< In host memory, for all samples, and valid until the next call.
   };
-  /// The next rows of an output: strip by strip, each from top to bottom. Nothing after the last.
+  /// The strip's next rows of an output, or nothing after its last. What a mask leaves out is 0 or
+  /// does not come.
   std::optional<Piece> next();
-  /// Makes `next` go on with this part of a later strip of the last pass.
-  void skip_to(Index strip, const Box& part);
 
   struct Work {
     Index rows = 0;
@@ -36,13 +51,13 @@ class Executor {
 
  private:
   const Pass& pass() const { return schedule_.passes[pass_]; }
-  void reach_last_pass();
-  void begin_pass();
-  void begin_strip(Index strip, const std::optional<Box>& part = {});
-  bool recall_statistics();
-  void note_statistics();
+  void begin_pass(int number);
+  void begin_sweep(const std::vector<Box>& wanted);
+  void report_statistics();
+  void report_progress(const Step& step);
   std::optional<Piece> run(const Step& step);
-  void load(int input, const View& staging, const View& ring);
+  void feed_pool(int task, const Box& box);
+  void read_input(int input, const View& staging);
   std::vector<View> inputs_for(const Task& task, const Box& box) const;
   View global_view(int node) const;
   View staging_view(int task, const Box& box) const;
@@ -51,22 +66,29 @@ class Executor {
   Device& device_;
   const Graph& graph_;
   const Schedule& schedule_;
-  Inputs inputs_;
-  Notes notes_;
   int batch_;
   std::vector<std::unique_ptr<Kernel>> kernels_;     // By node.
   std::vector<std::shared_ptr<std::byte>> globals_;  // By node.
   std::vector<Work> work_;
   std::shared_ptr<std::byte> workspace_;
+  KeptTensors kept_;
+  Run run_;
 
-  // The current pass and strip. The vectors are by task.
-  Index pass_ = -1;
-  Index strip_ = -1;
+  // The current pass. Here and below, the vectors are by task.
+  int pass_ = 0;
   std::shared_ptr<std::byte> ring_memory_;
+  Index ring_capacity_ = 0;
   std::vector<Buffer> staging_;
+  std::optional<Coverage> coverage_;
+  std::vector<std::optional<MaskOver>> masks_;
+
+  // The current strip, and the sweep over one part of it.
+  Index strip_ = 0;
+  std::deque<std::vector<Box>> parts_;
   std::vector<Box> boxes_;
   std::vector<Ring> rings_;
   std::optional<Steps> steps_;
+  Index pixels_left_ = 0;  // Of the final tasks.
 };
 
 }  // namespace tilewise

@@ -1,183 +1,192 @@
 #include "stream/network_array.hpp"
 
+#include <set>
+
 #include "core/fail.hpp"
-#include "core/spill.hpp"
-#include "graph/fuse.hpp"
-#include "graph/lower.hpp"
+#include "graph/mirror.hpp"
 #include "plan/planner.hpp"
 #include "stream/executor.hpp"
-#include "transform/crop.hpp"
 
 namespace tilewise {
 namespace {
 
-// Wider strips save the network far more than a larger cache saves its source.
-constexpr int kNetworkWeight = 4;
 constexpr double kRepetitionWorthAWarning = 2;
 // The model's nodes, in the file's form, the graph's and the planner's.
 constexpr Index kBytesPerNode = 8 * kKiB;
+// Only whole rows of a strip's tissue are left out, so its strips are no wider than this.
+constexpr Index kWidestTissueStrip = 2048;
 
-class NetworkReader final : public Reader {
+// The statistics that earlier runs found: in this process, or before an interruption.
+class Findings {
  public:
-  NetworkReader(Job& job, const Graph& graph, const Array& input, const ArrayInfo& output,
-                const Access& access, Index least_bytes, Notes notes)
-      : job_(job),
-        notes_(std::move(notes)),
-        graph_(graph),
-        device_(open_device(job)),
-        planner_(graph,
-                 {.regions = {access.region},
-                  .grain = access.grain,
-                  .caller_bytes_per_pixel = access.band * output.pixel_bytes()},
-                 *device_),
-        claim_(job.budget().claim(std::max(planner_.least_bytes(), least_bytes),
-                                  planner_.plan(Pace::kEndless).bytes, kNetworkWeight)),
-        input_(open_any_order(input, job, planner_.input_region(0))) {}
-
-  void start() override {
-    schedule_ = planner_.plan(claim_.granted);
-    if (schedule_.repetition > kRepetitionWorthAWarning) {
-      job_.warn(text(
-          "this budget forces narrow strips, and {} times the work; raise --memory to run faster",
-          fixed(schedule_.repetition, 1)));
+  Statistics recall(const Graph& graph, const Notes& notes) const {
+    Statistics known;
+    {
+      const ProcessLock lock;
+      known = values_;
     }
-    input_->start();
-    executor_.emplace(job_, *device_, graph_, schedule_, Executor::Inputs{{input_.get()}}, notes_);
-    const Pass& last = schedule_.passes.back();
-    for (Index i = 0; i < volume(last.strips); ++i)
-      strips_.push_back(last.boxes(graph_, i)[last.leader]);
+    for (int node = 0; node < std::ssize(graph.nodes); ++node) {
+      if (graph.nodes[node].as<GlobalPool>() == nullptr) continue;
+      auto noted = notes.part(node).read<float>();
+      if (noted && std::ssize(*noted) == graph.nodes[node].channels)
+        known[node] = std::move(*noted);
+    }
+    return known;
   }
 
-  std::vector<Box> strips() const override { return strips_; }
-
-  void read(const View& out) override {
-    if (strip_ < 0 || !strips_[strip_].contains(out.box)) {
-      const auto holds = [&](const Box& strip) { return strip.contains(out.box); };
-      strip_ = std::find_if(strips_.begin() + strip_ + 1, strips_.end(), holds) - strips_.begin();
-      ensure(strip_ < std::ssize(strips_), "a network is read strip by strip");
-      const int axis = graph_.sweep_axis();
-      executor_->skip_to(strip_,
-                         out.box.with(axis, {out.box[axis].begin, strips_[strip_][axis].end}));
-    }
-    for (Index filled = 0;;) {
-      filled += intersect(piece_.box, out.box).volume();
-      convert_pixels(piece_, out);
-      if (filled == out.box.volume()) return;
-      const std::optional<Executor::Piece> next = executor_->next();
-      ensure(next.has_value(), "a strip is read from the top down");
-      piece_ = next->pixels;
-    }
+  void add(int node, const std::vector<float>& values) {
+    const ProcessLock lock;
+    values_.emplace(node, values);
   }
 
  private:
-  Job& job_;
-  Notes notes_;
-  const Graph& graph_;
-  std::unique_ptr<Device> device_;
-  Planner planner_;
-  const Claim& claim_;
-  std::unique_ptr<Reader> input_;
-  Schedule schedule_;
-  std::optional<Executor> executor_;
-  std::vector<Box> strips_;
-  Index strip_ = -1;
-  View piece_;  // The executor's latest, which the next read may need the rest of.
+  Statistics values_;
 };
+
+// Whether some pixel's value depends on a statistic of the whole image.
+bool spreads_statistics(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [&](const Graph::Node& node) {
+    return !node.global &&
+           std::ranges::any_of(node.inputs, [&](int input) { return graph.nodes[input].global; });
+  });
+}
 
 class NetworkArray final : public Array {
  public:
-  NetworkArray(ArrayInfo info, std::shared_ptr<const ModelFile> model, Graph graph, ArrayPtr input)
-      : Array(std::move(info)),
-        model_(std::move(model)),
-        graph_(std::move(graph)),
-        input_(std::move(input)) {}
+  NetworkArray(ArrayInfo info, Inference inference, Graph graph)
+      : Array(std::move(info)), inference_(std::move(inference)), graph_(std::move(graph)) {}
 
   Order order() const override { return Order::strips; }
 
   std::unique_ptr<Reader> open(Job& job, const Access& access) const override {
-    job.budget().reserve(model_->parameter_bytes() + std::ssize(model_->nodes) * kBytesPerNode);
-    warn_of_no_data(job, input_->info());
+    reserve_model(job, *inference_.model, graph_);
+    if (spreads_statistics(graph_)) {
+      job.warn(
+          "the model normalises or gates by statistics of its input, which here are those of the "
+          "whole image; if it was trained on patches, it may do better with --window SIZE");
+    }
     return job.with_notes([&](const Notes& notes) {
-      return std::make_unique<NetworkReader>(job, graph_, *input_, info(), access,
-                                             model_->largest_parameter_bytes(), notes);
+      return std::make_unique<SweepReader>(*this, job, access, notes);
     });
   }
 
  private:
-  std::shared_ptr<const ModelFile> model_;
+  class SweepReader final : public Reader {
+   public:
+    SweepReader(const NetworkArray& array, Job& job, const Access& access, const Notes& notes)
+        : array_(array),
+          job_(job),
+          notes_(notes),
+          known_(array.findings_.recall(array.graph_, notes)),
+          device_(open_device(job)),
+          planner_(array.graph_, request_for(access), *device_),
+          claim_(job.budget().claim(
+              std::max(planner_.least_bytes(), array.inference_.model->largest_parameter_bytes()),
+              planner_.plan(job.budget().limit() + planner_.least_bytes()).bytes, kNetworkWeight)),
+          inputs_(job, array.inference_) {
+      for (int i = 0; i < array.graph_.input_count; ++i) inputs_.open(planner_.input_region(i));
+    }
+
+    void start() override {
+      const Graph& graph = array_.graph_;
+      schedule_ = planner_.plan(claim_.granted);
+      if (schedule_.repetition > kRepetitionWorthAWarning) {
+        job_.warn(text(
+            "this budget forces narrow strips, and {} times the work; raise --memory to run faster",
+            fixed(schedule_.repetition, 1)));
+      }
+      const Pass& last = schedule_.passes.back();
+      for (Index i = 0; i < volume(last.strips); ++i)
+        strips_.push_back(last.boxes(graph, i)[last.leader]);
+      inputs_.start();
+      if (inputs_.is_all_glass()) return;
+
+      Executor::Run run = {.known = known_, .mask = inputs_.mask(), .reports_progress = true};
+      for (size_t i = 0; i < inputs_.size(); ++i) run.inputs.push_back({&inputs_[i]});
+      run.on_statistic = [this](int node, const std::vector<float>& values) {
+        array_.findings_.add(node, values);
+        notes_.part(node).write(values);
+      };
+      for (const auto& [node, values] : known_) notes_.part(node).write(values);
+      executor_.emplace(job_, *device_, graph, schedule_).start(std::move(run));
+    }
+
+    std::vector<Box> strips() const override { return strips_; }
+
+    void read(const View& out) override {
+      if (array_.inference_.tissue) zero_pixels(out);
+      if (!executor_) return;
+      const int axis = array_.graph_.sweep_axis();
+      if (strip_ < 0 || !strips_[strip_].contains(out.box)) {
+        const auto holds = [&](const Box& strip) { return strip.contains(out.box); };
+        strip_ = std::find_if(strips_.begin() + strip_ + 1, strips_.end(), holds) - strips_.begin();
+        ensure(strip_ < std::ssize(strips_), "a network is read strip by strip");
+        executor_->begin_strip(
+            strip_, out.box.with(axis, {out.box[axis].begin, strips_[strip_][axis].end}));
+        piece_ = executor_->next();
+      }
+      for (; piece_; piece_ = executor_->next()) {
+        convert_pixels(piece_->pixels, out);
+        if (piece_->pixels.box[axis].end >= out.box[axis].end) return;
+      }
+    }
+
+   private:
+    PlanRequest request_for(const Access& access) const {
+      PlanRequest request = {.goal = {.regions = {access.region}},
+                             .grain = access.grain,
+                             .caller_bytes_per_pixel = access.band * array_.info().pixel_bytes(),
+                             .scratch_bytes = File::scratch_room(job_.resources().scratch) / 2};
+      if (array_.inference_.tissue) request.widest_strip = kWidestTissueStrip;
+      for (const auto& [node, values] : known_) request.goal.known.push_back(node);
+      return request;
+    }
+
+    const NetworkArray& array_;
+    Job& job_;
+    Notes notes_;
+    Statistics known_;
+    std::unique_ptr<Device> device_;
+    Planner planner_;
+    const Claim& claim_;
+    InferenceInputs inputs_;
+    Schedule schedule_;
+    std::optional<Executor> executor_;
+    std::vector<Box> strips_;
+    Index strip_ = -1;
+    std::optional<Executor::Piece> piece_;  // The latest, which the next read may need the rest of.
+  };
+
+  Inference inference_;
   Graph graph_;
-  ArrayPtr input_;
+  mutable Findings findings_;
 };
-
-void check_options(const InferOptions& options, int channels) {
-  if (options.argmax && options.threshold)
-    fail(Fault::usage, "--argmax and --threshold exclude each other; give one");
-  if (options.threshold && std::isnan(*options.threshold))
-    fail(Fault::usage, "--threshold nan: give a number");
-  if (channels > 1) return;
-  if (options.argmax)
-    fail(Fault::usage, "--argmax: the model gives one channel; use --threshold T instead");
-  if (options.activation == OutputActivation::softmax) {
-    fail(Fault::usage, "--activation softmax: the model gives one channel; use sigmoid instead");
-  }
-}
-
-// The last steps join the graph, so that scores which only become labels are never stored.
-int add_last_steps(Graph& graph, int output, const InferOptions& options) {
-  const int channels = graph.nodes[output].channels;
-  check_options(options, channels);
-  if (options.activation != OutputActivation::none) {
-    const Op op = options.activation == OutputActivation::sigmoid
-                      ? Op(Activation{Activation::Kind::sigmoid})
-                      : Softmax{};
-    output = graph.add_pointwise("activation", op, output, channels);
-  }
-  if (options.argmax) return graph.add_pointwise("argmax", ArgMax{}, output, 1);
-  if (!options.threshold) return output;
-  const Activation step = {Activation::Kind::step, static_cast<float>(*options.threshold)};
-  return graph.add_pointwise("threshold", step, output, channels);
-}
-
-ArrayInfo describe_output(const Graph& graph, const ArrayInfo& input, const InferOptions& options,
-                          int classes) {
-  const Graph::Node& node = graph.nodes[graph.outputs.front()];
-  ArrayInfo info{.rank = node.global ? 0 : input.rank,
-                 .channels = node.channels,
-                 .channel_axis = !options.argmax || node.global,
-                 .dtype = DType::f32,
-                 .labels = options.argmax || options.threshold,
-                 .sources = input.sources};
-  if (info.labels)
-    info.dtype = options.threshold || classes <= highest_of(DType::u8) + 1 ? DType::u8 : DType::u16;
-  Triple lead{};
-  for (int a = kX; a > kX - info.rank; --a) {
-    lead[a] = graph.lead(graph.outputs.front(), a);
-    const auto padding = static_cast<double>(graph.nodes.front().extent[a] - input.extent[a]);
-    info.extent[a] =
-        std::max<Index>(node.extent[a] - static_cast<Index>(padding / node.stride[a] + 1e-6), 1);
-    info.spacing[a] = input.spacing[a] * node.stride[a];
-  }
-  info.placement = input.placement.behind(Affine::covering(node.stride, lead));
-  return info;
-}
 
 }  // namespace
 
-ArrayPtr apply_network(std::shared_ptr<const ModelFile> model, ArrayPtr input,
-                       const InferOptions& options) {
-  const ArrayInfo& given = input->info();
-  const std::string& output = options.output.empty() ? model->outputs.front() : options.output;
-  if (std::ranges::count(model->outputs, output) == 0)
-    fail(Fault::usage, "--output {}: the model's outputs are {}", output,
-         join(model->outputs, ", "));
-  Graph graph = lower(*model, given.rank, given.extent, std::array{given.channels}, {&output, 1});
-  const int classes = graph.nodes[graph.outputs.front()].channels;
-  graph.outputs = {add_last_steps(graph, graph.outputs.front(), options)};
-  graph = fuse(std::move(graph));
-  ArrayInfo info = describe_output(graph, given, options, classes);
-  ArrayPtr padded = crop(std::move(input), Box::of(graph.nodes.front().extent));
-  return std::make_shared<NetworkArray>(std::move(info), std::move(model), std::move(graph),
-                                        std::move(padded));
+void reserve_model(Job& job, const ModelFile& model, const Graph& graph) {
+  // Beside the model's own weights, a graph may have transposed or mirrored copies.
+  std::set<const std::vector<float>*> seen;
+  for (const auto& [name, parameter] : model.parameters) seen.insert(parameter.floats.get());
+  Index bytes = model.parameter_bytes();
+  for (const Graph::Node& node : graph.nodes) {
+    const auto* op = node.as<Convolution>();
+    if (op != nullptr && seen.insert(op->weights.get()).second)
+      bytes += std::ssize(*op->weights) * Index{sizeof(float)};
+  }
+  job.budget().reserve(bytes +
+                       std::max(std::ssize(model.nodes), std::ssize(graph.nodes)) * kBytesPerNode);
+}
+
+ArrayPtr apply_to_whole(const Inference& inference) {
+  const Extent& given = inference.input().extent;
+  Graph graph = inference.graph_at(given);
+  const Footprint scores = footprint_of(graph, given);
+  if (inference.options.tta) graph = averaged_over_flips(graph, given, scores.extent);
+  // The last steps join the graph, so that scores which only become labels are never stored.
+  add_last_steps(graph, inference.options);
+  return std::make_shared<NetworkArray>(describe_result(inference, scores), inference,
+                                        std::move(graph));
 }
 
 }  // namespace tilewise

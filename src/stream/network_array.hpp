@@ -1,14 +1,17 @@
 #pragma once
 
-#include "core/array.hpp"
-#include "graph/model.hpp"
+#include "stream/inference.hpp"
 
 namespace tilewise {
 
-/// The model's output for a float32 input, after the activation and the argmax or threshold that
-/// `options` name. An input of a size that the model cannot take is padded with zeros at its high
-/// ends, and the output cropped to match.
-ArrayPtr apply_network(std::shared_ptr<const ModelFile> model, ArrayPtr input,
-                       const InferOptions& options);
+/// Wider strips save a network far more than a larger cache saves its source.
+inline constexpr int kNetworkWeight = 8;
+
+/// The result as if the model saw all of the inputs at once. Inputs of a size that it cannot take
+/// are padded with zeros at their high ends, and the output is cropped to match.
+ArrayPtr apply_to_whole(const Inference& inference);
+
+/// Sets aside the memory that a model and its graph hold.
+void reserve_model(Job& job, const ModelFile& model, const Graph& graph);
 
 }  // namespace tilewise

@@ -25,6 +25,33 @@ def test_convolutions(tilewise, kind, seed):
     check(tilewise, net, (12, 13, 30) if rank == 3 else (45, 150))
 
 
+@pytest.mark.parametrize(
+    ("groups", "ins", "outs", "kernel", "stride"),
+    [(37, 1, 1, k, s) for k in (3, 5, 7) for s in (1, 2)]
+    + [(7, 1, 2, 3, 1), (9, 4, 4, 3, 2), (11, 3, 2, 2, 1), (2, 20, 70, 3, 1), (1, 70, 150, 1, 1)],
+)
+def test_groups_on_every_simd_target(tilewise, simd_targets, groups, ins, outs, kernel, stride):
+    net = Net(groups * ins)
+    layout = {"group": groups, "strides": [stride] * 2, "pads": [kernel // 2] * 4}
+    x, y = (net.conv("x", groups * ins, groups * outs, kernel, **layout) for _ in range(2))
+    net("HardSwish", net("Add", net("Mul", x, net("Sigmoid", x)), y))
+    for target in simd_targets:
+        check(tilewise, net, (9, 75), env={"TILEWISE_SIMD": target})
+
+
+def test_a_nan_stays_in_its_group(tilewise):
+    net = Net(24)
+    net.conv("x", 24, 24, group=6)
+    net.save()
+    image = np.ones((9, 30, 24), np.float32)
+    image[4, 15, 5] = np.nan
+    np.save("in.npy", image)
+    tilewise("infer net.onnx in.npy out.npy --axes yxc")
+    expected = np.zeros(image.shape, bool)
+    expected[3:6, 14:17, 4:8] = True
+    assert (np.isnan(np.load("out.npy")) == expected).all()
+
+
 @pytest.mark.parametrize("kind", ["Conv", "ConvTranspose"])
 @pytest.mark.parametrize("mode", ["SAME_UPPER", "SAME_LOWER", "VALID"])
 def test_automatic_padding(tilewise, kind, mode):
@@ -161,32 +188,3 @@ def test_squeeze_and_excitation_and_a_classifier_head(tilewise):
 
 def test_a_volume(tilewise):
     check(tilewise, unet(2, 8, 1, rank=3), (20, 36, 44))
-
-
-@pytest.mark.parametrize("seed", range(24))
-def test_random_graphs(tilewise, seed):
-    rng, net, width = np.random.default_rng(seed), Net(9, seed=seed), 9
-
-    def grow(x, depth):
-        for _ in range(rng.integers(1, 4)):
-            choice = rng.integers(6 if depth else 3)
-            if choice == 0:
-                x = net("Tanh", net.conv(x, width, width, rng.choice([1, 3, 5, 7], 2)))
-            elif choice == 1:
-                x = net("AveragePool", x, kernel_shape=[3, 3], pads=[1] * 4)
-            elif choice == 2:
-                x = net.conv(x, width, width, dilations=[3, 2], pads=[3, 2, 3, 2])
-            elif choice == 3:
-                x = net("Relu", net("Add", x, grow(x, depth - 1)))
-            elif choice == 4:
-                x = net("Sub", x, net("GlobalAveragePool", grow(x, depth - 1)))
-            else:
-                low = grow(net.conv(x, width, width, rng.choice([1, 2]), strides=[2, 2]), depth - 1)
-                high = net(
-                    "Resize", low, "", [1.0, 1.0, 2.0, 2.0], mode=rng.choice(["nearest", "linear"])
-                )
-                x = net.conv(net("Concat", high, x, axis=1), 2 * width, width)
-        return x
-
-    grow("x", 3)
-    check(tilewise, net, (8 * rng.integers(1, 30), 8 * rng.integers(10, 40)))

@@ -126,7 +126,7 @@ def test_a_change_of_input_model_or_options_is_refused_and_loses_nothing(tilewis
 
     report = tilewise(command)
     assert report["tiles_resumed"] == 0
-    assert "discarded" in report["warnings"][0]
+    assert any("discarded" in warning for warning in report["warnings"])
 
 
 def test_with_nothing_to_resume_a_run_starts_and_other_formats_refuse(tilewise):

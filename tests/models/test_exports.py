@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import timm
 import torch
+from monai.inferers import sliding_window_inference
 from monai.networks import nets
 from networks import assert_exact
 from torchvision import models
@@ -63,3 +64,32 @@ def test_exported_at_one_size_and_run_at_another(tilewise, name, dynamo):
         expected = module.double()(image.double())
     expected = expected["out"] if isinstance(expected, dict) else expected
     assert_exact(np.load("out.npy"), np.moveaxis(expected[0].numpy(), 0, -1))
+
+
+@pytest.mark.parametrize("blend", ["constant", "gaussian"])
+@pytest.mark.parametrize("shape", [(40, 50, 33), (10, 61, 16)])
+def test_windows_are_monais(tilewise, blend, shape):
+    torch.manual_seed(0)
+    module, image = NETWORKS["monai_dynunet"]().eval(), torch.randn(1, 1, *shape)
+    torch.onnx.export(module, (torch.randn(1, 1, 16, 24, 16),), "net.onnx", dynamo=False)
+    np.save("in.npy", image[0].numpy())
+    tilewise(
+        "infer net.onnx in.npy out.npy --axes czyx --window 16,24,16 --overlap 0.4 --blend", blend
+    )
+    with torch.no_grad():
+        expected = sliding_window_inference(image, (16, 24, 16), 1, module, 0.4, blend)
+    assert_exact(np.load("out.npy"), np.moveaxis(expected[0].numpy(), 0, -1))
+
+
+def test_a_transformer_gives_an_embedding_for_each_window(tilewise):
+    torch.manual_seed(0)
+    module = timm.create_model("vit_tiny_patch16_224", num_classes=0).eval()
+    image = torch.randn(1, 3, 448, 672)
+    torch.onnx.export(module, (image[..., :224, :224],), "net.onnx", dynamo=False)
+    np.save("in.npy", image[0].numpy())
+    command = "infer net.onnx in.npy out.npy --axes cyx"
+    assert "--window" in tilewise.fails(command)
+    tilewise(command, f"--window 224 --memory {tilewise.least_mib(command, '--window 224')}M")
+    assert np.load("out.npy").shape == (2, 3, 192)
+    with torch.no_grad():
+        assert_exact(np.load("out.npy")[1, 2], module(image[..., 224:, 448:])[0].numpy())

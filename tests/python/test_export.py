@@ -8,6 +8,7 @@ from torch import nn
 import tilewise as tw
 
 
+@pytest.mark.filterwarnings("ignore:the model normalises")
 @pytest.mark.parametrize("convolution", [nn.Conv2d, nn.Conv3d])
 def test_the_export_has_free_sizes_and_its_defaults(tmp_path, convolution):
     torch.manual_seed(0)

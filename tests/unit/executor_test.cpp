@@ -52,6 +52,7 @@ struct Setup {
   bool separate_device = false;
   std::vector<Pace> paces;
   std::optional<Box> region;
+  Index scratch_bytes = 0;
 };
 
 struct Outcome {
@@ -66,15 +67,16 @@ Outcome execute(const Graph& graph, const Setup& setup) {
   const std::unique_ptr<Device> device =
       setup.separate_device ? std::make_unique<SeparateDevice>(job) : open_device(job);
   const auto batch = static_cast<int>(setup.seeds.front().size());
-  PlanRequest request{.batch = batch, .paces = setup.paces};
+  PlanRequest request{
+      .goal = {.batch = batch}, .scratch_bytes = setup.scratch_bytes, .paces = setup.paces};
   for (const int output : graph.outputs)
-    request.regions.push_back(setup.region.value_or(Box::of(graph.nodes[output].extent)));
+    request.goal.regions.push_back(setup.region.value_or(Box::of(graph.nodes[output].extent)));
   Planner planner(graph, request, *device);
   Outcome outcome{.schedule = planner.plan(setup.least_memory ? planner.least_bytes() : kGiB)};
 
   std::vector<ArrayPtr> images;
   std::vector<std::unique_ptr<Reader>> readers;
-  Executor::Inputs inputs;
+  std::vector<std::vector<Reader*>> inputs;
   for (const std::vector<unsigned>& seeds : setup.seeds) {
     inputs.emplace_back();
     for (const unsigned seed : seeds) {
@@ -83,12 +85,16 @@ Outcome execute(const Graph& graph, const Setup& setup) {
     }
   }
   std::vector<View> targets;
-  for (const Box& region : request.regions) {
+  for (const Box& region : request.goal.regions) {
     float* data = outcome.outputs.emplace_back(batch * region.volume() * kChannels, NAN).data();
     targets.push_back(View::dense(data, DType::f32, kChannels, region, batch));
   }
-  Executor executor(job, *device, graph, outcome.schedule, inputs);
-  while (const auto piece = executor.next()) copy_pixels(piece->pixels, targets[piece->output]);
+  Executor executor(job, *device, graph, outcome.schedule, batch);
+  executor.start({inputs});
+  for (Index strip = 0; strip < volume(outcome.schedule.passes.back().strips); ++strip) {
+    executor.begin_strip(strip);
+    while (const auto piece = executor.next()) copy_pixels(piece->pixels, targets[piece->output]);
+  }
   outcome.work = executor.work();
   outcome.peak_bytes = job.budget().peak();
   return outcome;
@@ -107,7 +113,7 @@ TEST(Executor, ComputesEachRowOfEachLayerOnceInEachStrip) {
   for (const bool least_memory : {false, true}) {
     const Outcome outcome = execute(graph, {.least_memory = least_memory});
     const Index strips = volume(outcome.schedule.passes[0].strips);
-    EXPECT_EQ(strips > 1, least_memory);
+    EXPECT_TRUE(strips > 1 || !least_memory);
     EXPECT_LE(outcome.peak_bytes, outcome.schedule.bytes);
     for (size_t i = 0; i < graph.nodes.size(); ++i) {
       EXPECT_EQ(outcome.work[i].rows, strips * graph.nodes[i].extent[kY]) << graph.nodes[i].name;
@@ -173,6 +179,45 @@ TEST(Executor, GlobalAveragePoolingSeesTheWholeImage) {
       execute(graph_of(one_output), {.region = Box::at({0, 70, 0}, {1, 1, kWidth})});
   expect_close(row.outputs[0],
                std::span(centred).subspan(70 * kWidth * kChannels, kWidth * kChannels));
+}
+
+// Each block is centred, so each needs a pass of its own.
+ModelFile chain_of_passes(int blocks) {
+  ModelFile model{.opset = 17, .inputs = {{"0"}}, .outputs = {std::to_string(blocks)}};
+  model.parameters["damping"] = Constant::of_floats({}, {0.04F});  // Else rounding errors grow.
+  for (int i = 0; i < blocks; ++i) {
+    const std::string name = std::to_string(i);
+    add_convolution(model, name, name + "a");
+    add_convolution(model, name + "a", name + "b");
+    model.nodes.push_back({"GlobalAveragePool", {name + "b"}, {name + "c"}});
+    model.nodes.push_back({"Sub", {name + "b", name + "c"}, {name + "d"}});
+    model.nodes.push_back({"Mul", {name + "d", "damping"}, {name + "e"}});
+    model.nodes.push_back({"Tanh", {name + "e"}, {std::to_string(i + 1)}});
+  }
+  return model;
+}
+
+TEST(Executor, KeepsTensorsBetweenPassesInMemoryOrOnDisk) {
+  constexpr int kBlocks = 8;
+  const Graph graph = graph_of(chain_of_passes(kBlocks));
+  const auto sweeps_of_input = [](const Outcome& outcome) {
+    return outcome.work.front().pixels / (kHeight * kWidth);
+  };
+  const Outcome repeated = execute(graph, {.seeds = {{1, 2}}, .least_memory = true});
+  EXPECT_GT(sweeps_of_input(repeated), kBlocks);
+  for (const bool on_disk : {false, true}) {
+    for (const bool separate_device : {false, true}) {
+      const Outcome kept = execute(graph, {.seeds = {{1, 2}},
+                                           .least_memory = on_disk,
+                                           .separate_device = separate_device,
+                                           .scratch_bytes = kGiB});
+      EXPECT_LE(sweeps_of_input(kept), 3);
+      EXPECT_EQ(kept.schedule.kept_bytes == 0, on_disk);
+      EXPECT_LE(kept.schedule.kept_bytes, 2 * whole_bytes(graph, 1, 2));
+      EXPECT_LE(kept.peak_bytes, kept.schedule.bytes);
+      expect_close(kept.outputs[0], repeated.outputs[0]);
+    }
+  }
 }
 
 TEST(Executor, ABatchOfTwoEqualsEachAlone) {

@@ -27,6 +27,9 @@ class SeparateDevice final : public Device {
   void copy(const View& from, const View& to) override {
     queue_.emplace_back([=, this] { cpu_->copy(reach(from), reach(to)); });
   }
+  void clear(std::byte* memory, Index bytes) override {
+    queue_.emplace_back([=, this] { cpu_->clear(memory - kDistance, bytes); });
+  }
   void warp(const Warp& warp, const View& source, const View& out) override {
     queue_.emplace_back([=, this] { cpu_->warp(warp, reach(source), reach(out)); });
   }
@@ -65,6 +68,7 @@ class SeparateDevice final : public Device {
       device_.queue_.emplace_back(
           [=, this] { kernel_->run(views, reach(output), workspace - kDistance); });
     }
+    void restart() override { kernel_->restart(); }
 
    private:
     SeparateDevice& device_;

@@ -1,7 +1,5 @@
 #include "backend/cpu/cpu_device.hpp"
 
-#include <utility>
-
 #include "backend/cpu/direct_convolution.hpp"
 #include "backend/cpu/light_kernels.hpp"
 #include "backend/cpu/pixel_kernels.hpp"
@@ -15,8 +13,6 @@ namespace {
 
 // A copy is shared between threads in pieces of this size.
 constexpr Index kCopyPieceBytes = 128 * kKiB;
-// The code and tables of oneDNN that become resident once it is used.
-constexpr Index kOneDnnBytes = 16 * kMiB;
 
 class CpuDevice final : public Device {
  public:
@@ -39,6 +35,8 @@ class CpuDevice final : public Device {
                       [&](Index i, int) { convert_pixels(from, to.crop(pieces[i])); });
   }
 
+  void clear(std::byte* memory, Index bytes) override { std::fill_n(memory, bytes, std::byte{}); }
+
   void warp(const Warp& warp, const View& source, const View& out) override {
     if (suits_bilinear_u8(warp, source)) return warp_bilinear_u8(warp, source, out);
     warp_any(warp, source, out);
@@ -58,8 +56,7 @@ class CpuDevice final : public Device {
   std::vector<Method> methods(const Layer& layer) override {
     const auto* convolution = std::get_if<Convolution>(&layer.op);
     if (convolution == nullptr) return {light_method(layer, job_.threads())};
-    if (!std::exchange(uses_onednn_, true)) budget().reserve(kOneDnnBytes);
-    std::vector<Method> found = {direct_method(*convolution, layer.extent, job_.threads())};
+    std::vector<Method> found = {direct_method(*convolution, job_.threads())};
     if (suits_winograd(*convolution))
       found.push_back(winograd_method(*convolution, job_.threads()));
     return found;
@@ -69,12 +66,11 @@ class CpuDevice final : public Device {
     const auto* convolution = std::get_if<Convolution>(&layer.op);
     if (convolution == nullptr) return prepare_light(job_, layer);
     if (algorithm == Algorithm::winograd) return prepare_winograd(job_, *convolution);
-    return prepare_direct(job_, *convolution, layer.extent);
+    return prepare_direct(job_, *convolution);
   }
 
  private:
   Job& job_;
-  bool uses_onednn_ = false;
 };
 
 }  // namespace

@@ -2,11 +2,11 @@
 
 #include "backend/device.hpp"
 
-// Any convolution, transposed or not, on oneDNN. `extent` is the size of the whole output.
+// Convolution of every kind: strided, dilated, grouped, depthwise and transposed.
 
 namespace tilewise::cpu {
 
-Method direct_method(const Convolution& op, const Extent& extent, int threads);
-std::unique_ptr<Kernel> prepare_direct(Job& job, const Convolution& op, const Extent& extent);
+Method direct_method(const Convolution& op, int threads);
+std::unique_ptr<Kernel> prepare_direct(Job& job, const Convolution& op);
 
 }  // namespace tilewise::cpu

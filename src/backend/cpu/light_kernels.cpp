@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "backend/cpu/sharing.hpp"
 #include "backend/cpu/speeds.hpp"
 #include "backend/cpu/statistic_kernels.hpp"
 #include "core/fail.hpp"
@@ -24,10 +25,7 @@ Grid tasks_of(const View& view) {
 // Calls `visit(sample, box, worker)` for all of a view, in parallel.
 template <class Visit>
 void for_each_task(const Job& job, const View& view, Visit visit) {
-  const Grid tasks = tasks_of(view);
-  job.parallel_for(view.batch * tasks.size(), [&](Index i, int worker) {
-    visit(static_cast<int>(i / tasks.size()), tasks[i % tasks.size()], worker);
-  });
+  share_out(job, view.batch, tasks_of(view), visit);
 }
 
 template <class Operation>
@@ -112,9 +110,9 @@ class ResampleKernel final : public Kernel {
     const Index down = tasks.size() / across;
     // A task takes several rows if there are enough, as they share its table of columns.
     const Index parts = std::min(down, ceil_div(Index{2} * job_.threads(), across));
-    job_.parallel_for(across * parts, [&](Index i, int) {
-      const Index column = i % across;
-      const Index part = i / across;
+    share_out(job_, across * parts, [&](Index i, int) {
+      const Index column = i / parts;
+      const Index part = i % parts;
       const Columns columns = tabulate(tasks[column][kX], inputs[0]);
       for (Index k = down * part / parts; k < down * (part + 1) / parts; ++k) {
         for (int n = 0; n < output.batch; ++n) {
@@ -175,13 +173,17 @@ class GlobalPoolKernel final : public Kernel {
       : job_(job),
         op_(op),
         per_worker_(Index{layer.batch} * layer.channels),
-        totals_(job.budget().allocate(statistics_bytes(layer, job.threads()))) {
-    const double start = op.kind == GlobalPool::Kind::maximum ? -HUGE_VAL : 0;
-    std::fill_n(totals_.as<double>(), job.threads() * per_worker_, start);
+        totals_(job.budget().allocate(statistics_bytes(layer, job.threads()))) {}
+
+  void restart() override {
+    const double start = op_.kind == GlobalPool::Kind::maximum ? -HUGE_VAL : 0;
+    std::fill_n(totals_.as<double>(), job_.threads() * per_worker_, start);
+    pixels_ = 0;
   }
 
   void run(std::span<const View> inputs, const View& output, std::byte* /*workspace*/) override {
     const int channels = output.channels;
+    pixels_ += inputs[0].box.volume();
     for_each_task(job_, inputs[0], [&](int n, const Box& box, int worker) {
       double* totals = totals_.as<double>() + worker * per_worker_ + Index{n} * channels;
       for_each_row(box, [&](Index z, Index y) {
@@ -200,7 +202,7 @@ class GlobalPoolKernel final : public Kernel {
       for (const double value :
            std::span(totals_.as<double>() + worker * per_worker_ + first, count)) {
         if (op_.kind != GlobalPool::Kind::maximum) {
-          result += value / static_cast<double>(op_.pixels * count);
+          result += value / static_cast<double>(pixels_ * count);
         } else if (value > result || std::isnan(value)) {
           result = value;
         }
@@ -227,6 +229,7 @@ class GlobalPoolKernel final : public Kernel {
   const Job& job_;
   const GlobalPool& op_;
   Index per_worker_;
+  Index pixels_ = 0;
   Buffer totals_;  // [worker][sample][channel]
 };
 

@@ -37,7 +37,7 @@ HWY_INLINE void map_values(const Row& in, const Row& out, Function function) {
                       HWY_ATTR { return function(load_up_to(in.data + c, left)); });
 }
 
-Floats exponential(Floats x) {
+HWY_INLINE Floats exponential(Floats x) {
   constexpr float kOverflow = 88.72F;  // Highway's Exp is accurate up to here.
   const Floats finite = hn::Exp(kFloat, clamp(x, splat(-2 * kOverflow), splat(kOverflow)));
   return hn::IfThenElse(hn::Le(x, splat(kOverflow)), finite, hn::Mul(x, splat(kInfinity)));
@@ -56,7 +56,7 @@ Floats softplus(Floats x) {
 }
 
 // Abramowitz and Stegun's formula 7.1.26, within 1.5e-7, with a series near 0.
-Floats error_function(Floats x) {
+HWY_INLINE Floats error_function(Floats x) {
   const Floats t = hn::Div(splat(1), hn::MulAdd(splat(0.3275911F), hn::Abs(x), splat(1)));
   Floats sum = splat(1.061405429F);
   for (const float c : {-1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F}) {
@@ -92,9 +92,6 @@ Floats power(Floats x, float exponent) {
 
 HWY_INLINE Floats activate(const Activation& op, Floats x) {
   using Kind = Activation::Kind;
-  const auto ramp = [&](float slope, float offset) HWY_ATTR {
-    return clamp(hn::MulAdd(x, splat(slope), splat(offset)), splat(0), splat(1));
-  };
   const auto gate = [&](Floats odd)
                         HWY_ATTR { return hn::Mul(x, hn::MulAdd(odd, splat(0.5F), splat(0.5F))); };
   switch (op.kind) {
@@ -104,13 +101,15 @@ HWY_INLINE Floats activate(const Activation& op, Floats x) {
       return hn::Mul(splat(op.beta),
                      hn::IfThenElse(hn::Lt(x, splat(0)), hn::Mul(splat(op.alpha), below), x));
     }
-    case Kind::hard_sigmoid: return ramp(op.alpha, op.beta);
-    case Kind::hard_swish: return hn::Mul(x, ramp(1.0F / 6, 0.5F));
+    case Kind::hard_sigmoid:
+      return clamp(hn::MulAdd(x, splat(op.alpha), splat(op.beta)), splat(0), splat(1));
+    case Kind::hard_swish: return hard_swish(x);
     case Kind::sigmoid: return sigmoid(x);
     case Kind::tanh: return hyperbolic_tangent(x);
     case Kind::softplus: return softplus(x);
     case Kind::softsign: return hn::Div(x, hn::Add(splat(1), hn::Abs(x)));
-    case Kind::swish: return hn::Mul(x, sigmoid(hn::Mul(x, splat(op.alpha))));
+    case Kind::swish:
+      return op.alpha == 1 ? silu(x) : hn::Mul(x, sigmoid(hn::Mul(x, splat(op.alpha))));
     case Kind::log: return logarithm(x);
     case Kind::power: return power(x, op.alpha);
     case Kind::mish: return hn::Mul(x, hyperbolic_tangent(softplus(x)));
@@ -134,7 +133,7 @@ void rectify_row(const Rectifier& op, const Row& in, const Row& out) {
   map_values(in, out, [op](Floats x) HWY_ATTR { return rectify(op, x); });
 }
 
-void activate_row(const Activation& op, const Row& in, const Row& out) {
+HWY_FLATTEN void activate_row(const Activation& op, const Row& in, const Row& out) {
   const auto function = [op](Floats x) HWY_ATTR { return activate(op, x); };
   if (out.stride == out.channels) return map_values(in, out, function);
   for (Index i = 0; i < out.pixels; ++i)
@@ -182,23 +181,19 @@ HWY_INLINE Floats combine(Binary::Kind kind, Floats a, Floats b) {
   return hn::Neg(larger(hn::Neg(a), hn::Neg(b)));
 }
 
-void binary_row(const Binary& op, const Row& a, const Row& b, const Row& out) {
+HWY_FLATTEN void binary_row(const Binary& op, const Row& a, const Row& b, const Row& out) {
   const auto operand = [](const Row& row, Index i, Index c, Index left) HWY_ATTR {
     return row.channels == 1 ? splat(*row[i]) : load_up_to(row[i] + c, left);
   };
-  for_each_vector(out, [&, kind = op.kind](Index i, Index c, Index left) HWY_ATTR {
-    return combine(kind, operand(a, i, c, left), operand(b, i, c, left));
-  });
-}
-
-void finish_row(const Convolution& op, const Row& sums, const Row& residual, const Row& out) {
-  const Rectifier rectifier = op.rectifier;
-  for_each_vector(Row(out), [=, bias = op.bias.data()](Index i, Index c, Index left) HWY_ATTR {
-    Floats x = hn::Add(load_up_to(sums[i] + c, left), load_up_to(bias + c, left));
-    if (residual.data != nullptr) x = hn::Add(x, load_up_to(residual[i] + c, left));
-    return rectify(rectifier, x);
-  });
-  if (op.activation) activate_row(*op.activation, out, out);
+  const auto combine_as = [&](Binary::Kind kind) HWY_ATTR {
+    for_each_vector(Row(out), [=](Index i, Index c, Index left) HWY_ATTR {
+      return combine(kind, operand(a, i, c, left), operand(b, i, c, left));
+    });
+  };
+  // The usual two get loops of their own.
+  if (op.kind == Binary::Kind::add) return combine_as(Binary::Kind::add);
+  if (op.kind == Binary::Kind::multiply) return combine_as(Binary::Kind::multiply);
+  combine_as(op.kind);
 }
 
 template <bool kMaximum>
@@ -235,7 +230,6 @@ HWY_EXPORT(activate_row);
 HWY_EXPORT(affine_row);
 HWY_EXPORT(softmax_row);
 HWY_EXPORT(binary_row);
-HWY_EXPORT(finish_row);
 HWY_EXPORT(gather_row);
 
 void apply(const Rectifier& op, const Row& in, const Row& out) {
@@ -262,11 +256,6 @@ void apply(const ArgMax& /*op*/, const Row& in, const Row& out) {
 
 void apply(const Binary& op, const Row& left, const Row& right, const Row& out) {
   HWY_DYNAMIC_DISPATCH(binary_row)(op, left, right, out);
-}
-
-void finish_convolution(const Convolution& op, const Row& sums, const Row& residual,
-                        const Row& out) {
-  HWY_DYNAMIC_DISPATCH(finish_row)(op, sums, residual, out);
 }
 
 void resample_row(const Resample& op, std::span<const RowTap> rows, const Tap* columns,

@@ -32,9 +32,13 @@ void apply(const Softmax& op, const Row& in, const Row& out);
 void apply(const ArgMax& op, const Row& in, const Row& out);
 void apply(const Binary& op, const Row& left, const Row& right, const Row& out);
 
-/// Adds the bias and the residual, if the convolution has one, to `sums`, and activates.
-void finish_convolution(const Convolution& op, const Row& sums, const Row& residual,
-                        const Row& out);
+/// Whether a convolution's activation is too long for its inner loop, and is applied to its output.
+inline bool activates_later(const Convolution& op) {
+  if (!op.activation) return false;
+  const bool silu = op.activation->kind == Activation::Kind::swish && op.activation->alpha == 1;
+  return op.rectifier != Rectifier{} ||
+         !(silu || op.activation->kind == Activation::Kind::hard_swish);
+}
 
 /// An input row of a resampling. `data` is the pixel that column taps count from.
 struct RowTap {

@@ -6,6 +6,7 @@
 
 #include "backend/cpu/resident.hpp"
 #include "backend/cpu/row_kernels.hpp"
+#include "backend/cpu/sharing.hpp"
 #include "backend/cpu/speeds.hpp"
 #include "backend/cpu/winograd_stages.hpp"
 #include "core/grid.hpp"
@@ -111,7 +112,7 @@ class WinogradKernel final : public Kernel {
     if (shape_.shared) {
       for (Index i = 0; i < blocks; ++i) run_shared(call, tiles_of(i), workspace);
     } else {
-      job_.parallel_for(blocks, [&](Index i, int worker) {
+      share_out(job_, blocks, [&](Index i, int worker) {
         run_private(call, tiles_of(i), workspace + worker * shape_.block_bytes());
       });
     }
@@ -192,7 +193,7 @@ class WinogradKernel final : public Kernel {
   void finish(const Call& call, const Block& block, std::span<const Tile> tiles) const {
     for (const Tile& tile : tiles) {
       const bool finite = transform_output(op_, block, tile, call.residual, call.output);
-      if (finite && !op_.activation) continue;
+      if (finite && !activates_later(op_)) continue;
       const Box box = intersect(Box::at(tile.origin, {1, kTileSide, kTileSide}), call.output.box);
       for_each_row(box, [&](Index z, Index y) {
         for (Index x = box[kX].begin; x < box[kX].end && !finite; ++x)
@@ -254,10 +255,10 @@ Method winograd_method(const Convolution& op, int threads) {
   const double products =
       kPointsPerPixel * static_cast<double>(shape.in_floats() * shape.out_floats());
   const auto moved = static_cast<double>((shape.in_floats() + shape.out_floats()) * kFloat);
-  return {Algorithm::winograd, shape.weight_bytes(),
-          shape.block_bytes() * (shape.shared ? 1 : threads),
-          (products / kMultiplyAddsPerSecond + moved / kBytesPerSecond) / threads,
-          kSecondsPerCall + static_cast<double>(shape.weight_bytes()) / kBytesPerSecond / threads};
+  return {
+      Algorithm::winograd, shape.weight_bytes(), shape.block_bytes() * (shape.shared ? 1 : threads),
+      (products / multiply_adds_per_second(shape.cpu.lanes) + moved / kBytesPerSecond) / threads,
+      kSecondsPerCall + static_cast<double>(shape.weight_bytes()) / kBytesPerSecond / threads};
 }
 
 std::unique_ptr<Kernel> prepare_winograd(Job& job, const Convolution& op) {

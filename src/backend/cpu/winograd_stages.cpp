@@ -208,18 +208,20 @@ struct Corner {
 };
 
 // `kWhole` promises a whole tile and whole vectors of channels.
-template <bool kWhole>
-bool finish_tile(const Convolution& op, const Block& block, const Tile& tile, const Extent& size,
-                 const Corner residual, const Corner out) {
-  const Rectifier rectifier = op.rectifier;
+template <bool kWhole, class End>
+HWY_NOINLINE HWY_FLATTEN bool finish_tile(const Convolution& op, const Block& block,
+                                          const Tile& tile, const Extent& size,
+                                          const Corner residual, const Corner out, End end) {
   const Index stride = block.products_stride;
   const float* products = block.products + offset_of(tile.slot, 2 * block.panels);
   Floats poison = hn::Zero(kFloat);  // Becomes NaN if a sum is not finite.
   for (Index c = 0; c < op.out_channels; c += kLanes, products += kGroupVector) {
     const Index left = kWhole ? kLanes : op.out_channels - c;
     const Floats bias = load_up_to(&op.bias[c], left);
-    for (Index y = 0; kWhole && y < kTileSide; ++y) {
-      prepare_to_store<kTileSide>(out.at(y, 0) + c, out.pixel_stride);
+    for (Index y = 0; kWhole && y < kTileSide; ++y) {  // Fetches for the next tile.
+      prepare_to_store<kTileSide>(out.at(y, kTileSide) + c, out.pixel_stride);
+      if (residual.data == nullptr) continue;
+      for (Index x = 0; x < kTileSide; ++x) __builtin_prefetch(residual.at(y, kTileSide + x) + c);
     }
     Floats half[kTileSide][kPatchSide];
     for (Index x = 0; x < kPatchSide; ++x) {
@@ -237,7 +239,7 @@ bool finish_tile(const Convolution& op, const Block& block, const Tile& tile, co
                     v = hn::Add(v, bias);
                     if (residual.data != nullptr)
                       v = hn::Add(v, load_up_to(residual.at(y, x) + c, left));
-                    store_up_to(rectify(rectifier, v), out.at(y, x) + c, left);
+                    store_up_to(end(v), out.at(y, x) + c, left);
                   });
     }
   }
@@ -249,10 +251,14 @@ bool points_to_output(const Convolution& op, const Block& block, const Tile& til
   const Extent size =
       intersect(Box::at(tile.origin, {1, kTileSide, kTileSide}), output.box).extent();
   const bool whole = volume(size) == kTileSide * kTileSide && op.out_channels % kLanes == 0;
-  return (whole ? finish_tile<true>
-                : finish_tile<false>)(op, block, tile, size,
-                                      residual != nullptr ? Corner::of(*residual, tile) : Corner{},
-                                      Corner::of(output, tile));
+  const Corner from = residual != nullptr ? Corner::of(*residual, tile) : Corner{};
+  const Corner to = Corner::of(output, tile);
+  bool finite = false;
+  Ending(op).with([&](auto end) HWY_ATTR {
+    finite = whole ? finish_tile<true>(op, block, tile, size, from, to, end)
+                   : finish_tile<false>(op, block, tile, size, from, to, end);
+  });
+  return finite;
 }
 
 }  // namespace

@@ -106,9 +106,12 @@ Index Lowering::exported_batch() const {
 const Lowering::Value& Lowering::value(size_t i) const {
   if (!has_input(i)) refuse(text("its input {} is missing", i));
   const auto found = values_.find(node_->inputs[i]);
-  if (found == values_.end())
-    refuse(text("no earlier node gives its input '{}', so the file is damaged or cyclic",
-                node_->inputs[i]));
+  if (found == values_.end()) {
+    fail(Fault::input,
+         "{}: no earlier node gives node '{}' its input '{}', so the file is damaged or cyclic; "
+         "export the model again",
+         model_.name, node_->name, node_->inputs[i]);
+  }
   return found->second;
 }
 
@@ -210,8 +213,8 @@ void Lowering::bind(Value value, size_t output) {
 }
 
 void Lowering::refuse(const std::string& problem) const {
-  fail(Fault::input, "{}: node '{}' ({}) cannot run: {}; change the model, and export it again",
-       model_.name, node_->name, node_->type, problem);
+  throw Unsupported(
+      text("{}: node '{}' ({}) cannot run: {}", model_.name, node_->name, node_->type, problem));
 }
 
 void Lowering::mismatch(int axis, const std::string& problem) const {

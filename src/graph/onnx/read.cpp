@@ -41,10 +41,41 @@ ModelFile::Input read_input(const onnx::ValueInfoProto& proto, const std::string
     fail(Fault::input, "{}: input '{}' has the type {}; export the model in float32", file,
          proto.name(), onnx::TensorProto::DataType_Name(type.elem_type()));
   }
-  ModelFile::Input input{proto.name()};
+  ModelFile::Input input{.name = proto.name(), .type = type.elem_type()};
   for (const auto& side : type.shape().dim())
     input.shape.push_back(std::clamp<Index>(side.dim_value(), 0, INT32_MAX));
   return input;
+}
+
+// Every tensor at any depth, as ONNX Runtime will follow those that we never read.
+void check_external_data(const google::protobuf::Message& message, const std::string& file) {
+  using google::protobuf::FieldDescriptor;
+  if (message.GetDescriptor() == onnx::TensorProto::descriptor()) {
+    external_file(static_cast<const onnx::TensorProto&>(message), file);
+    return;
+  }
+  const google::protobuf::Reflection& mirror = *message.GetReflection();
+  std::vector<const FieldDescriptor*> fields;
+  mirror.ListFields(message, &fields);
+  for (const FieldDescriptor* field : fields) {
+    if (field->cpp_type() != FieldDescriptor::CPPTYPE_MESSAGE) continue;
+    if (!field->is_repeated()) check_external_data(mirror.GetMessage(message, field), file);
+    for (int i = 0; field->is_repeated() && i < mirror.FieldSize(message, field); ++i)
+      check_external_data(mirror.GetRepeatedMessage(message, field, i), file);
+  }
+}
+
+void take_graph(onnx::GraphProto& graph, ModelFile& model) {
+  try {
+    for (onnx::NodeProto& node : *graph.mutable_node())
+      model.nodes.push_back(take_node(node, model.name));
+    check_operators(model);  // First, as it explains more than the types that those operators use.
+    for (onnx::TensorProto& tensor : *graph.mutable_initializer())
+      model.parameters[tensor.name()] = take_constant(tensor, model.name);
+  } catch (const Unsupported& error) {
+    model.unsupported = error.what();
+    model.parameters.clear();
+  }
 }
 
 }  // namespace
@@ -61,7 +92,7 @@ ModelFile read_onnx(const std::filesystem::path& path) {
          file.name());
   }
   onnx::ModelProto proto;
-  ModelFile model{.name = file.name()};
+  ModelFile model{.name = file.name(), .path = std::filesystem::absolute(path)};
   const bool parsed = proto.ParseFromFileDescriptor(*file.descriptor());
   for (const auto& opset : proto.opset_import()) {
     if (is_standard(opset.domain())) model.opset = static_cast<int>(opset.version());
@@ -77,16 +108,14 @@ ModelFile read_onnx(const std::filesystem::path& path) {
   }
 
   onnx::GraphProto& graph = *proto.mutable_graph();
-  for (onnx::NodeProto& node : *graph.mutable_node())
-    model.nodes.push_back(take_node(node, model.name));
-  check_operators(model);  // First, as it explains more than the types that those operators use.
-  for (onnx::TensorProto& tensor : *graph.mutable_initializer()) {
-    model.parameters[tensor.name()] = take_constant(tensor, model.name);
-  }
+  check_external_data(proto, model.name);
+  take_graph(graph, model);
   for (const auto& input : graph.input()) {
-    if (!model.parameters.contains(input.name()))
+    if (std::ranges::count(graph.initializer(), input.name(), &onnx::TensorProto::name) == 0)
       model.inputs.push_back(read_input(input, model.name));
   }
+  if (model.inputs.empty())
+    fail(Fault::input, "{}: the model has no input; export it again", model.name);
   for (const auto& output : graph.output()) model.outputs.push_back(output.name());
   for (const auto& entry : proto.metadata_props()) model.metadata[entry.key()] = entry.value();
   return model;

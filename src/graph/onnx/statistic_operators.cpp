@@ -29,9 +29,8 @@ struct Grouped {
   int group;
 };
 
-int pooled(Lowering& on, int node, GlobalPool op) {
+int pooled(Lowering& on, int node, const GlobalPool& op) {
   const Extent extent = on[node].extent;
-  op.pixels = volume(extent);
   const int channels = on[node].channels * (op.kind == GlobalPool::Kind::moments ? 2 : 1);
   return on.add(op, node, channels, {1, 1, 1}, to_triple(extent));
 }
@@ -140,8 +139,7 @@ Tensor standardized(Lowering& on, const Tensor& input, const Axes& axes) {
   const int channels = on[tensor.node].channels;
   const double epsilon = on.number("epsilon", 1e-5);
   std::vector<int> inputs = {tensor.node};
-  if (pools)
-    inputs.push_back(pooled(on, tensor.node, {GlobalPool::Kind::moments, 1, group, epsilon}));
+  if (pools) inputs.push_back(pooled(on, tensor.node, {GlobalPool::Kind::moments, group, epsilon}));
   const Standardize op{group, static_cast<float>(epsilon), std::vector<float>(channels, 1),
                        std::vector<float>(channels, 0)};
   tensor.node = on.add(op, inputs, channels);

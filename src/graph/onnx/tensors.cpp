@@ -33,20 +33,12 @@ bool lies_with(const fs::path& data, const fs::path& model) {
 
 template <class T>
 std::vector<T> read_external(const Proto& tensor, double count, const fs::path& model) {
-  fs::path location;
   Index offset = 0;
   for (const auto& entry : tensor.external_data()) {
     const std::string& value = entry.value();
-    if (entry.key() == "location") location = value;
     if (entry.key() == "offset") std::from_chars(value.data(), value.data() + value.size(), offset);
   }
-  const fs::path path = fs::absolute(model).parent_path() / location;
-  if (location.is_absolute() || !lies_with(path, model)) {
-    fail(Fault::input,
-         "{}: tensor '{}' is stored outside the model's folder, in {}; save the model again",
-         model.string(), tensor.name(), location.string());
-  }
-  const File file = File::open(path);
+  const File file = File::open(external_file(tensor, model));
   if (offset < 0 || count * sizeof(T) > static_cast<double>(file.size() - offset)) {
     fail(Fault::input, "{}: the file is truncated, and lacks tensor '{}'; copy it again",
          file.name(), tensor.name());
@@ -74,6 +66,21 @@ std::vector<T> take_values(Proto& tensor, const List& list, const fs::path& mode
 }
 
 }  // namespace
+
+fs::path external_file(const Proto& tensor, const fs::path& model) {
+  fs::path path;
+  for (const auto& entry : tensor.external_data()) {
+    if (entry.key() != "location") continue;
+    const fs::path location = entry.value();
+    path = fs::absolute(model).parent_path() / location;
+    if (location.is_absolute() || !lies_with(path, model)) {
+      fail(Fault::input,
+           "{}: tensor '{}' is stored outside the model's folder, in {}; save the model again",
+           model.string(), tensor.name(), location.string());
+    }
+  }
+  return path;
+}
 
 Constant take_constant(Proto& tensor, const fs::path& model) {
   const std::vector<Index> shape(tensor.dims().begin(), tensor.dims().end());
@@ -104,8 +111,9 @@ Constant take_constant(Proto& tensor, const fs::path& model) {
     case Proto::INT32: return integers(int32_t{}, tensor.int32_data());
     case Proto::BOOL: return integers(uint8_t{}, tensor.int32_data());
     default:
-      fail(Fault::input, "{}: tensor '{}' has the type {}; export the model in floating point",
-           model.string(), tensor.name(), Proto::DataType_Name(tensor.data_type()));
+      throw Unsupported(text("{}: tensor '{}' has the type {}, which is not supported",
+                             model.string(), tensor.name(),
+                             Proto::DataType_Name(tensor.data_type())));
   }
 }
 

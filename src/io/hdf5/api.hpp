@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "core/budget.hpp"
-#include "io/library.hpp"
+#include "core/library.hpp"
 
 namespace tilewise::hdf5 {
 

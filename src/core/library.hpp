@@ -1,10 +1,11 @@
 #pragma once
 
+#include <filesystem>
 #include <string>
 
 namespace tilewise {
 
-/// A shared library that is loaded only when a file needs it, and then stays.
+/// A shared library that is loaded only when a file or a model needs it, and then stays.
 class Library {
  public:
   /// Becomes a pointer of any type.
@@ -16,14 +17,14 @@ class Library {
     }
   };
 
-  /// A private copy, which a Python package has, goes before one of this name.
-  explicit Library(const std::string& name);
+  /// A private copy, which a Python package has, goes first, and then any of this name.
+  explicit Library(const std::filesystem::path& path);
 
   Symbol operator[](const char* symbol) const;
 
  private:
   std::string name_;
-  void* handle_;
+  void* handle_ = nullptr;
 };
 
 }  // namespace tilewise

@@ -1,4 +1,4 @@
-#include "io/library.hpp"
+#include "core/library.hpp"
 
 #include <dlfcn.h>
 
@@ -6,14 +6,13 @@
 
 namespace tilewise {
 
-Library::Library(const std::string& name)
-    : name_(name), handle_(dlopen(("tilewise-" + name).c_str(), RTLD_LAZY | RTLD_LOCAL)) {
+Library::Library(const std::filesystem::path& path) : name_(path.filename()) {
   // Sanitizers make the call from their own library, which does not have our search path.
-  for (const std::string& place : {name, text("{}/{}", TILEWISE_LIBRARY_FOLDER, name)}) {
+  for (const std::string& place : {"tilewise-" + name_, name_, path.string()}) {
     if (handle_ == nullptr) handle_ = dlopen(place.c_str(), RTLD_LAZY | RTLD_LOCAL);
   }
   if (handle_ == nullptr)
-    fail(Fault::system, "this format needs {}, which cannot be loaded; install it", name);
+    fail(Fault::system, "this needs {}, which cannot be loaded; install it", name_);
 }
 
 Library::Symbol Library::operator[](const char* symbol) const {

@@ -1,0 +1,66 @@
+"""The benchmark's PyTorch networks, with seeded random weights."""
+
+import warnings
+from itertools import pairwise
+from pathlib import Path
+
+import torch
+from torch import nn
+from torchvision import models
+
+
+def pair(given: int, middle: int, width: int) -> nn.Module:
+    layers: list[nn.Module] = []
+    for ins, outs in pairwise((given, middle, width)):
+        layers += [nn.Conv3d(ins, outs, 3, padding=1), nn.BatchNorm3d(outs), nn.ReLU()]
+    return nn.Sequential(*layers)
+
+
+class UNet3d(nn.Module):
+    """That of Çiçek and others, at half its width."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.down = nn.ModuleList([pair(1, 16, 32), pair(32, 32, 64), pair(64, 64, 128)])
+        self.bottom = pair(128, 128, 256)
+        widths = (128, 64, 32)
+        self.grow = nn.ModuleList(nn.ConvTranspose3d(2 * w, 2 * w, 2, 2) for w in widths)
+        self.up = nn.ModuleList(pair(3 * w, w, w) for w in widths)
+        self.head = nn.Conv3d(32, 3, 1)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        skips = []
+        for down in self.down:
+            skips.append(down(x))
+            x = nn.functional.max_pool3d(skips[-1], 2)
+        x = self.bottom(x)
+        for grow, up in zip(self.grow, self.up, strict=True):
+            x = up(torch.cat([skips.pop(), grow(x)], 1))
+        scores: torch.Tensor = self.head(x)
+        return scores
+
+
+def build(name: str) -> tuple[nn.Module, torch.Tensor]:
+    """A network and an input. Its batch norms are fitted, or its signal would die out."""
+    torch.manual_seed(0)
+    module: nn.Module
+    if name == "unet3d":
+        module, example = UNet3d(), torch.rand(2, 1, 32, 32, 32)
+    else:
+        whole, example = models.get_model(name), torch.rand(2, 3, 224, 224)
+        module = getattr(whole, "features", None) or nn.Sequential(*list(whole.children())[:-2])
+    for layer in module.modules():
+        if isinstance(layer, nn.BatchNorm2d | nn.BatchNorm3d):
+            layer.momentum = 1
+    with torch.no_grad():
+        module.train()(example)
+    return module.eval(), example[:1]
+
+
+def export(name: str, path: Path) -> None:
+    module, example = build(name)
+    free = {"x": {axis: f"side{axis}" for axis in range(2, example.ndim)}}
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            module, (example,), path, input_names=["x"], dynamic_axes=free, dynamo=False
+        )

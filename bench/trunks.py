@@ -1,0 +1,48 @@
+"""Classifiers' trunks on 8192 x 8192 RGB, beside ONNX Runtime and OpenVINO at their best sizes."""
+
+from pathlib import Path
+
+import numpy as np
+
+from bench.measure import MIB, TILEWISE, WORK, Check, Contender, Result, alternate, difference
+from bench.unet import image_of, whole_array_peer
+
+SIDE = 8192
+PEER_SIDES = (128, 256, 512, 1024, 2048)
+BUDGET_MIB = 1024
+ROUNDS = 3
+
+
+def tilewise_on(model: Path, side: int, budget_mib: int) -> Contender:
+    options = f"--normalize unit --memory {budget_mib}M --overwrite --quiet"
+    files = [model, image_of(side), WORK / "features.npy"]
+    return Contender("tilewise", [TILEWISE, "infer", *files, *options.split()], side * side)
+
+
+def at_best_size(engine: str, model: Path) -> Contender:
+    trials = {side: whole_array_peer(engine, model, image_of(side), 1) for side in PEER_SIDES}
+    alternate(list(trials.values()), 1)
+    return whole_array_peer(engine, model, image_of(max(trials, key=lambda s: trials[s].rate)), 5)
+
+
+def run(name: str, required: float) -> Result:
+    from bench.torch_models import export
+
+    model = WORK / f"{name}.onnx"
+    export(name, model)
+    peers = [at_best_size(engine, model) for engine in ("openvino", "onnxruntime")]
+    # The largest of those trials is the reference, for a run that has to use strips.
+    tilewise_on(model, PEER_SIDES[-1], BUDGET_MIB // 4).run()
+    error = difference(np.load(WORK / "features.npy"), np.load(WORK / "peer.npy"))
+
+    ours = tilewise_on(model, SIDE, BUDGET_MIB)
+    alternate([*peers, ours], ROUNDS)
+    ratio = ours.rate / max(peer.rate for peer in peers)
+    return Result(
+        [*peers, ours],
+        [
+            Check("pixel rate, over the faster peer", ratio, least=required),
+            Check("difference from ONNX Runtime, of its largest", error, most=1e-4),
+            Check("peak memory, MiB", ours.peak_bytes / MIB, most=BUDGET_MIB),
+        ],
+    )

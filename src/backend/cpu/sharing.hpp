@@ -1,0 +1,25 @@
+#pragma once
+
+#include "core/grid.hpp"
+#include "core/job.hpp"
+
+// Layers follow each other closely, so a thread that keeps to its own side of the strip finds its
+// inputs in its own cache.
+
+namespace tilewise::cpu {
+
+/// As `Job::parallel_for`, but each thread begins with a stretch of the items that is its own.
+void share_out(const Job& job, Index count, const LoopBody& body);
+
+/// Shares out a grid's pieces for each sample, column by column: `visit(sample, box, worker)`.
+template <class Visit>
+void share_out(const Job& job, int batch, const Grid& grid, Visit visit) {
+  const Index across = grid.counts()[kX];
+  const Index down = grid.size() / std::max<Index>(across, 1);
+  share_out(job, batch * grid.size(), [&](Index i, int worker) {
+    const Index piece = i % grid.size();
+    visit(static_cast<int>(i / grid.size()), grid[piece % down * across + piece / down], worker);
+  });
+}
+
+}  // namespace tilewise::cpu

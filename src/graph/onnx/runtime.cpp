@@ -1,0 +1,257 @@
+#include "graph/onnx/runtime.hpp"
+
+#include <onnxruntime_c_api.h>
+
+#include <utility>
+
+#include "core/array.hpp"
+#include "core/budget.hpp"
+#include "core/fail.hpp"
+#include "core/library.hpp"
+#include "core/machine.hpp"
+
+namespace tilewise {
+namespace {
+
+constexpr Index kLibraryBytes = 44 * kMiB;  // Its code and its tables of operators.
+constexpr Index kBytesPerNode = 12 * kKiB;
+constexpr uint32_t kApiVersion = 22;
+
+// A session has no threads of its own, so all that it allocates is on its caller's.
+thread_local Heap* current_heap = nullptr;
+
+class UsingHeap {
+ public:
+  explicit UsingHeap(Heap& heap) : before_(std::exchange(current_heap, &heap)) {}
+  UsingHeap(const UsingHeap&) = delete;
+  ~UsingHeap() { current_heap = before_; }
+
+ private:
+  Heap* before_;
+};
+
+struct Runtime {
+  Runtime() {
+    const Library library(TILEWISE_ONNXRUNTIME_LIBRARY);
+    const decltype(&OrtGetApiBase) base = library["OrtGetApiBase"];
+    api = base()->GetApi(kApiVersion);
+    if (api == nullptr) fail(Fault::system, "ONNX Runtime is too old; install 1.22 or later");
+    check(api->CreateEnv(ORT_LOGGING_LEVEL_FATAL, "tilewise", &environment));
+    check(api->DisableTelemetryEvents(environment));
+    check(api->CreateCpuMemoryInfo(OrtDeviceAllocator, OrtMemTypeDefault, &host));
+    allocator.version = kApiVersion;
+    allocator.Alloc = [](OrtAllocator*, size_t bytes) {
+      return current_heap->allocate(static_cast<Index>(bytes));
+    };
+    allocator.Reserve = allocator.Alloc;
+    allocator.Free = [](OrtAllocator*, void* memory) { current_heap->release(memory); };
+    allocator.Info = [](const OrtAllocator*) -> const OrtMemoryInfo* { return get().host; };
+  }
+
+  static Runtime& get() {
+    static auto* const runtime = new Runtime;
+    return *runtime;
+  }
+
+  void check(OrtStatus* status, std::string_view model = "") const {
+    if (status == nullptr) return;
+    std::string message = api->GetErrorMessage(status);
+    api->ReleaseStatus(status);
+    std::ranges::replace(message, '\n', ' ');
+    if (current_heap != nullptr && current_heap->overflowed())
+      fail(Fault::budget, "{}: ONNX Runtime ran out of memory; raise --memory, or lower --window",
+           model);
+    fail(Fault::input, "{}: ONNX Runtime cannot run it: {}", model, message);
+  }
+
+  const OrtApi* api = nullptr;
+  OrtEnv* environment = nullptr;
+  OrtMemoryInfo* host = nullptr;
+  OrtAllocator allocator{};
+};
+
+const OrtApi& api() { return *Runtime::get().api; }
+
+// Makes an object with `make`, which takes where to put it.
+template <class T, class Make>
+auto made(std::string_view model, void (*release)(T*), Make make) {
+  T* object = nullptr;
+  Runtime::get().check(make(&object), model);
+  return std::unique_ptr<T, decltype(release)>(object, release);
+}
+
+// Calls `visit` with a value of the type.
+template <class Visit>
+void with_element(ONNXTensorElementDataType type, std::string_view model, Visit visit) {
+  switch (type) {
+    case ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT: return visit(float{});
+    case ONNX_TENSOR_ELEMENT_DATA_TYPE_DOUBLE: return visit(double{});
+    case ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT16: return visit(_Float16{});
+    case ONNX_TENSOR_ELEMENT_DATA_TYPE_BOOL:
+    case ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT8: return visit(uint8_t{});
+    case ONNX_TENSOR_ELEMENT_DATA_TYPE_INT8: return visit(int8_t{});
+    case ONNX_TENSOR_ELEMENT_DATA_TYPE_INT32: return visit(int32_t{});
+    case ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64: return visit(int64_t{});
+    default:
+      fail(Fault::input, "{}: an input or output is not of numbers; export it in float32", model);
+  }
+}
+
+// Calls `visit` with each value of a view, and its place in a dense tensor.
+template <class Visit>
+void for_each_value(const View& view, bool channels_last, Visit visit) {
+  const Index pixel_step = channels_last ? view.channels : 1;
+  const Index channel_step = channels_last ? 1 : view.box.volume();
+  Index first = 0;
+  for_each_row(view.box, [&](Index z, Index y) {
+    for (Index x = view.box[kX].begin; x < view.box[kX].end; ++x, first += pixel_step) {
+      float* pixel = view.at<float>(z, y, x);
+      for (Index c = 0; c < view.channels; ++c) visit(pixel[c], first + c * channel_step);
+    }
+  });
+}
+
+struct Result {
+  std::vector<Index> shape;
+  ONNXTensorElementDataType type{};
+  void* data = nullptr;
+};
+
+Result result_of(OrtValue* value, std::string_view model) {
+  const Runtime& runtime = Runtime::get();
+  const auto info = made(model, api().ReleaseTensorTypeAndShapeInfo,
+                         [&](auto out) { return api().GetTensorTypeAndShape(value, out); });
+  Result result;
+  size_t count = 0;
+  runtime.check(api().GetDimensionsCount(info.get(), &count), model);
+  result.shape.resize(count);
+  runtime.check(api().GetDimensions(info.get(), result.shape.data(), count), model);
+  runtime.check(api().GetTensorElementType(info.get(), &result.type), model);
+  runtime.check(api().GetTensorMutableData(value, &result.data), model);
+  return result;
+}
+
+}  // namespace
+
+struct RuntimeSession::Handles {
+  explicit Handles(const ModelFile& model) {
+    Runtime& runtime = Runtime::get();
+    [[maybe_unused]] static const bool registered =
+        (runtime.check(api().RegisterAllocator(runtime.environment, &runtime.allocator)), true);
+    const auto options = made(model.name, api().ReleaseSessionOptions, api().CreateSessionOptions);
+    runtime.check(api().SetIntraOpNumThreads(options.get(), 1));
+    runtime.check(api().DisableMemPattern(options.get()));  // Its second call would need more.
+    runtime.check(api().AddSessionConfigEntry(options.get(), "session.use_env_allocators", "1"));
+    runtime.check(
+        api().CreateSession(runtime.environment, model.path.c_str(), options.get(), &session),
+        model.name);
+  }
+  Handles(const Handles&) = delete;
+  ~Handles() {
+    Heap heap(0);
+    const UsingHeap scope(heap);
+    api().ReleaseSession(session);
+  }
+
+  OrtSession* session = nullptr;
+  std::vector<ONNXTensorElementDataType> types;  // Of the inputs.
+};
+
+template <class Use>
+void RuntimeSession::call(std::span<const View> inputs, Heap& heap, Use use) const {
+  const UsingHeap scope(heap);
+  Runtime& runtime = Runtime::get();
+  std::vector<std::shared_ptr<OrtValue>> owned;
+  std::vector<const OrtValue*> values;
+  std::vector<const char*> names;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    std::vector<Index> shape = {1};
+    shape.insert(shape.end(), extent_.end() - rank_, extent_.end());
+    shape.insert(inputs_[i].channels_last ? shape.end() : shape.begin() + 1, inputs_[i].channels);
+    owned.emplace_back(made(name_, api().ReleaseValue, [&](auto out) {
+      return api().CreateTensorAsOrtValue(&runtime.allocator, shape.data(), shape.size(),
+                                          handles_->types[i], out);
+    }));
+    void* data = result_of(owned.back().get(), name_).data;
+    with_element(handles_->types[i], name_, [&]<class T>(T) {
+      for_each_value(inputs[i], inputs_[i].channels_last, [&](float value, Index at) {
+        if constexpr (std::is_integral_v<T>) value = saturate<uint8_t>(value);
+        static_cast<T*>(data)[at] = static_cast<T>(value);
+      });
+    });
+    values.push_back(owned.back().get());
+    names.push_back(input_names_[i].c_str());
+  }
+  const char* wanted = output_.c_str();
+  const auto output = made(name_, api().ReleaseValue, [&](auto out) {
+    return api().Run(handles_->session, nullptr, names.data(), values.data(), values.size(),
+                     &wanted, 1, out);
+  });
+  use(result_of(output.get(), name_));
+}
+
+RuntimeSession::RuntimeSession(const ModelFile& model, std::string output, int rank,
+                               const Extent& extent, std::vector<Input> inputs)
+    : name_(model.name),
+      output_(std::move(output)),
+      rank_(rank),
+      extent_(extent),
+      inputs_(std::move(inputs)) {
+  const Index limit = available_memory() / 2;
+  {
+    Heap weights(limit);
+    const UsingHeap scope(weights);
+    handles_ = std::make_unique<Handles>(model);
+    resident_bytes_ = kLibraryBytes + std::ssize(model.nodes) * kBytesPerNode + weights.peak();
+  }
+  std::vector<float> zeros(kMostChannels);
+  std::vector<View> views;
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    input_names_.push_back(model.inputs[i].name);
+    handles_->types.push_back(static_cast<ONNXTensorElementDataType>(model.inputs[i].type));
+    views.push_back(View::dense(zeros.data(), DType::f32, inputs_[i].channels, Box::of(extent)));
+    views.back().stride = {};
+  }
+  Heap heap(limit);
+  call(views, heap, [&](const Result& result) { describe_output(result.shape); });
+  call_bytes_ = heap.peak();
+}
+
+RuntimeSession::~RuntimeSession() = default;
+
+void RuntimeSession::describe_output(const std::vector<Index>& shape) {
+  const Index size = std::reduce(shape.begin(), shape.end(), Index{1}, std::multiplies{});
+  if (std::ssize(shape) == rank_ + 2 && shape.front() == 1) {
+    std::copy_n(shape.begin() + (inputs_.front().channels_last ? 1 : 2), rank_,
+                out_extent_.end() - rank_);
+  } else if (std::ssize(shape) == rank_ + 1 &&
+             std::equal(shape.begin() + 1, shape.end(), extent_.end() - rank_)) {
+    out_extent_ = extent_;
+  }
+  if (size == 0 || size > kMostChannels * volume(out_extent_)) {
+    fail(Fault::input,
+         "{}: output '{}' is {} for a window, and 1 to {} values can be stored; choose another "
+         "with --output",
+         name_, output_, join(shape, " x "), kMostChannels);
+  }
+  out_channels_ = static_cast<int>(size / volume(out_extent_));
+}
+
+void RuntimeSession::run(std::span<const View> inputs, const View& out, Heap& heap) const {
+  call(inputs, heap, [&](const Result& result) {
+    const Index size =
+        std::reduce(result.shape.begin(), result.shape.end(), Index{1}, std::multiplies{});
+    if (size != out.box.volume() * out.channels) {
+      fail(Fault::input,
+           "{}: the size of output '{}' depends on the pixels; choose another with --output", name_,
+           output_);
+    }
+    with_element(result.type, name_, [&]<class T>(T) {
+      for_each_value(out, inputs_.front().channels_last, [&](float& value, Index at) {
+        value = static_cast<float>(static_cast<const T*>(result.data)[at]);
+      });
+    });
+  });
+}
+
+}  // namespace tilewise

@@ -1,0 +1,138 @@
+#include "plan/keeping.hpp"
+
+#include <cmath>
+
+namespace tilewise {
+namespace {
+
+// Goes through the passes in order. After each, every tensor that it made and that a later pass
+// reads is either kept, or left to be made again from tensors that are.
+class Keeper {
+ public:
+  Keeper(const Graph& graph, const Goal& goal, std::span<const double> seconds, const Room& room)
+      : graph_(graph),
+        goal_(goal),
+        seconds_(seconds),
+        room_(room),
+        stages_(stages_of(graph, goal)),
+        stored_(graph.nodes.size()) {}
+
+  std::vector<Kept> choose() && {
+    const int last = std::ranges::max(stages_);
+    for (pass_ = 0; pass_ < last; ++pass_) {
+      const std::vector<bool> now = behind(graph_, ends(pass_, pass_), stored_);
+      const std::vector<bool> later = behind(graph_, ends(pass_ + 1, last), stored_);
+      for (Kept& kept : kept_) {
+        if (now[kept.node] || later[kept.node]) kept.last_pass = pass_;
+      }
+      share_ = pass_ + 1 == last ? share_of_outputs() : 1;
+      settled_.assign(graph_.nodes.size(), false);
+      std::vector<bool> at_hand(now.size());
+      std::transform(now.begin(), now.end(), stored_.begin(), at_hand.begin(), std::logical_or{});
+      const std::vector<bool> read = behind(graph_, ends(pass_ + 1, last), at_hand);
+      for (int node = 0; node < std::ssize(graph_.nodes); ++node) {
+        if (now[node] && read[node]) settle(node);
+      }
+    }
+    const std::vector<bool> read = behind(graph_, ends(last, last), stored_);
+    for (Kept& kept : kept_) kept.last_pass = read[kept.node] ? last : kept.last_pass;
+    return std::move(kept_);
+  }
+
+ private:
+  // The tensors that these passes reduce or emit.
+  std::vector<int> ends(int first, int last) const {
+    std::vector<int> nodes =
+        last == std::ranges::max(stages_) ? graph_.outputs : std::vector<int>();
+    for (size_t i = 0; i < stages_.size(); ++i) {
+      if (graph_.nodes[i].as<GlobalPool>() != nullptr && first < stages_[i] &&
+          stages_[i] <= last + 1)
+        nodes.push_back(graph_.nodes[i].inputs[0]);
+    }
+    return nodes;
+  }
+
+  double share_of_outputs() const {
+    return static_cast<double>(goal_.regions.front().volume()) /
+           static_cast<double>(volume(graph_.nodes[graph_.outputs.front()].extent));
+  }
+
+  Index bytes_of(int node) const { return whole_bytes(graph_, node, goal_.batch); }
+
+  // The lowest free place in memory, else the scratch folder.
+  std::optional<Kept> place(int node) const {
+    std::vector<Interval> taken;
+    Index spilled = bytes_of(node);
+    for (const Kept& kept : kept_) {
+      if (kept.last_pass < pass_) continue;
+      if (kept.offset) taken.push_back({*kept.offset, *kept.offset + bytes_of(kept.node)});
+      spilled += kept.offset ? 0 : bytes_of(kept.node);
+    }
+    std::ranges::sort(taken, {}, &Interval::begin);
+    Index offset = 0;
+    for (const Interval& block : taken) {
+      if (offset + bytes_of(node) > block.begin) offset = block.end;
+    }
+    if (offset + bytes_of(node) <= room_.memory) return Kept{node, pass_, pass_, offset};
+    return spilled <= room_.scratch ? std::optional(Kept{node, pass_, pass_}) : std::nullopt;
+  }
+
+  double seconds_to_read(const Kept& kept) const {
+    return share_ * static_cast<double>(bytes_of(kept.node)) /
+           (kept.offset ? kMemorySpeed : kScratchReadSpeed);
+  }
+
+  double seconds_to_keep(int node) const {
+    const std::optional<Kept> kept = node < graph_.input_count ? std::nullopt : place(node);
+    if (!kept) return HUGE_VAL;
+    return seconds_to_read(*kept) +
+           static_cast<double>(bytes_of(node)) / (kept->offset ? kMemorySpeed : kScratchWriteSpeed);
+  }
+
+  // With the cheapest way to have its inputs, beyond what is settled.
+  double seconds_to_repeat(int node) const {
+    std::vector<double> best(node + 1);
+    for (const Kept& kept : kept_) {
+      if (kept.node < node && !settled_[kept.node]) best[kept.node] = seconds_to_read(kept);
+    }
+    const std::vector<bool> wanted = behind(graph_, {node}, stored_);
+    for (int i = 0; i <= node; ++i) {
+      if (!wanted[i] || settled_[i] || stored_[i]) continue;
+      best[i] = share_ * seconds_[i];
+      for (const int input : graph_.nodes[i].inputs) best[i] += best[input];
+      if (i < node) best[i] = std::min(best[i], seconds_to_keep(i));
+    }
+    return best[node];
+  }
+
+  void settle(int node) {
+    if (settled_[node] || graph_.nodes[node].global) return;
+    if (!stored_[node] && seconds_to_keep(node) < seconds_to_repeat(node)) {
+      kept_.push_back(*place(node));
+      stored_[node] = true;
+    }
+    settled_[node] = true;
+    if (stored_[node]) return;
+    for (const int input : graph_.nodes[node].inputs) settle(input);
+  }
+
+  const Graph& graph_;
+  const Goal& goal_;
+  std::span<const double> seconds_;
+  Room room_;
+  std::vector<int> stages_;
+  std::vector<Kept> kept_;
+  std::vector<bool> stored_;   // By node: it is among `kept_`.
+  std::vector<bool> settled_;  // By node: later passes are sure to have it.
+  int pass_ = 0;
+  double share_ = 1;  // Of each tensor, that the next pass needs.
+};
+
+}  // namespace
+
+std::vector<Kept> choose_kept(const Graph& graph, const Goal& goal, std::span<const double> seconds,
+                              const Room& room) {
+  return Keeper(graph, goal, seconds, room).choose();
+}
+
+}  // namespace tilewise

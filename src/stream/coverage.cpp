@@ -1,0 +1,174 @@
+#include "stream/coverage.hpp"
+
+#include <cmath>
+
+namespace tilewise {
+namespace {
+
+Triple lead_of(const Graph& graph, int node) {
+  return {graph.lead(node, kZ), graph.lead(node, kY), graph.lead(node, kX)};
+}
+
+// Adds to what each node must make along an axis all that its readers need.
+void add_inputs(const Graph& graph, int axis, std::vector<Interval>& spans) {
+  for (auto i = std::ssize(graph.nodes) - 1; i >= 0; --i) {
+    const Graph::Node& node = graph.nodes[i];
+    for (size_t k = 0; k < node.inputs.size() && !node.global; ++k) {
+      for (const Interval part : graph.reach(node, k, axis, spans[i]))
+        spans[node.inputs[k]] = hull(spans[node.inputs[k]], part);
+    }
+  }
+}
+
+// Half of the pass's widest receptive field, in the image's pixels: later layers repeat less.
+double border_of(const Graph& graph, const Pass& pass) {
+  const Interval all = pass.tasks[pass.leader].domain[kY];
+  const Index count = ceil_div(all.size(), pass.grain[kY]);
+  const std::vector<Interval> cone = pass.cone(graph, kY, count / 2, count);
+  const auto length = [&](size_t t) {
+    return static_cast<double>(cone[t].size()) *
+           graph.nodes[pass.tasks[t].rows_of(graph)].stride[kY];
+  };
+  double widest = 0;
+  for (size_t t = 0; t < cone.size(); ++t) widest = std::max(widest, length(t));
+  return (widest - length(pass.leader)) / 2;
+}
+
+}  // namespace
+
+MaskOver::MaskOver(const Mask& mask, const Extent& extent, const Triple& lead, const Triple& stride)
+    : mask_(mask) {
+  for (const int a : {kY, kX}) {
+    edges_[a] = {0};
+    for (Index cell = 1; cell < mask.cells[a]; ++cell) {
+      const double at = (static_cast<double>(cell * mask.cell) - lead[a]) / stride[a];
+      edges_[a].push_back(std::clamp<Index>(std::llround(std::ceil(at - 0.5)), 0, extent[a]));
+    }
+    edges_[a].push_back(extent[a]);
+  }
+}
+
+MaskOver::MaskOver(const Mask& mask, const Graph& graph, int node)
+    : MaskOver(mask, graph.nodes[node].extent, lead_of(graph, node), graph.nodes[node].stride) {}
+
+Interval MaskOver::pixels_of(int axis, Interval cells) const {
+  const auto edge = [&](Index cell) {
+    return edges_[axis][std::clamp<Index>(cell, 0, mask_.cells[axis])];
+  };
+  return {edge(cells.begin), edge(cells.end)};
+}
+
+std::vector<Box> MaskOver::wanted_in(const Box& box) const {
+  std::vector<Box> parts;
+  Index y = std::ranges::upper_bound(edges_[kY], box[kY].begin) - edges_[kY].begin() - 1;
+  for (y = std::max<Index>(y, 0); y < mask_.cells[kY] && edges_[kY][y] < box[kY].end; ++y) {
+    for (const Interval& run : mask_.rows[y]) {
+      const Box part = intersect(box, {{box[kZ], pixels_of(kY, {y, y + 1}), pixels_of(kX, run)}});
+      if (!part.empty()) parts.push_back(part);
+    }
+  }
+  return parts;
+}
+
+void MaskOver::blank(const View& view) const {
+  for (int n = 0; n < view.batch; ++n) {
+    for_each_row(view.box, [&](Index, Index y) {
+      Box gap = view.box.with(kY, {y, y + 1});
+      for (const Box& part : wanted_in(gap)) {
+        zero_pixels(view.sample(n).crop(gap.with(kX, {gap[kX].begin, part[kX].begin})));
+        gap[kX].begin = part[kX].end;
+      }
+      zero_pixels(view.sample(n).crop(gap));
+    });
+  }
+}
+
+Coverage::Coverage(const Mask& mask, const Graph& graph, const Pass& pass)
+    : mask_(mask), border_(border_of(graph, pass) / static_cast<double>(mask.cell)) {
+  for (size_t t = 0; t < pass.tasks.size(); ++t) {
+    if (pass.tasks[t].is_final()) finals_.push_back(t);
+  }
+  std::vector<std::pair<int, MaskOver>> ends;
+  for (const int node : graph.outputs) ends.emplace_back(node, MaskOver(mask, graph, node));
+  for (const Graph::Node& node : graph.nodes) {
+    if (node.as<GlobalPool>() != nullptr)
+      ends.emplace_back(node.inputs[0], MaskOver(mask, graph, node.inputs[0]));
+  }
+  for (const int a : {kY, kX}) {
+    for (Index cell = 0; cell < mask.cells[a]; ++cell) {
+      std::vector<Interval> own(graph.nodes.size());
+      for (const auto& [node, over] : ends) own[node] = over.pixels_of(a, {cell, cell + 1});
+      std::vector<Interval> read = own;
+      add_inputs(graph, a, read);
+      for (const size_t t : finals_) {
+        const Task& task = pass.tasks[t];
+        spans_[a].push_back((task.kind == Task::Kind::keep ? read : own)[task.rows_of(graph)]);
+      }
+    }
+  }
+}
+
+Interval Coverage::span_of(int axis, Interval cells, size_t final) const {
+  Interval span;
+  for (Index cell = cells.begin; cell < cells.end; ++cell)
+    span = hull(span, spans_[axis][cell * finals_.size() + final]);
+  return span;
+}
+
+Interval Coverage::cells_behind(int axis, const std::vector<Box>& strip) const {
+  Interval cells;
+  for (Index cell = 0; cell < mask_.cells[axis]; ++cell) {
+    for (size_t f = 0; f < finals_.size(); ++f) {
+      if (!intersect(span_of(axis, {cell, cell + 1}, f), strip[finals_[f]][axis]).empty())
+        cells = hull(cells, {cell, cell + 1});
+    }
+  }
+  return cells;
+}
+
+// Joins neighbouring bands into the boxes whose area, with their borders, is least.
+std::vector<Box> Coverage::gather(const std::vector<Box>& bands) const {
+  struct Way {
+    double area = 0;
+    size_t first = 0;  // The first band of its last box.
+    Box last;
+  };
+  std::vector<Way> best = {{}};
+  for (size_t end = 1; end <= bands.size(); ++end) {
+    Way way = {HUGE_VAL};
+    Box box = bands[end - 1];
+    for (size_t first = end; first-- > 0;) {
+      for (const int a : {kY, kX}) box[a] = hull(box[a], bands[first][a]);
+      const double area = best[first].area + (static_cast<double>(box[kY].size()) + border_) *
+                                                 (static_cast<double>(box[kX].size()) + border_);
+      if (area <= way.area) way = {area, first, box};
+    }
+    best.push_back(way);
+  }
+  std::vector<Box> boxes;
+  for (size_t end = bands.size(); end > 0; end = best[end].first) boxes.push_back(best[end].last);
+  std::ranges::reverse(boxes);
+  return boxes;
+}
+
+std::vector<std::vector<Box>> Coverage::parts(const std::vector<Box>& strip) const {
+  const Interval rows = cells_behind(kY, strip);
+  const Interval columns = cells_behind(kX, strip);
+  std::vector<Box> bands;
+  for (Index y = rows.begin; y < rows.end; ++y) {
+    Box band = {{Interval{0, 1}, {y, y + 1}, {}}};
+    for (const Interval& run : mask_.rows[y]) band[kX] = hull(band[kX], intersect(run, columns));
+    if (!band.empty()) bands.push_back(band);
+  }
+  std::vector<std::vector<Box>> parts;
+  for (const Box& cells : gather(bands)) {
+    std::vector<Box>& part = parts.emplace_back(strip);
+    for (size_t f = 0; f < finals_.size(); ++f) {
+      Box& box = part[finals_[f]];
+      for (const int a : {kY, kX}) box[a] = intersect(box[a], span_of(a, cells[a], f));
+    }
+  }
+  return parts;
+}
+
+}  // namespace tilewise

@@ -1,0 +1,70 @@
+#pragma once
+
+#include "core/array.hpp"
+#include "graph/graph.hpp"
+#include "graph/model.hpp"
+#include "stream/coverage.hpp"
+#include "transform/tissue.hpp"
+
+namespace tilewise {
+
+/// A model, and all that it is applied to.
+struct Inference {
+  std::shared_ptr<const ModelFile> model;
+  std::vector<ArrayPtr> inputs;  ///< Float32, of one size, in the model's order.
+  InferOptions options;
+  std::optional<Survey<Tissue>> tissue;  ///< Of the inputs, if their glass is to be skipped.
+
+  const ArrayInfo& input() const { return inputs.front()->info(); }
+  /// The name of the output that the options choose.
+  const std::string& output() const;
+  /// The model's graph for that output, for inputs of this size.
+  Graph graph_at(const Extent& extent) const;
+};
+
+/// The model's output, after the activation and the argmax or threshold that the options name.
+ArrayPtr apply_network(const Inference& inference);
+
+// What the whole-image array and the array of windows share.
+
+/// Where a result's pixels lie on the inputs.
+struct Footprint {
+  Extent extent{1, 1, 1};
+  int channels = 1;
+  bool global = false;
+  Triple lead{};
+  Triple stride{1, 1, 1};
+};
+/// That of a graph's output. If the graph's inputs are `given` with padding, it is cropped to
+/// match.
+Footprint footprint_of(const Graph& graph, const Extent& given);
+
+/// Makes the activation, and the argmax or threshold, the end of the graph.
+void add_last_steps(Graph& graph, const InferOptions& options);
+/// `scores` is the footprint before those steps.
+ArrayInfo describe_result(const Inference& inference, const Footprint& scores);
+
+/// One run's access to the inputs and their tissue.
+class InferenceInputs {
+ public:
+  InferenceInputs(Job& job, const Inference& inference);
+
+  /// Adds the next input. It is 0 outside the image, and is read only within `region`.
+  void open(const Box& region);
+  void start();
+
+  Reader& operator[](size_t input) const { return *readers_[input]; }
+  size_t size() const { return readers_.size(); }
+  /// Known after `start`.
+  std::optional<Mask> mask() const;
+  bool is_all_glass() const { return tissue_ && tissue_->count == 0; }
+
+ private:
+  Job& job_;
+  const Inference& inference_;
+  Survey<Tissue>::Measure measure_;
+  std::shared_ptr<const Tissue> tissue_;
+  std::vector<std::unique_ptr<Reader>> readers_;
+};
+
+}  // namespace tilewise

@@ -1,0 +1,64 @@
+#include "stream/kept_tensors.hpp"
+
+#include <unistd.h>
+
+namespace tilewise {
+
+KeptTensors::KeptTensors(Job& job, Device& device, const Graph& graph, const Schedule& schedule,
+                         int batch)
+    : job_(job),
+      device_(device),
+      graph_(graph),
+      kept_(schedule.kept),
+      batch_(batch),
+      memory_(device.allocate(schedule.kept_bytes)) {}
+
+void KeptTensors::begin_pass(int pass, bool clear) {
+  for (const Kept& kept : kept_) {
+    if (pass < kept.first_pass || kept.last_pass < pass) files_.erase(kept.node);
+  }
+  for (const Kept& kept : kept_) {
+    if (kept.first_pass != pass) continue;
+    const Index bytes = whole_bytes(graph_, kept.node, batch_);
+    if (kept.offset && clear) device_.clear(memory_of(kept.node), bytes);
+    if (kept.offset) continue;
+    File file = File::scratch(job_.resources().scratch, bytes);
+    if (ftruncate(*file.descriptor(), bytes) != 0) fail_with_errno(file.name(), "write");
+    files_.insert_or_assign(kept.node, std::move(file));
+    job_.count(&Report::scratch_bytes, bytes);
+  }
+}
+
+std::byte* KeptTensors::memory_of(int node) const {
+  return memory_.get() + std::ranges::find(kept_, node, &Kept::node)->offset.value_or(0);
+}
+
+// A file holds its tensor as memory would. Visits each stretch that is whole in both.
+template <class Visit>
+void KeptTensors::for_each_stretch(int node, const View& view, Visit visit) const {
+  const Extent whole = graph_.nodes[node].extent;
+  const Extent size = view.box.extent();
+  const Index rows = size[kX] == whole[kX] ? size[kY] : 1;
+  const Index in_plane = size[kY] / rows;
+  job_.parallel_for(view.batch * size[kZ] * in_plane, [&](Index i, int) {
+    const auto sample = static_cast<int>(i / in_plane / size[kZ]);
+    const Index z = view.box[kZ].begin + i / in_plane % size[kZ];
+    const Index y = view.box[kY].begin + i % in_plane;
+    const Index pixel = ((sample * whole[kZ] + z) * whole[kY] + y) * whole[kX] + view.box[kX].begin;
+    visit(pixel * view.pixel_bytes(),
+          bytes_at(view.sample(sample).row(z, y), rows * view.row_bytes()));
+  });
+}
+
+void KeptTensors::write(int node, const View& pixels) const {
+  const File& file = files_.at(node);
+  for_each_stretch(node, pixels,
+                   [&](Index at, std::span<std::byte> bytes) { file.write(at, bytes); });
+}
+
+void KeptTensors::read(int node, const View& out) const {
+  const File& file = files_.at(node);
+  for_each_stretch(node, out, [&](Index at, std::span<std::byte> bytes) { file.read(at, bytes); });
+}
+
+}  // namespace tilewise

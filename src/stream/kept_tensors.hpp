@@ -1,0 +1,40 @@
+#pragma once
+
+#include <map>
+
+#include "core/file.hpp"
+#include "core/job.hpp"
+#include "plan/schedule.hpp"
+
+namespace tilewise {
+
+/// The tensors that passes leave for later ones, in a device's memory or in scratch files.
+class KeptTensors {
+ public:
+  KeptTensors(Job& job, Device& device, const Graph& graph, const Schedule& schedule, int batch);
+
+  /// Makes room for what this pass keeps, and drops what no pass reads any more. With `clear`,
+  /// pixels that are never written are 0.
+  void begin_pass(int pass, bool clear);
+
+  /// Where a tensor in memory begins.
+  std::byte* memory_of(int node) const;
+
+  // For a tensor in a file. The views are in host memory.
+  void write(int node, const View& pixels) const;
+  void read(int node, const View& out) const;
+
+ private:
+  template <class Visit>
+  void for_each_stretch(int node, const View& view, Visit visit) const;
+
+  Job& job_;
+  Device& device_;
+  const Graph& graph_;
+  const std::vector<Kept>& kept_;
+  int batch_;
+  std::shared_ptr<std::byte> memory_;
+  std::map<int, File> files_;  // By node.
+};
+
+}  // namespace tilewise

@@ -1,0 +1,208 @@
+// The result is swept in strips, as a network is. A ring as deep as one window's output holds the
+// weighted sums, and a row is finished once every window that begins at or above it has run. Only
+// windows that lie across the edge of a strip run more than once.
+
+#include "stream/window_array.hpp"
+
+#include "backend/cpu/cpu_device.hpp"
+#include "core/fail.hpp"
+#include "core/grid.hpp"
+#include "core/per_axis.hpp"
+#include "stream/network_array.hpp"
+#include "stream/window_runner.hpp"
+
+namespace tilewise {
+namespace {
+
+constexpr Index kLongestWindow = 65536;
+
+Extent window_of(const InferOptions& options, int rank) {
+  const std::vector<double> given(options.window.begin(), options.window.end());
+  const Triple sides = positive_per_axis(given, rank, "--window", 1);
+  if (std::ranges::max(sides) > kLongestWindow)
+    fail(Fault::usage, "--window {}: give at most {}", join(options.window), kLongestWindow);
+  const bool valid = !options.overlap || (*options.overlap >= 0 && *options.overlap < 1);
+  if (!valid) fail(Fault::usage, "--overlap {}: give 0 or more, and less than 1", *options.overlap);
+  return {static_cast<Index>(sides[kZ]), static_cast<Index>(sides[kY]),
+          static_cast<Index>(sides[kX])};
+}
+
+struct Recipe {
+  Inference inference;
+  std::unique_ptr<PatchModel> model;
+  Windows windows;
+  Graph last_steps;  // From the blended scores, pixel by pixel.
+};
+
+class BlendReader final : public Reader {
+ public:
+  BlendReader(Job& job, const Recipe& recipe, const ArrayInfo& info, const Access& access)
+      : job_(job),
+        recipe_(recipe),
+        windows_(recipe.windows),
+        access_(access),
+        axis_(info.first_axis()),
+        depth_(windows_.patch()[axis_]),
+        channels_(windows_.result().channels),
+        caller_bytes_(access.band * info.pixel_bytes()),
+        runner_(job, recipe.inference, *recipe.model, windows_, access.region),
+        claim_(job.budget().claim(bytes_for(strip_of(1)), bytes_for(strip_of(kLongestSide)),
+                                  kNetworkWeight)),
+        host_(cpu::make_device(job)) {}
+
+  void start() override {
+    Index side = std::ranges::max(access_.region.extent());
+    while (bytes_for(strip_of(side)) > claim_.granted) side -= ceil_div(side, 16);
+    const Grid grid(access_.region, strip_of(side), access_.region.origin());
+    for (Index i = 0; i < grid.size(); ++i) strips_.push_back(grid[i]);
+    job_.count(&Report::strips, grid.size());
+    const Index floats = depth_ * pixels_per_row(strip_of(side)) * Index{sizeof(float)};
+    sums_ = job_.budget().allocate(floats * channels_);
+    weights_ = job_.budget().allocate(floats);
+    for (const Graph::Node& node : std::span(recipe_.last_steps.nodes).subspan(1))
+      last_steps_.push_back(
+          host_->prepare({*node.op, node.extent, node.channels}, Algorithm::direct));
+    runner_.start();
+    const Footprint& result = windows_.result();
+    if (runner_.mask() && !windows_.is_heat_map())
+      tissue_.emplace(*runner_.mask(), result.extent, result.lead, result.stride);
+  }
+
+  std::vector<Box> strips() const override { return strips_; }
+
+  void read(const View& out) override {
+    if (!part_.contains(out.box)) {
+      part_ = out.box.with(axis_, {out.box[axis_].begin, access_.region[axis_].end});
+      next_window_ = 0;
+      cleared_ = part_[axis_].begin;
+    }
+    for (Index row = out.box[axis_].begin; row < out.box[axis_].end; ++row) {
+      for (cleared_ = std::max(cleared_, row); cleared_ < row + depth_; ++cleared_) {
+        zero_pixels(slot(sums_, channels_, cleared_));
+        zero_pixels(slot(weights_, 1, cleared_));
+      }
+      Box numbers = windows_.touching(part_.with(axis_, {row, row + 1}));
+      numbers[axis_].begin = std::max(numbers[axis_].begin, next_window_);
+      next_window_ = numbers[axis_].end;
+      if (!numbers.empty()) runner_.run(numbers, [&](const View& patch) { add(patch, row); });
+      finish(row, out);
+    }
+    if (tissue_) tissue_->blank(out);
+  }
+
+ private:
+  // A strip of about this side, and no narrower than a window's output.
+  Extent strip_of(Index side) const {
+    Extent extent = access_.region.extent();
+    for (int a = axis_ + 1; a <= kX; ++a)
+      extent[a] =
+          std::min(extent[a], round_up(std::max(side, windows_.patch()[a]), access_.grain[a]));
+    return extent;
+  }
+  Index pixels_per_row(const Extent& strip) const { return volume(strip) / strip[axis_]; }
+  Index bytes_for(const Extent& strip) const {
+    return pixels_per_row(strip) *
+           (depth_ * (channels_ + 1) * Index{sizeof(float)} + caller_bytes_);
+  }
+
+  View slot(const Buffer& ring, int channels, Index row) const {
+    View view = View::dense(ring.data(), DType::f32, channels, part_.with(axis_, {row, row + 1}));
+    view.data += row % depth_ * view.batch_stride;
+    return view;
+  }
+
+  void add(const View& patch, Index first_row) const {
+    const Box box = intersect(patch.box, part_.with(axis_, {first_row, part_[axis_].end}));
+    const auto [front, top, left] = patch.box.origin();
+    job_.parallel_for(box[axis_].size(), [&, front = front, top = top, left = left](Index i, int) {
+      const Index row = box[axis_].begin + i;
+      const View sums = slot(sums_, channels_, row);
+      const View weights = slot(weights_, 1, row);
+      for_each_row(box.with(axis_, {row, row + 1}), [&](Index z, Index y) {
+        for (Index x = box[kX].begin; x < box[kX].end; ++x) {
+          const float weight = windows_.weight(z - front, y - top, x - left);
+          const float* from = patch.at<float>(z, y, x);
+          float* to = sums.at<float>(z, y, x);
+          for (int c = 0; c < channels_; ++c) to[c] += weight * from[c];
+          *weights.at<float>(z, y, x) += weight;
+        }
+      });
+    });
+  }
+
+  // A pixel that no window reached is 0.
+  void finish(Index row, const View& out) const {
+    View scores = slot(sums_, channels_, row);
+    const View weights = slot(weights_, 1, row);
+    const std::span<const float> totals(reinterpret_cast<float*>(weights.data),
+                                        weights.box.volume());
+    const auto for_each_score = [&](auto change) {
+      auto* pixel = reinterpret_cast<float*>(scores.data);
+      for (const float total : totals) {
+        for (int c = 0; c < scores.channels; ++c) change(pixel[c], total);
+        pixel += scores.stride[kX] / Index{sizeof(float)};
+      }
+    };
+    for_each_score([](float& score, float total) { score /= total; });
+    for (size_t i = 0; i < last_steps_.size(); ++i) {
+      const View next = scores.channel_range(0, recipe_.last_steps.nodes[i + 1].channels);
+      last_steps_[i]->run({&scores, 1}, next, nullptr);
+      scores = next;
+    }
+    for_each_score([](float& score, float total) { score = total > 0 ? score : 0; });
+    convert_pixels(scores, out);
+  }
+
+  Job& job_;
+  const Recipe& recipe_;
+  const Windows& windows_;
+  Access access_;
+  int axis_;
+  Index depth_;
+  int channels_;
+  Index caller_bytes_;
+  WindowRunner runner_;
+  const Claim& claim_;
+  std::unique_ptr<Device> host_;
+  std::vector<std::unique_ptr<Kernel>> last_steps_;
+  std::optional<MaskOver> tissue_;
+  std::vector<Box> strips_;
+  Buffer sums_;
+  Buffer weights_;
+
+  Box part_;               // What is being read of the current strip.
+  Index next_window_ = 0;  // Along the first axis.
+  Index cleared_ = 0;      // The end of the rows that the ring holds.
+};
+
+class WindowArray final : public Array {
+ public:
+  explicit WindowArray(Recipe recipe)
+      : Array(describe_result(recipe.inference, recipe.windows.result())),
+        recipe_(std::move(recipe)) {}
+
+  Order order() const override { return Order::strips; }
+
+  std::unique_ptr<Reader> open(Job& job, const Access& access) const override {
+    return std::make_unique<BlendReader>(job, recipe_, info(), access);
+  }
+
+ private:
+  Recipe recipe_;
+};
+
+}  // namespace
+
+ArrayPtr apply_in_windows(const Inference& inference) {
+  const ArrayInfo& input = inference.input();
+  const Extent window = window_of(inference.options, input.rank);
+  std::unique_ptr<PatchModel> model = patch_model(inference, window);
+  Windows windows(input.extent, window, model->footprint(), inference.options);
+  Graph last_steps = {
+      .input_count = 1, .nodes = {{.channels = windows.result().channels}}, .outputs = {0}};
+  add_last_steps(last_steps, inference.options);
+  return std::make_shared<WindowArray>(
+      Recipe{inference, std::move(model), std::move(windows), std::move(last_steps)});
+}
+
+}  // namespace tilewise

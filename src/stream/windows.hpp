@@ -1,0 +1,46 @@
+#pragma once
+
+#include "stream/inference.hpp"
+
+namespace tilewise {
+
+/// Where the windows over an image lie, where their outputs go, and how those are weighted. They
+/// are MONAI's: evenly spaced from the start, but for the last, which ends with the image.
+class Windows {
+ public:
+  /// `patch` is the model's for one window. If it is one pixel, the result has one for each window.
+  Windows(const Extent& image, const Extent& window, const Footprint& patch,
+          const InferOptions& options);
+
+  const Footprint& result() const { return result_; }
+  bool is_heat_map() const { return volume(patch_) == 1; }
+  const Extent& window() const { return window_; }
+  const Extent& patch() const { return patch_; }
+
+  /// The numbers of the windows whose outputs reach into a box of the result.
+  Box touching(const Box& box) const;
+  /// What some windows read. It reaches past an image that is smaller than a window.
+  Box input_of(const Box& numbers) const;
+  Point output_origin(const Point& number) const;
+
+  /// The weight of one pixel of a window's output.
+  float weight(Index z, Index y, Index x) const {
+    constexpr float kLeast = 1e-3F;
+    return std::max(weights_[kZ][z] * weights_[kY][y] * weights_[kX][x], kLeast);
+  }
+
+ private:
+  Index input_start(int axis, Index number) const;
+  Index output_start(int axis, Index number) const;
+
+  Extent image_;
+  Extent window_;
+  Extent patch_;
+  Triple stride_;
+  Extent step_{};
+  Extent counts_{};
+  Footprint result_;
+  std::array<std::vector<float>, 3> weights_;
+};
+
+}  // namespace tilewise
