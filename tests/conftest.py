@@ -53,6 +53,14 @@ class Program:
         return int(line.split("use --memory ")[1].split("M")[0])
 
 
+@pytest.fixture(autouse=True)
+def timings(tmp_path_factory, monkeypatch):
+    """Each test begins with no timings, whatever this user has measured."""
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("TILEWISE_CACHE", str(folder))
+    return folder / "timings"
+
+
 @pytest.fixture
 def tilewise(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -78,6 +78,9 @@ enum class OutputActivation { none, sigmoid, softmax };
 /// How the outputs of windows are weighted where they overlap.
 enum class Blend { constant, gaussian };
 
+/// With bf16, convolutions may round their inputs and weights to bfloat16, where that is faster.
+enum class Precision { fp32, bf16 };
+
 struct InferOptions {
   std::string output;                      ///< The name of one of the model's. Empty: the first.
   std::optional<Normalization> normalize;  ///< Unset: what the model's metadata says.
@@ -94,6 +97,8 @@ struct InferOptions {
   std::optional<Blend> blend;  ///< Unset: constant.
   bool tissue = false;         ///< Skip blank glass: its outputs are 0, and enter no statistic.
   bool tta = false;            ///< Average the model's output over all flips of its input.
+  bool planes = false;         ///< Run a 2-D model on each plane of a volume, as on a batch.
+  Precision precision = Precision::fp32;
 };
 
 enum class Compression { none, jpeg, deflate, zstd, lzw };
@@ -111,6 +116,15 @@ struct SaveOptions {
   bool resume = false;  ///< Continue an interrupted run to Zarr, if there is one.
 };
 
+/// The sizes of step and micro-batch that a network's plan chooses from.
+enum class Policy {
+  undivided,  ///< All layers keep one pace, and a step is one call.
+  power_of_two,
+  all,
+};
+
+enum class Objective { speed, memory };
+
 /// What a run may use, and how it reports back.
 struct Resources {
   /// The bytes that the run may add to the process. 0: a part of the default budget, which is half
@@ -124,6 +138,11 @@ struct Resources {
   std::string device = "cpu";
   /// Where spilled pixels go. Empty: $TMPDIR, else the output's folder, else /var/tmp.
   std::filesystem::path scratch;
+  std::optional<std::int64_t> workspace;  ///< The most scratch memory for one layer's call.
+  Policy policy = Policy::power_of_two;
+  Objective objective = Objective::speed;  ///< `memory` uses the smallest budget that works.
+  /// `save` and `read` write a timeline here, in Chrome's format. It replaces only an earlier one.
+  std::filesystem::path trace;
 
   /// Asked often, by all of the run's threads at once. True makes it throw Error::Kind::cancelled.
   std::function<bool()> cancelled;

@@ -63,8 +63,9 @@ Settings settings_of(const Options& options, std::initializer_list<Option::Group
   return settings;
 }
 
-Resources resources_of(const Options& options) {
-  Resources resources = settings_of(options, {Option::Group::resources}).resources;
+Resources resources_of(const Options& options, bool may_trace) {
+  const Option::Group more = may_trace ? Option::Group::trace : Option::Group::resources;
+  Resources resources = settings_of(options, {Option::Group::resources, more}).resources;
   resources.processes =
       nb::cast<int>(nb::module_::import_("tilewise._options").attr("processes")());
   return resources;

@@ -2,6 +2,9 @@
 #include <nanobind/stl/array.h>
 #include <sys/mman.h>
 
+#include "api/calibrate.hpp"
+#include "api/estimate.hpp"
+#include "api/rehearsal.hpp"
 #include "binding.hpp"
 #include "core/fail.hpp"
 #include "core/tile_walk.hpp"
@@ -53,7 +56,7 @@ Image open(const nb::bytes& path, const Options& options) {
 
 void read(const Image& image, const Output& out, const Options& resources) {
   const Pixels pixels = pixels_of(out);
-  warn(interruptibly(resources_of(resources), [&](const Resources& given) {
+  warn(interruptibly(resources_of(resources, true), [&](const Resources& given) {
          return image.read(pixels, given);
        }).warnings);
 }
@@ -62,24 +65,35 @@ std::vector<Index> save(const Image& image, const nb::bytes& path, const Options
                         const Options& resources) {
   const SaveOptions how = settings_of(options, {output}).save;
   const Report report = interruptibly(
-      resources_of(resources),
+      resources_of(resources, true),
       [&, name = to_string(path)](const Resources& given) { return image.save(name, how, given); });
   warn(report.warnings);
   return {report.memory,        report.threads,       report.tiles_decoded, report.tiles_encoded,
           report.tiles_resumed, report.scratch_bytes, report.strips};
 }
 
+std::string plan(const Image& image, const nb::bytes& path, const Options& options,
+                 const Options& resources) {
+  const Settings settings = settings_of(options, {output, plot});
+  return interruptibly(resources_of(resources),
+                       [&, name = to_string(path)](const Resources& given) {
+                         Rehearsal rehearsal(image, name, settings.save, given);
+                         const Estimate estimate = rehearsal.estimate();
+                         if (!settings.plot.empty()) rehearsal.plot(settings.plot, estimate);
+                         return json_of(estimate);
+                       });
+}
+
+Index tune(const std::optional<Image>& image, const Options& resources) {
+  return interruptibly(resources_of(resources),
+                       [&](const Resources& given) { return tune_machine(image, given); });
+}
+
 nb::bytes preview(const Image& image, double seconds) {
-  struct Discard final : Sink {
-    Extent tile;
-    Layout layout() const override { return {.tile = tile}; }
-    void write(const View& /*pixels*/) override {}
-  };
   const Array& array = *image.state().array();
   const File file(memfd_create("preview", MFD_CLOEXEC), "the thumbnail");
   const JobPlanner plan = [&](Job& job) {
-    auto discard = std::make_unique<Discard>();
-    discard->tile = default_tile(array.info());
+    auto discard = std::make_unique<Discard>(default_tile(array.info()));
     return plan_transfer(job, array, with_preview(std::move(discard), job, array.info(), file), "");
   };
   Signals signals(seconds);
@@ -198,8 +212,10 @@ void bind_image(nb::module_& module) {
   bind_operations(image);
   image.def("read", read, nb::arg("out").noconvert(), nb::arg("resources"))
       .def("save", save)
+      .def("plan", plan)
       .def("preview", preview);
   module.def("open", open).def("wrap", wrap, nb::arg("array").noconvert(), nb::arg("options"));
+  module.def("tune", tune, nb::arg("image").none(), nb::arg("resources"));
   module.attr("tissue_threshold") = kUsualTissueThreshold;
 
   nb::class_<Tiles>(module, "Tiles")

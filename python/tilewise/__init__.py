@@ -9,7 +9,7 @@ import importlib
 from types import ModuleType
 
 from tilewise import _native, augment
-from tilewise._array import Array, Level, Report, Storage, asarray, open
+from tilewise._array import Array, Level, Report, Storage, asarray, open, tune
 from tilewise._loader import Loader
 from tilewise._model import Model, load_model
 
@@ -24,6 +24,7 @@ __all__ = [
     "augment",
     "load_model",
     "open",
+    "tune",
 ]
 __version__: str = _native.version
 

@@ -1,5 +1,6 @@
 """The lazy array."""
 
+import json
 import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple, Self, Unpack
@@ -181,13 +182,14 @@ class Array(Steps):
                 result = result.channels(channels)
         return result if stays_lazy else result.numpy().reshape(shape)[()]
 
-    def numpy(self, out: Any = None, **resources: Unpack[Resources]) -> NDArray[Any]:
+    def numpy(self, out: Any = None, *, trace: Path | None = None, **resources: Unpack[Resources]) -> NDArray[Any]:
         """Computes all pixels, straight into `out` (an array or a tensor) or a new array.
 
-        For an array that `asarray` made, that is the wrapped memory itself.
+        For an array that `asarray` made, that is the wrapped memory itself. `trace` names a file
+        for a timeline of the run.
         """
         make, *arguments = self._recipe
-        if out is None and make is _wrap and arguments[0].shape == self.shape:
+        if out is None and trace is None and make is _wrap and arguments[0].shape == self.shape:
             wrapped: NDArray[Any] = arguments[0]
             if arguments[1].get("axes", self.axes.encode()).decode() == self.axes:
                 _native.check_resources(as_options(resources))
@@ -195,7 +197,7 @@ class Array(Steps):
         if out is None:
             out = np.empty(self.shape, self.dtype)
         pixels = _memory.output_of(out, self.shape, self.dtype, tuple(self._inputs.values()))
-        self._image.read(pixels, as_options(resources))
+        self._image.read(pixels, as_options({**resources, "trace": trace}))
         return pixels
 
     def save(
@@ -209,12 +211,14 @@ class Array(Steps):
         classes: str | Sequence[str] | None = None,
         overwrite: bool = False,
         resume: bool = False,
+        trace: Path | None = None,
         **resources: Unpack[Resources],
     ) -> Report:
         """Writes .tif, .ome.tif, .zarr, "file.h5:/dataset", .nii, .nii.gz, .png, .jpg or .npy.
 
         The output appears only when it is complete. `outlines` also writes labels as GeoJSON, and
         `classes` names them from label 0. `resume` continues an interrupted run to Zarr.
+        `trace` names a file for a timeline of the run.
         """
         how = as_options(
             {
@@ -227,7 +231,27 @@ class Array(Steps):
                 "resume": bool(resume),
             }
         )
-        return Report(*self._image.save(path_bytes("path", path), how, as_options(resources)))
+        run = as_options({**resources, "trace": trace})
+        return Report(*self._image.save(path_bytes("path", path), how, run))
+
+    def plan(
+        self,
+        path: Path = "result.npy",
+        *,
+        compression: Literal["none", "jpeg", "deflate", "zstd", "lzw"] | None = None,
+        plot: Path | None = None,
+        overwrite: bool = False,
+        **resources: Unpack[Resources],
+    ) -> dict[str, Any]:
+        """What `save` would do and take, as `tilewise plan --json` gives it. It reads no pixel.
+
+        Only the extension of `path` counts. `plot` names an SVG file of time against budget.
+        """
+        how = as_options({"compression": compression, "plot": plot, "overwrite": bool(overwrite)})
+        plan: dict[str, Any] = json.loads(
+            self._image.plan(path_bytes("path", path), how, as_options(resources))
+        )
+        return plan
 
     def tiles(
         self, size: Integers = 512, **resources: Unpack[Resources]
@@ -369,3 +393,12 @@ def _channel(image: _native.Image, index: int) -> _native.Image:
 
 def _tissue(image: _native.Image, threshold: float) -> _native.Image:
     return image.tissue(threshold)
+
+
+def tune(result: Array | None = None, **resources: Unpack[Resources]) -> int:
+    """Calibrates the planner for this machine, or times the layers behind a network's result.
+
+    Later runs with as many threads plan from what it stores. Returns the number of new timings.
+    """
+    image = None if result is None else as_lazy("result", result)._image
+    return _native.tune(image, as_options(resources))

@@ -24,6 +24,10 @@ class Resources(TypedDict, total=False):
     threads: int | None
     device: str | None
     scratch: Path | None
+    workspace: int | str | None
+    """The most scratch memory for one call of a network's layer."""
+    policy: Literal["undivided", "power-of-two", "all"] | None
+    objective: Literal["speed", "memory"] | None
 
 
 class Sampling(TypedDict, total=False):

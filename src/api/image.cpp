@@ -10,6 +10,7 @@
 #include "core/per_axis.hpp"
 #include "core/transfer.hpp"
 #include "io/source.hpp"
+#include "io/trace_file.hpp"
 #include "transform/colour.hpp"
 #include "transform/geometry.hpp"
 #include "transform/steps.hpp"
@@ -96,6 +97,19 @@ JobPlanner Image::State::planner(JobPlanner plan) const {
   };
 }
 
+Report Image::State::run(const Resources& resources, JobPlanner plan) const {
+  const JobPlanner whole = planner(std::move(plan));
+  if (resources.trace.empty()) return run_job(resources, whole);
+  TraceFile trace(resources.trace, array()->info().sources);
+  Report report = run_job(resources, [&](Job& job) {
+    job.record_in(&trace);
+    job.budget().reserve(TraceFile::kHeldBytes);
+    return whole(job);
+  });
+  trace.commit();
+  return report;
+}
+
 Image Image::open(const fs::path& path, const OpenOptions& options) {
   Source source = open_source(path, options);
   State state{Picture(with_channels(std::move(source.levels), options.channels)),
@@ -166,7 +180,7 @@ Report Image::read(const Pixels& out, const Resources& resources) const {
     return plan_transfer(job, *state_->array(), std::make_unique<MemorySink>(info, view),
                          "writing");
   };
-  return run_job(resources, state_->planner(plan));
+  return state_->run(resources, plan);
 }
 
 }  // namespace tilewise

@@ -58,6 +58,7 @@ OptionValues describe_input(const Settings& settings) {
   if (!settings.infer.mean.empty()) applied.emplace_back("mean", join(settings.infer.mean));
   if (!settings.infer.std.empty()) applied.emplace_back("std", join(settings.infer.std));
   if (!settings.geometry.mpp.empty()) applied.emplace_back("mpp", join(settings.geometry.mpp));
+  if (settings.infer.precision == Precision::bf16) applied.emplace_back("precision", "bf16");
   return applied;
 }
 

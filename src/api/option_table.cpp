@@ -17,9 +17,12 @@ using Text = std::string_view;
 
 constexpr Text kActivations[] = {"none", "sigmoid", "softmax"};
 constexpr Text kBlends[] = {"constant", "gaussian"};
+constexpr Text kPrecisions[] = {"fp32", "bf16"};
+constexpr Text kPolicies[] = {"undivided", "power-of-two", "all"};
+constexpr Text kObjectives[] = {"speed", "memory"};
 constexpr Text kCompressions[] = {"none", "jpeg", "deflate", "zstd", "lzw"};
 
-std::int64_t size(Text given) {
+std::int64_t size(Text given, double least = 1) {
   std::string upper(trimmed(given));
   for (char& c : upper) c = static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
   const size_t digits = std::min(upper.find_first_not_of("0123456789."), upper.size());
@@ -30,7 +33,7 @@ std::int64_t size(Text given) {
       (rest.empty() || (power > 0 && (rest == "B" || rest == "IB")))) {
     const double bytes = std::ldexp(parse_number<double>(Text(upper).substr(0, digits)),
                                     10 * static_cast<int>(power));
-    if (bytes >= 1 && bytes <= 0x1p56) return static_cast<std::int64_t>(bytes);
+    if (bytes >= least && bytes <= 0x1p56) return static_cast<std::int64_t>(bytes);
   }
   fail(Fault::usage, "give a size such as 512M or 2G");
 }
@@ -152,6 +155,10 @@ constexpr Option kOptions[] = {
      [](Settings& s, Text v) { s.infer.overlap = parse_number<double>(v); }},
     {Group::network, "blend", "NAME", "Their weights: constant (default) or gaussian",
      [](Settings& s, Text v) { s.infer.blend = parse_choice<Blend>(v, kBlends); }},
+    {Group::network, "planes", "", "Run a 2-D model on each plane of a volume, or of a batch",
+     [](Settings& s, Text) { s.infer.planes = true; }},
+    {Group::network, "precision", "NAME", "fp32 (default), or bf16, which is faster and not exact",
+     [](Settings& s, Text v) { s.infer.precision = parse_choice<Precision>(v, kPrecisions); }},
 
     {Group::output, "compression", "CODEC",
      "none, jpeg, deflate, zstd or lzw, as the format allows",
@@ -170,6 +177,9 @@ constexpr Option kOptions[] = {
     {Group::output, "overwrite", "", "Replace the output if it exists",
      [](Settings& s, Text) { s.save.overwrite = true; }},
 
+    {Group::plot, "plot", "FILE.svg", "Draw the predicted time against the budget",
+     [](Settings& s, Text v) { s.plot = v; }},
+
     {Group::resources, "memory", "SIZE", "Peak memory (default: half of what is free, at most 4G)",
      [](Settings& s, Text v) { s.resources.memory = size(v); }},
     {Group::resources, "threads", "N", "Use at most this many (default: all cores)",
@@ -179,6 +189,14 @@ constexpr Option kOptions[] = {
     {Group::resources, "scratch", "DIR",
      "For temporary files (default: $TMPDIR, or beside the output)",
      [](Settings& s, Text v) { s.resources.scratch = v; }},
+    {Group::resources, "objective", "NAME", "speed (default), or memory: use the least that works",
+     [](Settings& s, Text v) { s.resources.objective = parse_choice<Objective>(v, kObjectives); }},
+    {Group::resources, "workspace", "SIZE", "The most scratch memory for one call of a layer",
+     [](Settings& s, Text v) { s.resources.workspace = size(v, 0); }},
+    {Group::resources, "policy", "NAME", "Sizes of steps: undivided, power-of-two (default) or all",
+     [](Settings& s, Text v) { s.resources.policy = parse_choice<Policy>(v, kPolicies); }},
+    {Group::trace, "trace", "FILE.json", "Write a timeline of the run, which Perfetto opens",
+     [](Settings& s, Text v) { s.resources.trace = v; }},
 };
 
 }  // namespace

@@ -22,11 +22,23 @@ struct Settings {
   InferOptions infer;
   std::map<std::string, std::filesystem::path> inputs;  ///< A model's further ones, by name.
   SaveOptions save;
+  std::filesystem::path plot;
   Resources resources;
 };
 
 struct Option {
-  enum class Group { input, geometry, steps, tissue, augmentation, network, output, resources };
+  enum class Group {
+    input,
+    geometry,
+    steps,
+    tissue,
+    augmentation,
+    network,
+    output,
+    plot,
+    resources,
+    trace
+  };
 
   Group group;
   std::string_view name;

@@ -91,6 +91,8 @@ std::string recipe_line(const InferOptions& options) {
       .add("gaussian", options.blend == Blend::gaussian)
       .add("tissue", options.tissue)
       .add("tta", options.tta)
+      .add("planes", options.planes)
+      .add("bf16", options.precision == Precision::bf16)
       .str();
 }
 

@@ -23,6 +23,8 @@ struct Image::State {
   Image then(Picture result, std::string line) const;
   /// Plans what reads this image, with what every such run does first.
   JobPlanner planner(JobPlanner plan) const;
+  /// Runs that, and writes the trace if the resources name one.
+  Report run(const Resources& resources, JobPlanner plan) const;
 };
 
 struct Model::State {

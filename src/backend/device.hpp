@@ -15,7 +15,8 @@ namespace tilewise {
 
 class Job;
 
-enum class Algorithm { direct, winograd };
+/// A device's name for one way to run a layer. It lives as long as the program.
+using Algorithm = std::string_view;
 
 /// An operation with the whole size of its output.
 struct Layer {
@@ -23,15 +24,34 @@ struct Layer {
   Extent extent;
   int channels = 0;
   int batch = 1;
+  double values_read = 0;  ///< Of all its inputs, for each pixel of its output.
+  Precision precision = Precision::fp32;
 };
 
-/// One way to run a layer, and its price.
+/// One way to run a layer, and its price for a call that makes a box of the output.
 struct Method {
-  Algorithm algorithm = Algorithm::direct;
-  Index prepared_bytes = 0;   ///< Held for as long as the kernel lives.
-  Index workspace_bytes = 0;  ///< Needed during a call.
-  double seconds_per_pixel = 0;
+  Algorithm algorithm;
+  Extent tile{1, 1, 1};      ///< A box costs as much as the tiles that cover it.
+  Index prepared_bytes = 0;  ///< Held for as long as the kernel lives.
+  Index workspace_per_call = 0;
+  Index workspace_per_tile = 0;
+  // By the analytical model, on all of the job's threads.
   double seconds_per_call = 0;
+  double seconds_per_line = 0;  ///< Of tiles along x.
+  double seconds_per_tile = 0;
+  double product_share = 0;  ///< Of a tile's time, in matrix multiplication.
+
+  Index lines(const Extent& box) const {
+    return ceil_div(box[kZ], tile[kZ]) * ceil_div(box[kY], tile[kY]);
+  }
+  Index tiles(const Extent& box) const { return lines(box) * ceil_div(box[kX], tile[kX]); }
+  Index workspace_bytes(const Extent& box, int batch) const {
+    return workspace_per_call + batch * tiles(box) * workspace_per_tile;
+  }
+  double seconds(const Extent& box, int batch) const {
+    return seconds_per_call + batch * (static_cast<double>(lines(box)) * seconds_per_line +
+                                       static_cast<double>(tiles(box)) * seconds_per_tile);
+  }
 };
 
 /// A layer with its weights prepared for one algorithm.
@@ -53,6 +73,8 @@ class Device {
  public:
   virtual ~Device() = default;
 
+  /// Tells it from devices of other speeds.
+  virtual std::string name() const = 0;
   /// Where `allocate` puts memory. Kernels take only views of this place.
   virtual Place place() const = 0;
   /// What `allocate` and prepared weights are charged to.
@@ -79,7 +101,8 @@ class Device {
   /// Waits for all queued work, and throws its errors.
   virtual void synchronize() = 0;
 
-  /// The ways to run a layer. The first needs the least memory.
+  /// The ways to run a layer. The first needs no workspace. Fails if the device lacks the
+  /// precision.
   virtual std::vector<Method> methods(const Layer& layer) = 0;
   /// The layer's operation must outlive the kernel.
   virtual std::unique_ptr<Kernel> prepare(const Layer& layer, Algorithm algorithm) = 0;

@@ -100,13 +100,18 @@ struct GlobalPool {
   double epsilon = 0;
 };
 
+/// The same statistic, of each plane alone. A call has whole planes.
+struct PlanePool {
+  GlobalPool statistic;
+};
+
 /// The mean or the largest of each group of neighbouring channels.
 struct ChannelPool {
   bool maximum = false;
 };
 
 /// rectifier(gain * (x - mean) / deviation + bias). The moments are a second input, from a
-/// GlobalPool, or else those of each pixel's groups of neighbouring channels.
+/// pool and broadcast, or else those of each pixel's groups of neighbouring channels.
 struct Standardize {
   int group = 1;
   float epsilon = 0;
@@ -144,7 +149,8 @@ struct Softmax {
 /// The first of the largest channels.
 struct ArgMax {};
 
-using Op = std::variant<Convolution, Resample, Shuffle, GlobalPool, ChannelPool, Standardize,
-                        Concat, Binary, ChannelAffine, Rectifier, Activation, Softmax, ArgMax>;
+using Op =
+    std::variant<Convolution, Resample, Shuffle, GlobalPool, PlanePool, ChannelPool, Standardize,
+                 Concat, Binary, ChannelAffine, Rectifier, Activation, Softmax, ArgMax>;
 
 }  // namespace tilewise

@@ -5,6 +5,7 @@
 
 #include "api/option_table.hpp"
 #include "cli/console.hpp"
+#include "tilewise/image.hpp"
 
 namespace tilewise::cli {
 
@@ -12,6 +13,9 @@ inline constexpr const char* kInputHelp =
     "A TIFF, slide, Zarr, FILE.h5:/DATASET, NIfTI, PNG, JPEG, PPM or .npy";
 inline constexpr const char* kOutputHelp =
     ".tif, .ome.tif, .zarr, .h5[:/DATASET], .nii[.gz], .png, .jpg or .npy";
+
+/// Stands for an operand that was left out.
+inline constexpr const char* kNoOperand = "-";
 
 struct Invocation;
 
@@ -43,6 +47,11 @@ Command demo_command();
 Command info_command();
 Command transform_command();
 Command infer_command();
+Command plan_command();
+Command tune_command();
+
+/// The lazy result of the model and the input that the first two operands name.
+Image inferred(const Invocation& invocation);
 
 /// Nothing if it printed help or the version instead. Throws Fault::usage.
 std::optional<Invocation> parse(int argc, const char* const* argv);

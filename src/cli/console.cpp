@@ -26,14 +26,14 @@ std::string printable(std::string_view line) {
   return safe;
 }
 
+}  // namespace
+
 std::string format_duration(double seconds) {
   const long whole = std::lround(seconds);
   if (whole < 60) return text("{} s", whole);
   if (whole < 3600) return text("{} min {} s", whole / 60, whole % 60);
   return text("{} h {} min", whole / 3600, whole % 3600 / 60);
 }
-
-}  // namespace
 
 struct Console::Bar {
   explicit Bar(std::string_view name)

@@ -36,6 +36,9 @@ class Console {
   std::unique_ptr<Bar> bar_;
 };
 
+/// To the second.
+std::string format_duration(double seconds);
+
 void print_error(std::string_view message);
 
 }  // namespace tilewise::cli

@@ -6,19 +6,10 @@
 namespace tilewise::cli {
 namespace {
 
-constexpr const char* kNoOutput = "-";
-
 void run_infer(const Invocation& invocation, Console& console) {
   const Settings& settings = invocation.settings;
   const std::string& output = invocation.operands[2];
-  const Model model = Model::load(invocation.operands[0]);
-  const Image input = Image::open(invocation.operands[1], settings.open);
-  std::map<std::string, Image> others;
-  for (const auto& [name, path] : settings.inputs)
-    others.emplace(name, Image::open(path, settings.open));
-  const Image result = guarding_inputs(
-      model.infer(input, settings.infer, settings.geometry, steps_of(settings), others), settings);
-
+  const Image result = inferred(invocation);
   std::string flags;
   for (const auto& [name, value] : result.state().applied) flags += text(" --{} {}", name, value);
   Resources resources = settings.resources;
@@ -27,11 +18,22 @@ void run_infer(const Invocation& invocation, Console& console) {
     if (!flags.empty()) console.say("Applying" + std::exchange(flags, {}));
     console.progress(stage, fraction);
   };
-  if (output == kNoOutput) return print_scores(console, result, resources);
+  if (output == kNoOperand) return print_scores(console, result, resources);
   print_run(console, output, result, result.save(output, settings.save, resources));
 }
 
 }  // namespace
+
+Image inferred(const Invocation& invocation) {
+  const Settings& settings = invocation.settings;
+  const Model model = Model::load(invocation.operands[0]);
+  const Image input = Image::open(invocation.operands[1], settings.open);
+  std::map<std::string, Image> others;
+  for (const auto& [name, path] : settings.inputs)
+    others.emplace(name, Image::open(path, settings.open));
+  return guarding_inputs(
+      model.infer(input, settings.infer, settings.geometry, steps_of(settings), others), settings);
+}
 
 Command infer_command() {
   using enum Option::Group;
@@ -41,8 +43,8 @@ Command infer_command() {
       .operands = {{"MODEL", "An ONNX file"},
                    {"IN", kInputHelp},
                    {"OUT", std::string(kOutputHelp) + ". For class scores: .json, .csv, or nothing",
-                    kNoOutput}},
-      .groups = {input, geometry, steps, tissue, network, output, resources},
+                    kNoOperand}},
+      .groups = {input, geometry, steps, tissue, network, output, resources, trace},
       .examples =
           "  tilewise infer unet.onnx slide.svs mask.tif --rotate 30 --normalize unit --argmax "
           "--memory 512M\n"

@@ -14,6 +14,8 @@ constexpr const char* kGroupTitles[] = {"Input",
                                         "Augmentation",
                                         "Network",
                                         "Output",
+                                        "Plan",
+                                        "Resources",
                                         "Resources"};
 constexpr size_t kHelpColumn = 28;
 
@@ -65,8 +67,12 @@ std::optional<Invocation> parse(int argc, const char* const* argv) {
   app.get_formatter()->column_width(kHelpColumn);
   app.get_formatter()->enable_footer_formatting(false);
   app.require_subcommand(0, 1);
-  std::array<Invocation, 4> invocations = {
-      {{demo_command()}, {info_command()}, {transform_command()}, {infer_command()}}};
+  std::array<Invocation, 6> invocations = {{{demo_command()},
+                                            {info_command()},
+                                            {transform_command()},
+                                            {infer_command()},
+                                            {plan_command()},
+                                            {tune_command()}}};
   for (Invocation& invocation : invocations) add_command(app, invocation);
 
   try {
@@ -82,7 +88,8 @@ std::optional<Invocation> parse(int argc, const char* const* argv) {
   for (Invocation& invocation : invocations) {
     if (app.got_subcommand(invocation.command.name)) return std::move(invocation);
   }
-  fail(Fault::usage, "name a command: demo, info, transform or infer; see tilewise --help");
+  fail(Fault::usage,
+       "name a command: demo, info, transform, infer, plan or tune; see tilewise --help");
 }
 
 }  // namespace tilewise::cli

@@ -48,7 +48,7 @@ Command transform_command() {
   return {.name = "transform",
           .summary = "Move, recolour, augment or convert an image",
           .operands = {{"IN", kInputHelp}, {"OUT", kOutputHelp}},
-          .groups = {input, geometry, steps, tissue, augmentation, output, resources},
+          .groups = {input, geometry, steps, tissue, augmentation, output, resources, trace},
           .examples =
               "  tilewise transform slide.svs turned.tif --rotate 30 --expand --memory 128M\n"
               "  tilewise transform slide.svs small.png --mpp 8\n"

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/forecast.hpp"
 #include "core/placement.hpp"
 #include "core/view.hpp"
 
@@ -42,6 +43,10 @@ struct ArrayInfo {
 
   Box box() const { return Box::of(extent); }
   Index pixel_bytes() const { return channels * size_of(dtype); }
+  double values_in(const Box& part) const { return static_cast<double>(part.volume()) * channels; }
+  double bytes_in(const Box& part) const {
+    return values_in(part) * static_cast<double>(size_of(dtype));
+  }
   /// The channels that are not opacity.
   int colours() const { return channels - (alpha == Alpha::none ? 0 : 1); }
   /// The first axis that the array has: the one along which it is swept.
@@ -74,6 +79,8 @@ struct Access {
   /// strips, it claims that band's memory too.
   Index band = 0;
   bool once = false;  ///< No pixel is read twice.
+  /// What the caller spends on each pixel of a band, if it can do that beside the reader.
+  Toll consumer;
 };
 
 /// One run's access to an Array.
@@ -85,6 +92,8 @@ class Reader {
   virtual void start() {}
   /// For Order::strips: the boxes that divide the region. Known after `start`.
   virtual std::vector<Box> strips() const { return {}; }
+  /// For Order::strips: the caller's threads, and the further bands that it may hold for them.
+  virtual Crew crew() const { return {}; }
   /// Fills the view, which has the array's type and channels, and dense rows.
   virtual void read(const View& out) = 0;
 

@@ -61,12 +61,12 @@ Index Budget::least() const {
   return total;
 }
 
-void Budget::settle() {
+void Budget::settle(bool generous) {
   Index spare = limit_ - least();
   ensure(spare >= 0, "the budget covers its claims");
   charge(reserved_);
   // What a satisfied claim leaves of its share goes to the others in the next round.
-  for (size_t round = 0; round < claims_.size(); ++round) {
+  for (size_t round = 0; generous && round < claims_.size(); ++round) {
     Index weights = 0;
     for (const Claim& claim : claims_) weights += claim.granted < claim.wanted ? claim.weight : 0;
     if (weights == 0) break;

@@ -65,8 +65,9 @@ class Budget {
 
   /// The smallest limit that satisfies all claims so far.
   Index least() const;
-  /// Grants each claim its least, and shares out the rest by weight. `least()` must fit.
-  void settle();
+  /// Grants each claim its least, and if `generous`, shares out the rest by weight. `least()` must
+  /// fit.
+  void settle(bool generous = true);
 
   /// Thread-safe. Going over the limit is an internal error: some stage claimed too little.
   Buffer allocate(Index bytes);
@@ -74,6 +75,7 @@ class Budget {
   Index limit() const { return limit_; }
   /// What was granted and reserved. Known once the budget is settled.
   Index promised() const { return promised_; }
+  Index reserved() const { return reserved_; }
   Index peak() const { return peak_; }
 
  private:

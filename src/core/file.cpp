@@ -150,6 +150,19 @@ Index File::scratch_room(const std::filesystem::path& folder) {
   return error || access(where.c_str(), W_OK) != 0 ? 0 : static_cast<Index>(space.available);
 }
 
+TemporaryFolder::TemporaryFolder(const std::filesystem::path& scratch) {
+  const std::filesystem::path where = scratch.empty() ? default_scratch_folder() : scratch;
+  std::string path = (where / "tilewise-XXXXXX").string();
+  if (mkdtemp(path.data()) == nullptr)
+    fail_with_errno(text("the scratch folder {} (--scratch)", where.string()), "create a folder");
+  path_ = path;
+}
+
+TemporaryFolder::~TemporaryFolder() {
+  std::error_code ignored;
+  std::filesystem::remove_all(path_, ignored);
+}
+
 File::File(int descriptor, std::string name)
     : descriptor_(owning(descriptor)), name_(std::move(name)) {}
 

@@ -55,6 +55,19 @@ class File {
   std::string name_;
 };
 
+/// A new folder in a scratch folder. It goes with all that it holds.
+class TemporaryFolder {
+ public:
+  explicit TemporaryFolder(const std::filesystem::path& scratch);
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  ~TemporaryFolder();
+
+  std::filesystem::path operator/(const std::filesystem::path& name) const { return path_ / name; }
+
+ private:
+  std::filesystem::path path_;
+};
+
 /// Words that change when the file does.
 std::string stamp_of(const std::filesystem::path& file);
 

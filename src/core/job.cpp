@@ -23,9 +23,10 @@ TileCache& Job::cache_for(Index least, Index wanted) {
   return cache_;
 }
 
-void Job::settle() {
-  budget_.settle();
-  settled_ = true;
+const Rates& Job::rates() { return rates_ ? *rates_ : rates_.emplace(threads()); }
+
+void Job::begin() {
+  begun_ = true;
   if (!resources_.on_warning) return;
   for (const std::string& warning : report_.warnings) resources_.on_warning(warning);
 }
@@ -48,7 +49,7 @@ void Job::warn(const std::string& message) {
   std::vector<std::string>& warnings = report_.warnings;
   if (warnings.size() > kMostWarnings || std::ranges::count(warnings, message) > 0) return;
   warnings.push_back(warnings.size() < kMostWarnings ? message : "more warnings are not shown");
-  if (settled_ && resources_.on_warning) resources_.on_warning(warnings.back());
+  if (begun_ && resources_.on_warning) resources_.on_warning(warnings.back());
 }
 
 void Job::report_progress(std::string_view stage, double fraction) {

@@ -7,9 +7,11 @@
 #include <utility>
 
 #include "core/budget.hpp"
+#include "core/forecast.hpp"
 #include "core/notebook.hpp"
 #include "core/thread_pool.hpp"
 #include "core/tile_cache.hpp"
+#include "core/timeline.hpp"
 #include "tilewise/options.hpp"
 
 namespace tilewise {
@@ -32,8 +34,12 @@ class Job {
 
   const Resources& resources() const { return resources_; }
   int threads() const { return resources_.threads; }
+  /// Those that a loop on the calling thread gets.
+  int team() const { return Team::limit(threads()); }
   bool frugal() const { return frugal_; }
   Budget& budget() { return budget_; }
+  Forecast& forecast() { return forecast_; }
+  const Rates& rates();
   /// Claims room for a source's tiles, as `TileCache::add_source` does.
   TileCache& cache_for(Index least, Index wanted);
 
@@ -50,8 +56,11 @@ class Job {
     return result;
   }
 
-  /// Ends planning: divides the budget, and passes on the warnings held back until now.
-  void settle();
+  /// Ends planning, once the budget is settled: passes on the warnings held back until now.
+  void begin();
+
+  void record_in(Timeline* timeline) { timeline_ = timeline; }
+  Span span(Stage stage, std::string_view name) const { return {timeline_, stage, name}; }
 
   /// `tilewise::parallel_for` on this job's threads, cancellable between items.
   void parallel_for(Index count, const LoopBody& body) const;
@@ -67,6 +76,9 @@ class Job {
   Resources resources_;
   bool frugal_;
   Budget budget_;
+  Forecast forecast_;
+  std::optional<Rates> rates_;
+  Timeline* timeline_ = nullptr;
   TileCache cache_;
   SharedCache shared_;
   struct {
@@ -74,7 +86,7 @@ class Job {
     Index children = 0;
   } notes_;
   std::mutex mutex_;
-  bool settled_ = false;
+  bool begun_ = false;
   Report report_;
 };
 

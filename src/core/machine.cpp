@@ -76,6 +76,18 @@ Index cores_allowed_by(const fs::path& group) {
 
 }  // namespace
 
+std::string processor_name() {
+  // Virtual machines give many generations one name, so their numbers are part of it.
+  constexpr std::string_view kKeys[] = {"model", "cpu family", "CPU implementer", "CPU part"};
+  std::string name;
+  std::ifstream in("/proc/cpuinfo");
+  for (std::string line; std::getline(in, line) && !line.empty();) {
+    if (std::ranges::any_of(kKeys, [&](std::string_view key) { return line.starts_with(key); }))
+      name += line.substr(line.find(':') + 1);
+  }
+  return name;
+}
+
 int available_cores() {
   cpu_set_t set;
   Index cores =
@@ -95,6 +107,7 @@ Index available_memory() {
   return std::max<Index>(bytes, 0);
 }
 
+Index resident_bytes() { return read_field("/proc/self/status", "VmRSS:").value_or(0) * kKiB; }
 Index peak_resident_bytes() { return read_field("/proc/self/status", "VmHWM:").value_or(0) * kKiB; }
 
 }  // namespace tilewise

@@ -18,6 +18,9 @@ constexpr Index kSundryBytes = 6 * kMiB;
 // varying truth, makes the smallest budget the same from run to run.
 constexpr Index kIdleProcessBytes = 22 * kMiB;
 
+// With ample memory, half the threads take at least this many times as long.
+constexpr double kSlowerOnFewerThreads = 1.1;
+
 constexpr Index kSpentVariesBy = 2 * kMiB;
 
 // Parsing vast metadata can take more than the run itself. That is over, but it counts.
@@ -47,26 +50,73 @@ PlannedJob::PlannedJob(const Resources& resources, Allowance::Term term, const J
     throw BudgetTooSmall(allowance_.resources().memory, smallest);
   if (!work_ && allowance_.wait_for(smallest)) try_to_fit(plan, shared);
   if (!work_) throw BudgetTooSmall(allowance_.resources().memory, smallest);
-  job_->settle();
+  job_->begin();
   allowance_.keep_only(job_->budget().promised());
 }
 
-Index PlannedJob::try_to_fit(const JobPlanner& plan, SharedCache shared) {
-  Index smallest = std::numeric_limits<Index>::max();
+// From the one that is likely to be fastest.
+std::vector<PlannedJob::Setting> PlannedJob::settings() const {
+  std::vector<Setting> all;
   for (Resources resources = allowance_.resources(); resources.threads > 0;
        resources.threads /= 2) {
-    for (const bool frugal : {false, true}) {
-      Budget& budget = job_.emplace(resources, frugal, shared).budget();
-      budget.reserve(kSundryBytes + resources.threads * kThreadBytes +
-                     (resources.whole_process ? kIdleProcessBytes : 0));
-      Work work = plan(*job_);
-      smallest = std::min(smallest, budget.least());
-      if (budget.least() > resources.memory) continue;
-      work_ = std::move(work);
-      return smallest;
-    }
+    for (const bool frugal : {false, true}) all.push_back({resources, frugal});
   }
+  return all;
+}
+
+Index PlannedJob::try_setting(const Setting& setting, const JobPlanner& plan, SharedCache shared) {
+  const Resources& resources = setting.resources;
+  work_ = {};
+  Budget& budget = job_.emplace(resources, setting.frugal, shared).budget();
+  budget.reserve(kSundryBytes + resources.threads * kThreadBytes +
+                 (resources.whole_process ? kIdleProcessBytes : 0));
+  Work work = plan(*job_);
+  if (budget.least() <= resources.memory) {
+    budget.settle(resources.objective == Objective::speed);
+    work_ = std::move(work);
+  }
+  return budget.least();
+}
+
+// The first setting that fits is taken, unless it starves a network, which a later one may feed.
+Index PlannedJob::try_to_fit(const JobPlanner& plan, SharedCache shared) {
+  const std::vector<Setting> all = settings();
+  Index smallest = std::numeric_limits<Index>::max();
+  const Setting* best = nullptr;
+  const Setting* last = nullptr;
+  double least_cost = HUGE_VAL;
+  double unstarved = 0;  // The seconds with ample memory, on `ample_threads`.
+  int ample_threads = 0;
+  for (const Setting& setting : all) {
+    const int threads = setting.resources.threads;
+    if (threads < ample_threads && least_cost < kSlowerOnFewerThreads * unstarved) break;
+    const Index least = try_setting(*(last = &setting), plan, shared);
+    smallest = std::min(smallest, least);
+    if (!work_) continue;
+    auto cost = static_cast<double>(least);
+    if (setting.resources.objective == Objective::speed) {
+      if (job_->forecast().planned().empty()) return smallest;
+      const Plan forecast = job_->forecast().plan();
+      cost = forecast.seconds(job_->rates(), threads);
+      if (forecast.starved_seconds == 0 && cost < least_cost) return smallest;
+      unstarved = cost - forecast.starved_seconds;
+      ample_threads = threads;
+    }
+    if (cost < least_cost) best = &setting;
+    least_cost = std::min(least_cost, cost);
+  }
+  if (best != nullptr && best != last) try_setting(*best, plan, shared);
   return smallest;
+}
+
+Index smallest_budget(Resources resources, const JobPlanner& plan) {
+  resources.memory = 1;
+  try {
+    const PlannedJob unfit(resources, Allowance::Term::brief, plan);
+  } catch (const BudgetTooSmall& refusal) {
+    return refusal.needed();
+  }
+  fail(Fault::internal, "internal error, please report it: a job fits in one byte");
 }
 
 Report run_job(const Resources& resources, const JobPlanner& plan, SharedCache shared) {

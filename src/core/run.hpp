@@ -31,6 +31,14 @@ class PlannedJob {
   void work() { work_(); }
 
  private:
+  struct Setting {
+    Resources resources;
+    bool frugal = false;
+  };
+
+  std::vector<Setting> settings() const;
+  /// Returns the smallest budget for it. If that fits, the job is made and its budget is settled.
+  Index try_setting(const Setting& setting, const JobPlanner& plan, SharedCache shared);
   /// Returns the smallest budget that it found. If that fits, the job is made.
   Index try_to_fit(const JobPlanner& plan, SharedCache shared);
 
@@ -38,6 +46,9 @@ class PlannedJob {
   std::optional<Job> job_;
   Work work_;
 };
+
+/// The smallest budget in which a job runs.
+Index smallest_budget(Resources resources, const JobPlanner& plan);
 
 /// Plans a job, and does its work.
 Report run_job(const Resources& resources, const JobPlanner& plan, SharedCache shared = {});

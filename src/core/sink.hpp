@@ -12,6 +12,8 @@ class Sink {
     Extent tile{1, 1, 1};      ///< The boxes that suit it best.
     bool whole_tiles = false;  ///< Whether each write must be exactly one tile, less any overhang.
     bool recalls = false;      ///< Whether `recall` may find tiles.
+    Rate rate = Rate::copy;    ///< What writing costs.
+    double growth = 1;         ///< The bytes that it encodes for each that it is given.
   };
 
   virtual ~Sink() = default;
@@ -43,6 +45,18 @@ class Relay : public Sink {
 
  private:
   std::unique_ptr<Sink> sink_;
+};
+
+/// Keeps nothing.
+class Discard final : public Sink {
+ public:
+  explicit Discard(const Extent& tile) : tile_(tile) {}
+
+  Layout layout() const override { return {.tile = tile_, .growth = 0}; }
+  void write(const View& /*pixels*/) override {}
+
+ private:
+  Extent tile_;
 };
 
 /// A tile for sinks that have no shape of their own: square, and small enough for a core's cache.

@@ -20,9 +20,10 @@ class MemoryStore final : public Store {
   MemoryStore(Job& job, const ArrayInfo& info, const Box& region)
       : job_(job), tile_(default_tile(info)), pixels_(info.view(nullptr, region)) {
     job.budget().claim(pixels_.batch_stride);
+    job.forecast().add(Effort::of(Rate::copy, info.bytes_in(region)));
   }
 
-  Layout layout() const override { return {.tile = tile_}; }
+  Layout layout() const override { return {.tile = tile_, .rate = Rate::fresh_memory}; }
   void start() override {
     buffer_ = job_.budget().allocate(pixels_.batch_stride);
     pixels_.data = buffer_.data();
@@ -51,9 +52,11 @@ class ScratchStore final : public Store {
         tile_bytes_(volume(tile_) * info.pixel_bytes()),
         buffers_([this] { return job_.budget().allocate(tile_bytes_); }) {
     job.budget().claim(job.threads() * tile_bytes_);
+    job.forecast().add_scratch(tiles_of(region).size() * tile_bytes_);
+    job.forecast().add(Effort::of(Rate::read, info.bytes_in(region)));
   }
 
-  Layout layout() const override { return {.tile = tile_}; }
+  Layout layout() const override { return {.tile = tile_, .rate = Rate::write}; }
 
   void start() override {
     const Index bytes = tiles_of(region_).size() * tile_bytes_;

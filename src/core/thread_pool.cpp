@@ -9,12 +9,14 @@
 #include <exception>
 #include <mutex>
 #include <thread>
+#include <utility>
 #include <vector>
 
 namespace tilewise {
 namespace {
 
 thread_local bool inside_loop = false;
+thread_local int team_size = 0;  // 0: no limit.
 
 // A network runs thousands of short loops a second. Waking a sleeping thread for each would cost
 // as much as some of them, so threads look for work this long before they sleep.
@@ -63,10 +65,10 @@ struct Loop {
 
 class Pool {
  public:
-  void run(Loop& loop) {
+  void run(Loop& loop, int threads) {
     std::unique_lock lock(mutex_, std::defer_lock);
     acquire(lock);
-    while (threads_ < loop.threads - 1) add_thread();
+    for (; threads_ < threads - 1; ++threads_) start_thread([this] { serve(); }).detach();
     open_.push_back(&loop);
     has_work_ = true;
     lock.unlock();
@@ -83,21 +85,6 @@ class Pool {
   }
 
  private:
-  // The thread inherits a mask that leaves all signals to the program's own threads.
-  void add_thread() {
-    struct BlockSignals {
-      sigset_t before{};
-      BlockSignals() {
-        sigset_t all;
-        sigfillset(&all);
-        pthread_sigmask(SIG_SETMASK, &all, &before);
-      }
-      ~BlockSignals() { pthread_sigmask(SIG_SETMASK, &before, nullptr); }
-    } const blocked;
-    std::thread([this] { serve(); }).detach();
-    ++threads_;
-  }
-
   void close(Loop& loop) {
     std::erase(open_, &loop);
     has_work_ = !open_.empty();
@@ -143,13 +130,32 @@ Pool* current_pool = new Pool;
 }  // namespace
 
 void parallel_for(int threads, Index count, const LoopBody& body) {
-  if (inside_loop || threads <= 1 || count <= 1) {
+  const auto team = static_cast<int>(std::min<Index>(Team::limit(threads), count));
+  if (inside_loop || team <= 1) {
     for (Index item = 0; item < count; ++item) body(item, 0);
     return;
   }
-  Loop loop{body, count, static_cast<int>(std::min<Index>(threads, count))};
-  current_pool->run(loop);
+  Loop loop{body, count, team};
+  current_pool->run(loop, team_size > 0 ? threads : team);  // Enough for the other teams too.
   if (loop.error) std::rethrow_exception(loop.error);
+}
+
+Team::Team(int threads) : outer_(std::exchange(team_size, limit(threads))) {}
+Team::~Team() { team_size = outer_; }
+int Team::limit(int threads) { return team_size > 0 ? std::min(threads, team_size) : threads; }
+
+std::thread start_thread(std::function<void()> body) {
+  // A thread inherits its maker's mask.
+  struct BlockSignals {
+    sigset_t before{};
+    BlockSignals() {
+      sigset_t all;
+      sigfillset(&all);
+      pthread_sigmask(SIG_SETMASK, &all, &before);
+    }
+    ~BlockSignals() { pthread_sigmask(SIG_SETMASK, &before, nullptr); }
+  } const blocked;
+  return std::thread(std::move(body));
 }
 
 }  // namespace tilewise

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <thread>
 
 #include "core/box.hpp"
 
@@ -15,5 +16,22 @@ using LoopBody = std::function<void(Index item, int worker)>;
 /// Any thread may call this at any time, also in a forked child, which gets a pool of its own. A
 /// loop inside a parallel loop runs on its caller alone.
 void parallel_for(int threads, Index count, const LoopBody& body);
+
+/// While it lives, loops that begin on its thread take at most this many threads, which leaves the
+/// others to stages that run beside it.
+class Team {
+ public:
+  explicit Team(int threads);
+  Team(const Team&) = delete;
+  ~Team();
+
+  static int limit(int threads);
+
+ private:
+  int outer_;
+};
+
+/// A thread that leaves all signals to the program's own threads.
+std::thread start_thread(std::function<void()> body);
 
 }  // namespace tilewise

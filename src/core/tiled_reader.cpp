@@ -27,7 +27,7 @@ TileCache& claim_cache(Job& job, Order order, const Grid& tiles, Index depth, In
 
 }  // namespace
 
-TiledReader::TiledReader(Job& job, const Array& array, const Access& access)
+TiledReader::TiledReader(Job& job, const Array& array, const Access& access, Rate rate)
     : job_(job),
       info_(array.info()),
       tile_(array.tile().value()),
@@ -35,13 +35,17 @@ TiledReader::TiledReader(Job& job, const Array& array, const Access& access)
       id_(array.id()),
       once_(access.once),
       cache_(claim_cache(job, array.order(), Grid(access.region, tile_), tile_[kZ],
-                         tile_bytes_ + TileCache::kEntryBytes)) {}
+                         tile_bytes_ + TileCache::kEntryBytes)) {
+  const auto tiles = static_cast<double>(Grid(access.region, tile_).size());
+  job.forecast().add(Effort::of(rate, tiles * static_cast<double>(tile_bytes_)));
+}
 
 void TiledReader::read(const View& out) {
   const Grid grid(out.box, tile_);
   const auto copy_tile = [&](const Point& position) {
     const Box box = grid.cell(position);
     const auto decode_into = [&](const View& pixels) {
+      const Span span = job_.span(Stage::decode, "tile");
       decode(position, pixels);
       job_.count(&Report::tiles_decoded);
     };

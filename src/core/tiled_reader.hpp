@@ -10,7 +10,7 @@ namespace tilewise {
 class TiledReader : public Reader {
  public:
   /// The array must have a `tile`.
-  TiledReader(Job& job, const Array& array, const Access& access);
+  TiledReader(Job& job, const Array& array, const Access& access, Rate rate);
 
   void read(const View& out) final;
 

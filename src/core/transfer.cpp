@@ -1,5 +1,6 @@
 #include "core/transfer.hpp"
 
+#include "core/conveyor.hpp"
 #include "core/fail.hpp"
 #include "core/spill.hpp"
 
@@ -37,40 +38,54 @@ Transfer::Transfer(Job& job, const Array& array, const Box& region, Sink& sink, 
       layout_(sink.layout()),
       stage_(std::move(stage)),
       order_(array.tile() && sink.place_of(region) ? Order::any : array.order()) {
-  Access access{.region = region, .once = true};
+  Forecast& forecast = job.forecast();
+  forecast.commit(forecast.apart([&] { open_reader(array); }));
+  forecast.commit(effort_to_write() * static_cast<double>(region.volume()));
+}
+
+// For one pixel.
+Effort Transfer::effort_to_write() const {
+  const bool shared = layout_.rate != Rate::sync && (layout_.whole_tiles || !is_banded());
+  return Effort::of(layout_.rate, layout_.growth * static_cast<double>(info_.pixel_bytes()),
+                    shared);
+}
+
+void Transfer::open_reader(const Array& array) {
+  Access access{.region = region_, .once = true};
   Index least_rows = order_ == Order::any ? kBandRows : 1;
   if (layout_.whole_tiles) {
     access.grain = layout_.tile;
     least_rows = layout_.tile[kY];
   }
-  least_rows = std::min(least_rows, region[kY].size());
+  least_rows = std::min(least_rows, region_[kY].size());
 
-  const bool deep_tiles = layout_.whole_tiles && std::min(layout_.tile[kZ], region[kZ].size()) > 1;
+  const bool deep_tiles = layout_.whole_tiles && std::min(layout_.tile[kZ], region_[kZ].size()) > 1;
   const bool conflict =
       order_ == Order::strips ? layout_.order == Order::rows : order_ == Order::rows && deep_tiles;
   const bool needs_thick_bands = order_ == Order::strips ? layout_.whole_tiles && info_.rank == 3
                                                          : is_banded() && least_rows > 1;
-  if (conflict || (needs_thick_bands && job.frugal())) {
-    reader_ = open_spilled(array, job, region);
+  if (conflict || (needs_thick_bands && job_.frugal())) {
+    reader_ = open_spilled(array, job_, region_);
     order_ = Order::any;
     least_rows = 1;
   } else {
     if (order_ == Order::strips) {
       if (!layout_.whole_tiles) layout_.tile = {1, kStripBandRows, layout_.tile[kX]};
       access.band = layout_.tile[info_.first_axis()];
+      access.consumer = job_.rates().toll(effort_to_write());
     }
-    reader_ = array.open(job, access);
+    reader_ = array.open(job_, access);
   }
 
-  if (!is_banded() && sink.place_of(region)) {
-    if (info_.rank == 2) layout_.tile = widened(layout_.tile, region, job.threads());
+  if (!is_banded() && sink_.place_of(region_)) {
+    if (info_.rank == 2) layout_.tile = widened(layout_.tile, region_, job_.threads());
     if (const std::optional<Extent> stored = array.tile())
-      layout_.tile = aligned(layout_.tile, *stored, region);
+      layout_.tile = aligned(layout_.tile, *stored, region_);
   } else if (!is_banded()) {
-    job.budget().claim(job.threads() * volume(layout_.tile) * info_.pixel_bytes());
+    job_.budget().claim(job_.threads() * volume(layout_.tile) * info_.pixel_bytes());
   } else if (order_ != Order::strips) {
-    const Index rows = layout_.whole_tiles ? least_rows : std::min(kBandRows, region[kY].size());
-    band_claim_ = &job.budget().claim(least_rows * bytes_per_row(), rows * bytes_per_row());
+    const Index rows = layout_.whole_tiles ? least_rows : std::min(kBandRows, region_[kY].size());
+    band_claim_ = &job_.budget().claim(least_rows * bytes_per_row(), rows * bytes_per_row());
   }
 }
 
@@ -83,7 +98,7 @@ void Transfer::run() {
       const int axis = info_.first_axis();
       Extent band = strip.extent();
       band[axis] = std::min(band[axis], layout_.tile[axis]);
-      copy_bands(strip, band);
+      copy_bands(strip, band, reader_->crew());
     }
   } else if (is_banded()) {
     copy_bands(region_, {1, band_claim_->granted / bytes_per_row(), region_[kX].size()});
@@ -107,21 +122,31 @@ void Transfer::copy_tiles() {
         tile = job_.budget().allocate(volume(layout_.tile) * info_.pixel_bytes());
       const View pixels = info_.view(tile.data(), box);
       if (!recall(pixels)) reader_->read(pixels);
-      sink_.write(pixels);
+      write(pixels);
     }
     advance(box);
   });
 }
 
-void Transfer::copy_bands(const Box& strip, const Extent& band) {
-  const Buffer buffer = job_.budget().allocate(volume(band) * info_.pixel_bytes());
-  const Box rest = layout_.recalls ? take_over(Grid(strip, band, strip.origin()), buffer) : strip;
+void Transfer::copy_bands(const Box& strip, const Extent& band, const Crew& crew) {
+  std::vector<Buffer> buffers(1 + crew.bands_behind);
+  for (Buffer& buffer : buffers)
+    buffer = job_.budget().allocate(volume(band) * info_.pixel_bytes());
+  const Box rest =
+      layout_.recalls ? take_over(Grid(strip, band, strip.origin()), buffers[0]) : strip;
   const Grid bands(rest, band, strip.origin());
+  std::optional<Conveyor> behind;
+  if (crew.consumers > 0) behind.emplace(crew.consumers);
   for (Index i = 0; i < bands.size(); ++i) {
     job_.check_cancelled();
-    const View pixels = info_.view(buffer.data(), bands[i]);
+    const View pixels = info_.view(buffers[i % buffers.size()].data(), bands[i]);
     read_band(pixels);
-    write_band(pixels);
+    if (behind) {
+      behind->push([this, pixels] { write_band(pixels); });
+      behind->wait(i + 1 < bands.size() ? crew.bands_behind : 0);
+    } else {
+      write_band(pixels);
+    }
     advance(pixels.box);
   }
 }
@@ -167,9 +192,14 @@ void Transfer::read_band(const View& band) {
 }
 
 void Transfer::write_band(const View& band) {
-  if (!layout_.whole_tiles) return sink_.write(band);
+  if (!layout_.whole_tiles) return write(band);
   const Grid grid(band.box, layout_.tile, region_.origin());
-  job_.parallel_for(grid.size(), [&](Index i, int) { sink_.write(band.crop(grid[i])); });
+  job_.parallel_for(grid.size(), [&](Index i, int) { write(band.crop(grid[i])); });
+}
+
+void Transfer::write(const View& pixels) {
+  const Span span = job_.span(Stage::encode, stage_);
+  sink_.write(pixels);
 }
 
 void Transfer::advance(const Box& box) {

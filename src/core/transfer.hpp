@@ -22,13 +22,16 @@ class Transfer {
  private:
   bool is_banded() const { return order_ != Order::any || layout_.order == Order::rows; }
   Index bytes_per_row() const { return region_[kX].size() * info_.pixel_bytes(); }
+  void open_reader(const Array& array);
+  Effort effort_to_write() const;
   void copy_tiles();
-  void copy_bands(const Box& strip, const Extent& band);
+  void copy_bands(const Box& strip, const Extent& band, const Crew& crew = {});
   /// Returns what is left to read.
   Box take_over(const Grid& bands, const Buffer& buffer);
   bool recall(const View& tile);
   void read_band(const View& band);
   void write_band(const View& band);
+  void write(const View& pixels);
   void advance(const Box& box);
 
   Job& job_;

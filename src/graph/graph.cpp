@@ -47,7 +47,7 @@ Reach Graph::reach(const Node& node, size_t input, int axis, Interval out) const
   const Node& source = nodes[node.inputs[input]];
   const Interval all = {0, source.extent[axis]};
   if (out.empty()) return {};
-  if (source.global) return {all};
+  if (source.global || (axis != kZ && (source.per_plane || node.per_plane))) return {all};
   if (const auto* resample = node.as<Resample>()) return resample->axes[axis].reach(out);
   if (const auto* shuffle = node.as<Shuffle>()) {
     const Index block = shuffle->block[axis];
@@ -57,6 +57,17 @@ Reach Graph::reach(const Node& node, size_t input, int axis, Interval out) const
     return {intersect(convolution_reach(*op, axis, out), all)};
   }
   return {out};
+}
+
+View Graph::as_input(const Node& node, size_t input, View pixels, const Box& out) const {
+  const Node& source = nodes[node.inputs[input]];
+  if (node.as<Binary>() == nullptr && node.as<Standardize>() == nullptr) return pixels;
+  for (const int a : kAxes) {
+    if (!source.global && (!source.per_plane || a == kZ)) continue;
+    pixels.box[a] = out[a];
+    pixels.stride[a] = 0;
+  }
+  return pixels;
 }
 
 }  // namespace tilewise

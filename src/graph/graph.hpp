@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "backend/ops.hpp"
+#include "core/view.hpp"
 
 namespace tilewise {
 
@@ -18,6 +19,7 @@ struct Graph {
     int channels = 1;
     bool global = false;                    ///< One pixel that stands for the whole image.
     std::array<double, 3> stride{1, 1, 1};  ///< Pixels of the input for each pixel of its own.
+    bool per_plane = false;                 ///< In a stack, one pixel that stands for each plane.
 
     template <class Operation>
     const Operation* as() const {
@@ -41,6 +43,8 @@ struct Graph {
   /// The region rule: what a node needs of its input number `input` to make the positions `out`
   /// along one axis.
   Reach reach(const Node& node, size_t input, int axis, Interval out) const;
+  /// Those pixels as the node's kernel takes them: a statistic is broadcast over the box `out`.
+  View as_input(const Node& node, size_t input, View pixels, const Box& out) const;
 };
 
 }  // namespace tilewise

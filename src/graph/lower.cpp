@@ -63,8 +63,9 @@ bool check_input(const ModelFile& model, size_t input, int rank, int channels) {
   if (!shape.empty() && std::ssize(shape) != rank + 2) {
     fail(Fault::input,
          "{}: input '{}' has {} axes, and an image of {} spatial axes needs {}; use a {}-D "
-         "model, or check --axes",
-         model.name, name, shape.size(), rank, rank + 2, rank);
+         "model, {}or check --axes",
+         model.name, name, shape.size(), rank, rank + 2, rank,
+         rank == 3 && shape.size() == 4 ? "pass --planes to run this on each plane, " : "");
   }
   const bool last = has_channels_last(model, model.inputs[input], rank, channels);
   const Index stated = shape.empty() ? 0 : shape[last ? rank + 1 : 1];

@@ -26,7 +26,7 @@ struct Selection {
 class ChunkReader final : public TiledReader {
  public:
   ChunkReader(Job& job, const Array& array, const Selection& selection, const Access& access)
-      : TiledReader(job, array, access),
+      : TiledReader(job, array, access, decoding_rate(selection.store->codecs)),
         job_(job),
         info_(array.info()),
         selection_(selection),

@@ -131,6 +131,17 @@ std::string name_of(std::span<const Codec> codecs) {
   return names.empty() ? "none" : join(names, " + ");
 }
 
+Rate decoding_rate(std::span<const Codec> codecs) {
+  if (codecs.empty()) return Rate::read;
+  const auto deflates = [](Codec codec) { return codec == Codec::zlib || codec == Codec::gzip; };
+  return std::ranges::any_of(codecs, deflates) ? Rate::inflate : Rate::unzstd;
+}
+
+Rate encoding_rate(std::span<const Codec> codecs) {
+  if (codecs.empty()) return Rate::sync;
+  return decoding_rate(codecs) == Rate::inflate ? Rate::deflate : Rate::zstd;
+}
+
 Index encoded_bound(Index bytes) { return bytes + bytes / 16 + 4 * kKiB; }
 
 uint32_t crc32c_of(In bytes, uint32_t so_far) {

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "core/budget.hpp"
+#include "core/effort.hpp"
 
 // Compression of plain bytes, as Zarr and HDF5 use it.
 
@@ -14,6 +15,9 @@ enum class Codec { zlib, gzip, zstd, blosc, lz4, lzf, shuffle, crc32c, fletcher3
 
 /// Such as "shuffle + zlib", or "none".
 std::string name_of(std::span<const Codec> codecs);
+
+Rate decoding_rate(std::span<const Codec> codecs);
+Rate encoding_rate(std::span<const Codec> codecs);
 
 /// Room for a chunk of this many bytes after any codecs.
 Index encoded_bound(Index bytes);

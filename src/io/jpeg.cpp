@@ -13,7 +13,7 @@ constexpr Index kLongestJpegSide = 65500;
 class JpegReader final : public RowReader {
  public:
   JpegReader(Job& job, const ArrayInfo& info, const File& file)
-      : RowReader(job, info), file_(file) {
+      : RowReader(job, info, Rate::decode_jpeg), file_(file) {
     job.budget().reserve(naming_damage(file.name(), "JPEG",
                                        [&] { return decoder_.read_header(file).working_bytes; }));
   }
@@ -35,7 +35,7 @@ class JpegSink final : public Sink {
     job.budget().reserve(kMiB + kRowsInWork * info.extent[kX] * info.pixel_bytes());
   }
 
-  Layout layout() const override { return {.order = Order::rows}; }
+  Layout layout() const override { return {.order = Order::rows, .rate = Rate::encode_jpeg}; }
   void start() override { encoder_.begin(file_, info_); }
   void write(const View& pixels) override { encoder_.write_rows(pixels); }
   void finish() override { encoder_.end(); }

@@ -117,7 +117,7 @@ struct SlideLevel {
 class SlideReader final : public TiledReader {
  public:
   SlideReader(Job& job, const Array& array, const SlideLevel& level, const Access& access)
-      : TiledReader(job, array, access),
+      : TiledReader(job, array, access, Rate::decode_png),
         job_(job),
         level_(level),
         background_(make_pixel(DType::u8, 3, array.info().background)),

@@ -125,7 +125,7 @@ class Decoder {
 class PngReader final : public RowReader {
  public:
   PngReader(Job& job, const ArrayInfo& info, const File& file, bool interlaced, bool raw)
-      : RowReader(job, info),
+      : RowReader(job, info, Rate::decode_png),
         job_(job),
         decoder_(file, raw),
         row_bytes_(info.extent[kX] * info.pixel_bytes()),
@@ -168,7 +168,7 @@ class PngSink final : public Sink {
   PngSink& operator=(const PngSink&) = delete;
   ~PngSink() override { png_destroy_write_struct(&png_, &info_); }
 
-  Layout layout() const override { return {.order = Order::rows}; }
+  Layout layout() const override { return {.order = Order::rows, .rate = Rate::encode_png}; }
 
   void start() override {
     constexpr int kColours[] = {PNG_COLOR_TYPE_GRAY, PNG_COLOR_TYPE_GRAY_ALPHA, PNG_COLOR_TYPE_RGB,

@@ -49,7 +49,7 @@ class Numbers {
 class TextReader final : public RowReader {
  public:
   TextReader(Job& job, const ArrayInfo& info, const File& file, Index start)
-      : RowReader(job, info), info_(info), file_(file), numbers_(file, start) {}
+      : RowReader(job, info, Rate::decode_png), info_(info), file_(file), numbers_(file, start) {}
 
  private:
   void decode_row(Index /*z*/, Index /*y*/, std::byte* row) override {

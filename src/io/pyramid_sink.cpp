@@ -56,7 +56,11 @@ class PyramidSink final : public Sink {
   }
 
   Layout layout() const override {
-    return {.tile = shape_.tile, .whole_tiles = true, .recalls = store_->recalls()};
+    return {.tile = shape_.tile,
+            .whole_tiles = true,
+            .recalls = store_->recalls(),
+            .rate = store_->rate(),
+            .growth = shape_.levels.size() > 1 ? 4.0 / 3 : 1};
   }
   void start() override { store_->start(); }
   bool recall(const View& tile) override { return store_->recall(position_of(tile), tile); }

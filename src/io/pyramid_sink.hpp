@@ -31,6 +31,7 @@ class TileStore {
   virtual ~TileStore() = default;
 
   virtual const PyramidShape& shape() const = 0;
+  virtual Rate rate() const = 0;
   virtual void start() = 0;
   // As a Sink's.
   virtual bool recalls() const { return false; }

@@ -43,7 +43,8 @@ std::vector<Walk> walks_for(const RawLayout& layout, const View& out) {
 class RawReader final : public Reader {
  public:
   RawReader(Job& job, const File& file, const RawLayout& layout)
-      : file_(file),
+      : job_(job),
+        file_(file),
         layout_(layout),
         buffers_([&job] { return job.budget().allocate(kRunBytes); }) {
     job.budget().claim(job.threads() * kRunBytes);
@@ -51,6 +52,7 @@ class RawReader final : public Reader {
   }
 
   void read(const View& out) override {
+    const Span span = job_.span(Stage::decode, "box");
     Index offset = layout_.offset;
     for (const int a : kAxes) offset += out.box[a].begin * layout_.stride[a];
     const auto buffer = buffers_.borrow();
@@ -77,6 +79,7 @@ class RawReader final : public Reader {
     }
   }
 
+  const Job& job_;
   const File& file_;
   const RawLayout& layout_;
   Lender<Buffer> buffers_;
@@ -93,7 +96,8 @@ class RawArray final : public Array {
     return Extent{1, 1, info().extent[kX]};
   }
 
-  std::unique_ptr<Reader> open(Job& job, const Access& /*access*/) const override {
+  std::unique_ptr<Reader> open(Job& job, const Access& access) const override {
+    job.forecast().add(Effort::of(Rate::read, info().bytes_in(access.region)));
     job.budget().reserve(held_bytes_);
     return open_raw(job, *file_, layout_);
   }

@@ -25,7 +25,8 @@ class RawSink final : public Sink {
   Layout layout() const override {
     const Index depth = std::min<Index>(info_.extent[kZ], 4);
     return {.tile = {depth, std::min(kRows / depth, info_.extent[kY]),
-                     std::min(ceil_div(kRowBytes, info_.pixel_bytes()), info_.extent[kX])}};
+                     std::min(ceil_div(kRowBytes, info_.pixel_bytes()), info_.extent[kX])},
+            .rate = Rate::sync};
   }
 
   void start() override {

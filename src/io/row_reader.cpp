@@ -28,11 +28,13 @@ ArrayPtr row_array(ArrayInfo info, Open open) {
   return std::make_shared<RowArray>(std::move(info), std::move(open));
 }
 
-RowReader::RowReader(Job& job, const ArrayInfo& info) : job_(job), info_(info) {
+RowReader::RowReader(Job& job, const ArrayInfo& info, Rate rate) : job_(job), info_(info) {
+  job.forecast().add(Effort::of(rate, info.bytes_in(info.box()), false));
   job.budget().claim(info.extent[kX] * info.pixel_bytes());
 }
 
 void RowReader::read(const View& out) {
+  const Span span = job_.span(Stage::decode, "rows");
   if (row_.size() == 0) row_ = job_.budget().allocate(info_.extent[kX] * info_.pixel_bytes());
   for_each_row(out.box, [&](Index z, Index y) {
     if (std::exchange(plane_, z) != z) next_row_ = 0;

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "plan/pass_cost.hpp"
+
 namespace tilewise {
 namespace {
 
@@ -9,12 +11,14 @@ namespace {
 // reads is either kept, or left to be made again from tensors that are.
 class Keeper {
  public:
-  Keeper(const Graph& graph, const Goal& goal, std::span<const double> seconds, const Room& room)
+  Keeper(const Graph& graph, const PlanRequest& request, std::span<const double> seconds,
+         Index memory)
       : graph_(graph),
-        goal_(goal),
+        request_(request),
+        goal_(request.goal),
         seconds_(seconds),
-        room_(room),
-        stages_(stages_of(graph, goal)),
+        memory_(memory),
+        stages_(stages_of(graph, goal_)),
         stored_(graph.nodes.size()) {}
 
   std::vector<Kept> choose() && {
@@ -73,20 +77,22 @@ class Keeper {
     for (const Interval& block : taken) {
       if (offset + bytes_of(node) > block.begin) offset = block.end;
     }
-    if (offset + bytes_of(node) <= room_.memory) return Kept{node, pass_, pass_, offset};
-    return spilled <= room_.scratch ? std::optional(Kept{node, pass_, pass_}) : std::nullopt;
+    if (offset + bytes_of(node) <= memory_) return Kept{node, pass_, pass_, offset};
+    return spilled <= request_.scratch_bytes ? std::optional(Kept{node, pass_, pass_})
+                                             : std::nullopt;
   }
 
   double seconds_to_read(const Kept& kept) const {
-    return share_ * static_cast<double>(bytes_of(kept.node)) /
-           (kept.offset ? kMemorySpeed : kScratchReadSpeed);
+    return share_ * static_cast<double>(bytes_of(kept.node)) *
+           seconds_to_fetch(request_, kept.offset.has_value());
   }
 
   double seconds_to_keep(int node) const {
     const std::optional<Kept> kept = node < graph_.input_count ? std::nullopt : place(node);
     if (!kept) return HUGE_VAL;
     return seconds_to_read(*kept) +
-           static_cast<double>(bytes_of(node)) / (kept->offset ? kMemorySpeed : kScratchWriteSpeed);
+           static_cast<double>(bytes_of(node)) *
+               tilewise::seconds_to_keep(request_, kept->offset.has_value());
   }
 
   // With the cheapest way to have its inputs, beyond what is settled.
@@ -117,9 +123,10 @@ class Keeper {
   }
 
   const Graph& graph_;
+  const PlanRequest& request_;
   const Goal& goal_;
   std::span<const double> seconds_;
-  Room room_;
+  Index memory_;
   std::vector<int> stages_;
   std::vector<Kept> kept_;
   std::vector<bool> stored_;   // By node: it is among `kept_`.
@@ -130,9 +137,9 @@ class Keeper {
 
 }  // namespace
 
-std::vector<Kept> choose_kept(const Graph& graph, const Goal& goal, std::span<const double> seconds,
-                              const Room& room) {
-  return Keeper(graph, goal, seconds, room).choose();
+std::vector<Kept> choose_kept(const Graph& graph, const PlanRequest& request,
+                              std::span<const double> seconds, Index memory) {
+  return Keeper(graph, request, seconds, memory).choose();
 }
 
 }  // namespace tilewise

@@ -5,6 +5,13 @@
 namespace tilewise {
 namespace {
 
+constexpr Index kCacheLine = 64;
+
+Index row_bytes(const Graph& graph, const Task& task, int batch) {
+  return task.pixels_per_row(graph.sweep_axis()) * graph.nodes[task.node].channels * batch *
+         Index{sizeof(float)};
+}
+
 // `whole` times `part` over `parts`, without overflow.
 Index share_of(Index whole, Index part, Index parts) {
   return static_cast<Index>(static_cast<__int128>(whole) * part / parts);
@@ -128,9 +135,25 @@ std::vector<bool> behind(const Graph& graph, const std::vector<int>& nodes,
 }
 
 Index whole_bytes(const Graph& graph, int node, int batch) {
-  constexpr Index kCacheLine = 64;
   const Graph::Node& own = graph.nodes[node];
   return round_up(volume(own.extent) * own.channels * batch * Index{sizeof(float)}, kCacheLine);
+}
+
+Index ring_bytes(const Graph& graph, const Task& task, int batch) {
+  return round_up(task.ring_rows * row_bytes(graph, task, batch), kCacheLine);
+}
+
+Index staging_bytes(const Graph& graph, const Task& task, int batch) {
+  return task.is_staged() ? task.step_rows * row_bytes(graph, task, batch) : 0;
+}
+
+Box input_region(const Graph& graph, const Goal& goal, int input) {
+  const std::vector<Pass> passes = make_passes(graph, goal, {});
+  if (passes.size() > 1) return Box::of(graph.nodes[input].extent);
+  for (const Task& task : passes.front().tasks) {
+    if (task.node == input && !task.is_final() && !task.domain.empty()) return task.domain;
+  }
+  return Box::of({1, 1, 1});
 }
 
 std::vector<Pass> make_passes(const Graph& graph, const Goal& goal, std::span<const Kept> kept) {

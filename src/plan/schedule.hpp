@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "backend/device.hpp"
+#include "core/forecast.hpp"
 #include "graph/graph.hpp"
 
 // A schedule is a list of passes. A pass cuts the image into strips, and sweeps each along the
@@ -11,6 +12,14 @@
 // a few at a step, into a ring that keeps them until their last reader is done.
 
 namespace tilewise {
+
+/// One call of a kernel, for some of a step's rows.
+struct MicroBatch {
+  Algorithm algorithm;
+  Index rows = 0;
+  double seconds = 0;
+  Index workspace_bytes = 0;
+};
 
 /// One node's part in a pass.
 struct Task {
@@ -35,16 +44,24 @@ struct Task {
 
   Index step_rows = 1;
   Index ring_rows = 0;
-  Index window_rows = 0;  ///< The most rows that one step reads of its ring.
-  Extent widest{};        ///< Its largest size in any strip.
+  Index window_rows = 0;          ///< The most rows that one step reads of its ring.
+  Index shared_rows = 0;          ///< Of those, how many the next step reads again.
+  Extent widest{};                ///< Its largest size in any strip.
+  std::vector<MicroBatch> calls;  ///< For a kernel: they add up to a step.
+
+  // Predicted, over all strips.
+  double pixels = 0;
+  double seconds = 0;
+  double product_seconds = 0;
 
   bool is_final() const { return kind >= Kind::reduce; }
   /// Whether its pixels come from or go to a buffer in host memory.
-  bool is_staged() const { return kind != Kind::compute && kind != Kind::reduce && !in_place; }
+  bool is_staged() const { return !runs_kernel() && !in_place; }
   /// The node whose rows it goes through.
   int rows_of(const Graph& graph) const {
     return kind == Kind::reduce ? graph.nodes[node].inputs[0] : node;
   }
+  bool runs_kernel() const { return kind == Kind::compute || kind == Kind::reduce; }
   Index pixels_per_row(int sweep_axis) const {
     return volume(widest) / std::max<Index>(widest[sweep_axis], 1);
   }
@@ -56,7 +73,11 @@ struct Pass {
   int leader = 0;  ///< The final task whose domain the cuts divide. Others follow in proportion.
   Extent grain{1, 1, 1};   ///< Cuts fall on multiples of this.
   Extent strips{1, 1, 1};  ///< How many there are along each axis.
-  Index host_bytes = 0;    ///< Its staging buffers, and the caller's memory for a strip.
+  Index host_bytes = 0;    ///< Its staging buffers and queues, and the caller's memory for a strip.
+  Index bytes = 0;         ///< With its rings.
+  Crew crew;
+  double seconds = 0;          ///< With the decoding and encoding that go with it.
+  double overlap_seconds = 0;  ///< What its crew saves.
 
   /// What each task makes in strip number `i` of `count` along an axis.
   std::vector<Interval> cone(const Graph& graph, int axis, Index i, Index count) const;
@@ -79,13 +100,13 @@ struct Kept {
 struct Schedule {
   std::vector<Pass> passes;
   std::vector<Kept> kept;
-  std::vector<Algorithm> algorithms;  ///< For each node.
+  std::vector<std::vector<Algorithm>> algorithms;  ///< Those to prepare, for each node.
   Index workspace_bytes = 0;
   Index kept_bytes = 0;
-  Index sweep_bytes = 0;  ///< The most that a pass needs for its rings and on the host.
-  Index bytes = 0;        ///< The most memory in use at once.
-  double seconds = 0;     ///< A rough figure, which ranks schedules.
-  double repetition = 1;  ///< Its arithmetic over that of the same passes in one strip.
+  Index sweep_bytes = 0;     ///< The most that a pass needs for its rings and on the host.
+  Index bytes = 0;           ///< The most memory in use at once.
+  double setup_seconds = 0;  ///< To map memory and prepare weights.
+  double seconds = 0;        ///< With that.
 };
 
 /// What a task needs of its source number `input` for the positions `out` along an axis.
@@ -104,6 +125,11 @@ std::vector<int> stages_of(const Graph& graph, const Goal& goal);
 std::vector<bool> behind(const Graph& graph, const std::vector<int>& nodes,
                          const std::vector<bool>& stops);
 Index whole_bytes(const Graph& graph, int node, int batch);
+/// The bytes of a task's ring, and of the host buffer through which it loads or emits.
+Index ring_bytes(const Graph& graph, const Task& task, int batch);
+Index staging_bytes(const Graph& graph, const Task& task, int batch);
+/// The part of an input that any schedule reads.
+Box input_region(const Graph& graph, const Goal& goal, int input);
 
 /// The passes, with one strip and no steps yet. A global pool ends a pass, and the next computes
 /// again what it needs and was not kept.

@@ -2,19 +2,11 @@
 
 #include "core/fail.hpp"
 #include "core/grid.hpp"
-#include "plan/planner.hpp"
 
 namespace tilewise {
 namespace {
 
 constexpr Extent kLoadPiece = {16, 64, 256};
-
-// Repeats a view's one pixel over a box.
-View broadcast(View pixel, const Box& box) {
-  pixel.box = box;
-  pixel.stride = {};
-  return pixel;
-}
 
 View on_host(const View& like, std::vector<float>& values) {
   return View::dense(values.data(), DType::f32, like.channels, like.box, like.batch);
@@ -37,14 +29,17 @@ Executor::Executor(Job& job, Device& device, const Graph& graph, const Schedule&
   for (size_t i = graph.input_count; i < graph.nodes.size(); ++i) {
     job.check_cancelled();
     const Graph::Node& node = graph.nodes[i];
-    kernels_[i] =
-        device.prepare({*node.op, node.extent, node.channels, batch_}, schedule.algorithms[i]);
+    const Span span = job.span(Stage::layers, "preparing weights");
+    for (const Algorithm algorithm : schedule.algorithms[i])
+      kernels_[i][algorithm] =
+          device.prepare({*node.op, node.extent, node.channels, batch_}, algorithm);
     if (node.global)
       globals_[i] = device.allocate(Index{node.channels} * batch_ * Index{sizeof(float)});
   }
 }
 
 void Executor::start(Run run) {
+  ahead_.reset();
   run_ = std::move(run);
   for (auto& [node, values] : run_.known)
     device_.copy(on_host(global_view(node), values), global_view(node));
@@ -61,6 +56,7 @@ void Executor::start(Run run) {
 
 void Executor::begin_pass(int number) {
   device_.synchronize();
+  ahead_.reset();
   pass_ = number;
   staging_.clear();
   Index bytes = 0;
@@ -76,7 +72,7 @@ void Executor::begin_pass(int number) {
     const Task& task = pass().tasks[t];
     staging_.push_back(job_.budget().allocate(staging_bytes(graph_, task, batch_)));
     if (task.kind == Task::Kind::reduce) {
-      kernels_[task.node]->restart();
+      kernel_of(task.node).restart();
       device_.clear(globals_[task.node].get(), global_view(task.node).batch_stride * batch_);
     }
     const int node = task.rows_of(graph_);
@@ -88,7 +84,7 @@ void Executor::begin_pass(int number) {
   for (const int node : pass().globals) {
     std::vector<View> inputs;
     for (const int input : graph_.nodes[node].inputs) inputs.push_back(global_view(input));
-    kernels_[node]->run(inputs, global_view(node), workspace_.get());
+    kernel_of(node).run(inputs, global_view(node), workspace_.get());
   }
 }
 
@@ -104,6 +100,8 @@ void Executor::begin_strip(Index strip, const std::optional<Box>& part) {
 
 void Executor::begin_sweep(const std::vector<Box>& wanted) {
   const int axis = graph_.sweep_axis();
+  device_.synchronize();
+  ahead_.reset();
   boxes_ = pass().with_sources(graph_, wanted);
   rings_.clear();
   std::byte* memory = ring_memory_.get();
@@ -121,9 +119,13 @@ void Executor::begin_sweep(const std::vector<Box>& wanted) {
     if (task.is_final()) pixels_left_ += boxes_[t].volume();
   }
   steps_.emplace(graph_, pass());
+  if (pass().crew.producers == 0) return;
+  ahead_.emplace(job_, graph_, pass(), boxes_, batch_,
+                 [this](int input, const View& out) { read_input(input, out); });
 }
 
 std::optional<Executor::Piece> Executor::next() {
+  const Team team(pass().crew.layers);
   while (pixels_left_ > 0 || !parts_.empty()) {
     job_.check_cancelled();
     if (pixels_left_ == 0) {
@@ -169,6 +171,7 @@ std::optional<Executor::Piece> Executor::run(const Step& step) {
   const Box box = boxes_[step.task].with(axis, rows);
   if (box.empty()) return std::nullopt;
   if (task.is_final()) pixels_left_ -= box.volume();
+  const Span span = job_.span(Stage::layers, graph_.nodes[task.node].name);
   if (task.kind == load || task.kind == compute || task.kind == reduce) {
     work_[task.node].rows += rows.size();
     work_[task.node].pixels += box.volume();
@@ -176,11 +179,11 @@ std::optional<Executor::Piece> Executor::run(const Step& step) {
 
   const View out =
       task.is_final() ? View{} : rings_[step.task].append(rows, step.keep_from).crop(box);
-  if (task.kind == compute) kernels_[task.node]->run(inputs_for(task, box), out, workspace_.get());
+  if (task.kind == compute) call_kernels(task, box, out);
   if (task.kind == reduce) feed_pool(step.task, box);
   if (!task.is_staged()) return std::nullopt;
 
-  const View staging = staging_view(step.task, box);
+  View staging = staging_view(step.task, box);
   if (task.is_final()) device_.copy(inputs_for(task, box).front(), staging);
   device_.synchronize();  // This copy, or the last upload, may still be using the staging buffer.
   if (task.kind == emit) {
@@ -189,18 +192,33 @@ std::optional<Executor::Piece> Executor::run(const Step& step) {
   }
   if (task.kind == keep) kept_.write(task.node, staging);
   if (task.kind == fetch) kept_.read(task.node, staging);
-  if (task.kind == load) read_input(task.node, staging);
+  if (task.kind == load && ahead_) staging = ahead_->take();
+  if (task.kind == load && !ahead_) read_input(task.node, staging);
   if (!task.is_final()) device_.copy(staging, out);
   return std::nullopt;
+}
+
+// A short step leaves out the last of its calls.
+void Executor::call_kernels(const Task& task, const Box& box, const View& out) {
+  const int axis = graph_.sweep_axis();
+  Index first = box[axis].begin;
+  for (const MicroBatch& call : task.calls) {
+    const Box part = intersect(box, box.with(axis, {first, first + call.rows}));
+    if (part.empty()) return;
+    kernels_[task.node]
+        .at(call.algorithm)
+        ->run(inputs_for(task, part), out.crop(part), workspace_.get());
+    first += call.rows;
+  }
 }
 
 void Executor::feed_pool(int task, const Box& box) {
   const Task& pool = pass().tasks[task];
   for (const Box& part : masks_[task] ? masks_[task]->wanted_in(box) : std::vector{box})
-    kernels_[pool.node]->run(inputs_for(pool, part), global_view(pool.node), workspace_.get());
+    kernel_of(pool.node).run(inputs_for(pool, part), global_view(pool.node), workspace_.get());
 }
 
-void Executor::read_input(int input, const View& staging) {
+void Executor::read_input(int input, const View& staging) const {
   const Grid pieces(staging.box, kLoadPiece, staging.box.origin());
   job_.parallel_for(batch_ * pieces.size(), [&](Index i, int) {
     const auto sample = static_cast<int>(i / pieces.size());
@@ -212,14 +230,15 @@ std::vector<View> Executor::inputs_for(const Task& task, const Box& box) const {
   const Graph::Node& node = graph_.nodes[task.node];
   std::vector<View> views;
   for (size_t i = 0; i < task.sources.size(); ++i) {
+    View pixels;
     if (task.sources[i] == Task::kGlobal) {
-      const View pixel = global_view(task.kind == Task::Kind::emit ? task.node : node.inputs[i]);
-      views.push_back(node.as<Binary>() != nullptr ? broadcast(pixel, box) : pixel);
-      continue;
+      pixels = global_view(task.kind == Task::Kind::emit ? task.node : node.inputs[i]);
+    } else {
+      Box part;
+      for (const int a : kAxes) part[a] = needed(graph_, task, i, a, box[a]);
+      pixels = rings_[task.sources[i]].read(part);
     }
-    Box part;
-    for (const int a : kAxes) part[a] = needed(graph_, task, i, a, box[a]);
-    views.push_back(rings_[task.sources[i]].read(part));
+    views.push_back(task.is_final() ? pixels : graph_.as_input(node, i, pixels, box));
   }
   return views;
 }

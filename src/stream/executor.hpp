@@ -7,6 +7,7 @@
 #include "plan/steps.hpp"
 #include "stream/coverage.hpp"
 #include "stream/kept_tensors.hpp"
+#include "stream/read_ahead.hpp"
 #include "stream/ring.hpp"
 
 namespace tilewise {
@@ -42,6 +43,17 @@ class Executor {
   /// does not come.
   std::optional<Piece> next();
 
+  /// Ends all reading ahead as it goes out of scope, so that the readers may go too.
+  class Stop {
+   public:
+    explicit Stop(Executor& executor) : executor_(executor) {}
+    Stop(const Stop&) = delete;
+    ~Stop() { executor_.ahead_.reset(); }
+
+   private:
+    Executor& executor_;
+  };
+
   struct Work {
     Index rows = 0;
     Index pixels = 0;
@@ -51,13 +63,16 @@ class Executor {
 
  private:
   const Pass& pass() const { return schedule_.passes[pass_]; }
+  /// A global node has only one.
+  Kernel& kernel_of(int node) const { return *kernels_[node].begin()->second; }
   void begin_pass(int number);
   void begin_sweep(const std::vector<Box>& wanted);
   void report_statistics();
   void report_progress(const Step& step);
   std::optional<Piece> run(const Step& step);
+  void call_kernels(const Task& task, const Box& box, const View& out);
   void feed_pool(int task, const Box& box);
-  void read_input(int input, const View& staging);
+  void read_input(int input, const View& staging) const;
   std::vector<View> inputs_for(const Task& task, const Box& box) const;
   View global_view(int node) const;
   View staging_view(int task, const Box& box) const;
@@ -67,8 +82,8 @@ class Executor {
   const Graph& graph_;
   const Schedule& schedule_;
   int batch_;
-  std::vector<std::unique_ptr<Kernel>> kernels_;     // By node.
-  std::vector<std::shared_ptr<std::byte>> globals_;  // By node.
+  std::vector<std::map<Algorithm, std::unique_ptr<Kernel>>> kernels_;  // By node.
+  std::vector<std::shared_ptr<std::byte>> globals_;                    // By node.
   std::vector<Work> work_;
   std::shared_ptr<std::byte> workspace_;
   KeptTensors kept_;
@@ -89,6 +104,7 @@ class Executor {
   std::vector<Ring> rings_;
   std::optional<Steps> steps_;
   Index pixels_left_ = 0;  // Of the final tasks.
+  std::optional<ReadAhead> ahead_;
 };
 
 }  // namespace tilewise

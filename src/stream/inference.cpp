@@ -54,11 +54,16 @@ Graph Inference::graph_at(const Extent& extent) const {
   std::vector<int> channels(inputs.size());
   std::ranges::transform(inputs, channels.begin(),
                          [](const ArrayPtr& array) { return array->info().channels; });
-  return fuse(lower(*model, input().rank, extent, channels, {&output(), 1}));
+  return fuse(lower(*model, rank(), extent, channels, {&output(), 1}));
 }
 
 ArrayPtr apply_network(const Inference& inference) {
   const InferOptions& options = inference.options;
+  if (options.planes && inference.input().rank != 3)
+    fail(Fault::usage, "--planes: the input is one image; give a volume, or check --axes");
+  if (options.planes && (!options.window.empty() || options.tissue))
+    fail(Fault::usage, "--planes and --{} exclude each other; give one",
+         options.tissue ? "tissue" : "window");
   if (!options.window.empty()) return apply_in_windows(inference);
   if (options.overlap || options.blend)
     fail(Fault::usage, "--{}: this is for --window; give that too",
@@ -121,12 +126,19 @@ InferenceInputs::InferenceInputs(Job& job, const Inference& inference)
   if (inference.tissue) measure_ = inference.tissue->open(job);
 }
 
-void InferenceInputs::open(const Box& region) {
-  const Array& array = *inference_.inputs[readers_.size()];
-  warn_of_no_data(job_, array.info());
-  const Box inside = intersect(region, array.info().box());
-  readers_.push_back(std::make_unique<ZeroPadded>(
-      open_any_order(array, job_, inside.empty() ? Box::of({1, 1, 1}) : inside), inside));
+Effort InferenceInputs::open(const std::vector<Box>& regions) {
+  double pixels = 0;
+  const Effort effort = job_.forecast().apart([&] {
+    for (size_t i = 0; i < regions.size(); ++i) {
+      const Array& array = *inference_.inputs[i];
+      warn_of_no_data(job_, array.info());
+      const Box inside = intersect(regions[i], array.info().box());
+      readers_.push_back(std::make_unique<ZeroPadded>(
+          open_any_order(array, job_, inside.empty() ? Box::of({1, 1, 1}) : inside), inside));
+      pixels += static_cast<double>(regions[i].volume());
+    }
+  });
+  return effort * (1 / pixels);
 }
 
 void InferenceInputs::start() {

@@ -18,6 +18,8 @@ struct Inference {
   const ArrayInfo& input() const { return inputs.front()->info(); }
   /// The name of the output that the options choose.
   const std::string& output() const;
+  /// That of what the model sees.
+  int rank() const { return options.planes ? 2 : input().rank; }
   /// The model's graph for that output, for inputs of this size.
   Graph graph_at(const Extent& extent) const;
 };
@@ -49,8 +51,9 @@ class InferenceInputs {
  public:
   InferenceInputs(Job& job, const Inference& inference);
 
-  /// Adds the next input. It is 0 outside the image, and is read only within `region`.
-  void open(const Box& region);
+  /// Opens the inputs, each for reading within its region. They are 0 outside the image. Returns
+  /// the mean effort for one pixel.
+  Effort open(const std::vector<Box>& regions);
   void start();
 
   Reader& operator[](size_t input) const { return *readers_[input]; }

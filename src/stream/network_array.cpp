@@ -4,8 +4,10 @@
 
 #include "core/fail.hpp"
 #include "graph/mirror.hpp"
-#include "plan/planner.hpp"
+#include "graph/stack.hpp"
+#include "plan/explain.hpp"
 #include "stream/executor.hpp"
+#include "stream/tuning.hpp"
 
 namespace tilewise {
 namespace {
@@ -79,23 +81,34 @@ class NetworkArray final : public Array {
           notes_(notes),
           known_(array.findings_.recall(array.graph_, notes)),
           device_(open_device(job)),
-          planner_(array.graph_, request_for(access), *device_),
+          inputs_(job, array.inference_),
+          planner_(array.graph_, open_inputs(access), *device_),
           claim_(job.budget().claim(
               std::max(planner_.least_bytes(), array.inference_.model->largest_parameter_bytes()),
-              planner_.plan(job.budget().limit() + planner_.least_bytes()).bytes, kNetworkWeight)),
-          inputs_(job, array.inference_) {
-      for (int i = 0; i < array.graph_.input_count; ++i) inputs_.open(planner_.input_region(i));
+              planner_.plan(kEndless).bytes, kNetworkWeight)) {
+      const auto describe = [this](Plan& plan) {
+        const Schedule& schedule = planner_.plan(claim_.granted);
+        explain(planner_, schedule, 1, plan).rank = array_.inference_.rank();
+        plan.unused_bytes += claim_.granted - schedule.bytes;
+        plan.starved_seconds += schedule.seconds - planner_.plan(kEndless).seconds;
+      };
+      job.forecast().add({describe, [this] {
+                            return tune_layers(job_, *device_, planner_,
+                                               planner_.plan(claim_.granted), claim_.granted);
+                          }});
     }
 
     void start() override {
       const Graph& graph = array_.graph_;
-      schedule_ = planner_.plan(claim_.granted);
-      if (schedule_.repetition > kRepetitionWorthAWarning) {
+      const Schedule& schedule = planner_.plan(claim_.granted);
+      if (const double repetition = repetition_of(schedule);
+          repetition > kRepetitionWorthAWarning) {
         job_.warn(text(
             "this budget forces narrow strips, and {} times the work; raise --memory to run faster",
-            fixed(schedule_.repetition, 1)));
+            fixed(repetition, 1)));
       }
-      const Pass& last = schedule_.passes.back();
+      const Pass& last = schedule.passes.back();
+      crew_ = last.crew;
       for (Index i = 0; i < volume(last.strips); ++i)
         strips_.push_back(last.boxes(graph, i)[last.leader]);
       inputs_.start();
@@ -108,10 +121,11 @@ class NetworkArray final : public Array {
         notes_.part(node).write(values);
       };
       for (const auto& [node, values] : known_) notes_.part(node).write(values);
-      executor_.emplace(job_, *device_, graph, schedule_).start(std::move(run));
+      executor_.emplace(job_, *device_, graph, schedule).start(std::move(run));
     }
 
     std::vector<Box> strips() const override { return strips_; }
+    Crew crew() const override { return crew_; }
 
     void read(const View& out) override {
       if (array_.inference_.tissue) zero_pixels(out);
@@ -132,13 +146,22 @@ class NetworkArray final : public Array {
     }
 
    private:
-    PlanRequest request_for(const Access& access) const {
-      PlanRequest request = {.goal = {.regions = {access.region}},
-                             .grain = access.grain,
-                             .caller_bytes_per_pixel = access.band * array_.info().pixel_bytes(),
-                             .scratch_bytes = File::scratch_room(job_.resources().scratch) / 2};
+    PlanRequest open_inputs(const Access& access) {
+      const Graph& graph = array_.graph_;
+      Goal goal = {.regions = {access.region}};
+      for (const auto& [node, values] : known_) goal.known.push_back(node);
+      std::vector<Box> regions(graph.input_count);
+      for (int i = 0; i < graph.input_count; ++i) regions[i] = input_region(graph, goal, i);
+
+      PlanRequest request = request_for(job_, *device_, std::move(goal));
+      request.grain = access.grain;
+      request.band_rows = access.band;
+      request.band_pixel_bytes = array_.info().pixel_bytes();
+      request.scratch_bytes = File::scratch_room(job_.resources().scratch) / 2;
       if (array_.inference_.tissue) request.widest_strip = kWidestTissueStrip;
-      for (const auto& [node, values] : known_) request.goal.known.push_back(node);
+      request.precision = array_.inference_.options.precision;
+      request.load = inputs_.open(regions);
+      request.emit = access.consumer;
       return request;
     }
 
@@ -147,10 +170,10 @@ class NetworkArray final : public Array {
     Notes notes_;
     Statistics known_;
     std::unique_ptr<Device> device_;
+    InferenceInputs inputs_;
     Planner planner_;
     const Claim& claim_;
-    InferenceInputs inputs_;
-    Schedule schedule_;
+    Crew crew_;
     std::optional<Executor> executor_;
     std::vector<Box> strips_;
     Index strip_ = -1;
@@ -174,15 +197,28 @@ void reserve_model(Job& job, const ModelFile& model, const Graph& graph) {
     if (op != nullptr && seen.insert(op->weights.get()).second)
       bytes += std::ssize(*op->weights) * Index{sizeof(float)};
   }
+  // A command's time includes reading the model, which copies it this often.
+  constexpr double kCopiesToLoad = 3;
+  if (job.resources().whole_process)
+    job.forecast().commit(
+        Effort::of(Rate::fresh_memory, kCopiesToLoad * static_cast<double>(bytes), false));
   job.budget().reserve(bytes +
                        std::max(std::ssize(model.nodes), std::ssize(graph.nodes)) * kBytesPerNode);
 }
 
 ArrayPtr apply_to_whole(const Inference& inference) {
-  const Extent& given = inference.input().extent;
+  Extent given = inference.input().extent;
+  const Index planes = inference.options.planes ? std::exchange(given[kZ], 1) : 0;
   Graph graph = inference.graph_at(given);
-  const Footprint scores = footprint_of(graph, given);
+  Footprint scores = footprint_of(graph, given);
   if (inference.options.tta) graph = averaged_over_flips(graph, given, scores.extent);
+  if (planes > 0) {
+    graph = stacked(std::move(graph), planes);
+    scores.extent[kZ] = planes;
+    for (const int a : {kY, kX})
+      scores.stride[a] = scores.global ? static_cast<double>(given[a]) : scores.stride[a];
+    scores.global = false;
+  }
   // The last steps join the graph, so that scores which only become labels are never stored.
   add_last_steps(graph, inference.options);
   return std::make_shared<NetworkArray>(describe_result(inference, scores), inference,

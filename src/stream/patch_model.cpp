@@ -1,161 +1,159 @@
 #include "stream/patch_model.hpp"
 
-#include "core/fail.hpp"
-#include "graph/lower.hpp"
-#include "graph/onnx/runtime.hpp"
-#include "plan/planner.hpp"
+#include "graph/stack.hpp"
+#include "plan/explain.hpp"
 #include "stream/executor.hpp"
 #include "stream/network_array.hpp"
+#include "stream/runtime_model.hpp"
+#include "stream/tuning.hpp"
 
 namespace tilewise {
 namespace {
 
-// A patch, with zeros beyond it.
-struct PatchReader final : Reader {
-  void read(const View& out) override {
-    if (!patch.box.contains(out.box)) zero_pixels(out);
-    copy_pixels(patch, out);
+// How patches go through the executor: one at a time, or some of them as the planes of a stack.
+struct Batching {
+  Batching(Graph source, Index count, PlanRequest request, Device& device)
+      : patches(count),
+        graph(count > 1 ? stacked(std::move(source), count) : std::move(source)),
+        planner(graph, with_planes(std::move(request)), device) {}
+
+  PlanRequest with_planes(PlanRequest request) const {
+    if (patches > 1) request.goal.regions.front()[kZ] = {0, patches};
+    return request;
   }
-  View patch;
+
+  // Calls `visit` with the number of each patch in a view, and its part in its own coordinates.
+  template <class Visit>
+  void for_each_patch(const View& view, Visit visit) const {
+    if (patches == 1) return visit(0, view);
+    for (Index z = view.box[kZ].begin; z < view.box[kZ].end; ++z)
+      visit(z, view.crop(view.box.with(kZ, {z, z + 1}))
+                   .moved_to({0, view.box[kY].begin, view.box[kX].begin}));
+  }
+
+  Index patches;
+  Graph graph;
+  Planner planner;
+};
+
+struct FunctionReader final : Reader {
+  void read(const View& out) override { fill(out); }
+  std::function<void(const View&)> fill;
 };
 
 class ExecutorRunner final : public PatchModel::Runner {
  public:
-  ExecutorRunner(Job& job, const Graph& graph, const Extent& out, Index least_bytes)
-      : job_(job),
-        graph_(graph),
-        device_(open_device(job)),
-        planner_(graph, {.goal = {.regions = {Box::of(out)}}}, *device_),
-        claim_(job.budget().claim(
-            std::max(planner_.least_bytes(), least_bytes),
-            planner_.plan(job.budget().limit() + planner_.least_bytes()).bytes, kNetworkWeight)) {}
+  ExecutorRunner(Job& job, const Inference& inference, const Graph& graph, const Extent& extent,
+                 Index batch, const Effort& load)
+      : job_(job), patch_(Box::of(extent)), device_(open_device(job)) {
+    PlanRequest request =
+        request_for(job, *device_, {.regions = {Box::of(footprint_of(graph, extent).extent)}});
+    request.precision = inference.options.precision;
+    request.load = load;
+    batchings_.emplace_back(graph, 1, request, *device_);
+    if (graph.rank == 2 && batch > 1)
+      batchings_.emplace_back(graph, std::min(batch, kLongestStep), request, *device_);
+    claim_ = &job.budget().claim(std::max(batchings_.front().planner.least_bytes(),
+                                          inference.model->largest_parameter_bytes()),
+                                 fastest(kEndless).planner.plan(kEndless).bytes, kNetworkWeight);
+  }
+
+  Plan::Network& describe(Index patches, Plan& plan) override {
+    const auto times = [&](const Batching& how) {
+      return static_cast<double>(patches) / static_cast<double>(how.patches);
+    };
+    const auto seconds = [&](Index bytes) {
+      return times(fastest(bytes)) * sweep_seconds(fastest(bytes), bytes);
+    };
+    Batching& how = fastest(claim_->granted);
+    const Schedule& schedule = how.planner.plan(claim_->granted);
+    plan.unused_bytes += claim_->granted - schedule.bytes;
+    plan.starved_seconds += std::max(seconds(claim_->granted) - seconds(kEndless), 0.0);
+    return explain(how.planner, schedule, times(how), plan);
+  }
+
+  Index tune() override {
+    Planner& planner = fastest(claim_->granted).planner;
+    return tune_layers(job_, *device_, planner, planner.plan(claim_->granted), claim_->granted);
+  }
 
   void start() override {
-    schedule_ = planner_.plan(claim_.granted);
-    executor_.emplace(job_, *device_, graph_, schedule_);
+    chosen_ = &fastest(claim_->granted);
+    readers_.resize(chosen_->graph.input_count);
+    executor_.emplace(job_, *device_, chosen_->graph, chosen_->planner.plan(claim_->granted));
   }
-  int lanes() const override { return 1; }
 
-  void run(std::span<const View> inputs, const View& out, int /*lane*/) override {
-    std::vector<PatchReader> readers(inputs.size());
-    Executor::Run run;
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      readers[i].patch = inputs[i];
-      run.inputs.push_back({&readers[i]});
-    }
-    executor_->start(std::move(run));
-    for (Index strip = 0; strip < volume(schedule_.passes.back().strips); ++strip) {
-      executor_->begin_strip(strip);
-      while (const auto piece = executor_->next()) copy_pixels(piece->pixels, out);
-    }
+  void run(const PatchModel::Patches& patches) override {
+    for (Index first = 0; first < patches.count; first += chosen_->patches)
+      run_batch(patches, first);
   }
 
  private:
+  static double sweep_seconds(Batching& how, Index bytes) {
+    const Schedule& schedule = how.planner.plan(bytes);
+    return schedule.seconds - schedule.setup_seconds;
+  }
+
+  Batching& fastest(Index bytes) {
+    Batching& single = batchings_.front();
+    Batching& stack = batchings_.back();
+    const bool stacks = stack.planner.least_bytes() <= bytes &&
+                        sweep_seconds(stack, bytes) <
+                            static_cast<double>(stack.patches) * sweep_seconds(single, bytes);
+    return stacks ? stack : single;
+  }
+
+  void run_batch(const PatchModel::Patches& patches, Index first) {
+    Executor::Run run;
+    for (size_t i = 0; i < readers_.size(); ++i) {
+      run.inputs.push_back({&readers_[i]});
+      readers_[i].fill = [&, first, i](const View& out) {
+        chosen_->for_each_patch(out, [&](Index k, const View& part) {
+          if (!patch_.contains(part.box)) zero_pixels(part);
+          if (const View inside = part.crop(patch_); !inside.box.empty())
+            patches.read(first + k, i, inside);
+        });
+      };
+    }
+    Box wanted = chosen_->planner.request().goal.regions.front();
+    if (chosen_->patches > 1) wanted[kZ].end = std::min(wanted[kZ].end, patches.count - first);
+    const Executor::Stop stop(*executor_);
+    executor_->start(std::move(run));
+    for (Index strip = 0;
+         strip < volume(chosen_->planner.plan(claim_->granted).passes.back().strips); ++strip) {
+      executor_->begin_strip(strip, wanted);
+      while (const auto piece = executor_->next())
+        chosen_->for_each_patch(piece->pixels,
+                                [&](Index k, const View& part) { patches.take(first + k, part); });
+    }
+  }
+
   Job& job_;
-  const Graph& graph_;
+  Box patch_;
   std::unique_ptr<Device> device_;
-  Planner planner_;
-  const Claim& claim_;
-  Schedule schedule_;
+  std::deque<Batching> batchings_;
+  const Claim* claim_ = nullptr;
+  Batching* chosen_ = nullptr;
+  std::vector<FunctionReader> readers_;
   std::optional<Executor> executor_;
 };
 
 class ExecutorModel final : public PatchModel {
  public:
   ExecutorModel(const Inference& inference, const Extent& extent)
-      : model_(inference.model), graph_(inference.graph_at(extent)), extent_(extent) {}
+      : inference_(inference), graph_(inference.graph_at(extent)), extent_(extent) {}
 
   Footprint footprint() const override { return footprint_of(graph_, extent_); }
 
-  std::unique_ptr<Runner> open(Job& job) const override {
-    reserve_model(job, *model_, graph_);
-    return std::make_unique<ExecutorRunner>(job, graph_, footprint().extent,
-                                            model_->largest_parameter_bytes());
+  std::unique_ptr<Runner> open(Job& job, Index batch, const Effort& load) const override {
+    reserve_model(job, *inference_.model, graph_);
+    return std::make_unique<ExecutorRunner>(job, inference_, graph_, extent_, batch, load);
   }
 
  private:
-  std::shared_ptr<const ModelFile> model_;
+  Inference inference_;
   Graph graph_;
   Extent extent_;
-};
-
-class RuntimeRunner final : public PatchModel::Runner {
- public:
-  // The C library keeps some of what is freed, so the heaps get only a part of the claim.
-  static constexpr Index kClaimed = 5;
-  static constexpr Index kUsable = 4;
-
-  RuntimeRunner(Job& job, const RuntimeSession& session)
-      : session_(session),
-        lanes_(job.threads()),
-        claim_(job.budget().claim(lanes_ * kClaimed * ceil_div(session.call_bytes(), kUsable),
-                                  lanes_ * kClaimed * session.call_bytes())) {}
-
-  void start() override {
-    for (int i = 0; i < lanes_; ++i)
-      heaps_.emplace_back(claim_.granted / lanes_ / kClaimed * kUsable);
-  }
-  int lanes() const override { return lanes_; }
-  void run(std::span<const View> inputs, const View& out, int lane) override {
-    session_.run(inputs, out, heaps_[lane]);
-  }
-
- private:
-  const RuntimeSession& session_;
-  int lanes_;
-  const Claim& claim_;
-  std::vector<Heap> heaps_;
-};
-
-std::vector<RuntimeSession::Input> runtime_inputs(const Inference& inference,
-                                                  const Extent& extent) {
-  const ModelFile& model = *inference.model;
-  const int rank = inference.input().rank;
-  std::vector<RuntimeSession::Input> inputs;
-  for (size_t i = 0; i < inference.inputs.size(); ++i) {
-    const int channels = inference.inputs[i]->info().channels;
-    const bool last = check_input(model, i, rank, channels);
-    inputs.push_back({channels, last});
-    const std::vector<Index>& shape = model.inputs[i].shape;
-    if (shape.empty()) continue;
-    std::vector<Index> sides(shape.begin() + (last ? 1 : 2), shape.end() - (last ? 1 : 0));
-    const auto fits = [](Index stated, Index given) { return stated == 0 || stated == given; };
-    if (std::equal(sides.begin(), sides.end(), extent.end() - rank, fits)) continue;
-    std::ranges::reverse(sides);
-    fail(Fault::usage, "--window {}: the model takes only the size {}; give that",
-         join(inference.options.window), join(sides));
-  }
-  return inputs;
-}
-
-class RuntimeModel final : public PatchModel {
- public:
-  RuntimeModel(const Inference& inference, const Extent& extent, std::string reason)
-      : model_(inference.model),
-        session_(*model_, inference.output(), inference.input().rank, extent,
-                 runtime_inputs(inference, extent)),
-        extent_(extent),
-        reason_(std::move(reason)) {}
-
-  Footprint footprint() const override {
-    Footprint result = {session_.out_extent(), session_.out_channels()};
-    for (const int a : kAxes)
-      result.stride[a] = static_cast<double>(extent_[a]) / static_cast<double>(result.extent[a]);
-    return result;
-  }
-
-  std::unique_ptr<Runner> open(Job& job) const override {
-    reserve_model(job, *model_, {});
-    job.budget().reserve(session_.resident_bytes());
-    job.warn(text("{}; the windows run on ONNX Runtime", reason_));
-    return std::make_unique<RuntimeRunner>(job, session_);
-  }
-
- private:
-  std::shared_ptr<const ModelFile> model_;
-  RuntimeSession session_;
-  Extent extent_;
-  std::string reason_;
 };
 
 }  // namespace
@@ -164,7 +162,7 @@ std::unique_ptr<PatchModel> patch_model(const Inference& inference, const Extent
   try {
     return std::make_unique<ExecutorModel>(inference, extent);
   } catch (const Unsupported& error) {
-    return std::make_unique<RuntimeModel>(inference, extent, error.what());
+    return runtime_model(inference, extent, error.what());
   }
 }
 

@@ -7,23 +7,34 @@ namespace tilewise {
 /// A model for inputs of one small size, which are whole in memory.
 class PatchModel {
  public:
+  /// Some patches, by their numbers from 0. Views are float32, in host memory, with dense rows, and
+  /// in a patch's own coordinates.
+  struct Patches {
+    Index count = 0;
+    /// Fills part of one of a patch's inputs. Threads call it at once.
+    std::function<void(Index patch, size_t input, const View& out)> read;
+    /// Takes part of a patch's output.
+    std::function<void(Index patch, const View& pixels)> take;
+  };
+
   class Runner {
    public:
     virtual ~Runner() = default;
 
-    /// Called once the budget is settled.
+    // These are called once the budget is settled.
+    /// Adds the running of so many patches to a plan.
+    virtual Plan::Network& describe(Index patches, Plan& plan) = 0;
+    virtual Index tune() { return 0; }
     virtual void start() = 0;
-    /// How many calls may run at once.
-    virtual int lanes() const = 0;
-    /// The views are float32, in host memory, and begin at the origin.
-    virtual void run(std::span<const View> inputs, const View& out, int lane) = 0;
+    virtual void run(const Patches& patches) = 0;
   };
 
   virtual ~PatchModel() = default;
 
   virtual Footprint footprint() const = 0;
-  /// Claims the runner's memory. The model must outlive it.
-  virtual std::unique_ptr<Runner> open(Job& job) const = 0;
+  /// Claims the runner's memory. The model must outlive it. Runs will have about `batch` patches,
+  /// and a pixel of an input takes `load` to read.
+  virtual std::unique_ptr<Runner> open(Job& job, Index batch, const Effort& load) const = 0;
 };
 
 /// On our executor if that can run the model, else on ONNX Runtime.

@@ -48,20 +48,19 @@ class BlendReader final : public Reader {
         runner_(job, recipe.inference, *recipe.model, windows_, access.region),
         claim_(job.budget().claim(bytes_for(strip_of(1)), bytes_for(strip_of(kLongestSide)),
                                   kNetworkWeight)),
-        host_(cpu::make_device(job)) {}
+        host_(cpu::make_device(job)) {
+    job.forecast().add({[this](Plan& plan) { describe(plan); }, [this] { return runner_.tune(); }});
+  }
 
   void start() override {
-    Index side = std::ranges::max(access_.region.extent());
-    while (bytes_for(strip_of(side)) > claim_.granted) side -= ceil_div(side, 16);
-    const Grid grid(access_.region, strip_of(side), access_.region.origin());
+    const Grid grid(access_.region, widest_strip(), access_.region.origin());
     for (Index i = 0; i < grid.size(); ++i) strips_.push_back(grid[i]);
     job_.count(&Report::strips, grid.size());
-    const Index floats = depth_ * pixels_per_row(strip_of(side)) * Index{sizeof(float)};
+    const Index floats = depth_ * pixels_per_row(widest_strip()) * Index{sizeof(float)};
     sums_ = job_.budget().allocate(floats * channels_);
     weights_ = job_.budget().allocate(floats);
     for (const Graph::Node& node : std::span(recipe_.last_steps.nodes).subspan(1))
-      last_steps_.push_back(
-          host_->prepare({*node.op, node.extent, node.channels}, Algorithm::direct));
+      last_steps_.push_back(host_->prepare({*node.op, node.extent, node.channels}, {}));
     runner_.start();
     const Footprint& result = windows_.result();
     if (runner_.mask() && !windows_.is_heat_map())
@@ -84,13 +83,39 @@ class BlendReader final : public Reader {
       Box numbers = windows_.touching(part_.with(axis_, {row, row + 1}));
       numbers[axis_].begin = std::max(numbers[axis_].begin, next_window_);
       next_window_ = numbers[axis_].end;
-      if (!numbers.empty()) runner_.run(numbers, [&](const View& patch) { add(patch, row); });
+      if (!numbers.empty())
+        runner_.run(numbers, [&](const Point& number, const View& part) {
+          add(windows_.output_origin(number), part, row);
+        });
       finish(row, out);
     }
     if (tissue_) tissue_->blank(out);
   }
 
  private:
+  void describe(Plan& plan) {
+    constexpr double kRecoloursToBlend = 2;
+    const Grid grid(access_.region, widest_strip(), access_.region.origin());
+    Index count = 0;
+    for (Index i = 0; i < grid.size(); ++i) count += windows_.touching(grid[i]).volume();
+    runner_.describe(count, plan);
+    plan.effort += Effort::of(
+        Rate::recolour,
+        kRecoloursToBlend * static_cast<double>(count * volume(windows_.patch())) * channels_);
+    plan.unused_bytes += claim_.granted - bytes_for(widest_strip());
+  }
+
+  // Of those that divide the region evenly, and fit.
+  Extent widest_strip() const {
+    constexpr Index kWidthsPerHalving = 16;
+    const Extent all = access_.region.extent();
+    const Index longest = *std::max_element(all.begin() + axis_ + 1, all.end());
+    Index count = 1;
+    while (bytes_for(strip_of(ceil_div(longest, count))) > claim_.granted)
+      count += ceil_div(count, kWidthsPerHalving);
+    return strip_of(ceil_div(longest, count));
+  }
+
   // A strip of about this side, and no narrower than a window's output.
   Extent strip_of(Index side) const {
     Extent extent = access_.region.extent();
@@ -111,16 +136,17 @@ class BlendReader final : public Reader {
     return view;
   }
 
-  void add(const View& patch, Index first_row) const {
+  // `part` is in the coordinates of a window's output, which begins at `origin`.
+  void add(const Point& origin, const View& part, Index first_row) const {
+    const View patch = part.moved_to(part.box.shifted(origin).origin());
     const Box box = intersect(patch.box, part_.with(axis_, {first_row, part_[axis_].end}));
-    const auto [front, top, left] = patch.box.origin();
-    job_.parallel_for(box[axis_].size(), [&, front = front, top = top, left = left](Index i, int) {
+    job_.parallel_for(box[axis_].size(), [&](Index i, int) {
       const Index row = box[axis_].begin + i;
       const View sums = slot(sums_, channels_, row);
       const View weights = slot(weights_, 1, row);
       for_each_row(box.with(axis_, {row, row + 1}), [&](Index z, Index y) {
         for (Index x = box[kX].begin; x < box[kX].end; ++x) {
-          const float weight = windows_.weight(z - front, y - top, x - left);
+          const float weight = windows_.weight(z - origin[kZ], y - origin[kY], x - origin[kX]);
           const float* from = patch.at<float>(z, y, x);
           float* to = sums.at<float>(z, y, x);
           for (int c = 0; c < channels_; ++c) to[c] += weight * from[c];

@@ -12,30 +12,27 @@ class WindowRunner {
   WindowRunner(Job& job, const Inference& inference, const PatchModel& model,
                const Windows& windows, const Box& region);
 
+  /// Adds the running of so many windows to a plan.
+  void describe(Index windows, Plan& plan);
+  Index tune() { return model_->tune(); }
   void start();
   std::optional<Mask> mask() const { return inputs_.mask(); }
 
-  /// Gives `use` the output of each of these windows that holds tissue, in order, in its place.
-  void run(const Box& numbers, const std::function<void(const View&)>& use);
+  /// Takes part of the output of the window of some number, in the output's own coordinates. With
+  /// flips, each part comes once for each.
+  using Use = std::function<void(const Point& number, const View& pixels)>;
+  /// Runs each of these windows that holds tissue.
+  void run(const Box& numbers, const Use& use);
 
  private:
-  struct Lane {
-    Buffer memory;
-    std::vector<View> inputs;
-    View out;
-    View flipped_out;
-  };
+  void read(const Point& number, int flip, size_t input, const View& out) const;
 
-  Index lay_out(Lane& lane) const;
-  void run_window(const Point& number, int lane);
-
-  Job& job_;
   const Inference& inference_;
   const Windows& windows_;
-  std::unique_ptr<PatchModel::Runner> model_;
+  int flips_;
   InferenceInputs inputs_;
+  std::unique_ptr<PatchModel::Runner> model_;
   std::optional<MaskOver> tissue_;
-  std::vector<Lane> lanes_;
 };
 
 }  // namespace tilewise

@@ -7,14 +7,7 @@
 namespace tilewise {
 namespace {
 
-Index least_bytes(const JobPlanner& plan) {
-  try {
-    const PlannedJob unrun({.memory = 1, .threads = 1}, Allowance::Term::brief, plan);
-  } catch (const BudgetTooSmall& refusal) {
-    return refusal.needed();
-  }
-  return 1;
-}
+Index least_bytes(const JobPlanner& plan) { return smallest_budget({.threads = 1}, plan); }
 
 // Only the conversions of a draw fit anything.
 Draw conversions_of(Draw draw) {

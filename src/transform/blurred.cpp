@@ -72,11 +72,15 @@ class BlurReader final : public Reader {
         }) {
     const std::array<Index, 3> bytes = scratch_bytes();
     job.budget().claim(job.threads() * std::reduce(bytes.begin(), bytes.end()));
+    const Extent reach = filter.source_box(Box::of({1, 1, 1})).extent();
+    const auto taps = static_cast<double>(std::reduce(reach.begin(), reach.end()));
+    job.forecast().add(Effort::of(Rate::blur, taps * info_.values_in(region)));
   }
 
   void start() override { source_->start(); }
 
   void read(const View& out) override {
+    const Span span = job_.span(Stage::transform, "blur");
     const Grid pieces(out.box, piece_, out.box.origin());
     job_.parallel_for(pieces.size(), [&](Index i, int) { fill(out.crop(pieces[i])); });
   }

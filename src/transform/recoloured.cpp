@@ -40,6 +40,8 @@ class RecolourReader final : public Reader {
     job.budget().claim(job.threads() * piece_pixels_ * from_.pixel_bytes());
     job.budget().reserve(job.threads() * std::max(channels, from_.channels) *
                          kRecolourBytesPerChannel);
+    job.forecast().add(
+        Effort::of(Rate::recolour, static_cast<double>(steps_.size()) * from_.values_in(region)));
     for (const Fitting& fitting : array.fittings) fits_.push_back(fitting(job));
   }
 
@@ -77,6 +79,7 @@ class RecolourReader final : public Reader {
   }
 
   void recolour(const View& pixels, const View& out) {
+    const Span span = job_.span(Stage::transform, "recolour");
     device_->recolour(steps_, pixels, out);
     device_->synchronize();
   }

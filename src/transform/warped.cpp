@@ -36,7 +36,16 @@ class WarpReader final : public Reader {
             warp.detour, [](const Leg& leg) { return std::holds_alternative<Fence>(leg); })),
         reach_(warp.source_box(region)),
         staging_claim_(claim_staging(region)),
-        staging_([this] { return job_.budget().allocate(staging_bytes()); }) {}
+        staging_([this] { return job_.budget().allocate(staging_bytes()); }) {
+    double taps = 1;
+    for (const int a : kAxes) taps *= static_cast<double>(warp.taps(a).count);
+    // Bytes have a kernel of their own, and a detour is followed for each pixel.
+    constexpr double kWideSlowdown = 3;
+    constexpr double kDetourTaps = 30;
+    if (info_.dtype != DType::u8) taps *= kWideSlowdown;
+    if (!warp.detour.empty()) taps += kDetourTaps;
+    job.forecast().add(Effort::of(Rate::warp, taps * info_.values_in(region)));
+  }
 
   void start() override {
     if (staging_claim_.granted < staging_claim_.wanted / kShortfallWorthAWarning) {
@@ -131,6 +140,7 @@ class WarpReader final : public Reader {
   }
 
   void sample(const View& pixels, const View& out) {
+    const Span span = job_.span(Stage::transform, "warp");
     device_->warp(warp_, pixels, out);
     device_->synchronize();
   }

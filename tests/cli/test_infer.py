@@ -39,7 +39,7 @@ def test_the_nuclei_model_on_a_larger_image_in_several_strips(tilewise, data):
     folder = data / "models" / "unet2d_nuclei"
     image = np.pad(np.load(folder / "test_input.npy")[0, 0], ((0, 256), (0, 1024)), "symmetric")
     np.save("in.npy", image)
-    assert tilewise("infer", folder / "weights.onnx", "in.npy out.npy --memory 52M")["strips"] >= 3
+    assert tilewise("infer", folder / "weights.onnx", "in.npy out.npy --memory 52M")["strips"] >= 2
     standard = (image - image.mean(dtype=float)) / image.std(dtype=float)
     assert_exact(np.load("out.npy"), whole_array(standard[..., None], folder / "weights.onnx"))
 

@@ -4,55 +4,21 @@
 
 #include <gtest/gtest.h>
 
-#include "graph/fuse.hpp"
-#include "graph/lower.hpp"
+#include "models.hpp"
 #include "plan/planner.hpp"
 #include "separate_device.hpp"
-#include "support.hpp"
 
 namespace tilewise {
 namespace {
-
-constexpr Index kHeight = 150;
-constexpr Index kWidth = 270;
-constexpr int kChannels = 8;
-
-void add_convolution(ModelFile& model, const std::string& input, const std::string& output,
-                     int ins = kChannels) {
-  const auto seed = static_cast<unsigned>(model.nodes.size());
-  model.parameters[output + ".w"] =
-      Constant::of_floats({kChannels, ins, 3, 3}, random_floats(kChannels * ins * 9, seed));
-  model.nodes.push_back(
-      {"Conv", {input, output + ".w"}, {output}, {{"pads", {{1, 1, 1, 1}}}}, output});
-}
-
-// Two levels, with a skip connection.
-ModelFile unet() {
-  ModelFile model{.opset = 17, .inputs = {{"x"}}, .outputs = {"y"}};
-  model.parameters["zoom"] = Constant::of_floats({4}, {1, 1, 2, 2});
-  add_convolution(model, "x", "a");
-  model.nodes.push_back({"Relu", {"a"}, {"skip"}});
-  model.nodes.push_back(
-      {"MaxPool", {"skip"}, {"low"}, {{"kernel_shape", {{2, 2}}}, {"strides", {{2, 2}}}}});
-  add_convolution(model, "low", "b");
-  add_convolution(model, "b", "c");
-  model.nodes.push_back({"Resize", {"c", "", "zoom"}, {"high"}});
-  model.nodes.push_back({"Concat", {"skip", "high"}, {"both"}});
-  add_convolution(model, "both", "y", 2 * kChannels);
-  return model;
-}
-
-Graph graph_of(const ModelFile& model, Index height = kHeight) {
-  return fuse(lower(model, 2, {1, height, kWidth}, std::vector(model.inputs.size(), kChannels)));
-}
 
 struct Setup {
   std::vector<std::vector<unsigned>> seeds = {{1}};  // By input, then by sample.
   bool least_memory = false;
   bool separate_device = false;
-  std::vector<Pace> paces;
+  std::optional<Index> step_rows;
   std::optional<Box> region;
   Index scratch_bytes = 0;
+  std::function<void(PlanRequest&)> adjust;
 };
 
 struct Outcome {
@@ -68,9 +34,11 @@ Outcome execute(const Graph& graph, const Setup& setup) {
       setup.separate_device ? std::make_unique<SeparateDevice>(job) : open_device(job);
   const auto batch = static_cast<int>(setup.seeds.front().size());
   PlanRequest request{
-      .goal = {.batch = batch}, .scratch_bytes = setup.scratch_bytes, .paces = setup.paces};
+      .goal = {.batch = batch}, .scratch_bytes = setup.scratch_bytes, .step_rows = setup.step_rows};
   for (const int output : graph.outputs)
     request.goal.regions.push_back(setup.region.value_or(Box::of(graph.nodes[output].extent)));
+  request.threads = job.threads();
+  if (setup.adjust) setup.adjust(request);
   Planner planner(graph, request, *device);
   Outcome outcome{.schedule = planner.plan(setup.least_memory ? planner.least_bytes() : kGiB)};
 
@@ -128,7 +96,7 @@ TEST(Executor, ComputesEachRowOfEachLayerOnceInEachStrip) {
 
 TEST(Executor, RingsDoNotGrowWithTheImage) {
   const auto rows = [](Index height) {
-    const Outcome outcome = execute(graph_of(unet(), height), {.paces = {{4, 4}}});
+    const Outcome outcome = execute(graph_of(unet(), height), {.step_rows = 4});
     Index most = 0;
     for (const Task& task : outcome.schedule.passes[0].tasks) most = std::max(most, task.ring_rows);
     return most;
@@ -139,15 +107,51 @@ TEST(Executor, RingsDoNotGrowWithTheImage) {
 
 TEST(Executor, WholeRingsRunALayerAtATimeToTheSameResult) {
   const Graph graph = graph_of(unet());
-  const Outcome whole = execute(graph, {.paces = {Pace::whole()}});
+  const Outcome whole = execute(graph, {.step_rows = kEndless});
   const Pass& pass = whole.schedule.passes[0];
   size_t count = 0;
   for (Steps steps(graph, pass); steps.next();) ++count;
   EXPECT_EQ(count, pass.tasks.size());
-  for (const Pace pace : {Pace{1, 1}, {5, 3}, {16, 4}}) {
-    expect_close(execute(graph, {.least_memory = true, .paces = {pace}}).outputs[0],
+  for (const Index rows : {1, 5, 16}) {
+    expect_close(execute(graph, {.least_memory = true, .step_rows = rows}).outputs[0],
                  whole.outputs[0]);
   }
+}
+
+TEST(Executor, EveryDivisionOfAStepGivesTheSameResult) {
+  const Graph graph = graph_of(wide_pair(), 40);
+  const Outcome plain =
+      execute(graph, {.adjust = [](PlanRequest& request) { request.workspace_limit = 0; }});
+  for (const Policy policy : {Policy::undivided, Policy::power_of_two, Policy::all}) {
+    size_t most_calls = 0;
+    for (const Index limit : {4 * kMiB, 8 * kMiB, kEndless}) {
+      const Outcome outcome = execute(graph, {.step_rows = 37, .adjust = [&](PlanRequest& request) {
+                                                request.policy = policy;
+                                                request.workspace_limit = limit;
+                                                request.admits = [](const Method& method) {
+                                                  return method.workspace_per_tile > 0;
+                                                };
+                                              }});
+      EXPECT_LE(outcome.schedule.workspace_bytes, limit);
+      EXPECT_LE(outcome.peak_bytes, outcome.schedule.bytes);
+      for (const Task& task : outcome.schedule.passes[0].tasks)
+        most_calls = std::max(most_calls, task.calls.size());
+      expect_close(outcome.outputs[0], plain.outputs[0]);
+    }
+    EXPECT_EQ(most_calls > 1, policy != Policy::undivided);
+  }
+}
+
+TEST(Executor, ReadsAheadWhereDecodingCannotKeepAllThreadsBusy) {
+  const Graph graph = graph_of(unet());
+  const Outcome in_turn = execute(graph, {.seeds = {{1, 2}}});
+  const Outcome ahead = execute(graph, {.seeds = {{1, 2}}, .adjust = [](PlanRequest& request) {
+                                          request.load = Effort::of(Rate::decode_png, 4, false);
+                                        }});
+  EXPECT_EQ(in_turn.schedule.passes[0].crew.producers, 0);
+  EXPECT_EQ(ahead.schedule.passes[0].crew.producers, 1);
+  EXPECT_LE(ahead.peak_bytes, ahead.schedule.bytes);
+  expect_close(ahead.outputs[0], in_turn.outputs[0]);
 }
 
 // The U-Net's output less its mean, the mean itself, and a coarser tensor.
@@ -179,22 +183,6 @@ TEST(Executor, GlobalAveragePoolingSeesTheWholeImage) {
       execute(graph_of(one_output), {.region = Box::at({0, 70, 0}, {1, 1, kWidth})});
   expect_close(row.outputs[0],
                std::span(centred).subspan(70 * kWidth * kChannels, kWidth * kChannels));
-}
-
-// Each block is centred, so each needs a pass of its own.
-ModelFile chain_of_passes(int blocks) {
-  ModelFile model{.opset = 17, .inputs = {{"0"}}, .outputs = {std::to_string(blocks)}};
-  model.parameters["damping"] = Constant::of_floats({}, {0.04F});  // Else rounding errors grow.
-  for (int i = 0; i < blocks; ++i) {
-    const std::string name = std::to_string(i);
-    add_convolution(model, name, name + "a");
-    add_convolution(model, name + "a", name + "b");
-    model.nodes.push_back({"GlobalAveragePool", {name + "b"}, {name + "c"}});
-    model.nodes.push_back({"Sub", {name + "b", name + "c"}, {name + "d"}});
-    model.nodes.push_back({"Mul", {name + "d", "damping"}, {name + "e"}});
-    model.nodes.push_back({"Tanh", {name + "e"}, {std::to_string(i + 1)}});
-  }
-  return model;
 }
 
 TEST(Executor, KeepsTensorsBetweenPassesInMemoryOrOnDisk) {

@@ -46,6 +46,7 @@ class SeparateDevice final : public Device {
     for (const auto& work : std::exchange(queue_, {})) work();
   }
 
+  std::string name() const override { return "separate"; }
   std::vector<Method> methods(const Layer& layer) override { return cpu_->methods(layer); }
   std::unique_ptr<Kernel> prepare(const Layer& layer, Algorithm algorithm) override {
     return std::make_unique<QueuedKernel>(*this, cpu_->prepare(layer, algorithm));

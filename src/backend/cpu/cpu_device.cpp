@@ -1,12 +1,16 @@
 #include "backend/cpu/cpu_device.hpp"
 
 #include "backend/cpu/direct_convolution.hpp"
+#include "backend/cpu/gemm_convolution.hpp"
 #include "backend/cpu/light_kernels.hpp"
 #include "backend/cpu/pixel_kernels.hpp"
 #include "backend/cpu/resident.hpp"
+#include "backend/cpu/simd.hpp"
 #include "backend/cpu/winograd.hpp"
+#include "core/fail.hpp"
 #include "core/grid.hpp"
 #include "core/job.hpp"
+#include "core/machine.hpp"
 
 namespace tilewise::cpu {
 namespace {
@@ -18,6 +22,7 @@ class CpuDevice final : public Device {
  public:
   explicit CpuDevice(Job& job) : job_(job) {}
 
+  std::string name() const override { return text("{}, {}", processor_name(), simd_target()); }
   Place place() const override { return Place::host; }
   Budget& budget() override { return job_.budget(); }
 
@@ -54,19 +59,26 @@ class CpuDevice final : public Device {
   void synchronize() override {}
 
   std::vector<Method> methods(const Layer& layer) override {
-    const auto* convolution = std::get_if<Convolution>(&layer.op);
-    if (convolution == nullptr) return {light_method(layer, job_.threads())};
-    std::vector<Method> found = {direct_method(*convolution, job_.threads())};
-    if (suits_winograd(*convolution))
-      found.push_back(winograd_method(*convolution, job_.threads()));
+    if (layer.precision == Precision::bf16 && !has_bf16()) {
+      fail(Fault::system,
+           "--precision bf16: this needs AVX-512 BF16, which is missing here ({}); use fp32",
+           name());
+    }
+    const auto* op = std::get_if<Convolution>(&layer.op);
+    if (op == nullptr) return {light_method(layer, job_.threads())};
+    std::vector<Method> found = {direct_method(layer, job_.threads())};
+    std::ranges::copy(gemm_methods(*op, layer.precision, job_.threads()),
+                      std::back_inserter(found));
+    std::ranges::copy(winograd_methods(*op, job_.threads()), std::back_inserter(found));
     return found;
   }
 
   std::unique_ptr<Kernel> prepare(const Layer& layer, Algorithm algorithm) override {
-    const auto* convolution = std::get_if<Convolution>(&layer.op);
-    if (convolution == nullptr) return prepare_light(job_, layer);
-    if (algorithm == Algorithm::winograd) return prepare_winograd(job_, *convolution);
-    return prepare_direct(job_, *convolution);
+    const auto* op = std::get_if<Convolution>(&layer.op);
+    if (op == nullptr) return prepare_light(job_, layer);
+    if (auto kernel = prepare_winograd(job_, *op, algorithm)) return kernel;
+    if (auto kernel = prepare_gemm(job_, *op, algorithm)) return kernel;
+    return prepare_direct(job_, *op);
   }
 
  private:

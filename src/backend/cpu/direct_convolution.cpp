@@ -4,10 +4,8 @@
 
 #include "backend/cpu/direct_convolution.hpp"
 
-#include "backend/cpu/direct_stages.hpp"
+#include "backend/cpu/panels.hpp"
 #include "backend/cpu/phases.hpp"
-#include "backend/cpu/resident.hpp"
-#include "backend/cpu/row_kernels.hpp"
 #include "backend/cpu/sharing.hpp"
 #include "backend/cpu/speeds.hpp"
 
@@ -23,36 +21,6 @@ constexpr Index kTaskRows = 4;
 constexpr Index kPixelGrain = 24;
 // Each weight that a task fetches is used at least this often.
 constexpr Index kFewestTaskPixels = 2 * kPixelGrain;
-
-// How the output channels fall into panels.
-struct Shape {
-  explicit Shape(const Convolution& op)
-      : ins(op.in_channels() / op.groups), taps(volume(op.kernel())) {
-    const Index outs = op.out_channels / op.groups;
-    const Index groups_in_vector = cpu.lanes / std::max(ins, outs);
-    lanewise = op.groups > 1 && groups_in_vector > 1;
-    const Index together = lanewise ? groups_in_vector : 1;
-    for (Index group = 0; group < op.groups; group += together) {
-      const Interval all = {group * outs, std::min<Index>(group + together, op.groups) * outs};
-      const Index total = ceil_div(all.size(), cpu.lanes);
-      const Index count = ceil_div(total, cpu.panel_vectors);
-      const auto cut = [&](Index i) { return all.begin + ceil_div(total * i, count) * cpu.lanes; };
-      for (Index i = 0; i < count; ++i)
-        panels.push_back({intersect({cut(i), cut(i + 1)}, all), group * ins});
-      vectors += total;
-    }
-  }
-
-  Index width(const Panel& panel) const { return round_up(panel.outs.size(), cpu.lanes); }
-  Index weight_floats() const { return taps * ins * vectors * cpu.lanes; }
-
-  Registers cpu = registers();
-  Index ins;  // Of one group.
-  Index taps;
-  bool lanewise;
-  Index vectors = 0;
-  std::vector<Panel> panels;
-};
 
 // The part of a view that a phase makes, addressed by the phase's positions.
 View phase_view(const View& view, const Phase& phase, const Box& positions) {
@@ -91,33 +59,24 @@ class DirectKernel final : public Kernel {
   DirectKernel(Job& job, const Convolution& op)
       : job_(job),
         op_(op),
-        shape_(op),
+        panels_(op),
         phases_(phases_of(op)),
-        weights_(allocate_resident(job, shape_.weight_floats() * kFloat)),
-        lists_(job.threads()) {
-    std::vector<Index> starts = {0};
-    for (Panel& panel : shape_.panels) {
-      panel.weights = weights_.as<float>() + starts.back();
-      starts.push_back(starts.back() + shape_.taps * shape_.ins * shape_.width(panel));
-    }
-    job.parallel_for(std::ssize(shape_.panels), [&](Index i, int) {
-      prepare_panel(shape_.panels[i], weights_.as<float>() + starts[i]);
-    });
-  }
+        weights_(panels_.prepare(job, op)),
+        lists_(job.threads()) {}
 
   void run(std::span<const View> inputs, const View& output, std::byte* /*workspace*/) override {
     const Grid blocks(output.box, task_extent(output), output.box.origin());
     const Index tasks = output.batch * blocks.size();
     // Where pixels are few, threads divide the channels too.
-    const Index panels = std::ssize(shape_.panels);
-    const Index cuts = std::min(panels, ceil_div(job_.threads(), tasks));
+    const Index panels = std::ssize(panels_.list);
+    const Index cuts = std::min(panels, ceil_div(job_.team(), tasks));
     share_out(job_, output.batch * static_cast<int>(cuts), blocks,
               [&](int i, const Box& box, int worker) {
                 const Index cut = i / output.batch;
                 const Index first = panels * cut / cuts;
                 const int sample = i % output.batch;
                 run_task(inputs, sample, output.sample(sample).crop(box),
-                         std::span(shape_.panels).subspan(first, panels * (cut + 1) / cuts - first),
+                         std::span(panels_.list).subspan(first, panels * (cut + 1) / cuts - first),
                          lists_[worker]);
               });
   }
@@ -128,30 +87,6 @@ class DirectKernel final : public Kernel {
     std::vector<Run> runs;
   };
 
-  // The phases' taps follow each other.
-  void prepare_panel(const Panel& panel, float* to) const {
-    const Extent kernel = op_.kernel();
-    const Index width = shape_.width(panel);
-    std::vector<Index> taps;
-    for (const Phase& phase : phases_) {
-      for (const Index z : phase[kZ].taps) {
-        for (const Index y : phase[kY].taps) {
-          for (const Index x : phase[kX].taps)
-            taps.push_back((z * kernel[kY] + y) * kernel[kX] + x);
-        }
-      }
-    }
-    std::fill_n(to, shape_.taps * shape_.ins * width, 0.0F);
-    for (Index in = 0; in < shape_.ins; ++in) {
-      for (Index out = panel.outs.begin; out < panel.outs.end; ++out) {
-        const float* filter = op_.filter(out, in);
-        for (Index t = 0; t < std::ssize(taps); ++t)
-          to[(t * shape_.ins + in) * width + out - panel.outs.begin] =
-              filter[taps[t]] * op_.scale[out];
-      }
-    }
-  }
-
   Extent task_extent(const View& output) const {
     const Phase& phase = phases_.front();
     const Index stride = phase[kY].window.stride * phase[kX].window.stride;
@@ -161,7 +96,7 @@ class DirectKernel final : public Kernel {
     const Index rows = phase[kY].window.kernel > 1 ? std::min(kTaskRows, output.box[kY].size()) : 1;
     const Index width = ceil_div(output.width(), phase[kX].period);
     Index across = ceil_div(width, round_up(ceil_div(pixels, rows), kPixelGrain));
-    if (width >= job_.threads() * kFewestTaskPixels) across = round_up(across, job_.threads());
+    if (width >= job_.team() * kFewestTaskPixels) across = round_up(across, job_.team());
     const Index columns = std::min(round_up(ceil_div(width, across), kPixelGrain), width);
     return {1, std::max(rows, pixels / columns) * phase[kY].period, columns * phase[kX].period};
   }
@@ -176,14 +111,9 @@ class DirectKernel final : public Kernel {
       first_tap +=
           std::ssize(phase[kZ].taps) * std::ssize(phase[kY].taps) * std::ssize(phase[kX].taps);
     }
-    (shape_.lanewise ? multiply_lanewise
-                     : multiply_dense)({op_, lists.segments, lists.runs, panels});
-    const Interval outs = {panels.front().outs.begin, panels.back().outs.end};
-    if (!activates_later(op_)) return;
-    for (const Run& run : lists.runs) {
-      const Row row = {run.out + outs.begin, run.out_step, run.pixels, outs.size()};
-      apply(*op_.activation, row, row);
-    }
+    const Batch batch = {op_, lists.segments, lists.runs, panels};
+    (panels_.lanewise ? multiply_lanewise : multiply_dense)(batch);
+    activate_runs(batch);
   }
 
   void list_runs(const Phase& phase, Index first_tap, std::span<const View> inputs, int sample,
@@ -221,7 +151,7 @@ class DirectKernel final : public Kernel {
     const Window& across = phase[kX].window;
     for_each_row(taps, [&](Index z, Index y) {
       const Index tap = (z * phase[kY].window.kernel + y) * across.kernel + taps[kX].begin;
-      Index first = (first_tap + tap) * shape_.ins;
+      Index first = (first_tap + tap) * panels_.ins;
       for (const View& input : inputs.first(op_.input_channels.size())) {
         const Index step = input.stride[kX] / kFloat;
         Segment segment = {input.at<float>(under(kZ, z), under(kY, y), under(kX, taps[kX].begin)) +
@@ -233,7 +163,7 @@ class DirectKernel final : public Kernel {
                            first};
         first += segment.depth;
         // Taps that touch are one long tap.
-        if (segment.tap_step == shape_.ins && segment.depth == shape_.ins)
+        if (segment.tap_step == panels_.ins && segment.depth == panels_.ins)
           segment.depth *= std::exchange(segment.taps, 1);
         segments.push_back(segment);
       }
@@ -242,7 +172,7 @@ class DirectKernel final : public Kernel {
 
   Job& job_;
   const Convolution& op_;
-  Shape shape_;
+  Panels panels_;
   std::vector<Phase> phases_;
   Buffer weights_;
   std::vector<Lists> lists_;  // By worker.
@@ -250,16 +180,32 @@ class DirectKernel final : public Kernel {
 
 }  // namespace
 
-Method direct_method(const Convolution& op, int threads) {
-  const Shape shape(op);
-  const auto products =
-      static_cast<double>(shape.weight_floats()) / static_cast<double>(phases_of(op).size());
-  const auto moved = static_cast<double>((op.in_channels() + op.out_channels) * kFloat);
-  const Index weight_bytes = shape.weight_floats() * kFloat;
-  return {
-      Algorithm::direct, weight_bytes, 0,
-      (products / multiply_adds_per_second(shape.cpu.lanes) + moved / kBytesPerSecond) / threads,
-      kSecondsPerCall + static_cast<double>(weight_bytes) / kBytesPerSecond};
+Method direct_method(const Layer& layer, int threads) {
+  // Loads, not multiplications, limit a panel of one vector.
+  constexpr double kLanewiseSlowdown = 2.5;
+  // A line's odd pixels, and those on its padding, go in blocks too small to fill the processor.
+  constexpr double kPixelsPerLine = 1;
+  constexpr double kPixelsPerPad = 1.5;
+  constexpr double kSecondsPerLine = 1e-7;
+
+  const auto& op = std::get<Convolution>(layer.op);
+  const Panels panels(op);
+  const double products =
+      seconds_to_multiply(static_cast<double>(panels.weight_floats()), panels.cpu.lanes) /
+      static_cast<double>(phases_of(op).size()) * (panels.lanewise ? kLanewiseSlowdown : 1);
+  double pixel = products + seconds_to_move((layer.values_read + op.out_channels) * kFloat);
+  const double weights = seconds_to_move(panels.weight_bytes());
+  if (panels.weight_bytes() > kOwnCacheBytes)
+    pixel += weights /
+             static_cast<double>(std::min(kFewestTaskPixels, layer.extent[kY] * layer.extent[kX]));
+  const auto pads = static_cast<double>(op.window[kX].pad_begin + op.window[kX].pad_end);
+  return {.algorithm = panels.lanewise ? "depthwise" : "direct",
+          .prepared_bytes = panels.weight_bytes(),
+          .seconds_per_call = kSecondsPerCall + weights / threads,
+          .seconds_per_line =
+              (kSecondsPerLine + products * (kPixelsPerLine + pads * kPixelsPerPad)) / threads,
+          .seconds_per_tile = pixel / threads,
+          .product_share = panels.lanewise ? 0 : products / pixel};
 }
 
 std::unique_ptr<Kernel> prepare_direct(Job& job, const Convolution& op) {

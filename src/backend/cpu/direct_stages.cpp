@@ -89,7 +89,32 @@ struct Sums {
   Floats at[kPixels][kVectors];
 };
 
-template <Index kPixels, Index kVectors>
+struct FloatProduct {
+  static HWY_INLINE Floats add(Floats a, Floats b, Floats sum) { return hn::MulAdd(a, b, sum); }
+};
+
+struct PairProduct {
+  static HWY_INLINE Floats add(Floats a, Floats b, Floats sum) {
+#if HWY_TARGET == HWY_AVX3
+    // Highway has it only in targets of their own, which would each compile all kernels again.
+    asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+    return sum;
+#else
+    const hn::Repartition<hwy::bfloat16_t, hn::ScalableTag<float>> halves;
+    return hn::Add(sum,
+                   hn::WidenMulPairwiseAdd(kFloat, hn::BitCast(halves, a), hn::BitCast(halves, b)));
+#endif
+  }
+};
+
+void narrow_floats(const float* from, Index count, std::byte* to) {
+  const hn::Rebind<hwy::bfloat16_t, hn::ScalableTag<float>> halves;
+  auto* out = reinterpret_cast<hwy::bfloat16_t*>(to);
+  for (Index i = 0; i < count; i += kLanes)
+    hn::StoreN(hn::DemoteTo(halves, load_up_to(from + i, count - i)), halves, out + i, count - i);
+}
+
+template <class Product, Index kPixels, Index kVectors>
 HWY_NOINLINE HWY_FLATTEN void dense_block(const Work& work, const Panel& panel, Index pixel) {
   constexpr Index kWidth = kVectors * kLanes;
   Sums<kPixels, kVectors> sums(work, panel, pixel);
@@ -103,8 +128,8 @@ HWY_NOINLINE HWY_FLATTEN void dense_block(const Work& work, const Panel& panel, 
         __builtin_prefetch(next_block);
         next_block += kPixels;
         sums.each([&](Index p, Index v) HWY_ATTR {
-          sums.at[p][v] = hn::MulAdd(splat(in[p * step]), hn::Load(kFloat, weights + v * kLanes),
-                                     sums.at[p][v]);
+          sums.at[p][v] = Product::add(splat(in[p * step]), hn::Load(kFloat, weights + v * kLanes),
+                                       sums.at[p][v]);
         });
       }
     }
@@ -123,22 +148,24 @@ HWY_INLINE void in_blocks(Index first, Index end, Block block) {
 Index vectors_of(const Panel& panel) { return ceil_div(panel.outs.size(), kLanes); }
 
 // The panels are equally wide.
-template <Index kVectors>
+template <class Product, Index kVectors>
 void dense_panels(const Batch& batch, std::span<const Panel> panels) {
   if constexpr (kVectors > 1) {
-    if (vectors_of(panels.front()) < kVectors) return dense_panels<kVectors - 1>(batch, panels);
+    if (vectors_of(panels.front()) < kVectors)
+      return dense_panels<Product, kVectors - 1>(batch, panels);
   }
   for (const Run& run : batch.runs) {
     const Work work(batch, run);
     in_blocks<std::min(kSums / kVectors, kMostPixels)>(
         0, run.pixels, [&](auto pixels, Index first) HWY_ATTR {
           for (const Panel& panel : panels)
-            dense_block<decltype(pixels)::value, kVectors>(work, panel, first);
+            dense_block<Product, decltype(pixels)::value, kVectors>(work, panel, first);
         });
   }
 }
 
 // A block of pixels takes all panels whose weights fit in the cache, and so is written in order.
+template <class Product>
 void dense(const Batch& batch) {
   constexpr Index kWeightFloats = Index{64} * 1024;
   for (std::span<const Panel> left = batch.panels; !left.empty();) {
@@ -147,10 +174,13 @@ void dense(const Batch& batch) {
              panel.weights - left.front().weights >= kWeightFloats;
     };
     const auto count = std::ranges::find_if(left, is_apart) - left.begin();
-    dense_panels<kPanelVectors>(batch, left.first(count));
+    dense_panels<Product, kPanelVectors>(batch, left.first(count));
     left = left.subspan(count);
   }
 }
+
+void dense_floats(const Batch& batch) { dense<FloatProduct>(batch); }
+void dense_pairs(const Batch& batch) { dense<PairProduct>(batch); }
 
 // Each of these adds one segment to the sums of a panel, whose first input is `in`. They may load a
 // vector past the last channel, which a ring has room for.
@@ -265,11 +295,17 @@ HWY_AFTER_NAMESPACE();
 namespace tilewise::cpu {
 
 HWY_EXPORT(target_registers);
-HWY_EXPORT(dense);
+HWY_EXPORT(narrow_floats);
+HWY_EXPORT(dense_floats);
+HWY_EXPORT(dense_pairs);
 HWY_EXPORT(lanewise);
 
 direct::Registers direct::registers() { return HWY_DYNAMIC_DISPATCH(target_registers)(); }
-void direct::multiply_dense(const Batch& batch) { HWY_DYNAMIC_DISPATCH(dense)(batch); }
+void direct::narrow(const float* from, Index count, std::byte* to) {
+  HWY_DYNAMIC_DISPATCH(narrow_floats)(from, count, to);
+}
+void direct::multiply_dense(const Batch& batch) { HWY_DYNAMIC_DISPATCH(dense_floats)(batch); }
+void direct::multiply_pairs(const Batch& batch) { HWY_DYNAMIC_DISPATCH(dense_pairs)(batch); }
 void direct::multiply_lanewise(const Batch& batch) { HWY_DYNAMIC_DISPATCH(lanewise)(batch); }
 
 }  // namespace tilewise::cpu

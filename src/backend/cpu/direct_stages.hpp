@@ -43,6 +43,10 @@ struct Registers {
 };
 Registers registers();
 
+inline constexpr Index kHalfBytes = 2;
+/// Rounds to bfloat16.
+void narrow(const float* from, Index count, std::byte* to);
+
 struct Batch {
   const Convolution& op;
   std::span<const Segment> segments;
@@ -52,6 +56,8 @@ struct Batch {
 
 /// For panels that lie within one group each.
 void multiply_dense(const Batch& batch);
+/// The same, where each input and each weight is a pair of bfloat16 values.
+void multiply_pairs(const Batch& batch);
 /// For panels of one vector, which spans several groups whose inputs fit in one vector too.
 void multiply_lanewise(const Batch& batch);
 

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "backend/cpu/pool_kernels.hpp"
 #include "backend/cpu/sharing.hpp"
 #include "backend/cpu/speeds.hpp"
 #include "backend/cpu/statistic_kernels.hpp"
@@ -11,22 +12,6 @@
 
 namespace tilewise::cpu {
 namespace {
-
-constexpr Index kTaskBytes = 64 * kKiB;
-// Bounds the tables of a resampling, however wide the strip.
-constexpr Index kLongestRun = 2048;
-
-// Cuts a view into pieces that are worth handing to a thread.
-Grid tasks_of(const View& view) {
-  const Index pixels = std::clamp<Index>(kTaskBytes / view.pixel_bytes(), 1, kLongestRun);
-  return {view.box, {1, ceil_div(pixels, view.width()), pixels}, view.box.origin()};
-}
-
-// Calls `visit(sample, box, worker)` for all of a view, in parallel.
-template <class Visit>
-void for_each_task(const Job& job, const View& view, Visit visit) {
-  share_out(job, view.batch, tasks_of(view), visit);
-}
 
 template <class Operation>
 class PointwiseKernel final : public Kernel {
@@ -42,7 +27,7 @@ class PointwiseKernel final : public Kernel {
         } else {
           if constexpr (std::is_same_v<Operation, Standardize>) {
             if (inputs.size() > 1)
-              return apply(op_, row(inputs[0]), inputs[1].sample(n).row<float>(0, 0), row(output));
+              return apply(op_, row(inputs[0]), inputs[1].sample(n).row<float>(z, y), row(output));
           }
           apply(op_, row(inputs[0]), row(output));
         }
@@ -109,7 +94,7 @@ class ResampleKernel final : public Kernel {
     const Index across = tasks.counts()[kX];
     const Index down = tasks.size() / across;
     // A task takes several rows if there are enough, as they share its table of columns.
-    const Index parts = std::min(down, ceil_div(Index{2} * job_.threads(), across));
+    const Index parts = std::min(down, ceil_div(Index{2} * job_.team(), across));
     share_out(job_, across * parts, [&](Index i, int) {
       const Index column = i / parts;
       const Index part = i % parts;
@@ -163,84 +148,34 @@ class ResampleKernel final : public Kernel {
   const Resample& op_;
 };
 
-Index statistics_bytes(const Layer& layer, int threads) {
-  return Index{threads} * layer.batch * layer.channels * Index{sizeof(double)};
-}
-
-class GlobalPoolKernel final : public Kernel {
- public:
-  GlobalPoolKernel(Job& job, const GlobalPool& op, const Layer& layer)
-      : job_(job),
-        op_(op),
-        per_worker_(Index{layer.batch} * layer.channels),
-        totals_(job.budget().allocate(statistics_bytes(layer, job.threads()))) {}
-
-  void restart() override {
-    const double start = op_.kind == GlobalPool::Kind::maximum ? -HUGE_VAL : 0;
-    std::fill_n(totals_.as<double>(), job_.threads() * per_worker_, start);
-    pixels_ = 0;
-  }
-
-  void run(std::span<const View> inputs, const View& output, std::byte* /*workspace*/) override {
-    const int channels = output.channels;
-    pixels_ += inputs[0].box.volume();
-    for_each_task(job_, inputs[0], [&](int n, const Box& box, int worker) {
-      double* totals = totals_.as<double>() + worker * per_worker_ + Index{n} * channels;
-      for_each_row(box, [&](Index z, Index y) {
-        accumulate(op_.kind, Row::of(inputs[0].sample(n), z, y, box[kX]), totals);
-      });
-    });
-    for (int n = 0; n < output.batch; ++n)
-      finish(Index{n} * channels, std::span(output.sample(n).row<float>(0, 0), channels));
-  }
-
- private:
-  // Over all workers, and `count` channels.
-  double total(Index first, Index count = 1) const {
-    double result = op_.kind == GlobalPool::Kind::maximum ? -HUGE_VAL : 0;
-    for (int worker = 0; worker < job_.threads(); ++worker) {
-      for (const double value :
-           std::span(totals_.as<double>() + worker * per_worker_ + first, count)) {
-        if (op_.kind != GlobalPool::Kind::maximum) {
-          result += value / static_cast<double>(pixels_ * count);
-        } else if (value > result || std::isnan(value)) {
-          result = value;
-        }
-      }
-    }
-    return result;
-  }
-
-  void finish(Index first, std::span<float> out) const {
-    if (op_.kind != GlobalPool::Kind::moments) {
-      for (Index c = 0; c < std::ssize(out); ++c) out[c] = static_cast<float>(total(first + c));
-      return;
-    }
-    const Index channels = std::ssize(out) / 2;
-    for (Index c = 0; c < channels; c += op_.group) {
-      const double mean = total(first + c, op_.group);
-      const double variance = std::max(total(first + channels + c, op_.group) - mean * mean, 0.0);
-      std::fill_n(&out[c], op_.group, static_cast<float>(mean));
-      std::fill_n(&out[channels + c], op_.group,
-                  static_cast<float>(1 / std::sqrt(variance + op_.epsilon)));
-    }
-  }
-
-  const Job& job_;
-  const GlobalPool& op_;
-  Index per_worker_;
-  Index pixels_ = 0;
-  Buffer totals_;  // [worker][sample][channel]
-};
-
 }  // namespace
 
 Method light_method(const Layer& layer, int threads) {
-  const double moved = 2.0 * layer.channels * sizeof(float);
-  return {.prepared_bytes =
-              std::holds_alternative<GlobalPool>(layer.op) ? statistics_bytes(layer, threads) : 0,
-          .seconds_per_pixel = moved / kBytesPerSecond / threads,
-          .seconds_per_call = kSecondsPerCall};
+  // Beside moving a value, what it takes to work on one that is read and on one that is written.
+  struct Kind {
+    Algorithm name;
+    double read;
+    double written;
+  };
+  constexpr double kSecondsPerPixel = 1.5e-9;
+  constexpr double kSecondsPerLine = 5e-8;
+  const auto is = [&]<class... Operations>() {
+    return (std::holds_alternative<Operations>(layer.op) || ...);
+  };
+  Kind kind = {"pointwise", 0, 0};
+  if (is.operator()<GlobalPool, PlanePool>()) kind = {"reduce", 0, 0};
+  if (is.operator()<Resample>()) kind = {"resample", 5e-11, 1e-10};
+  if (is.operator()<Activation>()) kind = {"function", 0, 3e-10};
+  if (is.operator()<Shuffle, Softmax, ArgMax, ChannelPool>()) kind = {"across-channels", 5e-10, 0};
+  // A global pool's calls are priced by their input.
+  const double written = is.operator()<GlobalPool>() ? 0 : layer.channels;
+  const double pixel = seconds_to_move((layer.values_read + written) * sizeof(float)) +
+                       layer.values_read * kind.read + written * kind.written + kSecondsPerPixel;
+  return {.algorithm = kind.name,
+          .prepared_bytes = is.operator()<GlobalPool, PlanePool>() ? pool_bytes(layer, threads) : 0,
+          .seconds_per_call = kSecondsPerCall,
+          .seconds_per_line = kSecondsPerLine / threads,
+          .seconds_per_tile = pixel / threads};
 }
 
 std::unique_ptr<Kernel> prepare_light(Job& job, const Layer& layer) {
@@ -250,8 +185,9 @@ std::unique_ptr<Kernel> prepare_light(Job& job, const Layer& layer) {
           fail(Fault::internal, "a convolution is not a light kernel");
         } else if constexpr (std::is_same_v<Operation, Resample>) {
           return std::make_unique<ResampleKernel>(job, op);
-        } else if constexpr (std::is_same_v<Operation, GlobalPool>) {
-          return std::make_unique<GlobalPoolKernel>(job, op, layer);
+        } else if constexpr (std::is_same_v<Operation, GlobalPool> ||
+                             std::is_same_v<Operation, PlanePool>) {
+          return prepare_pool(job, op, layer);
         } else if constexpr (std::is_same_v<Operation, Shuffle>) {
           return std::make_unique<ShuffleKernel>(job, op);
         } else if constexpr (std::is_same_v<Operation, Concat>) {

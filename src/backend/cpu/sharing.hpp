@@ -2,6 +2,7 @@
 
 #include "core/grid.hpp"
 #include "core/job.hpp"
+#include "core/view.hpp"
 
 // Layers follow each other closely, so a thread that keeps to its own side of the strip finds its
 // inputs in its own cache.
@@ -20,6 +21,15 @@ void share_out(const Job& job, int batch, const Grid& grid, Visit visit) {
     const Index piece = i % grid.size();
     visit(static_cast<int>(i / grid.size()), grid[piece % down * across + piece / down], worker);
   });
+}
+
+/// Cuts a view into pieces that are worth handing to a thread.
+Grid tasks_of(const View& view);
+
+/// Calls `visit(sample, box, worker)` for all of a view, in parallel.
+template <class Visit>
+void for_each_task(const Job& job, const View& view, Visit visit) {
+  share_out(job, view.batch, tasks_of(view), visit);
 }
 
 }  // namespace tilewise::cpu

@@ -18,7 +18,6 @@ namespace {
 using namespace winograd;
 
 constexpr Index kFloat = sizeof(float);
-constexpr Index kPlaneTaps = 9;
 constexpr int kFewestChannels = 8;  // Below this the transforms cost more than they save.
 
 // Each thread takes blocks of its own through all three stages, in its own cache, as long as the
@@ -30,81 +29,136 @@ constexpr Index kPrivateBlockBytes = 400 * kKiB;
 constexpr Index kPrivateTilesLeast = 24;
 constexpr Index kPrivateTilesMost = 48;
 constexpr Index kSharedTiles = 72;
-// Keeps the 36 points of a tile from falling into one set of the cache.
+// Keeps the points of a tile from falling into one set of the cache.
 constexpr Index kPointSkew = 16;
+
+struct Variant {
+  Algorithm name;
+  Scheme scheme;
+  Interval kernels;
+  bool staged = false;  // The shared block is the whole call.
+};
+constexpr Variant kVariants[] = {{"winograd-2", Scheme::f2x3, {3, 4}},
+                                 {"winograd-4", Scheme::f4x3, {3, 4}},
+                                 {"winograd-4-staged", Scheme::f4x3, {3, 4}, true},
+                                 {"winograd-6", Scheme::f6x3, {3, 4}},
+                                 {"winograd-4x5", Scheme::f4x5, {5, 6}},
+                                 {"winograd-4x5-staged", Scheme::f4x5, {5, 6}, true},
+                                 {"fft", Scheme::fourier, kFourierKernels}};
 
 // The sizes that follow from a convolution.
 struct Shape {
-  explicit Shape(const Convolution& op) : panels(ceil_div(op.out_channels, cpu.panel())) {
+  Shape(const Convolution& op, const Variant& variant)
+      : tiling(variant.scheme, op.window[kX].kernel),
+        panels(ceil_div(op.out_channels, cpu.panel())),
+        staged(variant.staged) {
     for (const int channels : op.input_channels) in_vectors += ceil_div(channels, cpu.lanes);
     in_vectors *= op.window[kZ].kernel;
-    shared = weight_bytes() > kLargestPrivateWeights;
-    const Index tile_bytes = kPoints * (in_floats() + out_floats()) * kFloat;
-    const Index fitting = kPrivateBlockBytes / tile_bytes / cpu.group_tiles * cpu.group_tiles;
+    shared = staged || weight_bytes() > kLargestPrivateWeights;
+    const Index fitting = kPrivateBlockBytes / tile_bytes() / cpu.group_tiles * cpu.group_tiles;
     block_tiles =
         shared ? kSharedTiles : std::clamp(fitting, kPrivateTilesLeast, kPrivateTilesMost);
   }
 
+  Index points() const { return tiling.plane_points(); }
   Index in_floats() const { return in_vectors * cpu.lanes; }
   Index out_floats() const { return panels * cpu.panel(); }
-  Index weight_bytes() const { return kPoints * in_floats() * out_floats() * kFloat; }
-  Index block_bytes() const {
-    return kPoints * (block_tiles * (in_floats() + out_floats()) + 2 * kPointSkew) * kFloat;
+  Index weight_bytes() const { return points() * in_floats() * out_floats() * kFloat; }
+  Index tile_bytes() const { return points() * (in_floats() + out_floats()) * kFloat; }
+  Index bytes_for(Index tiles) const {
+    return tiles * tile_bytes() + points() * 2 * kPointSkew * kFloat;
   }
 
   Block block_at(std::byte* space, Index tiles) const {
     const Index slots = round_up(tiles, cpu.group_tiles);
     const Index in_stride = slots * in_floats() + kPointSkew;
     auto* transformed = reinterpret_cast<float*>(space);
-    return {transformed, transformed + kPoints * in_stride,
-            in_stride,   slots * out_floats() + kPointSkew,
-            in_vectors,  panels,
+    return {tiling,
+            transformed,
+            transformed + points() * in_stride,
+            in_stride,
+            slots * out_floats() + kPointSkew,
+            in_vectors,
+            panels,
             tiles};
   }
 
   Registers cpu = registers();
+  Tiling tiling;
   Index in_vectors = 0;
   Index panels;
+  bool staged;
   bool shared;
   Index block_tiles;
 };
 
-// The three taps of a filter as a polynomial at the six points, each over its Lagrange denominator.
-std::array<double, kPatchSide> filter_to_points(double g0, double g1, double g2) {
-  const auto at = [&](double p, double other) {
-    return (g0 + p * (g1 + p * g2)) * (1 / (2 * p * p * (p * p - other * other)));
-  };
-  return {g0, at(kNear, kFar), at(-kNear, kFar), at(kFar, kNear), at(-kFar, kNear), g2};
-}
+// Takes a panel's filters for one input to the points. Values go [tap or point][output].
+class FilterTransform {
+ public:
+  FilterTransform(const Tiling& tiling, Index width)
+      : tiling_(tiling),
+        width_(width),
+        matrix_(tiling.filter_matrix()),
+        taps_(tiling.kernel * tiling.kernel * width),
+        half_(tiling.points * tiling.kernel * width),
+        points_(tiling.points * width) {}
 
-void transform_filter(const float* filter, double scale, float* to, Index point_stride) {
-  std::array<std::array<double, kPatchSide>, 3> rows{};
-  for (size_t y = 0; y < 3; ++y)
-    rows[y] = filter_to_points(filter[3 * y], filter[3 * y + 1], filter[3 * y + 2]);
-  for (Index x = 0; x < kPatchSide; ++x) {
-    const auto column = filter_to_points(rows[0][x], rows[1][x], rows[2][x]);
-    for (Index y = 0; y < kPatchSide; ++y) {
-      to[(y * kPatchSide + x) * point_stride] = static_cast<float>(column[y] * scale);
+  void set(Index output, const float* filter, double scale) {
+    for (Index t = 0; t < tiling_.kernel * tiling_.kernel; ++t)
+      taps_[t * width_ + output] = filter[t] * scale;
+  }
+
+  void write(float* to, Index point_stride) {
+    const Index line = tiling_.kernel * width_;
+    along_axis(taps_.data(), line, half_);
+    for (Index y = 0; y < tiling_.points; ++y) {
+      along_axis(&half_[y * line], width_, points_);
+      for (Index x = 0; x < tiling_.points; ++x, to += point_stride)
+        std::transform(&points_[x * width_], &points_[x * width_] + width_, to,
+                       [](double value) { return static_cast<float>(value); });
     }
   }
-}
+
+ private:
+  void along_axis(const double* from, Index count, std::vector<double>& to) const {
+    std::ranges::fill(to, 0);
+    for (Index p = 0; p < tiling_.points; ++p) {
+      for (Index t = 0; t < tiling_.kernel; ++t) {
+        const double factor = matrix_[p * tiling_.kernel + t];
+        for (Index i = 0; i < count && factor != 0; ++i)
+          to[p * count + i] += factor * from[t * count + i];
+      }
+    }
+  }
+
+  const Tiling& tiling_;
+  Index width_;
+  std::vector<double> matrix_;
+  std::vector<double> taps_;
+  std::vector<double> half_;
+  std::vector<double> points_;
+};
 
 class WinogradKernel final : public Kernel {
  public:
-  WinogradKernel(Job& job, const Convolution& op)
-      : job_(job), op_(op), shape_(op), weights_(allocate_resident(job, shape_.weight_bytes())) {
+  WinogradKernel(Job& job, const Convolution& op, const Variant& variant)
+      : job_(job),
+        op_(op),
+        shape_(op, variant),
+        tile_{1, shape_.tiling.tile, shape_.tiling.tile},
+        weights_(allocate_resident(job, shape_.weight_bytes())) {
     job.parallel_for(shape_.panels, [&](Index panel, int) { prepare_panel(panel); });
   }
 
   void run(std::span<const View> inputs, const View& output, std::byte* workspace) override {
     const Call call = {inputs.first(op_.input_channels.size()),
                        op_.residual ? &inputs.back() : nullptr, output,
-                       Grid(output.box, {1, kTileSide, kTileSide}, output.box.origin())};
+                       Grid(output.box, tile_, output.box.origin())};
     const Index tiles = output.batch * call.grid.size();
     const Index group = shape_.cpu.group_tiles;
     const Index groups = ceil_div(tiles, group);
-    Index blocks = ceil_div(tiles, shape_.block_tiles);
-    if (!shape_.shared) blocks = std::min(round_up(blocks, job_.threads()), groups);
+    Index blocks = shape_.staged ? 1 : ceil_div(tiles, shape_.block_tiles);
+    if (!shape_.shared) blocks = std::min(round_up(blocks, job_.team()), groups);
     const auto tiles_of = [&](Index i) {
       return Interval{groups * i / blocks * group,
                       std::min(groups * (i + 1) / blocks * group, tiles)};
@@ -113,7 +167,7 @@ class WinogradKernel final : public Kernel {
       for (Index i = 0; i < blocks; ++i) run_shared(call, tiles_of(i), workspace);
     } else {
       share_out(job_, blocks, [&](Index i, int worker) {
-        run_private(call, tiles_of(i), workspace + worker * shape_.block_bytes());
+        run_private(call, tiles_of(i), workspace + worker * shape_.bytes_for(shape_.block_tiles));
       });
     }
   }
@@ -136,22 +190,22 @@ class WinogradKernel final : public Kernel {
     }
   };
 
+  Index plane_taps() const { return shape_.tiling.kernel * shape_.tiling.kernel; }
+
   void prepare_panel(Index panel) {
     const Index width = shape_.cpu.panel();
     const Index outputs = std::min(width, op_.out_channels - panel * width);
     const Index point_stride = shape_.in_floats() * shape_.out_floats();
     float* to = weights_.as<float>() + panel * shape_.in_floats() * width;
-    std::vector<float> points(kPoints * width);  // Gathered here, to be written in whole lines.
+    FilterTransform filters(shape_.tiling, width);
     const auto prepare_input = [&](Index plane, Index first, int channels) {
       for (Index c = 0; c < round_up(channels, shape_.cpu.lanes); ++c, to += width) {
-        if (c == channels) std::ranges::fill(points, 0.0F);
-        for (Index i = 0; i < outputs && c < channels; ++i) {
-          const Index out = panel * width + i;
-          transform_filter(op_.filter(out, first + c) + plane * kPlaneTaps, op_.scale[out],
-                           &points[i], width);
-        }
-        for (Index p = 0; p < kPoints; ++p)
-          std::copy_n(&points[p * width], width, to + p * point_stride);
+        for (Index p = 0; p < shape_.points() && c >= channels; ++p)
+          std::fill_n(to + p * point_stride, width, 0.0F);
+        if (c >= channels) continue;
+        for (Index out = panel * width, i = 0; i < outputs; ++i, ++out)
+          filters.set(i, op_.filter(out, first + c) + plane * plane_taps(), op_.scale[out]);
+        filters.write(to, point_stride);
       }
     };
     for (Index plane = 0; plane < op_.window[kZ].kernel; ++plane) {
@@ -165,7 +219,7 @@ class WinogradKernel final : public Kernel {
     const Block block = shape_.block_at(space, numbers.size());
     const std::vector<Tile> tiles = call.tiles(numbers);
     transform_inputs(op_, call.inputs, tiles, block);
-    for (Index point = 0; point < kPoints; ++point) {
+    for (Index point = 0; point < shape_.points(); ++point) {
       multiply(block, weights_.as<float>(), point, {0, block.panels});
     }
     finish(call, block, tiles);
@@ -174,15 +228,15 @@ class WinogradKernel final : public Kernel {
   void run_shared(const Call& call, Interval numbers, std::byte* space) const {
     const Block block = shape_.block_at(space, numbers.size());
     const std::vector<Tile> tiles = call.tiles(numbers);
-    const Index shares = std::min<Index>(block.tiles, Index{2} * job_.threads());
+    const Index shares = std::min<Index>(block.tiles, Index{2} * job_.team());
     const auto share = [&](Index i) {
       const Index begin = block.tiles * i / shares;
       return std::span(tiles).subspan(begin, block.tiles * (i + 1) / shares - begin);
     };
     job_.parallel_for(shares,
                       [&](Index i, int) { transform_inputs(op_, call.inputs, share(i), block); });
-    const Index cuts = std::min(block.panels, ceil_div(Index{4} * job_.threads(), kPoints));
-    job_.parallel_for(kPoints * cuts, [&](Index i, int) {
+    const Index cuts = std::min(block.panels, ceil_div(Index{4} * job_.team(), shape_.points()));
+    job_.parallel_for(shape_.points() * cuts, [&](Index i, int) {
       multiply(block, weights_.as<float>(), i / cuts,
                {block.panels * (i % cuts) / cuts, block.panels * (i % cuts + 1) / cuts});
     });
@@ -194,7 +248,7 @@ class WinogradKernel final : public Kernel {
     for (const Tile& tile : tiles) {
       const bool finite = transform_output(op_, block, tile, call.residual, call.output);
       if (finite && !activates_later(op_)) continue;
-      const Box box = intersect(Box::at(tile.origin, {1, kTileSide, kTileSide}), call.output.box);
+      const Box box = intersect(Box::at(tile.origin, tile_), call.output.box);
       for_each_row(box, [&](Index z, Index y) {
         for (Index x = box[kX].begin; x < box[kX].end && !finite; ++x)
           convolve_directly(call, tile.sample, {z, y, x});
@@ -205,14 +259,15 @@ class WinogradKernel final : public Kernel {
   }
 
   void convolve_directly(const Call& call, int sample, const Point& at) const {
+    const Index side = shape_.tiling.kernel;
     const Index taps = volume(op_.kernel());
     std::vector<float> window(op_.in_channels() * taps);  // [channel][tap], as a filter is.
     Index first = 0;
     for (const View& input : call.inputs) {
       for (Index tap = 0; tap < taps; ++tap) {
-        const Point p = {plane_under(op_.window[kZ], at[kZ], tap / kPlaneTaps),
-                         at[kY] - op_.window[kY].pad_begin + tap / 3 % 3,
-                         at[kX] - op_.window[kX].pad_begin + tap % 3};
+        const Point p = {plane_under(op_.window[kZ], at[kZ], tap / plane_taps()),
+                         at[kY] - op_.window[kY].pad_begin + tap / side % side,
+                         at[kX] - op_.window[kX].pad_begin + tap % side};
         if (!input.box.contains(Box::at(p, {1, 1, 1}))) continue;
         const float* pixel = input.sample(sample).at<float>(p[kZ], p[kY], p[kX]);
         for (int c = 0; c < input.channels; ++c) window[(first + c) * taps + tap] = pixel[c];
@@ -236,33 +291,65 @@ class WinogradKernel final : public Kernel {
   Job& job_;
   const Convolution& op_;
   Shape shape_;
+  Extent tile_;
   Buffer weights_;
 };
 
-}  // namespace
-
-bool suits_winograd(const Convolution& op) {
-  const auto plain = [](const Window& window) {
-    return window.kernel == 3 && window.stride == 1 && window.dilation == 1;
+bool suits(const Convolution& op, const Variant& variant) {
+  const auto plain = [&](const Window& window) {
+    return window.kernel == op.window[kX].kernel && window.stride == 1 && window.dilation == 1;
   };
   return !op.transposed && op.groups == 1 && plain(op.window[kY]) && plain(op.window[kX]) &&
-         op.in_channels() >= kFewestChannels && op.out_channels >= kFewestChannels;
+         variant.kernels.contains(op.window[kX].kernel) && op.in_channels() >= kFewestChannels &&
+         op.out_channels >= kFewestChannels;
 }
 
-Method winograd_method(const Convolution& op, int threads) {
-  const Shape shape(op);
-  constexpr double kPointsPerPixel = static_cast<double>(kPoints) / (kTileSide * kTileSide);
+Method method_of(const Convolution& op, const Variant& variant, int threads) {
+  // The transforms of one value at one point, as a number of multiplications.
+  constexpr double kTransformCost = 14;
+  constexpr int kSharedStages = 3;
+
+  const Shape shape(op, variant);
+  const Index lanes = shape.cpu.lanes;
   const double products =
-      kPointsPerPixel * static_cast<double>(shape.in_floats() * shape.out_floats());
-  const auto moved = static_cast<double>((shape.in_floats() + shape.out_floats()) * kFloat);
-  return {
-      Algorithm::winograd, shape.weight_bytes(), shape.block_bytes() * (shape.shared ? 1 : threads),
-      (products / multiply_adds_per_second(shape.cpu.lanes) + moved / kBytesPerSecond) / threads,
-      kSecondsPerCall + static_cast<double>(shape.weight_bytes()) / kBytesPerSecond / threads};
+      seconds_to_multiply(static_cast<double>(shape.weight_bytes()) / kFloat, lanes);
+  const double weights = seconds_to_move(shape.weight_bytes());
+  const Index block_bytes = shape.bytes_for(shape.block_tiles);
+  double tile =
+      products +
+      seconds_to_multiply(kTransformCost * static_cast<double>(shape.tile_bytes()) / kFloat, lanes);
+  if (shape.shared || block_bytes > 2 * kOwnCacheBytes) tile += seconds_to_move(shape.tile_bytes());
+  if (!shape.staged)
+    tile += weights / static_cast<double>(4 * shape.block_tiles);  // Mostly prefetched.
+  // Threads wait for each other's last group of tiles.
+  const double idle = shape.shared
+                          ? weights / threads
+                          : weights + tile * static_cast<double>(shape.cpu.group_tiles) / 2;
+  return {.algorithm = variant.name,
+          .tile = {1, shape.tiling.tile, shape.tiling.tile},
+          .prepared_bytes = shape.weight_bytes(),
+          .workspace_per_call = shape.staged ? shape.bytes_for(shape.cpu.group_tiles - 1)
+                                             : block_bytes * (shape.shared ? 1 : threads),
+          .workspace_per_tile = shape.staged ? shape.tile_bytes() : 0,
+          .seconds_per_call = (shape.shared ? kSharedStages : 1) * kSecondsPerCall + idle,
+          .seconds_per_tile = tile / threads,
+          .product_share = products / tile};
 }
 
-std::unique_ptr<Kernel> prepare_winograd(Job& job, const Convolution& op) {
-  return std::make_unique<WinogradKernel>(job, op);
+}  // namespace
+
+std::vector<Method> winograd_methods(const Convolution& op, int threads) {
+  std::vector<Method> methods;
+  for (const Variant& variant : kVariants) {
+    if (suits(op, variant)) methods.push_back(method_of(op, variant, threads));
+  }
+  return methods;
+}
+
+std::unique_ptr<Kernel> prepare_winograd(Job& job, const Convolution& op, Algorithm algorithm) {
+  const auto* variant = std::ranges::find(kVariants, algorithm, &Variant::name);
+  return variant != std::end(kVariants) ? std::make_unique<WinogradKernel>(job, op, *variant)
+                                        : nullptr;
 }
 
 }  // namespace tilewise::cpu

@@ -7,7 +7,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "backend/cpu/vector_math-inl.hpp"
+#include "backend/cpu/schemes-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tilewise::cpu::HWY_NAMESPACE {
@@ -27,67 +27,31 @@ Index offset_of(Index slot, Index vectors) {
   return slot / kGroupTiles * vectors * kGroupVector + slot % kGroupTiles * kLanes;
 }
 
-HWY_INLINE Floats constant(double value) { return splat(static_cast<float>(value)); }
-
-// Six samples to six points.
-template <class Get, class Put>
-HWY_INLINE void to_points(Get get, Put put) {
-  const Floats d0 = get(0), d1 = get(1), d2 = get(2), d3 = get(3), d4 = get(4), d5 = get(5);
-  const Floats near2 = constant(kNear * kNear);
-  const Floats far2 = constant(kFar * kFar);
-  const Floats both = constant(kNear * kNear + kFar * kFar);
-  const Floats near_even = hn::NegMulAdd(far2, d2, d4);
-  const Floats near_odd = hn::NegMulAdd(far2, d1, d3);
-  const Floats far_even = hn::NegMulAdd(near2, d2, d4);
-  const Floats far_odd = hn::NegMulAdd(near2, d1, d3);
-  put(0, hn::NegMulAdd(both, d2, hn::Add(d0, d4)));
-  put(1, hn::MulAdd(constant(kNear), near_odd, near_even));
-  put(2, hn::NegMulAdd(constant(kNear), near_odd, near_even));
-  put(3, hn::MulAdd(constant(kFar), far_odd, far_even));
-  put(4, hn::NegMulAdd(constant(kFar), far_odd, far_even));
-  put(5, hn::NegMulAdd(both, d3, hn::Add(d1, d5)));
-}
-
-// Six points to four outputs.
-template <class Get, class Put>
-HWY_INLINE void from_points(Get get, Put put) {
-  const Floats m1 = get(1), m2 = get(2), m3 = get(3), m4 = get(4);
-  const Floats near_even = hn::Add(m1, m2);
-  const Floats near_odd = hn::Mul(hn::Sub(m1, m2), constant(kNear));
-  const Floats far_even = hn::Add(m3, m4);
-  const Floats far_odd = hn::Mul(hn::Sub(m3, m4), constant(kFar));
-  const Floats near2 = constant(kNear * kNear);
-  const Floats far2 = constant(kFar * kFar);
-  put(0, hn::Add(hn::Add(get(0), near_even), far_even));
-  put(1, hn::Add(near_odd, far_odd));
-  put(2, hn::MulAdd(near2, near_even, hn::Mul(far2, far_even)));
-  put(3, hn::MulAdd(near2, near_odd, hn::MulAdd(far2, far_odd, get(5))));
-}
-
-// Transforms one vector of channels of a 6 x 6 patch. Strides are in floats.
-HWY_NOINLINE void transform_patch(const float* patch, Index row_stride, Index pixel_stride,
-                                  float* to, Index point_stride) {
-  Floats half[kPatchSide][kPatchSide];
-  for (Index x = 0; x < kPatchSide; ++x, patch += pixel_stride) {
-    prepare_to_store<kPatchSide>(to + x * kPatchSide * point_stride, point_stride);
-    to_points([&](int y) HWY_ATTR { return hn::LoadU(kFloat, patch + y * row_stride); },
-              [&](int y, Floats v) HWY_ATTR { half[y][x] = v; });
+// Transforms one vector of channels of a patch. Strides are in floats.
+template <class S>
+HWY_NOINLINE HWY_FLATTEN void transform_patch(const float* patch, Index row_stride,
+                                              Index pixel_stride, float* to, Index point_stride) {
+  Floats half[S::kPoints][S::kPatch];
+  for (Index x = 0; x < S::kPatch; ++x, patch += pixel_stride) {
+    prepare_to_store<S::kPoints>(to + x * S::kPoints * point_stride, point_stride);
+    S::to_points([&](Index y) HWY_ATTR { return hn::LoadU(kFloat, patch + y * row_stride); },
+                 [&](Index y, Floats v) HWY_ATTR { half[y][x] = v; });
   }
   for (const auto& row : half) {
     // The columns that the tile after the next one will add.
-    for (Index x = 0; x < kTileSide; ++x)
-      __builtin_prefetch(patch + (kTileSide + x) * pixel_stride);
+    for (Index x = 0; x < S::kTile; ++x) __builtin_prefetch(patch + (S::kTile + x) * pixel_stride);
     patch += row_stride;
-    to_points([&](int x) HWY_ATTR { return row[x]; },
-              [&](int x, Floats v) HWY_ATTR { hn::Store(v, kFloat, to + x * point_stride); });
-    to += kPatchSide * point_stride;
+    S::to_points([&](Index x) HWY_ATTR { return row[x]; },
+                 [&](Index x, Floats v) HWY_ATTR { hn::Store(v, kFloat, to + x * point_stride); });
+    to += S::kPoints * point_stride;
   }
 }
 
 // The same for a patch that reaches past the input, or past its channels.
+template <class S>
 void transform_partial_patch(const View& input, const Box& patch, Index channel, float* to,
                              Index point_stride) {
-  HWY_ALIGN float padded[kPatchSide][kPatchSide][kLanes] = {};
+  HWY_ALIGN float padded[S::kPatch][S::kPatch][kLanes] = {};
   const Box inside = intersect(patch, input.box);
   for (Index y = inside[kY].begin; y < inside[kY].end && !inside.empty(); ++y) {
     for (Index x = inside[kX].begin; x < inside[kX].end; ++x) {
@@ -96,19 +60,21 @@ void transform_partial_patch(const View& input, const Box& patch, Index channel,
                 padded[y - patch[kY].begin][x - patch[kX].begin]);
     }
   }
-  transform_patch(padded[0][0], kPatchSide * kLanes, kLanes, to, point_stride);
+  transform_patch<S>(padded[0][0], S::kPatch * kLanes, kLanes, to, point_stride);
 }
 
 // Returns where the next input's vectors go.
-float* patch_to_points(const View& input, const Box& patch, float* to, Index point_stride) {
+template <class S>
+float* patch_to_points(const View& input, const Point& corner, float* to, Index point_stride) {
+  const Box patch = Box::at(corner, {1, S::kPatch, S::kPatch});
   const Index whole = input.box.contains(patch) ? input.channels / kLanes * kLanes : 0;
-  const auto [z, y, x] = patch.origin();
+  const auto [z, y, x] = corner;
   for (Index c = 0; c < input.channels; c += kLanes, to += kGroupVector) {
     if (c < whole) {
-      transform_patch(input.at<float>(z, y, x) + c, input.stride[kY] / kFloatBytes,
-                      input.stride[kX] / kFloatBytes, to, point_stride);
+      transform_patch<S>(input.at<float>(z, y, x) + c, input.stride[kY] / kFloatBytes,
+                         input.stride[kX] / kFloatBytes, to, point_stride);
     } else {
-      transform_partial_patch(input, patch, c, to, point_stride);
+      transform_partial_patch<S>(input, patch, c, to, point_stride);
     }
   }
   return to;
@@ -116,16 +82,16 @@ float* patch_to_points(const View& input, const Box& patch, float* to, Index poi
 
 void inputs_to_points(const Convolution& op, std::span<const View> inputs,
                       std::span<const Tile> tiles, const Block& block) {
+  const auto to_points =
+      with_scheme(block.tiling.scheme, []<class S>(S) HWY_ATTR { return &patch_to_points<S>; });
   for (const Tile& tile : tiles) {
     float* to = block.transformed + offset_of(tile.slot, block.in_vectors);
     for (Index tap = 0; tap < op.window[kZ].kernel; ++tap) {
       const Point corner = {plane_under(op.window[kZ], tile.origin[kZ], tap),
                             tile.origin[kY] - op.window[kY].pad_begin,
                             tile.origin[kX] - op.window[kX].pad_begin};
-      for (const View& part : inputs) {
-        to = patch_to_points(part.sample(tile.sample), Box::at(corner, {1, kPatchSide, kPatchSide}),
-                             to, block.transformed_stride);
-      }
+      for (const View& part : inputs)
+        to = to_points(part.sample(tile.sample), corner, to, block.transformed_stride);
     }
   }
 }
@@ -208,7 +174,7 @@ struct Corner {
 };
 
 // `kWhole` promises a whole tile and whole vectors of channels.
-template <bool kWhole, class End>
+template <class S, bool kWhole, class End>
 HWY_NOINLINE HWY_FLATTEN bool finish_tile(const Convolution& op, const Block& block,
                                           const Tile& tile, const Extent& size,
                                           const Corner residual, const Corner out, End end) {
@@ -218,29 +184,31 @@ HWY_NOINLINE HWY_FLATTEN bool finish_tile(const Convolution& op, const Block& bl
   for (Index c = 0; c < op.out_channels; c += kLanes, products += kGroupVector) {
     const Index left = kWhole ? kLanes : op.out_channels - c;
     const Floats bias = load_up_to(&op.bias[c], left);
-    for (Index y = 0; kWhole && y < kTileSide; ++y) {  // Fetches for the next tile.
-      prepare_to_store<kTileSide>(out.at(y, kTileSide) + c, out.pixel_stride);
+    for (Index y = 0; kWhole && y < S::kTile; ++y) {  // Fetches for the next tile.
+      prepare_to_store<S::kTile>(out.at(y, S::kTile) + c, out.pixel_stride);
       if (residual.data == nullptr) continue;
-      for (Index x = 0; x < kTileSide; ++x) __builtin_prefetch(residual.at(y, kTileSide + x) + c);
+      for (Index x = 0; x < S::kTile; ++x) __builtin_prefetch(residual.at(y, S::kTile + x) + c);
     }
-    Floats half[kTileSide][kPatchSide];
-    for (Index x = 0; x < kPatchSide; ++x) {
-      from_points(
-          [&](int y)
-              HWY_ATTR { return hn::Load(kFloat, products + (y * kPatchSide + x) * stride); },
-          [&](int y, Floats v) HWY_ATTR { half[y][x] = v; });
+    Floats half[S::kTile][S::kPoints];
+    for (Index x = 0; x < S::kPoints; ++x) {
+      S::from_points(
+          [&](Index y)
+              HWY_ATTR { return hn::Load(kFloat, products + (y * S::kPoints + x) * stride); },
+          [&](Index y, Floats v) HWY_ATTR { half[y][x] = v; });
     }
-    for (Index y = 0; y < (kWhole ? kTileSide : size[kY]); ++y) {
-      from_points([&](int x) HWY_ATTR { return half[y][x]; },
-                  [&](int x, Floats v) HWY_ATTR {
-                    if (!kWhole && x >= size[kX]) return;
-                    // Between them, a row's first and last sums draw on all of its points.
-                    if (x == 0 || x == kTileSide - 1) poison = hn::MulAdd(v, splat(0), poison);
-                    v = hn::Add(v, bias);
-                    if (residual.data != nullptr)
-                      v = hn::Add(v, load_up_to(residual.at(y, x) + c, left));
-                    store_up_to(end(v), out.at(y, x) + c, left);
-                  });
+    for (Index y = 0; y < (kWhole ? S::kTile : size[kY]); ++y) {
+      Floats row[S::kTile];
+      S::from_points([&](Index x) HWY_ATTR { return half[y][x]; },
+                     [&](Index x, Floats v) HWY_ATTR { row[x] = v; });
+      const auto finish = [&](Index x) HWY_ATTR {
+        // Between them, a row's first and last sums draw on all of its points.
+        if (!kWhole || x == 0 || x == S::kTile - 1) poison = hn::MulAdd(row[x], splat(0), poison);
+        Floats v = hn::Add(row[x], bias);
+        if (residual.data != nullptr) v = hn::Add(v, load_up_to(residual.at(y, x) + c, left));
+        store_up_to(end(v), out.at(y, x) + c, left);
+      };
+      if constexpr (kWhole) unrolled<S::kTile>(finish);
+      for (Index x = 0; !kWhole && x < size[kX]; ++x) finish(x);
     }
   }
   return hn::AllFalse(kFloat, hn::IsNaN(poison));
@@ -248,17 +216,27 @@ HWY_NOINLINE HWY_FLATTEN bool finish_tile(const Convolution& op, const Block& bl
 
 bool points_to_output(const Convolution& op, const Block& block, const Tile& tile,
                       const View* residual, const View& output) {
-  const Extent size =
-      intersect(Box::at(tile.origin, {1, kTileSide, kTileSide}), output.box).extent();
-  const bool whole = volume(size) == kTileSide * kTileSide && op.out_channels % kLanes == 0;
+  const Index side = block.tiling.tile;
+  const Extent size = intersect(Box::at(tile.origin, {1, side, side}), output.box).extent();
   const Corner from = residual != nullptr ? Corner::of(*residual, tile) : Corner{};
   const Corner to = Corner::of(output, tile);
-  bool finite = false;
-  Ending(op).with([&](auto end) HWY_ATTR {
-    finite = whole ? finish_tile<true>(op, block, tile, size, from, to, end)
-                   : finish_tile<false>(op, block, tile, size, from, to, end);
+  const Ending ending(op);
+  return with_scheme(block.tiling.scheme, [&]<class S>(S) HWY_ATTR {
+    // Only the usual case has a copy of the loops for each ending.
+    if constexpr (S::kPatch - S::kTile == 2) {
+      if (volume(size) == side * side && op.out_channels % kLanes == 0) {
+        bool finite = false;
+        ending.with([&](auto end) HWY_ATTR {
+          finite = finish_tile<S, true>(op, block, tile, size, from, to, end);
+        });
+        return finite;
+      }
+    }
+    return finish_tile<S, false>(op, block, tile, size, from, to, [ending](Floats v) HWY_ATTR {
+      ending.with([&](auto end) HWY_ATTR { v = end(v); });
+      return v;
+    });
   });
-  return finite;
 }
 
 }  // namespace

@@ -1,28 +1,19 @@
 #pragma once
 
-#include <numbers>
 #include <span>
 
+#include "backend/cpu/schemes.hpp"
 #include "backend/ops.hpp"
 #include "core/view.hpp"
 
-// The three vector stages of Winograd convolution, on a block of tiles. A tile is 4 x 4 outputs,
-// and becomes 36 points. At each point the convolution is one matrix product. In a volume, the
-// planes under the kernel count as further input channels.
+// The three vector stages of Winograd and FFT convolution, on a block of tiles. At each point the
+// convolution is one matrix product. In a volume, the planes under the kernel count as further
+// input channels.
 //
 // Transformed inputs and products are laid out [point][group of tiles][vector of channels][tile]
 // [lane], and weights [point][panel of two output vectors][input channel][2 x lanes].
 
 namespace tilewise::cpu::winograd {
-
-inline constexpr Index kTileSide = 4;
-inline constexpr Index kPatchSide = 6;
-inline constexpr Index kPoints = kPatchSide * kPatchSide;
-
-/// The polynomials are evaluated at 0, +-kNear, +-kFar and infinity. These round several times
-/// less than the usual 1 and 2.
-inline constexpr double kFar = std::numbers::sqrt2;
-inline constexpr double kNear = 1 / kFar;
 
 inline Index plane_under(const Window& window, Index z, Index tap) {
   return z * window.stride - window.pad_begin + tap * window.dilation;
@@ -38,6 +29,7 @@ struct Registers {
 Registers registers();
 
 struct Block {
+  const Tiling& tiling;
   float* transformed = nullptr;
   float* products = nullptr;
   Index transformed_stride = 0;  ///< From point to point, in floats.

@@ -2,6 +2,7 @@
 
 #include <onnxruntime_c_api.h>
 
+#include <chrono>
 #include <utility>
 
 #include "core/array.hpp"
@@ -213,7 +214,9 @@ RuntimeSession::RuntimeSession(const ModelFile& model, std::string output, int r
     views.back().stride = {};
   }
   Heap heap(limit);
+  const auto begin = std::chrono::steady_clock::now();
   call(views, heap, [&](const Result& result) { describe_output(result.shape); });
+  call_seconds_ = std::chrono::duration<double>(std::chrono::steady_clock::now() - begin).count();
   call_bytes_ = heap.peak();
 }
 

@@ -25,6 +25,9 @@ class RuntimeSession {
   int out_channels() const { return out_channels_; }
   /// The library, the session and its weights.
   Index resident_bytes() const { return resident_bytes_; }
+  const Extent& extent() const { return extent_; }
+  const std::vector<Input>& inputs() const { return inputs_; }
+  double call_seconds() const { return call_seconds_; }
   Index call_bytes() const { return call_bytes_; }
 
   /// The views are float32.
@@ -46,6 +49,7 @@ class RuntimeSession {
   Extent out_extent_{1, 1, 1};
   int out_channels_ = 1;
   Index resident_bytes_ = 0;
+  double call_seconds_ = 0;
   Index call_bytes_ = 0;
 };
 

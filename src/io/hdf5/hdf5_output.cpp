@@ -174,7 +174,9 @@ class Hdf5Sink final : public Sink {
     job.budget().reserve(kLibraryBytes + Grid(info.box(), chunk_).size() * kIndexBytesPerChunk);
   }
 
-  Layout layout() const override { return {.tile = chunk_, .whole_tiles = true}; }
+  Layout layout() const override {
+    return {.tile = chunk_, .whole_tiles = true, .rate = encoding_rate(codecs_)};
+  }
 
   void start() override {
     output_.copy_existing(job_);

@@ -33,7 +33,11 @@ class GzippedSink final : public Sink {
         plain_(make_raw_sink(job, info, scratch_, header_for(info), true)),
         compress_(plan_gzip(job)) {}
 
-  Layout layout() const override { return plain_->layout(); }
+  Layout layout() const override {
+    Layout plain = plain_->layout();
+    plain.rate = Rate::deflate;
+    return plain;
+  }
 
   void start() override {
     const Index bytes = info_.box().volume() * info_.pixel_bytes();

@@ -28,7 +28,12 @@ void check_end(ByteStream& stream) {
 class InflatingReader final : public RowReader {
  public:
   InflatingReader(Job& job, const ArrayInfo& info, const File& file, const RawLayout& layout)
-      : RowReader(job, info), job_(job), info_(info), file_(file), layout_(layout), stream_(file) {
+      : RowReader(job, info, Rate::inflate),
+        job_(job),
+        info_(info),
+        file_(file),
+        layout_(layout),
+        stream_(file) {
     job.budget().claim(row_bytes());
     job.budget().reserve(ByteStream::kWorkingBytes);
     warn_of_rounding(job, layout.type, file.name());

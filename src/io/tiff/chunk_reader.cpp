@@ -6,6 +6,7 @@
 #include "core/tiled_reader.hpp"
 #include "io/jpeg2000.hpp"
 #include "io/jpeg_codec.hpp"
+#include "io/tiff/rates.hpp"
 #include "io/tiff/unpacker.hpp"
 
 namespace tilewise::tiff {
@@ -47,7 +48,7 @@ void decode_to_rgba(const Handle& tiff, const Box& box, Index stride, std::byte*
 class ChunkReader final : public TiledReader {
  public:
   ChunkReader(Job& job, const Array& array, const Reading& reading, const Access& access)
-      : TiledReader(job, array, access),
+      : TiledReader(job, array, access, decoding_rate(reading.stack->format().compression)),
         job_(job),
         info_(array.info()),
         reading_(reading),

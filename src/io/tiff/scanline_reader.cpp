@@ -2,6 +2,7 @@
 // and its pages are dropped as the rows go by.
 
 #include "io/row_reader.hpp"
+#include "io/tiff/rates.hpp"
 #include "io/tiff/unpacker.hpp"
 
 namespace tilewise::tiff {
@@ -14,7 +15,7 @@ constexpr Index kCodecRows = 64;
 class ScanlineReader final : public RowReader {
  public:
   ScanlineReader(Job& job, const ArrayInfo& info, const Reading& reading)
-      : RowReader(job, info),
+      : RowReader(job, info, decoding_rate(reading.stack->format().compression)),
         job_(job),
         info_(info),
         reading_(reading),

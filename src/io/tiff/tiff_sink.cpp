@@ -9,6 +9,7 @@
 #include "io/tiff/encoding.hpp"
 #include "io/tiff/geo.hpp"
 #include "io/tiff/ome.hpp"
+#include "io/tiff/rates.hpp"
 #include "io/tiff/tiff.hpp"
 
 namespace tilewise {
@@ -42,6 +43,7 @@ class TiffStore final : public TileStore {
   }
 
   const PyramidShape& shape() const override { return shape_; }
+  Rate rate() const override { return encoding_rate(encoding_.compression); }
 
   void start() override {
     const Index least = encoding_.is_compressed() ? 0 : encoding_.tile_bytes();

@@ -136,6 +136,7 @@ class ZarrStore final : public TileStore {
   }
 
   const PyramidShape& shape() const override { return shape_; }
+  Rate rate() const override { return encoding_rate(output_.codecs); }
 
   void start() override {
     const File& disk = output_.folder.handle();

@@ -1,11 +1,8 @@
-#include <list>
+#include "api/saving.hpp"
 
-#include "api/state.hpp"
 #include "core/fail.hpp"
 #include "core/transfer.hpp"
 #include "io/outlines/outlines.hpp"
-#include "io/output.hpp"
-#include "io/output_file.hpp"
 #include "io/preview.hpp"
 #include "io/source.hpp"
 
@@ -13,18 +10,6 @@ namespace tilewise {
 namespace {
 
 namespace fs = std::filesystem;
-
-// A further file that is made from the pixels on their way to the output.
-struct Extra {
-  using Wrap = std::unique_ptr<Sink> (*)(std::unique_ptr<Sink>, Job&, const ArrayInfo&,
-                                         const File&);
-
-  Extra(Wrap how, const fs::path& path, bool overwrite, const ArrayInfo& info)
-      : wrap(how), file(path, overwrite, info.sources) {}
-
-  Wrap wrap;
-  OutputFile file;
-};
 
 void check_extra(std::string_view flag, const fs::path& extra, bool well_named,
                  std::string_view extension, const fs::path& output, const ArrayInfo& info) {
@@ -65,38 +50,57 @@ ArrayInfo with_classes(ArrayInfo info, std::vector<std::string> names) {
 
 }  // namespace
 
+Saving::Saving(const Image& image, const fs::path& path, const SaveOptions& options)
+    : array_(*image.state().array()) {
+  check_extras(path, options, array_.info());
+  info_ = with_classes(array_.info(), options.classes);
+  output_ = open_output({path, info_, options, image.state().recipe});
+  if (!options.preview.empty())
+    extras_.emplace_back(with_preview, options.preview, options.overwrite, info_);
+  if (!options.outlines.empty())
+    extras_.emplace_back(with_outlines, options.outlines, options.overwrite, info_);
+}
+
+Work Saving::plan(Job& job) {
+  std::unique_ptr<Sink> sink = output_->make_sink(job);
+  for (Extra& extra : extras_) sink = extra.wrap(std::move(sink), job, info_, extra.file.file());
+  return plan_transfer(job, array_, std::move(sink), "writing");
+}
+
+void Saving::sync() {
+  output_->sync();
+  for (const Extra& extra : extras_) extra.file.sync();
+}
+
+void Saving::commit() {
+  output_->commit();
+  for (Extra& extra : extras_) extra.file.commit();
+}
+
+Resources with_scratch_beside(const fs::path& path, Resources resources) {
+  if (resources.scratch.empty() && std::getenv("TMPDIR") == nullptr)
+    resources.scratch = fs::absolute(output_place(path)).parent_path();
+  return resources;
+}
+
 Report Image::save(const fs::path& path, const SaveOptions& options,
                    const Resources& resources) const {
-  const Array& array = *state_->array();
-  check_extras(path, options, array.info());
-  const ArrayInfo info = with_classes(array.info(), options.classes);
-  const std::unique_ptr<Output> output = open_output({path, info, options, state_->recipe});
-  std::list<Extra> extras;
-  if (!options.preview.empty())
-    extras.emplace_back(with_preview, options.preview, options.overwrite, info);
-  if (!options.outlines.empty())
-    extras.emplace_back(with_outlines, options.outlines, options.overwrite, info);
-
-  Resources placed = resources;
-  if (placed.scratch.empty() && std::getenv("TMPDIR") == nullptr)
-    placed.scratch = fs::absolute(output_place(path)).parent_path();
-  const JobPlanner plan = [&](Job& job) {
-    std::unique_ptr<Sink> sink = output->make_sink(job);
-    for (Extra& extra : extras) sink = extra.wrap(std::move(sink), job, info, extra.file.file());
-    return plan_transfer(job, array, std::move(sink), "writing");
-  };
+  if (!resources.trace.empty() && overlap(resources.trace, output_place(path))) {
+    fail(Fault::usage, "--trace {}: this is the output's name, or lies in it; choose another",
+         resources.trace.string());
+  }
+  Saving saving(*this, path, options);
   Report report;
   try {
-    report = run_job(placed, state_->planner(plan));
-    output->sync();
-    for (const Extra& extra : extras) extra.file.sync();
+    report = state_->run(with_scratch_beside(path, resources),
+                         [&](Job& job) { return saving.plan(job); });
+    saving.sync();
     check_cancelled(resources);
   } catch (const Error& error) {
-    if (error.kind() != Fault::cancelled || !output->can_resume()) throw;
+    if (error.kind() != Fault::cancelled || !saving.can_resume()) throw;
     fail(Fault::cancelled, "interrupted; pass --resume to continue {}", path.string());
   }
-  output->commit();
-  for (Extra& extra : extras) extra.file.commit();
+  saving.commit();
   return report;
 }
 

@@ -1,0 +1,113 @@
+#include "api/rehearsal.hpp"
+
+#include <cmath>
+
+#include "api/plot.hpp"
+#include "core/fail.hpp"
+#include "core/machine.hpp"
+
+namespace tilewise {
+namespace {
+
+namespace fs = std::filesystem;
+
+// What a run adds beyond its claims: code that is first touched, stacks and small allocations.
+constexpr Index kUnclaimedBytes = 3 * kMiB;
+constexpr double kSecondsToStart = 0.015;
+
+}  // namespace
+
+Rehearsal::Rehearsal(Image image, const fs::path& path, SaveOptions options,
+                     const Resources& resources)
+    : image_(std::move(image)),
+      resources_(with_scratch_beside(path, resources)),
+      folder_(resources.scratch),
+      path_(folder_ / output_place(path).filename()),
+      options_(std::move(options)) {
+  for (fs::path* extra : {&options_.preview, &options_.outlines}) {
+    if (!extra->empty()) *extra = folder_ / extra->filename();
+  }
+  try {
+    saving_.emplace(image_, path_, options_);
+  } catch (const Error& error) {
+    std::string message = error.what();  // The user knows nothing of our folder.
+    const std::string folder = (folder_ / "").string();
+    for (size_t at = 0; (at = message.find(folder)) != std::string::npos;)
+      message.erase(at, folder.size());
+    throw Error(error.kind(), message, error.code());
+  }
+}
+
+JobPlanner Rehearsal::planner() {
+  return image_.state().planner([this](Job& job) { return saving_->plan(job); });
+}
+
+Estimate Rehearsal::estimate_with(const Resources& resources) {
+  const Index held = resources.whole_process ? resident_bytes() : 0;
+  const Index spent = resources.whole_process ? peak_resident_bytes() : 0;
+  PlannedJob planned(resources, Allowance::Term::brief, planner());
+  Job& job = planned.job();
+  const ArrayInfo& info = image_.state().array()->info();
+  Estimate estimate = {.plan = job.forecast().plan(),
+                       .memory = job.budget().limit(),
+                       .output_bytes = info.box().volume() * info.pixel_bytes(),
+                       .threads = job.threads(),
+                       .warnings = job.report().warnings};
+  const Plan& plan = estimate.plan;
+  estimate.seconds =
+      plan.seconds(job.rates(), job.threads()) + (resources.whole_process ? kSecondsToStart : 0);
+  for (size_t i = 0; i < kStageNames.size(); ++i)
+    estimate.stage_seconds[i] =
+        job.rates().toll(plan.effort, static_cast<Stage>(i)).seconds(job.threads());
+  estimate.stage_seconds[static_cast<size_t>(Stage::layers)] += plan.layer_seconds;
+  const Index claimed = job.budget().promised() - job.budget().reserved() - plan.unused_bytes;
+  estimate.peak_bytes =
+      std::min(std::max(held + claimed + kUnclaimedBytes, spent), estimate.memory);
+  return estimate;
+}
+
+Estimate Rehearsal::estimate() {
+  Estimate estimate = estimate_with(resources_);
+  estimate.smallest_memory = round_up(smallest_budget(resources_, planner()), kMiB);
+  return estimate;
+}
+
+void Rehearsal::plot(const fs::path& path, const Estimate& own) {
+  constexpr int kPoints = 24;
+  if (!has_extension(path, ".svg"))
+    fail(Fault::usage, "--plot {}: end the name in .svg", path.string());
+  OutputFile file(path, options_.overwrite, image_.state().array()->info().sources);
+  Resources resources = resources_;
+  resources.on_warning = {};
+  resources.objective = Objective::speed;
+  const auto point_at = [&](Index memory) {
+    check_cancelled(resources);
+    resources.memory = memory;
+    return PlotPoint{memory, estimate_with(resources).seconds};
+  };
+  // Planning itself takes memory, which a command counts against the smallest budgets.
+  const Index least =
+      round_up(std::max(own.smallest_memory,
+                        resources.whole_process ? peak_resident_bytes() + kUnclaimedBytes : 0),
+               kMiB);
+  const Index most = std::max(2 * own.memory, 8 * least);
+  std::vector<PlotPoint> points;
+  for (int i = 0; i < kPoints; ++i) {
+    const double share = std::pow(i / (kPoints - 1.0), 1.5);  // The curve bends near the start.
+    const double factor = std::pow(static_cast<double>(most) / static_cast<double>(least), share);
+    points.push_back(point_at(std::llround(static_cast<double>(least) * factor)));
+  }
+  const std::string picture = plot_of(points, {own.memory, own.seconds});
+  file.file().write(0, std::as_bytes(std::span(picture)));
+  file.sync();
+  file.commit();
+}
+
+Index Rehearsal::tune() {
+  PlannedJob planned(resources_, Allowance::Term::brief, planner());
+  Index count = 0;
+  for (const Forecast::Planned& stage : planned.job().forecast().planned()) count += stage.tune();
+  return count;
+}
+
+}  // namespace tilewise

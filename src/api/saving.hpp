@@ -1,0 +1,44 @@
+#pragma once
+
+#include <list>
+
+#include "api/state.hpp"
+#include "io/output.hpp"
+#include "io/output_file.hpp"
+
+namespace tilewise {
+
+/// An image's output and the further files that its options ask for, until they are complete.
+class Saving {
+ public:
+  /// The arguments must outlive it.
+  Saving(const Image& image, const std::filesystem::path& path, const SaveOptions& options);
+
+  Work plan(Job& job);
+  bool can_resume() const { return output_->can_resume(); }
+  void sync();
+  void commit();
+
+ private:
+  // A further file that is made from the pixels on their way to the output.
+  struct Extra {
+    using Wrap = std::unique_ptr<Sink> (*)(std::unique_ptr<Sink>, Job&, const ArrayInfo&,
+                                           const File&);
+
+    Extra(Wrap how, const std::filesystem::path& path, bool overwrite, const ArrayInfo& info)
+        : wrap(how), file(path, overwrite, info.sources) {}
+
+    Wrap wrap;
+    OutputFile file;
+  };
+
+  const Array& array_;
+  ArrayInfo info_;
+  std::unique_ptr<Output> output_;
+  std::list<Extra> extras_;
+};
+
+/// The same, but with the scratch folder that a run to this path uses.
+Resources with_scratch_beside(const std::filesystem::path& path, Resources resources);
+
+}  // namespace tilewise

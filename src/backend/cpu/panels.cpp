@@ -1,0 +1,90 @@
+#include "backend/cpu/panels.hpp"
+
+#include "backend/cpu/phases.hpp"
+#include "backend/cpu/resident.hpp"
+#include "backend/cpu/row_kernels.hpp"
+
+namespace tilewise::cpu {
+namespace {
+
+std::vector<Index> taps_by_phase(const Convolution& op) {
+  const Extent kernel = op.kernel();
+  std::vector<Index> taps;
+  for (const Phase& phase : phases_of(op)) {
+    for (const Index z : phase[kZ].taps) {
+      for (const Index y : phase[kY].taps) {
+        for (const Index x : phase[kX].taps) taps.push_back((z * kernel[kY] + y) * kernel[kX] + x);
+      }
+    }
+  }
+  return taps;
+}
+
+}  // namespace
+
+Panels::Panels(const Convolution& op, Precision precision)
+    : paired(precision == Precision::bf16),
+      ins(op.in_channels() / op.groups),
+      rows(ceil_div(volume(op.kernel()) * ins, paired ? 2 : 1)) {
+  const Index outs = op.out_channels / op.groups;
+  const Index groups_in_vector = cpu.lanes / std::max(ins, outs);
+  lanewise = op.groups > 1 && groups_in_vector > 1;
+  const Index together = lanewise ? groups_in_vector : 1;
+  for (Index group = 0; group < op.groups; group += together) {
+    const Interval all = {group * outs, std::min<Index>(group + together, op.groups) * outs};
+    const Index total = ceil_div(all.size(), cpu.lanes);
+    const Index count = ceil_div(total, cpu.panel_vectors);
+    // The wider panels come first.
+    const auto cut = [&](Index i) {
+      return all.begin + (total / count * i + std::min(total % count, i)) * cpu.lanes;
+    };
+    for (Index i = 0; i < count; ++i)
+      list.push_back({intersect({cut(i), cut(i + 1)}, all), group * ins});
+    vectors += total;
+  }
+}
+
+Buffer Panels::prepare(Job& job, const Convolution& op) {
+  const auto width_of = [&](const direct::Panel& panel) {
+    return round_up(panel.outs.size(), cpu.lanes);
+  };
+  Buffer weights = allocate_resident(job, weight_bytes());
+  std::vector<float*> starts = {weights.as<float>()};
+  for (direct::Panel& panel : list) {
+    panel.weights = starts.back();
+    starts.push_back(starts.back() + rows * width_of(panel));
+  }
+  const std::vector<Index> taps = taps_by_phase(op);
+  job.parallel_for(std::ssize(list), [&](Index i, int) {
+    const Interval outs = list[i].outs;
+    const Index width = width_of(list[i]);
+    std::fill(starts[i], starts[i + 1], 0.0F);
+    for (Index in = 0; in < ins; ++in) {
+      for (Index out = outs.begin; out < outs.end; ++out) {
+        const float* filter = op.filter(out, in);
+        float* column = starts[i] + out - outs.begin;
+        for (Index t = 0, row = in; t < std::ssize(taps); ++t, row += ins) {
+          const float weight = filter[taps[t]] * op.scale[out];
+          if (paired) {
+            auto* pair = reinterpret_cast<std::byte*>(column + row / 2 * width);
+            direct::narrow(&weight, 1, pair + row % 2 * direct::kHalfBytes);
+          } else {
+            column[row * width] = weight;
+          }
+        }
+      }
+    }
+  });
+  return weights;
+}
+
+void activate_runs(const direct::Batch& batch) {
+  if (!activates_later(batch.op)) return;
+  const Interval outs = {batch.panels.front().outs.begin, batch.panels.back().outs.end};
+  for (const direct::Run& run : batch.runs) {
+    const Row row = {run.out + outs.begin, run.out_step, run.pixels, outs.size()};
+    apply(*batch.op.activation, row, row);
+  }
+}
+
+}  // namespace tilewise::cpu

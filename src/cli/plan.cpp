@@ -1,0 +1,133 @@
+#include "api/rehearsal.hpp"
+#include "cli/command.hpp"
+#include "core/budget.hpp"
+#include "core/fail.hpp"
+
+namespace tilewise::cli {
+namespace {
+
+using Table = std::vector<std::vector<std::string>>;
+
+std::string duration(double seconds) {
+  return seconds < 60 ? fixed(seconds, seconds < 1 ? 3 : 1) + " s" : format_duration(seconds);
+}
+std::string percent(double share) { return fixed(100 * share, 0) + "%"; }
+std::string bytes(Index count) { return count > 0 ? format_bytes(count) : "-"; }
+std::string sides(const Extent& extent, int rank) {
+  return join(std::vector(extent.rbegin(), extent.rbegin() + rank), " x ");
+}
+
+void print_table(Console& console, const Table& rows) {
+  std::vector<size_t> widths(rows.front().size());
+  for (const auto& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+  }
+  for (const auto& row : rows) {
+    std::string line;
+    for (size_t i = 0; i < row.size(); ++i)
+      line += "  " + row[i] + std::string(i + 1 < row.size() ? widths[i] - row[i].size() : 0, ' ');
+    console.say(line);
+  }
+}
+
+// Such as "gemm", or "3 x 16 gemm-staged + 4 direct".
+std::string describe(std::span<const Plan::Call> calls) {
+  if (calls.size() == 1) return calls.front().algorithm;
+  std::vector<std::string> parts;
+  while (!calls.empty()) {
+    const Plan::Call& first = calls.front();
+    const auto differs = [&](const Plan::Call& call) {
+      return call.algorithm != first.algorithm || call.rows != first.rows;
+    };
+    const auto count = std::ranges::find_if(calls, differs) - calls.begin();
+    parts.push_back(
+        text("{}{} {}", count > 1 ? text("{} x ", count) : "", first.rows, first.algorithm));
+    calls = calls.subspan(count);
+  }
+  return join(parts, " + ");
+}
+
+std::string describe(const Crew& crew) {
+  std::string words;
+  if (crew.producers > 0)
+    words += text("{} decoding (queue of {}), ", crew.producers, crew.loads_ahead);
+  if (crew.consumers > 0)
+    words += text("{} encoding (queue of {}), ", crew.consumers, crew.bands_behind);
+  return words.empty() ? "all take the stages in turn" : words + text("{} on layers", crew.layers);
+}
+
+void print_network(Console& console, const Plan::Network& network) {
+  constexpr size_t kLongestName = 36;
+  for (size_t i = 0; i < network.passes.size(); ++i) {
+    const Plan::Pass& pass = network.passes[i];
+    console.say(text("Pass {} of {}, {}. Strips: {}, of up to {}. Threads: {}.", i + 1,
+                     network.passes.size(), duration(pass.seconds), pass.strips,
+                     sides(pass.strip, network.rank), describe(pass.crew)));
+    Table rows = {
+        {"layer", "operation", "algorithm", "step", "ring", "weights", "workspace", "time"}};
+    for (const Plan::Layer& layer : pass.layers) {
+      const std::string& name = layer.name;
+      rows.push_back(
+          {name.size() > kLongestName ? "..." + name.substr(name.size() + 3 - kLongestName) : name,
+           layer.operation, describe(layer.calls), text("{}", layer.step), bytes(layer.ring_bytes),
+           bytes(layer.prepared_bytes), bytes(layer.workspace_bytes), duration(layer.seconds)});
+    }
+    print_table(console, rows);
+    console.say("");
+  }
+}
+
+void print_estimate(Console& console, const Estimate& estimate) {
+  Table rows;
+  for (const Plan::Network& network : estimate.plan.networks) {
+    print_network(console, network);
+    if (network.windows > 0) rows.push_back({"Windows", text("{}", network.windows)});
+    rows.push_back({"Receptive field", sides(network.receptive_field, network.rank)});
+    rows.push_back({"Recomputed", percent(network.recomputed_share) + " of the layers' time"});
+    rows.push_back({"Timings", network.timings + (network.timings == "built-in"
+                                                      ? "; `tilewise tune` measures this machine's"
+                                                      : "")});
+  }
+  std::vector<std::string> stages(kStageNames.size());
+  for (size_t i = 0; i < stages.size(); ++i)
+    stages[i] = text("{} {}", kStageNames[i], duration(estimate.stage_seconds[i]));
+  rows.push_back({"Stages", join(stages, ", ")});
+  rows.push_back({"Matrix products", percent(estimate.product_share()) + " of their time"});
+  rows.push_back({"Time", text("{} on {} threads", duration(estimate.seconds), estimate.threads)});
+  rows.push_back(
+      {"Peak memory", text("{} of {}", bytes(estimate.peak_bytes), bytes(estimate.memory))});
+  rows.push_back({"Smallest budget", text("--memory {}M", estimate.smallest_memory / kMiB)});
+  rows.push_back(
+      {"Disk", text("{} of scratch, and {} of output before compression",
+                    format_bytes(estimate.plan.scratch_bytes), bytes(estimate.output_bytes))});
+  print_table(console, rows);
+}
+
+void run_plan(const Invocation& invocation, Console& console) {
+  const Settings& settings = invocation.settings;
+  Rehearsal rehearsal(inferred(invocation), invocation.operands[2], settings.save,
+                      settings.resources);
+  const Estimate estimate = rehearsal.estimate();
+  if (!settings.plot.empty()) rehearsal.plot(settings.plot, estimate);
+  if (console.wants_json()) return console.print_json(json_of(estimate));
+  print_estimate(console, estimate);
+}
+
+}  // namespace
+
+Command plan_command() {
+  using enum Option::Group;
+  return {
+      .name = "plan",
+      .summary = "Show how infer would run, and predict its time and memory",
+      .operands = {{"MODEL", "An ONNX file"},
+                   {"IN", kInputHelp},
+                   {"OUT", "Tells the format, and is not written (default: .npy)", "result.npy"}},
+      .groups = {input, geometry, steps, tissue, network, output, plot, resources},
+      .examples =
+          "  tilewise plan unet.onnx slide.svs --memory 512M\n"
+          "  tilewise plan unet.onnx slide.svs mask.tif --argmax --plot time.svg",
+      .run = run_plan};
+}
+
+}  // namespace tilewise::cli

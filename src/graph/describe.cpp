@@ -1,0 +1,87 @@
+#include "graph/describe.hpp"
+
+#include "core/fail.hpp"
+
+namespace tilewise {
+namespace {
+
+// In the order of Op.
+constexpr std::array<std::string_view, std::variant_size_v<Op>> kNames = {
+    "conv",   "resample",   "shuffle", "global-pool", "plane-pool", "channel-pool", "standardize",
+    "concat", "arithmetic", "affine",  "rectifier",   "activation", "softmax",      "argmax"};
+
+// Such as "3x3/2", with x first. Axes that no window spans are left out from z on.
+std::string describe_windows(const std::array<Window, 3>& windows) {
+  const auto list = [&](Index Window::* member) {
+    std::vector<Index> sides = {windows[kX].*member, windows[kY].*member};
+    if (windows[kZ].*member != 1) sides.push_back(windows[kZ].*member);
+    return join(sides, "x");
+  };
+  const auto unless_one = [&](std::string_view sign, Index Window::* member) {
+    return list(member) == "1x1" ? "" : text("{}{}", sign, list(member));
+  };
+  return list(&Window::kernel) + unless_one(" stride ", &Window::stride) +
+         unless_one(" dilation ", &Window::dilation);
+}
+
+std::string describe(const Convolution& op) {
+  std::string words =
+      text("{} {}", op.transposed ? "transposed" : "conv", describe_windows(op.window));
+  if (op.groups > 1) words += text(" groups {}", op.groups);
+  if (op.residual) words += " residual";
+  if (op.activation) words += " activated";
+  return words;
+}
+
+std::string describe(const Resample& op) {
+  constexpr std::string_view kFilters[] = {"nearest", "linear", "cubic"};
+  std::array<Window, 3> windows;
+  for (const int a : kAxes) {
+    if (const auto* resize = std::get_if<ResizeMap>(&op.axes[a].rule); resize != nullptr && a == kX)
+      return text("resize {}", kFilters[static_cast<int>(resize->filter)]);
+    if (const auto* pool = std::get_if<PoolMap>(&op.axes[a].rule)) windows[a] = pool->window;
+  }
+  if (std::holds_alternative<PadMap>(op.axes[kX].rule)) return "pad";
+  return text("{} {}", op.maximum ? "max-pool" : "mean-pool", describe_windows(windows));
+}
+
+}  // namespace
+
+std::string describe_operation(const Graph& graph, int node) {
+  const Graph::Node& own = graph.nodes[node];
+  if (!own.op) return text("input {}", own.channels);
+  std::string words(kNames[own.op->index()]);
+  std::vector<int> channels;
+  for (const int input : own.inputs) channels.push_back(graph.nodes[input].channels);
+  if (const auto* op = own.as<Resample>()) words = describe(*op);
+  if (const auto* op = own.as<Activation>()) words += text(" {}", static_cast<int>(op->kind));
+  if (const auto* op = own.as<Convolution>()) {
+    words = describe(*op);
+    channels = op->input_channels;
+  }
+  return text("{}, {} to {}", words, join(channels, "+"), own.channels);
+}
+
+Extent receptive_field(const Graph& graph, int node) {
+  const auto is_statistic = [&](int i) {
+    return graph.nodes[i].global || graph.nodes[i].per_plane;
+  };
+  while (is_statistic(node)) node = graph.nodes[node].inputs.front();
+  Extent field{1, 1, 1};
+  for (const int a : kAxes) {
+    std::vector<Interval> spans(node + 1);
+    const Index middle = graph.nodes[node].extent[a] / 2;
+    spans[node] = {middle, middle + 1};
+    for (int i = node; i >= 0; --i) {
+      const Graph::Node& own = graph.nodes[i];
+      if (i < graph.input_count) field[a] = std::max(field[a], spans[i].size());
+      for (size_t k = 0; k < own.inputs.size() && !is_statistic(i); ++k) {
+        for (const Interval part : graph.reach(own, k, a, spans[i]))
+          spans[own.inputs[k]] = hull(spans[own.inputs[k]], part);
+      }
+    }
+  }
+  return field;
+}
+
+}  // namespace tilewise

@@ -1,0 +1,177 @@
+// Algorithms are prepared once for all passes, so they are chosen before any strip is cut, by their
+// times on typical calls. The planner then prices each choice on the strips that fit beside it.
+
+#include "plan/choices.hpp"
+
+#include <cmath>
+#include <set>
+
+#include "plan/division.hpp"
+#include "plan/knapsack.hpp"
+#include "plan/pace.hpp"
+
+namespace tilewise {
+namespace {
+
+using Offer = Knapsack::Offer;
+
+// A strip's side in the input's pixels, and the rows of an image's step or the pixels of a
+// volume's.
+struct Typical {
+  double image_side;
+  Index image_rows;
+  double volume_side;
+  Index volume_pixels;
+};
+constexpr Typical kTypical[] = {{2048, 24, 256, 8192}, {256, 12, 64, 1024}};
+
+// A choice is worth pricing if it saves this share of the time of the next smaller one.
+constexpr double kLeastGain = 0.02;
+
+// One node's calls for its typical step.
+struct Menu {
+  std::vector<MicroBatch> calls;
+  Index rows = 0;
+  double steps = 0;
+};
+
+Menu menu_of(const Graph& graph, int node, const PlanRequest& request,
+             std::span<const Price> prices, const Typical& typical) {
+  const int axis = graph.sweep_axis();
+  const Extent whole = layer_of(graph, node, request).extent;
+  Extent box = whole;
+  const double side = graph.rank == 2 ? typical.image_side : typical.volume_side;
+  for (int a = axis + 1; a <= kX && !request.step_rows; ++a)
+    box[a] = std::clamp<Index>(std::llround(side / graph.nodes[node].stride[a]), 1, whole[a]);
+  Index rows = typical.image_rows;
+  if (graph.rank == 3)
+    rows = std::min(ceil_div(typical.volume_pixels, box[kY] * box[kX]), kLongestStep);
+  for (const Price& price : prices) rows = round_up(rows, price.method().tile[axis]);
+  box[axis] = std::min(request.step_rows.value_or(rows), whole[axis]);
+
+  Menu menu = {.rows = box[axis],
+               .steps = static_cast<double>(volume(whole)) / static_cast<double>(volume(box))};
+  for (const Price& price : prices) append_calls(price, request.policy, box, axis, menu.calls);
+  return menu;
+}
+
+// The workspace is shared, so it is not a sum. Each of these limits is a knapsack of its own.
+std::set<Index> workspace_limits(std::span<const Menu> menus, Index most) {
+  constexpr Index kLeastLimit = 256 * kKiB;
+  Index largest = 0;
+  for (const Menu& menu : menus) {
+    const auto fastest =
+        menu.rows > 0 ? fastest_division(menu.calls, menu.rows, most) : std::nullopt;
+    if (fastest) largest = std::max(largest, fastest->workspace_bytes);
+  }
+  std::set<Index> limits = {0, largest};
+  for (Index limit = kLeastLimit; limit < largest; limit *= 2) limits.insert(limit);
+  return limits;
+}
+
+// The solution for one limit.
+class Front {
+ public:
+  Front(std::span<const Menu> menus, const PlanRequest& request, const Prices& prices,
+        Index limit) {
+    std::vector<std::vector<Offer>> offers;
+    for (size_t node = 0; node < menus.size(); ++node) {
+      offers.emplace_back();
+      options_.emplace_back();
+      if (prices[node].empty()) {
+        offers.back().emplace_back();
+        options_.back().emplace_back();
+        continue;
+      }
+      for (const Division& division :
+           divisions_by_algorithms(menus[node].calls, menus[node].rows, limit)) {
+        Option& option =
+            options_.back().emplace_back(Option{.workspace_bytes = division.workspace_bytes});
+        Index bytes = 0;
+        for (const Price& price : prices[node]) {
+          if (std::ranges::count(division.calls, price.method().algorithm,
+                                 &MicroBatch::algorithm) == 0)
+            continue;
+          option.prices.push_back(&price);
+          bytes += price.method().prepared_bytes;
+        }
+        offers.back().push_back(
+            {division.seconds * menus[node].steps + seconds_to_prepare(bytes, request), bytes});
+      }
+    }
+    knapsack_.emplace(offers);
+  }
+
+  std::vector<Offer> totals() const { return knapsack_->front(); }
+
+  Choice choice(size_t point) const {
+    Choice choice = {.prepared_bytes = totals()[point].bytes};
+    const std::vector<int> picks = knapsack_->picks(point);
+    for (size_t node = 0; node < picks.size(); ++node) {
+      const Option& option = options_[node][picks[node]];
+      choice.prices.push_back(option.prices);
+      choice.workspace_bytes = std::max(choice.workspace_bytes, option.workspace_bytes);
+    }
+    return choice;
+  }
+
+ private:
+  struct Option {
+    std::vector<const Price*> prices;
+    Index workspace_bytes = 0;
+  };
+
+  std::vector<std::vector<Option>> options_;  // By node.
+  std::optional<Knapsack> knapsack_;
+};
+
+void add_choices(std::span<const Menu> menus, const PlanRequest& request, const Prices& prices,
+                 std::vector<Choice>& choices) {
+  struct Point {
+    Index bytes;
+    double seconds;
+    size_t front;
+    size_t number;
+    auto operator<=>(const Point&) const = default;
+  };
+  std::vector<Front> fronts;
+  std::vector<Point> points;
+  for (const Index limit : workspace_limits(menus, request.workspace_limit)) {
+    const std::vector<Offer> totals = fronts.emplace_back(menus, request, prices, limit).totals();
+    for (size_t i = 0; i < totals.size(); ++i)
+      points.push_back({totals[i].bytes + limit, totals[i].seconds, fronts.size() - 1, i});
+  }
+  std::ranges::sort(points);
+  const Point* fastest = &*std::ranges::min_element(points, {}, &Point::seconds);
+  double last = HUGE_VAL;
+  for (const Point& point : points) {
+    if (point.seconds > (1 - kLeastGain) * last && &point != fastest) continue;
+    last = point.seconds;
+    Choice choice = fronts[point.front].choice(point.number);
+    if (std::ranges::count(choices, choice) == 0) choices.push_back(std::move(choice));
+  }
+}
+
+}  // namespace
+
+double seconds_to_prepare(Index bytes, const PlanRequest& request) {
+  constexpr double kTimesMapping =
+      4;  // Ordering and transforming weights is slower than mapping them.
+  return kTimesMapping * static_cast<double>(bytes) * request.rates[Rate::fresh_memory] /
+         request.threads;
+}
+
+std::vector<Choice> choices_for(const Graph& graph, const PlanRequest& request,
+                                const Prices& prices) {
+  std::vector<Choice> choices;
+  for (const Typical& typical : kTypical) {
+    std::vector<Menu> menus(graph.nodes.size());
+    for (int node = graph.input_count; node < std::ssize(menus); ++node)
+      menus[node] = menu_of(graph, node, request, prices[node], typical);
+    add_choices(menus, request, prices, choices);
+  }
+  std::ranges::stable_sort(choices, {}, &Choice::bytes);
+  return choices;
+}
+
+}  // namespace tilewise

@@ -1,0 +1,48 @@
+#include "plan/crew.hpp"
+
+#include <cmath>
+
+namespace tilewise {
+namespace {
+
+// Queues take pixels out of the cache that made them, and teams do not end together.
+constexpr double kHandoverCost = 1.05;
+
+// None, and the whole numbers around the side's share of all the work.
+std::array<int, 3> team_sizes(const Workload::Side& side, const Workload& work, int threads) {
+  const double all =
+      work.load.toll.seconds(1) + work.emit.toll.seconds(1) + work.layer_seconds * threads;
+  const double share = side.toll.shared / all * threads;
+  const auto below =
+      static_cast<int>(std::clamp<double>(share, 1, static_cast<double>(side.pieces)));
+  return side.toll.seconds(1) > 0 ? std::array{0, below, below + 1} : std::array{0, 0, 0};
+}
+
+}  // namespace
+
+double Workload::seconds(const Crew& crew, int threads) const {
+  double middle = layer_seconds * threads / crew.layers;
+  double sides = 0;
+  for (const auto& [side, team] : {std::pair{load, crew.producers}, {emit, crew.consumers}}) {
+    if (team == 0) middle += side.seconds(crew.layers);
+    if (team > 0) sides = std::max(sides, side.seconds(team));
+  }
+  return kHandoverCost * std::max(middle, sides);
+}
+
+std::optional<Crew> divide_threads(const Workload& work, int threads) {
+  std::optional<Crew> best;
+  double least = work.seconds_in_turn(threads);
+  if (least <= kHandoverCost * work.layer_seconds) return best;
+  for (const int producers : team_sizes(work.load, work, threads)) {
+    for (const int consumers : team_sizes(work.emit, work, threads)) {
+      const Crew crew = {producers, threads - producers - consumers, consumers};
+      if (crew.layers < 1 || work.seconds(crew, threads) >= least) continue;
+      best = crew;
+      least = work.seconds(crew, threads);
+    }
+  }
+  return best;
+}
+
+}  // namespace tilewise

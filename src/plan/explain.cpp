@@ -1,0 +1,129 @@
+#include "plan/explain.hpp"
+
+#include <cmath>
+
+#include "graph/describe.hpp"
+
+namespace tilewise {
+namespace {
+
+// In the order of Task::Kind.
+constexpr std::string_view kKinds[] = {"load", "fetch", "", "", "keep", "emit"};
+
+Plan::Layer explain(const Planner& planner, const Task& task) {
+  const Graph& graph = planner.graph();
+  Plan::Layer layer = {.name = graph.nodes[task.node].name,
+                       .operation = describe_operation(graph, task.node),
+                       .step = task.step_rows,
+                       .ring_bytes = ring_bytes(graph, task, planner.request().goal.batch),
+                       .seconds = task.seconds};
+  if (!task.runs_kernel()) layer.operation = kKinds[static_cast<int>(task.kind)];
+  if (task.kind == Task::Kind::keep || task.kind == Task::Kind::fetch)
+    layer.operation += task.in_place ? " in memory" : " on disk";
+  for (const MicroBatch& call : task.calls) {
+    layer.calls.push_back({std::string(call.algorithm), call.rows});
+    layer.workspace_bytes = std::max(layer.workspace_bytes, call.workspace_bytes);
+  }
+  for (const Price& price : planner.prices()[task.node]) {
+    if (std::ranges::count(task.calls, price.method().algorithm, &MicroBatch::algorithm) > 0)
+      layer.prepared_bytes += price.method().prepared_bytes;
+  }
+  return layer;
+}
+
+Extent strip_of(const Graph& graph, const Pass& pass) {
+  const Task& leader = pass.tasks[pass.leader];
+  Extent strip{};
+  for (const int a : kAxes) {
+    const double side =
+        static_cast<double>(leader.widest[a]) * graph.nodes[leader.rows_of(graph)].stride[a];
+    strip[a] = std::clamp<Index>(std::llround(side), 1, graph.nodes.front().extent[a]);
+  }
+  return strip;
+}
+
+// A node is needed once, at the size of its largest part in any pass.
+double recomputed_share(const Graph& graph, const Schedule& schedule) {
+  std::vector<double> needed(graph.nodes.size());
+  double all = 0;
+  for (const Pass& pass : schedule.passes) {
+    for (const Task& task : pass.tasks) {
+      if (!task.runs_kernel() || task.pixels == 0) continue;
+      all += task.seconds;
+      needed[task.node] =
+          std::max(needed[task.node],
+                   task.seconds * static_cast<double>(task.domain.volume()) / task.pixels);
+    }
+  }
+  return all > 0 ? std::max(1 - std::reduce(needed.begin(), needed.end()) / all, 0.0) : 0;
+}
+
+std::string source_of_timings(const Planner& planner, const Schedule& schedule) {
+  bool measured = true;
+  for (const Pass& pass : schedule.passes) {
+    for (const Task& task : pass.tasks) {
+      if (task.runs_kernel() &&
+          std::ranges::none_of(planner.prices()[task.node], &Price::is_measured))
+        measured = false;
+    }
+  }
+  if (!planner.request().rates.calibrated()) return "built-in";
+  return measured ? "measured" : "calibrated";
+}
+
+}  // namespace
+
+Plan::Network& explain(const Planner& planner, const Schedule& schedule, double times, Plan& plan) {
+  const Graph& graph = planner.graph();
+  const PlanRequest& request = planner.request();
+  Plan::Network network = {.rank = graph.rank,
+                           .receptive_field = receptive_field(graph, graph.outputs.front()),
+                           .recomputed_share = recomputed_share(graph, schedule),
+                           .kept_bytes = schedule.kept_bytes,
+                           .timings = source_of_timings(planner, schedule)};
+  plan.layer_seconds += schedule.setup_seconds;
+  Index most_spilled = 0;
+  for (const Pass& pass : schedule.passes) {
+    Index spilled = 0;
+    for (const Kept& kept : schedule.kept) {
+      const Index number = std::ssize(network.passes);
+      if (!kept.offset && kept.first_pass <= number && number <= kept.last_pass)
+        spilled += whole_bytes(graph, kept.node, request.goal.batch);
+    }
+    most_spilled = std::max(most_spilled, spilled);
+    Plan::Pass shown = {volume(pass.strips), strip_of(graph, pass), pass.crew,
+                        times * pass.seconds};
+    // The stages on either side count their own work, so only the rest is the layers'.
+    plan.layer_seconds += times * (pass.seconds + pass.overlap_seconds);
+    plan.overlap_seconds += times * pass.overlap_seconds;
+    for (const Task& task : pass.tasks) {
+      shown.layers.emplace_back(explain(planner, task)).seconds *= times;
+      plan.product_seconds += times * task.product_seconds;
+      const double pixels = times * task.pixels * request.goal.batch;
+      if (task.kind == Task::Kind::load) {
+        plan.effort += request.load * pixels;
+        plan.layer_seconds -= request.rates.toll(request.load).seconds(request.threads) * pixels;
+      }
+      if (task.kind == Task::Kind::emit)
+        plan.layer_seconds -= request.emit.seconds(request.threads) * pixels;
+    }
+    network.passes.push_back(std::move(shown));
+  }
+  plan.scratch_bytes += most_spilled;
+  return plan.networks.emplace_back(std::move(network));
+}
+
+double repetition_of(const Schedule& schedule) {
+  double all = 0;
+  double least = 0;
+  for (const Pass& pass : schedule.passes) {
+    for (const Task& task : pass.tasks) {
+      if (!task.runs_kernel() || task.pixels == 0) continue;
+      all += task.seconds;
+      least += task.seconds * static_cast<double>(task.domain.volume()) / task.pixels;
+    }
+  }
+  return least > 0 ? all / least : 1;
+}
+
+}  // namespace tilewise

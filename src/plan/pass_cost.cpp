@@ -1,0 +1,151 @@
+#include "plan/pass_cost.hpp"
+
+#include "plan/division.hpp"
+#include "plan/pace.hpp"
+
+namespace tilewise {
+namespace {
+
+constexpr double kCacheBytes = 12 * kMiB;  // What a run can expect of the last level.
+constexpr Index kUsualTileSide = 256;      // Of the files at both ends.
+constexpr Index kDeepestQueue = 8;
+constexpr Index kTeamBytes = 512 * kKiB;  // The thread that leads a team.
+
+Extent step_box(const Task& task, int axis) {
+  Extent box = task.widest;
+  box[axis] = task.step_rows;
+  return box;
+}
+
+// The share of its rings and weights that a pass must fetch from main memory at each use.
+double missed_share(const Choice& choice, const Pass& pass) {
+  auto bytes = static_cast<double>(pass.bytes + choice.workspace_bytes);
+  for (const Task& task : pass.tasks) {
+    if (task.kind == Task::Kind::compute)
+      bytes += static_cast<double>(choice.prices[task.node].back()->method().prepared_bytes);
+  }
+  return std::max(1 - kCacheBytes / bytes, 0.0);
+}
+
+void time_kernel(const Choice& choice, int axis, double seconds_per_missed_byte, Task& task) {
+  const double steps = task.pixels / static_cast<double>(volume(step_box(task, axis)));
+  for (const MicroBatch& call : task.calls) {
+    const auto is_its = [&](const Price* price) {
+      return price->method().algorithm == call.algorithm;
+    };
+    const Method& method = (*std::ranges::find_if(choice.prices[task.node], is_its))->method();
+    Extent box = task.widest;
+    box[axis] = call.rows;
+    const double in_tiles = method.seconds_per_tile * static_cast<double>(method.tiles(box));
+    task.seconds += steps * (call.seconds +
+                             static_cast<double>(method.prepared_bytes) * seconds_per_missed_byte);
+    task.product_seconds +=
+        steps * call.seconds * method.product_share * in_tiles / method.seconds(box, 1);
+  }
+}
+
+}  // namespace
+
+bool divide_steps(const Graph& graph, const PlanRequest& request, const Choice& choice,
+                  Pass& pass) {
+  const int axis = graph.sweep_axis();
+  for (Task& task : pass.tasks) {
+    task.calls.clear();
+    const Extent box = step_box(task, axis);
+    if (!task.runs_kernel() || volume(box) == 0) continue;
+    const std::vector<const Price*>& prices = choice.prices[task.node];
+    task.calls.push_back(prices.front()->call(box, axis));
+    if (prices.size() == 1 && task.calls.front().workspace_bytes <= choice.workspace_bytes)
+      continue;
+    task.calls.clear();
+    for (const Price* price : prices) append_calls(*price, request.policy, box, axis, task.calls);
+    std::optional<Division> division =
+        fastest_division(task.calls, task.step_rows, choice.workspace_bytes);
+    if (!division) return false;
+    task.calls = std::move(division->calls);
+  }
+  return true;
+}
+
+Workload time_tasks(const Graph& graph, const PlanRequest& request, const Choice& choice,
+                    Pass& pass) {
+  using enum Task::Kind;
+  const int axis = graph.sweep_axis();
+  const double per_byte = request.rates[Rate::main_memory] / request.threads;
+  const double missed = missed_share(choice, pass);
+  Workload work = {.layer_seconds = static_cast<double>(pass.bytes) *
+                                    request.rates[Rate::fresh_memory] / request.threads};
+  for (Task& task : pass.tasks) {
+    const double pixels = task.pixels * request.goal.batch;
+    const double bytes = pixels * graph.nodes[task.rows_of(graph)].channels * sizeof(float);
+    const Index step_pixels = std::max<Index>(volume(step_box(task, axis)), 1);
+    task.seconds = task.product_seconds = 0;
+    if (task.ring_rows > 0) {
+      // The rows that a reader's steps share are, at worst, moved at each of them.
+      const double moved =
+          static_cast<double>(task.shared_rows) /
+          static_cast<double>(std::max(task.step_rows, task.window_rows - task.shared_rows));
+      task.seconds += bytes * (moved + missed) * per_byte;
+    }
+    if (task.runs_kernel()) time_kernel(choice, axis, missed * per_byte, task);
+    if (task.is_staged())
+      task.seconds +=
+          bytes * per_byte + task.pixels / static_cast<double>(step_pixels) * kSecondsPerTransfer;
+    if (task.kind == keep) task.seconds += bytes * seconds_to_keep(request, task.in_place);
+    if (task.kind == fetch) task.seconds += bytes * seconds_to_fetch(request, task.in_place);
+    work.layer_seconds += task.seconds;
+
+    if (task.kind != load && task.kind != emit) continue;
+    Workload::Side& side = task.kind == load ? work.load : work.emit;
+    const Toll more =
+        (task.kind == load ? request.rates.toll(request.load) : request.emit) * pixels;
+    side.toll = {side.toll.shared + more.shared, side.toll.alone + more.alone};
+    side.pieces = ceil_div(task.pixels_per_row(axis), kUsualTileSide) + 1;
+  }
+  return work;
+}
+
+// A file's tiles are decoded, and a step's rows emitted, in bursts. A queue holds one burst.
+void add_queues(const Graph& graph, const PlanRequest& request, const Pass& pass, Crew& crew) {
+  const auto depth = [](Index burst, Index each) {
+    return static_cast<int>(std::min(ceil_div(burst, std::max<Index>(each, 1)) + 1, kDeepestQueue));
+  };
+  for (const Task& task : pass.tasks) {
+    if (task.kind == Task::Kind::load && crew.producers > 0)
+      crew.loads_ahead = depth(graph.rank == 2 ? kUsualTileSide : 1, task.step_rows);
+    if (task.kind == Task::Kind::emit && crew.consumers > 0)
+      crew.bands_behind = depth(task.step_rows, request.band_rows) - 1;
+  }
+}
+
+void count_bytes(const Graph& graph, const PlanRequest& request, Pass& pass) {
+  const int batch = request.goal.batch;
+  const Crew& crew = pass.crew;
+  Index rings = 0;
+  Index largest_load = 0;
+  pass.host_bytes = (crew.producers > 0 ? kTeamBytes : 0) + (crew.consumers > 0 ? kTeamBytes : 0);
+  for (const Task& task : pass.tasks) {
+    rings += ring_bytes(graph, task, batch);
+    const Index staging = staging_bytes(graph, task, batch);
+    pass.host_bytes += staging;
+    if (task.kind == Task::Kind::load) largest_load = std::max(largest_load, staging);
+    if (task.kind == Task::Kind::emit) {
+      pass.host_bytes += (1 + crew.bands_behind) * task.pixels_per_row(graph.sweep_axis()) *
+                         std::min(request.band_rows, task.domain[graph.sweep_axis()].size()) *
+                         request.band_pixel_bytes;
+    }
+  }
+  pass.host_bytes += crew.loads_ahead * largest_load;
+  pass.bytes = rings + pass.host_bytes;
+}
+
+double seconds_to_keep(const PlanRequest& request, bool in_memory) {
+  return request.rates[in_memory ? Rate::main_memory : Rate::write] /
+         (in_memory ? request.threads : 1);
+}
+
+double seconds_to_fetch(const PlanRequest& request, bool in_memory) {
+  return request.rates[in_memory ? Rate::main_memory : Rate::read] / request.threads;
+}
+
+}  // namespace tilewise

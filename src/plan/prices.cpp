@@ -1,0 +1,85 @@
+#include "plan/prices.hpp"
+
+#include <cmath>
+#include <sstream>
+
+#include "core/fail.hpp"
+#include "graph/describe.hpp"
+
+namespace tilewise {
+
+Price::Price(const Method& method, int batch, double factor, const Timings::Table& measured)
+    : method_(method), batch_(batch), factor_(factor) {
+  for (const auto& [name, seconds] : measured) {
+    if (!name.starts_with(text("{} ", method.algorithm))) continue;
+    Extent box{};
+    std::istringstream(name.substr(method.algorithm.size())) >> box[kZ] >> box[kY] >> box[kX];
+    if (std::ranges::min(box) > 0)
+      samples_.push_back({method.tiles(box), box, seconds / method.seconds(box, batch)});
+  }
+  std::ranges::stable_sort(samples_, {}, &Sample::tiles);
+}
+
+double Price::ratio(const Extent& box) const {
+  if (samples_.empty()) return factor_;
+  const Index tiles = method_.tiles(box);
+  const auto above = std::ranges::lower_bound(samples_, tiles, {}, &Sample::tiles);
+  if (above == samples_.end()) return samples_.back().ratio;
+  const auto same = std::ranges::find(above, samples_.end(), box, &Sample::box);
+  if (same != samples_.end()) return same->ratio;
+  if (above == samples_.begin()) return above->ratio;
+  const Sample& below = above[-1];
+  return std::lerp(
+      below.ratio, above->ratio,
+      static_cast<double>(tiles - below.tiles) / static_cast<double>(above->tiles - below.tiles));
+}
+
+double Price::least_seconds_per_pixel() const {
+  const double least =
+      samples_.empty() ? factor_ : std::ranges::min(samples_, {}, &Sample::ratio).ratio;
+  return least * batch_ * method_.seconds_per_tile / static_cast<double>(volume(method_.tile));
+}
+
+Prices prices_of(const Graph& graph, const PlanRequest& request, Device& device) {
+  std::map<std::string, Timings::Table, std::less<>> tables;
+  const auto table = [&](const std::string& key) -> const Timings::Table& {
+    const auto [entry, fresh] = tables.try_emplace(key);
+    if (fresh && request.timings) entry->second = request.timings->read(key);
+    return entry->second;
+  };
+  const Timings::Table& factors = table(std::string(kFactorsKey));
+  Prices prices(graph.nodes.size());
+  for (int node = graph.input_count; node < std::ssize(graph.nodes); ++node) {
+    const Timings::Table& measured = table(timing_key(graph, node, request.goal.batch));
+    for (const Method& method : device.methods(layer_of(graph, node, request))) {
+      const bool admitted =
+          !graph.nodes[node].global && (!request.admits || request.admits(method));
+      if (!admitted && !prices[node].empty()) continue;
+      const auto factor = factors.find(method.algorithm);
+      prices[node].emplace_back(method, request.goal.batch,
+                                factor != factors.end() ? factor->second : 1, measured);
+    }
+  }
+  return prices;
+}
+
+Layer layer_of(const Graph& graph, int node, const PlanRequest& request) {
+  const Graph::Node& own = graph.nodes[node];
+  Layer layer = {*own.op, own.extent, own.channels, request.goal.batch, 0, request.precision};
+  if (own.as<GlobalPool>() != nullptr) layer.extent = graph.nodes[own.inputs.front()].extent;
+  for (const int input : own.inputs) {
+    layer.values_read += static_cast<double>(volume(graph.nodes[input].extent)) /
+                         static_cast<double>(volume(layer.extent)) * graph.nodes[input].channels;
+  }
+  return layer;
+}
+
+std::string timing_key(const Graph& graph, int node, int batch) {
+  return text("forward; {}; batch {}", describe_operation(graph, node), batch);
+}
+
+std::string timing_name(Algorithm algorithm, const Extent& box) {
+  return text("{} {}", algorithm, join(box, " "));
+}
+
+}  // namespace tilewise

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "core/effort.hpp"
+#include "plan/schedule.hpp"
+
+namespace tilewise {
+
+inline constexpr Index kEndless = Index{1} << 60;
+
+struct PlanRequest {
+  Goal goal;
+  Extent grain{1, 1, 1};  ///< Strips of the outputs start at multiples of this.
+  /// The caller holds a band of this many rows of a strip, and of so many bytes for each pixel.
+  Index band_rows = 0;
+  Index band_pixel_bytes = 0;
+  Index widest_strip = kEndless;  ///< In the input's pixels.
+  Index scratch_bytes = 0;        ///< What kept tensors may take on disk.
+
+  Precision precision = Precision::fp32;
+  Policy policy = Policy::power_of_two;
+  Index workspace_limit = kEndless;
+  /// If set, every task takes this many rows a step. With `kEndless`, every ring holds its whole
+  /// tensor, and layers run one after another.
+  std::optional<Index> step_rows;
+  /// Which methods may be used, beside each layer's first. Unset: all.
+  std::function<bool(const Method&)> admits;
+
+  int threads = 1;
+  Rates rates;
+  Effort load;                     ///< To read one pixel of an input.
+  Toll emit;                       ///< What the caller spends on one pixel of an output.
+  std::optional<Timings> timings;  ///< The device's.
+};
+
+}  // namespace tilewise

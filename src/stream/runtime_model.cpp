@@ -1,0 +1,147 @@
+#include "stream/runtime_model.hpp"
+
+#include "core/fail.hpp"
+#include "graph/lower.hpp"
+#include "graph/onnx/runtime.hpp"
+#include "stream/network_array.hpp"
+
+namespace tilewise {
+namespace {
+
+// Each thread takes whole patches, with a heap of its own.
+class RuntimeRunner final : public PatchModel::Runner {
+ public:
+  // The C library keeps some of what is freed, so the heaps get only a part of the claim.
+  static constexpr Index kClaimed = 5;
+  static constexpr Index kUsable = 4;
+
+  RuntimeRunner(Job& job, const RuntimeSession& session, const Effort& load)
+      : job_(job),
+        session_(session),
+        load_(load),
+        claim_(
+            job.budget().claim(job.threads() * kClaimed * ceil_div(session.call_bytes(), kUsable),
+                               job.threads() * kClaimed * session.call_bytes())) {
+    for (const View& view : views()) job.budget().claim(job.threads() * view.batch_stride);
+  }
+
+  Plan::Network& describe(Index patches, Plan& plan) override {
+    const auto count = static_cast<double>(patches);
+    plan.effort +=
+        load_ *
+        (count * static_cast<double>(volume(session_.extent()) * std::ssize(session_.inputs())));
+    plan.layer_seconds += count * session_.call_seconds() / job_.threads();
+    plan.unused_bytes += claim_.granted - claim_.least;
+    return plan.networks.emplace_back(
+        Plan::Network{.receptive_field = session_.extent(), .timings = "one window's"});
+  }
+
+  void start() override {
+    for (int i = 0; i < job_.threads(); ++i) {
+      Lane& lane =
+          lanes_.emplace_back(Heap(claim_.granted / job_.threads() / kClaimed * kUsable), views());
+      for (View& view : lane.views)
+        view.data = lane.memory.emplace_back(job_.budget().allocate(view.batch_stride)).data();
+    }
+  }
+
+  void run(const PatchModel::Patches& patches) override {
+    for (Index first = 0; first < patches.count; first += std::ssize(lanes_)) {
+      const Index count = std::min(std::ssize(lanes_), patches.count - first);
+      job_.parallel_for(count, [&](Index k, int) {
+        const auto inputs = std::span(lanes_[k].views).first(session_.inputs().size());
+        for (size_t i = 0; i < inputs.size(); ++i) patches.read(first + k, i, inputs[i]);
+        const Span span = job_.span(Stage::layers, "ONNX Runtime");
+        session_.run(inputs, lanes_[k].views.back(), lanes_[k].heap);
+      });
+      for (Index k = 0; k < count; ++k) patches.take(first + k, lanes_[k].views.back());
+    }
+  }
+
+ private:
+  struct Lane {
+    Heap heap;
+    std::vector<View> views;
+    std::vector<Buffer> memory;
+  };
+
+  // The inputs and then the output, with no memory yet.
+  std::vector<View> views() const {
+    std::vector<View> all;
+    for (const RuntimeSession::Input& input : session_.inputs())
+      all.push_back(View::dense(nullptr, DType::f32, input.channels, Box::of(session_.extent())));
+    all.push_back(
+        View::dense(nullptr, DType::f32, session_.out_channels(), Box::of(session_.out_extent())));
+    return all;
+  }
+
+  Job& job_;
+  const RuntimeSession& session_;
+  Effort load_;
+  const Claim& claim_;
+  std::vector<Lane> lanes_;
+};
+
+std::vector<RuntimeSession::Input> runtime_inputs(const Inference& inference,
+                                                  const Extent& extent) {
+  const ModelFile& model = *inference.model;
+  const int rank = inference.input().rank;
+  std::vector<RuntimeSession::Input> inputs;
+  for (size_t i = 0; i < inference.inputs.size(); ++i) {
+    const int channels = inference.inputs[i]->info().channels;
+    const bool last = check_input(model, i, rank, channels);
+    inputs.push_back({channels, last});
+    const std::vector<Index>& shape = model.inputs[i].shape;
+    if (shape.empty()) continue;
+    std::vector<Index> sides(shape.begin() + (last ? 1 : 2), shape.end() - (last ? 1 : 0));
+    const auto fits = [](Index stated, Index given) { return stated == 0 || stated == given; };
+    if (std::equal(sides.begin(), sides.end(), extent.end() - rank, fits)) continue;
+    std::ranges::reverse(sides);
+    fail(Fault::usage, "--window {}: the model takes only the size {}; give that",
+         join(inference.options.window), join(sides));
+  }
+  return inputs;
+}
+
+class RuntimeModel final : public PatchModel {
+ public:
+  RuntimeModel(const Inference& inference, const Extent& extent, std::string reason)
+      : model_(inference.model),
+        session_(*model_, inference.output(), inference.input().rank, extent,
+                 runtime_inputs(inference, extent)),
+        extent_(extent),
+        reason_(std::move(reason)) {
+    if (inference.options.precision != Precision::fp32)
+      fail(Fault::usage,
+           "--precision bf16: {}, and ONNX Runtime keeps the model's own types; use fp32", reason_);
+  }
+
+  Footprint footprint() const override {
+    Footprint result = {session_.out_extent(), session_.out_channels()};
+    for (const int a : kAxes)
+      result.stride[a] = static_cast<double>(extent_[a]) / static_cast<double>(result.extent[a]);
+    return result;
+  }
+
+  std::unique_ptr<Runner> open(Job& job, Index /*batch*/, const Effort& load) const override {
+    reserve_model(job, *model_, {});
+    job.budget().reserve(session_.resident_bytes());
+    job.warn(text("{}; the windows run on ONNX Runtime", reason_));
+    return std::make_unique<RuntimeRunner>(job, session_, load);
+  }
+
+ private:
+  std::shared_ptr<const ModelFile> model_;
+  RuntimeSession session_;
+  Extent extent_;
+  std::string reason_;
+};
+
+}  // namespace
+
+std::unique_ptr<PatchModel> runtime_model(const Inference& inference, const Extent& extent,
+                                          std::string reason) {
+  return std::make_unique<RuntimeModel>(inference, extent, std::move(reason));
+}
+
+}  // namespace tilewise

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "core/job.hpp"
+#include "plan/planner.hpp"
+
+namespace tilewise {
+
+/// A request with the job's resources, rates and timings.
+PlanRequest request_for(Job& job, const Device& device, Goal goal);
+
+/// Times the methods of a schedule's layers, on its strips, at each size of step that the policy
+/// allows and that fits in `bytes`. Stores those that were not known, and returns their number.
+Index tune_layers(Job& job, Device& device, const Planner& planner, const Schedule& schedule,
+                  Index bytes);
+
+/// What `calibrate_algorithms` allocates at most.
+inline constexpr Index kCalibrationBytes = 48 * kMiB;
+/// Times each algorithm on a few layers, and stores its factor over the analytical model.
+void calibrate_algorithms(Job& job, Device& device);
+
+}  // namespace tilewise

@@ -1,0 +1,154 @@
+#include "plan/planner.hpp"
+
+#include <gtest/gtest.h>
+
+#include "models.hpp"
+#include "plan/crew.hpp"
+#include "plan/division.hpp"
+#include "plan/knapsack.hpp"
+
+namespace tilewise {
+namespace {
+
+constexpr std::array<Algorithm, 3> kAlgorithms = {"a", "b", "c"};
+
+// Whole numbers of seconds, so that sums are exact.
+std::vector<MicroBatch> random_calls(std::mt19937& random, Index rows, Policy policy) {
+  std::vector<MicroBatch> calls;
+  for (const Algorithm algorithm : kAlgorithms) {
+    const auto per_row = static_cast<Index>(random() % 4);
+    for (const Index size : sizes_under(policy, rows, 1))
+      calls.push_back({algorithm, size, static_cast<double>(random() % 9 + size * (5 - per_row)),
+                       size * per_row});
+  }
+  return calls;
+}
+
+// Tries every sequence of calls.
+double brute_force(std::span<const MicroBatch> calls, Index rows, Index limit) {
+  double best = rows == 0 ? 0 : HUGE_VAL;
+  for (size_t i = 0; i < calls.size(); ++i) {
+    if (calls[i].rows > rows || calls[i].workspace_bytes > limit) continue;
+    best = std::min(best,
+                    calls[i].seconds + brute_force(calls.subspan(i), rows - calls[i].rows, limit));
+  }
+  return best;
+}
+
+void expect_consistent(const Division& division, Index rows, Index limit) {
+  double seconds = 0;
+  for (const MicroBatch& call : division.calls) {
+    rows -= call.rows;
+    seconds += call.seconds;
+    EXPECT_LE(call.workspace_bytes, std::min(limit, division.workspace_bytes));
+  }
+  EXPECT_EQ(rows, 0);
+  EXPECT_EQ(seconds, division.seconds);
+}
+
+TEST(Division, PoliciesAllowTheirSizes) {
+  EXPECT_EQ(sizes_under(Policy::undivided, 12, 1), (std::vector<Index>{12}));
+  EXPECT_EQ(sizes_under(Policy::power_of_two, 12, 1), (std::vector<Index>{1, 2, 4, 8, 12}));
+  EXPECT_EQ(sizes_under(Policy::all, 14, 4), (std::vector<Index>{4, 8, 12, 14}));
+}
+
+TEST(Division, EqualsBruteForce) {
+  for (unsigned seed = 0; seed < 300; ++seed) {
+    std::mt19937 random(seed);
+    const auto rows = static_cast<Index>(1 + random() % 8);
+    const auto limit = static_cast<Index>(random() % 12);
+    const auto calls = random_calls(random, rows, static_cast<Policy>(seed % 3));
+    const std::optional<Division> division = fastest_division(calls, rows, limit);
+    ASSERT_EQ(division ? division->seconds : HUGE_VAL, brute_force(calls, rows, limit)) << seed;
+    if (division) expect_consistent(*division, rows, limit);
+  }
+}
+
+TEST(Division, HoldsTheBestForEverySetOfAlgorithms) {
+  for (unsigned seed = 0; seed < 60; ++seed) {
+    std::mt19937 random(seed);
+    const auto calls = random_calls(random, 7, Policy::power_of_two);
+    const std::vector<Division> divisions = divisions_by_algorithms(calls, 7, 6);
+    for (unsigned set = 1; set < 1U << kAlgorithms.size(); ++set) {
+      const auto allowed = [&](const MicroBatch& call) {
+        return (set >> (call.algorithm[0] - 'a') & 1) != 0;
+      };
+      std::vector<MicroBatch> some;
+      std::ranges::copy_if(calls, std::back_inserter(some), allowed);
+      double best = HUGE_VAL;
+      for (const Division& division : divisions) {
+        if (std::ranges::all_of(division.calls, allowed)) best = std::min(best, division.seconds);
+      }
+      ASSERT_EQ(best, brute_force(some, 7, 6)) << seed << ' ' << set;
+    }
+  }
+}
+
+using Groups = std::vector<std::vector<Knapsack::Offer>>;
+
+double brute_force(const Groups& groups, size_t first, Index bytes) {
+  if (bytes < 0) return HUGE_VAL;
+  if (first == groups.size()) return 0;
+  double best = HUGE_VAL;
+  for (const auto& offer : groups[first])
+    best = std::min(best, offer.seconds + brute_force(groups, first + 1, bytes - offer.bytes));
+  return best;
+}
+
+TEST(Knapsack, EqualsBruteForceForEveryBudget) {
+  for (unsigned seed = 0; seed < 100; ++seed) {
+    std::mt19937 random(seed);
+    Groups groups(1 + random() % 5);
+    for (auto& offers : groups) {
+      offers.resize(1 + random() % 4);
+      for (auto& offer : offers)
+        offer = {static_cast<double>(random() % 20), static_cast<Index>(random() % 10)};
+    }
+    const Knapsack knapsack(groups);
+    const std::vector<Knapsack::Offer> front = knapsack.front();
+    for (Index bytes = 0; bytes < 50; ++bytes) {
+      const auto fitting =
+          std::ranges::count_if(front, [&](const auto& total) { return total.bytes <= bytes; });
+      Knapsack::Offer total = {fitting > 0 ? 0 : HUGE_VAL, 0};
+      for (size_t i = 0; fitting > 0 && i < groups.size(); ++i) {
+        const auto& offer = groups[i][knapsack.picks(fitting - 1)[i]];
+        total = {total.seconds + offer.seconds, total.bytes + offer.bytes};
+      }
+      ASSERT_LE(total.bytes, bytes);
+      ASSERT_EQ(total.seconds, brute_force(groups, 0, bytes)) << seed << ' ' << bytes;
+    }
+  }
+}
+
+TEST(Crew, ASerialStageGetsAThreadOfItsOwn) {
+  const Workload serial = {.load = {{.alone = 4}}, .layer_seconds = 4, .emit = {{.shared = 8}, 16}};
+  const Crew crew = divide_threads(serial, 8).value_or(Crew{});
+  EXPECT_EQ(crew.producers, 1);
+  EXPECT_EQ(crew.producers + crew.layers + crew.consumers, 8);
+  EXPECT_LT(serial.seconds(crew, 8), 0.7 * serial.seconds_in_turn(8));
+  EXPECT_FALSE(divide_threads(serial, 1));
+  EXPECT_FALSE(divide_threads({.load = {{.shared = 32}, 16}, .layer_seconds = 4}, 8));
+}
+
+TEST(Planner, MoreMemoryIsNeverSlower) {
+  Job job(resources_of(kGiB));
+  const auto device = open_device(job);
+  for (const ModelFile& model : {unet(), wide_pair(), chain_of_passes(4)}) {
+    const Graph graph = graph_of(model, 3000);
+    const PlanRequest request = {.goal = {.regions = {Box::of(graph.nodes.back().extent)}},
+                                 .scratch_bytes = kGiB,
+                                 .threads = 3};
+    const Index least = Planner(graph, request, *device).least_bytes();
+    std::vector<double> times;
+    for (Index bytes = least; bytes < 256 * kMiB; bytes += bytes / 5) {
+      Planner planner(graph, request, *device);  // A fresh one remembers no other budget's answer.
+      EXPECT_LE(planner.plan(bytes).bytes, bytes);
+      times.push_back(planner.plan(bytes).seconds);
+    }
+    EXPECT_TRUE(std::ranges::is_sorted(times, std::greater{}));
+    EXPECT_LT(times.back(), 0.9 * times.front());
+  }
+}
+
+}  // namespace
+}  // namespace tilewise
