@@ -93,13 +93,11 @@ class Calibration {
       return [&] {
         const Index pieces = claim.granted / kPiece;
         const Buffer buffer = job.budget().allocate(pieces * kPiece);
-        for (const Rate rate : {Rate::fresh_memory, Rate::main_memory}) {
-          const double seconds = seconds_of([&] {
-            job.parallel_for(
-                pieces, [&](Index i, int) { std::memset(buffer.data() + i * kPiece, 1, kPiece); });
-          });
-          learn(rate, Effort::of(rate, static_cast<double>(buffer.size())), seconds, job.threads());
-        }
+        const auto fill = [&] {
+          job.parallel_for(pieces, [&](Index i, int) { std::memset(buffer.data() + i * kPiece, 1, kPiece); });
+        };
+        fill();
+        learn(Rate::main_memory, Effort::of(Rate::main_memory, static_cast<double>(buffer.size())), seconds_of(fill), job.threads());
       };
     });
   }

@@ -58,8 +58,9 @@ class RawSink final : public Sink {
     for_each_row(pixels.box, [&](Index z, Index y) {
       if ((y - pixels.box[kY].begin) % rows != 0) return;
       const Index first = pixels_before + (z * extent[kY] + y) * extent[kX] + pixels.box[kX].begin;
-      file_.write(std::ssize(header_) + first * pixels.pixel_bytes(),
-                  bytes_at(pixels.row(z, y), rows * pixels.row_bytes()));
+      const Index offset = std::ssize(header_) + first * pixels.pixel_bytes();
+      file_.write(offset, bytes_at(pixels.row(z, y), rows * pixels.row_bytes()));
+      if (rows_adjoin) file_.write_behind({offset, offset + rows * pixels.row_bytes()});
     });
   }
 

@@ -137,7 +137,7 @@ TEST(Convolution, EveryAlgorithmMatchesPlainLoopsOnEveryTarget) {
     }
   }
   for (const Algorithm name :
-       {"direct", "gemm", "gemm-bf16", "winograd-2", "winograd-4", "winograd-4x5", "fft"})
+       {"direct", "planar", "gemm", "gemm-bf16", "winograd-2", "winograd-4", "winograd-4x5", "fft"})
     EXPECT_TRUE(seen.contains(name)) << name;
   cpu::use_simd_target(cpu::simd_targets().front());
 }

@@ -4,6 +4,7 @@
 #include "backend/cpu/gemm_convolution.hpp"
 #include "backend/cpu/light_kernels.hpp"
 #include "backend/cpu/pixel_kernels.hpp"
+#include "backend/cpu/planar_convolution.hpp"
 #include "backend/cpu/resident.hpp"
 #include "backend/cpu/simd.hpp"
 #include "backend/cpu/winograd.hpp"
@@ -70,6 +71,7 @@ class CpuDevice final : public Device {
     std::ranges::copy(gemm_methods(*op, layer.precision, job_.threads()),
                       std::back_inserter(found));
     std::ranges::copy(winograd_methods(*op, job_.threads()), std::back_inserter(found));
+    if (const auto method = planar_method(*op, job_.threads())) found.push_back(*method);
     return found;
   }
 
@@ -78,7 +80,7 @@ class CpuDevice final : public Device {
     if (op == nullptr) return prepare_light(job_, layer);
     if (auto kernel = prepare_winograd(job_, *op, algorithm)) return kernel;
     if (auto kernel = prepare_gemm(job_, *op, algorithm)) return kernel;
-    return prepare_direct(job_, *op);
+    return algorithm == kPlanar ? prepare_planar(job_, *op) : prepare_direct(job_, *op);
   }
 
  private:

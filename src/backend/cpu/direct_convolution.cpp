@@ -183,6 +183,7 @@ class DirectKernel final : public Kernel {
 Method direct_method(const Layer& layer, int threads) {
   // Loads, not multiplications, limit a panel of one vector.
   constexpr double kLanewiseSlowdown = 2.5;
+  constexpr double kOneVectorSlowdown = 1.6;
   // A line's odd pixels, and those on its padding, go in blocks too small to fill the processor.
   constexpr double kPixelsPerLine = 1;
   constexpr double kPixelsPerPad = 1.5;
@@ -190,9 +191,11 @@ Method direct_method(const Layer& layer, int threads) {
 
   const auto& op = std::get<Convolution>(layer.op);
   const Panels panels(op);
+  double slowdown = panels.vectors == op.groups ? kOneVectorSlowdown : 1;
+  if (panels.lanewise) slowdown = kLanewiseSlowdown;
   const double products =
       seconds_to_multiply(static_cast<double>(panels.weight_floats()), panels.cpu.lanes) /
-      static_cast<double>(phases_of(op).size()) * (panels.lanewise ? kLanewiseSlowdown : 1);
+      static_cast<double>(phases_of(op).size()) * slowdown;
   double pixel = products + seconds_to_move((layer.values_read + op.out_channels) * kFloat);
   const double weights = seconds_to_move(panels.weight_bytes());
   if (panels.weight_bytes() > kOwnCacheBytes)

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <span>
+
+#include "core/box.hpp"
+
+// The vector loops of planar convolution, in which a vector holds one channel of neighbouring
+// pixels. A planar row is one line of pixels for each channel, `stride` floats apart.
+
+namespace tilewise::cpu::planar {
+
+/// What the instruction set's registers hold.
+struct Registers {
+  Index lanes = 0;
+  Index block_pixels = 0;
+};
+Registers registers();
+
+inline constexpr int kMostChannels = 16;
+inline constexpr Index kLineFloats = 16;  ///< In a line of the cache.
+
+void split_channels(const float* pixels, int channels, Index count, float* planar, Index stride);
+void join_channels(const float* planar, Index stride, int channels, Index count, float* pixels);
+
+/// One row of the kernel, over a planar row of the input.
+struct Term {
+  const float* input = nullptr;
+  const float* weights = nullptr;  ///< [input][tap][output]
+};
+
+struct Line {
+  std::span<const Term> terms;
+  Index ins = 0;
+  Index outs = 0;
+  Index taps = 0;
+  Index dilation = 1;
+  Index stride = 0;
+  Index pixels = 0;  ///< The rows have room for whole blocks.
+  const float* bias = nullptr;
+  float* sums = nullptr;  ///< A planar row.
+  std::span<const std::span<const float>> ahead;  ///< To fetch meanwhile, for the next line.
+};
+void multiply(const Line& line);
+
+}  // namespace tilewise::cpu::planar
