@@ -81,11 +81,12 @@ Workload time_tasks(const Graph& graph, const PlanRequest& request, const Choice
     const Index step_pixels = std::max<Index>(volume(step_box(task, axis)), 1);
     task.seconds = task.product_seconds = 0;
     if (task.ring_rows > 0) {
-      // The rows that a reader's steps share are, at worst, moved at each of them.
+      // The rows that a reader's steps share are, at worst, moved at each of them. A missed row is
+      // written and read.
       const double moved =
           static_cast<double>(task.shared_rows) /
           static_cast<double>(std::max(task.step_rows, task.window_rows - task.shared_rows));
-      task.seconds += bytes * (moved + missed) * per_byte;
+      task.seconds += bytes * (moved + 2 * missed) * per_byte;
     }
     if (task.runs_kernel()) time_kernel(choice, axis, missed * per_byte, task);
     if (task.is_staged())

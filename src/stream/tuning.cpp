@@ -1,7 +1,6 @@
 #include "stream/tuning.hpp"
 
 #include <cmath>
-#include <set>
 
 #include "plan/division.hpp"
 
@@ -10,8 +9,10 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr double kSecondsPerTiming = 0.01;
-constexpr size_t kFewestCalls = 3;
+constexpr double kSecondsPerTiming = 0.004;
+constexpr size_t kFewestCalls = 2;
+// A busy machine slows all calls for a while, so each is timed in rounds, and its best one counts.
+constexpr int kRounds = 3;
 // Longer calls gain nothing more, so larger steps are not timed.
 constexpr double kLongestCall = 0.02;
 // A method that the model finds this many times slower than another is timed only if it is the
@@ -51,7 +52,7 @@ class Trial {
       times.push_back(std::chrono::duration<double>(Clock::now() - begin).count());
     }
     std::sort(times.begin() + 1, times.end());  // The first warms the caches.
-    return times[(times.size() + 1) / 2];
+    return times[times.size() / 2];
   }
 
  private:
@@ -88,8 +89,14 @@ class Trial {
   std::unique_ptr<Kernel> kernel_;
 };
 
-Timings::Table time_task(Job& job, Device& device, const Planner& planner, const Task& task,
-                         const Timings::Table& known, Index bytes) {
+void keep_least(Timings::Table& table, const std::string& name, double seconds) {
+  double& least = table.try_emplace(name, seconds).first->second;
+  least = std::min(least, seconds);
+}
+
+// Adds to `found` what is not `known`.
+void time_task(Job& job, Device& device, const Planner& planner, const Task& task, Index bytes,
+               const Timings::Table& known, Timings::Table& found) {
   const Graph& graph = planner.graph();
   const PlanRequest& request = planner.request();
   const int axis = graph.sweep_axis();
@@ -99,7 +106,6 @@ Timings::Table time_task(Job& job, Device& device, const Planner& planner, const
   const std::vector<Price>& prices = planner.prices()[task.node];
   const auto modelled = [&](const Price& price) { return price.method().seconds(box, 1); };
   const double fastest = modelled(std::ranges::min(prices, {}, modelled));
-  Timings::Table found;
   for (const Price& price : prices) {
     if (&price != &prices.front() && modelled(price) > kHopeless * fastest) continue;
     const Method& method = price.method();
@@ -110,12 +116,10 @@ Timings::Table time_task(Job& job, Device& device, const Planner& planner, const
       size[axis] = rows;
       if (trial.bytes_for(size) > bytes) break;
       const std::string name = timing_name(method.algorithm, size);
-      const double seconds =
-          known.contains(name) ? known.at(name) : found[name] = trial.seconds_for(size);
-      if (seconds > kLongestCall) break;
+      if (!known.contains(name)) keep_least(found, name, trial.seconds_for(size));
+      if ((known.contains(name) ? known : found).at(name) > kLongestCall) break;
     }
   }
-  return found;
 }
 
 Op convolution(Index kernel, int ins, int outs, int groups = 1) {
@@ -154,10 +158,27 @@ std::vector<Probe> probes() {
           {convolution(3, 96, 96, 96), 96, 96, {1, 8, 512}},
           {convolution(5, 240, 240, 240), 240, 240, {1, 8, 128}},
           {Resample{{AxisMap{}, pooled, pooled}, true}, 64, 64, {1, 8, 512}},
-          {Rectifier{}, 64, 64, {1, 8, 512}},
+          {ChannelAffine{std::vector(64, 1.0F), std::vector(64, 1.0F)}, 64, 64, {1, 8, 512}},
           {Activation{}, 64, 64, {1, 8, 512}},
           {ArgMax{}, 8, 1, {1, 8, 512}},
           {GlobalPool{}, 64, 64, {1, 8, 512}}};
+}
+
+// Each algorithm's time, over the analytical model's.
+std::map<Algorithm, double> ratios_on(Job& job, Device& device, Probe probe) {
+  constexpr Extent kImage = {1, 1024, 1024};
+  Graph graph = {.input_count = 1, .nodes = {{.extent = kImage, .channels = probe.ins}}};
+  const int node = graph.add_pointwise("", std::move(probe.op), 0, probe.outs);
+  graph.nodes[node].global = graph.nodes[node].as<GlobalPool>() != nullptr;
+  const Layer layer = layer_of(graph, node, {});
+  std::map<Algorithm, double> ratios;
+  for (const Method& method : device.methods(layer)) {
+    job.check_cancelled();
+    Trial trial(device, graph, node, layer, method);
+    if (trial.bytes_for(probe.call) <= kCalibrationBytes)
+      ratios[method.algorithm] = trial.seconds_for(probe.call) / method.seconds(probe.call, 1);
+  }
+  return ratios;
 }
 
 }  // namespace
@@ -175,43 +196,45 @@ PlanRequest request_for(Job& job, const Device& device, Goal goal) {
 Index tune_layers(Job& job, Device& device, const Planner& planner, const Schedule& schedule,
                   Index bytes) {
   const Timings timings(device.name(), job.threads());
-  Index count = 0;
-  std::set<std::string> done;
+  std::map<std::string, const Task*> tasks;
   for (const Pass& pass : schedule.passes) {
     for (const Task& task : pass.tasks) {
-      if (!task.runs_kernel() || task.domain.empty()) continue;
-      const std::string key = timing_key(planner.graph(), task.node, planner.request().goal.batch);
-      job.report_progress("timing layers", static_cast<double>(task.node) /
-                                               static_cast<double>(planner.graph().nodes.size()));
-      if (!done.insert(key).second) continue;
-      const Timings::Table found = time_task(job, device, planner, task, timings.read(key), bytes);
-      if (!found.empty()) timings.update(key, found);
-      count += std::ssize(found);
+      if (task.runs_kernel() && !task.domain.empty())
+        tasks.emplace(timing_key(planner.graph(), task.node, planner.request().goal.batch), &task);
     }
+  }
+  std::map<std::string, Timings::Table> found;
+  double done = 0;
+  for (int round = 0; round < kRounds; ++round) {
+    for (const auto& [key, task] : tasks) {
+      job.report_progress("timing layers", done++ / static_cast<double>(kRounds * tasks.size()));
+      time_task(job, device, planner, *task, bytes, timings.read(key), found[key]);
+    }
+  }
+  Index count = 0;
+  for (const auto& [key, table] : found) {
+    if (!table.empty()) timings.update(key, table);
+    count += std::ssize(table);
   }
   return count;
 }
 
 void calibrate_algorithms(Job& job, Device& device) {
-  constexpr Extent kImage = {1, 1024, 1024};
-  std::map<Algorithm, std::vector<double>> logs;
-  for (Probe& probe : probes()) {
-    Graph graph = {.input_count = 1, .nodes = {{.extent = kImage, .channels = probe.ins}}};
-    const int node = graph.add_pointwise("", std::move(probe.op), 0, probe.outs);
-    graph.nodes[node].global = graph.nodes[node].as<GlobalPool>() != nullptr;
-    const Layer layer = layer_of(graph, node, {});
-    for (const Method& method : device.methods(layer)) {
-      job.check_cancelled();
-      Trial trial(device, graph, node, layer, method);
-      if (trial.bytes_for(probe.call) > kCalibrationBytes) continue;
-      logs[method.algorithm].push_back(
-          std::log(trial.seconds_for(probe.call) / method.seconds(probe.call, 1)));
+  std::map<Algorithm, Timings::Table> ratios;  // By probe.
+  for (int round = 0; round < kRounds; ++round) {
+    int number = 0;
+    for (Probe& probe : probes()) {
+      for (const auto& [algorithm, ratio] : ratios_on(job, device, std::move(probe)))
+        keep_least(ratios[algorithm], std::to_string(number), ratio);
+      ++number;
     }
   }
   Timings::Table factors;
-  for (const auto& [algorithm, values] : logs)
-    factors.emplace(algorithm, std::exp(std::reduce(values.begin(), values.end()) /
-                                        static_cast<double>(values.size())));
+  for (const auto& [algorithm, table] : ratios) {
+    double logs = 0;
+    for (const auto& [probe, ratio] : table) logs += std::log(ratio);
+    factors.emplace(algorithm, std::exp(logs / static_cast<double>(table.size())));
+  }
   Timings(device.name(), job.threads()).update(kFactorsKey, factors);
 }
 

@@ -182,7 +182,7 @@ class DirectKernel final : public Kernel {
 
 Method direct_method(const Layer& layer, int threads) {
   // Loads, not multiplications, limit a panel of one vector.
-  constexpr double kLanewiseSlowdown = 2.5;
+  constexpr double kLanewiseSlowdown = 2;
   constexpr double kOneVectorSlowdown = 1.6;
   // A line's odd pixels, and those on its padding, go in blocks too small to fill the processor.
   constexpr double kPixelsPerLine = 1;
@@ -196,9 +196,9 @@ Method direct_method(const Layer& layer, int threads) {
   const double products =
       seconds_to_multiply(static_cast<double>(panels.weight_floats()), panels.cpu.lanes) /
       static_cast<double>(phases_of(op).size()) * slowdown;
-  double pixel = products + seconds_to_move((layer.values_read + op.out_channels) * kFloat);
+  double pixel = overlapped(products, (layer.values_read + op.out_channels) * kFloat);
   const double weights = seconds_to_move(panels.weight_bytes());
-  if (panels.weight_bytes() > kOwnCacheBytes)
+  if (panels.weight_bytes() > kCachedWeightBytes)
     pixel += weights /
              static_cast<double>(std::min(kFewestTaskPixels, layer.extent[kY] * layer.extent[kX]));
   const auto pads = static_cast<double>(op.window[kX].pad_begin + op.window[kX].pad_end);

@@ -198,10 +198,10 @@ Method method_of(const Convolution& op, const Variant& variant, int threads) {
   const double weights = seconds_to_move(panels.weight_bytes());
   const Index copies = volume(op.kernel()) / op.window[kX].kernel;
   double pixel =
-      products + kSecondsPerCopy * static_cast<double>(copies) +
-      seconds_to_move((variant.staged ? 3 : 1) * shape.row_bytes() + op.out_channels * kFloat);
-  if (!variant.staged && panels.weight_bytes() > kOwnCacheBytes)
-    pixel += weights / static_cast<double>(shape.block_pixels);
+      overlapped(products, static_cast<double>(op.out_channels * kFloat)) + kSecondsPerCopy * static_cast<double>(copies) +
+      seconds_to_move((variant.staged ? 2 : 1) * shape.row_bytes());
+  if (!variant.staged && panels.weight_bytes() > kCachedWeightBytes)
+    pixel += weights / static_cast<double>(2 * shape.block_pixels);
   // Threads wait for each other's last blocks, of which a small call has too few.
   const double idle = variant.staged ? weights / threads : weights + products * kPixelGrain / 2;
   return {

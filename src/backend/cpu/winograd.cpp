@@ -23,7 +23,6 @@ constexpr int kFewestChannels = 8;  // Below this the transforms cost more than 
 // Each thread takes blocks of its own through all three stages, in its own cache, as long as the
 // weights are small enough to read again for each such block. Otherwise the threads share one large
 // block and divide its points, so that each weight is read by one thread, once.
-constexpr Index kLargestPrivateWeights = 3 * kMiB;
 constexpr Index kPrivateBlockBytes = 400 * kKiB;
 // All are whole groups of tiles, on every instruction set.
 constexpr Index kPrivateTilesLeast = 24;
@@ -54,7 +53,7 @@ struct Shape {
         staged(variant.staged) {
     for (const int channels : op.input_channels) in_vectors += ceil_div(channels, cpu.lanes);
     in_vectors *= op.window[kZ].kernel;
-    shared = staged || weight_bytes() > kLargestPrivateWeights;
+    shared = staged || weight_bytes() > kCachedWeightBytes;
     const Index fitting = kPrivateBlockBytes / tile_bytes() / cpu.group_tiles * cpu.group_tiles;
     block_tiles =
         shared ? kSharedTiles : std::clamp(fitting, kPrivateTilesLeast, kPrivateTilesMost);
@@ -318,7 +317,7 @@ Method method_of(const Convolution& op, const Variant& variant, int threads) {
   double tile =
       products +
       seconds_to_multiply(kTransformCost * static_cast<double>(shape.tile_bytes()) / kFloat, lanes);
-  if (shape.shared || block_bytes > 2 * kOwnCacheBytes) tile += seconds_to_move(shape.tile_bytes());
+  if (shape.shared || block_bytes > 2 * kPrivateBlockBytes) tile += seconds_to_move(shape.tile_bytes());
   if (!shape.staged)
     tile += weights / static_cast<double>(4 * shape.block_tiles);  // Mostly prefetched.
   // Threads wait for each other's last group of tiles.
