@@ -27,6 +27,7 @@ endif()
 option(TILEWISE_TESTS "Build the C++ tests" ${PROJECT_IS_TOP_LEVEL})
 if(TILEWISE_TESTS)
   add_subdirectory(tests/unit)
+  add_subdirectory(bench)
 endif()
 
 option(TILEWISE_FUZZ "Build the fuzzer" OFF)

@@ -8,7 +8,7 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
-from bench import formats, in_memory, patches, rotate, trunks, unet, volumes
+from bench import formats, in_memory, patches, planner, rotate, trunks, unet, volumes
 from bench.measure import MIB, WORK, Result
 
 ROWS = {
@@ -19,6 +19,11 @@ ROWS = {
     "mobilenet": lambda: trunks.run("mobilenet_v3_large", 1.0),
     "unet3d": volumes.run_unet,
     "brainchop": volumes.run_brainchop,
+    "predictions": planner.run_predictions,
+    "planning": planner.run_planning,
+    "batch-alexnet": lambda: planner.run_micro_batches("alexnet"),
+    "batch-resnet18": lambda: planner.run_micro_batches("resnet18"),
+    "bf16": planner.run_bf16,
     "array-16000": in_memory.run_16000,
     "array-40000": in_memory.run_40000,
     "array-types": in_memory.run_types,

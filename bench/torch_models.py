@@ -4,7 +4,9 @@ import warnings
 from itertools import pairwise
 from pathlib import Path
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import nn
 from torchvision import models
 
@@ -55,6 +57,13 @@ def build(name: str) -> tuple[nn.Module, torch.Tensor]:
     with torch.no_grad():
         module.train()(example)
     return module.eval(), example[:1]
+
+
+def in_float64(name: str, image: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The network's output for a whole image. Both have their channels last."""
+    with torch.no_grad():
+        output = build(name)[0].double()(torch.from_numpy(image).movedim(-1, 0)[None])
+    return np.asarray(output[0].movedim(0, -1))
 
 
 def export(name: str, path: Path) -> None:

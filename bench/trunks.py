@@ -26,14 +26,16 @@ def at_best_size(engine: str, model: Path) -> Contender:
 
 
 def run(name: str, required: float) -> Result:
-    from bench.torch_models import export
+    from bench.torch_models import export, in_float64
 
     model = WORK / f"{name}.onnx"
     export(name, model)
     peers = [at_best_size(engine, model) for engine in ("openvino", "onnxruntime")]
-    # The largest of those trials is the reference, for a run that has to use strips.
+    # A run that has to use strips. The peers' float32 means are too coarse for a reference.
     tilewise_on(model, PEER_SIDES[-1], BUDGET_MIB // 4).run()
-    error = difference(np.load(WORK / "features.npy"), np.load(WORK / "peer.npy"))
+    expected = in_float64(name, np.load(image_of(PEER_SIDES[-1])) / 255)
+    error = difference(np.load(WORK / "features.npy"), expected)
+    peer_error = difference(np.load(WORK / "peer.npy"), expected)
 
     ours = tilewise_on(model, SIDE, BUDGET_MIB)
     alternate([*peers, ours], ROUNDS)
@@ -42,7 +44,8 @@ def run(name: str, required: float) -> Result:
         [*peers, ours],
         [
             Check("pixel rate, over the faster peer", ratio, least=required),
-            Check("difference from ONNX Runtime, of its largest", error, most=1e-4),
+            Check("difference from PyTorch in float64, of its largest", error, most=1e-4),
+            Check("ONNX Runtime's difference from that", peer_error),
             Check("peak memory, MiB", ours.peak_bytes / MIB, most=BUDGET_MIB),
         ],
     )

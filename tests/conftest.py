@@ -32,7 +32,7 @@ class Program:
         done = self.run(*args, "--json", *overwrite, **options)
         assert done.returncode == 0, done.stderr
         report = json.loads(done.stdout)
-        if self.measures_memory and "peak_bytes" in report:
+        if self.measures_memory and report.keys() >= {"peak_bytes", "memory_bytes"}:
             assert report["peak_bytes"] <= report["memory_bytes"]
         return report
 
@@ -73,6 +73,14 @@ def data():
     if not folder:
         pytest.skip("TILEWISE_TEST_DATA does not name the folder of public test data")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def calibration(tmp_path_factory):
+    """The timings of a machine that is calibrated for two threads."""
+    folder = tmp_path_factory.mktemp("calibrated")
+    Program()("tune --threads 2", env={"TILEWISE_CACHE": str(folder)})
+    return folder / "timings"
 
 
 @pytest.fixture(scope="session")

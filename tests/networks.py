@@ -145,3 +145,9 @@ def check(tilewise, net, shape=(45, 150), env=None):
     for budget in (1024, tilewise.least_mib(command)):
         tilewise(command, f"--memory {budget}M", env=env)
         assert_exact(np.load("out.npy"), expected)
+
+
+def layers_of(plan):
+    """Those of all passes, from the JSON of a plan with one network."""
+    (network,) = plan["networks"]
+    return [layer for one in network["passes"] for layer in one["layers"]]

@@ -182,7 +182,9 @@ class Array(Steps):
                 result = result.channels(channels)
         return result if stays_lazy else result.numpy().reshape(shape)[()]
 
-    def numpy(self, out: Any = None, *, trace: Path | None = None, **resources: Unpack[Resources]) -> NDArray[Any]:
+    def numpy(
+        self, out: Any = None, *, trace: Path | None = None, **resources: Unpack[Resources]
+    ) -> NDArray[Any]:
         """Computes all pixels, straight into `out` (an array or a tensor) or a new array.
 
         For an array that `asarray` made, that is the wrapped memory itself. `trace` names a file

@@ -94,10 +94,12 @@ class Calibration {
         const Index pieces = claim.granted / kPiece;
         const Buffer buffer = job.budget().allocate(pieces * kPiece);
         const auto fill = [&] {
-          job.parallel_for(pieces, [&](Index i, int) { std::memset(buffer.data() + i * kPiece, 1, kPiece); });
+          job.parallel_for(
+              pieces, [&](Index i, int) { std::memset(buffer.data() + i * kPiece, 1, kPiece); });
         };
         fill();
-        learn(Rate::main_memory, Effort::of(Rate::main_memory, static_cast<double>(buffer.size())), seconds_of(fill), job.threads());
+        learn(Rate::main_memory, Effort::of(Rate::main_memory, static_cast<double>(buffer.size())),
+              seconds_of(fill), job.threads());
       };
     });
   }

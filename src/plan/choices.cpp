@@ -156,7 +156,8 @@ void add_choices(std::span<const Menu> menus, const PlanRequest& request, const 
 
 double seconds_to_prepare(Index bytes, const PlanRequest& request) {
   constexpr double kSecondsToFillByte = 1e-9;  // Weights are reordered or transformed.
-  return static_cast<double>(bytes) * (request.rates[Rate::fresh_memory] + kSecondsToFillByte) / request.threads;
+  return static_cast<double>(bytes) * (request.rates[Rate::fresh_memory] + kSecondsToFillByte) /
+         request.threads;
 }
 
 std::vector<Choice> choices_for(const Graph& graph, const PlanRequest& request,

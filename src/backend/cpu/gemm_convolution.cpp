@@ -197,9 +197,9 @@ Method method_of(const Convolution& op, const Variant& variant, int threads) {
       seconds_to_multiply(static_cast<double>(panels.weight_floats()), panels.cpu.lanes);
   const double weights = seconds_to_move(panels.weight_bytes());
   const Index copies = volume(op.kernel()) / op.window[kX].kernel;
-  double pixel =
-      overlapped(products, static_cast<double>(op.out_channels * kFloat)) + kSecondsPerCopy * static_cast<double>(copies) +
-      seconds_to_move((variant.staged ? 2 : 1) * shape.row_bytes());
+  double pixel = overlapped(products, static_cast<double>(op.out_channels * kFloat)) +
+                 kSecondsPerCopy * static_cast<double>(copies) +
+                 seconds_to_move((variant.staged ? 2 : 1) * shape.row_bytes());
   if (!variant.staged && panels.weight_bytes() > kCachedWeightBytes)
     pixel += weights / static_cast<double>(2 * shape.block_pixels);
   // Threads wait for each other's last blocks, of which a small call has too few.

@@ -42,12 +42,16 @@ std::span<const float> values_of(const View& view, Index z, Index y, Interval co
 class PlanarKernel final : public Kernel {
  public:
   PlanarKernel(Job& job, const Convolution& op)
-      : job_(job), op_(op), shape_(op), weights_(job.budget().allocate(std::ssize(*op.weights) * kFloat)) {
+      : job_(job),
+        op_(op),
+        shape_(op),
+        weights_(job.budget().allocate(std::ssize(*op.weights) * kFloat)) {
     const Index taps = op.window[kX].kernel;
     auto* to = weights_.as<float>();
     for_each_row(Box::of({shape_.rows, op.in_channels(), 1}), [&](Index row, Index in) {
       for (Index tap = row * taps; tap < (row + 1) * taps; ++tap) {
-        for (int out = 0; out < op.out_channels; ++out) *to++ = op.filter(out, in)[tap] * op.scale[out];
+        for (int out = 0; out < op.out_channels; ++out)
+          *to++ = op.filter(out, in)[tap] * op.scale[out];
       }
     });
   }
@@ -81,30 +85,36 @@ class PlanarKernel final : public Kernel {
         const Index from_z = z - deep.pad_begin + tap_z * deep.dilation;
         const Index from_y = y - down.pad_begin + tap_y * down.dilation;
         if (!inputs[0].box[kZ].contains(from_z) || !inputs[0].box[kY].contains(from_y)) return;
-        float* row = space + (tap_z * down.kernel + (done + tap_y) % down.kernel) * shape_.row_floats;
-        if (done == 0 || tap_y + 1 == down.kernel) split_row(inputs, sample, from_z, from_y, box[kX], row);
-        if (tap_y + 1 == down.kernel) ahead.push_back(values_of(inputs[0].sample(sample), from_z, from_y + down.dilation, box[kX]));
+        float* row =
+            space + (tap_z * down.kernel + (done + tap_y) % down.kernel) * shape_.row_floats;
+        if (done == 0 || tap_y + 1 == down.kernel)
+          split_row(inputs, sample, from_z, from_y, box[kX], row);
+        if (tap_y + 1 == down.kernel)
+          ahead.push_back(
+              values_of(inputs[0].sample(sample), from_z, from_y + down.dilation, box[kX]));
         terms.push_back({row, weights_.as<float>() + (tap_z * down.kernel + tap_y) * term_weights});
       });
-      multiply({terms, op_.in_channels(), op_.out_channels, across.kernel, across.dilation, shape_.stride,
-                box[kX].size(), op_.bias.data(), sums, ahead});
+      multiply({terms, op_.in_channels(), op_.out_channels, across.kernel, across.dilation,
+                shape_.stride, box[kX].size(), op_.bias.data(), sums, ahead});
       const Row out = Row::of(output.sample(sample), z, y, box[kX]);
       join_channels(sums, shape_.stride, op_.out_channels, box[kX].size(), out.data);
-      if (op_.residual) apply(Binary{}, out, Row::of(inputs.back().sample(sample), z, y, box[kX]), out);
+      if (op_.residual)
+        apply(Binary{}, out, Row::of(inputs.back().sample(sample), z, y, box[kX]), out);
       if (op_.rectifier != Rectifier{}) apply(op_.rectifier, out, out);
       if (op_.activation) apply(*op_.activation, out, out);
     }
   }
 
   // What some columns of the output need of a row, with its padding.
-  void split_row(std::span<const View> inputs, int sample, Index z, Index y, Interval columns, float* row) const {
+  void split_row(std::span<const View> inputs, int sample, Index z, Index y, Interval columns,
+                 float* row) const {
     const Interval all = op_.window[kX].covered_by(columns);
     const Interval inside = intersect(all, inputs[0].box[kX]);
     const Index before = inside.empty() ? 0 : inside.begin - all.begin;
     for (const View& input : inputs.first(op_.input_channels.size())) {
       if (!inside.empty()) {
-        split_channels(input.sample(sample).at<float>(z, y, inside.begin), input.channels, inside.size(),
-                       row + before, shape_.stride);
+        split_channels(input.sample(sample).at<float>(z, y, inside.begin), input.channels,
+                       inside.size(), row + before, shape_.stride);
       }
       for (int c = 0; c < input.channels; ++c, row += shape_.stride) {
         std::fill_n(row, before, 0.0F);
@@ -127,23 +137,30 @@ std::optional<Method> planar_method(const Convolution& op, int threads) {
   constexpr double kSecondsPerRow = 5e-8;
 
   const Registers cpu = registers();
-  const auto is_plain = [](const Window& window) { return window.stride == 1 && window.span() <= kTaskColumns; };
+  const auto is_plain = [](const Window& window) {
+    return window.stride == 1 && window.span() <= kTaskColumns;
+  };
   if (op.transposed || op.groups > 1 || !std::ranges::all_of(op.window, is_plain) ||
-      std::max(op.in_channels(), op.out_channels) > kMostChannels || op.out_channels % cpu.lanes == 0)
+      std::max(op.in_channels(), op.out_channels) > kMostChannels ||
+      op.out_channels % cpu.lanes == 0)
     return std::nullopt;
   const auto ins = static_cast<double>(op.in_channels() * op.window[kZ].kernel);
-  const double products = kUnalignedSlowdown * seconds_to_multiply(static_cast<double>(op.weights->size()), cpu.lanes);
+  const double products =
+      kUnalignedSlowdown * seconds_to_multiply(static_cast<double>(op.weights->size()), cpu.lanes);
   const double pixel =
       products + seconds_to_move((ins + op.out_channels) * kFloat) +
-      seconds_to_multiply(kProductsPerPermutation * (ins * op.in_channels() + op.out_channels * op.out_channels), cpu.lanes);
-  return Method{.algorithm = kPlanar,
-                .tile = {1, 1, cpu.block_pixels},
-                .prepared_bytes = std::ssize(*op.weights) * kFloat,
-                .workspace_per_call = threads * Shape(op).task_bytes,
-                .seconds_per_call = kSecondsPerCall,
-                .seconds_per_line = kSecondsPerRow * static_cast<double>(op.window[kZ].kernel + 1) / threads,
-                .seconds_per_tile = pixel * static_cast<double>(cpu.block_pixels) / threads,
-                .product_share = products / pixel};
+      seconds_to_multiply(
+          kProductsPerPermutation * (ins * op.in_channels() + op.out_channels * op.out_channels),
+          cpu.lanes);
+  return Method{
+      .algorithm = kPlanar,
+      .tile = {1, 1, cpu.block_pixels},
+      .prepared_bytes = std::ssize(*op.weights) * kFloat,
+      .workspace_per_call = threads * Shape(op).task_bytes,
+      .seconds_per_call = kSecondsPerCall,
+      .seconds_per_line = kSecondsPerRow * static_cast<double>(op.window[kZ].kernel + 1) / threads,
+      .seconds_per_tile = pixel * static_cast<double>(cpu.block_pixels) / threads,
+      .product_share = products / pixel};
 }
 
 std::unique_ptr<Kernel> prepare_planar(Job& job, const Convolution& op) {

@@ -53,7 +53,8 @@ HWY_INLINE void permute(Groups<const float> from, Groups<float> to, int channels
 void split(const float* pixels, int channels, Index count, float* planar, Index stride) {
   permute({pixels, kLanes, channels * kLanes}, {planar, stride, kLanes}, channels, count / kLanes,
           [&](auto integers, int channel) HWY_ATTR {
-            return hn::MulAdd(hn::Iota(integers, 0), hn::Set(integers, channels), hn::Set(integers, channel));
+            return hn::MulAdd(hn::Iota(integers, 0), hn::Set(integers, channels),
+                              hn::Set(integers, channel));
           });
   for (Index x = count / kLanes * kLanes; x < count; ++x) {
     for (int c = 0; c < channels; ++c) planar[c * stride + x] = pixels[x * channels + c];
@@ -64,7 +65,8 @@ void join(const float* planar, Index stride, int channels, Index count, float* p
   permute({planar, stride, kLanes}, {pixels, kLanes, channels * kLanes}, channels, count / kLanes,
           [&](auto integers, int vector) HWY_ATTR {
             const auto all = hn::Iota(integers, vector * kLanes);
-            const auto pixel = hn::ConvertTo(integers, hn::Div(hn::ConvertTo(kFloat, all), splat(static_cast<float>(channels))));
+            const auto pixel = hn::ConvertTo(
+                integers, hn::Div(hn::ConvertTo(kFloat, all), splat(static_cast<float>(channels))));
             const auto channel = hn::NegMulAdd(pixel, hn::Set(integers, channels), all);
             return hn::MulAdd(channel, hn::Set(integers, kLanes), pixel);
           });
@@ -90,23 +92,27 @@ HWY_NOINLINE HWY_FLATTEN void multiply_block(const Line& line, Index first_out, 
       const float* in = term.input + c * line.stride + pixel;
       for (Index tap = 0; tap < line.taps; ++tap, in += line.dilation, weights += line.outs) {
         each([&](Index o, Index v) HWY_ATTR {
-          sums[o][v] = hn::MulAdd(hn::LoadU(kFloat, in + v * kLanes), splat(weights[o]), sums[o][v]);
+          sums[o][v] =
+              hn::MulAdd(hn::LoadU(kFloat, in + v * kLanes), splat(weights[o]), sums[o][v]);
         });
       }
     }
   }
   float* out = line.sums + first_out * line.stride + pixel;
-  each([&, stride = line.stride](Index o, Index v) HWY_ATTR { hn::Store(sums[o][v], kFloat, out + o * stride + v * kLanes); });
+  each([&, stride = line.stride](Index o, Index v)
+           HWY_ATTR { hn::Store(sums[o][v], kFloat, out + o * stride + v * kLanes); });
 }
 
 void multiply_line(const Line& line) {
-  static constexpr std::array kByOuts = {multiply_block<1>, multiply_block<2>, multiply_block<3>,
-                                         multiply_block<4>, multiply_block<5>, multiply_block<kMostOuts>};
+  static constexpr std::array kByOuts = {multiply_block<1>, multiply_block<2>,
+                                         multiply_block<3>, multiply_block<4>,
+                                         multiply_block<5>, multiply_block<kMostOuts>};
   const Index parts = ceil_div(line.outs, kMostOuts);
   for (Index pixel = 0; pixel < line.pixels; pixel += kBlockPixels) {
     for (const std::span<const float> row : line.ahead) {
       const Index end = std::ssize(row) * std::min(pixel + kBlockPixels, line.pixels) / line.pixels;
-      for (Index i = std::ssize(row) * pixel / line.pixels; i < end; i += kLineFloats) __builtin_prefetch(&row[i], 0, 2);
+      for (Index i = std::ssize(row) * pixel / line.pixels; i < end; i += kLineFloats)
+        __builtin_prefetch(&row[i], 0, 2);
     }
     for (Index i = 0; i < parts; ++i) {
       const Interval outs = {line.outs * i / parts, line.outs * (i + 1) / parts};
@@ -128,10 +134,12 @@ HWY_EXPORT(join);
 HWY_EXPORT(multiply_line);
 
 planar::Registers planar::registers() { return HWY_DYNAMIC_DISPATCH(target_registers)(); }
-void planar::split_channels(const float* pixels, int channels, Index count, float* planar, Index stride) {
+void planar::split_channels(const float* pixels, int channels, Index count, float* planar,
+                            Index stride) {
   HWY_DYNAMIC_DISPATCH(split)(pixels, channels, count, planar, stride);
 }
-void planar::join_channels(const float* planar, Index stride, int channels, Index count, float* pixels) {
+void planar::join_channels(const float* planar, Index stride, int channels, Index count,
+                           float* pixels) {
   HWY_DYNAMIC_DISPATCH(join)(planar, stride, channels, count, pixels);
 }
 void planar::multiply(const Line& line) { HWY_DYNAMIC_DISPATCH(multiply_line)(line); }

@@ -37,7 +37,7 @@ struct Line {
   Index stride = 0;
   Index pixels = 0;  ///< The rows have room for whole blocks.
   const float* bias = nullptr;
-  float* sums = nullptr;  ///< A planar row.
+  float* sums = nullptr;                          ///< A planar row.
   std::span<const std::span<const float>> ahead;  ///< To fetch meanwhile, for the next line.
 };
 void multiply(const Line& line);

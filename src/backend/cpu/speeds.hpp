@@ -21,6 +21,8 @@ inline double seconds_to_move(double bytes) { return bytes / 25e9; }
 inline double seconds_to_move(Index bytes) { return seconds_to_move(static_cast<double>(bytes)); }
 
 /// A loop that moves pixels while it multiplies hides most of the shorter time.
-inline double overlapped(double products, double bytes) { return std::hypot(products, seconds_to_move(bytes)); }
+inline double overlapped(double products, double bytes) {
+  return std::hypot(products, seconds_to_move(bytes));
+}
 
 }  // namespace tilewise::cpu

@@ -317,7 +317,8 @@ Method method_of(const Convolution& op, const Variant& variant, int threads) {
   double tile =
       products +
       seconds_to_multiply(kTransformCost * static_cast<double>(shape.tile_bytes()) / kFloat, lanes);
-  if (shape.shared || block_bytes > 2 * kPrivateBlockBytes) tile += seconds_to_move(shape.tile_bytes());
+  if (shape.shared || block_bytes > 2 * kPrivateBlockBytes)
+    tile += seconds_to_move(shape.tile_bytes());
   if (!shape.staged)
     tile += weights / static_cast<double>(4 * shape.block_tiles);  // Mostly prefetched.
   // Threads wait for each other's last group of tiles.

@@ -1,0 +1,2 @@
+add_executable(micro_batches EXCLUDE_FROM_ALL micro_batches.cpp)
+target_link_libraries(micro_batches PRIVATE tilewise_api)

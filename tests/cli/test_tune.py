@@ -1,0 +1,101 @@
+"""The cache of timings."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from networks import Net, assert_exact, whole_array
+from reference import random_image
+
+FILES = "net.onnx in.npy --axes yxc --threads 2"
+
+
+@pytest.fixture(autouse=True)
+def image(tilewise, timings, calibration):
+    shutil.copytree(calibration, timings)
+    save_network(16)
+    pixels = random_image(0, (8, 64, 16), np.float32)
+    np.save("in.npy", pixels)
+    return pixels
+
+
+def save_network(outs, path="net.onnx"):
+    net = Net(16)
+    net.conv("x", 16, outs)
+    net.save(path)
+
+
+def source(tilewise, files=FILES, **options):
+    return tilewise("plan", files, **options)["networks"][0]["timings"]
+
+
+def tables(timings):
+    return [path for path in timings.glob("*/*") if path.name != "lock"]
+
+
+def test_tuning_fills_the_cache_once(tilewise, image):
+    assert source(tilewise) == "calibrated"
+    assert tilewise("tune", FILES)["new_timings"] > 0
+    assert source(tilewise) == "measured"
+    assert tilewise("tune", FILES)["new_timings"] == 0
+    tilewise("infer net.onnx in.npy out.npy --axes yxc --threads 2")
+    assert_exact(np.load("out.npy"), whole_array(image))
+
+
+def test_a_finer_policy_times_more_sizes(tilewise):
+    for policy in ("undivided", "power-of-two", "all"):
+        assert tilewise("tune", FILES, "--policy", policy)["new_timings"] > 0
+
+
+def test_timings_serve_only_their_shape_threads_and_device(tilewise, simd_targets):
+    tilewise("tune", FILES)
+    assert source(tilewise, "net.onnx in.npy --axes yxc --threads 1") == "built-in"
+    if len(simd_targets) > 1:
+        assert source(tilewise, env={"TILEWISE_SIMD": simd_targets[-1]}) == "built-in"
+    save_network(24)
+    assert source(tilewise) == "calibrated"
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda old: b"",
+        lambda old: old[: len(old) // 2],
+        lambda old: old.replace(b"\t", b"\t9", 1),
+        lambda old: old.replace(b"timings 1", b"timings 2"),
+        lambda old: bytes(range(256)) * 4000,
+    ],
+)
+def test_a_damaged_table_is_ignored_and_then_rebuilt(tilewise, timings, damage):
+    calibrated = set(tables(timings))
+    tilewise("tune", FILES)
+    for path in set(tables(timings)) - calibrated:
+        path.write_bytes(damage(path.read_bytes()))
+    assert source(tilewise) == "calibrated"
+    assert tilewise("tune", FILES)["new_timings"] > 0
+    assert source(tilewise) == "measured"
+
+
+def test_processes_that_tune_at_once_lose_nothing(tilewise):
+    jobs = [f"{FILES} --policy {policy}" for policy in ("all", "undivided")]
+    for outs in (8, 24):
+        save_network(outs, f"{outs}.onnx")
+        jobs.append(f"{outs}.onnx in.npy --axes yxc --threads 2")
+    running = [subprocess.Popen(tilewise.command("tune --quiet", job)) for job in jobs]
+    assert [process.wait() for process in running] == [0] * len(jobs)
+    assert {source(tilewise, job) for job in jobs} == {"measured"}
+    assert tilewise("tune", jobs[0])["new_timings"] == 0
+
+
+def test_only_tuning_needs_a_cache(tilewise):
+    Path("file").touch()
+    nowhere = {"TILEWISE_CACHE": os.path.abspath("file")}
+    assert source(tilewise, env=nowhere) == "built-in"
+    assert "TILEWISE_CACHE" in tilewise.fails("tune", FILES, env=nowhere)
+
+
+def test_a_model_needs_an_input(tilewise):
+    assert "IN is missing" in tilewise.fails("tune net.onnx", status=2)
