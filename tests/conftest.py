@@ -77,7 +77,7 @@ def data():
 
 @pytest.fixture(scope="session")
 def calibration(tmp_path_factory):
-    """The timings of a machine that is calibrated for two threads."""
+    """The timings of a machine that is calibrated."""
     folder = tmp_path_factory.mktemp("calibrated")
     Program()("tune --threads 2", env={"TILEWISE_CACHE": str(folder)})
     return folder / "timings"

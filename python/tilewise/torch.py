@@ -103,12 +103,17 @@ def _check(module: torch.nn.Module, example: Any, path: str) -> None:
     size = " x ".join(map(str, example.shape[2:]))
     try:
         with torch.no_grad():
-            expected = np.moveaxis(_first(module(example))[0].numpy(), 0, -1)
+            result = _first(module(example))[0].numpy()
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             actual = load_model(path)(_lazy(example), normalize="none", rescale=False).numpy()
     except (RuntimeError, OSError) as error:
         raise ValueError(f"the module does not run on {size} pixels: {error}") from error
+    expected = np.moveaxis(result, 0, -1) if result.ndim == example.ndim - 1 else result
+    expected, actual = expected.squeeze(), actual.squeeze()
+    if expected.dtype.kind != "f":  # Rounding may turn a near tie between labels.
+        if actual.shape == expected.shape and np.mean(actual != expected) <= TOLERANCE:
+            return
     limit = TOLERANCE * np.abs(expected).max()
     if actual.shape != expected.shape or not np.allclose(actual, expected, 0, limit):
         raise ValueError(

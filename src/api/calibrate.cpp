@@ -6,6 +6,8 @@
 #include <cstring>
 
 #include "api/rehearsal.hpp"
+#include "core/fail.hpp"
+#include "core/machine.hpp"
 #include "core/transfer.hpp"
 #include "stream/tuning.hpp"
 
@@ -80,7 +82,7 @@ class Calibration {
       job.budget().claim(kCalibrationBytes);
       return [&] {
         calibrate_algorithms(job, *open_device(job));
-        rates_.store(job.threads());
+        rates_.store();
       };
     });
   }
@@ -150,8 +152,19 @@ class Calibration {
 }  // namespace
 
 Index tune_machine(const std::optional<Image>& image, const Resources& resources) {
-  const int threads = Allowance(resources, Allowance::Term::brief).resources().threads;
-  if (!image || !Rates(threads).calibrated()) Calibration(resources).run();
+  const auto is_calibrated = [&] {
+    Job job(Allowance(resources, Allowance::Term::brief).resources());
+    return job.rates().calibrated() && has_calibration(*open_device(job));
+  };
+  Timings(processor_name()).create_folder();
+  try {
+    if (!image || !is_calibrated()) Calibration(resources).run();
+  } catch (const BudgetTooSmall&) {
+    if (!image) throw;
+    fail(Fault::budget,
+         "this budget is too small to calibrate the machine; run `tilewise tune` alone once, and "
+         "then this again");
+  }
   return image ? Rehearsal(*image, "result.npy", {}, resources).tune() : 0;
 }
 

@@ -15,6 +15,18 @@ namespace fs = std::filesystem;
 constexpr Index kUnclaimedBytes = 3 * kMiB;
 constexpr double kSecondsToStart = 0.015;
 
+// The user knows nothing of our folder, so errors leave it out.
+template <class Action>
+auto hiding(const fs::path& folder, Action action) try {
+  return action();
+} catch (const Error& error) {
+  std::string message = error.what();
+  for (size_t at = 0; (at = message.find(folder.string())) != std::string::npos;)
+    message.erase(at, folder.string().size());
+  if (message == error.what()) throw;
+  throw Error(error.kind(), message, error.code());
+}
+
 }  // namespace
 
 Rehearsal::Rehearsal(Image image, const fs::path& path, SaveOptions options,
@@ -27,19 +39,16 @@ Rehearsal::Rehearsal(Image image, const fs::path& path, SaveOptions options,
   for (fs::path* extra : {&options_.preview, &options_.outlines}) {
     if (!extra->empty()) *extra = folder_ / extra->filename();
   }
-  try {
-    saving_.emplace(image_, path_, options_);
-  } catch (const Error& error) {
-    std::string message = error.what();  // The user knows nothing of our folder.
-    const std::string folder = (folder_ / "").string();
-    for (size_t at = 0; (at = message.find(folder)) != std::string::npos;)
-      message.erase(at, folder.size());
-    throw Error(error.kind(), message, error.code());
-  }
+  std::error_code ignored;
+  if (const fs::path parent = output_place(path).parent_path();
+      !parent.empty() && !fs::is_directory(parent, ignored))
+    fail(Fault::usage, "{}: there is no such folder; create it", parent.string());
+  hiding(folder_ / "", [&] { saving_.emplace(image_, path_, options_); });
 }
 
 JobPlanner Rehearsal::planner() {
-  return image_.state().planner([this](Job& job) { return saving_->plan(job); });
+  return image_.state().planner(
+      [this](Job& job) { return hiding(folder_ / "", [&] { return saving_->plan(job); }); });
 }
 
 Estimate Rehearsal::estimate_with(const Resources& resources) {
@@ -93,6 +102,7 @@ void Rehearsal::plot(const fs::path& path, const Estimate& own) {
   const Index most = std::max(2 * own.memory, 8 * least);
   std::vector<PlotPoint> points;
   for (int i = 0; i < kPoints; ++i) {
+    if (resources.on_progress) resources.on_progress("planning", static_cast<double>(i) / kPoints);
     const double share = std::pow(i / (kPoints - 1.0), 1.5);  // The curve bends near the start.
     const double factor = std::pow(static_cast<double>(most) / static_cast<double>(least), share);
     points.push_back(point_at(std::llround(static_cast<double>(least) * factor)));

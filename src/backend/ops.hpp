@@ -91,6 +91,7 @@ struct Resample {
 struct GlobalPool {
   enum class Kind {
     mean,
+    sum,
     maximum,
     /// Twice the channels: the mean of each one's group, then 1 / sqrt(its variance + epsilon).
     moments,
@@ -130,7 +131,8 @@ struct Concat {};
 
 /// An input with one channel, or with a stride of 0, is broadcast.
 struct Binary {
-  enum class Kind { add, subtract, multiply, divide, maximum, minimum };
+  /// `where` gives the second where the first is not 0, and 0 elsewhere, even for a NaN.
+  enum class Kind { add, subtract, multiply, divide, maximum, minimum, where };
   Kind kind = Kind::add;
 };
 

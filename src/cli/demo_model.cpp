@@ -57,6 +57,7 @@ std::shared_ptr<const ModelFile> demo_model() {
       {"Concat", {"fine", "context"}, {"both"}},
       {"Conv", {"both", "score_weights", "score_bias"}, {"scores"}},
   };
+  for (ModelFile::Node& node : model.nodes) node.name = node.outputs.front();
   return std::make_shared<const ModelFile>(std::move(model));
 }
 

@@ -93,7 +93,8 @@ void print_estimate(Console& console, const Estimate& estimate) {
     stages[i] = text("{} {}", kStageNames[i], duration(estimate.stage_seconds[i]));
   rows.push_back({"Stages", join(stages, ", ")});
   rows.push_back({"Matrix products", percent(estimate.product_share()) + " of their time"});
-  rows.push_back({"Time", text("{} on {} threads", duration(estimate.seconds), estimate.threads)});
+  rows.push_back({"Time", text("{} on {} thread{}", duration(estimate.seconds), estimate.threads,
+                               estimate.threads > 1 ? "s" : "")});
   rows.push_back(
       {"Peak memory", text("{} of {}", bytes(estimate.peak_bytes), bytes(estimate.memory))});
   rows.push_back({"Smallest budget", text("--memory {}M", estimate.smallest_memory / kMiB)});

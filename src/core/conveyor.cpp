@@ -1,48 +1,83 @@
 #include "core/conveyor.hpp"
 
+#include <unistd.h>
+
+#include <condition_variable>
+#include <deque>
+#include <exception>
+#include <mutex>
+
+#include "core/fail.hpp"
+
 namespace tilewise {
 
-Conveyor::Conveyor(int threads) : thread_(start_thread([this, threads] { serve(threads); })) {}
+struct Conveyor::State {
+  void serve(int threads);
+
+  pid_t process = getpid();
+  std::mutex mutex;
+  std::condition_variable changed;
+  std::deque<std::function<void()>> chores;  // The first is in hand.
+  std::exception_ptr error;
+  bool closing = false;
+  std::thread thread;
+};
+
+Conveyor::Conveyor(int threads) : state_(std::make_unique<State>()) {
+  state_->thread = start_thread([own = state_.get(), threads] { own->serve(threads); });
+}
 
 Conveyor::~Conveyor() {
-  {
-    const std::lock_guard lock(mutex_);
-    closing_ = true;
+  if (state_->process != getpid()) {
+    std::ignore = state_.release();  // Its thread is not here to unlock or leave anything.
+    return;
   }
-  changed_.notify_all();
-  thread_.join();
+  {
+    const std::lock_guard lock(state_->mutex);
+    state_->closing = true;
+  }
+  state_->changed.notify_all();
+  state_->thread.join();
+}
+
+Conveyor::State& Conveyor::state() const {
+  if (state_->process != getpid())
+    fail(Fault::usage, "this run began before the process forked; begin it again in the child");
+  return *state_;
 }
 
 void Conveyor::push(std::function<void()> chore) {
-  const std::lock_guard lock(mutex_);
-  chores_.push_back(std::move(chore));
-  changed_.notify_all();
+  State& own = state();
+  const std::lock_guard lock(own.mutex);
+  own.chores.push_back(std::move(chore));
+  own.changed.notify_all();
 }
 
 void Conveyor::wait(Index unfinished) {
-  std::unique_lock lock(mutex_);
-  changed_.wait(lock, [&] { return error_ || std::ssize(chores_) <= unfinished; });
-  if (error_) std::rethrow_exception(error_);
+  State& own = state();
+  std::unique_lock lock(own.mutex);
+  own.changed.wait(lock, [&] { return own.error || std::ssize(own.chores) <= unfinished; });
+  if (own.error) std::rethrow_exception(own.error);
 }
 
-void Conveyor::serve(int threads) {
+void Conveyor::State::serve(int threads) {
   const Team team(threads);
-  std::unique_lock lock(mutex_);
-  while (!error_) {
-    changed_.wait(lock, [&] { return closing_ || !chores_.empty(); });
-    if (closing_) return;
-    const std::function<void()> chore = std::move(chores_.front());
+  std::unique_lock lock(mutex);
+  while (!error) {
+    changed.wait(lock, [&] { return closing || !chores.empty(); });
+    if (closing) return;
+    const std::function<void()> chore = std::move(chores.front());
     lock.unlock();
-    std::exception_ptr error;
+    std::exception_ptr thrown;
     try {
       chore();
     } catch (...) {
-      error = std::current_exception();
+      thrown = std::current_exception();
     }
     lock.lock();
-    error_ = error;
-    chores_.pop_front();
-    changed_.notify_all();
+    error = thrown;
+    chores.pop_front();
+    changed.notify_all();
   }
 }
 

@@ -1,16 +1,13 @@
 #pragma once
 
-#include <condition_variable>
-#include <deque>
-#include <exception>
-#include <mutex>
+#include <memory>
 
 #include "core/thread_pool.hpp"
 
 namespace tilewise {
 
 /// Does chores in order, beside its owner, with a team of threads. After one fails, it does no
-/// more.
+/// more. In a forked child it can only be destroyed.
 class Conveyor {
  public:
   explicit Conveyor(int threads);
@@ -23,14 +20,10 @@ class Conveyor {
   void wait(Index unfinished);
 
  private:
-  void serve(int threads);
+  struct State;
+  State& state() const;
 
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::deque<std::function<void()>> chores_;  // The first is in hand.
-  std::exception_ptr error_;
-  bool closing_ = false;
-  std::thread thread_;
+  std::unique_ptr<State> state_;
 };
 
 }  // namespace tilewise

@@ -63,13 +63,15 @@ Rates::Rates() {
                          [](const Row& row) { return row.nanoseconds * 1e-9; });
 }
 
-Rates::Rates(int threads) : Rates() {
-  const Timings::Table table = Timings(processor_name(), threads).read(kKey);
-  calibrated_ = !table.empty();
+Rates Rates::stored() {
+  Rates rates;
+  const Timings::Table table = Timings(processor_name()).read(kKey);
+  rates.calibrated_ = !table.empty();
   for (size_t i = 0; i < kRateCount; ++i) {
     if (const auto found = table.find(kRows[i].name); found != table.end())
-      seconds_[i] = found->second;
+      rates.seconds_[i] = found->second;
   }
+  return rates;
 }
 
 Toll Rates::toll(const Effort& effort, Stage stage) const {
@@ -96,10 +98,10 @@ void Rates::scale(Rate rate, double factor) {
   }
 }
 
-void Rates::store(int threads) const {
+void Rates::store() const {
   Timings::Table table;
   for (size_t i = 0; i < kRateCount; ++i) table.emplace(kRows[i].name, seconds_[i]);
-  Timings(processor_name(), threads).update(kKey, table);
+  Timings(processor_name()).update(kKey, table);
 }
 
 }  // namespace tilewise

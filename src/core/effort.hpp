@@ -60,7 +60,7 @@ class Rates {
   /// Those of a usual processor.
   Rates();
   /// This machine's, if it has been calibrated.
-  explicit Rates(int threads);
+  static Rates stored();
 
   bool calibrated() const { return calibrated_; }
   double operator[](Rate rate) const { return seconds_[static_cast<size_t>(rate)]; }
@@ -69,7 +69,7 @@ class Rates {
 
   /// Also moves the rates that follow this one, as they are not measured themselves.
   void scale(Rate rate, double factor);
-  void store(int threads) const;
+  void store() const;
 
  private:
   std::array<double, kRateCount> seconds_{};

@@ -23,7 +23,14 @@ TileCache& Job::cache_for(Index least, Index wanted) {
   return cache_;
 }
 
-const Rates& Job::rates() { return rates_ ? *rates_ : rates_.emplace(threads()); }
+Index Job::share_of(std::uint64_t source, Index wanted, Index all) {
+  Index& taken = wanted_tiles_[source];
+  const Index share = std::min(wanted, all - taken);
+  taken += share;
+  return share;
+}
+
+const Rates& Job::rates() { return rates_ ? *rates_ : rates_.emplace(Rates::stored()); }
 
 void Job::begin() {
   begun_ = true;

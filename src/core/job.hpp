@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <functional>
+#include <map>
 #include <mutex>
 #include <string>
 #include <utility>
@@ -42,6 +43,9 @@ class Job {
   const Rates& rates();
   /// Claims room for a source's tiles, as `TileCache::add_source` does.
   TileCache& cache_for(Index least, Index wanted);
+  /// As much of `wanted` as a source's earlier readers left of `all` of its tiles, which they
+  /// share.
+  Index share_of(std::uint64_t source, Index wanted, Index all);
 
   /// Makes the run one that can be resumed. Call it before any stage is planned.
   void keep_notes_in(Notebook* book) { notes_ = {{book, "stage"}}; }
@@ -80,6 +84,7 @@ class Job {
   std::optional<Rates> rates_;
   Timeline* timeline_ = nullptr;
   TileCache cache_;
+  std::map<std::uint64_t, Index> wanted_tiles_;  // Bytes, by source.
   SharedCache shared_;
   struct {
     Notes parent;

@@ -85,7 +85,7 @@ std::string processor_name() {
     if (std::ranges::any_of(kKeys, [&](std::string_view key) { return line.starts_with(key); }))
       name += line.substr(line.find(':') + 1);
   }
-  return name;
+  return name.erase(0, name.find_first_not_of(' '));
 }
 
 int available_cores() {

@@ -13,16 +13,20 @@ constexpr Index kAmpleBytes = 96 * kMiB;
 constexpr Index kAmpleTileRows = 4;
 constexpr Index kAmpleDepth = 64;  // A volume is read in blocks of up to this many planes.
 
-TileCache& claim_cache(Job& job, Order order, const Grid& tiles, Index depth, Index tile_bytes) {
+TileCache& claim_cache(Job& job, const Array& array, const Grid& tiles, Index tile_bytes) {
+  const Extent tile = array.tile().value();
+  const Index depth = tile[kZ];
   const Index layers = kAmpleTileRows * std::min(tiles.counts()[kZ], kAmpleDepth / depth);
   const Index all = tiles.size() * tile_bytes;
   const Index row = tiles.counts()[kX] * tile_bytes;
   const Index near = std::min(kNeighbourhoodTiles * tile_bytes, kNeighbourhoodBytes);
-  if (order != Order::any)
+  if (array.order() != Order::any)
     return job.cache_for(
         std::min(job.threads() * tile_bytes + std::max(near, row - tile_bytes), all), 0);
   const Index ample = std::max({kAmpleBytes, kAmpleTileRows * row, layers * tile_bytes});
-  return job.cache_for(std::min(job.threads() * tile_bytes + near, all), std::min(ample, all));
+  return job.cache_for(std::min(job.threads() * tile_bytes + near, all),
+                       job.share_of(array.id(), std::min(ample, all),
+                                    Grid(array.info().box(), tile).size() * tile_bytes));
 }
 
 }  // namespace
@@ -34,7 +38,7 @@ TiledReader::TiledReader(Job& job, const Array& array, const Access& access, Rat
       tile_bytes_(volume(tile_) * info_.pixel_bytes()),
       id_(array.id()),
       once_(access.once),
-      cache_(claim_cache(job, array.order(), Grid(access.region, tile_), tile_[kZ],
+      cache_(claim_cache(job, array, Grid(access.region, tile_),
                          tile_bytes_ + TileCache::kEntryBytes)) {
   const auto tiles = static_cast<double>(Grid(access.region, tile_).size());
   job.forecast().add(Effort::of(rate, tiles * static_cast<double>(tile_bytes_)));

@@ -57,8 +57,9 @@ File opened(const fs::path& path, int flags) {
 
 }  // namespace
 
-Timings::Timings(std::string_view device, int threads)
-    : owner_(text("tilewise {};{}; {} threads", TILEWISE_VERSION, device, threads)),
+Timings::Timings(std::string_view device, std::optional<int> threads)
+    : owner_(text("tilewise {}; {}; {} threads", TILEWISE_VERSION, device,
+                  threads ? text("{}", *threads) : "any")),
       folder_(root()) {
   if (!folder_.empty()) folder_ /= hash_of(owner_);
 }
@@ -91,13 +92,17 @@ Timings::Table Timings::read(std::string_view key) const {
   return content == content_of(heading(key), table) ? table : Table();
 }
 
-void Timings::update(std::string_view key, const Table& entries) const {
+void Timings::create_folder() const {
   if (folder_.empty()) fail(Fault::system, "there is no folder for timings; set TILEWISE_CACHE");
   std::error_code failed;
   if (fs::create_directories(folder_, failed); failed) {
     fail(Fault::system, "{}: cannot create the folder: {}; set TILEWISE_CACHE to another",
          folder_.string(), failed.message());
   }
+}
+
+void Timings::update(std::string_view key, const Table& entries) const {
+  create_folder();
   const File lock = opened(folder_ / "lock", 0);
   while (flock(*lock.descriptor(), LOCK_EX) != 0) {
     if (errno != EINTR) fail_with_errno(lock.name(), "lock");
@@ -108,6 +113,7 @@ void Timings::update(std::string_view key, const Table& entries) const {
   if (std::ssize(content) > kLargestFile) content = content_of(heading(key), entries);
   const fs::path draft = folder_ / "draft";
   opened(draft, O_TRUNC).write(0, std::as_bytes(std::span(content)));
+  std::error_code failed;
   if (fs::rename(draft, folder_ / hash_of(key), failed); failed)
     fail(Fault::system, "{}: cannot rename: {}", draft.string(), failed.message());
 }

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <string>
 
 namespace tilewise {
@@ -12,13 +13,16 @@ class Timings {
  public:
   using Table = std::map<std::string, double, std::less<>>;
 
-  Timings(std::string_view device, int threads);
+  /// Without `threads`, for what holds for any number of them.
+  explicit Timings(std::string_view device, std::optional<int> threads = {});
 
   /// Under $TILEWISE_CACHE, else in the user's cache. Empty if there is neither.
   static std::filesystem::path root();
 
   /// Empty if the table is missing or damaged. Values are positive and finite.
   Table read(std::string_view key) const;
+  /// Fails if it cannot.
+  void create_folder() const;
   /// Adds these entries to a table, or replaces it if it is damaged.
   void update(std::string_view key, const Table& entries) const;
 

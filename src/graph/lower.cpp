@@ -78,24 +78,25 @@ bool check_input(const ModelFile& model, size_t input, int rank, int channels) {
   return last;
 }
 
-void check_operators(const ModelFile& model) {
+std::optional<std::string> unknown_operator(const ModelFile& model,
+                                            std::span<const std::string> outputs) {
   std::set<std::string> unknown;
   const ModelFile::Node* first = nullptr;
-  for (const ModelFile::Node& node : model.nodes) {
-    if (find_operator(node.type) != nullptr || find_folding(node.type) != nullptr) continue;
-    if (first == nullptr) first = &node;
-    if (node.type != first->type) unknown.insert(node.type);
+  for (const ModelFile::Node* node : model.nodes_behind(outputs)) {
+    if (find_operator(node->type) != nullptr || find_folding(node->type) != nullptr) continue;
+    if (first == nullptr) first = node;
+    if (node->type != first->type) unknown.insert(node->type);
   }
-  if (first == nullptr) return;
-  throw Unsupported(text("{}: node '{}' is a {}, which is not supported{}", model.name, first->name,
-                         first->type,
-                         unknown.empty() ? "" : " (nor is " + join(unknown, ", ") + ")"));
+  if (first == nullptr) return std::nullopt;
+  return text("{}: node '{}' is a {}, which is not supported{}", model.name, first->name,
+              first->type, unknown.empty() ? "" : " (nor is " + join(unknown, ", ") + ")");
 }
 
 Graph lower(const ModelFile& model, int rank, const Extent& extent, std::span<const int> channels,
             std::span<const std::string> outputs) {
-  if (!model.unsupported.empty()) throw Unsupported(model.unsupported);
   if (outputs.empty()) outputs = model.outputs;
+  if (const auto problem = unknown_operator(model, outputs)) throw Unsupported(*problem);
+  if (!model.unsupported.empty()) throw Unsupported(model.unsupported);
   std::vector<Lowering::Input> inputs = describe_inputs(model, rank, extent, channels);
   const auto exported = lower_as_exported(model, rank, inputs, outputs);
   while (true) {

@@ -7,8 +7,9 @@
 
 namespace tilewise {
 
-/// Throws Unsupported, naming the node, if the model has an operator that tilewise cannot run.
-void check_operators(const ModelFile& model);
+/// Names a node behind these outputs whose operator tilewise lacks, if there is one.
+std::optional<std::string> unknown_operator(const ModelFile& model,
+                                            std::span<const std::string> outputs);
 
 /// Fails unless one of the model's inputs takes an image of this kind. Returns whether it has the
 /// channels last.

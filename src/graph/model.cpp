@@ -1,6 +1,7 @@
 #include "graph/model.hpp"
 
 #include <numeric>
+#include <set>
 
 namespace tilewise {
 namespace {
@@ -24,6 +25,35 @@ std::vector<Index> tensor_bytes(const ModelFile& model) {
 
 Constant Constant::of_floats(std::vector<Index> shape, std::vector<float> values) {
   return {std::move(shape), std::make_shared<const std::vector<float>>(std::move(values))};
+}
+
+std::vector<const ModelFile::Node*> ModelFile::nodes_behind(
+    std::span<const std::string> values) const {
+  std::set<std::string_view> wanted(values.begin(), values.end());
+  const auto is_wanted = [&](const std::string& value) {
+    return !value.empty() && wanted.contains(value);
+  };
+  std::vector<const Node*> behind;
+  for (auto i = std::ssize(nodes) - 1; i >= 0; --i) {
+    if (std::ranges::none_of(nodes[i].outputs, is_wanted)) continue;
+    wanted.insert(nodes[i].inputs.begin(), nodes[i].inputs.end());
+    behind.push_back(&nodes[i]);
+  }
+  std::ranges::reverse(behind);
+  return behind;
+}
+
+bool ModelFile::holds_labels(std::string value) const {
+  constexpr std::string_view kKeepValues[] = {"Cast",    "Identity",  "Reshape",
+                                              "Squeeze", "Transpose", "Unsqueeze"};
+  for (auto i = std::ssize(nodes) - 1; i >= 0; --i) {
+    const Node& node = nodes[i];
+    if (std::ranges::count(node.outputs, value) == 0) continue;
+    if (node.inputs.empty() || std::ranges::count(kKeepValues, node.type) == 0)
+      return node.type == "ArgMax";
+    value = node.inputs.front();
+  }
+  return false;
 }
 
 Index ModelFile::parameter_bytes() const {

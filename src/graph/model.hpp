@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -66,6 +67,15 @@ struct ModelFile {
   std::filesystem::path path;
   /// If not empty, why only ONNX Runtime can run it. The parameters are then left in the file.
   std::string unsupported;
+
+  /// That of the export, or 1.
+  Index batch() const {
+    return inputs.front().shape.empty() ? 1 : std::max<Index>(inputs.front().shape[0], 1);
+  }
+  /// Those that make these values, in order.
+  std::vector<const Node*> nodes_behind(std::span<const std::string> values) const;
+  /// Whether a value is an ArgMax's result, whose mean would mean nothing.
+  bool holds_labels(std::string value) const;
 
   Index parameter_bytes() const;
   /// While the file is read, its largest tensor is in memory twice.

@@ -5,7 +5,7 @@
 namespace tilewise {
 
 bool is_damage(const Error& error) {
-  return error.kind() == Fault::input && dynamic_cast<const Unsupported*>(&error) == nullptr;
+  return error.kind() == Fault::input && dynamic_cast<const Unreadable*>(&error) == nullptr;
 }
 
 void DamagePolicy::report(Job& job, const Box& piece, int rank, const Error& error) const {
@@ -19,7 +19,7 @@ void DamagePolicy::report(Job& job, const Box& piece, int rank, const Error& err
 
 void check_chunk_bytes(double bytes, std::string_view file) {
   if (bytes <= kLargestChunk) return;
-  throw Unsupported(text(
+  throw Unreadable(text(
       "{}: its tiles or chunks hold {} each, and the limit is {}; save it with smaller ones", file,
       format_bytes(static_cast<Index>(std::min(bytes, 0x1p62))), format_bytes(kLargestChunk)));
 }

@@ -8,8 +8,8 @@
 namespace tilewise {
 
 /// The file is sound, but holds what we cannot read. The message is complete.
-struct Unsupported : Error {
-  explicit Unsupported(const std::string& message) : Error(Kind::input, message) {}
+struct Unreadable : Error {
+  explicit Unreadable(const std::string& message) : Error(Kind::input, message) {}
 };
 
 bool is_damage(const Error& error);

@@ -82,11 +82,11 @@ class Slide {
       if (opened != nullptr && getpid() == process) api().close(opened);
     });
     if (!slide) {
-      throw Unsupported(
+      throw Unreadable(
           text("{}: this is not a slide that OpenSlide reads; convert it to OME-TIFF", name_));
     }
     if (const char* problem = api().error(slide.get())) {
-      throw Unsupported(
+      throw Unreadable(
           text("{}: OpenSlide cannot open it ({}); copy it again, or convert it to OME-TIFF", name_,
                problem));
     }

@@ -38,8 +38,8 @@ void convert(const StoredType& type, In from, Out to, Index count, std::string_v
   each([&](From value) {
     if constexpr (std::is_integral_v<From>) {
       if (!std::in_range<To>(value)) {
-        throw Unsupported(text("{}: the value {} does not fit in int32; save the data as float32",
-                               file, std::to_string(value)));
+        throw Unreadable(text("{}: the value {} does not fit in int32; save the data as float32",
+                              file, std::to_string(value)));
       }
     }
     return static_cast<To>(+value);

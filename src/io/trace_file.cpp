@@ -16,6 +16,7 @@ constexpr std::string_view kEnd = "\n],\"otherData\":{\"version\":1}}\n";
 bool may_replace(const std::filesystem::path& path) {
   std::error_code ignored;
   if (!std::filesystem::is_regular_file(path, ignored)) return false;
+  if (std::filesystem::is_empty(path, ignored)) return true;
   std::string start(kStart.size(), '\0');
   File::open(path).read_some(0, bytes_at(start.data(), std::ssize(start)));
   if (start != kStart)

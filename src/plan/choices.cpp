@@ -160,6 +160,16 @@ double seconds_to_prepare(Index bytes, const PlanRequest& request) {
          request.threads;
 }
 
+Choice plainest_choice(const Prices& prices) {
+  Choice choice = {.prices = {prices.size(), std::vector<const Price*>()}};
+  for (size_t node = 0; node < prices.size(); ++node) {
+    if (prices[node].empty()) continue;
+    choice.prices[node] = {&prices[node].front()};
+    choice.prepared_bytes += prices[node].front().method().prepared_bytes;
+  }
+  return choice;
+}
+
 std::vector<Choice> choices_for(const Graph& graph, const PlanRequest& request,
                                 const Prices& prices) {
   std::vector<Choice> choices;

@@ -14,7 +14,10 @@ struct Choice {
   bool operator==(const Choice&) const = default;
 };
 
-/// Choices along the network's Pareto front of time against bytes. The first is the smallest.
+/// Each layer's first method, which needs no workspace.
+Choice plainest_choice(const Prices& prices);
+
+/// Choices along the network's Pareto front of time against bytes, smallest first.
 std::vector<Choice> choices_for(const Graph& graph, const PlanRequest& request,
                                 const Prices& prices);
 

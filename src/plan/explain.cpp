@@ -67,7 +67,7 @@ std::string source_of_timings(const Planner& planner, const Schedule& schedule) 
         measured = false;
     }
   }
-  if (!planner.request().rates.calibrated()) return "built-in";
+  if (planner.request().factors.empty()) return "built-in";
   return measured ? "measured" : "calibrated";
 }
 

@@ -26,16 +26,16 @@ Planner::Planner(const Graph& graph, PlanRequest request, Device& device)
     : graph_(graph),
       request_(std::move(request)),
       prices_(prices_of(graph, request_, device)),
-      choices_(choices_for(graph, request_, prices_)) {
+      choices_{plainest_choice(prices_)} {
   const double load =
       request_.rates.toll(request_.load).seconds(request_.threads) * request_.goal.batch;
   for (int node = 0; node < std::ssize(graph.nodes); ++node) {
-    const std::vector<const Price*>& chosen = choices_.back().prices[node];
+    double pixel = prices_[node].empty() ? load : HUGE_VAL;
+    for (const Price& price : prices_[node])
+      pixel = std::min(pixel, price.least_seconds_per_pixel());
     const double traffic = static_cast<double>(whole_bytes(graph, node, request_.goal.batch)) *
                            seconds_to_fetch(request_, true);
-    seconds_.push_back(traffic +
-                       static_cast<double>(volume(graph.nodes[node].extent)) *
-                           (chosen.empty() ? load : chosen.back()->least_seconds_per_pixel()));
+    seconds_.push_back(traffic + static_cast<double>(volume(graph.nodes[node].extent)) * pixel);
   }
   routes_.push_back(route_for(0));
 }
@@ -58,8 +58,12 @@ Planner::Route Planner::route_for(Index memory) {
   return route;
 }
 
-void Planner::find_routes() {
-  if (std::exchange(has_all_routes_, true)) return;
+// The least memory needs only the first of each, and a job that is refused needs no more.
+void Planner::find_candidates() {
+  if (std::exchange(has_all_candidates_, true)) return;
+  for (Choice& choice : choices_for(graph_, request_, prices_)) {
+    if (choice != choices_.front()) choices_.push_back(std::move(choice));
+  }
   std::vector<Route> found;
   for (Route route = route_for(kEndless); route.kept_bytes > 0;) {
     const auto less = static_cast<Index>(kNextRouteShare * static_cast<double>(route.kept_bytes));
@@ -100,26 +104,28 @@ Index Planner::least_bytes() {
   return fixed_bytes(choices_.front()) + largest;
 }
 
-std::optional<Schedule> Planner::plan_with(const Route& route, const Choice& choice, Index bytes,
-                                           double to_beat) const {
-  const Index fixed = fixed_bytes(choice) + route.kept_bytes;
-  if (fixed > bytes) return std::nullopt;
-  double bound = least_seconds(route, choice);
+double Planner::least_seconds(const Route& route, const Choice& choice, Index bytes) const {
+  const Index left = bytes - fixed_bytes(choice) - route.kept_bytes;
+  double seconds = left >= 0 ? seconds_to_set_up(route, choice) : HUGE_VAL;
   for (Sweeps* pass : route.passes) {
-    bound += pass->least_seconds(choice, bytes - fixed) - pass->least_seconds(choice);
-    if (bound >= to_beat) return std::nullopt;
+    if (seconds < HUGE_VAL) seconds += pass->least_seconds(choice, left);
   }
+  return seconds;
+}
+
+std::optional<Schedule> Planner::plan_with(const Route& route, const Choice& choice, Index bytes,
+                                           Rings how) const {
+  const Index fixed = fixed_bytes(choice) + route.kept_bytes;
   Schedule schedule = {.kept = route.kept, .kept_bytes = route.kept_bytes};
   schedule.seconds = schedule.setup_seconds = seconds_to_set_up(route, choice);
   for (size_t i = 0; i < route.passes.size(); ++i) {
-    std::optional<Pass> pass = route.passes[i]->fastest(choice, bytes - fixed);
+    std::optional<Pass> pass = route.passes[i]->fastest(choice, bytes - fixed, how);
     if (!pass) return std::nullopt;
     pass->globals = route.globals[i];
     schedule.seconds += pass->seconds;
     schedule.sweep_bytes = std::max(schedule.sweep_bytes, pass->bytes);
     schedule.passes.push_back(std::move(*pass));
   }
-  if (schedule.seconds >= to_beat) return std::nullopt;
   schedule.workspace_bytes = choice.workspace_bytes;
   schedule.bytes = fixed + schedule.sweep_bytes;
   for (const std::vector<const Price*>& prices : choice.prices) {
@@ -134,21 +140,35 @@ const Schedule& Planner::plan(Index bytes) {
   if (const auto known = schedules_.lower_bound(bytes);
       known != schedules_.end() && known->second.bytes <= bytes)
     return known->second;
-  find_routes();
-  std::multimap<double, std::pair<const Route*, const Choice*>> candidates;
+  find_candidates();
+  // The candidate with the least bound on its time gets a closer one, until that is its true time.
+  enum class Bound { arithmetic, ways, sketch, exact };
+  struct Candidate {
+    const Route* route;
+    const Choice* choice;
+    Bound bound = Bound::arithmetic;
+    std::optional<Schedule> schedule;
+  };
+  std::multimap<double, Candidate> candidates;
   for (const Route& route : routes_) {
     for (const Choice& choice : choices_)
-      candidates.emplace(least_seconds(route, choice), std::pair{&route, &choice});
+      candidates.emplace(least_seconds(route, choice), Candidate{&route, &choice});
   }
-  std::optional<Schedule> best;
-  for (const auto& [bound, candidate] : candidates) {
-    const double to_beat = best ? best->seconds : HUGE_VAL;
-    if (bound >= to_beat) break;
-    if (auto schedule = plan_with(*candidate.first, *candidate.second, bytes, to_beat))
-      best = std::move(schedule);
+  while (true) {
+    ensure(!candidates.empty(), "the least memory admits a schedule");
+    auto entry = candidates.extract(candidates.begin());
+    auto& [route, choice, bound, schedule] = entry.mapped();
+    if (schedule && bound == Bound::exact) return schedules_[bytes] = std::move(*schedule);
+    bound = static_cast<Bound>(static_cast<int>(bound) + 1);
+    if (bound == Bound::ways) {
+      entry.key() = least_seconds(*route, *choice, bytes);
+    } else {
+      schedule =
+          plan_with(*route, *choice, bytes, bound == Bound::exact ? Rings::exact : Rings::sketched);
+      entry.key() = schedule ? schedule->seconds : HUGE_VAL;
+    }
+    if (entry.key() < HUGE_VAL) candidates.insert(std::move(entry));
   }
-  ensure(best.has_value(), "the least memory admits a schedule");
-  return schedules_[bytes] = std::move(*best);
 }
 
 }  // namespace tilewise

@@ -33,21 +33,22 @@ class Planner {
   };
 
   Route route_for(Index memory);
-  void find_routes();
+  void find_candidates();
   Index fixed_bytes(const Choice& choice) const;
   double seconds_to_set_up(const Route& route, const Choice& choice) const;
   double least_seconds(const Route& route, const Choice& choice) const;
+  double least_seconds(const Route& route, const Choice& choice, Index bytes) const;
   std::optional<Schedule> plan_with(const Route& route, const Choice& choice, Index bytes,
-                                    double to_beat) const;
+                                    Rings how) const;
 
   const Graph& graph_;
   PlanRequest request_;
   Prices prices_;
-  std::vector<Choice> choices_;
+  std::deque<Choice> choices_;   // The first is the plainest.
   std::vector<double> seconds_;  // To make all of each node.
   std::deque<Sweeps> sweeps_;    // Routes share many passes.
   std::vector<Route> routes_;    // The first keeps nothing in memory.
-  bool has_all_routes_ = false;
+  bool has_all_candidates_ = false;
   std::map<Index, Schedule> schedules_;
 };
 

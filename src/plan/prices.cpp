@@ -1,7 +1,7 @@
 #include "plan/prices.hpp"
 
+#include <charconv>
 #include <cmath>
-#include <sstream>
 
 #include "core/fail.hpp"
 #include "graph/describe.hpp"
@@ -10,10 +10,14 @@ namespace tilewise {
 
 Price::Price(const Method& method, int batch, double factor, const Timings::Table& measured)
     : method_(method), batch_(batch), factor_(factor) {
-  for (const auto& [name, seconds] : measured) {
-    if (!name.starts_with(text("{} ", method.algorithm))) continue;
+  const std::string prefix = std::string(method.algorithm) + ' ';
+  for (auto entry = measured.lower_bound(prefix);
+       entry != measured.end() && entry->first.starts_with(prefix); ++entry) {
+    const auto& [name, seconds] = *entry;
     Extent box{};
-    std::istringstream(name.substr(method.algorithm.size())) >> box[kZ] >> box[kY] >> box[kX];
+    const char* end = name.data() + name.size();
+    const char* at = name.data() + method.algorithm.size();
+    for (Index& side : box) at = at < end ? std::from_chars(at + 1, end, side).ptr : at;
     if (std::ranges::min(box) > 0)
       samples_.push_back({method.tiles(box), box, seconds / method.seconds(box, batch)});
   }
@@ -47,7 +51,7 @@ Prices prices_of(const Graph& graph, const PlanRequest& request, Device& device)
     if (fresh && request.timings) entry->second = request.timings->read(key);
     return entry->second;
   };
-  const Timings::Table& factors = table(std::string(kFactorsKey));
+  const Timings::Table& factors = request.factors;
   Prices prices(graph.nodes.size());
   for (int node = graph.input_count; node < std::ssize(graph.nodes); ++node) {
     const Timings::Table& measured = table(timing_key(graph, node, request.goal.batch));

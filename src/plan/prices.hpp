@@ -41,8 +41,7 @@ Prices prices_of(const Graph& graph, const PlanRequest& request, Device& device)
 /// A global pool's extent here is that of its input, as its calls go through that.
 Layer layer_of(const Graph& graph, int node, const PlanRequest& request);
 
-// The names under which `Timings` holds calibration's factors, a layer's table, and one call.
-inline constexpr std::string_view kFactorsKey = "algorithms";
+// The names under which `Timings` holds a layer's table, and one call.
 std::string timing_key(const Graph& graph, int node, int batch);
 std::string timing_name(Algorithm algorithm, const Extent& box);
 

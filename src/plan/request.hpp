@@ -27,9 +27,12 @@ struct PlanRequest {
 
   int threads = 1;
   Rates rates;
-  Effort load;                     ///< To read one pixel of an input.
-  Toll emit;                       ///< What the caller spends on one pixel of an output.
-  std::optional<Timings> timings;  ///< The device's.
+  Effort load;             ///< To read one pixel of an input.
+  Toll emit;               ///< What the caller spends on one pixel of an output.
+  Timings::Table factors;  ///< Each algorithm's time over the analytical model's, by calibration.
+  std::optional<Timings> timings;  ///< Those of the device's layers.
+
+  std::function<void()> check_cancelled = [] {};
 };
 
 }  // namespace tilewise

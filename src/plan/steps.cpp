@@ -1,6 +1,30 @@
 #include "plan/steps.hpp"
 
+#include <bit>
+
 namespace tilewise {
+namespace {
+
+// Whether, away from the edges, moving a node's rows by `by` moves what it needs by `input_by`.
+bool moves_along(const Graph& graph, const Task& task, size_t input, Index by, Index input_by) {
+  if (task.is_final()) return by == input_by;
+  const int axis = graph.sweep_axis();
+  const Graph::Node& node = graph.nodes[task.node];
+  if (const auto* op = node.as<Convolution>(); op != nullptr && input < op->input_channels.size()) {
+    const Index stride = op->window[axis].stride;
+    return op->transposed ? by == input_by * stride : by * stride == input_by;
+  }
+  if (const auto* op = node.as<Shuffle>()) return by == input_by * op->block[axis];
+  const auto* op = node.as<Resample>();
+  if (op == nullptr) return by == input_by;
+  const auto& rule = op->axes[axis].rule;
+  if (const auto* pool = std::get_if<PoolMap>(&rule)) return by * pool->window.stride == input_by;
+  if (const auto* resize = std::get_if<ResizeMap>(&rule))
+    return by * resize->slope == input_by * resize->divisor;
+  return by == input_by && std::get<PadMap>(rule).border != Border::wrap;
+}
+
+}  // namespace
 
 Steps::Steps(const Graph& graph, const Pass& pass)
     : graph_(graph), pass_(pass), axis_(graph.sweep_axis()), readers_(pass.tasks.size()) {
@@ -14,7 +38,7 @@ Steps::Steps(const Graph& graph, const Pass& pass)
   }
 }
 
-std::optional<Step> Steps::next() {
+std::optional<TaskStep> Steps::next() {
   if (needs_.empty()) {
     const std::optional<Need> need = next_final();
     if (!need) return std::nullopt;
@@ -23,9 +47,46 @@ std::optional<Step> Steps::next() {
   while (const std::optional<Need> need = missing_input(needs_.back())) needs_.push_back(*need);
   const auto [task, end] = needs_.back();
   needs_.pop_back();
-  const Step step = {task, {done_[task], end}, keep_from(task)};
+  const TaskStep step = {task, {done_[task], end}, keep_from(task)};
   done_[task] = end;
   return step;
+}
+
+bool Steps::is_period() const {
+  if (mark_.empty()) return false;
+  const auto moved = [&](int task) { return done_[task] - mark_[task]; };
+  for (int t = 0; t < std::ssize(done_); ++t) {
+    const Task& task = pass_.tasks[t];
+    if (moved(t) == 0) return false;
+    for (size_t i = 0; i < task.sources.size(); ++i) {
+      if (task.sources[i] != Task::kGlobal &&
+          !moves_along(graph_, task, i, moved(t), moved(task.sources[i])))
+        return false;
+    }
+  }
+  const int first = finals_.front();
+  return std::ranges::all_of(finals_, [&](int t) {
+    return moved(t) * all_rows(first).size() == moved(first) * all_rows(t).size();
+  });
+}
+
+void Steps::skip_repeats() {
+  constexpr Index kLastPeriods = 2;
+  if (!needs_.empty()) return;
+  const auto tasks = static_cast<int>(done_.size());
+  if (is_period()) {
+    Index periods = all_rows(0).size();
+    for (int t = 0; t < tasks; ++t)
+      periods =
+          std::min(periods, (all_rows(t).end - done_[t]) / (done_[t] - mark_[t]) - kLastPeriods);
+    for (int t = 0; t < tasks && periods > 0; ++t) done_[t] += periods * (done_[t] - mark_[t]);
+    mark_.clear();
+  } else if (std::has_single_bit(++final_steps_)) {
+    mark_ = done_;
+    for (int t = 0; t < tasks; ++t) {
+      if (keep_from(t) <= all_rows(t).begin) mark_.clear();  // Its readers are still at the edge.
+    }
+  }
 }
 
 // The final task that is furthest behind goes next, which keeps the rings that they share short.
@@ -70,17 +131,25 @@ Index Steps::keep_from(int task) const {
 }
 
 // See stream/ring.hpp for how a ring wraps, and so for why these sizes suffice.
-void size_rings(const Graph& graph, Pass& pass) {
+void size_rings(const Graph& graph, Rings how, Pass& pass) {
+  constexpr int kSketchedSteps = 4;
   struct Peak {
     Index live = 0;  // Rows in use just after a step.
     Index kept = 0;  // Rows in use just before one.
+    Index steps = 0;
   };
   std::vector<Peak> peaks(pass.tasks.size());
   const int axis = graph.sweep_axis();
   for (Task& task : pass.tasks) task.window_rows = 1;
   Steps steps(graph, pass);
-  while (const std::optional<Step> step = steps.next()) {
+  auto unsketched =
+      std::ranges::count_if(pass.tasks, [](const Task& task) { return !task.domain.empty(); });
+  while (how == Rings::exact || unsketched > 0) {
+    const std::optional<TaskStep> step = steps.next();
+    if (!step) break;
     Peak& peak = peaks[step->task];
+    const bool ends = step->rows.end == pass.tasks[step->task].domain[axis].end;
+    if (++peak.steps == kSketchedSteps || (ends && peak.steps < kSketchedSteps)) --unsketched;
     peak.live = std::max(peak.live, step->rows.end - step->keep_from);
     peak.kept = std::max(peak.kept, step->rows.begin - step->keep_from);
     const Task& task = pass.tasks[step->task];
@@ -89,6 +158,7 @@ void size_rings(const Graph& graph, Pass& pass) {
       Index& window = pass.tasks[task.sources[i]].window_rows;
       window = std::max(window, needed(graph, task, i, axis, step->rows).size());
     }
+    steps.skip_repeats();
   }
   for (size_t t = 0; t < peaks.size(); ++t) {
     Task& task = pass.tasks[t];

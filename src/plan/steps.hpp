@@ -4,7 +4,7 @@
 
 namespace tilewise {
 
-struct Step {
+struct TaskStep {
   int task = 0;
   Interval rows;
   Index keep_from = 0;  ///< The first row of the task's ring that will be read again.
@@ -16,7 +16,10 @@ class Steps {
  public:
   Steps(const Graph& graph, const Pass& pass);
 
-  std::optional<Step> next();
+  std::optional<TaskStep> next();
+  /// Call it after each step. Once the steps are seen to repeat, further on in the rows, this
+  /// leaves out the repeats but for the last few.
+  void skip_repeats();
 
  private:
   struct Reading {
@@ -32,6 +35,8 @@ class Steps {
   std::optional<Need> next_final() const;
   std::optional<Need> missing_input(const Need& need) const;
   Index keep_from(int task) const;
+  /// Whether the steps since `mark_` will come again.
+  bool is_period() const;
 
   const Graph& graph_;
   const Pass& pass_;
@@ -40,9 +45,14 @@ class Steps {
   std::vector<int> finals_;
   std::vector<Index> done_;  // The end of the rows that each task has made.
   std::vector<Need> needs_;  // A stack: each waits for the one above it.
+  std::vector<Index> mark_;  // An earlier `done_`, renewed at each doubling of the final steps.
+  size_t final_steps_ = 0;
 };
 
+/// A sketch runs only each task's first steps. Its rings are never longer, and seldom shorter.
+enum class Rings { sketched, exact };
+
 /// Runs the pass on integers, and sets the rows of its rings.
-void size_rings(const Graph& graph, Pass& pass);
+void size_rings(const Graph& graph, Rings how, Pass& pass);
 
 }  // namespace tilewise

@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "plan/pass_cost.hpp"
-#include "plan/steps.hpp"
 
 namespace tilewise {
 namespace {
@@ -22,10 +21,32 @@ void set_seconds(const Workload& work, const PlanRequest& request, Pass& pass) {
   pass.overlap_seconds = in_turn - pass.seconds;
 }
 
+std::vector<std::array<Index, 2>> windows_at(const Graph& graph, const Pass& pass,
+                                             const Pace& pace) {
+  const int axis = graph.sweep_axis();
+  std::vector<std::array<Index, 2>> windows(pace.size());
+  for (size_t t = 0; t < pace.size(); ++t) {
+    const Task& task = pass.tasks[t];
+    const Interval all = task.domain[axis];
+    const Index first = all.begin + (all.size() - pace[t]) / 2;
+    for (size_t i = 0; i < task.sources.size() && !all.empty(); ++i) {
+      if (task.sources[i] == Task::kGlobal) continue;
+      const Interval window = needed(graph, task, i, axis, {first, first + pace[t]});
+      const Interval next =
+          needed(graph, task, i, axis, intersect({first + pace[t], all.end}, all));
+      auto& [rows, shared] = windows[task.sources[i]];
+      rows = std::max(rows, window.size());
+      shared = std::max(shared, intersect(window, next).size());
+    }
+  }
+  return windows;
+}
+
 }  // namespace
 
 Sweeps::Sweeps(const Graph& graph, const PlanRequest& request, Pass pass)
     : graph_(graph), request_(request), pass_(std::move(pass)) {
+  for (Task& task : pass_.tasks) task.pixels = static_cast<double>(task.domain.volume());
   const Task& leader = pass_.tasks[pass_.leader];
   const Graph::Node& node = graph.nodes[leader.rows_of(graph)];
   const double narrowest = graph.rank == 3 ? kNarrowestVolumeStrip : kNarrowestImageStrip;
@@ -71,27 +92,17 @@ const Sweeps::Spans& Sweeps::spans_of(int axis, Index count, bool exact) {
 }
 
 // A ring is at least as long as its own step, and as what one step of a reader needs.
-void Sweeps::set_pace(const Pace& pace, Pass& pass) const {
-  const int axis = graph_.sweep_axis();
+void Sweeps::set_pace(const Pace& pace, Pass& pass) {
+  const auto [windows, fresh] = windows_.try_emplace(pace);
+  if (fresh) windows->second = windows_at(graph_, pass, pace);
   for (size_t t = 0; t < pace.size(); ++t) {
     Task& task = pass.tasks[t];
     task.step_rows = pace[t];
-    task.window_rows = task.shared_rows = 0;
-    const Interval all = task.domain[axis];
-    const Index first = all.begin + (all.size() - pace[t]) / 2;
-    for (size_t i = 0; i < task.sources.size() && !all.empty(); ++i) {
-      if (task.sources[i] == Task::kGlobal) continue;
-      const Interval window = needed(graph_, task, i, axis, {first, first + pace[t]});
-      const Interval next =
-          needed(graph_, task, i, axis, intersect({first + pace[t], all.end}, all));
-      Task& source = pass.tasks[task.sources[i]];
-      source.window_rows = std::max(source.window_rows, window.size());
-      source.shared_rows = std::max(source.shared_rows, intersect(window, next).size());
-    }
-  }
-  for (Task& task : pass.tasks)
+    task.window_rows = windows->second[t][0];
+    task.shared_rows = windows->second[t][1];
     task.ring_rows =
         task.is_final() || task.in_place ? 0 : std::max(task.step_rows, task.window_rows);
+  }
 }
 
 void Sweeps::cut(const Extent& strips, bool exact, Pass& pass) {
@@ -106,31 +117,54 @@ void Sweeps::cut(const Extent& strips, bool exact, Pass& pass) {
   }
 }
 
-const Sweeps::Ways& Sweeps::ways_for(const Choice& choice) {
+Sweeps::Ways& Sweeps::ways_for(const Choice& choice) {
   const auto [entry, fresh] = ways_.try_emplace(&choice);
   Ways& ways = entry->second;
   if (!fresh) return ways;
   ways.paces = paces_for(graph_, request_, pass_, choice);
   Pass pass = pass_;
-  for (size_t pace = 0; pace < ways.paces.size(); ++pace) {
-    set_pace(ways.paces[pace], pass);
-    for (const Extent& strips : cuts_) {
-      cut(strips, false, pass);
-      if (!divide_steps(graph_, request_, choice, pass)) continue;
-      pass.crew = {.layers = request_.threads};
-      count_bytes(graph_, request_, pass);
-      const Workload work = time_tasks(graph_, request_, choice, pass);
-      ways.list.push_back({work.seconds_in_turn(request_.threads), pass.bytes, pace, strips});
-      if (const std::optional<Crew> crew = divide_threads(work, request_.threads))
-        ways.list.push_back(
-            {work.seconds(*crew, request_.threads), pass.bytes, pace, strips, true});
-    }
+  set_pace(ways.paces.front(), pass);
+  for (const Extent& strips : cuts_) {
+    cut(strips, false, pass);
+    count_bytes(graph_, request_, pass);
+    ways.list.emplace(least_seconds(choice, pass), Way{pass.bytes, 0, strips, false, false});
   }
-  std::ranges::stable_sort(ways.list, {}, &Way::seconds);
   return ways;
 }
 
-std::optional<Pass> Sweeps::realised(const Choice& choice, const Pace& pace, const Way& way) {
+void Sweeps::price(const Choice& choice, double bound, const Extent& strips) {
+  request_.check_cancelled();
+  Ways& ways = ways_for(choice);
+  const int threads = request_.threads;
+  Pass pass = pass_;
+  cut(strips, false, pass);
+  for (size_t pace = 0; pace < ways.paces.size(); ++pace) {
+    set_pace(ways.paces[pace], pass);
+    if (!divide_steps(graph_, request_, choice, pass)) continue;
+    count_bytes(graph_, request_, pass);
+    const Workload work = time_tasks(graph_, request_, choice, pass);
+    ways.list.emplace(std::max(work.seconds_in_turn(threads), bound),
+                      Way{pass.bytes, pace, strips});
+    if (const std::optional<Crew> crew = divide_threads(work, threads))
+      ways.list.emplace(std::max(work.seconds(*crew, threads), bound),
+                        Way{pass.bytes, pace, strips, true});
+  }
+}
+
+Sweeps::WayList::iterator Sweeps::next_way(const Choice& choice, Index bytes,
+                                           WayList::iterator from) {
+  WayList& list = ways_for(choice).list;
+  while (from != list.end() && (from->second.least_bytes > bytes || !from->second.priced)) {
+    const bool fits = from->second.least_bytes <= bytes;
+    if (fits) price(choice, from->first, from->second.strips);
+    from = fits ? list.erase(from) : std::next(from);
+  }
+  return from;
+}
+
+std::optional<Pass> Sweeps::realised(const Choice& choice, const Pace& pace, const Way& way,
+                                     Rings how) {
+  request_.check_cancelled();
   Pass pass = pass_;
   set_pace(pace, pass);
   cut(way.strips, false, pass);
@@ -142,8 +176,8 @@ std::optional<Pass> Sweeps::realised(const Choice& choice, const Pace& pace, con
   add_queues(graph_, request_, pass, pass.crew);
   set_seconds(work, request_, pass);
 
-  const auto [rings, fresh] = rings_.try_emplace(pace);
-  if (fresh) size_rings(graph_, pass);
+  const auto [rings, fresh] = rings_.try_emplace({pace, how});
+  if (fresh) size_rings(graph_, how, pass);
   for (size_t t = 0; t < pass.tasks.size(); ++t) {
     Task& task = pass.tasks[t];
     if (fresh) rings->second.push_back({task.ring_rows, task.window_rows});
@@ -156,10 +190,12 @@ std::optional<Pass> Sweeps::realised(const Choice& choice, const Pace& pace, con
   return pass;
 }
 
-double Sweeps::least_seconds(const Choice& choice) const {
+double Sweeps::least_seconds(const Choice& choice) const { return least_seconds(choice, pass_); }
+
+double Sweeps::least_seconds(const Choice& choice, const Pass& pass) const {
   double seconds = 0;
-  for (const Task& task : pass_.tasks) {
-    const auto pixels = static_cast<double>(task.domain.volume());
+  for (const Task& task : pass.tasks) {
+    const double pixels = task.pixels;
     const double bytes =
         pixels * request_.goal.batch * graph_.nodes[task.node].channels * sizeof(float);
     if (task.kind == Task::Kind::keep) seconds += bytes * seconds_to_keep(request_, task.in_place);
@@ -174,17 +210,19 @@ double Sweeps::least_seconds(const Choice& choice) const {
 }
 
 double Sweeps::least_seconds(const Choice& choice, Index bytes) {
-  for (const Way& way : ways_for(choice).list) {
-    if (way.least_bytes <= bytes) return way.seconds;
-  }
-  return HUGE_VAL;
+  WayList& list = ways_for(choice).list;
+  const auto way = next_way(choice, bytes, list.begin());
+  return way != list.end() ? way->first : HUGE_VAL;
 }
 
-std::optional<Pass> Sweeps::fastest(const Choice& choice, Index bytes) {
-  const Ways& ways = ways_for(choice);
-  for (const Way& way : ways.list) {
-    if (way.least_bytes > bytes) continue;
-    std::optional<Pass> pass = realised(choice, ways.paces[way.pace], way);
+std::optional<Pass> Sweeps::fastest(const Choice& choice, Index bytes, Rings how) {
+  Ways& ways = ways_for(choice);
+  for (auto at = next_way(choice, bytes, ways.list.begin()); at != ways.list.end();
+       at = next_way(choice, bytes, std::next(at))) {
+    const Way& way = at->second;
+    std::optional<Pass> pass = realised(choice, ways.paces[way.pace], way, Rings::sketched);
+    if (pass && pass->bytes <= bytes && how == Rings::exact)
+      pass = realised(choice, ways.paces[way.pace], way, how);
     if (pass && pass->bytes <= bytes) return pass;
   }
   return std::nullopt;
@@ -192,7 +230,8 @@ std::optional<Pass> Sweeps::fastest(const Choice& choice, Index bytes) {
 
 Index Sweeps::least_bytes(const Choice& choice) {
   const Pace shortest = paces_for(graph_, request_, pass_, choice).front();
-  const std::optional<Pass> pass = realised(choice, shortest, {.strips = cuts_.back()});
+  const std::optional<Pass> pass =
+      realised(choice, shortest, {.strips = cuts_.back()}, Rings::exact);
   Pass bound = pass_;
   set_pace(shortest, bound);
   cut(cuts_.back(), false, bound);

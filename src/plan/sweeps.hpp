@@ -3,6 +3,7 @@
 #include <map>
 
 #include "plan/pace.hpp"
+#include "plan/steps.hpp"
 
 namespace tilewise {
 
@@ -19,7 +20,7 @@ class Sweeps {
   double least_seconds(const Choice& choice) const;
   /// The same for ways that fit these bytes, and closer. Infinite if none can.
   double least_seconds(const Choice& choice, Index bytes);
-  std::optional<Pass> fastest(const Choice& choice, Index bytes);
+  std::optional<Pass> fastest(const Choice& choice, Index bytes, Rings how);
   /// The shortest steps in the narrowest strips.
   Index least_bytes(const Choice& choice);
 
@@ -27,15 +28,16 @@ class Sweeps {
   // A way is priced from a few of its strips, and without running its steps, so its bytes are only
   // a bound until it is `realised`.
   struct Way {
-    double seconds = 0;
     Index least_bytes = 0;
     size_t pace = 0;
     Extent strips{};
     bool divided = false;
+    bool priced = true;  // If not, it stands for every pace, and its seconds are a bound.
   };
+  using WayList = std::multimap<double, Way>;  // By their seconds.
   struct Ways {
     std::vector<Pace> paces;
-    std::vector<Way> list;  // Fastest first.
+    WayList list;
   };
   // The sizes of the tasks along one axis, over some number of strips.
   struct Spans {
@@ -43,11 +45,15 @@ class Sweeps {
     std::vector<double> total;
   };
 
-  const Ways& ways_for(const Choice& choice);
+  Ways& ways_for(const Choice& choice);
+  /// The first way from this one on that is priced, and may fit.
+  WayList::iterator next_way(const Choice& choice, Index bytes, WayList::iterator from);
+  void price(const Choice& choice, double bound, const Extent& strips);
+  double least_seconds(const Choice& choice, const Pass& pass) const;
   const Spans& spans_of(int axis, Index count, bool exact);
-  void set_pace(const Pace& pace, Pass& pass) const;
+  void set_pace(const Pace& pace, Pass& pass);
   void cut(const Extent& strips, bool exact, Pass& pass);
-  std::optional<Pass> realised(const Choice& choice, const Pace& pace, const Way& way);
+  std::optional<Pass> realised(const Choice& choice, const Pace& pace, const Way& way, Rings how);
 
   const Graph& graph_;
   const PlanRequest& request_;
@@ -55,7 +61,10 @@ class Sweeps {
   std::vector<Extent> cuts_;  // Strips along each axis, fewest first.
   std::map<const Choice*, Ways> ways_;
   std::map<std::tuple<int, Index, bool>, Spans> spans_;
-  std::map<Pace, std::vector<std::array<Index, 2>>> rings_;  // Rows of each ring and its window.
+  // For each task: the rows of its window, and those that the next one shares.
+  std::map<Pace, std::vector<std::array<Index, 2>>> windows_;
+  // The rows of each ring and of its window.
+  std::map<std::pair<Pace, Rings>, std::vector<std::array<Index, 2>>> rings_;
 };
 
 }  // namespace tilewise

@@ -70,6 +70,15 @@ std::vector<Box> MaskOver::wanted_in(const Box& box) const {
   return parts;
 }
 
+bool MaskOver::is_empty() const {
+  for (Index y = 0; y < mask_.cells[kY]; ++y) {
+    const auto has_pixels = [&](const Interval& run) { return !pixels_of(kX, run).empty(); };
+    if (!pixels_of(kY, {y, y + 1}).empty() && std::ranges::any_of(mask_.rows[y], has_pixels))
+      return false;
+  }
+  return true;
+}
+
 void MaskOver::blank(const View& view) const {
   for (int n = 0; n < view.batch; ++n) {
     for_each_row(view.box, [&](Index, Index y) {

@@ -24,6 +24,7 @@ class MaskOver {
   Interval pixels_of(int axis, Interval cells) const;
   /// Boxes that divide the wanted pixels of this one.
   std::vector<Box> wanted_in(const Box& box) const;
+  bool is_empty() const;
   /// Sets the other pixels to 0.
   void blank(const View& view) const;
 

@@ -43,6 +43,7 @@ void Executor::start(Run run) {
   run_ = std::move(run);
   for (auto& [node, values] : run_.known)
     device_.copy(on_host(global_view(node), values), global_view(node));
+  skips_parts_ = run_.mask && every_pool_has_pixels(*run_.mask);
   begin_pass(0);
   while (pass_ + 1 < std::ssize(schedule_.passes)) {
     for (Index strip = 0; strip < volume(pass().strips); ++strip) {
@@ -52,6 +53,20 @@ void Executor::start(Run run) {
     if (run_.on_statistic) report_statistics();
     begin_pass(pass_ + 1);
   }
+}
+
+// A pool that a mask leaves nothing of takes all its pixels. For a single pixel, that is no loss.
+bool Executor::every_pool_has_pixels(const Mask& mask) const {
+  bool all = true;
+  for (const Graph::Node& node : graph_.nodes) {
+    if (node.as<GlobalPool>() == nullptr || !MaskOver(mask, graph_, node.inputs[0]).is_empty())
+      continue;
+    if (std::exchange(all, false) && volume(graph_.nodes[node.inputs[0]].extent) > 1)
+      job_.warn(text(
+          "--tissue: no pixel that node '{}' pools has its centre on tissue, so it pools them all",
+          node.name));
+  }
+  return all;
 }
 
 void Executor::begin_pass(int number) {
@@ -77,8 +92,9 @@ void Executor::begin_pass(int number) {
     }
     const int node = task.rows_of(graph_);
     if (!run_.mask || !task.is_final() || graph_.nodes[node].global) continue;
-    masks_[t].emplace(*run_.mask, graph_, node);
-    if (!coverage_) coverage_.emplace(*run_.mask, graph_, pass());
+    if (masks_[t].emplace(*run_.mask, graph_, node).is_empty() && task.kind == Task::Kind::reduce)
+      masks_[t].reset();
+    if (skips_parts_ && !coverage_) coverage_.emplace(*run_.mask, graph_, pass());
   }
 
   for (const int node : pass().globals) {
@@ -95,7 +111,7 @@ void Executor::begin_strip(Index strip, const std::optional<Box>& part) {
   const auto parts = coverage_ ? coverage_->parts(wanted) : std::vector(1, wanted);
   parts_.assign(parts.begin(), parts.end());
   pixels_left_ = 0;
-  job_.count(&Report::strips);
+  if (run_.is_whole_image) job_.count(&Report::strips);
 }
 
 void Executor::begin_sweep(const std::vector<Box>& wanted) {
@@ -133,15 +149,15 @@ std::optional<Executor::Piece> Executor::next() {
       parts_.pop_front();
       continue;
     }
-    const std::optional<Step> step = steps_->next();
+    const std::optional<TaskStep> step = steps_->next();
     ensure(step.has_value(), "the steps cover the strip");
     if (std::optional<Piece> piece = run(*step)) return piece;
-    if (run_.reports_progress && step->task == pass().leader) report_progress(*step);
+    if (run_.is_whole_image && step->task == pass().leader) report_progress(*step);
   }
   return std::nullopt;
 }
 
-void Executor::report_progress(const Step& step) {
+void Executor::report_progress(const TaskStep& step) {
   if (pass_ + 1 == std::ssize(schedule_.passes)) return;  // Whoever takes the output reports that.
   const int axis = graph_.sweep_axis();
   if (intersect(step.rows, boxes_[step.task][axis]).empty()) return;
@@ -163,7 +179,7 @@ void Executor::report_statistics() {
   }
 }
 
-std::optional<Executor::Piece> Executor::run(const Step& step) {
+std::optional<Executor::Piece> Executor::run(const TaskStep& step) {
   using enum Task::Kind;
   const Task& task = pass().tasks[step.task];
   const int axis = graph_.sweep_axis();

@@ -27,7 +27,7 @@ class Executor {
     Statistics known;  ///< Those that the schedule was planned with.
     std::function<void(int node, const std::vector<float>& values)> on_statistic;
     std::optional<Mask> mask;
-    bool reports_progress = false;
+    bool is_whole_image = false;  ///< It reports its progress and its strips.
   };
   /// Runs all passes but the last. Call it again for other inputs.
   void start(Run run);
@@ -65,11 +65,12 @@ class Executor {
   const Pass& pass() const { return schedule_.passes[pass_]; }
   /// A global node has only one.
   Kernel& kernel_of(int node) const { return *kernels_[node].begin()->second; }
+  bool every_pool_has_pixels(const Mask& mask) const;
   void begin_pass(int number);
   void begin_sweep(const std::vector<Box>& wanted);
   void report_statistics();
-  void report_progress(const Step& step);
-  std::optional<Piece> run(const Step& step);
+  void report_progress(const TaskStep& step);
+  std::optional<Piece> run(const TaskStep& step);
   void call_kernels(const Task& task, const Box& box, const View& out);
   void feed_pool(int task, const Box& box);
   void read_input(int input, const View& staging) const;
@@ -88,6 +89,7 @@ class Executor {
   std::shared_ptr<std::byte> workspace_;
   KeptTensors kept_;
   Run run_;
+  bool skips_parts_ = false;
 
   // The current pass. Here and below, the vectors are by task.
   int pass_ = 0;

@@ -64,6 +64,12 @@ ArrayPtr apply_network(const Inference& inference) {
   if (options.planes && (!options.window.empty() || options.tissue))
     fail(Fault::usage, "--planes and --{} exclude each other; give one",
          options.tissue ? "tissue" : "window");
+  if ((options.tta || options.blend) && inference.gives_labels()) {
+    fail(Fault::usage,
+         "--{}: the model gives labels, which have no mean; export it without its ArgMax, and use "
+         "--argmax",
+         options.tta ? "tta" : "blend");
+  }
   if (!options.window.empty()) return apply_in_windows(inference);
   if (options.overlap || options.blend)
     fail(Fault::usage, "--{}: this is for --window; give that too",

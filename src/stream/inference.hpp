@@ -18,6 +18,7 @@ struct Inference {
   const ArrayInfo& input() const { return inputs.front()->info(); }
   /// The name of the output that the options choose.
   const std::string& output() const;
+  bool gives_labels() const { return model->holds_labels(output()); }
   /// That of what the model sees.
   int rank() const { return options.planes ? 2 : input().rank; }
   /// The model's graph for that output, for inputs of this size.

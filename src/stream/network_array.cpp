@@ -83,12 +83,12 @@ class NetworkArray final : public Array {
           device_(open_device(job)),
           inputs_(job, array.inference_),
           planner_(array.graph_, open_inputs(access), *device_),
-          claim_(job.budget().claim(
-              std::max(planner_.least_bytes(), array.inference_.model->largest_parameter_bytes()),
-              planner_.plan(kEndless).bytes, kNetworkWeight)) {
+          claim_(*claim_for(job, *array.inference_.model, planner_.least_bytes(),
+                            [this] { return planner_.plan(kEndless).bytes; })) {
       const auto describe = [this](Plan& plan) {
         const Schedule& schedule = planner_.plan(claim_.granted);
         explain(planner_, schedule, 1, plan).rank = array_.inference_.rank();
+        warn_of_repetition(schedule);
         plan.unused_bytes += claim_.granted - schedule.bytes;
         plan.starved_seconds += schedule.seconds - planner_.plan(kEndless).seconds;
       };
@@ -101,12 +101,7 @@ class NetworkArray final : public Array {
     void start() override {
       const Graph& graph = array_.graph_;
       const Schedule& schedule = planner_.plan(claim_.granted);
-      if (const double repetition = repetition_of(schedule);
-          repetition > kRepetitionWorthAWarning) {
-        job_.warn(text(
-            "this budget forces narrow strips, and {} times the work; raise --memory to run faster",
-            fixed(repetition, 1)));
-      }
+      warn_of_repetition(schedule);
       const Pass& last = schedule.passes.back();
       crew_ = last.crew;
       for (Index i = 0; i < volume(last.strips); ++i)
@@ -114,7 +109,7 @@ class NetworkArray final : public Array {
       inputs_.start();
       if (inputs_.is_all_glass()) return;
 
-      Executor::Run run = {.known = known_, .mask = inputs_.mask(), .reports_progress = true};
+      Executor::Run run = {.known = known_, .mask = inputs_.mask(), .is_whole_image = true};
       for (size_t i = 0; i < inputs_.size(); ++i) run.inputs.push_back({&inputs_[i]});
       run.on_statistic = [this](int node, const std::vector<float>& values) {
         array_.findings_.add(node, values);
@@ -146,6 +141,15 @@ class NetworkArray final : public Array {
     }
 
    private:
+    void warn_of_repetition(const Schedule& schedule) {
+      const double repetition = repetition_of(schedule);
+      if (repetition <= kRepetitionWorthAWarning || job_.resources().objective == Objective::memory)
+        return;
+      job_.warn(text(
+          "this budget forces narrow strips, and {} times the work; raise --memory to run faster",
+          fixed(repetition, 1)));
+    }
+
     PlanRequest open_inputs(const Access& access) {
       const Graph& graph = array_.graph_;
       Goal goal = {.regions = {access.region}};
@@ -204,6 +208,14 @@ void reserve_model(Job& job, const ModelFile& model, const Graph& graph) {
         Effort::of(Rate::fresh_memory, kCopiesToLoad * static_cast<double>(bytes), false));
   job.budget().reserve(bytes +
                        std::max(std::ssize(model.nodes), std::ssize(graph.nodes)) * kBytesPerNode);
+}
+
+const Claim* claim_for(Job& job, const ModelFile& model, Index least,
+                       const std::function<Index()>& wanted) {
+  Budget& budget = job.budget();
+  least = std::max(least, model.largest_parameter_bytes());
+  return &budget.claim(least, budget.least() + least <= budget.limit() ? wanted() : 0,
+                       kNetworkWeight);
 }
 
 ArrayPtr apply_to_whole(const Inference& inference) {

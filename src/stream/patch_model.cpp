@@ -53,9 +53,8 @@ class ExecutorRunner final : public PatchModel::Runner {
     batchings_.emplace_back(graph, 1, request, *device_);
     if (graph.rank == 2 && batch > 1)
       batchings_.emplace_back(graph, std::min(batch, kLongestStep), request, *device_);
-    claim_ = &job.budget().claim(std::max(batchings_.front().planner.least_bytes(),
-                                          inference.model->largest_parameter_bytes()),
-                                 fastest(kEndless).planner.plan(kEndless).bytes, kNetworkWeight);
+    claim_ = claim_for(job, *inference.model, batchings_.front().planner.least_bytes(),
+                       [this] { return fastest(kEndless).planner.plan(kEndless).bytes; });
   }
 
   Plan::Network& describe(Index patches, Plan& plan) override {

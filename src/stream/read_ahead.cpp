@@ -21,7 +21,7 @@ ReadAhead::ReadAhead(Job& job, const Graph& graph, const Pass& pass, const std::
 
 std::optional<std::pair<int, Box>> ReadAhead::next_load() {
   const int axis = graph_.sweep_axis();
-  while (const std::optional<Step> step = steps_.next()) {
+  while (const std::optional<TaskStep> step = steps_.next()) {
     const Task& task = pass_.tasks[step->task];
     const Box box = intersect(boxes_[step->task], boxes_[step->task].with(axis, step->rows));
     if (task.kind == Task::Kind::load && !box.empty()) return {{task.node, box}};

@@ -70,8 +70,8 @@ class RuntimeRunner final : public PatchModel::Runner {
     std::vector<View> all;
     for (const RuntimeSession::Input& input : session_.inputs())
       all.push_back(View::dense(nullptr, DType::f32, input.channels, Box::of(session_.extent())));
-    all.push_back(
-        View::dense(nullptr, DType::f32, session_.out_channels(), Box::of(session_.out_extent())));
+    all.push_back(View::dense(nullptr, DType::f32, static_cast<int>(session_.output().channels),
+                              Box::of(session_.output().extent)));
     return all;
   }
 
@@ -117,16 +117,17 @@ class RuntimeModel final : public PatchModel {
   }
 
   Footprint footprint() const override {
-    Footprint result = {session_.out_extent(), session_.out_channels()};
-    for (const int a : kAxes)
-      result.stride[a] = static_cast<double>(extent_[a]) / static_cast<double>(result.extent[a]);
-    return result;
+    const OutputShape& shape = session_.output();
+    return {shape.extent, static_cast<int>(shape.channels), false, shape.lead, shape.stride};
   }
 
   std::unique_ptr<Runner> open(Job& job, Index /*batch*/, const Effort& load) const override {
     reserve_model(job, *model_, {});
     job.budget().reserve(session_.resident_bytes());
     job.warn(text("{}; the windows run on ONNX Runtime", reason_));
+    if (session_.output().lead != Triple{})
+      job.warn(
+          "the model's output is smaller than its window, and is taken to be the middle of it");
     return std::make_unique<RuntimeRunner>(job, session_, load);
   }
 

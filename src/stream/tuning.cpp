@@ -9,6 +9,7 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
+constexpr std::string_view kFactorsKey = "algorithms";
 constexpr double kSecondsPerTiming = 0.004;
 constexpr size_t kFewestCalls = 2;
 // A busy machine slows all calls for a while, so each is timed in rounds, and its best one counts.
@@ -190,7 +191,9 @@ PlanRequest request_for(Job& job, const Device& device, Goal goal) {
           .workspace_limit = resources.workspace.value_or(kEndless),
           .threads = job.threads(),
           .rates = job.rates(),
-          .timings = Timings(device.name(), job.threads())};
+          .factors = Timings(device.name()).read(kFactorsKey),
+          .timings = Timings(device.name(), job.threads()),
+          .check_cancelled = [&job] { job.check_cancelled(); }};
 }
 
 Index tune_layers(Job& job, Device& device, const Planner& planner, const Schedule& schedule,
@@ -219,6 +222,10 @@ Index tune_layers(Job& job, Device& device, const Planner& planner, const Schedu
   return count;
 }
 
+bool has_calibration(const Device& device) {
+  return !Timings(device.name()).read(kFactorsKey).empty();
+}
+
 void calibrate_algorithms(Job& job, Device& device) {
   std::map<Algorithm, Timings::Table> ratios;  // By probe.
   for (int round = 0; round < kRounds; ++round) {
@@ -235,7 +242,7 @@ void calibrate_algorithms(Job& job, Device& device) {
     for (const auto& [probe, ratio] : table) logs += std::log(ratio);
     factors.emplace(algorithm, std::exp(logs / static_cast<double>(table.size())));
   }
-  Timings(device.name(), job.threads()).update(kFactorsKey, factors);
+  Timings(device.name()).update(kFactorsKey, factors);
 }
 
 }  // namespace tilewise

@@ -17,5 +17,6 @@ Index tune_layers(Job& job, Device& device, const Planner& planner, const Schedu
 inline constexpr Index kCalibrationBytes = 48 * kMiB;
 /// Times each algorithm on a few layers, and stores its factor over the analytical model.
 void calibrate_algorithms(Job& job, Device& device);
+bool has_calibration(const Device& device);
 
 }  // namespace tilewise

@@ -32,6 +32,7 @@ struct Recipe {
   std::unique_ptr<PatchModel> model;
   Windows windows;
   Graph last_steps;  // From the blended scores, pixel by pixel.
+  bool labels;       // They are not blended: the window whose centre is nearest gives each.
 };
 
 class BlendReader final : public Reader {
@@ -140,17 +141,24 @@ class BlendReader final : public Reader {
   void add(const Point& origin, const View& part, Index first_row) const {
     const View patch = part.moved_to(part.box.shifted(origin).origin());
     const Box box = intersect(patch.box, part_.with(axis_, {first_row, part_[axis_].end}));
+    const auto weigh = recipe_.labels ? &Windows::curve : &Windows::weight;
     job_.parallel_for(box[axis_].size(), [&](Index i, int) {
       const Index row = box[axis_].begin + i;
       const View sums = slot(sums_, channels_, row);
       const View weights = slot(weights_, 1, row);
       for_each_row(box.with(axis_, {row, row + 1}), [&](Index z, Index y) {
         for (Index x = box[kX].begin; x < box[kX].end; ++x) {
-          const float weight = windows_.weight(z - origin[kZ], y - origin[kY], x - origin[kX]);
+          const float weight = (windows_.*weigh)(z - origin[kZ], y - origin[kY], x - origin[kX]);
           const float* from = patch.at<float>(z, y, x);
           float* to = sums.at<float>(z, y, x);
-          for (int c = 0; c < channels_; ++c) to[c] += weight * from[c];
-          *weights.at<float>(z, y, x) += weight;
+          float& total = *weights.at<float>(z, y, x);
+          if (!recipe_.labels) {
+            for (int c = 0; c < channels_; ++c) to[c] += weight * from[c];
+            total += weight;
+          } else if (weight > total) {
+            std::copy_n(from, channels_, to);
+            total = weight;
+          }
         }
       });
     });
@@ -169,7 +177,7 @@ class BlendReader final : public Reader {
         pixel += scores.stride[kX] / Index{sizeof(float)};
       }
     };
-    for_each_score([](float& score, float total) { score /= total; });
+    if (!recipe_.labels) for_each_score([](float& score, float total) { score /= total; });
     for (size_t i = 0; i < last_steps_.size(); ++i) {
       const View next = scores.channel_range(0, recipe_.last_steps.nodes[i + 1].channels);
       last_steps_[i]->run({&scores, 1}, next, nullptr);
@@ -223,12 +231,14 @@ ArrayPtr apply_in_windows(const Inference& inference) {
   const ArrayInfo& input = inference.input();
   const Extent window = window_of(inference.options, input.rank);
   std::unique_ptr<PatchModel> model = patch_model(inference, window);
-  Windows windows(input.extent, window, model->footprint(), inference.options);
+  InferOptions options = inference.options;
+  if (inference.gives_labels()) options.blend = Blend::gaussian;
+  Windows windows(input.extent, window, model->footprint(), options);
   Graph last_steps = {
       .input_count = 1, .nodes = {{.channels = windows.result().channels}}, .outputs = {0}};
   add_last_steps(last_steps, inference.options);
-  return std::make_shared<WindowArray>(
-      Recipe{inference, std::move(model), std::move(windows), std::move(last_steps)});
+  return std::make_shared<WindowArray>(Recipe{inference, std::move(model), std::move(windows),
+                                              std::move(last_steps), inference.gives_labels()});
 }
 
 }  // namespace tilewise

@@ -23,10 +23,13 @@ class Windows {
   Box input_of(const Box& numbers) const;
   Point output_origin(const Point& number) const;
 
-  /// The weight of one pixel of a window's output.
+  /// For one pixel of a window's output: the blend's curve, and its weight in a mean.
+  float curve(Index z, Index y, Index x) const {
+    return weights_[kZ][z] * weights_[kY][y] * weights_[kX][x];
+  }
   float weight(Index z, Index y, Index x) const {
     constexpr float kLeast = 1e-3F;
-    return std::max(weights_[kZ][z] * weights_[kY][y] * weights_[kX][x], kLeast);
+    return std::max(curve(z, y, x), kLeast);
   }
 
  private:

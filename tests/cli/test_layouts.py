@@ -41,6 +41,63 @@ def test_pixel_and_channel_shuffles_as_reshapes(tilewise, baked):
     assert "'Reshape_1'" in tilewise.fails("infer net.onnx in.npy new.npy")
 
 
+@pytest.mark.parametrize("shape", [(1, 7), (7, 1), (1, 1)])
+def test_blocks_on_an_axis_of_one(tilewise, shape):
+    net = Net(4)
+    x = net.conv(net("DepthToSpace", "x", blocksize=2), 1, 2)
+    net.conv(net("SpaceToDepth", x, blocksize=2), 8, 2)
+    check(tilewise, net, shape)
+
+
+@pytest.mark.parametrize("shape", [(1, 5, 6), (3, 1, 6), (3, 5, 1)])
+def test_a_shuffle_of_a_flat_volume(tilewise, shape):
+    net = Net(8, rank=3)
+    sides = net("Slice", net("Shape", "x"), [2], [5])
+    x = net("Reshape", "x", net("Concat", [1, 1, 2, 2, 2], sides, axis=0))
+    x = net("Transpose", x, perm=[0, 1, 5, 2, 6, 3, 7, 4])
+    net.conv(net("Reshape", x, net("Concat", [1, 1], net("Mul", sides, [2]), axis=0)), 1, 2)
+    check(tilewise, net, shape)
+
+
+@pytest.mark.parametrize("kind", ["Max", "Average"])
+def test_a_pool_over_all_of_the_export_stays_global(tilewise, kind):
+    def gated(net, pooled):
+        net("Mul", "x", net("Sigmoid", pooled))
+        return net
+
+    frozen, free = Net(3, size=(16, 12)), Net(3)
+    gated(frozen, frozen(kind + "Pool", "x", kernel_shape=[16, 12], strides=[16, 12])).save()
+    gated(free, free(f"Global{kind}Pool", "x")).save("whole.onnx")
+    for shape in ((16, 12), (31, 50), (5, 7)):
+        np.save("in.npy", image := random_image(1, (*shape, 3), np.float32))
+        tilewise("infer net.onnx in.npy out.npy")
+        assert_exact(np.load("out.npy"), whole_array(image, "whole.onnx"))
+
+
+def second_output(net):
+    net.nodes.append(onnx.helper.make_node("MaxPool", ["x"], ["y", "at"], kernel_shape=[2, 2]))
+    net("Cast", "at", to=1)
+
+
+@pytest.mark.parametrize(
+    ("layers", "words"),
+    [
+        (second_output, "only its first output"),
+        (lambda net: net("Cast", net("ArgMax", "x", axis=1), to=9), "floating point"),
+        (lambda net: net("Div", net("ArgMax", "x", axis=1), 2), "divides integers"),
+        (lambda net: net("Celu", "x", alpha=-1.0), "alpha"),
+        (lambda net: net("Add", "x", net("ConstantOfShape", net("Shape", "x"))), "too large"),
+    ],
+)
+def test_what_would_come_out_wrong_is_refused(tilewise, layers, words):
+    layers(net := Net(3))
+    net.save()
+    np.save("in.npy", np.zeros((200, 200, 3), np.float32))
+    line = tilewise.fails("infer net.onnx in.npy out.npy")
+    assert words in line
+    assert "--window" in line
+
+
 def test_splits_slices_and_gathers_of_channels(tilewise):
     net = Net(10)
     net.nodes.append(
@@ -60,13 +117,13 @@ def test_crops_and_strided_slices(tilewise):
     check(tilewise, net)
 
 
-def test_a_crop_that_was_baked_in_keeps_its_margin(tilewise):
+def test_a_crop_that_was_baked_in_keeps_its_distance_from_the_nearer_edge(tilewise):
     net = Net(1, size=(20, 20))
-    net("Slice", "x", [4, 2], [16, 18], [2, 3])
+    net("Slice", "x", [4, 2], [16, 8], [2, 3])
     net.save()
     np.save("in.npy", image := random_image(2, (50, 61), np.float32))
     tilewise("infer net.onnx in.npy out.npy")
-    assert np.array_equal(np.load("out.npy")[..., 0], image[4:-4, 2:-2])
+    assert np.array_equal(np.load("out.npy")[..., 0], image[4:-4, 2:8])
 
 
 @pytest.mark.parametrize("fused", [True, False])
@@ -134,6 +191,16 @@ def test_reductions(tilewise, kind, axes):
     "layers",
     [
         lambda net: net("LRN", "x", size=5, alpha=0.3, beta=0.6, bias=2.0),
+        lambda net: net("Div", "x", net("Expand", net("ReduceL2", "x", [1]), net("Shape", "x"))),
+        lambda net: net("Pad", "x", [0, 2, 1, 0, 0, 3, 0, 1], 0.5),
+        lambda net: net("Max", "x", net.rng.normal(size=(8, 1, 1))),
+        lambda net: net("Where", net("Greater", "x", 0.5), net("Log", "x"), net("Exp", "x")),
+        lambda net: net("Where", net("Less", 0.5, "x"), 2.0, net("Softplus", "x")),
+        lambda net: net(
+            "Conv",
+            "x",
+            net("Div", w := net.rng.normal(size=(4, 8, 3, 3)), net("ReduceL2", w, [1, 2, 3])),
+        ),
         lambda net: net("Softsign", net("Celu", "x", alpha=2.0)),
         lambda net: net("Log", net("Pow", net("Abs", "x"), 1.5)),
         lambda net: net("Div", 2.0, net("Add", net("Pow", "x", 3.0), 30.0)),
@@ -231,7 +298,7 @@ def test_half_weights_in_another_file(tilewise):
 def test_an_output_is_chosen_by_name(tilewise):
     net = Net(2)
     wanted = net("Relu", "x")
-    net("Transpose", "x", perm=[0, 1, 3, 2])
+    net("Sin", "x")
     net.save()
     model = onnx.load("net.onnx")
     model.graph.output.append(
@@ -241,7 +308,7 @@ def test_an_output_is_chosen_by_name(tilewise):
     np.save("in.npy", image := random_image(6, (20, 30, 2), np.float32))
     assert not tilewise("infer net.onnx in.npy out.npy --output", wanted)["warnings"]
     assert np.array_equal(np.load("out.npy"), image.clip(0))
-    assert "exchanges" in tilewise.fails("infer net.onnx in.npy new.npy")
+    assert "is a Sin" in tilewise.fails("infer net.onnx in.npy new.npy")
     assert wanted in tilewise.fails("infer net.onnx in.npy new.npy --output z", status=2)
 
 

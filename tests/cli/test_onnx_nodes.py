@@ -1,13 +1,17 @@
 """ONNX's own test of each operator, wherever its first input is one image or a batch of them."""
 
+import re
 import warnings
+from pathlib import Path
 
 import numpy as np
 import onnx
 from onnx import numpy_helper
 from onnx.backend.test.case import node
 
-# What `docs/networks.md` says is refused, by words of the refusal.
+MANUAL = (Path(__file__).parents[2] / "docs/networks.md").read_text()
+LISTED = set(re.findall(r"\w+", MANUAL.split("## Operators")[1]))
+# What the manual says is refused of those, by words of the refusal.
 REFUSALS = [
     "not one value for each channel",
     "over all of the image's axes or none",
@@ -21,7 +25,6 @@ REFUSALS = [
     "training mode",
     "the batch or the channels",
     "only on shapes and constants",
-    "is not supported",
     "only with a matrix of weights",
     "first largest of all channels",
     "its result is empty",
@@ -55,18 +58,16 @@ def save_with_constants(case, inputs):
 def test_node_tests(tilewise):
     passed = set()
     for case, inputs, expected in cases():
-        if (
-            case.name in DISPUTED
-            or expected.ndim != inputs[0].ndim
-            or len(expected) != len(inputs[0])
-        ):
+        if case.name in DISPUTED or expected.shape[:1] != inputs[0].shape[:1]:
             continue
         save_with_constants(case, inputs)
         np.save("in.npy", inputs[0][-1])
         flags = "--overwrite --axes c" + "zyx"[2 - inputs[0].ndim :]
         done = tilewise.run("infer net.onnx in.npy out.npy", flags)
         if done.returncode != 0:
-            assert any(words in done.stderr for words in REFUSALS), (case.name, done.stderr)
+            operator = case.model.graph.node[0].op_type
+            excuses = REFUSALS if operator in LISTED else [operator]
+            assert any(words in done.stderr for words in excuses), (case.name, done.stderr)
             continue
         actual = np.moveaxis(np.load("out.npy"), -1, 0).reshape(expected.shape[1:])
         np.testing.assert_allclose(actual, expected[-1], case.rtol, 1e-5, err_msg=case.name)

@@ -169,6 +169,15 @@ def test_a_batch_of_small_images_gets_a_step_for_each_layer(tilewise):
         assert_exact(np.load("out.npy")[:, 0, 0], np.stack([whole_array(x) for x in images]))
 
 
+def test_a_plan_warns_and_refuses_as_a_run_does(tilewise):
+    prepare(plain([7] * 20, 16), (100, 1600))
+    least = f"--memory {tilewise.least_mib('infer', FILES)}M"
+    assert "narrow strips" in tilewise("plan", FILES, least)["warnings"][0]
+    assert not tilewise("plan", FILES, "--objective memory")["warnings"]
+    assert "error: out.jpg: " in tilewise.fails("plan net.onnx in.npy out.jpg --axes yxc", status=2)
+    assert "no such folder" in tilewise.fails("plan net.onnx in.npy a/b.npy --axes yxc", status=2)
+
+
 def test_windows_are_counted(tilewise):
     prepare(classifier(), (96, 320))
     (network,) = tilewise("plan", FILES, "--window 32")["networks"]

@@ -52,7 +52,7 @@ def test_a_finer_policy_times_more_sizes(tilewise):
 
 def test_timings_serve_only_their_shape_threads_and_device(tilewise, simd_targets):
     tilewise("tune", FILES)
-    assert source(tilewise, "net.onnx in.npy --axes yxc --threads 1") == "built-in"
+    assert source(tilewise, "net.onnx in.npy --axes yxc --threads 1") == "calibrated"
     if len(simd_targets) > 1:
         assert source(tilewise, env={"TILEWISE_SIMD": simd_targets[-1]}) == "built-in"
     save_network(24)
@@ -76,6 +76,15 @@ def test_a_damaged_table_is_ignored_and_then_rebuilt(tilewise, timings, damage):
         path.write_bytes(damage(path.read_bytes()))
     assert source(tilewise) == "calibrated"
     assert tilewise("tune", FILES)["new_timings"] > 0
+    assert source(tilewise) == "measured"
+
+
+def test_a_damaged_calibration_is_made_again(tilewise, timings):
+    (factors,) = (path for path in tables(timings) if b"\nalgorithms\n" in path.read_bytes())
+    factors.write_bytes(b"junk")
+    assert source(tilewise) == "built-in"
+    assert "`tilewise tune` alone" in tilewise.fails("tune", FILES, "--memory 40M")
+    tilewise("tune", FILES)
     assert source(tilewise) == "measured"
 
 

@@ -117,6 +117,53 @@ def test_tta_flips_each_window(tilewise, foreign):
     assert_exact(np.load("out.npy"), blended(image, (20, 20), 0.25, run=run))
 
 
+def on_runtime(net, x):
+    """The same values, by a node that only ONNX Runtime has."""
+    return net("Add", x, net("Mul", net("Sin", x), 0.0))
+
+
+def channels_last_input(net, finish):
+    net.shape = [1, "h", "w", 3]
+    finish(net.conv(net("Transpose", "x", perm=[0, 3, 1, 2]), 3, 4, 1))
+
+
+def batch_of_two(net, finish):
+    net.shape[0] = 2
+    finish(net.conv("x", 3, 4))
+
+
+@pytest.mark.parametrize(
+    "layers",
+    [
+        channels_last_input,
+        batch_of_two,
+        lambda net, finish: net("Transpose", finish(net.conv("x", 3, 4)), perm=[0, 2, 3, 1]),
+        lambda net, finish: finish(net.conv("x", 3, 4, 9, pads=[0] * 4)),
+        lambda net, finish: finish(net.conv("x", 3, 4, 3, strides=[4, 4], pads=[1] * 4)),
+        lambda net, finish: net("Squeeze", finish(net.conv("x", 3, 1, 2, strides=[2, 2])), [1]),
+    ],
+)
+@pytest.mark.parametrize("window", ["32", "45,33"])
+def test_onnx_runtimes_output_lies_where_our_own_does(tilewise, layers, window):
+    np.save("in.npy", random_image(8, (100, 120, 3), np.float32))
+    for name in ("ours", "theirs"):
+        net = Net(3)
+        layers(net, lambda x, net=net, name=name: x if name == "ours" else on_runtime(net, x))
+        net.save()
+        tilewise(f"infer net.onnx in.npy {name}.npy --window", window)
+    assert_exact(np.load("theirs.npy"), np.load("ours.npy"))
+
+
+def test_a_models_own_labels_are_not_averaged(tilewise):
+    net = Net(3)
+    net("Cast", net("ArgMax", net.conv("x", 3, 6), axis=1), to=1)
+    net.save()
+    np.save("in.npy", image := random_image(9, (60, 70, 3), np.float32))
+    tilewise("infer net.onnx in.npy out.npy --window 16")
+    assert np.array_equal(np.load("out.npy"), whole_array(image))
+    assert "ArgMax" in tilewise.fails("infer net.onnx in.npy new.npy --tta", status=2)
+
+
 def test_a_classifier_gives_a_heat_map(tilewise, data):
     model = data / "models/mnist/mnist.onnx"
     np.save("in.npy", image := random_image(5, (60, 84, 1), np.float32))

@@ -29,6 +29,16 @@ def test_the_export_has_free_sizes_and_its_defaults(tmp_path, convolution):
         tw.torch.export(module, path)
 
 
+@pytest.mark.parametrize("finish", [lambda y: y[:, 0], lambda y: y.argmax(1)])
+def test_an_output_without_channels(finish):
+    class Finished(nn.Conv2d):
+        def forward(self, x):
+            return finish(super().forward(x))
+
+    tw.torch.export(Finished(1, 3, 3), "net.onnx")
+    assert tw.load_model("net.onnx")(np.zeros((9, 12), np.float32)).shape == (7, 10, 1)
+
+
 class Frozen(nn.Module):
     def forward(self, x):
         return x / int(x.shape[-1])

@@ -2,6 +2,7 @@
 
 import pickle
 import re
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -68,6 +69,28 @@ def test_glass_is_0_and_enters_no_statistic(blocks):
         assert_exact(actual, expected)
         assert not actual[~mask[::2, ::2]].any()
     assert_exact(result()[90:160, 300:].numpy(), expected[90:160, 300:])
+
+
+def test_a_sum_leaves_glass_out():
+    image, mask = islands()
+    net = Net(3)
+    net("Flatten", net("ReduceSum", "x", [2, 3]))
+    net.save("net.onnx")
+    result = tw.load_model("net.onnx")(image, normalize="none", tissue=True)
+    assert_exact(result.numpy(), image[mask].sum(0))
+
+
+def test_a_pool_that_misses_all_tissue_takes_every_pixel():
+    image, _ = islands()
+    for side, warns in ((608, False), (304, True)):
+        net = Net(3)
+        pooled = net("MaxPool", net("Neg", "x"), kernel_shape=[side, 1600], strides=[side, 1600])
+        net("Flatten", net("GlobalMaxPool", pooled))
+        net.save("net.onnx")
+        shifted = np.roll(image, 400, 1)
+        result = tw.load_model("net.onnx")(shifted, normalize="none", tissue=True)
+        with pytest.warns(UserWarning, match="pools them all") if warns else nullcontext():
+            assert np.array_equal(-result.numpy(), image.min((0, 1)))
 
 
 def test_glass_is_not_decoded(sparse_slide):

@@ -1,6 +1,7 @@
 """The Python twins of `plan`, `tune` and `--trace`."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -33,7 +34,8 @@ def test_a_plan_without_a_network(image):
     assert not Path("turned.tif").exists()
 
 
-def test_tuning_and_tracing(image):
+def test_tuning_and_tracing(image, timings, calibration):
+    shutil.copytree(calibration, timings)
     result = tw.load_model("net.onnx")(image)
     assert tw.tune(result, policy="undivided") > 0
     assert result.plan(policy="undivided")["networks"][0]["timings"] == "measured"

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
+from networks import Net
 from reference import random_image
 
 import tilewise as tw
@@ -84,6 +85,27 @@ def test_a_used_slide_serves_threads_forks_and_spawns(sparse_slide):
         np.testing.assert_equal(list(busy), expected * 2)
     with multiprocessing.get_context("spawn").Pool(1) as spawns:
         np.testing.assert_equal(spawns.map(patch_of, tasks), expected)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_child_does_not_wait_for_its_parents_producers():
+    net = Net(3)
+    net.conv("x", 3, 4)
+    net.save()
+    image = random_image(1, (4000, 200, 3))
+    tifffile.imwrite("in.tif", image, tile=(256, 256), compression="zlib", photometric="rgb")
+    result = tw.load_model("net.onnx")(tw.open("in.tif").rotate(3), normalize="unit")
+    tiles = result.tiles(64, threads=8)
+    next(tiles)
+
+    def go_on():
+        with pytest.raises(ValueError, match="forked"):
+            list(tiles)
+
+    child = multiprocessing.get_context("fork").Process(target=go_on)
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0
 
 
 def test_thousands_of_slides_share_few_descriptors_and_one_cache():

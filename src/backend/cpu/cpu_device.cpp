@@ -62,8 +62,7 @@ class CpuDevice final : public Device {
   std::vector<Method> methods(const Layer& layer) override {
     if (layer.precision == Precision::bf16 && !has_bf16()) {
       fail(Fault::system,
-           "--precision bf16: this needs AVX-512 BF16, which is missing here ({}); use fp32",
-           name());
+           "--precision bf16: this needs AVX-512 BF16, which this processor lacks; use fp32");
     }
     const auto* op = std::get_if<Convolution>(&layer.op);
     if (op == nullptr) return {light_method(layer, job_.threads())};

@@ -30,6 +30,7 @@ class Totals {
   }
 
   void finish(int sample, Interval workers, Index pixels, float* out) const {
+    if (op_.kind == GlobalPool::Kind::sum) pixels = 1;
     const auto total = [&](Index first, Index count) {
       double result = nothing();
       for (Index worker = workers.begin; worker < workers.end; ++worker) {

@@ -176,6 +176,7 @@ HWY_INLINE Floats combine(Binary::Kind kind, Floats a, Floats b) {
     case Binary::Kind::multiply: return hn::Mul(a, b);
     case Binary::Kind::divide: return hn::Div(a, b);
     case Binary::Kind::maximum: return larger(a, b);
+    case Binary::Kind::where: return hn::IfThenElseZero(hn::Ne(a, splat(0)), b);
     case Binary::Kind::minimum: break;
   }
   return hn::Neg(larger(hn::Neg(a), hn::Neg(b)));

@@ -41,9 +41,9 @@ void accumulate_as(const Row& in, double* totals) {
 }
 
 void accumulate_row(Kind kind, const Row& in, double* totals) {
-  if (kind == Kind::mean) return accumulate_as<Kind::mean>(in, totals);
+  if (kind == Kind::moments) return accumulate_as<Kind::moments>(in, totals);
   if (kind == Kind::maximum) return accumulate_as<Kind::maximum>(in, totals);
-  accumulate_as<Kind::moments>(in, totals);
+  accumulate_as<Kind::sum>(in, totals);
 }
 
 float mean_of(const float* values, Index count) {

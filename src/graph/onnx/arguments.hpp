@@ -34,6 +34,7 @@ std::vector<Cut> read_cuts(const Lowering& on, Index dimensions);
 /// For a reduction: sorted, and all of them unless it lists some.
 std::vector<Index> reduced_axes(const Lowering& on, Index dimensions);
 
+inline constexpr Index kOnnxBool = 9;
 /// Of the number that ONNX has for a type.
 bool is_floating(Index type);
 

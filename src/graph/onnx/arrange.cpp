@@ -20,11 +20,7 @@ void gather_blocks(Lowering& on, Tensor& tensor, int axis) {
   const Index block = outer.step;
   if (block > kLargestBlock) on.refuse(text("it cuts the image into blocks of {} pixels", block));
   const int channels = on[tensor.node].channels;
-  std::vector<int> phases(block);
-  for (Index i = 0; i < block; ++i) {
-    phases[i] = sliced(on, tensor.node, axis, {i, on[tensor.node].extent[axis]}, block);
-  }
-  tensor.node = on.add(Concat{}, phases, static_cast<int>(block) * channels);
+  tensor.node = phases_as_channels(on, tensor.node, axis, block);
   for (Factor* part : parts) {
     if (part != &outer) *part = {Factor::kChannels, part->count, part->step * channels};
   }
@@ -80,6 +76,13 @@ int sliced(Lowering& on, int node, int axis, Interval span, Index step) {
   Triple stride = {1, 1, 1};
   stride[axis] = static_cast<double>(step);
   return on.add(op, node, on[node].channels, extent, stride);
+}
+
+int phases_as_channels(Lowering& on, int node, int axis, Index block) {
+  std::vector<int> phases(block);
+  for (Index i = 0; i < block; ++i)
+    phases[i] = sliced(on, node, axis, {i, on[node].extent[axis]}, block);
+  return on.add(Concat{}, phases, static_cast<int>(block) * on[node].channels);
 }
 
 Tensor settled(Lowering& on, Tensor tensor) {

@@ -18,6 +18,9 @@ int gathered(Lowering& on, int node, std::vector<int> channels);
 /// Every `step`-th of a node's positions in `span` along an axis.
 int sliced(Lowering& on, int node, int axis, Interval span, Index step);
 
+/// Makes one pixel of each `block` along an axis, with all their channels.
+int phases_as_channels(Lowering& on, int node, int axis, Index block);
+
 /// The node of a tensor that is batch, channels and space. Refuses any other.
 int image_of(Lowering& on, const Tensor& tensor);
 

@@ -13,6 +13,8 @@ using Shape = std::vector<Index>;
 
 // A few bytes of a model must not ask for more than its weights could be.
 constexpr double kMostMadeUp = 1 << 24;
+// Integers, and what grows with the image, are outside the budget.
+constexpr double kMostUnbudgeted = 1 << 16;
 
 Shape strides_of(const Shape& shape) {
   Shape strides(shape.size());
@@ -25,9 +27,14 @@ template <class Element>
 Constant made(const Lowering& on, Shape shape, bool integral, Element element) {
   double count = 1;
   for (const Index side : shape) count *= side < 0 ? HUGE_VAL : static_cast<double>(side);
-  double given = kMostMadeUp;
-  for (size_t i = 0; i < on.input_count(); ++i)
-    given += on.has_input(i) ? static_cast<double>(on.constant(i).size()) : 0;
+  double given = 0;
+  bool unbudgeted = integral;
+  for (size_t i = 0; i < on.input_count(); ++i) {
+    if (!on.has_input(i)) continue;
+    given += static_cast<double>(on.constant(i).size());
+    unbudgeted = unbudgeted || on.is_measured(i);
+  }
+  given += unbudgeted ? kMostUnbudgeted : kMostMadeUp;
   if (std::isnan(count) || count > given)
     on.refuse(text("its result of {} is too large", join(shape, " x ")));
 
@@ -127,10 +134,10 @@ void fold_extreme(Lowering& on) {
 }
 
 void fold_cast(Lowering& on) {
-  constexpr Index kBool = 9;
   const Index to = on.integer("to", 1);
   if (is_floating(to) && !on.constant(0).integral) return on.yield(on.constant(0));
-  fold_each(on, !is_floating(to), [&](Values v) { return to == kBool && v[0] != 0 ? 1 : v[0]; });
+  fold_each(on, !is_floating(to),
+            [&](Values v) { return to == kOnnxBool && v[0] != 0 ? 1 : v[0]; });
 }
 
 void fold_constant(Lowering& on) {
@@ -253,6 +260,28 @@ void fold_product(Lowering& on) {
       Shape(on.integer("keepdims", 1) != 0 ? 1 : 0, 1), nullptr, {product}, from.integral});
 }
 
+// As weight normalisation has it.
+void fold_norm(Lowering& on) {
+  const Constant& from = on.constant(0);
+  const std::vector<Index> axes = reduced_axes(on, std::ssize(from.shape));
+  Shape shape = from.shape;
+  for (const Index axis : axes) shape[axis] = 1;
+  const Shape given = strides_of(from.shape);
+  const Shape strides = strides_of(shape);
+  std::vector<double> squares(made(on, shape, false, [](const Shape&) { return Number{}; }).size());
+  for (Index i = 0; i < from.size(); ++i) {
+    Index at = 0;
+    for (size_t a = 0; a < shape.size(); ++a) at += i / given[a] % shape[a] * strides[a];
+    squares[at] += from[i].value * from[i].value;
+  }
+  Constant result = made(on, shape, false, [&](const Shape& at) {
+    return Number{std::sqrt(squares[dot(at, strides)])};
+  });
+  for (auto i = std::ssize(axes) - 1; i >= 0 && on.integer("keepdims", 1) == 0; --i)
+    result.shape.erase(result.shape.begin() + axes[i]);
+  on.yield(result);
+}
+
 constexpr Operator kOperators[] = {
     {"Constant", fold_constant},
     {"ConstantOfShape", fold_constant_of_shape},
@@ -268,6 +297,7 @@ constexpr Operator kOperators[] = {
     {"Transpose", fold_transpose},
     {"Gather", fold_gather},
     {"Slice", fold_slice},
+    {"ReduceL2", fold_norm},
     {"ReduceProd", fold_product},
     {"Add", fold_arithmetic<[](Values v) { return v[0] + v[1]; }>},
     {"Sub", fold_arithmetic<[](Values v) { return v[0] - v[1]; }>},

@@ -15,6 +15,26 @@ Tensor reshaped_to(const Lowering& on, const Tensor& input, const std::vector<In
   on.refuse(problem);
 }
 
+// A pixel shuffle that ends in batch, channels and space loses an axis that was 1 long, as any side
+// of 1 may have taken it. The channels that now lie in its place are its pixels.
+Tensor with_flat_axes(Lowering& on, const Tensor& given) {
+  if (given.dimensions() != on.rank() + 2 || has_space(given.sides[1])) return given;
+  Tensor tensor = given;
+  bool is_shuffle = false;
+  for (int a = on.first_axis(); a <= kX; ++a) {
+    Side& side = tensor.sides[2 + a - on.first_axis()];
+    if (on[tensor.node].extent[a] > 1) {
+      if (side.empty() || side[0].along != a) return given;
+      is_shuffle = is_shuffle || has_channels(side);
+      continue;
+    }
+    for (Side& other : tensor.sides)
+      std::erase_if(other, [&](const Factor& f) { return f.along == a; });
+    side.insert(side.begin(), {a});
+  }
+  return is_shuffle && tensor.sides != given.sides ? settled(on, tensor) : given;
+}
+
 // Sizes that were baked in at the export stand for the axes that they were then.
 void lower_reshape(Lowering& on) {
   const Tensor input = on.tensor(0);
@@ -32,7 +52,7 @@ void lower_reshape(Lowering& on) {
                      join(shape, " x ")));
     }
   }
-  on.yield(reshaped_to(on, input, shape_after(on, shape, on.exported_batch())));
+  on.yield(with_flat_axes(on, reshaped_to(on, input, shape_after(on, shape, on.exported_batch()))));
 }
 
 Tensor transposed(const Tensor& input, std::span<const Index> order) {
@@ -46,31 +66,39 @@ void lower_transpose(Lowering& on) {
   on.yield(transposed(input, permutation(on, input.dimensions())));
 }
 
-// Both are a reshape, a transposition and a reshape.
-template <bool kToSpace>
-void lower_blocks(Lowering& on) {
-  const Tensor input = Tensor::of(on.graph(), on.image(0));
+Index block_size(const Lowering& on) {
+  constexpr Index kLargest = 64;
   const Index block = on.integer("blocksize", 0);
-  const std::vector<Index> sides = input.shape();
-  if (on.rank() != 2 || block < 1 || block > 1024) on.refuse(text("its block size is {}", block));
-  const Index square = block * block;
-  const auto [channels, height, width] = std::array{sides[1], sides[2], sides[3]};
-  const auto through = [&](const std::vector<Index>& split, const std::vector<Index>& order,
-                           const std::vector<Index>& joined) {
-    on.yield(reshaped_to(on, transposed(reshaped_to(on, input, split), order), joined));
-  };
-  if (!kToSpace) {
-    if (height % block != 0 || width % block != 0)
-      on.mismatch(height % block != 0 ? kY : kX, text("its blocks are {} long", block));
-    return through({1, channels, height / block, block, width / block, block}, {0, 3, 5, 1, 2, 4},
-                   {1, channels * square, height / block, width / block});
+  if (on.rank() != 2 || block < 1 || block > kLargest)
+    on.refuse(text("its block size is {}", block));
+  return block;
+}
+
+void lower_depth_to_space(Lowering& on) {
+  const int input = on.image(0);
+  const Index block = block_size(on);
+  const auto square = static_cast<int>(block * block);
+  const int all = on[input].channels;
+  if (all % square != 0) on.refuse(text("{} channels do not make blocks of {}", all, block));
+  const int channels = all / square;
+  const bool depth_first = on.word("mode", "DCR") == "DCR";
+  Shuffle op = {{1, block, block}};
+  for (int i = 0; i < all; ++i)
+    op.channels.push_back(depth_first ? i : i % channels * square + i / channels);
+  const auto [depth, height, width] = on[input].extent;
+  const double stride = 1 / static_cast<double>(block);
+  on.yield_image(
+      on.add(op, input, channels, {depth, height * block, width * block}, {1, stride, stride}));
+}
+
+void lower_space_to_depth(Lowering& on) {
+  int node = on.image(0);
+  const Index block = block_size(on);
+  for (const int a : {kX, kY}) {
+    if (on[node].extent[a] % block != 0) on.mismatch(a, text("its blocks are {} long", block));
+    node = phases_as_channels(on, node, a, block);
   }
-  if (channels % square != 0)
-    on.refuse(text("{} channels do not make blocks of {}", channels, block));
-  const std::vector<Index> result = {1, channels / square, height * block, width * block};
-  if (on.word("mode", "DCR") == "CRD")
-    return through({1, channels / square, block, block, height, width}, {0, 1, 4, 2, 5, 3}, result);
-  through({1, block, block, channels / square, height, width}, {0, 3, 4, 1, 5, 2}, result);
+  on.yield_image(node);
 }
 
 // With this axis as the slowest of the channels.
@@ -111,7 +139,7 @@ Tensor cut(Lowering& on, const Tensor& given, Index axis, const Stretch& stretch
   return picked(on, tensor, axis, positions);
 }
 
-// An end that was baked in at the export keeps its distance from the image's edge.
+// An end that was baked in at the export keeps its distance from the nearer edge.
 void lower_slice(Lowering& on) {
   Tensor tensor = on.tensor(0);
   const Tensor* then = on.input_as_exported(0);
@@ -119,8 +147,9 @@ void lower_slice(Lowering& on) {
   for (Cut cutting : read_cuts(on, tensor.dimensions())) {
     const Side& side = tensor.sides[cutting.axis];
     const Index size = size_of(side);
-    if (baked && spatial_axis(side) && cutting.end > 0 && cutting.step > 0)
-      cutting.end += size - size_of(then->sides[cutting.axis]);
+    const Index was = baked ? size_of(then->sides[cutting.axis]) : size;
+    if (spatial_axis(side) && cutting.end > was / 2 && cutting.step > 0)
+      cutting.end = std::max<Index>(cutting.end + size - was, 0);
     tensor = cut(on, tensor, cutting.axis, cutting.of(size));
   }
   on.yield(tensor);
@@ -216,8 +245,8 @@ void lower_shape(Lowering& on) {
 // Everything is computed in float32, which is at least as precise as a cast to another float.
 void lower_cast(Lowering& on) {
   const Tensor input = on.tensor(0);
-  if (!is_floating(on.integer("to", 0)) && on[input.node].as<ArgMax>() == nullptr)
-    on.refuse("images must stay floating point");
+  const bool labels = on[input.node].as<ArgMax>() != nullptr && on.integer("to", 0) != kOnnxBool;
+  if (!is_floating(on.integer("to", 0)) && !labels) on.refuse("images must stay floating point");
   on.yield(input);
 }
 
@@ -233,8 +262,8 @@ constexpr Operator kOperators[] = {
     {"Squeeze", lower_reshape},
     {"Unsqueeze", lower_reshape},
     {"Transpose", lower_transpose},
-    {"DepthToSpace", lower_blocks<true>},
-    {"SpaceToDepth", lower_blocks<false>},
+    {"DepthToSpace", lower_depth_to_space},
+    {"SpaceToDepth", lower_space_to_depth},
     {"Slice", lower_slice},
     {"Split", lower_split},
     {"Gather", lower_gather},

@@ -1,7 +1,5 @@
 #include "graph/onnx/lowering.hpp"
 
-#include <set>
-
 #include "core/array.hpp"
 #include "graph/onnx/arrange.hpp"
 #include "graph/onnx/operators.hpp"
@@ -13,24 +11,6 @@ namespace {
 Index to_integer(double value) {
   constexpr double kHuge = 0x1p60;
   return std::isnan(value) ? 0 : static_cast<Index>(std::clamp(value, -kHuge, kHuge));
-}
-
-// The nodes that make these values, in the model's order.
-std::vector<const ModelFile::Node*> nodes_behind(const ModelFile& model,
-                                                 std::span<const std::string> outputs) {
-  std::set<std::string_view> wanted(outputs.begin(), outputs.end());
-  std::vector<const ModelFile::Node*> nodes;
-  for (auto i = std::ssize(model.nodes) - 1; i >= 0; --i) {
-    const ModelFile::Node& node = model.nodes[i];
-    const auto is_wanted = [&](const std::string& name) {
-      return !name.empty() && wanted.contains(name);
-    };
-    if (std::ranges::none_of(node.outputs, is_wanted)) continue;
-    wanted.insert(node.inputs.begin(), node.inputs.end());
-    nodes.push_back(&node);
-  }
-  std::ranges::reverse(nodes);
-  return nodes;
 }
 
 }  // namespace
@@ -49,7 +29,7 @@ Lowering::Lowering(const ModelFile& model, int rank, std::span<const Input> inpu
   }
 }
 
-void Lowering::lower_node() {
+void Lowering::lower_node(std::span<const std::string> wanted) {
   bool constants = true;
   for (size_t i = 0; i < input_count(); ++i)
     constants = constants && (!has_input(i) || is_constant(i));
@@ -57,12 +37,21 @@ void Lowering::lower_node() {
   if (rule == nullptr) rule = find_operator(type());
   if (rule == nullptr) refuse("it is supported only on shapes and constants, not on images");
   rule->lower(*this);
+  for (size_t i = 1; i < output_count(); ++i) {
+    const std::string& name = node_->outputs[i];
+    if (name.empty() || values_.contains(name)) continue;
+    const auto reads_it = [&](const ModelFile::Node& node) {
+      return std::ranges::count(node.inputs, name) > 0;
+    };
+    if (std::ranges::any_of(model_.nodes, reads_it) || std::ranges::count(wanted, name) > 0)
+      refuse(text("only its first output is supported, not '{}'", name));
+  }
 }
 
 Lowering::Result Lowering::run(std::span<const std::string> outputs) && {
-  for (const ModelFile::Node* node : nodes_behind(model_, outputs)) {
+  for (const ModelFile::Node* node : model_.nodes_behind(outputs)) {
     node_ = node;
-    lower_node();
+    lower_node(outputs);
   }
   for (const std::string& name : outputs) {
     const auto found = values_.find(name);
@@ -98,9 +87,9 @@ bool Lowering::is_measured(size_t i) const {
   return std::ranges::any_of(constant(i).numbers, &Constant::Number::measured);
 }
 
-Index Lowering::exported_batch() const {
+bool Lowering::has_fixed_size() const {
   const std::vector<Index>& shape = model_.inputs.front().shape;
-  return shape.empty() ? 1 : std::max<Index>(shape[0], 1);
+  return !shape.empty() && std::count(shape.begin() + 1, shape.end(), 0) == 0;
 }
 
 const Lowering::Value& Lowering::value(size_t i) const {

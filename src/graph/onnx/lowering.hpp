@@ -42,7 +42,8 @@ class Lowering {
   const Graph* exported() const { return exported_ != nullptr ? &exported_->graph : nullptr; }
   /// Whether the input has the size of the export, if there is one.
   bool is_as_exported() const;
-  Index exported_batch() const;
+  bool has_fixed_size() const;
+  Index exported_batch() const { return model_.batch(); }
   const Graph::Node& operator[](int node) const { return graph_.nodes[node]; }
 
   // The current node.
@@ -90,7 +91,7 @@ class Lowering {
  private:
   using Value = std::variant<Tensor, Constant>;
 
-  void lower_node();
+  void lower_node(std::span<const std::string> wanted);
   void bind(Value value, size_t output);
   const Tensor* as_exported(const std::string& name) const;
   const Value& value(size_t i) const;

@@ -33,6 +33,8 @@ std::span<const Operator> constant_operators();
 Tensor combined(Lowering& on, Binary::Kind kind, const Tensor& left, const Tensor& right);
 /// With a constant that has one value, or one for each channel. It comes second.
 Tensor combined(Lowering& on, Binary::Kind kind, const Tensor& left, const Constant& right);
+/// Such a constant at each pixel of a tensor.
+Tensor spread_over(Lowering& on, const Constant& constant, const Tensor& tensor);
 Tensor applied(Lowering& on, Op op, Tensor tensor);
 
 }  // namespace tilewise

@@ -97,12 +97,34 @@ Tensor all_combined(Lowering& on) {
 
 template <Binary::Kind kKind>
 void lower_binary(Lowering& on) {
+  for (size_t i = 0; i < on.input_count() && kKind == divide; ++i) {
+    if (on.is_constant(i) && on.constant(i).integral) on.refuse("it divides integers");
+  }
   on.yield(all_combined<kKind>(on));
+}
+
+// Truth is 1 or 0.
+template <bool kGreater>
+void lower_comparison(Lowering& on) {
+  const Tensor excess =
+      combined(on, multiply, all_combined<subtract>(on), scalar(kGreater ? 1 : -1));
+  on.yield(applied(on, Activation{Kind::step, 0}, excess));
+}
+
+void lower_where(Lowering& on) {
+  const Tensor chosen = on.tensor(0);
+  const auto part = [&](const Tensor& mask, size_t i) {
+    return combined(on, where, mask,
+                    on.is_constant(i) ? spread_over(on, on.constant(i), mask) : on.tensor(i));
+  };
+  const Tensor first = part(chosen, 1);
+  on.yield(combined(on, add, first, part(combined(on, subtract, chosen, scalar(1)), 2)));
 }
 
 void lower_batch_norm(Lowering& on) {
   const Tensor input = on.tensor(0);
-  if (on.integer("training_mode", 0) != 0) on.refuse("it was exported in training mode");
+  if (on.integer("training_mode", 0) != 0 || on.output_count() > 1)
+    on.refuse("it was exported in training mode");
   const auto gain = on.numbers("", 1), bias = on.numbers("", 2), mean = on.numbers("", 3),
              variance = on.numbers("", 4);
   if (input.dimensions() < 2 || bias.size() != gain.size() || mean.size() != gain.size() ||
@@ -140,6 +162,7 @@ void lower_power(Lowering& on) {
 
 void lower_celu(Lowering& on) {
   const float alpha = parameter(on, "alpha", 1);
+  if (alpha <= 0) on.refuse(text("its alpha is {}", alpha));
   on.yield(applied(on, Activation{Kind::elu, 1, alpha},
                    combined(on, divide, on.tensor(0), scalar(alpha))));
 }
@@ -173,6 +196,9 @@ constexpr Operator kOperators[] = {
                          scalar(static_cast<double>(on.input_count()))));
      }},
     {"Neg", [](Lowering& on) { on.yield(combined(on, multiply, on.tensor(0), scalar(-1))); }},
+    {"Greater", lower_comparison<true>},
+    {"Less", lower_comparison<false>},
+    {"Where", lower_where},
     {"Pow", lower_power},
     {"Reciprocal", [](Lowering& on) { yield_unary(on, Activation{Kind::power, -1}); }},
     {"BatchNormalization", lower_batch_norm},
@@ -222,11 +248,16 @@ Tensor applied(Lowering& on, Op op, Tensor tensor) {
   return tensor;
 }
 
+Tensor spread_over(Lowering& on, const Constant& constant, const Tensor& tensor) {
+  const Tensor zeros = applied(on, Activation{Kind::step, kInfinity}, tensor);
+  return combined(on, add, zeros, constant);
+}
+
 Tensor combined(Lowering& on, Binary::Kind kind, const Tensor& left, const Constant& right) {
   Tensor tensor = left;
   const std::vector<float> values = per_channel(on, right, tensor);
   if (kind == maximum || kind == minimum) {
-    if (right.size() != 1) on.refuse("its constant must be one value");
+    if (right.size() != 1) return combined(on, kind, tensor, spread_over(on, right, tensor));
     return applied(on, kind == maximum ? Rectifier{.low = values[0]} : Rectifier{.high = values[0]},
                    tensor);
   }

@@ -69,7 +69,12 @@ void take_graph(onnx::GraphProto& graph, ModelFile& model) {
   try {
     for (onnx::NodeProto& node : *graph.mutable_node())
       model.nodes.push_back(take_node(node, model.name));
-    check_operators(model);  // First, as it explains more than the types that those operators use.
+    const auto problem = [&](const std::string& output) {
+      return unknown_operator(model, {&output, 1});
+    };
+    if (std::ranges::all_of(model.outputs,
+                            [&](const auto& name) { return problem(name).has_value(); }))
+      throw Unsupported(problem(model.outputs.front()).value());
     for (onnx::TensorProto& tensor : *graph.mutable_initializer())
       model.parameters[tensor.name()] = take_constant(tensor, model.name);
   } catch (const Unsupported& error) {
@@ -109,6 +114,7 @@ ModelFile read_onnx(const std::filesystem::path& path) {
 
   onnx::GraphProto& graph = *proto.mutable_graph();
   check_external_data(proto, model.name);
+  for (const auto& output : graph.output()) model.outputs.push_back(output.name());
   take_graph(graph, model);
   for (const auto& input : graph.input()) {
     if (std::ranges::count(graph.initializer(), input.name(), &onnx::TensorProto::name) == 0)
@@ -116,7 +122,6 @@ ModelFile read_onnx(const std::filesystem::path& path) {
   }
   if (model.inputs.empty())
     fail(Fault::input, "{}: the model has no input; export it again", model.name);
-  for (const auto& output : graph.output()) model.outputs.push_back(output.name());
   for (const auto& entry : proto.metadata_props()) model.metadata[entry.key()] = entry.value();
   return model;
 }

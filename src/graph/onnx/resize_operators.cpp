@@ -3,6 +3,7 @@
 #include <cmath>
 #include <utility>
 
+#include "core/array.hpp"
 #include "graph/onnx/arrange.hpp"
 #include "graph/onnx/operators.hpp"
 
@@ -167,6 +168,8 @@ ResizeMap read_filter(const Lowering& on) {
       on.word("nearest_mode", on.opset() < 11 ? "floor" : "round_prefer_floor");
   if (mode != "nearest" && mode != "cubic" && !mode.ends_with("linear"))
     on.refuse(text("its mode is {}", mode));
+  if (on.word("coordinate_transformation_mode", "") == "tf_crop_and_resize")
+    on.refuse("its coordinate mode is tf_crop_and_resize");
   if (on.word("keep_aspect_ratio_policy", "stretch") != "stretch")
     on.refuse("it keeps the aspect ratio");
   return {.filter = mode == "nearest" ? Filter::nearest
@@ -204,10 +207,24 @@ void lower_resize(Lowering& on) {
       input_tensor.over(on.graph(), on.add(op, input, on[input].channels, extent, stride)).value());
 }
 
+// Adds channels of one value at either end.
+int with_channels(Lowering& on, int node, Index before, Index after, float fill) {
+  const int channels = on[node].channels;
+  if (before == 0 && after == 0) return node;
+  if (std::min(before, after) < 0 || std::max(before, after) > kMostChannels)
+    on.refuse(text("it pads the channels by {} and {}", before, after));
+  const Tensor first = Tensor::of(on.graph(), gathered(on, node, {0}));
+  const int plain = spread_over(on, Constant::of_floats({}, {fill}), first).node;
+  std::vector<int> order(before + channels + after, channels);
+  std::iota(order.begin() + before, order.end() - after, 0);
+  return gathered(on, on.add(Concat{}, {node, plain}, channels + 1), std::move(order));
+}
+
 void lower_pad(Lowering& on) {
   constexpr std::array<std::string_view, 4> kModes = {"constant", "edge", "reflect", "wrap"};
   const Tensor tensor = spatial_input(on);
-  const int input = tensor.node;
+  const Index channel_axis = spatial_axis(tensor.sides[1]) ? on.rank() + 1 : 1;
+  int input = tensor.node;
   const auto mode = std::ranges::find(kModes, on.word("mode", "constant")) - kModes.begin();
   if (mode == std::ssize(kModes)) on.refuse(text("its mode is {}", on.word("mode", "")));
   const std::vector<Index> pads = on.integers("pads", 1);
@@ -221,6 +238,10 @@ void lower_pad(Lowering& on) {
     const Index before = pads[i];
     const Index after = pads[axes.size() + i];
     if (before == 0 && after == 0) continue;
+    if (axes[i] == channel_axis && mode == 0) {
+      input = with_channels(on, input, before, after, op.fill);
+      continue;
+    }
     const std::optional<int> along = spatial_axis(tensor.sides[axes[i]]);
     if (!along) on.refuse("it pads the batch or the channels");
     if (mode > 1 && std::min(before, after) < 0) on.refuse("it both crops and reflects or wraps");
@@ -228,11 +249,11 @@ void lower_pad(Lowering& on) {
     op.axes[a].rule = PadMap{before, static_cast<Border>(mode)};
     extent[a] += before + after;
   }
-  on.yield(
-      tensor.over(on.graph(), on.add(op, input, on[input].channels, extent, {1, 1, 1})).value());
+  const int padded = on.add(op, input, on[input].channels, extent, {1, 1, 1});
+  on.yield(Tensor::of(on.graph(), padded, channel_axis != 1));
 }
 
-// Only a statistic of the whole image can be spread over it.
+// One channel can be repeated, and a statistic of the whole image can be spread over it.
 void lower_expand(Lowering& on) {
   const std::vector<Index> asked = on.integers("", 1);
   std::vector<Index> shape = on.tensor(0).shape();
@@ -242,9 +263,11 @@ void lower_expand(Lowering& on) {
     if (side == 1 && back < shape.size()) side = asked[asked.size() - back];
   }
   if (shape == on.tensor(0).shape()) return on.yield(on.tensor(0));
-  const int input = on.image(0);
-  if (!on[input].global || shape[1] != on[input].channels)
-    on.refuse("it repeats channels or pixels");
+  int input = on.image(0);
+  if (shape[1] < 1 || shape[1] > kMostChannels) on.refuse(text("it makes {} channels", shape[1]));
+  if (shape[1] != on[input].channels) input = gathered(on, input, std::vector(shape[1], 0));
+  if (shape == Tensor::of(on.graph(), input).shape()) return on.yield_image(input);
+  if (!on[input].global) on.refuse("it repeats pixels");
   Resample op;
   Extent extent = {1, 1, 1};
   std::array<double, 3> stride = {1, 1, 1};

@@ -166,7 +166,7 @@ void RuntimeSession::call(std::span<const View> inputs, Heap& heap, Use use) con
   std::vector<const OrtValue*> values;
   std::vector<const char*> names;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    std::vector<Index> shape = {1};
+    std::vector<Index> shape = {batch_};
     shape.insert(shape.end(), extent_.end() - rank_, extent_.end());
     shape.insert(inputs_[i].channels_last ? shape.end() : shape.begin() + 1, inputs_[i].channels);
     owned.emplace_back(made(name_, api().ReleaseValue, [&](auto out) {
@@ -175,9 +175,11 @@ void RuntimeSession::call(std::span<const View> inputs, Heap& heap, Use use) con
     }));
     void* data = result_of(owned.back().get(), name_).data;
     with_element(handles_->types[i], name_, [&]<class T>(T) {
+      const Index size = volume(extent_) * inputs_[i].channels;
       for_each_value(inputs[i], inputs_[i].channels_last, [&](float value, Index at) {
         if constexpr (std::is_integral_v<T>) value = saturate<uint8_t>(value);
-        static_cast<T*>(data)[at] = static_cast<T>(value);
+        for (Index n = 0; n < batch_; ++n)
+          static_cast<T*>(data)[n * size + at] = static_cast<T>(value);
       });
     });
     values.push_back(owned.back().get());
@@ -188,7 +190,10 @@ void RuntimeSession::call(std::span<const View> inputs, Heap& heap, Use use) con
     return api().Run(handles_->session, nullptr, names.data(), values.data(), values.size(),
                      &wanted, 1, out);
   });
-  use(result_of(output.get(), name_));
+  Result result = result_of(output.get(), name_);
+  if (!result.shape.empty() && result.shape.front() == batch_)
+    result.shape.erase(result.shape.begin());
+  use(result);
 }
 
 RuntimeSession::RuntimeSession(const ModelFile& model, std::string output, int rank,
@@ -197,7 +202,8 @@ RuntimeSession::RuntimeSession(const ModelFile& model, std::string output, int r
       output_(std::move(output)),
       rank_(rank),
       extent_(extent),
-      inputs_(std::move(inputs)) {
+      inputs_(std::move(inputs)),
+      batch_(model.batch()) {
   const Index limit = available_memory() / 2;
   {
     Heap weights(limit);
@@ -223,21 +229,13 @@ RuntimeSession::RuntimeSession(const ModelFile& model, std::string output, int r
 RuntimeSession::~RuntimeSession() = default;
 
 void RuntimeSession::describe_output(const std::vector<Index>& shape) {
-  const Index size = std::reduce(shape.begin(), shape.end(), Index{1}, std::multiplies{});
-  if (std::ssize(shape) == rank_ + 2 && shape.front() == 1) {
-    std::copy_n(shape.begin() + (inputs_.front().channels_last ? 1 : 2), rank_,
-                out_extent_.end() - rank_);
-  } else if (std::ssize(shape) == rank_ + 1 &&
-             std::equal(shape.begin() + 1, shape.end(), extent_.end() - rank_)) {
-    out_extent_ = extent_;
-  }
-  if (size == 0 || size > kMostChannels * volume(out_extent_)) {
+  shape_ = OutputShape::guess(shape, rank_, extent_, inputs_.front().channels_last);
+  if (shape_.channels < 1 || shape_.channels > kMostChannels) {
     fail(Fault::input,
          "{}: output '{}' is {} for a window, and 1 to {} values can be stored; choose another "
          "with --output",
          name_, output_, join(shape, " x "), kMostChannels);
   }
-  out_channels_ = static_cast<int>(size / volume(out_extent_));
 }
 
 void RuntimeSession::run(std::span<const View> inputs, const View& out, Heap& heap) const {
@@ -250,7 +248,7 @@ void RuntimeSession::run(std::span<const View> inputs, const View& out, Heap& he
            output_);
     }
     with_element(result.type, name_, [&]<class T>(T) {
-      for_each_value(out, inputs_.front().channels_last, [&](float& value, Index at) {
+      for_each_value(out, shape_.channels_last, [&](float& value, Index at) {
         value = static_cast<float>(static_cast<const T*>(result.data)[at]);
       });
     });

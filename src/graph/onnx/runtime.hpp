@@ -3,6 +3,7 @@
 #include "core/view.hpp"
 #include "graph/model.hpp"
 #include "graph/onnx/heap.hpp"
+#include "graph/onnx/output_shape.hpp"
 
 namespace tilewise {
 
@@ -20,9 +21,7 @@ class RuntimeSession {
                  std::vector<Input> inputs);
   ~RuntimeSession();
 
-  /// An output without the inputs' axes is one pixel, with all of its values as channels.
-  const Extent& out_extent() const { return out_extent_; }
-  int out_channels() const { return out_channels_; }
+  const OutputShape& output() const { return shape_; }
   /// The library, the session and its weights.
   Index resident_bytes() const { return resident_bytes_; }
   const Extent& extent() const { return extent_; }
@@ -46,8 +45,8 @@ class RuntimeSession {
   std::vector<Input> inputs_;
   std::vector<std::string> input_names_;
   std::unique_ptr<Handles> handles_;
-  Extent out_extent_{1, 1, 1};
-  int out_channels_ = 1;
+  Index batch_ = 1;  // A model that insists on more gets copies of the window.
+  OutputShape shape_;
   Index resident_bytes_ = 0;
   double call_seconds_ = 0;
   Index call_bytes_ = 0;

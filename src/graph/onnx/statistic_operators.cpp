@@ -9,6 +9,7 @@ namespace tilewise {
 namespace {
 
 using Axes = std::vector<Index>;
+using Statistic = GlobalPool::Kind;
 using enum Binary::Kind;
 
 // A tensor whose node has, side by side, the channels that a statistic is taken over.
@@ -36,17 +37,22 @@ int pooled(Lowering& on, int node, const GlobalPool& op) {
 }
 
 // The axes stay, with a length of 1.
-Tensor reduced(Lowering& on, const Tensor& input, const Axes& axes, bool largest) {
+Tensor reduced(Lowering& on, const Tensor& input, const Axes& axes, Statistic kind) {
   auto [tensor, pools, group] = Grouped(on, input, axes);
   const auto is_spatial = [&](Index axis) {
     return std::ranges::any_of(tensor.sides[axis], &Factor::is_spatial);
   };
   const bool one_pixel = !on[tensor.node].global && volume(on[tensor.node].extent) == 1;
   if (pools || (one_pixel && std::ranges::any_of(axes, is_spatial)))
-    tensor.node =
-        pooled(on, tensor.node, {largest ? GlobalPool::Kind::maximum : GlobalPool::Kind::mean});
+    tensor.node = pooled(on, tensor.node, {kind});
+  const int channels = on[tensor.node].channels / group;
   if (group > 1)
-    tensor.node = on.add(ChannelPool{largest}, {tensor.node}, on[tensor.node].channels / group);
+    tensor.node = on.add(ChannelPool{kind == Statistic::maximum}, {tensor.node}, channels);
+  if (group > 1 && kind == Statistic::sum) {
+    const ChannelAffine times = {std::vector(channels, static_cast<float>(group)),
+                                 std::vector(channels, 0.0F)};
+    tensor.node = on.add(times, {tensor.node}, channels);
+  }
   for (const Index axis : axes) {
     std::erase_if(tensor.sides[axis], [](const Factor& factor) { return !factor.is_spatial(); });
     tensor.sides[axis].resize(std::min<size_t>(tensor.sides[axis].size(), 1));
@@ -57,8 +63,7 @@ Tensor reduced(Lowering& on, const Tensor& input, const Axes& axes, bool largest
 }
 
 Tensor summed(Lowering& on, const Tensor& input, const Axes& axes) {
-  const auto count = static_cast<float>(size_of(input.joined(axes)));
-  return combined(on, multiply, reduced(on, input, axes, false), Constant::of_floats({}, {count}));
+  return reduced(on, input, axes, Statistic::sum);
 }
 
 Tensor negated(Lowering& on, const Tensor& input) {
@@ -83,8 +88,10 @@ void lower_reduction(Lowering& on) {
   const std::string_view kind =
       std::string_view(on.type()).substr(std::string_view("Reduce").size());
   const auto result = [&] {
-    if (kind == "Mean" || kind == "Max") return reduced(on, input, axes, kind == "Max");
-    if (kind == "Min") return negated(on, reduced(on, negated(on, input), axes, true));
+    if (kind == "Mean") return reduced(on, input, axes, Statistic::mean);
+    if (kind == "Max") return reduced(on, input, axes, Statistic::maximum);
+    if (kind == "Min")
+      return negated(on, reduced(on, negated(on, input), axes, Statistic::maximum));
     if (kind == "Sum") return summed(on, input, axes);
     if (kind == "L1")
       return summed(on, applied(on, Activation{Activation::Kind::abs}, input), axes);
@@ -100,9 +107,9 @@ Axes from(Index first, const Tensor& tensor) {
   return axes;
 }
 
-template <bool kLargest>
+template <Statistic kKind>
 void lower_global_pool(Lowering& on) {
-  on.yield(reduced(on, on.tensor(0), from(2, on.tensor(0)), kLargest));
+  on.yield(reduced(on, on.tensor(0), from(2, on.tensor(0)), kKind));
 }
 
 void lower_argmax(Lowering& on) {
@@ -125,7 +132,8 @@ void lower_softmax(Lowering& on) {
   const auto [tensor, pools, group] = Grouped(on, input, axes);
   if (!pools && group == on[tensor.node].channels)
     return on.yield(applied(on, Softmax{kLogarithm}, tensor));
-  const Tensor shifted = combined(on, subtract, tensor, reduced(on, tensor, axes, true));
+  const Tensor shifted =
+      combined(on, subtract, tensor, reduced(on, tensor, axes, Statistic::maximum));
   const Tensor powers = applied(on, Activation{Activation::Kind::exp}, shifted);
   const Tensor total = summed(on, powers, axes);
   on.yield(kLogarithm ? combined(on, subtract, shifted,
@@ -220,8 +228,8 @@ void lower_local_response(Lowering& on) {
 }
 
 constexpr Operator kOperators[] = {
-    {"GlobalAveragePool", lower_global_pool<false>},
-    {"GlobalMaxPool", lower_global_pool<true>},
+    {"GlobalAveragePool", lower_global_pool<Statistic::mean>},
+    {"GlobalMaxPool", lower_global_pool<Statistic::maximum>},
     {"ReduceMean", lower_reduction},
     {"ReduceMax", lower_reduction},
     {"ReduceMin", lower_reduction},

@@ -212,10 +212,28 @@ void lower_dense(Lowering& on) {
   on.yield(input);
 }
 
+// An export of a fixed size spells a global pool as a window over all of the tensor. One that
+// halves a tiny tensor may do that by chance.
+bool was_global(const Lowering& on, int input, const Windows& windows) {
+  if (!on.has_fixed_size() || pads_itself(on)) return false;
+  const Tensor* then = on.input_as_exported(0);
+  const Extent extent =
+      then != nullptr ? on.exported()->nodes[then->node].extent : on[input].extent;
+  return std::ranges::max(extent) > 2 && std::ranges::all_of(kAxes, [&](int a) {
+           return windows[a].kernel == extent[a] && windows[a].dilation == 1 &&
+                  windows[a].pad_begin == 0 && windows[a].pad_end == 0;
+         });
+}
+
 template <bool kMaximum>
 void lower_pool(Lowering& on) {
   const int input = on.image(0);
   Windows windows = read_windows(on, per_axis(on, "kernel_shape", 1));
+  if (was_global(on, input, windows)) {
+    const GlobalPool pool = {kMaximum ? GlobalPool::Kind::maximum : GlobalPool::Kind::mean};
+    return on.yield_image(
+        on.add(pool, input, on[input].channels, {1, 1, 1}, to_triple(on[input].extent)));
+  }
   const Extent extent = slide(on, windows, on[input].extent);
   Resample op{.maximum = kMaximum, .fill = kMaximum ? std::numeric_limits<float>::lowest() : 0};
   for (const int a : kAxes) {

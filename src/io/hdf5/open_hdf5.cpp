@@ -45,7 +45,7 @@ Dataset open_dataset(const Turn& h5, const SharedFile& file, std::string path) {
 
   const std::vector<std::string> choices = named ? find_images(h5, root) : images;
   if (choices.empty())
-    throw Unsupported(text("{}: it holds no image; choose another file", file->name()));
+    throw Unreadable(text("{}: it holds no image; choose another file", file->name()));
   fail(Fault::usage, "{}: {}; name one of {}, as in {}:{}", file->name(),
        named ? text("it has no dataset {}", path) : "it has several datasets", join(choices, ", "),
        file->name(), choices.front());

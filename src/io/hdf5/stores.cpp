@@ -62,7 +62,7 @@ Filters filters_of(const Turn& h5, const Dataset& dataset, bool ours_may_decode)
     } else if (h5->Zfilter_avail(number) > 0) {
       filters.others.emplace_back(label.data());
     } else {
-      throw Unsupported(
+      throw Unreadable(
           text("{}: HDF5's filter {} is not supported; save it with gzip", dataset.name, number));
     }
   }
@@ -88,7 +88,7 @@ class DirectStore final : public ChunkStore {
       return std::ssize(self.chunks_) > kMostChunks ? 1 : 0;
     };
     if (h5.check(h5->Dchunk_iter(dataset, H5P_DEFAULT, add, this)) > 0) {
-      throw Unsupported(
+      throw Unreadable(
           text("{}: it has over {} chunks, which is the limit; save it with larger ones", name,
                kMostChunks));
     }
@@ -257,7 +257,7 @@ std::pair<std::shared_ptr<const ChunkStore>, std::string> open_store(const Turn&
   const std::optional<StoredType> type =
       direct ? dataset.type : stored_type(h5, LibraryStore::native_type(h5, dataset.id));
   if (!type)
-    throw Unsupported(text("{}: its type is not supported; save integers or floats", dataset.name));
+    throw Unreadable(text("{}: its type is not supported; save integers or floats", dataset.name));
 
   const auto describe = [&](ChunkStore& store) {
     store.name = dataset.name;

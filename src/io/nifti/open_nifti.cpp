@@ -181,8 +181,8 @@ Source read_nifti(const SharedFile& file, const OpenOptions& options) {
   const Header header = read_header(*file).value();
   const auto sample = header.sample_type();
   if (!sample) {
-    throw Unsupported(text("{}: NIfTI's type {} is not supported; save integers or floats",
-                           file->name(), header.datatype));
+    throw Unreadable(text("{}: NIfTI's type {} is not supported; save integers or floats",
+                          file->name(), header.datatype));
   }
   auto [type, together] = *sample;
   if (const auto [slope, intercept] = header.scl;
@@ -192,8 +192,8 @@ Source read_nifti(const SharedFile& file, const OpenOptions& options) {
   }
   const auto [shape, letters] = shape_of(header, together);
   if (options.axes.empty() && !Axes::suit(letters, shape)) {
-    throw Unsupported(text("{}: cannot tell the axes of the shape ({}); name them with --axes",
-                           file->name(), join(shape, ", ")));
+    throw Unreadable(text("{}: cannot tell the axes of the shape ({}); name them with --axes",
+                          file->name(), join(shape, ", ")));
   }
   const Axes axes(options.axes.empty() ? letters : options.axes, shape, file->name());
   ArrayInfo info = axes.describe(*type.dtype());

@@ -37,8 +37,8 @@ Directories::Directories(SharedFile file)
     broken_ = end > size;
     if (broken_) break;
     if (std::ssize(offsets_) == kMostDirectories) {
-      throw Unsupported(text("{}: it has over {} directories, which is the limit; split it",
-                             file_->name(), kMostDirectories));
+      throw Unreadable(text("{}: it has over {} directories, which is the limit; split it",
+                            file_->name(), kMostDirectories));
     }
     offsets_.push_back(offset);
     offset = number(end, word);

@@ -36,8 +36,8 @@ Index count_of(Node node, const char* name, Index otherwise) {
 
 bool parse(pugi::xml_document& xml, std::string_view content, const File& file) {
   if (std::ssize(content) > kLargestXml) {
-    throw Unsupported(text("{}: its OME-XML is over {}, which is the limit; split the data set",
-                           file.name(), format_bytes(kLargestXml)));
+    throw Unreadable(text("{}: its OME-XML is over {}, which is the limit; split the data set",
+                          file.name(), format_bytes(kLargestXml)));
   }
   return xml.load_buffer(content.data(), content.size(), pugi::parse_default, pugi::encoding_utf8);
 }

@@ -90,12 +90,12 @@ ArrayInfo Stack::describe() const {
   const Page& first = model();
   for (const PagePtr& page : pages) {
     if (page && !page->unsupported.empty()) {
-      throw Unsupported(
+      throw Unreadable(
           text("{}: TIFF with {} is not supported; save it as plain grey or RGB, with deflate",
                name, page->unsupported));
     }
     if (page && (page->format != first.format || page->palette.size() != first.palette.size())) {
-      throw Unsupported(
+      throw Unreadable(
           text("{}: the planes of one image are stored in different ways; save it again", name));
     }
   }

@@ -13,8 +13,8 @@ std::optional<Json> read_json(const fs::path& path) {
   const std::optional<File> file = File::open_briefly(path);
   if (!file) return std::nullopt;
   if (file->size() > kLargestJson) {
-    throw Unsupported(text("{}: it is over {}, which is the limit for JSON; shorten it",
-                           path.string(), format_bytes(kLargestJson)));
+    throw Unreadable(text("{}: it is over {}, which is the limit for JSON; shorten it",
+                          path.string(), format_bytes(kLargestJson)));
   }
   std::string content(file->size(), '\0');
   file->read(0, std::as_writable_bytes(std::span(content)));

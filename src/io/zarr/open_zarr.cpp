@@ -184,13 +184,13 @@ Source open_zarr(const fs::path& folder, const OpenOptions& options) {
   return naming_damage(name, "Zarr", [&] {
     const Node root = Node::read(folder).value();
     if (zarr::Journal::marks_as_unfinished(root.attributes)) {
-      throw Unsupported(
+      throw Unreadable(
           text("{}: this output is unfinished; run its command again with --resume", name));
     }
     if (is_image(root)) return open_image(root, options);
     const std::vector<std::string> paths = find_images(root);
     if (paths.empty())
-      throw Unsupported(
+      throw Unreadable(
           text("{}: this Zarr group holds no image; name an array's folder in it", name));
     Source source =
         open_image(root.child(paths[chosen_series(options, std::ssize(paths), name)]), options);

@@ -79,8 +79,8 @@ class Store final : public ChunkStore {
 
  private:
   [[noreturn]] void refuse(std::string_view what, const Json& which) const {
-    throw Unsupported(text("{}: Zarr with the {} {} is not supported; save it without", name, what,
-                           to_text(which).substr(0, 60)));
+    throw Unreadable(text("{}: Zarr with the {} {} is not supported; save it without", name, what,
+                          to_text(which).substr(0, 60)));
   }
 
   void add_codec(const Json& codec) {

@@ -1,0 +1,58 @@
+#include "graph/onnx/output_shape.hpp"
+
+#include <bit>
+#include <numeric>
+
+namespace tilewise {
+namespace {
+
+// A size that is no whole multiple or part of the input's comes of a stride that rounds, or else of
+// convolutions without padding.
+OutputShape with_sides(std::span<const Index> sides, const Extent& input, bool channels_last) {
+  OutputShape shape = {.channels_last = channels_last};
+  std::ranges::copy(sides, shape.extent.end() - std::ssize(sides));
+  for (const int a : kAxes) {
+    const Index size = shape.extent[a];
+    shape.stride[a] = static_cast<double>(input[a]) / static_cast<double>(size);
+    if (size > input[a] || input[a] % size == 0) continue;
+    auto stride = static_cast<Index>(std::bit_floor(static_cast<size_t>(input[a] / size)));
+    if (ceil_div(input[a], 2 * stride) == size) stride *= 2;
+    shape.stride[a] = static_cast<double>(stride);
+    const Index lead = (input[a] / stride - size) / 2 * stride;
+    shape.lead[a] = static_cast<double>(lead);
+  }
+  return shape;
+}
+
+// Networks treat the axes alike, but for that of depth.
+int axes_alike(const OutputShape& shape, int rank) {
+  if (volume(shape.extent) == 1) return rank;
+  int count = 1;
+  while (count < rank && shape.stride[kX - count] == shape.stride[kX] &&
+         shape.lead[kX - count] == shape.lead[kX])
+    ++count;
+  return count;
+}
+
+}  // namespace
+
+OutputShape OutputShape::guess(std::span<const Index> shape, int rank, const Extent& input,
+                               bool channels_last) {
+  const Index size = std::reduce(shape.begin(), shape.end(), Index{1}, std::multiplies{});
+  OutputShape result = {.stride = to_triple(input)};
+  if (size > 0 && std::ssize(shape) == rank + 1) {
+    const auto read = [&](bool last) {
+      return with_sides(shape.subspan(last ? 0 : 1, rank), input, last);
+    };
+    const bool turned =
+        axes_alike(read(!channels_last), rank) > axes_alike(read(channels_last), rank);
+    result = read(channels_last != turned);
+  } else if (size > 0 && std::ssize(shape) == rank) {
+    const OutputShape map = with_sides(shape, input, false);
+    if (axes_alike(map, rank) == rank) result = map;
+  }
+  result.channels = size / volume(result.extent);
+  return result;
+}
+
+}  // namespace tilewise

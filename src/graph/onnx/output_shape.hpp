@@ -1,0 +1,23 @@
+#pragma once
+
+#include <span>
+
+#include "core/affine.hpp"
+
+namespace tilewise {
+
+/// Where the values of a model's output lie on its input, as far as their shapes tell.
+struct OutputShape {
+  /// `shape` leaves out the batch. An output without the input's axes is one pixel, with all of its
+  /// values as channels.
+  static OutputShape guess(std::span<const Index> shape, int rank, const Extent& input,
+                           bool channels_last);
+
+  Extent extent{1, 1, 1};
+  Index channels = 1;
+  bool channels_last = false;
+  Triple stride{1, 1, 1};
+  Triple lead{};  ///< What it lacks of the input at each end.
+};
+
+}  // namespace tilewise
