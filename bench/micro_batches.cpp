@@ -59,8 +59,8 @@ struct Blank final : Reader {
   void read(const View& out) override { zero_pixels(out); }
 };
 
-Schedule tuned_plan(Job& job, Device& device, const Graph& graph, const Kind& kind,
-                    Index workspace) {
+PlanRequest request_of(Job& job, Device& device, const Graph& graph, const Kind& kind,
+                       Index workspace) {
   PlanRequest request =
       request_for(job, device, {.regions = {Box::of(graph.nodes[graph.outputs[0]].extent)}});
   request.policy = kind.policy;
@@ -68,9 +68,7 @@ Schedule tuned_plan(Job& job, Device& device, const Graph& graph, const Kind& ki
   if (kind.whole_batch) request.step_rows = kBatch;
   if (kind.growing_only)
     request.admits = [](const Method& method) { return method.workspace_per_tile > 0; };
-  Planner modelled(graph, request, device);
-  tune_layers(job, device, modelled, modelled.plan(kPlanBytes), kPlanBytes);
-  return Planner(graph, request, device).plan(kPlanBytes);
+  return request;
 }
 
 void run_once(Executor& executor, const Schedule& schedule) {
@@ -90,8 +88,13 @@ void measure(const std::filesystem::path& path, Index workspace, int rounds) {
   Job job({.memory = kMemory, .threads = available_cores()});
   const std::unique_ptr<Device> device = open_device(job);
   std::vector<Schedule> schedules;
-  for (const Kind& kind : kKinds)
-    schedules.push_back(tuned_plan(job, *device, graph, kind, workspace));
+  for (const bool tuned : {false, true}) {  // All are planned from the same timings.
+    for (const Kind& kind : kKinds) {
+      Planner planner(graph, request_of(job, *device, graph, kind, workspace), *device);
+      if (tuned) schedules.push_back(planner.plan(kPlanBytes));
+      if (!tuned) tune_layers(job, *device, planner, planner.plan(kPlanBytes), kPlanBytes);
+    }
+  }
 
   ConvolutionClock clock(graph);
   job.record_in(&clock);

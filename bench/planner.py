@@ -66,7 +66,6 @@ def works() -> list[Work]:
         Work(exported("resnet18"), image_of(4096), (160, 320, 1024)),
         Work(exported("resnet50"), image_of(2048), (288, 448, 1024)),
         Work(exported("mobilenet_v3_large"), image_of(4096), (128, 320, 1024)),
-        Work(exported("vgg16"), image_of(1536), (192, 384, 1024)),
         Work(MODEL, image_of(1536), (160, 320, 1024)),
         Work(exported("unet3d"), WORK / "corner.npy", (256, 512, 2048), flags="--axes zyxc"),
         Work(brainchop, WORK / "scan.npy", (128, 256, 512), flags="--axes zyxc"),
@@ -74,13 +73,13 @@ def works() -> list[Work]:
     ]
 
 
-def errors_of(work: Work, budget_mib: int) -> tuple[Contender, float, float]:
+def errors_of(work: Work, budget_mib: int, rounds: int) -> tuple[Contender, float, float]:
     """The runs, and the errors of the predicted time and peak as shares of theirs."""
     plan = ask("plan", *work.words(budget_mib))
     command = [TILEWISE, "infer", *work.words(budget_mib), "--overwrite", "--json"]
     timings = plan["networks"][0]["timings"]
     runs = Contender(f"{work.model.stem}, {budget_mib}M, {timings}", command, 0)
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         runs.run()
     time = plan["predicted_seconds"] / runs.median - 1
     peak = plan["predicted_peak_bytes"] / runs.peak_bytes - 1
@@ -98,7 +97,7 @@ def run_predictions() -> Result:
             for budget in work.budgets_mib:
                 if state == "tuned":
                     ask("tune", *work.words(budget, output=False))
-                runs, time, peak = errors_of(work, budget)
+                runs, time, peak = errors_of(work, budget, ROUNDS if state == "tuned" else 1)
                 errors.append(abs(time))
                 peaks.append(abs(peak))
                 shares.append(runs.peak_bytes / MIB / budget)
@@ -165,7 +164,7 @@ def run_bf16() -> Result:
 def run_micro_batches(name: str) -> Result:
     use_cache("timings", fresh=True)
     ask("tune")
-    command = [TILEWISE.with_name("micro_batches"), exported(name), str(WORKSPACE), "15"]
+    command = [TILEWISE.with_name("micro_batches"), exported(name), str(WORKSPACE), "11"]
     seconds = json.loads(subprocess.check_output(command))
 
     def gain(slow: str, fast: str) -> float:

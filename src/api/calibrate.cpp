@@ -90,6 +90,7 @@ class Calibration {
  private:
   void time_memory() {
     constexpr Index kPiece = 2 * kMiB;
+    constexpr double kMostForFreshPages = 3;
     run_job(resources_, [&](Job& job) {
       const Claim& claim = job.budget().claim(kCalibrationBytes, 256 * kMiB);
       return [&] {
@@ -99,9 +100,14 @@ class Calibration {
           job.parallel_for(
               pieces, [&](Index i, int) { std::memset(buffer.data() + i * kPiece, 1, kPiece); });
         };
-        fill();
-        learn(Rate::main_memory, Effort::of(Rate::main_memory, static_cast<double>(buffer.size())),
-              seconds_of(fill), job.threads());
+        // A virtual machine's pages are all but free if some process has just used them. A run
+        // cannot count on that, so this rate is only ever raised.
+        const auto bytes = static_cast<double>(buffer.size());
+        const double usual = bytes * rates_[Rate::fresh_memory] / job.threads();
+        rates_.scale(Rate::fresh_memory,
+                     std::clamp(seconds_of(fill) / usual, 1.0, kMostForFreshPages));
+        learn(Rate::main_memory, Effort::of(Rate::main_memory, bytes), seconds_of(fill),
+              job.threads());
       };
     });
   }

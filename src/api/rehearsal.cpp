@@ -12,7 +12,8 @@ namespace {
 namespace fs = std::filesystem;
 
 // What a run adds beyond its claims: code that is first touched, stacks and small allocations.
-constexpr Index kUnclaimedBytes = 3 * kMiB;
+constexpr Index kUnclaimedBytes = kMiB;
+constexpr Index kPlanningBytes = 3 * kMiB;
 constexpr double kSecondsToStart = 0.015;
 
 // The user knows nothing of our folder, so errors leave it out.
@@ -97,7 +98,7 @@ void Rehearsal::plot(const fs::path& path, const Estimate& own) {
   // Planning itself takes memory, which a command counts against the smallest budgets.
   const Index least =
       round_up(std::max(own.smallest_memory,
-                        resources.whole_process ? peak_resident_bytes() + kUnclaimedBytes : 0),
+                        resources.whole_process ? peak_resident_bytes() + kPlanningBytes : 0),
                kMiB);
   const Index most = std::max(2 * own.memory, 8 * least);
   std::vector<PlotPoint> points;

@@ -26,7 +26,6 @@ constexpr std::array<Row, kRateCount> kRows = {{
     {"warp", Stage::transform, 0.2},
     {"recolour", Stage::transform, 0.8},
     {"blur", Stage::transform, 0.15},
-    // It is not calibrated: a virtual machine's pages cost 0.04 to 2.5, by how long they lay idle.
     {"fresh-memory", Stage::layers, 0.6},
     {"main-memory", Stage::layers, 0.08},
     {"write", Stage::encode, 0.5, Rate::sync},

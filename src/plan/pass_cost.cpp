@@ -8,6 +8,8 @@ namespace {
 
 constexpr double kCacheBytes = 12 * kMiB;  // What a run can expect of the last level.
 constexpr Index kUsualTileSide = 256;      // Of the files at both ends.
+// Timings differ by this much by chance, and the least of many is likely to be too low.
+constexpr double kLeastGainToDivide = 1.1;
 constexpr Index kDeepestQueue = 8;
 constexpr Index kTeamBytes = 512 * kKiB;  // The thread that leads a team.
 
@@ -62,6 +64,14 @@ bool divide_steps(const Graph& graph, const PlanRequest& request, const Choice& 
     std::optional<Division> division =
         fastest_division(task.calls, task.step_rows, choice.workspace_bytes);
     if (!division) return false;
+    double to_beat = kLeastGainToDivide * division->seconds;
+    for (const MicroBatch& call : task.calls) {
+      if (call.rows < task.step_rows || call.workspace_bytes > choice.workspace_bytes ||
+          call.seconds > to_beat)
+        continue;
+      to_beat = call.seconds;
+      division->calls = {call};
+    }
     task.calls = std::move(division->calls);
   }
   return true;

@@ -206,6 +206,10 @@ void reserve_model(Job& job, const ModelFile& model, const Graph& graph) {
   if (job.resources().whole_process)
     job.forecast().commit(
         Effort::of(Rate::fresh_memory, kCopiesToLoad * static_cast<double>(bytes), false));
+  // Planning a node takes about as long as moving this many bytes.
+  constexpr double kBytesToPlanNode = 16 * kMiB;
+  job.forecast().commit(Effort::of(
+      Rate::main_memory, kBytesToPlanNode * static_cast<double>(graph.nodes.size()), false));
   job.budget().reserve(bytes +
                        std::max(std::ssize(model.nodes), std::ssize(graph.nodes)) * kBytesPerNode);
 }

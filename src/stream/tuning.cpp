@@ -1,6 +1,7 @@
 #include "stream/tuning.hpp"
 
 #include <cmath>
+#include <ranges>
 
 #include "plan/division.hpp"
 
@@ -20,6 +21,11 @@ constexpr double kLongestCall = 0.02;
 // first.
 constexpr double kHopeless = 2.5;
 
+// Calls take turns with several inputs and outputs, of this size in all. In a run too, a call's
+// pixels are seldom in its core's own cache.
+constexpr Index kColdBytes = 8 * kMiB;
+constexpr Index kMostOperands = 32;
+
 // One method of one node, on zeros.
 class Trial {
  public:
@@ -27,17 +33,17 @@ class Trial {
       : device_(device), graph_(graph), node_(graph.nodes[node]), layer_(layer), method_(method) {}
 
   Index bytes_for(const Extent& size) const {
-    Index bytes = method_.prepared_bytes + method_.workspace_bytes(size, layer_.batch);
-    for (const View& view : views_for(size)) bytes += view.batch * view.batch_stride;
-    return bytes;
+    return method_.prepared_bytes + method_.workspace_bytes(size, layer_.batch) +
+           operand_bytes(size);
   }
 
   // The median of its calls.
-  double seconds_for(const Extent& size) {
+  double seconds_for(const Extent& size, Index bytes) {
     if (!kernel_) kernel_ = device_.prepare(layer_, method_.algorithm);
-    std::vector<View> views = views_for(size);
+    const Index more = std::min(kColdBytes, bytes - bytes_for(size)) / operand_bytes(size);
+    std::vector operands(std::min(1 + more, kMostOperands), views_for(size));
     std::vector<std::shared_ptr<std::byte>> memory;
-    for (View& view : views) {
+    for (View& view : operands | std::views::join) {
       view.data = memory.emplace_back(device_.allocate(view.batch * view.batch_stride)).get();
       device_.clear(view.data, view.batch * view.batch_stride);
     }
@@ -47,6 +53,7 @@ class Trial {
     std::vector<double> times;
     for (double spent = 0; times.size() <= kFewestCalls || spent < kSecondsPerTiming;
          spent += times.back()) {
+      const std::vector<View>& views = operands[times.size() % operands.size()];
       const Clock::time_point begin = Clock::now();
       kernel_->run(std::span(views).first(views.size() - 1), views.back(), workspace.get());
       device_.synchronize();
@@ -57,6 +64,12 @@ class Trial {
   }
 
  private:
+  Index operand_bytes(const Extent& size) const {
+    Index bytes = 0;
+    for (const View& view : views_for(size)) bytes += view.batch * view.batch_stride;
+    return bytes;
+  }
+
   // The inputs and then the output, for a box in the middle of the layer.
   std::vector<View> views_for(const Extent& size) const {
     Point origin{};
@@ -117,7 +130,7 @@ void time_task(Job& job, Device& device, const Planner& planner, const Task& tas
       size[axis] = rows;
       if (trial.bytes_for(size) > bytes) break;
       const std::string name = timing_name(method.algorithm, size);
-      if (!known.contains(name)) keep_least(found, name, trial.seconds_for(size));
+      if (!known.contains(name)) keep_least(found, name, trial.seconds_for(size, bytes));
       if ((known.contains(name) ? known : found).at(name) > kLongestCall) break;
     }
   }
@@ -177,7 +190,8 @@ std::map<Algorithm, double> ratios_on(Job& job, Device& device, Probe probe) {
     job.check_cancelled();
     Trial trial(device, graph, node, layer, method);
     if (trial.bytes_for(probe.call) <= kCalibrationBytes)
-      ratios[method.algorithm] = trial.seconds_for(probe.call) / method.seconds(probe.call, 1);
+      ratios[method.algorithm] =
+          trial.seconds_for(probe.call, kCalibrationBytes) / method.seconds(probe.call, 1);
   }
   return ratios;
 }

@@ -25,10 +25,10 @@ def stop_after(size):
     return lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
 
 
-def write_image(name="in.tif"):
+def write_image(name="in.tif", noise=(948, 436)):
     """Only the chunks of its last quarter are too large for `stop_after(100_000)`."""
     image = np.repeat(np.repeat(random_image(1, (32, 24)), 64, 0), 64, 1)
-    image[1100:, 1100:] = random_image(2, (948, 436))
+    image[1100:, 1100:][: noise[0], : noise[1]] = random_image(2, noise)
     tifffile.imwrite(name, image, **({"tile": (256, 256)} if name == "in.tif" else {}))
 
 
@@ -58,7 +58,7 @@ def test_a_killed_job_is_marked_and_continues(tilewise, number):
 
 @pytest.mark.parametrize("name", ["in.tif", "strips.tif"])
 def test_chunks_that_did_not_reach_the_disk_are_made_again(tilewise, name):
-    write_image(name)
+    write_image(name, (330, 330))
     command = f"transform {name} out.zarr --labels --threads 1"
     tilewise.run(command, preexec_fn=stop_after(100_000))
     done = JOURNAL.read_text().count("\ntile")

@@ -51,7 +51,8 @@ def test_tiff(tilewise, data):
 
 
 def test_pictures(tilewise, data):
-    for path in found(data, "*.jpg", "*.JPEG", "*.jpeg", "*.pgm", "*.ppm"):
+    paths = found(data, "*.jpg", "*.JPEG", "*.jpeg", "*.pgm", "*.ppm")
+    for path in (p for p in paths if p.parent.parent.name != "orl" or p.stem == "1"):  # All alike.
         assert_equal(tilewise, path, np.asarray(ImageOps.exif_transpose(Image.open(path))))
     for path in found(data, "*.png"):
         assert_equal(tilewise, path, imagecodecs.png_decode(path.read_bytes()))
