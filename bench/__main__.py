@@ -17,6 +17,7 @@ ROWS = {
     "resnet18": lambda: trunks.run("resnet18", 1.6),
     "resnet50": lambda: trunks.run("resnet50", 1.2),
     "mobilenet": lambda: trunks.run("mobilenet_v3_large", 1.0),
+    "efficientnet": lambda: trunks.run("efficientnet_b0", 1.0),
     "unet3d": volumes.run_unet,
     "brainchop": volumes.run_brainchop,
     "predictions": planner.run_predictions,

@@ -108,9 +108,9 @@ void measure(const std::filesystem::path& path, Index workspace, int rounds) {
       if (round > 0) seconds[i].push_back(taken);  // The first maps the memory.
     }
   }
-  std::vector<std::string> members;
+  std::vector<std::string> members(schedules.size());
   for (size_t i = 0; i < schedules.size(); ++i)
-    members.push_back(text(R"("{}":[{}])", kKinds[i].name, join(seconds[i], ",")));
+    members[i] = text(R"("{}":[{}])", kKinds[i].name, join(seconds[i], ","));
   std::cout << '{' << join(members, ",") << "}\n";
 }
 

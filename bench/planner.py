@@ -164,8 +164,9 @@ def run_bf16() -> Result:
 def run_micro_batches(name: str) -> Result:
     use_cache("timings", fresh=True)
     ask("tune")
-    command = [TILEWISE.with_name("micro_batches"), exported(name), str(WORKSPACE), "11"]
-    seconds = json.loads(subprocess.check_output(command))
+    program = TILEWISE.with_name("micro_batches")
+    printed = subprocess.check_output([program, exported(name), str(WORKSPACE), "11"])
+    seconds: dict[str, list[float]] = json.loads(printed)
 
     def gain(slow: str, fast: str) -> float:
         return statistics.median(a / b for a, b in zip(seconds[slow], seconds[fast], strict=True))

@@ -18,7 +18,7 @@ def pair(given: int, middle: int, width: int) -> nn.Module:
     return nn.Sequential(*layers)
 
 
-class UNet3d(nn.Module):
+class UNet3d(nn.Module):  # type: ignore[misc]  # The linter has no PyTorch.
     """That of Çiçek and others, at half its width."""
 
     def __init__(self) -> None:

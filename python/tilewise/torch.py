@@ -111,12 +111,14 @@ def _check(module: torch.nn.Module, example: Any, path: str) -> None:
         raise ValueError(f"the module does not run on {size} pixels: {error}") from error
     expected = np.moveaxis(result, 0, -1) if result.ndim == example.ndim - 1 else result
     expected, actual = expected.squeeze(), actual.squeeze()
-    if expected.dtype.kind != "f":  # Rounding may turn a near tie between labels.
-        if actual.shape == expected.shape and np.mean(actual != expected) <= TOLERANCE:
-            return
+    # Rounding may turn a near tie between labels.
+    wrong_share = 0 if expected.dtype.kind == "f" else TOLERANCE
     limit = TOLERANCE * np.abs(expected).max()
-    if actual.shape != expected.shape or not np.allclose(actual, expected, 0, limit):
+    if (
+        actual.shape != expected.shape
+        or np.mean(~np.isclose(actual, expected, 0, limit)) > wrong_share
+    ):
         raise ValueError(
             f"the export differs from the module on {size} pixels, so it has frozen something that "
-            "depends on the size, such as adaptive pooling to more than one pixel; change that layer"
+            "depends on the size, such as adaptive pooling to over one pixel; change that layer"
         )

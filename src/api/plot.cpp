@@ -1,6 +1,7 @@
 #include "api/plot.hpp"
 
 #include <cmath>
+#include <vector>
 
 #include "core/budget.hpp"
 #include "core/fail.hpp"

@@ -2,6 +2,7 @@
 
 #include <malloc.h>
 
+#include <cmath>
 #include <limits>
 
 #include "core/fail.hpp"

@@ -52,6 +52,7 @@ std::string describe_operation(const Graph& graph, int node) {
   if (!own.op) return text("input {}", own.channels);
   std::string words(kNames[own.op->index()]);
   std::vector<int> channels;
+  channels.reserve(own.inputs.size());
   for (const int input : own.inputs) channels.push_back(graph.nodes[input].channels);
   if (const auto* op = own.as<Resample>()) words = describe(*op);
   if (const auto* op = own.as<Activation>()) words += text(" {}", static_cast<int>(op->kind));

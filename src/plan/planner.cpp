@@ -70,9 +70,10 @@ void Planner::find_candidates() {
     found.push_back(std::exchange(route, route_for(less)));
   }
   const auto seconds = [&](const Route& route) { return least_seconds(route, choices_.back()); };
-  for (auto route = found.rbegin(); route != found.rend(); ++route) {
-    if (seconds(*route) < (1 - kLeastRouteGain) * seconds(routes_.back()))
-      routes_.push_back(std::move(*route));
+  std::ranges::reverse(found);
+  for (Route& route : found) {
+    if (seconds(route) < (1 - kLeastRouteGain) * seconds(routes_.back()))
+      routes_.push_back(std::move(route));
   }
 }
 

@@ -149,7 +149,8 @@ void size_rings(const Graph& graph, Rings how, Pass& pass) {
     if (!step) break;
     Peak& peak = peaks[step->task];
     const bool ends = step->rows.end == pass.tasks[step->task].domain[axis].end;
-    if (++peak.steps == kSketchedSteps || (ends && peak.steps < kSketchedSteps)) --unsketched;
+    ++peak.steps;
+    if (peak.steps == kSketchedSteps || (ends && peak.steps < kSketchedSteps)) --unsketched;
     peak.live = std::max(peak.live, step->rows.end - step->keep_from);
     peak.kept = std::max(peak.kept, step->rows.begin - step->keep_from);
     const Task& task = pass.tasks[step->task];

@@ -98,6 +98,7 @@ Coverage::Coverage(const Mask& mask, const Graph& graph, const Pass& pass)
     if (pass.tasks[t].is_final()) finals_.push_back(t);
   }
   std::vector<std::pair<int, MaskOver>> ends;
+  ends.reserve(graph.outputs.size());
   for (const int node : graph.outputs) ends.emplace_back(node, MaskOver(mask, graph, node));
   for (const Graph::Node& node : graph.nodes) {
     if (node.as<GlobalPool>() != nullptr)

@@ -51,13 +51,13 @@ class Trial {
     device_.synchronize();
     kernel_->restart();
     std::vector<double> times;
-    for (double spent = 0; times.size() <= kFewestCalls || spent < kSecondsPerTiming;
-         spent += times.back()) {
+    double spent = 0;
+    while (times.size() <= kFewestCalls || spent < kSecondsPerTiming) {
       const std::vector<View>& views = operands[times.size() % operands.size()];
       const Clock::time_point begin = Clock::now();
       kernel_->run(std::span(views).first(views.size() - 1), views.back(), workspace.get());
       device_.synchronize();
-      times.push_back(std::chrono::duration<double>(Clock::now() - begin).count());
+      spent += times.emplace_back(std::chrono::duration<double>(Clock::now() - begin).count());
     }
     std::sort(times.begin() + 1, times.end());  // The first warms the caches.
     return times[times.size() / 2];

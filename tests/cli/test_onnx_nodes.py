@@ -41,9 +41,9 @@ def cases():
     for case in everything:
         inputs, outputs = case.data_sets[0]
         arrays = all(isinstance(a, np.ndarray | np.generic) for a in [*inputs, *outputs])
-        if arrays and inputs and inputs[0].dtype == np.float32 and inputs[0].ndim in (4, 5):
-            if len(case.model.graph.node) == 1 and inputs[0].size:
-                yield case, inputs, outputs[0]
+        is_image = arrays and inputs and inputs[0].dtype == np.float32 and inputs[0].ndim in (4, 5)
+        if is_image and len(case.model.graph.node) == 1 and inputs[0].size:
+            yield case, inputs, outputs[0]
 
 
 def save_with_constants(case, inputs):

@@ -36,10 +36,10 @@ auto unroll(const Graph& graph, const Pass& pass, bool skips) {
 }
 
 TEST(Steps, SkippingRepeatsShortensNoRing) {
-  std::mt19937 random(1);
   for (const ModelFile& model : {unet(), uneven(), chain_of_passes(2)}) {
     int shortened = 0;
-    for (int trial = 0; trial < 100; ++trial) {
+    for (unsigned trial = 0; trial < 100; ++trial) {
+      std::mt19937 random(trial);
       const Graph graph = graph_of(model, 600 + static_cast<Index>(random() % 900));
       Goal goal;
       for (const int output : graph.outputs)

@@ -37,7 +37,7 @@ inline bool activates_later(const Convolution& op) {
   if (!op.activation) return false;
   const bool silu = op.activation->kind == Activation::Kind::swish && op.activation->alpha == 1;
   return op.rectifier != Rectifier{} ||
-         !(silu || op.activation->kind == Activation::Kind::hard_swish);
+         (!silu && op.activation->kind != Activation::Kind::hard_swish);
 }
 
 /// An input row of a resampling. `data` is the pixel that column taps count from.

@@ -3,6 +3,7 @@
 #include <onnxruntime_c_api.h>
 
 #include <chrono>
+#include <numeric>
 #include <utility>
 
 #include "core/array.hpp"
