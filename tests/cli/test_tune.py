@@ -45,6 +45,15 @@ def test_tuning_fills_the_cache_once(tilewise, image):
     assert_exact(np.load("out.npy"), whole_array(image))
 
 
+def test_algorithms_larger_than_the_plan_are_timed_too(tilewise, timings):
+    net = Net(256)
+    net.conv("x", 256, 256)
+    net.save()
+    np.save("in.npy", np.zeros((12, 12, 256), np.float32))
+    tilewise("tune", FILES, "--policy undivided")
+    assert any(b"\nwinograd-6 1 " in path.read_bytes() for path in tables(timings))
+
+
 def test_a_finer_policy_times_more_sizes(tilewise):
     for policy in ("undivided", "power-of-two", "all"):
         assert tilewise("tune", FILES, "--policy", policy)["new_timings"] > 0
