@@ -17,7 +17,8 @@ FILES = "net.onnx in.npy --axes yxc --threads 2"
 def image(tilewise, timings, calibration):
     shutil.copytree(calibration, timings)
     save_network(16)
-    pixels = random_image(0, (8, 64, 16), np.float32)
+    # Too narrow for strips, so the sizes to time are the same whatever the plan.
+    pixels = random_image(0, (8, 32, 16), np.float32)
     np.save("in.npy", pixels)
     return pixels
 
@@ -50,7 +51,7 @@ def test_algorithms_larger_than_the_plan_are_timed_too(tilewise, timings):
     net.conv("x", 256, 256)
     net.save()
     np.save("in.npy", np.zeros((12, 12, 256), np.float32))
-    tilewise("tune", FILES, "--policy undivided")
+    tilewise("tune", FILES)
     assert any(b"\nwinograd-6 1 " in path.read_bytes() for path in tables(timings))
 
 
