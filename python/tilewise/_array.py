@@ -400,7 +400,8 @@ def _tissue(image: _native.Image, threshold: float) -> _native.Image:
 def tune(result: Array | None = None, **resources: Unpack[Resources]) -> int:
     """Calibrates the planner for this machine, or times the layers behind a network's result.
 
-    Later runs with as many threads plan from what it stores. Returns the number of new timings.
+    Later runs plan from what it stores, and layers' timings serve only runs with as many threads.
+    Returns the number of new timings.
     """
     image = None if result is None else as_lazy("result", result)._image
     return _native.tune(image, as_options(resources))

@@ -1,6 +1,7 @@
 #include "graph/describe.hpp"
 
 #include "core/fail.hpp"
+#include "graph/cone.hpp"
 
 namespace tilewise {
 namespace {
@@ -10,7 +11,7 @@ constexpr std::array<std::string_view, std::variant_size_v<Op>> kNames = {
     "conv",   "resample",   "shuffle", "global-pool", "plane-pool", "channel-pool", "standardize",
     "concat", "arithmetic", "affine",  "rectifier",   "activation", "softmax",      "argmax"};
 
-// Such as "3x3/2", with x first. Axes that no window spans are left out from z on.
+// Such as "3x3 stride 2x2", with x first. A z of 1 is left out.
 std::string describe_windows(const std::array<Window, 3>& windows) {
   const auto list = [&](Index Window::* member) {
     std::vector<Index> sides = {windows[kX].*member, windows[kY].*member};
@@ -73,14 +74,9 @@ Extent receptive_field(const Graph& graph, int node) {
     std::vector<Interval> spans(node + 1);
     const Index middle = graph.nodes[node].extent[a] / 2;
     spans[node] = {middle, middle + 1};
-    for (int i = node; i >= 0; --i) {
-      const Graph::Node& own = graph.nodes[i];
-      if (i < graph.input_count) field[a] = std::max(field[a], spans[i].size());
-      for (size_t k = 0; k < own.inputs.size() && !is_statistic(i); ++k) {
-        for (const Interval part : graph.reach(own, k, a, spans[i]))
-          spans[own.inputs[k]] = hull(spans[own.inputs[k]], part);
-      }
-    }
+    add_inputs(graph, a, spans);
+    for (int i = 0; i < graph.input_count && i <= node; ++i)
+      field[a] = std::max(field[a], spans[i].size());
   }
   return field;
 }

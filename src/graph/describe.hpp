@@ -4,7 +4,7 @@
 
 namespace tilewise {
 
-/// What a node does, such as "conv 3x3/2 64>128 +residual", with all that bears on its speed.
+/// What a node does, such as "conv 3x3 residual, 64 to 128", with all that bears on its speed.
 std::string describe_operation(const Graph& graph, int node);
 
 /// How much of the input one pixel of a node draws on, statistics aside. For a statistic, that is

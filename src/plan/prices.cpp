@@ -51,7 +51,6 @@ Prices prices_of(const Graph& graph, const PlanRequest& request, Device& device)
     if (fresh && request.timings) entry->second = request.timings->read(key);
     return entry->second;
   };
-  const Timings::Table& factors = request.factors;
   Prices prices(graph.nodes.size());
   for (int node = graph.input_count; node < std::ssize(graph.nodes); ++node) {
     const Timings::Table& measured = table(timing_key(graph, node, request.goal.batch));
@@ -59,9 +58,9 @@ Prices prices_of(const Graph& graph, const PlanRequest& request, Device& device)
       const bool admitted =
           !graph.nodes[node].global && (!request.admits || request.admits(method));
       if (!admitted && !prices[node].empty()) continue;
-      const auto factor = factors.find(method.algorithm);
+      const auto factor = request.factors.find(method.algorithm);
       prices[node].emplace_back(method, request.goal.batch,
-                                factor != factors.end() ? factor->second : 1, measured);
+                                factor != request.factors.end() ? factor->second : 1, measured);
     }
   }
   return prices;

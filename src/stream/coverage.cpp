@@ -2,22 +2,13 @@
 
 #include <cmath>
 
+#include "graph/cone.hpp"
+
 namespace tilewise {
 namespace {
 
 Triple lead_of(const Graph& graph, int node) {
   return {graph.lead(node, kZ), graph.lead(node, kY), graph.lead(node, kX)};
-}
-
-// Adds to what each node must make along an axis all that its readers need.
-void add_inputs(const Graph& graph, int axis, std::vector<Interval>& spans) {
-  for (auto i = std::ssize(graph.nodes) - 1; i >= 0; --i) {
-    const Graph::Node& node = graph.nodes[i];
-    for (size_t k = 0; k < node.inputs.size() && !node.global; ++k) {
-      for (const Interval part : graph.reach(node, k, axis, spans[i]))
-        spans[node.inputs[k]] = hull(spans[node.inputs[k]], part);
-    }
-  }
 }
 
 // Half of the pass's widest receptive field, in the image's pixels: later layers repeat less.
