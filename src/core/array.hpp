@@ -99,6 +99,8 @@ class Reader {
 
   // Short cuts, for readers of Order::any.
 
+  /// Whether each row of a box costs a call of the system, so that threads should not share a row.
+  virtual bool reads_by_rows() const { return false; }
   /// The box's pixels, if they lie in host memory as dense rows, with `Buffer::kReadSlack` bytes
   /// readable after them.
   virtual std::optional<View> peek(const Box& /*box*/) { return std::nullopt; }

@@ -51,6 +51,8 @@ class RawReader final : public Reader {
     warn_of_rounding(job, layout.type, file.name());
   }
 
+  bool reads_by_rows() const override { return layout_.stride[kX] < layout_.stride[kY]; }
+
   void read(const View& out) override {
     const Span span = job_.span(Stage::decode, "box");
     Index offset = layout_.offset;

@@ -7,6 +7,7 @@ namespace tilewise {
 namespace {
 
 constexpr Extent kLoadPiece = {16, 64, 256};
+constexpr Extent kRowsPiece = {1, 8, 8192};
 
 View on_host(const View& like, std::vector<float>& values) {
   return View::dense(values.data(), DType::f32, like.channels, like.box, like.batch);
@@ -235,7 +236,8 @@ void Executor::feed_pool(int task, const Box& box) {
 }
 
 void Executor::read_input(int input, const View& staging) const {
-  const Grid pieces(staging.box, kLoadPiece, staging.box.origin());
+  const bool by_rows = graph_.rank == 2 && run_.inputs[input].front()->reads_by_rows();
+  const Grid pieces(staging.box, by_rows ? kRowsPiece : kLoadPiece, staging.box.origin());
   job_.parallel_for(batch_ * pieces.size(), [&](Index i, int) {
     const auto sample = static_cast<int>(i / pieces.size());
     run_.inputs[input][sample]->read(staging.sample(sample).crop(pieces[i % pieces.size()]));

@@ -29,6 +29,7 @@ class ZeroPadded final : public Reader {
       : source_(std::move(source)), inside_(inside) {}
 
   void start() override { source_->start(); }
+  bool reads_by_rows() const override { return source_->reads_by_rows(); }
   void read(const View& out) override {
     if (!inside_.contains(out.box)) zero_pixels(out);
     if (const View part = out.crop(inside_); !part.box.empty()) source_->read(part);

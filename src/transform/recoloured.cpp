@@ -51,6 +51,8 @@ class RecolourReader final : public Reader {
     source_->start();
   }
 
+  bool reads_by_rows() const override { return source_->reads_by_rows(); }
+
   void read(const View& out) override {
     const Grid pieces(out.box, shrink_to(out.box.extent(), piece_pixels_), out.box.origin());
     job_.parallel_for(pieces.size(), [&](Index i, int) { fill(out.crop(pieces[i])); });

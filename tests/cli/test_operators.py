@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
-from networks import Net, check, unet
+from networks import Net, assert_exact, check, unet
+from onnx.reference import ReferenceEvaluator
+from reference import random_image
 
 
 def integers(rng, low, high, count):
@@ -58,6 +60,42 @@ def test_automatic_padding(tilewise, kind, mode):
     net = Net(2)
     net.conv("x", 2, 3, (3, 4), kind=kind, strides=[2, 2], auto_pad=mode)
     check(tilewise, net)
+
+
+@pytest.mark.parametrize(("kernel", "stride"), [(1, 4), (2, 5)])
+def test_automatic_padding_is_never_negative(tilewise, kernel, stride):
+    """ONNX Runtime crops here. The specification's own evaluator does not."""
+    net = Net(1)
+    net.conv("x", 1, 1, kernel, strides=[stride] * 2, auto_pad="SAME_UPPER")
+    net.save()
+    image = random_image(0, (20, 60), np.float32)
+    np.save("in.npy", image)
+    tilewise("infer net.onnx in.npy out.npy")
+    (expected,) = ReferenceEvaluator("net.onnx").run(None, {"x": image[None, None]})
+    assert_exact(np.load("out.npy")[..., 0], expected[0, 0])
+
+
+@pytest.mark.parametrize(("mode", "pads"), [("SAME_UPPER", (1, 2)), ("SAME_LOWER", (2, 1))])
+def test_automatic_padding_counts_in_an_average(tilewise, mode, pads):
+    """ONNX Runtime counts it along x, but not all of it along y."""
+    net = Net(1)
+    window = {"kernel_shape": [4, 4], "strides": [2, 2], "auto_pad": mode}
+    net("AveragePool", "x", ceil_mode=1, count_include_pad=1, **window)
+    net.save()
+    image = random_image(0, (9, 9), np.float32)
+    np.save("in.npy", image)
+    tilewise("infer net.onnx in.npy out.npy")
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(image, pads), (4, 4))[::2, ::2]
+    assert_exact(np.load("out.npy")[..., 0], windows.mean((2, 3)))
+
+
+def test_a_vast_average_loses_no_digits(tilewise):
+    net = Net(1)
+    net("AveragePool", "x", kernel_shape=[1000, 1000])
+    net.save()
+    np.save("in.npy", np.full((1000, 1001), 0.7, np.float32))
+    tilewise("infer net.onnx in.npy out.npy")
+    assert_exact(np.load("out.npy"), np.full((1, 2, 1), 0.7))
 
 
 @pytest.mark.parametrize(("ins", "outs"), [(8, 8), (19, 37), (64, 32), (150, 170)])

@@ -7,6 +7,9 @@
 namespace tilewise::cpu {
 namespace {
 
+// Each block of pixels reads a whole panel, which must stay in the second-level cache.
+constexpr Index kPanelFloats = Index{160} * 1024;
+
 std::vector<Index> taps_by_phase(const Convolution& op) {
   const Extent kernel = op.kernel();
   std::vector<Index> taps;
@@ -30,10 +33,11 @@ Panels::Panels(const Convolution& op, Precision precision)
   const Index groups_in_vector = cpu.lanes / std::max(ins, outs);
   lanewise = op.groups > 1 && groups_in_vector > 1;
   const Index together = lanewise ? groups_in_vector : 1;
+  const Index widest = std::clamp<Index>(kPanelFloats / (rows * cpu.lanes), 2, cpu.panel_vectors);
   for (Index group = 0; group < op.groups; group += together) {
     const Interval all = {group * outs, std::min<Index>(group + together, op.groups) * outs};
     const Index total = ceil_div(all.size(), cpu.lanes);
-    const Index count = ceil_div(total, cpu.panel_vectors);
+    const Index count = ceil_div(total, widest);
     // The wider panels come first.
     const auto cut = [&](Index i) {
       return all.begin + (total / count * i + std::min(total % count, i)) * cpu.lanes;

@@ -203,12 +203,14 @@ void gather_taps(float fill, std::span<const RowTap> rows, const Tap* columns, c
   for_each_vector(Row(out), [=](Index i, Index c, Index left) HWY_ATTR {
     if (rows.empty() || starts[i] == starts[i + 1]) return splat(fill);
     Floats result = splat(kMaximum ? -kInfinity : 0);
+    // Row by row, so that a vast window's small terms are not rounded away.
     for (const RowTap& row : rows) {
+      Floats line = splat(kMaximum ? -kInfinity : 0);
       for (const Tap* tap = columns + starts[i]; tap != columns + starts[i + 1]; ++tap) {
         const Floats x = load_up_to(row.data + tap->index + c, left);
-        result =
-            kMaximum ? larger(result, x) : hn::MulAdd(x, splat(row.weight * tap->weight), result);
+        line = kMaximum ? larger(line, x) : hn::MulAdd(x, splat(tap->weight), line);
       }
+      result = kMaximum ? larger(result, line) : hn::MulAdd(line, splat(row.weight), result);
     }
     return result;
   });

@@ -20,22 +20,29 @@ void accumulate_as(const Row& in, double* totals) {
   const hn::ScalableTag<double> wide;
   const hn::Rebind<float, decltype(wide)> narrow;
   const auto lanes = static_cast<Index>(hn::Lanes(wide));
-  for (Index c = 0; c < in.channels; c += lanes) {
-    const Index count = std::min(lanes, in.channels - c);
-    auto total = hn::LoadN(wide, totals + c, count);
-    auto squares = hn::Zero(wide);
-    for (Index i = 0; i < in.pixels; ++i) {
-      const auto x = hn::PromoteTo(wide, count == lanes ? hn::LoadU(narrow, in[i] + c)
-                                                        : hn::LoadN(narrow, in[i] + c, count));
-      if constexpr (kKind == Kind::maximum)
-        total = hn::IfThenElse(hn::Or(hn::Gt(x, total), hn::IsNaN(x)), x, total);
-      if constexpr (kKind != Kind::maximum) total = hn::Add(total, x);
-      if constexpr (kKind == Kind::moments) squares = hn::MulAdd(x, x, squares);
-    }
-    hn::StoreN(total, wide, totals + c, count);
-    if constexpr (kKind == Kind::moments) {
-      double* at = totals + in.channels + c;
-      hn::StoreN(hn::Add(squares, hn::LoadN(wide, at, count)), wide, at, count);
+  // In the pixels' order, a few at a time: the cache sees one stream, and the sums do not wait.
+  constexpr Index kTogether = 8;
+  for (Index first = 0; first < in.pixels; first += kTogether) {
+    const Index end = std::min(first + kTogether, in.pixels);
+    for (Index c = 0; c < in.channels; c += lanes) {
+      const Index count = std::min(lanes, in.channels - c);
+      const auto load = [&](auto tag, const auto* from) HWY_ATTR {
+        return count == lanes ? hn::LoadU(tag, from) : hn::LoadN(tag, from, count);
+      };
+      auto total = load(wide, totals + c);
+      auto squares = hn::Zero(wide);
+      for (Index i = first; i < end; ++i) {
+        const auto x = hn::PromoteTo(wide, load(narrow, in[i] + c));
+        if constexpr (kKind == Kind::maximum)
+          total = hn::IfThenElse(hn::Or(hn::Gt(x, total), hn::IsNaN(x)), x, total);
+        if constexpr (kKind != Kind::maximum) total = hn::Add(total, x);
+        if constexpr (kKind == Kind::moments) squares = hn::MulAdd(x, x, squares);
+      }
+      hn::StoreN(total, wide, totals + c, count);
+      if constexpr (kKind == Kind::moments) {
+        double* at = totals + in.channels + c;
+        hn::StoreN(hn::Add(squares, load(wide, at)), wide, at, count);
+      }
     }
   }
 }
