@@ -46,8 +46,7 @@ Effort Effort::of(Rate rate, double amount, bool shared) {
 }
 
 Effort& Effort::operator+=(const Effort& more) {
-  for (size_t i = 0; i < kRateCount; ++i)
-    units[i] = {units[i].shared + more.units[i].shared, units[i].alone + more.units[i].alone};
+  for (size_t i = 0; i < kRateCount; ++i) units[i] += more.units[i];
   return *this;
 }
 
@@ -62,32 +61,26 @@ Rates::Rates() {
                          [](const Row& row) { return row.nanoseconds * 1e-9; });
 }
 
-Rates Rates::stored() {
-  Rates rates;
-  const Timings::Table table = Timings(processor_name()).read(kKey);
-  rates.calibrated_ = !table.empty();
+Rates::Rates(const Timings::Table& table) : Rates() {
+  calibrated_ = !table.empty();
   for (size_t i = 0; i < kRateCount; ++i) {
     if (const auto found = table.find(kRows[i].name); found != table.end())
-      rates.seconds_[i] = found->second;
+      seconds_[i] = found->second;
   }
-  return rates;
 }
+
+Rates Rates::stored() { return Rates(Timings(processor_name()).read(kKey)); }
 
 Toll Rates::toll(const Effort& effort, Stage stage) const {
   Toll total;
-  for (size_t i = 0; i < kRateCount; ++i) {
-    const Toll own = effort.units[i] * (kRows[i].stage == stage ? seconds_[i] : 0);
-    total = {total.shared + own.shared, total.alone + own.alone};
-  }
+  for (size_t i = 0; i < kRateCount; ++i)
+    total += effort.units[i] * (kRows[i].stage == stage ? seconds_[i] : 0);
   return total;
 }
 
 Toll Rates::toll(const Effort& effort) const {
   Toll total;
-  for (size_t i = 0; i < kRateCount; ++i) {
-    total.shared += effort.units[i].shared * seconds_[i];
-    total.alone += effort.units[i].alone * seconds_[i];
-  }
+  for (size_t i = 0; i < kRateCount; ++i) total += effort.units[i] * seconds_[i];
   return total;
 }
 
@@ -97,10 +90,12 @@ void Rates::scale(Rate rate, double factor) {
   }
 }
 
-void Rates::store() const {
-  Timings::Table table;
-  for (size_t i = 0; i < kRateCount; ++i) table.emplace(kRows[i].name, seconds_[i]);
-  Timings(processor_name()).update(kKey, table);
+Timings::Table Rates::table() const {
+  Timings::Table named;
+  for (size_t i = 0; i < kRateCount; ++i) named.emplace(kRows[i].name, seconds_[i]);
+  return named;
 }
+
+void Rates::store() const { Timings(processor_name()).update(kKey, table()); }
 
 }  // namespace tilewise

@@ -44,6 +44,7 @@ struct Toll {
 
   double seconds(double threads) const { return shared / threads + alone; }
   Toll operator*(double factor) const { return {shared * factor, alone * factor}; }
+  Toll& operator+=(const Toll& more) { return *this = {shared + more.shared, alone + more.alone}; }
 };
 
 /// Units of work, by rate.
@@ -59,6 +60,8 @@ class Rates {
  public:
   /// Those of a usual processor.
   Rates();
+  /// Those of the table, by name. The rest are the usual ones.
+  explicit Rates(const Timings::Table& table);
   /// This machine's, if it has been calibrated.
   static Rates stored();
 
@@ -69,6 +72,7 @@ class Rates {
 
   /// Also moves the rates that follow this one, as they are not measured themselves.
   void scale(Rate rate, double factor);
+  Timings::Table table() const;
   void store() const;
 
  private:

@@ -108,9 +108,7 @@ Workload time_tasks(const Graph& graph, const PlanRequest& request, const Choice
 
     if (task.kind != load && task.kind != emit) continue;
     Workload::Side& side = task.kind == load ? work.load : work.emit;
-    const Toll more =
-        (task.kind == load ? request.rates.toll(request.load) : request.emit) * pixels;
-    side.toll = {side.toll.shared + more.shared, side.toll.alone + more.alone};
+    side.toll += (task.kind == load ? request.rates.toll(request.load) : request.emit) * pixels;
     side.pieces = ceil_div(task.pixels_per_row(axis), kUsualTileSide) + 1;
   }
   return work;
