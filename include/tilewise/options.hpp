@@ -99,6 +99,9 @@ struct InferOptions {
   bool tta = false;            ///< Average the model's output over all flips of its input.
   bool planes = false;         ///< Run a 2-D model on each plane of a volume, as on a batch.
   Precision precision = Precision::fp32;
+  /// Give the gradient of this channel of the output, summed over its pixels, by the network's
+  /// input.
+  std::optional<int> saliency;
 };
 
 enum class Compression { none, jpeg, deflate, zstd, lzw };

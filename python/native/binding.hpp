@@ -96,5 +96,6 @@ auto interruptibly(Resources resources, Run run) {
 void bind_image(nb::module_& module);
 void bind_augmentation(nb::module_& module);
 void bind_loader(nb::module_& module);
+void bind_streamed(nb::module_& module);
 
 }  // namespace tilewise::python

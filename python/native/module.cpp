@@ -11,4 +11,5 @@ NB_MODULE(_native, module) {
   bind_image(module);
   bind_augmentation(module);
   bind_loader(module);
+  bind_streamed(module);
 }

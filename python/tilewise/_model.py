@@ -40,6 +40,7 @@ class Model:
         blend: Literal["constant", "gaussian"] | None = None,
         planes: bool = False,
         precision: Literal["fp32", "bf16"] = "fp32",
+        saliency: int | None = None,
     ) -> Array:
         """The lazy result of the network on the whole image, as if it saw all of it at once.
 
@@ -51,12 +52,13 @@ class Model:
         `tissue` skips blank glass, whose outputs are 0. `tta` averages over all flips. With
         `window`, the model sees patches of that size, which `overlap` and are joined by `blend`.
         With `planes`, a 2-D model sees each plane of a volume, which may be a batch of images.
+        `saliency` gives the gradient of that output channel by the network's input.
         """
         options = as_options(
             {"normalize": normalize, "mean": mean, "std": std, "activation": activation}
             | {"output": output, "scale": None if rescale else 1, "tissue": tissue, "tta": tta}
             | {"window": window, "overlap": overlap, "blend": blend}
-            | {"planes": planes, "precision": precision}
+            | {"planes": planes, "precision": precision, "saliency": saliency}
         )
         others = dict(inputs or {})
         arrays = [as_lazy(f"inputs[{name!r}]", other) for name, other in others.items()]

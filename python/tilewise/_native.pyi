@@ -97,6 +97,34 @@ class Batches:
     def next(self) -> dict[str, Any] | None: ...
     def close(self) -> None: ...
 
+class Tape:
+    @property
+    def output(self) -> tuple[int, list[int]]: ...
+
+class Network:
+    def __init__(self, path: bytes, name: str, /) -> None: ...
+    def record(
+        self,
+        images: Sequence[Image],
+        parameters: Mapping[str, NDArray[Any]],
+        traced: set[str],
+        seed: int,
+        mask: NDArray[Any] | None,
+        cell: int,
+    ) -> Tape: ...
+    def forward(
+        self, tape: Tape, outputs: NDArray[Any], resources: _Options, /
+    ) -> list[tuple[str, str, list[float], list[float]]]: ...
+    def backward(
+        self,
+        tape: Tape,
+        seeds: NDArray[Any],
+        gradients: Mapping[str, NDArray[Any]],
+        by_images: NDArray[Any],
+        resources: _Options,
+        /,
+    ) -> None: ...
+
 def open(path: bytes, options: _Options, /) -> Image: ...
 def tune(image: Image | None, resources: _Options) -> int: ...
 def wrap(array: NDArray[Any], options: _Options) -> Image: ...

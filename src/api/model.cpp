@@ -161,11 +161,11 @@ Image Model::infer(const Image& image, const InferOptions& options, const Geomet
   const ArrayPtr output = apply_network(inference);
   ArrayInfo info = output->info();
   if (!file.path.empty()) info.sources.push_back(file.path);
-  if (inference.output() == file.outputs.front())
+  if (inference.output() == file.outputs.front() && !options.saliency)
     name_classes(state_->defaults.settings.save.classes, options.argmax, info);
   const std::string line = text("{} weights={}", recipe_line(inference.options), state_->checksum);
   Image::State result = history.then(Picture(redescribe(output, std::move(info))), line).state();
-  if (!output->info().labels) result.scores = std::move(inference);
+  if (!output->info().labels && !options.saliency) result.scores = std::move(inference);
   return Image(std::make_shared<Image::State>(std::move(result)));
 }
 

@@ -147,6 +147,8 @@ constexpr Option kOptions[] = {
      [](Settings& s, Text) { s.infer.argmax = true; }},
     {Group::network, "threshold", "T", "Write 1 where the output is above T, else 0",
      [](Settings& s, Text v) { s.infer.threshold = parse_number<double>(v); }},
+    {Group::network, "saliency", "N", "Write the gradient of output channel N by the input",
+     [](Settings& s, Text v) { s.infer.saliency = parse_number<int>(v); }},
     {Group::network, "tta", "", "Average the model's output over all flips of the image",
      [](Settings& s, Text) { s.infer.tta = true; }},
     {Group::network, "window", "SIZE[,H,D]", "Run the model on patches, not on the whole image",

@@ -92,6 +92,7 @@ std::string recipe_line(const InferOptions& options) {
       .add("tissue", options.tissue)
       .add("tta", options.tta)
       .add("planes", options.planes)
+      .add("saliency", options.saliency)
       .add("bf16", options.precision == Precision::bf16)
       .str();
 }

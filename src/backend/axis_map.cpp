@@ -1,6 +1,7 @@
 #include "backend/axis_map.hpp"
 
 #include <cmath>
+#include <ranges>
 #include <span>
 
 namespace tilewise {
@@ -114,7 +115,38 @@ Reach reach_of(const ResizeMap& map, Interval out, Index size) {
   return inside(floor_div(first, map.divisor) - extra, ceil_div(last, map.divisor) + extra);
 }
 
+// All of a padding is taken to read the positions that any of it reads.
+Interval readers_of(const PadMap& map, Interval in, Index size, Index output_size) {
+  const Index after = output_size - size - map.before;
+  Interval out = {in.begin + map.before, in.end + map.before};
+  if (map.border == Border::constant) return out;
+  const bool wraps = map.border == Border::wrap;
+  const Index depth = map.border == Border::edge ? 0 : 1;
+  if (wraps ? in.end > size - map.before : in.begin <= depth * map.before) out.begin = 0;
+  if (wraps ? in.begin < after : in.end >= size - depth * after) out.end = output_size;
+  return out;
+}
+
+Interval readers_of(const PoolMap& map, Interval in, Index /*size*/, Index /*output_size*/) {
+  return map.window.covering(in);
+}
+
+Interval readers_of(const ResizeMap& map, Interval in, Index size, Index output_size) {
+  const auto first_without = [&](auto holds) {
+    const auto all = std::views::iota(Index{0}, output_size);
+    const auto of_reach = [&](Index out) { return holds(reach_of(map, {out, out + 1}, size)[0]); };
+    return static_cast<Index>(std::ranges::partition_point(all, of_reach) - all.begin());
+  };
+  return {first_without([&](Interval reach) { return reach.end <= in.begin; }),
+          first_without([&](Interval reach) { return reach.begin < in.end; })};
+}
+
 }  // namespace
+
+Interval AxisMap::readers(Interval in, Index output_size) const {
+  const auto of = [&](const auto& map) { return readers_of(map, in, input_size, output_size); };
+  return intersect(std::visit(of, rule), {0, output_size});
+}
 
 Reach AxisMap::reach(Interval out) const {
   const auto mirrored = [&](Interval part, Index size) {

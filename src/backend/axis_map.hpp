@@ -25,9 +25,16 @@ struct Window {
   Index pad_end = 0;
 
   Index span() const { return (kernel - 1) * dilation + 1; }
+  /// The position under one tap of one window.
+  Index under(Index out, Index tap) const { return out * stride - pad_begin + tap * dilation; }
   /// The positions under the windows of `out`, padding included.
   Interval covered_by(Interval out) const {
     return {out.begin * stride - pad_begin, (out.end - 1) * stride - pad_begin + span()};
+  }
+  /// The windows that reach into `in`, as if there were no end to them.
+  Interval covering(Interval in) const {
+    return {ceil_div(in.begin + pad_begin - span() + 1, stride),
+            floor_div(in.end - 1 + pad_begin, stride) + 1};
   }
 };
 
@@ -69,6 +76,8 @@ struct AxisMap {
   /// Appends the taps of one output position. There are none where constant padding applies.
   void append_taps(Index out, std::vector<Tap>& taps) const;
   Reach reach(Interval out) const;
+  /// Holds every position that has a tap in `in`, of an output of this size. Not for mirrored maps.
+  Interval readers(Interval in, Index output_size) const;
 };
 
 }  // namespace tilewise

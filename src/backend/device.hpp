@@ -18,7 +18,7 @@ class Job;
 /// A device's name for one way to run a layer. It lives as long as the program.
 using Algorithm = std::string_view;
 
-/// An operation with the whole size of its output.
+/// An operation with the whole size of its output, or for a reduction of its first input.
 struct Layer {
   const Op& op;
   Extent extent;
@@ -62,8 +62,14 @@ class Kernel {
   /// Queues the work that fills `output`. The views carry whole-image coordinates, and each input
   /// covers what the output needs of it.
   virtual void run(std::span<const View> inputs, const View& output, std::byte* workspace) = 0;
-  /// Makes a GlobalPool forget the boxes so far. No work may be queued.
+
+  // A reduction's output is zeroed before its first box, and is complete after `finish`. Its sums
+  // depend on the boxes and their order, but not on the timing of threads.
+
+  /// Makes a reduction forget the boxes so far. No work may be queued.
   virtual void restart() {}
+  /// Queues the work that completes a reduction.
+  virtual void finish(const View& /*output*/) {}
 };
 
 /// A queue of work on one processor, which may have memory of its own. Work runs in the order in
@@ -101,7 +107,7 @@ class Device {
   /// Waits for all queued work, and throws its errors.
   virtual void synchronize() = 0;
 
-  /// The ways to run a layer. The first needs no workspace. Fails if the device lacks the
+  /// The ways to run a layer. The first's workspace does not grow with a call. Fails if the device lacks the
   /// precision.
   virtual std::vector<Method> methods(const Layer& layer) = 0;
   /// The layer's operation must outlive the kernel.

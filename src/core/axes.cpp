@@ -33,9 +33,8 @@ Axes::Axes(std::string letters, std::span<const Index> shape, std::string_view s
 
 bool Axes::suit(std::string_view letters, std::span<const Index> shape) {
   constexpr size_t kAbsent = std::string::npos;
-  if (letters.size() != shape.size() || letters.find('y') == kAbsent ||
-      letters.find('x') == kAbsent)
-    return false;
+  const bool has_rows = letters.find('y') != kAbsent || letters == "x";
+  if (letters.size() != shape.size() || !has_rows || letters.find('x') == kAbsent) return false;
   for (size_t i = 0; i < letters.size(); ++i) {
     const bool dropped = shape[i] == 1 && (letters[i] == 'b' || letters[i] == 'n');
     const bool known = std::string_view("zyxct").find(letters[i]) != kAbsent;

@@ -9,7 +9,7 @@ namespace {
 // In the order of Op.
 constexpr std::array<std::string_view, std::variant_size_v<Op>> kNames = {
     "conv",   "resample",   "shuffle", "global-pool", "plane-pool", "channel-pool", "standardize",
-    "concat", "arithmetic", "affine",  "rectifier",   "activation", "softmax",      "argmax"};
+    "concat", "arithmetic", "affine",  "rectifier",   "activation", "softmax", "argmax", "dropout", "peak", "pullback", "filter-gradient", "loss", "loss-gradient"};
 
 // Such as "3x3 stride 2x2", with x first. A z of 1 is left out.
 std::string describe_windows(const std::array<Window, 3>& windows) {
@@ -43,7 +43,19 @@ std::string describe(const Resample& op) {
     if (const auto* pool = std::get_if<PoolMap>(&op.axes[a].rule)) windows[a] = pool->window;
   }
   if (std::holds_alternative<PadMap>(op.axes[kX].rule)) return "pad";
+  if (op.places) return text("max-places {}", describe_windows(windows));
   return text("{} {}", op.maximum ? "max-pool" : "mean-pool", describe_windows(windows));
+}
+
+std::string describe(const FilterGradient& op) {
+  return text("filter-gradient {}{}", describe_windows(op.window),
+              op.groups > 1 ? text(" groups {}", op.groups) : "");
+}
+
+std::string describe(const Pullback& op) {
+  if (const auto* resample = std::get_if<Resample>(&op.layer)) return describe(*resample) + " gradient";
+  const auto index = [](const auto& layer) { return Op(layer).index(); };
+  return text("{} gradient", kNames[std::visit(index, op.layer)]);
 }
 
 }  // namespace
@@ -56,6 +68,8 @@ std::string describe_operation(const Graph& graph, int node) {
   channels.reserve(own.inputs.size());
   for (const int input : own.inputs) channels.push_back(graph.nodes[input].channels);
   if (const auto* op = own.as<Resample>()) words = describe(*op);
+  if (const auto* op = own.as<FilterGradient>()) words = describe(*op);
+  if (const auto* op = own.as<Pullback>()) words = describe(*op);
   if (const auto* op = own.as<Activation>()) words += text(" {}", static_cast<int>(op->kind));
   if (const auto* op = own.as<Convolution>()) {
     words = describe(*op);

@@ -5,15 +5,6 @@ namespace {
 
 using Node = Graph::Node;
 
-std::vector<int> count_uses(const Graph& graph) {
-  std::vector<int> uses(graph.nodes.size());
-  for (const int output : graph.outputs) ++uses[output];
-  for (auto i = std::ssize(graph.nodes) - 1; i >= 0; --i) {
-    for (const int input : graph.nodes[i].inputs) uses[input] += uses[i] > 0 ? 1 : 0;
-  }
-  return uses;
-}
-
 void absorb_concatenations(const Graph& graph, Node& node) {
   auto& op = std::get<Convolution>(*node.op);
   for (size_t i = 0; i < node.inputs.size();) {
@@ -29,17 +20,22 @@ void absorb_concatenations(const Graph& graph, Node& node) {
   for (const int input : node.inputs) op.input_channels.push_back(graph.nodes[input].channels);
 }
 
-void follow_with(const ChannelAffine& affine, std::vector<float>& scale,
-                 std::vector<float>& shift) {
+// Folds an affine node into the scale and the shift of the one before it.
+void follow_with(const Node& next, Node& node, std::vector<float>& scale, std::vector<float>& shift) {
+  const auto& affine = std::get<ChannelAffine>(*next.op);
+  std::vector<Lineage::Stage>& stages = node.lineage.stages;
+  if (stages.empty() && !next.lineage.stages.empty()) stages.push_back({scale, shift});
+  if (!stages.empty() && next.lineage.stages.empty()) stages.push_back({affine.scale, affine.shift});
+  std::ranges::copy(next.lineage.stages, std::back_inserter(stages));
   for (size_t c = 0; c < scale.size(); ++c) {
     scale[c] *= affine.scale[c];
     shift[c] = shift[c] * affine.scale[c] + affine.shift[c];
   }
 }
 
-const ChannelAffine* as_linear(const Node& node) {
+bool is_linear(const Node& node) {
   const auto* affine = node.as<ChannelAffine>();
-  return affine != nullptr && affine->negative_scale.empty() ? affine : nullptr;
+  return affine != nullptr && affine->negative_scale.empty();
 }
 
 // Each of these makes `node`, which reads the operation's result as its input number `input`, the
@@ -56,8 +52,8 @@ bool absorb(const Graph& graph, Node& convolution, Convolution& op, const Node& 
     return true;
   }
   if (op.residual) return false;
-  if (const auto* affine = as_linear(node)) {
-    follow_with(*affine, op.scale, op.bias);
+  if (is_linear(node)) {
+    follow_with(node, convolution, op.scale, op.bias);
     return true;
   }
   const auto* binary = node.as<Binary>();
@@ -68,11 +64,11 @@ bool absorb(const Graph& graph, Node& convolution, Convolution& op, const Node& 
   return op.residual;
 }
 
-bool absorb(Standardize& op, const Node& node) {
+bool absorb(Node& first, Standardize& op, const Node& node) {
   if (op.rectifier != Rectifier{}) return false;
   if (const auto* rectifier = node.as<Rectifier>()) op.rectifier = *rectifier;
-  if (const auto* affine = as_linear(node)) follow_with(*affine, op.gain, op.bias);
-  return node.as<Rectifier>() != nullptr || as_linear(node) != nullptr;
+  if (is_linear(node)) follow_with(node, first, op.gain, op.bias);
+  return node.as<Rectifier>() != nullptr || is_linear(node);
 }
 
 std::optional<Node> merge(const Graph& graph, const Node& node, size_t input) {
@@ -81,11 +77,11 @@ std::optional<Node> merge(const Graph& graph, const Node& node, size_t input) {
   bool merged = false;
   if (auto* op = std::get_if<Convolution>(&*first.op))
     merged = absorb(graph, first, *op, node, input);
-  if (auto* op = std::get_if<Standardize>(&*first.op)) merged = absorb(*op, node);
+  if (auto* op = std::get_if<Standardize>(&*first.op)) merged = absorb(first, *op, node);
   if (auto* op = std::get_if<ChannelAffine>(&*first.op);
-      op != nullptr && as_linear(first) != nullptr) {
-    merged = as_linear(node) != nullptr;
-    if (merged) follow_with(*as_linear(node), op->scale, op->shift);
+      op != nullptr && is_linear(first)) {
+    merged = is_linear(node);
+    if (merged) follow_with(node, first, op->scale, op->shift);
   }
   return merged ? std::optional(std::move(first)) : std::nullopt;
 }
@@ -108,23 +104,9 @@ void find_gates(Graph& graph) {
   }
 }
 
-void drop_unused(Graph& graph) {
-  const std::vector<int> uses = count_uses(graph);
-  std::vector<int> renumbered(graph.nodes.size());
-  std::vector<Node> kept;
-  for (int i = 0; i < std::ssize(graph.nodes); ++i) {
-    if (i >= graph.input_count && uses[i] == 0) continue;
-    renumbered[i] = static_cast<int>(kept.size());
-    kept.push_back(std::move(graph.nodes[i]));
-    for (int& input : kept.back().inputs) input = renumbered[input];
-  }
-  graph.nodes = std::move(kept);
-  for (int& output : graph.outputs) output = renumbered[output];
-}
-
 }  // namespace
 
-Graph fuse(Graph graph) {
+Graph fuse(Graph graph, Use use) {
   find_gates(graph);
   const std::vector<int> uses = count_uses(graph);
   for (Node& node : graph.nodes) {
@@ -132,6 +114,7 @@ Graph fuse(Graph graph) {
       absorb_concatenations(graph, node);
       continue;
     }
+    if (use == Use::gradient && node.as<Activation>() != nullptr) continue;
     // The merged node takes the later place, where all of its inputs are ready.
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       if (uses[node.inputs[i]] != 1) continue;
@@ -141,7 +124,7 @@ Graph fuse(Graph graph) {
       }
     }
   }
-  drop_unused(graph);
+  prune(graph);
   return graph;
 }
 

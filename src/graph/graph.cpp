@@ -3,11 +3,17 @@
 namespace tilewise {
 namespace {
 
-Interval convolution_reach(const Convolution& op, int axis, Interval out) {
-  const Window& window = op.window[axis];
-  if (!op.transposed) return window.covered_by(out);
-  return {ceil_div(out.begin + window.pad_begin - window.span() + 1, window.stride),
-          floor_div(out.end - 1 + window.pad_begin, window.stride) + 1};
+template <class Layer>
+const Layer* pulled_back(const Graph::Node& node) {
+  const auto* op = node.as<Pullback>();
+  return op != nullptr ? std::get_if<Layer>(&op->layer) : nullptr;
+}
+
+bool rule_moves_along(const AxisMap& map, Index by, Index input_by) {
+  if (const auto* pool = std::get_if<PoolMap>(&map.rule)) return by * pool->window.stride == input_by;
+  if (const auto* resize = std::get_if<ResizeMap>(&map.rule))
+    return by * resize->slope == input_by * resize->divisor;
+  return by == input_by && std::get<PadMap>(map.rule).border != Border::wrap;
 }
 
 // What a window cuts from the start, beyond what would keep the size. Half a pixel is not counted:
@@ -21,6 +27,7 @@ double lead_of(const Window& window) {
 
 double Graph::lead(int node, int axis) const {
   const Node& own = nodes[node];
+  if (own.backward_lead) return (*own.backward_lead)[axis];
   const auto input = std::ranges::find_if(own.inputs, [&](int i) { return !nodes[i].global; });
   if (input == own.inputs.end()) return 0;
   double more = 0;
@@ -34,6 +41,12 @@ double Graph::lead(int node, int axis) const {
     more *= nodes[*input].stride[axis];
   }
   return lead(*input, axis) + more;
+}
+
+bool Graph::reduces(int node) const {
+  const Node& own = nodes[node];
+  return own.op && is_reduction(*own.op) &&
+         std::ranges::any_of(own.inputs, [&](int input) { return !nodes[input].global; });
 }
 
 int Graph::add_pointwise(std::string name, Op op, int input, int channels) {
@@ -54,20 +67,69 @@ Reach Graph::reach(const Node& node, size_t input, int axis, Interval out) const
     return {Interval{out.begin / block, ceil_div(out.end, block)}};
   }
   if (const auto* op = node.as<Convolution>(); op != nullptr && input < op->input_channels.size()) {
-    return {intersect(convolution_reach(*op, axis, out), all)};
+    const Window& window = op->window[axis];
+    return {intersect(op->transposed ? window.covering(out) : window.covered_by(out), all)};
   }
+  if (const auto* op = node.as<FilterGradient>(); op != nullptr && input == 1)
+    return {intersect(op->window[axis].covered_by(out), all)};
+  if (const auto* op = pulled_back<Resample>(node)) return {op->axes[axis].readers(out, all.end)};
+  if (const auto* op = pulled_back<Shuffle>(node))
+    return {Interval{out.begin * op->block[axis], out.end * op->block[axis]}};
   return {out};
+}
+
+bool Graph::moves_along(const Node& node, size_t input, int axis, Index by, Index input_by) {
+  if (const auto* op = node.as<Convolution>(); op != nullptr && input < op->input_channels.size()) {
+    const Index stride = op->window[axis].stride;
+    return op->transposed ? by == input_by * stride : by * stride == input_by;
+  }
+  if (const auto* op = node.as<FilterGradient>(); op != nullptr && input == 1)
+    return by * op->window[axis].stride == input_by;
+  if (const auto* op = node.as<Shuffle>()) return by == input_by * op->block[axis];
+  if (const auto* op = pulled_back<Shuffle>(node)) return by * op->block[axis] == input_by;
+  if (const auto* op = node.as<Resample>()) return rule_moves_along(op->axes[axis], by, input_by);
+  if (const auto* op = pulled_back<Resample>(node))  // NOLINTNEXTLINE(*-suspicious-call-argument)
+    return rule_moves_along(op->axes[axis], input_by, by);
+  return by == input_by;
 }
 
 View Graph::as_input(const Node& node, size_t input, View pixels, const Box& out) const {
   const Node& source = nodes[node.inputs[input]];
-  if (node.as<Binary>() == nullptr && node.as<Standardize>() == nullptr) return pixels;
+  if (!is_one_of<Binary, Standardize, GlobalPool, LossGradient>(*node.op)) return pixels;
   for (const int a : kAxes) {
     if (!source.global && (!source.per_plane || a == kZ)) continue;
     pixels.box[a] = out[a];
     pixels.stride[a] = 0;
   }
   return pixels;
+}
+
+std::vector<int> count_uses(const Graph& graph) {
+  std::vector<int> uses(graph.nodes.size());
+  for (const int output : graph.outputs) ++uses[output];
+  for (const int result : graph.results) ++uses[result];
+  for (auto i = std::ssize(graph.nodes) - 1; i >= 0; --i) {
+    for (const int input : graph.nodes[i].inputs) uses[input] += uses[i] > 0 ? 1 : 0;
+  }
+  return uses;
+}
+
+std::vector<int> prune(Graph& graph) {
+  const std::vector<int> uses = count_uses(graph);
+  std::vector<int> numbers(graph.nodes.size(), -1);
+  std::vector<Graph::Node> kept;
+  for (const bool inputs : {true, false}) {
+    graph.input_count = static_cast<int>(kept.size());
+    for (size_t i = 0; i < numbers.size(); ++i) {
+      if (numbers[i] >= 0 || (inputs ? graph.nodes[i].op.has_value() : uses[i] == 0)) continue;
+      numbers[i] = static_cast<int>(kept.size());
+      for (int& input : kept.emplace_back(std::move(graph.nodes[i])).inputs) input = numbers[input];
+    }
+  }
+  graph.nodes = std::move(kept);
+  for (int& output : graph.outputs) output = numbers[output];
+  for (int& result : graph.results) result = numbers[result];
+  return numbers;
 }
 
 }  // namespace tilewise

@@ -40,7 +40,7 @@ std::vector<Lowering::Input> describe_inputs(const ModelFile& model, int rank, c
 // The graph at the size of the export, which tells what the sizes baked into it meant.
 std::optional<Lowering::Result> lower_as_exported(const ModelFile& model, int rank,
                                                   std::vector<Lowering::Input> inputs,
-                                                  std::span<const std::string> outputs) {
+                                                  std::span<const std::string> outputs, const Tracing* tracing) {
   for (size_t i = 0; i < inputs.size(); ++i) {
     const std::vector<Index>& shape = model.inputs[i].shape;
     if (shape.empty()) return std::nullopt;
@@ -49,7 +49,7 @@ std::optional<Lowering::Result> lower_as_exported(const ModelFile& model, int ra
     std::ranges::copy(sides, inputs[i].extent.end() - rank);
   }
   try {
-    return Lowering(model, rank, inputs, nullptr).run(outputs);
+    return Lowering(model, rank, inputs, nullptr, tracing).run(outputs);
   } catch (const SizeMismatch&) {
     return std::nullopt;
   }
@@ -93,15 +93,15 @@ std::optional<std::string> unknown_operator(const ModelFile& model,
 }
 
 Graph lower(const ModelFile& model, int rank, const Extent& extent, std::span<const int> channels,
-            std::span<const std::string> outputs) {
+            std::span<const std::string> outputs, const Tracing* tracing) {
   if (outputs.empty()) outputs = model.outputs;
   if (const auto problem = unknown_operator(model, outputs)) throw Unsupported(*problem);
   if (!model.unsupported.empty()) throw Unsupported(model.unsupported);
   std::vector<Lowering::Input> inputs = describe_inputs(model, rank, extent, channels);
-  const auto exported = lower_as_exported(model, rank, inputs, outputs);
+  const auto exported = lower_as_exported(model, rank, inputs, outputs, tracing);
   while (true) {
     try {
-      return Lowering(model, rank, inputs, exported ? &*exported : nullptr).run(outputs).graph;
+      return Lowering(model, rank, inputs, exported ? &*exported : nullptr, tracing).run(outputs).graph;
     } catch (const SizeMismatch& mismatch) {
       for (Lowering::Input& input : inputs) ++input.extent[mismatch.axis];
       if (inputs.front().extent[mismatch.axis] > extent[mismatch.axis] + kMostPadding) {

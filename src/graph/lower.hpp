@@ -1,11 +1,20 @@
 #pragma once
 
+#include <set>
 #include <span>
 
 #include "graph/graph.hpp"
 #include "graph/model.hpp"
 
 namespace tilewise {
+
+/// How a model is lowered for training.
+struct Tracing {
+  std::set<std::string> parameters;  ///< Those that the nodes' lineages lead to.
+  /// The batch norms and dropouts that are in training mode, by their first outputs.
+  std::set<std::string> training;
+  std::uint64_t seed = 0;  ///< Of the dropouts.
+};
 
 /// Names a node behind these outputs whose operator tilewise lacks, if there is one.
 std::optional<std::string> unknown_operator(const ModelFile& model,
@@ -19,6 +28,6 @@ bool check_input(const ModelFile& model, size_t input, int rank, int channels);
 /// cannot take the size, the graph's inputs have the smallest larger size that it can. It has the
 /// outputs that are named, or else all.
 Graph lower(const ModelFile& model, int rank, const Extent& extent, std::span<const int> channels,
-            std::span<const std::string> outputs = {});
+            std::span<const std::string> outputs = {}, const Tracing* tracing = nullptr);
 
 }  // namespace tilewise

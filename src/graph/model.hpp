@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "core/box.hpp"
+#include "graph/lineage.hpp"
 #include "tilewise/error.hpp"
 
 namespace tilewise {
@@ -30,6 +30,8 @@ struct Constant {
   std::shared_ptr<const std::vector<float>> floats;  ///< Null for integers, and computed shapes.
   std::vector<Number> numbers;                       ///< Used otherwise.
   bool integral = false;
+  int stored_type = 0;           ///< ONNX's number for the type of a file's integers. 0: int64.
+  std::optional<Origin> origin;  ///< Set only while parameters are traced.
 
   static Constant of_floats(std::vector<Index> shape, std::vector<float> values);
 
@@ -43,6 +45,7 @@ struct ModelFile {
     std::vector<double> numbers;
     std::string text;
     std::optional<Constant> tensor;
+    int type = 0;  ///< ONNX's number for it. Only writing needs it.
   };
   struct Node {
     std::string type;

@@ -56,16 +56,16 @@ Menu menu_of(const Graph& graph, int node, const PlanRequest& request,
 }
 
 // The workspace is shared, so it is not a sum. Each of these limits is a knapsack of its own.
-std::set<Index> workspace_limits(std::span<const Menu> menus, Index most) {
+std::set<Index> workspace_limits(std::span<const Menu> menus, Index least, Index most) {
   constexpr Index kLeastLimit = 256 * kKiB;
-  Index largest = 0;
+  Index largest = least;
   for (const Menu& menu : menus) {
     const auto fastest =
         menu.rows > 0 ? fastest_division(menu.calls, menu.rows, most) : std::nullopt;
     if (fastest) largest = std::max(largest, fastest->workspace_bytes);
   }
-  std::set<Index> limits = {0, largest};
-  for (Index limit = kLeastLimit; limit < largest; limit *= 2) limits.insert(limit);
+  std::set<Index> limits = {least, largest};
+  for (Index limit = kLeastLimit; limit < largest; limit *= 2) limits.insert(std::max(limit, least));
   return limits;
 }
 
@@ -136,7 +136,8 @@ void add_choices(std::span<const Menu> menus, const PlanRequest& request, const 
   };
   std::vector<Front> fronts;
   std::vector<Point> points;
-  for (const Index limit : workspace_limits(menus, request.workspace_limit)) {
+  const Index least = plainest_choice(prices).workspace_bytes;
+  for (const Index limit : workspace_limits(menus, least, request.workspace_limit)) {
     const std::vector<Offer> totals = fronts.emplace_back(menus, request, prices, limit).totals();
     for (size_t i = 0; i < totals.size(); ++i)
       points.push_back({totals[i].bytes + limit, totals[i].seconds, fronts.size() - 1, i});
@@ -165,7 +166,9 @@ Choice plainest_choice(const Prices& prices) {
   for (size_t node = 0; node < prices.size(); ++node) {
     if (prices[node].empty()) continue;
     choice.prices[node] = {&prices[node].front()};
-    choice.prepared_bytes += prices[node].front().method().prepared_bytes;
+    const Method& method = prices[node].front().method();
+    choice.prepared_bytes += method.prepared_bytes;
+    choice.workspace_bytes = std::max(choice.workspace_bytes, method.workspace_per_call);
   }
   return choice;
 }

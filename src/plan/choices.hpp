@@ -14,7 +14,7 @@ struct Choice {
   bool operator==(const Choice&) const = default;
 };
 
-/// Each layer's first method, which needs no workspace.
+/// Each layer's first method.
 Choice plainest_choice(const Prices& prices);
 
 /// Choices along the network's Pareto front of time against bytes, smallest first.

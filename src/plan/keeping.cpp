@@ -19,44 +19,43 @@ class Keeper {
         seconds_(seconds),
         memory_(memory),
         stages_(stages_of(graph, goal_)),
+        last_(last_pass(graph, stages_)),
         stored_(graph.nodes.size()) {}
 
   std::vector<Kept> choose() && {
-    const int last = std::ranges::max(stages_);
-    for (pass_ = 0; pass_ < last; ++pass_) {
+    for (pass_ = 0; pass_ < last_; ++pass_) {
       const std::vector<bool> now = behind(graph_, ends(pass_, pass_), stored_);
-      const std::vector<bool> later = behind(graph_, ends(pass_ + 1, last), stored_);
+      const std::vector<bool> later = behind(graph_, ends(pass_ + 1, last_), stored_);
       for (Kept& kept : kept_) {
         if (now[kept.node] || later[kept.node]) kept.last_pass = pass_;
       }
-      share_ = pass_ + 1 == last ? share_of_outputs() : 1;
+      share_ = pass_ + 1 == last_ ? share_of_outputs() : 1;
       settled_.assign(graph_.nodes.size(), false);
       std::vector<bool> at_hand(now.size());
       std::transform(now.begin(), now.end(), stored_.begin(), at_hand.begin(), std::logical_or{});
-      const std::vector<bool> read = behind(graph_, ends(pass_ + 1, last), at_hand);
+      const std::vector<bool> read = behind(graph_, ends(pass_ + 1, last_), at_hand);
       for (int node = 0; node < std::ssize(graph_.nodes); ++node) {
         if (now[node] && read[node]) settle(node);
       }
     }
-    const std::vector<bool> read = behind(graph_, ends(last, last), stored_);
-    for (Kept& kept : kept_) kept.last_pass = read[kept.node] ? last : kept.last_pass;
+    const std::vector<bool> read = behind(graph_, ends(last_, last_), stored_);
+    for (Kept& kept : kept_) kept.last_pass = read[kept.node] ? last_ : kept.last_pass;
     return std::move(kept_);
   }
 
  private:
   // The tensors that these passes reduce or emit.
   std::vector<int> ends(int first, int last) const {
-    std::vector<int> nodes =
-        last == std::ranges::max(stages_) ? graph_.outputs : std::vector<int>();
-    for (size_t i = 0; i < stages_.size(); ++i) {
-      if (graph_.nodes[i].as<GlobalPool>() != nullptr && first < stages_[i] &&
-          stages_[i] <= last + 1)
-        nodes.push_back(graph_.nodes[i].inputs[0]);
+    std::vector<int> nodes = last == last_ ? graph_.outputs : std::vector<int>();
+    for (int i = 0; i < std::ssize(stages_); ++i) {
+      if (graph_.reduces(i) && first < stages_[i] && stages_[i] <= last + 1)
+        std::ranges::copy(graph_.nodes[i].inputs, std::back_inserter(nodes));
     }
     return nodes;
   }
 
   double share_of_outputs() const {
+    if (std::ranges::max(stages_) > last_) return 1;  // A reduction takes all pixels.
     return static_cast<double>(goal_.regions.front().volume()) /
            static_cast<double>(volume(graph_.nodes[graph_.outputs.front()].extent));
   }
@@ -128,6 +127,7 @@ class Keeper {
   std::span<const double> seconds_;
   Index memory_;
   std::vector<int> stages_;
+  int last_;  // Of the passes.
   std::vector<Kept> kept_;
   std::vector<bool> stored_;   // By node: it is among `kept_`.
   std::vector<bool> settled_;  // By node: later passes are sure to have it.

@@ -81,7 +81,7 @@ void Planner::find_candidates() {
 Index Planner::fixed_bytes(const Choice& choice) const {
   Index bytes = choice.bytes();
   for (const Graph::Node& node : graph_.nodes) {
-    if (node.global) bytes += Index{node.channels} * request_.goal.batch * Index{sizeof(float)};
+    if (node.global) bytes += global_bytes(node, request_.goal.batch);
   }
   return bytes;
 }
@@ -127,6 +127,8 @@ std::optional<Schedule> Planner::plan_with(const Route& route, const Choice& cho
     schedule.sweep_bytes = std::max(schedule.sweep_bytes, pass->bytes);
     schedule.passes.push_back(std::move(*pass));
   }
+  schedule.last_globals =
+      globals_at(graph_, stages_of(graph_, request_.goal), static_cast<int>(route.passes.size()));
   schedule.workspace_bytes = choice.workspace_bytes;
   schedule.bytes = fixed + schedule.sweep_bytes;
   for (const std::vector<const Price*>& prices : choice.prices) {

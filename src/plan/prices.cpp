@@ -56,7 +56,7 @@ Prices prices_of(const Graph& graph, const PlanRequest& request, Device& device)
     const Timings::Table& measured = table(timing_key(graph, node, request.goal.batch));
     for (const Method& method : device.methods(layer_of(graph, node, request))) {
       const bool admitted =
-          !graph.nodes[node].global && (!request.admits || request.admits(method));
+          (!graph.nodes[node].global || graph.reduces(node)) && (!request.admits || request.admits(method));
       if (!admitted && !prices[node].empty()) continue;
       const auto factor = request.factors.find(method.algorithm);
       prices[node].emplace_back(method, request.goal.batch,
@@ -69,7 +69,7 @@ Prices prices_of(const Graph& graph, const PlanRequest& request, Device& device)
 Layer layer_of(const Graph& graph, int node, const PlanRequest& request) {
   const Graph::Node& own = graph.nodes[node];
   Layer layer = {*own.op, own.extent, own.channels, request.goal.batch, 0, request.precision};
-  if (own.as<GlobalPool>() != nullptr) layer.extent = graph.nodes[own.inputs.front()].extent;
+  if (is_reduction(*own.op)) layer.extent = graph.nodes[own.inputs.front()].extent;
   for (const int input : own.inputs) {
     layer.values_read += static_cast<double>(volume(graph.nodes[input].extent)) /
                          static_cast<double>(volume(layer.extent)) * graph.nodes[input].channels;
@@ -78,7 +78,7 @@ Layer layer_of(const Graph& graph, int node, const PlanRequest& request) {
 }
 
 std::string timing_key(const Graph& graph, int node, int batch) {
-  return text("forward; {}; batch {}", describe_operation(graph, node), batch);
+  return text("{}; {}; batch {}", graph.nodes[node].is_backward() ? "backward" : "forward", describe_operation(graph, node), batch);
 }
 
 std::string timing_name(Algorithm algorithm, const Extent& box) {

@@ -38,7 +38,6 @@ class Price {
 using Prices = std::vector<std::vector<Price>>;
 Prices prices_of(const Graph& graph, const PlanRequest& request, Device& device);
 
-/// A global pool's extent here is that of its input, as its calls go through that.
 Layer layer_of(const Graph& graph, int node, const PlanRequest& request);
 
 // The names under which `Timings` holds a layer's table, and one call.

@@ -25,9 +25,8 @@ std::vector<int> inputs_of(const Graph& graph, const Task& task) {
 // The final tasks, after the tasks for all that they draw on.
 Pass pass_for(const Graph& graph, const std::vector<Task>& finals,
               const std::vector<bool>& stored) {
-  std::vector<int> ends(finals.size());
-  std::ranges::transform(finals, ends.begin(),
-                         [&](const Task& task) { return task.rows_of(graph); });
+  std::vector<int> ends;
+  for (const Task& task : finals) std::ranges::copy(inputs_of(graph, task), std::back_inserter(ends));
   const std::vector<bool> wanted = behind(graph, ends, stored);
 
   Pass pass;
@@ -66,7 +65,7 @@ std::vector<Interval> add_sources(const Graph& graph, std::span<const Task> task
 }  // namespace
 
 Interval needed(const Graph& graph, const Task& task, size_t input, int axis, Interval out) {
-  if (task.is_final()) return out;
+  if (!task.runs_kernel()) return out;
   // A ring holds one stretch, so it also holds what lies between the two of a wrap.
   const Reach reach = graph.reach(graph.nodes[task.node], input, axis, out);
   return hull(reach[0], reach[1]);
@@ -115,10 +114,25 @@ std::vector<int> stages_of(const Graph& graph, const Goal& goal) {
   for (const Graph::Node& node : graph.nodes) {
     int stage = 0;
     for (const int input : node.inputs) stage = std::max(stage, stages[input]);
-    const bool known = std::ranges::count(goal.known, std::ssize(stages)) > 0;
-    stages.push_back(known ? 0 : stage + (node.as<GlobalPool>() != nullptr ? 1 : 0));
+    const auto number = static_cast<int>(stages.size());
+    const bool known = std::ranges::count(goal.known, number) > 0;
+    stages.push_back(known ? 0 : stage + (graph.reduces(number) ? 1 : 0));
   }
   return stages;
+}
+
+int last_pass(const Graph& graph, std::span<const int> stages) {
+  int last = 0;
+  for (const int output : graph.outputs) last = std::max(last, stages[output]);
+  return std::max(last, std::ranges::max(stages) - 1);
+}
+
+std::vector<int> globals_at(const Graph& graph, std::span<const int> stages, int stage) {
+  std::vector<int> globals;
+  for (int i = graph.input_count; i < std::ssize(graph.nodes); ++i) {
+    if (graph.nodes[i].global && !graph.reduces(i) && stages[i] == stage) globals.push_back(i);
+  }
+  return globals;
 }
 
 std::vector<bool> behind(const Graph& graph, const std::vector<int>& nodes,
@@ -132,6 +146,10 @@ std::vector<bool> behind(const Graph& graph, const std::vector<int>& nodes,
     if (marked[node] && !stops[node]) mark(graph.nodes[node].inputs);
   }
   return marked;
+}
+
+Index global_bytes(const Graph::Node& node, int batch) {
+  return Index{node.channels} * node.samples(batch) * Index{sizeof(float)};
 }
 
 Index whole_bytes(const Graph& graph, int node, int batch) {
@@ -158,20 +176,15 @@ Box input_region(const Graph& graph, const Goal& goal, int input) {
 
 std::vector<Pass> make_passes(const Graph& graph, const Goal& goal, std::span<const Kept> kept) {
   const std::vector<int> stages = stages_of(graph, goal);
-  const int last = std::ranges::max(stages);
+  const int last = last_pass(graph, stages);
   std::vector<Pass> passes;
   for (int stage = 0; stage <= last; ++stage) {
     std::vector<Task> finals;
-    std::vector<int> globals;
     for (int i = 0; i < std::ssize(graph.nodes); ++i) {
-      const Graph::Node& node = graph.nodes[i];
-      const bool pools = node.as<GlobalPool>() != nullptr;
-      if (pools && stages[i] == stage + 1) {
-        finals.push_back({.kind = Task::Kind::reduce,
-                          .node = i,
-                          .domain = Box::of(graph.nodes[node.inputs[0]].extent)});
-      }
-      if (!pools && node.global && stages[i] == stage) globals.push_back(i);
+      if (!graph.reduces(i) || stages[i] != stage + 1) continue;
+      finals.push_back({.kind = Task::Kind::reduce,
+                        .node = i,
+                        .domain = Box::of(graph.nodes[graph.nodes[i].inputs[0]].extent)});
     }
     for (int i = 0; stage == last && i < std::ssize(graph.outputs); ++i) {
       finals.push_back({.kind = Task::Kind::emit,
@@ -181,17 +194,17 @@ std::vector<Pass> make_passes(const Graph& graph, const Goal& goal, std::span<co
     }
     std::vector<bool> stored(graph.nodes.size());
     std::vector<bool> in_memory(graph.nodes.size());
-    for (const auto& [node, first_pass, last_pass, offset] : kept) {
-      stored[node] = first_pass < stage && stage <= last_pass;
-      in_memory[node] = offset && first_pass <= stage && stage <= last_pass;
-      if (first_pass != stage) continue;
+    for (const auto& [node, made, last_read, offset] : kept) {
+      stored[node] = made < stage && stage <= last_read;
+      in_memory[node] = offset && made <= stage && stage <= last_read;
+      if (made != stage) continue;
       finals.push_back(
           {.kind = Task::Kind::keep, .node = node, .domain = Box::of(graph.nodes[node].extent)});
     }
     passes.push_back(pass_for(graph, finals, stored));
     for (Task& task : passes.back().tasks)
       task.in_place = in_memory[task.node] && task.kind != Task::Kind::emit;
-    passes.back().globals = std::move(globals);
+    passes.back().globals = globals_at(graph, stages, stage);
   }
   return passes;
 }

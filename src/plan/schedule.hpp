@@ -28,7 +28,7 @@ struct Task {
     fetch,    ///< Reads what an earlier pass kept.
     compute,  ///< Runs a node.
     // The final tasks, which have no ring.
-    reduce,  ///< Feeds a global pool.
+    reduce,  ///< Feeds a reduction.
     keep,    ///< Stores a node for later passes.
     emit,    ///< Hands over an output.
   };
@@ -99,6 +99,7 @@ struct Kept {
 
 struct Schedule {
   std::vector<Pass> passes;
+  std::vector<int> last_globals;  ///< Global nodes to compute after the passes.
   std::vector<Kept> kept;
   std::vector<std::vector<Algorithm>> algorithms;  ///< Those to prepare, for each node.
   Index workspace_bytes = 0;
@@ -116,14 +117,19 @@ Interval needed(const Graph& graph, const Task& task, size_t input, int axis, In
 struct Goal {
   int batch = 1;
   std::vector<Box> regions;  ///< The part of each output that is wanted.
-  std::vector<int> known;    ///< Global pools whose values need no pass.
+  std::vector<int> known;    ///< Reductions and global inputs whose values are given.
 };
 
 /// For each node, how many passes must end before it can be computed.
 std::vector<int> stages_of(const Graph& graph, const Goal& goal);
+/// The number of the last pass. Global nodes of a later stage are computed after it.
+int last_pass(const Graph& graph, std::span<const int> stages);
+/// The global nodes that take no pass, and can be computed at this stage.
+std::vector<int> globals_at(const Graph& graph, std::span<const int> stages, int stage);
 /// Marks these nodes and all that they draw on, as far as those in `stops`, but no global ones.
 std::vector<bool> behind(const Graph& graph, const std::vector<int>& nodes,
                          const std::vector<bool>& stops);
+Index global_bytes(const Graph::Node& node, int batch);
 Index whole_bytes(const Graph& graph, int node, int batch);
 /// The bytes of a task's ring, and of the host buffer through which it loads or emits.
 Index ring_bytes(const Graph& graph, const Task& task, int batch);
@@ -131,7 +137,7 @@ Index staging_bytes(const Graph& graph, const Task& task, int batch);
 /// The part of an input that any schedule reads.
 Box input_region(const Graph& graph, const Goal& goal, int input);
 
-/// The passes, with one strip and no steps yet. A global pool ends a pass, and the next computes
+/// The passes, with one strip and no steps yet. A reduction ends a pass, and the next computes
 /// again what it needs and was not kept.
 std::vector<Pass> make_passes(const Graph& graph, const Goal& goal, std::span<const Kept> kept);
 

@@ -1,30 +1,9 @@
 #include "plan/steps.hpp"
 
 #include <bit>
+#include <cmath>
 
 namespace tilewise {
-namespace {
-
-// Whether, away from the edges, moving a node's rows by `by` moves what it needs by `input_by`.
-bool moves_along(const Graph& graph, const Task& task, size_t input, Index by, Index input_by) {
-  if (task.is_final()) return by == input_by;
-  const int axis = graph.sweep_axis();
-  const Graph::Node& node = graph.nodes[task.node];
-  if (const auto* op = node.as<Convolution>(); op != nullptr && input < op->input_channels.size()) {
-    const Index stride = op->window[axis].stride;
-    return op->transposed ? by == input_by * stride : by * stride == input_by;
-  }
-  if (const auto* op = node.as<Shuffle>()) return by == input_by * op->block[axis];
-  const auto* op = node.as<Resample>();
-  if (op == nullptr) return by == input_by;
-  const auto& rule = op->axes[axis].rule;
-  if (const auto* pool = std::get_if<PoolMap>(&rule)) return by * pool->window.stride == input_by;
-  if (const auto* resize = std::get_if<ResizeMap>(&rule))
-    return by * resize->slope == input_by * resize->divisor;
-  return by == input_by && std::get<PadMap>(rule).border != Border::wrap;
-}
-
-}  // namespace
 
 Steps::Steps(const Graph& graph, const Pass& pass)
     : graph_(graph), pass_(pass), axis_(graph.sweep_axis()), readers_(pass.tasks.size()) {
@@ -59,8 +38,10 @@ bool Steps::is_period() const {
     const Task& task = pass_.tasks[t];
     if (moved(t) == 0) return false;
     for (size_t i = 0; i < task.sources.size(); ++i) {
-      if (task.sources[i] != Task::kGlobal &&
-          !moves_along(graph_, task, i, moved(t), moved(task.sources[i])))
+      if (task.sources[i] == Task::kGlobal) continue;
+      const Index by = moved(task.sources[i]);
+      if (task.runs_kernel() ? !Graph::moves_along(graph_.nodes[task.node], i, axis_, moved(t), by)
+                             : moved(t) != by)
         return false;
     }
   }
@@ -89,14 +70,21 @@ void Steps::skip_repeats() {
   }
 }
 
-// The final task that is furthest behind goes next, which keeps the rings that they share short.
+// A final task goes as soon as it has its rows. If none has, it is the one whose step ends first.
+// Both keep the rings that they share short.
 std::optional<Steps::Need> Steps::next_final() const {
-  const int task = std::ranges::min(finals_, {}, [&](int t) {
-    return static_cast<double>(done_[t] - all_rows(t).begin) /
-           static_cast<double>(all_rows(t).size());
-  });
-  if (done_[task] == all_rows(task).end) return std::nullopt;
-  return Need{task, std::min(done_[task] + pass_.tasks[task].step_rows, all_rows(task).end)};
+  std::optional<Need> first;
+  double least = HUGE_VAL;
+  for (const int t : finals_) {
+    const Interval all = all_rows(t);
+    if (done_[t] == all.end) continue;
+    const Need need = {t, std::min(done_[t] + pass_.tasks[t].step_rows, all.end)};
+    if (!missing_input(need)) return need;
+    const double share = static_cast<double>(need.end - all.begin) / static_cast<double>(all.size());
+    if (share < least) first = need;
+    least = std::min(least, share);
+  }
+  return first;
 }
 
 std::optional<Steps::Need> Steps::missing_input(const Need& need) const {

@@ -25,7 +25,90 @@ double border_of(const Graph& graph, const Pass& pass) {
   return (widest - length(pass.leader)) / 2;
 }
 
+// The outputs and the reductions, which a mask applies to.
+class Ends {
+ public:
+  Ends(const Mask& mask, const Graph& graph, bool with_backward) : graph_(graph) {
+    for (int i = 0; i < std::ssize(graph.nodes); ++i) {
+      if (graph.nodes[i].is_backward() && !with_backward) continue;
+      if (graph.reduces(i)) ends_.emplace_back(i, MaskOver(mask, graph, graph.nodes[i].inputs[0]));
+      if (std::ranges::count(graph.outputs, i) > 0 && !graph.nodes[i].global)
+        ends_.emplace_back(i, MaskOver(mask, graph, i));
+    }
+  }
+
+  // By node: the pixels that an end goes through for a cell.
+  std::vector<Interval> own(int axis, Index cell) const {
+    std::vector<Interval> spans(graph_.nodes.size());
+    for (const auto& [node, over] : ends_) spans[node] = over.pixels_of(axis, {cell, cell + 1});
+    return spans;
+  }
+
+  // By node: all that is read for those.
+  std::vector<Interval> read(int axis, Index cell) const {
+    std::vector<Interval> spans = own(axis, cell);
+    for (const auto& [number, over] : ends_) {
+      const Graph::Node& node = graph_.nodes[number];
+      for (size_t k = 0; k < node.inputs.size() && node.global; ++k) {
+        if (graph_.nodes[node.inputs[k]].global) continue;
+        Interval& span = spans[node.inputs[k]];
+        span = hull(span, graph_.reach(node, k, axis, spans[number])[0]);
+      }
+    }
+    add_inputs(graph_, axis, spans);
+    return spans;
+  }
+
+ private:
+  const Graph& graph_;
+  std::vector<std::pair<int, MaskOver>> ends_;
+};
+
+// For each cell along an axis, those that it draws on.
+std::vector<Interval> spreads_along(int axis, const Mask& mask, const Graph& graph) {
+  const Ends ends(mask, graph, false);
+  std::vector<double> leads(graph.nodes.size());
+  for (int node = 0; node < std::ssize(leads); ++node) leads[node] = graph.lead(node, axis);
+  std::vector<Interval> spreads;
+  for (Index cell = 0; cell < mask.cells[axis]; ++cell) {
+    Interval spread = {cell, cell + 1};
+    const std::vector<Interval> read = ends.read(axis, cell);
+    for (size_t node = 0; node < read.size(); ++node) {
+      if (read[node].empty() || graph.nodes[node].global) continue;
+      const auto cell_at = [&](Index pixel) {
+        const double at = leads[node] + static_cast<double>(pixel) * graph.nodes[node].stride[axis];
+        return std::clamp<Index>(static_cast<Index>(at) / mask.cell, 0, mask.cells[axis] - 1);
+      };
+      spread = hull(spread, {cell_at(read[node].begin), cell_at(read[node].end) + 1});
+    }
+    spreads.push_back(spread);
+  }
+  return spreads;
+}
+
 }  // namespace
+
+Mask::Rows cells_drawn_on(const Mask& mask, const Graph& graph) {
+  const std::vector<Interval> down = spreads_along(kY, mask, graph);
+  const std::vector<Interval> across = spreads_along(kX, mask, graph);
+  Mask::Rows rows(mask.cells[kY]);
+  for (Index y = 0; y < mask.cells[kY]; ++y) {
+    for (const Interval& run : mask.rows[y]) {
+      const Interval spread = std::accumulate(&across[run.begin], &across[run.end - 1] + 1, run, hull);
+      for (Index k = down[y].begin; k < down[y].end; ++k) rows[k].push_back(spread);
+    }
+  }
+  for (std::vector<Interval>& runs : rows) {
+    std::ranges::sort(runs, {}, &Interval::begin);
+    std::vector<Interval> joined;
+    for (const Interval& run : runs) {
+      if (joined.empty() || joined.back().end < run.begin) joined.push_back(run);
+      joined.back() = hull(joined.back(), run);
+    }
+    runs = std::move(joined);
+  }
+  return rows;
+}
 
 MaskOver::MaskOver(const Mask& mask, const Extent& extent, const Triple& lead, const Triple& stride)
     : mask_(mask) {
@@ -88,22 +171,14 @@ Coverage::Coverage(const Mask& mask, const Graph& graph, const Pass& pass)
   for (size_t t = 0; t < pass.tasks.size(); ++t) {
     if (pass.tasks[t].is_final()) finals_.push_back(t);
   }
-  std::vector<std::pair<int, MaskOver>> ends;
-  ends.reserve(graph.outputs.size());
-  for (const int node : graph.outputs) ends.emplace_back(node, MaskOver(mask, graph, node));
-  for (const Graph::Node& node : graph.nodes) {
-    if (node.as<GlobalPool>() != nullptr)
-      ends.emplace_back(node.inputs[0], MaskOver(mask, graph, node.inputs[0]));
-  }
+  const Ends ends(mask, graph, true);
   for (const int a : {kY, kX}) {
     for (Index cell = 0; cell < mask.cells[a]; ++cell) {
-      std::vector<Interval> own(graph.nodes.size());
-      for (const auto& [node, over] : ends) own[node] = over.pixels_of(a, {cell, cell + 1});
-      std::vector<Interval> read = own;
-      add_inputs(graph, a, read);
+      const std::vector<Interval> own = ends.own(a, cell);
+      const std::vector<Interval> read = ends.read(a, cell);
       for (const size_t t : finals_) {
         const Task& task = pass.tasks[t];
-        spans_[a].push_back((task.kind == Task::Kind::keep ? read : own)[task.rows_of(graph)]);
+        spans_[a].push_back((task.kind == Task::Kind::keep ? read : own)[task.node]);
       }
     }
   }

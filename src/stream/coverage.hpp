@@ -9,6 +9,8 @@ namespace tilewise {
 
 /// The square cells of a grid over an image that are wanted.
 struct Mask {
+  using Rows = std::vector<std::vector<Interval>>;
+
   Index cell = 1;  ///< Its side, in the image's pixels.
   Extent cells{};
   std::span<const std::vector<Interval>> rows;  ///< The runs of cells in each.
@@ -32,6 +34,9 @@ class MaskOver {
   Mask mask_;
   std::array<std::vector<Index>, 3> edges_;  // The first pixel of each cell, and the last's end.
 };
+
+/// The cells whose pixels the wanted ones draw on, at any layer. A gradient is 0 outside them.
+Mask::Rows cells_drawn_on(const Mask& mask, const Graph& graph);
 
 /// Finds the parts of a pass's strips that are worth sweeping.
 class Coverage {

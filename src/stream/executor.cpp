@@ -2,6 +2,7 @@
 
 #include "core/fail.hpp"
 #include "core/grid.hpp"
+#include "plan/prices.hpp"
 
 namespace tilewise {
 namespace {
@@ -27,15 +28,13 @@ Executor::Executor(Job& job, Device& device, const Graph& graph, const Schedule&
       work_(graph.nodes.size()),
       workspace_(device.allocate(schedule.workspace_bytes)),
       kept_(job, device, graph, schedule, batch) {
-  for (size_t i = graph.input_count; i < graph.nodes.size(); ++i) {
+  const PlanRequest request = {.goal = {.batch = batch}};
+  for (int i = 0; i < std::ssize(graph.nodes); ++i) {
     job.check_cancelled();
-    const Graph::Node& node = graph.nodes[i];
     const Span span = job.span(Stage::layers, "preparing weights");
     for (const Algorithm algorithm : schedule.algorithms[i])
-      kernels_[i][algorithm] =
-          device.prepare({*node.op, node.extent, node.channels, batch_}, algorithm);
-    if (node.global)
-      globals_[i] = device.allocate(Index{node.channels} * batch_ * Index{sizeof(float)});
+      kernels_[i][algorithm] = device.prepare(layer_of(graph, i, request), algorithm);
+    if (graph.nodes[i].global) globals_[i] = device.allocate(global_bytes(graph.nodes[i], batch));
   }
 }
 
@@ -44,23 +43,66 @@ void Executor::start(Run run) {
   run_ = std::move(run);
   for (auto& [node, values] : run_.known)
     device_.copy(on_host(global_view(node), values), global_view(node));
-  skips_parts_ = run_.mask && every_pool_has_pixels(*run_.mask);
+  swept_ = run_.mask && every_pool_has_pixels(*run_.mask) ? run_.mask : std::nullopt;
+  if (swept_ && std::ranges::any_of(graph_.nodes, &Graph::Node::is_backward))
+    swept_->rows = swept_rows_ = cells_drawn_on(*swept_, graph_);
   begin_pass(0);
   while (pass_ + 1 < std::ssize(schedule_.passes)) {
-    for (Index strip = 0; strip < volume(pass().strips); ++strip) {
-      begin_strip(strip);
-      next();  // With nothing to emit, it goes to the strip's end.
-    }
-    if (run_.on_statistic) report_statistics();
+    sweep_strips({});
     begin_pass(pass_ + 1);
+  }
+}
+
+void Executor::finish(const std::function<void(const Piece&)>& take) {
+  sweep_strips(take);
+  compute_globals(schedule_.last_globals);
+}
+
+void Executor::sweep_strips(const std::function<void(const Piece&)>& take) {
+  for (Index strip = 0; strip < volume(pass().strips); ++strip) {
+    begin_strip(strip);
+    while (const std::optional<Piece> piece = next()) take(*piece);
+  }
+  for (const Task& task : pass().tasks) {
+    if (task.kind != Task::Kind::reduce) continue;
+    for (const auto& [algorithm, kernel] : kernels_[task.node]) kernel->finish(global_view(task.node));
+    if (run_.on_statistic) run_.on_statistic(task.node, values_of(task.node));
+  }
+}
+
+std::vector<float> Executor::values_of(int node) const {
+  const View global = global_view(node);
+  std::vector<float> values(Index{global.channels} * global.batch);
+  device_.copy(global, on_host(global, values));
+  device_.synchronize();
+  return values;
+}
+
+void Executor::restart_reduction(int node) {
+  for (const auto& [algorithm, kernel] : kernels_[node]) kernel->restart();
+  device_.clear(globals_[node].get(), global_bytes(graph_.nodes[node], batch_));
+}
+
+void Executor::compute_globals(std::span<const int> nodes) {
+  device_.synchronize();
+  for (const int node : nodes) {
+    if (is_reduction(*graph_.nodes[node].op)) restart_reduction(node);
+  }
+  for (const int node : nodes) {
+    std::vector<View> inputs;
+    for (const int input : graph_.nodes[node].inputs) inputs.push_back(global_view(input));
+    Kernel& kernel = *kernels_[node].begin()->second;  // It has only one.
+    kernel.run(inputs, global_view(node), workspace_.get());
+    kernel.finish(global_view(node));
   }
 }
 
 // A pool that a mask leaves nothing of takes all its pixels. For a single pixel, that is no loss.
 bool Executor::every_pool_has_pixels(const Mask& mask) const {
   bool all = true;
-  for (const Graph::Node& node : graph_.nodes) {
-    if (node.as<GlobalPool>() == nullptr || !MaskOver(mask, graph_, node.inputs[0]).is_empty())
+  for (int i = 0; i < std::ssize(graph_.nodes); ++i) {
+    const Graph::Node& node = graph_.nodes[i];
+    if (!graph_.reduces(i) || node.is_backward() || !MaskOver(mask, graph_, node.inputs[0]).is_empty())
       continue;
     if (std::exchange(all, false) && volume(graph_.nodes[node.inputs[0]].extent) > 1)
       job_.warn(text(
@@ -87,22 +129,15 @@ void Executor::begin_pass(int number) {
   for (size_t t = 0; t < pass().tasks.size(); ++t) {
     const Task& task = pass().tasks[t];
     staging_.push_back(job_.budget().allocate(staging_bytes(graph_, task, batch_)));
-    if (task.kind == Task::Kind::reduce) {
-      kernel_of(task.node).restart();
-      device_.clear(globals_[task.node].get(), global_view(task.node).batch_stride * batch_);
-    }
+    if (task.kind == Task::Kind::reduce) restart_reduction(task.node);
     const int node = task.rows_of(graph_);
     if (!run_.mask || !task.is_final() || graph_.nodes[node].global) continue;
+    if (swept_ && !coverage_) coverage_.emplace(*swept_, graph_, pass());
+    if (graph_.nodes[task.node].is_backward()) continue;
     if (masks_[t].emplace(*run_.mask, graph_, node).is_empty() && task.kind == Task::Kind::reduce)
       masks_[t].reset();
-    if (skips_parts_ && !coverage_) coverage_.emplace(*run_.mask, graph_, pass());
   }
-
-  for (const int node : pass().globals) {
-    std::vector<View> inputs;
-    for (const int input : graph_.nodes[node].inputs) inputs.push_back(global_view(input));
-    kernel_of(node).run(inputs, global_view(node), workspace_.get());
-  }
+  compute_globals(pass().globals);
 }
 
 void Executor::begin_strip(Index strip, const std::optional<Box>& part) {
@@ -169,17 +204,6 @@ void Executor::report_progress(const TaskStep& step) {
       (static_cast<double>(strip_) + swept) / static_cast<double>(volume(pass().strips)));
 }
 
-void Executor::report_statistics() {
-  for (const Task& task : pass().tasks) {
-    if (task.kind != Task::Kind::reduce) continue;
-    const View statistic = global_view(task.node);
-    std::vector<float> values(Index{statistic.channels} * batch_);
-    device_.copy(statistic, on_host(statistic, values));
-    device_.synchronize();
-    run_.on_statistic(task.node, values);
-  }
-}
-
 std::optional<Executor::Piece> Executor::run(const TaskStep& step) {
   using enum Task::Kind;
   const Task& task = pass().tasks[step.task];
@@ -197,7 +221,10 @@ std::optional<Executor::Piece> Executor::run(const TaskStep& step) {
   const View out =
       task.is_final() ? View{} : rings_[step.task].append(rows, step.keep_from).crop(box);
   if (task.kind == compute) call_kernels(task, box, out);
-  if (task.kind == reduce) feed_pool(step.task, box);
+  if (task.kind == reduce) {
+    for (const Box& part : masks_[step.task] ? masks_[step.task]->wanted_in(box) : std::vector{box})
+      call_kernels(task, part, global_view(task.node));
+  }
   if (!task.is_staged()) return std::nullopt;
 
   View staging = staging_view(step.task, box);
@@ -224,15 +251,9 @@ void Executor::call_kernels(const Task& task, const Box& box, const View& out) {
     if (part.empty()) return;
     kernels_[task.node]
         .at(call.algorithm)
-        ->run(inputs_for(task, part), out.crop(part), workspace_.get());
+        ->run(inputs_for(task, part), task.is_final() ? out : out.crop(part), workspace_.get());
     first += call.rows;
   }
-}
-
-void Executor::feed_pool(int task, const Box& box) {
-  const Task& pool = pass().tasks[task];
-  for (const Box& part : masks_[task] ? masks_[task]->wanted_in(box) : std::vector{box})
-    kernel_of(pool.node).run(inputs_for(pool, part), global_view(pool.node), workspace_.get());
 }
 
 void Executor::read_input(int input, const View& staging) const {
@@ -256,14 +277,14 @@ std::vector<View> Executor::inputs_for(const Task& task, const Box& box) const {
       for (const int a : kAxes) part[a] = needed(graph_, task, i, a, box[a]);
       pixels = rings_[task.sources[i]].read(part);
     }
-    views.push_back(task.is_final() ? pixels : graph_.as_input(node, i, pixels, box));
+    views.push_back(task.runs_kernel() ? graph_.as_input(node, i, pixels, box) : pixels);
   }
   return views;
 }
 
 View Executor::global_view(int node) const {
   View view = View::dense(globals_[node].get(), DType::f32, graph_.nodes[node].channels,
-                          Box::of({1, 1, 1}), batch_);
+                          Box::of({1, 1, 1}), graph_.nodes[node].samples(batch_));
   view.place = device_.place();
   return view;
 }

@@ -12,7 +12,7 @@
 
 namespace tilewise {
 
-/// The values of global pools, by node.
+/// The values of global nodes, by their numbers.
 using Statistics = std::map<int, std::vector<float>>;
 
 /// Runs a schedule on a device, as far as each call needs.
@@ -43,6 +43,11 @@ class Executor {
   /// does not come.
   std::optional<Piece> next();
 
+  /// After `start`: runs all of the last pass, and the global nodes behind it.
+  void finish(const std::function<void(const Piece&)>& take);
+  /// Those of a global node that is complete, for each of its samples in turn.
+  std::vector<float> values_of(int node) const;
+
   /// Ends all reading ahead as it goes out of scope, so that the readers may go too.
   class Stop {
    public:
@@ -63,16 +68,15 @@ class Executor {
 
  private:
   const Pass& pass() const { return schedule_.passes[pass_]; }
-  /// A global node has only one.
-  Kernel& kernel_of(int node) const { return *kernels_[node].begin()->second; }
   bool every_pool_has_pixels(const Mask& mask) const;
   void begin_pass(int number);
   void begin_sweep(const std::vector<Box>& wanted);
-  void report_statistics();
+  void sweep_strips(const std::function<void(const Piece&)>& take);
+  void restart_reduction(int node);
+  void compute_globals(std::span<const int> nodes);
   void report_progress(const TaskStep& step);
   std::optional<Piece> run(const TaskStep& step);
   void call_kernels(const Task& task, const Box& box, const View& out);
-  void feed_pool(int task, const Box& box);
   void read_input(int input, const View& staging) const;
   std::vector<View> inputs_for(const Task& task, const Box& box) const;
   View global_view(int node) const;
@@ -89,7 +93,8 @@ class Executor {
   std::shared_ptr<std::byte> workspace_;
   KeptTensors kept_;
   Run run_;
-  bool skips_parts_ = false;
+  std::optional<Mask> swept_;  // Set if all that lies outside it can be skipped.
+  Mask::Rows swept_rows_;
 
   // The current pass. Here and below, the vectors are by task.
   int pass_ = 0;

@@ -1,10 +1,10 @@
 #include "stream/inference.hpp"
 
 #include "core/fail.hpp"
-#include "core/spill.hpp"
 #include "graph/fuse.hpp"
 #include "graph/lower.hpp"
 #include "stream/network_array.hpp"
+#include "stream/padded_reader.hpp"
 #include "stream/window_array.hpp"
 
 namespace tilewise {
@@ -23,22 +23,15 @@ void check_options(const InferOptions& options, int channels) {
   }
 }
 
-class ZeroPadded final : public Reader {
- public:
-  ZeroPadded(std::unique_ptr<Reader> source, const Box& inside)
-      : source_(std::move(source)), inside_(inside) {}
-
-  void start() override { source_->start(); }
-  bool reads_by_rows() const override { return source_->reads_by_rows(); }
-  void read(const View& out) override {
-    if (!inside_.contains(out.box)) zero_pixels(out);
-    if (const View part = out.crop(inside_); !part.box.empty()) source_->read(part);
+void check_saliency(const InferOptions& options) {
+  const std::pair<bool, std::string_view> others[] = {
+      {!options.window.empty(), "window"}, {options.tissue, "tissue"},
+      {options.tta, "tta"},                {options.planes, "planes"},
+      {options.argmax, "argmax"},          {options.threshold.has_value(), "threshold"}};
+  for (const auto& [given, name] : others) {
+    if (given) fail(Fault::usage, "--saliency and --{} exclude each other; give one", name);
   }
-
- private:
-  std::unique_ptr<Reader> source_;
-  Box inside_;
-};
+}
 
 }  // namespace
 
@@ -55,7 +48,8 @@ Graph Inference::graph_at(const Extent& extent) const {
   std::vector<int> channels(inputs.size());
   std::ranges::transform(inputs, channels.begin(),
                          [](const ArrayPtr& array) { return array->info().channels; });
-  return fuse(lower(*model, rank(), extent, channels, {&output(), 1}));
+  return fuse(lower(*model, rank(), extent, channels, {&output(), 1}),
+ options.saliency ? Use::gradient : Use::inference);
 }
 
 ArrayPtr apply_network(const Inference& inference) {
@@ -71,6 +65,7 @@ ArrayPtr apply_network(const Inference& inference) {
          "--argmax",
          options.tta ? "tta" : "blend");
   }
+  if (options.saliency) check_saliency(options);
   if (!options.window.empty()) return apply_in_windows(inference);
   if (options.overlap || options.blend)
     fail(Fault::usage, "--{}: this is for --window; give that too",
@@ -137,11 +132,7 @@ Effort InferenceInputs::open(const std::vector<Box>& regions) {
   double pixels = 0;
   const Effort effort = job_.forecast().apart([&] {
     for (size_t i = 0; i < regions.size(); ++i) {
-      const Array& array = *inference_.inputs[i];
-      warn_of_no_data(job_, array.info());
-      const Box inside = intersect(regions[i], array.info().box());
-      readers_.push_back(std::make_unique<ZeroPadded>(
-          open_any_order(array, job_, inside.empty() ? Box::of({1, 1, 1}) : inside), inside));
+      readers_.push_back(open_padded(*inference_.inputs[i], job_, regions[i], 0));
       pixels += static_cast<double>(regions[i].volume());
     }
   });

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "core/fail.hpp"
+#include "graph/gradient.hpp"
 #include "graph/mirror.hpp"
 #include "graph/stack.hpp"
 #include "plan/explain.hpp"
@@ -15,8 +16,6 @@ namespace {
 constexpr double kRepetitionWorthAWarning = 2;
 // The model's nodes, in the file's form, the graph's and the planner's.
 constexpr Index kBytesPerNode = 8 * kKiB;
-// Only whole rows of a strip's tissue are left out, so its strips are no wider than this.
-constexpr Index kWidestTissueStrip = 2048;
 
 // The statistics that earlier runs found: in this process, or before an interruption.
 class Findings {
@@ -28,7 +27,7 @@ class Findings {
       known = values_;
     }
     for (int node = 0; node < std::ssize(graph.nodes); ++node) {
-      if (graph.nodes[node].as<GlobalPool>() == nullptr) continue;
+      if (!graph.reduces(node)) continue;
       auto noted = notes.part(node).read<float>();
       if (noted && std::ssize(*noted) == graph.nodes[node].channels)
         known[node] = std::move(*noted);
@@ -48,7 +47,7 @@ class Findings {
 // Whether some pixel's value depends on a statistic of the whole image.
 bool spreads_statistics(const Graph& graph) {
   return std::ranges::any_of(graph.nodes, [&](const Graph::Node& node) {
-    return !node.global &&
+    return !node.global && !node.is_backward() &&
            std::ranges::any_of(node.inputs, [&](int input) { return graph.nodes[input].global; });
   });
 }
@@ -237,6 +236,12 @@ ArrayPtr apply_to_whole(const Inference& inference) {
   }
   // The last steps join the graph, so that scores which only become labels are never stored.
   add_last_steps(graph, inference.options);
+  if (const std::optional<int> channel = inference.options.saliency) {
+    if (*channel < 0 || *channel >= scores.channels)
+      fail(Fault::usage, "--saliency {}: the model's channels are 0 to {}", *channel, scores.channels - 1);
+    graph = saliency_of(std::move(graph), *channel, scores.extent);
+    scores = {given, inference.input().channels};
+  }
   return std::make_shared<NetworkArray>(describe_result(inference, scores), inference,
                                         std::move(graph));
 }

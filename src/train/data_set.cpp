@@ -55,7 +55,7 @@ Point patch_origin(const Extent& scaled, const Extent& patch, std::optional<Trip
 // A patch lies round `centre`, which counts from the image's corner, or else where the dice say.
 DataSet::Sample make_sample(const DataSet& data, Index source, const Draw& draw,
                             std::optional<Triple> centre, Dice dice) {
-  const Picture& whole = data.images[source];
+  const Picture whole = data.images[source];
   DataSet::Sample sample{.source = source};
   std::function<Picture(const Picture&)> frame = std::identity{};
   if (data.patches) {
@@ -79,6 +79,12 @@ DataSet::Sample make_sample(const DataSet& data, Index source, const Draw& draw,
 
 }  // namespace
 
+Pictures::Pictures(std::vector<Picture> all)
+    : count_(std::ssize(all)),
+      make_([kept = std::make_shared<const std::vector<Picture>>(std::move(all))](Index i) {
+        return (*kept)[i];
+      }) {}
+
 JobPlanner loading(const Array& array, std::byte* pixels) {
   return [&array, pixels](Job& job) {
     const ArrayInfo& info = array.info();
@@ -88,7 +94,7 @@ JobPlanner loading(const Array& array, std::byte* pixels) {
 }
 
 std::string DataSet::name_of(Index source) const {
-  const auto& files = images[source].info().sources;
+  const auto files = images[source].info().sources;
   return files.empty() ? text("images[{}]", source)
                        : text("images[{}] ({})", source, files.front().string());
 }
@@ -100,8 +106,8 @@ void DataSet::check() const {
          images.size());
   if (patches && patches->count < 1)
     fail(Fault::usage, "length {}: give 1 or more", patches->count);
-  for (Index i = 0; i < std::ssize(images); ++i) {
-    const ArrayInfo& info = images[i].info();
+  for (Index i = 0; i < images.kinds(); ++i) {
+    const ArrayInfo info = images[i].info();
     if (!masks.empty()) as_mask(masks[i], info, mask_fill, text("masks[{}]", i));
     if (!patches) continue;
     naming(name_of(i), [&] {
@@ -124,7 +130,7 @@ DataSet::Sample DataSet::sample(Index epoch, Index place, const JobRunner& run) 
   const Dice of_epoch = Dice(seed)["samples"][epoch];
   const Index index = shuffle && !patches ? shuffled(place, size(), of_epoch["order"]) : place;
   const Dice dice = of_epoch[index];
-  const Index source = patches ? dice["image"].below(std::ssize(images)) : index;
+  const Index source = patches ? dice["image"].below(images.size()) : index;
   return naming(name_of(source), [&] {
     std::optional<Triple> centre;
     if (patches && patches->tissue_threshold) {

@@ -12,6 +12,27 @@ using JobRunner = std::function<void(const JobPlanner&)>;
 /// Plans a job that writes all of the array to `pixels`, without gaps.
 JobPlanner loading(const Array& array, std::byte* pixels);
 
+/// A list of pictures, which may be made only when they are asked for.
+class Pictures {
+ public:
+  Pictures(std::vector<Picture> all = {});
+  /// With `alike`, they differ only in their pixels.
+  Pictures(Index count, std::function<Picture(Index)> make, bool alike)
+      : count_(count), make_(std::move(make)), alike_(alike) {}
+
+  Index size() const { return count_; }
+  bool empty() const { return count_ == 0; }
+  Picture operator[](Index i) const { return make_(i); }
+  /// How many of the first ones stand for all, in size and in the cost of reading.
+  Index kinds() const { return alike_ ? std::min<Index>(count_, 1) : count_; }
+  bool is_alike() const { return alike_; }
+
+ private:
+  Index count_;
+  std::function<Picture(Index)> make_;
+  bool alike_ = false;
+};
+
 /// What an epoch is made of. A sample is a pure function of the seed, the epoch and its index.
 struct DataSet {
   struct Patches {
@@ -31,7 +52,7 @@ struct DataSet {
 
   /// Fails for all that is wrong and can be told without reading a pixel.
   void check() const;
-  Index size() const { return patches ? patches->count : std::ssize(images); }
+  Index size() const { return patches ? patches->count : images.size(); }
   /// The sample at a place in the epoch. It reads pixels only to find a slide's tissue, once.
   Sample sample(Index epoch, Index place, const JobRunner& run) const;
   /// An image, or the patch at its centre, under a given draw.
@@ -40,8 +61,8 @@ struct DataSet {
   std::shared_ptr<const Tissue> tissue_of(Index source, const JobRunner& run) const;
   std::string name_of(Index source) const;
 
-  std::vector<Picture> images;
-  std::vector<Picture> masks;  ///< None, or one for each image.
+  Pictures images;
+  Pictures masks;  ///< None, or one for each image.
   std::vector<double> mask_fill;
   Pipeline pipeline;
   std::optional<Patches> patches;  ///< Unset: whole images.

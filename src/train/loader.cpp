@@ -222,8 +222,10 @@ class Loader::Workers {
   std::vector<std::jthread> threads_;  // Last, so that they end first.
 };
 
+Index Loader::least_bytes(const DataSet& data) { return budget_for(least_job_bytes(data)); }
+
 void Loader::check_budget(const DataSet& data, Index memory) {
-  const Index needed = budget_for(least_job_bytes(data));
+  const Index needed = least_bytes(data);
   if (memory != 0 && needed > memory) throw BudgetTooSmall(memory, needed);
 }
 

@@ -26,6 +26,9 @@ class Loader {
   /// stated and too small.
   static void check_budget(const DataSet& data, Index memory);
 
+  /// The smallest budget.
+  static Index least_bytes(const DataSet& data);
+
   /// Does not use the callbacks of `resources`.
   Loader(std::shared_ptr<const DataSet> data, const Order& order, Resources resources);
   Loader(const Loader&) = delete;

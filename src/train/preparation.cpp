@@ -22,7 +22,7 @@ Draw conversions_of(Draw draw) {
 Index least_job_bytes(const DataSet& data) {
   const std::vector<Draw> draws = data.pipeline.extremes();
   Index least = 0;
-  for (Index source = 0; source < std::ssize(data.images); ++source) {
+  for (Index source = 0; source < data.images.kinds(); ++source) {
     if (data.patches && data.patches->tissue_threshold) {
       const auto survey = survey_tissue(data.images[source], *data.patches->tissue_threshold);
       least = std::max(least, least_bytes(measuring(survey)));
@@ -40,7 +40,7 @@ Index least_job_bytes(const DataSet& data) {
 std::vector<std::string> prepare(const DataSet& data, const Resources& resources) {
   std::vector<std::string> warnings;
   const std::vector<Draw> draws = data.pipeline.extremes();
-  for (Index source = 0; source < std::ssize(data.images); ++source) {
+  for (Index source = 0; source < data.images.size(); ++source) {
     const auto run = [&](const JobPlanner& plan) {
       for (const std::string& warning : run_job(resources, plan).warnings) {
         const std::string named = text("{}: {}", data.name_of(source), warning);

@@ -8,8 +8,8 @@
 #include <sstream>
 
 #include "core/budget.hpp"
-#include "core/file.hpp"
 #include "core/parse.hpp"
+#include "core/text_file.hpp"
 
 namespace tilewise {
 namespace {
@@ -140,29 +140,6 @@ void write_table(const Pipeline& pipeline, const std::string& path, std::string&
   }
 }
 
-// Windows programs save "Unicode" text as UTF-16. No name or value needs more than ASCII.
-std::string from_utf16(std::string_view bytes) {
-  const size_t low = bytes.starts_with("\xFF\xFE") ? 0 : 1;
-  std::string narrow;
-  for (size_t i = 2; i + 1 < bytes.size(); i += 2)
-    narrow += bytes[i + 1 - low] == 0 && (bytes[i + low] & 0x80) == 0 ? bytes[i + low] : '?';
-  return narrow;
-}
-
-// Undoes what editors and web pages do to text. Comments may then be in any encoding.
-std::string tidied(std::string bytes) {
-  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) bytes = from_utf16(bytes);
-  if (bytes.find('\n') == std::string::npos) std::ranges::replace(bytes, '\r', '\n');
-  constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
-  bool in_comment = false;
-  for (size_t i = 0; i < bytes.size(); ++i) {
-    if (bytes.compare(i, 2, kNoBreakSpace) == 0) bytes[i] = bytes[i + 1] = ' ';
-    in_comment = bytes[i] == '#' || (in_comment && bytes[i] != '\n');
-    if (in_comment && (bytes[i] & 0x80) != 0) bytes[i] = '?';
-  }
-  return bytes;
-}
-
 }  // namespace
 
 Pipeline parse_pipeline(std::string_view toml, std::string_view name) {
@@ -186,14 +163,7 @@ Pipeline parse_pipeline(std::string_view toml, std::string_view name) {
 }
 
 Pipeline read_pipeline(const std::filesystem::path& path) {
-  const File file = File::open(path);
-  if (file.size() > kLargestFile) {
-    fail(Fault::usage, "{}: a pipeline's file has at most {}; check the path", file.name(),
-         format_bytes(kLargestFile));
-  }
-  std::string bytes(file.size(), '\0');
-  file.read(0, std::as_writable_bytes(std::span(bytes)));
-  return parse_pipeline(tidied(std::move(bytes)), file.name());
+  return parse_pipeline(read_text(path, kLargestFile, "a pipeline's file"), path.string());
 }
 
 std::string to_toml(const Pipeline& pipeline) {

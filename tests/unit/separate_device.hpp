@@ -70,6 +70,9 @@ class SeparateDevice final : public Device {
           [=, this] { kernel_->run(views, reach(output), workspace - kDistance); });
     }
     void restart() override { kernel_->restart(); }
+    void finish(const View& output) override {
+      device_.queue_.emplace_back([=, this] { kernel_->finish(reach(output)); });
+    }
 
    private:
     SeparateDevice& device_;

@@ -1,6 +1,7 @@
 #include "backend/cpu/cpu_device.hpp"
 
 #include "backend/cpu/direct_convolution.hpp"
+#include "backend/cpu/filter_gradient.hpp"
 #include "backend/cpu/gemm_convolution.hpp"
 #include "backend/cpu/light_kernels.hpp"
 #include "backend/cpu/pixel_kernels.hpp"
@@ -64,6 +65,7 @@ class CpuDevice final : public Device {
       fail(Fault::system,
            "--precision bf16: this needs AVX-512 BF16, which this processor lacks; use fp32");
     }
+    if (is_one_of<FilterGradient>(layer.op)) return filter_gradient_methods(layer, job_.threads());
     const auto* op = std::get_if<Convolution>(&layer.op);
     if (op == nullptr) return {light_method(layer, job_.threads())};
     std::vector<Method> found = {direct_method(layer, job_.threads())};
@@ -75,6 +77,7 @@ class CpuDevice final : public Device {
   }
 
   std::unique_ptr<Kernel> prepare(const Layer& layer, Algorithm algorithm) override {
+    if (is_one_of<FilterGradient>(layer.op)) return prepare_filter_gradient(job_, layer, algorithm);
     const auto* op = std::get_if<Convolution>(&layer.op);
     if (op == nullptr) return prepare_light(job_, layer);
     if (auto kernel = prepare_winograd(job_, *op, algorithm)) return kernel;

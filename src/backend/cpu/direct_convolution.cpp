@@ -17,8 +17,6 @@ using namespace direct;
 constexpr Index kFloat = sizeof(float);
 constexpr Index kTaskBytes = 128 * kKiB;
 constexpr Index kTaskRows = 4;
-// Whole blocks of pixels, for every width of panel.
-constexpr Index kPixelGrain = 24;
 // Each weight that a task fetches is used at least this often.
 constexpr Index kFewestTaskPixels = 2 * kPixelGrain;
 
@@ -144,10 +142,7 @@ class DirectKernel final : public Kernel {
                      const Point& position, std::vector<Segment>& segments) const {
     Box taps;
     for (const int a : kAxes) taps[a] = taps_inside(phase[a], position[a], inputs.front().box[a]);
-    const auto under = [&](int a, Index tap) {
-      const Window& window = phase[a].window;
-      return position[a] * window.stride - window.pad_begin + tap * window.dilation;
-    };
+    const auto under = [&](int a, Index tap) { return phase[a].window.under(position[a], tap); };
     const Window& across = phase[kX].window;
     for_each_row(taps, [&](Index z, Index y) {
       const Index tap = (z * phase[kY].window.kernel + y) * across.kernel + taps[kX].begin;

@@ -2,12 +2,15 @@
 
 #include <span>
 
-#include "backend/ops.hpp"
+#include "backend/forward_ops.hpp"
 
 // The vector loops of direct convolution. They read pixels where they lie, and write finished ones.
 // All steps are in floats.
 
 namespace tilewise::cpu::direct {
+
+/// Whole blocks of pixels, for every width of panel.
+inline constexpr Index kPixelGrain = 24;
 
 /// One row of the kernel over one of the joined inputs, less the taps that fall on padding.
 struct Segment {

@@ -16,7 +16,6 @@ using namespace direct;
 
 constexpr Index kFloat = sizeof(float);
 constexpr Index kLineFloats = 16;
-constexpr Index kPixelGrain = 24;  // Whole blocks of pixels, for every width of panel.
 constexpr Index kBlockBytes = 128 * kKiB;
 
 struct Variant {
@@ -43,22 +42,6 @@ struct Shape {
   Index row_floats;
   Index block_pixels;
 };
-
-// A call's pixels are numbered through its rows, planes and samples. Visits the parts of rows that
-// some numbers cover: `visit(number, sample, first pixel, count)`.
-template <class Visit>
-void for_each_stretch(const Box& box, Interval numbers, Visit visit) {
-  const auto [depth, height, width] = box.extent();
-  for (Index i = numbers.begin; i < numbers.end;) {
-    const Index line = i / width;
-    const Index count = std::min(width - i % width, numbers.end - i);
-    visit(i, static_cast<int>(line / height / depth),
-          Point{box[kZ].begin + line / height % depth, box[kY].begin + line % height,
-                box[kX].begin + i % width},
-          count);
-    i += count;
-  }
-}
 
 class GemmKernel final : public Kernel {
  public:
@@ -108,16 +91,11 @@ class GemmKernel final : public Kernel {
         std::byte* to = rows + (number + i - numbers.begin) * shape_.row_bytes();
         std::memset(to + (shape_.panels.rows - 1) * kFloat, 0, kFloat);  // An odd value's partner.
         for_each_row(Box::of(op_.kernel()), [&](Index z, Index y) {
-          const Point first = {under(kZ, at[kZ], z), under(kY, at[kY], y), under(kX, at[kX], 0)};
+          const Point first = {op_.window[kZ].under(at[kZ], z), op_.window[kY].under(at[kY], y), op_.window[kX].under(at[kX], 0)};
           to = copy_taps(inputs.first(op_.input_channels.size()), sample, first, to);
         });
       }
     });
-  }
-
-  Index under(int axis, Index position, Index tap) const {
-    const Window& window = op_.window[axis];
-    return position * window.stride - window.pad_begin + tap * window.dilation;
   }
 
   // One row of a window. Returns where the next goes.

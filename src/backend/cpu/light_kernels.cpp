@@ -2,16 +2,22 @@
 
 #include <cmath>
 
+#include "backend/cpu/loss_kernels.hpp"
+#include "backend/cpu/partials.hpp"
 #include "backend/cpu/pool_kernels.hpp"
+#include "backend/cpu/pullback_kernels.hpp"
+#include "backend/cpu/resample_kernels.hpp"
 #include "backend/cpu/sharing.hpp"
 #include "backend/cpu/speeds.hpp"
 #include "backend/cpu/statistic_kernels.hpp"
 #include "core/fail.hpp"
-#include "core/grid.hpp"
 #include "core/job.hpp"
 
 namespace tilewise::cpu {
 namespace {
+
+template <class Type, class... Listed>
+constexpr bool kIsOneOf = (std::is_same_v<Type, Listed> || ...);
 
 template <class Operation>
 class PointwiseKernel final : public Kernel {
@@ -24,6 +30,8 @@ class PointwiseKernel final : public Kernel {
         const auto row = [&](const View& view) { return Row::of(view.sample(n), z, y, box[kX]); };
         if constexpr (std::is_same_v<Operation, Binary>) {
           apply(op_, row(inputs[0]), row(inputs[1]), row(output));
+        } else if constexpr (std::is_same_v<Operation, Dropout>) {
+          apply(op_, Dice(op_.seed)[n][z][y], box[kX].begin, row(inputs[0]), row(output));
         } else {
           if constexpr (std::is_same_v<Operation, Standardize>) {
             if (inputs.size() > 1)
@@ -85,69 +93,6 @@ class ShuffleKernel final : public Kernel {
   const Shuffle& op_;
 };
 
-class ResampleKernel final : public Kernel {
- public:
-  ResampleKernel(const Job& job, const Resample& op) : job_(job), op_(op) {}
-
-  void run(std::span<const View> inputs, const View& output, std::byte* /*workspace*/) override {
-    const Grid tasks = tasks_of(output);
-    const Index across = tasks.counts()[kX];
-    const Index down = tasks.size() / across;
-    // A task takes several rows if there are enough, as they share its table of columns.
-    const Index parts = std::min(down, ceil_div(Index{2} * job_.team(), across));
-    share_out(job_, across * parts, [&](Index i, int) {
-      const Index column = i / parts;
-      const Index part = i % parts;
-      const Columns columns = tabulate(tasks[column][kX], inputs[0]);
-      for (Index k = down * part / parts; k < down * (part + 1) / parts; ++k) {
-        for (int n = 0; n < output.batch; ++n) {
-          resample(columns, inputs[0].sample(n), output.sample(n).crop(tasks[k * across + column]));
-        }
-      }
-    });
-  }
-
- private:
-  struct Columns {
-    std::vector<Tap> taps;
-    std::vector<Index> starts = {0};
-  };
-
-  Columns tabulate(Interval out, const View& input) const {
-    Columns columns;
-    for (Index x = out.begin; x < out.end; ++x) {
-      op_.axes[kX].append_taps(x, columns.taps);
-      columns.starts.push_back(std::ssize(columns.taps));
-    }
-    const Index stride = input.stride[kX] / Index{sizeof(float)};
-    for (Tap& tap : columns.taps) tap.index = (tap.index - input.box[kX].begin) * stride;
-    return columns;
-  }
-
-  void resample(const Columns& columns, const View& input, const View& output) const {
-    std::vector<Tap> planes;
-    std::vector<Tap> lines;
-    std::vector<RowTap> rows;
-    for_each_row(output.box, [&](Index z, Index y) {
-      planes.clear();
-      lines.clear();
-      rows.clear();
-      op_.axes[kZ].append_taps(z, planes);
-      op_.axes[kY].append_taps(y, lines);
-      for (const Tap& plane : planes) {
-        for (const Tap& line : lines) {
-          rows.push_back({input.row<float>(plane.index, line.index), plane.weight * line.weight});
-        }
-      }
-      resample_row(op_, rows, columns.taps.data(), columns.starts.data(),
-                   Row::of(output, z, y, output.box[kX]));
-    });
-  }
-
-  const Job& job_;
-  const Resample& op_;
-};
-
 }  // namespace
 
 Method light_method(const Layer& layer, int threads) {
@@ -159,20 +104,24 @@ Method light_method(const Layer& layer, int threads) {
   };
   constexpr double kSecondsPerPixel = 1.5e-9;
   constexpr double kSecondsPerLine = 5e-8;
-  const auto is = [&]<class... Operations>() {
-    return (std::holds_alternative<Operations>(layer.op) || ...);
+  const Op& op = layer.op;
+  const auto* pullback = std::get_if<Pullback>(&op);
+  const auto is = [&]<class... Layers>() {
+    const auto is_listed = []<class Of>(const Of&) { return kIsOneOf<Of, Layers...>; };
+    return pullback != nullptr ? std::visit(is_listed, pullback->layer) : is_one_of<Layers...>(op);
   };
-  Kind kind = {"pointwise", 0, 0};
-  if (is.operator()<GlobalPool, PlanePool>()) kind = {"reduce", 0, 0};
+  const bool has_totals = is_reduction(op) || is_one_of<PlanePool>(op);
+  Kind kind = {has_totals ? "reduce" : "pointwise", 0, 0};
   if (is.operator()<Resample>()) kind = {"resample", 5e-11, 1e-10};
   if (is.operator()<Activation>()) kind = {"function", 0, 3e-10};
-  if (is.operator()<Shuffle, Softmax, ArgMax, ChannelPool>()) kind = {"across-channels", 5e-10, 0};
-  // A global pool's calls are priced by their input.
-  const double written = is.operator()<GlobalPool>() ? 0 : layer.channels;
+  if (is.operator()<Shuffle, Softmax, ArgMax, ChannelPool, Dropout, Tally, LossGradient>())
+    kind = {"across-channels", 5e-10, 0};
+  // A reduction's calls are priced by their input.
+  const double written = is_reduction(op) ? 0 : layer.channels;
   const double pixel = seconds_to_move((layer.values_read + written) * sizeof(float)) +
                        layer.values_read * kind.read + written * kind.written + kSecondsPerPixel;
   return {.algorithm = kind.name,
-          .prepared_bytes = is.operator()<GlobalPool, PlanePool>() ? pool_bytes(layer, threads) : 0,
+          .prepared_bytes = has_totals ? Partials::bytes_for(layer, threads) : 0,
           .seconds_per_call = kSecondsPerCall,
           .seconds_per_line = kSecondsPerLine / threads,
           .seconds_per_tile = pixel / threads};
@@ -181,13 +130,16 @@ Method light_method(const Layer& layer, int threads) {
 std::unique_ptr<Kernel> prepare_light(Job& job, const Layer& layer) {
   return std::visit(
       [&]<class Operation>(const Operation& op) -> std::unique_ptr<Kernel> {
-        if constexpr (std::is_same_v<Operation, Convolution>) {
+        if constexpr (kIsOneOf<Operation, Convolution, FilterGradient>) {
           fail(Fault::internal, "a convolution is not a light kernel");
         } else if constexpr (std::is_same_v<Operation, Resample>) {
-          return std::make_unique<ResampleKernel>(job, op);
-        } else if constexpr (std::is_same_v<Operation, GlobalPool> ||
-                             std::is_same_v<Operation, PlanePool>) {
+          return prepare_resample(job, op, Direction::forward);
+        } else if constexpr (std::is_same_v<Operation, Pullback>) {
+          return prepare_pullback(job, op);
+        } else if constexpr (kIsOneOf<Operation, GlobalPool, PlanePool, Peak>) {
           return prepare_pool(job, op, layer);
+        } else if constexpr (kIsOneOf<Operation, Tally, LossGradient>) {
+          return prepare_loss(job, op, layer);
         } else if constexpr (std::is_same_v<Operation, Shuffle>) {
           return std::make_unique<ShuffleKernel>(job, op);
         } else if constexpr (std::is_same_v<Operation, Concat>) {

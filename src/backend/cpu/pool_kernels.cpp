@@ -2,128 +2,155 @@
 
 #include <cmath>
 
-#include "backend/cpu/sharing.hpp"
+#include "backend/cpu/partials.hpp"
 #include "backend/cpu/statistic_kernels.hpp"
 
 namespace tilewise::cpu {
 namespace {
 
-// A sum or a maximum of each channel, for each sample and each worker.
-class Totals {
- public:
-  Totals(Job& job, const GlobalPool& op, const Layer& layer)
-      : op_(op),
-        channels_(layer.channels),
-        workers_(job.threads()),
-        values_(job.budget().allocate(pool_bytes(layer, workers_))) {}
+using Kind = GlobalPool::Kind;
 
-  Interval all_workers() const { return {0, workers_}; }
+double nothing(const GlobalPool& op) { return op.kind == Kind::maximum ? -HUGE_VAL : 0; }
 
-  void clear(int sample, Interval workers) const {
-    std::fill(of(sample, workers.begin), of(sample, workers.end), nothing());
-  }
-
-  void add(int sample, int worker, const View& pixels) const {
-    for_each_row(pixels.box, [&](Index z, Index y) {
-      accumulate(op_.kind, Row::of(pixels, z, y, pixels.box[kX]), of(sample, worker));
-    });
-  }
-
-  void finish(int sample, Interval workers, Index pixels, float* out) const {
-    if (op_.kind == GlobalPool::Kind::sum) pixels = 1;
-    const auto total = [&](Index first, Index count) {
-      double result = nothing();
-      for (Index worker = workers.begin; worker < workers.end; ++worker) {
-        for (const double value : std::span(of(sample, worker) + first, count)) {
-          if (op_.kind != GlobalPool::Kind::maximum) {
-            result += value / static_cast<double>(pixels * count);
-          } else if (value > result || std::isnan(value)) {
-            result = value;
-          }
+// Writes the statistic of `pixels` pixels, whose partial results lie one after another.
+void write_statistic(const GlobalPool& op, std::span<const double> partials, Index channels,
+                     Index pixels, float* out) {
+  if (op.kind == Kind::sum || op.kind == Kind::products) pixels = 1;
+  const auto total = [&](Index first, Index count) {
+    double result = nothing(op);
+    for (Index at = first; at < std::ssize(partials); at += channels) {
+      for (const double value : partials.subspan(at, count)) {
+        if (op.kind != Kind::maximum) {
+          result += value / static_cast<double>(pixels * count);
+        } else if (value > result || std::isnan(value)) {
+          result = value;
         }
       }
-      return result;
-    };
-    if (op_.kind != GlobalPool::Kind::moments) {
-      for (Index c = 0; c < channels_; ++c) out[c] = static_cast<float>(total(c, 1));
-      return;
     }
-    const Index half = channels_ / 2;
-    for (Index c = 0; c < half; c += op_.group) {
-      const double mean = total(c, op_.group);
-      const double variance = std::max(total(half + c, op_.group) - mean * mean, 0.0);
-      std::fill_n(&out[c], op_.group, static_cast<float>(mean));
-      std::fill_n(&out[half + c], op_.group,
-                  static_cast<float>(1 / std::sqrt(variance + op_.epsilon)));
-    }
+    return result;
+  };
+  if (op.kind != Kind::moments) {
+    for (Index c = 0; c < channels; ++c) out[c] = static_cast<float>(total(c, 1));
+    return;
   }
-
- private:
-  double nothing() const { return op_.kind == GlobalPool::Kind::maximum ? -HUGE_VAL : 0; }
-  double* of(Index sample, Index worker) const {
-    return values_.as<double>() + (sample * workers_ + worker) * channels_;
+  const Index half = channels / 2;
+  for (Index c = 0; c < half; c += op.group) {
+    const double mean = total(c, op.group);
+    const double variance = std::max(total(half + c, op.group) - mean * mean, 0.0);
+    std::fill_n(&out[c], op.group, static_cast<float>(mean));
+    std::fill_n(&out[half + c], op.group, static_cast<float>(1 / std::sqrt(variance + op.epsilon)));
   }
-
-  const GlobalPool& op_;
-  Index channels_;
-  int workers_;
-  Buffer values_;
-};
+}
 
 class GlobalPoolKernel final : public Kernel {
  public:
   GlobalPoolKernel(Job& job, const GlobalPool& op, const Layer& layer)
-      : job_(job), batch_(layer.batch), totals_(job, op, layer) {}
+      : op_(op), partials_(job, layer) {}
 
   void restart() override {
-    for (int n = 0; n < batch_; ++n) totals_.clear(n, totals_.all_workers());
+    partials_.fill(nothing(op_));
     pixels_ = 0;
   }
 
-  void run(std::span<const View> inputs, const View& output, std::byte* /*workspace*/) override {
+  void run(std::span<const View> inputs, const View& /*output*/, std::byte* /*workspace*/) override {
     pixels_ += inputs[0].box.volume();
-    for_each_task(job_, inputs[0], [&](int n, const Box& box, int worker) {
-      totals_.add(n, worker, inputs[0].sample(n).crop(box));
+    partials_.add(inputs[0], [&](int n, Index z, Index y, Interval columns, double* totals) {
+      const auto row = [&](size_t i) { return Row::of(inputs[i].sample(n), z, y, columns); };
+      if (op_.kind != Kind::products) return accumulate(op_.kind, row(0), totals);
+      accumulate_products(row(0), row(1), inputs.size() > 2 ? row(2).data : nullptr, totals);
     });
-    for (int n = 0; n < output.batch; ++n)
-      totals_.finish(n, totals_.all_workers(), pixels_, output.sample(n).row<float>(0, 0));
+  }
+
+  void finish(const View& output) override {
+    const int together = op_.across_batch ? output.batch : 1;
+    const auto out = [&](int n) { return output.sample(n).row<float>(0, 0); };
+    for (int n = 0; n < output.batch; n += together) {
+      write_statistic(op_, {partials_.of(n, 0), partials_.of(n + together, 0)}, output.channels,
+                      pixels_ * together, out(n));
+      for (int k = 1; k < together; ++k) std::copy_n(out(n), output.channels, out(n + k));
+    }
   }
 
  private:
-  const Job& job_;
-  int batch_;
-  Totals totals_;
+  const GlobalPool& op_;
+  Partials partials_;
   Index pixels_ = 0;
 };
 
 class PlanePoolKernel final : public Kernel {
  public:
   PlanePoolKernel(Job& job, const PlanePool& op, const Layer& layer)
-      : job_(job), totals_(job, op.statistic, layer) {}
+      : job_(job), op_(op.statistic), partials_(job, layer) {}
 
   void run(std::span<const View> inputs, const View& output, std::byte* /*workspace*/) override {
     const Index depth = output.box[kZ].size();
     job_.parallel_for(output.batch * depth, [&](Index i, int worker) {
       const auto n = static_cast<int>(i / depth);
       const Index z = output.box[kZ].begin + i % depth;
-      const View plane = inputs[0].sample(n).crop(inputs[0].box.with(kZ, {z, z + 1}));
-      totals_.clear(n, {worker, worker + 1});
-      totals_.add(n, worker, plane);
-      totals_.finish(n, {worker, worker + 1}, plane.box.volume(),
-                     output.sample(n).row<float>(z, 0));
+      const Box plane = inputs[0].box.with(kZ, {z, z + 1});
+      const std::span totals(partials_.of(n, worker), output.channels);
+      std::ranges::fill(totals, nothing(op_));
+      for_each_row(plane, [&](Index, Index y) {
+        accumulate(op_.kind, Row::of(inputs[0].sample(n), z, y, plane[kX]), totals.data());
+      });
+      write_statistic(op_, totals, output.channels, plane.volume(),
+                      output.sample(n).row<float>(z, 0));
     });
   }
 
  private:
   const Job& job_;
-  Totals totals_;
+  const GlobalPool& op_;
+  Partials partials_;
+};
+
+// The partial results are each channel's largest value, and then the negative of its pixel's number.
+class PeakKernel final : public Kernel {
+ public:
+  PeakKernel(Job& job, const Peak& op, const Layer& layer)
+      : op_(op), half_(layer.channels / 2), partials_(job, layer) {}
+
+  void restart() override { partials_.fill(-HUGE_VAL); }
+
+  void run(std::span<const View> inputs, const View& /*output*/, std::byte* /*workspace*/) override {
+    partials_.add(inputs[0], [&](int n, Index z, Index y, Interval columns, double* best) {
+      const Row row = Row::of(inputs[0].sample(n), z, y, columns);
+      const Index first = (z * op_.extent[kY] + y) * op_.extent[kX] + columns.begin;
+      for (Index i = 0; i < row.pixels; ++i) {
+        for (Index c = 0; c < half_; ++c) offer(row[i][c], -static_cast<double>(first + i), best + c);
+      }
+    });
+  }
+
+  void finish(const View& output) override {
+    for (int n = 0; n < output.batch; ++n) {
+      float* out = output.sample(n).row<float>(0, 0);
+      for (Index c = 0; c < half_; ++c) {
+        double* best = partials_.of(n, 0) + c;
+        for (Index slice = 1; slice < partials_.slices(); ++slice)
+          offer(partials_.of(n, slice)[c], partials_.of(n, slice)[half_ + c], best);
+        const auto [high, low] =
+            std::div(std::isinf(best[half_]) ? 0 : static_cast<Index>(-best[half_]), Peak::kBase);
+        out[c] = static_cast<float>(high);
+        out[half_ + c] = static_cast<float>(low);
+      }
+    }
+  }
+
+ private:
+  void offer(double value, double rank, double* best) const {
+    if (value > *best || (value == *best && rank > best[half_])) {
+      *best = value;
+      best[half_] = rank;
+    }
+  }
+
+  const Peak& op_;
+  Index half_;
+  Partials partials_;
 };
 
 }  // namespace
-
-Index pool_bytes(const Layer& layer, int threads) {
-  return Index{threads} * layer.batch * layer.channels * Index{sizeof(double)};
-}
 
 std::unique_ptr<Kernel> prepare_pool(Job& job, const GlobalPool& op, const Layer& layer) {
   return std::make_unique<GlobalPoolKernel>(job, op, layer);
@@ -131,6 +158,10 @@ std::unique_ptr<Kernel> prepare_pool(Job& job, const GlobalPool& op, const Layer
 
 std::unique_ptr<Kernel> prepare_pool(Job& job, const PlanePool& op, const Layer& layer) {
   return std::make_unique<PlanePoolKernel>(job, op, layer);
+}
+
+std::unique_ptr<Kernel> prepare_pool(Job& job, const Peak& op, const Layer& layer) {
+  return std::make_unique<PeakKernel>(job, op, layer);
 }
 
 }  // namespace tilewise::cpu

@@ -4,9 +4,8 @@
 
 namespace tilewise::cpu {
 
-/// What either kernel holds.
-Index pool_bytes(const Layer& layer, int threads);
 std::unique_ptr<Kernel> prepare_pool(Job& job, const GlobalPool& op, const Layer& layer);
 std::unique_ptr<Kernel> prepare_pool(Job& job, const PlanePool& op, const Layer& layer);
+std::unique_ptr<Kernel> prepare_pool(Job& job, const Peak& op, const Layer& layer);
 
 }  // namespace tilewise::cpu

@@ -1,33 +1,17 @@
 #include "backend/cpu/row_kernels.hpp"
 
 #include <cmath>
-#include <numbers>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backend/cpu/row_kernels.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include <hwy/contrib/math/math-inl.h>
-
-#include "backend/cpu/vector_math-inl.hpp"
+#include "backend/cpu/activations-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tilewise::cpu::HWY_NAMESPACE {
 namespace {
-
-constexpr Index kPixelsAhead = 8;
-
-// Writes `compute(pixel, channel, channels left)` to each vector of the row.
-template <class Compute>
-HWY_INLINE void for_each_vector(const Row& out, Compute compute) {
-  for (Index i = 0; i < out.pixels; ++i) {
-    for (Index c = 0; c < out.channels; c += kLanes) {
-      prepare_to_store<1>(out[i + kPixelsAhead] + c, 0);
-      store_up_to(compute(i, c, out.channels - c), out[i] + c, out.channels - c);
-    }
-  }
-}
 
 // Maps a dense row as one long pixel, which fills the vectors whatever the channel count.
 template <class Function>
@@ -35,98 +19,6 @@ HWY_INLINE void map_values(const Row& in, const Row& out, Function function) {
   for_each_vector({out.data, 0, 1, out.pixels * out.channels},
                   [&](Index, Index c, Index left)
                       HWY_ATTR { return function(load_up_to(in.data + c, left)); });
-}
-
-HWY_INLINE Floats exponential(Floats x) {
-  constexpr float kOverflow = 88.72F;  // Highway's Exp is accurate up to here.
-  const Floats finite = hn::Exp(kFloat, clamp(x, splat(-2 * kOverflow), splat(kOverflow)));
-  return hn::IfThenElse(hn::Le(x, splat(kOverflow)), finite, hn::Mul(x, splat(kInfinity)));
-}
-
-Floats sigmoid(Floats x) { return hn::Div(splat(1), hn::Add(splat(1), exponential(hn::Neg(x)))); }
-
-Floats hyperbolic_tangent(Floats x) {
-  constexpr float kSaturated = 20;
-  return hn::IfThenElse(hn::IsNaN(x), x,
-                        hn::Tanh(kFloat, clamp(x, splat(-kSaturated), splat(kSaturated))));
-}
-
-Floats softplus(Floats x) {
-  return hn::Add(larger(splat(0), x), hn::Log1p(kFloat, exponential(hn::Neg(hn::Abs(x)))));
-}
-
-// Abramowitz and Stegun's formula 7.1.26, within 1.5e-7, with a series near 0.
-HWY_INLINE Floats error_function(Floats x) {
-  const Floats t = hn::Div(splat(1), hn::MulAdd(splat(0.3275911F), hn::Abs(x), splat(1)));
-  Floats sum = splat(1.061405429F);
-  for (const float c : {-1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F}) {
-    sum = hn::MulAdd(sum, t, splat(c));
-  }
-  const Floats square = hn::Mul(x, x);
-  const Floats far = hn::NegMulAdd(hn::Mul(sum, t), exponential(hn::Neg(square)), splat(1));
-  const Floats series =
-      hn::MulAdd(hn::MulAdd(square, splat(0.1F), splat(-1.0F / 3)), square, splat(1));
-  const Floats near = hn::Mul(hn::Mul(x, splat(2 * std::numbers::inv_sqrtpi_v<float>)), series);
-  return hn::IfThenElse(hn::Lt(square, splat(0.01F)), near, hn::CopySign(far, x));
-}
-
-// Highway's Log is for positive, finite values.
-Floats logarithm(Floats x) {
-  const auto usual = hn::And(hn::Gt(x, splat(0)), hn::IsFinite(x));
-  const Floats unusual = hn::IfThenElse(hn::Eq(x, splat(0)), splat(-kInfinity), hn::Sqrt(x));
-  return hn::IfThenElse(usual, hn::Log(kFloat, hn::IfThenElse(usual, x, splat(1))), unusual);
-}
-
-Floats power(Floats x, float exponent) {
-  constexpr float kLargestByProducts = 16;
-  if (exponent != std::floor(exponent)) return exponential(hn::Mul(logarithm(x), splat(exponent)));
-  Floats result = splat(1);
-  if (std::abs(exponent) > kLargestByProducts) {
-    result = exponential(hn::Mul(logarithm(hn::Abs(x)), splat(exponent)));
-    return std::fmod(exponent, 2.0F) != 0 ? hn::CopySign(result, x) : result;
-  }
-  for (auto left = static_cast<int>(std::abs(exponent)); left > 0; --left)
-    result = hn::Mul(result, x);
-  return exponent < 0 ? hn::Div(splat(1), result) : result;
-}
-
-HWY_INLINE Floats activate(const Activation& op, Floats x) {
-  using Kind = Activation::Kind;
-  const auto gate = [&](Floats odd)
-                        HWY_ATTR { return hn::Mul(x, hn::MulAdd(odd, splat(0.5F), splat(0.5F))); };
-  switch (op.kind) {
-    case Kind::elu: {
-      constexpr float kSaturated = -30;
-      const Floats below = hn::Expm1(kFloat, clamp(x, splat(kSaturated), splat(0)));
-      return hn::Mul(splat(op.beta),
-                     hn::IfThenElse(hn::Lt(x, splat(0)), hn::Mul(splat(op.alpha), below), x));
-    }
-    case Kind::hard_sigmoid:
-      return clamp(hn::MulAdd(x, splat(op.alpha), splat(op.beta)), splat(0), splat(1));
-    case Kind::hard_swish: return hard_swish(x);
-    case Kind::sigmoid: return sigmoid(x);
-    case Kind::tanh: return hyperbolic_tangent(x);
-    case Kind::softplus: return softplus(x);
-    case Kind::softsign: return hn::Div(x, hn::Add(splat(1), hn::Abs(x)));
-    case Kind::swish:
-      return op.alpha == 1 ? silu(x) : hn::Mul(x, sigmoid(hn::Mul(x, splat(op.alpha))));
-    case Kind::log: return logarithm(x);
-    case Kind::power: return power(x, op.alpha);
-    case Kind::mish: return hn::Mul(x, hyperbolic_tangent(softplus(x)));
-    case Kind::gelu:
-      return gate(error_function(hn::Mul(x, splat(1 / std::numbers::sqrt2_v<float>))));
-    case Kind::gelu_tanh: {
-      const Floats cubic = hn::MulAdd(hn::Mul(hn::Mul(x, x), splat(0.044715F)), x, x);
-      return gate(
-          hyperbolic_tangent(hn::Mul(cubic, splat(std::sqrt(2 / std::numbers::pi_v<float>)))));
-    }
-    case Kind::erf: return error_function(x);
-    case Kind::exp: return exponential(x);
-    case Kind::sqrt: return hn::Sqrt(x);
-    case Kind::abs: return hn::Abs(x);
-    case Kind::step: break;
-  }
-  return hn::IfThenElseZero(hn::Gt(x, splat(op.alpha)), splat(1));
 }
 
 void rectify_row(const Rectifier& op, const Row& in, const Row& out) {
@@ -216,8 +108,26 @@ void gather_taps(float fill, std::span<const RowTap> rows, const Tap* columns, c
   });
 }
 
+void place_taps(std::span<const RowTap> rows, const Tap* columns, const Index* starts,
+                const Row& out) {
+  for_each_vector(Row(out), [=](Index i, Index c, Index left) HWY_ATTR {
+    Floats largest = splat(-kInfinity);
+    Floats place = splat(-1);
+    for (const RowTap& row : rows) {
+      for (const Tap* tap = columns + starts[i]; tap != columns + starts[i + 1]; ++tap) {
+        const Floats x = load_up_to(row.data + tap->index + c, left);
+        const auto exceeds = hn::Gt(x, largest);
+        largest = hn::IfThenElse(exceeds, x, largest);
+        place = hn::IfThenElse(exceeds, splat(row.weight + tap->weight), place);
+      }
+    }
+    return place;
+  });
+}
+
 void gather_row(const Resample& op, std::span<const RowTap> rows, const Tap* columns,
                 const Index* starts, const Row& out) {
+  if (op.places) return place_taps(rows, columns, starts, out);
   (op.maximum ? gather_taps<true> : gather_taps<false>)(op.fill, rows, columns, starts, out);
 }
 
@@ -254,6 +164,15 @@ void apply(const Softmax& op, const Row& in, const Row& out) {
 void apply(const ArgMax& /*op*/, const Row& in, const Row& out) {
   for (Index i = 0; i < out.pixels; ++i) {
     *out[i] = static_cast<float>(std::max_element(in[i], in[i] + in.channels) - in[i]);
+  }
+}
+
+void apply(const Dropout& op, Dice dice, Index first, const Row& in, const Row& out) {
+  const float scale = 1 / (1 - op.share);
+  for (Index i = 0; i < out.pixels; ++i) {
+    const Dice pixel = dice[first + i];
+    for (Index c = 0; c < out.channels; ++c)
+      out[i][c] = pixel[c].uniform() < op.share ? 0 : in[i][c] * scale;
   }
 }
 

@@ -2,7 +2,8 @@
 
 #include <span>
 
-#include "backend/ops.hpp"
+#include "backend/forward_ops.hpp"
+#include "core/dice.hpp"
 #include "core/view.hpp"
 
 // The vector loops of the layers that do little arithmetic. Each handles a run of pixels.
@@ -31,6 +32,8 @@ void apply(const ChannelAffine& op, const Row& in, const Row& out);
 void apply(const Softmax& op, const Row& in, const Row& out);
 void apply(const ArgMax& op, const Row& in, const Row& out);
 void apply(const Binary& op, const Row& left, const Row& right, const Row& out);
+/// The dice are the row's, and `first` is the position of its first pixel.
+void apply(const Dropout& op, Dice dice, Index first, const Row& in, const Row& out);
 
 /// Whether a convolution's activation is too long for its inner loop, and is applied to its output.
 inline bool activates_later(const Convolution& op) {
@@ -47,7 +50,7 @@ struct RowTap {
 };
 
 /// Output pixel i has the column taps from `starts[i]` to `starts[i + 1]`, in each of the rows.
-/// Their indices are offsets in floats.
+/// Their indices are offsets in floats. For places, the weights are those of `Resample::place`.
 void resample_row(const Resample& op, std::span<const RowTap> rows, const Tap* columns,
                   const Index* starts, const Row& out);
 

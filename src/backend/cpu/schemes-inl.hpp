@@ -99,6 +99,24 @@ struct AtRoots {
       put(i, sum);
     });
   }
+
+  /// The transpose of `from_points`, which takes a tile's gradient to the points.
+  template <class Get, class Put>
+  static HWY_INLINE void back_to_points(Get get, Put put) {
+    Floats d[kTile];
+    unrolled<kTile>([&](auto i) HWY_ATTR { d[i] = get(i); });
+    put(0, d[0]);
+    unrolled<kPairs>([&](auto j) HWY_ATTR {
+      Floats parts[2];  // Even and odd.
+      unrolled<kTile>([&](auto i) HWY_ATTR {
+        constexpr double kFactor = power(decltype(j)::value, decltype(i)::value);
+        parts[i % 2] = i < 2 ? scaled(kFactor, d[i]) : add_scaled(kFactor, d[i], parts[i % 2]);
+      });
+      put(1 + 2 * j, hn::Add(parts[0], parts[1]));
+      put(2 + 2 * j, hn::Sub(parts[0], parts[1]));
+    });
+    put(kPoints - 1, d[kTile - 1]);
+  }
 };
 
 struct AtFrequencies {

@@ -23,6 +23,22 @@ void share_out(const Job& job, int batch, const Grid& grid, Visit visit) {
   });
 }
 
+/// A call's pixels are numbered through its rows, planes and samples. Visits the parts of rows that
+/// some numbers cover: `visit(number, sample, first pixel, count)`.
+template <class Visit>
+void for_each_stretch(const Box& box, Interval numbers, Visit visit) {
+  const auto [depth, height, width] = box.extent();
+  for (Index i = numbers.begin; i < numbers.end;) {
+    const Index line = i / width;
+    const Index count = std::min(width - i % width, numbers.end - i);
+    visit(i, static_cast<int>(line / height / depth),
+          Point{box[kZ].begin + line / height % depth, box[kY].begin + line % height,
+                box[kX].begin + i % width},
+          count);
+    i += count;
+  }
+}
+
 /// Cuts a view into pieces that are worth handing to a thread.
 Grid tasks_of(const View& view);
 

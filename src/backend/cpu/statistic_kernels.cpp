@@ -15,42 +15,82 @@ namespace {
 
 using Kind = GlobalPool::Kind;
 
-template <Kind kKind>
-void accumulate_as(const Row& in, double* totals) {
-  const hn::ScalableTag<double> wide;
-  const hn::Rebind<float, decltype(wide)> narrow;
-  const auto lanes = static_cast<Index>(hn::Lanes(wide));
-  // In the pixels' order, a few at a time: the cache sees one stream, and the sums do not wait.
+constexpr hn::ScalableTag<double> kWide;
+using Doubles = hn::Vec<hn::ScalableTag<double>>;
+
+// A few pixels of a few channels.
+struct Patch {
+  HWY_INLINE Doubles load(const double* from) const {
+    return is_whole() ? hn::LoadU(kWide, from + channel) : hn::LoadN(kWide, from + channel, count);
+  }
+  HWY_INLINE Doubles load(const float* from) const {
+    const hn::Rebind<float, hn::ScalableTag<double>> narrow;
+    return hn::PromoteTo(kWide, is_whole() ? hn::LoadU(narrow, from + channel)
+                                           : hn::LoadN(narrow, from + channel, count));
+  }
+  HWY_INLINE void store(Doubles values, double* to) const {
+    hn::StoreN(values, kWide, to + channel, count);
+  }
+  HWY_INLINE bool is_whole() const { return count == hn::MaxLanes(kWide); }
+
+  Interval pixels;
+  Index channel;
+  size_t count;
+};
+
+// In the pixels' order, a few at a time: the cache sees one stream, and the sums do not wait.
+template <class Visit>
+HWY_INLINE void for_each_patch(const Row& in, Visit visit) {
   constexpr Index kTogether = 8;
+  constexpr Index kWidth = hn::MaxLanes(kWide);
   for (Index first = 0; first < in.pixels; first += kTogether) {
-    const Index end = std::min(first + kTogether, in.pixels);
-    for (Index c = 0; c < in.channels; c += lanes) {
-      const Index count = std::min(lanes, in.channels - c);
-      const auto load = [&](auto tag, const auto* from) HWY_ATTR {
-        return count == lanes ? hn::LoadU(tag, from) : hn::LoadN(tag, from, count);
-      };
-      auto total = load(wide, totals + c);
-      auto squares = hn::Zero(wide);
-      for (Index i = first; i < end; ++i) {
-        const auto x = hn::PromoteTo(wide, load(narrow, in[i] + c));
-        if constexpr (kKind == Kind::maximum)
-          total = hn::IfThenElse(hn::Or(hn::Gt(x, total), hn::IsNaN(x)), x, total);
-        if constexpr (kKind != Kind::maximum) total = hn::Add(total, x);
-        if constexpr (kKind == Kind::moments) squares = hn::MulAdd(x, x, squares);
-      }
-      hn::StoreN(total, wide, totals + c, count);
-      if constexpr (kKind == Kind::moments) {
-        double* at = totals + in.channels + c;
-        hn::StoreN(hn::Add(squares, load(wide, at)), wide, at, count);
-      }
+    for (Index c = 0; c < in.channels; c += kWidth) {
+      visit(Patch{{first, std::min(first + kTogether, in.pixels)},
+                  c,
+                  static_cast<size_t>(std::min(kWidth, in.channels - c))});
     }
   }
+}
+
+template <Kind kKind>
+void accumulate_as(const Row& in, double* totals) {
+  for_each_patch(in, [&](const Patch& patch) HWY_ATTR {
+    Doubles total = patch.load(totals);
+    Doubles squares = hn::Zero(kWide);
+    for (Index i = patch.pixels.begin; i < patch.pixels.end; ++i) {
+      const Doubles x = patch.load(in[i]);
+      if constexpr (kKind == Kind::maximum)
+        total = hn::IfThenElse(hn::Or(hn::Gt(x, total), hn::IsNaN(x)), x, total);
+      if constexpr (kKind != Kind::maximum) total = hn::Add(total, x);
+      if constexpr (kKind == Kind::moments) squares = hn::MulAdd(x, x, squares);
+    }
+    patch.store(total, totals);
+    if constexpr (kKind == Kind::moments)
+      patch.store(hn::Add(squares, patch.load(totals + in.channels)), totals + in.channels);
+  });
 }
 
 void accumulate_row(Kind kind, const Row& in, double* totals) {
   if (kind == Kind::moments) return accumulate_as<Kind::moments>(in, totals);
   if (kind == Kind::maximum) return accumulate_as<Kind::maximum>(in, totals);
   accumulate_as<Kind::sum>(in, totals);
+}
+
+void accumulate_pairs(const Row& first, const Row& second, const float* moments, double* totals) {
+  const Index channels = first.channels;
+  for_each_patch(first, [&](const Patch& patch) HWY_ATTR {
+    const Doubles mean = moments != nullptr ? patch.load(moments) : hn::Zero(kWide);
+    const Doubles factor = moments != nullptr ? patch.load(moments + channels) : hn::Set(kWide, 1);
+    Doubles total = patch.load(totals);
+    Doubles products = hn::Zero(kWide);
+    for (Index i = patch.pixels.begin; i < patch.pixels.end; ++i) {
+      const Doubles value = patch.load(first[i]);
+      total = hn::Add(total, value);
+      products = hn::MulAdd(value, hn::Sub(patch.load(second[i]), mean), products);
+    }
+    patch.store(total, totals);
+    patch.store(hn::MulAdd(products, factor, patch.load(totals + channels)), totals + channels);
+  });
 }
 
 float mean_of(const float* values, Index count) {
@@ -117,12 +157,17 @@ HWY_AFTER_NAMESPACE();
 namespace tilewise::cpu {
 
 HWY_EXPORT(accumulate_row);
+HWY_EXPORT(accumulate_pairs);
 HWY_EXPORT(pool_channels);
 HWY_EXPORT(standardize_pixels);
 HWY_EXPORT(standardize_image);
 
 void accumulate(GlobalPool::Kind kind, const Row& in, double* totals) {
   HWY_DYNAMIC_DISPATCH(accumulate_row)(kind, in, totals);
+}
+
+void accumulate_products(const Row& first, const Row& second, const float* moments, double* totals) {
+  HWY_DYNAMIC_DISPATCH(accumulate_pairs)(first, second, moments, totals);
 }
 
 void apply(const ChannelPool& op, const Row& in, const Row& out) {

@@ -8,6 +8,8 @@ namespace tilewise::cpu {
 
 /// Adds a row to each channel's total. For moments, the totals of the squares follow those.
 void accumulate(GlobalPool::Kind kind, const Row& in, double* totals);
+/// The same for `GlobalPool::Kind::products`. The moments may be null.
+void accumulate_products(const Row& first, const Row& second, const float* moments, double* totals);
 
 void apply(const ChannelPool& op, const Row& in, const Row& out);
 /// With the moments of each pixel's own channels.

@@ -41,6 +41,18 @@ HWY_INLINE void prepare_to_store(float* first, Index stride) {
   for (Index i = 0; i < kCount; ++i) __builtin_prefetch(first + i * stride, 1);
 }
 
+/// Writes `compute(pixel, channel, channels left)` to each vector of the row.
+template <class Compute>
+HWY_INLINE void for_each_vector(const Row& out, Compute compute) {
+  constexpr Index kPixelsAhead = 8;
+  for (Index i = 0; i < out.pixels; ++i) {
+    for (Index c = 0; c < out.channels; c += kLanes) {
+      prepare_to_store<1>(out[i + kPixelsAhead] + c, 0);
+      store_up_to(compute(i, c, out.channels - c), out[i] + c, out.channels - c);
+    }
+  }
+}
+
 /// Comparisons, not Min and Max, so that NaN stays NaN on every instruction set.
 HWY_INLINE Floats clamp(Floats x, Floats low, Floats high) {
   return hn::IfThenElse(hn::Gt(x, high), high, hn::IfThenElse(hn::Lt(x, low), low, x));

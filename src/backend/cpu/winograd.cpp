@@ -264,7 +264,7 @@ class WinogradKernel final : public Kernel {
     Index first = 0;
     for (const View& input : call.inputs) {
       for (Index tap = 0; tap < taps; ++tap) {
-        const Point p = {plane_under(op_.window[kZ], at[kZ], tap / plane_taps()),
+        const Point p = {op_.window[kZ].under(at[kZ], tap / plane_taps()),
                          at[kY] - op_.window[kY].pad_begin + tap / side % side,
                          at[kX] - op_.window[kX].pad_begin + tap % side};
         if (!input.box.contains(Box::at(p, {1, 1, 1}))) continue;

@@ -87,7 +87,7 @@ void inputs_to_points(const Convolution& op, std::span<const View> inputs,
   for (const Tile& tile : tiles) {
     float* to = block.transformed + offset_of(tile.slot, block.in_vectors);
     for (Index tap = 0; tap < op.window[kZ].kernel; ++tap) {
-      const Point corner = {plane_under(op.window[kZ], tile.origin[kZ], tap),
+      const Point corner = {op.window[kZ].under(tile.origin[kZ], tap),
                             tile.origin[kY] - op.window[kY].pad_begin,
                             tile.origin[kX] - op.window[kX].pad_begin};
       for (const View& part : inputs)

@@ -3,7 +3,7 @@
 #include <span>
 
 #include "backend/cpu/schemes.hpp"
-#include "backend/ops.hpp"
+#include "backend/forward_ops.hpp"
 #include "core/view.hpp"
 
 // The three vector stages of Winograd and FFT convolution, on a block of tiles. At each point the
@@ -14,10 +14,6 @@
 // [lane], and weights [point][panel of two output vectors][input channel][2 x lanes].
 
 namespace tilewise::cpu::winograd {
-
-inline Index plane_under(const Window& window, Index z, Index tap) {
-  return z * window.stride - window.pad_begin + tap * window.dilation;
-}
 
 /// What the instruction set's registers hold.
 struct Registers {

@@ -222,7 +222,16 @@ void fold_transpose(Lowering& on) {
     shape.push_back(from.shape[axis]);
     strides.push_back(given[axis]);
   }
-  on.yield(made(on, shape, from.integral, [&](const Shape& at) { return from[dot(at, strides)]; }));
+  Constant result =
+      made(on, shape, from.integral, [&](const Shape& at) { return from[dot(at, strides)]; });
+  if (from.origin) {
+    result.origin = from.origin->picked([shape, strides](Index i) {
+      Index place = 0;
+      for (auto a = std::ssize(shape) - 1; a >= 0; i /= shape[a--]) place += i % shape[a] * strides[a];
+      return place;
+    });
+  }
+  on.yield(std::move(result));
 }
 
 void fold_concat(Lowering& on) {

@@ -252,9 +252,19 @@ void lower_cast(Lowering& on) {
 
 void pass_on(Lowering& on) { on.yield(on.tensor(0)); }
 
+void lower_dropout(Lowering& on) {
+  constexpr double kUsualShare = 0.5;
+  const std::optional<Dice> dice = on.training();
+  const std::vector<double> given = dice ? on.numbers("ratio", 1) : std::vector{0.0};
+  const double share = given.empty() ? kUsualShare : given.front();
+  if (!(share >= 0 && share < 1)) on.refuse(text("its ratio is {}", share));
+  if (!dice || share == 0) return pass_on(on);
+  on.yield(applied(on, Dropout{static_cast<float>(share), dice->bits()}, on.tensor(0)));
+}
+
 constexpr Operator kOperators[] = {
     {"Identity", pass_on},
-    {"Dropout", pass_on},
+    {"Dropout", lower_dropout},
     {"Cast", lower_cast},
     {"CastLike", [](Lowering& on) { on.is_constant(0) ? on.yield(on.constant(0)) : pass_on(on); }},
     {"Reshape", lower_reshape},

@@ -16,11 +16,15 @@ Index to_integer(double value) {
 }  // namespace
 
 Lowering::Lowering(const ModelFile& model, int rank, std::span<const Input> inputs,
-                   const Result* exported)
+                   const Result* exported, const Tracing* tracing)
     : model_(model),
       exported_(exported),
+      tracing_(tracing),
       graph_{.rank = rank, .input_count = static_cast<int>(inputs.size())} {
-  for (const auto& [name, constant] : model.parameters) values_[name] = constant;
+  for (auto [name, constant] : model.parameters) {
+    if (tracing != nullptr && tracing->parameters.contains(name)) constant.origin = {name};
+    values_[name] = std::move(constant);
+  }
   for (const Input& input : inputs) {
     graph_.nodes.push_back(
         {.name = input.name, .extent = input.extent, .channels = input.channels});
@@ -36,7 +40,9 @@ void Lowering::lower_node(std::span<const std::string> wanted) {
   const Operator* rule = constants ? find_folding(type()) : nullptr;
   if (rule == nullptr) rule = find_operator(type());
   if (rule == nullptr) refuse("it is supported only on shapes and constants, not on images");
+  const size_t before = graph_.nodes.size();
   rule->lower(*this);
+  if (tracing_ != nullptr && type() != "Shape") find_untraced(before);
   for (size_t i = 1; i < output_count(); ++i) {
     const std::string& name = node_->outputs[i];
     if (name.empty() || values_.contains(name)) continue;
@@ -46,6 +52,26 @@ void Lowering::lower_node(std::span<const std::string> wanted) {
     if (std::ranges::any_of(model_.nodes, reads_it) || std::ranges::count(wanted, name) > 0)
       refuse(text("only its first output is supported, not '{}'", name));
   }
+}
+
+void Lowering::find_untraced(size_t first_added) {
+  std::set<std::string> traced;
+  for (const Graph::Node& node : std::span(graph_.nodes).subspan(first_added))
+    std::ranges::copy(node.lineage.parameters(), std::inserter(traced, traced.end()));
+  const auto* result = std::get_if<Constant>(&values_.at(node_->outputs.front()));
+  if (result != nullptr && result->origin) traced.insert(result->origin->parameter);
+  for (size_t i = 0; i < input_count(); ++i) {
+    if (!has_input(i) || !is_constant(i)) continue;
+    const std::optional<Origin>& origin = constant(i).origin;
+    if (origin && !traced.contains(origin->parameter))
+      graph_.untraced.emplace(origin->parameter, text("'{}' ({})", node_->name, type()));
+  }
+}
+
+std::optional<Dice> Lowering::training() const {
+  const std::string& name = node_->outputs.front();
+  if (tracing_ == nullptr || !tracing_->training.contains(name)) return std::nullopt;
+  return Dice(tracing_->seed)[name];
 }
 
 Lowering::Result Lowering::run(std::span<const std::string> outputs) && {
@@ -63,6 +89,7 @@ Lowering::Result Lowering::run(std::span<const std::string> outputs) && {
     const ModelFile::Node output = {.type = "output", .name = name};
     node_ = &output;
     graph_.outputs.push_back(result_of(*this, std::get<Tensor>(found->second)));
+    graph_.output_dimensions.push_back(std::get<Tensor>(found->second).dimensions());
   }
   node_ = nullptr;
   Result result{std::move(graph_)};

@@ -4,8 +4,9 @@
 #include <stdexcept>
 #include <variant>
 
+#include "core/dice.hpp"
 #include "core/fail.hpp"
-#include "graph/model.hpp"
+#include "graph/lower.hpp"
 #include "graph/onnx/layout.hpp"
 
 namespace tilewise {
@@ -31,7 +32,7 @@ class Lowering {
   };
 
   /// `exported` is the result at the size of the export, if the model states one.
-  Lowering(const ModelFile& model, int rank, std::span<const Input> inputs, const Result* exported);
+  Lowering(const ModelFile& model, int rank, std::span<const Input> inputs, const Result* exported, const Tracing* tracing);
   /// Lowers the nodes that these outputs need.
   Result run(std::span<const std::string> outputs) &&;
 
@@ -49,6 +50,9 @@ class Lowering {
   // The current node.
 
   const std::string& type() const { return node_->type; }
+  const std::string& input_name(size_t i) const { return node_->inputs[i]; }
+  /// Its dice, if it is in training mode.
+  std::optional<Dice> training() const;
   size_t input_count() const { return node_->inputs.size(); }
   bool has_input(size_t i) const { return i < input_count() && !node_->inputs[i].empty(); }
   bool is_constant(size_t i) const;
@@ -80,6 +84,9 @@ class Lowering {
   int add(Op op, int input, int channels, const Extent& extent,
           const std::array<double, 3>& stride);
 
+  Lineage& lineage(int node) { return graph_.nodes[node].lineage; }
+  void detach(int node) { graph_.nodes[node].detached = true; }
+
   /// Gives one of the node's outputs its value.
   void yield(Tensor tensor, size_t output = 0) { bind(std::move(tensor), output); }
   void yield(Constant constant) { bind(std::move(constant), 0); }
@@ -92,12 +99,14 @@ class Lowering {
   using Value = std::variant<Tensor, Constant>;
 
   void lower_node(std::span<const std::string> wanted);
+  void find_untraced(size_t first_added);
   void bind(Value value, size_t output);
   const Tensor* as_exported(const std::string& name) const;
   const Value& value(size_t i) const;
 
   const ModelFile& model_;
   const Result* exported_;
+  const Tracing* tracing_;
   Graph graph_;
   std::map<std::string, Value> values_;
   const ModelFile::Node* node_ = nullptr;

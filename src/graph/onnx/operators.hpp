@@ -37,4 +37,10 @@ Tensor combined(Lowering& on, Binary::Kind kind, const Tensor& left, const Const
 Tensor spread_over(Lowering& on, const Constant& constant, const Tensor& tensor);
 Tensor applied(Lowering& on, Op op, Tensor tensor);
 
+// From the statistic operators.
+
+void lower_batch_norm_in_training(Lowering& on);
+/// A MatMul of two tensors, such as that of attention weights and features.
+void lower_weighted_sum(Lowering& on);
+
 }  // namespace tilewise

@@ -58,8 +58,13 @@ Tensor repeated_for(Lowering& on, Tensor tensor, std::span<const Index> shape) {
   return tensor;
 }
 
+struct PerChannel {
+  std::vector<float> values;
+  std::optional<Origin> origin;
+};
+
 // Its value for each channel of the tensor, which may first have to be rearranged.
-std::vector<float> per_channel(Lowering& on, const Constant& constant, Tensor& tensor) {
+PerChannel per_channel(Lowering& on, const Constant& constant, Tensor& tensor) {
   if (constant.size() > 1) tensor = settled(on, tensor);
   tensor = repeated_for(on, tensor, constant.shape);
   const auto places = tensor.places_in(constant.shape, on[tensor.node].channels);
@@ -70,7 +75,8 @@ std::vector<float> per_channel(Lowering& on, const Constant& constant, Tensor& t
   std::vector<float> values(places->size());
   std::ranges::transform(*places, values.begin(),
                          [&](Index i) { return static_cast<float>(constant[i].value); });
-  return values;
+  if (!constant.origin) return {std::move(values)};
+  return {std::move(values), constant.origin->picked([all = *places](Index c) { return all[c]; })};
 }
 
 ChannelAffine identity_for(size_t channels) {
@@ -123,36 +129,53 @@ void lower_where(Lowering& on) {
 
 void lower_batch_norm(Lowering& on) {
   const Tensor input = on.tensor(0);
-  if (on.integer("training_mode", 0) != 0 || on.output_count() > 1)
+  if (!on.training() && (on.integer("training_mode", 0) != 0 || on.output_count() > 1))
     on.refuse("it was exported in training mode");
   const auto gain = on.numbers("", 1), bias = on.numbers("", 2), mean = on.numbers("", 3),
              variance = on.numbers("", 4);
   if (input.dimensions() < 2 || bias.size() != gain.size() || mean.size() != gain.size() ||
       variance.size() != gain.size())
     on.refuse("its statistics have the wrong length");
+  if (on.training()) return lower_batch_norm_in_training(on);
   std::vector<float> scale(gain.size());
   std::vector<float> shift(gain.size());
   for (size_t c = 0; c < gain.size(); ++c) {
-    const double factor = gain[c] / std::sqrt(variance[c] + on.number("epsilon", 1e-5));
+    const double factor = 1 / std::sqrt(variance[c] + on.number("epsilon", 1e-5));
     scale[c] = static_cast<float>(factor);
-    shift[c] = static_cast<float>(bias[c] - mean[c] * factor);
+    shift[c] = static_cast<float>(-mean[c] * factor);
   }
-  std::vector<Index> shape(input.dimensions() - 1, 1);
-  shape[0] = std::ssize(gain);
   Tensor tensor = input;
-  ChannelAffine op{per_channel(on, Constant::of_floats(shape, scale), tensor),
-                   per_channel(on, Constant::of_floats(shape, shift), tensor)};
-  on.yield(applied(on, std::move(op), tensor));
+  const auto of_channels = [&](Constant list) {
+    list.shape.assign(input.dimensions() - 1, 1);
+    list.shape[0] = std::ssize(gain);
+    return per_channel(on, list, tensor);
+  };
+  const Lineage::Stage first = {of_channels(Constant::of_floats({}, scale)).values,
+                                of_channels(Constant::of_floats({}, shift)).values};
+  const auto [gains, gain_origin] = of_channels(on.constant(1));
+  const auto [biases, bias_origin] = of_channels(on.constant(2));
+  ChannelAffine op = {first.scale, first.shift};
+  for (size_t c = 0; c < gains.size(); ++c) {
+    op.scale[c] *= gains[c];
+    op.shift[c] = std::fma(op.shift[c], gains[c], biases[c]);
+  }
+  tensor = applied(on, std::move(op), tensor);
+  if (gain_origin || bias_origin)
+    on.lineage(tensor.node).stages = {first, {gains, biases, gain_origin, bias_origin}};
+  on.yield(tensor);
 }
 
-void lower_prelu(Lowering& on) {
+// A rectifier's derivative is told from its output, which a negative slope would not allow.
+void yield_leaky(Lowering& on, const Constant& slope) {
   Tensor tensor = on.tensor(0);
-  const std::vector<float> slopes = per_channel(on, on.constant(1), tensor);
-  if (on.constant(1).size() == 1)
+  const auto [slopes, origin] = per_channel(on, slope, tensor);
+  if (slope.size() == 1 && slopes[0] >= 0 && !origin)
     return on.yield(applied(on, Rectifier{.slope = slopes[0]}, tensor));
   ChannelAffine op = identity_for(slopes.size());
   op.negative_scale = slopes;
-  on.yield(applied(on, std::move(op), tensor));
+  tensor = applied(on, std::move(op), tensor);
+  on.lineage(tensor.node).slopes = origin;
+  on.yield(tensor);
 }
 
 void lower_power(Lowering& on) {
@@ -204,8 +227,8 @@ constexpr Operator kOperators[] = {
     {"BatchNormalization", lower_batch_norm},
     {"Relu", [](Lowering& on) { yield_unary(on, Rectifier{.low = 0}); }},
     {"LeakyRelu",
-     [](Lowering& on) { yield_unary(on, Rectifier{.slope = parameter(on, "alpha", 0.01)}); }},
-    {"PRelu", lower_prelu},
+     [](Lowering& on) { yield_leaky(on, scalar(on.number("alpha", 0.01))); }},
+    {"PRelu", [](Lowering& on) { yield_leaky(on, on.constant(1)); }},
     {"Clip", lower_clip},
     {"ThresholdedRelu", lower_thresholded_relu},
     {"Elu",
@@ -255,7 +278,7 @@ Tensor spread_over(Lowering& on, const Constant& constant, const Tensor& tensor)
 
 Tensor combined(Lowering& on, Binary::Kind kind, const Tensor& left, const Constant& right) {
   Tensor tensor = left;
-  const std::vector<float> values = per_channel(on, right, tensor);
+  const auto [values, origin] = per_channel(on, right, tensor);
   if (kind == maximum || kind == minimum) {
     if (right.size() != 1) return combined(on, kind, tensor, spread_over(on, right, tensor));
     return applied(on, kind == maximum ? Rectifier{.low = values[0]} : Rectifier{.high = values[0]},
@@ -267,7 +290,10 @@ Tensor combined(Lowering& on, Binary::Kind kind, const Tensor& left, const Const
     if (kind == multiply || kind == divide)
       op.scale[c] = kind == multiply ? values[c] : 1 / values[c];
   }
-  return applied(on, std::move(op), tensor);
+  tensor = applied(on, op, tensor);
+  if (origin && kind == add) on.lineage(tensor.node).stages = {{op.scale, op.shift, {}, origin}};
+  if (origin && kind == multiply) on.lineage(tensor.node).stages = {{op.scale, op.shift, origin}};
+  return tensor;
 }
 
 Tensor combined(Lowering& on, Binary::Kind kind, const Tensor& left, const Tensor& right) {

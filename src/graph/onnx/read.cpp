@@ -24,6 +24,7 @@ ModelFile::Node take_node(onnx::NodeProto& proto, const std::string& file) {
       .name = proto.name().empty() && proto.output_size() > 0 ? proto.output(0) : proto.name()};
   for (onnx::AttributeProto& from : *proto.mutable_attribute()) {
     ModelFile::Attribute& to = node.attributes[from.name()];
+    to.type = from.type();
     to.text = from.s();
     to.numbers.assign(from.ints().begin(), from.ints().end());
     to.numbers.insert(to.numbers.end(), from.floats().begin(), from.floats().end());

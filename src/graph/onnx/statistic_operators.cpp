@@ -132,8 +132,9 @@ void lower_softmax(Lowering& on) {
   const auto [tensor, pools, group] = Grouped(on, input, axes);
   if (!pools && group == on[tensor.node].channels)
     return on.yield(applied(on, Softmax{kLogarithm}, tensor));
-  const Tensor shifted =
-      combined(on, subtract, tensor, reduced(on, tensor, axes, Statistic::maximum));
+  const Tensor largest = reduced(on, tensor, axes, Statistic::maximum);
+  if (largest.node != tensor.node) on.detach(largest.node);  // The result does not depend on it.
+  const Tensor shifted = combined(on, subtract, tensor, largest);
   const Tensor powers = applied(on, Activation{Activation::Kind::exp}, shifted);
   const Tensor total = summed(on, powers, axes);
   on.yield(kLogarithm ? combined(on, subtract, shifted,
@@ -142,12 +143,13 @@ void lower_softmax(Lowering& on) {
 }
 
 // Less the mean, over the standard deviation.
-Tensor standardized(Lowering& on, const Tensor& input, const Axes& axes) {
+Tensor standardized(Lowering& on, const Tensor& input, const Axes& axes, bool across_batch = false) {
   auto [tensor, pools, group] = Grouped(on, input, axes);
   const int channels = on[tensor.node].channels;
   const double epsilon = on.number("epsilon", 1e-5);
   std::vector<int> inputs = {tensor.node};
-  if (pools) inputs.push_back(pooled(on, tensor.node, {GlobalPool::Kind::moments, group, epsilon}));
+  if (pools || across_batch)
+    inputs.push_back(pooled(on, tensor.node, {Statistic::moments, group, epsilon, across_batch}));
   const Standardize op{group, static_cast<float>(epsilon), std::vector<float>(channels, 1),
                        std::vector<float>(channels, 0)};
   tensor.node = on.add(op, inputs, channels);
@@ -247,6 +249,32 @@ constexpr Operator kOperators[] = {
 };
 
 }  // namespace
+
+void lower_batch_norm_in_training(Lowering& on) {
+  constexpr double kUsualMomentum = 0.9;
+  const Axes channels = {1};
+  const Tensor input = settled(on, on.tensor(0));
+  if (has_channels(input.joined(input.others(channels))))
+    on.refuse("in training mode it is supported only for each channel");
+  const Tensor result = standardized(on, ordered(on, input, channels), from(2, input), true);
+  on.lineage(on[result.node].inputs[1]).running = {on.input_name(3), on.input_name(4),
+                                                   on.number("momentum", kUsualMomentum)};
+  yield_scaled(on, result, 1);
+}
+
+void lower_weighted_sum(Lowering& on) {
+  Tensor left = on.tensor(0);
+  Tensor right = on.tensor(1);
+  if (std::min(left.dimensions(), right.dimensions()) < 2 ||
+      (size_of(left.sides.end()[-2]) > 1 && size_of(right.sides.back()) > 1))
+    on.refuse("between two images, it is supported only if one has a single row or column");
+  left.sides.emplace_back();
+  right.sides.insert(right.sides.end() - 2, Side{});
+  const Tensor products = combined(on, multiply, left, right);
+  Tensor sums = summed(on, products, {products.dimensions() - 2});
+  sums.sides.erase(sums.sides.end() - 2);
+  on.yield(std::move(sums));
+}
 
 std::span<const Operator> statistic_operators() { return kOperators; }
 

@@ -91,7 +91,7 @@ Constant take_constant(Proto& tensor, const fs::path& model) {
     return Constant::of_floats(shape, std::move(converted));
   };
   const auto integers = [&]<class T>(T, const auto& list) {
-    Constant constant{.shape = shape, .integral = true};
+    Constant constant{.shape = shape, .integral = true, .stored_type = tensor.data_type()};
     for (const T value : take_values<T>(tensor, list, model))
       constant.numbers.push_back({static_cast<double>(value)});
     return constant;

@@ -126,14 +126,26 @@ Convolution read_parameters(const Lowering& on, const Constant& weights, int inp
   return op;
 }
 
+void trace_parameters(Lowering& on, int node, const Constant& weights) {
+  const auto& op = std::get<Convolution>(*on[node].op);
+  Lineage& lineage = on.lineage(node);
+  lineage.weights = weights.origin;
+  if (!on.has_input(2) || !on.constant(2).origin || on.number("beta", 1) != 1) return;
+  const Index biases = on.constant(2).size();
+  lineage.stages = {
+      {op.scale, op.bias, {}, on.constant(2).origin->picked([biases](Index c) { return c % biases; })}};
+}
+
 template <bool kTransposed>
 void lower_convolution(Lowering& on) {
   const int input = on.image(0);
   Convolution op = read_parameters(on, on.constant(1), input, on.rank() + 2, kTransposed);
   op.window = read_windows(on, std::span(on.constant(1).shape).subspan(2));
   const Extent extent = (kTransposed ? spread : slide)(on, op.window, on[input].extent);
-  on.yield_image(
-      on.add(op, input, op.out_channels, extent, strides_of(op.window, kTransposed ? -1 : 1)));
+  const int node =
+      on.add(op, input, op.out_channels, extent, strides_of(op.window, kTransposed ? -1 : 1));
+  trace_parameters(on, node, on.constant(1));
+  on.yield_image(node);
 }
 
 // A dense layer's weights, as those of a convolution that covers all of a flattened tensor.
@@ -149,15 +161,19 @@ Constant as_filters(const Constant& weights, bool transposed, const Side& side,
     for (Index i = 0; i < inputs; ++i)
       places[i] += i / period % side[k].count * side[k].step * strides[side[k].along];
   }
-  Constant filters = {{outputs, node.channels}, weights.floats};
+  Constant filters = {.shape = {outputs, node.channels}, .floats = weights.floats, .origin = weights.origin};
   if (!transposed && std::ranges::is_sorted(places)) return filters;
+  std::vector<Index> columns(inputs);
+  for (Index i = 0; i < inputs; ++i) columns[places[i]] = i;
+  const auto source = [=](Index k) {
+    const Index column = columns[k % inputs];
+    return transposed ? column * outputs + k / inputs : k / inputs * inputs + column;
+  };
   std::vector<float> values(weights.size());
-  for (Index out = 0; out < outputs; ++out) {
-    for (Index i = 0; i < inputs; ++i)
-      values[out * inputs + places[i]] =
-          (*weights.floats)[transposed ? i * outputs + out : out * inputs + i];
-  }
-  return Constant::of_floats(filters.shape, std::move(values));
+  for (Index k = 0; k < weights.size(); ++k) values[k] = (*weights.floats)[source(k)];
+  filters.floats = std::make_shared<const std::vector<float>>(std::move(values));
+  if (weights.origin) filters.origin = weights.origin->picked(source);
+  return filters;
 }
 
 // A dense layer across the channels is a 1 x 1 convolution. Across the pixels too, it is one whose
@@ -190,11 +206,9 @@ void lower_dense(Lowering& on) {
   }
 
   if (!flattened) input = ordered(on, input, {&last, 1});
-  Convolution op =
-      flattened
-          ? read_parameters(on, as_filters(weights, transposed, input.sides[last], on[input.node]),
-                            input.node, 2, false)
-          : read_parameters(on, weights, input.node, 2, transposed);
+  const Constant filters =
+      flattened ? as_filters(weights, transposed, input.sides[last], on[input.node]) : weights;
+  Convolution op = read_parameters(on, filters, input.node, 2, transposed && !flattened);
   std::ranges::fill(op.scale, static_cast<float>(on.number("alpha", 1)));
   for (float& bias : op.bias) bias *= static_cast<float>(on.number("beta", 1));
   const int channels = op.out_channels;
@@ -206,6 +220,7 @@ void lower_dense(Lowering& on) {
   } else {
     input.node = on.add(op, {input.node}, channels);
   }
+  trace_parameters(on, input.node, filters);
   if (ends_space && !on[input.node].global && volume(on[input.node].extent) == 1)
     input.node = on.add(GlobalPool{}, input.node, channels, {1, 1, 1}, {1, 1, 1});
   input.sides[last] = {{Factor::kChannels, channels}};
@@ -247,7 +262,7 @@ constexpr Operator kOperators[] = {
     {"Conv", lower_convolution<false>},
     {"ConvTranspose", lower_convolution<true>},
     {"Gemm", lower_dense},
-    {"MatMul", lower_dense},
+    {"MatMul", [](Lowering& on) { on.is_constant(1) ? lower_dense(on) : lower_weighted_sum(on); }},
     {"AveragePool", lower_pool<false>},
     {"MaxPool", lower_pool<true>},
 };

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "backend/cpu/filter_stages.hpp"
+
+namespace tilewise::cpu::filters {
+
+/// One algorithm's way from the inputs to the operands, and from the sums to the weights.
+class Packing {
+ public:
+  virtual ~Packing() = default;
+
+  /// Packs some of a call's tiles, by their numbers. The first of them goes to `slot`.
+  virtual void pack(std::span<const View> inputs, Interval tiles, Index slot,
+                    const Product& block) const = 0;
+  /// Adds the sums of one of `parts` to the weights' gradient. Parts share no weight.
+  virtual void add_to(const float* sums, Index part, float* gradient) const = 0;
+
+  Extent tile{1, 1, 1};
+  Index points = 1;
+  Index first_vectors = 0;
+  std::vector<Index> used_lanes;  ///< Of each vector of the second operand.
+  Index parts = 1;
+};
+
+/// Copies each pixel's window (im2col).
+std::unique_ptr<Packing> window_packing(const FilterGradient& op);
+/// Null unless the kernel's planes are 3 x 3, with no stride, dilation or groups.
+std::unique_ptr<Packing> winograd_packing(const FilterGradient& op, winograd::Scheme scheme);
+
+}  // namespace tilewise::cpu::filters

@@ -1,0 +1,174 @@
+#pragma once
+
+#include <limits>
+#include <memory>
+#include <numeric>
+#include <optional>
+#include <vector>
+
+#include "backend/axis_map.hpp"
+
+// The operations of a network's layers.
+
+namespace tilewise {
+
+inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+/// ReLU, leaky ReLU and clipping in one: negative values are scaled, then all are clamped.
+struct Rectifier {
+  float slope = 1;
+  float low = -kInfinity;
+  float high = kInfinity;
+
+  bool operator==(const Rectifier&) const = default;
+  float operator()(float x) const { return std::clamp(x < 0 ? x * slope : x, low, high); }
+};
+
+struct Activation {
+  enum class Kind {
+    elu,           ///< beta * (x, or alpha * (exp(x) - 1) below 0)
+    hard_sigmoid,  ///< alpha * x + beta, clamped to 0..1
+    hard_swish,
+    sigmoid,
+    tanh,
+    softplus,
+    softsign,
+    swish,  ///< x * sigmoid(alpha * x)
+    mish,
+    gelu,
+    gelu_tanh,
+    erf,
+    exp,
+    log,
+    power,  ///< x to the alpha
+    sqrt,
+    abs,
+    step,  ///< 1 above alpha, else 0
+  };
+  Kind kind = Kind::sigmoid;
+  float alpha = 1;
+  float beta = 1;
+};
+
+/// activation(rectifier(scale * convolution + bias + residual)). The inputs are joined along the
+/// channels, except for the last if it is the residual. What lies outside an input's view is zero.
+struct Convolution {
+  std::array<Window, 3> window;
+  bool transposed = false;
+  int groups = 1;
+  std::vector<int> input_channels;  ///< Of each joined input.
+  int out_channels = 0;
+  /// The model's own parameter, in ONNX's layout.
+  std::shared_ptr<const std::vector<float>> weights;
+  std::vector<float> scale;  ///< For each output channel, as is the bias.
+  std::vector<float> bias;
+  bool residual = false;
+  Rectifier rectifier;
+  std::optional<Activation> activation;
+
+  int in_channels() const { return std::reduce(input_channels.begin(), input_channels.end()); }
+  Extent kernel() const { return {window[kZ].kernel, window[kY].kernel, window[kX].kernel}; }
+
+  /// Where the kernel from input `in`, counted within its group, to output channel `out` begins.
+  Index filter_offset(Index out, Index in) const {
+    const Index ins = in_channels() / groups;
+    const Index outs = out_channels / groups;
+    const Index pair = transposed ? (out / outs * ins + in) * outs + out % outs : out * ins + in;
+    return pair * volume(kernel());
+  }
+  /// That kernel, unscaled.
+  const float* filter(Index out, Index in) const { return weights->data() + filter_offset(out, in); }
+};
+
+/// Pooling, resizing and padding.
+struct Resample {
+  std::array<AxisMap, 3> axes;
+  bool maximum = false;  ///< The largest tap, instead of the weighted sum.
+  float fill = 0;        ///< Where there are no taps.
+  bool places = false;   ///< With `maximum`: not the first largest tap, but its `place`.
+
+  /// What one axis adds to a number that tells the taps of any one window apart.
+  Index place(int axis, Index position) const {
+    const auto span = [&](int a) { return std::get<PoolMap>(axes[a].rule).window.span(); };
+    Index number = position % span(axis);
+    for (int a = axis + 1; a <= kX; ++a) number *= span(a);
+    return number;
+  }
+};
+
+/// A statistic of each channel over all of the boxes that it is given.
+struct GlobalPool {
+  enum class Kind {
+    mean,
+    sum,
+    maximum,
+    /// Twice the channels: the mean of each one's group, then 1 / sqrt(its variance + epsilon).
+    moments,
+    /// Twice the channels: the sums of the first input, then those of its products with the second.
+    /// A third input holds moments, which standardise the second.
+    products,
+  };
+  Kind kind = Kind::mean;
+  int group = 1;  ///< The neighbouring channels that share their moments.
+  double epsilon = 0;
+  bool across_batch = false;  ///< All samples enter one statistic, and each gets a copy.
+};
+
+/// The same statistic, of each plane alone. A call has whole planes.
+struct PlanePool {
+  GlobalPool statistic;
+};
+
+/// The mean or the largest of each group of neighbouring channels.
+struct ChannelPool {
+  bool maximum = false;
+};
+
+/// rectifier(gain * (x - mean) / deviation + bias). The moments are a second input, from a
+/// pool and broadcast, or else those of each pixel's groups of neighbouring channels.
+struct Standardize {
+  int group = 1;
+  float epsilon = 0;
+  std::vector<float> gain;  ///< For each channel, as is the bias.
+  std::vector<float> bias;
+  Rectifier rectifier;
+};
+
+/// Makes a block of pixels of each pixel. With a block of one, it picks and orders channels.
+struct Shuffle {
+  Extent block{1, 1, 1};
+  std::vector<int> channels;  ///< The input's, for each channel of each pixel of a block in turn.
+};
+
+struct Concat {};
+
+/// An input with one channel, or with a stride of 0, is broadcast.
+struct Binary {
+  /// `where` gives the second where the first is not 0, and 0 elsewhere, even for a NaN.
+  enum class Kind { add, subtract, multiply, divide, maximum, minimum, where };
+  Kind kind = Kind::add;
+};
+
+/// x * scale + shift, for each channel. Negative x takes `negative_scale`, if there is one.
+struct ChannelAffine {
+  std::vector<float> scale;
+  std::vector<float> shift;
+  std::vector<float> negative_scale;
+};
+
+/// Across the channels.
+struct Softmax {
+  bool logarithm = false;
+};
+
+/// The first of the largest channels.
+struct ArgMax {};
+
+/// Zeroes a share of the values, and scales the others up to make up for it. The choice depends
+/// only on the seed, the sample, the position and the channel.
+struct Dropout {
+  float share = 0;
+  std::uint64_t seed = 0;
+};
+
+}  // namespace tilewise

@@ -1,0 +1,390 @@
+#include "graph/gradient.hpp"
+
+#include "core/fail.hpp"
+
+namespace tilewise {
+namespace {
+
+using Node = Graph::Node;
+using Statistic = GlobalPool::Kind;
+
+constexpr int kNone = -1;
+
+ChannelAffine times(int channels, float factor) {
+  return {std::vector(channels, factor), std::vector(channels, 0.0F)};
+}
+
+// The convolution that takes dy to the gradient by `count` of the input channels. With a stride of
+// 1 it is an ordinary one, with mirrored kernels, for which there are faster algorithms.
+Convolution backward_of(const Convolution& op, const Extent& extent, int first, int count) {
+  const auto keeps_pace = [](const Window& window) {
+    return window.stride == 1 && std::max(window.pad_begin, window.pad_end) < window.span();
+  };
+  const bool covers_all = volume(extent) == 1 && volume(op.kernel()) > 1;
+  const bool mirrors = !op.transposed && !covers_all && std::ranges::all_of(op.window, keeps_pace);
+  Convolution back = {.window = op.window,
+                      .transposed = !op.transposed && !mirrors,
+                      .groups = op.groups,
+                      .input_channels = {op.out_channels},
+                      .out_channels = count,
+                      .scale = std::vector(count, 1.0F),
+                      .bias = std::vector(count, 0.0F)};
+  for (Window& window : back.window) {
+    if (back.transposed && covers_all) window.stride = window.span();  // One tap for each pixel.
+    if (!mirrors) continue;
+    window.pad_begin = window.span() - 1 - window.pad_begin;
+    window.pad_end = window.span() - 1 - window.pad_end;
+  }
+  const Index taps = volume(op.kernel());
+  const Index ins = count / op.groups;
+  const Index outs = op.out_channels / op.groups;
+  std::vector<float> weights(op.out_channels * ins * taps);
+  const Index step = back.filter_offset(1, 0);
+  const Index own_step = op.filter_offset(0, 1);
+  for (Index out = 0; out < op.out_channels; ++out) {
+    const float* from = op.filter(out, first);
+    const Index to = back.filter_offset(out / outs * ins, out % outs);
+    for (Index in = 0; in < ins; ++in) {
+      for (Index t = 0; t < taps; ++t)
+        weights[to + in * step + (mirrors ? taps - 1 - t : t)] = from[in * own_step + t] * op.scale[out];
+    }
+  }
+  back.weights = std::make_shared<const std::vector<float>>(std::move(weights));
+  return back;
+}
+
+// Visits the nodes from the last to the first. By then all of a node's readers have added their
+// parts to its gradient.
+class Differentiator {
+ public:
+  Differentiator(Graph graph, const GradientOptions& options)
+      : graph_(std::move(graph)),
+        options_(options),
+        uses_(count_uses(graph_)),
+        gradients_(graph_.nodes.size(), kNone),
+        rectified_(graph_.nodes.size()) {
+    for (const Node& node : graph_.nodes) {
+      const auto* activation = node.as<Activation>();
+      const bool is_flat = node.detached || node.as<ArgMax>() != nullptr ||
+                           (activation != nullptr && activation->kind == Activation::Kind::step);
+      const bool has_source = (wanted_.empty() && options.by_input) ||
+                              !node.lineage.parameters().empty() ||
+                              std::ranges::any_of(node.inputs, [&](int i) { return wanted_[i]; });
+      wanted_.push_back(has_source && !is_flat);
+    }
+  }
+
+  Gradient run(int seed) && {
+    const int output = graph_.outputs.front();
+    current_ = output;
+    gradients_[output] = masked(seed, output);
+    for (; current_ >= graph_.input_count; --current_) {
+      if (gradients_[current_] == kNone || !wanted_[current_]) continue;
+      node_ = graph_.nodes[current_];
+      std::visit([&](const auto& op) { pull(op, gradients_[current_]); }, *node_.op);
+    }
+    graph_.outputs.clear();
+    if (options_.by_input) graph_.outputs = {gradients_[0] != kNone ? gradients_[0] : zeros_over(0)};
+    Gradient result = {.numbers = prune(graph_)};
+    for (LayerGradient& layer : layers_) {
+      for (int& filter : layer.filters) filter = result.numbers[filter];
+      if (layer.sums != kNone) layer.sums = result.numbers[layer.sums];
+    }
+    result.layers = std::move(layers_);
+    result.graph = std::move(graph_);
+    return result;
+  }
+
+ private:
+  const Node& operator[](int node) const { return graph_.nodes[node]; }
+  int input(size_t i) const { return node_.inputs[i]; }
+
+  int add(Op op, std::vector<int> inputs, int over, int channels) {
+    const int node = add_backward(graph_, std::move(op), std::move(inputs), over, channels);
+    graph_.nodes[node].name = (*this)[current_].name + " gradient";
+    return node;
+  }
+  int add(Op op, std::vector<int> inputs, int like) {
+    return add(std::move(op), std::move(inputs), like, (*this)[like].channels);
+  }
+  int combine(Binary::Kind kind, int left, int right) {
+    return add(Binary{kind}, {left, right}, (*this)[left].global ? right : left,
+               std::max((*this)[left].channels, (*this)[right].channels));
+  }
+  int scaled(int node, float factor) { return add(times((*this)[node].channels, factor), {node}, node); }
+  int zeros_over(int node) { return add(Activation{Activation::Kind::step, kInfinity}, {node}, node); }
+  int products(std::vector<int> inputs, bool across_batch = false) {
+    const int first = inputs.front();
+    return add(GlobalPool{.kind = Statistic::products, .across_batch = across_batch},
+               std::move(inputs), first, 2 * (*this)[first].channels);
+  }
+  int result(int node) { return graph_.results.emplace_back(node); }
+
+  bool is_masked(int node) const { return options_.masked && !(*this)[node].global; }
+  int share_over(int node) {
+    const auto [entry, fresh] = shares_.try_emplace(node);
+    return fresh ? entry->second = add_input_over(graph_, node, 1) : entry->second;
+  }
+  int masked(int gradient, int node) {
+    return is_masked(node) ? combine(Binary::Kind::where, share_over(node), gradient) : gradient;
+  }
+
+  // Adds to a node's gradient, summing over what the node was broadcast across.
+  void give(int node, int part) {
+    const int channels = (*this)[part].channels;
+    if ((*this)[node].global && !(*this)[part].global)
+      part = add(GlobalPool{Statistic::sum}, {part}, part);
+    if ((*this)[node].channels < channels)
+      part = scaled(add(ChannelPool{}, {part}, part, 1), static_cast<float>(channels));
+    int& gradient = gradients_[node];
+    gradient = gradient == kNone ? part : combine(Binary::Kind::add, gradient, part);
+  }
+  // The same, for a part that is made only if it is wanted.
+  template <class Make>
+  void give_if_wanted(int node, Make make) {
+    if (wanted_[node]) give(node, make());
+  }
+  void give_pullback(Pullback op, std::vector<int> inputs) {
+    give_if_wanted(input(0), [&] { return add(std::move(op), std::move(inputs), input(0)); });
+  }
+  // A node that lies over the current one's input, but is not global unless `source` is.
+  int add_spread(Op op, std::vector<int> inputs, int node) {
+    const bool global = (*this)[inputs.front()].global && (*this)[node].global;
+    const int added = add(std::move(op), std::move(inputs), node);
+    graph_.nodes[added].global = global;
+    return added;
+  }
+
+  int unrectified(const Rectifier& rectifier, int dy) {
+    if (rectifier == Rectifier{} || rectified_[current_]) return dy;
+    return add(Pullback{rectifier}, {dy, current_}, current_);
+  }
+
+  void pull(const Convolution& op, int dy) {
+    ensure(!op.activation, "a graph is fused for its gradient");
+    dy = unrectified(op.rectifier, dy);
+    if (op.residual) give_if_wanted(node_.inputs.back(), [&] { return dy; });
+    int first = 0;
+    for (size_t i = 0; i < op.input_channels.size(); first += op.input_channels[i++]) {
+      if (!wanted_[input(i)]) continue;
+      Convolution back = backward_of(op, node_.extent, first, op.input_channels[i]);
+      std::vector<int> inputs = {dy};
+      back.residual = gradients_[input(i)] != kNone && !(*this)[input(i)].global;
+      if (back.residual) inputs.push_back(std::exchange(gradients_[input(i)], kNone));
+      give(input(i), add_spread(std::move(back), std::move(inputs), input(i)));
+    }
+    const Lineage& lineage = node_.lineage;
+    if (lineage.parameters().empty()) return;
+    LayerGradient layer = {lineage, op};
+    if (!lineage.stages.empty()) layer.sums = result(add(GlobalPool{Statistic::sum}, {dy}, dy));
+    const bool by_filters =
+        lineage.weights || std::ranges::any_of(lineage.stages, [](const Lineage::Stage& stage) {
+          return stage.scale_origin.has_value();
+        });
+    for (size_t i = 0; i < op.input_channels.size() && by_filters; ++i) {
+      const auto [slider, under] = op.transposed ? std::pair{input(i), dy} : std::pair{dy, input(i)};
+      const FilterGradient filters = {op.window, op.groups, (*this)[slider].channels,
+                                      (*this)[under].channels};
+      layer.filters.push_back(
+          result(add(filters, {slider, under}, slider, static_cast<int>(filters.weights()))));
+    }
+    layers_.push_back(std::move(layer));
+  }
+
+  void pull(const Resample& op, int dy) {
+    const int x = input(0);
+    const auto resizes = [](const AxisMap& map) { return std::holds_alternative<ResizeMap>(map.rule); };
+    if ((*this)[x].global && resizes(op.axes[kX])) return give(x, dy);
+    std::vector<int> inputs = {dy};
+    if (op.maximum) {
+      Resample places = op;
+      places.places = true;
+      inputs.push_back(add(places, {x}, current_));
+      // A maximum is one of its taps, so it tells a rectifier's derivative as well as they do. They
+      // then need not be kept.
+      if (const Rectifier* rectifier = rectifier_of((*this)[x]); rectifier != nullptr && uses_[x] == 1) {
+        inputs.front() = add(Pullback{*rectifier}, {dy, current_}, current_);
+        rectified_[x] = true;
+      }
+    }
+    give(x, add_spread(Pullback{op}, std::move(inputs), x));
+  }
+
+  static const Rectifier* rectifier_of(const Node& node) {
+    const Rectifier* own = node.as<Rectifier>();
+    if (const auto* op = node.as<Convolution>()) own = &op->rectifier;
+    if (const auto* op = node.as<Standardize>()) own = &op->rectifier;
+    return own != nullptr && *own != Rectifier{} ? own : nullptr;
+  }
+
+  void pull(const GlobalPool& op, int dy) {
+    const int x = input(0);
+    if ((*this)[x].global) return give(x, dy);
+    if (op.kind == Statistic::maximum) {
+      const auto peak = std::ranges::find_if(graph_.nodes, [&](const Node& node) {
+        return node.as<Peak>() != nullptr && node.inputs.front() == x;
+      });
+      return give_pullback({*peak->as<Peak>()}, {dy, static_cast<int>(peak - graph_.nodes.begin())});
+    }
+    const bool is_mean = op.kind == Statistic::mean;
+    if (is_masked(x))
+      return give(x, combine(is_mean ? Binary::Kind::multiply : Binary::Kind::where, share_over(x), dy));
+    if (is_mean) dy = scaled(dy, 1 / static_cast<float>(volume((*this)[x].extent)));
+    Resample spread;
+    for (AxisMap& map : spread.axes) map.rule = ResizeMap{.slope = 0};
+    give(x, add(spread, {dy}, x));
+  }
+
+  void pull(const Standardize& op, int dy) {
+    const int x = input(0);
+    dy = unrectified(op.rectifier, dy);
+    const bool is_traced = !node_.lineage.stages.empty();
+    if (node_.inputs.size() == 1) {
+      give_pullback({op}, {dy, x});
+      if (!is_traced) return;
+      const ChannelAffine plain = times(node_.channels, 1);
+      const int standard = add(Standardize{op.group, op.epsilon, plain.scale, plain.shift}, {x}, x);
+      layers_.push_back({.lineage = node_.lineage, .sums = result(products({dy, standard}))});
+      return;
+    }
+    const bool across_batch = (*this)[input(1)].as<GlobalPool>()->across_batch;
+    const int sums = products({dy, x, input(1)}, across_batch);
+    if (is_traced) layers_.push_back({.lineage = node_.lineage, .sums = result(sums)});
+    std::vector<int> inputs = {dy, x, input(1), sums};
+    if (is_masked(x) && wanted_[x]) inputs.push_back(share_over(x));
+    const Index count = volume(node_.extent) * (across_batch ? options_.batch : 1);
+    give_pullback({op, 1 / static_cast<float>(count)}, std::move(inputs));
+  }
+
+  void pull(const ChannelAffine& op, int dy) {
+    int x = input(0);
+    if (op.negative_scale.empty()) {
+      give_if_wanted(x, [&] { return add(ChannelAffine{op.scale, times(node_.channels, 0).shift}, {dy}, x); });
+    } else {
+      give_pullback({op}, {dy, x});
+      x = add(Rectifier{.high = 0}, {x}, x);
+    }
+    if (!node_.lineage.parameters().empty())
+      layers_.push_back({.lineage = node_.lineage, .sums = result(products({dy, x}))});
+  }
+
+  void pull(const Binary& op, int dy) {
+    using enum Binary::Kind;
+    const int a = input(0);
+    const int b = input(1);
+    int by_a = dy;
+    int by_b = dy;
+    switch (op.kind) {
+      case add: break;
+      case subtract: by_b = scaled(dy, -1); break;
+      case multiply:
+        by_a = combine(multiply, dy, b);
+        by_b = combine(multiply, dy, a);
+        break;
+      case divide:
+        by_a = combine(divide, dy, b);
+        by_b = scaled(combine(multiply, by_a, current_), -1);
+        break;
+      case maximum:
+      case minimum: {
+        const int lead = op.kind == maximum ? combine(subtract, b, a) : combine(subtract, a, b);
+        by_b = combine(where, this->add(Activation{Activation::Kind::step, 0}, {lead}, lead), dy);
+        by_a = combine(subtract, dy, by_b);
+        break;
+      }
+      case where: by_b = combine(where, a, dy);
+    }
+    if (op.kind != where) give_if_wanted(a, [&] { return by_a; });
+    give_if_wanted(b, [&] { return by_b; });
+  }
+
+  void pull(const Concat& /*op*/, int dy) {
+    int first = 0;
+    for (const int part : node_.inputs) {
+      std::vector<int> channels((*this)[part].channels);
+      std::iota(channels.begin(), channels.end(), std::exchange(first, first + (*this)[part].channels));
+      give_if_wanted(part, [&] { return add(Shuffle{.channels = channels}, {dy}, dy, (*this)[part].channels); });
+    }
+  }
+
+  void pull(const Shuffle& op, int dy) { give(input(0), add_spread(Pullback{op}, {dy}, input(0))); }
+  void pull(const Rectifier& op, int dy) { give(input(0), unrectified(op, dy)); }
+  void pull(const Activation& op, int dy) { give_pullback({op}, {dy, input(0)}); }
+  void pull(const ChannelPool& op, int dy) { give_pullback({op}, {dy, input(0)}); }
+  void pull(const Softmax& op, int dy) { give_pullback({op}, {dy, current_}); }
+  void pull(const Dropout& op, int dy) { give(input(0), add(op, {dy}, dy)); }
+  static void pull(const auto& /*op*/, int /*dy*/) { ensure(false, "every layer has a gradient"); }
+
+  Graph graph_;
+  GradientOptions options_;
+  // These are by node of the given graph.
+  std::vector<int> uses_;
+  std::vector<int> gradients_;
+  std::vector<bool> wanted_;     // Its gradient leads to a parameter, or to the input.
+  std::vector<bool> rectified_;  // Its gradient has passed its rectifier already.
+  std::map<int, int> shares_;
+
+  std::vector<LayerGradient> layers_;
+  int current_ = 0;
+  Node node_;  // A copy of the current one, as adding nodes moves them.
+};
+
+}  // namespace
+
+void add_peaks(Graph& graph) {
+  for (size_t i = 0, count = graph.nodes.size(); i < count; ++i) {
+    const auto* pool = graph.nodes[i].as<GlobalPool>();
+    if (pool == nullptr || pool->kind != Statistic::maximum || graph.nodes[i].detached) continue;
+    Node peak = graph.nodes[i];
+    peak.op = Peak{graph.nodes[peak.inputs.front()].extent};
+    peak.channels *= 2;
+    graph.results.push_back(static_cast<int>(graph.nodes.size()));
+    graph.nodes.push_back(std::move(peak));
+  }
+}
+
+int add_input_over(Graph& graph, int node, int channels) {
+  const int input = add_backward(graph, Concat{}, {}, node, channels);
+  graph.nodes[input].op.reset();
+  return input;
+}
+
+int add_backward(Graph& graph, Op op, std::vector<int> inputs, int over, int channels) {
+  const bool reduces = is_reduction(op);
+  const Node& under = graph.nodes[over];
+  Node node = {.name = under.name,
+               .op = std::move(op),
+               .inputs = std::move(inputs),
+               .extent = reduces ? Extent{1, 1, 1} : under.extent,
+               .channels = channels,
+               .global = reduces || under.global,
+               .stride = under.stride,
+               .backward_lead = {{graph.lead(over, kZ), graph.lead(over, kY), graph.lead(over, kX)}}};
+  graph.nodes.push_back(std::move(node));
+  return static_cast<int>(graph.nodes.size()) - 1;
+}
+
+Gradient differentiate(Graph graph, int seed, const GradientOptions& options) {
+  return Differentiator(std::move(graph), options).run(seed);
+}
+
+Graph saliency_of(Graph graph, int channel, const Extent& extent) {
+  const int output = graph.outputs.front();
+  const Node scores = graph.nodes[output];
+  ChannelAffine pick = times(scores.channels, 1);
+  pick.shift[channel] = 1;
+  const auto then = [&](Op op, int input) {
+    return add_backward(graph, std::move(op), {input}, output, scores.channels);
+  };
+  int seed = then(pick, then(Activation{Activation::Kind::step, kInfinity}, output));
+  if (extent != scores.extent) {
+    Resample within;
+    for (const int a : kAxes) within.axes[a] = {PadMap{}, extent[a]};
+    seed = then(within, seed);
+  }
+  add_peaks(graph);
+  graph.results.clear();
+  return differentiate(std::move(graph), seed, {.by_input = true}).graph;
+}
+
+}  // namespace tilewise

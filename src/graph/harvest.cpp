@@ -1,0 +1,90 @@
+#include "graph/harvest.hpp"
+
+namespace tilewise {
+namespace {
+
+// By a layer's own scale and shift, after all folding. For a convolution the first is the sum of
+// its weights times their gradients, so no pass has to keep its output from before the scale.
+struct ChannelGradients {
+  std::vector<double> scale;
+  std::vector<double> shift;
+};
+
+ChannelGradients read_sums(const Graph::Node& node, const std::vector<float>& values) {
+  const auto& pool = std::get<GlobalPool>(*node.op);
+  const bool has_products = pool.kind == GlobalPool::Kind::products;
+  const Index channels = node.channels / (has_products ? 2 : 1);
+  ChannelGradients sums = {std::vector<double>(channels), std::vector<double>(channels)};
+  const Index end = pool.across_batch ? node.channels : std::ssize(values);
+  for (Index first = 0; first < end; first += node.channels) {
+    for (Index c = 0; c < channels; ++c) {
+      sums.shift[c] += values[first + c];
+      if (has_products) sums.scale[c] += values[first + channels + c];
+    }
+  }
+  return sums;
+}
+
+void harvest_filters(const LayerGradient& layer, const Convolution& op, const ReadResult& read,
+                     const GradientOf& gradient_of, std::vector<double>& by_scale) {
+  const std::optional<Origin>& origin = layer.lineage.weights;
+  const std::span<float> gradient = origin ? gradient_of(origin->parameter) : std::span<float>();
+  const Index taps = volume(op.kernel());
+  const Index step = op.filter_offset(0, 1);
+  by_scale.resize(op.out_channels);
+  Convolution part = op;
+  Index first = 0;
+  for (size_t i = 0; i < layer.filters.size(); first += op.input_channels[i++]) {
+    part.input_channels = {op.input_channels[i]};
+    const std::vector<float> values = read(layer.filters[i]);
+    for (Index out = 0; out < op.out_channels; ++out) {
+      const float* from = values.data() + part.filter_offset(out, 0);
+      const Index to = op.filter_offset(out, first);
+      double sum = 0;
+      for (Index in = 0; in < op.input_channels[i] / op.groups; ++in) {
+        for (Index k = in * step; k < in * step + taps; ++k) {
+          sum += double{from[k]} * (*op.weights)[to + k];
+          if (origin) gradient[origin->at(to + k)] += from[k] * op.scale[out];
+        }
+      }
+      by_scale[out] += sum;
+    }
+  }
+}
+
+void add_to(const std::optional<Origin>& origin, std::span<const double> values,
+            const GradientOf& gradient_of) {
+  if (!origin) return;
+  const std::span<float> gradient = gradient_of(origin->parameter);
+  for (Index c = 0; c < std::ssize(values); ++c) gradient[origin->at(c)] += static_cast<float>(values[c]);
+}
+
+void harvest_stages(std::span<const Lineage::Stage> stages, const ChannelGradients& whole,
+                    const GradientOf& gradient_of) {
+  for (size_t own = 0; own < stages.size(); ++own) {
+    ChannelGradients stage = whole;
+    for (size_t k = 0; k < stages.size(); ++k) {
+      for (size_t c = 0; c < whole.shift.size() && k != own; ++c) {
+        stage.scale[c] *= stages[k].scale[c];
+        if (k < own) stage.scale[c] += stages[k].shift[c] * whole.shift[c];
+        if (k > own) stage.shift[c] *= stages[k].scale[c];
+      }
+    }
+    add_to(stages[own].scale_origin, stage.scale, gradient_of);
+    add_to(stages[own].shift_origin, stage.shift, gradient_of);
+  }
+}
+
+}  // namespace
+
+void harvest(const Gradient& gradient, const ReadResult& read, const GradientOf& gradient_of) {
+  for (const LayerGradient& layer : gradient.layers) {
+    ChannelGradients sums;
+    if (layer.sums >= 0) sums = read_sums(gradient.graph.nodes[layer.sums], read(layer.sums));
+    if (layer.convolution) harvest_filters(layer, *layer.convolution, read, gradient_of, sums.scale);
+    harvest_stages(layer.lineage.stages, sums, gradient_of);
+    add_to(layer.lineage.slopes, sums.scale, gradient_of);
+  }
+}
+
+}  // namespace tilewise

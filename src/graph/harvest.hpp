@@ -1,0 +1,17 @@
+#pragma once
+
+#include <span>
+
+#include "graph/gradient.hpp"
+
+namespace tilewise {
+
+/// Gives a global node's values, for each of its samples in turn.
+using ReadResult = std::function<std::vector<float>(int node)>;
+/// Gives the gradient of the parameter of this name, to be added to.
+using GradientOf = std::function<std::span<float>(const std::string& parameter)>;
+
+/// Takes the results of a run of the gradient's graph back to the model's parameters.
+void harvest(const Gradient& gradient, const ReadResult& read, const GradientOf& gradient_of);
+
+}  // namespace tilewise

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "core/file.hpp"
+#include "graph/model.hpp"
+
+namespace tilewise {
+
+/// Writes what the model's first output needs, with all floating-point values as float32. That
+/// output has so many axes. It holds a copy of the parameters meanwhile.
+void write_onnx(const ModelFile& model, int output_dimensions, const File& file);
+
+/// ONNX's numbers for the types of attribute.
+enum class AttributeType { number = 1, integer = 2, integers = 7 };
+
+}  // namespace tilewise

@@ -1,0 +1,137 @@
+#include "train/graph_runner.hpp"
+
+#include "core/run.hpp"
+#include "graph/describe.hpp"
+#include "graph/fuse.hpp"
+#include "graph/gradient.hpp"
+#include "plan/planner.hpp"
+#include "stream/network_array.hpp"
+#include "stream/tuning.hpp"
+
+namespace tilewise {
+namespace {
+
+constexpr size_t kMostSchedules = 8;
+
+// How many of a node's pixels enter a statistic. If a mask leaves none, all do.
+Index pixels_counted(const Graph& graph, int node, const std::optional<Mask>& mask) {
+  const Box all = Box::of(graph.nodes[node].extent);
+  Index count = 0;
+  if (mask && !graph.nodes[node].global) {
+    for (const Box& part : MaskOver(*mask, graph, node).wanted_in(all)) count += part.volume();
+  }
+  return count > 0 ? count : all.volume();
+}
+
+class ShareReader final : public Reader {
+ public:
+  ShareReader(const Mask& mask, const Graph& graph, int node)
+      : over_(mask, graph, node),
+        counts_all_(over_.is_empty()),
+        share_(make_pixel(DType::f32, 1,
+                          std::array{1 / static_cast<double>(pixels_counted(graph, node, mask))})) {}
+
+  void read(const View& out) override {
+    fill_pixels(out, share_);
+    if (!counts_all_) over_.blank(out);
+  }
+
+ private:
+  MaskOver over_;
+  bool counts_all_;
+  Pixel share_;
+};
+
+}  // namespace
+
+PlanBasis PlanBasis::current(Job& job, const Device& device) {
+  return {.scratch_bytes = File::scratch_room(job.resources().scratch) / 2,
+          .rates = job.rates().table(),
+          .factors = request_for(job, device, {}).factors};
+}
+
+GraphRunner::GraphRunner(Job& job, Schedules& schedules, const Effort& load)
+    : job_(job),
+      schedules_(schedules),
+      load_(load),
+      device_(open_device(job)),
+      basis_(PlanBasis::current(job, *device_)) {}
+
+PlanRequest GraphRunner::request_for(const GraphWork& work) const {
+  Goal goal = {.batch = work.batch, .known = work.known};
+  for (const int output : work.graph.outputs)
+    goal.regions.push_back(Box::of(work.graph.nodes[output].extent));
+  PlanRequest request = tilewise::request_for(job_, *device_, std::move(goal));
+  if (work.masked) request.widest_strip = kWidestTissueStrip;
+  request.scratch_bytes = basis_.scratch_bytes;
+  request.rates = Rates(basis_.rates);
+  request.load = load_;
+  request.factors = basis_.factors;
+  request.timings.reset();  // They could change before a run is resumed.
+  return request;
+}
+
+Index GraphRunner::least_bytes(const GraphWork& work) const {
+  return Planner(work.graph, request_for(work), *device_).least_bytes();
+}
+
+const Schedule& GraphRunner::schedule_for(const GraphWork& work) {
+  std::string key = text("{} {} {} {} {} {}", basis_.bytes, job_.threads(), work.batch, work.masked,
+                         join(work.known), join(work.graph.outputs));
+  for (int i = 0; i < std::ssize(work.graph.nodes); ++i) {
+    const Graph::Node& node = work.graph.nodes[i];
+    key += text(";{} {} {}", describe_operation(work.graph, i), join(node.extent), join(node.inputs));
+  }
+  if (const auto known = schedules_.find(key); known != schedules_.end()) return known->second;
+  if (schedules_.size() >= kMostSchedules) schedules_.clear();
+  Planner planner(work.graph, request_for(work), *device_);
+  if (const Index lack = planner.least_bytes() - basis_.bytes; lack > 0)
+    throw BudgetTooSmall(job_.resources().memory, job_.resources().memory + 2 * lack);
+  return schedules_[key] = planner.plan(basis_.bytes);
+}
+
+std::unique_ptr<Executor> GraphRunner::run(const Graph& graph, int batch, Executor::Run run,
+                                           const std::function<void(const Executor::Piece&)>& take) {
+  GraphWork work = {.graph = graph, .batch = batch, .masked = run.mask.has_value()};
+  for (const auto& [node, values] : run.known) work.known.push_back(node);
+  std::deque<ShareReader> shares;
+  for (auto input = static_cast<int>(run.inputs.size()); input < graph.input_count; ++input)
+    run.inputs.emplace_back(batch, &shares.emplace_back(run.mask.value(), graph, input));
+  auto executor = std::make_unique<Executor>(job_, *device_, graph, schedule_for(work), batch);
+  const Executor::Stop stop(*executor);
+  executor->start(std::move(run));
+  executor->finish(take);
+  return executor;
+}
+
+Graph trace(const ModelFile& model, const ArrayInfo& input, const Tracing& tracing) {
+  Graph graph = fuse(lower(model, input.rank, input.extent, {&input.channels, 1},
+                           {model.outputs.data(), 1}, &tracing),
+                     Use::gradient);
+  for (int i = 0; i < std::ssize(graph.nodes); ++i) {
+    if (graph.reduces(i) || graph.nodes[i].lineage.running) graph.results.push_back(i);
+  }
+  add_peaks(graph);
+  return graph;
+}
+
+std::vector<BatchMoments> moments_of(const Graph& graph, const Executor& executor, int batch,
+                                     const std::optional<Mask>& mask) {
+  std::vector<BatchMoments> all;
+  for (int i = 0; i < std::ssize(graph.nodes); ++i) {
+    const Graph::Node& node = graph.nodes[i];
+    if (!node.lineage.running) continue;
+    const std::vector<float> values = executor.values_of(i);
+    const auto count = static_cast<double>(batch * pixels_counted(graph, node.inputs[0], mask));
+    const Index channels = node.channels / 2;
+    BatchMoments& moments =
+        all.emplace_back(*node.lineage.running, std::vector(values.begin(), values.begin() + channels));
+    for (const double factor : std::span(values).subspan(channels, channels)) {
+      const double variance = std::max(1 / (factor * factor) - node.as<GlobalPool>()->epsilon, 0.0);
+      moments.variance.push_back(static_cast<float>(variance * count / std::max(count - 1, 1.0)));
+    }
+  }
+  return all;
+}
+
+}  // namespace tilewise

@@ -1,0 +1,70 @@
+#pragma once
+
+#include "graph/lower.hpp"
+#include "plan/request.hpp"
+#include "stream/executor.hpp"
+
+namespace tilewise {
+
+/// All that a schedule follows from, beside its graph and the job's resources.
+struct PlanBasis {
+  /// This machine's, as they are now.
+  static PlanBasis current(Job& job, const Device& device);
+
+  Index bytes = 0;
+  Index scratch_bytes = 0;
+  Timings::Table rates;
+  Timings::Table factors;
+};
+
+/// One run of a whole graph.
+struct GraphWork {
+  const Graph& graph;
+  int batch = 1;
+  std::vector<int> known;  ///< The nodes whose values the run will be given.
+  bool masked = false;
+};
+
+/// Schedules by their work, so that only a step of a new shape has to plan.
+using Schedules = std::map<std::string, Schedule>;
+
+/// What a batch norm in training mode found.
+struct BatchMoments {
+  Lineage::Running running;
+  std::vector<float> mean;
+  std::vector<float> variance;  ///< Unbiased.
+};
+
+/// Plans and runs whole graphs in a job, one at a time.
+class GraphRunner {
+ public:
+  /// `load` is the effort to read a pixel of an input.
+  GraphRunner(Job& job, Schedules& schedules, const Effort& load);
+
+  PlanBasis& basis() { return basis_; }
+  Index least_bytes(const GraphWork& work) const;
+
+  /// The inputs that `run` leaves out are taken for shares of its mask. The graph must outlive the
+  /// result, which holds all of the schedule's memory.
+  std::unique_ptr<Executor> run(const Graph& graph, int batch, Executor::Run run,
+                                const std::function<void(const Executor::Piece&)>& take = {});
+
+ private:
+  PlanRequest request_for(const GraphWork& work) const;
+  const Schedule& schedule_for(const GraphWork& work);
+
+  Job& job_;
+  Schedules& schedules_;
+  Effort load_;
+  std::unique_ptr<Device> device_;
+  PlanBasis basis_;
+};
+
+/// The model's first output, fused for its gradient. Its results are what that needs of the whole
+/// image, and the moments of its batch norms.
+Graph trace(const ModelFile& model, const ArrayInfo& input, const Tracing& tracing);
+/// Those of a finished run.
+std::vector<BatchMoments> moments_of(const Graph& graph, const Executor& executor, int batch,
+                                     const std::optional<Mask>& mask);
+
+}  // namespace tilewise
