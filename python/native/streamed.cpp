@@ -69,16 +69,20 @@ auto forward(Network& network, Tape& tape, const Tensors& outputs, const Options
   return all;
 }
 
-void backward(Network& network, const Tape& tape, const Tensors& seeds,
+// Returns the parameters that the output depends on.
+std::set<std::string> backward(Network& network, const Tape& tape, const Tensors& seeds,
               const std::map<std::string, Sums>& gradients, const Tensors& by_images,
               const Options& options) {
+  std::set<std::string> reached;
   const auto gradient_of = [&](const std::string& name) {
+    reached.insert(name);
     return std::span(gradients.at(name).data(), gradients.at(name).size());
   };
   warn(interruptibly(resources_of(options), [&](const Resources& resources) {
          return tape.backward(samples_of(seeds), gradient_of, samples_of(by_images),
                               network.schedules, resources);
        }).warnings);
+  return reached;
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "graph/gradient.hpp"
 
+#include <utility>
+
 #include "core/fail.hpp"
 
 namespace tilewise {

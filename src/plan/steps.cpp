@@ -121,12 +121,12 @@ Index Steps::keep_from(int task) const {
 // See stream/ring.hpp for how a ring wraps, and so for why these sizes suffice.
 void size_rings(const Graph& graph, Rings how, Pass& pass) {
   constexpr int kSketchedSteps = 4;
-  struct Peak {
+  struct Most {
     Index live = 0;  // Rows in use just after a step.
     Index kept = 0;  // Rows in use just before one.
     Index steps = 0;
   };
-  std::vector<Peak> peaks(pass.tasks.size());
+  std::vector<Most> peaks(pass.tasks.size());
   const int axis = graph.sweep_axis();
   for (Task& task : pass.tasks) task.window_rows = 1;
   Steps steps(graph, pass);
@@ -135,7 +135,7 @@ void size_rings(const Graph& graph, Rings how, Pass& pass) {
   while (how == Rings::exact || unsketched > 0) {
     const std::optional<TaskStep> step = steps.next();
     if (!step) break;
-    Peak& peak = peaks[step->task];
+    Most& peak = peaks[step->task];
     const bool ends = step->rows.end == pass.tasks[step->task].domain[axis].end;
     ++peak.steps;
     if (peak.steps == kSketchedSteps || (ends && peak.steps < kSketchedSteps)) --unsketched;

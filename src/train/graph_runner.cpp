@@ -1,5 +1,6 @@
 #include "train/graph_runner.hpp"
 
+#include "core/fail.hpp"
 #include "core/run.hpp"
 #include "graph/describe.hpp"
 #include "graph/fuse.hpp"

@@ -20,7 +20,7 @@ std::shared_ptr<DataSet> patches_of_a_file() {
   const std::string path = testing::TempDir() + "tilewise-" + std::to_string(getpid()) + ".tif";
   image_of(random_image(300, 600, 3, 1)).save(path, {.overwrite = true});
   auto data = std::make_shared<DataSet>();
-  data->images = {Image::open(path).state().picture};
+  data->images = std::vector{Image::open(path).state().picture};
   std::filesystem::remove(path);
   data->pipeline = parse_pipeline(
       R"(step = [{name = "rotate", angle = [0, 90]}, {name = "normalize", mode = "standard"}])",

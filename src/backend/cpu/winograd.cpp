@@ -221,7 +221,7 @@ class WinogradKernel final : public Kernel {
     for (Index point = 0; point < shape_.points(); ++point) {
       multiply(block, weights_.as<float>(), point, {0, block.panels});
     }
-    finish(call, block, tiles);
+    write_tiles(call, block, tiles);
   }
 
   void run_shared(const Call& call, Interval numbers, std::byte* space) const {
@@ -239,11 +239,11 @@ class WinogradKernel final : public Kernel {
       multiply(block, weights_.as<float>(), i / cuts,
                {block.panels * (i % cuts) / cuts, block.panels * (i % cuts + 1) / cuts});
     });
-    job_.parallel_for(shares, [&](Index i, int) { finish(call, block, share(i)); });
+    job_.parallel_for(shares, [&](Index i, int) { write_tiles(call, block, share(i)); });
   }
 
   // The transforms smear a NaN or an infinity over its whole tile. Such tiles are done again.
-  void finish(const Call& call, const Block& block, std::span<const Tile> tiles) const {
+  void write_tiles(const Call& call, const Block& block, std::span<const Tile> tiles) const {
     for (const Tile& tile : tiles) {
       const bool finite = transform_output(op_, block, tile, call.residual, call.output);
       if (finite && !activates_later(op_)) continue;

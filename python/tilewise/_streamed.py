@@ -1,0 +1,202 @@
+"""A PyTorch module whose forward and backward passes run within a memory budget."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Unpack
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from tilewise import _native
+from tilewise._array import Array, asarray
+from tilewise._options import Resources, as_options
+from tilewise._tracing import BatchNorm, Trace, tensors_of, trace
+
+MOST_TRACES = 8
+FULL_AXES = 5  # Samples, channels, z, y and x.
+
+Moments = list[tuple[str, str, list[float], list[float]]]
+
+
+class Streamed(torch.nn.Module):  # type: ignore[misc]
+    """Runs a CNN on images of any size, with exact gradients, within `memory`.
+
+    It gives what the module would give, and autograd fills the module's own `.grad`. Batch norm and
+    dropout follow each layer's mode. With `freeze_batch_norm`, batch norm always uses its running
+    statistics, which is several times faster; its scale and shift still learn.
+    """
+
+    def __init__(
+        self,
+        module: torch.nn.Module,
+        *,
+        freeze_batch_norm: bool = False,
+        **resources: Unpack[Resources],
+    ) -> None:
+        super().__init__()
+        if not isinstance(module, torch.nn.Module):
+            raise TypeError(f"module: give a torch.nn.Module, not {type(module).__name__}")
+        _native.check_resources(as_options(resources))
+        self.module = module
+        self.freeze_batch_norm = freeze_batch_norm
+        self.training = module.training
+        self._resources = resources
+        self._traces: dict[object, Trace] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_traces": {}}
+
+    def forward(self, image: Any, mask: Any = None) -> Any:
+        """Takes a tensor of samples, channels and space, or a lazy array, or a list of those.
+
+        `mask` is a 2-D array that covers the image with square cells, such as its `tissue()`.
+        Where it is 0 the output is 0, and nothing enters a pool or a statistic.
+        """
+        samples = _samples_of(image)
+        tensors = tensors_of(self.module)
+        learning = {
+            name: tensor
+            for name, tensor in tensors.items()
+            if tensor.requires_grad and torch.is_grad_enabled()
+        }
+        layers = self._trace_for((min(len(samples), 2), *_shape_of(samples[0])))
+        tape = layers.network.record(
+            [sample._image for sample in samples],
+            {name: _as_floats(tensor) for name, tensor in tensors.items()},
+            set(learning),
+            self._seed(),
+            *_cells_of(mask, samples[0], self._resources),
+        )
+        call = _Call(layers, tape, len(samples), list(learning), as_options(self._resources))
+        pixels = image if isinstance(image, torch.Tensor) else None
+        output = _Function.apply(call, pixels, *learning.values())
+        _follow_moments(self.module, call.moments or [])
+        like = next((t for t in (pixels, *tensors.values()) if _is_real(t)), output)
+        return output.to(like.device, like.dtype)
+
+    def _trace_for(self, shape: tuple[int, ...]) -> Trace:
+        modes = [(id(layer), layer.training) for layer in self.module.modules()]
+        key = (shape, self.freeze_batch_norm, *modes)
+        if key not in self._traces:
+            if len(self._traces) == MOST_TRACES:
+                del self._traces[next(iter(self._traces))]
+            self._traces[key] = trace(self.module, shape, self.freeze_batch_norm)
+        return self._traces[key]
+
+    def _seed(self) -> int:
+        """For dropout. It comes from PyTorch's generator, so `torch.manual_seed` decides it."""
+        trains = any(layer.training for layer in self.module.modules())
+        return int(torch.randint(2**62, ())) if trains else 0
+
+
+@dataclass
+class _Call:
+    layers: Trace
+    tape: _native.Tape
+    samples: int
+    names: list[str]
+    options: dict[str, bytes]
+    moments: Moments | None = None
+
+
+class _Function(torch.autograd.Function):  # type: ignore[misc]
+    @staticmethod
+    def forward(context: Any, call: _Call, image: Any, *parameters: Any) -> Any:
+        channels, extent = call.tape.output
+        output = torch.zeros(call.samples, channels, *extent)
+        call.moments = call.layers.network.forward(call.tape, output.numpy(), call.options)
+        context.call, context.full_shape = call, output.shape
+        context.save_for_backward(image, *parameters)
+        sides = [channels, *extent]
+        while len(sides) >= call.layers.output_axes:
+            sides.pop(sides.index(1, 1) if 1 in sides[1:] else 0)
+        return output.reshape(call.samples, *sides)
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable  # type: ignore[untyped-decorator]
+    def backward(context: Any, by_output: Any) -> tuple[Any, ...]:
+        call: _Call = context.call
+        image, *parameters = context.saved_tensors
+        by_image = torch.zeros(image.shape) if context.needs_input_grad[1] else None
+        gradients = [torch.zeros(parameter.shape) for parameter in parameters]
+        reached = call.layers.network.backward(
+            call.tape,
+            by_output.to("cpu", torch.float32).reshape(context.full_shape).numpy(),
+            {name: sums.numpy() for name, sums in zip(call.names, gradients, strict=True)},
+            _with_all_axes(by_image),
+            call.options,
+        )
+        by_parameters = (
+            sums.to(parameter) if name in reached else None
+            for name, sums, parameter in zip(call.names, gradients, parameters, strict=True)
+        )
+        return None, None if by_image is None else by_image.to(image), *by_parameters
+
+
+def _is_real(tensor: Any) -> bool:
+    return tensor is not None and bool(tensor.is_floating_point())
+
+
+def _as_floats(tensor: Any) -> NDArray[Any]:
+    return np.asarray(tensor.detach().to("cpu", torch.float32).numpy(), order="C")
+
+
+def _with_all_axes(images: Any) -> NDArray[Any]:
+    if images is None:
+        return np.empty((0,) * FULL_AXES, np.float32)
+    return np.asarray((images if images.ndim == FULL_AXES else images.unsqueeze(2)).numpy())
+
+
+def _shape_of(sample: Array) -> tuple[int, ...]:
+    sides = dict(zip(sample.axes, sample.shape, strict=True))
+    return sides.pop("c", 1), *sides.values()
+
+
+def _samples_of(image: Any) -> list[Array]:
+    if isinstance(image, torch.Tensor):
+        if image.ndim not in (4, 5) or len(image) == 0:
+            raise ValueError(
+                f"image: its shape is {tuple(image.shape)}; give samples, channels, and 2 or 3 sides"
+            )
+        pixels = image.detach().cpu()
+        if pixels.is_floating_point():
+            pixels = pixels.float()
+        return [asarray(sample, axes="c" + "zyx"[2 - image.ndim :]) for sample in pixels]
+    samples = list(image) if isinstance(image, Sequence) else [image]
+    if not samples or not all(isinstance(sample, Array) for sample in samples):
+        raise TypeError(f"image: give a tensor or a tilewise array, not {type(image).__name__}")
+    if len({_shape_of(sample) for sample in samples}) > 1:
+        raise ValueError("image: the arrays differ in shape; call the module on each in turn")
+    return samples
+
+
+def _cells_of(mask: Any, image: Array, resources: Resources) -> tuple[NDArray[Any] | None, int]:
+    """The mask as bytes, and the side of its cells."""
+    if mask is None:
+        return None, 1
+    cells = mask.numpy(**resources) if isinstance(mask, Array) else np.asarray(mask)
+    sides = np.array(_shape_of(image)[1:])
+    if cells.ndim == sides.size == 2 and cells.size > 0:
+        least = int(np.ceil(sides / cells.shape).max())
+        for cell in (1 << (least - 1).bit_length(), least):
+            if tuple(np.ceil(sides / cell)) == cells.shape:
+                return np.ascontiguousarray(cells != 0).view(np.uint8), cell
+    raise ValueError(
+        f"mask: its shape is {cells.shape}, and the image's {tuple(sides.tolist())}; give a 2-D "
+        "image, and a mask with its sides over a whole number, rounded up"
+    )
+
+
+def _follow_moments(module: torch.nn.Module, moments: Moments) -> None:
+    """Moves the running statistics of batch norms, as PyTorch does in training."""
+    for mean_name, _, mean, variance in moments:
+        if not mean_name.endswith("running_mean"):
+            continue
+        layer = module.get_submodule(mean_name.rpartition(".")[0])
+        if not isinstance(layer, BatchNorm):
+            continue
+        layer.num_batches_tracked += 1
+        share = layer.momentum if layer.momentum is not None else 1 / int(layer.num_batches_tracked)
+        for running, values in ((layer.running_mean, mean), (layer.running_var, variance)):
+            running.lerp_(torch.tensor(values).to(running), share)
