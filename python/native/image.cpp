@@ -63,7 +63,7 @@ void read(const Image& image, const Output& out, const Options& resources) {
 
 std::vector<Index> save(const Image& image, const nb::bytes& path, const Options& options,
                         const Options& resources) {
-  const SaveOptions how = settings_of(options, {output}).save;
+  const SaveOptions how = settings_of(options, {output, restart}).save;
   const Report report = interruptibly(
       resources_of(resources, true),
       [&, name = to_string(path)](const Resources& given) { return image.save(name, how, given); });
@@ -74,7 +74,7 @@ std::vector<Index> save(const Image& image, const nb::bytes& path, const Options
 
 std::string plan(const Image& image, const nb::bytes& path, const Options& options,
                  const Options& resources) {
-  const Settings settings = settings_of(options, {output, plot});
+  const Settings settings = settings_of(options, {output, restart, plot});
   return interruptibly(resources_of(resources),
                        [&, name = to_string(path)](const Resources& given) {
                          Rehearsal rehearsal(image, name, settings.save, given);

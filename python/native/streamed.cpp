@@ -51,8 +51,10 @@ struct Network {
       const Extent extent = {1, mask->shape_ptr()[0], mask->shape_ptr()[1]};
       cells.emplace(View::dense(mask->data(), DType::u8, 1, Box::of(extent)), cell, 0);
     }
-    return {std::move(own), {std::move(traced), Tape::nodes_in_training(model), seed},
-            std::move(arrays), std::move(cells)};
+    return {std::move(own),
+            {std::move(traced), Tape::nodes_in_training(model), seed},
+            std::move(arrays),
+            std::move(cells)};
   }
 
   ModelFile model;
@@ -71,8 +73,8 @@ auto forward(Network& network, Tape& tape, const Tensors& outputs, const Options
 
 // Returns the parameters that the output depends on.
 std::set<std::string> backward(Network& network, const Tape& tape, const Tensors& seeds,
-              const std::map<std::string, Sums>& gradients, const Tensors& by_images,
-              const Options& options) {
+                               const std::map<std::string, Sums>& gradients,
+                               const Tensors& by_images, const Options& options) {
   std::set<std::string> reached;
   const auto gradient_of = [&](const std::string& name) {
     reached.insert(name);

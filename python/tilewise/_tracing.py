@@ -1,18 +1,24 @@
 """Finds the layers of a PyTorch module by tracing it."""
 
+import contextlib
 import copy
+import io
+import math
 import os
 import tempfile
 import warnings
 from typing import Any, NamedTuple
 
+import onnx
 import torch
 
 from tilewise import _native
 
 OPSET = 18
 IMAGE = "the image"  # No parameter can have this name.
-LONGEST_REAL_SIDES = {2: 256, 3: 64}
+MOST_TRACED_PIXELS = 1 << 16
+# By rank. A stand-in's side differs from the image's by a multiple of this, so both round alike.
+PERIODS = {2: 64, 3: 32}
 
 BatchNorm = torch.nn.modules.batchnorm._BatchNorm
 
@@ -34,26 +40,23 @@ def tensors_of(module: torch.nn.Module) -> dict[str, Any]:
 
 
 def trace(module: torch.nn.Module, shape: tuple[int, ...], freeze_batch_norm: bool) -> Trace:
-    """The module's layers for an input of this shape. Its parameters and buffers are inputs.
-
-    Tensors without data let the trace run at the true size. A module that needs data is traced on
-    a small image instead.
-    """
-    try:
-        return _trace_on("meta", module, shape, freeze_batch_norm)
-    except (RuntimeError, NotImplementedError):
-        longest = LONGEST_REAL_SIDES[len(shape) - 2]
-        small = (*shape[:2], *(min(side, longest) for side in shape[2:]))
-        return _trace_on("cpu", module, small, freeze_batch_norm)
+    """The module's layers for an input of this shape. Its parameters and buffers are inputs."""
+    twin = _twin(module, freeze_batch_norm)
+    is_small = math.prod(shape[2:]) <= MOST_TRACED_PIXELS
+    content, axes = _record(twin, shape, range(0)) if is_small else _record_large(twin, shape)
+    with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
+        file.write(content)
+        file.flush()
+        return Trace(_native.Network(os.fsencode(file.name), type(module).__name__), axes)
 
 
-def _twin(module: torch.nn.Module, device: str, freeze_batch_norm: bool) -> torch.nn.Module:
-    """A copy whose tensors are on the device, so that tracing changes nothing in the module."""
+def _twin(module: torch.nn.Module, freeze_batch_norm: bool) -> torch.nn.Module:
+    """A copy that shares the weights, so that tracing changes nothing in the module."""
     copies = {}
     for tensor in tensors_of(module).values():
         dtype = torch.float32 if tensor.is_floating_point() else tensor.dtype
-        moved = tensor.detach().to(device, dtype, copy=True)
         is_parameter = isinstance(tensor, torch.nn.Parameter)
+        moved = tensor.detach().to("cpu", dtype, copy=not is_parameter)
         copies[id(tensor)] = torch.nn.Parameter(moved, False) if is_parameter else moved
     twin = copy.deepcopy(module, copies)
     for layer in twin.modules():
@@ -64,31 +67,56 @@ def _twin(module: torch.nn.Module, device: str, freeze_batch_norm: bool) -> torc
     return twin
 
 
-def _trace_on(
-    device: str, module: torch.nn.Module, shape: tuple[int, ...], freeze_batch_norm: bool
-) -> Trace:
-    twin = _twin(module, device, freeze_batch_norm)
+def _record_large(twin: torch.nn.Module, shape: tuple[int, ...]) -> tuple[bytes, int]:
+    """Small images stand in if the layers are the same for two sizes. Else an empty batch does."""
+    period = PERIODS[len(shape) - 2]
+
+    def stand_in(periods: int) -> tuple[int, ...]:
+        return *shape[:2], *(min(side, periods * period + side % period) for side in shape[2:])
+
+    with contextlib.suppress(RuntimeError, ValueError):
+        first, second = (_record(twin, stand_in(n), range(2, len(shape))) for n in (1, 2))
+        if _nodes_of(first[0]) == _nodes_of(second[0]):
+            return first
+    try:
+        return _record(twin, (0, *shape[1:]), range(1))
+    except (RuntimeError, ValueError) as error:
+        raise ValueError(
+            f"module: it depends on the image's size, and does not run on an empty batch of "
+            f"{shape[1:]}, which is how its layers are found: {str(error).splitlines()[0]}"
+        ) from error
+
+
+def _nodes_of(content: bytes) -> Any:
+    return onnx.load_from_string(content).graph.node
+
+
+def _record(twin: torch.nn.Module, shape: tuple[int, ...], free: range) -> tuple[bytes, int]:
+    """An ONNX file whose input has these axes free, and how many axes its output has."""
     axes: list[int] = []
 
     def keep_first(_module: Any, _inputs: Any, result: Any) -> Any:
-        axes.append(len(first_tensor(result).shape))
+        axes.append(first_tensor(result).ndim)
         return first_tensor(result)
 
-    twin.register_forward_hook(keep_first)
-    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(), torch.no_grad():
-        warnings.simplefilter("ignore")
-        path = os.path.join(folder, "layers.onnx")
-        with torch.random.fork_rng(devices=[]):
-            torch.onnx.export(
-                twin,
-                (torch.zeros(shape, device=device),),
-                path,
-                input_names=[IMAGE],
-                opset_version=OPSET,
-                dynamo=False,
-                export_params=False,
-                keep_initializers_as_inputs=True,
-                do_constant_folding=False,
-                training=torch.onnx.TrainingMode.PRESERVE,
-            )
-        return Trace(_native.Network(os.fsencode(path), type(module).__name__), axes[0])
+    file = io.BytesIO()
+    with (
+        twin.register_forward_hook(keep_first),
+        warnings.catch_warnings(action="ignore"),
+        torch.random.fork_rng(devices=[]),
+        torch.no_grad(),
+    ):
+        torch.onnx.export(
+            twin,
+            (torch.zeros(shape),),
+            file,
+            input_names=[IMAGE],
+            dynamic_axes={IMAGE: list(free)},
+            opset_version=OPSET,
+            dynamo=False,
+            export_params=False,
+            keep_initializers_as_inputs=True,
+            do_constant_folding=False,
+            training=torch.onnx.TrainingMode.PRESERVE,
+        )
+    return file.getvalue(), axes[0]

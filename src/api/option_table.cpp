@@ -174,9 +174,9 @@ constexpr Option kOptions[] = {
     {Group::output, "classes", "NAME[,NAME...]",
      "The names of labels 0, 1, ...; a single one is label 1's",
      [](Settings& s, Text v) { s.save.classes = names(v); }},
-    {Group::output, "resume", "", "Continue an interrupted run to Zarr",
+    {Group::restart, "resume", "", "Continue interrupted training, or a run to Zarr",
      [](Settings& s, Text) { s.save.resume = true; }},
-    {Group::output, "overwrite", "", "Replace the output if it exists",
+    {Group::restart, "overwrite", "", "Replace the output if it exists",
      [](Settings& s, Text) { s.save.overwrite = true; }},
 
     {Group::plot, "plot", "FILE.svg", "Draw the predicted time against the budget",

@@ -35,6 +35,7 @@ struct Option {
     augmentation,
     network,
     output,
+    restart,
     plot,
     resources,
     trace

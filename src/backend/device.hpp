@@ -107,8 +107,8 @@ class Device {
   /// Waits for all queued work, and throws its errors.
   virtual void synchronize() = 0;
 
-  /// The ways to run a layer. The first's workspace does not grow with a call. Fails if the device lacks the
-  /// precision.
+  /// The ways to run a layer. The first's workspace does not grow with a call. Fails if the device
+  /// lacks the precision.
   virtual std::vector<Method> methods(const Layer& layer) = 0;
   /// The layer's operation must outlive the kernel.
   virtual std::unique_ptr<Kernel> prepare(const Layer& layer, Algorithm algorithm) = 0;

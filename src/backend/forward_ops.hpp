@@ -77,7 +77,9 @@ struct Convolution {
     return pair * volume(kernel());
   }
   /// That kernel, unscaled.
-  const float* filter(Index out, Index in) const { return weights->data() + filter_offset(out, in); }
+  const float* filter(Index out, Index in) const {
+    return weights->data() + filter_offset(out, in);
+  }
 };
 
 /// Pooling, resizing and padding.

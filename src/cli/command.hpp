@@ -48,6 +48,7 @@ Command info_command();
 Command transform_command();
 Command infer_command();
 Command plan_command();
+Command train_command();
 Command tune_command();
 
 /// The lazy result of the model and the input that the first two operands name.

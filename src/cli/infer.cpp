@@ -44,7 +44,7 @@ Command infer_command() {
                    {"IN", kInputHelp},
                    {"OUT", std::string(kOutputHelp) + ". For class scores: .json, .csv, or nothing",
                     kNoOperand}},
-      .groups = {input, geometry, steps, tissue, network, output, resources, trace},
+      .groups = {input, geometry, steps, tissue, network, output, restart, resources, trace},
       .examples =
           "  tilewise infer unet.onnx slide.svs mask.tif --rotate 30 --normalize unit --argmax "
           "--memory 512M\n"

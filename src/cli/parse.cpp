@@ -14,6 +14,7 @@ constexpr const char* kGroupTitles[] = {"Input",
                                         "Augmentation",
                                         "Network",
                                         "Output",
+                                        "Output",
                                         "Plan",
                                         "Resources",
                                         "Resources"};
@@ -60,18 +61,20 @@ void add_command(CLI::App& parent, Invocation& invocation) {
 }  // namespace
 
 std::optional<Invocation> parse(int argc, const char* const* argv) {
-  CLI::App app("Transforms images and volumes far larger than memory, and runs CNNs on them.",
-               "tilewise");
+  CLI::App app(
+      "Transforms images and volumes far larger than memory, and runs and trains CNNs on them.",
+      "tilewise");
   app.set_version_flag("--version", "tilewise " TILEWISE_VERSION);
   app.footer("Start with `tilewise demo`. Each command has its own --help, with examples.");
   app.get_formatter()->column_width(kHelpColumn);
   app.get_formatter()->enable_footer_formatting(false);
   app.require_subcommand(0, 1);
-  std::array<Invocation, 6> invocations = {{{demo_command()},
+  std::array<Invocation, 7> invocations = {{{demo_command()},
                                             {info_command()},
                                             {transform_command()},
                                             {infer_command()},
                                             {plan_command()},
+                                            {train_command()},
                                             {tune_command()}}};
   for (Invocation& invocation : invocations) add_command(app, invocation);
 
@@ -89,7 +92,7 @@ std::optional<Invocation> parse(int argc, const char* const* argv) {
     if (app.got_subcommand(invocation.command.name)) return std::move(invocation);
   }
   fail(Fault::usage,
-       "name a command: demo, info, transform, infer, plan or tune; see tilewise --help");
+       "name a command: demo, info, transform, infer, plan, train or tune; see tilewise --help");
 }
 
 }  // namespace tilewise::cli

@@ -124,7 +124,7 @@ Command plan_command() {
       .operands = {{"MODEL", "An ONNX file"},
                    {"IN", kInputHelp},
                    {"OUT", "Tells the format, and is not written (default: .npy)", "result.npy"}},
-      .groups = {input, geometry, steps, tissue, network, output, plot, resources},
+      .groups = {input, geometry, steps, tissue, network, output, restart, plot, resources},
       .examples =
           "  tilewise plan unet.onnx slide.svs --memory 512M\n"
           "  tilewise plan unet.onnx slide.svs mask.tif --argmax --plot time.svg",

@@ -45,20 +45,21 @@ void run_transform(const Invocation& invocation, Console& console) {
 
 Command transform_command() {
   using enum Option::Group;
-  return {.name = "transform",
-          .summary = "Move, recolour, augment or convert an image",
-          .operands = {{"IN", kInputHelp}, {"OUT", kOutputHelp}},
-          .groups = {input, geometry, steps, tissue, augmentation, output, resources, trace},
-          .examples =
-              "  tilewise transform slide.svs turned.tif --rotate 30 --expand --memory 128M\n"
-              "  tilewise transform slide.svs small.png --mpp 8\n"
-              "  tilewise transform movie.ome.tif nuclei.zarr --time 3 --channels DAPI\n"
-              "  tilewise transform mask.tif turned-mask.tif --rotate 30 --labels --fill 255\n"
-              "  tilewise transform slide.svs bent.tif --tissue --step elastic:20:grid=200 --step "
-              "macenko\n"
-              "  tilewise transform volume.npy tilted.npy --step rotate:20:axis=x --step blur:1.5\n"
-              "  tilewise transform slide.svs sample.tif --augment pipeline.toml --seed 7",
-          .run = run_transform};
+  return {
+      .name = "transform",
+      .summary = "Move, recolour, augment or convert an image",
+      .operands = {{"IN", kInputHelp}, {"OUT", kOutputHelp}},
+      .groups = {input, geometry, steps, tissue, augmentation, output, restart, resources, trace},
+      .examples =
+          "  tilewise transform slide.svs turned.tif --rotate 30 --expand --memory 128M\n"
+          "  tilewise transform slide.svs small.png --mpp 8\n"
+          "  tilewise transform movie.ome.tif nuclei.zarr --time 3 --channels DAPI\n"
+          "  tilewise transform mask.tif turned-mask.tif --rotate 30 --labels --fill 255\n"
+          "  tilewise transform slide.svs bent.tif --tissue --step elastic:20:grid=200 --step "
+          "macenko\n"
+          "  tilewise transform volume.npy tilted.npy --step rotate:20:axis=x --step blur:1.5\n"
+          "  tilewise transform slide.svs sample.tif --augment pipeline.toml --seed 7",
+      .run = run_transform};
 }
 
 }  // namespace tilewise::cli

@@ -11,7 +11,8 @@ namespace tilewise {
 class Axes {
  public:
   /// `letters` has y, x, and perhaps z, c and t. A side of length 1 may also be b or n, and is
-  /// dropped. A list, such as one of labels, is just x. With no letters, they are guessed. Messages call the array `subject`.
+  /// dropped. A list, such as one of labels, is just x. With no letters, they are guessed. Messages
+  /// call the array `subject`.
   Axes(std::string letters, std::span<const Index> shape, std::string_view subject);
 
   /// Whether a file's own letters will do.

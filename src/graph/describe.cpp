@@ -8,8 +8,10 @@ namespace {
 
 // In the order of Op.
 constexpr std::array<std::string_view, std::variant_size_v<Op>> kNames = {
-    "conv",   "resample",   "shuffle", "global-pool", "plane-pool", "channel-pool", "standardize",
-    "concat", "arithmetic", "affine",  "rectifier",   "activation", "softmax", "argmax", "dropout", "peak", "pullback", "filter-gradient", "loss", "loss-gradient"};
+    "conv",         "resample",    "shuffle",         "global-pool", "plane-pool",
+    "channel-pool", "standardize", "concat",          "arithmetic",  "affine",
+    "rectifier",    "activation",  "softmax",         "argmax",      "dropout",
+    "peak",         "pullback",    "filter-gradient", "loss",        "loss-gradient"};
 
 // Such as "3x3 stride 2x2", with x first. A z of 1 is left out.
 std::string describe_windows(const std::array<Window, 3>& windows) {
@@ -53,7 +55,8 @@ std::string describe(const FilterGradient& op) {
 }
 
 std::string describe(const Pullback& op) {
-  if (const auto* resample = std::get_if<Resample>(&op.layer)) return describe(*resample) + " gradient";
+  if (const auto* resample = std::get_if<Resample>(&op.layer))
+    return describe(*resample) + " gradient";
   const auto index = [](const auto& layer) { return Op(layer).index(); };
   return text("{} gradient", kNames[std::visit(index, op.layer)]);
 }

@@ -21,11 +21,13 @@ void absorb_concatenations(const Graph& graph, Node& node) {
 }
 
 // Folds an affine node into the scale and the shift of the one before it.
-void follow_with(const Node& next, Node& node, std::vector<float>& scale, std::vector<float>& shift) {
+void follow_with(const Node& next, Node& node, std::vector<float>& scale,
+                 std::vector<float>& shift) {
   const auto& affine = std::get<ChannelAffine>(*next.op);
   std::vector<Lineage::Stage>& stages = node.lineage.stages;
   if (stages.empty() && !next.lineage.stages.empty()) stages.push_back({scale, shift});
-  if (!stages.empty() && next.lineage.stages.empty()) stages.push_back({affine.scale, affine.shift});
+  if (!stages.empty() && next.lineage.stages.empty())
+    stages.push_back({affine.scale, affine.shift});
   std::ranges::copy(next.lineage.stages, std::back_inserter(stages));
   for (size_t c = 0; c < scale.size(); ++c) {
     scale[c] *= affine.scale[c];
@@ -78,8 +80,7 @@ std::optional<Node> merge(const Graph& graph, const Node& node, size_t input) {
   if (auto* op = std::get_if<Convolution>(&*first.op))
     merged = absorb(graph, first, *op, node, input);
   if (auto* op = std::get_if<Standardize>(&*first.op)) merged = absorb(first, *op, node);
-  if (auto* op = std::get_if<ChannelAffine>(&*first.op);
-      op != nullptr && is_linear(first)) {
+  if (auto* op = std::get_if<ChannelAffine>(&*first.op); op != nullptr && is_linear(first)) {
     merged = is_linear(node);
     if (merged) follow_with(node, first, op->scale, op->shift);
   }

@@ -48,7 +48,8 @@ Convolution backward_of(const Convolution& op, const Extent& extent, int first, 
     const Index to = back.filter_offset(out / outs * ins, out % outs);
     for (Index in = 0; in < ins; ++in) {
       for (Index t = 0; t < taps; ++t)
-        weights[to + in * step + (mirrors ? taps - 1 - t : t)] = from[in * own_step + t] * op.scale[out];
+        weights[to + in * step + (mirrors ? taps - 1 - t : t)] =
+            from[in * own_step + t] * op.scale[out];
     }
   }
   back.weights = std::make_shared<const std::vector<float>>(std::move(weights));
@@ -86,7 +87,8 @@ class Differentiator {
       std::visit([&](const auto& op) { pull(op, gradients_[current_]); }, *node_.op);
     }
     graph_.outputs.clear();
-    if (options_.by_input) graph_.outputs = {gradients_[0] != kNone ? gradients_[0] : zeros_over(0)};
+    if (options_.by_input)
+      graph_.outputs = {gradients_[0] != kNone ? gradients_[0] : zeros_over(0)};
     Gradient result = {.numbers = prune(graph_)};
     for (LayerGradient& layer : layers_) {
       for (int& filter : layer.filters) filter = result.numbers[filter];
@@ -113,8 +115,12 @@ class Differentiator {
     return add(Binary{kind}, {left, right}, (*this)[left].global ? right : left,
                std::max((*this)[left].channels, (*this)[right].channels));
   }
-  int scaled(int node, float factor) { return add(times((*this)[node].channels, factor), {node}, node); }
-  int zeros_over(int node) { return add(Activation{Activation::Kind::step, kInfinity}, {node}, node); }
+  int scaled(int node, float factor) {
+    return add(times((*this)[node].channels, factor), {node}, node);
+  }
+  int zeros_over(int node) {
+    return add(Activation{Activation::Kind::step, kInfinity}, {node}, node);
+  }
   int products(std::vector<int> inputs, bool across_batch = false) {
     const int first = inputs.front();
     return add(GlobalPool{.kind = Statistic::products, .across_batch = across_batch},
@@ -162,6 +168,15 @@ class Differentiator {
     return add(Pullback{rectifier}, {dy, current_}, current_);
   }
 
+  // If so, the gradient by its shift is 0, which a sum would only come near.
+  bool is_only_centred(int node) const {
+    return uses_[node] == 2 && std::ranges::any_of(graph_.nodes, [&](const Node& reader) {
+             return reader.as<Standardize>() != nullptr && reader.inputs.size() == 2 &&
+                    reader.inputs[0] == node &&
+                    (*this)[reader.inputs[1]].as<GlobalPool>()->group == 1;
+           });
+  }
+
   void pull(const Convolution& op, int dy) {
     ensure(!op.activation, "a graph is fused for its gradient");
     dy = unrectified(op.rectifier, dy);
@@ -178,13 +193,15 @@ class Differentiator {
     const Lineage& lineage = node_.lineage;
     if (lineage.parameters().empty()) return;
     LayerGradient layer = {lineage, op};
-    if (!lineage.stages.empty()) layer.sums = result(add(GlobalPool{Statistic::sum}, {dy}, dy));
+    if (!lineage.stages.empty() && !(op.rectifier == Rectifier{} && is_only_centred(current_)))
+      layer.sums = result(add(GlobalPool{Statistic::sum}, {dy}, dy));
     const bool by_filters =
         lineage.weights || std::ranges::any_of(lineage.stages, [](const Lineage::Stage& stage) {
           return stage.scale_origin.has_value();
         });
     for (size_t i = 0; i < op.input_channels.size() && by_filters; ++i) {
-      const auto [slider, under] = op.transposed ? std::pair{input(i), dy} : std::pair{dy, input(i)};
+      const auto [slider, under] =
+          op.transposed ? std::pair{input(i), dy} : std::pair{dy, input(i)};
       const FilterGradient filters = {op.window, op.groups, (*this)[slider].channels,
                                       (*this)[under].channels};
       layer.filters.push_back(
@@ -195,7 +212,9 @@ class Differentiator {
 
   void pull(const Resample& op, int dy) {
     const int x = input(0);
-    const auto resizes = [](const AxisMap& map) { return std::holds_alternative<ResizeMap>(map.rule); };
+    const auto resizes = [](const AxisMap& map) {
+      return std::holds_alternative<ResizeMap>(map.rule);
+    };
     if ((*this)[x].global && resizes(op.axes[kX])) return give(x, dy);
     std::vector<int> inputs = {dy};
     if (op.maximum) {
@@ -204,7 +223,8 @@ class Differentiator {
       inputs.push_back(add(places, {x}, current_));
       // A maximum is one of its taps, so it tells a rectifier's derivative as well as they do. They
       // then need not be kept.
-      if (const Rectifier* rectifier = rectifier_of((*this)[x]); rectifier != nullptr && uses_[x] == 1) {
+      if (const Rectifier* rectifier = rectifier_of((*this)[x]);
+          rectifier != nullptr && uses_[x] == 1) {
         inputs.front() = add(Pullback{*rectifier}, {dy, current_}, current_);
         rectified_[x] = true;
       }
@@ -226,11 +246,13 @@ class Differentiator {
       const auto peak = std::ranges::find_if(graph_.nodes, [&](const Node& node) {
         return node.as<Peak>() != nullptr && node.inputs.front() == x;
       });
-      return give_pullback({*peak->as<Peak>()}, {dy, static_cast<int>(peak - graph_.nodes.begin())});
+      return give_pullback({*peak->as<Peak>()},
+                           {dy, static_cast<int>(peak - graph_.nodes.begin())});
     }
     const bool is_mean = op.kind == Statistic::mean;
     if (is_masked(x))
-      return give(x, combine(is_mean ? Binary::Kind::multiply : Binary::Kind::where, share_over(x), dy));
+      return give(
+          x, combine(is_mean ? Binary::Kind::multiply : Binary::Kind::where, share_over(x), dy));
     if (is_mean) dy = scaled(dy, 1 / static_cast<float>(volume((*this)[x].extent)));
     Resample spread;
     for (AxisMap& map : spread.axes) map.rule = ResizeMap{.slope = 0};
@@ -261,7 +283,8 @@ class Differentiator {
   void pull(const ChannelAffine& op, int dy) {
     int x = input(0);
     if (op.negative_scale.empty()) {
-      give_if_wanted(x, [&] { return add(ChannelAffine{op.scale, times(node_.channels, 0).shift}, {dy}, x); });
+      give_if_wanted(
+          x, [&] { return add(ChannelAffine{op.scale, times(node_.channels, 0).shift}, {dy}, x); });
     } else {
       give_pullback({op}, {dy, x});
       x = add(Rectifier{.high = 0}, {x}, x);
@@ -304,8 +327,11 @@ class Differentiator {
     int first = 0;
     for (const int part : node_.inputs) {
       std::vector<int> channels((*this)[part].channels);
-      std::iota(channels.begin(), channels.end(), std::exchange(first, first + (*this)[part].channels));
-      give_if_wanted(part, [&] { return add(Shuffle{.channels = channels}, {dy}, dy, (*this)[part].channels); });
+      std::iota(channels.begin(), channels.end(),
+                std::exchange(first, first + (*this)[part].channels));
+      give_if_wanted(part, [&] {
+        return add(Shuffle{.channels = channels}, {dy}, dy, (*this)[part].channels);
+      });
     }
   }
 
@@ -333,6 +359,34 @@ class Differentiator {
 
 }  // namespace
 
+std::vector<int> end_pass_at_one_pixel(Graph& graph) {
+  std::vector<int> pools;
+  if (volume(graph.nodes[graph.outputs.front()].extent) > 1) return pools;
+  std::vector<Node> nodes;
+  std::vector<int> numbers;
+  for (Node& given : graph.nodes) {
+    for (int& input : given.inputs) input = numbers[input];
+    const auto is_global = [&](int input) { return nodes[input].global; };
+    const bool shrinks = volume(given.extent) == 1 && !given.global;
+    if (shrinks && given.op) given.global = std::ranges::all_of(given.inputs, is_global);
+    nodes.push_back(given);
+    if (shrinks && !given.global && given.op) {
+      pools.push_back(static_cast<int>(nodes.size()));
+      nodes.push_back({given.name,
+                       GlobalPool{},
+                       {pools.back() - 1},
+                       given.extent,
+                       given.channels,
+                       true,
+                       given.stride});
+    }
+    numbers.push_back(static_cast<int>(nodes.size()) - 1);
+  }
+  graph.nodes = std::move(nodes);
+  for (int& output : graph.outputs) output = numbers[output];
+  return pools;
+}
+
 void add_peaks(Graph& graph) {
   for (size_t i = 0, count = graph.nodes.size(); i < count; ++i) {
     const auto* pool = graph.nodes[i].as<GlobalPool>();
@@ -354,14 +408,15 @@ int add_input_over(Graph& graph, int node, int channels) {
 int add_backward(Graph& graph, Op op, std::vector<int> inputs, int over, int channels) {
   const bool reduces = is_reduction(op);
   const Node& under = graph.nodes[over];
-  Node node = {.name = under.name,
-               .op = std::move(op),
-               .inputs = std::move(inputs),
-               .extent = reduces ? Extent{1, 1, 1} : under.extent,
-               .channels = channels,
-               .global = reduces || under.global,
-               .stride = under.stride,
-               .backward_lead = {{graph.lead(over, kZ), graph.lead(over, kY), graph.lead(over, kX)}}};
+  Node node = {
+      .name = under.name,
+      .op = std::move(op),
+      .inputs = std::move(inputs),
+      .extent = reduces ? Extent{1, 1, 1} : under.extent,
+      .channels = channels,
+      .global = reduces || under.global,
+      .stride = under.stride,
+      .backward_lead = {{graph.lead(over, kZ), graph.lead(over, kY), graph.lead(over, kX)}}};
   graph.nodes.push_back(std::move(node));
   return static_cast<int>(graph.nodes.size()) - 1;
 }
@@ -371,6 +426,7 @@ Gradient differentiate(Graph graph, int seed, const GradientOptions& options) {
 }
 
 Graph saliency_of(Graph graph, int channel, const Extent& extent) {
+  end_pass_at_one_pixel(graph);
   const int output = graph.outputs.front();
   const Node scores = graph.nodes[output];
   ChannelAffine pick = times(scores.channels, 1);

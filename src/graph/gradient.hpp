@@ -13,7 +13,8 @@ struct LayerGradient {
   std::optional<Convolution> convolution;
   /// For a convolution: the gradient by each joined input's weights, as if its scale were 1.
   std::vector<int> filters;
-  /// The gradient by the shift, and then, but for a convolution, by the scale or the slopes.
+  /// The gradient by the shift, and then, but for a convolution, by the scale or the slopes. -1 if
+  /// that is 0.
   int sums = -1;
 };
 
@@ -31,6 +32,10 @@ struct GradientOptions {
   int batch = 1;
 };
 
+/// In a graph whose output is one pixel, makes each tensor global that has shrunk to that. All of
+/// the image lies behind such a pixel, so a sweep past it would have to hold all of it. Returns the
+/// pools that it adds.
+std::vector<int> end_pass_at_one_pixel(Graph& graph);
 /// Adds, as results, the nodes that find where global maxima lie. A gradient needs them.
 void add_peaks(Graph& graph);
 /// Adds an input that lies over a node, and returns it.

@@ -10,7 +10,8 @@ const Layer* pulled_back(const Graph::Node& node) {
 }
 
 bool rule_moves_along(const AxisMap& map, Index by, Index input_by) {
-  if (const auto* pool = std::get_if<PoolMap>(&map.rule)) return by * pool->window.stride == input_by;
+  if (const auto* pool = std::get_if<PoolMap>(&map.rule))
+    return by * pool->window.stride == input_by;
   if (const auto* resize = std::get_if<ResizeMap>(&map.rule))
     return by * resize->slope == input_by * resize->divisor;
   return by == input_by && std::get<PadMap>(map.rule).border != Border::wrap;

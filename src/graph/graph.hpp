@@ -42,7 +42,7 @@ struct Graph {
   std::vector<Node> nodes;  ///< Each after its inputs.
   std::vector<int> outputs;
   std::vector<int> output_dimensions;  ///< How many axes the model gives each output.
-  std::vector<int> results;  ///< Global nodes that are read after the run.
+  std::vector<int> results;            ///< Global nodes that are read after the run.
   /// Parameters that were to be traced and could not be, each with the node that lost it.
   std::map<std::string, std::string> untraced;
 

@@ -56,7 +56,8 @@ void add_to(const std::optional<Origin>& origin, std::span<const double> values,
             const GradientOf& gradient_of) {
   if (!origin) return;
   const std::span<float> gradient = gradient_of(origin->parameter);
-  for (Index c = 0; c < std::ssize(values); ++c) gradient[origin->at(c)] += static_cast<float>(values[c]);
+  for (Index c = 0; c < std::ssize(values); ++c)
+    gradient[origin->at(c)] += static_cast<float>(values[c]);
 }
 
 void harvest_stages(std::span<const Lineage::Stage> stages, const ChannelGradients& whole,
@@ -81,7 +82,9 @@ void harvest(const Gradient& gradient, const ReadResult& read, const GradientOf&
   for (const LayerGradient& layer : gradient.layers) {
     ChannelGradients sums;
     if (layer.sums >= 0) sums = read_sums(gradient.graph.nodes[layer.sums], read(layer.sums));
-    if (layer.convolution) harvest_filters(layer, *layer.convolution, read, gradient_of, sums.scale);
+    if (layer.convolution)
+      harvest_filters(layer, *layer.convolution, read, gradient_of, sums.scale);
+    sums.shift.resize(sums.scale.size());
     harvest_stages(layer.lineage.stages, sums, gradient_of);
     add_to(layer.lineage.slopes, sums.scale, gradient_of);
   }

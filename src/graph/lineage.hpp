@@ -20,7 +20,8 @@ struct Origin {
   Index at(Index value) const { return place ? place(value) : value; }
   /// That of a rearrangement, whose value i is `pick(i)` of these.
   Origin picked(std::function<Index(Index)> pick) const {
-    return {parameter, [from = *this, pick = std::move(pick)](Index i) { return from.at(pick(i)); }};
+    return {parameter,
+            [from = *this, pick = std::move(pick)](Index i) { return from.at(pick(i)); }};
   }
 };
 

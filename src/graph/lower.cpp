@@ -40,7 +40,8 @@ std::vector<Lowering::Input> describe_inputs(const ModelFile& model, int rank, c
 // The graph at the size of the export, which tells what the sizes baked into it meant.
 std::optional<Lowering::Result> lower_as_exported(const ModelFile& model, int rank,
                                                   std::vector<Lowering::Input> inputs,
-                                                  std::span<const std::string> outputs, const Tracing* tracing) {
+                                                  std::span<const std::string> outputs,
+                                                  const Tracing* tracing) {
   for (size_t i = 0; i < inputs.size(); ++i) {
     const std::vector<Index>& shape = model.inputs[i].shape;
     if (shape.empty()) return std::nullopt;
@@ -101,7 +102,9 @@ Graph lower(const ModelFile& model, int rank, const Extent& extent, std::span<co
   const auto exported = lower_as_exported(model, rank, inputs, outputs, tracing);
   while (true) {
     try {
-      return Lowering(model, rank, inputs, exported ? &*exported : nullptr, tracing).run(outputs).graph;
+      return Lowering(model, rank, inputs, exported ? &*exported : nullptr, tracing)
+          .run(outputs)
+          .graph;
     } catch (const SizeMismatch& mismatch) {
       for (Lowering::Input& input : inputs) ++input.extent[mismatch.axis];
       if (inputs.front().extent[mismatch.axis] > extent[mismatch.axis] + kMostPadding) {

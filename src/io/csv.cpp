@@ -57,7 +57,8 @@ std::vector<Csv::Row> read_body(RowReader reader, size_t width, const std::strin
   while (!reader.at_end()) {
     Csv::Row row = reader.next();
     if (reader.is_open())
-      fail(Fault::usage, "{}, row {}: a quotation mark is never closed; close it", name, row.number);
+      fail(Fault::usage, "{}, row {}: a quotation mark is never closed; close it", name,
+           row.number);
     if (row.cells.size() > width) {
       fail(Fault::usage,
            "{}, row {}: it has {} cells, and the header {}; put quotes round a cell that holds the "

@@ -21,8 +21,8 @@ struct Csv {
   std::vector<Row> rows;            ///< As wide as the header. Blank ones are left out.
 };
 
-/// The header is the first row that has a cell for which `is_heading` holds, with commas, semicolons
-/// or tabs between them. Rows above it are titles. Nothing if there is none.
+/// The header is the first row that has a cell for which `is_heading` holds, with commas,
+/// semicolons or tabs between them. Rows above it are titles. Nothing if there is none.
 std::optional<Csv> read_csv(const std::filesystem::path& path,
                             const std::function<bool(std::string_view)>& is_heading);
 

@@ -65,7 +65,8 @@ std::set<Index> workspace_limits(std::span<const Menu> menus, Index least, Index
     if (fastest) largest = std::max(largest, fastest->workspace_bytes);
   }
   std::set<Index> limits = {least, largest};
-  for (Index limit = kLeastLimit; limit < largest; limit *= 2) limits.insert(std::max(limit, least));
+  for (Index limit = kLeastLimit; limit < largest; limit *= 2)
+    limits.insert(std::max(limit, least));
   return limits;
 }
 

@@ -55,8 +55,8 @@ Prices prices_of(const Graph& graph, const PlanRequest& request, Device& device)
   for (int node = graph.input_count; node < std::ssize(graph.nodes); ++node) {
     const Timings::Table& measured = table(timing_key(graph, node, request.goal.batch));
     for (const Method& method : device.methods(layer_of(graph, node, request))) {
-      const bool admitted =
-          (!graph.nodes[node].global || graph.reduces(node)) && (!request.admits || request.admits(method));
+      const bool admitted = (!graph.nodes[node].global || graph.reduces(node)) &&
+                            (!request.admits || request.admits(method));
       if (!admitted && !prices[node].empty()) continue;
       const auto factor = request.factors.find(method.algorithm);
       prices[node].emplace_back(method, request.goal.batch,
@@ -78,7 +78,8 @@ Layer layer_of(const Graph& graph, int node, const PlanRequest& request) {
 }
 
 std::string timing_key(const Graph& graph, int node, int batch) {
-  return text("{}; {}; batch {}", graph.nodes[node].is_backward() ? "backward" : "forward", describe_operation(graph, node), batch);
+  return text("{}; {}; batch {}", graph.nodes[node].is_backward() ? "backward" : "forward",
+              describe_operation(graph, node), batch);
 }
 
 std::string timing_name(Algorithm algorithm, const Extent& box) {

@@ -26,7 +26,8 @@ std::vector<int> inputs_of(const Graph& graph, const Task& task) {
 Pass pass_for(const Graph& graph, const std::vector<Task>& finals,
               const std::vector<bool>& stored) {
   std::vector<int> ends;
-  for (const Task& task : finals) std::ranges::copy(inputs_of(graph, task), std::back_inserter(ends));
+  for (const Task& task : finals)
+    std::ranges::copy(inputs_of(graph, task), std::back_inserter(ends));
   const std::vector<bool> wanted = behind(graph, ends, stored);
 
   Pass pass;

@@ -80,7 +80,8 @@ std::optional<Steps::Need> Steps::next_final() const {
     if (done_[t] == all.end) continue;
     const Need need = {t, std::min(done_[t] + pass_.tasks[t].step_rows, all.end)};
     if (!missing_input(need)) return need;
-    const double share = static_cast<double>(need.end - all.begin) / static_cast<double>(all.size());
+    const double share =
+        static_cast<double>(need.end - all.begin) / static_cast<double>(all.size());
     if (share < least) first = need;
     least = std::min(least, share);
   }

@@ -65,7 +65,8 @@ void Executor::sweep_strips(const std::function<void(const Piece&)>& take) {
   }
   for (const Task& task : pass().tasks) {
     if (task.kind != Task::Kind::reduce) continue;
-    for (const auto& [algorithm, kernel] : kernels_[task.node]) kernel->finish(global_view(task.node));
+    for (const auto& [algorithm, kernel] : kernels_[task.node])
+      kernel->finish(global_view(task.node));
     if (run_.on_statistic) run_.on_statistic(task.node, values_of(task.node));
   }
 }
@@ -102,7 +103,8 @@ bool Executor::every_pool_has_pixels(const Mask& mask) const {
   bool all = true;
   for (int i = 0; i < std::ssize(graph_.nodes); ++i) {
     const Graph::Node& node = graph_.nodes[i];
-    if (!graph_.reduces(i) || node.is_backward() || !MaskOver(mask, graph_, node.inputs[0]).is_empty())
+    if (!graph_.reduces(i) || node.is_backward() ||
+        !MaskOver(mask, graph_, node.inputs[0]).is_empty())
       continue;
     if (std::exchange(all, false) && volume(graph_.nodes[node.inputs[0]].extent) > 1)
       job_.warn(text(

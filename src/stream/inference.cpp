@@ -24,10 +24,12 @@ void check_options(const InferOptions& options, int channels) {
 }
 
 void check_saliency(const InferOptions& options) {
-  const std::pair<bool, std::string_view> others[] = {
-      {!options.window.empty(), "window"}, {options.tissue, "tissue"},
-      {options.tta, "tta"},                {options.planes, "planes"},
-      {options.argmax, "argmax"},          {options.threshold.has_value(), "threshold"}};
+  const std::pair<bool, std::string_view> others[] = {{!options.window.empty(), "window"},
+                                                      {options.tissue, "tissue"},
+                                                      {options.tta, "tta"},
+                                                      {options.planes, "planes"},
+                                                      {options.argmax, "argmax"},
+                                                      {options.threshold.has_value(), "threshold"}};
   for (const auto& [given, name] : others) {
     if (given) fail(Fault::usage, "--saliency and --{} exclude each other; give one", name);
   }
@@ -49,7 +51,7 @@ Graph Inference::graph_at(const Extent& extent) const {
   std::ranges::transform(inputs, channels.begin(),
                          [](const ArrayPtr& array) { return array->info().channels; });
   return fuse(lower(*model, rank(), extent, channels, {&output(), 1}),
- options.saliency ? Use::gradient : Use::inference);
+              options.saliency ? Use::gradient : Use::inference);
 }
 
 ArrayPtr apply_network(const Inference& inference) {

@@ -238,7 +238,8 @@ ArrayPtr apply_to_whole(const Inference& inference) {
   add_last_steps(graph, inference.options);
   if (const std::optional<int> channel = inference.options.saliency) {
     if (*channel < 0 || *channel >= scores.channels)
-      fail(Fault::usage, "--saliency {}: the model's channels are 0 to {}", *channel, scores.channels - 1);
+      fail(Fault::usage, "--saliency {}: the model's channels are 0 to {}", *channel,
+           scores.channels - 1);
     graph = saliency_of(std::move(graph), *channel, scores.extent);
     scores = {given, inference.input().channels};
   }

@@ -25,7 +25,8 @@ class PaddedReader final : public Reader {
 
 }  // namespace
 
-std::unique_ptr<Reader> open_padded(const Array& array, Job& job, const Box& region, double outside) {
+std::unique_ptr<Reader> open_padded(const Array& array, Job& job, const Box& region,
+                                    double outside) {
   const ArrayInfo& info = array.info();
   warn_of_no_data(job, info);
   const Box inside = intersect(region, info.box());

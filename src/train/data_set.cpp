@@ -94,6 +94,7 @@ JobPlanner loading(const Array& array, std::byte* pixels) {
 }
 
 std::string DataSet::name_of(Index source) const {
+  if (names) return names(source);
   const auto files = images[source].info().sources;
   return files.empty() ? text("images[{}]", source)
                        : text("images[{}] ({})", source, files.front().string());

@@ -68,6 +68,7 @@ struct DataSet {
   std::optional<Patches> patches;  ///< Unset: whole images.
   std::uint64_t seed = 0;
   bool shuffle = false;
+  std::function<std::string(Index)> names;  ///< For messages. Unset: by number and file.
 };
 
 }  // namespace tilewise

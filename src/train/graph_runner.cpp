@@ -30,7 +30,8 @@ class ShareReader final : public Reader {
       : over_(mask, graph, node),
         counts_all_(over_.is_empty()),
         share_(make_pixel(DType::f32, 1,
-                          std::array{1 / static_cast<double>(pixels_counted(graph, node, mask))})) {}
+                          std::array{1 / static_cast<double>(pixels_counted(graph, node, mask))})) {
+  }
 
   void read(const View& out) override {
     fill_pixels(out, share_);
@@ -81,7 +82,8 @@ const Schedule& GraphRunner::schedule_for(const GraphWork& work) {
                          join(work.known), join(work.graph.outputs));
   for (int i = 0; i < std::ssize(work.graph.nodes); ++i) {
     const Graph::Node& node = work.graph.nodes[i];
-    key += text(";{} {} {}", describe_operation(work.graph, i), join(node.extent), join(node.inputs));
+    key +=
+        text(";{} {} {}", describe_operation(work.graph, i), join(node.extent), join(node.inputs));
   }
   if (const auto known = schedules_.find(key); known != schedules_.end()) return known->second;
   if (schedules_.size() >= kMostSchedules) schedules_.clear();
@@ -91,8 +93,9 @@ const Schedule& GraphRunner::schedule_for(const GraphWork& work) {
   return schedules_[key] = planner.plan(basis_.bytes);
 }
 
-std::unique_ptr<Executor> GraphRunner::run(const Graph& graph, int batch, Executor::Run run,
-                                           const std::function<void(const Executor::Piece&)>& take) {
+std::unique_ptr<Executor> GraphRunner::run(
+    const Graph& graph, int batch, Executor::Run run,
+    const std::function<void(const Executor::Piece&)>& take) {
   GraphWork work = {.graph = graph, .batch = batch, .masked = run.mask.has_value()};
   for (const auto& [node, values] : run.known) work.known.push_back(node);
   std::deque<ShareReader> shares;
@@ -109,8 +112,11 @@ Graph trace(const ModelFile& model, const ArrayInfo& input, const Tracing& traci
   Graph graph = fuse(lower(model, input.rank, input.extent, {&input.channels, 1},
                            {model.outputs.data(), 1}, &tracing),
                      Use::gradient);
+  // These are left out, so that a backward run has a first pass too, and can keep its tensors.
+  const std::vector<int> pools = end_pass_at_one_pixel(graph);
   for (int i = 0; i < std::ssize(graph.nodes); ++i) {
-    if (graph.reduces(i) || graph.nodes[i].lineage.running) graph.results.push_back(i);
+    if ((graph.reduces(i) && std::ranges::count(pools, i) == 0) || graph.nodes[i].lineage.running)
+      graph.results.push_back(i);
   }
   add_peaks(graph);
   return graph;
@@ -125,8 +131,8 @@ std::vector<BatchMoments> moments_of(const Graph& graph, const Executor& executo
     const std::vector<float> values = executor.values_of(i);
     const auto count = static_cast<double>(batch * pixels_counted(graph, node.inputs[0], mask));
     const Index channels = node.channels / 2;
-    BatchMoments& moments =
-        all.emplace_back(*node.lineage.running, std::vector(values.begin(), values.begin() + channels));
+    BatchMoments& moments = all.emplace_back(
+        *node.lineage.running, std::vector(values.begin(), values.begin() + channels));
     for (const double factor : std::span(values).subspan(channels, channels)) {
       const double variance = std::max(1 / (factor * factor) - node.as<GlobalPool>()->epsilon, 0.0);
       moments.variance.push_back(static_cast<float>(variance * count / std::max(count - 1, 1.0)));

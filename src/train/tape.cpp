@@ -25,14 +25,15 @@ Tape::Tape(ModelFile model, const Tracing& tracing, std::vector<ArrayPtr> images
       cells_(std::move(cells)),
       graph_(trace(model_, images_.front()->info(), tracing)) {
   for (const auto& [parameter, node] : graph_.untraced) {
-    throw Unsupported(text("{}: parameter '{}' has no gradient through node {}; freeze it", model_.name,
-                           parameter, node));
+    throw Unsupported(text("{}: parameter '{}' has no gradient through node {}; freeze it",
+                           model_.name, parameter, node));
   }
 }
 
 std::set<std::string> Tape::nodes_in_training(const ModelFile& model) {
   const auto is_true = [&](const std::string& value) {
-    const auto maker = std::ranges::find(model.nodes, std::vector{value}, &ModelFile::Node::outputs);
+    const auto maker =
+        std::ranges::find(model.nodes, std::vector{value}, &ModelFile::Node::outputs);
     if (maker == model.nodes.end() || !maker->attributes.contains("value")) return false;
     const std::optional<Constant>& flag = maker->attributes.find("value")->second.tensor;
     return flag && flag->size() == 1 && (*flag)[0].value != 0;
@@ -48,7 +49,8 @@ std::set<std::string> Tape::nodes_in_training(const ModelFile& model) {
 
 Report Tape::run(const Graph& graph, const std::vector<std::vector<ArrayPtr>>& inputs,
                  Statistics known, std::span<const StridedPixels> outputs, Schedules& schedules,
-                 const Resources& resources, const std::function<void(const Executor&)>& read) const {
+                 const Resources& resources,
+                 const std::function<void(const Executor&)>& read) const {
   const auto take = [&](const Executor::Piece& piece) {
     for (int n = 0; n < batch(); ++n)
       MemorySink(info_of(graph, graph.outputs.front()), outputs[n]).write(piece.pixels.sample(n));
@@ -66,13 +68,15 @@ Report Tape::run(const Graph& graph, const std::vector<std::vector<ArrayPtr>>& i
         const Box region = Box::of(graph.nodes[run.inputs.size()].extent);
         run.inputs.emplace_back();
         for (const ArrayPtr& array : samples) {
-          run.inputs.back().push_back(readers->emplace_back(open_padded(*array, job, region, 0)).get());
+          run.inputs.back().push_back(
+              readers->emplace_back(open_padded(*array, job, region, 0)).get());
           pixels += static_cast<double>(region.volume());
         }
       }
     });
     const auto runner = std::make_shared<GraphRunner>(job, schedules, effort * (1 / pixels));
-    const Claim* claim = &job.budget().claim(runner->least_bytes(work), job.budget().limit(), kNetworkWeight);
+    const Claim* claim =
+        &job.budget().claim(runner->least_bytes(work), job.budget().limit(), kNetworkWeight);
     return [&, readers, run, runner, claim] {
       for (const auto& reader : *readers) reader->start();
       runner->basis().bytes = claim->granted;
@@ -110,7 +114,8 @@ Report Tape::backward(std::span<const StridedPixels> seeds, const GradientOf& gr
   for (const StridedPixels& pixels : seeds) {
     for (int c = 0; c < output().channels && output().global; ++c)
       known[gradient.numbers[seed]].push_back(*pixels.channel(c).row<float>(0, 0));
-    if (!output().global) arrays.push_back(memory_array(info_of(graph_, graph_.outputs.front()), pixels));
+    if (!output().global)
+      arrays.push_back(memory_array(info_of(graph_, graph_.outputs.front()), pixels));
   }
   return run(gradient.graph, {images_, arrays}, std::move(known), by_images, schedules, resources,
              [&](const Executor& executor) {

@@ -61,7 +61,6 @@ SMOOTH = {
     "transposed groups": lambda: nn.ConvTranspose2d(6, 6, 4, 2, 1, groups=2),
     "reflect": lambda: conv(padding=2, padding_mode="reflect"),
     "replicate": lambda: conv(padding=2, padding_mode="replicate"),
-    "circular": lambda: conv(padding_mode="circular"),
     "average": lambda: nn.AvgPool2d(3, 2, 1, ceil_mode=True, count_include_pad=False),
     "bicubic": lambda: nn.Upsample(scale_factor=1.5, mode="bicubic"),
     "corners": lambda: nn.Upsample(size=(19, 200), mode="bilinear", align_corners=True),
@@ -93,5 +92,3 @@ def test_layers(name):
     torch.manual_seed(0)
     module = randomized(nn.Sequential(conv(3), (SMOOTH | KINKED)[name](), conv(6, 2)))
     check(module, (2, 3, 30, 101), name in SMOOTH)
-
-

@@ -24,7 +24,9 @@ HWY_INLINE Floats exponential(Floats x) {
   return hn::IfThenElse(hn::Le(x, splat(kOverflow)), finite, hn::Mul(x, splat(kInfinity)));
 }
 
-inline Floats sigmoid(Floats x) { return hn::Div(splat(1), hn::Add(splat(1), exponential(hn::Neg(x)))); }
+inline Floats sigmoid(Floats x) {
+  return hn::Div(splat(1), hn::Add(splat(1), exponential(hn::Neg(x))));
+}
 
 inline Floats hyperbolic_tangent(Floats x) {
   constexpr float kSaturated = 20;

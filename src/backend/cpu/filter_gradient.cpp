@@ -76,7 +76,10 @@ struct Shape {
 class SummingKernel : public Kernel {
  public:
   SummingKernel(Job& job, Index slices, Index floats)
-      : job_(job), slices_(slices), floats_(floats), sums_(allocate_resident(job, slices * floats * kFloat)) {}
+      : job_(job),
+        slices_(slices),
+        floats_(floats),
+        sums_(allocate_resident(job, slices * floats * kFloat)) {}
 
   void restart() final {
     job_.parallel_for(slices_ * job_.threads(), [&](Index i, int) {
@@ -134,7 +137,8 @@ class ProductKernel final : public SummingKernel {
         shape_(shape) {}
 
   void run(std::span<const View> inputs, const View& output, std::byte* workspace) override {
-    const Index tiles = inputs[0].batch * Method{.tile = packing_->tile}.tiles(inputs[0].box.extent());
+    const Index tiles =
+        inputs[0].batch * Method{.tile = packing_->tile}.tiles(inputs[0].box.extent());
     for_each_block(tiles, shape_.slots, output, [&](Index slice, Interval numbers) {
       const Product block =
           shape_.block_at(workspace + slice * shape_.block_bytes(), numbers.size(), sums_of(slice));
@@ -150,13 +154,14 @@ class ProductKernel final : public SummingKernel {
     const Index shares = std::min<Index>(block.slots, Index{2} * job().team());
     share_out(job(), shares, [&](Index i, int) {
       const Index slot = block.slots * i / shares;
-      packing_->pack(inputs, {tiles.begin + slot, tiles.begin + block.slots * (i + 1) / shares}, slot,
-                     block);
+      packing_->pack(inputs, {tiles.begin + slot, tiles.begin + block.slots * (i + 1) / shares},
+                     slot, block);
     });
     const Index vectors = packing_->first_vectors;
-    const Index cuts = packing_->points >= Index{4} * job().team()
-                           ? 1
-                           : std::min(round_up(ceil_div(vectors, kPanelVectors), job().team()), vectors);
+    const Index cuts =
+        packing_->points >= Index{4} * job().team()
+            ? 1
+            : std::min(round_up(ceil_div(vectors, kPanelVectors), job().team()), vectors);
     share_out(job(), packing_->points * cuts, [&](Index i, int) {
       add_products(block, i / cuts, {vectors * (i % cuts) / cuts, vectors * (i % cuts + 1) / cuts});
     });
@@ -180,15 +185,18 @@ class DepthwiseKernel final : public SummingKernel {
   void run(std::span<const View> inputs, const View& output, std::byte* /*workspace*/) override {
     constexpr Index kBlockPixels = 32;
     const Box& box = inputs[0].box;
-    for_each_block(inputs[0].batch * box.volume(), kBlockPixels, output, [&](Index slice, Interval pixels) {
-      for_each_stretch(box, pixels, [&](Index, int sample, Point at, Index count) {
-        add_stretch(inputs[0].sample(sample), inputs[1].sample(sample), at, count, sums_of(slice));
-      });
-    });
+    for_each_block(inputs[0].batch * box.volume(), kBlockPixels, output,
+                   [&](Index slice, Interval pixels) {
+                     for_each_stretch(box, pixels, [&](Index, int sample, Point at, Index count) {
+                       add_stretch(inputs[0].sample(sample), inputs[1].sample(sample), at, count,
+                                   sums_of(slice));
+                     });
+                   });
   }
 
  private:
-  void add_stretch(const View& first, const View& second, Point at, Index count, float* sums) const {
+  void add_stretch(const View& first, const View& second, Point at, Index count,
+                   float* sums) const {
     const Window& across = op_.window[kX];
     for_each_row(Box::of(op_.kernel()), [&](Index k, Index j) {
       const Index z = op_.window[kZ].under(at[kZ], k);
@@ -209,7 +217,8 @@ class DepthwiseKernel final : public SummingKernel {
 
   void add_to(float* gradient) const override {
     const Index taps = volume(op_.kernel());
-    for (Index i = 0; i < op_.weights(); ++i) gradient[i] += sums_of(0)[i % taps * op_.groups + i / taps];
+    for (Index i = 0; i < op_.weights(); ++i)
+      gradient[i] += sums_of(0)[i % taps * op_.groups + i / taps];
   }
 
   const FilterGradient& op_;
@@ -231,7 +240,8 @@ Method method_of(Algorithm algorithm, const Shape& shape, int threads) {
   const Packing& packing = shape.packing;
   const Index rows = std::reduce(packing.used_lanes.begin(), packing.used_lanes.end());
   const double products = seconds_to_multiply(
-      static_cast<double>(packing.points * packing.first_vectors * shape.width * rows), shape.width);
+      static_cast<double>(packing.points * packing.first_vectors * shape.width * rows),
+      shape.width);
   const double sums = seconds_to_move(2 * shape.sum_floats() * kFloat);
   const double tile = products + seconds_to_move(2 * shape.slot_bytes()) +
                       sums / static_cast<double>(2 * shape.slots);
@@ -240,8 +250,8 @@ Method method_of(Algorithm algorithm, const Shape& shape, int threads) {
           .tile = packing.tile,
           .prepared_bytes = slices * shape.sum_floats() * kFloat,
           .workspace_per_call = slices * shape.block_bytes(),
-          .seconds_per_call =
-              (shape.shared ? kSharedStages * kSecondsPerCall + sums / threads : kSecondsPerCall + sums),
+          .seconds_per_call = (shape.shared ? kSharedStages * kSecondsPerCall + sums / threads
+                                            : kSecondsPerCall + sums),
           .seconds_per_tile = tile / threads,
           .product_share = products / tile};
 }

@@ -77,19 +77,22 @@ class WindowPacking final : public Packing {
                   Index vector_stride) const {
     const auto [z, y, x] = corner;
     const Index stride = op_.window[kX].stride;
-    const Interval columns = from.box[kZ].contains(z) && from.box[kY].contains(y) ? from.box[kX] : Interval{};
-    const Interval whole = intersect(
-        Interval{ceil_div(columns.begin - x, stride), floor_div(columns.end - together_ - x, stride) + 1},
-        {0, count});
+    const Interval columns =
+        from.box[kZ].contains(z) && from.box[kY].contains(y) ? from.box[kX] : Interval{};
+    const Interval whole = intersect(Interval{ceil_div(columns.begin - x, stride),
+                                              floor_div(columns.end - together_ - x, stride) + 1},
+                                     {0, count});
     if (!whole.empty()) {
-      filters::pack(from.at<float>(z, y, x + whole.begin * stride), stride * from.stride[kX] / kFloat,
-                    whole.size(), together_ * seconds_, to + whole.begin * lanes_, vector_stride);
+      filters::pack(from.at<float>(z, y, x + whole.begin * stride),
+                    stride * from.stride[kX] / kFloat, whole.size(), together_ * seconds_,
+                    to + whole.begin * lanes_, vector_stride);
     }
     for (Index i = 0; i < count; ++i) {
       if (whole.contains(i)) i = whole.end;
       if (i == count) break;
       float* slot = to + i * lanes_;
-      for (Index v = 0; v < piece_vectors_; ++v) std::fill_n(slot + v * vector_stride, lanes_, 0.0F);
+      for (Index v = 0; v < piece_vectors_; ++v)
+        std::fill_n(slot + v * vector_stride, lanes_, 0.0F);
       const Index begin = x + i * stride;
       const Interval inside = intersect({begin, begin + together_}, columns);
       if (inside.empty()) continue;
@@ -178,7 +181,8 @@ class WinogradPacking final : public Packing {
         std::copy_n(sums, lanes_, values.begin());
         for (Index tap = 0; tap < kSide; ++tap) add(values, x, tap, row[tap]);
       }
-      for (Index tap = 0; tap < kSide * kSide; ++tap) add(row[tap % kSide], y, tap / kSide, filters[tap]);
+      for (Index tap = 0; tap < kSide * kSide; ++tap)
+        add(row[tap % kSide], y, tap / kSide, filters[tap]);
     }
     return filters;
   }

@@ -43,7 +43,8 @@ struct Transform {
 
   // One vector of channels.
   static HWY_NOINLINE HWY_FLATTEN void of_square(const float* from, Index row_stride,
-                                                 Index pixel_stride, float* to, Index point_stride) {
+                                                 Index pixel_stride, float* to,
+                                                 Index point_stride) {
     Floats half[S::kPoints][kSide];
     for (Index x = 0; x < kSide; ++x, from += pixel_stride) {
       along_axis([&](Index y) HWY_ATTR { return hn::LoadU(kFloat, from + y * row_stride); },
@@ -86,8 +87,9 @@ struct Transform {
 template <bool kIsTile>
 void to_points(winograd::Scheme scheme, const View& view, const Point& corner, float* to,
                const Operand& operand) {
-  (scheme == winograd::Scheme::f2x3 ? Transform<AtRoots<4, 2>, kIsTile>::of_view
-                                    : Transform<AtRoots<6, 4>, kIsTile>::of_view)(view, corner, to, operand);
+  (scheme == winograd::Scheme::f2x3
+       ? Transform<AtRoots<4, 2>, kIsTile>::of_view
+       : Transform<AtRoots<6, 4>, kIsTile>::of_view)(view, corner, to, operand);
 }
 
 void transform_square(bool is_tile, winograd::Scheme scheme, const View& view, const Point& corner,
@@ -114,7 +116,9 @@ HWY_NOINLINE HWY_FLATTEN void multiply_cell(const Cell& cell) {
       for (Index v = 0; v < kVectors; ++v) visit(r, v);
     }
   };
-  const auto place = [&](Index r, Index v) { return cell.sums + v * cell.sums_stride + r * kLanes; };
+  const auto place = [&](Index r, Index v) {
+    return cell.sums + v * cell.sums_stride + r * kLanes;
+  };
   Floats sums[kRows][kVectors];
   each([&](Index r, Index v) HWY_ATTR {
     __builtin_prefetch(place(r, v), 1);
@@ -158,7 +162,8 @@ void multiply_operands(const Product& product, Index point, Interval vectors) {
         kByWidth[end - begin - 1](
             {first.at(point, begin) + taken.begin * kLanes, first.vector_stride,
              second.at(point, v) + taken.begin * kLanes, taken.size(),
-             sums + (point * first.vectors + begin) * sums_stride + v * kLanes * kLanes, sums_stride},
+             sums + (point * first.vectors + begin) * sums_stride + v * kLanes * kLanes,
+             sums_stride},
             used_lanes[v]);
       }
     }
@@ -220,7 +225,8 @@ void filters::add_products(const Product& product, Index point, Interval vectors
 
 void filters::add_lanewise(const float* first, Index first_step, const float* second,
                            Index second_step, Index count, Index channels, float* sums) {
-  HWY_DYNAMIC_DISPATCH(multiply_lanes)(first, first_step, second, second_step, count, channels, sums);
+  HWY_DYNAMIC_DISPATCH(multiply_lanes)(first, first_step, second, second_step, count, channels,
+                                       sums);
 }
 
 }  // namespace tilewise::cpu

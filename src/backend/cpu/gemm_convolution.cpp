@@ -91,7 +91,8 @@ class GemmKernel final : public Kernel {
         std::byte* to = rows + (number + i - numbers.begin) * shape_.row_bytes();
         std::memset(to + (shape_.panels.rows - 1) * kFloat, 0, kFloat);  // An odd value's partner.
         for_each_row(Box::of(op_.kernel()), [&](Index z, Index y) {
-          const Point first = {op_.window[kZ].under(at[kZ], z), op_.window[kY].under(at[kY], y), op_.window[kX].under(at[kX], 0)};
+          const Point first = {op_.window[kZ].under(at[kZ], z), op_.window[kY].under(at[kY], y),
+                               op_.window[kX].under(at[kX], 0)};
           to = copy_taps(inputs.first(op_.input_channels.size()), sample, first, to);
         });
       }

@@ -32,7 +32,8 @@ class Comparison {
     }
     largest_ = std::max_element(score_, score_ + channels()) - score_;
     double total = 0;
-    for (Index c = 0; c < channels(); ++c) total += odds_[c] = std::exp(score_[c] - score_[largest_]);
+    for (Index c = 0; c < channels(); ++c)
+      total += odds_[c] = std::exp(score_[c] - score_[largest_]);
     for (double& odds : odds_) odds /= total;
   }
 
@@ -109,11 +110,13 @@ class Comparison {
 
 class TallyKernel final : public Kernel {
  public:
-  TallyKernel(Job& job, const Tally& op, const Layer& layer) : loss_(op.loss), partials_(job, layer) {}
+  TallyKernel(Job& job, const Tally& op, const Layer& layer)
+      : loss_(op.loss), partials_(job, layer) {}
 
   void restart() override { partials_.fill(0); }
 
-  void run(std::span<const View> inputs, const View& /*output*/, std::byte* /*workspace*/) override {
+  void run(std::span<const View> inputs, const View& /*output*/,
+           std::byte* /*workspace*/) override {
     partials_.add(inputs[0], [&](int n, Index z, Index y, Interval columns, double* totals) {
       Comparison pixel(loss_, Row::of(inputs[0].sample(n), z, y, columns),
                        Row::of(inputs[1].sample(n), z, y, columns));
@@ -128,7 +131,8 @@ class TallyKernel final : public Kernel {
     for (int n = 0; n < output.batch; ++n) {
       const std::span totals(partials_.of(n, 0), output.channels);
       for (Index slice = 1; slice < partials_.slices(); ++slice)
-        std::transform(totals.begin(), totals.end(), partials_.of(n, slice), totals.begin(), std::plus{});
+        std::transform(totals.begin(), totals.end(), partials_.of(n, slice), totals.begin(),
+                       std::plus{});
       if (loss_.kind == Kind::dice) set_dice_loss(totals);
       std::ranges::transform(totals, output.sample(n).row<float>(0, 0),
                              [](double total) { return static_cast<float>(total); });

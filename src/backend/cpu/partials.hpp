@@ -39,7 +39,8 @@ class Partials {
       for (Index i = count * slice / used; i < count * (slice + 1) / used; ++i) {
         const auto sample = static_cast<int>(i / grid.size());
         const Box box = grid[i % down * across + i % grid.size() / down];
-        for_each_row(box, [&](Index z, Index y) { visit(sample, z, y, box[kX], of(sample, slice)); });
+        for_each_row(box,
+                     [&](Index z, Index y) { visit(sample, z, y, box[kX], of(sample, slice)); });
       }
     });
   }

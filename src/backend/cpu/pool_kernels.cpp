@@ -52,7 +52,8 @@ class GlobalPoolKernel final : public Kernel {
     pixels_ = 0;
   }
 
-  void run(std::span<const View> inputs, const View& /*output*/, std::byte* /*workspace*/) override {
+  void run(std::span<const View> inputs, const View& /*output*/,
+           std::byte* /*workspace*/) override {
     pixels_ += inputs[0].box.volume();
     partials_.add(inputs[0], [&](int n, Index z, Index y, Interval columns, double* totals) {
       const auto row = [&](size_t i) { return Row::of(inputs[i].sample(n), z, y, columns); };
@@ -104,7 +105,8 @@ class PlanePoolKernel final : public Kernel {
   Partials partials_;
 };
 
-// The partial results are each channel's largest value, and then the negative of its pixel's number.
+// The partial results are each channel's largest value, and then the negative of its pixel's
+// number.
 class PeakKernel final : public Kernel {
  public:
   PeakKernel(Job& job, const Peak& op, const Layer& layer)
@@ -112,12 +114,14 @@ class PeakKernel final : public Kernel {
 
   void restart() override { partials_.fill(-HUGE_VAL); }
 
-  void run(std::span<const View> inputs, const View& /*output*/, std::byte* /*workspace*/) override {
+  void run(std::span<const View> inputs, const View& /*output*/,
+           std::byte* /*workspace*/) override {
     partials_.add(inputs[0], [&](int n, Index z, Index y, Interval columns, double* best) {
       const Row row = Row::of(inputs[0].sample(n), z, y, columns);
       const Index first = (z * op_.extent[kY] + y) * op_.extent[kX] + columns.begin;
       for (Index i = 0; i < row.pixels; ++i) {
-        for (Index c = 0; c < half_; ++c) offer(row[i][c], -static_cast<double>(first + i), best + c);
+        for (Index c = 0; c < half_; ++c)
+          offer(row[i][c], -static_cast<double>(first + i), best + c);
       }
     });
   }

@@ -21,7 +21,9 @@ void fill(const Operation& op, float /*share*/, Inputs inputs, int n, const View
 
 void fill(const Standardize& op, float share, Inputs inputs, int n, const View& dx) {
   if (inputs.size() == 2) return fill<Standardize>(op, share, inputs, n, dx);
-  const auto statistic = [&](size_t i) { return reinterpret_cast<float*>(inputs[i].sample(n).data); };
+  const auto statistic = [&](size_t i) {
+    return reinterpret_cast<float*>(inputs[i].sample(n).data);
+  };
   const Unstandardize factors(op, statistic(2), statistic(3));
   for_each_row(dx.box, [&](Index z, Index y) {
     const auto row = [&](size_t i) { return Row::of(inputs[i].sample(n), z, y, dx.box[kX]); };
@@ -55,7 +57,8 @@ void fill(const Peak& op, float /*share*/, Inputs inputs, int n, const View& dx)
     const Index number =
         static_cast<Index>(digits[c]) * Peak::kBase + static_cast<Index>(digits[dx.channels + c]);
     const Point at = {number / width / height, number / width % height, number % width};
-    if (dx.box.contains(Box::at(at, {1, 1, 1}))) dx.at<float>(at[kZ], at[kY], at[kX])[c] = gradient[c];
+    if (dx.box.contains(Box::at(at, {1, 1, 1})))
+      dx.at<float>(at[kZ], at[kY], at[kX])[c] = gradient[c];
   }
 }
 

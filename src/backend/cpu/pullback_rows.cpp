@@ -116,8 +116,8 @@ void unstandardize_row(const Unstandardize& op, const Row& dy, const Row& x, con
                        const Row& dx) {
   for_each_vector(dx, [&](Index i, Index c, Index left) HWY_ATTR {
     const auto load = [&](const float* from) HWY_ATTR { return load_up_to(from + c, left); };
-    const Floats through_moments =
-        hn::MulAdd(load(op.slope.data()), hn::Sub(load(x[i]), load(op.mean)), load(op.level.data()));
+    const Floats through_moments = hn::MulAdd(
+        load(op.slope.data()), hn::Sub(load(x[i]), load(op.mean)), load(op.level.data()));
     return hn::NegMulAdd(splat(*share[i]), through_moments,
                          hn::Mul(load(op.direct.data()), load(dy[i])));
   });
@@ -197,7 +197,8 @@ void pull_back(const Standardize& op, const Row& dy, const Row& x, const Row& dx
       const double mean = mean_of([&](Index c) { return x[i][c]; });
       const auto centred = [&](Index c) { return x[i][c] - mean; };
       const auto scaled = [&](Index c) { return double{dy[i][c]} * op.gain[c]; };
-      const double variance = mean_of([&](Index c) { return centred(c) * centred(c); }) + op.epsilon;
+      const double variance =
+          mean_of([&](Index c) { return centred(c) * centred(c); }) + op.epsilon;
       const double level = mean_of(scaled);
       const double slope = mean_of([&](Index c) { return scaled(c) * centred(c); }) / variance;
       const double factor = 1 / std::sqrt(variance);

@@ -60,7 +60,8 @@ class ResampleKernel final : public Kernel {
     const Index across = tasks.counts()[kX];
     const Index down = tasks.size() / across * output.batch;
     const Box& given = inputs[0].box;
-    const std::array tables = {taps_along(kZ, output.box, given), taps_along(kY, output.box, given)};
+    const std::array tables = {taps_along(kZ, output.box, given),
+                               taps_along(kY, output.box, given)};
     // A task takes several rows if there are enough, as they share its table of columns.
     const Index parts = std::min(down, ceil_div(Index{2} * job_.team(), across));
     share_out(job_, across * parts, [&](Index i, int) {
@@ -111,7 +112,8 @@ class ResampleKernel final : public Kernel {
     }
     const Tap* columns = from.columns.taps.data();
     const Index* starts = from.columns.starts.data();
-    if (!by_places) return resample_row(backward_ ? Resample{} : op_, from.rows, columns, starts, out);
+    if (!by_places)
+      return resample_row(backward_ ? Resample{} : op_, from.rows, columns, starts, out);
     pull_back_maximum(from.placed_rows, columns, starts,
                       static_cast<float>(op_.place(kZ, z) + op_.place(kY, y)), out);
   }

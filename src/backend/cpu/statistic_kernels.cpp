@@ -166,7 +166,8 @@ void accumulate(GlobalPool::Kind kind, const Row& in, double* totals) {
   HWY_DYNAMIC_DISPATCH(accumulate_row)(kind, in, totals);
 }
 
-void accumulate_products(const Row& first, const Row& second, const float* moments, double* totals) {
+void accumulate_products(const Row& first, const Row& second, const float* moments,
+                         double* totals) {
   HWY_DYNAMIC_DISPATCH(accumulate_pairs)(first, second, moments, totals);
 }
 

@@ -227,7 +227,8 @@ void fold_transpose(Lowering& on) {
   if (from.origin) {
     result.origin = from.origin->picked([shape, strides](Index i) {
       Index place = 0;
-      for (auto a = std::ssize(shape) - 1; a >= 0; i /= shape[a--]) place += i % shape[a] * strides[a];
+      for (auto a = std::ssize(shape) - 1; a >= 0; i /= shape[a--])
+        place += i % shape[a] * strides[a];
       return place;
     });
   }

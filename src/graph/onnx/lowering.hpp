@@ -32,7 +32,8 @@ class Lowering {
   };
 
   /// `exported` is the result at the size of the export, if the model states one.
-  Lowering(const ModelFile& model, int rank, std::span<const Input> inputs, const Result* exported, const Tracing* tracing);
+  Lowering(const ModelFile& model, int rank, std::span<const Input> inputs, const Result* exported,
+           const Tracing* tracing);
   /// Lowers the nodes that these outputs need.
   Result run(std::span<const std::string> outputs) &&;
 

@@ -143,7 +143,8 @@ void lower_softmax(Lowering& on) {
 }
 
 // Less the mean, over the standard deviation.
-Tensor standardized(Lowering& on, const Tensor& input, const Axes& axes, bool across_batch = false) {
+Tensor standardized(Lowering& on, const Tensor& input, const Axes& axes,
+                    bool across_batch = false) {
   auto [tensor, pools, group] = Grouped(on, input, axes);
   const int channels = on[tensor.node].channels;
   const double epsilon = on.number("epsilon", 1e-5);

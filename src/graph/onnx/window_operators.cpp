@@ -132,8 +132,9 @@ void trace_parameters(Lowering& on, int node, const Constant& weights) {
   lineage.weights = weights.origin;
   if (!on.has_input(2) || !on.constant(2).origin || on.number("beta", 1) != 1) return;
   const Index biases = on.constant(2).size();
-  lineage.stages = {
-      {op.scale, op.bias, {}, on.constant(2).origin->picked([biases](Index c) { return c % biases; })}};
+  lineage.stages = {{op.scale, op.bias, {}, on.constant(2).origin->picked([biases](Index c) {
+                       return c % biases;
+                     })}};
 }
 
 template <bool kTransposed>
@@ -161,7 +162,8 @@ Constant as_filters(const Constant& weights, bool transposed, const Side& side,
     for (Index i = 0; i < inputs; ++i)
       places[i] += i / period % side[k].count * side[k].step * strides[side[k].along];
   }
-  Constant filters = {.shape = {outputs, node.channels}, .floats = weights.floats, .origin = weights.origin};
+  Constant filters = {
+      .shape = {outputs, node.channels}, .floats = weights.floats, .origin = weights.origin};
   if (!transposed && std::ranges::is_sorted(places)) return filters;
   std::vector<Index> columns(inputs);
   for (Index i = 0; i < inputs; ++i) columns[places[i]] = i;

@@ -16,7 +16,9 @@ using TensorProto = onnx::TensorProto;
 constexpr int kIrVersion = 9;
 
 Index whole(double value) { return value >= 0x1p63 ? INT64_MAX : static_cast<Index>(value); }
-int as_written(Index type) { return is_floating(type) ? TensorProto::FLOAT : static_cast<int>(type); }
+int as_written(Index type) {
+  return is_floating(type) ? TensorProto::FLOAT : static_cast<int>(type);
+}
 
 void put_tensor(const Constant& constant, TensorProto& to) {
   to.mutable_dims()->Add(constant.shape.begin(), constant.shape.end());

@@ -1,0 +1,57 @@
+#pragma once
+
+#include "train/graph_runner.hpp"
+#include "train/metrics.hpp"
+#include "train/models/trainee.hpp"
+
+// A checkpoint is a safetensors file. Its metadata holds a version, a checksum and the state.
+
+namespace tilewise {
+
+struct EpochRecord {
+  Index step = 0;  ///< How many were taken by its end.
+  double loss = 0;
+  double seconds = 0;  ///< Since the run began.
+  Metrics validation;
+};
+
+/// All of a run but its tensors, before a step.
+struct TrainingState {
+  std::map<std::string, std::string> settings;  ///< Those that must not change.
+  Index step = 0;
+  std::vector<EpochRecord> epochs;
+  // Of the epoch so far.
+  double loss_sum = 0;
+  double loss_weight = 0;
+  double seconds = 0;
+  Index log_bytes = 0;
+  // Schedules follow from these, and the order of every sum from the schedules.
+  Index memory = 0;
+  int threads = 0;
+  PlanBasis basis;
+};
+
+/// Tensors that are not parameters of the model are written as lists.
+void write_checkpoint(const File& file, const TrainingState& state, const NamedValues& tensors,
+                      const ModelFile& model);
+
+class Checkpoint {
+ public:
+  /// Reads the state. Fails if the file is damaged, or of a later version.
+  explicit Checkpoint(const std::filesystem::path& path);
+
+  const TrainingState& state() const { return state_; }
+  /// Fails unless it has just these, whole.
+  void read(const NamedValues& tensors) const;
+
+ private:
+  [[noreturn]] void refuse(std::string_view problem) const;
+
+  File file_;
+  TrainingState state_;
+  std::map<std::string, Interval> places_;
+  std::string state_text_;
+  std::string checksum_;
+};
+
+}  // namespace tilewise

@@ -1,0 +1,103 @@
+#pragma once
+
+#include "backend/gradient_ops.hpp"
+#include "transform/pipeline.hpp"
+
+// What a training run's TOML file says. The manual's page on training explains each key.
+
+namespace tilewise {
+
+/// In the order of Loss::Kind.
+inline constexpr std::string_view kLossNames[] = {"cross_entropy", "binary_cross_entropy", "dice",
+                                                  "mean_squared_error"};
+
+struct ModelConfig {
+  enum class Architecture { cosmoflow, lenet, resnet, unet };
+  enum class Pool { mean, max, attention };
+  enum class BatchNorm { frozen, train, none };
+
+  std::filesystem::path file;  ///< Empty for one that is built in.
+  bool fresh = false;
+  std::optional<Architecture> architecture;
+  std::optional<int> width;
+  std::optional<int> depth;
+  std::optional<int> outputs;
+  Pool pool = Pool::mean;
+  BatchNorm batch_norm = BatchNorm::frozen;
+  std::optional<double> dropout;
+  std::vector<std::string> freeze;  ///< Patterns of parameters' names.
+};
+
+struct DataConfig {
+  struct Split {
+    std::string key;
+    std::filesystem::path source;   ///< A table, a folder or an array. Empty if there is none.
+    std::filesystem::path targets;  ///< For an array.
+  };
+
+  Split train{"train"};
+  Split validation{"validation"};
+  double validation_share = 0;
+  std::vector<std::string> keys;  ///< The datasets of an HDF5 sample: its image and its target.
+  OpenOptions open;
+  Geometry geometry;
+  std::optional<Normalization> normalize;
+  std::vector<double> mean;
+  std::vector<double> std;
+  bool tissue = false;
+  Pipeline augment;
+  std::vector<std::string> classes;
+};
+
+struct LossConfig {
+  /// What an augmentation brings in from outside a mask has this value too.
+  float ignored() const {
+    return static_cast<float>(ignore.value_or(std::numeric_limits<float>::lowest()));
+  }
+
+  std::optional<Loss::Kind> kind;  ///< Unset: what suits the targets.
+  std::vector<double> class_weights;
+  std::optional<double> ignore;
+};
+
+struct OptimizerConfig {
+  enum class Kind { sgd, adam, adamw };
+  enum class Decay { none, linear, cosine };
+
+  Kind kind = Kind::adam;
+  double learning_rate = 1e-3;
+  double momentum = 0.9;
+  std::array<double, 2> betas = {0.9, 0.999};
+  double epsilon = 1e-8;
+  double weight_decay = 0;
+  Index warmup = 0;  ///< In steps.
+  Decay decay = Decay::none;
+  std::optional<double> clip;  ///< The longest gradient, over all parameters.
+};
+
+struct TrainingConfig {
+  /// Begins a message about a key such as "model.width": the file, the line if it has one, the key.
+  std::string where(const std::string& key) const;
+  Index samples_per_step() const { return batch_size * accumulate; }
+
+  std::filesystem::path path;
+  std::filesystem::path output;
+  Index epochs = 1;
+  Index batch_size = 1;
+  Index accumulate = 1;
+  std::uint64_t seed = 0;
+  std::optional<Index> checkpoint_every;  ///< In steps. Unset: by the clock.
+  ModelConfig model;
+  DataConfig data;
+  LossConfig loss;
+  OptimizerConfig optimizer;
+
+  std::map<std::string, Index> lines;  ///< Of the keys that are given.
+  /// The text of the values that a resumed run must have too.
+  std::map<std::string, std::string> lasting;
+};
+
+/// Fails, naming the line, for all that is wrong whatever the data. Paths count from the file.
+TrainingConfig read_training_config(const std::filesystem::path& path);
+
+}  // namespace tilewise

@@ -1,0 +1,131 @@
+#include "train/config_table.hpp"
+
+#include <cmath>
+
+#include "io/csv.hpp"
+#include "io/source.hpp"
+
+namespace tilewise {
+namespace {
+
+namespace fs = std::filesystem;
+
+// A single value stands for a list of one.
+std::vector<const toml::node*> items_of(const toml::node& node) {
+  if (!node.is_array()) return {&node};
+  std::vector<const toml::node*> items;
+  for (const toml::node& item : *node.as_array()) items.push_back(&item);
+  return items;
+}
+
+std::string text_of(const toml::node& node) {
+  std::vector<std::string> words;
+  for (const toml::node* item : items_of(node)) {
+    words.push_back(item->is_number()
+                        ? exact_text(item->value_or(0.0))
+                        : item->value_or<std::string>(item->value_or(false) ? "true" : "false"));
+  }
+  return join(words);
+}
+
+}  // namespace
+
+ConfigTable::ConfigTable(const toml::table& table, std::string name, TrainingConfig& config)
+    : table_(table), name_(std::move(name)), config_(config) {
+  for (const auto& [key, node] : table) {
+    config.lines[full(key)] = key.source().begin.line;
+    if (!node.is_table()) config.lasting[full(key)] = text_of(node);
+  }
+}
+
+std::string ConfigTable::full(std::string_view key) const {
+  return name_.empty() ? std::string(key) : text("{}.{}", name_, key);
+}
+
+ConfigTable ConfigTable::table(const std::string& key) {
+  static const toml::table kEmpty;
+  const toml::table* found = &kEmpty;
+  visit(key, [&](const toml::node& node) {
+    found = node.as_table();
+    if (found == nullptr) fail(Fault::usage, "this is a table; begin it with the line [{}]", key);
+  });
+  return {*found, key, config_};
+}
+
+void ConfigTable::refuse(const std::string& key, std::string_view problem) const {
+  fail(Fault::usage, "{}: {}", config_.where(full(key)), problem);
+}
+
+void ConfigTable::forbid(const std::string& key, std::string_view problem) const {
+  if (has(key)) refuse(key, problem);
+}
+
+void ConfigTable::finish() const {
+  for (const auto& [key, node] : table_) {
+    if (std::ranges::count(known_, key.str()) == 0)
+      refuse(std::string(key.str()), "there is no such key; choose from " + join(known_, ", "));
+  }
+}
+
+void ConfigTable::visit(const std::string& key, const std::function<void(const toml::node&)>& use) {
+  known_.push_back(key);
+  if (has(key)) naming(config_.where(full(key)), [&] { use(*table_.get(key)); });
+}
+
+void ConfigTable::read(const std::string& key, bool& to) {
+  visit(key, [&](const toml::node& node) {
+    if (!node.is_boolean()) fail(Fault::usage, "give true or false, without quotes");
+    to = node.as_boolean()->get();
+  });
+}
+
+void ConfigTable::read(const std::string& key, std::string& to) {
+  visit(key, [&](const toml::node& node) { to = word(node); });
+}
+
+void ConfigTable::read(const std::string& key, std::vector<std::string>& to) {
+  visit(key, [&](const toml::node& node) {
+    for (const toml::node* item : items_of(node)) to.push_back(word(*item));
+  });
+}
+
+void ConfigTable::read(const std::string& key, fs::path& to) {
+  visit(key, [&](const toml::node& node) {
+    to = path_of(node);
+    std::error_code ignored;
+    if (!fs::exists(Location::of(to).file, ignored))
+      fail(Fault::usage, "there is no {}; paths count from the config's folder", to.string());
+  });
+}
+
+void ConfigTable::read(const std::string& key, std::vector<double>& to, Bounds bounds) {
+  visit(key, [&](const toml::node& node) {
+    for (const toml::node* item : items_of(node)) to.push_back(number(*item, bounds, false));
+  });
+}
+
+std::string ConfigTable::word(const toml::node& node) {
+  if (!node.is_string() || node.as_string()->get().empty())
+    fail(Fault::usage, "give some text, in quotes");
+  return node.as_string()->get();
+}
+
+fs::path ConfigTable::path_of(const toml::node& node) const {
+  return config_.path.parent_path() / word(node);
+}
+
+std::string ConfigTable::choice(const toml::node& node) {
+  std::string given = lower_case(word(node));
+  std::ranges::replace(given, '-', '_');
+  return given;
+}
+
+double ConfigTable::number(const toml::node& node, Bounds bounds, bool whole) {
+  const double value = node.is_number() ? node.value_or(double{NAN}) : NAN;
+  if (value >= bounds.least && value <= bounds.most && (!whole || value == std::floor(value)))
+    return value;
+  fail(Fault::usage, "give a {}number from {} to {}{}", whole ? "whole " : "", bounds.least,
+       bounds.most, node.is_string() ? ", without quotes" : "");
+}
+
+}  // namespace tilewise

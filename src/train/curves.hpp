@@ -1,0 +1,10 @@
+#pragma once
+
+#include "train/checkpoint.hpp"
+
+namespace tilewise {
+
+/// An SVG picture of the losses over the epochs, beside the other metrics of validation.
+std::string curves_of(std::span<const EpochRecord> epochs);
+
+}  // namespace tilewise

@@ -1,0 +1,50 @@
+// Two arrays, of images and of targets, whose first axes count the examples.
+
+#include "core/fail.hpp"
+#include "train/examples/examples.hpp"
+#include "train/examples/opening.hpp"
+
+namespace tilewise {
+namespace {
+
+std::function<Picture(Index)> slices_of(const std::filesystem::path& path, OpenOptions options) {
+  options.axes.insert(0, "t");
+  return [path, options](Index i) {
+    OpenOptions own = options;
+    own.time = i;
+    return open_picture(path, own);
+  };
+}
+
+}  // namespace
+
+Examples read_arrays(const DataConfig::Split& split, const OpenOptions& options,
+                     const Resources& resources) {
+  const std::vector<Index> images = shape_in(split.source);
+  const std::vector<Index> targets = shape_in(split.targets);
+  if (images.size() < 3 || images.front() != targets.front()) {
+    fail(Fault::usage,
+         "{}: its shape is {}, and that of {} is {}; give both a first axis that counts the "
+         "examples",
+         split.source.string(), join(images, " x "), split.targets.string(), join(targets, " x "));
+  }
+  OpenOptions each = options;
+  if (each.axes.empty()) each.axes = axes_for(std::span(images).subspan(1));
+  Examples examples = {
+      .count = images.front(),
+      .alike = true,
+      .place = [name = split.source.string()](Index i) { return text("{}, index {}", name, i); },
+      .image = slices_of(split.source, each)};
+  if (targets.size() > 2) {
+    const std::string axes = mask_axes_for(std::span(targets).subspan(1), examples.image(0).info());
+    examples.mask = slices_of(split.targets, {.axes = axes});
+    return examples;
+  }
+  Numbers numbers = read_numbers(split.targets, targets.size(), resources);
+  examples.has_labels = numbers.are_integers;
+  examples.values_each = std::ssize(numbers.values) / examples.count;
+  examples.values = std::move(numbers.values);
+  return examples;
+}
+
+}  // namespace tilewise

@@ -1,0 +1,76 @@
+#include "train/examples/examples.hpp"
+
+#include <cmath>
+#include <numeric>
+
+#include "core/fail.hpp"
+#include "io/csv.hpp"
+
+namespace tilewise {
+namespace {
+
+template <class Result>
+std::function<Result(Index)> picking(std::function<Result(Index)> all,
+                                     const std::shared_ptr<const std::vector<Index>>& numbers) {
+  if (!all) return {};
+  return [all = std::move(all), numbers](Index i) { return all((*numbers)[i]); };
+}
+
+}  // namespace
+
+Examples Examples::subset(std::vector<Index> numbers) const {
+  const auto kept = std::make_shared<const std::vector<Index>>(std::move(numbers));
+  Examples part = {.count = std::ssize(*kept),
+                   .alike = alike,
+                   .place = picking(place, kept),
+                   .image = picking(image, kept),
+                   .mask = picking(mask, kept),
+                   .has_labels = has_labels,
+                   .values_each = values_each};
+  for (const Index i : *kept) {
+    if (!words.empty()) part.words.push_back(words[i]);
+    std::ranges::copy(values_of(i), std::back_inserter(part.values));
+  }
+  return part;
+}
+
+void Examples::at(Index example, const std::function<void()>& act) const {
+  try {
+    act();
+  } catch (const Error& error) {
+    if (error.kind() == Fault::budget || error.kind() == Fault::cancelled) throw;
+    throw Error(error.kind(), text("{}: {}", place(example), error.what()), error.code());
+  }
+}
+
+Examples read_examples(const TrainingConfig& config, const DataConfig::Split& split,
+                       const Resources& resources) {
+  if (!split.targets.empty()) return read_arrays(split, config.data.open, resources);
+  if (std::filesystem::is_directory(split.source))
+    return read_folder(split.source, config.data, resources);
+  const std::string ending = lower_case(split.source.extension().string());
+  if (ending == ".xlsx" || ending == ".xls" || ending == ".ods")
+    fail(Fault::usage, "{}: save this workbook as CSV", config.where("data." + split.key));
+  if (ending != ".csv" && ending != ".tsv" && ending != ".txt") {
+    fail(Fault::usage, "{}: name a .csv file or a folder; an array needs {}_targets too",
+         config.where("data." + split.key), split.key);
+  }
+  return read_table(split.source, config.data.open);
+}
+
+Examples hold_out(Examples& examples, double share, Dice dice) {
+  if (examples.count < 2) fail(Fault::usage, "there is only one example; leave this out");
+  std::vector<Index> order(examples.count);
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](Index i) { return dice[i].bits(); });
+  const auto cut =
+      order.begin() + std::clamp<Index>(std::llround(share * static_cast<double>(examples.count)),
+                                        1, examples.count - 1);
+  std::sort(order.begin(), cut);
+  std::sort(cut, order.end());
+  Examples held = examples.subset({order.begin(), cut});
+  examples = examples.subset({cut, order.end()});
+  return held;
+}
+
+}  // namespace tilewise

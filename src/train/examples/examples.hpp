@@ -1,0 +1,43 @@
+#pragma once
+
+#include "train/config.hpp"
+
+namespace tilewise {
+
+/// Images with their targets, which are labels, values or masks. No file stays open.
+struct Examples {
+  /// The same, but for only those with these numbers.
+  Examples subset(std::vector<Index> numbers) const;
+  /// Calls `act`, and puts an example's place before the message of any error.
+  void at(Index example, const std::function<void()>& act) const;
+  std::span<const float> values_of(Index example) const {
+    return std::span(values).subspan(example * values_each, values_each);
+  }
+
+  Index count = 0;
+  bool alike = false;                       ///< They differ only in their pixels.
+  std::function<std::string(Index)> place;  ///< Such as "train.csv, row 5".
+  std::function<Picture(Index)> image;
+  std::function<Picture(Index)> mask;  ///< Unset if the targets are not masks.
+
+  bool has_labels = false;         ///< The targets are marked as classes, or stored as integers.
+  std::vector<std::string> words;  ///< A table's labels, until they are numbered.
+  std::vector<float> values;
+  Index values_each = 0;
+};
+
+/// Reads the targets, but for masks, and no image. Its jobs run within `resources`.
+Examples read_examples(const TrainingConfig& config, const DataConfig::Split& split,
+                       const Resources& resources);
+
+/// Moves a random share of the examples to the result.
+Examples hold_out(Examples& examples, double share, Dice dice);
+
+// The kinds of source.
+Examples read_table(const std::filesystem::path& path, const OpenOptions& options);
+Examples read_folder(const std::filesystem::path& path, const DataConfig& config,
+                     const Resources& resources);
+Examples read_arrays(const DataConfig::Split& split, const OpenOptions& options,
+                     const Resources& resources);
+
+}  // namespace tilewise

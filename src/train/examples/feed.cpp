@@ -1,0 +1,38 @@
+#include "train/examples/feed.hpp"
+
+#include "core/run.hpp"
+#include "stream/padded_reader.hpp"
+
+namespace tilewise {
+
+FeedJob::FeedJob(const Resources& resources, const Feed& feed, const Extent& extent,
+                 float ignored) {
+  const Box region = Box::of(extent);
+  for (const bool frugal : {false, true}) {
+    readers_ = {};
+    Job& job = job_.emplace(resources, frugal);
+    const Effort effort = job.forecast().apart([&] {
+      for (const ArrayPtr& image : feed.images)
+        readers_[0].push_back(open_padded(*image, job, region, 0));
+    });
+    for (const ArrayPtr& mask : feed.masks)
+      readers_[1].push_back(open_padded(*mask, job, region, ignored));
+    effort_ = effort * (1 / static_cast<double>(region.volume() * std::ssize(feed.images)));
+    if (least_bytes() <= resources.memory) break;
+  }
+}
+
+std::vector<std::vector<Reader*>> FeedJob::start() {
+  if (least_bytes() > job_->budget().limit())
+    throw BudgetTooSmall(job_->budget().limit(), least_bytes());
+  job_->budget().settle();
+  job_->begin();
+  std::vector<std::vector<Reader*>> inputs;
+  for (const auto& readers : readers_) {
+    inputs.emplace_back();
+    for (const auto& reader : readers) inputs.back().emplace_back(reader.get())->start();
+  }
+  return inputs;
+}
+
+}  // namespace tilewise

@@ -1,0 +1,71 @@
+#pragma once
+
+#include "train/examples/examples.hpp"
+#include "train/examples/feed.hpp"
+#include "train/loader.hpp"
+
+namespace tilewise {
+
+/// Makes an epoch's feeds. Small samples are made whole and ahead of their use. Others stay lazy.
+class Feeder {
+ public:
+  enum class Purpose { training, validation };
+  struct Shape {
+    ArrayInfo image;
+    Index example = 0;  ///< The first that has it.
+  };
+
+  /// Opens every file, and fails for all that is wrong and can be told without reading a pixel.
+  /// The examples must outlive it.
+  Feeder(const TrainingConfig& config, const Examples& examples, Purpose purpose);
+
+  const Examples& examples() const { return examples_; }
+  /// Those that samples have under the most demanding draws.
+  const std::vector<Shape>& shapes() const { return shapes_; }
+  /// How many samples a feed has at most.
+  int together() const { return together_; }
+  bool uses_tissue() const { return uses_tissue_; }
+  Index least_bytes(int threads) const;
+  Index wanted_bytes(int threads) const;
+  Effort effort_per_pixel() const;
+  /// Masks are divided by this.
+  void set_mask_unit(double unit) { *mask_unit_ = unit; }
+
+  /// Goes through the places of an epoch.
+  class Cursor {
+   public:
+    /// `first` begins a batch. The resources state the memory for all that the feeds need.
+    Cursor(const Feeder& feeder, Index epoch, Index first, const Resources& resources);
+
+    Index place() const { return place_; }
+    Feed next();
+    /// For a feed's job.
+    const Resources& resources() const { return resources_; }
+
+   private:
+    const Feeder& feeder_;
+    Index epoch_;
+    Index place_;
+    Resources resources_;
+    std::optional<Loader> loader_;
+  };
+
+ private:
+  void survey(const TrainingConfig& config, Purpose purpose);
+  Index batch_bytes() const;
+  Feed feed_of(std::span<const DataSet::Sample> samples) const;
+  /// Calls `visit` for each kind of example under each of the most demanding draws.
+  void for_each_extreme(const std::function<void(const DataSet::Sample&)>& visit) const;
+
+  const Examples& examples_;
+  bool uses_tissue_;
+  std::shared_ptr<double> mask_unit_ = std::make_shared<double>(1);
+  std::shared_ptr<DataSet> data_;
+  std::vector<Index> kinds_;  // Examples that stand for all in the cost of reading.
+  std::vector<Shape> shapes_;
+  Index sample_bytes_ = 0;  // Of the largest.
+  int together_ = 1;
+  bool prefetches_ = false;
+};
+
+}  // namespace tilewise

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "io/source.hpp"
+#include "transform/picture.hpp"
+
+// Arrays in .npy and HDF5 files seldom name their axes. These tell them from the shapes.
+
+namespace tilewise {
+
+inline Picture open_picture(const std::filesystem::path& path, const OpenOptions& options) {
+  return Picture(open_source(path, options).levels);
+}
+
+/// That of an array in a .npy or HDF5 file.
+std::vector<Index> shape_in(const std::filesystem::path& path);
+/// Those of one image. The channels may be first or last.
+std::string axes_for(std::span<const Index> shape);
+/// Those of a mask of this shape for such an image.
+std::string mask_axes_for(std::span<const Index> shape, const ArrayInfo& image);
+
+/// A palette's indices, not its colours. Where the file leaves its axes open, they follow the
+/// image.
+Picture open_mask(const std::filesystem::path& path, const ArrayInfo& image);
+
+struct Numbers {
+  std::vector<float> values;
+  bool are_integers = false;
+};
+/// All of an array of one or two axes.
+Numbers read_numbers(const std::filesystem::path& path, size_t axes, const Resources& resources);
+
+}  // namespace tilewise

@@ -1,0 +1,100 @@
+// A CSV file with a row for each example.
+
+#include "core/fail.hpp"
+#include "io/csv.hpp"
+#include "train/examples/examples.hpp"
+#include "train/examples/opening.hpp"
+
+namespace tilewise {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool names_images(std::string_view heading) {
+  return heading == "image" || heading == "file" || heading == "path" || heading == "slide";
+}
+bool names_labels(std::string_view heading) { return heading == "label" || heading == "class"; }
+bool names_masks(std::string_view heading) { return heading == "mask"; }
+bool names_values(std::string_view heading) { return heading.starts_with("target"); }
+
+std::vector<size_t> columns_that(bool (*names)(std::string_view), const Csv& table) {
+  std::vector<size_t> columns;
+  for (size_t i = 0; i < table.header.size(); ++i) {
+    if (names(table.header[i])) columns.push_back(i);
+  }
+  return columns;
+}
+
+struct Columns {
+  Columns(const Csv& table, const fs::path& path)
+      : images(columns_that(names_images, table)),
+        labels(columns_that(names_labels, table)),
+        masks(columns_that(names_masks, table)),
+        values(columns_that(names_values, table)) {
+    if (images.size() == 1 && labels.size() + masks.size() + (values.empty() ? 0 : 1) == 1) return;
+    fail(Fault::usage,
+         "{}: its columns are {}; give one called image, and either one called label or mask, or "
+         "some whose names begin with target",
+         path.string(), join(table.header, ", "));
+  }
+
+  std::vector<size_t> images;
+  std::vector<size_t> labels;
+  std::vector<size_t> masks;
+  std::vector<size_t> values;
+};
+
+const std::string& cell_of(const Csv& table, Index row, size_t column) {
+  const std::string& cell = table.rows[row].cells[column];
+  if (cell.empty()) fail(Fault::usage, "its {} is blank; fill it in", table.header[column]);
+  return cell;
+}
+
+// It may have been written on Windows.
+fs::path file_in(const fs::path& folder, std::string cell) {
+  std::error_code ignored;
+  if (!fs::exists(folder / cell, ignored)) std::ranges::replace(cell, '\\', '/');
+  return folder / cell;
+}
+
+}  // namespace
+
+Examples read_table(const fs::path& path, const OpenOptions& options) {
+  std::optional<Csv> found = read_csv(path, names_images);
+  if (!found) fail(Fault::usage, "{}: no column is called image; add a header", path.string());
+  const auto table = std::make_shared<const Csv>(std::move(*found));
+  const Columns columns(*table, path);
+  if (table->rows.empty()) fail(Fault::usage, "{}: it has no row below its header", path.string());
+
+  const auto file = [table, folder = path.parent_path()](Index row, size_t column) {
+    return file_in(folder, cell_of(*table, row, column));
+  };
+  Examples examples = {
+      .count = std::ssize(table->rows),
+      .place = [table,
+                path](Index i) { return text("{}, row {}", path.string(), table->rows[i].number); },
+      .image = [=, column = columns.images.front()](
+                   Index i) { return open_picture(file(i, column), options); },
+      .has_labels = !columns.labels.empty(),
+      .values_each = std::ssize(columns.values)};
+  for (const size_t column : columns.masks)
+    examples.mask = [=, image = examples.image](Index i) {
+      return open_mask(file(i, column), image(i).info());
+    };
+  for (Index i = 0; i < examples.count; ++i) {
+    examples.at(i, [&] {
+      for (const size_t column : columns.labels)
+        examples.words.push_back(cell_of(*table, i, column));
+      for (const size_t column : columns.values) {
+        const std::string& cell = cell_of(*table, i, column);
+        const std::optional<double> number = number_in(cell);
+        if (!number)
+          fail(Fault::usage, "its {} is '{}'; give a number", table->header[column], cell);
+        examples.values.push_back(static_cast<float>(*number));
+      }
+    });
+  }
+  return examples;
+}
+
+}  // namespace tilewise

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "train/data_set.hpp"
+#include "train/examples/examples.hpp"
+
+// What the targets mean, and whether they suit the model and the loss.
+
+namespace tilewise {
+
+/// How a model's scores are compared with the targets.
+struct Criterion {
+  /// Whether a target is one label for several scores, and not a value for each.
+  bool has_labels() const { return target_channels < outputs; }
+
+  Loss loss;
+  int outputs = 1;
+  int target_channels = 1;
+  bool is_dense = false;  ///< The targets are masks.
+};
+
+/// Turns the words of all the splits into values. Returns the names of the classes, if they have
+/// any.
+std::vector<std::string> number_labels(std::span<Examples* const> splits,
+                                       std::vector<std::string> classes);
+
+/// How many outputs a model should have. Nothing if only a mask's pixels could tell.
+std::optional<int> outputs_for(const TrainingConfig& config, const Examples& examples,
+                               std::span<const std::string> classes);
+
+/// Fails if the loss, the targets and the count of outputs do not go together.
+Criterion criterion_for(const TrainingConfig& config, const Examples& examples, int outputs);
+
+/// Fails for the first label or value that is out of range.
+void check_values(const Examples& examples, const Criterion& criterion);
+/// The same for masks, which it reads. Returns the value that stands for 1, which is 255 if there
+/// are two classes and the masks are black and white.
+double check_masks(const Examples& examples, const Criterion& criterion, const JobRunner& run);
+
+}  // namespace tilewise

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "graph/model.hpp"
+#include "train/config.hpp"
+
+namespace tilewise {
+
+/// The built-in model that the config names, with fresh weights, for images like this one.
+ModelFile build_model(const ModelConfig& config, const ArrayInfo& image, int outputs, Dice dice);
+
+}  // namespace tilewise

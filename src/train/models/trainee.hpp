@@ -1,0 +1,43 @@
+#pragma once
+
+#include "core/file.hpp"
+#include "graph/lower.hpp"
+#include "train/config.hpp"
+
+namespace tilewise {
+
+/// Views of float tensors that may be changed, by their names.
+using NamedValues = std::map<std::string, std::span<float>>;
+
+/// A model whose parameters change in place. Graphs see them as they are when they are lowered.
+class Trainee {
+ public:
+  /// Applies what the config asks of the model, which must take such an image.
+  Trainee(ModelFile model, const TrainingConfig& config, const ArrayInfo& image);
+  Trainee(const Trainee&) = delete;
+
+  const ModelFile& model() const { return model_; }
+  int outputs() const { return outputs_; }
+  const NamedValues& parameters() const { return parameters_; }
+  /// Those that learn, and the layers that are in training mode.
+  const Tracing& tracing() const { return tracing_; }
+  const std::vector<std::string>& warnings() const { return warnings_; }
+
+  /// The model without a last softmax or sigmoid, if the loss has that in it.
+  ModelFile scoring(Loss::Kind loss) const;
+  /// Writes it as ONNX, with the defaults that repeat how its images were prepared.
+  void write(const DataConfig& data, const File& file) const;
+
+ private:
+  Graph graph_for(const ArrayInfo& image) const;
+  void choose_parameters(const TrainingConfig& config, const ArrayInfo& image);
+
+  ModelFile model_;
+  int outputs_ = 0;
+  int output_dimensions_ = 0;
+  NamedValues parameters_;
+  Tracing tracing_;
+  std::vector<std::string> warnings_;
+};
+
+}  // namespace tilewise

@@ -1,0 +1,131 @@
+#include "train/optimizer.hpp"
+
+#include <cmath>
+#include <cstring>
+#include <numbers>
+#include <numeric>
+
+namespace tilewise {
+namespace {
+
+using Kind = OptimizerConfig::Kind;
+
+constexpr size_t kPieceSize = 1 << 16;
+constexpr double kClipGuard = 1e-6;
+enum List { gradients, means, squares };
+
+int lists_for(const OptimizerConfig& config) { return config.kind == Kind::sgd ? 2 : 3; }
+
+}  // namespace
+
+Index Optimizer::bytes_for(const OptimizerConfig& config, const Trainee& trainee) {
+  Index bytes = 0;
+  for (const std::string& name : trainee.tracing().parameters)
+    bytes += static_cast<Index>(trainee.parameters().at(name).size_bytes());
+  return bytes * lists_for(config);
+}
+
+Optimizer::Optimizer(Job& job, const OptimizerConfig& config, const Trainee& trainee, Index steps)
+    : threads_(job.threads()),
+      config_(config),
+      steps_(steps),
+      memory_(job.budget().allocate(bytes_for(config, trainee))) {
+  std::memset(memory_.data(), 0, memory_.size());
+  for (const std::string& name : trainee.tracing().parameters) {
+    const std::span<float> all = trainee.parameters().at(name);
+    parameters_[name] = {all, count_};
+    for (size_t first = 0; first < all.size(); first += kPieceSize) {
+      pieces_.push_back({all.subspan(first, std::min(kPieceSize, all.size() - first)), count_});
+      count_ += std::ssize(pieces_.back().values);
+    }
+  }
+}
+
+std::span<float> Optimizer::gradient_of(const std::string& parameter) const {
+  const Piece& whole = parameters_.at(parameter);
+  return {list(gradients) + whole.offset, whole.values.size()};
+}
+
+NamedValues Optimizer::state() const {
+  NamedValues state;
+  for (const auto& [name, whole] : parameters_) {
+    for (int i = means; i < lists_for(config_); ++i)
+      state[(i == means ? "optimizer.mean." : "optimizer.square.") + name] = {
+          list(i) + whole.offset, whole.values.size()};
+  }
+  return state;
+}
+
+double Optimizer::learning_rate(Index step) const {
+  const auto share = [](Index part, Index whole) {
+    return static_cast<double>(part) / static_cast<double>(whole);
+  };
+  if (step < config_.warmup) return config_.learning_rate * share(step + 1, config_.warmup);
+  const double gone = share(step - config_.warmup, steps_ - config_.warmup);
+  switch (config_.decay) {
+    case OptimizerConfig::Decay::linear: return config_.learning_rate * (1 - gone);
+    case OptimizerConfig::Decay::cosine:
+      return config_.learning_rate * (1 + std::cos(std::numbers::pi * gone)) / 2;
+    case OptimizerConfig::Decay::none: break;
+  }
+  return config_.learning_rate;
+}
+
+double Optimizer::norm(double scale) const {
+  std::vector<double> sums(pieces_.size());
+  parallel_for(threads_, std::ssize(pieces_), [&](Index i, int) {
+    const float* first = list(gradients) + pieces_[i].offset;
+    sums[i] = std::transform_reduce(first, first + pieces_[i].values.size(), 0.0, std::plus{},
+                                    [](double value) { return value * value; });
+  });
+  return scale * std::sqrt(std::reduce(sums.begin(), sums.end()));
+}
+
+void Optimizer::step(Index step, double scale, double norm) {
+  if (config_.clip) scale *= std::min(*config_.clip / (norm + kClipGuard), 1.0);
+  const double rate = learning_rate(step);
+  parallel_for(threads_, std::ssize(pieces_), [&](Index i, int) {
+    const Piece& piece = pieces_[i];
+    config_.kind == Kind::sgd ? descend(piece, static_cast<float>(rate), static_cast<float>(scale))
+                              : adapt(piece, step, rate, static_cast<float>(scale));
+    std::fill_n(list(gradients) + piece.offset, piece.values.size(), 0);
+  });
+}
+
+void Optimizer::descend(const Piece& piece, float rate, float scale) const {
+  const auto momentum = static_cast<float>(config_.momentum);
+  const auto decay = static_cast<float>(config_.weight_decay);
+  const float* gradient = list(gradients) + piece.offset;
+  float* velocity = list(means) + piece.offset;
+  for (size_t i = 0; i < piece.values.size(); ++i) {
+    velocity[i] = momentum * velocity[i] + (scale * gradient[i] + decay * piece.values[i]);
+    piece.values[i] -= rate * velocity[i];
+  }
+}
+
+void Optimizer::adapt(const Piece& piece, Index step, double rate, float scale) const {
+  const auto debias = [&](double beta) {
+    return 1 - std::pow(beta, static_cast<double>(step + 1));
+  };
+  const auto [first, second] = config_.betas;
+  const bool is_decoupled = config_.kind == Kind::adamw;
+  const auto decay = static_cast<float>(is_decoupled ? 0 : config_.weight_decay);
+  const auto kept = static_cast<float>(is_decoupled ? 1 - rate * config_.weight_decay : 1);
+  const auto to_mean = static_cast<float>(1 - first);
+  const auto to_square = static_cast<float>(1 - second);
+  const auto stride = static_cast<float>(rate / debias(first));
+  const auto widening = static_cast<float>(1 / std::sqrt(debias(second)));
+  const auto epsilon = static_cast<float>(config_.epsilon);
+  const float* gradient = list(gradients) + piece.offset;
+  float* mean = list(means) + piece.offset;
+  float* square = list(squares) + piece.offset;
+  for (size_t i = 0; i < piece.values.size(); ++i) {
+    const float slope = scale * gradient[i] + decay * piece.values[i];
+    mean[i] += to_mean * (slope - mean[i]);
+    square[i] += to_square * (slope * slope - square[i]);
+    piece.values[i] =
+        kept * piece.values[i] - stride * mean[i] / (std::sqrt(square[i]) * widening + epsilon);
+  }
+}
+
+}  // namespace tilewise

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "train/checkpoint.hpp"
+
+namespace tilewise {
+
+struct StepRecord {
+  Index step = 0;  ///< From 1, as is the epoch.
+  Index epoch = 0;
+  double learning_rate = 0;
+  double loss = 0;
+  double gradient_norm = 0;
+  double seconds = 0;  ///< Since the run began.
+};
+
+/// The files of a training run. But for the log of steps, each is replaced whole.
+class RunFolder {
+ public:
+  static std::filesystem::path checkpoint_in(const std::filesystem::path& folder);
+  static std::filesystem::path model_in(const std::filesystem::path& folder);
+  /// Fails if the run would replace one of its inputs, or an earlier run that is to be kept.
+  static void check(const TrainingConfig& config, bool may_replace);
+
+  /// Makes the folder, and locks it.
+  explicit RunFolder(std::filesystem::path path);
+
+  /// Cuts the logs back to this state, which the checkpoint must have.
+  void rewind(const TrainingState& state);
+  void save(TrainingState& state, const NamedValues& tensors, const ModelFile& model) const;
+  void log(const StepRecord& record);
+  void log(std::span<const EpochRecord> epochs) const;
+  void export_model(const Trainee& trainee, const DataConfig& data) const;
+
+ private:
+  std::filesystem::path path_;
+  File lock_;
+  std::optional<File> steps_;
+  Index log_bytes_ = 0;
+};
+
+}  // namespace tilewise
