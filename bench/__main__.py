@@ -8,7 +8,7 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
-from bench import formats, in_memory, patches, planner, rotate, trunks, unet, volumes
+from bench import formats, in_memory, patches, planner, rotate, training, trunks, unet, volumes
 from bench.measure import MIB, WORK, Result
 
 ROWS = {
@@ -20,6 +20,10 @@ ROWS = {
     "efficientnet": lambda: trunks.run("efficientnet_b0", 1.0),
     "unet3d": volumes.run_unet,
     "brainchop": volumes.run_brainchop,
+    "train-resnet18": training.run_resnet,
+    "train-lightstream": training.run_lightstream,
+    "train-cosmoflow": training.run_cosmoflow,
+    "train-batch-norm": training.run_batch_norm,
     "predictions": planner.run_predictions,
     "planning": planner.run_planning,
     "batch-alexnet": lambda: planner.run_micro_batches("alexnet"),

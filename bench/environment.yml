@@ -18,9 +18,11 @@ dependencies:
   - pytorch-cpu>=2.5
   - torchvision>=0.24=cpu*
   - monai>=1.5
+  - lightning>=2.5
   - nibabel>=5.3
   - pip
   - pip:
       - albumentations>=2
       - opencv-python-headless>=4.11
       - openvino>=2025
+      - lightstream>=1.0.7

@@ -4,6 +4,7 @@ import json
 import statistics
 import subprocess
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -35,6 +36,8 @@ class Contender:
     pixels: int
     prints_seconds: bool = False
     """It prints its own time, so that its start-up does not count against it."""
+    timer: Callable[[], float] | None = None
+    """Tells the time from what the command left behind."""
     seconds: list[float] = field(default_factory=list)
     peak_bytes: int = 0
 
@@ -48,7 +51,9 @@ class Contender:
         )
         lines = done.stdout.splitlines()
         seconds, peak_bytes = json.loads(lines[-1])
-        self.seconds.append(float(lines[-2]) if self.prints_seconds else seconds)
+        if self.prints_seconds:
+            seconds = float(lines[-2])
+        self.seconds.append(self.timer() if self.timer else seconds)
         self.peak_bytes = max(self.peak_bytes, peak_bytes)
 
     @property

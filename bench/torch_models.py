@@ -3,6 +3,7 @@
 import warnings
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -42,8 +43,32 @@ class UNet3d(nn.Module):  # type: ignore[misc]  # The linter has no PyTorch.
         return scores
 
 
+class CosmoFlow(nn.Sequential):  # type: ignore[misc]
+    """For 4 channels of 256 x 256 x 256."""
+
+    def __init__(self) -> None:
+        layers: list[nn.Module] = []
+        for i, (ins, outs) in enumerate(pairwise((4, 16, 32, 64, 128, 256, 256, 256))):
+            layers += [nn.Conv3d(ins, outs, 3, 1 + (i == 3), 1, bias=False)]
+            layers += [nn.LeakyReLU(inplace=True), *[nn.AvgPool3d(3, 2, 1)] * (i < 6)]
+        layers += [nn.Flatten()]
+        for ins, outs in pairwise((2048, 2048, 256, 4)):
+            layers += [nn.Dropout(0.2), nn.Linear(ins, outs), nn.LeakyReLU()]
+        super().__init__(*layers[:-1])
+
+
+def fitted(module: nn.Module, example: torch.Tensor) -> nn.Module:
+    """With its batch norms fitted, or its signal would die out."""
+    for layer in module.modules():
+        if isinstance(layer, nn.BatchNorm2d | nn.BatchNorm3d):
+            layer.momentum = 1
+    with torch.no_grad():
+        module.train()(example)
+    return module.eval()
+
+
 def build(name: str) -> tuple[nn.Module, torch.Tensor]:
-    """A network and an input. Its batch norms are fitted, or its signal would die out."""
+    """A network and an input."""
     torch.manual_seed(0)
     module: nn.Module
     if name == "unet3d":
@@ -51,12 +76,20 @@ def build(name: str) -> tuple[nn.Module, torch.Tensor]:
     else:
         whole, example = models.get_model(name), torch.rand(2, 3, 224, 224)
         module = getattr(whole, "features", None) or nn.Sequential(*list(whole.children())[:-2])
-    for layer in module.modules():
-        if isinstance(layer, nn.BatchNorm2d | nn.BatchNorm3d):
-            layer.momentum = 1
-    with torch.no_grad():
-        module.train()(example)
-    return module.eval(), example[:1]
+    return fitted(module, example), example[:1]
+
+
+def classifier() -> nn.Module:
+    torch.manual_seed(0)
+    return fitted(models.resnet18(num_classes=2), torch.rand(2, 3, 224, 224))
+
+
+def classifier_gradients(image: NDArray[Any], trains: bool) -> dict[str, NDArray[np.float64]]:
+    """Of the cross-entropy with label 1, for an image with its channels last."""
+    module = classifier().double().train(trains)
+    scores = module(torch.from_numpy(image).movedim(-1, 0)[None])
+    nn.functional.cross_entropy(scores, torch.tensor([1])).backward()
+    return {name: parameter.grad.numpy() for name, parameter in module.named_parameters()}
 
 
 def in_float64(name: str, image: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -66,10 +99,14 @@ def in_float64(name: str, image: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.asarray(output[0].movedim(0, -1))
 
 
+def export_module(module: nn.Module, shape: tuple[int, ...], path: Path, folds: bool) -> None:
+    """Unless it `folds` them, batch norms stay layers of their own."""
+    free = {"x": {axis: f"side{axis}" for axis in range(2, len(shape))}}
+    options = {"input_names": ["x"], "dynamic_axes": free, "do_constant_folding": folds}
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(module, (torch.zeros(shape),), path, dynamo=False, **options)
+
+
 def export(name: str, path: Path) -> None:
     module, example = build(name)
-    free = {"x": {axis: f"side{axis}" for axis in range(2, example.ndim)}}
-    with warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(
-            module, (example,), path, input_names=["x"], dynamic_axes=free, dynamo=False
-        )
+    export_module(module, example.shape, path, folds=True)

@@ -1,0 +1,140 @@
+"""Training steps, beside PyTorch on whole arrays and lightstream."""
+
+import csv
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from bench.measure import MIB, TILEWISE, WORK, Check, Contender, Result, alternate
+from bench.unet import image_of
+
+BUDGET_MIB = 1024
+PEER_SIDES = (256, 512, 1024, 2048)
+LAYOUTS = ("contiguous", "channels_last")
+LIGHTSTREAM_TILES = (1536, 3072)
+RUN = WORK / "training"
+RESNET = 'file = "classifier.onnx"\nbatch_norm = "{}"'
+
+
+def pixels_of(image: Path) -> int:
+    return int(np.prod(np.load(image, mmap_mode="r").shape[:-1]))
+
+
+def last_step_seconds() -> float:
+    """From the log. A first step includes planning, and the first checkpoint."""
+    with (RUN / "steps.csv").open() as file:
+        ends = [0.0, *(float(row["seconds"]) for row in csv.DictReader(file))]
+    return ends[-1] - ends[-2]
+
+
+def trainer(name: str, model: str, image: Path, budget_mib: int, steps: int = 1) -> Contender:
+    stem = name.replace(" ", "-")
+    columns = "target_a,target_b,target_c,target_d\n{},0,0,0,0" if steps > 1 else "label\n{},1"
+    (WORK / f"{stem}.csv").write_text("image," + columns.format(image.name))
+    config = WORK / f"{stem}.toml"
+    config.write_text(
+        f'output = "{RUN.name}"\nepochs = {steps}\n[model]\n{model}\n'
+        f'[data]\ntrain = "{stem}.csv"\nnormalize = "unit"\n'
+    )
+    options = f"--memory {budget_mib}M --overwrite --quiet".split()
+    command: list[str | Path] = [TILEWISE, "train", config, *options]
+    return Contender(name, command, pixels_of(image), timer=last_step_seconds)
+
+
+def peer(name: str, image: Path, *arguments: str | Path) -> Contender:
+    command = [sys.executable, "-m", "bench.training_peers", *arguments]
+    return Contender(name, command, pixels_of(image), prints_seconds=True)
+
+
+def best_pytorch(model: str, images: list[Path], seconds: int) -> Contender:
+    def on(image: Path, layout: str, least: int) -> Contender:
+        name = f"PyTorch, {np.load(image, mmap_mode='r').shape[0]}, {layout}"
+        return peer(name, image, "whole", model, image, layout, str(least))
+
+    trials = {(image, layout): on(image, layout, 1) for image in images for layout in LAYOUTS}
+    alternate(list(trials.values()), 1)
+    return on(*max(trials, key=lambda key: trials[key].rate), seconds)
+
+
+def gradient_check(side: int, batch_norm: str) -> Check:
+    """Adam's first mean is a tenth of the gradient. This budget forces strips."""
+    from bench.torch_models import classifier_gradients
+
+    trainer("check", RESNET.format(batch_norm), image_of(side), 512).run()
+    content = (RUN / "checkpoint.safetensors").read_bytes()
+    end = 8 + int.from_bytes(content[:8], "little")
+    header, data = json.loads(content[8:end]), memoryview(content)[end:]
+    expected = classifier_gradients(np.load(image_of(side)) / 255, batch_norm == "train")
+    floor = max(float(np.linalg.norm(gradient)) for gradient in expected.values()) / 1000
+    errors = []
+    for name, wanted in expected.items():
+        mean = np.frombuffer(data[slice(*header[f"optimizer.mean.{name}"]["data_offsets"])], "<f4")
+        scale = max(float(np.linalg.norm(wanted)), floor)
+        errors.append(float(np.linalg.norm(10 * mean - wanted.ravel())) / scale)
+    return Check("worst gradient error against PyTorch in float64", max(errors), most=1e-2)
+
+
+def export_classifier() -> None:
+    from bench.torch_models import classifier, export_module
+
+    export_module(classifier(), (1, 3, 224, 224), WORK / "classifier.onnx", folds=False)
+
+
+def within_budget(ours: Contender) -> Check:
+    return Check(f"peak memory of {ours.name}, MiB", ours.peak_bytes / MIB, most=BUDGET_MIB)
+
+
+def run_resnet() -> Result:
+    export_classifier()
+    exact = gradient_check(1536, "frozen")
+    whole = best_pytorch("resnet18", [image_of(side) for side in PEER_SIDES], 20)
+    ours = trainer("tilewise", RESNET.format("frozen"), image_of(16384), BUDGET_MIB)
+    alternate([whole, ours], 2)
+    ratio = Check("pixel rate, over PyTorch's", ours.rate / whole.rate, least=1.2)
+    return Result([whole, ours], [ratio, exact, within_budget(ours)])
+
+
+def run_lightstream() -> Result:
+    """Our budget is what lightstream's process took."""
+    export_classifier()
+    image, result = image_of(8192), Result([], [])
+    for tile in LIGHTSTREAM_TILES:
+        theirs = peer(f"lightstream, tiles of {tile}", image, "lightstream", image, str(tile))
+        alternate([theirs], 1)
+        mib = theirs.peak_bytes // MIB
+        ours = trainer(f"tilewise at {mib}M", RESNET.format("frozen"), image, mib)
+        wrapped = peer("Streamed at 768M", image, "streamed", image, "768M")
+        alternate([ours, wrapped], 1)
+        result.contenders += [theirs, ours, wrapped]
+        for side in (ours, wrapped):
+            result.checks += [
+                Check(f"speed of {side.name}, over theirs", side.rate / theirs.rate, least=2),
+                Check("its peak memory, over theirs", side.peak_bytes / theirs.peak_bytes, most=1),
+            ]
+    return result
+
+
+def run_cosmoflow() -> Result:
+    volume = WORK / "universe.npy"
+    np.save(volume, np.random.default_rng(0).integers(0, 256, (256, 256, 256, 4), np.uint8))
+    whole = best_pytorch("cosmoflow", [volume], 5)
+    ours = trainer("tilewise", 'name = "cosmoflow"', volume, BUDGET_MIB, steps=2)
+    alternate([whole, ours], 3)
+    ratio = Check("speed, over PyTorch's", ours.rate / whole.rate, least=1)
+    return Result([whole, ours], [ratio, within_budget(ours)])
+
+
+def run_batch_norm() -> Result:
+    export_classifier()
+    exact = gradient_check(1024, "train")
+    image = image_of(4096)
+    frozen, live = (
+        trainer(f"tilewise {mode}", RESNET.format(mode), image, BUDGET_MIB)
+        for mode in ("frozen", "train")
+    )
+    whole = peer("PyTorch train", image, "whole", "resnet18-train", image, LAYOUTS[1], "0")
+    alternate([whole, frozen, live], 2)
+    ratio = Check("time in training mode, over frozen", live.median / frozen.median)
+    return Result([whole, frozen, live], [ratio, exact, within_budget(live)])
