@@ -1,7 +1,10 @@
 """The manual's examples and pictures."""
 
+import os
 import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +32,35 @@ def test_the_python_guide_runs(sparse_slide):
         exec(example, names)
     assert names["darkest"] < 100
     assert names["prediction_on_slide"].shape == pixels.shape[:2]
+
+
+def test_the_training_guide_runs(tilewise, sparse_slide):
+    path, pixels = sparse_slide
+    shutil.copy(path, "slide.svs")
+    names = {}
+    exec(*examples("training.md", "python"), names)
+    assert names["trunk"][0].weight.grad.any()
+    assert names["features"].shape == (1, 16, 1, 1)
+
+    np.save("part.npy", pixels[700:900, 1400:1600])
+    Path("slides.csv").write_text("image,label\n" + "part.npy,a\npart.npy,b\n" * 2)
+    (config,) = examples("training.md", "toml")
+    Path("slides.toml").write_text(config.replace("epochs = 10", "epochs = 1"))
+    assert tilewise("train slides.toml")["steps"] == 2
+
+
+@pytest.mark.parametrize(
+    ("script", "words"),
+    [
+        ("slide_labels.py . --slides 2 --side 256", "validation loss"),
+        ("cosmoflow.py . --fields 4 --side 32", "sub-cubes: "),
+    ],
+)
+def test_the_examples_run(tilewise, script, words):
+    name, *arguments = script.split()
+    command = [sys.executable, DOCS.parent / "examples" / name, *arguments, "--epochs", "1"]
+    path = f"{Path(tilewise.path).parent}:{os.environ['PATH']}"
+    assert words in subprocess.check_output(command, env=os.environ | {"PATH": path}, text=True)
 
 
 def test_the_pipeline_file_loads():
