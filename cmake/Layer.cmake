@@ -3,6 +3,23 @@ set(standard_headers
   <algorithm> <array> <atomic> <cmath> <condition_variable> <cstring> <deque> <filesystem>
   <functional> <list> <map> <memory> <mutex> <numeric> <optional> <span> <string> <variant> <vector>)
 
+# tilewise_join_folders(TARGET)
+#
+# Compiles the files of each folder as one, so that headers are parsed and templates are built once.
+# Names must then differ within a folder. Highway's files include themselves, and stay apart.
+function(tilewise_join_folders target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source ${sources})
+    file(STRINGS ${source} highway REGEX "^#include <hwy/" LIMIT_COUNT 1)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME group)
+    if(NOT highway)
+      set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+    endif()
+  endforeach()
+endfunction()
+
 # tilewise_layer(NAME [USES layer...] [LINKS library...])
 #
 # Makes the current folder the library tilewise_NAME. Its headers are reached as "NAME/file.hpp"
@@ -18,6 +35,7 @@ function(tilewise_layer name)
   list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
   list(TRANSFORM arg_USES PREPEND tilewise_)
   add_library(tilewise_${name} STATIC ${sources})
+  tilewise_join_folders(tilewise_${name})
   target_include_directories(tilewise_${name} PUBLIC ${view} ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(tilewise_${name} PUBLIC ${arg_USES} PRIVATE ${arg_LINKS})
   if(name STREQUAL "core")

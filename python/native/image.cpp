@@ -21,7 +21,7 @@ namespace {
 
 using enum Option::Group;
 using Input = nb::ndarray<nb::ro, nb::device::cpu>;
-using Output = nb::ndarray<nb::device::cpu>;
+using Destination = nb::ndarray<nb::device::cpu>;
 
 template <class Tensor>
 Pixels pixels_of(const Tensor& tensor) {
@@ -54,7 +54,7 @@ Image open(const nb::bytes& path, const Options& options) {
   return Image::open(name, how);
 }
 
-void read(const Image& image, const Output& out, const Options& resources) {
+void read(const Image& image, const Destination& out, const Options& resources) {
   const Pixels pixels = pixels_of(out);
   warn(interruptibly(resources_of(resources, true), [&](const Resources& given) {
          return image.read(pixels, given);

@@ -11,7 +11,7 @@
 namespace tilewise::python {
 namespace {
 
-using Values = nb::ndarray<const float, nb::c_contig, nb::device::cpu>;
+using Weights = nb::ndarray<const float, nb::c_contig, nb::device::cpu>;
 using Sums = nb::ndarray<float, nb::c_contig, nb::device::cpu>;
 // Samples, channels, z, y and x.
 using Tensors = nb::ndarray<float, nb::ndim<5>, nb::device::cpu>;
@@ -32,7 +32,7 @@ std::vector<StridedPixels> samples_of(const Tensors& tensors) {
 
 // A traced module, whose parameters are inputs of the file.
 struct Network {
-  Tape record(const std::vector<Image>& images, const std::map<std::string, Values>& parameters,
+  Tape record(const std::vector<Image>& images, const std::map<std::string, Weights>& parameters,
               std::set<std::string> traced, std::uint64_t seed, const std::optional<Plane>& mask,
               Index cell) const {
     ModelFile own = model;
@@ -52,9 +52,18 @@ struct Network {
       cells.emplace(View::dense(mask->data(), DType::u8, 1, Box::of(extent)), cell, 0);
     }
     return {std::move(own),
-            {std::move(traced), Tape::nodes_in_training(model), seed},
+            {std::move(traced), Tape::nodes_in_training(model), seed,
+ static_cast<int>(images.size())},
             std::move(arrays),
             std::move(cells)};
+  }
+
+  Index most_strips() const {
+    Index most = 0;
+    for (const auto& [work, schedule] : schedules) {
+      for (const Pass& pass : schedule.passes) most = std::max(most, volume(pass.strips));
+    }
+    return most;
   }
 
   ModelFile model;
@@ -87,12 +96,25 @@ std::set<std::string> backward(Network& network, const Tape& tape, const Tensors
   return reached;
 }
 
+// Each of the model's axes, as the counts and strides of its factors in a sample of `Tensors`.
+auto output_axes(const Tape& tape) {
+  const Extent extent = tape.output().extent;
+  const std::array<Index, 5> strides = {extent[kY] * extent[kX], extent[kX], 1, volume(extent), 0};
+  std::vector<std::vector<std::pair<Index, Index>>> axes;
+  for (const Side& side : tape.output_axes()) {
+    axes.emplace_back();
+    for (const Factor& factor : side)
+      axes.back().emplace_back(factor.count, factor.step * strides[factor.along]);
+  }
+  return axes;
+}
+
 }  // namespace
 
 void bind_streamed(nb::module_& module) {
   nb::class_<Tape>(module, "Tape").def_prop_ro("output", [](const Tape& tape) {
     return std::pair(tape.output().channels, tape.output().extent);
-  });
+  }).def_prop_ro("output_axes", output_axes);
   nb::class_<Network>(module, "Network")
       .def("__init__",
            [](Network* self, const nb::bytes& path, const std::string& name) {
@@ -101,6 +123,7 @@ void bind_streamed(nb::module_& module) {
            })
       .def("record", &Network::record, nb::arg("images"), nb::arg("parameters"), nb::arg("traced"),
            nb::arg("seed"), nb::arg("mask").none(), nb::arg("cell"))
+      .def_prop_ro("most_strips", &Network::most_strips)
       .def("forward", forward)
       .def("backward", backward);
 }

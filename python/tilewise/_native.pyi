@@ -100,9 +100,13 @@ class Batches:
 class Tape:
     @property
     def output(self) -> tuple[int, list[int]]: ...
+    @property
+    def output_axes(self) -> list[list[tuple[int, int]]]: ...
 
 class Network:
     def __init__(self, path: bytes, name: str, /) -> None: ...
+    @property
+    def most_strips(self) -> int: ...
     def record(
         self,
         images: Sequence[Image],

@@ -1,5 +1,6 @@
 """A PyTorch module whose forward and backward passes run within a memory budget."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Unpack
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from tilewise import _native
 from tilewise._array import Array, asarray
 from tilewise._options import Resources, as_options
-from tilewise._tracing import BatchNorm, Trace, tensors_of, trace
+from tilewise._tracing import BatchNorm, settings_of, tensors_of, trace
 
 MOST_TRACES = 8
 FULL_AXES = 5  # Samples, channels, z, y and x.
@@ -42,7 +43,7 @@ class Streamed(torch.nn.Module):  # type: ignore[misc]
         self.freeze_batch_norm = freeze_batch_norm
         self.training = module.training
         self._resources = resources
-        self._traces: dict[object, Trace] = {}
+        self._traces: dict[object, _native.Network] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_traces": {}}
@@ -60,24 +61,23 @@ class Streamed(torch.nn.Module):  # type: ignore[misc]
             for name, tensor in tensors.items()
             if tensor.requires_grad and torch.is_grad_enabled()
         }
-        layers = self._trace_for((min(len(samples), 2), *_shape_of(samples[0])))
-        tape = layers.network.record(
+        network = self._trace_for((len(samples), *_shape_of(samples[0])))
+        tape = network.record(
             [sample._image for sample in samples],
             {name: _as_floats(tensor) for name, tensor in tensors.items()},
             set(learning),
             self._seed(),
             *_cells_of(mask, samples[0], self._resources),
         )
-        call = _Call(layers, tape, len(samples), list(learning), as_options(self._resources))
+        call = _Call(network, tape, len(samples), list(learning), as_options(self._resources))
         pixels = image if isinstance(image, torch.Tensor) else None
-        output = _Function.apply(call, pixels, *learning.values())
+        output = _arranged(_Function.apply(call, pixels, *learning.values()), tape.output_axes)
         _follow_moments(self.module, call.moments or [])
         like = next((t for t in (pixels, *tensors.values()) if _is_real(t)), output)
         return output.to(like.device, like.dtype)
 
-    def _trace_for(self, shape: tuple[int, ...]) -> Trace:
-        modes = [(id(layer), layer.training) for layer in self.module.modules()]
-        key = (shape, self.freeze_batch_norm, *modes)
+    def _trace_for(self, shape: tuple[int, ...]) -> _native.Network:
+        key = (shape, self.freeze_batch_norm, *settings_of(self.module))
         if key not in self._traces:
             if len(self._traces) == MOST_TRACES:
                 del self._traces[next(iter(self._traces))]
@@ -92,7 +92,7 @@ class Streamed(torch.nn.Module):  # type: ignore[misc]
 
 @dataclass
 class _Call:
-    layers: Trace
+    network: _native.Network
     tape: _native.Tape
     samples: int
     names: list[str]
@@ -105,13 +105,10 @@ class _Function(torch.autograd.Function):  # type: ignore[misc]
     def forward(context: Any, call: _Call, image: Any, *parameters: Any) -> Any:
         channels, extent = call.tape.output
         output = torch.zeros(call.samples, channels, *extent)
-        call.moments = call.layers.network.forward(call.tape, output.numpy(), call.options)
-        context.call, context.full_shape = call, output.shape
+        call.moments = call.network.forward(call.tape, output.numpy(), call.options)
+        context.call = call
         context.save_for_backward(image, *parameters)
-        sides = [channels, *extent]
-        while len(sides) >= call.layers.output_axes:
-            sides.pop(sides.index(1, 1) if 1 in sides[1:] else 0)
-        return output.reshape(call.samples, *sides)
+        return output
 
     @staticmethod
     @torch.autograd.function.once_differentiable  # type: ignore[untyped-decorator]
@@ -120,9 +117,9 @@ class _Function(torch.autograd.Function):  # type: ignore[misc]
         image, *parameters = context.saved_tensors
         by_image = torch.zeros(image.shape) if context.needs_input_grad[1] else None
         gradients = [torch.zeros(parameter.shape) for parameter in parameters]
-        reached = call.layers.network.backward(
+        reached = call.network.backward(
             call.tape,
-            by_output.to("cpu", torch.float32).reshape(context.full_shape).numpy(),
+            by_output.to("cpu", torch.float32).contiguous().numpy(),
             {name: sums.numpy() for name, sums in zip(call.names, gradients, strict=True)},
             _with_all_axes(by_image),
             call.options,
@@ -132,6 +129,14 @@ class _Function(torch.autograd.Function):  # type: ignore[misc]
             for name, sums, parameter in zip(call.names, gradients, parameters, strict=True)
         )
         return None, None if by_image is None else by_image.to(image), *by_parameters
+
+
+def _arranged(output: Any, axes: list[list[tuple[int, int]]]) -> Any:
+    """From samples, channels, z, y and x to the module's own axes."""
+    factors = [(len(output), output.stride(0)), *(factor for axis in axes for factor in axis)]
+    shape = [math.prod(count for count, _ in axis) for axis in axes]
+    shape[:1] = [len(output) * side for side in shape[:1]]
+    return output.as_strided(*zip(*factors, strict=True)).reshape(shape)
 
 
 def _is_real(tensor: Any) -> bool:
@@ -179,7 +184,8 @@ def _cells_of(mask: Any, image: Array, resources: Resources) -> tuple[NDArray[An
     sides = np.array(_shape_of(image)[1:])
     if cells.ndim == sides.size == 2 and cells.size > 0:
         least = int(np.ceil(sides / cells.shape).max())
-        for cell in (1 << (least - 1).bit_length(), least):
+        divides = not isinstance(mask, Array) and np.array_equal(sides / least, cells.shape)
+        for cell in (least if divides else 1 << (least - 1).bit_length(), least):
             if tuple(np.ceil(sides / cell)) == cells.shape:
                 return np.ascontiguousarray(cells != 0).view(np.uint8), cell
     raise ValueError(

@@ -7,25 +7,20 @@ import math
 import os
 import tempfile
 import warnings
-from typing import Any, NamedTuple
+from typing import Any
 
 import onnx
 import torch
 
 from tilewise import _native
+from tilewise._rewrites import Rewrites
 
 OPSET = 18
 IMAGE = "the image"  # No parameter can have this name.
-MOST_TRACED_PIXELS = 1 << 16
 # By rank. A stand-in's side differs from the image's by a multiple of this, so both round alike.
 PERIODS = {2: 64, 3: 32}
 
 BatchNorm = torch.nn.modules.batchnorm._BatchNorm
-
-
-class Trace(NamedTuple):
-    network: _native.Network
-    output_axes: int
 
 
 def first_tensor(result: Any) -> Any:
@@ -39,15 +34,29 @@ def tensors_of(module: torch.nn.Module) -> dict[str, Any]:
     return dict(module.named_parameters()) | dict(module.named_buffers())
 
 
-def trace(module: torch.nn.Module, shape: tuple[int, ...], freeze_batch_norm: bool) -> Trace:
-    """The module's layers for an input of this shape. Its parameters and buffers are inputs."""
-    twin = _twin(module, freeze_batch_norm)
-    is_small = math.prod(shape[2:]) <= MOST_TRACED_PIXELS
-    content, axes = _record(twin, shape, range(0)) if is_small else _record_large(twin, shape)
+def settings_of(module: torch.nn.Module) -> list[object]:
+    """What may change the layers: their modes, and such attributes as a dropout's share."""
+    plain = bool | int | float | str | None
+    return [
+        (id(layer), *(value for value in vars(layer).values() if isinstance(value, plain)))
+        for layer in module.modules()
+    ]
+
+
+def trace(module: torch.nn.Module, shape: tuple[int, ...], freeze: bool) -> _native.Network:
+    """The module's layers for an input of this shape. Its parameters and buffers are inputs.
+
+    An empty batch has the true sides, and takes no memory.
+    """
+    twin = _twin(module, freeze)
+    try:
+        content = _record(twin, (0, *shape[1:]), shape[0], range(1))
+    except (IndexError, RuntimeError, ValueError):
+        content = _record_small(twin, shape)
     with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
         file.write(content)
         file.flush()
-        return Trace(_native.Network(os.fsencode(file.name), type(module).__name__), axes)
+        return _native.Network(os.fsencode(file.name), type(module).__name__)
 
 
 def _twin(module: torch.nn.Module, freeze_batch_norm: bool) -> torch.nn.Module:
@@ -67,44 +76,49 @@ def _twin(module: torch.nn.Module, freeze_batch_norm: bool) -> torch.nn.Module:
     return twin
 
 
-def _record_large(twin: torch.nn.Module, shape: tuple[int, ...]) -> tuple[bytes, int]:
-    """Small images stand in if the layers are the same for two sizes. Else an empty batch does."""
+def _record_small(twin: torch.nn.Module, shape: tuple[int, ...]) -> bytes:
+    """Small images stand in, if the layers are the same for two sizes."""
     period = PERIODS[len(shape) - 2]
-
-    def stand_in(periods: int) -> tuple[int, ...]:
-        return *shape[:2], *(min(side, periods * period + side % period) for side in shape[2:])
-
-    with contextlib.suppress(RuntimeError, ValueError):
-        first, second = (_record(twin, stand_in(n), range(2, len(shape))) for n in (1, 2))
-        if _nodes_of(first[0]) == _nodes_of(second[0]):
-            return first
+    sizes = {tuple(min(side, n * period + side % period) for side in shape[2:]) for n in (1, 2)}
+    free = range(0) if shape[2:] in sizes else range(2, len(shape))
     try:
-        return _record(twin, (0, *shape[1:]), range(1))
+        first, *others = (
+            _record(twin, (*shape[:2], *sides), shape[0], free)
+            for sides in (sizes if free else [shape[2:]])
+        )
     except (RuntimeError, ValueError) as error:
+        raise ValueError(f"module: it cannot be traced: {str(error).splitlines()[0]}") from error
+    if any(_nodes_of(other) != _nodes_of(first) for other in others):
         raise ValueError(
-            f"module: it depends on the image's size, and does not run on an empty batch of "
-            f"{shape[1:]}, which is how its layers are found: {str(error).splitlines()[0]}"
-        ) from error
+            "module: its layers depend on the image's size; make it run on an empty batch, which "
+            "is how they are found"
+        )
+    return first
 
 
 def _nodes_of(content: bytes) -> Any:
     return onnx.load_from_string(content).graph.node
 
 
-def _record(twin: torch.nn.Module, shape: tuple[int, ...], free: range) -> tuple[bytes, int]:
-    """An ONNX file whose input has these axes free, and how many axes its output has."""
-    axes: list[int] = []
+def _record(twin: torch.nn.Module, shape: tuple[int, ...], samples: int, free: range) -> bytes:
+    """An ONNX file whose input has these axes free."""
+    rewrites, during = Rewrites(samples), contextlib.ExitStack()
+
+    def begin(_module: Any, _inputs: Any) -> None:
+        during.enter_context(torch.enable_grad())
+        during.enter_context(rewrites)
 
     def keep_first(_module: Any, _inputs: Any, result: Any) -> Any:
-        axes.append(first_tensor(result).ndim)
-        return first_tensor(result)
+        during.close()
+        return rewrites.tracked(first_tensor(result))
 
     file = io.BytesIO()
     with (
+        during,
+        twin.register_forward_pre_hook(begin, prepend=True),
         twin.register_forward_hook(keep_first),
         warnings.catch_warnings(action="ignore"),
         torch.random.fork_rng(devices=[]),
-        torch.no_grad(),
     ):
         torch.onnx.export(
             twin,
@@ -119,4 +133,4 @@ def _record(twin: torch.nn.Module, shape: tuple[int, ...], free: range) -> tuple
             do_constant_folding=False,
             training=torch.onnx.TrainingMode.PRESERVE,
         )
-    return file.getvalue(), axes[0]
+    return file.getvalue()

@@ -102,7 +102,7 @@ Image prepared(const Image& image, const Geometry& geometry, const std::vector<S
 }
 
 // Adds an input to an inference, and its history to that of the result.
-void add_input(Inference& inference, const Image& image, Image::State& result) {
+void add_model_input(Inference& inference, const Image& image, Image::State& result) {
   const Picture& picture = image.state().picture;
   const InferOptions& how = inference.options;
   const ArrayInfo& info = picture.info();
@@ -152,7 +152,7 @@ Image Model::infer(const Image& image, const InferOptions& options, const Geomet
   check_input_names(file, others);
   for (const ModelFile::Input& input : file.inputs) {
     const auto other = others.find(input.name);
-    add_input(inference,
+    add_model_input(inference,
               other != others.end() ? prepared(other->second, settings.geometry, steps) : first,
               history);
   }

@@ -8,18 +8,18 @@ namespace tilewise {
 namespace {
 
 // Leaves out what is unset, so that a later option does not change the lines of earlier runs.
-class Line {
+class RecipeLine {
  public:
-  explicit Line(std::string start) : text_(std::move(start)) {}
+  explicit RecipeLine(std::string start) : text_(std::move(start)) {}
 
-  Line& add(std::string_view name, const std::string& value) {
+  RecipeLine& add(std::string_view name, const std::string& value) {
     if (!value.empty()) text_ += text(" {}={}", name, value);
     return *this;
   }
-  Line& add(std::string_view name, bool set) { return add(name, std::string(set ? "true" : "")); }
+  RecipeLine& add(std::string_view name, bool set) { return add(name, std::string(set ? "true" : "")); }
 
   template <class T>
-  Line& add(std::string_view name, const std::vector<T>& values) {
+  RecipeLine& add(std::string_view name, const std::vector<T>& values) {
     std::vector<std::string> words(values.size());
     std::ranges::transform(values, words.begin(),
                            [](T value) { return exact_text(static_cast<double>(value)); });
@@ -27,7 +27,7 @@ class Line {
   }
 
   template <class T>
-  Line& add(std::string_view name, const std::optional<T>& value) {
+  RecipeLine& add(std::string_view name, const std::optional<T>& value) {
     return value ? add(name, std::vector{*value}) : *this;
   }
 
@@ -49,7 +49,7 @@ std::optional<std::int64_t> unless_first(std::optional<std::int64_t> index) {
 }  // namespace
 
 std::string recipe_line(const OpenOptions& options) {
-  return Line("open")
+  return RecipeLine("open")
       .add("axes", options.axes)
       .add("source-mpp", options.source_mpp)
       .add("skip-damaged", options.skip_damaged)
@@ -61,7 +61,7 @@ std::string recipe_line(const OpenOptions& options) {
 }
 
 std::string recipe_line(const Geometry& geometry) {
-  return Line("geometry")
+  return RecipeLine("geometry")
       .add("level", geometry.level)
       .add("crop", geometry.crop)
       .add("scale", geometry.scale)
@@ -77,7 +77,7 @@ std::string recipe_line(const Geometry& geometry) {
 }
 
 std::string recipe_line(const InferOptions& options) {
-  return Line("network")
+  return RecipeLine("network")
       .add("output", options.output)
       .add("normalize", to_text(options.normalize.value_or(Normalization{})))
       .add("mean", options.mean)

@@ -1,6 +1,11 @@
 find_package(hwy CONFIG REQUIRED)
 tilewise_layer(backend USES core LINKS hwy::hwy)
 
+# Each algorithm has its own Shape and Variant.
+set_source_files_properties(cpu/direct_convolution.cpp cpu/filter_gradient.cpp
+  cpu/gemm_convolution.cpp cpu/planar_convolution.cpp cpu/winograd.cpp
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
 # Kernels are built for AVX-512, AVX2, SSE2 and NEON. The other targets would add build time and
 # no speed, or have vectors of unknown size.
 target_compile_definitions(tilewise_backend PRIVATE

@@ -31,7 +31,7 @@ void print_table(Console& console, const Table& rows) {
 }
 
 // Such as "gemm", or "3 x 16 gemm-staged + 4 direct".
-std::string describe(std::span<const Plan::Call> calls) {
+std::string describe_plan(std::span<const Plan::Call> calls) {
   if (calls.size() == 1) return calls.front().algorithm;
   std::vector<std::string> parts;
   while (!calls.empty()) {
@@ -47,7 +47,7 @@ std::string describe(std::span<const Plan::Call> calls) {
   return join(parts, " + ");
 }
 
-std::string describe(const Crew& crew) {
+std::string describe_plan(const Crew& crew) {
   std::string words;
   if (crew.producers > 0)
     words += text("{} decoding (queue of {}), ", crew.producers, crew.loads_ahead);
@@ -62,14 +62,14 @@ void print_network(Console& console, const Plan::Network& network) {
     const Plan::Pass& pass = network.passes[i];
     console.say(text("Pass {} of {}, {}. Strips: {}, of up to {}. Threads: {}.", i + 1,
                      network.passes.size(), duration(pass.seconds), pass.strips,
-                     sides(pass.strip, network.rank), describe(pass.crew)));
+                     sides(pass.strip, network.rank), describe_plan(pass.crew)));
     Table rows = {
         {"layer", "operation", "algorithm", "step", "ring", "weights", "workspace", "time"}};
     for (const Plan::Layer& layer : pass.layers) {
       const std::string& name = layer.name;
       rows.push_back(
           {name.size() > kLongestName ? "..." + name.substr(name.size() + 3 - kLongestName) : name,
-           layer.operation, describe(layer.calls), text("{}", layer.step), bytes(layer.ring_bytes),
+           layer.operation, describe_plan(layer.calls), text("{}", layer.step), bytes(layer.ring_bytes),
            bytes(layer.prepared_bytes), bytes(layer.workspace_bytes), duration(layer.seconds)});
     }
     print_table(console, rows);

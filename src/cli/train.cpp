@@ -9,7 +9,7 @@ namespace {
 
 constexpr int kDecimals = 4;
 
-std::string describe(std::span<const EpochRecord> epochs, Index count) {
+std::string describe_epoch(std::span<const EpochRecord> epochs, Index count) {
   std::string line =
       text("Epoch {} of {}: loss {}", epochs.size(), count, fixed(epochs.back().loss, kDecimals));
   std::string_view before = "; validation ";
@@ -22,7 +22,7 @@ void run_train(const Invocation& invocation, Console& console) {
   const Settings& settings = invocation.settings;
   const TrainingOptions options = {settings.save.resume, settings.save.overwrite,
                                    [&](std::span<const EpochRecord> epochs, Index count) {
-                                     console.say(describe(epochs, count));
+                                     console.say(describe_epoch(epochs, count));
                                    }};
   const TrainingResult result = train_from(invocation.operands[0], options, settings.resources);
   const Index peak = peak_resident_bytes();

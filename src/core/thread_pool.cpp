@@ -124,7 +124,7 @@ class Pool {
 // Pools are never destroyed. A forked child has none of its parent's threads and may find the
 // mutex locked, so it abandons that pool.
 Pool* current_pool = new Pool;
-[[maybe_unused]] const int fork_handler =
+[[maybe_unused]] const int pool_fork_handler =
     pthread_atfork(nullptr, nullptr, [] { current_pool = new Pool; });
 
 }  // namespace

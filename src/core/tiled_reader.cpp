@@ -9,7 +9,7 @@ namespace {
 constexpr Index kNeighbourhoodTiles = 16;
 constexpr Index kNeighbourhoodBytes = 4 * kMiB;
 // Past this, a cache saves a walk in blocks almost nothing. A sweep needs rows of tiles instead.
-constexpr Index kAmpleBytes = 96 * kMiB;
+constexpr Index kAmpleCacheBytes = 96 * kMiB;
 constexpr Index kAmpleTileRows = 4;
 constexpr Index kAmpleDepth = 64;  // A volume is read in blocks of up to this many planes.
 
@@ -23,7 +23,7 @@ TileCache& claim_cache(Job& job, const Array& array, const Grid& tiles, Index ti
   if (array.order() != Order::any)
     return job.cache_for(
         std::min(job.threads() * tile_bytes + std::max(near, row - tile_bytes), all), 0);
-  const Index ample = std::max({kAmpleBytes, kAmpleTileRows * row, layers * tile_bytes});
+  const Index ample = std::max({kAmpleCacheBytes, kAmpleTileRows * row, layers * tile_bytes});
   return job.cache_for(std::min(job.threads() * tile_bytes + near, all),
                        job.share_of(array.id(), std::min(ample, all),
                                     Grid(array.info().box(), tile).size() * tile_bytes));

@@ -78,6 +78,7 @@ class Differentiator {
   }
 
   Gradient run(int seed) && {
+    if (options_.masked) graph_.forward = std::make_shared<const Graph>(graph_);
     const int output = graph_.outputs.front();
     current_ = output;
     gradients_[output] = masked(seed, output);

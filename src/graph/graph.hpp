@@ -8,6 +8,7 @@
 #include "backend/ops.hpp"
 #include "core/view.hpp"
 #include "graph/lineage.hpp"
+#include "graph/side.hpp"
 
 namespace tilewise {
 
@@ -41,10 +42,13 @@ struct Graph {
   int input_count = 0;      ///< The inputs are the first nodes.
   std::vector<Node> nodes;  ///< Each after its inputs.
   std::vector<int> outputs;
-  std::vector<int> output_dimensions;  ///< How many axes the model gives each output.
+  /// For each output, where the model's axes run in it.
+  std::vector<std::vector<Side>> output_axes;
   std::vector<int> results;            ///< Global nodes that are read after the run.
   /// Parameters that were to be traced and could not be, each with the node that lost it.
   std::map<std::string, std::string> untraced;
+  /// For a gradient: the graph that it is of, some of whose nodes it may not need.
+  std::shared_ptr<const Graph> forward;
 
   int sweep_axis() const { return rank == 3 ? kZ : kY; }
   /// Whether a node is a reduction over pixels, whose value takes a pass.

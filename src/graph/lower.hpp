@@ -14,6 +14,7 @@ struct Tracing {
   /// The batch norms and dropouts that are in training mode, by their first outputs.
   std::set<std::string> training;
   std::uint64_t seed = 0;  ///< Of the dropouts.
+  int batch = 1;           ///< What the model finds if it asks for the number of samples.
 };
 
 /// Names a node behind these outputs whose operator tilewise lacks, if there is one.

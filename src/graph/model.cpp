@@ -43,17 +43,21 @@ std::vector<const ModelFile::Node*> ModelFile::nodes_behind(
   return behind;
 }
 
-bool ModelFile::holds_labels(std::string value) const {
-  constexpr std::string_view kKeepValues[] = {"Cast",    "Identity",  "Reshape",
+const ModelFile::Node* ModelFile::maker_of(std::string value) const {
+  constexpr std::string_view kKeepValues[] = {"Cast",    "Flatten",   "Identity", "Reshape",
                                               "Squeeze", "Transpose", "Unsqueeze"};
   for (auto i = std::ssize(nodes) - 1; i >= 0; --i) {
     const Node& node = nodes[i];
     if (std::ranges::count(node.outputs, value) == 0) continue;
-    if (node.inputs.empty() || std::ranges::count(kKeepValues, node.type) == 0)
-      return node.type == "ArgMax";
+    if (node.inputs.empty() || std::ranges::count(kKeepValues, node.type) == 0) return &node;
     value = node.inputs.front();
   }
-  return false;
+  return nullptr;
+}
+
+bool ModelFile::holds_labels(std::string value) const {
+  const Node* maker = maker_of(std::move(value));
+  return maker != nullptr && maker->type == "ArgMax";
 }
 
 Index ModelFile::parameter_bytes() const {

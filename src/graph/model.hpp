@@ -77,6 +77,8 @@ struct ModelFile {
   }
   /// Those that make these values, in order.
   std::vector<const Node*> nodes_behind(std::span<const std::string> values) const;
+  /// The node that computes a value's numbers, before any that only rearrange them. It may be null.
+  const Node* maker_of(std::string value) const;
   /// Whether a value is an ArgMax's result, whose mean would mean nothing.
   bool holds_labels(std::string value) const;
 

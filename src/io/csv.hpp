@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -13,18 +14,24 @@ namespace tilewise {
 /// A table as a spreadsheet saves it. Cells have no spaces at their ends.
 struct Csv {
   struct Row {
-    Index number = 0;  ///< The line that it begins on, from 1.
+    Index number = 0;  ///< As a spreadsheet shows it.
     std::vector<std::string> cells;
   };
 
+  /// A cell of these columns, whose other cells tell a decimal comma from one between thousands.
+  /// Nothing if it is no number. Fails if it could be either.
+  std::function<std::optional<double>(const std::string&)> numbers_in(
+      std::span<const size_t> columns) const;
+
+  char separator = ',';
   std::vector<std::string> header;  ///< In lower case.
   std::vector<Row> rows;            ///< As wide as the header. Blank ones are left out.
 };
 
-/// The header is the first row that has a cell for which `is_heading` holds, with commas,
-/// semicolons or tabs between them. Rows above it are titles. Nothing if there is none.
+/// Cells have commas, semicolons or tabs between them. The header is the first row with the highest
+/// `fitness`, and rows above it are titles. Nothing if that is 0.
 std::optional<Csv> read_csv(const std::filesystem::path& path,
-                            const std::function<bool(std::string_view)>& is_heading);
+                            const std::function<int(const std::vector<std::string>&)>& fitness);
 
 /// With a decimal point or a decimal comma.
 std::optional<double> number_in(std::string cell);

@@ -10,9 +10,9 @@
 namespace tilewise {
 namespace {
 
-constexpr Index kBlockBytes = 256 * kKiB;
+constexpr Index kGzipBlockBytes = 256 * kKiB;
 constexpr Index kBlocksPerThread = 4;
-constexpr Index kStateBytes = 512 * kKiB;
+constexpr Index kGzipStateBytes = 512 * kKiB;
 constexpr int kMemoryLevel = 8;
 constexpr std::array<uint8_t, 10> kHeader = {0x1F, 0x8B, Z_DEFLATED, 0, 0, 0, 0, 0, 0, 3};
 
@@ -43,18 +43,18 @@ struct Block {
 void compress(Job& job, const File& from, const File& to) {
   std::vector<Block> blocks(job.threads() * kBlocksPerThread);
   for (Block& block : blocks)
-    block = {job.budget().allocate(kBlockBytes), job.budget().allocate(encoded_bound(kBlockBytes))};
+    block = {job.budget().allocate(kGzipBlockBytes), job.budget().allocate(encoded_bound(kGzipBlockBytes))};
   to.write(0, std::as_bytes(std::span(kHeader)));
   Index end = kHeader.size();
   uLong checksum = 0;
   const Index size = from.size();
-  for (Index done = 0; done < size; done += std::ssize(blocks) * kBlockBytes) {
+  for (Index done = 0; done < size; done += std::ssize(blocks) * kGzipBlockBytes) {
     job.report_progress("compressing", static_cast<double>(done) / static_cast<double>(size));
-    const Index count = std::min(std::ssize(blocks), ceil_div(size - done, kBlockBytes));
+    const Index count = std::min(std::ssize(blocks), ceil_div(size - done, kGzipBlockBytes));
     job.parallel_for(count, [&](Index i, int) {
-      const Index offset = done + i * kBlockBytes;
-      blocks[i].plain_bytes = from.read_some(offset, bytes_at(blocks[i].plain.data(), kBlockBytes));
-      blocks[i].deflate(offset + kBlockBytes >= size);
+      const Index offset = done + i * kGzipBlockBytes;
+      blocks[i].plain_bytes = from.read_some(offset, bytes_at(blocks[i].plain.data(), kGzipBlockBytes));
+      blocks[i].deflate(offset + kGzipBlockBytes >= size);
     });
     for (const Block& block : std::span(blocks).first(count)) {
       to.write(end, bytes_at(block.packed.data(), block.packed_bytes));
@@ -69,8 +69,8 @@ void compress(Job& job, const File& from, const File& to) {
 }  // namespace
 
 Gzip plan_gzip(Job& job) {
-  job.budget().claim(job.threads() * kBlocksPerThread * (kBlockBytes + encoded_bound(kBlockBytes)));
-  job.budget().reserve(job.threads() * kStateBytes);
+  job.budget().claim(job.threads() * kBlocksPerThread * (kGzipBlockBytes + encoded_bound(kGzipBlockBytes)));
+  job.budget().reserve(job.threads() * kGzipStateBytes);
   return [&job](const File& from, const File& to) { compress(job, from, to); };
 }
 

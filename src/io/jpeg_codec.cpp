@@ -25,11 +25,13 @@ constexpr Index kLongestHeader = 32 * kMiB;  // Twice the largest ICC profile th
 constexpr Index kBufferBytes = 64 * kKiB;
 constexpr std::array kPerMetre = {0.0, 1 / 0.0254, 100.0};  // By JFIF's unit of density.
 
-struct Errors {
+}  // namespace
+
+struct JpegErrors {
   jpeg_error_mgr manager{};  // First, so that libjpeg's pointer to it is one to us.
   ErrorTrap* trap;
 
-  explicit Errors(ErrorTrap& target) : trap(&target) {
+  explicit JpegErrors(ErrorTrap& target) : trap(&target) {
     jpeg_std_error(&manager);
     manager.error_exit = escape;
     manager.emit_message = [](j_common_ptr codec, int level) {
@@ -46,9 +48,11 @@ struct Errors {
   [[noreturn]] static void escape(j_common_ptr codec) {
     char message[JMSG_LENGTH_MAX];
     codec->err->format_message(codec, message);
-    reinterpret_cast<Errors*>(codec->err)->trap->escape(message);
+    reinterpret_cast<JpegErrors*>(codec->err)->trap->escape(message);
   }
 };
+
+namespace {
 
 // Pointers to the next rows of a view, from row `first` of its box.
 struct Rows {
@@ -65,7 +69,7 @@ struct Rows {
 
 struct JpegDecoder::State {
   ErrorTrap trap;
-  Errors errors{trap};
+  JpegErrors errors{trap};
   jpeg_decompress_struct codec{.err = &errors.manager, .client_data = this};
   jpeg_progress_mgr progress{.progress_monitor = limit_scans};
   jpeg_source_mgr source{};
@@ -235,7 +239,7 @@ void JpegDecoder::read_row(std::byte* row) {
 struct JpegEncoder::State {
   int quality = 0;
   ErrorTrap trap;
-  Errors errors{trap};
+  JpegErrors errors{trap};
   jpeg_compress_struct codec{.err = &errors.manager, .client_data = this};
   jpeg_destination_mgr destination = {nullptr, 0, [](j_compress_ptr) {}, make_room,
                                       [](j_compress_ptr) {}};

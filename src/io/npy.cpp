@@ -13,7 +13,7 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little);
 
-constexpr Index kLongestHeader = 64 * kKiB;
+constexpr Index kLongestNpyHeader = 64 * kKiB;
 
 struct Header {
   std::string type;  // Such as "<f4".
@@ -53,7 +53,7 @@ Header read_header(const File& file) {
   const Index length_bytes = start[6] == 1 ? 2 : 4;
   Index length = 0;
   file.read(start.size(), bytes_at(&length, length_bytes));
-  if (start[6] < 1 || start[6] > 3 || length > kLongestHeader) fail_as_damaged(file);
+  if (start[6] < 1 || start[6] > 3 || length > kLongestNpyHeader) fail_as_damaged(file);
   std::string dictionary(length, '\0');
   file.read(start.size() + length_bytes, bytes_at(dictionary.data(), length));
 

@@ -46,17 +46,17 @@ std::unique_ptr<Output> open_file(const Output::Request& request) {
   return std::make_unique<FileOutput>(request, kMake);
 }
 
-struct Format {
+struct OutputFormat {
   std::vector<std::string_view> extensions;
   std::unique_ptr<Output> (*open)(const Output::Request&);
   Interval ranks;
   std::vector<Compression> compressions;
 };
 
-const std::vector<Format>& formats() {
+const std::vector<OutputFormat>& formats() {
   constexpr Interval kFlat = {2, 3};
   constexpr Interval kSpatial = {2, 4};
-  static const std::vector<Format> all = {
+  static const std::vector<OutputFormat> all = {
       {{".ome.tif", ".ome.tiff"},
        open_file<make_ome_tiff_sink>,
        kSpatial,
@@ -79,9 +79,9 @@ std::string in_lower_case(std::string words) {
   return words;
 }
 
-void check_options(const Format& format, const std::string& name, const SaveOptions& options) {
-  constexpr std::string_view kNames[] = {"none", "jpeg", "deflate", "zstd", "lzw"};
-  const auto name_of = [&](Compression kind) { return kNames[static_cast<int>(kind)]; };
+void check_options(const OutputFormat& format, const std::string& name, const SaveOptions& options) {
+  constexpr std::string_view kCompressionNames[] = {"none", "jpeg", "deflate", "zstd", "lzw"};
+  const auto name_of = [&](Compression kind) { return kCompressionNames[static_cast<int>(kind)]; };
   if (options.compression && std::ranges::count(format.compressions, *options.compression) == 0) {
     std::vector<std::string_view> names(format.compressions.size());
     std::ranges::transform(format.compressions, names.begin(), name_of);
@@ -115,7 +115,7 @@ fs::path output_place(const fs::path& path) {
 std::unique_ptr<Output> open_output(const Output::Request& request) {
   const fs::path place = output_place(request.path);
   const std::string name = place.string();
-  const auto format = std::ranges::find_if(formats(), [&](const Format& known) {
+  const auto format = std::ranges::find_if(formats(), [&](const OutputFormat& known) {
     return std::ranges::any_of(known.extensions,
                                [&](auto end) { return has_extension(place, end); });
   });

@@ -26,7 +26,7 @@ bool is_replaceable(const fs::path& folder, OutputFolder::Test is_of_format) {
          (fs::is_empty(folder, ignored) || is_of_format(folder));
 }
 
-File open_locked(const fs::path& partial, const std::string& name) {
+File open_locked_folder(const fs::path& partial, const std::string& name) {
   while (true) {
     if (mkdir(partial.c_str(), 0777) != 0 && errno != EEXIST) fail_with_errno(name, "create it");
     File folder(open(partial.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC | O_NOFOLLOW), name);
@@ -46,7 +46,7 @@ OutputFolder::OutputFolder(const fs::path& path, bool overwrite, std::span<const
       handle_(-1, "") {
   check_not_an_input(path_, partial_, inputs);
   check_target();
-  handle_ = open_locked(partial_, path.string());
+  handle_ = open_locked_folder(partial_, path.string());
   if (!is_replaceable(partial_, is_of_format))
     fail(Fault::system, "{}: this folder is in the way; move it, or choose another name",
          partial_.string());

@@ -11,8 +11,8 @@ namespace tilewise {
 namespace {
 
 using Kind = StoredType::Kind;
-using In = Run<const std::byte>;
-using Out = Run<std::byte>;
+using InRun = Run<const std::byte>;
+using OutRun = Run<std::byte>;
 
 template <class T>
 T load(const std::byte* from, bool swapped) {
@@ -23,7 +23,7 @@ T load(const std::byte* from, bool swapped) {
 }
 
 template <class From, class To>
-void convert(const StoredType& type, In from, Out to, Index count, std::string_view file) {
+void convert(const StoredType& type, InRun from, OutRun to, Index count, std::string_view file) {
   const auto each = [=, swapped = type.swapped](auto change) {
     for (Index i = 0; i < count; ++i) {
       const auto result = change(load<From>(from.first + i * from.stride, swapped));
@@ -50,7 +50,7 @@ struct Conversion {
   Kind kind;
   Index bytes;
   DType dtype;
-  void (*run)(const StoredType&, In, Out, Index, std::string_view);
+  void (*run)(const StoredType&, InRun, OutRun, Index, std::string_view);
 };
 
 constexpr Conversion kConversions[] = {
@@ -111,7 +111,7 @@ void warn_of_rounding(Job& job, const StoredType& type, std::string_view file) {
   }
 }
 
-void convert_samples(const StoredType& type, In from, Out to, Index count, std::string_view file) {
+void convert_samples(const StoredType& type, InRun from, OutRun to, Index count, std::string_view file) {
   conversion_of(type)->run(type, from, to, count, file);
 }
 

@@ -9,14 +9,14 @@
 namespace tilewise {
 namespace {
 
-constexpr int kVersion = 1;
+constexpr int kScoresVersion = 1;
 constexpr Index kBytesPerValue = 128;
 
-using Format = std::string (*)(const ArrayInfo&, std::span<const float>);
+using Formatter = std::string (*)(const ArrayInfo&, std::span<const float>);
 
 class ScoreSink final : public Sink {
  public:
-  ScoreSink(Job& job, const ArrayInfo& info, const File& file, Format format)
+  ScoreSink(Job& job, const ArrayInfo& info, const File& file, Formatter format)
       : info_(info), file_(file), format_(format) {
     job.budget().reserve(info.channels * kBytesPerValue);
   }
@@ -33,7 +33,7 @@ class ScoreSink final : public Sink {
  private:
   const ArrayInfo& info_;
   const File& file_;
-  Format format_;
+  Formatter format_;
 };
 
 std::string as_json(const ArrayInfo& info, std::span<const float> values) {
@@ -44,7 +44,7 @@ std::string as_json(const ArrayInfo& info, std::span<const float> values) {
     names[c] = name_of_score(info, c, values[c]);
   }
   if (std::ranges::all_of(names, &std::string::empty)) names.clear();
-  return text(R"({"version": {}, "values": [{}], "names": {}})", kVersion, join(numbers, ", "),
+  return text(R"({"version": {}, "values": [{}], "names": {}})", kScoresVersion, join(numbers, ", "),
               to_text(Json(names))) +
          '\n';
 }

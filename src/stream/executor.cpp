@@ -44,8 +44,8 @@ void Executor::start(Run run) {
   for (auto& [node, values] : run_.known)
     device_.copy(on_host(global_view(node), values), global_view(node));
   swept_ = run_.mask && every_pool_has_pixels(*run_.mask) ? run_.mask : std::nullopt;
-  if (swept_ && std::ranges::any_of(graph_.nodes, &Graph::Node::is_backward))
-    swept_->rows = swept_rows_ = cells_drawn_on(*swept_, graph_);
+  if (swept_ && graph_.forward)
+    swept_->rows = swept_rows_ = cells_drawn_on(*swept_, *graph_.forward);
   begin_pass(0);
   while (pass_ + 1 < std::ssize(schedule_.passes)) {
     sweep_strips({});

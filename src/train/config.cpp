@@ -10,10 +10,10 @@ namespace tilewise {
 namespace {
 
 using Architecture = ModelConfig::Architecture;
-using Bounds = ConfigTable::Bounds;
+using Limits = ConfigTable::Bounds;
 using Text = std::string_view;
 
-constexpr int kVersion = 1;
+constexpr int kConfigVersion = 1;
 constexpr Index kLargestFile = kMiB;
 
 constexpr Text kArchitectures[] = {"cosmoflow", "lenet", "resnet", "unet"};
@@ -22,12 +22,12 @@ constexpr Text kBatchNorms[] = {"frozen", "train", "none"};
 constexpr Text kOptimizers[] = {"sgd", "adam", "adamw"};
 constexpr Text kDecays[] = {"none", "linear", "cosine"};
 
-constexpr Bounds kCount = {1, 1e9};
-constexpr Bounds kBatch = {1, 65536};
-constexpr Bounds kShare = {0, 0.99};
-constexpr Bounds kMomentum = {0, 0.999999};
-constexpr Bounds kPositive = {1e-30};
-constexpr Bounds kAnySign = {-1e12};
+constexpr Limits kCount = {1, 1e9};
+constexpr Limits kBatch = {1, 65536};
+constexpr Limits kShare = {0, 0.99};
+constexpr Limits kMomentum = {0, 0.999999};
+constexpr Limits kPositive = {1e-30};
+constexpr Limits kAnySign = {-1e12};
 
 void check_architecture(const ConfigTable& table, const ModelConfig& model) {
   constexpr int kResnetDepths[] = {10, 18, 34, 50};
@@ -52,7 +52,7 @@ void check_architecture(const ConfigTable& table, const ModelConfig& model) {
 
 void read_model(ConfigTable table, ModelConfig& model) {
   using enum ModelConfig::BatchNorm;
-  constexpr Bounds kWidth = {1, 256};
+  constexpr Limits kWidth = {1, 256};
   table.read("file", model.file);
   table.read("fresh", model.fresh);
   table.choose<Architecture>("name", model.architecture, kArchitectures);
@@ -158,10 +158,10 @@ TrainingConfig read_training_config(const std::filesystem::path& path) {
   TrainingConfig config = {.path = path, .output = path.parent_path() / path.stem() += "_run"};
   const toml::table root = parse_file(path);
   ConfigTable top(root, "", config);
-  int version = kVersion;
+  int version = kConfigVersion;
   top.read("version", version, kCount);
-  if (version != kVersion)
-    top.refuse("version", text("this tilewise reads only version = {}; upgrade it", kVersion));
+  if (version != kConfigVersion)
+    top.refuse("version", text("this tilewise reads only version = {}; upgrade it", kConfigVersion));
   top.visit("output", [&](const toml::node& node) { config.output = top.path_of(node); });
   top.read("epochs", config.epochs, kCount);
   top.read("batch_size", config.batch_size, kBatch);

@@ -30,11 +30,25 @@ Course::Course(TrainingConfig given, std::optional<ModelFile> file, const Resour
     check_values(feeder->examples(), criterion);
     learner->check(*feeder);
   }
+  learner->check_last_batch(*training);
+  if (const auto warning = rare_class(splits_[0], criterion, data.classes))
+    warnings.push_back(*warning);
+  warn_of_preprocessing();
+}
+
+void Course::warn_of_preprocessing() {
+  const DataConfig& data = config.data;
+  const auto not_recorded = [&](const char* key, std::string_view what) {
+    warnings.push_back(text("{}: model.onnx cannot record {}; give infer the same", config.where(key), what));
+  };
+  if (!data.geometry.scale.empty()) not_recorded("data.scale", "a scale");
+  bool normalizes = data.normalize || !data.mean.empty() || !data.std.empty();
+  for (const Pipeline& member : steps_for_validation(data.augment).members) {
+    not_recorded("data.augment", text("its step '{}'", member.step.name));
+    normalizes = normalizes || member.step.name == "normalize";
+  }
   const DType dtype = splits_[0].image(0).info().dtype;
-  const bool normalizes = std::ranges::any_of(
-      data.augment.members, [](const Pipeline& member) { return member.step.name == "normalize"; });
-  if (!data.normalize && data.mean.empty() && data.std.empty() && !normalizes &&
-      dtype != DType::f32)
+  if (!normalizes && dtype != DType::f32)
     warnings.push_back(text("the network gets raw {} values; set normalize in [data] to scale them",
                             name_of(dtype)));
 }

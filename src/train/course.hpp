@@ -27,6 +27,7 @@ class Course {
   std::vector<std::string> warnings;
 
  private:
+  void warn_of_preprocessing();
   void read_splits(const Resources& resources);
   ModelFile built_model() const;
 

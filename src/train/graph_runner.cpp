@@ -122,6 +122,13 @@ Graph trace(const ModelFile& model, const ArrayInfo& input, const Tracing& traci
   return graph;
 }
 
+void check_batch_norms(const Graph& graph, int batch, std::string_view remedy) {
+  for (const Graph::Node& node : graph.nodes) {
+    if (node.lineage.running && batch * volume(graph.nodes[node.inputs[0]].extent) == 1)
+      fail(Fault::usage, "batch norm '{}' would train on one value for each channel; {}", node.name, remedy);
+  }
+}
+
 std::vector<BatchMoments> moments_of(const Graph& graph, const Executor& executor, int batch,
                                      const std::optional<Mask>& mask) {
   std::vector<BatchMoments> all;

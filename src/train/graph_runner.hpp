@@ -63,6 +63,8 @@ class GraphRunner {
 /// The model's first output, fused for its gradient. Its results are what that needs of the whole
 /// image, and the moments of its batch norms.
 Graph trace(const ModelFile& model, const ArrayInfo& input, const Tracing& tracing);
+/// Fails if one in training mode would find no variance.
+void check_batch_norms(const Graph& graph, int batch, std::string_view remedy);
 /// Those of a finished run.
 std::vector<BatchMoments> moments_of(const Graph& graph, const Executor& executor, int batch,
                                      const std::optional<Mask>& mask);

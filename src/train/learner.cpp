@@ -41,6 +41,16 @@ void Learner::check(const Feeder& feeder) const {
   }
 }
 
+void Learner::check_last_batch(const Feeder& feeder) const {
+  const auto batch = static_cast<int>((feeder.examples().count - 1) % feeder.together() + 1);
+  for (const Feeder::Shape& shape : feeder.shapes()) {
+    if (batch > 1 || tracing_.training.empty()) return;
+    check_batch_norms(
+        trace(model_, shape.image, tracing_), batch,
+        R"(choose a batch_size that leaves no sample alone, or batch_norm = "frozen")");
+  }
+}
+
 Learner::LossGraph Learner::graph_for(const ArrayInfo& image, int batch, bool masked,
                                       std::optional<std::uint64_t> seed) const {
   Graph graph = seed ? trace(model_, image, {tracing_.parameters, tracing_.training, *seed})

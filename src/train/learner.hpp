@@ -16,6 +16,8 @@ class Learner {
 
   /// Fails if the model cannot take one of the feeder's shapes, or its output does not suit.
   void check(const Feeder& feeder) const;
+  /// Fails if that is too small for a batch norm.
+  void check_last_batch(const Feeder& feeder) const;
   /// Sets aside what the graphs for the feeder's largest samples hold, and returns the least memory
   /// for their schedules.
   Index reserve(Job& job, const GraphRunner& runner, const Feeder& training,

@@ -17,6 +17,8 @@ constexpr const char* kModel = "model.onnx";
 constexpr const char* kSteps = "steps.csv";
 constexpr const char* kEpochs = "epochs.csv";
 constexpr const char* kCurves = "curves.svg";
+// The checkpoint is last, so that the others are never left without it.
+constexpr const char* kRunFiles[] = {kModel, kSteps, kEpochs, kCurves, kCheckpoint};
 constexpr std::string_view kStepsHeader = "step,epoch,learning_rate,loss,gradient_norm,seconds\n";
 
 File locked(const fs::path& folder) {
@@ -46,25 +48,43 @@ void replace(const fs::path& path, const std::string& content) {
 fs::path RunFolder::checkpoint_in(const fs::path& folder) { return folder / kCheckpoint; }
 fs::path RunFolder::model_in(const fs::path& folder) { return folder / kModel; }
 
-void RunFolder::check(const TrainingConfig& config, bool may_replace) {
+void RunFolder::check(const TrainingConfig& config, bool resume, bool overwrite) {
+  std::error_code ignored;
+  const bool can_resume = fs::exists(checkpoint_in(config.output), ignored);
   const DataConfig& data = config.data;
-  for (const char* name : {kCheckpoint, kModel, kSteps, kEpochs, kCurves}) {
+  for (const char* name : kRunFiles) {
     const fs::path path = config.output / name;
-    std::error_code ignored;
     for (const fs::path& input :
          {config.path, config.model.file, data.train.source, data.validation.source}) {
       if (fs::equivalent(path, input, ignored)) fail_as_input(config.where("output"), input);
     }
-    if (!may_replace && fs::exists(path, ignored)) {
+    if (!overwrite && !(resume && can_resume) && fs::exists(path, ignored)) {
       throw Error(Fault::system,
-                  text("{}: it exists; pass --resume to go on, or --overwrite to start again",
-                       path.string()),
+                  text("{}: it exists; {}, or --overwrite to start again", path.string(),
+                       can_resume ? "pass --resume to go on" : "give another output"),
                   EEXIST);
     }
   }
 }
 
 RunFolder::RunFolder(fs::path path) : path_(std::move(path)), lock_(locked(path_)) {}
+
+fs::path RunFolder::earlier(const char* name) const { return path_ / text("earlier.{}", name); }
+
+void RunFolder::set_earlier_run_aside() const {
+  // A finished run is not given up for one that failed.
+  if (fs::exists(earlier(kModel)) && !fs::exists(path_ / kModel)) return;
+  drop_earlier_run();
+  for (const char* name : kRunFiles) {
+    if (rename((path_ / name).c_str(), earlier(name).c_str()) != 0 && errno != ENOENT)
+      fail_with_errno((path_ / name).string(), "rename it");
+  }
+}
+
+void RunFolder::drop_earlier_run() const {
+  std::error_code ignored;
+  for (const char* name : kRunFiles) fs::remove(earlier(name), ignored);
+}
 
 void RunFolder::rewind(const TrainingState& state) {
   const fs::path path = path_ / kSteps;

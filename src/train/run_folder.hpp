@@ -19,10 +19,14 @@ class RunFolder {
   static std::filesystem::path checkpoint_in(const std::filesystem::path& folder);
   static std::filesystem::path model_in(const std::filesystem::path& folder);
   /// Fails if the run would replace one of its inputs, or an earlier run that is to be kept.
-  static void check(const TrainingConfig& config, bool may_replace);
+  static void check(const TrainingConfig& config, bool resume, bool overwrite);
 
   /// Makes the folder, and locks it.
   explicit RunFolder(std::filesystem::path path);
+
+  /// Renames the files of a run that is overwritten, which stay until this one has finished.
+  void set_earlier_run_aside() const;
+  void drop_earlier_run() const;
 
   /// Cuts the logs back to this state, which the checkpoint must have.
   void rewind(const TrainingState& state);
@@ -32,6 +36,8 @@ class RunFolder {
   void export_model(const Trainee& trainee, const DataConfig& data) const;
 
  private:
+  std::filesystem::path earlier(const char* name) const;
+
   std::filesystem::path path_;
   File lock_;
   std::optional<File> steps_;

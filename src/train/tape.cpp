@@ -24,6 +24,7 @@ Tape::Tape(ModelFile model, const Tracing& tracing, std::vector<ArrayPtr> images
       images_(std::move(images)),
       cells_(std::move(cells)),
       graph_(trace(model_, images_.front()->info(), tracing)) {
+  check_batch_norms(graph_, batch(), "give more samples, or freeze it");
   for (const auto& [parameter, node] : graph_.untraced) {
     throw Unsupported(text("{}: parameter '{}' has no gradient through node {}; freeze it",
                            model_.name, parameter, node));

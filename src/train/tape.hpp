@@ -19,6 +19,7 @@ class Tape {
   static std::set<std::string> nodes_in_training(const ModelFile& model);
 
   const Graph::Node& output() const { return graph_.nodes[graph_.outputs.front()]; }
+  const std::vector<Side>& output_axes() const { return graph_.output_axes.front(); }
 
   /// Writes each image's output.
   Report forward(std::span<const StridedPixels> outputs, Schedules& schedules,

@@ -18,10 +18,19 @@ using Clock = std::chrono::steady_clock;
 
 constexpr std::chrono::seconds kCheckpointEvery{60};
 constexpr Index kBytesPerExample = 512;  // A table's row, or a file's name.
+constexpr const char* kAugmentation = "the augmentation";
+constexpr Index kDrawsCompared = 32;
 
 std::map<std::string, std::string> lasting_settings(const Course& course) {
   std::map<std::string, std::string> settings = course.config.lasting;
   settings["the count of examples"] = std::to_string(course.training->examples().count);
+  settings["the list of classes"] = join(course.config.data.classes, ", ");
+  const Pipeline& augment = course.config.data.augment;
+  std::vector<Draw> draws = augment.extremes();
+  for (Index i = 0; i < kDrawsCompared; ++i) draws.push_back(augment.draw(0, 0, i));
+  Dice digest(0);
+  for (const Draw& draw : draws) digest = digest[draw.to_text()];
+  settings[kAugmentation] = std::to_string(digest.bits());
   return settings;
 }
 
@@ -35,9 +44,11 @@ std::optional<Checkpoint> checkpoint_to_resume(const Course& course) {
                                         std::back_inserter(changes));
   if (changes.empty()) return checkpoint;
   const std::string& key = changes.front().first;
-  fail(Fault::usage,
-       "{}: this was {} when the run began; put it back, or start again with --overwrite",
-       course.config.where(key), before.contains(key) ? before.at(key) : "left out");
+  const std::string change =
+      key == kAugmentation ? "has changed since"
+                           : text("was {} when", before.contains(key) ? before.at(key) : "left out");
+  fail(Fault::usage, "{}: this {} the run began; put it back, or start again with --overwrite",
+       course.config.where(key), change);
 }
 
 class Trainer {
@@ -85,13 +96,14 @@ class Trainer {
     begin();
     try {
       while (std::ssize(state_.epochs) < config_.epochs) run_epoch();
+      if (!course_.validation) try_weights();
     } catch (const Error& error) {
       if (error.kind() != Fault::cancelled) throw;
-      save();
-      fail(Fault::cancelled, "interrupted after step {}; pass --resume to go on", state_.step);
+      fail(Fault::cancelled, "interrupted; pass --resume to go on after step {}", saved_step_);
     }
     save();
     folder_->export_model(*course_.trainee, config_.data);
+    folder_->drop_earlier_run();
     return state_.epochs;
   }
 
@@ -119,6 +131,8 @@ class Trainer {
     runner_.basis() = state_.basis;
     began_ = Clock::now() - std::chrono::duration_cast<Clock::duration>(
                                 std::chrono::duration<double>(state_.seconds));
+    saved_step_ = state_.step;
+    if (options_.overwrite) folder_->set_earlier_run_aside();
     if (!checkpoint_) save();
     folder_->rewind(state_);
   }
@@ -149,8 +163,12 @@ class Trainer {
       Feeder::Cursor cursor(*course_.training, epoch, first, feed_resources());
       while (cursor.place() < count) run_step(cursor, epoch);
     }
+    if (state_.loss_weight == 0) {
+      fail(Fault::input, "{}: every target is ignored or NaN, so there is nothing to learn; check them",
+           config_.where("data.train"));
+    }
     const Metrics validation = validate();
-    const double loss = state_.loss_weight > 0 ? state_.loss_sum / state_.loss_weight : 0;
+    const double loss = state_.loss_sum / state_.loss_weight;
     state_.epochs.push_back({state_.step, loss, seconds(), validation});
     state_.loss_sum = state_.loss_weight = 0;
     folder_->log(state_.epochs);
@@ -223,6 +241,14 @@ class Trainer {
     return tallies.metrics(course_.criterion);
   }
 
+  // No step has run on those that the last one made.
+  void try_weights() {
+    Tallies tallies;
+    Feeder::Cursor cursor(*course_.training, 0, 0, feed_resources());
+    course_.learner->evaluate(runner_, cursor.next(), cursor.resources(), tallies);
+    if (!std::isfinite(tallies.loss())) stop("the loss is");
+  }
+
   bool has_finite_weights() const {
     return std::ranges::all_of(course_.trainee->tracing().parameters, [&](const std::string& name) {
       return std::ranges::all_of(tensors_.at(name),
@@ -247,14 +273,14 @@ class Trainer {
   std::optional<RunFolder> folder_;
   Clock::time_point began_;
   Clock::time_point saved_at_ = Clock::now();
-  Index saved_step_ = -1;
+  Index saved_step_ = 0;
 };
 
 }  // namespace
 
 TrainingResult train(TrainingConfig config, std::optional<ModelFile> file,
                      const TrainingOptions& options, const Resources& resources) {
-  RunFolder::check(config, options.resume || options.overwrite);
+  RunFolder::check(config, options.resume, options.overwrite);
   Course course(std::move(config), std::move(file),
                 {.threads = 1, .cancelled = resources.cancelled});
   TrainingResult result = {.model = RunFolder::model_in(course.config.output)};

@@ -10,7 +10,7 @@ from onnx import numpy_helper
 from onnx.backend.test.case import node
 
 MANUAL = (Path(__file__).parents[2] / "docs/networks.md").read_text()
-LISTED = set(re.findall(r"\w+", MANUAL.split("## Operators")[1]))
+LISTED = set(re.findall(r"\w+", re.sub(r"(?m)^\|[^|]*", "", MANUAL.split("## Operators")[1])))
 # What the manual says is refused of those, by words of the refusal.
 REFUSALS = [
     "not one value for each channel",

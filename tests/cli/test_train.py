@@ -1,5 +1,6 @@
 """`tilewise train` beside PyTorch in float64, and on data that it must learn."""
 
+import copy
 import math
 import xml.etree.ElementTree as ET
 
@@ -293,6 +294,21 @@ def test_a_file_gets_a_new_head_and_keeps_its_softmax(tilewise, fresh):
     assert report["validation"]["loss"] == pytest.approx(-np.log(odds).mean(), 1e-4)
     kept = np.array_equal(read_checkpoint()[0]["0.0.0.weight"], module[0][0][0].weight.detach())
     assert kept != fresh
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_file_in_training_mode_with_a_sigmoid_before_its_end(tilewise, tmp_path):
+    module = nn.Sequential(classifier(1), nn.Sigmoid(), Lambda(lambda x: x.squeeze(1)))
+    images = torch.rand(2, 3, 24, 80)
+    expected = f.binary_cross_entropy(module.eval()(images), torch.tensor([0.0, 1.0]))
+    options = {"training": torch.onnx.TrainingMode.PRESERVE, "do_constant_folding": False}
+    twin = copy.deepcopy(module).train()
+    for layer in twin.modules():
+        layer.momentum = 0.0
+    torch.onnx.export(twin, (images[:1],), "net.onnx", dynamo=False, **options)
+    write_volumes(tmp_path / "data", 2, lambda i: {"image": images[i]}, lambda i: {"label": i})
+    write_config(batch_size=2, model={"file": "net.onnx"}, data={"train": "data"})
+    assert tilewise("train train.toml")["loss"] == pytest.approx(expected.item(), 1e-4)
 
 
 def test_glass_has_no_say_with_tissue(tilewise):

@@ -67,6 +67,8 @@ def test_a_wrong_config_is_refused_with_its_line(tilewise, settings, words):
         ("3.npy,0", "3.npy,0.5", 2, "row 5: its target is 0.5"),
         ("3.npy,0", "3.npy,o", 2, "row 5: its label 'o' is not a number"),
         ("3.npy,0", "3.npy,0,5", 2, "row 5: it has 3 cells"),
+        ("3.npy,0", "3.npy,100", 2, "row 5: its label is 100, and most labels below"),
+        ("2.npy,2\ntrain_3.npy,0", '2.npy,2,"a\nb"\ntrain_3.npy,', 2, "row 5: its label is blank"),
         ("label", "grade", 2, "its columns are image, grade"),
         ("image", "picture", 2, "no column is called image"),
     ],
@@ -104,6 +106,8 @@ def test_batch_statistics_need_samples_of_one_size(tilewise):
         ("utf-8-sig", ["Image,TARGET", "é 0.npy,-0.5", "é 1.npy,1250.25"]),
         ("cp1252", ["Scans;", ";", " IMAGE ;Target", "é 0.npy;-0,5", ";", "é 1.npy;1250,25", ""]),
         ("utf-8", ["Slide", "", "target,file,note", '"-0,5","é 0.npy","a\nb"', "1250.25,é 1.npy"]),
+        ("utf-8", ["Slide, stain;", "File;a.xlsx", "image;target", "é 0.npy;-0,5;seen", "é 1.npy;1.250,25"]),
+        ("utf-8", ["slide,path,target", "a,é 0.npy,-0.5", 'b,é 1.npy,"1,250.25"']),
         ("utf-16", ["image\ttarget\t", "é 0.npy\t\u22120.5", "é 1.npy\t1,25025E+03"]),
     ],
 )
@@ -113,6 +117,34 @@ def test_a_table_may_be_as_a_spreadsheet_saves_it(tilewise, encoding, lines):
     Path("train.csv").write_bytes("\r\n".join(lines).encode(encoding))
     write_config(batch_size=2, model={"name": "lenet"}, data=DATA)
     assert tilewise(TRAIN)["loss"] == pytest.approx((0.5**2 + 1250.25**2) / 2)
+
+
+def test_a_comma_that_could_mark_thousands_is_refused(tilewise):
+    write_table(np.zeros((2, 16, 16), np.uint8), ["980", "1,250"], "target")
+    write_config(model=MODEL, data=DATA)
+    assert "row 3: the comma in '1,250'" in tilewise.fails(TRAIN, status=2)
+
+
+def test_a_batch_norm_needs_more_than_one_value(tilewise):
+    write_table(np.zeros((3, 32, 32), np.uint8), [0, 1, 0])
+    write_config(batch_size=2, model={"name": "resnet", "width": 2}, data=DATA)
+    assert "one value for each channel" in tilewise.fails(TRAIN, status=2)
+
+
+def test_targets_that_are_all_ignored_are_an_error(tilewise):
+    write_table(np.zeros((2, 16, 16), np.uint8), [7, 7])
+    write_config(model=MODEL, data=DATA, loss={"ignore": 7})
+    assert "every target is ignored" in tilewise.run(TRAIN).stderr
+    assert not Path("run/model.onnx").exists()
+
+
+def test_likely_slips_get_warnings(tilewise):
+    write_table(np.zeros((7, 16, 16), np.uint8), ["tumour"] * 4 + ["tumor", "normal", "normal"])
+    Path("augment.toml").write_text('[[step]]\nname = "normalize"\nmode = "unit"\n')
+    write_config(model=MODEL, data={"train": "train.csv", "augment": "augment.toml"})
+    label, step = tilewise(TRAIN)["warnings"]
+    assert "row 6: no other example has its label, tumor" in label
+    assert "cannot record its step 'normalize'" in step
 
 
 def long_run(**settings):
@@ -159,11 +191,35 @@ def test_an_earlier_run_is_kept_unless_the_flags_say_otherwise(tilewise):
     long_run(epochs=2, optimizer={"learning_rate": 0.5})
     assert "resources have changed" in tilewise(TRAIN, "--resume --memory 300M")["warnings"][0]
     assert column("learning_rate") == [0.001] * 3 + [0.5] * 3
+    Path("augment.toml").write_text('[[step]]\nname = "rotate"\nangle = [-5, 5]\n')
+    assert "augmentation: this has changed" in tilewise.fails(TRAIN, "--resume", status=2)
     long_run(epochs=1)
     tilewise(TRAIN, "--overwrite")
     assert column("step") == [1, 2, 3]
+    assert not list(Path("run").glob("earlier.*"))
+    Path("run/checkpoint.safetensors").unlink()
+    assert "model.onnx: it exists; give another output" in tilewise.fails(TRAIN, "--resume")
     write_config(model={"file": "run/model.onnx"}, data=DATA)
     assert "would replace the input" in tilewise.fails(TRAIN, "--overwrite", status=2)
+
+
+def test_classes_cannot_change_on_resuming(tilewise):
+    for first in ("cat", "tabby"):
+        write_table(np.zeros((2, 16, 16), np.uint8), [first, "dog"])
+        write_config(model=MODEL, data=DATA)
+        done = tilewise.run(TRAIN, "--resume")
+    assert "classes: this was cat, dog when" in done.stderr
+
+
+def test_a_last_step_that_ruins_the_weights_loses_nothing(tilewise):
+    write_table(np.full((1, 16, 16), 200, np.uint8), [3], "target")
+    write_config(model={"name": "lenet"}, data=DATA)
+    tilewise(TRAIN)
+    kept = {name: Path("run", name).read_bytes() for name in ("model.onnx", "checkpoint.safetensors")}
+    write_config(epochs=2, model={"name": "lenet"}, data=DATA, optimizer={"learning_rate": 1e12})
+    for flag, prefix in [("--resume", ""), ("--overwrite", "earlier."), ("--overwrite", "earlier.")]:
+        assert "is not finite" in tilewise.run(TRAIN, flag).stderr
+        assert {name: Path("run", prefix + name).read_bytes() for name in kept} == kept
 
 
 @pytest.mark.parametrize(

@@ -25,12 +25,14 @@ def check(module, shape, smooth=True, budgets=("speed", "memory")):
         twin = copy.deepcopy(module)
         streamed = Streamed(twin, objective=objective)
         assert_results(results_of(twin, image, streamed), expected, smooth)
+    return max(network.most_strips for network in streamed._traces.values())
 
 
 @pytest.mark.parametrize("smooth", [True, False])
 @pytest.mark.parametrize(("rank", "seed"), [(2, s) for s in range(8)] + [(3, s) for s in range(3)])
 def test_random_networks(rank, seed, smooth):
-    check(*random_module(seed, rank, smooth), smooth)
+    strips = check(*random_module(seed, rank, smooth), smooth)
+    assert strips >= 3
 
 
 def conv(ins=6, outs=6, kernel=3, **options):

@@ -71,11 +71,80 @@ def test_frozen_batch_norm_acts_as_in_eval_mode_and_still_learns():
         lambda x: x.mean((2, 3)),
         lambda x: f.interpolate(x, (x.shape[2] + 3, x.shape[3])),
         lambda x: f.avg_pool2d(x, (150, 130)),
+        lambda x: f.avg_pool2d(x, 2) if x.shape[2] > 140 else x,
     ],
 )
-def test_images_too_large_to_trace(last):
+def test_large_images(last):
     module, image = nn.Sequential(trunk().eval(), Lambda(last)), noise(1, 3, 301, 522)
     assert_results(results_of(module, image, Streamed(module)), reference_of(module, image), True)
+
+
+def without_gradient(x):
+    with torch.no_grad():
+        gate = x.tanh()
+    return x * gate
+
+
+@pytest.mark.parametrize(
+    "last",
+    [
+        lambda x: x.permute(0, 2, 3, 1),
+        lambda x: x.mean((2, 3)).view(-1, 2, 3),
+        lambda x: x.mean((2, 3), keepdim=True).view(x.size(0), -1),
+        lambda x: x.mean((2, 3), keepdim=True).view(len(x), -1) / len(x),
+        lambda x: x.flatten(2),
+        lambda x: x / x.shape[0],
+        lambda x: x * x.detach(),
+        without_gradient,
+        nn.BatchNorm2d(6, track_running_stats=False),
+        nn.InstanceNorm2d(6, track_running_stats=True).eval(),
+    ],
+)
+def test_endings_that_a_trace_could_lose(last):
+    module, image = nn.Sequential(trunk().eval(), Lambda(last)), noise(3, 3, 12, 20)
+    assert_results(results_of(module, image, Streamed(module)), reference_of(module, image), True)
+
+
+def test_a_detached_trunk_gets_no_gradient():
+    module = nn.Sequential(trunk(), Lambda(torch.detach), nn.Conv2d(6, 2, 1), Lambda(torch.mean))
+    output = Streamed(module)(noise(1, 3, 9, 9))
+    output.backward()
+    assert output.shape == ()
+    assert [name for name, value in gradients(module).items() if value is not None] == [
+        "2.weight",
+        "2.bias",
+    ]
+
+
+@pytest.mark.parametrize(
+    "last",
+    [
+        lambda x: x - x.mean((0, 2, 3), keepdim=True),
+        lambda x: x.softmax(0),
+        lambda x: x[:1],
+        lambda x: torch.cat([x, x]),
+        torch.mean,
+    ],
+)
+def test_work_across_the_batch_is_refused(last):
+    with pytest.raises(Exception, match="across the samples"):
+        Streamed(Lambda(last))(noise(2, 3, 9, 9))
+
+
+def test_channel_dropout_follows_its_share():
+    torch.manual_seed(0)
+    layer, image = nn.Dropout2d(0.5), noise(2, 200, 3, 4)
+    streamed = Streamed(layer)
+    for layer.p in (0.5, 0.1):
+        output = streamed(image)
+        kept = output[..., :1, :1] != 0
+        assert kept.double().mean() == pytest.approx(1 - layer.p, abs=0.1)
+        torch.testing.assert_close(output, image * kept / (1 - layer.p))
+
+
+def test_a_mask_that_divides_the_image_has_equal_cells():
+    output = Streamed(nn.Tanh())(torch.ones(1, 1, 100, 100), np.eye(4))
+    np.testing.assert_array_equal(output[0, 0] != 0, np.kron(np.eye(4), np.ones((25, 25))))
 
 
 def test_lazy_arrays_give_what_their_pixels_give():
@@ -135,6 +204,8 @@ def test_a_used_wrapper_can_be_pickled():
         (lambda: Streamed(trunk())(noise(3, 9, 9)), ValueError, "give samples, channels"),
         (lambda: Streamed(trunk())(np.zeros((9, 9, 3))), TypeError, "not ndarray"),
         (lambda: Streamed(trunk())(noise(1, 3, 9, 9), np.ones((2, 9))), ValueError, "mask: its"),
+        (lambda: Streamed(trunk())(noise(1, 2, 900, 900)), ValueError, "3 channels"),
+        (lambda: Streamed(nn.BatchNorm2d(3))(noise(1, 3, 1, 1)), ValueError, "one value"),
         (lambda: Streamed(trunk(), memory="1K")(noise(1, 3, 9, 9)), MemoryError, "memory"),
         (lambda: Streamed(Lambda(lambda x: x.cumsum(3)))(noise(1, 3, 9, 9)), Exception, "CumSum"),
     ],
@@ -152,7 +223,7 @@ def test_a_step_stays_within_its_budget():
         layers = [nn.Conv2d(3, 16, 3), nn.BatchNorm2d(16), nn.ReLU(), nn.Conv2d(16, 16, 3)]
         module = Streamed(nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1)), memory="32M")
         image = tw.asarray(np.random.default_rng(0).random((300, 300, 3), np.float32))
-        module(image).sum().backward()
+        module(image[:9, :9]).sum().backward()  # PyTorch loads its exporter.
         peak = from_now()
         module(image.pad(1000, border="reflect")).sum().backward()
         print(peak())

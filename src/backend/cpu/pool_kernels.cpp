@@ -8,19 +8,19 @@
 namespace tilewise::cpu {
 namespace {
 
-using Kind = GlobalPool::Kind;
+using Statistic = GlobalPool::Kind;
 
-double nothing(const GlobalPool& op) { return op.kind == Kind::maximum ? -HUGE_VAL : 0; }
+double nothing(const GlobalPool& op) { return op.kind == Statistic::maximum ? -HUGE_VAL : 0; }
 
 // Writes the statistic of `pixels` pixels, whose partial results lie one after another.
 void write_statistic(const GlobalPool& op, std::span<const double> partials, Index channels,
                      Index pixels, float* out) {
-  if (op.kind == Kind::sum || op.kind == Kind::products) pixels = 1;
+  if (op.kind == Statistic::sum || op.kind == Statistic::products) pixels = 1;
   const auto total = [&](Index first, Index count) {
     double result = nothing(op);
     for (Index at = first; at < std::ssize(partials); at += channels) {
       for (const double value : partials.subspan(at, count)) {
-        if (op.kind != Kind::maximum) {
+        if (op.kind != Statistic::maximum) {
           result += value / static_cast<double>(pixels * count);
         } else if (value > result || std::isnan(value)) {
           result = value;
@@ -29,7 +29,7 @@ void write_statistic(const GlobalPool& op, std::span<const double> partials, Ind
     }
     return result;
   };
-  if (op.kind != Kind::moments) {
+  if (op.kind != Statistic::moments) {
     for (Index c = 0; c < channels; ++c) out[c] = static_cast<float>(total(c, 1));
     return;
   }
@@ -57,7 +57,7 @@ class GlobalPoolKernel final : public Kernel {
     pixels_ += inputs[0].box.volume();
     partials_.add(inputs[0], [&](int n, Index z, Index y, Interval columns, double* totals) {
       const auto row = [&](size_t i) { return Row::of(inputs[i].sample(n), z, y, columns); };
-      if (op_.kind != Kind::products) return accumulate(op_.kind, row(0), totals);
+      if (op_.kind != Statistic::products) return accumulate(op_.kind, row(0), totals);
       accumulate_products(row(0), row(1), inputs.size() > 2 ? row(2).data : nullptr, totals);
     });
   }

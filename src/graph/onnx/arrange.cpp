@@ -111,14 +111,14 @@ int image_of(Lowering& on, const Tensor& tensor) {
   return ordered(on, whole, std::array{Index{1}}).node;
 }
 
-int result_of(Lowering& on, const Tensor& tensor) {
+Tensor result_of(Lowering& on, const Tensor& tensor) {
   const Tensor whole = settled(on, tensor);
   const std::vector<Index> all = whole.others({});
   Side space = whole.joined(all);
   std::erase_if(space, [](const Factor& factor) { return !factor.is_spatial(); });
   if (!std::ranges::is_sorted(space, {}, &Factor::along))
     on.refuse("it exchanges the image's axes");
-  return ordered(on, whole, all).node;
+  return ordered(on, whole, all);
 }
 
 }  // namespace tilewise

@@ -24,7 +24,7 @@ int phases_as_channels(Lowering& on, int node, int axis, Index block);
 /// The node of a tensor that is batch, channels and space. Refuses any other.
 int image_of(Lowering& on, const Tensor& tensor);
 
-/// The node of any tensor whose spatial axes are in order. All its other axes become channels.
-int result_of(Lowering& on, const Tensor& tensor);
+/// Any tensor whose spatial axes are in order, with its other axes counting up the node's channels.
+Tensor result_of(Lowering& on, const Tensor& tensor);
 
 }  // namespace tilewise

@@ -16,7 +16,7 @@ constexpr double kMostMadeUp = 1 << 24;
 // Integers, and what grows with the image, are outside the budget.
 constexpr double kMostUnbudgeted = 1 << 16;
 
-Shape strides_of(const Shape& shape) {
+Shape dense_strides(const Shape& shape) {
   Shape strides(shape.size());
   std::exclusive_scan(shape.rbegin(), shape.rend(), strides.rbegin(), Index{1}, std::multiplies{});
   return strides;
@@ -188,7 +188,7 @@ void fold_gather(Lowering& on) {
     on.refuse("one of its indices is out of range");
   Shape shape = from.shape;
   shape[axis] = indices.size();
-  const Shape strides = strides_of(from.shape);
+  const Shape strides = dense_strides(from.shape);
   Constant result = made(on, shape, from.integral, [&](const Shape& at) {
     return from[dot(at, strides) +
                 (floor_mod(positions[at[axis]], size) - at[axis]) * strides[axis]];
@@ -201,7 +201,7 @@ void fold_gather(Lowering& on) {
 void fold_slice(Lowering& on) {
   const Constant& from = on.constant(0);
   Shape shape = from.shape;
-  Shape strides = strides_of(shape);
+  Shape strides = dense_strides(shape);
   Index first = 0;
   for (const Cut& cut : read_cuts(on, std::ssize(shape))) {
     const Stretch stretch = cut.of(shape[cut.axis]);
@@ -215,7 +215,7 @@ void fold_slice(Lowering& on) {
 
 void fold_transpose(Lowering& on) {
   const Constant& from = on.constant(0);
-  const Shape given = strides_of(from.shape);
+  const Shape given = dense_strides(from.shape);
   Shape shape;
   Shape strides;
   for (const Index axis : permutation(on, std::ssize(given))) {
@@ -276,8 +276,8 @@ void fold_norm(Lowering& on) {
   const std::vector<Index> axes = reduced_axes(on, std::ssize(from.shape));
   Shape shape = from.shape;
   for (const Index axis : axes) shape[axis] = 1;
-  const Shape given = strides_of(from.shape);
-  const Shape strides = strides_of(shape);
+  const Shape given = dense_strides(from.shape);
+  const Shape strides = dense_strides(shape);
   std::vector<double> squares(made(on, shape, false, [](const Shape&) { return Number{}; }).size());
   for (Index i = 0; i < from.size(); ++i) {
     Index at = 0;
@@ -292,7 +292,7 @@ void fold_norm(Lowering& on) {
   on.yield(result);
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kConstantOperators[] = {
     {"Constant", fold_constant},
     {"ConstantOfShape", fold_constant_of_shape},
     {"Identity", [](Lowering& on) { on.yield(on.constant(0)); }},
@@ -335,6 +335,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> constant_operators() { return kOperators; }
+std::span<const Operator> constant_operators() { return kConstantOperators; }
 
 }  // namespace tilewise

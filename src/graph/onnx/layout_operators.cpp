@@ -224,7 +224,6 @@ void lower_concat(Lowering& on) {
   on.yield(joined);
 }
 
-// The number of images that a batch holds is never needed, and is taken to be 1.
 void lower_shape(Lowering& on) {
   std::vector<Constant::Number> sides;
   if (on.is_constant(0)) {
@@ -233,6 +232,7 @@ void lower_shape(Lowering& on) {
     for (const Side& side : on.tensor(0).sides)
       sides.push_back(
           {static_cast<double>(size_of(side)), std::ranges::any_of(side, &Factor::is_spatial)});
+    if (!sides.empty()) sides.front().value *= static_cast<double>(on.traced_batch());
   }
   const Stretch kept =
       Cut{0, on.integer("start", 0), on.integer("end", std::ssize(sides))}.of(std::ssize(sides));
@@ -252,6 +252,19 @@ void lower_cast(Lowering& on) {
 
 void pass_on(Lowering& on) { on.yield(on.tensor(0)); }
 
+void lower_detach(Lowering& on) {
+  if (on.is_constant(0)) {
+    Constant constant = on.constant(0);
+    constant.origin.reset();
+    return on.yield(constant);
+  }
+  Shuffle copy = {.channels = std::vector<int>(on[on.tensor(0).node].channels)};
+  std::iota(copy.channels.begin(), copy.channels.end(), 0);
+  const Tensor result = applied(on, std::move(copy), on.tensor(0));
+  on.detach(result.node);
+  on.yield(result);
+}
+
 void lower_dropout(Lowering& on) {
   constexpr double kUsualShare = 0.5;
   const std::optional<Dice> dice = on.training();
@@ -262,8 +275,9 @@ void lower_dropout(Lowering& on) {
   on.yield(applied(on, Dropout{static_cast<float>(share), dice->bits()}, on.tensor(0)));
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kLayoutOperators[] = {
     {"Identity", pass_on},
+    {kDetach, lower_detach},
     {"Dropout", lower_dropout},
     {"Cast", lower_cast},
     {"CastLike", [](Lowering& on) { on.is_constant(0) ? on.yield(on.constant(0)) : pass_on(on); }},
@@ -283,6 +297,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> layout_operators() { return kOperators; }
+std::span<const Operator> layout_operators() { return kLayoutOperators; }
 
 }  // namespace tilewise

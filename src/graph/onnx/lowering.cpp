@@ -13,6 +13,18 @@ Index to_integer(double value) {
   return std::isnan(value) ? 0 : static_cast<Index>(std::clamp(value, -kHuge, kHuge));
 }
 
+// Whether the current node runs along the first axis of a tensor, or moves it.
+bool mixes_samples(const Lowering& on) {
+  const std::string& type = on.type();
+  if (!on.has_input(0) || on.is_constant(0)) return false;
+  if (type == "Transpose") return on.integers("perm").empty() || on.integers("perm").front() != 0;
+  std::vector<Index> axes = {on.integer("axis", 1)};
+  if (type.starts_with("Reduce") || type == "Unsqueeze") axes = on.integers("axes", 1);
+  if (type == "Slice") axes = on.integers("axes", 3);
+  const Index dimensions = on.tensor(0).dimensions() + (type == "Unsqueeze" ? std::ssize(axes) : 0);
+  return axes.empty() || std::ranges::any_of(axes, [&](Index a) { return a == 0 || a == -dimensions; });
+}
+
 }  // namespace
 
 Lowering::Lowering(const ModelFile& model, int rank, std::span<const Input> inputs,
@@ -40,9 +52,11 @@ void Lowering::lower_node(std::span<const std::string> wanted) {
   const Operator* rule = constants ? find_folding(type()) : nullptr;
   if (rule == nullptr) rule = find_operator(type());
   if (rule == nullptr) refuse("it is supported only on shapes and constants, not on images");
+  if (traced_batch() > 1 && mixes_samples(*this))
+    refuse("it works across the samples of a batch, as only a batch norm may");
   const size_t before = graph_.nodes.size();
   rule->lower(*this);
-  if (tracing_ != nullptr && type() != "Shape") find_untraced(before);
+  if (tracing_ != nullptr && type() != "Shape" && type() != kDetach) find_untraced(before);
   for (size_t i = 1; i < output_count(); ++i) {
     const std::string& name = node_->outputs[i];
     if (name.empty() || values_.contains(name)) continue;
@@ -68,6 +82,8 @@ void Lowering::find_untraced(size_t first_added) {
   }
 }
 
+Index Lowering::traced_batch() const { return tracing_ != nullptr ? tracing_->batch : 1; }
+
 std::optional<Dice> Lowering::training() const {
   const std::string& name = node_->outputs.front();
   if (tracing_ == nullptr || !tracing_->training.contains(name)) return std::nullopt;
@@ -88,8 +104,9 @@ Lowering::Result Lowering::run(std::span<const std::string> outputs) && {
     }
     const ModelFile::Node output = {.type = "output", .name = name};
     node_ = &output;
-    graph_.outputs.push_back(result_of(*this, std::get<Tensor>(found->second)));
-    graph_.output_dimensions.push_back(std::get<Tensor>(found->second).dimensions());
+    Tensor result = result_of(*this, std::get<Tensor>(found->second));
+    graph_.outputs.push_back(result.node);
+    graph_.output_axes.push_back(std::move(result.sides));
   }
   node_ = nullptr;
   Result result{std::move(graph_)};

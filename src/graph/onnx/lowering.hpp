@@ -17,6 +17,9 @@ struct SizeMismatch : std::runtime_error {
   int axis;
 };
 
+/// The operator with which a traced module says that no gradient passes.
+inline constexpr std::string_view kDetach = "tilewise.Detach";
+
 /// Turns a model into a graph, node by node. An operator's rule gets this, with its node current.
 class Lowering {
  public:
@@ -45,7 +48,8 @@ class Lowering {
   /// Whether the input has the size of the export, if there is one.
   bool is_as_exported() const;
   bool has_fixed_size() const;
-  Index exported_batch() const { return model_.batch(); }
+  Index traced_batch() const;
+  Index exported_batch() const { return std::max(model_.batch(), traced_batch()); }
   const Graph::Node& operator[](int node) const { return graph_.nodes[node]; }
 
   // The current node.

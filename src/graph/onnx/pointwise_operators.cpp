@@ -205,7 +205,7 @@ Tensor filled_with(const Tensor& leader, const Tensor& other) {
   return result;
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kPointwiseOperators[] = {
     {"Add", lower_binary<add>},
     {"Sum", lower_binary<add>},
     {"Sub", lower_binary<subtract>},
@@ -327,6 +327,6 @@ Tensor combined(Lowering& on, Binary::Kind kind, const Tensor& left, const Tenso
   return {on.add(Binary{kind}, {both[0].node, both[1].node}, channels), both[0].sides};
 }
 
-std::span<const Operator> pointwise_operators() { return kOperators; }
+std::span<const Operator> pointwise_operators() { return kPointwiseOperators; }
 
 }  // namespace tilewise

@@ -280,13 +280,13 @@ void lower_expand(Lowering& on) {
   on.yield_image(on.add(op, input, on[input].channels, extent, stride));
 }
 
-constexpr Operator kOperators[] = {{"Expand", lower_expand},
+constexpr Operator kResizeOperators[] = {{"Expand", lower_expand},
                                    {"Resize", lower_resize},
                                    {"Upsample", lower_resize},
                                    {"Pad", lower_pad}};
 
 }  // namespace
 
-std::span<const Operator> resize_operators() { return kOperators; }
+std::span<const Operator> resize_operators() { return kResizeOperators; }
 
 }  // namespace tilewise

@@ -76,7 +76,7 @@ const OrtApi& api() { return *Runtime::get().api; }
 
 // Makes an object with `make`, which takes where to put it.
 template <class T, class Make>
-auto made(std::string_view model, void (*release)(T*), Make make) {
+auto created(std::string_view model, void (*release)(T*), Make make) {
   T* object = nullptr;
   Runtime::get().check(make(&object), model);
   return std::unique_ptr<T, decltype(release)>(object, release);
@@ -119,9 +119,9 @@ struct Result {
   void* data = nullptr;
 };
 
-Result result_of(OrtValue* value, std::string_view model) {
+Result output_of(OrtValue* value, std::string_view model) {
   const Runtime& runtime = Runtime::get();
-  const auto info = made(model, api().ReleaseTensorTypeAndShapeInfo,
+  const auto info = created(model, api().ReleaseTensorTypeAndShapeInfo,
                          [&](auto out) { return api().GetTensorTypeAndShape(value, out); });
   Result result;
   size_t count = 0;
@@ -140,7 +140,7 @@ struct RuntimeSession::Handles {
     Runtime& runtime = Runtime::get();
     [[maybe_unused]] static const bool registered =
         (runtime.check(api().RegisterAllocator(runtime.environment, &runtime.allocator)), true);
-    const auto options = made(model.name, api().ReleaseSessionOptions, api().CreateSessionOptions);
+    const auto options = created(model.name, api().ReleaseSessionOptions, api().CreateSessionOptions);
     runtime.check(api().SetIntraOpNumThreads(options.get(), 1));
     runtime.check(api().DisableMemPattern(options.get()));  // Its second call would need more.
     runtime.check(api().AddSessionConfigEntry(options.get(), "session.use_env_allocators", "1"));
@@ -170,11 +170,11 @@ void RuntimeSession::call(std::span<const View> inputs, Heap& heap, Use use) con
     std::vector<Index> shape = {batch_};
     shape.insert(shape.end(), extent_.end() - rank_, extent_.end());
     shape.insert(inputs_[i].channels_last ? shape.end() : shape.begin() + 1, inputs_[i].channels);
-    owned.emplace_back(made(name_, api().ReleaseValue, [&](auto out) {
+    owned.emplace_back(created(name_, api().ReleaseValue, [&](auto out) {
       return api().CreateTensorAsOrtValue(&runtime.allocator, shape.data(), shape.size(),
                                           handles_->types[i], out);
     }));
-    void* data = result_of(owned.back().get(), name_).data;
+    void* data = output_of(owned.back().get(), name_).data;
     with_element(handles_->types[i], name_, [&]<class T>(T) {
       const Index size = volume(extent_) * inputs_[i].channels;
       for_each_value(inputs[i], inputs_[i].channels_last, [&](float value, Index at) {
@@ -187,11 +187,11 @@ void RuntimeSession::call(std::span<const View> inputs, Heap& heap, Use use) con
     names.push_back(input_names_[i].c_str());
   }
   const char* wanted = output_.c_str();
-  const auto output = made(name_, api().ReleaseValue, [&](auto out) {
+  const auto output = created(name_, api().ReleaseValue, [&](auto out) {
     return api().Run(handles_->session, nullptr, names.data(), values.data(), values.size(),
                      &wanted, 1, out);
   });
-  Result result = result_of(output.get(), name_);
+  Result result = output_of(output.get(), name_);
   if (!result.shape.empty() && result.shape.front() == batch_)
     result.shape.erase(result.shape.begin());
   use(result);

@@ -230,7 +230,7 @@ void lower_local_response(Lowering& on) {
       combined(on, multiply, input, applied(on, damping, applied(on, sums, squared(on, input)))));
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kStatisticOperators[] = {
     {"GlobalAveragePool", lower_global_pool<Statistic::mean>},
     {"GlobalMaxPool", lower_global_pool<Statistic::maximum>},
     {"ReduceMean", lower_reduction},
@@ -277,6 +277,6 @@ void lower_weighted_sum(Lowering& on) {
   on.yield(std::move(sums));
 }
 
-std::span<const Operator> statistic_operators() { return kOperators; }
+std::span<const Operator> statistic_operators() { return kStatisticOperators; }
 
 }  // namespace tilewise

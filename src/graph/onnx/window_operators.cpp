@@ -260,7 +260,7 @@ void lower_pool(Lowering& on) {
   on.yield_image(on.add(op, input, on[input].channels, extent, strides_of(windows, 1)));
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kWindowOperators[] = {
     {"Conv", lower_convolution<false>},
     {"ConvTranspose", lower_convolution<true>},
     {"Gemm", lower_dense},
@@ -271,6 +271,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> window_operators() { return kOperators; }
+std::span<const Operator> window_operators() { return kWindowOperators; }
 
 }  // namespace tilewise

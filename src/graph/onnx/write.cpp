@@ -35,15 +35,15 @@ void put_tensor(const Constant& constant, TensorProto& to) {
 }
 
 void put_attribute(const ModelFile::Attribute& attribute, onnx::AttributeProto& to) {
-  using Proto = onnx::AttributeProto;
-  to.set_type(static_cast<Proto::AttributeType>(attribute.type));
+  using Attribute = onnx::AttributeProto;
+  to.set_type(static_cast<Attribute::AttributeType>(attribute.type));
   if (attribute.tensor) put_tensor(*attribute.tensor, *to.mutable_t());
-  if (attribute.type == Proto::STRING) to.set_s(attribute.text);
+  if (attribute.type == Attribute::STRING) to.set_s(attribute.text);
   for (const double number : attribute.numbers) {
-    if (attribute.type == Proto::FLOAT) to.set_f(static_cast<float>(number));
-    if (attribute.type == Proto::FLOATS) to.add_floats(static_cast<float>(number));
-    if (attribute.type == Proto::INT) to.set_i(whole(number));
-    if (attribute.type == Proto::INTS) to.add_ints(whole(number));
+    if (attribute.type == Attribute::FLOAT) to.set_f(static_cast<float>(number));
+    if (attribute.type == Attribute::FLOATS) to.add_floats(static_cast<float>(number));
+    if (attribute.type == Attribute::INT) to.set_i(whole(number));
+    if (attribute.type == Attribute::INTS) to.add_ints(whole(number));
   }
 }
 

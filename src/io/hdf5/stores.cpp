@@ -235,6 +235,7 @@ Dataset::Dataset(const Turn& h5, Id opened, SharedFile through, std::string with
   h5.check(h5->Sget_simple_extent_dims(space, sides.data(), nullptr));
   for (const hsize_t side : sides)
     shape.push_back(static_cast<Index>(std::min<hsize_t>(side, INT64_MAX / 2)));
+  if (shape.empty()) shape = {1};  // A scalar, such as a label.
 
   std::string holder(h5.check(h5->Fget_name(id, nullptr, 0)), '\0');
   h5->Fget_name(id, holder.data(), holder.size() + 1);

@@ -14,7 +14,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int kVersion = 1;
+constexpr int kJournalVersion = 1;
 constexpr std::string_view kDigits = "0123456789abcdef";
 
 uint32_t sum_of(std::string_view words) { return crc32c_of(std::as_bytes(std::span(words))); }
@@ -22,7 +22,7 @@ uint32_t sum_of(std::string_view words) { return crc32c_of(std::as_bytes(std::sp
 }  // namespace
 
 Json Journal::unfinished_attributes() {
-  return {{"tilewise", {{"tilewise", kVersion}, {"unfinished", true}}}};
+  return {{"tilewise", {{"tilewise", kJournalVersion}, {"unfinished", true}}}};
 }
 
 bool Journal::marks_as_unfinished(const Json& attributes) {
@@ -54,7 +54,7 @@ Journal::Journal(const fs::path& folder, std::vector<std::string> job, std::stri
 
 void Journal::check_job(std::string_view line) const {
   const Json header = parse_json(line);
-  if (member(header, "tilewise") != kVersion)
+  if (member(header, "tilewise") != kJournalVersion)
     fail(Fault::input, "{}: a newer tilewise began it; resume it with that, or leave out --resume",
          name_);
   const auto earlier = elements(member(header, "job"));
@@ -96,7 +96,7 @@ void Journal::begin() {
   file_.emplace(open(path_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666), name_);
   if (*file_->descriptor() < 0 || ftruncate(*file_->descriptor(), end_) != 0)
     fail_with_errno(name_, "write");
-  if (end_ == 0) append("job " + to_text(Json{{"tilewise", kVersion}, {"job", job_}}));
+  if (end_ == 0) append("job " + to_text(Json{{"tilewise", kJournalVersion}, {"job", job_}}));
 }
 
 void Journal::remove() const { unlink(path_.c_str()); }

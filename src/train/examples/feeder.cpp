@@ -19,16 +19,14 @@ constexpr Index kReaderBytes = kMiB;
 constexpr Index kSmallJobBytes = 12 * kMiB;
 constexpr int kRandomDraws = 4;
 
-// Validation takes only the steps that change what values mean.
+Pipeline as_sequence(const Pipeline& pipeline) {
+  const bool is_one = pipeline.step.name == Pipeline::kCompose && pipeline.probability == 1;
+  return is_one ? pipeline : Pipeline{.members = {pipeline}};
+}
+
 Pipeline pipeline_for(const DataConfig& config, Feeder::Purpose purpose) {
-  Pipeline pipeline = config.augment;
-  if (pipeline.step.name != Pipeline::kCompose || pipeline.probability != 1)
-    pipeline = {.members = {pipeline}};
-  std::erase_if(pipeline.members, [&](const Pipeline& member) {
-    return purpose == Feeder::Purpose::validation &&
-           (member.is_group() || member.probability < 1 ||
-            find_step(member.step.name).effect != Effect::converts);
-  });
+  Pipeline pipeline = purpose == Feeder::Purpose::validation ? steps_for_validation(config.augment)
+                                                             : as_sequence(config.augment);
   Step last = {"normalize", {{"mode", to_text(config.normalize.value_or(Normalization{}))}}};
   if (!config.mean.empty()) last.arguments.emplace("mean", config.mean);
   if (!config.std.empty()) last.arguments.emplace("std", config.std);
@@ -74,6 +72,15 @@ std::optional<Cells> tissue_under(Draw draw, const Picture& slide, const Resourc
 }
 
 }  // namespace
+
+Pipeline steps_for_validation(const Pipeline& augment) {
+  Pipeline pipeline = as_sequence(augment);
+  std::erase_if(pipeline.members, [](const Pipeline& member) {
+    return member.is_group() || member.probability < 1 ||
+           find_step(member.step.name).effect != Effect::converts;
+  });
+  return pipeline;
+}
 
 Feeder::Feeder(const TrainingConfig& config, const Examples& examples, Purpose purpose)
     : examples_(examples),

@@ -6,6 +6,9 @@
 
 namespace tilewise {
 
+/// Those that always change what values mean.
+Pipeline steps_for_validation(const Pipeline& augment);
+
 /// Makes an epoch's feeds. Small samples are made whole and ahead of their use. Others stay lazy.
 class Feeder {
  public:

@@ -10,32 +10,36 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool names_images(std::string_view heading) {
-  return heading == "image" || heading == "file" || heading == "path" || heading == "slide";
-}
+// From the one that is likeliest to hold files.
+constexpr std::string_view kImageHeadings[] = {"image", "path", "file", "slide"};
+
 bool names_labels(std::string_view heading) { return heading == "label" || heading == "class"; }
 bool names_masks(std::string_view heading) { return heading == "mask"; }
 bool names_values(std::string_view heading) { return heading.starts_with("target"); }
 
-std::vector<size_t> columns_that(bool (*names)(std::string_view), const Csv& table) {
+using Headings = std::vector<std::string>;
+
+std::vector<size_t> columns_that(auto names, const Headings& header) {
   std::vector<size_t> columns;
-  for (size_t i = 0; i < table.header.size(); ++i) {
-    if (names(table.header[i])) columns.push_back(i);
+  for (size_t i = 0; i < header.size(); ++i) {
+    if (names(header[i])) columns.push_back(i);
   }
   return columns;
 }
 
 struct Columns {
-  Columns(const Csv& table, const fs::path& path)
-      : images(columns_that(names_images, table)),
-        labels(columns_that(names_labels, table)),
-        masks(columns_that(names_masks, table)),
-        values(columns_that(names_values, table)) {
-    if (images.size() == 1 && labels.size() + masks.size() + (values.empty() ? 0 : 1) == 1) return;
-    fail(Fault::usage,
-         "{}: its columns are {}; give one called image, and either one called label or mask, or "
-         "some whose names begin with target",
-         path.string(), join(table.header, ", "));
+  explicit Columns(const Headings& header)
+      : labels(columns_that(names_labels, header)),
+        masks(columns_that(names_masks, header)),
+        values(columns_that(names_values, header)) {
+    for (const std::string_view name : kImageHeadings) {
+      if (images.empty())
+        images = columns_that([&](std::string_view heading) { return heading == name; }, header);
+    }
+  }
+
+  bool are_complete() const {
+    return images.size() == 1 && labels.size() + masks.size() + (values.empty() ? 0 : 1) == 1;
   }
 
   std::vector<size_t> images;
@@ -43,6 +47,13 @@ struct Columns {
   std::vector<size_t> masks;
   std::vector<size_t> values;
 };
+
+// A title may have a heading's word in it too. Among incomplete rows, the widest is the one to quote.
+int fitness_as_header(const Headings& cells) {
+  const Columns columns(cells);
+  if (columns.are_complete()) return std::numeric_limits<int>::max();
+  return columns.images.empty() ? 0 : static_cast<int>(cells.size());
+}
 
 const std::string& cell_of(const Csv& table, Index row, size_t column) {
   const std::string& cell = table.rows[row].cells[column];
@@ -60,10 +71,16 @@ fs::path file_in(const fs::path& folder, std::string cell) {
 }  // namespace
 
 Examples read_table(const fs::path& path, const OpenOptions& options) {
-  std::optional<Csv> found = read_csv(path, names_images);
+  std::optional<Csv> found = read_csv(path, fitness_as_header);
   if (!found) fail(Fault::usage, "{}: no column is called image; add a header", path.string());
   const auto table = std::make_shared<const Csv>(std::move(*found));
-  const Columns columns(*table, path);
+  const Columns columns(table->header);
+  if (!columns.are_complete()) {
+    fail(Fault::usage,
+         "{}: its columns are {}; give one called image, and either one called label or mask, or "
+         "some whose names begin with target",
+         path.string(), join(table->header, ", "));
+  }
   if (table->rows.empty()) fail(Fault::usage, "{}: it has no row below its header", path.string());
 
   const auto file = [table, folder = path.parent_path()](Index row, size_t column) {
@@ -81,13 +98,14 @@ Examples read_table(const fs::path& path, const OpenOptions& options) {
     examples.mask = [=, image = examples.image](Index i) {
       return open_mask(file(i, column), image(i).info());
     };
+  const auto number_of = table->numbers_in(columns.values);
   for (Index i = 0; i < examples.count; ++i) {
     examples.at(i, [&] {
       for (const size_t column : columns.labels)
         examples.words.push_back(cell_of(*table, i, column));
       for (const size_t column : columns.values) {
         const std::string& cell = cell_of(*table, i, column);
-        const std::optional<double> number = number_in(cell);
+        const std::optional<double> number = number_of(cell);
         if (!number)
           fail(Fault::usage, "its {} is '{}'; give a number", table->header[column], cell);
         examples.values.push_back(static_cast<float>(*number));

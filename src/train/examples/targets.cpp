@@ -129,9 +129,17 @@ std::optional<int> outputs_for(const TrainingConfig& config, const Examples& exa
     return channels;
   if (!classes.empty()) return static_cast<int>(classes.size());
   if (examples.mask) return std::nullopt;
-  double largest = 1;
-  for (const double label : examples.values) {
-    if (label != config.loss.ignore && label < kMostChannels) largest = std::max(largest, label);
+  std::map<double, Index> first_with = {{0, 0}, {1, 0}};
+  for (Index i = 0; i < examples.count; ++i) {
+    const double label = examples.values[i];
+    if (label != config.loss.ignore && label < kMostChannels) first_with.emplace(label, i);
+  }
+  const auto [largest, example] = *first_with.rbegin();
+  if (largest >= 2 * static_cast<double>(first_with.size())) {
+    fail(Fault::usage,
+         "{}: its label is {}, and most labels below that are unused; correct it, or set ignore in "
+         "[loss] or outputs in [model]",
+         examples.place(example), largest);
   }
   return static_cast<int>(largest) + 1;
 }
@@ -175,6 +183,23 @@ void check_values(const Examples& examples, const Criterion& criterion) {
         examples.at(i, [&] { refuse(value, criterion, "its target is"); });
     }
   }
+}
+
+std::optional<std::string> rare_class(const Examples& examples, const Criterion& criterion,
+                                      std::span<const std::string> classes) {
+  constexpr Index kUsualAtLeast = 4;  // Of the commonest class, for one example to stand out.
+  if (criterion.is_dense || !criterion.has_labels()) return std::nullopt;
+  std::vector<Index> counts(criterion.outputs);
+  for (const float label : examples.values) {
+    if (label != criterion.loss.ignored) ++counts[static_cast<size_t>(label)];
+  }
+  const auto single = std::ranges::find(counts, 1);
+  if (single == counts.end() || std::ranges::max(counts) < kUsualAtLeast) return std::nullopt;
+  const auto label = single - counts.begin();
+  const auto example = std::ranges::find(examples.values, static_cast<float>(label));
+  return text("{}: no other example has its label, {}; check it",
+              examples.place(example - examples.values.begin()),
+              label < std::ssize(classes) ? classes[label] : std::to_string(label));
 }
 
 double check_masks(const Examples& examples, const Criterion& criterion, const JobRunner& run) {

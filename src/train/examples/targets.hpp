@@ -32,7 +32,10 @@ Criterion criterion_for(const TrainingConfig& config, const Examples& examples, 
 
 /// Fails for the first label or value that is out of range.
 void check_values(const Examples& examples, const Criterion& criterion);
-/// The same for masks, which it reads. Returns the value that stands for 1, which is 255 if there
+/// After that: a warning, if one example has a class to itself.
+std::optional<std::string> rare_class(const Examples& examples, const Criterion& criterion,
+                                      std::span<const std::string> classes);
+/// As `check_values` for masks, which it reads. Returns the value that stands for 1, which is 255 if there
 /// are two classes and the masks are black and white.
 double check_masks(const Examples& examples, const Criterion& criterion, const JobRunner& run);
 

@@ -36,6 +36,7 @@ Trainee::Trainee(ModelFile model, const TrainingConfig& config, const ArrayInfo&
          model_.inputs.size());
   model_.outputs.resize(1);
   untie_parameters(model_);
+  leave_training_mode(model_);
   const Dice dice = Dice(config.seed)["weights"];
   if (wishes.fresh) draw_parameters(model_, dice);
   Graph graph = graph_for(image);
@@ -44,7 +45,7 @@ Trainee::Trainee(ModelFile model, const TrainingConfig& config, const ArrayInfo&
     graph = graph_for(image);
   }
   outputs_ = graph.nodes[graph.outputs.front()].channels;
-  output_dimensions_ = graph.output_dimensions.front();
+  output_dimensions_ = static_cast<int>(graph.output_axes.front().size());
   if (outputs_ != wishes.outputs.value_or(outputs_))
     fail(Fault::usage, "{}: the model's last layer does not decide this; leave it out",
          config.where("model.outputs"));
@@ -82,6 +83,13 @@ void Trainee::choose_parameters(const TrainingConfig& config, const ArrayInfo& i
       tracing_.training.insert(node.outputs.front());
     for (size_t i = 3; is_norm && i < node.inputs.size(); ++i) chosen.erase(node.inputs[i]);
   }
+  if (config.model.batch_norm == ModelConfig::BatchNorm::train &&
+      config.lines.contains("model.batch_norm") &&
+      std::ranges::count(model_.nodes, "BatchNormalization", &ModelFile::Node::type) == 0) {
+    warnings_.push_back(text("{}: {} has no batch norm; if it was folded, export it again with "
+                             "do_constant_folding=False",
+                             config.where("model.batch_norm"), model_.name));
+  }
   const Graph graph = graph_for(image);
   chosen.clear();
   for (const Graph::Node& node : graph.nodes)
@@ -100,10 +108,10 @@ void Trainee::choose_parameters(const TrainingConfig& config, const ArrayInfo& i
 
 ModelFile Trainee::scoring(Loss::Kind loss) const {
   ModelFile scores = model_;
-  const ModelFile::Node& last = *model_.nodes_behind(model_.outputs).back();
-  if (loss != Loss::Kind::squared_error &&
-      (last.type == "Sigmoid" || last.type.ends_with("Softmax")))
-    scores.outputs = {last.inputs.front()};
+  const ModelFile::Node* last = model_.maker_of(model_.outputs.front());
+  if (loss != Loss::Kind::squared_error && last != nullptr &&
+      (last->type == "Sigmoid" || last->type.ends_with("Softmax")))
+    scores.nodes[last - model_.nodes.data()].type = "Identity";
   return scores;
 }
 
@@ -113,7 +121,7 @@ void Trainee::write(const DataConfig& data, const File& file) const {
                 [](const auto& entry) { return entry.first.starts_with("tilewise."); });
   const std::pair<std::string, std::string> entries[] = {
       {"version", "1"},
-      {"normalize", to_text(data.normalize.value_or(Normalization{}))},
+      {"normalize", data.normalize ? to_text(*data.normalize) : ""},
       {"mean", join(data.mean)},
       {"std", join(data.std)},
       {"mpp", join(data.geometry.mpp)},

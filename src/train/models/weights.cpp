@@ -109,6 +109,15 @@ void untie_parameters(ModelFile& model) {
   });
 }
 
+void leave_training_mode(ModelFile& model) {
+  for (Node& node : model.nodes) {
+    if (node.type == "Dropout" && node.inputs.size() > 2) node.inputs.resize(2);
+    if (node.type != "BatchNormalization") continue;
+    node.attributes.erase("training_mode");
+    node.outputs.resize(1);
+  }
+}
+
 void draw_parameters(ModelFile& model, Dice dice) {
   const Node* head = head_of(model);
   for (const Node& node : model.nodes) {

@@ -17,6 +17,8 @@ Constant drawn(std::vector<Index> shape, Index fan_in, double gain, Dice dice);
 
 /// Gives a parameter of its own to each Identity of one. Exporters merge those that are equal.
 void untie_parameters(ModelFile& model);
+/// Makes a model that was exported in training mode one for inference. The config decides modes.
+void leave_training_mode(ModelFile& model);
 /// Draws the weights of all layers afresh, and resets their biases and norms.
 void draw_parameters(ModelFile& model, Dice dice);
 /// Gives the last layer fresh weights for this many outputs. Fails if it is not a convolution or a
