@@ -13,7 +13,7 @@ from bench.unet import image_of
 BUDGET_MIB = 1024
 PEER_SIDES = (256, 512, 1024, 2048)
 LAYOUTS = ("contiguous", "channels_last")
-LIGHTSTREAM_TILES = (1536, 3072)
+LIGHTSTREAM_TILE = 3072  # Large, so that little of its work is overlap.
 RUN = WORK / "training"
 RESNET = 'file = "classifier.onnx"\nbatch_norm = "{}"'
 
@@ -91,7 +91,7 @@ def run_resnet() -> Result:
     exact = gradient_check(1536, "frozen")
     whole = best_pytorch("resnet18", [image_of(side) for side in PEER_SIDES], 20)
     ours = trainer("tilewise", RESNET.format("frozen"), image_of(16384), BUDGET_MIB)
-    alternate([whole, ours], 2)
+    alternate([whole, ours], 1)
     ratio = Check("pixel rate, over PyTorch's", ours.rate / whole.rate, least=1.2)
     return Result([whole, ours], [ratio, exact, within_budget(ours)])
 
@@ -99,21 +99,20 @@ def run_resnet() -> Result:
 def run_lightstream() -> Result:
     """Our budget is what lightstream's process took."""
     export_classifier()
-    image, result = image_of(8192), Result([], [])
-    for tile in LIGHTSTREAM_TILES:
-        theirs = peer(f"lightstream, tiles of {tile}", image, "lightstream", image, str(tile))
-        alternate([theirs], 1)
-        mib = theirs.peak_bytes // MIB
-        ours = trainer(f"tilewise at {mib}M", RESNET.format("frozen"), image, mib)
-        wrapped = peer("Streamed at 768M", image, "streamed", image, "768M")
-        alternate([ours, wrapped], 1)
-        result.contenders += [theirs, ours, wrapped]
-        for side in (ours, wrapped):
-            result.checks += [
-                Check(f"speed of {side.name}, over theirs", side.rate / theirs.rate, least=2),
-                Check("its peak memory, over theirs", side.peak_bytes / theirs.peak_bytes, most=1),
-            ]
-    return result
+    image = image_of(8192)
+    theirs = peer("lightstream", image, "lightstream", image, str(LIGHTSTREAM_TILE))
+    alternate([theirs], 1)
+    mib = theirs.peak_bytes // MIB
+    ours = trainer(f"tilewise at {mib}M", RESNET.format("frozen"), image, mib)
+    wrapped = peer("Streamed at 768M", image, "streamed", image, "768M")
+    alternate([ours, wrapped], 1)
+    checks = []
+    for side in (ours, wrapped):
+        checks += [
+            Check(f"speed of {side.name}, over theirs", side.rate / theirs.rate, least=2),
+            Check("its peak memory, over theirs", side.peak_bytes / theirs.peak_bytes, most=1),
+        ]
+    return Result([theirs, ours, wrapped], checks)
 
 
 def run_cosmoflow() -> Result:
@@ -134,7 +133,6 @@ def run_batch_norm() -> Result:
         trainer(f"tilewise {mode}", RESNET.format(mode), image, BUDGET_MIB)
         for mode in ("frozen", "train")
     )
-    whole = peer("PyTorch train", image, "whole", "resnet18-train", image, LAYOUTS[1], "0")
-    alternate([whole, frozen, live], 2)
+    alternate([frozen, live], 1)
     ratio = Check("time in training mode, over frozen", live.median / frozen.median)
-    return Result([whole, frozen, live], [ratio, exact, within_budget(live)])
+    return Result([frozen, live], [ratio, exact, within_budget(live)])

@@ -50,7 +50,7 @@ def load(path: str) -> torch.Tensor:
 
 def whole(name: str, path: str, layout: str, seconds: str) -> float:
     is_volume = name == "cosmoflow"
-    module = CosmoFlow() if is_volume else classifier().train(name == "resnet18-train")
+    module = CosmoFlow() if is_volume else classifier()
     last = torch.channels_last_3d if is_volume else torch.channels_last
     order = last if layout == "channels_last" else torch.contiguous_format
     image = (load(path) / 255).contiguous(memory_format=order)
