@@ -1,26 +1,9 @@
 #include "backend/detour.hpp"
 
-#include <cmath>
+#include "backend/detour_math.hpp"
 
 namespace tilewise {
 namespace {
-
-// Rounding must not decide on which side of a fence a position lies.
-constexpr double kLeeway = 0x1p-24;
-
-// Pixels reach from half a pixel before their centre to just short of half a pixel after it.
-bool is_inside(double position, double side) {
-  return position >= -0.5 - kLeeway && position < side - 0.5 - kLeeway;
-}
-
-double brought_back(double position, double side, Border border) {
-  if (border == Border::edge) return std::clamp(position, 0.0, side - 1);
-  if (is_inside(position, side)) return position;
-  if (border == Border::constant) return std::clamp(position, -0.5, side - 0.5);
-  const double period = std::floor((position + 0.5 + kLeeway) / side);
-  const double rest = position - period * side;
-  return border == Border::reflect && std::fmod(period, 2) != 0 ? side - 1 - rest : rest;
-}
 
 Bounds bounds_of(const Affine& map, const Bounds& from) {
   Bounds result{};
@@ -56,24 +39,12 @@ Bounds bounds_of(const Fence& fence, const Bounds& from) {
   return result;
 }
 
-void confine(const Fence& fence, std::span<Triple> positions, std::span<const Pixel*> fills) {
-  const Triple sides = to_triple(fence.extent);
-  for (size_t i = 0; i < positions.size(); ++i) {
-    for (const int a : kAxes) {
-      double& position = positions[i][a];
-      if (fence.border == Border::constant && fills[i] == nullptr && !is_inside(position, sides[a]))
-        fills[i] = &fence.fill;
-      position = brought_back(position, sides[a], fence.border);
-    }
-  }
-}
-
 }  // namespace
 
 bool Fence::holds(const Bounds& bounds) const {
   return std::ranges::all_of(kAxes, [&](int a) {
-    return bounds.low[a] >= -kLeeway &&
-           bounds.high[a] <= static_cast<double>(extent[a] - 1) + kLeeway;
+    return bounds.low[a] >= -kFenceLeeway &&
+           bounds.high[a] <= static_cast<double>(extent[a] - 1) + kFenceLeeway;
   });
 }
 
@@ -93,7 +64,11 @@ void Tracer::trace(std::span<Triple> positions, std::span<const Pixel*> fills) {
     if (const auto* map = std::get_if<Affine>(&leg)) {
       std::ranges::transform(positions, positions.begin(), *map);
     } else if (const auto* fence = std::get_if<Fence>(&leg)) {
-      confine(*fence, positions, fills);
+      const Triple sides = to_triple(fence->extent);
+      for (size_t i = 0; i < positions.size(); ++i) {
+        if (confine(positions[i], sides, fence->border) && fills[i] == nullptr)
+          fills[i] = &fence->fill;
+      }
     } else {
       std::ranges::transform(positions, positions.begin(), std::ref(*mover++));
     }

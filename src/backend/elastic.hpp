@@ -15,6 +15,7 @@ struct Bounds {
 struct Elastic {
   /// With `strength` at most this share of `grid`, the field cannot fold (Choi and Lee, 2000).
   static constexpr double kStrongest = 0.4;
+  static constexpr int kSupport = 4;  ///< Control points that reach a position, along an axis.
 
   std::uint64_t seed = 0;
   int first_axis = kY;  ///< Earlier axes neither move nor matter.
@@ -22,6 +23,8 @@ struct Elastic {
   double grid = 1;
   bool undone = false;  ///< The inverse of that move.
 
+  /// The planes of control points that reach a position.
+  constexpr int depth() const { return first_axis == kZ ? kSupport : 1; }
   Elastic inverse() const { return {seed, first_axis, strength, grid, !undone}; }
   /// Holds the images of all these positions.
   Bounds bounds(const Bounds& from) const;
@@ -37,10 +40,9 @@ class ElasticMover {
   Triple displacement(const Triple& position);
 
  private:
-  static constexpr int kSupport = 4;  // Control points that reach a position, along an axis.
+  static constexpr int kSupport = Elastic::kSupport;
 
   void draw_controls(const Point& cell);
-  void blend_columns(const Triple& fraction);
 
   Elastic elastic_;
   std::optional<Point> cell_;

@@ -24,7 +24,7 @@ struct Affine {
   static Affine of_columns(const Triple& first, const Triple& second, const Triple& third);
 
   bool operator==(const Affine&) const = default;
-  Triple operator()(const Triple& p) const {
+  constexpr Triple operator()(const Triple& p) const {
     const auto dot = [&](const auto& row) {
       return row[kZ] * p[kZ] + row[kY] * p[kY] + row[kShift] + row[kX] * p[kX];
     };
@@ -42,18 +42,18 @@ struct Affine {
 
   /// One coordinate of the image of (z, y, 0). Kernels add rows[axis][kX] x to it, so that a
   /// pixel's position depends on its own index alone.
-  double row_start(int axis, Index z, Index y) const {
+  constexpr double row_start(int axis, Index z, Index y) const {
     const auto& row = rows[axis];
     return row[kZ] * static_cast<double>(z) + row[kY] * static_cast<double>(y) + row[kShift];
   }
 };
 
-inline Triple to_triple(const Point& point) {
+constexpr Triple to_triple(const Point& point) {
   return {static_cast<double>(point[kZ]), static_cast<double>(point[kY]),
           static_cast<double>(point[kX])};
 }
 
-inline double dot(const Triple& a, const Triple& b) {
+constexpr double dot(const Triple& a, const Triple& b) {
   return a[0] * b[0] + a[1] * b[1] + a[2] * b[2];
 }
 

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <type_traits>
 
+#include "core/anywhere.hpp"
 #include "tilewise/options.hpp"
 
 namespace tilewise {
@@ -49,12 +50,12 @@ constexpr std::string_view name_of(DType dtype) {
 
 /// The nearest value of type T.
 template <class T>
-T saturate(double value) {
+TILEWISE_ANYWHERE T saturate(double value) {
   if constexpr (std::is_floating_point_v<T>) {
     return static_cast<T>(value);
   } else {
     if (std::isnan(value)) return 0;
-    return static_cast<T>(std::clamp(std::floor(value + 0.5), kLowest<T>, kHighest<T>));
+    return static_cast<T>(std::clamp(std::floor(value + 0.5), +kLowest<T>, +kHighest<T>));
   }
 }
 

@@ -9,6 +9,7 @@
 #include "backend/cpu/resident.hpp"
 #include "backend/cpu/simd.hpp"
 #include "backend/cpu/winograd.hpp"
+#include "backend/fixed_point.hpp"
 #include "core/fail.hpp"
 #include "core/grid.hpp"
 #include "core/job.hpp"
@@ -45,7 +46,7 @@ class CpuDevice final : public Device {
   void clear(std::byte* memory, Index bytes) override { std::fill_n(memory, bytes, std::byte{}); }
 
   void warp(const Warp& warp, const View& source, const View& out) override {
-    if (suits_bilinear_u8(warp, source)) return warp_bilinear_u8(warp, source, out);
+    if (fixed_point::suits(warp, source)) return warp_bilinear_u8(warp, source, out);
     warp_any(warp, source, out);
   }
 

@@ -12,9 +12,7 @@ namespace tilewise::cpu {
 /// Any type, filter and rank.
 void warp_any(const Warp& warp, const View& source, const View& out);
 
-/// Whether `warp_bilinear_u8` applies. The answer does not depend on the source's box.
-bool suits_bilinear_u8(const Warp& warp, const View& source);
-/// Up to four 8-bit channels, interpolated within planes, in fixed point.
+/// For the warps that `fixed_point::suits`.
 void warp_bilinear_u8(const Warp& warp, const View& source, const View& out);
 
 void recolour(std::span<const Recolour> steps, const View& source, const View& out);

@@ -4,41 +4,18 @@
 
 #include "backend/cpu/partials.hpp"
 #include "backend/cpu/statistic_kernels.hpp"
+#include "backend/statistics.hpp"
 
 namespace tilewise::cpu {
 namespace {
 
 using Kind = GlobalPool::Kind;
 
-double nothing(const GlobalPool& op) { return op.kind == Kind::maximum ? -HUGE_VAL : 0; }
-
-// Writes the statistic of `pixels` pixels, whose partial results lie one after another.
-void write_statistic(const GlobalPool& op, std::span<const double> partials, Index channels,
+void write_statistic(const GlobalPool& op, const double* partials, Index count, Index channels,
                      Index pixels, float* out) {
-  if (op.kind == Kind::sum || op.kind == Kind::products) pixels = 1;
-  const auto total = [&](Index first, Index count) {
-    double result = nothing(op);
-    for (Index at = first; at < std::ssize(partials); at += channels) {
-      for (const double value : partials.subspan(at, count)) {
-        if (op.kind != Kind::maximum) {
-          result += value / static_cast<double>(pixels * count);
-        } else if (value > result || std::isnan(value)) {
-          result = value;
-        }
-      }
-    }
-    return result;
-  };
-  if (op.kind != Kind::moments) {
-    for (Index c = 0; c < channels; ++c) out[c] = static_cast<float>(total(c, 1));
-    return;
-  }
-  const Index half = channels / 2;
-  for (Index c = 0; c < half; c += op.group) {
-    const double mean = total(c, op.group);
-    const double variance = std::max(total(half + c, op.group) - mean * mean, 0.0);
-    std::fill_n(&out[c], op.group, static_cast<float>(mean));
-    std::fill_n(&out[half + c], op.group, static_cast<float>(1 / std::sqrt(variance + op.epsilon)));
+  for (Index c = 0; c < channels; ++c) {
+    const bool repeats = op.kind == Kind::moments && c % op.group != 0;
+    out[c] = repeats ? out[c - 1] : pooled_statistic(op, partials, count, channels, pixels, c);
   }
 }
 
@@ -48,7 +25,7 @@ class GlobalPoolKernel final : public Kernel {
       : op_(op), partials_(job, layer) {}
 
   void restart() override {
-    partials_.fill(nothing(op_));
+    partials_.fill(nothing_pooled(op_));
     pixels_ = 0;
   }
 
@@ -66,7 +43,7 @@ class GlobalPoolKernel final : public Kernel {
     const int together = op_.across_batch ? output.batch : 1;
     const auto out = [&](int n) { return output.sample(n).row<float>(0, 0); };
     for (int n = 0; n < output.batch; n += together) {
-      write_statistic(op_, {partials_.of(n, 0), partials_.of(n + together, 0)}, output.channels,
+      write_statistic(op_, partials_.of(n, 0), together * partials_.slices(), output.channels,
                       pixels_ * together, out(n));
       for (int k = 1; k < together; ++k) std::copy_n(out(n), output.channels, out(n + k));
     }
@@ -90,11 +67,11 @@ class PlanePoolKernel final : public Kernel {
       const Index z = output.box[kZ].begin + i % depth;
       const Box plane = inputs[0].box.with(kZ, {z, z + 1});
       const std::span totals(partials_.of(n, worker), output.channels);
-      std::ranges::fill(totals, nothing(op_));
+      std::ranges::fill(totals, nothing_pooled(op_));
       for_each_row(plane, [&](Index, Index y) {
         accumulate(op_.kind, Row::of(inputs[0].sample(n), z, y, plane[kX]), totals.data());
       });
-      write_statistic(op_, totals, output.channels, plane.volume(),
+      write_statistic(op_, totals.data(), 1, output.channels, plane.volume(),
                       output.sample(n).row<float>(z, 0));
     });
   }
@@ -105,8 +82,6 @@ class PlanePoolKernel final : public Kernel {
   Partials partials_;
 };
 
-// The partial results are each channel's largest value, and then the negative of its pixel's
-// number.
 class PeakKernel final : public Kernel {
  public:
   PeakKernel(Job& job, const Peak& op, const Layer& layer)
@@ -121,7 +96,7 @@ class PeakKernel final : public Kernel {
       const Index first = (z * op_.extent[kY] + y) * op_.extent[kX] + columns.begin;
       for (Index i = 0; i < row.pixels; ++i) {
         for (Index c = 0; c < half_; ++c)
-          offer(row[i][c], -static_cast<double>(first + i), best + c);
+          offer_peak(row[i][c], -static_cast<double>(first + i), best[c], best[half_ + c]);
       }
     });
   }
@@ -130,11 +105,8 @@ class PeakKernel final : public Kernel {
     for (int n = 0; n < output.batch; ++n) {
       float* out = output.sample(n).row<float>(0, 0);
       for (Index c = 0; c < half_; ++c) {
-        double* best = partials_.of(n, 0) + c;
-        for (Index slice = 1; slice < partials_.slices(); ++slice)
-          offer(partials_.of(n, slice)[c], partials_.of(n, slice)[half_ + c], best);
         const auto [high, low] =
-            std::div(std::isinf(best[half_]) ? 0 : static_cast<Index>(-best[half_]), Peak::kBase);
+            std::div(peak_number(partials_.of(n, 0), partials_.slices(), half_, c), Peak::kBase);
         out[c] = static_cast<float>(high);
         out[half_ + c] = static_cast<float>(low);
       }
@@ -142,13 +114,6 @@ class PeakKernel final : public Kernel {
   }
 
  private:
-  void offer(double value, double rank, double* best) const {
-    if (value > *best || (value == *best && rank > best[half_])) {
-      *best = value;
-      best[half_] = rank;
-    }
-  }
-
   const Peak& op_;
   Index half_;
   Partials partials_;

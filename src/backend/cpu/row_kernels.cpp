@@ -1,6 +1,6 @@
 #include "backend/cpu/row_kernels.hpp"
 
-#include <cmath>
+#include "backend/across_channels.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backend/cpu/row_kernels.cpp"
@@ -59,19 +59,6 @@ void softmax_row(const Softmax& op, const Row& in, const Row& out) {
       for (Index c = 0; c < channels; ++c) out[i][c] /= total;
     }
   }
-}
-
-HWY_INLINE Floats combine(Binary::Kind kind, Floats a, Floats b) {
-  switch (kind) {
-    case Binary::Kind::add: return hn::Add(a, b);
-    case Binary::Kind::subtract: return hn::Sub(a, b);
-    case Binary::Kind::multiply: return hn::Mul(a, b);
-    case Binary::Kind::divide: return hn::Div(a, b);
-    case Binary::Kind::maximum: return larger(a, b);
-    case Binary::Kind::where: return hn::IfThenElseZero(hn::Ne(a, splat(0)), b);
-    case Binary::Kind::minimum: break;
-  }
-  return hn::Neg(larger(hn::Neg(a), hn::Neg(b)));
 }
 
 HWY_FLATTEN void binary_row(const Binary& op, const Row& a, const Row& b, const Row& out) {
@@ -163,16 +150,15 @@ void apply(const Softmax& op, const Row& in, const Row& out) {
 
 void apply(const ArgMax& /*op*/, const Row& in, const Row& out) {
   for (Index i = 0; i < out.pixels; ++i) {
-    *out[i] = static_cast<float>(std::max_element(in[i], in[i] + in.channels) - in[i]);
+    *out[i] = static_cast<float>(index_of_largest(in[i], in.channels));
   }
 }
 
 void apply(const Dropout& op, Dice dice, Index first, const Row& in, const Row& out) {
-  const float scale = 1 / (1 - op.share);
   for (Index i = 0; i < out.pixels; ++i) {
     const Dice pixel = dice[first + i];
     for (Index c = 0; c < out.channels; ++c)
-      out[i][c] = pixel[c].uniform() < op.share ? 0 : in[i][c] * scale;
+      out[i][c] = dropped(op, pixel[c], in[i][c]);
   }
 }
 

@@ -13,9 +13,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace tilewise::cpu::HWY_NAMESPACE {
 
-inline constexpr hn::ScalableTag<int32_t> kInt;
-using Ints = hn::Vec<hn::ScalableTag<int32_t>>;
-
 /// As many samples as there are floats in a vector.
 template <class T>
 using SampleTag = hn::Rebind<T, hn::ScalableTag<float>>;
@@ -31,17 +28,19 @@ HWY_INLINE Floats to_floats(hn::Vec<SampleTag<T>> samples) {
   }
 }
 
-HWY_INLINE Floats rounded(Floats values) { return hn::Floor(hn::Add(values, splat(0.5F))); }
-
 /// The nearest samples.
 template <class T>
 HWY_INLINE hn::Vec<SampleTag<T>> to_samples(Floats values) {
   if constexpr (std::is_floating_point_v<T>) {
     return values;
-  } else if constexpr (sizeof(T) == sizeof(float)) {
-    return hn::ConvertTo(kInt, rounded(values));
   } else {
-    return hn::DemoteTo(SampleTag<T>(), hn::ConvertInRangeTo(kInt, rounded(values)));
+    // Some instruction sets make the lowest integer of a NaN.
+    if constexpr (std::is_signed_v<T>) values = hn::IfThenZeroElse(hn::IsNaN(values), values);
+    if constexpr (sizeof(T) == sizeof(float)) {
+      return hn::ConvertTo(kInt, rounded(values));
+    } else {
+      return hn::DemoteTo(SampleTag<T>(), hn::ConvertInRangeTo(kInt, rounded(values)));
+    }
   }
 }
 

@@ -11,11 +11,15 @@
 #include <hwy/foreach_target.h>
 
 #include "backend/cpu/locate-inl.hpp"
-#include "backend/cpu/portable_math-inl.hpp"
+#include "backend/cpu/samples-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tilewise::cpu::HWY_NAMESPACE {
 namespace {
+
+#include "backend/lanes/portable_math-inl.hpp"
+// After that, which it uses.
+#include "backend/lanes/filters-inl.hpp"
 
 // `bytes` is a compile-time constant for the usual pixels, which turns memcpy into a move.
 template <class Size>
@@ -34,40 +38,6 @@ void pick_nearest(const Warp& warp, const View& source, const View& out) {
         (pick_pixels(warp, source, out, std::integral_constant<Index, kSizes>{}), true)) ||
        ...);
   if (!done) pick_pixels(warp, source, out, bytes);
-}
-
-// The filter at distance t >= 0.
-template <class D, class V = hn::Vec<D>>
-HWY_INLINE V filter(D d, Interpolation interpolation, V t) {
-  const auto set = [&](double v) HWY_ATTR { return hn::Set(d, static_cast<hn::TFromD<D>>(v)); };
-  const auto step = [&](V sum, double c) HWY_ATTR { return hn::Add(hn::Mul(sum, t), set(c)); };
-  if (interpolation == Interpolation::linear) return hn::Max(hn::Sub(set(1), t), set(0));
-  if (interpolation == Interpolation::cubic) {  // Catmull-Rom.
-    const V inner = step(hn::Mul(step(set(1.5), -2.5), t), 1);
-    const V outer = step(step(step(set(-0.5), 2.5), -4), 2);
-    return hn::IfThenElse(hn::Lt(t, set(1)), inner, hn::IfThenElseZero(hn::Lt(t, set(2)), outer));
-  }
-  const V sines = hn::Mul(sin_of_pi_times(d, t), sin_of_pi_times(d, hn::Mul(t, set(1.0 / 3))));
-  const V lobes =
-      hn::Div(sines, hn::Mul(hn::Mul(t, t), set(std::numbers::pi * std::numbers::pi / 3)));
-  return hn::IfThenElse(hn::Lt(t, set(1e-6)), set(1), hn::IfThenElseZero(hn::Lt(t, set(3)), lobes));
-}
-
-// The weights of a linear or a cubic filter that is not widened, which have two taps and four.
-template <class D, size_t kTaps, class V = hn::Vec<D>>
-HWY_INLINE void weigh_plainly(D d, V distance, V (&weights)[kTaps]) {
-  if constexpr (kTaps == 2) {
-    weights[0] = hn::Add(hn::Set(d, 1), distance);
-    weights[1] = hn::Neg(distance);
-  } else {
-    const V t = hn::Sub(hn::Set(d, -1), distance);  // Past the second tap.
-    const V u = hn::Sub(hn::Set(d, 1), t);
-    const V dip = hn::Mul(hn::Mul(t, u), hn::Set(d, -0.5));
-    weights[0] = hn::Mul(dip, u);
-    weights[3] = hn::Mul(dip, t);
-    weights[1] = hn::Add(hn::Sub(u, hn::Add(weights[0], weights[0])), weights[3]);
-    weights[2] = hn::Add(hn::Sub(t, hn::Add(weights[3], weights[3])), weights[0]);
-  }
 }
 
 bool is_plain(const Warp& warp, int axis) {
@@ -117,8 +87,7 @@ class Weights {
   void weigh_any(V distance) {
     V total = hn::Zero(kTag);
     for (Index k = 0; k < count_; ++k) {
-      const V t = hn::Abs(hn::Add(distance, hn::Set(kTag, static_cast<Real>(k))));
-      const V weight = filter(kTag, interpolation_, hn::Mul(t, hn::Set(kTag, narrowing_)));
+      const V weight = weigh_tap(kTag, interpolation_, narrowing_, distance, k);
       put(k, weight);
       total = hn::Add(total, weight);
     }
@@ -180,13 +149,6 @@ HWY_INLINE Floats unpack(const Ints* words, int index) {
     if (below + kBits < 32) sample = hn::And(sample, hn::Set(kInt, (1 << kBits) - 1));
     return hn::ConvertTo(kFloat, sample);
   }
-}
-
-template <class T>
-HWY_INLINE Floats weighted(Floats value, Floats weight) {
-  const Floats product = hn::Mul(value, weight);
-  if constexpr (std::is_integral_v<T>) return product;
-  return hn::IfThenZeroElse(hn::Eq(weight, splat(0)), product);  // A NaN of no weight stays out.
 }
 
 template <int kChannels>

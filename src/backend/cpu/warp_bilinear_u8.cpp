@@ -1,7 +1,3 @@
-// Positions are 16.16 fixed point. Each is the sum of a position computed afresh at every 128th
-// column of the whole image, and an entry of a table for the columns between, so errors do not add
-// up and no box boundary changes them.
-//
 // One 8-byte load holds a pixel and its right neighbour. A shuffle pairs their samples, in four
 // 16-bit lanes a pixel whatever the channel count. A blend is written as the middle of a pair plus
 // its half difference times 2 f - 1, because that factor is the position's low 16 bits with the top
@@ -12,6 +8,7 @@
 
 #include "backend/cpu/lookahead.hpp"
 #include "backend/cpu/pixel_kernels.hpp"
+#include "backend/fixed_point.hpp"
 #include "core/grid.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -25,8 +22,9 @@ namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-constexpr Index kCell = 128;
-constexpr int kFractionBits = 16;
+using fixed_point::kCell;
+using fixed_point::kFractionBits;
+using fixed_point::to_fixed;
 
 constexpr hn::ScalableTag<int32_t> kI32;
 constexpr hn::ScalableTag<int16_t> kI16;
@@ -109,10 +107,6 @@ HWY_INLINE void store_blocks(D d, hn::Vec<D> blocks, uint8_t* to, Index step) {
     store_blocks(half, hn::LowerHalf(half, blocks), to, step);
     store_blocks(half, hn::UpperHalf(half, blocks), to + hn::MaxLanes(half) / 16 * step, step);
   }
-}
-
-int32_t to_fixed(double position) {
-  return static_cast<int32_t>(std::floor(position * (1 << kFractionBits) + 0.5));
 }
 
 // Positions along one source axis, for the columns of one cell that the output has.
@@ -271,15 +265,6 @@ HWY_AFTER_NAMESPACE();
 namespace tilewise::cpu {
 
 HWY_EXPORT(bilinear_u8);
-
-bool suits_bilinear_u8(const Warp& warp, const View& source) {
-  constexpr double kLongestStep = 16;  // Keeps a cell's positions within 16 bits.
-  const auto& rows = warp.to_source.rows;
-  return warp.detour.empty() && source.dtype == DType::u8 && source.channels <= 4 &&
-         warp.taps(kZ).count == 1 && warp.taps(kY).count == 2 && warp.taps(kX).count == 2 &&
-         rows[kZ][kX] == 0 && std::abs(rows[kY][kX]) <= kLongestStep &&
-         std::abs(rows[kX][kX]) <= kLongestStep;
-}
 
 void warp_bilinear_u8(const Warp& warp, const View& source, const View& out) {
   // Positions count from the source's corner, so each block gets the small part that it needs.

@@ -1,19 +1,7 @@
-// Functions that give the same bits on every instruction set. Highway's own fuse multiplies and
-// adds where they can, and so do not.
+// Functions that give the same bits on every processor. Highway's own fuse multiplies and adds
+// where they can, and so do not. A fragment: see basics-inl.hpp.
 
-#if defined(TILEWISE_PORTABLE_MATH_INL) == defined(HWY_TARGET_TOGGLE)
-#ifdef TILEWISE_PORTABLE_MATH_INL
-#undef TILEWISE_PORTABLE_MATH_INL
-#else
-#define TILEWISE_PORTABLE_MATH_INL
-#endif
-
-#include <numbers>
-
-#include "backend/cpu/samples-inl.hpp"
-
-HWY_BEFORE_NAMESPACE();
-namespace tilewise::cpu::HWY_NAMESPACE {
+namespace portable {
 
 inline constexpr int kMantissaBits = 23;
 
@@ -73,7 +61,4 @@ HWY_INLINE V sin_of_pi_times(D d, V t) {
   return hn::Mul(x, series);
 }
 
-}  // namespace tilewise::cpu::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();
-
-#endif
+}  // namespace portable

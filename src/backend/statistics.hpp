@@ -1,0 +1,63 @@
+#pragma once
+
+#include "backend/gradient_ops.hpp"
+#include "core/dtype.hpp"
+
+// How every device turns partial results into statistics. `Doubles` acts as a pointer.
+
+namespace tilewise {
+
+/// The partial result of no pixels.
+constexpr double nothing_pooled(const GlobalPool& op) {
+  return op.kind == GlobalPool::Kind::maximum ? -HUGE_VAL : 0;
+}
+
+/// One channel of the statistic of `pixels` pixels, whose `count` partial results lie one after
+/// another. Each has as many channels as the statistic.
+template <class Doubles>
+TILEWISE_ANYWHERE float pooled_statistic(const GlobalPool& op, Doubles partials, Index count,
+                                         Index channels, Index pixels, Index channel) {
+  using Kind = GlobalPool::Kind;
+  if (op.kind == Kind::sum || op.kind == Kind::products) pixels = 1;
+  const auto total = [&](Index first, Index group) {
+    double result = nothing_pooled(op);
+    for (Index i = 0; i < count; ++i) {
+      for (Index c = first; c < first + group; ++c) {
+        const double value = partials[i * channels + c];
+        if (op.kind != Kind::maximum) {
+          result += value;
+        } else if (value > result || std::isnan(value)) {
+          result = value;
+        }
+      }
+    }
+    return op.kind == Kind::maximum ? result : result / static_cast<double>(pixels * group);
+  };
+  if (op.kind != Kind::moments) return static_cast<float>(total(channel, 1));
+  const Index half = channels / 2;
+  const Index first = channel % half / op.group * op.group;
+  const double mean = total(first, op.group);
+  if (channel < half) return static_cast<float>(mean);
+  const double variance = std::max(total(half + first, op.group) - mean * mean, 0.0);
+  return static_cast<float>(1 / std::sqrt(variance + op.epsilon));
+}
+
+/// A Peak's partial result is a channel's largest value, and its rank: the negative of its pixel's
+/// number. Both start at minus infinity.
+TILEWISE_ANYWHERE inline void offer_peak(double value, double rank, double& best, double& best_rank) {
+  if (value < best || std::isnan(value) || (value == best && rank <= best_rank)) return;
+  best = value;
+  best_rank = rank;
+}
+
+/// The number of the first largest pixel of one channel, from `count` partial results.
+template <class Doubles>
+TILEWISE_ANYWHERE Index peak_number(Doubles partials, Index count, Index half, Index channel) {
+  double best = -HUGE_VAL;
+  double rank = -HUGE_VAL;
+  for (Index i = 0; i < count; ++i)
+    offer_peak(partials[2 * i * half + channel], partials[(2 * i + 1) * half + channel], best, rank);
+  return std::isinf(rank) ? 0 : static_cast<Index>(-rank);
+}
+
+}  // namespace tilewise
