@@ -14,6 +14,11 @@ namespace tilewise {
 /// `kBase`, and then each remainder, which floats hold exactly.
 struct Peak {
   static constexpr Index kBase = Index{1} << 24;
+
+  constexpr Index number_of(const Point& at) const {
+    return (at[kZ] * extent[kY] + at[kY]) * extent[kX] + at[kX];
+  }
+
   Extent extent{1, 1, 1};
 };
 

@@ -93,7 +93,7 @@ class PeakKernel final : public Kernel {
            std::byte* /*workspace*/) override {
     partials_.add(inputs[0], [&](int n, Index z, Index y, Interval columns, double* best) {
       const Row row = Row::of(inputs[0].sample(n), z, y, columns);
-      const Index first = (z * op_.extent[kY] + y) * op_.extent[kX] + columns.begin;
+      const Index first = op_.number_of({z, y, columns.begin});
       for (Index i = 0; i < row.pixels; ++i) {
         for (Index c = 0; c < half_; ++c)
           offer_peak(row[i][c], -static_cast<double>(first + i), best[c], best[half_ + c]);

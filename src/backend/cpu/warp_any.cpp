@@ -134,19 +134,19 @@ HWY_INLINE void load_four_words(const std::byte* from, const int32_t* offsets, I
 // The sample at an index of those that the words hold.
 template <class T>
 HWY_INLINE Floats unpack(const Ints* words, int index) {
-  constexpr int kBits = 8 * sizeof(T);
-  constexpr int kPerWord = 32 / kBits;
+  constexpr int kWidth = 8 * sizeof(T);
+  constexpr int kPerWord = 32 / kWidth;
   const Ints word = words[index / kPerWord];
-  const int below = index % kPerWord * kBits;
+  const int below = index % kPerWord * kWidth;
   if constexpr (std::is_floating_point_v<T>) {
     return hn::BitCast(kFloat, word);
   } else if constexpr (std::is_signed_v<T>) {
     return hn::ConvertTo(kFloat,
-                         hn::ShiftRight<32 - kBits>(hn::ShiftLeftSame(word, 32 - kBits - below)));
+                         hn::ShiftRight<32 - kWidth>(hn::ShiftLeftSame(word, 32 - kWidth - below)));
   } else {
     const hn::ScalableTag<uint32_t> bits;
     Ints sample = hn::BitCast(kInt, hn::ShiftRightSame(hn::BitCast(bits, word), below));
-    if (below + kBits < 32) sample = hn::And(sample, hn::Set(kInt, (1 << kBits) - 1));
+    if (below + kWidth < 32) sample = hn::And(sample, hn::Set(kInt, (1 << kWidth) - 1));
     return hn::ConvertTo(kFloat, sample);
   }
 }

@@ -1,0 +1,14 @@
+// All that nvcc compiles. It becomes a fatbin, which the host code holds and gives to the driver.
+
+#include "backend/cuda/kernels/all.hpp"
+
+namespace tilewise::cuda {
+
+#define TILEWISE_ENTRY(Name)                                                                  \
+  extern "C" __global__ void __launch_bounds__(kBlockThreads)                                 \
+      Name(const __grid_constant__ Sites sites, const __grid_constant__ kernel::Name body) {  \
+    run_thread(sites, body, blockIdx.x, threadIdx.x);                                         \
+  }
+TILEWISE_KERNELS(TILEWISE_ENTRY)
+
+}  // namespace tilewise::cuda

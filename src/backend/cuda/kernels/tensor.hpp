@@ -1,0 +1,153 @@
+#pragma once
+
+#include <cstdint>
+
+#include "core/view.hpp"
+
+// A kernel is a struct of its arguments, with an operator() that computes one site. It uses no
+// shared memory and waits for no other thread, so the tests run the same code on the host.
+
+namespace tilewise::cuda {
+
+using Address = std::uint64_t;
+
+#ifdef TILEWISE_SIMULATED
+// The simulated GPU defines these, and faults where a real one might go on.
+void* reach(Address address, Index bytes);
+void expect(bool holds, const char* what);
+#else
+TILEWISE_ANYWHERE inline void* reach(Address address, Index /*bytes*/) {
+  return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
+}
+constexpr void expect(bool /*holds*/, const char* /*what*/) {}
+#endif
+
+inline Address address_of(const void* memory) { return reinterpret_cast<Address>(memory); }
+
+template <class T>
+struct Pointer {
+  TILEWISE_ANYWHERE T& operator[](Index i) const {
+    return *static_cast<T*>(reach((*this + i).address, sizeof(T)));
+  }
+  constexpr Pointer operator+(Index i) const { return {address + i * Index{sizeof(T)}}; }
+
+  Address address = 0;
+};
+
+/// One value of one sample.
+struct Site {
+  constexpr Site with_channel(Index channel) const { return {n, at, channel}; }
+  constexpr Site with_pixel(const Point& point) const { return {n, point, c}; }
+
+  Index n = 0;
+  Point at{};
+  Index c = 0;
+};
+
+/// A View of a GPU's memory, whose channels may lie apart.
+struct Tensor {
+  static Tensor of(const View& view) {
+    return {address_of(view.data), view.box,      view.stride, view.batch_stride,
+            size_of(view.dtype),   view.channels, view.dtype};
+  }
+
+  constexpr bool holds(const Point& at) const {
+    return box[kZ].contains(at[kZ]) && box[kY].contains(at[kY]) && box[kX].contains(at[kX]);
+  }
+
+  /// From a site's channel on, if the channels are adjacent.
+  template <class T = float>
+  TILEWISE_ANYWHERE Pointer<T> from(const Site& site) const {
+    expect(holds(site.at) && site.c >= 0 && site.c < channels, "a site lies outside its tensor");
+    Address address = data + site.n * batch_stride + site.c * channel_stride;
+    for (int a = kZ; a <= kX; ++a) address += (site.at[a] - box[a].begin) * stride[a];
+    return {address};
+  }
+  TILEWISE_ANYWHERE float& operator[](const Site& site) const { return from(site)[0]; }
+  /// A sample's first pixel, which for a statistic is the only one.
+  TILEWISE_ANYWHERE Pointer<float> first_of(Index n) const { return from({n, box.origin(), 0}); }
+
+  /// Calls `visit` with a reference to the value, in its own type.
+  template <class Visit>
+  TILEWISE_ANYWHERE auto with_value(const Site& site, Visit visit) const {
+    switch (dtype) {
+      case DType::u8: return visit(from<std::uint8_t>(site)[0]);
+      case DType::u16: return visit(from<std::uint16_t>(site)[0]);
+      case DType::i16: return visit(from<std::int16_t>(site)[0]);
+      case DType::i32: return visit(from<std::int32_t>(site)[0]);
+      case DType::f32: break;
+    }
+    return visit(from<float>(site)[0]);
+  }
+  template <class Real = float>
+  TILEWISE_ANYWHERE Real load(const Site& site) const {
+    return with_value(site, [](auto value) { return static_cast<Real>(value); });
+  }
+  /// Stores the nearest value. A float is rounded in float32, as the CPU's vectors round it.
+  template <class Real>
+  TILEWISE_ANYWHERE void store(const Site& site, Real value) const {
+    if (dtype != DType::f32) value = std::floor(value + Real{0.5});
+    with_value(site, [&]<class T>(T& to) { to = saturate<T>(value); });
+  }
+
+  Address data = 0;
+  Box box;
+  Extent stride{};
+  Index batch_stride = 0;
+  Index channel_stride = 0;
+  int channels = 0;
+  DType dtype = DType::f32;
+};
+
+/// Divides numbers below 2^31 by a multiplication (Granlund and Montgomery, 1994).
+class Divisor {
+ public:
+  explicit constexpr Divisor(Index divisor) : divisor_(static_cast<std::uint32_t>(divisor)) {
+    while ((Index{1} << shift_) < divisor) ++shift_;
+    factor_ = static_cast<std::uint32_t>((((Index{1} << shift_) - divisor) << 32) / divisor + 1);
+  }
+
+  /// Leaves the quotient, and returns the remainder.
+  constexpr std::uint32_t divide(std::uint32_t& number) const {
+    const auto high = static_cast<std::uint32_t>(std::uint64_t{number} * factor_ >> 32);
+    const std::uint32_t quotient = (high + number) >> shift_;
+    const std::uint32_t remainder = number - quotient * divisor_;
+    number = quotient;
+    return remainder;
+  }
+
+ private:
+  std::uint32_t divisor_;
+  std::uint32_t factor_ = 0;
+  std::uint32_t shift_ = 0;
+};
+
+/// The sites of one launch, in the order of a dense tensor's memory.
+class Sites {
+ public:
+  static constexpr Index kMost = (Index{1} << 31) - 1;
+
+  /// There must be at least one, and at most `kMost`.
+  constexpr Sites(Interval samples, const Box& box, Index channels)
+      : first_{samples.begin, box.origin(), 0},
+        count_(samples.size() * box.volume() * channels),
+        channels_(channels),
+        sides_{Divisor(box[kZ].size()), Divisor(box[kY].size()), Divisor(box[kX].size())} {}
+
+  constexpr Index count() const { return count_; }
+  constexpr Site operator[](Index number) const {
+    auto left = static_cast<std::uint32_t>(number);
+    Site site = first_.with_channel(channels_.divide(left));
+    for (int a = kX; a >= kZ; --a) site.at[a] += sides_[a].divide(left);
+    site.n += left;
+    return site;
+  }
+
+ private:
+  Site first_;
+  Index count_;
+  Divisor channels_;
+  Divisor sides_[3];
+};
+
+}  // namespace tilewise::cuda

@@ -1,0 +1,223 @@
+#pragma once
+
+#include "backend/cuda/kernels/one_lane.hpp"
+#include "backend/cuda/kernels/tensor.hpp"
+#include "backend/detour_math.hpp"
+#include "backend/fixed_point.hpp"
+
+// A site is a pixel. Sums are taken in the order of the CPU's, so both give the same bits.
+
+namespace tilewise::cuda::kernel {
+
+/// For the warps that `fixed_point::suits`. cpu/warp_bilinear_u8.cpp explains the blend.
+struct WarpBytes {
+  struct Position {
+    Index pixel;
+    int lean;  ///< 2 f - 1, in 15 bits after the point, where f is the fraction.
+  };
+
+  TILEWISE_ANYWHERE Position locate(int axis, const Point& at) const {
+    using namespace fixed_point;
+    const Index cell = floor_div(at[kX], kCell) * kCell;
+    const double slope = map.rows[axis][kX];
+    const double start = map.row_start(axis, at[kZ], at[kY]) + slope * static_cast<double>(cell);
+    const double whole = std::floor(start);
+    const int32_t past =
+        to_fixed(start - whole) + to_fixed(slope * static_cast<double>(at[kX] - cell));
+    return {static_cast<Index>(whole) + (past >> kFractionBits), (past & 0xFFFF) - 0x8000};
+  }
+
+  static constexpr int leaning(int difference, int lean) {
+    return (difference * lean + 0x4000) >> 15;
+  }
+
+  TILEWISE_ANYWHERE void operator()(const Site& site) const {
+    const auto z = static_cast<Index>(std::floor(map.row_start(kZ, site.at[kZ], site.at[kY]) + 0.5));
+    const Position y = locate(kY, site.at);
+    const Position x = locate(kX, site.at);
+    const auto pixel = [&](Index down, Index across) {
+      return source.from<uint8_t>({0, {z, y.pixel + down, x.pixel + across}, 0});
+    };
+    const Pointer<uint8_t> corners[2][2] = {{pixel(0, 0), pixel(0, 1)}, {pixel(1, 0), pixel(1, 1)}};
+    const Pointer<uint8_t> to = out.from<uint8_t>(site);
+    for (int c = 0; c < out.channels; ++c) {
+      const auto row = [&](int down) {
+        const int left = corners[down][0][c];
+        const int right = corners[down][1][c];
+        return 64 * (left + right) + leaning(64 * (right - left), x.lean);
+      };
+      const int upper = row(0);
+      const int lower = row(1);
+      to[c] = static_cast<uint8_t>((upper + lower + 128 + leaning(lower - upper, y.lean)) >> 8);
+    }
+  }
+
+  Tensor source;
+  Tensor out;
+  Affine map;
+};
+
+/// A Leg, with nothing on the heap.
+struct FlatLeg {
+  enum class Kind { affine, elastic, fence };
+
+  Kind kind = Kind::affine;
+  Affine map;
+  Elastic elastic;
+  Triple sides{};
+  Border border = Border::constant;
+  Pointer<std::byte> fill;
+};
+
+/// The filter along one axis.
+struct AxisFilter {
+  Index count;
+  double lead;
+  double narrowing;
+};
+
+/// One pixel's taps along one axis.
+template <class Real>
+class Taps {
+ public:
+  TILEWISE_ANYWHERE Taps(const AxisFilter& filter, Interpolation interpolation, double position)
+      : first(static_cast<Index>(std::floor(position + filter.lead))),
+        count(filter.count),
+        interpolation_(interpolation),
+        narrowing_(static_cast<Real>(filter.narrowing)),
+        distance_(static_cast<Real>(static_cast<double>(first) - position)) {
+    if (is_plain()) return;
+    Real total = 0;
+    for (Index k = 0; k < count; ++k) total += unscaled(k);
+    scale_ = 1 / total;
+  }
+
+  TILEWISE_ANYWHERE Real operator[](Index k) const {
+    if (!is_plain()) return unscaled(k) * scale_;
+    return count == 1 ? 1 : count == 2 ? plain<2>(k) : plain<4>(k);
+  }
+
+  Index first;
+  Index count;
+
+ private:
+  constexpr bool is_plain() const {
+    return count <= 2 || (count == 4 && interpolation_ == Interpolation::cubic);
+  }
+  TILEWISE_ANYWHERE Real unscaled(Index k) const {
+    return lane::weigh_tap(Real{}, interpolation_, narrowing_, distance_, k);
+  }
+  template <int kCount>
+  TILEWISE_ANYWHERE Real plain(Index k) const {
+    Real weights[kCount];
+    lane::weigh_plainly(Real{}, distance_, weights);
+    return weights[k];
+  }
+
+  Interpolation interpolation_;
+  Real narrowing_;
+  Real distance_;
+  Real scale_ = 1;
+};
+
+/// Any type, filter and rank.
+struct WarpAny {
+  TILEWISE_ANYWHERE void operator()(const Site& site) const {
+    Triple position = to_triple(site.at);
+    for (Index i = 0; i < leg_count; ++i) {
+      const FlatLeg& leg = legs[i];
+      if (leg.kind == FlatLeg::Kind::affine) position = leg.map(position);
+      if (leg.kind == FlatLeg::Kind::elastic) position = moved(leg.elastic, position);
+      if (leg.kind == FlatLeg::Kind::fence && confine(position, leg.sides, leg.border))
+        return put(leg.fill, site);
+    }
+    position = map(position);
+    if (filters[kZ].count * filters[kY].count * filters[kX].count == 1) return pick(position, site);
+    if (source.dtype == DType::i32) return blend_in_doubles(position, site);
+    blend(position, site);
+  }
+
+  TILEWISE_ANYWHERE static Triple moved(const Elastic& elastic, const Triple& position) {
+    return moved_by(elastic, position, [&](const Triple& at) {
+      const PlaceInGrid place = place_in_grid(elastic, at);
+      return spline_along(place.fraction, [&](int i) {
+        return spline_across(elastic, place.fraction, [&](int k, int j) {
+          return control_point(elastic, place.cell, k, j, i);
+        });
+      });
+    });
+  }
+
+  TILEWISE_ANYWHERE void put(Pointer<std::byte> pixel, const Site& site) const {
+    const Pointer<std::byte> to = out.from<std::byte>(site);
+    for (Index i = 0; i < out.channels * out.channel_stride; ++i) to[i] = pixel[i];
+  }
+
+  TILEWISE_ANYWHERE void pick(const Triple& position, const Site& site) const {
+    Point nearest{};
+    for (int a = kZ; a <= kX; ++a)
+      nearest[a] = static_cast<Index>(std::floor(position[a] + filters[a].lead));
+    put(source.from<std::byte>({0, nearest, 0}), site);
+  }
+
+  template <class Real>
+  TILEWISE_ANYWHERE Taps<Real> taps(int axis, const Triple& position) const {
+    return {filters[axis], interpolation, position[axis]};
+  }
+
+  TILEWISE_ANYWHERE void blend(const Triple& position, const Site& site) const {
+    const Taps zs = taps<float>(kZ, position);
+    const Taps ys = taps<float>(kY, position);
+    const Taps xs = taps<float>(kX, position);
+    // The CPU adds up this many taps along x before it adds them to the rest.
+    const Index group = out.channels == 1 || out.channels == 3 ? 4 : 1;
+    const auto sum = [](const Taps<float>& along, Index begin, Index end, auto value) {
+      float total = 0;
+      for (Index k = begin; k < end; ++k)
+        total += lane::weighted<float>(value(along.first + k), along[k]);
+      return total;
+    };
+    for (int c = 0; c < out.channels; ++c) {
+      const auto row = [&](Index z, Index y) {
+        float total = 0;
+        for (Index k = 0; k < xs.count; k += group) {
+          total += sum(xs, k, std::min(k + group, xs.count),
+                       [&](Index x) { return source.load({0, {z, y, x}, c}); });
+        }
+        return total;
+      };
+      const auto plane = [&](Index z) {
+        return sum(ys, 0, ys.count, [&](Index y) { return row(z, y); });
+      };
+      out.store(site.with_channel(c), sum(zs, 0, zs.count, plane));
+    }
+  }
+
+  TILEWISE_ANYWHERE void blend_in_doubles(const Triple& position, const Site& site) const {
+    const Taps zs = taps<double>(kZ, position);
+    const Taps ys = taps<double>(kY, position);
+    const Taps xs = taps<double>(kX, position);
+    for (int c = 0; c < out.channels; ++c) {
+      double sum = 0;
+      for (Index k = 0; k < zs.count; ++k) {
+        for (Index j = 0; j < ys.count; ++j) {
+          for (Index i = 0; i < xs.count; ++i) {
+            const Site tap = {0, {zs.first + k, ys.first + j, xs.first + i}, c};
+            sum += source.load<double>(tap) * (zs[k] * ys[j] * xs[i]);
+          }
+        }
+      }
+      out.store(site.with_channel(c), sum);
+    }
+  }
+
+  Tensor source;
+  Tensor out;
+  Pointer<FlatLeg> legs;
+  Index leg_count;
+  Affine map;
+  Interpolation interpolation;
+  AxisFilter filters[3];
+};
+
+}  // namespace tilewise::cuda::kernel
