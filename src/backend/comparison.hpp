@@ -2,6 +2,7 @@
 
 #include "backend/across_channels.hpp"
 #include "backend/gradient_ops.hpp"
+#include "core/view.hpp"
 
 // The losses, on every device. `Values` acts as a pointer to floats.
 
@@ -17,6 +18,13 @@ struct Criteria {
   bool is_weighted;
   Values class_weights;
 };
+
+/// The inputs are the scores and the target.
+template <class Values>
+Criteria<Values> criteria_of(const Loss& loss, std::span<const View> inputs, Values class_weights) {
+  return {loss.kind, loss.ignored, inputs[0].channels, inputs[1].channels < inputs[0].channels,
+          !loss.class_weights.empty(), class_weights};
+}
 
 /// One pixel's scores beside its target. With labels the channels exclude each other, and their
 /// probabilities are a softmax. Otherwise each channel stands alone, behind a sigmoid.

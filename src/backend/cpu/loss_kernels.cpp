@@ -7,11 +7,6 @@
 namespace tilewise::cpu {
 namespace {
 
-Criteria<const float*> criteria_of(const Loss& loss, std::span<const View> inputs) {
-  return {loss.kind, loss.ignored, inputs[0].channels, inputs[1].channels < inputs[0].channels,
-          !loss.class_weights.empty(), loss.class_weights.data()};
-}
-
 class TallyKernel final : public Kernel {
  public:
   TallyKernel(Job& job, const Tally& op, const Layer& layer)
@@ -21,7 +16,7 @@ class TallyKernel final : public Kernel {
 
   void run(std::span<const View> inputs, const View& /*output*/,
            std::byte* /*workspace*/) override {
-    const Criteria criteria = criteria_of(loss_, inputs);
+    const Criteria criteria = criteria_of(loss_, inputs, loss_.class_weights.data());
     partials_.add(inputs[0], [&](int n, Index z, Index y, Interval columns, double* totals) {
       const Row scores = Row::of(inputs[0].sample(n), z, y, columns);
       const Row targets = Row::of(inputs[1].sample(n), z, y, columns);
@@ -52,7 +47,7 @@ class LossGradientKernel final : public Kernel {
   LossGradientKernel(const Job& job, const Loss& loss) : job_(job), loss_(loss) {}
 
   void run(std::span<const View> inputs, const View& output, std::byte* /*workspace*/) override {
-    const Criteria criteria = criteria_of(loss_, inputs);
+    const Criteria criteria = criteria_of(loss_, inputs, loss_.class_weights.data());
     for_each_task(job_, output, [&](int n, const Box& box, int) {
       for_each_row(box, [&](Index z, Index y) {
         const auto row = [&](const View& view) { return Row::of(view.sample(n), z, y, box[kX]); };

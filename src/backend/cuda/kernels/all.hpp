@@ -26,6 +26,14 @@ namespace tilewise::cuda {
 
 inline constexpr unsigned kBlockThreads = 256;
 
+#define TILEWISE_LISTED(Name) Name,
+enum class KernelNumber { TILEWISE_KERNELS(TILEWISE_LISTED) };
+#undef TILEWISE_LISTED
+#define TILEWISE_NUMBERED(Name) \
+  constexpr KernelNumber number_of(const kernel::Name&) { return KernelNumber::Name; }
+TILEWISE_KERNELS(TILEWISE_NUMBERED)
+#undef TILEWISE_NUMBERED
+
 /// What one thread of a launch does.
 template <class Body>
 TILEWISE_ANYWHERE void run_thread(const Sites& sites, const Body& body, unsigned block,

@@ -60,7 +60,7 @@ struct Gather {
   }
 
   Tensor in, places, out;
-  AxisTaps axes[3];
+  std::array<AxisTaps, 3> axes;
   Kind kind;
   bool is_backward;  ///< Then the input holds only some of the readers.
   float fill;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
 
 #include "core/view.hpp"
@@ -23,6 +24,8 @@ constexpr void expect(bool /*holds*/, const char* /*what*/) {}
 #endif
 
 inline Address address_of(const void* memory) { return reinterpret_cast<Address>(memory); }
+
+inline std::byte* as_pointer(Address address) { return std::bit_cast<std::byte*>(address); }
 
 template <class T>
 struct Pointer {

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "backend/cuda/queue.hpp"
+
+// For a Convolution or a FilterGradient. The first method is a kernel of our own, which needs no
+// workspace. The others pack their operands for one algorithm of cuDNN or cuBLAS.
+
+namespace tilewise::cuda {
+
+std::vector<Method> convolution_methods(Queue& queue, const Layer& layer);
+Launches convolution_launches(Queue& queue, const Layer& layer, Algorithm algorithm, Constants& constants);
+
+}  // namespace tilewise::cuda

@@ -1,0 +1,117 @@
+#include "backend/cuda/cuda_device.hpp"
+
+#include "backend/cuda/blocks.hpp"
+#include "backend/cuda/convolution_layers.hpp"
+#include "backend/cuda/light_layers.hpp"
+#include "backend/cuda/pixel_work.hpp"
+#include "backend/cuda/shuttle.hpp"
+#include "core/fail.hpp"
+#include "core/grid.hpp"
+#include "core/job.hpp"
+
+namespace tilewise::cuda {
+namespace {
+
+// By default a job leaves this share of the free memory to the libraries and to other programs.
+constexpr double kShareLeftFree = 0.2;
+// A move is shared between threads in pieces of this size.
+constexpr Index kMovePieceBytes = kMiB;
+
+bool is_convolution(const Layer& layer) { return is_one_of<Convolution, FilterGradient>(layer.op); }
+
+class LaunchingKernel final : public Kernel {
+ public:
+  LaunchingKernel(Queue& queue, const Layer& layer, const Method& method)
+      : constants_(queue, method.prepared_bytes),
+        launches_(is_convolution(layer) ? convolution_launches(queue, layer, method.algorithm, constants_)
+                                        : light_launches(queue, layer, constants_)) {}
+
+  void run(Inputs inputs, const View& output, std::byte* workspace) override {
+    launches_.run(inputs, output, address_of(workspace));
+  }
+  void restart() override {
+    if (launches_.restart) launches_.restart();
+  }
+  void finish(const View& output) override {
+    if (launches_.finish) launches_.finish(output);
+  }
+
+ private:
+  Constants constants_;
+  Launches launches_;
+};
+
+class CudaDevice final : public Device {
+ public:
+  CudaDevice(Job& job, const Gpu& gpu) : job_(job), gpu_(gpu) {
+    if (job.device_budget() != nullptr) return;
+    const auto usual = [&] { return static_cast<Index>((1 - kShareLeftFree) * static_cast<double>(gpu.free_bytes())); };
+    const Index stated = job.resources().device_memory;
+    // The caller's thread takes a shuttle while a loader's threads all have theirs.
+    const Index shuttles = std::min(job.threads() + 1, Shuttle::kMost);
+    job.open_device_budget(stated > 0 ? stated : usual()).reserve(shuttles * (Shuttle::kBytes + kBlockBytes));
+    job.budget().reserve(shuttles * Shuttle::kBytes);
+  }
+  ~CudaDevice() override {
+    if (queue_) queue_->drain();
+  }
+
+  std::string name() const override { return gpu_.name(); }
+  Place place() const override { return Place::device; }
+  Budget& budget() override { return *job_.device_budget(); }
+  std::optional<double> seconds_per_byte() const override { return 1 / gpu_.bytes_per_second(); }
+
+  std::shared_ptr<std::byte> allocate(Index bytes) override { return queue().allocate(bytes); }
+  std::shared_ptr<std::byte> borrow(Index bytes) override { return borrow_block(gpu_, bytes); }
+
+  void copy(const View& from, const View& to) override {
+    queue().launch(Domain::of(to.crop(from.box)), kernel::Copy{Tensor::of(from), Tensor::of(to)});
+  }
+  void clear(std::byte* memory, Index bytes) override { queue().clear(address_of(memory), bytes); }
+  Mark mark() override { return queue().mark(); }
+  void synchronize() override { queue().synchronize(); }
+  void wait_for_others() override { gpu_.synchronize(); }
+
+  void move(const View& from, const View& to) override {
+    const Box both = intersect(from.box, to.box);
+    const Grid pieces(both, shrink_to(both.extent(), kMovePieceBytes / (to.batch * to.pixel_bytes())), both.origin());
+    job_.parallel_for(pieces.size(), [&](Index i, int) { cuda::move(gpu_, from, to.crop(pieces[i])); });
+  }
+  void fill(const View& out, const Pixel& pixel) override {
+    if (out.place == Place::host) return fill_pixels(out, pixel);
+    cuda::fill(gpu_, out, pixel);
+  }
+  void warp(const Warp& warp, const View& source, const View& out) override { cuda::warp(gpu_, warp, source, out); }
+  void recolour(std::span<const Recolour> steps, const View& source, const View& out) override {
+    cuda::recolour(gpu_, steps, source, out);
+  }
+  void blur(const Blur& filter, const View& source, const View& out, std::byte* /*workspace*/) override {
+    cuda::blur(gpu_, filter, source, out);
+  }
+
+  std::vector<Method> methods(const Layer& layer) override {
+    return is_convolution(layer) ? convolution_methods(queue(), layer) : std::vector{light_method(queue(), layer)};
+  }
+  std::unique_ptr<Kernel> prepare(const Layer& layer, Algorithm algorithm) override {
+    const std::vector<Method> all = methods(layer);
+    const auto method = std::ranges::find(all, algorithm, &Method::algorithm);
+    ensure(method != all.end(), "a layer is prepared for one of its methods");
+    return std::make_unique<LaunchingKernel>(queue(), layer, *method);
+  }
+
+ private:
+  // Readers that only warp or recolour never need one.
+  Queue& queue() { return queue_ ? *queue_ : queue_.emplace(gpu_, budget()); }
+
+  Job& job_;
+  const Gpu& gpu_;
+  std::optional<Queue> queue_;
+};
+
+}  // namespace
+
+std::unique_ptr<Device> make_device(Job& job, int number) {
+  return std::make_unique<CudaDevice>(job, Gpu::numbered(number));
+}
+
+}  // namespace tilewise::cuda

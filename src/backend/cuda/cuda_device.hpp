@@ -1,0 +1,9 @@
+#pragma once
+
+#include "backend/device.hpp"
+
+namespace tilewise::cuda {
+
+std::unique_ptr<Device> make_device(Job& job, int number);
+
+}  // namespace tilewise::cuda

@@ -1,0 +1,136 @@
+#include "backend/cuda/gpu.hpp"
+
+#include <unistd.h>
+
+#include <map>
+#include <mutex>
+
+#include "backend/cuda/kernels/all.hpp"
+#include "backend/cuda/libraries/driver.hpp"
+#include "core/budget.hpp"
+
+/// The fatbin of kernels/entries.cu.
+extern "C" const unsigned long long tilewise_kernels[];
+
+namespace tilewise::cuda {
+namespace {
+
+constexpr int kOldestCapability = 8;
+constexpr int kVersionsPerMajor = 1000;
+
+// A child of fork() inherits the driver's state, and cannot use it.
+void start_driver() {
+  static const pid_t first_user = getpid();
+  if (getpid() != first_user) {
+    fail(Fault::system,
+         "--device cuda: this process was forked from one that had used the GPU; start it with spawn");
+  }
+  const CUresult status = driver().cuInit.unchecked(0);
+  if (status == CUDA_ERROR_NO_DEVICE)
+    fail(Fault::system, "--device cuda: the driver finds no GPU; check CUDA_VISIBLE_DEVICES, or use --device cpu");
+  driver().cuInit.check(status);
+  int version = 0;
+  driver().cuDriverGetVersion(&version);
+  if (version / kVersionsPerMajor < CUDA_VERSION / kVersionsPerMajor) {
+    fail(Fault::system, "--device cuda: the driver is for CUDA {}, and this build needs {}; upgrade it",
+         version / kVersionsPerMajor, CUDA_VERSION / kVersionsPerMajor);
+  }
+}
+
+}  // namespace
+
+const Gpu& Gpu::numbered(int number) {
+  start_driver();
+  static std::mutex mutex;
+  // Never destroyed, as the driver may be gone by then.
+  static auto& all = *new std::map<int, Gpu>;
+  const std::lock_guard lock(mutex);
+  const auto known = all.find(number);
+  return (known != all.end() ? known : all.emplace(number, Gpu(number)).first)->second;
+}
+
+Gpu::Gpu(int number) : number_(number) {
+  int count = 0;
+  driver().cuDeviceGetCount(&count);
+  if (number >= count)
+    fail(Fault::system, "--device cuda:{}: the driver finds {} GPUs, from 0; choose one", number, count);
+  CUdevice device = 0;
+  driver().cuDeviceGet(&device, number);
+  std::array<char, 256> name{};
+  driver().cuDeviceGetName(name.data(), name.size() - 1, device);
+  name_ = name.data();
+
+  const auto attribute = [&](CUdevice_attribute which) {
+    int value = 0;
+    driver().cuDeviceGetAttribute(&value, which, device);
+    return value;
+  };
+  const int major = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
+  const int minor = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+  if (major < kOldestCapability) {
+    fail(Fault::system, "--device cuda:{}: {} has compute capability {}.{}, and {}.0 is needed; use --device cpu",
+         number, name_, major, minor, kOldestCapability);
+  }
+  const double lanes = major == kOldestCapability && minor == 0 ? 64 : 128;
+  constexpr double kKilohertz = 1e3;
+  products_per_second_ = lanes * attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT) *
+                         attribute(CU_DEVICE_ATTRIBUTE_CLOCK_RATE) * kKilohertz;
+  constexpr double kBytesPerWireAndCycle = 2.0 / 8;
+  bytes_per_second_ = kBytesPerWireAndCycle * attribute(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) *
+                      attribute(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE) * kKilohertz;
+
+  driver().cuDevicePrimaryCtxRetain(&context_, device);
+  const Use use(*this);
+  CUmodule module = nullptr;
+  driver().cuModuleLoadData(&module, tilewise_kernels);
+#define TILEWISE_FIND(Name) driver().cuModuleGetFunction(&entries_.emplace_back(), module, #Name);
+  TILEWISE_KERNELS(TILEWISE_FIND)
+#undef TILEWISE_FIND
+}
+
+Gpu::Use::Use(const Gpu& gpu) { driver().cuCtxPushCurrent(gpu.context_); }
+Gpu::Use::~Use() { leave(); }
+
+bool Gpu::enter() const noexcept { return driver().cuCtxPushCurrent.unchecked(context_) == CUDA_SUCCESS; }
+
+void Gpu::leave() noexcept {
+  CUcontext left = nullptr;
+  driver().cuCtxPopCurrent.unchecked(&left);
+}
+
+Index Gpu::free_bytes() const {
+  const Use use(*this);
+  size_t free = 0;
+  size_t total = 0;
+  driver().cuMemGetInfo(&free, &total);
+  return static_cast<Index>(free);
+}
+
+std::shared_ptr<std::byte> Gpu::allocate(Index bytes) const {
+  if (bytes == 0) return nullptr;
+  const Use use(*this);
+  CUdeviceptr address = 0;
+  const CUresult status = driver().cuMemAlloc.unchecked(&address, bytes);
+  if (status == CUDA_ERROR_OUT_OF_MEMORY)
+    fail(Fault::system, "the GPU refused {} of memory; lower --device-memory", format_bytes(bytes));
+  driver().cuMemAlloc.check(status);
+  return {as_pointer(address), [this, address](std::byte*) {
+            release([&] { driver().cuMemFree.unchecked(address); });
+          }};
+}
+
+std::shared_ptr<std::byte> Gpu::allocate_pinned(Index bytes) const {
+  const Use use(*this);
+  void* memory = nullptr;
+  driver().cuMemHostAlloc(&memory, bytes, 0);
+  return {static_cast<std::byte*>(memory), [this, memory](std::byte*) {
+            release([&] { driver().cuMemFreeHost.unchecked(memory); });
+          }};
+}
+
+void Gpu::synchronize() const {
+  const Use use(*this);
+  driver().cuCtxSynchronize();
+}
+
+}  // namespace tilewise::cuda

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "backend/cuda/kernels/tensor.hpp"
+
+struct CUctx_st;
+struct CUfunc_st;
+
+namespace tilewise::cuda {
+
+/// One GPU, with our kernels loaded. It uses the primary context, as PyTorch and CuPy do, so their
+/// pointers are valid in it. It lasts as long as the process.
+class Gpu {
+ public:
+  /// Fails, saying what is missing.
+  static const Gpu& numbered(int number);
+
+  /// Makes the GPU this thread's current one while it lives.
+  class Use {
+   public:
+    explicit Use(const Gpu& gpu);
+    Use(const Use&) = delete;
+    ~Use();
+  };
+
+  int number() const { return number_; }
+  const std::string& name() const { return name_; }
+  /// Of float32, without the tensor cores.
+  double products_per_second() const { return products_per_second_; }
+  double bytes_per_second() const { return bytes_per_second_; }
+  Index free_bytes() const;
+
+  /// No work that uses the memory may be queued when it goes.
+  std::shared_ptr<std::byte> allocate(Index bytes) const;
+  std::shared_ptr<std::byte> allocate_pinned(Index bytes) const;
+  /// Waits for all streams of the process, whoever made them.
+  void synchronize() const;
+  CUfunc_st* entry(int kernel) const { return entries_[kernel]; }
+
+  /// Calls `release` with the GPU current, in a destructor. An error there has been reported already,
+  /// or will be by the next call.
+  template <class Release>
+  void release(Release call) const noexcept {
+    if (!enter()) return;
+    call();
+    leave();
+  }
+
+ private:
+  explicit Gpu(int number);
+  bool enter() const noexcept;
+  static void leave() noexcept;
+
+  int number_;
+  std::string name_;
+  double products_per_second_ = 0;
+  double bytes_per_second_ = 0;
+  CUctx_st* context_ = nullptr;
+  std::vector<CUfunc_st*> entries_;
+};
+
+}  // namespace tilewise::cuda

@@ -1,0 +1,55 @@
+#include "backend/cuda/libraries/cudnn.hpp"
+
+std::string describe(cudnnStatus_t status) {
+  const decltype(&cudnnGetErrorString) name = tilewise::cuda::cudnn().library["cudnnGetErrorString"];
+  return name(status);
+}
+
+namespace tilewise::cuda {
+
+const Cudnn& cudnn() {
+  static const Cudnn loaded;
+  return loaded;
+}
+
+std::optional<size_t> CudnnCall::workspace_bytes() const {
+  size_t bytes = 0;
+  const auto ask = [&](const auto& query, auto... arguments) -> std::optional<size_t> {
+    const cudnnStatus_t status = query.unchecked(handle, arguments..., &bytes);
+    const auto category = CUDNN_STATUS_CATEGORY(status);
+    if (category == CUDNN_STATUS_NOT_SUPPORTED) return std::nullopt;
+    query.check(status);
+    return bytes;
+  };
+  switch (product) {
+    case Product::forward:
+      return ask(cudnn().cudnnGetConvolutionForwardWorkspaceSize, x, w, convolution, y,
+                 static_cast<cudnnConvolutionFwdAlgo_t>(algorithm));
+    case Product::backward_data:
+      return ask(cudnn().cudnnGetConvolutionBackwardDataWorkspaceSize, w, y, convolution, x,
+                 static_cast<cudnnConvolutionBwdDataAlgo_t>(algorithm));
+    case Product::backward_filter: break;
+  }
+  return ask(cudnn().cudnnGetConvolutionBackwardFilterWorkspaceSize, x, y, convolution, w,
+             static_cast<cudnnConvolutionBwdFilterAlgo_t>(algorithm));
+}
+
+void CudnnCall::run(const void* alpha, void* x_data, void* w_data, void* y_data, const void* beta,
+                    void* workspace, size_t bytes) const {
+  switch (product) {
+    case Product::forward:
+      return cudnn().cudnnConvolutionForward(handle, alpha, x, x_data, w, w_data, convolution,
+                                             static_cast<cudnnConvolutionFwdAlgo_t>(algorithm),
+                                             workspace, bytes, beta, y, y_data);
+    case Product::backward_data:
+      return cudnn().cudnnConvolutionBackwardData(
+          handle, alpha, w, w_data, y, y_data, convolution,
+          static_cast<cudnnConvolutionBwdDataAlgo_t>(algorithm), workspace, bytes, beta, x, x_data);
+    case Product::backward_filter:
+      return cudnn().cudnnConvolutionBackwardFilter(
+          handle, alpha, x, x_data, y, y_data, convolution,
+          static_cast<cudnnConvolutionBwdFilterAlgo_t>(algorithm), workspace, bytes, beta, w, w_data);
+  }
+}
+
+}  // namespace tilewise::cuda

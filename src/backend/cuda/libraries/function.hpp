@@ -1,0 +1,45 @@
+#pragma once
+
+#include "core/fail.hpp"
+#include "core/library.hpp"
+
+namespace tilewise::cuda {
+
+/// A function of one of NVIDIA's libraries, which return 0 or a status. Calling it checks that.
+template <class Signature>
+class Function;
+
+template <class Status, class... Arguments>
+class Function<Status(Arguments...)> {
+ public:
+  Function(const Library& library, const char* name) : unchecked(library[name]), name_(name) {}
+
+  void operator()(Arguments... arguments) const { check(unchecked(arguments...)); }
+  /// `describe` is the library's own, and is found by the status's type.
+  void check(Status status) const {
+    if (status != Status{}) fail(Fault::system, "--device cuda: {} failed: {}", name_, describe(status));
+  }
+
+  Status (*unchecked)(Arguments...);
+
+ private:
+  const char* name_;
+};
+
+/// Fails with this advice if the library is missing.
+inline Library load_library(const char* path, std::string_view advice) {
+  try {
+    return Library(path);
+  } catch (const Error&) {
+    fail(Fault::system, "--device cuda: {} cannot be loaded; {}",
+         std::filesystem::path(path).filename().string(), advice);
+  }
+}
+
+}  // namespace tilewise::cuda
+
+// Declares a member of a table that has a `library`. Headers define many names as macros for their
+// versions, such as cuMemAlloc_v2, so the symbol is quoted only once that has been expanded.
+#define TILEWISE_QUOTED(name) #name
+#define TILEWISE_FUNCTION(name) \
+  ::tilewise::cuda::Function<decltype(::name)> name { library, TILEWISE_QUOTED(name) }

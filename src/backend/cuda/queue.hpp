@@ -1,0 +1,77 @@
+#pragma once
+
+#include <utility>
+
+#include "backend/cuda/stream.hpp"
+#include "backend/device.hpp"
+
+struct cudnnContext;
+struct cublasContext;
+
+namespace tilewise::cuda {
+
+/// The stream on which a network's layers run, with what they allocate and the libraries' handles.
+class Queue : public Stream {
+ public:
+  Queue(const Gpu& gpu, Budget& budget) : Stream(gpu), budget_(budget) {}
+
+  /// When it goes, it first waits for the stream.
+  std::shared_ptr<std::byte> allocate(Index bytes) const;
+  /// Copies bytes from any host memory, before it returns.
+  void deliver(std::span<const std::byte> bytes, Address to) const;
+
+  // Null until a layer needs them.
+  std::shared_ptr<cudnnContext> cudnn_handle;
+  std::shared_ptr<cublasContext> cublas_handle;
+
+ private:
+  Budget& budget_;
+};
+
+/// A layer's constants, in one allocation. List them once to count their bytes, and again to store
+/// them.
+class Constants {
+ public:
+  /// Only counts.
+  Constants() = default;
+  Constants(const Queue& queue, Index bytes) : queue_(&queue), memory_(queue.allocate(bytes)) {}
+
+  Index bytes() const { return bytes_; }
+  bool is_counting() const { return queue_ == nullptr; }
+
+  /// Room that the caller or a kernel will fill.
+  template <class T>
+  Pointer<T> room(Index count) {
+    constexpr Index kAlignment = 256;
+    return {address_of(memory_.get()) + std::exchange(bytes_, bytes_ + round_up(count * Index{sizeof(T)}, kAlignment))};
+  }
+  template <class T>
+  void write(Pointer<T> to, const std::vector<T>& values) const {
+    if (!is_counting()) queue_->deliver(std::as_bytes(std::span(values)), to.address);
+  }
+  template <class T>
+  Pointer<T> put(const std::vector<T>& values) {
+    const Pointer<T> to = room<T>(std::ssize(values));
+    write(to, values);
+    return to;
+  }
+
+ private:
+  const Queue* queue_ = nullptr;
+  std::shared_ptr<std::byte> memory_;
+  Index bytes_ = 0;
+};
+
+using Inputs = std::span<const View>;
+
+/// What a Kernel does, for a Queue that outlives it.
+struct Launches {
+  std::function<void(Inputs inputs, const View& out, Address workspace)> run;
+  std::function<void()> restart;                ///< Both are unset but for a reduction.
+  std::function<void(const View& out)> finish;
+};
+
+/// What every kernel costs beside its work.
+inline constexpr double kSecondsPerLaunch = 4e-6;
+
+}  // namespace tilewise::cuda

@@ -1,0 +1,80 @@
+#include "backend/cuda/stream.hpp"
+
+#include "backend/cuda/libraries/driver.hpp"
+#include "core/grid.hpp"
+
+namespace tilewise::cuda {
+
+std::array<Domain, 2> Domain::halves() const {
+  if (samples.size() > 1) {
+    const Index middle = samples.begin + samples.size() / 2;
+    return {{{{samples.begin, middle}, box, channels}, {{middle, samples.end}, box, channels}}};
+  }
+  ensure(box.volume() > 1, "one pixel need not be divided");
+  const auto [first, second] = tilewise::halves(box);
+  return {{{samples, first, channels}, {samples, second, channels}}};
+}
+
+void Domain::for_each_piece(const std::function<void(const Sites&)>& visit) const {
+  if (count() == 0) return;
+  if (count() <= Sites::kMost) return visit({samples, box, channels});
+  for (const Domain& half : halves()) half.for_each_piece(visit);
+}
+
+Stream::Stream(const Gpu& gpu) : gpu_(&gpu) {
+  const Gpu::Use use(gpu);
+  CUstream stream = nullptr;
+  driver().cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING);
+  handle_ = {stream, [&gpu](CUstream own) {
+               gpu.release([&] { driver().cuStreamDestroy.unchecked(own); });
+             }};
+}
+
+void Stream::launch(KernelNumber kernel, const Sites& sites, const void* body) const {
+  const Gpu::Use use(*gpu_);
+  // The driver copies the arguments before it returns.
+  void* arguments[] = {const_cast<Sites*>(&sites), const_cast<void*>(body)};
+  const auto blocks = static_cast<unsigned>(ceil_div(sites.count(), kBlockThreads));
+  driver().cuLaunchKernel(gpu_->entry(static_cast<int>(kernel)), blocks, 1, 1, kBlockThreads, 1, 1, 0,
+                          handle(), arguments, nullptr);
+}
+
+void Stream::clear(Address memory, Index bytes) const {
+  const Gpu::Use use(*gpu_);
+  if (bytes > 0) driver().cuMemsetD8Async(memory, 0, bytes, handle());
+}
+
+void Stream::upload(const std::byte* from, Address to, Index bytes) const {
+  const Gpu::Use use(*gpu_);
+  if (bytes > 0) driver().cuMemcpyHtoDAsync(to, from, bytes, handle());
+}
+
+void Stream::download(Address from, std::byte* to, Index bytes) const {
+  const Gpu::Use use(*gpu_);
+  if (bytes > 0) driver().cuMemcpyDtoHAsync(to, from, bytes, handle());
+}
+
+std::function<void()> Stream::mark() const {
+  const Gpu::Use use(*gpu_);
+  CUevent created = nullptr;
+  driver().cuEventCreate(&created, CU_EVENT_DISABLE_TIMING);
+  const std::shared_ptr<CUevent_st> event(created, [gpu = gpu_](CUevent own) {
+    gpu->release([&] { driver().cuEventDestroy.unchecked(own); });
+  });
+  driver().cuEventRecord(created, handle());
+  return [gpu = gpu_, event] {
+    const Gpu::Use waiting(*gpu);
+    driver().cuEventSynchronize(event.get());
+  };
+}
+
+void Stream::synchronize() const {
+  const Gpu::Use use(*gpu_);
+  driver().cuStreamSynchronize(handle());
+}
+
+void Stream::drain() const noexcept {
+  gpu_->release([&] { driver().cuStreamSynchronize.unchecked(handle()); });
+}
+
+}  // namespace tilewise::cuda
