@@ -9,12 +9,12 @@
 namespace tilewise::cpu {
 namespace {
 
-using Kind = GlobalPool::Kind;
+using Statistic = GlobalPool::Kind;
 
 void write_statistic(const GlobalPool& op, const double* partials, Index count, Index channels,
                      Index pixels, float* out) {
   for (Index c = 0; c < channels; ++c) {
-    const bool repeats = op.kind == Kind::moments && c % op.group != 0;
+    const bool repeats = op.kind == Statistic::moments && c % op.group != 0;
     out[c] = repeats ? out[c - 1] : pooled_statistic(op, partials, count, channels, pixels, c);
   }
 }
@@ -34,7 +34,7 @@ class GlobalPoolKernel final : public Kernel {
     pixels_ += inputs[0].box.volume();
     partials_.add(inputs[0], [&](int n, Index z, Index y, Interval columns, double* totals) {
       const auto row = [&](size_t i) { return Row::of(inputs[i].sample(n), z, y, columns); };
-      if (op_.kind != Kind::products) return accumulate(op_.kind, row(0), totals);
+      if (op_.kind != Statistic::products) return accumulate(op_.kind, row(0), totals);
       accumulate_products(row(0), row(1), inputs.size() > 2 ? row(2).data : nullptr, totals);
     });
   }
