@@ -14,6 +14,8 @@ struct Pixels {
   DType dtype = DType::u8;
   std::vector<std::int64_t> shape;
   std::vector<std::int64_t> strides;  ///< In bytes. Empty: no gaps, and the last axis is fastest.
+  /// Or "cuda:N", for memory of that GPU. A run first waits for all of the work there.
+  std::string device = "cpu";
 };
 
 /// An image or a volume of any size. It is lazy: only `save` and `read` touch pixels.

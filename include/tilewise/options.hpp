@@ -78,8 +78,9 @@ enum class OutputActivation { none, sigmoid, softmax };
 /// How the outputs of windows are weighted where they overlap.
 enum class Blend { constant, gaussian };
 
-/// With bf16, convolutions may round their inputs and weights to bfloat16, where that is faster.
-enum class Precision { fp32, bf16 };
+/// Beyond fp32, convolutions may round their inputs and weights to this type, where that is faster.
+/// The last two need a GPU.
+enum class Precision { fp32, bf16, tf32, fp16 };
 
 struct InferOptions {
   std::string output;                      ///< The name of one of the model's. Empty: the first.
@@ -138,7 +139,9 @@ struct Resources {
   int threads = 0;  ///< At most this many. 0: one for each core that the process may use.
   /// The default memory and threads are divided among this many processes, such as loader workers.
   int processes = 1;
-  std::string device = "cpu";
+  std::string device = "cpu";  ///< Or "cuda", or "cuda:N".
+  /// The bytes that the run may allocate on a GPU. 0: four fifths of what is free there.
+  std::int64_t device_memory = 0;
   /// Where spilled pixels go. Empty: $TMPDIR, else the output's folder, else /var/tmp.
   std::filesystem::path scratch;
   std::optional<std::int64_t> workspace;  ///< The most scratch memory for one layer's call.
@@ -164,6 +167,8 @@ struct Report {
   std::int64_t scratch_bytes = 0;
   std::int64_t strips = 0;  ///< The strips that networks were swept in, over all passes.
   std::vector<std::string> warnings;
+  std::int64_t device_memory = 0;  ///< The budget on a GPU, if one was used.
+  std::int64_t device_peak = 0;    ///< The most of it that was in use.
 };
 
 }  // namespace tilewise

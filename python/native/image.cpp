@@ -20,8 +20,8 @@ namespace tilewise::python {
 namespace {
 
 using enum Option::Group;
-using Input = nb::ndarray<nb::ro, nb::device::cpu>;
-using Destination = nb::ndarray<nb::device::cpu>;
+using Input = nb::ndarray<nb::ro>;
+using Destination = nb::ndarray<>;
 
 template <class Tensor>
 Pixels pixels_of(const Tensor& tensor) {
@@ -33,9 +33,16 @@ Pixels pixels_of(const Tensor& tensor) {
       pixels.shape.push_back(static_cast<Index>(tensor.shape(i)));
       pixels.strides.push_back(tensor.stride(i) * size_of(dtype));
     }
+    if (tensor.device_type() == nb::device::cuda::value) pixels.device = text("cuda:{}", tensor.device_id());
     return pixels;
   }
-  throw nb::type_error("this dtype is not supported");
+  throw nb::type_error("its dtype is not supported; convert it to uint8, uint16, int16, int32 or float32");
+}
+
+// Its address, its type, and its sides and strides.
+auto layout_of(const Input& tensor) {
+  const Pixels pixels = pixels_of(tensor);
+  return std::tuple(reinterpret_cast<std::uintptr_t>(pixels.data), std::string(name_of(pixels.dtype)), pixels.shape, pixels.strides);
 }
 
 Image wrap(const Input& tensor, const Options& options) {

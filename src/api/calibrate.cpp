@@ -56,7 +56,7 @@ double seconds_of(Action action) {
 class Calibration {
  public:
   explicit Calibration(const Resources& resources)
-      : resources_(resources), folder_(resources.scratch) {
+      : resources_(resources), device_(std::exchange(resources_.device, "cpu")), folder_(resources.scratch) {
     resources_.on_progress = {};
     resources_.objective = Objective::speed;
   }
@@ -79,9 +79,10 @@ class Calibration {
     time_reading(Rate::decode_jpeg,
                  time_writing(Rate::encode_jpeg, raw, "jpeg.tif", Compression::jpeg));
     run_job(resources_, [&](Job& job) {
-      job.budget().claim(kCalibrationBytes);
-      return [&] {
-        calibrate_algorithms(job, *open_device(job));
+      const std::shared_ptr<Device> device = open_device(job, device_);
+      device->budget().claim(kCalibrationBytes);
+      return [&, device] {
+        calibrate_algorithms(job, *device);
         rates_.store();
       };
     });
@@ -150,7 +151,8 @@ class Calibration {
     rates_.scale(rate, std::max(seconds - others, kLeastOwnShare * seconds) / own);
   }
 
-  Resources resources_;
+  Resources resources_;  // The rates are the host's, whichever device the algorithms run on.
+  std::string device_;
   TemporaryFolder folder_;
   Rates rates_;
 };

@@ -4,6 +4,7 @@
 #include "api/recipe.hpp"
 #include "api/state.hpp"
 #include "backend/device.hpp"
+#include "backend/device_array.hpp"
 #include "core/axes.hpp"
 #include "core/fail.hpp"
 #include "core/memory_array.hpp"
@@ -133,7 +134,7 @@ Image Image::wrap(const Pixels& pixels, const OpenOptions& options,
     info.spacing = positive_per_axis(options.source_mpp, info.rank, "--source-mpp", 0);
   info.placement = Placement::on_stage(info.spacing);
   const ArrayPtr array =
-      memory_array(info, strided(pixels, info, options.axes, "array"), std::move(owner));
+      device_array(info, strided(pixels, info, options.axes, "array"), pixels.device, std::move(owner));
   return image_of(with_channels({{array}}, options.channels).front().array);
 }
 
@@ -177,7 +178,7 @@ Report Image::read(const Pixels& out, const Resources& resources) const {
   }
   const StridedPixels view = strided(out, info, info.axes(), "out");
   const JobPlanner plan = [&](Job& job) {
-    return plan_transfer(job, *state_->array(), std::make_unique<MemorySink>(info, view),
+    return plan_transfer(job, *state_->array(), device_sink(job, info, view, out.device),
                          "writing");
   };
   return state_->run(resources, plan);

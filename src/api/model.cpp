@@ -1,4 +1,5 @@
 #include "api/recipe.hpp"
+#include "backend/device.hpp"
 #include "api/state.hpp"
 #include "core/fail.hpp"
 #include "graph/onnx/read.hpp"
@@ -58,7 +59,7 @@ OptionValues describe_input(const Settings& settings) {
   if (!settings.infer.mean.empty()) applied.emplace_back("mean", join(settings.infer.mean));
   if (!settings.infer.std.empty()) applied.emplace_back("std", join(settings.infer.std));
   if (!settings.geometry.mpp.empty()) applied.emplace_back("mpp", join(settings.geometry.mpp));
-  if (settings.infer.precision == Precision::bf16) applied.emplace_back("precision", "bf16");
+  if (settings.infer.precision != Precision::fp32) applied.emplace_back("precision", name_of(settings.infer.precision));
   return applied;
 }
 

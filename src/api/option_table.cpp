@@ -5,6 +5,7 @@
 #include <cctype>
 #include <cmath>
 
+#include "backend/device.hpp"
 #include "core/parse.hpp"
 #include "transform/normalize.hpp"
 #include "transform/steps.hpp"
@@ -17,7 +18,6 @@ using Text = std::string_view;
 
 constexpr Text kActivations[] = {"none", "sigmoid", "softmax"};
 constexpr Text kBlends[] = {"constant", "gaussian"};
-constexpr Text kPrecisions[] = {"fp32", "bf16"};
 constexpr Text kPolicies[] = {"undivided", "power-of-two", "all"};
 constexpr Text kObjectives[] = {"speed", "memory"};
 constexpr Text kCompressions[] = {"none", "jpeg", "deflate", "zstd", "lzw"};
@@ -45,11 +45,7 @@ int thread_count(Text given) {
 }
 
 std::string device(Text given) {
-  if (given.starts_with("cuda:")) {
-    parse_number<unsigned>(given.substr(given.find(':') + 1));
-  } else if (given != "cpu" && given != "cuda") {
-    fail(Fault::usage, "choose from cpu, cuda and cuda:N");
-  }
+  gpu_number(given);
   return std::string(given);
 }
 
@@ -159,8 +155,8 @@ constexpr Option kOptions[] = {
      [](Settings& s, Text v) { s.infer.blend = parse_choice<Blend>(v, kBlends); }},
     {Group::network, "planes", "", "Run a 2-D model on each plane of a volume, or of a batch",
      [](Settings& s, Text) { s.infer.planes = true; }},
-    {Group::network, "precision", "NAME", "fp32 (default), or bf16, which is faster and not exact",
-     [](Settings& s, Text v) { s.infer.precision = parse_choice<Precision>(v, kPrecisions); }},
+    {Group::network, "precision", "NAME", "fp32 (default), or the faster bf16, or on a GPU tf32 or fp16",
+     [](Settings& s, Text v) { s.infer.precision = parse_choice<Precision>(v, kPrecisionNames); }},
 
     {Group::output, "compression", "CODEC",
      "none, jpeg, deflate, zstd or lzw, as the format allows",
@@ -186,8 +182,10 @@ constexpr Option kOptions[] = {
      [](Settings& s, Text v) { s.resources.memory = size(v); }},
     {Group::resources, "threads", "N", "Use at most this many (default: all cores)",
      [](Settings& s, Text v) { s.resources.threads = thread_count(v); }},
-    {Group::resources, "device", "NAME", "Where to compute (default: cpu)",
+    {Group::resources, "device", "NAME", "Where to compute: cpu (default), cuda or cuda:N",
      [](Settings& s, Text v) { s.resources.device = device(v); }},
+    {Group::resources, "device-memory", "SIZE", "Peak memory on a GPU (default: 80% of what is free)",
+     [](Settings& s, Text v) { s.resources.device_memory = size(v); }},
     {Group::resources, "scratch", "DIR",
      "For temporary files (default: $TMPDIR, or beside the output)",
      [](Settings& s, Text v) { s.resources.scratch = v; }},

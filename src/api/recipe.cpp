@@ -1,5 +1,6 @@
 #include "api/recipe.hpp"
 
+#include "backend/device.hpp"
 #include "core/fail.hpp"
 #include "transform/normalize.hpp"
 #include "transform/steps.hpp"
@@ -93,7 +94,7 @@ std::string recipe_line(const InferOptions& options) {
       .add("tta", options.tta)
       .add("planes", options.planes)
       .add("saliency", options.saliency)
-      .add("bf16", options.precision == Precision::bf16)
+      .add(name_of(options.precision), options.precision != Precision::fp32)
       .str();
 }
 

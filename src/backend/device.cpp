@@ -1,17 +1,38 @@
 #include "backend/device.hpp"
 
+#include <charconv>
+
 #include "backend/cpu/cpu_device.hpp"
+#include "backend/cuda/cuda_device.hpp"
 #include "core/fail.hpp"
 #include "core/job.hpp"
 
 namespace tilewise {
 
-std::unique_ptr<Device> open_device(Job& job) {
-  const std::string& name = job.resources().device;
-  if (name != "cpu") {
-    fail(Fault::system, "--device {}: this build runs on the CPU only; use --device cpu", name);
-  }
-  return cpu::make_device(job);
+std::optional<int> gpu_number(std::string_view name) {
+  constexpr std::string_view kNumbered = "cuda:";
+  if (name == "cpu") return std::nullopt;
+  if (name == "cuda") return 0;
+  int number = -1;
+  const char* end = name.data() + name.size();
+  if (name.starts_with(kNumbered) && std::from_chars(name.data() + kNumbered.size(), end, number).ptr == end && number >= 0)
+    return number;
+  fail(Fault::usage, "choose from cpu, cuda and cuda:N");
 }
+
+std::unique_ptr<Device> open_device(Job& job, std::string_view name) {
+  const std::optional<int> number = gpu_number(name);
+  if (!number) return cpu::make_device(job);
+#ifdef TILEWISE_CUDA
+  return cuda::make_device(job, *number);
+#else
+  fail(Fault::system,
+       "--device {}: this was built where no CUDA toolkit with cuDNN was found; build it again with "
+       "them, or use --device cpu",
+       name);
+#endif
+}
+
+std::unique_ptr<Device> open_device(Job& job) { return open_device(job, job.resources().device); }
 
 }  // namespace tilewise

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -26,6 +28,8 @@ struct Layer {
   int batch = 1;
   double values_read = 0;  ///< Of all its inputs, for each pixel of its output.
   Precision precision = Precision::fp32;
+  int inputs = 1;
+  Extent input_extent{};  ///< Of the first.
 };
 
 /// One way to run a layer, and its price for a call that makes a box of the output.
@@ -66,15 +70,13 @@ class Kernel {
   // A reduction's output is zeroed before its first box, and is complete after `finish`. Its sums
   // depend on the boxes and their order, but not on the timing of threads.
 
-  /// Makes a reduction forget the boxes so far. No work may be queued.
+  /// Makes a reduction forget the boxes so far.
   virtual void restart() {}
   /// Queues the work that completes a reduction.
   virtual void finish(const View& /*output*/) {}
 };
 
-/// A queue of work on one processor, which may have memory of its own. Work runs in the order in
-/// which it was queued, but perhaps not until `synchronize`: leave the host memory that it uses
-/// alone until then. Queued work copies its arguments, but not their pixels.
+/// One processor, which may have memory of its own.
 class Device {
  public:
   virtual ~Device() = default;
@@ -83,29 +85,43 @@ class Device {
   virtual std::string name() const = 0;
   /// Where `allocate` puts memory. Kernels take only views of this place.
   virtual Place place() const = 0;
+  /// To read or write one there. Unset for the host, whose rates are calibrated.
+  virtual std::optional<double> seconds_per_byte() const = 0;
   /// What `allocate` and prepared weights are charged to.
   virtual Budget& budget() = 0;
   virtual std::shared_ptr<std::byte> allocate(Index bytes) = 0;
 
-  /// Queues a copy of the pixels that both views cover, between any two places, to the nearest
-  /// values of the target's type. The views must not share memory.
+  // The queue, which one thread fills with these and with kernels. Work runs in that order, but
+  // perhaps not until it is waited for. It copies its arguments, and uses only the device's memory.
+
+  /// Copies the pixels that both views cover, to the nearest values of the target's type. The views
+  /// must not share memory.
   virtual void copy(const View& from, const View& to) = 0;
-
-  /// Queues the zeroing of memory from `allocate`.
   virtual void clear(std::byte* memory, Index bytes) = 0;
+  /// Waits for the work that was queued before the mark was made, and throws its errors.
+  using Mark = std::function<void()>;
+  virtual Mark mark() = 0;
+  /// The same, for all queued work.
+  virtual void synchronize() = 0;
 
-  // Threads may queue these three at once. Their views have dense rows.
+  // These take views of any place, are done when they return, and may be called by many threads at
+  // once. They do not wait for the queue, so queued work must not be using their pixels.
 
+  /// As `copy`.
+  virtual void move(const View& from, const View& to) = 0;
+  virtual void fill(const View& out, const Pixel& pixel) = 0;
   /// `source` covers `Warp::source_box`, and can be read `Buffer::kReadSlack` bytes past its end.
+  /// Here and in the next two, views have dense rows.
   virtual void warp(const Warp& warp, const View& source, const View& out) = 0;
   /// Takes each pixel through the steps, of which there is at least one.
   virtual void recolour(std::span<const Recolour> steps, const View& source, const View& out) = 0;
   /// `source` is just `Blur::source_box` of `out`, which is one plane, and may have another type.
   virtual void blur(const Blur& filter, const View& source, const View& out,
                     std::byte* workspace) = 0;
-
-  /// Waits for all queued work, and throws its errors.
-  virtual void synchronize() = 0;
+  /// Memory apart from the host's, for a tile between two of those calls. Null if there is none.
+  virtual std::shared_ptr<std::byte> borrow(Index bytes) = 0;
+  /// Waits for what other libraries of the process have queued on the processor.
+  virtual void wait_for_others() = 0;
 
   /// The ways to run a layer. The first's workspace does not grow with a call. Fails if the device
   /// lacks the precision.
@@ -116,5 +132,14 @@ class Device {
 
 /// The device that the job's resources name.
 std::unique_ptr<Device> open_device(Job& job);
+/// "cpu", "cuda" or "cuda:N". Fails, saying what is missing.
+std::unique_ptr<Device> open_device(Job& job, std::string_view name);
+/// That N. Nothing for the CPU.
+std::optional<int> gpu_number(std::string_view name);
+
+inline constexpr std::string_view kPrecisionNames[] = {"fp32", "bf16", "tf32", "fp16"};
+constexpr std::string_view name_of(Precision precision) {
+  return kPrecisionNames[static_cast<int>(precision)];
+}
 
 }  // namespace tilewise

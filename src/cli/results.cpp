@@ -30,6 +30,8 @@ Json json_of_run(const Console& console, const Image& image, const Report& repor
   object.update({{"seconds", console.seconds_elapsed()},
                  {"peak_bytes", peak_resident_bytes()},
                  {"memory_bytes", report.memory},
+{"device_peak_bytes", report.device_peak},
+{"device_memory_bytes", report.device_memory},
                  {"threads", report.threads},
                  {"tiles_decoded", report.tiles_decoded},
                  {"tiles_encoded", report.tiles_encoded},

@@ -64,7 +64,7 @@ Index Budget::least() const {
 void Budget::settle(bool generous) {
   Index spare = limit_ - least();
   ensure(spare >= 0, "the budget covers its claims");
-  charge(reserved_);
+  add_use(reserved_);
   // What a satisfied claim leaves of its share goes to the others in the next round.
   for (size_t round = 0; generous && round < claims_.size(); ++round) {
     Index weights = 0;
@@ -80,7 +80,7 @@ void Budget::settle(bool generous) {
   promised_ = limit_ - spare;
 }
 
-void Budget::charge(Index bytes) {
+void Budget::add_use(Index bytes) {
   const Index used = used_ += bytes;
   if (used > limit_) used_ -= bytes;
   ensure(used <= limit_, "each stage stays within the memory that it claimed");
@@ -88,8 +88,13 @@ void Budget::charge(Index bytes) {
   }
 }
 
+Budget::Charge Budget::charge(Index bytes) {
+  add_use(bytes);
+  return {this, {bytes}};
+}
+
 Buffer Budget::allocate(Index bytes) {
-  charge(bytes);
+  add_use(bytes);
   void* memory = obtain(bytes + Buffer::kReadSlack);
   if (memory == nullptr) {
     used_ -= bytes;

@@ -72,6 +72,14 @@ class Budget {
   /// Thread-safe. Going over the limit is an internal error: some stage claimed too little.
   Buffer allocate(Index bytes);
 
+  struct Refund {
+    Index bytes;
+    void operator()(Budget* budget) const { budget->used_ -= bytes; }
+  };
+  using Charge = std::unique_ptr<Budget, Refund>;
+  /// The same, for memory that the caller allocates, and holds for as long as the result.
+  Charge charge(Index bytes);
+
   Index limit() const { return limit_; }
   /// What was granted and reserved. Known once the budget is settled.
   Index promised() const { return promised_; }
@@ -80,7 +88,7 @@ class Budget {
 
  private:
   friend class Buffer;
-  void charge(Index bytes);
+  void add_use(Index bytes);
 
   Index limit_;
   Index reserved_ = 0;

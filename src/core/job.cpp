@@ -72,6 +72,10 @@ void Job::count(Index Report::* counter, Index amount) {
 
 Report Job::report() {
   const std::lock_guard lock(mutex_);
+  if (device_budget_) {
+    report_.device_memory = device_budget_->limit();
+    report_.device_peak = device_budget_->peak();
+  }
   return report_;
 }
 

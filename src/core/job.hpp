@@ -39,6 +39,9 @@ class Job {
   int team() const { return Team::limit(threads()); }
   bool frugal() const { return frugal_; }
   Budget& budget() { return budget_; }
+  /// That of a GPU's memory. Null until a stage opens one.
+  Budget* device_budget() { return device_budget_ ? &*device_budget_ : nullptr; }
+  Budget& open_device_budget(Index limit) { return device_budget_.emplace(limit); }
   Forecast& forecast() { return forecast_; }
   const Rates& rates();
   /// Claims room for a source's tiles, as `TileCache::add_source` does.
@@ -80,6 +83,7 @@ class Job {
   Resources resources_;
   bool frugal_;
   Budget budget_;
+  std::optional<Budget> device_budget_;
   Forecast forecast_;
   std::optional<Rates> rates_;
   Timeline* timeline_ = nullptr;

@@ -47,6 +47,11 @@ PlannedJob::PlannedJob(const Resources& resources, Allowance::Term term, const J
     : allowance_(resources, term) {
   const Index spent = resources.whole_process ? bytes_spent_so_far() : 0;
   const Index smallest = std::max(try_to_fit(plan, shared), spent + kSpentVariesBy);
+  if (const Budget* device = job_->device_budget(); device != nullptr && least_on_device_ > device->limit()) {
+    fail(Fault::budget,
+         "a device-memory budget of {} is too small for this job; use --device-memory {}M or more",
+         format_bytes(device->limit()), ceil_div(least_on_device_, kMiB));
+  }
   if (spent > allowance_.resources().memory)
     throw BudgetTooSmall(allowance_.resources().memory, smallest);
   if (!work_ && allowance_.wait_for(smallest)) try_to_fit(plan, shared);
@@ -72,8 +77,12 @@ Index PlannedJob::try_setting(const Setting& setting, const JobPlanner& plan, Sh
   budget.reserve(kSundryBytes + resources.threads * kThreadBytes +
                  (resources.whole_process ? kIdleProcessBytes : 0));
   Work work = plan(*job_);
-  if (budget.least() <= resources.memory) {
+  Budget* device = job_->device_budget();
+  const bool fits_device = device == nullptr || device->least() <= device->limit();
+  least_on_device_ = std::min(least_on_device_, device != nullptr ? device->least() : 0);
+  if (budget.least() <= resources.memory && fits_device) {
     budget.settle(resources.objective == Objective::speed);
+    if (device != nullptr) device->settle(resources.objective == Objective::speed);
     work_ = std::move(work);
   }
   return budget.least();

@@ -45,6 +45,7 @@ class PlannedJob {
   Allowance allowance_;
   std::optional<Job> job_;
   Work work_;
+  Index least_on_device_ = INT64_MAX;  // Of the settings so far.
 };
 
 /// The smallest budget in which a job runs.

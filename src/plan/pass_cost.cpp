@@ -81,10 +81,10 @@ Workload time_tasks(const Graph& graph, const PlanRequest& request, const Choice
                     Pass& pass) {
   using enum Task::Kind;
   const int axis = graph.sweep_axis();
-  const double per_byte = request.rates[Rate::main_memory] / request.threads;
-  const double missed = missed_share(choice, pass);
-  Workload work = {.layer_seconds = static_cast<double>(pass.bytes) *
-                                    request.rates[Rate::fresh_memory] / request.threads};
+  const double per_byte = request.seconds_to_move();
+  const double per_staged_byte = request.rates[Rate::main_memory] / request.threads;
+  const double missed = request.is_on_host() ? missed_share(choice, pass) : 0;
+  Workload work = {.layer_seconds = static_cast<double>(pass.bytes) * request.seconds_to_map()};
   for (Task& task : pass.tasks) {
     const double pixels = task.pixels * request.goal.batch;
     const double bytes = pixels * graph.nodes[task.rows_of(graph)].channels * sizeof(float);
@@ -101,7 +101,7 @@ Workload time_tasks(const Graph& graph, const PlanRequest& request, const Choice
     if (task.runs_kernel()) time_kernel(choice, axis, missed * per_byte, task);
     if (task.is_staged())
       task.seconds +=
-          bytes * per_byte + task.pixels / static_cast<double>(step_pixels) * kSecondsPerTransfer;
+          bytes * per_staged_byte + task.pixels / static_cast<double>(step_pixels) * kSecondsPerTransfer;
     if (task.kind == keep) task.seconds += bytes * seconds_to_keep(request, task.in_place);
     if (task.kind == fetch) task.seconds += bytes * seconds_to_fetch(request, task.in_place);
     work.layer_seconds += task.seconds;
@@ -137,6 +137,7 @@ void count_bytes(const Graph& graph, const PlanRequest& request, Pass& pass) {
     rings += ring_bytes(graph, task, batch);
     const Index staging = staging_bytes(graph, task, batch);
     pass.host_bytes += staging;
+    if (!request.is_on_host()) rings += kStagingSlots * staging;
     if (task.kind == Task::Kind::load) largest_load = std::max(largest_load, staging);
     if (task.kind == Task::Kind::emit) {
       pass.host_bytes += (1 + crew.bands_behind) * task.pixels_per_row(graph.sweep_axis()) *
@@ -149,12 +150,11 @@ void count_bytes(const Graph& graph, const PlanRequest& request, Pass& pass) {
 }
 
 double seconds_to_keep(const PlanRequest& request, bool in_memory) {
-  return request.rates[in_memory ? Rate::main_memory : Rate::write] /
-         (in_memory ? request.threads : 1);
+  return in_memory ? request.seconds_to_move() : request.rates[Rate::write];
 }
 
 double seconds_to_fetch(const PlanRequest& request, bool in_memory) {
-  return request.rates[in_memory ? Rate::main_memory : Rate::read] / request.threads;
+  return in_memory ? request.seconds_to_move() : request.rates[Rate::read] / request.threads;
 }
 
 }  // namespace tilewise

@@ -20,11 +20,16 @@ bool has_same_tasks(const Pass& a, const Pass& b) {
   });
 }
 
+PlanRequest on_device(PlanRequest request, const Device& device) {
+  request.device_seconds_per_byte = device.seconds_per_byte();
+  return request;
+}
+
 }  // namespace
 
 Planner::Planner(const Graph& graph, PlanRequest request, Device& device)
     : graph_(graph),
-      request_(std::move(request)),
+      request_(on_device(std::move(request), device)),
       prices_(prices_of(graph, request_, device)),
       choices_{plainest_choice(prices_)} {
   const double load =
@@ -88,8 +93,7 @@ Index Planner::fixed_bytes(const Choice& choice) const {
 
 double Planner::seconds_to_set_up(const Route& route, const Choice& choice) const {
   return seconds_to_prepare(choice.prepared_bytes, request_) +
-         static_cast<double>(route.kept_bytes + choice.workspace_bytes) *
-             request_.rates[Rate::fresh_memory] / request_.threads;
+         static_cast<double>(route.kept_bytes + choice.workspace_bytes) * request_.seconds_to_map();
 }
 
 double Planner::least_seconds(const Route& route, const Choice& choice) const {
@@ -125,6 +129,7 @@ std::optional<Schedule> Planner::plan_with(const Route& route, const Choice& cho
     pass->globals = route.globals[i];
     schedule.seconds += pass->seconds;
     schedule.sweep_bytes = std::max(schedule.sweep_bytes, pass->bytes);
+    schedule.host_bytes = std::max(schedule.host_bytes, pass->host_bytes);
     schedule.passes.push_back(std::move(*pass));
   }
   schedule.last_globals =
@@ -136,6 +141,21 @@ std::optional<Schedule> Planner::plan_with(const Route& route, const Choice& cho
     for (const Price* price : prices) algorithms.push_back(price->method().algorithm);
   }
   return schedule;
+}
+
+Grant Planner::least() {
+  const Index bytes = least_bytes();
+  return {bytes, request_.is_on_host() ? 0 : plan(bytes).host_bytes};
+}
+
+const Schedule& Planner::plan(const Grant& grant) {
+  constexpr double kNextShare = 0.8;
+  const Schedule* schedule = &plan(grant.bytes);
+  for (Index bytes = schedule->bytes; schedule->host_bytes > grant.host_bytes && bytes > least_bytes();) {
+    bytes = std::max(least_bytes(), static_cast<Index>(kNextShare * static_cast<double>(bytes)));
+    schedule = &plan(bytes);
+  }
+  return *schedule;
 }
 
 const Schedule& Planner::plan(Index bytes) {

@@ -23,6 +23,9 @@ class Planner {
   Index least_bytes();
   /// `bytes` must be at least `least_bytes()`. The result lives as long as the planner.
   const Schedule& plan(Index bytes);
+  // The same, with a limit on the host too, which smaller schedules meet sooner.
+  Grant least();
+  const Schedule& plan(const Grant& grant);
 
  private:
   struct Route {

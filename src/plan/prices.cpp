@@ -70,6 +70,8 @@ Layer layer_of(const Graph& graph, int node, const PlanRequest& request) {
   const Graph::Node& own = graph.nodes[node];
   Layer layer = {*own.op, own.extent, own.channels, request.goal.batch, 0, request.precision};
   if (is_reduction(*own.op)) layer.extent = graph.nodes[own.inputs.front()].extent;
+  layer.inputs = static_cast<int>(own.inputs.size());
+  layer.input_extent = graph.nodes[own.inputs.front()].extent;
   for (const int input : own.inputs) {
     layer.values_read += static_cast<double>(volume(graph.nodes[input].extent)) /
                          static_cast<double>(volume(layer.extent)) * graph.nodes[input].channels;

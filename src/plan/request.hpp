@@ -7,7 +7,18 @@ namespace tilewise {
 
 inline constexpr Index kEndless = Index{1} << 60;
 
+/// The memory for a schedule.
+struct Grant {
+  Index bytes = kEndless;       ///< For all of it, on its device.
+  Index host_bytes = kEndless;  ///< For its part on the host, where that is not its device.
+};
+
 struct PlanRequest {
+  bool is_on_host() const { return !device_seconds_per_byte; }
+  // For one of the device's bytes.
+  double seconds_to_move() const { return device_seconds_per_byte.value_or(rates[Rate::main_memory] / threads); }
+  double seconds_to_map() const { return is_on_host() ? rates[Rate::fresh_memory] / threads : 0; }
+
   Goal goal;
   Extent grain{1, 1, 1};  ///< Strips of the outputs start at multiples of this.
   /// The caller holds a band of this many rows of a strip, and of so many bytes for each pixel.
@@ -27,6 +38,7 @@ struct PlanRequest {
 
   int threads = 1;
   Rates rates;
+  std::optional<double> device_seconds_per_byte;  ///< The planner asks its device for this.
   Effort load;             ///< To read one pixel of an input.
   Toll emit;               ///< What the caller spends on one pixel of an output.
   Timings::Table factors;  ///< Each algorithm's time over the analytical model's, by calibration.

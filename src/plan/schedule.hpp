@@ -74,7 +74,7 @@ struct Pass {
   Extent grain{1, 1, 1};   ///< Cuts fall on multiples of this.
   Extent strips{1, 1, 1};  ///< How many there are along each axis.
   Index host_bytes = 0;    ///< Its staging buffers and queues, and the caller's memory for a strip.
-  Index bytes = 0;         ///< With its rings.
+  Index bytes = 0;  ///< With its rings, and a GPU's staging buffers.
   Crew crew;
   double seconds = 0;          ///< With the decoding and encoding that go with it.
   double overlap_seconds = 0;  ///< What its crew saves.
@@ -106,6 +106,7 @@ struct Schedule {
   Index kept_bytes = 0;
   Index sweep_bytes = 0;     ///< The most that a pass needs for its rings and on the host.
   Index bytes = 0;           ///< The most memory in use at once.
+  Index host_bytes = 0;      ///< The most that a pass needs on the host.
   double setup_seconds = 0;  ///< To map memory and prepare weights.
   double seconds = 0;        ///< With that.
 };
@@ -134,6 +135,8 @@ Index whole_bytes(const Graph& graph, int node, int batch);
 /// The bytes of a task's ring, and of the host buffer through which it loads or emits.
 Index ring_bytes(const Graph& graph, const Task& task, int batch);
 Index staging_bytes(const Graph& graph, const Task& task, int batch);
+/// A GPU has this many more of those, so that the host can fill or empty one while it works.
+inline constexpr int kStagingSlots = 2;
 /// The part of an input that any schedule reads.
 Box input_region(const Graph& graph, const Goal& goal, int input);
 

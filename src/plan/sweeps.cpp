@@ -145,6 +145,7 @@ void Sweeps::price(const Choice& choice, double bound, const Extent& strips) {
     const Workload work = time_tasks(graph_, request_, choice, pass);
     ways.list.emplace(std::max(work.seconds_in_turn(threads), bound),
                       Way{pass.bytes, pace, strips});
+    if (!request_.is_on_host()) continue;  // All threads decode while the GPU works.
     if (const std::optional<Crew> crew = divide_threads(work, threads))
       ways.list.emplace(std::max(work.seconds(*crew, threads), bound),
                         Way{pass.bytes, pace, strips, true});

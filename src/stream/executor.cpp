@@ -41,8 +41,9 @@ Executor::Executor(Job& job, Device& device, const Graph& graph, const Schedule&
 void Executor::start(Run run) {
   ahead_.reset();
   run_ = std::move(run);
+  device_.synchronize();
   for (auto& [node, values] : run_.known)
-    device_.copy(on_host(global_view(node), values), global_view(node));
+    device_.move(on_host(global_view(node), values), global_view(node));
   swept_ = run_.mask && every_pool_has_pixels(*run_.mask) ? run_.mask : std::nullopt;
   if (swept_ && graph_.forward)
     swept_->rows = swept_rows_ = cells_drawn_on(*swept_, *graph_.forward);
@@ -74,8 +75,8 @@ void Executor::sweep_strips(const std::function<void(const Piece&)>& take) {
 std::vector<float> Executor::values_of(int node) const {
   const View global = global_view(node);
   std::vector<float> values(Index{global.channels} * global.batch);
-  device_.copy(global, on_host(global, values));
   device_.synchronize();
+  device_.move(global, on_host(global, values));
   return values;
 }
 
@@ -85,7 +86,6 @@ void Executor::restart_reduction(int node) {
 }
 
 void Executor::compute_globals(std::span<const int> nodes) {
-  device_.synchronize();
   for (const int node : nodes) {
     if (is_reduction(*graph_.nodes[node].op)) restart_reduction(node);
   }
@@ -118,10 +118,11 @@ void Executor::begin_pass(int number) {
   device_.synchronize();
   ahead_.reset();
   pass_ = number;
+  deliveries_.clear();
   staging_.clear();
   Index bytes = 0;
   for (const Task& task : pass().tasks) bytes += ring_bytes(graph_, task, batch_);
-  if (bytes > ring_capacity_ || ring_capacity_ + pass().host_bytes > schedule_.sweep_bytes) {
+  if (bytes > ring_capacity_ || ring_capacity_ + pass().bytes - bytes > schedule_.sweep_bytes) {
     ring_memory_.reset();
     ring_memory_ = device_.allocate(ring_capacity_ = bytes);
   }
@@ -130,7 +131,7 @@ void Executor::begin_pass(int number) {
   masks_.assign(pass().tasks.size(), std::nullopt);
   for (size_t t = 0; t < pass().tasks.size(); ++t) {
     const Task& task = pass().tasks[t];
-    staging_.push_back(job_.budget().allocate(staging_bytes(graph_, task, batch_)));
+    staging_.emplace_back(job_.budget(), device_, staging_bytes(graph_, task, batch_));
     if (task.kind == Task::Kind::reduce) restart_reduction(task.node);
     const int node = task.rows_of(graph_);
     if (!run_.mask || !task.is_final() || graph_.nodes[node].global) continue;
@@ -149,12 +150,12 @@ void Executor::begin_strip(Index strip, const std::optional<Box>& part) {
   const auto parts = coverage_ ? coverage_->parts(wanted) : std::vector(1, wanted);
   parts_.assign(parts.begin(), parts.end());
   pixels_left_ = 0;
+  deliveries_.clear();
   if (run_.is_whole_image) job_.count(&Report::strips);
 }
 
 void Executor::begin_sweep(const std::vector<Box>& wanted) {
   const int axis = graph_.sweep_axis();
-  device_.synchronize();
   ahead_.reset();
   boxes_ = pass().with_sources(graph_, wanted);
   rings_.clear();
@@ -180,8 +181,12 @@ void Executor::begin_sweep(const std::vector<Box>& wanted) {
 
 std::optional<Executor::Piece> Executor::next() {
   const Team team(pass().crew.layers);
-  while (pixels_left_ > 0 || !parts_.empty()) {
+  while (pixels_left_ > 0 || !parts_.empty() || !deliveries_.empty()) {
     job_.check_cancelled();
+    if (must_deliver()) {
+      if (std::optional<Piece> piece = deliver()) return piece;
+      continue;
+    }
     if (pixels_left_ == 0) {
       begin_sweep(parts_.front());
       parts_.pop_front();
@@ -189,7 +194,7 @@ std::optional<Executor::Piece> Executor::next() {
     }
     const std::optional<TaskStep> step = steps_->next();
     ensure(step.has_value(), "the steps cover the strip");
-    if (std::optional<Piece> piece = run(*step)) return piece;
+    run(*step);
     if (run_.is_whole_image && step->task == pass().leader) report_progress(*step);
   }
   return std::nullopt;
@@ -206,13 +211,13 @@ void Executor::report_progress(const TaskStep& step) {
       (static_cast<double>(strip_) + swept) / static_cast<double>(volume(pass().strips)));
 }
 
-std::optional<Executor::Piece> Executor::run(const TaskStep& step) {
+void Executor::run(const TaskStep& step) {
   using enum Task::Kind;
   const Task& task = pass().tasks[step.task];
   const int axis = graph_.sweep_axis();
   const Interval rows = intersect(step.rows, boxes_[step.task][axis]);
   const Box box = boxes_[step.task].with(axis, rows);
-  if (box.empty()) return std::nullopt;
+  if (box.empty()) return;
   if (task.is_final()) pixels_left_ -= box.volume();
   const Span span = job_.span(Stage::layers, graph_.nodes[task.node].name);
   if (task.kind == load || task.kind == compute || task.kind == reduce) {
@@ -227,21 +232,50 @@ std::optional<Executor::Piece> Executor::run(const TaskStep& step) {
     for (const Box& part : masks_[step.task] ? masks_[step.task]->wanted_in(box) : std::vector{box})
       call_kernels(task, part, global_view(task.node));
   }
-  if (!task.is_staged()) return std::nullopt;
+  if (task.is_staged()) task.is_final() ? send_out(step.task, box) : bring_in(step.task, out);
+}
 
-  View staging = staging_view(step.task, box);
-  if (task.is_final()) device_.copy(inputs_for(task, box).front(), staging);
-  device_.synchronize();  // This copy, or the last upload, may still be using the staging buffer.
-  if (task.kind == emit) {
-    if (masks_[step.task]) masks_[step.task]->blank(staging);
-    return Piece{task.output, staging};
+void Executor::bring_in(int task, const View& out) {
+  const int node = pass().tasks[task].node;
+  const bool is_input = pass().tasks[task].kind == Task::Kind::load;
+  if (is_input && ahead_) return device_.copy(ahead_->take(), out);
+  const View slot = staging_[task].next_slot(staged_shape(task, out.box));
+  const auto fills_slot = [&](const Reader* reader) { return reader->fills_device(out.box); };
+  const bool is_direct = is_input && std::ranges::all_of(run_.inputs[node], fills_slot);
+  const View first = is_direct ? slot : staging_[task].on_host(slot);
+  is_input ? read_input(node, first) : kept_.read(node, first);
+  if (first.place != slot.place) device_.move(first, slot);
+  device_.copy(slot, out);
+  staging_[task].mark_slot();
+}
+
+void Executor::send_out(int task, const Box& box) {
+  const View slot = staging_[task].next_slot(staged_shape(task, box));
+  device_.copy(inputs_for(pass().tasks[task], box).front(), slot);
+  deliveries_.push_back({task, slot, staging_[task].mark_slot()});
+}
+
+// A GPU's rows are left until their slot is needed, so that it has work while the host takes them.
+bool Executor::must_deliver() const {
+  if (deliveries_.empty()) return false;
+  return device_.place() == Place::host || (pixels_left_ == 0 && parts_.empty()) ||
+         std::ranges::count(deliveries_, deliveries_.back().task, &Delivery::task) == kStagingSlots;
+}
+
+std::optional<Executor::Piece> Executor::deliver() {
+  const Delivery delivery = std::move(deliveries_.front());
+  deliveries_.pop_front();
+  const Task& task = pass().tasks[delivery.task];
+  const Span span = job_.span(Stage::layers, graph_.nodes[task.node].name);
+  delivery.arrived();
+  const View pixels = staging_[delivery.task].on_host(delivery.slot);
+  if (pixels.place != delivery.slot.place) device_.move(delivery.slot, pixels);
+  if (task.kind == Task::Kind::keep) {
+    kept_.write(task.node, pixels);
+    return std::nullopt;
   }
-  if (task.kind == keep) kept_.write(task.node, staging);
-  if (task.kind == fetch) kept_.read(task.node, staging);
-  if (task.kind == load && ahead_) staging = ahead_->take();
-  if (task.kind == load && !ahead_) read_input(task.node, staging);
-  if (!task.is_final()) device_.copy(staging, out);
-  return std::nullopt;
+  if (masks_[delivery.task]) masks_[delivery.task]->blank(pixels);
+  return Piece{task.output, pixels};
 }
 
 // A short step leaves out the last of its calls.
@@ -291,8 +325,8 @@ View Executor::global_view(int node) const {
   return view;
 }
 
-View Executor::staging_view(int task, const Box& box) const {
-  return View::dense(staging_[task].data(), DType::f32,
+View Executor::staged_shape(int task, const Box& box) const {
+  return View::dense(nullptr, DType::f32,
                      graph_.nodes[pass().tasks[task].node].channels, box, batch_);
 }
 

@@ -9,6 +9,7 @@
 #include "stream/kept_tensors.hpp"
 #include "stream/read_ahead.hpp"
 #include "stream/ring.hpp"
+#include "stream/staging.hpp"
 
 namespace tilewise {
 
@@ -75,12 +76,16 @@ class Executor {
   void restart_reduction(int node);
   void compute_globals(std::span<const int> nodes);
   void report_progress(const TaskStep& step);
-  std::optional<Piece> run(const TaskStep& step);
+  void run(const TaskStep& step);
+  void bring_in(int task, const View& out);
+  void send_out(int task, const Box& box);
+  bool must_deliver() const;
+  std::optional<Piece> deliver();
   void call_kernels(const Task& task, const Box& box, const View& out);
   void read_input(int input, const View& staging) const;
   std::vector<View> inputs_for(const Task& task, const Box& box) const;
   View global_view(int node) const;
-  View staging_view(int task, const Box& box) const;
+  View staged_shape(int task, const Box& box) const;
 
   Job& job_;
   Device& device_;
@@ -100,7 +105,7 @@ class Executor {
   int pass_ = 0;
   std::shared_ptr<std::byte> ring_memory_;
   Index ring_capacity_ = 0;
-  std::vector<Buffer> staging_;
+  std::vector<Staging> staging_;
   std::optional<Coverage> coverage_;
   std::vector<std::optional<MaskOver>> masks_;
 
@@ -111,6 +116,13 @@ class Executor {
   std::vector<Ring> rings_;
   std::optional<Steps> steps_;
   Index pixels_left_ = 0;  // Of the final tasks.
+  // Rows of a final task that the queue is copying to a slot, oldest first.
+  struct Delivery {
+    int task;
+    View slot;
+    Device::Mark arrived;
+  };
+  std::deque<Delivery> deliveries_;
   std::optional<ReadAhead> ahead_;
 };
 

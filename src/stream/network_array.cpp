@@ -8,6 +8,7 @@
 #include "graph/stack.hpp"
 #include "plan/explain.hpp"
 #include "stream/executor.hpp"
+#include "stream/network_claim.hpp"
 #include "stream/tuning.hpp"
 
 namespace tilewise {
@@ -82,24 +83,24 @@ class NetworkArray final : public Array {
           device_(open_device(job)),
           inputs_(job, array.inference_),
           planner_(array.graph_, open_inputs(access), *device_),
-          claim_(*claim_for(job, *array.inference_.model, planner_.least_bytes(),
-                            [this] { return planner_.plan(kEndless).bytes; })) {
+          claim_(job, *device_, planner_.least(), [this] { return needs_of(planner_.plan(kEndless)); },
+                 array.inference_.model->largest_parameter_bytes()) {
       const auto describe = [this](Plan& plan) {
-        const Schedule& schedule = planner_.plan(claim_.granted);
+        const Schedule& schedule = planner_.plan(claim_.granted());
         explain(planner_, schedule, 1, plan).rank = array_.inference_.rank();
         warn_of_repetition(schedule);
-        plan.unused_bytes += claim_.granted - schedule.bytes;
+        plan.unused_bytes += claim_.unused_by(schedule);
         plan.starved_seconds += schedule.seconds - planner_.plan(kEndless).seconds;
       };
       job.forecast().add({describe, [this] {
                             return tune_layers(job_, *device_, planner_,
-                                               planner_.plan(claim_.granted), claim_.granted);
+                                               planner_.plan(claim_.granted()), claim_.granted().bytes);
                           }});
     }
 
     void start() override {
       const Graph& graph = array_.graph_;
-      const Schedule& schedule = planner_.plan(claim_.granted);
+      const Schedule& schedule = planner_.plan(claim_.granted());
       warn_of_repetition(schedule);
       const Pass& last = schedule.passes.back();
       crew_ = last.crew;
@@ -175,7 +176,7 @@ class NetworkArray final : public Array {
     std::unique_ptr<Device> device_;
     InferenceInputs inputs_;
     Planner planner_;
-    const Claim& claim_;
+    NetworkClaim claim_;
     Crew crew_;
     std::optional<Executor> executor_;
     std::vector<Box> strips_;
@@ -211,14 +212,6 @@ void reserve_model(Job& job, const ModelFile& model, const Graph& graph) {
       Rate::main_memory, kBytesToPlanNode * static_cast<double>(graph.nodes.size()), false));
   job.budget().reserve(bytes +
                        std::max(std::ssize(model.nodes), std::ssize(graph.nodes)) * kBytesPerNode);
-}
-
-const Claim* claim_for(Job& job, const ModelFile& model, Index least,
-                       const std::function<Index()>& wanted) {
-  Budget& budget = job.budget();
-  least = std::max(least, model.largest_parameter_bytes());
-  return &budget.claim(least, budget.least() + least <= budget.limit() ? wanted() : 0,
-                       kNetworkWeight);
 }
 
 ArrayPtr apply_to_whole(const Inference& inference) {

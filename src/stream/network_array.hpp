@@ -15,8 +15,5 @@ ArrayPtr apply_to_whole(const Inference& inference);
 
 /// Sets aside the memory that a model and its graph hold.
 void reserve_model(Job& job, const ModelFile& model, const Graph& graph);
-/// Claims a schedule's memory. `wanted` takes a search, so it is not asked if the job cannot fit.
-const Claim* claim_for(Job& job, const ModelFile& model, Index least,
-                       const std::function<Index()>& wanted);
 
 }  // namespace tilewise

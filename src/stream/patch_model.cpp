@@ -4,6 +4,7 @@
 #include "plan/explain.hpp"
 #include "stream/executor.hpp"
 #include "stream/network_array.hpp"
+#include "stream/network_claim.hpp"
 #include "stream/runtime_model.hpp"
 #include "stream/tuning.hpp"
 
@@ -53,33 +54,34 @@ class ExecutorRunner final : public PatchModel::Runner {
     batchings_.emplace_back(graph, 1, request, *device_);
     if (graph.rank == 2 && batch > 1)
       batchings_.emplace_back(graph, std::min(batch, kLongestStep), request, *device_);
-    claim_ = claim_for(job, *inference.model, batchings_.front().planner.least_bytes(),
-                       [this] { return fastest(kEndless).planner.plan(kEndless).bytes; });
+    claim_.emplace(job, *device_, batchings_.front().planner.least(),
+                   [this] { return needs_of(fastest({}).planner.plan(kEndless)); },
+                   inference.model->largest_parameter_bytes());
   }
 
   Plan::Network& describe(Index patches, Plan& plan) override {
     const auto times = [&](const Batching& how) {
       return static_cast<double>(patches) / static_cast<double>(how.patches);
     };
-    const auto seconds = [&](Index bytes) {
-      return times(fastest(bytes)) * sweep_seconds(fastest(bytes), bytes);
+    const auto seconds = [&](const Grant& grant) {
+      return times(fastest(grant)) * sweep_seconds(fastest(grant), grant);
     };
-    Batching& how = fastest(claim_->granted);
-    const Schedule& schedule = how.planner.plan(claim_->granted);
-    plan.unused_bytes += claim_->granted - schedule.bytes;
-    plan.starved_seconds += std::max(seconds(claim_->granted) - seconds(kEndless), 0.0);
+    Batching& how = fastest(claim_->granted());
+    const Schedule& schedule = how.planner.plan(claim_->granted());
+    plan.unused_bytes += claim_->unused_by(schedule);
+    plan.starved_seconds += std::max(seconds(claim_->granted()) - seconds({}), 0.0);
     return explain(how.planner, schedule, times(how), plan);
   }
 
   Index tune() override {
-    Planner& planner = fastest(claim_->granted).planner;
-    return tune_layers(job_, *device_, planner, planner.plan(claim_->granted), claim_->granted);
+    Planner& planner = fastest(claim_->granted()).planner;
+    return tune_layers(job_, *device_, planner, planner.plan(claim_->granted()), claim_->granted().bytes);
   }
 
   void start() override {
-    chosen_ = &fastest(claim_->granted);
+    chosen_ = &fastest(claim_->granted());
     readers_.resize(chosen_->graph.input_count);
-    executor_.emplace(job_, *device_, chosen_->graph, chosen_->planner.plan(claim_->granted));
+    executor_.emplace(job_, *device_, chosen_->graph, chosen_->planner.plan(claim_->granted()));
   }
 
   void run(const PatchModel::Patches& patches) override {
@@ -88,17 +90,18 @@ class ExecutorRunner final : public PatchModel::Runner {
   }
 
  private:
-  static double sweep_seconds(Batching& how, Index bytes) {
-    const Schedule& schedule = how.planner.plan(bytes);
+  static double sweep_seconds(Batching& how, const Grant& grant) {
+    const Schedule& schedule = how.planner.plan(grant);
     return schedule.seconds - schedule.setup_seconds;
   }
 
-  Batching& fastest(Index bytes) {
+  Batching& fastest(const Grant& grant) {
     Batching& single = batchings_.front();
     Batching& stack = batchings_.back();
-    const bool stacks = stack.planner.least_bytes() <= bytes &&
-                        sweep_seconds(stack, bytes) <
-                            static_cast<double>(stack.patches) * sweep_seconds(single, bytes);
+    const Grant least = stack.planner.least();
+    const bool stacks = least.bytes <= grant.bytes && least.host_bytes <= grant.host_bytes &&
+                        sweep_seconds(stack, grant) <
+                            static_cast<double>(stack.patches) * sweep_seconds(single, grant);
     return stacks ? stack : single;
   }
 
@@ -119,7 +122,7 @@ class ExecutorRunner final : public PatchModel::Runner {
     const Executor::Stop stop(*executor_);
     executor_->start(std::move(run));
     for (Index strip = 0;
-         strip < volume(chosen_->planner.plan(claim_->granted).passes.back().strips); ++strip) {
+         strip < volume(chosen_->planner.plan(claim_->granted()).passes.back().strips); ++strip) {
       executor_->begin_strip(strip, wanted);
       while (const auto piece = executor_->next())
         chosen_->for_each_patch(piece->pixels,
@@ -131,7 +134,7 @@ class ExecutorRunner final : public PatchModel::Runner {
   Box patch_;
   std::unique_ptr<Device> device_;
   std::deque<Batching> batchings_;
-  const Claim* claim_ = nullptr;
+  std::optional<NetworkClaim> claim_;
   Batching* chosen_ = nullptr;
   std::vector<FunctionReader> readers_;
   std::optional<Executor> executor_;

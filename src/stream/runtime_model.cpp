@@ -1,5 +1,6 @@
 #include "stream/runtime_model.hpp"
 
+#include "backend/device.hpp"
 #include "core/fail.hpp"
 #include "graph/lower.hpp"
 #include "graph/onnx/runtime.hpp"
@@ -8,6 +9,8 @@
 namespace tilewise {
 namespace {
 
+using SessionMaker = std::function<std::unique_ptr<RuntimeSession>()>;
+
 // Each thread takes whole patches, with a heap of its own.
 class RuntimeRunner final : public PatchModel::Runner {
  public:
@@ -15,9 +18,11 @@ class RuntimeRunner final : public PatchModel::Runner {
   static constexpr Index kClaimed = 5;
   static constexpr Index kUsable = 4;
 
-  RuntimeRunner(Job& job, const RuntimeSession& session, const Effort& load)
+  // `on_gpu` makes the session that runs instead, once the budgets are settled. It may be unset.
+  RuntimeRunner(Job& job, const RuntimeSession& session, const Effort& load, SessionMaker on_gpu)
       : job_(job),
         session_(session),
+        on_gpu_(std::move(on_gpu)),
         load_(load),
         claim_(
             job.budget().claim(job.threads() * kClaimed * ceil_div(session.call_bytes(), kUsable),
@@ -37,6 +42,7 @@ class RuntimeRunner final : public PatchModel::Runner {
   }
 
   void start() override {
+    if (on_gpu_) gpu_session_ = on_gpu_();
     for (int i = 0; i < job_.threads(); ++i) {
       Lane& lane =
           lanes_.emplace_back(Heap(claim_.granted / job_.threads() / kClaimed * kUsable), views());
@@ -52,7 +58,7 @@ class RuntimeRunner final : public PatchModel::Runner {
         const auto inputs = std::span(lanes_[k].views).first(session_.inputs().size());
         for (size_t i = 0; i < inputs.size(); ++i) patches.read(first + k, i, inputs[i]);
         const Span span = job_.span(Stage::layers, "ONNX Runtime");
-        session_.run(inputs, lanes_[k].views.back(), lanes_[k].heap);
+        (gpu_session_ ? *gpu_session_ : session_).run(inputs, lanes_[k].views.back(), lanes_[k].heap);
       });
       for (Index k = 0; k < count; ++k) patches.take(first + k, lanes_[k].views.back());
     }
@@ -77,6 +83,8 @@ class RuntimeRunner final : public PatchModel::Runner {
 
   Job& job_;
   const RuntimeSession& session_;
+  SessionMaker on_gpu_;
+  std::unique_ptr<RuntimeSession> gpu_session_;
   Effort load_;
   const Claim& claim_;
   std::vector<Lane> lanes_;
@@ -107,13 +115,15 @@ class RuntimeModel final : public PatchModel {
  public:
   RuntimeModel(const Inference& inference, const Extent& extent, std::string reason)
       : model_(inference.model),
-        session_(*model_, inference.output(), inference.input().rank, extent,
+        output_(inference.output()),
+        rank_(inference.input().rank),
+        session_(*model_, output_, rank_, extent,
                  runtime_inputs(inference, extent)),
         extent_(extent),
         reason_(std::move(reason)) {
     if (inference.options.precision != Precision::fp32)
       fail(Fault::usage,
-           "--precision bf16: {}, and ONNX Runtime keeps the model's own types; use fp32", reason_);
+           "--precision {}: {}, and ONNX Runtime keeps the model's own types; use fp32", name_of(inference.options.precision), reason_);
   }
 
   Footprint footprint() const override {
@@ -128,11 +138,29 @@ class RuntimeModel final : public PatchModel {
     if (session_.output().lead != Triple{})
       job.warn(
           "the model's output is smaller than its window, and is taken to be the middle of it");
-    return std::make_unique<RuntimeRunner>(job, session_, load);
+    return std::make_unique<RuntimeRunner>(job, session_, load, on_gpu(job));
   }
 
  private:
+  SessionMaker on_gpu(Job& job) const {
+    const std::optional<int> number = gpu_number(job.resources().device);
+    if (!number) return {};
+    if (!RuntimeSession::supports_cuda()) {
+      job.warn("this ONNX Runtime has no CUDA provider, so the windows run on the CPU; install one that has");
+      return {};
+    }
+    Budget& budget = open_device(job)->budget();
+    const Claim& claim = budget.claim(model_->parameter_bytes() + job.threads() * session_.call_bytes(), budget.limit());
+    job.budget().reserve(session_.resident_bytes());
+    return [this, &claim, number] {
+      return std::make_unique<RuntimeSession>(*model_, output_, rank_, session_.extent(), session_.inputs(),
+                                              RuntimeSession::Gpu{*number, claim.granted});
+    };
+  }
+
   std::shared_ptr<const ModelFile> model_;
+  std::string output_;
+  int rank_;
   RuntimeSession session_;
   Extent extent_;
   std::string reason_;

@@ -213,7 +213,7 @@ PlanRequest request_for(Job& job, const Device& device, Goal goal) {
 Index tune_layers(Job& job, Device& device, const Planner& planner, const Schedule& schedule,
                   Index bytes) {
   // Algorithms that the schedule passed over may need more than it claimed.
-  bytes += job.budget().limit() - job.budget().promised();
+  bytes += device.budget().limit() - device.budget().promised();
   const Timings timings(device.name(), job.threads());
   std::map<std::string, const Task*> tasks;
   for (const Pass& pass : schedule.passes) {

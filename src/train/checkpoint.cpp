@@ -36,7 +36,9 @@ Json json_of(const TrainingState& state) {
           {"plan",
            {{"memory", state.memory},
             {"threads", state.threads},
-            {"bytes", basis.bytes},
+            {"device", state.device},
+{"bytes", basis.grant.bytes},
+{"host_bytes", basis.grant.host_bytes},
             {"scratch_bytes", basis.scratch_bytes},
             {"rates", basis.rates},
             {"factors", basis.factors}}}};
@@ -53,7 +55,8 @@ TrainingState state_in(const Json& json) {
       .log_bytes = json.at("log_bytes"),
       .memory = plan.at("memory"),
       .threads = plan.at("threads"),
-      .basis = {plan.at("bytes"), plan.at("scratch_bytes"), plan.at("rates"), plan.at("factors")}};
+      .basis = {{plan.at("bytes"), plan.at("host_bytes")}, plan.at("scratch_bytes"), plan.at("rates"), plan.at("factors")},
+.device = plan.at("device")};
   for (const Json& epoch : json.at("epochs")) {
     EpochRecord& record = state.epochs.emplace_back(
         EpochRecord{epoch.at("step"), epoch.at("loss"), epoch.at("seconds")});

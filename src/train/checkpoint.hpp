@@ -29,6 +29,7 @@ struct TrainingState {
   Index memory = 0;
   int threads = 0;
   PlanBasis basis;
+  std::string device;
 };
 
 /// Tensors that are not parameters of the model are written as lists.

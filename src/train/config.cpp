@@ -168,6 +168,9 @@ TrainingConfig read_training_config(const std::filesystem::path& path) {
   top.read("accumulate", config.accumulate, kBatch);
   top.read("seed", config.seed, {0, 0x1p53});
   top.read("checkpoint_every", config.checkpoint_every, kCount);
+  // Gradients are too small for fp16.
+  constexpr std::string_view kPrecisions[] = {"fp32", "bf16", "tf32"};
+  top.choose<Precision>("precision", config.precision, kPrecisions);
   const std::array tables = {top.table("model"), top.table("data"), top.table("loss"),
                              top.table("optimizer")};
   top.finish();

@@ -87,6 +87,7 @@ struct TrainingConfig {
   Index accumulate = 1;
   std::uint64_t seed = 0;
   std::optional<Index> checkpoint_every;  ///< In steps. Unset: by the clock.
+  Precision precision = Precision::fp32;
   ModelConfig model;
   DataConfig data;
   LossConfig loss;

@@ -52,10 +52,11 @@ PlanBasis PlanBasis::current(Job& job, const Device& device) {
           .factors = request_for(job, device, {}).factors};
 }
 
-GraphRunner::GraphRunner(Job& job, Schedules& schedules, const Effort& load)
+GraphRunner::GraphRunner(Job& job, Schedules& schedules, const Effort& load, Precision precision)
     : job_(job),
       schedules_(schedules),
       load_(load),
+      precision_(precision),
       device_(open_device(job)),
       basis_(PlanBasis::current(job, *device_)) {}
 
@@ -68,17 +69,22 @@ PlanRequest GraphRunner::request_for(const GraphWork& work) const {
   request.scratch_bytes = basis_.scratch_bytes;
   request.rates = Rates(basis_.rates);
   request.load = load_;
+  request.precision = precision_;
   request.factors = basis_.factors;
   request.timings.reset();  // They could change before a run is resumed.
   return request;
 }
 
-Index GraphRunner::least_bytes(const GraphWork& work) const {
-  return Planner(work.graph, request_for(work), *device_).least_bytes();
+Grant GraphRunner::least_for(const GraphWork& work) const {
+  return Planner(work.graph, request_for(work), *device_).least();
+}
+
+NetworkClaim GraphRunner::claim(const Grant& least) const {
+  return {job_, *device_, least, [] { return Grant{}; }};
 }
 
 const Schedule& GraphRunner::schedule_for(const GraphWork& work) {
-  std::string key = text("{} {} {} {} {} {}", basis_.bytes, job_.threads(), work.batch, work.masked,
+  std::string key = text("{} {} {} {} {} {} {} {}", job_.resources().device, basis_.grant.bytes, basis_.grant.host_bytes, job_.threads(), work.batch, work.masked,
                          join(work.known), join(work.graph.outputs));
   for (int i = 0; i < std::ssize(work.graph.nodes); ++i) {
     const Graph::Node& node = work.graph.nodes[i];
@@ -88,9 +94,14 @@ const Schedule& GraphRunner::schedule_for(const GraphWork& work) {
   if (const auto known = schedules_.find(key); known != schedules_.end()) return known->second;
   if (schedules_.size() >= kMostSchedules) schedules_.clear();
   Planner planner(work.graph, request_for(work), *device_);
-  if (const Index lack = planner.least_bytes() - basis_.bytes; lack > 0)
-    throw BudgetTooSmall(job_.resources().memory, job_.resources().memory + 2 * lack);
-  return schedules_[key] = planner.plan(basis_.bytes);
+  const Grant least = planner.least();
+  const Index lack = least.bytes - basis_.grant.bytes;
+  const bool is_apart = device_->place() == Place::device;
+  if (is_apart && lack > 0)
+    fail(Fault::budget, "a sample needs {} more of the GPU; raise --device-memory", format_bytes(lack));
+  if (const Index here = is_apart ? least.host_bytes - basis_.grant.host_bytes : lack; here > 0)
+    throw BudgetTooSmall(job_.resources().memory, job_.resources().memory + 2 * here);
+  return schedules_[key] = planner.plan(basis_.grant);
 }
 
 std::unique_ptr<Executor> GraphRunner::run(

@@ -3,6 +3,7 @@
 #include "graph/lower.hpp"
 #include "plan/request.hpp"
 #include "stream/executor.hpp"
+#include "stream/network_claim.hpp"
 
 namespace tilewise {
 
@@ -11,7 +12,7 @@ struct PlanBasis {
   /// This machine's, as they are now.
   static PlanBasis current(Job& job, const Device& device);
 
-  Index bytes = 0;
+  Grant grant;
   Index scratch_bytes = 0;
   Timings::Table rates;
   Timings::Table factors;
@@ -39,10 +40,12 @@ struct BatchMoments {
 class GraphRunner {
  public:
   /// `load` is the effort to read a pixel of an input.
-  GraphRunner(Job& job, Schedules& schedules, const Effort& load);
+  GraphRunner(Job& job, Schedules& schedules, const Effort& load, Precision precision = Precision::fp32);
 
   PlanBasis& basis() { return basis_; }
-  Index least_bytes(const GraphWork& work) const;
+  Grant least_for(const GraphWork& work) const;
+  /// Claims that, and as much more as there is.
+  NetworkClaim claim(const Grant& least) const;
 
   /// The inputs that `run` leaves out are taken for shares of its mask. The graph must outlive the
   /// result, which holds all of the schedule's memory.
@@ -56,6 +59,7 @@ class GraphRunner {
   Job& job_;
   Schedules& schedules_;
   Effort load_;
+  Precision precision_;
   std::unique_ptr<Device> device_;
   PlanBasis basis_;
 };

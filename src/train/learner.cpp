@@ -78,10 +78,10 @@ Learner::LossGraph Learner::graph_for(const ArrayInfo& image, int batch, bool ma
   return {std::move(gradient), number};
 }
 
-Index Learner::reserve(Job& job, const GraphRunner& runner, const Feeder& training,
+Grant Learner::reserve(Job& job, const GraphRunner& runner, const Feeder& training,
                        const Feeder* validation) const {
   const std::vector<int> known(criterion_.is_dense ? 0 : 1, kTarget);
-  Index least = 0;
+  Grant least = {0, 0};
   for (const Feeder* feeder : {&training, validation}) {
     if (feeder == nullptr) continue;
     const auto seed = feeder == &training ? std::optional<std::uint64_t>(0) : std::nullopt;
@@ -90,10 +90,10 @@ Index Learner::reserve(Job& job, const GraphRunner& runner, const Feeder& traini
     const Graph graph =
         graph_for(largest.image, feeder->together(), feeder->uses_tissue(), seed).gradient.graph;
     if (seed) reserve_model(job, model_, graph);
-    const Index bytes =
-        runner.least_bytes({graph, feeder->together(), known, feeder->uses_tissue()});
+    const Grant own = runner.least_for({graph, feeder->together(), known, feeder->uses_tissue()});
     // A smaller sample's strips may fall less evenly.
-    least = std::max(least, feeder->shapes().size() > 1 ? bytes + bytes / 4 : bytes);
+    const auto padded = [&](Index bytes) { return feeder->shapes().size() > 1 ? bytes + bytes / 4 : bytes; };
+    least = {std::max(least.bytes, padded(own.bytes)), std::max(least.host_bytes, padded(own.host_bytes))};
   }
   job.budget().reserve(model_.largest_parameter_bytes());  // A gradient on its way out.
   return least;

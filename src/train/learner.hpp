@@ -20,7 +20,7 @@ class Learner {
   void check_last_batch(const Feeder& feeder) const;
   /// Sets aside what the graphs for the feeder's largest samples hold, and returns the least memory
   /// for their schedules.
-  Index reserve(Job& job, const GraphRunner& runner, const Feeder& training,
+  Grant reserve(Job& job, const GraphRunner& runner, const Feeder& training,
                 const Feeder* validation) const;
 
   /// Adds the gradient of the tally's `loss_sum`, and appends what batch norms found.

@@ -76,11 +76,10 @@ Report Tape::run(const Graph& graph, const std::vector<std::vector<ArrayPtr>>& i
       }
     });
     const auto runner = std::make_shared<GraphRunner>(job, schedules, effort * (1 / pixels));
-    const Claim* claim =
-        &job.budget().claim(runner->least_bytes(work), job.budget().limit(), kNetworkWeight);
+    const NetworkClaim claim = runner->claim(runner->least_for(work));
     return [&, readers, run, runner, claim] {
       for (const auto& reader : *readers) reader->start();
-      runner->basis().bytes = claim->granted;
+      runner->basis().grant = claim.granted();
       read(*runner->run(graph, batch(), run, take));
     };
   });

@@ -61,9 +61,9 @@ class Trainer {
         config_(course.config),
         options_(options),
         checkpoint_(checkpoint),
-        runner_(job, schedules_, course.training->effort_per_pixel()),
+        runner_(job, schedules_, course.training->effort_per_pixel(), config_.precision),
         state_(checkpoint ? checkpoint->state() : TrainingState{lasting_settings(course)}),
-        keeps_plan_(state_.threads == job.threads() &&
+        keeps_plan_(state_.threads == job.threads() && state_.device == job.resources().device &&
                     (!has_stated_memory || state_.memory == job.resources().memory)) {
     if (keeps_plan_) runner_.basis() = state_.basis;
     for (const std::string& warning : course.warnings) job.warn(warning);
@@ -78,9 +78,7 @@ class Trainer {
     }
     feeds_ = &job.budget().claim(least, wanted);
     job.budget().claim(Optimizer::bytes_for(config_.optimizer, *course.trainee));
-    network_ = &job.budget().claim(
-        course.learner->reserve(job, runner_, *course.training, course.validation.get()),
-        job.budget().limit(), kNetworkWeight);
+    network_ = runner_.claim(course.learner->reserve(job, runner_, *course.training, course.validation.get()));
   }
 
   std::vector<EpochRecord> run() {
@@ -120,13 +118,16 @@ class Trainer {
   void begin() {
     if (checkpoint_) checkpoint_->read(tensors_);
     folder_.emplace(config_.output);
-    if (!keeps_plan_ || state_.basis.bytes > network_->granted) {
+    const Grant grant = network_->granted();
+    const Grant& before = state_.basis.grant;
+    if (!keeps_plan_ || before.bytes > grant.bytes || before.host_bytes > grant.host_bytes) {
       if (checkpoint_)
         job_.warn("the resources have changed, so sums will round otherwise than before");
       state_.memory = job_.resources().memory;
       state_.threads = job_.threads();
       state_.basis = runner_.basis();
-      state_.basis.bytes = network_->granted;
+      state_.basis.grant = grant;
+      state_.device = job_.resources().device;
     }
     runner_.basis() = state_.basis;
     began_ = Clock::now() - std::chrono::duration_cast<Clock::duration>(
@@ -266,7 +267,7 @@ class Trainer {
   TrainingState state_;
   bool keeps_plan_;
   const Claim* feeds_;
-  const Claim* network_;
+  std::optional<NetworkClaim> network_;
 
   std::optional<Optimizer> optimizer_;
   NamedValues tensors_;

@@ -117,12 +117,10 @@ class BlurReader final : public Reader {
       const View plane = info_.view(scratch->plane.data(), from.with(kZ, {z, z + 1}));
       surround_.read(*source_, plane);
       device_->blur(filter_.within, plane, stack.crop(plane.box), scratch->workspace.data());
-      device_->synchronize();
     }
     for (Index y = out.box[kY].begin; y < out.box[kY].end && filter_.is_deep(); ++y)
       device_->blur(filter_.through, slice_at(stack, y), slice_at(out, y),
                     scratch->workspace.data());
-    device_->synchronize();
   }
 
   Job& job_;

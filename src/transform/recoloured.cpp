@@ -52,6 +52,7 @@ class RecolourReader final : public Reader {
   }
 
   bool reads_by_rows() const override { return source_->reads_by_rows(); }
+  bool fills_device(const Box& /*box*/) const override { return true; }
 
   void read(const View& out) override {
     const Grid pieces(out.box, shrink_to(out.box.extent(), piece_pixels_), out.box.origin());
@@ -72,10 +73,13 @@ class RecolourReader final : public Reader {
 
  private:
   void fill(const View& out) {
-    if (const std::optional<Pixel> pixel = plain(out.box)) return fill_pixels(out, *pixel);
+    if (const std::optional<Pixel> pixel = plain(out.box)) return device_->fill(out, *pixel);
     if (const std::optional<View> pixels = source_->peek(out.box)) return recolour(*pixels, out);
-    const auto buffer = buffers_.borrow();
-    const View pixels = from_.view(buffer->data(), out.box);
+    View pixels = from_.view(nullptr, out.box);
+    const auto on_device = source_->fills_device(out.box) ? device_->borrow(pixels.batch_stride) : nullptr;
+    const auto on_host = buffers_.borrow();
+    pixels.data = on_device ? on_device.get() : on_host->data();
+    pixels.place = on_device ? Place::device : Place::host;
     source_->read(pixels);
     recolour(pixels, out);
   }
@@ -83,7 +87,6 @@ class RecolourReader final : public Reader {
   void recolour(const View& pixels, const View& out) {
     const Span span = job_.span(Stage::transform, "recolour");
     device_->recolour(steps_, pixels, out);
-    device_->synchronize();
   }
 
   Job& job_;

@@ -64,6 +64,7 @@ class WarpReader final : public Reader {
                       [&](Index i, int) { fill(out.crop(pieces.piece(pieces.in_blocks(i)))); });
   }
 
+  bool fills_device(const Box& /*box*/) const override { return true; }
   std::optional<Pixel> plain(const Box& box) override { return plain_from(source_box(box)); }
 
  private:
@@ -125,7 +126,7 @@ class WarpReader final : public Reader {
 
   void fill(const View& out) {
     const Box from = source_box(out.box);
-    if (const std::optional<Pixel> pixel = plain_from(from)) return fill_pixels(out, *pixel);
+    if (const std::optional<Pixel> pixel = plain_from(from)) return device_->fill(out, *pixel);
     job_.check_cancelled();
     if (const std::optional<View> pixels = in_place(from)) return sample(*pixels, out);
     if (should_split(out.box, from)) {
@@ -142,7 +143,6 @@ class WarpReader final : public Reader {
   void sample(const View& pixels, const View& out) {
     const Span span = job_.span(Stage::transform, "warp");
     device_->warp(warp_, pixels, out);
-    device_->synchronize();
   }
 
   Job& job_;

@@ -27,6 +27,7 @@ class CpuDevice final : public Device {
 
   std::string name() const override { return text("{}, {}", processor_name(), simd_target()); }
   Place place() const override { return Place::host; }
+  std::optional<double> seconds_per_byte() const override { return std::nullopt; }
   Budget& budget() override { return job_.budget(); }
 
   std::shared_ptr<std::byte> allocate(Index bytes) override {
@@ -45,6 +46,14 @@ class CpuDevice final : public Device {
 
   void clear(std::byte* memory, Index bytes) override { std::fill_n(memory, bytes, std::byte{}); }
 
+  Mark mark() override {
+    return [] {};
+  }
+  void synchronize() override {}
+
+  void move(const View& from, const View& to) override { copy(from, to); }
+  void fill(const View& out, const Pixel& pixel) override { fill_pixels(out, pixel); }
+
   void warp(const Warp& warp, const View& source, const View& out) override {
     if (fixed_point::suits(warp, source)) return warp_bilinear_u8(warp, source, out);
     warp_any(warp, source, out);
@@ -59,13 +68,16 @@ class CpuDevice final : public Device {
     cpu::blur(filter, source, out, workspace);
   }
 
-  void synchronize() override {}
+  std::shared_ptr<std::byte> borrow(Index /*bytes*/) override { return nullptr; }
+  void wait_for_others() override {}
 
   std::vector<Method> methods(const Layer& layer) override {
     if (layer.precision == Precision::bf16 && !has_bf16()) {
       fail(Fault::system,
            "--precision bf16: this needs AVX-512 BF16, which this processor lacks; use fp32");
     }
+    if (layer.precision != Precision::fp32 && layer.precision != Precision::bf16)
+      fail(Fault::usage, "--precision {}: this needs --device cuda", name_of(layer.precision));
     if (is_one_of<FilterGradient>(layer.op)) return filter_gradient_methods(layer, job_.threads());
     const auto* op = std::get_if<Convolution>(&layer.op);
     if (op == nullptr) return {light_method(layer, job_.threads())};

@@ -8,6 +8,7 @@
 #include "core/fail.hpp"
 #include "core/grid.hpp"
 #include "core/job.hpp"
+#include "core/machine.hpp"
 
 namespace tilewise::cuda {
 namespace {
@@ -18,6 +19,22 @@ constexpr double kShareLeftFree = 0.2;
 constexpr Index kMovePieceBytes = kMiB;
 
 bool is_convolution(const Layer& layer) { return is_one_of<Convolution, FilterGradient>(layer.op); }
+
+// NVIDIA's libraries take host memory when they are first used, and only measuring tells how much.
+std::atomic<Index> library_growth = 0;
+
+// In steps, so that the smallest budget is the same from run to run.
+Index library_bytes() { return round_up(library_growth, 32 * kMiB); }
+
+// Calls `load`, and if the job's budget is the process's, sets aside what that grew by.
+void counting_growth(Job& job, const std::function<void()>& load) {
+  if (!job.resources().whole_process) return load();
+  const Index counted = library_bytes();
+  const Index before = peak_resident_bytes();
+  load();
+  library_growth += peak_resident_bytes() - before;
+  if (job.device_budget() != nullptr) job.budget().reserve(library_bytes() - counted);
+}
 
 class LaunchingKernel final : public Kernel {
  public:
@@ -43,14 +60,14 @@ class LaunchingKernel final : public Kernel {
 
 class CudaDevice final : public Device {
  public:
-  CudaDevice(Job& job, const Gpu& gpu) : job_(job), gpu_(gpu) {
+  CudaDevice(Job& job, int number) : job_(job), gpu_(Gpu::numbered(number)) {
     if (job.device_budget() != nullptr) return;
-    const auto usual = [&] { return static_cast<Index>((1 - kShareLeftFree) * static_cast<double>(gpu.free_bytes())); };
-    const Index stated = job.resources().device_memory;
+    Index limit = job.resources().device_memory;
+    if (limit == 0) limit = static_cast<Index>((1 - kShareLeftFree) * static_cast<double>(gpu_.free_bytes()));
     // The caller's thread takes a shuttle while a loader's threads all have theirs.
     const Index shuttles = std::min(job.threads() + 1, Shuttle::kMost);
-    job.open_device_budget(stated > 0 ? stated : usual()).reserve(shuttles * (Shuttle::kBytes + kBlockBytes));
-    job.budget().reserve(shuttles * Shuttle::kBytes);
+    job.open_device_budget(limit).reserve(shuttles * (Shuttle::kBytes + kBlockBytes));
+    if (job.resources().whole_process) job.budget().reserve(shuttles * Shuttle::kBytes + library_bytes());
   }
   ~CudaDevice() override {
     if (queue_) queue_->drain();
@@ -74,6 +91,7 @@ class CudaDevice final : public Device {
 
   void move(const View& from, const View& to) override {
     const Box both = intersect(from.box, to.box);
+    if (both.empty()) return;
     const Grid pieces(both, shrink_to(both.extent(), kMovePieceBytes / (to.batch * to.pixel_bytes())), both.origin());
     job_.parallel_for(pieces.size(), [&](Index i, int) { cuda::move(gpu_, from, to.crop(pieces[i])); });
   }
@@ -90,7 +108,10 @@ class CudaDevice final : public Device {
   }
 
   std::vector<Method> methods(const Layer& layer) override {
-    return is_convolution(layer) ? convolution_methods(queue(), layer) : std::vector{light_method(queue(), layer)};
+    if (!is_convolution(layer)) return {light_method(queue(), layer)};
+    std::vector<Method> found;
+    counting_growth(job_, [&] { found = convolution_methods(queue(), layer); });
+    return found;
   }
   std::unique_ptr<Kernel> prepare(const Layer& layer, Algorithm algorithm) override {
     const std::vector<Method> all = methods(layer);
@@ -111,7 +132,8 @@ class CudaDevice final : public Device {
 }  // namespace
 
 std::unique_ptr<Device> make_device(Job& job, int number) {
-  return std::make_unique<CudaDevice>(job, Gpu::numbered(number));
+  counting_growth(job, [&] { Gpu::numbered(number); });
+  return std::make_unique<CudaDevice>(job, number);
 }
 
 }  // namespace tilewise::cuda

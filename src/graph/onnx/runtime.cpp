@@ -133,10 +133,35 @@ Result output_of(OrtValue* value, std::string_view model) {
   return result;
 }
 
+void add_cuda(OrtSessionOptions* session, const RuntimeSession::Gpu& gpu, std::string_view model) {
+  const auto options = created(model, api().ReleaseCUDAProviderOptions, api().CreateCUDAProviderOptions);
+  const std::pair<const char*, std::string> settings[] = {
+      {"device_id", std::to_string(gpu.number)},
+      {"gpu_mem_limit", std::to_string(gpu.bytes)},
+      {"arena_extend_strategy", "kSameAsRequested"},
+      {"cudnn_conv_algo_search", "HEURISTIC"},
+      {"cudnn_conv_use_max_workspace", "0"},
+      {"use_tf32", "0"}};
+  for (const auto& [key, value] : settings) {
+    const char* word = value.c_str();
+    Runtime::get().check(api().UpdateCUDAProviderOptions(options.get(), &key, &word, 1), model);
+  }
+  Runtime::get().check(api().SessionOptionsAppendExecutionProvider_CUDA_V2(session, options.get()), model);
+}
+
 }  // namespace
 
+bool RuntimeSession::supports_cuda() {
+  char** names = nullptr;
+  int count = 0;
+  Runtime::get().check(api().GetAvailableProviders(&names, &count));
+  const bool found = std::count(names, names + count, std::string_view("CUDAExecutionProvider")) > 0;
+  Runtime::get().check(api().ReleaseAvailableProviders(names, count));
+  return found;
+}
+
 struct RuntimeSession::Handles {
-  explicit Handles(const ModelFile& model) {
+  Handles(const ModelFile& model, const std::optional<Gpu>& gpu) {
     Runtime& runtime = Runtime::get();
     [[maybe_unused]] static const bool registered =
         (runtime.check(api().RegisterAllocator(runtime.environment, &runtime.allocator)), true);
@@ -144,6 +169,7 @@ struct RuntimeSession::Handles {
     runtime.check(api().SetIntraOpNumThreads(options.get(), 1));
     runtime.check(api().DisableMemPattern(options.get()));  // Its second call would need more.
     runtime.check(api().AddSessionConfigEntry(options.get(), "session.use_env_allocators", "1"));
+    if (gpu) add_cuda(options.get(), *gpu, model.name);
     runtime.check(
         api().CreateSession(runtime.environment, model.path.c_str(), options.get(), &session),
         model.name);
@@ -198,7 +224,7 @@ void RuntimeSession::call(std::span<const View> inputs, Heap& heap, Use use) con
 }
 
 RuntimeSession::RuntimeSession(const ModelFile& model, std::string output, int rank,
-                               const Extent& extent, std::vector<Input> inputs)
+                               const Extent& extent, std::vector<Input> inputs, const std::optional<Gpu>& gpu)
     : name_(model.name),
       output_(std::move(output)),
       rank_(rank),
@@ -209,7 +235,7 @@ RuntimeSession::RuntimeSession(const ModelFile& model, std::string output, int r
   {
     Heap weights(limit);
     const UsingHeap scope(weights);
-    handles_ = std::make_unique<Handles>(model);
+    handles_ = std::make_unique<Handles>(model, gpu);
     resident_bytes_ = kLibraryBytes + std::ssize(model.nodes) * kBytesPerNode + weights.peak();
   }
   std::vector<float> zeros(kMostChannels);

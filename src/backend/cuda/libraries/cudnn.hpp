@@ -28,9 +28,7 @@ struct Cudnn {
   TILEWISE_FUNCTION(cudnnCreateConvolutionDescriptor);
   TILEWISE_FUNCTION(cudnnDestroyConvolutionDescriptor);
   TILEWISE_FUNCTION(cudnnSetConvolutionNdDescriptor);
-  TILEWISE_FUNCTION(cudnnGetConvolutionNdDescriptor);
   TILEWISE_FUNCTION(cudnnSetConvolutionGroupCount);
-  TILEWISE_FUNCTION(cudnnGetConvolutionGroupCount);
   TILEWISE_FUNCTION(cudnnSetConvolutionMathType);
   TILEWISE_FUNCTION(cudnnGetConvolutionMathType);
   TILEWISE_FUNCTION(cudnnGetConvolutionForwardWorkspaceSize);

@@ -1,0 +1,28 @@
+#include "stream/staging.hpp"
+
+namespace tilewise {
+
+Staging::Staging(Budget& host, Device& device, Index bytes) : device_(&device), host_(host.allocate(bytes)) {
+  for (Slot& slot : slots_) {
+    if (device.place() == Place::device) slot.memory = device.allocate(bytes);
+  }
+}
+
+View Staging::on_host(View like) const {
+  like.data = host_.data();
+  like.place = Place::host;
+  return like;
+}
+
+View Staging::next_slot(View like) {
+  if (device_->place() == Place::host) return on_host(like);
+  current_ = (current_ + 1) % slots_.size();
+  slots_[current_].done();
+  like.data = slots_[current_].memory.get();
+  like.place = Place::device;
+  return like;
+}
+
+const Device::Mark& Staging::mark_slot() { return slots_[current_].done = device_->mark(); }
+
+}  // namespace tilewise
