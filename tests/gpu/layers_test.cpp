@@ -1,0 +1,244 @@
+// Every method of every layer, beside the CPU's first.
+
+#include <set>
+
+#include "core/grid.hpp"
+#include "rig.hpp"
+
+namespace tilewise {
+namespace {
+
+constexpr int kSamples = 2;
+constexpr Extent kVolume = {2, 9, 14};
+constexpr Extent kPoint = {1, 1, 1};
+
+class Layers : public testing::Test {
+ protected:
+  Held noise(int channels, const Extent& extent = kVolume, double low = -2, double high = 2) {
+    return Held(DType::f32, channels, Box::of(extent), kSamples).randomize(random_, low, high);
+  }
+  Held labels(int classes) {
+    const Held values = noise(1, kVolume, 0, classes);
+    for (Index i = 0; i < values.count(); ++i) values.set(i, std::floor(values[i]));
+    return values;
+  }
+  std::vector<float> floats(Index count) { return random_floats(count, random_()); }
+
+  // Returns the CPU's result. A reduction's has one pixel.
+  Held check(const Op& op, const std::vector<Held>& inputs, int channels, const Extent& extent = kVolume,
+             Precision precision = Precision::fp32, double share = 2e-5) {
+    const Extent first = inputs[0].view.box.extent();
+    Layer layer = {op, is_reduction(op) ? first : extent, channels, kSamples, 1, Precision::fp32,
+                   static_cast<int>(inputs.size()), first};
+    const Held expected = run(*rig_.cpu, layer, rig_.cpu->methods(layer).front(), inputs);
+    layer.precision = precision;
+    for (const Method& method : rig_.gpu->methods(layer)) {
+      SCOPED_TRACE(method.algorithm);
+      expect_near(run(*rig_.gpu, layer, method, inputs), expected, share);
+      used_.insert(method.algorithm);
+    }
+    return expected;
+  }
+
+  Convolution convolution(const std::array<Window, 3>& window, std::vector<int> ins, int outs, int groups, bool transposed) {
+    Convolution op = {window, transposed, groups, std::move(ins), outs, nullptr, floats(outs), floats(outs)};
+    op.weights = std::make_shared<std::vector<float>>(floats(op.in_channels() / groups * outs * volume(op.kernel())));
+    return op;
+  }
+
+  Rig rig_;
+  std::mt19937 random_{0};
+  std::set<Algorithm> used_;
+
+ private:
+  // In two calls.
+  static Held run(Device& device, const Layer& layer, const Method& method, const std::vector<Held>& inputs) {
+    const bool reduces = is_reduction(layer.op);
+    const Held result(DType::f32, layer.channels, Box::of(reduces ? kPoint : layer.extent),
+                      is_one_of<FilterGradient>(layer.op) ? 1 : kSamples);
+    const Placed out(device, result.view);
+    std::vector<Placed> placed;
+    std::vector<View> views;
+    for (const Held& input : inputs) {
+      View& view = views.emplace_back(placed.emplace_back(device, input.view).view);
+      if (view.box.volume() > 1 || is_one_of<Pullback>(layer.op)) continue;
+      view.box = Box::of(layer.extent);
+      view.stride = {};
+    }
+    const std::unique_ptr<Kernel> kernel = device.prepare(layer, method.algorithm);
+    kernel->restart();
+    for (const Box& box : halves(Box::of(layer.extent))) {
+      const auto workspace = device.allocate(method.workspace_bytes(box.extent(), kSamples));
+      if (reduces) views[0] = placed[0].view.crop(box);
+      kernel->run(views, reduces ? out.view : out.view.crop(box), workspace.get());
+    }
+    kernel->finish(out.view);
+    device.synchronize();
+    device.move(out.view, result.view);
+    return result;
+  }
+};
+
+TEST_F(Layers, Activations) {
+  using Kind = Activation::Kind;
+  for (int kind = 0; kind <= static_cast<int>(Kind::step); ++kind) {
+    SCOPED_TRACE(kind);
+    const Activation op = {static_cast<Kind>(kind), 1.5F, 0.4F};
+    const bool is_rooted = op.kind == Kind::log || op.kind == Kind::power || op.kind == Kind::sqrt;
+    const Held x = noise(5, kVolume, is_rooted ? 0.1 : -6, 6);
+    check(op, {x}, 5);
+    check(Pullback{op}, {noise(5), x}, 5);
+  }
+  const Rectifier rectifier = {0.1F, -0.15F, 1};
+  check(Pullback{rectifier}, {noise(5), check(rectifier, {noise(5)}, 5)}, 5);
+  const ChannelAffine affine = {floats(5), floats(5), floats(5)};
+  check(affine, {noise(5)}, 5);
+  check(Pullback{affine}, {noise(5), noise(5)}, 5);
+  check(Dropout{0.3F, 5}, {noise(5)}, 5);
+}
+
+TEST_F(Layers, Binaries) {
+  for (int kind = 0; kind <= static_cast<int>(Binary::Kind::where); ++kind) {
+    const Binary op = {static_cast<Binary::Kind>(kind)};
+    check(op, {labels(2), noise(5, kVolume, 0.5)}, 5);
+    check(op, {noise(5), noise(5, kPoint, 0.5)}, 5);
+  }
+  check(Concat{}, {noise(2), noise(3)}, 5);
+}
+
+TEST_F(Layers, AcrossChannels) {
+  check(ArgMax{}, {noise(6)}, 1);
+  for (const bool flag : {false, true}) {
+    check(Pullback{Softmax{flag}}, {noise(6), check(Softmax{flag}, {noise(6)}, 6)}, 6);
+    check(ChannelPool{flag}, {noise(6)}, 2);
+    check(Pullback{ChannelPool{flag}}, {noise(2), noise(6)}, 6);
+  }
+  const Shuffle shuffle = {{1, 2, 2}, {0, 4, 1, 5, 2, 2, 3, 0}};
+  const Extent doubled = {2, 18, 28};
+  check(shuffle, {noise(6)}, 2, doubled);
+  check(Pullback{shuffle}, {noise(2, doubled)}, 6);
+}
+
+TEST_F(Layers, Statistics) {
+  using Kind = GlobalPool::Kind;
+  const Held x = noise(6);
+  for (const Kind kind : {Kind::mean, Kind::sum, Kind::maximum}) {
+    check(GlobalPool{kind}, {x}, 6);
+    check(PlanePool{{kind}}, {x}, 6, {2, 1, 1});
+  }
+  check(Pullback{Peak{kVolume}}, {noise(6, kPoint), check(Peak{kVolume}, {x}, 12)}, 6);
+  const Standardize norm = {3, 1e-3F, floats(6), floats(6), {.low = 0}};
+  check(norm, {x}, 6);
+  check(Pullback{norm}, {noise(6), x}, 6);
+  for (const bool across_batch : {false, true}) {
+    const Held dy = noise(6);
+    const Held moments = check(GlobalPool{Kind::moments, 3, 1e-3, across_batch}, {x}, 12);
+    const Held products = check(GlobalPool{Kind::products, 1, 0, across_batch}, {dy, x, moments}, 12);
+    check(GlobalPool{Kind::products}, {dy, x}, 12);
+    check(norm, {x, moments}, 6);
+    check(Pullback{norm, 0.01F}, {dy, x, moments, products}, 6);
+    check(Pullback{norm}, {dy, x, moments, products, noise(1, kVolume, 0, 0.01)}, 6);
+  }
+}
+
+TEST_F(Layers, Resamplings) {
+  using Filter = ResizeMap::Filter;
+  const auto along = [](auto rule) {
+    return std::array{AxisMap{{}, kVolume[kZ]}, AxisMap{rule, kVolume[kY]}, AxisMap{rule, kVolume[kX]}};
+  };
+  const PoolMap pool = {{.kernel = 3, .stride = 2, .pad_begin = 1, .pad_end = 1}};
+  const Extent pooled = {2, 5, 7};
+  const std::pair<Resample, Extent> cases[] = {{{along(pool)}, pooled},
+                                               {{along(ResizeMap{2, -1, 4, Filter::nearest})}, {2, 18, 28}},
+                                               {{along(ResizeMap{2, -1, 4, Filter::cubic})}, {2, 18, 28}},
+                                               {{along(PadMap{2, Border::reflect})}, {2, 13, 18}},
+                                               {{along(PadMap{2}), false, 3}, {2, 13, 18}}};
+  for (const auto& [op, extent] : cases) {
+    check(op, {noise(3)}, 3, extent);
+    check(Pullback{op}, {noise(3, extent)}, 3);
+  }
+  const Resample largest = {along(pool), true};
+  check(largest, {noise(3)}, 3, pooled);
+  const Held places = check(Resample{along(pool), true, 0, true}, {noise(3)}, 3, pooled);
+  check(Pullback{largest}, {noise(3, pooled), places}, 3);
+}
+
+TEST_F(Layers, Losses) {
+  using enum Loss::Kind;
+  const Held shares = noise(3, kVolume, 0, 1);
+  const std::pair<Loss, Held> cases[] = {{{cross_entropy, {1, 2, 0.5F}, 3}, labels(4)}, {{dice}, labels(3)}, {{dice}, shares},
+                                         {{binary_cross_entropy}, shares}, {{squared_error}, noise(3)}};
+  for (const auto& [loss, target] : cases) {
+    std::vector inputs = {noise(3), target};
+    const Held tally = check(Tally{loss}, inputs, Tally::size_for(3));
+    if (loss.kind == dice) inputs.push_back(tally);
+    check(LossGradient{loss}, inputs, 3);
+  }
+}
+
+struct ConvolutionCase {
+  Window window;
+  int rank;
+  std::vector<int> ins;
+  int outs;
+  int groups = 1;
+
+  std::array<Window, 3> windows() const { return {rank == 3 ? window : Window{}, window, window}; }
+  int in_channels() const { return std::reduce(ins.begin(), ins.end()); }
+};
+
+const ConvolutionCase kConvolutions[] = {
+    {{3, 1, 1, 1, 1}, 2, {3, 5}, 8},  {{5, 1, 1, 0, 0}, 2, {4}, 3},       {{1}, 2, {5, 2}, 9},
+    {{1, 2}, 2, {4}, 8},              {{3, 2, 1, 0, 1}, 3, {2}, 4},       {{3, 1, 2, 2, 2}, 2, {2, 4}, 4, 2},
+    {{3, 2, 1, 1, 1}, 2, {6}, 6, 6},  {{2, 3}, 2, {3}, 2}};
+
+// The sizes that a window slides over, and that it makes.
+std::array<Extent, 2> sizes_of(const ConvolutionCase& shape) {
+  const Extent large = {shape.rank == 3 ? 7 : 2, 21, 70};
+  Extent small{};
+  for (const int a : kAxes) {
+    const Window window = shape.windows()[a];
+    small[a] = (large[a] + window.pad_begin + window.pad_end - window.span()) / window.stride + 1;
+  }
+  return {large, small};
+}
+
+TEST_F(Layers, ConvolutionsInEveryPrecision) {
+  const std::pair<Precision, double> precisions[] = {
+      {Precision::fp32, 1e-4}, {Precision::tf32, 5e-3}, {Precision::fp16, 5e-3}, {Precision::bf16, 3e-2}};
+  for (const ConvolutionCase& shape : kConvolutions) {
+    for (const bool transposed : {false, true}) {
+      SCOPED_TRACE(testing::Message() << &shape - kConvolutions << (transposed ? " transposed" : ""));
+      const Extent from = sizes_of(shape)[transposed ? 1 : 0];
+      const Extent to = sizes_of(shape)[transposed ? 0 : 1];
+      Convolution op = convolution(shape.windows(), transposed ? std::vector{shape.in_channels()} : shape.ins, shape.outs, shape.groups, transposed);
+      std::vector<Held> inputs;
+      inputs.reserve(op.input_channels.size() + 1);
+      for (const int channels : op.input_channels) inputs.push_back(noise(channels, from));
+      if ((op.residual = !transposed)) {
+        op.rectifier = {0.1F};
+        op.activation = Activation{Activation::Kind::softplus};
+        inputs.push_back(noise(shape.outs, to));
+        inputs[0].set(inputs[0].count() / 3, NAN);
+        inputs[0].set(0, 1e2);
+      }
+      for (const auto& [precision, share] : precisions) check(op, inputs, shape.outs, to, precision, share);
+    }
+  }
+  for (const Algorithm name : {"direct", "cublas", "cudnn-precomputed", "cudnn-data"}) EXPECT_TRUE(used_.contains(name)) << name;
+}
+
+TEST_F(Layers, GradientsByWeights) {
+  for (const ConvolutionCase& shape : kConvolutions) {
+    SCOPED_TRACE(&shape - kConvolutions);
+    const auto [large, small] = sizes_of(shape);
+    const FilterGradient op = {shape.windows(), shape.groups, shape.outs, shape.in_channels()};
+    const std::vector inputs = {noise(shape.outs, small), noise(shape.in_channels(), large)};
+    check(op, inputs, static_cast<int>(op.weights()), kPoint, Precision::fp32, 1e-4);
+    check(op, inputs, static_cast<int>(op.weights()), kPoint, Precision::bf16, 5e-3);
+  }
+  EXPECT_TRUE(used_.contains("cudnn-filter"));
+}
+
+}  // namespace
+}  // namespace tilewise
