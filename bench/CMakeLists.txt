@@ -1,2 +1,6 @@
 add_executable(micro_batches EXCLUDE_FROM_ALL micro_batches.cpp)
 target_link_libraries(micro_batches PRIVATE tilewise_api)
+if(TILEWISE_CUDA)
+  add_executable(gpu_speed EXCLUDE_FROM_ALL gpu_speed.cpp)
+  target_link_libraries(gpu_speed PRIVATE tilewise_stream)
+endif()

@@ -8,6 +8,16 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 
 
+@pytest.fixture
+def simulated_gpu(monkeypatch):
+    """Programs that a test starts find the simulator in place of NVIDIA's libraries."""
+    folder = Path(Program.path).parent.parent / "simulator"
+    if not folder.exists():
+        pytest.skip("built without CUDA")
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(folder))
+    monkeypatch.setattr(Program, "measures_memory", False)  # Its memory is the host's.
+
+
 class Program:
     """The command line, run in a test's own folder."""
 

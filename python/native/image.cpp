@@ -1,4 +1,5 @@
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/array.h>
 #include <sys/mman.h>
 
@@ -221,7 +222,7 @@ void bind_image(nb::module_& module) {
       .def("save", save)
       .def("plan", plan)
       .def("preview", preview);
-  module.def("open", open).def("wrap", wrap, nb::arg("array").noconvert(), nb::arg("options"));
+  module.def("open", open).def("layout_of", layout_of).def("wrap", wrap, nb::arg("array").noconvert(), nb::arg("options"));
   module.def("tune", tune, nb::arg("image").none(), nb::arg("resources"));
   module.attr("tissue_threshold") = kUsualTissueThreshold;
 

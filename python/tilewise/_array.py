@@ -73,11 +73,11 @@ class Array(Steps):
         self._recipe = (make, *arguments)
         native = (a._image if isinstance(a, Array) else a for a in arguments)
         self._image: _native.Image = make(*native)
-        self._inputs: dict[int, NDArray[Any]] = {}  # The memory behind it, by id.
+        self._inputs: dict[int, NDArray[Any] | _memory.OnGpu] = {}  # The memory behind it, by id.
         for argument in arguments:
             if isinstance(argument, Array):
                 self._inputs |= argument._inputs
-            elif isinstance(argument, np.ndarray):
+            elif isinstance(argument, np.ndarray | _memory.OnGpu):
                 self._inputs[id(argument)] = argument
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -187,18 +187,21 @@ class Array(Steps):
     ) -> NDArray[Any]:
         """Computes all pixels, straight into `out` (an array or a tensor) or a new array.
 
+        A CUDA tensor is returned as it was given, and is complete.
+
         For an array that `asarray` made, that is the wrapped memory itself. `trace` names a file
         for a timeline of the run.
         """
         make, *arguments = self._recipe
-        if out is None and trace is None and make is _wrap and arguments[0].shape == self.shape:
+        is_wrapped = make is _wrap and isinstance(arguments[0], np.ndarray)
+        if out is None and trace is None and is_wrapped and arguments[0].shape == self.shape:
             wrapped: NDArray[Any] = arguments[0]
             if arguments[1].get("axes", self.axes.encode()).decode() == self.axes:
                 _native.check_resources(as_options(resources))
                 return wrapped
         if out is None:
             out = np.empty(self.shape, self.dtype)
-        pixels = _memory.output_of(out, self.shape, self.dtype, tuple(self._inputs.values()))
+        pixels: NDArray[Any] = _memory.output_of(out, self.shape, self.dtype, tuple(self._inputs.values()))
         self._image.read(pixels, as_options({**resources, "trace": trace}))
         return pixels
 
@@ -336,7 +339,7 @@ def open(
 
 
 def asarray(array: Any, *, axes: str | None = None, source_mpp: Numbers | None = None) -> Array:
-    """Wraps a NumPy array or a DLPack tensor, with any strides, without a copy.
+    """Wraps a NumPy array, or a DLPack tensor on the CPU or a GPU, with any strides and no copy.
 
     Without `axes`, three sides are "yxc" if the last is at most 4, and else "zyx". Statistics,
     stains and tissue are measured once for each wrapping, so wrap the memory again if it changes.
@@ -372,7 +375,7 @@ def _open(path: bytes, options: dict[str, bytes]) -> _native.Image:
     return _native.open(path, options)
 
 
-def _wrap(array: NDArray[Any], options: dict[str, bytes]) -> _native.Image:
+def _wrap(array: Any, options: dict[str, bytes]) -> _native.Image:
     return _native.wrap(array, options)
 
 

@@ -1,11 +1,49 @@
 """Sees other libraries' arrays as NumPy's, without copying them."""
 
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tilewise import _native
+
+DLPACK_CUDA = 2
 DTYPES = tuple(np.dtype(name) for name in ("uint8", "uint16", "int16", "int32", "float32"))
+
+
+class OnGpu:
+    """A CUDA tensor."""
+
+    def __init__(self, tensor: Any) -> None:
+        self.tensor = tensor
+        address, dtype, shape, strides = _native.layout_of(tensor)
+        self.shape, self.ndim, self.dtype = tuple(shape), len(shape), np.dtype(dtype)
+        self._interface = {
+            "data": (address, False),
+            "typestr": self.dtype.str,
+            "shape": self.shape,
+            "strides": tuple(strides),
+            "version": 3,
+        }
+
+    def outline(self) -> NDArray[Any]:
+        """An array with its addresses, to compare with others. Reading it would crash."""
+        return np.asarray(SimpleNamespace(__array_interface__=self._interface))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return OnGpu, (self.tensor,)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self.tensor.__dlpack__(**options)
+
+    def __dlpack_device__(self) -> Any:
+        return self.tensor.__dlpack_device__()
+
+
+def on_gpu(given: Any) -> OnGpu | None:
+    is_there = hasattr(given, "__dlpack_device__") and given.__dlpack_device__()[0] == DLPACK_CUDA
+    return OnGpu(given) if is_there else None
 
 
 def view_of(name: str, given: Any) -> NDArray[Any]:
@@ -17,8 +55,10 @@ def view_of(name: str, given: Any) -> NDArray[Any]:
         raise TypeError(f"{name}: NumPy cannot share this tensor's memory: {error}") from error
 
 
-def input_of(name: str, given: Any) -> NDArray[Any]:
+def input_of(name: str, given: Any) -> NDArray[Any] | OnGpu:
     """Booleans become 0 and 1. Only misaligned or byte-swapped elements are copied."""
+    if tensor := on_gpu(given):
+        return tensor
     array = view_of(name, given)
     if array.dtype == np.bool_:
         return array.view(np.uint8)
@@ -30,11 +70,12 @@ def input_of(name: str, given: Any) -> NDArray[Any]:
 
 
 def output_of(
-    given: Any, shape: tuple[int, ...], dtype: np.dtype[Any], inputs: tuple[NDArray[Any], ...]
-) -> NDArray[Any]:
+    given: Any, shape: tuple[int, ...], dtype: np.dtype[Any], inputs: tuple[NDArray[Any] | OnGpu, ...]
+) -> Any:
     if not isinstance(given, np.ndarray) and not hasattr(given, "__dlpack__"):
         raise TypeError(f"out: give an array or a tensor, not {type(given).__name__}")
-    out = view_of("out", given)
+    tensor = on_gpu(given)
+    out = tensor.outline() if tensor else view_of("out", given)
     if out.dtype != dtype:
         raise TypeError(f"out: its dtype is {out.dtype}; give one of {dtype}")
     if out.shape != shape:
@@ -42,6 +83,7 @@ def output_of(
     repeats = any(step == 0 and side > 1 for step, side in zip(out.strides, shape, strict=True))
     if not out.flags.writeable or not out.flags.aligned or repeats:
         raise ValueError("out: it is read-only, misaligned or broadcast; give a plain array")
-    if any(np.shares_memory(out, source) for source in inputs):
+    sources = (source.outline() if isinstance(source, OnGpu) else source for source in inputs)
+    if any(np.shares_memory(out, source) for source in sources):
         raise ValueError("out: it shares memory with the input; give another array")
-    return out
+    return given if tensor else out

@@ -39,7 +39,7 @@ class Model:
         overlap: float | None = None,
         blend: Literal["constant", "gaussian"] | None = None,
         planes: bool = False,
-        precision: Literal["fp32", "bf16"] = "fp32",
+        precision: Literal["fp32", "bf16", "tf32", "fp16"] = "fp32",
         saliency: int | None = None,
     ) -> Array:
         """The lazy result of the network on the whole image, as if it saw all of it at once.

@@ -23,6 +23,9 @@ class Resources(TypedDict, total=False):
     """Bytes, or a size such as "512M", that the run may add to the process beyond its result."""
     threads: int | None
     device: str | None
+    """One of cpu, cuda and cuda:N."""
+    device_memory: int | str | None
+    """What the run may allocate on a GPU."""
     scratch: Path | None
     workspace: int | str | None
     """The most scratch memory for one call of a network's layer."""

@@ -164,7 +164,7 @@ def _samples_of(image: Any) -> list[Array]:
             raise ValueError(
                 f"image: its shape is {tuple(image.shape)}; give samples, channels, and 2 or 3 sides"
             )
-        pixels = image.detach().cpu()
+        pixels = image.detach() if image.is_cuda else image.detach().cpu()
         if pixels.is_floating_point():
             pixels = pixels.float()
         return [asarray(sample, axes="c" + "zyx"[2 - image.ndim :]) for sample in pixels]

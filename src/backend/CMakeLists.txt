@@ -1,5 +1,10 @@
 find_package(hwy CONFIG REQUIRED)
 tilewise_layer(backend USES core LINKS hwy::hwy)
+if(TILEWISE_CUDA)
+  target_link_libraries(tilewise_backend PRIVATE tilewise_cuda_headers)
+  target_compile_definitions(tilewise_backend PRIVATE TILEWISE_CUDA)
+  tilewise_embed_kernels(tilewise_backend ${CMAKE_CURRENT_SOURCE_DIR}/cuda/kernels/entries.cu)
+endif()
 
 # Each algorithm has its own Shape and Variant.
 set_source_files_properties(cpu/direct_convolution.cpp cpu/filter_gradient.cpp

@@ -120,7 +120,7 @@ def test_outputs_never_replace_inputs_or_files_by_accident(tilewise, image):
         assert "input" in tilewise.fails("transform in.npy", alias, "--overwrite", status=2)
     assert ".tif, .ome.tif, .zarr" in tilewise.fails("transform in.npy out.bmp", status=2)
     assert "absent/out.tif" in tilewise.fails("transform in.npy absent/out.tif")
-    assert "cuda" in tilewise.fails("transform in.npy out.tif --device cuda")
+    assert "--device cuda" in tilewise.fails("transform in.npy out.tif --device cuda:99")
     np.testing.assert_array_equal(np.load("in.npy"), image)
 
 

@@ -116,6 +116,7 @@ TEST_F(Simulated, AugmentedTilesGoIntoANetworkWithoutComingBack) {
   const Graph graph = graph_of(unet(), kRows);
   const Ran ran = run_graph(graph, augmented(random_image(kRows, kWidth, kChannels, 1)), on("cuda"), true);
   EXPECT_EQ(probe_->downloaded_bytes, ran.output.view.batch_stride);
+  EXPECT_EQ(probe_->pageable_copies, 0);
   // The host waits for an idle GPU only to end a strip.
   EXPECT_LE(probe_->drains, volume(ran.schedule.passes.back().strips));
 }

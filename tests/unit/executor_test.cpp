@@ -6,7 +6,6 @@
 
 #include "models.hpp"
 #include "plan/planner.hpp"
-#include "separate_device.hpp"
 
 namespace tilewise {
 namespace {
@@ -14,7 +13,6 @@ namespace {
 struct Setup {
   std::vector<std::vector<unsigned>> seeds = {{1}};  // By input, then by sample.
   bool least_memory = false;
-  bool separate_device = false;
   std::optional<Index> step_rows;
   std::optional<Box> region;
   Index scratch_bytes = 0;
@@ -30,8 +28,7 @@ struct Outcome {
 
 Outcome execute(const Graph& graph, const Setup& setup) {
   Job job(resources_of(kGiB));
-  const std::unique_ptr<Device> device =
-      setup.separate_device ? std::make_unique<SeparateDevice>(job) : open_device(job);
+  const std::unique_ptr<Device> device = open_device(job);
   const auto batch = static_cast<int>(setup.seeds.front().size());
   PlanRequest request{
       .goal = {.batch = batch}, .scratch_bytes = setup.scratch_bytes, .step_rows = setup.step_rows};
@@ -194,17 +191,14 @@ TEST(Executor, KeepsTensorsBetweenPassesInMemoryOrOnDisk) {
   const Outcome repeated = execute(graph, {.seeds = {{1, 2}}, .least_memory = true});
   EXPECT_GT(sweeps_of_input(repeated), kBlocks);
   for (const bool on_disk : {false, true}) {
-    for (const bool separate_device : {false, true}) {
       const Outcome kept = execute(graph, {.seeds = {{1, 2}},
                                            .least_memory = on_disk,
-                                           .separate_device = separate_device,
                                            .scratch_bytes = kGiB});
       EXPECT_LE(sweeps_of_input(kept), 3);
       EXPECT_EQ(kept.schedule.kept_bytes == 0, on_disk);
       EXPECT_LE(kept.schedule.kept_bytes, 2 * whole_bytes(graph, 1, 2));
       EXPECT_LE(kept.peak_bytes, kept.schedule.bytes);
       expect_close(kept.outputs[0], repeated.outputs[0]);
-    }
   }
 }
 
@@ -232,15 +226,6 @@ TEST(Executor, TakesSeveralInputs) {
                          std::multiplies{});
   EXPECT_EQ(execute(graph_of(model), {.seeds = {{1}, {2}}, .least_memory = true}).outputs[0],
             expected);
-}
-
-TEST(Executor, RunsOnADeviceWithItsOwnMemoryAndQueue) {
-  const Graph graph = graph_of(with_several_outputs());
-  const Outcome direct = execute(graph, {.seeds = {{1, 2}}});
-  const Outcome queued =
-      execute(graph, {.seeds = {{1, 2}}, .least_memory = true, .separate_device = true});
-  for (size_t i = 0; i < graph.outputs.size(); ++i)
-    expect_close(queued.outputs[i], direct.outputs[i]);
 }
 
 TEST(Graph, FusesIntoConvolutionsAndLeavesTheModelAlone) {

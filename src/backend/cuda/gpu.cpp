@@ -98,12 +98,12 @@ void Gpu::leave() noexcept {
   driver().cuCtxPopCurrent.unchecked(&left);
 }
 
-Index Gpu::free_bytes() const {
+std::array<Index, 2> Gpu::memory() const {
   const Use use(*this);
   size_t free = 0;
   size_t total = 0;
   driver().cuMemGetInfo(&free, &total);
-  return static_cast<Index>(free);
+  return {static_cast<Index>(free), static_cast<Index>(total)};
 }
 
 std::shared_ptr<std::byte> Gpu::allocate(Index bytes) const {

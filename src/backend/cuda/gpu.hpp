@@ -31,7 +31,8 @@ class Gpu {
   /// Of float32, without the tensor cores.
   double products_per_second() const { return products_per_second_; }
   double bytes_per_second() const { return bytes_per_second_; }
-  Index free_bytes() const;
+  Index total_bytes() const { return memory()[1]; }
+  Index free_bytes() const { return memory()[0]; }
 
   /// No work that uses the memory may be queued when it goes.
   std::shared_ptr<std::byte> allocate(Index bytes) const;
@@ -51,6 +52,7 @@ class Gpu {
 
  private:
   explicit Gpu(int number);
+  std::array<Index, 2> memory() const;
   bool enter() const noexcept;
   static void leave() noexcept;
 

@@ -39,7 +39,7 @@ class Stream {
     domain.for_each_piece([&](const Sites& sites) { launch(number_of(body), sites, &body); });
   }
   void clear(Address memory, Index bytes) const;
-  // The host's memory is pinned.
+  // These wait unless the host's memory is pinned.
   void upload(const std::byte* from, Address to, Index bytes) const;
   void download(Address from, std::byte* to, Index bytes) const;
 

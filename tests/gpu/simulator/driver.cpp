@@ -20,7 +20,7 @@ struct CUfunc_st {
 
 namespace {
 
-constexpr Index kMemoryBytes = Index{2} << 30;
+constexpr Index kMemoryBytes = Index{4} << 30;
 
 template <class Body>
 CUresult driver_call(Body body, bool needs_context = true) {
@@ -52,11 +52,12 @@ std::function<void()> bind_kernel(void** arguments, unsigned blocks) {
 #define TILEWISE_FUNCTION_OF(Name) {#Name, bind_kernel<kernel::Name>},
 CUfunc_st functions[] = {TILEWISE_KERNELS(TILEWISE_FUNCTION_OF)};
 
-void expect_pinned(const Machine& machine, const void* memory, size_t bytes) {
+bool is_pinned(const Machine& machine, const void* memory, size_t bytes) {
   const auto* first = static_cast<const std::byte*>(memory);
   auto block = machine.pinned.upper_bound(first);
-  expect(block != machine.pinned.begin() && first + bytes <= (--block)->first + block->second,
-         "a copy's host memory is not pinned");
+  if (block == machine.pinned.begin() || first >= (--block)->first + block->second) return false;
+  expect(first + bytes <= block->first + block->second, "a copy runs past its pinned memory");
+  return true;
 }
 
 }  // namespace
@@ -176,7 +177,7 @@ CUresult cuMemFreeHost(void* memory) {
 
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstream stream) {
   return driver_call([&](Machine& machine) {
-    expect_pinned(machine, from, bytes);
+    machine.probe.pageable_copies += is_pinned(machine, from, bytes) ? 0 : 1;
     machine.probe.uploaded_bytes += static_cast<Index>(bytes);
     machine.stream(stream).pending.emplace_back([=, then = std::string(static_cast<const char*>(from), bytes)] {
       expect(std::memcmp(then.data(), from, bytes) == 0, "a buffer was reused before its upload");
@@ -187,7 +188,7 @@ CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstr
 
 CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream stream) {
   return driver_call([&](Machine& machine) {
-    expect_pinned(machine, to, bytes);
+    machine.probe.pageable_copies += is_pinned(machine, to, bytes) ? 0 : 1;
     machine.probe.downloaded_bytes += static_cast<Index>(bytes);
     std::fill_n(static_cast<std::byte*>(to), bytes, kPoison);
     machine.stream(stream).pending.emplace_back([=] { std::memcpy(to, reach(from, static_cast<Index>(bytes)), bytes); });

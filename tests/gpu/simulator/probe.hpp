@@ -6,6 +6,7 @@
 struct SimulatorProbe {
   std::int64_t uploaded_bytes = 0;
   std::int64_t downloaded_bytes = 0;
+  std::int64_t pageable_copies = 0;
   std::int64_t allocated_bytes = 0;
   std::int64_t peak_bytes = 0;
   std::int64_t drains = 0;             ///< Waits for an event that left its stream without work.

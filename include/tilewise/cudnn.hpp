@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+
+#include "tilewise/error.hpp"
+#include "tilewise/options.hpp"
+
+// What cuDNN's handles and descriptors point to.
+struct cudnnContext;
+struct cudnnTensorStruct;
+struct cudnnFilterStruct;
+struct cudnnConvolutionStruct;
+
+namespace tilewise {
+
+/// A cuDNN convolution that divides its batch, so that faster algorithms fit a limit on the
+/// workspace. The method is that of Oyama, Ben-Nun, Hoefler and Matsuoka (2018).
+///
+/// The calls are cuDNN's, less their descriptors and algorithm, and queue on the handle's stream.
+/// Only deterministic algorithms are used. Failures throw Error. One thread may use it at a time.
+class MicroBatchedConvolution {
+ public:
+  /// Times cuDNN's algorithms at each size that the policy allows, which waits for the GPU and for a
+  /// moment allocates memory there. The handle, `w` and `convolution` must outlive it.
+  MicroBatchedConvolution(cudnnContext* handle, cudnnTensorStruct* x, cudnnFilterStruct* w,
+                          cudnnConvolutionStruct* convolution, cudnnTensorStruct* y,
+                          std::size_t workspace_limit, Policy policy = Policy::power_of_two);
+
+  /// What `workspace` must hold in each of the calls. It is within the limit.
+  std::size_t workspace_bytes() const;
+  /// A line for each direction, with the sizes and algorithms of its micro-batches.
+  std::string describe() const;
+
+  void forward(const void* alpha, const void* x, const void* w, void* workspace, const void* beta,
+               void* y) const;
+  void backward_data(const void* alpha, const void* w, const void* dy, void* workspace,
+                     const void* beta, void* dx) const;
+  void backward_filter(const void* alpha, const void* x, const void* dy, void* workspace,
+                       const void* beta, void* dw) const;
+
+ private:
+  class Schedule;
+  std::shared_ptr<const Schedule> schedule_;
+};
+
+}  // namespace tilewise

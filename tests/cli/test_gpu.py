@@ -1,0 +1,113 @@
+"""The commands with `--device cuda`, on the simulated GPU."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from networks import Net, assert_exact, whole_array
+from training import column, squares, write_config, write_table
+
+pytestmark = pytest.mark.usefixtures("simulated_gpu")
+GPU = "--device cuda"
+
+
+@pytest.fixture
+def image(tilewise):
+    pixels = np.random.default_rng(0).integers(0, 256, (70, 90, 3), np.uint8)
+    np.save("in.npy", pixels)
+    return pixels
+
+
+@pytest.fixture
+def network(image):
+    net = Net(3)
+    x = net("Relu", net.conv("x", 3, 8))
+    net.conv(net("Mul", x, net("Sigmoid", net("GlobalAveragePool", x))), 8, 2)
+    net.save()
+    return whole_array(image)
+
+
+@pytest.mark.usefixtures("image")
+@pytest.mark.parametrize(
+    "steps", ["--rotate 30 --expand", "--scale 0.4 --interp lanczos --hue 0.1", "--blur 2 --gamma 2"]
+)
+def test_transforms_give_the_same_bits(tilewise, steps):
+    tilewise("transform in.npy cpu.npy", steps)
+    report = tilewise("transform in.npy gpu.npy", steps, GPU, "--device-memory 64M")
+    assert Path("gpu.npy").read_bytes() == Path("cpu.npy").read_bytes()
+    assert 0 < report["device_peak_bytes"] <= report["device_memory_bytes"] == 64 << 20
+
+
+def test_inference_runs_in_the_least_device_memory_that_it_names(tilewise, network):
+    command = ("infer net.onnx in.npy out.npy", GPU)
+    (least,) = re.findall(r"--device-memory (\d+M)", tilewise.fails(*command, "--device-memory 1M"))
+    tilewise(*command, "--device-memory", least)
+    assert_exact(np.load("out.npy"), network)
+
+
+@pytest.mark.parametrize("precision", ["tf32", "fp16", "bf16"])
+def test_lower_precisions_are_near_and_not_exact(tilewise, network, precision):
+    tilewise("infer net.onnx in.npy out.npy --precision", precision, GPU)
+    assert 1e-5 < np.abs(np.load("out.npy") - network).max() / np.abs(network).max() < 0.03
+
+
+@pytest.mark.usefixtures("network")
+@pytest.mark.parametrize("flags", ["--window 32", "--tta", "--saliency 1", "--tissue --rotate 5"])
+def test_other_ways_to_infer(tilewise, flags):
+    tilewise("infer net.onnx in.npy cpu.npy", flags)
+    tilewise("infer net.onnx in.npy gpu.npy", flags, GPU)
+    assert_exact(np.load("gpu.npy"), np.load("cpu.npy"))
+
+
+@pytest.mark.usefixtures("network")
+def test_a_plan_names_the_libraries_algorithms(tilewise):
+    assert "cudnn-" in tilewise.run("plan infer net.onnx in.npy out.npy", GPU).stdout
+
+
+def test_windows_say_if_onnx_runtime_stays_on_the_cpu(tilewise, image):
+    net = Net(3)
+    net("Sin", "x")
+    net.save()
+    report = tilewise("infer net.onnx in.npy out.npy --window 32", GPU)
+    assert any("has no CUDA provider" in warning for warning in report["warnings"])
+    assert_exact(np.load("out.npy"), np.sin(image.astype(np.float32)))
+
+
+def test_training_follows_the_cpu(tilewise):
+    images, _, masks = squares(0, 4)
+    write_table(images, masks, "mask")
+    Path("augment.toml").write_text('[[step]]\nname = "rotate"\nangle = [-20, 20]\n')
+    data = {"train": "train.csv", "normalize": "unit", "augment": "augment.toml"}
+    model = {"name": "unet", "width": 4, "depth": 1, "outputs": 2}
+    for device in ("cpu", "cuda"):
+        optimizer = {"name": "sgd", "learning_rate": 0.05}
+        write_config(output=device, epochs=2, batch_size=2, model=model, data=data, optimizer=optimizer)
+        tilewise("train train.toml --device", device)
+    for name in ("loss", "gradient_norm"):
+        np.testing.assert_allclose(column(name, folder="cuda"), column(name, folder="cpu"), 1e-3)
+
+
+@pytest.mark.usefixtures("network")
+@pytest.mark.parametrize(
+    ("setting", "flags", "status", "words"),
+    [
+        ("none", GPU, 1, "the driver finds no GPU"),
+        ("old", GPU, 1, "has compute capability 7.0"),
+        ("old-driver", GPU, 1, "the driver is for CUDA"),
+        ("", "--device cuda:1", 1, "the driver finds 1 GPUs"),
+        ("", "--device cuda:x", 2, "choose from cpu, cuda and cuda:N"),
+        ("", "--precision tf32", 2, "this needs --device cuda"),
+    ],
+)
+def test_what_is_missing_is_named(tilewise, setting, flags, status, words):
+    command = ("infer net.onnx in.npy out.npy", flags)
+    assert words in tilewise.fails(*command, env={"SIMULATED_GPU": setting}, status=status)
+
+
+def test_the_example_of_micro_batches_runs(tilewise):
+    program = Path(tilewise.path).with_name("simulated_example")
+    lines = subprocess.check_output([program, "1"], text=True).splitlines()
+    assert lines[0].startswith("forward: 1 by algorithm")
+    assert 0 < int(lines[-1].split()[0]) <= 64 << 20

@@ -1,0 +1,45 @@
+"""Python on the simulated GPU, which only a fresh process can be given."""
+
+from pathlib import Path
+
+import pytest
+from test_process import in_fresh_python
+
+
+@pytest.fixture(autouse=True)
+def helpers_and_gpu(simulated_gpu, monkeypatch):  # noqa: ARG001
+    here = Path(__file__).parent
+    monkeypatch.setenv("PYTHONPATH", f"{here}:{here.parent}", prepend=":")
+
+
+def test_cuda_tensors_go_in_and_out_in_order():
+    in_fresh_python("""
+        import pytest
+        from cuda_tensor import CudaTensor
+        pixels = np.random.default_rng(0).integers(0, 256, (3, 50, 60), np.uint8)
+        expected = tw.asarray(pixels, axes="cyx").rotate(20).gamma(2).numpy()
+        for device in ("cpu", "cuda"):
+            given, out = CudaTensor(pixels), CudaTensor(np.zeros_like(expected))
+            lazy = tw.asarray(given, axes="cyx").rotate(20).gamma(2)
+            assert lazy.numpy(out, device=device, device_memory="64M") is out
+            np.testing.assert_array_equal(out.numpy(), expected)
+        np.testing.assert_array_equal(tw.asarray(out).numpy(), expected)
+        with pytest.raises(ValueError, match="shares memory"):
+            tw.asarray(out).flip("x").numpy(out)
+        with pytest.raises(TypeError, match="dtype"):
+            tw.asarray(CudaTensor(np.zeros((4, 4))))
+    """)
+
+
+def test_gradients_of_random_networks_meet_the_promise():
+    in_fresh_python("""
+        import torch
+        from tilewise.torch import Streamed
+        from torch_networks import assert_results, random_module, reference_of, results_of
+        for seed, rank, smooth in [(0, 2, True), (4, 2, False), (6, 2, True), (1, 3, False)]:
+            module, shape = random_module(seed, rank, smooth)
+            image = torch.randn(shape, generator=torch.Generator().manual_seed(0))
+            expected = reference_of(module, image)
+            streamed = Streamed(module, device="cuda", objective="memory" if smooth else "speed")
+            assert_results(results_of(module, image, streamed), expected, smooth)
+    """)
