@@ -66,6 +66,9 @@ PlanRequest GraphRunner::request_for(const GraphWork& work) const {
     goal.regions.push_back(Box::of(work.graph.nodes[output].extent));
   PlanRequest request = tilewise::request_for(job_, *device_, std::move(goal));
   if (work.masked) request.widest_strip = kWidestTissueStrip;
+  // A norm cancels most of a gradient, and each rectifier that rounding flips then counts in full.
+  if (std::ranges::any_of(work.graph.nodes, [](const Graph::Node& node) { return node.as<Standardize>() != nullptr; }))
+    request.admits = [](const Method& method) { return !method.rounds_coarsely; };
   request.scratch_bytes = basis_.scratch_bytes;
   request.rates = Rates(basis_.rates);
   request.load = load_;

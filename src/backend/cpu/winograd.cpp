@@ -333,7 +333,8 @@ Method method_of(const Convolution& op, const Variant& variant, int threads) {
           .workspace_per_tile = shape.staged ? shape.tile_bytes() : 0,
           .seconds_per_call = (shape.shared ? kSharedStages : 1) * kSecondsPerCall + idle,
           .seconds_per_tile = tile / threads,
-          .product_share = products / tile};
+          .product_share = products / tile,
+.rounds_coarsely = variant.scheme == Scheme::f6x3};
 }
 
 }  // namespace
