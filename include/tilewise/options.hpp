@@ -140,7 +140,7 @@ struct Resources {
   /// The default memory and threads are divided among this many processes, such as loader workers.
   int processes = 1;
   std::string device = "cpu";  ///< Or "cuda", or "cuda:N".
-  /// The bytes that the run may allocate on a GPU. 0: four fifths of what is free there.
+  /// The bytes that the run may allocate on a GPU. 0: up to half of what is free, at most 16 GiB.
   std::int64_t device_memory = 0;
   /// Where spilled pixels go. Empty: $TMPDIR, else the output's folder, else /var/tmp.
   std::filesystem::path scratch;

@@ -376,7 +376,7 @@ def _open(path: bytes, options: dict[str, bytes]) -> _native.Image:
 
 
 def _wrap(array: Any, options: dict[str, bytes]) -> _native.Image:
-    return _native.wrap(array, options)
+    return _native.wrap(array.tensor if isinstance(array, _memory.OnGpu) else array, options)
 
 
 def _apply(image: _native.Image, name: str, arguments: Any) -> _native.Image:

@@ -16,6 +16,8 @@ class OnGpu:
     """A CUDA tensor."""
 
     def __init__(self, tensor: Any) -> None:
+        if getattr(tensor, "requires_grad", False):
+            raise TypeError("this tensor requires a gradient; detach it")
         self.tensor = tensor
         address, dtype, shape, strides = _native.layout_of(tensor)
         self.shape, self.ndim, self.dtype = tuple(shape), len(shape), np.dtype(dtype)
@@ -34,14 +36,10 @@ class OnGpu:
     def __reduce__(self) -> tuple[Any, ...]:
         return OnGpu, (self.tensor,)
 
-    def __dlpack__(self, **options: Any) -> Any:
-        return self.tensor.__dlpack__(**options)
-
-    def __dlpack_device__(self) -> Any:
-        return self.tensor.__dlpack_device__()
-
 
 def on_gpu(given: Any) -> OnGpu | None:
+    if isinstance(given, OnGpu):
+        return given
     is_there = hasattr(given, "__dlpack_device__") and given.__dlpack_device__()[0] == DLPACK_CUDA
     return OnGpu(given) if is_there else None
 

@@ -54,7 +54,7 @@ class Streamed(torch.nn.Module):  # type: ignore[misc]
         `mask` is a 2-D array that covers the image with square cells, such as its `tissue()`.
         Where it is 0 the output is 0, and nothing enters a pool or a statistic.
         """
-        samples = _samples_of(image)
+        samples = _samples_of(image, self._resources.get("device") or "cpu")
         tensors = tensors_of(self.module)
         learning = {
             name: tensor
@@ -158,13 +158,14 @@ def _shape_of(sample: Array) -> tuple[int, ...]:
     return sides.pop("c", 1), *sides.values()
 
 
-def _samples_of(image: Any) -> list[Array]:
+def _samples_of(image: Any, device: str) -> list[Array]:
     if isinstance(image, torch.Tensor):
         if image.ndim not in (4, 5) or len(image) == 0:
             raise ValueError(
                 f"image: its shape is {tuple(image.shape)}; give samples, channels, and 2 or 3 sides"
             )
-        pixels = image.detach() if image.is_cuda else image.detach().cpu()
+        is_there = str(image.device) == ("cuda:0" if device == "cuda" else device)
+        pixels = image.detach() if is_there else image.detach().cpu()
         if pixels.is_floating_point():
             pixels = pixels.float()
         return [asarray(sample, axes="c" + "zyx"[2 - image.ndim :]) for sample in pixels]

@@ -184,7 +184,7 @@ constexpr Option kOptions[] = {
      [](Settings& s, Text v) { s.resources.threads = thread_count(v); }},
     {Group::resources, "device", "NAME", "Where to compute: cpu (default), cuda or cuda:N",
      [](Settings& s, Text v) { s.resources.device = device(v); }},
-    {Group::resources, "device-memory", "SIZE", "Peak memory on a GPU (default: 80% of what is free)",
+    {Group::resources, "device-memory", "SIZE", "Peak memory on a GPU (default: up to half of what is free, at most 16G)",
      [](Settings& s, Text v) { s.resources.device_memory = size(v); }},
     {Group::resources, "scratch", "DIR",
      "For temporary files (default: $TMPDIR, or beside the output)",

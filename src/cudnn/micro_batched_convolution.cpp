@@ -60,6 +60,8 @@ void append_timed(CudnnCall call, Index samples, Find find, std::vector<MicroBat
         (uses_tensor_cores(timing.mathType) && !uses_tensor_cores(math)))
       continue;
     call.algorithm = timing.algo;
+    if (call.product == Product::backward_filter && call.algorithm == CUDNN_CONVOLUTION_BWD_FILTER_ALGO_FFT_TILING)
+      continue;  // It has given wrong results.
     if (const std::optional<size_t> bytes = call.workspace_bytes())
       calls.push_back({kNumbers[timing.algo], samples, timing.time * kMillisecond, static_cast<Index>(*bytes)});
   }
@@ -87,10 +89,15 @@ class MicroBatchedConvolution::Schedule {
  public:
   Schedule(const CudnnCall& whole, size_t workspace_limit, Policy policy) : whole_(whole), x_(whole.x), y_(whole.y) {
     const auto limit = static_cast<Index>(std::min<size_t>(workspace_limit, kEndless));
+    // Algorithms are timed on aligned tensors, so cuts keep them so. A shorter rest comes last.
+    constexpr Index kAlignment = 16;
+    const Index unit = kAlignment / std::gcd(kAlignment, std::gcd(x_.sample_bytes(), y_.sample_bytes()));
+    const Index rest = x_.samples() % unit;
     for (const Product product : kProducts) {
       std::vector<MicroBatch> calls;
-      for (const Index samples : sizes_under(policy, x_.samples(), 1))
+      for (const Index samples : sizes_under(policy, x_.samples(), unit))
         append_timed(call_for(product, samples), samples, calls);
+      if (rest > 0 && policy != Policy::undivided) append_timed(call_for(product, rest), rest, calls);
       std::optional<Division> division = fastest_division(calls, x_.samples(), limit);
       if (!division) {
         fail(Fault::budget, "MicroBatchedConvolution: no deterministic algorithm fits a workspace of {}; raise the limit",

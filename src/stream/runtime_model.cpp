@@ -146,7 +146,7 @@ class RuntimeModel final : public PatchModel {
     const std::optional<int> number = gpu_number(job.resources().device);
     if (!number) return {};
     if (!RuntimeSession::supports_cuda()) {
-      job.warn("this ONNX Runtime has no CUDA provider, so the windows run on the CPU; install one that has");
+      job.warn("this ONNX Runtime has no CUDA provider, so the windows run on the CPU");
       return {};
     }
     Budget& budget = open_device(job)->budget();

@@ -5,6 +5,8 @@ add_library(simulated_gpu SHARED ${sources})
 tilewise_join_folders(simulated_gpu)
 target_include_directories(simulated_gpu PRIVATE ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(simulated_gpu PRIVATE TILEWISE_SIMULATED)
+# In every build, kernels trap on undefined behaviour. The simulator checks their accesses itself.
+target_compile_options(simulated_gpu PRIVATE -O1 -fsanitize=undefined,float-cast-overflow -fsanitize-trap=all)
 target_link_libraries(simulated_gpu PRIVATE tilewise_cuda_headers)
 set(folder ${PROJECT_BINARY_DIR}/simulator)
 set_target_properties(simulated_gpu PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${folder})

@@ -34,7 +34,10 @@ class Layers : public testing::Test {
     layer.precision = precision;
     for (const Method& method : rig_.gpu->methods(layer)) {
       SCOPED_TRACE(method.algorithm);
-      expect_near(run(*rig_.gpu, layer, method, inputs), expected, share);
+      const Held actual = run(*rig_.gpu, layer, method, inputs);
+      expect_near(actual, expected, share);
+      // A real GPU could add in another order each time.
+      if (simulator() == nullptr) expect_near(run(*rig_.gpu, layer, method, inputs), actual);
       used_.insert(method.algorithm);
     }
     return expected;

@@ -37,7 +37,7 @@ class CudaTensor:
         call("cuInit", 0)
         call("cuDevicePrimaryCtxRetain", c.byref(context), 0)
         call("cuCtxPushCurrent_v2", context)
-        call("cuStreamCreate", c.byref(self.stream), 1)
+        call("cuStreamCreateWithPriority", c.byref(self.stream), 1, 0)
         call("cuMemAlloc_v2", c.byref(self.address), self.size)
         call("cuMemcpyHtoDAsync_v2", self.address, self.host.ctypes, self.size, self.stream)
         code, shape = "iuf".index(array.dtype.kind), self.host.ctypes.shape_as(c.c_int64)

@@ -75,7 +75,7 @@ struct Packing {
 std::optional<Method> method_of(const Queue& queue, const Layer& layer, const Problem& problem, Engine& engine) {
   constexpr Index kPaddingBytes = 512;
   constexpr double kShareOfBandwidth = 0.4;
-  Method method = {.algorithm = engine.traits.name, .tile = at_most(layer.extent, kPricedTile)};
+  Method method = {.algorithm = engine.traits.name, .tile = at_most(layer.extent, kPricedTile), .rounds_coarsely = engine.traits.rounds_coarsely};
   // Wherever a tile lies, a transposed window meets no more of the input than for a longer one.
   Box tile = Box::of(method.tile);
   for (const int a : kAxes) tile[a].end += problem.product == Product::backward_data ? problem.window[a].stride - 1 : 0;
@@ -129,10 +129,17 @@ class PackedLayer {
     for (const Domain& half : part.halves()) run(inputs, out, half, workspace, bytes);
   }
 
+  std::pair<Domain, kernel::Runs> in_runs(const Domain& values) const {
+    if (engine_->traits.channels_last) return {values, {}};
+    const Index runs = ceil_div(values.channels, kernel::Runs::kChannels);
+    return {{{values.samples.begin * runs, values.samples.end * runs}, values.box}, {runs, values.channels}};
+  }
+
   void pack(Inputs inputs, Interval samples, const kernel::Operand& to) const {
     Index first = 0;
     for (const View& input : inputs) {
-      queue_.launch({samples, to.tensor.box, input.channels}, kernel::Pack{Tensor::of(input), to, first});
+      const auto [domain, runs] = in_runs({samples, to.tensor.box, input.channels});
+      queue_.launch(domain, kernel::Pack{Tensor::of(input), to, first, runs});
       first += input.channels;
     }
   }
@@ -153,7 +160,8 @@ class PackedLayer {
     const kernel::Operand& given = is_forward ? x : y;
     pack(direct_.joined(inputs), part.samples, given);
     multiply(direct_.weights());
-    queue_.launch(part, kernel::Unpack{is_forward ? y : x, direct_.products(given, 0), Tensor::of(out), direct_.ending(inputs)});
+    const auto [domain, runs] = in_runs(part);
+    queue_.launch(domain, kernel::Unpack{is_forward ? y : x, direct_.products(given, 0), Tensor::of(out), direct_.ending(inputs), runs});
   }
 
   Queue& queue_;

@@ -45,7 +45,8 @@ class CublasEngine final : public Engine {
       : Engine({"cublas", kSpeed * gain_of(problem.precision), real_of(problem.precision), Real::fp32, true}),
         queue_(queue),
         problem_(problem) {
-    cublas();  // If it is missing, that is said before any work.
+    const Gpu::Use use(queue.gpu());
+    cublas_handle_of(queue);  // While planning, so that it is counted, or found missing.
   }
 
   std::optional<Index> workspace_bytes(Index samples, const Extent& y) override {

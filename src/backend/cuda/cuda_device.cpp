@@ -13,8 +13,7 @@
 namespace tilewise::cuda {
 namespace {
 
-// By default a job leaves this share of the free memory to the libraries and to other programs.
-constexpr double kShareLeftFree = 0.2;
+constexpr Index kLargestDefault = 16 * kGiB;
 // A move is shared between threads in pieces of this size.
 constexpr Index kMovePieceBytes = kMiB;
 
@@ -63,9 +62,13 @@ class CudaDevice final : public Device {
   CudaDevice(Job& job, int number) : job_(job), gpu_(Gpu::numbered(number)) {
     if (job.device_budget() != nullptr) return;
     Index limit = job.resources().device_memory;
-    if (limit == 0) limit = static_cast<Index>((1 - kShareLeftFree) * static_cast<double>(gpu_.free_bytes()));
-    // The caller's thread takes a shuttle while a loader's threads all have theirs.
-    const Index shuttles = std::min(job.threads() + 1, Shuttle::kMost);
+    if (limit == 0) {
+      // Coarse, so that plans do not change with what others happen to hold.
+      const auto half = static_cast<size_t>(gpu_.free_bytes() / 2 / job.resources().processes);
+      limit = std::min(static_cast<Index>(std::bit_floor(half)), kLargestDefault);
+    }
+    // A loader's threads may have theirs too.
+    const Index shuttles = std::min(2 * job.threads(), Shuttle::kMost);
     job.open_device_budget(limit).reserve(shuttles * (Shuttle::kBytes + kBlockBytes));
     if (job.resources().whole_process) job.budget().reserve(shuttles * Shuttle::kBytes + library_bytes());
   }

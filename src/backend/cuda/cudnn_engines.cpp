@@ -10,6 +10,7 @@ struct Choice {
   int algorithm;
   Algorithm name;
   double speed;
+  bool is_unfused = false;  // Winograd, which for kernels beyond 3 x 3 loses too many digits.
 };
 
 // Algorithm 0 of both gradients, and algorithm 3 of that by the weights, add with atomics.
@@ -18,14 +19,14 @@ constexpr Choice kChoices[] = {
     {Product::forward, CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM, "cudnn-implicit", 0.4},
     {Product::forward, CUDNN_CONVOLUTION_FWD_ALGO_GEMM, "cudnn-gemm", 0.35},
     {Product::forward, CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD, "cudnn-winograd", 0.9},
-    {Product::forward, CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD_NONFUSED, "cudnn-winograd-unfused", 0.8},
+    {Product::forward, CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD_NONFUSED, "cudnn-winograd-unfused", 0.8, true},
     {Product::forward, CUDNN_CONVOLUTION_FWD_ALGO_FFT, "cudnn-fft", 0.3},
     {Product::forward, CUDNN_CONVOLUTION_FWD_ALGO_FFT_TILING, "cudnn-fft-tiling", 0.4},
     {Product::backward_data, CUDNN_CONVOLUTION_BWD_DATA_ALGO_1, "cudnn-data", 0.5},
     {Product::backward_data, CUDNN_CONVOLUTION_BWD_DATA_ALGO_WINOGRAD, "cudnn-data-winograd", 0.9},
     {Product::backward_data, CUDNN_CONVOLUTION_BWD_DATA_ALGO_FFT_TILING, "cudnn-data-fft-tiling", 0.3},
     {Product::backward_filter, CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1, "cudnn-filter", 0.45},
-    {Product::backward_filter, CUDNN_CONVOLUTION_BWD_FILTER_ALGO_WINOGRAD_NONFUSED, "cudnn-filter-winograd", 0.7},
+    {Product::backward_filter, CUDNN_CONVOLUTION_BWD_FILTER_ALGO_WINOGRAD_NONFUSED, "cudnn-filter-winograd", 0.7, true},
     {Product::backward_filter, CUDNN_CONVOLUTION_BWD_FILTER_ALGO_FFT, "cudnn-filter-fft", 0.3},
 };
 
@@ -46,7 +47,7 @@ Engine::Traits traits_of(const Problem& problem, const Choice& choice) {
   const bool is_gradient = problem.product == Product::backward_filter;
   const Real real = is_gradient ? Real::fp32 : real_of(problem.precision);
   return {choice.name, choice.speed * gain_of(problem.precision), real, real,
-          !is_gradient && problem.precision != Precision::fp32};
+          !is_gradient && problem.precision != Precision::fp32, choice.is_unfused};
 }
 
 class CudnnEngine final : public Engine {
@@ -145,6 +146,7 @@ class CudnnEngine final : public Engine {
 Engines cudnn_engines(Queue& queue, const Problem& problem) {
   Engines engines;
   for (const Choice& choice : kChoices) {
+    if (choice.is_unfused && problem.kernel() != Extent{1, 3, 3}) continue;
     if (choice.product == problem.product) engines.push_back(std::make_shared<CudnnEngine>(queue, problem, choice));
   }
   return engines;

@@ -53,6 +53,7 @@ class Engine {
     Real operands;  ///< The type of what it reads.
     Real results;
     bool channels_last;
+    bool rounds_coarsely = false;
   };
 
   explicit Engine(const Traits& given) : traits(given) {}

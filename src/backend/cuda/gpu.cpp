@@ -21,11 +21,11 @@ constexpr int kVersionsPerMajor = 1000;
 // A child of fork() inherits the driver's state, and cannot use it.
 void start_driver() {
   static const pid_t first_user = getpid();
-  if (getpid() != first_user) {
+  const CUresult status = getpid() == first_user ? driver().cuInit.unchecked(0) : CUDA_ERROR_NOT_INITIALIZED;
+  if (status == CUDA_ERROR_NOT_INITIALIZED) {
     fail(Fault::system,
-         "--device cuda: this process was forked from one that had used the GPU; start it with spawn");
+         "--device cuda: the driver cannot start, as after a fork from a process that has used the GPU; start this one with spawn");
   }
-  const CUresult status = driver().cuInit.unchecked(0);
   if (status == CUDA_ERROR_NO_DEVICE)
     fail(Fault::system, "--device cuda: the driver finds no GPU; check CUDA_VISIBLE_DEVICES, or use --device cpu");
   driver().cuInit.check(status);

@@ -36,7 +36,8 @@ class Constants {
   Constants() = default;
   Constants(const Queue& queue, Index bytes) : queue_(&queue), memory_(queue.allocate(bytes)) {}
 
-  Index bytes() const { return bytes_; }
+  /// The driver gives whole pages to all but small allocations.
+  Index bytes() const { return bytes_ > kMiB ? round_up(bytes_, 2 * kMiB) : bytes_; }
   bool is_counting() const { return queue_ == nullptr; }
 
   /// Room that the caller or a kernel will fill.

@@ -29,7 +29,7 @@ struct Shuttle::Depot {
     returned.wait(lock, [&] { return !idle.empty() || count < kMost; });
     if (idle.empty()) {
       idle.push_back(std::make_unique<Vehicle>(
-          Vehicle{Stream(gpu), gpu.allocate_pinned(kBytes), gpu.allocate(kBytes)}));
+          Vehicle{Stream(gpu, true), gpu.allocate_pinned(kBytes), gpu.allocate(kBytes)}));
       ++count;
     }
     std::unique_ptr<Vehicle> vehicle = std::move(idle.back());

@@ -21,10 +21,10 @@ void Domain::for_each_piece(const std::function<void(const Sites&)>& visit) cons
   for (const Domain& half : halves()) half.for_each_piece(visit);
 }
 
-Stream::Stream(const Gpu& gpu) : gpu_(&gpu) {
+Stream::Stream(const Gpu& gpu, bool is_urgent) : gpu_(&gpu) {
   const Gpu::Use use(gpu);
   CUstream stream = nullptr;
-  driver().cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING);
+  driver().cuStreamCreateWithPriority(&stream, CU_STREAM_NON_BLOCKING, is_urgent ? -1 : 0);
   handle_ = {stream, [&gpu](CUstream own) {
                gpu.release([&] { driver().cuStreamDestroy.unchecked(own); });
              }};

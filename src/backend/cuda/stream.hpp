@@ -28,7 +28,8 @@ struct Domain {
 /// Work that a GPU does in order. It waits for no other stream, not even the default one.
 class Stream {
  public:
-  explicit Stream(const Gpu& gpu);
+  /// The kernels of an urgent one start before those that other streams have queued.
+  explicit Stream(const Gpu& gpu, bool is_urgent = false);
 
   const Gpu& gpu() const { return *gpu_; }
   CUstream_st* handle() const { return handle_.get(); }

@@ -135,17 +135,12 @@ Result output_of(OrtValue* value, std::string_view model) {
 
 void add_cuda(OrtSessionOptions* session, const RuntimeSession::Gpu& gpu, std::string_view model) {
   const auto options = created(model, api().ReleaseCUDAProviderOptions, api().CreateCUDAProviderOptions);
-  const std::pair<const char*, std::string> settings[] = {
-      {"device_id", std::to_string(gpu.number)},
-      {"gpu_mem_limit", std::to_string(gpu.bytes)},
-      {"arena_extend_strategy", "kSameAsRequested"},
-      {"cudnn_conv_algo_search", "HEURISTIC"},
-      {"cudnn_conv_use_max_workspace", "0"},
-      {"use_tf32", "0"}};
-  for (const auto& [key, value] : settings) {
-    const char* word = value.c_str();
-    Runtime::get().check(api().UpdateCUDAProviderOptions(options.get(), &key, &word, 1), model);
-  }
+  const std::string number = std::to_string(gpu.number);
+  const std::string bytes = std::to_string(gpu.bytes);
+  // In one call, as each resets the rest.
+  const std::array keys = {"device_id", "gpu_mem_limit", "arena_extend_strategy", "cudnn_conv_algo_search", "cudnn_conv_use_max_workspace", "use_tf32"};
+  const std::array values = {number.c_str(), bytes.c_str(), "kSameAsRequested", "HEURISTIC", "0", "0"};
+  Runtime::get().check(api().UpdateCUDAProviderOptions(options.get(), keys.data(), values.data(), keys.size()), model);
   Runtime::get().check(api().SessionOptionsAppendExecutionProvider_CUDA_V2(session, options.get()), model);
 }
 

@@ -201,7 +201,7 @@ CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUst
   });
 }
 
-CUresult cuStreamCreate(CUstream* stream, unsigned /*flags*/) {
+CUresult cuStreamCreateWithPriority(CUstream* stream, unsigned /*flags*/, int /*priority*/) {
   return driver_call([&](Machine& machine) { *stream = &machine.streams.emplace_back(); });
 }
 

@@ -130,27 +130,50 @@ struct Convolve {
   Ending ending;
 };
 
-/// Lays an input out for a library, with zeros around it. A site is a value of the input's channels.
+/// Between a tensor with its channels last and one with them first, threads that follow each other
+/// along x each take a run of channels, so that both sides use whole sectors of memory.
+struct Runs {
+  static constexpr Index kChannels = 8;
+
+  /// Calls `visit` with each value that a site stands for.
+  template <class Visit>
+  TILEWISE_ANYWHERE void for_each(const Site& site, Visit visit) const {
+    const Index first = count > 0 ? site.n % count * kChannels : site.c;
+    const Index end = count > 0 ? std::min(first + kChannels, channels) : first + 1;
+    for (Index c = first; c < end; ++c) visit(Site{count > 0 ? site.n / count : site.n, site.at, c});
+  }
+
+  Index count = 0;  ///< In a pixel. A site's sample then numbers the runs. 0: a site is one value.
+  Index channels = 0;
+};
+
+/// Lays an input out for a library, with zeros around it.
 struct Pack {
-  TILEWISE_ANYWHERE void operator()(const Site& site) const {
-    store(to.real, to.at(site.with_channel(first_channel + site.c)), in.holds(site.at) ? in[site] : 0);
+  TILEWISE_ANYWHERE void operator()(const Site& run) const {
+    runs.for_each(run, [&](const Site& site) {
+      store(to.real, to.at(site.with_channel(first_channel + site.c)), in.holds(site.at) ? in[site] : 0);
+    });
   }
   Tensor in;
   Operand to;
   Index first_channel;
+  Runs runs;
 };
 
 /// Ends a library's sums. Those that are not finite are taken again directly, as Winograd and
 /// Fourier transforms spread one NaN over a whole tile, and half precision overflows.
 struct Unpack {
-  TILEWISE_ANYWHERE void operator()(const Site& site) const {
-    const float sum = sums.tensor.holds(site.at) ? load(sums.real, sums.at(site)) : 0;
-    out[site] = ending(site, std::isfinite(sum) ? sum : products(site));
+  TILEWISE_ANYWHERE void operator()(const Site& run) const {
+    runs.for_each(run, [&](const Site& site) {
+      const float sum = sums.tensor.holds(site.at) ? load(sums.real, sums.at(site)) : 0;
+      out[site] = ending(site, std::isfinite(sum) ? sum : products(site));
+    });
   }
   Operand sums;
   Products products;
   Tensor out;
   Ending ending;
+  Runs runs;
 };
 
 /// Adds to a FilterGradient. A site's position is a tap, its sample is a channel of the second

@@ -6,6 +6,17 @@ std::string describe(cudnnStatus_t status) {
 }
 
 namespace tilewise::cuda {
+namespace {
+
+// Whether a status is about the call, and not about the installation.
+bool declines(cudnnStatus_t status) {
+  if (status >= CUDNN_STATUS_NOT_SUPPORTED_INCOMPATIBLE_CUDA_DRIVER && status <= CUDNN_STATUS_NOT_SUPPORTED_SUBLIBRARY_UNAVAILABLE)
+    return status == CUDNN_STATUS_NOT_SUPPORTED_ARCH_MISMATCH;
+  const int category = CUDNN_STATUS_CATEGORY(status);
+  return category == CUDNN_STATUS_NOT_SUPPORTED || category == CUDNN_STATUS_BAD_PARAM;
+}
+
+}  // namespace
 
 const Cudnn& cudnn() {
   static const Cudnn loaded;
@@ -16,10 +27,10 @@ std::optional<size_t> CudnnCall::workspace_bytes() const {
   size_t bytes = 0;
   const auto ask = [&](const auto& query, auto... arguments) -> std::optional<size_t> {
     const cudnnStatus_t status = query.unchecked(handle, arguments..., &bytes);
-    const auto category = CUDNN_STATUS_CATEGORY(status);
-    if (category == CUDNN_STATUS_NOT_SUPPORTED) return std::nullopt;
+    if (declines(status)) return std::nullopt;
     query.check(status);
-    return bytes;
+    constexpr size_t kAbsurdBytes = size_t{1} << 40;  // Some algorithms' sums overflow.
+    return bytes < kAbsurdBytes ? std::optional(bytes) : std::nullopt;
   };
   switch (product) {
     case Product::forward:

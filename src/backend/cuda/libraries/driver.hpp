@@ -32,7 +32,7 @@ struct Driver {
   TILEWISE_FUNCTION(cuMemcpyHtoDAsync);
   TILEWISE_FUNCTION(cuMemcpyDtoHAsync);
   TILEWISE_FUNCTION(cuMemsetD8Async);
-  TILEWISE_FUNCTION(cuStreamCreate);
+  TILEWISE_FUNCTION(cuStreamCreateWithPriority);
   TILEWISE_FUNCTION(cuStreamDestroy);
   TILEWISE_FUNCTION(cuStreamSynchronize);
   TILEWISE_FUNCTION(cuEventCreate);
