@@ -133,10 +133,30 @@ Result output_of(OrtValue* value, std::string_view model) {
   return result;
 }
 
+void add_cuda(OrtSessionOptions* session, const RuntimeSession::Gpu& gpu, std::string_view model) {
+  const auto options = created(model, api().ReleaseCUDAProviderOptions, api().CreateCUDAProviderOptions);
+  const std::string number = std::to_string(gpu.number);
+  const std::string bytes = std::to_string(gpu.bytes);
+  // In one call, as each resets the rest.
+  const std::array keys = {"device_id", "gpu_mem_limit", "arena_extend_strategy", "cudnn_conv_algo_search", "cudnn_conv_use_max_workspace", "use_tf32"};
+  const std::array values = {number.c_str(), bytes.c_str(), "kSameAsRequested", "HEURISTIC", "0", "0"};
+  Runtime::get().check(api().UpdateCUDAProviderOptions(options.get(), keys.data(), values.data(), keys.size()), model);
+  Runtime::get().check(api().SessionOptionsAppendExecutionProvider_CUDA_V2(session, options.get()), model);
+}
+
 }  // namespace
 
+bool RuntimeSession::supports_cuda() {
+  char** names = nullptr;
+  int count = 0;
+  Runtime::get().check(api().GetAvailableProviders(&names, &count));
+  const bool found = std::count(names, names + count, std::string_view("CUDAExecutionProvider")) > 0;
+  Runtime::get().check(api().ReleaseAvailableProviders(names, count));
+  return found;
+}
+
 struct RuntimeSession::Handles {
-  explicit Handles(const ModelFile& model) {
+  Handles(const ModelFile& model, const std::optional<Gpu>& gpu) {
     Runtime& runtime = Runtime::get();
     [[maybe_unused]] static const bool registered =
         (runtime.check(api().RegisterAllocator(runtime.environment, &runtime.allocator)), true);
@@ -144,6 +164,7 @@ struct RuntimeSession::Handles {
     runtime.check(api().SetIntraOpNumThreads(options.get(), 1));
     runtime.check(api().DisableMemPattern(options.get()));  // Its second call would need more.
     runtime.check(api().AddSessionConfigEntry(options.get(), "session.use_env_allocators", "1"));
+    if (gpu) add_cuda(options.get(), *gpu, model.name);
     runtime.check(
         api().CreateSession(runtime.environment, model.path.c_str(), options.get(), &session),
         model.name);
@@ -198,7 +219,7 @@ void RuntimeSession::call(std::span<const View> inputs, Heap& heap, Use use) con
 }
 
 RuntimeSession::RuntimeSession(const ModelFile& model, std::string output, int rank,
-                               const Extent& extent, std::vector<Input> inputs)
+                               const Extent& extent, std::vector<Input> inputs, const std::optional<Gpu>& gpu)
     : name_(model.name),
       output_(std::move(output)),
       rank_(rank),
@@ -209,7 +230,7 @@ RuntimeSession::RuntimeSession(const ModelFile& model, std::string output, int r
   {
     Heap weights(limit);
     const UsingHeap scope(weights);
-    handles_ = std::make_unique<Handles>(model);
+    handles_ = std::make_unique<Handles>(model, gpu);
     resident_bytes_ = kLibraryBytes + std::ssize(model.nodes) * kBytesPerNode + weights.peak();
   }
   std::vector<float> zeros(kMostChannels);

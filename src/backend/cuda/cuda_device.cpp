@@ -1,0 +1,142 @@
+#include "backend/cuda/cuda_device.hpp"
+
+#include "backend/cuda/blocks.hpp"
+#include "backend/cuda/convolution_layers.hpp"
+#include "backend/cuda/light_layers.hpp"
+#include "backend/cuda/pixel_work.hpp"
+#include "backend/cuda/shuttle.hpp"
+#include "core/fail.hpp"
+#include "core/grid.hpp"
+#include "core/job.hpp"
+#include "core/machine.hpp"
+
+namespace tilewise::cuda {
+namespace {
+
+constexpr Index kLargestDefault = 16 * kGiB;
+// A move is shared between threads in pieces of this size.
+constexpr Index kMovePieceBytes = kMiB;
+
+bool is_convolution(const Layer& layer) { return is_one_of<Convolution, FilterGradient>(layer.op); }
+
+// NVIDIA's libraries take host memory when they are first used, and only measuring tells how much.
+std::atomic<Index> library_growth = 0;
+
+// In steps, so that the smallest budget is the same from run to run.
+Index library_bytes() { return round_up(library_growth, 32 * kMiB); }
+
+// Calls `load`, and if the job's budget is the process's, sets aside what that grew by.
+void counting_growth(Job& job, const std::function<void()>& load) {
+  if (!job.resources().whole_process) return load();
+  const Index counted = library_bytes();
+  const Index before = peak_resident_bytes();
+  load();
+  library_growth += peak_resident_bytes() - before;
+  if (job.device_budget() != nullptr) job.budget().reserve(library_bytes() - counted);
+}
+
+class LaunchingKernel final : public Kernel {
+ public:
+  LaunchingKernel(Queue& queue, const Layer& layer, const Method& method)
+      : constants_(queue, method.prepared_bytes),
+        launches_(is_convolution(layer) ? convolution_launches(queue, layer, method.algorithm, constants_)
+                                        : light_launches(queue, layer, constants_)) {}
+
+  void run(Inputs inputs, const View& output, std::byte* workspace) override {
+    launches_.run(inputs, output, address_of(workspace));
+  }
+  void restart() override {
+    if (launches_.restart) launches_.restart();
+  }
+  void finish(const View& output) override {
+    if (launches_.finish) launches_.finish(output);
+  }
+
+ private:
+  Constants constants_;
+  Launches launches_;
+};
+
+class CudaDevice final : public Device {
+ public:
+  CudaDevice(Job& job, int number) : job_(job), gpu_(Gpu::numbered(number)) {
+    if (job.device_budget() != nullptr) return;
+    Index limit = job.resources().device_memory;
+    if (limit == 0) {
+      // Coarse, so that plans do not change with what others happen to hold.
+      const auto half = static_cast<size_t>(gpu_.free_bytes() / 2 / job.resources().processes);
+      limit = std::min(static_cast<Index>(std::bit_floor(half)), kLargestDefault);
+    }
+    // A loader's threads may have theirs too.
+    const Index shuttles = std::min(2 * job.threads(), Shuttle::kMost);
+    job.open_device_budget(limit).reserve(shuttles * (Shuttle::kBytes + kBlockBytes));
+    if (job.resources().whole_process) job.budget().reserve(shuttles * Shuttle::kBytes + library_bytes());
+  }
+  ~CudaDevice() override {
+    if (queue_) queue_->drain();
+  }
+
+  std::string name() const override { return gpu_.name(); }
+  Place place() const override { return Place::device; }
+  Budget& budget() override { return *job_.device_budget(); }
+  std::optional<double> seconds_per_byte() const override { return 1 / gpu_.bytes_per_second(); }
+
+  std::shared_ptr<std::byte> allocate(Index bytes) override { return queue().allocate(bytes); }
+  std::shared_ptr<std::byte> borrow(Index bytes) override { return borrow_block(gpu_, bytes); }
+
+  void copy(const View& from, const View& to) override {
+    queue().launch(Domain::of(to.crop(from.box)), kernel::Copy{Tensor::of(from), Tensor::of(to)});
+  }
+  void clear(std::byte* memory, Index bytes) override { queue().clear(address_of(memory), bytes); }
+  Mark mark() override { return queue().mark(); }
+  void synchronize() override { queue().synchronize(); }
+  void wait_for_others() override { gpu_.synchronize(); }
+
+  void move(const View& from, const View& to) override {
+    const Box both = intersect(from.box, to.box);
+    if (both.empty()) return;
+    const Grid pieces(both, shrink_to(both.extent(), kMovePieceBytes / (to.batch * to.pixel_bytes())), both.origin());
+    job_.parallel_for(pieces.size(), [&](Index i, int) { cuda::move(gpu_, from, to.crop(pieces[i])); });
+  }
+  void fill(const View& out, const Pixel& pixel) override {
+    if (out.place == Place::host) return fill_pixels(out, pixel);
+    cuda::fill(gpu_, out, pixel);
+  }
+  void warp(const Warp& warp, const View& source, const View& out) override { cuda::warp(gpu_, warp, source, out); }
+  void recolour(std::span<const Recolour> steps, const View& source, const View& out) override {
+    cuda::recolour(gpu_, steps, source, out);
+  }
+  void blur(const Blur& filter, const View& source, const View& out, std::byte* /*workspace*/) override {
+    cuda::blur(gpu_, filter, source, out);
+  }
+
+  std::vector<Method> methods(const Layer& layer) override {
+    if (!is_convolution(layer)) return {light_method(queue(), layer)};
+    std::vector<Method> found;
+    counting_growth(job_, [&] { found = convolution_methods(queue(), layer); });
+    return found;
+  }
+  std::unique_ptr<Kernel> prepare(const Layer& layer, Algorithm algorithm) override {
+    const std::vector<Method> all = methods(layer);
+    const auto method = std::ranges::find(all, algorithm, &Method::algorithm);
+    ensure(method != all.end(), "a layer is prepared for one of its methods");
+    return std::make_unique<LaunchingKernel>(queue(), layer, *method);
+  }
+
+ private:
+  // Readers that only warp or recolour never need one.
+  Queue& queue() { return queue_ ? *queue_ : queue_.emplace(gpu_, budget()); }
+
+  Job& job_;
+  const Gpu& gpu_;
+  std::optional<Queue> queue_;
+};
+
+}  // namespace
+
+std::unique_ptr<Device> make_device(Job& job, int number) {
+  counting_growth(job, [&] { Gpu::numbered(number); });
+  return std::make_unique<CudaDevice>(job, number);
+}
+
+}  // namespace tilewise::cuda
