@@ -151,7 +151,8 @@ Grant Planner::least() {
 const Schedule& Planner::plan(const Grant& grant) {
   constexpr double kNextShare = 0.8;
   const Schedule* schedule = &plan(grant.bytes);
-  for (Index bytes = schedule->bytes; schedule->host_bytes > grant.host_bytes && bytes > least_bytes();) {
+  for (Index bytes = schedule->bytes;
+       schedule->host_bytes > grant.host_bytes && bytes > least_bytes();) {
     bytes = std::max(least_bytes(), static_cast<Index>(kNextShare * static_cast<double>(bytes)));
     schedule = &plan(bytes);
   }

@@ -74,7 +74,7 @@ struct Pass {
   Extent grain{1, 1, 1};   ///< Cuts fall on multiples of this.
   Extent strips{1, 1, 1};  ///< How many there are along each axis.
   Index host_bytes = 0;    ///< Its staging buffers and queues, and the caller's memory for a strip.
-  Index bytes = 0;  ///< With its rings, and a GPU's staging buffers.
+  Index bytes = 0;         ///< With its rings, and a GPU's staging buffers.
   Crew crew;
   double seconds = 0;          ///< With the decoding and encoding that go with it.
   double overlap_seconds = 0;  ///< What its crew saves.

@@ -326,8 +326,8 @@ View Executor::global_view(int node) const {
 }
 
 View Executor::staged_shape(int task, const Box& box) const {
-  return View::dense(nullptr, DType::f32,
-                     graph_.nodes[pass().tasks[task].node].channels, box, batch_);
+  return View::dense(nullptr, DType::f32, graph_.nodes[pass().tasks[task].node].channels, box,
+                     batch_);
 }
 
 }  // namespace tilewise

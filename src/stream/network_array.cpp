@@ -83,8 +83,9 @@ class NetworkArray final : public Array {
           device_(open_device(job)),
           inputs_(job, array.inference_),
           planner_(array.graph_, open_inputs(access), *device_),
-          claim_(job, *device_, planner_.least(), [this] { return needs_of(planner_.plan(kEndless)); },
-                 array.inference_.model->largest_parameter_bytes()) {
+          claim_(
+              job, *device_, planner_.least(), [this] { return needs_of(planner_.plan(kEndless)); },
+              array.inference_.model->largest_parameter_bytes()) {
       const auto describe = [this](Plan& plan) {
         const Schedule& schedule = planner_.plan(claim_.granted());
         explain(planner_, schedule, 1, plan).rank = array_.inference_.rank();
@@ -94,7 +95,8 @@ class NetworkArray final : public Array {
       };
       job.forecast().add({describe, [this] {
                             return tune_layers(job_, *device_, planner_,
-                                               planner_.plan(claim_.granted()), claim_.granted().bytes);
+                                               planner_.plan(claim_.granted()),
+                                               claim_.granted().bytes);
                           }});
     }
 
