@@ -66,7 +66,8 @@ def draw_slide(rng: np.random.Generator, side: int, has_tumour: bool) -> NDArray
         is_large = has_tumour and np.linalg.norm(centre - focus) < 0.08 * side
         radius = rng.uniform(7, 11) if is_large else rng.uniform(3, 5)
         disc = np.hypot(*np.mgrid[-12:13, -12:13]) < radius
-        pixels[centre[0] - 12 : centre[0] + 13, centre[1] - 12 : centre[1] + 13][disc] = tint
+        row, column = map(int, centre)
+        pixels[row - 12 : row + 13, column - 12 : column + 13][disc] = tint
     return np.asarray(np.clip(pixels + rng.normal(0, 3, (side, side, 1)), 0, 255), np.uint8)
 
 

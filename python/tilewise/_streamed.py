@@ -162,7 +162,7 @@ def _samples_of(image: Any, device: str) -> list[Array]:
     if isinstance(image, torch.Tensor):
         if image.ndim not in (4, 5) or len(image) == 0:
             raise ValueError(
-                f"image: its shape is {tuple(image.shape)}; give samples, channels, and 2 or 3 sides"
+                f"image: its shape is {tuple(image.shape)}; give samples, channels and 2 or 3 sides"
             )
         is_there = str(image.device) == ("cuda:0" if device == "cuda" else device)
         pixels = image.detach() if is_there else image.detach().cpu()

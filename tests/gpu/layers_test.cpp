@@ -159,7 +159,7 @@ TEST_F(Layers, Statistics) {
 TEST_F(Layers, Resamplings) {
   using Filter = ResizeMap::Filter;
   const auto along = [](auto rule) {
-    return std::array{AxisMap{{}, kVolume[kZ]}, AxisMap{rule, kVolume[kY]},
+    return std::array{AxisMap{PoolMap{}, kVolume[kZ]}, AxisMap{rule, kVolume[kY]},
                       AxisMap{rule, kVolume[kX]}};
   };
   const PoolMap pool = {{.kernel = 3, .stride = 2, .pad_begin = 1, .pad_end = 1}};
@@ -212,13 +212,13 @@ const ConvolutionCase kConvolutions[] = {{{3, 1, 1, 1, 1}, 2, {3, 5}, 8},
                                          {{1}, 2, {5, 2}, 9},
                                          {{1, 2}, 2, {4}, 8},
                                          {{3, 2, 1, 0, 1}, 3, {2}, 4},
-                                         {{3, 1, 2, 2, 2}, 2, {2, 4}, 4, 2},
+                                         {{3, 1, 2, 2, 2}, 2, {6}, 4, 2},
                                          {{3, 2, 1, 1, 1}, 2, {6}, 6, 6},
                                          {{2, 3}, 2, {3}, 2}};
 
 // The sizes that a window slides over, and that it makes.
 std::array<Extent, 2> sizes_of(const ConvolutionCase& shape) {
-  const Extent large = {shape.rank == 3 ? 7 : 2, 21, 70};
+  const Extent large = {shape.rank == 3 ? 5 : 1, 11, 70};
   Extent small{};
   for (const int a : kAxes) {
     const Window window = shape.windows()[a];

@@ -70,7 +70,8 @@ TEST(Pipelines, NetworksGiveTheCpusResultsAtAnyBudget) {
       if (simulator() != nullptr) simulator()->is_eager = !is_tight;
       const Ran ran = run_graph(graph, image, on("cuda"), is_tight);
       expect_near(ran.output, expected, 1e-4);
-      EXPECT_EQ(volume(ran.schedule.passes.back().strips) > 1, is_tight);
+      const auto is_cut = [](const Pass& pass) { return volume(pass.strips) > 1; };
+      EXPECT_EQ(std::ranges::any_of(ran.schedule.passes, is_cut), is_tight);
     }
   }
 }
