@@ -54,7 +54,7 @@ quarters = [0, 3]
 
 
 def draw_slide(rng: np.random.Generator, side: int, has_tumour: bool) -> NDArray[np.uint8]:
-    y, x = np.mgrid[-1 : 1 : side * 1j, -1 : 1 : side * 1j]
+    y, x = np.ix_(*[np.linspace(-1, 1, side)] * 2)
     lobes = sum(np.sin(k * np.arctan2(y, x) + rng.uniform(0, 7)) for k in (2, 3, 5))
     tissue = np.hypot(y, x) < 0.7 + 0.06 * lobes
     pixels = np.where(tissue[..., None], STROMA + rng.normal(0, 8, 3), GLASS)
@@ -66,7 +66,7 @@ def draw_slide(rng: np.random.Generator, side: int, has_tumour: bool) -> NDArray
         is_large = has_tumour and np.linalg.norm(centre - focus) < 0.08 * side
         radius = rng.uniform(7, 11) if is_large else rng.uniform(3, 5)
         disc = np.hypot(*np.mgrid[-12:13, -12:13]) < radius
-        row, column = map(int, centre)
+        row, column = centre.tolist()
         pixels[row - 12 : row + 13, column - 12 : column + 13][disc] = tint
     return np.asarray(np.clip(pixels + rng.normal(0, 3, (side, side, 1)), 0, 255), np.uint8)
 

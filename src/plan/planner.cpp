@@ -134,6 +134,7 @@ std::optional<Schedule> Planner::plan_with(const Route& route, const Choice& cho
   }
   schedule.last_globals =
       globals_at(graph_, stages_of(graph_, request_.goal), static_cast<int>(route.passes.size()));
+  schedule.precision = request_.precision;
   schedule.workspace_bytes = choice.workspace_bytes;
   schedule.bytes = fixed + schedule.sweep_bytes;
   for (const std::vector<const Price*>& prices : choice.prices) {

@@ -102,6 +102,7 @@ struct Schedule {
   std::vector<int> last_globals;  ///< Global nodes to compute after the passes.
   std::vector<Kept> kept;
   std::vector<std::vector<Algorithm>> algorithms;  ///< Those to prepare, for each node.
+  Precision precision = Precision::fp32;           ///< What they are prepared for.
   Index workspace_bytes = 0;
   Index kept_bytes = 0;
   Index sweep_bytes = 0;     ///< The most that a pass needs for its rings and on the host.

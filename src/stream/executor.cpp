@@ -28,7 +28,7 @@ Executor::Executor(Job& job, Device& device, const Graph& graph, const Schedule&
       work_(graph.nodes.size()),
       workspace_(device.allocate(schedule.workspace_bytes)),
       kept_(job, device, graph, schedule, batch) {
-  const PlanRequest request = {.goal = {.batch = batch}};
+  const PlanRequest request = {.goal = {.batch = batch}, .precision = schedule.precision};
   for (int i = 0; i < std::ssize(graph.nodes); ++i) {
     job.check_cancelled();
     const Span span = job.span(Stage::layers, "preparing weights");

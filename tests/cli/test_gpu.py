@@ -32,7 +32,11 @@ def network(image):
 @pytest.mark.usefixtures("image")
 @pytest.mark.parametrize(
     "steps",
-    ["--rotate 30 --expand", "--scale 0.4 --interp lanczos --hue 0.1", "--blur 2 --gamma 2"],
+    [
+        "--rotate 30 --expand",
+        "--scale 0.4 --interp lanczos --step hue:0.1",
+        "--step blur:2 --step gamma:2",
+    ],
 )
 def test_transforms_give_the_same_bits(tilewise, steps):
     tilewise("transform in.npy cpu.npy", steps)
@@ -64,7 +68,7 @@ def test_other_ways_to_infer(tilewise, flags):
 
 @pytest.mark.usefixtures("network")
 def test_a_plan_names_the_libraries_algorithms(tilewise):
-    assert "cudnn-" in tilewise.run("plan infer net.onnx in.npy out.npy", GPU).stdout
+    assert "cudnn-" in tilewise.run("plan net.onnx in.npy out.npy", GPU).stdout
 
 
 def test_windows_say_if_onnx_runtime_stays_on_the_cpu(tilewise, image):

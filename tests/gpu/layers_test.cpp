@@ -244,7 +244,8 @@ TEST_F(Layers, ConvolutionsInEveryPrecision) {
       std::vector<Held> inputs;
       inputs.reserve(op.input_channels.size() + 1);
       for (const int channels : op.input_channels) inputs.push_back(noise(channels, from));
-      if ((op.residual = !transposed)) {
+      op.residual = !transposed;
+      if (op.residual) {
         op.rectifier = {0.1F};
         op.activation = Activation{Activation::Kind::softplus};
         inputs.push_back(noise(shape.outs, to));

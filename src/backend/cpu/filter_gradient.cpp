@@ -115,7 +115,8 @@ class SummingKernel : public Kernel {
         }
       };
       slices_ > 1 ? share_out(job_, slices_, run_slice) : run_slice(0, 0);
-      if ((blocks_ += end - done) < kBlocksPerFlush) continue;
+      blocks_ += end - done;
+      if (blocks_ < kBlocksPerFlush) continue;
       finish(output);
       restart();
     }

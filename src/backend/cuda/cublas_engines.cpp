@@ -14,7 +14,7 @@ using Gemm = cublasStatus_t(cublasHandle_t, cublasOperation_t, cublasOperation_t
                             const void*, const void*, cudaDataType, int, const void*, cudaDataType,
                             int, const void*, void*, cudaDataType, int, cublasComputeType_t,
                             cublasGemmAlgo_t);
-static_assert(sizeof(static_cast<Gemm*>(cublasGemmEx)) > 0);
+static_assert(std::is_pointer_v<decltype(static_cast<Gemm*>(cublasGemmEx))>);
 
 struct Cublas {
   Library library = load_library(TILEWISE_CUBLAS_LIBRARY,

@@ -270,7 +270,7 @@ void lower_dropout(Lowering& on) {
   const std::optional<Dice> dice = on.training();
   const std::vector<double> given = dice ? on.numbers("ratio", 1) : std::vector{0.0};
   const double share = given.empty() ? kUsualShare : given.front();
-  if (!(share >= 0 && share < 1)) on.refuse(text("its ratio is {}", share));
+  if (std::floor(share) != 0) on.refuse(text("its ratio is {}", share));
   if (!dice || share == 0) return pass_on(on);
   on.yield(applied(on, Dropout{static_cast<float>(share), dice->bits()}, on.tensor(0)));
 }

@@ -30,7 +30,7 @@ std::vector<Index> shape_in(const std::filesystem::path& path) {
 }
 
 std::string axes_for(std::span<const Index> shape) {
-  const std::string spatial = shape.size() > 3 ? "zyx" : "yx";
+  std::string spatial = shape.size() > 3 ? "zyx" : "yx";
   if (shape.size() <= 2) return spatial;
   if (shape.size() == 3 && std::min(shape.front(), shape.back()) > kMostUsualChannels) return "zyx";
   return shape.back() <= shape.front() ? spatial + "c" : "c" + spatial;

@@ -153,8 +153,9 @@ Criterion criterion_for(const TrainingConfig& config, const Examples& examples, 
       criterion.target_channels < outputs ? Kind::cross_entropy : Kind::binary_cross_entropy;
   const Kind kind = given.kind.value_or(has_labels(examples) ? for_labels : Kind::squared_error);
   const bool takes_labels = kind == Kind::cross_entropy || kind == Kind::dice;
-  if (!(takes_labels && criterion.target_channels == 1 && outputs > 1) &&
-      !(kind != Kind::cross_entropy && criterion.target_channels == outputs)) {
+  const bool suits_labels = takes_labels && criterion.target_channels == 1 && outputs > 1;
+  const bool suits_values = kind != Kind::cross_entropy && criterion.target_channels == outputs;
+  if (!suits_labels && !suits_values) {
     fail(Fault::usage,
          "{}: {} needs {}, and there are {} outputs and {} targets{}; choose another loss, or set "
          "outputs in [model]",

@@ -56,7 +56,9 @@ CUfunc_st functions[] = {TILEWISE_KERNELS(TILEWISE_FUNCTION_OF)};
 bool is_pinned(const Machine& machine, const void* memory, size_t bytes) {
   const auto* first = static_cast<const std::byte*>(memory);
   auto block = machine.pinned.upper_bound(first);
-  if (block == machine.pinned.begin() || first >= (--block)->first + block->second) return false;
+  if (block == machine.pinned.begin()) return false;
+  --block;
+  if (first >= block->first + block->second) return false;
   expect(first + bytes <= block->first + block->second, "a copy runs past its pinned memory");
   return true;
 }

@@ -61,7 +61,9 @@ Status call(Status failure, Body body, bool needs_context = true) {
   Machine& machine = Machine::get();
   const std::lock_guard lock(machine.mutex);
   expect(contexts > 0 || !needs_context, "a call has no current context");
-  if (machine.probe.calls_to_failure >= 0 && machine.probe.calls_to_failure-- == 0) return failure;
+  const bool fails = machine.probe.calls_to_failure == 0;
+  if (machine.probe.calls_to_failure >= 0) --machine.probe.calls_to_failure;
+  if (fails) return failure;
   machine.run_some();
   if constexpr (std::is_void_v<decltype(body(machine))>) {
     body(machine);

@@ -3,6 +3,7 @@
 #include <cudnn.h>
 
 #include <memory>
+#include <optional>
 
 #include "backend/cuda/libraries/function.hpp"
 

@@ -42,5 +42,7 @@ inline Library load_library(const char* path, std::string_view advice) {
 // Declares a member of a table that has a `library`. Headers define many names as macros for their
 // versions, such as cuMemAlloc_v2, so the symbol is quoted only once that has been expanded.
 #define TILEWISE_QUOTED(name) #name
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is the name that is declared.
 #define TILEWISE_FUNCTION(name) \
   ::tilewise::cuda::Function<decltype(::name)> name { library, TILEWISE_QUOTED(name) }
+// NOLINTEND(bugprone-macro-parentheses)
