@@ -3,6 +3,7 @@
 #include <onnxruntime_c_api.h>
 
 #include <chrono>
+#include <csignal>
 #include <numeric>
 #include <utility>
 
@@ -32,8 +33,28 @@ class UsingHeap {
   Heap* before_;
 };
 
+// ONNX Runtime's 8-bit products are wrong on AMX, and no option turns that off. It asks Linux for
+// the unit once, as it starts, and Linux refuses while a signal stack is too small for its state.
+class WithholdingAmx {
+ public:
+  WithholdingAmx() {
+    const stack_t small = {.ss_sp = stack_.data(), .ss_size = stack_.size()};
+    is_set_ = sigaltstack(&small, &before_) == 0;
+  }
+  WithholdingAmx(const WithholdingAmx&) = delete;
+  ~WithholdingAmx() {
+    if (is_set_) sigaltstack(&before_, nullptr);
+  }
+
+ private:
+  std::array<std::byte, 8 * kKiB> stack_{};
+  stack_t before_{};
+  bool is_set_ = false;
+};
+
 struct Runtime {
   Runtime() {
+    const WithholdingAmx withholding;
     const Library library(TILEWISE_ONNXRUNTIME_LIBRARY);
     const decltype(&OrtGetApiBase) base = library["OrtGetApiBase"];
     api = base()->GetApi(kApiVersion);
