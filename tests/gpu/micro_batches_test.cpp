@@ -81,8 +81,9 @@ TEST_F(MicroBatches, GiveTheWholeBatchsResultsInAllDirections) {
   constexpr size_t kLimit = 64 * kKiB;
   const MicroBatchedConvolution convolution = within(kLimit);
   EXPECT_LE(convolution.workspace_bytes(), kLimit);
-  if (simulator() != nullptr)
+  if (simulator() != nullptr) {
     EXPECT_NE(convolution.describe(), within(kLimit, Policy::undivided).describe());
+  }
   const auto place = [&](size_t k) { return Placed(*rig_.gpu, given[k].view); };
   const std::array in = {place(0), place(1), place(2)};
   const std::array out = {place(0), place(1), place(2)};

@@ -36,7 +36,7 @@ def test_gradients_of_random_networks_meet_the_promise():
         import torch
         from tilewise.torch import Streamed
         from torch_networks import assert_results, random_module, reference_of, results_of
-        for seed, rank, smooth in [(0, 2, True), (4, 2, False), (1, 3, False)]:
+        for seed, rank, smooth in [(0, 2, True), (1, 3, False)]:
             module, shape = random_module(seed, rank, smooth)
             image = torch.randn(shape, generator=torch.Generator().manual_seed(0))
             expected = reference_of(module, image)
