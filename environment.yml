@@ -25,6 +25,7 @@ dependencies:
   - hdf5>=2,<3=nompi*
   - openslide>=4,<5
   - pugixml>=1.14,<2
+  - openmpi>=5,<6
   - cli11>=2.5,<3
   - indicators>=2.3,<3
   - nlohmann_json>=3.11,<4

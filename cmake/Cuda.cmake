@@ -23,12 +23,14 @@ file(STRINGS ${CUDA_INCLUDE}/cublas_api.h cublas_major REGEX "^#define CUBLAS_VE
 string(REGEX MATCH "[0-9]+" cublas_major ${cublas_major})
 set(TILEWISE_CUBLAS libcublas.so.${cublas_major})
 set(TILEWISE_CUDNN libcudnn.so.9)
+set(TILEWISE_NCCL libnccl.so.2)
 
 add_library(tilewise_cuda_headers INTERFACE)
 # Last, as cuDNN may lie among the system's headers, which are not this compiler's.
 target_compile_options(tilewise_cuda_headers INTERFACE -idirafter${CUDA_INCLUDE} -idirafter${CUDNN_INCLUDE})
 target_compile_definitions(tilewise_cuda_headers INTERFACE
   TILEWISE_CUBLAS_LIBRARY="${CUDA_INCLUDE}/../lib/${TILEWISE_CUBLAS}"
+  TILEWISE_NCCL_LIBRARY="${CUDA_INCLUDE}/../lib/${TILEWISE_NCCL}"
   TILEWISE_CUDNN_LIBRARY="${CUDNN_INCLUDE}/../lib/${TILEWISE_CUDNN}")
 
 # tilewise_embed_kernels(TARGET SOURCE)

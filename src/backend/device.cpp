@@ -20,17 +20,24 @@ std::optional<int> gpu_number(std::string_view name) {
   fail(Fault::usage, "choose from cpu, cuda and cuda:N");
 }
 
-std::unique_ptr<Device> open_device(Job& job, std::string_view name) {
-  const std::optional<int> number = gpu_number(name);
-  if (!number) return cpu::make_device(job);
+int gpu_count() {
 #ifdef TILEWISE_CUDA
-  return cuda::make_device(job, *number);
+  return cuda::count_gpus();
 #else
   fail(Fault::system,
-       "--device {}: this was built where no CUDA toolkit with cuDNN was found; build it again with "
-       "them, or use --device cpu",
-       name);
+       "--device cuda: this was built where no CUDA toolkit with cuDNN was found; build it again "
+       "with them, or use --device cpu");
 #endif
+}
+
+std::unique_ptr<Device> open_device(Job& job, std::string_view name) {
+  const std::optional<int> number = gpu_number(name);
+#ifdef TILEWISE_CUDA
+  if (number) return cuda::make_device(job, *number);
+#else
+  if (number) gpu_count();
+#endif
+  return cpu::make_device(job);
 }
 
 std::unique_ptr<Device> open_device(Job& job) { return open_device(job, job.resources().device); }

@@ -15,6 +15,7 @@
 
 namespace tilewise {
 
+class Group;
 class Job;
 
 /// A device's name for one way to run a layer. It lives as long as the program.
@@ -59,6 +60,13 @@ struct Method {
   }
 };
 
+/// What a reduction has found so far: for each sample, some partial results, which each have as
+/// many channels as its output.
+struct Subtotals {
+  std::vector<double> values;
+  Index pixels = 0;  ///< Of one sample, for a pool.
+};
+
 /// A layer with its weights prepared for one algorithm.
 class Kernel {
  public:
@@ -75,6 +83,9 @@ class Kernel {
   virtual void restart() {}
   /// Queues the work that completes a reduction.
   virtual void finish(const View& /*output*/) {}
+  /// In place of that, for a pool, a peak or a tally that other ranks have a part in. The queue
+  /// must be idle.
+  virtual Subtotals subtotals() const { return {}; }
 };
 
 /// One processor, which may have memory of its own.
@@ -124,6 +135,11 @@ class Device {
   /// Waits for what other libraries of the process have queued on the processor.
   virtual void wait_for_others() = 0;
 
+  /// Adds up floats in host memory over a group whose ranks each have such a device.
+  using Adder = std::function<void(std::span<float>)>;
+  /// Collective. No call of the result has more than `most` values.
+  virtual Adder adder(Group& group, Index most) = 0;
+
   /// The ways to run a layer. The first's workspace does not grow with a call. Fails if the device
   /// lacks the precision.
   virtual std::vector<Method> methods(const Layer& layer) = 0;
@@ -137,6 +153,8 @@ std::unique_ptr<Device> open_device(Job& job);
 std::unique_ptr<Device> open_device(Job& job, std::string_view name);
 /// That N. Nothing for the CPU.
 std::optional<int> gpu_number(std::string_view name);
+/// Those that the process can use. Fails, saying what is missing.
+int gpu_count();
 
 inline constexpr std::string_view kPrecisionNames[] = {"fp32", "bf16", "tf32", "fp16"};
 constexpr std::string_view name_of(Precision precision) {

@@ -167,7 +167,7 @@ struct Softmax {
 struct ArgMax {};
 
 /// Zeroes a share of the values, and scales the others up to make up for it. The choice depends
-/// only on the seed, the sample, the position and the channel.
+/// only on the sum of the seed and the sample's number, the position and the channel.
 struct Dropout {
   float share = 0;
   std::uint64_t seed = 0;

@@ -89,6 +89,11 @@ constexpr Box intersect(const Box& a, const Box& b) {
   return {{intersect(a[kZ], b[kZ]), intersect(a[kY], b[kY]), intersect(a[kX], b[kX])}};
 }
 
+/// Along each axis on its own.
+constexpr Box hull(const Box& a, const Box& b) {
+  return {{hull(a[kZ], b[kZ]), hull(a[kY], b[kY]), hull(a[kX], b[kX])}};
+}
+
 /// Calls `visit(z, y)` for each row of the box.
 template <class Visit>
 void for_each_row(const Box& box, Visit visit) {

@@ -1,6 +1,7 @@
 #include "core/job.hpp"
 
 #include "core/fail.hpp"
+#include "core/group.hpp"
 
 namespace tilewise {
 namespace {
@@ -15,6 +16,7 @@ Job::Job(const Resources& resources, bool frugal, SharedCache shared)
       budget_(resources.memory),
       cache_(budget_),
       shared_(shared),
+      group_(&Group::alone()),
       report_{.memory = resources.memory, .threads = resources.threads} {}
 
 TileCache& Job::cache_for(Index least, Index wanted) {
@@ -28,6 +30,16 @@ Index Job::share_of(std::uint64_t source, Index wanted, Index all) {
   const Index share = std::min(wanted, all - taken);
   taken += share;
   return share;
+}
+
+void Job::share_among(Group& group) {
+  group_ = &group;
+  if (resources_.whole_process) budget_.reserve(group.held_bytes());
+}
+
+// Among several ranks, the one with the notebook would leave out passes that the others wait in.
+void Job::keep_notes_in(Notebook* book) {
+  if (group_->size() == 1) notes_ = {{book, "stage"}};
 }
 
 const Rates& Job::rates() { return rates_ ? *rates_ : rates_.emplace(Rates::stored()); }

@@ -17,6 +17,8 @@
 
 namespace tilewise {
 
+class Group;
+
 /// Throws if the caller has asked the run to stop.
 void check_cancelled(const Resources& resources);
 
@@ -50,8 +52,13 @@ class Job {
   /// share.
   Index share_of(std::uint64_t source, Index wanted, Index all);
 
+  /// The ranks that plan this same chain, each for a part of the image, and so share the work of
+  /// its statistics. Set it before any stage is planned.
+  Group& group() const { return *group_; }
+  void share_among(Group& group);
+
   /// Makes the run one that can be resumed. Call it before any stage is planned.
-  void keep_notes_in(Notebook* book) { notes_ = {{book, "stage"}}; }
+  void keep_notes_in(Notebook* book);
   /// Calls `plan` with a place in the notebook that is the same in every run of this chain, even if
   /// what other stages find in theirs lets them plan less.
   template <class Plan>
@@ -90,6 +97,7 @@ class Job {
   TileCache cache_;
   std::map<std::uint64_t, Index> wanted_tiles_;  // Bytes, by source.
   SharedCache shared_;
+  Group* group_;
   struct {
     Notes parent;
     Index children = 0;

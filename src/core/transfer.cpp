@@ -166,7 +166,7 @@ Box Transfer::take_over(const Grid& bands, const Buffer& buffer) {
   for_each_tile([&](const View& tile) {
     if (sink_.recall(tile)) return;
     const std::lock_guard lock(mutex);
-    for (const int a : kAxes) rest[a] = hull(rest[a], tile.box[a]);
+    rest = hull(rest, tile.box);
   });
   if (order_ != Order::strips) rest[kX] = region_[kX];
   for_each_tile([&](const View& tile) {

@@ -78,16 +78,14 @@ void harvest_stages(std::span<const Lineage::Stage> stages, const ChannelGradien
 
 }  // namespace
 
-void harvest(const Gradient& gradient, const ReadResult& read, const GradientOf& gradient_of) {
-  for (const LayerGradient& layer : gradient.layers) {
-    ChannelGradients sums;
-    if (layer.sums >= 0) sums = read_sums(gradient.graph.nodes[layer.sums], read(layer.sums));
-    if (layer.convolution)
-      harvest_filters(layer, *layer.convolution, read, gradient_of, sums.scale);
-    sums.shift.resize(sums.scale.size());
-    harvest_stages(layer.lineage.stages, sums, gradient_of);
-    add_to(layer.lineage.slopes, sums.scale, gradient_of);
-  }
+void harvest(const Graph& graph, const LayerGradient& layer, const ReadResult& read,
+             const GradientOf& gradient_of) {
+  ChannelGradients sums;
+  if (layer.sums >= 0) sums = read_sums(graph.nodes[layer.sums], read(layer.sums));
+  if (layer.convolution) harvest_filters(layer, *layer.convolution, read, gradient_of, sums.scale);
+  sums.shift.resize(sums.scale.size());
+  harvest_stages(layer.lineage.stages, sums, gradient_of);
+  add_to(layer.lineage.slopes, sums.scale, gradient_of);
 }
 
 }  // namespace tilewise

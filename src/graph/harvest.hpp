@@ -11,7 +11,7 @@ using ReadResult = std::function<std::vector<float>(int node)>;
 /// Gives the gradient of the parameter of this name, to be added to.
 using GradientOf = std::function<std::span<float>(const std::string& parameter)>;
 
-/// Takes the results of a run of the gradient's graph back to the model's parameters.
-void harvest(const Gradient& gradient, const ReadResult& read, const GradientOf& gradient_of);
+/// Takes one layer's results, from a run of a gradient's graph, back to the model's parameters.
+void harvest(const Graph& graph, const LayerGradient& layer, const ReadResult& read, const GradientOf& gradient_of);
 
 }  // namespace tilewise

@@ -15,6 +15,7 @@ struct Tracing {
   std::set<std::string> training;
   std::uint64_t seed = 0;  ///< Of the dropouts.
   int batch = 1;           ///< What the model finds if it asks for the number of samples.
+  Index first_sample = 0;  ///< Dropouts number the samples from this.
 };
 
 /// Names a node behind these outputs whose operator tilewise lacks, if there is one.

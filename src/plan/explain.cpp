@@ -88,7 +88,7 @@ Plan::Network& explain(const Planner& planner, const Schedule& schedule, double 
     for (const Kept& kept : schedule.kept) {
       const Index number = std::ssize(network.passes);
       if (!kept.offset && kept.first_pass <= number && number <= kept.last_pass)
-        spilled += whole_bytes(graph, kept.node, request.goal.batch);
+        spilled += kept.bytes;
     }
     most_spilled = std::max(most_spilled, spilled);
     Plan::Pass shown = {volume(pass.strips), strip_of(graph, pass), pass.crew,

@@ -18,6 +18,7 @@ class Keeper {
         goal_(request.goal),
         seconds_(seconds),
         memory_(memory),
+        footprints_(footprints_of(graph, goal_)),
         stages_(stages_of(graph, goal_)),
         last_(last_pass(graph, stages_)),
         stored_(graph.nodes.size()) {}
@@ -56,29 +57,20 @@ class Keeper {
 
   double share_of_outputs() const {
     if (std::ranges::max(stages_) > last_) return 1;  // A reduction takes all pixels.
-    return static_cast<double>(goal_.regions.front().volume()) /
-           static_cast<double>(volume(graph_.nodes[graph_.outputs.front()].extent));
+    const Index own = volume(graph_.nodes[graph_.outputs.front()].extent) / goal_.shard.count();
+    return std::min(static_cast<double>(goal_.regions.front().volume()) / static_cast<double>(own), 1.0);
   }
 
-  Index bytes_of(int node) const { return whole_bytes(graph_, node, goal_.batch); }
+  Index bytes_of(int node) const { return stored_bytes(graph_.nodes[node], footprints_[node], goal_.batch); }
 
   // The lowest free place in memory, else the scratch folder.
   std::optional<Kept> place(int node) const {
-    std::vector<Interval> taken;
-    Index spilled = bytes_of(node);
-    for (const Kept& kept : kept_) {
-      if (kept.last_pass < pass_) continue;
-      if (kept.offset) taken.push_back({*kept.offset, *kept.offset + bytes_of(kept.node)});
-      spilled += kept.offset ? 0 : bytes_of(kept.node);
-    }
-    std::ranges::sort(taken, {}, &Interval::begin);
-    Index offset = 0;
-    for (const Interval& block : taken) {
-      if (offset + bytes_of(node) > block.begin) offset = block.end;
-    }
-    if (offset + bytes_of(node) <= memory_) return Kept{node, pass_, pass_, offset};
-    return spilled <= request_.scratch_bytes ? std::optional(Kept{node, pass_, pass_})
-                                             : std::nullopt;
+    Kept fresh = {node, pass_, pass_, footprints_[node], bytes_of(node)};
+    const Index offset = lowest_place(kept_, fresh);
+    if (offset + fresh.bytes <= memory_) fresh.offset = offset;
+    Index spilled = fresh.bytes;
+    for (const Kept& kept : kept_) spilled += kept.offset || kept.last_pass < pass_ ? 0 : kept.bytes;
+    return fresh.offset || spilled <= request_.scratch_bytes ? std::optional(fresh) : std::nullopt;
   }
 
   double seconds_to_read(const Kept& kept) const {
@@ -126,6 +118,7 @@ class Keeper {
   const Goal& goal_;
   std::span<const double> seconds_;
   Index memory_;
+  std::vector<Box> footprints_;
   std::vector<int> stages_;
   int last_;  // Of the passes.
   std::vector<Kept> kept_;
@@ -136,6 +129,20 @@ class Keeper {
 };
 
 }  // namespace
+
+Index lowest_place(std::span<const Kept> earlier, const Kept& fresh) {
+  std::vector<Interval> taken;
+  for (const Kept& kept : earlier) {
+    if (kept.offset && kept.last_pass >= fresh.first_pass)
+      taken.push_back({*kept.offset, *kept.offset + kept.bytes});
+  }
+  std::ranges::sort(taken, {}, &Interval::begin);
+  Index offset = 0;
+  for (const Interval& block : taken) {
+    if (offset + fresh.bytes > block.begin) offset = std::max(offset, block.end);
+  }
+  return offset;
+}
 
 std::vector<Kept> choose_kept(const Graph& graph, const PlanRequest& request,
                               std::span<const double> seconds, Index memory) {

@@ -9,4 +9,7 @@ namespace tilewise {
 std::vector<Kept> choose_kept(const Graph& graph, const PlanRequest& request,
                               std::span<const double> seconds, Index memory);
 
+/// The first offset at which a tensor meets none of those that are still read.
+Index lowest_place(std::span<const Kept> earlier, const Kept& fresh);
+
 }  // namespace tilewise

@@ -34,25 +34,34 @@ Planner::Planner(const Graph& graph, PlanRequest request, Device& device)
       choices_{plainest_choice(prices_)} {
   const double load =
       request_.rates.toll(request_.load).seconds(request_.threads) * request_.goal.batch;
+  const std::vector<Box> boxes = footprints_of(graph, request_.goal);
   for (int node = 0; node < std::ssize(graph.nodes); ++node) {
     double pixel = prices_[node].empty() ? load : HUGE_VAL;
     for (const Price& price : prices_[node])
       pixel = std::min(pixel, price.least_seconds_per_pixel());
-    const double traffic = static_cast<double>(whole_bytes(graph, node, request_.goal.batch)) *
+    const double traffic = static_cast<double>(stored_bytes(graph.nodes[node], boxes[node], request_.goal.batch)) *
                            seconds_to_fetch(request_, true);
-    seconds_.push_back(traffic + static_cast<double>(volume(graph.nodes[node].extent)) * pixel);
+    seconds_.push_back(traffic + static_cast<double>(boxes[node].volume()) * pixel);
   }
-  routes_.push_back(route_for(0));
+  routes_.push_back(request_.goal.by_layers ? route_of(outline_by_layers(graph, request_.goal)) : route_for(0));
 }
 
 Planner::Route Planner::route_for(Index memory) {
-  Route route = {choose_kept(graph_, request_, seconds_, memory)};
+  const Goal& goal = request_.goal;
+  Outline outline = {choose_kept(graph_, request_, seconds_, memory)};
+  outline.passes = make_passes(graph_, goal, outline.kept);
+  outline.last_globals =
+      globals_at(graph_, stages_of(graph_, goal), static_cast<int>(outline.passes.size()));
+  return route_of(std::move(outline));
+}
+
+Planner::Route Planner::route_of(Outline outline) {
+  Route route = {std::move(outline.kept)};
   for (const Kept& one : route.kept) {
-    if (!one.offset) continue;
-    route.kept_bytes = std::max(route.kept_bytes,
-                                *one.offset + whole_bytes(graph_, one.node, request_.goal.batch));
+    if (one.offset) route.kept_bytes = std::max(route.kept_bytes, *one.offset + one.bytes);
+    route.halo_bytes = std::max(route.halo_bytes, one.halo_bytes());
   }
-  for (Pass& pass : make_passes(graph_, request_.goal, route.kept)) {
+  for (Pass& pass : outline.passes) {
     route.globals.push_back(std::exchange(pass.globals, {}));
     const auto known = std::ranges::find_if(
         sweeps_, [&](const Sweeps& sweeps) { return has_same_tasks(sweeps.pass(), pass); });
@@ -60,6 +69,7 @@ Planner::Route Planner::route_for(Index memory) {
                                ? &*known
                                : &sweeps_.emplace_back(graph_, request_, std::move(pass)));
   }
+  route.globals.push_back(std::move(outline.last_globals));
   return route;
 }
 
@@ -69,6 +79,7 @@ void Planner::find_candidates() {
   for (Choice& choice : choices_for(graph_, request_, prices_)) {
     if (choice != choices_.front()) choices_.push_back(std::move(choice));
   }
+  if (request_.goal.by_layers) return;
   std::vector<Route> found;
   for (Route route = route_for(kEndless); route.kept_bytes > 0;) {
     const auto less = static_cast<Index>(kNextRouteShare * static_cast<double>(route.kept_bytes));
@@ -82,9 +93,9 @@ void Planner::find_candidates() {
   }
 }
 
-// What stays allocated through all passes, kept tensors aside.
-Index Planner::fixed_bytes(const Choice& choice) const {
-  Index bytes = choice.bytes();
+// What stays allocated through all passes.
+Index Planner::fixed_bytes(const Route& route, const Choice& choice) const {
+  Index bytes = choice.bytes() + route.kept_bytes + route.halo_bytes;
   for (const Graph::Node& node : graph_.nodes) {
     if (node.global) bytes += global_bytes(node, request_.goal.batch);
   }
@@ -106,11 +117,11 @@ Index Planner::least_bytes() {
   Index largest = 0;
   for (Sweeps* pass : routes_.front().passes)
     largest = std::max(largest, pass->least_bytes(choices_.front()));
-  return fixed_bytes(choices_.front()) + largest;
+  return fixed_bytes(routes_.front(), choices_.front()) + largest;
 }
 
 double Planner::least_seconds(const Route& route, const Choice& choice, Index bytes) const {
-  const Index left = bytes - fixed_bytes(choice) - route.kept_bytes;
+  const Index left = bytes - fixed_bytes(route, choice);
   double seconds = left >= 0 ? seconds_to_set_up(route, choice) : HUGE_VAL;
   for (Sweeps* pass : route.passes) {
     if (seconds < HUGE_VAL) seconds += pass->least_seconds(choice, left);
@@ -120,20 +131,21 @@ double Planner::least_seconds(const Route& route, const Choice& choice, Index by
 
 std::optional<Schedule> Planner::plan_with(const Route& route, const Choice& choice, Index bytes,
                                            Rings how) const {
-  const Index fixed = fixed_bytes(choice) + route.kept_bytes;
-  Schedule schedule = {.kept = route.kept, .kept_bytes = route.kept_bytes};
+  const Index fixed = fixed_bytes(route, choice);
+  Schedule schedule = {.kept = route.kept, .kept_bytes = route.kept_bytes, .halo_bytes = route.halo_bytes};
   schedule.seconds = schedule.setup_seconds = seconds_to_set_up(route, choice);
   for (size_t i = 0; i < route.passes.size(); ++i) {
     std::optional<Pass> pass = route.passes[i]->fastest(choice, bytes - fixed, how);
     if (!pass) return std::nullopt;
     pass->globals = route.globals[i];
+    if (pass->interior)
+      trim_interior(choice.prices[pass->tasks[pass->leader].node].back()->method().tile, *pass);
     schedule.seconds += pass->seconds;
     schedule.sweep_bytes = std::max(schedule.sweep_bytes, pass->bytes);
-    schedule.host_bytes = std::max(schedule.host_bytes, pass->host_bytes);
+    schedule.host_bytes = std::max(schedule.host_bytes, pass->host_bytes + route.halo_bytes);
     schedule.passes.push_back(std::move(*pass));
   }
-  schedule.last_globals =
-      globals_at(graph_, stages_of(graph_, request_.goal), static_cast<int>(route.passes.size()));
+  schedule.last_globals = route.globals.back();
   schedule.workspace_bytes = choice.workspace_bytes;
   schedule.bytes = fixed + schedule.sweep_bytes;
   for (const std::vector<const Price*>& prices : choice.prices) {

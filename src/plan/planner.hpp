@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "plan/layering.hpp"
 #include "plan/sweeps.hpp"
 
 namespace tilewise {
@@ -31,13 +32,15 @@ class Planner {
   struct Route {
     std::vector<Kept> kept;
     Index kept_bytes = 0;
+    Index halo_bytes = 0;
     std::vector<Sweeps*> passes;
-    std::vector<std::vector<int>> globals;  // By pass.
+    std::vector<std::vector<int>> globals;  // By pass, and then those after the last.
   };
 
   Route route_for(Index memory);
+  Route route_of(Outline outline);
   void find_candidates();
-  Index fixed_bytes(const Choice& choice) const;
+  Index fixed_bytes(const Route& route, const Choice& choice) const;
   double seconds_to_set_up(const Route& route, const Choice& choice) const;
   double least_seconds(const Route& route, const Choice& choice) const;
   double least_seconds(const Route& route, const Choice& choice, Index bytes) const;
@@ -50,7 +53,7 @@ class Planner {
   std::deque<Choice> choices_;   // The first is the plainest.
   std::vector<double> seconds_;  // To make all of each node.
   std::deque<Sweeps> sweeps_;    // Routes share many passes.
-  std::vector<Route> routes_;    // The first keeps nothing in memory.
+  std::vector<Route> routes_;    // The first needs the least memory.
   bool has_all_candidates_ = false;
   std::map<Index, Schedule> schedules_;
 };

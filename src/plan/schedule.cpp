@@ -22,34 +22,6 @@ std::vector<int> inputs_of(const Graph& graph, const Task& task) {
   return task.kind >= Task::Kind::keep ? std::vector{task.node} : graph.nodes[task.node].inputs;
 }
 
-// The final tasks, after the tasks for all that they draw on.
-Pass pass_for(const Graph& graph, const std::vector<Task>& finals,
-              const std::vector<bool>& stored) {
-  std::vector<int> ends;
-  for (const Task& task : finals)
-    std::ranges::copy(inputs_of(graph, task), std::back_inserter(ends));
-  const std::vector<bool> wanted = behind(graph, ends, stored);
-
-  Pass pass;
-  std::vector<int> task_of(graph.nodes.size(), Task::kGlobal);
-  for (int node = 0; node < std::ssize(graph.nodes); ++node) {
-    if (!wanted[node]) continue;
-    task_of[node] = static_cast<int>(pass.tasks.size());
-    const Task::Kind made = node < graph.input_count ? Task::Kind::load : Task::Kind::compute;
-    pass.tasks.push_back({stored[node] ? Task::Kind::fetch : made, node});
-  }
-  const auto largest =
-      std::ranges::max_element(finals, {}, [](const Task& task) { return task.domain.volume(); });
-  pass.leader = static_cast<int>(std::ssize(pass.tasks) + (largest - finals.begin()));
-  pass.tasks.insert(pass.tasks.end(), finals.begin(), finals.end());
-  for (Task& task : pass.tasks) {
-    for (const int input : inputs_of(graph, task)) task.sources.push_back(task_of[input]);
-  }
-  const std::vector<Box> domains = pass.boxes(graph, 0);
-  for (size_t t = 0; t < domains.size(); ++t) pass.tasks[t].domain = domains[t];
-  return pass;
-}
-
 // Adds to the spans of the final tasks what the others must make for them.
 std::vector<Interval> add_sources(const Graph& graph, std::span<const Task> tasks, int axis,
                                   std::vector<Interval> spans) {
@@ -80,7 +52,7 @@ std::vector<Interval> Pass::cone(const Graph& graph, int axis, Index i, Index co
   std::vector<Interval> spans(tasks.size());
   for (size_t t = 0; t < tasks.size(); ++t) {
     const Interval all = tasks[t].domain[axis];
-    if (!tasks[t].is_final()) continue;
+    if (!tasks[t].is_final() || length == 0) continue;
     spans[t] = {all.begin + share_of(all.size(), cut(i), length),
                 all.begin + share_of(all.size(), cut(i + 1), length)};
   }
@@ -153,9 +125,14 @@ Index global_bytes(const Graph::Node& node, int batch) {
   return Index{node.channels} * node.samples(batch) * Index{sizeof(float)};
 }
 
-Index whole_bytes(const Graph& graph, int node, int batch) {
-  const Graph::Node& own = graph.nodes[node];
-  return round_up(volume(own.extent) * own.channels * batch * Index{sizeof(float)}, kCacheLine);
+Index stored_bytes(const Graph::Node& node, const Box& box, int batch) {
+  return round_up(box.volume() * node.channels * batch * Index{sizeof(float)}, kCacheLine);
+}
+
+Index Kept::halo_bytes() const {
+  Index pixels = 0;
+  for (const Halo& halo : halos) pixels += halo.sent.volume() + halo.received.volume();
+  return pixels > 0 ? pixels * ceil_div(bytes, box.volume()) : 0;
 }
 
 Index ring_bytes(const Graph& graph, const Task& task, int batch) {
@@ -166,13 +143,57 @@ Index staging_bytes(const Graph& graph, const Task& task, int batch) {
   return task.is_staged() ? task.step_rows * row_bytes(graph, task, batch) : 0;
 }
 
-Box input_region(const Graph& graph, const Goal& goal, int input) {
-  const std::vector<Pass> passes = make_passes(graph, goal, {});
-  if (passes.size() > 1) return Box::of(graph.nodes[input].extent);
-  for (const Task& task : passes.front().tasks) {
-    if (task.node == input && !task.is_final() && !task.domain.empty()) return task.domain;
+Box reach_of(const Graph& graph, int node, size_t input, const Box& out) {
+  Box box;
+  for (const int a : kAxes)
+    box[a] = needed(graph, {Task::Kind::compute, node}, input, a, out[a]);
+  return box;
+}
+
+std::vector<Box> footprints_of(const Graph& graph, const Goal& goal) {
+  std::vector<Box> boxes(graph.nodes.size());
+  for (size_t i = 0; i < graph.outputs.size(); ++i)
+    boxes[graph.outputs[i]] = hull(boxes[graph.outputs[i]], goal.regions[i]);
+  for (auto i = static_cast<int>(boxes.size()) - 1; i >= graph.input_count; --i) {
+    const Graph::Node& node = graph.nodes[i];
+    if (node.global && std::ranges::count(goal.known, i) > 0) continue;
+    const Box made = node.global ? goal.shard.slab_of(graph.nodes[node.inputs[0]].extent) : boxes[i];
+    for (size_t k = 0; k < node.inputs.size(); ++k)
+      boxes[node.inputs[k]] = hull(boxes[node.inputs[k]], reach_of(graph, i, k, made));
   }
-  return Box::of({1, 1, 1});
+  return boxes;
+}
+
+Box input_region(const Graph& graph, const Goal& goal, int input) {
+  const Box box = footprints_of(graph, goal)[input];
+  return box.empty() ? Box::of({1, 1, 1}) : box;
+}
+
+Pass pass_for(const Graph& graph, const std::vector<Task>& finals,
+              const std::vector<bool>& stored) {
+  std::vector<int> ends;
+  for (const Task& task : finals)
+    std::ranges::copy(inputs_of(graph, task), std::back_inserter(ends));
+  const std::vector<bool> wanted = behind(graph, ends, stored);
+
+  Pass pass;
+  std::vector<int> task_of(graph.nodes.size(), Task::kGlobal);
+  for (int node = 0; node < std::ssize(graph.nodes); ++node) {
+    if (!wanted[node]) continue;
+    task_of[node] = static_cast<int>(pass.tasks.size());
+    const Task::Kind made = node < graph.input_count ? Task::Kind::load : Task::Kind::compute;
+    pass.tasks.push_back({stored[node] ? Task::Kind::fetch : made, node});
+  }
+  const auto largest =
+      std::ranges::max_element(finals, {}, [](const Task& task) { return task.domain.volume(); });
+  pass.leader = static_cast<int>(std::ssize(pass.tasks) + (largest - finals.begin()));
+  pass.tasks.insert(pass.tasks.end(), finals.begin(), finals.end());
+  for (Task& task : pass.tasks) {
+    for (const int input : inputs_of(graph, task)) task.sources.push_back(task_of[input]);
+  }
+  const std::vector<Box> domains = pass.boxes(graph, 0);
+  for (size_t t = 0; t < domains.size(); ++t) pass.tasks[t].domain = domains[t];
+  return pass;
 }
 
 std::vector<Pass> make_passes(const Graph& graph, const Goal& goal, std::span<const Kept> kept) {
@@ -185,7 +206,7 @@ std::vector<Pass> make_passes(const Graph& graph, const Goal& goal, std::span<co
       if (!graph.reduces(i) || stages[i] != stage + 1) continue;
       finals.push_back({.kind = Task::Kind::reduce,
                         .node = i,
-                        .domain = Box::of(graph.nodes[graph.nodes[i].inputs[0]].extent)});
+                        .domain = goal.shard.slab_of(graph.nodes[graph.nodes[i].inputs[0]].extent)});
     }
     for (int i = 0; stage == last && i < std::ssize(graph.outputs); ++i) {
       finals.push_back({.kind = Task::Kind::emit,
@@ -195,12 +216,12 @@ std::vector<Pass> make_passes(const Graph& graph, const Goal& goal, std::span<co
     }
     std::vector<bool> stored(graph.nodes.size());
     std::vector<bool> in_memory(graph.nodes.size());
-    for (const auto& [node, made, last_read, offset] : kept) {
-      stored[node] = made < stage && stage <= last_read;
-      in_memory[node] = offset && made <= stage && stage <= last_read;
-      if (made != stage) continue;
-      finals.push_back(
-          {.kind = Task::Kind::keep, .node = node, .domain = Box::of(graph.nodes[node].extent)});
+    for (const Kept& one : kept) {
+      if (stage < one.first_pass || one.last_pass < stage) continue;
+      stored[one.node] = one.first_pass < stage;
+      in_memory[one.node] = one.offset.has_value();
+      if (one.first_pass == stage)
+        finals.push_back({.kind = Task::Kind::keep, .node = one.node, .domain = one.box});
     }
     passes.push_back(pass_for(graph, finals, stored));
     for (Task& task : passes.back().tasks)

@@ -5,6 +5,7 @@
 
 #include "backend/device.hpp"
 #include "core/forecast.hpp"
+#include "core/shard.hpp"
 #include "graph/graph.hpp"
 
 // A schedule is a list of passes. A pass cuts the image into strips, and sweeps each along the
@@ -56,7 +57,7 @@ struct Task {
 
   bool is_final() const { return kind >= Kind::reduce; }
   /// Whether its pixels come from or go to a buffer in host memory.
-  bool is_staged() const { return !runs_kernel() && !in_place; }
+  bool is_staged() const { return kind == Kind::load || (!runs_kernel() && !in_place); }
   /// The node whose rows it goes through.
   int rows_of(const Graph& graph) const {
     return kind == Kind::reduce ? graph.nodes[node].inputs[0] : node;
@@ -75,6 +76,8 @@ struct Pass {
   Extent strips{1, 1, 1};  ///< How many there are along each axis.
   Index host_bytes = 0;    ///< Its staging buffers and queues, and the caller's memory for a strip.
   Index bytes = 0;  ///< With its rings, and a GPU's staging buffers.
+  /// If its task reads halos: what it makes while they travel, which may be nothing.
+  std::optional<Box> interior;
   Crew crew;
   double seconds = 0;          ///< With the decoding and encoding that go with it.
   double overlap_seconds = 0;  ///< What its crew saves.
@@ -87,14 +90,24 @@ struct Pass {
   std::vector<Box> with_sources(const Graph& graph, const std::vector<Box>& finals) const;
 };
 
-/// A tensor that one pass makes whole, so that later ones need not compute it again.
+/// What two ranks tell each other of a tensor. One of the boxes may be empty.
+struct Halo {
+  int peer = 0;
+  Box sent;
+  Box received;
+};
+
+/// A tensor that one pass stores, so that later ones need not compute it again.
 struct Kept {
   int node = 0;
   int first_pass = 0;
   int last_pass = 0;
+  Box box;  ///< All that the rank needs of it.
+  Index bytes = 0;
   std::optional<Index> offset;  ///< Its place in the memory for these. None: in a scratch file.
+  std::vector<Halo> halos;      ///< Exchanged after the first pass.
 
-  bool operator==(const Kept&) const = default;
+  Index halo_bytes() const;
 };
 
 struct Schedule {
@@ -104,6 +117,7 @@ struct Schedule {
   std::vector<std::vector<Algorithm>> algorithms;  ///< Those to prepare, for each node.
   Index workspace_bytes = 0;
   Index kept_bytes = 0;
+  Index halo_bytes = 0;  ///< On the host, for those of one tensor at a time.
   Index sweep_bytes = 0;     ///< The most that a pass needs for its rings and on the host.
   Index bytes = 0;           ///< The most memory in use at once.
   Index host_bytes = 0;      ///< The most that a pass needs on the host.
@@ -119,6 +133,10 @@ struct Goal {
   int batch = 1;
   std::vector<Box> regions;  ///< The part of each output that is wanted.
   std::vector<int> known;    ///< Reductions and global inputs whose values are given.
+  Shard shard;               ///< The rank reduces only its slab of each tensor.
+  /// Each layer has a pass, and is kept. Ranks then exchange their borders, and do not compute them
+  /// again. The graph must have no outputs.
+  bool by_layers = false;
 };
 
 /// For each node, how many passes must end before it can be computed.
@@ -131,16 +149,24 @@ std::vector<int> globals_at(const Graph& graph, std::span<const int> stages, int
 std::vector<bool> behind(const Graph& graph, const std::vector<int>& nodes,
                          const std::vector<bool>& stops);
 Index global_bytes(const Graph::Node& node, int batch);
-Index whole_bytes(const Graph& graph, int node, int batch);
+Index stored_bytes(const Graph::Node& node, const Box& box, int batch);
 /// The bytes of a task's ring, and of the host buffer through which it loads or emits.
 Index ring_bytes(const Graph& graph, const Task& task, int batch);
 Index staging_bytes(const Graph& graph, const Task& task, int batch);
 /// A GPU has this many more of those, so that the host can fill or empty one while it works.
 inline constexpr int kStagingSlots = 2;
+/// What a node reads of its input number `input` to make a box.
+Box reach_of(const Graph& graph, int node, size_t input, const Box& out);
+/// For each node, all that the goal draws on. Ranks compute their borders again.
+std::vector<Box> footprints_of(const Graph& graph, const Goal& goal);
 /// The part of an input that any schedule reads.
 Box input_region(const Graph& graph, const Goal& goal, int input);
 
-/// The passes, with one strip and no steps yet. A reduction ends a pass, and the next computes
+/// The final tasks, after those for all that they draw on as far as the `stored` nodes. It has one
+/// strip, and no steps yet.
+Pass pass_for(const Graph& graph, const std::vector<Task>& finals, const std::vector<bool>& stored);
+
+/// The passes, as such. A reduction ends a pass, and the next computes
 /// again what it needs and was not kept.
 std::vector<Pass> make_passes(const Graph& graph, const Goal& goal, std::span<const Kept> kept);
 

@@ -14,6 +14,23 @@ View on_host(const View& like, std::vector<float>& values) {
   return View::dense(values.data(), DType::f32, like.channels, like.box, like.batch);
 }
 
+// A strip with one final task, as parts: what it has of the interior, and the slabs round that.
+std::vector<std::vector<Box>> inside_out(const std::vector<Box>& strip, int task,
+                                         const Box& interior) {
+  Box rest = strip[task];
+  const Box inner = intersect(rest, interior);
+  std::vector parts(1, strip);
+  if (inner.empty()) return parts;
+  parts.front()[task] = inner;
+  for (const int a : kAxes) {
+    for (const Interval side : {Interval{rest[a].begin, inner[a].begin}, {inner[a].end, rest[a].end}}) {
+      if (!side.empty()) parts.emplace_back(strip)[task] = rest.with(a, side);
+    }
+    rest[a] = inner[a];
+  }
+  return parts;
+}
+
 }  // namespace
 
 Executor::Executor(Job& job, Device& device, const Graph& graph, const Schedule& schedule,
@@ -47,6 +64,8 @@ void Executor::start(Run run) {
   swept_ = run_.mask && every_pool_has_pixels(*run_.mask) ? run_.mask : std::nullopt;
   if (swept_ && graph_.forward)
     swept_->rows = swept_rows_ = cells_drawn_on(*swept_, *graph_.forward);
+  if (schedule_.halo_bytes > 0)
+    halos_.emplace(job_, device_, *run_.company.sample, schedule_, kept_);
   begin_pass(0);
   while (pass_ + 1 < std::ssize(schedule_.passes)) {
     sweep_strips({});
@@ -57,6 +76,7 @@ void Executor::start(Run run) {
 void Executor::finish(const std::function<void(const Piece&)>& take) {
   sweep_strips(take);
   compute_globals(schedule_.last_globals);
+  if (halos_) halos_->wait();
 }
 
 void Executor::sweep_strips(const std::function<void(const Piece&)>& take) {
@@ -65,11 +85,21 @@ void Executor::sweep_strips(const std::function<void(const Piece&)>& take) {
     while (const std::optional<Piece> piece = next()) take(*piece);
   }
   for (const Task& task : pass().tasks) {
-    if (task.kind != Task::Kind::reduce) continue;
-    for (const auto& [algorithm, kernel] : kernels_[task.node])
-      kernel->finish(global_view(task.node));
-    if (run_.on_statistic) run_.on_statistic(task.node, values_of(task.node));
+    if (task.kind == Task::Kind::reduce) finish_reduction(task.node);
   }
+}
+
+void Executor::finish_reduction(int node) {
+  const View global = global_view(node);
+  if (run_.company.for_node(graph_, node).size() == 1) {
+    for (const auto& [algorithm, kernel] : kernels_[node]) kernel->finish(global);
+  } else {
+    device_.synchronize();
+    std::vector<float> values =
+        run_.company.conclude(graph_, node, batch_, kernels_[node].begin()->second->subtotals());
+    device_.move(on_host(global, values), global);
+  }
+  if (run_.on_reduced) run_.on_reduced(*this, node);
 }
 
 std::vector<float> Executor::values_of(int node) const {
@@ -94,7 +124,7 @@ void Executor::compute_globals(std::span<const int> nodes) {
     for (const int input : graph_.nodes[node].inputs) inputs.push_back(global_view(input));
     Kernel& kernel = *kernels_[node].begin()->second;  // It has only one.
     kernel.run(inputs, global_view(node), workspace_.get());
-    kernel.finish(global_view(node));
+    if (is_reduction(*graph_.nodes[node].op)) finish_reduction(node);
   }
 }
 
@@ -118,6 +148,7 @@ void Executor::begin_pass(int number) {
   device_.synchronize();
   ahead_.reset();
   pass_ = number;
+  if (halos_) halos_->begin_pass(number);
   deliveries_.clear();
   staging_.clear();
   Index bytes = 0;
@@ -147,7 +178,8 @@ void Executor::begin_strip(Index strip, const std::optional<Box>& part) {
   strip_ = strip;
   std::vector<Box> wanted = pass().boxes(graph_, strip);
   for (Box& box : wanted) box = intersect(box, part.value_or(box));
-  const auto parts = coverage_ ? coverage_->parts(wanted) : std::vector(1, wanted);
+  auto parts = coverage_ ? coverage_->parts(wanted) : std::vector(1, wanted);
+  if (pass().interior) parts = inside_out(wanted, pass().leader, *pass().interior);
   parts_.assign(parts.begin(), parts.end());
   pixels_left_ = 0;
   deliveries_.clear();
@@ -157,6 +189,7 @@ void Executor::begin_strip(Index strip, const std::optional<Box>& part) {
 void Executor::begin_sweep(const std::vector<Box>& wanted) {
   const int axis = graph_.sweep_axis();
   ahead_.reset();
+  if (pass().interior && !pass().interior->contains(wanted[pass().leader])) halos_->wait_for(pass());
   boxes_ = pass().with_sources(graph_, wanted);
   rings_.clear();
   std::byte* memory = ring_memory_.get();
@@ -164,8 +197,9 @@ void Executor::begin_sweep(const std::vector<Box>& wanted) {
     const Task& task = pass().tasks[t];
     const Graph::Node& node = graph_.nodes[task.node];
     if (task.in_place) {
-      rings_.emplace_back(device_, kept_.memory_of(task.node), Box::of(node.extent), axis,
-                          node.extent[axis], task.window_rows, node.channels, batch_);
+      const View all = kept_.view_of(task.node);
+      rings_.emplace_back(device_, all.data, all.box, axis, all.box[axis].size(), task.window_rows,
+                          node.channels, batch_);
     } else {
       rings_.emplace_back(device_, memory, boxes_[t], axis, task.ring_rows, task.window_rows,
                           node.channels, batch_);

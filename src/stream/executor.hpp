@@ -5,7 +5,9 @@
 #include "core/array.hpp"
 #include "core/job.hpp"
 #include "plan/steps.hpp"
+#include "stream/company.hpp"
 #include "stream/coverage.hpp"
+#include "stream/halo_exchange.hpp"
 #include "stream/kept_tensors.hpp"
 #include "stream/read_ahead.hpp"
 #include "stream/ring.hpp"
@@ -26,7 +28,9 @@ class Executor {
     /// For each of the graph's inputs, a started float32 reader of Order::any for each sample.
     std::vector<std::vector<Reader*>> inputs;
     Statistics known;  ///< Those that the schedule was planned with.
-    std::function<void(int node, const std::vector<float>& values)> on_statistic;
+    /// Called as soon as a reduction is complete.
+    std::function<void(const Executor&, int node)> on_reduced;
+    Company company;
     std::optional<Mask> mask;
     bool is_whole_image = false;  ///< It reports its progress and its strips.
   };
@@ -74,6 +78,7 @@ class Executor {
   void begin_sweep(const std::vector<Box>& wanted);
   void sweep_strips(const std::function<void(const Piece&)>& take);
   void restart_reduction(int node);
+  void finish_reduction(int node);
   void compute_globals(std::span<const int> nodes);
   void report_progress(const TaskStep& step);
   void run(const TaskStep& step);
@@ -97,6 +102,7 @@ class Executor {
   std::vector<Work> work_;
   std::shared_ptr<std::byte> workspace_;
   KeptTensors kept_;
+  std::optional<HaloExchange> halos_;
   Run run_;
   std::optional<Mask> swept_;  // Set if all that lies outside it can be skipped.
   Mask::Rows swept_rows_;

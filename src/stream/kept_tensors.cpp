@@ -19,8 +19,8 @@ void KeptTensors::begin_pass(int pass, bool clear) {
   }
   for (const Kept& kept : kept_) {
     if (kept.first_pass != pass) continue;
-    const Index bytes = whole_bytes(graph_, kept.node, batch_);
-    if (kept.offset && clear) device_.clear(memory_of(kept.node), bytes);
+    const Index bytes = kept.bytes;
+    if (kept.offset && clear) device_.clear(view_of(kept.node).data, bytes);
     if (kept.offset) continue;
     File file = File::scratch(job_.resources().scratch, bytes);
     if (ftruncate(*file.descriptor(), bytes) != 0) fail_with_errno(file.name(), "write");
@@ -29,14 +29,20 @@ void KeptTensors::begin_pass(int pass, bool clear) {
   }
 }
 
-std::byte* KeptTensors::memory_of(int node) const {
-  return memory_.get() + std::ranges::find(kept_, node, &Kept::node)->offset.value_or(0);
+View KeptTensors::view_of(int node) const {
+  const Kept& kept = *std::ranges::find(kept_, node, &Kept::node);
+  View view = View::dense(kept.offset ? memory_.get() + *kept.offset : nullptr, DType::f32,
+                          graph_.nodes[node].channels, kept.box, batch_);
+  view.place = device_.place();
+  return view;
 }
 
 // A file holds its tensor as memory would. Visits each stretch that is whole in both.
 template <class Visit>
 void KeptTensors::for_each_stretch(int node, const View& view, Visit visit) const {
-  const Extent whole = graph_.nodes[node].extent;
+  const Box stored = view_of(node).box;
+  const Extent whole = stored.extent();
+  const Point origin = stored.origin();
   const Extent size = view.box.extent();
   const Index rows = size[kX] == whole[kX] ? size[kY] : 1;
   const Index in_plane = size[kY] / rows;
@@ -44,7 +50,7 @@ void KeptTensors::for_each_stretch(int node, const View& view, Visit visit) cons
     const auto sample = static_cast<int>(i / in_plane / size[kZ]);
     const Index z = view.box[kZ].begin + i / in_plane % size[kZ];
     const Index y = view.box[kY].begin + i % in_plane;
-    const Index pixel = ((sample * whole[kZ] + z) * whole[kY] + y) * whole[kX] + view.box[kX].begin;
+    const Index pixel = ((sample * whole[kZ] + z - origin[kZ]) * whole[kY] + y - origin[kY]) * whole[kX] + view.box[kX].begin - origin[kX];
     visit(pixel * view.pixel_bytes(),
           bytes_at(view.sample(sample).row(z, y), rows * view.row_bytes()));
   });

@@ -17,8 +17,8 @@ class KeptTensors {
   /// pixels that are never written are 0.
   void begin_pass(int pass, bool clear);
 
-  /// Where a tensor in memory begins.
-  std::byte* memory_of(int node) const;
+  /// All of a tensor, which has an address if it is in memory.
+  View view_of(int node) const;
 
   // For a tensor in a file. The views are in host memory.
   void write(int node, const View& pixels) const;

@@ -109,9 +109,11 @@ class NetworkArray final : public Array {
       inputs_.start();
       if (inputs_.is_all_glass()) return;
 
-      Executor::Run run = {.known = known_, .mask = inputs_.mask(), .is_whole_image = true};
+      Executor::Run run = {.known = known_, .company = {&job_.group(), &job_.group()}, .mask = inputs_.mask(), .is_whole_image = true};
       for (size_t i = 0; i < inputs_.size(); ++i) run.inputs.push_back({&inputs_[i]});
-      run.on_statistic = [this](int node, const std::vector<float>& values) {
+      run.on_reduced = [this](const Executor& executor, int node) {
+        if (!array_.graph_.reduces(node)) return;
+        const std::vector<float> values = executor.values_of(node);
         array_.findings_.add(node, values);
         notes_.part(node).write(values);
       };
@@ -152,7 +154,7 @@ class NetworkArray final : public Array {
 
     PlanRequest open_inputs(const Access& access) {
       const Graph& graph = array_.graph_;
-      Goal goal = {.regions = {access.region}};
+      Goal goal = {.regions = {access.region}, .shard = Shard::in(job_.group(), graph.nodes.front().extent)};
       for (const auto& [node, values] : known_) goal.known.push_back(node);
       std::vector<Box> regions(graph.input_count);
       for (int i = 0; i < graph.input_count; ++i) regions[i] = input_region(graph, goal, i);

@@ -242,6 +242,16 @@ bool has_calibration(const Device& device) {
   return !Timings(device.name()).read(kFactorsKey).empty();
 }
 
+double device_rate(Job& job, Device& device) {
+  constexpr int kChannels = 64;
+  constexpr Extent kImage = {1, 240, 1200};
+  Graph graph = {.input_count = 1, .nodes = {{.extent = kImage, .channels = kChannels}}};
+  graph.add_pointwise("", convolution(3, kChannels, kChannels), 0, kChannels);
+  const Prices prices = prices_of(graph, request_for(job, device, {}), device);
+  const Price& best = *std::ranges::min_element(prices.back(), {}, &Price::least_seconds_per_pixel);
+  return 2.0 * 3 * 3 * kChannels * kChannels / best.least_seconds_per_pixel();
+}
+
 void calibrate_algorithms(Job& job, Device& device) {
   std::map<Algorithm, Timings::Table> ratios;  // By probe.
   for (int round = 0; round < kRounds; ++round) {

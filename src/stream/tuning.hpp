@@ -18,5 +18,7 @@ inline constexpr Index kCalibrationBytes = 48 * kMiB;
 /// Times each algorithm on a few layers, and stores its factor over the analytical model.
 void calibrate_algorithms(Job& job, Device& device);
 bool has_calibration(const Device& device);
+/// Floating-point operations a second, on a 3 x 3 convolution of 64 channels, counted as if direct.
+double device_rate(Job& job, Device& device);
 
 }  // namespace tilewise

@@ -1,7 +1,9 @@
 #include "transform/normalize.hpp"
 
+#include "core/gathering.hpp"
 #include "core/parse.hpp"
 #include "core/per_axis.hpp"
+#include "core/shard.hpp"
 #include "core/survey.hpp"
 #include "core/transfer.hpp"
 #include "transform/recoloured.hpp"
@@ -31,16 +33,33 @@ colour::Rescale rescaling(const Ranges& first, const Ranges& second) {
   return rescale;
 }
 
+// For a rank that has no part of the image.
+class Onlooker final : public Sink {
+ public:
+  explicit Onlooker(Sink& sink) : sink_(sink) {}
+
+  Layout layout() const override { return sink_.layout(); }
+  void start() override { sink_.start(); }
+  void write(const View& /*pixels*/) override {}
+  void finish() override { sink_.finish(); }
+
+ private:
+  Sink& sink_;
+};
+
 Survey<Ranges> survey_ranges(const ArrayPtr& array, const Normalization& how) {
   return Survey<Ranges>([array, how](Job& job) {
     const ArrayInfo& info = array->info();
     const std::shared_ptr<ChannelStatistics> statistics =
-        how.mode == Mode::standard ? mean_and_deviation(info)
+        how.mode == Mode::standard ? mean_and_deviation(job, info)
                                    : percentiles(job, info, how.low, how.high);
+    const Box own = Shard::in(job.group(), info.extent).part_of(info.extent);
+    const std::shared_ptr<Sink> sink =
+        own.empty() ? std::make_shared<Onlooker>(*statistics) : std::shared_ptr<Sink>(statistics);
     const auto passes = std::make_shared<std::deque<Transfer>>();
     for (int pass = 0; pass < statistics->passes(); ++pass)
-      passes->emplace_back(job, *array, info.box(), *statistics, "measuring");
-    return [statistics, passes] {
+      passes->emplace_back(job, *array, something_of(own), *sink, "measuring");
+    return [statistics, sink, passes] {
       for (Transfer& pass : *passes) pass.run();
       Ranges ranges = statistics->ranges();
       for (auto& range : ranges) range.length = range.length > 0 ? range.length : 1;  // All alike.

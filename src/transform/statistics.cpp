@@ -3,6 +3,7 @@
 #include <bit>
 #include <numeric>
 
+#include "core/group.hpp"
 #include "core/job.hpp"
 
 namespace tilewise {
@@ -25,7 +26,8 @@ void for_each_sample(const View& pixels, Visit visit) {
 
 class Moments final : public ChannelStatistics {
  public:
-  explicit Moments(const ArrayInfo& info) : info_(info), totals_(info.channels) {}
+  Moments(Group& group, const ArrayInfo& info)
+      : group_(group), info_(info), totals_(info.channels) {}
 
   Layout layout() const override { return {.tile = default_tile(info_)}; }
   int passes() const override { return 1; }
@@ -42,6 +44,13 @@ class Moments final : public ChannelStatistics {
     });
     const std::lock_guard lock(mutex_);
     for (int c = 0; c < info_.channels; ++c) totals_[c].merge(parts[c]);
+  }
+
+  void finish() override {
+    for (const std::vector<Summary>& parts :
+         from_all(group_, std::exchange(totals_, std::vector<Summary>(info_.channels)))) {
+      for (int c = 0; c < info_.channels; ++c) totals_[c].merge(parts[c]);
+    }
   }
 
   std::vector<Range> ranges() const override {
@@ -70,6 +79,7 @@ class Moments final : public ChannelStatistics {
     }
   };
 
+  Group& group_;
   const ArrayInfo& info_;
   std::mutex mutex_;
   std::vector<Summary> totals_;
@@ -127,13 +137,14 @@ class Percentiles final : public ChannelStatistics {
   }
 
   void finish() override {
+    job_.group().sum(std::span(counts_.as<double>(), counts_.size() / sizeof(double)));
     for (Index i = 0; i < std::ssize(searches_); ++i) {
       Search& search = searches_[i];
-      const Index* counts = histogram(i);
-      if (pass_ == 0) aim(search, i % kRanks, std::reduce(counts, counts + bins_));
+      const double* counts = histogram(i);
+      if (pass_ == 0) aim(search, i % kRanks, std::llround(std::reduce(counts, counts + bins_)));
       uint32_t digit = 0;
-      for (; digit + 1 < bins_ && search.rank >= counts[digit]; ++digit)
-        search.rank -= counts[digit];
+      for (; digit + 1 < bins_ && search.rank >= std::llround(counts[digit]); ++digit)
+        search.rank -= std::llround(counts[digit]);
       search.key = search.key << kDigitBits | digit;
     }
     counts_ = {};
@@ -171,10 +182,10 @@ class Percentiles final : public ChannelStatistics {
 
   // In the first pass, a channel's searches share one histogram.
   Index table_bytes(int pass) const {
-    return info_.channels * (pass == 0 ? 1 : kRanks) * bins_ * Index{sizeof(Index)};
+    return info_.channels * (pass == 0 ? 1 : kRanks) * bins_ * Index{sizeof(double)};
   }
-  Index* histogram(Index search) const {
-    return counts_.as<Index>() + (pass_ == 0 ? search / kRanks : search) * bins_;
+  double* histogram(Index search) const {
+    return counts_.as<double>() + (pass_ == 0 ? search / kRanks : search) * bins_;
   }
 
   Job& job_;
@@ -189,8 +200,8 @@ class Percentiles final : public ChannelStatistics {
 
 }  // namespace
 
-std::unique_ptr<ChannelStatistics> mean_and_deviation(const ArrayInfo& info) {
-  return std::make_unique<Moments>(info);
+std::unique_ptr<ChannelStatistics> mean_and_deviation(Job& job, const ArrayInfo& info) {
+  return std::make_unique<Moments>(job.group(), info);
 }
 
 std::unique_ptr<ChannelStatistics> percentiles(Job& job, const ArrayInfo& info, double low,

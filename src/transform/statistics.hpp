@@ -8,7 +8,7 @@
 namespace tilewise {
 
 /// A range for each channel, found in one or more passes over an array. NaN and infinities do not
-/// count.
+/// count. Each rank of the job's group writes a part.
 class ChannelStatistics : public Sink {
  public:
   struct Range {
@@ -22,7 +22,7 @@ class ChannelStatistics : public Sink {
 };
 
 /// The mean, and the population's standard deviation.
-std::unique_ptr<ChannelStatistics> mean_and_deviation(const ArrayInfo& info);
+std::unique_ptr<ChannelStatistics> mean_and_deviation(Job& job, const ArrayInfo& info);
 /// From one percentile to another, exactly, and interpolated as NumPy does.
 std::unique_ptr<ChannelStatistics> percentiles(Job& job, const ArrayInfo& info, double low,
                                                double high);

@@ -1,4 +1,4 @@
-# One library stands in for all three of NVIDIA's, for a program that has build/simulator on its
+# One library stands in for all four of NVIDIA's, for a program that has build/simulator on its
 # LD_LIBRARY_PATH.
 file(GLOB sources CONFIGURE_DEPENDS simulator/*.cpp)
 add_library(simulated_gpu SHARED ${sources})
@@ -11,7 +11,7 @@ target_link_libraries(simulated_gpu PRIVATE tilewise_cuda_headers)
 set(folder ${PROJECT_BINARY_DIR}/simulator)
 set_target_properties(simulated_gpu PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${folder})
 file(MAKE_DIRECTORY ${folder})
-foreach(name libcuda.so.1 ${TILEWISE_CUDNN} ${TILEWISE_CUBLAS})
+foreach(name libcuda.so.1 ${TILEWISE_CUDNN} ${TILEWISE_CUBLAS} ${TILEWISE_NCCL})
   file(CREATE_LINK libsimulated_gpu.so ${folder}/${name} SYMBOLIC)
 endforeach()
 

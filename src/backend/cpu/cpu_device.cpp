@@ -12,6 +12,7 @@
 #include "backend/fixed_point.hpp"
 #include "core/fail.hpp"
 #include "core/grid.hpp"
+#include "core/group.hpp"
 #include "core/job.hpp"
 #include "core/machine.hpp"
 
@@ -70,6 +71,9 @@ class CpuDevice final : public Device {
 
   std::shared_ptr<std::byte> borrow(Index /*bytes*/) override { return nullptr; }
   void wait_for_others() override {}
+  Adder adder(Group& group, Index /*most*/) override {
+    return [&group](std::span<float> values) { group.sum(values); };
+  }
 
   std::vector<Method> methods(const Layer& layer) override {
     if (layer.precision == Precision::bf16 && !has_bf16()) {

@@ -31,7 +31,7 @@ class PointwiseKernel final : public Kernel {
         if constexpr (std::is_same_v<Operation, Binary>) {
           apply(op_, row(inputs[0]), row(inputs[1]), row(output));
         } else if constexpr (std::is_same_v<Operation, Dropout>) {
-          apply(op_, Dice(op_.seed)[n][z][y], box[kX].begin, row(inputs[0]), row(output));
+          apply(op_, Dice(op_.seed + n)[z][y], box[kX].begin, row(inputs[0]), row(output));
         } else {
           if constexpr (std::is_same_v<Operation, Standardize>) {
             if (inputs.size() > 1)

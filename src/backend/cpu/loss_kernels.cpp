@@ -37,6 +37,8 @@ class TallyKernel final : public Kernel {
     }
   }
 
+  Subtotals subtotals() const override { return {partials_.all()}; }
+
  private:
   const Loss& loss_;
   Partials partials_;

@@ -23,6 +23,9 @@ class Partials {
   double* of(Index sample, Index slice) const {
     return values_.as<double>() + (sample * slices() + slice) * channels_;
   }
+  std::vector<double> all() const {
+    return {values_.as<double>(), values_.as<double>() + values_.size() / sizeof(double)};
+  }
   void fill(double value) const {
     std::fill_n(values_.as<double>(), values_.size() / Index{sizeof(double)}, value);
   }

@@ -49,6 +49,8 @@ class GlobalPoolKernel final : public Kernel {
     }
   }
 
+  Subtotals subtotals() const override { return {partials_.all(), pixels_}; }
+
  private:
   const GlobalPool& op_;
   Partials partials_;
@@ -112,6 +114,8 @@ class PeakKernel final : public Kernel {
       }
     }
   }
+
+  Subtotals subtotals() const override { return {partials_.all()}; }
 
  private:
   const Peak& op_;

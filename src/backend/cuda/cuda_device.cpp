@@ -3,6 +3,7 @@
 #include "backend/cuda/blocks.hpp"
 #include "backend/cuda/convolution_layers.hpp"
 #include "backend/cuda/light_layers.hpp"
+#include "backend/cuda/nccl_adder.hpp"
 #include "backend/cuda/pixel_work.hpp"
 #include "backend/cuda/shuttle.hpp"
 #include "core/fail.hpp"
@@ -51,6 +52,7 @@ class LaunchingKernel final : public Kernel {
   void finish(const View& output) override {
     if (launches_.finish) launches_.finish(output);
   }
+  Subtotals subtotals() const override { return launches_.subtotals(); }
 
  private:
   Constants constants_;
@@ -91,6 +93,7 @@ class CudaDevice final : public Device {
   Mark mark() override { return queue().mark(); }
   void synchronize() override { queue().synchronize(); }
   void wait_for_others() override { gpu_.synchronize(); }
+  Adder adder(Group& group, Index most) override { return nccl_adder(gpu_, budget(), group, most); }
 
   void move(const View& from, const View& to) override {
     const Box both = intersect(from.box, to.box);
@@ -133,6 +136,8 @@ class CudaDevice final : public Device {
 };
 
 }  // namespace
+
+int count_gpus() { return Gpu::count(); }
 
 std::unique_ptr<Device> make_device(Job& job, int number) {
   counting_growth(job, [&] { Gpu::numbered(number); });

@@ -4,6 +4,7 @@
 
 namespace tilewise::cuda {
 
+int count_gpus();
 std::unique_ptr<Device> make_device(Job& job, int number);
 
 }  // namespace tilewise::cuda

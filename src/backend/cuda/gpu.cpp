@@ -39,6 +39,13 @@ void start_driver() {
 
 }  // namespace
 
+int Gpu::count() {
+  start_driver();
+  int found = 0;
+  driver().cuDeviceGetCount(&found);
+  return found;
+}
+
 const Gpu& Gpu::numbered(int number) {
   start_driver();
   static std::mutex mutex;
@@ -50,10 +57,8 @@ const Gpu& Gpu::numbered(int number) {
 }
 
 Gpu::Gpu(int number) : number_(number) {
-  int count = 0;
-  driver().cuDeviceGetCount(&count);
-  if (number >= count)
-    fail(Fault::system, "--device cuda:{}: the driver finds {} GPUs, from 0; choose one", number, count);
+  if (number >= count())
+    fail(Fault::system, "--device cuda:{}: the driver finds {} GPUs, from 0; choose one", number, count());
   CUdevice device = 0;
   driver().cuDeviceGet(&device, number);
   std::array<char, 256> name{};

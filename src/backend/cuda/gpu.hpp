@@ -17,6 +17,7 @@ class Gpu {
  public:
   /// Fails, saying what is missing.
   static const Gpu& numbered(int number);
+  static int count();
 
   /// Makes the GPU this thread's current one while it lives.
   class Use {

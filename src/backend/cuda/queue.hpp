@@ -68,8 +68,9 @@ using Inputs = std::span<const View>;
 /// What a Kernel does, for a Queue that outlives it.
 struct Launches {
   std::function<void(Inputs inputs, const View& out, Address workspace)> run;
-  std::function<void()> restart;                ///< Both are unset but for a reduction.
+  std::function<void()> restart;                ///< These are unset but for a reduction.
   std::function<void(const View& out)> finish;
+  std::function<Subtotals()> subtotals;
 };
 
 /// What every kernel costs beside its work.

@@ -38,6 +38,14 @@ class Reducer {
     queue_->launch(Domain::of(out), kernel::WriteStatistic{Tensor::of(out), partials, op, batch_, pixels});
   }
 
+  Subtotals subtotals(Index pixels = 0) const {
+    Subtotals found = {std::vector<double>(batch_ * partials.slices * partials.channels), pixels};
+    const auto bytes = std::as_writable_bytes(std::span(found.values));
+    queue_->download(partials.values.address, bytes.data(), std::ssize(bytes));
+    queue_->synchronize();
+    return found;
+  }
+
   kernel::Partials partials{};
 
  private:
@@ -57,7 +65,8 @@ Launches pool_launches(const Reducer& reducer, const GlobalPool& op) {
             *pixels = 0;
             reducer.reset(nothing_pooled(op));
           },
-          [=](const View& out) { reducer.write_pool(op, *pixels, out); }};
+          [=](const View& out) { reducer.write_pool(op, *pixels, out); },
+          [=] { return reducer.subtotals(*pixels); }};
 }
 
 Launches plane_launches(const Reducer& reducer, const GlobalPool& op) {
@@ -80,7 +89,8 @@ Launches peak_launches(const Queue& queue, const Reducer& reducer, const Peak& o
           [=] { reducer.reset(-HUGE_VAL); },
           [=, &queue](const View& out) {
             queue.launch(Domain::of(out), kernel::WritePeaks{Tensor::of(out), reducer.partials});
-          }};
+          },
+          [=] { return reducer.subtotals(); }};
 }
 
 Launches tally_launches(const Queue& queue, const Reducer& reducer, const LossCriteria& criteria, bool is_dice) {
@@ -95,7 +105,8 @@ Launches tally_launches(const Queue& queue, const Reducer& reducer, const LossCr
             queue.launch(Domain::of(out), kernel::JoinSlices{reducer.partials});
             queue.launch(Domain::of(out).with_channels(1),
                          kernel::WriteTally{Tensor::of(out), reducer.partials, is_dice});
-          }};
+          },
+          [=] { return reducer.subtotals(); }};
 }
 
 }  // namespace

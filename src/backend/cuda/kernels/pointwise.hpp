@@ -44,7 +44,7 @@ struct Combine {
 
 struct Drop {
   TILEWISE_ANYWHERE void operator()(const Site& site) const {
-    const Dice dice = Dice(op.seed)[site.n][site.at[kZ]][site.at[kY]][site.at[kX]][site.c];
+    const Dice dice = Dice(op.seed + site.n)[site.at[kZ]][site.at[kY]][site.at[kX]][site.c];
     out[site] = dropped(op, dice, in[site]);
   }
   Tensor in, out;

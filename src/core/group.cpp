@@ -1,0 +1,62 @@
+#include "core/group.hpp"
+
+#include <thread>
+
+#include "core/fail.hpp"
+
+namespace tilewise {
+namespace {
+
+class Alone final : public Group {
+ public:
+  int rank() const override { return 0; }
+  int size() const override { return 1; }
+  Index held_bytes() const override { return 0; }
+  double seconds_waited() const override { return 0; }
+
+  std::unique_ptr<Group> split(int /*colour*/) override { return std::make_unique<Alone>(); }
+  void sum(std::span<float> /*values*/) override {}
+  void sum(std::span<double> /*values*/) override {}
+  void broadcast(std::span<std::byte> /*bytes*/) override {}
+  std::vector<std::string> gather(std::string_view bytes) override { return {std::string(bytes)}; }
+
+  void exchange(std::span<const Parcel> sent, std::span<const Parcel> received,
+                int /*tag*/) override {
+    ensure(sent.empty() && received.empty(), "no rank writes to itself");
+  }
+  std::optional<Letter> poll(int /*tag*/) override { return std::nullopt; }
+  void abandon() override {}
+};
+
+}  // namespace
+
+Group& Group::alone() {
+  static Alone group;
+  return group;
+}
+
+void Group::meet() {
+  double nothing = 0;
+  sum(std::span(&nothing, 1));
+}
+
+void Group::send(int peer, std::string bytes, int tag) {
+  exchange(std::array{Parcel{peer, std::as_writable_bytes(std::span(bytes))}}, {}, tag);
+}
+
+Group::Letter Group::receive(int tag) {
+  for (const Patience patience;; patience.wait()) {
+    if (std::optional<Letter> letter = poll(tag)) return std::move(*letter);
+  }
+}
+
+void Patience::wait() const {
+  constexpr std::chrono::microseconds kKeenFor{100};
+  constexpr std::chrono::nanoseconds kLongestNap{1'000'000};
+  constexpr int kWaitsPerNap = 16;  // So that a nap adds little to a wait of any length.
+  const std::chrono::nanoseconds waited = std::chrono::steady_clock::now() - began_;
+  if (waited < kKeenFor) return std::this_thread::yield();
+  std::this_thread::sleep_for(std::min(waited / kWaitsPerNap, kLongestNap));
+}
+
+}  // namespace tilewise

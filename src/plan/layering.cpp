@@ -1,0 +1,133 @@
+#include "plan/layering.hpp"
+
+#include "plan/keeping.hpp"
+
+namespace tilewise {
+namespace {
+
+// The positions that a rank goes through for a node.
+Box slab_for(const Graph& graph, int node, const Shard& shard) {
+  const Graph::Node& own = graph.nodes[node];
+  if (own.global && !graph.reduces(node)) return {};
+  return shard.slab_of(own.global ? graph.nodes[own.inputs[0]].extent : own.extent);
+}
+
+// The part of a node's slab that draws only on the rank's own slabs.
+Box interior_of(const Graph& graph, int node, const Shard& shard) {
+  Box box = slab_for(graph, node, shard);
+  const std::vector<int>& inputs = graph.nodes[node].inputs;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (graph.nodes[inputs[i]].global) continue;
+    const Box own = slab_for(graph, inputs[i], shard);
+    for (const int a : kAxes) {
+      const auto is_own = [&](Interval out) {
+        const Interval read = needed(graph, {Task::Kind::compute, node}, i, a, out);
+        return read.empty() || intersect(read, own[a]) == read;
+      };
+      Interval& span = box[a];
+      while (!span.empty() && !is_own({span.begin, span.begin + 1})) ++span.begin;
+      while (!span.empty() && !is_own(span)) --span.end;
+    }
+  }
+  return box.empty() ? Box{} : box;
+}
+
+class Layering {
+ public:
+  Layering(const Graph& graph, const Goal& goal)
+      : graph_(graph), goal_(goal), stored_(graph.nodes.size()), places_(graph.nodes.size()) {}
+
+  Outline outline() && {
+    for (int node = graph_.input_count; node < std::ssize(graph_.nodes); ++node) {
+      if (std::ranges::count(goal_.known, node) > 0) continue;
+      if (graph_.nodes[node].global && !graph_.reduces(node)) {
+        outline_.last_globals.push_back(node);
+      } else {
+        add_pass(node);
+      }
+    }
+    const std::vector<Box> held = slabs_with_halos(graph_, goal_.shard);
+    for (size_t i = 0; i < outline_.kept.size(); ++i) {
+      Kept& kept = outline_.kept[i];
+      kept.box = held[kept.node];
+      kept.bytes = stored_bytes(graph_.nodes[kept.node], kept.box, goal_.batch);
+      kept.offset = lowest_place(std::span(outline_.kept).first(i), kept);
+    }
+    for (int peer = 0; peer < goal_.shard.count(); ++peer) {
+      if (peer != goal_.shard.rank) add_halos({goal_.shard.grid, peer});
+    }
+    return std::move(outline_);
+  }
+
+ private:
+  void add_pass(int node) {
+    const Graph::Node& own = graph_.nodes[node];
+    // The graph's inputs are loaded as late as they can be.
+    for (const int input : own.inputs) {
+      if (!graph_.nodes[input].global && !stored_[input]) add_pass(input);
+    }
+    const auto number = static_cast<int>(outline_.passes.size());
+    for (const int input : own.inputs) {
+      if (stored_[input]) outline_.kept[places_[input]].last_pass = number;
+    }
+    const Task last = {.kind = own.global ? Task::Kind::reduce : Task::Kind::keep,
+                       .node = node,
+                       .domain = slab_for(graph_, node, goal_.shard)};
+    Pass& pass = outline_.passes.emplace_back(pass_for(graph_, {last}, stored_));
+    for (Task& task : pass.tasks) task.in_place = task.kind != Task::Kind::reduce;
+    pass.globals = std::exchange(outline_.last_globals, {});
+    if (const Box interior = interior_of(graph_, node, goal_.shard); interior != last.domain)
+      pass.interior = interior;
+    if (own.global) return;
+    stored_[node] = true;
+    places_[node] = outline_.kept.size();
+    outline_.kept.push_back({node, number, number});
+  }
+
+  void add_halos(const Shard& peer) {
+    const std::vector<Box> held = slabs_with_halos(graph_, peer);
+    for (Kept& kept : outline_.kept) {
+      const Halo halo = {peer.rank,
+                         intersect(slab_for(graph_, kept.node, goal_.shard), held[kept.node]),
+                         intersect(slab_for(graph_, kept.node, peer), kept.box)};
+      if (!halo.sent.empty() || !halo.received.empty()) kept.halos.push_back(halo);
+    }
+  }
+
+  const Graph& graph_;
+  const Goal& goal_;
+  Outline outline_;
+  std::vector<bool> stored_;    // By node, as is the next.
+  std::vector<size_t> places_;  // Among the kept tensors.
+};
+
+}  // namespace
+
+std::vector<Box> slabs_with_halos(const Graph& graph, const Shard& shard) {
+  std::vector<Box> held;
+  for (int node = 0; node < std::ssize(graph.nodes); ++node) {
+    const Box slab = held.emplace_back(slab_for(graph, node, shard));
+    const std::vector<int>& inputs = graph.nodes[node].inputs;
+    for (size_t i = 0; i < inputs.size(); ++i)
+      held[inputs[i]] = hull(held[inputs[i]], reach_of(graph, node, i, slab));
+  }
+  return held;
+}
+
+Outline outline_by_layers(const Graph& graph, const Goal& goal) {
+  ensure(graph.outputs.empty(), "a graph that runs by layers has only results");
+  return Layering(graph, goal).outline();
+}
+
+void trim_interior(const Extent& tile, Pass& pass) {
+  Box& box = pass.interior.value();
+  const Box& slab = pass.tasks[pass.leader].domain;
+  for (const int a : kAxes) {
+    const Index first = slab[a].begin;
+    box[a].begin = first + round_up(box[a].begin - first, tile[a]);
+    if (box[a].end < slab[a].end) box[a].end -= floor_mod(box[a].end - first, tile[a]);
+  }
+  if (2 * box.volume() <= slab.volume()) box = {};
+}
+
+}  // namespace tilewise
