@@ -44,7 +44,9 @@ clip = 1
 AUGMENT = "".join(f'[[step]]\nname = "flip"\naxes = "{axis}"\np = 0.5\n' for axis in "xyz")
 
 
-def draw_field(rng: np.random.Generator, side: int, target: NDArray[np.float32]) -> NDArray[np.uint8]:
+def draw_field(
+    rng: np.random.Generator, side: int, target: NDArray[np.float32]
+) -> NDArray[np.uint8]:
     """Each parameter, from -1 to 1, shapes the power spectrum at another scale."""
     amplitude, slope, long_waves, bump = target
     waves = np.fft.fftfreq(side, 1 / side)

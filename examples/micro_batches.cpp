@@ -55,7 +55,8 @@ void run(int batch) {
   const int padding[] = {kKernel / 2, kKernel / 2};
   const int ones[] = {1, 1};
   check(cudnnSetFilterNdDescriptor(filters, CUDNN_DATA_FLOAT, CUDNN_TENSOR_NCHW, 4, sides));
-  check(cudnnSetConvolutionNdDescriptor(layer, 2, padding, ones, ones, CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT));
+  check(cudnnSetConvolutionNdDescriptor(layer, 2, padding, ones, ones, CUDNN_CROSS_CORRELATION,
+                                        CUDNN_DATA_FLOAT));
 
   const tilewise::MicroBatchedConvolution convolution(handle, images(batch, kIns), filters, layer,
                                                       images(batch, kOuts), 64 << 20);
@@ -67,7 +68,8 @@ void run(int batch) {
   convolution.backward_filter(&one, x, y, workspace, &zero, zeros(filter_bytes));
   convolution.backward_data(&one, w, y, workspace, &zero, zeros(kIns * plane_bytes));
   check(cudaDeviceSynchronize());
-  std::printf("%s%zu bytes of workspace\n", convolution.describe().c_str(), convolution.workspace_bytes());
+  std::printf("%s%zu bytes of workspace\n", convolution.describe().c_str(),
+              convolution.workspace_bytes());
 }
 
 }  // namespace

@@ -22,8 +22,8 @@ namespace tilewise {
 /// Only deterministic algorithms are used. Failures throw Error. One thread may use it at a time.
 class MicroBatchedConvolution {
  public:
-  /// Times cuDNN's algorithms at each size that the policy allows, which waits for the GPU and for a
-  /// moment allocates memory there. The handle, `w` and `convolution` must outlive it.
+  /// Times cuDNN's algorithms at each size that the policy allows, which waits for the GPU and for
+  /// a moment allocates memory there. The handle, `w` and `convolution` must outlive it.
   MicroBatchedConvolution(cudnnContext* handle, cudnnTensorStruct* x, cudnnFilterStruct* w,
                           cudnnConvolutionStruct* convolution, cudnnTensorStruct* y,
                           std::size_t workspace_limit, Policy policy = Policy::power_of_two);

@@ -1,6 +1,6 @@
 #include <nanobind/ndarray.h>
-#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/array.h>
+#include <nanobind/stl/tuple.h>
 #include <sys/mman.h>
 
 #include "api/calibrate.hpp"
@@ -34,16 +34,19 @@ Pixels pixels_of(const Tensor& tensor) {
       pixels.shape.push_back(static_cast<Index>(tensor.shape(i)));
       pixels.strides.push_back(tensor.stride(i) * size_of(dtype));
     }
-    if (tensor.device_type() == nb::device::cuda::value) pixels.device = text("cuda:{}", tensor.device_id());
+    if (tensor.device_type() == nb::device::cuda::value)
+      pixels.device = text("cuda:{}", tensor.device_id());
     return pixels;
   }
-  throw nb::type_error("its dtype is not supported; convert it to uint8, uint16, int16, int32 or float32");
+  throw nb::type_error(
+      "its dtype is not supported; convert it to uint8, uint16, int16, int32 or float32");
 }
 
 // Its address, its type, and its sides and strides.
 auto layout_of(const Input& tensor) {
   const Pixels pixels = pixels_of(tensor);
-  return std::tuple(reinterpret_cast<std::uintptr_t>(pixels.data), std::string(name_of(pixels.dtype)), pixels.shape, pixels.strides);
+  return std::tuple(reinterpret_cast<std::uintptr_t>(pixels.data),
+                    std::string(name_of(pixels.dtype)), pixels.shape, pixels.strides);
 }
 
 Image wrap(const Input& tensor, const Options& options) {
@@ -222,7 +225,9 @@ void bind_image(nb::module_& module) {
       .def("save", save)
       .def("plan", plan)
       .def("preview", preview);
-  module.def("open", open).def("layout_of", layout_of).def("wrap", wrap, nb::arg("array").noconvert(), nb::arg("options"));
+  module.def("open", open)
+      .def("layout_of", layout_of)
+      .def("wrap", wrap, nb::arg("array").noconvert(), nb::arg("options"));
   module.def("tune", tune, nb::arg("image").none(), nb::arg("resources"));
   module.attr("tissue_threshold") = kUsualTissueThreshold;
 

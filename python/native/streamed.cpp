@@ -51,11 +51,11 @@ struct Network {
       const Extent extent = {1, mask->shape_ptr()[0], mask->shape_ptr()[1]};
       cells.emplace(View::dense(mask->data(), DType::u8, 1, Box::of(extent)), cell, 0);
     }
-    return {std::move(own),
-            {std::move(traced), Tape::nodes_in_training(model), seed,
- static_cast<int>(images.size())},
-            std::move(arrays),
-            std::move(cells)};
+    return {
+        std::move(own),
+        {std::move(traced), Tape::nodes_in_training(model), seed, static_cast<int>(images.size())},
+        std::move(arrays),
+        std::move(cells)};
   }
 
   Index most_strips() const {
@@ -112,9 +112,11 @@ auto output_axes(const Tape& tape) {
 }  // namespace
 
 void bind_streamed(nb::module_& module) {
-  nb::class_<Tape>(module, "Tape").def_prop_ro("output", [](const Tape& tape) {
-    return std::pair(tape.output().channels, tape.output().extent);
-  }).def_prop_ro("output_axes", output_axes);
+  nb::class_<Tape>(module, "Tape")
+      .def_prop_ro(
+          "output",
+          [](const Tape& tape) { return std::pair(tape.output().channels, tape.output().extent); })
+      .def_prop_ro("output_axes", output_axes);
   nb::class_<Network>(module, "Network")
       .def("__init__",
            [](Network* self, const nb::bytes& path, const std::string& name) {

@@ -201,7 +201,9 @@ class Array(Steps):
                 return wrapped
         if out is None:
             out = np.empty(self.shape, self.dtype)
-        pixels: NDArray[Any] = _memory.output_of(out, self.shape, self.dtype, tuple(self._inputs.values()))
+        pixels: NDArray[Any] = _memory.output_of(
+            out, self.shape, self.dtype, tuple(self._inputs.values())
+        )
         self._image.read(pixels, as_options({**resources, "trace": trace}))
         return pixels
 

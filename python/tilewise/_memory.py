@@ -68,7 +68,10 @@ def input_of(name: str, given: Any) -> NDArray[Any] | OnGpu:
 
 
 def output_of(
-    given: Any, shape: tuple[int, ...], dtype: np.dtype[Any], inputs: tuple[NDArray[Any] | OnGpu, ...]
+    given: Any,
+    shape: tuple[int, ...],
+    dtype: np.dtype[Any],
+    inputs: tuple[NDArray[Any] | OnGpu, ...],
 ) -> Any:
     if not isinstance(given, np.ndarray) and not hasattr(given, "__dlpack__"):
         raise TypeError(f"out: give an array or a tensor, not {type(given).__name__}")

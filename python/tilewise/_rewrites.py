@@ -39,7 +39,9 @@ def _is_empty_batch(value: Any) -> bool:
 
 def _instance_norm(tensor: Any, named: dict[str, Any]) -> Any:
     """PyTorch's own fails on an empty batch."""
-    mean, variance, *affine = (named[key] for key in ("running_mean", "running_var", "weight", "bias"))
+    mean, variance, *affine = (
+        named[key] for key in ("running_mean", "running_var", "weight", "bias")
+    )
     if mean is None:
         return functional.group_norm(tensor, int(tensor.shape[1]), *affine, named["eps"])
     if named["use_input_stats"]:

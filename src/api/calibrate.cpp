@@ -56,7 +56,9 @@ double seconds_of(Action action) {
 class Calibration {
  public:
   explicit Calibration(const Resources& resources)
-      : resources_(resources), device_(std::exchange(resources_.device, "cpu")), folder_(resources.scratch) {
+      : resources_(resources),
+        device_(std::exchange(resources_.device, "cpu")),
+        folder_(resources.scratch) {
     resources_.on_progress = {};
     resources_.objective = Objective::speed;
   }

@@ -1,6 +1,6 @@
 #include "api/recipe.hpp"
-#include "backend/device.hpp"
 #include "api/state.hpp"
+#include "backend/device.hpp"
 #include "core/fail.hpp"
 #include "graph/onnx/read.hpp"
 #include "io/codecs.hpp"
@@ -59,7 +59,8 @@ OptionValues describe_input(const Settings& settings) {
   if (!settings.infer.mean.empty()) applied.emplace_back("mean", join(settings.infer.mean));
   if (!settings.infer.std.empty()) applied.emplace_back("std", join(settings.infer.std));
   if (!settings.geometry.mpp.empty()) applied.emplace_back("mpp", join(settings.geometry.mpp));
-  if (settings.infer.precision != Precision::fp32) applied.emplace_back("precision", name_of(settings.infer.precision));
+  if (settings.infer.precision != Precision::fp32)
+    applied.emplace_back("precision", name_of(settings.infer.precision));
   return applied;
 }
 
@@ -153,9 +154,9 @@ Image Model::infer(const Image& image, const InferOptions& options, const Geomet
   check_input_names(file, others);
   for (const ModelFile::Input& input : file.inputs) {
     const auto other = others.find(input.name);
-    add_model_input(inference,
-              other != others.end() ? prepared(other->second, settings.geometry, steps) : first,
-              history);
+    add_model_input(
+        inference,
+        other != others.end() ? prepared(other->second, settings.geometry, steps) : first, history);
   }
   if (options.tissue) inference.tissue = survey_tissue(history.picture, kUsualTissueThreshold);
 

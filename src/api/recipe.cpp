@@ -17,7 +17,9 @@ class RecipeLine {
     if (!value.empty()) text_ += text(" {}={}", name, value);
     return *this;
   }
-  RecipeLine& add(std::string_view name, bool set) { return add(name, std::string(set ? "true" : "")); }
+  RecipeLine& add(std::string_view name, bool set) {
+    return add(name, std::string(set ? "true" : ""));
+  }
 
   template <class T>
   RecipeLine& add(std::string_view name, const std::vector<T>& values) {

@@ -30,7 +30,8 @@ TILEWISE_ANYWHERE void pull_back_pixel(const Softmax& op, Index channels, Values
   double total = 0;
   for (Index c = 0; c < channels; ++c) total += op.logarithm ? dy[c] : dy[c] * y[c];
   for (Index c = 0; c < channels; ++c)
-    dx[c] = static_cast<float>(op.logarithm ? dy[c] - std::exp(y[c]) * total : y[c] * (dy[c] - total));
+    dx[c] =
+        static_cast<float>(op.logarithm ? dy[c] - std::exp(y[c]) * total : y[c] * (dy[c] - total));
 }
 
 template <class Values>

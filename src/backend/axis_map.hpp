@@ -26,7 +26,9 @@ struct Window {
 
   constexpr Index span() const { return (kernel - 1) * dilation + 1; }
   /// The position under one tap of one window.
-  constexpr Index under(Index out, Index tap) const { return out * stride - pad_begin + tap * dilation; }
+  constexpr Index under(Index out, Index tap) const {
+    return out * stride - pad_begin + tap * dilation;
+  }
   /// The positions under the windows of `out`, padding included.
   Interval covered_by(Interval out) const {
     return {out.begin * stride - pad_begin, (out.end - 1) * stride - pad_begin + span()};

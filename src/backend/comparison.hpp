@@ -22,8 +22,12 @@ struct Criteria {
 /// The inputs are the scores and the target.
 template <class Values>
 Criteria<Values> criteria_of(const Loss& loss, std::span<const View> inputs, Values class_weights) {
-  return {loss.kind, loss.ignored, inputs[0].channels, inputs[1].channels < inputs[0].channels,
-          !loss.class_weights.empty(), class_weights};
+  return {loss.kind,
+          loss.ignored,
+          inputs[0].channels,
+          inputs[1].channels < inputs[0].channels,
+          !loss.class_weights.empty(),
+          class_weights};
 }
 
 /// One pixel's scores beside its target. With labels the channels exclude each other, and their

@@ -64,8 +64,8 @@ constexpr PlaceInGrid place_in_grid(const Elastic& elastic, const Triple& positi
 
 /// One of those that reach a cell.
 constexpr Triple control_point(const Elastic& elastic, const Point& cell, int k, int j, int i) {
-  const Dice dice = Dice(elastic.seed)[elastic.depth() > 1 ? cell[kZ] + k - 1 : 0][cell[kY] + j - 1]
-                                      [cell[kX] + i - 1];
+  const Dice dice = Dice(
+      elastic.seed)[elastic.depth() > 1 ? cell[kZ] + k - 1 : 0][cell[kY] + j - 1][cell[kX] + i - 1];
   Triple control{};
   for (int a = elastic.first_axis; a <= kX; ++a)
     control[a] = (2 * dice[a].uniform() - 1) * elastic.strength;

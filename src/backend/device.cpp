@@ -15,7 +15,8 @@ std::optional<int> gpu_number(std::string_view name) {
   if (name == "cuda") return 0;
   int number = -1;
   const char* end = name.data() + name.size();
-  if (name.starts_with(kNumbered) && std::from_chars(name.data() + kNumbered.size(), end, number).ptr == end && number >= 0)
+  if (name.starts_with(kNumbered) &&
+      std::from_chars(name.data() + kNumbered.size(), end, number).ptr == end && number >= 0)
     return number;
   fail(Fault::usage, "choose from cpu, cuda and cuda:N");
 }

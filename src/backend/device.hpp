@@ -44,7 +44,7 @@ struct Method {
   double seconds_per_call = 0;
   double seconds_per_line = 0;  ///< Of tiles along x.
   double seconds_per_tile = 0;
-  double product_share = 0;  ///< Of a tile's time, in matrix multiplication.
+  double product_share = 0;      ///< Of a tile's time, in matrix multiplication.
   bool rounds_coarsely = false;  ///< Several times worse than the others of its precision.
 
   Index lines(const Extent& box) const {

@@ -47,8 +47,12 @@ class DeviceReader final : public Reader {
 
 class DeviceArray final : public Array {
  public:
-  DeviceArray(ArrayInfo info, const StridedPixels& pixels, std::string device, std::shared_ptr<const void> owner)
-      : Array(std::move(info)), pixels_(pixels), device_(std::move(device)), owner_(std::move(owner)) {}
+  DeviceArray(ArrayInfo info, const StridedPixels& pixels, std::string device,
+              std::shared_ptr<const void> owner)
+      : Array(std::move(info)),
+        pixels_(pixels),
+        device_(std::move(device)),
+        owner_(std::move(owner)) {}
 
   std::unique_ptr<Reader> open(Job& job, const Access& /*access*/) const override {
     return std::make_unique<DeviceReader>(job, pixels_, device_);
@@ -62,7 +66,8 @@ class DeviceArray final : public Array {
 
 class DeviceSink final : public Sink {
  public:
-  DeviceSink(Job& job, const ArrayInfo& info, const StridedPixels& pixels, const std::string& device)
+  DeviceSink(Job& job, const ArrayInfo& info, const StridedPixels& pixels,
+             const std::string& device)
       : tile_(default_tile(info)), pixels_(job, pixels, device) {}
 
   Layout layout() const override { return {.tile = tile_}; }

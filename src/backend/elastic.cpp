@@ -61,7 +61,8 @@ Triple ElasticMover::displacement(const Triple& position) {
   if (cell_ != cell) draw_controls(cell);
   if (line_ != std::array{fraction[kZ], fraction[kY]}) {
     for (int i = 0; i < kSupport; ++i)
-      columns_[i] = spline_across(elastic_, fraction, [&](int k, int j) { return controls_[k][j][i]; });
+      columns_[i] =
+          spline_across(elastic_, fraction, [&](int k, int j) { return controls_[k][j][i]; });
     line_ = {fraction[kZ], fraction[kY]};
   }
   return spline_along(fraction, [&](int i) { return columns_[i]; });
@@ -70,7 +71,8 @@ Triple ElasticMover::displacement(const Triple& position) {
 void ElasticMover::draw_controls(const Point& cell) {
   for (int k = 0; k < elastic_.depth(); ++k) {
     for (int j = 0; j < kSupport; ++j) {
-      for (int i = 0; i < kSupport; ++i) controls_[k][j][i] = control_point(elastic_, cell, k, j, i);
+      for (int i = 0; i < kSupport; ++i)
+        controls_[k][j][i] = control_point(elastic_, cell, k, j, i);
     }
   }
   cell_ = cell;

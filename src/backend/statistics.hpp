@@ -44,7 +44,8 @@ TILEWISE_ANYWHERE float pooled_statistic(const GlobalPool& op, Doubles partials,
 
 /// A Peak's partial result is a channel's largest value, and its rank: the negative of its pixel's
 /// number. Both start at minus infinity.
-TILEWISE_ANYWHERE inline void offer_peak(double value, double rank, double& best, double& best_rank) {
+TILEWISE_ANYWHERE inline void offer_peak(double value, double rank, double& best,
+                                         double& best_rank) {
   if (value < best || std::isnan(value) || (value == best && rank <= best_rank)) return;
   best = value;
   best_rank = rank;
@@ -56,7 +57,8 @@ TILEWISE_ANYWHERE Index peak_number(Doubles partials, Index count, Index half, I
   double best = -HUGE_VAL;
   double rank = -HUGE_VAL;
   for (Index i = 0; i < count; ++i)
-    offer_peak(partials[2 * i * half + channel], partials[(2 * i + 1) * half + channel], best, rank);
+    offer_peak(partials[2 * i * half + channel], partials[(2 * i + 1) * half + channel], best,
+               rank);
   return std::isinf(rank) ? 0 : static_cast<Index>(-rank);
 }
 

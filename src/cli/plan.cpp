@@ -69,8 +69,9 @@ void print_network(Console& console, const Plan::Network& network) {
       const std::string& name = layer.name;
       rows.push_back(
           {name.size() > kLongestName ? "..." + name.substr(name.size() + 3 - kLongestName) : name,
-           layer.operation, describe_plan(layer.calls), text("{}", layer.step), bytes(layer.ring_bytes),
-           bytes(layer.prepared_bytes), bytes(layer.workspace_bytes), duration(layer.seconds)});
+           layer.operation, describe_plan(layer.calls), text("{}", layer.step),
+           bytes(layer.ring_bytes), bytes(layer.prepared_bytes), bytes(layer.workspace_bytes),
+           duration(layer.seconds)});
     }
     print_table(console, rows);
     console.say("");

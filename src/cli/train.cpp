@@ -45,8 +45,8 @@ void run_train(const Invocation& invocation, Console& console) {
                                   {"peak_bytes", peak},
                                   {"memory_bytes", result.report.memory},
                                   {"device_peak_bytes", result.report.device_peak},
-{"device_memory_bytes", result.report.device_memory},
-{"threads", result.report.threads},
+                                  {"device_memory_bytes", result.report.device_memory},
+                                  {"threads", result.report.threads},
                                   {"scratch_bytes", result.report.scratch_bytes},
                                   {"warnings", result.report.warnings}}));
 }

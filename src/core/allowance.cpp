@@ -24,7 +24,8 @@ struct DefaultBudget {
 };
 
 DefaultBudget pool;
-[[maybe_unused]] const int allowance_fork_handler = pthread_atfork(nullptr, nullptr, [] { pool = {}; });
+[[maybe_unused]] const int allowance_fork_handler =
+    pthread_atfork(nullptr, nullptr, [] { pool = {}; });
 
 void check(const Resources& resources) {
   if (resources.memory < 0) {

@@ -198,7 +198,8 @@ std::function<void()> plan_gathering(Job& job, const Array& array, const Sink::L
   const auto stages = std::make_shared<Stages>(std::move(sink));
   if (job.group().is_root()) {
     Sink& target = is_direct ? *stages->sink : *stages->stored.emplace(job, info).store;
-    if (!is_direct) stages->from_store.emplace(job, *stages->stored, info.box(), *stages->sink, stage);
+    if (!is_direct)
+      stages->from_store.emplace(job, *stages->stored, info.box(), *stages->sink, stage);
     stages->end = std::make_unique<Receiver>(job, info, parts, own, target);
   } else {
     parts.rate = Rate::copy;

@@ -47,7 +47,8 @@ PlannedJob::PlannedJob(const Resources& resources, Allowance::Term term, const J
     : allowance_(resources, term) {
   const Index spent = resources.whole_process ? bytes_spent_so_far() : 0;
   const Index smallest = std::max(try_to_fit(plan, shared), spent + kSpentVariesBy);
-  if (const Budget* device = job_->device_budget(); device != nullptr && least_on_device_ > device->limit()) {
+  if (const Budget* device = job_->device_budget();
+      device != nullptr && least_on_device_ > device->limit()) {
     fail(Fault::budget,
          "a device-memory budget of {} is too small for this job; use --device-memory {}M or more",
          format_bytes(device->limit()), ceil_div(least_on_device_, kMiB));

@@ -11,13 +11,15 @@ using cuda::Product;
 
 // The planner knows algorithms by name. These are cuDNN's numbers.
 constexpr Algorithm kNumbers[] = {"0", "1", "2", "3", "4", "5", "6", "7"};
-constexpr std::array kProducts = {Product::forward, Product::backward_data, Product::backward_filter};
+constexpr std::array kProducts = {Product::forward, Product::backward_data,
+                                  Product::backward_filter};
 
 // A tensor's descriptor, for any number of its samples.
 class Batch {
  public:
   explicit Batch(cudnnTensorDescriptor_t whole) {
-    cudnn().cudnnGetTensorNdDescriptor(whole, CUDNN_DIM_MAX, &type_, &axes_, sides_.data(), strides_.data());
+    cudnn().cudnnGetTensorNdDescriptor(whole, CUDNN_DIM_MAX, &type_, &axes_, sides_.data(),
+                                       strides_.data());
   }
 
   Index samples() const { return sides_[0]; }
@@ -25,7 +27,9 @@ class Batch {
   Index sample_bytes() const {
     if (type_ == CUDNN_DATA_HALF || type_ == CUDNN_DATA_BFLOAT16) return Index{2} * strides_[0];
     if (type_ != CUDNN_DATA_FLOAT && !is_double())
-      fail(Fault::usage, "MicroBatchedConvolution: a tensor has cuDNN's type {}; give a floating one", static_cast<int>(type_));
+      fail(Fault::usage,
+           "MicroBatchedConvolution: a tensor has cuDNN's type {}; give a floating one",
+           static_cast<int>(type_));
     return Index{is_double() ? 8 : 4} * strides_[0];
   }
 
@@ -54,32 +58,48 @@ void append_timed(CudnnCall call, Index samples, Find find, std::vector<MicroBat
   find(static_cast<int>(timings.size()), &count, timings.data());
   cudnnMathType_t math{};
   cudnn().cudnnGetConvolutionMathType(call.convolution, &math);
-  const auto uses_tensor_cores = [](cudnnMathType_t type) { return type != CUDNN_DEFAULT_MATH && type != CUDNN_FMA_MATH; };
+  const auto uses_tensor_cores = [](cudnnMathType_t type) {
+    return type != CUDNN_DEFAULT_MATH && type != CUDNN_FMA_MATH;
+  };
   for (const Timing& timing : std::span(timings).first(count)) {
     if (timing.status != CUDNN_STATUS_SUCCESS || timing.determinism != CUDNN_DETERMINISTIC ||
         (uses_tensor_cores(timing.mathType) && !uses_tensor_cores(math)))
       continue;
     call.algorithm = timing.algo;
-    if (call.product == Product::backward_filter && call.algorithm == CUDNN_CONVOLUTION_BWD_FILTER_ALGO_FFT_TILING)
+    if (call.product == Product::backward_filter &&
+        call.algorithm == CUDNN_CONVOLUTION_BWD_FILTER_ALGO_FFT_TILING)
       continue;  // It has given wrong results.
     if (const std::optional<size_t> bytes = call.workspace_bytes())
-      calls.push_back({kNumbers[timing.algo], samples, timing.time * kMillisecond, static_cast<Index>(*bytes)});
+      calls.push_back(
+          {kNumbers[timing.algo], samples, timing.time * kMillisecond, static_cast<Index>(*bytes)});
   }
 }
 
 void append_timed(const CudnnCall& c, Index samples, std::vector<MicroBatch>& calls) {
   if (c.product == Product::forward) {
-    append_timed<cudnnConvolutionFwdAlgoPerf_t>(c, samples, [&](auto... results) {
-      cudnn().cudnnFindConvolutionForwardAlgorithm(c.handle, c.x, c.w, c.convolution, c.y, results...);
-    }, calls);
+    append_timed<cudnnConvolutionFwdAlgoPerf_t>(
+        c, samples,
+        [&](auto... results) {
+          cudnn().cudnnFindConvolutionForwardAlgorithm(c.handle, c.x, c.w, c.convolution, c.y,
+                                                       results...);
+        },
+        calls);
   } else if (c.product == Product::backward_data) {
-    append_timed<cudnnConvolutionBwdDataAlgoPerf_t>(c, samples, [&](auto... results) {
-      cudnn().cudnnFindConvolutionBackwardDataAlgorithm(c.handle, c.w, c.y, c.convolution, c.x, results...);
-    }, calls);
+    append_timed<cudnnConvolutionBwdDataAlgoPerf_t>(
+        c, samples,
+        [&](auto... results) {
+          cudnn().cudnnFindConvolutionBackwardDataAlgorithm(c.handle, c.w, c.y, c.convolution, c.x,
+                                                            results...);
+        },
+        calls);
   } else {
-    append_timed<cudnnConvolutionBwdFilterAlgoPerf_t>(c, samples, [&](auto... results) {
-      cudnn().cudnnFindConvolutionBackwardFilterAlgorithm(c.handle, c.x, c.y, c.convolution, c.w, results...);
-    }, calls);
+    append_timed<cudnnConvolutionBwdFilterAlgoPerf_t>(
+        c, samples,
+        [&](auto... results) {
+          cudnn().cudnnFindConvolutionBackwardFilterAlgorithm(c.handle, c.x, c.y, c.convolution,
+                                                              c.w, results...);
+        },
+        calls);
   }
 }
 
@@ -87,40 +107,48 @@ void append_timed(const CudnnCall& c, Index samples, std::vector<MicroBatch>& ca
 
 class MicroBatchedConvolution::Schedule {
  public:
-  Schedule(const CudnnCall& whole, size_t workspace_limit, Policy policy) : whole_(whole), x_(whole.x), y_(whole.y) {
+  Schedule(const CudnnCall& whole, size_t workspace_limit, Policy policy)
+      : whole_(whole), x_(whole.x), y_(whole.y) {
     const auto limit = static_cast<Index>(std::min<size_t>(workspace_limit, kEndless));
     // Algorithms are timed on aligned tensors, so cuts keep them so. A shorter rest comes last.
     constexpr Index kAlignment = 16;
-    const Index unit = kAlignment / std::gcd(kAlignment, std::gcd(x_.sample_bytes(), y_.sample_bytes()));
+    const Index unit =
+        kAlignment / std::gcd(kAlignment, std::gcd(x_.sample_bytes(), y_.sample_bytes()));
     const Index rest = x_.samples() % unit;
     for (const Product product : kProducts) {
       std::vector<MicroBatch> calls;
       for (const Index samples : sizes_under(policy, x_.samples(), unit))
         append_timed(call_for(product, samples), samples, calls);
-      if (rest > 0 && policy != Policy::undivided) append_timed(call_for(product, rest), rest, calls);
+      if (rest > 0 && policy != Policy::undivided)
+        append_timed(call_for(product, rest), rest, calls);
       std::optional<Division> division = fastest_division(calls, x_.samples(), limit);
       if (!division) {
-        fail(Fault::budget, "MicroBatchedConvolution: no deterministic algorithm fits a workspace of {}; raise the limit",
+        fail(Fault::budget,
+             "MicroBatchedConvolution: no deterministic algorithm fits a workspace of {}; raise "
+             "the limit",
              format_bytes(limit));
       }
       divisions.push_back(std::move(*division));
     }
   }
 
-  void run(Product product, const void* alpha, const void* x, const void* w, const void* y, void* workspace,
-           const void* beta) const {
+  void run(Product product, const void* alpha, const void* x, const void* w, const void* y,
+           void* workspace, const void* beta) const {
     static constexpr float kOneFloat = 1;
     static constexpr double kOneDouble = 1;
-    const auto at = [](const void* data, Index offset) { return static_cast<std::byte*>(const_cast<void*>(data)) + offset; };
+    const auto at = [](const void* data, Index offset) {
+      return static_cast<std::byte*>(const_cast<void*>(data)) + offset;
+    };
     Index first = 0;
     for (const MicroBatch& part : divisions[static_cast<size_t>(product)].calls) {
       CudnnCall call = call_for(product, part.rows);
       call.algorithm = static_cast<int>(std::ranges::find(kNumbers, part.algorithm) - kNumbers);
-      call.run(alpha, at(x, first * x_.sample_bytes()), at(w, 0), at(y, first * y_.sample_bytes()), beta, workspace,
-               part.workspace_bytes);
+      call.run(alpha, at(x, first * x_.sample_bytes()), at(w, 0), at(y, first * y_.sample_bytes()),
+               beta, workspace, part.workspace_bytes);
       first += part.rows;
       // Later micro-batches add to the gradient by the weights.
-      if (product == Product::backward_filter) beta = x_.is_double() ? static_cast<const void*>(&kOneDouble) : &kOneFloat;
+      if (product == Product::backward_filter)
+        beta = x_.is_double() ? static_cast<const void*>(&kOneDouble) : &kOneFloat;
     }
   }
 
@@ -128,7 +156,8 @@ class MicroBatchedConvolution::Schedule {
 
  private:
   CudnnCall call_for(Product product, Index samples) const {
-    return {whole_.handle, product, 0, x_.of(samples), whole_.w, whole_.convolution, y_.of(samples)};
+    return {whole_.handle,      product,       0, x_.of(samples), whole_.w,
+            whole_.convolution, y_.of(samples)};
   }
 
   CudnnCall whole_;
@@ -136,10 +165,13 @@ class MicroBatchedConvolution::Schedule {
   Batch y_;
 };
 
-MicroBatchedConvolution::MicroBatchedConvolution(cudnnContext* handle, cudnnTensorStruct* x, cudnnFilterStruct* w,
-                                                 cudnnConvolutionStruct* convolution, cudnnTensorStruct* y,
-                                                 size_t workspace_limit, Policy policy)
-    : schedule_(std::make_shared<Schedule>(CudnnCall{handle, Product::forward, 0, x, w, convolution, y}, workspace_limit, policy)) {}
+MicroBatchedConvolution::MicroBatchedConvolution(cudnnContext* handle, cudnnTensorStruct* x,
+                                                 cudnnFilterStruct* w,
+                                                 cudnnConvolutionStruct* convolution,
+                                                 cudnnTensorStruct* y, size_t workspace_limit,
+                                                 Policy policy)
+    : schedule_(std::make_shared<Schedule>(
+          CudnnCall{handle, Product::forward, 0, x, w, convolution, y}, workspace_limit, policy)) {}
 
 size_t MicroBatchedConvolution::workspace_bytes() const {
   return std::ranges::max(schedule_->divisions, {}, &Division::workspace_bytes).workspace_bytes;
@@ -157,18 +189,18 @@ std::string MicroBatchedConvolution::describe() const {
   return lines;
 }
 
-void MicroBatchedConvolution::forward(const void* alpha, const void* x, const void* w, void* workspace,
-                                      const void* beta, void* y) const {
+void MicroBatchedConvolution::forward(const void* alpha, const void* x, const void* w,
+                                      void* workspace, const void* beta, void* y) const {
   schedule_->run(Product::forward, alpha, x, w, y, workspace, beta);
 }
 
-void MicroBatchedConvolution::backward_data(const void* alpha, const void* w, const void* dy, void* workspace,
-                                            const void* beta, void* dx) const {
+void MicroBatchedConvolution::backward_data(const void* alpha, const void* w, const void* dy,
+                                            void* workspace, const void* beta, void* dx) const {
   schedule_->run(Product::backward_data, alpha, dx, w, dy, workspace, beta);
 }
 
-void MicroBatchedConvolution::backward_filter(const void* alpha, const void* x, const void* dy, void* workspace,
-                                              const void* beta, void* dw) const {
+void MicroBatchedConvolution::backward_filter(const void* alpha, const void* x, const void* dy,
+                                              void* workspace, const void* beta, void* dw) const {
   schedule_->run(Product::backward_filter, alpha, x, dw, dy, workspace, beta);
 }
 

@@ -44,7 +44,7 @@ struct Graph {
   std::vector<int> outputs;
   /// For each output, where the model's axes run in it.
   std::vector<std::vector<Side>> output_axes;
-  std::vector<int> results;            ///< Global nodes that are read after the run.
+  std::vector<int> results;  ///< Global nodes that are read after the run.
   /// Parameters that were to be traced and could not be, each with the node that lost it.
   std::map<std::string, std::string> untraced;
   /// For a gradient: the graph that it is of, some of whose nodes it may not need.

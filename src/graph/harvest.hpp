@@ -12,6 +12,7 @@ using ReadResult = std::function<std::vector<float>(int node)>;
 using GradientOf = std::function<std::span<float>(const std::string& parameter)>;
 
 /// Takes one layer's results, from a run of a gradient's graph, back to the model's parameters.
-void harvest(const Graph& graph, const LayerGradient& layer, const ReadResult& read, const GradientOf& gradient_of);
+void harvest(const Graph& graph, const LayerGradient& layer, const ReadResult& read,
+             const GradientOf& gradient_of);
 
 }  // namespace tilewise

@@ -97,7 +97,8 @@ std::function<std::optional<double>(const std::string&)> Csv::numbers_in(
     std::span<const size_t> columns) const {
   const auto shown = [&](char mark) {
     return std::ranges::any_of(rows, [&](const Row& row) {
-      return std::ranges::any_of(columns, [&](size_t c) { return shows_decimal(row.cells[c], mark); });
+      return std::ranges::any_of(columns,
+                                 [&](size_t c) { return shows_decimal(row.cells[c], mark); });
     });
   };
   const bool points = shown('.');
@@ -106,7 +107,9 @@ std::function<std::optional<double>(const std::string&)> Csv::numbers_in(
     const char grouping = points ? ',' : '.';
     if (points != commas && may_group_digits(cell, grouping)) std::erase(cell, grouping);
     if (points == commas && separator != ';' && may_group_digits(cell, ','))
-      fail(Fault::usage, "the comma in '{}' could mark decimals or thousands; leave it out, or write a point", cell);
+      fail(Fault::usage,
+           "the comma in '{}' could mark decimals or thousands; leave it out, or write a point",
+           cell);
     return number_in(std::move(cell));
   };
 }

@@ -43,7 +43,8 @@ struct Block {
 void compress(Job& job, const File& from, const File& to) {
   std::vector<Block> blocks(job.threads() * kBlocksPerThread);
   for (Block& block : blocks)
-    block = {job.budget().allocate(kGzipBlockBytes), job.budget().allocate(encoded_bound(kGzipBlockBytes))};
+    block = {job.budget().allocate(kGzipBlockBytes),
+             job.budget().allocate(encoded_bound(kGzipBlockBytes))};
   to.write(0, std::as_bytes(std::span(kHeader)));
   Index end = kHeader.size();
   uLong checksum = 0;
@@ -53,7 +54,8 @@ void compress(Job& job, const File& from, const File& to) {
     const Index count = std::min(std::ssize(blocks), ceil_div(size - done, kGzipBlockBytes));
     job.parallel_for(count, [&](Index i, int) {
       const Index offset = done + i * kGzipBlockBytes;
-      blocks[i].plain_bytes = from.read_some(offset, bytes_at(blocks[i].plain.data(), kGzipBlockBytes));
+      blocks[i].plain_bytes =
+          from.read_some(offset, bytes_at(blocks[i].plain.data(), kGzipBlockBytes));
       blocks[i].deflate(offset + kGzipBlockBytes >= size);
     });
     for (const Block& block : std::span(blocks).first(count)) {
@@ -69,7 +71,8 @@ void compress(Job& job, const File& from, const File& to) {
 }  // namespace
 
 Gzip plan_gzip(Job& job) {
-  job.budget().claim(job.threads() * kBlocksPerThread * (kGzipBlockBytes + encoded_bound(kGzipBlockBytes)));
+  job.budget().claim(job.threads() * kBlocksPerThread *
+                     (kGzipBlockBytes + encoded_bound(kGzipBlockBytes)));
   job.budget().reserve(job.threads() * kGzipStateBytes);
   return [&job](const File& from, const File& to) { compress(job, from, to); };
 }

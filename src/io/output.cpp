@@ -79,7 +79,8 @@ std::string in_lower_case(std::string words) {
   return words;
 }
 
-void check_options(const OutputFormat& format, const std::string& name, const SaveOptions& options) {
+void check_options(const OutputFormat& format, const std::string& name,
+                   const SaveOptions& options) {
   constexpr std::string_view kCompressionNames[] = {"none", "jpeg", "deflate", "zstd", "lzw"};
   const auto name_of = [&](Compression kind) { return kCompressionNames[static_cast<int>(kind)]; };
   if (options.compression && std::ranges::count(format.compressions, *options.compression) == 0) {

@@ -111,7 +111,8 @@ void warn_of_rounding(Job& job, const StoredType& type, std::string_view file) {
   }
 }
 
-void convert_samples(const StoredType& type, InRun from, OutRun to, Index count, std::string_view file) {
+void convert_samples(const StoredType& type, InRun from, OutRun to, Index count,
+                     std::string_view file) {
   conversion_of(type)->run(type, from, to, count, file);
 }
 

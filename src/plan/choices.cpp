@@ -38,7 +38,8 @@ struct Menu {
 Menu menu_of(const Graph& graph, int node, const PlanRequest& request,
              std::span<const Price> prices, const Typical& typical) {
   const int axis = graph.sweep_axis();
-  const Extent whole = Shard{request.goal.shard.grid}.slab_of(layer_of(graph, node, request).extent).extent();
+  const Extent whole =
+      Shard{request.goal.shard.grid}.slab_of(layer_of(graph, node, request).extent).extent();
   Extent box = whole;
   const double side = graph.rank == 2 ? typical.image_side : typical.volume_side;
   for (int a = axis + 1; a <= kX && !request.step_rows; ++a)

@@ -58,10 +58,13 @@ class Keeper {
   double share_of_outputs() const {
     if (std::ranges::max(stages_) > last_) return 1;  // A reduction takes all pixels.
     const Index own = volume(graph_.nodes[graph_.outputs.front()].extent) / goal_.shard.count();
-    return std::min(static_cast<double>(goal_.regions.front().volume()) / static_cast<double>(own), 1.0);
+    return std::min(static_cast<double>(goal_.regions.front().volume()) / static_cast<double>(own),
+                    1.0);
   }
 
-  Index bytes_of(int node) const { return stored_bytes(graph_.nodes[node], footprints_[node], goal_.batch); }
+  Index bytes_of(int node) const {
+    return stored_bytes(graph_.nodes[node], footprints_[node], goal_.batch);
+  }
 
   // The lowest free place in memory, else the scratch folder.
   std::optional<Kept> place(int node) const {
@@ -69,7 +72,8 @@ class Keeper {
     const Index offset = lowest_place(kept_, fresh);
     if (offset + fresh.bytes <= memory_) fresh.offset = offset;
     Index spilled = fresh.bytes;
-    for (const Kept& kept : kept_) spilled += kept.offset || kept.last_pass < pass_ ? 0 : kept.bytes;
+    for (const Kept& kept : kept_)
+      spilled += kept.offset || kept.last_pass < pass_ ? 0 : kept.bytes;
     return fresh.offset || spilled <= request_.scratch_bytes ? std::optional(fresh) : std::nullopt;
   }
 

@@ -100,8 +100,8 @@ Workload time_tasks(const Graph& graph, const PlanRequest& request, const Choice
     }
     if (task.runs_kernel()) time_kernel(choice, axis, missed * per_byte, task);
     if (task.is_staged())
-      task.seconds +=
-          bytes * per_staged_byte + task.pixels / static_cast<double>(step_pixels) * kSecondsPerTransfer;
+      task.seconds += bytes * per_staged_byte +
+                      task.pixels / static_cast<double>(step_pixels) * kSecondsPerTransfer;
     if (task.kind == keep) task.seconds += bytes * seconds_to_keep(request, task.in_place);
     if (task.kind == fetch) task.seconds += bytes * seconds_to_fetch(request, task.in_place);
     work.layer_seconds += task.seconds;

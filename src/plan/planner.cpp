@@ -39,11 +39,13 @@ Planner::Planner(const Graph& graph, PlanRequest request, Device& device)
     double pixel = prices_[node].empty() ? load : HUGE_VAL;
     for (const Price& price : prices_[node])
       pixel = std::min(pixel, price.least_seconds_per_pixel());
-    const double traffic = static_cast<double>(stored_bytes(graph.nodes[node], boxes[node], request_.goal.batch)) *
-                           seconds_to_fetch(request_, true);
+    const double traffic =
+        static_cast<double>(stored_bytes(graph.nodes[node], boxes[node], request_.goal.batch)) *
+        seconds_to_fetch(request_, true);
     seconds_.push_back(traffic + static_cast<double>(boxes[node].volume()) * pixel);
   }
-  routes_.push_back(request_.goal.by_layers ? route_of(outline_by_layers(graph, request_.goal)) : route_for(0));
+  routes_.push_back(request_.goal.by_layers ? route_of(outline_by_layers(graph, request_.goal))
+                                            : route_for(0));
 }
 
 Planner::Route Planner::route_for(Index memory) {
@@ -132,7 +134,8 @@ double Planner::least_seconds(const Route& route, const Choice& choice, Index by
 std::optional<Schedule> Planner::plan_with(const Route& route, const Choice& choice, Index bytes,
                                            Rings how) const {
   const Index fixed = fixed_bytes(route, choice);
-  Schedule schedule = {.kept = route.kept, .kept_bytes = route.kept_bytes, .halo_bytes = route.halo_bytes};
+  Schedule schedule = {
+      .kept = route.kept, .kept_bytes = route.kept_bytes, .halo_bytes = route.halo_bytes};
   schedule.seconds = schedule.setup_seconds = seconds_to_set_up(route, choice);
   for (size_t i = 0; i < route.passes.size(); ++i) {
     std::optional<Pass> pass = route.passes[i]->fastest(choice, bytes - fixed, how);
@@ -163,7 +166,8 @@ Grant Planner::least() {
 const Schedule& Planner::plan(const Grant& grant) {
   constexpr double kNextShare = 0.8;
   const Schedule* schedule = &plan(grant.bytes);
-  for (Index bytes = schedule->bytes; schedule->host_bytes > grant.host_bytes && bytes > least_bytes();) {
+  for (Index bytes = schedule->bytes;
+       schedule->host_bytes > grant.host_bytes && bytes > least_bytes();) {
     bytes = std::max(least_bytes(), static_cast<Index>(kNextShare * static_cast<double>(bytes)));
     schedule = &plan(bytes);
   }

@@ -16,7 +16,9 @@ struct Grant {
 struct PlanRequest {
   bool is_on_host() const { return !device_seconds_per_byte; }
   // For one of the device's bytes.
-  double seconds_to_move() const { return device_seconds_per_byte.value_or(rates[Rate::main_memory] / threads); }
+  double seconds_to_move() const {
+    return device_seconds_per_byte.value_or(rates[Rate::main_memory] / threads);
+  }
   double seconds_to_map() const { return is_on_host() ? rates[Rate::fresh_memory] / threads : 0; }
 
   Goal goal;
@@ -39,7 +41,7 @@ struct PlanRequest {
   int threads = 1;
   Rates rates;
   std::optional<double> device_seconds_per_byte;  ///< The planner asks its device for this.
-  Effort load;             ///< To read one pixel of an input.
+  Effort load;                                    ///< To read one pixel of an input.
   Toll emit;               ///< What the caller spends on one pixel of an output.
   Timings::Table factors;  ///< Each algorithm's time over the analytical model's, by calibration.
   std::optional<Timings> timings;  ///< Those of the device's layers.

@@ -145,8 +145,7 @@ Index staging_bytes(const Graph& graph, const Task& task, int batch) {
 
 Box reach_of(const Graph& graph, int node, size_t input, const Box& out) {
   Box box;
-  for (const int a : kAxes)
-    box[a] = needed(graph, {Task::Kind::compute, node}, input, a, out[a]);
+  for (const int a : kAxes) box[a] = needed(graph, {Task::Kind::compute, node}, input, a, out[a]);
   return box;
 }
 
@@ -157,7 +156,8 @@ std::vector<Box> footprints_of(const Graph& graph, const Goal& goal) {
   for (auto i = static_cast<int>(boxes.size()) - 1; i >= graph.input_count; --i) {
     const Graph::Node& node = graph.nodes[i];
     if (node.global && std::ranges::count(goal.known, i) > 0) continue;
-    const Box made = node.global ? goal.shard.slab_of(graph.nodes[node.inputs[0]].extent) : boxes[i];
+    const Box made =
+        node.global ? goal.shard.slab_of(graph.nodes[node.inputs[0]].extent) : boxes[i];
     for (size_t k = 0; k < node.inputs.size(); ++k)
       boxes[node.inputs[k]] = hull(boxes[node.inputs[k]], reach_of(graph, i, k, made));
   }
@@ -204,9 +204,10 @@ std::vector<Pass> make_passes(const Graph& graph, const Goal& goal, std::span<co
     std::vector<Task> finals;
     for (int i = 0; i < std::ssize(graph.nodes); ++i) {
       if (!graph.reduces(i) || stages[i] != stage + 1) continue;
-      finals.push_back({.kind = Task::Kind::reduce,
-                        .node = i,
-                        .domain = goal.shard.slab_of(graph.nodes[graph.nodes[i].inputs[0]].extent)});
+      finals.push_back(
+          {.kind = Task::Kind::reduce,
+           .node = i,
+           .domain = goal.shard.slab_of(graph.nodes[graph.nodes[i].inputs[0]].extent)});
     }
     for (int i = 0; stage == last && i < std::ssize(graph.outputs); ++i) {
       finals.push_back({.kind = Task::Kind::emit,

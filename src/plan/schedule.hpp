@@ -75,7 +75,7 @@ struct Pass {
   Extent grain{1, 1, 1};   ///< Cuts fall on multiples of this.
   Extent strips{1, 1, 1};  ///< How many there are along each axis.
   Index host_bytes = 0;    ///< Its staging buffers and queues, and the caller's memory for a strip.
-  Index bytes = 0;  ///< With its rings, and a GPU's staging buffers.
+  Index bytes = 0;         ///< With its rings, and a GPU's staging buffers.
   /// If its task reads halos: what it makes while they travel, which may be nothing.
   std::optional<Box> interior;
   Crew crew;
@@ -117,7 +117,7 @@ struct Schedule {
   std::vector<std::vector<Algorithm>> algorithms;  ///< Those to prepare, for each node.
   Index workspace_bytes = 0;
   Index kept_bytes = 0;
-  Index halo_bytes = 0;  ///< On the host, for those of one tensor at a time.
+  Index halo_bytes = 0;      ///< On the host, for those of one tensor at a time.
   Index sweep_bytes = 0;     ///< The most that a pass needs for its rings and on the host.
   Index bytes = 0;           ///< The most memory in use at once.
   Index host_bytes = 0;      ///< The most that a pass needs on the host.

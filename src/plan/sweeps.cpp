@@ -62,7 +62,8 @@ Sweeps::Sweeps(const Graph& graph, const PlanRequest& request, Pass pass)
     side = ceil_div(longest, count);
     Extent strips{1, 1, 1};
     for (int a = graph.sweep_axis() + 1; a <= kX; ++a)
-      strips[a] = std::max<Index>(ceil_div(leader.domain[a].size(), std::max(side, pass_.grain[a])), 1);
+      strips[a] =
+          std::max<Index>(ceil_div(leader.domain[a].size(), std::max(side, pass_.grain[a])), 1);
     const bool narrow_enough = side == 1 || static_cast<double>(side) <= widest;
     if (narrow_enough && (cuts_.empty() || strips != cuts_.back())) cuts_.push_back(strips);
   }

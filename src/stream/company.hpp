@@ -14,7 +14,8 @@ struct Company {
   /// Whether this rank's value of a global node counts towards a sum over all ranks. Of those that
   /// have the same, only the first's does.
   bool counts(const Graph& graph, int node) const;
-  /// Completes a reduction that `for_node` shares. Returns the values of each of the rank's samples.
+  /// Completes a reduction that `for_node` shares. Returns the values of each of the rank's
+  /// samples.
   std::vector<float> conclude(const Graph& graph, int node, int samples, Subtotals own) const;
 
   Group* sample = &Group::alone();  ///< They have slabs of the same samples.

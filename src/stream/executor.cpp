@@ -23,7 +23,8 @@ std::vector<std::vector<Box>> inside_out(const std::vector<Box>& strip, int task
   if (inner.empty()) return parts;
   parts.front()[task] = inner;
   for (const int a : kAxes) {
-    for (const Interval side : {Interval{rest[a].begin, inner[a].begin}, {inner[a].end, rest[a].end}}) {
+    for (const Interval side :
+         {Interval{rest[a].begin, inner[a].begin}, {inner[a].end, rest[a].end}}) {
       if (!side.empty()) parts.emplace_back(strip)[task] = rest.with(a, side);
     }
     rest[a] = inner[a];
@@ -189,7 +190,8 @@ void Executor::begin_strip(Index strip, const std::optional<Box>& part) {
 void Executor::begin_sweep(const std::vector<Box>& wanted) {
   const int axis = graph_.sweep_axis();
   ahead_.reset();
-  if (pass().interior && !pass().interior->contains(wanted[pass().leader])) halos_->wait_for(pass());
+  if (pass().interior && !pass().interior->contains(wanted[pass().leader]))
+    halos_->wait_for(pass());
   boxes_ = pass().with_sources(graph_, wanted);
   rings_.clear();
   std::byte* memory = ring_memory_.get();
@@ -360,8 +362,8 @@ View Executor::global_view(int node) const {
 }
 
 View Executor::staged_shape(int task, const Box& box) const {
-  return View::dense(nullptr, DType::f32,
-                     graph_.nodes[pass().tasks[task].node].channels, box, batch_);
+  return View::dense(nullptr, DType::f32, graph_.nodes[pass().tasks[task].node].channels, box,
+                     batch_);
 }
 
 }  // namespace tilewise

@@ -34,7 +34,8 @@ void HaloExchange::exchange(const Kept& kept) {
   std::byte* unused = buffer_.data();
   const auto room_for = [&](const Box& box, int peer, std::vector<Group::Parcel>& parcels) {
     const View view = View::dense(unused, DType::f32, tensor.channels, box, tensor.batch);
-    unused += parcels.emplace_back(peer, bytes_at(unused, view.batch * view.batch_stride)).bytes.size();
+    unused +=
+        parcels.emplace_back(peer, bytes_at(unused, view.batch * view.batch_stride)).bytes.size();
     return view;
   };
   std::vector<Group::Parcel> sent;

@@ -50,7 +50,9 @@ void KeptTensors::for_each_stretch(int node, const View& view, Visit visit) cons
     const auto sample = static_cast<int>(i / in_plane / size[kZ]);
     const Index z = view.box[kZ].begin + i / in_plane % size[kZ];
     const Index y = view.box[kY].begin + i % in_plane;
-    const Index pixel = ((sample * whole[kZ] + z - origin[kZ]) * whole[kY] + y - origin[kY]) * whole[kX] + view.box[kX].begin - origin[kX];
+    const Index pixel =
+        ((sample * whole[kZ] + z - origin[kZ]) * whole[kY] + y - origin[kY]) * whole[kX] +
+        view.box[kX].begin - origin[kX];
     visit(pixel * view.pixel_bytes(),
           bytes_at(view.sample(sample).row(z, y), rows * view.row_bytes()));
   });

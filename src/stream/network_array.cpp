@@ -83,8 +83,9 @@ class NetworkArray final : public Array {
           device_(open_device(job)),
           inputs_(job, array.inference_),
           planner_(array.graph_, open_inputs(access), *device_),
-          claim_(job, *device_, planner_.least(), [this] { return needs_of(planner_.plan(kEndless)); },
-                 array.inference_.model->largest_parameter_bytes()) {
+          claim_(
+              job, *device_, planner_.least(), [this] { return needs_of(planner_.plan(kEndless)); },
+              array.inference_.model->largest_parameter_bytes()) {
       const auto describe = [this](Plan& plan) {
         const Schedule& schedule = planner_.plan(claim_.granted());
         explain(planner_, schedule, 1, plan).rank = array_.inference_.rank();
@@ -94,7 +95,8 @@ class NetworkArray final : public Array {
       };
       job.forecast().add({describe, [this] {
                             return tune_layers(job_, *device_, planner_,
-                                               planner_.plan(claim_.granted()), claim_.granted().bytes);
+                                               planner_.plan(claim_.granted()),
+                                               claim_.granted().bytes);
                           }});
     }
 
@@ -109,7 +111,10 @@ class NetworkArray final : public Array {
       inputs_.start();
       if (inputs_.is_all_glass()) return;
 
-      Executor::Run run = {.known = known_, .company = {&job_.group(), &job_.group()}, .mask = inputs_.mask(), .is_whole_image = true};
+      Executor::Run run = {.known = known_,
+                           .company = {&job_.group(), &job_.group()},
+                           .mask = inputs_.mask(),
+                           .is_whole_image = true};
       for (size_t i = 0; i < inputs_.size(); ++i) run.inputs.push_back({&inputs_[i]});
       run.on_reduced = [this](const Executor& executor, int node) {
         if (!array_.graph_.reduces(node)) return;
@@ -154,7 +159,8 @@ class NetworkArray final : public Array {
 
     PlanRequest open_inputs(const Access& access) {
       const Graph& graph = array_.graph_;
-      Goal goal = {.regions = {access.region}, .shard = Shard::in(job_.group(), graph.nodes.front().extent)};
+      Goal goal = {.regions = {access.region},
+                   .shard = Shard::in(job_.group(), graph.nodes.front().extent)};
       for (const auto& [node, values] : known_) goal.known.push_back(node);
       std::vector<Box> regions(graph.input_count);
       for (int i = 0; i < graph.input_count; ++i) regions[i] = input_region(graph, goal, i);

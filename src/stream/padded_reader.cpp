@@ -12,7 +12,9 @@ class PaddedReader final : public Reader {
 
   void start() override { source_->start(); }
   bool reads_by_rows() const override { return source_->reads_by_rows(); }
-  bool fills_device(const Box& box) const override { return inside_.contains(box) && source_->fills_device(box); }
+  bool fills_device(const Box& box) const override {
+    return inside_.contains(box) && source_->fills_device(box);
+  }
   void read(const View& out) override {
     if (!inside_.contains(out.box)) fill_pixels(out, outside_);
     if (const View part = out.crop(inside_); !part.box.empty()) source_->read(part);

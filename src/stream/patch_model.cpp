@@ -54,9 +54,10 @@ class ExecutorRunner final : public PatchModel::Runner {
     batchings_.emplace_back(graph, 1, request, *device_);
     if (graph.rank == 2 && batch > 1)
       batchings_.emplace_back(graph, std::min(batch, kLongestStep), request, *device_);
-    claim_.emplace(job, *device_, batchings_.front().planner.least(),
-                   [this] { return needs_of(fastest({}).planner.plan(kEndless)); },
-                   inference.model->largest_parameter_bytes());
+    claim_.emplace(
+        job, *device_, batchings_.front().planner.least(),
+        [this] { return needs_of(fastest({}).planner.plan(kEndless)); },
+        inference.model->largest_parameter_bytes());
   }
 
   Plan::Network& describe(Index patches, Plan& plan) override {
@@ -75,7 +76,8 @@ class ExecutorRunner final : public PatchModel::Runner {
 
   Index tune() override {
     Planner& planner = fastest(claim_->granted()).planner;
-    return tune_layers(job_, *device_, planner, planner.plan(claim_->granted()), claim_->granted().bytes);
+    return tune_layers(job_, *device_, planner, planner.plan(claim_->granted()),
+                       claim_->granted().bytes);
   }
 
   void start() override {

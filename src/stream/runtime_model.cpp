@@ -58,7 +58,8 @@ class RuntimeRunner final : public PatchModel::Runner {
         const auto inputs = std::span(lanes_[k].views).first(session_.inputs().size());
         for (size_t i = 0; i < inputs.size(); ++i) patches.read(first + k, i, inputs[i]);
         const Span span = job_.span(Stage::layers, "ONNX Runtime");
-        (gpu_session_ ? *gpu_session_ : session_).run(inputs, lanes_[k].views.back(), lanes_[k].heap);
+        (gpu_session_ ? *gpu_session_ : session_)
+            .run(inputs, lanes_[k].views.back(), lanes_[k].heap);
       });
       for (Index k = 0; k < count; ++k) patches.take(first + k, lanes_[k].views.back());
     }
@@ -117,13 +118,13 @@ class RuntimeModel final : public PatchModel {
       : model_(inference.model),
         output_(inference.output()),
         rank_(inference.input().rank),
-        session_(*model_, output_, rank_, extent,
-                 runtime_inputs(inference, extent)),
+        session_(*model_, output_, rank_, extent, runtime_inputs(inference, extent)),
         extent_(extent),
         reason_(std::move(reason)) {
     if (inference.options.precision != Precision::fp32)
       fail(Fault::usage,
-           "--precision {}: {}, and ONNX Runtime keeps the model's own types; use fp32", name_of(inference.options.precision), reason_);
+           "--precision {}: {}, and ONNX Runtime keeps the model's own types; use fp32",
+           name_of(inference.options.precision), reason_);
   }
 
   Footprint footprint() const override {
@@ -150,10 +151,12 @@ class RuntimeModel final : public PatchModel {
       return {};
     }
     Budget& budget = open_device(job)->budget();
-    const Claim& claim = budget.claim(model_->parameter_bytes() + job.threads() * session_.call_bytes(), budget.limit());
+    const Claim& claim = budget.claim(
+        model_->parameter_bytes() + job.threads() * session_.call_bytes(), budget.limit());
     job.budget().reserve(session_.resident_bytes());
     return [this, &claim, number] {
-      return std::make_unique<RuntimeSession>(*model_, output_, rank_, session_.extent(), session_.inputs(),
+      return std::make_unique<RuntimeSession>(*model_, output_, rank_, session_.extent(),
+                                              session_.inputs(),
                                               RuntimeSession::Gpu{*number, claim.granted});
     };
   }

@@ -37,8 +37,8 @@ Json json_of(const TrainingState& state) {
            {{"memory", state.memory},
             {"threads", state.threads},
             {"device", state.device},
-{"bytes", basis.grant.bytes},
-{"host_bytes", basis.grant.host_bytes},
+            {"bytes", basis.grant.bytes},
+            {"host_bytes", basis.grant.host_bytes},
             {"scratch_bytes", basis.scratch_bytes},
             {"rates", basis.rates},
             {"factors", basis.factors}}}};
@@ -46,17 +46,19 @@ Json json_of(const TrainingState& state) {
 
 TrainingState state_in(const Json& json) {
   const Json& plan = json.at("plan");
-  TrainingState state = {
-      .settings = json.at("settings"),
-      .step = json.at("step"),
-      .loss_sum = json.at("loss_sum"),
-      .loss_weight = json.at("loss_weight"),
-      .seconds = json.at("seconds"),
-      .log_bytes = json.at("log_bytes"),
-      .memory = plan.at("memory"),
-      .threads = plan.at("threads"),
-      .basis = {{plan.at("bytes"), plan.at("host_bytes")}, plan.at("scratch_bytes"), plan.at("rates"), plan.at("factors")},
-.device = plan.at("device")};
+  TrainingState state = {.settings = json.at("settings"),
+                         .step = json.at("step"),
+                         .loss_sum = json.at("loss_sum"),
+                         .loss_weight = json.at("loss_weight"),
+                         .seconds = json.at("seconds"),
+                         .log_bytes = json.at("log_bytes"),
+                         .memory = plan.at("memory"),
+                         .threads = plan.at("threads"),
+                         .basis = {{plan.at("bytes"), plan.at("host_bytes")},
+                                   plan.at("scratch_bytes"),
+                                   plan.at("rates"),
+                                   plan.at("factors")},
+                         .device = plan.at("device")};
   for (const Json& epoch : json.at("epochs")) {
     EpochRecord& record = state.epochs.emplace_back(
         EpochRecord{epoch.at("step"), epoch.at("loss"), epoch.at("seconds")});

@@ -161,7 +161,8 @@ TrainingConfig read_training_config(const std::filesystem::path& path) {
   int version = kConfigVersion;
   top.read("version", version, kCount);
   if (version != kConfigVersion)
-    top.refuse("version", text("this tilewise reads only version = {}; upgrade it", kConfigVersion));
+    top.refuse("version",
+               text("this tilewise reads only version = {}; upgrade it", kConfigVersion));
   top.visit("output", [&](const toml::node& node) { config.output = top.path_of(node); });
   top.read("epochs", config.epochs, kCount);
   top.read("batch_size", config.batch_size, kBatch);

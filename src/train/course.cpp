@@ -39,7 +39,8 @@ Course::Course(TrainingConfig given, std::optional<ModelFile> file, const Resour
 void Course::warn_of_preprocessing() {
   const DataConfig& data = config.data;
   const auto not_recorded = [&](const char* key, std::string_view what) {
-    warnings.push_back(text("{}: model.onnx cannot record {}; give infer the same", config.where(key), what));
+    warnings.push_back(
+        text("{}: model.onnx cannot record {}; give infer the same", config.where(key), what));
   };
   if (!data.geometry.scale.empty()) not_recorded("data.scale", "a scale");
   bool normalizes = data.normalize || !data.mean.empty() || !data.std.empty();

@@ -67,7 +67,9 @@ PlanRequest GraphRunner::request_for(const GraphWork& work) const {
   PlanRequest request = tilewise::request_for(job_, *device_, std::move(goal));
   if (work.masked) request.widest_strip = kWidestTissueStrip;
   // A norm cancels most of a gradient, and each rectifier that rounding flips then counts in full.
-  if (std::ranges::any_of(work.graph.nodes, [](const Graph::Node& node) { return node.as<Standardize>() != nullptr; }))
+  if (std::ranges::any_of(work.graph.nodes, [](const Graph::Node& node) {
+        return node.as<Standardize>() != nullptr;
+      }))
     request.admits = [](const Method& method) { return !method.rounds_coarsely; };
   request.scratch_bytes = basis_.scratch_bytes;
   request.rates = Rates(basis_.rates);
@@ -87,7 +89,8 @@ NetworkClaim GraphRunner::claim(const Grant& least) const {
 }
 
 const Schedule& GraphRunner::schedule_for(const GraphWork& work) {
-  std::string key = text("{} {} {} {} {} {} {} {}", job_.resources().device, basis_.grant.bytes, basis_.grant.host_bytes, job_.threads(), work.batch, work.masked,
+  std::string key = text("{} {} {} {} {} {} {} {}", job_.resources().device, basis_.grant.bytes,
+                         basis_.grant.host_bytes, job_.threads(), work.batch, work.masked,
                          join(work.known), join(work.graph.outputs));
   for (int i = 0; i < std::ssize(work.graph.nodes); ++i) {
     const Graph::Node& node = work.graph.nodes[i];
@@ -101,7 +104,8 @@ const Schedule& GraphRunner::schedule_for(const GraphWork& work) {
   const Index lack = least.bytes - basis_.grant.bytes;
   const bool is_apart = device_->place() == Place::device;
   if (is_apart && lack > 0)
-    fail(Fault::budget, "a sample needs {} more of the GPU; raise --device-memory", format_bytes(lack));
+    fail(Fault::budget, "a sample needs {} more of the GPU; raise --device-memory",
+         format_bytes(lack));
   if (const Index here = is_apart ? least.host_bytes - basis_.grant.host_bytes : lack; here > 0)
     throw BudgetTooSmall(job_.resources().memory, job_.resources().memory + 2 * here);
   return schedules_[key] = planner.plan(basis_.grant);
@@ -139,7 +143,8 @@ Graph trace(const ModelFile& model, const ArrayInfo& input, const Tracing& traci
 void check_batch_norms(const Graph& graph, int batch, std::string_view remedy) {
   for (const Graph::Node& node : graph.nodes) {
     if (node.lineage.running && batch * volume(graph.nodes[node.inputs[0]].extent) == 1)
-      fail(Fault::usage, "batch norm '{}' would train on one value for each channel; {}", node.name, remedy);
+      fail(Fault::usage, "batch norm '{}' would train on one value for each channel; {}", node.name,
+           remedy);
   }
 }
 

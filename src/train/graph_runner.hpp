@@ -40,7 +40,8 @@ struct BatchMoments {
 class GraphRunner {
  public:
   /// `load` is the effort to read a pixel of an input.
-  GraphRunner(Job& job, Schedules& schedules, const Effort& load, Precision precision = Precision::fp32);
+  GraphRunner(Job& job, Schedules& schedules, const Effort& load,
+              Precision precision = Precision::fp32);
 
   PlanBasis& basis() { return basis_; }
   Grant least_for(const GraphWork& work) const;

@@ -92,8 +92,11 @@ Grant Learner::reserve(Job& job, const GraphRunner& runner, const Feeder& traini
     if (seed) reserve_model(job, model_, graph);
     const Grant own = runner.least_for({graph, feeder->together(), known, feeder->uses_tissue()});
     // A smaller sample's strips may fall less evenly.
-    const auto padded = [&](Index bytes) { return feeder->shapes().size() > 1 ? bytes + bytes / 4 : bytes; };
-    least = {std::max(least.bytes, padded(own.bytes)), std::max(least.host_bytes, padded(own.host_bytes))};
+    const auto padded = [&](Index bytes) {
+      return feeder->shapes().size() > 1 ? bytes + bytes / 4 : bytes;
+    };
+    least = {std::max(least.bytes, padded(own.bytes)),
+             std::max(least.host_bytes, padded(own.host_bytes))};
   }
   job.budget().reserve(model_.largest_parameter_bytes());  // A gradient on its way out.
   return least;

@@ -120,7 +120,9 @@ Report Tape::backward(std::span<const StridedPixels> seeds, const GradientOf& gr
   return run(gradient.graph, {images_, arrays}, std::move(known), by_images, schedules, resources,
              [&](const Executor& executor) {
                for (const LayerGradient& layer : gradient.layers)
- harvest(gradient.graph, layer, [&](int node) { return executor.values_of(node); }, gradient_of);
+                 harvest(
+                     gradient.graph, layer, [&](int node) { return executor.values_of(node); },
+                     gradient_of);
              });
 }
 

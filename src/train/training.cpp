@@ -45,8 +45,9 @@ std::optional<Checkpoint> checkpoint_to_resume(const Course& course) {
   if (changes.empty()) return checkpoint;
   const std::string& key = changes.front().first;
   const std::string change =
-      key == kAugmentation ? "has changed since"
-                           : text("was {} when", before.contains(key) ? before.at(key) : "left out");
+      key == kAugmentation
+          ? "has changed since"
+          : text("was {} when", before.contains(key) ? before.at(key) : "left out");
   fail(Fault::usage, "{}: this {} the run began; put it back, or start again with --overwrite",
        course.config.where(key), change);
 }
@@ -78,7 +79,8 @@ class Trainer {
     }
     feeds_ = &job.budget().claim(least, wanted);
     job.budget().claim(Optimizer::bytes_for(config_.optimizer, *course.trainee));
-    network_ = runner_.claim(course.learner->reserve(job, runner_, *course.training, course.validation.get()));
+    network_ = runner_.claim(
+        course.learner->reserve(job, runner_, *course.training, course.validation.get()));
   }
 
   std::vector<EpochRecord> run() {
@@ -165,7 +167,8 @@ class Trainer {
       while (cursor.place() < count) run_step(cursor, epoch);
     }
     if (state_.loss_weight == 0) {
-      fail(Fault::input, "{}: every target is ignored or NaN, so there is nothing to learn; check them",
+      fail(Fault::input,
+           "{}: every target is ignored or NaN, so there is nothing to learn; check them",
            config_.where("data.train"));
     }
     const Metrics validation = validate();

@@ -22,7 +22,9 @@ class InnerReader final : public Reader {
   void read(const View& out) override {
     source_->read(out.moved_to(out.box.shifted(origin_).origin()));
   }
-  bool fills_device(const Box& box) const override { return source_->fills_device(box.shifted(origin_)); }
+  bool fills_device(const Box& box) const override {
+    return source_->fills_device(box.shifted(origin_));
+  }
   std::optional<View> peek(const Box& box) override {
     const std::optional<View> pixels = source_->peek(box.shifted(origin_));
     return pixels ? std::optional(pixels->moved_to(box.origin())) : std::nullopt;

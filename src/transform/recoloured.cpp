@@ -76,7 +76,8 @@ class RecolourReader final : public Reader {
     if (const std::optional<Pixel> pixel = plain(out.box)) return device_->fill(out, *pixel);
     if (const std::optional<View> pixels = source_->peek(out.box)) return recolour(*pixels, out);
     View pixels = from_.view(nullptr, out.box);
-    const auto on_device = source_->fills_device(out.box) ? device_->borrow(pixels.batch_stride) : nullptr;
+    const auto on_device =
+        source_->fills_device(out.box) ? device_->borrow(pixels.batch_stride) : nullptr;
     const auto on_host = buffers_.borrow();
     pixels.data = on_device ? on_device.get() : on_host->data();
     pixels.place = on_device ? Place::device : Place::host;

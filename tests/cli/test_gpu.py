@@ -31,7 +31,8 @@ def network(image):
 
 @pytest.mark.usefixtures("image")
 @pytest.mark.parametrize(
-    "steps", ["--rotate 30 --expand", "--scale 0.4 --interp lanczos --hue 0.1", "--blur 2 --gamma 2"]
+    "steps",
+    ["--rotate 30 --expand", "--scale 0.4 --interp lanczos --hue 0.1", "--blur 2 --gamma 2"],
 )
 def test_transforms_give_the_same_bits(tilewise, steps):
     tilewise("transform in.npy cpu.npy", steps)
@@ -83,7 +84,9 @@ def test_training_follows_the_cpu(tilewise):
     model = {"name": "unet", "width": 4, "depth": 1, "outputs": 2}
     for device in ("cpu", "cuda"):
         optimizer = {"name": "sgd", "learning_rate": 0.05}
-        write_config(output=device, epochs=2, batch_size=2, model=model, data=data, optimizer=optimizer)
+        write_config(
+            output=device, epochs=2, batch_size=2, model=model, data=data, optimizer=optimizer
+        )
         tilewise("train train.toml --device", device)
     for name in ("loss", "gradient_norm"):
         np.testing.assert_allclose(column(name, folder="cuda"), column(name, folder="cpu"), 1e-3)

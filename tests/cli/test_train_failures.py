@@ -106,7 +106,16 @@ def test_batch_statistics_need_samples_of_one_size(tilewise):
         ("utf-8-sig", ["Image,TARGET", "é 0.npy,-0.5", "é 1.npy,1250.25"]),
         ("cp1252", ["Scans;", ";", " IMAGE ;Target", "é 0.npy;-0,5", ";", "é 1.npy;1250,25", ""]),
         ("utf-8", ["Slide", "", "target,file,note", '"-0,5","é 0.npy","a\nb"', "1250.25,é 1.npy"]),
-        ("utf-8", ["Slide, stain;", "File;a.xlsx", "image;target", "é 0.npy;-0,5;seen", "é 1.npy;1.250,25"]),
+        (
+            "utf-8",
+            [
+                "Slide, stain;",
+                "File;a.xlsx",
+                "image;target",
+                "é 0.npy;-0,5;seen",
+                "é 1.npy;1.250,25",
+            ],
+        ),
         ("utf-8", ["slide,path,target", "a,é 0.npy,-0.5", 'b,é 1.npy,"1,250.25"']),
         ("utf-16", ["image\ttarget\t", "é 0.npy\t\u22120.5", "é 1.npy\t1,25025E+03"]),
     ],
@@ -215,9 +224,15 @@ def test_a_last_step_that_ruins_the_weights_loses_nothing(tilewise):
     write_table(np.full((1, 16, 16), 200, np.uint8), [3], "target")
     write_config(model={"name": "lenet"}, data=DATA)
     tilewise(TRAIN)
-    kept = {name: Path("run", name).read_bytes() for name in ("model.onnx", "checkpoint.safetensors")}
+    kept = {
+        name: Path("run", name).read_bytes() for name in ("model.onnx", "checkpoint.safetensors")
+    }
     write_config(epochs=2, model={"name": "lenet"}, data=DATA, optimizer={"learning_rate": 1e12})
-    for flag, prefix in [("--resume", ""), ("--overwrite", "earlier."), ("--overwrite", "earlier.")]:
+    for flag, prefix in [
+        ("--resume", ""),
+        ("--overwrite", "earlier."),
+        ("--overwrite", "earlier."),
+    ]:
         assert "is not finite" in tilewise.run(TRAIN, flag).stderr
         assert {name: Path("run", prefix + name).read_bytes() for name in kept} == kept
 

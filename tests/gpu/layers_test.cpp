@@ -25,11 +25,18 @@ class Layers : public testing::Test {
   std::vector<float> floats(Index count) { return random_floats(count, random_()); }
 
   // Returns the CPU's result. A reduction's has one pixel.
-  Held check(const Op& op, const std::vector<Held>& inputs, int channels, const Extent& extent = kVolume,
-             Precision precision = Precision::fp32, double share = 2e-5) {
+  Held check(const Op& op, const std::vector<Held>& inputs, int channels,
+             const Extent& extent = kVolume, Precision precision = Precision::fp32,
+             double share = 2e-5) {
     const Extent first = inputs[0].view.box.extent();
-    Layer layer = {op, is_reduction(op) ? first : extent, channels, kSamples, 1, Precision::fp32,
-                   static_cast<int>(inputs.size()), first};
+    Layer layer = {op,
+                   is_reduction(op) ? first : extent,
+                   channels,
+                   kSamples,
+                   1,
+                   Precision::fp32,
+                   static_cast<int>(inputs.size()),
+                   first};
     const Held expected = run(*rig_.cpu, layer, rig_.cpu->methods(layer).front(), inputs);
     layer.precision = precision;
     for (const Method& method : rig_.gpu->methods(layer)) {
@@ -43,9 +50,12 @@ class Layers : public testing::Test {
     return expected;
   }
 
-  Convolution convolution(const std::array<Window, 3>& window, std::vector<int> ins, int outs, int groups, bool transposed) {
-    Convolution op = {window, transposed, groups, std::move(ins), outs, nullptr, floats(outs), floats(outs)};
-    op.weights = std::make_shared<std::vector<float>>(floats(op.in_channels() / groups * outs * volume(op.kernel())));
+  Convolution convolution(const std::array<Window, 3>& window, std::vector<int> ins, int outs,
+                          int groups, bool transposed) {
+    Convolution op = {window, transposed, groups,       std::move(ins),
+                      outs,   nullptr,    floats(outs), floats(outs)};
+    op.weights = std::make_shared<std::vector<float>>(
+        floats(op.in_channels() / groups * outs * volume(op.kernel())));
     return op;
   }
 
@@ -55,7 +65,8 @@ class Layers : public testing::Test {
 
  private:
   // In two calls.
-  static Held run(Device& device, const Layer& layer, const Method& method, const std::vector<Held>& inputs) {
+  static Held run(Device& device, const Layer& layer, const Method& method,
+                  const std::vector<Held>& inputs) {
     const bool reduces = is_reduction(layer.op);
     const Held result(DType::f32, layer.channels, Box::of(reduces ? kPoint : layer.extent),
                       is_one_of<FilterGradient>(layer.op) ? 1 : kSamples);
@@ -136,7 +147,8 @@ TEST_F(Layers, Statistics) {
   for (const bool across_batch : {false, true}) {
     const Held dy = noise(6);
     const Held moments = check(GlobalPool{Kind::moments, 3, 1e-3, across_batch}, {x}, 12);
-    const Held products = check(GlobalPool{Kind::products, 1, 0, across_batch}, {dy, x, moments}, 12);
+    const Held products =
+        check(GlobalPool{Kind::products, 1, 0, across_batch}, {dy, x, moments}, 12);
     check(GlobalPool{Kind::products}, {dy, x}, 12);
     check(norm, {x, moments}, 6);
     check(Pullback{norm, 0.01F}, {dy, x, moments, products}, 6);
@@ -147,15 +159,17 @@ TEST_F(Layers, Statistics) {
 TEST_F(Layers, Resamplings) {
   using Filter = ResizeMap::Filter;
   const auto along = [](auto rule) {
-    return std::array{AxisMap{{}, kVolume[kZ]}, AxisMap{rule, kVolume[kY]}, AxisMap{rule, kVolume[kX]}};
+    return std::array{AxisMap{{}, kVolume[kZ]}, AxisMap{rule, kVolume[kY]},
+                      AxisMap{rule, kVolume[kX]}};
   };
   const PoolMap pool = {{.kernel = 3, .stride = 2, .pad_begin = 1, .pad_end = 1}};
   const Extent pooled = {2, 5, 7};
-  const std::pair<Resample, Extent> cases[] = {{{along(pool)}, pooled},
-                                               {{along(ResizeMap{2, -1, 4, Filter::nearest})}, {2, 18, 28}},
-                                               {{along(ResizeMap{2, -1, 4, Filter::cubic})}, {2, 18, 28}},
-                                               {{along(PadMap{2, Border::reflect})}, {2, 13, 18}},
-                                               {{along(PadMap{2}), false, 3}, {2, 13, 18}}};
+  const std::pair<Resample, Extent> cases[] = {
+      {{along(pool)}, pooled},
+      {{along(ResizeMap{2, -1, 4, Filter::nearest})}, {2, 18, 28}},
+      {{along(ResizeMap{2, -1, 4, Filter::cubic})}, {2, 18, 28}},
+      {{along(PadMap{2, Border::reflect})}, {2, 13, 18}},
+      {{along(PadMap{2}), false, 3}, {2, 13, 18}}};
   for (const auto& [op, extent] : cases) {
     check(op, {noise(3)}, 3, extent);
     check(Pullback{op}, {noise(3, extent)}, 3);
@@ -169,8 +183,11 @@ TEST_F(Layers, Resamplings) {
 TEST_F(Layers, Losses) {
   using enum Loss::Kind;
   const Held shares = noise(3, kVolume, 0, 1);
-  const std::pair<Loss, Held> cases[] = {{{cross_entropy, {1, 2, 0.5F}, 3}, labels(4)}, {{dice}, labels(3)}, {{dice}, shares},
-                                         {{binary_cross_entropy}, shares}, {{squared_error}, noise(3)}};
+  const std::pair<Loss, Held> cases[] = {{{cross_entropy, {1, 2, 0.5F}, 3}, labels(4)},
+                                         {{dice}, labels(3)},
+                                         {{dice}, shares},
+                                         {{binary_cross_entropy}, shares},
+                                         {{squared_error}, noise(3)}};
   for (const auto& [loss, target] : cases) {
     std::vector inputs = {noise(3), target};
     const Held tally = check(Tally{loss}, inputs, Tally::size_for(3));
@@ -190,10 +207,14 @@ struct ConvolutionCase {
   int in_channels() const { return std::reduce(ins.begin(), ins.end()); }
 };
 
-const ConvolutionCase kConvolutions[] = {
-    {{3, 1, 1, 1, 1}, 2, {3, 5}, 8},  {{5, 1, 1, 0, 0}, 2, {4}, 3},       {{1}, 2, {5, 2}, 9},
-    {{1, 2}, 2, {4}, 8},              {{3, 2, 1, 0, 1}, 3, {2}, 4},       {{3, 1, 2, 2, 2}, 2, {2, 4}, 4, 2},
-    {{3, 2, 1, 1, 1}, 2, {6}, 6, 6},  {{2, 3}, 2, {3}, 2}};
+const ConvolutionCase kConvolutions[] = {{{3, 1, 1, 1, 1}, 2, {3, 5}, 8},
+                                         {{5, 1, 1, 0, 0}, 2, {4}, 3},
+                                         {{1}, 2, {5, 2}, 9},
+                                         {{1, 2}, 2, {4}, 8},
+                                         {{3, 2, 1, 0, 1}, 3, {2}, 4},
+                                         {{3, 1, 2, 2, 2}, 2, {2, 4}, 4, 2},
+                                         {{3, 2, 1, 1, 1}, 2, {6}, 6, 6},
+                                         {{2, 3}, 2, {3}, 2}};
 
 // The sizes that a window slides over, and that it makes.
 std::array<Extent, 2> sizes_of(const ConvolutionCase& shape) {
@@ -207,14 +228,19 @@ std::array<Extent, 2> sizes_of(const ConvolutionCase& shape) {
 }
 
 TEST_F(Layers, ConvolutionsInEveryPrecision) {
-  const std::pair<Precision, double> precisions[] = {
-      {Precision::fp32, 1e-4}, {Precision::tf32, 5e-3}, {Precision::fp16, 5e-3}, {Precision::bf16, 3e-2}};
+  const std::pair<Precision, double> precisions[] = {{Precision::fp32, 1e-4},
+                                                     {Precision::tf32, 5e-3},
+                                                     {Precision::fp16, 5e-3},
+                                                     {Precision::bf16, 3e-2}};
   for (const ConvolutionCase& shape : kConvolutions) {
     for (const bool transposed : {false, true}) {
-      SCOPED_TRACE(testing::Message() << &shape - kConvolutions << (transposed ? " transposed" : ""));
+      SCOPED_TRACE(testing::Message()
+                   << &shape - kConvolutions << (transposed ? " transposed" : ""));
       const Extent from = sizes_of(shape)[transposed ? 1 : 0];
       const Extent to = sizes_of(shape)[transposed ? 0 : 1];
-      Convolution op = convolution(shape.windows(), transposed ? std::vector{shape.in_channels()} : shape.ins, shape.outs, shape.groups, transposed);
+      Convolution op =
+          convolution(shape.windows(), transposed ? std::vector{shape.in_channels()} : shape.ins,
+                      shape.outs, shape.groups, transposed);
       std::vector<Held> inputs;
       inputs.reserve(op.input_channels.size() + 1);
       for (const int channels : op.input_channels) inputs.push_back(noise(channels, from));
@@ -225,10 +251,12 @@ TEST_F(Layers, ConvolutionsInEveryPrecision) {
         inputs[0].set(inputs[0].count() / 3, NAN);
         inputs[0].set(0, 1e2);
       }
-      for (const auto& [precision, share] : precisions) check(op, inputs, shape.outs, to, precision, share);
+      for (const auto& [precision, share] : precisions)
+        check(op, inputs, shape.outs, to, precision, share);
     }
   }
-  for (const Algorithm name : {"direct", "cublas", "cudnn-precomputed", "cudnn-data"}) EXPECT_TRUE(used_.contains(name)) << name;
+  for (const Algorithm name : {"direct", "cublas", "cudnn-precomputed", "cudnn-data"})
+    EXPECT_TRUE(used_.contains(name)) << name;
 }
 
 TEST_F(Layers, GradientsByWeights) {

@@ -21,13 +21,16 @@ class MicroBatches : public testing::Test {
     const int filters[] = {kMaps, kMaps, 3, 3};
     const int ones[] = {1, 1};
     cudnn().cudnnSetTensorNdDescriptor(tensor_.get(), CUDNN_DATA_FLOAT, 4, sides, strides);
-    cudnn().cudnnSetFilterNdDescriptor(filter_.get(), CUDNN_DATA_FLOAT, CUDNN_TENSOR_NCHW, 4, filters);
-    cudnn().cudnnSetConvolutionNdDescriptor(layer_.get(), 2, ones, ones, ones, CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT);
+    cudnn().cudnnSetFilterNdDescriptor(filter_.get(), CUDNN_DATA_FLOAT, CUDNN_TENSOR_NCHW, 4,
+                                       filters);
+    cudnn().cudnnSetConvolutionNdDescriptor(layer_.get(), 2, ones, ones, ones,
+                                            CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT);
     cudnn().cudnnSetConvolutionMathType(layer_.get(), CUDNN_FMA_MATH);
   }
 
   MicroBatchedConvolution within(size_t limit, Policy policy = Policy::power_of_two) const {
-    return {handle_.get(), tensor_.get(), filter_.get(), layer_.get(), tensor_.get(), limit, policy};
+    return {handle_.get(), tensor_.get(), filter_.get(), layer_.get(),
+            tensor_.get(), limit,         policy};
   }
 
   // Calls `visit(x, w, y)` with the places of the values in each product.
@@ -39,7 +42,8 @@ class MicroBatches : public testing::Test {
         const int row = y / kSide % kSide + k / 3 % 3 - 1;
         const int column = y % kSide + k % 3 - 1;
         if (std::min(row, column) >= 0 && std::max(row, column) < kSide)
-          visit(((map / kMaps * kMaps + k / 9) * kSide + row) * kSide + column, map % kMaps * kMaps * 9 + k, y);
+          visit(((map / kMaps * kMaps + k / 9) * kSide + row) * kSide + column,
+                map % kMaps * kMaps * 9 + k, y);
       }
     }
   }
@@ -47,18 +51,23 @@ class MicroBatches : public testing::Test {
   Rig rig_;
   cuda::Gpu::Use use_{cuda::Gpu::numbered(0)};
   std::shared_ptr<cudnnContext> handle_ = cuda::owned(cudnn().cudnnCreate, cudnn().cudnnDestroy);
-  std::shared_ptr<cudnnTensorStruct> tensor_ = cuda::owned(cudnn().cudnnCreateTensorDescriptor, cudnn().cudnnDestroyTensorDescriptor);
-  std::shared_ptr<cudnnFilterStruct> filter_ = cuda::owned(cudnn().cudnnCreateFilterDescriptor, cudnn().cudnnDestroyFilterDescriptor);
-  std::shared_ptr<cudnnConvolutionStruct> layer_ =
-      cuda::owned(cudnn().cudnnCreateConvolutionDescriptor, cudnn().cudnnDestroyConvolutionDescriptor);
+  std::shared_ptr<cudnnTensorStruct> tensor_ =
+      cuda::owned(cudnn().cudnnCreateTensorDescriptor, cudnn().cudnnDestroyTensorDescriptor);
+  std::shared_ptr<cudnnFilterStruct> filter_ =
+      cuda::owned(cudnn().cudnnCreateFilterDescriptor, cudnn().cudnnDestroyFilterDescriptor);
+  std::shared_ptr<cudnnConvolutionStruct> layer_ = cuda::owned(
+      cudnn().cudnnCreateConvolutionDescriptor, cudnn().cudnnDestroyConvolutionDescriptor);
 };
 
 TEST_F(MicroBatches, GiveTheWholeBatchsResultsInAllDirections) {
   constexpr float kAlpha = 2;
   constexpr float kBeta = 0.5;
   std::mt19937 random(0);
-  const auto noise = [&](int count) { return Held(DType::f32, count, Box::of({1, 1, 1})).randomize(random, -1, 1); };
-  const std::array given = {noise(kBatch * kMaps * kSide * kSide), noise(kMaps * kMaps * 9), noise(kBatch * kMaps * kSide * kSide)};
+  const auto noise = [&](int count) {
+    return Held(DType::f32, count, Box::of({1, 1, 1})).randomize(random, -1, 1);
+  };
+  const std::array given = {noise(kBatch * kMaps * kSide * kSide), noise(kMaps * kMaps * 9),
+                            noise(kBatch * kMaps * kSide * kSide)};
   const std::array expected = {given[0].twin(), given[1].twin(), given[2].twin()};
   for (size_t k = 0; k < given.size(); ++k) {
     for (Index i = 0; i < given[k].count(); ++i) expected[k].set(i, kBeta * given[k][i]);
@@ -72,14 +81,18 @@ TEST_F(MicroBatches, GiveTheWholeBatchsResultsInAllDirections) {
   constexpr size_t kLimit = 64 * kKiB;
   const MicroBatchedConvolution convolution = within(kLimit);
   EXPECT_LE(convolution.workspace_bytes(), kLimit);
-  if (simulator() != nullptr) EXPECT_NE(convolution.describe(), within(kLimit, Policy::undivided).describe());
+  if (simulator() != nullptr)
+    EXPECT_NE(convolution.describe(), within(kLimit, Policy::undivided).describe());
   const auto place = [&](size_t k) { return Placed(*rig_.gpu, given[k].view); };
   const std::array in = {place(0), place(1), place(2)};
   const std::array out = {place(0), place(1), place(2)};
   const auto workspace = rig_.gpu->allocate(static_cast<Index>(convolution.workspace_bytes()));
-  convolution.backward_data(&kAlpha, in[1].view.data, in[2].view.data, workspace.get(), &kBeta, out[0].view.data);
-  convolution.backward_filter(&kAlpha, in[0].view.data, in[2].view.data, workspace.get(), &kBeta, out[1].view.data);
-  convolution.forward(&kAlpha, in[0].view.data, in[1].view.data, workspace.get(), &kBeta, out[2].view.data);
+  convolution.backward_data(&kAlpha, in[1].view.data, in[2].view.data, workspace.get(), &kBeta,
+                            out[0].view.data);
+  convolution.backward_filter(&kAlpha, in[0].view.data, in[2].view.data, workspace.get(), &kBeta,
+                              out[1].view.data);
+  convolution.forward(&kAlpha, in[0].view.data, in[1].view.data, workspace.get(), &kBeta,
+                      out[2].view.data);
   rig_.gpu->wait_for_others();
   for (size_t k = 0; k < given.size(); ++k) {
     const Held actual = given[k].twin();

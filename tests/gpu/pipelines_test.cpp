@@ -19,7 +19,8 @@ constexpr Index kRows = 48;
 
 ArrayPtr augmented(const ArrayPtr& image) {
   const Warp turn = {.to_source = {{{{1, 0, 0, 0}, {0, 0.98, 0.02, -1.5}, {0, -0.02, 0.98, 3}}}}};
-  return recoloured(warped(image, turn, Border::reflect, image->info()), colour::Noise{1, 0.1}, kChannels, image->info());
+  return recoloured(warped(image, turn, Border::reflect, image->info()), colour::Noise{1, 0.1},
+                    kChannels, image->info());
 }
 
 struct Ran {
@@ -36,14 +37,19 @@ Ran run_graph(const Graph& graph, const ArrayPtr& image, Resources resources, bo
   ran.report = run_job(resources, [&](Job& job) {
     const std::shared_ptr<Device> device = open_device(job);
     const std::shared_ptr<Reader> reader = image->open(job, {image->info().box()});
-    const auto planner = std::make_shared<Planner>(
-        graph, PlanRequest{.goal = {.regions = {ran.output.view.box}}, .scratch_bytes = kGiB, .threads = job.threads()}, *device);
+    const auto planner =
+        std::make_shared<Planner>(graph,
+                                  PlanRequest{.goal = {.regions = {ran.output.view.box}},
+                                              .scratch_bytes = kGiB,
+                                              .threads = job.threads()},
+                                  *device);
     const NetworkClaim claim(job, *device, planner->least(), [] { return Grant{}; });
     return [&, device, reader, planner, claim] {
       reader->start();
       Executor executor(job, *device, graph, ran.schedule = planner->plan(claim.granted()));
       executor.start({{{reader.get()}}});
-      executor.finish([&](const Executor::Piece& piece) { copy_pixels(piece.pixels, ran.output.view); });
+      executor.finish(
+          [&](const Executor::Piece& piece) { copy_pixels(piece.pixels, ran.output.view); });
     };
   });
   return ran;
@@ -51,12 +57,14 @@ Ran run_graph(const Graph& graph, const ArrayPtr& image, Resources resources, bo
 
 Graph saliency_graph(const ModelFile& model) {
   const Extent extent = {1, kRows, kWidth};
-  return saliency_of(fuse(lower(model, 2, extent, std::array{kChannels}), Use::gradient), 0, extent);
+  return saliency_of(fuse(lower(model, 2, extent, std::array{kChannels}), Use::gradient), 0,
+                     extent);
 }
 
 TEST(Pipelines, NetworksGiveTheCpusResultsAtAnyBudget) {
   const ArrayPtr image = augmented(random_image(kRows, kWidth, kChannels, 1));
-  for (const Graph& graph : {graph_of(unet(), kRows), graph_of(chain_of_passes(2), kRows), saliency_graph(chain_of_passes(1))}) {
+  for (const Graph& graph : {graph_of(unet(), kRows), graph_of(chain_of_passes(2), kRows),
+                             saliency_graph(chain_of_passes(1))}) {
     const Held expected = run_graph(graph, image, on("cpu"), false).output;
     for (const bool is_tight : {false, true}) {
       if (simulator() != nullptr) simulator()->is_eager = !is_tight;
@@ -77,7 +85,8 @@ TEST(Pipelines, ATooSmallBudgetNamesOneThatWorks) {
     FAIL();
   } catch (const Error& error) {
     const std::string message = error.what();
-    resources.device_memory = std::stoi(message.substr(message.find("--device-memory ") + 16)) * kMiB;
+    resources.device_memory =
+        std::stoi(message.substr(message.find("--device-memory ") + 16)) * kMiB;
   }
   const Report report = run_graph(graph, image, resources, false).report;
   EXPECT_GT(report.device_peak, resources.device_memory - kMiB);
@@ -89,7 +98,9 @@ TEST(Pipelines, ArraysMayBeginAndEndOnTheGpu) {
   const ArrayPtr image = random_image(kRows, kWidth, kChannels, 1);
   const ArrayInfo& info = image->info();
   const auto write = [&](const ArrayPtr& array, const View& to, const std::string& device) {
-    run_job(on(device), [&](Job& job) { return plan_transfer(job, *array, device_sink(job, info, to, device), ""); });
+    run_job(on(device), [&](Job& job) {
+      return plan_transfer(job, *array, device_sink(job, info, to, device), "");
+    });
   };
   const Held expected(DType::f32, kChannels, info.box());
   const Held actual = expected.twin();
@@ -114,7 +125,8 @@ class Simulated : public testing::Test {
 
 TEST_F(Simulated, AugmentedTilesGoIntoANetworkWithoutComingBack) {
   const Graph graph = graph_of(unet(), kRows);
-  const Ran ran = run_graph(graph, augmented(random_image(kRows, kWidth, kChannels, 1)), on("cuda"), true);
+  const Ran ran =
+      run_graph(graph, augmented(random_image(kRows, kWidth, kChannels, 1)), on("cuda"), true);
   EXPECT_EQ(probe_->downloaded_bytes, ran.output.view.batch_stride);
   EXPECT_EQ(probe_->pageable_copies, 0);
   // The host waits for an idle GPU only to end a strip.
@@ -123,7 +135,8 @@ TEST_F(Simulated, AugmentedTilesGoIntoANetworkWithoutComingBack) {
 
 TEST_F(Simulated, BlankTilesAreNotUploaded) {
   const ArrayPtr image = random_image(kRows, kWidth, kChannels, 1);
-  const ArrayPtr beside = warped(image, {.to_source = Affine::shifting({0, 0.5, 9000})}, Border::constant, image->info());
+  const ArrayPtr beside = warped(image, {.to_source = Affine::shifting({0, 0.5, 9000})},
+                                 Border::constant, image->info());
   run_graph(graph_of(unet(), kRows), beside, on("cuda"), false);
   EXPECT_LT(probe_->uploaded_bytes, image->info().bytes_in(image->info().box()) / 10);
 }

@@ -19,7 +19,9 @@ Held noise_of(std::mt19937& random, DType dtype, int channels, const Box& box) {
 }
 
 Warp random_warp(std::mt19937& random, int rank, const Pixel& fill) {
-  const auto between = [&](double low, double high) { return std::uniform_real_distribution(low, high)(random); };
+  const auto between = [&](double low, double high) {
+    return std::uniform_real_distribution(low, high)(random);
+  };
   const int first = rank == 3 ? kZ : kY;
   Warp warp = {.interpolation = static_cast<Interpolation>(random() % 4)};
   const bool widens = random() % 3 == 0;
@@ -29,7 +31,8 @@ Warp random_warp(std::mt19937& random, int rank, const Pixel& fill) {
     if (widens) warp.widening[a] = between(1, rank == 3 ? 1.3 : 2.5);
   }
   if (random() % 3 > 0) return warp;
-  warp.detour = {Elastic{random(), first, 3, 9, random() % 2 == 0}, Affine::shifting({0, 0.3, -120}),
+  warp.detour = {Elastic{random(), first, 3, 9, random() % 2 == 0},
+                 Affine::shifting({0, 0.3, -120}),
                  Fence{{4, 9, 11}, static_cast<Border>(random() % 4), fill}};
   return warp;
 }
@@ -43,7 +46,8 @@ TEST(Pixels, WarpsAreTheCpus) {
     const auto channels = static_cast<int>(1 + random() % 5);
     const int rank = seed % 8 == 7 ? 3 : 2;
     const Warp warp = random_warp(random, rank, make_pixel(dtype, channels, std::array{7.0}));
-    const Box box = rank == 3 ? Box::at({1, -2, 120}, {3, 5, 12}) : Box::at({0, -3, 110}, {1, 14, 37});
+    const Box box =
+        rank == 3 ? Box::at({1, -2, 120}, {3, 5, 12}) : Box::at({0, -3, 110}, {1, 14, 37});
     const Held source = noise_of(random, dtype, channels, warp.source_box(box));
     const Held expected(dtype, channels, box);
     const Held actual = expected.twin();
@@ -67,19 +71,25 @@ TEST(Pixels, AWarpTooLargeForOneTripIsDivided) {
 }
 
 Recolour random_step(std::mt19937& random, DType dtype, int channels) {
-  const auto between = [&](double low, double high) { return std::uniform_real_distribution(low, high)(random); };
+  const auto between = [&](double low, double high) {
+    return std::uniform_real_distribution(low, high)(random);
+  };
   const auto near_identity = [&] {
     Affine map;
-    for (auto& row : map.rows) std::ranges::for_each(row, [&](double& value) { value += between(-0.1, 0.1); });
+    for (auto& row : map.rows)
+      std::ranges::for_each(row, [&](double& value) { value += between(-0.1, 0.1); });
     return map;
   };
   const double white = white_of(dtype);
   const int colours = channels == 4 ? 3 : channels;
-  const auto same = [&](Recolour::Op op) { return Recolour{std::move(op), colours, channels, dtype}; };
+  const auto same = [&](Recolour::Op op) {
+    return Recolour{std::move(op), colours, channels, dtype};
+  };
   switch (random() % (colours == 3 ? 9 : 6)) {
     case 0: {
       const DType to = kTypes[random() % 5];
-      return {colour::Rescale{std::vector(channels, between(0, white / 9)), std::vector(channels, 1.2 * white_of(to) / white), 0.1},
+      return {colour::Rescale{std::vector(channels, between(0, white / 9)),
+                              std::vector(channels, 1.2 * white_of(to) / white), 0.1},
               channels, channels, to};
     }
     case 1: return same(colour::Gamma{between(0.5, 2)});
@@ -89,7 +99,9 @@ Recolour random_step(std::mt19937& random, DType dtype, int channels) {
     case 5: return {colour::Above{white / 2}, channels, channels, DType::u8};
     case 6: return same(colour::Mix{near_identity()});
     case 7: return same(colour::Hue{between(-1, 1)});
-    default: return same(colour::Restain{near_identity(), near_identity(), near_identity(), random() % 2 == 0});
+    default:
+      return same(
+          colour::Restain{near_identity(), near_identity(), near_identity(), random() % 2 == 0});
   }
 }
 
@@ -98,9 +110,11 @@ TEST(Pixels, ColoursAreTheCpus) {
   for (unsigned seed = 0; seed < 400; ++seed) {
     SCOPED_TRACE(seed);
     std::mt19937 random(seed);
-    const Held source = noise_of(random, kTypes[seed % 5], std::array{1, 3, 3, 4, 6}[random() % 5], Box::at({2, 5, -9}, {1, 6, 41}));
+    const Held source = noise_of(random, kTypes[seed % 5], std::array{1, 3, 3, 4, 6}[random() % 5],
+                                 Box::at({2, 5, -9}, {1, 6, 41}));
     std::vector steps = {random_step(random, source.view.dtype, source.view.channels)};
-    while (random() % 3 > 0) steps.push_back(random_step(random, steps.back().dtype, steps.back().channels));
+    while (random() % 3 > 0)
+      steps.push_back(random_step(random, steps.back().dtype, steps.back().channels));
     const Held expected(steps.back().dtype, steps.back().channels, source.view.box);
     const Held actual = expected.twin();
     rig.cpu->recolour(steps, source.view, expected.view);
@@ -126,9 +140,11 @@ TEST(Pixels, BlursAreTheCpus) {
 
 TEST(Pixels, MovesAreDividedBetweenSamplesPixelsOrChannels) {
   const Rig rig;
-  for (const Held& pixels : {Held(DType::i32, 600'000, Box::of({1, 1, 1}), 2), Held(DType::i32, 1'100'000, Box::of({1, 1, 1})),
+  for (const Held& pixels : {Held(DType::i32, 600'000, Box::of({1, 1, 1}), 2),
+                             Held(DType::i32, 1'100'000, Box::of({1, 1, 1})),
                              Held(DType::i32, 2, Box::of({2, 300, 300}))}) {
-    std::iota(pixels.view.row<int32_t>(0, 0), pixels.view.row<int32_t>(0, 0) + pixels.count(), 1 << 30);
+    std::iota(pixels.view.row<int32_t>(0, 0), pixels.view.row<int32_t>(0, 0) + pixels.count(),
+              1 << 30);
     const Held back = pixels.twin();
     rig.gpu->move(Placed(*rig.gpu, pixels.view).view, back.view);
     EXPECT_EQ(std::memcmp(back.view.data, pixels.view.data, pixels.count() * sizeof(int32_t)), 0);
@@ -138,7 +154,8 @@ TEST(Pixels, MovesAreDividedBetweenSamplesPixelsOrChannels) {
 TEST(Pixels, ADivisorDividesAllNumbersOfALaunch) {
   std::mt19937 random(0);
   for (int i = 0; i < 100'000; ++i) {
-    const auto divisor = static_cast<uint32_t>(std::max<Index>(static_cast<Index>(random() >> (1 + i % 31)), 1));
+    const auto divisor =
+        static_cast<uint32_t>(std::max<Index>(static_cast<Index>(random() >> (1 + i % 31)), 1));
     const auto number = static_cast<uint32_t>(i % 2 == 0 ? random() >> 1 : cuda::Sites::kMost - i);
     uint32_t quotient = number;
     ASSERT_EQ(cuda::Divisor(divisor).divide(quotient), number % divisor);

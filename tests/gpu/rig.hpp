@@ -18,7 +18,9 @@ inline SimulatorProbe* simulator() {
   return function != nullptr ? reinterpret_cast<SimulatorProbe* (*)()>(function)() : nullptr;
 }
 
-inline Resources on(const std::string& device) { return {.memory = kGiB, .threads = 3, .device = device}; }
+inline Resources on(const std::string& device) {
+  return {.memory = kGiB, .threads = 3, .device = device};
+}
 
 struct Rig {
   Job job{on("cuda")};
@@ -31,16 +33,20 @@ class Held {
  public:
   Held(DType dtype, int channels, const Box& box, int batch = 1)
       : view(View::dense(nullptr, dtype, channels, box, batch)),
-        bytes_(std::make_shared<std::vector<std::byte>>(batch * view.batch_stride + Buffer::kReadSlack)) {
+        bytes_(std::make_shared<std::vector<std::byte>>(batch * view.batch_stride +
+                                                        Buffer::kReadSlack)) {
     view.data = bytes_->data();
   }
 
   Index count() const { return view.batch * view.box.volume() * view.channels; }
   double operator[](Index i) const {
-    return with_type(view.dtype, [&]<class T>(T) { return static_cast<double>(reinterpret_cast<T*>(view.data)[i]); });
+    return with_type(view.dtype, [&]<class T>(T) {
+      return static_cast<double>(reinterpret_cast<T*>(view.data)[i]);
+    });
   }
   void set(Index i, double value) const {
-    with_type(view.dtype, [&]<class T>(T) { reinterpret_cast<T*>(view.data)[i] = saturate<T>(value); });
+    with_type(view.dtype,
+              [&]<class T>(T) { reinterpret_cast<T*>(view.data)[i] = saturate<T>(value); });
   }
   /// Evenly between the two.
   const Held& randomize(std::mt19937& random, double low, double high) const {
@@ -63,14 +69,17 @@ inline void expect_near(const Held& actual, const Held& expected, double share =
   for (Index i = 0; i < expected.count(); ++i)
     largest = std::isfinite(expected[i]) ? std::max(largest, std::abs(expected[i])) : largest;
   for (Index i = 0; i < expected.count(); ++i) {
-    const bool agree = std::isfinite(expected[i]) ? std::abs(actual[i] - expected[i]) <= share * largest : !std::isfinite(actual[i]);
+    const bool agree = std::isfinite(expected[i])
+                           ? std::abs(actual[i] - expected[i]) <= share * largest
+                           : !std::isfinite(actual[i]);
     if (!agree) FAIL() << "value " << i << " is " << actual[i] << ", not " << expected[i];
   }
 }
 
 /// A copy of pixels, where a device's kernels can take them.
 struct Placed {
-  Placed(Device& device, const View& like) : memory(device.allocate(like.batch * like.batch_stride)), view(like) {
+  Placed(Device& device, const View& like)
+      : memory(device.allocate(like.batch * like.batch_stride)), view(like) {
     view.data = memory.get();
     view.place = device.place();
     device.move(like, view);

@@ -9,7 +9,9 @@ import numpy as np
 
 DLPACK_CUDA = 2
 driver = c.CDLL("libcuda.so.1")
-new_capsule = c.PYFUNCTYPE(c.py_object, c.c_void_p, c.c_char_p, c.c_void_p)(("PyCapsule_New", c.pythonapi))
+new_capsule = c.PYFUNCTYPE(c.py_object, c.c_void_p, c.c_char_p, c.c_void_p)(
+    ("PyCapsule_New", c.pythonapi)
+)
 
 
 class Managed(c.Structure):
@@ -41,7 +43,9 @@ class CudaTensor:
         call("cuMemAlloc_v2", c.byref(self.address), self.size)
         call("cuMemcpyHtoDAsync_v2", self.address, self.host.ctypes, self.size, self.stream)
         code, shape = "iuf".index(array.dtype.kind), self.host.ctypes.shape_as(c.c_int64)
-        self.managed = Managed(self.address, (DLPACK_CUDA, 0), array.ndim, code, 8 * array.itemsize, 1, shape)
+        self.managed = Managed(
+            self.address, (DLPACK_CUDA, 0), array.ndim, code, 8 * array.itemsize, 1, shape
+        )
 
     def __dlpack_device__(self):
         return DLPACK_CUDA, 0

@@ -7,7 +7,7 @@ from test_process import in_fresh_python
 
 
 @pytest.fixture(autouse=True)
-def helpers_and_gpu(simulated_gpu, monkeypatch):  # noqa: ARG001
+def helpers_and_gpu(simulated_gpu, monkeypatch):
     here = Path(__file__).parent
     monkeypatch.setenv("PYTHONPATH", f"{here}:{here.parent}", prepend=":")
 

@@ -61,7 +61,9 @@ def test_twenty_steps_with_a_head_track_pytorch():
 def test_frozen_batch_norm_acts_as_in_eval_mode_and_still_learns():
     module, image = trunk(), noise(2, 3, 20, 50)
     expected = reference_of(copy.deepcopy(module).eval(), image)
-    assert_results(results_of(module, image, Streamed(module, freeze_batch_norm=True)), expected, True)
+    assert_results(
+        results_of(module, image, Streamed(module, freeze_batch_norm=True)), expected, True
+    )
     assert module[1].training
 
 

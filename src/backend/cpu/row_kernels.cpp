@@ -157,8 +157,7 @@ void apply(const ArgMax& /*op*/, const Row& in, const Row& out) {
 void apply(const Dropout& op, Dice dice, Index first, const Row& in, const Row& out) {
   for (Index i = 0; i < out.pixels; ++i) {
     const Dice pixel = dice[first + i];
-    for (Index c = 0; c < out.channels; ++c)
-      out[i][c] = dropped(op, pixel[c], in[i][c]);
+    for (Index c = 0; c < out.channels; ++c) out[i][c] = dropped(op, pixel[c], in[i][c]);
   }
 }
 

@@ -334,7 +334,7 @@ Method method_of(const Convolution& op, const Variant& variant, int threads) {
           .seconds_per_call = (shape.shared ? kSharedStages : 1) * kSecondsPerCall + idle,
           .seconds_per_tile = tile / threads,
           .product_share = products / tile,
-.rounds_coarsely = variant.scheme == Scheme::f6x3};
+          .rounds_coarsely = variant.scheme == Scheme::f6x3};
 }
 
 }  // namespace

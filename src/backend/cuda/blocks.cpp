@@ -18,7 +18,8 @@ std::shared_ptr<std::byte> borrow_block(const Gpu& gpu, Index bytes) {
 
   const std::lock_guard lock(mutex);
   Shelf& shelf = shelves[gpu.number()];
-  if (bytes > kBlockBytes || holds_one || (shelf.idle.empty() && shelf.count == Shuttle::kMost)) return nullptr;
+  if (bytes > kBlockBytes || holds_one || (shelf.idle.empty() && shelf.count == Shuttle::kMost))
+    return nullptr;
   if (shelf.idle.empty()) {
     shelf.idle.push_back(gpu.allocate(kBlockBytes));
     ++shelf.count;

@@ -15,11 +15,14 @@ constexpr Extent kUsualCall = {4, 32, 256};
 
 Problem problem_of(const Layer& layer) {
   if (const auto* op = std::get_if<FilterGradient>(&layer.op))
-    return {Product::backward_filter, op->window, op->groups, op->second_channels, op->first_channels, layer.precision};
+    return {Product::backward_filter, op->window,         op->groups,
+            op->second_channels,      op->first_channels, layer.precision};
   const auto& op = std::get<Convolution>(layer.op);
   if (op.transposed)
-    return {Product::backward_data, op.window, op.groups, op.out_channels, op.in_channels(), layer.precision};
-  return {Product::forward, op.window, op.groups, op.in_channels(), op.out_channels, layer.precision};
+    return {Product::backward_data, op.window,        op.groups,
+            op.out_channels,        op.in_channels(), layer.precision};
+  return {Product::forward, op.window,       op.groups,
+          op.in_channels(), op.out_channels, layer.precision};
 }
 
 Extent at_most(const Extent& a, const Extent& b) {
@@ -28,7 +31,8 @@ Extent at_most(const Extent& a, const Extent& b) {
 
 // For each pixel of a call.
 double products_of(const Problem& problem) {
-  double products = static_cast<double>(volume(problem.kernel())) * problem.x_channels * problem.y_channels / problem.groups;
+  double products = static_cast<double>(volume(problem.kernel())) * problem.x_channels *
+                    problem.y_channels / problem.groups;
   for (const Window& window : problem.window)
     products /= problem.product == Product::backward_data ? static_cast<double>(window.stride) : 1;
   return products;
@@ -39,7 +43,8 @@ struct Packing {
   Packing(const Problem& problem, Engine& engine, const Domain& domain) : samples(domain.samples) {
     Box y_box = domain.box;
     for (const int a : kAxes) {
-      if (problem.product == Product::backward_data) y_box[a] = problem.window[a].covering(domain.box[a]);
+      if (problem.product == Product::backward_data)
+        y_box[a] = problem.window[a].covering(domain.box[a]);
     }
     if (y_box.empty()) return;
     const Engine::Traits& traits = engine.traits;
@@ -47,11 +52,20 @@ struct Packing {
       constexpr Index kAlignment = 256;
       const Real real = is_result ? traits.results : traits.operands;
       const Index size = size_of(real);
-      const auto [sample, channel, axes] = dense_strides(problem, traits.channels_last, channels, box.extent());
-      const Address data = std::exchange(operand_bytes, operand_bytes + round_up(samples.size() * sample * size, kAlignment));
-      return {{data, box, {axes[kZ] * size, axes[kY] * size, axes[kX] * size}, sample * size, channel * size, channels}, real};
+      const auto [sample, channel, axes] =
+          dense_strides(problem, traits.channels_last, channels, box.extent());
+      const Address data = std::exchange(
+          operand_bytes, operand_bytes + round_up(samples.size() * sample * size, kAlignment));
+      return {{data,
+               box,
+               {axes[kZ] * size, axes[kY] * size, axes[kX] * size},
+               sample * size,
+               channel * size,
+               channels},
+              real};
     };
-    x = place(problem.x_channels, problem.covered_by(y_box), problem.product == Product::backward_data);
+    x = place(problem.x_channels, problem.covered_by(y_box),
+              problem.product == Product::backward_data);
     y = place(problem.y_channels, y_box, problem.product == Product::forward);
     own_bytes = engine.workspace_bytes(samples.size(), y_box.extent());
   }
@@ -72,23 +86,31 @@ struct Packing {
 };
 
 // Nothing if the engine cannot make a call of one tile.
-std::optional<Method> method_of(const Queue& queue, const Layer& layer, const Problem& problem, Engine& engine) {
+std::optional<Method> method_of(const Queue& queue, const Layer& layer, const Problem& problem,
+                                Engine& engine) {
   constexpr Index kPaddingBytes = 512;
   constexpr double kShareOfBandwidth = 0.4;
-  Method method = {.algorithm = engine.traits.name, .tile = at_most(layer.extent, kPricedTile), .rounds_coarsely = engine.traits.rounds_coarsely};
+  Method method = {.algorithm = engine.traits.name,
+                   .tile = at_most(layer.extent, kPricedTile),
+                   .rounds_coarsely = engine.traits.rounds_coarsely};
   // Wherever a tile lies, a transposed window meets no more of the input than for a longer one.
   Box tile = Box::of(method.tile);
-  for (const int a : kAxes) tile[a].end += problem.product == Product::backward_data ? problem.window[a].stride - 1 : 0;
+  for (const int a : kAxes)
+    tile[a].end += problem.product == Product::backward_data ? problem.window[a].stride - 1 : 0;
   const Packing one(problem, engine, {{0, 1}, tile});
   if (!one.own_bytes) return std::nullopt;
   const Extent usual = at_most(layer.extent, kUsualCall);
-  const Index more = Packing(problem, engine, {{0, layer.batch}, Box::of(usual)}).own_bytes.value_or(0) - *one.own_bytes;
+  const Index more =
+      Packing(problem, engine, {{0, layer.batch}, Box::of(usual)}).own_bytes.value_or(0) -
+      *one.own_bytes;
   method.workspace_per_call = *one.own_bytes + kPaddingBytes;
-  method.workspace_per_tile = one.operand_bytes + ceil_div(std::max<Index>(more, 0), layer.batch * method.tiles(usual));
+  method.workspace_per_tile =
+      one.operand_bytes + ceil_div(std::max<Index>(more, 0), layer.batch * method.tiles(usual));
 
   const double multiplying = products_of(problem) * static_cast<double>(volume(method.tile)) /
                              (engine.traits.speed * queue.gpu().products_per_second());
-  const double packing = 2 * static_cast<double>(one.operand_bytes) / (kShareOfBandwidth * queue.gpu().bytes_per_second());
+  const double packing = 2 * static_cast<double>(one.operand_bytes) /
+                         (kShareOfBandwidth * queue.gpu().bytes_per_second());
   // A library's kernel reaches its speed only once it has some tens of microseconds of work.
   constexpr double kSecondsToFill = 3e-5;
   method.seconds_per_call = (layer.inputs + 2) * kSecondsPerLaunch + kSecondsToFill;
@@ -99,7 +121,9 @@ std::optional<Method> method_of(const Queue& queue, const Layer& layer, const Pr
 
 Engines engines_for(Queue& queue, const Problem& problem) {
   // With one channel in a group there is nothing to multiply as matrices, and packing is all cost.
-  if (problem.product != Product::backward_filter && problem.groups > 1 && problem.x_channels == problem.groups) return {};
+  if (problem.product != Product::backward_filter && problem.groups > 1 &&
+      problem.x_channels == problem.groups)
+    return {};
   Engines engines = cublas_engines(queue, problem);
   return engines.empty() ? cudnn_engines(queue, problem) : engines;
 }
@@ -107,32 +131,38 @@ Engines engines_for(Queue& queue, const Problem& problem) {
 // Runs an engine on as much of a call at a time as the method's workspace holds.
 class PackedLayer {
  public:
-  PackedLayer(Queue& queue, const Layer& layer, const std::shared_ptr<Engine>& engine, Constants& constants)
+  PackedLayer(Queue& queue, const Layer& layer, const std::shared_ptr<Engine>& engine,
+              Constants& constants)
       : queue_(queue),
         problem_(problem_of(layer)),
         engine_(engine),
         method_(method_of(queue, layer, problem_, *engine).value()),
-        direct_(queue, layer, engine->traits.channels_last ? FilterOrder::taps_between : FilterOrder::onnx,
+        direct_(queue, layer,
+                engine->traits.channels_last ? FilterOrder::taps_between : FilterOrder::onnx,
                 engine->traits.operands, constants) {}
 
   void operator()(Inputs inputs, const View& out, Address workspace) const {
     const Domain all = Domain::of(problem_.product == Product::backward_filter ? inputs[0] : out);
-    run(inputs, out, all, workspace, method_.workspace_bytes(all.box.extent(), static_cast<int>(all.samples.size())));
+    run(inputs, out, all, workspace,
+        method_.workspace_bytes(all.box.extent(), static_cast<int>(all.samples.size())));
   }
 
  private:
-  void run(Inputs inputs, const View& out, const Domain& part, Address workspace, Index bytes) const {
+  void run(Inputs inputs, const View& out, const Domain& part, Address workspace,
+           Index bytes) const {
     if (part.count() == 0) return;
     const Packing packing(problem_, *engine_, part);
     if (packing.fits(bytes)) return run_packed(inputs, out, part, packing, workspace);
-    if (part.samples.size() * method_.tiles(part.box.extent()) == 1) return direct_.run(inputs, out, part);
+    if (part.samples.size() * method_.tiles(part.box.extent()) == 1)
+      return direct_.run(inputs, out, part);
     for (const Domain& half : part.halves()) run(inputs, out, half, workspace, bytes);
   }
 
   std::pair<Domain, kernel::Runs> in_runs(const Domain& values) const {
     if (engine_->traits.channels_last) return {values, {}};
     const Index runs = ceil_div(values.channels, kernel::Runs::kChannels);
-    return {{{values.samples.begin * runs, values.samples.end * runs}, values.box}, {runs, values.channels}};
+    return {{{values.samples.begin * runs, values.samples.end * runs}, values.box},
+            {runs, values.channels}};
   }
 
   void pack(Inputs inputs, Interval samples, const kernel::Operand& to) const {
@@ -144,12 +174,14 @@ class PackedLayer {
     }
   }
 
-  void run_packed(Inputs inputs, const View& out, const Domain& part, const Packing& packing, Address workspace) const {
+  void run_packed(Inputs inputs, const View& out, const Domain& part, const Packing& packing,
+                  Address workspace) const {
     const kernel::Operand x = packing.in(workspace, packing.x);
     const kernel::Operand y = packing.in(workspace, packing.y);
     const auto multiply = [&](Address weights) {
-      engine_->run(part.samples.size(), y.tensor.box.extent(), workspace + packing.x.tensor.data, weights,
-                   workspace + packing.y.tensor.data, workspace + packing.operand_bytes, *packing.own_bytes);
+      engine_->run(part.samples.size(), y.tensor.box.extent(), workspace + packing.x.tensor.data,
+                   weights, workspace + packing.y.tensor.data, workspace + packing.operand_bytes,
+                   *packing.own_bytes);
     };
     if (problem_.product == Product::backward_filter) {
       pack(inputs.first(1), part.samples, y);
@@ -161,7 +193,8 @@ class PackedLayer {
     pack(direct_.joined(inputs), part.samples, given);
     multiply(direct_.weights());
     const auto [domain, runs] = in_runs(part);
-    queue_.launch(domain, kernel::Unpack{is_forward ? y : x, direct_.products(given, 0), Tensor::of(out), direct_.ending(inputs), runs});
+    queue_.launch(domain, kernel::Unpack{is_forward ? y : x, direct_.products(given, 0),
+                                         Tensor::of(out), direct_.ending(inputs), runs});
   }
 
   Queue& queue_;
@@ -199,14 +232,18 @@ std::vector<Method> convolution_methods(Queue& queue, const Layer& layer) {
   return methods;
 }
 
-Launches convolution_launches(Queue& queue, const Layer& layer, Algorithm algorithm, Constants& constants) {
+Launches convolution_launches(Queue& queue, const Layer& layer, Algorithm algorithm,
+                              Constants& constants) {
   if (algorithm == kDirect) {
     const DirectLayer direct(queue, layer, FilterOrder::outputs_last, Real::fp32, constants);
     const bool is_gradient = is_one_of<FilterGradient>(layer.op);
-    return {[=](Inputs inputs, const View& out, Address) { direct.run(inputs, out, Domain::of(is_gradient ? inputs[0] : out)); }};
+    return {[=](Inputs inputs, const View& out, Address) {
+      direct.run(inputs, out, Domain::of(is_gradient ? inputs[0] : out));
+    }};
   }
   const Engines engines = engines_for(queue, problem_of(layer));
-  const auto engine = std::ranges::find(engines, algorithm, [](const auto& each) { return each->traits.name; });
+  const auto engine =
+      std::ranges::find(engines, algorithm, [](const auto& each) { return each->traits.name; });
   ensure(engine != engines.end(), "a layer is prepared for one of its methods");
   return {PackedLayer(queue, layer, *engine, constants)};
 }

@@ -8,6 +8,7 @@
 namespace tilewise::cuda {
 
 std::vector<Method> convolution_methods(Queue& queue, const Layer& layer);
-Launches convolution_launches(Queue& queue, const Layer& layer, Algorithm algorithm, Constants& constants);
+Launches convolution_launches(Queue& queue, const Layer& layer, Algorithm algorithm,
+                              Constants& constants);
 
 }  // namespace tilewise::cuda

@@ -2,19 +2,23 @@
 
 #include "backend/cuda/engines.hpp"
 
-std::string describe(cublasStatus_t status) { return tilewise::text("status {}", static_cast<int>(status)); }
+std::string describe(cublasStatus_t status) {
+  return tilewise::text("status {}", static_cast<int>(status));
+}
 
 namespace tilewise::cuda {
 namespace {
 
 // The header overloads this name.
-using Gemm = cublasStatus_t(cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int, int, const void*,
-                            const void*, cudaDataType, int, const void*, cudaDataType, int, const void*, void*,
-                            cudaDataType, int, cublasComputeType_t, cublasGemmAlgo_t);
+using Gemm = cublasStatus_t(cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int, int,
+                            const void*, const void*, cudaDataType, int, const void*, cudaDataType,
+                            int, const void*, void*, cudaDataType, int, cublasComputeType_t,
+                            cublasGemmAlgo_t);
 static_assert(sizeof(static_cast<Gemm*>(cublasGemmEx)) > 0);
 
 struct Cublas {
-  Library library = load_library(TILEWISE_CUBLAS_LIBRARY, "networks need it; install the CUDA toolkit's libraries");
+  Library library = load_library(TILEWISE_CUBLAS_LIBRARY,
+                                 "networks need it; install the CUDA toolkit's libraries");
   TILEWISE_FUNCTION(cublasCreate);
   TILEWISE_FUNCTION(cublasDestroy);
   TILEWISE_FUNCTION(cublasSetStream);
@@ -42,7 +46,8 @@ class CublasEngine final : public Engine {
   static constexpr double kSpeed = 0.8;
 
   CublasEngine(Queue& queue, const Problem& problem)
-      : Engine({"cublas", kSpeed * gain_of(problem.precision), real_of(problem.precision), Real::fp32, true}),
+      : Engine({"cublas", kSpeed * gain_of(problem.precision), real_of(problem.precision),
+                Real::fp32, true}),
         queue_(queue),
         problem_(problem) {
     const Gpu::Use use(queue.gpu());
@@ -55,18 +60,22 @@ class CublasEngine final : public Engine {
   }
 
   // By columns, as cuBLAS has them, w is x's channels by y's, and x and y are channels by pixels.
-  void run(Index samples, const Extent& y_extent, Address x, Address w, Address y, Address /*workspace*/,
-           Index /*workspace_bytes*/) override {
+  void run(Index samples, const Extent& y_extent, Address x, Address w, Address y,
+           Address /*workspace*/, Index /*workspace_bytes*/) override {
     const Gpu::Use use(queue_.gpu());
-    const cudaDataType type = traits.operands == Real::fp32 ? CUDA_R_32F : traits.operands == Real::fp16 ? CUDA_R_16F : CUDA_R_16BF;
+    const cudaDataType type = traits.operands == Real::fp32   ? CUDA_R_32F
+                              : traits.operands == Real::fp16 ? CUDA_R_16F
+                                                              : CUDA_R_16BF;
     const float alpha = 1;
     const float beta = 0;
     const int ins = problem_.x_channels;
     const int outs = problem_.y_channels;
-    cublas().gemm(cublas_handle_of(queue_), CUBLAS_OP_T, CUBLAS_OP_N, outs, static_cast<int>(samples * volume(y_extent)), ins,
-                  &alpha, as_pointer(w), type, ins, as_pointer(x), type, ins, &beta, as_pointer(y), CUDA_R_32F, outs,
-                  problem_.precision == Precision::tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
-                  CUBLAS_GEMM_DEFAULT);
+    cublas().gemm(
+        cublas_handle_of(queue_), CUBLAS_OP_T, CUBLAS_OP_N, outs,
+        static_cast<int>(samples * volume(y_extent)), ins, &alpha, as_pointer(w), type, ins,
+        as_pointer(x), type, ins, &beta, as_pointer(y), CUDA_R_32F, outs,
+        problem_.precision == Precision::tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
+        CUBLAS_GEMM_DEFAULT);
   }
 
  private:

@@ -40,8 +40,9 @@ class LaunchingKernel final : public Kernel {
  public:
   LaunchingKernel(Queue& queue, const Layer& layer, const Method& method)
       : constants_(queue, method.prepared_bytes),
-        launches_(is_convolution(layer) ? convolution_launches(queue, layer, method.algorithm, constants_)
-                                        : light_launches(queue, layer, constants_)) {}
+        launches_(is_convolution(layer)
+                      ? convolution_launches(queue, layer, method.algorithm, constants_)
+                      : light_launches(queue, layer, constants_)) {}
 
   void run(Inputs inputs, const View& output, std::byte* workspace) override {
     launches_.run(inputs, output, address_of(workspace));
@@ -72,7 +73,8 @@ class CudaDevice final : public Device {
     // A loader's threads may have theirs too.
     const Index shuttles = std::min(2 * job.threads(), Shuttle::kMost);
     job.open_device_budget(limit).reserve(shuttles * (Shuttle::kBytes + kBlockBytes));
-    if (job.resources().whole_process) job.budget().reserve(shuttles * Shuttle::kBytes + library_bytes());
+    if (job.resources().whole_process)
+      job.budget().reserve(shuttles * Shuttle::kBytes + library_bytes());
   }
   ~CudaDevice() override {
     if (queue_) queue_->drain();
@@ -98,18 +100,24 @@ class CudaDevice final : public Device {
   void move(const View& from, const View& to) override {
     const Box both = intersect(from.box, to.box);
     if (both.empty()) return;
-    const Grid pieces(both, shrink_to(both.extent(), kMovePieceBytes / (to.batch * to.pixel_bytes())), both.origin());
-    job_.parallel_for(pieces.size(), [&](Index i, int) { cuda::move(gpu_, from, to.crop(pieces[i])); });
+    const Grid pieces(both,
+                      shrink_to(both.extent(), kMovePieceBytes / (to.batch * to.pixel_bytes())),
+                      both.origin());
+    job_.parallel_for(pieces.size(),
+                      [&](Index i, int) { cuda::move(gpu_, from, to.crop(pieces[i])); });
   }
   void fill(const View& out, const Pixel& pixel) override {
     if (out.place == Place::host) return fill_pixels(out, pixel);
     cuda::fill(gpu_, out, pixel);
   }
-  void warp(const Warp& warp, const View& source, const View& out) override { cuda::warp(gpu_, warp, source, out); }
+  void warp(const Warp& warp, const View& source, const View& out) override {
+    cuda::warp(gpu_, warp, source, out);
+  }
   void recolour(std::span<const Recolour> steps, const View& source, const View& out) override {
     cuda::recolour(gpu_, steps, source, out);
   }
-  void blur(const Blur& filter, const View& source, const View& out, std::byte* /*workspace*/) override {
+  void blur(const Blur& filter, const View& source, const View& out,
+            std::byte* /*workspace*/) override {
     cuda::blur(gpu_, filter, source, out);
   }
 

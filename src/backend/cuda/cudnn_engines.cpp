@@ -19,14 +19,17 @@ constexpr Choice kChoices[] = {
     {Product::forward, CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM, "cudnn-implicit", 0.4},
     {Product::forward, CUDNN_CONVOLUTION_FWD_ALGO_GEMM, "cudnn-gemm", 0.35},
     {Product::forward, CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD, "cudnn-winograd", 0.9},
-    {Product::forward, CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD_NONFUSED, "cudnn-winograd-unfused", 0.8, true},
+    {Product::forward, CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD_NONFUSED, "cudnn-winograd-unfused", 0.8,
+     true},
     {Product::forward, CUDNN_CONVOLUTION_FWD_ALGO_FFT, "cudnn-fft", 0.3},
     {Product::forward, CUDNN_CONVOLUTION_FWD_ALGO_FFT_TILING, "cudnn-fft-tiling", 0.4},
     {Product::backward_data, CUDNN_CONVOLUTION_BWD_DATA_ALGO_1, "cudnn-data", 0.5},
     {Product::backward_data, CUDNN_CONVOLUTION_BWD_DATA_ALGO_WINOGRAD, "cudnn-data-winograd", 0.9},
-    {Product::backward_data, CUDNN_CONVOLUTION_BWD_DATA_ALGO_FFT_TILING, "cudnn-data-fft-tiling", 0.3},
+    {Product::backward_data, CUDNN_CONVOLUTION_BWD_DATA_ALGO_FFT_TILING, "cudnn-data-fft-tiling",
+     0.3},
     {Product::backward_filter, CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1, "cudnn-filter", 0.45},
-    {Product::backward_filter, CUDNN_CONVOLUTION_BWD_FILTER_ALGO_WINOGRAD_NONFUSED, "cudnn-filter-winograd", 0.7, true},
+    {Product::backward_filter, CUDNN_CONVOLUTION_BWD_FILTER_ALGO_WINOGRAD_NONFUSED,
+     "cudnn-filter-winograd", 0.7, true},
     {Product::backward_filter, CUDNN_CONVOLUTION_BWD_FILTER_ALGO_FFT, "cudnn-filter-fft", 0.3},
 };
 
@@ -46,8 +49,12 @@ cudnnHandle_t cudnn_handle_of(Queue& queue) {
 Engine::Traits traits_of(const Problem& problem, const Choice& choice) {
   const bool is_gradient = problem.product == Product::backward_filter;
   const Real real = is_gradient ? Real::fp32 : real_of(problem.precision);
-  return {choice.name, choice.speed * gain_of(problem.precision), real, real,
-          !is_gradient && problem.precision != Precision::fp32, choice.is_unfused};
+  return {choice.name,
+          choice.speed * gain_of(problem.precision),
+          real,
+          real,
+          !is_gradient && problem.precision != Precision::fp32,
+          choice.is_unfused};
 }
 
 class CudnnEngine final : public Engine {
@@ -66,15 +73,18 @@ class CudnnEngine final : public Engine {
       strides.push_back(static_cast<int>(window.stride));
       dilations.push_back(static_cast<int>(window.dilation));
     }
-    cudnn().cudnnSetFilterNdDescriptor(w_.get(), type(), traits.channels_last ? CUDNN_TENSOR_NHWC : CUDNN_TENSOR_NCHW,
+    cudnn().cudnnSetFilterNdDescriptor(w_.get(), type(),
+                                       traits.channels_last ? CUDNN_TENSOR_NHWC : CUDNN_TENSOR_NCHW,
                                        static_cast<int>(sides.size()), sides.data());
     const std::vector<int> no_padding(strides.size());
-    cudnn().cudnnSetConvolutionNdDescriptor(convolution_.get(), static_cast<int>(strides.size()), no_padding.data(),
-                                            strides.data(), dilations.data(), CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT);
+    cudnn().cudnnSetConvolutionNdDescriptor(convolution_.get(), static_cast<int>(strides.size()),
+                                            no_padding.data(), strides.data(), dilations.data(),
+                                            CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT);
     cudnn().cudnnSetConvolutionGroupCount(convolution_.get(), problem.groups);
     // The default would allow TF32.
-    cudnn().cudnnSetConvolutionMathType(
-        convolution_.get(), problem.precision == Precision::fp32 ? CUDNN_FMA_MATH : CUDNN_TENSOR_OP_MATH);
+    cudnn().cudnnSetConvolutionMathType(convolution_.get(), problem.precision == Precision::fp32
+                                                                ? CUDNN_FMA_MATH
+                                                                : CUDNN_TENSOR_OP_MATH);
   }
 
   std::optional<Index> workspace_bytes(Index samples, const Extent& y) override {
@@ -82,19 +92,24 @@ class CudnnEngine final : public Engine {
     if (known != workspaces_.end()) return known->second;
     constexpr Index kMostValues = std::numeric_limits<int>::max();
     std::optional<Index> bytes;
-    if (samples * std::max(volume(x_for(y)) * problem_.x_channels, volume(y) * problem_.y_channels) <= kMostValues) {
+    if (samples *
+            std::max(volume(x_for(y)) * problem_.x_channels, volume(y) * problem_.y_channels) <=
+        kMostValues) {
       const Gpu::Use use(queue_.gpu());
-      if (const std::optional<size_t> found = call_for(samples, y).workspace_bytes()) bytes = static_cast<Index>(*found);
+      if (const std::optional<size_t> found = call_for(samples, y).workspace_bytes())
+        bytes = static_cast<Index>(*found);
     }
     return workspaces_[{samples, y}] = bytes;
   }
 
-  void run(Index samples, const Extent& y_extent, Address x, Address w, Address y, Address workspace,
-           Index bytes) override {
+  void run(Index samples, const Extent& y_extent, Address x, Address w, Address y,
+           Address workspace, Index bytes) override {
     const Gpu::Use use(queue_.gpu());
     const float alpha = 1;
     const float beta = problem_.product == Product::backward_filter ? 1 : 0;
-    call_for(samples, y_extent).run(&alpha, as_pointer(x), as_pointer(w), as_pointer(y), &beta, as_pointer(workspace), bytes);
+    call_for(samples, y_extent)
+        .run(&alpha, as_pointer(x), as_pointer(w), as_pointer(y), &beta, as_pointer(workspace),
+             bytes);
   }
 
  private:
@@ -104,7 +119,8 @@ class CudnnEngine final : public Engine {
   }
   Extent x_for(const Extent& y) const { return problem_.covered_by(Box::of(y)).extent(); }
 
-  void describe_tensor(cudnnTensorDescriptor_t tensor, Index samples, Index channels, const Extent& extent) const {
+  void describe_tensor(cudnnTensorDescriptor_t tensor, Index samples, Index channels,
+                       const Extent& extent) const {
     const Strides strides = dense_strides(problem_, traits.channels_last, channels, extent);
     std::vector<Index> sides = {samples, channels};
     std::vector<Index> steps = {strides.sample, strides.channel};
@@ -122,7 +138,8 @@ class CudnnEngine final : public Engine {
   CudnnCall call_for(Index samples, const Extent& y) const {
     describe_tensor(x_.get(), samples, problem_.x_channels, x_for(y));
     describe_tensor(y_.get(), samples, problem_.y_channels, y);
-    return {cudnn_handle_of(queue_), problem_.product, algorithm_, x_.get(), w_.get(), convolution_.get(), y_.get()};
+    return {cudnn_handle_of(queue_), problem_.product, algorithm_, x_.get(), w_.get(),
+            convolution_.get(),      y_.get()};
   }
 
   static std::shared_ptr<cudnnTensorStruct> new_tensor() {
@@ -135,7 +152,8 @@ class CudnnEngine final : public Engine {
   int first_axis_;
   std::shared_ptr<cudnnTensorStruct> x_ = new_tensor();
   std::shared_ptr<cudnnTensorStruct> y_ = new_tensor();
-  std::shared_ptr<cudnnFilterStruct> w_ = owned(cudnn().cudnnCreateFilterDescriptor, cudnn().cudnnDestroyFilterDescriptor);
+  std::shared_ptr<cudnnFilterStruct> w_ =
+      owned(cudnn().cudnnCreateFilterDescriptor, cudnn().cudnnDestroyFilterDescriptor);
   std::shared_ptr<cudnnConvolutionStruct> convolution_ =
       owned(cudnn().cudnnCreateConvolutionDescriptor, cudnn().cudnnDestroyConvolutionDescriptor);
   std::map<std::pair<Index, Extent>, std::optional<Index>> workspaces_;
@@ -147,7 +165,8 @@ Engines cudnn_engines(Queue& queue, const Problem& problem) {
   Engines engines;
   for (const Choice& choice : kChoices) {
     if (choice.is_unfused && problem.kernel() != Extent{1, 3, 3}) continue;
-    if (choice.product == problem.product) engines.push_back(std::make_shared<CudnnEngine>(queue, problem, choice));
+    if (choice.product == problem.product)
+      engines.push_back(std::make_shared<CudnnEngine>(queue, problem, choice));
   }
   return engines;
 }

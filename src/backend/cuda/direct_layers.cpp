@@ -8,43 +8,54 @@ constexpr Index kWeightsAtOnce = Index{1} << 16;
 
 // Writes the weights with their axes in this order, from the slowest.
 template <class T>
-void write_weights(const std::vector<float>& weights, const Extent& sides, const std::array<int, 3>& order,
-                   Address to, const Constants& constants) {
+void write_weights(const std::vector<float>& weights, const Extent& sides,
+                   const std::array<int, 3>& order, Address to, const Constants& constants) {
   const Extent own = {sides[1] * sides[2], sides[2], 1};
   std::vector<T> chunk;
   Index written = 0;
   for (Index i = 0; i < sides[order[0]]; ++i) {
     for (Index j = 0; j < sides[order[1]]; ++j) {
       for (Index k = 0; k < sides[order[2]]; ++k)
-        chunk.push_back(static_cast<T>(weights[i * own[order[0]] + j * own[order[1]] + k * own[order[2]]]));
-      if (std::ssize(chunk) < kWeightsAtOnce && written + std::ssize(chunk) < volume(sides)) continue;
+        chunk.push_back(
+            static_cast<T>(weights[i * own[order[0]] + j * own[order[1]] + k * own[order[2]]]));
+      if (std::ssize(chunk) < kWeightsAtOnce && written + std::ssize(chunk) < volume(sides))
+        continue;
       constants.write(Pointer<T>{to} + written, chunk);
       written += std::ssize(std::exchange(chunk, {}));
     }
   }
 }
 
-kernel::Filters put_filters(const Convolution& op, FilterOrder named, Real real, Constants& constants) {
+kernel::Filters put_filters(const Convolution& op, FilterOrder named, Real real,
+                            Constants& constants) {
   const Index firsts = op.transposed ? op.in_channels() : op.out_channels;
   const Index seconds = (op.transposed ? op.out_channels : op.in_channels()) / op.groups;
   const Extent sides = {firsts, seconds, volume(op.kernel())};
   std::array order = {0, 1, 2};
   if (named == FilterOrder::taps_between) order = {0, 2, 1};
-  if (named == FilterOrder::outputs_last) order = op.transposed ? std::array{2, 0, 1} : std::array{2, 1, 0};
+  if (named == FilterOrder::outputs_last)
+    order = op.transposed ? std::array{2, 0, 1} : std::array{2, 1, 0};
 
-  kernel::Filters filters = {constants.room<std::byte>(volume(sides) * size_of(real)).address, {}, real};
+  kernel::Filters filters = {
+      constants.room<std::byte>(volume(sides) * size_of(real)).address, {}, real};
   filters.strides[order[2]] = size_of(real);
-  for (const int i : {1, 0}) filters.strides[order[i]] = filters.strides[order[i + 1]] * sides[order[i + 1]];
+  for (const int i : {1, 0})
+    filters.strides[order[i]] = filters.strides[order[i + 1]] * sides[order[i + 1]];
   if (constants.is_counting()) return filters;
-  const auto write = real == Real::fp32 ? write_weights<float> : real == Real::fp16 ? write_weights<Half> : write_weights<Brain>;
+  const auto write = real == Real::fp32   ? write_weights<float>
+                     : real == Real::fp16 ? write_weights<Half>
+                                          : write_weights<Brain>;
   write(*op.weights, sides, order, filters.data, constants);
   return filters;
 }
 
 }  // namespace
 
-DirectLayer::DirectLayer(const Queue& queue, const Layer& layer, FilterOrder order, Real real, Constants& constants)
-    : queue_(&queue), op_(std::get_if<Convolution>(&layer.op)), gradient_(std::get_if<FilterGradient>(&layer.op)) {
+DirectLayer::DirectLayer(const Queue& queue, const Layer& layer, FilterOrder order, Real real,
+                         Constants& constants)
+    : queue_(&queue),
+      op_(std::get_if<Convolution>(&layer.op)),
+      gradient_(std::get_if<FilterGradient>(&layer.op)) {
   if (op_ == nullptr) return;
   filters_ = put_filters(*op_, order, real, constants);
   scale_ = constants.put(op_->scale);
@@ -52,13 +63,22 @@ DirectLayer::DirectLayer(const Queue& queue, const Layer& layer, FilterOrder ord
 }
 
 kernel::Products DirectLayer::products(const kernel::Operand& input, Index first_channel) const {
-  return {input, first_channel, filters_, op_->window, op_->transposed, op_->in_channels() / op_->groups,
+  return {input,
+          first_channel,
+          filters_,
+          op_->window,
+          op_->transposed,
+          op_->in_channels() / op_->groups,
           op_->out_channels / op_->groups};
 }
 
 kernel::Ending DirectLayer::ending(Inputs inputs) const {
-  return {scale_, bias_, op_->residual ? Tensor::of(inputs.back()) : Tensor{}, op_->rectifier,
-          op_->activation.has_value(), op_->activation.value_or(Activation{})};
+  return {scale_,
+          bias_,
+          op_->residual ? Tensor::of(inputs.back()) : Tensor{},
+          op_->rectifier,
+          op_->activation.has_value(),
+          op_->activation.value_or(Activation{})};
 }
 
 void DirectLayer::run(Inputs inputs, const View& out, const Domain& part) const {
@@ -66,15 +86,21 @@ void DirectLayer::run(Inputs inputs, const View& out, const Domain& part) const 
     const Index seconds = gradient_->second_channels / gradient_->groups;
     return part.with_channels(1).for_each_piece([&](const Sites& pixels) {
       queue_->launch({{0, seconds}, Box::of(gradient_->kernel()), gradient_->first_channels},
-                     kernel::Correlate{Tensor::of(inputs[0]), Tensor::of(inputs[1]), pixels, {address_of(out.data)},
-                                       gradient_->window, gradient_->first_channels / gradient_->groups, seconds});
+                     kernel::Correlate{Tensor::of(inputs[0]),
+                                       Tensor::of(inputs[1]),
+                                       pixels,
+                                       {address_of(out.data)},
+                                       gradient_->window,
+                                       gradient_->first_channels / gradient_->groups,
+                                       seconds});
     });
   }
   Index first = 0;
   for (const View& input : joined(inputs)) {
     const kernel::Products sums = products({Tensor::of(input)}, first);
     first += input.channels;
-    queue_->launch(part, kernel::Convolve{sums, Tensor::of(out), first == op_->in_channels(), ending(inputs)});
+    queue_->launch(
+        part, kernel::Convolve{sums, Tensor::of(out), first == op_->in_channels(), ending(inputs)});
   }
 }
 

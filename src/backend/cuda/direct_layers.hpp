@@ -14,7 +14,8 @@ enum class FilterOrder {
 /// A Convolution or a FilterGradient by our own kernels, with its weights in any order and type.
 class DirectLayer {
  public:
-  DirectLayer(const Queue& queue, const Layer& layer, FilterOrder order, Real real, Constants& constants);
+  DirectLayer(const Queue& queue, const Layer& layer, FilterOrder order, Real real,
+              Constants& constants);
 
   /// `part` is of the output, or for a gradient of the first input.
   void run(Inputs inputs, const View& out, const Domain& part) const;

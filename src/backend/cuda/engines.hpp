@@ -17,7 +17,8 @@ struct Problem {
   bool is_flat() const { return window[kZ].span() == 1 && window[kZ].stride == 1; }
   /// The positions of x under these of y.
   Box covered_by(const Box& y) const {
-    return {{window[kZ].covered_by(y[kZ]), window[kY].covered_by(y[kY]), window[kX].covered_by(y[kX])}};
+    return {
+        {window[kZ].covered_by(y[kZ]), window[kY].covered_by(y[kY]), window[kX].covered_by(y[kX])}};
   }
 
   Product product;
@@ -35,7 +36,8 @@ struct Strides {
   Extent axes;
 };
 
-inline Strides dense_strides(const Problem& problem, bool channels_last, Index channels, const Extent& extent) {
+inline Strides dense_strides(const Problem& problem, bool channels_last, Index channels,
+                             const Extent& extent) {
   const Index plane = extent[kY] * extent[kX];
   const Index sample = channels * volume(extent);
   if (channels_last) return {sample, 1, {plane * channels, extent[kX] * channels, channels}};
@@ -77,7 +79,9 @@ Engines cublas_engines(Queue& queue, const Problem& problem);
 
 /// The type that the tensor cores are given at this precision.
 constexpr Real real_of(Precision precision) {
-  return precision == Precision::fp16 ? Real::fp16 : precision == Precision::bf16 ? Real::bf16 : Real::fp32;
+  return precision == Precision::fp16   ? Real::fp16
+         : precision == Precision::bf16 ? Real::bf16
+                                        : Real::fp32;
 }
 /// Their usual speed, over that in float32.
 constexpr double gain_of(Precision precision) {

@@ -21,18 +21,22 @@ constexpr int kVersionsPerMajor = 1000;
 // A child of fork() inherits the driver's state, and cannot use it.
 void start_driver() {
   static const pid_t first_user = getpid();
-  const CUresult status = getpid() == first_user ? driver().cuInit.unchecked(0) : CUDA_ERROR_NOT_INITIALIZED;
+  const CUresult status =
+      getpid() == first_user ? driver().cuInit.unchecked(0) : CUDA_ERROR_NOT_INITIALIZED;
   if (status == CUDA_ERROR_NOT_INITIALIZED) {
     fail(Fault::system,
-         "--device cuda: the driver cannot start, as after a fork from a process that has used the GPU; start this one with spawn");
+         "--device cuda: the driver cannot start, as after a fork from a process that has used the "
+         "GPU; start this one with spawn");
   }
   if (status == CUDA_ERROR_NO_DEVICE)
-    fail(Fault::system, "--device cuda: the driver finds no GPU; check CUDA_VISIBLE_DEVICES, or use --device cpu");
+    fail(Fault::system,
+         "--device cuda: the driver finds no GPU; check CUDA_VISIBLE_DEVICES, or use --device cpu");
   driver().cuInit.check(status);
   int version = 0;
   driver().cuDriverGetVersion(&version);
   if (version / kVersionsPerMajor < CUDA_VERSION / kVersionsPerMajor) {
-    fail(Fault::system, "--device cuda: the driver is for CUDA {}, and this build needs {}; upgrade it",
+    fail(Fault::system,
+         "--device cuda: the driver is for CUDA {}, and this build needs {}; upgrade it",
          version / kVersionsPerMajor, CUDA_VERSION / kVersionsPerMajor);
   }
 }
@@ -58,7 +62,8 @@ const Gpu& Gpu::numbered(int number) {
 
 Gpu::Gpu(int number) : number_(number) {
   if (number >= count())
-    fail(Fault::system, "--device cuda:{}: the driver finds {} GPUs, from 0; choose one", number, count());
+    fail(Fault::system, "--device cuda:{}: the driver finds {} GPUs, from 0; choose one", number,
+         count());
   CUdevice device = 0;
   driver().cuDeviceGet(&device, number);
   std::array<char, 256> name{};
@@ -73,7 +78,8 @@ Gpu::Gpu(int number) : number_(number) {
   const int major = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
   const int minor = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
   if (major < kOldestCapability) {
-    fail(Fault::system, "--device cuda:{}: {} has compute capability {}.{}, and {}.0 is needed; use --device cpu",
+    fail(Fault::system,
+         "--device cuda:{}: {} has compute capability {}.{}, and {}.0 is needed; use --device cpu",
          number, name_, major, minor, kOldestCapability);
   }
   const double lanes = major == kOldestCapability && minor == 0 ? 64 : 128;
@@ -81,7 +87,8 @@ Gpu::Gpu(int number) : number_(number) {
   products_per_second_ = lanes * attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT) *
                          attribute(CU_DEVICE_ATTRIBUTE_CLOCK_RATE) * kKilohertz;
   constexpr double kBytesPerWireAndCycle = 2.0 / 8;
-  bytes_per_second_ = kBytesPerWireAndCycle * attribute(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) *
+  bytes_per_second_ = kBytesPerWireAndCycle *
+                      attribute(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) *
                       attribute(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE) * kKilohertz;
 
   driver().cuDevicePrimaryCtxRetain(&context_, device);
@@ -96,7 +103,9 @@ Gpu::Gpu(int number) : number_(number) {
 Gpu::Use::Use(const Gpu& gpu) { driver().cuCtxPushCurrent(gpu.context_); }
 Gpu::Use::~Use() { leave(); }
 
-bool Gpu::enter() const noexcept { return driver().cuCtxPushCurrent.unchecked(context_) == CUDA_SUCCESS; }
+bool Gpu::enter() const noexcept {
+  return driver().cuCtxPushCurrent.unchecked(context_) == CUDA_SUCCESS;
+}
 
 void Gpu::leave() noexcept {
   CUcontext left = nullptr;
@@ -119,9 +128,8 @@ std::shared_ptr<std::byte> Gpu::allocate(Index bytes) const {
   if (status == CUDA_ERROR_OUT_OF_MEMORY)
     fail(Fault::system, "the GPU refused {} of memory; lower --device-memory", format_bytes(bytes));
   driver().cuMemAlloc.check(status);
-  return {as_pointer(address), [this, address](std::byte*) {
-            release([&] { driver().cuMemFree.unchecked(address); });
-          }};
+  return {as_pointer(address),
+          [this, address](std::byte*) { release([&] { driver().cuMemFree.unchecked(address); }); }};
 }
 
 std::shared_ptr<std::byte> Gpu::allocate_pinned(Index bytes) const {

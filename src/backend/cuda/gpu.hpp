@@ -42,8 +42,8 @@ class Gpu {
   void synchronize() const;
   CUfunc_st* entry(int kernel) const { return entries_[kernel]; }
 
-  /// Calls `release` with the GPU current, in a destructor. An error there has been reported already,
-  /// or will be by the next call.
+  /// Calls `release` with the GPU current, in a destructor. An error there has been reported
+  /// already, or will be by the next call.
   template <class Release>
   void release(Release call) const noexcept {
     if (!enter()) return;

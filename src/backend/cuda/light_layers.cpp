@@ -41,7 +41,8 @@ class LightLauncher {
     });
   }
   Launches operator()(const Binary& op) const {
-    return each_value([op](const Call& call) { return kernel::Combine{call[0], call[1], call.out, op}; });
+    return each_value(
+        [op](const Call& call) { return kernel::Combine{call[0], call[1], call.out, op}; });
   }
   Launches operator()(const Dropout& op) const {
     return each_value([op](const Call& call) { return kernel::Drop{call[0], call.out, op}; });
@@ -58,7 +59,8 @@ class LightLauncher {
     return each_pixel([](const Call& call) { return kernel::FindLargest{call[0], call.out}; });
   }
   Launches operator()(const ChannelPool& op) const {
-    return each_value([op](const Call& call) { return kernel::PoolChannels{call[0], call.out, op}; });
+    return each_value(
+        [op](const Call& call) { return kernel::PoolChannels{call[0], call.out, op}; });
   }
   Launches operator()(const Standardize& op) const {
     const kernel::Gains gains = {put(op.gain), put(op.bias), op.rectifier};
@@ -75,7 +77,8 @@ class LightLauncher {
     return {[&queue = queue_](Inputs inputs, const View& out, Address) {
       int first = 0;
       for (const View& input : inputs) {
-        const View part = out.channel_range(std::exchange(first, first + input.channels), input.channels);
+        const View part =
+            out.channel_range(std::exchange(first, first + input.channels), input.channels);
         queue.launch(Domain::of(part), kernel::Copy{Tensor::of(input), Tensor::of(part)});
       }
     }};
@@ -86,10 +89,13 @@ class LightLauncher {
   }
   Launches operator()(const LossGradient& op) const {
     return each_pixel([criteria = LossCriteria(op.loss, constants_)](const Call& call) {
-      return kernel::SlopeOfLoss{call[0], call[1], call[2], call.out, criteria.between(call.inputs)};
+      return kernel::SlopeOfLoss{call[0], call[1], call[2], call.out,
+                                 criteria.between(call.inputs)};
     });
   }
-  Launches operator()(const auto& /*op*/) const { return reduction_launches(queue_, layer_, constants_); }
+  Launches operator()(const auto& /*op*/) const {
+    return reduction_launches(queue_, layer_, constants_);
+  }
 
  private:
   template <class T>
@@ -121,21 +127,25 @@ class LightLauncher {
       const Index most = (backward ? given : made).size() * most_taps(op.axes[a]);
       body.axes[a] = {constants_.room<Tap>(most), constants_.room<Index>(made.size() + 1)};
       if (constants_.is_counting()) continue;
-      const TapTable table = backward ? backward_taps(op, a, made, given) : forward_taps(op, a, made);
+      const TapTable table =
+          backward ? backward_taps(op, a, made, given) : forward_taps(op, a, made);
       ensure(std::ssize(table.taps) <= most, "an axis has no more taps than were counted");
       constants_.write(body.axes[a].taps, table.taps);
       constants_.write(body.axes[a].starts, table.starts);
     }
     return each_value([body](const Call& call) {
-      return kernel::Gather{call[0], call[1], call.out, body.axes, body.kind, body.is_backward, body.fill};
+      return kernel::Gather{call[0],   call[1],          call.out, body.axes,
+                            body.kind, body.is_backward, body.fill};
     });
   }
 
   Launches pull_back(const Rectifier& op, float /*share*/) const {
-    return each_value([op](const Call& call) { return kernel::Unrectify{call[0], call[1], call.out, op}; });
+    return each_value(
+        [op](const Call& call) { return kernel::Unrectify{call[0], call[1], call.out, op}; });
   }
   Launches pull_back(const Activation& op, float /*share*/) const {
-    return each_value([op](const Call& call) { return kernel::Deactivate{call[0], call[1], call.out, op}; });
+    return each_value(
+        [op](const Call& call) { return kernel::Deactivate{call[0], call[1], call.out, op}; });
   }
   Launches pull_back(const ChannelAffine& op, float /*share*/) const {
     return each_value([scale = put(op.scale), negative = put(op.negative_scale)](const Call& call) {
@@ -143,7 +153,8 @@ class LightLauncher {
     });
   }
   Launches pull_back(const Softmax& op, float /*share*/) const {
-    return each_pixel([op](const Call& call) { return kernel::Unnormalize{call[0], call[1], call.out, op}; });
+    return each_pixel(
+        [op](const Call& call) { return kernel::Unnormalize{call[0], call[1], call.out, op}; });
   }
   Launches pull_back(const ChannelPool& op, float /*share*/) const {
     return {[&queue = queue_, op](Inputs inputs, const View& out, Address) {
@@ -159,13 +170,15 @@ class LightLauncher {
   }
   Launches pull_back(const Resample& op, float /*share*/) const { return gathering(op, true); }
   Launches pull_back(const Peak& op, float /*share*/) const {
-    return each_value([op](const Call& call) { return kernel::Unpeak{call[0], call[1], call.out, op}; });
+    return each_value(
+        [op](const Call& call) { return kernel::Unpeak{call[0], call[1], call.out, op}; });
   }
   Launches pull_back(const Standardize& op, float share) const {
     const Pointer gain = put(op.gain);
     if (layer_.inputs > 2) {
       return each_value([gain, share, &op](const Call& call) {
-        return kernel::UnstandardizeImage{call[0], call[1], call[2], call[3], call[4], call.out, op.group, share, gain};
+        return kernel::UnstandardizeImage{call[0],  call[1],  call[2], call[3], call[4],
+                                          call.out, op.group, share,   gain};
       });
     }
     return each_of(layer_.channels / op.group, [gain, &op](const Call& call) {
@@ -192,7 +205,8 @@ Method light_method(Queue& queue, const Layer& layer) {
   return {.algorithm = is_reduction(layer.op) ? "reduce" : "pointwise",
           .prepared_bytes = constants.bytes(),
           .seconds_per_call = kSecondsPerLaunch,
-          .seconds_per_tile = values * sizeof(float) / (kShareOfBandwidth * queue.gpu().bytes_per_second())};
+          .seconds_per_tile =
+              values * sizeof(float) / (kShareOfBandwidth * queue.gpu().bytes_per_second())};
 }
 
 }  // namespace tilewise::cuda

@@ -13,8 +13,8 @@ namespace tilewise::cuda {
 namespace {
 
 struct Nccl {
-  Library library = load_library(TILEWISE_NCCL_LIBRARY,
-                                 "install NCCL 2, or set nccl = false in [cluster]");
+  Library library =
+      load_library(TILEWISE_NCCL_LIBRARY, "install NCCL 2, or set nccl = false in [cluster]");
   TILEWISE_FUNCTION(ncclGetUniqueId);
   TILEWISE_FUNCTION(ncclCommInitRank);
   TILEWISE_FUNCTION(ncclCommAbort);
@@ -29,7 +29,10 @@ const Nccl& nccl() {
 class Ring {
  public:
   Ring(const Gpu& gpu, Budget& budget, Group& group, Index bytes)
-      : group_(group), stream_(gpu, true), charge_(budget.charge(bytes)), memory_(gpu.allocate(bytes)) {
+      : group_(group),
+        stream_(gpu, true),
+        charge_(budget.charge(bytes)),
+        memory_(gpu.allocate(bytes)) {
     ncclUniqueId id{};
     if (group.is_root()) nccl().ncclGetUniqueId(&id);
     id = from_root(group, id);

@@ -14,7 +14,8 @@ void in_trips(const View& out, Room room, Run run) {
   if (room(out) <= Shuttle::kBytes) return run(out);
   if (out.box.volume() == 1) {
     fail(Fault::usage,
-         "--device cuda: one pixel of a step draws on over {}; take smaller steps, or use --device cpu",
+         "--device cuda: one pixel of a step draws on over {}; take smaller steps, or use --device "
+         "cpu",
          format_bytes(Shuttle::kBytes));
   }
   for (const Box& half : halves(out.box)) in_trips(out.crop(half), room, run);
@@ -44,7 +45,8 @@ std::vector<kernel::FlatLeg> flattened(std::span<const Leg> legs, Shuttle& shutt
 // Launches one step of a Recolour.
 class ColourLauncher {
  public:
-  ColourLauncher(Shuttle& shuttle, const Recolour& step, DType before, const Tensor& in, const Tensor& out)
+  ColourLauncher(Shuttle& shuttle, const Recolour& step, DType before, const Tensor& in,
+                 const Tensor& out)
       : shuttle_(shuttle), step_(step), before_(before), in_(in), out_(out) {}
 
   void operator()(const colour::Rescale& op) const {
@@ -53,9 +55,12 @@ class ColourLauncher {
     launch(kernel::ByLines{shuttle_.put<colour::Line>(lines)});
   }
   void operator()(const colour::Gamma& op) const {
-    launch(kernel::ByPower{static_cast<float>(op.exponent), static_cast<float>(white_of(step_.dtype))});
+    launch(kernel::ByPower{static_cast<float>(op.exponent),
+                           static_cast<float>(white_of(step_.dtype))});
   }
-  void operator()(const colour::Mix& op) const { launch(kernel::ByMatrix{colour::Matrix::of(op.map)}, 3); }
+  void operator()(const colour::Mix& op) const {
+    launch(kernel::ByMatrix{colour::Matrix::of(op.map)}, 3);
+  }
   void operator()(const colour::Hue& op) const { launch(kernel::ByHue{colour::sixths_of(op)}, 3); }
   void operator()(const colour::Restain& op) const {
     launch(kernel::ByStains{colour::Stains::of(op, step_.dtype)}, 3);
@@ -64,13 +69,18 @@ class ColourLauncher {
   void operator()(const colour::Select& op) const {
     launch(kernel::ByChoice{shuttle_.put<int>(op.channels)}, step_.channels);
   }
-  void operator()(const colour::Largest& /*op*/) const { launch(kernel::ByLargest{in_.channels}, 1); }
-  void operator()(const colour::Above& op) const { launch(kernel::ByLevel{static_cast<float>(op.level)}); }
+  void operator()(const colour::Largest& /*op*/) const {
+    launch(kernel::ByLargest{in_.channels}, 1);
+  }
+  void operator()(const colour::Above& op) const {
+    launch(kernel::ByLevel{static_cast<float>(op.level)});
+  }
 
   void rescale_integers() const {
     const auto& op = std::get<colour::Rescale>(step_.op);
-    shuttle_.launch(domain(), kernel::RescaleIntegers{in_, out_, step_.colours, shuttle_.put<double>(op.zero),
-                                                      shuttle_.put<double>(op.factor)});
+    shuttle_.launch(domain(),
+                    kernel::RescaleIntegers{in_, out_, step_.colours, shuttle_.put<double>(op.zero),
+                                            shuttle_.put<double>(op.factor)});
   }
 
  private:
@@ -79,8 +89,9 @@ class ColourLauncher {
   template <class Change>
   void launch(const Change& change, std::optional<int> colours = {}) const {
     const bool rounds_first = before_ != step_.dtype && before_ != DType::f32;
-    shuttle_.launch(domain(), kernel::ColourStep<Change>{in_, out_, colours.value_or(step_.colours), rounds_first,
-                                                         colour::Range::of(step_.dtype), change});
+    shuttle_.launch(
+        domain(), kernel::ColourStep<Change>{in_, out_, colours.value_or(step_.colours),
+                                             rounds_first, colour::Range::of(step_.dtype), change});
   }
 
   Shuttle& shuttle_;
@@ -125,7 +136,7 @@ void fill(const Gpu& gpu, const View& out, const Pixel& pixel) {
 void warp(const Gpu& gpu, const Warp& warp, const View& source, const View& out) {
   const auto needed = [&](const View& part) { return source.crop(warp.source_box(part.box)); };
   const Index tables = std::ssize(warp.detour) * (Shuttle::room_for(sizeof(kernel::FlatLeg)) +
-                                                 Shuttle::room_for(out.pixel_bytes()));
+                                                  Shuttle::room_for(out.pixel_bytes()));
   const auto room = [&](const View& part) {
     return tables + Shuttle::room_for(needed(part)) + Shuttle::room_for(part);
   };
@@ -138,20 +149,24 @@ void warp(const Gpu& gpu, const Warp& warp, const View& source, const View& out)
       return shuttle.finish();
     }
     const Pointer legs = shuttle.put<kernel::FlatLeg>(flattened(warp.detour, shuttle));
-    kernel::WarpAny body = {from, shuttle.target(part), legs, std::ssize(warp.detour), warp.to_source, warp.interpolation};
-    for (const int a : kAxes) body.filters[a] = {warp.taps(a).count, warp.taps(a).lead, 1 / warp.widening[a]};
+    kernel::WarpAny body = {from,           shuttle.target(part), legs, std::ssize(warp.detour),
+                            warp.to_source, warp.interpolation};
+    for (const int a : kAxes)
+      body.filters[a] = {warp.taps(a).count, warp.taps(a).lead, 1 / warp.widening[a]};
     shuttle.launch(pixels, body);
     shuttle.finish();
   });
 }
 
-void recolour(const Gpu& gpu, std::span<const Recolour> steps, const View& source, const View& out) {
+void recolour(const Gpu& gpu, std::span<const Recolour> steps, const View& source,
+              const View& out) {
   if (const colour::Select* select = colour::selects_integers(steps, source.dtype)) {
     for (int c = 0; c < out.channels; ++c)
       move(gpu, source.channel_range(select->channels[c], 1), out.channel_range(c, 1));
     return;
   }
-  const int most = std::max(source.channels, std::ranges::max(steps, {}, &Recolour::channels).channels);
+  const int most =
+      std::max(source.channels, std::ranges::max(steps, {}, &Recolour::channels).channels);
   // Steps take turns with two tensors of floats between them.
   const Index between = std::min<Index>(std::ssize(steps) - 1, 2);
   const Index tables = 2 * std::ssize(steps) * Shuttle::room_for(most * Index{sizeof(double)});
@@ -168,7 +183,8 @@ void recolour(const Gpu& gpu, std::span<const Recolour> steps, const View& sourc
     for (size_t i = 0; i < steps.size(); ++i) {
       Tensor result = i + 1 < steps.size() ? floats[i % 2] : target;
       result.channels = steps[i].channels;
-      const ColourLauncher launcher(shuttle, steps[i], i > 0 ? steps[i - 1].dtype : source.dtype, in, result);
+      const ColourLauncher launcher(shuttle, steps[i], i > 0 ? steps[i - 1].dtype : source.dtype,
+                                    in, result);
       if (i == 0 && colour::rescales_integers(steps, source.dtype)) {
         launcher.rescale_integers();
       } else {
@@ -184,7 +200,9 @@ void blur(const Gpu& gpu, const Blur& filter, const View& source, const View& ou
   const auto rows_for = [&](const View& part) {
     return part.box.with(kY, Blur::reach(part.box[kY], filter.down));
   };
-  const Index tables = 2 * Shuttle::room_for(std::max(std::ssize(filter.down), std::ssize(filter.across)) * Index{sizeof(float)});
+  const Index tables =
+      2 * Shuttle::room_for(std::max(std::ssize(filter.down), std::ssize(filter.across)) *
+                            Index{sizeof(float)});
   const auto room = [&](const View& part) {
     return tables + Shuttle::room_for(source.crop(filter.source_box(part.box))) +
            room_for_floats(out.channels, rows_for(part)) + Shuttle::room_for(part);
@@ -196,8 +214,10 @@ void blur(const Gpu& gpu, const Blur& filter, const View& source, const View& ou
     const Pointer across = shuttle.put<float>(filter.across);
     const Pointer down = shuttle.put<float>(filter.down);
     const Tensor from = shuttle.put(source.crop(filter.source_box(part.box)));
-    shuttle.launch({{0, 1}, rows.box, out.channels}, kernel::Smooth{from, rows, kX, across, std::ssize(filter.across)});
-    shuttle.launch(Domain::of(part), kernel::Smooth{rows, target, kY, down, std::ssize(filter.down)});
+    shuttle.launch({{0, 1}, rows.box, out.channels},
+                   kernel::Smooth{from, rows, kX, across, std::ssize(filter.across)});
+    shuttle.launch(Domain::of(part),
+                   kernel::Smooth{rows, target, kY, down, std::ssize(filter.down)});
     shuttle.finish();
   });
 }

@@ -23,7 +23,8 @@ std::shared_ptr<std::byte> Queue::allocate(Index bytes) const {
 void Queue::deliver(std::span<const std::byte> bytes, Address to) const {
   for (Index done = 0; done < std::ssize(bytes); done += Shuttle::kBytes) {
     Shuttle shuttle(gpu());
-    shuttle.deliver(bytes.subspan(done, std::min(Shuttle::kBytes, std::ssize(bytes) - done)), to + done);
+    shuttle.deliver(bytes.subspan(done, std::min(Shuttle::kBytes, std::ssize(bytes) - done)),
+                    to + done);
     shuttle.finish();
   }
 }

@@ -44,7 +44,8 @@ class Constants {
   template <class T>
   Pointer<T> room(Index count) {
     constexpr Index kAlignment = 256;
-    return {address_of(memory_.get()) + std::exchange(bytes_, bytes_ + round_up(count * Index{sizeof(T)}, kAlignment))};
+    return {address_of(memory_.get()) +
+            std::exchange(bytes_, bytes_ + round_up(count * Index{sizeof(T)}, kAlignment))};
   }
   template <class T>
   void write(Pointer<T> to, const std::vector<T>& values) const {
@@ -68,7 +69,7 @@ using Inputs = std::span<const View>;
 /// What a Kernel does, for a Queue that outlives it.
 struct Launches {
   std::function<void(Inputs inputs, const View& out, Address workspace)> run;
-  std::function<void()> restart;                ///< These are unset but for a reduction.
+  std::function<void()> restart;  ///< These are unset but for a reduction.
   std::function<void(const View& out)> finish;
   std::function<Subtotals()> subtotals;
 };

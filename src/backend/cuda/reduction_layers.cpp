@@ -24,18 +24,22 @@ class Reducer {
   // Launches `make(pixels)` with `channels` threads for each slice.
   template <class Make>
   void add(const Box& box, Index channels, Make make) const {
-    Domain{{0, 1}, box}.for_each_piece([&](const Sites& pixels) { queue_->launch(slices(channels), make(pixels)); });
+    Domain{{0, 1}, box}.for_each_piece(
+        [&](const Sites& pixels) { queue_->launch(slices(channels), make(pixels)); });
   }
 
   void pool(const GlobalPool& op, Inputs inputs, const Box& box) const {
-    const auto input = [&](size_t i) { return i < inputs.size() ? Tensor::of(inputs[i]) : Tensor{}; };
+    const auto input = [&](size_t i) {
+      return i < inputs.size() ? Tensor::of(inputs[i]) : Tensor{};
+    };
     add(box, inputs[0].channels, [&](const Sites& pixels) {
       return kernel::Accumulate{input(0), input(1), input(2), pixels, partials, op.kind};
     });
   }
 
   void write_pool(const GlobalPool& op, Index pixels, const View& out) const {
-    queue_->launch(Domain::of(out), kernel::WriteStatistic{Tensor::of(out), partials, op, batch_, pixels});
+    queue_->launch(Domain::of(out),
+                   kernel::WriteStatistic{Tensor::of(out), partials, op, batch_, pixels});
   }
 
   Subtotals subtotals(Index pixels = 0) const {
@@ -49,7 +53,9 @@ class Reducer {
   kernel::Partials partials{};
 
  private:
-  Domain slices(Index channels) const { return {{0, batch_}, Box::of({1, 1, partials.slices}), channels}; }
+  Domain slices(Index channels) const {
+    return {{0, batch_}, Box::of({1, 1, partials.slices}), channels};
+  }
 
   const Queue* queue_;
   Index batch_;
@@ -93,7 +99,8 @@ Launches peak_launches(const Queue& queue, const Reducer& reducer, const Peak& o
           [=] { return reducer.subtotals(); }};
 }
 
-Launches tally_launches(const Queue& queue, const Reducer& reducer, const LossCriteria& criteria, bool is_dice) {
+Launches tally_launches(const Queue& queue, const Reducer& reducer, const LossCriteria& criteria,
+                        bool is_dice) {
   return {[=](Inputs inputs, const View&, Address) {
             reducer.add(inputs[0].box, 1, [&](const Sites& pixels) {
               return kernel::AddToTally{Tensor::of(inputs[0]), Tensor::of(inputs[1]), pixels,
@@ -114,7 +121,8 @@ Launches tally_launches(const Queue& queue, const Reducer& reducer, const LossCr
 Launches reduction_launches(Queue& queue, const Layer& layer, Constants& constants) {
   const Reducer reducer(queue, layer, constants, volume(layer.input_extent));
   if (const auto* op = std::get_if<GlobalPool>(&layer.op)) return pool_launches(reducer, *op);
-  if (const auto* op = std::get_if<PlanePool>(&layer.op)) return plane_launches(reducer, op->statistic);
+  if (const auto* op = std::get_if<PlanePool>(&layer.op))
+    return plane_launches(reducer, op->statistic);
   if (const auto* op = std::get_if<Peak>(&layer.op)) return peak_launches(queue, reducer, *op);
   const Loss& loss = std::get<Tally>(layer.op).loss;
   return tally_launches(queue, reducer, {loss, constants}, loss.kind == Loss::Kind::dice);

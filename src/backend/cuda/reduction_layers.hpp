@@ -11,7 +11,9 @@ class LossCriteria {
       : loss_(&loss), class_weights_(constants.put(loss.class_weights)) {}
 
   /// The inputs are the scores and the target.
-  Criteria<Pointer<float>> between(Inputs inputs) const { return criteria_of(*loss_, inputs, class_weights_); }
+  Criteria<Pointer<float>> between(Inputs inputs) const {
+    return criteria_of(*loss_, inputs, class_weights_);
+  }
 
  private:
   const Loss* loss_;

@@ -50,7 +50,8 @@ struct Shuttle::Depot {
 };
 
 Index Shuttle::room_for(const View& view) {
-  return view.place == Place::host ? room_for(view.batch * view.box.volume() * view.pixel_bytes()) : 0;
+  return view.place == Place::host ? room_for(view.batch * view.box.volume() * view.pixel_bytes())
+                                   : 0;
 }
 
 Shuttle::Shuttle(const Gpu& gpu) : depot_(Depot::of(gpu)), vehicle_(depot_.lend(gpu)) {}
@@ -111,7 +112,8 @@ void Shuttle::deliver(std::span<const std::byte> bytes, Address to) {
 void Shuttle::finish() {
   if (return_) {
     const View& pinned = return_->first;
-    vehicle_->stream.download(mirror_of(pinned).data, pinned.data, pinned.batch * pinned.batch_stride);
+    vehicle_->stream.download(mirror_of(pinned).data, pinned.data,
+                              pinned.batch * pinned.batch_stride);
   }
   vehicle_->stream.synchronize();
   is_finished_ = true;

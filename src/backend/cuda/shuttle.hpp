@@ -7,8 +7,9 @@
 
 namespace tilewise::cuda {
 
-/// One trip of pixels to a GPU and back, on the calling thread. It borrows a stream, a pinned buffer
-/// and its mirror on the GPU, so the trips of several threads overlap each other and their decoding.
+/// One trip of pixels to a GPU and back, on the calling thread. It borrows a stream, a pinned
+/// buffer and its mirror on the GPU, so the trips of several threads overlap each other and their
+/// decoding.
 ///
 /// Put in all that a kernel needs, launch it, and `finish`.
 class Shuttle {

@@ -35,8 +35,8 @@ void Stream::launch(KernelNumber kernel, const Sites& sites, const void* body) c
   // The driver copies the arguments before it returns.
   void* arguments[] = {const_cast<Sites*>(&sites), const_cast<void*>(body)};
   const auto blocks = static_cast<unsigned>(ceil_div(sites.count(), kBlockThreads));
-  driver().cuLaunchKernel(gpu_->entry(static_cast<int>(kernel)), blocks, 1, 1, kBlockThreads, 1, 1, 0,
-                          handle(), arguments, nullptr);
+  driver().cuLaunchKernel(gpu_->entry(static_cast<int>(kernel)), blocks, 1, 1, kBlockThreads, 1, 1,
+                          0, handle(), arguments, nullptr);
 }
 
 void Stream::clear(Address memory, Index bytes) const {

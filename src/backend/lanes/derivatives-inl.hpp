@@ -18,8 +18,12 @@ HWY_INLINE Floats bell(Floats x) {
 }
 
 // 1 - tanh(x)^2 would cancel where tanh is near 1.
-TILEWISE_ANYWHERE inline Floats logistic_slope(Floats x) { return hn::Mul(sigmoid(x), sigmoid(hn::Neg(x))); }
-TILEWISE_ANYWHERE inline Floats tanh_slope(Floats x) { return hn::Mul(splat(4), logistic_slope(hn::Add(x, x))); }
+TILEWISE_ANYWHERE inline Floats logistic_slope(Floats x) {
+  return hn::Mul(sigmoid(x), sigmoid(hn::Neg(x)));
+}
+TILEWISE_ANYWHERE inline Floats tanh_slope(Floats x) {
+  return hn::Mul(splat(4), logistic_slope(hn::Add(x, x)));
+}
 
 TILEWISE_ANYWHERE inline Floats derivative(const Activation& op, Floats x) {
   using Kind = Activation::Kind;
@@ -70,7 +74,7 @@ TILEWISE_ANYWHERE inline Floats derivative(const Activation& op, Floats x) {
 }
 
 HWY_INLINE Floats unrectify(const Rectifier& op, Floats gradient, Floats value) {
-    const Floats scaled =
-        hn::IfThenElse(hn::Gt(value, splat(0)), gradient, hn::Mul(gradient, splat(op.slope)));
-    return hn::IfThenElseZero(between(value, op.low, op.high), scaled);
+  const Floats scaled =
+      hn::IfThenElse(hn::Gt(value, splat(0)), gradient, hn::Mul(gradient, splat(op.slope)));
+  return hn::IfThenElseZero(between(value, op.low, op.high), scaled);
 }

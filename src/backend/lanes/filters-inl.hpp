@@ -11,7 +11,8 @@ HWY_INLINE V filter(D d, Interpolation interpolation, V t) {
     const V outer = step(step(step(set(-0.5), 2.5), -4), 2);
     return hn::IfThenElse(hn::Lt(t, set(1)), inner, hn::IfThenElseZero(hn::Lt(t, set(2)), outer));
   }
-  const V sines = hn::Mul(portable::sin_of_pi_times(d, t), portable::sin_of_pi_times(d, hn::Mul(t, set(1.0 / 3))));
+  const V sines = hn::Mul(portable::sin_of_pi_times(d, t),
+                          portable::sin_of_pi_times(d, hn::Mul(t, set(1.0 / 3))));
   const V lobes =
       hn::Div(sines, hn::Mul(hn::Mul(t, t), set(std::numbers::pi * std::numbers::pi / 3)));
   return hn::IfThenElse(hn::Lt(t, set(1e-6)), set(1), hn::IfThenElseZero(hn::Lt(t, set(3)), lobes));

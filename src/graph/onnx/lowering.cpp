@@ -22,7 +22,8 @@ bool mixes_samples(const Lowering& on) {
   if (type.starts_with("Reduce") || type == "Unsqueeze") axes = on.integers("axes", 1);
   if (type == "Slice") axes = on.integers("axes", 3);
   const Index dimensions = on.tensor(0).dimensions() + (type == "Unsqueeze" ? std::ssize(axes) : 0);
-  return axes.empty() || std::ranges::any_of(axes, [&](Index a) { return a == 0 || a == -dimensions; });
+  return axes.empty() ||
+         std::ranges::any_of(axes, [&](Index a) { return a == 0 || a == -dimensions; });
 }
 
 }  // namespace

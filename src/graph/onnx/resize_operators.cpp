@@ -281,9 +281,9 @@ void lower_expand(Lowering& on) {
 }
 
 constexpr Operator kResizeOperators[] = {{"Expand", lower_expand},
-                                   {"Resize", lower_resize},
-                                   {"Upsample", lower_resize},
-                                   {"Pad", lower_pad}};
+                                         {"Resize", lower_resize},
+                                         {"Upsample", lower_resize},
+                                         {"Pad", lower_pad}};
 
 }  // namespace
 

@@ -122,7 +122,7 @@ struct Result {
 Result output_of(OrtValue* value, std::string_view model) {
   const Runtime& runtime = Runtime::get();
   const auto info = created(model, api().ReleaseTensorTypeAndShapeInfo,
-                         [&](auto out) { return api().GetTensorTypeAndShape(value, out); });
+                            [&](auto out) { return api().GetTensorTypeAndShape(value, out); });
   Result result;
   size_t count = 0;
   runtime.check(api().GetDimensionsCount(info.get(), &count), model);
@@ -134,14 +134,24 @@ Result output_of(OrtValue* value, std::string_view model) {
 }
 
 void add_cuda(OrtSessionOptions* session, const RuntimeSession::Gpu& gpu, std::string_view model) {
-  const auto options = created(model, api().ReleaseCUDAProviderOptions, api().CreateCUDAProviderOptions);
+  const auto options =
+      created(model, api().ReleaseCUDAProviderOptions, api().CreateCUDAProviderOptions);
   const std::string number = std::to_string(gpu.number);
   const std::string bytes = std::to_string(gpu.bytes);
   // In one call, as each resets the rest.
-  const std::array keys = {"device_id", "gpu_mem_limit", "arena_extend_strategy", "cudnn_conv_algo_search", "cudnn_conv_use_max_workspace", "use_tf32"};
-  const std::array values = {number.c_str(), bytes.c_str(), "kSameAsRequested", "HEURISTIC", "0", "0"};
-  Runtime::get().check(api().UpdateCUDAProviderOptions(options.get(), keys.data(), values.data(), keys.size()), model);
-  Runtime::get().check(api().SessionOptionsAppendExecutionProvider_CUDA_V2(session, options.get()), model);
+  const std::array keys = {"device_id",
+                           "gpu_mem_limit",
+                           "arena_extend_strategy",
+                           "cudnn_conv_algo_search",
+                           "cudnn_conv_use_max_workspace",
+                           "use_tf32"};
+  const std::array values = {number.c_str(), bytes.c_str(), "kSameAsRequested",
+                             "HEURISTIC",    "0",           "0"};
+  Runtime::get().check(
+      api().UpdateCUDAProviderOptions(options.get(), keys.data(), values.data(), keys.size()),
+      model);
+  Runtime::get().check(api().SessionOptionsAppendExecutionProvider_CUDA_V2(session, options.get()),
+                       model);
 }
 
 }  // namespace
@@ -150,7 +160,8 @@ bool RuntimeSession::supports_cuda() {
   char** names = nullptr;
   int count = 0;
   Runtime::get().check(api().GetAvailableProviders(&names, &count));
-  const bool found = std::count(names, names + count, std::string_view("CUDAExecutionProvider")) > 0;
+  const bool found =
+      std::count(names, names + count, std::string_view("CUDAExecutionProvider")) > 0;
   Runtime::get().check(api().ReleaseAvailableProviders(names, count));
   return found;
 }
@@ -160,7 +171,8 @@ struct RuntimeSession::Handles {
     Runtime& runtime = Runtime::get();
     [[maybe_unused]] static const bool registered =
         (runtime.check(api().RegisterAllocator(runtime.environment, &runtime.allocator)), true);
-    const auto options = created(model.name, api().ReleaseSessionOptions, api().CreateSessionOptions);
+    const auto options =
+        created(model.name, api().ReleaseSessionOptions, api().CreateSessionOptions);
     runtime.check(api().SetIntraOpNumThreads(options.get(), 1));
     runtime.check(api().DisableMemPattern(options.get()));  // Its second call would need more.
     runtime.check(api().AddSessionConfigEntry(options.get(), "session.use_env_allocators", "1"));
@@ -219,7 +231,8 @@ void RuntimeSession::call(std::span<const View> inputs, Heap& heap, Use use) con
 }
 
 RuntimeSession::RuntimeSession(const ModelFile& model, std::string output, int rank,
-                               const Extent& extent, std::vector<Input> inputs, const std::optional<Gpu>& gpu)
+                               const Extent& extent, std::vector<Input> inputs,
+                               const std::optional<Gpu>& gpu)
     : name_(model.name),
       output_(std::move(output)),
       rank_(rank),

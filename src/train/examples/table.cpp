@@ -48,7 +48,8 @@ struct Columns {
   std::vector<size_t> values;
 };
 
-// A title may have a heading's word in it too. Among incomplete rows, the widest is the one to quote.
+// A title may have a heading's word in it too. Among incomplete rows, the widest is the one to
+// quote.
 int fitness_as_header(const Headings& cells) {
   const Columns columns(cells);
   if (columns.are_complete()) return std::numeric_limits<int>::max();

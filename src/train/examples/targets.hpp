@@ -35,8 +35,8 @@ void check_values(const Examples& examples, const Criterion& criterion);
 /// After that: a warning, if one example has a class to itself.
 std::optional<std::string> rare_class(const Examples& examples, const Criterion& criterion,
                                       std::span<const std::string> classes);
-/// As `check_values` for masks, which it reads. Returns the value that stands for 1, which is 255 if there
-/// are two classes and the masks are black and white.
+/// As `check_values` for masks, which it reads. Returns the value that stands for 1, which is 255
+/// if there are two classes and the masks are black and white.
 double check_masks(const Examples& examples, const Criterion& criterion, const JobRunner& run);
 
 }  // namespace tilewise

@@ -86,9 +86,10 @@ void Trainee::choose_parameters(const TrainingConfig& config, const ArrayInfo& i
   if (config.model.batch_norm == ModelConfig::BatchNorm::train &&
       config.lines.contains("model.batch_norm") &&
       std::ranges::count(model_.nodes, "BatchNormalization", &ModelFile::Node::type) == 0) {
-    warnings_.push_back(text("{}: {} has no batch norm; if it was folded, export it again with "
-                             "do_constant_folding=False",
-                             config.where("model.batch_norm"), model_.name));
+    warnings_.push_back(
+        text("{}: {} has no batch norm; if it was folded, export it again with "
+             "do_constant_folding=False",
+             config.where("model.batch_norm"), model_.name));
   }
   const Graph graph = graph_for(image);
   chosen.clear();

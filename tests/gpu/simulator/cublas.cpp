@@ -10,14 +10,16 @@ struct cublasContext {
 namespace {
 
 Real real_in(cudaDataType type) {
-  expect(type == CUDA_R_32F || type == CUDA_R_16F || type == CUDA_R_16BF, "a matrix has an unknown type");
+  expect(type == CUDA_R_32F || type == CUDA_R_16F || type == CUDA_R_16BF,
+         "a matrix has an unknown type");
   return type == CUDA_R_32F ? Real::fp32 : type == CUDA_R_16F ? Real::fp16 : Real::bf16;
 }
 
 // Stored by columns.
 struct Matrix {
   Address at(Index row, Index column) const {
-    return data + (operation == CUBLAS_OP_N ? column * leading + row : row * leading + column) * size_of(real);
+    return data + (operation == CUBLAS_OP_N ? column * leading + row : row * leading + column) *
+                      size_of(real);
   }
 
   Address data;
@@ -41,17 +43,22 @@ cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t stream) {
   return call(CUBLAS_STATUS_INTERNAL_ERROR, [&](Machine&) { handle->stream = stream; });
 }
 
-cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t on_a, cublasOperation_t on_b, int m, int n, int k,
-                            const void* alpha, const void* a_data, cudaDataType a_type, int a_leading,
-                            const void* b_data, cudaDataType b_type, int b_leading, const void* beta, void* c_data,
-                            cudaDataType c_type, int c_leading, cublasComputeType_t compute, cublasGemmAlgo_t /*algorithm*/) {
+cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t on_a, cublasOperation_t on_b,
+                            int m, int n, int k, const void* alpha, const void* a_data,
+                            cudaDataType a_type, int a_leading, const void* b_data,
+                            cudaDataType b_type, int b_leading, const void* beta, void* c_data,
+                            cudaDataType c_type, int c_leading, cublasComputeType_t compute,
+                            cublasGemmAlgo_t /*algorithm*/) {
   return call(CUBLAS_STATUS_INTERNAL_ERROR, [&](Machine& machine) {
     const bool rounds = compute == CUBLAS_COMPUTE_32F_FAST_TF32;
-    expect(a_type == b_type && c_type == CUDA_R_32F && (rounds ? a_type == CUDA_R_32F : compute == CUBLAS_COMPUTE_32F),
+    expect(a_type == b_type && c_type == CUDA_R_32F &&
+               (rounds ? a_type == CUDA_R_32F : compute == CUBLAS_COMPUTE_32F),
            "cuBLAS lacks this mix of types");
-    expect(a_leading >= (on_a == CUBLAS_OP_N ? m : k) && b_leading >= (on_b == CUBLAS_OP_N ? k : n) && c_leading >= m,
+    expect(a_leading >= (on_a == CUBLAS_OP_N ? m : k) &&
+               b_leading >= (on_b == CUBLAS_OP_N ? k : n) && c_leading >= m,
            "a leading dimension is too small");
-    expect(*static_cast<const float*>(alpha) == 1 && *static_cast<const float*>(beta) == 0, "factors are not simulated");
+    expect(*static_cast<const float*>(alpha) == 1 && *static_cast<const float*>(beta) == 0,
+           "factors are not simulated");
     const Matrix a = {address_of(a_data), real_in(a_type), a_leading, on_a};
     const Matrix b = {address_of(b_data), real_in(b_type), b_leading, on_b};
     const Matrix c = {address_of(c_data), real_in(c_type), c_leading};

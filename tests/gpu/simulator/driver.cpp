@@ -44,7 +44,8 @@ std::function<void()> bind_kernel(void** arguments, unsigned blocks) {
     std::ranges::shuffle(order, Machine::get().random);
     const unsigned flipped = Machine::get().random() % kBlockThreads;
     for (const unsigned block : order) {
-      for (unsigned thread = 0; thread < kBlockThreads; ++thread) run_thread(sites, body, block, thread ^ flipped);
+      for (unsigned thread = 0; thread < kBlockThreads; ++thread)
+        run_thread(sites, body, block, thread ^ flipped);
     }
   };
 }
@@ -62,7 +63,9 @@ bool is_pinned(const Machine& machine, const void* memory, size_t bytes) {
 
 }  // namespace
 
-CUresult cuInit(unsigned /*flags*/) { return is_setting("none") ? CUDA_ERROR_NO_DEVICE : CUDA_SUCCESS; }
+CUresult cuInit(unsigned /*flags*/) {
+  return is_setting("none") ? CUDA_ERROR_NO_DEVICE : CUDA_SUCCESS;
+}
 
 CUresult cuDriverGetVersion(int* version) {
   *version = CUDA_VERSION - (is_setting("old-driver") ? 1000 : 0);
@@ -98,7 +101,8 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice /*device*/) {
-  return driver_call([&](Machine& machine) { *context = reinterpret_cast<CUcontext>(&machine); }, false);
+  return driver_call([&](Machine& machine) { *context = reinterpret_cast<CUcontext>(&machine); },
+                     false);
 }
 
 CUresult cuCtxPushCurrent(CUcontext context) {
@@ -131,23 +135,27 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule /*module*/, const ch
   });
 }
 
-CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned down, unsigned deep, unsigned threads,
-                        unsigned rows, unsigned planes, unsigned shared, CUstream stream, void** arguments, void** /*extra*/) {
+CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned down, unsigned deep,
+                        unsigned threads, unsigned rows, unsigned planes, unsigned shared,
+                        CUstream stream, void** arguments, void** /*extra*/) {
   return driver_call([&](Machine& machine) {
-    expect(blocks > 0 && blocks < 1U << 31 && threads == kBlockThreads && down * deep * rows * planes == 1 && shared == 0,
+    expect(blocks > 0 && blocks < 1U << 31 && threads == kBlockThreads &&
+               down * deep * rows * planes == 1 && shared == 0,
            "a launch has the wrong shape");
     machine.stream(stream).pending.push_back(function->bind(arguments, blocks));
   });
 }
 
 CUresult cuMemGetInfo(size_t* free, size_t* total) {
-  return driver_call([&](Machine& machine) { *free = (*total = kMemoryBytes) - machine.probe.allocated_bytes; });
+  return driver_call(
+      [&](Machine& machine) { *free = (*total = kMemoryBytes) - machine.probe.allocated_bytes; });
 }
 
 CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
   return driver_call([&](Machine& machine) {
     if (bytes == 0) return CUDA_ERROR_INVALID_VALUE;
-    if (machine.probe.allocated_bytes + static_cast<Index>(bytes) > kMemoryBytes) return CUDA_ERROR_OUT_OF_MEMORY;
+    if (machine.probe.allocated_bytes + static_cast<Index>(bytes) > kMemoryBytes)
+      return CUDA_ERROR_OUT_OF_MEMORY;
     *address = machine.allocate(static_cast<Index>(bytes));
     return CUDA_SUCCESS;
   });
@@ -170,7 +178,8 @@ CUresult cuMemHostAlloc(void** memory, size_t bytes, unsigned /*flags*/) {
 
 CUresult cuMemFreeHost(void* memory) {
   const std::lock_guard lock(Machine::get().mutex);
-  expect(Machine::get().pinned.erase(static_cast<std::byte*>(memory)) == 1, "what is freed is not pinned");
+  expect(Machine::get().pinned.erase(static_cast<std::byte*>(memory)) == 1,
+         "what is freed is not pinned");
   delete[] static_cast<std::byte*>(memory);
   return CUDA_SUCCESS;
 }
@@ -179,7 +188,8 @@ CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstr
   return driver_call([&](Machine& machine) {
     machine.probe.pageable_copies += is_pinned(machine, from, bytes) ? 0 : 1;
     machine.probe.uploaded_bytes += static_cast<Index>(bytes);
-    machine.stream(stream).pending.emplace_back([=, then = std::string(static_cast<const char*>(from), bytes)] {
+    machine.stream(stream).pending.emplace_back([=, then = std::string(
+                                                        static_cast<const char*>(from), bytes)] {
       expect(std::memcmp(then.data(), from, bytes) == 0, "a buffer was reused before its upload");
       std::memcpy(reach(to, static_cast<Index>(bytes)), from, bytes);
     });
@@ -191,13 +201,15 @@ CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream st
     machine.probe.pageable_copies += is_pinned(machine, to, bytes) ? 0 : 1;
     machine.probe.downloaded_bytes += static_cast<Index>(bytes);
     std::fill_n(static_cast<std::byte*>(to), bytes, kPoison);
-    machine.stream(stream).pending.emplace_back([=] { std::memcpy(to, reach(from, static_cast<Index>(bytes)), bytes); });
+    machine.stream(stream).pending.emplace_back(
+        [=] { std::memcpy(to, reach(from, static_cast<Index>(bytes)), bytes); });
   });
 }
 
 CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream) {
   return driver_call([&](Machine& machine) {
-    machine.stream(stream).pending.emplace_back([=] { std::memset(reach(to, static_cast<Index>(bytes)), value, bytes); });
+    machine.stream(stream).pending.emplace_back(
+        [=] { std::memset(reach(to, static_cast<Index>(bytes)), value, bytes); });
   });
 }
 
@@ -246,7 +258,9 @@ CUresult cuEventSynchronize(CUevent event) {
 
 cudaError_t cudaMalloc(void** memory, size_t bytes) {
   contexts = 1;
-  return call(cudaErrorUnknown, [&](Machine& machine) { *memory = as_pointer(machine.allocate(static_cast<Index>(bytes))); });
+  return call(cudaErrorUnknown, [&](Machine& machine) {
+    *memory = as_pointer(machine.allocate(static_cast<Index>(bytes)));
+  });
 }
 
 cudaError_t cudaMemset(void* memory, int value, size_t bytes) {

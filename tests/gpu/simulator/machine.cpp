@@ -29,7 +29,8 @@ void expect(bool holds, const char* what) {
 void* reach(Address address, Index bytes) {
   std::vector<std::byte>& block = block_of(address);
   const auto offset = static_cast<Index>(address % (Address{1} << kOffsetBits));
-  expect(offset + bytes <= std::ssize(block), "an access is outside its allocation, or after its end");
+  expect(offset + bytes <= std::ssize(block),
+         "an access is outside its allocation, or after its end");
   return block.data() + offset;
 }
 
@@ -49,7 +50,9 @@ void Machine::release(Address address) {
   probe.allocated_bytes -= std::ssize(std::exchange(block_of(address), {}));
 }
 
-CUstream_st& Machine::stream(CUstream handle) { return handle != nullptr ? *handle : streams.front(); }
+CUstream_st& Machine::stream(CUstream handle) {
+  return handle != nullptr ? *handle : streams.front();
+}
 
 void Machine::run_until(CUstream_st& stream, Index done) {
   for (; stream.done < done; ++stream.done) {
@@ -64,7 +67,8 @@ void Machine::drain_all() {
 
 void Machine::run_some() {
   for (size_t i = 0; i < streams.size() && probe.is_eager; ++i) {
-    if (!streams[i].pending.empty() && random() % 4 == 0) run_until(streams[i], streams[i].done + 1);
+    if (!streams[i].pending.empty() && random() % 4 == 0)
+      run_until(streams[i], streams[i].done + 1);
   }
 }
 

@@ -108,7 +108,8 @@ using Above = ColourStep<ByLevel>;
 struct RescaleIntegers {
   TILEWISE_ANYWHERE void operator()(const Site& site) const {
     const auto value = in.load<double>(site);
-    out[site] = static_cast<float>(site.c < colours ? (value - zero[site.c]) * factor[site.c] : value);
+    out[site] =
+        static_cast<float>(site.c < colours ? (value - zero[site.c]) * factor[site.c] : value);
   }
 
   Tensor in;

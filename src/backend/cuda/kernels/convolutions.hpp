@@ -84,7 +84,8 @@ struct Products {
           Address weight = transposed ? filters.at(channels.begin, site.c - group * outs, tap)
                                       : filters.at(site.c, channels.begin - group * ins, tap);
           float part = 0;
-          for (Index c = channels.size(); c > 0; --c, value += in.tensor.channel_stride, weight += step)
+          for (Index c = channels.size(); c > 0;
+               --c, value += in.tensor.channel_stride, weight += step)
             part = std::fma(load(in.real, value), load(filters.real, weight), part);
           sum += part;
         }
@@ -140,7 +141,8 @@ struct Runs {
   TILEWISE_ANYWHERE void for_each(const Site& site, Visit visit) const {
     const Index first = count > 0 ? site.n % count * kChannels : site.c;
     const Index end = count > 0 ? std::min(first + kChannels, channels) : first + 1;
-    for (Index c = first; c < end; ++c) visit(Site{count > 0 ? site.n / count : site.n, site.at, c});
+    for (Index c = first; c < end; ++c)
+      visit(Site{count > 0 ? site.n / count : site.n, site.at, c});
   }
 
   Index count = 0;  ///< In a pixel. A site's sample then numbers the runs. 0: a site is one value.
@@ -151,7 +153,8 @@ struct Runs {
 struct Pack {
   TILEWISE_ANYWHERE void operator()(const Site& run) const {
     runs.for_each(run, [&](const Site& site) {
-      store(to.real, to.at(site.with_channel(first_channel + site.c)), in.holds(site.at) ? in[site] : 0);
+      store(to.real, to.at(site.with_channel(first_channel + site.c)),
+            in.holds(site.at) ? in[site] : 0);
     });
   }
   Tensor in;
@@ -186,7 +189,8 @@ struct Correlate {
       const Site pixel = pixels[i];
       Point at{};
       for (int a = kZ; a <= kX; ++a) at[a] = window[a].under(pixel.at[a], site.at[a]);
-      if (second.holds(at)) sum += first[pixel.with_channel(site.c)] * second[{pixel.n, at, channel}];
+      if (second.holds(at))
+        sum += first[pixel.with_channel(site.c)] * second[{pixel.n, at, channel}];
     }
     Index weight = site.c * seconds + site.n;
     for (int a = kZ; a <= kX; ++a) weight = weight * window[a].kernel + site.at[a];

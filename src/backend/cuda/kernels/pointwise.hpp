@@ -35,7 +35,9 @@ struct Scale {
 
 struct Combine {
   TILEWISE_ANYWHERE void operator()(const Site& site) const {
-    const auto value = [&](const Tensor& in) { return in[site.with_channel(in.channels > 1 ? site.c : 0)]; };
+    const auto value = [&](const Tensor& in) {
+      return in[site.with_channel(in.channels > 1 ? site.c : 0)];
+    };
     out[site] = lane::combine(op.kind, value(left), value(right));
   }
   Tensor left, right, out;

@@ -85,7 +85,8 @@ struct Unpeak {
 struct UnstandardizeGroups {
   TILEWISE_ANYWHERE void operator()(const Site& site) const {
     const Site first = site.with_channel(site.c * group);
-    unstandardize_group(group, epsilon, gain + first.c, dy.from(first), x.from(first), dx.from(first));
+    unstandardize_group(group, epsilon, gain + first.c, dy.from(first), x.from(first),
+                        dx.from(first));
   }
   Tensor dy, x, dx;
   int group;

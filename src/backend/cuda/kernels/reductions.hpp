@@ -18,7 +18,8 @@ struct Partials {
   /// Calls `visit` with each pixel of a site's slice, at the site's sample and channel.
   template <class Visit>
   TILEWISE_ANYWHERE void for_each_pixel(const Sites& pixels, const Site& site, Visit visit) const {
-    for (Index i = site.at[kX]; i < pixels.count(); i += slices) visit(site.with_pixel(pixels[i].at));
+    for (Index i = site.at[kX]; i < pixels.count(); i += slices)
+      visit(site.with_pixel(pixels[i].at));
   }
 
   Pointer<double> values;
@@ -62,8 +63,9 @@ struct Accumulate {
 struct WriteStatistic {
   TILEWISE_ANYWHERE void operator()(const Site& site) const {
     const Index together = op.across_batch ? batch : 1;
-    out[site] = pooled_statistic(op, partials.of(site.n / together * together, 0),
-                                 together * partials.slices, out.channels, together * pixels, site.c);
+    out[site] =
+        pooled_statistic(op, partials.of(site.n / together * together, 0),
+                         together * partials.slices, out.channels, together * pixels, site.c);
   }
   Tensor out;
   Partials partials;
@@ -99,7 +101,8 @@ struct WritePeaks {
 struct AddToTally {
   TILEWISE_ANYWHERE void operator()(const Site& site) const {
     partials.for_each_pixel(pixels, site, [&](const Site& at) {
-      Comparison(criteria, scores.from(at), target.from(at)).add_to(partials.of(site.n, site.at[kX]));
+      Comparison(criteria, scores.from(at), target.from(at))
+          .add_to(partials.of(site.n, site.at[kX]));
     });
   }
   Tensor scores, target;
@@ -112,7 +115,8 @@ struct AddToTally {
 struct JoinSlices {
   TILEWISE_ANYWHERE void operator()(const Site& site) const {
     double total = 0;
-    for (Index slice = 0; slice < partials.slices; ++slice) total += partials.of(site.n, slice)[site.c];
+    for (Index slice = 0; slice < partials.slices; ++slice)
+      total += partials.of(site.n, slice)[site.c];
     partials.of(site.n, 0)[site.c] = total;
   }
   Partials partials;

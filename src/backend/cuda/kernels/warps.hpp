@@ -32,7 +32,8 @@ struct WarpBytes {
   }
 
   TILEWISE_ANYWHERE void operator()(const Site& site) const {
-    const auto z = static_cast<Index>(std::floor(map.row_start(kZ, site.at[kZ], site.at[kY]) + 0.5));
+    const auto z =
+        static_cast<Index>(std::floor(map.row_start(kZ, site.at[kZ], site.at[kY]) + 0.5));
     const Position y = locate(kY, site.at);
     const Position x = locate(kX, site.at);
     const auto pixel = [&](Index down, Index across) {

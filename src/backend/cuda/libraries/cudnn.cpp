@@ -1,7 +1,8 @@
 #include "backend/cuda/libraries/cudnn.hpp"
 
 std::string describe(cudnnStatus_t status) {
-  const decltype(&cudnnGetErrorString) name = tilewise::cuda::cudnn().library["cudnnGetErrorString"];
+  const decltype(&cudnnGetErrorString) name =
+      tilewise::cuda::cudnn().library["cudnnGetErrorString"];
   return name(status);
 }
 
@@ -10,7 +11,8 @@ namespace {
 
 // Whether a status is about the call, and not about the installation.
 bool declines(cudnnStatus_t status) {
-  if (status >= CUDNN_STATUS_NOT_SUPPORTED_INCOMPATIBLE_CUDA_DRIVER && status <= CUDNN_STATUS_NOT_SUPPORTED_SUBLIBRARY_UNAVAILABLE)
+  if (status >= CUDNN_STATUS_NOT_SUPPORTED_INCOMPATIBLE_CUDA_DRIVER &&
+      status <= CUDNN_STATUS_NOT_SUPPORTED_SUBLIBRARY_UNAVAILABLE)
     return status == CUDNN_STATUS_NOT_SUPPORTED_ARCH_MISMATCH;
   const int category = CUDNN_STATUS_CATEGORY(status);
   return category == CUDNN_STATUS_NOT_SUPPORTED || category == CUDNN_STATUS_BAD_PARAM;
@@ -59,7 +61,8 @@ void CudnnCall::run(const void* alpha, void* x_data, void* w_data, void* y_data,
     case Product::backward_filter:
       return cudnn().cudnnConvolutionBackwardFilter(
           handle, alpha, x, x_data, y, y_data, convolution,
-          static_cast<cudnnConvolutionBwdFilterAlgo_t>(algorithm), workspace, bytes, beta, w, w_data);
+          static_cast<cudnnConvolutionBwdFilterAlgo_t>(algorithm), workspace, bytes, beta, w,
+          w_data);
   }
 }
 

@@ -61,7 +61,8 @@ enum class Product { forward, backward_data, backward_filter };
 struct CudnnCall {
   /// Nothing if the algorithm cannot make this call.
   std::optional<size_t> workspace_bytes() const;
-  /// Writes the operand that the product makes. A factor points to a float, or for doubles a double.
+  /// Writes the operand that the product makes. A factor points to a float, or for doubles a
+  /// double.
   void run(const void* alpha, void* x_data, void* w_data, void* y_data, const void* beta,
            void* workspace, size_t bytes) const;
 

@@ -17,7 +17,8 @@ class Function<Status(Arguments...)> {
   void operator()(Arguments... arguments) const { check(unchecked(arguments...)); }
   /// `describe` is the library's own, and is found by the status's type.
   void check(Status status) const {
-    if (status != Status{}) fail(Fault::system, "--device cuda: {} failed: {}", name_, describe(status));
+    if (status != Status{})
+      fail(Fault::system, "--device cuda: {} failed: {}", name_, describe(status));
   }
 
   Status (*unchecked)(Arguments...);
