@@ -53,7 +53,7 @@ class Batches {
       : data_(data) {
     const Resources resources = resources_of(options);
     const nb::gil_scoped_release released;
-    loader_.emplace(data, Loader::Order{epoch, {begin, end}, batch_size}, resources);
+    loader_.emplace(data, Loader::Order::of(epoch, {begin, end}, batch_size), resources);
   }
   Batches(const Batches&) = delete;
   ~Batches() { close(); }

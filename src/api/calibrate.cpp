@@ -8,6 +8,7 @@
 #include "api/rehearsal.hpp"
 #include "core/fail.hpp"
 #include "core/machine.hpp"
+#include "core/stopwatch.hpp"
 #include "core/transfer.hpp"
 #include "stream/tuning.hpp"
 
@@ -48,9 +49,9 @@ class Texture final : public Array {
 
 template <class Action>
 double seconds_of(Action action) {
-  const auto begin = std::chrono::steady_clock::now();
+  const Stopwatch watch;
   action();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - begin).count();
+  return watch.seconds();
 }
 
 class Calibration {

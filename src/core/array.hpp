@@ -137,6 +137,11 @@ class Array {
 
 using ArrayPtr = std::shared_ptr<const Array>;
 
+/// Those of all its pixels. None for a null array.
+inline Index bytes_of(const ArrayPtr& array) {
+  return array ? array->info().box().volume() * array->info().pixel_bytes() : 0;
+}
+
 /// One picture at several resolutions, finest first.
 struct Level {
   ArrayPtr array;

@@ -13,7 +13,6 @@
 namespace tilewise {
 namespace {
 
-constexpr int kPixelsTag = 1;
 constexpr Index kLetterBytes = kMiB;
 // If whole tiles leave a rank more than this many times its share, pixels go through a store.
 constexpr double kMostImbalance = 1.15;
@@ -52,7 +51,7 @@ class Sender final : public GatheringEnd {
   void write(const View& pixels) override {
     const Box box = intersect(pixels.box, own_);
     if (box.empty()) return;
-    if (recall(pixels)) return job_.group().send(0, packed(box), kPixelsTag);
+    if (recall(pixels)) return job_.group().send(0, packed(box), Tag::pixels);
     const Extent most = layout_.whole_tiles
                             ? layout_.tile
                             : shrink_to(box.extent(), kLetterBytes / info_.pixel_bytes());
@@ -61,7 +60,7 @@ class Sender final : public GatheringEnd {
       std::string letter = packed(pieces[i]);
       letter.resize(sizeof(Box) + pieces[i].volume() * info_.pixel_bytes());
       copy_pixels(pixels, info_.view(&letter[sizeof(Box)], pieces[i]));
-      job_.group().send(0, std::move(letter), kPixelsTag);
+      job_.group().send(0, std::move(letter), Tag::pixels);
     }
   }
 
@@ -121,7 +120,7 @@ class Receiver final : public GatheringEnd {
 
   void serve() try {
     for (Patience patience; awaited_ > 0 && !has_failed_; patience.wait()) {
-      while (std::optional<Group::Letter> letter = job_.group().poll(kPixelsTag)) {
+      while (std::optional<Group::Letter> letter = job_.group().poll(Tag::pixels)) {
         take(letter->bytes);
         patience = {};
       }

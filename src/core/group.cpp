@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "core/budget.hpp"
 #include "core/fail.hpp"
 
 namespace tilewise {
@@ -11,7 +12,6 @@ class Alone final : public Group {
  public:
   int rank() const override { return 0; }
   int size() const override { return 1; }
-  Index held_bytes() const override { return 0; }
   double seconds_waited() const override { return 0; }
 
   std::unique_ptr<Group> split(int /*colour*/) override { return std::make_unique<Alone>(); }
@@ -21,10 +21,10 @@ class Alone final : public Group {
   std::vector<std::string> gather(std::string_view bytes) override { return {std::string(bytes)}; }
 
   void exchange(std::span<const Parcel> sent, std::span<const Parcel> received,
-                int /*tag*/) override {
+                Tag /*tag*/) override {
     ensure(sent.empty() && received.empty(), "no rank writes to itself");
   }
-  std::optional<Letter> poll(int /*tag*/) override { return std::nullopt; }
+  std::optional<Letter> poll(Tag /*tag*/) override { return std::nullopt; }
   void abandon() override {}
 };
 
@@ -35,16 +35,23 @@ Group& Group::alone() {
   return group;
 }
 
+Index Group::bytes_among(int ranks) {
+  constexpr Index kLibraryBytes = 20 * kMiB;
+  constexpr Index kBytesPerPeer = 512 * kKiB;  // Of the memory that it shares with each.
+  constexpr int kMostPeers = 32;
+  return ranks > 1 ? kLibraryBytes + std::min(ranks, kMostPeers) * kBytesPerPeer : 0;
+}
+
 void Group::meet() {
   double nothing = 0;
   sum(std::span(&nothing, 1));
 }
 
-void Group::send(int peer, std::string bytes, int tag) {
+void Group::send(int peer, std::string bytes, Tag tag) {
   exchange(std::array{Parcel{peer, std::as_writable_bytes(std::span(bytes))}}, {}, tag);
 }
 
-Group::Letter Group::receive(int tag) {
+Group::Letter Group::receive(Tag tag) {
   for (const Patience patience;; patience.wait()) {
     if (std::optional<Letter> letter = poll(tag)) return std::move(*letter);
   }

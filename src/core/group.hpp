@@ -10,6 +10,9 @@
 
 namespace tilewise {
 
+/// Keeps each kind of message apart from the others.
+enum class Tag { pixels, halo, gradient, tile_request, tile, errand_request, errand, echo, failure };
+
 /// Processes that work together, each known by its rank. One process is a group of one.
 ///
 /// Calls are done when they return, and throw if the run is interrupted. All ranks must make the
@@ -18,14 +21,14 @@ namespace tilewise {
 class Group {
  public:
   static Group& alone();
+  /// The memory that it takes to be one of so many ranks.
+  static Index bytes_among(int ranks);
 
   virtual ~Group() = default;
 
   virtual int rank() const = 0;
   virtual int size() const = 0;
   bool is_root() const { return rank() == 0; }
-  /// The memory that it takes to be in the group.
-  virtual Index held_bytes() const = 0;
   /// What calls have spent so far.
   virtual double seconds_waited() const = 0;
 
@@ -51,16 +54,16 @@ class Group {
   };
   /// Returns once the peers have begun to take what is sent, so nothing piles up.
   virtual void exchange(std::span<const Parcel> sent, std::span<const Parcel> received,
-                        int tag) = 0;
-  void send(int peer, std::string bytes, int tag);
+                        Tag tag) = 0;
+  void send(int peer, std::string bytes, Tag tag);
 
   struct Letter {
     int peer = 0;
     std::string bytes;
   };
   /// A message from any rank, if one is there.
-  virtual std::optional<Letter> poll(int tag) = 0;
-  Letter receive(int tag);
+  virtual std::optional<Letter> poll(Tag tag) = 0;
+  Letter receive(Tag tag);
 
   /// Makes all calls of all the process's groups throw, so that its threads end after a failure.
   virtual void abandon() = 0;

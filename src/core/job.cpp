@@ -34,7 +34,7 @@ Index Job::share_of(std::uint64_t source, Index wanted, Index all) {
 
 void Job::share_among(Group& group) {
   group_ = &group;
-  if (resources_.whole_process) budget_.reserve(group.held_bytes());
+  if (resources_.whole_process) budget_.reserve(Group::bytes_among(group.size()));
 }
 
 // Among several ranks, the one with the notebook would leave out passes that the others wait in.

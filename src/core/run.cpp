@@ -15,9 +15,6 @@ namespace {
 constexpr Index kThreadBytes = 512 * kKiB;
 // Code that is first touched during the run, and small allocations.
 constexpr Index kSundryBytes = 6 * kMiB;
-// What a process that has only opened its files stays under. Counting this, and not the slightly
-// varying truth, makes the smallest budget the same from run to run.
-constexpr Index kIdleProcessBytes = 22 * kMiB;
 
 // With ample memory, half the threads take at least this many times as long.
 constexpr double kSlowerOnFewerThreads = 1.1;

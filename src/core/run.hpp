@@ -6,6 +6,10 @@
 
 namespace tilewise {
 
+/// What a process that has only opened its files stays under. Counting this, and not the slightly
+/// varying truth, makes the smallest budget the same from run to run.
+inline constexpr Index kIdleProcessBytes = 22 * kMiB;
+
 /// What does the work of a chain of stages, and owns them.
 using Work = std::function<void()>;
 /// Builds a chain of stages, claiming memory and reading no pixel.

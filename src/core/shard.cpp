@@ -19,24 +19,25 @@ Box between_cuts(const Point& position, Cut cut) {
 
 }  // namespace
 
-std::vector<Extent> grids_of(int ranks) {
+std::vector<Extent> grids_over(const Extent& extent, int ranks) {
   std::vector<Extent> grids;
   for (Index depth = ranks; depth > 0; --depth) {
     for (Index height = ranks / depth; height > 0 && ranks % depth == 0; --height) {
       if (ranks / depth % height == 0) grids.push_back({depth, height, ranks / depth / height});
     }
   }
-  return grids;
-}
-
-Shard Shard::in(const Group& group, const Extent& extent) {
   const auto border = [&](const Extent& grid) {
     double share = 0;
     for (const int a : kAxes)
       share += static_cast<double>(grid[a] - 1) / static_cast<double>(extent[a]);
     return share;
   };
-  return {std::ranges::min(grids_of(group.size()), {}, border), group.rank()};
+  std::ranges::stable_sort(grids, {}, border);
+  return grids;
+}
+
+Shard Shard::in(const Group& group, const Extent& extent) {
+  return {grids_over(extent, group.size()).front(), group.rank()};
 }
 
 Box Shard::part_of(const Extent& extent, const Extent& grain) const {

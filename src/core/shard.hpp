@@ -28,7 +28,7 @@ struct Shard {
   int rank = 0;
 };
 
-/// All grids of this many ranks.
-std::vector<Extent> grids_of(int ranks);
+/// All grids of this many ranks, from the one that leaves the least border on such an image.
+std::vector<Extent> grids_over(const Extent& extent, int ranks);
 
 }  // namespace tilewise

@@ -62,6 +62,14 @@ void OutputFile::commit() {
   sync_folder_of(path_);
 }
 
+void write_text_file(const fs::path& path, std::string_view content, bool overwrite,
+                     std::span<const fs::path> inputs) {
+  OutputFile output(path, overwrite, inputs);
+  output.file().write(0, std::as_bytes(std::span(content)));
+  output.sync();
+  output.commit();
+}
+
 void require_space(const File& file, Index bytes) {
   if (bytes > file.free_space()) {
     fail(Fault::system,

@@ -34,6 +34,10 @@ class OutputFile {
   bool committed_ = false;
 };
 
+/// Writes all of such a file.
+void write_text_file(const std::filesystem::path& path, std::string_view content, bool overwrite,
+                     std::span<const std::filesystem::path> inputs = {});
+
 /// Fails unless the file's disk has room for `bytes`.
 void require_space(const File& file, Index bytes);
 /// For a compressed output, whose size is not known.

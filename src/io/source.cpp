@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/fail.hpp"
+#include "io/codecs.hpp"
 #include "core/per_axis.hpp"
 #include "io/hdf5/hdf5.hpp"
 #include "io/jpeg.hpp"
@@ -152,6 +153,27 @@ Triple downsample_of(const Extent& base, const Extent& level) {
       return {ratios[kZ] > 1 && fits(kZ) ? factor : ratios[kZ], factor, factor};
   }
   return ratios;
+}
+
+std::vector<std::string> stamps_of(std::span<const fs::path> sources) {
+  std::vector<std::string> lines;
+  for (const fs::path& source : sources) {
+    std::error_code ignored;
+    const fs::path place = Location::of(source).file;
+    std::string stamp = stamp_of(place);
+    if (fs::is_directory(place, ignored)) {
+      Index sum = 0;  // Whatever the order of the files.
+      for (const auto& entry : fs::recursive_directory_iterator(place, ignored)) {
+        if (entry.is_directory(ignored)) continue;
+        const std::string words = entry.path().lexically_relative(place).string() + stamp_of(entry.path());
+        sum += crc32c_of(std::as_bytes(std::span(words)));
+      }
+      stamp = text("state {}", sum);
+    }
+    lines.push_back(
+        text("the file {} ({})", fs::weakly_canonical(source, ignored).string(), stamp));
+  }
+  return lines;
 }
 
 Source open_source(const fs::path& path, const OpenOptions& options) {

@@ -30,6 +30,9 @@ struct Location {
   static Location of(const std::filesystem::path& path);
 };
 
+/// A line for each file or folder, which changes when that does.
+std::vector<std::string> stamps_of(std::span<const std::filesystem::path> sources);
+
 // For the formats. Each fails if the options ask for one that the file does not have.
 Index chosen_series(const OpenOptions& options, Index count, std::string_view file);
 Index chosen_time(const OpenOptions& options, Index count, std::string_view file);

@@ -8,18 +8,6 @@ namespace {
 
 using Rows = std::vector<double>;  // Partial results, one after another.
 
-bool spans_batch(const Graph::Node& node) {
-  const auto* pool = node.as<GlobalPool>();
-  return pool != nullptr && pool->across_batch;
-}
-
-bool stays_partial(const Graph& graph, int node) {
-  return graph.reduces(node) && graph.nodes[node].is_backward() &&
-         std::ranges::none_of(graph.nodes, [&](const Graph::Node& reader) {
-           return std::ranges::count(reader.inputs, node) > 0;
-         });
-}
-
 bool adds_up(const Graph::Node& node) {
   const auto* pool = node.as<GlobalPool>();
   return pool != nullptr ? pool->kind != GlobalPool::Kind::maximum : node.as<Peak>() == nullptr;
@@ -71,6 +59,18 @@ void append_values(const Graph::Node& node, double* row, Index pixels, std::vect
 }
 
 }  // namespace
+
+bool spans_batch(const Graph::Node& node) {
+  const auto* pool = node.as<GlobalPool>();
+  return pool != nullptr && pool->across_batch;
+}
+
+bool stays_partial(const Graph& graph, int node) {
+  return graph.reduces(node) && graph.nodes[node].is_backward() &&
+         std::ranges::none_of(graph.nodes, [&](const Graph::Node& reader) {
+           return std::ranges::count(reader.inputs, node) > 0;
+         });
+}
 
 Group& Company::for_node(const Graph& graph, int node) const {
   if (batch->size() == 1 || stays_partial(graph, node)) return Group::alone();

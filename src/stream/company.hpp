@@ -6,10 +6,14 @@
 
 namespace tilewise {
 
+/// Whether a node is a statistic over all of a batch's samples.
+bool spans_batch(const Graph::Node& node);
+/// Nothing reads a parameter's gradient, so each rank is left with its own part of that.
+bool stays_partial(const Graph& graph, int node);
+
 /// The ranks that run one graph together.
 struct Company {
-  /// Those that complete a reduction together. Nothing reads a parameter's gradient, so each rank
-  /// is left with its own part of that.
+  /// Those that complete a reduction together.
   Group& for_node(const Graph& graph, int node) const;
   /// Whether this rank's value of a global node counts towards a sum over all ranks. Of those that
   /// have the same, only the first's does.

@@ -28,7 +28,6 @@ void HaloExchange::wait_for(const Pass& pass) {
 
 // Each neighbour gets its part at once, even one that shares only a corner.
 void HaloExchange::exchange(const Kept& kept) {
-  constexpr int kHaloTag = 2;
   const Span span = job_.span(Stage::layers, "halos");
   const View tensor = tensors_.view_of(kept.node);
   std::byte* unused = buffer_.data();
@@ -45,7 +44,7 @@ void HaloExchange::exchange(const Kept& kept) {
     if (!halo.sent.empty()) device_.move(tensor, room_for(halo.sent, halo.peer, sent));
     if (!halo.received.empty()) arrivals.push_back(room_for(halo.received, halo.peer, received));
   }
-  group_.exchange(sent, received, kHaloTag);
+  group_.exchange(sent, received, Tag::halo);
   for (const View& pixels : arrivals) device_.move(pixels, tensor);
 }
 

@@ -15,10 +15,21 @@ struct EpochRecord {
   Metrics validation;
 };
 
+/// How often each value was seen.
+using Histogram = std::map<Index, Index>;
+
+/// What asynchronous updates were made of.
+struct Asynchrony {
+  Histogram mini_batches;  ///< The samples in an update.
+  Histogram staleness;     ///< The updates between a gradient's weights and its own.
+};
+
 /// All of a run but its tensors, before a step.
 struct TrainingState {
   std::map<std::string, std::string> settings;  ///< Those that must not change.
   Index step = 0;
+  Index updates = 0;  ///< One for each step, unless they are asynchronous.
+  Asynchrony asynchrony;
   std::vector<EpochRecord> epochs;
   // Of the epoch so far.
   double loss_sum = 0;
@@ -30,6 +41,7 @@ struct TrainingState {
   int threads = 0;
   PlanBasis basis;
   std::string device;
+  std::string grid;
 };
 
 /// Tensors that are not parameters of the model are written as lists.

@@ -1,7 +1,5 @@
 #include "train/config.hpp"
 
-#include "core/budget.hpp"
-#include "core/text_file.hpp"
 #include "train/config_table.hpp"
 #include "transform/normalize.hpp"
 #include "transform/pipeline_file.hpp"
@@ -14,7 +12,6 @@ using Limits = ConfigTable::Bounds;
 using Text = std::string_view;
 
 constexpr int kConfigVersion = 1;
-constexpr Index kLargestFile = kMiB;
 
 constexpr Text kArchitectures[] = {"cosmoflow", "lenet", "resnet", "unet"};
 constexpr Text kPools[] = {"mean", "max", "attention"};
@@ -131,38 +128,45 @@ void read_optimizer(ConfigTable table, OptimizerConfig& optimizer) {
   for (const char* key : {"betas", "epsilon"}) table.forbid(key, "only adam and adamw have this");
 }
 
-toml::table parse_file(const std::filesystem::path& path) {
-  const std::string content = read_text(path, kLargestFile, "a config");
-  try {
-    return toml::parse(content);
-  } catch (const toml::parse_error& error) {
-    fail(Fault::usage, "{}, line {}: this is not TOML: {}", path.string(),
-         error.source().begin.line, error.description());
-  }
+void read_cluster(ConfigTable table, TrainingConfig& config) {
+  constexpr Text kHalos[] = {"auto", "exchange", "recompute"};
+  constexpr Text kCaches[] = {"none", "raw", "zstd"};
+  constexpr Text kWires[] = {"fp32", "fp16", "fp8"};
+  ClusterConfig& cluster = config.cluster;
+  table.choose<ClusterConfig::Halos>("halos", cluster.halos, kHalos);
+  table.choose<ClusterConfig::Cache>("cache", cluster.cache, kCaches);
+  table.read("balance", cluster.balance);
+  table.choose<ClusterConfig::Wire>("wire", cluster.wire, kWires);
+  table.read("nccl", cluster.nccl);
+  table.read("asynchronous", cluster.asynchronous);
+  table.read("predict", cluster.predict);
+  table.finish();
+
+  if (cluster.halos == ClusterConfig::Halos::exchange && config.data.tissue)
+    table.refuse("halos", "ranks that skip glass have no halos to exchange; leave this out");
+  if (cluster.predict && !cluster.asynchronous) table.refuse("predict", "set asynchronous = true too");
+  if (cluster.predict && config.optimizer.kind != OptimizerConfig::Kind::sgd)
+    table.refuse("predict", R"(this follows a momentum; set name = "sgd" in [optimizer])");
 }
 
 bool may_change(const std::string& key) {
-  return key == "version" || key == "output" || key == "epochs" || key == "checkpoint_every" ||
+  return key == "version" || key == "output" || key == "epochs" || key == "checkpoint_every" || key.starts_with("cluster.") ||
          (key.starts_with("optimizer.") && key != "optimizer.name");
 }
 
 }  // namespace
 
-std::string TrainingConfig::where(const std::string& key) const {
+std::string ConfigFile::where(const std::string& key) const {
   const auto line = lines.find(key);
   return line == lines.end() ? text("{}: {}", path.string(), key)
                              : text("{}, line {}: {}", path.string(), line->second, key);
 }
 
 TrainingConfig read_training_config(const std::filesystem::path& path) {
-  TrainingConfig config = {.path = path, .output = path.parent_path() / path.stem() += "_run"};
-  const toml::table root = parse_file(path);
+  TrainingConfig config = {{path}, path.parent_path() / path.stem() += "_run"};
+  const toml::table root = parse_config(path);
   ConfigTable top(root, "", config);
-  int version = kConfigVersion;
-  top.read("version", version, kCount);
-  if (version != kConfigVersion)
-    top.refuse("version",
-               text("this tilewise reads only version = {}; upgrade it", kConfigVersion));
+  top.check_version(kConfigVersion);
   top.visit("output", [&](const toml::node& node) { config.output = top.path_of(node); });
   top.read("epochs", config.epochs, kCount);
   top.read("batch_size", config.batch_size, kBatch);
@@ -173,12 +177,13 @@ TrainingConfig read_training_config(const std::filesystem::path& path) {
   constexpr std::string_view kPrecisions[] = {"fp32", "bf16", "tf32"};
   top.choose<Precision>("precision", config.precision, kPrecisions);
   const std::array tables = {top.table("model"), top.table("data"), top.table("loss"),
-                             top.table("optimizer")};
+                             top.table("optimizer"), top.table("cluster")};
   top.finish();
   read_model(tables[0], config.model);
   read_data(tables[1], config.data);
   read_loss(tables[2], config.loss);
   read_optimizer(tables[3], config.optimizer);
+  read_cluster(tables[4], config);
   std::erase_if(config.lasting, [](const auto& entry) { return may_change(entry.first); });
   return config;
 }

@@ -75,12 +75,35 @@ struct OptimizerConfig {
   std::optional<double> clip;  ///< The longest gradient, over all parameters.
 };
 
-struct TrainingConfig {
+/// How ranks work together.
+struct ClusterConfig {
+  enum class Halos { automatic, exchange, recompute };
+  enum class Cache { none, raw, zstd };
+  enum class Wire { fp32, fp16, fp8 };
+
+  Halos halos = Halos::automatic;
+  std::optional<Cache> cache;  ///< Unset: raw among several ranks, else none.
+  bool balance = false;
+  Wire wire = Wire::fp32;
+  bool nccl = true;
+  bool asynchronous = false;
+  bool predict = false;
+};
+
+/// Where a TOML file has its keys.
+struct ConfigFile {
   /// Begins a message about a key such as "model.width": the file, the line if it has one, the key.
   std::string where(const std::string& key) const;
-  Index samples_per_step() const { return batch_size * accumulate; }
 
   std::filesystem::path path;
+  std::map<std::string, Index> lines;  ///< Of the keys that are given.
+  /// The text of the values that a resumed run must have too.
+  std::map<std::string, std::string> lasting;
+};
+
+struct TrainingConfig : ConfigFile {
+  Index samples_per_step() const { return batch_size * accumulate; }
+
   std::filesystem::path output;
   Index epochs = 1;
   Index batch_size = 1;
@@ -92,10 +115,7 @@ struct TrainingConfig {
   DataConfig data;
   LossConfig loss;
   OptimizerConfig optimizer;
-
-  std::map<std::string, Index> lines;  ///< Of the keys that are given.
-  /// The text of the values that a resumed run must have too.
-  std::map<std::string, std::string> lasting;
+  ClusterConfig cluster;
 };
 
 /// Fails, naming the line, for all that is wrong whatever the data. Paths count from the file.

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "core/budget.hpp"
+#include "core/text_file.hpp"
 #include "io/csv.hpp"
 #include "io/source.hpp"
 
@@ -30,7 +32,17 @@ std::string text_of(const toml::node& node) {
 
 }  // namespace
 
-ConfigTable::ConfigTable(const toml::table& table, std::string name, TrainingConfig& config)
+toml::table parse_config(const fs::path& path) {
+  const std::string content = read_text(path, kMiB, "a config");
+  try {
+    return toml::parse(content);
+  } catch (const toml::parse_error& error) {
+    fail(Fault::usage, "{}, line {}: this is not TOML: {}", path.string(),
+         error.source().begin.line, error.description());
+  }
+}
+
+ConfigTable::ConfigTable(const toml::table& table, std::string name, ConfigFile& config)
     : table_(table), name_(std::move(name)), config_(config) {
   for (const auto& [key, node] : table) {
     config.lines[full(key)] = key.source().begin.line;
@@ -65,6 +77,14 @@ void ConfigTable::finish() const {
     if (std::ranges::count(known_, key.str()) == 0)
       refuse(std::string(key.str()), "there is no such key; choose from " + join(known_, ", "));
   }
+}
+
+void ConfigTable::check_version(int known) {
+  constexpr Bounds kVersions = {1, 1e9};
+  int version = known;
+  read("version", version, kVersions);
+  if (version != known)
+    refuse("version", text("this tilewise reads only version = {}; upgrade it", known));
 }
 
 void ConfigTable::visit(const std::string& key, const std::function<void(const toml::node&)>& use) {

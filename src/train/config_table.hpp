@@ -7,6 +7,8 @@
 
 namespace tilewise {
 
+toml::table parse_config(const std::filesystem::path& path);
+
 /// One table of a config file. Each `read` leaves its target alone if the key is not there.
 class ConfigTable {
  public:
@@ -16,7 +18,7 @@ class ConfigTable {
   };
 
   /// Notes the keys' lines in the config.
-  ConfigTable(const toml::table& table, std::string name, TrainingConfig& config);
+  ConfigTable(const toml::table& table, std::string name, ConfigFile& config);
 
   /// Empty if there is none.
   ConfigTable table(const std::string& key);
@@ -26,6 +28,8 @@ class ConfigTable {
   [[noreturn]] void refuse(const std::string& key, std::string_view problem) const;
   /// Fails for the first key that nothing has asked for.
   void finish() const;
+  /// Fails if the key `version` names another.
+  void check_version(int known);
 
   /// Gives the key's node to `use`, and puts its place before the usage errors of that.
   void visit(const std::string& key, const std::function<void(const toml::node&)>& use);
@@ -65,7 +69,7 @@ class ConfigTable {
 
   const toml::table& table_;
   std::string name_;
-  TrainingConfig& config_;
+  ConfigFile& config_;
   std::vector<std::string> known_;
 };
 

@@ -54,7 +54,13 @@ void Course::warn_of_preprocessing() {
                             name_of(dtype)));
 }
 
-std::vector<Feeder*> Course::feeders() {
+Index Course::coupled_batch() const {
+  const Index batch = std::min(config.batch_size, splits_[0].count);
+  const bool couples = config.model.batch_norm == ModelConfig::BatchNorm::train && !config.cluster.asynchronous;
+  return couples && batch > 1 ? batch : 0;
+}
+
+std::vector<Feeder*> Course::feeders() const {
   std::vector<Feeder*> all = {training.get(), validation.get()};
   std::erase(all, nullptr);
   return all;

@@ -16,7 +16,12 @@ class Course {
   Index steps_per_epoch() const {
     return ceil_div(training->examples().count, config.samples_per_step());
   }
-  std::vector<Feeder*> feeders();
+  /// The samples that batch norms in training mode see together, whichever ranks have them. 0 if
+  /// each feed stands alone.
+  Index coupled_batch() const;
+  std::vector<Feeder*> feeders() const;
+  /// The examples for training and for validation, whose pictures may be replaced by equal ones.
+  std::span<Examples> splits() { return splits_; }
 
   TrainingConfig config;  ///< With the names of the classes.
   Criterion criterion;

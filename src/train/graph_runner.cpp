@@ -60,11 +60,14 @@ GraphRunner::GraphRunner(Job& job, Schedules& schedules, const Effort& load, Pre
       device_(open_device(job)),
       basis_(PlanBasis::current(job, *device_)) {}
 
+Goal GraphWork::goal() const {
+  Goal goal = {.batch = batch, .known = known, .shard = portion.shard, .by_layers = portion.by_layers};
+  for (const int output : graph.outputs) goal.regions.push_back(Box::of(graph.nodes[output].extent));
+  return goal;
+}
+
 PlanRequest GraphRunner::request_for(const GraphWork& work) const {
-  Goal goal = {.batch = work.batch, .known = work.known};
-  for (const int output : work.graph.outputs)
-    goal.regions.push_back(Box::of(work.graph.nodes[output].extent));
-  PlanRequest request = tilewise::request_for(job_, *device_, std::move(goal));
+  PlanRequest request = tilewise::request_for(job_, *device_, work.goal());
   if (work.masked) request.widest_strip = kWidestTissueStrip;
   // A norm cancels most of a gradient, and each rectifier that rounding flips then counts in full.
   if (std::ranges::any_of(work.graph.nodes, [](const Graph::Node& node) {
@@ -92,6 +95,7 @@ const Schedule& GraphRunner::schedule_for(const GraphWork& work) {
   std::string key = text("{} {} {} {} {} {} {} {}", job_.resources().device, basis_.grant.bytes,
                          basis_.grant.host_bytes, job_.threads(), work.batch, work.masked,
                          join(work.known), join(work.graph.outputs));
+  key += text(" {} {} {}", join(work.portion.shard.grid), work.portion.shard.rank, work.portion.by_layers);
   for (int i = 0; i < std::ssize(work.graph.nodes); ++i) {
     const Graph::Node& node = work.graph.nodes[i];
     key +=
@@ -113,13 +117,15 @@ const Schedule& GraphRunner::schedule_for(const GraphWork& work) {
 
 std::unique_ptr<Executor> GraphRunner::run(
     const Graph& graph, int batch, Executor::Run run,
-    const std::function<void(const Executor::Piece&)>& take) {
-  GraphWork work = {.graph = graph, .batch = batch, .masked = run.mask.has_value()};
+    const std::function<void(const Executor::Piece&)>& take, const Portion& portion) {
+  GraphWork work = {.graph = graph, .batch = batch, .masked = run.mask.has_value(), .portion = portion};
   for (const auto& [node, values] : run.known) work.known.push_back(node);
   std::deque<ShareReader> shares;
   for (auto input = static_cast<int>(run.inputs.size()); input < graph.input_count; ++input)
     run.inputs.emplace_back(batch, &shares.emplace_back(run.mask.value(), graph, input));
-  auto executor = std::make_unique<Executor>(job_, *device_, graph, schedule_for(work), batch);
+  const Schedule& schedule = schedule_for(work);
+  most_activation_bytes_ = std::max(most_activation_bytes_, schedule.kept_bytes + schedule.halo_bytes + schedule.sweep_bytes);
+  auto executor = std::make_unique<Executor>(job_, *device_, graph, schedule, batch);
   const Executor::Stop stop(*executor);
   executor->start(std::move(run));
   executor->finish(take);

@@ -18,12 +18,21 @@ struct PlanBasis {
   Timings::Table factors;
 };
 
+/// What a rank does of a graph, and how. See `Goal`.
+struct Portion {
+  Shard shard;
+  bool by_layers = false;
+};
+
 /// One run of a whole graph.
 struct GraphWork {
   const Graph& graph;
   int batch = 1;
   std::vector<int> known;  ///< The nodes whose values the run will be given.
   bool masked = false;
+  Portion portion;
+
+  Goal goal() const;
 };
 
 /// Schedules by their work, so that only a step of a new shape has to plan.
@@ -44,18 +53,22 @@ class GraphRunner {
               Precision precision = Precision::fp32);
 
   PlanBasis& basis() { return basis_; }
+  /// What the tensors of a run have taken at the most.
+  Index most_activation_bytes() const { return most_activation_bytes_; }
+  Device& device() const { return *device_; }
   Grant least_for(const GraphWork& work) const;
+  /// It is valid until the next call.
+  const Schedule& schedule_for(const GraphWork& work);
   /// Claims that, and as much more as there is.
   NetworkClaim claim(const Grant& least) const;
 
   /// The inputs that `run` leaves out are taken for shares of its mask. The graph must outlive the
   /// result, which holds all of the schedule's memory.
   std::unique_ptr<Executor> run(const Graph& graph, int batch, Executor::Run run,
-                                const std::function<void(const Executor::Piece&)>& take = {});
+                                const std::function<void(const Executor::Piece&)>& take = {}, const Portion& portion = {});
 
  private:
   PlanRequest request_for(const GraphWork& work) const;
-  const Schedule& schedule_for(const GraphWork& work);
 
   Job& job_;
   Schedules& schedules_;
@@ -63,6 +76,7 @@ class GraphRunner {
   Precision precision_;
   std::unique_ptr<Device> device_;
   PlanBasis basis_;
+  Index most_activation_bytes_ = 0;
 };
 
 /// The model's first output, fused for its gradient. Its results are what that needs of the whole

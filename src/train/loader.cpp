@@ -30,10 +30,6 @@ constexpr std::chrono::milliseconds kWaitBetweenLooks{20};
 
 Index budget_for(Index job_bytes) { return ceil_div(job_bytes, kForJobs) * 8; }
 
-Index bytes_of(const ArrayPtr& array) {
-  return array ? array->info().box().volume() * array->info().pixel_bytes() : 0;
-}
-
 void check_alike(const ArrayPtr& first, const ArrayPtr& other) {
   if (!first) return;
   const ArrayInfo& a = first->info();
@@ -59,13 +55,14 @@ class Loader::Workers {
   Workers(std::shared_ptr<const DataSet> data, const Order& order, Resources resources)
       : data_(std::move(data)),
         order_(order),
+        batch_size_(std::max<Index>(places_of(0).size(), 1)),
         allowance_(without_callbacks(std::move(resources)), Allowance::Term::lasting),
         total_(allowance_.resources()),
         count_(std::clamp<Index>(share(kForJobs) / kUsualJobBytes, 1,
-                                 std::clamp<Index>(order.places.size(), 1, total_.threads))),
+                                 std::clamp<Index>(order.batches * batch_size_, 1, total_.threads))),
         cache_budget_(std::min(share(kForCache), kLargestCache)),
         shelf_(share(kForShelf)),
-        untaken_(order.places.begin) {
+        untaken_(places_of(0)) {
     cache_.add_source(cache_budget_.limit(), 0);
     for (Index i = 0; i < count_; ++i) threads_.emplace_back([this] { work(); });
   }
@@ -109,13 +106,20 @@ class Loader::Workers {
   Index share(Index eighths) const { return total_.memory / 8 * eighths; }
 
   Interval places_of(Index batch) const {
-    const Index begin = order_.places.begin + batch * order_.batch_size;
-    return intersect({begin, begin + order_.batch_size}, order_.places);
+    return batch < order_.batches ? order_.places_of(batch) : Interval{};
+  }
+
+  // A batch, and a place in it.
+  std::optional<std::pair<Index, Index>> take_sample() {
+    const std::lock_guard lock(mutex_);
+    if (untaken_.empty()) untaken_ = places_of(++taken_);
+    if (untaken_.empty() || stopping_) return std::nullopt;
+    return std::pair(taken_, untaken_.begin++);
   }
 
   void work() {
-    for (Index place = untaken_++; place < order_.places.end && !stopping_; place = untaken_++) {
-      const Index batch = (place - order_.places.begin) / order_.batch_size;
+    while (const auto sample = take_sample()) {
+      const auto [batch, place] = *sample;
       std::vector<std::string> warnings;
       std::exception_ptr error;
       try {
@@ -155,7 +159,7 @@ class Loader::Workers {
     const Index count = places_of(number).size();
     const Index image_bytes = round_up(count * bytes_of(sample.image), kAlignment);
     const Index bytes = image_bytes + count * bytes_of(sample.mask);
-    const Index ahead = std::max(kBatchesAhead, ceil_div(2 * count_, order_.batch_size));
+    const Index ahead = std::max(kBatchesAhead, ceil_div(2 * count_, batch_size_));
 
     std::unique_lock lock(mutex_);
     Slot& slot = slots_[number];
@@ -203,6 +207,7 @@ class Loader::Workers {
 
   const std::shared_ptr<const DataSet> data_;
   const Order order_;
+  const Index batch_size_;
   const Allowance allowance_;
   const Resources& total_;
   const Index count_;  // Of workers.
@@ -211,16 +216,24 @@ class Loader::Workers {
   BlockShelf shelf_;
   std::shared_mutex running_;
 
-  std::atomic<Index> untaken_;
   std::atomic<bool> stopping_ = false;
   std::mutex mutex_;
   std::condition_variable changed_;
   std::map<Index, Slot> slots_;
+  Index taken_ = 0;   // The batch that workers take samples from,
+  Interval untaken_;  // and what is left of it.
   Index due_ = 0;  // The batch that `next` gives next.
   Index awaited_ = -1;
   Index held_ = 0;
   std::vector<std::jthread> threads_;  // Last, so that they end first.
 };
+
+Loader::Order Loader::Order::of(Index epoch, Interval places, Index batch_size) {
+  return {epoch, ceil_div(places.size(), batch_size), [=](Index batch) {
+            const Index begin = places.begin + batch * batch_size;
+            return intersect({begin, begin + batch_size}, places);
+          }};
+}
 
 Index Loader::least_bytes(const DataSet& data) { return budget_for(least_job_bytes(data)); }
 

@@ -17,9 +17,12 @@ struct Batch {
 class Loader {
  public:
   struct Order {
+    /// A run of places, in batches of which the last may be short.
+    static Order of(Index epoch, Interval places, Index batch_size);
+
     Index epoch = 0;
-    Interval places;  ///< In the epoch. The last batch may be short.
-    Index batch_size = 1;
+    Index batches = 0;
+    std::function<Interval(Index)> places_of;  ///< A batch's, in the epoch.
   };
 
   /// Fails, before any pixel is read, if some image does not suit the pipeline, or if `memory` is

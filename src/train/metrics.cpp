@@ -1,5 +1,6 @@
 #include "train/metrics.hpp"
 
+#include "core/group.hpp"
 #include "train/examples/targets.hpp"
 
 namespace tilewise {
@@ -14,9 +15,21 @@ void Tallies::add(std::span<const float> tallies, int outputs) {
   for (size_t i = 0; i < tallies.size(); ++i) sums_[i % sums_.size()] += tallies[i];
 }
 
+void Tallies::add(const Tallies& more) {
+  sums_.resize(std::max(sums_.size(), more.sums_.size()));
+  for (size_t i = 0; i < more.sums_.size(); ++i) sums_[i] += more.sums_[i];
+}
+
+void Tallies::sum_over(Group& group, int outputs) {
+  sums_.resize(Tally::size_for(outputs));
+  group.sum(sums_);
+}
+
 double Tallies::loss() const {
   return ratio((*this)[Tally::loss_sum], (*this)[Tally::loss_weight]);
 }
+
+double Tallies::gradient_scale() const { return ratio(1, (*this)[Tally::loss_weight]); }
 
 Metrics Tallies::metrics(const Criterion& criterion) const {
   const double counted = (*this)[Tally::counted];

@@ -12,38 +12,30 @@ using Kind = OptimizerConfig::Kind;
 
 constexpr size_t kPieceSize = 1 << 16;
 constexpr double kClipGuard = 1e-6;
-enum List { gradients, means, squares };
+enum List { slopes, means, squares };
 
 int lists_for(const OptimizerConfig& config) { return config.kind == Kind::sgd ? 2 : 3; }
 
 }  // namespace
 
-Index Optimizer::bytes_for(const OptimizerConfig& config, const Trainee& trainee) {
-  Index bytes = 0;
-  for (const std::string& name : trainee.tracing().parameters)
-    bytes += static_cast<Index>(trainee.parameters().at(name).size_bytes());
-  return bytes * lists_for(config);
+Index Optimizer::bytes_for(const OptimizerConfig& config, const ParameterList& list) {
+  return list.bytes() * lists_for(config);
 }
 
-Optimizer::Optimizer(Job& job, const OptimizerConfig& config, const Trainee& trainee, Index steps)
+Optimizer::Optimizer(Job& job, const OptimizerConfig& config, const ParameterList& list, const NamedValues& weights, Index steps)
     : threads_(job.threads()),
       config_(config),
       steps_(steps),
-      memory_(job.budget().allocate(bytes_for(config, trainee))) {
+      memory_(job.budget().allocate(bytes_for(config, list))) {
   std::memset(memory_.data(), 0, memory_.size());
-  for (const std::string& name : trainee.tracing().parameters) {
-    const std::span<float> all = trainee.parameters().at(name);
+  for (const std::string& name : list.names()) {
+    const std::span<float> all = weights.at(name);
     parameters_[name] = {all, count_};
     for (size_t first = 0; first < all.size(); first += kPieceSize) {
       pieces_.push_back({all.subspan(first, std::min(kPieceSize, all.size() - first)), count_});
       count_ += std::ssize(pieces_.back().values);
     }
   }
-}
-
-std::span<float> Optimizer::gradient_of(const std::string& parameter) const {
-  const Piece& whole = parameters_.at(parameter);
-  return {list(gradients) + whole.offset, whole.values.size()};
 }
 
 NamedValues Optimizer::state() const {
@@ -74,28 +66,36 @@ double Optimizer::learning_rate(Index step) const {
 double Optimizer::norm(double scale) const {
   std::vector<double> sums(pieces_.size());
   parallel_for(threads_, std::ssize(pieces_), [&](Index i, int) {
-    const float* first = list(gradients) + pieces_[i].offset;
+    const float* first = list(slopes) + pieces_[i].offset;
     sums[i] = std::transform_reduce(first, first + pieces_[i].values.size(), 0.0, std::plus{},
                                     [](double value) { return value * value; });
   });
   return scale * std::sqrt(std::reduce(sums.begin(), sums.end()));
 }
 
-void Optimizer::step(Index step, double scale, double norm) {
+void Optimizer::update(Index number, double rate, double scale, double norm) {
   if (config_.clip) scale *= std::min(*config_.clip / (norm + kClipGuard), 1.0);
-  const double rate = learning_rate(step);
   parallel_for(threads_, std::ssize(pieces_), [&](Index i, int) {
     const Piece& piece = pieces_[i];
     config_.kind == Kind::sgd ? descend(piece, static_cast<float>(rate), static_cast<float>(scale))
-                              : adapt(piece, step, rate, static_cast<float>(scale));
-    std::fill_n(list(gradients) + piece.offset, piece.values.size(), 0);
+                              : adapt(piece, number, rate, static_cast<float>(scale));
+    std::fill_n(list(slopes) + piece.offset, piece.values.size(), 0);
   });
+}
+
+void Optimizer::predict(double rate, double updates, const NamedValues& to) const {
+  const double momentum = config_.momentum;
+  const auto reach = static_cast<float>(rate * momentum * (1 - std::pow(momentum, updates)) / (1 - momentum));
+  for (const auto& [name, whole] : parameters_) {
+    std::transform(whole.values.begin(), whole.values.end(), list(means) + whole.offset, to.at(name).begin(),
+                   [&](float weight, float velocity) { return weight - reach * velocity; });
+  }
 }
 
 void Optimizer::descend(const Piece& piece, float rate, float scale) const {
   const auto momentum = static_cast<float>(config_.momentum);
   const auto decay = static_cast<float>(config_.weight_decay);
-  const float* gradient = list(gradients) + piece.offset;
+  const float* gradient = list(slopes) + piece.offset;
   float* velocity = list(means) + piece.offset;
   for (size_t i = 0; i < piece.values.size(); ++i) {
     velocity[i] = momentum * velocity[i] + (scale * gradient[i] + decay * piece.values[i]);
@@ -103,9 +103,9 @@ void Optimizer::descend(const Piece& piece, float rate, float scale) const {
   }
 }
 
-void Optimizer::adapt(const Piece& piece, Index step, double rate, float scale) const {
+void Optimizer::adapt(const Piece& piece, Index number, double rate, float scale) const {
   const auto debias = [&](double beta) {
-    return 1 - std::pow(beta, static_cast<double>(step + 1));
+    return 1 - std::pow(beta, static_cast<double>(number + 1));
   };
   const auto [first, second] = config_.betas;
   const bool is_decoupled = config_.kind == Kind::adamw;
@@ -116,7 +116,7 @@ void Optimizer::adapt(const Piece& piece, Index step, double rate, float scale) 
   const auto stride = static_cast<float>(rate / debias(first));
   const auto widening = static_cast<float>(1 / std::sqrt(debias(second)));
   const auto epsilon = static_cast<float>(config_.epsilon);
-  const float* gradient = list(gradients) + piece.offset;
+  const float* gradient = list(slopes) + piece.offset;
   float* mean = list(means) + piece.offset;
   float* square = list(squares) + piece.offset;
   for (size_t i = 0; i < piece.values.size(); ++i) {

@@ -1,20 +1,21 @@
 #pragma once
 
 #include "core/job.hpp"
-#include "train/models/trainee.hpp"
+#include "train/parameter_list.hpp"
 
 namespace tilewise {
 
 /// SGD with momentum, Adam or AdamW, with the arithmetic of PyTorch's.
 class Optimizer {
  public:
-  static Index bytes_for(const OptimizerConfig& config, const Trainee& trainee);
+  static Index bytes_for(const OptimizerConfig& config, const ParameterList& list);
 
-  /// The job's budget must have that much for it. `steps` is the length of the whole run.
-  Optimizer(Job& job, const OptimizerConfig& config, const Trainee& trainee, Index steps);
+  /// It changes the `weights`. The job's budget must have that much for it. `steps` is the length
+  /// of the whole run.
+  Optimizer(Job& job, const OptimizerConfig& config, const ParameterList& list, const NamedValues& weights, Index steps);
 
-  /// To be added to.
-  std::span<float> gradient_of(const std::string& parameter) const;
+  /// A list, to be added to.
+  std::span<float> gradients() const { return {list(0), list(1)}; }
   /// What it carries from step to step.
   NamedValues state() const;
 
@@ -22,8 +23,11 @@ class Optimizer {
   double learning_rate(Index step) const;
   /// The length of the gradients, over all parameters, times `scale`.
   double norm(double scale) const;
-  /// Takes a step along the gradients times `scale`, whose length is `norm`, and zeroes them.
-  void step(Index step, double scale, double norm);
+  /// Moves along the gradients times `scale`, whose length is `norm`, and zeroes them. The updates
+  /// count from 0.
+  void update(Index number, double rate, double scale, double norm);
+  /// Writes the weights as SGD's momentum alone would leave them after some more updates.
+  void predict(double rate, double updates, const NamedValues& to) const;
 
  private:
   // A stretch of one parameter, and its place in each of the lists.
@@ -34,7 +38,7 @@ class Optimizer {
 
   float* list(int number) const { return memory_.as<float>() + number * count_; }
   void descend(const Piece& piece, float rate, float scale) const;
-  void adapt(const Piece& piece, Index step, double rate, float scale) const;
+  void adapt(const Piece& piece, Index number, double rate, float scale) const;
 
   int threads_;
   OptimizerConfig config_;

@@ -16,9 +16,10 @@ constexpr const char* kCheckpoint = "checkpoint.safetensors";
 constexpr const char* kModel = "model.onnx";
 constexpr const char* kSteps = "steps.csv";
 constexpr const char* kEpochs = "epochs.csv";
+constexpr const char* kAsynchrony = "asynchrony.csv";
 constexpr const char* kCurves = "curves.svg";
 // The checkpoint is last, so that the others are never left without it.
-constexpr const char* kRunFiles[] = {kModel, kSteps, kEpochs, kCurves, kCheckpoint};
+constexpr const char* kRunFiles[] = {kModel, kSteps, kEpochs, kAsynchrony, kCurves, kCheckpoint};
 constexpr std::string_view kStepsHeader = "step,epoch,learning_rate,loss,gradient_norm,seconds\n";
 
 File locked(const fs::path& folder) {
@@ -37,10 +38,6 @@ void replace(const fs::path& path, const std::function<void(const File&)>& write
   write(output.file());
   output.sync();
   output.commit();
-}
-
-void replace(const fs::path& path, const std::string& content) {
-  replace(path, [&](const File& file) { file.write(0, std::as_bytes(std::span(content))); });
 }
 
 }  // namespace
@@ -127,8 +124,16 @@ void RunFolder::log(std::span<const EpochRecord> epochs) const {
     for (const auto& [name, value] : epochs[i].validation) table += text(",{}", value);
     table += text(",{}\n", fixed(epochs[i].seconds, 3));
   }
-  replace(path_ / kEpochs, table);
-  replace(path_ / kCurves, curves_of(epochs));
+  write_text_file(path_ / kEpochs, table, true);
+  write_text_file(path_ / kCurves, curves_of(epochs), true);
+}
+
+void RunFolder::log(const Asynchrony& seen) const {
+  if (seen.mini_batches.empty()) return;
+  std::string table = "quantity,value,count\n";
+  for (const auto& [size, count] : seen.mini_batches) table += text("mini_batch,{},{}\n", size, count);
+  for (const auto& [age, count] : seen.staleness) table += text("staleness,{},{}\n", age, count);
+  write_text_file(path_ / kAsynchrony, table, true);
 }
 
 void RunFolder::export_model(const Trainee& trainee, const DataConfig& data) const {

@@ -33,6 +33,7 @@ class RunFolder {
   void save(TrainingState& state, const NamedValues& tensors, const ModelFile& model) const;
   void log(const StepRecord& record);
   void log(std::span<const EpochRecord> epochs) const;
+  void log(const Asynchrony& seen) const;
   void export_model(const Trainee& trainee, const DataConfig& data) const;
 
  private:

@@ -6,18 +6,16 @@
 #include <cmath>
 
 #include "core/fail.hpp"
-#include "stream/network_array.hpp"
-#include "train/course.hpp"
-#include "train/optimizer.hpp"
+#include "core/stopwatch.hpp"
+#include "train/ranks/pooled_cache.hpp"
+#include "train/ranks/step_forecast.hpp"
+#include "train/ranks/stepper.hpp"
 #include "train/run_folder.hpp"
 
 namespace tilewise {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
-constexpr std::chrono::seconds kCheckpointEvery{60};
-constexpr Index kBytesPerExample = 512;  // A table's row, or a file's name.
+constexpr double kSecondsBetweenCheckpoints = 60;
 constexpr const char* kAugmentation = "the augmentation";
 constexpr Index kDrawsCompared = 32;
 
@@ -52,102 +50,129 @@ std::optional<Checkpoint> checkpoint_to_resume(const Course& course) {
        course.config.where(key), change);
 }
 
+RankGrid choose_grid(const Course& course, const TrainingOptions& options, const std::optional<Checkpoint>& checkpoint, Resources resources) {
+  const int ranks = options.group->size();
+  check_grid(course, options.grid, ranks);
+  if (options.grid) return *options.grid;
+  for (const RankGrid& grid : grids_for(course, ranks)) {
+    if (checkpoint && checkpoint->state().grid == grid.to_text()) return grid;
+  }
+  const std::vector<RankGrid> grids = likely_grids(course, ranks);
+  RankGrid best = grids.front();
+  resources.on_warning = {};
+  if (grids.size() > 1 && options.group->is_root())
+    best = forecast_grids(course, grids, Cluster::stored(), resources).front().grid;
+  return from_root(*options.group, best);
+}
+
+// What a run is given, beside its job.
+struct Syllabus {
+  const Course& course;
+  const TrainingOptions& options;
+  const std::optional<Checkpoint>& checkpoint;
+  RankGrid grid;
+  PooledCache* cache;
+  bool has_stated_memory;
+};
+
 class Trainer {
  public:
   // Claims its memory.
-  Trainer(Job& job, Course& course, const TrainingOptions& options,
-          const std::optional<Checkpoint>& checkpoint, bool has_stated_memory)
+  Trainer(Job& job, const Syllabus& given)
       : job_(job),
-        course_(course),
-        config_(course.config),
-        options_(options),
-        checkpoint_(checkpoint),
-        runner_(job, schedules_, course.training->effort_per_pixel(), config_.precision),
-        state_(checkpoint ? checkpoint->state() : TrainingState{lasting_settings(course)}),
+        given_(given),
+        course_(given.course),
+        config_(course_.config),
+        all_(*given.options.group),
+        state_(given.checkpoint ? given.checkpoint->state() : TrainingState{lasting_settings(course_)}),
         keeps_plan_(state_.threads == job.threads() && state_.device == job.resources().device &&
-                    (!has_stated_memory || state_.memory == job.resources().memory)) {
-    if (keeps_plan_) runner_.basis() = state_.basis;
-    for (const std::string& warning : course.warnings) job.warn(warning);
-    Index least = 0;
-    Index wanted = 0;
-    for (const Feeder* feeder : course.feeders()) {
-      least = std::max(least, feeder->least_bytes(job.threads()));
-      wanted = std::max(wanted, feeder->wanted_bytes(job.threads()));
-      job.budget().reserve(feeder->examples().count *
-                               (feeder->examples().alike ? 0 : kBytesPerExample) +
-                           std::ssize(feeder->examples().values) * Index{sizeof(float)});
-    }
-    feeds_ = &job.budget().claim(least, wanted);
-    job.budget().claim(Optimizer::bytes_for(config_.optimizer, *course.trainee));
-    network_ = runner_.claim(
-        course.learner->reserve(job, runner_, *course.training, course.validation.get()));
+                    state_.grid == given.grid.to_text() &&
+                    (!given.has_stated_memory || state_.memory == job.resources().memory)),
+        provisions_(job, course_, given.grid, all_.rank(), keeps_plan_ ? &state_.basis : nullptr) {
+    for (const std::string& warning : course_.warnings) job.warn(warning);
   }
 
-  std::vector<EpochRecord> run() {
+  void run(TrainingResult& result) {
+    const JobRunner run_small = [&](const JobPlanner& plan) { run_job(provisions_.feed_resources(), plan); };
     for (Feeder* feeder : course_.feeders()) {
-      feeder->set_mask_unit(
-          check_masks(feeder->examples(), course_.criterion,
-                      [&](const JobPlanner& plan) { run_job(feed_resources(), plan); }));
+      const double unit = all_.is_root() ? check_masks(feeder->examples(), course_.criterion, run_small) : 0;
+      feeder->set_mask_unit(from_root(all_, unit));
     }
-    optimizer_.emplace(job_, config_.optimizer, *course_.trainee,
-                       config_.epochs * course_.steps_per_epoch());
+    const std::unique_ptr<Group> caching = all_.split(0);
+    std::optional<PooledCache::Service> service;
+    if (given_.cache != nullptr) service.emplace(*given_.cache, *caching, provisions_.cache_bytes(), run_small);
+    agree_on_plan();
+    Stepper stepper(job_, course_, provisions_, all_);
+    Worker worker(job_, course_, provisions_, all_, given_.grid);
     tensors_ = course_.trainee->parameters();
-    tensors_.merge(optimizer_->state());
+    tensors_.merge(stepper.state());
     begin();
-    try {
-      while (std::ssize(state_.epochs) < config_.epochs) run_epoch();
-      if (!course_.validation) try_weights();
-    } catch (const Error& error) {
-      if (error.kind() != Fault::cancelled) throw;
-      fail(Fault::cancelled, "interrupted; pass --resume to go on after step {}", saved_step_);
+    run_epochs(worker, stepper);
+    if (folder_) {
+      save();
+      folder_->export_model(*course_.trainee, config_.data);
+      folder_->drop_earlier_run();
     }
-    save();
-    folder_->export_model(*course_.trainee, config_.data);
-    folder_->drop_earlier_run();
-    return state_.epochs;
+    result.epochs = state_.epochs;
+    result.asynchrony = state_.asynchrony;
+    result.exchanged_halos = worker.exchanges_halos();
+    result.activation_bytes = worker.activation_bytes();
+    result.gradient_bytes_sent = stepper.bytes_sent();
   }
 
  private:
-  Resources feed_resources() const {
-    Resources own = job_.resources();
-    own.memory = feeds_->granted;
-    own.whole_process = false;
-    own.on_progress = {};
-    own.on_warning = [this](std::string_view message) { job_.warn(std::string(message)); };
-    return own;
+  // All ranks plan from the root's basis, within the least that any was granted.
+  void agree_on_plan() {
+    Grant grant;
+    for (const auto& [theirs, step] : from_all(all_, std::pair(provisions_.granted(), state_.step))) {
+      grant = {std::min(grant.bytes, theirs.bytes), std::min(grant.host_bytes, theirs.host_bytes)};
+      if (step != state_.step)
+        fail(Fault::input, "{}: the ranks see different checkpoints; put it on a disk that all share", config_.output.string());
+    }
+    PlanBasis& basis = state_.basis;
+    if (all_.is_root() && (!keeps_plan_ || basis.grant.bytes > grant.bytes || basis.grant.host_bytes > grant.host_bytes)) {
+      if (given_.checkpoint) job_.warn("the resources have changed, so sums will round otherwise than before");
+      state_.memory = job_.resources().memory;
+      state_.threads = job_.threads();
+      state_.device = job_.resources().device;
+      state_.grid = given_.grid.to_text();
+      basis = provisions_.runner().basis();
+      basis.grant = grant;
+    }
+    std::tie(basis.grant, basis.scratch_bytes, basis.rates, basis.factors) =
+        from_root(all_, std::tuple(basis.grant, basis.scratch_bytes, basis.rates, basis.factors));
+    PlanBasis& own = provisions_.runner().basis() = basis;
+    own.scratch_bytes /= job_.resources().processes;
+    own.grant = {std::max(own.grant.bytes, provisions_.least().bytes), std::max(own.grant.host_bytes, provisions_.least().host_bytes)};
   }
 
   void begin() {
-    if (checkpoint_) checkpoint_->read(tensors_);
-    folder_.emplace(config_.output);
-    const Grant grant = network_->granted();
-    const Grant& before = state_.basis.grant;
-    if (!keeps_plan_ || before.bytes > grant.bytes || before.host_bytes > grant.host_bytes) {
-      if (checkpoint_)
-        job_.warn("the resources have changed, so sums will round otherwise than before");
-      state_.memory = job_.resources().memory;
-      state_.threads = job_.threads();
-      state_.basis = runner_.basis();
-      state_.basis.grant = grant;
-      state_.device = job_.resources().device;
-    }
-    runner_.basis() = state_.basis;
-    began_ = Clock::now() - std::chrono::duration_cast<Clock::duration>(
-                                std::chrono::duration<double>(state_.seconds));
+    if (given_.checkpoint) given_.checkpoint->read(tensors_);
+    earlier_seconds_ = state_.seconds;
     saved_step_ = state_.step;
-    if (options_.overwrite) folder_->set_earlier_run_aside();
-    if (!checkpoint_) save();
+    all_.meet();  // No rank is still reading the checkpoint.
+    watch_ = {};
+    if (!all_.is_root()) return;
+    folder_.emplace(config_.output);
+    if (given_.options.overwrite) folder_->set_earlier_run_aside();
+    if (!given_.checkpoint) save();
     folder_->rewind(state_);
   }
 
-  double seconds() const { return std::chrono::duration<double>(Clock::now() - began_).count(); }
+  double seconds() const { return earlier_seconds_ + watch_.seconds(); }
 
   void save() {
     if (!has_finite_weights()) stop("the weights are");
     state_.seconds = seconds();
     folder_->save(state_, tensors_, course_.trainee->model());
     saved_step_ = state_.step;
-    saved_at_ = Clock::now();
+    since_saved_ = {};
+  }
+
+  void save_if_due() {
+    const Index every = config_.checkpoint_every.value_or(0);
+    if (folder_ && (every > 0 ? state_.step / every > saved_step_ / every : since_saved_.seconds() >= kSecondsBetweenCheckpoints))
+      save();
   }
 
   [[noreturn]] void stop(std::string_view what) const {
@@ -157,100 +182,61 @@ class Trainer {
          state_.step + 1, what, RunFolder::checkpoint_in(config_.output).string());
   }
 
-  void run_epoch() {
+  void run_epochs(Worker& worker, Stepper& stepper) try {
+    while (std::ssize(state_.epochs) < config_.epochs) run_epoch(worker, stepper);
+    // No step has run on the weights that the last one made.
+    if (!course_.validation) worker.evaluate(*course_.training, course_.training->together(), "checking");
+    all_.meet();  // No rank still needs this one's cache.
+  } catch (const NotFinite& error) {
+    stop(error.what());
+  } catch (const Error& error) {
+    if (error.kind() != Fault::cancelled || !folder_) throw;
+    fail(Fault::cancelled, "interrupted; pass --resume to go on after step {}", saved_step_);
+  }
+
+  // The steps that are dealt to the lanes at once.
+  Index longest_stretch() const {
+    constexpr Index kMostSamples = 1 << 16;
+    constexpr Index kFirstBalanced = 2;
+    constexpr Index kBetweenMeetings = 64;
+    const Index most = std::max<Index>(kMostSamples / config_.samples_per_step(), 1);
+    if (config_.cluster.balance) return std::min(std::clamp(state_.step, kFirstBalanced, kBetweenMeetings), most);
+    return config_.cluster.asynchronous ? std::min(kBetweenMeetings, most) : most;
+  }
+
+  void run_epoch(Worker& worker, Stepper& stepper) {
     const Index epoch = std::ssize(state_.epochs);
-    const Index count = course_.training->examples().count;
-    const Index first =
-        (state_.step - epoch * course_.steps_per_epoch()) * config_.samples_per_step();
-    if (first < count) {
-      Feeder::Cursor cursor(*course_.training, epoch, first, feed_resources());
-      while (cursor.place() < count) run_step(cursor, epoch);
+    const Index first = epoch * course_.steps_per_epoch();
+    while (const Index left = first + course_.steps_per_epoch() - state_.step) {
+      const Index end = state_.step + std::min(left, longest_stretch());
+      worker.begin(epoch, {state_.step - first, end - first});
+      while (state_.step < end) note(stepper.take(worker, end - state_.step, state_, [&] { save_if_due(); }));
+      if (config_.cluster.balance) worker.rebalance();
     }
     if (state_.loss_weight == 0) {
       fail(Fault::input,
            "{}: every target is ignored or NaN, so there is nothing to learn; check them",
            config_.where("data.train"));
     }
-    const Metrics validation = validate();
-    const double loss = state_.loss_sum / state_.loss_weight;
-    state_.epochs.push_back({state_.step, loss, seconds(), validation});
+    Metrics validation;
+    if (const Feeder* feeder = course_.validation.get()) {
+      const std::string stage = text("validation {} of {}", epoch + 1, config_.epochs);
+      validation = worker.evaluate(*feeder, feeder->examples().count, stage).metrics(course_.criterion);
+    }
+    state_.epochs.push_back({state_.step, state_.loss_sum / state_.loss_weight, seconds(), validation});
     state_.loss_sum = state_.loss_weight = 0;
+    if (!folder_) return;
     folder_->log(state_.epochs);
-    if (options_.on_epoch) options_.on_epoch(state_.epochs, config_.epochs);
+    folder_->log(state_.asynchrony);
+    if (given_.options.on_epoch) given_.options.on_epoch(state_.epochs, config_.epochs);
   }
 
-  void report(std::string_view stage, const Feeder::Cursor& cursor, const Feeder& feeder) {
-    job_.report_progress(
-        text("{} {} of {}", stage, state_.epochs.size() + 1, config_.epochs),
-        static_cast<double>(cursor.place()) / static_cast<double>(feeder.examples().count));
-  }
-
-  void run_step(Feeder::Cursor& cursor, Index epoch) {
-    const Examples& examples = course_.training->examples();
-    const Index end = std::min(cursor.place() + config_.samples_per_step(), examples.count);
-    const auto gradient_of = [&](const std::string& name) { return optimizer_->gradient_of(name); };
-    Tallies tallies;
-    std::vector<BatchMoments> moments;
-    while (cursor.place() < end) {
-      report("epoch", cursor, *course_.training);
-      const Dice dice = Dice(config_.seed)["dropout"][epoch][cursor.place()];
-      const Feed feed = cursor.next();
-      course_.learner->learn(runner_, feed, cursor.resources(), dice.bits(), gradient_of, tallies,
-                             moments);
-      if (!std::isfinite(tallies.loss()))
-        stop(text("the loss of {}{} is", feed.examples.size() > 1 ? "the batch with " : "",
-                  examples.place(feed.examples.front())));
-    }
-    const double weight = tallies[Tally::loss_weight];
-    const double scale = weight > 0 ? 1 / weight : 0;
-    const double norm = optimizer_->norm(scale);
-    if (!std::isfinite(norm)) stop("the gradient is");
-    // Only now are these weights known to be good.
-    if (config_.checkpoint_every
-            ? state_.step % *config_.checkpoint_every == 0 && state_.step != saved_step_
-            : Clock::now() - saved_at_ >= kCheckpointEvery)
-      save();
-    optimizer_->step(state_.step, scale, norm);
-    for (const BatchMoments& found : moments) follow(found);
-    state_.loss_sum += tallies[Tally::loss_sum];
-    state_.loss_weight += weight;
-    folder_->log({state_.step + 1, epoch + 1, optimizer_->learning_rate(state_.step),
-                  tallies.loss(), norm, seconds()});
-    ++state_.step;
-  }
-
-  void follow(const BatchMoments& found) const {
-    const auto move = [&](const std::string& name, const std::vector<float>& values) {
-      const auto running = tensors_.find(name);
-      for (size_t c = 0; running != tensors_.end() && c < values.size(); ++c)
-        running->second[c] =
-            std::lerp(values[c], running->second[c], static_cast<float>(found.running.momentum));
-    };
-    move(found.running.mean, found.mean);
-    move(found.running.variance, found.variance);
-  }
-
-  Metrics validate() {
-    if (!course_.validation) return {};
-    Tallies tallies;
-    Feeder::Cursor cursor(*course_.validation, 0, 0, feed_resources());
-    while (cursor.place() < course_.validation->examples().count) {
-      report("validation", cursor, *course_.validation);
-      const Feed feed = cursor.next();
-      course_.learner->evaluate(runner_, feed, cursor.resources(), tallies);
-      if (!std::isfinite(tallies.loss()))
-        stop(text("the validation loss at {} is",
-                  course_.validation->examples().place(feed.examples.front())));
-    }
-    return tallies.metrics(course_.criterion);
-  }
-
-  // No step has run on those that the last one made.
-  void try_weights() {
-    Tallies tallies;
-    Feeder::Cursor cursor(*course_.training, 0, 0, feed_resources());
-    course_.learner->evaluate(runner_, cursor.next(), cursor.resources(), tallies);
-    if (!std::isfinite(tallies.loss())) stop("the loss is");
+  void note(const Stepper::Stride& stride) {
+    state_.step += stride.steps;
+    state_.loss_sum += stride.tallies[Tally::loss_sum];
+    state_.loss_weight += stride.tallies[Tally::loss_weight];
+    if (!folder_) return;
+    folder_->log({state_.step, std::ssize(state_.epochs) + 1, stride.learning_rate, stride.tallies.loss(), stride.gradient_norm, seconds()});
   }
 
   bool has_finite_weights() const {
@@ -261,22 +247,19 @@ class Trainer {
   }
 
   Job& job_;
-  Course& course_;
+  const Syllabus& given_;
+  const Course& course_;
   const TrainingConfig& config_;
-  const TrainingOptions& options_;
-  const std::optional<Checkpoint>& checkpoint_;
-  Schedules schedules_;
-  GraphRunner runner_;
+  Group& all_;
   TrainingState state_;
   bool keeps_plan_;
-  const Claim* feeds_;
-  std::optional<NetworkClaim> network_;
+  Provisions provisions_;
 
-  std::optional<Optimizer> optimizer_;
   NamedValues tensors_;
-  std::optional<RunFolder> folder_;
-  Clock::time_point began_;
-  Clock::time_point saved_at_ = Clock::now();
+  std::optional<RunFolder> folder_;  // On the root.
+  double earlier_seconds_ = 0;
+  Stopwatch watch_;
+  Stopwatch since_saved_;
   Index saved_step_ = 0;
 };
 
@@ -284,19 +267,21 @@ class Trainer {
 
 TrainingResult train(TrainingConfig config, std::optional<ModelFile> file,
                      const TrainingOptions& options, const Resources& resources) {
-  RunFolder::check(config, options.resume, options.overwrite);
-  Course course(std::move(config), std::move(file),
-                {.threads = 1, .cancelled = resources.cancelled});
-  TrainingResult result = {.model = RunFolder::model_in(course.config.output)};
-  for (const std::string& name : course.trainee->tracing().parameters)
-    result.parameters += std::ssize(course.trainee->parameters().at(name));
-  const std::optional<Checkpoint> checkpoint =
-      options.resume ? checkpoint_to_resume(course) : std::nullopt;
+  if (options.group->is_root()) RunFolder::check(config, options.resume, options.overwrite);
+  Course course(std::move(config), std::move(file), {.threads = 1, .cancelled = resources.cancelled});
+  const std::optional<Checkpoint> checkpoint = options.resume ? checkpoint_to_resume(course) : std::nullopt;
+  TrainingResult result = {.model = RunFolder::model_in(course.config.output),
+                           .parameters = ParameterList(*course.trainee).size(),
+                           .grid = choose_grid(course, options, checkpoint, resources)};
+  divide_course(course, result.grid);
+  std::optional<PooledCache> cache;
+  if (const auto kind = cache_for(course.config.cluster, result.grid); kind != ClusterConfig::Cache::none)
+    cache.emplace(course.splits(), result.grid, kind == ClusterConfig::Cache::zstd);
+  const Syllabus syllabus = {course, options, checkpoint, result.grid, cache ? &*cache : nullptr, resources.memory != 0};
   result.report = run_job(resources, [&](Job& job) {
-    const auto trainer =
-        std::make_shared<Trainer>(job, course, options, checkpoint, resources.memory != 0);
-    return [&, trainer] { result.epochs = trainer->run(); };
+    return [&, trainer = std::make_shared<Trainer>(job, syllabus)] { trainer->run(result); };
   });
+  if (cache) std::tie(result.cache_bytes, result.bytes_past_cache) = std::pair(cache->held_bytes(), cache->bytes_from_files());
   return result;
 }
 

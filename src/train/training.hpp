@@ -1,6 +1,7 @@
 #pragma once
 
 #include "train/checkpoint.hpp"
+#include "train/ranks/grid.hpp"
 
 namespace tilewise {
 
@@ -9,13 +10,23 @@ struct TrainingOptions {
   bool overwrite = false;
   /// Gets all epochs so far, and how many there will be.
   std::function<void(std::span<const EpochRecord>, Index)> on_epoch;
+  Group* group = &Group::alone();  ///< All of its ranks must train. Its root writes the files.
+  std::optional<RankGrid> grid;    ///< Unset: the one that is predicted to be fastest.
 };
 
 struct TrainingResult {
   std::filesystem::path model;
   Index parameters = 0;  ///< The values that learnt.
   std::vector<EpochRecord> epochs;
+  RankGrid grid;
+  bool exchanged_halos = false;
+  Asynchrony asynchrony;
+  // These are this rank's.
   Report report;
+  Index activation_bytes = 0;
+  Index gradient_bytes_sent = 0;
+  Index cache_bytes = 0;
+  Index bytes_past_cache = 0;  ///< The pixels that the cache had to read from files.
 };
 
 /// Trains to the end, and writes the model. `file` is the model that the config names, if it does.

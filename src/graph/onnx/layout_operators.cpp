@@ -272,7 +272,7 @@ void lower_dropout(Lowering& on) {
   const double share = given.empty() ? kUsualShare : given.front();
   if (!(share >= 0 && share < 1)) on.refuse(text("its ratio is {}", share));
   if (!dice || share == 0) return pass_on(on);
-  on.yield(applied(on, Dropout{static_cast<float>(share), dice->bits()}, on.tensor(0)));
+  on.yield(applied(on, Dropout{static_cast<float>(share), dice->bits() + on.first_sample()}, on.tensor(0)));
 }
 
 constexpr Operator kLayoutOperators[] = {

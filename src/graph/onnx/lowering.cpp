@@ -83,6 +83,8 @@ void Lowering::find_untraced(size_t first_added) {
   }
 }
 
+Index Lowering::first_sample() const { return tracing_ != nullptr ? tracing_->first_sample : 0; }
+
 Index Lowering::traced_batch() const { return tracing_ != nullptr ? tracing_->batch : 1; }
 
 std::optional<Dice> Lowering::training() const {

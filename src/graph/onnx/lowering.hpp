@@ -58,6 +58,7 @@ class Lowering {
   const std::string& input_name(size_t i) const { return node_->inputs[i]; }
   /// Its dice, if it is in training mode.
   std::optional<Dice> training() const;
+  Index first_sample() const;
   size_t input_count() const { return node_->inputs.size(); }
   bool has_input(size_t i) const { return i < input_count() && !node_->inputs[i].empty(); }
   bool is_constant(size_t i) const;

@@ -29,26 +29,6 @@ bool Journal::marks_as_unfinished(const Json& attributes) {
   return member(member(attributes, "tilewise"), "unfinished") == true;
 }
 
-std::vector<std::string> Journal::stamps_of(std::span<const fs::path> sources) {
-  std::vector<std::string> lines;
-  for (const fs::path& source : sources) {
-    std::error_code ignored;
-    const fs::path place = Location::of(source).file;
-    std::string stamp = stamp_of(place);
-    if (fs::is_directory(place, ignored)) {
-      Index sum = 0;  // Whatever the order of the files.
-      for (const auto& entry : fs::recursive_directory_iterator(place, ignored)) {
-        if (entry.is_directory(ignored)) continue;
-        sum += sum_of(entry.path().lexically_relative(place).string() + stamp_of(entry.path()));
-      }
-      stamp = text("state {}", sum);
-    }
-    lines.push_back(
-        text("the file {} ({})", fs::weakly_canonical(source, ignored).string(), stamp));
-  }
-  return lines;
-}
-
 Journal::Journal(const fs::path& folder, std::vector<std::string> job, std::string name)
     : path_(folder / kName), job_(std::move(job)), name_(std::move(name)) {}
 

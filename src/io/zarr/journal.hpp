@@ -25,8 +25,6 @@ class Journal final : public Notebook {
   /// The attributes of a group that is being written.
   static Json unfinished_attributes();
   static bool marks_as_unfinished(const Json& attributes);
-  /// A line for each source, which changes if the source does.
-  static std::vector<std::string> stamps_of(std::span<const std::filesystem::path> sources);
 
   /// `name` is the output's.
   Journal(const std::filesystem::path& folder, std::vector<std::string> job, std::string name);

@@ -109,7 +109,7 @@ class ZarrOutput final : public Output {
     std::vector<std::string> lines = request.recipe;
     lines.push_back(text("{} {} in {} chunks of {}", join(info.shape(), " x "), name_of(info.dtype),
                          name_of(codecs), join(chunk_for(info), " x ")));
-    std::ranges::move(Journal::stamps_of(info.sources), std::back_inserter(lines));
+    std::ranges::move(stamps_of(info.sources), std::back_inserter(lines));
     return lines;
   }
 

@@ -5,19 +5,18 @@
 
 namespace tilewise {
 
-FeedJob::FeedJob(const Resources& resources, const Feed& feed, const Extent& extent,
+FeedJob::FeedJob(const Resources& resources, const Feed& feed, const std::array<Box, 2>& regions,
                  float ignored) {
-  const Box region = Box::of(extent);
   for (const bool frugal : {false, true}) {
     readers_ = {};
     Job& job = job_.emplace(resources, frugal);
     const Effort effort = job.forecast().apart([&] {
       for (const ArrayPtr& image : feed.images)
-        readers_[0].push_back(open_padded(*image, job, region, 0));
+        readers_[0].push_back(open_padded(*image, job, regions[0], 0));
     });
     for (const ArrayPtr& mask : feed.masks)
-      readers_[1].push_back(open_padded(*mask, job, region, ignored));
-    effort_ = effort * (1 / static_cast<double>(region.volume() * std::ssize(feed.images)));
+      readers_[1].push_back(open_padded(*mask, job, regions[1], ignored));
+    effort_ = effort * (1 / static_cast<double>(regions[0].volume() * std::ssize(feed.images)));
     if (least_bytes() <= resources.memory) break;
   }
 }

@@ -18,8 +18,8 @@ struct Feed {
 /// A job for the readers of one feed, within a part of another job's budget.
 class FeedJob {
  public:
-  /// The arrays are padded to this extent.
-  FeedJob(const Resources& resources, const Feed& feed, const Extent& extent, float ignored);
+  /// The regions are those of the images and of the masks, which are padded to them.
+  FeedJob(const Resources& resources, const Feed& feed, const std::array<Box, 2>& regions, float ignored);
 
   /// Those of the images and those of the masks.
   std::vector<std::vector<Reader*>> start();

@@ -42,10 +42,6 @@ std::string kind_of(const Picture& picture) {
               info.sources.front().extension().string());
 }
 
-Index bytes_of(const ArrayPtr& array) {
-  return array ? array->info().box().volume() * array->info().pixel_bytes() : 0;
-}
-
 ArrayPtr loaded(const ArrayPtr& lazy, const std::shared_ptr<std::byte>& batch, Index number) {
   if (!lazy) return nullptr;
   const ArrayInfo& info = lazy->info();
@@ -84,6 +80,7 @@ Pipeline steps_for_validation(const Pipeline& augment) {
 
 Feeder::Feeder(const TrainingConfig& config, const Examples& examples, Purpose purpose)
     : examples_(examples),
+      purpose_(purpose),
       uses_tissue_(config.data.tissue),
       data_(std::make_shared<DataSet>(DataSet{.mask_fill = {config.loss.ignored()},
                                               .pipeline = pipeline_for(config.data, purpose),
@@ -103,10 +100,10 @@ Feeder::Feeder(const TrainingConfig& config, const Examples& examples, Purpose p
   data_->images = {examples.count, image, examples.alike};
   if (examples.mask) data_->masks = {examples.count, mask, examples.alike};
   data_->names = examples.place;
-  survey(config, purpose);
+  survey(config);
 }
 
-void Feeder::survey(const TrainingConfig& config, Purpose purpose) {
+void Feeder::survey(const TrainingConfig& config) {
   std::set<std::string> seen;
   for (Index i = 0; i < data_->images.kinds(); ++i) {
     examples_.at(i, [&] {
@@ -114,6 +111,8 @@ void Feeder::survey(const TrainingConfig& config, Purpose purpose) {
           kind_of(examples_.image(i)) + (examples_.mask ? kind_of(examples_.mask(i)) : "");
       if (!seen.insert(kind).second) return;
       kinds_.push_back(i);
+      const Index mask_bytes = examples_.mask ? bytes_of(examples_.mask(i).array()) : 0;
+      stored_bytes_ = std::max(stored_bytes_, bytes_of(examples_.image(i).array()) + mask_bytes);
       const Picture image = data_->images[i];
       if (uses_tissue_) survey_tissue(image, kUsualTissueThreshold);
       if (examples_.mask && data_->masks[i].info().channels != data_->masks[0].info().channels)
@@ -130,16 +129,21 @@ void Feeder::survey(const TrainingConfig& config, Purpose purpose) {
   const auto batch = static_cast<int>(std::min(config.batch_size, examples_.count));
   const bool can_share = shapes_.size() == 1 && !uses_tissue_;
   const bool must_share =
-      purpose == Purpose::training && config.model.batch_norm == ModelConfig::BatchNorm::train;
+      purpose_ == Purpose::training && config.model.batch_norm == ModelConfig::BatchNorm::train;
   if (must_share && !can_share && batch > 1) {
     fail(
         Fault::usage,
         R"({}: batch norm in training mode needs samples of one size, without tissue; use batch_size = 1 with accumulate, or batch_norm = "frozen")",
         config.where("batch_size"));
   }
-  together_ =
+  most_together_ =
       can_share && (must_share || sample_bytes_ <= kLargestPrefetchedBatch / batch) ? batch : 1;
-  prefetches_ = !uses_tissue_ && sample_bytes_ <= kLargestPrefetchedBatch / together_;
+  limit(batch, false);
+}
+
+void Feeder::limit(Index most, bool in_slabs) {
+  together_ = static_cast<int>(std::min<Index>(most_together_, most));
+  prefetches_ = !uses_tissue_ && !in_slabs && sample_bytes_ <= kLargestPrefetchedBatch / together_;
 }
 
 void Feeder::for_each_extreme(const std::function<void(const DataSet::Sample&)>& visit) const {
@@ -181,8 +185,8 @@ Index Feeder::least_bytes(int threads) const {
   }
   Index least = 0;
   for_each_extreme([&](const DataSet::Sample& sample) {
-    FeedJob job({.memory = 1, .threads = threads}, feed_of({&sample, 1}),
-                sample.image->info().extent, 0);
+    const Box all = sample.image->info().box();
+    FeedJob job({.memory = 1, .threads = threads}, feed_of({&sample, 1}), {all, all}, 0);
     least = std::max(least, together_ * job.least_bytes());
     if (!uses_tissue_) return;
     const auto survey = survey_tissue(data_->images[sample.source], kUsualTissueThreshold);
@@ -198,18 +202,17 @@ Index Feeder::wanted_bytes(int threads) const {
 Effort Feeder::effort_per_pixel() const {
   if (prefetches_) return {};
   const DataSet::Sample sample = data_->central_sample(0, data_->pipeline.draw(0, 0, 0));
-  return FeedJob({.memory = kGiB, .threads = 1}, feed_of({&sample, 1}), sample.image->info().extent,
-                 0)
-      .effort_per_pixel();
+  const Box all = sample.image->info().box();
+  return FeedJob({.memory = kGiB, .threads = 1}, feed_of({&sample, 1}), {all, all}, 0).effort_per_pixel();
 }
 
-Feeder::Cursor::Cursor(const Feeder& feeder, Index epoch, Index first, const Resources& resources)
-    : feeder_(feeder), epoch_(epoch), place_(first), resources_(resources) {
+Feeder::Cursor::Cursor(const Feeder& feeder, Index epoch, std::vector<Interval> feeds, const Resources& resources)
+    : feeder_(feeder), epoch_(epoch), feeds_(std::move(feeds)), resources_(resources) {
   if (!feeder.prefetches_) return;
   Resources own = resources;
   own.memory -= feeder.batch_bytes() + (resources_.memory = kReaderBytes);
   loader_.emplace(feeder.data_,
-                  Loader::Order{epoch, {first, feeder.examples_.count}, feeder.together_}, own);
+                  Loader::Order{epoch, std::ssize(feeds_), [this](Index i) { return feeds_[i]; }}, own);
 }
 
 Feed Feeder::Cursor::next() {
@@ -225,9 +228,9 @@ Feed Feeder::Cursor::next() {
                          .mask = loaded(lazy.mask, batch.masks, i)});
     }
   }
-  for (Index i = place_; !loader_ && i < std::min(place_ + feeder_.together_, data.size()); ++i)
+  const Interval places = feeds_.at(taken_++);
+  for (Index i = places.begin; !loader_ && i < places.end; ++i)
     samples.push_back(data.sample(epoch_, i, {}));
-  place_ += std::ssize(samples);
   Feed feed = feeder_.feed_of(samples);
   if (!feeder_.uses_tissue_) return feed;
   const DataSet::Sample& only = samples.front();

@@ -27,6 +27,11 @@ class Feeder {
   const std::vector<Shape>& shapes() const { return shapes_; }
   /// How many samples a feed has at most.
   int together() const { return together_; }
+  /// Makes feeds of at most this many, of which a rank may read only its slabs.
+  void limit(Index most, bool in_slabs);
+  Purpose purpose() const { return purpose_; }
+  /// What the files of all examples hold at the most.
+  Index stored_bytes() const { return stored_bytes_ * examples_.count; }
   bool uses_tissue() const { return uses_tissue_; }
   Index least_bytes(int threads) const;
   Index wanted_bytes(int threads) const;
@@ -34,13 +39,12 @@ class Feeder {
   /// Masks are divided by this.
   void set_mask_unit(double unit) { *mask_unit_ = unit; }
 
-  /// Goes through the places of an epoch.
+  /// Goes through some places of an epoch.
   class Cursor {
    public:
-    /// `first` begins a batch. The resources state the memory for all that the feeds need.
-    Cursor(const Feeder& feeder, Index epoch, Index first, const Resources& resources);
+    /// Each feed's places are given. The resources state the memory for all that they need.
+    Cursor(const Feeder& feeder, Index epoch, std::vector<Interval> feeds, const Resources& resources);
 
-    Index place() const { return place_; }
     Feed next();
     /// For a feed's job.
     const Resources& resources() const { return resources_; }
@@ -48,25 +52,29 @@ class Feeder {
    private:
     const Feeder& feeder_;
     Index epoch_;
-    Index place_;
+    std::vector<Interval> feeds_;
+    size_t taken_ = 0;
     Resources resources_;
     std::optional<Loader> loader_;
   };
 
  private:
-  void survey(const TrainingConfig& config, Purpose purpose);
+  void survey(const TrainingConfig& config);
   Index batch_bytes() const;
   Feed feed_of(std::span<const DataSet::Sample> samples) const;
   /// Calls `visit` for each kind of example under each of the most demanding draws.
   void for_each_extreme(const std::function<void(const DataSet::Sample&)>& visit) const;
 
   const Examples& examples_;
+  Purpose purpose_;
   bool uses_tissue_;
   std::shared_ptr<double> mask_unit_ = std::make_shared<double>(1);
   std::shared_ptr<DataSet> data_;
   std::vector<Index> kinds_;  // Examples that stand for all in the cost of reading.
   std::vector<Shape> shapes_;
   Index sample_bytes_ = 0;  // Of the largest.
+  Index stored_bytes_ = 0;  // The same.
+  int most_together_ = 1;
   int together_ = 1;
   bool prefetches_ = false;
 };

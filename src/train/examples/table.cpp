@@ -1,7 +1,7 @@
 // A CSV file with a row for each example.
 
 #include "core/fail.hpp"
-#include "io/csv.hpp"
+#include "io/file_table.hpp"
 #include "train/examples/examples.hpp"
 #include "train/examples/opening.hpp"
 
@@ -9,9 +9,6 @@ namespace tilewise {
 namespace {
 
 namespace fs = std::filesystem;
-
-// From the one that is likeliest to hold files.
-constexpr std::string_view kImageHeadings[] = {"image", "path", "file", "slide"};
 
 bool names_labels(std::string_view heading) { return heading == "label" || heading == "class"; }
 bool names_masks(std::string_view heading) { return heading == "mask"; }
@@ -29,14 +26,10 @@ std::vector<size_t> columns_that(auto names, const Headings& header) {
 
 struct Columns {
   explicit Columns(const Headings& header)
-      : labels(columns_that(names_labels, header)),
+      : images(image_columns(header)),
+        labels(columns_that(names_labels, header)),
         masks(columns_that(names_masks, header)),
-        values(columns_that(names_values, header)) {
-    for (const std::string_view name : kImageHeadings) {
-      if (images.empty())
-        images = columns_that([&](std::string_view heading) { return heading == name; }, header);
-    }
-  }
+        values(columns_that(names_values, header)) {}
 
   bool are_complete() const {
     return images.size() == 1 && labels.size() + masks.size() + (values.empty() ? 0 : 1) == 1;
@@ -56,19 +49,6 @@ int fitness_as_header(const Headings& cells) {
   return columns.images.empty() ? 0 : static_cast<int>(cells.size());
 }
 
-const std::string& cell_of(const Csv& table, Index row, size_t column) {
-  const std::string& cell = table.rows[row].cells[column];
-  if (cell.empty()) fail(Fault::usage, "its {} is blank; fill it in", table.header[column]);
-  return cell;
-}
-
-// It may have been written on Windows.
-fs::path file_in(const fs::path& folder, std::string cell) {
-  std::error_code ignored;
-  if (!fs::exists(folder / cell, ignored)) std::ranges::replace(cell, '\\', '/');
-  return folder / cell;
-}
-
 }  // namespace
 
 Examples read_table(const fs::path& path, const OpenOptions& options) {
@@ -85,7 +65,7 @@ Examples read_table(const fs::path& path, const OpenOptions& options) {
   if (table->rows.empty()) fail(Fault::usage, "{}: it has no row below its header", path.string());
 
   const auto file = [table, folder = path.parent_path()](Index row, size_t column) {
-    return file_in(folder, cell_of(*table, row, column));
+    return file_in(folder, filled_cell(*table, row, column));
   };
   Examples examples = {
       .count = std::ssize(table->rows),
@@ -103,9 +83,9 @@ Examples read_table(const fs::path& path, const OpenOptions& options) {
   for (Index i = 0; i < examples.count; ++i) {
     examples.at(i, [&] {
       for (const size_t column : columns.labels)
-        examples.words.push_back(cell_of(*table, i, column));
+        examples.words.push_back(filled_cell(*table, i, column));
       for (const size_t column : columns.values) {
-        const std::string& cell = cell_of(*table, i, column);
+        const std::string& cell = filled_cell(*table, i, column);
         const std::optional<double> number = number_of(cell);
         if (!number)
           fail(Fault::usage, "its {} is '{}'; give a number", table->header[column], cell);

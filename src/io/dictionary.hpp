@@ -1,0 +1,33 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/budget.hpp"
+
+namespace tilewise {
+
+/// Compresses blocks with zstd against shared content, so that each can be decoded alone.
+/// Thread-safe.
+class Dictionary {
+ public:
+  static constexpr Index kSampleBytes = 2 * kMiB;  ///< As much as is worth learning from.
+  static constexpr Index kLearningBytes = 16 * kMiB;
+  static constexpr Index kCallBytes = kMiB;  ///< What a call takes, beside its blocks.
+
+  /// The content that suits blocks like these. It is empty if they are too few.
+  static std::string learn(std::span<const std::string> blocks);
+
+  explicit Dictionary(std::string_view content);
+
+  std::string compress(std::span<const std::byte> block) const;
+  void decompress(std::string_view compressed, std::span<std::byte> block) const;
+
+ private:
+  struct Digests;
+  std::shared_ptr<const Digests> digests_;
+};
+
+}  // namespace tilewise

@@ -1,0 +1,24 @@
+#include "train/parameter_list.hpp"
+
+namespace tilewise {
+
+ParameterList::ParameterList(const Trainee& trainee) {
+  std::set<std::string> left = trainee.tracing().parameters;
+  for (const ModelFile::Node& node : trainee.model().nodes) {
+    for (const std::string& input : node.inputs) {
+      if (left.erase(input) > 0) names_.push_back(input);
+    }
+  }
+  std::ranges::reverse(names_);
+  for (const std::string& name : names_)
+    starts_.push_back(size() + std::ssize(trainee.parameters().at(name)));
+}
+
+NamedValues ParameterList::views_of(float* list) const {
+  NamedValues views;
+  for (size_t i = 0; i < names_.size(); ++i)
+    views[names_[i]] = {list + starts_[i], list + starts_[i + 1]};
+  return views;
+}
+
+}  // namespace tilewise

@@ -1,0 +1,90 @@
+#include "train/ranks/cluster.hpp"
+
+#include <cmath>
+
+#include "core/machine.hpp"
+#include "core/stopwatch.hpp"
+#include "stream/tuning.hpp"
+#include "train/config_table.hpp"
+
+namespace tilewise {
+namespace {
+
+constexpr int kClusterVersion = 1;
+constexpr std::string_view kClusterKey = "cluster";
+constexpr Index kLongMessage = 4 * kMiB;
+
+// The median time in which all ranks swap messages with the rank half the group away, which is on
+// another machine if any is.
+double seconds_to_swap(Group& group, Index bytes, int rounds) {
+  const int half = group.size() / 2;
+  std::vector<std::byte> out(bytes);
+  std::vector<std::byte> in(bytes);
+  const std::array sent = {Group::Parcel{(group.rank() + half) % group.size(), out}};
+  const std::array received = {Group::Parcel{(group.rank() + group.size() - half) % group.size(), in}};
+  std::vector<double> times(rounds);
+  group.meet();
+  for (double& seconds : times) {
+    const Stopwatch watch;
+    group.exchange(sent, received, Tag::echo);
+    seconds = watch.seconds();
+  }
+  std::ranges::sort(times);
+  return times[rounds / 2];
+}
+
+}  // namespace
+
+Cluster Cluster::stored() {
+  Timings::Table table = Timings(processor_name()).read(kClusterKey);
+  if (table["latency"] == 0 || table["bandwidth"] == 0) return {};
+  return {.latency = table["latency"], .bandwidth = table["bandwidth"], .ranks = static_cast<int>(table["ranks"])};
+}
+
+Cluster Cluster::read(const std::filesystem::path& path) {
+  ConfigFile file = {path};
+  const toml::table root = parse_config(path);
+  ConfigTable table(root, "", file);
+  table.check_version(kClusterVersion);
+  Cluster cluster;
+  table.read("latency", cluster.latency, {0, 1});
+  table.read("bandwidth", cluster.bandwidth, {1e3, 1e15});
+  table.read("device_rate", cluster.device_rate, {1e6, 1e18});
+  table.read("ranks", cluster.ranks, {1, 1e6});
+  table.finish();
+  if (!table.has("latency")) table.refuse("latency", "give the seconds that a short message takes");
+  if (!table.has("bandwidth")) table.refuse("bandwidth", "give the bytes that a rank can send in a second");
+  return cluster;
+}
+
+Cluster Cluster::measure(Group& group, const Resources& resources) {
+  constexpr int kShortRounds = 200;
+  constexpr int kLongRounds = 20;
+  Cluster cluster = {.ranks = group.size()};
+  run_job(resources, [&](Job& job) {
+    job.share_among(group);
+    job.budget().reserve(2 * kLongMessage);
+    return [&, device = std::shared_ptr(open_device(job))] {
+      cluster.latency = seconds_to_swap(group, 1, kShortRounds);
+      cluster.bandwidth = kLongMessage / seconds_to_swap(group, kLongMessage, kLongRounds);
+      cluster.device_rate = tilewise::device_rate(job, *device);
+    };
+  });
+  if (group.is_root()) {
+    Timings(processor_name()).update(kClusterKey, {{"latency", cluster.latency}, {"bandwidth", cluster.bandwidth}, {"ranks", cluster.ranks}});
+  }
+  return cluster;
+}
+
+std::vector<std::string> Cluster::to_lines() const {
+  std::vector<std::string> lines = {text("version = {}", kClusterVersion), text("ranks = {}", ranks),
+                                    text("latency = {}", latency), text("bandwidth = {}", bandwidth)};
+  if (device_rate) lines.push_back(text("device_rate = {}", *device_rate));
+  return lines;
+}
+
+double Cluster::seconds_to_sum(double bytes, int among) const {
+  return 2 * (std::ceil(std::log2(among)) * latency + bytes * (among - 1) / among / bandwidth);
+}
+
+}  // namespace tilewise

@@ -1,0 +1,134 @@
+#include "train/ranks/gradient_sum.hpp"
+
+#include <cstring>
+
+#include "train/ranks/wire.hpp"
+
+namespace tilewise {
+namespace {
+
+bool rounds(const ClusterConfig& config, int ranks) {
+  return ranks > 1 && config.wire != ClusterConfig::Wire::fp32;
+}
+
+}  // namespace
+
+void GradientSum::claim(Job& job, Device& device, const ClusterConfig& config, const ParameterList& list, int ranks) {
+  if (ranks == 1) return;
+  const Index bucket = std::min(kBucketValues * Index{sizeof(float)}, list.bytes());
+  job.budget().reserve(2 * bucket);
+  if (rounds(config, ranks)) {
+    job.budget().claim(list.bytes());
+  } else if (config.nccl && device.place() == Place::device) {
+    device.budget().claim(bucket);
+  }
+}
+
+GradientSum::GradientSum(Job& job, Device& device, Group& group, const ClusterConfig& config, const ParameterList& list, std::span<float> gradients)
+    : group_(group), wire_(config.wire), list_(list), gradients_(gradients), courier_(group) {
+  if (rounds(config, group.size())) {
+    lost_ = job.budget().allocate(list.bytes());
+    std::memset(lost_.data(), 0, lost_.size());
+  } else if (config.nccl && group.size() > 1) {
+    adder_ = device.adder(group, std::min(kBucketValues, list.size()));
+  } else {
+    adder_ = [&group](std::span<float> values) { group.sum(values); };
+  }
+}
+
+void GradientSum::complete(const std::string& parameter) {
+  complete_.insert(parameter);
+  while (awaited_ < list_.names().size() && complete_.erase(list_.names()[awaited_]) > 0) ++awaited_;
+  send_buckets();
+}
+
+void GradientSum::finish() {
+  awaited_ = list_.names().size();
+  send_buckets();
+  courier_.wait();
+  complete_.clear();
+  awaited_ = unsent_ = 0;
+}
+
+void GradientSum::send_buckets() {
+  while (unsent_ < list_.size() && group_.size() > 1) {
+    const Interval bucket = {unsent_, std::min(unsent_ + kBucketValues, list_.size())};
+    if (bucket.end > list_.starts()[awaited_]) return;
+    unsent_ = bucket.end;
+    courier_.push([this, bucket] {
+      if (!adder_) return sum_rounded(bucket);
+      adder_(gradients_.subspan(bucket.begin, bucket.size()));
+      bytes_sent_ += 2 * bucket.size() * Index{sizeof(float)} * (group_.size() - 1) / group_.size();
+    });
+  }
+}
+
+// Each rank adds up one part in float32, and tells the others. So a value is rounded twice, however
+// many ranks there are.
+void GradientSum::sum_rounded(Interval bucket) {
+  const std::vector<Interval> own = runs_of(bucket, group_.rank());
+  std::vector<std::string> sent(group_.size());
+  std::vector<std::string> received(group_.size());
+  for (int peer = 0; peer < group_.size(); ++peer) {
+    if (peer == group_.rank()) continue;
+    sent[peer] = encode(runs_of(bucket, peer));
+    received[peer].resize(bytes_of(own));
+  }
+  exchange([&](int peer) -> std::string& { return sent[peer]; }, received);
+  for (int peer = 0; peer < group_.size(); ++peer) {
+    if (peer == group_.rank()) continue;
+    add(received[peer], own);
+    received[peer] = std::move(sent[peer]);  // It has the size of what comes back.
+  }
+  std::string& sums = received[group_.rank()] = encode(own);
+  exchange([&](int) -> std::string& { return sums; }, received);
+  for (int peer = 0; peer < group_.size(); ++peer) add(received[peer], runs_of(bucket, peer));
+}
+
+std::vector<Interval> GradientSum::runs_of(Interval bucket, int rank) const {
+  const auto cut = [&](Index i) { return bucket.begin + bucket.size() * i / group_.size(); };
+  std::vector<Interval> runs;
+  for (Interval rest = {cut(rank), cut(rank + 1)}; !rest.empty(); rest.begin = runs.back().end)
+    runs.push_back({rest.begin, std::min(*std::ranges::upper_bound(list_.starts(), rest.begin), rest.end)});
+  return runs;
+}
+
+Index GradientSum::bytes_of(std::span<const Interval> runs) const {
+  Index bytes = 0;
+  for (const Interval run : runs) bytes += wire_bytes(wire_, run.size());
+  return bytes;
+}
+
+// Leaves those gradients 0.
+std::string GradientSum::encode(std::span<const Interval> runs) {
+  std::string encoded(bytes_of(runs), '\0');
+  auto* to = reinterpret_cast<std::byte*>(encoded.data());
+  for (const Interval run : runs) {
+    const std::span lost(lost_.as<float>() + run.begin, run.size());
+    for (Index i = 0; i < run.size(); ++i) lost[i] += std::exchange(gradients_[run.begin + i], 0);
+    encode_for_wire(wire_, lost, to);
+    to += wire_bytes(wire_, run.size());
+  }
+  return encoded;
+}
+
+void GradientSum::add(std::string_view encoded, std::span<const Interval> runs) {
+  const auto* from = reinterpret_cast<const std::byte*>(encoded.data());
+  for (const Interval run : runs) {
+    add_from_wire(wire_, from, gradients_.subspan(run.begin, run.size()));
+    from += wire_bytes(wire_, run.size());
+  }
+}
+
+void GradientSum::exchange(const std::function<std::string&(int)>& sent, std::span<std::string> received) {
+  std::vector<Group::Parcel> out;
+  std::vector<Group::Parcel> in;
+  for (int peer = 0; peer < group_.size(); ++peer) {
+    if (peer == group_.rank()) continue;
+    bytes_sent_ += std::ssize(out.emplace_back(peer, std::as_writable_bytes(std::span(sent(peer)))).bytes);
+    in.emplace_back(peer, std::as_writable_bytes(std::span(received[peer])));
+  }
+  group_.exchange(out, in, Tag::gradient);
+}
+
+}  // namespace tilewise

@@ -1,0 +1,70 @@
+#pragma once
+
+#include "core/courier.hpp"
+#include "io/dictionary.hpp"
+#include "train/data_set.hpp"
+#include "train/examples/examples.hpp"
+#include "train/ranks/grid.hpp"
+
+namespace tilewise {
+
+/// Keeps the examples' stored pixels in the memory of all ranks, so that only one epoch reads the
+/// files. A tile lives on the rank of its example's lane whose slab it is in. Once a rank is full
+/// it takes no more, as an epoch would evict each tile before its next use.
+class PooledCache {
+ public:
+  /// Gives the examples pictures that can use it. Without a Service, they only read their files.
+  PooledCache(std::span<Examples> splits, const RankGrid& grid, bool compresses);
+  PooledCache(const PooledCache&) = delete;
+
+  /// What a Service needs, for a while, on the root.
+  static Index least_bytes(bool compresses);
+
+  /// While it lives, this rank holds tiles and gives them to the others.
+  class Service {
+   public:
+    /// Collective. The group is the cache's alone. `run` is for reading a few examples.
+    Service(PooledCache& cache, Group& group, Index bytes, const JobRunner& run);
+    ~Service() { is_closing_ = true; }
+
+   private:
+    std::atomic<bool> is_closing_ = false;
+    Courier courier_;
+  };
+
+  // Of this rank.
+  Index held_bytes() const { return held_bytes_; }
+  Index bytes_from_files() const { return bytes_from_files_; }
+
+ private:
+  class CachedArray;
+  struct Key {
+    Index example = 0;
+    Index array = 0;  // Which split, whether it is a mask, and which level.
+    Point tile{};
+    auto operator<=>(const Key&) const = default;
+  };
+
+  std::string learn_dictionary(const JobRunner& run) const;
+  /// Calls `read` if no rank has the tile. The pixels are dense.
+  void fetch(const Key& key, int owner, std::span<std::byte> pixels, const std::function<void()>& read);
+  std::string find(const Key& key);
+  void keep(const Key& key, std::string_view tile);
+  void answer(const Group::Letter& letter);
+
+  RankGrid grid_;
+  bool compresses_;
+  std::function<Picture(Index)> stored_image_;  // Of the first split, as is the count.
+  Index count_;
+  Group* group_ = &Group::alone();
+  std::optional<Dictionary> dictionary_;
+  Index limit_ = 0;
+
+  std::mutex asking_;
+  std::mutex mutex_;
+  std::map<Key, std::string> tiles_;
+  std::atomic<Index> held_bytes_ = 0;
+  std::atomic<Index> bytes_from_files_ = 0;
+};
+
+}  // namespace tilewise
