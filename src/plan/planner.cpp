@@ -149,6 +149,7 @@ std::optional<Schedule> Planner::plan_with(const Route& route, const Choice& cho
     schedule.passes.push_back(std::move(*pass));
   }
   schedule.last_globals = route.globals.back();
+  schedule.precision = request_.precision;
   schedule.workspace_bytes = choice.workspace_bytes;
   schedule.bytes = fixed + schedule.sweep_bytes;
   for (const std::vector<const Price*>& prices : choice.prices) {

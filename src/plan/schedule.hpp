@@ -115,6 +115,7 @@ struct Schedule {
   std::vector<int> last_globals;  ///< Global nodes to compute after the passes.
   std::vector<Kept> kept;
   std::vector<std::vector<Algorithm>> algorithms;  ///< Those to prepare, for each node.
+  Precision precision = Precision::fp32;           ///< What they are prepared for.
   Index workspace_bytes = 0;
   Index kept_bytes = 0;
   Index halo_bytes = 0;      ///< On the host, for those of one tensor at a time.
