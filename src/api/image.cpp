@@ -98,9 +98,12 @@ JobPlanner Image::State::planner(JobPlanner plan) const {
   };
 }
 
-Report Image::State::run(const Resources& resources, JobPlanner plan) const {
-  const JobPlanner whole = planner(std::move(plan));
-  if (resources.trace.empty()) return run_job(resources, whole);
+Report Image::State::run(const Resources& resources, const JobPlanner& plan, Group& group) const {
+  const JobPlanner whole = planner([&](Job& job) {
+    job.share_among(group);
+    return plan(job);
+  });
+  if (resources.trace.empty() || !group.is_root()) return run_job(resources, whole);
   TraceFile trace(resources.trace, array()->info().sources);
   Report report = run_job(resources, [&](Job& job) {
     job.record_in(&trace);
@@ -171,17 +174,21 @@ Image Image::apply(const Step& step) const {
 }
 
 Report Image::read(const Pixels& out, const Resources& resources) const {
-  const ArrayInfo& info = state_->array()->info();
+  return state_->read(out, resources, Group::alone());
+}
+
+Report Image::State::read(const Pixels& out, const Resources& resources, Group& group) const {
+  const ArrayInfo& info = array()->info();
   if (out.shape != info.shape() || out.dtype != info.dtype) {
     fail(Fault::usage, "out: it is {} {}; give one that is {} {}", join(out.shape, " x "),
          name_of(out.dtype), join(info.shape(), " x "), name_of(info.dtype));
   }
   const StridedPixels view = strided(out, info, info.axes(), "out");
   const JobPlanner plan = [&](Job& job) {
-    return plan_transfer(job, *state_->array(), device_sink(job, info, view, out.device),
+    return plan_transfer(job, *array(), device_sink(job, info, view, out.device),
                          "writing");
   };
-  return state_->run(resources, plan);
+  return run(resources, plan, group);
 }
 
 }  // namespace tilewise

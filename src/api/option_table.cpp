@@ -7,6 +7,7 @@
 
 #include "backend/device.hpp"
 #include "core/parse.hpp"
+#include "io/output.hpp"
 #include "transform/normalize.hpp"
 #include "transform/steps.hpp"
 
@@ -20,7 +21,6 @@ constexpr Text kActivations[] = {"none", "sigmoid", "softmax"};
 constexpr Text kBlends[] = {"constant", "gaussian"};
 constexpr Text kPolicies[] = {"undivided", "power-of-two", "all"};
 constexpr Text kObjectives[] = {"speed", "memory"};
-constexpr Text kCompressions[] = {"none", "jpeg", "deflate", "zstd", "lzw"};
 
 std::int64_t size(Text given, double least = 1) {
   std::string upper(trimmed(given));
@@ -41,6 +41,12 @@ std::int64_t size(Text given, double least = 1) {
 int thread_count(Text given) {
   const int count = parse_number<int>(given);
   if (count < 1) fail(Fault::usage, "give 1 or more");
+  return count;
+}
+
+int rank_count(Text given) {
+  const int count = parse_number<int>(given);
+  if (count < 1 || count > RankGrid::kMostRanks) fail(Fault::usage, "give 1 to {}", RankGrid::kMostRanks);
   return count;
 }
 
@@ -161,7 +167,7 @@ constexpr Option kOptions[] = {
 
     {Group::output, "compression", "CODEC",
      "none, jpeg, deflate, zstd or lzw, as the format allows",
-     [](Settings& s, Text v) { s.save.compression = parse_choice<Compression>(v, kCompressions); }},
+     [](Settings& s, Text v) { s.save.compression = parse_choice<Compression>(v, kCompressionNames); }},
     {Group::output, "quality", "Q", "For JPEG: 1 to 100 (default: 85)",
      [](Settings& s, Text v) { s.save.quality = parse_number<int>(v); }},
     {Group::output, "preview", "FILE.png", "Also write a small picture of the result",
@@ -176,8 +182,14 @@ constexpr Option kOptions[] = {
     {Group::restart, "overwrite", "", "Replace the output if it exists",
      [](Settings& s, Text) { s.save.overwrite = true; }},
 
-    {Group::plot, "plot", "FILE.svg", "Draw the predicted time against the budget",
+    {Group::plot, "plot", "FILE.svg", "Draw the predicted time against the budget, or the ranks",
      [](Settings& s, Text v) { s.plot = v; }},
+    {Group::plot, "ranks", "N", "Predict a config's training on this many ranks",
+     [](Settings& s, Text v) { s.ranks = rank_count(v); }},
+    {Group::plot, "cluster", "FILE.toml", "Their network and speed (default: what tune measured)",
+     [](Settings& s, Text v) { s.cluster = v; }},
+    {Group::grid, "grid", "SxDxHxW", "Ranks along samples, depth, height and width (default: the fastest)",
+     [](Settings& s, Text v) { s.grid = RankGrid::parse(v); }},
 
     {Group::resources, "memory", "SIZE", "Peak memory (default: half of what is free, at most 4G)",
      [](Settings& s, Text v) { s.resources.memory = size(v); }},

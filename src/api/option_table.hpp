@@ -7,6 +7,7 @@
 
 #include "tilewise/options.hpp"
 #include "tilewise/step.hpp"
+#include "train/ranks/grid.hpp"
 
 // Every option is declared here once, as text. Front ends and model metadata go through it.
 
@@ -23,6 +24,9 @@ struct Settings {
   std::map<std::string, std::filesystem::path> inputs;  ///< A model's further ones, by name.
   SaveOptions save;
   std::filesystem::path plot;
+  std::optional<int> ranks;
+  std::filesystem::path cluster;
+  std::optional<RankGrid> grid;
   Resources resources;
 };
 
@@ -37,6 +41,7 @@ struct Option {
     output,
     restart,
     plot,
+    grid,
     resources,
     trace
   };

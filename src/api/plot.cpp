@@ -1,10 +1,10 @@
 #include "api/plot.hpp"
 
 #include <cmath>
-#include <vector>
+#include <span>
 
-#include "core/budget.hpp"
 #include "core/fail.hpp"
+#include "io/output.hpp"
 
 namespace tilewise {
 namespace {
@@ -46,41 +46,49 @@ std::string label(const Word& x, const Word& y, std::string_view anchor, std::st
          '\n';
 }
 
-std::string seconds_text(double seconds) {
+}  // namespace
+
+void Plot::check_name(const std::filesystem::path& path) {
+  if (!has_extension(path, ".svg")) fail(Fault::usage, "--plot {}: end the name in .svg", path.string());
+}
+
+std::string Plot::seconds_text(double seconds) {
   return fixed(seconds, seconds < 1 ? 3 : static_cast<int>(seconds < 10)) + " s";
 }
 
-}  // namespace
-
-std::string plot_of(std::span<const PlotPoint> points, const PlotPoint& marked) {
-  const auto [fastest, slowest] = std::ranges::minmax(points, {}, &PlotPoint::seconds);
-  const Axis x(static_cast<double>(std::min(points.front().memory, marked.memory)),
-               static_cast<double>(points.back().memory - 1), kLeft, kRight);
+std::string Plot::to_svg() const {
+  const auto [fastest, slowest] = std::ranges::minmax(points, {}, &Point::seconds);
+  const double least = std::min(points.front().amount, marked.amount);
+  const Axis x(least, std::max({points.back().amount - 1, marked.amount - 1, least}), kLeft, kRight);
   const Axis y(std::min(fastest.seconds, marked.seconds), std::max(slowest.seconds, marked.seconds),
                kBottom, kTop);
   std::string svg = text(
       R"(<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {} {}" font-family="sans-serif" font-size="13">)"
       R"(<rect width="100%" height="100%" fill="white"/>)",
       kWidth, kHeight);
-  for (const double bytes : x.ticks()) {
-    svg += text(R"(<path d="M{} {}V{}" stroke="#ddd"/>)", x.at(bytes), kTop, kBottom);
-    svg += label(x.at(bytes), kBottom + 20, "middle", format_bytes(std::llround(bytes)));
+  for (const double amount : x.ticks()) {
+    svg += text(R"(<path d="M{} {}V{}" stroke="#ddd"/>)", x.at(amount), kTop, kBottom);
+    svg += label(x.at(amount), kBottom + 20, "middle", amount_text(amount));
   }
   for (const double seconds : y.ticks()) {
     svg += text(R"(<path d="M{} {}H{}" stroke="#ddd"/>)", kLeft, y.at(seconds), kRight);
     svg += label(kLeft - 8, y.at(seconds), "end", seconds_text(seconds));
   }
-  std::vector<std::string> corners;
-  for (const PlotPoint& point : points)
-    corners.push_back(text("{},{}", x.at(static_cast<double>(point.memory)), y.at(point.seconds)));
-  svg += text(R"(<polyline points="{}" fill="none" stroke="#1f6fb2" stroke-width="2"/>)",
-              join(corners, " "));
-  svg += text(R"(<circle cx="{}" cy="{}" r="5" fill="#d9662b"/>)",
-              x.at(static_cast<double>(marked.memory)), y.at(marked.seconds));
-  svg += label(
-      kWidth / 2, kTop - 16, "middle",
-      text("Predicted time: {} in {}", seconds_text(marked.seconds), format_bytes(marked.memory)));
-  return svg + label(kWidth / 2, kHeight - 14, "middle", "Memory budget") + "</svg>\n";
+  const auto draw = [&](std::span<const Point> part, std::string_view dashes) {
+    std::vector<std::string> corners;
+    for (const Point& point : part) corners.push_back(text("{},{}", x.at(point.amount), y.at(point.seconds)));
+    svg += text(R"(<polyline points="{}" fill="none" stroke="#1f6fb2" stroke-width="2" stroke-dasharray="{}"/>)",
+                join(corners, " "), dashes);
+  };
+  const size_t known = std::ranges::find(points, true, &Point::is_extrapolated) - points.begin();
+  draw(std::span(points).first(known), "none");
+  if (known < points.size()) {
+    draw(std::span(points).subspan(std::max<size_t>(known, 1) - 1), "6 4");
+    svg += label(kRight - 8, kTop + 18, "end", "Dashed: extrapolated");
+  }
+  svg += text(R"(<circle cx="{}" cy="{}" r="5" fill="#d9662b"/>)", x.at(marked.amount), y.at(marked.seconds));
+  svg += label(kWidth / 2, kTop - 16, "middle", title);
+  return svg + label(kWidth / 2, kHeight - 14, "middle", resource) + "</svg>\n";
 }
 
 }  // namespace tilewise

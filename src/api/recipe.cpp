@@ -2,6 +2,7 @@
 
 #include "backend/device.hpp"
 #include "core/fail.hpp"
+#include "io/output.hpp"
 #include "transform/normalize.hpp"
 #include "transform/steps.hpp"
 
@@ -97,6 +98,14 @@ std::string recipe_line(const InferOptions& options) {
       .add("planes", options.planes)
       .add("saliency", options.saliency)
       .add(name_of(options.precision), options.precision != Precision::fp32)
+      .str();
+}
+
+std::string recipe_line(const SaveOptions& options) {
+  return RecipeLine("save")
+      .add("compression", word_for(options.compression, kCompressionNames))
+      .add("quality", options.quality)
+      .add("classes", join(options.classes, "\n"))
       .str();
 }
 

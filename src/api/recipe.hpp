@@ -11,5 +11,7 @@ namespace tilewise {
 std::string recipe_line(const OpenOptions& options);
 std::string recipe_line(const Geometry& geometry);
 std::string recipe_line(const InferOptions& options);
+/// Only what decides the bytes of an output.
+std::string recipe_line(const SaveOptions& options);
 
 }  // namespace tilewise

@@ -84,8 +84,7 @@ Estimate Rehearsal::estimate() {
 
 void Rehearsal::plot(const fs::path& path, const Estimate& own) {
   constexpr int kPoints = 24;
-  if (!has_extension(path, ".svg"))
-    fail(Fault::usage, "--plot {}: end the name in .svg", path.string());
+  Plot::check_name(path);
   OutputFile file(path, options_.overwrite, image_.state().array()->info().sources);
   Resources resources = resources_;
   resources.on_warning = {};
@@ -93,7 +92,7 @@ void Rehearsal::plot(const fs::path& path, const Estimate& own) {
   const auto point_at = [&](Index memory) {
     check_cancelled(resources);
     resources.memory = memory;
-    return PlotPoint{memory, estimate_with(resources).seconds};
+    return Plot::Point{static_cast<double>(memory), estimate_with(resources).seconds};
   };
   // Planning itself takes memory, which a command counts against the smallest budgets.
   const Index least =
@@ -101,14 +100,17 @@ void Rehearsal::plot(const fs::path& path, const Estimate& own) {
                         resources.whole_process ? peak_resident_bytes() + kPlanningBytes : 0),
                kMiB);
   const Index most = std::max(2 * own.memory, 8 * least);
-  std::vector<PlotPoint> points;
+  Plot plot = {.title = text("Predicted time: {} in {}", Plot::seconds_text(own.seconds), format_bytes(own.memory)),
+               .resource = "Memory budget",
+               .amount_text = [](double bytes) { return format_bytes(std::llround(bytes)); },
+               .marked = {static_cast<double>(own.memory), own.seconds}};
   for (int i = 0; i < kPoints; ++i) {
     if (resources.on_progress) resources.on_progress("planning", static_cast<double>(i) / kPoints);
     const double share = std::pow(i / (kPoints - 1.0), 1.5);  // The curve bends near the start.
     const double factor = std::pow(static_cast<double>(most) / static_cast<double>(least), share);
-    points.push_back(point_at(std::llround(static_cast<double>(least) * factor)));
+    plot.points.push_back(point_at(std::llround(static_cast<double>(least) * factor)));
   }
-  const std::string picture = plot_of(points, {own.memory, own.seconds});
+  const std::string picture = plot.to_svg();
   file.file().write(0, std::as_bytes(std::span(picture)));
   file.sync();
   file.commit();

@@ -12,6 +12,8 @@ class Rehearsal {
             const Resources& resources);
 
   Estimate estimate();
+  /// Just the time, which takes less planning.
+  double seconds() { return estimate_with(resources_).seconds; }
   /// Draws the time for budgets from the smallest on, with that of `own` marked.
   void plot(const std::filesystem::path& path, const Estimate& own);
   /// Times the layers of the run's networks. Returns how many timings are new.

@@ -1,6 +1,7 @@
 #include "api/saving.hpp"
 
 #include "core/fail.hpp"
+#include "core/gathering.hpp"
 #include "core/transfer.hpp"
 #include "io/outlines/outlines.hpp"
 #include "io/preview.hpp"
@@ -61,11 +62,13 @@ Saving::Saving(const Image& image, const fs::path& path, const SaveOptions& opti
     extras_.emplace_back(with_outlines, options.outlines, options.overwrite, info_);
 }
 
-Work Saving::plan(Job& job) {
+std::unique_ptr<Sink> Saving::make_sink(Job& job) {
   std::unique_ptr<Sink> sink = output_->make_sink(job);
   for (Extra& extra : extras_) sink = extra.wrap(std::move(sink), job, info_, extra.file.file());
-  return plan_transfer(job, array_, std::move(sink), "writing");
+  return sink;
 }
+
+Work Saving::plan(Job& job) { return plan_transfer(job, array_, make_sink(job), "writing"); }
 
 void Saving::sync() {
   output_->sync();
@@ -83,25 +86,40 @@ Resources with_scratch_beside(const fs::path& path, Resources resources) {
   return resources;
 }
 
-Report Image::save(const fs::path& path, const SaveOptions& options,
-                   const Resources& resources) const {
+Report save_among(Group& group, const Image& image, const fs::path& path, const SaveOptions& options,
+                  const Resources& resources) {
   if (!resources.trace.empty() && overlap(resources.trace, output_place(path))) {
     fail(Fault::usage, "--trace {}: this is the output's name, or lies in it; choose another",
          resources.trace.string());
   }
-  Saving saving(*this, path, options);
+  const Resources own = with_scratch_beside(path, resources);
+  std::optional<Saving> saving;
+  Sink::Layout layout;
+  if (group.is_root()) saving.emplace(image, path, options);
+  if (saving && group.size() > 1) {
+    Job probe(Allowance(own, Allowance::Term::brief).resources());
+    probe.share_among(group);
+    layout = saving->make_sink(probe)->layout();
+  }
+  layout = from_root(group, layout);
   Report report;
   try {
-    report = state_->run(with_scratch_beside(path, resources),
-                         [&](Job& job) { return saving.plan(job); });
-    saving.sync();
+    report = image.state().run(own, [&](Job& job) {
+      return plan_gathering(job, *image.state().array(), layout, saving ? saving->make_sink(job) : nullptr, "writing");
+    }, group);
+    if (!saving) return report;
+    saving->sync();
     check_cancelled(resources);
   } catch (const Error& error) {
-    if (error.kind() != Fault::cancelled || !saving.can_resume()) throw;
+    if (error.kind() != Fault::cancelled || !saving || !saving->can_resume()) throw;
     fail(Fault::cancelled, "interrupted; pass --resume to continue {}", path.string());
   }
-  saving.commit();
+  saving->commit();
   return report;
+}
+
+Report Image::save(const fs::path& path, const SaveOptions& options, const Resources& resources) const {
+  return save_among(Group::alone(), *this, path, options, resources);
 }
 
 }  // namespace tilewise

@@ -14,6 +14,7 @@ class Saving {
   /// The arguments must outlive it.
   Saving(const Image& image, const std::filesystem::path& path, const SaveOptions& options);
 
+  std::unique_ptr<Sink> make_sink(Job& job);
   Work plan(Job& job);
   bool can_resume() const { return output_->can_resume(); }
   void sync();
@@ -38,7 +39,11 @@ class Saving {
   std::list<Extra> extras_;
 };
 
-/// The same, but with the scratch folder that a run to this path uses.
+/// `Image::save`, by all ranks of a group. Each computes a part, and the root writes the files.
+Report save_among(Group& group, const Image& image, const std::filesystem::path& path,
+                  const SaveOptions& options, const Resources& resources);
+
+/// The resources, with the scratch folder that a run to this path uses.
 Resources with_scratch_beside(const std::filesystem::path& path, Resources resources);
 
 }  // namespace tilewise

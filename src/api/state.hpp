@@ -1,6 +1,7 @@
 #pragma once
 
 #include "api/model_defaults.hpp"
+#include "core/group.hpp"
 #include "core/run.hpp"
 #include "stream/inference.hpp"
 #include "tilewise/model.hpp"
@@ -23,8 +24,10 @@ struct Image::State {
   Image then(Picture result, std::string line) const;
   /// Plans what reads this image, with what every such run does first.
   JobPlanner planner(JobPlanner plan) const;
-  /// Runs that, and writes the trace if the resources name one.
-  Report run(const Resources& resources, JobPlanner plan) const;
+  /// Runs that on each rank of a group. The root writes the trace, if the resources name one.
+  Report run(const Resources& resources, const JobPlanner& plan, Group& group = Group::alone()) const;
+  /// Gives each rank all pixels. They share the work of statistics.
+  Report read(const Pixels& out, const Resources& resources, Group& group) const;
 };
 
 struct Model::State {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "api/option_table.hpp"
+#include "train/ranks/step_forecast.hpp"
 #include "train/training.hpp"
 
 namespace tilewise {
@@ -7,5 +9,14 @@ namespace tilewise {
 /// Runs a config file. A model's own defaults stand in for what that leaves out.
 TrainingResult train_from(const std::filesystem::path& path, const TrainingOptions& options,
                           const Resources& resources);
+
+struct TrainingForecast {
+  Cluster cluster;
+  std::vector<StepForecast> grids;    ///< For the ranks that were asked about, from the fastest.
+  std::vector<StepForecast> scaling;  ///< The fastest for each power of two, if a plot was drawn.
+};
+
+/// Predicts that run for the settings' ranks, grid and cluster, and draws their plot.
+TrainingForecast forecast_training(const std::filesystem::path& path, const Settings& settings);
 
 }  // namespace tilewise

@@ -5,7 +5,7 @@
 
 #include "api/option_table.hpp"
 #include "cli/console.hpp"
-#include "tilewise/image.hpp"
+#include "tilewise/model.hpp"
 
 namespace tilewise::cli {
 
@@ -25,14 +25,16 @@ struct Command {
     std::string name;
     std::string help;
     std::string fallback;  ///< Empty if it must be given.
+    bool is_repeated = false;  ///< Only the last but one can be.
   };
 
-  std::string name;
+  std::string name;  ///< Two words for one of a family.
   std::string summary;
   std::vector<Operand> operands;
   std::vector<Option::Group> groups;
   std::string examples;
   void (*run)(const Invocation&, Console&);
+  bool takes_all_ranks = false;  ///< Else only the root runs it.
 };
 
 struct Invocation {
@@ -41,6 +43,7 @@ struct Invocation {
   Settings settings;
   bool json = false;
   bool quiet = false;
+  Group* group = &Group::alone();
 };
 
 Command demo_command();
@@ -50,9 +53,17 @@ Command infer_command();
 Command plan_command();
 Command train_command();
 Command tune_command();
+Command batch_transform_command();
+Command batch_infer_command();
 
-/// The lazy result of the model and the input that the first two operands name.
+// Lazy results. `steps` is what `steps_of` makes of the settings.
+Image transformed(const std::filesystem::path& input, const Settings& settings, const std::vector<Step>& steps);
+Image inferred(const Model& model, const std::filesystem::path& input, const Settings& settings, const std::vector<Step>& steps);
+/// That of the model and the input that the first two operands name.
 Image inferred(const Invocation& invocation);
+
+/// `plan` of a config.
+void plan_training(const Invocation& invocation, Console& console);
 
 /// Nothing if it printed help or the version instead. Throws Fault::usage.
 std::optional<Invocation> parse(int argc, const char* const* argv);

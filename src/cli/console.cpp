@@ -35,6 +35,10 @@ std::string format_duration(double seconds) {
   return text("{} h {} min", whole / 3600, whole % 3600 / 60);
 }
 
+std::string format_seconds(double seconds) {
+  return seconds < 60 ? fixed(seconds, seconds < 1 ? 3 : 1) + " s" : format_duration(seconds);
+}
+
 struct Console::Bar {
   explicit Bar(std::string_view name)
       : stage(name),
@@ -48,8 +52,8 @@ struct Console::Bar {
   Clock::time_point drawn;
 };
 
-Console::Console(bool json, bool quiet)
-    : json_(json), quiet_(quiet), draws_(!quiet && isatty(STDERR_FILENO) != 0) {}
+Console::Console(bool json, bool quiet, bool is_root)
+    : json_(json), quiet_(quiet || !is_root), is_root_(is_root), draws_(!quiet_ && isatty(STDERR_FILENO) != 0) {}
 
 Console::~Console() { erase_bar(); }
 
@@ -63,14 +67,35 @@ void Console::say(std::string_view line) {
 }
 
 void Console::print_json(const std::string& object) {
+  if (!is_root_) return;
   erase_bar();
   std::cout << object << '\n' << std::flush;
   if (!std::cout) fail(Fault::system, "cannot write to standard output");
 }
 
 void Console::warn(std::string_view message) {
+  if (!is_root_) return;
   if (bar_) std::cerr << "\r\033[K";
   std::cerr << "tilewise: warning: " << printable(message) << '\n';
+}
+
+void Console::print_table(const std::vector<std::vector<std::string>>& rows) {
+  std::vector<size_t> widths(rows.front().size());
+  for (const auto& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+  }
+  for (const auto& row : rows) {
+    std::string line;
+    for (size_t i = 0; i < row.size(); ++i)
+      line += "  " + row[i] + std::string(i + 1 < row.size() ? widths[i] - row[i].size() : 0, ' ');
+    say(line);
+  }
+}
+
+void Console::complain(std::string_view message) {
+  erase_bar();
+  print_error(message);
+  has_complained_ = true;
 }
 
 void Console::progress(std::string_view stage, double fraction) {

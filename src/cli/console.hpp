@@ -4,13 +4,15 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace tilewise::cli {
 
 /// Results go to standard output. Notes, warnings and progress go to standard error.
 class Console {
  public:
-  Console(bool json, bool quiet);
+  /// Only the root's console prints.
+  Console(bool json, bool quiet, bool is_root);
   ~Console();
 
   bool wants_json() const { return json_; }
@@ -20,6 +22,11 @@ class Console {
   void say(std::string_view line);
   void print_json(const std::string& object);
   void warn(std::string_view message);
+  /// A table for people. Its first row may be its headings.
+  void print_table(const std::vector<std::vector<std::string>>& rows);
+  /// An error that the command goes on after, and that makes its status 1.
+  void complain(std::string_view message);
+  bool has_complained() const { return has_complained_; }
   /// Draws a bar with the time left, if standard error is a terminal.
   void progress(std::string_view stage, double fraction);
 
@@ -31,13 +38,17 @@ class Console {
 
   bool json_;
   bool quiet_;
+  bool is_root_;
   bool draws_;
+  bool has_complained_ = false;
   Clock::time_point started_ = Clock::now();
   std::unique_ptr<Bar> bar_;
 };
 
 /// To the second.
 std::string format_duration(double seconds);
+/// With decimals, where it is short.
+std::string format_seconds(double seconds);
 
 void print_error(std::string_view message);
 

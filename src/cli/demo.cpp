@@ -50,7 +50,7 @@ void run_demo(const Invocation& invocation, Console& console) {
                                  {.rotate = kDegrees});
   const Report report =
       mask.save(mask_path, {.preview = folder / "mask.png", .overwrite = overwrite}, resources);
-  print_run(console, mask_path.string(), mask, report);
+  print_run(console, Group::alone(), mask_path.string(), mask, report);
 
   console.say(
       text("Look at {} and {}: stroma is blue, nuclei are orange, and crowded regions are green.",

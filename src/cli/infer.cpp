@@ -1,4 +1,4 @@
-#include "api/state.hpp"
+#include "api/saving.hpp"
 #include "cli/results.hpp"
 #include "cli/steps.hpp"
 #include "core/fail.hpp"
@@ -18,21 +18,25 @@ void run_infer(const Invocation& invocation, Console& console) {
     if (!flags.empty()) console.say("Applying" + std::exchange(flags, {}));
     console.progress(stage, fraction);
   };
-  if (output == kNoOperand) return print_scores(console, result, resources);
-  print_run(console, output, result, result.save(output, settings.save, resources));
+  Group& group = *invocation.group;
+  if (output == kNoOperand) return print_scores(console, group, result, resources);
+  print_run(console, group, output, result, save_among(group, result, output, settings.save, resources));
 }
 
 }  // namespace
 
 Image inferred(const Invocation& invocation) {
-  const Settings& settings = invocation.settings;
   const Model model = Model::load(invocation.operands[0]);
-  const Image input = Image::open(invocation.operands[1], settings.open);
+  return inferred(model, invocation.operands[1], invocation.settings, steps_of(invocation.settings));
+}
+
+Image inferred(const Model& model, const std::filesystem::path& input, const Settings& settings, const std::vector<Step>& steps) {
+  const Image image = Image::open(input, settings.open);
   std::map<std::string, Image> others;
   for (const auto& [name, path] : settings.inputs)
     others.emplace(name, Image::open(path, settings.open));
   return guarding_inputs(
-      model.infer(input, settings.infer, settings.geometry, steps_of(settings), others), settings);
+      model.infer(image, settings.infer, settings.geometry, steps, others), settings);
 }
 
 Command infer_command() {
@@ -54,7 +58,8 @@ Command infer_command() {
           "  tilewise infer vit.onnx slide.svs features.zarr --mpp 0.5 --window 224 --tissue\n"
           "  tilewise infer nuclei.onnx cells.tif odds.npy --normalize standard --activation "
           "sigmoid",
-      .run = run_infer};
+      .run = run_infer,
+      .takes_all_ranks = true};
 }
 
 }  // namespace tilewise::cli

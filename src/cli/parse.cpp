@@ -16,6 +16,7 @@ constexpr const char* kGroupTitles[] = {"Input",
                                         "Output",
                                         "Output",
                                         "Plan",
+"Ranks",
                                         "Resources",
                                         "Resources"};
 constexpr size_t kHelpColumn = 28;
@@ -37,25 +38,42 @@ void add_option(CLI::App& app, const Option& option, Settings& settings) {
   added->group(kGroupTitles[static_cast<int>(option.group)]);
 }
 
-void add_command(CLI::App& parent, Invocation& invocation) {
+// A repeated operand takes all words that are left, and so those of the last one too.
+void add_operands(CLI::App& app, Invocation& invocation) {
+  const std::vector<Command::Operand>& operands = invocation.command.operands;
+  invocation.operands.resize(operands.size());
+  for (size_t i = 0; i < operands.size(); ++i) {
+    const Command::Operand& operand = operands[i];
+    invocation.operands[i] = operand.fallback;
+    if (!operand.is_repeated) {
+      app.add_option(operand.name, invocation.operands[i], operand.help)->type_name("")->required(operand.fallback.empty());
+      continue;
+    }
+    const Command::Operand& last = operands.back();
+    const auto take = [&invocation, &last, i](const std::vector<std::string>& words) {
+      if (words.size() < 2) throw CLI::RequiredError(last.name);
+      invocation.operands.resize(i);
+      std::ranges::copy(words, std::back_inserter(invocation.operands));
+    };
+    app.add_option_function<std::vector<std::string>>(operand.name, take, operand.help)->type_name("")->required();
+    app.add_option(last.name)->description(last.help)->type_name("");
+    return;
+  }
+}
+
+CLI::App* add_command(CLI::App& parent, Invocation& invocation) {
   const Command& command = invocation.command;
-  CLI::App& app = *parent.add_subcommand(command.name, command.summary);
+  CLI::App& app = *parent.add_subcommand(command.name.substr(command.name.find(' ') + 1), command.summary);
   const bool takes_steps = std::ranges::count(command.groups, Option::Group::steps) > 0;
   app.footer((takes_steps ? describe_steps() + "\n" : "") + "Examples:\n" + command.examples);
-  invocation.operands.resize(command.operands.size());
-  for (size_t i = 0; i < command.operands.size(); ++i) {
-    const Command::Operand& operand = command.operands[i];
-    invocation.operands[i] = operand.fallback;
-    app.add_option(operand.name, invocation.operands[i], operand.help)
-        ->type_name("")
-        ->required(operand.fallback.empty());
-  }
+  add_operands(app, invocation);
   app.add_flag("--json", invocation.json, "Print the result as one JSON object");
   app.add_flag("--quiet", invocation.quiet, "Print nothing but errors, warnings and JSON");
   for (const Option& option : all_options()) {
     if (std::ranges::count(command.groups, option.group) > 0)
       add_option(app, option, invocation.settings);
   }
+  return &app;
 }
 
 }  // namespace
@@ -69,14 +87,23 @@ std::optional<Invocation> parse(int argc, const char* const* argv) {
   app.get_formatter()->column_width(kHelpColumn);
   app.get_formatter()->enable_footer_formatting(false);
   app.require_subcommand(0, 1);
-  std::array<Invocation, 7> invocations = {{{demo_command()},
+  std::array<Invocation, 9> invocations = {{{demo_command()},
                                             {info_command()},
                                             {transform_command()},
                                             {infer_command()},
                                             {plan_command()},
                                             {train_command()},
-                                            {tune_command()}}};
-  for (Invocation& invocation : invocations) add_command(app, invocation);
+                                            {tune_command()},
+{batch_transform_command()},
+{batch_infer_command()}}};
+  CLI::App* batch = nullptr;
+  std::vector<CLI::App*> parsers;
+  for (Invocation& invocation : invocations) {
+    const bool is_batch = invocation.command.name.starts_with("batch ");
+    if (is_batch && batch == nullptr)
+      batch = app.add_subcommand("batch", "Transform many images, or run a CNN over each")->require_subcommand(1);
+    parsers.push_back(add_command(is_batch ? *batch : app, invocation));
+  }
 
   try {
     app.parse(argc, argv);
@@ -84,15 +111,16 @@ std::optional<Invocation> parse(int argc, const char* const* argv) {
     app.exit(request);
     return std::nullopt;
   } catch (const CLI::ParseError& error) {
-    const auto chosen = app.get_subcommands();
-    fail(Fault::usage, "{}; see tilewise {}--help", error.what(),
-         chosen.empty() ? "" : chosen.front()->get_name() + " ");
+    std::string chosen;
+    for (const CLI::App* level = &app; !level->get_subcommands().empty(); chosen += level->get_name() + " ")
+      level = level->get_subcommands().front();
+    fail(Fault::usage, "{}; see tilewise {}--help", error.what(), chosen);
   }
-  for (Invocation& invocation : invocations) {
-    if (app.got_subcommand(invocation.command.name)) return std::move(invocation);
+  for (size_t i = 0; i < parsers.size(); ++i) {
+    if (parsers[i]->parsed()) return std::move(invocations[i]);
   }
   fail(Fault::usage,
-       "name a command: demo, info, transform, infer, plan, train or tune; see tilewise --help");
+       "name a command: demo, info, transform, infer, batch, plan, train or tune; see tilewise --help");
 }
 
 }  // namespace tilewise::cli

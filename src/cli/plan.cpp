@@ -8,26 +8,10 @@ namespace {
 
 using Table = std::vector<std::vector<std::string>>;
 
-std::string duration(double seconds) {
-  return seconds < 60 ? fixed(seconds, seconds < 1 ? 3 : 1) + " s" : format_duration(seconds);
-}
 std::string percent(double share) { return fixed(100 * share, 0) + "%"; }
 std::string bytes(Index count) { return count > 0 ? format_bytes(count) : "-"; }
 std::string sides(const Extent& extent, int rank) {
   return join(std::vector(extent.rbegin(), extent.rbegin() + rank), " x ");
-}
-
-void print_table(Console& console, const Table& rows) {
-  std::vector<size_t> widths(rows.front().size());
-  for (const auto& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
-  }
-  for (const auto& row : rows) {
-    std::string line;
-    for (size_t i = 0; i < row.size(); ++i)
-      line += "  " + row[i] + std::string(i + 1 < row.size() ? widths[i] - row[i].size() : 0, ' ');
-    console.say(line);
-  }
 }
 
 // Such as "gemm", or "3 x 16 gemm-staged + 4 direct".
@@ -61,7 +45,7 @@ void print_network(Console& console, const Plan::Network& network) {
   for (size_t i = 0; i < network.passes.size(); ++i) {
     const Plan::Pass& pass = network.passes[i];
     console.say(text("Pass {} of {}, {}. Strips: {}, of up to {}. Threads: {}.", i + 1,
-                     network.passes.size(), duration(pass.seconds), pass.strips,
+                     network.passes.size(), format_seconds(pass.seconds), pass.strips,
                      sides(pass.strip, network.rank), describe_plan(pass.crew)));
     Table rows = {
         {"layer", "operation", "algorithm", "step", "ring", "weights", "workspace", "time"}};
@@ -71,9 +55,9 @@ void print_network(Console& console, const Plan::Network& network) {
           {name.size() > kLongestName ? "..." + name.substr(name.size() + 3 - kLongestName) : name,
            layer.operation, describe_plan(layer.calls), text("{}", layer.step),
            bytes(layer.ring_bytes), bytes(layer.prepared_bytes), bytes(layer.workspace_bytes),
-           duration(layer.seconds)});
+           format_seconds(layer.seconds)});
     }
-    print_table(console, rows);
+    console.print_table(rows);
     console.say("");
   }
 }
@@ -91,10 +75,10 @@ void print_estimate(Console& console, const Estimate& estimate) {
   }
   std::vector<std::string> stages(kStageNames.size());
   for (size_t i = 0; i < stages.size(); ++i)
-    stages[i] = text("{} {}", kStageNames[i], duration(estimate.stage_seconds[i]));
+    stages[i] = text("{} {}", kStageNames[i], format_seconds(estimate.stage_seconds[i]));
   rows.push_back({"Stages", join(stages, ", ")});
   rows.push_back({"Matrix products", percent(estimate.product_share()) + " of their time"});
-  rows.push_back({"Time", text("{} on {} thread{}", duration(estimate.seconds), estimate.threads,
+  rows.push_back({"Time", text("{} on {} thread{}", format_seconds(estimate.seconds), estimate.threads,
                                estimate.threads > 1 ? "s" : "")});
   rows.push_back(
       {"Peak memory", text("{} of {}", bytes(estimate.peak_bytes), bytes(estimate.memory))});
@@ -102,11 +86,15 @@ void print_estimate(Console& console, const Estimate& estimate) {
   rows.push_back(
       {"Disk", text("{} of scratch, and {} of output before compression",
                     format_bytes(estimate.plan.scratch_bytes), bytes(estimate.output_bytes))});
-  print_table(console, rows);
+  console.print_table(rows);
 }
 
 void run_plan(const Invocation& invocation, Console& console) {
   const Settings& settings = invocation.settings;
+  if (has_extension(invocation.operands[0], ".toml")) return plan_training(invocation, console);
+  if (settings.ranks || settings.grid || !settings.cluster.empty())
+    fail(Fault::usage, "--ranks, --grid and --cluster predict training; name a CONFIG.toml in place of the model");
+  if (invocation.operands[1] == kNoOperand) fail(Fault::usage, "IN is required; see tilewise plan --help");
   Rehearsal rehearsal(inferred(invocation), invocation.operands[2], settings.save,
                       settings.resources);
   const Estimate estimate = rehearsal.estimate();
@@ -121,14 +109,15 @@ Command plan_command() {
   using enum Option::Group;
   return {
       .name = "plan",
-      .summary = "Show how infer would run, and predict its time and memory",
-      .operands = {{"MODEL", "An ONNX file"},
-                   {"IN", kInputHelp},
+      .summary = "Show how infer or train would run, and predict its time and memory",
+      .operands = {{"MODEL", "An ONNX file, or a CONFIG.toml for train"},
+                   {"IN", kInputHelp, kNoOperand},
                    {"OUT", "Tells the format, and is not written (default: .npy)", "result.npy"}},
-      .groups = {input, geometry, steps, tissue, network, output, restart, plot, resources},
+      .groups = {input, geometry, steps, tissue, network, output, restart, plot, grid, resources},
       .examples =
           "  tilewise plan unet.onnx slide.svs --memory 512M\n"
-          "  tilewise plan unet.onnx slide.svs mask.tif --argmax --plot time.svg",
+          "  tilewise plan unet.onnx slide.svs mask.tif --argmax --plot time.svg\n"
+"  tilewise plan cosmoflow.toml --ranks 64 --cluster cluster.toml --plot scaling.svg",
       .run = run_plan};
 }
 

@@ -25,14 +25,15 @@ Json json_of(const Image& image) {
           {"mpp", mpp.empty() ? Json() : Json(mpp)}};
 }
 
-Json json_of_run(const Console& console, const Image& image, const Report& report) {
+Json json_of_run(const Console& console, const Image& image, const JointReport& report) {
   Json object = json_of(image);
   object.update({{"seconds", console.seconds_elapsed()},
-                 {"peak_bytes", peak_resident_bytes()},
+                 {"peak_bytes", report.peak_bytes},
                  {"memory_bytes", report.memory},
                  {"device_peak_bytes", report.device_peak},
                  {"device_memory_bytes", report.device_memory},
-                 {"threads", report.threads},
+                 {"ranks", report.ranks},
+{"threads", report.threads},
                  {"tiles_decoded", report.tiles_decoded},
                  {"tiles_encoded", report.tiles_encoded},
                  {"tiles_resumed", report.tiles_resumed},
@@ -97,13 +98,32 @@ void print_info(Console& console, const std::string& path, const Image& image) {
         text("{}, downsample {}", join(levels[i].shape, " x "), levels[i].downsample));
 }
 
-void print_scores(Console& console, const Image& image, const Resources& resources) {
+JointReport::JointReport(Console& console, Group& group, const Report& own) : Report(own), ranks(group.size()) {
+  for (const Index peak : from_all(group, peak_resident_bytes())) peak_bytes = std::max(peak_bytes, peak);
+  for (const auto most : {&Report::memory, &Report::device_memory, &Report::device_peak})
+    this->*most = std::ranges::max(from_all(group, own.*most));
+  for (const auto counter : {&Report::tiles_decoded, &Report::tiles_encoded, &Report::tiles_resumed, &Report::scratch_bytes, &Report::strips}) {
+    this->*counter = 0;
+    for (const Index count : from_all(group, own.*counter)) this->*counter += count;
+  }
+  for (const std::vector<std::string>& theirs : from_all(group, own.warnings)) {
+    for (const std::string& warning : theirs) {
+      if (std::ranges::count(warnings, warning) == 0) console.warn(warnings.emplace_back(warning));
+    }
+  }
+}
+
+std::string JointReport::describe_peak() const {
+  return text("Peak memory{}: {} of {}.", ranks > 1 ? text(" of any of {} ranks", ranks) : "", format_bytes(peak_bytes), format_bytes(memory));
+}
+
+void print_scores(Console& console, Group& group, const Image& image, const Resources& resources) {
   constexpr int kMostShown = 10;
   const ArrayInfo& info = image.state().array()->info();
   if (info.rank > 0)
     fail(Fault::usage, "the result is {}; name a file for it as OUT", describe(image));
   Pixel pixel(info.pixel_bytes());
-  const Report report = image.read({pixel.data(), info.dtype, info.shape()}, resources);
+  const JointReport report(console, group, image.state().read({pixel.data(), info.dtype, info.shape()}, resources, group));
   std::vector<float> values(info.channels);
   convert_pixels(info.view(pixel.data(), info.box()),
                  View::dense(values.data(), DType::f32, info.channels, info.box()));
@@ -127,13 +147,10 @@ void print_scores(Console& console, const Image& image, const Resources& resourc
         text("These are the largest of {}. Name a .csv or a .json for all.", info.channels));
 }
 
-void print_run(Console& console, const std::string& path, const Image& image,
-               const Report& report) {
-  const double seconds = console.seconds_elapsed();
-  const Index peak = peak_resident_bytes();
+void print_run(Console& console, Group& group, const std::string& path, const Image& image, const Report& own) {
+  const JointReport report(console, group, own);
   if (!console.wants_json()) {
-    return console.say(text("Wrote {} ({}) in {} s. Peak memory: {} of {}.", path, describe(image),
-                            fixed(seconds, 1), format_bytes(peak), format_bytes(report.memory)));
+    return console.say(text("Wrote {} ({}) in {} s. {}", path, describe(image), fixed(console.seconds_elapsed(), 1), report.describe_peak()));
   }
   Json object = json_of_run(console, image, report);
   object["output"] = path;

@@ -11,8 +11,23 @@ namespace tilewise::cli {
 std::string describe(const Image& image);
 
 void print_info(Console& console, const std::string& path, const Image& image);
+
+// These are collective.
+
+/// The peaks of the rank that had the most, the sums of the counters, and all warnings. Those
+/// that the root did not have are given now.
+struct JointReport : Report {
+  JointReport(Console& console, Group& group, const Report& own);
+
+  /// "Peak memory: ... of ...".
+  std::string describe_peak() const;
+
+  int ranks = 1;
+  Index peak_bytes = 0;
+};
+
 /// Computes a result that has no spatial axes, and shows its largest values.
-void print_scores(Console& console, const Image& image, const Resources& resources);
-void print_run(Console& console, const std::string& path, const Image& image, const Report& report);
+void print_scores(Console& console, Group& group, const Image& image, const Resources& resources);
+void print_run(Console& console, Group& group, const std::string& path, const Image& image, const Report& own);
 
 }  // namespace tilewise::cli

@@ -5,6 +5,7 @@
 
 #include "backend/cpu/simd.hpp"
 #include "cli/command.hpp"
+#include "cluster/world.hpp"
 #include "core/budget.hpp"
 #include "io/tiff/tiff.hpp"
 #include "tilewise/error.hpp"
@@ -16,6 +17,8 @@ constexpr int kFailure = 1;
 constexpr int kUsageError = 2;
 
 std::atomic<bool> interrupted = false;
+
+bool was_interrupted() { return interrupted; }
 
 void handle_signals() {
   for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
@@ -34,35 +37,48 @@ void bound_malloc() {
   mallopt(M_TRIM_THRESHOLD, 2 * kMiB);
 }
 
+int run_in(World& world, Invocation& invocation) {
+  if (const char* target = std::getenv("TILEWISE_SIMD")) cpu::use_simd_target(target);
+  invocation.group = &world.group();
+  Console console(invocation.json, invocation.quiet, world.group().is_root());
+  Resources& resources = invocation.settings.resources;
+  resources.whole_process = true;
+  resources.cancelled = was_interrupted;
+  resources.on_progress = [&](std::string_view stage, double fraction) { console.progress(stage, fraction); };
+  resources.on_warning = [&](std::string_view message) { console.warn(message); };
+  world.share_machines(resources);
+  if (invocation.command.takes_all_ranks || world.group().is_root()) invocation.command.run(invocation, console);
+  return console.has_complained() ? kFailure : 0;
+}
+
+int end_after(World& world, const Error& caught) {
+  const Error error = world.error_to_show(caught);
+  print_error(error.what());
+  const int status = error.kind() == Fault::usage ? kUsageError : kFailure;
+  world.abort(status);
+  return status;
+}
+
 }  // namespace
 
 int run(int argc, const char* const* argv) {
   bound_malloc();
   handle_signals();
   silence_libtiff();
+  World world;
   try {
+    world.join(was_interrupted);
     std::optional<Invocation> invocation = parse(argc, argv);
-    if (!invocation) return 0;
-    if (const char* target = std::getenv("TILEWISE_SIMD")) cpu::use_simd_target(target);
-    Console console(invocation->json, invocation->quiet);
-    Resources& resources = invocation->settings.resources;
-    resources.whole_process = true;
-    resources.cancelled = [] { return interrupted.load(); };
-    resources.on_progress = [&](std::string_view stage, double fraction) {
-      console.progress(stage, fraction);
-    };
-    resources.on_warning = [&](std::string_view message) { console.warn(message); };
-    invocation->command.run(*invocation, console);
-    return 0;
+    const int status = invocation ? run_in(world, *invocation) : 0;
+    world.leave();
+    return status;
   } catch (const Error& error) {
-    print_error(error.what());
-    return error.kind() == Error::Kind::usage ? kUsageError : kFailure;
+    return end_after(world, error);
   } catch (const std::bad_alloc&) {
-    print_error("the system ran out of memory; lower --memory");
+    return end_after(world, {Fault::system, "the system ran out of memory; lower --memory"});
   } catch (const std::exception& error) {
-    print_error(error.what());
+    return end_after(world, {Fault::internal, error.what()});
   }
-  return kFailure;
 }
 
 }  // namespace tilewise::cli

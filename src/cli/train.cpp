@@ -1,7 +1,6 @@
 #include "api/training.hpp"
-#include "cli/command.hpp"
+#include "cli/results.hpp"
 #include "core/fail.hpp"
-#include "core/machine.hpp"
 #include "io/json.hpp"
 
 namespace tilewise::cli {
@@ -23,13 +22,13 @@ void run_train(const Invocation& invocation, Console& console) {
   const TrainingOptions options = {settings.save.resume, settings.save.overwrite,
                                    [&](std::span<const EpochRecord> epochs, Index count) {
                                      console.say(describe_epoch(epochs, count));
-                                   }};
+                                   }, invocation.group, settings.grid};
   const TrainingResult result = train_from(invocation.operands[0], options, settings.resources);
-  const Index peak = peak_resident_bytes();
+  Group& group = *invocation.group;
+  const JointReport report(console, group, result.report);
   if (!console.wants_json()) {
-    return console.say(text("Wrote {} in {}. Peak memory: {} of {}.", result.model.string(),
-                            format_duration(console.seconds_elapsed()), format_bytes(peak),
-                            format_bytes(result.report.memory)));
+    return console.say(text("Wrote {} in {}{}. {}", result.model.string(), format_duration(console.seconds_elapsed()),
+                            group.size() > 1 ? ", with --grid " + result.grid.to_text() : "", report.describe_peak()));
   }
   const EpochRecord& last = result.epochs.back();
   Json validation = Json::object();
@@ -42,13 +41,20 @@ void run_train(const Invocation& invocation, Console& console) {
                                   {"loss", last.loss},
                                   {"validation", validation},
                                   {"seconds", console.seconds_elapsed()},
-                                  {"peak_bytes", peak},
-                                  {"memory_bytes", result.report.memory},
-                                  {"device_peak_bytes", result.report.device_peak},
-                                  {"device_memory_bytes", result.report.device_memory},
-                                  {"threads", result.report.threads},
-                                  {"scratch_bytes", result.report.scratch_bytes},
-                                  {"warnings", result.report.warnings}}));
+                                  {"ranks", report.ranks},
+{"grid", result.grid.to_text()},
+{"exchanged_halos", result.exchanged_halos},
+{"activation_bytes", from_all(group, result.activation_bytes)},
+{"gradient_bytes_sent", from_all(group, result.gradient_bytes_sent)},
+{"cache_bytes", from_all(group, result.cache_bytes)},
+{"bytes_past_cache", from_all(group, result.bytes_past_cache)},
+{"peak_bytes", report.peak_bytes},
+                                  {"memory_bytes", report.memory},
+                                  {"device_peak_bytes", report.device_peak},
+                                  {"device_memory_bytes", report.device_memory},
+                                  {"threads", report.threads},
+                                  {"scratch_bytes", report.scratch_bytes},
+                                  {"warnings", report.warnings}}));
 }
 
 }  // namespace
@@ -58,11 +64,13 @@ Command train_command() {
   return {.name = "train",
           .summary = "Train a CNN on whole images, with exact gradients",
           .operands = {{"CONFIG", "A TOML file that names the model, the data and the optimiser"}},
-          .groups = {restart, resources},
+          .groups = {restart, grid, resources},
           .examples =
               "  tilewise train slides.toml --memory 2G\n"
-              "  tilewise train slides.toml --memory 2G --resume",
-          .run = run_train};
+              "  tilewise train slides.toml --memory 2G --resume\n"
+"  mpirun -n 8 tilewise train cosmoflow.toml --grid 2x4x1x1",
+.run = run_train,
+.takes_all_ranks = true};
 }
 
 }  // namespace tilewise::cli

@@ -1,4 +1,4 @@
-#include "api/state.hpp"
+#include "api/saving.hpp"
 #include "cli/results.hpp"
 #include "cli/steps.hpp"
 #include "core/parse.hpp"
@@ -24,24 +24,27 @@ Image augmented(const Image& image, const Settings& settings) {
 void run_transform(const Invocation& invocation, Console& console) {
   const Settings& settings = invocation.settings;
   const std::string& output = invocation.operands[1];
-  if (settings.seed && settings.augment.empty())
-    fail(Fault::usage, "--seed {}: this chooses a draw of --augment; give that too",
-         *settings.seed);
+  Group& group = *invocation.group;
+  const Image image = transformed(invocation.operands[0], settings, steps_of(settings));
+  print_run(console, group, output, image, save_among(group, image, output, settings.save, settings.resources));
+}
 
-  Image image = Image::open(invocation.operands[0], settings.open);
+}  // namespace
+
+Image transformed(const std::filesystem::path& input, const Settings& settings, const std::vector<Step>& steps) {
+  if (settings.seed && settings.augment.empty())
+    fail(Fault::usage, "--seed {}: this chooses a draw of --augment; give that too", *settings.seed);
+  Image image = Image::open(input, settings.open);
   if (settings.tissue) {
     Step skip{"skip_glass"};
     if (!settings.geometry.fill.empty()) skip.arguments.emplace("fill", settings.geometry.fill);
     image = image.apply(skip);
   }
   image = image.transform(settings.geometry);
-  for (const Step& step : steps_of(settings)) image = image.apply(step);
+  for (const Step& step : steps) image = image.apply(step);
   if (!settings.augment.empty()) image = augmented(image, settings);
-  image = guarding_inputs(image, settings);
-  print_run(console, output, image, image.save(output, settings.save, settings.resources));
+  return guarding_inputs(image, settings);
 }
-
-}  // namespace
 
 Command transform_command() {
   using enum Option::Group;
@@ -59,7 +62,8 @@ Command transform_command() {
           "macenko\n"
           "  tilewise transform volume.npy tilted.npy --step rotate:20:axis=x --step blur:1.5\n"
           "  tilewise transform slide.svs sample.tif --augment pipeline.toml --seed 7",
-      .run = run_transform};
+      .run = run_transform,
+      .takes_all_ranks = true};
 }
 
 }  // namespace tilewise::cli

@@ -68,7 +68,7 @@ class Pool {
   void run(Loop& loop, int threads) {
     std::unique_lock lock(mutex_, std::defer_lock);
     acquire(lock);
-    for (; threads_ < threads - 1; ++threads_) start_thread([this] { serve(); }).detach();
+    start_up_to(threads - 1);
     open_.push_back(&loop);
     has_work_ = true;
     lock.unlock();
@@ -84,7 +84,16 @@ class Pool {
     helper_left_.wait(lock, finished);
   }
 
+  void grow(int threads) {
+    const std::lock_guard lock(mutex_);
+    start_up_to(threads);
+  }
+
  private:
+  void start_up_to(int threads) {
+    for (; threads_ < threads; ++threads_) start_thread([this] { serve(); }).detach();
+  }
+
   void close(Loop& loop) {
     std::erase(open_, &loop);
     has_work_ = !open_.empty();
@@ -139,6 +148,8 @@ void parallel_for(int threads, Index count, const LoopBody& body) {
   current_pool->run(loop, team_size > 0 ? threads : team);  // Enough for the other teams too.
   if (loop.error) std::rethrow_exception(loop.error);
 }
+
+void grow_pool(int threads) { current_pool->grow(threads); }
 
 Team::Team(int threads) : outer_(std::exchange(team_size, limit(threads))) {}
 Team::~Team() { team_size = outer_; }

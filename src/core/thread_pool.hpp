@@ -17,6 +17,9 @@ using LoopBody = std::function<void(Index item, int worker)>;
 /// loop inside a parallel loop runs on its caller alone.
 void parallel_for(int threads, Index count, const LoopBody& body);
 
+/// Gives the pool at least this many threads, for callers whose loops run side by side.
+void grow_pool(int threads);
+
 /// While it lives, loops that begin on its thread take at most this many threads, which leaves the
 /// others to stages that run beside it.
 class Team {

@@ -81,7 +81,6 @@ std::string in_lower_case(std::string words) {
 
 void check_options(const OutputFormat& format, const std::string& name,
                    const SaveOptions& options) {
-  constexpr std::string_view kCompressionNames[] = {"none", "jpeg", "deflate", "zstd", "lzw"};
   const auto name_of = [&](Compression kind) { return kCompressionNames[static_cast<int>(kind)]; };
   if (options.compression && std::ranges::count(format.compressions, *options.compression) == 0) {
     std::vector<std::string_view> names(format.compressions.size());

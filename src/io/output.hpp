@@ -5,6 +5,8 @@
 
 namespace tilewise {
 
+inline constexpr std::string_view kCompressionNames[] = {"none", "jpeg", "deflate", "zstd", "lzw"};
+
 /// A result on its way to the disk. It appears under its name only when it is committed.
 class Output {
  public:

@@ -23,7 +23,6 @@ Extent most_slabs(const Course& course) {
 }  // namespace
 
 RankGrid RankGrid::parse(std::string_view given) {
-  constexpr double kMostRanks = 1 << 20;
   std::string list(given);
   std::ranges::replace_if(list, [](char c) { return c == 'x' || c == 'X'; }, ',');
   const std::vector<int> sides = parse_numbers<int>(list);

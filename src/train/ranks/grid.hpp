@@ -9,6 +9,8 @@ class Course;
 /// How ranks divide a step. A lane is the ranks that have slabs of the same samples. Theirs are
 /// consecutive numbers, so that halos stay on one machine where they can.
 struct RankGrid {
+  static constexpr int kMostRanks = 1 << 16;
+
   /// From "2x1x4x1": samples, depth, height and width.
   static RankGrid parse(std::string_view given);
   std::string to_text() const;

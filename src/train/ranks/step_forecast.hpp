@@ -14,9 +14,9 @@ struct StepForecast {
     double staleness = 0;
   };
 
-  double seconds() const {
-    return layer_seconds + halo_seconds + statistic_seconds + gradient_seconds + update_seconds;
-  }
+  double message_seconds() const { return halo_seconds + statistic_seconds + gradient_seconds; }
+  double seconds() const { return layer_seconds + message_seconds() + update_seconds; }
+  double epoch_seconds() const { return static_cast<double>(steps_per_epoch) * seconds(); }
 
   RankGrid grid;
   bool exchanges_halos = false;

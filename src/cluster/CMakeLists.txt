@@ -1,0 +1,5 @@
+find_package(nlohmann_json CONFIG REQUIRED)
+find_path(MPI_INCLUDE mpi.h PATH_SUFFIXES openmpi REQUIRED)
+tilewise_layer(cluster USES api LINKS nlohmann_json::nlohmann_json)
+target_include_directories(tilewise_cluster SYSTEM PRIVATE ${MPI_INCLUDE})
+tilewise_load_later(cluster mpi)

@@ -1,0 +1,197 @@
+// Small files gain most from running side by side, as planning, opening and closing each take one
+// thread. Large ones need all of the memory. So a rank has several workers where that is predicted
+// to be faster.
+
+#include "cluster/batch/batch.hpp"
+
+#include <malloc.h>
+
+#include <cmath>
+#include <numeric>
+#include <shared_mutex>
+
+#include "api/recipe.hpp"
+#include "api/rehearsal.hpp"
+#include "cluster/batch/dispatch.hpp"
+#include "cluster/batch/receipt.hpp"
+#include "core/machine.hpp"
+#include "core/stopwatch.hpp"
+#include "io/source.hpp"
+
+namespace tilewise {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr Index kBytesPerOutcome = 512;
+constexpr Index kBatchSundryBytes = 8 * kMiB;  // Libraries that the first file of a format loads.
+
+std::vector<Receipt> receipts_for(const Errand& errand, const Image& image) {
+  std::vector<std::string> recipe = image.state().recipe;
+  std::ranges::move(stamps_of(image.state().array()->info().sources), std::back_inserter(recipe));
+  recipe.push_back(recipe_line(errand.settings.save) + errand.output.string().substr(output_place(errand.output).string().size()));
+  std::vector<Receipt> receipts;
+  for (const fs::path& result : errand.results()) receipts.emplace_back(result, recipe);
+  return receipts;
+}
+
+void make_folders_for(const Errand& errand) {
+  std::vector<fs::path> files = errand.results();
+  files.push_back(errand.settings.resources.trace);
+  for (const fs::path& file : files) {
+    std::error_code failed;
+    if (file.has_parent_path()) fs::create_directories(file.parent_path(), failed);
+    if (failed) fail(Fault::system, "{}: cannot create the folder: {}", file.parent_path().string(), failed.message());
+  }
+}
+
+class Workshop {
+ public:
+  Workshop(const Errands& errands, const BatchRecipe& recipe, const Resources& given)
+      : errands_(errands), recipe_(recipe), whole_(Allowance(given, Allowance::Term::brief).resources()) {
+    whole_.on_progress = {};
+    whole_.on_warning = {};
+    if (!whole_.whole_process || is_on_gpu()) return;
+    malloc_trim(0);
+    held_ = round_up(resident_bytes() + errands.size() * kBytesPerOutcome + kBatchSundryBytes, kMiB);
+    if (held_ >= whole_.memory) throw BudgetTooSmall(whole_.memory, held_ + kIdleProcessBytes);
+    whole_.memory -= held_;
+    whole_.whole_process = false;
+  }
+
+  // Judges by a file of middling size. `order` goes from the largest.
+  int choose_workers(std::span<const Index> order, int ranks) {
+    constexpr size_t kMostTried = 3;
+    const auto share = static_cast<int>(std::min<Index>(ceil_div(errands_.size(), ranks), whole_.threads));
+    const std::span<const Index> middle = order.subspan(order.size() / 2);
+    for (const Index typical : middle.first(std::min(middle.size(), kMostTried))) {
+      if (share == 1 || is_on_gpu() || whole_.objective == Objective::memory) break;
+      const double longest = static_cast<double>(errands_.bytes(order.front())) / static_cast<double>(std::max<Index>(errands_.bytes(typical), 1));
+      double least = HUGE_VAL;
+      for (int count = share; count > 0; count /= 2) {
+        const double rounds = std::max(static_cast<double>(ceil_div(errands_.size(), Index{ranks} * count)), longest);
+        const double seconds = rounds * seconds_for(errands_[typical], count);
+        if (seconds < least) workers_ = count;
+        least = std::min(least, seconds);
+      }
+      if (least < HUGE_VAL) break;
+    }
+    return workers_;
+  }
+
+  int threads() const { return whole_.threads; }
+
+  Outcome run(Index number) {
+    const Stopwatch watch;
+    Outcome outcome;
+    try {
+      outcome = make(errands_[number]);
+    } catch (const BudgetTooSmall& refusal) {
+      outcome.error = BudgetTooSmall(whole_.memory + held_, refusal.needed() + held_ + kMiB).what();
+    } catch (const Error& error) {
+      if (error.kind() == Fault::cancelled) throw;
+      outcome.error = error.what();
+    } catch (const std::exception& error) {
+      outcome.error = error.what();
+    }
+    outcome.seconds = watch.seconds();
+    return outcome;
+  }
+
+ private:
+  bool is_on_gpu() const { return whole_.device != "cpu"; }
+
+  Resources share_for(const Errand& errand, int workers) const {
+    Resources share = whole_;
+    share.memory = std::max<Index>(whole_.memory / workers, 1);
+    share.threads = whole_.threads / workers;
+    share.trace = errand.settings.resources.trace;
+    return share;
+  }
+
+  // What is wrong with a file is told when its turn comes.
+  double seconds_for(const Errand& errand, int workers) const try {
+    const Stopwatch planning;
+    Rehearsal rehearsal(recipe_(errand), output_place(errand.output).filename(), errand.settings.save, share_for(errand, workers));
+    const double seconds = rehearsal.seconds();
+    return seconds + planning.seconds();
+  } catch (const Error&) {
+    return HUGE_VAL;
+  }
+
+  Outcome make(const Errand& errand) {
+    using enum Receipt::State;
+    const Image image = [&] {
+      const std::shared_lock beside_others(turns_);
+      return recipe_(errand);
+    }();
+    const std::vector<Receipt> receipts = receipts_for(errand, image);
+    const auto count = [&](Receipt::State state) { return std::ranges::count(receipts, state, &Receipt::state); };
+    if (count(finished) == std::ssize(receipts)) return {Outcome::Status::skipped};
+    SaveOptions options = errand.settings.save;
+    if (const auto taken = std::ranges::find(receipts, other, &Receipt::state); taken != receipts.end() && !options.overwrite)
+      fail_as_existing(errand.results()[taken - receipts.begin()].string());
+    options.overwrite |= count(missing) < std::ssize(receipts);
+    make_folders_for(errand);
+    Report report;
+    try {
+      for (const Receipt& receipt : receipts) receipt.begin();
+      report = save(errand, image, options);
+    } catch (...) {
+      for (const Receipt& receipt : receipts) receipt.undo();
+      throw;
+    }
+    for (const Receipt& receipt : receipts) receipt.finish();
+    return {.status = Outcome::Status::done, .warnings = std::move(report.warnings)};
+  }
+
+  // A file that does not fit in a worker's share waits for all of the memory.
+  Report save(const Errand& errand, const Image& image, const SaveOptions& options) {
+    try {
+      const std::shared_lock beside_others(turns_);
+      return image.save(errand.output, options, share_for(errand, workers_));
+    } catch (const BudgetTooSmall&) {
+      if (workers_ == 1) throw;
+    }
+    const std::lock_guard alone(turns_);
+    return image.save(errand.output, options, share_for(errand, 1));
+  }
+
+  const Errands& errands_;
+  const BatchRecipe& recipe_;
+  Resources whole_;  // Of all workers.
+  Index held_ = 0;   // The rest of the budget.
+  int workers_ = 1;
+  std::shared_mutex turns_;
+};
+
+}  // namespace
+
+std::vector<Outcome> run_batch(Group& group, const Errands& errands, const BatchRecipe& recipe, const Resources& resources,
+                               const std::function<void(Index, const Outcome&)>& on_outcome) try {
+  std::vector<Index> order(errands.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater{}, [&](Index i) { return errands.bytes(i); });
+  Workshop workshop(errands, recipe, resources);
+  const int count = workshop.choose_workers(order, group.size());
+  Dispatch dispatch(group, std::move(order), count, on_outcome);
+  const auto work = [&] {
+    while (const std::optional<Index> errand = dispatch.draw()) {
+      check_cancelled(resources);
+      Outcome outcome = workshop.run(*errand);
+      outcome.rank = group.rank();
+      dispatch.report(*errand, outcome);
+    }
+  };
+  if (count > 1) grow_pool(workshop.threads() - count);
+  std::deque<Conveyor> workers;
+  for (int i = 1; i < count; ++i) workers.emplace_back(workshop.threads()).push(work);
+  work();
+  for (Conveyor& worker : workers) worker.wait(0);
+  return dispatch.finish();
+} catch (const Error& error) {
+  if (error.kind() != Fault::cancelled) throw;
+  fail(Fault::cancelled, "interrupted; run this again to do the files that are left");
+}
+
+}  // namespace tilewise

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "cluster/batch/errands.hpp"
+#include "tilewise/image.hpp"
+
+namespace tilewise {
+
+/// The lazy result for one file. Several threads call it at once.
+using BatchRecipe = std::function<Image(const Errand&)>;
+
+struct Outcome {
+  enum class Status { done, skipped, failed };
+
+  Status status = Status::failed;
+  int rank = 0;
+  double seconds = 0;
+  std::string error;
+  std::vector<std::string> warnings;
+};
+
+/// Collective. Hands the files to whichever worker is free, the largest first. The root is told of
+/// each as it ends, one at a time, and gets all outcomes.
+std::vector<Outcome> run_batch(Group& group, const Errands& errands, const BatchRecipe& recipe,
+                               const Resources& resources,
+                               const std::function<void(Index errand, const Outcome&)>& on_outcome);
+
+}  // namespace tilewise

@@ -1,0 +1,92 @@
+#include "cluster/batch/errands.hpp"
+
+#include "cluster/batch/listing.hpp"
+#include "cluster/batch/receipt.hpp"
+#include "io/output.hpp"
+#include "io/output_file.hpp"
+#include "io/source.hpp"
+
+namespace tilewise {
+namespace {
+
+namespace fs = std::filesystem;
+
+// A file or a folder that an errand reads or writes.
+struct Use {
+  std::string place;  // Ends with a slash, so that what lies within it sorts right after it.
+  Index errand = 0;
+  bool writes = false;
+
+  Use(const fs::path& path, Index by, bool is_written) : errand(by), writes(is_written) {
+    std::error_code ignored;
+    const fs::path real = fs::weakly_canonical(fs::absolute(path), ignored);
+    place = (real.empty() ? fs::absolute(path) : real) / "";
+  }
+  std::string name() const { return fs::proximate(place.substr(0, place.size() - 1)); }
+};
+
+}  // namespace
+
+std::vector<fs::path> Errand::results() const {
+  std::vector<fs::path> all = {output_place(output), settings.save.preview, settings.save.outlines};
+  std::erase(all, fs::path());
+  return all;
+}
+
+Errands::Errands(Group& group, std::span<const std::string> inputs, const std::string& output, Settings settings)
+    : output_(output), settings_(std::move(settings)) {
+  // Else the last of the names that the shell made of a glob could be taken for it.
+  if (!output_.varies())
+    fail(Fault::usage, "{}: the outputs need a pattern; give one such as 'out/{name}.tif'", output);
+  if (group.is_root()) {
+    inputs_ = list_inputs(inputs, [&](const fs::path& file) { return is_result(file); });
+    check_names();
+    for (const std::string& input : inputs_) {
+      std::error_code failed;
+      const auto size = static_cast<Index>(fs::file_size(Location::of(input).file, failed));
+      bytes_.push_back(failed ? 0 : size);
+    }
+  }
+  inputs_ = from_root(group, inputs_);
+  bytes_ = from_root(group, bytes_);
+}
+
+Errand Errands::operator[](Index i) const {
+  Errand errand = {inputs_[i], output_.for_input(inputs_[i], i + 1), settings_};
+  const auto fill = [&](fs::path& path) { path = NamePattern(path).for_input(inputs_[i], i + 1); };
+  Settings& own = errand.settings;
+  for (fs::path* path : {&own.save.preview, &own.save.outlines, &own.resources.trace}) fill(*path);
+  for (auto& [name, path] : own.inputs) fill(path);
+  return errand;
+}
+
+// So that a rerun does not take its own outputs for inputs.
+bool Errands::is_result(const fs::path& file) const {
+  const fs::path& preview = settings_.save.preview;
+  return Receipt::exists_for(file) && (output_.could_give(file) || (!preview.empty() && NamePattern(preview).could_give(file)));
+}
+
+void Errands::check_names() const {
+  std::vector<Use> uses;
+  for (Index i = 0; i < size(); ++i) {
+    const Errand errand = (*this)[i];
+    uses.emplace_back(Location::of(errand.input).file, i, false);
+    for (const auto& [name, path] : errand.settings.inputs) uses.emplace_back(Location::of(path).file, i, false);
+    for (const fs::path& path : errand.results()) uses.emplace_back(path, i, true);
+    if (const fs::path& trace = errand.settings.resources.trace; !trace.empty()) uses.emplace_back(trace, i, true);
+  }
+  std::ranges::stable_sort(uses, {}, &Use::place);
+  const Use* outer = nullptr;
+  for (const Use& use : uses) {
+    if (outer == nullptr || !use.place.starts_with(outer->place)) {
+      outer = &use;
+    } else if (outer->writes && use.writes) {
+      fail(Fault::usage, "{}: {} and {} would both write it; tell them apart with {name}, {folder} or {number}",
+           outer->name(), inputs_[outer->errand], inputs_[use.errand]);
+    } else if (outer->writes || use.writes) {
+      fail_as_input((use.writes ? use : *outer).name(), (use.writes ? *outer : use).name());
+    }
+  }
+}
+
+}  // namespace tilewise

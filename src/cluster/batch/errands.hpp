@@ -1,0 +1,42 @@
+#pragma once
+
+#include "api/option_table.hpp"
+#include "cluster/batch/name_pattern.hpp"
+#include "core/group.hpp"
+
+namespace tilewise {
+
+/// One file of a batch.
+struct Errand {
+  /// What it writes for good: the output, and any preview and outlines.
+  std::vector<std::filesystem::path> results() const;
+
+  std::filesystem::path input;
+  std::filesystem::path output;
+  Settings settings;  ///< With its own names in place of the patterns.
+};
+
+/// All of them, the same on every rank.
+class Errands {
+ public:
+  /// Collective. The root lists the inputs, and fails if two would write one file, or one would
+  /// replace an input.
+  Errands(Group& group, std::span<const std::string> inputs, const std::string& output, Settings settings);
+
+  Index size() const { return std::ssize(inputs_); }
+  Errand operator[](Index i) const;
+  const std::string& input(Index i) const { return inputs_[i]; }
+  /// Of its input file, as a guess at its work.
+  Index bytes(Index i) const { return bytes_[i]; }
+
+ private:
+  bool is_result(const std::filesystem::path& file) const;
+  void check_names() const;
+
+  NamePattern output_;
+  Settings settings_;
+  std::vector<std::string> inputs_;
+  std::vector<Index> bytes_;
+};
+
+}  // namespace tilewise

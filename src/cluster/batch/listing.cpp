@@ -1,0 +1,83 @@
+#include "cluster/batch/listing.hpp"
+
+#include <glob.h>
+
+#include "cluster/batch/name_pattern.hpp"
+#include "core/parse.hpp"
+#include "io/file_table.hpp"
+#include "io/output.hpp"
+#include "io/source.hpp"
+#include "io/zarr/zarr.hpp"
+
+namespace tilewise {
+namespace {
+
+namespace fs = std::filesystem;
+using Names = std::vector<std::string>;
+
+Names in_table(const fs::path& path) {
+  const std::optional<Csv> table = read_csv(path, [](const Names& cells) {
+    return image_columns(cells).empty() ? 0 : 1 + static_cast<int>(std::ssize(cells) - std::ranges::count(cells, ""));
+  });
+  if (!table) fail(Fault::usage, "{}: no column is called image; add a header", path.string());
+  const std::vector<size_t> columns = image_columns(table->header);
+  if (columns.size() > 1)
+    fail(Fault::usage, "{}: several columns are called {}; keep one", path.string(), table->header[columns[0]]);
+  Names names;
+  for (Index i = 0; i < std::ssize(table->rows); ++i) {
+    naming(text("{}, row {}", path.string(), table->rows[i].number),
+           [&] { names.push_back(file_in(path.parent_path(), filled_cell(*table, i, columns[0]))); });
+  }
+  return names;
+}
+
+Names in_folder(const fs::path& folder) {
+  Names names;
+  std::error_code failed;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, failed)) {
+    const fs::path& path = entry.path();
+    if (has_image_extension(path) && !path.filename().string().starts_with('.')) names.push_back(path);
+  }
+  if (failed) fail(Fault::system, "{}: cannot list the folder: {}", folder.string(), failed.message());
+  return names;
+}
+
+// It may end with the name of an HDF5 dataset.
+Names matching(const std::string& pattern) {
+  const std::string files = output_place(pattern);
+  const std::string dataset = pattern.substr(files.size());
+  glob_t found{};
+  const std::unique_ptr<glob_t, void (*)(glob_t*)> owner(&found, globfree);
+  glob(files.c_str(), GLOB_NOSORT, nullptr, &found);
+  Names names;
+  for (const std::string name : std::span(found.gl_pathv, found.gl_pathc)) {
+    if (!name.ends_with(".partial")) names.push_back(name + dataset);
+  }
+  return names;
+}
+
+Names named_by(const std::string& given, const std::function<bool(const fs::path&)>& is_result) {
+  std::error_code ignored;
+  const bool is_folder = fs::is_directory(given, ignored) && !is_zarr(given);
+  const bool is_glob = !fs::exists(Location::of(given).file, ignored) && given.find_first_of("*?[") != std::string::npos;
+  if (!is_folder && !is_glob && has_extension(given, ".csv")) return in_table(given);
+  // The shell may have expanded a glob, so a single name can be a result too.
+  Names names = is_folder ? in_folder(given) : is_glob ? matching(given) : Names{given};
+  if (names.empty()) fail(Fault::usage, "{}: there is no image; name a folder, a glob or a CSV that has some", given);
+  std::erase_if(names, [&](const std::string& name) { return is_result(Location::of(name).file); });
+  std::ranges::sort(names);
+  return names;
+}
+
+}  // namespace
+
+std::vector<std::string> list_inputs(std::span<const std::string> given,
+                                     const std::function<bool(const fs::path&)>& is_result) {
+  Names names;
+  for (const std::string& one : given) std::ranges::move(named_by(one, is_result), std::back_inserter(names));
+  if (names.empty())
+    fail(Fault::usage, "{}: there is no image but earlier results; name other inputs, or another output", given.front());
+  return names;
+}
+
+}  // namespace tilewise

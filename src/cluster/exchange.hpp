@@ -1,0 +1,58 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <mutex>
+
+#include "cluster/mpi.hpp"
+#include "core/group.hpp"
+#include "core/stopwatch.hpp"
+
+namespace tilewise {
+
+/// The process's one door to MPI. No call blocks inside the library, so a thread that waits for a
+/// rank can still learn that one has failed, or that the run is interrupted.
+///
+/// A call that throws leaves requests that point into its caller's memory. So from then on MPI is
+/// never asked to make progress, and every call throws.
+class Exchange {
+ public:
+  using Requests = std::vector<MPI_Request>;
+
+  explicit Exchange(std::function<bool()> interrupted);
+
+  const Mpi& mpi() const { return mpi_; }
+  void check(int code) const;
+
+  /// Runs `calls` with no other thread inside MPI.
+  void locked(const std::function<void()>& calls);
+  /// Waits for the requests that `post` begins.
+  void complete(const std::function<void(Requests&)>& post);
+  void abandon();
+
+  /// For the root to ask while it computes. Cheap.
+  bool should_stop();
+  /// What another rank has told the root.
+  std::optional<Error> failure_elsewhere();
+  /// Any rank but the root may call this once, and must then stay for a while.
+  void tell_root(const Error& error);
+
+ private:
+  // These need the lock.
+  void look_for_failure();
+  void throw_if_over();
+
+  Mpi mpi_;
+  std::function<bool()> interrupted_;
+  int rank_ = 0;
+  Stopwatch clock_;
+  std::atomic<double> next_look_ = 0;
+
+  std::mutex mutex_;
+  bool is_abandoned_ = false;
+  std::optional<Error> failure_;
+  double failed_at_ = 0;
+  std::string last_words_;
+};
+
+}  // namespace tilewise

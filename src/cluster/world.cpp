@@ -1,0 +1,103 @@
+#include "cluster/world.hpp"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <climits>
+#include <thread>
+
+#include "backend/device.hpp"
+#include "cluster/mpi_group.hpp"
+#include "core/machine.hpp"
+
+namespace tilewise {
+namespace {
+
+constexpr std::chrono::seconds kWaitForRoot{5};
+
+// sbatch alone sets none of these, so a plain command in a job script stays one process.
+int ranks_launched() {
+  if (const char* wanted = std::getenv("TILEWISE_MPI"); wanted != nullptr && wanted == std::string_view("0")) return 1;
+  for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
+    if (const char* value = std::getenv(name)) return std::max(static_cast<int>(std::strtol(value, nullptr, 10)), 1);
+  }
+  return 1;
+}
+
+struct Seat {
+  static Seat own() {
+    Seat seat;
+    gethostname(seat.host.data(), HOST_NAME_MAX);
+    sched_getaffinity(0, sizeof seat.cores, &seat.cores);
+    return seat;
+  }
+
+  bool shares_cores_with(const Seat& other) const {
+    cpu_set_t both;
+    CPU_AND(&both, &cores, &other.cores);
+    return host == other.host && CPU_COUNT(&both) > 0;
+  }
+
+  std::array<char, HOST_NAME_MAX + 1> host{};
+  cpu_set_t cores{};
+};
+
+}  // namespace
+
+World::World() = default;
+World::~World() = default;
+
+void World::join(const std::function<bool()>& interrupted) {
+  const int launched = ranks_launched();
+  if (launched == 1) return;
+  exchange_ = std::make_unique<Exchange>(interrupted);
+  group_ = make_mpi_group(*exchange_, exchange_->mpi().world);
+  if (group_->size() != launched) {
+    fail(Fault::system, "{} ranks were started, and Open MPI finds {}; use its own mpirun, or srun --mpi=pmix",
+         launched, group_->size());
+  }
+  // This connects each rank to the root, so that its last words need no handshake.
+  if (!group_->is_root()) return group_->send(0, "", Tag::echo);
+  for (int i = 1; i < launched; ++i) group_->receive(Tag::echo);
+}
+
+void World::share_machines(Resources& resources) {
+  if (!group_) return;
+  const std::vector<Seat> seats = from_all(*group_, Seat::own());
+  const Seat& own = seats[group_->rank()];
+  resources.processes = static_cast<int>(std::ranges::count(seats, own.host, &Seat::host));
+  if (resources.threads == 0) {
+    const auto sharers = std::ranges::count_if(seats, [&](const Seat& seat) { return own.shares_cores_with(seat); });
+    resources.threads = std::max(available_cores() / std::max(static_cast<int>(sharers), 1), 1);
+  }
+  if (resources.device == "cuda") {
+    const auto before = std::ranges::count(std::span(seats).first(group_->rank()), own.host, &Seat::host);
+    resources.device = text("cuda:{}", before % gpu_count());
+  }
+  resources.cancelled = [this, cancelled = std::move(resources.cancelled)] {
+    return (cancelled && cancelled()) || exchange_->should_stop();
+  };
+}
+
+void World::leave() {
+  if (!group_) return;
+  group_->meet();
+  exchange_->locked([&] { exchange_->mpi().finalize(); });
+  group_.reset();
+  exchange_.reset();
+}
+
+Error World::error_to_show(const Error& caught) {
+  if (!group_) return caught;
+  if (group_->is_root())
+    return caught.kind() == Fault::cancelled ? exchange_->failure_elsewhere().value_or(caught) : caught;
+  exchange_->tell_root(caught);
+  std::this_thread::sleep_for(kWaitForRoot);
+  return {caught.kind(), text("{} (rank {})", caught.what(), group_->rank())};
+}
+
+void World::abort(int status) {
+  if (exchange_) exchange_->mpi().abort(exchange_->mpi().world, status);
+}
+
+}  // namespace tilewise
