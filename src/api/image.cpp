@@ -185,8 +185,7 @@ Report Image::State::read(const Pixels& out, const Resources& resources, Group& 
   }
   const StridedPixels view = strided(out, info, info.axes(), "out");
   const JobPlanner plan = [&](Job& job) {
-    return plan_transfer(job, *array(), device_sink(job, info, view, out.device),
-                         "writing");
+    return plan_transfer(job, *array(), device_sink(job, info, view, out.device), "writing");
   };
   return run(resources, plan, group);
 }

@@ -46,7 +46,8 @@ int thread_count(Text given) {
 
 int rank_count(Text given) {
   const int count = parse_number<int>(given);
-  if (count < 1 || count > RankGrid::kMostRanks) fail(Fault::usage, "give 1 to {}", RankGrid::kMostRanks);
+  if (count < 1 || count > RankGrid::kMostRanks)
+    fail(Fault::usage, "give 1 to {}", RankGrid::kMostRanks);
   return count;
 }
 
@@ -167,7 +168,9 @@ constexpr Option kOptions[] = {
 
     {Group::output, "compression", "CODEC",
      "none, jpeg, deflate, zstd or lzw, as the format allows",
-     [](Settings& s, Text v) { s.save.compression = parse_choice<Compression>(v, kCompressionNames); }},
+     [](Settings& s, Text v) {
+       s.save.compression = parse_choice<Compression>(v, kCompressionNames);
+     }},
     {Group::output, "quality", "Q", "For JPEG: 1 to 100 (default: 85)",
      [](Settings& s, Text v) { s.save.quality = parse_number<int>(v); }},
     {Group::output, "preview", "FILE.png", "Also write a small picture of the result",
@@ -188,7 +191,8 @@ constexpr Option kOptions[] = {
      [](Settings& s, Text v) { s.ranks = rank_count(v); }},
     {Group::plot, "cluster", "FILE.toml", "Their network and speed (default: what tune measured)",
      [](Settings& s, Text v) { s.cluster = v; }},
-    {Group::grid, "grid", "SxDxHxW", "Ranks along samples, depth, height and width (default: the fastest)",
+    {Group::grid, "grid", "SxDxHxW",
+     "Ranks along samples, depth, height and width (default: the fastest)",
      [](Settings& s, Text v) { s.grid = RankGrid::parse(v); }},
 
     {Group::resources, "memory", "SIZE", "Peak memory (default: half of what is free, at most 4G)",

@@ -49,7 +49,8 @@ std::string label(const Word& x, const Word& y, std::string_view anchor, std::st
 }  // namespace
 
 void Plot::check_name(const std::filesystem::path& path) {
-  if (!has_extension(path, ".svg")) fail(Fault::usage, "--plot {}: end the name in .svg", path.string());
+  if (!has_extension(path, ".svg"))
+    fail(Fault::usage, "--plot {}: end the name in .svg", path.string());
 }
 
 std::string Plot::seconds_text(double seconds) {
@@ -59,7 +60,8 @@ std::string Plot::seconds_text(double seconds) {
 std::string Plot::to_svg() const {
   const auto [fastest, slowest] = std::ranges::minmax(points, {}, &Point::seconds);
   const double least = std::min(points.front().amount, marked.amount);
-  const Axis x(least, std::max({points.back().amount - 1, marked.amount - 1, least}), kLeft, kRight);
+  const Axis x(least, std::max({points.back().amount - 1, marked.amount - 1, least}), kLeft,
+               kRight);
   const Axis y(std::min(fastest.seconds, marked.seconds), std::max(slowest.seconds, marked.seconds),
                kBottom, kTop);
   std::string svg = text(
@@ -76,9 +78,11 @@ std::string Plot::to_svg() const {
   }
   const auto draw = [&](std::span<const Point> part, std::string_view dashes) {
     std::vector<std::string> corners;
-    for (const Point& point : part) corners.push_back(text("{},{}", x.at(point.amount), y.at(point.seconds)));
-    svg += text(R"(<polyline points="{}" fill="none" stroke="#1f6fb2" stroke-width="2" stroke-dasharray="{}"/>)",
-                join(corners, " "), dashes);
+    for (const Point& point : part)
+      corners.push_back(text("{},{}", x.at(point.amount), y.at(point.seconds)));
+    svg += text(
+        R"(<polyline points="{}" fill="none" stroke="#1f6fb2" stroke-width="2" stroke-dasharray="{}"/>)",
+        join(corners, " "), dashes);
   };
   const size_t known = std::ranges::find(points, true, &Point::is_extrapolated) - points.begin();
   draw(std::span(points).first(known), "none");
@@ -86,7 +90,8 @@ std::string Plot::to_svg() const {
     draw(std::span(points).subspan(std::max<size_t>(known, 1) - 1), "6 4");
     svg += label(kRight - 8, kTop + 18, "end", "Dashed: extrapolated");
   }
-  svg += text(R"(<circle cx="{}" cy="{}" r="5" fill="#d9662b"/>)", x.at(marked.amount), y.at(marked.seconds));
+  svg += text(R"(<circle cx="{}" cy="{}" r="5" fill="#d9662b"/>)", x.at(marked.amount),
+              y.at(marked.seconds));
   svg += label(kWidth / 2, kTop - 16, "middle", title);
   return svg + label(kWidth / 2, kHeight - 14, "middle", resource) + "</svg>\n";
 }

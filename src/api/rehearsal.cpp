@@ -100,7 +100,8 @@ void Rehearsal::plot(const fs::path& path, const Estimate& own) {
                         resources.whole_process ? peak_resident_bytes() + kPlanningBytes : 0),
                kMiB);
   const Index most = std::max(2 * own.memory, 8 * least);
-  Plot plot = {.title = text("Predicted time: {} in {}", Plot::seconds_text(own.seconds), format_bytes(own.memory)),
+  Plot plot = {.title = text("Predicted time: {} in {}", Plot::seconds_text(own.seconds),
+                             format_bytes(own.memory)),
                .resource = "Memory budget",
                .amount_text = [](double bytes) { return format_bytes(std::llround(bytes)); },
                .marked = {static_cast<double>(own.memory), own.seconds}};

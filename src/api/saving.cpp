@@ -86,8 +86,8 @@ Resources with_scratch_beside(const fs::path& path, Resources resources) {
   return resources;
 }
 
-Report save_among(Group& group, const Image& image, const fs::path& path, const SaveOptions& options,
-                  const Resources& resources) {
+Report save_among(Group& group, const Image& image, const fs::path& path,
+                  const SaveOptions& options, const Resources& resources) {
   if (!resources.trace.empty() && overlap(resources.trace, output_place(path))) {
     fail(Fault::usage, "--trace {}: this is the output's name, or lies in it; choose another",
          resources.trace.string());
@@ -104,9 +104,13 @@ Report save_among(Group& group, const Image& image, const fs::path& path, const 
   layout = from_root(group, layout);
   Report report;
   try {
-    report = image.state().run(own, [&](Job& job) {
-      return plan_gathering(job, *image.state().array(), layout, saving ? saving->make_sink(job) : nullptr, "writing");
-    }, group);
+    report = image.state().run(
+        own,
+        [&](Job& job) {
+          return plan_gathering(job, *image.state().array(), layout,
+                                saving ? saving->make_sink(job) : nullptr, "writing");
+        },
+        group);
     if (!saving) return report;
     saving->sync();
     check_cancelled(resources);
@@ -118,7 +122,8 @@ Report save_among(Group& group, const Image& image, const fs::path& path, const 
   return report;
 }
 
-Report Image::save(const fs::path& path, const SaveOptions& options, const Resources& resources) const {
+Report Image::save(const fs::path& path, const SaveOptions& options,
+                   const Resources& resources) const {
   return save_among(Group::alone(), *this, path, options, resources);
 }
 

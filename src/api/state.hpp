@@ -25,7 +25,8 @@ struct Image::State {
   /// Plans what reads this image, with what every such run does first.
   JobPlanner planner(JobPlanner plan) const;
   /// Runs that on each rank of a group. The root writes the trace, if the resources name one.
-  Report run(const Resources& resources, const JobPlanner& plan, Group& group = Group::alone()) const;
+  Report run(const Resources& resources, const JobPlanner& plan,
+             Group& group = Group::alone()) const;
   /// Gives each rank all pixels. They share the work of statistics.
   Report read(const Pixels& out, const Resources& resources, Group& group) const;
 };

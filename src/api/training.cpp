@@ -34,12 +34,14 @@ std::filesystem::path scratch_near(const std::filesystem::path& output) {
 }
 
 struct Briefing {
-  Briefing(const std::filesystem::path& path, Resources given) : config(read_training_config(path)), resources(std::move(given)) {
+  Briefing(const std::filesystem::path& path, Resources given)
+      : config(read_training_config(path)), resources(std::move(given)) {
     if (!config.model.file.empty()) {
       file = read_onnx(config.model.file);
       take_defaults(read_defaults(*file, config.model.file), config);
     }
-    if (resources.scratch.empty() && std::getenv("TMPDIR") == nullptr) resources.scratch = scratch_near(config.output);
+    if (resources.scratch.empty() && std::getenv("TMPDIR") == nullptr)
+      resources.scratch = scratch_near(config.output);
   }
 
   TrainingConfig config;
@@ -48,14 +50,16 @@ struct Briefing {
 };
 
 // It leaves out the counts that fit no grid, or not the budget.
-std::vector<StepForecast> strong_scaling(const Course& course, const Cluster& cluster, const Resources& resources) {
+std::vector<StepForecast> strong_scaling(const Course& course, const Cluster& cluster,
+                                         const Resources& resources) {
   constexpr int kDoublings = 11;
   std::vector<StepForecast> steps;
   for (int i = 0; i <= kDoublings; ++i) {
     if (resources.on_progress) resources.on_progress("planning", i / (kDoublings + 1.0));
     const std::vector<RankGrid> grids = likely_grids(course, 1 << i);
     try {
-      if (!grids.empty()) steps.push_back(forecast_grids(course, grids, cluster, resources).front());
+      if (!grids.empty())
+        steps.push_back(forecast_grids(course, grids, cluster, resources).front());
     } catch (const BudgetTooSmall&) {
       continue;
     }
@@ -65,10 +69,12 @@ std::vector<StepForecast> strong_scaling(const Course& course, const Cluster& cl
 
 Plot plot_of(const TrainingForecast& forecast) {
   const auto point_of = [](const StepForecast& step) {
-    return Plot::Point{static_cast<double>(step.grid.ranks()), step.seconds(), step.is_extrapolated};
+    return Plot::Point{static_cast<double>(step.grid.ranks()), step.seconds(),
+                       step.is_extrapolated};
   };
   const StepForecast& own = forecast.grids.front();
-  Plot plot = {.title = text("Predicted step: {} on a grid of {}", Plot::seconds_text(own.seconds()), own.grid.to_text()),
+  Plot plot = {.title = text("Predicted step: {} on a grid of {}",
+                             Plot::seconds_text(own.seconds()), own.grid.to_text()),
                .resource = "Ranks",
                .amount_text = [](double ranks) { return fixed(ranks, 0); },
                .marked = point_of(own)};
@@ -89,14 +95,17 @@ TrainingResult train_from(const std::filesystem::path& path, const TrainingOptio
 
 TrainingForecast forecast_training(const std::filesystem::path& path, const Settings& settings) {
   if (!settings.plot.empty()) Plot::check_name(settings.plot);
-  TrainingForecast forecast = {settings.cluster.empty() ? Cluster::stored() : Cluster::read(settings.cluster)};
+  TrainingForecast forecast = {settings.cluster.empty() ? Cluster::stored()
+                                                        : Cluster::read(settings.cluster)};
   Briefing briefing(path, settings.resources);
   const Resources& resources = briefing.resources;
-  const Course course(std::move(briefing.config), std::move(briefing.file), {.threads = 1, .cancelled = resources.cancelled});
+  const Course course(std::move(briefing.config), std::move(briefing.file),
+                      {.threads = 1, .cancelled = resources.cancelled});
   const int ranks = settings.ranks.value_or(settings.grid.value_or(RankGrid{}).ranks());
   check_grid(course, settings.grid, ranks);
-  forecast.grids = forecast_grids(course, settings.grid ? std::vector{*settings.grid} : likely_grids(course, ranks),
-                                  forecast.cluster, resources);
+  forecast.grids = forecast_grids(
+      course, settings.grid ? std::vector{*settings.grid} : likely_grids(course, ranks),
+      forecast.cluster, resources);
   if (settings.plot.empty()) return forecast;
   forecast.scaling = strong_scaling(course, forecast.cluster, resources);
   write_text_file(settings.plot, plot_of(forecast).to_svg(), settings.save.overwrite);

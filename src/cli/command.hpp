@@ -24,7 +24,7 @@ struct Command {
   struct Operand {
     std::string name;
     std::string help;
-    std::string fallback;  ///< Empty if it must be given.
+    std::string fallback;      ///< Empty if it must be given.
     bool is_repeated = false;  ///< Only the last but one can be.
   };
 
@@ -57,8 +57,10 @@ Command batch_transform_command();
 Command batch_infer_command();
 
 // Lazy results. `steps` is what `steps_of` makes of the settings.
-Image transformed(const std::filesystem::path& input, const Settings& settings, const std::vector<Step>& steps);
-Image inferred(const Model& model, const std::filesystem::path& input, const Settings& settings, const std::vector<Step>& steps);
+Image transformed(const std::filesystem::path& input, const Settings& settings,
+                  const std::vector<Step>& steps);
+Image inferred(const Model& model, const std::filesystem::path& input, const Settings& settings,
+               const std::vector<Step>& steps);
 /// That of the model and the input that the first two operands name.
 Image inferred(const Invocation& invocation);
 

@@ -53,7 +53,10 @@ struct Console::Bar {
 };
 
 Console::Console(bool json, bool quiet, bool is_root)
-    : json_(json), quiet_(quiet || !is_root), is_root_(is_root), draws_(!quiet_ && isatty(STDERR_FILENO) != 0) {}
+    : json_(json),
+      quiet_(quiet || !is_root),
+      is_root_(is_root),
+      draws_(!quiet_ && isatty(STDERR_FILENO) != 0) {}
 
 Console::~Console() { erase_bar(); }
 

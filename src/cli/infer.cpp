@@ -20,23 +20,26 @@ void run_infer(const Invocation& invocation, Console& console) {
   };
   Group& group = *invocation.group;
   if (output == kNoOperand) return print_scores(console, group, result, resources);
-  print_run(console, group, output, result, save_among(group, result, output, settings.save, resources));
+  print_run(console, group, output, result,
+            save_among(group, result, output, settings.save, resources));
 }
 
 }  // namespace
 
 Image inferred(const Invocation& invocation) {
   const Model model = Model::load(invocation.operands[0]);
-  return inferred(model, invocation.operands[1], invocation.settings, steps_of(invocation.settings));
+  return inferred(model, invocation.operands[1], invocation.settings,
+                  steps_of(invocation.settings));
 }
 
-Image inferred(const Model& model, const std::filesystem::path& input, const Settings& settings, const std::vector<Step>& steps) {
+Image inferred(const Model& model, const std::filesystem::path& input, const Settings& settings,
+               const std::vector<Step>& steps) {
   const Image image = Image::open(input, settings.open);
   std::map<std::string, Image> others;
   for (const auto& [name, path] : settings.inputs)
     others.emplace(name, Image::open(path, settings.open));
-  return guarding_inputs(
-      model.infer(image, settings.infer, settings.geometry, steps, others), settings);
+  return guarding_inputs(model.infer(image, settings.infer, settings.geometry, steps, others),
+                         settings);
 }
 
 Command infer_command() {

@@ -16,7 +16,7 @@ constexpr const char* kGroupTitles[] = {"Input",
                                         "Output",
                                         "Output",
                                         "Plan",
-"Ranks",
+                                        "Ranks",
                                         "Resources",
                                         "Resources"};
 constexpr size_t kHelpColumn = 28;
@@ -46,7 +46,9 @@ void add_operands(CLI::App& app, Invocation& invocation) {
     const Command::Operand& operand = operands[i];
     invocation.operands[i] = operand.fallback;
     if (!operand.is_repeated) {
-      app.add_option(operand.name, invocation.operands[i], operand.help)->type_name("")->required(operand.fallback.empty());
+      app.add_option(operand.name, invocation.operands[i], operand.help)
+          ->type_name("")
+          ->required(operand.fallback.empty());
       continue;
     }
     const Command::Operand& last = operands.back();
@@ -55,7 +57,9 @@ void add_operands(CLI::App& app, Invocation& invocation) {
       invocation.operands.resize(i);
       std::ranges::copy(words, std::back_inserter(invocation.operands));
     };
-    app.add_option_function<std::vector<std::string>>(operand.name, take, operand.help)->type_name("")->required();
+    app.add_option_function<std::vector<std::string>>(operand.name, take, operand.help)
+        ->type_name("")
+        ->required();
     app.add_option(last.name)->description(last.help)->type_name("");
     return;
   }
@@ -63,7 +67,8 @@ void add_operands(CLI::App& app, Invocation& invocation) {
 
 CLI::App* add_command(CLI::App& parent, Invocation& invocation) {
   const Command& command = invocation.command;
-  CLI::App& app = *parent.add_subcommand(command.name.substr(command.name.find(' ') + 1), command.summary);
+  CLI::App& app =
+      *parent.add_subcommand(command.name.substr(command.name.find(' ') + 1), command.summary);
   const bool takes_steps = std::ranges::count(command.groups, Option::Group::steps) > 0;
   app.footer((takes_steps ? describe_steps() + "\n" : "") + "Examples:\n" + command.examples);
   add_operands(app, invocation);
@@ -94,14 +99,15 @@ std::optional<Invocation> parse(int argc, const char* const* argv) {
                                             {plan_command()},
                                             {train_command()},
                                             {tune_command()},
-{batch_transform_command()},
-{batch_infer_command()}}};
+                                            {batch_transform_command()},
+                                            {batch_infer_command()}}};
   CLI::App* batch = nullptr;
   std::vector<CLI::App*> parsers;
   for (Invocation& invocation : invocations) {
     const bool is_batch = invocation.command.name.starts_with("batch ");
     if (is_batch && batch == nullptr)
-      batch = app.add_subcommand("batch", "Transform many images, or run a CNN over each")->require_subcommand(1);
+      batch = app.add_subcommand("batch", "Transform many images, or run a CNN over each")
+                  ->require_subcommand(1);
     parsers.push_back(add_command(is_batch ? *batch : app, invocation));
   }
 
@@ -112,7 +118,8 @@ std::optional<Invocation> parse(int argc, const char* const* argv) {
     return std::nullopt;
   } catch (const CLI::ParseError& error) {
     std::string chosen;
-    for (const CLI::App* level = &app; !level->get_subcommands().empty(); chosen += level->get_name() + " ")
+    for (const CLI::App* level = &app; !level->get_subcommands().empty();
+         chosen += level->get_name() + " ")
       level = level->get_subcommands().front();
     fail(Fault::usage, "{}; see tilewise {}--help", error.what(), chosen);
   }
@@ -120,7 +127,8 @@ std::optional<Invocation> parse(int argc, const char* const* argv) {
     if (parsers[i]->parsed()) return std::move(invocations[i]);
   }
   fail(Fault::usage,
-       "name a command: demo, info, transform, infer, batch, plan, train or tune; see tilewise --help");
+       "name a command: demo, info, transform, infer, batch, plan, train or tune; see tilewise "
+       "--help");
 }
 
 }  // namespace tilewise::cli

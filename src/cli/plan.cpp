@@ -78,8 +78,8 @@ void print_estimate(Console& console, const Estimate& estimate) {
     stages[i] = text("{} {}", kStageNames[i], format_seconds(estimate.stage_seconds[i]));
   rows.push_back({"Stages", join(stages, ", ")});
   rows.push_back({"Matrix products", percent(estimate.product_share()) + " of their time"});
-  rows.push_back({"Time", text("{} on {} thread{}", format_seconds(estimate.seconds), estimate.threads,
-                               estimate.threads > 1 ? "s" : "")});
+  rows.push_back({"Time", text("{} on {} thread{}", format_seconds(estimate.seconds),
+                               estimate.threads, estimate.threads > 1 ? "s" : "")});
   rows.push_back(
       {"Peak memory", text("{} of {}", bytes(estimate.peak_bytes), bytes(estimate.memory))});
   rows.push_back({"Smallest budget", text("--memory {}M", estimate.smallest_memory / kMiB)});
@@ -93,8 +93,11 @@ void run_plan(const Invocation& invocation, Console& console) {
   const Settings& settings = invocation.settings;
   if (has_extension(invocation.operands[0], ".toml")) return plan_training(invocation, console);
   if (settings.ranks || settings.grid || !settings.cluster.empty())
-    fail(Fault::usage, "--ranks, --grid and --cluster predict training; name a CONFIG.toml in place of the model");
-  if (invocation.operands[1] == kNoOperand) fail(Fault::usage, "IN is required; see tilewise plan --help");
+    fail(
+        Fault::usage,
+        "--ranks, --grid and --cluster predict training; name a CONFIG.toml in place of the model");
+  if (invocation.operands[1] == kNoOperand)
+    fail(Fault::usage, "IN is required; see tilewise plan --help");
   Rehearsal rehearsal(inferred(invocation), invocation.operands[2], settings.save,
                       settings.resources);
   const Estimate estimate = rehearsal.estimate();
@@ -117,7 +120,7 @@ Command plan_command() {
       .examples =
           "  tilewise plan unet.onnx slide.svs --memory 512M\n"
           "  tilewise plan unet.onnx slide.svs mask.tif --argmax --plot time.svg\n"
-"  tilewise plan cosmoflow.toml --ranks 64 --cluster cluster.toml --plot scaling.svg",
+          "  tilewise plan cosmoflow.toml --ranks 64 --cluster cluster.toml --plot scaling.svg",
       .run = run_plan};
 }
 

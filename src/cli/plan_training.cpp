@@ -19,17 +19,21 @@ Json json_of_steps(std::span<const StepForecast> steps) {
                                       {"extrapolated", step.is_extrapolated},
                                       {"asynchronous", nullptr}});
     if (const auto& free = step.asynchronous)
-      one["asynchronous"] = {{"epoch_seconds", free->epoch_seconds}, {"mini_batch", free->mini_batch}, {"staleness", free->staleness}};
+      one["asynchronous"] = {{"epoch_seconds", free->epoch_seconds},
+                             {"mini_batch", free->mini_batch},
+                             {"staleness", free->staleness}};
   }
   return all;
 }
 
 void print_steps(Console& console, std::span<const StepForecast> steps) {
-  std::vector<std::vector<std::string>> rows = {{"ranks", "grid", "halos", "step", "messages", "epoch", "memory a rank", ""}};
+  std::vector<std::vector<std::string>> rows = {
+      {"ranks", "grid", "halos", "step", "messages", "epoch", "memory a rank", ""}};
   for (const StepForecast& step : steps) {
     const char* halos = step.exchanges_halos ? "exchanged" : "recomputed";
-    rows.push_back({text("{}", step.grid.ranks()), step.grid.to_text(), step.grid.lane_size() > 1 ? halos : "-",
-                    format_seconds(step.seconds()), format_seconds(step.message_seconds()), format_seconds(step.epoch_seconds()),
+    rows.push_back({text("{}", step.grid.ranks()), step.grid.to_text(),
+                    step.grid.lane_size() > 1 ? halos : "-", format_seconds(step.seconds()),
+                    format_seconds(step.message_seconds()), format_seconds(step.epoch_seconds()),
                     format_bytes(step.peak_bytes), step.is_extrapolated ? "extrapolated" : ""});
   }
   console.print_table(rows);
@@ -39,9 +43,11 @@ void print_steps(Console& console, std::span<const StepForecast> steps) {
 void print_asynchronous(Console& console, std::span<const StepForecast> steps) {
   for (const StepForecast& step : steps) {
     if (!step.asynchronous) continue;
-    console.say(text("Asynchronous: an epoch takes {}, with a mean mini-batch of {} and a mean staleness of {}{}.",
-                     format_seconds(step.asynchronous->epoch_seconds), fixed(step.asynchronous->mini_batch, 1),
-                     fixed(step.asynchronous->staleness, 1), step.is_extrapolated ? " (extrapolated)" : ""));
+    console.say(text(
+        "Asynchronous: an epoch takes {}, with a mean mini-batch of {} and a mean staleness of "
+        "{}{}.",
+        format_seconds(step.asynchronous->epoch_seconds), fixed(step.asynchronous->mini_batch, 1),
+        fixed(step.asynchronous->staleness, 1), step.is_extrapolated ? " (extrapolated)" : ""));
   }
 }
 
@@ -57,19 +63,25 @@ void plan_training(const Invocation& invocation, Console& console) {
     Json object = json_of_steps(forecast.grids).front();
     object.update({{"version", 1},
                    {"memory_bytes", best.memory},
-                   {"cluster", {{"latency", cluster.latency}, {"bandwidth", cluster.bandwidth}, {"ranks", cluster.ranks}}},
+                   {"cluster",
+                    {{"latency", cluster.latency},
+                     {"bandwidth", cluster.bandwidth},
+                     {"ranks", cluster.ranks}}},
                    {"grids", json_of_steps(forecast.grids)},
                    {"scaling", json_of_steps(forecast.scaling)}});
     return console.print_json(to_text(object));
   }
   if (!forecast.scaling.empty()) print_steps(console, forecast.scaling);
   print_steps(console, forecast.grids);
-  console.say(text("Best: --grid {}, at {} a step, in {} of {} a rank.", best.grid.to_text(), format_seconds(best.seconds()),
-                   format_bytes(best.peak_bytes), format_bytes(best.memory)));
+  console.say(text("Best: --grid {}, at {} a step, in {} of {} a rank.", best.grid.to_text(),
+                   format_seconds(best.seconds()), format_bytes(best.peak_bytes),
+                   format_bytes(best.memory)));
   print_asynchronous(console, forecast.grids);
-  console.say(text("Network: {} microseconds, and {} a second; {}.", fixed(1e6 * cluster.latency, 1),
+  console.say(text("Network: {} microseconds, and {} a second; {}.",
+                   fixed(1e6 * cluster.latency, 1),
                    format_bytes(static_cast<Index>(cluster.bandwidth)),
-                   cluster.ranks > 1 ? text("known to hold for {} ranks", cluster.ranks) : "not measured: run `tilewise tune` under MPI"));
+                   cluster.ranks > 1 ? text("known to hold for {} ranks", cluster.ranks)
+                                     : "not measured: run `tilewise tune` under MPI"));
 }
 
 }  // namespace tilewise::cli

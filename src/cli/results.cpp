@@ -33,7 +33,7 @@ Json json_of_run(const Console& console, const Image& image, const JointReport& 
                  {"device_peak_bytes", report.device_peak},
                  {"device_memory_bytes", report.device_memory},
                  {"ranks", report.ranks},
-{"threads", report.threads},
+                 {"threads", report.threads},
                  {"tiles_decoded", report.tiles_decoded},
                  {"tiles_encoded", report.tiles_encoded},
                  {"tiles_resumed", report.tiles_resumed},
@@ -98,11 +98,14 @@ void print_info(Console& console, const std::string& path, const Image& image) {
         text("{}, downsample {}", join(levels[i].shape, " x "), levels[i].downsample));
 }
 
-JointReport::JointReport(Console& console, Group& group, const Report& own) : Report(own), ranks(group.size()) {
-  for (const Index peak : from_all(group, peak_resident_bytes())) peak_bytes = std::max(peak_bytes, peak);
+JointReport::JointReport(Console& console, Group& group, const Report& own)
+    : Report(own), ranks(group.size()) {
+  for (const Index peak : from_all(group, peak_resident_bytes()))
+    peak_bytes = std::max(peak_bytes, peak);
   for (const auto most : {&Report::memory, &Report::device_memory, &Report::device_peak})
     this->*most = std::ranges::max(from_all(group, own.*most));
-  for (const auto counter : {&Report::tiles_decoded, &Report::tiles_encoded, &Report::tiles_resumed, &Report::scratch_bytes, &Report::strips}) {
+  for (const auto counter : {&Report::tiles_decoded, &Report::tiles_encoded, &Report::tiles_resumed,
+                             &Report::scratch_bytes, &Report::strips}) {
     this->*counter = 0;
     for (const Index count : from_all(group, own.*counter)) this->*counter += count;
   }
@@ -114,7 +117,8 @@ JointReport::JointReport(Console& console, Group& group, const Report& own) : Re
 }
 
 std::string JointReport::describe_peak() const {
-  return text("Peak memory{}: {} of {}.", ranks > 1 ? text(" of any of {} ranks", ranks) : "", format_bytes(peak_bytes), format_bytes(memory));
+  return text("Peak memory{}: {} of {}.", ranks > 1 ? text(" of any of {} ranks", ranks) : "",
+              format_bytes(peak_bytes), format_bytes(memory));
 }
 
 void print_scores(Console& console, Group& group, const Image& image, const Resources& resources) {
@@ -123,7 +127,9 @@ void print_scores(Console& console, Group& group, const Image& image, const Reso
   if (info.rank > 0)
     fail(Fault::usage, "the result is {}; name a file for it as OUT", describe(image));
   Pixel pixel(info.pixel_bytes());
-  const JointReport report(console, group, image.state().read({pixel.data(), info.dtype, info.shape()}, resources, group));
+  const JointReport report(
+      console, group,
+      image.state().read({pixel.data(), info.dtype, info.shape()}, resources, group));
   std::vector<float> values(info.channels);
   convert_pixels(info.view(pixel.data(), info.box()),
                  View::dense(values.data(), DType::f32, info.channels, info.box()));
@@ -147,10 +153,12 @@ void print_scores(Console& console, Group& group, const Image& image, const Reso
         text("These are the largest of {}. Name a .csv or a .json for all.", info.channels));
 }
 
-void print_run(Console& console, Group& group, const std::string& path, const Image& image, const Report& own) {
+void print_run(Console& console, Group& group, const std::string& path, const Image& image,
+               const Report& own) {
   const JointReport report(console, group, own);
   if (!console.wants_json()) {
-    return console.say(text("Wrote {} ({}) in {} s. {}", path, describe(image), fixed(console.seconds_elapsed(), 1), report.describe_peak()));
+    return console.say(text("Wrote {} ({}) in {} s. {}", path, describe(image),
+                            fixed(console.seconds_elapsed(), 1), report.describe_peak()));
   }
   Json object = json_of_run(console, image, report);
   object["output"] = path;

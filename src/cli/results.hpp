@@ -28,6 +28,7 @@ struct JointReport : Report {
 
 /// Computes a result that has no spatial axes, and shows its largest values.
 void print_scores(Console& console, Group& group, const Image& image, const Resources& resources);
-void print_run(Console& console, Group& group, const std::string& path, const Image& image, const Report& own);
+void print_run(Console& console, Group& group, const std::string& path, const Image& image,
+               const Report& own);
 
 }  // namespace tilewise::cli

@@ -44,10 +44,13 @@ int run_in(World& world, Invocation& invocation) {
   Resources& resources = invocation.settings.resources;
   resources.whole_process = true;
   resources.cancelled = was_interrupted;
-  resources.on_progress = [&](std::string_view stage, double fraction) { console.progress(stage, fraction); };
+  resources.on_progress = [&](std::string_view stage, double fraction) {
+    console.progress(stage, fraction);
+  };
   resources.on_warning = [&](std::string_view message) { console.warn(message); };
   world.share_machines(resources);
-  if (invocation.command.takes_all_ranks || world.group().is_root()) invocation.command.run(invocation, console);
+  if (invocation.command.takes_all_ranks || world.group().is_root())
+    invocation.command.run(invocation, console);
   return console.has_complained() ? kFailure : 0;
 }
 

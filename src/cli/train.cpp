@@ -22,39 +22,42 @@ void run_train(const Invocation& invocation, Console& console) {
   const TrainingOptions options = {settings.save.resume, settings.save.overwrite,
                                    [&](std::span<const EpochRecord> epochs, Index count) {
                                      console.say(describe_epoch(epochs, count));
-                                   }, invocation.group, settings.grid};
+                                   },
+                                   invocation.group, settings.grid};
   const TrainingResult result = train_from(invocation.operands[0], options, settings.resources);
   Group& group = *invocation.group;
   const JointReport report(console, group, result.report);
   if (!console.wants_json()) {
-    return console.say(text("Wrote {} in {}{}. {}", result.model.string(), format_duration(console.seconds_elapsed()),
-                            group.size() > 1 ? ", with --grid " + result.grid.to_text() : "", report.describe_peak()));
+    return console.say(text(
+        "Wrote {} in {}{}. {}", result.model.string(), format_duration(console.seconds_elapsed()),
+        group.size() > 1 ? ", with --grid " + result.grid.to_text() : "", report.describe_peak()));
   }
   const EpochRecord& last = result.epochs.back();
   Json validation = Json::object();
   for (const auto& [name, value] : last.validation) validation[name] = value;
-  console.print_json(to_text(Json{{"version", 1},
-                                  {"output", result.model.string()},
-                                  {"parameters", result.parameters},
-                                  {"epochs", result.epochs.size()},
-                                  {"steps", last.step},
-                                  {"loss", last.loss},
-                                  {"validation", validation},
-                                  {"seconds", console.seconds_elapsed()},
-                                  {"ranks", report.ranks},
-{"grid", result.grid.to_text()},
-{"exchanged_halos", result.exchanged_halos},
-{"activation_bytes", from_all(group, result.activation_bytes)},
-{"gradient_bytes_sent", from_all(group, result.gradient_bytes_sent)},
-{"cache_bytes", from_all(group, result.cache_bytes)},
-{"bytes_past_cache", from_all(group, result.bytes_past_cache)},
-{"peak_bytes", report.peak_bytes},
-                                  {"memory_bytes", report.memory},
-                                  {"device_peak_bytes", report.device_peak},
-                                  {"device_memory_bytes", report.device_memory},
-                                  {"threads", report.threads},
-                                  {"scratch_bytes", report.scratch_bytes},
-                                  {"warnings", report.warnings}}));
+  console.print_json(
+      to_text(Json{{"version", 1},
+                   {"output", result.model.string()},
+                   {"parameters", result.parameters},
+                   {"epochs", result.epochs.size()},
+                   {"steps", last.step},
+                   {"loss", last.loss},
+                   {"validation", validation},
+                   {"seconds", console.seconds_elapsed()},
+                   {"ranks", report.ranks},
+                   {"grid", result.grid.to_text()},
+                   {"exchanged_halos", result.exchanged_halos},
+                   {"activation_bytes", from_all(group, result.activation_bytes)},
+                   {"gradient_bytes_sent", from_all(group, result.gradient_bytes_sent)},
+                   {"cache_bytes", from_all(group, result.cache_bytes)},
+                   {"bytes_past_cache", from_all(group, result.bytes_past_cache)},
+                   {"peak_bytes", report.peak_bytes},
+                   {"memory_bytes", report.memory},
+                   {"device_peak_bytes", report.device_peak},
+                   {"device_memory_bytes", report.device_memory},
+                   {"threads", report.threads},
+                   {"scratch_bytes", report.scratch_bytes},
+                   {"warnings", report.warnings}}));
 }
 
 }  // namespace
@@ -68,9 +71,9 @@ Command train_command() {
           .examples =
               "  tilewise train slides.toml --memory 2G\n"
               "  tilewise train slides.toml --memory 2G --resume\n"
-"  mpirun -n 8 tilewise train cosmoflow.toml --grid 2x4x1x1",
-.run = run_train,
-.takes_all_ranks = true};
+              "  mpirun -n 8 tilewise train cosmoflow.toml --grid 2x4x1x1",
+          .run = run_train,
+          .takes_all_ranks = true};
 }
 
 }  // namespace tilewise::cli

@@ -26,14 +26,17 @@ void run_transform(const Invocation& invocation, Console& console) {
   const std::string& output = invocation.operands[1];
   Group& group = *invocation.group;
   const Image image = transformed(invocation.operands[0], settings, steps_of(settings));
-  print_run(console, group, output, image, save_among(group, image, output, settings.save, settings.resources));
+  print_run(console, group, output, image,
+            save_among(group, image, output, settings.save, settings.resources));
 }
 
 }  // namespace
 
-Image transformed(const std::filesystem::path& input, const Settings& settings, const std::vector<Step>& steps) {
+Image transformed(const std::filesystem::path& input, const Settings& settings,
+                  const std::vector<Step>& steps) {
   if (settings.seed && settings.augment.empty())
-    fail(Fault::usage, "--seed {}: this chooses a draw of --augment; give that too", *settings.seed);
+    fail(Fault::usage, "--seed {}: this chooses a draw of --augment; give that too",
+         *settings.seed);
   Image image = Image::open(input, settings.open);
   if (settings.tissue) {
     Step skip{"skip_glass"};

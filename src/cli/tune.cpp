@@ -16,20 +16,30 @@ void run_tune(const Invocation& invocation, Console& console) {
          "IN is missing: layers are timed for an image's size; name one after the model");
   Group& group = *invocation.group;
   const Resources& resources = invocation.settings.resources;
-  const Index count = group.is_root() ? tune_machine(has_model ? std::optional(inferred(invocation)) : std::nullopt, resources) : 0;
-  const std::optional<Cluster> cluster = group.size() > 1 ? std::optional(Cluster::measure(group, resources)) : std::nullopt;
+  const Index count =
+      group.is_root()
+          ? tune_machine(has_model ? std::optional(inferred(invocation)) : std::nullopt, resources)
+          : 0;
+  const std::optional<Cluster> cluster =
+      group.size() > 1 ? std::optional(Cluster::measure(group, resources)) : std::nullopt;
   const double seconds = console.seconds_elapsed();
   if (console.wants_json()) {
-    Json object = {{"version", 1}, {"new_timings", count}, {"seconds", seconds}, {"peak_bytes", peak_resident_bytes()}};
+    Json object = {{"version", 1},
+                   {"new_timings", count},
+                   {"seconds", seconds},
+                   {"peak_bytes", peak_resident_bytes()}};
     if (cluster) {
-      object["cluster"] = {{"ranks", cluster->ranks}, {"latency", cluster->latency}, {"bandwidth", cluster->bandwidth},
+      object["cluster"] = {{"ranks", cluster->ranks},
+                           {"latency", cluster->latency},
+                           {"bandwidth", cluster->bandwidth},
                            {"device_rate", cluster->device_rate.value_or(0)}};
     }
     return console.print_json(to_text(object));
   }
   // Among ranks, what is printed is a file for --cluster.
   console.say(text("{}{} in {} s. Runs will plan from {}.", cluster ? "# " : "",
-                   has_model ? text("Made {} new timings", count) : "Calibrated", fixed(seconds, 1), Timings::root().string()));
+                   has_model ? text("Made {} new timings", count) : "Calibrated", fixed(seconds, 1),
+                   Timings::root().string()));
   if (!cluster) return;
   for (const std::string& line : cluster->to_lines()) console.say(line);
 }
@@ -48,9 +58,9 @@ Command tune_command() {
           "  tilewise tune\n"
           "  tilewise tune unet.onnx slide.svs --memory 512M\n"
           "  tilewise tune resnet.onnx slide.svs --window 224 --policy all\n"
-"  mpirun -n 8 tilewise tune > cluster.toml",
-.run = run_tune,
-.takes_all_ranks = true};
+          "  mpirun -n 8 tilewise tune > cluster.toml",
+      .run = run_tune,
+      .takes_all_ranks = true};
 }
 
 }  // namespace tilewise::cli

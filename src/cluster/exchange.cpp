@@ -26,7 +26,8 @@ void Exchange::check(int code) const {
   std::string reason(MPI_MAX_ERROR_STRING, '\0');
   int length = 0;
   mpi_.error_string(code, reason.data(), &length);
-  fail(Fault::system, "MPI failed: {}; check the network between the ranks", reason.substr(0, length));
+  fail(Fault::system, "MPI failed: {}; check the network between the ranks",
+       reason.substr(0, length));
 }
 
 void Exchange::locked(const std::function<void()>& calls) {
@@ -44,7 +45,8 @@ void Exchange::complete(const std::function<void(Requests&)>& post) {
   Requests requests;
   int is_done = 0;
   const auto test = [&] {
-    check(mpi_.testall(static_cast<int>(requests.size()), requests.data(), &is_done, MPI_STATUSES_IGNORE));
+    check(mpi_.testall(static_cast<int>(requests.size()), requests.data(), &is_done,
+                       MPI_STATUSES_IGNORE));
   };
   locked([&] {
     post(requests);
@@ -64,10 +66,13 @@ void Exchange::look_for_failure() {
   int is_there = 0;
   MPI_Message message = nullptr;
   MPI_Status status{};
-  if (mpi_.improbe(MPI_ANY_SOURCE, kFailureTag, mpi_.world, &is_there, &message, &status) != MPI_SUCCESS || is_there == 0)
+  if (mpi_.improbe(MPI_ANY_SOURCE, kFailureTag, mpi_.world, &is_there, &message, &status) !=
+          MPI_SUCCESS ||
+      is_there == 0)
     return;
   std::string letter(2 * kLongestLastWords, '\0');
-  if (mpi_.mrecv(letter.data(), static_cast<int>(letter.size()), mpi_.bytes, &message, &status) != MPI_SUCCESS)
+  if (mpi_.mrecv(letter.data(), static_cast<int>(letter.size()), mpi_.bytes, &message, &status) !=
+      MPI_SUCCESS)
     return;
   const auto [kind, words] = Unpacker(letter).take<std::pair<Fault, std::string>>();
   failure_.emplace(kind, text("{} (rank {})", words, status.MPI_SOURCE));
@@ -97,7 +102,8 @@ void Exchange::tell_root(const Error& error) {
   is_abandoned_ = true;
   last_words_ = packed(error.kind(), std::string(error.what()).substr(0, kLongestLastWords));
   MPI_Request request = nullptr;
-  mpi_.isend(last_words_.data(), static_cast<int>(last_words_.size()), mpi_.bytes, 0, kFailureTag, mpi_.world, &request);
+  mpi_.isend(last_words_.data(), static_cast<int>(last_words_.size()), mpi_.bytes, 0, kFailureTag,
+             mpi_.world, &request);
 }
 
 }  // namespace tilewise

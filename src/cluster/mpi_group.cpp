@@ -7,13 +7,15 @@ namespace tilewise {
 namespace {
 
 int count_of(size_t size) {
-  if (size > INT_MAX) fail(Fault::usage, "a message between ranks would pass 2 GiB; use more ranks");
+  if (size > INT_MAX)
+    fail(Fault::usage, "a message between ranks would pass 2 GiB; use more ranks");
   return static_cast<int>(size);
 }
 
 class MpiGroup final : public Group {
  public:
-  MpiGroup(Exchange& exchange, MPI_Comm communicator) : exchange_(exchange), mpi_(exchange.mpi()), own_(communicator) {
+  MpiGroup(Exchange& exchange, MPI_Comm communicator)
+      : exchange_(exchange), mpi_(exchange.mpi()), own_(communicator) {
     exchange.locked([&] {
       exchange.check(mpi_.comm_rank(own_, &rank_));
       exchange.check(mpi_.comm_size(own_, &size_));
@@ -33,7 +35,9 @@ class MpiGroup final : public Group {
   }
 
   void sum(std::span<float> values) override { add_up(values.data(), values.size(), mpi_.floats); }
-  void sum(std::span<double> values) override { add_up(values.data(), values.size(), mpi_.doubles); }
+  void sum(std::span<double> values) override {
+    add_up(values.data(), values.size(), mpi_.doubles);
+  }
 
   void broadcast(std::span<std::byte> bytes) override {
     call(mpi_.ibcast, bytes.data(), count_of(bytes.size()), mpi_.bytes, 0, own_);
@@ -42,11 +46,13 @@ class MpiGroup final : public Group {
   std::vector<std::string> gather(std::string_view bytes) override {
     const int count = count_of(bytes.size());
     std::vector<int> counts(size_);
-    call(mpi_.iallgather, &count, count_of(sizeof count), mpi_.bytes, counts.data(), count_of(sizeof count), mpi_.bytes, own_);
+    call(mpi_.iallgather, &count, count_of(sizeof count), mpi_.bytes, counts.data(),
+         count_of(sizeof count), mpi_.bytes, own_);
     std::string all(count_of(std::reduce(counts.begin(), counts.end(), size_t{0})), '\0');
     std::vector<int> starts(size_);
     std::exclusive_scan(counts.begin(), counts.end(), starts.begin(), 0);
-    call(mpi_.iallgatherv, bytes.data(), count, mpi_.bytes, all.data(), counts.data(), starts.data(), mpi_.bytes, own_);
+    call(mpi_.iallgatherv, bytes.data(), count, mpi_.bytes, all.data(), counts.data(),
+         starts.data(), mpi_.bytes, own_);
     std::vector<std::string> parts(size_);
     for (int i = 0; i < size_; ++i) parts[i] = all.substr(starts[i], counts[i]);
     return parts;
@@ -55,8 +61,9 @@ class MpiGroup final : public Group {
   void exchange(std::span<const Parcel> sent, std::span<const Parcel> received, Tag tag) override {
     complete([&](Exchange::Requests& requests) {
       const auto post = [&](auto function, const Parcel& parcel) {
-        exchange_.check(function(parcel.bytes.data(), count_of(parcel.bytes.size()), mpi_.bytes, parcel.peer,
-                                 static_cast<int>(tag), own_, &requests.emplace_back()));
+        exchange_.check(function(parcel.bytes.data(), count_of(parcel.bytes.size()), mpi_.bytes,
+                                 parcel.peer, static_cast<int>(tag), own_,
+                                 &requests.emplace_back()));
       };
       for (const Parcel& parcel : received) post(mpi_.irecv, parcel);
       for (const Parcel& parcel : sent) post(mpi_.issend, parcel);
@@ -71,12 +78,14 @@ class MpiGroup final : public Group {
       MPI_Status status{};
       // A probe that finds nothing takes in what has arrived, for the next to find.
       for (int look = 0; look < 2 && is_there == 0; ++look)
-        exchange_.check(mpi_.improbe(MPI_ANY_SOURCE, static_cast<int>(tag), own_, &is_there, &message, &status));
+        exchange_.check(mpi_.improbe(MPI_ANY_SOURCE, static_cast<int>(tag), own_, &is_there,
+                                     &message, &status));
       if (is_there == 0) return;
       int count = 0;
       exchange_.check(mpi_.get_count(&status, mpi_.bytes, &count));
       letter = {status.MPI_SOURCE, std::string(count, '\0')};
-      exchange_.check(mpi_.imrecv(letter->bytes.data(), count, mpi_.bytes, &message, &requests.emplace_back()));
+      exchange_.check(
+          mpi_.imrecv(letter->bytes.data(), count, mpi_.bytes, &message, &requests.emplace_back()));
     });
     return letter;
   }
@@ -92,11 +101,14 @@ class MpiGroup final : public Group {
 
   template <class Function, class... Arguments>
   void call(Function function, Arguments... arguments) {
-    complete([&](Exchange::Requests& requests) { exchange_.check(function(arguments..., &requests.emplace_back())); });
+    complete([&](Exchange::Requests& requests) {
+      exchange_.check(function(arguments..., &requests.emplace_back()));
+    });
   }
 
   void add_up(void* values, size_t count, MPI_Datatype type) {
-    if (size_ > 1) call(mpi_.iallreduce, MPI_IN_PLACE, values, count_of(count), type, mpi_.addition, own_);
+    if (size_ > 1)
+      call(mpi_.iallreduce, MPI_IN_PLACE, values, count_of(count), type, mpi_.addition, own_);
   }
 
   Exchange& exchange_;

@@ -17,9 +17,12 @@ constexpr std::chrono::seconds kWaitForRoot{5};
 
 // sbatch alone sets none of these, so a plain command in a job script stays one process.
 int ranks_launched() {
-  if (const char* wanted = std::getenv("TILEWISE_MPI"); wanted != nullptr && wanted == std::string_view("0")) return 1;
+  if (const char* wanted = std::getenv("TILEWISE_MPI");
+      wanted != nullptr && wanted == std::string_view("0"))
+    return 1;
   for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
-    if (const char* value = std::getenv(name)) return std::max(static_cast<int>(std::strtol(value, nullptr, 10)), 1);
+    if (const char* value = std::getenv(name))
+      return std::max(static_cast<int>(std::strtol(value, nullptr, 10)), 1);
   }
   return 1;
 }
@@ -53,7 +56,8 @@ void World::join(const std::function<bool()>& interrupted) {
   exchange_ = std::make_unique<Exchange>(interrupted);
   group_ = make_mpi_group(*exchange_, exchange_->mpi().world);
   if (group_->size() != launched) {
-    fail(Fault::system, "{} ranks were started, and Open MPI finds {}; use its own mpirun, or srun --mpi=pmix",
+    fail(Fault::system,
+         "{} ranks were started, and Open MPI finds {}; use its own mpirun, or srun --mpi=pmix",
          launched, group_->size());
   }
   // This connects each rank to the root, so that its last words need no handshake.
@@ -67,11 +71,13 @@ void World::share_machines(Resources& resources) {
   const Seat& own = seats[group_->rank()];
   resources.processes = static_cast<int>(std::ranges::count(seats, own.host, &Seat::host));
   if (resources.threads == 0) {
-    const auto sharers = std::ranges::count_if(seats, [&](const Seat& seat) { return own.shares_cores_with(seat); });
+    const auto sharers =
+        std::ranges::count_if(seats, [&](const Seat& seat) { return own.shares_cores_with(seat); });
     resources.threads = std::max(available_cores() / std::max(static_cast<int>(sharers), 1), 1);
   }
   if (resources.device == "cuda") {
-    const auto before = std::ranges::count(std::span(seats).first(group_->rank()), own.host, &Seat::host);
+    const auto before =
+        std::ranges::count(std::span(seats).first(group_->rank()), own.host, &Seat::host);
     resources.device = text("cuda:{}", before % gpu_count());
   }
   resources.cancelled = [this, cancelled = std::move(resources.cancelled)] {
@@ -90,7 +96,8 @@ void World::leave() {
 Error World::error_to_show(const Error& caught) {
   if (!group_) return caught;
   if (group_->is_root())
-    return caught.kind() == Fault::cancelled ? exchange_->failure_elsewhere().value_or(caught) : caught;
+    return caught.kind() == Fault::cancelled ? exchange_->failure_elsewhere().value_or(caught)
+                                             : caught;
   exchange_->tell_root(caught);
   std::this_thread::sleep_for(kWaitForRoot);
   return {caught.kind(), text("{} (rank {})", caught.what(), group_->rank())};

@@ -11,7 +11,17 @@
 namespace tilewise {
 
 /// Keeps each kind of message apart from the others.
-enum class Tag { pixels, halo, gradient, tile_request, tile, errand_request, errand, echo, failure };
+enum class Tag {
+  pixels,
+  halo,
+  gradient,
+  tile_request,
+  tile,
+  errand_request,
+  errand,
+  echo,
+  failure
+};
 
 /// Processes that work together, each known by its rank. One process is a group of one.
 ///

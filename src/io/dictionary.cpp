@@ -48,7 +48,8 @@ std::string Dictionary::compress(std::span<const std::byte> block) const {
   const ZstdObject<ZSTD_CCtx> context(ZSTD_createCCtx(), ZSTD_freeCCtx);
   if (!context) throw std::bad_alloc();
   std::string compressed(ZSTD_compressBound(block.size()), '\0');
-  const size_t size = ZSTD_compress_usingCDict(context.get(), compressed.data(), compressed.size(), block.data(),
+  const size_t size =
+      ZSTD_compress_usingCDict(context.get(), compressed.data(), compressed.size(), block.data(),
                                block.size(), digests_->compressing.get());
   if (ZSTD_isError(size) != 0) throw std::bad_alloc();
   return compressed.substr(0, size);
@@ -57,7 +58,8 @@ std::string Dictionary::compress(std::span<const std::byte> block) const {
 void Dictionary::decompress(std::string_view compressed, std::span<std::byte> block) const {
   const ZstdObject<ZSTD_DCtx> context(ZSTD_createDCtx(), ZSTD_freeDCtx);
   if (!context) throw std::bad_alloc();
-  const size_t size = ZSTD_decompress_usingDDict(context.get(), block.data(), block.size(), compressed.data(),
+  const size_t size =
+      ZSTD_decompress_usingDDict(context.get(), block.data(), block.size(), compressed.data(),
                                  compressed.size(), digests_->decompressing.get());
   ensure(size == block.size(), "a block comes back as long as it was");
 }

@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "core/fail.hpp"
-#include "io/codecs.hpp"
 #include "core/per_axis.hpp"
+#include "io/codecs.hpp"
 #include "io/hdf5/hdf5.hpp"
 #include "io/jpeg.hpp"
 #include "io/json.hpp"
@@ -165,7 +165,8 @@ std::vector<std::string> stamps_of(std::span<const fs::path> sources) {
       Index sum = 0;  // Whatever the order of the files.
       for (const auto& entry : fs::recursive_directory_iterator(place, ignored)) {
         if (entry.is_directory(ignored)) continue;
-        const std::string words = entry.path().lexically_relative(place).string() + stamp_of(entry.path());
+        const std::string words =
+            entry.path().lexically_relative(place).string() + stamp_of(entry.path());
         sum += crc32c_of(std::as_bytes(std::span(words)));
       }
       stamp = text("state {}", sum);

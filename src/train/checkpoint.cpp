@@ -40,7 +40,7 @@ Json json_of(const TrainingState& state) {
            {{"memory", state.memory},
             {"threads", state.threads},
             {"device", state.device},
-{"grid", state.grid},
+            {"grid", state.grid},
             {"bytes", basis.grant.bytes},
             {"host_bytes", basis.grant.host_bytes},
             {"scratch_bytes", basis.scratch_bytes},
@@ -52,8 +52,8 @@ TrainingState state_in(const Json& json) {
   const Json& plan = json.at("plan");
   TrainingState state = {.settings = json.at("settings"),
                          .step = json.at("step"),
-.updates = json.at("updates"),
-.asynchrony = {json.at("mini_batches"), json.at("staleness")},
+                         .updates = json.at("updates"),
+                         .asynchrony = {json.at("mini_batches"), json.at("staleness")},
                          .loss_sum = json.at("loss_sum"),
                          .loss_weight = json.at("loss_weight"),
                          .seconds = json.at("seconds"),
@@ -64,7 +64,8 @@ TrainingState state_in(const Json& json) {
                                    plan.at("scratch_bytes"),
                                    plan.at("rates"),
                                    plan.at("factors")},
-                         .device = plan.at("device"), .grid = plan.at("grid")};
+                         .device = plan.at("device"),
+                         .grid = plan.at("grid")};
   for (const Json& epoch : json.at("epochs")) {
     EpochRecord& record = state.epochs.emplace_back(
         EpochRecord{epoch.at("step"), epoch.at("loss"), epoch.at("seconds")});

@@ -144,14 +144,15 @@ void read_cluster(ConfigTable table, TrainingConfig& config) {
 
   if (cluster.halos == ClusterConfig::Halos::exchange && config.data.tissue)
     table.refuse("halos", "ranks that skip glass have no halos to exchange; leave this out");
-  if (cluster.predict && !cluster.asynchronous) table.refuse("predict", "set asynchronous = true too");
+  if (cluster.predict && !cluster.asynchronous)
+    table.refuse("predict", "set asynchronous = true too");
   if (cluster.predict && config.optimizer.kind != OptimizerConfig::Kind::sgd)
     table.refuse("predict", R"(this follows a momentum; set name = "sgd" in [optimizer])");
 }
 
 bool may_change(const std::string& key) {
-  return key == "version" || key == "output" || key == "epochs" || key == "checkpoint_every" || key.starts_with("cluster.") ||
-         (key.starts_with("optimizer.") && key != "optimizer.name");
+  return key == "version" || key == "output" || key == "epochs" || key == "checkpoint_every" ||
+         key.starts_with("cluster.") || (key.starts_with("optimizer.") && key != "optimizer.name");
 }
 
 }  // namespace

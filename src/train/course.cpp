@@ -56,7 +56,8 @@ void Course::warn_of_preprocessing() {
 
 Index Course::coupled_batch() const {
   const Index batch = std::min(config.batch_size, splits_[0].count);
-  const bool couples = config.model.batch_norm == ModelConfig::BatchNorm::train && !config.cluster.asynchronous;
+  const bool couples =
+      config.model.batch_norm == ModelConfig::BatchNorm::train && !config.cluster.asynchronous;
   return couples && batch > 1 ? batch : 0;
 }
 

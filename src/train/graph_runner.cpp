@@ -61,8 +61,10 @@ GraphRunner::GraphRunner(Job& job, Schedules& schedules, const Effort& load, Pre
       basis_(PlanBasis::current(job, *device_)) {}
 
 Goal GraphWork::goal() const {
-  Goal goal = {.batch = batch, .known = known, .shard = portion.shard, .by_layers = portion.by_layers};
-  for (const int output : graph.outputs) goal.regions.push_back(Box::of(graph.nodes[output].extent));
+  Goal goal = {
+      .batch = batch, .known = known, .shard = portion.shard, .by_layers = portion.by_layers};
+  for (const int output : graph.outputs)
+    goal.regions.push_back(Box::of(graph.nodes[output].extent));
   return goal;
 }
 
@@ -95,7 +97,8 @@ const Schedule& GraphRunner::schedule_for(const GraphWork& work) {
   std::string key = text("{} {} {} {} {} {} {} {}", job_.resources().device, basis_.grant.bytes,
                          basis_.grant.host_bytes, job_.threads(), work.batch, work.masked,
                          join(work.known), join(work.graph.outputs));
-  key += text(" {} {} {}", join(work.portion.shard.grid), work.portion.shard.rank, work.portion.by_layers);
+  key += text(" {} {} {}", join(work.portion.shard.grid), work.portion.shard.rank,
+              work.portion.by_layers);
   for (int i = 0; i < std::ssize(work.graph.nodes); ++i) {
     const Graph::Node& node = work.graph.nodes[i];
     key +=
@@ -115,16 +118,18 @@ const Schedule& GraphRunner::schedule_for(const GraphWork& work) {
   return schedules_[key] = planner.plan(basis_.grant);
 }
 
-std::unique_ptr<Executor> GraphRunner::run(
-    const Graph& graph, int batch, Executor::Run run,
-    const std::function<void(const Executor::Piece&)>& take, const Portion& portion) {
-  GraphWork work = {.graph = graph, .batch = batch, .masked = run.mask.has_value(), .portion = portion};
+std::unique_ptr<Executor> GraphRunner::run(const Graph& graph, int batch, Executor::Run run,
+                                           const std::function<void(const Executor::Piece&)>& take,
+                                           const Portion& portion) {
+  GraphWork work = {
+      .graph = graph, .batch = batch, .masked = run.mask.has_value(), .portion = portion};
   for (const auto& [node, values] : run.known) work.known.push_back(node);
   std::deque<ShareReader> shares;
   for (auto input = static_cast<int>(run.inputs.size()); input < graph.input_count; ++input)
     run.inputs.emplace_back(batch, &shares.emplace_back(run.mask.value(), graph, input));
   const Schedule& schedule = schedule_for(work);
-  most_activation_bytes_ = std::max(most_activation_bytes_, schedule.kept_bytes + schedule.halo_bytes + schedule.sweep_bytes);
+  most_activation_bytes_ = std::max(
+      most_activation_bytes_, schedule.kept_bytes + schedule.halo_bytes + schedule.sweep_bytes);
   auto executor = std::make_unique<Executor>(job_, *device_, graph, schedule, batch);
   const Executor::Stop stop(*executor);
   executor->start(std::move(run));

@@ -65,7 +65,8 @@ class GraphRunner {
   /// The inputs that `run` leaves out are taken for shares of its mask. The graph must outlive the
   /// result, which holds all of the schedule's memory.
   std::unique_ptr<Executor> run(const Graph& graph, int batch, Executor::Run run,
-                                const std::function<void(const Executor::Piece&)>& take = {}, const Portion& portion = {});
+                                const std::function<void(const Executor::Piece&)>& take = {},
+                                const Portion& portion = {});
 
  private:
   PlanRequest request_for(const GraphWork& work) const;

@@ -47,7 +47,8 @@ class Harvester {
       if (!company_.counts(gradient_.graph, node)) std::ranges::fill(values, 0);
       return values;
     };
-    harvest(gradient_.graph, layer, read, [&](const std::string& name) { return sink_.values.at(name); });
+    harvest(gradient_.graph, layer, read,
+            [&](const std::string& name) { return sink_.values.at(name); });
     for (const std::string& name : layer.lineage.parameters()) {
       if (--layers_left_[name] == 0 && sink_.complete) sink_.complete(name);
     }
@@ -66,7 +67,8 @@ void follow(const BatchMoments& found, const NamedValues& parameters) {
   const auto move = [&](const std::string& name, const std::vector<float>& values) {
     const auto running = parameters.find(name);
     for (size_t c = 0; running != parameters.end() && c < values.size(); ++c)
-      running->second[c] = std::lerp(values[c], running->second[c], static_cast<float>(found.running.momentum));
+      running->second[c] =
+          std::lerp(values[c], running->second[c], static_cast<float>(found.running.momentum));
   };
   move(found.running.mean, found.mean);
   move(found.running.variance, found.variance);
@@ -108,10 +110,15 @@ void Learner::check_last_batch(const Feeder& feeder) const {
   }
 }
 
-Learner::LossGraph Learner::graph_for(const ArrayInfo& image, bool masked, const Lesson* lesson) const {
+Learner::LossGraph Learner::graph_for(const ArrayInfo& image, bool masked,
+                                      const Lesson* lesson) const {
   const bool learns = lesson != nullptr;
-  Graph graph = learns ? trace(model_, image, {.parameters = tracing_.parameters, .training = tracing_.training, .seed = lesson->seed, .first_sample = lesson->first_sample})
-                     : fuse(lower(model_, image.rank, image.extent, {&image.channels, 1}));
+  Graph graph = learns ? trace(model_, image,
+                               {.parameters = tracing_.parameters,
+                                .training = tracing_.training,
+                                .seed = lesson->seed,
+                                .first_sample = lesson->first_sample})
+                       : fuse(lower(model_, image.rank, image.extent, {&image.channels, 1}));
   check_output(graph);
   if (!learns) end_pass_at_one_pixel(graph);
   const int scores = graph.outputs.front();
@@ -125,7 +132,8 @@ Learner::LossGraph Learner::graph_for(const ArrayInfo& image, bool masked, const
     if (criterion_.loss.kind == Loss::Kind::dice) inputs.push_back(tally);
     const int by_scores =
         add_backward(graph, LossGradient{criterion_.loss}, inputs, scores, criterion_.outputs);
-    gradient = differentiate(std::move(graph), by_scores, {.masked = masked, .batch = lesson->whole_batch});
+    gradient = differentiate(std::move(graph), by_scores,
+                             {.masked = masked, .batch = lesson->whole_batch});
   } else {
     graph.outputs.clear();
     gradient.numbers = prune(graph);
@@ -135,12 +143,14 @@ Learner::LossGraph Learner::graph_for(const ArrayInfo& image, bool masked, const
   return {std::move(gradient), number};
 }
 
-void Learner::with_largest(const Feeder& feeder, const Portion& portion, const std::function<void(const GraphWork&)>& use) const {
+void Learner::with_largest(const Feeder& feeder, const Portion& portion,
+                           const std::function<void(const GraphWork&)>& use) const {
   const auto pixels = [](const Feeder::Shape& shape) { return volume(shape.image.extent); };
   const Feeder::Shape largest = std::ranges::max(feeder.shapes(), {}, pixels);
   const Lesson lesson = {.whole_batch = feeder.together()};
   const bool learns = feeder.purpose() == Feeder::Purpose::training;
-  const LossGraph graph = graph_for(largest.image, feeder.uses_tissue(), learns ? &lesson : nullptr);
+  const LossGraph graph =
+      graph_for(largest.image, feeder.uses_tissue(), learns ? &lesson : nullptr);
   const std::vector<int> known(criterion_.is_dense ? 0 : 1, kTarget);
   use({graph.gradient.graph, feeder.together(), known, feeder.uses_tissue(), portion});
 }
@@ -150,31 +160,40 @@ void Learner::reserve(Job& job, const Graph& graph) const {
   job.budget().reserve(model_.largest_parameter_bytes());  // A gradient on its way out.
 }
 
-std::unique_ptr<Executor> Learner::run(GraphRunner& runner, const LossGraph& graph, const Lesson& lesson, Executor::Run given, Tallies& tallies) const {
+std::unique_ptr<Executor> Learner::run(GraphRunner& runner, const LossGraph& graph,
+                                       const Lesson& lesson, Executor::Run given,
+                                       Tallies& tallies) const {
   const Graph& nodes = graph.gradient.graph;
   const Feed& feed = lesson.feed;
   const auto region_of = [&](int input) {
     return input_region(nodes, {.shard = lesson.portion.shard}, input);
   };
-  FeedJob job(lesson.resources, feed, {region_of(0), criterion_.is_dense ? region_of(kTarget) : Box{}}, criterion_.loss.ignored);
+  FeedJob job(lesson.resources, feed,
+              {region_of(0), criterion_.is_dense ? region_of(kTarget) : Box{}},
+              criterion_.loss.ignored);
   given.inputs = job.start();
   given.company = lesson.company;
   given.mask = mask_of(feed.tissue);
   if (!criterion_.is_dense) given.known[kTarget] = feed.values;
-  auto executor = runner.run(nodes, static_cast<int>(feed.images.size()), std::move(given), {}, lesson.portion);
+  auto executor =
+      runner.run(nodes, static_cast<int>(feed.images.size()), std::move(given), {}, lesson.portion);
   tallies.add(executor->values_of(graph.tally), criterion_.outputs);
   return executor;
 }
 
-void Learner::learn(GraphRunner& runner, const Lesson& lesson, const GradientSink& sink, Findings& findings) const {
+void Learner::learn(GraphRunner& runner, const Lesson& lesson, const GradientSink& sink,
+                    Findings& findings) const {
   const Feed& feed = lesson.feed;
   const LossGraph graph = graph_for(feed.images.front()->info(), feed.tissue.has_value(), &lesson);
   Harvester harvester(graph.gradient, lesson.company, sink);
-  const auto on_reduced = [&](const Executor& executor, int node) { harvester.take(executor, node); };
+  const auto on_reduced = [&](const Executor& executor, int node) {
+    harvester.take(executor, node);
+  };
   const auto executor = run(runner, graph, lesson, {.on_reduced = on_reduced}, findings.tallies);
   harvester.finish(*executor);
-  std::ranges::move(moments_of(graph.gradient.graph, *executor, lesson.whole_batch, mask_of(feed.tissue)),
-                    std::back_inserter(findings.moments));
+  std::ranges::move(
+      moments_of(graph.gradient.graph, *executor, lesson.whole_batch, mask_of(feed.tissue)),
+      std::back_inserter(findings.moments));
 }
 
 void Learner::evaluate(GraphRunner& runner, const Lesson& lesson, Tallies& tallies) const {

@@ -46,12 +46,14 @@ class Learner {
   /// Fails if that is too small for a batch norm.
   void check_last_batch(const Feeder& feeder) const;
   /// Gives `use` the work of the feeder's largest feed.
-  void with_largest(const Feeder& feeder, const Portion& portion, const std::function<void(const GraphWork&)>& use) const;
+  void with_largest(const Feeder& feeder, const Portion& portion,
+                    const std::function<void(const GraphWork&)>& use) const;
   /// Sets aside what the model and such a graph of it hold.
   void reserve(Job& job, const Graph& graph) const;
 
   /// Adds the rank's part of the gradient of the tally's `loss_sum`, and what else it finds.
-  void learn(GraphRunner& runner, const Lesson& lesson, const GradientSink& sink, Findings& findings) const;
+  void learn(GraphRunner& runner, const Lesson& lesson, const GradientSink& sink,
+             Findings& findings) const;
   void evaluate(GraphRunner& runner, const Lesson& lesson, Tallies& tallies) const;
 
  private:
@@ -64,7 +66,8 @@ class Learner {
   /// Without a lesson it is for validation, and has no gradient.
   LossGraph graph_for(const ArrayInfo& image, bool masked, const Lesson* lesson) const;
   void check_output(const Graph& graph) const;
-  std::unique_ptr<Executor> run(GraphRunner& runner, const LossGraph& graph, const Lesson& lesson, Executor::Run given, Tallies& tallies) const;
+  std::unique_ptr<Executor> run(GraphRunner& runner, const LossGraph& graph, const Lesson& lesson,
+                                Executor::Run given, Tallies& tallies) const;
 
   ModelFile model_;
   Tracing tracing_;

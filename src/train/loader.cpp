@@ -58,8 +58,9 @@ class Loader::Workers {
         batch_size_(std::max<Index>(places_of(0).size(), 1)),
         allowance_(without_callbacks(std::move(resources)), Allowance::Term::lasting),
         total_(allowance_.resources()),
-        count_(std::clamp<Index>(share(kForJobs) / kUsualJobBytes, 1,
-                                 std::clamp<Index>(order.batches * batch_size_, 1, total_.threads))),
+        count_(
+            std::clamp<Index>(share(kForJobs) / kUsualJobBytes, 1,
+                              std::clamp<Index>(order.batches * batch_size_, 1, total_.threads))),
         cache_budget_(std::min(share(kForCache), kLargestCache)),
         shelf_(share(kForShelf)),
         untaken_(places_of(0)) {
@@ -222,7 +223,7 @@ class Loader::Workers {
   std::map<Index, Slot> slots_;
   Index taken_ = 0;   // The batch that workers take samples from,
   Interval untaken_;  // and what is left of it.
-  Index due_ = 0;  // The batch that `next` gives next.
+  Index due_ = 0;     // The batch that `next` gives next.
   Index awaited_ = -1;
   Index held_ = 0;
   std::vector<std::jthread> threads_;  // Last, so that they end first.

@@ -22,7 +22,8 @@ Index Optimizer::bytes_for(const OptimizerConfig& config, const ParameterList& l
   return list.bytes() * lists_for(config);
 }
 
-Optimizer::Optimizer(Job& job, const OptimizerConfig& config, const ParameterList& list, const NamedValues& weights, Index steps)
+Optimizer::Optimizer(Job& job, const OptimizerConfig& config, const ParameterList& list,
+                     const NamedValues& weights, Index steps)
     : threads_(job.threads()),
       config_(config),
       steps_(steps),
@@ -85,9 +86,11 @@ void Optimizer::update(Index number, double rate, double scale, double norm) {
 
 void Optimizer::predict(double rate, double updates, const NamedValues& to) const {
   const double momentum = config_.momentum;
-  const auto reach = static_cast<float>(rate * momentum * (1 - std::pow(momentum, updates)) / (1 - momentum));
+  const auto reach =
+      static_cast<float>(rate * momentum * (1 - std::pow(momentum, updates)) / (1 - momentum));
   for (const auto& [name, whole] : parameters_) {
-    std::transform(whole.values.begin(), whole.values.end(), list(means) + whole.offset, to.at(name).begin(),
+    std::transform(whole.values.begin(), whole.values.end(), list(means) + whole.offset,
+                   to.at(name).begin(),
                    [&](float weight, float velocity) { return weight - reach * velocity; });
   }
 }

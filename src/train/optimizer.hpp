@@ -12,7 +12,8 @@ class Optimizer {
 
   /// It changes the `weights`. The job's budget must have that much for it. `steps` is the length
   /// of the whole run.
-  Optimizer(Job& job, const OptimizerConfig& config, const ParameterList& list, const NamedValues& weights, Index steps);
+  Optimizer(Job& job, const OptimizerConfig& config, const ParameterList& list,
+            const NamedValues& weights, Index steps);
 
   /// A list, to be added to.
   std::span<float> gradients() const { return {list(0), list(1)}; }

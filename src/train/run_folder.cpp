@@ -131,7 +131,8 @@ void RunFolder::log(std::span<const EpochRecord> epochs) const {
 void RunFolder::log(const Asynchrony& seen) const {
   if (seen.mini_batches.empty()) return;
   std::string table = "quantity,value,count\n";
-  for (const auto& [size, count] : seen.mini_batches) table += text("mini_batch,{},{}\n", size, count);
+  for (const auto& [size, count] : seen.mini_batches)
+    table += text("mini_batch,{},{}\n", size, count);
   for (const auto& [age, count] : seen.staleness) table += text("staleness,{},{}\n", age, count);
   write_text_file(path_ / kAsynchrony, table, true);
 }

@@ -50,7 +50,8 @@ std::optional<Checkpoint> checkpoint_to_resume(const Course& course) {
        course.config.where(key), change);
 }
 
-RankGrid choose_grid(const Course& course, const TrainingOptions& options, const std::optional<Checkpoint>& checkpoint, Resources resources) {
+RankGrid choose_grid(const Course& course, const TrainingOptions& options,
+                     const std::optional<Checkpoint>& checkpoint, Resources resources) {
   const int ranks = options.group->size();
   check_grid(course, options.grid, ranks);
   if (options.grid) return *options.grid;
@@ -84,7 +85,8 @@ class Trainer {
         course_(given.course),
         config_(course_.config),
         all_(*given.options.group),
-        state_(given.checkpoint ? given.checkpoint->state() : TrainingState{lasting_settings(course_)}),
+        state_(given.checkpoint ? given.checkpoint->state()
+                                : TrainingState{lasting_settings(course_)}),
         keeps_plan_(state_.threads == job.threads() && state_.device == job.resources().device &&
                     state_.grid == given.grid.to_text() &&
                     (!given.has_stated_memory || state_.memory == job.resources().memory)),
@@ -93,14 +95,18 @@ class Trainer {
   }
 
   void run(TrainingResult& result) {
-    const JobRunner run_small = [&](const JobPlanner& plan) { run_job(provisions_.feed_resources(), plan); };
+    const JobRunner run_small = [&](const JobPlanner& plan) {
+      run_job(provisions_.feed_resources(), plan);
+    };
     for (Feeder* feeder : course_.feeders()) {
-      const double unit = all_.is_root() ? check_masks(feeder->examples(), course_.criterion, run_small) : 0;
+      const double unit =
+          all_.is_root() ? check_masks(feeder->examples(), course_.criterion, run_small) : 0;
       feeder->set_mask_unit(from_root(all_, unit));
     }
     const std::unique_ptr<Group> caching = all_.split(0);
     std::optional<PooledCache::Service> service;
-    if (given_.cache != nullptr) service.emplace(*given_.cache, *caching, provisions_.cache_bytes(), run_small);
+    if (given_.cache != nullptr)
+      service.emplace(*given_.cache, *caching, provisions_.cache_bytes(), run_small);
     agree_on_plan();
     Stepper stepper(job_, course_, provisions_, all_);
     Worker worker(job_, course_, provisions_, all_, given_.grid);
@@ -124,14 +130,19 @@ class Trainer {
   // All ranks plan from the root's basis, within the least that any was granted.
   void agree_on_plan() {
     Grant grant;
-    for (const auto& [theirs, step] : from_all(all_, std::pair(provisions_.granted(), state_.step))) {
+    for (const auto& [theirs, step] :
+         from_all(all_, std::pair(provisions_.granted(), state_.step))) {
       grant = {std::min(grant.bytes, theirs.bytes), std::min(grant.host_bytes, theirs.host_bytes)};
       if (step != state_.step)
-        fail(Fault::input, "{}: the ranks see different checkpoints; put it on a disk that all share", config_.output.string());
+        fail(Fault::input,
+             "{}: the ranks see different checkpoints; put it on a disk that all share",
+             config_.output.string());
     }
     PlanBasis& basis = state_.basis;
-    if (all_.is_root() && (!keeps_plan_ || basis.grant.bytes > grant.bytes || basis.grant.host_bytes > grant.host_bytes)) {
-      if (given_.checkpoint) job_.warn("the resources have changed, so sums will round otherwise than before");
+    if (all_.is_root() && (!keeps_plan_ || basis.grant.bytes > grant.bytes ||
+                           basis.grant.host_bytes > grant.host_bytes)) {
+      if (given_.checkpoint)
+        job_.warn("the resources have changed, so sums will round otherwise than before");
       state_.memory = job_.resources().memory;
       state_.threads = job_.threads();
       state_.device = job_.resources().device;
@@ -143,7 +154,8 @@ class Trainer {
         from_root(all_, std::tuple(basis.grant, basis.scratch_bytes, basis.rates, basis.factors));
     PlanBasis& own = provisions_.runner().basis() = basis;
     own.scratch_bytes /= job_.resources().processes;
-    own.grant = {std::max(own.grant.bytes, provisions_.least().bytes), std::max(own.grant.host_bytes, provisions_.least().host_bytes)};
+    own.grant = {std::max(own.grant.bytes, provisions_.least().bytes),
+                 std::max(own.grant.host_bytes, provisions_.least().host_bytes)};
   }
 
   void begin() {
@@ -171,7 +183,8 @@ class Trainer {
 
   void save_if_due() {
     const Index every = config_.checkpoint_every.value_or(0);
-    if (folder_ && (every > 0 ? state_.step / every > saved_step_ / every : since_saved_.seconds() >= kSecondsBetweenCheckpoints))
+    if (folder_ && (every > 0 ? state_.step / every > saved_step_ / every
+                              : since_saved_.seconds() >= kSecondsBetweenCheckpoints))
       save();
   }
 
@@ -185,7 +198,8 @@ class Trainer {
   void run_epochs(Worker& worker, Stepper& stepper) try {
     while (std::ssize(state_.epochs) < config_.epochs) run_epoch(worker, stepper);
     // No step has run on the weights that the last one made.
-    if (!course_.validation) worker.evaluate(*course_.training, course_.training->together(), "checking");
+    if (!course_.validation)
+      worker.evaluate(*course_.training, course_.training->together(), "checking");
     all_.meet();  // No rank still needs this one's cache.
   } catch (const NotFinite& error) {
     stop(error.what());
@@ -200,7 +214,8 @@ class Trainer {
     constexpr Index kFirstBalanced = 2;
     constexpr Index kBetweenMeetings = 64;
     const Index most = std::max<Index>(kMostSamples / config_.samples_per_step(), 1);
-    if (config_.cluster.balance) return std::min(std::clamp(state_.step, kFirstBalanced, kBetweenMeetings), most);
+    if (config_.cluster.balance)
+      return std::min(std::clamp(state_.step, kFirstBalanced, kBetweenMeetings), most);
     return config_.cluster.asynchronous ? std::min(kBetweenMeetings, most) : most;
   }
 
@@ -210,7 +225,8 @@ class Trainer {
     while (const Index left = first + course_.steps_per_epoch() - state_.step) {
       const Index end = state_.step + std::min(left, longest_stretch());
       worker.begin(epoch, {state_.step - first, end - first});
-      while (state_.step < end) note(stepper.take(worker, end - state_.step, state_, [&] { save_if_due(); }));
+      while (state_.step < end)
+        note(stepper.take(worker, end - state_.step, state_, [&] { save_if_due(); }));
       if (config_.cluster.balance) worker.rebalance();
     }
     if (state_.loss_weight == 0) {
@@ -221,9 +237,11 @@ class Trainer {
     Metrics validation;
     if (const Feeder* feeder = course_.validation.get()) {
       const std::string stage = text("validation {} of {}", epoch + 1, config_.epochs);
-      validation = worker.evaluate(*feeder, feeder->examples().count, stage).metrics(course_.criterion);
+      validation =
+          worker.evaluate(*feeder, feeder->examples().count, stage).metrics(course_.criterion);
     }
-    state_.epochs.push_back({state_.step, state_.loss_sum / state_.loss_weight, seconds(), validation});
+    state_.epochs.push_back(
+        {state_.step, state_.loss_sum / state_.loss_weight, seconds(), validation});
     state_.loss_sum = state_.loss_weight = 0;
     if (!folder_) return;
     folder_->log(state_.epochs);
@@ -236,7 +254,8 @@ class Trainer {
     state_.loss_sum += stride.tallies[Tally::loss_sum];
     state_.loss_weight += stride.tallies[Tally::loss_weight];
     if (!folder_) return;
-    folder_->log({state_.step, std::ssize(state_.epochs) + 1, stride.learning_rate, stride.tallies.loss(), stride.gradient_norm, seconds()});
+    folder_->log({state_.step, std::ssize(state_.epochs) + 1, stride.learning_rate,
+                  stride.tallies.loss(), stride.gradient_norm, seconds()});
   }
 
   bool has_finite_weights() const {
@@ -268,20 +287,26 @@ class Trainer {
 TrainingResult train(TrainingConfig config, std::optional<ModelFile> file,
                      const TrainingOptions& options, const Resources& resources) {
   if (options.group->is_root()) RunFolder::check(config, options.resume, options.overwrite);
-  Course course(std::move(config), std::move(file), {.threads = 1, .cancelled = resources.cancelled});
-  const std::optional<Checkpoint> checkpoint = options.resume ? checkpoint_to_resume(course) : std::nullopt;
+  Course course(std::move(config), std::move(file),
+                {.threads = 1, .cancelled = resources.cancelled});
+  const std::optional<Checkpoint> checkpoint =
+      options.resume ? checkpoint_to_resume(course) : std::nullopt;
   TrainingResult result = {.model = RunFolder::model_in(course.config.output),
                            .parameters = ParameterList(*course.trainee).size(),
                            .grid = choose_grid(course, options, checkpoint, resources)};
   divide_course(course, result.grid);
   std::optional<PooledCache> cache;
-  if (const auto kind = cache_for(course.config.cluster, result.grid); kind != ClusterConfig::Cache::none)
+  if (const auto kind = cache_for(course.config.cluster, result.grid);
+      kind != ClusterConfig::Cache::none)
     cache.emplace(course.splits(), result.grid, kind == ClusterConfig::Cache::zstd);
-  const Syllabus syllabus = {course, options, checkpoint, result.grid, cache ? &*cache : nullptr, resources.memory != 0};
+  const Syllabus syllabus = {
+      course, options, checkpoint, result.grid, cache ? &*cache : nullptr, resources.memory != 0};
   result.report = run_job(resources, [&](Job& job) {
     return [&, trainer = std::make_shared<Trainer>(job, syllabus)] { trainer->run(result); };
   });
-  if (cache) std::tie(result.cache_bytes, result.bytes_past_cache) = std::pair(cache->held_bytes(), cache->bytes_from_files());
+  if (cache)
+    std::tie(result.cache_bytes, result.bytes_past_cache) =
+        std::pair(cache->held_bytes(), cache->bytes_from_files());
   return result;
 }
 

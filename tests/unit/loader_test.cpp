@@ -30,7 +30,8 @@ std::shared_ptr<DataSet> patches_of_a_file() {
 }
 
 std::vector<float> epoch_of(const std::shared_ptr<DataSet>& data, Index batch_size, int threads) {
-  Loader loader(data, Loader::Order::of(0, {0, kCount}, batch_size), resources_of(200 * kMiB, threads));
+  Loader loader(data, Loader::Order::of(0, {0, kCount}, batch_size),
+                resources_of(200 * kMiB, threads));
   std::vector<float> all;
   while (const std::optional<Batch> batch = loader.next({})) {
     const auto* values = reinterpret_cast<const float*>(batch->images.get());
@@ -48,7 +49,8 @@ TEST(Loader, GivesTheSameSamplesOnAnyThreads) {
 
 TEST(Loader, ABatchOutlivesALoaderThatStopsEarly) {
   const auto data = patches_of_a_file();
-  const std::optional<Batch> first = Loader(data, Loader::Order::of(0, {0, kCount}, 2), {.threads = 4}).next({});
+  const std::optional<Batch> first =
+      Loader(data, Loader::Order::of(0, {0, kCount}, 2), {.threads = 4}).next({});
   EXPECT_EQ(*reinterpret_cast<const float*>(first->images.get()), epoch_of(data, 1, 1).front());
 }
 

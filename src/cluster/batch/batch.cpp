@@ -29,7 +29,8 @@ constexpr Index kBatchSundryBytes = 8 * kMiB;  // Libraries that the first file 
 std::vector<Receipt> receipts_for(const Errand& errand, const Image& image) {
   std::vector<std::string> recipe = image.state().recipe;
   std::ranges::move(stamps_of(image.state().array()->info().sources), std::back_inserter(recipe));
-  recipe.push_back(recipe_line(errand.settings.save) + errand.output.string().substr(output_place(errand.output).string().size()));
+  recipe.push_back(recipe_line(errand.settings.save) +
+                   errand.output.string().substr(output_place(errand.output).string().size()));
   std::vector<Receipt> receipts;
   for (const fs::path& result : errand.results()) receipts.emplace_back(result, recipe);
   return receipts;
@@ -41,19 +42,24 @@ void make_folders_for(const Errand& errand) {
   for (const fs::path& file : files) {
     std::error_code failed;
     if (file.has_parent_path()) fs::create_directories(file.parent_path(), failed);
-    if (failed) fail(Fault::system, "{}: cannot create the folder: {}", file.parent_path().string(), failed.message());
+    if (failed)
+      fail(Fault::system, "{}: cannot create the folder: {}", file.parent_path().string(),
+           failed.message());
   }
 }
 
 class Workshop {
  public:
   Workshop(const Errands& errands, const BatchRecipe& recipe, const Resources& given)
-      : errands_(errands), recipe_(recipe), whole_(Allowance(given, Allowance::Term::brief).resources()) {
+      : errands_(errands),
+        recipe_(recipe),
+        whole_(Allowance(given, Allowance::Term::brief).resources()) {
     whole_.on_progress = {};
     whole_.on_warning = {};
     if (!whole_.whole_process || is_on_gpu()) return;
     malloc_trim(0);
-    held_ = round_up(resident_bytes() + errands.size() * kBytesPerOutcome + kBatchSundryBytes, kMiB);
+    held_ =
+        round_up(resident_bytes() + errands.size() * kBytesPerOutcome + kBatchSundryBytes, kMiB);
     if (held_ >= whole_.memory) throw BudgetTooSmall(whole_.memory, held_ + kIdleProcessBytes);
     whole_.memory -= held_;
     whole_.whole_process = false;
@@ -62,14 +68,17 @@ class Workshop {
   // Judges by a file of middling size. `order` goes from the largest.
   int choose_workers(std::span<const Index> order, int ranks) {
     constexpr size_t kMostTried = 3;
-    const auto share = static_cast<int>(std::min<Index>(ceil_div(errands_.size(), ranks), whole_.threads));
+    const auto share =
+        static_cast<int>(std::min<Index>(ceil_div(errands_.size(), ranks), whole_.threads));
     const std::span<const Index> middle = order.subspan(order.size() / 2);
     for (const Index typical : middle.first(std::min(middle.size(), kMostTried))) {
       if (share == 1 || is_on_gpu() || whole_.objective == Objective::memory) break;
-      const double longest = static_cast<double>(errands_.bytes(order.front())) / static_cast<double>(std::max<Index>(errands_.bytes(typical), 1));
+      const double longest = static_cast<double>(errands_.bytes(order.front())) /
+                             static_cast<double>(std::max<Index>(errands_.bytes(typical), 1));
       double least = HUGE_VAL;
       for (int count = share; count > 0; count /= 2) {
-        const double rounds = std::max(static_cast<double>(ceil_div(errands_.size(), Index{ranks} * count)), longest);
+        const double rounds =
+            std::max(static_cast<double>(ceil_div(errands_.size(), Index{ranks} * count)), longest);
         const double seconds = rounds * seconds_for(errands_[typical], count);
         if (seconds < least) workers_ = count;
         least = std::min(least, seconds);
@@ -112,7 +121,8 @@ class Workshop {
   // What is wrong with a file is told when its turn comes.
   double seconds_for(const Errand& errand, int workers) const try {
     const Stopwatch planning;
-    Rehearsal rehearsal(recipe_(errand), output_place(errand.output).filename(), errand.settings.save, share_for(errand, workers));
+    Rehearsal rehearsal(recipe_(errand), output_place(errand.output).filename(),
+                        errand.settings.save, share_for(errand, workers));
     const double seconds = rehearsal.seconds();
     return seconds + planning.seconds();
   } catch (const Error&) {
@@ -126,10 +136,13 @@ class Workshop {
       return recipe_(errand);
     }();
     const std::vector<Receipt> receipts = receipts_for(errand, image);
-    const auto count = [&](Receipt::State state) { return std::ranges::count(receipts, state, &Receipt::state); };
+    const auto count = [&](Receipt::State state) {
+      return std::ranges::count(receipts, state, &Receipt::state);
+    };
     if (count(finished) == std::ssize(receipts)) return {Outcome::Status::skipped};
     SaveOptions options = errand.settings.save;
-    if (const auto taken = std::ranges::find(receipts, other, &Receipt::state); taken != receipts.end() && !options.overwrite)
+    if (const auto taken = std::ranges::find(receipts, other, &Receipt::state);
+        taken != receipts.end() && !options.overwrite)
       fail_as_existing(errand.results()[taken - receipts.begin()].string());
     options.overwrite |= count(missing) < std::ssize(receipts);
     make_folders_for(errand);
@@ -167,7 +180,8 @@ class Workshop {
 
 }  // namespace
 
-std::vector<Outcome> run_batch(Group& group, const Errands& errands, const BatchRecipe& recipe, const Resources& resources,
+std::vector<Outcome> run_batch(Group& group, const Errands& errands, const BatchRecipe& recipe,
+                               const Resources& resources,
                                const std::function<void(Index, const Outcome&)>& on_outcome) try {
   std::vector<Index> order(errands.size());
   std::iota(order.begin(), order.end(), 0);

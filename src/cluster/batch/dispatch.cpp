@@ -16,7 +16,8 @@ auto fields_of(auto& outcome) {
 
 }  // namespace
 
-Dispatch::Dispatch(Group& group, std::vector<Index> order, int workers, std::function<void(Index, const Outcome&)> on_outcome)
+Dispatch::Dispatch(Group& group, std::vector<Index> order, int workers,
+                   std::function<void(Index, const Outcome&)> on_outcome)
     : group_(group), order_(std::move(order)), on_outcome_(std::move(on_outcome)) {
   const std::vector<int> counts = from_all(group, workers);
   if (!group.is_root()) return;
@@ -36,7 +37,8 @@ std::optional<Index> Dispatch::draw() {
 }
 
 void Dispatch::report(Index errand, const Outcome& outcome) {
-  if (!group_.is_root()) return group_.send(0, packed(errand, fields_of(outcome)), Tag::errand_request);
+  if (!group_.is_root())
+    return group_.send(0, packed(errand, fields_of(outcome)), Tag::errand_request);
   const std::lock_guard lock(mutex_);
   on_outcome_(errand, outcomes_[errand] = outcome);
 }
@@ -53,7 +55,8 @@ void Dispatch::serve(int workers) {
     Unpacker words(letter.bytes);
     const auto errand = words.take<Index>();
     Outcome outcome;
-    std::apply([&]<class... Fields>(Fields&... fields) { ((fields = words.take<Fields>()), ...); }, fields_of(outcome));
+    std::apply([&]<class... Fields>(Fields&... fields) { ((fields = words.take<Fields>()), ...); },
+               fields_of(outcome));
     report(errand, outcome);
   }
 }

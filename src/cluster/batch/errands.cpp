@@ -33,7 +33,8 @@ std::vector<fs::path> Errand::results() const {
   return all;
 }
 
-Errands::Errands(Group& group, std::span<const std::string> inputs, const std::string& output, Settings settings)
+Errands::Errands(Group& group, std::span<const std::string> inputs, const std::string& output,
+                 Settings settings)
     : output_(output), settings_(std::move(settings)) {
   // Else the last of the names that the shell made of a glob could be taken for it.
   if (!output_.varies())
@@ -63,7 +64,8 @@ Errand Errands::operator[](Index i) const {
 // So that a rerun does not take its own outputs for inputs.
 bool Errands::is_result(const fs::path& file) const {
   const fs::path& preview = settings_.save.preview;
-  return Receipt::exists_for(file) && (output_.could_give(file) || (!preview.empty() && NamePattern(preview).could_give(file)));
+  return Receipt::exists_for(file) &&
+         (output_.could_give(file) || (!preview.empty() && NamePattern(preview).could_give(file)));
 }
 
 void Errands::check_names() const {
@@ -71,9 +73,11 @@ void Errands::check_names() const {
   for (Index i = 0; i < size(); ++i) {
     const Errand errand = (*this)[i];
     uses.emplace_back(Location::of(errand.input).file, i, false);
-    for (const auto& [name, path] : errand.settings.inputs) uses.emplace_back(Location::of(path).file, i, false);
+    for (const auto& [name, path] : errand.settings.inputs)
+      uses.emplace_back(Location::of(path).file, i, false);
     for (const fs::path& path : errand.results()) uses.emplace_back(path, i, true);
-    if (const fs::path& trace = errand.settings.resources.trace; !trace.empty()) uses.emplace_back(trace, i, true);
+    if (const fs::path& trace = errand.settings.resources.trace; !trace.empty())
+      uses.emplace_back(trace, i, true);
   }
   std::ranges::stable_sort(uses, {}, &Use::place);
   const Use* outer = nullptr;
@@ -81,7 +85,8 @@ void Errands::check_names() const {
     if (outer == nullptr || !use.place.starts_with(outer->place)) {
       outer = &use;
     } else if (outer->writes && use.writes) {
-      fail(Fault::usage, "{}: {} and {} would both write it; tell them apart with {name}, {folder} or {number}",
+      fail(Fault::usage,
+           "{}: {} and {} would both write it; tell them apart with {name}, {folder} or {number}",
            outer->name(), inputs_[outer->errand], inputs_[use.errand]);
     } else if (outer->writes || use.writes) {
       fail_as_input((use.writes ? use : *outer).name(), (use.writes ? *outer : use).name());

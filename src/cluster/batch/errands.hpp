@@ -21,7 +21,8 @@ class Errands {
  public:
   /// Collective. The root lists the inputs, and fails if two would write one file, or one would
   /// replace an input.
-  Errands(Group& group, std::span<const std::string> inputs, const std::string& output, Settings settings);
+  Errands(Group& group, std::span<const std::string> inputs, const std::string& output,
+          Settings settings);
 
   Index size() const { return std::ssize(inputs_); }
   Errand operator[](Index i) const;

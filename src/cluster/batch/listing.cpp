@@ -17,16 +17,20 @@ using Names = std::vector<std::string>;
 
 Names in_table(const fs::path& path) {
   const std::optional<Csv> table = read_csv(path, [](const Names& cells) {
-    return image_columns(cells).empty() ? 0 : 1 + static_cast<int>(std::ssize(cells) - std::ranges::count(cells, ""));
+    return image_columns(cells).empty()
+               ? 0
+               : 1 + static_cast<int>(std::ssize(cells) - std::ranges::count(cells, ""));
   });
   if (!table) fail(Fault::usage, "{}: no column is called image; add a header", path.string());
   const std::vector<size_t> columns = image_columns(table->header);
   if (columns.size() > 1)
-    fail(Fault::usage, "{}: several columns are called {}; keep one", path.string(), table->header[columns[0]]);
+    fail(Fault::usage, "{}: several columns are called {}; keep one", path.string(),
+         table->header[columns[0]]);
   Names names;
   for (Index i = 0; i < std::ssize(table->rows); ++i) {
-    naming(text("{}, row {}", path.string(), table->rows[i].number),
-           [&] { names.push_back(file_in(path.parent_path(), filled_cell(*table, i, columns[0]))); });
+    naming(text("{}, row {}", path.string(), table->rows[i].number), [&] {
+      names.push_back(file_in(path.parent_path(), filled_cell(*table, i, columns[0])));
+    });
   }
   return names;
 }
@@ -36,9 +40,11 @@ Names in_folder(const fs::path& folder) {
   std::error_code failed;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, failed)) {
     const fs::path& path = entry.path();
-    if (has_image_extension(path) && !path.filename().string().starts_with('.')) names.push_back(path);
+    if (has_image_extension(path) && !path.filename().string().starts_with('.'))
+      names.push_back(path);
   }
-  if (failed) fail(Fault::system, "{}: cannot list the folder: {}", folder.string(), failed.message());
+  if (failed)
+    fail(Fault::system, "{}: cannot list the folder: {}", folder.string(), failed.message());
   return names;
 }
 
@@ -59,11 +65,14 @@ Names matching(const std::string& pattern) {
 Names named_by(const std::string& given, const std::function<bool(const fs::path&)>& is_result) {
   std::error_code ignored;
   const bool is_folder = fs::is_directory(given, ignored) && !is_zarr(given);
-  const bool is_glob = !fs::exists(Location::of(given).file, ignored) && given.find_first_of("*?[") != std::string::npos;
+  const bool is_glob = !fs::exists(Location::of(given).file, ignored) &&
+                       given.find_first_of("*?[") != std::string::npos;
   if (!is_folder && !is_glob && has_extension(given, ".csv")) return in_table(given);
   // The shell may have expanded a glob, so a single name can be a result too.
   Names names = is_folder ? in_folder(given) : is_glob ? matching(given) : Names{given};
-  if (names.empty()) fail(Fault::usage, "{}: there is no image; name a folder, a glob or a CSV that has some", given);
+  if (names.empty())
+    fail(Fault::usage, "{}: there is no image; name a folder, a glob or a CSV that has some",
+         given);
   std::erase_if(names, [&](const std::string& name) { return is_result(Location::of(name).file); });
   std::ranges::sort(names);
   return names;
@@ -74,9 +83,12 @@ Names named_by(const std::string& given, const std::function<bool(const fs::path
 std::vector<std::string> list_inputs(std::span<const std::string> given,
                                      const std::function<bool(const fs::path&)>& is_result) {
   Names names;
-  for (const std::string& one : given) std::ranges::move(named_by(one, is_result), std::back_inserter(names));
+  for (const std::string& one : given)
+    std::ranges::move(named_by(one, is_result), std::back_inserter(names));
   if (names.empty())
-    fail(Fault::usage, "{}: there is no image but earlier results; name other inputs, or another output", given.front());
+    fail(Fault::usage,
+         "{}: there is no image but earlier results; name other inputs, or another output",
+         given.front());
   return names;
 }
 

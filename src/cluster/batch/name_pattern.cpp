@@ -13,12 +13,14 @@ namespace fs = std::filesystem;
 
 // A long one goes before the short one that it ends with.
 constexpr std::string_view kImageExtensions[] = {
-    ".ome.tif", ".ome.tiff", ".ome.zarr", ".nii.gz", ".tif", ".tiff", ".btf", ".tf8", ".qptiff", ".svs",
-    ".ndpi", ".scn", ".mrxs", ".vms", ".vmu", ".bif", ".svslide", ".czi", ".dcm", ".zarr", ".h5", ".hdf5",
-    ".nii", ".hdr", ".png", ".jpg", ".jpeg", ".ppm", ".pgm", ".pnm", ".npy"};
+    ".ome.tif", ".ome.tiff", ".ome.zarr", ".nii.gz", ".tif",  ".tiff", ".btf", ".tf8",
+    ".qptiff",  ".svs",      ".ndpi",     ".scn",    ".mrxs", ".vms",  ".vmu", ".bif",
+    ".svslide", ".czi",      ".dcm",      ".zarr",   ".h5",   ".hdf5", ".nii", ".hdr",
+    ".png",     ".jpg",      ".jpeg",     ".ppm",    ".pgm",  ".pnm",  ".npy"};
 
 std::string_view image_extension(const fs::path& path) {
-  const auto* found = std::ranges::find_if(kImageExtensions, [&](std::string_view end) { return has_extension(path, end); });
+  const auto* found = std::ranges::find_if(
+      kImageExtensions, [&](std::string_view end) { return has_extension(path, end); });
   return found == std::end(kImageExtensions) ? "" : *found;
 }
 
@@ -41,9 +43,11 @@ NamePattern::NamePattern(const fs::path& pattern) {
   std::string_view rest = pattern.native();
   for (size_t open = 0; (open = rest.find('{')) != std::string::npos;) {
     const size_t close = rest.find('}', open);
-    const std::string_view word = rest.substr(open, close == std::string::npos ? close : close + 1 - open);
+    const std::string_view word =
+        rest.substr(open, close == std::string::npos ? close : close + 1 - open);
     if (word != "{name}" && word != "{folder}" && word != "{number}")
-      fail(Fault::usage, "{}: {} stands for nothing; use {name}, {folder} or {number}", pattern.string(), word);
+      fail(Fault::usage, "{}: {} stands for nothing; use {name}, {folder} or {number}",
+           pattern.string(), word);
     parts_.emplace_back(rest.substr(0, open));
     parts_.emplace_back(word);
     rest.remove_prefix(close + 1);
@@ -66,12 +70,14 @@ fs::path NamePattern::for_input(const fs::path& input, Index number) const {
 
 bool NamePattern::could_give(const fs::path& file) const {
   std::string wildcards;
-  const NamePattern whole(plain_path(output_place(join(parts_, ""))).lexically_relative(fs::current_path()));
+  const NamePattern whole(
+      plain_path(output_place(join(parts_, ""))).lexically_relative(fs::current_path()));
   for (size_t i = 0; i < whole.parts_.size(); ++i) {
     if (i % 2 == 1) wildcards += '*';
     for (const char c : i % 2 == 0 ? whole.parts_[i] : "") wildcards += {'\\', c};
   }
-  return fnmatch(wildcards.c_str(), plain_path(file).lexically_relative(fs::current_path()).c_str(), 0) == 0;
+  return fnmatch(wildcards.c_str(), plain_path(file).lexically_relative(fs::current_path()).c_str(),
+                 0) == 0;
 }
 
 }  // namespace tilewise

@@ -41,7 +41,8 @@ Receipt::State Receipt::state() const {
   std::error_code ignored;
   if (!fs::exists(fs::symlink_status(output_, ignored))) return State::missing;
   const Json stored = Json::accept(before_) ? parse_json(before_) : Json();
-  if (member(stored, "version") != kReceiptVersion || member(stored, "recipe") != as_stored(recipe_))
+  if (member(stored, "version") != kReceiptVersion ||
+      member(stored, "recipe") != as_stored(recipe_))
     return State::other;
   if (member(stored, "output").is_null()) return State::cut_off;
   return member(stored, "output") == as_stored(stamp_now(output_)) ? State::finished : State::other;
@@ -60,7 +61,8 @@ void Receipt::undo() const {
 }
 
 void Receipt::write(const std::optional<std::string>& stamp) const {
-  const Json receipt = {{"version", kReceiptVersion}, {"recipe", recipe_}, {"output", stamp ? Json(*stamp) : Json()}};
+  const Json receipt = {
+      {"version", kReceiptVersion}, {"recipe", recipe_}, {"output", stamp ? Json(*stamp) : Json()}};
   write_text_file(path_, to_text(receipt, 1) + '\n', true);
 }
 

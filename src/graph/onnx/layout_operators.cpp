@@ -272,7 +272,8 @@ void lower_dropout(Lowering& on) {
   const double share = given.empty() ? kUsualShare : given.front();
   if (std::floor(share) != 0) on.refuse(text("its ratio is {}", share));
   if (!dice || share == 0) return pass_on(on);
-  on.yield(applied(on, Dropout{static_cast<float>(share), dice->bits() + on.first_sample()}, on.tensor(0)));
+  on.yield(applied(on, Dropout{static_cast<float>(share), dice->bits() + on.first_sample()},
+                   on.tensor(0)));
 }
 
 constexpr Operator kLayoutOperators[] = {

@@ -19,7 +19,8 @@ struct Feed {
 class FeedJob {
  public:
   /// The regions are those of the images and of the masks, which are padded to them.
-  FeedJob(const Resources& resources, const Feed& feed, const std::array<Box, 2>& regions, float ignored);
+  FeedJob(const Resources& resources, const Feed& feed, const std::array<Box, 2>& regions,
+          float ignored);
 
   /// Those of the images and those of the masks.
   std::vector<std::vector<Reader*>> start();

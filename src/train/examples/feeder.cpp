@@ -203,16 +203,19 @@ Effort Feeder::effort_per_pixel() const {
   if (prefetches_) return {};
   const DataSet::Sample sample = data_->central_sample(0, data_->pipeline.draw(0, 0, 0));
   const Box all = sample.image->info().box();
-  return FeedJob({.memory = kGiB, .threads = 1}, feed_of({&sample, 1}), {all, all}, 0).effort_per_pixel();
+  return FeedJob({.memory = kGiB, .threads = 1}, feed_of({&sample, 1}), {all, all}, 0)
+      .effort_per_pixel();
 }
 
-Feeder::Cursor::Cursor(const Feeder& feeder, Index epoch, std::vector<Interval> feeds, const Resources& resources)
+Feeder::Cursor::Cursor(const Feeder& feeder, Index epoch, std::vector<Interval> feeds,
+                       const Resources& resources)
     : feeder_(feeder), epoch_(epoch), feeds_(std::move(feeds)), resources_(resources) {
   if (!feeder.prefetches_) return;
   Resources own = resources;
   own.memory -= feeder.batch_bytes() + (resources_.memory = kReaderBytes);
   loader_.emplace(feeder.data_,
-                  Loader::Order{epoch, std::ssize(feeds_), [this](Index i) { return feeds_[i]; }}, own);
+                  Loader::Order{epoch, std::ssize(feeds_), [this](Index i) { return feeds_[i]; }},
+                  own);
 }
 
 Feed Feeder::Cursor::next() {

@@ -43,7 +43,8 @@ class Feeder {
   class Cursor {
    public:
     /// Each feed's places are given. The resources state the memory for all that they need.
-    Cursor(const Feeder& feeder, Index epoch, std::vector<Interval> feeds, const Resources& resources);
+    Cursor(const Feeder& feeder, Index epoch, std::vector<Interval> feeds,
+           const Resources& resources);
 
     Feed next();
     /// For a feed's job.

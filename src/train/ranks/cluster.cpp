@@ -21,7 +21,8 @@ double seconds_to_swap(Group& group, Index bytes, int rounds) {
   std::vector<std::byte> out(bytes);
   std::vector<std::byte> in(bytes);
   const std::array sent = {Group::Parcel{(group.rank() + half) % group.size(), out}};
-  const std::array received = {Group::Parcel{(group.rank() + group.size() - half) % group.size(), in}};
+  const std::array received = {
+      Group::Parcel{(group.rank() + group.size() - half) % group.size(), in}};
   std::vector<double> times(rounds);
   group.meet();
   for (double& seconds : times) {
@@ -38,7 +39,9 @@ double seconds_to_swap(Group& group, Index bytes, int rounds) {
 Cluster Cluster::stored() {
   Timings::Table table = Timings(processor_name()).read(kClusterKey);
   if (table["latency"] == 0 || table["bandwidth"] == 0) return {};
-  return {.latency = table["latency"], .bandwidth = table["bandwidth"], .ranks = static_cast<int>(table["ranks"])};
+  return {.latency = table["latency"],
+          .bandwidth = table["bandwidth"],
+          .ranks = static_cast<int>(table["ranks"])};
 }
 
 Cluster Cluster::read(const std::filesystem::path& path) {
@@ -53,7 +56,8 @@ Cluster Cluster::read(const std::filesystem::path& path) {
   table.read("ranks", cluster.ranks, {1, 1e6});
   table.finish();
   if (!table.has("latency")) table.refuse("latency", "give the seconds that a short message takes");
-  if (!table.has("bandwidth")) table.refuse("bandwidth", "give the bytes that a rank can send in a second");
+  if (!table.has("bandwidth"))
+    table.refuse("bandwidth", "give the bytes that a rank can send in a second");
   return cluster;
 }
 
@@ -71,14 +75,18 @@ Cluster Cluster::measure(Group& group, const Resources& resources) {
     };
   });
   if (group.is_root()) {
-    Timings(processor_name()).update(kClusterKey, {{"latency", cluster.latency}, {"bandwidth", cluster.bandwidth}, {"ranks", cluster.ranks}});
+    Timings(processor_name())
+        .update(kClusterKey, {{"latency", cluster.latency},
+                              {"bandwidth", cluster.bandwidth},
+                              {"ranks", cluster.ranks}});
   }
   return cluster;
 }
 
 std::vector<std::string> Cluster::to_lines() const {
-  std::vector<std::string> lines = {text("version = {}", kClusterVersion), text("ranks = {}", ranks),
-                                    text("latency = {}", latency), text("bandwidth = {}", bandwidth)};
+  std::vector<std::string> lines = {text("version = {}", kClusterVersion),
+                                    text("ranks = {}", ranks), text("latency = {}", latency),
+                                    text("bandwidth = {}", bandwidth)};
   if (device_rate) lines.push_back(text("device_rate = {}", *device_rate));
   return lines;
 }

@@ -22,8 +22,8 @@ struct Cluster {
   /// An all-reduce: halves to add up, and doubles to tell all.
   double seconds_to_sum(double bytes, int among) const;
 
-  double latency = 5e-6;    ///< In seconds.
-  double bandwidth = 5e9;   ///< Of one rank, in bytes a second.
+  double latency = 5e-6;   ///< In seconds.
+  double bandwidth = 5e9;  ///< Of one rank, in bytes a second.
   /// Of one rank, as `device_rate` counts. Unset: it is like this machine.
   std::optional<double> device_rate;
   int ranks = 1;  ///< The most that the figures are known to hold for.

@@ -13,7 +13,8 @@ bool rounds(const ClusterConfig& config, int ranks) {
 
 }  // namespace
 
-void GradientSum::claim(Job& job, Device& device, const ClusterConfig& config, const ParameterList& list, int ranks) {
+void GradientSum::claim(Job& job, Device& device, const ClusterConfig& config,
+                        const ParameterList& list, int ranks) {
   if (ranks == 1) return;
   const Index bucket = std::min(kBucketValues * Index{sizeof(float)}, list.bytes());
   job.budget().reserve(2 * bucket);
@@ -24,7 +25,8 @@ void GradientSum::claim(Job& job, Device& device, const ClusterConfig& config, c
   }
 }
 
-GradientSum::GradientSum(Job& job, Device& device, Group& group, const ClusterConfig& config, const ParameterList& list, std::span<float> gradients)
+GradientSum::GradientSum(Job& job, Device& device, Group& group, const ClusterConfig& config,
+                         const ParameterList& list, std::span<float> gradients)
     : group_(group), wire_(config.wire), list_(list), gradients_(gradients), courier_(group) {
   if (rounds(config, group.size())) {
     lost_ = job.budget().allocate(list.bytes());
@@ -38,7 +40,8 @@ GradientSum::GradientSum(Job& job, Device& device, Group& group, const ClusterCo
 
 void GradientSum::complete(const std::string& parameter) {
   complete_.insert(parameter);
-  while (awaited_ < list_.names().size() && complete_.erase(list_.names()[awaited_]) > 0) ++awaited_;
+  while (awaited_ < list_.names().size() && complete_.erase(list_.names()[awaited_]) > 0)
+    ++awaited_;
   send_buckets();
 }
 
@@ -89,7 +92,8 @@ std::vector<Interval> GradientSum::runs_of(Interval bucket, int rank) const {
   const auto cut = [&](Index i) { return bucket.begin + bucket.size() * i / group_.size(); };
   std::vector<Interval> runs;
   for (Interval rest = {cut(rank), cut(rank + 1)}; !rest.empty(); rest.begin = runs.back().end)
-    runs.push_back({rest.begin, std::min(*std::ranges::upper_bound(list_.starts(), rest.begin), rest.end)});
+    runs.push_back(
+        {rest.begin, std::min(*std::ranges::upper_bound(list_.starts(), rest.begin), rest.end)});
   return runs;
 }
 
@@ -120,12 +124,14 @@ void GradientSum::add(std::string_view encoded, std::span<const Interval> runs) 
   }
 }
 
-void GradientSum::exchange(const std::function<std::string&(int)>& sent, std::span<std::string> received) {
+void GradientSum::exchange(const std::function<std::string&(int)>& sent,
+                           std::span<std::string> received) {
   std::vector<Group::Parcel> out;
   std::vector<Group::Parcel> in;
   for (int peer = 0; peer < group_.size(); ++peer) {
     if (peer == group_.rank()) continue;
-    bytes_sent_ += std::ssize(out.emplace_back(peer, std::as_writable_bytes(std::span(sent(peer)))).bytes);
+    bytes_sent_ +=
+        std::ssize(out.emplace_back(peer, std::as_writable_bytes(std::span(sent(peer)))).bytes);
     in.emplace_back(peer, std::as_writable_bytes(std::span(received[peer])));
   }
   group_.exchange(out, in, Tag::gradient);

@@ -14,10 +14,12 @@ class GradientSum {
  public:
   static constexpr Index kBucketValues = Index{1} << 20;
 
-  static void claim(Job& job, Device& device, const ClusterConfig& config, const ParameterList& list, int ranks);
+  static void claim(Job& job, Device& device, const ClusterConfig& config,
+                    const ParameterList& list, int ranks);
 
   /// Collective. No other thread may use the group while a sum is under way.
-  GradientSum(Job& job, Device& device, Group& group, const ClusterConfig& config, const ParameterList& list, std::span<float> gradients);
+  GradientSum(Job& job, Device& device, Group& group, const ClusterConfig& config,
+              const ParameterList& list, std::span<float> gradients);
 
   /// Nothing more will be added to this parameter's in this step.
   void complete(const std::string& parameter);

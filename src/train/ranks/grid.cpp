@@ -38,7 +38,8 @@ std::vector<RankGrid> grids_for(const Course& course, int ranks) {
   const Extent most = most_slabs(course);
   const Extent extent = course.training->shapes().front().image.extent;
   std::vector<RankGrid> grids;
-  for (auto lanes = static_cast<int>(std::min<Index>(ranks, most_lanes(course))); lanes > 0; --lanes) {
+  for (auto lanes = static_cast<int>(std::min<Index>(ranks, most_lanes(course))); lanes > 0;
+       --lanes) {
     if (ranks % lanes != 0) continue;
     for (const Extent& space : grids_over(extent, ranks / lanes)) {
       if (Box::of(most).contains(Box::of(space))) grids.push_back({lanes, space});
@@ -51,9 +52,12 @@ void check_grid(const Course& course, const std::optional<RankGrid>& grid, int r
   constexpr size_t kMostListed = 40;
   const std::vector<RankGrid> valid = grids_for(course, ranks);
   if (grid ? std::ranges::count(valid, *grid) > 0 : !valid.empty()) return;
-  const std::string limits = text("these samples and batches allow at most {}x{}", most_lanes(course), join(most_slabs(course), "x"));
+  const std::string limits = text("these samples and batches allow at most {}x{}",
+                                  most_lanes(course), join(most_slabs(course), "x"));
   if (valid.empty())
-    fail(Fault::usage, "{} ranks fit no grid, as {}; use another number of ranks, or larger batches", ranks, limits);
+    fail(Fault::usage,
+         "{} ranks fit no grid, as {}; use another number of ranks, or larger batches", ranks,
+         limits);
   std::vector<std::string> names;
   for (const RankGrid& one : std::span(valid).first(std::min(valid.size(), kMostListed)))
     names.push_back(one.to_text());

@@ -23,7 +23,8 @@ Extent pooled_tile(const Array& array, const Extent& grid) {
     return *stored;
   if (info.rank == 2) return shrink_to(tile, kPooledTileBytes / info.pixel_bytes());
   for (const int a : kAxes) {
-    while (tile[a] > 1 && volume(tile) * info.pixel_bytes() > kPooledTileBytes) tile[a] = ceil_div(tile[a], 2);
+    while (tile[a] > 1 && volume(tile) * info.pixel_bytes() > kPooledTileBytes)
+      tile[a] = ceil_div(tile[a], 2);
   }
   return tile;
 }
@@ -33,7 +34,11 @@ Extent pooled_tile(const Array& array, const Extent& grid) {
 class PooledCache::CachedArray final : public Array {
  public:
   CachedArray(PooledCache& cache, ArrayPtr source, const Key& key)
-      : Array(source->info()), cache_(cache), source_(std::move(source)), key_(key), tile_(pooled_tile(*source_, cache.grid_.space)) {}
+      : Array(source->info()),
+        cache_(cache),
+        source_(std::move(source)),
+        key_(key),
+        tile_(pooled_tile(*source_, cache.grid_.space)) {}
 
   std::optional<Extent> tile() const override { return tile_; }
   std::unique_ptr<Reader> open(Job& job, const Access& access) const override {
@@ -46,11 +51,13 @@ class PooledCache::CachedArray final : public Array {
     CachedReader(const CachedArray& array, Job& job, const Access& access)
         : TiledReader(job, array, access, Rate::copy), array_(array) {
       const Grid tiles(access.region, array.tile_);
-      const Box region = hull(tiles.cell(tiles.in_rows(0)), tiles.cell(tiles.in_rows(tiles.size() - 1)));
+      const Box region =
+          hull(tiles.cell(tiles.in_rows(0)), tiles.cell(tiles.in_rows(tiles.size() - 1)));
       source_ = open_any_order(*array.source_, job, intersect(region, array.info().box()));
       // The tile, its stored form, and a letter.
-      job.budget().reserve(job.threads() * (3 * volume(array.tile_) * array.info().pixel_bytes() +
-                                            (array.cache_.compresses_ ? Dictionary::kCallBytes : 0)));
+      job.budget().reserve(job.threads() *
+                           (3 * volume(array.tile_) * array.info().pixel_bytes() +
+                            (array.cache_.compresses_ ? Dictionary::kCallBytes : 0)));
     }
 
    private:
@@ -82,7 +89,10 @@ class PooledCache::CachedArray final : public Array {
 };
 
 PooledCache::PooledCache(std::span<Examples> splits, const RankGrid& grid, bool compresses)
-    : grid_(grid), compresses_(compresses), stored_image_(splits.front().image), count_(splits.front().count) {
+    : grid_(grid),
+      compresses_(compresses),
+      stored_image_(splits.front().image),
+      count_(splits.front().count) {
   constexpr Index kKinds = 4;
   Index kind = 0;
   for (Examples& examples : splits) {
@@ -91,19 +101,23 @@ PooledCache::PooledCache(std::span<Examples> splits, const RankGrid& grid, bool 
       *open = [this, stored = *open, own = kind++](Index example) {
         Pyramid levels = stored(example).levels();
         for (Index i = 0; i < std::ssize(levels); ++i)
-          levels[i].array = std::make_shared<CachedArray>(*this, levels[i].array, Key{example, i * kKinds + own});
+          levels[i].array =
+              std::make_shared<CachedArray>(*this, levels[i].array, Key{example, i * kKinds + own});
         return Picture(std::move(levels));
       };
     }
   }
 }
 
-Index PooledCache::least_bytes(bool compresses) { return compresses ? Dictionary::kLearningBytes : 0; }
+Index PooledCache::least_bytes(bool compresses) {
+  return compresses ? Dictionary::kLearningBytes : 0;
+}
 
 std::string PooledCache::learn_dictionary(const JobRunner& run) const {
   constexpr Index kMostExamples = 512;
   std::vector<std::string> blocks;
-  for (Index bytes = 0; bytes < Dictionary::kSampleBytes && std::ssize(blocks) < std::min(count_, kMostExamples);) {
+  for (Index bytes = 0;
+       bytes < Dictionary::kSampleBytes && std::ssize(blocks) < std::min(count_, kMostExamples);) {
     const ArrayPtr image = stored_image_(std::ssize(blocks)).array();
     const Grid tiles(image->info().box(), pooled_tile(*image, grid_.space));
     const ArrayPtr middle = crop(image, tiles[tiles.size() / 2]);
@@ -114,7 +128,8 @@ std::string PooledCache::learn_dictionary(const JobRunner& run) const {
   return Dictionary::learn(blocks);
 }
 
-PooledCache::Service::Service(PooledCache& cache, Group& group, Index bytes, const JobRunner& run) : courier_(group) {
+PooledCache::Service::Service(PooledCache& cache, Group& group, Index bytes, const JobRunner& run)
+    : courier_(group) {
   if (cache.compresses_)
     cache.dictionary_.emplace(from_root(group, group.is_root() ? cache.learn_dictionary(run) : ""));
   cache.group_ = &group;
@@ -130,7 +145,8 @@ PooledCache::Service::Service(PooledCache& cache, Group& group, Index bytes, con
   });
 }
 
-void PooledCache::fetch(const Key& key, int owner, std::span<std::byte> pixels, const std::function<void()>& read) {
+void PooledCache::fetch(const Key& key, int owner, std::span<std::byte> pixels,
+                        const std::function<void()>& read) {
   if (limit_ == 0) return read();
   const bool is_own = owner == group_->rank();
   std::string tile = is_own ? find(key) : "";
@@ -146,7 +162,8 @@ void PooledCache::fetch(const Key& key, int owner, std::span<std::byte> pixels, 
   }
   read();
   bytes_from_files_ += std::ssize(pixels);
-  tile = dictionary_ ? dictionary_->compress(pixels) : std::string(reinterpret_cast<const char*>(pixels.data()), pixels.size());
+  tile = dictionary_ ? dictionary_->compress(pixels)
+                     : std::string(reinterpret_cast<const char*>(pixels.data()), pixels.size());
   is_own ? keep(key, tile) : group_->send(owner, packed(key) + tile, Tag::tile_request);
 }
 
@@ -165,7 +182,8 @@ void PooledCache::keep(const Key& key, std::string_view tile) {
 void PooledCache::answer(const Group::Letter& letter) {
   Unpacker request(letter.bytes);
   const auto key = request.take<Key>();
-  request.rest().empty() ? group_->send(letter.peer, find(key), Tag::tile) : keep(key, request.rest());
+  request.rest().empty() ? group_->send(letter.peer, find(key), Tag::tile)
+                         : keep(key, request.rest());
 }
 
 }  // namespace tilewise

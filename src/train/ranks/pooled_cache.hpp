@@ -47,7 +47,8 @@ class PooledCache {
 
   std::string learn_dictionary(const JobRunner& run) const;
   /// Calls `read` if no rank has the tile. The pixels are dense.
-  void fetch(const Key& key, int owner, std::span<std::byte> pixels, const std::function<void()>& read);
+  void fetch(const Key& key, int owner, std::span<std::byte> pixels,
+             const std::function<void()>& read);
   std::string find(const Key& key);
   void keep(const Key& key, std::string_view tile);
   void answer(const Group::Letter& letter);

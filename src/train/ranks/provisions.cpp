@@ -11,16 +11,20 @@ namespace tilewise {
 using Halos = ClusterConfig::Halos;
 
 void divide_course(const Course& course, const RankGrid& grid) {
-  const Index dealt = course.coupled_batch() > 0 ? course.coupled_batch() : course.config.samples_per_step();
+  const Index dealt =
+      course.coupled_batch() > 0 ? course.coupled_batch() : course.config.samples_per_step();
   for (Feeder* feeder : course.feeders())
-    feeder->limit(Rota::largest_share(dealt, grid.lanes, course.config.cluster.balance), grid.lane_size() > 1);
+    feeder->limit(Rota::largest_share(dealt, grid.lanes, course.config.cluster.balance),
+                  grid.lane_size() > 1);
 }
 
 ClusterConfig::Cache cache_for(const ClusterConfig& config, const RankGrid& grid) {
-  return config.cache.value_or(grid.ranks() > 1 ? ClusterConfig::Cache::raw : ClusterConfig::Cache::none);
+  return config.cache.value_or(grid.ranks() > 1 ? ClusterConfig::Cache::raw
+                                                : ClusterConfig::Cache::none);
 }
 
-Provisions::Provisions(Job& job, const Course& course, const RankGrid& grid, int rank, const PlanBasis* basis)
+Provisions::Provisions(Job& job, const Course& course, const RankGrid& grid, int rank,
+                       const PlanBasis* basis)
     : job_(job),
       course_(course),
       shard_(grid.shard_of(rank)),
@@ -46,7 +50,9 @@ Provisions::Provisions(Job& job, const Course& course, const RankGrid& grid, int
   const ClusterConfig::Cache cache = cache_for(cluster, grid);
   // Tiles do not fall evenly.
   cache_ = &budget.claim(PooledCache::least_bytes(cache == ClusterConfig::Cache::zstd),
-                         cache == ClusterConfig::Cache::none ? 0 : std::min(2 * stored / grid.ranks(), budget.limit() / 4));
+                         cache == ClusterConfig::Cache::none
+                             ? 0
+                             : std::min(2 * stored / grid.ranks(), budget.limit() / 4));
   budget.claim(Optimizer::bytes_for(course.config.optimizer, parameters_) +
                (cluster.asynchronous ? UpdateLoop::bytes_for(parameters_) : 0));
   GradientSum::claim(job, runner_.device(), cluster, parameters_, grid.ranks());
@@ -98,7 +104,8 @@ bool Provisions::Ways::prefers_layers() const {
 Provisions::Ways Provisions::ways_for(const Feeder& feeder) {
   const Halos halos = course_.config.cluster.halos;
   if (halos == Halos::exchange) return {.by_layers = 0};
-  if (halos == Halos::recompute || shard_.count() == 1 || feeder.uses_tissue()) return {.streamed = 0};
+  if (halos == Halos::recompute || shard_.count() == 1 || feeder.uses_tissue())
+    return {.streamed = 0};
   Ways ways;
   course_.learner->with_largest(feeder, {shard_}, [&](GraphWork work) {
     ways.streamed = runner_.schedule_for(work).seconds;

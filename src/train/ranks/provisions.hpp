@@ -16,7 +16,8 @@ ClusterConfig::Cache cache_for(const ClusterConfig& config, const RankGrid& grid
 class Provisions {
  public:
   /// The course must be divided for the grid. Without a basis, the machine's is used.
-  Provisions(Job& job, const Course& course, const RankGrid& grid, int rank, const PlanBasis* basis = nullptr);
+  Provisions(Job& job, const Course& course, const RankGrid& grid, int rank,
+             const PlanBasis* basis = nullptr);
 
   GraphRunner& runner() { return runner_; }
   const ParameterList& parameters() const { return parameters_; }

@@ -32,7 +32,8 @@ std::vector<Rota::Turn> Rota::turns(Interval step, int lane) const {
     const Interval batch = intersect({first, first + stride}, step);
     const Interval own = share_of(batch, lane);
     for (Index at = own.begin; at < own.end; at += together_)
-      turns.push_back({intersect({at, at + together_}, own), coupled_batch_ > 0 ? batch.size() : 0});
+      turns.push_back(
+          {intersect({at, at + together_}, own), coupled_batch_ > 0 ? batch.size() : 0});
   }
   return turns;
 }

@@ -16,20 +16,28 @@ constexpr double kBackwardShare = 0.6;  // Of a feed's layers. Gradients travel 
 
 class StepModel {
  public:
-  StepModel(Job& job, const Course& course, Provisions& provisions, const Cluster& cluster, const RankGrid& grid)
-      : job_(job), course_(course), provisions_(provisions), cluster_(cluster), grid_(grid),
+  StepModel(Job& job, const Course& course, Provisions& provisions, const Cluster& cluster,
+            const RankGrid& grid)
+      : job_(job),
+        course_(course),
+        provisions_(provisions),
+        cluster_(cluster),
+        grid_(grid),
         per_byte_(job.rates()[Rate::main_memory]),
-        slowness_(cluster.device_rate ? device_rate(job, provisions.runner().device()) / *cluster.device_rate : 1) {}
+        slowness_(cluster.device_rate
+                      ? device_rate(job, provisions.runner().device()) / *cluster.device_rate
+                      : 1) {}
 
   StepForecast forecast() {
     constexpr double kSameDevice = 0.2;
     const Feeder& feeder = *course_.training;
     provisions_.runner().basis().grant = provisions_.granted();
-    step_ = {.grid = grid_,
-             .exchanges_halos = provisions_.ways_for(feeder).prefers_layers(),
-             .memory = job_.budget().limit(),
-             .steps_per_epoch = course_.steps_per_epoch(),
-             .is_extrapolated = grid_.ranks() > cluster_.ranks || std::abs(slowness_ - 1) > kSameDevice};
+    step_ = {
+        .grid = grid_,
+        .exchanges_halos = provisions_.ways_for(feeder).prefers_layers(),
+        .memory = job_.budget().limit(),
+        .steps_per_epoch = course_.steps_per_epoch(),
+        .is_extrapolated = grid_.ranks() > cluster_.ranks || std::abs(slowness_ - 1) > kSameDevice};
     const Index step = std::min(course_.config.samples_per_step(), feeder.examples().count);
     const Index dealt = course_.coupled_batch() > 0 ? course_.coupled_batch() : step;
     const auto share = static_cast<double>(ceil_div(step, dealt) * ceil_div(dealt, grid_.lanes));
@@ -46,12 +54,14 @@ class StepModel {
 
   void add_layers(const GraphWork& work) {
     const Schedule& schedule = provisions_.runner().schedule_for(work);
-    step_.layer_seconds = feeds_ * (slowness_ * schedule.seconds + kPassesToHarvest * parameter_bytes() * per_byte_);
+    step_.layer_seconds =
+        feeds_ * (slowness_ * schedule.seconds + kPassesToHarvest * parameter_bytes() * per_byte_);
     step_.peak_bytes = job_.budget().promised() - provisions_.unused_by(schedule);
     for (const Kept& kept : schedule.kept) {
       if (kept.halos.empty()) continue;
       const auto bytes = static_cast<double>(kept.halo_bytes());  // Both ways.
-      const double travel = cluster_.seconds_to_send(bytes / 2) + static_cast<double>(kept.halos.size() - 1) * cluster_.latency;
+      const double travel = cluster_.seconds_to_send(bytes / 2) +
+                            static_cast<double>(kept.halos.size() - 1) * cluster_.latency;
       const double hidden = slowness_ * seconds_before_halo(schedule, kept);
       step_.halo_seconds += feeds_ * (std::max(travel - hidden, 0.0) + 2 * bytes * per_byte_);
     }
@@ -59,8 +69,9 @@ class StepModel {
       if (!work.graph.reduces(node) || stays_partial(work.graph, node)) continue;
       const Graph::Node& own = work.graph.nodes[node];
       const bool is_coupled = spans_batch(own) && course_.coupled_batch() > 0;
-      step_.statistic_seconds += feeds_ * cluster_.seconds_to_sum(2.0 * static_cast<double>(global_bytes(own, work.batch)),
-                                                                 is_coupled ? grid_.ranks() : grid_.lane_size());
+      step_.statistic_seconds +=
+          feeds_ * cluster_.seconds_to_sum(2.0 * static_cast<double>(global_bytes(own, work.batch)),
+                                           is_coupled ? grid_.ranks() : grid_.lane_size());
     }
   }
 
@@ -69,8 +80,9 @@ class StepModel {
     double seconds = 0;
     for (const Pass& pass : std::span(schedule.passes).subspan(kept.first_pass + 1)) {
       if (pass.interior && std::ranges::count(pass.tasks, kept.node, &Task::node) > 0) {
-        return seconds + pass.seconds * static_cast<double>(pass.interior->volume()) /
-                             static_cast<double>(std::max<Index>(pass.tasks[pass.leader].domain.volume(), 1));
+        return seconds +
+               pass.seconds * static_cast<double>(pass.interior->volume()) /
+                   static_cast<double>(std::max<Index>(pass.tasks[pass.leader].domain.volume(), 1));
       }
       seconds += pass.seconds;
     }
@@ -83,8 +95,13 @@ class StepModel {
     const double bytes = parameter_bytes();
     step_.update_seconds = kPassesToUpdate * bytes * per_byte_ / job_.threads();
     if (grid_.ranks() == 1) return;
-    const auto buckets = static_cast<double>(ceil_div(provisions_.parameters().size(), GradientSum::kBucketValues));
-    const double bucket = cluster_.seconds_to_sum(bytes / buckets / (wire == fp32 ? 1 : wire == fp16 ? 2 : 4), grid_.ranks());
+    const auto buckets =
+        static_cast<double>(ceil_div(provisions_.parameters().size(), GradientSum::kBucketValues));
+    const double bucket = cluster_.seconds_to_sum(bytes / buckets /
+                                                      (wire == fp32   ? 1
+                                                       : wire == fp16 ? 2
+                                                                      : 4),
+                                                  grid_.ranks());
     const double own = (wire == fp32 ? kPassesToSum : kPassesToRound) * bytes * per_byte_;
     whole_sum_seconds_ = own + buckets * bucket;
     const double backward = kBackwardShare * step_.layer_seconds / std::max(feeds_, 1.0);
@@ -95,7 +112,8 @@ class StepModel {
   void add_asynchronous(double share) {
     const double workers = grid_.lanes;
     const double loop = whole_sum_seconds_ + step_.update_seconds;
-    const double busy = std::min(workers * (step_.gradient_seconds + step_.update_seconds) / step_.layer_seconds, 1.0);
+    const double busy = std::min(
+        workers * (step_.gradient_seconds + step_.update_seconds) / step_.layer_seconds, 1.0);
     // The loop takes its time from the worker's cores.
     const double gradient = step_.layer_seconds * (1 + busy / job_.threads());
     const double between_updates = std::max(loop, gradient / workers);
@@ -118,12 +136,15 @@ class StepModel {
 
 }  // namespace
 
-StepForecast forecast_step(const Course& course, const RankGrid& grid, const Cluster& cluster, const Resources& resources) {
+StepForecast forecast_step(const Course& course, const RankGrid& grid, const Cluster& cluster,
+                           const Resources& resources) {
   divide_course(course, grid);
   StepForecast step;
   run_job(resources, [&](Job& job) {
-    const auto provisions = std::make_shared<Provisions>(job, course, grid, Shard{grid.space}.middle().rank);
-    return [&, provisions] { step = StepModel(job, course, *provisions, cluster, grid).forecast(); };
+    const auto provisions =
+        std::make_shared<Provisions>(job, course, grid, Shard{grid.space}.middle().rank);
+    return
+        [&, provisions] { step = StepModel(job, course, *provisions, cluster, grid).forecast(); };
   });
   return step;
 }
@@ -135,11 +156,13 @@ std::vector<RankGrid> likely_grids(const Course& course, int ranks) {
   std::vector<RankGrid> grids = grids_for(course, ranks);
   const auto repeats = std::ranges::unique(grids, {}, &RankGrid::lanes);
   grids.erase(repeats.begin(), repeats.end());
-  if (grids.size() > kMostLanesTried + 1) grids.erase(grids.begin() + kMostLanesTried, grids.end() - 1);
+  if (grids.size() > kMostLanesTried + 1)
+    grids.erase(grids.begin() + kMostLanesTried, grids.end() - 1);
   return grids;
 }
 
-std::vector<StepForecast> forecast_grids(const Course& course, std::span<const RankGrid> grids, const Cluster& cluster, const Resources& resources) {
+std::vector<StepForecast> forecast_grids(const Course& course, std::span<const RankGrid> grids,
+                                         const Cluster& cluster, const Resources& resources) {
   std::vector<StepForecast> steps;
   std::optional<BudgetTooSmall> mildest;
   for (const RankGrid& grid : grids) {

@@ -35,11 +35,13 @@ struct StepForecast {
 };
 
 /// It leaves the course divided for the grid. Fails if the budget is too small.
-StepForecast forecast_step(const Course& course, const RankGrid& grid, const Cluster& cluster, const Resources& resources);
+StepForecast forecast_step(const Course& course, const RankGrid& grid, const Cluster& cluster,
+                           const Resources& resources);
 
 /// The few grids that are worth predicting. None if none is valid.
 std::vector<RankGrid> likely_grids(const Course& course, int ranks);
 /// Those of them that fit the budget, from the fastest. Fails if there are some, and none fits.
-std::vector<StepForecast> forecast_grids(const Course& course, std::span<const RankGrid> grids, const Cluster& cluster, const Resources& resources);
+std::vector<StepForecast> forecast_grids(const Course& course, std::span<const RankGrid> grids,
+                                         const Cluster& cluster, const Resources& resources);
 
 }  // namespace tilewise

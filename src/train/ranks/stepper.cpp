@@ -7,13 +7,19 @@ Stepper::Stepper(Job& job, const Course& course, Provisions& provisions, Group& 
       list_(provisions.parameters()),
       all_(all),
       summing_(all.split(0)),
-      loop_(course.config.cluster.asynchronous ? std::make_unique<UpdateLoop>(job, course, list_, *summing_) : nullptr),
-      optimizer_(job, course.config.optimizer, list_, loop_ ? loop_->weights() : course.trainee->parameters(),
+      loop_(course.config.cluster.asynchronous
+                ? std::make_unique<UpdateLoop>(job, course, list_, *summing_)
+                : nullptr),
+      optimizer_(job, course.config.optimizer, list_,
+                 loop_ ? loop_->weights() : course.trainee->parameters(),
                  course.config.epochs * course.steps_per_epoch()),
-      sum_(job, provisions.runner().device(), *summing_, course.config.cluster, list_, optimizer_.gradients()),
-      sink_{list_.views_of(optimizer_.gradients().data()), [this](const std::string& name) { sum_.complete(name); }} {}
+      sum_(job, provisions.runner().device(), *summing_, course.config.cluster, list_,
+           optimizer_.gradients()),
+      sink_{list_.views_of(optimizer_.gradients().data()),
+            [this](const std::string& name) { sum_.complete(name); }} {}
 
-Stepper::Stride Stepper::take(Worker& worker, Index steps, TrainingState& state, const std::function<void()>& vouch) {
+Stepper::Stride Stepper::take(Worker& worker, Index steps, TrainingState& state,
+                              const std::function<void()>& vouch) {
   const double rate = optimizer_.learning_rate(state.step);
   if (loop_) {
     vouch();
@@ -29,7 +35,8 @@ Stepper::Stride Stepper::take(Worker& worker, Index steps, TrainingState& state,
   if (!std::isfinite(norm)) throw NotFinite("the gradient is");
   vouch();
   optimizer_.update(state.updates++, rate, scale, norm);
-  if (course_.config.model.batch_norm == ModelConfig::BatchNorm::train) follow_all(findings.moments);
+  if (course_.config.model.batch_norm == ModelConfig::BatchNorm::train)
+    follow_all(findings.moments);
   return {1, std::move(findings.tallies), norm, rate};
 }
 
@@ -49,7 +56,8 @@ void Stepper::follow_all(std::span<const BatchMoments> own) {
 void Stepper::take_roots_statistics() {
   if (course_.config.model.batch_norm != ModelConfig::BatchNorm::train) return;
   for (const auto& [name, values] : course_.trainee->parameters()) {
-    if (!course_.trainee->tracing().parameters.contains(name)) all_.broadcast(std::as_writable_bytes(values));
+    if (!course_.trainee->tracing().parameters.contains(name))
+      all_.broadcast(std::as_writable_bytes(values));
   }
 }
 

@@ -21,7 +21,8 @@ class Stepper {
   };
   /// Collective. Takes the worker's next step, or if updates are asynchronous, all `steps` that it
   /// has begun. `vouch` is called if the weights have proved good, and are still as they were.
-  Stride take(Worker& worker, Index steps, TrainingState& state, const std::function<void()>& vouch);
+  Stride take(Worker& worker, Index steps, TrainingState& state,
+              const std::function<void()>& vouch);
 
  private:
   void follow_all(std::span<const BatchMoments> own);

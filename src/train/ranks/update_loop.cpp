@@ -13,7 +13,8 @@ void add_counts(Group& group, const Histogram& own, Histogram& to) {
 
 // Adds, and leaves zeros.
 void pour(const Buffer& from, float* to) {
-  for (Index i = 0; i < from.size() / Index{sizeof(float)}; ++i) to[i] += std::exchange(from.as<float>()[i], 0);
+  for (Index i = 0; i < from.size() / Index{sizeof(float)}; ++i)
+    to[i] += std::exchange(from.as<float>()[i], 0);
 }
 
 }  // namespace
@@ -27,10 +28,12 @@ UpdateLoop::UpdateLoop(Job& job, const Course& course, const ParameterList& list
 }
 
 void UpdateLoop::copy_weights(const NamedValues& from, const NamedValues& to) const {
-  for (const std::string& name : list_.names()) std::ranges::copy(from.at(name), to.at(name).begin());
+  for (const std::string& name : list_.names())
+    std::ranges::copy(from.at(name), to.at(name).begin());
 }
 
-std::pair<Tallies, double> UpdateLoop::run(Worker& worker, Index steps, Optimizer& optimizer, GradientSum& sum, TrainingState& state) {
+std::pair<Tallies, double> UpdateLoop::run(Worker& worker, Index steps, Optimizer& optimizer,
+                                           GradientSum& sum, TrainingState& state) {
   copy_weights(course_.trainee->parameters(), weights());
   ready_ = {};
   seen_ = {};

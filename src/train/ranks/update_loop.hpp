@@ -22,7 +22,8 @@ class UpdateLoop {
   /// Collective. Runs steps that the worker has begun, from the state's, and counts the updates in
   /// that. When it returns, all gradients are in the model's weights. Returns the sum of all ranks'
   /// tallies, and the last gradient's length.
-  std::pair<Tallies, double> run(Worker& worker, Index steps, Optimizer& optimizer, GradientSum& sum, TrainingState& state);
+  std::pair<Tallies, double> run(Worker& worker, Index steps, Optimizer& optimizer,
+                                 GradientSum& sum, TrainingState& state);
 
  private:
   // Gradients that wait for an update.

@@ -19,7 +19,8 @@ struct SmallFloat {
 
   static Code encode(float value) {
     const auto bits = std::bit_cast<uint32_t>(value);
-    const int32_t size = static_cast<int32_t>(((bits & ~kSign) + (1U << (kDropped - 1))) >> kDropped) - kRebias;
+    const int32_t size =
+        static_cast<int32_t>(((bits & ~kSign) + (1U << (kDropped - 1))) >> kDropped) - kRebias;
     return static_cast<Code>(size < 1 << kMantissa ? 0 : (bits & kSign) >> kSignShift | size);
   }
 
@@ -33,7 +34,8 @@ struct SmallFloat {
     constexpr float kTop = 0x1p15F;
     constexpr float kLeastUnit = 0x1p-110F;
     uint32_t largest = 0;  // As bits, among which NaN is the largest.
-    for (const float value : values) largest = std::max(largest, std::bit_cast<uint32_t>(value) & ~kSign);
+    for (const float value : values)
+      largest = std::max(largest, std::bit_cast<uint32_t>(value) & ~kSign);
     const float unit = std::max(std::bit_cast<float>(largest) / kTop, kLeastUnit);
     const float scale = 1 / unit;
     std::memcpy(to, &unit, sizeof unit);
@@ -62,7 +64,8 @@ Index wire_bytes(Wire wire, Index values) {
 }
 
 void encode_for_wire(Wire wire, std::span<float> values, std::byte* to) {
-  wire == Wire::fp8 ? SmallFloat<uint8_t>::encode(values, to) : SmallFloat<uint16_t>::encode(values, to);
+  wire == Wire::fp8 ? SmallFloat<uint8_t>::encode(values, to)
+                    : SmallFloat<uint16_t>::encode(values, to);
 }
 
 void add_from_wire(Wire wire, const std::byte* from, std::span<float> sums) {

@@ -11,7 +11,8 @@ void append_places(std::span<const Rota::Turn> turns, std::vector<Interval>& pla
 
 }  // namespace
 
-Worker::Worker(Job& job, const Course& course, Provisions& provisions, Group& all, const RankGrid& grid)
+Worker::Worker(Job& job, const Course& course, Provisions& provisions, Group& all,
+               const RankGrid& grid)
     : job_(job),
       course_(course),
       provisions_(provisions),
@@ -48,7 +49,9 @@ void Worker::begin(Index epoch, Interval steps) {
   best_speed_ = 0;
   std::vector<Interval> feeds;
   for (Index step = steps.begin; step < steps.end; ++step)
-    append_places(steps_.emplace_back(rota_.turns({step * size, std::min((step + 1) * size, count)}, lane_)), feeds);
+    append_places(
+        steps_.emplace_back(rota_.turns({step * size, std::min((step + 1) * size, count)}, lane_)),
+        feeds);
   cursor_.emplace(*course_.training, epoch, std::move(feeds), provisions_.feed_resources());
 }
 
@@ -60,15 +63,18 @@ Findings Worker::learn(const GradientSink& sink) {
   const Stopwatch watch;
   Findings findings;
   for (const Rota::Turn& turn : steps_.front()) {
-    report(text("epoch {} of {}", epoch_ + 1, course_.config.epochs), turn.places.begin, examples.count);
-    const Lesson lesson = {.feed = cursor_->next(),
-                           .resources = cursor_->resources(),
-                           .portion = training_,
-                           .company = {own_lane_.get(), &group_for(turn)},
-                           .whole_batch = static_cast<int>(std::max(turn.coupled, turn.places.size())),
-                           .seed = Dice(course_.config.seed)["dropout"][epoch_].bits(),
-                           .first_sample = turn.places.begin};
-    course_.learner->learn(provisions_.runner(), lesson, &turn == &steps_.front().back() ? sink : unfinished, findings);
+    report(text("epoch {} of {}", epoch_ + 1, course_.config.epochs), turn.places.begin,
+           examples.count);
+    const Lesson lesson = {
+        .feed = cursor_->next(),
+        .resources = cursor_->resources(),
+        .portion = training_,
+        .company = {own_lane_.get(), &group_for(turn)},
+        .whole_batch = static_cast<int>(std::max(turn.coupled, turn.places.size())),
+        .seed = Dice(course_.config.seed)["dropout"][epoch_].bits(),
+        .first_sample = turn.places.begin};
+    course_.learner->learn(provisions_.runner(), lesson,
+                           &turn == &steps_.front().back() ? sink : unfinished, findings);
     if (!std::isfinite(findings.tallies.loss())) {
       throw NotFinite(text("the loss of {}{} is", lesson.whole_batch > 1 ? "the batch with " : "",
                            examples.place(lesson.feed.examples.front())));
@@ -100,7 +106,10 @@ Tallies Worker::evaluate(const Feeder& feeder, Index count, const std::string& s
   Tallies tallies;
   for (Index i = 0; i < std::ssize(feeds); ++i) {
     report(stage, i, std::ssize(feeds));
-    const Lesson lesson = {cursor.next(), cursor.resources(), validates ? validation_ : training_, {own_lane_.get(), own_lane_.get()}};
+    const Lesson lesson = {cursor.next(),
+                           cursor.resources(),
+                           validates ? validation_ : training_,
+                           {own_lane_.get(), own_lane_.get()}};
     course_.learner->evaluate(provisions_.runner(), lesson, tallies);
     if (std::isfinite(tallies.loss())) continue;
     const std::string place = feeder.examples().place(lesson.feed.examples.front());
