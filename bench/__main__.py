@@ -8,7 +8,7 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
-from bench import formats, in_memory, patches, planner, rotate, training, trunks, unet, volumes
+from bench import formats, in_memory, patches, planner, ranks, rotate, training, trunks, unet, volumes
 from bench.measure import MIB, WORK, Result
 
 ROWS = {
@@ -24,6 +24,10 @@ ROWS = {
     "train-lightstream": training.run_lightstream,
     "train-cosmoflow": training.run_cosmoflow,
     "train-batch-norm": training.run_batch_norm,
+    "ranks-scaling": ranks.run_scaling,
+    "ranks-memory": ranks.run_memory,
+    "ranks-wire": ranks.run_wire,
+    "many-slides": ranks.run_batch,
     "predictions": planner.run_predictions,
     "planning": planner.run_planning,
     "batch-alexnet": lambda: planner.run_micro_batches("alexnet"),

@@ -18,13 +18,17 @@ Tensor = NDArray[Any]
 THREADS = len(os.sched_getaffinity(0))
 
 
-def on_onnxruntime(model: str, image: Tensor) -> Callable[[], Tensor]:
+def onnxruntime_session(model: str) -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = THREADS
     options.log_severity_level = 3
-    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def on_onnxruntime(model: str, image: Tensor) -> Callable[[], Tensor]:
+    session = onnxruntime_session(model)
     feed = {session.get_inputs()[0].name: image}
     return lambda: np.asarray(session.run(None, feed)[0])
 

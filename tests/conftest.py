@@ -6,6 +6,11 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
+MPIRUN = str(ROOT / ".env" / "build" / "bin" / "mpirun")
+LOCAL_RANKS = (
+    "--allow-run-as-root --oversubscribe --bind-to none --timeout 200 "
+    "--mca pml ob1 --mca btl self,sm --mca osc sm --prtemca prte_if_include lo"
+)
 
 
 @pytest.fixture
@@ -25,10 +30,18 @@ class Program:
     # Sanitizers hold memory of their own.
     measures_memory = os.environ.get("TILEWISE_PRESET", "release") == "release"
 
+    launcher = ()
+
+    def among(self, ranks):
+        """The same under mpirun, on shared memory alone."""
+        own = Program()
+        own.launcher = (MPIRUN, *LOCAL_RANKS.split(), "-n", str(ranks))
+        return own
+
     def command(self, *args):
         """Strings are split into words; paths are not."""
         words = [word for a in args for word in (a.split() if isinstance(a, str) else [str(a)])]
-        return [self.path, *words]
+        return [*self.launcher, self.path, *words]
 
     def run(self, *args, env=None, **options):
         environment = os.environ | (env or {})
@@ -52,7 +65,9 @@ class Program:
         done = self.run(*args, **options)
         assert done.returncode == status, done.stderr
         assert set(Path().rglob("*")) == before
-        (line,) = done.stderr.splitlines()
+        lines = done.stderr.splitlines()
+        # A launcher adds words of its own.
+        (line,) = [line for line in lines if line.startswith("tilewise") or not self.launcher]
         assert line.startswith("tilewise: error: ")
         assert "internal" not in line
         return line

@@ -5,6 +5,14 @@ import json
 from pathlib import Path
 
 import numpy as np
+import torch
+
+
+def export(module, example):
+    """With free sizes, and its batch norms apart."""
+    free = {"x": list(range(example.ndim))}
+    options = {"input_names": ["x"], "dynamic_axes": free, "do_constant_folding": False}
+    torch.onnx.export(module.eval(), (example,), "net.onnx", dynamo=False, **options)
 
 
 def write_config(path="train.toml", **settings):

@@ -15,17 +15,11 @@ from PIL import Image
 from torch import nn
 from torch.nn import functional as f
 from torch_networks import Lambda, ResNet, attention_pool, randomized
-from training import column, read_checkpoint, squares, write_config, write_table
+from training import column, export, read_checkpoint, squares, write_config, write_table
 
 STEPS = 20
 IGNORED = 9
 WEIGHTS = [0.5, 1, 3]
-
-
-def export(module, example):
-    free = {"x": list(range(example.ndim))}
-    options = {"input_names": ["x"], "dynamic_axes": free, "do_constant_folding": False}
-    torch.onnx.export(module.eval(), (example,), "net.onnx", dynamo=False, **options)
 
 
 def trunk():

@@ -1,0 +1,96 @@
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <numeric>
+#include <random>
+
+#include "core/shard.hpp"
+#include "io/dictionary.hpp"
+#include "train/ranks/rota.hpp"
+#include "train/ranks/wire.hpp"
+
+namespace tilewise {
+namespace {
+
+TEST(Shard, PartsAndSlabsCoverAnImageOnce) {
+  for (const Extent extent : {Extent{1, 37, 50}, {9, 5, 2}, {1, 1, 1}}) {
+    for (const Extent& grid : grids_over(extent, 12)) {
+      Index parts = 0;
+      Index slabs = 0;
+      for (int rank = 0; rank < 12; ++rank) {
+        const Shard shard = {grid, rank};
+        const Box part = shard.part_of(extent);
+        parts += part.volume();
+        slabs += shard.slab_of(extent).volume();
+        if (!part.empty()) {
+          EXPECT_EQ(shard.rank_at(part.origin(), extent), rank);
+        }
+        for (int other = 0; other < rank; ++other)
+          EXPECT_TRUE(intersect(shard.slab_of(extent), Shard{grid, other}.slab_of(extent)).empty());
+      }
+      EXPECT_EQ(parts, volume(extent));
+      EXPECT_EQ(slabs, volume(extent));
+    }
+  }
+}
+
+TEST(Rota, FasterLanesTakeLargerShares) {
+  Rota rota(3, 100, 0);
+  rota.follow({1, 3, 2});
+  Index next = 60;
+  for (const auto& [lane, share] : {std::pair(0, 10), {1, 30}, {2, 20}}) {
+    const std::vector<Rota::Turn> turns = rota.turns({60, 120}, lane);
+    ASSERT_EQ(turns.size(), 1U);
+    EXPECT_EQ(turns[0].places, (Interval{next, next + share}));
+    next += share;
+  }
+}
+
+std::vector<float> across_wire(ClusterConfig::Wire wire, std::span<float> values) {
+  std::vector<std::byte> bytes(wire_bytes(wire, std::ssize(values)));
+  encode_for_wire(wire, values, bytes.data());
+  std::vector<float> arrived(values.size());
+  add_from_wire(wire, bytes.data(), arrived);
+  return arrived;
+}
+
+TEST(Wire, RoundsAtAnyScaleAndKeepsWhatIsLost) {
+  using enum ClusterConfig::Wire;
+  std::mt19937 random(0);
+  for (const auto& [wire, error] : {std::pair(fp16, 0x1p-11F), {fp8, 0x1p-3F}}) {
+    for (const float scale : {1e-20F, 1.0F, 1e20F}) {
+      std::vector<float> sent(1000);
+      for (float& value : sent) value = scale * std::normal_distribution<float>()(random);
+      std::vector<float> lost = sent;
+      const std::vector<float> arrived = across_wire(wire, lost);
+      for (size_t i = 0; i < sent.size(); ++i) {
+        EXPECT_NEAR(arrived[i], sent[i], error * std::abs(sent[i]));
+        EXPECT_FLOAT_EQ(arrived[i] + lost[i], sent[i]);
+      }
+    }
+    for (const float bad : {NAN, INFINITY}) {
+      std::vector<float> values = {1, bad};
+      EXPECT_FALSE(std::isfinite(across_wire(wire, values)[1]));
+    }
+  }
+}
+
+TEST(Dictionary, ShrinksBlocksThatShareContentAndDecodesEachAlone) {
+  std::mt19937 random(0);
+  std::vector<std::string> words(16, std::string(200, '\0'));
+  for (std::string& word : words) std::ranges::generate(word, [&] { return static_cast<char>(random()); });
+  std::vector<std::string> blocks(200);
+  for (std::string& block : blocks) {
+    std::ranges::shuffle(words, random);
+    block = std::accumulate(words.begin(), words.begin() + 8, std::string());
+  }
+  const std::string content = Dictionary::learn(std::span(blocks).subspan(1));
+  const std::string small = Dictionary(content).compress(std::as_bytes(std::span(blocks[0])));
+  EXPECT_LT(small.size(), blocks[0].size() / 4);
+  std::string back(blocks[0].size(), '\0');
+  Dictionary(content).decompress(small, std::as_writable_bytes(std::span(back)));
+  EXPECT_EQ(back, blocks[0]);
+}
+
+}  // namespace
+}  // namespace tilewise
