@@ -50,11 +50,11 @@ PyObject* exception_for(Fault kind) {
 
 }  // namespace
 
-Settings settings_of(const Options& options, std::initializer_list<Option::Group> groups) {
+Settings settings_of(const Options& options, std::initializer_list<Option::Topic> topics) {
   Settings settings;
   for (const auto& [name, value] : options) {
     const auto found = std::ranges::find_if(all_options(), [&](const Option& option) {
-      return python_name(option.name) == name && std::ranges::count(groups, option.group) > 0;
+      return python_name(option.name) == name && std::ranges::count(topics, option.topic) > 0;
     });
     if (found == all_options().end())
       throw nb::type_error(text("unexpected keyword argument '{}'", name).c_str());
@@ -64,8 +64,8 @@ Settings settings_of(const Options& options, std::initializer_list<Option::Group
 }
 
 Resources resources_of(const Options& options, bool may_trace) {
-  const Option::Group more = may_trace ? Option::Group::trace : Option::Group::resources;
-  Resources resources = settings_of(options, {Option::Group::resources, more}).resources;
+  const Option::Topic more = may_trace ? Option::Topic::trace : Option::Topic::resources;
+  Resources resources = settings_of(options, {Option::Topic::resources, more}).resources;
   resources.processes =
       nb::cast<int>(nb::module_::import_("tilewise._options").attr("processes")());
   return resources;

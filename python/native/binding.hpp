@@ -28,8 +28,8 @@ using Value = std::variant<std::string, std::vector<double>>;
 using PlainStep = std::pair<std::string, std::map<std::string, Value>>;
 
 inline std::string to_string(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
-/// Raises TypeError for an option that is in none of the groups.
-Settings settings_of(const Options& options, std::initializer_list<Option::Group> groups);
+/// Raises TypeError for an option that is in none of the topics.
+Settings settings_of(const Options& options, std::initializer_list<Option::Topic> topics);
 Resources resources_of(const Options& options, bool may_trace = false);
 Step to_step(const PlainStep& plain);
 

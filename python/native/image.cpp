@@ -20,7 +20,7 @@
 namespace tilewise::python {
 namespace {
 
-using enum Option::Group;
+using enum Option::Topic;
 using Input = nb::ndarray<nb::ro>;
 using Destination = nb::ndarray<>;
 

@@ -31,7 +31,7 @@ struct Settings {
 };
 
 struct Option {
-  enum class Group {
+  enum class Topic {
     input,
     geometry,
     steps,
@@ -46,7 +46,7 @@ struct Option {
     trace
   };
 
-  Group group;
+  Topic topic;
   std::string_view name;
   std::string_view value;  ///< The form of its value. Empty for a flag.
   std::string_view help;

@@ -31,7 +31,7 @@ struct Command {
   std::string name;  ///< Two words for one of a family.
   std::string summary;
   std::vector<Operand> operands;
-  std::vector<Option::Group> groups;
+  std::vector<Option::Topic> topics;
   std::string examples;
   void (*run)(const Invocation&, Console&);
   bool takes_all_ranks = false;  ///< Else only the root runs it.

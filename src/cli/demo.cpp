@@ -68,7 +68,7 @@ Command demo_command() {
   return {.name = "demo",
           .summary = "Draw a slide larger than the budget, then rotate and segment it",
           .operands = {{"FOLDER", "Where to write (default: tilewise-demo)", "tilewise-demo"}},
-          .groups = {Option::Group::resources, Option::Group::trace},
+          .topics = {Option::Topic::resources, Option::Topic::trace},
           .examples =
               "  tilewise demo\n"
               "  tilewise demo elsewhere --memory 80M",

@@ -43,7 +43,7 @@ Image inferred(const Model& model, const std::filesystem::path& input, const Set
 }
 
 Command infer_command() {
-  using enum Option::Group;
+  using enum Option::Topic;
   return {
       .name = "infer",
       .summary = "Run a CNN over a whole image, without seams",
@@ -51,7 +51,7 @@ Command infer_command() {
                    {"IN", kInputHelp},
                    {"OUT", std::string(kOutputHelp) + ". For class scores: .json, .csv, or nothing",
                     kNoOperand}},
-      .groups = {input, geometry, steps, tissue, network, output, restart, resources, trace},
+      .topics = {input, geometry, steps, tissue, network, output, restart, resources, trace},
       .examples =
           "  tilewise infer unet.onnx slide.svs mask.tif --rotate 30 --normalize unit --argmax "
           "--memory 512M\n"

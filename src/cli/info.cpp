@@ -14,7 +14,7 @@ Command info_command() {
   return {.name = "info",
           .summary = "Show an image's axes, spacing, levels, tiling, codec and channels",
           .operands = {{"IN", kInputHelp}},
-          .groups = {Option::Group::input, Option::Group::resources},
+          .topics = {Option::Topic::input, Option::Topic::resources},
           .examples =
               "  tilewise info slide.svs\n"
               "  tilewise info cells.h5:/raw\n"

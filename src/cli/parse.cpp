@@ -7,7 +7,7 @@
 namespace tilewise::cli {
 namespace {
 
-constexpr const char* kGroupTitles[] = {"Input",
+constexpr const char* kTopicTitles[] = {"Input",
                                         "Geometry, in this order",
                                         "Further steps, in the order given",
                                         "Tissue",
@@ -35,7 +35,7 @@ void add_option(CLI::App& app, const Option& option, Settings& settings) {
       added->delimiter(',')->multi_option_policy(CLI::MultiOptionPolicy::Join);
     if (option.name == "step" || option.name == "input") added->trigger_on_parse();
   }
-  added->group(kGroupTitles[static_cast<int>(option.group)]);
+  added->group(kTopicTitles[static_cast<int>(option.topic)]);
 }
 
 // A repeated operand takes all words that are left, and so those of the last one too.
@@ -69,13 +69,13 @@ CLI::App* add_command(CLI::App& parent, Invocation& invocation) {
   const Command& command = invocation.command;
   CLI::App& app =
       *parent.add_subcommand(command.name.substr(command.name.find(' ') + 1), command.summary);
-  const bool takes_steps = std::ranges::count(command.groups, Option::Group::steps) > 0;
+  const bool takes_steps = std::ranges::count(command.topics, Option::Topic::steps) > 0;
   app.footer((takes_steps ? describe_steps() + "\n" : "") + "Examples:\n" + command.examples);
   add_operands(app, invocation);
   app.add_flag("--json", invocation.json, "Print the result as one JSON object");
   app.add_flag("--quiet", invocation.quiet, "Print nothing but errors, warnings and JSON");
   for (const Option& option : all_options()) {
-    if (std::ranges::count(command.groups, option.group) > 0)
+    if (std::ranges::count(command.topics, option.topic) > 0)
       add_option(app, option, invocation.settings);
   }
   return &app;

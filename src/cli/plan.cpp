@@ -109,14 +109,14 @@ void run_plan(const Invocation& invocation, Console& console) {
 }  // namespace
 
 Command plan_command() {
-  using enum Option::Group;
+  using enum Option::Topic;
   return {
       .name = "plan",
       .summary = "Show how infer or train would run, and predict its time and memory",
       .operands = {{"MODEL", "An ONNX file, or a CONFIG.toml for train"},
                    {"IN", kInputHelp, kNoOperand},
                    {"OUT", "Tells the format, and is not written (default: .npy)", "result.npy"}},
-      .groups = {input, geometry, steps, tissue, network, output, restart, plot, grid, resources},
+      .topics = {input, geometry, steps, tissue, network, output, restart, plot, grid, resources},
       .examples =
           "  tilewise plan unet.onnx slide.svs --memory 512M\n"
           "  tilewise plan unet.onnx slide.svs mask.tif --argmax --plot time.svg\n"

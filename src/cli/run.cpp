@@ -5,7 +5,7 @@
 
 #include "backend/cpu/simd.hpp"
 #include "cli/command.hpp"
-#include "cluster/world.hpp"
+#include "cluster/launch.hpp"
 #include "core/budget.hpp"
 #include "io/tiff/tiff.hpp"
 #include "tilewise/error.hpp"
@@ -37,10 +37,10 @@ void bound_malloc() {
   mallopt(M_TRIM_THRESHOLD, 2 * kMiB);
 }
 
-int run_in(World& world, Invocation& invocation) {
+int run_in(Launch& launch, Invocation& invocation) {
   if (const char* target = std::getenv("TILEWISE_SIMD")) cpu::use_simd_target(target);
-  invocation.group = &world.group();
-  Console console(invocation.json, invocation.quiet, world.group().is_root());
+  invocation.group = &launch.group();
+  Console console(invocation.json, invocation.quiet, launch.group().is_root());
   Resources& resources = invocation.settings.resources;
   resources.whole_process = true;
   resources.cancelled = was_interrupted;
@@ -48,17 +48,17 @@ int run_in(World& world, Invocation& invocation) {
     console.progress(stage, fraction);
   };
   resources.on_warning = [&](std::string_view message) { console.warn(message); };
-  world.share_machines(resources);
-  if (invocation.command.takes_all_ranks || world.group().is_root())
+  launch.share_machines(resources);
+  if (invocation.command.takes_all_ranks || launch.group().is_root())
     invocation.command.run(invocation, console);
   return console.has_complained() ? kFailure : 0;
 }
 
-int end_after(World& world, const Error& caught) {
-  const Error error = world.error_to_show(caught);
+int end_after(Launch& launch, const Error& caught) {
+  const Error error = launch.error_to_show(caught);
   print_error(error.what());
   const int status = error.kind() == Fault::usage ? kUsageError : kFailure;
-  world.abort(status);
+  launch.abort(status);
   return status;
 }
 
@@ -68,19 +68,19 @@ int run(int argc, const char* const* argv) {
   bound_malloc();
   handle_signals();
   silence_libtiff();
-  World world;
+  Launch launch;
   try {
-    world.join(was_interrupted);
+    launch.join(was_interrupted);
     std::optional<Invocation> invocation = parse(argc, argv);
-    const int status = invocation ? run_in(world, *invocation) : 0;
-    world.leave();
+    const int status = invocation ? run_in(launch, *invocation) : 0;
+    launch.leave();
     return status;
   } catch (const Error& error) {
-    return end_after(world, error);
+    return end_after(launch, error);
   } catch (const std::bad_alloc&) {
-    return end_after(world, {Fault::system, "the system ran out of memory; lower --memory"});
+    return end_after(launch, {Fault::system, "the system ran out of memory; lower --memory"});
   } catch (const std::exception& error) {
-    return end_after(world, {Fault::internal, error.what()});
+    return end_after(launch, {Fault::internal, error.what()});
   }
 }
 

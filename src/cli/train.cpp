@@ -63,11 +63,11 @@ void run_train(const Invocation& invocation, Console& console) {
 }  // namespace
 
 Command train_command() {
-  using enum Option::Group;
+  using enum Option::Topic;
   return {.name = "train",
           .summary = "Train a CNN on whole images, with exact gradients",
           .operands = {{"CONFIG", "A TOML file that names the model, the data and the optimiser"}},
-          .groups = {restart, grid, resources},
+          .topics = {restart, grid, resources},
           .examples =
               "  tilewise train slides.toml --memory 2G\n"
               "  tilewise train slides.toml --memory 2G --resume\n"

@@ -50,12 +50,12 @@ Image transformed(const std::filesystem::path& input, const Settings& settings,
 }
 
 Command transform_command() {
-  using enum Option::Group;
+  using enum Option::Topic;
   return {
       .name = "transform",
       .summary = "Move, recolour, augment or convert an image",
       .operands = {{"IN", kInputHelp}, {"OUT", kOutputHelp}},
-      .groups = {input, geometry, steps, tissue, augmentation, output, restart, resources, trace},
+      .topics = {input, geometry, steps, tissue, augmentation, output, restart, resources, trace},
       .examples =
           "  tilewise transform slide.svs turned.tif --rotate 30 --expand --memory 128M\n"
           "  tilewise transform slide.svs small.png --mpp 8\n"

@@ -47,13 +47,13 @@ void run_tune(const Invocation& invocation, Console& console) {
 }  // namespace
 
 Command tune_command() {
-  using enum Option::Group;
+  using enum Option::Topic;
   return {
       .name = "tune",
       .summary = "Measure this machine, or a model's layers on it, for faster plans",
       .operands = {{"MODEL", "An ONNX file. With none, only the machine is calibrated", kNoOperand},
                    {"IN", "An input like those that it will get", kNoOperand}},
-      .groups = {input, geometry, steps, tissue, network, resources},
+      .topics = {input, geometry, steps, tissue, network, resources},
       .examples =
           "  tilewise tune\n"
           "  tilewise tune unet.onnx slide.svs --memory 512M\n"

@@ -3,21 +3,15 @@
 #include "tilewise/cudnn.hpp"
 
 namespace tilewise {
-namespace {
 
 using cuda::cudnn;
 using cuda::CudnnCall;
 using cuda::Product;
 
-// The planner knows algorithms by name. These are cuDNN's numbers.
-constexpr Algorithm kNumbers[] = {"0", "1", "2", "3", "4", "5", "6", "7"};
-constexpr std::array kProducts = {Product::forward, Product::backward_data,
-                                  Product::backward_filter};
-
 // A tensor's descriptor, for any number of its samples.
-class Batch {
+class BatchDescriptor {
  public:
-  explicit Batch(cudnnTensorDescriptor_t whole) {
+  explicit BatchDescriptor(cudnnTensorDescriptor_t whole) {
     cudnn().cudnnGetTensorNdDescriptor(whole, CUDNN_DIM_MAX, &type_, &axes_, sides_.data(),
                                        strides_.data());
   }
@@ -48,6 +42,13 @@ class Batch {
   std::shared_ptr<cudnnTensorStruct> part_ =
       cuda::owned(cudnn().cudnnCreateTensorDescriptor, cudnn().cudnnDestroyTensorDescriptor);
 };
+
+namespace {
+
+// The planner knows algorithms by name. These are cuDNN's numbers.
+constexpr Algorithm kNumbers[] = {"0", "1", "2", "3", "4", "5", "6", "7"};
+constexpr std::array kProducts = {Product::forward, Product::backward_data,
+                                  Product::backward_filter};
 
 // Appends the algorithms that `find` timed, for calls of this many samples.
 template <class Timing, class Find>
@@ -161,8 +162,8 @@ class MicroBatchedConvolution::Schedule {
   }
 
   CudnnCall whole_;
-  Batch x_;
-  Batch y_;
+  BatchDescriptor x_;
+  BatchDescriptor y_;
 };
 
 MicroBatchedConvolution::MicroBatchedConvolution(cudnnContext* handle, cudnnTensorStruct* x,

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/machine.hpp"
+#include "core/run.hpp"
 #include "core/stopwatch.hpp"
 #include "stream/tuning.hpp"
 #include "train/config_table.hpp"

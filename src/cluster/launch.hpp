@@ -8,11 +8,11 @@ namespace tilewise {
 class Exchange;
 
 /// All ranks that a launcher has started. Without one, it is this process, and MPI is not loaded.
-class World {
+class Launch {
  public:
-  World();
-  World(const World&) = delete;
-  ~World();
+  Launch();
+  Launch(const Launch&) = delete;
+  ~Launch();
 
   void join(const std::function<bool()>& interrupted);
   Group& group() const { return group_ ? *group_ : Group::alone(); }

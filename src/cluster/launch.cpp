@@ -1,4 +1,4 @@
-#include "cluster/world.hpp"
+#include "cluster/launch.hpp"
 
 #include <sched.h>
 #include <unistd.h>
@@ -47,10 +47,10 @@ struct Seat {
 
 }  // namespace
 
-World::World() = default;
-World::~World() = default;
+Launch::Launch() = default;
+Launch::~Launch() = default;
 
-void World::join(const std::function<bool()>& interrupted) {
+void Launch::join(const std::function<bool()>& interrupted) {
   const int launched = ranks_launched();
   if (launched == 1) return;
   exchange_ = std::make_unique<Exchange>(interrupted);
@@ -65,7 +65,7 @@ void World::join(const std::function<bool()>& interrupted) {
   for (int i = 1; i < launched; ++i) group_->receive(Tag::echo);
 }
 
-void World::share_machines(Resources& resources) {
+void Launch::share_machines(Resources& resources) {
   if (!group_) return;
   const std::vector<Seat> seats = from_all(*group_, Seat::own());
   const Seat& own = seats[group_->rank()];
@@ -85,7 +85,7 @@ void World::share_machines(Resources& resources) {
   };
 }
 
-void World::leave() {
+void Launch::leave() {
   if (!group_) return;
   group_->meet();
   exchange_->locked([&] { exchange_->mpi().finalize(); });
@@ -93,7 +93,7 @@ void World::leave() {
   exchange_.reset();
 }
 
-Error World::error_to_show(const Error& caught) {
+Error Launch::error_to_show(const Error& caught) {
   if (!group_) return caught;
   if (group_->is_root())
     return caught.kind() == Fault::cancelled ? exchange_->failure_elsewhere().value_or(caught)
@@ -103,7 +103,7 @@ Error World::error_to_show(const Error& caught) {
   return {caught.kind(), text("{} (rank {})", caught.what(), group_->rank())};
 }
 
-void World::abort(int status) {
+void Launch::abort(int status) {
   if (exchange_) exchange_->mpi().abort(exchange_->mpi().world, status);
 }
 
