@@ -79,7 +79,7 @@ void Console::print_json(const std::string& object) {
 void Console::warn(std::string_view message) {
   if (!is_root_) return;
   if (bar_) std::cerr << "\r\033[K";
-  std::cerr << "tilewise: warning: " << printable(message) << '\n';
+  std::cerr << "tilewise: warning: " + printable(message) + '\n';
 }
 
 void Console::print_table(const std::vector<std::vector<std::string>>& rows) {
@@ -124,7 +124,8 @@ void Console::erase_bar() {
 }
 
 void print_error(std::string_view message) {
-  std::cerr << "tilewise: error: " << printable(message) << '\n';
+  // In one piece, so that a launcher's words cannot cut it.
+  std::cerr << "tilewise: error: " + printable(message) + '\n';
 }
 
 }  // namespace tilewise::cli

@@ -166,7 +166,7 @@ std::unique_ptr<Executor> Learner::run(GraphRunner& runner, const LossGraph& gra
   const Graph& nodes = graph.gradient.graph;
   const Feed& feed = lesson.feed;
   const auto region_of = [&](int input) {
-    return input_region(nodes, {.shard = lesson.portion.shard}, input);
+    return input_region(nodes, {.shard = lesson.portion.shard, .by_layers = lesson.portion.by_layers}, input);
   };
   FeedJob job(lesson.resources, feed,
               {region_of(0), criterion_.is_dense ? region_of(kTarget) : Box{}},

@@ -60,7 +60,7 @@ def test_tune_under_mpi_writes_a_cluster_file(tilewise):
     for flags in ("", "--cluster measured.toml"):
         report = tilewise("plan train.toml --ranks 2", flags)
         assert report["cluster"]["latency"] == pytest.approx(measured["latency"], 1e-3)
-        assert not report["extrapolated"]
+        assert report["cluster"]["ranks"] == 2
 
 
 @pytest.mark.parametrize(

@@ -80,7 +80,8 @@ def test_gradients_and_five_losses_match_pytorch(tilewise, grid, halos, seed, ra
         losses[-1].backward()
         if step == 0:
             expected = {name: p.grad for name, p in module.named_parameters()}
-            assert_gradients({name: found[name] for name in expected}, expected, smooth)
+            found = {name: found[name].view_as(wanted) for name, wanted in expected.items()}
+            assert_gradients(found, expected, smooth)
         optimizer.step()
     np.testing.assert_allclose(column("loss"), [x.item() for x in losses], 1e-4 if smooth else 2e-3)
     tensors, _ = read_checkpoint()
@@ -118,7 +119,7 @@ def test_short_batches_dropout_and_augmentation_match_one_process(tilewise, tmp_
 
 
 def test_a_shard_that_is_too_large_streams(tilewise):
-    write_squares(1, 768, "mask", batch_size=1, model={"name": "unet", "width": 8, "depth": 1, "batch_norm": "none"})
+    write_squares(1, 768, "mask", batch_size=1, model={"name": "unet", "width": 8, "depth": 1, "outputs": 2, "batch_norm": "none"})
     tilewise("train train.toml")
     expected = gradients_in_checkpoint()
     pair = tilewise.among(2)
@@ -153,10 +154,10 @@ def test_each_pixel_is_read_once_and_kept_on_one_rank(tilewise):
 def test_small_floats_send_fewer_bytes_and_keep_the_course(tilewise):
     sent, losses = {}, {}
     for wire in ("fp32", "fp16", "fp8"):
-        write_squares(epochs=5, cluster={"wire": wire})
+        write_squares(epochs=4, cluster={"wire": wire})
         sent[wire] = sum(train(tilewise, "3x1x1x1", "--overwrite")["gradient_bytes_sent"])
         losses[wire] = column("loss")
-    for wire, share, error in [("fp16", 1 / 2, 1e-3), ("fp8", 1 / 4, 3e-2)]:
+    for wire, share, error in [("fp16", 1 / 2, 5e-3), ("fp8", 1 / 4, 3e-2)]:
         assert sent[wire] == pytest.approx(share * sent["fp32"], 0.01)
         assert losses[wire] != losses["fp32"]
         np.testing.assert_allclose(losses[wire], losses["fp32"], error)

@@ -18,7 +18,7 @@ from reference import random_image
         (2, "out.tif", "--rotate 30 --expand --interp cubic"),
         (3, "out.png", "--scale 0.7"),
         (4, "out.zarr", "--flip x --scale 1.3"),
-        (8, "out.npy", "--rotate 200"),
+        (8, "turned.npy", "--rotate 200"),
         (3, "out.h5", "--crop 5,5,2,1"),
     ],
 )
