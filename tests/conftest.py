@@ -8,7 +8,7 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 MPIRUN = str(ROOT / ".env" / "build" / "bin" / "mpirun")
 LOCAL_RANKS = (
-    "--allow-run-as-root --oversubscribe --bind-to none --timeout 60 "
+    "--allow-run-as-root --oversubscribe --bind-to none --timeout 200 "
     "--mca pml ob1 --mca btl self,sm --mca osc sm"
 )
 

@@ -19,7 +19,7 @@ Extent pooled_tile(const Array& array, const Extent& grid) {
   const ArrayInfo& info = array.info();
   Extent tile = Shard{grid}.part_of(info.extent).extent();
   if (const std::optional<Extent> stored = array.tile();
-      stored && volume(*stored) * info.pixel_bytes() <= 4 * kPooledTileBytes)
+      stored && (*stored)[kY] > 1 && volume(*stored) * info.pixel_bytes() <= 4 * kPooledTileBytes)
     return *stored;
   if (info.rank == 2) return shrink_to(tile, kPooledTileBytes / info.pixel_bytes());
   for (const int a : kAxes) {
