@@ -12,6 +12,8 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 # Results are bit-identical on every processor only if the compiler fuses no multiply and add
 # that the source keeps apart.
 add_compile_options(-ffp-contract=off -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+# These let plain loops become vector code. Neither needs a library.
+add_compile_options(-fno-math-errno -fopenmp-simd)
 add_link_options(LINKER:--as-needed)
 
 include(cmake/Cuda.cmake)

@@ -8,7 +8,18 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
-from bench import formats, in_memory, patches, planner, ranks, rotate, training, trunks, unet, volumes
+from bench import (
+    formats,
+    in_memory,
+    patches,
+    planner,
+    ranks,
+    rotate,
+    training,
+    trunks,
+    unet,
+    volumes,
+)
 from bench.measure import MIB, WORK, Result
 
 ROWS = {

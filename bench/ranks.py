@@ -58,14 +58,23 @@ def run_scaling() -> Result:
     ask(2, "tune")
     config = cosmoflow()
     sides = {
-        ranks: Contender(f"{ranks} ranks", among(ranks, "train", config, "--overwrite"), SIDE**3, timer=step_seconds)
+        ranks: Contender(
+            f"{ranks} ranks",
+            among(ranks, "train", config, "--overwrite"),
+            SIDE**3,
+            timer=step_seconds,
+        )
         for ranks in (1, 2)
     }
     alternate(list(sides.values()), 5)
     checks = [Check("speed of 2 ranks, over 1", sides[1].median / sides[2].median, least=1.7)]
     for ranks, side in sides.items():
         predicted = ask(1, "plan", config, "--ranks", str(ranks))["step_seconds"]
-        checks.append(Check(f"error of the predicted step on {ranks}", predicted / side.median - 1, -0.15, 0.15))
+        checks.append(
+            Check(
+                f"error of the predicted step on {ranks}", predicted / side.median - 1, -0.15, 0.15
+            )
+        )
     return Result(list(sides.values()), checks)
 
 
@@ -74,7 +83,13 @@ def run_memory() -> Result:
     one, four = (ask(ranks, "train", config, "--overwrite") for ranks in (1, 4))
     share = max(four["activation_bytes"]) / one["activation_bytes"][0]
     whole = four["peak_bytes"] / one["peak_bytes"]
-    return Result([], [Check("activation memory on 4 ranks, over 1", share, most=0.35), Check("the same for the whole process", whole)])
+    return Result(
+        [],
+        [
+            Check("activation memory on 4 ranks, over 1", share, most=0.35),
+            Check("the same for the whole process", whole),
+        ],
+    )
 
 
 def run_wire() -> Result:
@@ -93,7 +108,9 @@ def run_wire() -> Result:
         return ask(2, "train", config, "--overwrite", "--grid", "2x1x1x1")
 
     runs = [[train(wire, seed) for seed in range(3)] for wire in ("fp32", "fp8")]
-    full, small = (statistics.mean(100 * run["validation"]["accuracy"] for run in own) for own in runs)
+    full, small = (
+        statistics.mean(100 * run["validation"]["accuracy"] for run in own) for own in runs
+    )
     sent = [sum(own[0]["gradient_bytes_sent"]) for own in runs]
     return Result(
         [],
@@ -116,11 +133,15 @@ def run_batch() -> Result:
     peer: list[str | Path] = [sys.executable, "-m", "bench.slide_loop", model, slides, theirs_to]
     theirs = Contender("OpenSlide and ONNX Runtime", peer, pixels, prints_seconds=True)
     words: list[str | Path] = [TILEWISE, "batch", "infer", model, slides, ours_to / "{name}.npy"]
-    ours = Contender("tilewise", [*words, "--normalize", "unit", "--memory", "1G", "--quiet"], pixels)
+    ours = Contender(
+        "tilewise", [*words, "--normalize", "unit", "--memory", "1G", "--quiet"], pixels
+    )
     for _ in range(3):
         shutil.rmtree(ours_to, ignore_errors=True)
         alternate([theirs, ours], 1)
-    error = max(difference(np.load(ours_to / path.name), np.load(path)) for path in theirs_to.iterdir())
+    error = max(
+        difference(np.load(ours_to / path.name), np.load(path)) for path in theirs_to.iterdir()
+    )
     return Result(
         [theirs, ours],
         [

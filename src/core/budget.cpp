@@ -41,10 +41,14 @@ std::string format_bytes(Index bytes) {
 }
 
 void Buffer::Release::operator()(std::byte* memory) const {
-  if (is_mapped(bytes + kReadSlack)) {
-    munmap(memory, bytes + kReadSlack);
-  } else {
+  if (!is_mapped(bytes + kReadSlack)) {
     operator delete(memory, kCacheLine);
+  } else if (budget->recycles_) {
+    const std::lock_guard lock(budget->mutex_);
+    budget->spares_.emplace_back(bytes, memory);
+    budget->spare_bytes_ += bytes;
+  } else {
+    munmap(memory, bytes + kReadSlack);
   }
   budget->used_ -= bytes;
 }
@@ -86,6 +90,27 @@ void Budget::add_use(Index bytes) {
   ensure(used <= limit_, "each stage stays within the memory that it claimed");
   for (Index peak = peak_; peak < used && !peak_.compare_exchange_weak(peak, used);) {
   }
+  if (recycles_) drop_spares(peak_ - used);
+}
+
+void* Budget::take_spare(Index bytes) {
+  if (!recycles_) return nullptr;
+  const std::lock_guard lock(mutex_);
+  const auto spare = std::ranges::find(spares_, bytes, &std::pair<Index, void*>::first);
+  if (spare == spares_.end()) return nullptr;
+  void* memory = spare->second;
+  spares_.erase(spare);
+  spare_bytes_ -= bytes;
+  return memory;
+}
+
+void Budget::drop_spares(Index most_bytes) {
+  const std::lock_guard lock(mutex_);
+  for (; spare_bytes_ > most_bytes; spares_.pop_front()) {
+    const auto [bytes, memory] = spares_.front();
+    munmap(memory, bytes + Buffer::kReadSlack);
+    spare_bytes_ -= bytes;
+  }
 }
 
 Budget::Charge Budget::charge(Index bytes) {
@@ -94,8 +119,9 @@ Budget::Charge Budget::charge(Index bytes) {
 }
 
 Buffer Budget::allocate(Index bytes) {
+  void* memory = take_spare(bytes);
   add_use(bytes);
-  void* memory = obtain(bytes + Buffer::kReadSlack);
+  if (memory == nullptr) memory = obtain(bytes + Buffer::kReadSlack);
   if (memory == nullptr) {
     used_ -= bytes;
     fail(Fault::system, "the system refused {} of memory; lower --memory", format_bytes(bytes));

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <deque>
 #include <memory>
+#include <mutex>
 #include <string>
 
 #include "core/box.hpp"
@@ -57,6 +58,8 @@ struct Claim {
 class Budget {
  public:
   explicit Budget(Index limit) : limit_(limit) {}
+  Budget(const Budget&) = delete;
+  ~Budget() { drop_spares(0); }
 
   /// Asks for memory that the stage will `allocate`. The reference lives as long as the budget.
   const Claim& claim(Index least, Index wanted = 0, int weight = 1);
@@ -71,6 +74,14 @@ class Budget {
 
   /// Thread-safe. Going over the limit is an internal error: some stage claimed too little.
   Buffer allocate(Index bytes);
+
+  /// For work that repeats: large blocks stay mapped when they are freed, for the next of their
+  /// size. They never raise the peak.
+  void recycle(bool wanted) {
+    recycles_ = wanted;
+    drop_spares(0);
+  }
+  bool recycles() const { return recycles_; }
 
   struct Refund {
     Index bytes;
@@ -89,6 +100,8 @@ class Budget {
  private:
   friend class Buffer;
   void add_use(Index bytes);
+  void* take_spare(Index bytes);
+  void drop_spares(Index most_bytes);
 
   Index limit_;
   Index reserved_ = 0;
@@ -96,6 +109,11 @@ class Budget {
   std::deque<Claim> claims_;
   std::atomic<Index> used_ = 0;
   std::atomic<Index> peak_ = 0;
+
+  bool recycles_ = false;
+  std::mutex mutex_;
+  std::deque<std::pair<Index, void*>> spares_;  // With their sizes, from the oldest.
+  Index spare_bytes_ = 0;
 };
 
 }  // namespace tilewise

@@ -17,13 +17,21 @@ ChannelAffine times(int channels, float factor) {
 }
 
 // The convolution that takes dy to the gradient by `count` of the input channels. With a stride of
-// 1 it is an ordinary one, with mirrored kernels, for which there are faster algorithms.
-Convolution backward_of(const Convolution& op, const Extent& extent, int first, int count) {
+// 1 it is an ordinary one, with mirrored kernels, for which there are faster algorithms. A
+// transposed one has the same layout, so for a few pixels it is better, if it can share the
+// weights.
+Convolution backward_of(const Graph::Node& node, int samples, int first, int count) {
+  constexpr Index kFewPixels = 64;
+  const auto& op = std::get<Convolution>(*node.op);
   const auto keeps_pace = [](const Window& window) {
     return window.stride == 1 && std::max(window.pad_begin, window.pad_end) < window.span();
   };
-  const bool covers_all = volume(extent) == 1 && volume(op.kernel()) > 1;
-  const bool mirrors = !op.transposed && !covers_all && std::ranges::all_of(op.window, keeps_pace);
+  const bool covers_all = volume(node.extent) == 1 && volume(op.kernel()) > 1;
+  const bool can_share = count == op.in_channels() && !node.lineage.learns_scale() &&
+                         std::ranges::count(op.scale, 1) == op.out_channels;
+  const bool mirrors = !op.transposed && !covers_all &&
+                       std::ranges::all_of(op.window, keeps_pace) &&
+                       !(can_share && samples * volume(node.extent) <= kFewPixels);
   Convolution back = {.window = op.window,
                       .transposed = !op.transposed && !mirrors,
                       .groups = op.groups,
@@ -36,6 +44,10 @@ Convolution backward_of(const Convolution& op, const Extent& extent, int first, 
     if (!mirrors) continue;
     window.pad_begin = window.span() - 1 - window.pad_begin;
     window.pad_end = window.span() - 1 - window.pad_end;
+  }
+  if (can_share && !mirrors) {
+    back.weights = op.weights;
+    return back;
   }
   const Index taps = volume(op.kernel());
   const Index ins = count / op.groups;
@@ -185,7 +197,7 @@ class Differentiator {
     int first = 0;
     for (size_t i = 0; i < op.input_channels.size(); first += op.input_channels[i++]) {
       if (!wanted_[input(i)]) continue;
-      Convolution back = backward_of(op, node_.extent, first, op.input_channels[i]);
+      Convolution back = backward_of(node_, options_.samples, first, op.input_channels[i]);
       std::vector<int> inputs = {dy};
       back.residual = gradients_[input(i)] != kNone && !(*this)[input(i)].global;
       if (back.residual) inputs.push_back(std::exchange(gradients_[input(i)], kNone));

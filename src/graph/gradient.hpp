@@ -30,6 +30,7 @@ struct GradientOptions {
   bool by_input = false;  ///< The gradient by the first input is the output. Else there is none.
   bool masked = false;    ///< A mask will leave pixels out of the pools and the output.
   int batch = 1;
+  int samples = batch;  ///< Of those, on this rank.
 };
 
 /// In a graph whose output is one pixel, makes each tensor global that has shrunk to that. All of

@@ -10,12 +10,12 @@ struct ChannelGradients {
   std::vector<double> shift;
 };
 
-ChannelGradients read_sums(const Graph::Node& node, const std::vector<float>& values) {
+ChannelGradients read_sums(const Graph::Node& node, std::span<const float> values) {
   const auto& pool = std::get<GlobalPool>(*node.op);
   const bool has_products = pool.kind == GlobalPool::Kind::products;
   const Index channels = node.channels / (has_products ? 2 : 1);
   ChannelGradients sums = {std::vector<double>(channels), std::vector<double>(channels)};
-  const Index end = pool.across_batch ? node.channels : std::ssize(values);
+  const Index end = pool.across_batch && !values.empty() ? node.channels : std::ssize(values);
   for (Index first = 0; first < end; first += node.channels) {
     for (Index c = 0; c < channels; ++c) {
       sums.shift[c] += values[first + c];
@@ -25,29 +25,44 @@ ChannelGradients read_sums(const Graph::Node& node, const std::vector<float>& va
   return sums;
 }
 
+double dot(const float* first, const float* second, Index count) {
+  double sum = 0;
+#pragma omp simd simdlen(8) reduction(+ : sum)
+  for (Index k = 0; k < count; ++k) sum += double{first[k]} * second[k];
+  return sum;
+}
+
+void add_run(const float* from, Interval run, float scale, const Origin& origin, float* gradient) {
+  if (origin.place) {
+    for (Index k = 0; k < run.size(); ++k) gradient[origin.place(run.begin + k)] += from[k] * scale;
+    return;
+  }
+#pragma omp simd
+  for (Index k = 0; k < run.size(); ++k) gradient[run.begin + k] += from[k] * scale;
+}
+
 void harvest_filters(const LayerGradient& layer, const Convolution& op, const ReadResult& read,
                      const GradientOf& gradient_of, std::vector<double>& by_scale) {
   const std::optional<Origin>& origin = layer.lineage.weights;
-  const std::span<float> gradient = origin ? gradient_of(origin->parameter) : std::span<float>();
-  const Index taps = volume(op.kernel());
+  float* gradient = origin ? gradient_of(origin->parameter).data() : nullptr;
+  const bool has_scale = layer.lineage.learns_scale();
   const Index step = op.filter_offset(0, 1);
   by_scale.resize(op.out_channels);
   Convolution part = op;
   Index first = 0;
   for (size_t i = 0; i < layer.filters.size(); first += op.input_channels[i++]) {
     part.input_channels = {op.input_channels[i]};
-    const std::vector<float> values = read(layer.filters[i]);
-    for (Index out = 0; out < op.out_channels; ++out) {
-      const float* from = values.data() + part.filter_offset(out, 0);
-      const Index to = op.filter_offset(out, first);
-      double sum = 0;
-      for (Index in = 0; in < op.input_channels[i] / op.groups; ++in) {
-        for (Index k = in * step; k < in * step + taps; ++k) {
-          sum += double{from[k]} * (*op.weights)[to + k];
-          if (origin) gradient[origin->at(to + k)] += from[k] * op.scale[out];
-        }
+    const Index ins = op.input_channels[i] / op.groups;
+    const Index adjoining = op.transposed ? 1 : ins;
+    const Index length = adjoining * volume(op.kernel());
+    const std::span<const float> values = read(layer.filters[i]);
+    for (Index out = 0; out < op.out_channels && !values.empty(); ++out) {
+      for (Index in = 0; in < ins; in += adjoining) {
+        const float* from = &values[part.filter_offset(out, 0) + in * step];
+        const Index to = op.filter_offset(out, first) + in * step;
+        if (has_scale) by_scale[out] += dot(from, &(*op.weights)[to], length);
+        if (origin) add_run(from, {to, to + length}, op.scale[out], *origin, gradient);
       }
-      by_scale[out] += sum;
     }
   }
 }

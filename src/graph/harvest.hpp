@@ -6,8 +6,9 @@
 
 namespace tilewise {
 
-/// Gives a global node's values, for each of its samples in turn.
-using ReadResult = std::function<std::vector<float>(int node)>;
+/// Gives a global node's values, for each of its samples in turn, or none if they do not count.
+/// They last until the next call.
+using ReadResult = std::function<std::span<const float>(int node)>;
 /// Gives the gradient of the parameter of this name, to be added to.
 using GradientOf = std::function<std::span<float>(const std::string& parameter)>;
 

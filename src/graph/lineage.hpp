@@ -46,6 +46,11 @@ struct Lineage {
   std::optional<Origin> slopes;  ///< A `negative_scale`.
   std::optional<Running> running;
 
+  bool learns_scale() const {
+    return std::ranges::any_of(stages,
+                               [](const Stage& stage) { return stage.scale_origin.has_value(); });
+  }
+
   /// All that get a gradient from the node.
   std::vector<std::string> parameters() const {
     std::vector<std::string> names;

@@ -158,9 +158,9 @@ void add_choices(std::span<const Menu> menus, const PlanRequest& request, const 
 }  // namespace
 
 double seconds_to_prepare(Index bytes, const PlanRequest& request) {
-  constexpr double kSecondsToFillByte = 1e-9;  // Weights are reordered or transformed.
-  return static_cast<double>(bytes) * (request.rates[Rate::fresh_memory] + kSecondsToFillByte) /
-         request.threads;
+  constexpr double kSecondsToFillByte = 0.5e-9;  // Weights are reordered or transformed.
+  const double fresh = request.maps_memory ? request.rates[Rate::fresh_memory] : 0;
+  return static_cast<double>(bytes) * (fresh + kSecondsToFillByte) / request.threads;
 }
 
 Choice plainest_choice(const Prices& prices) {

@@ -19,7 +19,9 @@ struct PlanRequest {
   double seconds_to_move() const {
     return device_seconds_per_byte.value_or(rates[Rate::main_memory] / threads);
   }
-  double seconds_to_map() const { return is_on_host() ? rates[Rate::fresh_memory] / threads : 0; }
+  double seconds_to_map() const {
+    return is_on_host() && maps_memory ? rates[Rate::fresh_memory] / threads : 0;
+  }
 
   Goal goal;
   Extent grain{1, 1, 1};  ///< Strips of the outputs start at multiples of this.
@@ -47,6 +49,7 @@ struct PlanRequest {
   std::optional<Timings> timings;  ///< Those of the device's layers.
 
   std::function<void()> check_cancelled = [] {};
+  bool maps_memory = true;  ///< Or it has that of an earlier run.
 };
 
 }  // namespace tilewise

@@ -165,7 +165,8 @@ std::vector<Box> footprints_of(const Graph& graph, const Goal& goal) {
 }
 
 Box input_region(const Graph& graph, const Goal& goal, int input) {
-  const Box box = goal.by_layers ? goal.shard.slab_of(graph.nodes[input].extent) : footprints_of(graph, goal)[input];
+  const Box box = goal.by_layers ? goal.shard.slab_of(graph.nodes[input].extent)
+                                 : footprints_of(graph, goal)[input];
   return box.empty() ? Box::of({1, 1, 1}) : box;
 }
 

@@ -94,8 +94,8 @@ Mask::Rows cells_drawn_on(const Mask& mask, const Graph& graph) {
   Mask::Rows rows(mask.cells[kY]);
   for (Index y = 0; y < mask.cells[kY]; ++y) {
     for (const Interval& run : mask.rows[y]) {
-      const Interval spread =
-          std::accumulate(&across[run.begin], &across[run.end - 1] + 1, run, [](Interval a, Interval b) { return hull(a, b); });
+      const Interval spread = std::accumulate(&across[run.begin], &across[run.end - 1] + 1, run,
+                                              [](Interval a, Interval b) { return hull(a, b); });
       for (Index k = down[y].begin; k < down[y].end; ++k) rows[k].push_back(spread);
     }
   }

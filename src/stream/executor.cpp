@@ -111,6 +111,12 @@ std::vector<float> Executor::values_of(int node) const {
   return values;
 }
 
+std::span<const float> Executor::values_of(int node, std::vector<float>& room) const {
+  if (device_.place() != Place::host) return room = values_of(node);
+  const View global = global_view(node);
+  return {global.row<float>(0, 0), static_cast<size_t>(Index{global.channels} * global.batch)};
+}
+
 void Executor::restart_reduction(int node) {
   for (const auto& [algorithm, kernel] : kernels_[node]) kernel->restart();
   device_.clear(globals_[node].get(), global_bytes(graph_.nodes[node], batch_));

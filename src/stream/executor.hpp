@@ -52,6 +52,8 @@ class Executor {
   void finish(const std::function<void(const Piece&)>& take);
   /// Those of a global node that is complete, for each of its samples in turn.
   std::vector<float> values_of(int node) const;
+  /// The same where they lie, if that is on the host, and else in `room`.
+  std::span<const float> values_of(int node, std::vector<float>& room) const;
 
   /// Ends all reading ahead as it goes out of scope, so that the readers may go too.
   class Stop {

@@ -79,6 +79,7 @@ PlanRequest GraphRunner::request_for(const GraphWork& work) const {
   request.scratch_bytes = basis_.scratch_bytes;
   request.rates = Rates(basis_.rates);
   request.load = load_;
+  request.maps_memory = !job_.budget().recycles();
   request.precision = precision_;
   request.factors = basis_.factors;
   request.timings.reset();  // They could change before a run is resumed.

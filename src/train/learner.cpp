@@ -42,10 +42,10 @@ class Harvester {
 
  private:
   void take(const Executor& executor, const LayerGradient& layer) {
+    std::vector<float> room;
     const auto read = [&](int node) {
-      std::vector<float> values = executor.values_of(node);
-      if (!company_.counts(gradient_.graph, node)) std::ranges::fill(values, 0);
-      return values;
+      return company_.counts(gradient_.graph, node) ? executor.values_of(node, room)
+                                                    : std::span<const float>();
     };
     harvest(gradient_.graph, layer, read,
             [&](const std::string& name) { return sink_.values.at(name); });
@@ -110,7 +110,7 @@ void Learner::check_last_batch(const Feeder& feeder) const {
   }
 }
 
-Learner::LossGraph Learner::graph_for(const ArrayInfo& image, bool masked,
+Learner::LossGraph Learner::graph_for(const ArrayInfo& image, int samples, bool masked,
                                       const Lesson* lesson) const {
   const bool learns = lesson != nullptr;
   Graph graph = learns ? trace(model_, image,
@@ -133,7 +133,7 @@ Learner::LossGraph Learner::graph_for(const ArrayInfo& image, bool masked,
     const int by_scores =
         add_backward(graph, LossGradient{criterion_.loss}, inputs, scores, criterion_.outputs);
     gradient = differentiate(std::move(graph), by_scores,
-                             {.masked = masked, .batch = lesson->whole_batch});
+                             {.masked = masked, .batch = lesson->whole_batch, .samples = samples});
   } else {
     graph.outputs.clear();
     gradient.numbers = prune(graph);
@@ -150,7 +150,7 @@ void Learner::with_largest(const Feeder& feeder, const Portion& portion,
   const Lesson lesson = {.whole_batch = feeder.together()};
   const bool learns = feeder.purpose() == Feeder::Purpose::training;
   const LossGraph graph =
-      graph_for(largest.image, feeder.uses_tissue(), learns ? &lesson : nullptr);
+      graph_for(largest.image, feeder.together(), feeder.uses_tissue(), learns ? &lesson : nullptr);
   const std::vector<int> known(criterion_.is_dense ? 0 : 1, kTarget);
   use({graph.gradient.graph, feeder.together(), known, feeder.uses_tissue(), portion});
 }
@@ -166,7 +166,8 @@ std::unique_ptr<Executor> Learner::run(GraphRunner& runner, const LossGraph& gra
   const Graph& nodes = graph.gradient.graph;
   const Feed& feed = lesson.feed;
   const auto region_of = [&](int input) {
-    return input_region(nodes, {.shard = lesson.portion.shard, .by_layers = lesson.portion.by_layers}, input);
+    return input_region(
+        nodes, {.shard = lesson.portion.shard, .by_layers = lesson.portion.by_layers}, input);
   };
   FeedJob job(lesson.resources, feed,
               {region_of(0), criterion_.is_dense ? region_of(kTarget) : Box{}},
@@ -184,7 +185,9 @@ std::unique_ptr<Executor> Learner::run(GraphRunner& runner, const LossGraph& gra
 void Learner::learn(GraphRunner& runner, const Lesson& lesson, const GradientSink& sink,
                     Findings& findings) const {
   const Feed& feed = lesson.feed;
-  const LossGraph graph = graph_for(feed.images.front()->info(), feed.tissue.has_value(), &lesson);
+  const LossGraph graph =
+      graph_for(feed.images.front()->info(), static_cast<int>(feed.images.size()),
+                feed.tissue.has_value(), &lesson);
   Harvester harvester(graph.gradient, lesson.company, sink);
   const auto on_reduced = [&](const Executor& executor, int node) {
     harvester.take(executor, node);
@@ -197,7 +200,9 @@ void Learner::learn(GraphRunner& runner, const Lesson& lesson, const GradientSin
 }
 
 void Learner::evaluate(GraphRunner& runner, const Lesson& lesson, Tallies& tallies) const {
-  run(runner, graph_for(lesson.feed.images.front()->info(), false, nullptr), lesson, {}, tallies);
+  const auto& images = lesson.feed.images;
+  run(runner, graph_for(images.front()->info(), static_cast<int>(images.size()), false, nullptr),
+      lesson, {}, tallies);
 }
 
 }  // namespace tilewise

@@ -64,7 +64,7 @@ class Learner {
   };
 
   /// Without a lesson it is for validation, and has no gradient.
-  LossGraph graph_for(const ArrayInfo& image, bool masked, const Lesson* lesson) const;
+  LossGraph graph_for(const ArrayInfo& image, int samples, bool masked, const Lesson* lesson) const;
   void check_output(const Graph& graph) const;
   std::unique_ptr<Executor> run(GraphRunner& runner, const LossGraph& graph, const Lesson& lesson,
                                 Executor::Run given, Tallies& tallies) const;

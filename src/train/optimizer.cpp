@@ -68,8 +68,10 @@ double Optimizer::norm(double scale) const {
   std::vector<double> sums(pieces_.size());
   parallel_for(threads_, std::ssize(pieces_), [&](Index i, int) {
     const float* first = list(slopes) + pieces_[i].offset;
-    sums[i] = std::transform_reduce(first, first + pieces_[i].values.size(), 0.0, std::plus{},
-                                    [](double value) { return value * value; });
+    double sum = 0;
+#pragma omp simd simdlen(8) reduction(+ : sum)
+    for (size_t k = 0; k < pieces_[i].values.size(); ++k) sum += double{first[k]} * first[k];
+    sums[i] = sum;
   });
   return scale * std::sqrt(std::reduce(sums.begin(), sums.end()));
 }
@@ -100,6 +102,7 @@ void Optimizer::descend(const Piece& piece, float rate, float scale) const {
   const auto decay = static_cast<float>(config_.weight_decay);
   const float* gradient = list(slopes) + piece.offset;
   float* velocity = list(means) + piece.offset;
+#pragma omp simd
   for (size_t i = 0; i < piece.values.size(); ++i) {
     velocity[i] = momentum * velocity[i] + (scale * gradient[i] + decay * piece.values[i]);
     piece.values[i] -= rate * velocity[i];
@@ -122,6 +125,7 @@ void Optimizer::adapt(const Piece& piece, Index number, double rate, float scale
   const float* gradient = list(slopes) + piece.offset;
   float* mean = list(means) + piece.offset;
   float* square = list(squares) + piece.offset;
+#pragma omp simd
   for (size_t i = 0; i < piece.values.size(); ++i) {
     const float slope = scale * gradient[i] + decay * piece.values[i];
     mean[i] += to_mean * (slope - mean[i]);

@@ -119,10 +119,11 @@ Report Tape::backward(std::span<const StridedPixels> seeds, const GradientOf& gr
   }
   return run(gradient.graph, {images_, arrays}, std::move(known), by_images, schedules, resources,
              [&](const Executor& executor) {
+               std::vector<float> room;
                for (const LayerGradient& layer : gradient.layers)
                  harvest(
-                     gradient.graph, layer, [&](int node) { return executor.values_of(node); },
-                     gradient_of);
+                     gradient.graph, layer,
+                     [&](int node) { return executor.values_of(node, room); }, gradient_of);
              });
 }
 

@@ -114,6 +114,7 @@ class Trainer {
     tensors_.merge(stepper.state());
     begin();
     run_epochs(worker, stepper);
+    job_.budget().recycle(false);  // Makes room for the export.
     if (folder_) {
       save();
       folder_->export_model(*course_.trainee, config_.data);

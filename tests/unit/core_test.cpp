@@ -52,6 +52,18 @@ TEST(Budget, SharesWhatIsSpareByWeightUpToWhatIsWanted) {
   EXPECT_EQ(heavy.granted, 620);
 }
 
+TEST(Budget, RecyclesBlocksOnlyWithinItsPeak) {
+#ifdef __SANITIZE_ADDRESS__
+  GTEST_SKIP() << "no block is mapped";
+#endif
+  Budget budget(8 * kMiB);
+  budget.recycle(true);
+  *budget.allocate(kMiB).as<int>() = 7;
+  EXPECT_EQ(*budget.allocate(kMiB).as<int>(), 7);
+  const Buffer other = budget.allocate(kMiB / 2);
+  EXPECT_EQ(*budget.allocate(kMiB).as<int>(), 0);
+}
+
 TEST(Budget, RefusesToGoOverAndGetsFreedMemoryBack) {
   Budget budget(kMiB);
   Buffer first = budget.allocate(700 * kKiB);

@@ -78,7 +78,8 @@ TEST(Wire, RoundsAtAnyScaleAndKeepsWhatIsLost) {
 TEST(Dictionary, ShrinksBlocksThatShareContentAndDecodesEachAlone) {
   std::mt19937 random(0);
   std::vector<std::string> words(16, std::string(200, '\0'));
-  for (std::string& word : words) std::ranges::generate(word, [&] { return static_cast<char>(random()); });
+  for (std::string& word : words)
+    std::ranges::generate(word, [&] { return static_cast<char>(random()); });
   std::vector<std::string> blocks(200);
   for (std::string& block : blocks) {
     std::ranges::shuffle(words, random);

@@ -62,11 +62,15 @@ class WindowPacking final : public Packing {
     const Index count = std::min(lanes_, firsts_ - first);
     sums += part * std::ssize(used_lanes) * lanes_ * lanes_;
     gradient += (part / first_vectors * firsts_ + first) * seconds_ * taps;
-    for (Index tap = 0; tap < taps; ++tap) {
-      const Index row = tap / together_ * piece_vectors_ * lanes_ + tap % together_ * seconds_;
-      for (Index c = 0; c < seconds_; ++c) {
-        for (Index i = 0; i < count; ++i)
-          gradient[(i * seconds_ + c) * taps + tap] += sums[(row + c) * lanes_ + i];
+    constexpr Index kBlock = 16;  // Channels, whose filters stay in the first-level cache.
+    for (Index block = 0; block < seconds_; block += kBlock) {
+      const Index end = std::min<Index>(block + kBlock, seconds_);
+      for (Index tap = 0; tap < taps; ++tap) {
+        const Index row = tap / together_ * piece_vectors_ * lanes_ + tap % together_ * seconds_;
+        for (Index i = 0; i < count; ++i) {
+          for (Index c = block; c < end; ++c)
+            gradient[(i * seconds_ + c) * taps + tap] += sums[(row + c) * lanes_ + i];
+        }
       }
     }
   }

@@ -59,22 +59,26 @@ Buffer Panels::prepare(Job& job, const Convolution& op) {
     starts.push_back(starts.back() + rows * width_of(panel));
   }
   const std::vector<Index> taps = taps_by_phase(op);
+  const Index in_step = op.filter_offset(0, 1);
   job.parallel_for(std::ssize(list), [&](Index i, int) {
     const Interval outs = list[i].outs;
     const Index width = width_of(list[i]);
-    std::fill(starts[i], starts[i + 1], 0.0F);
+    if (paired || outs.size() < width) std::fill(starts[i], starts[i + 1], 0.0F);
+    std::vector<const float*> filters;
+    for (Index out = outs.begin; out < outs.end; ++out) filters.push_back(op.filter(out, 0));
+    const float* scale = &op.scale[outs.begin];
     for (Index in = 0; in < ins; ++in) {
-      for (Index out = outs.begin; out < outs.end; ++out) {
-        const float* filter = op.filter(out, in);
-        float* column = starts[i] + out - outs.begin;
-        for (Index t = 0, row = in; t < std::ssize(taps); ++t, row += ins) {
-          const float weight = filter[taps[t]] * op.scale[out];
-          if (paired) {
-            auto* pair = reinterpret_cast<std::byte*>(column + row / 2 * width);
-            direct::narrow(&weight, 1, pair + row % 2 * direct::kHalfBytes);
-          } else {
-            column[row * width] = weight;
-          }
+      for (Index t = 0, row = in; t < std::ssize(taps); ++t, row += ins) {
+        const Index at = in * in_step + taps[t];
+        float* to = starts[i] + (paired ? row / 2 : row) * width;
+        if (!paired) {
+          for (Index c = 0; c < outs.size(); ++c) to[c] = filters[c][at] * scale[c];
+          continue;
+        }
+        for (Index c = 0; c < outs.size(); ++c) {
+          const float weight = filters[c][at] * scale[c];
+          direct::narrow(&weight, 1,
+                         reinterpret_cast<std::byte*>(to + c) + row % 2 * direct::kHalfBytes);
         }
       }
     }

@@ -33,6 +33,7 @@ Provisions::Provisions(Job& job, const Course& course, const RankGrid& grid, int
   constexpr Index kBytesPerExample = 512;  // A table's row, or a file's name.
   const ClusterConfig& cluster = course.config.cluster;
   Budget& budget = job.budget();
+  budget.recycle(true);
   if (basis != nullptr) runner_.basis() = *basis;
   if (job.resources().whole_process) budget.reserve(Group::bytes_among(grid.ranks()));
   Index least = 0;

@@ -89,7 +89,9 @@ def test_a_bad_file_does_not_stop_the_rest(tilewise, images, ranks):
 @pytest.mark.usefixtures("images")
 def test_a_rerun_skips_only_what_the_same_things_made(tilewise):
     def rerun(*flags):
-        return counts(json.loads(tilewise.run("batch infer net.onnx in in/{name}.tif --json", *flags).stdout))
+        return counts(
+            json.loads(tilewise.run("batch infer net.onnx in in/{name}.tif --json", *flags).stdout)
+        )
 
     unet(width=4).save()
     assert rerun() == (5, 0, 0)
@@ -114,7 +116,11 @@ def test_a_rerun_finishes_what_a_killed_rank_left(tilewise):
     while len(list(Path("out").glob("[0-9]*.npy"))) < 3:
         assert launcher.poll() is None
         time.sleep(0.002)
-    ranks = [int(pid) for task in Path(f"/proc/{launcher.pid}/task").glob("*/children") for pid in task.read_text().split()]
+    ranks = [
+        int(pid)
+        for task in Path(f"/proc/{launcher.pid}/task").glob("*/children")
+        for pid in task.read_text().split()
+    ]
     os.kill(ranks[-1], signal.SIGKILL)
     assert launcher.wait() != 0
 

@@ -46,7 +46,10 @@ def test_a_slower_network_or_device_predicts_a_slower_step(tilewise):
 
 
 def test_a_slow_network_makes_asynchronous_batches_larger(tilewise):
-    fast, slow = (plan(tilewise, "--grid 4x1x1x1", FAST | {"bandwidth": rate})["asynchronous"] for rate in (1e12, 1e6))
+    fast, slow = (
+        plan(tilewise, "--grid 4x1x1x1", FAST | {"bandwidth": rate})["asynchronous"]
+        for rate in (1e12, 1e6)
+    )
     assert 1 <= fast["mini_batch"] < slow["mini_batch"]
     assert fast["staleness"] > slow["staleness"] > 1
 

@@ -57,7 +57,9 @@ def random_task(seed, rank, smooth):
         ("2x1x2x2", "exchange", 8, 2, True, "train"),
     ],
 )
-def test_gradients_and_five_losses_match_pytorch(tilewise, grid, halos, seed, rank, smooth, batch_norm):
+def test_gradients_and_five_losses_match_pytorch(
+    tilewise, grid, halos, seed, rank, smooth, batch_norm
+):
     module, loss_of = random_task(seed, rank, smooth)
     settings = {
         "batch_size": SAMPLES,
@@ -103,13 +105,33 @@ def write_squares(count=12, side=32, heading="label", **settings):
     ("grid", "settings"),
     [
         ("3x1x1x1", {"count": 9, "model": {"name": "lenet", "batch_norm": "train"}}),
-        ("2x1x2x1", {"count": 7, "batch_size": 2, "accumulate": 2, "cluster": {"halos": "exchange"}}),
+        (
+            "2x1x2x1",
+            {"count": 7, "batch_size": 2, "accumulate": 2, "cluster": {"halos": "exchange"}},
+        ),
         ("2x1x1x1", {"cluster": {"balance": True}}),
-        ("1x1x1x2", {"heading": "mask", "model": {"name": "unet", "width": 2, "depth": 2, "outputs": 2}, "loss": {"name": "dice"}, "data": {"augment": "turn.toml"}}),
-        ("1x1x2x1", {"side": 96, "model": {"name": "resnet", "depth": 10, "width": 4, "pool": "max"}, "cluster": {"halos": "exchange"}}),
+        (
+            "1x1x1x2",
+            {
+                "heading": "mask",
+                "model": {"name": "unet", "width": 2, "depth": 2, "outputs": 2},
+                "loss": {"name": "dice"},
+                "data": {"augment": "turn.toml"},
+            },
+        ),
+        (
+            "1x1x2x1",
+            {
+                "side": 96,
+                "model": {"name": "resnet", "depth": 10, "width": 4, "pool": "max"},
+                "cluster": {"halos": "exchange"},
+            },
+        ),
     ],
 )
-def test_short_batches_dropout_and_augmentation_match_one_process(tilewise, tmp_path, grid, settings):
+def test_short_batches_dropout_and_augmentation_match_one_process(
+    tilewise, tmp_path, grid, settings
+):
     (tmp_path / "turn.toml").write_text('[[step]]\nname = "rotate"\nangle = [-60, 60]\n')
     write_squares(epochs=2, **settings)
     alone, losses = tilewise("train train.toml"), column("loss")
@@ -119,7 +141,13 @@ def test_short_batches_dropout_and_augmentation_match_one_process(tilewise, tmp_
 
 
 def test_a_shard_that_is_too_large_streams(tilewise):
-    write_squares(1, 768, "mask", batch_size=1, model={"name": "unet", "width": 8, "depth": 1, "outputs": 2, "batch_norm": "none"})
+    write_squares(
+        1,
+        768,
+        "mask",
+        batch_size=1,
+        model={"name": "unet", "width": 8, "depth": 1, "outputs": 2, "batch_norm": "none"},
+    )
     tilewise("train train.toml")
     expected = gradients_in_checkpoint()
     pair = tilewise.among(2)
@@ -167,7 +195,15 @@ def test_small_floats_send_fewer_bytes_and_keep_the_course(tilewise):
 def test_asynchronous_workers_learn_and_log_every_sample(tilewise, predict):
     optimizer = {"name": "sgd", "learning_rate": 0.01, "momentum": 0.7}
     cluster = {"asynchronous": True, "predict": predict}
-    write_squares(60, 16, epochs=12, batch_size=6, model={"name": "lenet"}, optimizer=optimizer, cluster=cluster)
+    write_squares(
+        60,
+        16,
+        epochs=12,
+        batch_size=6,
+        model={"name": "lenet"},
+        optimizer=optimizer,
+        cluster=cluster,
+    )
     assert tilewise.among(3)("train train.toml")["validation"]["accuracy"] > 0.9
     with open("run/asynchrony.csv") as file:
         rows = [(r["quantity"], int(r["value"]), int(r["count"])) for r in csv.DictReader(file)]
