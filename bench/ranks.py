@@ -21,6 +21,7 @@ LOCAL = "--allow-run-as-root --use-hwthread-cpus --mca pml ob1 --mca btl self,sm
 RUN = WORK / "ranks"
 SIDE = 128
 SLIDES = 100
+ROUNDS = 5
 
 
 def among(ranks: int, *words: str | Path) -> list[str | Path]:
@@ -39,47 +40,62 @@ def write_config(settings: str) -> Path:
     return config
 
 
-def cosmoflow(cluster: str = "") -> Path:
+def cosmoflow(steps: int, cluster: str = "") -> Path:
     volume = np.random.default_rng(0).integers(0, 256, (SIDE, SIDE, SIDE, 4), np.uint8)
     np.save(WORK / "cube.npy", volume)
     (WORK / "cube.csv").write_text("image,target_a,target_b,target_c,target_d\ncube.npy,0,0,0,0")
     data = '[data]\ntrain = "cube.csv"\nnormalize = "unit"'
-    return write_config(f'epochs = 12\n[model]\nname = "cosmoflow"\n{data}\n[cluster]\n{cluster}')
+    return write_config(
+        f'epochs = {steps}\n[model]\nname = "cosmoflow"\n{data}\n[cluster]\n{cluster}'
+    )
 
 
-def step_seconds() -> float:
-    """The median in the log, less the first step, which plans."""
-    with (RUN / "steps.csv").open() as file:
-        return float(np.median(np.diff([float(row["seconds"]) for row in csv.DictReader(file)])))
+def step_times(run: Path = RUN) -> list[float]:
+    """From the log, less the first step, which plans."""
+    with (run / "steps.csv").open() as file:
+        return [float(x) for x in np.diff([float(row["seconds"]) for row in csv.DictReader(file)])]
+
+
+def steps_side_by_side(config: Path) -> list[float]:
+    """The slower of two separate runs at each step, which is what the machine allows two ranks."""
+    twin = WORK / "twin.toml"
+    twin.write_text(config.read_text().replace(RUN.name, twin.stem))
+    flags = ["--overwrite", "--quiet", "--threads", "1"]
+    with subprocess.Popen([TILEWISE, "train", twin, *flags]):
+        subprocess.run([TILEWISE, "train", config, *flags], check=True)
+    return list(map(max, step_times(), step_times(WORK / twin.stem)))
 
 
 def run_scaling() -> Result:
     use_cache("timings", fresh=True)
     ask(2, "tune")
-    config = cosmoflow()
-    sides = {
-        ranks: Contender(
-            f"{ranks} ranks",
-            among(ranks, "train", config, "--overwrite"),
-            SIDE**3,
-            timer=step_seconds,
-        )
-        for ranks in (1, 2)
-    }
-    alternate(list(sides.values()), 5)
-    checks = [Check("speed of 2 ranks, over 1", sides[1].median / sides[2].median, least=1.7)]
-    for ranks, side in sides.items():
+    config = cosmoflow(12)
+    steps: dict[int, list[float]] = {1: [], 2: []}
+    apart: list[float] = []
+    for _ in range(ROUNDS):
+        apart += steps_side_by_side(config)
+        for ranks, times in steps.items():
+            ask(ranks, "train", config, "--overwrite")
+            times += step_times()
+    one, two = (Contender(f"on {ranks}", [], SIDE**3, seconds=steps[ranks]) for ranks in steps)
+    checks = [
+        Check("speed of 2 ranks, over 1", one.median / two.median, least=1.7),
+        Check("the same for two separate runs", 2 * one.median / statistics.median(apart)),
+        Check("the same for the fastest steps", min(one.seconds) / min(two.seconds)),
+    ]
+    for ranks, side in enumerate((one, two), 1):
         predicted = ask(1, "plan", config, "--ranks", str(ranks))["step_seconds"]
-        checks.append(
+        checks += [
             Check(
-                f"error of the predicted step on {ranks}", predicted / side.median - 1, -0.15, 0.15
-            )
-        )
-    return Result(list(sides.values()), checks)
+                f"error of the predicted step {side.name}", predicted / side.median - 1, -0.15, 0.15
+            ),
+            Check("the same for the fastest step", predicted / min(side.seconds) - 1),
+        ]
+    return Result([one, two], checks)
 
 
 def run_memory() -> Result:
-    config = cosmoflow('halos = "exchange"')
+    config = cosmoflow(1, 'halos = "exchange"')
     one, four = (ask(ranks, "train", config, "--overwrite") for ranks in (1, 4))
     share = max(four["activation_bytes"]) / one["activation_bytes"][0]
     whole = four["peak_bytes"] / one["peak_bytes"]

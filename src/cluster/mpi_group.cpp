@@ -34,7 +34,11 @@ class MpiGroup final : public Group {
     return std::make_unique<MpiGroup>(exchange_, part);
   }
 
-  void sum(std::span<float> values) override { add_up(values.data(), values.size(), mpi_.floats); }
+  void sum(std::span<float> values) override {
+    constexpr size_t kShortestPart = 1 << 15;
+    if (size_ > 1 && values.size() / size_ >= kShortestPart) return add_up_in_parts(values);
+    add_up(values.data(), values.size(), mpi_.floats);
+  }
   void sum(std::span<double> values) override {
     add_up(values.data(), values.size(), mpi_.doubles);
   }
@@ -111,11 +115,38 @@ class MpiGroup final : public Group {
       call(mpi_.iallreduce, MPI_IN_PLACE, values, count_of(count), type, mpi_.addition, own_);
   }
 
+  // Each rank adds up one part, and tells the others. MPI's own sum copies more, into fresh memory.
+  void add_up_in_parts(std::span<float> values) {
+    const auto part = [&](size_t rank) {
+      const size_t first = values.size() * rank / size_;
+      return values.subspan(first, values.size() * (rank + 1) / size_ - first);
+    };
+    const std::span<float> own = part(rank_);
+    arrivals_.resize((size_ - 1) * own.size());
+    std::vector<Parcel> theirs;
+    std::vector<Parcel> addends;
+    std::vector<Parcel> sums;
+    for (int peer = 0; peer < size_; ++peer) {
+      if (peer == rank_) continue;
+      addends.push_back({peer, std::as_writable_bytes(std::span(arrivals_).subspan(
+                                   sums.size() * own.size(), own.size()))});
+      theirs.push_back({peer, std::as_writable_bytes(part(peer))});
+      sums.push_back({peer, std::as_writable_bytes(own)});
+    }
+    exchange(theirs, addends, Tag::sum);
+    for (size_t first = 0; first < arrivals_.size(); first += own.size()) {
+#pragma omp simd
+      for (size_t i = 0; i < own.size(); ++i) own[i] += arrivals_[first + i];
+    }
+    exchange(sums, theirs, Tag::sum);
+  }
+
   Exchange& exchange_;
   const Mpi& mpi_;
   MPI_Comm own_;
   int rank_ = 0;
   int size_ = 1;
+  std::vector<float> arrivals_;
   std::atomic<double> waited_ = 0;
 };
 

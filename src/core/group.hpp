@@ -15,6 +15,7 @@ enum class Tag {
   pixels,
   halo,
   gradient,
+  sum,
   tile_request,
   tile,
   errand_request,

@@ -119,7 +119,8 @@ TEST(Convolution, EveryAlgorithmMatchesPlainLoopsOnEveryTarget) {
   for (const Case& one :
        {Case(3, 8, 3, {1, 22, 29}), Case(32, 32, 3, {1, 22, 29}), Case(19, 37, 3, {1, 13, 50}),
         Case(160, 170, 3, {1, 7, 9}), Case(11, 16, 3, {4, 9, 14}, 3), Case(12, 9, 1, {1, 5, 31}),
-        Case(11, 16, 5, {1, 22, 29}), Case(8, 10, 7, {1, 22, 29}), Case(3, 8, 13, {1, 19, 22})}) {
+        Case(11, 16, 5, {1, 22, 29}), Case(8, 10, 7, {1, 22, 29}), Case(3, 8, 13, {1, 19, 22}),
+        Case(19, 37, 3, {1, 2, 4})}) {
     const std::vector<float> expected = one.expected();
     for (const std::string& target : cpu::simd_targets()) {
       cpu::use_simd_target(target);
@@ -136,8 +137,8 @@ TEST(Convolution, EveryAlgorithmMatchesPlainLoopsOnEveryTarget) {
       }
     }
   }
-  for (const Algorithm name :
-       {"direct", "planar", "gemm", "gemm-bf16", "winograd-2", "winograd-4", "winograd-4x5", "fft"})
+  for (const Algorithm name : {"direct", "planar", "gemm", "gemm-bf16", "winograd-2", "winograd-4",
+                               "winograd-4x5", "fft", "unpacked"})
     EXPECT_TRUE(seen.contains(name)) << name;
   cpu::use_simd_target(cpu::simd_targets().front());
 }

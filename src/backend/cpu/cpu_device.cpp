@@ -8,6 +8,7 @@
 #include "backend/cpu/planar_convolution.hpp"
 #include "backend/cpu/resident.hpp"
 #include "backend/cpu/simd.hpp"
+#include "backend/cpu/unpacked_convolution.hpp"
 #include "backend/cpu/winograd.hpp"
 #include "backend/fixed_point.hpp"
 #include "core/fail.hpp"
@@ -90,10 +91,12 @@ class CpuDevice final : public Device {
                       std::back_inserter(found));
     std::ranges::copy(winograd_methods(*op, job_.threads()), std::back_inserter(found));
     if (const auto method = planar_method(*op, job_.threads())) found.push_back(*method);
+    offer_unpacked(layer, job_.threads(), found);
     return found;
   }
 
   std::unique_ptr<Kernel> prepare(const Layer& layer, Algorithm algorithm) override {
+    if (algorithm == kUnpacked) return prepare_unpacked(job_, layer.op);
     if (is_one_of<FilterGradient>(layer.op)) return prepare_filter_gradient(job_, layer, algorithm);
     const auto* op = std::get_if<Convolution>(&layer.op);
     if (op == nullptr) return prepare_light(job_, layer);

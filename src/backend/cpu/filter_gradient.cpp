@@ -7,6 +7,7 @@
 #include "backend/cpu/resident.hpp"
 #include "backend/cpu/sharing.hpp"
 #include "backend/cpu/speeds.hpp"
+#include "backend/cpu/unpacked_convolution.hpp"
 
 namespace tilewise::cpu {
 namespace {
@@ -267,6 +268,7 @@ std::vector<Method> filter_gradient_methods(const Layer& layer, int threads) {
     if (const auto packing = packing_for(op, algorithm))
       methods.push_back(method_of(algorithm, Shape(*packing, layer), threads));
   }
+  offer_unpacked(layer, threads, methods);
   return methods;
 }
 

@@ -118,6 +118,32 @@ void gather_row(const Resample& op, std::span<const RowTap> rows, const Tap* col
   (op.maximum ? gather_taps<true> : gather_taps<false>)(op.fill, rows, columns, starts, out);
 }
 
+float dot_lines(const float* first, const float* second, Index count) {
+  constexpr Index kChains = 4;
+  Floats sums[kChains];
+  for (Floats& sum : sums) sum = hn::Zero(kFloat);
+  Index i = 0;
+  for (; i + kChains * kLanes <= count; i += kChains * kLanes) {
+    HWY_UNROLL(4)
+    for (Index k = 0; k < kChains; ++k)
+      sums[k] = hn::MulAdd(hn::LoadU(kFloat, first + i + k * kLanes),
+                           hn::LoadU(kFloat, second + i + k * kLanes), sums[k]);
+  }
+  for (; i < count; i += kLanes)
+    sums[0] =
+        hn::MulAdd(load_up_to(first + i, count - i), load_up_to(second + i, count - i), sums[0]);
+  return hn::ReduceSum(kFloat, hn::Add(hn::Add(sums[0], sums[1]), hn::Add(sums[2], sums[3])));
+}
+
+void add_to_line(float factor, const float* from, Index count, float* to) {
+  const Floats factors = hn::Set(kFloat, factor);
+  for (Index i = 0; i < count; i += kLanes) {
+    const Index left = count - i;
+    store_up_to(hn::MulAdd(factors, load_up_to(from + i, left), load_up_to(to + i, left)), to + i,
+                left);
+  }
+}
+
 }  // namespace
 }  // namespace tilewise::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -131,6 +157,16 @@ HWY_EXPORT(affine_row);
 HWY_EXPORT(softmax_row);
 HWY_EXPORT(binary_row);
 HWY_EXPORT(gather_row);
+HWY_EXPORT(dot_lines);
+HWY_EXPORT(add_to_line);
+
+float dot(const float* first, const float* second, Index count) {
+  return HWY_DYNAMIC_DISPATCH(dot_lines)(first, second, count);
+}
+
+void add_multiple(float factor, const float* from, Index count, float* to) {
+  HWY_DYNAMIC_DISPATCH(add_to_line)(factor, from, count, to);
+}
 
 void apply(const Rectifier& op, const Row& in, const Row& out) {
   HWY_DYNAMIC_DISPATCH(rectify_row)(op, in, out);

@@ -35,6 +35,9 @@ void apply(const Binary& op, const Row& left, const Row& right, const Row& out);
 /// The dice are the row's, and `first` is the position of its first pixel.
 void apply(const Dropout& op, Dice dice, Index first, const Row& in, const Row& out);
 
+float dot(const float* first, const float* second, Index count);
+void add_multiple(float factor, const float* from, Index count, float* to);
+
 /// Whether a convolution's activation is too long for its inner loop, and is applied to its output.
 inline bool activates_later(const Convolution& op) {
   if (!op.activation) return false;
