@@ -87,7 +87,8 @@ Resources with_scratch_beside(const fs::path& path, Resources resources) {
 }
 
 Report save_among(Group& group, const Image& image, const fs::path& path,
-                  const SaveOptions& options, const Resources& resources) {
+                  const SaveOptions& options, const Resources& resources,
+                  const std::function<void()>& before_commit) {
   if (!resources.trace.empty() && overlap(resources.trace, output_place(path))) {
     fail(Fault::usage, "--trace {}: this is the output's name, or lies in it; choose another",
          resources.trace.string());
@@ -118,6 +119,7 @@ Report save_among(Group& group, const Image& image, const fs::path& path,
     if (error.kind() != Fault::cancelled || !saving || !saving->can_resume()) throw;
     fail(Fault::cancelled, "interrupted; pass --resume to continue {}", path.string());
   }
+  if (before_commit) before_commit();
   saving->commit();
   return report;
 }

@@ -24,20 +24,19 @@ void tell_of(Console& console, const Errand& errand, const Outcome& outcome) {
 }
 
 // One file at a time, as the objects of a long batch would pass the budget.
-std::string json_of_files(const Errands& errands, std::span<const Outcome> outcomes) {
-  std::string files;
+void print_files(Console& console, const Errands& errands, std::span<const Outcome> outcomes) {
   for (Index i = 0; i < std::ssize(outcomes); ++i) {
     const Outcome& outcome = outcomes[i];
-    files += (i > 0 ? "," : "") +
-             to_text(Json{{"input", errands.input(i)},
-                          {"output", errands[i].output.string()},
-                          {"status", kStatusNames[static_cast<int>(outcome.status)]},
-                          {"rank", outcome.rank},
-                          {"seconds", outcome.seconds},
-                          {"error", outcome.error.empty() ? Json() : Json(outcome.error)},
-                          {"warnings", outcome.warnings}});
+    console.print_json_part(
+        (i > 0 ? "," : "") +
+        to_text(Json{{"input", errands.input(i)},
+                     {"output", errands[i].output.string()},
+                     {"status", kStatusNames[static_cast<int>(outcome.status)]},
+                     {"rank", outcome.rank},
+                     {"seconds", outcome.seconds},
+                     {"error", outcome.error.empty() ? Json() : Json(outcome.error)},
+                     {"warnings", outcome.warnings}}));
   }
-  return files;
 }
 
 void print_batch(Console& console, const Errands& errands, std::span<const Outcome> outcomes,
@@ -54,8 +53,10 @@ void print_batch(Console& console, const Errands& errands, std::span<const Outco
                                       {"seconds", console.seconds_elapsed()},
                                       {"peak_bytes", report.peak_bytes},
                                       {"memory_bytes", report.memory}});
-    object.insert(object.size() - 1, R"(,"files":[)" + json_of_files(errands, outcomes) + "]");
-    return console.print_json(object);
+    object.pop_back();
+    console.print_json_part(object + R"(,"files":[)");
+    print_files(console, errands, outcomes);
+    return console.print_json("]}");
   }
   console.say(text("{} done, {} finished before, and {} failed, in {}. {}", count(Status::done),
                    count(Status::skipped), count(Status::failed),

@@ -69,10 +69,15 @@ void Console::say(std::string_view line) {
   if (!json_ && !quiet_) std::cout << printable(line) << '\n' << std::flush;
 }
 
-void Console::print_json(const std::string& object) {
+void Console::print_json_part(const std::string& part) {
   if (!is_root_) return;
   erase_bar();
-  std::cout << object << '\n' << std::flush;
+  std::cout << part;
+}
+
+void Console::print_json(const std::string& object) {
+  print_json_part(object + '\n');
+  std::cout.flush();
   if (!std::cout) fail(Fault::system, "cannot write to standard output");
 }
 

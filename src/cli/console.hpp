@@ -21,6 +21,8 @@ class Console {
   /// A line for people. With --json or --quiet there is none.
   void say(std::string_view line);
   void print_json(const std::string& object);
+  /// The start of an object, of which `print_json` gives the end.
+  void print_json_part(const std::string& part);
   void warn(std::string_view message);
   /// A table for people. Its first row may be its headings.
   void print_table(const std::vector<std::vector<std::string>>& rows);

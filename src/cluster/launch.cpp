@@ -57,7 +57,8 @@ void Launch::join(const std::function<bool()>& interrupted) {
   group_ = make_mpi_group(*exchange_, exchange_->mpi().world);
   if (group_->size() != launched) {
     fail(Fault::system,
-         "{} ranks were started, and Open MPI finds {}; use its own mpirun, or srun --mpi=pmix",
+         "{} ranks were started, and Open MPI finds {}; use its own mpirun, or srun --mpi=pmix, or "
+         "set TILEWISE_MPI=0",
          launched, group_->size());
   }
   // This connects each rank to the root, so that its last words need no handshake.
@@ -95,9 +96,11 @@ void Launch::leave() {
 
 Error Launch::error_to_show(const Error& caught) {
   if (!group_) return caught;
-  if (group_->is_root())
-    return caught.kind() == Fault::cancelled ? exchange_->failure_elsewhere().value_or(caught)
-                                             : caught;
+  if (group_->is_root()) {
+    const Error first = exchange_->failure_elsewhere().value_or(caught);
+    // Of an interruption, the root knows best what is left.
+    return caught.kind() == Fault::cancelled && first.kind() != Fault::cancelled ? first : caught;
+  }
   exchange_->tell_root(caught);
   std::this_thread::sleep_for(kWaitForRoot);
   return {caught.kind(), text("{} (rank {})", caught.what(), group_->rank())};

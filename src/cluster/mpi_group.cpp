@@ -55,7 +55,7 @@ class MpiGroup final : public Group {
     std::string all(count_of(std::reduce(counts.begin(), counts.end(), size_t{0})), '\0');
     std::vector<int> starts(size_);
     std::exclusive_scan(counts.begin(), counts.end(), starts.begin(), 0);
-    call(mpi_.iallgatherv, bytes.data(), count, mpi_.bytes, all.data(), counts.data(),
+    call(mpi_.iallgatherv, std::span(bytes).data(), count, mpi_.bytes, all.data(), counts.data(),
          starts.data(), mpi_.bytes, own_);
     std::vector<std::string> parts(size_);
     for (int i = 0; i < size_; ++i) parts[i] = all.substr(starts[i], counts[i]);

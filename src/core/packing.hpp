@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstring>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -50,7 +49,7 @@ class Unpacker {
       std::apply([&]<class... Parts>(Parts&... parts) { ((parts = take<Parts>()), ...); }, value);
     } else {
       ensure(rest_.size() >= sizeof value, "all ranks run the same program");
-      std::memcpy(&value, rest_.data(), sizeof value);
+      rest_.copy(reinterpret_cast<char*>(&value), sizeof value);
       rest_.remove_prefix(sizeof value);
     }
     return value;

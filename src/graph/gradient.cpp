@@ -31,7 +31,7 @@ Convolution backward_of(const Graph::Node& node, int samples, int first, int cou
                          std::ranges::count(op.scale, 1) == op.out_channels;
   const bool mirrors = !op.transposed && !covers_all &&
                        std::ranges::all_of(op.window, keeps_pace) &&
-                       !(can_share && samples * volume(node.extent) <= kFewPixels);
+                       (!can_share || samples * volume(node.extent) > kFewPixels);
   Convolution back = {.window = op.window,
                       .transposed = !op.transposed && !mirrors,
                       .groups = op.groups,

@@ -97,6 +97,20 @@ void check_options(const OutputFormat& format, const std::string& name,
          "--resume: only a run to Zarr can be resumed, and {} is not one; write .zarr", name);
 }
 
+const OutputFormat& format_for(const fs::path& place) {
+  const auto format = std::ranges::find_if(formats(), [&](const OutputFormat& known) {
+    return std::ranges::any_of(known.extensions,
+                               [&](auto end) { return has_extension(place, end); });
+  });
+  if (format == formats().end()) {
+    fail(Fault::usage,
+         "{}: cannot write this format; end the name in .tif, .ome.tif, .zarr, .h5, .nii, .nii.gz, "
+         ".png, .jpg or .npy",
+         place.string());
+  }
+  return *format;
+}
+
 }  // namespace
 
 bool has_extension(const fs::path& path, std::string_view extension) {
@@ -112,25 +126,20 @@ fs::path output_place(const fs::path& path) {
   return has_extension(path, ".zarr/") ? path.parent_path() : path;
 }
 
+void check_output_format(const fs::path& path, const SaveOptions& options) {
+  check_options(format_for(output_place(path)), path.string(), options);
+}
+
 std::unique_ptr<Output> open_output(const Output::Request& request) {
   const fs::path place = output_place(request.path);
   const std::string name = place.string();
-  const auto format = std::ranges::find_if(formats(), [&](const OutputFormat& known) {
-    return std::ranges::any_of(known.extensions,
-                               [&](auto end) { return has_extension(place, end); });
-  });
-  if (format == formats().end()) {
-    fail(Fault::usage,
-         "{}: cannot write this format; end the name in .tif, .ome.tif, .zarr, .h5, .nii, .nii.gz, "
-         ".png, .jpg or .npy",
-         name);
-  }
-  if (const int rank = request.info.rank; !format->ranks.contains(rank)) {
+  const OutputFormat& format = format_for(place);
+  if (const int rank = request.info.rank; !format.ranks.contains(rank)) {
     fail(Fault::usage, "{}: the result has {} spatial axes, which {} cannot hold; write {}.npy",
-         name, rank, format->extensions.front(), rank == 0 ? ".json, .csv or " : ".tif, .zarr or ");
+         name, rank, format.extensions.front(), rank == 0 ? ".json, .csv or " : ".tif, .zarr or ");
   }
-  check_options(*format, name, request.options);
-  return format->open(request);
+  check_options(format, name, request.options);
+  return format.open(request);
 }
 
 }  // namespace tilewise

@@ -32,6 +32,8 @@ class Output {
 /// Takes the format from the name's extension. Fails if there is none, if it cannot take an array
 /// of this rank or these options, or if the name is taken.
 std::unique_ptr<Output> open_output(const Output::Request& request);
+/// Those of its checks that need only the name and the options.
+void check_output_format(const std::filesystem::path& path, const SaveOptions& options);
 
 /// The file or folder that `open_output` would write.
 std::filesystem::path output_place(const std::filesystem::path& path);

@@ -83,7 +83,7 @@ bool Company::counts(const Graph& graph, int node) const {
 }
 
 std::vector<float> Company::conclude(const Graph& graph, int node, int samples,
-                                     Subtotals own) const {
+                                     const Subtotals& own) const {
   const Graph::Node& reduction = graph.nodes[node];
   Group& group = for_node(graph, node);
   const int together = spans_batch(reduction) ? samples : 1;

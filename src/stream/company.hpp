@@ -20,7 +20,8 @@ struct Company {
   bool counts(const Graph& graph, int node) const;
   /// Completes a reduction that `for_node` shares. Returns the values of each of the rank's
   /// samples.
-  std::vector<float> conclude(const Graph& graph, int node, int samples, Subtotals own) const;
+  std::vector<float> conclude(const Graph& graph, int node, int samples,
+                              const Subtotals& own) const;
 
   Group* sample = &Group::alone();  ///< They have slabs of the same samples.
   Group* batch = &Group::alone();   ///< Those, and any that have other samples of the same batch.

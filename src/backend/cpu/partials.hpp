@@ -10,7 +10,7 @@ namespace tilewise::cpu {
 class Partials {
  public:
   static Index bytes_for(const Layer& layer, int threads) {
-    return Index{threads} * layer.batch * layer.channels * Index{sizeof(double)};
+    return Index{threads} * layer.batch * layer.channels * kDouble;
   }
 
   Partials(Job& job, const Layer& layer)
@@ -24,10 +24,10 @@ class Partials {
     return values_.as<double>() + (sample * slices() + slice) * channels_;
   }
   std::vector<double> all() const {
-    return {values_.as<double>(), values_.as<double>() + values_.size() / sizeof(double)};
+    return {values_.as<double>(), values_.as<double>() + values_.size() / kDouble};
   }
   void fill(double value) const {
-    std::fill_n(values_.as<double>(), values_.size() / Index{sizeof(double)}, value);
+    std::fill_n(values_.as<double>(), values_.size() / kDouble, value);
   }
 
   /// Calls `visit(sample, z, y, columns, results)` for all of a view's rows, in parallel.
@@ -49,6 +49,8 @@ class Partials {
   }
 
  private:
+  static constexpr Index kDouble = sizeof(double);
+
   const Job& job_;
   Index channels_;
   Buffer values_;

@@ -12,6 +12,7 @@
 
 #include "api/recipe.hpp"
 #include "api/rehearsal.hpp"
+#include "api/saving.hpp"
 #include "cluster/batch/dispatch.hpp"
 #include "cluster/batch/receipt.hpp"
 #include "core/machine.hpp"
@@ -23,8 +24,16 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr Index kBytesPerOutcome = 512;
 constexpr Index kBatchSundryBytes = 8 * kMiB;  // Libraries that the first file of a format loads.
+
+// An error names the input, and may name the output.
+Index bytes_of_outcomes(const Errands& errands) {
+  constexpr Index kBytesPerOutcome = 384;
+  Index bytes = 0;
+  for (Index i = 0; i < errands.size(); ++i)
+    bytes += kBytesPerOutcome + 2 * std::ssize(errands.input(i));
+  return bytes;
+}
 
 std::vector<Receipt> receipts_for(const Errand& errand, const Image& image) {
   std::vector<std::string> recipe = image.state().recipe;
@@ -32,7 +41,8 @@ std::vector<Receipt> receipts_for(const Errand& errand, const Image& image) {
   recipe.push_back(recipe_line(errand.settings.save) +
                    errand.output.string().substr(output_place(errand.output).string().size()));
   std::vector<Receipt> receipts;
-  for (const fs::path& result : errand.results()) receipts.emplace_back(result, recipe);
+  for (const fs::path& result : errand.results())
+    receipts.emplace_back(result, errand.input, recipe);
   return receipts;
 }
 
@@ -58,8 +68,7 @@ class Workshop {
     whole_.on_warning = {};
     if (!whole_.whole_process || is_on_gpu()) return;
     malloc_trim(0);
-    held_ =
-        round_up(resident_bytes() + errands.size() * kBytesPerOutcome + kBatchSundryBytes, kMiB);
+    held_ = round_up(resident_bytes() + bytes_of_outcomes(errands) + kBatchSundryBytes, kMiB);
     if (held_ >= whole_.memory) throw BudgetTooSmall(whole_.memory, held_ + kIdleProcessBytes);
     whole_.memory -= held_;
     whole_.whole_process = false;
@@ -140,34 +149,29 @@ class Workshop {
       return std::ranges::count(receipts, state, &Receipt::state);
     };
     if (count(finished) == std::ssize(receipts)) return {Outcome::Status::skipped};
+    // Only what is known to be ours is replaced unasked. `save` refuses the rest.
     SaveOptions options = errand.settings.save;
-    if (const auto taken = std::ranges::find(receipts, other, &Receipt::state);
-        taken != receipts.end() && !options.overwrite)
-      fail_as_existing(errand.results()[taken - receipts.begin()].string());
-    options.overwrite |= count(missing) < std::ssize(receipts);
+    options.overwrite |= count(other) == 0 && count(missing) < std::ssize(receipts);
     make_folders_for(errand);
-    Report report;
-    try {
-      for (const Receipt& receipt : receipts) receipt.begin();
-      report = save(errand, image, options);
-    } catch (...) {
-      for (const Receipt& receipt : receipts) receipt.undo();
-      throw;
-    }
+    Report report = with_room(errand, [&](const Resources& share) {
+      return save_among(Group::alone(), image, errand.output, options, share, [&] {
+        for (const Receipt& receipt : receipts) receipt.begin();
+      });
+    });
     for (const Receipt& receipt : receipts) receipt.finish();
     return {.status = Outcome::Status::done, .warnings = std::move(report.warnings)};
   }
 
   // A file that does not fit in a worker's share waits for all of the memory.
-  Report save(const Errand& errand, const Image& image, const SaveOptions& options) {
+  Report with_room(const Errand& errand, const std::function<Report(const Resources&)>& save) {
     try {
       const std::shared_lock beside_others(turns_);
-      return image.save(errand.output, options, share_for(errand, workers_));
+      return save(share_for(errand, workers_));
     } catch (const BudgetTooSmall&) {
       if (workers_ == 1) throw;
     }
     const std::lock_guard alone(turns_);
-    return image.save(errand.output, options, share_for(errand, 1));
+    return save(share_for(errand, 1));
   }
 
   const Errands& errands_;

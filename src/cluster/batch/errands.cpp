@@ -39,8 +39,10 @@ Errands::Errands(Group& group, std::span<const std::string> inputs, const std::s
   // Else the last of the names that the shell made of a glob could be taken for it.
   if (!output_.varies())
     fail(Fault::usage, "{}: the outputs need a pattern; give one such as 'out/{name}.tif'", output);
+  check_output_format(output, settings_.save);
   if (group.is_root()) {
-    inputs_ = list_inputs(inputs, [&](const fs::path& file) { return is_result(file); });
+    inputs_ = list_inputs(inputs);
+    drop_own_results();
     check_names();
     for (const std::string& input : inputs_) {
       std::error_code failed;
@@ -61,11 +63,22 @@ Errand Errands::operator[](Index i) const {
   return errand;
 }
 
-// So that a rerun does not take its own outputs for inputs.
-bool Errands::is_result(const fs::path& file) const {
+// A rerun finds its outputs among its inputs if they share a folder.
+void Errands::drop_own_results() {
+  const auto hash = std::hash<std::string>();
+  std::vector<size_t> listed;
+  for (const std::string& input : inputs_) listed.push_back(hash(Receipt::name_of(input)));
+  std::ranges::sort(listed);
   const fs::path& preview = settings_.save.preview;
-  return Receipt::exists_for(file) &&
-         (output_.could_give(file) || (!preview.empty() && NamePattern(preview).could_give(file)));
+  std::erase_if(inputs_, [&](const std::string& input) {
+    const fs::path file = Location::of(input).file;
+    const std::optional<std::string> source = Receipt::input_of(file);
+    return source && std::ranges::binary_search(listed, hash(*source)) &&
+           (output_.could_give(file) ||
+            (!preview.empty() && NamePattern(preview).could_give(file)));
+  });
+  if (inputs_.empty())
+    fail(Fault::usage, "each input was made from another of them; name another output");
 }
 
 void Errands::check_names() const {
@@ -86,7 +99,8 @@ void Errands::check_names() const {
       outer = &use;
     } else if (outer->writes && use.writes) {
       fail(Fault::usage,
-           "{}: {} and {} would both write it; tell them apart with {name}, {folder} or {number}",
+           "{}: {} and {} would both write it; give each a file of its own with {name}, {folder} "
+           "or {number}",
            outer->name(), inputs_[outer->errand], inputs_[use.errand]);
     } else if (outer->writes || use.writes) {
       fail_as_input((use.writes ? use : *outer).name(), (use.writes ? *outer : use).name());

@@ -31,7 +31,7 @@ class Errands {
   Index bytes(Index i) const { return bytes_[i]; }
 
  private:
-  bool is_result(const std::filesystem::path& file) const;
+  void drop_own_results();
   void check_names() const;
 
   NamePattern output_;

@@ -62,33 +62,26 @@ Names matching(const std::string& pattern) {
   return names;
 }
 
-Names named_by(const std::string& given, const std::function<bool(const fs::path&)>& is_result) {
+Names named_by(const std::string& given) {
   std::error_code ignored;
   const bool is_folder = fs::is_directory(given, ignored) && !is_zarr(given);
   const bool is_glob = !fs::exists(Location::of(given).file, ignored) &&
                        given.find_first_of("*?[") != std::string::npos;
   if (!is_folder && !is_glob && has_extension(given, ".csv")) return in_table(given);
-  // The shell may have expanded a glob, so a single name can be a result too.
   Names names = is_folder ? in_folder(given) : is_glob ? matching(given) : Names{given};
   if (names.empty())
     fail(Fault::usage, "{}: there is no image; name a folder, a glob or a CSV that has some",
          given);
-  std::erase_if(names, [&](const std::string& name) { return is_result(Location::of(name).file); });
   std::ranges::sort(names);
   return names;
 }
 
 }  // namespace
 
-std::vector<std::string> list_inputs(std::span<const std::string> given,
-                                     const std::function<bool(const fs::path&)>& is_result) {
+std::vector<std::string> list_inputs(std::span<const std::string> given) {
   Names names;
-  for (const std::string& one : given)
-    std::ranges::move(named_by(one, is_result), std::back_inserter(names));
-  if (names.empty())
-    fail(Fault::usage,
-         "{}: there is no image but earlier results; name other inputs, or another output",
-         given.front());
+  for (const std::string& one : given) std::ranges::move(named_by(one), std::back_inserter(names));
+  if (names.empty()) fail(Fault::usage, "{}: there is no image; add rows", given.front());
   return names;
 }
 

@@ -77,7 +77,7 @@ bool NamePattern::could_give(const fs::path& file) const {
     for (const char c : i % 2 == 0 ? whole.parts_[i] : "") wildcards += {'\\', c};
   }
   return fnmatch(wildcards.c_str(), plain_path(file).lexically_relative(fs::current_path()).c_str(),
-                 0) == 0;
+                 FNM_PATHNAME) == 0;
 }
 
 }  // namespace tilewise

@@ -1,5 +1,8 @@
 #include "cluster/batch/receipt.hpp"
 
+#include <sys/stat.h>
+
+#include "core/dice.hpp"
 #include "core/fail.hpp"
 #include "io/json.hpp"
 #include "io/output_file.hpp"
@@ -13,8 +16,30 @@ namespace fs = std::filesystem;
 constexpr int kReceiptVersion = 1;
 constexpr Index kLongestReceipt = 16 << 20;
 
+// A name that would be too long for a disk loses its end, and gets a hash.
 fs::path receipt_for(const fs::path& output) {
-  return output.parent_path() / ("." + output.filename().string() + ".tilewise.json");
+  constexpr size_t kLongestName = 200;
+  std::string name = output.filename().string();
+  if (name.size() > kLongestName)
+    name = text("{}-{}", name.substr(0, kLongestName), Dice(0)[name].bits());
+  return output.parent_path() / ("." + name + ".tilewise.json");
+}
+
+Json read_receipt(const fs::path& output) {
+  const std::optional<File> file = File::open_briefly(receipt_for(output));
+  if (!file) return {};
+  std::string content(std::min(file->size(), kLongestReceipt), '\0');
+  file->read(0, std::as_writable_bytes(std::span(content)));
+  return Json::accept(content) ? parse_json(content) : Json();
+}
+
+// It survives a new name. A folder's time does not, as its metadata is written last.
+std::string identity_of(const fs::path& path) {
+  struct stat own{};
+  if (stat(path.c_str(), &own) != 0) return "none";
+  return S_ISDIR(own.st_mode)
+             ? text("{}", own.st_ino)
+             : text("{} {}.{}", own.st_ino, own.st_mtim.tv_sec, own.st_mtim.tv_nsec);
 }
 
 std::string stamp_now(const fs::path& output) { return stamps_of(std::array{output}).front(); }
@@ -24,46 +49,37 @@ Json as_stored(const Json& value) { return parse_json(to_text(value)); }
 
 }  // namespace
 
-bool Receipt::exists_for(const fs::path& output) {
-  std::error_code ignored;
-  return fs::exists(receipt_for(output), ignored);
+std::optional<std::string> Receipt::input_of(const fs::path& output) {
+  const Json input = member(read_receipt(output), "input");
+  return input.is_string() ? std::optional(input.get<std::string>()) : std::nullopt;
 }
 
-Receipt::Receipt(fs::path output, std::vector<std::string> recipe)
-    : output_(std::move(output)), path_(receipt_for(output_)), recipe_(std::move(recipe)) {
-  if (const std::optional<File> file = File::open_briefly(path_)) {
-    before_.resize(std::min(file->size(), kLongestReceipt));
-    file->read(0, std::as_writable_bytes(std::span(before_)));
-  }
+std::string Receipt::name_of(const fs::path& input) {
+  std::error_code ignored;
+  return as_stored(fs::weakly_canonical(fs::absolute(input), ignored).string());
 }
+
+Receipt::Receipt(fs::path output, const fs::path& input, std::vector<std::string> recipe)
+    : output_(std::move(output)), input_(name_of(input)), recipe_(std::move(recipe)) {}
 
 Receipt::State Receipt::state() const {
   std::error_code ignored;
   if (!fs::exists(fs::symlink_status(output_, ignored))) return State::missing;
-  const Json stored = Json::accept(before_) ? parse_json(before_) : Json();
+  const Json stored = read_receipt(output_);
   if (member(stored, "version") != kReceiptVersion ||
       member(stored, "recipe") != as_stored(recipe_))
     return State::other;
-  if (member(stored, "output").is_null()) return State::cut_off;
+  if (member(stored, "partial") == identity_of(output_)) return State::cut_off;
   return member(stored, "output") == as_stored(stamp_now(output_)) ? State::finished : State::other;
 }
 
-void Receipt::begin() const { write({}); }
-void Receipt::finish() const { write(stamp_now(output_)); }
+void Receipt::begin() const { write("partial", identity_of(output_.string() + ".partial")); }
+void Receipt::finish() const { write("output", stamp_now(output_)); }
 
-void Receipt::undo() const {
-  std::error_code ignored;
-  if (before_.empty()) {
-    fs::remove(path_, ignored);
-  } else {
-    write_text_file(path_, before_, true);
-  }
-}
-
-void Receipt::write(const std::optional<std::string>& stamp) const {
+void Receipt::write(const char* key, const std::string& value) const {
   const Json receipt = {
-      {"version", kReceiptVersion}, {"recipe", recipe_}, {"output", stamp ? Json(*stamp) : Json()}};
-  write_text_file(path_, to_text(receipt, 1) + '\n', true);
+      {"version", kReceiptVersion}, {"input", input_}, {"recipe", recipe_}, {key, value}};
+  write_text_file(receipt_for(output_), to_text(receipt, 1) + '\n', true);
 }
 
 }  // namespace tilewise

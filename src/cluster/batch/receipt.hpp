@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <optional>
+#include <string>
 #include <vector>
 
 namespace tilewise {
@@ -12,29 +13,30 @@ class Receipt {
   enum class State {
     missing,   ///< There is no output.
     finished,  ///< It was made this way, and has not changed since.
-    cut_off,   ///< A run was making it this way, and ended before it could say so.
+    cut_off,   ///< A run made it this way, and ended before it could say so.
     other,     ///< Something else is there.
   };
 
-  static bool exists_for(const std::filesystem::path& output);
+  /// The input that an output was made from, if it has a receipt.
+  static std::optional<std::string> input_of(const std::filesystem::path& output);
+  /// An input's name, as a receipt has it.
+  static std::string name_of(const std::filesystem::path& input);
 
   /// Equal `recipe`s mean equal outputs.
-  Receipt(std::filesystem::path output, std::vector<std::string> recipe);
+  Receipt(std::filesystem::path output, const std::filesystem::path& input,
+          std::vector<std::string> recipe);
 
   State state() const;
-  /// Before the output is written, and after.
+  /// Just before the complete output gets its name, and after.
   void begin() const;
   void finish() const;
-  /// Puts back what `begin` replaced.
-  void undo() const;
 
  private:
-  void write(const std::optional<std::string>& stamp) const;
+  void write(const char* key, const std::string& value) const;
 
   std::filesystem::path output_;
-  std::filesystem::path path_;
+  std::string input_;
   std::vector<std::string> recipe_;
-  std::string before_;  // The file's content.
 };
 
 }  // namespace tilewise

@@ -54,10 +54,12 @@ void check_grid(const Course& course, const std::optional<RankGrid>& grid, int r
   if (grid ? std::ranges::count(valid, *grid) > 0 : !valid.empty()) return;
   const std::string limits = text("these samples and batches allow at most {}x{}",
                                   most_lanes(course), join(most_slabs(course), "x"));
-  if (valid.empty())
-    fail(Fault::usage,
-         "{} ranks fit no grid, as {}; use another number of ranks, or larger batches", ranks,
-         limits);
+  if (valid.empty()) {
+    int fewer = ranks - 1;
+    while (grids_for(course, fewer).empty()) --fewer;
+    fail(Fault::usage, "{} ranks fit no grid, as {}; use {} ranks, or larger batches", ranks,
+         limits, fewer);
+  }
   std::vector<std::string> names;
   for (const RankGrid& one : std::span(valid).first(std::min(valid.size(), kMostListed)))
     names.push_back(one.to_text());

@@ -13,6 +13,9 @@ namespace tilewise {
 /// it takes no more, as an epoch would evict each tile before its next use.
 class PooledCache {
  public:
+  /// About what it adds to each thread that reads a sample.
+  static constexpr Index kReadingBytes = 4 * kMiB;
+
   /// Gives the examples pictures that can use it. Without a Service, they only read their files.
   PooledCache(std::span<Examples> splits, const RankGrid& grid, bool compresses);
   PooledCache(const PooledCache&) = delete;

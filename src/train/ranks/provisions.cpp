@@ -66,7 +66,7 @@ void Provisions::claim_network() {
   for (const Feeder* feeder : course_.feeders()) {
     course_.learner->with_largest(*feeder, {shard_, by_layers}, [&](GraphWork work) {
       if (feeder == course_.training.get()) course_.learner->reserve(job_, work.graph);
-      for (const int rank : std::set{0, shard_.rank, shard_.middle().rank}) {
+      for (const int rank : std::set{0, shard_.rank, shard_.middle().rank, shard_.count() - 1}) {
         work.portion.shard.rank = rank;
         const Grant own = least_for(*feeder, work);
         least_ = {std::max(least_.bytes, own.bytes), std::max(least_.host_bytes, own.host_bytes)};

@@ -2,6 +2,7 @@
 
 #include "stream/tuning.hpp"
 #include "train/ranks/gradient_sum.hpp"
+#include "train/ranks/pooled_cache.hpp"
 #include "train/ranks/provisions.hpp"
 
 namespace tilewise {
@@ -141,6 +142,8 @@ StepForecast forecast_step(const Course& course, const RankGrid& grid, const Clu
   divide_course(course, grid);
   StepForecast step;
   run_job(resources, [&](Job& job) {
+    if (cache_for(course.config.cluster, grid) != ClusterConfig::Cache::none)
+      job.budget().reserve(job.threads() * PooledCache::kReadingBytes);
     const auto provisions =
         std::make_shared<Provisions>(job, course, grid, Shard{grid.space}.middle().rank);
     return

@@ -62,6 +62,7 @@ def test_globs_names_and_tables(tilewise, images, inputs):
         ("in {name}.npy --preview look.png", "would both write it"),
         ("in in/{name}.png --overwrite", "input"),
         ("in {stem}.npy", "{stem} stands for nothing"),
+        ("in {name}.xyz", "cannot write this format"),
         ("in/*.tif {name}.npy", "there is no image"),
     ],
 )
@@ -104,6 +105,42 @@ def test_a_rerun_skips_only_what_the_same_things_made(tilewise):
     unet(width=4, seed=1).save()
     assert rerun("--overwrite") == (5, 0, 0)
     assert rerun("--overwrite --compression lzw") == (5, 0, 0)
+
+
+@pytest.mark.usefixtures("images")
+def test_the_results_of_one_batch_are_inputs_to_the_next(tilewise):
+    Path("in/a.png").rename(f"in/{'a' * 240}.png")
+    tilewise("batch transform in out/{name}.npy")
+    assert counts(tilewise("batch transform out {name}.npy")) == (5, 0, 0)
+    assert counts(tilewise("batch transform out out/{name}.png")) == (5, 0, 0)
+
+
+@pytest.mark.usefixtures("images")
+def test_a_second_dataset_joins_an_hdf5_file(tilewise):
+    for dataset in ("first", "second"):
+        assert counts(tilewise("batch transform in {name}.h5:/" + dataset)) == (5, 0, 0)
+    assert_same(read(tilewise, "d.h5:/first"), read(tilewise, "d.h5:/second"))
+
+
+def test_a_file_of_the_users_is_not_taken_for_what_a_killed_run_left(tilewise):
+    np.save("in.npy", random_image(0, (100, 100)))
+    command = "batch transform in.npy {name}.tif --scale 60 --interp lanczos"
+    process = subprocess.Popen(tilewise.command(command))
+    while not Path("in.tif.partial").exists():
+        assert process.poll() is None
+        time.sleep(0.002)
+    process.kill()
+    process.wait()
+    Path("in.tif").write_text("mine")
+    assert "it exists" in tilewise.run(command).stderr
+    assert Path("in.tif").read_text() == "mine"
+
+
+def test_a_long_list_of_failures_is_reported_whole(tilewise):
+    Path("list.csv").write_text("image\n" + "".join(f"{'x' * 200}{i}.png\n" for i in range(5000)))
+    command = "batch transform list.csv {number}.npy --json --memory 48M"
+    report = json.loads(tilewise.run(command).stdout)
+    assert report["failed"] == len(report["files"]) == 5000
 
 
 def test_a_rerun_finishes_what_a_killed_rank_left(tilewise):

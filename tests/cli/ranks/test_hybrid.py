@@ -218,6 +218,7 @@ def test_an_impossible_grid_is_refused_with_the_valid_ones(tilewise):
         line = tilewise.among(4).fails("train train.toml --grid", grid, status=2)
         assert words in line
         assert line.endswith(valid)
+    assert "use 10 ranks" in tilewise.fails("plan train.toml --ranks 11", status=2)
     assert "such as 2x1x4x1" in tilewise.fails("train train.toml --grid 2x2", status=2)
 
 
