@@ -36,7 +36,7 @@ std = 32
 augment = "augment.toml"
 
 [optimizer]
-learning_rate = 0.002
+learning_rate = 0.0005
 warmup = 20
 decay = "cosine"
 clip = 1
@@ -74,9 +74,9 @@ def write_fields(folder: Path, split: str, count: int, side: int, seed: int) -> 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--batch-norm", choices=["none", "frozen", "train"], default="frozen")
-    parser.add_argument("--fields", type=int, default=400, help="a quarter as many are held out")
-    parser.add_argument("--side", type=int, default=64)
+    parser.add_argument("--batch-norm", choices=["none", "frozen", "train"], default="train")
+    parser.add_argument("--fields", type=int, default=1200, help="a quarter as many are held out")
+    parser.add_argument("--side", type=int, default=32)
     parser.add_argument("--epochs", type=int, default=10)
     options = parser.parse_args()
 
@@ -88,7 +88,7 @@ def main() -> None:
     print(f"Mean squared error on held-out fields\n  guessing: {guess:.4f}", flush=True)
     for name, cuts in CUTS.items():
         config = folder / f"{name}.toml"
-        config.write_text(CONFIG.format(name=name, batch_size=4 * cuts**3, **vars(options)))
+        config.write_text(CONFIG.format(name=name, batch_size=8 * cuts**3, **vars(options)))
         command = ["tilewise", "train", str(config), "--memory", "512M", "--overwrite", "--json"]
         report = json.loads(subprocess.check_output(command))
         loss, seconds = report["validation"]["loss"], report["seconds"]

@@ -32,6 +32,7 @@ void run_tune(const Invocation& invocation, Console& console) {
       object["cluster"] = {{"ranks", cluster->ranks},
                            {"latency", cluster->latency},
                            {"bandwidth", cluster->bandwidth},
+                           {"crowding", cluster->crowding},
                            {"device_rate", cluster->device_rate.value_or(0)}};
     }
     return console.print_json(to_text(object));

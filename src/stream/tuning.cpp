@@ -252,6 +252,15 @@ double device_rate(Job& job, Device& device) {
   return 2.0 * 3 * 3 * kChannels * kChannels / best.least_seconds_per_pixel();
 }
 
+double slowness_now(Job& job, Device& device) {
+  constexpr int kChannels = 64;
+  double sum = 0;
+  for (const auto& [algorithm, ratio] : ratios_on(
+           job, device, {convolution(3, kChannels, kChannels), kChannels, kChannels, {1, 12, 512}}))
+    sum += ratio;
+  return sum;
+}
+
 void calibrate_algorithms(Job& job, Device& device) {
   std::map<Algorithm, Timings::Table> ratios;  // By probe.
   for (int round = 0; round < kRounds; ++round) {

@@ -20,5 +20,7 @@ void calibrate_algorithms(Job& job, Device& device);
 bool has_calibration(const Device& device);
 /// Floating-point operations a second, on a 3 x 3 convolution of 64 channels, counted as if direct.
 double device_rate(Job& job, Device& device);
+/// Times that layer, in no fixed unit. It takes as much memory as a calibration.
+double slowness_now(Job& job, Device& device);
 
 }  // namespace tilewise

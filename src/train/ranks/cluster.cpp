@@ -13,7 +13,13 @@ namespace {
 
 constexpr int kClusterVersion = 1;
 constexpr std::string_view kClusterKey = "cluster";
+constexpr double kMostCrowding = 1000;
 constexpr Index kLongMessage = 4 * kMiB;
+
+double median_of(std::vector<double> values) {
+  std::ranges::sort(values);
+  return values[values.size() / 2];
+}
 
 // The median time in which all ranks swap messages with the rank half the group away, which is on
 // another machine if any is.
@@ -31,8 +37,20 @@ double seconds_to_swap(Group& group, Index bytes, int rounds) {
     group.exchange(sent, received, Tag::echo);
     seconds = watch.seconds();
   }
-  std::ranges::sort(times);
-  return times[rounds / 2];
+  return median_of(std::move(times));
+}
+
+// A machine's ranks share its memory, its power, and often its cores.
+double crowding_of(Group& group, Job& job, Device& device) {
+  constexpr int kRounds = 7;
+  std::vector<double> alone;
+  std::vector<double> together;
+  for (int round = 0; round < kRounds; ++round) {
+    alone.push_back(from_root(group, group.is_root() ? slowness_now(job, device) : 0));
+    together.push_back(std::ranges::max(from_all(group, slowness_now(job, device))));
+  }
+  return std::clamp(median_of(std::move(together)) / median_of(std::move(alone)), 1.0,
+                    kMostCrowding);
 }
 
 }  // namespace
@@ -42,6 +60,7 @@ Cluster Cluster::stored() {
   if (table["latency"] == 0 || table["bandwidth"] == 0) return {};
   return {.latency = table["latency"],
           .bandwidth = table["bandwidth"],
+          .crowding = std::max(table["crowding"], 1.0),
           .ranks = static_cast<int>(table["ranks"])};
 }
 
@@ -54,6 +73,7 @@ Cluster Cluster::read(const std::filesystem::path& path) {
   table.read("latency", cluster.latency, {0, 1});
   table.read("bandwidth", cluster.bandwidth, {1e3, 1e15});
   table.read("device_rate", cluster.device_rate, {1e6, 1e18});
+  table.read("crowding", cluster.crowding, {1, kMostCrowding});
   table.read("ranks", cluster.ranks, {1, 1e6});
   table.finish();
   if (!table.has("latency")) table.refuse("latency", "give the seconds that a short message takes");
@@ -69,16 +89,20 @@ Cluster Cluster::measure(Group& group, const Resources& resources) {
   run_job(resources, [&](Job& job) {
     job.share_among(group);
     job.budget().reserve(2 * kLongMessage);
-    return [&, device = std::shared_ptr(open_device(job))] {
+    const std::shared_ptr device = open_device(job);
+    device->budget().claim(kCalibrationBytes);
+    return [&, device] {
       cluster.latency = seconds_to_swap(group, 1, kShortRounds);
       cluster.bandwidth = kLongMessage / seconds_to_swap(group, kLongMessage, kLongRounds);
       cluster.device_rate = tilewise::device_rate(job, *device);
+      cluster.crowding = crowding_of(group, job, *device);
     };
   });
   if (group.is_root()) {
     Timings(processor_name())
         .update(kClusterKey, {{"latency", cluster.latency},
                               {"bandwidth", cluster.bandwidth},
+                              {"crowding", cluster.crowding},
                               {"ranks", cluster.ranks}});
   }
   return cluster;
@@ -87,7 +111,8 @@ Cluster Cluster::measure(Group& group, const Resources& resources) {
 std::vector<std::string> Cluster::to_lines() const {
   std::vector<std::string> lines = {text("version = {}", kClusterVersion),
                                     text("ranks = {}", ranks), text("latency = {}", latency),
-                                    text("bandwidth = {}", bandwidth)};
+                                    text("bandwidth = {}", bandwidth),
+                                    text("crowding = {}", crowding)};
   if (device_rate) lines.push_back(text("device_rate = {}", *device_rate));
   return lines;
 }

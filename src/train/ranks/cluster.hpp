@@ -26,7 +26,8 @@ struct Cluster {
   double bandwidth = 5e9;  ///< Of one rank, in bytes a second.
   /// Of one rank, as `device_rate` counts. Unset: it is like this machine.
   std::optional<double> device_rate;
-  int ranks = 1;  ///< The most that the figures are known to hold for.
+  double crowding = 1;  ///< How many times longer the slowest rank computes while all are busy.
+  int ranks = 1;        ///< The most that the figures are known to hold for.
 };
 
 }  // namespace tilewise

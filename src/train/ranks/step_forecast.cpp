@@ -9,7 +9,7 @@ namespace tilewise {
 namespace {
 
 // Work that every rank does for each byte of the parameters, as passes over main memory.
-constexpr double kPassesToHarvest = 4;  // For each feed.
+constexpr double kPassesToHarvest = 3;  // For each feed.
 constexpr double kPassesToUpdate = 8;
 constexpr double kPassesToSum = 2;
 constexpr double kPassesToRound = 10;
@@ -51,19 +51,20 @@ class StepModel {
   }
 
  private:
+  double pace() const { return slowness_ * (grid_.ranks() > 1 ? cluster_.crowding : 1); }
   double parameter_bytes() const { return static_cast<double>(provisions_.parameters().bytes()); }
 
   void add_layers(const GraphWork& work) {
     const Schedule& schedule = provisions_.runner().schedule_for(work);
     step_.layer_seconds =
-        feeds_ * (slowness_ * schedule.seconds + kPassesToHarvest * parameter_bytes() * per_byte_);
+        feeds_ * (pace() * schedule.seconds + kPassesToHarvest * parameter_bytes() * per_byte_);
     step_.peak_bytes = job_.budget().promised() - provisions_.unused_by(schedule);
     for (const Kept& kept : schedule.kept) {
       if (kept.halos.empty()) continue;
       const auto bytes = static_cast<double>(kept.halo_bytes());  // Both ways.
       const double travel = cluster_.seconds_to_send(bytes / 2) +
                             static_cast<double>(kept.halos.size() - 1) * cluster_.latency;
-      const double hidden = slowness_ * seconds_before_halo(schedule, kept);
+      const double hidden = pace() * seconds_before_halo(schedule, kept);
       step_.halo_seconds += feeds_ * (std::max(travel - hidden, 0.0) + 2 * bytes * per_byte_);
     }
     for (int node = 0; node < std::ssize(work.graph.nodes); ++node) {

@@ -40,6 +40,8 @@ def test_a_slower_network_or_device_predicts_a_slower_step(tilewise):
         slow = plan(tilewise, "--grid 2x2x1x1", FAST | change)
         assert slow["message_seconds"] > 2 * fast["message_seconds"]
         assert slow["layer_seconds"] == fast["layer_seconds"]
+    crowded = plan(tilewise, "--grid 2x2x1x1", FAST | {"crowding": 10})
+    assert crowded["layer_seconds"] > 2 * fast["layer_seconds"]
     weak = plan(tilewise, "--grid 2x2x1x1", FAST | {"device_rate": 1e8})
     assert weak["layer_seconds"] > 10 * fast["layer_seconds"]
     assert weak["extrapolated"]
@@ -58,7 +60,14 @@ def test_tune_under_mpi_writes_a_cluster_file(tilewise):
     assert plan(tilewise, "--ranks 2", FAST | {"ranks": 1})["extrapolated"]
     written = tilewise.among(2).run("tune").stdout
     measured = tomllib.loads(written)
-    assert measured.keys() == {"version", "ranks", "latency", "bandwidth", "device_rate"}
+    assert measured.keys() == {
+        "version",
+        "ranks",
+        "latency",
+        "bandwidth",
+        "crowding",
+        "device_rate",
+    }
     Path("measured.toml").write_text(written)
     for flags in ("", "--cluster measured.toml"):
         report = tilewise("plan train.toml --ranks 2", flags)
