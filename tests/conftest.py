@@ -5,6 +5,9 @@ from pathlib import Path
 
 import pytest
 
+# Tests run side by side, and PyTorch's threads would spin while they wait for each other.
+os.environ["OMP_NUM_THREADS"] = "1"
+
 ROOT = Path(__file__).resolve().parent.parent
 MPIRUN = str(ROOT / ".env" / "build" / "bin" / "mpirun")
 LOCAL_RANKS = (

@@ -1,6 +1,7 @@
 #include "cluster/launch.hpp"
 
 #include <sched.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <climits>
@@ -25,6 +26,17 @@ int ranks_launched() {
       return std::max(static_cast<int>(std::strtol(value, nullptr, 10)), 1);
   }
   return 1;
+}
+
+// A launcher drops what it has not passed on when the job ends.
+void wait_until_heard() {
+  constexpr double kMostSeconds = 1;
+  constexpr std::chrono::milliseconds kPause{50};
+  const Stopwatch watch;
+  for (int unread = 0; ioctl(STDERR_FILENO, FIONREAD, &unread) == 0 && unread > 0 &&
+                       watch.seconds() < kMostSeconds;)
+    std::this_thread::sleep_for(kPause);
+  std::this_thread::sleep_for(kPause);
 }
 
 struct Seat {
@@ -107,7 +119,9 @@ Error Launch::error_to_show(const Error& caught) {
 }
 
 void Launch::abort(int status) {
-  if (exchange_) exchange_->mpi().abort(exchange_->mpi().world, status);
+  if (!exchange_) return;
+  wait_until_heard();
+  exchange_->mpi().abort(exchange_->mpi().world, status);
 }
 
 }  // namespace tilewise

@@ -133,6 +133,7 @@ def test_columns_past_32767(tilewise, dtype):
     np.testing.assert_array_equal(shifted, np.pad(image[5:55, 32700:], ((0, 0), (0, 100))))
 
 
+@pytest.mark.slow
 def test_elements_past_2_to_the_31(tilewise):
     side, patch = 47000, random_image(7, (200, 200))
     sparse = np.lib.format.open_memmap("in.npy", "w+", np.uint8, (side, side))

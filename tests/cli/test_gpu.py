@@ -113,6 +113,7 @@ def test_what_is_missing_is_named(tilewise, setting, flags, status, words):
     assert words in tilewise.fails(*command, env={"SIMULATED_GPU": setting}, status=status)
 
 
+@pytest.mark.slow
 def test_the_example_of_micro_batches_runs(tilewise):
     program = Path(tilewise.path).with_name("simulated_example")
     lines = subprocess.check_output([program, "1"], text=True).splitlines()

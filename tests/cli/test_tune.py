@@ -89,6 +89,7 @@ def test_a_damaged_table_is_ignored_and_then_rebuilt(tilewise, timings, damage):
     assert source(tilewise) == "measured"
 
 
+@pytest.mark.slow
 def test_a_damaged_calibration_is_made_again(tilewise, timings):
     (factors,) = (path for path in tables(timings) if b"\nalgorithms\n" in path.read_bytes())
     factors.write_bytes(b"junk")

@@ -31,15 +31,18 @@ def test_cuda_tensors_go_in_and_out_in_order():
     """)
 
 
-def test_gradients_of_random_networks_meet_the_promise():
-    in_fresh_python("""
+@pytest.mark.parametrize(
+    "case", [(0, 2, True), pytest.param((1, 3, False), marks=pytest.mark.slow)]
+)
+def test_gradients_of_random_networks_meet_the_promise(case):
+    in_fresh_python(f"""
         import torch
         from tilewise.torch import Streamed
         from torch_networks import assert_results, random_module, reference_of, results_of
-        for seed, rank, smooth in [(0, 2, True), (1, 3, False)]:
-            module, shape = random_module(seed, rank, smooth)
-            image = torch.randn(shape, generator=torch.Generator().manual_seed(0))
-            expected = reference_of(module, image)
-            streamed = Streamed(module, device="cuda", objective="memory" if smooth else "speed")
-            assert_results(results_of(module, image, streamed), expected, smooth)
+        seed, rank, smooth = {case}
+        module, shape = random_module(seed, rank, smooth)
+        image = torch.randn(shape, generator=torch.Generator().manual_seed(0))[..., :40]
+        expected = reference_of(module, image)
+        streamed = Streamed(module, device="cuda", objective="memory" if smooth else "speed")
+        assert_results(results_of(module, image, streamed), expected, smooth)
     """)

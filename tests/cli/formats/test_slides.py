@@ -37,7 +37,11 @@ def level_0(path):
 
 
 @pytest.mark.parametrize(
-    ("name", "mpp"), [("CMU-1-Small-Region", 0.499), ("tcga-cr-7395-01a-01-ts1", None)]
+    ("name", "mpp"),
+    [
+        ("CMU-1-Small-Region", 0.499),
+        pytest.param("tcga-cr-7395-01a-01-ts1", None, marks=pytest.mark.slow),
+    ],
 )
 def test_real_slides_rotate_exactly(tilewise, data, simd_targets, name, mpp):
     path = data / "slides" / f"{name}.svs"

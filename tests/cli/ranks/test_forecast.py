@@ -56,6 +56,7 @@ def test_a_slow_network_makes_asynchronous_batches_larger(tilewise):
     assert fast["staleness"] > slow["staleness"] > 1
 
 
+@pytest.mark.slow
 def test_tune_under_mpi_writes_a_cluster_file(tilewise):
     assert plan(tilewise, "--ranks 2", FAST | {"ranks": 1})["extrapolated"]
     written = tilewise.among(2).run("tune").stdout

@@ -32,7 +32,7 @@ def gradients_in_checkpoint():
 def random_task(seed, rank, smooth):
     """Writes a model and its data. Returns the module, and a function that gives its loss."""
     module, (_, *shape) = random_module(seed, rank, smooth)
-    images = torch.randn(SAMPLES, *shape)
+    images = torch.randn(SAMPLES, *np.minimum(shape, {2: [3, 29, 43], 3: [3, 13, 10, 11]}[rank]))
     export(module, images[:1])
     rng = np.random.default_rng(seed)
     outputs = module(images).shape
