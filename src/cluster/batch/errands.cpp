@@ -67,6 +67,7 @@ Errand Errands::operator[](Index i) const {
 void Errands::drop_own_results() {
   const auto hash = std::hash<std::string>();
   std::vector<size_t> listed;
+  listed.reserve(inputs_.size());
   for (const std::string& input : inputs_) listed.push_back(hash(Receipt::name_of(input)));
   std::ranges::sort(listed);
   const fs::path& preview = settings_.save.preview;
