@@ -136,8 +136,8 @@ Image Image::wrap(const Pixels& pixels, const OpenOptions& options,
   if (!options.source_mpp.empty())
     info.spacing = positive_per_axis(options.source_mpp, info.rank, "--source-mpp", 0);
   info.placement = Placement::on_stage(info.spacing);
-  const ArrayPtr array = device_array(info, strided(pixels, info, options.axes, "array"),
-                                      pixels.device, std::move(owner));
+  const ArrayPtr array = device_array(
+      info, {strided(pixels, info, options.axes, "array"), pixels.device}, std::move(owner));
   return image_of(with_channels({{array}}, options.channels).front().array);
 }
 
@@ -185,7 +185,7 @@ Report Image::State::read(const Pixels& out, const Resources& resources, Group& 
   }
   const StridedPixels view = strided(out, info, info.axes(), "out");
   const JobPlanner plan = [&](Job& job) {
-    return plan_transfer(job, *array(), device_sink(job, info, view, out.device), "writing");
+    return plan_transfer(job, *array(), device_sink(job, info, {view, out.device}), "writing");
   };
   return run(resources, plan, group);
 }

@@ -31,6 +31,16 @@ int gpu_count() {
 #endif
 }
 
+GpuNeeds gpu_needs(const Resources& resources) {
+  const std::optional<int> number = gpu_number(resources.device);
+#ifdef TILEWISE_CUDA
+  if (number) return cuda::needs_of(resources, *number);
+#else
+  if (number) gpu_count();
+#endif
+  return {};
+}
+
 std::unique_ptr<Device> open_device(Job& job, std::string_view name) {
   const std::optional<int> number = gpu_number(name);
 #ifdef TILEWISE_CUDA

@@ -17,6 +17,7 @@ namespace tilewise {
 
 class Group;
 class Job;
+struct Resources;
 
 /// A device's name for one way to run a layer. It lives as long as the program.
 using Algorithm = std::string_view;
@@ -101,6 +102,7 @@ class Device {
   virtual std::optional<double> seconds_per_byte() const = 0;
   /// What `allocate` and prepared weights are charged to.
   virtual Budget& budget() = 0;
+  /// Thread-safe.
   virtual std::shared_ptr<std::byte> allocate(Index bytes) = 0;
 
   // The queue, which one thread fills with these and with kernels. Work runs in that order, but
@@ -123,7 +125,7 @@ class Device {
   virtual void move(const View& from, const View& to) = 0;
   virtual void fill(const View& out, const Pixel& pixel) = 0;
   /// `source` covers `Warp::source_box`, and can be read `Buffer::kReadSlack` bytes past its end.
-  /// Here and in the next two, views have dense rows.
+  /// Here and in the next two, views of the host have dense rows.
   virtual void warp(const Warp& warp, const View& source, const View& out) = 0;
   /// Takes each pixel through the steps, of which there is at least one.
   virtual void recolour(std::span<const Recolour> steps, const View& source, const View& out) = 0;
@@ -131,6 +133,7 @@ class Device {
   virtual void blur(const Blur& filter, const View& source, const View& out,
                     std::byte* workspace) = 0;
   /// Memory apart from the host's, for a tile between two of those calls. Null if there is none.
+  /// The same thread gives it back, before what it borrowed earlier.
   virtual std::shared_ptr<std::byte> borrow(Index bytes) = 0;
   /// Waits for what other libraries of the process have queued on the processor.
   virtual void wait_for_others() = 0;
@@ -155,6 +158,13 @@ std::unique_ptr<Device> open_device(Job& job, std::string_view name);
 std::optional<int> gpu_number(std::string_view name);
 /// Those that the process can use. Fails, saying what is missing.
 int gpu_count();
+
+struct GpuNeeds {
+  Index device_memory = 0;  ///< As stated, or the default.
+  Index pinned_bytes = 0;   ///< Of the host, which the process keeps.
+};
+/// For all jobs within these resources, which state their threads. Nothing for the CPU.
+GpuNeeds gpu_needs(const Resources& resources);
 
 inline constexpr std::string_view kPrecisionNames[] = {"fp32", "bf16", "tf32", "fp16"};
 constexpr std::string_view name_of(Precision precision) {

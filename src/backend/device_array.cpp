@@ -8,10 +8,19 @@ namespace {
 
 class PixelsOnDevice {
  public:
-  PixelsOnDevice(Job& job, const StridedPixels& pixels, const std::string& device)
-      : pixels_(pixels), device_(open_device(job, device)) {
+  PixelsOnDevice(Job& job, const DevicePixels& given)
+      : pixels_(given.pixels),
+        device_(open_device(job, given.device)),
+        are_the_jobs_(gpu_number(given.device) == gpu_number(job.resources().device)) {
     pixels_.view.place = Place::device;
-    device_->wait_for_others();
+    if (given.belong_to_others) device_->wait_for_others();
+  }
+
+  /// Whether they lie on the job's own GPU.
+  bool are_the_jobs() const { return are_the_jobs_; }
+  std::optional<View> place_of(const Box& box) const {
+    if (!are_the_jobs_ || !pixels_.is_interleaved()) return std::nullopt;
+    return pixels_.view.crop(box);
   }
 
   void read(const View& out) const {
@@ -29,48 +38,41 @@ class PixelsOnDevice {
 
   StridedPixels pixels_;
   std::unique_ptr<Device> device_;
+  bool are_the_jobs_;
 };
 
 class DeviceReader final : public Reader {
  public:
-  DeviceReader(Job& job, const StridedPixels& pixels, const std::string& device)
-      : pixels_(job, pixels, device),
-        is_on_the_jobs_(gpu_number(device) == gpu_number(job.resources().device)) {}
+  DeviceReader(Job& job, const DevicePixels& pixels) : pixels_(job, pixels) {}
 
   void read(const View& out) override { pixels_.read(out); }
-  bool fills_device(const Box& /*box*/) const override { return is_on_the_jobs_; }
+  bool fills_device() const override { return pixels_.are_the_jobs(); }
 
  private:
   PixelsOnDevice pixels_;
-  bool is_on_the_jobs_;
 };
 
 class DeviceArray final : public Array {
  public:
-  DeviceArray(ArrayInfo info, const StridedPixels& pixels, std::string device,
-              std::shared_ptr<const void> owner)
-      : Array(std::move(info)),
-        pixels_(pixels),
-        device_(std::move(device)),
-        owner_(std::move(owner)) {}
+  DeviceArray(ArrayInfo info, DevicePixels pixels, std::shared_ptr<const void> owner)
+      : Array(std::move(info)), pixels_(std::move(pixels)), owner_(std::move(owner)) {}
 
   std::unique_ptr<Reader> open(Job& job, const Access& /*access*/) const override {
-    return std::make_unique<DeviceReader>(job, pixels_, device_);
+    return std::make_unique<DeviceReader>(job, pixels_);
   }
 
  private:
-  StridedPixels pixels_;
-  std::string device_;
+  DevicePixels pixels_;
   std::shared_ptr<const void> owner_;
 };
 
 class DeviceSink final : public Sink {
  public:
-  DeviceSink(Job& job, const ArrayInfo& info, const StridedPixels& pixels,
-             const std::string& device)
-      : tile_(default_tile(info)), pixels_(job, pixels, device) {}
+  DeviceSink(Job& job, const ArrayInfo& info, const DevicePixels& pixels)
+      : tile_(default_tile(info)), pixels_(job, pixels) {}
 
   Layout layout() const override { return {.tile = tile_}; }
+  std::optional<View> place_of(const Box& box) override { return pixels_.place_of(box); }
   void write(const View& pixels) override { pixels_.write(pixels); }
 
  private:
@@ -80,16 +82,16 @@ class DeviceSink final : public Sink {
 
 }  // namespace
 
-ArrayPtr device_array(ArrayInfo info, const StridedPixels& pixels, const std::string& device,
+ArrayPtr device_array(ArrayInfo info, const DevicePixels& pixels,
                       std::shared_ptr<const void> owner) {
-  if (!gpu_number(device)) return memory_array(std::move(info), pixels, std::move(owner));
-  return std::make_shared<DeviceArray>(std::move(info), pixels, device, std::move(owner));
+  if (!gpu_number(pixels.device))
+    return memory_array(std::move(info), pixels.pixels, std::move(owner));
+  return std::make_shared<DeviceArray>(std::move(info), pixels, std::move(owner));
 }
 
-std::unique_ptr<Sink> device_sink(Job& job, const ArrayInfo& info, const StridedPixels& pixels,
-                                  const std::string& device) {
-  if (!gpu_number(device)) return std::make_unique<MemorySink>(info, pixels);
-  return std::make_unique<DeviceSink>(job, info, pixels, device);
+std::unique_ptr<Sink> device_sink(Job& job, const ArrayInfo& info, const DevicePixels& pixels) {
+  if (!gpu_number(pixels.device)) return std::make_unique<MemorySink>(info, pixels.pixels);
+  return std::make_unique<DeviceSink>(job, info, pixels);
 }
 
 }  // namespace tilewise

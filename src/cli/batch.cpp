@@ -39,8 +39,9 @@ void print_files(Console& console, const Errands& errands, std::span<const Outco
   }
 }
 
-void print_batch(Console& console, const Errands& errands, std::span<const Outcome> outcomes,
+void print_batch(Console& console, const Errands& errands, const BatchReport& batch,
                  const JointReport& report) {
+  const std::vector<Outcome>& outcomes = batch.outcomes;
   const auto count = [&](Status status) {
     return std::ranges::count(outcomes, status, &Outcome::status);
   };
@@ -50,6 +51,7 @@ void print_batch(Console& console, const Errands& errands, std::span<const Outco
                                       {"skipped", count(Status::skipped)},
                                       {"failed", count(Status::failed)},
                                       {"ranks", report.ranks},
+                                      {"workers", batch.workers},
                                       {"seconds", console.seconds_elapsed()},
                                       {"peak_bytes", report.peak_bytes},
                                       {"memory_bytes", report.memory}});
@@ -75,12 +77,12 @@ void run_files(const Invocation& invocation, std::span<const std::string> operan
   const Resources resources =
       Allowance(invocation.settings.resources, Allowance::Term::brief).resources();
   double ended = 0;
-  const std::vector<Outcome> outcomes =
+  const BatchReport batch =
       run_batch(group, errands, recipe, resources, [&](Index i, const Outcome& outcome) {
         tell_of(console, errands[i], outcome);
         console.progress("batch", ++ended / static_cast<double>(errands.size()));
       });
-  print_batch(console, errands, outcomes, {console, group, {.memory = resources.memory}});
+  print_batch(console, errands, batch, {console, group, {.memory = resources.memory}});
 }
 
 void run_batch_transform(const Invocation& invocation, Console& console) {

@@ -104,8 +104,8 @@ class Reader {
   /// The box's pixels, if they lie in host memory as dense rows, with `Buffer::kReadSlack` bytes
   /// readable after them.
   virtual std::optional<View> peek(const Box& /*box*/) { return std::nullopt; }
-  /// Whether `read` takes this box in the memory of the job's device, where that is not the host's.
-  virtual bool fills_device(const Box& /*box*/) const { return false; }
+  /// Whether `read` takes views, with any strides, in the memory of the job's GPU.
+  virtual bool fills_device() const { return false; }
   /// The value of every pixel in the box, if they are known to be alike without any work.
   virtual std::optional<Pixel> plain(const Box& /*box*/) { return std::nullopt; }
 };

@@ -22,7 +22,8 @@ class Sink {
   /// Called once the budget is settled.
   virtual void start() {}
   /// Where the box's pixels belong, if they can be put there directly in place of a `write`.
-  /// That holds for all boxes or for none, and may be asked before `start`.
+  /// It may be on the job's GPU. That holds for all boxes or for none, and may be asked before
+  /// `start`.
   virtual std::optional<View> place_of(const Box& /*box*/) { return std::nullopt; }
   /// Fills a whole tile with what an interrupted run wrote there, if it did. The caller then passes
   /// the tile to `write` like any other.

@@ -37,10 +37,18 @@ Transfer::Transfer(Job& job, const Array& array, const Box& region, Sink& sink, 
       sink_(sink),
       layout_(sink.layout()),
       stage_(std::move(stage)),
-      order_(array.tile() && sink.place_of(region) ? Order::any : array.order()) {
+      order_(array.tile() && place_of(region) ? Order::any : array.order()) {
   Forecast& forecast = job.forecast();
   forecast.commit(forecast.apart([&] { open_reader(array); }));
   forecast.commit(effort_to_write() * static_cast<double>(region.volume()));
+}
+
+// The sink's own memory, if the reader can fill it.
+std::optional<View> Transfer::place_of(const Box& box) const {
+  const std::optional<View> place = sink_.place_of(box);
+  return place && (place->place == Place::host || (reader_ && reader_->fills_device()))
+             ? place
+             : std::nullopt;
 }
 
 // For one pixel.
@@ -77,7 +85,7 @@ void Transfer::open_reader(const Array& array) {
     reader_ = array.open(job_, access);
   }
 
-  if (!is_banded() && sink_.place_of(region_)) {
+  if (!is_banded() && place_of(region_)) {
     if (info_.rank == 2) layout_.tile = widened(layout_.tile, region_, job_.threads());
     if (const std::optional<Extent> stored = array.tile())
       layout_.tile = aligned(layout_.tile, *stored, region_);
@@ -114,7 +122,7 @@ void Transfer::copy_tiles() {
   std::vector<Buffer> tiles(job_.threads());
   job_.parallel_for(grid.size(), [&](Index i, int worker) {
     const Box box = grid.piece(grid.in_blocks(i));
-    if (const std::optional<View> place = sink_.place_of(box)) {
+    if (const std::optional<View> place = place_of(box)) {
       reader_->read(*place);
     } else {
       Buffer& tile = tiles[worker];

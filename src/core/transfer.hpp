@@ -22,6 +22,7 @@ class Transfer {
  private:
   bool is_banded() const { return order_ != Order::any || layout_.order == Order::rows; }
   Index bytes_per_row() const { return region_[kX].size() * info_.pixel_bytes(); }
+  std::optional<View> place_of(const Box& box) const;
   void open_reader(const Array& array);
   Effort effort_to_write() const;
   void copy_tiles();
@@ -40,8 +41,8 @@ class Transfer {
   Sink& sink_;
   Sink::Layout layout_;
   std::string stage_;
-  Order order_;
   std::unique_ptr<Reader> reader_;
+  Order order_;
   const Claim* band_claim_ = nullptr;
   std::atomic<Index> pixels_done_ = 0;
 };

@@ -282,8 +282,7 @@ void Executor::bring_in(int task, const View& out) {
   const bool is_input = pass().tasks[task].kind == Task::Kind::load;
   if (is_input && ahead_) return device_.copy(ahead_->take(), out);
   const View slot = staging_[task].next_slot(staged_shape(task, out.box));
-  const auto fills_slot = [&](const Reader* reader) { return reader->fills_device(out.box); };
-  const bool is_direct = is_input && std::ranges::all_of(run_.inputs[node], fills_slot);
+  const bool is_direct = is_input && std::ranges::all_of(run_.inputs[node], &Reader::fills_device);
   const View first = is_direct ? slot : staging_[task].on_host(slot);
   is_input ? read_input(node, first) : kept_.read(node, first);
   if (first.place != slot.place) device_.move(first, slot);

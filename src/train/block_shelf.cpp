@@ -1,25 +1,37 @@
 #include "train/block_shelf.hpp"
 
+#include "core/budget.hpp"
 #include "core/process_lock.hpp"
 
 namespace tilewise {
 
+std::shared_ptr<std::byte> BlockShelf::on_host(Index bytes) {
+  struct Held {
+    explicit Held(Index size) : budget(size), buffer(budget.allocate(size)) {}
+    Budget budget;
+    Buffer buffer;
+  };
+  const auto held = std::make_shared<Held>(bytes);
+  return {held, held->buffer.data()};
+}
+
 std::shared_ptr<std::byte> BlockShelf::take(Index bytes) const {
-  Place block;
+  Block block;
   {
     const ProcessLock lock;
-    block.swap(*place_);
+    std::swap(block, *kept_);
   }
-  if (block && block->buffer.size() != bytes) block.reset();
-  if (!block) block = std::make_unique<Block>(bytes);
-
-  const std::weak_ptr<Place> home = bytes <= largest_ ? place_ : nullptr;
-  std::byte* const data = block->buffer.data();
-  return {data, [home, lent = block.release()](std::byte*) {
-            Place returned(lent);
-            if (const std::shared_ptr<Place> place = home.lock()) {
+  if (block.bytes != bytes) {
+    block = {};
+    block = {allocate_(bytes), bytes};
+  }
+  const std::weak_ptr<Block> home = bytes <= largest_ ? kept_ : nullptr;
+  std::byte* const data = block.memory.get();
+  return {data, [home, lent = std::move(block)](std::byte*) mutable {
+            Block returned = std::move(lent);
+            if (const std::shared_ptr<Block> kept = home.lock()) {
               const ProcessLock lock;
-              place->swap(returned);
+              std::swap(*kept, returned);
             }
           }};
 }

@@ -1,30 +1,34 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 
-#include "core/budget.hpp"
+#include "core/box.hpp"
 
 namespace tilewise {
 
 /// Hands out memory that may outlive it, and keeps the last block that came back for the next
-/// request. A fresh block costs a page fault for every page.
+/// request. A fresh block costs a page fault for every page, and freeing one stalls a GPU.
 class BlockShelf {
  public:
+  using Allocate = std::function<std::shared_ptr<std::byte>(Index bytes)>;
+
   /// Blocks larger than `bytes` are not kept.
-  explicit BlockShelf(Index bytes) : largest_(bytes) {}
+  explicit BlockShelf(Index bytes, Allocate allocate = on_host)
+      : largest_(bytes), allocate_(std::move(allocate)) {}
 
   std::shared_ptr<std::byte> take(Index bytes) const;
 
  private:
   struct Block {
-    explicit Block(Index bytes) : budget(bytes), buffer(budget.allocate(bytes)) {}
-    Budget budget;
-    Buffer buffer;
+    std::shared_ptr<std::byte> memory;
+    Index bytes = 0;
   };
-  using Place = std::unique_ptr<Block>;
+  static std::shared_ptr<std::byte> on_host(Index bytes);
 
   Index largest_;
-  std::shared_ptr<Place> place_ = std::make_shared<Place>();
+  Allocate allocate_;
+  std::shared_ptr<Block> kept_ = std::make_shared<Block>();
 };
 
 }  // namespace tilewise

@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "core/memory_array.hpp"
+#include "backend/device_array.hpp"
 #include "core/parse.hpp"
 #include "core/transfer.hpp"
 #include "transform/geometry.hpp"
@@ -85,11 +85,12 @@ Pictures::Pictures(std::vector<Picture> all)
         return (*kept)[i];
       }) {}
 
-JobPlanner loading(const Array& array, std::byte* pixels) {
-  return [&array, pixels](Job& job) {
+JobPlanner loading(const Array& array, std::byte* pixels, Place place) {
+  return [&array, pixels, place](Job& job) {
     const ArrayInfo& info = array.info();
-    const auto sink = std::make_shared<MemorySink>(info, info.view(pixels, info.box()));
-    return plan_transfer(job, array, sink, "loading");
+    const DevicePixels target = {info.view(pixels, info.box()),
+                                 place == Place::host ? "cpu" : job.resources().device, false};
+    return plan_transfer(job, array, device_sink(job, info, target), "loading");
   };
 }
 

@@ -9,8 +9,8 @@ namespace tilewise {
 /// Runs a job for the caller.
 using JobRunner = std::function<void(const JobPlanner&)>;
 
-/// Plans a job that writes all of the array to `pixels`, without gaps.
-JobPlanner loading(const Array& array, std::byte* pixels);
+/// Plans a job that writes all of the array to `pixels`, without gaps. They may be on its GPU.
+JobPlanner loading(const Array& array, std::byte* pixels, Place place = Place::host);
 
 /// A list of pictures, which may be made only when they are asked for.
 class Pictures {

@@ -21,6 +21,7 @@ constexpr Index kForBatches = 2;
 constexpr Index kForShelf = 1;
 constexpr Index kForCache = 1;
 
+constexpr Index kMaskAlignment = 64;
 constexpr Index kLargestCache = 128 * kMiB;
 constexpr Index kUsualJobBytes = 12 * kMiB;
 constexpr Index kBatchesAhead = 2;  // Or as many as keep all threads busy.
@@ -52,7 +53,8 @@ Resources without_callbacks(Resources resources) {
 
 class Loader::Workers {
  public:
-  Workers(std::shared_ptr<const DataSet> data, const Order& order, Resources resources)
+  Workers(std::shared_ptr<const DataSet> data, const Order& order, Resources resources,
+          const std::optional<GpuRoom>& gpu)
       : data_(std::move(data)),
         order_(order),
         batch_size_(std::max<Index>(places_of(0).size(), 1)),
@@ -63,6 +65,9 @@ class Loader::Workers {
                               std::clamp<Index>(order.batches * batch_size_, 1, total_.threads))),
         cache_budget_(std::min(share(kForCache), kLargestCache)),
         shelf_(share(kForShelf)),
+        gpu_(gpu),
+        gpu_shelf_(gpu ? gpu->largest_batch : 0,
+                   [this](Index bytes) { return gpu_->device->allocate(bytes); }),
         untaken_(places_of(0)) {
     cache_.add_source(cache_budget_.limit(), 0);
     for (Index i = 0; i < count_; ++i) threads_.emplace_back([this] { work(); });
@@ -141,36 +146,39 @@ class Loader::Workers {
       const Report report = run_within_share(plan, pixels);
       warnings.insert(warnings.end(), report.warnings.begin(), report.warnings.end());
     };
-    const auto write = [&](const ArrayPtr& array, std::byte* to) {
-      run(loading(*array, to), array->info().box().volume());
-    };
     // Looking for tissue reads a whole level, so it gets all threads, and the others find it done.
     const JobRunner survey = [&](const JobPlanner& plan) { run(plan, kLongestSide); };
     const DataSet::Sample sample = data_->sample(order_.epoch, place, survey);
     Batch& batch = admit(number, sample);
     const Index i = place - places_of(number).begin;
     batch.samples[i] = sample;
-    write(sample.image, batch.images.get() + i * bytes_of(sample.image));
-    if (sample.mask) write(sample.mask, batch.masks.get() + i * bytes_of(sample.mask));
+    const auto write = [&](const ArrayPtr& array, std::byte* all) {
+      run(loading(*array, all + i * bytes_of(array), batch.place), array->info().box().volume());
+    };
+    write(sample.image, batch.images.get());
+    if (sample.mask) write(sample.mask, batch.masks.get());
   }
 
   // Waits until the sample's batch may have its memory.
   Batch& admit(Index number, const DataSet::Sample& sample) {
-    constexpr Index kAlignment = 64;
     const Index count = places_of(number).size();
-    const Index image_bytes = round_up(count * bytes_of(sample.image), kAlignment);
+    const Index image_bytes = round_up(count * bytes_of(sample.image), kMaskAlignment);
     const Index bytes = image_bytes + count * bytes_of(sample.mask);
     const Index ahead = std::max(kBatchesAhead, ceil_div(2 * count_, batch_size_));
+    const bool is_on_gpu = gpu_ && bytes <= gpu_->largest_batch;
+    const Index room =
+        is_on_gpu ? gpu_->bytes - GpuRoom::kBatchesInUse * gpu_->largest_batch : share(kForBatches);
 
     std::unique_lock lock(mutex_);
     Slot& slot = slots_[number];
     changed_.wait(lock, [&] {
       return stopping_ || slot.bytes > 0 || number == awaited_ ||
-             (number < due_ + ahead && held_ + bytes <= share(kForBatches));
+             (number < due_ + ahead && held_ + bytes <= room);
     });
     if (stopping_) fail(Fault::cancelled, "the loader has stopped");
     if (slot.bytes == 0) {
-      slot.batch.images = shelf_.take(bytes);
+      slot.batch.images = (is_on_gpu ? gpu_shelf_ : shelf_).take(bytes);
+      slot.batch.place = is_on_gpu ? Place::device : Place::host;
       slot.batch.masks = {slot.batch.images, slot.batch.images.get() + image_bytes};
       slot.batch.samples.resize(count);
       slot.first = sample;
@@ -215,6 +223,8 @@ class Loader::Workers {
   Budget cache_budget_;
   TileCache cache_{cache_budget_};
   BlockShelf shelf_;
+  const std::optional<GpuRoom> gpu_;
+  BlockShelf gpu_shelf_;
   std::shared_mutex running_;
 
   std::atomic<bool> stopping_ = false;
@@ -236,6 +246,10 @@ Loader::Order Loader::Order::of(Index epoch, Interval places, Index batch_size) 
           }};
 }
 
+Index Loader::batch_bytes(Index samples, Index bytes_each) {
+  return samples * bytes_each + kMaskAlignment;
+}
+
 Index Loader::least_bytes(const DataSet& data) { return budget_for(least_job_bytes(data)); }
 
 void Loader::check_budget(const DataSet& data, Index memory) {
@@ -243,8 +257,9 @@ void Loader::check_budget(const DataSet& data, Index memory) {
   if (memory != 0 && needed > memory) throw BudgetTooSmall(memory, needed);
 }
 
-Loader::Loader(std::shared_ptr<const DataSet> data, const Order& order, Resources resources)
-    : workers_(std::make_unique<Workers>(std::move(data), order, std::move(resources))),
+Loader::Loader(std::shared_ptr<const DataSet> data, const Order& order, Resources resources,
+               const std::optional<GpuRoom>& gpu)
+    : workers_(std::make_unique<Workers>(std::move(data), order, std::move(resources), gpu)),
       process_(getpid()) {}
 
 Loader::~Loader() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backend/device.hpp"
 #include "train/data_set.hpp"
 
 namespace tilewise {
@@ -9,6 +10,7 @@ struct Batch {
   std::vector<DataSet::Sample> samples;
   std::shared_ptr<std::byte> images;
   std::shared_ptr<std::byte> masks;
+  Place place = Place::host;
   std::vector<std::string> warnings;
 };
 
@@ -25,6 +27,17 @@ class Loader {
     std::function<Interval(Index)> places_of;  ///< A batch's, in the epoch.
   };
 
+  /// Memory for batches on the GPU that makes them. The device must outlive the batches.
+  struct GpuRoom {
+    static constexpr Index kBatchesInUse = 3;  ///< The caller's two, and one that has come back.
+
+    Device* device;
+    Index largest_batch;  ///< Larger ones are made on the host.
+    Index bytes;          ///< For those in use, and for those that are made ahead.
+  };
+  /// What a batch of samples of this size takes at the most.
+  static Index batch_bytes(Index samples, Index bytes_each);
+
   /// Fails, before any pixel is read, if some image does not suit the pipeline, or if `memory` is
   /// stated and too small.
   static void check_budget(const DataSet& data, Index memory);
@@ -33,7 +46,8 @@ class Loader {
   static Index least_bytes(const DataSet& data);
 
   /// Does not use the callbacks of `resources`.
-  Loader(std::shared_ptr<const DataSet> data, const Order& order, Resources resources);
+  Loader(std::shared_ptr<const DataSet> data, const Order& order, Resources resources,
+         const std::optional<GpuRoom>& gpu = {});
   Loader(const Loader&) = delete;
   ~Loader();
 

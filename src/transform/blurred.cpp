@@ -8,6 +8,7 @@
 #include "core/lender.hpp"
 #include "core/sink.hpp"
 #include "transform/border.hpp"
+#include "transform/handover.hpp"
 
 namespace tilewise {
 namespace {
@@ -60,8 +61,7 @@ class BlurReader final : public Reader {
       : job_(job),
         info_(source.info()),
         filter_(filter),
-        surround_(Surround::of(info_, border)),
-        source_(surround_.open(source, job, filter.source_box(region))),
+        source_(open_surrounded(source, job, filter.source_box(region), border)),
         device_(open_device(job)),
         piece_(default_tile(info_)),
         scratch_([this] {
@@ -85,8 +85,9 @@ class BlurReader final : public Reader {
     job_.parallel_for(pieces.size(), [&](Index i, int) { fill(out.crop(pieces[i])); });
   }
 
+  bool fills_device() const override { return device_->place() == Place::device; }
   std::optional<Pixel> plain(const Box& box) override {
-    return if_unchanged_by_filters(surround_.plain(*source_, filter_.source_box(box)), info_.dtype);
+    return if_unchanged_by_filters(source_->plain(filter_.source_box(box)), info_.dtype);
   }
 
  private:
@@ -106,17 +107,19 @@ class BlurReader final : public Reader {
   }
 
   void fill(const View& out) {
-    if (const std::optional<Pixel> pixel = plain(out.box)) return fill_pixels(out, *pixel);
+    if (const std::optional<Pixel> pixel = plain(out.box)) return device_->fill(out, *pixel);
     const auto scratch = scratch_.borrow();
     const Box from = filter_.source_box(out.box);
-    const View stack = filter_.is_deep() ? View::dense(scratch->stack.data(), DType::f32,
-                                                       out.channels, out.box.with(kZ, from[kZ]))
-                                         : out;
+    const Handover between(
+        *device_,
+        View::dense(scratch->stack.data(), DType::f32, out.channels, out.box.with(kZ, from[kZ])),
+        filter_.is_deep());
+    const View& stack = filter_.is_deep() ? between.pixels() : out;
     for (Index z = from[kZ].begin; z < from[kZ].end; ++z) {
       job_.check_cancelled();
-      const View plane = info_.view(scratch->plane.data(), from.with(kZ, {z, z + 1}));
-      surround_.read(*source_, plane);
-      device_->blur(filter_.within, plane, stack.crop(plane.box), scratch->workspace.data());
+      const Box box = from.with(kZ, {z, z + 1});
+      const Handover plane(*device_, info_.view(scratch->plane.data(), box), *source_);
+      device_->blur(filter_.within, plane.pixels(), stack.crop(box), scratch->workspace.data());
     }
     for (Index y = out.box[kY].begin; y < out.box[kY].end && filter_.is_deep(); ++y)
       device_->blur(filter_.through, slice_at(stack, y), slice_at(out, y),
@@ -126,7 +129,6 @@ class BlurReader final : public Reader {
   Job& job_;
   const ArrayInfo& info_;
   const Filters& filter_;
-  Surround surround_;
   std::unique_ptr<Reader> source_;
   std::unique_ptr<Device> device_;
   Extent piece_;

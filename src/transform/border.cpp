@@ -1,5 +1,6 @@
 #include "transform/border.hpp"
 
+#include "backend/device.hpp"
 #include "core/spill.hpp"
 
 namespace tilewise {
@@ -49,31 +50,14 @@ void reverse_along(const View& view, int axis) {
   });
 }
 
-void repeat_first_along(const View& view, int axis) {
-  View first = view;
-  first.stride[axis] = 0;
-  copy_pixels(first,
-              view.crop(view.box.with(axis, {view.box[axis].begin + 1, view.box[axis].end})));
+View mirrored_along(View view, int axis) {
+  view.data += (view.box[axis].size() - 1) * view.stride[axis];
+  view.stride[axis] *= -1;
+  return view;
 }
 
-void read_runs(Reader& reader, const std::array<Run, 3>& runs, const View& out) {
-  const Box from = {{runs[kZ].from, runs[kY].from, runs[kX].from}};
-  Box done = Box::at(out.box.origin(), from.extent());
-  reader.read(out.crop(done).moved_to(from.origin()));
-  for (const int a : {kX, kY, kZ}) {
-    done[a] = out.box[a];
-    if (runs[a].kind == Run::Kind::backward) reverse_along(out.crop(done), a);
-    if (runs[a].kind == Run::Kind::repeated) repeat_first_along(out.crop(done), a);
-  }
-}
-
-}  // namespace
-
-Surround Surround::of(const ArrayInfo& info, Border border) {
-  return {info.extent, border, make_pixel(info.dtype, info.channels, info.background)};
-}
-
-std::unique_ptr<Reader> Surround::open(const Array& array, Job& job, const Box& region) const {
+// The part of the array that reads within a region draw on.
+Box drawn_on(const Box& region, const Extent& extent, Border border) {
   Box drawn;
   for (const int a : kAxes) {
     const Interval enough = {region[a].begin, region[a].begin + 2 * extent[a]};  // Then it repeats.
@@ -83,41 +67,89 @@ std::unique_ptr<Reader> Surround::open(const Array& array, Job& job, const Box& 
       drawn[a] = hull(drawn[a], run.from);
     }
   }
-  return open_any_order(array, job, drawn.empty() ? Box::of({1, 1, 1}) : drawn);
+  return drawn.empty() ? Box::of({1, 1, 1}) : drawn;
 }
 
-std::optional<View> Surround::peek(Reader& reader, const Box& box) const {
-  return Box::of(extent).contains(box) ? reader.peek(box) : std::nullopt;
-}
+class SurroundingReader final : public Reader {
+ public:
+  SurroundingReader(const Array& array, Job& job, const Box& region, Border border, Pixel fill)
+      : all_(array.info().box()),
+        border_(border),
+        fill_(std::move(fill)),
+        source_(open_any_order(array, job, drawn_on(region, all_.extent(), border))),
+        gpu_(source_->fills_device() ? open_device(job) : nullptr) {}
 
-std::optional<Pixel> Surround::plain(Reader& reader, const Box& box) const {
-  const Box inside = intersect(box, Box::of(extent));
-  if (inside == box) return reader.plain(box);
-  if (border != Border::constant) return std::nullopt;
-  return inside.empty() || reader.plain(inside) == fill ? std::optional(fill) : std::nullopt;
+  void start() override { source_->start(); }
+
+  void read(const View& out) override {
+    if (all_.contains(out.box)) return source_->read(out);
+    const auto runs = [&](int a) { return runs_of(out.box[a], all_[a].size(), border_); };
+    const std::vector<Run> columns = runs(kX);
+    for (const Run& z : runs(kZ)) {
+      for (const Run& y : runs(kY)) {
+        for (const Run& x : columns) read_runs({z, y, x}, out.crop({{z.out, y.out, x.out}}));
+      }
+    }
+  }
+
+  bool reads_by_rows() const override { return source_->reads_by_rows(); }
+  bool fills_device() const override { return gpu_ != nullptr; }
+  std::optional<View> peek(const Box& box) override {
+    return all_.contains(box) ? source_->peek(box) : std::nullopt;
+  }
+  std::optional<Pixel> plain(const Box& box) override {
+    const Box inside = intersect(box, all_);
+    if (inside == box) return source_->plain(box);
+    if (border_ != Border::constant) return std::nullopt;
+    return inside.empty() || source_->plain(inside) == fill_ ? std::optional(fill_) : std::nullopt;
+  }
+
+ private:
+  void read_runs(const std::array<Run, 3>& runs, const View& out) {
+    const bool is_on_gpu = out.place == Place::device;
+    const Box from = {{runs[kZ].from, runs[kY].from, runs[kX].from}};
+    if (from.empty()) return is_on_gpu ? gpu_->fill(out, fill_) : fill_pixels(out, fill_);
+    Box done = Box::at(out.box.origin(), from.extent());
+    View first = out.crop(done);
+    for (const int a : kAxes) {
+      if (is_on_gpu && runs[a].kind == Run::Kind::backward) first = mirrored_along(first, a);
+    }
+    source_->read(first.moved_to(from.origin()));
+    for (const int a : {kX, kY, kZ}) {
+      done[a] = out.box[a];
+      if (!is_on_gpu && runs[a].kind == Run::Kind::backward) reverse_along(out.crop(done), a);
+      if (runs[a].kind == Run::Kind::repeated) repeat_first_along(out.crop(done), a);
+    }
+  }
+
+  void repeat_first_along(const View& view, int axis) const {
+    View first = view;
+    first.stride[axis] = 0;
+    const View rest =
+        view.crop(view.box.with(axis, {view.box[axis].begin + 1, view.box[axis].end}));
+    view.place == Place::device ? gpu_->move(first, rest) : copy_pixels(first, rest);
+  }
+
+  Box all_;
+  Border border_;
+  Pixel fill_;
+  std::unique_ptr<Reader> source_;
+  std::unique_ptr<Device> gpu_;
+};
+
+}  // namespace
+
+std::unique_ptr<Reader> open_surrounded(const Array& array, Job& job, const Box& region,
+                                        Border border, std::optional<double> fill) {
+  const ArrayInfo& info = array.info();
+  return std::make_unique<SurroundingReader>(
+      array, job, region, border,
+      make_pixel(info.dtype, info.channels, fill ? std::vector{*fill} : info.background));
 }
 
 std::optional<Pixel> if_unchanged_by_filters(std::optional<Pixel> pixel, DType dtype) {
   const bool rounds_back = size_of(dtype) < Index{sizeof(float)};
   return pixel && (rounds_back || pixel == Pixel(pixel->size())) ? pixel : std::nullopt;
-}
-
-void Surround::read(Reader& reader, const View& out) const {
-  if (Box::of(extent).contains(out.box)) return reader.read(out);
-  const auto runs = [&](int a) { return runs_of(out.box[a], extent[a], border); };
-  const std::vector<Run> columns = runs(kX);
-  for (const Run& z : runs(kZ)) {
-    for (const Run& y : runs(kY)) {
-      for (const Run& x : columns) {
-        const View part = out.crop({{z.out, y.out, x.out}});
-        if (z.from.empty() || y.from.empty() || x.from.empty()) {
-          fill_pixels(part, fill);
-        } else {
-          read_runs(reader, {z, y, x}, part);
-        }
-      }
-    }
-  }
 }
 
 }  // namespace tilewise

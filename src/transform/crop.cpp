@@ -5,13 +5,10 @@
 namespace tilewise {
 namespace {
 
-// Reads inside the source, in whatever order the source has.
-class InnerReader final : public Reader {
+class ShiftedReader final : public Reader {
  public:
-  InnerReader(const Array& source, Job& job, Access access, const Point& origin) : origin_(origin) {
-    access.region = access.region.shifted(origin);
-    source_ = source.open(job, access);
-  }
+  ShiftedReader(std::unique_ptr<Reader> source, const Point& origin)
+      : origin_(origin), source_(std::move(source)) {}
 
   void start() override { source_->start(); }
   std::vector<Box> strips() const override {
@@ -22,9 +19,7 @@ class InnerReader final : public Reader {
   void read(const View& out) override {
     source_->read(out.moved_to(out.box.shifted(origin_).origin()));
   }
-  bool fills_device(const Box& box) const override {
-    return source_->fills_device(box.shifted(origin_));
-  }
+  bool fills_device() const override { return source_->fills_device(); }
   std::optional<View> peek(const Box& box) override {
     const std::optional<View> pixels = source_->peek(box.shifted(origin_));
     return pixels ? std::optional(pixels->moved_to(box.origin())) : std::nullopt;
@@ -38,28 +33,6 @@ class InnerReader final : public Reader {
   std::unique_ptr<Reader> source_;
 };
 
-class OverhangingReader final : public Reader {
- public:
-  OverhangingReader(const Array& source, Job& job, const Box& region, const Point& origin,
-                    Border border)
-      : origin_(origin),
-        surround_(Surround::of(source.info(), border)),
-        source_(surround_.open(source, job, region.shifted(origin))) {}
-
-  void start() override { source_->start(); }
-  void read(const View& out) override {
-    surround_.read(*source_, out.moved_to(out.box.shifted(origin_).origin()));
-  }
-  std::optional<Pixel> plain(const Box& box) override {
-    return surround_.plain(*source_, box.shifted(origin_));
-  }
-
- private:
-  Point origin_;
-  Surround surround_;
-  std::unique_ptr<Reader> source_;
-};
-
 class Cropped final : public Array {
  public:
   Cropped(ArrayInfo info, ArrayPtr source, const Box& box, Border border)
@@ -68,9 +41,12 @@ class Cropped final : public Array {
   Order order() const override { return is_inner() ? source_->order() : Order::any; }
 
   std::unique_ptr<Reader> open(Job& job, const Access& access) const override {
-    if (is_inner()) return std::make_unique<InnerReader>(*source_, job, access, box_.origin());
-    return std::make_unique<OverhangingReader>(*source_, job, access.region, box_.origin(),
-                                               border_);
+    Access inner = access;
+    inner.region = access.region.shifted(box_.origin());
+    return std::make_unique<ShiftedReader>(
+        is_inner() ? source_->open(job, inner)
+                   : open_surrounded(*source_, job, inner.region, border_),
+        box_.origin());
   }
 
  private:

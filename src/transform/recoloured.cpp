@@ -6,6 +6,7 @@
 #include "core/lender.hpp"
 #include "core/sink.hpp"
 #include "core/spill.hpp"
+#include "transform/handover.hpp"
 
 namespace tilewise {
 namespace {
@@ -52,7 +53,7 @@ class RecolourReader final : public Reader {
   }
 
   bool reads_by_rows() const override { return source_->reads_by_rows(); }
-  bool fills_device(const Box& /*box*/) const override { return true; }
+  bool fills_device() const override { return device_->place() == Place::device; }
 
   void read(const View& out) override {
     const Grid pieces(out.box, shrink_to(out.box.extent(), piece_pixels_), out.box.origin());
@@ -75,14 +76,8 @@ class RecolourReader final : public Reader {
   void fill(const View& out) {
     if (const std::optional<Pixel> pixel = plain(out.box)) return device_->fill(out, *pixel);
     if (const std::optional<View> pixels = source_->peek(out.box)) return recolour(*pixels, out);
-    View pixels = from_.view(nullptr, out.box);
-    const auto on_device =
-        source_->fills_device(out.box) ? device_->borrow(pixels.batch_stride) : nullptr;
-    const auto on_host = buffers_.borrow();
-    pixels.data = on_device ? on_device.get() : on_host->data();
-    pixels.place = on_device ? Place::device : Place::host;
-    source_->read(pixels);
-    recolour(pixels, out);
+    const auto buffer = buffers_.borrow();
+    recolour(Handover(*device_, from_.view(buffer->data(), out.box), *source_).pixels(), out);
   }
 
   void recolour(const View& pixels, const View& out) {

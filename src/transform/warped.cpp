@@ -6,6 +6,7 @@
 #include "core/job.hpp"
 #include "core/lender.hpp"
 #include "transform/border.hpp"
+#include "transform/handover.hpp"
 
 namespace tilewise {
 namespace {
@@ -29,8 +30,7 @@ class WarpReader final : public Reader {
       : job_(job),
         info_(source.info()),
         warp_(warp),
-        surround_(Surround::of(info_, border)),
-        source_(surround_.open(source, job, warp.source_box(region))),
+        source_(open_surrounded(source, job, warp.source_box(region), border)),
         device_(open_device(job)),
         fenced_(std::ranges::any_of(
             warp.detour, [](const Leg& leg) { return std::holds_alternative<Fence>(leg); })),
@@ -64,7 +64,7 @@ class WarpReader final : public Reader {
                       [&](Index i, int) { fill(out.crop(pieces.piece(pieces.in_blocks(i)))); });
   }
 
-  bool fills_device(const Box& /*box*/) const override { return true; }
+  bool fills_device() const override { return device_->place() == Place::device; }
   std::optional<Pixel> plain(const Box& box) override { return plain_from(source_box(box)); }
 
  private:
@@ -73,7 +73,7 @@ class WarpReader final : public Reader {
 
   std::optional<Pixel> plain_from(const Box& from) {
     if (fenced_) return std::nullopt;
-    return if_unchanged_by_filters(surround_.plain(*source_, from), info_.dtype);
+    return if_unchanged_by_filters(source_->plain(from), info_.dtype);
   }
 
   Index staging_bytes() const { return staging_claim_.granted / job_.threads(); }
@@ -118,8 +118,7 @@ class WarpReader final : public Reader {
   // A volume's planes lie a power of two apart too often for the cache, so only one is used in
   // place.
   std::optional<View> in_place(const Box& from) {
-    const std::optional<View> pixels =
-        from[kZ].size() == 1 ? surround_.peek(*source_, from) : std::nullopt;
+    const std::optional<View> pixels = from[kZ].size() == 1 ? source_->peek(from) : std::nullopt;
     const bool addressable = pixels && from[kY].size() * pixels->stride[kY] <= kLargestWarpSource;
     return addressable ? pixels : std::nullopt;
   }
@@ -135,9 +134,7 @@ class WarpReader final : public Reader {
       return;
     }
     const auto staging = staging_.borrow();
-    const View pixels = info_.view(staging->data(), from);
-    surround_.read(*source_, pixels);
-    sample(pixels, out);
+    sample(Handover(*device_, info_.view(staging->data(), from), *source_).pixels(), out);
   }
 
   void sample(const View& pixels, const View& out) {
@@ -148,7 +145,6 @@ class WarpReader final : public Reader {
   Job& job_;
   const ArrayInfo& info_;
   const Warp& warp_;
-  Surround surround_;
   std::unique_ptr<Reader> source_;
   std::unique_ptr<Device> device_;
   bool fenced_;

@@ -96,6 +96,22 @@ def test_training_follows_the_cpu(tilewise):
         np.testing.assert_allclose(column(name, folder="cuda"), column(name, folder="cpu"), 1e-3)
 
 
+@pytest.mark.parametrize("device_memory", ["256M", "least"])
+def test_a_batchs_workers_share_the_gpu(tilewise, image, network, device_memory):
+    Path("in").mkdir()
+    for i in range(4):
+        np.save(f"in/{i}.npy", image)
+    if device_memory == "least":
+        refusal = tilewise.fails("infer net.onnx in.npy out.npy --device-memory 1M", GPU)
+        (device_memory,) = re.findall(r"--device-memory (\d+M)", refusal)
+    report = tilewise(
+        "batch infer net.onnx in out/{name}.npy --threads 2", GPU, "--device-memory", device_memory
+    )
+    assert report["workers"] == (2 if device_memory == "256M" else 1)
+    for i in range(4):
+        assert_exact(np.load(f"out/{i}.npy"), network)
+
+
 @pytest.mark.usefixtures("network")
 @pytest.mark.parametrize(
     ("setting", "flags", "status", "words"),

@@ -19,7 +19,7 @@ find_package(GTest CONFIG REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(gpu_check ${sources})
 tilewise_join_folders(gpu_check)
-target_link_libraries(gpu_check PRIVATE tilewise_stream tilewise_cudnn tilewise_cuda_headers GTest::gtest_main)
+target_link_libraries(gpu_check PRIVATE tilewise_train tilewise_cudnn tilewise_cuda_headers GTest::gtest_main)
 target_compile_options(gpu_check PRIVATE -O0)
 
 add_executable(simulated_example ${PROJECT_SOURCE_DIR}/examples/micro_batches.cpp)

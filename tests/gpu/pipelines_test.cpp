@@ -9,6 +9,9 @@
 #include "rig.hpp"
 #include "stream/executor.hpp"
 #include "stream/network_claim.hpp"
+#include "train/loader.hpp"
+#include "transform/blurred.hpp"
+#include "transform/crop.hpp"
 #include "transform/recoloured.hpp"
 #include "transform/warped.hpp"
 
@@ -21,6 +24,13 @@ ArrayPtr augmented(const ArrayPtr& image) {
   const Warp turn = {.to_source = {{{{1, 0, 0, 0}, {0, 0.98, 0.02, -1.5}, {0, -0.02, 0.98, 3}}}}};
   return recoloured(warped(image, turn, Border::reflect, image->info()), colour::Noise{1, 0.1},
                     kChannels, image->info());
+}
+
+// Each kind of step, after each kind of border.
+ArrayPtr through_all_steps(const ArrayPtr& image, Border border) {
+  const Box all = image->info().box();
+  const ArrayPtr soft = blurred(augmented(augmented(image)), {0, 1.5, 1}, border);
+  return augmented(crop(soft, all.shifted({0, -7, 9}), border));
 }
 
 struct Ran {
@@ -100,7 +110,7 @@ TEST(Pipelines, ArraysMayBeginAndEndOnTheGpu) {
   const ArrayInfo& info = image->info();
   const auto write = [&](const ArrayPtr& array, const View& to, const std::string& device) {
     run_job(on(device), [&](Job& job) {
-      return plan_transfer(job, *array, device_sink(job, info, to, device), "");
+      return plan_transfer(job, *array, device_sink(job, info, {to, device}), "");
     });
   };
   const Held expected(DType::f32, kChannels, info.box());
@@ -109,9 +119,25 @@ TEST(Pipelines, ArraysMayBeginAndEndOnTheGpu) {
   const Placed second(*rig.gpu, actual.view);
   write(augmented(image), expected.view, "cpu");
   write(image, first.view, "cuda");
-  write(augmented(device_array(info, first.view, "cuda:0", {})), second.view, "cuda");
+  write(augmented(device_array(info, {first.view, "cuda:0"}, {})), second.view, "cuda");
   rig.gpu->move(second.view, actual.view);
   expect_near(actual, expected);
+}
+
+TEST(Pipelines, BordersOfTilesOnTheGpuAreTheCpus) {
+  const ArrayPtr image = random_image(11, 13, kChannels, 1);
+  for (const Border border : {Border::constant, Border::edge, Border::reflect, Border::wrap}) {
+    const ArrayPtr array = through_all_steps(image, border);
+    const auto pixels_on = [&](const std::string& device) {
+      const Held pixels(DType::f32, kChannels, array->info().box());
+      run_job(on(device), [&](Job& job) {
+        return plan_transfer(job, *array, std::make_shared<MemorySink>(array->info(), pixels.view),
+                             "");
+      });
+      return pixels;
+    };
+    expect_near(pixels_on("cuda"), pixels_on("cpu"));
+  }
 }
 
 // These count what only the simulator can see.
@@ -126,12 +152,36 @@ class Simulated : public testing::Test {
 
 TEST_F(Simulated, AugmentedTilesGoIntoANetworkWithoutComingBack) {
   const Graph graph = graph_of(unet(), kRows);
-  const Ran ran =
-      run_graph(graph, augmented(random_image(kRows, kWidth, kChannels, 1)), on("cuda"), true);
+  const Ran ran = run_graph(
+      graph, through_all_steps(random_image(kRows, kWidth, kChannels, 1), Border::reflect),
+      on("cuda"), true);
   EXPECT_EQ(probe_->downloaded_bytes, ran.output.view.batch_stride);
   EXPECT_EQ(probe_->pageable_copies, 0);
   // The host waits for an idle GPU only to end a strip.
   EXPECT_LE(probe_->drains, volume(ran.schedule.passes.back().strips));
+}
+
+TEST_F(Simulated, BatchesThatAreMadeAheadStayOnTheGpu) {
+  const ArrayPtr image = augmented(random_image(8, 9, kChannels, 1));
+  const auto data = std::make_shared<DataSet>(DataSet{.images = std::vector(12, Picture(image))});
+  Rig rig;
+  Budget& budget = rig.gpu->budget();
+  const Index largest = Loader::batch_bytes(2, bytes_of(image));
+  const Index room = (Loader::GpuRoom::kBatchesInUse + 1) * largest;
+  Loader loader(data, Loader::Order::of(0, {0, 12}, 2), on("cuda"),
+                {{rig.gpu.get(), largest, room}});
+  std::optional<Batch> batch;
+  for (int i = 0; i < 6; ++i) EXPECT_EQ((batch = loader.next({})).value().place, Place::device);
+  EXPECT_EQ(probe_->downloaded_bytes, 0);
+  EXPECT_LE(budget.peak(), room);
+
+  const Held expected(DType::f32, kChannels, image->info().box());
+  const Held actual = expected.twin();
+  run_job(on("cpu"), loading(*image, expected.view.data));
+  View last = image->info().view(batch.value().images.get() + bytes_of(image), image->info().box());
+  last.place = Place::device;
+  rig.gpu->move(last, actual.view);
+  expect_near(actual, expected);
 }
 
 TEST_F(Simulated, BlankTilesAreNotUploaded) {

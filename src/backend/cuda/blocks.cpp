@@ -2,36 +2,48 @@
 
 #include <map>
 #include <mutex>
+#include <utility>
 
 #include "backend/cuda/shuttle.hpp"
 
 namespace tilewise::cuda {
+namespace {
 
-std::shared_ptr<std::byte> borrow_block(const Gpu& gpu, Index bytes) {
+std::shared_ptr<std::byte> borrow_block(const Gpu& gpu) {
   struct Shelf {
     std::vector<std::shared_ptr<std::byte>> idle;
     int count = 0;
   };
   static std::mutex mutex;
   static auto& shelves = *new std::map<int, Shelf>;  // Never destroyed, as the GPUs are not.
-  thread_local bool holds_one = false;
 
   const std::lock_guard lock(mutex);
   Shelf& shelf = shelves[gpu.number()];
-  if (bytes > kBlockBytes || holds_one || (shelf.idle.empty() && shelf.count == Shuttle::kMost))
-    return nullptr;
   if (shelf.idle.empty()) {
+    if (shelf.count == Shuttle::kMost) return nullptr;
     shelf.idle.push_back(gpu.allocate(kBlockBytes));
     ++shelf.count;
   }
   const std::shared_ptr<std::byte> block = std::move(shelf.idle.back());
   shelf.idle.pop_back();
-  holds_one = true;
   return {block.get(), [&shelf, block](std::byte*) {
             const std::lock_guard returning(mutex);
             shelf.idle.push_back(block);
-            holds_one = false;
           }};
+}
+
+}  // namespace
+
+std::shared_ptr<std::byte> borrow_room(const Gpu& gpu, Index bytes) {
+  thread_local std::weak_ptr<std::byte> held;
+  thread_local Index used = 0;
+  const Index room = Shuttle::room_for(bytes);
+  if (used + room > kBlockBytes) return nullptr;
+  const std::shared_ptr<std::byte> block = used > 0 ? held.lock() : borrow_block(gpu);
+  if (!block) return nullptr;
+  held = block;
+  return {block.get() + std::exchange(used, used + room),
+          [block, room](std::byte*) { used -= room; }};
 }
 
 }  // namespace tilewise::cuda

@@ -5,10 +5,10 @@
 
 namespace tilewise::cuda {
 
-inline constexpr Index kBlockBytes = kMiB;
+inline constexpr Index kBlockBytes = 4 * kMiB;
 
-/// Memory in which a tile waits between two trips. Blocks are kept for the next caller, as freeing
-/// one would stall the GPU. A thread holds one at most. Null if it has one, or for too many bytes.
-std::shared_ptr<std::byte> borrow_block(const Gpu& gpu, Index bytes);
+/// Memory in which a tile waits between two trips. A thread stacks its tiles in one block, which is
+/// then kept for the next, as freeing it would stall the GPU. Null if there is no room.
+std::shared_ptr<std::byte> borrow_room(const Gpu& gpu, Index bytes);
 
 }  // namespace tilewise::cuda

@@ -20,6 +20,9 @@ constexpr Index kMovePieceBytes = kMiB;
 
 bool is_convolution(const Layer& layer) { return is_one_of<Convolution, FilterGradient>(layer.op); }
 
+// A loader's threads may have theirs too.
+Index shuttles_for(int threads) { return std::min(2 * threads, Shuttle::kMost); }
+
 // NVIDIA's libraries take host memory when they are first used, and only measuring tells how much.
 std::atomic<Index> library_growth = 0;
 
@@ -64,15 +67,9 @@ class CudaDevice final : public Device {
  public:
   CudaDevice(Job& job, int number) : job_(job), gpu_(Gpu::numbered(number)) {
     if (job.device_budget() != nullptr) return;
-    Index limit = job.resources().device_memory;
-    if (limit == 0) {
-      // Coarse, so that plans do not change with what others happen to hold.
-      const auto half = static_cast<size_t>(gpu_.free_bytes() / 2 / job.resources().processes);
-      limit = std::min(static_cast<Index>(std::bit_floor(half)), kLargestDefault);
-    }
-    // A loader's threads may have theirs too.
-    const Index shuttles = std::min(2 * job.threads(), Shuttle::kMost);
-    job.open_device_budget(limit).reserve(shuttles * (Shuttle::kBytes + kBlockBytes));
+    const Index shuttles = shuttles_for(job.threads());
+    job.open_device_budget(needs_of(job.resources(), number).device_memory)
+        .reserve(shuttles * (Shuttle::kBytes + kBlockBytes));
     if (job.resources().whole_process)
       job.budget().reserve(shuttles * Shuttle::kBytes + library_bytes());
   }
@@ -86,7 +83,7 @@ class CudaDevice final : public Device {
   std::optional<double> seconds_per_byte() const override { return 1 / gpu_.bytes_per_second(); }
 
   std::shared_ptr<std::byte> allocate(Index bytes) override { return queue().allocate(bytes); }
-  std::shared_ptr<std::byte> borrow(Index bytes) override { return borrow_block(gpu_, bytes); }
+  std::shared_ptr<std::byte> borrow(Index bytes) override { return borrow_room(gpu_, bytes); }
 
   void copy(const View& from, const View& to) override {
     queue().launch(Domain::of(to.crop(from.box)), kernel::Copy{Tensor::of(from), Tensor::of(to)});
@@ -136,16 +133,30 @@ class CudaDevice final : public Device {
 
  private:
   // Readers that only warp or recolour never need one.
-  Queue& queue() { return queue_ ? *queue_ : queue_.emplace(gpu_, budget()); }
+  Queue& queue() {
+    std::call_once(has_queue_, [this] { queue_.emplace(gpu_, budget()); });
+    return *queue_;
+  }
 
   Job& job_;
   const Gpu& gpu_;
+  std::once_flag has_queue_;
   std::optional<Queue> queue_;
 };
 
 }  // namespace
 
 int count_gpus() { return Gpu::count(); }
+
+GpuNeeds needs_of(const Resources& resources, int number) {
+  GpuNeeds needs = {resources.device_memory, shuttles_for(resources.threads) * Shuttle::kBytes};
+  if (needs.device_memory > 0) return needs;
+  // Coarse, so that plans do not change with what others happen to hold.
+  const auto half =
+      static_cast<size_t>(Gpu::numbered(number).free_bytes() / 2 / resources.processes);
+  needs.device_memory = std::min(static_cast<Index>(std::bit_floor(half)), kLargestDefault);
+  return needs;
+}
 
 std::unique_ptr<Device> make_device(Job& job, int number) {
   counting_growth(job, [&] { Gpu::numbered(number); });

@@ -1,6 +1,6 @@
 // Small files gain most from running side by side, as planning, opening and closing each take one
 // thread. Large ones need all of the memory. So a rank has several workers where that is predicted
-// to be faster.
+// to be faster. On a GPU, they decode and encode their files while it runs another's layers.
 
 #include "cluster/batch/batch.hpp"
 
@@ -13,6 +13,7 @@
 #include "api/recipe.hpp"
 #include "api/rehearsal.hpp"
 #include "api/saving.hpp"
+#include "backend/device.hpp"
 #include "cluster/batch/dispatch.hpp"
 #include "cluster/batch/receipt.hpp"
 #include "core/machine.hpp"
@@ -25,6 +26,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr Index kBatchSundryBytes = 8 * kMiB;  // Libraries that the first file of a format loads.
+constexpr Index kMostTried = 3;                // Files, to find one that can be planned.
+constexpr int kMostOnOneGpu = 4;
 
 // An error names the input, and may name the output.
 Index bytes_of_outcomes(const Errands& errands) {
@@ -66,22 +69,25 @@ class Workshop {
         whole_(Allowance(given, Allowance::Term::brief).resources()) {
     whole_.on_progress = {};
     whole_.on_warning = {};
-    if (!whole_.whole_process || is_on_gpu()) return;
+    const GpuNeeds gpu = gpu_needs(whole_);
+    whole_.device_memory = gpu.device_memory;
+    if (!std::exchange(whole_.whole_process, false)) return;
+    if (is_on_gpu()) load_libraries();
     malloc_trim(0);
-    held_ = round_up(resident_bytes() + bytes_of_outcomes(errands) + kBatchSundryBytes, kMiB);
+    held_ = round_up(
+        resident_bytes() + gpu.pinned_bytes + bytes_of_outcomes(errands) + kBatchSundryBytes, kMiB);
     if (held_ >= whole_.memory) throw BudgetTooSmall(whole_.memory, held_ + kIdleProcessBytes);
     whole_.memory -= held_;
-    whole_.whole_process = false;
   }
 
   // Judges by a file of middling size. `order` goes from the largest.
   int choose_workers(std::span<const Index> order, int ranks) {
-    constexpr size_t kMostTried = 3;
-    const auto share =
-        static_cast<int>(std::min<Index>(ceil_div(errands_.size(), ranks), whole_.threads));
+    const auto share = static_cast<int>(
+        std::min<Index>(ceil_div(errands_.size(), ranks),
+                        is_on_gpu() ? std::min(whole_.threads, kMostOnOneGpu) : whole_.threads));
     const std::span<const Index> middle = order.subspan(order.size() / 2);
-    for (const Index typical : middle.first(std::min(middle.size(), kMostTried))) {
-      if (share == 1 || is_on_gpu() || whole_.objective == Objective::memory) break;
+    for (const Index typical : middle.first(std::min(std::ssize(middle), kMostTried))) {
+      if (share == 1 || whole_.objective == Objective::memory) break;
       const double longest = static_cast<double>(errands_.bytes(order.front())) /
                              static_cast<double>(std::max<Index>(errands_.bytes(typical), 1));
       double least = HUGE_VAL;
@@ -89,7 +95,8 @@ class Workshop {
         const double rounds =
             std::max(static_cast<double>(ceil_div(errands_.size(), Index{ranks} * count)), longest);
         const double seconds = rounds * seconds_for(errands_[typical], count);
-        if (seconds < least) workers_ = count;
+        // A lone worker would leave a GPU idle between files.
+        if (seconds < least && (count > 1 || !is_on_gpu() || least == HUGE_VAL)) workers_ = count;
         least = std::min(least, seconds);
       }
       if (least < HUGE_VAL) break;
@@ -119,9 +126,17 @@ class Workshop {
  private:
   bool is_on_gpu() const { return whole_.device != "cpu"; }
 
+  // Planning a file does, and only measuring tells what NVIDIA's libraries then hold.
+  void load_libraries() const {
+    for (Index i = 0; i < std::min(errands_.size(), kMostTried); ++i) {
+      if (seconds_for(errands_[i], 1) < HUGE_VAL) return;
+    }
+  }
+
   Resources share_for(const Errand& errand, int workers) const {
     Resources share = whole_;
     share.memory = std::max<Index>(whole_.memory / workers, 1);
+    share.device_memory = ceil_div(whole_.device_memory, workers);
     share.threads = whole_.threads / workers;
     share.trace = errand.settings.resources.trace;
     return share;
@@ -167,8 +182,8 @@ class Workshop {
     try {
       const std::shared_lock beside_others(turns_);
       return save(share_for(errand, workers_));
-    } catch (const BudgetTooSmall&) {
-      if (workers_ == 1) throw;
+    } catch (const Error& error) {
+      if (workers_ == 1 || error.kind() != Fault::budget) throw;
     }
     const std::lock_guard alone(turns_);
     return save(share_for(errand, 1));
@@ -184,9 +199,9 @@ class Workshop {
 
 }  // namespace
 
-std::vector<Outcome> run_batch(Group& group, const Errands& errands, const BatchRecipe& recipe,
-                               const Resources& resources,
-                               const std::function<void(Index, const Outcome&)>& on_outcome) try {
+BatchReport run_batch(Group& group, const Errands& errands, const BatchRecipe& recipe,
+                      const Resources& resources,
+                      const std::function<void(Index, const Outcome&)>& on_outcome) try {
   std::vector<Index> order(errands.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater{}, [&](Index i) { return errands.bytes(i); });
@@ -206,7 +221,7 @@ std::vector<Outcome> run_batch(Group& group, const Errands& errands, const Batch
   for (int i = 1; i < count; ++i) workers.emplace_back(workshop.threads()).push(work);
   work();
   for (Conveyor& worker : workers) worker.wait(0);
-  return dispatch.finish();
+  return {dispatch.finish(), count};
 } catch (const Error& error) {
   if (error.kind() != Fault::cancelled) throw;
   fail(Fault::cancelled, "interrupted; run this again to do the files that are left");

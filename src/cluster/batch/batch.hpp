@@ -18,10 +18,15 @@ struct Outcome {
   std::vector<std::string> warnings;
 };
 
+struct BatchReport {
+  std::vector<Outcome> outcomes;  ///< Only the root has them.
+  int workers = 0;                ///< This rank's.
+};
+
 /// Collective. Hands the files to whichever worker is free, the largest first. The root is told of
-/// each as it ends, one at a time, and gets all outcomes.
-std::vector<Outcome> run_batch(Group& group, const Errands& errands, const BatchRecipe& recipe,
-                               const Resources& resources,
-                               const std::function<void(Index errand, const Outcome&)>& on_outcome);
+/// each as it ends, one at a time.
+BatchReport run_batch(Group& group, const Errands& errands, const BatchRecipe& recipe,
+                      const Resources& resources,
+                      const std::function<void(Index errand, const Outcome&)>& on_outcome);
 
 }  // namespace tilewise

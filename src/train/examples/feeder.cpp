@@ -2,8 +2,8 @@
 
 #include <set>
 
+#include "backend/device_array.hpp"
 #include "core/fail.hpp"
-#include "core/memory_array.hpp"
 #include "transform/geometry.hpp"
 #include "transform/normalize.hpp"
 
@@ -42,10 +42,12 @@ std::string kind_of(const Picture& picture) {
               info.sources.front().extension().string());
 }
 
-ArrayPtr loaded(const ArrayPtr& lazy, const std::shared_ptr<std::byte>& batch, Index number) {
+ArrayPtr loaded(const ArrayPtr& lazy, const std::shared_ptr<std::byte>& batch, Index number,
+                const std::string& device) {
   if (!lazy) return nullptr;
   const ArrayInfo& info = lazy->info();
-  return memory_array(info, info.view(batch.get() + number * bytes_of(lazy), info.box()), batch);
+  return device_array(
+      info, {info.view(batch.get() + number * bytes_of(lazy), info.box()), device, false}, batch);
 }
 
 // The slide's own tissue, moved as the slide is. Nothing if none of it is left.
@@ -172,8 +174,12 @@ Feed Feeder::feed_of(std::span<const DataSet::Sample> samples) const {
   return feed;
 }
 
+Index Feeder::largest_batch() const {
+  return prefetches_ ? Loader::batch_bytes(together_, sample_bytes_) : 0;
+}
+
 // The one in use, and the one that takes its place.
-Index Feeder::batch_bytes() const { return prefetches_ ? Index{2} * together_ * sample_bytes_ : 0; }
+Index Feeder::batch_bytes() const { return 2 * largest_batch(); }
 
 Index Feeder::least_bytes(int threads) const {
   if (prefetches_) {
@@ -208,14 +214,14 @@ Effort Feeder::effort_per_pixel() const {
 }
 
 Feeder::Cursor::Cursor(const Feeder& feeder, Index epoch, std::vector<Interval> feeds,
-                       const Resources& resources)
+                       const Resources& resources, const std::optional<Loader::GpuRoom>& gpu)
     : feeder_(feeder), epoch_(epoch), feeds_(std::move(feeds)), resources_(resources) {
   if (!feeder.prefetches_) return;
   Resources own = resources;
   own.memory -= feeder.batch_bytes() + (resources_.memory = kReaderBytes);
   loader_.emplace(feeder.data_,
                   Loader::Order{epoch, std::ssize(feeds_), [this](Index i) { return feeds_[i]; }},
-                  own);
+                  own, gpu);
 }
 
 Feed Feeder::Cursor::next() {
@@ -224,11 +230,12 @@ Feed Feeder::Cursor::next() {
   if (loader_) {
     Batch batch = loader_->next(resources_.cancelled).value();
     std::ranges::for_each(batch.warnings, resources_.on_warning);
+    const std::string device = batch.place == Place::host ? "cpu" : resources_.device;
     for (const DataSet::Sample& lazy : batch.samples) {
       const Index i = std::ssize(samples);
       samples.push_back({.source = lazy.source,
-                         .image = loaded(lazy.image, batch.images, i),
-                         .mask = loaded(lazy.mask, batch.masks, i)});
+                         .image = loaded(lazy.image, batch.images, i, device),
+                         .mask = loaded(lazy.mask, batch.masks, i, device)});
     }
   }
   const Interval places = feeds_.at(taken_++);

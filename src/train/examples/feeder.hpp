@@ -35,6 +35,8 @@ class Feeder {
   bool uses_tissue() const { return uses_tissue_; }
   Index least_bytes(int threads) const;
   Index wanted_bytes(int threads) const;
+  /// Of the batches that are made ahead, if they are.
+  Index largest_batch() const;
   Effort effort_per_pixel() const;
   /// Masks are divided by this.
   void set_mask_unit(double unit) { *mask_unit_ = unit; }
@@ -44,7 +46,7 @@ class Feeder {
    public:
     /// Each feed's places are given. The resources state the memory for all that they need.
     Cursor(const Feeder& feeder, Index epoch, std::vector<Interval> feeds,
-           const Resources& resources);
+           const Resources& resources, const std::optional<Loader::GpuRoom>& gpu);
 
     Feed next();
     /// For a feed's job.

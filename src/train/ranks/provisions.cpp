@@ -39,15 +39,22 @@ Provisions::Provisions(Job& job, const Course& course, const RankGrid& grid, int
   Index least = 0;
   Index wanted = 0;
   Index stored = 0;
+  Index batch = 0;
   for (const Feeder* feeder : course.feeders()) {
     const Examples& examples = feeder->examples();
     least = std::max(least, feeder->least_bytes(job.threads()));
     wanted = std::max(wanted, feeder->wanted_bytes(job.threads()));
+    batch = std::max(batch, feeder->largest_batch());
     stored += feeder->stored_bytes() + examples.count * kBytesPerExample * grid.lane_size();
     budget.reserve(examples.count * (examples.alike ? 0 : kBytesPerExample) +
                    std::ssize(examples.values) * Index{sizeof(float)});
   }
   feeds_ = &budget.claim(least, wanted);
+  if (Device& device = runner_.device(); device.place() == Place::device) {
+    constexpr Index kInUse = Loader::GpuRoom::kBatchesInUse;
+    batches_on_gpu_ =
+        &device.budget().claim(kInUse * batch, (kInUse + 2 * Index{job.threads()}) * batch);
+  }
   const ClusterConfig::Cache cache = cache_for(cluster, grid);
   // Tiles do not fall evenly.
   cache_ = &budget.claim(PooledCache::least_bytes(cache == ClusterConfig::Cache::zstd),
@@ -90,6 +97,11 @@ Resources Provisions::feed_resources() const {
   own.on_progress = {};
   own.on_warning = [this](std::string_view message) { job_.warn(std::string(message)); };
   return own;
+}
+
+std::optional<Loader::GpuRoom> Provisions::gpu_room(const Feeder& feeder) const {
+  if (batches_on_gpu_ == nullptr) return std::nullopt;
+  return {{&runner_.device(), feeder.largest_batch(), batches_on_gpu_->granted}};
 }
 
 Provisions::Ways& Provisions::Ways::operator|=(const Ways& other) {

@@ -28,6 +28,7 @@ class Provisions {
   Index unused_by(const Schedule& schedule) const { return network_->unused_by(schedule); }
   Index cache_bytes() const { return cache_->granted; }
   Resources feed_resources() const;
+  std::optional<Loader::GpuRoom> gpu_room(const Feeder& feeder) const;
 
   /// What the feeder's largest feed takes on the runner's basis. Endless if it does not fit.
   struct Ways {
@@ -52,6 +53,7 @@ class Provisions {
   GraphRunner runner_;
   Grant least_{0, 0};
   const Claim* feeds_;
+  const Claim* batches_on_gpu_ = nullptr;
   const Claim* cache_;
   std::optional<NetworkClaim> network_;
 };

@@ -52,7 +52,8 @@ void Worker::begin(Index epoch, Interval steps) {
     append_places(
         steps_.emplace_back(rota_.turns({step * size, std::min((step + 1) * size, count)}, lane_)),
         feeds);
-  cursor_.emplace(*course_.training, epoch, std::move(feeds), provisions_.feed_resources());
+  cursor_.emplace(*course_.training, epoch, std::move(feeds), provisions_.feed_resources(),
+                  provisions_.gpu_room(*course_.training));
 }
 
 Findings Worker::learn(const GradientSink& sink) {
@@ -102,7 +103,8 @@ Tallies Worker::evaluate(const Feeder& feeder, Index count, const std::string& s
   const bool validates = feeder.purpose() == Feeder::Purpose::validation;
   std::vector<Interval> feeds;
   append_places(Rota(grid_.lanes, feeder.together(), 0).turns({0, count}, lane_), feeds);
-  Feeder::Cursor cursor(feeder, 0, feeds, provisions_.feed_resources());
+  Feeder::Cursor cursor(feeder, 0, feeds, provisions_.feed_resources(),
+                        provisions_.gpu_room(feeder));
   Tallies tallies;
   for (Index i = 0; i < std::ssize(feeds); ++i) {
     report(stage, i, std::ssize(feeds));
