@@ -214,7 +214,11 @@ const ConvolutionCase kConvolutions[] = {{{3, 1, 1, 1, 1}, 2, {3, 5}, 8},
                                          {{3, 2, 1, 0, 1}, 3, {2}, 4},
                                          {{3, 1, 2, 2, 2}, 2, {6}, 4, 2},
                                          {{3, 2, 1, 1, 1}, 2, {6}, 6, 6},
-                                         {{2, 3}, 2, {3}, 2}};
+                                         {{2, 3}, 2, {3}, 2},
+                                         {{3, 1, 1, 0, 2}, 3, {2}, 3},
+                                         {{2, 2}, 2, {8}, 4},
+                                         {{2, 2, 1, 1, 0}, 3, {3}, 2},
+                                         {{1}, 2, {8}, 12}};
 
 // The sizes that a window slides over, and that it makes.
 std::array<Extent, 2> sizes_of(const ConvolutionCase& shape) {
@@ -256,7 +260,8 @@ TEST_F(Layers, ConvolutionsInEveryPrecision) {
         check(op, inputs, shape.outs, to, precision, share);
     }
   }
-  for (const Algorithm name : {"direct", "cublas", "cudnn-precomputed", "cudnn-data"})
+  for (const Algorithm name :
+       {"direct", "cublas", "cublas-winograd", "cudnn-precomputed", "cudnn-data"})
     EXPECT_TRUE(used_.contains(name)) << name;
 }
 

@@ -26,8 +26,8 @@ constexpr Index kSharedSlots = 192;
 constexpr Index kMostBlockBytes = 16 * kMiB;
 
 std::unique_ptr<Packing> packing_for(const FilterGradient& op, Algorithm algorithm) {
-  if (algorithm == "winograd-2") return winograd_packing(op, winograd::Scheme::f2x3);
-  if (algorithm == "winograd-4") return winograd_packing(op, winograd::Scheme::f4x3);
+  if (algorithm == "winograd-2") return winograd_packing(op, schemes::Scheme::f2x3);
+  if (algorithm == "winograd-4") return winograd_packing(op, schemes::Scheme::f4x3);
   return window_packing(op);
 }
 

@@ -123,7 +123,7 @@ class WinogradPacking final : public Packing {
  public:
   static constexpr Index kSide = 3;
 
-  WinogradPacking(const FilterGradient& op, winograd::Scheme scheme)
+  WinogradPacking(const FilterGradient& op, schemes::Scheme scheme)
       : op_(op),
         tiling_(scheme, kSide),
         matrix_(tiling_.filter_matrix()),
@@ -193,7 +193,7 @@ class WinogradPacking final : public Packing {
 
   const FilterGradient& op_;
   Index lanes_ = lanes();
-  winograd::Tiling tiling_;
+  schemes::Tiling tiling_;
   std::vector<double> matrix_;
   Index plane_vectors_;
 };
@@ -204,7 +204,7 @@ std::unique_ptr<Packing> window_packing(const FilterGradient& op) {
   return std::make_unique<WindowPacking>(op);
 }
 
-std::unique_ptr<Packing> winograd_packing(const FilterGradient& op, winograd::Scheme scheme) {
+std::unique_ptr<Packing> winograd_packing(const FilterGradient& op, schemes::Scheme scheme) {
   const auto suits = [](const Window& window) {
     return window.kernel == WinogradPacking::kSide && window.stride == 1 && window.dilation == 1;
   };

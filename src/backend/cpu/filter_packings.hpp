@@ -25,6 +25,6 @@ class Packing {
 /// Copies each pixel's window (im2col).
 std::unique_ptr<Packing> window_packing(const FilterGradient& op);
 /// Null unless the kernel's planes are 3 x 3, with no stride, dilation or groups.
-std::unique_ptr<Packing> winograd_packing(const FilterGradient& op, winograd::Scheme scheme);
+std::unique_ptr<Packing> winograd_packing(const FilterGradient& op, schemes::Scheme scheme);
 
 }  // namespace tilewise::cpu::filters

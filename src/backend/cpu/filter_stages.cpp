@@ -85,14 +85,14 @@ struct Transform {
 };
 
 template <bool kIsTile>
-void to_points(winograd::Scheme scheme, const View& view, const Point& corner, float* to,
+void to_points(schemes::Scheme scheme, const View& view, const Point& corner, float* to,
                const Operand& operand) {
-  (scheme == winograd::Scheme::f2x3
+  (scheme == schemes::Scheme::f2x3
        ? Transform<AtRoots<4, 2>, kIsTile>::of_view
        : Transform<AtRoots<6, 4>, kIsTile>::of_view)(view, corner, to, operand);
 }
 
-void transform_square(bool is_tile, winograd::Scheme scheme, const View& view, const Point& corner,
+void transform_square(bool is_tile, schemes::Scheme scheme, const View& view, const Point& corner,
                       float* to, const Operand& operand) {
   (is_tile ? to_points<true> : to_points<false>)(scheme, view, corner, to, operand);
 }
@@ -209,12 +209,12 @@ void filters::pack(const float* from, Index step, Index count, Index values, flo
   HWY_DYNAMIC_DISPATCH(pack_pixels)(from, step, count, values, to, vector_stride);
 }
 
-void filters::tile_to_points(winograd::Scheme scheme, const View& view, const Point& corner,
+void filters::tile_to_points(schemes::Scheme scheme, const View& view, const Point& corner,
                              float* to, const Operand& operand) {
   HWY_DYNAMIC_DISPATCH(transform_square)(true, scheme, view, corner, to, operand);
 }
 
-void filters::patch_to_points(winograd::Scheme scheme, const View& view, const Point& corner,
+void filters::patch_to_points(schemes::Scheme scheme, const View& view, const Point& corner,
                               float* to, const Operand& operand) {
   HWY_DYNAMIC_DISPATCH(transform_square)(false, scheme, view, corner, to, operand);
 }

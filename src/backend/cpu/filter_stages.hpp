@@ -1,7 +1,7 @@
 #pragma once
 
-#include "backend/cpu/schemes.hpp"
 #include "backend/gradient_ops.hpp"
+#include "backend/schemes.hpp"
 #include "core/view.hpp"
 
 // The vector loops of `FilterGradient`. A block of pixels or tiles, which are its slots, is packed
@@ -30,9 +30,9 @@ void pack(const float* from, Index step, Index count, Index values, float* to, I
 
 /// Takes a tile of the first input, or a patch of the second, to the points of one slot. What lies
 /// outside the view is 0.
-void tile_to_points(winograd::Scheme scheme, const View& view, const Point& corner, float* to,
+void tile_to_points(schemes::Scheme scheme, const View& view, const Point& corner, float* to,
                     const Operand& operand);
-void patch_to_points(winograd::Scheme scheme, const View& view, const Point& corner, float* to,
+void patch_to_points(schemes::Scheme scheme, const View& view, const Point& corner, float* to,
                      const Operand& operand);
 
 struct Product {

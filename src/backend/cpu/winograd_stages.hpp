@@ -2,8 +2,8 @@
 
 #include <span>
 
-#include "backend/cpu/schemes.hpp"
 #include "backend/forward_ops.hpp"
+#include "backend/schemes.hpp"
 #include "core/view.hpp"
 
 // The three vector stages of Winograd and FFT convolution, on a block of tiles. At each point the
@@ -14,6 +14,8 @@
 // [lane], and weights [point][panel of two output vectors][input channel][2 x lanes].
 
 namespace tilewise::cpu::winograd {
+
+using namespace schemes;
 
 /// What the instruction set's registers hold.
 struct Registers {

@@ -2,6 +2,7 @@
 
 #include "backend/cuda/direct_layers.hpp"
 #include "backend/cuda/engines.hpp"
+#include "backend/cuda/winograd_layers.hpp"
 #include "core/fail.hpp"
 
 namespace tilewise::cuda {
@@ -128,6 +129,17 @@ Engines engines_for(Queue& queue, const Problem& problem) {
   return engines.empty() ? cudnn_engines(queue, problem) : engines;
 }
 
+bool lie_alike(const Tensor& own, const Tensor& packed, Interval samples) {
+  constexpr Index kAlignment = 16;
+  const auto is_alike = [&](int a) {
+    return own.box[a].size() == 1 || own.stride[a] == packed.stride[a];
+  };
+  return own.box == packed.box && own.channels == packed.channels &&
+         own.channel_stride == packed.channel_stride && std::ranges::all_of(kAxes, is_alike) &&
+         (samples.size() == 1 || own.batch_stride == packed.batch_stride) &&
+         (own.data + samples.begin * own.batch_stride) % kAlignment == 0;
+}
+
 // Runs an engine on as much of a call at a time as the method's workspace holds.
 class PackedLayer {
  public:
@@ -159,39 +171,47 @@ class PackedLayer {
   }
 
   std::pair<Domain, kernel::Runs> in_runs(const Domain& values) const {
-    if (engine_->traits.channels_last) return {values, {}};
-    const Index runs = ceil_div(values.channels, kernel::Runs::kChannels);
-    return {{{values.samples.begin * runs, values.samples.end * runs}, values.box},
-            {runs, values.channels}};
+    const Index pairs = ceil_div(values.channels, kernel::Runs::kPairChannels);
+    const kernel::Runs runs = {!engine_->traits.channels_last, Divisor(pairs), values.channels};
+    if (!runs.are_pairs)
+      return {values.with_channels(ceil_div(values.channels, kernel::kQuadChannels)), runs};
+    return {{{values.samples.begin * pairs, values.samples.end * pairs}, values.box}, runs};
   }
 
-  void pack(Inputs inputs, Interval samples, const kernel::Operand& to) const {
+  // Returns the operand, which is the input itself if that lies just as the engine wants it.
+  kernel::Operand pack(Inputs inputs, Interval samples, const kernel::Operand& to) const {
+    if (const Tensor own = Tensor::of(inputs[0].crop(to.tensor.box));
+        to.real == Real::fp32 && lie_alike(own, to.tensor, samples))
+      return {own};
     Index first = 0;
     for (const View& input : inputs) {
       const auto [domain, runs] = in_runs({samples, to.tensor.box, input.channels});
       queue_.launch(domain, kernel::Pack{Tensor::of(input), to, first, runs});
       first += input.channels;
     }
+    return to;
   }
 
   void run_packed(Inputs inputs, const View& out, const Domain& part, const Packing& packing,
                   Address workspace) const {
-    const kernel::Operand x = packing.in(workspace, packing.x);
-    const kernel::Operand y = packing.in(workspace, packing.y);
+    kernel::Operand x = packing.in(workspace, packing.x);
+    kernel::Operand y = packing.in(workspace, packing.y);
     const auto multiply = [&](Address weights) {
-      engine_->run(part.samples.size(), y.tensor.box.extent(), workspace + packing.x.tensor.data,
-                   weights, workspace + packing.y.tensor.data, workspace + packing.operand_bytes,
-                   *packing.own_bytes);
+      const auto first_of = [&](const Tensor& all) {
+        return all.data + part.samples.begin * all.batch_stride;
+      };
+      engine_->run(part.samples.size(), y.tensor.box.extent(), first_of(x.tensor), weights,
+                   first_of(y.tensor), workspace + packing.operand_bytes, *packing.own_bytes);
     };
     if (problem_.product == Product::backward_filter) {
-      pack(inputs.first(1), part.samples, y);
-      pack(inputs.last(1), part.samples, x);
+      y = pack(inputs.first(1), part.samples, y);
+      x = pack(inputs.last(1), part.samples, x);
       return multiply(address_of(out.data));
     }
     const bool is_forward = problem_.product == Product::forward;
-    const kernel::Operand& given = is_forward ? x : y;
-    pack(direct_.joined(inputs), part.samples, given);
-    multiply(direct_.weights());
+    kernel::Operand& given = is_forward ? x : y;
+    given = pack(direct_.joined(inputs), part.samples, given);
+    multiply(direct_.filters().data);
     const auto [domain, runs] = in_runs(part);
     queue_.launch(domain, kernel::Unpack{is_forward ? y : x, direct_.products(given, 0),
                                          Tensor::of(out), direct_.ending(inputs), runs});
@@ -229,11 +249,14 @@ std::vector<Method> convolution_methods(Queue& queue, const Layer& layer) {
     if (const std::optional<Method> method = method_of(queue, layer, problem, *engine))
       methods.push_back(with_constants(*method, engine->traits.operands));
   }
+  if (const std::optional<Method> method = winograd_method(queue, layer))
+    methods.push_back(*method);
   return methods;
 }
 
 Launches convolution_launches(Queue& queue, const Layer& layer, Algorithm algorithm,
                               Constants& constants) {
+  if (algorithm == kWinograd) return winograd_launches(queue, layer, constants);
   if (algorithm == kDirect) {
     const DirectLayer direct(queue, layer, FilterOrder::outputs_last, Real::fp32, constants);
     const bool is_gradient = is_one_of<FilterGradient>(layer.op);

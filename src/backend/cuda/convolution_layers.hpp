@@ -3,7 +3,7 @@
 #include "backend/cuda/queue.hpp"
 
 // For a Convolution or a FilterGradient. The first method is a kernel of our own, which needs no
-// workspace. The others pack their operands for one algorithm of cuDNN or cuBLAS.
+// workspace. Most others pack their operands for one algorithm of cuDNN or cuBLAS.
 
 namespace tilewise::cuda {
 

@@ -21,7 +21,7 @@ class DirectLayer {
   void run(Inputs inputs, const View& out, const Domain& part) const;
 
   // The pieces of a Convolution, for those who run it otherwise.
-  Address weights() const { return filters_.data; }
+  const kernel::Filters& filters() const { return filters_; }
   Inputs joined(Inputs inputs) const { return inputs.first(op_->input_channels.size()); }
   kernel::Products products(const kernel::Operand& input, Index first_channel) const;
   kernel::Ending ending(Inputs inputs) const;

@@ -74,7 +74,7 @@ using Engines = std::vector<std::shared_ptr<Engine>>;
 
 /// Only those whose sums are the same in every run.
 Engines cudnn_engines(Queue& queue, const Problem& problem);
-/// One, for a forward product whose window is one pixel.
+/// One, for a window of one pixel, or for a transposed one that is as long as its stride.
 Engines cublas_engines(Queue& queue, const Problem& problem);
 
 /// The type that the tensor cores are given at this precision.

@@ -16,15 +16,16 @@ Real real_in(cudaDataType type) {
 }
 
 // Stored by columns.
-struct Matrix {
-  Address at(Index row, Index column) const {
-    return data + (operation == CUBLAS_OP_N ? column * leading + row : row * leading + column) *
-                      size_of(real);
+struct Matrices {
+  Address at(Index number, Index row, Index column) const {
+    const Index within = operation == CUBLAS_OP_N ? column * leading + row : row * leading + column;
+    return data + (number * stride + within) * size_of(real);
   }
 
   Address data;
   Real real;
   int leading;
+  Index stride;
   cublasOperation_t operation = CUBLAS_OP_N;
 };
 
@@ -43,12 +44,12 @@ cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t stream) {
   return call(CUBLAS_STATUS_INTERNAL_ERROR, [&](Machine&) { handle->stream = stream; });
 }
 
-cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t on_a, cublasOperation_t on_b,
-                            int m, int n, int k, const void* alpha, const void* a_data,
-                            cudaDataType a_type, int a_leading, const void* b_data,
-                            cudaDataType b_type, int b_leading, const void* beta, void* c_data,
-                            cudaDataType c_type, int c_leading, cublasComputeType_t compute,
-                            cublasGemmAlgo_t /*algorithm*/) {
+cublasStatus_t cublasGemmStridedBatchedEx(
+    cublasHandle_t handle, cublasOperation_t on_a, cublasOperation_t on_b, int m, int n, int k,
+    const void* alpha, const void* a_data, cudaDataType a_type, int a_leading, long long a_stride,
+    const void* b_data, cudaDataType b_type, int b_leading, long long b_stride, const void* beta,
+    void* c_data, cudaDataType c_type, int c_leading, long long c_stride, int count,
+    cublasComputeType_t compute, cublasGemmAlgo_t /*algorithm*/) {
   return call(CUBLAS_STATUS_INTERNAL_ERROR, [&](Machine& machine) {
     const bool rounds = compute == CUBLAS_COMPUTE_32F_FAST_TF32;
     expect(a_type == b_type && c_type == CUDA_R_32F &&
@@ -57,20 +58,23 @@ cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t on_a, cubla
     expect(a_leading >= (on_a == CUBLAS_OP_N ? m : k) &&
                b_leading >= (on_b == CUBLAS_OP_N ? k : n) && c_leading >= m,
            "a leading dimension is too small");
-    expect(*static_cast<const float*>(alpha) == 1 && *static_cast<const float*>(beta) == 0,
-           "factors are not simulated");
-    const Matrix a = {address_of(a_data), real_in(a_type), a_leading, on_a};
-    const Matrix b = {address_of(b_data), real_in(b_type), b_leading, on_b};
-    const Matrix c = {address_of(c_data), real_in(c_type), c_leading};
+    const float kept = *static_cast<const float*>(beta);
+    expect(*static_cast<const float*>(alpha) == 1, "factors are not simulated");
+    const Matrices a = {address_of(a_data), real_in(a_type), a_leading, a_stride, on_a};
+    const Matrices b = {address_of(b_data), real_in(b_type), b_leading, b_stride, on_b};
+    const Matrices c = {address_of(c_data), real_in(c_type), c_leading, c_stride};
     machine.stream(handle->stream).pending.emplace_back([=] {
-      const auto value = [&](const Matrix& matrix, Index row, Index column) {
-        const float stored = load(matrix.real, matrix.at(row, column));
-        return rounds ? as_tf32(stored) : stored;
-      };
-      for (Index i = 0; i < Index{m} * n; ++i) {
-        float sum = 0;
-        for (Index j = 0; j < k; ++j) sum += value(a, i % m, j) * value(b, j, i / m);
-        store(c.real, c.at(i % m, i / m), sum);
+      for (Index number = 0; number < count; ++number) {
+        const auto value = [&](const Matrices& matrix, Index row, Index column) {
+          const float stored = load(matrix.real, matrix.at(number, row, column));
+          return rounds ? as_tf32(stored) : stored;
+        };
+        for (Index i = 0; i < Index{m} * n; ++i) {
+          const Address place = c.at(number, i % m, i / m);
+          float sum = kept == 0 ? 0 : kept * load(c.real, place);
+          for (Index j = 0; j < k; ++j) sum += value(a, i % m, j) * value(b, j, i / m);
+          store(c.real, place, sum);
+        }
       }
     });
   });

@@ -3,11 +3,13 @@
 #include "backend/cuda/kernels/colours.hpp"
 #include "backend/cuda/kernels/convolutions.hpp"
 #include "backend/cuda/kernels/copies.hpp"
+#include "backend/cuda/kernels/packing.hpp"
 #include "backend/cuda/kernels/pointwise.hpp"
 #include "backend/cuda/kernels/pullbacks.hpp"
 #include "backend/cuda/kernels/reductions.hpp"
 #include "backend/cuda/kernels/resampling.hpp"
 #include "backend/cuda/kernels/warps.hpp"
+#include "backend/cuda/kernels/winograd.hpp"
 
 // clang-format off
 /// Calls a macro with the name of each kernel, which is also that of its entry in the GPU's code.
@@ -19,7 +21,7 @@
   X(UnpoolChannels) X(Unarrange) X(Unpeak) X(UnstandardizeGroups) X(UnstandardizeImage) \
   X(SlopeOfLoss) X(Gather) X(ResetPartials) X(Accumulate) X(WriteStatistic) X(OfferPeaks) \
   X(WritePeaks) X(AddToTally) X(JoinSlices) X(WriteTally) X(Convolve) X(Pack) X(Unpack) \
-  X(Correlate)
+  X(Correlate) X(FiltersToPoints) X(ToPoints) X(FromPoints)
 // clang-format on
 
 namespace tilewise::cuda {

@@ -94,6 +94,8 @@ struct Products {
     return sum;
   }
 
+  TILEWISE_APART float seldom(Site site) const { return (*this)(site); }
+
   Operand in;
   Index first_channel;  ///< Its place among the joined inputs.
   Filters filters;
@@ -103,14 +105,17 @@ struct Products {
   Index outs;
 };
 
-/// What a convolution does to its sums.
+/// What a convolution does to its sums. A kernel that ends several takes all through `rectified`
+/// first, so that no load has to wait for a store.
 struct Ending {
-  TILEWISE_ANYWHERE float operator()(const Site& site, float sum) const {
-    float value = std::fma(sum, scale[site.c], bias[site.c]);
-    if (residual.data != 0) value += residual[site];
-    value = lane::rectify(rectifier, value);
-    return activates ? lane::activate(activation, value) : value;
+  TILEWISE_ANYWHERE float rectified(const Site& site, float sum) const {
+    const float value = std::fma(sum, scale[site.c], bias[site.c]);
+    return lane::rectify(rectifier, residual.data != 0 ? value + residual[site] : value);
   }
+  TILEWISE_ANYWHERE float activated(float value) const {
+    return activates ? activate(value) : value;
+  }
+  TILEWISE_APART float activate(float value) const { return lane::activate(activation, value); }
 
   Pointer<float> scale, bias;
   Tensor residual;
@@ -123,60 +128,12 @@ struct Ending {
 struct Convolve {
   TILEWISE_ANYWHERE void operator()(const Site& site) const {
     const float sum = products(site) + (products.first_channel > 0 ? out[site] : 0);
-    out[site] = is_last ? ending(site, sum) : sum;
+    out[site] = is_last ? ending.activated(ending.rectified(site, sum)) : sum;
   }
   Products products;
   Tensor out;
   bool is_last;
   Ending ending;
-};
-
-/// Between a tensor with its channels last and one with them first, threads that follow each other
-/// along x each take a run of channels, so that both sides use whole sectors of memory.
-struct Runs {
-  static constexpr Index kChannels = 8;
-
-  /// Calls `visit` with each value that a site stands for.
-  template <class Visit>
-  TILEWISE_ANYWHERE void for_each(const Site& site, Visit visit) const {
-    const Index first = count > 0 ? site.n % count * kChannels : site.c;
-    const Index end = count > 0 ? std::min(first + kChannels, channels) : first + 1;
-    for (Index c = first; c < end; ++c)
-      visit(Site{count > 0 ? site.n / count : site.n, site.at, c});
-  }
-
-  Index count = 0;  ///< In a pixel. A site's sample then numbers the runs. 0: a site is one value.
-  Index channels = 0;
-};
-
-/// Lays an input out for a library, with zeros around it.
-struct Pack {
-  TILEWISE_ANYWHERE void operator()(const Site& run) const {
-    runs.for_each(run, [&](const Site& site) {
-      store(to.real, to.at(site.with_channel(first_channel + site.c)),
-            in.holds(site.at) ? in[site] : 0);
-    });
-  }
-  Tensor in;
-  Operand to;
-  Index first_channel;
-  Runs runs;
-};
-
-/// Ends a library's sums. Those that are not finite are taken again directly, as Winograd and
-/// Fourier transforms spread one NaN over a whole tile, and half precision overflows.
-struct Unpack {
-  TILEWISE_ANYWHERE void operator()(const Site& run) const {
-    runs.for_each(run, [&](const Site& site) {
-      const float sum = sums.tensor.holds(site.at) ? load(sums.real, sums.at(site)) : 0;
-      out[site] = ending(site, std::isfinite(sum) ? sum : products(site));
-    });
-  }
-  Operand sums;
-  Products products;
-  Tensor out;
-  Ending ending;
-  Runs runs;
 };
 
 /// Adds to a FilterGradient. A site's position is a tap, its sample is a channel of the second

@@ -6,6 +6,7 @@
 
 #include "backend/forward_ops.hpp"
 #include "backend/recolour_factors.hpp"
+#include "backend/schemes.hpp"
 
 // As much of Highway as backend/lanes/ uses, for vectors of one number, and then those fragments.
 // A tag is a number too, of which only the type counts.
@@ -24,6 +25,7 @@ template <class D> using Vec = D;
 template <class D> using TFromD = D;
 
 template <class T, class U> HWY_INLINE T Set(T /*tag*/, U value) { return static_cast<T>(value); }
+template <class T> HWY_INLINE T Zero(T /*tag*/) { return 0; }
 template <class T, class U> HWY_INLINE T BitCast(T /*tag*/, U value) { return __builtin_bit_cast(T, value); }
 HWY_INLINE float ConvertTo(float /*tag*/, int32_t value) { return static_cast<float>(value); }
 HWY_INLINE int32_t ConvertInRangeTo(int32_t /*tag*/, float value) { return saturate<int32_t>(value); }
@@ -81,6 +83,7 @@ HWY_INLINE float Tanh(float /*tag*/, float a) { return std::tanh(a); }
 #include "backend/lanes/derivatives-inl.hpp"
 #include "backend/lanes/filters-inl.hpp"
 #include "backend/lanes/colours-inl.hpp"
+#include "backend/lanes/winograd-inl.hpp"
 // clang-format on
 
 }  // namespace tilewise::cuda::lane

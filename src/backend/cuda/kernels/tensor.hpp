@@ -8,6 +8,14 @@
 // A kernel is a struct of its arguments, with an operator() that computes one site. It uses no
 // shared memory and waits for no other thread, so the tests run the same code on the host.
 
+/// For a path that is long and seldom taken, which would crowd a kernel's registers and its cache.
+#define TILEWISE_APART __attribute__((noinline)) TILEWISE_ANYWHERE
+#ifdef __CUDACC__
+#define TILEWISE_UNROLLED _Pragma("unroll")
+#else
+#define TILEWISE_UNROLLED
+#endif
+
 namespace tilewise::cuda {
 
 using Address = std::uint64_t;
@@ -62,9 +70,13 @@ struct Tensor {
   template <class T = float>
   TILEWISE_ANYWHERE Pointer<T> from(const Site& site) const {
     expect(holds(site.at) && site.c >= 0 && site.c < channels, "a site lies outside its tensor");
-    Address address = data + site.n * batch_stride + site.c * channel_stride;
-    for (int a = kZ; a <= kX; ++a) address += (site.at[a] - box[a].begin) * stride[a];
-    return {address};
+    return {address(site)};
+  }
+  /// The site may lie outside.
+  constexpr Address address(const Site& site) const {
+    Address found = data + site.n * batch_stride + site.c * channel_stride;
+    for (int a = kZ; a <= kX; ++a) found += (site.at[a] - box[a].begin) * stride[a];
+    return found;
   }
   TILEWISE_ANYWHERE float& operator[](const Site& site) const { return from(site)[0]; }
   /// A sample's first pixel, which for a statistic is the only one.

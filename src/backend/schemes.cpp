@@ -1,8 +1,8 @@
-#include "backend/cpu/schemes.hpp"
+#include "backend/schemes.hpp"
 
 #include <cmath>
 
-namespace tilewise::cpu::winograd {
+namespace tilewise::schemes {
 namespace {
 
 constexpr Index kPatches[] = {4, 6, 8, 8, kFourierPatch};  // By scheme.
@@ -60,4 +60,4 @@ std::vector<double> Tiling::filter_matrix() const {
   return matrix;
 }
 
-}  // namespace tilewise::cpu::winograd
+}  // namespace tilewise::schemes

@@ -10,7 +10,7 @@
 // multiplies them there, and takes the products back to a tile of the output. Winograd's schemes
 // evaluate polynomials at real numbers, and Fourier's at roots of unity. Two axes nest.
 
-namespace tilewise::cpu::winograd {
+namespace tilewise::schemes {
 
 enum class Scheme { f2x3, f4x3, f6x3, f4x5, fourier };
 
@@ -43,4 +43,4 @@ struct Tiling {
   Index tile;
 };
 
-}  // namespace tilewise::cpu::winograd
+}  // namespace tilewise::schemes

@@ -1,0 +1,128 @@
+#pragma once
+
+#include "backend/cuda/kernels/convolutions.hpp"
+
+// Winograd's F(4x4, 3x3) within each plane. A site is one channel of one tile, so neighbouring
+// threads use neighbouring memory. Between the two transforms, cuBLAS multiplies at each point.
+
+namespace tilewise::cuda::kernel {
+
+using Winograd = lane::AtRoots<6, 4>;
+inline constexpr Index kPoints = Winograd::kPoints;
+inline constexpr Index kTileSide = Winograd::kTile;
+inline constexpr Index kWinogradTaps = 3;
+
+/// A matrix of tiles by channels, for each point.
+struct AtPoints {
+  TILEWISE_ANYWHERE float& operator()(const Site& tile, Index down, Index across) const {
+    return Pointer<float>{tiles.from(tile).address + (down * kPoints + across) * point_stride}[0];
+  }
+  /// The first pixel of a tile, or of its patch.
+  constexpr Site corner_of(const Site& tile) const {
+    return tile.with_pixel(
+        {tile.at[kZ], top + kTileSide * tile.at[kY], left + kTileSide * tile.at[kX]});
+  }
+
+  Tensor tiles;
+  Index point_stride;
+  Index top;
+  Index left;
+};
+
+/// A site's sample is a point. It lies at a tap along z and at an input channel along x.
+struct FiltersToPoints {
+  TILEWISE_ANYWHERE void operator()(const Site& site) const {
+    double sum = 0;
+    for (Index j = 0; j < kWinogradTaps; ++j) {
+      for (Index i = 0; i < kWinogradTaps; ++i) {
+        const Index tap = (site.at[kZ] * kWinogradTaps + j) * kWinogradTaps + i;
+        sum += matrix[site.n / kPoints * kWinogradTaps + j] *
+               matrix[site.n % kPoints * kWinogradTaps + i] *
+               load(filters.real, filters.at(site.c, site.at[kX], tap));
+      }
+    }
+    out[site] = static_cast<float>(sum);
+  }
+  Filters filters;
+  std::array<double, kPoints * kWinogradTaps> matrix;
+  Tensor out;
+};
+
+/// One launch for each joined input.
+struct ToPoints {
+  TILEWISE_ANYWHERE void operator()(const Site& tile) const {
+    const Site corner = out.corner_of(tile);
+    const Address first = in.address(corner);
+    const auto pixel = [&](Index y, Index x) {
+      const bool is_held = in.holds({corner.at[kZ], corner.at[kY] + y, corner.at[kX] + x});
+      return is_held ? Pointer<float>{first + y * in.stride[kY] + x * in.stride[kX]}[0] : 0;
+    };
+    float half[kPoints][kPoints];
+    lane::unrolled<kPoints>([&](Index y) {
+      Winograd::to_points([&](Index x) { return pixel(y, x); },
+                          [&](Index across, float value) { half[y][across] = value; });
+    });
+    const Site joined = tile.with_channel(first_channel + tile.c);
+    lane::unrolled<kPoints>([&](Index across) {
+      Winograd::to_points([&](Index y) { return half[y][across]; },
+                          [&](Index down, float value) { out(joined, down, across) = value; });
+    });
+  }
+  Tensor in;
+  Index first_channel;
+  AtPoints out;
+};
+
+/// A tile with a sum that is not finite is taken again directly, as one NaN spreads over all of it.
+struct FromPoints {
+  static constexpr size_t kMostInputs = 6;
+
+  TILEWISE_ANYWHERE void operator()(const Site& tile) const {
+    float half[kTileSide][kPoints];
+    lane::unrolled<kPoints>([&](Index across) {
+      Winograd::from_points([&](Index down) { return in(tile, down, across); },
+                            [&](Index y, float value) { half[y][across] = value; });
+    });
+    float sums[kTileSide][kTileSide];
+    bool are_finite = true;
+    lane::unrolled<kTileSide>([&](Index y) {
+      Winograd::from_points(
+          [&](Index across) { return half[y][across]; },
+          [&](Index x, float sum) { are_finite &= std::isfinite(sums[y][x] = sum); });
+    });
+    const Site corner = in.corner_of(tile);
+    if (!are_finite) return convolve(corner);
+    for_each_pixel(corner, [&](const Site& site, Index y, Index x) {
+      sums[y][x] = ending.rectified(site, sums[y][x]);
+    });
+    for_each_pixel(corner, [&](const Site& site, Index y, Index x) {
+      out[site] = ending.activated(sums[y][x]);
+    });
+  }
+
+  template <class Visit>
+  TILEWISE_ANYWHERE void for_each_pixel(const Site& corner, Visit visit) const {
+    lane::unrolled<kTileSide * kTileSide>([&](Index i) {
+      const Point at = {corner.at[kZ], corner.at[kY] + i / kTileSide,
+                        corner.at[kX] + i % kTileSide};
+      if (at[kY] < out.box[kY].end && at[kX] < out.box[kX].end)
+        visit(corner.with_pixel(at), i / kTileSide, i % kTileSide);
+    });
+  }
+
+  TILEWISE_APART void convolve(Site corner) const {
+    for_each_pixel(corner, [&](const Site& site, Index, Index) {
+      float sum = 0;
+      for (size_t i = 0; i < input_count; ++i) sum += products[i].seldom(site);
+      out[site] = ending.activated(ending.rectified(site, sum));
+    });
+  }
+
+  AtPoints in;
+  Tensor out;
+  Ending ending;
+  size_t input_count;
+  std::array<Products, kMostInputs> products;
+};
+
+}  // namespace tilewise::cuda::kernel

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "backend/cuda/queue.hpp"
+
+// Our own transforms around cuBLAS. They read and write the rings, so nothing is packed.
+
+namespace tilewise::cuda {
+
+inline constexpr Algorithm kWinograd = "cublas-winograd";
+
+/// For a Convolution in float32, of one group, whose planes are 3 x 3 and have no stride.
+std::optional<Method> winograd_method(Queue& queue, const Layer& layer);
+Launches winograd_launches(Queue& queue, const Layer& layer, Constants& constants);
+
+}  // namespace tilewise::cuda
