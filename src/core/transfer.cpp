@@ -147,12 +147,13 @@ void Transfer::copy_bands(const Box& strip, const Extent& band, const Crew& crew
   if (crew.consumers > 0) behind.emplace(crew.consumers);
   for (Index i = 0; i < bands.size(); ++i) {
     job_.check_cancelled();
-    const View pixels = info_.view(buffers[i % buffers.size()].data(), bands[i]);
+    const std::optional<View> place = place_of(bands[i]);
+    const View pixels = place.value_or(info_.view(buffers[i % buffers.size()].data(), bands[i]));
     read_band(pixels);
-    if (behind) {
+    if (behind && !place) {
       behind->push([this, pixels] { write_band(pixels); });
       behind->wait(i + 1 < bands.size() ? crew.bands_behind : 0);
-    } else {
+    } else if (!place) {
       write_band(pixels);
     }
     advance(pixels.box);

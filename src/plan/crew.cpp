@@ -21,6 +21,8 @@ std::array<int, 3> team_sizes(const Workload::Side& side, const Workload& work, 
 }  // namespace
 
 double Workload::seconds(const Crew& crew, int threads) const {
+  if (!layers_need_threads)
+    return std::max(layer_seconds, load.seconds(threads) + emit.seconds(threads));
   double middle = layer_seconds * threads / crew.layers;
   double sides = 0;
   for (const auto& [side, team] : {std::pair{load, crew.producers}, {emit, crew.consumers}}) {
@@ -31,6 +33,12 @@ double Workload::seconds(const Crew& crew, int threads) const {
 }
 
 std::optional<Crew> divide_threads(const Workload& work, int threads) {
+  if (!work.layers_need_threads && threads > 1) {
+    const auto team = [&](const Workload::Side& side) {
+      return side.toll.seconds(1) > 0 ? threads : 0;
+    };
+    return Crew{team(work.load), threads, team(work.emit)};
+  }
   std::optional<Crew> best;
   double least = work.seconds_in_turn(threads);
   if (least <= kHandoverCost * work.layer_seconds) return best;

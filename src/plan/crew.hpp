@@ -19,6 +19,7 @@ struct Workload {
   Side load;
   double layer_seconds = 0;  ///< On all threads.
   Side emit;
+  bool layers_need_threads = true;  ///< Beside a GPU, each side has them all while the other waits.
 
   /// If all threads take the stages in turn.
   double seconds_in_turn(int threads) const {

@@ -84,7 +84,8 @@ Workload time_tasks(const Graph& graph, const PlanRequest& request, const Choice
   const double per_byte = request.seconds_to_move();
   const double per_staged_byte = request.rates[Rate::main_memory] / request.threads;
   const double missed = request.is_on_host() ? missed_share(choice, pass) : 0;
-  Workload work = {.layer_seconds = static_cast<double>(pass.bytes) * request.seconds_to_map()};
+  Workload work = {.layer_seconds = static_cast<double>(pass.bytes) * request.seconds_to_map(),
+                   .layers_need_threads = request.is_on_host()};
   for (Task& task : pass.tasks) {
     const double pixels = task.pixels * request.goal.batch;
     const double bytes = pixels * graph.nodes[task.rows_of(graph)].channels * sizeof(float);
@@ -131,21 +132,21 @@ void count_bytes(const Graph& graph, const PlanRequest& request, Pass& pass) {
   const int batch = request.goal.batch;
   const Crew& crew = pass.crew;
   Index rings = 0;
-  Index largest_load = 0;
   pass.host_bytes = (crew.producers > 0 ? kTeamBytes : 0) + (crew.consumers > 0 ? kTeamBytes : 0);
   for (const Task& task : pass.tasks) {
     rings += ring_bytes(graph, task, batch);
     const Index staging = staging_bytes(graph, task, batch);
     pass.host_bytes += staging;
     if (!request.is_on_host()) rings += kStagingSlots * staging;
-    if (task.kind == Task::Kind::load) largest_load = std::max(largest_load, staging);
     if (task.kind == Task::Kind::emit) {
       pass.host_bytes += (1 + crew.bands_behind) * task.pixels_per_row(graph.sweep_axis()) *
                          std::min(request.band_rows, task.domain[graph.sweep_axis()].size()) *
                          request.band_pixel_bytes;
     }
   }
-  pass.host_bytes += crew.loads_ahead * largest_load;
+  const Index ahead = crew.loads_ahead * largest_load(graph, pass, batch);
+  pass.host_bytes += ahead;
+  if (!request.is_on_host()) rings += ahead;
   pass.bytes = rings + pass.host_bytes;
 }
 

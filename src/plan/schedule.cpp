@@ -143,6 +143,14 @@ Index staging_bytes(const Graph& graph, const Task& task, int batch) {
   return task.is_staged() ? task.step_rows * row_bytes(graph, task, batch) : 0;
 }
 
+Index largest_load(const Graph& graph, const Pass& pass, int batch) {
+  Index bytes = 0;
+  for (const Task& task : pass.tasks) {
+    if (task.kind == Task::Kind::load) bytes = std::max(bytes, staging_bytes(graph, task, batch));
+  }
+  return bytes;
+}
+
 Box reach_of(const Graph& graph, int node, size_t input, const Box& out) {
   Box box;
   for (const int a : kAxes) box[a] = needed(graph, {Task::Kind::compute, node}, input, a, out[a]);

@@ -155,7 +155,9 @@ Index stored_bytes(const Graph::Node& node, const Box& box, int batch);
 Index ring_bytes(const Graph& graph, const Task& task, int batch);
 Index staging_bytes(const Graph& graph, const Task& task, int batch);
 /// A GPU has this many more of those, so that the host can fill or empty one while it works.
-inline constexpr int kStagingSlots = 2;
+inline constexpr int kStagingSlots = 3;
+/// The most `staging_bytes` of its loads.
+Index largest_load(const Graph& graph, const Pass& pass, int batch);
 /// What a node reads of its input number `input` to make a box.
 Box reach_of(const Graph& graph, int node, size_t input, const Box& out);
 /// For each node, all that the goal draws on. Ranks compute their borders again.

@@ -16,7 +16,7 @@ constexpr Index kWidthsPerHalving = 4;
 
 void set_seconds(const Workload& work, const PlanRequest& request, Pass& pass) {
   const double in_turn = work.seconds_in_turn(request.threads);
-  const bool divided = pass.crew.layers < request.threads;
+  const bool divided = pass.crew.producers > 0 || pass.crew.consumers > 0;
   pass.seconds = divided ? work.seconds(pass.crew, request.threads) : in_turn;
   pass.overlap_seconds = in_turn - pass.seconds;
 }
@@ -146,7 +146,6 @@ void Sweeps::price(const Choice& choice, double bound, const Extent& strips) {
     const Workload work = time_tasks(graph_, request_, choice, pass);
     ways.list.emplace(std::max(work.seconds_in_turn(threads), bound),
                       Way{pass.bytes, pace, strips});
-    if (!request_.is_on_host()) continue;  // All threads decode while the GPU works.
     if (const std::optional<Crew> crew = divide_threads(work, threads))
       ways.list.emplace(std::max(work.seconds(*crew, threads), bound),
                         Way{pass.bytes, pace, strips, true});

@@ -158,6 +158,7 @@ void Executor::begin_pass(int number) {
   if (halos_) halos_->begin_pass(number);
   deliveries_.clear();
   staging_.clear();
+  loads_ahead_.clear();
   Index bytes = 0;
   for (const Task& task : pass().tasks) bytes += ring_bytes(graph_, task, batch_);
   if (bytes > ring_capacity_ || ring_capacity_ + pass().bytes - bytes > schedule_.sweep_bytes) {
@@ -178,6 +179,8 @@ void Executor::begin_pass(int number) {
     if (masks_[t].emplace(*run_.mask, graph_, node).is_empty() && task.kind == Task::Kind::reduce)
       masks_[t].reset();
   }
+  for (int i = 0; i < pass().crew.loads_ahead; ++i)
+    loads_ahead_.emplace_back(job_.budget(), device_, largest_load(graph_, pass(), batch_), 1);
   compute_globals(pass().globals);
 }
 
@@ -217,8 +220,7 @@ void Executor::begin_sweep(const std::vector<Box>& wanted) {
   }
   steps_.emplace(graph_, pass());
   if (pass().crew.producers == 0) return;
-  ahead_.emplace(job_, graph_, pass(), boxes_, batch_,
-                 [this](int input, const View& out) { read_input(input, out); });
+  ahead_.emplace(graph_, pass(), boxes_, loads_ahead_, std::bind_front(&Executor::stage, this));
 }
 
 std::optional<Executor::Piece> Executor::next() {
@@ -277,16 +279,20 @@ void Executor::run(const TaskStep& step) {
   if (task.is_staged()) task.is_final() ? send_out(step.task, box) : bring_in(step.task, out);
 }
 
-void Executor::bring_in(int task, const View& out) {
+View Executor::stage(int task, const Box& box, Staging& staging) {
   const int node = pass().tasks[task].node;
   const bool is_input = pass().tasks[task].kind == Task::Kind::load;
-  if (is_input && ahead_) return device_.copy(ahead_->take(), out);
-  const View slot = staging_[task].next_slot(staged_shape(task, out.box));
+  const View slot = staging.next_slot(staged_shape(task, box));
   const bool is_direct = is_input && std::ranges::all_of(run_.inputs[node], &Reader::fills_device);
-  const View first = is_direct ? slot : staging_[task].on_host(slot);
+  const View first = is_direct ? slot : staging.on_host(slot);
   is_input ? read_input(node, first) : kept_.read(node, first);
   if (first.place != slot.place) device_.move(first, slot);
-  device_.copy(slot, out);
+  return slot;
+}
+
+void Executor::bring_in(int task, const View& out) {
+  if (ahead_ && pass().tasks[task].kind == Task::Kind::load) return ahead_->take(device_, out);
+  device_.copy(stage(task, out.box, staging_[task]), out);
   staging_[task].mark_slot();
 }
 

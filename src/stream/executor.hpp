@@ -84,6 +84,7 @@ class Executor {
   void compute_globals(std::span<const int> nodes);
   void report_progress(const TaskStep& step);
   void run(const TaskStep& step);
+  View stage(int task, const Box& box, Staging& staging);
   void bring_in(int task, const View& out);
   void send_out(int task, const Box& box);
   bool must_deliver() const;
@@ -114,6 +115,7 @@ class Executor {
   std::shared_ptr<std::byte> ring_memory_;
   Index ring_capacity_ = 0;
   std::vector<Staging> staging_;
+  std::vector<Staging> loads_ahead_;  // Not by task.
   std::optional<Coverage> coverage_;
   std::vector<std::optional<MaskOver>> masks_;
 

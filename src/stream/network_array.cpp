@@ -3,6 +3,7 @@
 #include <set>
 
 #include "core/fail.hpp"
+#include "core/grid.hpp"
 #include "graph/gradient.hpp"
 #include "graph/mirror.hpp"
 #include "graph/stack.hpp"
@@ -142,12 +143,24 @@ class NetworkArray final : public Array {
         piece_ = executor_->next();
       }
       for (; piece_; piece_ = executor_->next()) {
-        convert_pixels(piece_->pixels, out);
+        convert(piece_->pixels, out);
         if (piece_->pixels.box[axis].end >= out.box[axis].end) return;
       }
     }
 
    private:
+    // One thread could not keep up with a GPU.
+    void convert(const View& from, const View& to) const {
+      constexpr Index kBytesPerThread = 256 * kKiB;
+      const Box both = intersect(from.box, to.box);
+      if (both.empty()) return;
+      const Team team(crew_.layers);
+      const Grid parts(both, shrink_to(both.extent(), kBytesPerThread / from.pixel_bytes()),
+                       both.origin());
+      job_.parallel_for(parts.size(),
+                        [&](Index i, int) { convert_pixels(from, to.crop(parts[i])); });
+    }
+
     void warn_of_repetition(const Schedule& schedule) {
       const double repetition = repetition_of(schedule);
       if (repetition <= kRepetitionWorthAWarning || job_.resources().objective == Objective::memory)

@@ -1,23 +1,24 @@
 #pragma once
 
 #include "core/conveyor.hpp"
-#include "core/job.hpp"
 #include "plan/steps.hpp"
+#include "stream/staging.hpp"
 
 namespace tilewise {
 
 /// Does the loads of one sweep on the pass's producers, before its steps come to them.
 class ReadAhead {
  public:
-  /// Fills the view of one of the graph's inputs.
-  using Read = std::function<void(int input, const View& out)>;
+  /// Reads a box of a task into the staging's next slot, and returns that.
+  using Read = std::function<View(int task, const Box& box, Staging& staging)>;
 
-  /// `boxes` are what each task makes in the sweep. All must outlive it.
-  ReadAhead(Job& job, const Graph& graph, const Pass& pass, const std::vector<Box>& boxes,
-            int batch, Read read);
+  /// `boxes` are what each task makes in the sweep, and the stagings hold one load each. All must
+  /// outlive it.
+  ReadAhead(const Graph& graph, const Pass& pass, const std::vector<Box>& boxes,
+            std::span<Staging> stagings, Read read);
 
-  /// The pixels of the next load. They are valid until the next call.
-  View take();
+  /// Queues the copy of the next load to `out`.
+  void take(Device& device, const View& out);
 
  private:
   std::optional<std::pair<int, Box>> next_load();
@@ -25,12 +26,12 @@ class ReadAhead {
   const Graph& graph_;
   const Pass& pass_;
   const std::vector<Box>& boxes_;
-  int batch_;
   Read read_;
   Steps steps_;
-  std::vector<Buffer> buffers_;
-  Index begun_ = 0;
-  std::deque<View> queued_;
+  std::span<Staging> stagings_;
+  std::vector<View> loaded_;  // By staging.
+  size_t begun_ = 0;
+  size_t taken_ = 0;
   Conveyor conveyor_;
 };
 

@@ -2,8 +2,8 @@
 
 namespace tilewise {
 
-Staging::Staging(Budget& host, Device& device, Index bytes)
-    : device_(&device), host_(host.allocate(bytes)) {
+Staging::Staging(Budget& host, Device& device, Index bytes, int slots)
+    : device_(&device), host_(host.allocate(bytes)), slots_(slots) {
   for (Slot& slot : slots_) {
     if (device.place() == Place::device) slot.memory = device.allocate(bytes);
   }

@@ -8,7 +8,7 @@ namespace tilewise {
 /// its own memory gets slots there, which take turns, so that its queue need not run dry.
 class Staging {
  public:
-  Staging(Budget& host, Device& device, Index bytes);
+  Staging(Budget& host, Device& device, Index bytes, int slots = kStagingSlots);
 
   /// Dense pixels like these, in the host's buffer.
   View on_host(View like) const;
@@ -25,7 +25,7 @@ class Staging {
 
   Device* device_;
   Buffer host_;
-  std::array<Slot, kStagingSlots> slots_;
+  std::vector<Slot> slots_;
   size_t current_ = 0;
 };
 
