@@ -1,4 +1,4 @@
-"""The GPU check: compares a GPU with the CPU, and then times it, beside PyTorch if that is there.
+"""The GPU check: compares a GPU with the CPU, and then times it, beside CuPy and PyTorch where present.
 
 It stands alone, and runs the two programs in its own folder. Arguments go to gpu_speed.
 """
@@ -8,6 +8,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -15,13 +16,52 @@ from typing import Any
 
 HERE = Path(__file__).absolute().parent
 MIB = 2**20
+ROUNDS = 3
 WIDTHS = (32, 64, 128, 256, 512)
 
 
 def run(program: str, *arguments: str, **options: Any) -> Any:
-    path = os.pathsep.join(filter(None, [os.environ.get("LD_LIBRARY_PATH"), str(HERE / "lib")]))
-    environment = os.environ | {"LD_LIBRARY_PATH": path, "XDG_CACHE_HOME": str(HERE / "cache")}
-    return subprocess.run([HERE / program, *arguments], env=environment, check=True, **options)
+    folders = [os.environ.get("LD_LIBRARY_PATH"), str(HERE / "lib"), *nvidia_wheels()]
+    path = os.pathsep.join(filter(None, folders))
+    with tempfile.TemporaryDirectory() as timings:
+        environment = os.environ | {"LD_LIBRARY_PATH": path, "TILEWISE_CACHE": timings}
+        return subprocess.run([HERE / program, *arguments], env=environment, check=True, **options)
+
+
+def least_seconds(work: Callable[[], object]) -> float:
+    times = []
+    for _ in range(ROUNDS):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def nvidia_wheels() -> list[str]:
+    """The folders of NVIDIA's libraries, where pip installed them."""
+    roots = [Path(folder, "nvidia") for folder in sys.path]
+    return [str(folder) for root in roots for folder in sorted(root.glob("*/lib"))]
+
+
+def cupy_rotation_seconds(side: int) -> float | None:
+    """From host memory to host memory, with both whole images on the GPU."""
+    try:
+        import cupy
+        import numpy as np
+        from cupyx.scipy import ndimage
+    except ImportError:
+        return None
+    image = np.ones((side, side, 3), np.uint8)
+
+    def rotate() -> None:
+        ndimage.rotate(cupy.asarray(image), 30, reshape=False, order=1).get(out=image)
+
+    try:
+        return least_seconds(rotate)
+    except (MemoryError, RuntimeError):
+        return None
+    finally:
+        cupy.get_default_memory_pool().free_all_blocks()
 
 
 def pytorch_unet(torch: Any) -> Callable[[Any], Any]:
@@ -56,36 +96,50 @@ def pytorch_pixel_rate() -> float | None:
         return None
     torch.backends.cudnn.benchmark, torch.backends.cudnn.allow_tf32 = True, False
     network, rates = pytorch_unet(torch), []
+
+    def rate_at(side: int) -> float:
+        image = torch.rand(1, 3, side, side, device="cuda")
+        return side**2 / least_seconds(lambda: (network(image), torch.cuda.synchronize()))
+
     with torch.no_grad(), contextlib.suppress(RuntimeError):
-        for side in (1024, 2048, 4096, 8192):
-            image = torch.rand(1, 3, side, side, device="cuda")
-            for _ in range(3):
-                torch.cuda.synchronize()
-                start = time.perf_counter()
-                network(image)
-                torch.cuda.synchronize()
-                rates.append(side**2 / (time.perf_counter() - start))
+        for side in (512, 1024, 2048, 4096):
+            rates.append(rate_at(side))
     return max(rates)
+
+
+def verdict(name: str, value: float, most: float) -> bool:
+    print(f"{'ok   ' if value <= most else 'SHORT'} {name}: {value:.3g} (at most {most:.4g})")
+    return value <= most
+
+
+def judge_rotation(found: dict[str, Any]) -> bool:
+    seconds, peer = found["seconds"], cupy_rotation_seconds(found["side"])
+    print(f"Rotation: {seconds:.3g} s; CuPy: {f'{peer:.3g} s' if peer else 'not run'}")
+    print(f"      over a copy of pinned memory: {seconds / found['pinned_copy_seconds']:.3g}")
+    is_fast = verdict("over a copy up and down", seconds / found["copy_seconds"], 1.5)
+    return verdict("device memory, MiB", found["device_peak_bytes"] / MIB, 256) and is_fast
+
+
+def judge_unet(found: dict[str, Any]) -> bool:
+    rate, peer = found["side"] ** 2 / found["seconds"], pytorch_pixel_rate()
+    theirs = f"{peer / 1e6:.3g}" if peer else "not run"
+    print(f"U-Net: {rate / 1e6:.3g} million pixels a second; PyTorch: {theirs}")
+    if activity := found["activity"]:
+        idle, gaps = activity["idle_seconds"] / activity["seconds"], activity["gaps"]
+        print(f"      no kernel runs for {idle:.1%} of the time; {gaps} gaps are over 10 us")
+    is_fast = not peer or verdict("time for a pixel, over PyTorch's", peer / rate, 1 / 0.9)
+    return verdict("device memory, MiB", found["device_peak_bytes"] / MIB, 2048) and is_fast
 
 
 def main() -> int:
     run("gpu_check", "--gtest_brief=1")
-    found = json.loads(run("gpu_speed", *sys.argv[1:], stdout=subprocess.PIPE).stdout)
-    print(json.dumps(found, indent=2))
-    rotation, unet, peer = found["rotation"], found["unet"], pytorch_pixel_rate()
-    limits = [
-        ("rotation, over a copy up and down", rotation["seconds"] / rotation["copy_seconds"], 1.5),
-        ("its device memory, MiB", rotation["device_peak_bytes"] / MIB, 256),
-        ("the U-Net's device memory, MiB", unet["device_peak_bytes"] / MIB, 2048),
-    ]
-    if peer is None:
-        print("PyTorch with CUDA is not here, so the U-Net has no peer")
-    else:
-        ratio = peer * unet["seconds"] / unet["side"] ** 2
-        limits.append(("its time for a pixel, over PyTorch's", ratio, 1 / 0.9))
-    for name, value, most in limits:
-        print(f"{'ok   ' if value <= most else 'SHORT'} {name}: {value:.3g} (at most {most:.4g})")
-    return int(any(value > most for _, value, most in limits))
+    report = run("gpu_speed", *sys.argv[1:], stdout=subprocess.PIPE, text=True).stdout
+    (HERE / "gpu.json").write_text(report)
+    found = json.loads(report)
+    print(f"{found['gpu']}, whose context takes {found['context_bytes'] / MIB:.0f} MiB")
+    judges = {"rotation": judge_rotation, "unet": judge_unet}
+    verdicts = [judge(found[name]) for name, judge in judges.items() if found[name]]
+    return int(not all(verdicts))
 
 
 if __name__ == "__main__":

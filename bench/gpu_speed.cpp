@@ -1,23 +1,17 @@
 // Times a rotation and a U-Net on a GPU, from host memory to host memory, and prints JSON.
 //
-// Usage: gpu_speed [ROTATED_SIDE UNET_SIDE]
+// Usage: gpu_speed [ROTATED_SIDE UNET_SIDE], where 0 leaves that work out.
 
-#include <chrono>
 #include <cstdio>
 #include <numbers>
 
 #include "backend/cuda/stream.hpp"
-#include "backend/device.hpp"
-#include "core/fail.hpp"
 #include "core/memory_array.hpp"
 #include "core/run.hpp"
+#include "core/stopwatch.hpp"
 #include "core/transfer.hpp"
-#include "graph/fuse.hpp"
-#include "graph/lower.hpp"
-#include "plan/planner.hpp"
-#include "stream/executor.hpp"
-#include "stream/network_claim.hpp"
-#include "stream/tuning.hpp"
+#include "gpu_activity.hpp"
+#include "stream/inference.hpp"
 #include "transform/recoloured.hpp"
 #include "transform/warped.hpp"
 
@@ -26,63 +20,98 @@ namespace {
 
 constexpr int kRounds = 3;
 
-Resources on_gpu(Index device_memory) {
-  return {.memory = 4 * kGiB, .device = "cuda", .device_memory = device_memory};
-}
-
 double least_seconds(const std::function<void()>& work) {
   double least = HUGE_VAL;
   for (int round = 0; round < kRounds; ++round) {
-    const auto begin = std::chrono::steady_clock::now();
+    const Stopwatch watch;
     work();
-    least = std::min(
-        least, std::chrono::duration<double>(std::chrono::steady_clock::now() - begin).count());
+    least = std::min(least, watch.seconds());
   }
   return least;
 }
 
-struct Picture {
-  explicit Picture(Index side)
-      : info{.extent = {1, side, side}, .channels = 3, .channel_axis = true},
-        bytes(3 * side * side) {
-    for (size_t i = 0; i < bytes.size(); ++i) bytes[i] = static_cast<uint8_t>(i * i >> 7);
-  }
-  View view() { return info.view(bytes.data(), info.box()); }
+// In ordinary memory, which is not pinned.
+struct Held {
+  explicit Held(ArrayInfo given)
+      : info(std::move(given)),
+        budget(info.box().volume() * info.pixel_bytes()),
+        buffer(budget.allocate(budget.limit())) {}
+  View view() const { return info.view(buffer.data(), info.box()); }
 
   ArrayInfo info;
-  std::vector<uint8_t> bytes;
+  Budget budget;
+  Buffer buffer;
 };
 
-// Up and then down, by plain calls of the driver on the same pageable memory.
-double seconds_to_copy(Picture& in, Picture& out) {
-  const cuda::Stream stream(cuda::Gpu::numbered(0));
-  const Index bytes = std::ssize(in.bytes);
-  const auto memory = stream.gpu().allocate(bytes);
+ArrayPtr pattern(Index side) {
+  const auto held = std::make_shared<Held>(
+      ArrayInfo{.extent = {1, side, side}, .channels = 3, .channel_axis = true});
+  for (Index i = 0; i < held->buffer.size(); ++i)
+    held->buffer.data()[i] = static_cast<std::byte>(i + i / 1000);
+  return memory_array(held->info, held->view(), held);
+}
+
+// Writes an array to host memory, as Image::read does.
+class Trial {
+ public:
+  Trial(ArrayPtr array, Index device_memory)
+      : array_(std::move(array)),
+        out_(array_->info()),
+        resources_{.memory = 4 * kGiB, .device = "cuda", .device_memory = device_memory} {}
+
+  void run() { report_ = run_job(resources_, planner()); }
+  void tune() {
+    PlannedJob planned(resources_, Allowance::Term::brief, planner());
+    for (const Forecast::Planned& stage : planned.job().forecast().planned()) stage.tune();
+  }
+  // The fields of a JSON object.
+  std::string measure() {
+    const double seconds = least_seconds([&] { run(); });
+    return text(
+        R"("side": {}, "seconds": {}, "strips": {}, "device_peak_bytes": {}, "activity": {})",
+        out_.info.extent[kX], seconds, report_.strips, report_.device_peak,
+        GpuActivity::during([&] { run(); }));
+  }
+
+ private:
+  JobPlanner planner() {
+    return [this](Job& job) {
+      return plan_transfer(job, *array_, std::make_shared<MemorySink>(out_.info, out_.view()), "");
+    };
+  }
+
+  ArrayPtr array_;
+  Held out_;
+  Resources resources_;
+  Report report_;
+};
+
+// Up and then down, each in one call of the driver.
+double seconds_to_copy(const cuda::Gpu& gpu, std::byte* pixels, Index bytes) {
+  const cuda::Stream stream(gpu);
+  const auto memory = gpu.allocate(bytes);
   return least_seconds([&] {
-    stream.upload(in.view().data, cuda::address_of(memory.get()), bytes);
-    stream.download(cuda::address_of(memory.get()), out.view().data, bytes);
+    stream.upload(pixels, cuda::address_of(memory.get()), bytes);
+    stream.synchronize();
+    stream.download(cuda::address_of(memory.get()), pixels, bytes);
     stream.synchronize();
   });
 }
 
-std::string time_rotation(Index side) {
-  Picture in(side);
-  Picture out(side);
+std::string time_rotation(const cuda::Gpu& gpu, Index side) {
+  const ArrayPtr image = pattern(side);
+  const Index bytes = bytes_of(image);
+  const double copying = seconds_to_copy(gpu, Held(image->info()).buffer.data(), bytes);
+  const double copying_pinned = seconds_to_copy(gpu, gpu.allocate_pinned(bytes).get(), bytes);
   const double centre = static_cast<double>(side - 1) / 2;
   const double cosine = std::cos(std::numbers::pi / 6);
   const Affine turn = Affine::of_columns({1, 0, 0}, {0, cosine, -0.5}, {0, 0.5, cosine});
   const Warp warp = {.to_source = Affine::shifting({0, centre, centre})
                                       .after(turn)
                                       .after(Affine::shifting({0, -centre, -centre}))};
-  const ArrayPtr turned = warped(memory_array(in.info, in.view()), warp, Border::constant, in.info);
-  Report report;
-  const double seconds = least_seconds([&] {
-    report = run_job(on_gpu(256 * kMiB), [&](Job& job) {
-      return plan_transfer(job, *turned, std::make_shared<MemorySink>(out.info, out.view()), "");
-    });
-  });
-  return text(R"({"side": {}, "seconds": {}, "device_peak_bytes": {}, "copy_seconds": {}})", side,
-              seconds, report.device_peak, seconds_to_copy(in, out));
+  Trial trial(warped(image, warp, Border::constant, image->info()), 256 * kMiB);
+  return text(R"({"copy_seconds": {}, "pinned_copy_seconds": {}, {}})", copying, copying_pinned,
+              trial.measure());
 }
 
 // As in unet_model.py, with its batch norms folded.
@@ -129,40 +158,17 @@ class UNet {
   }
 };
 
-std::string time_unet(Index side) {
-  Picture in(side);
-  ArrayInfo floats = in.info;
+std::string time_unet(const cuda::Gpu& gpu, Index side) {
+  const ArrayPtr bytes = pattern(side);
+  ArrayInfo floats = bytes->info();
   floats.dtype = DType::f32;
   const ArrayPtr image =
-      recoloured(memory_array(in.info, in.view()),
-                 colour::Rescale{{0, 0, 0}, std::vector(3, 1.0 / 255)}, 3, floats);
-  const Graph graph = fuse(lower(UNet().model, 2, in.info.extent, std::array{3}));
-  std::vector<float> scores(2 * side * side);
-  const View out = View::dense(scores.data(), DType::f32, 2, in.info.box());
-  const auto run = [&](bool tunes) {
-    return run_job(on_gpu(2 * kGiB), [&](Job& job) {
-      const std::shared_ptr<Device> device = open_device(job);
-      const std::shared_ptr<Reader> reader = image->open(job, {out.box});
-      const auto planner = std::make_shared<Planner>(
-          graph, request_for(job, *device, {.regions = {out.box}}), *device);
-      const NetworkClaim claim(job, *device, planner->least(), [] { return Grant{}; });
-      return [&, device, reader, planner, claim] {
-        const Schedule& schedule = planner->plan(claim.granted());
-        if (tunes)
-          return void(tune_layers(job, *device, *planner, schedule, claim.granted().bytes));
-        reader->start();
-        Executor executor(job, *device, graph, schedule);
-        executor.start({{{reader.get()}}});
-        executor.finish([&](const Executor::Piece& piece) { copy_pixels(piece.pixels, out); });
-      };
-    });
-  };
-  Timings(cuda::Gpu::numbered(0).name()).create_folder();
-  run(true);
-  Report report;
-  const double seconds = least_seconds([&] { report = run(false); });
-  return text(R"({"side": {}, "seconds": {}, "device_peak_bytes": {}})", side, seconds,
-              report.device_peak);
+      recoloured(bytes, colour::Rescale{{0, 0, 0}, std::vector(3, 1.0 / 255)}, 3, floats);
+  Trial trial(apply_network({std::make_shared<ModelFile>(UNet().model), {image}}), 2 * kGiB);
+  const std::string untuned = trial.measure();
+  Timings(gpu.name()).create_folder();
+  trial.tune();
+  return text(R"({"untuned": {{}}, {}})", untuned, trial.measure());
 }
 
 }  // namespace
@@ -173,8 +179,10 @@ int main(int count, char** arguments) {
   try {
     const cuda::Gpu& gpu = cuda::Gpu::numbered(0);
     const Index context = gpu.total_bytes() - gpu.free_bytes();
-    const std::string rotation = time_rotation(count > 2 ? std::stoi(arguments[1]) : 40000);
-    const std::string unet = time_unet(count > 2 ? std::stoi(arguments[2]) : 16384);
+    const Index rotated = count > 2 ? std::stoi(arguments[1]) : 40000;
+    const Index segmented = count > 2 ? std::stoi(arguments[2]) : 16384;
+    const std::string rotation = rotated > 0 ? time_rotation(gpu, rotated) : "null";
+    const std::string unet = segmented > 0 ? time_unet(gpu, segmented) : "null";
     std::puts(text(R"({"gpu": "{}", "context_bytes": {}, "rotation": {}, "unet": {}})", gpu.name(),
                    context, rotation, unet)
                   .c_str());

@@ -19,6 +19,8 @@ LOCAL_RANKS = (
 @pytest.fixture
 def simulated_gpu(monkeypatch):
     """Programs that a test starts find the simulator in place of NVIDIA's libraries."""
+    if os.environ.get("TILEWISE_TEST_GPU"):
+        return
     folder = Path(Program.path).parent.parent / "simulator"
     if not folder.exists():
         pytest.skip("built without CUDA")

@@ -1,5 +1,6 @@
 """Python on the simulated GPU, which only a fresh process can be given."""
 
+import os
 from pathlib import Path
 
 import pytest
@@ -45,4 +46,21 @@ def test_gradients_of_random_networks_meet_the_promise(case):
         expected = reference_of(module, image)
         streamed = Streamed(module, device="cuda", objective="memory" if smooth else "speed")
         assert_results(results_of(module, image, streamed), expected, smooth)
+    """)
+
+
+@pytest.mark.skipif(not os.environ.get("TILEWISE_TEST_GPU"), reason="needs a real GPU")
+def test_pytorch_may_still_be_writing_a_tensor_on_any_stream():
+    in_fresh_python("""
+        import torch
+        pixels = np.random.default_rng(0).integers(0, 256, (900, 700, 3), np.uint8)
+        expected = tw.asarray(pixels).rotate(20).numpy()
+        source = torch.from_numpy(pixels).cuda()
+        given, out = torch.zeros_like(source), torch.zeros_like(source)
+        torch.cuda.synchronize()
+        with torch.cuda.stream(torch.cuda.Stream()):
+            torch.cuda._sleep(10**9)
+            given.copy_(source)
+            tw.asarray(given).rotate(20).numpy(out, device="cuda")
+        np.testing.assert_array_equal(out.cpu().numpy(), expected)
     """)
