@@ -12,8 +12,8 @@ class Rehearsal {
             const Resources& resources);
 
   Estimate estimate();
-  /// Just the time, which takes less planning.
-  double seconds() { return estimate_with(resources_).seconds; }
+  /// Without the smallest budget, which takes more planning.
+  Estimate rough_estimate() { return estimate_with(resources_); }
   /// Draws the time for budgets from the smallest on, with that of `own` marked.
   void plot(const std::filesystem::path& path, const Estimate& own);
   /// Times the layers of the run's networks. Returns how many timings are new.

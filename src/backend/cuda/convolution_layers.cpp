@@ -114,7 +114,8 @@ std::optional<Method> method_of(const Queue& queue, const Layer& layer, const Pr
                          (kShareOfBandwidth * queue.gpu().bytes_per_second());
   // A library's kernel reaches its speed only once it has some tens of microseconds of work.
   constexpr double kSecondsToFill = 3e-5;
-  method.seconds_per_call = (layer.inputs + 2) * kSecondsPerLaunch + kSecondsToFill;
+  const auto launches = static_cast<double>(layer.inputs + 1 + engine.calls(layer.batch, usual));
+  method.seconds_per_call = launches * kSecondsPerLaunch + kSecondsToFill;
   method.seconds_per_tile = multiplying + packing;
   method.product_share = multiplying / method.seconds_per_tile;
   return method;
@@ -126,7 +127,9 @@ Engines engines_for(Queue& queue, const Problem& problem) {
       problem.x_channels == problem.groups)
     return {};
   Engines engines = cublas_engines(queue, problem);
-  return engines.empty() ? cudnn_engines(queue, problem) : engines;
+  if (engines.empty() || problem.product == Product::backward_data)
+    std::ranges::move(cudnn_engines(queue, problem), std::back_inserter(engines));
+  return engines;
 }
 
 bool lie_alike(const Tensor& own, const Tensor& packed, Interval samples) {

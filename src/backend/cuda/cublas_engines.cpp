@@ -23,6 +23,10 @@ class CublasEngine final : public Engine {
                                                               : std::nullopt;
   }
 
+  Index calls(Index samples, const Extent& y) const override {
+    return planes_of(samples, y) * problem_.kernel()[kZ] * problem_.kernel()[kY];
+  }
+
   void run(Index samples, const Extent& y_extent, Address x, Address w, Address y,
            Address /*workspace*/, Index /*workspace_bytes*/) override {
     if (problem_.product == Product::backward_data) return spread(samples, y_extent, x, w, y);
@@ -39,6 +43,11 @@ class CublasEngine final : public Engine {
   }
 
  private:
+  // Flat ones go as one.
+  Index planes_of(Index samples, const Extent& y) const {
+    return problem_.kernel()[kZ] > 1 ? samples * y[kZ] : 1;
+  }
+
   // A row of y and one row of the kernel make a row of x.
   void spread(Index samples, const Extent& y_extent, Address x, Address w, Address y) const {
     const auto [deep, high, wide] = problem_.kernel();
@@ -46,7 +55,7 @@ class CublasEngine final : public Engine {
     const Index ins = problem_.y_channels;
     const Index outs = wide * problem_.x_channels;
     const Index pixels = y_extent[kX];
-    const Index planes = deep > 1 ? samples * y_extent[kZ] : 1;  // Flat ones go as one.
+    const Index planes = planes_of(samples, y_extent);
     const Index rows = samples * y_extent[kZ] * y_extent[kY] / planes;
     for (Index plane = 0; plane < planes; ++plane) {
       for (Index tap = 0; tap < deep * high; ++tap) {

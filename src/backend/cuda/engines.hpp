@@ -63,6 +63,8 @@ class Engine {
 
   /// For this many samples, with y of this size. Nothing if it cannot make that call.
   virtual std::optional<Index> workspace_bytes(Index samples, const Extent& y) = 0;
+  /// How often `run` calls the library.
+  virtual Index calls(Index /*samples*/, const Extent& /*y*/) const { return 1; }
   /// The gradient by the weights is added to `w`. The others replace what was there.
   virtual void run(Index samples, const Extent& y_extent, Address x, Address w, Address y,
                    Address workspace, Index workspace_bytes) = 0;

@@ -28,6 +28,7 @@ namespace fs = std::filesystem;
 constexpr Index kBatchSundryBytes = 8 * kMiB;  // Libraries that the first file of a format loads.
 constexpr Index kMostTried = 3;                // Files, to find one that can be planned.
 constexpr int kMostOnOneGpu = 4;
+constexpr double kMarginOnAGpu = 1.1;  // By which fewer workers must be faster.
 
 // An error names the input, and may name the output.
 Index bytes_of_outcomes(const Errands& errands) {
@@ -90,14 +91,17 @@ class Workshop {
       if (share == 1 || whole_.objective == Objective::memory) break;
       const double longest = static_cast<double>(errands_.bytes(order.front())) /
                              static_cast<double>(std::max<Index>(errands_.bytes(typical), 1));
+      const auto files = static_cast<double>(ceil_div(errands_.size(), ranks));
       double least = HUGE_VAL;
       for (int count = share; count > 0; count /= 2) {
-        const double rounds =
-            std::max(static_cast<double>(ceil_div(errands_.size(), Index{ranks} * count)), longest);
-        const double seconds = rounds * seconds_for(errands_[typical], count);
-        // A lone worker would leave a GPU idle between files.
-        if (seconds < least && (count > 1 || !is_on_gpu() || least == HUGE_VAL)) workers_ = count;
-        least = std::min(least, seconds);
+        const double rounds = std::max(std::ceil(files / count), longest);
+        const Times times = times_for(errands_[typical], count);
+        const double seconds = std::max(rounds * times.whole, files * times.on_gpu);
+        // Predictions leave out how long a GPU is idle between a worker's files.
+        if (seconds * (is_on_gpu() ? kMarginOnAGpu : 1) < least) {
+          workers_ = count;
+          least = seconds;
+        }
       }
       if (least < HUGE_VAL) break;
     }
@@ -124,12 +128,17 @@ class Workshop {
   }
 
  private:
+  struct Times {
+    double whole = HUGE_VAL;
+    double on_gpu = 0;  // Workers take turns for this part.
+  };
+
   bool is_on_gpu() const { return whole_.device != "cpu"; }
 
   // Planning a file does, and only measuring tells what NVIDIA's libraries then hold.
   void load_libraries() const {
     for (Index i = 0; i < std::min(errands_.size(), kMostTried); ++i) {
-      if (seconds_for(errands_[i], 1) < HUGE_VAL) return;
+      if (times_for(errands_[i], 1).whole < HUGE_VAL) return;
     }
   }
 
@@ -143,14 +152,14 @@ class Workshop {
   }
 
   // What is wrong with a file is told when its turn comes.
-  double seconds_for(const Errand& errand, int workers) const try {
+  Times times_for(const Errand& errand, int workers) const try {
     const Stopwatch planning;
     Rehearsal rehearsal(recipe_(errand), output_place(errand.output).filename(),
                         errand.settings.save, share_for(errand, workers));
-    const double seconds = rehearsal.seconds();
-    return seconds + planning.seconds();
+    const Estimate estimate = rehearsal.rough_estimate();
+    return {estimate.seconds + planning.seconds(), is_on_gpu() ? estimate.plan.layer_seconds : 0};
   } catch (const Error&) {
-    return HUGE_VAL;
+    return {};
   }
 
   Outcome make(const Errand& errand) {
