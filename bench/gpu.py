@@ -95,16 +95,17 @@ def pytorch_pixel_rate() -> float | None:
     if not torch.cuda.is_available():
         return None
     torch.backends.cudnn.benchmark, torch.backends.cudnn.allow_tf32 = True, False
-    network, rates = pytorch_unet(torch), []
+    rates = []
 
-    def rate_at(side: int) -> float:
+    def rate_at(network: Callable[[Any], Any], side: int) -> float:
         image = torch.rand(1, 3, side, side, device="cuda")
         return side**2 / least_seconds(lambda: (network(image), torch.cuda.synchronize()))
 
     with torch.no_grad(), contextlib.suppress(RuntimeError):
+        network = pytorch_unet(torch)
         for side in (512, 1024, 2048, 4096):
-            rates.append(rate_at(side))
-    return max(rates)
+            rates.append(rate_at(network, side))
+    return max(rates, default=None)
 
 
 def verdict(name: str, value: float, most: float) -> bool:
@@ -124,11 +125,12 @@ def judge_unet(found: dict[str, Any]) -> bool:
     rate, peer = found["side"] ** 2 / found["seconds"], pytorch_pixel_rate()
     theirs = f"{peer / 1e6:.3g}" if peer else "not run"
     print(f"U-Net: {rate / 1e6:.3g} million pixels a second; PyTorch: {theirs}")
+    is_steady = True
     if activity := found["activity"]:
-        idle, gaps = activity["idle_seconds"] / activity["seconds"], activity["gaps"]
-        print(f"      no kernel runs for {idle:.1%} of the time; {gaps} gaps are over 10 us")
+        print(f"      no layer runs for {activity['idle_seconds'] / activity['seconds']:.1%} of the time")
+        is_steady = verdict("gaps of over 10 us between layers", activity["gaps"], 0)
     is_fast = not peer or verdict("time for a pixel, over PyTorch's", peer / rate, 1 / 0.9)
-    return verdict("device memory, MiB", found["device_peak_bytes"] / MIB, 2048) and is_fast
+    return verdict("device memory, MiB", found["device_peak_bytes"] / MIB, 2048) and is_fast and is_steady
 
 
 def main() -> int:

@@ -49,7 +49,7 @@ class GpuActivity {
   struct Record {
     Interval nanoseconds;
     std::string name;
-    bool is_kernel;
+    std::optional<uint32_t> stream;  // Of a kernel.
   };
 
   static void lend_buffer(uint8_t** buffer, size_t* bytes, size_t* most_records) {
@@ -62,19 +62,30 @@ class GpuActivity {
     const std::unique_ptr<uint8_t[]> owned(buffer);
     const std::lock_guard lock(mutex);
     const auto add = [](const auto& record, const char* name, bool is_kernel) {
-      records.push_back(
-          {{static_cast<Index>(record.start), static_cast<Index>(record.end)}, name, is_kernel});
+      records.push_back({{static_cast<Index>(record.start), static_cast<Index>(record.end)},
+                         name,
+                         is_kernel ? std::optional<uint32_t>(record.streamId) : std::nullopt});
     };
     for (CUpti_Activity* record = nullptr;
          cupti->cuptiActivityGetNextRecord.unchecked(buffer, filled, &record) == CUPTI_SUCCESS;) {
+      // Later versions of these records only add fields at their ends.
       if (record->kind == CUPTI_ACTIVITY_KIND_MEMCPY) {
-        const auto& copy = *reinterpret_cast<CUpti_ActivityMemcpy6*>(record);
+        const auto& copy = *reinterpret_cast<CUpti_ActivityMemcpy5*>(record);
         add(copy, copy.copyKind == CUPTI_ACTIVITY_MEMCPY_KIND_HTOD ? "upload" : "download", false);
       } else {
-        const auto& kernel = *reinterpret_cast<CUpti_ActivityKernel10*>(record);
+        const auto& kernel = *reinterpret_cast<CUpti_ActivityKernel9*>(record);
         add(kernel, kernel.name, true);
       }
     }
+  }
+
+  // In a network's run, that of the layers.
+  static uint32_t busiest_stream(std::span<const Record> all) {
+    std::map<uint32_t, Index> busy = {{0, 0}};
+    for (const Record& record : all) {
+      if (record.stream) busy[*record.stream] += record.nanoseconds.size();
+    }
+    return std::ranges::max_element(busy, {}, [](const auto& each) { return each.second; })->first;
   }
 
   static std::string summary(std::vector<Record> all) {
@@ -85,10 +96,11 @@ class GpuActivity {
     Index idle = 0;
     Index gaps = 0;
     Index in_gaps = 0;
-    for (const auto& [when, name, is_kernel] : all) {
+    const uint32_t busiest = busiest_stream(all);
+    for (const auto& [when, name, stream] : all) {
       ++totals[name].first;
       totals[name].second += when.size();
-      if (!is_kernel) continue;
+      if (stream != busiest) continue;
       const Index wait = span.empty() ? 0 : std::max<Index>(when.begin - span.end, 0);
       idle += wait;
       gaps += wait > kLongestHandover ? 1 : 0;

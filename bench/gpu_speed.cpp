@@ -10,10 +10,17 @@
 #include "core/run.hpp"
 #include "core/stopwatch.hpp"
 #include "core/transfer.hpp"
-#include "gpu_activity.hpp"
 #include "stream/inference.hpp"
 #include "transform/recoloured.hpp"
 #include "transform/warped.hpp"
+
+#ifdef TILEWISE_CUPTI_LIBRARY
+#include "gpu_activity.hpp"
+#else
+struct GpuActivity {
+  static std::string during(const std::function<void()>& /*work*/) { return "null"; }
+};
+#endif
 
 namespace tilewise {
 namespace {
