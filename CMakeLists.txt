@@ -18,7 +18,7 @@ add_link_options(LINKER:--as-needed)
 
 include(cmake/Cuda.cmake)
 include(cmake/Layer.cmake)
-foreach(layer core backend io transform graph plan stream train api cluster cli)
+foreach(layer core backend io transform graph plan stream train api cluster serve cli)
   add_subdirectory(src/${layer})
 endforeach()
 if(TILEWISE_CUDA)

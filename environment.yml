@@ -26,6 +26,10 @@ dependencies:
   - openslide>=4,<5
   - pugixml>=1.14,<2
   - openmpi>=5,<6
+  - libboost-headers>=1.90,<2
+  - libnghttp2>=1.60,<2
+  - openssl>=3,<4
+  - prometheus-cpp>=1.3,<2
   - cli11>=2.5,<3
   - indicators>=2.3,<3
   - nlohmann_json>=3.11,<4

@@ -51,6 +51,24 @@ int rank_count(Text given) {
   return count;
 }
 
+template <class T>
+T between(Text given, T least, T most) {
+  const T value = parse_number<T>(given);
+  if (value >= least && value <= most) return value;
+  fail(Fault::usage, "give {} to {}", least, most);
+}
+
+int port(Text given) { return between(given, 0, 65535); }
+double duration(Text given) { return between(given, 0.001, 1e6); }
+
+void add_shape(Settings& settings, Text given) {
+  const size_t sign = given.rfind('=');
+  if (sign == Text::npos) fail(Fault::usage, "give NAME=N,N,...");
+  std::vector<Index>& shape = settings.load.shapes[std::string(given.substr(0, sign))] = {};
+  for (const Text side : split(given.substr(sign + 1), ','))
+    shape.push_back(between<Index>(side, 1, kGiB));
+}
+
 std::string device(Text given) {
   gpu_number(given);
   return std::string(given);
@@ -194,6 +212,70 @@ constexpr Option kOptions[] = {
     {Topic::grid, "grid", "SxDxHxW",
      "Ranks along samples, depth, height and width (default: the fastest)",
      [](Settings& s, Text v) { s.grid = RankGrid::parse(v); }},
+
+    {Topic::service, "host", "ADDRESS", "Listen here (default: 127.0.0.1)",
+     [](Settings& s, Text v) { s.serve.host = v; }},
+    {Topic::service, "http-port", "N", "Default: 8000. 0 takes any free port",
+     [](Settings& s, Text v) { s.serve.http_port = port(v); }},
+    {Topic::service, "grpc-port", "N", "Default: 8001",
+     [](Settings& s, Text v) { s.serve.grpc_port = port(v); }},
+    {Topic::service, "no-token", "", "Listen beyond loopback without a token",
+     [](Settings& s, Text) { s.serve.goes_without_token = true; }},
+    {Topic::service, "tls-key", "FILE.pem", "The key of --tls-cert",
+     [](Settings& s, Text v) { s.serve.tls_key = v; }},
+    {Topic::service, "max-request", "SIZE",
+     "The largest body, also once it is decompressed (default: 64M)",
+     [](Settings& s, Text v) { s.serve.most_request_bytes = size(v); }},
+    {Topic::service, "max-queue", "N", "Requests that may wait for one model (default: 256)",
+     [](Settings& s, Text v) { s.serve.most_queued = between(v, 1, 1'000'000); }},
+    {Topic::service, "queue-timeout", "SECONDS", "How long they may wait (default: 60)",
+     [](Settings& s, Text v) { s.serve.queue_timeout = duration(v); }},
+    {Topic::service, "client-timeout", "SECONDS", "How long a client may stall (default: 60)",
+     [](Settings& s, Text v) { s.serve.client_timeout = duration(v); }},
+    {Topic::service, "latency-target", "SECONDS", "What batches are sized for (default: 0.1)",
+     [](Settings& s, Text v) { s.serve.latency_target = duration(v); }},
+    {Topic::service, "no-batching", "", "Run each request by itself",
+     [](Settings& s, Text) { s.serve.batches = false; }},
+    {Topic::service, "instances", "N", "Of each model on each device (default: one for 4 threads)",
+     [](Settings& s, Text v) { s.serve.instances = between(v, 1, ServeOptions::kMostInstances); }},
+    {Topic::service, "engine", "NAME", "fastest (default), tilewise or onnxruntime",
+     [](Settings& s, Text v) { s.serve.engine = parse_choice<EngineChoice>(v, kEngineNames); }},
+    {Topic::service, "devices", "NAME[,NAME...]",
+     "Several in place of --device, such as cuda:0,cuda:1",
+     [](Settings& s, Text v) {
+       std::ranges::transform(names(v), std::back_inserter(s.serve.devices), device);
+     }},
+    {Topic::service, "data-root", "DIR", "Take jobs on the files in this folder",
+     [](Settings& s, Text v) { s.serve.data_root = v; }},
+    {Topic::service, "job-folder", "DIR",
+     "For jobs and results (default: .tilewise-jobs in the root)",
+     [](Settings& s, Text v) { s.serve.job_folder = v; }},
+    {Topic::service, "job-memory", "SIZE", "Their part of --memory (default: a third)",
+     [](Settings& s, Text v) { s.serve.job_memory = size(v); }},
+
+    {Topic::load, "concurrency", "N[,N...]", "Clients, for each trial (default: 1,2,4,8,16,32,64)",
+     [](Settings& s, Text v) {
+       s.load.concurrency.clear();
+       for (const Text count : split(v, ',')) s.load.concurrency.push_back(between(count, 1, 1000));
+     }},
+    {Topic::load, "seconds", "S", "The length of a trial (default: 3)",
+     [](Settings& s, Text v) { s.load.seconds = duration(v); }},
+    {Topic::load, "rate", "N", "Send this many requests a second, whatever the answers",
+     [](Settings& s, Text v) { s.load.rate = between(v, 0.01, 1e7); }},
+    {Topic::load, "shape", "NAME=N,N,...", "That of an input with free sides; repeat for more",
+     add_shape},
+    {Topic::load, "send-json", "", "For a server that lacks binary tensors",
+     [](Settings& s, Text) { s.load.sends_json = true; }},
+    {Topic::load, "plot", "FILE.svg", "Draw throughput and latency against the clients",
+     [](Settings& s, Text v) { s.plot = v; }},
+    {Topic::load, "overwrite", "", "Replace the plot if it exists",
+     [](Settings& s, Text) { s.save.overwrite = true; }},
+
+    {Topic::credentials, "token-file", "FILE", "Holds the bearer token (default: $TILEWISE_TOKEN)",
+     [](Settings& s, Text v) { s.credentials.token_file = v; }},
+    {Topic::credentials, "tls-cert", "FILE.pem",
+     "The server's certificate chain, or one for a client to trust",
+     [](Settings& s, Text v) { s.credentials.certificate = v; }},
 
     {Topic::resources, "memory", "SIZE", "Peak memory (default: half of what is free, at most 4G)",
      [](Settings& s, Text v) { s.resources.memory = size(v); }},

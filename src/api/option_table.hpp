@@ -5,6 +5,7 @@
 #include <string_view>
 #include <utility>
 
+#include "api/service_options.hpp"
 #include "tilewise/options.hpp"
 #include "tilewise/step.hpp"
 #include "train/ranks/grid.hpp"
@@ -27,6 +28,9 @@ struct Settings {
   std::optional<int> ranks;
   std::filesystem::path cluster;
   std::optional<RankGrid> grid;
+  Credentials credentials;
+  ServeOptions serve;
+  LoadOptions load;
   Resources resources;
 };
 
@@ -42,6 +46,9 @@ struct Option {
     restart,
     plot,
     grid,
+    service,
+    load,
+    credentials,
     resources,
     trace
   };

@@ -1,7 +1,7 @@
 find_package(CLI11 CONFIG REQUIRED)
 find_package(indicators CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
-tilewise_layer(cli USES cluster LINKS CLI11::CLI11 indicators::indicators nlohmann_json::nlohmann_json)
+tilewise_layer(cli USES cluster serve LINKS CLI11::CLI11 indicators::indicators nlohmann_json::nlohmann_json)
 target_compile_definitions(tilewise_cli PRIVATE TILEWISE_VERSION="${PROJECT_VERSION}")
 
 # These run once, and would take longer to optimise than all of the kernels.

@@ -1,7 +1,6 @@
 #include "cluster/batch/batch.hpp"
 
 #include "cli/results.hpp"
-#include "cli/steps.hpp"
 #include "core/allowance.hpp"
 #include "io/json.hpp"
 

@@ -3,9 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "api/option_table.hpp"
+#include "api/commands.hpp"
 #include "cli/console.hpp"
-#include "tilewise/model.hpp"
 
 namespace tilewise::cli {
 
@@ -55,13 +54,10 @@ Command train_command();
 Command tune_command();
 Command batch_transform_command();
 Command batch_infer_command();
+Command serve_command();
+Command load_command();
 
-// Lazy results. `steps` is what `steps_of` makes of the settings.
-Image transformed(const std::filesystem::path& input, const Settings& settings,
-                  const std::vector<Step>& steps);
-Image inferred(const Model& model, const std::filesystem::path& input, const Settings& settings,
-               const std::vector<Step>& steps);
-/// That of the model and the input that the first two operands name.
+/// The lazy result of the model and the input that the first two operands name.
 Image inferred(const Invocation& invocation);
 
 /// `plan` of a config.

@@ -1,6 +1,5 @@
 #include "api/saving.hpp"
 #include "cli/results.hpp"
-#include "cli/steps.hpp"
 #include "core/fail.hpp"
 
 namespace tilewise::cli {
@@ -30,16 +29,6 @@ Image inferred(const Invocation& invocation) {
   const Model model = Model::load(invocation.operands[0]);
   return inferred(model, invocation.operands[1], invocation.settings,
                   steps_of(invocation.settings));
-}
-
-Image inferred(const Model& model, const std::filesystem::path& input, const Settings& settings,
-               const std::vector<Step>& steps) {
-  const Image image = Image::open(input, settings.open);
-  std::map<std::string, Image> others;
-  for (const auto& [name, path] : settings.inputs)
-    others.emplace(name, Image::open(path, settings.open));
-  return guarding_inputs(model.infer(image, settings.infer, settings.geometry, steps, others),
-                         settings);
 }
 
 Command infer_command() {

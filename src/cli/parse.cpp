@@ -1,8 +1,8 @@
 #include <CLI/CLI.hpp>
 
 #include "cli/command.hpp"
-#include "cli/steps.hpp"
 #include "core/fail.hpp"
+#include "transform/steps.hpp"
 
 namespace tilewise::cli {
 namespace {
@@ -17,9 +17,26 @@ constexpr const char* kTopicTitles[] = {"Input",
                                         "Output",
                                         "Plan",
                                         "Ranks",
+                                        "Service",
+                                        "Load",
+                                        "Credentials",
                                         "Resources",
                                         "Resources"};
 constexpr size_t kHelpColumn = 28;
+
+std::string describe_steps() {
+  constexpr size_t kNameWidth = 14;
+  constexpr size_t kHelpWidth = 31;
+  std::string lines = "Steps, as NAME:VALUE:ARGUMENT=VALUE. The first argument needs no name.\n";
+  for (const StepKind& kind : all_steps()) {
+    std::string line = std::string(kind.name).append(kNameWidth - kind.name.size(), ' ');
+    line += kind.help;
+    if (!kind.parameters.empty()) line.resize(kNameWidth + kHelpWidth, ' ');
+    for (const Parameter& parameter : kind.parameters) line += text(" {}", parameter.name);
+    lines += text("  {}\n", line);
+  }
+  return lines;
+}
 
 void add_option(CLI::App& app, const Option& option, Settings& settings) {
   const std::string flag = text("--{}", option.name);
@@ -33,7 +50,8 @@ void add_option(CLI::App& app, const Option& option, Settings& settings) {
     added->type_name(std::string(option.value));
     if (option.name == "flip")
       added->delimiter(',')->multi_option_policy(CLI::MultiOptionPolicy::Join);
-    if (option.name == "step" || option.name == "input") added->trigger_on_parse();
+    if (option.name == "step" || option.name == "input" || option.name == "shape")
+      added->trigger_on_parse();
   }
   added->group(kTopicTitles[static_cast<int>(option.topic)]);
 }
@@ -92,15 +110,17 @@ std::optional<Invocation> parse(int argc, const char* const* argv) {
   app.get_formatter()->column_width(kHelpColumn);
   app.get_formatter()->enable_footer_formatting(false);
   app.require_subcommand(0, 1);
-  std::array<Invocation, 9> invocations = {{{demo_command()},
-                                            {info_command()},
-                                            {transform_command()},
-                                            {infer_command()},
-                                            {plan_command()},
-                                            {train_command()},
-                                            {tune_command()},
-                                            {batch_transform_command()},
-                                            {batch_infer_command()}}};
+  std::array<Invocation, 11> invocations = {{{demo_command()},
+                                             {info_command()},
+                                             {transform_command()},
+                                             {infer_command()},
+                                             {plan_command()},
+                                             {train_command()},
+                                             {tune_command()},
+                                             {batch_transform_command()},
+                                             {batch_infer_command()},
+                                             {serve_command()},
+                                             {load_command()}}};
   CLI::App* batch = nullptr;
   std::vector<CLI::App*> parsers;
   for (Invocation& invocation : invocations) {
@@ -127,8 +147,8 @@ std::optional<Invocation> parse(int argc, const char* const* argv) {
     if (parsers[i]->parsed()) return std::move(invocations[i]);
   }
   fail(Fault::usage,
-       "name a command: demo, info, transform, infer, batch, plan, train or tune; see tilewise "
-       "--help");
+       "name a command: demo, info, transform, infer, batch, plan, train, tune, serve or load; see "
+       "tilewise --help");
 }
 
 }  // namespace tilewise::cli

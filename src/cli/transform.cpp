@@ -1,25 +1,8 @@
 #include "api/saving.hpp"
 #include "cli/results.hpp"
-#include "cli/steps.hpp"
-#include "core/parse.hpp"
-#include "transform/pipeline_file.hpp"
 
 namespace tilewise::cli {
 namespace {
-
-// Labels are taken as a mask, so that one seed moves an image and its mask alike.
-Image augmented(const Image& image, const Settings& settings) {
-  Draw draw = read_pipeline(settings.augment).draw(settings.seed.value_or(0), 0, 0);
-  const std::string drawn = draw.to_text();
-  for (Step& step : draw.steps) inherit_sampling(step, settings.geometry);
-  const Picture& picture = image.state().picture;
-  Picture moved = naming(settings.augment.string(), [&] {
-    return picture.info().labels ? draw.mask(picture.settled()) : draw.image(picture);
-  });
-  Image::State result = image.state().then(std::move(moved), draw.to_text()).state();
-  result.applied.emplace_back("augment", drawn);
-  return Image(std::make_shared<Image::State>(std::move(result)));
-}
 
 void run_transform(const Invocation& invocation, Console& console) {
   const Settings& settings = invocation.settings;
@@ -31,23 +14,6 @@ void run_transform(const Invocation& invocation, Console& console) {
 }
 
 }  // namespace
-
-Image transformed(const std::filesystem::path& input, const Settings& settings,
-                  const std::vector<Step>& steps) {
-  if (settings.seed && settings.augment.empty())
-    fail(Fault::usage, "--seed {}: this chooses a draw of --augment; give that too",
-         *settings.seed);
-  Image image = Image::open(input, settings.open);
-  if (settings.tissue) {
-    Step skip{"skip_glass"};
-    if (!settings.geometry.fill.empty()) skip.arguments.emplace("fill", settings.geometry.fill);
-    image = image.apply(skip);
-  }
-  image = image.transform(settings.geometry);
-  for (const Step& step : steps) image = image.apply(step);
-  if (!settings.augment.empty()) image = augmented(image, settings);
-  return guarding_inputs(image, settings);
-}
 
 Command transform_command() {
   using enum Option::Topic;

@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "core/budget.hpp"
+#include "core/enclosure.hpp"
 #include "core/fail.hpp"
 #include "core/process_lock.hpp"
 
@@ -34,9 +35,19 @@ struct stat status_of(int descriptor, std::string_view name) {
   return status;
 }
 
-File::Descriptor open_regular(const std::filesystem::path& path, std::string_view name) {
+// Negative if that fails, and errno then says why.
+File::Descriptor open_to_read(const std::filesystem::path& path, std::string_view name) {
+  const Enclosure* enclosure = Enclosure::current().get();
+  if (enclosure != nullptr)
+    enclosure->check(path, name);  // So that no error tells what exists outside.
   // Without O_NONBLOCK, opening a named pipe would wait for a writer.
   File::Descriptor descriptor = owning(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  if (enclosure != nullptr && *descriptor >= 0) enclosure->check(*descriptor, name);
+  return descriptor;
+}
+
+File::Descriptor open_regular(const std::filesystem::path& path, std::string_view name) {
+  File::Descriptor descriptor = open_to_read(path, name);
   if (*descriptor < 0) fail_with_errno(name, "open it");
   if (!S_ISREG(status_of(*descriptor, name).st_mode)) {
     fail(Fault::input, "{}: this is a folder, a pipe or a device; name a file", name);
@@ -123,7 +134,8 @@ File File::open(const std::filesystem::path& path) {
 }
 
 std::optional<File> File::open_briefly(const std::filesystem::path& path) {
-  File file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK), path.string());
+  File file(-1, path.string());
+  file.descriptor_ = open_to_read(path, file.name_);
   if (*file.descriptor_ >= 0) return file;
   if (errno != ENOENT && errno != ENOTDIR) fail_with_errno(file.name_, "open it");
   return std::nullopt;

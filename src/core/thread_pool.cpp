@@ -1,6 +1,8 @@
 #include "core/thread_pool.hpp"
 
 #include <pthread.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <chrono>
@@ -11,6 +13,8 @@
 #include <thread>
 #include <utility>
 #include <vector>
+
+#include "core/enclosure.hpp"
 
 namespace tilewise {
 namespace {
@@ -132,9 +136,14 @@ class Pool {
 
 // Pools are never destroyed. A forked child has none of its parent's threads and may find the
 // mutex locked, so it abandons that pool.
-Pool* current_pool = new Pool;
-[[maybe_unused]] const int pool_fork_handler =
-    pthread_atfork(nullptr, nullptr, [] { current_pool = new Pool; });
+Pool* shared_pool = new Pool;
+thread_local Pool* own_pool = nullptr;
+[[maybe_unused]] const int pool_fork_handler = pthread_atfork(nullptr, nullptr, [] {
+  shared_pool = new Pool;
+  own_pool = nullptr;
+});
+
+Pool& current_pool() { return own_pool != nullptr ? *own_pool : *shared_pool; }
 
 }  // namespace
 
@@ -145,11 +154,17 @@ void parallel_for(int threads, Index count, const LoopBody& body) {
     return;
   }
   Loop loop{body, count, team};
-  current_pool->run(loop, team_size > 0 ? threads : team);  // Enough for the other teams too.
+  current_pool().run(loop, team_size > 0 ? threads : team);  // Enough for the other teams too.
   if (loop.error) std::rethrow_exception(loop.error);
 }
 
-void grow_pool(int threads) { current_pool->grow(threads); }
+void grow_pool(int threads) { current_pool().grow(threads); }
+
+void work_in_background() {
+  constexpr int kNiceness = 10;  // A tenth of a core that others want too.
+  setpriority(PRIO_PROCESS, gettid(), std::max(kNiceness, getpriority(PRIO_PROCESS, gettid())));
+  own_pool = new Pool;
+}
 
 Team::Team(int threads) : outer_(std::exchange(team_size, limit(threads))) {}
 Team::~Team() { team_size = outer_; }
@@ -166,7 +181,11 @@ std::thread start_thread(std::function<void()> body) {
     }
     ~BlockSignals() { pthread_sigmask(SIG_SETMASK, &before, nullptr); }
   } const blocked;
-  return std::thread(std::move(body));
+  return std::thread([run = std::move(body), pool = own_pool, enclosure = Enclosure::current()] {
+    own_pool = pool;
+    Enclosure::current() = enclosure;
+    run();
+  });
 }
 
 }  // namespace tilewise

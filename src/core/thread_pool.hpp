@@ -20,6 +20,10 @@ void parallel_for(int threads, Index count, const LoopBody& body);
 /// Gives the pool at least this many threads, for callers whose loops run side by side.
 void grow_pool(int threads);
 
+/// Gives the calling thread a low priority and a pool of its own, for good. Threads that it starts
+/// have those too.
+void work_in_background();
+
 /// While it lives, loops that begin on its thread take at most this many threads, which leaves the
 /// others to stages that run beside it.
 class Team {

@@ -11,6 +11,7 @@
 #include "core/process_lock.hpp"
 #include "core/tiled_reader.hpp"
 #include "io/damage.hpp"
+#include "io/slide_parts.hpp"
 #include "io/units.hpp"
 
 namespace tilewise {
@@ -281,6 +282,7 @@ std::optional<fs::path> find_dicom_in(const fs::path& folder) {
 }
 
 Source open_slide(const fs::path& path, const OpenOptions& options, bool fluorescent) {
+  if (const auto& enclosure = Enclosure::current()) check_slide_parts(path, *enclosure);
   const auto slide = std::make_shared<const Slide>(path);
   const Slide::Handle handle = slide->handle();
   openslide_t* opened = handle.get();

@@ -13,8 +13,8 @@ class PatchModel {
     Index count = 0;
     /// Fills part of one of a patch's inputs. Threads call it at once.
     std::function<void(Index patch, size_t input, const View& out)> read;
-    /// Takes part of a patch's output.
-    std::function<void(Index patch, const View& pixels)> take;
+    /// Takes part of one of a patch's outputs.
+    std::function<void(Index patch, size_t output, const View& pixels)> take;
   };
 
   class Runner {

@@ -44,8 +44,8 @@ class RuntimeRunner final : public PatchModel::Runner {
   void start() override {
     if (on_gpu_) gpu_session_ = on_gpu_();
     for (int i = 0; i < job_.threads(); ++i) {
-      Lane& lane =
-          lanes_.emplace_back(Heap(claim_.granted / job_.threads() / kClaimed * kUsable), views());
+      Lane& lane = lanes_.emplace_back(
+          std::make_unique<Heap>(claim_.granted / job_.threads() / kClaimed * kUsable), views());
       for (View& view : lane.views)
         view.data = lane.memory.emplace_back(job_.budget().allocate(view.batch_stride)).data();
     }
@@ -59,15 +59,15 @@ class RuntimeRunner final : public PatchModel::Runner {
         for (size_t i = 0; i < inputs.size(); ++i) patches.read(first + k, i, inputs[i]);
         const Span span = job_.span(Stage::layers, "ONNX Runtime");
         (gpu_session_ ? *gpu_session_ : session_)
-            .run(inputs, lanes_[k].views.back(), lanes_[k].heap);
+            .run(inputs, lanes_[k].views.back(), *lanes_[k].heap);
       });
-      for (Index k = 0; k < count; ++k) patches.take(first + k, lanes_[k].views.back());
+      for (Index k = 0; k < count; ++k) patches.take(first + k, 0, lanes_[k].views.back());
     }
   }
 
  private:
   struct Lane {
-    Heap heap;
+    std::unique_ptr<Heap> heap;
     std::vector<View> views;
     std::vector<Buffer> memory;
   };
@@ -146,7 +146,7 @@ class RuntimeModel final : public PatchModel {
   SessionMaker on_gpu(Job& job) const {
     const std::optional<int> number = gpu_number(job.resources().device);
     if (!number) return {};
-    if (!RuntimeSession::supports_cuda()) {
+    if (!runtime_supports_cuda()) {
       job.warn("this ONNX Runtime has no CUDA provider, so the windows run on the CPU");
       return {};
     }
@@ -157,7 +157,7 @@ class RuntimeModel final : public PatchModel {
     return [this, &claim, number] {
       return std::make_unique<RuntimeSession>(*model_, output_, rank_, session_.extent(),
                                               session_.inputs(),
-                                              RuntimeSession::Gpu{*number, claim.granted});
+                                              RuntimeGpu{*number, claim.granted});
     };
   }
 

@@ -66,7 +66,7 @@ void WindowRunner::run(const Box& numbers, const Use& use) {
                [&](Index patch, size_t input, const View& out) {
                  read(wanted[patch / flips_], flip_of(patch), input, out);
                },
-               [&](Index patch, const View& pixels) {
+               [&](Index patch, size_t /*output*/, const View& pixels) {
                  use(wanted[patch / flips_], flipped(pixels, flip_of(patch), windows_.patch()));
                }});
 }

@@ -12,23 +12,32 @@ constexpr std::align_val_t kAlignment{kHeaderBytes};
 
 }  // namespace
 
-void* Heap::allocate(Index bytes) {
+// Counts the bytes as in use. Null if they need a fresh block.
+std::byte* Heap::reuse(Index bytes) {
+  const std::lock_guard lock(mutex_);
   if (bytes > limit_ - in_use_) {
-    overflowed_ = true;
+    ++overflows_;
     throw std::bad_alloc();
   }
-  std::byte* block = nullptr;
-  if (const auto idle = idle_.extract(bytes)) {
-    block = idle.mapped();
-    idle_bytes_ -= bytes;
-  } else {
-    // Idle blocks may not raise the memory held far above the most that was ever in use.
-    drop_idle(std::min(limit_, 2 * peak_) - in_use_ - bytes);
-    block = static_cast<std::byte*>(operator new(kHeaderBytes + bytes, kAlignment));
-    std::memcpy(block, &bytes, sizeof bytes);
+  const auto idle = idle_.extract(bytes);
+  if (idle) idle_bytes_ -= bytes;
+  // Idle blocks may not raise the memory held far above the most that was ever in use.
+  if (!idle) drop_idle(std::min(limit_, 2 * peak_) - in_use_ - bytes);
+  peak_ = std::max(peak_, in_use_ += bytes);
+  return idle ? idle.mapped() : nullptr;
+}
+
+void* Heap::allocate(Index bytes) {
+  if (std::byte* block = reuse(bytes)) return block + kHeaderBytes;
+  if (supply_ && !supply_(bytes)) {  // It may call `trim`.
+    const std::lock_guard lock(mutex_);
+    in_use_ -= bytes;
+    peak_ = in_use_;
+    ++overflows_;
+    throw std::bad_alloc();
   }
-  in_use_ += bytes;
-  peak_ = std::max(peak_, in_use_);
+  auto* block = static_cast<std::byte*>(operator new(kHeaderBytes + bytes, kAlignment));
+  std::memcpy(block, &bytes, sizeof bytes);
   return block + kHeaderBytes;
 }
 
@@ -37,9 +46,27 @@ void Heap::release(void* memory) {
   std::byte* block = static_cast<std::byte*>(memory) - kHeaderBytes;
   Index bytes = 0;
   std::memcpy(&bytes, block, sizeof bytes);
+  const std::lock_guard lock(mutex_);
   in_use_ -= bytes;
   idle_bytes_ += bytes;
   idle_.emplace(bytes, block);
+}
+
+bool Heap::trim() {
+  const std::lock_guard lock(mutex_);
+  const bool had_any = !idle_.empty();
+  drop_idle(0);
+  return had_any;
+}
+
+Index Heap::peak() const {
+  const std::lock_guard lock(mutex_);
+  return peak_;
+}
+
+Index Heap::overflows() const {
+  const std::lock_guard lock(mutex_);
+  return overflows_;
 }
 
 void Heap::drop_idle(Index keep) {
@@ -47,6 +74,7 @@ void Heap::drop_idle(Index keep) {
     const auto largest = idle_.extract(std::prev(idle_.end()));
     idle_bytes_ -= largest.key();
     operator delete(largest.mapped(), kAlignment);
+    if (supply_) supply_(-largest.key());
   }
 }
 

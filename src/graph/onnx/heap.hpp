@@ -1,35 +1,45 @@
 #pragma once
 
+#include <functional>
 #include <map>
+#include <mutex>
 
 #include "core/box.hpp"
 
 namespace tilewise {
 
-/// The memory that ONNX Runtime takes on one thread. It has a limit, and reuses what is released.
+/// The memory that ONNX Runtime takes. It has a limit, and reuses what is released. Thread-safe.
 class Heap {
  public:
-  explicit Heap(Index limit) : limit_(limit) {}
-  Heap(Heap&&) = default;
-  ~Heap() { drop_idle(0); }
+  /// Is asked before the heap holds more, and is told, with a negative number, when it holds less.
+  using Supply = std::function<bool(Index bytes)>;
+
+  explicit Heap(Index limit, Supply supply = {}) : limit_(limit), supply_(std::move(supply)) {}
+  Heap(const Heap&) = delete;
+  ~Heap() { trim(); }
 
   /// Throws std::bad_alloc past the limit.
   void* allocate(Index bytes);
   /// Takes memory from any heap.
   void release(void* memory);
+  /// Frees what waits to be reused. Returns whether there was any.
+  bool trim();
 
-  Index in_use() const { return in_use_; }
-  Index peak() const { return peak_; }
-  bool overflowed() const { return overflowed_; }
+  Index peak() const;
+  /// How often it has thrown.
+  Index overflows() const;
 
  private:
+  std::byte* reuse(Index bytes);
   void drop_idle(Index keep);
 
-  Index limit_;
+  const Index limit_;
+  const Supply supply_;
+  mutable std::mutex mutex_;
   Index in_use_ = 0;
   Index idle_bytes_ = 0;
   Index peak_ = 0;
-  bool overflowed_ = false;
+  Index overflows_ = 0;
   std::multimap<Index, std::byte*> idle_;  // By size.
 };
 

@@ -6,6 +6,7 @@
 #include "core/file.hpp"
 #include "graph/lower.hpp"
 #include "graph/onnx/arguments.hpp"
+#include "graph/onnx/signature.hpp"
 #include "graph/onnx/tensors.hpp"
 
 namespace tilewise {
@@ -49,10 +50,11 @@ ModelFile::Input read_input(const onnx::ValueInfoProto& proto, const std::string
 }
 
 // Every tensor at any depth, as ONNX Runtime will follow those that we never read.
-void check_external_data(const google::protobuf::Message& message, const std::string& file) {
+void find_external_data(const google::protobuf::Message& message, const std::string& file,
+                        std::set<std::filesystem::path>& found) {
   using google::protobuf::FieldDescriptor;
   if (message.GetDescriptor() == onnx::TensorProto::descriptor()) {
-    external_file(static_cast<const onnx::TensorProto&>(message), file);
+    found.insert(external_file(static_cast<const onnx::TensorProto&>(message), file));
     return;
   }
   const google::protobuf::Reflection& mirror = *message.GetReflection();
@@ -60,9 +62,9 @@ void check_external_data(const google::protobuf::Message& message, const std::st
   mirror.ListFields(message, &fields);
   for (const FieldDescriptor* field : fields) {
     if (field->cpp_type() != FieldDescriptor::CPPTYPE_MESSAGE) continue;
-    if (!field->is_repeated()) check_external_data(mirror.GetMessage(message, field), file);
+    if (!field->is_repeated()) find_external_data(mirror.GetMessage(message, field), file, found);
     for (int i = 0; field->is_repeated() && i < mirror.FieldSize(message, field); ++i)
-      check_external_data(mirror.GetRepeatedMessage(message, field, i), file);
+      find_external_data(mirror.GetRepeatedMessage(message, field, i), file, found);
   }
 }
 
@@ -84,46 +86,87 @@ void take_graph(onnx::GraphProto& graph, ModelFile& model) {
   }
 }
 
+struct ParsedModel {
+  explicit ParsedModel(const File& file) {
+    std::array<char, 2> start{};
+    file.read_some(0, std::as_writable_bytes(std::span(start)));
+    if (start == std::array{'P', 'K'} ||
+        start == std::array{'\x80', '\x02'}) {  // A zip, or a pickle.
+      fail(Fault::input,
+           "{}: this looks like a file of PyTorch's, not ONNX; load it in Python, and call "
+           "tilewise.torch.export(module, path)",
+           file.name());
+    }
+    const bool parsed = proto.ParseFromFileDescriptor(*file.descriptor());
+    for (const auto& imported : proto.opset_import()) {
+      if (is_standard(imported.domain())) opset = static_cast<int>(imported.version());
+    }
+    if (!parsed || proto.graph().output_size() == 0 || opset == 0) {
+      fail(Fault::input,
+           "{}: this is not an ONNX model, or it is damaged or truncated; export it again",
+           file.name());
+    }
+    if (opset < kOldestOpset) {
+      fail(Fault::input, "{}: opset {} is too old; export the model with {} or later", file.name(),
+           opset, kOldestOpset);
+    }
+    find_external_data(proto, file.name(), other_files);
+    for (const auto& input : proto.graph().input()) {
+      if (std::ranges::count(proto.graph().initializer(), input.name(), &onnx::TensorProto::name) ==
+          0)
+        inputs.push_back(&input);
+    }
+    if (inputs.empty())
+      fail(Fault::input, "{}: the model has no input; export it again", file.name());
+  }
+
+  onnx::ModelProto proto;
+  int opset = 0;
+  std::vector<const onnx::ValueInfoProto*> inputs;
+  std::set<std::filesystem::path> other_files;
+};
+
+Signature::Port port_of(const onnx::ValueInfoProto& proto, const std::string& file) {
+  const auto& tensor = proto.type().tensor_type();
+  const auto type = static_cast<Element>(tensor.elem_type());
+  if ((type < Element::f32 || type > Element::u64) && type != Element::bf16)
+    fail(Fault::input,
+         "{}: '{}' is not a tensor of real numbers or text; export the model without it", file,
+         proto.name());
+  Signature::Port port = {proto.name(), type, {}, tensor.has_shape()};
+  for (const auto& side : tensor.shape().dim())
+    port.shape.push_back(side.dim_value() > 0 ? side.dim_value() : -1);
+  if (!port.has_rank) port.shape = {-1};
+  return port;
+}
+
 }  // namespace
+
+Signature read_signature(const std::filesystem::path& path) {
+  const File file = File::open(path);
+  const ParsedModel parsed(file);
+  const onnx::GraphProto& graph = parsed.proto.graph();
+  Signature signature = {.nodes = graph.node_size(), .stored_bytes = file.size()};
+  for (const auto* input : parsed.inputs) signature.inputs.push_back(port_of(*input, file.name()));
+  for (const auto& output : graph.output())
+    signature.outputs.push_back(port_of(output, file.name()));
+  for (const auto& node : graph.node()) signature.operators.insert(node.op_type());
+  for (const std::filesystem::path& other : parsed.other_files)
+    signature.stored_bytes += other.empty() ? 0 : File::open(other).size();
+  return signature;
+}
 
 ModelFile read_onnx(const std::filesystem::path& path) {
   const File file = File::open(path);
-  std::array<char, 2> start{};
-  file.read_some(0, std::as_writable_bytes(std::span(start)));
-  if (start == std::array{'P', 'K'} ||
-      start == std::array{'\x80', '\x02'}) {  // A zip, or a pickle.
-    fail(Fault::input,
-         "{}: this looks like a file of PyTorch's, not ONNX; load it in Python, and call "
-         "tilewise.torch.export(module, path)",
-         file.name());
-  }
-  onnx::ModelProto proto;
-  ModelFile model{.name = file.name(), .path = std::filesystem::absolute(path)};
-  const bool parsed = proto.ParseFromFileDescriptor(*file.descriptor());
-  for (const auto& opset : proto.opset_import()) {
-    if (is_standard(opset.domain())) model.opset = static_cast<int>(opset.version());
-  }
-  if (!parsed || proto.graph().output_size() == 0 || model.opset == 0) {
-    fail(Fault::input,
-         "{}: this is not an ONNX model, or it is damaged or truncated; export it again",
-         model.name);
-  }
-  if (model.opset < kOldestOpset) {
-    fail(Fault::input, "{}: opset {} is too old; export the model with {} or later", model.name,
-         model.opset, kOldestOpset);
-  }
-
-  onnx::GraphProto& graph = *proto.mutable_graph();
-  check_external_data(proto, model.name);
+  ParsedModel parsed(file);
+  ModelFile model{
+      .name = file.name(), .opset = parsed.opset, .path = std::filesystem::absolute(path)};
+  onnx::GraphProto& graph = *parsed.proto.mutable_graph();
   for (const auto& output : graph.output()) model.outputs.push_back(output.name());
   take_graph(graph, model);
-  for (const auto& input : graph.input()) {
-    if (std::ranges::count(graph.initializer(), input.name(), &onnx::TensorProto::name) == 0)
-      model.inputs.push_back(read_input(input, model.name));
-  }
-  if (model.inputs.empty())
-    fail(Fault::input, "{}: the model has no input; export it again", model.name);
-  for (const auto& entry : proto.metadata_props()) model.metadata[entry.key()] = entry.value();
+  for (const auto* input : parsed.inputs) model.inputs.push_back(read_input(*input, model.name));
+  for (const auto& entry : parsed.proto.metadata_props())
+    model.metadata[entry.key()] = entry.value();
   return model;
 }
 

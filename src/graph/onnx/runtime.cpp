@@ -1,107 +1,18 @@
 #include "graph/onnx/runtime.hpp"
 
-#include <onnxruntime_c_api.h>
-
 #include <chrono>
-#include <csignal>
 #include <numeric>
 #include <utility>
 
 #include "core/array.hpp"
-#include "core/budget.hpp"
 #include "core/fail.hpp"
-#include "core/library.hpp"
 #include "core/machine.hpp"
+#include "graph/onnx/runtime_api.hpp"
 
 namespace tilewise {
 namespace {
 
-constexpr Index kLibraryBytes = 44 * kMiB;  // Its code and its tables of operators.
-constexpr Index kBytesPerNode = 12 * kKiB;
-constexpr uint32_t kApiVersion = 22;
-
-// A session has no threads of its own, so all that it allocates is on its caller's.
-thread_local Heap* current_heap = nullptr;
-
-class UsingHeap {
- public:
-  explicit UsingHeap(Heap& heap) : before_(std::exchange(current_heap, &heap)) {}
-  UsingHeap(const UsingHeap&) = delete;
-  ~UsingHeap() { current_heap = before_; }
-
- private:
-  Heap* before_;
-};
-
-// ONNX Runtime's 8-bit products are wrong on AMX, and no option turns that off. It asks Linux for
-// the unit once, as it starts, and Linux refuses while a signal stack is too small for its state.
-class WithholdingAmx {
- public:
-  WithholdingAmx() {
-    const stack_t small = {.ss_sp = stack_.data(), .ss_size = stack_.size()};
-    is_set_ = sigaltstack(&small, &before_) == 0;
-  }
-  WithholdingAmx(const WithholdingAmx&) = delete;
-  ~WithholdingAmx() {
-    if (is_set_) sigaltstack(&before_, nullptr);
-  }
-
- private:
-  std::array<std::byte, 8 * kKiB> stack_{};
-  stack_t before_{};
-  bool is_set_ = false;
-};
-
-struct Runtime {
-  Runtime() {
-    const WithholdingAmx withholding;
-    const Library library(TILEWISE_ONNXRUNTIME_LIBRARY);
-    const decltype(&OrtGetApiBase) base = library["OrtGetApiBase"];
-    api = base()->GetApi(kApiVersion);
-    if (api == nullptr) fail(Fault::system, "ONNX Runtime is too old; install 1.22 or later");
-    check(api->CreateEnv(ORT_LOGGING_LEVEL_FATAL, "tilewise", &environment));
-    check(api->DisableTelemetryEvents(environment));
-    check(api->CreateCpuMemoryInfo(OrtDeviceAllocator, OrtMemTypeDefault, &host));
-    allocator.version = kApiVersion;
-    allocator.Alloc = [](OrtAllocator*, size_t bytes) {
-      return current_heap->allocate(static_cast<Index>(bytes));
-    };
-    allocator.Reserve = allocator.Alloc;
-    allocator.Free = [](OrtAllocator*, void* memory) { current_heap->release(memory); };
-    allocator.Info = [](const OrtAllocator*) -> const OrtMemoryInfo* { return get().host; };
-  }
-
-  static Runtime& get() {
-    static auto* const runtime = new Runtime;
-    return *runtime;
-  }
-
-  void check(OrtStatus* status, std::string_view model = "") const {
-    if (status == nullptr) return;
-    std::string message = api->GetErrorMessage(status);
-    api->ReleaseStatus(status);
-    std::ranges::replace(message, '\n', ' ');
-    if (current_heap != nullptr && current_heap->overflowed())
-      fail(Fault::budget, "{}: ONNX Runtime ran out of memory; raise --memory, or lower --window",
-           model);
-    fail(Fault::input, "{}: ONNX Runtime cannot run it: {}", model, message);
-  }
-
-  const OrtApi* api = nullptr;
-  OrtEnv* environment = nullptr;
-  OrtMemoryInfo* host = nullptr;
-  OrtAllocator allocator{};
-};
-
-const OrtApi& api() { return *Runtime::get().api; }
-
-// Makes an object with `make`, which takes where to put it.
-template <class T, class Make>
-auto created(std::string_view model, void (*release)(T*), Make make) {
-  T* object = nullptr;
-  Runtime::get().check(make(&object), model);
-  return std::unique_ptr<T, decltype(release)>(object, release);
-}
+using namespace ort;
 
 // Calls `visit` with a value of the type.
 template <class Visit>
@@ -134,74 +45,12 @@ void for_each_value(const View& view, bool channels_last, Visit visit) {
   });
 }
 
-struct Result {
-  std::vector<Index> shape;
-  ONNXTensorElementDataType type{};
-  void* data = nullptr;
-};
-
-Result output_of(OrtValue* value, std::string_view model) {
-  const Runtime& runtime = Runtime::get();
-  const auto info = created(model, api().ReleaseTensorTypeAndShapeInfo,
-                            [&](auto out) { return api().GetTensorTypeAndShape(value, out); });
-  Result result;
-  size_t count = 0;
-  runtime.check(api().GetDimensionsCount(info.get(), &count), model);
-  result.shape.resize(count);
-  runtime.check(api().GetDimensions(info.get(), result.shape.data(), count), model);
-  runtime.check(api().GetTensorElementType(info.get(), &result.type), model);
-  runtime.check(api().GetTensorMutableData(value, &result.data), model);
-  return result;
-}
-
-void add_cuda(OrtSessionOptions* session, const RuntimeSession::Gpu& gpu, std::string_view model) {
-  const auto options =
-      created(model, api().ReleaseCUDAProviderOptions, api().CreateCUDAProviderOptions);
-  const std::string number = std::to_string(gpu.number);
-  const std::string bytes = std::to_string(gpu.bytes);
-  // In one call, as each resets the rest.
-  const std::array keys = {"device_id",
-                           "gpu_mem_limit",
-                           "arena_extend_strategy",
-                           "cudnn_conv_algo_search",
-                           "cudnn_conv_use_max_workspace",
-                           "use_tf32"};
-  const std::array values = {number.c_str(), bytes.c_str(), "kSameAsRequested",
-                             "HEURISTIC",    "0",           "0"};
-  Runtime::get().check(
-      api().UpdateCUDAProviderOptions(options.get(), keys.data(), values.data(), keys.size()),
-      model);
-  Runtime::get().check(api().SessionOptionsAppendExecutionProvider_CUDA_V2(session, options.get()),
-                       model);
-}
-
 }  // namespace
 
-bool RuntimeSession::supports_cuda() {
-  char** names = nullptr;
-  int count = 0;
-  Runtime::get().check(api().GetAvailableProviders(&names, &count));
-  const bool found =
-      std::count(names, names + count, std::string_view("CUDAExecutionProvider")) > 0;
-  Runtime::get().check(api().ReleaseAvailableProviders(names, count));
-  return found;
-}
-
+// The session has no threads of its own, so all that it allocates is on its caller's.
 struct RuntimeSession::Handles {
-  Handles(const ModelFile& model, const std::optional<Gpu>& gpu) {
-    Runtime& runtime = Runtime::get();
-    [[maybe_unused]] static const bool registered =
-        (runtime.check(api().RegisterAllocator(runtime.environment, &runtime.allocator)), true);
-    const auto options =
-        created(model.name, api().ReleaseSessionOptions, api().CreateSessionOptions);
-    runtime.check(api().SetIntraOpNumThreads(options.get(), 1));
-    runtime.check(api().DisableMemPattern(options.get()));  // Its second call would need more.
-    runtime.check(api().AddSessionConfigEntry(options.get(), "session.use_env_allocators", "1"));
-    if (gpu) add_cuda(options.get(), *gpu, model.name);
-    runtime.check(
-        api().CreateSession(runtime.environment, model.path.c_str(), options.get(), &session),
-        model.name);
-  }
+  Handles(const ModelFile& model, const std::optional<RuntimeGpu>& gpu)
+      : session(open_session(model.path, model.name, 1, gpu)) {}
   Handles(const Handles&) = delete;
   ~Handles() {
     Heap heap(0);
@@ -209,14 +58,13 @@ struct RuntimeSession::Handles {
     api().ReleaseSession(session);
   }
 
-  OrtSession* session = nullptr;
+  OrtSession* session;
   std::vector<ONNXTensorElementDataType> types;  // Of the inputs.
 };
 
 template <class Use>
 void RuntimeSession::call(std::span<const View> inputs, Heap& heap, Use use) const {
   const UsingHeap scope(heap);
-  Runtime& runtime = Runtime::get();
   std::vector<std::shared_ptr<OrtValue>> owned;
   std::vector<const OrtValue*> values;
   std::vector<const char*> names;
@@ -225,7 +73,7 @@ void RuntimeSession::call(std::span<const View> inputs, Heap& heap, Use use) con
     shape.insert(shape.end(), extent_.end() - rank_, extent_.end());
     shape.insert(inputs_[i].channels_last ? shape.end() : shape.begin() + 1, inputs_[i].channels);
     owned.emplace_back(created(name_, api().ReleaseValue, [&](auto out) {
-      return api().CreateTensorAsOrtValue(&runtime.allocator, shape.data(), shape.size(),
+      return api().CreateTensorAsOrtValue(allocator(), shape.data(), shape.size(),
                                           handles_->types[i], out);
     }));
     void* data = output_of(owned.back().get(), name_).data;
@@ -253,7 +101,7 @@ void RuntimeSession::call(std::span<const View> inputs, Heap& heap, Use use) con
 
 RuntimeSession::RuntimeSession(const ModelFile& model, std::string output, int rank,
                                const Extent& extent, std::vector<Input> inputs,
-                               const std::optional<Gpu>& gpu)
+                               const std::optional<RuntimeGpu>& gpu)
     : name_(model.name),
       output_(std::move(output)),
       rank_(rank),
@@ -265,7 +113,8 @@ RuntimeSession::RuntimeSession(const ModelFile& model, std::string output, int r
     Heap weights(limit);
     const UsingHeap scope(weights);
     handles_ = std::make_unique<Handles>(model, gpu);
-    resident_bytes_ = kLibraryBytes + std::ssize(model.nodes) * kBytesPerNode + weights.peak();
+    resident_bytes_ =
+        kRuntimeLibraryBytes + std::ssize(model.nodes) * kRuntimeBytesPerNode + weights.peak();
   }
   std::vector<float> zeros(kMostChannels);
   std::vector<View> views;

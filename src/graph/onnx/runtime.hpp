@@ -4,6 +4,7 @@
 #include "graph/model.hpp"
 #include "graph/onnx/heap.hpp"
 #include "graph/onnx/output_shape.hpp"
+#include "graph/onnx/runtime_options.hpp"
 
 namespace tilewise {
 
@@ -16,16 +17,9 @@ class RuntimeSession {
     bool channels_last = false;
   };
 
-  struct Gpu {
-    int number;
-    Index bytes;
-  };
-  /// Whether the installed ONNX Runtime has its CUDA provider.
-  static bool supports_cuda();
-
   /// Runs the model once on zeros, which shows the output's shape and a call's memory.
   RuntimeSession(const ModelFile& model, std::string output, int rank, const Extent& extent,
-                 std::vector<Input> inputs, const std::optional<Gpu>& gpu = {});
+                 std::vector<Input> inputs, const std::optional<RuntimeGpu>& gpu = {});
   ~RuntimeSession();
 
   const OutputShape& output() const { return shape_; }

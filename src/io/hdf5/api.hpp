@@ -47,6 +47,7 @@ struct Api {
   decltype(&H5Pget_nfilters) Pget_nfilters = library["H5Pget_nfilters"];
   decltype(&H5Pget_filter2) Pget_filter2 = library["H5Pget_filter2"];
   decltype(&H5Pget_fill_value) Pget_fill_value = library["H5Pget_fill_value"];
+  decltype(&H5Pget_external_count) Pget_external_count = library["H5Pget_external_count"];
   decltype(&H5Pget_virtual_count) Pget_virtual_count = library["H5Pget_virtual_count"];
   decltype(&H5Pget_virtual_filename) Pget_virtual_filename = library["H5Pget_virtual_filename"];
   decltype(&H5Pget_virtual_dsetname) Pget_virtual_dsetname = library["H5Pget_virtual_dsetname"];

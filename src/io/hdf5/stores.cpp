@@ -1,4 +1,5 @@
 #include "io/hdf5/stores.hpp"
+#include "core/enclosure.hpp"
 
 #include <numeric>
 
@@ -230,6 +231,9 @@ Dataset::Dataset(const Turn& h5, Id opened, SharedFile through, std::string with
       name(text("{}:{}", named->name(), path)),
       file(named),
       type(stored_type(h5, Id(h5, h5->Dget_type(id)))) {
+  if (Enclosure::current() &&
+      (h5->Pget_layout(creation) == H5D_VIRTUAL || h5->Pget_external_count(creation) != 0))
+    Enclosure::refuse(name, "its values are stored in other datasets or files");
   const Id space(h5, h5->Dget_space(id));
   std::vector<hsize_t> sides(h5.check(h5->Sget_simple_extent_ndims(space)));
   h5.check(h5->Sget_simple_extent_dims(space, sides.data(), nullptr));

@@ -1,0 +1,106 @@
+#include "api/chart.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/fail.hpp"
+
+namespace tilewise {
+namespace {
+
+constexpr int kWidth = 640;
+constexpr int kHeight = 400;
+constexpr int kLeft = 80;
+constexpr int kRight = kWidth - 40;
+constexpr int kTop = 40;
+constexpr int kBottom = kHeight - 60;
+constexpr int kMostTicks = 8;
+constexpr const char* kLineColours[] = {"#1f6fb2", "#d9662b", "#2e8b57", "#7b4fa6"};
+
+// From the power of two at or below the least value to the one above the most.
+struct Axis {
+  Axis(double least, double most, int from_pixel, int to_pixel)
+      : low(static_cast<int>(std::floor(std::log2(least)))),
+        high(static_cast<int>(std::floor(std::log2(most))) + 1),
+        from(from_pixel),
+        to(to_pixel) {}
+
+  std::string at(double value) const {
+    return fixed(std::lerp(from, to, (std::log2(value) - low) / (high - low)), 1);
+  }
+  std::vector<double> ticks() const {
+    std::vector<double> values;
+    for (int power = low; power <= high; power += (high - low) / kMostTicks + 1)
+      values.push_back(std::ldexp(1, power));
+    return values;
+  }
+
+  int low;
+  int high;
+  double from;
+  double to;
+};
+
+std::string label(const Word& x, const Word& y, std::string_view anchor, std::string_view words,
+                  std::string_view colour = "black") {
+  std::string escaped;
+  for (const char c : words)
+    escaped += c == '<' ? "&lt;" : c == '&' ? "&amp;" : c >= 0 && c < ' ' ? " " : std::string(1, c);
+  return fill_pattern(R"(<text x="{}" y="{}" text-anchor="{}" fill="{}">{}</text>)",
+                      {x, y, anchor, colour, escaped}) +
+         '\n';
+}
+
+std::string drawing_of(const Chart& chart) {
+  std::vector<Chart::Point> all;
+  if (chart.marked) all.push_back(*chart.marked);
+  for (const Chart::Line& line : chart.lines)
+    all.insert(all.end(), line.points.begin(), line.points.end());
+  if (all.empty()) all.push_back({1, 1});
+  const auto [left, right] = std::ranges::minmax(all, {}, &Chart::Point::x);
+  const auto [low, high] = std::ranges::minmax(all, {}, &Chart::Point::y);
+  constexpr double kJustBelow = 1 - 1e-9;  // So that a power of two may end the axis.
+  const Axis x(left.x, std::max(right.x * kJustBelow, left.x), kLeft, kRight);
+  const Axis y(low.y, high.y, kBottom, kTop);
+  std::string svg;
+  for (const double value : x.ticks()) {
+    svg += text(R"(<path d="M{} {}V{}" stroke="#ddd"/>)", x.at(value), kTop, kBottom);
+    svg += label(x.at(value), kBottom + 20, "middle", chart.x_text(value));
+  }
+  for (const double value : y.ticks()) {
+    svg += text(R"(<path d="M{} {}H{}" stroke="#ddd"/>)", kLeft, y.at(value), kRight);
+    svg += label(kLeft - 8, y.at(value), "end", chart.y_text(value));
+  }
+  int legend = kTop;
+  for (const Chart::Line& line : chart.lines) {
+    const char* colour = kLineColours[line.colour % std::size(kLineColours)];
+    std::vector<std::string> corners;
+    for (const Chart::Point& point : line.points)
+      corners.push_back(text("{},{}", x.at(point.x), y.at(point.y)));
+    if (corners.size() == 1) corners.push_back(corners.front());  // It shows as a dot.
+    svg += text(
+        R"(<polyline points="{}" fill="none" stroke="{}" stroke-width="2" stroke-linecap="round" stroke-dasharray="{}"/>)",
+        join(corners, " "), colour, line.is_dashed ? "6 4" : "none");
+    if (!line.name.empty()) svg += label(kLeft + 8, legend += 18, "start", line.name, colour);
+  }
+  if (chart.marked)
+    svg += text(R"(<circle cx="{}" cy="{}" r="5" fill="#d9662b"/>)", x.at(chart.marked->x),
+                y.at(chart.marked->y));
+  return svg + label(kWidth / 2, kTop - 16, "middle", chart.title) +
+         label(kWidth / 2, kHeight - 14, "middle", chart.x_name);
+}
+
+}  // namespace
+
+std::string to_svg(std::span<const Chart> charts) {
+  std::string svg = text(
+      R"(<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {} {}" font-family="sans-serif" font-size="13">)"
+      R"(<rect width="100%" height="100%" fill="white"/>)",
+      kWidth, kHeight * charts.size());
+  for (size_t i = 0; i < charts.size(); ++i)
+    svg +=
+        text(R"svg(<g transform="translate(0 {})">{}</g>)svg", kHeight * i, drawing_of(charts[i]));
+  return svg + "</svg>\n";
+}
+
+}  // namespace tilewise

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace tilewise {
+
+/// Lines on logarithmic axes. All values are above 0.
+struct Chart {
+  struct Point {
+    double x = 0;
+    double y = 0;
+  };
+  struct Line {
+    std::string name;  ///< For the legend. It may be empty.
+    std::vector<Point> points;
+    int colour = 0;
+    bool is_dashed = false;
+  };
+
+  std::string title;
+  std::string x_name;
+  std::function<std::string(double)> x_text;
+  std::function<std::string(double)> y_text;
+  std::vector<Line> lines;
+  std::optional<Point> marked;
+};
+
+/// One above the other.
+std::string to_svg(std::span<const Chart> charts);
+
+}  // namespace tilewise

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "core/budget.hpp"
+
+// Those of `tilewise serve` and `tilewise load`. Times are in seconds.
+
+namespace tilewise {
+
+enum class EngineChoice { fastest, tilewise, onnxruntime };
+inline constexpr std::string_view kEngineNames[] = {"fastest", "tilewise", "onnxruntime"};
+
+struct Credentials {
+  std::filesystem::path token_file;
+  std::filesystem::path certificate;
+};
+
+struct ServeOptions {
+  static constexpr int kMostInstances = 64;
+
+  std::string host = "127.0.0.1";
+  int http_port = 8000;
+  int grpc_port = 8001;
+  bool goes_without_token = false;
+  std::filesystem::path tls_key;
+
+  Index most_request_bytes = 64 * kMiB;
+  double client_timeout = 60;
+  double queue_timeout = 60;
+  int most_queued = 256;
+
+  bool batches = true;
+  double latency_target = 0.1;
+  int instances = 0;  ///< 0: one for every four threads.
+  EngineChoice engine = EngineChoice::fastest;
+  std::vector<std::string> devices;  ///< Empty: that of the resources.
+
+  std::filesystem::path data_root;  ///< Empty: there are no jobs.
+  std::filesystem::path job_folder;
+  Index job_memory = 0;
+};
+
+struct LoadOptions {
+  std::vector<int> concurrency = {1, 2, 4, 8, 16, 32, 64};
+  double seconds = 3;
+  double rate = 0;  ///< Requests a second, whatever the answers. 0: a client waits for its answer.
+  std::map<std::string, std::vector<Index>> shapes;
+  bool sends_json = false;
+};
+
+}  // namespace tilewise

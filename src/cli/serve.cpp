@@ -1,0 +1,45 @@
+#include "cli/command.hpp"
+#include "core/machine.hpp"
+#include "io/json.hpp"
+#include "serve/server.hpp"
+
+namespace tilewise::cli {
+namespace {
+
+void run_serve(const Invocation& invocation, Console& console) {
+  serve::run_server(
+      invocation.operands[0], invocation.settings, [&](const serve::Opening& opening) {
+        if (console.wants_json()) {
+          return console.print_json(to_text(Json{{"version", 1},
+                                                 {"url", opening.url},
+                                                 {"http_port", opening.http_port},
+                                                 {"grpc_port", opening.grpc_port},
+                                                 {"models", opening.models},
+                                                 {"memory_bytes", opening.memory}}));
+        }
+        console.say(
+            text("Serving {} model{} within {}, at {} and by gRPC on port {}. Ctrl-C stops it.",
+                 opening.models, opening.models == 1 ? "" : "s", format_bytes(opening.memory),
+                 opening.url, opening.grpc_port));
+      });
+  console.say(text("Stopped. Peak memory: {}.", format_bytes(peak_resident_bytes())));
+}
+
+}  // namespace
+
+Command serve_command() {
+  using enum Option::Topic;
+  return {.name = "serve",
+          .summary = "Serve models to Triton and KServe clients, and take whole-slide jobs",
+          .operands = {{"MODEL_FOLDER",
+                        "With NAME.onnx files, or NAME/1/model.onnx as Triton has them"}},
+          .topics = {service, credentials, resources},
+          .examples =
+              "  tilewise serve models --memory 2G\n"
+              "  tilewise serve models --data-root /data/slides --devices cuda:0,cuda:1\n"
+              "  tilewise serve models --host 0.0.0.0 --token-file token --tls-cert cert.pem "
+              "--tls-key key.pem",
+          .run = run_serve};
+}
+
+}  // namespace tilewise::cli

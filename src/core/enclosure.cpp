@@ -1,0 +1,36 @@
+#include "core/enclosure.hpp"
+
+#include <algorithm>
+
+#include "core/fail.hpp"
+
+namespace tilewise {
+
+Enclosure::Enclosure(std::vector<std::filesystem::path> folders) : folders_(std::move(folders)) {
+  for (std::filesystem::path& folder : folders_) folder = std::filesystem::canonical(folder);
+}
+
+std::shared_ptr<const Enclosure>& Enclosure::current() {
+  thread_local std::shared_ptr<const Enclosure> own;
+  return own;
+}
+
+void Enclosure::check(const std::filesystem::path& path, std::string_view name) const {
+  std::error_code failed;
+  const std::filesystem::path place = std::filesystem::weakly_canonical(path, failed);
+  const auto holds_it = [&](const std::filesystem::path& folder) {
+    return std::ranges::mismatch(folder, place).in1 == folder.end();
+  };
+  if (failed || std::ranges::none_of(folders_, holds_it))
+    fail(Fault::input, "{}: this leads outside the data root; copy it there", name);
+}
+
+void Enclosure::check(int descriptor, std::string_view name) const {
+  check(text("/proc/self/fd/{}", descriptor), name);
+}
+
+void Enclosure::refuse(std::string_view name, std::string_view why) {
+  fail(Fault::input, "{}: {}, which could lie outside the data root; convert it first", name, why);
+}
+
+}  // namespace tilewise

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <onnxruntime_c_api.h>
+
+#include <filesystem>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "graph/onnx/heap.hpp"
+#include "graph/onnx/runtime_options.hpp"
+
+// ONNX Runtime's C interface, which is loaded at the first use. Messages name the `model`.
+
+namespace tilewise::ort {
+
+const OrtApi& api();
+const OrtMemoryInfo* host_memory();
+OrtAllocator* allocator();
+void check(OrtStatus* status, std::string_view model = "");
+
+/// While it lives, this thread's allocations come from the heap.
+class UsingHeap {
+ public:
+  explicit UsingHeap(Heap& heap);
+  UsingHeap(const UsingHeap&) = delete;
+  ~UsingHeap();
+
+ private:
+  Heap* before_;
+};
+/// That of all other threads, such as a session's own. It must outlive their work.
+void set_common_heap(Heap* heap);
+
+/// Makes an object with `make`, which takes where to put it.
+template <class T, class Make>
+auto created(std::string_view model, void (*release)(T*), Make make) {
+  T* object = nullptr;
+  check(make(&object), model);
+  return std::unique_ptr<T, decltype(release)>(object, release);
+}
+
+/// The caller must release it.
+OrtSession* open_session(const std::filesystem::path& path, std::string_view model, int threads,
+                         const std::optional<RuntimeGpu>& gpu);
+
+struct Result {
+  std::vector<Index> shape;
+  ONNXTensorElementDataType type{};
+  void* data = nullptr;
+};
+Result output_of(OrtValue* value, std::string_view model);
+
+}  // namespace tilewise::ort

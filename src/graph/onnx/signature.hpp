@@ -1,0 +1,28 @@
+#pragma once
+
+#include <filesystem>
+#include <set>
+
+#include "graph/onnx/any_tensor.hpp"
+
+namespace tilewise {
+
+/// What a model takes and gives, whether or not our executor can run it.
+struct Signature {
+  struct Port {
+    std::string name;
+    Element type = Element::f32;
+    Sides shape;           ///< -1 where any size will do.
+    bool has_rank = true;  ///< Else any shape will do.
+  };
+
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  std::set<std::string> operators;
+  Index nodes = 0;
+  Index stored_bytes = 0;  ///< Of the file, and of those that hold its weights.
+};
+
+Signature read_signature(const std::filesystem::path& path);
+
+}  // namespace tilewise

@@ -1,0 +1,27 @@
+find_package(nlohmann_json CONFIG REQUIRED)
+find_package(OpenSSL REQUIRED)
+find_package(prometheus-cpp CONFIG REQUIRED)
+find_package(Protobuf CONFIG REQUIRED)
+find_package(ZLIB REQUIRED)
+find_path(BOOST_INCLUDE boost/beast.hpp REQUIRED)
+find_library(NGHTTP2_LIBRARY nghttp2 REQUIRED)
+find_program(PROTOC protoc REQUIRED)
+
+# These are made while configuring, as the lint needs them and builds nothing.
+set(made ${CMAKE_CURRENT_BINARY_DIR}/made)
+set(sources ${CMAKE_CURRENT_SOURCE_DIR}/protocol)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${sources}/inference.proto ${sources}/status.html)
+file(MAKE_DIRECTORY ${made}/new)
+execute_process(COMMAND ${PROTOC} -I${sources} --cpp_out=${made}/new inference.proto COMMAND_ERROR_IS_FATAL ANY)
+file(READ ${sources}/status.html page)
+file(WRITE ${made}/new/status_page.inc "R\"page(${page})page\"\n")
+foreach(name inference.pb.h inference.pb.cc status_page.inc)
+  file(COPY_FILE ${made}/new/${name} ${made}/${name} ONLY_IF_DIFFERENT)
+endforeach()
+
+tilewise_layer(serve USES api LINKS nlohmann_json::nlohmann_json OpenSSL::SSL prometheus-cpp::core
+  protobuf::libprotobuf ZLIB::ZLIB ${NGHTTP2_LIBRARY})
+target_sources(tilewise_serve PRIVATE ${made}/inference.pb.cc)
+set_source_files_properties(${made}/inference.pb.cc PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
+target_include_directories(tilewise_serve SYSTEM PRIVATE ${BOOST_INCLUDE} ${made})
+target_compile_definitions(tilewise_serve PRIVATE TILEWISE_VERSION="${PROJECT_VERSION}")

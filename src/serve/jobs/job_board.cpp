@@ -1,0 +1,271 @@
+#include "serve/jobs/job_board.hpp"
+
+#include <fcntl.h>
+#include <malloc.h>
+#include <sys/file.h>
+
+#include <random>
+#include <ranges>
+
+#include "core/stopwatch.hpp"
+#include "core/thread_pool.hpp"
+#include "io/output_file.hpp"
+#include "serve/refusal.hpp"
+
+namespace tilewise::serve {
+namespace {
+
+namespace fs = std::filesystem;
+using JobState = JobRecord::State;
+
+// A job that has taken the server down this often is not tried again.
+constexpr int kMostUnfinishedRuns = 3;
+constexpr size_t kMostWarnings = 8;
+constexpr size_t kLongestMessage = 500;
+
+fs::path existing_folder(const fs::path& path, std::string_view flag, bool may_create) {
+  std::error_code failed;
+  if (may_create) fs::create_directories(path, failed);
+  if (failed)
+    fail(Fault::system, "{}: cannot create the folder: {}; choose another with {}", path.string(),
+         failed.message(), flag);
+  if (!fs::is_directory(path, failed))
+    fail(Fault::usage, "{} {}: there is no such folder", flag, path.string());
+  return fs::canonical(path);
+}
+
+File locked(const fs::path& folder) {
+  File handle(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC), folder.string());
+  if (flock(*handle.descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+    fail(Fault::system, "{}: another server has its jobs here; choose another with --job-folder",
+         folder.string());
+  return handle;
+}
+
+std::string fresh_id() {
+  constexpr int kDigits = 16;
+  std::random_device random;
+  std::string id;
+  while (id.size() < kDigits) id += "0123456789abcdef"[random() % 16];
+  return id;
+}
+
+}  // namespace
+
+JobBoard::JobBoard(const JobOrder::Places& places, const fs::path& folder, Resources resources)
+    : places_{fs::absolute(places.models), existing_folder(places.root, "--data-root", false)},
+      folder_(existing_folder(folder.empty() ? places_.root / ".tilewise-jobs" : folder,
+                              "--job-folder", true)),
+      resources_(std::move(resources)),
+      enclosure_(std::make_shared<Enclosure>(std::vector{places_.root, folder_})),
+      lock_(locked(folder_)) {
+  take_up_records();
+  worker_ = start_thread([this] { work(); });
+}
+
+JobBoard::~JobBoard() {
+  {
+    const std::lock_guard lock(mutex_);
+    is_closing_ = true;
+  }
+  changed_.notify_all();
+  worker_.join();
+}
+
+void JobBoard::take_up_records() {
+  for (const fs::path& path : fs::directory_iterator(folder_)) {
+    try {
+      JobRecord record = JobRecord::read(path);
+      if (record.state == JobState::running) record.state = JobState::queued;
+      while (records_.contains(record.number)) ++record.number;
+      records_.emplace(record.number, std::move(record));
+    } catch (const Error& error) {
+      resources_.on_warning(text("the job in {} is left alone: {}", path.string(), error.what()));
+    }
+  }
+}
+
+Json JobBoard::submit(const Json& request) {
+  JobRecord record = {
+      .id = fresh_id(), .request = to_text(request), .submitted = std::time(nullptr)};
+  const fs::path folder = folder_ / record.id;
+  try {
+    JobOrder(request, places_, Enclosure({places_.root}), folder);
+  } catch (const Error& error) {
+    throw Error(error.kind(), without_places(error.what()));
+  }
+  const std::lock_guard lock(mutex_);
+  if (records_.size() >= kMostJobs)
+    refuse(Status::too_many, "{} jobs are on record, which is the limit; delete some", kMostJobs);
+  record.number = records_.empty() ? 1 : records_.rbegin()->first + 1;
+  fs::create_directory(folder);
+  record.write(folder);
+  sync_folder_of(folder);
+  changed_.notify_all();
+  return description_of(records_[record.number] = record);
+}
+
+void JobBoard::work() {
+  work_in_background();
+  Enclosure::current() = enclosure_;
+  std::unique_lock lock(mutex_);
+  while (!is_closing_) {
+    const auto next = std::ranges::find(records_, JobState::queued,
+                                        [](const auto& entry) { return entry.second.state; });
+    if (next == records_.end())
+      changed_.wait(lock);
+    else
+      run(next->second, lock);
+  }
+}
+
+// Nobody else changes or removes a record while its job is running.
+void JobBoard::run(JobRecord& record, std::unique_lock<std::mutex>& lock) {
+  const fs::path folder = folder_ / record.id;
+  Resources resources = resources_;
+  resources.cancelled = [this] { return is_cancelled_ || is_closing_; };
+  resources.on_warning = {};
+  resources.on_progress = [this](std::string_view stage, double fraction) {
+    const std::lock_guard own(mutex_);
+    stage_ = stage;
+    progress_ = fraction;
+  };
+  stage_ = "planning";
+  progress_ = 0;
+  is_cancelled_ = false;
+  record.state = JobState::running;
+  ++record.unfinished_runs;
+  store(record);
+  JobRecord after = record;
+  lock.unlock();
+
+  const Stopwatch watch;
+  try {
+    if (after.unfinished_runs > kMostUnfinishedRuns)
+      fail(Fault::system, "the server ended {} times while this ran", kMostUnfinishedRuns);
+    const Report report =
+        JobOrder(Json::parse(after.request), places_, *enclosure_, folder).run(resources);
+    std::ranges::transform(report.warnings | std::views::take(kMostWarnings),
+                           std::back_inserter(after.warnings),
+                           [this](const std::string& warning) { return without_places(warning); });
+    after.state = JobState::done;
+  } catch (const std::exception& error) {
+    after.state = is_cancelled_ ? JobState::cancelled
+                  : is_closing_ ? JobState::queued
+                                : JobState::failed;
+    if (after.state == JobState::failed) after.error = without_places(error.what());
+    if (std::error_code ignored; after.is_over()) fs::remove_all(folder / "result", ignored);
+  }
+  --after.unfinished_runs;
+  after.seconds += watch.seconds();
+  malloc_trim(0);
+
+  lock.lock();
+  store(record = std::move(after));
+  changed_.notify_all();
+}
+
+void JobBoard::store(const JobRecord& record) const try {
+  record.write(folder_ / record.id);
+} catch (const Error& error) {
+  resources_.on_warning(error.what());
+}
+
+Json JobBoard::cancel(const std::string& id) {
+  const std::lock_guard lock(mutex_);
+  JobRecord& record = find(id);
+  if (record.is_over()) return description_of(record);
+  JobRecord cancelled = record;
+  cancelled.state = JobState::cancelled;
+  cancelled.write(folder_ / id);
+  if (record.state == JobState::running) is_cancelled_ = true;
+  if (record.state == JobState::queued) record = cancelled;
+  return description_of(record);
+}
+
+Json JobBoard::remove(const std::string& id) {
+  std::unique_lock lock(mutex_);
+  if (!find(id).is_over()) refuse(Status::conflict, "job {} is not over; cancel it first", id);
+  const JobRecord record = std::move(records_.extract(find(id).number).mapped());
+  lock.unlock();
+  fs::remove_all(folder_ / id);
+  return record.to_json();
+}
+
+const JobRecord& JobBoard::find(const std::string& id) const {
+  const auto found =
+      std::ranges::find(records_, id, [](const auto& entry) { return entry.second.id; });
+  if (found == records_.end()) refuse(Status::not_found, "there is no job '{}'", id);
+  return found->second;
+}
+
+JobRecord& JobBoard::find(const std::string& id) {
+  return records_.at(std::as_const(*this).find(id).number);
+}
+
+Json JobBoard::description_of(const JobRecord& record) const {
+  const bool is_running = record.state == JobState::running;
+  Json json = record.to_json();
+  json.update({{"stage", is_running ? stage_ : ""},
+               {"progress", is_running                       ? progress_
+                            : record.state == JobState::done ? 1
+                                                             : 0},
+               {"files", Json::array()}});
+  if (record.state != JobState::done) return json;
+  json["files"].push_back("result");
+  for (const JobFile file : {JobFile::preview, JobFile::outlines}) {
+    const fs::path path = JobOrder::path_of({}, folder_ / record.id, file);
+    if (std::error_code ignored; fs::exists(path, ignored)) json["files"].push_back(path.stem());
+  }
+  return json;
+}
+
+Json JobBoard::describe(const std::string& id) const {
+  const std::lock_guard lock(mutex_);
+  return description_of(find(id));
+}
+
+Json JobBoard::list(size_t most) const {
+  const std::lock_guard lock(mutex_);
+  Json all = Json::array();
+  for (const auto& [number, record] : records_ | std::views::reverse | std::views::take(most))
+    all.push_back(description_of(record));
+  return all;
+}
+
+std::map<std::string_view, Index> JobBoard::counts() const {
+  const std::lock_guard lock(mutex_);
+  std::map<std::string_view, Index> counts;
+  for (const std::string_view state : JobRecord::kStateNames) counts[state] = 0;
+  for (const auto& [number, record] : records_)
+    ++counts[JobRecord::kStateNames[static_cast<int>(record.state)]];
+  return counts;
+}
+
+fs::path JobBoard::file_of(const std::string& id, JobFile file, const std::string& part) const {
+  const std::lock_guard lock(mutex_);
+  const JobRecord& record = find(id);
+  if (record.state != JobState::done)
+    refuse(Status::conflict, "job {} is {}, and has no result", id,
+           JobRecord::kStateNames[static_cast<int>(record.state)]);
+  fs::path path = JobOrder::path_of(Json::parse(record.request), folder_ / id, file);
+  if (!part.empty()) path /= part;
+  Enclosure({folder_ / id}).check(path, part);
+  std::error_code ignored;
+  if (part.empty() && fs::is_directory(path, ignored))
+    refuse(Status::malformed, "the result is a folder; ask for its files, such as result/.zattrs");
+  if (!fs::is_regular_file(path, ignored)) refuse(Status::not_found, "job {} has no such file", id);
+  return path;
+}
+
+// Clients know nothing of the server's folders.
+std::string JobBoard::without_places(std::string message) const {
+  for (const fs::path& place : {folder_, places_.root, places_.models}) {
+    const std::string start = (place / "").string();
+    for (size_t at = 0; start.size() > 1 && (at = message.find(start, at)) != std::string::npos;)
+      message.erase(at, start.size());
+  }
+  return message.substr(0, kLongestMessage);
+}
+
+}  // namespace tilewise::serve

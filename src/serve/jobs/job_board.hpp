@@ -1,0 +1,65 @@
+#pragma once
+
+#include <condition_variable>
+#include <map>
+#include <thread>
+
+#include "core/file.hpp"
+#include "serve/jobs/job_order.hpp"
+#include "serve/jobs/job_record.hpp"
+
+namespace tilewise::serve {
+
+/// Keeps jobs on the disk, and runs them one at a time in the background. Thread-safe. Calls that
+/// return JSON return the job's description.
+class JobBoard {
+ public:
+  static constexpr size_t kMostJobs = 1000;
+  /// What their records, and a list of them, take at the most.
+  static constexpr Index kRecordBytes = 16 * kMiB;
+
+  /// Takes up the jobs that are in the folder. Only one server may have it.
+  JobBoard(const JobOrder::Places& places, const std::filesystem::path& folder,
+           Resources resources);
+  /// A job that is running stops, and will run again.
+  ~JobBoard();
+
+  Json submit(const Json& request);
+  Json describe(const std::string& id) const;
+  /// The latest first.
+  Json list(size_t most) const;
+  std::map<std::string_view, Index> counts() const;
+  Json cancel(const std::string& id);
+  /// With its files.
+  Json remove(const std::string& id);
+  /// Of a job that is done. `part` is a file within a result that is a folder.
+  std::filesystem::path file_of(const std::string& id, JobFile file,
+                                const std::string& part = "") const;
+
+ private:
+  void take_up_records();
+  void work();
+  void run(JobRecord& record, std::unique_lock<std::mutex>& lock);
+  void store(const JobRecord& record) const;
+  JobRecord& find(const std::string& id);
+  const JobRecord& find(const std::string& id) const;
+  Json description_of(const JobRecord& record) const;
+  std::string without_places(std::string message) const;
+
+  const JobOrder::Places places_;
+  const std::filesystem::path folder_;
+  const Resources resources_;
+  const std::shared_ptr<const Enclosure> enclosure_;
+  const File lock_;
+
+  mutable std::mutex mutex_;
+  std::condition_variable changed_;
+  std::map<Index, JobRecord> records_;  // By number.
+  std::string stage_;                   // Of the one that is running, as are the next two.
+  double progress_ = 0;
+  std::atomic<bool> is_cancelled_ = false;
+  std::atomic<bool> is_closing_ = false;
+  std::thread worker_;
+};
+
+}  // namespace tilewise::serve

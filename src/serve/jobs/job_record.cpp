@@ -1,0 +1,52 @@
+#include "serve/jobs/job_record.hpp"
+
+#include "core/parse.hpp"
+#include "core/text_file.hpp"
+#include "io/output_file.hpp"
+
+namespace tilewise::serve {
+namespace {
+
+constexpr int kRecordVersion = 1;
+constexpr const char* kRecordName = "job.json";
+
+}  // namespace
+
+JobRecord JobRecord::read(const std::filesystem::path& folder) {
+  const Json json = parse_json(read_text(folder / kRecordName, kMiB, "a job's record"));
+  if (member(json, "version") != kRecordVersion || !member(json, "request").is_object())
+    fail(Fault::input, "its record is damaged, or from a later tilewise");
+  const auto whole = [&](const char* key) {
+    return member(json, key).is_number_integer() ? json[key].get<Index>() : 0;
+  };
+  JobRecord record = {folder.filename(),
+                      whole("number"),
+                      to_text(json["request"]),
+                      parse_choice<State>(word_of(member(json, "state")), kStateNames),
+                      whole("submitted"),
+                      static_cast<int>(whole("unfinished_runs")),
+                      number_of(member(json, "seconds"), 0),
+                      word_of(member(json, "error"))};
+  std::ranges::transform(elements(member(json, "warnings")), std::back_inserter(record.warnings),
+                         word_of);
+  return record;
+}
+
+void JobRecord::write(const std::filesystem::path& folder) const {
+  Json json = to_json();
+  json.update(
+      {{"version", kRecordVersion}, {"number", number}, {"unfinished_runs", unfinished_runs}});
+  write_text_file(folder / kRecordName, to_text(json, 2) + "\n", true);
+}
+
+Json JobRecord::to_json() const {
+  return {{"id", id},
+          {"state", kStateNames[static_cast<int>(state)]},
+          {"request", Json::parse(request)},
+          {"submitted", submitted},
+          {"seconds", seconds},
+          {"error", error.empty() ? Json() : Json(error)},
+          {"warnings", warnings}};
+}
+
+}  // namespace tilewise::serve

@@ -1,0 +1,229 @@
+#include "serve/load/generator.hpp"
+
+#include <deque>
+#include <random>
+
+#include "core/job.hpp"
+#include "core/parse.hpp"
+#include "serve/load/client.hpp"
+#include "serve/net/escapes.hpp"
+#include "serve/protocol/codecs.hpp"
+#include "serve/protocol/json_values.hpp"
+
+namespace tilewise::serve {
+namespace {
+
+using Response = HttpClient::Response;
+
+constexpr double kClientPatience = 300;
+constexpr double kWarmingShare = 0.1;
+
+// An event loop with clients of one server.
+class Crowd {
+ public:
+  Crowd(const Target& target, const Resources& resources)
+      : target_(target), resources_(resources) {}
+
+  void add_client() {
+    loop.connect(target_.endpoint, [this](Connection& connection) {
+      return std::make_shared<HttpClient>(connection, events);
+    });
+  }
+  void run() {
+    loop.run([this](Clock::time_point) { check_cancelled(resources_); });
+  }
+
+  HttpClient::Events events;
+
+ private:
+  const Target& target_;
+  const Resources& resources_;
+  MemoryPool memory_{"clients", "", INT64_MAX / 2};
+
+ public:
+  EventLoop loop{memory_, kClientPatience};
+};
+
+// It must succeed.
+Response sole_response(const Target& target, const Resources& resources,
+                       const std::string& request) {
+  Crowd crowd(target, resources);
+  Response response;
+  crowd.events = {[&](HttpClient& client) { client.send(request); },
+                  [&](const Response& given) {
+                    response = given;
+                    crowd.loop.wind_down();
+                  },
+                  [](HttpClient&) {}};
+  crowd.add_client();
+  crowd.run();
+  if (response.status != 200)
+    fail(Fault::input, "{}: {}", target.authority, response.explanation());
+  return response;
+}
+
+// Reals are from 0 to 1. Integers are 0 or 1, which any table or mask takes.
+AnyTensor random_input(const Json& described, const LoadOptions& options) {
+  const std::string name = word_of(member(described, "name"));
+  AnyTensor tensor = {{element_named(word_of(member(described, "datatype")))}};
+  for (const double side : numbers_of(member(described, "shape")))
+    tensor.shape.push_back(static_cast<Index>(std::clamp(side, -1.0, 1e9)));
+  if (!tensor.shape.empty() && tensor.shape.front() < 0) tensor.shape.front() = 1;
+  if (options.shapes.contains(name)) tensor.shape = options.shapes.at(name);
+  if (std::ranges::count(tensor.shape, -1) > 0)
+    fail(Fault::usage, "input '{}' has free sides; give --shape {}={}, with a size for each -1",
+         name, name, join(tensor.shape));
+  if (checked_count(tensor.shape) > kGiB / 8)
+    fail(Fault::usage, "--shape {}: a request would be too large", name);
+  std::minstd_rand random;
+  with_element(tensor.type, [&]<class T>(T) {
+    for (Index i = tensor.count(); i > 0; --i) {
+      const float value = std::uniform_real_distribution<float>()(random);
+      tensor.type == Element::text
+          ? append_text(tensor.bytes, "word")
+          : append_value(tensor.bytes,
+                         static_cast<T>(std::is_integral_v<T> ? std::round(value) : value));
+    }
+  });
+  return tensor;
+}
+
+std::string inference_request(const Target& target, const std::string& path, const Json& metadata,
+                              const LoadOptions& options) {
+  const std::span<const Json> described = elements(member(metadata, "inputs"));
+  for (const auto& [name, shape] : options.shapes) {
+    if (std::ranges::count(described, name,
+                           [](const Json& input) { return word_of(member(input, "name")); }) == 0)
+      fail(Fault::usage, "--shape {}: the model has no such input", name);
+  }
+  std::vector<std::string> inputs;
+  std::string binary;
+  for (const Json& input : described) {
+    const AnyTensor tensor = random_input(input, options);
+    std::string values = options.sends_json
+                             ? R"("data":)"
+                             : text(R"("parameters":{"binary_data_size":{}})", tensor.bytes.size());
+    options.sends_json ? write_values(tensor.view(), values) : void(binary += tensor.bytes);
+    inputs.push_back(text(R"({"name":{},"datatype":"{}","shape":{},{}})",
+                          to_text(member(input, "name")), name_of(tensor.type),
+                          shape_text(tensor.shape), values));
+  }
+  const std::string json =
+      text(R"({{}"inputs":[{}]})",
+           options.sends_json ? "" : R"("parameters":{"binary_data_output":true},)", join(inputs));
+  const Headers headers = {
+      options.sends_json ? Headers::value_type("content-type", "application/json")
+                         : Headers::value_type(kJsonLengthHeader, std::to_string(json.size()))};
+  return target.request("POST", path + "/infer", headers, json + binary);
+}
+
+double quantile(std::vector<float>& values, double share) {
+  if (values.empty()) return 0;
+  const auto place =
+      values.begin() + static_cast<Index>(share * static_cast<double>(values.size()));
+  std::ranges::nth_element(values, place);
+  return *place;
+}
+
+class TrialRun {
+ public:
+  TrialRun(const Target& target, const Settings& settings, const std::string& request, int clients)
+      : options_(settings.load),
+        request_(request),
+        crowd_(target, settings.resources),
+        trial_{.clients = clients, .request_bytes = std::ssize(request)} {
+    crowd_.events = {[this](HttpClient& client) {
+                       options_.rate > 0 ? free_.push_back(&client) : client.send(request_);
+                     },
+                     [this](const Response& response) { count(response); },
+                     [this](HttpClient& client) {
+                       std::erase(free_, &client);
+                       if (Clock::now() < end_) crowd_.add_client();
+                     }};
+    for (int i = 0; i < clients; ++i) crowd_.add_client();
+  }
+
+  LoadTrial run() {
+    begin_ = Clock::now();
+    warm_ = later(begin_, kWarmingShare * options_.seconds);
+    end_ = later(begin_, options_.seconds);
+    crowd_.loop.at(end_, [this] { crowd_.loop.wind_down(); });
+    if (options_.rate > 0) send_in_time(1);
+    crowd_.run();
+    trial_.per_second = static_cast<double>(answered_in_time_) / seconds_between(warm_, end_);
+    trial_.median = quantile(latencies_, 0.5);
+    trial_.p99 = quantile(latencies_, 0.99);
+    trial_.refusal_p99 = quantile(refusals_, 0.99);
+    return trial_;
+  }
+
+ private:
+  void send_in_time(Index number) {
+    const auto time_of = [this](Index i) {
+      return later(begin_, static_cast<double>(i) / options_.rate);
+    };
+    if (time_of(number) >= end_) return;
+    crowd_.loop.at(time_of(number), [this, time_of, next = number]() mutable {
+      for (const Clock::time_point now = Clock::now(); time_of(next) <= now && now < end_; ++next) {
+        if (free_.empty()) {
+          ++trial_.unsent;
+          continue;
+        }
+        free_.front()->send(request_);
+        free_.pop_front();
+      }
+      if (Clock::now() < end_) send_in_time(next);
+    });
+  }
+
+  void count(const Response& response) {
+    const Clock::time_point now = Clock::now();
+    const bool is_refusal = response.status == static_cast<int>(Status::too_many) ||
+                            response.status == static_cast<int>(Status::unavailable);
+    if (response.status != 200 && !is_refusal) {
+      if (trial_.failed++ == 0) trial_.first_failure = response.explanation();
+      return;
+    }
+    ++(is_refusal ? trial_.refused : trial_.answered);
+    if (now >= warm_)
+      (is_refusal ? refusals_ : latencies_).push_back(static_cast<float>(response.seconds));
+    if (is_refusal) return;
+    trial_.response_bytes = response.bytes;
+    if (now >= warm_ && now < end_) ++answered_in_time_;
+  }
+
+  const LoadOptions& options_;
+  const std::string& request_;
+  Crowd crowd_;
+  LoadTrial trial_;
+  std::deque<HttpClient*> free_;
+  Clock::time_point begin_;
+  Clock::time_point warm_;
+  Clock::time_point end_;
+  Index answered_in_time_ = 0;
+  std::vector<float> latencies_;
+  std::vector<float> refusals_;
+};
+
+}  // namespace
+
+std::vector<LoadTrial> generate_load(const std::string& url, const std::string& model,
+                                     const Settings& settings) {
+  const Target target(url, settings.credentials);
+  const Resources& resources = settings.resources;
+  const std::string path = "/v2/models/" + percent_encoded(model, "-._");
+  const Json metadata = Json::parse(
+      sole_response(target, resources, target.request("GET", path)).body, nullptr, false);
+  const std::string request = inference_request(target, path, metadata, settings.load);
+  sole_response(target, resources, request);
+  const std::vector<int>& counts = settings.load.concurrency;
+  std::vector<LoadTrial> trials;
+  for (const int clients : counts) {
+    resources.on_progress("loading the server",
+                          static_cast<double>(trials.size()) / static_cast<double>(counts.size()));
+    trials.push_back(TrialRun(target, settings, request, clients).run());
+  }
+  return trials;
+}
+
+}  // namespace tilewise::serve

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "api/option_table.hpp"
+
+namespace tilewise::serve {
+
+/// What some clients found. Times are in seconds, and leave out the first tenth of the trial.
+struct LoadTrial {
+  int clients = 0;
+  double per_second = 0;
+  double median = 0;
+  double p99 = 0;
+  double refusal_p99 = 0;
+  Index answered = 0;
+  Index refused = 0;  ///< With 429 or 503.
+  Index failed = 0;   ///< With any other status, or with none.
+  Index unsent = 0;   ///< At a stated rate, as no client was free.
+  std::string first_failure;
+  Index request_bytes = 0;
+  Index response_bytes = 0;
+};
+
+/// Sends a model random inputs over HTTP, for each count of clients in turn.
+std::vector<LoadTrial> generate_load(const std::string& url, const std::string& model,
+                                     const Settings& settings);
+
+}  // namespace tilewise::serve

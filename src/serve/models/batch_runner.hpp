@@ -1,0 +1,53 @@
+#pragma once
+
+#include "serve/models/config.hpp"
+#include "serve/models/request_queue.hpp"
+
+namespace tilewise::serve {
+
+/// Gives each request of a batch the outcome that it would have had alone. Thread-safe.
+class BatchRunner {
+ public:
+  struct Run {
+    std::vector<Outcome> outcomes;
+    Index rows = 0;                  ///< 0 if it failed.
+    std::array<double, 3> stages{};  ///< As in Totals.
+  };
+  struct Result {
+    std::vector<Run> runs;  ///< One for the batch, or one for each of its requests.
+    bool lacked_memory = false;
+  };
+
+  /// The arguments must outlive it.
+  BatchRunner(Facilities& facilities, const std::string& model, const Signature& signature,
+              const Config& config, bool has_batch_axis);
+
+  /// It stops being so if the model turns out to mix the rows of a batch.
+  bool joins() const { return joins_; }
+  Result run(Engine& engine, std::span<const Ticket> tickets);
+
+ private:
+  /// The outputs of a batch's last request, run alone.
+  struct Witness {
+    std::atomic<int>* checked;
+    Lease lease;
+    std::vector<AnyTensor> outputs;
+  };
+
+  Run run_as_one(Engine& engine, std::span<const Ticket> tickets);
+  std::optional<Witness> witness_for(Engine& engine, std::span<const Ticket> tickets,
+                                     const std::stop_token& stop);
+  std::vector<Outcome> divide(std::span<const Ticket> tickets, std::span<const TensorView> outputs,
+                              const std::optional<Witness>& witness);
+  Outcome outcome_for(const Inquiry& inquiry, std::span<const TensorView> outputs) const;
+
+  Facilities& facilities_;
+  const std::string& model_;
+  const Signature& signature_;
+  const Config& config_;
+  bool has_batch_axis_;
+  std::atomic<bool> joins_;
+  std::array<std::atomic<int>, 2> checked_{};  // Batches whose requests differ, and that do not.
+};
+
+}  // namespace tilewise::serve

@@ -1,0 +1,184 @@
+#include "serve/models/config.hpp"
+
+#include <google/protobuf/io/tokenizer.h>
+#include <google/protobuf/text_format.h>
+#include <inference.pb.h>
+
+#include "core/parse.hpp"
+#include "core/text_file.hpp"
+#include "serve/models/inquiry.hpp"
+
+namespace tilewise::serve {
+namespace {
+
+namespace fs = std::filesystem;
+using Stated = inference::ModelConfig;
+
+constexpr double kSecondsPerMicrosecond = 1e-6;
+
+struct Complaints final : google::protobuf::io::ErrorCollector {
+  void RecordError(int line, int /*column*/, absl::string_view message) override {
+    if (error.empty()) error = text("line {}: {}", line + 1, std::string(message));
+  }
+  // These are of unknown keys, which they quote last.
+  void RecordWarning(int /*line*/, int /*column*/, absl::string_view message) override {
+    const std::string words(message);
+    const std::vector<std::string_view> parts = split(words, '"');
+    const std::string key(parts.size() > 2 ? parts[parts.size() - 2] : words);
+    if (std::ranges::count(keys, key) == 0) keys.push_back(key);
+  }
+
+  std::string error;
+  std::vector<std::string> keys;
+};
+
+std::string plain_name(const std::string& name, std::string_view key) {
+  if (name.find('/') != std::string::npos)
+    fail(Fault::usage, "{} '{}': name a file beside it", key, name);
+  return name;
+}
+
+std::vector<std::string> read_labels(const fs::path& file) {
+  const std::string content = read_text(file, 4 * kMiB, "a file of labels");
+  const std::vector<std::string_view> lines = split(content, '\n');
+  return {lines.begin(), lines.end() - 1};
+}
+
+void take_batching(const Stated& stated, Config& config) {
+  if (stated.max_batch_size() < 0) fail(Fault::usage, "max_batch_size: give 0 or more");
+  if (stated.has_max_batch_size()) config.most_rows = stated.max_batch_size();
+  const Stated::Batching& batching = stated.dynamic_batching();
+  for (const Index rows : batching.preferred_batch_size()) {
+    if (rows < 1 || rows > config.most_rows.value_or(rows))
+      fail(Fault::usage, "preferred_batch_size {}: give 1 to max_batch_size", rows);
+    config.preferred_rows = std::max(config.preferred_rows, rows);
+  }
+  if (batching.has_max_queue_delay_microseconds())
+    config.delay =
+        static_cast<double>(batching.max_queue_delay_microseconds()) * kSecondsPerMicrosecond;
+  config.default_priority = batching.default_priority_level();
+  config.most_queued = batching.default_queue_policy().max_queue_size();
+  config.queue_timeout =
+      static_cast<double>(batching.default_queue_policy().default_timeout_microseconds()) *
+      kSecondsPerMicrosecond;
+}
+
+void take_instances(const Stated& stated, Config& config) {
+  for (const std::string& name : {stated.platform(), stated.backend()}) {
+    if (!name.empty() && !name.starts_with("onnxruntime") && name != "tilewise")
+      fail(Fault::usage, "the platform or backend is '{}', and only ONNX models are served", name);
+  }
+  for (const auto& [key, setting] : stated.parameters()) {
+    if (key == "engine")
+      config.engine = naming(
+          key, [&] { return parse_choice<EngineChoice>(setting.string_value(), kEngineNames); });
+    if (key != "engine") config.ignored.push_back("parameters." + key);
+  }
+  for (const Stated::Instances& group : stated.instance_group()) {
+    if (group.count() < 0 || group.count() > ServeOptions::kMostInstances)
+      fail(Fault::usage, "count {}: give 1 to {}", group.count(), ServeOptions::kMostInstances);
+    using Kind = Config::Group::Kind;
+    const bool is_gpu = group.kind() == Stated::Instances::KIND_GPU || !group.gpus().empty();
+    config.groups.push_back({group.kind() == Stated::Instances::KIND_CPU ? Kind::cpu
+                             : is_gpu                                    ? Kind::gpu
+                                                                         : Kind::any,
+                             std::max(group.count(), 1),
+                             {group.gpus().begin(), group.gpus().end()}});
+  }
+}
+
+void narrow_ports(std::span<const Config::Port> stated, bool has_batch,
+                  std::vector<Signature::Port>& ports) {
+  for (const Config::Port& wanted : stated) {
+    const auto port = std::ranges::find(ports, wanted.name, &Signature::Port::name);
+    if (port == ports.end())
+      fail(Fault::usage, "it lists '{}', which the model lacks", wanted.name);
+    if (wanted.type != 0 && wanted.type != config_type_of(port->type))
+      fail(Fault::usage, "data_type of '{}': the model's is {}", wanted.name, name_of(port->type));
+    Sides dims = wanted.dims;
+    if (has_batch) dims.insert(dims.begin(), -1);
+    // Triton has no scalars, and gives them one side that a `reshape` removes.
+    const bool is_scalar = dims.size() == port->shape.size() + 1 && wanted.dims == Sides{1};
+    if (wanted.dims.empty() || !port->has_rank || is_scalar) continue;
+    const auto fit = [](Index a, Index b) { return a < 0 || b < 0 || a == b; };
+    if (!std::ranges::equal(dims, port->shape, fit))
+      fail(Fault::usage, "dims of '{}' make it {}, and the model's is {}", wanted.name,
+           shape_text(dims), shape_text(port->shape));
+    std::ranges::transform(dims, port->shape, port->shape.begin(), std::ranges::max);
+  }
+}
+
+}  // namespace
+
+Config Config::read(const fs::path& file, const std::string& model) {
+  if (std::error_code ignored; !fs::exists(file, ignored)) return {};
+  return naming(file.filename().string(), [&] {
+    constexpr int kDeepest = 32;
+    google::protobuf::TextFormat::Parser parser;
+    Complaints complaints;
+    parser.RecordErrorsTo(&complaints);
+    parser.AllowUnknownField(true);
+    parser.SetRecursionLimit(kDeepest);
+    Stated stated;
+    if (!parser.ParseFromString(read_text(file, kMiB, "a config"), &stated))
+      fail(Fault::usage, "{}", complaints.error);
+    if (!stated.name().empty() && stated.name() != model)
+      fail(Fault::usage, "name '{}': give that of its folder, or none", stated.name());
+
+    const auto& specific = stated.version_policy().specific().versions();
+    Config config = {
+        .latest_versions = stated.version_policy().has_latest()
+                               ? std::max(stated.version_policy().latest().num_versions(), 1U)
+                               : 0,
+        .specific_versions = {specific.begin(), specific.end()},
+        .ignored = std::move(complaints.keys)};
+    if (!stated.default_model_filename().empty())
+      config.file_name = plain_name(stated.default_model_filename(), "default_model_filename");
+    for (const Stated::Input& input : stated.input())
+      config.inputs.push_back({input.name(),
+                               input.data_type(),
+                               {input.dims().begin(), input.dims().end()},
+                               input.format()});
+    for (const Stated::Output& output : stated.output()) {
+      config.outputs.push_back(
+          {output.name(), output.data_type(), {output.dims().begin(), output.dims().end()}});
+      if (!output.label_filename().empty())
+        config.outputs.back().labels =
+            read_labels(file.parent_path() / plain_name(output.label_filename(), "label_filename"));
+    }
+    take_batching(stated, config);
+    take_instances(stated, config);
+    return config;
+  });
+}
+
+std::vector<Index> Config::versions_among(std::vector<Index> versions) const {
+  if (!specific_versions.empty())
+    std::erase_if(versions, [&](Index version) {
+      return std::ranges::count(specific_versions, version) == 0;
+    });
+  if (latest_versions > 0 && latest_versions < versions.size())
+    versions.erase(versions.begin(), versions.end() - static_cast<Index>(latest_versions));
+  return versions;
+}
+
+void Config::narrow(Signature& signature) const {
+  naming("config.pbtxt", [&] {
+    const bool has_batch = most_rows.value_or(0) > 0;
+    for (const Signature::Port& port : signature.inputs) {
+      if (has_batch && (port.shape.empty() || port.shape.front() >= 0))
+        fail(Fault::usage, "max_batch_size {}: '{}' is {}, whose first side is not free; give 0",
+             *most_rows, port.name, shape_text(port.shape));
+    }
+    narrow_ports(inputs, has_batch, signature.inputs);
+    narrow_ports(outputs, has_batch, signature.outputs);
+  });
+}
+
+const Config::Port* Config::find(const std::string& name, bool is_output) const {
+  const std::vector<Port>& ports = is_output ? outputs : inputs;
+  const auto found = std::ranges::find(ports, name, &Port::name);
+  return found != ports.end() ? &*found : nullptr;
+}
+
+}  // namespace tilewise::serve

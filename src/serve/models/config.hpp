@@ -1,0 +1,55 @@
+#pragma once
+
+#include <optional>
+
+#include "api/service_options.hpp"
+#include "graph/onnx/signature.hpp"
+
+namespace tilewise::serve {
+
+/// What a config.pbtxt says, and what is assumed without one.
+struct Config {
+  struct Port {
+    std::string name;
+    int type = 0;  ///< A DataType, or 0.
+    Sides dims;
+    int format = 0;
+    std::vector<std::string> labels;
+  };
+  struct Group {
+    enum class Kind { any, gpu, cpu };
+
+    Kind kind = Kind::any;
+    int count = 1;
+    std::vector<int> gpus;  ///< Empty: all.
+  };
+
+  /// Fails if it is wrong. The file need not exist.
+  static Config read(const std::filesystem::path& file, const std::string& model);
+
+  /// Of those that exist, in ascending order.
+  std::vector<Index> versions_among(std::vector<Index> versions) const;
+  /// Fixes the free sides that it states. Fails if the two disagree.
+  void narrow(Signature& signature) const;
+  /// Null if it does not list the input or output.
+  const Port* find(const std::string& name, bool is_output) const;
+
+  std::string file_name = "model.onnx";
+  size_t latest_versions = 0;  ///< 0: all.
+  std::vector<Index> specific_versions;
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  std::vector<Group> groups;
+  std::optional<EngineChoice> engine;
+
+  std::optional<Index> most_rows;  ///< 0: the first axis is no batch.
+  Index preferred_rows = 0;
+  std::optional<double> delay;  ///< In seconds, as is the next.
+  double queue_timeout = 0;
+  Index most_queued = 0;
+  std::uint64_t default_priority = 0;
+
+  std::vector<std::string> ignored;  ///< Keys.
+};
+
+}  // namespace tilewise::serve

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <map>
+
+#include "api/service_options.hpp"
+#include "graph/onnx/heap.hpp"
+#include "serve/models/shelf.hpp"
+#include "tilewise/options.hpp"
+
+namespace tilewise::serve {
+
+/// What all models share. Thread-safe.
+class Facilities {
+ public:
+  /// The resources state the models' part of the memory, and the threads. Devices have their
+  /// numbers.
+  Facilities(const Resources& given, ServeOptions chosen, MemoryPool& for_requests,
+             const std::map<std::string, Index>& gpu_bytes);
+
+  /// Counts the code of ONNX Runtime, the first time.
+  void use_runtime();
+  void warn(const std::string& message) const { resources.on_warning(message); }
+
+  const Resources resources;
+  const ServeOptions options;
+  MemoryPool& requests;
+  MemoryPool memory;
+  std::map<std::string, MemoryPool> gpus;
+  Shelf shelf;
+  Heap heap;
+  std::atomic<int> busy_models = 0;  ///< Those that have requests.
+
+ private:
+  std::once_flag uses_runtime_;
+  Lease runtime_;
+};
+
+}  // namespace tilewise::serve

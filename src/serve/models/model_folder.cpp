@@ -1,0 +1,94 @@
+#include "serve/models/model_folder.hpp"
+
+#include <charconv>
+#include <set>
+
+#include "io/output.hpp"
+#include "io/source.hpp"
+#include "serve/refusal.hpp"
+
+namespace tilewise::serve {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::optional<Index> whole_number(std::string_view digits) {
+  Index number = -1;
+  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), number);
+  return end == digits.end() && number >= 0 ? std::optional(number) : std::nullopt;
+}
+
+std::set<fs::path> entries_of(const fs::path& folder) {
+  std::error_code failed;
+  const fs::directory_iterator entries(folder, failed);
+  if (failed)
+    fail(Fault::system, "{}: cannot list it: {}; name a folder", folder.string(), failed.message());
+  std::set<fs::path> visible;
+  for (const fs::path& path : entries) {
+    if (!path.filename().string().starts_with('.')) visible.insert(path);
+  }
+  return visible;
+}
+
+// Empty if it is no model.
+std::string model_name_of(const fs::path& entry) {
+  std::error_code ignored;
+  if (fs::is_directory(entry, ignored)) return entry.filename();
+  return has_extension(entry, ".onnx") ? entry.stem() : "";
+}
+
+StoredModel with_versions(const fs::path& folder, const std::string& name) {
+  StoredModel model = {Config::read(folder / "config.pbtxt", name)};
+  std::map<Index, fs::path> folders;
+  std::vector<fs::path> beside;
+  for (const fs::path& entry : entries_of(folder)) {
+    std::error_code ignored;
+    const std::optional<Index> number = whole_number(entry.filename().string());
+    if (!fs::is_directory(entry, ignored)) beside.push_back(entry);
+    if (number && fs::is_directory(entry, ignored)) folders.emplace(*number, entry);
+  }
+  std::vector<Index> numbers;
+  numbers.reserve(folders.size());
+  for (const auto& [number, path] : folders) numbers.push_back(number);
+  for (const Index number : model.config.versions_among(numbers))
+    model.versions[number] = {folders[number] / model.config.file_name,
+                              join(stamps_of(beside)) + join(stamps_of({&folders[number], 1}))};
+  if (model.versions.empty())
+    fail(Fault::usage, "it has no version to serve; save the model as {}/1/{}", name,
+         model.config.file_name);
+  return model;
+}
+
+}  // namespace
+
+StoredModel StoredModel::find(const fs::path& folder, const std::string& name) {
+  std::vector<fs::path> found;
+  std::vector<fs::path> parts;  // Such as NAME.onnx.data.
+  for (const fs::path& entry : entries_of(folder)) {
+    if (!name.empty() && model_name_of(entry) == name) found.push_back(entry);
+    if (entry.filename().string().starts_with(name + ".")) parts.push_back(entry);
+  }
+  if (found.empty())
+    refuse(Status::not_found, "there is no model '{}'; see the repository's index", name);
+  if (found.size() > 1)
+    fail(Fault::usage, "both {} and {} have this name; remove one", found[0].filename().string(),
+         found[1].filename().string());
+  if (fs::is_directory(found.front())) return with_versions(found.front(), name);
+  return {{}, {{1, {found.front(), join(stamps_of(parts))}}}};
+}
+
+std::vector<std::string> StoredModel::names_in(const fs::path& folder) {
+  std::set<std::string> names;
+  for (const fs::path& entry : entries_of(folder)) names.insert(model_name_of(entry));
+  names.erase("");
+  return {names.begin(), names.end()};
+}
+
+std::optional<Index> version_number(std::string_view version) {
+  const std::optional<Index> number = whole_number(version);
+  if (!number && !version.empty())
+    refuse(Status::not_found, "there is no version '{}'; give a number", version);
+  return number;
+}
+
+}  // namespace tilewise::serve

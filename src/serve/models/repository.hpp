@@ -1,0 +1,62 @@
+#pragma once
+
+#include "serve/models/served_model.hpp"
+
+namespace tilewise::serve {
+
+/// The models of a folder, and those of their versions that are being served. Thread-safe.
+class Repository {
+ public:
+  using Model = std::shared_ptr<ServedModel>;
+  struct Entry {
+    std::string name;
+    std::string version;  ///< Empty if it has none that was tried.
+    Model model;          ///< Null unless it is ready.
+    std::string reason;   ///< Why it is not.
+  };
+
+  Repository(std::filesystem::path folder, Facilities& facilities);
+
+  // These wait for their work. One thread at a time may call them.
+
+  /// Each that fails is warned of.
+  void load_all();
+  /// Serves what the folder now has. A version is replaced only once its successor is ready, and
+  /// first answers all that it accepted.
+  void load(const std::string& name);
+  void unload(const std::string& name);
+
+  /// Refuses one that is not ready. An empty version is the latest.
+  Model find(const std::string& name, std::string_view version) const;
+  void submit(std::unique_ptr<Inquiry> inquiry) const;
+  /// By name and version.
+  std::vector<Model> ready_models() const;
+  /// With what is in the folder and was never loaded.
+  std::vector<Entry> index() const;
+  void expire(Clock::time_point now) const;
+  bool has_loaded() const { return has_loaded_; }
+
+ private:
+  struct Version {
+    Model model;
+    std::string stamp;
+    std::string reason;
+  };
+  struct State {
+    std::map<Index, Version> versions;
+    std::string reason;  // If it has none.
+  };
+
+  State state_of(const std::string& name) const;
+  void replace(const std::string& name, const State& state);
+
+  const std::filesystem::path folder_;
+  const std::vector<std::string> first_names_;
+  Facilities& facilities_;
+  mutable std::mutex mutex_;
+  std::map<std::string, State> models_;
+  std::vector<Model> retiring_;
+  std::atomic<bool> has_loaded_ = false;
+};
+
+}  // namespace tilewise::serve

@@ -1,0 +1,160 @@
+// A request may have to wait for one batch and then run in the next, so a batch takes half of the
+// latency target. Waiting for company pays only where callers are known to be on their way: just
+// after a batch has ended, and for no longer than one more run's fixed cost.
+
+#include "serve/models/request_queue.hpp"
+
+#include <cmath>
+
+namespace tilewise::serve {
+
+std::vector<TensorView> Ticket::inputs() const {
+  std::vector<TensorView> views;
+  views.reserve(inquiry->inputs.size());
+  for (const NamedTensor& input : inquiry->inputs) views.push_back(input.tensor.view());
+  return views;
+}
+
+bool RequestQueue::push(Ticket& ticket) {
+  const std::lock_guard lock(mutex_);
+  if (is_closed_) return false;
+  if (std::ssize(waiting_) >= rules_.most_queued)
+    refuse(Status::too_many,
+           "{} requests are waiting for this model, which is the limit; try again later",
+           waiting_.size());
+  waiting_rows_ += ticket.rows;
+  // An instance that waits for company needs no waking until that is all here.
+  if (waiting_.empty() || rules_.stated_delay ||
+      waiting_rows_ >= std::min(expected_rows_, rows_for(ticket)))
+    changed_.notify_one();
+  waiting_.emplace(ticket.inquiry->priority - 1, std::move(ticket));  // 0 goes last.
+  note_whether_busy();
+  return true;
+}
+
+Index RequestQueue::rows_for(const Ticket& first) const {
+  if (first.kind.empty()) return 1;
+  if (rules_.stated_rows > 0) return std::min(rules_.stated_rows, most_rows_);
+  // Where the fixed cost alone misses the target, rows that take as long again are still worth it.
+  const double seconds =
+      std::max(rules_.latency_target / 2 / slowness_ - rules_.cost.fixed, rules_.cost.fixed);
+  const double each =
+      rules_.cost.per_value * static_cast<double>(std::max<Index>(first.values / first.rows, 1));
+  return std::min(static_cast<Index>(std::clamp<double>(seconds / each, 1, kMostRows)), most_rows_);
+}
+
+std::vector<RequestQueue::Waiting::iterator> RequestQueue::choose(Clock::time_point& due) {
+  const Ticket& first = waiting_.begin()->second;
+  const Index limit = rows_for(first);
+  std::vector chosen = {waiting_.begin()};
+  Index rows = first.rows;
+  bool is_full = false;
+  for (auto next = std::next(waiting_.begin()); next != waiting_.end() && rows < limit && !is_full;
+       ++next) {
+    if (next->second.kind != first.kind || (is_full = rows + next->second.rows > limit)) continue;
+    rows += next->second.rows;
+    chosen.push_back(next);
+  }
+  due = {};
+  if (is_full || rows >= limit || is_closed_) return chosen;
+  if (rules_.stated_delay) {
+    due = later(first.arrived, *rules_.stated_delay);
+  } else if (waiting_rows_ < expected_rows_) {
+    due = later(last_end_, std::min(slowness_ * rules_.cost.fixed, rules_.latency_target / 4));
+  }
+  return chosen;
+}
+
+Batch RequestQueue::take(bool is_on_cpu) {
+  std::unique_lock lock(mutex_);
+  const auto has_turn = [&] {
+    return !is_on_cpu || running_ == 0 || facilities_.busy_models == 1 ||
+           running_ < facilities_.resources.threads / facilities_.busy_models;
+  };
+  while (true) {
+    changed_.wait(lock, [&] { return waiting_.empty() ? is_closed_ : has_turn(); });
+    if (waiting_.empty()) return {};
+    Clock::time_point due;
+    const std::vector<Waiting::iterator> chosen = choose(due);
+    if (Clock::now() < due) {
+      changed_.wait_until(lock, due);
+      continue;
+    }
+    Batch batch;
+    for (const Waiting::iterator& place : chosen) batch.push_back(remove(place));
+    ++running_;
+    expected_rows_ = 0;
+    if (!waiting_.empty() || is_closed_) changed_.notify_all();
+    return batch;
+  }
+}
+
+void RequestQueue::note_end(const Batch& batch, double seconds) {
+  constexpr double kWeightOfARun = 0.1;
+  constexpr double kLargestSurprise = 8;  // A run may include setting up.
+  const std::lock_guard lock(mutex_);
+  Index values = 0;
+  expected_rows_ = waiting_rows_;
+  for (const Ticket& ticket : batch) {
+    values += ticket.values;
+    expected_rows_ += ticket.rows;
+  }
+  // Rows that one caller sent say nothing of how many will come.
+  if (batch.size() == 1) expected_rows_ = waiting_rows_ + 1;
+  if (const double predicted = rules_.cost.seconds(values); seconds > 0 && predicted > 0)
+    slowness_ = std::lerp(slowness_, std::min(seconds / predicted, kLargestSurprise * slowness_),
+                          kWeightOfARun);
+  last_end_ = Clock::now();
+  if (last_end_ > limited_until_) most_rows_ = INT64_MAX;
+  --running_;
+  note_whether_busy();
+}
+
+Batch RequestQueue::take_expired(Clock::time_point now) {
+  const std::lock_guard lock(mutex_);
+  Batch expired;
+  for (auto next = waiting_.begin(); next != waiting_.end();) {
+    const auto place = next++;
+    if (place->second.deadline < now || place->second.inquiry->left.stop_requested())
+      expired.push_back(remove(place));
+  }
+  note_whether_busy();
+  if (is_busy_ || is_closed_)
+    changed_.notify_all();  // It may be the turn of more instances by now.
+  return expired;
+}
+
+Ticket RequestQueue::remove(Waiting::iterator place) {
+  waiting_rows_ -= place->second.rows;
+  return std::move(waiting_.extract(place).mapped());
+}
+
+void RequestQueue::note_whether_busy() {
+  const bool is_busy = running_ > 0 || !waiting_.empty();
+  if (std::exchange(is_busy_, is_busy) != is_busy) facilities_.busy_models += is_busy ? 1 : -1;
+}
+
+void RequestQueue::limit_rows(Index rows) {
+  constexpr double kSecondsLimited = 30;  // Others may have had the memory.
+  const std::lock_guard lock(mutex_);
+  most_rows_ = std::clamp<Index>(rows, 1, most_rows_);
+  limited_until_ = later(Clock::now(), kSecondsLimited);
+}
+
+void RequestQueue::close() {
+  const std::lock_guard lock(mutex_);
+  is_closed_ = true;
+  changed_.notify_all();
+}
+
+int RequestQueue::running() const {
+  const std::lock_guard lock(mutex_);
+  return running_;
+}
+
+Index RequestQueue::size() const {
+  const std::lock_guard lock(mutex_);
+  return std::ssize(waiting_);
+}
+
+}  // namespace tilewise::serve

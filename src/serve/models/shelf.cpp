@@ -1,0 +1,66 @@
+#include "serve/models/shelf.hpp"
+
+#include "serve/refusal.hpp"
+
+namespace tilewise::serve {
+
+std::unique_ptr<Shelf::Item> Shelf::obtain(const void* owner, const std::string& kind,
+                                           const Make& make) {
+  std::unique_lock lock(mutex_);
+  const Index last_try = returns_ + lent_;  // It must end, however busy the others are.
+  while (true) {
+    const auto found = std::ranges::find_if(
+        idle_, [&](const Place& place) { return place.owner == owner && place.kind == kind; });
+    std::unique_ptr<Item> item;
+    const Index returns = returns_;
+    if (found != idle_.end()) {
+      item = std::move(found->item);
+      idle_.erase(found);
+    } else
+      try {
+        lock.unlock();
+        item = make();
+        lock.lock();
+      } catch (const Refusal&) {
+        lock.lock();
+        if (returns >= last_try) throw;
+        returned_.wait(lock, [&] { return returns_ > returns; });
+        continue;
+      }
+    ++lent_;
+    return item;
+  }
+}
+
+void Shelf::with(const void* owner, const std::string& kind, const Make& make,
+                 const std::function<void(Item&)>& use) {
+  std::unique_ptr<Item> item = obtain(owner, kind, make);
+  std::exception_ptr error;
+  try {
+    use(*item);
+  } catch (...) {
+    error = std::current_exception();
+    item.reset();
+  }
+  const std::lock_guard lock(mutex_);
+  if (item) idle_.emplace_back(owner, kind, std::move(item));
+  --lent_;
+  ++returns_;
+  returned_.notify_all();
+  if (error) std::rethrow_exception(error);
+}
+
+// Items go under the lock, so that none outlasts its owner's `drop_all_of`.
+bool Shelf::drop_oldest() {
+  const std::lock_guard lock(mutex_);
+  if (idle_.empty()) return false;
+  idle_.pop_front();
+  return true;
+}
+
+void Shelf::drop_all_of(const void* owner) {
+  const std::lock_guard lock(mutex_);
+  idle_.remove_if([&](const Place& place) { return place.owner == owner; });
+}
+
+}  // namespace tilewise::serve

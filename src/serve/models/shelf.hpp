@@ -1,0 +1,44 @@
+#pragma once
+
+#include <condition_variable>
+#include <list>
+#include <memory>
+#include <mutex>
+
+#include "serve/memory_pool.hpp"
+
+namespace tilewise::serve {
+
+/// Keeps what is costly to make, while it is not in use and the memory is not needed. Thread-safe.
+class Shelf {
+ public:
+  struct Item {
+    virtual ~Item() = default;
+  };
+  using Make = std::function<std::unique_ptr<Item>()>;
+
+  /// Calls `use` with one of an owner's items of this kind, which is made if none is idle. If there
+  /// is no memory for that, it waits for the items that are in use. An error drops the item.
+  void with(const void* owner, const std::string& kind, const Make& make,
+            const std::function<void(Item&)>& use);
+  /// False if there is none.
+  bool drop_oldest();
+  void drop_all_of(const void* owner);
+
+ private:
+  struct Place {
+    const void* owner;
+    std::string kind;
+    std::unique_ptr<Item> item;
+  };
+
+  std::unique_ptr<Item> obtain(const void* owner, const std::string& kind, const Make& make);
+
+  std::mutex mutex_;
+  std::condition_variable returned_;
+  std::list<Place> idle_;  // From the oldest.
+  Index lent_ = 0;
+  Index returns_ = 0;
+};
+
+}  // namespace tilewise::serve

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <array>
+#include <deque>
+#include <map>
+#include <mutex>
+
+#include "serve/net/event_loop.hpp"
+
+namespace tilewise::serve {
+
+/// What one version of a model has done. Times are in seconds.
+struct Totals {
+  struct Sum {
+    void add(double more) {
+      ++count;
+      seconds += more;
+    }
+    Index count = 0;
+    double seconds = 0;
+  };
+  /// Joining the inputs, running, and dividing the outputs.
+  using Stages = std::array<Sum, 3>;
+  struct Recent {
+    double per_second = 0;
+    double median = 0;
+    double p99 = 0;
+  };
+  static constexpr std::array kLatencyBounds = {0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05,
+                                                0.1,    0.25,  0.5,    1.0,   2.5,  10.0,  60.0};
+
+  Sum succeeded;
+  Sum failed;
+  Sum queued;
+  Stages stages;                    ///< For each request, those of its batch.
+  std::map<Index, Stages> batches;  ///< By their rows.
+  Index rows = 0;
+  Index runs = 0;
+  Index last_milliseconds = 0;                        ///< Since 1970.
+  std::array<Index, kLatencyBounds.size()> within{};  ///< Successes within each bound.
+  Recent recent;                                      ///< Over the last ten seconds.
+};
+
+/// Thread-safe.
+class Statistics {
+ public:
+  void add_run(Index rows, const std::array<double, 3>& stages);
+  void add_success(double latency, double queued, const std::array<double, 3>& stages);
+  void add_failure(double latency);
+  Totals totals() const;
+
+ private:
+  mutable std::mutex mutex_;
+  Totals totals_;
+  std::deque<std::pair<Clock::time_point, double>> latest_;  // With their latencies.
+};
+
+}  // namespace tilewise::serve

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <stop_token>
+
+#include "core/file.hpp"
+#include "serve/net/event_loop.hpp"
+#include "serve/refusal.hpp"
+
+// A request and its reply, as both HTTP and gRPC have them.
+
+namespace tilewise::serve {
+
+inline constexpr Index kMostHeaderBytes = 16 * kKiB;
+
+/// Names are in lower case.
+using Headers = std::vector<std::pair<std::string, std::string>>;
+
+struct Head {
+  /// Empty if it is missing.
+  std::string_view operator[](std::string_view name) const {
+    const auto found = std::ranges::find(headers, name, &Headers::value_type::first);
+    return found != headers.end() ? found->second : std::string_view();
+  }
+
+  std::string method;
+  std::string path;
+  Headers headers;
+};
+
+struct Reply {
+  Status status = Status::ok;
+  std::string body;  ///< In gRPC, the message, or else the reason for the status.
+  Lease lease;
+  Headers headers;
+  std::optional<File> file;  ///< In place of the body, in HTTP.
+};
+
+struct Call {
+  Head head;
+  std::string body;
+  std::string encoding;  ///< How the body is compressed, if it is.
+  Lease lease;
+  std::stop_token left;  ///< The caller is gone.
+  /// Any thread may call this, once.
+  std::function<void(Reply)> answer;
+};
+
+/// What sessions hand their calls to, on the loop's thread.
+class Gate {
+ public:
+  struct Limits {
+    Index most_body_bytes;
+    double patience;  ///< In seconds.
+  };
+
+  struct Parts {
+    EventLoop& loop;
+    MemoryPool& pool;
+    Limits limits;
+  };
+
+  explicit Gate(const Parts& parts) : loop(parts.loop), pool(parts.pool), limits(parts.limits) {}
+  virtual ~Gate() = default;
+
+  /// May throw a Refusal, before the body is read.
+  virtual void admit(const Call& call) = 0;
+  /// It must answer, or throw.
+  virtual void handle(const std::shared_ptr<Call>& call) = 0;
+  virtual Reply reply_to(const Refusal& refusal) const = 0;
+
+  /// Refuses a body of this size if it is past the limit.
+  void check_size(std::uint64_t bytes) const {
+    if (std::cmp_less_equal(bytes, limits.most_body_bytes)) return;
+    refuse(Status::too_large,
+           "the request is over the limit of {} ({} bytes); raise --max-request and --memory, or "
+           "submit a job",
+           format_bytes(limits.most_body_bytes), limits.most_body_bytes);
+  }
+  Refusal impatience() const {
+    return {
+        Status::too_slow,
+        text("the request did not arrive within {} s; send it faster, or raise --client-timeout",
+             limits.patience)};
+  }
+
+  EventLoop& loop;
+  MemoryPool& pool;
+  const Limits limits;
+};
+
+/// Adds to a body, and counts all that it then holds.
+inline void append_to_body(Call& call, std::string_view bytes) {
+  const size_t size = call.body.size() + bytes.size();
+  // While a string grows, it is there twice.
+  call.lease.admit(static_cast<Index>(size > call.body.capacity() ? size : bytes.size()));
+  call.body += bytes;
+  call.lease.keep(static_cast<Index>(size));
+}
+
+}  // namespace tilewise::serve

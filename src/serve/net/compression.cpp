@@ -1,0 +1,96 @@
+#include "serve/net/compression.hpp"
+
+#define ZLIB_CONST
+#include <zlib.h>
+
+#include "core/parse.hpp"
+
+namespace tilewise::serve {
+namespace {
+
+// zlib takes the wrapper from the size of the window.
+constexpr int kZlibWrapper = MAX_WBITS;
+constexpr int kGzipWrapper = MAX_WBITS + 16;
+constexpr int kNoWrapper = -MAX_WBITS;
+constexpr Index kCodecBytes = 320 * kKiB;
+
+using ZlibStream = std::unique_ptr<z_stream, int (*)(z_stream*)>;
+
+z_stream stream_over(std::string_view bytes) {
+  return {.next_in = reinterpret_cast<const Bytef*>(bytes.data()),
+          .avail_in = static_cast<uInt>(bytes.size())};
+}
+
+// Some clients leave out the wrapper that HTTP's "deflate" should have.
+bool has_zlib_wrapper(std::string_view bytes) {
+  constexpr int kCheckDivisor = 31;
+  const auto byte = [&](size_t i) { return static_cast<unsigned char>(bytes[i]); };
+  return bytes.size() >= 2 && byte(0) % 16 == Z_DEFLATED &&
+         (byte(0) * 256 + byte(1)) % kCheckDivisor == 0;
+}
+
+std::string_view first_accepted(std::string_view accepted) {
+  for (const std::string_view item : split(accepted, ',')) {
+    const std::vector<std::string_view> parts = split(item, ';');
+    const std::string_view name = trimmed(parts.front());
+    const bool is_refused =
+        parts.size() > 1 && parts[1].find_first_of("123456789") == std::string_view::npos;
+    if ((name == "gzip" || name == "deflate") && !is_refused) return name;
+  }
+  return {};
+}
+
+}  // namespace
+
+void decompress(Call& call, const Gate& gate) {
+  const std::string encoding = std::exchange(call.encoding, {});
+  if (encoding.empty() || encoding == "identity") return;
+  if (encoding != "gzip" && encoding != "deflate")
+    refuse(Status::unknown_encoding, "the encoding '{}' is not supported; use gzip or deflate",
+           encoding);
+  const std::string packed = std::exchange(call.body, {});
+  Lease working = std::exchange(call.lease, Lease(gate.pool));
+  working.admit(kCodecBytes);
+  z_stream stream = stream_over(packed);
+  const int wrapper = encoding == "gzip"         ? kGzipWrapper
+                      : has_zlib_wrapper(packed) ? kZlibWrapper
+                                                 : kNoWrapper;
+  if (inflateInit2(&stream, wrapper) != Z_OK) throw std::bad_alloc();
+  const ZlibStream ending(&stream, inflateEnd);
+  std::string piece(64 * kKiB, '\0');
+  for (int status = Z_OK; status != Z_STREAM_END || stream.avail_in > 0;) {
+    if (status == Z_STREAM_END) inflateReset(&stream);  // A gzip file may have several members.
+    stream.next_out = reinterpret_cast<Bytef*>(piece.data());
+    stream.avail_out = piece.size();
+    status = inflate(&stream, Z_NO_FLUSH);
+    if (status != Z_OK && status != Z_STREAM_END)
+      refuse(Status::malformed, "the body is not valid {}", encoding);
+    const std::string_view bytes(piece.data(), piece.size() - stream.avail_out);
+    gate.check_size(call.body.size() + bytes.size());
+    append_to_body(call, bytes);
+  }
+}
+
+void compress(Reply& reply, std::string_view accepted, MemoryPool& pool) {
+  const std::string_view encoding = first_accepted(accepted);
+  if (encoding.empty() || !std::in_range<int>(reply.body.size())) return;
+  const Lease working(pool, kCodecBytes);
+  z_stream stream = stream_over(reply.body);
+  constexpr int kMemoryLevel = 8;
+  if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED,
+                   encoding == "gzip" ? kGzipWrapper : kZlibWrapper, kMemoryLevel,
+                   Z_DEFAULT_STRATEGY) != Z_OK)
+    throw std::bad_alloc();
+  const ZlibStream ending(&stream, deflateEnd);
+  Lease lease(pool, static_cast<Index>(deflateBound(&stream, reply.body.size())));
+  std::string packed(lease.bytes(), '\0');
+  stream.next_out = reinterpret_cast<Bytef*>(packed.data());
+  stream.avail_out = packed.size();
+  ensure(deflate(&stream, Z_FINISH) == Z_STREAM_END, "a compressed body fits its bound");
+  packed.resize(stream.total_out);
+  reply.body = std::move(packed);
+  reply.lease = std::move(lease);
+  reply.headers.emplace_back("content-encoding", encoding);
+}
+
+}  // namespace tilewise::serve

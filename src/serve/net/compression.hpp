@@ -1,0 +1,12 @@
+#pragma once
+
+#include "serve/net/call.hpp"
+
+namespace tilewise::serve {
+
+/// Undoes the call's encoding, gzip or deflate. The result has the same limit as any body.
+void decompress(Call& call, const Gate& gate);
+/// If an Accept-Encoding header takes one of those two.
+void compress(Reply& reply, std::string_view accepted, MemoryPool& pool);
+
+}  // namespace tilewise::serve

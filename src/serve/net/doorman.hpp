@@ -1,0 +1,27 @@
+#pragma once
+
+#include "api/service_options.hpp"
+#include "serve/net/call.hpp"
+
+namespace tilewise::serve {
+
+/// That of the file, or else of $TILEWISE_TOKEN. It may be empty.
+std::string bearer_token(const Credentials& credentials);
+
+/// Decides who may call.
+class Doorman {
+ public:
+  /// Fails if the options would leave the server open to others by accident.
+  Doorman(const ServeOptions& options, const Credentials& credentials);
+
+  void check_token(const Head& head) const;
+  /// Refuses what a browser sends for another site's page.
+  void check_origin(const Head& head) const;
+
+ private:
+  std::string token_;
+  std::string host_;
+  bool is_loopback_;
+};
+
+}  // namespace tilewise::serve

@@ -1,0 +1,317 @@
+#include "serve/net/event_loop.hpp"
+
+#include <boost/asio/connect.hpp>
+#include <boost/asio/ip/tcp.hpp>
+#include <boost/asio/post.hpp>
+#include <boost/asio/ssl.hpp>
+#include <boost/asio/steady_timer.hpp>
+#include <list>
+#include <set>
+
+#include "serve/refusal.hpp"
+
+namespace tilewise::serve {
+namespace {
+
+namespace asio = boost::asio;
+using Tcp = asio::ip::tcp;
+using Failure = boost::system::error_code;
+using TlsContext = std::shared_ptr<asio::ssl::context>;
+
+constexpr size_t kReadBytes = 64 * kKiB;
+constexpr Index kBytesPerConnection = kReadBytes + 32 * kKiB;
+constexpr Index kBytesPerTlsConnection = 96 * kKiB;
+constexpr double kSecondsPerTick = 0.02;
+constexpr double kSecondsToLinger = 1;
+
+std::vector<Tcp::endpoint> addresses_of(const Endpoint& endpoint) {
+  asio::io_context context;
+  Failure failure;
+  const auto found = Tcp::resolver(context).resolve(endpoint.host, std::to_string(endpoint.port),
+                                                    Tcp::resolver::numeric_service, failure);
+  if (failure) fail(Fault::system, "{}: {}; check the name", endpoint.host, failure.message());
+  std::vector<Tcp::endpoint> all(found.begin(), found.end());
+  std::ranges::stable_partition(all,
+                                [](const Tcp::endpoint& each) { return each.address().is_v4(); });
+  return all;
+}
+
+int choose_protocol(SSL* /*ssl*/, const unsigned char** chosen, unsigned char* length,
+                    const unsigned char* offered, unsigned offered_length, void* own) {
+  const auto& wanted = *static_cast<const std::string*>(own);
+  const int status = SSL_select_next_proto(const_cast<unsigned char**>(chosen), length,
+                                           reinterpret_cast<const unsigned char*>(wanted.data()),
+                                           wanted.size(), offered, offered_length);
+  return status == OPENSSL_NPN_NEGOTIATED ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_NOACK;
+}
+
+TlsContext server_context(const Endpoint::Tls& tls) {
+  struct Held {
+    asio::ssl::context context{asio::ssl::context::tls_server};
+    std::string protocols;
+  };
+  const auto held = std::make_shared<Held>();
+  SSL_CTX* handle = held->context.native_handle();
+  SSL_CTX_set_min_proto_version(handle, TLS1_2_VERSION);
+  SSL_CTX_set_session_cache_mode(handle, SSL_SESS_CACHE_OFF);
+  SSL_CTX_set_default_passwd_cb(handle, [](char*, int, int, void*) { return 0; });  // Never asks.
+  held->protocols = static_cast<char>(tls.protocol.size()) + tls.protocol;
+  SSL_CTX_set_alpn_select_cb(handle, choose_protocol, &held->protocols);
+  if (SSL_CTX_use_certificate_chain_file(handle, tls.certificate.c_str()) != 1)
+    fail(Fault::input, "--tls-cert {}: it cannot be read; give a certificate chain as PEM",
+         tls.certificate.string());
+  if (SSL_CTX_use_PrivateKey_file(handle, tls.key.c_str(), SSL_FILETYPE_PEM) != 1 ||
+      SSL_CTX_check_private_key(handle) != 1)
+    fail(Fault::input, "--tls-key {}: give the certificate's own key as PEM, without a password",
+         tls.key.string());
+  return {held, &held->context};
+}
+
+TlsContext client_context(const Endpoint& endpoint) {
+  auto context = std::make_shared<asio::ssl::context>(asio::ssl::context::tls_client);
+  const std::filesystem::path& authority = endpoint.tls->certificate;
+  if (authority.empty()) {
+    context->set_default_verify_paths();
+  } else if (SSL_CTX_load_verify_file(context->native_handle(), authority.c_str()) != 1) {
+    fail(Fault::input, "--tls-cert {}: it cannot be read; give a certificate as PEM",
+         authority.string());
+  }
+  context->set_verify_mode(asio::ssl::verify_peer);
+  context->set_verify_callback(asio::ssl::host_name_verification(endpoint.host));
+  return context;
+}
+
+}  // namespace
+
+class Socket final : public Connection, public std::enable_shared_from_this<Socket> {
+ public:
+  using All = std::set<std::shared_ptr<Socket>>;
+
+  Socket(Tcp::socket socket, TlsContext tls, MemoryPool& pool, double patience, All& all)
+      : socket_(std::move(socket)),
+        context_(std::move(tls)),
+        lease_(pool, kBytesPerConnection + (context_ ? kBytesPerTlsConnection : 0)),
+        patience_(patience),
+        all_(all) {
+    if (context_) tls_.emplace(socket_, *context_);
+  }
+
+  void open(const EventLoop::Open& make, asio::ssl::stream_base::handshake_type side) {
+    all_.insert(shared_from_this());
+    Failure ignored;
+    std::ignore = socket_.set_option(Tcp::no_delay(true), ignored);
+    session_ = make(*this);
+    const auto begin = [this, self = shared_from_this()](Failure failure) {
+      if (failure) return close(failure.message());
+      is_open_ = true;
+      tell([&] { session_->on_open(); });
+      read();
+    };
+    tls_ ? tls_->async_handshake(side, begin)
+         : asio::post(socket_.get_executor(), [begin] { begin({}); });
+  }
+
+  void write(std::string bytes, Lease lease) override {
+    if (!bytes.empty() && !is_finishing_) unsent_.push_back({std::move(bytes), std::move(lease)});
+  }
+  void flush() override {
+    if (is_writing_ || unsent_.empty() || is_closed_) return;
+    patience_.restart();
+    send();
+  }
+  bool has_unsent() const override { return !unsent_.empty(); }
+  void finish() override {
+    if (std::exchange(is_finishing_, true)) return;
+    has_unsent() ? flush() : linger();
+  }
+  void abort() override { close("the connection was closed"); }
+
+  void tick(Clock::time_point now) {
+    const bool has_lingered =
+        is_finishing_ && !has_unsent() && seconds_between(last_read_, now) > kSecondsToLinger;
+    if (has_lingered || ((!is_open_ || is_writing_ || is_finishing_) && patience_.is_over(now)))
+      return close("it timed out");
+    if (is_open_) tell([&] { session_->on_tick(now); });
+  }
+  void wind_down() {
+    is_open_ ? tell([&] { session_->wind_down(); }) : abort();
+  }
+
+ private:
+  struct Part {
+    std::string bytes;
+    Lease lease;
+  };
+
+  void tell(const std::function<void()>& call) try {
+    if (!is_closed_ && !is_finishing_) call();
+  } catch (const std::exception& error) {
+    close(error.what());
+  }
+
+  void read() {
+    auto take = [this, self = shared_from_this()](Failure failure, size_t count) {
+      if (failure) return close(failure.message());
+      if (is_finishing_) last_read_ = Clock::now();
+      tell([&] { session_->on_bytes({received_.get(), count}); });
+      if (!is_closed_) read();
+    };
+    const asio::mutable_buffer room(received_.get(), kReadBytes);
+    tls_ ? tls_->async_read_some(room, std::move(take))
+         : socket_.async_read_some(room, std::move(take));
+  }
+
+  void send() {
+    std::array<asio::const_buffer, 4> parts;
+    for (size_t i = 0; i < std::min(parts.size(), unsent_.size()); ++i)
+      parts[i] = asio::buffer(unsent_[i].bytes);
+    parts[0] += sent_;
+    auto next = [this, self = shared_from_this()](Failure failure, size_t count) {
+      is_writing_ = false;
+      if (failure) return close(failure.message());
+      patience_.count(count);
+      for (sent_ += count; has_unsent() && sent_ >= unsent_.front().bytes.size();
+           unsent_.pop_front())
+        sent_ -= unsent_.front().bytes.size();
+      if (has_unsent()) return send();
+      is_finishing_ ? linger() : tell([&] { session_->on_sent(); });
+    };
+    is_writing_ = true;
+    tls_ ? tls_->async_write_some(parts, std::move(next))
+         : socket_.async_write_some(parts, std::move(next));
+  }
+
+  // Closing a socket that has unread bytes would reset it, and the peer could lose our last ones.
+  void linger() {
+    Failure ignored;
+    std::ignore = socket_.shutdown(Tcp::socket::shutdown_send, ignored);
+    patience_.restart();
+    last_read_ = Clock::now();
+  }
+
+  void close(const std::string& why) {
+    if (std::exchange(is_closed_, true)) return;
+    Failure ignored;
+    std::ignore = socket_.close(ignored);
+    // The session may be in one of its own calls.
+    asio::post(socket_.get_executor(), [this, self = shared_from_this(), why] {
+      all_.erase(self);
+      std::exchange(session_, nullptr)->on_closed(why);
+    });
+  }
+
+  Tcp::socket socket_;
+  TlsContext context_;
+  std::optional<asio::ssl::stream<Tcp::socket&>> tls_;
+  Lease lease_;
+  Patience patience_;
+  All& all_;
+  std::shared_ptr<Session> session_;
+  std::unique_ptr<char[]> received_ = std::make_unique_for_overwrite<char[]>(kReadBytes);
+  std::deque<Part> unsent_;
+  size_t sent_ = 0;  // Of the first part.
+  Clock::time_point last_read_;
+  bool is_open_ = false;
+  bool is_writing_ = false;
+  bool is_finishing_ = false;
+  bool is_closed_ = false;
+};
+
+struct Listener {
+  Tcp::acceptor acceptor;
+  TlsContext tls;
+  EventLoop::Open open;
+};
+
+bool Endpoint::is_loopback() const {
+  return std::ranges::all_of(
+      addresses_of(*this), [](const Tcp::endpoint& each) { return each.address().is_loopback(); });
+}
+
+struct EventLoop::State {
+  void accept(Listener& listener, EventLoop& loop) {
+    listener.acceptor.async_accept([this, &listener, &loop](Failure failure, Tcp::socket socket) {
+      if (!listener.acceptor.is_open()) return;
+      // Out of descriptors, another try at once would spin.
+      if (failure)
+        return loop.at(later(Clock::now(), kSecondsPerTick),
+                       [this, &listener, &loop] { accept(listener, loop); });
+      accept(listener, loop);
+      if (sockets.size() >= kMostConnections) return;
+      try {
+        std::make_shared<Socket>(std::move(socket), listener.tls, pool, patience, sockets)
+            ->open(listener.open, asio::ssl::stream_base::server);
+      } catch (const Refusal&) {  // NOLINT(bugprone-empty-catch): with no memory, it is closed.
+      }
+    });
+  }
+
+  void tick(EventLoop& loop) {
+    const Clock::time_point now = Clock::now();
+    for (const auto& socket : sockets) socket->tick(now);
+    on_tick(now);
+    if (is_winding_down && sockets.empty()) return context.stop();
+    loop.at(later(now, kSecondsPerTick), [this, &loop] { tick(loop); });
+  }
+
+  MemoryPool& pool;
+  double patience;
+  asio::io_context context{1};
+  std::list<Listener> listeners;
+  Socket::All sockets;
+  TlsContext client_tls;
+  std::function<void(Clock::time_point)> on_tick;
+  bool is_winding_down = false;
+};
+
+EventLoop::EventLoop(MemoryPool& pool, double patience)
+    : state_(std::make_unique<State>(pool, patience)) {}
+EventLoop::~EventLoop() = default;
+
+int EventLoop::listen(const Endpoint& endpoint, Open open) {
+  const TlsContext tls = endpoint.tls ? server_context(*endpoint.tls) : nullptr;
+  const Tcp::endpoint address = addresses_of(endpoint).front();
+  try {
+    Listener& listener = state_->listeners.emplace_back(Tcp::acceptor(state_->context, address),
+                                                        tls, std::move(open));
+    state_->accept(listener, *this);
+    return listener.acceptor.local_endpoint().port();
+  } catch (const boost::system::system_error& error) {
+    fail(Fault::system, "cannot listen on port {} of {}: {}; choose another", endpoint.port,
+         endpoint.host, error.code().message());
+  }
+}
+
+void EventLoop::connect(const Endpoint& endpoint, const Open& open) {
+  if (endpoint.tls && !state_->client_tls) state_->client_tls = client_context(endpoint);
+  Tcp::socket socket(state_->context);
+  Failure failure;
+  asio::connect(socket, addresses_of(endpoint), failure);
+  if (failure)
+    fail(Fault::system, "cannot reach port {} of {}: {}; check that the server runs", endpoint.port,
+         endpoint.host, failure.message());
+  std::make_shared<Socket>(std::move(socket), state_->client_tls, state_->pool, state_->patience,
+                           state_->sockets)
+      ->open(open, asio::ssl::stream_base::client);
+}
+
+void EventLoop::post(std::function<void()> work) { asio::post(state_->context, std::move(work)); }
+
+void EventLoop::at(Clock::time_point time, std::function<void()> work) {
+  const auto timer = std::make_shared<asio::steady_timer>(state_->context, time);
+  timer->async_wait([timer, due = std::move(work)](Failure) { due(); });
+}
+
+void EventLoop::run(std::function<void(Clock::time_point)> on_tick) {
+  state_->on_tick = std::move(on_tick);
+  post([this] { state_->tick(*this); });
+  state_->context.run();
+}
+
+void EventLoop::wind_down() {
+  if (std::exchange(state_->is_winding_down, true)) return;
+  for (Listener& listener : state_->listeners) listener.acceptor.close();
+  for (const auto& socket : state_->sockets) socket->wind_down();
+}
+
+}  // namespace tilewise::serve

@@ -1,0 +1,122 @@
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "serve/memory_pool.hpp"
+
+// One thread has all sockets. Protocols see only bytes, and run on that thread too.
+
+namespace tilewise::serve {
+
+using Clock = std::chrono::steady_clock;
+
+inline double seconds_between(Clock::time_point from, Clock::time_point to) {
+  return std::chrono::duration<double>(to - from).count();
+}
+inline Clock::time_point later(Clock::time_point time, double seconds) {
+  constexpr double kLongest = 1e9;
+  return time + std::chrono::duration_cast<Clock::duration>(
+                    std::chrono::duration<double>(std::min(seconds, kLongest)));
+}
+
+/// How long a peer may take to send or to take something: a fixed time, and more for each byte.
+class Patience {
+ public:
+  static constexpr double kSlowestBytesPerSecond = 64 * kKiB;
+
+  explicit Patience(double seconds) : seconds_(seconds) {}
+
+  void restart() { *this = Patience(seconds_); }
+  void count(size_t bytes) {
+    bytes_ += static_cast<double>(bytes);
+    latest_ = Clock::now();
+  }
+  bool is_over(Clock::time_point now) const {
+    return seconds_between(latest_, now) > seconds_ ||
+           seconds_between(began_, now) > seconds_ + bytes_ / kSlowestBytesPerSecond;
+  }
+
+ private:
+  double seconds_;
+  double bytes_ = 0;
+  Clock::time_point began_ = Clock::now();
+  Clock::time_point latest_ = began_;
+};
+
+class Connection {
+ public:
+  virtual ~Connection() = default;
+
+  /// The lease lasts until the bytes are sent. Parts that are written together go out together.
+  virtual void write(std::string bytes, Lease lease = {}) = 0;
+  virtual void flush() = 0;
+  virtual bool has_unsent() const = 0;
+  /// Sends what is left, and drops what still comes for a while, so that the peer can read it all.
+  virtual void finish() = 0;
+  virtual void abort() = 0;
+};
+
+/// The protocol on one connection, which owns it. An exception closes the connection.
+class Session : public std::enable_shared_from_this<Session> {
+ public:
+  virtual ~Session() = default;
+
+  virtual void on_open() {}
+  virtual void on_bytes(std::string_view bytes) = 0;
+  /// All that was written has been sent.
+  virtual void on_sent() {}
+  /// Several times a second.
+  virtual void on_tick(Clock::time_point /*now*/) {}
+  /// Asks it to end once its requests are answered.
+  virtual void wind_down() {}
+  /// The last call.
+  virtual void on_closed(const std::string& /*why*/) {}
+};
+
+struct Endpoint {
+  struct Tls {
+    /// A server's chain, or the authority that a client trusts if it is not one of the system's.
+    std::filesystem::path certificate;
+    std::filesystem::path key;
+    std::string protocol;  ///< As ALPN names it.
+  };
+
+  /// Whether each of the host's addresses is this machine's loopback.
+  bool is_loopback() const;
+
+  std::string host;
+  int port = 0;
+  std::optional<Tls> tls;
+};
+
+class EventLoop {
+ public:
+  static constexpr size_t kMostConnections = 1024;
+  using Open = std::function<std::shared_ptr<Session>(Connection&)>;
+
+  /// Connections count against the pool. `patience` is in seconds.
+  EventLoop(MemoryPool& pool, double patience);
+  ~EventLoop();
+
+  /// Returns the port.
+  int listen(const Endpoint& endpoint, Open open);
+  void connect(const Endpoint& endpoint, const Open& open);
+
+  /// The only call that other threads may make.
+  void post(std::function<void()> work);
+  void at(Clock::time_point time, std::function<void()> work);
+  /// Returns after `wind_down`, once no connection is left. It calls `on_tick` often.
+  void run(std::function<void(Clock::time_point)> on_tick);
+  /// Stops listening, and tells every session.
+  void wind_down();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace tilewise::serve

@@ -1,0 +1,160 @@
+#include "serve/net/http_reader.hpp"
+#include "serve/net/sessions.hpp"
+
+namespace tilewise::serve {
+namespace {
+
+// Of requests that are sent before an earlier one is answered.
+constexpr size_t kMostAheadBytes = 256 * kKiB;
+constexpr Index kFilePieceBytes = 256 * kKiB;
+
+// Takes one request at a time. It goes on reading, and so learns when the caller leaves.
+class HttpSession final : public Session {
+ public:
+  HttpSession(Connection& connection, Gate& gate)
+      : connection_(connection),
+        gate_(gate),
+        patience_(gate.limits.patience),
+        ahead_lease_(gate.pool) {}
+
+  void on_bytes(std::string_view bytes) override {
+    if (state_ == State::idle) patience_.restart();
+    patience_.count(bytes.size());
+    if (ahead_.empty()) return take(bytes);
+    take(std::exchange(ahead_, {}).append(bytes));
+  }
+
+  void on_sent() override {
+    if (state_ != State::sending) return;
+    if (file_ && !file_left_.empty()) return send_piece();
+    file_.reset();
+    if (!keeps_alive_ || is_last_) return connection_.finish();
+    state_ = State::idle;
+    patience_.restart();
+    take(std::exchange(ahead_, {}));
+  }
+
+  void on_tick(Clock::time_point now) override {
+    if (!patience_.is_over(now)) return;
+    if (state_ == State::idle) connection_.abort();
+    if (state_ == State::receiving) turn_away(gate_.impatience());
+  }
+
+  void wind_down() override {
+    is_last_ = true;
+    if (state_ == State::idle) connection_.abort();
+  }
+
+  void on_closed(const std::string& /*why*/) override { left_.request_stop(); }
+
+ private:
+  enum class State { idle, receiving, working, sending };
+
+  void take(std::string_view bytes) try {
+    if (state_ == State::idle && !bytes.empty()) begin();
+    const bool is_complete = state_ == State::receiving && reader_->take(bytes);
+    if (bytes.size() > kMostAheadBytes) return connection_.abort();
+    ahead_lease_ = Lease(gate_.pool, std::ssize(bytes));
+    ahead_ = bytes;
+    if (is_complete) dispatch();
+  } catch (...) {
+    turn_away(Refusal::of_current());
+  }
+
+  void begin() {
+    state_ = State::receiving;
+    wants_body_ = true;
+    call_ = std::make_shared<Call>(Call{.lease = Lease(gate_.pool), .left = left_.get_token()});
+    reader_.emplace(
+        HttpReader::Kind::request, [this](HttpReader::Start start) { admit(std::move(start)); },
+        [this](std::string_view bytes) {
+          gate_.check_size(call_->body.size() + bytes.size());
+          append_to_body(*call_, bytes);
+        });
+  }
+
+  void admit(HttpReader::Start start) {
+    Head& head = call_->head = std::move(start.head);
+    keeps_alive_ = start.keeps_alive;
+    wants_body_ = head.method != "HEAD";
+    if (!wants_body_) head.method = "GET";
+    call_->encoding = head["content-encoding"];
+    gate_.admit(*call_);
+    gate_.check_size(start.length.value_or(0));
+    call_->body.reserve(start.length.value_or(0));  // Its pages count only as they are filled.
+    if (head["expect"] != "100-continue") return;
+    connection_.write("HTTP/1.1 100 Continue\r\n\r\n");
+    connection_.flush();
+  }
+
+  void dispatch() {
+    state_ = State::working;
+    call_->answer = [this, alive = weak_from_this(), &loop = gate_.loop](Reply reply) {
+      loop.post([this, alive, kept = std::make_shared<Reply>(std::move(reply))] {
+        if (!alive.expired()) send(std::move(*kept));
+      });
+    };
+    try {
+      gate_.handle(std::exchange(call_, nullptr));
+    } catch (...) {
+      send(gate_.reply_to(Refusal::of_current()));
+    }
+  }
+
+  // What is left of the request cannot be told from the next.
+  void turn_away(const Refusal& refusal) {
+    if (state_ != State::receiving) return connection_.abort();
+    keeps_alive_ = false;
+    call_.reset();
+    send(gate_.reply_to(refusal));
+    connection_.finish();
+  }
+
+  void send(Reply reply) {
+    state_ = State::sending;
+    file_left_ = {0, reply.file ? reply.file->size() : std::ssize(reply.body)};
+    std::string head = text("HTTP/1.1 {} {}\r\ncontent-length: {}\r\nconnection: {}\r\n",
+                            static_cast<int>(reply.status), reason_for(reply.status),
+                            file_left_.end, keeps_alive_ && !is_last_ ? "keep-alive" : "close");
+    for (const auto& [name, value] : reply.headers) head += text("{}: {}\r\n", name, value);
+    connection_.write(head + "x-content-type-options: nosniff\r\n\r\n");
+    if (wants_body_) {
+      connection_.write(std::move(reply.body), std::move(reply.lease));
+      file_ = std::move(reply.file);
+    }
+    connection_.flush();
+  }
+
+  void send_piece() {
+    const Index bytes = std::min(file_left_.size(), kFilePieceBytes);
+    Lease lease(gate_.pool, bytes);
+    std::string piece(bytes, '\0');
+    file_->read(std::exchange(file_left_.begin, file_left_.begin + bytes),
+                std::as_writable_bytes(std::span(piece)));
+    connection_.write(std::move(piece), std::move(lease));
+    connection_.flush();
+  }
+
+  Connection& connection_;
+  Gate& gate_;
+  State state_ = State::idle;
+  Patience patience_;
+  std::string ahead_;
+  Lease ahead_lease_;
+  std::optional<HttpReader> reader_;
+  std::shared_ptr<Call> call_;
+  std::stop_source left_;
+  std::optional<File> file_;
+  Interval file_left_;
+  bool keeps_alive_ = false;
+  bool wants_body_ = true;
+  bool is_last_ = false;
+};
+
+}  // namespace
+
+std::shared_ptr<Session> http_session(Connection& connection, Gate& gate) {
+  return std::make_shared<HttpSession>(connection, gate);
+}
+
+}  // namespace tilewise::serve

@@ -1,0 +1,214 @@
+// Values are read from the wire, and written to it, without a message between. That saves a copy,
+// and a message of small numbers would be many times larger than its bytes.
+
+#include <google/protobuf/io/coded_stream.h>
+#include <inference.pb.h>
+
+#include "core/parse.hpp"
+#include "serve/protocol/codecs.hpp"
+#include "serve/protocol/json_values.hpp"
+
+namespace tilewise::serve {
+namespace {
+
+using google::protobuf::io::CodedInputStream;
+using google::protobuf::io::CodedOutputStream;
+
+// The numbers of the fields that inference.proto leaves out.
+constexpr int kInputsField = 5;
+constexpr int kRawInputsField = 7;
+constexpr int kContentsField = 5;
+constexpr int kRawOutputsField = 6;
+
+enum WireType : uint32_t { varint = 0, eight_bytes = 1, delimited = 2, four_bytes = 5 };
+constexpr int kWireTypeBits = 3;
+
+[[noreturn]] void fail_as_garbled() {
+  fail(Fault::usage, "the message is not a valid ModelInferRequest");
+}
+
+uint64_t take_varint(std::string_view& rest) {
+  CodedInputStream stream(reinterpret_cast<const uint8_t*>(rest.data()),
+                          static_cast<int>(rest.size()));
+  uint64_t value = 0;
+  if (!stream.ReadVarint64(&value)) fail_as_garbled();
+  rest.remove_prefix(stream.CurrentPosition());
+  return value;
+}
+
+// Calls `visit` with each field's number, its value, and all of its bytes.
+void for_each_field(std::string_view rest, auto visit) {
+  while (!rest.empty()) {
+    const char* begin = rest.begin();
+    const uint64_t tag = take_varint(rest);
+    const uint64_t type = tag % (1 << kWireTypeBits);
+    uint64_t length = type == delimited     ? take_varint(rest)
+                      : type == eight_bytes ? 8
+                      : type == four_bytes  ? 4
+                                            : UINT64_MAX;
+    if (std::string_view after = rest; type == varint)
+      length = (take_varint(after), rest.size() - after.size());
+    if (length > rest.size()) fail_as_garbled();
+    visit(tag >> kWireTypeBits, rest.substr(0, length),
+          std::string_view(begin, rest.begin() + length));
+    rest.remove_prefix(length);
+  }
+}
+
+// Within InferTensorContents. 0 if the type has none.
+uint64_t contents_field_of(Element type) {
+  using enum Element;
+  constexpr std::pair<Element, uint64_t> kFields[] = {{boolean, 1}, {i8, 2},  {i16, 2}, {i32, 2},
+                                                      {i64, 3},     {u8, 4},  {u16, 4}, {u32, 4},
+                                                      {u64, 5},     {f32, 6}, {f64, 7}, {text, 8}};
+  const auto* found = std::ranges::find(kFields, type, &std::pair<Element, uint64_t>::first);
+  return found != std::end(kFields) ? found->second : 0;
+}
+
+void append_integers(std::string_view varints, AnyTensor& tensor, Index most_bytes) {
+  with_element(tensor.type, [&]<class T>(T) {
+    if constexpr (std::is_integral_v<T>) {
+      while (!varints.empty() && std::ssize(tensor.bytes) <= most_bytes) {
+        const auto value = static_cast<std::conditional_t<std::is_signed_v<T>, int64_t, uint64_t>>(
+            take_varint(varints));
+        if (!std::in_range<T>(value))
+          fail(Fault::usage, "{} is not of the datatype {}", value, name_of(tensor.type));
+        append_value(tensor.bytes, static_cast<T>(value));
+      }
+    }
+  });
+}
+
+void read_contents(std::string_view contents, AnyTensor& tensor, Lease& lease) {
+  const Index stated = checked_count(tensor.shape) * size_of(tensor.type);
+  const Index most = tensor.type == Element::text
+                         ? 2 * std::ssize(contents)
+                         : std::min(stated, std::ssize(contents) * size_of(tensor.type));
+  lease.admit(most);
+  tensor.bytes.reserve(most);
+  for_each_field(contents, [&](uint64_t field, std::string_view value, std::string_view) {
+    if (field != contents_field_of(tensor.type))
+      fail(Fault::usage, "its contents are not those of {}", name_of(tensor.type));
+    const bool is_real = tensor.type == Element::f32 || tensor.type == Element::f64;
+    if (tensor.type == Element::text) return append_text(tensor.bytes, value);
+    if (!is_real) append_integers(value, tensor, most);
+    if (std::ssize(tensor.bytes) + (is_real ? std::ssize(value) : 0) > most)
+      fail(Fault::usage, "it has more values than its shape {} takes", shape_text(tensor.shape));
+    if (is_real) tensor.bytes += value;
+  });
+}
+
+// A ModelInferRequest, with its values apart.
+struct SplitRequest {
+  struct Input {
+    std::string header;
+    std::string_view contents;
+  };
+
+  explicit SplitRequest(std::string_view message) {
+    for_each_field(message, [&](uint64_t field, std::string_view value, std::string_view whole) {
+      if (field != kInputsField && field != kRawInputsField) return keep(rest, whole);
+      count(sizeof(Input));
+      if (field == kRawInputsField) return raw.push_back(value);
+      Input& input = inputs.emplace_back();
+      for_each_field(value, [&](uint64_t inner, std::string_view contents, std::string_view all) {
+        inner == kContentsField ? void(input.contents = contents) : keep(input.header, all);
+      });
+    });
+  }
+
+  void count(size_t bytes) {
+    if ((described += static_cast<Index>(bytes)) > kMostDescriptionBytes)
+      refuse(Status::too_large, "the request is over the limit of {}, without its values",
+             format_bytes(kMostDescriptionBytes));
+  }
+  void keep(std::string& to, std::string_view bytes) {
+    count(bytes.size());
+    to += bytes;
+  }
+
+  std::string rest;
+  std::vector<Input> inputs;
+  std::vector<std::string_view> raw;
+  Index described = 0;
+};
+
+Index natural_in(const google::protobuf::Map<std::string, inference::Parameter>& parameters,
+                 const std::string& key) {
+  const auto found = parameters.find(key);
+  if (found == parameters.end()) return 0;
+  if (found->second.has_natural())
+    return static_cast<Index>(std::min<uint64_t>(found->second.natural(), INT64_MAX));
+  if (!found->second.has_integer() || found->second.integer() < 0)
+    fail(Fault::usage, "'{}' must be a whole number, 0 or more", key);
+  return found->second.integer();
+}
+
+}  // namespace
+
+Envelope read_grpc_inquiry(const Call& call, Inquiry& inquiry, MemoryPool& pool) {
+  const SplitRequest split(call.body);
+  Lease parsing(pool);
+  parsing.admit(kGrowthOfADescription * split.described);
+  inquiry.lease.admit(4 * split.described);
+  inference::InferRequest request;
+  if (!request.ParseFromString(split.rest)) fail_as_garbled();
+  if (!split.raw.empty() && split.raw.size() != split.inputs.size())
+    fail(Fault::usage, "there are {} inputs and {} raw_input_contents; give one for each",
+         split.inputs.size(), split.raw.size());
+  for (size_t i = 0; i < split.inputs.size(); ++i) {
+    inference::TensorHeader header;
+    if (!header.ParseFromString(split.inputs[i].header)) fail_as_garbled();
+    naming(text("input '{}'", header.name()), [&] {
+      AnyTensor& tensor =
+          inquiry.inputs
+              .emplace_back(header.name(),
+                            AnyTensor{{element_named(header.datatype()),
+                                       {header.shape().begin(), header.shape().end()}}})
+              .tensor;
+      if (split.raw.empty()) return read_contents(split.inputs[i].contents, tensor, inquiry.lease);
+      if (!split.inputs[i].contents.empty())
+        fail(Fault::usage, "give contents or raw_input_contents, and not both");
+      inquiry.lease.admit(std::ssize(split.raw[i]));
+      tensor.bytes = split.raw[i];
+    });
+  }
+  inquiry.model = request.model_name();
+  inquiry.version = request.model_version();
+  inquiry.priority = natural_in(request.parameters(), "priority");
+  inquiry.timeout_microseconds = natural_in(request.parameters(), "timeout");
+  for (const auto& output : request.outputs())
+    inquiry.outputs.emplace_back(output.name(), natural_in(output.parameters(), "classification"));
+  return {request.model_name(), request.id()};
+}
+
+Reply write_grpc_answer(const Answer& answer, const Envelope& envelope, MemoryPool& pool) {
+  constexpr size_t kMostPrefixBytes = 11;
+  inference::InferResponse response;
+  response.set_model_name(envelope.model);
+  response.set_model_version(answer.version);
+  response.set_id(envelope.id);
+  size_t bytes = 0;
+  for (const auto& [name, tensor] : answer.outputs) {
+    inference::TensorHeader& header = *response.add_outputs();
+    header.set_name(name);
+    header.set_datatype(std::string(name_of(tensor.type)));
+    header.mutable_shape()->Add(tensor.shape.begin(), tensor.shape.end());
+    bytes += kMostPrefixBytes + tensor.bytes.size();
+  }
+  Reply reply = {.body = response.SerializeAsString()};
+  bytes += reply.body.size();
+  if (!std::in_range<int>(bytes))
+    refuse(Status::too_large, "the answer is over gRPC's limit of 2 GiB; ask for less");
+  reply.lease = Lease(pool, static_cast<Index>(bytes));
+  reply.body.reserve(bytes);
+  for (const NamedTensor& output : answer.outputs) {
+    std::array<uint8_t, kMostPrefixBytes> prefix = {kRawOutputsField << kWireTypeBits | delimited};
+    reply.body.append(prefix.data(), CodedOutputStream::WriteVarint64ToArray(
+                                         output.tensor.bytes.size(), &prefix[1]));
+    reply.body += output.tensor.bytes;
+  }
+  return reply;
+}
+
+}  // namespace tilewise::serve

@@ -1,0 +1,126 @@
+#include "serve/protocol/descriptions.hpp"
+#include "serve/protocol/routes.hpp"
+
+namespace tilewise::serve {
+namespace {
+
+constexpr std::string_view kGrpcService = "/inference.GRPCInferenceService/";
+
+template <class Message>
+Message parsed(const std::string& body) {
+  constexpr Index kMostBytes = 16 * kKiB;
+  if (std::ssize(body) > kMostBytes)
+    refuse(Status::too_large, "the request is over the limit of {} for its kind",
+           format_bytes(kMostBytes));
+  Message message;
+  if (!message.ParseFromString(body)) fail(Fault::usage, "the message is not valid");
+  return message;
+}
+
+std::string health(bool is_well) {
+  inference::Health response;
+  response.set_is_well(is_well);
+  return response.SerializeAsString();
+}
+
+Repository::Model model_in(const Repository& repository, const std::string& body) {
+  const auto request = parsed<inference::ModelRequest>(body);
+  return repository.find(request.name(), request.version());
+}
+
+struct Procedure {
+  enum class Kind { health, question, change, inference };
+
+  std::string_view name;
+  Kind kind;
+  std::string (*answer)(Repository&, const std::string& body);
+};
+
+constexpr Procedure kProcedures[] = {
+    {"ModelInfer", Procedure::Kind::inference, nullptr},
+    {"ServerLive", Procedure::Kind::health,
+     [](Repository&, const std::string&) { return health(true); }},
+    {"ServerReady", Procedure::Kind::health,
+     [](Repository& models, const std::string&) { return health(models.has_loaded()); }},
+    {"ServerMetadata", Procedure::Kind::question,
+     [](Repository&, const std::string&) { return server_metadata().SerializeAsString(); }},
+    {"ModelReady", Procedure::Kind::question,
+     [](Repository& models, const std::string& body) {
+       const auto request = parsed<inference::ModelRequest>(body);
+       return health(is_ready(models, request.name(), request.version()));
+     }},
+    {"ModelMetadata", Procedure::Kind::question,
+     [](Repository& models, const std::string& body) {
+       return metadata_of(models, *model_in(models, body)).SerializeAsString();
+     }},
+    {"ModelConfig", Procedure::Kind::question,
+     [](Repository& models, const std::string& body) {
+       inference::ConfigResponse response;
+       *response.mutable_config() = config_of(*model_in(models, body));
+       return response.SerializeAsString();
+     }},
+    {"ModelStatistics", Procedure::Kind::question,
+     [](Repository& models, const std::string& body) {
+       const auto request = parsed<inference::ModelRequest>(body);
+       return statistics_of(models, request.name(), request.version()).SerializeAsString();
+     }},
+    {"RepositoryIndex", Procedure::Kind::question,
+     [](Repository& models, const std::string& body) {
+       return index_of(models, parsed<inference::IndexRequest>(body).ready()).SerializeAsString();
+     }},
+    {"RepositoryModelLoad", Procedure::Kind::change,
+     [](Repository& models, const std::string& body) {
+       const auto request = parsed<inference::RepositoryRequest>(body);
+       refuse_uploaded_model(!request.parameters().empty());
+       models.load(request.model_name());
+       return std::string();
+     }},
+    {"RepositoryModelUnload", Procedure::Kind::change,
+     [](Repository& models, const std::string& body) {
+       models.unload(parsed<inference::RepositoryRequest>(body).model_name());
+       return std::string();
+     }}};
+
+const Procedure& procedure_at(std::string_view path) {
+  const auto* found = std::ranges::find(
+      kProcedures, path.starts_with(kGrpcService) ? path.substr(kGrpcService.size()) : "",
+      &Procedure::name);
+  if (found == std::end(kProcedures)) refuse(Status::unimplemented, "{} is not supported", path);
+  return *found;
+}
+
+class GrpcRoutes final : public Routes {
+ public:
+  using Routes::Routes;
+
+  void admit(const Call& call) override {
+    if (procedure_at(call.head.path).kind != Procedure::Kind::health)
+      service_.doorman.check_token(call.head);
+  }
+
+  void handle(const CallPtr& call) override {
+    const Procedure& procedure = procedure_at(call->head.path);
+    std::erase_if(call->head.headers, [](const auto& header) {
+      return header.first == "accept-encoding";
+    });  // It is HTTP's.
+    if (procedure.kind == Procedure::Kind::inference)
+      return infer(call, {read_grpc_inquiry, write_grpc_answer}, false, "", "");
+    const auto make = [this, call, &procedure] {
+      return Reply{.body = procedure.answer(service_.repository, call->body)};
+    };
+    if (procedure.kind == Procedure::Kind::health) return call->answer(make());
+    procedure.kind == Procedure::Kind::change ? answer_in_turn(call, make)
+                                              : answer_aside(call, make);
+  }
+
+ private:
+  Reply explain(const Refusal& refusal) const override { return {refusal.status, refusal.what()}; }
+};
+
+}  // namespace
+
+std::unique_ptr<Gate> grpc_routes(Service& service, const Gate::Parts& parts) {
+  return std::make_unique<GrpcRoutes>(service, parts);
+}
+
+}  // namespace tilewise::serve

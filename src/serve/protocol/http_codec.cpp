@@ -1,0 +1,142 @@
+#include "core/parse.hpp"
+#include "serve/protocol/codecs.hpp"
+#include "serve/protocol/json_values.hpp"
+
+namespace tilewise::serve {
+namespace {
+
+// A member that may be missing, but not of another type.
+const Json& typed(const Json& object, std::string_view key, bool (Json::*is_right)() const noexcept,
+                  std::string_view kind) {
+  const Json& value = member(object, key);
+  if (!value.is_null() && !(value.*is_right)()) fail(Fault::usage, "'{}' must be {}", key, kind);
+  return value;
+}
+
+std::string string_at(const Json& object, std::string_view key) {
+  return word_of(typed(object, key, &Json::is_string, "a string"));
+}
+std::span<const Json> array_at(const Json& object, std::string_view key) {
+  return elements(typed(object, key, &Json::is_array, "an array"));
+}
+const Json& parameters_of(const Json& object) {
+  return typed(object, "parameters", &Json::is_object, "an object");
+}
+
+Index natural_at(const Json& object, std::string_view key) {
+  const Json& value = typed(object, key, &Json::is_number_unsigned, "a whole number, 0 or more");
+  return value.is_null() ? 0
+                         : static_cast<Index>(std::min<uint64_t>(value.get<uint64_t>(), INT64_MAX));
+}
+
+bool flag_at(const Json& object, std::string_view key, bool otherwise) {
+  const Json& value = typed(object, key, &Json::is_boolean, "true or false");
+  return value.is_null() ? otherwise : value.get<bool>();
+}
+
+AnyTensor read_input(const Json& input, const LiftedJson& request, std::string_view& binary,
+                     Lease& lease) {
+  AnyTensor tensor = {{element_named(string_at(input, "datatype"))}};
+  if (!member(input, "shape").is_array()) fail(Fault::usage, "'shape' must be an array");
+  for (const Json& side : input["shape"]) {
+    if (!side.is_number_integer()) fail(Fault::usage, "'shape' must hold whole numbers");
+    tensor.shape.push_back(side.get<Index>());
+  }
+  const Json& parameters = parameters_of(input);
+  if (parameters.contains("binary_data_size") && !input.contains("data")) {
+    const Index size = natural_at(parameters, "binary_data_size");
+    if (size > std::ssize(binary))
+      fail(Fault::usage, "its binary_data_size is {}, and {} bytes are left", size, binary.size());
+    lease.admit(size);
+    tensor.bytes = binary.substr(0, size);
+    binary.remove_prefix(size);
+    return tensor;
+  }
+  const Json& place = member(member(input, "data"), "at");
+  if (!place.is_number_unsigned() || place >= request.arrays.size())
+    fail(Fault::usage, "give either an array of 'data', or a binary_data_size");
+  read_values(request.arrays[place], tensor, lease);
+  return tensor;
+}
+
+}  // namespace
+
+Envelope read_http_inquiry(const Call& call, Inquiry& inquiry, MemoryPool& pool) {
+  const std::string_view stated = call.head[kJsonLengthHeader];
+  const size_t length = stated.empty() ? call.body.size()
+                                       : naming("Inference-Header-Content-Length",
+                                                [&] { return parse_number<size_t>(stated); });
+  if (length > call.body.size())
+    fail(Fault::usage, "Inference-Header-Content-Length is {}, and the body has {} bytes", length,
+         call.body.size());
+  std::string_view binary = std::string_view(call.body).substr(length);
+  Lease parsing(pool);
+  const LiftedJson lifted(std::string_view(call.body).substr(0, length), parsing);
+  const Json& request = lifted.rest;
+  inquiry.lease.admit(parsing.bytes() / kGrowthOfADescription * 4);  // Names and shapes.
+
+  for (const Json& input : array_at(request, "inputs")) {
+    const std::string name = string_at(input, "name");
+    inquiry.inputs.emplace_back(name, naming(text("input '{}'", name), [&] {
+                                  return read_input(input, lifted, binary, inquiry.lease);
+                                }));
+  }
+  if (!binary.empty())
+    fail(Fault::usage, "{} bytes follow the last input; check each binary_data_size",
+         binary.size());
+  const Json& parameters = parameters_of(request);
+  inquiry.priority = natural_at(parameters, "priority");
+  inquiry.timeout_microseconds = natural_at(parameters, "timeout");
+  Envelope envelope = {inquiry.model,
+                       string_at(request, "id"),
+                       {},
+                       flag_at(parameters, "binary_data_output", false)};
+  for (const Json& output : array_at(request, "outputs")) {
+    inquiry.outputs.emplace_back(string_at(output, "name"),
+                                 natural_at(parameters_of(output), "classification"));
+    envelope.binary.push_back(
+        flag_at(parameters_of(output), "binary_data", envelope.are_all_binary));
+  }
+  return envelope;
+}
+
+Reply write_http_answer(const Answer& answer, const Envelope& envelope, MemoryPool& pool) {
+  const auto is_binary = [&](size_t i) {
+    return envelope.binary.empty() ? envelope.are_all_binary : envelope.binary[i];
+  };
+  const auto quoted = [](const std::string& words) { return to_text(Json(words)); };
+  std::vector<std::string> starts;
+  std::string start = text(R"({"model_name":{},"model_version":{},{}"outputs":[)",
+                           quoted(envelope.model), quoted(answer.version),
+                           envelope.id.empty() ? "" : text(R"("id":{},)", quoted(envelope.id)));
+  constexpr Index kClosingBytes = 4;
+  Index bytes = std::ssize(start) + kClosingBytes;
+  for (size_t i = 0; i < answer.outputs.size(); ++i) {
+    const auto& [name, tensor] = answer.outputs[i];
+    starts.push_back(text(R"({}{"name":{},"datatype":"{}","shape":{},{})", i > 0 ? "," : "",
+                          quoted(name), name_of(tensor.type), shape_text(tensor.shape),
+                          is_binary(i)
+                              ? text(R"("parameters":{"binary_data_size":{}})", tensor.bytes.size())
+                              : R"("data":)"));
+    bytes += std::ssize(starts.back()) + kClosingBytes +
+             (is_binary(i) ? std::ssize(tensor.bytes) : most_json_bytes(tensor.view()));
+  }
+  Reply reply = {.body = std::move(start), .lease = Lease(pool, bytes)};
+  reply.body.reserve(bytes);
+  bool has_binary = false;
+  for (size_t i = 0; i < starts.size(); ++i) {
+    reply.body += starts[i];
+    if (!is_binary(i)) write_values(answer.outputs[i].tensor.view(), reply.body);
+    reply.body += '}';
+    has_binary = has_binary || is_binary(i);
+  }
+  reply.body += "]}";
+  reply.headers = {{"content-type", has_binary ? "application/octet-stream" : "application/json"}};
+  if (has_binary) reply.headers.emplace_back(kJsonLengthHeader, std::to_string(reply.body.size()));
+  for (size_t i = 0; i < starts.size(); ++i)
+    reply.body += is_binary(i) ? std::string_view(answer.outputs[i].tensor.bytes) : "";
+  reply.lease.keep(std::ssize(reply.body));
+  return reply;
+}
+
+}  // namespace tilewise::serve

@@ -1,0 +1,241 @@
+#include <google/protobuf/util/json_util.h>
+
+#include "core/parse.hpp"
+#include "serve/net/escapes.hpp"
+#include "serve/protocol/descriptions.hpp"
+#include "serve/protocol/json_values.hpp"
+#include "serve/protocol/monitoring.hpp"
+#include "serve/protocol/routes.hpp"
+
+namespace tilewise::serve {
+namespace {
+
+constexpr Index kMostSmallBodyBytes = 8 * kKiB;
+
+constexpr std::string_view kStatusPage =
+#include "status_page.inc"
+    ;
+// The page makes no element from text, so its own script is all that can run.
+constexpr const char* kPagePolicy =
+    "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src blob: "
+    "data:; connect-src 'self'; frame-ancestors 'none'";
+
+Reply reply_of(std::string body, const char* type, Status status = Status::ok) {
+  return {status, std::move(body), {}, {{"content-type", type}}};
+}
+Reply reply_of(const Json& json, Status status = Status::ok) {
+  return reply_of(to_text(json), "application/json", status);
+}
+
+Json json_of(const google::protobuf::Message& message) {
+  std::string json;
+  const google::protobuf::util::JsonPrintOptions options = {
+      .always_print_fields_with_no_presence = true, .preserve_proto_field_names = true};
+  ensure(google::protobuf::util::MessageToJsonString(message, &json, options).ok(),
+         "a message has a JSON form");
+  // That has 64-bit numbers as strings, and the protocol has not.
+  return Json::parse(json,
+                     [key = std::string()](int, Json::parse_event_t event, Json& value) mutable {
+                       constexpr std::string_view kWide[] = {"shape",
+                                                             "dims",
+                                                             "count",
+                                                             "ns",
+                                                             "batch_size",
+                                                             "last_inference",
+                                                             "inference_count",
+                                                             "execution_count",
+                                                             "max_queue_delay_microseconds",
+                                                             "default_priority_level"};
+                       if (event == Json::parse_event_t::key) key = value.get<std::string>();
+                       if (event == Json::parse_event_t::value && value.is_string() &&
+                           std::ranges::count(kWide, key) > 0)
+                         value = Json::parse(value.get<std::string>());
+                       return true;
+                     });
+}
+
+// What a route's pattern found in a path.
+struct Visit {
+  Repository& models() const { return service.repository; }
+  Repository::Model model() const { return models().find(name, version); }
+  Json body() const { return parse_object(call.body, kMostSmallBodyBytes); }
+  JobBoard& jobs() const {
+    if (service.jobs == nullptr)
+      refuse(Status::not_found, "this server takes no jobs; start it with --data-root");
+    return *service.jobs;
+  }
+
+  Service& service;
+  const Call& call;
+  std::string name;
+  std::string version;
+  std::string rest;
+};
+
+Reply readiness(bool is_so, const char* otherwise) {
+  if (!is_so) refuse(Status::malformed, "{}", otherwise);  // The protocol wants a 4xx.
+  return reply_of(Json{{"ready", true}});
+}
+
+Reply download(const std::filesystem::path& path) {
+  Reply reply = reply_of("", path.extension() == ".png" ? "image/png" : "application/octet-stream");
+  reply.file = File::open(path);
+  reply.headers.emplace_back(
+      "content-disposition",
+      "attachment; filename*=UTF-8''" + percent_encoded(path.filename().string(), ".-_"));
+  return reply;
+}
+
+struct Route {
+  enum class Kind { open, question, change, inference };
+
+  std::string_view method;
+  /// "*" is a name, "@" a model's name and perhaps "versions/N", and "**" all that is left.
+  std::string_view pattern;
+  Kind kind;
+  Reply (*answer)(const Visit&);
+};
+
+constexpr Route kRoutes[] = {
+    {"POST", "v2/models/@/infer", Route::Kind::inference, nullptr},
+    {"GET", "v2/health/live", Route::Kind::open,
+     [](const Visit&) { return reply_of(Json{{"live", true}}); }},
+    {"GET", "v2/health/ready", Route::Kind::open,
+     [](const Visit& v) { return readiness(v.models().has_loaded(), "the models are loading"); }},
+    {"GET", "v2", Route::Kind::question,
+     [](const Visit&) { return reply_of(json_of(server_metadata())); }},
+    {"GET", "v2/models/stats", Route::Kind::question,
+     [](const Visit& v) { return reply_of(json_of(statistics_of(v.models(), "", ""))); }},
+    {"GET", "v2/models/@", Route::Kind::question,
+     [](const Visit& v) { return reply_of(json_of(metadata_of(v.models(), *v.model()))); }},
+    {"GET", "v2/models/@/ready", Route::Kind::question,
+     [](const Visit& v) { return reply_of(Json{{"name", v.model()->name}, {"ready", true}}); }},
+    {"GET", "v2/models/@/config", Route::Kind::question,
+     [](const Visit& v) { return reply_of(json_of(config_of(*v.model()))); }},
+    {"GET", "v2/models/@/stats", Route::Kind::question,
+     [](const Visit& v) {
+       return reply_of(json_of(statistics_of(v.models(), v.name, v.version)));
+     }},
+    {"POST", "v2/repository/index", Route::Kind::question,
+     [](const Visit& v) {
+       return reply_of(json_of(index_of(v.models(), member(v.body(), "ready") == true))["models"]);
+     }},
+    {"POST", "v2/repository/models/*/load", Route::Kind::change,
+     [](const Visit& v) {
+       refuse_uploaded_model(!member(v.body(), "parameters").empty());
+       v.models().load(v.name);
+       return reply_of(Json::object());
+     }},
+    {"POST", "v2/repository/models/*/unload", Route::Kind::change,
+     [](const Visit& v) {
+       v.models().unload(v.name);
+       return reply_of(Json::object());
+     }},
+    {"GET", "metrics", Route::Kind::question,
+     [](const Visit& v) {
+       return reply_of(metrics_of(v.service), "text/plain; version=0.0.4; charset=utf-8");
+     }},
+    {"GET", "", Route::Kind::open,
+     [](const Visit&) {
+       Reply reply = reply_of(std::string(kStatusPage), "text/html; charset=utf-8");
+       reply.headers.emplace_back("content-security-policy", kPagePolicy);
+       return reply;
+     }},
+    {"GET", "tilewise/v1/status", Route::Kind::question,
+     [](const Visit& v) { return reply_of(status_of(v.service)); }},
+    {"GET", "tilewise/v1/jobs", Route::Kind::question,
+     [](const Visit& v) { return reply_of(Json{{"jobs", v.jobs().list(JobBoard::kMostJobs)}}); }},
+    {"POST", "tilewise/v1/jobs", Route::Kind::question,
+     [](const Visit& v) { return reply_of(v.jobs().submit(v.body()), Status::accepted); }},
+    {"GET", "tilewise/v1/jobs/*", Route::Kind::question,
+     [](const Visit& v) { return reply_of(v.jobs().describe(v.name)); }},
+    {"DELETE", "tilewise/v1/jobs/*", Route::Kind::question,
+     [](const Visit& v) { return reply_of(v.jobs().remove(v.name)); }},
+    {"POST", "tilewise/v1/jobs/*/cancel", Route::Kind::question,
+     [](const Visit& v) { return reply_of(v.jobs().cancel(v.name)); }},
+    {"GET", "tilewise/v1/jobs/*/preview", Route::Kind::question,
+     [](const Visit& v) { return download(v.jobs().file_of(v.name, JobFile::preview)); }},
+    {"GET", "tilewise/v1/jobs/*/outlines", Route::Kind::question,
+     [](const Visit& v) { return download(v.jobs().file_of(v.name, JobFile::outlines)); }},
+    {"GET", "tilewise/v1/jobs/*/result/**", Route::Kind::question,
+     [](const Visit& v) { return download(v.jobs().file_of(v.name, JobFile::result, v.rest)); }}};
+
+bool matches(std::string_view pattern, std::span<const std::string> path, Visit& visit) {
+  const auto take = [&] { return std::exchange(path, path.subspan(1)).front(); };
+  for (const std::string_view part :
+       pattern.empty() ? std::vector<std::string_view>() : split(pattern, '/')) {
+    if (part == "**") {
+      visit.rest = join(path, "/");
+      return true;
+    }
+    if (path.empty()) return false;
+    if (part == "*" || part == "@")
+      visit.name = take();
+    else if (part != take())
+      return false;
+    if (part == "@" && path.size() > 1 && path.front() == "versions")
+      visit.version = (take(), take());
+  }
+  return path.empty();
+}
+
+std::pair<const Route&, Visit> find_route(Service& service, const Call& call) {
+  const Head& head = call.head;
+  std::vector<std::string> path;
+  for (const std::string_view part :
+       split(std::string_view(head.path).substr(0, head.path.find('?')), '/')) {
+    if (!part.empty()) path.push_back(percent_decoded(part));
+  }
+  const Route* other = nullptr;
+  for (const Route& route : kRoutes) {
+    Visit visit = {service, call};
+    if (!matches(route.pattern, path, visit)) continue;
+    if (route.method == head.method) return {route, visit};
+    other = &route;
+  }
+  if (other != nullptr)
+    refuse(Status::wrong_method, "{} does not take {}; use {}", head.path, head.method,
+           other->method);
+  refuse(Status::not_found, "there is nothing at {}", head.path);
+}
+
+class HttpRoutes final : public Routes {
+ public:
+  using Routes::Routes;
+
+  void admit(const Call& call) override {
+    service_.doorman.check_origin(call.head);
+    if (find_route(service_, call).first.kind != Route::Kind::open)
+      service_.doorman.check_token(call.head);
+  }
+
+  void handle(const CallPtr& call) override {
+    const auto [route, visit] = find_route(service_, *call);
+    if (route.kind == Route::Kind::inference)
+      return infer(call, {read_http_inquiry, write_http_answer},
+                   call->head[kJsonLengthHeader].empty(), visit.name, visit.version);
+    const auto make = [answer = route.answer, visit] { return answer(visit); };
+    if (route.kind == Route::Kind::open) return call->answer(make());
+    route.kind == Route::Kind::change ? answer_in_turn(call, make) : answer_aside(call, make);
+  }
+
+ private:
+  Reply explain(const Refusal& refusal) const override {
+    constexpr size_t kLongest = 2000;  // It may quote the request.
+    Reply reply =
+        reply_of(Json{{"error", std::string(refusal.what()).substr(0, kLongest)}}, refusal.status);
+    if (refusal.status == Status::unauthenticated)
+      reply.headers.emplace_back("www-authenticate", "Bearer");
+    if (refusal.status == Status::too_many || refusal.status == Status::unavailable)
+      reply.headers.emplace_back("retry-after", "1");
+    return reply;
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Gate> http_routes(Service& service, const Gate::Parts& parts) {
+  return std::make_unique<HttpRoutes>(service, parts);
+}
+
+}  // namespace tilewise::serve

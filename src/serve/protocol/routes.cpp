@@ -1,0 +1,86 @@
+#include "serve/protocol/routes.hpp"
+
+#include "serve/net/compression.hpp"
+
+namespace tilewise::serve {
+namespace {
+
+// Up to these, the work takes less time than handing it to another thread.
+constexpr size_t kQuickTextBytes = 32 * kKiB;
+constexpr size_t kQuickBinaryBytes = 2 * kMiB;
+
+}  // namespace
+
+Reply Routes::reply_to(const Refusal& refusal) const {
+  if (refusal.status == Status::too_many || refusal.status == Status::unavailable)
+    ++service_.refused;
+  return explain(refusal);
+}
+
+void Routes::run(bool is_slow, std::function<void()> work) {
+  is_slow ? service_.helpers[turn_++ % service_.helpers.size()].push(std::move(work)) : work();
+}
+
+std::function<void()> Routes::answering(const CallPtr& call, std::function<Reply()> make) {
+  return [this, call, make_reply = std::move(make)] {
+    try {
+      decompress(*call, *this);
+      Reply reply = make_reply();
+      if (reply.lease.bytes() == 0) reply.lease = Lease(pool, std::ssize(reply.body));
+      call->answer(std::move(reply));
+    } catch (...) {
+      call->answer(reply_to(Refusal::of_current()));
+    }
+  };
+}
+
+void Routes::answer_aside(const CallPtr& call, std::function<Reply()> make) {
+  run(true, answering(call, std::move(make)));
+}
+
+void Routes::answer_in_turn(const CallPtr& call, std::function<Reply()> make) {
+  service_.loader.push(answering(call, std::move(make)));
+}
+
+void Routes::infer(const CallPtr& call, const Codec& codec, bool is_text, std::string model,
+                   std::string version) {
+  const bool is_slow = !call->encoding.empty() ||
+                       call->body.size() > (is_text ? kQuickTextBytes : kQuickBinaryBytes);
+  run(is_slow, [this, call, codec, name = std::move(model), number = std::move(version)] {
+    try {
+      decompress(*call, *this);
+      auto inquiry = std::make_unique<Inquiry>(
+          Inquiry{.model = name, .version = number, .lease = Lease(pool), .left = call->left});
+      Envelope envelope = codec.read(*call, *inquiry, pool);
+      std::string().swap(call->body);
+      call->lease.keep(0);
+      inquiry->done = [this, call, codec, kept = std::move(envelope)](Outcome outcome) {
+        deliver(call, codec, kept, std::move(outcome));
+      };
+      service_.repository.submit(std::move(inquiry));
+    } catch (...) {
+      call->answer(reply_to(Refusal::of_current()));
+    }
+  });
+}
+
+void Routes::deliver(const CallPtr& call, const Codec& codec, const Envelope& envelope,
+                     Outcome outcome) {
+  if (const auto* refusal = std::get_if<Refusal>(&outcome)) return call->answer(reply_to(*refusal));
+  const auto answer = std::make_shared<Answer>(std::get<Answer>(std::move(outcome)));
+  run(std::cmp_greater(answer->lease.bytes(), kQuickTextBytes),
+      answering(call, [this, call, codec, envelope, answer] {
+        Reply reply = codec.write(*answer, envelope, pool);
+        *answer = {};
+        compress(reply, call->head["accept-encoding"], pool);
+        return reply;
+      }));
+}
+
+void refuse_uploaded_model(bool has_parameters) {
+  if (has_parameters)
+    refuse(Status::malformed,
+           "a request cannot bring a config or files; put them in the model folder");
+}
+
+}  // namespace tilewise::serve

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <deque>
+
+#include "core/conveyor.hpp"
+#include "core/stopwatch.hpp"
+#include "serve/jobs/job_board.hpp"
+#include "serve/models/repository.hpp"
+#include "serve/net/doorman.hpp"
+
+namespace tilewise::serve {
+
+/// What the routes of both protocols work with.
+struct Service {
+  Repository& repository;
+  JobBoard* jobs;  ///< Null without a data root.
+  const Doorman& doorman;
+  Index memory;
+  std::vector<const MemoryPool*> pools;
+  Conveyor& loader;               ///< The one thread that loads and unloads models.
+  std::deque<Conveyor>& helpers;  ///< For work that would hold up the sockets.
+  Stopwatch uptime;
+  std::atomic<Index> refused = 0;  ///< With 429 or 503.
+};
+
+}  // namespace tilewise::serve

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <stdexcept>
+
+#include "core/fail.hpp"
+
+namespace tilewise::serve {
+
+/// By HTTP's numbers.
+enum class Status {
+  ok = 200,
+  accepted = 202,
+  malformed = 400,
+  unauthenticated = 401,
+  forbidden = 403,
+  not_found = 404,
+  wrong_method = 405,
+  too_slow = 408,
+  conflict = 409,
+  too_large = 413,
+  unknown_encoding = 415,
+  too_many = 429,
+  header_too_large = 431,
+  internal = 500,
+  unimplemented = 501,
+  unavailable = 503,
+};
+
+/// What a client is told in place of an answer.
+struct Refusal : std::runtime_error {
+  Refusal(Status code, const std::string& message) : runtime_error(message), status(code) {}
+
+  /// That for the exception that is being handled.
+  static Refusal of_current();
+
+  Status status;
+};
+
+template <class... Args>
+[[noreturn]] void refuse(Status status, Pattern<sizeof...(Args)> pattern, const Args&... args) {
+  throw Refusal(status, text(pattern, args...));
+}
+
+}  // namespace tilewise::serve

@@ -1,0 +1,150 @@
+#include "serve/server.hpp"
+
+#include <malloc.h>
+#include <sys/resource.h>
+
+#include "backend/device.hpp"
+#include "core/allowance.hpp"
+#include "serve/net/sessions.hpp"
+#include "serve/protocol/routes.hpp"
+#include "serve/shares.hpp"
+
+namespace tilewise::serve {
+namespace {
+
+ServeOptions checked(const Settings& settings) {
+  ServeOptions options = settings.serve;
+  if (settings.credentials.certificate.empty() != options.tls_key.empty())
+    fail(Fault::usage, "--tls-cert and --tls-key go together; give both");
+  if (options.data_root.empty() && (!options.job_folder.empty() || options.job_memory > 0))
+    fail(Fault::usage, "--job-{}: this is for jobs; give --data-root too",
+         options.job_memory > 0 ? "memory" : "folder");
+  if (!options.devices.empty() && settings.resources.device != "cpu")
+    fail(Fault::usage, "--device and --devices exclude each other; give one");
+  if (options.devices.empty()) options.devices = {settings.resources.device};
+  for (std::string& device : options.devices) {
+    if (const std::optional<int> number = gpu_number(device)) device = text("cuda:{}", *number);
+  }
+  return options;
+}
+
+// Any thread may warn.
+Resources resources_for(const Settings& settings) {
+  Resources resources = Allowance(settings.resources, Allowance::Term::brief).resources();
+  resources.on_warning = [warn = resources.on_warning,
+                          mutex = std::make_shared<std::mutex>()](std::string_view message) {
+    const std::lock_guard lock(*mutex);
+    warn(message);
+  };
+  return resources;
+}
+
+void allow_many_descriptors() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur =
+      std::max(limit.rlim_cur, std::min<rlim_t>(limit.rlim_max, 4 * EventLoop::kMostConnections));
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+Gate::Limits limits_for(const ServeOptions& options, const MemoryPool& requests) {
+  // A body is there beside its tensors, and must leave room for answers. gRPC's own limit is 2 GiB.
+  constexpr Index kPartOfThePool = 4;
+  return {
+      std::min({options.most_request_bytes, requests.limit() / kPartOfThePool, Index{INT32_MAX}}),
+      options.client_timeout};
+}
+
+class Server {
+ public:
+  Server(const std::filesystem::path& folder, const Settings& settings)
+      : options_(checked(settings)),
+        certificate_(settings.credentials.certificate),
+        doorman_(options_, settings.credentials),
+        resources_(resources_for(settings)),
+        shares_(resources_, options_),
+        requests_("requests", "--memory", shares_.requests),
+        loop_(requests_, options_.client_timeout),
+        facilities_(shares_.models, options_, requests_, shares_.gpus),
+        repository_(folder, facilities_),
+        service_{
+            repository_, nullptr, doorman_, resources_.memory, {&requests_, &facilities_.memory},
+            loader_,     helpers_},
+        http_(http_routes(service_, {loop_, requests_, limits_for(options_, requests_)})),
+        grpc_(grpc_routes(service_, {loop_, requests_, limits_for(options_, requests_)})),
+        loader_(resources_.threads) {
+    opening_.http_port = listen(options_.http_port, "http/1.1", [this](Connection& connection) {
+      return http_session(connection, *http_);
+    });
+    opening_.grpc_port = listen(options_.grpc_port, "h2", [this](Connection& connection) {
+      return grpc_session(connection, *grpc_);
+    });
+    opening_.url = text(options_.host.find(':') == std::string::npos ? Pattern<3>("{}://{}:{}")
+                                                                     : Pattern<3>("{}://[{}]:{}"),
+                        certificate_.empty() ? "http" : "https", options_.host, opening_.http_port);
+    opening_.memory = resources_.memory;
+    for (const auto& [name, pool] : facilities_.gpus) service_.pools.push_back(&pool);
+    while (std::ssize(helpers_) < std::clamp(resources_.threads, 2, kMostHelpers))
+      helpers_.emplace_back(1);
+    if (!options_.data_root.empty())
+      service_.jobs = &jobs_.emplace(JobOrder::Places{folder, options_.data_root},
+                                     options_.job_folder, shares_.jobs);
+  }
+
+  Server(const Server&) = delete;
+  // Instances hand their last answers to the helpers, which may have inquiries for the instances.
+  ~Server() {
+    loader_.wait(0);
+    for (Conveyor& helper : helpers_) helper.wait(0);
+    for (const Repository::Model& model : repository_.ready_models()) model->retire();
+  }
+
+  void run(const std::function<void(const Opening&)>& on_open) {
+    loader_.push([&] {
+      repository_.load_all();
+      malloc_trim(0);
+      opening_.models = std::ssize(repository_.ready_models());
+      if (repository_.has_loaded()) on_open(opening_);
+    });
+    loop_.run([this](Clock::time_point now) {
+      repository_.expire(now);
+      if (resources_.cancelled()) loop_.wind_down();
+    });
+  }
+
+ private:
+  static constexpr int kMostHelpers = 8;
+
+  int listen(int port, const char* protocol, EventLoop::Open open) {
+    Endpoint endpoint = {options_.host, port};
+    if (!certificate_.empty()) endpoint.tls = {certificate_, options_.tls_key, protocol};
+    return loop_.listen(endpoint, std::move(open));
+  }
+
+  const ServeOptions options_;
+  const std::filesystem::path certificate_;
+  const Doorman doorman_;
+  const Resources resources_;
+  const Shares shares_;
+  MemoryPool requests_;
+  EventLoop loop_;
+  Facilities facilities_;
+  Repository repository_;
+  std::optional<JobBoard> jobs_;
+  Opening opening_{};
+  Service service_;
+  std::unique_ptr<Gate> http_;
+  std::unique_ptr<Gate> grpc_;
+  Conveyor loader_;
+  std::deque<Conveyor> helpers_;
+};
+
+}  // namespace
+
+void run_server(const std::filesystem::path& model_folder, const Settings& settings,
+                const std::function<void(const Opening&)>& on_open) {
+  allow_many_descriptors();
+  Server(model_folder, settings).run(on_open);
+}
+
+}  // namespace tilewise::serve

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "api/option_table.hpp"
+
+namespace tilewise::serve {
+
+struct Opening {
+  std::string url;
+  int http_port;
+  int grpc_port;
+  Index models;  ///< The versions that are ready.
+  Index memory;
+};
+
+/// Serves until the resources say that it is cancelled, and then answers what it has accepted.
+/// `on_open` is called once the models are loaded.
+void run_server(const std::filesystem::path& model_folder, const Settings& settings,
+                const std::function<void(const Opening&)>& on_open);
+
+}  // namespace tilewise::serve
