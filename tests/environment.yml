@@ -24,3 +24,9 @@ dependencies:
   - onnx>=1.17
   - onnxruntime>=1.22=*cpu*
   - pytorch-cpu>=2.5
+  - prometheus_client>=0.20
+  - cryptography>=43
+  - pip
+  - pip:
+      - tritonclient[http,grpc]>=2.60
+      - playwright>=1.45
