@@ -57,6 +57,19 @@ class CosmoFlow(nn.Sequential):  # type: ignore[misc]
         super().__init__(*layers[:-1])
 
 
+def lenet() -> nn.Module:
+    layers = [nn.Conv2d(1, 20, 5), nn.MaxPool2d(2), nn.Conv2d(20, 50, 5), nn.MaxPool2d(2)]
+    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(800, 500), nn.ReLU(), nn.Linear(500, 10))
+
+
+def dense() -> nn.Module:
+    """An acoustic model of 25.4 million parameters."""
+    layers: list[nn.Module] = []
+    for ins, outs in pairwise((440, *[2048] * 6, 1706)):
+        layers += [nn.Linear(ins, outs), nn.ReLU()]
+    return nn.Sequential(*layers[:-1])
+
+
 def fitted(module: nn.Module, example: torch.Tensor) -> nn.Module:
     """With its batch norms fitted, or its signal would die out."""
     for layer in module.modules():
@@ -110,3 +123,13 @@ def export_module(module: nn.Module, shape: tuple[int, ...], path: Path, folds: 
 def export(name: str, path: Path) -> None:
     module, example = build(name)
     export_module(module, example.shape, path, folds=True)
+
+
+def export_for_serving(name: str, shape: tuple[int, ...], path: Path) -> None:
+    """A whole network, for any number of samples of one shape."""
+    torch.manual_seed(0)
+    module = {"lenet": lenet, "dense": dense, "resnet18": models.resnet18}[name]()
+    example = torch.rand(2, *shape)
+    options = {"input_names": ["x"], "output_names": ["y"], "dynamic_axes": {"x": [0], "y": [0]}}
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(fitted(module, example), (example,), path, dynamo=False, **options)

@@ -1,0 +1,10 @@
+# MLServer needs an older Python than the other peers have.
+name: tilewise-mlserver
+channels:
+  - conda-forge
+dependencies:
+  - python=3.12
+  - onnxruntime>=1.22=*cpu*
+  - pip
+  - pip:
+      - mlserver>=1.7
