@@ -127,10 +127,16 @@ def judge_unet(found: dict[str, Any]) -> bool:
     print(f"U-Net: {rate / 1e6:.3g} million pixels a second; PyTorch: {theirs}")
     is_steady = True
     if activity := found["activity"]:
-        print(f"      no layer runs for {activity['idle_seconds'] / activity['seconds']:.1%} of the time")
+        print(
+            f"      no layer runs for {activity['idle_seconds'] / activity['seconds']:.1%} of the time"
+        )
         is_steady = verdict("gaps of over 10 us between layers", activity["gaps"], 0)
     is_fast = not peer or verdict("time for a pixel, over PyTorch's", peer / rate, 1 / 0.9)
-    return verdict("device memory, MiB", found["device_peak_bytes"] / MIB, 2048) and is_fast and is_steady
+    return (
+        verdict("device memory, MiB", found["device_peak_bytes"] / MIB, 2048)
+        and is_fast
+        and is_steady
+    )
 
 
 def main() -> int:

@@ -82,7 +82,12 @@ def mlserver(model: Path, workers: int, batch: int, wait: float) -> Iterator[str
     """Without its logs, metrics and compression, which would slow it."""
     folder, port = WORK / "mlserver", free_port()
     folder.mkdir(exist_ok=True)
-    server = {"host": HOST, "http_port": port, "grpc_port": free_port(), "parallel_workers": workers}
+    server = {
+        "host": HOST,
+        "http_port": port,
+        "grpc_port": free_port(),
+        "parallel_workers": workers,
+    }
     server |= {"debug": False, "metrics_endpoint": None, "gzip_enabled": False}
     settings = {
         "name": NAME,
@@ -97,7 +102,9 @@ def mlserver(model: Path, workers: int, batch: int, wait: float) -> Iterator[str
     url, environment = f"http://{HOST}:{port}", os.environ | {"PYTHONPATH": str(ROOT)}
     with (
         (folder / "log.txt").open("w") as log,
-        running([MLSERVER, "start", folder], cwd=folder, env=environment, stdout=log, stderr=log) as own,
+        running(
+            [MLSERVER, "start", folder], cwd=folder, env=environment, stdout=log, stderr=log
+        ) as own,
     ):
         while own.poll() is None and not is_ready(url):
             time.sleep(0.1)
@@ -113,7 +120,9 @@ def is_ready(url: str) -> bool:
 
 def load(url: str, *flags: str, clients: int = CLIENTS, seconds: int = SECONDS) -> Any:
     sizes = f"--concurrency {clients} --seconds {seconds} --json".split()
-    return json.loads(subprocess.check_output([TILEWISE, "load", url, NAME, *sizes, *flags]))["trials"][0]
+    return json.loads(subprocess.check_output([TILEWISE, "load", url, NAME, *sizes, *flags]))[
+        "trials"
+    ][0]
 
 
 def speed_of(server: Server, *flags: str) -> Speed:
@@ -164,7 +173,9 @@ def accuracy(name: str, server: Server, model: Path) -> Check:
     def error_for(x: Any) -> float:
         tensor = {"name": "x", "datatype": "FP32", "shape": x.shape, "data": x.ravel().tolist()}
         (output,) = fetch(f"{url}/v2/models/{NAME}/infer", {"inputs": [tensor]})["outputs"]
-        return difference(np.reshape(output["data"], output["shape"]), on_onnxruntime(str(model), x)())
+        return difference(
+            np.reshape(output["data"], output["shape"]), on_onnxruntime(str(model), x)()
+        )
 
     with server() as url, ThreadPoolExecutor(8) as pool:
         return Check(f"{name}: error, of the largest", max(pool.map(error_for, inputs)), most=1e-4)
@@ -219,7 +230,10 @@ def run_resnet() -> Result:
     model = exported("resnet18")
     ours = partial(tilewise, model)
     peer = fastest(
-        {f"ONNX Runtime, batches of {n}": partial(in_process, model, n) for n in (1, 2, 4, 8, 16, 32)}
+        {
+            f"ONNX Runtime, batches of {n}": partial(in_process, model, n)
+            for n in (1, 2, 4, 8, 16, 32)
+        }
     )
     speeds = in_alternation(peer | {"tilewise": partial(speed_of, ours)}, ROUNDS)
     theirs, own = (speed.per_second for speed in speeds.values())
@@ -234,7 +248,9 @@ def run_overload() -> Result:
     """ResNet-18, with enough clients that none is ever lacking."""
     with tilewise(exported("resnet18")) as url, ThreadPoolExecutor(1) as pool:
         rate = 2 * load(url, seconds=20)["per_second"]
-        loading = pool.submit(load, url, "--rate", str(rate), clients=400, seconds=SECONDS_OF_OVERLOAD)
+        loading = pool.submit(
+            load, url, "--rate", str(rate), clients=400, seconds=SECONDS_OF_OVERLOAD
+        )
         memory = []
         while not loading.done():
             memory.append(fetch(f"{url}/tilewise/v1/status")["memory"])

@@ -56,7 +56,9 @@ def store(model, path, config=None):
     if isinstance(model, Net):
         model.shape[0] = "n"
         model.save(path)
-        onnx.save(onnx.shape_inference.infer_shapes(onnx.load(path)), path)
+        untyped = onnx.load(path)
+        untyped.graph.output[0].ClearField("type")
+        onnx.save(onnx.shape_inference.infer_shapes(untyped), path)
     else:
         onnx.save(onnx.parser.parse_model(HEADER + model), path)
     if config is not None:

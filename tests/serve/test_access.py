@@ -51,7 +51,8 @@ def test_a_token_guards_all_but_health(serve, protocol):
             client.unload_model("twice", headers=headers)
         for path in ("/metrics", "/tilewise/v1/status", "/tilewise/v1/jobs", "/v2/models/twice"):
             server.send(path, headers=headers).refusal(401)
-    assert (client.infer("twice", client.inputs(x=X), headers=BEARER).as_numpy("y") == 2 * X).all()
+    result = client.infer("twice", client.inputs(x=X), headers=dict(BEARER))
+    assert (result.as_numpy("y") == 2 * X).all()
 
 
 def test_pages_of_other_sites_cannot_call_an_open_server(serve):

@@ -112,7 +112,10 @@ def test_jobs_survive_a_restart(tilewise, start, end):
     server = start()
     done, long, queued = (server.submit(job) for job in (COPY, endless_job("root"), COPY))
     until(lambda: server.get(f"{JOBS}/{long}")["progress"] > 0)
-    assert "another server" in tilewise.run("serve models --data-root root --http-port 0 --grpc-port 0").stderr
+    assert (
+        "another server"
+        in tilewise.run("serve models --data-root root --http-port 0 --grpc-port 0").stderr
+    )
     getattr(server, end)()
     np.save("root/endless.npy", IMAGE[:3, :3])
     server = start()
@@ -136,9 +139,15 @@ def test_names_and_links_cannot_leave_the_root(start):
     Path("root/up").symlink_to("..")
     Path("root/inner.npy").symlink_to("in.npy")
     server = start()
-    for name in ("../secret.npy", os.path.abspath("secret.npy"), "link.npy", "up/secret.npy", "../none"):
+    for name in (
+        "../secret.npy",
+        os.path.abspath("secret.npy"),
+        "link.npy",
+        "up/secret.npy",
+        "../none",
+    ):
         assert "outside" in server.send(JOBS, COPY | {"input": name}).refusal(403)
-        for options in ({"augment": name}, {"step": f"stain:target={name}"}):
+        for options in ({"augment": name}, {"step": f"macenko:target={name}"}):
             assert "outside" in server.send(JOBS, COPY | {"options": options}).refusal(403)
     assert server.end_of(server.submit(COPY | {"input": "inner.npy"}))["state"] == "done"
 
@@ -214,4 +223,6 @@ def test_a_vendors_index_cannot_name_a_file_outside_the_root(start):
     Image.fromarray(IMAGE).save("root/in.mrxs", "JPEG")
     server = start()
     for name in ("in.vms", "in.mrxs"):
-        assert "outside the data root" in server.end_of(server.submit(COPY | {"input": name}))["error"]
+        assert (
+            "outside the data root" in server.end_of(server.submit(COPY | {"input": name}))["error"]
+        )

@@ -176,7 +176,9 @@ def test_an_image_too_large_for_onnx_runtime(serve):
     assert refusing.infer("net", x=x[..., :8, :8]).output().shape == (1, 1, 8, 8)
     client = serve("--memory 200M --threads 2").stock("http")
     result = client.infer("net", client.inputs(x=x))
-    assert_exact(result.as_numpy(result.get_response()["outputs"][0]["name"]), alone("net.onnx", x=x))
+    assert_exact(
+        result.as_numpy(result.get_response()["outputs"][0]["name"]), alone("net.onnx", x=x)
+    )
 
 
 def test_the_least_budget_that_it_names_serves(tilewise, twice):

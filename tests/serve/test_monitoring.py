@@ -85,7 +85,9 @@ def test_the_status_page(serve, page, monkeypatch):
 def test_load_counts_what_the_server_answered(tilewise, serve, flags):
     store(classifier(size=[8, 8]), "net.onnx")
     server = serve()
-    report = tilewise("load", server.url, "net --concurrency 1,4 --seconds 0.5 --plot load.svg", flags)
+    report = tilewise(
+        "load", server.url, "net --concurrency 1,4 --seconds 0.5 --plot load.svg", flags
+    )
     trials = report["trials"]
     assert [(t["clients"], t["failed"], t["refused"]) for t in trials] == [(1, 0, 0), (4, 0, 0)]
     assert sum(t["answered"] for t in trials) + 1 == server.status("net")["answered"]
@@ -98,7 +100,9 @@ def test_load_at_a_set_rate_counts_refusals(tilewise, serve):
     policy = "default_queue_policy { default_timeout_microseconds: 20000 } }"
     store(LOOKUP, "lookup/1/model.onnx", in_batches_of(2).replace("50000000 }", f"5000 {policy}"))
     server = serve("--max-queue 1")
-    (trial,) = tilewise("load", server.url, "lookup --concurrency 50 --rate 1000 --seconds 0.5")["trials"]
+    (trial,) = tilewise("load", server.url, "lookup --concurrency 50 --rate 1000 --seconds 0.5")[
+        "trials"
+    ]
     assert trial["refused"] == server.status()["refused"] > 0 == trial["failed"]
     assert trial["answered"] + trial["refused"] + trial["not_sent"] <= 500
 

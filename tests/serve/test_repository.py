@@ -23,7 +23,8 @@ dynamic_batching { preferred_batch_size: [ 2, 4 ] preserve_ordering: true }
 instance_group [ { count: 2 kind: KIND_CPU }, { count: 1 } ]
 version_policy: { latest { num_versions: 1 } }
 optimization { graph: { level: 1 } }
-model_warmup [ { name: "a" batch_size: 1 } ]
+model_warmup  # It isn't run.
+[ { name: "a \\" b [" batch_size: 1 inputs [ { key: "x" value: { dims: [ -1 ] } } ] } ]
 parameters { key: "intra_op_thread_count" value: { string_value: "0" } }
 """
 
@@ -64,7 +65,9 @@ def test_broken_models_do_not_stop_the_others(serve):
     Path("models/notes.txt").write_text("no model")
     server = serve()
     expected = {f"m{number}": words for number, words in enumerate(reasons.values())}
-    for name, words in (expected | {"odd": "Unheard", "cut": "ONNX", "empty": "no version"}).items():
+    for name, words in (
+        expected | {"odd": "Unheard", "cut": "ONNX", "empty": "no version"}
+    ).items():
         assert words in server.infer(name, x=X).refusal(404)
         assert f"'{name}'" in server.log()
     assert (server.infer("good", x=X).output() == 2).all()

@@ -184,6 +184,6 @@ def test_a_body_past_the_limit_is_refused_and_the_client_goes_on(serve):
     store(scaled(2), "twice.onnx")
     server = serve("--max-request 1M")
     for client in map(server.stock, MODULES):
-        with pytest.raises(InferenceServerException, match="limit of 1 MiB"):
+        with pytest.raises(InferenceServerException, match=r"limit of 1\.0 MiB"):
             client.infer("twice", client.inputs(x=np.zeros((1 << 20, 3), np.float32)))
         assert (client.infer("twice", client.inputs(x=X)).as_numpy("y") == 2 * X).all()

@@ -41,7 +41,29 @@ std::string plain_name(const std::string& name, std::string_view key) {
 std::vector<std::string> read_labels(const fs::path& file) {
   const std::string content = read_text(file, 4 * kMiB, "a file of labels");
   const std::vector<std::string_view> lines = split(content, '\n');
-  return {lines.begin(), lines.end() - 1};
+  return {lines.begin(), lines.end()};
+}
+
+// A list of messages needs no colon, but protobuf can skip an unknown key's only if it has one.
+std::string with_colons_before_lists(std::string_view content) {
+  std::string amended;
+  char closer = 0;  // Of the string or comment that this is in.
+  bool follows_key = false;
+  bool is_escaped = false;
+  for (const char c : content) {
+    if (closer != 0) {
+      if (c == closer && !is_escaped) closer = 0;
+      is_escaped = c == '\\' && !is_escaped && closer != '\n';
+    } else if (c == '#') {
+      closer = '\n';
+    } else if (std::isspace(static_cast<unsigned char>(c)) == 0) {
+      if (c == '[' && follows_key) amended += ':';
+      if (c == '"' || c == '\'') closer = c;
+      follows_key = std::isalnum(static_cast<unsigned char>(c)) != 0 || c == '_';
+    }
+    amended += c;
+  }
+  return amended;
 }
 
 void take_batching(const Stated& stated, Config& config) {
@@ -120,7 +142,7 @@ Config Config::read(const fs::path& file, const std::string& model) {
     parser.AllowUnknownField(true);
     parser.SetRecursionLimit(kDeepest);
     Stated stated;
-    if (!parser.ParseFromString(read_text(file, kMiB, "a config"), &stated))
+    if (!parser.ParseFromString(with_colons_before_lists(read_text(file, kMiB, "a config")), &stated))
       fail(Fault::usage, "{}", complaints.error);
     if (!stated.name().empty() && stated.name() != model)
       fail(Fault::usage, "name '{}': give that of its folder, or none", stated.name());
