@@ -8,3 +8,4 @@ dependencies:
   - pip
   - pip:
       - mlserver>=1.7
+      - uvloop<0.22  # Its workers fail on later ones.
