@@ -8,4 +8,5 @@ dependencies:
   - pip
   - pip:
       - mlserver>=1.7
+      - httptools>=0.6
       - uvloop<0.22  # Its workers fail on later ones.

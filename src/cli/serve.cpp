@@ -15,6 +15,8 @@ void run_serve(const Invocation& invocation, Console& console) {
                                                  {"http_port", opening.http_port},
                                                  {"grpc_port", opening.grpc_port},
                                                  {"models", opening.models},
+                                                 {"threads", opening.threads},
+                                                 {"devices", opening.devices},
                                                  {"memory_bytes", opening.memory}}));
         }
         console.say(

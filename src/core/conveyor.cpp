@@ -53,6 +53,12 @@ void Conveyor::push(std::function<void()> chore) {
   own.changed.notify_all();
 }
 
+Index Conveyor::unfinished() const {
+  State& own = state();
+  const std::lock_guard lock(own.mutex);
+  return std::ssize(own.chores);
+}
+
 void Conveyor::wait(Index unfinished) {
   State& own = state();
   std::unique_lock lock(own.mutex);

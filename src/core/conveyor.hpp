@@ -16,6 +16,7 @@ class Conveyor {
   ~Conveyor();
 
   void push(std::function<void()> chore);
+  Index unfinished() const;
   /// Waits until at most this many are unfinished, or throws the error of one.
   void wait(Index unfinished);
 

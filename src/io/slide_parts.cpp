@@ -37,7 +37,8 @@ void check_entries(const fs::path& folder, const Enclosure& enclosure) {
 
 void check_slide_parts(const fs::path& slide, const Enclosure& enclosure) {
   const File file = File::open(slide);
-  std::string start(2, '\0');
+  constexpr size_t kDicomPreamble = 128;  // It may be the start of a TIFF.
+  std::string start(kDicomPreamble + 4, '\0');
   file.read_some(0, std::as_writable_bytes(std::span(start)));
   const fs::path folder = fs::path(slide).replace_extension();
   if (std::error_code ignored;
@@ -45,7 +46,8 @@ void check_slide_parts(const fs::path& slide, const Enclosure& enclosure) {
     check_index(File::open(folder / "Slidedat.ini"));
     check_entries(folder, enclosure);
   }
-  if (start == "II" || start == "MM") return;  // A TIFF has all of its levels.
+  if ((start.starts_with("II") || start.starts_with("MM")) && !start.ends_with("DICM"))
+    return;  // A TIFF has all of its levels.
   if (start.starts_with('[')) check_index(file);
   check_entries(fs::absolute(slide).parent_path(), enclosure);
 }

@@ -3,6 +3,8 @@
 #include <malloc.h>
 #include <sys/resource.h>
 
+#include <csignal>
+
 #include "backend/device.hpp"
 #include "core/allowance.hpp"
 #include "serve/net/sessions.hpp"
@@ -64,9 +66,9 @@ class Server {
         resources_(resources_for(settings)),
         shares_(resources_, options_),
         requests_("requests", "--memory", shares_.requests),
-        loop_(requests_, options_.client_timeout),
+        loop_(shares_.connections, options_.client_timeout),
         facilities_(shares_.models, options_, requests_, shares_.gpus),
-        repository_(folder, facilities_),
+        repository_(folder, facilities_, resources_.memory),
         service_{
             repository_, nullptr, doorman_, resources_.memory, {&requests_, &facilities_.memory},
             loader_,     helpers_},
@@ -83,6 +85,8 @@ class Server {
                                                                      : Pattern<3>("{}://[{}]:{}"),
                         certificate_.empty() ? "http" : "https", options_.host, opening_.http_port);
     opening_.memory = resources_.memory;
+    opening_.threads = resources_.threads;
+    opening_.devices = options_.devices;
     for (const auto& [name, pool] : facilities_.gpus) service_.pools.push_back(&pool);
     while (std::ssize(helpers_) < std::clamp(resources_.threads, 2, kMostHelpers))
       helpers_.emplace_back(1);
@@ -96,7 +100,7 @@ class Server {
   ~Server() {
     loader_.wait(0);
     for (Conveyor& helper : helpers_) helper.wait(0);
-    for (const Repository::Model& model : repository_.ready_models()) model->retire();
+    repository_.retire_all();
   }
 
   void run(const std::function<void(const Opening&)>& on_open) {
@@ -108,7 +112,11 @@ class Server {
     });
     loop_.run([this](Clock::time_point now) {
       repository_.expire(now);
-      if (resources_.cancelled()) loop_.wind_down();
+      if (repository_.has_leftovers() && loader_.unfinished() == 0)
+        loader_.push([this] { repository_.drop_finished(); });
+      if (!resources_.cancelled()) return;
+      loop_.wind_down();
+      std::signal(SIGINT, SIG_DFL);  // A second Ctrl-C waits for nothing.
     });
   }
 

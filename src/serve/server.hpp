@@ -10,6 +10,8 @@ struct Opening {
   int grpc_port;
   Index models;  ///< The versions that are ready.
   Index memory;
+  int threads;
+  std::vector<std::string> devices;
 };
 
 /// Serves until the resources say that it is cancelled, and then answers what it has accepted.

@@ -3,6 +3,7 @@
 #include "backend/device.hpp"
 #include "core/run.hpp"
 #include "serve/jobs/job_board.hpp"
+#include "serve/net/event_loop.hpp"
 
 namespace tilewise::serve {
 namespace {
@@ -12,8 +13,9 @@ constexpr Index kServerBytes = kIdleProcessBytes + 24 * kMiB;
 constexpr Index kServerBytesPerThread = 2 * kMiB;
 // NVIDIA's libraries load their code as it is needed, so this can only be an estimate.
 constexpr Index kGpuLibraryBytes = 768 * kMiB;
-constexpr Index kLeastDivided = 96 * kMiB;  // ONNX Runtime, a small model and its requests.
+constexpr Index kLeastDivided = 112 * kMiB;  // ONNX Runtime, a small model and its requests.
 constexpr Index kPartForJobs = 3;
+constexpr Index kPartForConnections = 8;
 constexpr Index kPartForRequests = 4;
 
 }  // namespace
@@ -38,7 +40,11 @@ Shares::Shares(const Resources& all, const ServeOptions& options) : models(all),
                       (takes_a_part ? kLeastDivided / (kPartForJobs - 1) : 0);
   if (all.memory < least) throw BudgetTooSmall(all.memory, least);
   jobs.memory = takes_a_part ? (all.memory - held) / kPartForJobs : options.job_memory;
-  const Index left = all.memory - held - jobs.memory;
+  Index left = all.memory - held - jobs.memory;
+  const Index each = EventLoop::bytes_per_connection(!options.tls_key.empty());
+  connections = std::min(left / kPartForConnections / each - EventLoop::kSurplusConnections,
+                         EventLoop::kMostConnections);
+  left -= (connections + EventLoop::kSurplusConnections) * each;
   requests = left / kPartForRequests;
   models.memory = left - requests;
   for (Resources* part : {&models, &jobs}) {

@@ -10,6 +10,7 @@ struct Shares {
   /// Fails if the memory is too small.
   Shares(const Resources& all, const ServeOptions& options);
 
+  Index connections;
   Index requests;
   Resources models;
   std::map<std::string, Index> gpus;  ///< For the models.

@@ -133,10 +133,53 @@ def test_a_model_that_mixes_its_rows_is_not_batched(serve):
     assert "rows affect each other" in server.log()
 
 
+@pytest.mark.parametrize(
+    ("nodes", "joins"),
+    [
+        ("m = ReduceMax(x) y = Div(x, m)", False),
+        ("a = Constant<value = int64[1] {0}>() m = ReduceMax(x, a) y = Div(x, m)", False),
+        ("y = Softmax<axis = 0>(x)", False),
+        ("a = Constant<value = int64[1] {1}>() m = ReduceMax(x, a) y = Div(x, m)", True),
+        ("s = Shape<start = 1>(x) p = ReduceProd(s) m = Cast<to = 1>(p) y = Div(x, m)", True),
+    ],
+)
+def test_an_operator_across_rows_rules_out_batches(serve, nodes, joins):
+    store(f"m (float[n, 2] x) => (float[n, 2] y) {{ {nodes} }}", "m.onnx")
+    assert ("dynamic_batching" in serve().get("/v2/models/m/config")) == joins
+
+
+@pytest.mark.parametrize("operator", ["Div", "Mod"])
+def test_a_division_by_zero_harms_only_its_request(serve, operator):
+    for kind in ("int8", "uint16", "int32", "int64"):
+        model = f"m ({kind}[n, w] a, {kind}[n, w] b) => ({kind}[n, w] y) {{ y = {operator}(a, b) }}"
+        store(model, f"{kind}/1/model.onnx", in_batches_of(2))
+    server = serve("--threads 2")
+    for kind, width in [("int8", 1), ("uint16", 3), ("int32", 2), ("int64", 100_000)]:
+        a = np.full((1, width), 7, kind)
+        good, bad = (server.infer(kind, a=a, b=a - less) for less in (4, 7))
+        assert "divides" in bad.refusal(400)
+        assert (good.output() == {"Div": 2, "Mod": 1}[operator]).all()
+
+
+def test_requests_that_wait_are_joined_up_to_the_largest_batch(serve):
+    count = COUNT.replace("int64 x) => (float y)", "int64[n] all) => (float[n] each)")
+    count = count.replace("y = Loop", "x = ReduceMax<keepdims = 0>(all) y = Loop")
+    each = "counts = Cast<to = 1>(all) none = Mul(y, zero) each = Add(counts, none) }"
+    store(count[:-1] + each, "m/1/model.onnx", "max_batch_size: 4")
+    server = serve("--instances 1 --latency-target 100")
+    long = server.infer("m", all=FOR_EVER[None])
+    server.wait_for("m", running=1)
+    calls = [server.infer("m", all=np.array([i])) for i in range(6)]
+    server.wait_for("m", queued=6)
+    long.close()
+    assert [call.output() for call in calls] == list(range(6))
+    assert server.batches("m") == {4: 1, 2: 1}
+
+
 @pytest.mark.parametrize(("config", "flags"), [("", ""), (in_batches_of(8), "--no-batching")])
 def test_a_lone_request_does_not_wait(serve, config, flags):
     store(LOOKUP, "lookup/1/model.onnx", config)
-    server = serve(flags, "--latency-target 1000 --queue-timeout 40")
+    server = serve(flags, "--latency-target 1000 --queue-timeout 10")
     for _ in range(3):
         assert server.infer("lookup", x=np.int64([1])).output() == 20
     assert server.batches("lookup") == {1: 3}

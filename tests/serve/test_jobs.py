@@ -124,6 +124,16 @@ def test_jobs_survive_a_restart(tilewise, start, end):
         assert (np.load(result_of(server, job)) == IMAGE).all()
 
 
+def test_a_job_under_which_the_server_keeps_dying_is_given_up(start):
+    server = start()
+    job = server.submit(endless_job("root"))
+    for _ in range(3):
+        until(lambda own=server: own.get(f"{JOBS}/{job}")["progress"] > 0)
+        server.kill()
+        server = start()
+    assert "3 times" in server.end_of(job)["error"]
+
+
 def test_a_record_of_a_later_version_is_left_alone(start):
     record = Path("root/.tilewise-jobs/abc/job.json")
     record.parent.mkdir(parents=True)
@@ -226,3 +236,12 @@ def test_a_vendors_index_cannot_name_a_file_outside_the_root(start):
         assert (
             "outside the data root" in server.end_of(server.submit(COPY | {"input": name}))["error"]
         )
+
+
+@pytest.mark.parametrize("preamble", [b"", b"II"])
+def test_a_dicom_slides_other_files_cannot_lie_outside_the_root(start, data, preamble):
+    first = data / "slides/dicom/jpeg.dicom"
+    Path("root/in.dcm").write_bytes(preamble.ljust(128, b"\0") + first.read_bytes()[128:])
+    Path("root/other.dcm").symlink_to(first)
+    server = start()
+    assert "outside" in server.end_of(server.submit(COPY | {"input": "in.dcm"}))["error"]

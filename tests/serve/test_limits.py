@@ -2,8 +2,10 @@
 
 import gzip
 import json
+import resource
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
@@ -131,6 +133,20 @@ def test_slow_clients_are_let_go(twice):
     with server.connect() as idle:
         assert exchange(server, POST + b"Content-Length: 99\r\n\r\n{").startswith("HTTP/1.1 408")
         assert idle.recv(1) == b""
+
+
+def test_connections_past_the_limit_are_told_so(twice):
+    server = twice("--memory 256M --threads 2")
+    resource.setrlimit(resource.RLIMIT_NOFILE, resource.getrlimit(resource.RLIMIT_NOFILE)[1:] * 2)
+    with ExitStack() as stack:
+        for _ in range(1020):
+            stack.enter_context(server.connect())
+        assert server.infer("twice", x=X).output().tolist() == [[2, 4, 6]]
+        for _ in range(6):
+            stack.enter_context(server.connect())
+        assert "connections" in server.infer("twice", x=X).refusal(503)
+        assert server.get("/v2/health/live") == {"live": True}
+    until(lambda: server.send("/v2").reply()[0] == 200)
 
 
 def test_the_queue_has_a_length_and_a_timeout_and_work_stops_when_its_caller_leaves(serve):

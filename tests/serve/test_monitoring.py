@@ -96,6 +96,16 @@ def test_load_counts_what_the_server_answered(tilewise, serve, flags):
     assert words >= {"net: answers a second", "p50", "p99"}
 
 
+def test_load_calls_several_models_in_turn(tilewise, serve):
+    store(PAIR, "pair.onnx")
+    store(LOOKUP, "lookup.onnx")
+    server = serve()
+    flags = "--shape a=1,500 --shape b=1,500 --concurrency 3 --seconds 0.3"
+    (trial,) = tilewise("load", server.url, "pair lookup lookup", flags)["trials"]
+    assert [part["response_bytes"] // 1000 for part in trial["models"]] == [4, 0, 0]
+    assert abs(server.status("lookup")["answered"] - 2 * server.status("pair")["answered"]) <= 6
+
+
 def test_load_at_a_set_rate_counts_refusals(tilewise, serve):
     policy = "default_queue_policy { default_timeout_microseconds: 20000 } }"
     store(LOOKUP, "lookup/1/model.onnx", in_batches_of(2).replace("50000000 }", f"5000 {policy}"))

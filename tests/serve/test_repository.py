@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 from networks import assert_exact
-from served_models import COUNT, FOR_EVER, alone, classifier, scaled, store
-from serving import until
+from served_models import COUNT, FOR_EVER, LOOKUP, alone, classifier, in_batches_of, scaled, store
+from serving import until, values_of
 
 X = np.float32([[1, 1, 1]])
 TRITON = """\ufeff# As Triton's users write it.
@@ -40,6 +40,25 @@ def test_a_config_is_followed_and_its_ignored_keys_are_named(serve):
     assert server.get("/v2/models/m")["versions"] == ["2"]
     assert "1 to 4" in server.infer("m", x=X.repeat(5, 0)).refusal(400)
     assert (server.infer("m", x=X.repeat(4, 0)).output() == 2).all()
+
+
+def test_a_config_may_reshape_and_choose_outputs(serve):
+    fixed = "m (float[1, 2, w] x) => (float[1, 2, w] y, float[1, 2, w] z) { y = Neg(x) z = Abs(x) }"
+    ports = '[{ name: "?" dims: [2, -1] reshape { shape: [1, 2, -1] } }]'
+    store(fixed, "fixed/1/model.onnx/model.onnx")
+    Path("models/fixed/config.pbtxt").write_text(
+        f"input {ports.replace('?', 'x')} output {ports.replace('?', 'z')}"
+    )
+    scalars = '[{ name: "?" dims: [1] reshape { shape: [] } }]'
+    optional = 'input { name: "table" optional: true }'
+    config = f"input {scalars.replace('?', 'x')} output {scalars.replace('?', 'y')} {optional}"
+    store(LOOKUP, "lookup/1/model.onnx", f"{in_batches_of(3)} {config}")
+    server, x = serve(), np.float32([[1, -2, 3], [-4, 5, 6]])
+    assert [port["shape"] for port in server.get("/v2/models/fixed")["outputs"]] == [[2, -1]]
+    (output,) = server.infer("fixed", x=x).answer()["outputs"]
+    np.testing.assert_array_equal(values_of(output), abs(x), strict=True)
+    calls = [server.infer("lookup", x=np.int64(rows)) for rows in ([[2]], [[0], [1]])]
+    assert [call.output().tolist() for call in calls] == [[[30]], [[10], [20]]]
 
 
 def test_broken_models_do_not_stop_the_others(serve):
@@ -105,12 +124,10 @@ def test_a_version_that_is_replaced_answers_what_it_accepted(serve):
     waiting = server.infer("m", x=np.array(3))
     server.wait_for("m", queued=1)
     store(COUNT.replace("{1}", "{10}"), "m.onnx")
-    loading = server.load("m")
-    server.wait_for("m", queued=0)
+    server.load("m").answer()
     assert server.infer("m", x=np.array(3)).output() == 30
     long.close()
     assert waiting.output() == 3
-    loading.answer()
 
 
 def test_a_failed_load_leaves_the_old_version_serving(serve):
@@ -142,12 +159,50 @@ def test_weights_in_a_file_of_their_own(serve):
         assert_exact(serve("--engine", engine).infer("net", x=x).output(), alone("whole.onnx", x=x))
 
 
+def test_copying_new_weights_over_a_model_changes_nothing_until_it_is_loaded(serve):
+    store("m (int64[n] x) => (float[n] y) { y = Gather(table, x) }", "m.onnx")
+    model = onnx.load("models/m.onnx")
+    model.graph.initializer.append(
+        onnx.numpy_helper.from_array(np.ones(99999, np.float32), "table")
+    )
+    onnx.save(model, "models/m.onnx", save_as_external_data=True, location="m.onnx.data")
+    server = serve()
+    for content in (b"", np.full(99999, 2, np.float32).tobytes()):
+        Path("models/m.onnx.data").write_bytes(content)
+        assert server.infer("m", x=np.int64([99998])).output() == 1
+    server.load("m").answer()
+    assert server.infer("m", x=np.int64([99998])).output() == 2
+
+
+def test_constants_that_a_model_computes_count_against_the_budget(serve):
+    huge = "z = ConstantOfShape(sides) t = Trilu(z) m = ReduceSum(t) y = Add(x, m)"
+    store(
+        f"m (float[n, 3] x) => (float[n, 3] y) <int64[2] sides = {{9000, 9000}}> {{ {huge} }}",
+        "m.onnx",
+    )
+    assert "--memory" in serve("--memory 200M --threads 2").infer("m", x=X).refusal(503)
+
+
+def test_a_resized_table_of_positions_as_vision_transformers_have(serve):
+    nodes = """t = Transpose<perm = [0, 3, 1, 2]>(table) r = Resize<mode = "cubic">(t, , , sides)
+        p = Transpose<perm = [0, 2, 3, 1]>(r) y = Add(x, p)"""
+    constants = f"float[1, 4, 4, 2] table = {{{str(list(range(32)))[1:-1]}}}, int64[4] sides = {{1, 2, 3, 3}}"
+    store(f"m (float[n, 3, 3, 2] x) => (float[n, 3, 3, 2] y) <{constants}> {{ {nodes} }}", "m.onnx")
+    x = np.ones((1, 3, 3, 2), np.float32)
+    assert_exact(serve().infer("m", x=x).output(), alone("m.onnx", x=x))
+
+
 def test_models_come_and_go_within_the_budget(serve):
     store(classifier(size=[8, 8], width=600), "m0.onnx")  # 13 MB.
     for number in range(1, 8):
         shutil.copy("models/m0.onnx", f"models/m{number}.onnx")
     server = serve("--memory 256M --threads 2 --engine onnxruntime")
     assert server.status("m0")["ready"] and "--memory" in server.status("m7")["reason"]
+    advised = server.status("m7")["reason"].split("--memory ")[1]
+    assert (
+        serve("--threads 2 --engine onnxruntime --memory", advised).opening["models"]
+        > server.opening["models"]
+    )
     for number in range(7):
         server.send(f"/v2/repository/models/m{number}/unload", {}).answer()
     server.load("m7").answer()

@@ -1,11 +1,12 @@
 """tritonclient as it comes, over HTTP and gRPC."""
 
+import gzip
 from pathlib import Path
 
 import numpy as np
 import pytest
 from served_models import COUNT, FOR_EVER, PAIR, same, scaled, store
-from serving import MODULES, until
+from serving import MODULES, body_of, until
 from tritonclient.grpc import service_pb2
 from tritonclient.utils import InferenceServerException
 
@@ -95,6 +96,17 @@ def test_compression(serve, protocol, kind):
     options = {f"{side}compression_algorithm": kind for side in sides}
     many = np.tile(X, (50_000, 1))
     assert (client.infer("twice", client.inputs(x=many), **options).as_numpy("y") == 2 * many).all()
+
+
+def test_answers_are_compressed_where_that_pays(serve):
+    store(scaled(2), "twice.onnx")
+    server, noise = serve(), np.random.default_rng(0).random((9000, 3), np.float32)
+    for x, expected in [(0 * noise, "gzip"), (noise, None)]:
+        body = body_of({"binary_data_output": True}, x=x)
+        call = server.send("/v2/models/twice/infer", body, headers={"Accept-Encoding": "br, gzip"})
+        content = call.answer()
+        assert call.headers["content-encoding"] == expected
+        assert (gzip.decompress(content) if expected else content).endswith((2 * x).tobytes())
 
 
 def test_classes_with_their_labels(serve, protocol):

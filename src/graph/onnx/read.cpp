@@ -6,6 +6,8 @@
 #include "core/file.hpp"
 #include "graph/lower.hpp"
 #include "graph/onnx/arguments.hpp"
+#include "graph/onnx/folding.hpp"
+#include "graph/onnx/row_mixing.hpp"
 #include "graph/onnx/signature.hpp"
 #include "graph/onnx/tensors.hpp"
 
@@ -51,10 +53,14 @@ ModelFile::Input read_input(const onnx::ValueInfoProto& proto, const std::string
 
 // Every tensor at any depth, as ONNX Runtime will follow those that we never read.
 void find_external_data(const google::protobuf::Message& message, const std::string& file,
-                        std::set<std::filesystem::path>& found) {
+                        std::set<std::string>& found) {
   using google::protobuf::FieldDescriptor;
   if (message.GetDescriptor() == onnx::TensorProto::descriptor()) {
-    found.insert(external_file(static_cast<const onnx::TensorProto&>(message), file));
+    const auto& tensor = static_cast<const onnx::TensorProto&>(message);
+    if (external_file(tensor, file).empty()) return;
+    for (const auto& entry : tensor.external_data()) {
+      if (entry.key() == "location") found.insert(entry.value());
+    }
     return;
   }
   const google::protobuf::Reflection& mirror = *message.GetReflection();
@@ -123,7 +129,7 @@ struct ParsedModel {
   onnx::ModelProto proto;
   int opset = 0;
   std::vector<const onnx::ValueInfoProto*> inputs;
-  std::set<std::filesystem::path> other_files;
+  std::set<std::string> other_files;
 };
 
 Signature::Port port_of(const onnx::ValueInfoProto& proto, const std::string& file) {
@@ -146,13 +152,17 @@ Signature read_signature(const std::filesystem::path& path) {
   const File file = File::open(path);
   const ParsedModel parsed(file);
   const onnx::GraphProto& graph = parsed.proto.graph();
-  Signature signature = {.nodes = graph.node_size(), .stored_bytes = file.size()};
+  Signature signature = {.may_mix_rows = may_mix_rows(graph, parsed.inputs),
+                         .weight_files = parsed.other_files,
+                         .folded_bytes = bytes_to_fold(graph, parsed.inputs),
+                         .nodes = graph.node_size(),
+                         .stored_bytes = file.size()};
   for (const auto* input : parsed.inputs) signature.inputs.push_back(port_of(*input, file.name()));
   for (const auto& output : graph.output())
     signature.outputs.push_back(port_of(output, file.name()));
-  for (const auto& node : graph.node()) signature.operators.insert(node.op_type());
-  for (const std::filesystem::path& other : parsed.other_files)
-    signature.stored_bytes += other.empty() ? 0 : File::open(other).size();
+  for (const std::string& other : parsed.other_files)
+    signature.stored_bytes +=
+        File::open(std::filesystem::absolute(path).parent_path() / other).size();
   return signature;
 }
 

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <atomic>
 #include <csignal>
+#include <deque>
 
 #include "core/fail.hpp"
+#include "core/file.hpp"
 #include "core/library.hpp"
 
 namespace tilewise::ort {
@@ -110,7 +112,7 @@ UsingHeap::~UsingHeap() { own_heap = before_; }
 void set_common_heap(Heap* heap) { common_heap = heap; }
 
 OrtSession* open_session(const std::filesystem::path& path, std::string_view model, int threads,
-                         const std::optional<RuntimeGpu>& gpu) {
+                         const std::optional<RuntimeGpu>& gpu, const Loading& loading) {
   OrtEnv* environment = Runtime::get().environment;
   [[maybe_unused]] static const bool registered =
       (check(api().RegisterAllocator(environment, allocator())), true);
@@ -119,6 +121,19 @@ OrtSession* open_session(const std::filesystem::path& path, std::string_view mod
   check(api().DisableMemPattern(options.get()));  // Its second call would need more.
   check(api().AddSessionConfigEntry(options.get(), "session.use_env_allocators", "1"));
   check(api().AddSessionConfigEntry(options.get(), "session.force_spinning_stop", "1"));
+  if (!loading.folds_constants)
+    check(api().AddSessionConfigEntry(options.get(), "optimization.disable_specified_optimizers",
+                                      "ConstantFolding"));
+  std::deque<std::string> contents;
+  for (const std::string& name : loading.copied) {
+    const File file = File::open(std::filesystem::absolute(path).parent_path() / name);
+    std::string& content = contents.emplace_back(file.size(), '\0');
+    file.read(0, std::as_writable_bytes(std::span(content)));
+    check(api().AddExternalInitializersFromFilesInMemory(
+              options.get(), std::array{name.c_str()}.data(), std::array{content.data()}.data(),
+              std::array{content.size()}.data(), 1),
+          model);
+  }
   if (gpu) add_cuda(options.get(), *gpu, model);
   OrtSession* session = nullptr;
   check(api().CreateSession(environment, path.c_str(), options.get(), &session), model);

@@ -4,6 +4,7 @@
 
 #include <filesystem>
 #include <optional>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -40,9 +41,15 @@ auto created(std::string_view model, void (*release)(T*), Make make) {
   return std::unique_ptr<T, decltype(release)>(object, release);
 }
 
+struct Loading {
+  /// Files of external weights, by their names in the model. These are copied, and so may be
+  /// replaced while it runs. Others are mapped.
+  std::set<std::string> copied;
+  bool folds_constants = true;
+};
 /// The caller must release it.
 OrtSession* open_session(const std::filesystem::path& path, std::string_view model, int threads,
-                         const std::optional<RuntimeGpu>& gpu);
+                         const std::optional<RuntimeGpu>& gpu, const Loading& loading = {});
 
 struct Result {
   std::vector<Index> shape;

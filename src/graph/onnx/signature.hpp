@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <set>
 
 #include "graph/onnx/any_tensor.hpp"
@@ -18,7 +19,10 @@ struct Signature {
 
   std::vector<Port> inputs;
   std::vector<Port> outputs;
-  std::set<std::string> operators;
+  /// Some operator works across the first axis of what comes from the inputs.
+  bool may_mix_rows = false;
+  std::set<std::string> weight_files;  ///< As the model names them.
+  std::optional<Index> folded_bytes;   ///< See `bytes_to_fold`.
   Index nodes = 0;
   Index stored_bytes = 0;  ///< Of the file, and of those that hold its weights.
 };

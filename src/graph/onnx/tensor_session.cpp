@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "core/fail.hpp"
+#include "graph/onnx/division_watch.hpp"
 #include "graph/onnx/runtime_api.hpp"
 
 namespace tilewise {
@@ -32,6 +33,15 @@ OwnedValue value_of(const TensorView& tensor, std::string_view model) {
   return value;
 }
 
+// Strings come from no allocator of ours. A block that is never touched stands in for them, and for
+// our copy as it grows.
+std::shared_ptr<void> room_for_texts(const OrtValue* value, Heap& heap, std::string_view model) {
+  size_t bytes = 0;
+  ort::check(ort::api().GetStringTensorDataLength(value, &bytes), model);
+  return {heap.allocate(3 * static_cast<Index>(bytes)),
+          [&heap](void* room) { heap.release(room); }};
+}
+
 std::string texts_of(const OrtValue* value, Index count, std::string_view model) {
   std::string bytes;
   for (Index i = 0; i < count; ++i) {
@@ -49,11 +59,13 @@ std::string texts_of(const OrtValue* value, Index count, std::string_view model)
 TensorSession::TensorSession(const std::filesystem::path& path, std::string name,
                              const Signature& signature, Heap& heap, int threads,
                              const std::optional<RuntimeGpu>& gpu)
-    : name_(std::move(name)) {
+    : name_(std::move(name)), heap_(heap) {
   for (const Signature::Port& port : signature.inputs) inputs_.push_back(port.name.c_str());
   for (const Signature::Port& port : signature.outputs) outputs_.push_back(port.name.c_str());
   ort::set_common_heap(&heap);
-  session_ = ort::open_session(path, name_, threads, gpu);
+  const DivisionWatch watch;  // The session's threads take their signal mask from this one.
+  session_ = ort::open_session(path, name_, threads, gpu,
+                               {signature.weight_files, signature.folded_bytes.has_value()});
 }
 
 TensorSession::~TensorSession() { ort::api().ReleaseSession(session_); }
@@ -70,16 +82,21 @@ void TensorSession::run(std::span<const TensorView> inputs, const std::stop_toke
   const std::stop_callback terminate(
       stop, [&] { api.ReleaseStatus(api.RunOptionsSetTerminate(options.get())); });
   std::vector<OrtValue*> results(outputs_.size());
+  const DivisionWatch watch;
   OrtStatus* status = api.Run(session_, options.get(), inputs_.data(), values.data(), values.size(),
                               outputs_.data(), outputs_.size(), results.data());
   for (OrtValue* result : results) owned.emplace_back(result, api.ReleaseValue);
   ort::check(status, name_);
+  if (watch.saw_a_fault())
+    fail(Fault::input, "{}: it divides an integer by 0, or overflows; check the inputs", name_);
 
   std::vector<TensorView> outputs;
   std::deque<std::string> texts;
+  std::vector<std::shared_ptr<void>> rooms;
   for (OrtValue* value : results) {
     const ort::Result result = ort::output_of(value, name_);
     TensorView& output = outputs.emplace_back(static_cast<Element>(result.type), result.shape);
+    if (output.type == Element::text) rooms.push_back(room_for_texts(value, heap_, name_));
     output.bytes = output.type == Element::text
                        ? texts.emplace_back(texts_of(value, output.count(), name_))
                        : std::string_view(static_cast<const char*>(result.data),

@@ -27,6 +27,7 @@ class TensorSession {
 
  private:
   std::string name_;
+  Heap& heap_;
   std::vector<const char*> inputs_;
   std::vector<const char*> outputs_;
   OrtSession* session_;

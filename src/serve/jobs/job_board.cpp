@@ -225,12 +225,10 @@ Json JobBoard::describe(const std::string& id) const {
   return description_of(find(id));
 }
 
-Json JobBoard::list(size_t most) const {
+void JobBoard::list(size_t most, const std::function<void(Json)>& take) const {
   const std::lock_guard lock(mutex_);
-  Json all = Json::array();
   for (const auto& [number, record] : records_ | std::views::reverse | std::views::take(most))
-    all.push_back(description_of(record));
-  return all;
+    take(description_of(record));
 }
 
 std::map<std::string_view, Index> JobBoard::counts() const {

@@ -15,7 +15,7 @@ namespace tilewise::serve {
 class JobBoard {
  public:
   static constexpr size_t kMostJobs = 1000;
-  /// What their records, and a list of them, take at the most.
+  /// What their records take at the most.
   static constexpr Index kRecordBytes = 16 * kMiB;
 
   /// Takes up the jobs that are in the folder. Only one server may have it.
@@ -27,7 +27,7 @@ class JobBoard {
   Json submit(const Json& request);
   Json describe(const std::string& id) const;
   /// The latest first.
-  Json list(size_t most) const;
+  void list(size_t most, const std::function<void(Json)>& take) const;
   std::map<std::string_view, Index> counts() const;
   Json cancel(const std::string& id);
   /// With its files.

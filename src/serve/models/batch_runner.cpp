@@ -41,9 +41,13 @@ BatchRunner::BatchRunner(Facilities& facilities, const std::string& model,
       signature_(signature),
       config_(config),
       has_batch_axis_(has_batch_axis),
-      // That operator takes its scale from all rows.
-      joins_(has_batch_axis && facilities.options.batches &&
-             !signature.operators.contains("DynamicQuantizeLinear")) {}
+      joins_(has_batch_axis && facilities.options.batches) {
+  if (!joins_ || !signature.may_mix_rows || config.most_rows) return;
+  joins_ = false;
+  facilities.warn(model +
+                  ": its rows may affect each other, so each request runs by itself; if "
+                  "they do not, give it a max_batch_size");
+}
 
 BatchRunner::Result BatchRunner::run(Engine& engine, std::span<const Ticket> tickets) {
   Result result;
@@ -130,7 +134,7 @@ std::vector<Outcome> BatchRunner::divide(std::span<const Ticket> tickets,
 
 Outcome BatchRunner::outcome_for(const Inquiry& inquiry, std::span<const TensorView> outputs) const
     try {
-  Answer answer = {.lease = Lease(facilities_.requests)};
+  Answer answer = {.lease = Lease(facilities_.memory)};
   for (const auto& [name, classes] : inquiry.outputs) {
     const auto port = std::ranges::find(signature_.outputs, name, &Signature::Port::name);
     const TensorView& output = outputs[port - signature_.outputs.begin()];

@@ -109,19 +109,28 @@ void take_instances(const Stated& stated, Config& config) {
   }
 }
 
-void narrow_ports(std::span<const Config::Port> stated, bool has_batch,
-                  std::vector<Signature::Port>& ports) {
+Config::Port port_from(const auto& stated, bool has_batch) {
+  const auto whole = [&](const auto& sides) {
+    Sides shape(has_batch ? 1 : 0, -1);
+    shape.insert(shape.end(), sides.begin(), sides.end());
+    return shape;
+  };
+  Config::Port port = {stated.name(), stated.data_type()};
+  if (stated.dims().empty()) return port;
+  port.dims = whole(stated.dims());
+  if (stated.has_reshape()) port.reshape = whole(stated.reshape().shape());
+  return port;
+}
+
+void narrow_ports(std::span<const Config::Port> stated, std::vector<Signature::Port>& ports) {
   for (const Config::Port& wanted : stated) {
     const auto port = std::ranges::find(ports, wanted.name, &Signature::Port::name);
     if (port == ports.end())
       fail(Fault::usage, "it lists '{}', which the model lacks", wanted.name);
     if (wanted.type != 0 && wanted.type != config_type_of(port->type))
       fail(Fault::usage, "data_type of '{}': the model's is {}", wanted.name, name_of(port->type));
-    Sides dims = wanted.dims;
-    if (has_batch) dims.insert(dims.begin(), -1);
-    // Triton has no scalars, and gives them one side that a `reshape` removes.
-    const bool is_scalar = dims.size() == port->shape.size() + 1 && wanted.dims == Sides{1};
-    if (wanted.dims.empty() || !port->has_rank || is_scalar) continue;
+    const Sides dims = wanted.reshape.value_or(wanted.dims);
+    if (wanted.dims.empty() || !port->has_rank) continue;
     const auto fit = [](Index a, Index b) { return a < 0 || b < 0 || a == b; };
     if (!std::ranges::equal(dims, port->shape, fit))
       fail(Fault::usage, "dims of '{}' make it {}, and the model's is {}", wanted.name,
@@ -142,7 +151,8 @@ Config Config::read(const fs::path& file, const std::string& model) {
     parser.AllowUnknownField(true);
     parser.SetRecursionLimit(kDeepest);
     Stated stated;
-    if (!parser.ParseFromString(with_colons_before_lists(read_text(file, kMiB, "a config")), &stated))
+    if (!parser.ParseFromString(with_colons_before_lists(read_text(file, kMiB, "a config")),
+                                &stated))
       fail(Fault::usage, "{}", complaints.error);
     if (!stated.name().empty() && stated.name() != model)
       fail(Fault::usage, "name '{}': give that of its folder, or none", stated.name());
@@ -156,14 +166,15 @@ Config Config::read(const fs::path& file, const std::string& model) {
         .ignored = std::move(complaints.keys)};
     if (!stated.default_model_filename().empty())
       config.file_name = plain_name(stated.default_model_filename(), "default_model_filename");
-    for (const Stated::Input& input : stated.input())
-      config.inputs.push_back({input.name(),
-                               input.data_type(),
-                               {input.dims().begin(), input.dims().end()},
-                               input.format()});
+    for (const Stated::Input& input : stated.input()) {
+      // In ONNX those are weights that a request may replace.
+      if (input.optional()) config.ignored.push_back(text("optional input '{}'", input.name()));
+      if (input.optional()) continue;
+      config.inputs.push_back(port_from(input, stated.max_batch_size() > 0));
+      config.inputs.back().format = input.format();
+    }
     for (const Stated::Output& output : stated.output()) {
-      config.outputs.push_back(
-          {output.name(), output.data_type(), {output.dims().begin(), output.dims().end()}});
+      config.outputs.push_back(port_from(output, stated.max_batch_size() > 0));
       if (!output.label_filename().empty())
         config.outputs.back().labels =
             read_labels(file.parent_path() / plain_name(output.label_filename(), "label_filename"));
@@ -184,17 +195,28 @@ std::vector<Index> Config::versions_among(std::vector<Index> versions) const {
   return versions;
 }
 
-void Config::narrow(Signature& signature) const {
+Signature Config::offer(Signature& own) const {
   naming("config.pbtxt", [&] {
     const bool has_batch = most_rows.value_or(0) > 0;
-    for (const Signature::Port& port : signature.inputs) {
+    for (const Signature::Port& port : own.inputs) {
       if (has_batch && (port.shape.empty() || port.shape.front() >= 0))
         fail(Fault::usage, "max_batch_size {}: '{}' is {}, whose first side is not free; give 0",
              *most_rows, port.name, shape_text(port.shape));
     }
-    narrow_ports(inputs, has_batch, signature.inputs);
-    narrow_ports(outputs, has_batch, signature.outputs);
+    narrow_ports(inputs, own.inputs);
+    narrow_ports(outputs, own.outputs);
   });
+  Signature offered = own;
+  std::erase_if(offered.outputs, [&](const Signature::Port& port) {
+    return !outputs.empty() && find(port.name, true) == nullptr;
+  });
+  for (const bool is_output : {false, true}) {
+    for (Signature::Port& port : is_output ? offered.outputs : offered.inputs) {
+      const Port* stated = find(port.name, is_output);
+      if (stated != nullptr && stated->reshape) port = {port.name, port.type, stated->dims};
+    }
+  }
+  return offered;
 }
 
 const Config::Port* Config::find(const std::string& name, bool is_output) const {

@@ -12,7 +12,8 @@ struct Config {
   struct Port {
     std::string name;
     int type = 0;  ///< A DataType, or 0.
-    Sides dims;
+    Sides dims;    ///< With the batch's side, as is the next. Empty if they are not stated.
+    std::optional<Sides> reshape;  ///< The model's shape, where that is not the client's.
     int format = 0;
     std::vector<std::string> labels;
   };
@@ -29,8 +30,9 @@ struct Config {
 
   /// Of those that exist, in ascending order.
   std::vector<Index> versions_among(std::vector<Index> versions) const;
-  /// Fixes the free sides that it states. Fails if the two disagree.
-  void narrow(Signature& signature) const;
+  /// Fixes the model's free sides that it states, and gives what clients see. Fails if it and the
+  /// model disagree.
+  Signature offer(Signature& own) const;
   /// Null if it does not list the input or output.
   const Port* find(const std::string& name, bool is_output) const;
 

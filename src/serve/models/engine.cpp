@@ -26,6 +26,9 @@ class Probe {
                  (port.type == Element::text ? Index{sizeof(uint32_t)} : size_of(port.type)));
       for (Index i = tensor.count(); i > 0 && port.type == Element::f32; --i)
         append_value(tensor.bytes, std::uniform_real_distribution<float>()(random));
+      // Not zeros, by which a model may divide.
+      for (Index i = tensor.count(); i > 0 && port.type == Element::i64; --i)
+        append_value(tensor.bytes, int64_t{1});
       tensor.bytes.resize(tensor.count() * (port.type == Element::text ? Index{sizeof(uint32_t)}
                                                                        : size_of(port.type)));
     }
@@ -105,6 +108,7 @@ class EitherEngine final : public Engine {
            const TakeOutputs& take) override {
     const Sides size(inputs.front().shape.begin() + 1, inputs.front().shape.end());
     const bool is_due =
+        values_of(inputs) > 0 &&
         spend(size, runtime_->cost.seconds(values_of(inputs))) >= seconds_to_set_up_;
     if (is_due && run_ours(size, inputs, stop, take)) return;
     try {

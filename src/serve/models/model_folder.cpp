@@ -37,6 +37,16 @@ std::string model_name_of(const fs::path& entry) {
   return has_extension(entry, ".onnx") ? entry.stem() : "";
 }
 
+Index bytes_of(const auto& files) {
+  Index bytes = 0;
+  for (const fs::path& file : files) {
+    std::error_code failed;
+    const auto size = static_cast<Index>(fs::file_size(file, failed));
+    bytes += failed ? 0 : size;
+  }
+  return bytes;
+}
+
 StoredModel with_versions(const fs::path& folder, const std::string& name) {
   StoredModel model = {Config::read(folder / "config.pbtxt", name)};
   std::map<Index, fs::path> folders;
@@ -50,9 +60,13 @@ StoredModel with_versions(const fs::path& folder, const std::string& name) {
   std::vector<Index> numbers;
   numbers.reserve(folders.size());
   for (const auto& [number, path] : folders) numbers.push_back(number);
-  for (const Index number : model.config.versions_among(numbers))
-    model.versions[number] = {folders[number] / model.config.file_name,
-                              join(stamps_of(beside)) + join(stamps_of({&folders[number], 1}))};
+  for (const Index number : model.config.versions_among(numbers)) {
+    fs::path file = folders[number] / model.config.file_name;
+    if (std::error_code ignored; fs::is_directory(file, ignored)) file /= "model.onnx";
+    model.versions[number] = {file,
+                              join(stamps_of(beside)) + join(stamps_of({&folders[number], 1})),
+                              bytes_of(entries_of(file.parent_path()))};
+  }
   if (model.versions.empty())
     fail(Fault::usage, "it has no version to serve; save the model as {}/1/{}", name,
          model.config.file_name);
@@ -74,7 +88,7 @@ StoredModel StoredModel::find(const fs::path& folder, const std::string& name) {
     fail(Fault::usage, "both {} and {} have this name; remove one", found[0].filename().string(),
          found[1].filename().string());
   if (fs::is_directory(found.front())) return with_versions(found.front(), name);
-  return {{}, {{1, {found.front(), join(stamps_of(parts))}}}};
+  return {{}, {{1, {found.front(), join(stamps_of(parts)), bytes_of(parts)}}}};
 }
 
 std::vector<std::string> StoredModel::names_in(const fs::path& folder) {

@@ -11,6 +11,7 @@ struct StoredModel {
   struct Version {
     std::filesystem::path file;
     std::string stamp;  ///< It changes when its files or the config do.
+    Index bytes;        ///< Of its files.
   };
 
   /// Refuses a name that the folder lacks. Fails if the config is wrong, or there is no version.

@@ -2,14 +2,13 @@
 
 #include <ranges>
 
-#include "serve/models/model_folder.hpp"
-
 namespace tilewise::serve {
 
-Repository::Repository(std::filesystem::path folder, Facilities& facilities)
+Repository::Repository(std::filesystem::path folder, Facilities& facilities, Index budget)
     : folder_(std::move(folder)),
       first_names_(StoredModel::names_in(folder_)),
-      facilities_(facilities) {
+      facilities_(facilities),
+      budget_(budget) {
   for (const std::string& name : first_names_) models_[name].reason = "it is loading";
 }
 
@@ -26,6 +25,7 @@ void Repository::load_all() {
 }
 
 void Repository::load(const std::string& name) {
+  drop_finished();
   const State before = state_of(name);
   State after;
   std::string failure;
@@ -40,9 +40,7 @@ void Repository::load(const std::string& name) {
           known != before.versions.end() ? known->second : Version{};
       try {
         if (!version.model || version.stamp != source.stamp)
-          version = {
-              std::make_shared<ServedModel>(facilities_, name, number, source.file, stored.config),
-              source.stamp};
+          version = {open(name, number, stored), source.stamp};
       } catch (...) {
         version.reason = Refusal::of_current().what();
         if (failure.empty()) failure = text("version {}: {}", number, version.reason);
@@ -60,6 +58,27 @@ void Repository::load(const std::string& name) {
   }
   replace(name, after);
   if (!failure.empty()) refuse(Status::malformed, "model '{}' cannot be loaded: {}", name, failure);
+}
+
+Repository::Model Repository::open(const std::string& name, Index number,
+                                   const StoredModel& stored) {
+  constexpr Index kPartForWork = 4;
+  constexpr Index kCopiesWhileLoading = 4;
+  const StoredModel::Version& source = stored.versions.at(number);
+  MemoryPool& pool = facilities_.memory;
+  try {
+    Model model =
+        std::make_shared<ServedModel>(facilities_, name, number, source.file, stored.config);
+    const Lease room_to_run(pool, pool.limit() / kPartForWork);
+    return model;
+  } catch (...) {
+    if (Refusal::of_current().status != Status::unavailable || !facilities_.gpus.empty()) throw;
+  }
+  const auto wanted = static_cast<double>(pool.used() + kCopiesWhileLoading * source.bytes);
+  const double growth =
+      std::max(wanted / static_cast<double>(pool.limit()), 1.0) * kPartForWork / (kPartForWork - 1);
+  refuse(Status::unavailable, "it does not fit; unload another model, or try --memory {}M",
+         static_cast<Index>(std::ceil(static_cast<double>(budget_) * growth / kMiB)));
 }
 
 void Repository::unload(const std::string& name) {
@@ -85,11 +104,28 @@ void Repository::replace(const std::string& name, const State& state) {
         (successor == state.versions.end() || successor->second.model != version.model))
       retiring_.push_back(version.model);
   }
-  const std::vector<Model> retiring = retiring_;
+  for (const Model& model : retiring_) model->close();
   lock.unlock();
-  for (const Model& model : retiring) model->retire();
-  lock.lock();
-  retiring_.clear();
+  drop_finished();
+}
+
+void Repository::drop_finished() {
+  std::unique_lock lock(mutex_);
+  const auto rest = std::ranges::partition(retiring_, &ServedModel::is_busy);
+  const std::vector<Model> finished(rest.begin(), rest.end());
+  retiring_.erase(rest.begin(), rest.end());
+  lock.unlock();
+  for (const Model& model : finished) model->retire();
+}
+
+void Repository::retire_all() {
+  for (const Model& model : ready_models()) model->retire();
+  for (const Model& model : retiring_) model->retire();
+}
+
+bool Repository::has_leftovers() const {
+  const std::lock_guard lock(mutex_);
+  return !retiring_.empty();
 }
 
 Repository::Model Repository::find(const std::string& name, std::string_view version) const {

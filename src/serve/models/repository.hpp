@@ -1,5 +1,6 @@
 #pragma once
 
+#include "serve/models/model_folder.hpp"
 #include "serve/models/served_model.hpp"
 
 namespace tilewise::serve {
@@ -15,16 +16,20 @@ class Repository {
     std::string reason;   ///< Why it is not.
   };
 
-  Repository(std::filesystem::path folder, Facilities& facilities);
+  /// `budget` is the whole server's, for messages.
+  Repository(std::filesystem::path folder, Facilities& facilities, Index budget);
 
   // These wait for their work. One thread at a time may call them.
 
   /// Each that fails is warned of.
   void load_all();
   /// Serves what the folder now has. A version is replaced only once its successor is ready, and
-  /// first answers all that it accepted.
+  /// still answers all that it accepted.
   void load(const std::string& name);
   void unload(const std::string& name);
+  /// Frees the replaced versions that have no more to do.
+  void drop_finished();
+  void retire_all();
 
   /// Refuses one that is not ready. An empty version is the latest.
   Model find(const std::string& name, std::string_view version) const;
@@ -34,6 +39,8 @@ class Repository {
   /// With what is in the folder and was never loaded.
   std::vector<Entry> index() const;
   void expire(Clock::time_point now) const;
+  /// Whether some replaced version is not yet freed.
+  bool has_leftovers() const;
   bool has_loaded() const { return has_loaded_; }
 
  private:
@@ -47,12 +54,14 @@ class Repository {
     std::string reason;  // If it has none.
   };
 
+  Model open(const std::string& name, Index number, const StoredModel& stored);
   State state_of(const std::string& name) const;
   void replace(const std::string& name, const State& state);
 
   const std::filesystem::path folder_;
   const std::vector<std::string> first_names_;
   Facilities& facilities_;
+  const Index budget_;
   mutable std::mutex mutex_;
   std::map<std::string, State> models_;
   std::vector<Model> retiring_;

@@ -40,7 +40,9 @@ Index RequestQueue::rows_for(const Ticket& first) const {
       std::max(rules_.latency_target / 2 / slowness_ - rules_.cost.fixed, rules_.cost.fixed);
   const double each =
       rules_.cost.per_value * static_cast<double>(std::max<Index>(first.values / first.rows, 1));
-  return std::min(static_cast<Index>(std::clamp<double>(seconds / each, 1, kMostRows)), most_rows_);
+  return std::min(
+      static_cast<Index>(std::clamp(seconds / each, 1.0, static_cast<double>(rules_.most_rows))),
+      most_rows_);
 }
 
 std::vector<RequestQueue::Waiting::iterator> RequestQueue::choose(Clock::time_point& due) {

@@ -30,6 +30,7 @@ class RequestQueue {
     Index most_queued;
     double latency_target;
     Cost cost;
+    Index most_rows;
     Index stated_rows = 0;  ///< If not 0, the size of a batch.
     std::optional<double> stated_delay;
   };

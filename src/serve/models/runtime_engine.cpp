@@ -12,7 +12,8 @@ class RuntimeEngine final : public Engine {
     const Signature& signature = order.signature;
     facilities.use_runtime();
     // Loading holds the file's message, beside what the heap counts, and some weights stay in it.
-    const Index lasting = signature.nodes * kRuntimeBytesPerNode + signature.stored_bytes;
+    const Index lasting = signature.nodes * kRuntimeBytesPerNode + signature.stored_bytes +
+                          signature.folded_bytes.value_or(0);
     lease_ = Lease(facilities.memory, lasting + signature.stored_bytes);
     // The instances share the session's threads.
     const int threads = (order.threads - 1) * order.instances + 1;

@@ -3,6 +3,7 @@
 #include "core/file.hpp"
 #include "core/thread_pool.hpp"
 #include "serve/models/admission.hpp"
+#include "serve/models/offered_engine.hpp"
 #include "serve/models/rows.hpp"
 
 namespace tilewise::serve {
@@ -54,9 +55,9 @@ ServedModel::ServedModel(Facilities& facilities, std::string model, Index number
       config(std::move(stated)),
       facilities_(facilities),
       file_(std::move(file)),
-      signature_(read_within(facilities.memory, file_)) {
+      own_signature_(read_within(facilities.memory, file_)),
+      signature_(config.offer(own_signature_)) {
   const ServeOptions& options = facilities.options;
-  config.narrow(signature_);
   const bool lists_ports = !config.inputs.empty() || !config.outputs.empty();
   most_rows_ = config.most_rows.value_or(
       may_have_batch_axis(signature_) && !lists_ports ? RequestQueue::kMostRows : 0);
@@ -65,15 +66,17 @@ ServedModel::ServedModel(Facilities& facilities, std::string model, Index number
     const int threads = std::max(facilities.resources.threads / count, 1);
     placements_.emplace_back(
         device, count,
-        open_engine({facilities, file_, name, signature_, device, threads, count},
-                    config.engine.value_or(options.engine)));
+        as_offered(open_engine({facilities, file_, name, own_signature_, device, threads, count},
+                               config.engine.value_or(options.engine)),
+                   own_signature_, signature_, config));
   }
   queue_.emplace(
-      RequestQueue::Rules{
-          config.most_queued > 0 ? config.most_queued : options.most_queued, options.latency_target,
-          placements_.front().engine->cost,
-          config.preferred_rows > 0 ? config.preferred_rows : config.most_rows.value_or(0),
-          config.delay},
+      RequestQueue::Rules{config.most_queued > 0 ? config.most_queued : options.most_queued,
+                          options.latency_target, placements_.front().engine->cost,
+                          std::max<Index>(most_rows_, 1),
+                          config.preferred_rows > 0 || !config.delay ? config.preferred_rows
+                                                                     : config.most_rows.value_or(0),
+                          config.delay},
       facilities);
   for (const Placement& placement : placements_) {
     for (int i = 0; i < placement.instances; ++i)
@@ -114,6 +117,10 @@ bool ServedModel::submit(std::unique_ptr<Inquiry>& inquiry) try {
   Ticket ticket = {.inquiry = std::move(inquiry), .arrived = Clock::now()};
   ticket.deadline = later(ticket.arrived, asked > 0 ? asked : usual);
   describe(ticket);
+  // So that no work is done for an answer that would find no room.
+  ticket.inquiry->lease.admit(
+      std::min(static_cast<Index>(answer_bytes_per_value_ * static_cast<double>(ticket.values)),
+               facilities_.requests.limit() / 4));
   if (queue_->push(ticket)) return true;
   inquiry = std::move(ticket.inquiry);
   return false;
@@ -162,11 +169,15 @@ void ServedModel::conclude(Ticket& ticket, Outcome outcome, Clock::time_point be
   const double latency = seconds_between(ticket.arrived, Clock::now());
   if (auto* answer = std::get_if<Answer>(&outcome)) {
     answer->version = version;
+    answer_bytes_per_value_ = static_cast<double>(answer->lease.bytes()) /
+                              static_cast<double>(std::max<Index>(ticket.values, 1));
     statistics_.add_success(latency, seconds_between(ticket.arrived, began), stages);
   } else {
     statistics_.add_failure(latency);
   }
-  std::exchange(ticket.inquiry, nullptr)->done(std::move(outcome));
+  const auto done = std::move(ticket.inquiry->done);
+  ticket.inquiry.reset();
+  done(std::move(outcome));
 }
 
 }  // namespace tilewise::serve

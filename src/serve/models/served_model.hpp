@@ -24,9 +24,13 @@ class ServedModel {
   bool submit(std::unique_ptr<Inquiry>& inquiry);
   /// Refuses the requests that have waited too long.
   void expire(Clock::time_point now);
-  /// Answers all that it has accepted, and takes no more. Only one thread may call this.
+  /// It takes no more, and still answers what it has accepted.
+  void close() { queue_->close(); }
+  bool is_busy() const { return queued() > 0 || running() > 0; }
+  /// Closes it, and waits for those answers. Only one thread may call this.
   void retire();
 
+  /// As clients see it.
   const Signature& signature() const { return signature_; }
   const std::vector<Placement>& placements() const { return placements_; }
   /// 0 if the first axis is no batch.
@@ -49,7 +53,9 @@ class ServedModel {
 
   Facilities& facilities_;
   const std::filesystem::path file_;
+  Signature own_signature_;
   Signature signature_;
+  std::atomic<double> answer_bytes_per_value_ = 0;  // Of the last request.
   Index most_rows_ = 0;
   std::optional<BatchRunner> runner_;
   std::vector<Placement> placements_;

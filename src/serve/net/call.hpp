@@ -40,7 +40,8 @@ struct Call {
   std::string body;
   std::string encoding;  ///< How the body is compressed, if it is.
   Lease lease;
-  std::stop_token left;  ///< The caller is gone.
+  std::stop_token left;     ///< The caller is gone.
+  bool is_surplus = false;  ///< As its connection is.
   /// Any thread may call this, once.
   std::function<void(Reply)> answer;
 };

@@ -40,6 +40,15 @@ std::string_view first_accepted(std::string_view accepted) {
   return {};
 }
 
+// Most clients accept gzip unasked, and it would take far longer than it saves on raw floats.
+bool shrinks_well(std::string_view body) {
+  std::array<Bytef, 12 * kKiB> packed{};
+  const std::string_view sample = body.substr(body.size() / 2, 16 * kKiB);
+  uLongf size = sample.size() * 3 / 4;
+  return compress2(packed.data(), &size, reinterpret_cast<const Bytef*>(sample.data()),
+                   sample.size(), Z_BEST_SPEED) == Z_OK;
+}
+
 }  // namespace
 
 void decompress(Call& call, const Gate& gate) {
@@ -75,6 +84,7 @@ void compress(Reply& reply, std::string_view accepted, MemoryPool& pool) {
   const std::string_view encoding = first_accepted(accepted);
   if (encoding.empty() || !std::in_range<int>(reply.body.size())) return;
   const Lease working(pool, kCodecBytes);
+  if (!shrinks_well(reply.body)) return;
   z_stream stream = stream_over(reply.body);
   constexpr int kMemoryLevel = 8;
   if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED,

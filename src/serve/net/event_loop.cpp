@@ -18,9 +18,10 @@ using Tcp = asio::ip::tcp;
 using Failure = boost::system::error_code;
 using TlsContext = std::shared_ptr<asio::ssl::context>;
 
-constexpr size_t kReadBytes = 64 * kKiB;
-constexpr Index kBytesPerConnection = kReadBytes + 32 * kKiB;
-constexpr Index kBytesPerTlsConnection = 96 * kKiB;
+// A socket waits with a small buffer of its own, and reads the rest into one that all share.
+constexpr size_t kWaitingBytes = 8 * kKiB;
+constexpr size_t kSharedBytes = 192 * kKiB;
+constexpr double kSecondsForSurplus = 2;
 constexpr double kSecondsPerTick = 0.02;
 constexpr double kSecondsToLinger = 1;
 
@@ -87,10 +88,10 @@ class Socket final : public Connection, public std::enable_shared_from_this<Sock
  public:
   using All = std::set<std::shared_ptr<Socket>>;
 
-  Socket(Tcp::socket socket, TlsContext tls, MemoryPool& pool, double patience, All& all)
+  Socket(Tcp::socket socket, TlsContext tls, bool is_surplus, double patience, All& all)
       : socket_(std::move(socket)),
         context_(std::move(tls)),
-        lease_(pool, kBytesPerConnection + (context_ ? kBytesPerTlsConnection : 0)),
+        is_surplus_(is_surplus),
         patience_(patience),
         all_(all) {
     if (context_) tls_.emplace(socket_, *context_);
@@ -100,6 +101,7 @@ class Socket final : public Connection, public std::enable_shared_from_this<Sock
     all_.insert(shared_from_this());
     Failure ignored;
     std::ignore = socket_.set_option(Tcp::no_delay(true), ignored);
+    std::ignore = socket_.non_blocking(true, ignored);
     session_ = make(*this);
     const auto begin = [this, self = shared_from_this()](Failure failure) {
       if (failure) return close(failure.message());
@@ -124,12 +126,15 @@ class Socket final : public Connection, public std::enable_shared_from_this<Sock
     if (std::exchange(is_finishing_, true)) return;
     has_unsent() ? flush() : linger();
   }
+  bool is_surplus() const override { return is_surplus_; }
   void abort() override { close("the connection was closed"); }
 
   void tick(Clock::time_point now) {
     const bool has_lingered =
         is_finishing_ && !has_unsent() && seconds_between(last_read_, now) > kSecondsToLinger;
-    if (has_lingered || ((!is_open_ || is_writing_ || is_finishing_) && patience_.is_over(now)))
+    const bool has_overstayed = is_surplus_ && seconds_between(opened_, now) > kSecondsForSurplus;
+    if (has_lingered || has_overstayed ||
+        ((!is_open_ || is_writing_ || is_finishing_) && patience_.is_over(now)))
       return close("it timed out");
     if (is_open_) tell([&] { session_->on_tick(now); });
   }
@@ -154,11 +159,20 @@ class Socket final : public Connection, public std::enable_shared_from_this<Sock
       if (failure) return close(failure.message());
       if (is_finishing_) last_read_ = Clock::now();
       tell([&] { session_->on_bytes({received_.get(), count}); });
+      if (count == kWaitingBytes && !tls_) read_more();
       if (!is_closed_) read();
     };
-    const asio::mutable_buffer room(received_.get(), kReadBytes);
+    const asio::mutable_buffer room(received_.get(), kWaitingBytes);
     tls_ ? tls_->async_read_some(room, std::move(take))
          : socket_.async_read_some(room, std::move(take));
+  }
+
+  // The next read meets any error again.
+  void read_more() {
+    thread_local std::vector<char> shared(kSharedBytes);
+    Failure ignored;
+    if (const size_t count = socket_.read_some(asio::buffer(shared), ignored); count > 0)
+      tell([&] { session_->on_bytes({shared.data(), count}); });
   }
 
   void send() {
@@ -203,11 +217,12 @@ class Socket final : public Connection, public std::enable_shared_from_this<Sock
   Tcp::socket socket_;
   TlsContext context_;
   std::optional<asio::ssl::stream<Tcp::socket&>> tls_;
-  Lease lease_;
+  bool is_surplus_;
+  Clock::time_point opened_ = Clock::now();
   Patience patience_;
   All& all_;
   std::shared_ptr<Session> session_;
-  std::unique_ptr<char[]> received_ = std::make_unique_for_overwrite<char[]>(kReadBytes);
+  std::unique_ptr<char[]> received_ = std::make_unique_for_overwrite<char[]>(kWaitingBytes);
   std::deque<Part> unsent_;
   size_t sent_ = 0;  // Of the first part.
   Clock::time_point last_read_;
@@ -237,12 +252,10 @@ struct EventLoop::State {
         return loop.at(later(Clock::now(), kSecondsPerTick),
                        [this, &listener, &loop] { accept(listener, loop); });
       accept(listener, loop);
-      if (sockets.size() >= kMostConnections) return;
-      try {
-        std::make_shared<Socket>(std::move(socket), listener.tls, pool, patience, sockets)
-            ->open(listener.open, asio::ssl::stream_base::server);
-      } catch (const Refusal&) {  // NOLINT(bugprone-empty-catch): with no memory, it is closed.
-      }
+      if (std::ssize(sockets) >= most_connections + kSurplusConnections) return;
+      const bool is_surplus = std::ssize(sockets) >= most_connections;
+      std::make_shared<Socket>(std::move(socket), listener.tls, is_surplus, patience, sockets)
+          ->open(listener.open, asio::ssl::stream_base::server);
     });
   }
 
@@ -254,7 +267,7 @@ struct EventLoop::State {
     loop.at(later(now, kSecondsPerTick), [this, &loop] { tick(loop); });
   }
 
-  MemoryPool& pool;
+  Index most_connections;
   double patience;
   asio::io_context context{1};
   std::list<Listener> listeners;
@@ -264,8 +277,13 @@ struct EventLoop::State {
   bool is_winding_down = false;
 };
 
-EventLoop::EventLoop(MemoryPool& pool, double patience)
-    : state_(std::make_unique<State>(pool, patience)) {}
+Index EventLoop::bytes_per_connection(bool has_tls) {
+  constexpr Index kPlain = kWaitingBytes + 4 * kKiB;
+  return kPlain + (has_tls ? 96 * kKiB : 0);
+}
+
+EventLoop::EventLoop(Index most_connections, double patience)
+    : state_(std::make_unique<State>(most_connections, patience)) {}
 EventLoop::~EventLoop() = default;
 
 int EventLoop::listen(const Endpoint& endpoint, Open open) {
@@ -290,7 +308,7 @@ void EventLoop::connect(const Endpoint& endpoint, const Open& open) {
   if (failure)
     fail(Fault::system, "cannot reach port {} of {}: {}; check that the server runs", endpoint.port,
          endpoint.host, failure.message());
-  std::make_shared<Socket>(std::move(socket), state_->client_tls, state_->pool, state_->patience,
+  std::make_shared<Socket>(std::move(socket), state_->client_tls, false, state_->patience,
                            state_->sockets)
       ->open(open, asio::ssl::stream_base::client);
 }

@@ -58,6 +58,8 @@ class Connection {
   /// Sends what is left, and drops what still comes for a while, so that the peer can read it all.
   virtual void finish() = 0;
   virtual void abort() = 0;
+  /// It is past the limit, and is kept for a moment only so that it can be told so.
+  virtual bool is_surplus() const = 0;
 };
 
 /// The protocol on one connection, which owns it. An exception closes the connection.
@@ -95,11 +97,15 @@ struct Endpoint {
 
 class EventLoop {
  public:
-  static constexpr size_t kMostConnections = 1024;
+  static constexpr Index kMostConnections = 1024;
+  static constexpr Index kSurplusConnections = 64;
   using Open = std::function<std::shared_ptr<Session>(Connection&)>;
 
-  /// Connections count against the pool. `patience` is in seconds.
-  EventLoop(MemoryPool& pool, double patience);
+  /// Without its requests.
+  static Index bytes_per_connection(bool has_tls);
+
+  /// It accepts this many connections. `patience` is in seconds.
+  EventLoop(Index most_connections, double patience);
   ~EventLoop();
 
   /// Returns the port.

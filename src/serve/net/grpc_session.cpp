@@ -14,6 +14,7 @@ namespace {
 constexpr size_t kPrefixBytes = 5;  // Whether it is compressed, and its length.
 constexpr uint32_t kMostStreams = 1024;
 constexpr int32_t kWindowBytes = 8 * kMiB;
+constexpr Index kBytesPerSession = 32 * kKiB;
 constexpr Index kBytesPerStream = 2 * kKiB;
 constexpr size_t kBytesPerWrite = 64 * kKiB;
 
@@ -63,6 +64,7 @@ class GrpcSession final : public Session {
   }
 
   void on_open() override {
+    tables_ = Lease(gate_.pool, kBytesPerSession);
     const nghttp2_settings_entry settings[] = {
         {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, kMostStreams},
         {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, kWindowBytes},
@@ -156,8 +158,9 @@ class GrpcSession final : public Session {
         self.streams_
             .try_emplace(frame->hd.stream_id, Patience(self.gate_.limits.patience), Lease(pool))
             .first->second;
-    stream.call =
-        std::make_shared<Call>(Call{.lease = Lease(pool), .left = stream.left.get_token()});
+    stream.call = std::make_shared<Call>(Call{.lease = Lease(pool),
+                                              .left = stream.left.get_token(),
+                                              .is_surplus = self.connection_.is_surplus()});
     return receive(session, frame->hd.stream_id,
                    [](GrpcSession&, Stream& own) { own.lease.admit(kBytesPerStream); });
   }
@@ -297,6 +300,7 @@ class GrpcSession final : public Session {
   Connection& connection_;
   Gate& gate_;
   Patience idle_;
+  Lease tables_;
   std::map<int32_t, Stream> streams_;
   std::unique_ptr<nghttp2_session, void (*)(nghttp2_session*)> session_{nullptr,
                                                                         nghttp2_session_del};

@@ -15,7 +15,8 @@ class HttpSession final : public Session {
       : connection_(connection),
         gate_(gate),
         patience_(gate.limits.patience),
-        ahead_lease_(gate.pool) {}
+        ahead_lease_(gate.pool),
+        is_last_(connection.is_surplus()) {}
 
   void on_bytes(std::string_view bytes) override {
     if (state_ == State::idle) patience_.restart();
@@ -64,7 +65,9 @@ class HttpSession final : public Session {
   void begin() {
     state_ = State::receiving;
     wants_body_ = true;
-    call_ = std::make_shared<Call>(Call{.lease = Lease(gate_.pool), .left = left_.get_token()});
+    call_ = std::make_shared<Call>(Call{.lease = Lease(gate_.pool),
+                                        .left = left_.get_token(),
+                                        .is_surplus = connection_.is_surplus()});
     reader_.emplace(
         HttpReader::Kind::request, [this](HttpReader::Start start) { admit(std::move(start)); },
         [this](std::string_view bytes) {
@@ -148,7 +151,7 @@ class HttpSession final : public Session {
   Interval file_left_;
   bool keeps_alive_ = false;
   bool wants_body_ = true;
-  bool is_last_ = false;
+  bool is_last_;
 };
 
 }  // namespace

@@ -115,6 +115,8 @@ inference::StatisticsResponse statistics_of(const Repository& repository, const 
     set_duration(totals.failed, requests.mutable_fail());
     set_duration(totals.queued, requests.mutable_queue());
     set_stages(totals.stages, requests);
+    set_duration({}, requests.mutable_cache_hit());  // There is no cache, but tools expect these.
+    set_duration({}, requests.mutable_cache_miss());
     for (const auto& [rows, stages] : totals.batches) {
       auto& batches = *own.add_batch_stats();
       batches.set_batch_size(rows);

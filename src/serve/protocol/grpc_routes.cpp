@@ -29,7 +29,8 @@ Repository::Model model_in(const Repository& repository, const std::string& body
 }
 
 struct Procedure {
-  enum class Kind { health, question, change, inference };
+  /// The first two are answered at once.
+  enum class Kind { health, quick, question, change, inference };
 
   std::string_view name;
   Kind kind;
@@ -44,7 +45,7 @@ constexpr Procedure kProcedures[] = {
      [](Repository& models, const std::string&) { return health(models.has_loaded()); }},
     {"ServerMetadata", Procedure::Kind::question,
      [](Repository&, const std::string&) { return server_metadata().SerializeAsString(); }},
-    {"ModelReady", Procedure::Kind::question,
+    {"ModelReady", Procedure::Kind::quick,
      [](Repository& models, const std::string& body) {
        const auto request = parsed<inference::ModelRequest>(body);
        return health(is_ready(models, request.name(), request.version()));
@@ -94,8 +95,7 @@ class GrpcRoutes final : public Routes {
   using Routes::Routes;
 
   void admit(const Call& call) override {
-    if (procedure_at(call.head.path).kind != Procedure::Kind::health)
-      service_.doorman.check_token(call.head);
+    if (procedure_at(call.head.path).kind != Procedure::Kind::health) let_in(call);
   }
 
   void handle(const CallPtr& call) override {
@@ -108,7 +108,8 @@ class GrpcRoutes final : public Routes {
     const auto make = [this, call, &procedure] {
       return Reply{.body = procedure.answer(service_.repository, call->body)};
     };
-    if (procedure.kind == Procedure::Kind::health) return call->answer(make());
+    if (procedure.kind <= Procedure::Kind::quick && call->encoding.empty())
+      return call->answer(make());
     procedure.kind == Procedure::Kind::change ? answer_in_turn(call, make)
                                               : answer_aside(call, make);
   }

@@ -66,6 +66,7 @@ struct Visit {
   }
 
   Service& service;
+  MemoryPool& pool;
   const Call& call;
   std::string name;
   std::string version;
@@ -86,8 +87,22 @@ Reply download(const std::filesystem::path& path) {
   return reply;
 }
 
+// As text, which is far smaller than a tree of them all.
+Reply list_jobs(const Visit& visit) {
+  Reply reply = reply_of(R"({"jobs":[)", "application/json");
+  reply.lease = Lease(visit.pool);
+  visit.jobs().list(JobBoard::kMostJobs, [&](const Json& job) {
+    const std::string words = (reply.body.ends_with('[') ? "" : ",") + to_text(job);
+    reply.lease.add(2 * std::ssize(words));  // A string doubles as it grows.
+    reply.body += words;
+  });
+  reply.body += "]}";
+  return reply;
+}
+
 struct Route {
-  enum class Kind { open, question, change, inference };
+  /// The first two are answered at once.
+  enum class Kind { open, quick, question, change, inference };
 
   std::string_view method;
   /// "*" is a name, "@" a model's name and perhaps "versions/N", and "**" all that is left.
@@ -108,7 +123,7 @@ constexpr Route kRoutes[] = {
      [](const Visit& v) { return reply_of(json_of(statistics_of(v.models(), "", ""))); }},
     {"GET", "v2/models/@", Route::Kind::question,
      [](const Visit& v) { return reply_of(json_of(metadata_of(v.models(), *v.model()))); }},
-    {"GET", "v2/models/@/ready", Route::Kind::question,
+    {"GET", "v2/models/@/ready", Route::Kind::quick,
      [](const Visit& v) { return reply_of(Json{{"name", v.model()->name}, {"ready", true}}); }},
     {"GET", "v2/models/@/config", Route::Kind::question,
      [](const Visit& v) { return reply_of(json_of(config_of(*v.model()))); }},
@@ -143,8 +158,7 @@ constexpr Route kRoutes[] = {
      }},
     {"GET", "tilewise/v1/status", Route::Kind::question,
      [](const Visit& v) { return reply_of(status_of(v.service)); }},
-    {"GET", "tilewise/v1/jobs", Route::Kind::question,
-     [](const Visit& v) { return reply_of(Json{{"jobs", v.jobs().list(JobBoard::kMostJobs)}}); }},
+    {"GET", "tilewise/v1/jobs", Route::Kind::question, list_jobs},
     {"POST", "tilewise/v1/jobs", Route::Kind::question,
      [](const Visit& v) { return reply_of(v.jobs().submit(v.body()), Status::accepted); }},
     {"GET", "tilewise/v1/jobs/*", Route::Kind::question,
@@ -179,7 +193,7 @@ bool matches(std::string_view pattern, std::span<const std::string> path, Visit&
   return path.empty();
 }
 
-std::pair<const Route&, Visit> find_route(Service& service, const Call& call) {
+std::pair<const Route&, Visit> find_route(Service& service, MemoryPool& pool, const Call& call) {
   const Head& head = call.head;
   std::vector<std::string> path;
   for (const std::string_view part :
@@ -188,7 +202,7 @@ std::pair<const Route&, Visit> find_route(Service& service, const Call& call) {
   }
   const Route* other = nullptr;
   for (const Route& route : kRoutes) {
-    Visit visit = {service, call};
+    Visit visit = {service, pool, call};
     if (!matches(route.pattern, path, visit)) continue;
     if (route.method == head.method) return {route, visit};
     other = &route;
@@ -205,17 +219,16 @@ class HttpRoutes final : public Routes {
 
   void admit(const Call& call) override {
     service_.doorman.check_origin(call.head);
-    if (find_route(service_, call).first.kind != Route::Kind::open)
-      service_.doorman.check_token(call.head);
+    if (find_route(service_, pool, call).first.kind != Route::Kind::open) let_in(call);
   }
 
   void handle(const CallPtr& call) override {
-    const auto [route, visit] = find_route(service_, *call);
+    const auto [route, visit] = find_route(service_, pool, *call);
     if (route.kind == Route::Kind::inference)
       return infer(call, {read_http_inquiry, write_http_answer},
                    call->head[kJsonLengthHeader].empty(), visit.name, visit.version);
     const auto make = [answer = route.answer, visit] { return answer(visit); };
-    if (route.kind == Route::Kind::open) return call->answer(make());
+    if (route.kind <= Route::Kind::quick) return call->answer(make());
     route.kind == Route::Kind::change ? answer_in_turn(call, make) : answer_aside(call, make);
   }
 

@@ -120,7 +120,9 @@ Json status_of(const Service& service) {
                   {{"budget_bytes", service.memory},
                    {"resident_bytes", resident_bytes()},
                    {"peak_bytes", peak_resident_bytes()}}},
-                 {"jobs", service.jobs != nullptr ? service.jobs->list(kJobsShown) : Json()}};
+                 {"jobs", service.jobs != nullptr ? Json::array() : Json()}};
+  if (service.jobs != nullptr)
+    service.jobs->list(kJobsShown, [&](Json job) { status["jobs"].push_back(std::move(job)); });
   for (const MemoryPool* pool : service.pools)
     status["memory"]["pools"].push_back(
         {{"name", pool->purpose()}, {"limit_bytes", pool->limit()}, {"used_bytes", pool->used()}});

@@ -17,8 +17,15 @@ Reply Routes::reply_to(const Refusal& refusal) const {
   return explain(refusal);
 }
 
+void Routes::let_in(const Call& call) const {
+  service_.doorman.check_token(call.head);
+  if (call.is_surplus)
+    refuse(Status::unavailable, "the server has all the connections that it can; try again later");
+}
+
 void Routes::run(bool is_slow, std::function<void()> work) {
-  is_slow ? service_.helpers[turn_++ % service_.helpers.size()].push(std::move(work)) : work();
+  if (!is_slow) return work();
+  std::ranges::min_element(service_.helpers, {}, &Conveyor::unfinished)->push(std::move(work));
 }
 
 std::function<void()> Routes::answering(const CallPtr& call, std::function<Reply()> make) {

@@ -23,6 +23,8 @@ class Routes : public Gate {
   /// The body of a refusal.
   virtual Reply explain(const Refusal& refusal) const = 0;
 
+  /// Refuses a caller without the token, or for whom there is no room.
+  void let_in(const Call& call) const;
   /// `is_text` tells that the values are slow to read.
   void infer(const CallPtr& call, const Codec& codec, bool is_text, std::string model,
              std::string version);
@@ -37,8 +39,6 @@ class Routes : public Gate {
   void run(bool is_slow, std::function<void()> work);
   std::function<void()> answering(const CallPtr& call, std::function<Reply()> make);
   void deliver(const CallPtr& call, const Codec& codec, const Envelope& envelope, Outcome outcome);
-
-  std::atomic<size_t> turn_ = 0;
 };
 
 std::unique_ptr<Gate> http_routes(Service& service, const Gate::Parts& parts);

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "core/box.hpp"
+
+namespace onnx {
+class GraphProto;
+class ValueInfoProto;
+}  // namespace onnx
+
+namespace tilewise {
+
+/// Room for the constants that ONNX Runtime would work out as it loads a model, which no allocator
+/// of ours sees. Nothing if they may be large: it must then work them out in each run.
+std::optional<Index> bytes_to_fold(const onnx::GraphProto& graph,
+                                   std::span<const onnx::ValueInfoProto* const> inputs);
+
+}  // namespace tilewise

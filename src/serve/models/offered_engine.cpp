@@ -1,0 +1,69 @@
+#include "serve/models/offered_engine.hpp"
+
+#include "core/fail.hpp"
+#include "serve/models/inquiry.hpp"
+
+namespace tilewise::serve {
+namespace {
+
+// The free sides keep their sizes, in their order.
+TensorView relabelled(TensorView tensor, const Sides& from, Sides to) {
+  const Index count = tensor.count();
+  auto free = to.begin();
+  for (size_t i = 0; i < std::min(from.size(), tensor.shape.size()); ++i) {
+    if (from[i] < 0 && (free = std::find(free, to.end(), -1)) != to.end()) *free = tensor.shape[i];
+  }
+  const Sides before = std::exchange(tensor.shape, std::move(to));
+  if (checked_count(tensor.shape) != count)
+    fail(Fault::usage, "the config's reshape cannot make {} of {}", shape_text(tensor.shape),
+         shape_text(before));
+  return tensor;
+}
+
+class OfferedEngine final : public Engine {
+ public:
+  OfferedEngine(std::unique_ptr<Engine> engine, const Signature& own, const Signature& offered,
+                const Config& config)
+      : engine_(std::move(engine)), own_(own), offered_(offered), config_(config) {
+    cost = engine_->cost;
+  }
+
+  std::string_view name() const override { return engine_->name(); }
+
+  void run(std::span<const TensorView> inputs, const std::stop_token& stop,
+           const TakeOutputs& take) override {
+    std::vector<TensorView> given(inputs.begin(), inputs.end());
+    for (size_t i = 0; i < given.size(); ++i) {
+      const Config::Port* port = config_.find(own_.inputs[i].name, false);
+      if (port != nullptr && port->reshape)
+        given[i] = relabelled(given[i], port->dims, *port->reshape);
+    }
+    engine_->run(given, stop, [&](std::span<const TensorView> outputs) { take(offered(outputs)); });
+  }
+
+ private:
+  std::vector<TensorView> offered(std::span<const TensorView> outputs) const {
+    std::vector<TensorView> listed;
+    for (const Signature::Port& wanted : offered_.outputs) {
+      const auto place = std::ranges::find(own_.outputs, wanted.name, &Signature::Port::name);
+      TensorView& output = listed.emplace_back(outputs[place - own_.outputs.begin()]);
+      const Config::Port* port = config_.find(wanted.name, true);
+      if (port != nullptr && port->reshape) output = relabelled(output, *port->reshape, port->dims);
+    }
+    return listed;
+  }
+
+  std::unique_ptr<Engine> engine_;
+  const Signature& own_;
+  const Signature& offered_;
+  const Config& config_;
+};
+
+}  // namespace
+
+std::unique_ptr<Engine> as_offered(std::unique_ptr<Engine> engine, const Signature& own,
+                                   const Signature& offered, const Config& config) {
+  return std::make_unique<OfferedEngine>(std::move(engine), own, offered, config);
+}
+
+}  // namespace tilewise::serve
