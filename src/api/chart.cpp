@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/fail.hpp"
+#include "io/output.hpp"
 
 namespace tilewise {
 namespace {
@@ -90,8 +91,6 @@ std::string drawing_of(const Chart& chart) {
          label(kWidth / 2, kHeight - 14, "middle", chart.x_name);
 }
 
-}  // namespace
-
 std::string to_svg(std::span<const Chart> charts) {
   std::string svg = text(
       R"(<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {} {}" font-family="sans-serif" font-size="13">)"
@@ -101,6 +100,24 @@ std::string to_svg(std::span<const Chart> charts) {
     svg +=
         text(R"svg(<g transform="translate(0 {})">{}</g>)svg", kHeight * i, drawing_of(charts[i]));
   return svg + "</svg>\n";
+}
+
+}  // namespace
+
+ChartFile::ChartFile(const std::filesystem::path& path, bool overwrite,
+                     std::span<const std::filesystem::path> inputs) {
+  if (path.empty()) return;
+  if (!has_extension(path, ".svg"))
+    fail(Fault::usage, "--plot {}: end the name in .svg", path.string());
+  file_.emplace(path, overwrite, inputs);
+}
+
+void ChartFile::draw(std::span<const Chart> charts) {
+  if (!file_) return;
+  const std::string picture = to_svg(charts);
+  file_->file().write(0, std::as_bytes(std::span(picture)));
+  file_->sync();
+  file_->commit();
 }
 
 }  // namespace tilewise

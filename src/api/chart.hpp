@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "io/output_file.hpp"
+
 namespace tilewise {
 
 /// Lines on logarithmic axes. All values are above 0.
@@ -29,7 +31,17 @@ struct Chart {
   std::optional<Point> marked;
 };
 
-/// One above the other.
-std::string to_svg(std::span<const Chart> charts);
+/// An SVG file, which is claimed before the work that it shows. With no path it does nothing.
+class ChartFile {
+ public:
+  ChartFile(const std::filesystem::path& path, bool overwrite,
+            std::span<const std::filesystem::path> inputs);
+
+  /// One above the other.
+  void draw(std::span<const Chart> charts);
+
+ private:
+  std::optional<OutputFile> file_;
+};
 
 }  // namespace tilewise

@@ -266,9 +266,18 @@ constexpr Option kOptions[] = {
      add_shape},
     {Topic::load, "send-json", "", "For a server that lacks binary tensors",
      [](Settings& s, Text) { s.load.sends_json = true; }},
-    {Topic::load, "plot", "FILE.svg", "Draw throughput and latency against the clients",
-     [](Settings& s, Text v) { s.plot = v; }},
-    {Topic::load, "overwrite", "", "Replace the plot if it exists",
+
+    {Topic::capacity, "queries", "N", "The load to size for, in queries a second",
+     [](Settings& s, Text v) { s.capacity.queries = between(v, 1e-3, 1e12); }},
+    {Topic::capacity, "workload", "NAME", "One of those measured (default: mixed, or the only one)",
+     [](Settings& s, Text v) { s.capacity.workload = v; }},
+    {Topic::capacity, "p99", "SECONDS", "Use only trials whose latency was within this",
+     [](Settings& s, Text v) { s.capacity.p99 = duration(v); }},
+    {Topic::capacity, "gpu-measurements", "FILE.json", "The same benchmark, from one GPU",
+     [](Settings& s, Text v) { s.capacity.gpu_measurements = v; }},
+
+    {Topic::chart, "plot", "FILE.svg", "Draw the result", [](Settings& s, Text v) { s.plot = v; }},
+    {Topic::chart, "overwrite", "", "Replace the plot if it exists",
      [](Settings& s, Text) { s.save.overwrite = true; }},
 
     {Topic::credentials, "token-file", "FILE", "Holds the bearer token (default: $TILEWISE_TOKEN)",

@@ -31,6 +31,7 @@ struct Settings {
   Credentials credentials;
   ServeOptions serve;
   LoadOptions load;
+  CapacityOptions capacity;
   Resources resources;
 };
 
@@ -48,6 +49,8 @@ struct Option {
     grid,
     service,
     load,
+    capacity,
+    chart,
     credentials,
     resources,
     trace

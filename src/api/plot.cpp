@@ -1,21 +1,14 @@
 #include "api/plot.hpp"
 
-#include "api/chart.hpp"
 #include "core/fail.hpp"
-#include "io/output.hpp"
 
 namespace tilewise {
-
-void Plot::check_name(const std::filesystem::path& path) {
-  if (!has_extension(path, ".svg"))
-    fail(Fault::usage, "--plot {}: end the name in .svg", path.string());
-}
 
 std::string Plot::seconds_text(double seconds) {
   return fixed(seconds, seconds < 1 ? 3 : static_cast<int>(seconds < 10)) + " s";
 }
 
-std::string Plot::to_svg() const {
+void Plot::draw(ChartFile& file) const {
   Chart chart = {title,        resource, amount_text,
                  seconds_text, {{}},     {{marked.amount, marked.seconds}}};
   for (const Point& point : points) {
@@ -26,7 +19,7 @@ std::string Plot::to_svg() const {
     }
     chart.lines.back().points.push_back({point.amount, point.seconds});
   }
-  return tilewise::to_svg({&chart, 1});
+  file.draw({&chart, 1});
 }
 
 }  // namespace tilewise

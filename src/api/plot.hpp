@@ -1,9 +1,6 @@
 #pragma once
 
-#include <filesystem>
-#include <functional>
-#include <string>
-#include <vector>
+#include "api/chart.hpp"
 
 namespace tilewise {
 
@@ -15,11 +12,9 @@ struct Plot {
     bool is_extrapolated = false;  ///< The line to it is dashed.
   };
 
-  /// Fails unless the name suits a plot.
-  static void check_name(const std::filesystem::path& path);
   static std::string seconds_text(double seconds);
 
-  std::string to_svg() const;
+  void draw(ChartFile& file) const;
 
   std::string title;
   std::string resource;

@@ -84,8 +84,7 @@ Estimate Rehearsal::estimate() {
 
 void Rehearsal::plot(const fs::path& path, const Estimate& own) {
   constexpr int kPoints = 24;
-  Plot::check_name(path);
-  OutputFile file(path, options_.overwrite, image_.state().array()->info().sources);
+  ChartFile file(path, options_.overwrite, image_.state().array()->info().sources);
   Resources resources = resources_;
   resources.on_warning = {};
   resources.objective = Objective::speed;
@@ -111,10 +110,7 @@ void Rehearsal::plot(const fs::path& path, const Estimate& own) {
     const double factor = std::pow(static_cast<double>(most) / static_cast<double>(least), share);
     plot.points.push_back(point_at(std::llround(static_cast<double>(least) * factor)));
   }
-  const std::string picture = plot.to_svg();
-  file.file().write(0, std::as_bytes(std::span(picture)));
-  file.sync();
-  file.commit();
+  plot.draw(file);
 }
 
 Index Rehearsal::tune() {

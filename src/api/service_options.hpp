@@ -1,13 +1,14 @@
 #pragma once
 
 #include <filesystem>
+#include <limits>
 #include <map>
 #include <string>
 #include <vector>
 
 #include "core/budget.hpp"
 
-// Those of `tilewise serve` and `tilewise load`. Times are in seconds.
+// Those of `tilewise serve`, `load` and `capacity`. Times are in seconds.
 
 namespace tilewise {
 
@@ -50,6 +51,13 @@ struct LoadOptions {
   double rate = 0;  ///< Requests a second, whatever the answers. 0: a client waits for its answer.
   std::map<std::string, std::vector<Index>> shapes;
   bool sends_json = false;
+};
+
+struct CapacityOptions {
+  double queries = 0;  ///< A second.
+  std::string workload;
+  double p99 = std::numeric_limits<double>::infinity();
+  std::filesystem::path gpu_measurements;
 };
 
 }  // namespace tilewise

@@ -94,7 +94,7 @@ TrainingResult train_from(const std::filesystem::path& path, const TrainingOptio
 }
 
 TrainingForecast forecast_training(const std::filesystem::path& path, const Settings& settings) {
-  if (!settings.plot.empty()) Plot::check_name(settings.plot);
+  ChartFile plot(settings.plot, settings.save.overwrite, {&path, 1});
   TrainingForecast forecast = {settings.cluster.empty() ? Cluster::stored()
                                                         : Cluster::read(settings.cluster)};
   Briefing briefing(path, settings.resources);
@@ -108,7 +108,7 @@ TrainingForecast forecast_training(const std::filesystem::path& path, const Sett
       forecast.cluster, resources);
   if (settings.plot.empty()) return forecast;
   forecast.scaling = strong_scaling(course, forecast.cluster, resources);
-  write_text_file(settings.plot, plot_of(forecast).to_svg(), settings.save.overwrite);
+  plot_of(forecast).draw(plot);
   return forecast;
 }
 

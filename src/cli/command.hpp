@@ -24,7 +24,7 @@ struct Command {
     std::string name;
     std::string help;
     std::string fallback;      ///< Empty if it must be given.
-    bool is_repeated = false;  ///< Only the last but one can be.
+    bool is_repeated = false;  ///< Only one of the last two can be.
   };
 
   std::string name;  ///< Two words for one of a family.
@@ -56,6 +56,7 @@ Command batch_transform_command();
 Command batch_infer_command();
 Command serve_command();
 Command load_command();
+Command capacity_command();
 
 /// The lazy result of the model and the input that the first two operands name.
 Image inferred(const Invocation& invocation);

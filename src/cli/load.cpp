@@ -1,8 +1,6 @@
 #include "api/chart.hpp"
-#include "api/plot.hpp"
 #include "cli/command.hpp"
 #include "io/json.hpp"
-#include "io/output_file.hpp"
 #include "serve/load/generator.hpp"
 
 namespace tilewise::cli {
@@ -14,7 +12,7 @@ std::string milliseconds(double seconds) {
   return fixed(seconds * 1000, seconds < 0.01 ? 2 : seconds < 0.1 ? 1 : 0) + " ms";
 }
 
-std::string load_plot(const std::string& model, std::span<const LoadTrial> trials) {
+std::array<Chart, 2> load_charts(const std::string& model, std::span<const LoadTrial> trials) {
   const auto count = [](double value) { return text("{}", value); };
   std::array charts = {
       Chart{model + ": answers a second", "Clients", count, count, {{}}},
@@ -26,14 +24,22 @@ std::string load_plot(const std::string& model, std::span<const LoadTrial> trial
     charts[1].lines[0].points.push_back({clients, trial.median});
     charts[1].lines[1].points.push_back({clients, trial.p99});
   }
-  return to_svg(charts);
+  return charts;
 }
 
-void print_trials(Console& console, const std::string& model, std::span<const LoadTrial> trials) {
+void print_trials(Console& console, std::span<const std::string> models,
+                  std::span<const LoadTrial> trials) {
   Json list = Json::array();
   std::vector<std::vector<std::string>> rows = {
       {"Clients", "Answers a second", "p50", "p99", "Refused", "Failed", "Not sent"}};
   for (const LoadTrial& trial : trials) {
+    Json parts = Json::array();
+    for (const LoadTrial::Part& part : trial.models)
+      parts.push_back({{"name", models[parts.size()]},
+                       {"p50_seconds", part.median},
+                       {"p99_seconds", part.p99},
+                       {"request_bytes", part.request_bytes},
+                       {"response_bytes", part.response_bytes}});
     list.push_back({{"clients", trial.clients},
                     {"per_second", trial.per_second},
                     {"p50_seconds", trial.median},
@@ -43,8 +49,7 @@ void print_trials(Console& console, const std::string& model, std::span<const Lo
                     {"failed", trial.failed},
                     {"not_sent", trial.unsent},
                     {"refusal_p99_seconds", trial.refusal_p99},
-                    {"request_bytes", trial.request_bytes},
-                    {"response_bytes", trial.response_bytes}});
+                    {"models", parts}});
     rows.push_back({std::to_string(trial.clients), fixed(trial.per_second, 1),
                     milliseconds(trial.median), milliseconds(trial.p99),
                     std::to_string(trial.refused), std::to_string(trial.failed),
@@ -53,28 +58,18 @@ void print_trials(Console& console, const std::string& model, std::span<const Lo
       console.complain(text("{} requests failed with {} clients: {}", trial.failed, trial.clients,
                             trial.first_failure));
   }
-  console.wants_json()
-      ? console.print_json(to_text(Json{{"version", 1}, {"model", model}, {"trials", list}}))
-      : console.print_table(rows);
+  console.wants_json() ? console.print_json(to_text(Json{{"version", 1}, {"trials", list}}))
+                       : console.print_table(rows);
 }
 
 void run_load(const Invocation& invocation, Console& console) {
   const Settings& settings = invocation.settings;
-  const std::string& model = invocation.operands[1];
-  std::optional<OutputFile> plot;
-  if (!settings.plot.empty()) {
-    Plot::check_name(settings.plot);
-    plot.emplace(settings.plot, settings.save.overwrite, std::span<const std::filesystem::path>());
-  }
+  const auto models = std::span(invocation.operands).subspan(1);
+  ChartFile plot(settings.plot, settings.save.overwrite, {});
   const std::vector<LoadTrial> trials =
-      serve::generate_load(invocation.operands[0], model, settings);
-  if (plot) {
-    const std::string picture = load_plot(model, trials);
-    plot->file().write(0, std::as_bytes(std::span(picture)));
-    plot->sync();
-    plot->commit();
-  }
-  print_trials(console, model, trials);
+      serve::generate_load(invocation.operands[0], models, settings);
+  plot.draw(load_charts(join(models, ", "), trials));
+  print_trials(console, models, trials);
 }
 
 }  // namespace
@@ -84,8 +79,8 @@ Command load_command() {
   return {.name = "load",
           .summary = "Measure a server's throughput and latency under many clients",
           .operands = {{"URL", "Of any server of the Open Inference Protocol, over HTTP"},
-                       {"MODEL", "Its name there"}},
-          .topics = {load, credentials},
+                       {"MODEL", "Its name there. Each client calls several in turn", "", true}},
+          .topics = {load, chart, credentials},
           .examples =
               "  tilewise load localhost:8000 resnet --plot load.svg\n"
               "  tilewise load https://host:8000 unet --shape image=1,3,512,512 --concurrency 8 "

@@ -19,6 +19,8 @@ constexpr const char* kTopicTitles[] = {"Input",
                                         "Ranks",
                                         "Service",
                                         "Load",
+                                        "Capacity",
+                                        "Plot",
                                         "Credentials",
                                         "Resources",
                                         "Resources"};
@@ -71,14 +73,15 @@ void add_operands(CLI::App& app, Invocation& invocation) {
     }
     const Command::Operand& last = operands.back();
     const auto take = [&invocation, &last, i](const std::vector<std::string>& words) {
-      if (words.size() < 2) throw CLI::RequiredError(last.name);
+      if (i + words.size() < invocation.command.operands.size())
+        throw CLI::RequiredError(last.name);
       invocation.operands.resize(i);
       std::ranges::copy(words, std::back_inserter(invocation.operands));
     };
     app.add_option_function<std::vector<std::string>>(operand.name, take, operand.help)
         ->type_name("")
         ->required();
-    app.add_option(last.name)->description(last.help)->type_name("");
+    if (&last != &operand) app.add_option(last.name)->description(last.help)->type_name("");
     return;
   }
 }
@@ -103,14 +106,15 @@ CLI::App* add_command(CLI::App& parent, Invocation& invocation) {
 
 std::optional<Invocation> parse(int argc, const char* const* argv) {
   CLI::App app(
-      "Transforms images and volumes far larger than memory, and runs and trains CNNs on them.",
+      "Transforms images and volumes far larger than memory, and runs, trains and serves CNNs on "
+      "them.",
       "tilewise");
   app.set_version_flag("--version", "tilewise " TILEWISE_VERSION);
   app.footer("Start with `tilewise demo`. Each command has its own --help, with examples.");
   app.get_formatter()->column_width(kHelpColumn);
   app.get_formatter()->enable_footer_formatting(false);
   app.require_subcommand(0, 1);
-  std::array<Invocation, 11> invocations = {{{demo_command()},
+  std::array<Invocation, 12> invocations = {{{demo_command()},
                                              {info_command()},
                                              {transform_command()},
                                              {infer_command()},
@@ -120,7 +124,8 @@ std::optional<Invocation> parse(int argc, const char* const* argv) {
                                              {batch_transform_command()},
                                              {batch_infer_command()},
                                              {serve_command()},
-                                             {load_command()}}};
+                                             {load_command()},
+                                             {capacity_command()}}};
   CLI::App* batch = nullptr;
   std::vector<CLI::App*> parsers;
   for (Invocation& invocation : invocations) {
@@ -147,7 +152,8 @@ std::optional<Invocation> parse(int argc, const char* const* argv) {
     if (parsers[i]->parsed()) return std::move(invocations[i]);
   }
   fail(Fault::usage,
-       "name a command: demo, info, transform, infer, batch, plan, train, tune, serve or load; see "
+       "name a command: demo, info, transform, infer, batch, plan, train, tune, serve, load or "
+       "capacity; see "
        "tilewise --help");
 }
 

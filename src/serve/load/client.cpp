@@ -51,8 +51,8 @@ void HttpClient::on_open() {
   events_.on_free(*this);
 }
 
-void HttpClient::send(const std::string& request) {
-  response_ = {};
+void HttpClient::send(std::span<const std::string> requests) {
+  response_ = {.turn = turn_++ % requests.size()};
   reader_.emplace(
       HttpReader::Kind::response,
       [this](const HttpReader::Start& start) {
@@ -64,7 +64,7 @@ void HttpClient::send(const std::string& request) {
         response_.body += bytes.substr(0, kKeptBodyBytes - response_.body.size());
       });
   sent_ = Clock::now();
-  connection_.write(request);
+  connection_.write(requests[response_.turn]);
   connection_.flush();
 }
 

@@ -28,6 +28,7 @@ class HttpClient final : public Session {
     std::string body;  ///< Its start.
     Index bytes = 0;
     double seconds = 0;
+    size_t turn = 0;  ///< The client's, when it sent the request.
   };
   struct Events {
     /// It can take a request.
@@ -37,10 +38,11 @@ class HttpClient final : public Session {
     std::function<void(HttpClient&)> on_gone;
   };
 
-  HttpClient(Connection& connection, const Events& events)
-      : connection_(connection), events_(events) {}
+  HttpClient(Connection& connection, const Events& events, size_t first_turn)
+      : connection_(connection), events_(events), turn_(first_turn) {}
 
-  void send(const std::string& request);
+  /// The one whose turn it is.
+  void send(std::span<const std::string> requests);
   void leave() { connection_.abort(); }
 
   void on_open() override;
@@ -52,6 +54,7 @@ class HttpClient final : public Session {
  private:
   Connection& connection_;
   const Events& events_;
+  size_t turn_;
   std::optional<HttpReader> reader_;  // While it waits.
   std::string pending_;
   Response response_;

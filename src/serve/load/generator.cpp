@@ -26,7 +26,7 @@ class Crowd {
 
   void add_client() {
     loop.connect(target_.endpoint, [this](Connection& connection) {
-      return std::make_shared<HttpClient>(connection, events);
+      return std::make_shared<HttpClient>(connection, events, clients_++);
     });
   }
   void run() {
@@ -34,14 +34,12 @@ class Crowd {
   }
 
   HttpClient::Events events;
+  EventLoop loop{0, kClientPatience};
 
  private:
   const Target& target_;
   const Resources& resources_;
-  MemoryPool memory_{"clients", "", INT64_MAX / 2};
-
- public:
-  EventLoop loop{memory_, kClientPatience};
+  size_t clients_ = 0;
 };
 
 // It must succeed.
@@ -49,7 +47,7 @@ Response sole_response(const Target& target, const Resources& resources,
                        const std::string& request) {
   Crowd crowd(target, resources);
   Response response;
-  crowd.events = {[&](HttpClient& client) { client.send(request); },
+  crowd.events = {[&](HttpClient& client) { client.send({&request, 1}); },
                   [&](const Response& given) {
                     response = given;
                     crowd.loop.wind_down();
@@ -90,15 +88,9 @@ AnyTensor random_input(const Json& described, const LoadOptions& options) {
 
 std::string inference_request(const Target& target, const std::string& path, const Json& metadata,
                               const LoadOptions& options) {
-  const std::span<const Json> described = elements(member(metadata, "inputs"));
-  for (const auto& [name, shape] : options.shapes) {
-    if (std::ranges::count(described, name,
-                           [](const Json& input) { return word_of(member(input, "name")); }) == 0)
-      fail(Fault::usage, "--shape {}: the model has no such input", name);
-  }
   std::vector<std::string> inputs;
   std::string binary;
-  for (const Json& input : described) {
+  for (const Json& input : elements(member(metadata, "inputs"))) {
     const AnyTensor tensor = random_input(input, options);
     std::string values = options.sends_json
                              ? R"("data":)"
@@ -127,13 +119,17 @@ double quantile(std::vector<float>& values, double share) {
 
 class TrialRun {
  public:
-  TrialRun(const Target& target, const Settings& settings, const std::string& request, int clients)
+  TrialRun(const Target& target, const Settings& settings, std::span<const std::string> requests,
+           int clients)
       : options_(settings.load),
-        request_(request),
+        requests_(requests),
         crowd_(target, settings.resources),
-        trial_{.clients = clients, .request_bytes = std::ssize(request)} {
+        trial_{.clients = clients},
+        latencies_(requests.size()) {
+    for (const std::string& request : requests)
+      trial_.models.push_back({.request_bytes = std::ssize(request)});
     crowd_.events = {[this](HttpClient& client) {
-                       options_.rate > 0 ? free_.push_back(&client) : client.send(request_);
+                       options_.rate > 0 ? free_.push_back(&client) : client.send(requests_);
                      },
                      [this](const Response& response) { count(response); },
                      [this](HttpClient& client) {
@@ -144,15 +140,24 @@ class TrialRun {
   }
 
   LoadTrial run() {
-    begin_ = Clock::now();
+    begin_ = counted_from_ = Clock::now();
     warm_ = later(begin_, kWarmingShare * options_.seconds);
     end_ = later(begin_, options_.seconds);
     crowd_.loop.at(end_, [this] { crowd_.loop.wind_down(); });
     if (options_.rate > 0) send_in_time(1);
     crowd_.run();
-    trial_.per_second = static_cast<double>(answered_in_time_) / seconds_between(warm_, end_);
-    trial_.median = quantile(latencies_, 0.5);
-    trial_.p99 = quantile(latencies_, 0.99);
+    // From an answer to an answer, as a batch's all come at once.
+    if (answered_in_time_ > 0)
+      trial_.per_second =
+          static_cast<double>(answered_in_time_) / seconds_between(counted_from_, counted_to_);
+    std::vector<float> all;
+    for (size_t i = 0; i < latencies_.size(); ++i) {
+      trial_.models[i].median = quantile(latencies_[i], 0.5);
+      trial_.models[i].p99 = quantile(latencies_[i], 0.99);
+      all.insert(all.end(), latencies_[i].begin(), latencies_[i].end());
+    }
+    trial_.median = quantile(all, 0.5);
+    trial_.p99 = quantile(all, 0.99);
     trial_.refusal_p99 = quantile(refusals_, 0.99);
     return trial_;
   }
@@ -169,7 +174,7 @@ class TrialRun {
           ++trial_.unsent;
           continue;
         }
-        free_.front()->send(request_);
+        free_.front()->send(requests_);
         free_.pop_front();
       }
       if (Clock::now() < end_) send_in_time(next);
@@ -186,42 +191,54 @@ class TrialRun {
     }
     ++(is_refusal ? trial_.refused : trial_.answered);
     if (now >= warm_)
-      (is_refusal ? refusals_ : latencies_).push_back(static_cast<float>(response.seconds));
+      (is_refusal ? refusals_ : latencies_[response.turn])
+          .push_back(static_cast<float>(response.seconds));
     if (is_refusal) return;
-    trial_.response_bytes = response.bytes;
+    trial_.models[response.turn].response_bytes = response.bytes;
+    if (now < end_) (now < warm_ ? counted_from_ : counted_to_) = now;
     if (now >= warm_ && now < end_) ++answered_in_time_;
   }
 
   const LoadOptions& options_;
-  const std::string& request_;
+  std::span<const std::string> requests_;
   Crowd crowd_;
   LoadTrial trial_;
   std::deque<HttpClient*> free_;
   Clock::time_point begin_;
   Clock::time_point warm_;
   Clock::time_point end_;
+  Clock::time_point counted_from_;
+  Clock::time_point counted_to_;
   Index answered_in_time_ = 0;
-  std::vector<float> latencies_;
+  std::vector<std::vector<float>> latencies_;  // By request.
   std::vector<float> refusals_;
 };
 
 }  // namespace
 
-std::vector<LoadTrial> generate_load(const std::string& url, const std::string& model,
+std::vector<LoadTrial> generate_load(const std::string& url, std::span<const std::string> models,
                                      const Settings& settings) {
   const Target target(url, settings.credentials);
   const Resources& resources = settings.resources;
-  const std::string path = "/v2/models/" + percent_encoded(model, "-._");
-  const Json metadata = Json::parse(
-      sole_response(target, resources, target.request("GET", path)).body, nullptr, false);
-  const std::string request = inference_request(target, path, metadata, settings.load);
-  sole_response(target, resources, request);
+  std::vector<std::string> requests;
+  auto unused_shapes = settings.load.shapes;
+  for (const std::string& model : models) {
+    const std::string path = "/v2/models/" + percent_encoded(model, "-._");
+    const Json metadata = Json::parse(
+        sole_response(target, resources, target.request("GET", path)).body, nullptr, false);
+    for (const Json& input : elements(member(metadata, "inputs")))
+      unused_shapes.erase(word_of(member(input, "name")));
+    requests.push_back(inference_request(target, path, metadata, settings.load));
+  }
+  if (!unused_shapes.empty())
+    fail(Fault::usage, "--shape {}: there is no such input", unused_shapes.begin()->first);
+  for (const std::string& request : requests) sole_response(target, resources, request);
   const std::vector<int>& counts = settings.load.concurrency;
   std::vector<LoadTrial> trials;
   for (const int clients : counts) {
     resources.on_progress("loading the server",
                           static_cast<double>(trials.size()) / static_cast<double>(counts.size()));
-    trials.push_back(TrialRun(target, settings, request, clients).run());
+    trials.push_back(TrialRun(target, settings, requests, clients).run());
   }
   return trials;
 }

@@ -6,6 +6,13 @@ namespace tilewise::serve {
 
 /// What some clients found. Times are in seconds, and leave out the first tenth of the trial.
 struct LoadTrial {
+  struct Part {
+    double median = 0;
+    double p99 = 0;
+    Index request_bytes = 0;
+    Index response_bytes = 0;
+  };
+
   int clients = 0;
   double per_second = 0;
   double median = 0;
@@ -16,12 +23,11 @@ struct LoadTrial {
   Index failed = 0;   ///< With any other status, or with none.
   Index unsent = 0;   ///< At a stated rate, as no client was free.
   std::string first_failure;
-  Index request_bytes = 0;
-  Index response_bytes = 0;
+  std::vector<Part> models;
 };
 
-/// Sends a model random inputs over HTTP, for each count of clients in turn.
-std::vector<LoadTrial> generate_load(const std::string& url, const std::string& model,
+/// Sends random inputs over HTTP, for each count of clients. A client calls the models in turn.
+std::vector<LoadTrial> generate_load(const std::string& url, std::span<const std::string> models,
                                      const Settings& settings);
 
 }  // namespace tilewise::serve

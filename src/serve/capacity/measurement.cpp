@@ -1,0 +1,84 @@
+#include "serve/capacity/measurement.hpp"
+
+#include "core/parse.hpp"
+#include "core/text_file.hpp"
+#include "io/json.hpp"
+
+namespace tilewise::serve {
+namespace {
+
+constexpr int kMeasurementsVersion = 1;
+
+double measured_at(const Json& object, std::string_view key) {
+  constexpr double kLeast = 1e-9;
+  constexpr double kMost = 1e12;
+  const Json& value = member(object, key);
+  if (!value.is_number() || value < kLeast || value > kMost)
+    fail(Fault::usage, "'{}' is {}; give a number above 0", key,
+         value.is_null() ? "missing" : to_text(value));
+  return value.get<double>();
+}
+
+void check_device(const Json& file, Measurement::Of of) {
+  const std::span<const Json> devices = elements(member(file, "devices"));
+  const bool is_gpu = of == Measurement::Of::gpu;
+  if (devices.size() != 1 || !word_of(devices.front()).starts_with(is_gpu ? "cuda" : "cpu"))
+    fail(Fault::usage, "its devices are {}; give what was measured with --device {}",
+         to_text(member(file, "devices")), is_gpu ? "cuda" : "cpu");
+}
+
+std::string workload_among(const Json& workloads, const std::string& wanted) {
+  std::vector<std::string> names;
+  for (const auto& [name, value] : workloads.items()) names.push_back(name);
+  std::string name = !wanted.empty() ? wanted : names.size() == 1 ? names.front() : "mixed";
+  if (!workloads.contains(name))
+    fail(Fault::usage, "it has no workload '{}'; give --workload one of {}", name,
+         join(names, ", "));
+  return name;
+}
+
+const Json& fastest_trial(const Json& workload, double p99) {
+  const Json* fastest = nullptr;
+  double quickest = HUGE_VAL;
+  for (const Json& trial : elements(member(workload, "trials"))) {
+    const double latency = measured_at(trial, "p99_seconds");
+    quickest = std::min(quickest, latency);
+    if (latency <= p99 && (fastest == nullptr ||
+                           measured_at(trial, "per_second") > measured_at(*fastest, "per_second")))
+      fastest = &trial;
+  }
+  if (quickest == HUGE_VAL) fail(Fault::usage, "the workload has no trials; measure it again");
+  if (fastest == nullptr)
+    fail(Fault::usage, "no trial is within --p99 {}; the best took {} s", p99, quickest);
+  return *fastest;
+}
+
+}  // namespace
+
+Measurement Measurement::read(const std::filesystem::path& path, const CapacityOptions& options,
+                              Of of) {
+  const std::string content = read_text(path, kMiB, "a file of measurements");
+  return naming(path.string(), [&]() -> Measurement {
+    const Json file = parse_json(content);
+    const Json& workloads = member(file, "workloads");
+    if (!workloads.is_object() || !member(file, "version").is_number())
+      fail(Fault::usage, "give the measured.json that `tilewise-apps benchmark` writes");
+    if (file["version"] != kMeasurementsVersion)
+      fail(Fault::usage, "this tilewise reads only version {}; upgrade it", kMeasurementsVersion);
+    check_device(file, of);
+    const std::string name = workload_among(workloads, options.workload);
+    const Json& workload = workloads[name];
+    const Json& trial = fastest_trial(workload, options.p99);
+    return {
+        name,
+        measured_at(file, "threads"),
+        measured_at(workload, "client_seconds"),
+        std::max(measured_at(workload, "request_bytes"), measured_at(workload, "response_bytes")),
+        measured_at(trial, "batch"),
+        measured_at(trial, "instances"),
+        measured_at(trial, "per_second"),
+        measured_at(trial, "p99_seconds")};
+  });
+}
+
+}  // namespace tilewise::serve
