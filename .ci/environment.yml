@@ -9,3 +9,4 @@ dependencies:
   - ruff>=0.12
   - mypy>=1.15
   - numpy>=2
+  - pillow>=11

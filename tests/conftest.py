@@ -97,6 +97,17 @@ def tilewise(tmp_path, monkeypatch):
     return Program()
 
 
+@pytest.fixture
+def apps(tilewise, capfd, monkeypatch):
+    from applications import Applications
+
+    monkeypatch.setenv("PATH", str(Path(Program.path).parent), prepend=os.pathsep)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.delenv("TILEWISE_TOKEN", raising=False)
+    Path("models").mkdir()
+    return Applications(capfd)
+
+
 @pytest.fixture(scope="session")
 def data():
     folder = os.environ.get("TILEWISE_TEST_DATA")

@@ -26,6 +26,10 @@ dependencies:
   - pytorch-cpu>=2.5
   - prometheus_client>=0.20
   - cryptography>=43
+  - regex>=2024
+  - tokenizers>=0.21
+  - pysoundfile>=0.12
+  - soxr-python>=0.5
   - pip
   - pip:
       - tritonclient[http,grpc]>=2.60

@@ -1,4 +1,4 @@
-# The networks that users bring, and both of PyTorch's exporters.
+# The networks that users bring, both of PyTorch's exporters, and all that the applications need.
 name: tilewise-models
 channels:
   - conda-forge
@@ -13,6 +13,10 @@ dependencies:
   - torchvision>=0.24=cpu*
   - timm>=1
   - monai>=1.5
+  - transformers>=5
+  - pysoundfile>=0.12
+  - soxr-python>=0.5
   - pip
   - pip:
       - onnxscript>=0.6
+      - tritonclient[http]>=2.60

@@ -1,0 +1,1 @@
+"""Seven applications on `tilewise serve`. Their interface is the `tilewise-apps` command."""

@@ -1,0 +1,48 @@
+"""Pictures as people save them."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from tilewise_apps.basics import Problem, blaming
+
+
+def open_photo(path: Path) -> Image.Image:
+    """Upright, in 8-bit RGB, and on white where it is transparent."""
+    errors = OSError, ValueError, SyntaxError, Image.DecompressionBombError
+    with (
+        blaming(path, "give a picture, such as a JPEG or PNG", *errors),
+        warnings.catch_warnings(action="ignore"),
+        Image.open(path) as opened,
+    ):
+        photo = ImageOps.exif_transpose(opened)
+        if photo.mode.startswith(("I", "F")):  # Pillow would clip these.
+            values = np.nan_to_num(np.asarray(photo, np.float32)).clip(0)
+            photo = Image.fromarray(np.uint8(values * (255 / (values.max() or 1))))
+        if photo.has_transparency_data:
+            white = Image.new("RGBA", photo.size, "white")
+            photo = Image.alpha_composite(white, photo.convert("RGBA"))
+        return photo.convert("RGB")
+
+
+def photos_in(folder: Path) -> list[Path]:
+    """In the order of their names, with 2 before 10."""
+    kinds = {end for end, kind in Image.registered_extensions().items() if kind in Image.OPEN}
+    found = [p for p in folder.iterdir() if p.suffix.lower() in kinds and p.name[0] != "."]
+    return sorted(found, key=lambda path: (len(path.name), path.name))
+
+
+def photos_by_name(folder: Path) -> dict[str, list[Path]]:
+    """Those in each of its folders."""
+    own = sorted(path for path in folder.iterdir() if path.is_dir() and path.name[0] != ".")
+    if not (found := {path.name: photos for path in own if (photos := photos_in(path))}):
+        raise Problem(f"{folder}: it has no pictures; put them in a folder for each name")
+    return found
+
+
+def usual_photo(folder: Path) -> Path:
+    noise = np.random.default_rng(0).integers(0, 256, (60, 80, 3), np.uint8)
+    Image.fromarray(noise).resize((640, 480)).save(path := folder / "photo.jpg")
+    return path
