@@ -1,4 +1,4 @@
-"""The GPU check: compares a GPU with the CPU, and then times it, beside CuPy and PyTorch where present.
+"""The GPU check: compares a GPU with the CPU, and times it beside any CuPy and PyTorch.
 
 It stands alone, and runs the two programs in its own folder. Arguments go to gpu_speed.
 """
@@ -127,9 +127,8 @@ def judge_unet(found: dict[str, Any]) -> bool:
     print(f"U-Net: {rate / 1e6:.3g} million pixels a second; PyTorch: {theirs}")
     is_steady = True
     if activity := found["activity"]:
-        print(
-            f"      no layer runs for {activity['idle_seconds'] / activity['seconds']:.1%} of the time"
-        )
+        idle = activity["idle_seconds"] / activity["seconds"]
+        print(f"      no layer runs for {idle:.1%} of the time")
         is_steady = verdict("gaps of over 10 us between layers", activity["gaps"], 0)
     is_fast = not peer or verdict("time for a pixel, over PyTorch's", peer / rate, 1 / 0.9)
     return (

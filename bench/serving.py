@@ -7,7 +7,7 @@ import statistics
 import subprocess
 import time
 import urllib.request
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
@@ -134,7 +134,7 @@ def speed_of(server: Server, *flags: str) -> Speed:
     return Speed(trial["per_second"], trial["p99_seconds"])
 
 
-def in_alternation(sides: dict[str, Callable[[], Speed]], rounds: int) -> dict[str, Speed]:
+def in_alternation(sides: Mapping[str, Callable[[], Speed]], rounds: int) -> dict[str, Speed]:
     found: dict[str, list[Speed]] = {name: [] for name in sides}
     for number in range(1, rounds + 1):
         for name, measure in sides.items():
@@ -149,8 +149,11 @@ def in_alternation(sides: dict[str, Callable[[], Speed]], rounds: int) -> dict[s
     }
 
 
-def fastest(sides: dict[str, Callable[[], Speed]]) -> dict[str, Callable[[], Speed]]:
-    speeds = in_alternation(sides, 1)
+def fastest(sides: Mapping[str, Callable[[], Speed]]) -> dict[str, Callable[[], Speed]]:
+    """The best three of one trial each are tried twice more."""
+    first = in_alternation(sides, 1)
+    leaders = sorted(first, key=lambda name: first[name].per_second)[-3:]
+    speeds = in_alternation({name: sides[name] for name in leaders}, 2)
     best = max(speeds, key=lambda name: speeds[name].per_second)
     return {best: sides[best]}
 
@@ -186,11 +189,11 @@ def run_lenet() -> Result:
     model = exported("lenet")
     ours = partial(tilewise, model)
     peers = {
-        f"MLServer, {workers} workers, batches of {batch}": partial(
-            speed_of, partial(mlserver, model, workers, batch, 0.005), "--send-json"
+        f"MLServer, {workers} workers, batches of {batch} within {wait} s": partial(
+            speed_of, partial(mlserver, model, workers, batch, wait), "--send-json"
         )
         for workers in (0, 1, 2)
-        for batch in (8, 32, 64)
+        for batch, wait in ((8, 0.001), (32, 0.005), (64, 0.02))
     }
     own = {"tilewise": partial(speed_of, ours, "--send-json"), "in binary": partial(speed_of, ours)}
     speeds = in_alternation(fastest(peers) | own, ROUNDS)
@@ -208,7 +211,7 @@ def run_dense() -> Result:
     model = exported("dense")
     on, off = partial(tilewise, model), partial(tilewise, model, "--no-batching")
     sides = {"batching": partial(speed_of, on), "no batching": partial(speed_of, off)}
-    speeds = in_alternation(dict(sides), ROUNDS)
+    speeds = in_alternation(sides, ROUNDS)
     gain = speeds["batching"].per_second / speeds["no batching"].per_second
     checks = [Check("gain from batching", gain, least=4), accuracy("tilewise", on, model)]
     return Result([], figures(speeds) + checks)
@@ -216,7 +219,7 @@ def run_dense() -> Result:
 
 def in_process(model: Path, batch: int) -> Speed:
     images = np.random.default_rng(0).random((batch, *SHAPES[model.parent.name]), np.float32)
-    call, times = on_onnxruntime(str(model), images), []
+    call, times = on_onnxruntime(str(model), images), list[float]()
     for _ in range(2):  # Its memory plan settles on the second call.
         call()
     while sum(times) < SECONDS:
@@ -260,7 +263,8 @@ def run_overload() -> Result:
     early, late = (float(np.median(tenths[i])) for i in (1, -1))
     checks = [
         Check("requests a second", rate),
-        Check("answered", trial["answered"], least=1),
+        Check("answers a second, over the capacity", 2 * trial["per_second"] / rate, least=0.6),
+        Check("answered", trial["answered"]),
         Check("refused with 429 or 503", trial["refused"], least=1),
         Check("neither, or not sent", trial["failed"] + trial["not_sent"], most=0),
         Check("p99 of a refusal, ms", trial["refusal_p99_seconds"] * 1000),

@@ -37,5 +37,6 @@ class Applications:
 
     def fails(self, *words, status=1):
         ended, _, errors = self.run(*words)
-        assert ended == status and errors.count("tilewise-apps: error: ") == 1, errors
+        assert ended == status, errors
+        assert errors.count("tilewise-apps: error: ") == 1, errors
         return errors.splitlines()[-1]

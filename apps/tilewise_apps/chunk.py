@@ -14,7 +14,8 @@ from tilewise_apps.word_window import Features, WordWindow, features_of
 
 GUM_NEWS = (
     "afghan asylum clock crane defector election expo flag hackers homeopathic ie9 imprisoned "
-    "iodine korea lanterns nasa questionnaire sensitive soccer stampede taxes warhol warming worship"
+    "iodine korea lanterns nasa questionnaire sensitive soccer stampede taxes warhol warming "
+    "worship"
 )
 GUM = (
     "amir-zeldes/gum",

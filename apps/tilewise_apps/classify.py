@@ -76,7 +76,9 @@ class Classify(Application):
         size = np.where(about["squashes"], about["resized"], about["resized"] * size // least)
         photo = photo.resize(tuple(size), Image.Resampling[about["interpolation"].upper()])
         values = np.asarray(centre_of(photo, about["side"], about["side"])) / 255
-        return np.float32((values - about["mean"]) / about["std"]).transpose(2, 0, 1)[None]
+        return np.asarray((values - about["mean"]) / about["std"], np.float32).transpose(2, 0, 1)[
+            None
+        ]
 
     def __call__(self, given: Path) -> list[Record]:
         scores = self.service.call("classify", photo=self.tensor_of(open_photo(given)))["scores"][0]

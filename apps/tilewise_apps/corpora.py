@@ -77,7 +77,7 @@ def read_trees(path: Path) -> list[Node]:
 
 
 def leaves_of(node: Node, phrase: Node | None = None) -> Iterator[tuple[Node, Node | None]]:
-    """Each word with its phrase: the nearest, but modifiers join a noun phrase, and verbs a chain."""
+    """Each word with its nearest phrase. Modifiers join a noun phrase, and verbs a chain."""
     for i, child in enumerate(node.children):
         own = phrase
         precedes_head = any(later.word[:1].isalnum() for later in node.children[i + 1 :])
@@ -104,7 +104,7 @@ def has_later_verbs(node: Node, place: int) -> bool:
 
 
 def chunked(tree: Node) -> Sentence:
-    """Chunks much like those of CoNLL-2000: runs of words of one phrase, less marks at their ends."""
+    """Much as in CoNLL-2000, a chunk is a run of one phrase's words, less marks at its ends."""
     leaves = list(leaves_of(tree))
     phrases = [phrase for _, phrase in leaves]
     for i, (leaf, phrase) in enumerate(leaves):

@@ -20,7 +20,7 @@ def open_photo(path: Path) -> Image.Image:
         photo = ImageOps.exif_transpose(opened)
         if photo.mode.startswith(("I", "F")):  # Pillow would clip these.
             values = np.nan_to_num(np.asarray(photo, np.float32)).clip(0)
-            photo = Image.fromarray(np.uint8(values * (255 / (values.max() or 1))))
+            photo = Image.fromarray((values * (255 / (values.max() or 1))).astype(np.uint8))
         if photo.has_transparency_data:
             white = Image.new("RGBA", photo.size, "white")
             photo = Image.alpha_composite(white, photo.convert("RGBA"))

@@ -3,6 +3,7 @@
 import codecs
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import TypeAlias
 
 import regex
 
@@ -28,7 +29,7 @@ WORD = regex.compile(
 ENDING = regex.compile(r"[.!?\u3002]+")
 CLOSING = regex.compile(r"""["')\]\u2019\u201d]""")
 
-Word = regex.Match[str]
+Word: TypeAlias = regex.Match[str]
 Span = tuple[int, int, str]
 """Its first word, the one past its last, and its kind."""
 
@@ -43,7 +44,7 @@ def decoded(content: bytes, name: object) -> str:
 
 def read_text(path: Path) -> str:
     """With plain line ends."""
-    return regex.sub(r"\r+\n?", "\n", decoded(path.read_bytes(), path))
+    return str(regex.sub(r"\r+\n?", "\n", decoded(path.read_bytes(), path)))
 
 
 def sentences_of(text: str) -> Iterator[list[Word]]:

@@ -28,9 +28,9 @@ def test_photos_as_people_save_them(apps):
     for name, found in zip(photos, apps.findings("classify", *photos), strict=True):
         chances = [each["probability"] for each in found]
         assert found[0]["name"] == Path(name).stem
-        assert (
-            len(found) == 5 and chances == sorted(chances, reverse=True) and 0.9 < sum(chances) < 1
-        )
+        assert len(found) == 5
+        assert chances == sorted(chances, reverse=True)
+        assert 0.9 < sum(chances) < 1
 
 
 def test_a_bad_file_does_not_stop_the_rest(apps):
@@ -38,7 +38,8 @@ def test_a_bad_file_does_not_stop_the_rest(apps):
     Image.new("RGB", (90, 90), "red").save("good.png")
     Path("cut.png").write_bytes(Path("good.png").read_bytes()[:60])
     status, printed, errors = apps.run("classify", "cut.png", "none.jpg", "good.png")
-    assert status == 1 and printed.splitlines()[1].endswith("%  red")
+    assert status == 1
+    assert printed.splitlines()[1].endswith("%  red")
     assert [line.split(": ")[2] for line in errors.splitlines()] == ["cut.png", "none.jpg"]
 
 
@@ -63,7 +64,8 @@ def test_digits_are_learned_and_read(apps, form):
         images[number].save(f"data/{label}/{number}.png")
     apps("prepare", "digits", "--source", "data")
     scores = apps.json("score", "digits", "data")
-    assert scores["digits"] == 60 and scores["accuracy"] > 0.9
+    assert scores["digits"] == 60
+    assert scores["accuracy"] > 0.9
 
     drawn(7, 300, ink=60, paper=200).save("pen.jpg")
     (exif := Image.Exif())[TURNED] = 6
@@ -97,8 +99,11 @@ def test_faces_in_a_group_a_stranger_and_none(apps, data):
 
     asking = ("faces", "--people", "people", "--similarity", 0.75)
     faces, nobody = apps.findings(*asking, "group.jpg", "people/Zoë/wall.png")
-    assert [face["name"] for face in faces] == ["Ann Lee", None, "Zoë"] and nobody == []
+    assert [face["name"] for face in faces] == ["Ann Lee", None, "Zoë"]
+    assert nobody == []
     left, top, width, height = faces[1]["box"]
-    assert abs(left + width / 2 - 792) < 20 and abs(top + height / 2 - 222) < 30
+    assert abs(left + width / 2 - 792) < 20
+    assert abs(top + height / 2 - 222) < 30
     _, printed, errors = apps.run(*asking, "people/Zoë/wall.png")
-    assert printed == "no face\n" and "wall.png: no face is found" in errors
+    assert printed == "no face\n"
+    assert "wall.png: no face is found" in errors

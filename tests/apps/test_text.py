@@ -41,7 +41,8 @@ def test_viterbi_finds_the_best_of_all_paths():
 
 def test_chunks_of_a_tree(tmp_path):
     (tmp_path / "a.mrg").write_text(
-        """( (S (NP-SBJ (NP (NNP Ann) (POS 's)) (ADJP (RB very) (JJ old)) (NN cat) (CC and) (NN dog))
+        """( (S (NP-SBJ (NP (NNP Ann) (POS 's)) (ADJP (RB very) (JJ old))
+          (NN cat) (CC and) (NN dog))
         (VP (MD will) (ADVP (RB soon)) (VP (VB give) (PRT (RP up)) (NP (-NONE- *))
           (PP (IN for) (NP (QP (IN about) (CD 3)) (NNS days)))
           (SBAR (IN if) (S (NP (PRP it)) (VP (VBZ is) (ADJP-PRD (JJ cold))))))) (. .)) )"""

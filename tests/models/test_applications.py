@@ -52,5 +52,6 @@ def test_speech_is_what_the_source_model_hears_at_any_length(apps, data):
     soundfile.write("long.flac", np.stack([long, long / 2], 1), 44100)
     soundfile.write("hiss.wav", np.random.default_rng(0).normal(0, 0.01, 48000), 16000)
     (one,), (many,), hiss = apps.findings("speech", "one.wav", "long.flac", "hiss.wav")
-    assert one["text"] == expected.strip() and hiss == []
+    assert one["text"] == expected.strip()
+    assert hiss == []
     assert many["text"].count("turnips") == many["text"].count("belly") == 5

@@ -42,7 +42,8 @@ def test_a_token_guards_all_but_health(serve, protocol):
     Path("token").write_bytes(b"\xef\xbb\xbfsesame\r\n")
     server = serve("--token-file token", headers=BEARER)
     client = server.stock(protocol)
-    assert client.is_server_live() and client.is_server_ready()
+    assert client.is_server_live()
+    assert client.is_server_ready()
     for words in ("", "Bearer sesam", "Bearer sesame2", "Basic sesame"):
         headers = {"authorization": words}
         with pytest.raises(InferenceServerException, match="token"):

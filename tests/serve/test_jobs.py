@@ -45,7 +45,8 @@ def test_a_transform_is_that_of_the_command_line(tilewise, start):
     assert Image.open(result_of(server, job, "preview")).size == expected.shape[1::-1]
     assert server.end_of(job).items() >= {"progress": 1, "files": ["result", "preview"]}.items()
     server.send(f"{JOBS}/{job}", method="DELETE").answer()
-    assert server.get(JOBS) == {"jobs": []} and not any(Path("root/.tilewise-jobs").iterdir())
+    assert server.get(JOBS) == {"jobs": []}
+    assert not any(Path("root/.tilewise-jobs").iterdir())
 
 
 def test_inference_with_outlines_and_into_a_folder(start):
@@ -139,7 +140,8 @@ def test_a_record_of_a_later_version_is_left_alone(start):
     record.parent.mkdir(parents=True)
     record.write_text(text := json.dumps({"version": 2, "state": "queued", "request": COPY}))
     server = start()
-    assert server.get(JOBS) == {"jobs": []} and "later" in server.log()
+    assert server.get(JOBS) == {"jobs": []}
+    assert "later" in server.log()
     assert record.read_text() == text
 
 
@@ -172,7 +174,8 @@ def ome_parts(place):
         xml = (
             f'<OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06" UUID="{own}"><Image>'
             '<Pixels DimensionOrder="XYZCT" Type="uint8" SizeX="84" SizeY="60" SizeZ="1" SizeC="1"'
-            f' SizeT="1"><TiffData><UUID FileName="{name}">b</UUID></TiffData></Pixels></Image></OME>'
+            f' SizeT="1"><TiffData><UUID FileName="{name}">b</UUID></TiffData></Pixels>'
+            "</Image></OME>"
         )
         tifffile.imwrite(path, IMAGE[..., 0], description=xml, metadata=None)
 
@@ -223,7 +226,8 @@ def test_a_file_cannot_refer_to_one_outside_the_root(tilewise, start, write):
     tilewise(f"transform root/{name} readable.npy")
     server = start()
     job = server.end_of(server.submit(COPY | {"input": name}))
-    assert job["state"] == "failed" and "outside the data root" in job["error"]
+    assert job["state"] == "failed"
+    assert "outside the data root" in job["error"]
 
 
 def test_a_vendors_index_cannot_name_a_file_outside_the_root(start):

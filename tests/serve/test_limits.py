@@ -103,7 +103,8 @@ def test_damaged_requests_are_answered_or_refused(twice):
 
 def test_a_body_that_claims_over_2_gib_is_refused_before_it_is_sent(twice):
     reply = exchange(twice("--memory 2G"), POST + b"Content-Length: 2147483649\r\n\r\n")
-    assert reply.startswith("HTTP/1.1 413") and "limit of 64 MiB" in reply
+    assert reply.startswith("HTTP/1.1 413")
+    assert "limit of 64 MiB" in reply
 
 
 def test_limits_hold_for_chunked_and_decompressed_bodies_and_for_headers(twice):
@@ -159,7 +160,8 @@ def test_the_queue_has_a_length_and_a_timeout_and_work_stops_when_its_caller_lea
     leaves, stays = (server.infer("count", patient, x=x) for x in (FOR_EVER, np.array(4)))
     server.wait_for("count", queued=2)
     refused = server.infer("count", x=np.array(1))
-    assert "2 requests are waiting" in refused.refusal(429) and refused.headers["retry-after"]
+    assert "2 requests are waiting" in refused.refusal(429)
+    assert refused.headers["retry-after"]
     leaves.close()
     server.wait_for("count", queued=1, running=1)
     long.close()
@@ -176,11 +178,10 @@ def test_large_requests_from_many_stay_within_the_budget(serve, protocol):
         try:
             return (client.infer("same", client.inputs(x=x)).as_numpy("y") == x).all()
         except InferenceServerException as error:
-            assert error.status() in ("503", "StatusCode.UNAVAILABLE"), error
-            return None
+            return error.status()
 
     with ThreadPoolExecutor(24) as pool:
-        assert set(pool.map(is_answered, range(72))) - {None} == {True}
+        assert set(pool.map(is_answered, range(72))) - {"503", "StatusCode.UNAVAILABLE"} == {True}
     until(lambda: server.status()["memory"]["pools"][0]["used_bytes"] < 4 << 20)
 
 

@@ -78,7 +78,8 @@ def test_the_status_page(serve, page, monkeypatch):
     running.get_by_role("button", name="Cancel").click()
     expect(running).to_contain_text("cancelled")
     assert server.end_of(long)["state"] == "cancelled"
-    assert page.evaluate("[window.ran, document.images.length]") == [None, 1] and not errors
+    assert page.evaluate("[window.ran, document.images.length]") == [None, 1]
+    assert not errors
 
 
 @pytest.mark.parametrize("flags", ["", "--send-json"])

@@ -108,12 +108,17 @@ def test_new_versions_drop_no_request(serve):
             for factor, version in [(2, 2), (3, 2), (4, 3), (5, 3)]:
                 store(scaled(factor), f"m/{version}/model.onnx")
                 server.load("m").answer()
-                until(lambda k=factor: all(k in s or c.done() for s, c in zip(seen, callers)))
+                until(
+                    lambda k=factor: all(
+                        k in s or c.done() for s, c in zip(seen, callers, strict=True)
+                    )
+                )
         finally:
             done.set()
     for caller, factors in zip(callers, seen, strict=True):
         caller.result()
-        assert factors == sorted(factors) and factors[-1] == 5
+        assert factors == sorted(factors)
+        assert factors[-1] == 5
 
 
 def test_a_version_that_is_replaced_answers_what_it_accepted(serve):
@@ -175,11 +180,10 @@ def test_copying_new_weights_over_a_model_changes_nothing_until_it_is_loaded(ser
 
 
 def test_constants_that_a_model_computes_count_against_the_budget(serve):
-    huge = "z = ConstantOfShape(sides) t = Trilu(z) m = ReduceSum(t) y = Add(x, m)"
-    store(
-        f"m (float[n, 3] x) => (float[n, 3] y) <int64[2] sides = {{9000, 9000}}> {{ {huge} }}",
-        "m.onnx",
-    )
+    huge = """m (float[n, 3] x) => (float[n, 3] y) <int64[2] sides = {9000, 9000}> {
+        z = ConstantOfShape(sides) t = Trilu(z) m = ReduceSum(t) y = Add(x, m)
+    }"""
+    store(huge, "m.onnx")
     assert "--memory" in serve("--memory 200M --threads 2").infer("m", x=X).refusal(503)
 
 
@@ -197,7 +201,8 @@ def test_models_come_and_go_within_the_budget(serve):
     for number in range(1, 8):
         shutil.copy("models/m0.onnx", f"models/m{number}.onnx")
     server = serve("--memory 256M --threads 2 --engine onnxruntime")
-    assert server.status("m0")["ready"] and "--memory" in server.status("m7")["reason"]
+    assert server.status("m0")["ready"]
+    assert "--memory" in server.status("m7")["reason"]
     advised = server.status("m7")["reason"].split("--memory ")[1]
     assert (
         serve("--threads 2 --engine onnxruntime --memory", advised).opening["models"]

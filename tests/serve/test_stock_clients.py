@@ -27,11 +27,15 @@ def test_health_and_metadata(serve, protocol):
     store(PAIR, "pair/1/model.onnx", "max_batch_size: 8 instance_group [{ count: 2 }]")
     store(PAIR, "pair/7/model.onnx")
     client = serve().stock(protocol)
-    assert client.is_server_live() and client.is_server_ready()
-    assert client.is_model_ready("pair") and client.is_model_ready("pair", "1")
-    assert not client.is_model_ready("pair", "2") and not client.is_model_ready("other")
+    assert client.is_server_live()
+    assert client.is_server_ready()
+    assert client.is_model_ready("pair")
+    assert client.is_model_ready("pair", "1")
+    assert not client.is_model_ready("pair", "2")
+    assert not client.is_model_ready("other")
     server = client.ask("server_metadata")
-    assert server["name"] == "tilewise" and "binary_tensor_data" in server["extensions"]
+    assert server["name"] == "tilewise"
+    assert "binary_tensor_data" in server["extensions"]
     model = client.ask("model_metadata", "pair")
     assert (model["name"], model["versions"]) == ("pair", ["1", "7"])
     ports = [(p["name"], p["datatype"], numbers(p["shape"])) for p in model["outputs"]]
@@ -68,7 +72,8 @@ def test_json_tensors_beside_binary_ones(serve):
     inputs = client.inputs(a=X, b=X / 3)
     inputs[1].set_data_from_numpy(X / 3, binary_data=False)
     result = client.infer("pair", inputs, outputs=[wanted("product", False), wanted("total")])
-    assert "data" in result.get_output("product") and "data" not in result.get_output("total")
+    assert "data" in result.get_output("product")
+    assert "data" not in result.get_output("total")
     assert (result.as_numpy("product") == X * (X / 3)).all()
     assert (result.as_numpy("total") == X + X / 3).all()
     words = np.array([['"]},\\', "日本"]], object)
@@ -165,7 +170,8 @@ def test_errors_are_the_clients_own_exceptions(serve, protocol):
     ]:
         with pytest.raises(InferenceServerException) as caught:
             client.infer(model, client.inputs(**inputs))
-        assert status in caught.value.status() and words in caught.value.message()
+        assert status in caught.value.status()
+        assert words in caught.value.message()
 
 
 def test_a_timeout_in_the_queue(serve, protocol):
