@@ -18,24 +18,27 @@ constexpr int kBottom = kHeight - 60;
 constexpr int kMostTicks = 8;
 constexpr const char* kLineColours[] = {"#1f6fb2", "#d9662b", "#2e8b57", "#7b4fa6"};
 
-// From the power of two at or below the least value to the one above the most.
+// From the power at or below the least value to the one above the most.
 struct Axis {
-  Axis(double least, double most, int from_pixel, int to_pixel)
-      : low(static_cast<int>(std::floor(std::log2(least)))),
-        high(static_cast<int>(std::floor(std::log2(most))) + 1),
+  Axis(int of_ticks, double least, double most, int from_pixel, int to_pixel)
+      : base(of_ticks),
+        low(static_cast<int>(std::floor(power_of(least)))),
+        high(static_cast<int>(std::floor(power_of(most))) + 1),
         from(from_pixel),
         to(to_pixel) {}
 
+  double power_of(double value) const { return std::log2(value) / std::log2(base); }
   std::string at(double value) const {
-    return fixed(std::lerp(from, to, (std::log2(value) - low) / (high - low)), 1);
+    return fixed(std::lerp(from, to, (power_of(value) - low) / (high - low)), 1);
   }
   std::vector<double> ticks() const {
     std::vector<double> values;
     for (int power = low; power <= high; power += (high - low) / kMostTicks + 1)
-      values.push_back(std::ldexp(1, power));
+      values.push_back(std::pow(base, power));
     return values;
   }
 
+  int base;
   int low;
   int high;
   double from;
@@ -60,9 +63,9 @@ std::string drawing_of(const Chart& chart) {
   if (all.empty()) all.push_back({1, 1});
   const auto [left, right] = std::ranges::minmax(all, {}, &Chart::Point::x);
   const auto [low, high] = std::ranges::minmax(all, {}, &Chart::Point::y);
-  constexpr double kJustBelow = 1 - 1e-9;  // So that a power of two may end the axis.
-  const Axis x(left.x, std::max(right.x * kJustBelow, left.x), kLeft, kRight);
-  const Axis y(low.y, high.y, kBottom, kTop);
+  constexpr double kJustBelow = 1 - 1e-9;  // So that a tick may end the axis.
+  const Axis x(chart.base, left.x, std::max(right.x * kJustBelow, left.x), kLeft, kRight);
+  const Axis y(chart.base, low.y, high.y, kBottom, kTop);
   std::string svg;
   for (const double value : x.ticks()) {
     svg += text(R"(<path d="M{} {}V{}" stroke="#ddd"/>)", x.at(value), kTop, kBottom);

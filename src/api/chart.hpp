@@ -29,6 +29,7 @@ struct Chart {
   std::function<std::string(double)> y_text;
   std::vector<Line> lines;
   std::optional<Point> marked;
+  int base = 2;  ///< Ticks are its powers.
 };
 
 /// An SVG file, which is claimed before the work that it shows. With no path it does nothing.

@@ -123,6 +123,7 @@ class Study {
                          Chart{"Watts", kAxis, short_text, short_text}};
     const std::array shown = {&Design::total, &Design::watts};
     for (size_t c = 0; c < charts.size(); ++c) {
+      charts[c].base = 10;
       for (int d = 0; d < std::ssize(designs_); ++d) {
         Chart::Line& line = charts[c].lines.emplace_back(
             Chart::Line{std::string(designs_[d].title), {}, d, (designs_[d].*shown[c]).is_assumed});

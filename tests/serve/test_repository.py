@@ -190,7 +190,8 @@ def test_constants_that_a_model_computes_count_against_the_budget(serve):
 def test_a_resized_table_of_positions_as_vision_transformers_have(serve):
     nodes = """t = Transpose<perm = [0, 3, 1, 2]>(table) r = Resize<mode = "cubic">(t, , , sides)
         p = Transpose<perm = [0, 2, 3, 1]>(r) y = Add(x, p)"""
-    constants = f"float[1, 4, 4, 2] table = {{{str(list(range(32)))[1:-1]}}}, int64[4] sides = {{1, 2, 3, 3}}"
+    table = ", ".join(map(str, range(32)))
+    constants = f"float[1, 4, 4, 2] table = {{{table}}}, int64[4] sides = {{1, 2, 3, 3}}"
     store(f"m (float[n, 3, 3, 2] x) => (float[n, 3, 3, 2] y) <{constants}> {{ {nodes} }}", "m.onnx")
     x = np.ones((1, 3, 3, 2), np.float32)
     assert_exact(serve().infer("m", x=x).output(), alone("m.onnx", x=x))
