@@ -10,8 +10,10 @@ def main() -> int:
         return run(sys.argv[1:])
     except ModuleNotFoundError as error:
         advice = f"{error.name} is missing; run: pip install 'tilewise[apps]'"
-        print(f"tilewise-apps: error: {advice}", file=sys.stderr)
-        return 1
+    except KeyboardInterrupt:
+        advice = "interrupted"
+    print(f"tilewise-apps: error: {advice}", file=sys.stderr)
+    return 1
 
 
 if __name__ == "__main__":

@@ -18,6 +18,8 @@ class Workbench:
     source: str | None
     """The user's own model or training data."""
     detector: Path | None
+    flags: tuple[object, ...]
+    """The resources, as `tilewise` takes them."""
     serve_needs: Callable[[], AbstractContextManager[Service]]
 
 
@@ -29,6 +31,8 @@ class Application(ABC):
     needs: ClassVar[tuple[type["Application"], ...]] = ()
     takes: ClassVar[str]
     """TEXT, or a kind of file."""
+    is_timed_whole: ClassVar[bool] = True
+    """Its models do as much work for random values as for real ones."""
     source_help: ClassVar[str]
     score_help: ClassVar[str]
 

@@ -5,11 +5,12 @@ those, as a client in Python would take more of the machine than the small model
 """
 
 import json
-import math
+import os
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -48,6 +49,7 @@ class Query:
     requests: list[Request]
     client_seconds: float
     """Of a core, for all that the application does itself."""
+    seconds: float
 
 
 class Recorder(Service):
@@ -67,11 +69,13 @@ def observed(kind: Kind, service: Service) -> Query:
         recorder.requests.clear()
         ask()
         requests, count = list(recorder.requests), 0
-        start, end = time.thread_time(), time.monotonic() + SECONDS_ON_THE_CLIENT
-        while count == 0 or time.monotonic() < end:
+        worked, start = time.thread_time(), time.monotonic()
+        while count == 0 or time.monotonic() < start + SECONDS_ON_THE_CLIENT:
             ask()
             count += 1
-        return Query(requests, (time.thread_time() - start) / count)
+        return Query(
+            requests, (time.thread_time() - worked) / count, (time.monotonic() - start) / count
+        )
 
 
 def configs_for(
@@ -90,7 +94,7 @@ def load(service: Service, requests: Sequence[Request], clients: int, seconds: f
     flags += [f"--concurrency={clients}", f"--seconds={seconds}"]
     models = [request.model for request in requests]
     trial: Record = tilewise("load", service.url, *models, *flags, token=service.token)["trials"][0]
-    if trial["refused"] or not trial["per_second"]:
+    if trial["refused"] or trial["failed"] or not trial["per_second"]:
         raise Problem(f"the server did not keep up with {clients} clients; raise --memory")
     return trial
 
@@ -109,7 +113,12 @@ def summary_of(trial: Record, queries: Sequence[Query]) -> Record:
         key: max(sum(part[key] for part in own) for own in by_query)
         for key in ("p50_seconds", "p99_seconds")
     }
-    return {"per_second": trial["per_second"] * len(queries) / len(trial["models"]), **latencies}
+    share = len(queries) / len(trial["models"])
+    return {
+        "per_second": trial["per_second"] * share,
+        "queries": round(trial["answered"] * share),
+        **latencies,
+    }
 
 
 def measure(
@@ -121,12 +130,12 @@ def measure(
 ) -> Record:
     requests = [request for query in queries.values() for request in query.requests]
     trials: list[Record] = []
-    sizes = sorted(
-        (batch * count, batch, count) for batch in grid.batches for count in grid.instances
-    )
-    for clients, batch, instances in sizes:
-        rate = max((trial["per_second"] for trial in trials), default=math.inf)
-        if (round_seconds := clients * len(queries) / rate) > LONGEST_ROUND:
+    rate = len(queries) / sum(query.seconds for query in queries.values())
+    for batch, instances in product(grid.batches, grid.instances):
+        clients = batch * max(grid.instances)
+        if (
+            round_seconds := clients * len(queries) / rate
+        ) > LONGEST_ROUND and batch > grid.batches[0]:
             note(f"{name}: {clients} clients would wait over {LONGEST_ROUND} s, and are left out")
             break
         with folder.serve(queries, configs_for(requests, joins, batch, instances)) as service:
@@ -135,6 +144,7 @@ def measure(
             )
             trial = {"batch": batch, "instances": instances, "mean_batch": mean_batch(service)}
         trials.append(trial := trial | summary_of(found, list(queries.values())))
+        rate = max(rate, trial["per_second"])
         times = (f"{1000 * trial[key]:.1f}" for key in ("p50_seconds", "p99_seconds"))
         figures = f"{trial['mean_batch']:.1f}", f"{trial['per_second']:.1f}", *times
         print(ROW.format(name, batch, instances, *figures), flush=True)
@@ -144,8 +154,17 @@ def measure(
             key: sum(part[key] for part in found["models"]) / len(queries)
             for key in ("request_bytes", "response_bytes")
         },
+        "partial": not all(kind.is_timed_whole for kind in queries),
         "trials": trials,
     }
+
+
+def save(workloads: Record, opening: Record, path: Path) -> None:
+    threads = min(opening["threads"], len(os.sched_getaffinity(0)))
+    measured = {"version": FORMAT_VERSION, "threads": threads, "devices": opening["devices"]}
+    partial = path.with_suffix(".partial")
+    partial.write_text(json.dumps(measured | {"workloads": workloads}, indent=2) + "\n")
+    partial.replace(path)
 
 
 def run_benchmark(
@@ -164,16 +183,10 @@ def run_benchmark(
             "Workload", "Batch", "Instances", "Mean batch", "Queries a second", "p50, ms", "p99, ms"
         )
     )
-    measured = {
-        "version": FORMAT_VERSION,
-        "workloads": {
-            name: measure(folder, name, {kind: queries[kind] for kind in kinds}, joins, grid)
-            for name, kinds in workloads.items()
-        },
-        **{key: folder.opening[key] for key in ("threads", "devices")},
-    }
-    (partial := output / "measured.json.partial").write_text(json.dumps(measured, indent=2) + "\n")
-    partial.replace(output / "measured.json")
+    measured = {}
+    for name, kinds in workloads.items():
+        measured[name] = measure(folder, name, {kind: queries[kind] for kind in kinds}, joins, grid)
+        save(measured, folder.opening, output / "measured.json")
     if not (prices := output / "prices.toml").exists():
         prices.write_bytes(files("tilewise_apps").joinpath("prices.toml").read_bytes())
     print(

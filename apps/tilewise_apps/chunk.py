@@ -3,7 +3,7 @@ from itertools import tee
 from pathlib import Path
 
 from tilewise_apps.application import Workbench
-from tilewise_apps.basics import Problem, Record
+from tilewise_apps.basics import Problem, Record, fingerprint
 from tilewise_apps.corpora import Sentence, chunked, read_trees
 from tilewise_apps.downloads import download
 from tilewise_apps.service import Service
@@ -25,14 +25,19 @@ GUM = (
 HELD_OUT_PART = 5
 
 
-def read_part(folder: Path, is_held_out: bool) -> list[Sentence]:
-    """Every fifth file is held out."""
+def files_in(folder: Path) -> list[Path]:
     files = sorted(p for p in folder.iterdir() if p.suffix in (".ptb", ".mrg") and p.name[0] != ".")
-    files = [p for i, p in enumerate(files, 1) if (i % HELD_OUT_PART == 0) == is_held_out]
-    sentences = [chunked(tree) for file in files for tree in read_trees(file)]
-    if not (sentences := [sentence for sentence in sentences if sentence.words]):
-        raise Problem(f"{folder}: it has too few trees; give five or more .ptb or .mrg files")
-    return sentences
+    if not files:
+        raise Problem(f"{folder}: it has no trees; give .ptb or .mrg files")
+    return files
+
+
+def sentences_in(files: Iterable[Path]) -> list[Sentence]:
+    return [each for file in files for each in map(chunked, read_trees(file)) if each.words]
+
+
+def fingerprint_of(sentence: Sentence) -> str:
+    return fingerprint(" ".join(sentence.words).encode())
 
 
 def with_parts_of_speech(tagger: Tag, sentences: Iterable[Sequence[str]]) -> Iterator[Features]:
@@ -48,7 +53,7 @@ class Chunk(TextApplication):
     models = ("chunk",)
     needs = (Tag,)
     source_help = "a folder of Penn-style trees, in .ptb or .mrg files"
-    score_help = "the same folder, whose every fifth file was held out"
+    score_help = "such a folder, less the sentences that were trained on"
 
     def __init__(self, service: Service) -> None:
         super().__init__(service)
@@ -60,17 +65,26 @@ class Chunk(TextApplication):
     def prepare(cls, bench: Workbench) -> Record:
         from tilewise_apps.word_window_training import train
 
-        sentences = read_part(Path(bench.source or download(*GUM, bench.folder, "--source")), False)
+        files = files_in(Path(bench.source or download(*GUM, bench.folder, "--source")))
+        sentences = sentences_in(file for i, file in enumerate(files, 1) if i % HELD_OUT_PART)
         with bench.serve_needs() as service:
             tagger = Tag(service)
             features = list(with_parts_of_speech(tagger, (each.words for each in sentences)))
         about = train(features, [each.tags for each in sentences], bench.folder / "chunk.onnx")
-        return about | {"parts_of_speech": tagger.about["tags"]}
+        return about | {
+            "parts_of_speech": tagger.about["tags"],
+            "trained_on": list(map(fingerprint_of, sentences)),
+        }
 
     def tags_of(self, sentences: Iterable[Sequence[str]]) -> Iterator[list[str]]:
         return self.network.tags_of(with_parts_of_speech(self.tagger, sentences))
 
     def score(self, data: Path) -> dict[str, float]:
-        sentences = read_part(data, True)
+        seen = set(self.about["trained_on"])
+        sentences = [
+            each for each in sentences_in(files_in(data)) if fingerprint_of(each) not in seen
+        ]
+        if not sentences:
+            raise Problem(f"{data}: chunk was trained on all of these; give other trees")
         found = list(self.tags_of(sentence.words for sentence in sentences))
         return span_scores([sentence.tags for sentence in sentences], found)

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 import regex
 
 from tilewise_apps.application import Application
-from tilewise_apps.basics import Problem, Record, note
+from tilewise_apps.basics import Problem, Record, note, printable
 from tilewise_apps.catalogue import APPLICATIONS, WORKLOADS
 from tilewise_apps.faces import Faces
 from tilewise_apps.model_folder import ModelFolder, default_folder
@@ -49,9 +49,8 @@ def opened(given: Given) -> Iterator[Application]:
 
 
 def show(words: str) -> None:
-    """A user's text cannot steer the terminal."""
     if words:
-        print(regex.sub(r"[^\P{Cc}\n\t]|\p{Cs}", "\ufffd", words), flush=True)
+        print(printable(words, sys.stdout), flush=True)
 
 
 def show_json(record: Record) -> None:
@@ -199,6 +198,4 @@ def run(arguments: list[str]) -> int:
         note(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
     except Problem as problem:
         note(f"error: {problem}")
-    except KeyboardInterrupt:
-        note("error: interrupted")
     return 1

@@ -29,9 +29,11 @@ def read_columns(path: Path) -> list[Sentence]:
         columns = line.split("\t") if is_conllu else line.split()
         if not line.strip() or columns[0] == "-DOCSTART-":
             sentences.append(Sentence())
-        elif is_conllu and re.match(r"#|\d+[-.]", line):  # These lines are no words.
+        elif re.match(r"#|\d+[-.]" if is_conllu else r"# \S+ =", line):  # These are no words.
             continue
-        elif len(columns) < (CONLLU_COLUMNS if is_conllu else 2):
+        elif len(columns) < (CONLLU_COLUMNS if is_conllu else 2) or not re.fullmatch(
+            r"[^/]*[^/_]", columns[3 if is_conllu else -1]
+        ):
             raise Problem(
                 f"{path}, line {number}: give CoNLL-U, or a word and its tag on each line"
             )

@@ -7,9 +7,10 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from tilewise_apps.application import Application, Workbench
-from tilewise_apps.basics import Array, Problem, Record, blaming
+from tilewise_apps.basics import Array, Problem, Record, blaming, fingerprint
 from tilewise_apps.downloads import download
-from tilewise_apps.photos import open_photo, photos_by_name
+from tilewise_apps.ink import SIDE, as_in_mnist, ink_of
+from tilewise_apps.photos import photos_by_name
 from tilewise_apps.program import tilewise
 
 MNIST = (
@@ -17,11 +18,6 @@ MNIST = (
     "283b387221ab46655e600cfcc25d843bb14292b9",
     ["t10k-images-idx3-ubyte.gz", "t10k-labels-idx1-ubyte.gz"],
 )
-SIDE, INKED_SIDE = 28, 20
-FAINTEST_INK = 24
-"""Grey levels from the paper."""
-PAPER_SHARE = 0.25
-"""Of the strongest ink. Fainter marks are shading."""
 HELD_OUT_PART = 5
 CONFIG = """
 output = "run"
@@ -46,23 +42,6 @@ MOVES = """step = [
     {name = "zoom", factor = [[0.85, 1.1], [0.9, 1.1]]},
     {name = "shift", offset = [-1.5, 1.5]},
 ]"""
-
-
-def as_in_mnist(grey: Array) -> Array:
-    """Ink from 0 to 1, fitted to 20 pixels, about its centre of mass. All 0 if there is none."""
-    paper = np.median(np.concatenate([grey[0], grey[-1], grey[:, 0], grey[:, -1]]))
-    ink = grey.astype(np.float32) - np.float32(paper)
-    ink *= 1 if ink.max() > -ink.min() else -1
-    if ink.max() < FAINTEST_INK:
-        return np.zeros((SIDE, SIDE), np.float32)
-    marks = Image.fromarray(np.where(ink > PAPER_SHARE * ink.max(), ink, 0))
-    marks = marks.crop(marks.getbbox())
-    width, height = (max(round(side * INKED_SIDE / max(marks.size)), 1) for side in marks.size)
-    ink = np.asarray(marks.resize((width, height), Image.Resampling.BILINEAR))
-    left, top = (np.average(range(len(sums)), weights=sums) for sums in (ink.sum(0), ink.sum(1)))
-    field = Image.new("F", (SIDE, SIDE))
-    field.paste(Image.fromarray(ink / ink.max()), (round(SIDE / 2 - left), round(SIDE / 2 - top)))
-    return np.asarray(field)
 
 
 def read_idx(path: Path) -> Array:
@@ -92,16 +71,6 @@ def read_examples(folder: Path) -> tuple[Array, Array]:
     return np.array([ink for ink, _ in pairs]), np.array([label for _, label in pairs])
 
 
-def ink_of(path: Path) -> Array:
-    return as_in_mnist(np.asarray(open_photo(path).convert("L")))
-
-
-def count_to_train_on(labels: Array) -> int:
-    if len(labels) < HELD_OUT_PART:
-        raise Problem(f"there are {len(labels)} digits; give {HELD_OUT_PART} or more")
-    return len(labels) - len(labels) // HELD_OUT_PART
-
-
 class Digits(Application):
     """Read one handwritten digit"""
 
@@ -109,20 +78,20 @@ class Digits(Application):
     models = ("digits",)
     takes = "IMAGE"
     source_help = "a folder with MNIST's IDX files, or with a folder of images for each digit"
-    score_help = "the same folder, whose last fifth was held out"
+    score_help = "such a folder, less the images that were trained on"
 
     @classmethod
     def prepare(cls, bench: Workbench) -> Record:
         folder = bench.folder
         images, labels = read_examples(Path(bench.source or download(*MNIST, folder, "--source")))
-        count = count_to_train_on(labels)
+        count = len(labels) - len(labels) // HELD_OUT_PART
         np.save(folder / "images.npy", images[:count])
         np.save(folder / "labels.npy", labels[:count])
         (folder / "moves.toml").write_text(MOVES)
         (folder / "digits.toml").write_text(CONFIG)
-        tilewise("train", folder / "digits.toml")
+        tilewise("train", folder / "digits.toml", *bench.flags)
         (folder / "run" / "model.onnx").rename(folder / "digits.onnx")
-        return {}
+        return {"trained_on": [fingerprint(image.tobytes()) for image in images[:count]]}
 
     def chances(self, images: Array) -> Array:
         at_once = 64
@@ -144,8 +113,10 @@ class Digits(Application):
 
     def score(self, data: Path) -> dict[str, float]:
         images, labels = read_examples(data)
-        first = count_to_train_on(labels)
-        are_right = self.chances(images[first:]).argmax(1) == labels[first:]
+        seen = set(self.about["trained_on"])
+        if not any(are_new := [fingerprint(image.tobytes()) not in seen for image in images]):
+            raise Problem(f"{data}: digits was trained on all of these; give other images")
+        are_right = self.chances(images[are_new]).argmax(1) == labels[are_new]
         return {"digits": len(are_right), "accuracy": float(are_right.mean())}
 
     def usual_query(self, folder: Path) -> Callable[[], object]:

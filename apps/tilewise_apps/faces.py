@@ -9,7 +9,7 @@ from tilewise_apps.application import Application, Workbench
 from tilewise_apps.basics import Array, Problem, Record, blaming, note
 from tilewise_apps.downloads import download, pretrained
 from tilewise_apps.face_finder import FACE_SIDE, USUAL_LANDMARKS, Face, aligned, find_faces
-from tilewise_apps.gallery import Gallery, unit
+from tilewise_apps.gallery import Gallery, least_similarity, unit
 from tilewise_apps.photos import open_photo, photos_by_name, usual_photo
 
 DEFAULT_MODEL = "facebook/dinov2-small"
@@ -20,8 +20,8 @@ YUNET = (
     [f"onnx/{YUNET_FILE}"],
 )
 ENCODED_SIDE = 168
-LEAST_SIMILARITY = 0.965
-LEAST_FOR_FACE_MODELS = 0.4
+LEAST_SIMILARITY, LEAST_FOR_FACE_MODELS = 0.915, 0.4
+"""For people who have only one photo each."""
 ENROLLED_FOR_SCORE = 5
 
 
@@ -99,7 +99,6 @@ class Faces(Application):
         return self.embed(photo, [largest.landmarks])[0] if largest else None
 
     def enrol(self, people: Mapping[str, Sequence[Path]], least: float | None = None) -> None:
-        self.least = self.about["least_similarity"] if least is None else least
         self.known: dict[str, Array] = {}
         for name, paths in people.items():
             portraits = {path: self.portrait(path) for path in paths}
@@ -110,6 +109,8 @@ class Faces(Application):
         if not self.known:
             raise Problem("no face is found in any photo of the people to enrol")
         self.gallery = Gallery(self.known)
+        usual = least_similarity(self.known) or self.about["least_similarity"]
+        self.least = usual if least is None else least
 
     def match(self, gallery: Gallery, vector: Array) -> tuple[str | None, float]:
         name, similarity = gallery.nearest(vector)

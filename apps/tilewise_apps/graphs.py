@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 from onnx import numpy_helper, parser
 
-from tilewise_apps.basics import Array
+from tilewise_apps.basics import Array, blaming
 
 
 def write_graph(text: str, path: Path, **constants: Array) -> None:
@@ -43,7 +43,11 @@ def export(
         dict.fromkeys(range(x.ndim)[:free_sides], torch.export.Dim.AUTO) for x in examples.values()
     ]
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
+    with (
+        blaming(type(module).__name__, "choose another model", torch.onnx.OnnxExporterError),
+        warnings.catch_warnings(action="ignore"),
+        contextlib.redirect_stdout(io.StringIO()),
+    ):
         torch.onnx.export(
             Whole().eval(),
             tuple(examples.values()),

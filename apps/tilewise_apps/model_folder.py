@@ -61,7 +61,9 @@ class ModelFolder:
         note(f"preparing {kind.name} in {self.path}")
         self.path.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".preparing-", dir=self.path) as name:
-            bench = Workbench(Path(name), source, detector, lambda: self.serve(kind.needs))
+            bench = Workbench(
+                Path(name), source, detector, self.flags, lambda: self.serve(kind.needs)
+            )
             files = [bench.folder / f"{model}.onnx" for model in own_models(kind)]
             write_about(kind.prepare(bench), files[-1])
             with (self.path / ".lock").open("w") as lock:

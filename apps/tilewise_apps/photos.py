@@ -6,14 +6,14 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
-from tilewise_apps.basics import Problem, blaming
+from tilewise_apps.basics import Problem, blaming, note
 
 
-def open_photo(path: Path) -> Image.Image:
-    """Upright, in 8-bit RGB, and on white where it is transparent."""
-    errors = OSError, ValueError, SyntaxError, Image.DecompressionBombError
+def open_photo(path: Path, ground: str = "white") -> Image.Image:
+    """Upright, in 8-bit RGB, and on the ground where it is transparent."""
     with (
-        blaming(path, "give a picture, such as a JPEG or PNG", *errors),
+        blaming(path, "give a picture, such as a JPEG or PNG", OSError, ValueError, SyntaxError),
+        blaming(path, "scale it down with `tilewise transform`", Image.DecompressionBombError),
         warnings.catch_warnings(action="ignore"),
         Image.open(path) as opened,
     ):
@@ -22,8 +22,9 @@ def open_photo(path: Path) -> Image.Image:
             values = np.nan_to_num(np.asarray(photo, np.float32)).clip(0)
             photo = Image.fromarray((values * (255 / (values.max() or 1))).astype(np.uint8))
         if photo.has_transparency_data:
-            white = Image.new("RGBA", photo.size, "white")
-            photo = Image.alpha_composite(white, photo.convert("RGBA"))
+            photo = Image.alpha_composite(
+                Image.new("RGBA", photo.size, ground), photo.convert("RGBA")
+            )
         return photo.convert("RGB")
 
 
@@ -39,6 +40,8 @@ def photos_by_name(folder: Path) -> dict[str, list[Path]]:
     own = sorted(path for path in folder.iterdir() if path.is_dir() and path.name[0] != ".")
     if not (found := {path.name: photos for path in own if (photos := photos_in(path))}):
         raise Problem(f"{folder}: it has no pictures; put them in a folder for each name")
+    for path in (path for path in own if path.name not in found):
+        note(f"{path}: it has no JPEG, PNG or like picture, and is left out")
     return found
 
 

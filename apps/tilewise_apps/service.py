@@ -19,6 +19,7 @@ from tilewise_apps.basics import Array, Problem, Record, blaming
 ABOUT_VERSION = 1
 AT_ONCE = 8
 """Requests that are under way, which the server may join."""
+LONGEST_MESSAGE = 300
 SECONDS_TO_CONNECT = 10
 SECONDS_TO_ANSWER = 600
 
@@ -27,6 +28,7 @@ Tensors = dict[str, Array]
 
 class Service:
     def __init__(self, url: str, token: str) -> None:
+        gevent.get_hub().NOT_ERROR = (*gevent.hub.Hub.NOT_ERROR, KeyboardInterrupt)
         self.url, self.token = url, token
         self.headers = {"authorization": f"Bearer {token}"} if token else {}
         secure = {"ssl": True, "ssl_context_factory": default_context}
@@ -49,7 +51,10 @@ class Service:
             with blaming(self.url, "check that the server runs there", OSError, HTTPException):
                 yield
         except InferenceServerException as error:
-            raise Problem(f"{self.url}: {error.message()}") from error
+            words = " ".join(str(error.message()).split())[:LONGEST_MESSAGE]
+            raise Problem(f"{self.url}: {words}") from error
+        except (ValueError, KeyError, TypeError) as error:
+            raise Problem(f"{self.url}: this is no inference server; check the address") from error
 
     def about(self, application: str) -> Record:
         """Names, vocabularies and the like. They are a model's output, so any client gets them."""
@@ -60,8 +65,8 @@ class Service:
                     f"{self.url} lacks the models of {application}; run `tilewise-apps prepare "
                     f"{application} --models FOLDER` there, and serve that folder"
                 )
-        output = self.call(f"{application}-about", index=np.zeros(1, np.int64))["about"]
-        about: Record = json.loads(output[0])
+            output = self.call(f"{application}-about", index=np.zeros(1, np.int64))["about"]
+            about: Record = json.loads(output[0])
         if about["version"] != ABOUT_VERSION:
             raise Problem(
                 f"the models of {application} are from a later tilewise; upgrade this one"
@@ -96,8 +101,8 @@ class Service:
         with self.reaching():
             if isinstance(result := call.get(), Exception):
                 raise result
-        names = [output["name"] for output in result.get_response()["outputs"]]
-        return {name: result.as_numpy(name) for name in names}
+            names = [output["name"] for output in result.get_response()["outputs"]]
+            return {name: result.as_numpy(name) for name in names}
 
 
 def default_context(**_: object) -> Any:

@@ -1,5 +1,8 @@
+import io
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import count, islice
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from tokenizers import Tokenizer
 
 from tilewise_apps.application import Application, Workbench
-from tilewise_apps.basics import Array, Problem, Record, blaming
+from tilewise_apps.basics import Array, Problem, Record, blaming, note
 from tilewise_apps.downloads import pretrained
 from tilewise_apps.service import Service
 from tilewise_apps.texts import read_text
@@ -40,23 +43,46 @@ def pause_in(sound: Array, rate: int) -> int:
     return int(first + (energy[length:] - energy[:-length]).argmin() + length // 2)
 
 
-def pieces_of(path: Path) -> Iterator[Array]:
-    """Those that are not silent, cut at pauses."""
+@contextmanager
+def opened_sound(path: Path) -> Iterator[soundfile.SoundFile]:
     with (
         blaming(path, "give a WAV or FLAC file", OSError, soundfile.SoundFileError),
         path.open("rb") as stored,
-        soundfile.SoundFile(stored) as file,
+        soundfile.SoundFile(stored if stored.seekable() else io.BytesIO(stored.read())) as file,
     ):
+        yield file
+
+
+def seconds_of(file: soundfile.SoundFile, path: Path) -> Iterator[Array]:
+    """Up to any damage."""
+    for second in count():
+        try:
+            frames = file.read(file.samplerate, "float32", always_2d=True)
+        except soundfile.SoundFileError:
+            if second == 0:
+                raise
+            return note(f"{path}: it cannot be read past {second} s, so the rest is left out")
+        if not len(frames):
+            return None
+        yield mono(np.nan_to_num(frames))
+
+
+def pieces_of(path: Path) -> Iterator[Array]:
+    """Cut at pauses, at Whisper's rate, and within full scale. Silent ones are left out."""
+    with opened_sound(path) as file:
         rate, rest = file.samplerate, np.zeros(0, np.float32)
+        seconds, most = seconds_of(file, path), PIECE_SECONDS * rate
         while True:
-            frames = file.read(PIECE_SECONDS * rate - len(rest), "float32", always_2d=True)
-            sound = np.concatenate([rest, mono(np.nan_to_num(frames))]) if len(frames) else rest
-            if len(sound) < SHORTEST_SECONDS * rate:
+            rest = np.concatenate(
+                [rest, *islice(seconds, max(PIECE_SECONDS - len(rest) // rate, 0))]
+            )
+            if len(rest) < SHORTEST_SECONDS * rate:
                 return
-            is_full = len(sound) == PIECE_SECONDS * rate
-            sound, rest = np.split(sound, [pause_in(sound, rate) if is_full else len(sound)])
+            sound, rest = np.split(
+                rest, [pause_in(rest[:most], rate) if len(rest) >= most else most]
+            )
             if sound.std() >= QUIETEST:
-                yield soxr.resample(sound, rate, RATE)
+                yield soxr.resample(sound / max(np.abs(sound).max(), 1), rate, RATE)
 
 
 def spectrogram_of(sound: Array, filters: Array) -> Array:
@@ -87,6 +113,7 @@ class Speech(Application):
     name = "speech"
     models = ("speech",)
     takes = "AUDIO"
+    is_timed_whole = False
     source_help = f"a Whisper model's name or folder (default: {DEFAULT_MODEL})"
     score_help = "a folder in LibriSpeech's layout"
 
@@ -107,6 +134,8 @@ class Speech(Application):
             raise Problem(
                 f"{source}: it is too large for one ONNX file; give whisper-small at most"
             )
+        if not hasattr(model.generation_config, "no_timestamps_token_id"):
+            raise Problem(f"{source}: it lacks Whisper's generation_config.json; add that")
         export_whisper(model, bench.folder / "speech.onnx")
         return {
             "tokenizer": pretrained("AutoTokenizer", source).backend_tokenizer.to_str(),
@@ -120,6 +149,8 @@ class Speech(Application):
         )
         words = []
         for (tokens,) in (answer["tokens"] for answer in self.service.stream("speech", requests)):
+            if tokens[-1] < self.about["first_special"]:
+                note(f"{given}: a piece has over {len(tokens)} tokens, and its end is left out")
             words += self.tokenizer.decode(
                 tokens[tokens < self.about["first_special"]].tolist()
             ).split()
@@ -129,16 +160,16 @@ class Speech(Application):
         return "".join(each["text"] for each in findings) or "no speech"
 
     def score(self, data: Path) -> dict[str, float]:
-        errors = count = 0
+        errors = total = 0
         for transcript in sorted(data.rglob("*.trans.txt")):
             for name, text in re.findall(r"(?m)^(\S+)[ \t]+(.*)", read_text(transcript)):
                 sound = transcript.with_name(f"{name}.flac")
                 found = self(sound if sound.exists() else sound.with_suffix(".wav"))
                 said, heard = words_of(text), words_of("".join(each["text"] for each in found))
-                errors, count = errors + edits_between(said, heard), count + len(said)
-        if count == 0:
+                errors, total = errors + edits_between(said, heard), total + len(said)
+        if total == 0:
             raise Problem(f"{data}: it has no transcript; give NAME.trans.txt beside the sounds")
-        return {"words": count, "word_error_rate": errors / count}
+        return {"words": total, "word_error_rate": errors / total}
 
     def usual_query(self, folder: Path) -> Callable[[], object]:
         noise = np.random.default_rng(0).normal(0, 0.1, 3 * 44100)

@@ -10,6 +10,7 @@ import regex
 from tilewise_apps.basics import Problem, Record
 
 LONGEST_SENTENCE = 200
+FIRST_WORDS, LAST_WORDS = ("B-", "S-", "U-"), ("E-", "L-", "S-", "U-")
 USUAL_SENTENCE = (
     "After a long week in Lisbon, the two engineers from Siemens flew home and told Maria that "
     "the new bridge would open before the spring."
@@ -18,8 +19,10 @@ USUAL_SENTENCE = (
 WORD = regex.compile(
     r"""(?:https?://|www\.) \S{0,2000} [\w/]
       | [\w.+-]{1,64} @ [\w-]{1,64} (?:\.[\w-]+)+
-      | (?:\p{L}\.){2,} | \b\p{Lu}\.(?=\ \p{Lu}) (?<!\bI\.)
+      | (?:Ph\.|\p{L}\.)(?:\p{L}\.)+ | [\w-]{2,64} \. (?:com|org|net|gov|edu|io)\b
+      | \b\p{Lu}\.(?=\ \p{Lu}) (?<!\bI\.)
       | \b(?:Mrs?|Ms|Dr|Prof|St|Jr|Sr|Gen|Sen|Gov|Inc|Corp|Ltd|Co|vs)\.
+      | \b(?:Mt|Ft|Lt|Col|Capt|Sgt|Maj|Rev|Rep|Ave|Jan|Feb|Aug|Sept?|Oct|Nov|Dec)\.
       | \d+ (?:[.,:/]\d+)+
       | (?i: n['\u2019]t | (?<=\w)['\u2019](?:s|m|d|re|ve|ll) )\b
       | (?: (?!(?i:n['\u2019]t)\b) \w )+ (?: ['\u2019](?!(?i:s|m|d|re|ve|ll)\b) \w+ )?
@@ -53,7 +56,9 @@ def sentences_of(text: str) -> Iterator[list[Word]]:
     for word in WORD.finditer(text):
         gap = text[sentence[-1].end() : word.start()] if sentence else ""
         closes = has_ended and not gap and CLOSING.fullmatch(word[0])
-        if (has_ended and not closes) or gap.count("\n") > 1 or len(sentence) == LONGEST_SENTENCE:
+        # A full stop within a run of letters ends nothing.
+        ends = has_ended and not closes and (gap or sentence[-1][0] != ".")
+        if ends or gap.count("\n") > 1 or len(sentence) == LONGEST_SENTENCE:
             yield sentence
             sentence = []
         sentence.append(word)
@@ -63,14 +68,15 @@ def sentences_of(text: str) -> Iterator[list[Word]]:
 
 
 def spans_of(tags: Sequence[str]) -> list[Span]:
-    """B-KIND begins one. I-KIND goes on with one of its kind, or else begins one too."""
+    """B-, S- and U- begin one. Others go on with an open one of their kind, or begin one too."""
     spans: list[Span] = []
     for i, tag in enumerate(tags):
-        place, _, kind = tag.partition("-")
-        if place == "I" and spans and spans[-1][1:] == (i, kind):
+        kind = regex.sub("^[BIESLU]-", "", tag)
+        is_open = spans and spans[-1][1:] == (i, kind) and tags[i - 1][:2] not in LAST_WORDS
+        if is_open and tag[:2] not in FIRST_WORDS:
             spans[-1] = (spans[-1][0], i + 1, kind)
         elif tag != "O":
-            spans.append((i, i + 1, kind or tag))
+            spans.append((i, i + 1, kind))
     return spans
 
 

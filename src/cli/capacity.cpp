@@ -61,7 +61,8 @@ std::vector<NamedFigure> figures_of(const serve::Demand& demand) {
 
 std::string described(const Measurement& trial, std::string_view where) {
   return text(
-      "Measured on {}: {} queries a second at a p99 of {}, with batches of {} and {} instance{}.",
+      "Measured on {}: {} queries a second at a p99 of {}, with batches of up to {} and {} "
+      "instance{}.",
       where, amount_text(trial.per_second), format_seconds(trial.p99), trial.batch, trial.instances,
       trial.instances == 1 ? "" : "s");
 }
@@ -95,7 +96,8 @@ class Study {
     for (const Design& design : designs_) {
       auto row = rows.begin();
       (row++)->emplace_back(design.title);
-      (row++)->emplace_back(design.limit);
+      (row++)->push_back(
+          text("{}{}", design.limit, (design.servers + design.pool_servers).is_assumed ? "*" : ""));
       for (const NamedFigure& each : figures_of(design)) (row++)->push_back(marked(each.figure));
     }
     console.print_table(rows);

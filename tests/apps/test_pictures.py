@@ -8,6 +8,8 @@ import pytest
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 from small_applications import classifier_of_colours, embedding_of_pixels
 
+from tilewise_apps.gallery import Gallery, least_similarity
+
 TURNED = 0x0112  # EXIF's orientation.
 
 
@@ -64,7 +66,7 @@ def test_digits_are_learned_and_read(apps, form):
         images[number].save(f"data/{label}/{number}.png")
     apps("prepare", "digits", "--source", "data")
     scores = apps.json("score", "digits", "data")
-    assert scores["digits"] == 60
+    assert 20 < scores["digits"] <= 60  # Some drawings are the same as one that was trained on.
     assert scores["accuracy"] > 0.9
 
     drawn(7, 300, ink=60, paper=200).save("pen.jpg")
@@ -74,9 +76,31 @@ def test_digits_are_learned_and_read(apps, form):
     found = apps.findings("digits", "pen.jpg", "phone.jpg", "blank.png")
     assert [[each["digit"] for each in own] for own in found] == [[7], [4], []]
 
+    light = np.linspace(0.65, 1, 600)[:, None]
+    ruled = np.array(drawn(3, 300, ink=40, paper=230))
+    ruled[::50], ruled[560:565, 20:25] = 120, 0
+    Image.fromarray(np.uint8(ruled * light)).save("ruled.png")
+    Image.fromarray(np.uint8(np.full((600, 600), 230) * light)).save("shaded.png")
+    Image.merge("LA", [Image.new("L", (100, 100), 255), drawn(5, 50)]).save("white.png")
+    found = apps.findings("digits", "ruled.png", "shaded.png", "white.png")
+    assert [[each["digit"] for each in own] for own in found] == [[3], [], [5]]
+
     kept = Path("models/digits.onnx").read_bytes()
     assert "no pictures" in apps.fails("prepare", "digits", "--source", "models")
     assert Path("models/digits.onnx").read_bytes() == kept
+
+
+def test_the_least_similarity_follows_how_much_the_enrolled_photos_vary():
+    random = np.random.default_rng(0)
+    for spread in (0.05, 0.3):
+        photos = random.normal(size=(4, 1, 99)) + spread * random.normal(size=(4, 9, 99))
+        photos /= np.linalg.norm(photos, axis=-1, keepdims=True)
+        people = {name: photos[i, :4] for i, name in enumerate("abc")}
+        gallery, least = Gallery(people), least_similarity(people)
+        matches = [[gallery.nearest(photo) for photo in own[4:]] for own in photos]
+        named = ["".join(name for name, alike in own if alike >= least) for own in matches]
+        assert named == ["aaaaa", "bbbbb", "ccccc", ""]
+    assert least_similarity({"a": photos[0, :1], "b": photos[1, [0, 0]]}) is None
 
 
 def test_faces_in_a_group_a_stranger_and_none(apps, data):

@@ -3,14 +3,14 @@
 import json
 import threading
 from functools import partial
-from http.server import HTTPServer, SimpleHTTPRequestHandler
+from http.server import BaseHTTPRequestHandler, HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
 
 import pytest
 from serving import HOST, Server
 from small_applications import classifier_of_colours, gazetteer, listener_to_tones
 
-from tilewise_apps import catalogue, downloads, tag
+from tilewise_apps import benchmark, catalogue, downloads, tag
 
 
 def test_a_server_that_is_given(apps, tilewise, monkeypatch):
@@ -27,6 +27,33 @@ def test_a_server_that_is_given(apps, tilewise, monkeypatch):
     assert "check that the server runs" in apps.fails("entities", "Oslo", "--server", server.url)
     assert "address" in apps.fails("entities", "Oslo", "--server", f"{HOST}:port")
     assert "--memory" in apps.fails("tag", "", "--server", server.url, "--memory", "1G", status=2)
+
+
+@pytest.mark.parametrize(("status", "body"), [(200, b"<html>"), (200, b"{}"), (404, b"no\nsuch")])
+def test_a_server_of_another_kind(apps, status, body):
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.rfile.read(int(self.headers["content-length"] or 0))
+            self.wfile.write(
+                b"HTTP/1.0 %d X\r\ncontent-length: %d\r\n\r\n" % (status, len(body)) + body
+            )
+
+        do_POST = do_GET
+
+    with HTTPServer((HOST, 0), Handler) as other:
+        threading.Thread(target=other.serve_forever, args=[0.01], daemon=True).start()
+        address = f"{HOST}:{other.server_port}"
+        assert apps.fails("tag", "a", "--server", address).startswith(
+            f"tilewise-apps: error: {address}"
+        )
+        other.shutdown()
+
+
+def test_a_workloads_figures_from_those_of_its_requests():
+    parts = [{"p50_seconds": x, "p99_seconds": y} for x, y in [(1, 9), (2, 3), (2, 4)]]
+    queries = [benchmark.Query([None] * count, 0, 0) for count in (1, 2)]
+    summary = benchmark.summary_of({"models": parts, "per_second": 30, "answered": 90}, queries)
+    assert summary == {"per_second": 20, "queries": 60, "p50_seconds": 4, "p99_seconds": 9}
 
 
 def test_a_local_server_that_cannot_work_says_why(apps):
@@ -54,7 +81,7 @@ def test_the_benchmark_feeds_capacity(apps, tilewise, monkeypatch):
         write()
     kinds = [catalogue.APPLICATIONS[name] for name in ("classify", "speech", "entities")]
     monkeypatch.setitem(catalogue.WORKLOADS, "mixed", kinds)
-    flags = "benchmark out --workload mixed --batches 1,4 --instances 2 --seconds 0.5 --threads 2"
+    flags = "benchmark out --workload mixed --batches 1,4 --instances 2 --seconds 0.5 --threads 1"
     assert len(apps(*flags.split()).splitlines()) == 4
     mixed = json.loads(Path("out/measured.json").read_text())["workloads"]["mixed"]
     assert [(t["batch"], t["instances"]) for t in mixed["trials"]] == [(1, 2), (4, 2)]
@@ -63,5 +90,5 @@ def test_the_benchmark_feeds_capacity(apps, tilewise, monkeypatch):
     assert mixed["request_bytes"] == pytest.approx(tensors / 3 + 400, abs=150)
     report = tilewise("capacity out/measured.json out/prices.toml --queries 1000")
     best = max(trial["per_second"] for trial in mixed["trials"])
-    assert report["query"]["network_seconds"]["value"] == 2 / best
+    assert report["query"]["network_seconds"] == {"value": 1 / best, "assumed": True}
     assert "--overwrite" in apps.fails(*flags.split())

@@ -18,7 +18,8 @@ def test_any_rate_format_and_channels(apps):
     soundfile.write("phone.wav", tones(text, 8000), 8000, "ULAW")
     soundfile.write("right.flac", np.stack([quiet, tones(text, 44100)], 1), 44100, "PCM_24")
     soundfile.write("opposed.wav", tones(text, 96000)[:, None] * [1, -1], 96000, "FLOAT")
-    assert heard(apps, "phone.wav", "right.flac", "opposed.wav") == [text] * 3
+    soundfile.write("loud.wav", tones(text, 16000) * 32768, 16000, "FLOAT")
+    assert heard(apps, "phone.wav", "right.flac", "opposed.wav", "loud.wav") == [text] * 4
 
 
 def test_a_long_sound_loses_and_repeats_nothing_between_its_pieces(apps):
@@ -27,6 +28,16 @@ def test_a_long_sound_loses_and_repeats_nothing_between_its_pieces(apps):
     text = " ".join("".join(random.choice(list("ABC"), 5)) for _ in range(120))
     soundfile.write("long.flac", tones(text, 22050), 22050)
     assert heard(apps, "long.flac")[0].replace(" ", "") == text.replace(" ", "")
+
+
+def test_a_file_that_is_cut_short_gives_what_it_has(apps):
+    listener_to_tones()
+    soundfile.write("cut.flac", tones("ABC" * 12, 16000), 16000)
+    whole = Path("cut.flac").read_bytes()
+    Path("cut.flac").write_bytes(whole[: len(whole) // 2])
+    _, printed, errors = apps.run("speech", "cut.flac")
+    assert printed.startswith("ABC" * 3)
+    assert "the rest is left out" in errors
 
 
 def test_silence_and_what_is_no_sound(apps):

@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import shutil
 import sys
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from small_applications import gazetteer, write_grammar
 
 from tilewise_apps.basics import Problem
 from tilewise_apps.corpora import chunked, read_columns, read_trees
-from tilewise_apps.texts import sentences_of, span_scores
+from tilewise_apps.texts import sentences_of, span_scores, spans_of
 from tilewise_apps.word_window import best_path
 
 
@@ -23,6 +24,7 @@ from tilewise_apps.word_window import best_path
         ("The U.S. paid $1,200.50 (a@b.org).", "The U.S. paid $ 1,200.50 ( a@b.org ) ."),
         ("Title\r\n\r\nSee www.a.test/x?y=1.\nOK", "Title|See www.a.test/x?y=1 .|OK"),
         ("Zoe\u0308 👍🏽\u00a0東京。नमस्ते\0", "Zoe\u0308 👍🏽 東京 。|नमस्ते"),
+        ("Lt. Li, Ph.D. of Amazon.com, ran a.exe", "Lt. Li , Ph.D. of Amazon.com , ran a . exe"),
         (" \n\t", ""),
     ],
 )
@@ -54,6 +56,11 @@ def test_chunks_of_a_tree(tmp_path):
     )
 
 
+@pytest.mark.parametrize("tags", ["B-X I-X B-X O", "B-X E-X S-X O", "B-X L-X U-X O", "X X B-X O"])
+def test_each_scheme_of_tags(tags):
+    assert spans_of(tags.split()) == [(0, 2, "X"), (2, 3, "X")]
+
+
 def test_a_span_counts_only_with_its_ends_and_kind():
     true = [["I-PER", "I-PER", "O", "I-LOC", "B-LOC"], ["B-ORG"]]
     found = [["B-PER", "I-PER", "O", "B-LOC", "I-LOC"], ["B-LOC"]]
@@ -72,10 +79,11 @@ def test_a_span_counts_only_with_its_ends_and_kind():
         (read_trees, b"(S (NN a)))", "brackets"),
         (read_trees, b"(" * 5000 + b")" * 5000, "brackets"),
         (read_columns, b"a X\nb\n", "line 2"),
+        (read_columns, b"The/DT cat/NN", "line 1"),
         (read_columns, b"\n", "no sentences"),
         (read_columns, b"caf\xe9 X", "UTF-8"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_broken_corpus(tmp_path, read, content, words):
     (tmp_path / "corpus").write_bytes(content)
@@ -94,7 +102,10 @@ def test_tags_and_chunks_are_learned(apps):
     assert apps.spans("chunk", "") == []
     assert len(apps.spans("tag", "東京 🙂 " * 500)) == 1000
     assert apps.json("score", "tag", "tags.conllu")["accuracy"] == 1
-    assert apps.json("score", "chunk", "trees").items() >= {"spans": 90, "f1": 1}.items()
+    scores = apps.json("score", "chunk", "trees")
+    assert scores["f1"] == 1
+    shutil.copy("trees/2.ptb", "trees/00.ptb")  # It was trained on, wherever it now stands.
+    assert apps.json("score", "chunk", "trees") == scores
 
     Path("other.txt").write_text("a X\nb Y\n")
     apps("prepare", "tag", "--source", "other.txt")

@@ -120,6 +120,8 @@ def test_what_rests_on_an_assumption_is_marked(tilewise, designs):
     assert all(design["servers"]["assumed"] for design in designs())
     write_prices('measured = ["fleet.utilization", "fleet.other_servers", "server.cores"]')
     assert designs()[0]["servers"]["assumed"]  # Two threads were measured, and it has ten cores.
+    write_measured(threads=10, per_second=100, partial=True)
+    assert designs()[0]["servers"]["assumed"]
     write_measured(threads=10, per_second=100)
     cpu, pool, _ = designs()
     assert [f["assumed"] for f in (cpu["servers"], cpu["watts"], pool["gpus"])] == [

@@ -13,6 +13,7 @@ dependencies:
   - torchvision>=0.24=cpu*
   - timm>=1
   - monai>=1.5
+  - scipy>=1.13
   - transformers>=5
   - pysoundfile>=0.12
   - soxr-python>=0.5

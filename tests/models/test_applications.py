@@ -31,7 +31,9 @@ def test_score(apps, data, name):
         flag, path = SOURCES[each]
         apps("prepare", each, flag, data / path)
     path, figure, bound = RESULTS[name]
-    value = apps.json("score", name, data / "tonic" / path)[figure]
+    scores = apps.json("score", name, data / "tonic" / path)
+    assert scores.get("strangers_unknown", 1) > 0.9
+    value = scores[figure]
     assert value < bound if "error" in figure else value >= bound
 
 

@@ -48,7 +48,7 @@ class Sizer {
                    servers * server.gpus});
   }
 
-  // Tensors cross the network. A pool server gets only the GPUs that it can feed.
+  // Tensors cross the network. Pool servers are alike, with only the GPUs that they can feed.
   Design gpu_pool() const {
     const Prices::Machine& host = prices_.pool_server;
     const Figure servers =
@@ -103,8 +103,10 @@ class Sizer {
 // That a server with other cores than were measured is faster in proportion is an assumption.
 Demand::Demand(const Measurement& cpu, const std::optional<Measurement>& gpu, const Prices& prices)
     : client_seconds{cpu.client_seconds},
-      network_seconds{cpu.threads / cpu.per_second, cpu.threads != prices.cores.value},
-      gpu_seconds(gpu ? Figure{1 / gpu->per_second} : network_seconds / prices.gpu_speed_in_cores),
+      network_seconds{cpu.threads / cpu.per_second,
+                      cpu.is_partial || cpu.threads != prices.cores.value},
+      gpu_seconds(gpu ? Figure{1 / gpu->per_second, gpu->is_partial}
+                      : network_seconds / prices.gpu_speed_in_cores),
       gigabits{cpu.bytes * kGigabitsPerByte} {}
 
 std::array<Design, 3> designs_for(double queries, const Demand& demand, const Prices& prices) {

@@ -77,7 +77,8 @@ Measurement Measurement::read(const std::filesystem::path& path, const CapacityO
         measured_at(trial, "batch"),
         measured_at(trial, "instances"),
         measured_at(trial, "per_second"),
-        measured_at(trial, "p99_seconds")};
+        measured_at(trial, "p99_seconds"),
+        member(workload, "partial") == true};
   });
 }
 

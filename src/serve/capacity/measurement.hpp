@@ -19,6 +19,7 @@ struct Measurement {
   double instances = 0;
   double per_second = 0;
   double p99 = 0;
+  bool is_partial = false;  ///< Real queries take more than the benchmark's.
 };
 
 }  // namespace tilewise::serve
