@@ -1,4 +1,3 @@
-find_package(hwy CONFIG REQUIRED)
 tilewise_layer(backend USES core LINKS hwy::hwy)
 if(TILEWISE_CUDA)
   target_link_libraries(tilewise_backend PRIVATE tilewise_cuda_headers)

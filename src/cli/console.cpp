@@ -124,7 +124,8 @@ void Console::progress(std::string_view stage, double fraction) {
 }
 
 void Console::erase_bar() {
-  if (bar_) std::cerr << "\r\033[K";
+  if (!bar_) return;  // Other threads may be warning.
+  std::cerr << "\r\033[K";
   bar_.reset();
 }
 

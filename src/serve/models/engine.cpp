@@ -91,7 +91,7 @@ Trial try_out_or_guess(const Engine::Order& order, Engine& engine) try {
 }
 
 // Where the model has free sides. Our executor must be set up for each size, so a size stays on
-// ONNX Runtime until that has taken as long as setting up would.
+// ONNX Runtime until that has taken as long as setting up would, or until it does not fit there.
 class EitherEngine final : public Engine {
  public:
   EitherEngine(std::unique_ptr<Engine> ours, std::unique_ptr<Engine> runtime,
@@ -99,10 +99,10 @@ class EitherEngine final : public Engine {
       : ours_(std::move(ours)),
         runtime_(std::move(runtime)),
         seconds_to_set_up_(seconds_to_set_up) {
-    cost = ours_->cost;
+    cost = preferred().cost;
   }
 
-  std::string_view name() const override { return ours_->name(); }
+  std::string_view name() const override { return preferred().name(); }
 
   void run(std::span<const TensorView> inputs, const std::stop_token& stop,
            const TakeOutputs& take) override {
@@ -119,6 +119,8 @@ class EitherEngine final : public Engine {
   }
 
  private:
+  const Engine& preferred() const { return seconds_to_set_up_ < HUGE_VAL ? *ours_ : *runtime_; }
+
   bool run_ours(const Sides& size, std::span<const TensorView> inputs, const std::stop_token& stop,
                 const TakeOutputs& take) try {
     ours_->run(inputs, stop, take);
@@ -165,15 +167,14 @@ std::unique_ptr<Engine> fastest_engine(const Engine::Order& order, std::unique_p
   std::unique_ptr<Engine> ours = executor_engine(order);
   const Trial own = try_out(order, *ours);
   const bool has_gpu_alone = gpu_number(order.device) && !runtime_supports_cuda();
-  if ((own.seconds_per_value > theirs.seconds_per_value && !has_gpu_alone) ||
-      !give_the_same(order, *runtime, *ours))
-    return runtime;
-  const auto has_free_sides = [](const Signature::Port& port) {
+  const bool is_faster = own.seconds_per_value <= theirs.seconds_per_value || has_gpu_alone;
+  const bool has_free_sides = std::ranges::any_of(order.signature.inputs, [](const auto& port) {
     return std::count(port.shape.begin() + 1, port.shape.end(), -1) > 0;
-  };
-  if (std::ranges::none_of(order.signature.inputs, has_free_sides)) return ours;
-  return std::make_unique<EitherEngine>(std::move(ours), std::move(runtime),
-                                        has_gpu_alone ? 0 : own.seconds_to_set_up);
+  });
+  if ((!is_faster && !has_free_sides) || !give_the_same(order, *runtime, *ours)) return runtime;
+  if (!has_free_sides) return ours;
+  const double seconds_to_set_up = has_gpu_alone ? 0 : is_faster ? own.seconds_to_set_up : HUGE_VAL;
+  return std::make_unique<EitherEngine>(std::move(ours), std::move(runtime), seconds_to_set_up);
 } catch (const std::runtime_error&) {
   return runtime;
 }
