@@ -16,6 +16,12 @@ add_compile_options(-ffp-contract=off -Wall -Wextra -Wshadow -Wno-missing-field-
 add_compile_options(-fno-math-errno -fopenmp-simd)
 add_link_options(LINKER:--as-needed)
 
+find_package(hwy CONFIG QUIET)
+if(NOT hwy_FOUND)
+  message(FATAL_ERROR "The libraries of environment.yml are missing. This gets them, builds and "
+    "installs: ./dev install PREFIX")
+endif()
+
 include(cmake/Cuda.cmake)
 include(cmake/Layer.cmake)
 foreach(layer core backend io transform graph plan stream train api cluster serve cli)
@@ -23,6 +29,10 @@ foreach(layer core backend io transform graph plan stream train api cluster serv
 endforeach()
 if(TILEWISE_CUDA)
   add_subdirectory(src/cudnn)
+endif()
+
+if(NOT SKBUILD AND NOT CMAKE_CXX_FLAGS_RELEASE MATCHES "-fsanitize")
+  include(cmake/Install.cmake)
 endif()
 
 option(TILEWISE_PYTHON "Build the Python package" OFF)

@@ -10,9 +10,9 @@ tilewise_join_folders(_native)
 target_link_libraries(_native PRIVATE tilewise_api)
 target_compile_definitions(_native PRIVATE TILEWISE_VERSION="${PROJECT_VERSION}")
 
-set_target_properties(_native tilewise PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
-install(TARGETS _native tilewise DESTINATION tilewise)
 if(SKBUILD)
+  set_target_properties(_native tilewise PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS _native tilewise DESTINATION tilewise)
   return()
 endif()
 

@@ -10,7 +10,6 @@ import shutil
 import struct
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 PREFIX = "tilewise-"
@@ -20,7 +19,8 @@ LOADED_LATER = ("libhdf5.so", "libopenslide.so", "libonnxruntime.so")
 
 
 def patchelf(*arguments: str | Path) -> str:
-    program = Path(sys.executable).with_name("patchelf")
+    beside = Path(sys.executable).with_name("patchelf")
+    program = beside if beside.exists() else "patchelf"
     return subprocess.check_output([program, *arguments], text=True)
 
 
@@ -68,25 +68,13 @@ def bundle_into(package: Path, files: list[Path], source: Path, only: str | None
         copy_library(name, source, package / FOLDER, only)
 
 
-def bundle_wheel(wheel: Path, source: Path) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        subprocess.check_call([sys.executable, "-m", "wheel", "unpack", "-d", folder, wheel])
-        (root,) = Path(folder).iterdir()
-        package = root / "tilewise"
-        bundle_into(package, [*package.glob("*.so"), package / "tilewise"], source, None)
-        subprocess.check_call([sys.executable, "-m", "wheel", "pack", "-d", wheel.parent, root])
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("file", type=Path, help="a wheel, or the native module")
+    parser.add_argument("file", type=Path, help="the native module")
     parser.add_argument("source", type=Path, help="the folder of the libraries")
     parser.add_argument("--only", help="a pattern for those to copy; the rest stay where they are")
     given = parser.parse_args()
-    if given.file.suffix == ".whl":
-        bundle_wheel(given.file, given.source)
-    else:
-        bundle_into(given.file.parent, [given.file], given.source, given.only)
+    bundle_into(given.file.parent, [given.file], given.source, given.only)
 
 
 if __name__ == "__main__":

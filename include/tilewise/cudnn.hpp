@@ -20,7 +20,7 @@ namespace tilewise {
 ///
 /// The calls are cuDNN's, less their descriptors and algorithm, and queue on the handle's stream.
 /// Only deterministic algorithms are used. Failures throw Error. One thread may use it at a time.
-class MicroBatchedConvolution {
+class [[gnu::visibility("default")]] MicroBatchedConvolution {
  public:
   /// Times cuDNN's algorithms at each size that the policy allows, which waits for the GPU and for
   /// a moment allocates memory there. The handle, `w` and `convolution` must outlive it.
@@ -41,7 +41,7 @@ class MicroBatchedConvolution {
                        const void* beta, void* dw) const;
 
  private:
-  class Schedule;
+  class [[gnu::visibility("hidden")]] Schedule;
   std::shared_ptr<const Schedule> schedule_;
 };
 

@@ -22,7 +22,7 @@ struct Pixels {
 ///
 /// An Image is an immutable handle. Copies are cheap, any number of threads may use it at once, and
 /// it stays usable after an Error and in a forked child.
-class Image {
+class [[gnu::visibility("default")]] Image {
  public:
   struct Level {
     std::vector<std::int64_t> shape;
@@ -61,7 +61,7 @@ class Image {
   Report read(const Pixels& out, const Resources& resources = {}) const;
 
   /// For tilewise's own use.
-  struct State;
+  struct [[gnu::visibility("hidden")]] State;
   explicit Image(std::shared_ptr<const State> state) : state_(std::move(state)) {}
   const State& state() const { return *state_; }
 

@@ -7,7 +7,7 @@
 namespace tilewise {
 
 /// A convolutional network. Like an Image, it is an immutable handle that threads may share.
-class Model {
+class [[gnu::visibility("default")]] Model {
  public:
   /// Reads an ONNX file, and the defaults in its metadata or in a `bioimageio.yaml` beside it.
   static Model load(const std::filesystem::path& path);
@@ -22,7 +22,7 @@ class Model {
               const std::map<std::string, Image>& others = {}) const;
 
   /// For tilewise's own use.
-  struct State;
+  struct [[gnu::visibility("hidden")]] State;
   explicit Model(std::shared_ptr<const State> state) : state_(std::move(state)) {}
 
  private:

@@ -1,0 +1,105 @@
+"""Each way to install, used from outside the checkout. Those that clone take what is committed."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import tifffile
+
+ROOT = Path(__file__).resolve().parents[2]
+CONDA_TOOLS = ("micromamba", "mamba", "conda")
+
+
+def run(*words, **options):
+    return subprocess.run(words, check=True, **options)
+
+
+@pytest.fixture
+def newcomer(tmp_path, monkeypatch):
+    """Has empty caches, and no conda tool."""
+    (programs := tmp_path / "programs").mkdir()
+    for folder in filter(Path.is_dir, map(Path, reversed(os.get_exec_path()))):
+        for program in (each for each in folder.iterdir() if each.name not in CONDA_TOOLS):
+            (programs / program.name).unlink(missing_ok=True)
+            (programs / program.name).symlink_to(program)
+    monkeypatch.setenv("PATH", str(programs))
+    for cache in ("XDG_CACHE_HOME", "CCACHE_DIR", "RATTLER_CACHE_DIR"):
+        monkeypatch.setenv(cache, str(tmp_path / "caches" / cache))
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("PYTHONPATH", "LD_LIBRARY_PATH", "CMAKE_PREFIX_PATH"):
+        monkeypatch.delenv(name, raising=False)
+
+
+def demo_slide(program):
+    run(program, "demo", "demo")
+    return "demo/slide.tif"
+
+
+def check_package(python, what):
+    run(python, "-m", "venv", "venv")
+    run("venv/bin/pip", "install", "--quiet", what)
+    shutil.copy(demo_slide("venv/bin/tilewise"), "slide.svs")
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    printed = run("venv/bin/python", "-c", example, stdout=subprocess.PIPE, text=True).stdout
+    assert printed.count("512, 512") == 10
+    (package,) = Path("venv").glob("lib/*/site-packages/tilewise")
+    assert ".env" not in subprocess.check_output(["ldd", package / "tilewise"], text=True)
+    (licences,) = package.parent.glob("tilewise-*/licenses")
+    assert "openslide" in (licences / "THIRD_PARTY.txt").read_text()
+    assert (package.parent / "tilewise_apps/prices.toml").exists()
+    lacking = subprocess.run(["venv/bin/tilewise-apps", "tag"], capture_output=True, text=True)
+    assert "tilewise[apps]" in lacking.stderr
+
+
+def test_the_wheel():
+    run(ROOT / "dev", "wheel")
+    (wheel,) = (ROOT / "dist").glob("*manylinux*.whl")
+    check_package(sys.executable, wheel)
+
+
+@pytest.mark.usefixtures("newcomer")
+def test_pip_from_git():
+    check_package("python3", f"git+file://{ROOT}")
+
+
+def test_cmake_with_the_systems_own_compiler():
+    run(ROOT / "dev", "install", "prefix")
+    slide = demo_slide("prefix/bin/tilewise")
+    shutil.copytree(ROOT / "examples/cpp", "project")
+    run("cmake", "-S", "project", "-B", "built", f"-DCMAKE_PREFIX_PATH={Path.cwd() / 'prefix'}")
+    run("cmake", "--build", "built")
+    run("prefix/bin/tilewise", "transform", slide, "part.tif", "--crop", "4000,4000,900,700")
+    run("built/turn", "part.tif", "own.tif")
+    run("prefix/bin/tilewise", "transform", "part.tif", "expected.tif", "--rotate", "30")
+    assert (tifffile.imread("own.tif") == tifffile.imread("expected.tif")).all()
+    failed = subprocess.run(["built/turn", "none.tif", "out.tif"], capture_output=True, text=True)
+    assert (failed.returncode, failed.stderr[:8]) == (1, "none.tif")
+
+
+def test_a_build_that_lacks_the_libraries_names_the_command():
+    words = [
+        ROOT / ".env/build/bin/cmake",
+        "-S",
+        ROOT,
+        "-B",
+        "built",
+        "-DCMAKE_IGNORE_PREFIX_PATH=" + str(ROOT / ".env/build"),
+    ]
+    assert "./dev install" in " ".join(
+        subprocess.run(words, capture_output=True, text=True).stderr.split()
+    )
+
+
+@pytest.mark.usefixtures("newcomer")
+def test_the_readmes_two_commands():
+    run("git", "clone", "--quiet", ROOT, "clone")
+    for command in ("demo", "test"):
+        run("./dev", command, cwd="clone")

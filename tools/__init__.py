@@ -1,0 +1,1 @@
+"""Scripts for building and for the manual."""
