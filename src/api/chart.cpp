@@ -79,6 +79,7 @@ std::string drawing_of(const Chart& chart) {
   for (const Chart::Line& line : chart.lines) {
     const char* colour = kLineColours[line.colour % std::size(kLineColours)];
     std::vector<std::string> corners;
+    corners.reserve(line.points.size());
     for (const Chart::Point& point : line.points)
       corners.push_back(text("{},{}", x.at(point.x), y.at(point.y)));
     if (corners.size() == 1) corners.push_back(corners.front());  // It shows as a dot.

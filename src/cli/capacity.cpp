@@ -1,3 +1,5 @@
+#include <ranges>
+
 #include "api/chart.hpp"
 #include "cli/command.hpp"
 #include "io/json.hpp"
@@ -129,8 +131,9 @@ class Study {
       for (int d = 0; d < std::ssize(designs_); ++d) {
         Chart::Line& line = charts[c].lines.emplace_back(
             Chart::Line{std::string(designs_[d].title), {}, d, (designs_[d].*shown[c]).is_assumed});
-        for (int step = -kStepsEachWay; step <= kStepsEachWay; ++step) {
-          const double queries = queries_ * std::pow(kReach, double{1} * step / kStepsEachWay);
+        for (const int step : std::views::iota(-kStepsEachWay, kStepsEachWay + 1)) {
+          const double queries =
+              queries_ * std::pow(kReach, static_cast<double>(step) / kStepsEachWay);
           const double value = (designs_for(queries, demand_, prices_)[d].*shown[c]).value;
           if (value > 0) line.points.push_back({queries, value});
         }
@@ -147,7 +150,10 @@ class Study {
   static std::string short_text(double value) {
     constexpr std::string_view kPrefixes[] = {"", " k", " M", " G", " T"};
     size_t power = 0;
-    for (; value >= 1000 && power + 1 < std::size(kPrefixes); value /= 1000) ++power;
+    while (value >= 1000 && power + 1 < std::size(kPrefixes)) {
+      value /= 1000;
+      ++power;
+    }
     return amount_text(value).append(kPrefixes[power]);
   }
 

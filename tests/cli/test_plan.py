@@ -187,7 +187,7 @@ def test_windows_are_counted(tilewise):
 def test_the_plot_falls_with_the_budget(tilewise):
     prepare(unet(width=32), (200, 1600))
     tilewise("plan", FILES, "--memory 128M --plot time.svg")
-    line = ET.parse("time.svg").find("{http://www.w3.org/2000/svg}polyline")
+    line = ET.parse("time.svg").find(".//{*}polyline")
     x, y = np.array([point.split(",") for point in line.get("points").split()], float).T
     assert np.all(np.diff(x) >= 0)
     assert np.all(np.diff(y) >= 0)  # SVG's y points down.

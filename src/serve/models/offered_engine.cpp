@@ -11,7 +11,8 @@ TensorView relabelled(TensorView tensor, const Sides& from, Sides to) {
   const Index count = tensor.count();
   auto free = to.begin();
   for (size_t i = 0; i < std::min(from.size(), tensor.shape.size()); ++i) {
-    if (from[i] < 0 && (free = std::find(free, to.end(), -1)) != to.end()) *free = tensor.shape[i];
+    free = std::find(free, to.end(), -1);
+    if (from[i] < 0 && free != to.end()) *free = tensor.shape[i];
   }
   const Sides before = std::exchange(tensor.shape, std::move(to));
   if (checked_count(tensor.shape) != count)

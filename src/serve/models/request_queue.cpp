@@ -51,9 +51,10 @@ std::vector<RequestQueue::Waiting::iterator> RequestQueue::choose(Clock::time_po
   std::vector chosen = {waiting_.begin()};
   Index rows = first.rows;
   bool is_full = false;
-  for (auto next = std::next(waiting_.begin()); next != waiting_.end() && rows < limit && !is_full;
-       ++next) {
-    if (next->second.kind != first.kind || (is_full = rows + next->second.rows > limit)) continue;
+  for (auto next = std::next(waiting_.begin()); next != waiting_.end() && rows < limit; ++next) {
+    if (next->second.kind != first.kind) continue;
+    is_full = rows + next->second.rows > limit;
+    if (is_full) break;
     rows += next->second.rows;
     chosen.push_back(next);
   }

@@ -186,7 +186,8 @@ class GrpcSession final : public Session {
       stream.patience.count(count);
       const std::string_view start = bytes.substr(0, kPrefixBytes - stream.prefix.size());
       bytes.remove_prefix(start.size());
-      if ((stream.prefix += start).size() < kPrefixBytes) return;
+      stream.prefix += start;
+      if (stream.prefix.size() < kPrefixBytes) return;
       const size_t length = length_in(stream.prefix);
       self.gate_.check_size(length);
       if (stream.call->body.size() + bytes.size() > length)
@@ -235,7 +236,8 @@ class GrpcSession final : public Session {
     if (stream.sent + count >= kPrefixBytes)
       count += body.copy(characters + count, room - count, stream.sent + count - kPrefixBytes);
     stream.patience.count(count);
-    if ((stream.sent += count) == kPrefixBytes + body.size()) {
+    stream.sent += count;
+    if (stream.sent == kPrefixBytes + body.size()) {
       *flags |= NGHTTP2_DATA_FLAG_EOF | NGHTTP2_DATA_FLAG_NO_END_STREAM;
       Headers trailers = {{"grpc-status", "0"}};
       nghttp2_submit_trailer(session, id, fields_of(trailers).data(), trailers.size());
@@ -286,8 +288,8 @@ class GrpcSession final : public Session {
     std::string bytes;
     for (nghttp2_ssize count = 1; count > 0 && bytes.size() < kBytesPerWrite;) {
       const uint8_t* data = nullptr;
-      if ((count = nghttp2_session_mem_send2(session_.get(), &data)) < 0)
-        return connection_.abort();
+      count = nghttp2_session_mem_send2(session_.get(), &data);
+      if (count < 0) return connection_.abort();
       bytes += as_text(data, count);
     }
     connection_.write(std::move(bytes));

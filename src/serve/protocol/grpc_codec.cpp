@@ -118,7 +118,8 @@ struct SplitRequest {
   }
 
   void count(size_t bytes) {
-    if ((described += static_cast<Index>(bytes)) > kMostDescriptionBytes)
+    described += static_cast<Index>(bytes);
+    if (described > kMostDescriptionBytes)
       refuse(Status::too_large, "the request is over the limit of {}, without its values",
              format_bytes(kMostDescriptionBytes));
   }
