@@ -86,10 +86,13 @@ void add_operands(CLI::App& app, Invocation& invocation) {
   }
 }
 
-CLI::App* add_command(CLI::App& parent, Invocation& invocation) {
+CLI::App* add_command(CLI::App& parent, Invocation& invocation,
+                      std::span<const char* const> words) {
   const Command& command = invocation.command;
   CLI::App& app =
       *parent.add_subcommand(command.name.substr(command.name.find(' ') + 1), command.summary);
+  // Declaring every command's options would be a fifth of the time to start.
+  if (std::ranges::count(words, app.get_name()) == 0) return &app;
   const bool takes_steps = std::ranges::count(command.topics, Option::Topic::steps) > 0;
   app.footer((takes_steps ? describe_steps() + "\n" : "") + "Examples:\n" + command.examples);
   add_operands(app, invocation);
@@ -133,7 +136,7 @@ std::optional<Invocation> parse(int argc, const char* const* argv) {
     if (is_batch && batch == nullptr)
       batch = app.add_subcommand("batch", "Transform many images, or run a CNN over each")
                   ->require_subcommand(1);
-    parsers.push_back(add_command(is_batch ? *batch : app, invocation));
+    parsers.push_back(add_command(is_batch ? *batch : app, invocation, {argv, argv + argc}));
   }
 
   try {
