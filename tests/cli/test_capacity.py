@@ -163,5 +163,7 @@ def test_what_is_wrong_is_named(tilewise, designs):
     ]:
         write_prices(start, **changes)
         assert words in tilewise.fails(CAPACITY, status=2)
+    Path("cpu.json").write_text("[" * 100_000)
+    assert "cpu.json: give the measured.json" in tilewise.fails(CAPACITY, status=2)
     write_measured(client_seconds=None)
     assert "'client_seconds' is missing" in tilewise.fails(CAPACITY, status=2)

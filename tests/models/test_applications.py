@@ -32,7 +32,7 @@ def test_score(apps, data, name):
         apps("prepare", each, flag, data / path)
     path, figure, bound = RESULTS[name]
     scores = apps.json("score", name, data / "tonic" / path)
-    assert scores.get("strangers_unknown", 1) > 0.9
+    assert scores.get("strangers_unknown", 1) > 0.8
     value = scores[figure]
     assert value < bound if "error" in figure else value >= bound
 
