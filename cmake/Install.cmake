@@ -19,11 +19,13 @@ set_target_properties(tilewise_shared PROPERTIES OUTPUT_NAME tilewise EXPORT_NAM
 set_target_properties(tilewise_shared tilewise PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON
   INSTALL_RPATH "${CMAKE_BUILD_RPATH}")  # The first leaves out folders within the project.
 
-# A program from an older compiler would otherwise load that compiler's C++ library first.
-find_library(STANDARD_LIBRARY libstdc++.so.6 NO_CMAKE_SYSTEM_PATH NO_SYSTEM_ENVIRONMENT_PATH)
-if(STANDARD_LIBRARY)
-  target_link_libraries(tilewise_shared INTERFACE ${STANDARD_LIBRARY})
-endif()
+# A program from an older compiler would otherwise load that compiler's libraries first.
+foreach(name libstdc++.so.6 libgcc_s.so.1)
+  find_library(${name}_PATH ${name} NO_CMAKE_SYSTEM_PATH NO_SYSTEM_ENVIRONMENT_PATH)
+  if(${name}_PATH)
+    target_link_libraries(tilewise_shared INTERFACE ${${name}_PATH})
+  endif()
+endforeach()
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/tilewise)
 write_basic_package_version_file(tilewise-config-version.cmake COMPATIBILITY AnyNewerVersion)
