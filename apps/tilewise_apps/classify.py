@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from PIL import Image
+from scipy.special import softmax
 
 from tilewise_apps.application import Application, Workbench
 from tilewise_apps.basics import Array, Problem, Record
@@ -82,7 +83,7 @@ class Classify(Application):
 
     def __call__(self, given: Path) -> list[Record]:
         scores = self.service.call("classify", photo=self.tensor_of(open_photo(given)))["scores"][0]
-        chances = np.exp(scores - np.logaddexp.reduce(scores))
+        chances = softmax(scores)
         return [
             {"name": self.about["names"][i], "class": int(i), "probability": float(chances[i])}
             for i in np.argsort(-scores)[:SHOWN]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw
+from scipy.special import softmax
 
 from tilewise_apps.application import Application, Workbench
 from tilewise_apps.basics import Array, Problem, Record, blaming, fingerprint
@@ -100,7 +101,7 @@ class Digits(Application):
         )
         answers = self.service.stream("digits", requests)
         scores = np.concatenate([each for answer in answers for each in answer.values()])
-        return np.asarray(np.exp(scores - np.logaddexp.reduce(scores, 1, keepdims=True)))
+        return np.asarray(softmax(scores, 1))
 
     def __call__(self, given: Path) -> list[Record]:
         if not (ink := ink_of(given)).any():

@@ -20,9 +20,6 @@ inline Figure operator*(Figure a, Figure b) {
 inline Figure operator/(Figure a, Figure b) {
   return {a.value / b.value, a.is_assumed || b.is_assumed};
 }
-inline Figure lesser(Figure a, Figure b) {
-  return {std::min(a.value, b.value), a.is_assumed || b.is_assumed};
-}
 inline Figure greater(Figure a, Figure b) {
   return {std::max(a.value, b.value), a.is_assumed || b.is_assumed};
 }
