@@ -236,7 +236,7 @@ class Cell {
   View out_;
 };
 
-void bilinear_u8(const Warp& warp, const View& source, const View& out) {
+HWY_FLATTEN void bilinear_u8(const Warp& warp, const View& source, const View& out) {
   const Shuffles shuffles(source.channels);
   const Lookahead lookahead(warp, source, out);
   const auto [top, bottom] = out.box[kY];

@@ -23,7 +23,8 @@ constexpr int kFewestChannels = 8;  // Below this the transforms cost more than 
 // Each thread takes blocks of its own through all three stages, in its own cache, as long as the
 // weights are small enough to read again for each such block. Otherwise the threads share one large
 // block and divide its points, so that each weight is read by one thread, once.
-constexpr Index kPrivateBlockBytes = 400 * kKiB;
+constexpr Index kPrivateWeightBytes = 8 * kMiB;
+constexpr Index kPrivateBlockBytes = 200 * kKiB;
 // All are whole groups of tiles, on every instruction set.
 constexpr Index kPrivateTilesLeast = 24;
 constexpr Index kPrivateTilesMost = 48;
@@ -53,7 +54,7 @@ struct Shape {
         staged(variant.staged) {
     for (const int channels : op.input_channels) in_vectors += ceil_div(channels, cpu.lanes);
     in_vectors *= op.window[kZ].kernel;
-    shared = staged || weight_bytes() > kCachedWeightBytes;
+    shared = staged || weight_bytes() > kPrivateWeightBytes;
     const Index fitting = kPrivateBlockBytes / tile_bytes() / cpu.group_tiles * cpu.group_tiles;
     block_tiles =
         shared ? kSharedTiles : std::clamp(fitting, kPrivateTilesLeast, kPrivateTilesMost);
@@ -63,23 +64,29 @@ struct Shape {
   Index in_floats() const { return in_vectors * cpu.lanes; }
   Index out_floats() const { return panels * cpu.panel(); }
   Index weight_bytes() const { return points() * in_floats() * out_floats() * kFloat; }
-  Index tile_bytes() const { return points() * (in_floats() + out_floats()) * kFloat; }
+  Index moved_floats() const { return points() * (in_floats() + out_floats()); }
+  Index tile_bytes() const {
+    return (shared ? moved_floats() : (points() + 1) * std::max(in_floats(), out_floats())) * kFloat;
+  }
   Index bytes_for(Index tiles) const {
     return tiles * tile_bytes() + points() * 2 * kPointSkew * kFloat;
   }
 
   Block block_at(std::byte* space, Index tiles) const {
     const Index slots = round_up(tiles, cpu.group_tiles);
-    const Index in_stride = slots * in_floats() + kPointSkew;
-    auto* transformed = reinterpret_cast<float*>(space);
-    return {tiling,
-            transformed,
-            transformed + points() * in_stride,
-            in_stride,
-            slots * out_floats() + kPointSkew,
-            in_vectors,
-            panels,
-            tiles};
+    const auto stride = [&](Index floats) { return slots * floats + kPointSkew; };
+    auto* first = reinterpret_cast<float*>(space);
+    Block block = {.tiling = tiling, .in_vectors = in_vectors, .panels = panels, .tiles = tiles};
+    if (shared) {
+      block.transformed = {first, stride(in_floats())};
+      block.products = {block.transformed[points()], stride(out_floats())};
+    } else {
+      // One thread takes the points in order, so each one's products can replace the inputs of the
+      // point before, which are still in its first-level cache.
+      block.products = {first, stride(std::max(in_floats(), out_floats()))};
+      block.transformed = {block.products[1], block.products.stride};
+    }
+    return block;
   }
 
   Registers cpu = registers();
@@ -307,6 +314,7 @@ Method method_of(const Convolution& op, const Variant& variant, int threads) {
   // The transforms of one value at one point, as a number of multiplications.
   constexpr double kTransformCost = 14;
   constexpr int kSharedStages = 3;
+  constexpr Index kSecondLevelBytes = 800 * kKiB;  // What a block can expect of that cache.
 
   const Shape shape(op, variant);
   const Index lanes = shape.cpu.lanes;
@@ -316,9 +324,8 @@ Method method_of(const Convolution& op, const Variant& variant, int threads) {
   const Index block_bytes = shape.bytes_for(shape.block_tiles);
   double tile =
       products +
-      seconds_to_multiply(kTransformCost * static_cast<double>(shape.tile_bytes()) / kFloat, lanes);
-  if (shape.shared || block_bytes > 2 * kPrivateBlockBytes)
-    tile += seconds_to_move(shape.tile_bytes());
+      seconds_to_multiply(kTransformCost * static_cast<double>(shape.moved_floats()), lanes);
+  if (shape.shared || block_bytes > kSecondLevelBytes) tile += seconds_to_move(shape.tile_bytes());
   if (!shape.staged)
     tile += weights / static_cast<double>(4 * shape.block_tiles);  // Mostly prefetched.
   // Threads wait for each other's last group of tiles.

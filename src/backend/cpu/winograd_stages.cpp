@@ -85,13 +85,13 @@ void inputs_to_points(const Convolution& op, std::span<const View> inputs,
   const auto to_points =
       with_scheme(block.tiling.scheme, []<class S>(S) HWY_ATTR { return &patch_to_points<S>; });
   for (const Tile& tile : tiles) {
-    float* to = block.transformed + offset_of(tile.slot, block.in_vectors);
+    float* to = block.transformed[0] + offset_of(tile.slot, block.in_vectors);
     for (Index tap = 0; tap < op.window[kZ].kernel; ++tap) {
       const Point corner = {op.window[kZ].under(tile.origin[kZ], tap),
                             tile.origin[kY] - op.window[kY].pad_begin,
                             tile.origin[kX] - op.window[kX].pad_begin};
       for (const View& part : inputs)
-        to = to_points(part.sample(tile.sample), corner, to, block.transformed_stride);
+        to = to_points(part.sample(tile.sample), corner, to, block.transformed.stride);
     }
   }
 }
@@ -120,6 +120,7 @@ HWY_NOINLINE void multiply_group(const float* HWY_RESTRICT inputs,
       const Floats high_weights = hn::Load(kFloat, weights + kLanes);
       __builtin_prefetch(ahead.address, 0, 2);
       ahead.address += ahead.step;
+      __builtin_prefetch(inputs + kGroupVector + lane * kLanes);
       HWY_UNROLL(12)
       for (Index t = 0; t < kTiles; ++t) {
         const Floats input = splat(inputs[t * kLanes + lane]);
@@ -145,8 +146,8 @@ void multiply_point(const Block& block, const float* weights, Index point, Inter
   const Index groups = ceil_div(block.tiles, kGroupTiles);
   const Index channels = block.in_vectors * kLanes;
   const Index panel_floats = channels * 2 * kLanes;
-  const float* inputs = block.transformed + point * block.transformed_stride;
-  float* products = block.products + point * block.products_stride;
+  const float* inputs = block.transformed[point];
+  float* products = block.products[point];
   const Index step = ceil_div(2 * kLanes * kFloatBytes, groups);
   for (Index p = panels.begin; p < panels.end; ++p) {
     const float* panel = weights + (point * block.panels + p) * panel_floats;
@@ -178,8 +179,8 @@ template <class S, bool kWhole, class End>
 HWY_NOINLINE HWY_FLATTEN bool finish_tile(const Convolution& op, const Block& block,
                                           const Tile& tile, const Extent& size,
                                           const Corner residual, const Corner out, End end) {
-  const Index stride = block.products_stride;
-  const float* products = block.products + offset_of(tile.slot, 2 * block.panels);
+  const Index stride = block.products.stride;
+  const float* products = block.products[0] + offset_of(tile.slot, 2 * block.panels);
   Floats poison = hn::Zero(kFloat);  // Becomes NaN if a sum is not finite.
   for (Index c = 0; c < op.out_channels; c += kLanes, products += kGroupVector) {
     const Index left = kWhole ? kLanes : op.out_channels - c;

@@ -26,12 +26,18 @@ struct Registers {
 };
 Registers registers();
 
+/// Some floats for each point.
+struct Points {
+  float* first = nullptr;
+  Index stride = 0;
+
+  float* operator[](Index point) const { return first + point * stride; }
+};
+
 struct Block {
   const Tiling& tiling;
-  float* transformed = nullptr;
-  float* products = nullptr;
-  Index transformed_stride = 0;  ///< From point to point, in floats.
-  Index products_stride = 0;
+  Points transformed;
+  Points products;
   Index in_vectors = 0;  ///< Each joined input is padded to whole vectors.
   Index panels = 0;
   Index tiles = 0;
