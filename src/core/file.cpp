@@ -217,10 +217,11 @@ void File::write(Index offset, std::span<const std::byte> bytes) const {
 }
 
 void File::write_behind(Interval written) const {
-  constexpr Index kEvery = 32 * kMiB;
-  if (written.begin / kEvery != written.end / kEvery)
-    sync_file_range(*descriptor_, 0, written.end / kEvery * kEvery - kEvery / 8,
-                    SYNC_FILE_RANGE_WRITE);
+  constexpr Index kEvery = 16 * kMiB;
+  if (written.begin / kEvery == written.end / kEvery) return;
+  // This starts writing what is dirty, and frees what the calls before have written.
+  const Index settled = written.end / kEvery * kEvery - kEvery / 4;
+  posix_fadvise(*descriptor_, 0, settled, POSIX_FADV_DONTNEED);
 }
 
 }  // namespace tilewise

@@ -44,7 +44,7 @@ class File {
   void read(Index offset, std::span<std::byte> bytes) const;
   void write(Index offset, std::span<const std::byte> bytes) const;
   /// Asks the kernel to start writing to the disk, now and then, so that the last sync has little
-  /// left to do. `written` is what was just added to the file.
+  /// left to do, and a few pages of its cache serve a whole output. `written` was just added.
   void write_behind(Interval written) const;
 
  private:

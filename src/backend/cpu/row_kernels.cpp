@@ -76,23 +76,56 @@ HWY_FLATTEN void binary_row(const Binary& op, const Row& a, const Row& b, const 
   combine_as(op.kind);
 }
 
-template <bool kMaximum>
-void gather_taps(float fill, std::span<const RowTap> rows, const Tap* columns, const Index* starts,
-                 const Row& out) {
-  for_each_vector(Row(out), [=](Index i, Index c, Index left) HWY_ATTR {
-    if (rows.empty() || starts[i] == starts[i + 1]) return splat(fill);
-    Floats result = splat(kMaximum ? -kInfinity : 0);
-    // Row by row, so that a vast window's small terms are not rounded away.
-    for (const RowTap& row : rows) {
-      Floats line = splat(kMaximum ? -kInfinity : 0);
-      for (const Tap* tap = columns + starts[i]; tap != columns + starts[i + 1]; ++tap) {
-        const Floats x = load_up_to(row.data + tap->index + c, left);
-        line = kMaximum ? larger(line, x) : hn::MulAdd(x, splat(tap->weight), line);
-      }
-      result = kMaximum ? larger(result, line) : hn::MulAdd(line, splat(row.weight), result);
+// Some vectors of one pixel, from channel `c` on. They share the walk through its taps.
+template <bool kMaximum, Index kVectors>
+HWY_INLINE void gather_vectors(std::span<const RowTap> rows, std::span<const Tap> taps, Index c,
+                               Index left, float* to) {
+  constexpr Index kFloatsAhead = 512;
+  const auto each = [](auto visit) HWY_ATTR {
+    HWY_UNROLL(4)
+    for (Index v = 0; v < kVectors; ++v) visit(v);
+  };
+  const auto join = [](Floats sum, Floats x, float weight) HWY_ATTR {
+    return kMaximum ? larger(sum, x) : hn::MulAdd(x, splat(weight), sum);
+  };
+  const Floats nothing = splat(kMaximum ? -kInfinity : 0);
+  Floats result[kVectors];
+  Floats line[kVectors];
+  each([&](Index v) HWY_ATTR { result[v] = nothing; });
+  // Row by row, so that a vast window's small terms are not rounded away.
+  for (const RowTap& row : rows) {
+    each([&](Index v) HWY_ATTR { line[v] = nothing; });
+    for (const Tap& tap : taps) {
+      const float* from = row.data + tap.index + c;
+      each([&](Index v) HWY_ATTR {
+        __builtin_prefetch(from + kFloatsAhead + v * kLanes);
+        line[v] = join(line[v], load_up_to(from + v * kLanes, left), tap.weight);
+      });
     }
-    return result;
-  });
+    each([&](Index v) HWY_ATTR { result[v] = join(result[v], line[v], row.weight); });
+  }
+  each([&](Index v) HWY_ATTR { store_up_to(result[v], to + c + v * kLanes, left); });
+}
+
+template <bool kMaximum>
+HWY_FLATTEN void gather_taps(float fill, std::span<const RowTap> rows, const Tap* columns,
+                             const Index* starts, const Row out) {
+  constexpr Index kPixelsAhead = 8;
+  for (Index i = 0; i < out.pixels; ++i) {
+    const std::span taps(columns + starts[i], columns + starts[i + 1]);
+    Index c = 0;
+    if (rows.empty() || taps.empty()) c = std::fill_n(out[i], out.channels, fill) - out[i];
+    const auto take = [&]<Index kVectors>() HWY_ATTR {
+      for (; c + kVectors * kLanes <= out.channels; c += kVectors * kLanes) {
+        prepare_to_store<kVectors>(out[i + kPixelsAhead] + c, kLanes);
+        gather_vectors<kMaximum, kVectors>(rows, taps, c, kLanes, out[i]);
+      }
+    };
+    take.template operator()<4>();
+    take.template operator()<2>();
+    for (; c < out.channels; c += kLanes)
+      gather_vectors<kMaximum, 1>(rows, taps, c, out.channels - c, out[i]);
+  }
 }
 
 void place_taps(std::span<const RowTap> rows, const Tap* columns, const Index* starts,
