@@ -10,6 +10,7 @@ os.environ["OMP_NUM_THREADS"] = "1"
 
 ROOT = Path(__file__).resolve().parent.parent
 MPIRUN = str(ROOT / ".env" / "build" / "bin" / "mpirun")
+UNTOUCHED_MIB = 16  # A limit also counts the unused parts of stacks, heaps and libraries.
 LOCAL_RANKS = (
     "--allow-run-as-root --oversubscribe --bind-to none --timeout 200 "
     "--mca pml ob1 --mca btl self,sm --mca osc sm"
@@ -35,7 +36,7 @@ class Program:
     # Sanitizers hold memory of their own.
     measures_memory = os.environ.get("TILEWISE_PRESET", "release") == "release"
 
-    launcher = ()
+    launcher = ending = ()
 
     def among(self, ranks):
         """The same under mpirun, on shared memory alone."""
@@ -43,10 +44,17 @@ class Program:
         own.launcher = (MPIRUN, *LOCAL_RANKS.split(), "-n", str(ranks))
         return own
 
+    def capped(self, mib):
+        """The same within a budget, beyond which the system refuses it memory."""
+        own = Program()
+        own.launcher = ("prlimit", f"--data={(mib + UNTOUCHED_MIB) << 20}", f"--stack={1 << 20}")
+        own.ending = ("--memory", f"{mib}M", "--threads", "2")
+        return own
+
     def command(self, *args):
         """Strings are split into words; paths are not."""
         words = [word for a in args for word in (a.split() if isinstance(a, str) else [str(a)])]
-        return [*self.launcher, self.path, *words]
+        return [*self.launcher, self.path, *words, *self.ending]
 
     def run(self, *args, env=None, **options):
         environment = os.environ | (env or {})
@@ -95,6 +103,30 @@ def timings(tmp_path_factory, monkeypatch):
 def tilewise(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     return Program()
+
+
+@pytest.fixture
+def serve(tilewise, monkeypatch):
+    """Starts servers on the folder "models". Those that still run are stopped after the test."""
+    from serving import Server
+
+    monkeypatch.delenv("TILEWISE_TOKEN", raising=False)
+    monkeypatch.setenv("no_proxy", "*")
+    Path("models").mkdir()
+    servers = []
+
+    def start(*flags, **options):
+        servers.append(Server(tilewise, *flags, **options))
+        return servers[-1]
+
+    yield start
+    try:
+        for server in servers:
+            if server.process.poll() is None:
+                server.stop()
+    finally:
+        for server in servers:
+            server.kill()
 
 
 @pytest.fixture

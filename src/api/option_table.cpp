@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <climits>
 #include <cmath>
 
 #include "backend/device.hpp"
@@ -17,6 +18,7 @@ namespace {
 using Topic = Option::Topic;
 using Text = std::string_view;
 
+constexpr bool kRepeats = true;
 constexpr Text kActivations[] = {"none", "sigmoid", "softmax"};
 constexpr Text kBlends[] = {"constant", "gaussian"};
 constexpr Text kPolicies[] = {"undivided", "power-of-two", "all"};
@@ -38,23 +40,11 @@ std::int64_t size(Text given, double least = 1) {
   fail(Fault::usage, "give a size such as 512M or 2G");
 }
 
-int thread_count(Text given) {
-  const int count = parse_number<int>(given);
-  if (count < 1) fail(Fault::usage, "give 1 or more");
-  return count;
-}
-
-int rank_count(Text given) {
-  const int count = parse_number<int>(given);
-  if (count < 1 || count > RankGrid::kMostRanks)
-    fail(Fault::usage, "give 1 to {}", RankGrid::kMostRanks);
-  return count;
-}
-
 template <class T>
 T between(Text given, T least, T most) {
   const T value = parse_number<T>(given);
   if (value >= least && value <= most) return value;
+  if (most == std::numeric_limits<T>::max()) fail(Fault::usage, "give {} or more", least);
   fail(Fault::usage, "give {} to {}", least, most);
 }
 
@@ -123,7 +113,8 @@ constexpr Option kOptions[] = {
     {Topic::geometry, "flip", "x|y|z", "Mirror along an axis, or along several, such as xy",
      [](Settings& s, Text v) {
        std::ranges::remove_copy(v, std::back_inserter(s.geometry.flip), ',');
-     }},
+     },
+     kRepeats},
     {Topic::geometry, "rotate", "DEG", "Turn anticlockwise about the centre",
      [](Settings& s, Text v) { s.geometry.rotate = parse_number<double>(v); }},
     {Topic::geometry, "expand", "", "Grow the image to hold the rotated corners",
@@ -141,7 +132,7 @@ constexpr Option kOptions[] = {
      [](Settings& s, Text) { s.geometry.labels = true; }},
 
     {Topic::steps, "step", "NAME[:ARG...]", "Take a step from the list below; repeat for more",
-     [](Settings& s, Text v) { s.steps.push_back(parse_step(v)); }},
+     [](Settings& s, Text v) { s.steps.push_back(parse_step(v)); }, kRepeats},
 
     {Topic::tissue, "tissue", "", "Skip blank glass, which becomes white, or 0 after a network",
      [](Settings& s, Text) { s.tissue = s.infer.tissue = true; }},
@@ -150,8 +141,8 @@ constexpr Option kOptions[] = {
     {Topic::augmentation, "seed", "N", "Which draw (default: 0)",
      [](Settings& s, Text v) { s.seed = parse_number<std::uint64_t>(v); }},
 
-    {Topic::network, "input", "NAME=FILE", "Another input of the model; repeat for more",
-     add_input},
+    {Topic::network, "input", "NAME=FILE", "Another input of the model; repeat for more", add_input,
+     kRepeats},
     {Topic::network, "output", "NAME", "Which of the model's outputs (default: the first)",
      [](Settings& s, Text v) { s.infer.output = v; }},
     {Topic::network, "normalize", "MODE", "none, unit, imagenet, standard or percentile:LO,HI",
@@ -206,7 +197,7 @@ constexpr Option kOptions[] = {
     {Topic::plot, "plot", "FILE.svg", "Draw the predicted time against the budget, or the ranks",
      [](Settings& s, Text v) { s.plot = v; }},
     {Topic::plot, "ranks", "N", "Predict a config's training on this many ranks",
-     [](Settings& s, Text v) { s.ranks = rank_count(v); }},
+     [](Settings& s, Text v) { s.ranks = between(v, 1, RankGrid::kMostRanks); }},
     {Topic::plot, "cluster", "FILE.toml", "Their network and speed (default: what tune measured)",
      [](Settings& s, Text v) { s.cluster = v; }},
     {Topic::grid, "grid", "SxDxHxW",
@@ -263,7 +254,7 @@ constexpr Option kOptions[] = {
     {Topic::load, "rate", "N", "Send this many requests a second, whatever the answers",
      [](Settings& s, Text v) { s.load.rate = between(v, 0.01, 1e7); }},
     {Topic::load, "shape", "NAME=N,N,...", "That of an input with free sides; repeat for more",
-     add_shape},
+     add_shape, kRepeats},
     {Topic::load, "send-json", "", "For a server that lacks binary tensors",
      [](Settings& s, Text) { s.load.sends_json = true; }},
 
@@ -289,7 +280,7 @@ constexpr Option kOptions[] = {
     {Topic::resources, "memory", "SIZE", "Peak memory (default: half of what is free, at most 4G)",
      [](Settings& s, Text v) { s.resources.memory = size(v); }},
     {Topic::resources, "threads", "N", "Use at most this many (default: all cores)",
-     [](Settings& s, Text v) { s.resources.threads = thread_count(v); }},
+     [](Settings& s, Text v) { s.resources.threads = between(v, 1, INT_MAX); }},
     {Topic::resources, "device", "NAME", "Where to compute: cpu (default), cuda or cuda:N",
      [](Settings& s, Text v) { s.resources.device = device(v); }},
     {Topic::resources, "device-memory", "SIZE",

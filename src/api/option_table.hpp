@@ -62,6 +62,7 @@ struct Option {
   std::string_view help;
   /// Throws Fault::usage, saying only what the value should be.
   void (*parse)(Settings& settings, std::string_view given);
+  bool repeats = false;  ///< Each use adds to those before.
 
   /// As `parse`, but the message names the option and the value.
   void set(Settings& settings, std::string_view given) const;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "api/chart.hpp"
+#include "io/chart.hpp"
 
 namespace tilewise {
 

@@ -87,8 +87,7 @@ Resources with_scratch_beside(const fs::path& path, Resources resources) {
 }
 
 Report save_among(Group& group, const Image& image, const fs::path& path,
-                  const SaveOptions& options, const Resources& resources,
-                  const std::function<void()>& before_commit) {
+                  const SaveOptions& options, const Resources& resources, const Series& series) {
   if (!resources.trace.empty() && overlap(resources.trace, output_place(path))) {
     fail(Fault::usage, "--trace {}: this is the output's name, or lies in it; choose another",
          resources.trace.string());
@@ -108,6 +107,7 @@ Report save_among(Group& group, const Image& image, const fs::path& path,
     report = image.state().run(
         own,
         [&](Job& job) {
+          if (series.leftovers != nullptr) job.budget().inherit(*series.leftovers);
           return plan_gathering(job, *image.state().array(), layout,
                                 saving ? saving->make_sink(job) : nullptr, "writing");
         },
@@ -119,7 +119,7 @@ Report save_among(Group& group, const Image& image, const fs::path& path,
     if (error.kind() != Fault::cancelled || !saving || !saving->can_resume()) throw;
     fail(Fault::cancelled, "interrupted; pass --resume to continue {}", path.string());
   }
-  if (before_commit) before_commit();
+  if (series.before_commit) series.before_commit();
   saving->commit();
   return report;
 }

@@ -39,11 +39,17 @@ class Saving {
   std::list<Extra> extras_;
 };
 
+/// For a save that is one of many.
+struct Series {
+  Leftovers* leftovers = nullptr;
+  /// Called while the files are complete, and still end in .partial.
+  std::function<void()> before_commit;
+};
+
 /// `Image::save`, by all ranks of a group. Each computes a part, and the root writes the files.
-/// `before_commit` is called while they are complete, and still end in .partial.
 Report save_among(Group& group, const Image& image, const std::filesystem::path& path,
                   const SaveOptions& options, const Resources& resources,
-                  const std::function<void()>& before_commit = {});
+                  const Series& series = {});
 
 /// The resources, with the scratch folder that a run to this path uses.
 Resources with_scratch_beside(const std::filesystem::path& path, Resources resources);

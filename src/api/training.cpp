@@ -49,6 +49,20 @@ struct Briefing {
   Resources resources;
 };
 
+// Readers advise flags, which training has as keys of its config.
+std::string with_config_keys(std::string message) {
+  constexpr std::pair<std::string_view, std::string_view> kKeys[] = {
+      {"pass --skip-damaged", "set data.skip_damaged = true"},
+      {"--source-mpp", "data.source_mpp"},
+      {"--mpp", "data.mpp"},
+      {"--axes", "data.axes"}};
+  for (const auto& [flag, key] : kKeys) {
+    for (size_t at = 0; (at = message.find(flag, at)) != std::string::npos;)
+      message.replace(at, flag.size(), key);
+  }
+  return message;
+}
+
 // It leaves out the counts that fit no grid, or not the budget.
 std::vector<StepForecast> strong_scaling(const Course& course, const Cluster& cluster,
                                          const Resources& resources) {
@@ -86,11 +100,15 @@ Plot plot_of(const TrainingForecast& forecast) {
 }  // namespace
 
 TrainingResult train_from(const std::filesystem::path& path, const TrainingOptions& options,
-                          const Resources& resources) {
+                          const Resources& resources) try {
   if (options.resume && options.overwrite)
     fail(Fault::usage, "--resume: give this or --overwrite, not both");
   Briefing briefing(path, resources);
   return train(std::move(briefing.config), std::move(briefing.file), options, briefing.resources);
+} catch (const Error& error) {
+  const std::string message = with_config_keys(error.what());
+  if (message == error.what()) throw;
+  throw Error(error.kind(), message);
 }
 
 TrainingForecast forecast_training(const std::filesystem::path& path, const Settings& settings) {

@@ -124,7 +124,7 @@ class Device {
   /// As `copy`.
   virtual void move(const View& from, const View& to) = 0;
   virtual void fill(const View& out, const Pixel& pixel) = 0;
-  /// `source` covers `Warp::source_box`, and can be read `Buffer::kReadSlack` bytes past its end.
+  /// `source` covers `Warp::source_box`, and can be read `Pages::kReadSlack` bytes past its end.
   /// Here and in the next two, views of the host have dense rows.
   virtual void warp(const Warp& warp, const View& source, const View& out) = 0;
   /// Takes each pixel through the steps, of which there is at least one.

@@ -1,7 +1,7 @@
 #include <ranges>
 
-#include "api/chart.hpp"
 #include "cli/command.hpp"
+#include "io/chart.hpp"
 #include "io/json.hpp"
 #include "serve/capacity/designs.hpp"
 

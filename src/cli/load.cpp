@@ -1,5 +1,5 @@
-#include "api/chart.hpp"
 #include "cli/command.hpp"
+#include "io/chart.hpp"
 #include "io/json.hpp"
 #include "serve/load/generator.hpp"
 

@@ -50,10 +50,7 @@ void add_option(CLI::App& app, const Option& option, Settings& settings) {
     added = app.add_option_function<std::string>(
         flag, [&](const std::string& value) { option.set(settings, value); }, help);
     added->type_name(std::string(option.value));
-    if (option.name == "flip")
-      added->delimiter(',')->multi_option_policy(CLI::MultiOptionPolicy::Join);
-    if (option.name == "step" || option.name == "input" || option.name == "shape")
-      added->trigger_on_parse();
+    added->trigger_on_parse(option.repeats);
   }
   added->group(kTopicTitles[static_cast<int>(option.topic)]);
 }

@@ -1,12 +1,11 @@
-#include <malloc.h>
-
 #include <csignal>
 #include <cstdlib>
 
 #include "backend/cpu/simd.hpp"
 #include "cli/command.hpp"
+#include "cli/heap.hpp"
 #include "cluster/launch.hpp"
-#include "core/budget.hpp"
+#include "core/fail.hpp"
 #include "io/tiff/tiff.hpp"
 #include "tilewise/error.hpp"
 
@@ -18,7 +17,7 @@ constexpr int kUsageError = 2;
 
 std::atomic<bool> interrupted = false;
 
-bool was_interrupted() { return interrupted; }
+bool must_stop() { return interrupted || is_out_of_memory(); }
 
 void handle_signals() {
   for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
@@ -31,19 +30,13 @@ void handle_signals() {
   std::signal(SIGPIPE, SIG_IGN);
 }
 
-// By default glibc raises these limits as it goes, and then keeps tens of megabytes that are free.
-void bound_malloc() {
-  mallopt(M_MMAP_THRESHOLD, kMiB);
-  mallopt(M_TRIM_THRESHOLD, 2 * kMiB);
-}
-
 int run_in(Launch& launch, Invocation& invocation) {
   if (const char* target = std::getenv("TILEWISE_SIMD")) cpu::use_simd_target(target);
   invocation.group = &launch.group();
   Console console(invocation.json, invocation.quiet, launch.group().is_root());
   Resources& resources = invocation.settings.resources;
   resources.whole_process = true;
-  resources.cancelled = was_interrupted;
+  resources.cancelled = must_stop;
   resources.on_progress = [&](std::string_view stage, double fraction) {
     console.progress(stage, fraction);
   };
@@ -53,6 +46,8 @@ int run_in(Launch& launch, Invocation& invocation) {
     invocation.command.run(invocation, console);
   return console.has_complained() ? kFailure : 0;
 }
+
+Error out_of_memory() { return {Fault::system, "the system ran out of memory; lower --memory"}; }
 
 int end_after(Launch& launch, const Error& caught) {
   const Error error = launch.error_to_show(caught);
@@ -65,22 +60,23 @@ int end_after(Launch& launch, const Error& caught) {
 }  // namespace
 
 int run(int argc, const char* const* argv) {
-  bound_malloc();
+  prepare_heap();
   handle_signals();
   silence_libtiff();
   Launch launch;
   try {
-    launch.join(was_interrupted);
+    launch.join(must_stop);
     std::optional<Invocation> invocation = parse(argc, argv);
     const int status = invocation ? run_in(launch, *invocation) : 0;
     launch.leave();
     return status;
   } catch (const Error& error) {
-    return end_after(launch, error);
+    return end_after(launch, is_out_of_memory() ? out_of_memory() : error);
   } catch (const std::bad_alloc&) {
-    return end_after(launch, {Fault::system, "the system ran out of memory; lower --memory"});
+    return end_after(launch, out_of_memory());
   } catch (const std::exception& error) {
-    return end_after(launch, {Fault::internal, error.what()});
+    return end_after(launch,
+                     is_out_of_memory() ? out_of_memory() : Error(Fault::internal, error.what()));
   }
 }
 

@@ -1,4 +1,5 @@
 #include "cli/command.hpp"
+#include "cli/heap.hpp"
 #include "core/machine.hpp"
 #include "io/json.hpp"
 #include "serve/server.hpp"
@@ -7,6 +8,7 @@ namespace tilewise::cli {
 namespace {
 
 void run_serve(const Invocation& invocation, Console& console) {
+  forgo_heap_reserve();
   serve::run_server(
       invocation.operands[0], invocation.settings, [&](const serve::Opening& opening) {
         if (console.wants_json()) {

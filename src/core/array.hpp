@@ -101,7 +101,7 @@ class Reader {
 
   /// Whether each row of a box costs a call of the system, so that threads should not share a row.
   virtual bool reads_by_rows() const { return false; }
-  /// The box's pixels, if they lie in host memory as dense rows, with `Buffer::kReadSlack` bytes
+  /// The box's pixels, if they lie in host memory as dense rows, with `Pages::kReadSlack` bytes
   /// readable after them.
   virtual std::optional<View> peek(const Box& /*box*/) { return std::nullopt; }
   /// Whether `read` takes views, with any strides, in the memory of the job's GPU.

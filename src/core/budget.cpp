@@ -1,35 +1,8 @@
 #include "core/budget.hpp"
 
-#include <sys/mman.h>
-
-#include <new>
-
 #include "core/fail.hpp"
 
 namespace tilewise {
-namespace {
-
-constexpr std::align_val_t kCacheLine{64};
-constexpr Index kHugePage = 2 * kMiB;
-
-// Large blocks bypass malloc, which might keep them resident after they are freed.
-bool is_mapped([[maybe_unused]] Index bytes) {
-#ifdef __SANITIZE_ADDRESS__
-  return false;
-#else
-  return bytes >= 256 * kKiB;
-#endif
-}
-
-void* obtain(Index bytes) {
-  if (!is_mapped(bytes)) return operator new(bytes, kCacheLine, std::nothrow);
-  void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (memory == MAP_FAILED) return nullptr;
-  if (bytes >= kHugePage) madvise(memory, bytes, MADV_HUGEPAGE);
-  return memory;
-}
-
-}  // namespace
 
 std::string format_bytes(Index bytes) {
   constexpr std::array kUnits = {"KiB", "MiB", "GiB", "TiB"};
@@ -40,17 +13,15 @@ std::string format_bytes(Index bytes) {
   return text("{} {}", fixed(amount, amount < 10 ? 1 : 0), kUnits[unit]);
 }
 
-void Buffer::Release::operator()(std::byte* memory) const {
-  if (!is_mapped(bytes + kReadSlack)) {
-    operator delete(memory, kCacheLine);
-  } else if (budget->recycles_) {
-    const std::lock_guard lock(budget->mutex_);
-    budget->spares_.emplace_back(bytes, memory);
-    budget->spare_bytes_ += bytes;
-  } else {
-    munmap(memory, bytes + kReadSlack);
-  }
-  budget->used_ -= bytes;
+Buffer& Buffer::operator=(Buffer other) noexcept {
+  std::swap(budget_, other.budget_);
+  std::swap(pages_, other.pages_);
+  std::swap(label_, other.label_);
+  return *this;
+}
+
+Buffer::~Buffer() {
+  if (data() != nullptr) budget_->release(*this);
 }
 
 const Claim& Budget::claim(Index least, Index wanted, int weight) {
@@ -90,27 +61,8 @@ void Budget::add_use(Index bytes) {
   ensure(used <= limit_, "each stage stays within the memory that it claimed");
   for (Index peak = peak_; peak < used && !peak_.compare_exchange_weak(peak, used);) {
   }
-  if (recycles_) drop_spares(peak_ - used);
-}
-
-void* Budget::take_spare(Index bytes) {
-  if (!recycles_) return nullptr;
-  const std::lock_guard lock(mutex_);
-  const auto spare = std::ranges::find(spares_, bytes, &std::pair<Index, void*>::first);
-  if (spare == spares_.end()) return nullptr;
-  void* memory = spare->second;
-  spares_.erase(spare);
-  spare_bytes_ -= bytes;
-  return memory;
-}
-
-void Budget::drop_spares(Index most_bytes) {
-  const std::lock_guard lock(mutex_);
-  for (; spare_bytes_ > most_bytes; spares_.pop_front()) {
-    const auto [bytes, memory] = spares_.front();
-    munmap(memory, bytes + Buffer::kReadSlack);
-    spare_bytes_ -= bytes;
-  }
+  if (recycles_) spares_.trim(peak_ - used);
+  if (inherited_ != nullptr) inherited_->trim(limit_ - used);
 }
 
 Budget::Charge Budget::charge(Index bytes) {
@@ -119,16 +71,41 @@ Budget::Charge Budget::charge(Index bytes) {
 }
 
 Buffer Budget::allocate(Index bytes) {
-  void* memory = take_spare(bytes);
-  add_use(bytes);
-  if (memory == nullptr) memory = obtain(bytes + Buffer::kReadSlack);
-  if (memory == nullptr) {
-    used_ -= bytes;
-    fail(Fault::system, "the system refused {} of memory; lower --memory", format_bytes(bytes));
-  }
-  Buffer buffer;
-  buffer.memory_ = {static_cast<std::byte*>(memory), {this, bytes}};
+  return adopt(recycles_ ? spares_.take(bytes, {}) : Pages(), bytes);
+}
+
+Buffer Budget::make(Index bytes, Label label, const std::function<void(const Buffer&)>& fill) {
+  Pages found = inherited_ != nullptr ? inherited_->take(bytes, label) : Pages();
+  const bool is_made = found.data() != nullptr;
+  Buffer buffer = is_made ? adopt(std::move(found), bytes) : allocate(bytes);
+  if (!is_made) fill(buffer);
+  if (inherited_ != nullptr) buffer.label_ = std::make_unique<Label>(std::move(label));
   return buffer;
+}
+
+// Takes fresh pages if these are empty.
+Buffer Budget::adopt(Pages pages, Index bytes) {
+  add_use(bytes);
+  Buffer buffer;
+  buffer.budget_ = this;
+  buffer.pages_ = pages.data() != nullptr ? std::move(pages) : Pages(bytes);
+  if (buffer.data() != nullptr) return buffer;
+  used_ -= bytes;
+  fail(Fault::system, "the system refused {} of memory; lower --memory", format_bytes(bytes));
+}
+
+void Budget::release(Buffer& buffer) noexcept {
+  const Index bytes = buffer.size();
+  try {
+    Pages pages = std::move(buffer.pages_);
+    if (bytes >= Pages::kLarge && buffer.label_) {
+      inherited_->put(std::move(pages), std::move(*buffer.label_));
+    } else if (bytes >= Pages::kLarge && recycles_) {
+      spares_.put(std::move(pages), {});
+    }
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the pages are just freed.
+  }
+  used_ -= bytes;
 }
 
 }  // namespace tilewise

@@ -1,48 +1,40 @@
 #pragma once
 
 #include <atomic>
-#include <cstddef>
 #include <deque>
+#include <functional>
 #include <memory>
-#include <mutex>
 #include <string>
 
-#include "core/box.hpp"
+#include "core/leftovers.hpp"
 
 namespace tilewise {
-
-inline constexpr Index kKiB = 1024;
-inline constexpr Index kMiB = 1024 * kKiB;
-inline constexpr Index kGiB = 1024 * kMiB;
 
 /// "1.5 GiB", for messages.
 std::string format_bytes(Index bytes);
 
 class Budget;
 
-/// Uninitialised host memory, aligned to a cache line, and charged to a Budget while it lives.
+/// Pages of the host, charged to a Budget while they live.
 class Buffer {
  public:
-  /// Vector code may read this far past the end.
-  static constexpr Index kReadSlack = 64;
-
   Buffer() = default;
+  Buffer(Buffer&&) noexcept = default;
+  Buffer& operator=(Buffer other) noexcept;
+  ~Buffer();
 
-  std::byte* data() const { return memory_.get(); }
+  std::byte* data() const { return pages_.data(); }
   template <class T>
   T* as() const {
     return reinterpret_cast<T*>(data());
   }
-  Index size() const { return memory_ ? memory_.get_deleter().bytes : 0; }
+  Index size() const { return pages_.size(); }
 
  private:
   friend class Budget;
-  struct Release {
-    Budget* budget;
-    Index bytes;
-    void operator()(std::byte* memory) const;
-  };
-  std::unique_ptr<std::byte, Release> memory_;
+  Budget* budget_ = nullptr;
+  Pages pages_;
+  std::unique_ptr<Label> label_;
 };
 
 /// One stage's share of a Budget.
@@ -59,7 +51,6 @@ class Budget {
  public:
   explicit Budget(Index limit) : limit_(limit) {}
   Budget(const Budget&) = delete;
-  ~Budget() { drop_spares(0); }
 
   /// Asks for memory that the stage will `allocate`. The reference lives as long as the budget.
   const Claim& claim(Index least, Index wanted = 0, int weight = 1);
@@ -79,9 +70,15 @@ class Budget {
   /// size. They never raise the peak.
   void recycle(bool wanted) {
     recycles_ = wanted;
-    drop_spares(0);
+    spares_.trim(0);
   }
   bool recycles() const { return recycles_; }
+
+  /// For jobs that follow each other: large results of `make` are left there, and found there.
+  /// Those that wait there count against the limit.
+  void inherit(Leftovers& leftovers) { inherited_ = &leftovers; }
+  /// Memory that holds what the label says. If none was inherited, `fill` makes it so.
+  Buffer make(Index bytes, Label label, const std::function<void(const Buffer&)>& fill);
 
   struct Refund {
     Index bytes;
@@ -100,8 +97,8 @@ class Budget {
  private:
   friend class Buffer;
   void add_use(Index bytes);
-  void* take_spare(Index bytes);
-  void drop_spares(Index most_bytes);
+  Buffer adopt(Pages pages, Index bytes);
+  void release(Buffer& buffer) noexcept;
 
   Index limit_;
   Index reserved_ = 0;
@@ -111,9 +108,8 @@ class Budget {
   std::atomic<Index> peak_ = 0;
 
   bool recycles_ = false;
-  std::mutex mutex_;
-  std::deque<std::pair<Index, void*>> spares_;  // With their sizes, from the oldest.
-  Index spare_bytes_ = 0;
+  Leftovers spares_;
+  Leftovers* inherited_ = nullptr;
 };
 
 }  // namespace tilewise

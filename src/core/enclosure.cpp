@@ -10,8 +10,8 @@ Enclosure::Enclosure(std::vector<std::filesystem::path> folders) : folders_(std:
   for (std::filesystem::path& folder : folders_) folder = std::filesystem::canonical(folder);
 }
 
-std::shared_ptr<const Enclosure>& Enclosure::current() {
-  thread_local std::shared_ptr<const Enclosure> own;
+const Enclosure*& Enclosure::current() {
+  thread_local const Enclosure* own = nullptr;
   return own;
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <filesystem>
-#include <memory>
 #include <string_view>
 #include <vector>
 
@@ -14,8 +13,9 @@ class Enclosure {
   /// The folders must exist.
   explicit Enclosure(std::vector<std::filesystem::path> folders);
 
-  /// This thread's, which `start_thread` passes on. Null lets it read anything.
-  static std::shared_ptr<const Enclosure>& current();
+  /// This thread's, which `start_thread` passes on. Null lets it read anything. It must
+  /// outlive the work of those threads.
+  static const Enclosure*& current();
 
   /// Fails if the path leads outside, whether or not it exists. Messages call it `name`.
   void check(const std::filesystem::path& path, std::string_view name) const;

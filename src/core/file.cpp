@@ -22,11 +22,14 @@ namespace {
 
 constexpr size_t kMostOpenInputs = 64;
 
-File::Descriptor owning(int descriptor) {
-  return {new int(descriptor), [](const int* number) {
-            if (*number >= 0) close(*number);
-            delete number;
-          }};
+// Makes the holder first, so that nothing can fail between opening a file and owning it.
+File::Descriptor owning(const std::function<int()>& open) {
+  const std::shared_ptr<int> descriptor(new int(-1), [](const int* number) {
+    if (*number >= 0) close(*number);
+    delete number;
+  });
+  *descriptor = open();
+  return descriptor;
 }
 
 struct stat status_of(int descriptor, std::string_view name) {
@@ -37,11 +40,12 @@ struct stat status_of(int descriptor, std::string_view name) {
 
 // Negative if that fails, and errno then says why.
 File::Descriptor open_to_read(const std::filesystem::path& path, std::string_view name) {
-  const Enclosure* enclosure = Enclosure::current().get();
+  const Enclosure* enclosure = Enclosure::current();
   if (enclosure != nullptr)
     enclosure->check(path, name);  // So that no error tells what exists outside.
   // Without O_NONBLOCK, opening a named pipe would wait for a writer.
-  File::Descriptor descriptor = owning(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  File::Descriptor descriptor =
+      owning([&] { return open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK); });
   if (enclosure != nullptr && *descriptor >= 0) enclosure->check(*descriptor, name);
   return descriptor;
 }
@@ -145,7 +149,8 @@ File File::scratch(const std::filesystem::path& folder, Index bytes) {
   const std::filesystem::path where = folder.empty() ? default_scratch_folder() : folder;
   std::string path = (where / "tilewise-XXXXXX").string();
   const std::string name = text("the scratch folder {} (--scratch)", where.string());
-  File file(mkostemp(path.data(), O_CLOEXEC), name);
+  File file(-1, name);
+  file.descriptor_ = owning([&] { return mkostemp(path.data(), O_CLOEXEC); });
   if (*file.descriptor_ < 0) fail_with_errno(name, "create a file");
   unlink(path.c_str());
   if (bytes > file.free_space()) {
@@ -176,7 +181,11 @@ TemporaryFolder::~TemporaryFolder() {
 }
 
 File::File(int descriptor, std::string name)
-    : descriptor_(owning(descriptor)), name_(std::move(name)) {}
+    : descriptor_(owning([=] { return descriptor; })), name_(std::move(name)) {}
+
+File::File(const std::filesystem::path& path, int flags, std::string name)
+    : descriptor_(owning([&] { return ::open(path.c_str(), flags | O_CLOEXEC, 0666); })),
+      name_(std::move(name)) {}
 
 File::Descriptor File::descriptor() const { return input_ ? input_->descriptor() : descriptor_; }
 

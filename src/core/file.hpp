@@ -31,6 +31,8 @@ class File {
 
   /// Takes over `descriptor`. Messages call the file `name`.
   File(int descriptor, std::string name);
+  /// Opens it with these flags of POSIX's. If that fails, its descriptor is negative.
+  File(const std::filesystem::path& path, int flags, std::string name);
 
   Descriptor descriptor() const;
   const std::string& name() const { return name_; }

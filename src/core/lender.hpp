@@ -27,6 +27,7 @@ class Lender {
   Loan borrow() {
     std::unique_lock lock(mutex_);
     if (idle_.empty()) {
+      idle_.reserve(++made_);  // Giving back must not fail.
       lock.unlock();
       return Loan(new T(make_()), {this});
     }
@@ -39,6 +40,7 @@ class Lender {
   std::function<T()> make_;
   std::mutex mutex_;
   std::vector<std::unique_ptr<T>> idle_;
+  size_t made_ = 0;
 };
 
 }  // namespace tilewise

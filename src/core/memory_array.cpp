@@ -22,7 +22,7 @@ class MemoryReader final : public Reader {
   std::optional<View> peek(const Box& box) override {
     if (!pixels_.has_dense_rows() || std::ranges::min(pixels_.view.stride) < 0) return std::nullopt;
     const View part = pixels_.view.crop(box);
-    if (end_of(pixels_.view) - end_of(part) < Buffer::kReadSlack) return std::nullopt;
+    if (end_of(pixels_.view) - end_of(part) < Pages::kReadSlack) return std::nullopt;
     return part;
   }
 

@@ -10,11 +10,13 @@
 #include <csignal>
 #include <exception>
 #include <mutex>
+#include <system_error>
 #include <thread>
 #include <utility>
 #include <vector>
 
 #include "core/enclosure.hpp"
+#include "core/fail.hpp"
 
 namespace tilewise {
 namespace {
@@ -170,7 +172,7 @@ Team::Team(int threads) : outer_(std::exchange(team_size, limit(threads))) {}
 Team::~Team() { team_size = outer_; }
 int Team::limit(int threads) { return team_size > 0 ? std::min(threads, team_size) : threads; }
 
-std::thread start_thread(std::function<void()> body) {
+std::thread start_thread(std::function<void()> body) try {
   // A thread inherits its maker's mask.
   struct BlockSignals {
     sigset_t before{};
@@ -186,6 +188,9 @@ std::thread start_thread(std::function<void()> body) {
     Enclosure::current() = enclosure;
     run();
   });
+} catch (const std::system_error&) {
+  fail(Fault::system,
+       "the system refused a thread; lower --threads, or raise its limits on memory and processes");
 }
 
 }  // namespace tilewise

@@ -37,10 +37,9 @@ std::string content_of(const std::string& heading, const Timings::Table& table) 
 }
 
 std::string read_small(const fs::path& path) {
-  const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (descriptor < 0) return {};
+  const File file(path, O_RDONLY | O_NONBLOCK, path.string());
+  if (*file.descriptor() < 0) return {};
   try {
-    const File file(descriptor, path.string());
     std::string content(std::min(file.size(), kLargestFile), '\0');
     file.read(0, bytes_at(content.data(), std::ssize(content)));
     return content;
@@ -50,9 +49,9 @@ std::string read_small(const fs::path& path) {
 }
 
 File opened(const fs::path& path, int flags) {
-  const int descriptor = ::open(path.c_str(), flags | O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
-  if (descriptor < 0) fail_with_errno(path.string(), "write");
-  return {descriptor, path.string()};
+  File file(path, flags | O_WRONLY | O_CREAT, path.string());
+  if (*file.descriptor() < 0) fail_with_errno(file.name(), "write");
+  return file;
 }
 
 }  // namespace

@@ -12,6 +12,7 @@
 #include "backend/cpu/strided_copy.hpp"
 #include "core/fail.hpp"
 #include "core/file.hpp"
+#include "io/allocation_watch.hpp"
 
 namespace tilewise {
 namespace {
@@ -214,8 +215,10 @@ In ChunkCoder::encode(std::span<const Codec> codecs) {
     if (codec == Codec::shuffle) {
       shuffle(from, to, sample_bytes_, false);
     } else if (codec == Codec::blosc) {
-      length_ = blosc_compress_ctx(kBloscLevel, BLOSC_SHUFFLE, sample_bytes_, from.size(),
-                                   from.data(), to.data(), to.size(), "zstd", 0, 1);
+      watch_allocations([&] {
+        length_ = blosc_compress_ctx(kBloscLevel, BLOSC_SHUFFLE, sample_bytes_, from.size(),
+                                     from.data(), to.data(), to.size(), "zstd", 0, 1);
+      });
     } else {
       ensure(codec == Codec::zlib, "chunks are encoded with a codec that has an encoder");
       auto* deflater =

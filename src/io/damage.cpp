@@ -1,11 +1,15 @@
 #include "io/damage.hpp"
 
+#include "io/allocation_watch.hpp"
 #include "io/limits.hpp"
 
 namespace tilewise {
 
 bool is_damage(const Error& error) {
-  return error.kind() == Fault::input && dynamic_cast<const Unreadable*>(&error) == nullptr;
+  if (error.kind() != Fault::input || dynamic_cast<const Unreadable*>(&error) != nullptr)
+    return false;
+  check_allocations();
+  return true;
 }
 
 void DamagePolicy::report(Job& job, const Box& piece, int rank, const Error& error) const {

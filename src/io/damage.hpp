@@ -12,6 +12,7 @@ struct Unreadable : Error {
   explicit Unreadable(const std::string& message) : Error(Kind::input, message) {}
 };
 
+/// Throws std::bad_alloc if that was the real cause.
 bool is_damage(const Error& error);
 
 /// Runs `decode`. If it finds bad input, fails with a message that names the file.

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "core/fail.hpp"
+#include "io/allocation_watch.hpp"
 
 namespace tilewise {
 
@@ -15,13 +16,14 @@ class ErrorTrap {
   /// error becomes Fault::input with the library's message.
   template <class Calls>
   void run(Calls calls) {
-    if (setjmp(landing_) != 0) std::rethrow_exception(error_);
-    calls();
+    if (setjmp(landing_) == 0) return watch_allocations(calls);
+    check_allocations();
+    std::rethrow_exception(error_);
   }
 
   /// For the library's error callback.
   [[noreturn]] void escape(const char* message) {
-    error_ = std::make_exception_ptr(Error(Fault::input, message));
+    shield([&] { error_ = std::make_exception_ptr(Error(Fault::input, message)); });
     std::longjmp(landing_, 1);
   }
 

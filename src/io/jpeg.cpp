@@ -54,8 +54,10 @@ Source open_jpeg(const SharedFile& file, const OpenOptions& /*options*/) {
   const ArrayPtr array = row_array(header.info, [file](Job& job, const ArrayInfo& info) {
     return std::make_unique<JpegReader>(job, info, *file);
   });
-  return {{"jpeg", header.progressive ? "progressive jpeg" : "jpeg"},
-          oriented({{array}}, header.orientation)};
+  // In one expression, GCC 15 would free the names twice if the levels threw.
+  Source source = {{"jpeg", header.progressive ? "progressive jpeg" : "jpeg"}};
+  source.levels = oriented({{array}}, header.orientation);
+  return source;
 }
 
 void check_jpeg(const ArrayInfo& info, std::string_view file) {

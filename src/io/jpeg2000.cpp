@@ -93,6 +93,7 @@ void decode_jpeg2000(std::span<const std::byte> stream, bool ycbcr, const Extent
   const bool bare = stream.front() == std::byte{0xFF};  // A codestream, not a JP2 container.
   const std::unique_ptr<opj_codec_t, Destroy<opj_destroy_codec>> codec(
       opj_create_decompress(bare ? OPJ_CODEC_J2K : OPJ_CODEC_JP2));
+  if (!codec) throw std::bad_alloc();
   std::string problem;
   opj_set_error_handler(
       codec.get(),

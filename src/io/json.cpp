@@ -60,9 +60,9 @@ std::string word_of(const Json& value) { return value.is_string() ? value.get<st
 double number_of(const Json& value, double otherwise) {
   if (value.is_number()) return value.get<double>();
   if (value.is_boolean()) return value == true ? 1 : 0;
-  if (value == "Infinity" || value == "-Infinity")
-    return value == "Infinity" ? HUGE_VAL : -HUGE_VAL;
-  return value == "NaN" ? NAN : otherwise;
+  const std::string word = word_of(value);
+  if (word == "Infinity" || word == "-Infinity") return word == "Infinity" ? HUGE_VAL : -HUGE_VAL;
+  return word == "NaN" ? NAN : otherwise;
 }
 
 std::vector<double> numbers_of(const Json& array) {

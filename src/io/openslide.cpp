@@ -282,7 +282,7 @@ std::optional<fs::path> find_dicom_in(const fs::path& folder) {
 }
 
 Source open_slide(const fs::path& path, const OpenOptions& options, bool fluorescent) {
-  if (const auto& enclosure = Enclosure::current()) check_slide_parts(path, *enclosure);
+  if (const Enclosure* enclosure = Enclosure::current()) check_slide_parts(path, *enclosure);
   const auto slide = std::make_shared<const Slide>(path);
   const Slide::Handle handle = slide->handle();
   openslide_t* opened = handle.get();

@@ -28,7 +28,7 @@ void check_target(const fs::path& path, bool overwrite) {
 // A partial file that nobody has locked was left by a killed run, and is replaced.
 File open_locked(const fs::path& partial, const std::string& name) {
   while (true) {
-    File file(open(partial.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666), name);
+    File file(partial, O_RDWR | O_CREAT | O_NOFOLLOW, name);
     if (*file.descriptor() < 0) fail_with_errno(name, "create it");
     if (!lock_partial(file, partial)) continue;
     if (file.size() == 0) return file;
@@ -124,7 +124,7 @@ bool lock_partial(const File& opened, const fs::path& partial) {
 }
 
 void sync_folder_of(const fs::path& path) {
-  const File folder(open(fs::absolute(path).parent_path().c_str(), O_RDONLY | O_CLOEXEC), "");
+  const File folder(fs::absolute(path).parent_path(), O_RDONLY, "");
   fsync(*folder.descriptor());  // Some file systems cannot sync a folder, and need not.
 }
 

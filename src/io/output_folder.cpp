@@ -8,6 +8,7 @@
 #include <cstdio>
 
 #include "core/fail.hpp"
+#include "io/allocation_watch.hpp"
 #include "io/output_file.hpp"
 
 namespace tilewise {
@@ -22,14 +23,28 @@ bool is_there(const fs::path& path) {
 
 bool is_replaceable(const fs::path& folder, OutputFolder::Test is_of_format) {
   std::error_code ignored;
-  return fs::is_directory(folder, ignored) &&
-         (fs::is_empty(folder, ignored) || is_of_format(folder));
+  if (!fs::is_directory(folder, ignored)) return false;
+  bool is_empty = false;
+  watch_allocations([&] { is_empty = fs::is_empty(folder, ignored); });
+  return is_empty || is_of_format(folder);
+}
+
+// What marks the format is in the top folder, so that goes last.
+std::error_code empty_folder(const fs::path& folder) {
+  std::error_code error;
+  for (const bool folders : {true, false}) {
+    for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
+      if (entry.is_directory(error) == folders) fs::remove_all(entry.path(), error);
+      if (error) return error;
+    }
+  }
+  return error;
 }
 
 File open_locked_folder(const fs::path& partial, const std::string& name) {
   while (true) {
     if (mkdir(partial.c_str(), 0777) != 0 && errno != EEXIST) fail_with_errno(name, "create it");
-    File folder(open(partial.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC | O_NOFOLLOW), name);
+    File folder(partial, O_RDONLY | O_DIRECTORY | O_NOFOLLOW, name);
     if (*folder.descriptor() < 0 && errno != ENOENT) fail_with_errno(partial.string(), "open it");
     if (*folder.descriptor() >= 0 && lock_partial(folder, partial)) return folder;
   }
@@ -67,16 +82,9 @@ void OutputFolder::check_target() const {
   if (!overwrite_) fail_as_existing(path_.string());
 }
 
-// What marks the format is in the top folder, so that goes last.
 void OutputFolder::clear() const {
-  for (const bool folders : {true, false}) {
-    for (const fs::directory_entry& entry : fs::directory_iterator(partial_)) {
-      std::error_code error;
-      if (entry.is_directory(error) == folders) fs::remove_all(entry.path(), error);
-      errno = error.value();
-      if (error) fail_with_errno(entry.path().string(), "remove it");
-    }
-  }
+  errno = empty_folder(partial_).value();
+  if (errno != 0) fail_with_errno(partial_.string(), "remove it");
 }
 
 void OutputFolder::write_file(const std::string& name, std::span<const std::byte> bytes) const {
@@ -103,27 +111,47 @@ void OutputFolder::sync() const {
 
 void OutputFolder::commit() {
   check_target();
-  const auto move = [&](const fs::path& from, const fs::path& to) {
-    if (std::rename(from.c_str(), to.c_str()) != 0) fail_with_errno(handle_.name(), "create it");
-  };
-  fs::path old;
-  if (is_there(path_)) {
-    // The old result leaves under a name that no other run uses.
-    std::string aside = path_.string() + ".replaced-XXXXXX";
-    if (mkdtemp(aside.data()) == nullptr) fail_with_errno(handle_.name(), "replace it");
-    old = aside;
-  }
-  if (!old.empty() &&
-      renameat2(AT_FDCWD, partial_.c_str(), AT_FDCWD, path_.c_str(), RENAME_EXCHANGE) == 0) {
-    move(partial_, old / path_.filename());
-  } else {
-    if (!old.empty()) move(path_, old / path_.filename());
+  if (!is_there(path_)) {
     move(partial_, path_);
+  } else if (!swap_with_earlier()) {
+    replace_in_two_steps();
   }
   kept_ = true;
   sync_folder_of(path_);
+}
+
+void OutputFolder::move(const fs::path& from, const fs::path& to) const {
+  if (std::rename(from.c_str(), to.c_str()) != 0) fail_with_errno(handle_.name(), "create it");
+}
+
+// The earlier result becomes the partial one, which the next run removes if this one cannot.
+bool OutputFolder::swap_with_earlier() {
+  const File earlier(path_, O_RDONLY | O_DIRECTORY | O_NOFOLLOW, handle_.name());
+  if (*earlier.descriptor() < 0 || !lock_partial(earlier, path_) ||
+      renameat2(AT_FDCWD, partial_.c_str(), AT_FDCWD, path_.c_str(), RENAME_EXCHANGE) != 0)
+    return false;
+  kept_ = true;
+  sync_folder_of(path_);
+  if (!empty_folder(partial_)) rmdir(partial_.c_str());
+  return true;
+}
+
+// For a link, and on a file system that cannot swap.
+void OutputFolder::replace_in_two_steps() const {
+  std::string aside = path_.string() + ".replaced-XXXXXX";
+  if (mkdtemp(aside.data()) == nullptr) fail_with_errno(handle_.name(), "replace it");
+  const fs::path earlier = aside / path_.filename();
+  try {
+    move(path_, earlier);
+    move(partial_, path_);
+  } catch (...) {
+    std::rename(earlier.c_str(), path_.c_str());
+    rmdir(aside.c_str());
+    throw;
+  }
+  sync_folder_of(path_);
   std::error_code ignored;
-  if (!old.empty()) fs::remove_all(old, ignored);
+  fs::remove_all(aside, ignored);
 }
 
 }  // namespace tilewise

@@ -33,6 +33,9 @@ class OutputFolder {
 
  private:
   void check_target() const;
+  void move(const std::filesystem::path& from, const std::filesystem::path& to) const;
+  bool swap_with_earlier();
+  void replace_in_two_steps() const;
 
   std::filesystem::path path_;
   std::filesystem::path partial_;

@@ -42,6 +42,7 @@ class Decoder {
     guarded([&] {
       png_ = png_create_read_struct(PNG_LIBPNG_VER_STRING, &trap_, on_error, ignore_warning);
       info_ = png_create_info_struct(png_);
+      if (info_ == nullptr) throw std::bad_alloc();
       png_set_user_limits(png_, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
       png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_NEVER, kUnusedChunks,
                                   std::size(kUnusedChunks) / kChunkNameBytes);
@@ -176,6 +177,7 @@ class PngSink final : public Sink {
     trap_.run([&] {
       png_ = png_create_write_struct(PNG_LIBPNG_VER_STRING, &trap_, on_error, ignore_warning);
       info_ = png_create_info_struct(png_);
+      if (info_ == nullptr) throw std::bad_alloc();
       png_set_user_limits(png_, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
       png_set_benign_errors(png_, 1);  // A profile that PNG does not allow is left out.
       png_set_write_fn(png_, this, push, [](png_structp) {});
@@ -241,7 +243,9 @@ Source open_png(const SharedFile& file, const OpenOptions& options) {
         return std::make_unique<PngReader>(job, info, *file, interlaced, raw);
       });
   check_limits(array->info(), file->name());
-  return {{"png", "deflate"}, oriented({{array}}, header.orientation())};
+  Source source = {{"png", "deflate"}};
+  source.levels = oriented({{array}}, header.orientation());
+  return source;
 }
 
 std::unique_ptr<Sink> make_png_sink(Job& job, const ArrayInfo& info, const File& file,

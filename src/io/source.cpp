@@ -4,6 +4,7 @@
 
 #include "core/fail.hpp"
 #include "core/per_axis.hpp"
+#include "io/allocation_watch.hpp"
 #include "io/codecs.hpp"
 #include "io/hdf5/hdf5.hpp"
 #include "io/jpeg.hpp"
@@ -179,8 +180,11 @@ std::vector<std::string> stamps_of(std::span<const fs::path> sources) {
 
 Source open_source(const fs::path& path, const OpenOptions& options) {
   std::error_code ignored;
-  Source source = fs::is_directory(path, ignored) ? open_folder(path, options)
-                                                  : open_file(Location::of(path), options);
+  Source source;
+  watch_allocations([&] {
+    source = fs::is_directory(path, ignored) ? open_folder(path, options)
+                                             : open_file(Location::of(path), options);
+  });
   chosen_series(options, source.storage.series, path.string());
   chosen_time(options, source.storage.time_points, path.string());
   const auto warn_of_others = [&](bool stated, Index count, const char* what, const char* flag) {

@@ -76,6 +76,7 @@ void read_data(ConfigTable table, DataConfig& data) {
   table.read("keys", data.keys);
   table.read("classes", data.classes);
   table.read("axes", data.open.axes);
+  table.read("skip_damaged", data.open.skip_damaged);
   table.read("source_mpp", data.open.source_mpp, kPositive);
   table.read("mpp", data.geometry.mpp, kPositive);
   table.read("scale", data.geometry.scale, kPositive);

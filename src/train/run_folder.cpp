@@ -28,7 +28,7 @@ File locked(const fs::path& folder) {
   if (error)
     throw Error(Fault::system, text("{}: cannot create it: {}", folder.string(), error.message()),
                 error.value());
-  File opened(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC), folder.string());
+  File opened(folder, O_RDONLY | O_DIRECTORY, folder.string());
   lock_partial(opened, folder);
   return opened;
 }
@@ -85,8 +85,7 @@ void RunFolder::drop_earlier_run() const {
 
 void RunFolder::rewind(const TrainingState& state) {
   const fs::path path = path_ / kSteps;
-  const File& file = steps_.emplace(
-      open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666), path.string());
+  const File& file = steps_.emplace(path, O_RDWR | O_CREAT | O_NOFOLLOW, path.string());
   if (*file.descriptor() < 0) fail_with_errno(file.name(), "create it");
   log_bytes_ = std::max(std::min(state.log_bytes, file.size()), std::ssize(kStepsHeader));
   if (ftruncate(*file.descriptor(), log_bytes_) != 0) fail_with_errno(file.name(), "write");

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 from networks import Net
 from training import column, read_checkpoint, squares, write_config, write_table
 
@@ -92,6 +93,16 @@ def test_a_wrong_mask_is_refused_with_its_row(tilewise, mask, words):
     write_table(images, [*masks[:2], mask, masks[3]], "mask")
     write_config(model=UNET, data=DATA)
     assert words in tilewise.fails(TRAIN, status=2)
+
+
+def test_a_damaged_tile_is_refused_with_the_key_that_skips_it(tilewise, table):
+    tifffile.imwrite("bad.tif", np.load("train_0.npy")[..., 0], tile=(16, 16), compression="zlib")
+    Path("bad.tif").write_bytes(Path("bad.tif").read_bytes()[:-20] + bytes(20))
+    table.write_text(table.read_text().replace("train_0.npy", "bad.tif"))
+    write_config(model=MODEL, data=DATA)
+    assert "set data.skip_damaged = true" in tilewise.run(TRAIN).stderr
+    write_config(model=MODEL, data=DATA | {"skip_damaged": True})
+    assert tilewise(TRAIN, "--overwrite")["steps"] == 6
 
 
 def test_batch_statistics_need_samples_of_one_size(tilewise):

@@ -34,7 +34,7 @@ class Held {
   Held(DType dtype, int channels, const Box& box, int batch = 1)
       : view(View::dense(nullptr, dtype, channels, box, batch)),
         bytes_(std::make_shared<std::vector<std::byte>>(batch * view.batch_stride +
-                                                        Buffer::kReadSlack)) {
+                                                        Pages::kReadSlack)) {
     view.data = bytes_->data();
   }
 

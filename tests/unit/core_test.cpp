@@ -64,6 +64,24 @@ TEST(Budget, RecyclesBlocksOnlyWithinItsPeak) {
   EXPECT_EQ(*budget.allocate(kMiB).as<int>(), 0);
 }
 
+TEST(Budget, InheritsWhatAnEarlierOneMadeAlikeWhileThereIsRoom) {
+  Leftovers leftovers;
+  int made = 0;
+  const auto version_of = [&](const Label& label, Index other_bytes = 0) {
+    Budget budget(4 * kMiB);
+    budget.inherit(leftovers);
+    const Buffer other = budget.allocate(other_bytes);
+    const auto fill = [&](const Buffer& buffer) { *buffer.as<int>() = ++made; };
+    return *budget.make(kMiB, label, fill).as<int>();
+  };
+  const auto source = std::make_shared<int>();
+  EXPECT_EQ(version_of({source, "a"}), 1);
+  EXPECT_EQ(version_of({source, "b"}), 2);
+  EXPECT_EQ(version_of({std::make_shared<int>(), "a"}), 3);
+  EXPECT_EQ(version_of({source, "a"}), 1);
+  EXPECT_EQ(version_of({source, "b"}, 3 * kMiB), 4);
+}
+
 TEST(Budget, RefusesToGoOverAndGetsFreedMemoryBack) {
   Budget budget(kMiB);
   Buffer first = budget.allocate(700 * kKiB);

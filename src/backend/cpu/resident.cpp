@@ -2,14 +2,18 @@
 
 namespace tilewise::cpu {
 
-Buffer allocate_resident(Job& job, Index bytes) {
+void make_resident(const Job& job, const Buffer& buffer) {
   constexpr Index kPage = 4 * kKiB;
   constexpr Index kShare = 4 * kMiB;
-  Buffer buffer = job.budget().allocate(bytes);
-  job.parallel_for(ceil_div(bytes, kShare), [&](Index share, int) {
-    const Index end = std::min((share + 1) * kShare, bytes);
+  job.parallel_for(ceil_div(buffer.size(), kShare), [&](Index share, int) {
+    const Index end = std::min((share + 1) * kShare, buffer.size());
     for (Index at = share * kShare; at < end; at += kPage) buffer.data()[at] = std::byte{};
   });
+}
+
+Buffer allocate_resident(Job& job, Index bytes) {
+  Buffer buffer = job.budget().allocate(bytes);
+  make_resident(job, buffer);
   return buffer;
 }
 

@@ -9,6 +9,7 @@
 #include "backend/cpu/sharing.hpp"
 #include "backend/cpu/speeds.hpp"
 #include "backend/cpu/winograd_stages.hpp"
+#include "core/fail.hpp"
 #include "core/grid.hpp"
 #include "core/job.hpp"
 
@@ -66,7 +67,8 @@ struct Shape {
   Index weight_bytes() const { return points() * in_floats() * out_floats() * kFloat; }
   Index moved_floats() const { return points() * (in_floats() + out_floats()); }
   Index tile_bytes() const {
-    return (shared ? moved_floats() : (points() + 1) * std::max(in_floats(), out_floats())) * kFloat;
+    return (shared ? moved_floats() : (points() + 1) * std::max(in_floats(), out_floats())) *
+           kFloat;
   }
   Index bytes_for(Index tiles) const {
     return tiles * tile_bytes() + points() * 2 * kPointSkew * kFloat;
@@ -127,12 +129,17 @@ class FilterTransform {
 
  private:
   void along_axis(const double* from, Index count, std::vector<double>& to) const {
-    std::ranges::fill(to, 0);
+    constexpr Index kRun = 8;  // Divides every panel, and stays in registers.
     for (Index p = 0; p < tiling_.points; ++p) {
-      for (Index t = 0; t < tiling_.kernel; ++t) {
-        const double factor = matrix_[p * tiling_.kernel + t];
-        for (Index i = 0; i < count && factor != 0; ++i)
-          to[p * count + i] += factor * from[t * count + i];
+      for (Index first = 0; first < count; first += kRun) {
+        std::array<double, kRun> sums{};
+        for (Index t = 0; t < tiling_.kernel; ++t) {
+          const double factor = matrix_[p * tiling_.kernel + t];
+          if (factor == 0) continue;
+#pragma GCC unroll kRun
+          for (Index i = 0; i < kRun; ++i) sums[i] += factor * from[t * count + first + i];
+        }
+        std::ranges::copy(sums, &to[p * count + first]);
       }
     }
   }
@@ -145,6 +152,14 @@ class FilterTransform {
   std::vector<double> points_;
 };
 
+// All that the prepared weights depend on.
+Label label_of(const Convolution& op, const Variant& variant) {
+  const auto scales = std::as_bytes(std::span(op.scale));
+  return {op.weights, text("{} {} {} {} ", static_cast<int>(variant.scheme), op.window[kZ].kernel,
+                           op.window[kX].kernel, join(op.input_channels, ","))
+                          .append(reinterpret_cast<const char*>(scales.data()), scales.size())};
+}
+
 class WinogradKernel final : public Kernel {
  public:
   WinogradKernel(Job& job, const Convolution& op, const Variant& variant)
@@ -152,9 +167,8 @@ class WinogradKernel final : public Kernel {
         op_(op),
         shape_(op, variant),
         tile_{1, shape_.tiling.tile, shape_.tiling.tile},
-        weights_(allocate_resident(job, shape_.weight_bytes())) {
-    job.parallel_for(shape_.panels, [&](Index panel, int) { prepare_panel(panel); });
-  }
+        weights_(job.budget().make(shape_.weight_bytes(), label_of(op, variant),
+                                   std::bind_front(&WinogradKernel::prepare, this))) {}
 
   void run(std::span<const View> inputs, const View& output, std::byte* workspace) override {
     const Call call = {inputs.first(op_.input_channels.size()),
@@ -198,11 +212,17 @@ class WinogradKernel final : public Kernel {
 
   Index plane_taps() const { return shape_.tiling.kernel * shape_.tiling.kernel; }
 
-  void prepare_panel(Index panel) {
+  void prepare(const Buffer& weights) const {
+    make_resident(job_, weights);
+    job_.parallel_for(shape_.panels,
+                      [&](Index panel, int) { prepare_panel(panel, weights.as<float>()); });
+  }
+
+  void prepare_panel(Index panel, float* weights) const {
     const Index width = shape_.cpu.panel();
     const Index outputs = std::min(width, op_.out_channels - panel * width);
     const Index point_stride = shape_.in_floats() * shape_.out_floats();
-    float* to = weights_.as<float>() + panel * shape_.in_floats() * width;
+    float* to = weights + panel * shape_.in_floats() * width;
     FilterTransform filters(shape_.tiling, width);
     const auto prepare_input = [&](Index plane, Index first, int channels) {
       for (Index c = 0; c < round_up(channels, shape_.cpu.lanes); ++c, to += width) {
@@ -322,9 +342,8 @@ Method method_of(const Convolution& op, const Variant& variant, int threads) {
       seconds_to_multiply(static_cast<double>(shape.weight_bytes()) / kFloat, lanes);
   const double weights = seconds_to_move(shape.weight_bytes());
   const Index block_bytes = shape.bytes_for(shape.block_tiles);
-  double tile =
-      products +
-      seconds_to_multiply(kTransformCost * static_cast<double>(shape.moved_floats()), lanes);
+  double tile = products + seconds_to_multiply(
+                               kTransformCost * static_cast<double>(shape.moved_floats()), lanes);
   if (shape.shared || block_bytes > kSecondLevelBytes) tile += seconds_to_move(shape.tile_bytes());
   if (!shape.staged)
     tile += weights / static_cast<double>(4 * shape.block_tiles);  // Mostly prefetched.

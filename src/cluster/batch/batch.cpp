@@ -105,21 +105,25 @@ class Workshop {
       }
       if (least < HUGE_VAL) break;
     }
+    leftovers_.resize(workers_);
     return workers_;
   }
 
   int threads() const { return whole_.threads; }
 
-  Outcome run(Index number) {
+  Outcome run(Index number, int worker) {
     const Stopwatch watch;
     Outcome outcome;
     try {
-      outcome = make(errands_[number]);
+      outcome = make(errands_[number], leftovers_[worker]);
     } catch (const BudgetTooSmall& refusal) {
       outcome.error = BudgetTooSmall(whole_.memory + held_, refusal.needed() + held_ + kMiB).what();
     } catch (const Error& error) {
       if (error.kind() == Fault::cancelled) throw;
       outcome.error = error.what();
+    } catch (const std::bad_alloc&) {
+      outcome.error =
+          text("{}: the system ran out of memory; lower --memory", errands_.input(number));
     } catch (const std::exception& error) {
       outcome.error = error.what();
     }
@@ -162,8 +166,9 @@ class Workshop {
     return {};
   }
 
-  Outcome make(const Errand& errand) {
+  Outcome make(const Errand& errand, Leftovers& leftovers) {
     using enum Receipt::State;
+    leftovers.trim(whole_.memory / workers_ / 2);  // Opening a file takes memory too.
     const Image image = [&] {
       const std::shared_lock beside_others(turns_);
       return recipe_(errand);
@@ -177,25 +182,30 @@ class Workshop {
     SaveOptions options = errand.settings.save;
     options.overwrite |= count(other) == 0 && count(missing) < std::ssize(receipts);
     make_folders_for(errand);
-    Report report = with_room(errand, [&](const Resources& share) {
-      return save_among(Group::alone(), image, errand.output, options, share, [&] {
-        for (const Receipt& receipt : receipts) receipt.begin();
-      });
-    });
+    Report report = save_with_room(errand, image, options,
+                                   {whole_.objective == Objective::speed ? &leftovers : nullptr,
+                                    [&] { std::ranges::for_each(receipts, &Receipt::begin); }});
     for (const Receipt& receipt : receipts) receipt.finish();
     return {.status = Outcome::Status::done, .warnings = std::move(report.warnings)};
   }
 
   // A file that does not fit in a worker's share waits for all of the memory.
-  Report with_room(const Errand& errand, const std::function<Report(const Resources&)>& save) {
+  Report save_with_room(const Errand& errand, const Image& image, const SaveOptions& options,
+                        Series series) {
+    const auto save = [&](int workers) {
+      return save_among(Group::alone(), image, errand.output, options, share_for(errand, workers),
+                        series);
+    };
     try {
       const std::shared_lock beside_others(turns_);
-      return save(share_for(errand, workers_));
+      return save(workers_);
     } catch (const Error& error) {
       if (workers_ == 1 || error.kind() != Fault::budget) throw;
     }
     const std::lock_guard alone(turns_);
-    return save(share_for(errand, 1));
+    for (Leftovers& leftovers : leftovers_) leftovers.trim(0);
+    series.leftovers = nullptr;
+    return save(1);
   }
 
   const Errands& errands_;
@@ -203,6 +213,7 @@ class Workshop {
   Resources whole_;  // Of all workers.
   Index held_ = 0;   // The rest of the budget.
   int workers_ = 1;
+  std::deque<Leftovers> leftovers_;  // By worker: the weights that its last files prepared.
   std::shared_mutex turns_;
 };
 
@@ -217,18 +228,19 @@ BatchReport run_batch(Group& group, const Errands& errands, const BatchRecipe& r
   Workshop workshop(errands, recipe, resources);
   const int count = workshop.choose_workers(order, group.size());
   Dispatch dispatch(group, std::move(order), count, on_outcome);
-  const auto work = [&] {
+  const auto work = [&](int worker) {
     while (const std::optional<Index> errand = dispatch.draw()) {
       check_cancelled(resources);
-      Outcome outcome = workshop.run(*errand);
+      Outcome outcome = workshop.run(*errand, worker);
       outcome.rank = group.rank();
       dispatch.report(*errand, outcome);
     }
   };
   if (count > 1) grow_pool(workshop.threads() - count);
   std::deque<Conveyor> workers;
-  for (int i = 1; i < count; ++i) workers.emplace_back(workshop.threads()).push(work);
-  work();
+  for (int i = 1; i < count; ++i)
+    workers.emplace_back(workshop.threads()).push(std::bind_front(work, i));
+  work(0);
   for (Conveyor& worker : workers) worker.wait(0);
   return {dispatch.finish(), count};
 } catch (const Error& error) {

@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include "core/fail.hpp"
+#include "io/allocation_watch.hpp"
 
 namespace tilewise::hdf5 {
 namespace {
@@ -27,7 +28,7 @@ const Api& loaded() {
   static const Api api = [] {
     Api fresh;
     fresh.dont_atexit();  // At exit it would try again to close a file that it could not write.
-    fresh.open();
+    watch_allocations([&] { fresh.open(); });
     return fresh;
   }();
   return api;
@@ -43,6 +44,7 @@ Turn::Turn() : lock_(turns()), api_(loaded()) {
 Turn::~Turn() { api_.Eset_auto2(H5E_DEFAULT, printer_, printer_data_); }
 
 void Turn::fail() const {
+  check_allocations();
   std::string deepest;
   api_.Ewalk2(
       H5E_DEFAULT, H5E_WALK_DOWNWARD,

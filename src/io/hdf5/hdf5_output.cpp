@@ -40,6 +40,10 @@ void writing(const std::string& name, Write write) {
     write(h5);
   } catch (const Error& error) {
     if (error.kind() != Fault::input) throw;
+    // It may have made other calls since, but its words have the number.
+    constexpr char kBeforeNumber[] = "errno = ";
+    if (const char* number = std::strstr(error.what(), kBeforeNumber))
+      errno = static_cast<int>(std::strtol(number + std::strlen(kBeforeNumber), nullptr, 10));
     if (errno == ENOSPC || errno == EDQUOT || errno == EFBIG) fail_with_errno(name, "write");
     fail(Fault::system, "{}: cannot write ({}); choose another name", name, error.what());
   }

@@ -231,7 +231,7 @@ Dataset::Dataset(const Turn& h5, Id opened, SharedFile through, std::string with
       name(text("{}:{}", named->name(), path)),
       file(named),
       type(stored_type(h5, Id(h5, h5->Dget_type(id)))) {
-  if (Enclosure::current() &&
+  if (Enclosure::current() != nullptr &&
       (h5->Pget_layout(creation) == H5D_VIRTUAL || h5->Pget_external_count(creation) != 0))
     Enclosure::refuse(name, "its values are stored in other datasets or files");
   const Id space(h5, h5->Dget_space(id));

@@ -4,6 +4,7 @@
 
 #include "core/lender.hpp"
 #include "core/tiled_reader.hpp"
+#include "io/allocation_watch.hpp"
 #include "io/jpeg2000.hpp"
 #include "io/jpeg_codec.hpp"
 #include "io/tiff/rates.hpp"
@@ -31,6 +32,7 @@ struct Decoder {
 void decode_to_rgba(const Handle& tiff, const Box& box, Index stride, std::byte* to) {
   TIFFRGBAImage image{};
   std::array<char, 1024> reason{};
+  errno = 0;
   if (TIFFRGBAImageBegin(&image, tiff.get(), 1, reason.data()) == 0)
     fail(Fault::input, "{}", reason.data());
   image.req_orientation = image.orientation;
@@ -40,6 +42,7 @@ void decode_to_rgba(const Handle& tiff, const Box& box, Index stride, std::byte*
   const Index width = box[kX].size();
   const int done = TIFFRGBAImageGet(&image, pixels, width, box[kY].size());
   TIFFRGBAImageEnd(&image);
+  check_allocations();
   tiff.check(done != 0);
   for (Index y = box[kY].size() - 1; y > 0; --y)
     std::memmove(to + y * stride, pixels + y * width, width * sizeof(uint32_t));

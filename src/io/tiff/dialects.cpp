@@ -4,6 +4,7 @@
 #include <map>
 #include <pugixml.hpp>
 
+#include "io/allocation_watch.hpp"
 #include "io/limits.hpp"
 #include "io/tiff/series.hpp"
 #include "io/units.hpp"
@@ -112,6 +113,7 @@ Series read_qptiff(Directories& directories, const OpenOptions& options) {
     pugi::xml_document xml;
     xml.load_buffer(description.data(), description.size(), pugi::parse_default,
                     pugi::encoding_utf8);
+    check_allocations();
     const pugi::xml_node root = xml.document_element();
     const std::string_view kind = root.child_value("ImageType");
     if (kind == "ReducedResolution") reduced[page->format.extent].pages.push_back(page);

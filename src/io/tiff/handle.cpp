@@ -8,6 +8,7 @@
 
 #include "core/budget.hpp"
 #include "core/fail.hpp"
+#include "io/allocation_watch.hpp"
 
 namespace tilewise::tiff {
 namespace {
@@ -115,14 +116,18 @@ struct Handle::Callbacks {
 
 Handle::Handle(const File* file, const char* mode, std::vector<std::byte> header)
     : state_(new State{.file = file, .header = std::move(header)}) {
-  TIFFOpenOptions* options = TIFFOpenOptionsAlloc();
-  TIFFOpenOptionsSetMaxSingleMemAlloc(options, kLargestAllocation);
-  TIFFOpenOptionsSetErrorHandlerExtR(options, Callbacks::on_error, state_.get());
-  TIFFOpenOptionsSetWarningHandlerExtR(options, Callbacks::on_warning, state_.get());
-  state_->tiff = TIFFClientOpenExt(
-      "TIFF", mode, state_.get(), Callbacks::read, Callbacks::write, Callbacks::seek,
-      [](thandle_t) { return 0; }, Callbacks::size, Callbacks::map, Callbacks::unmap, options);
-  TIFFOpenOptionsFree(options);
+  const std::unique_ptr<TIFFOpenOptions, decltype(&TIFFOpenOptionsFree)> options(
+      TIFFOpenOptionsAlloc(), TIFFOpenOptionsFree);
+  if (!options) throw std::bad_alloc();
+  TIFFOpenOptionsSetMaxSingleMemAlloc(options.get(), kLargestAllocation);
+  TIFFOpenOptionsSetErrorHandlerExtR(options.get(), Callbacks::on_error, state_.get());
+  TIFFOpenOptionsSetWarningHandlerExtR(options.get(), Callbacks::on_warning, state_.get());
+  watch_allocations([&] {
+    state_->tiff = TIFFClientOpenExt(
+        "TIFF", mode, state_.get(), Callbacks::read, Callbacks::write, Callbacks::seek,
+        [](thandle_t) { return 0; }, Callbacks::size, Callbacks::map, Callbacks::unmap,
+        options.get());
+  });
   check(state_->tiff != nullptr);
 }
 
@@ -142,8 +147,9 @@ void Handle::Close::operator()(State* state) const {
 
 void Handle::check(bool succeeded) const {
   const std::string problem = std::exchange(state_->problem, {});
-  if (std::exchange(state_->corrupt, false) || !succeeded)
-    fail(Fault::input, "{}", problem.empty() ? "it cannot be decoded" : problem);
+  if (!std::exchange(state_->corrupt, false) && succeeded) return;
+  check_allocations();
+  fail(Fault::input, "{}", problem.empty() ? "it cannot be decoded" : problem);
 }
 
 // How libtiff passes a tag that it does not know depends on the file, and on whether another

@@ -2,6 +2,7 @@
 #include <pugixml.hpp>
 #include <set>
 
+#include "io/allocation_watch.hpp"
 #include "io/limits.hpp"
 #include "io/record.hpp"
 #include "io/tiff/ome.hpp"
@@ -39,7 +40,10 @@ bool parse(pugi::xml_document& xml, std::string_view content, const File& file) 
     throw Unreadable(text("{}: its OME-XML is over {}, which is the limit; split the data set",
                           file.name(), format_bytes(kLargestXml)));
   }
-  return xml.load_buffer(content.data(), content.size(), pugi::parse_default, pugi::encoding_utf8);
+  const bool is_xml =
+      xml.load_buffer(content.data(), content.size(), pugi::parse_default, pugi::encoding_utf8);
+  check_allocations();
+  return is_xml;
 }
 
 // The files of a data set, which lie in one folder.

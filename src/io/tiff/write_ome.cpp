@@ -1,6 +1,7 @@
 #include <bit>
 #include <pugixml.hpp>
 
+#include "io/allocation_watch.hpp"
 #include "io/record.hpp"
 #include "io/tiff/ome.hpp"
 #include "io/upright.hpp"
@@ -63,6 +64,7 @@ void add_position(pugi::xml_node pixels, const ArrayInfo& info, const Triple& or
 }  // namespace
 
 std::string write_ome(const ArrayInfo& info, int samples) {
+  errno = 0;
   pugi::xml_document xml;
   const auto root = add(xml, "OME", {{"xmlns", kSchema}, {"Creator", "tilewise"}});
   const auto image = add(root, "Image", {{"ID", "Image:0"}});
@@ -92,6 +94,7 @@ std::string write_ome(const ArrayInfo& info, int samples) {
   const auto comment = add(add(root, "StructuredAnnotations"), "CommentAnnotation",
                            {{"ID", kRecordId}, {"Namespace", "tilewise"}});
   add(comment, "Value").text() = record_of(info, true).c_str();
+  check_allocations();
   AsciiWriter writer;
   xml.save(writer, "", pugi::format_raw | pugi::format_no_declaration);
   return R"(<?xml version="1.0" encoding="UTF-8"?>)" + writer.result;

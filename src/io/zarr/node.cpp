@@ -38,7 +38,7 @@ std::optional<Node> Node::read(const fs::path& folder) {
   if (!is_zarr(folder)) return std::nullopt;
   if (std::optional<Json> json = read_json(folder / "zarr.json")) {
     Json attributes = std::move((*json)["attributes"]);
-    const bool is_array = member(*json, "node_type") == "array";
+    const bool is_array = word_of(member(*json, "node_type")) == "array";
     return Node{folder, 3, is_array ? std::move(*json) : Json(), std::move(attributes)};
   }
   return Node{folder, 2, read_json(folder / ".zarray").value_or(Json()),

@@ -58,7 +58,8 @@ std::string letters_of(const Json& axes, std::span<const Index> shape) {
     names.push_back(by_type ? type : word_of(axis.is_object() ? member(axis, "name") : axis));
   }
   // Even three axes that are all of space, under other names, are a volume's.
-  if (!names.empty() && member(axes.back(), "type") == "space" && letters_for(names, shape).empty())
+  if (!names.empty() && word_of(member(axes.back(), "type")) == "space" &&
+      letters_for(names, shape).empty())
     names.back() = "x";
   return letters_for(names, shape);
 }

@@ -103,8 +103,8 @@ class Store final : public ChunkStore {
     if (!stored) refuse("type", member(array, "dtype"));
     type = *stored;
     chunk = sides_of(member(array, "chunks"));
-    if (member(array, "order") == "F") std::ranges::reverse(order_);
-    separator_ = member(array, "dimension_separator") == "/" ? "/" : ".";
+    if (word_of(member(array, "order")) == "F") std::ranges::reverse(order_);
+    separator_ = word_of(member(array, "dimension_separator")) == "/" ? "/" : ".";
     for (const Json& filter : elements(member(array, "filters"))) add_codec(filter);
     if (!member(array, "compressor").is_null()) add_codec(member(array, "compressor"));
   }
@@ -121,7 +121,7 @@ class Store final : public ChunkStore {
     const Json& keys = member(array, "chunk_key_encoding");
     const bool old_keys = name_in(keys) == "v2";
     if (!old_keys && name_in(keys) != "default") refuse("key encoding", name_in(keys));
-    const Json& separator = setting(keys, "separator");
+    const std::string separator = word_of(setting(keys, "separator"));
     separator_ = separator == "." || (old_keys && separator != "/") ? "." : "/";
     prefix_ = old_keys ? "" : "c" + separator_;
     for (const Json& step : elements(member(array, "storage_transformers")))
@@ -133,7 +133,7 @@ class Store final : public ChunkStore {
     for (const Json& codec : elements(list)) {
       const std::string kind = name_in(codec);
       if (kind == "bytes") {
-        type.swapped = setting(codec, "endian") == "big";
+        type.swapped = word_of(setting(codec, "endian")) == "big";
       } else if (kind == "transpose") {
         std::vector<Index> order = sides_of(setting(codec, "order"));
         if (!std::ranges::is_permutation(order, order_)) refuse("codec", codec);
@@ -150,10 +150,10 @@ class Store final : public ChunkStore {
   void read_sharding(const Json& codec) {
     shard_ = std::exchange(chunk, sides_of(setting(codec, "chunk_shape")));
     if (shard_.empty()) fail(Fault::input, "its shards have no shape");
-    index_is_first_ = setting(codec, "index_location") == "start";
+    index_is_first_ = word_of(setting(codec, "index_location")) == "start";
     for (const Json& step : elements(setting(codec, "index_codecs"))) {
       const bool sums = name_in(step) == "crc32c" && !index_has_checksum_;
-      if (!sums && (name_in(step) != "bytes" || setting(step, "endian") == "big"))
+      if (!sums && (name_in(step) != "bytes" || word_of(setting(step, "endian")) == "big"))
         refuse("index codec", step);
       index_has_checksum_ = index_has_checksum_ || sums;
     }

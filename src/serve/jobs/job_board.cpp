@@ -35,7 +35,7 @@ fs::path existing_folder(const fs::path& path, std::string_view flag, bool may_c
 }
 
 File locked(const fs::path& folder) {
-  File handle(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC), folder.string());
+  File handle(folder, O_RDONLY | O_DIRECTORY, folder.string());
   if (flock(*handle.descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
     fail(Fault::system, "{}: another server has its jobs here; choose another with --job-folder",
          folder.string());
@@ -57,7 +57,7 @@ JobBoard::JobBoard(const JobOrder::Places& places, const fs::path& folder, Resou
       folder_(existing_folder(folder.empty() ? places_.root / ".tilewise-jobs" : folder,
                               "--job-folder", true)),
       resources_(std::move(resources)),
-      enclosure_(std::make_shared<Enclosure>(std::vector{places_.root, folder_})),
+      enclosure_({places_.root, folder_}),
       lock_(locked(folder_)) {
   take_up_records();
   worker_ = start_thread([this] { work(); });
@@ -107,7 +107,7 @@ Json JobBoard::submit(const Json& request) {
 
 void JobBoard::work() {
   work_in_background();
-  Enclosure::current() = enclosure_;
+  Enclosure::current() = &enclosure_;
   std::unique_lock lock(mutex_);
   while (!is_closing_) {
     const auto next = std::ranges::find(records_, JobState::queued,
@@ -144,7 +144,7 @@ void JobBoard::run(JobRecord& record, std::unique_lock<std::mutex>& lock) {
     if (after.unfinished_runs > kMostUnfinishedRuns)
       fail(Fault::system, "the server ended {} times while this ran", kMostUnfinishedRuns);
     const Report report =
-        JobOrder(Json::parse(after.request), places_, *enclosure_, folder).run(resources);
+        JobOrder(Json::parse(after.request), places_, enclosure_, folder).run(resources);
     std::ranges::transform(report.warnings | std::views::take(kMostWarnings),
                            std::back_inserter(after.warnings),
                            [this](const std::string& warning) { return without_places(warning); });

@@ -49,7 +49,7 @@ class JobBoard {
   const JobOrder::Places places_;
   const std::filesystem::path folder_;
   const Resources resources_;
-  const std::shared_ptr<const Enclosure> enclosure_;
+  const Enclosure enclosure_;
   const File lock_;
 
   mutable std::mutex mutex_;

@@ -49,7 +49,7 @@ std::string as_given(const Json& value) {
 Model load_unenclosed(const fs::path& file) {
   struct Lifted {
     ~Lifted() { Enclosure::current() = enclosure; }
-    std::shared_ptr<const Enclosure> enclosure = std::exchange(Enclosure::current(), nullptr);
+    const Enclosure* enclosure = std::exchange(Enclosure::current(), nullptr);
   } const lifted;
   return Model::load(file);
 }
@@ -113,7 +113,7 @@ void JobOrder::set(const std::string& name, const Json& value, bool infers) {
   std::vector<std::string> parts;
   std::ranges::transform(value.is_array() ? elements(value) : std::span(&value, 1),
                          std::back_inserter(parts), as_given);
-  if (flag != "step" && flag != "input") parts = {join(parts)};
+  if (!option.repeats) parts = {join(parts)};
   for (const std::string& part : parts) option.set(settings_, part);
 }
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from files import assert_same, read
-from networks import assert_exact, unet, whole_array
+from networks import Net, assert_exact, unet, whole_array
 from PIL import Image
 from reference import random_image
 
@@ -43,6 +43,17 @@ def test_a_model_with_its_options_runs_on_each_file(tilewise, images, ranks):
     assert len(list(Path("look").glob("[1-5].png"))) == 5
     for name, image in images.items():
         assert_exact(read(tilewise, Path(f"out/{name}.tif")), whole_array(image[::-1] / 255))
+
+
+def test_prepared_weights_pass_from_file_to_file_and_never_to_another_layer(tilewise, images):
+    net = Net(3)
+    x, shared = net.conv("x", 3, 64), net.constant(net.rng.normal(0, 0.04, (64, 64, 3, 3)))
+    for _ in range(2):
+        x = net("Relu", net.batch_norm(net("Conv", x, shared, pads=[1] * 4), 64))
+    net.save()
+    tilewise("batch infer net.onnx in out/{name}.npy --normalize unit --threads 1")
+    for name, image in images.items():
+        assert_exact(np.load(f"out/{name}.npy"), whole_array(image / 255))
 
 
 @pytest.mark.parametrize("inputs", ["in/[ad].png", "in/a.png in/d.png", "list.csv"])

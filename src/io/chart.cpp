@@ -1,4 +1,4 @@
-#include "api/chart.hpp"
+#include "io/chart.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -18,27 +18,40 @@ constexpr int kBottom = kHeight - 60;
 constexpr int kMostTicks = 8;
 constexpr const char* kLineColours[] = {"#1f6fb2", "#d9662b", "#2e8b57", "#7b4fa6"};
 
-// From the power at or below the least value to the one above the most.
+// Its ends are ticks. They count powers of the base, or steps.
 struct Axis {
-  Axis(int of_ticks, double least, double most, int from_pixel, int to_pixel)
+  Axis(int of_ticks, double least, double most, double least_step, int from_pixel, int to_pixel)
       : base(of_ticks),
-        low(static_cast<int>(std::floor(power_of(least)))),
-        high(static_cast<int>(std::floor(power_of(most))) + 1),
+        step(round_step(std::max(most / (kMostTicks - 1), least_step))),
+        low(base == Chart::kLinear ? 0 : static_cast<int>(std::floor(place_of(least)))),
+        high(static_cast<int>(std::floor(place_of(most))) + 1),
         from(from_pixel),
         to(to_pixel) {}
 
-  double power_of(double value) const { return std::log2(value) / std::log2(base); }
+  static double round_step(double least) {
+    const double power = std::pow(10, std::floor(std::log10(least)));
+    for (const double factor : {1, 2, 5}) {
+      if (factor * power >= least) return factor * power;
+    }
+    return 10 * power;
+  }
+
+  double place_of(double value) const {
+    return base == Chart::kLinear ? std::max(value, 0.0) / step
+                                  : std::log2(value) / std::log2(base);
+  }
   std::string at(double value) const {
-    return fixed(std::lerp(from, to, (power_of(value) - low) / (high - low)), 1);
+    return fixed(std::lerp(from, to, (place_of(value) - low) / (high - low)), 1);
   }
   std::vector<double> ticks() const {
     std::vector<double> values;
-    for (int power = low; power <= high; power += (high - low) / kMostTicks + 1)
-      values.push_back(std::pow(base, power));
+    for (int place = low; place <= high; place += (high - low) / kMostTicks + 1)
+      values.push_back(base == Chart::kLinear ? place * step : std::pow(base, place));
     return values;
   }
 
   int base;
+  double step;
   int low;
   int high;
   double from;
@@ -64,8 +77,9 @@ std::string drawing_of(const Chart& chart) {
   const auto [left, right] = std::ranges::minmax(all, {}, &Chart::Point::x);
   const auto [low, high] = std::ranges::minmax(all, {}, &Chart::Point::y);
   constexpr double kJustBelow = 1 - 1e-9;  // So that a tick may end the axis.
-  const Axis x(chart.base, left.x, std::max(right.x * kJustBelow, left.x), kLeft, kRight);
-  const Axis y(chart.base, low.y, high.y, kBottom, kTop);
+  constexpr double kLeastStep = 1e-30;
+  const Axis x(chart.base, left.x, std::max(right.x * kJustBelow, left.x), 1, kLeft, kRight);
+  const Axis y(chart.base, low.y, high.y, kLeastStep, kBottom, kTop);
   std::string svg;
   for (const double value : x.ticks()) {
     svg += text(R"(<path d="M{} {}V{}" stroke="#ddd"/>)", x.at(value), kTop, kBottom);
@@ -95,6 +109,8 @@ std::string drawing_of(const Chart& chart) {
          label(kWidth / 2, kHeight - 14, "middle", chart.x_name);
 }
 
+}  // namespace
+
 std::string to_svg(std::span<const Chart> charts) {
   std::string svg = text(
       R"(<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {} {}" font-family="sans-serif" font-size="13">)"
@@ -105,8 +121,6 @@ std::string to_svg(std::span<const Chart> charts) {
         text(R"svg(<g transform="translate(0 {})">{}</g>)svg", kHeight * i, drawing_of(charts[i]));
   return svg + "</svg>\n";
 }
-
-}  // namespace
 
 ChartFile::ChartFile(const std::filesystem::path& path, bool overwrite,
                      std::span<const std::filesystem::path> inputs) {

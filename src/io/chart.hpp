@@ -10,8 +10,10 @@
 
 namespace tilewise {
 
-/// Lines on logarithmic axes. All values are above 0.
+/// Lines on two axes. All values are finite, and above 0 unless the axes are linear.
 struct Chart {
+  static constexpr int kLinear = 0;
+
   struct Point {
     double x = 0;
     double y = 0;
@@ -29,8 +31,11 @@ struct Chart {
   std::function<std::string(double)> y_text;
   std::vector<Line> lines;
   std::optional<Point> marked;
-  int base = 2;  ///< Ticks are its powers.
+  int base = 2;  ///< Ticks are its powers. With kLinear, they are round steps from 0.
 };
+
+/// One above the other.
+std::string to_svg(std::span<const Chart> charts);
 
 /// An SVG file, which is claimed before the work that it shows. With no path it does nothing.
 class ChartFile {
@@ -38,7 +43,6 @@ class ChartFile {
   ChartFile(const std::filesystem::path& path, bool overwrite,
             std::span<const std::filesystem::path> inputs);
 
-  /// One above the other.
   void draw(std::span<const Chart> charts);
 
  private:

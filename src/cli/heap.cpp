@@ -1,0 +1,38 @@
+#include "cli/heap.hpp"
+
+#include <malloc.h>
+
+#include <new>
+
+#include "core/pages.hpp"
+
+namespace tilewise::cli {
+namespace {
+
+constexpr Index kReserveBytes = 4 * kMiB;  // Never touched, so never resident.
+
+std::atomic<void*> reserve = nullptr;
+std::atomic<bool> reserve_was_needed = false;
+
+}  // namespace
+
+void prepare_heap() {
+  // By default glibc raises these limits as it goes, and then keeps tens of megabytes that are
+  // free.
+  mallopt(M_MMAP_THRESHOLD, kMiB);
+  mallopt(M_TRIM_THRESHOLD, 2 * kMiB);
+  reserve = std::malloc(kReserveBytes);
+  std::set_new_handler([] {
+    reserve_was_needed = true;
+    forgo_heap_reserve();
+  });
+}
+
+bool is_out_of_memory() { return reserve_was_needed; }
+
+void forgo_heap_reserve() {
+  std::free(reserve.exchange(nullptr));
+  std::set_new_handler(nullptr);
+}
+
+}  // namespace tilewise::cli

@@ -1,0 +1,13 @@
+#pragma once
+
+namespace tilewise::cli {
+
+/// Makes malloc give back what is free, and sets a little memory aside. The first allocation that
+/// fails gets that, as it may be a destructor's, and so does the work of stopping in good order.
+void prepare_heap();
+/// Whether that has happened.
+bool is_out_of_memory();
+/// For a server, which fails one request and goes on.
+void forgo_heap_reserve();
+
+}  // namespace tilewise::cli
