@@ -14,6 +14,7 @@ import torch
 from tilewise._array import asarray
 from tilewise._model import load_model
 from tilewise._options import Numbers, Path, as_options, names
+from tilewise._streamed import Streamed
 from tilewise._tracing import OPSET, first_tensor
 
 METADATA_VERSION = "1"
@@ -42,7 +43,7 @@ def export(
     """
     if os.path.lexists(path) and not overwrite:
         raise FileExistsError(f"{os.fsdecode(path)}: it exists; pass overwrite=True")
-    module = copy.deepcopy(module).float().cpu().eval()
+    module = _unwrapped(copy.deepcopy(module)).float().cpu().eval()
     channels, *sides = shape or _guess_shape(module)
     given = {"mpp": mpp, "normalize": normalize, "mean": mean, "std": std}
     defaults = as_options(given | {"classes": names("classes", classes)})
@@ -57,6 +58,13 @@ def export(
         for example in (small, large):
             _check(module, example, draft)
         os.replace(draft, path)
+
+
+def _unwrapped(module: torch.nn.Module) -> torch.nn.Module:
+    """With each `Streamed` replaced by what it wraps."""
+    for name, child in module.named_children():
+        setattr(module, name, _unwrapped(child))
+    return module.module if isinstance(module, Streamed) else module
 
 
 def _guess_shape(module: torch.nn.Module) -> tuple[int, ...]:

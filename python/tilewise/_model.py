@@ -67,6 +67,8 @@ class Model:
 
 def load_model(path: Path) -> Model:
     """Reads an ONNX file, and the defaults in its metadata or in a bioimageio.yaml beside it."""
+    if hasattr(path, "state_dict"):
+        raise TypeError("path: give an ONNX file; tilewise.torch.export writes one from a module")
     return Model(path)
 
 

@@ -1,6 +1,7 @@
 """A PyTorch module whose forward and backward passes run within a memory budget."""
 
 import math
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Unpack
@@ -8,6 +9,7 @@ from typing import Any, Unpack
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch.utils.data._utils.collate import default_collate_fn_map
 
 from tilewise import _native
 from tilewise._array import Array, asarray
@@ -18,6 +20,9 @@ MOST_TRACES = 8
 FULL_AXES = 5  # Samples, channels, z, y and x.
 
 Moments = list[tuple[str, str, list[float], list[float]]]
+
+# A DataLoader's batch of lazy arrays stays a list of them. PyTorch documents this table.
+default_collate_fn_map[Array] = lambda batch, **_: list(batch)
 
 
 class Streamed(torch.nn.Module):  # type: ignore[misc]
@@ -171,7 +176,12 @@ def _samples_of(image: Any, device: str) -> list[Array]:
         return [asarray(sample, axes="c" + "zyx"[2 - image.ndim :]) for sample in pixels]
     samples = list(image) if isinstance(image, Sequence) else [image]
     if not samples or not all(isinstance(sample, Array) for sample in samples):
-        raise TypeError(f"image: give a tensor or a tilewise array, not {type(image).__name__}")
+        raise TypeError(
+            f"image: give a tensor, or a tilewise array from open or asarray, not {type(image).__name__}"
+        )
+    if samples[0].dtype.kind != "f":
+        raw = f"the module gets raw {samples[0].dtype} values; call normalize if it expects others"
+        warnings.warn(raw, stacklevel=1)
     if len({_shape_of(sample) for sample in samples}) > 1:
         raise ValueError("image: the arrays differ in shape; call the module on each in turn")
     return samples

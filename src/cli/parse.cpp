@@ -102,6 +102,34 @@ CLI::App* add_command(CLI::App& parent, Invocation& invocation,
   return &app;
 }
 
+// The command or flag that begins most like the word, if one has three letters in common with it.
+std::string likely_meaning(const CLI::App& app, const std::string& word) {
+  std::vector<std::string> known;
+  for (const CLI::App* command : app.get_subcommands({})) known.push_back(command->get_name());
+  for (const CLI::Option* option : app.get_options()) known.push_back(option->get_name());
+  const auto shared = [&](const std::string& name) {
+    return std::ranges::mismatch(name, word).in1 - name.begin();
+  };
+  const std::string best = std::ranges::max(known, {}, shared);
+  return shared(best) >= (word.starts_with("--") ? 5 : 3) ? best : "";
+}
+
+[[noreturn]] void refuse(const CLI::App& app, const CLI::ParseError& error) {
+  std::string path = "tilewise";
+  const CLI::App* level = &app;
+  for (; !level->get_subcommands().empty(); path += " " + level->get_name())
+    level = level->get_subcommands().front();
+  const std::vector<std::string> left = level->remaining();
+  if (left.empty()) fail(Fault::usage, "{}; see {} --help", error.what(), path);
+  const std::string& word = left.front();
+  const std::string meant = likely_meaning(*level, word);
+  const char* problem = word.starts_with('-')                ? "there is no such option"
+                        : level->get_subcommands({}).empty() ? "this is one word too many"
+                                                             : "there is no such command";
+  fail(Fault::usage, "{}: {}; {}see {} --help", word, problem,
+       meant.empty() ? "" : text("try {}, or ", meant), path);
+}
+
 }  // namespace
 
 std::optional<Invocation> parse(int argc, const char* const* argv) {
@@ -142,19 +170,14 @@ std::optional<Invocation> parse(int argc, const char* const* argv) {
     app.exit(request);
     return std::nullopt;
   } catch (const CLI::ParseError& error) {
-    std::string chosen;
-    for (const CLI::App* level = &app; !level->get_subcommands().empty();
-         chosen += level->get_name() + " ")
-      level = level->get_subcommands().front();
-    fail(Fault::usage, "{}; see tilewise {}--help", error.what(), chosen);
+    refuse(app, error);
   }
   for (size_t i = 0; i < parsers.size(); ++i) {
     if (parsers[i]->parsed()) return std::move(invocations[i]);
   }
   fail(Fault::usage,
        "name a command: demo, info, transform, infer, batch, plan, train, tune, serve, load or "
-       "capacity; see "
-       "tilewise --help");
+       "capacity; see tilewise --help");
 }
 
 }  // namespace tilewise::cli

@@ -16,15 +16,18 @@ void run_serve(const Invocation& invocation, Console& console) {
                                                  {"url", opening.url},
                                                  {"http_port", opening.http_port},
                                                  {"grpc_port", opening.grpc_port},
-                                                 {"models", opening.models},
+                                                 {"models", opening.models.size()},
                                                  {"threads", opening.threads},
                                                  {"devices", opening.devices},
                                                  {"memory_bytes", opening.memory}}));
         }
         console.say(
             text("Serving {} model{} within {}, at {} and by gRPC on port {}. Ctrl-C stops it.",
-                 opening.models, opening.models == 1 ? "" : "s", format_bytes(opening.memory),
-                 opening.url, opening.grpc_port));
+                 opening.models.size(), opening.models.size() == 1 ? "" : "s",
+                 format_bytes(opening.memory), opening.url, opening.grpc_port));
+        for (const std::string& line : opening.models) console.say("  " + line);
+        if (opening.models.empty())
+          console.say("  Add NAME.onnx or NAME/1/model.onnx to the folder, then ask to load NAME.");
       });
   console.say(text("Stopped. Peak memory: {}.", format_bytes(peak_resident_bytes())));
 }

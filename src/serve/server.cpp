@@ -57,6 +57,18 @@ Gate::Limits limits_for(const ServeOptions& options, const MemoryPool& requests)
       options.client_timeout};
 }
 
+std::string line_for(const ServedModel& model) {
+  const auto described = [](const std::vector<Signature::Port>& ports) {
+    std::vector<std::string> each;
+    each.reserve(ports.size());
+    for (const Signature::Port& port : ports)
+      each.push_back(text("{} {} [{}]", port.name, name_of(port.type), join(port.shape)));
+    return join(each, ", ");
+  };
+  return text("{}, version {}: takes {}; gives {}", model.name, model.version,
+              described(model.signature().inputs), described(model.signature().outputs));
+}
+
 class Server {
  public:
   Server(const std::filesystem::path& folder, const Settings& settings)
@@ -107,7 +119,8 @@ class Server {
     loader_.push([&] {
       repository_.load_all();
       malloc_trim(0);
-      opening_.models = std::ssize(repository_.ready_models());
+      for (const auto& model : repository_.ready_models())
+        opening_.models.push_back(line_for(*model));
       if (repository_.has_loaded()) on_open(opening_);
     });
     loop_.run([this](Clock::time_point now) {

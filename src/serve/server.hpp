@@ -8,7 +8,8 @@ struct Opening {
   std::string url;
   int http_port;
   int grpc_port;
-  Index models;  ///< The versions that are ready.
+  /// A line for each version that is ready, with what it takes and gives.
+  std::vector<std::string> models;
   Index memory;
   int threads;
   std::vector<std::string> devices;

@@ -87,6 +87,9 @@ Footprint footprint_of(const Graph& graph, const Extent& given) {
     const auto padding = static_cast<double>(graph.nodes.front().extent[a] - given[a]);
     result.extent[a] =
         std::max<Index>(node.extent[a] - static_cast<Index>(padding / node.stride[a] + 1e-6), 1);
+    // A model may round its sides up. What it makes of the padding is not the image's.
+    const double inside = std::ceil(static_cast<double>(given[a]) / node.stride[a] - 1e-6);
+    if (padding > 0) result.extent[a] = std::min(result.extent[a], static_cast<Index>(inside));
   }
   return result;
 }

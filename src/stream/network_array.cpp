@@ -68,12 +68,26 @@ class NetworkArray final : public Array {
           "the model normalises or gates by statistics of its input, which here are those of the "
           "whole image; if it was trained on patches, it may do better with --window SIZE");
     }
+    warn_of_overhang(job);
     return job.with_notes([&](const Notes& notes) {
       return std::make_unique<SweepReader>(*this, job, access, notes);
     });
   }
 
  private:
+  // Models whose transposed layers round odd sides up do that in PyTorch too.
+  void warn_of_overhang(Job& job) const {
+    const Graph::Node& output = graph_.nodes[graph_.outputs.front()];
+    const Extent& given = inference_.input().extent;
+    const auto overhangs = [&](int a) {
+      return output.stride[a] == 1 && info().extent[a] > given[a];
+    };
+    if (output.global || std::ranges::none_of(kAxes, overhangs)) return;
+    job.warn(
+        "at this size, the model makes its result a little larger than its input; use --crop to "
+        "choose a size that it keeps");
+  }
+
   class SweepReader final : public Reader {
    public:
     SweepReader(const NetworkArray& array, Job& job, const Access& access, const Notes& notes)

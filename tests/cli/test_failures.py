@@ -142,6 +142,20 @@ def test_progress_shows_on_a_terminal_only(tilewise, image):
     assert tilewise.run("transform in.npy b.tif --quiet").stdout == ""
 
 
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        ("segment a.tif", "segment: there is no such command; see tilewise --help"),
+        ("inference", "try infer,"),
+        ("infer a b c --normalise unit", "--normalise: there is no such option; try --normalize,"),
+        ("batch transform a b --rotat=3", "try --rotate, or see tilewise batch transform --help"),
+        ("info a b", "b: this is one word too many"),
+    ],
+)
+def test_a_mistyped_command_line_says_what_may_be_meant(tilewise, command, words):
+    assert words in tilewise.fails(command, status=2)
+
+
 @pytest.mark.parametrize("command", ["demo", "info", "transform", "infer"])
 def test_help_has_examples(tilewise, command):
     done = tilewise.run(command, "--help")

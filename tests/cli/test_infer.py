@@ -294,3 +294,20 @@ def test_loading_a_large_tensor_stays_within_the_least_budget(tilewise):
     np.save("in.npy", np.zeros((8, 8), np.float32))
     least = tilewise.least_mib("infer net.onnx in.npy out.npy")
     assert tilewise(f"infer net.onnx in.npy out.npy --memory {least}M")["shape"] == [8, 8, 1]
+
+
+def test_a_model_that_rounds_its_sides_up_is_cropped_where_it_was_padded(tilewise):
+    """As MONAI's UNet does. This one takes 39 and 40 pixels, and makes 40 of both."""
+    net = Net(3)
+    halving = {"strides": [2, 2], "pads": [1] * 4}
+    doubling = halving | {"kind": "ConvTranspose", "output_padding": [1, 1]}
+    x = net.conv("x", 3, 4, **halving)
+    x = net("Add", x, net.conv(net.conv(x, 4, 4, **halving), 4, 4, **doubling))
+    net.conv(x, 4, 2, **doubling)
+    net.save()
+    np.save("in.npy", image := random_image(0, (39, 38, 3), np.float32))
+    (warning,) = tilewise("infer net.onnx in.npy out.npy")["warnings"]
+    assert "larger than its input" in warning
+    assert_exact(np.load("out.npy"), whole_array(np.pad(image, [(0, 0), (0, 1), (0, 0)]))[:, :38])
+    assert "before the image" in tilewise.fails("infer in.npy net.onnx other.npy")
+    assert "this is a model" in tilewise.fails("info net.onnx")

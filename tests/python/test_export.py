@@ -51,3 +51,20 @@ def test_what_the_export_gets_wrong_leaves_no_file(tmp_path):
     with pytest.raises(ValueError, match="normalize"):
         tw.torch.export(first, tmp_path / "net.onnx", normalize="units")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_model_is_tuned_from_a_data_loader_and_exported_as_it_is(tmp_path):
+    torch.manual_seed(0)
+    trunk = nn.Sequential(nn.Conv2d(3, 4, 3), nn.ReLU(), nn.AdaptiveAvgPool2d(1))
+    model = nn.Sequential(tw.torch.Streamed(trunk), nn.Flatten(), nn.Linear(4, 2))
+    image = tw.asarray(random_image(0, (40, 50, 3)))
+    ((batch, labels),) = torch.utils.data.DataLoader([(image.normalize("unit"), 1)] * 2, 2)
+    nn.functional.cross_entropy(scores := model(batch), labels).backward()
+    assert trunk[0].weight.grad.any()
+    tw.torch.export(model, path := tmp_path / "net.onnx", normalize="unit")
+    assert_exact(tw.load_model(path)(image).numpy(), scores[0].detach().numpy())
+    assert isinstance(model[0], tw.torch.Streamed)
+    with pytest.warns(UserWarning, match="raw uint8"):
+        model(image)
+    with pytest.raises(TypeError, match="export"):
+        tw.load_model(model)

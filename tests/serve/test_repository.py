@@ -1,6 +1,7 @@
 """The model folder, and its configs."""
 
 import shutil
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -220,3 +221,12 @@ def test_a_folder_that_is_missing_or_a_port_that_is_taken(tilewise, serve):
     assert "nowhere" in tilewise.fails("serve nowhere")
     port = serve().port
     assert f"port {port}" in tilewise.fails("serve models --grpc-port 0 --http-port", port)
+
+
+def test_the_server_says_what_each_model_takes_and_gives(tilewise):
+    store(scaled(2), "twice.onnx")
+    command = tilewise.command("serve models --http-port 0 --grpc-port 0")
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        lines = [process.stdout.readline() for _ in range(2)]
+        process.terminate()
+    assert lines[1] == "  twice, version 1: takes x FP32 [-1,3]; gives y FP32 [-1,3]\n"

@@ -96,7 +96,8 @@ def test_each_format_is_written_and_read(tilewise, slide, kind):
 
 def test_a_volume_is_turned_and_run_through_a_network(tilewise):
     side = 1150
-    np.save("seed.npy", seed := random_image(0, (8, 8, 8)))
+    seed = random_image(0, (8, 8, 8))
+    np.save("seed.npy", np.tile(seed, (32, 32, 32)))
     capped = tilewise.capped(128)
     capped(f"transform seed.npy in.zarr --crop 0,0,0,{side},{side},{side} --border wrap")
     net = Net(1, rank=3)

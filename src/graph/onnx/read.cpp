@@ -109,7 +109,8 @@ struct ParsedModel {
     }
     if (!parsed || proto.graph().output_size() == 0 || opset == 0) {
       fail(Fault::input,
-           "{}: this is not an ONNX model, or it is damaged or truncated; export it again",
+           "{}: this is not an ONNX model, or it is damaged or truncated; name the model before "
+           "the image, or export it again",
            file.name());
     }
     if (opset < kOldestOpset) {
