@@ -1,5 +1,8 @@
 add_executable(micro_batches EXCLUDE_FROM_ALL micro_batches.cpp)
 target_link_libraries(micro_batches PRIVATE tilewise_api)
+add_executable(peaks EXCLUDE_FROM_ALL peaks.cpp)
+target_include_directories(peaks PRIVATE .)
+target_link_libraries(peaks PRIVATE tilewise_core hwy::hwy)
 if(TILEWISE_CUDA)
   add_executable(gpu_speed EXCLUDE_FROM_ALL gpu_speed.cpp)
   target_link_libraries(gpu_speed PRIVATE tilewise_stream tilewise_cuda_headers)

@@ -13,6 +13,7 @@ from bench import (
     in_memory,
     patches,
     planner,
+    plot,
     ranks,
     rotate,
     serving,
@@ -26,10 +27,10 @@ from bench.measure import MIB, WORK, Result
 ROWS = {
     "rotate": rotate.run,
     "unet": unet.run,
-    "resnet18": lambda: trunks.run("resnet18", 1.6),
-    "resnet50": lambda: trunks.run("resnet50", 1.2),
-    "mobilenet": lambda: trunks.run("mobilenet_v3_large", 1.0),
-    "efficientnet": lambda: trunks.run("efficientnet_b0", 1.0),
+    "resnet18": lambda: trunks.run("resnet18", 1.6, 2.2),
+    "resnet50": lambda: trunks.run("resnet50", 1.2, 1.5),
+    "mobilenet": lambda: trunks.run("mobilenet_v3_large", 1.0, 1.5),
+    "efficientnet": lambda: trunks.run("efficientnet_b0", 1.0, 1.5),
     "unet3d": volumes.run_unet,
     "brainchop": volumes.run_brainchop,
     "train-resnet18": training.run_resnet,
@@ -71,8 +72,13 @@ def show(result: Result) -> None:
         memory = side.peak_bytes / MIB
         print(f"  {side.name:32}{side.median:8.2f} s{side.rate:9.2f} Mpx/s{memory:7.0f} MiB")
     for check in result.checks:
-        bounds = (("at least", check.least), ("at most", check.most))
-        required = " and ".join(f"{word} {bound:g}" for word, bound in bounds if bound is not None)
+        bounds = (
+            ("at least", check.least),
+            ("at most", check.most),
+            ("goal", check.goal),
+            ("at the floor", check.at_floor),
+        )
+        required = ", ".join(f"{word} {bound:.3g}" for word, bound in bounds if bound is not None)
         verdict = "ok   " if check.passed else "SHORT"
         print(f"  {verdict} {check.name}: {check.value:.3g} ({required or 'reported only'})")
 
@@ -93,9 +99,16 @@ def save(row: str, result: Result) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("rows", nargs="*", choices=list(ROWS), help="default: all")
+    parser.add_argument("--plot", action="store_true", help="only redraw the manual's plot")
+    arguments = parser.parse_args()
+    if arguments.plot:
+        plot.draw(ROWS)
+        return 0
     WORK.mkdir(parents=True, exist_ok=True)
     passed = True
-    for row in parser.parse_args().rows or ROWS:
+    for row in arguments.rows or ROWS:
+        # No row sees the timings that the user, or an earlier row, has measured.
+        planner.use_cache("timings", fresh=True)
         print(f"{row}, on {describe_machine()}")
         result = ROWS[row]()
         show(result)

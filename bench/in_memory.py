@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.measure import MIB, WORK, Check, Contender, Result, alternate
+from bench import floors
+from bench.measure import MIB, WORK, Check, Contender, Result, alternate, speed_check
 
 ROUNDS = 5
 # A peer that is this many times slower than the fastest peer in the first round is not run again.
@@ -19,6 +20,7 @@ class Case:
     side: int
     peers: tuple[str, ...]
     required: float
+    goal: float
     rank: int = 2
     dtype: str = "uint8"
     interp: str = "linear"
@@ -44,11 +46,12 @@ class Case:
         mine, theirs = (np.load(self.record(tool)) for tool in ("tilewise", best))
         # The peers' weights are coarser, and their cubic is another one.
         difference = float(np.abs(mine["levels"] - theirs["levels"]).mean())
-        speed = ours.rate / peers[best].rate
+        floor = floors.copy_rate(np.dtype(self.dtype).itemsize * (3 if self.rank == 2 else 1))
+        name = f"{self.label}: speed, over {best}"
         return Result(
             [*peers.values(), ours],
             [
-                Check(f"{self.label}: speed, over {best}", speed, least=self.required),
+                speed_check(name, ours, peers[best], self.required, self.goal, floor),
                 Check(f"{self.label}: mean difference, of 255", difference, most=1.5),
                 Check(
                     f"{self.label}: MiB beyond both arrays", int(mine["extra_bytes"]) / MIB, most=64
@@ -58,20 +61,20 @@ class Case:
 
 
 def run_16000() -> Result:
-    return Case("16000", 16000, ("opencv", "libvips", "scipy"), 5).run()
+    return Case("16000", 16000, ("opencv", "libvips", "scipy"), 5, 8).run()
 
 
 def run_40000() -> Result:
-    return Case("40000", 40000, ("libvips",), 6).run()
+    return Case("40000", 40000, ("libvips",), 6, 10).run()
 
 
 def run_types() -> Result:
     flat = ("opencv", "scipy", "pytorch")
     cases = [
-        Case("uint16", 8000, flat, 2, dtype="uint16"),
-        Case("float32", 8000, flat, 2, dtype="float32"),
-        Case("cubic", 8000, flat, 2, interp="cubic"),
-        Case("volume", 512, ("scipy", "pytorch"), 2, rank=3, dtype="float32"),
+        Case("uint16", 8000, flat, 2, 4, dtype="uint16"),
+        Case("float32", 8000, flat, 2, 4, dtype="float32"),
+        Case("cubic", 8000, flat, 2, 4, interp="cubic"),
+        Case("volume", 512, ("scipy", "pytorch"), 2, 4, rank=3, dtype="float32"),
     ]
     results = [case.run() for case in cases]
     return Result(

@@ -74,6 +74,9 @@ class Check:
     value: float
     least: float | None = None
     most: float | None = None
+    goal: float | None = None
+    at_floor: float | None = None
+    """What a ratio of speeds would be if tilewise took only the floor's time."""
 
     @property
     def passed(self) -> bool:
@@ -85,6 +88,12 @@ class Check:
 class Result:
     contenders: list[Contender]
     checks: list[Check]
+
+
+def speed_check(
+    name: str, ours: Contender, peer: Contender, least: float, goal: float, floor_rate: float
+) -> Check:
+    return Check(name, ours.rate / peer.rate, least, goal=goal, at_floor=floor_rate / peer.rate)
 
 
 def alternate(contenders: list[Contender], rounds: int) -> None:

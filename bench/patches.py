@@ -5,10 +5,10 @@ import sys
 
 import numpy as np
 
-from bench import patch_stream
-from bench.measure import WORK, Check, Contender, Result, alternate
+from bench import floors, patch_stream
+from bench.measure import WORK, Check, Contender, Result, alternate, speed_check
 from bench.patch_stream import BATCH, SIDE, TIMED_BATCHES
-from bench.slide import mirrored_slide
+from bench.slide import TILE, mirrored_slide
 
 SLIDE_SIDE = 40000  # Too large for either side's cache to matter.
 ROUNDS = 5
@@ -29,6 +29,7 @@ def run() -> Result:
     peer, ours = contender("albumentations"), contender("tilewise")
     alternate([peer, ours], ROUNDS)
 
+    floor = floors.jpeg_rates()[0] * (SIDE / (SIDE + TILE)) ** 2  # Whole tiles are decoded.
     middle = np.s_[
         ..., SIDE // 4 : -SIDE // 4, SIDE // 4 : -SIDE // 4
     ]  # The peer's corners are fill.
@@ -38,7 +39,7 @@ def run() -> Result:
     return Result(
         [peer, ours],
         [
-            Check("speed, over OpenSlide and Albumentations", ours.rate / peer.rate, least=3),
+            speed_check("speed, over OpenSlide and Albumentations", ours, peer, 3, 5, floor),
             Check("mean difference under one fixed draw, of 255", difference, most=1.5),
         ],
     )

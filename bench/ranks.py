@@ -12,7 +12,18 @@ from typing import Any
 
 import numpy as np
 
-from bench.measure import ROOT, TILEWISE, WORK, Check, Contender, Result, alternate, difference
+from bench import floors
+from bench.measure import (
+    ROOT,
+    TILEWISE,
+    WORK,
+    Check,
+    Contender,
+    Result,
+    alternate,
+    difference,
+    speed_check,
+)
 from bench.planner import exported, use_cache
 from bench.slide import mirrored_slide, public_file
 
@@ -78,9 +89,9 @@ def run_scaling() -> Result:
             ask(ranks, "train", config, "--overwrite")
             times += step_times()
     one, two = (Contender(f"on {ranks}", [], SIDE**3, seconds=steps[ranks]) for ranks in steps)
+    two_runs_rate = 2 * SIDE**3 / statistics.median(apart) / 1e6
     checks = [
-        Check("speed of 2 ranks, over 1", one.median / two.median, least=1.7),
-        Check("the same for two separate runs", 2 * one.median / statistics.median(apart)),
+        speed_check("speed of 2 ranks, over 1", two, one, 1.7, 1.9, two_runs_rate),
         Check("the same for the fastest steps", min(one.seconds) / min(two.seconds)),
     ]
     for ranks, side in enumerate((one, two), 1):
@@ -102,7 +113,7 @@ def run_memory() -> Result:
     return Result(
         [],
         [
-            Check("activation memory on 4 ranks, over 1", share, most=0.35),
+            Check("activation memory on 4 ranks, over 1", share, most=0.35, goal=0.28),
             Check("the same for the whole process", whole),
         ],
     )
@@ -161,7 +172,9 @@ def run_batch() -> Result:
     return Result(
         [theirs, ours],
         [
-            Check("speed, over the loop's", ours.rate / theirs.rate, least=1.6),
+            speed_check(
+                "speed, over the loop's", ours, theirs, 1.6, 2.5, floors.network_rate(model)
+            ),
             Check("largest difference from the loop", error, most=1e-4),
             Check("peak memory, GiB", ours.peak_bytes / 2**30, most=1),
         ],

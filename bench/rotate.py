@@ -6,12 +6,23 @@ from pathlib import Path
 import numpy as np
 import pyvips
 
-from bench.measure import TILEWISE, WORK, Check, Contender, Result, alternate, scaling_checks
+from bench import floors
+from bench.measure import (
+    TILEWISE,
+    WORK,
+    Check,
+    Contender,
+    Result,
+    alternate,
+    scaling_checks,
+    speed_check,
+)
 from bench.slide import mirrored_slide
 
 SIDE = 40000
 BUDGET_MIB = 128
 ROUNDS = 3
+PYRAMID = 4 / 3  # The pixels of all levels, over those of the first.
 
 
 def tilewise_on(side: int, name: str) -> Contender:
@@ -56,11 +67,13 @@ def run() -> Result:
     whole = tilewise_on(SIDE, "tilewise")
     tenth = tilewise_on(round(SIDE / 10**0.5), "tilewise, a tenth")
     alternate([vips, whole, tenth], ROUNDS)
+    decoding, encoding = floors.jpeg_rates()
+    codec_rate = 1 / (1 / decoding + PYRAMID / encoding)
     difference = mean_difference(WORK / f"turned-{SIDE}.tif", theirs)
     return Result(
         [vips, whole, tenth],
         [
-            Check("speed, over libvips", whole.rate / vips.rate, least=3),
+            speed_check("speed, over libvips", whole, vips, 3, 4, codec_rate),
             Check("difference from libvips, grey levels", difference, most=3),
             *scaling_checks(whole, tenth, BUDGET_MIB),
         ],

@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 
+from bench import floors
 from bench.measure import MIB, ROOT, TILEWISE, WORK, Check, Result, difference
 from bench.whole_array_peer import on_onnxruntime
 
@@ -199,7 +200,7 @@ def run_lenet() -> Result:
     speeds = in_alternation(fastest(peers) | own, ROUNDS)
     peer, same, _ = speeds.values()
     checks = [
-        Check("throughput, over MLServer's", same.per_second / peer.per_second, least=5),
+        Check("throughput, over MLServer's", same.per_second / peer.per_second, least=5, goal=10),
         Check("p99, over MLServer's", same.p99 / peer.p99, most=1),
         accuracy("tilewise", ours, model),
         accuracy("MLServer", partial(mlserver, model, 0, 32, 0.005), model),
@@ -213,7 +214,7 @@ def run_dense() -> Result:
     sides = {"batching": partial(speed_of, on), "no batching": partial(speed_of, off)}
     speeds = in_alternation(sides, ROUNDS)
     gain = speeds["batching"].per_second / speeds["no batching"].per_second
-    checks = [Check("gain from batching", gain, least=4), accuracy("tilewise", on, model)]
+    checks = [Check("gain from batching", gain, least=4, goal=8), accuracy("tilewise", on, model)]
     return Result([], figures(speeds) + checks)
 
 
@@ -239,9 +240,16 @@ def run_resnet() -> Result:
         }
     )
     speeds = in_alternation(peer | {"tilewise": partial(speed_of, ours)}, ROUNDS)
+    floor = floors.network_rate(model, (224, 224)) * 1e6 / 224**2
     theirs, own = (speed.per_second for speed in speeds.values())
     checks = [
-        Check("throughput, over ONNX Runtime's in-process", own / theirs, least=1),
+        Check(
+            "throughput, over ONNX Runtime's in-process",
+            own / theirs,
+            least=1,
+            goal=1.6,
+            at_floor=floor / theirs,
+        ),
         accuracy("tilewise", ours, model),
     ]
     return Result([], figures(speeds) + checks)

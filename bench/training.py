@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.measure import MIB, TILEWISE, WORK, Check, Contender, Result, alternate
+from bench import floors
+from bench.measure import MIB, TILEWISE, WORK, Check, Contender, Result, alternate, speed_check
 from bench.unet import image_of
 
 BUDGET_MIB = 1024
@@ -15,6 +16,7 @@ PEER_SIDES = (256, 512, 1024, 2048)
 LAYOUTS = ("contiguous", "channels_last")
 LIGHTSTREAM_TILE = 3072  # Large, so that little of its work is overlap.
 RUN = WORK / "training"
+TRAINED = RUN / "model.onnx"
 RESNET = 'file = "classifier.onnx"\nbatch_norm = "{}"'
 
 
@@ -92,7 +94,9 @@ def run_resnet() -> Result:
     whole = best_pytorch("resnet18", [image_of(side) for side in PEER_SIDES], 20)
     ours = trainer("tilewise", RESNET.format("frozen"), image_of(16384), BUDGET_MIB)
     alternate([whole, ours], 1)
-    ratio = Check("pixel rate, over PyTorch's", ours.rate / whole.rate, least=1.2)
+    ratio = speed_check(
+        "pixel rate, over PyTorch's", ours, whole, 1.2, 2, floors.training_rate(TRAINED)
+    )
     return Result([whole, ours], [ratio, exact, within_budget(ours)])
 
 
@@ -106,10 +110,10 @@ def run_lightstream() -> Result:
     ours = trainer(f"tilewise at {mib}M", RESNET.format("frozen"), image, mib)
     wrapped = peer("Streamed at 768M", image, "streamed", image, "768M")
     alternate([ours, wrapped], 1)
-    checks = []
+    checks, floor = [], floors.training_rate(TRAINED)
     for side in (ours, wrapped):
         checks += [
-            Check(f"speed of {side.name}, over theirs", side.rate / theirs.rate, least=2),
+            speed_check(f"speed of {side.name}, over theirs", side, theirs, 2, 3, floor),
             Check("its peak memory, over theirs", side.peak_bytes / theirs.peak_bytes, most=1),
         ]
     return Result([theirs, ours, wrapped], checks)
@@ -121,7 +125,8 @@ def run_cosmoflow() -> Result:
     whole = best_pytorch("cosmoflow", [volume], 5)
     ours = trainer("tilewise", 'name = "cosmoflow"', volume, BUDGET_MIB, steps=2)
     alternate([whole, ours], 3)
-    ratio = Check("speed, over PyTorch's", ours.rate / whole.rate, least=1)
+    floor = floors.training_rate(TRAINED, (256,) * 3)
+    ratio = speed_check("speed, over PyTorch's", ours, whole, 1, 1.5, floor)
     return Result([whole, ours], [ratio, within_budget(ours)])
 
 

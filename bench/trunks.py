@@ -4,7 +4,18 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.measure import MIB, TILEWISE, WORK, Check, Contender, Result, alternate, difference
+from bench import floors
+from bench.measure import (
+    MIB,
+    TILEWISE,
+    WORK,
+    Check,
+    Contender,
+    Result,
+    alternate,
+    difference,
+    speed_check,
+)
 from bench.unet import image_of, whole_array_peer
 
 SIDE = 8192
@@ -25,7 +36,7 @@ def at_best_size(engine: str, model: Path) -> Contender:
     return whole_array_peer(engine, model, image_of(max(trials, key=lambda s: trials[s].rate)), 5)
 
 
-def run(name: str, required: float) -> Result:
+def run(name: str, required: float, goal: float) -> Result:
     from bench.torch_models import export, in_float64
 
     model = WORK / f"{name}.onnx"
@@ -39,11 +50,11 @@ def run(name: str, required: float) -> Result:
 
     ours = tilewise_on(model, SIDE, BUDGET_MIB)
     alternate([*peers, ours], ROUNDS)
-    ratio = ours.rate / max(peer.rate for peer in peers)
+    faster, floor = max(peers, key=lambda peer: peer.rate), floors.network_rate(model)
     return Result(
         [*peers, ours],
         [
-            Check("pixel rate, over the faster peer", ratio, least=required),
+            speed_check("pixel rate, over the faster peer", ours, faster, required, goal, floor),
             Check("difference from PyTorch in float64, of its largest", error, most=1e-4),
             Check("ONNX Runtime's difference from that", peer_error),
             Check("peak memory, MiB", ours.peak_bytes / MIB, most=BUDGET_MIB),

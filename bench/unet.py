@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from bench import floors
 from bench.measure import (
     TILEWISE,
     WORK,
@@ -14,6 +15,7 @@ from bench.measure import (
     alternate,
     difference,
     scaling_checks,
+    speed_check,
 )
 from bench.slide import real_slide
 from bench.unet_model import write_unet
@@ -66,7 +68,9 @@ def run() -> Result:
     return Result(
         [peer, whole, tenth],
         [
-            Check("pixel rate, over ONNX Runtime", whole.rate / peer.rate, least=2),
+            speed_check(
+                "pixel rate, over ONNX Runtime", whole, peer, 2, 3, floors.network_rate(MODEL)
+            ),
             Check("difference from it, of its largest", error, most=1e-4),
             *scaling_checks(whole, tenth, BUDGET_MIB),
         ],

@@ -6,11 +6,23 @@ from pathlib import Path
 import nibabel
 import numpy as np
 
-from bench.measure import MIB, TILEWISE, WORK, Check, Contender, Result, alternate, difference
+from bench import floors
+from bench.measure import (
+    MIB,
+    TILEWISE,
+    WORK,
+    Check,
+    Contender,
+    Result,
+    alternate,
+    difference,
+    speed_check,
+)
 from bench.slide import public_file
 from bench.unet import whole_array_peer
 
 SCAN = "volumes/t1_crop.nii.gz"
+SIDES = (256,) * 3
 VOXELS = 256**3
 SCORES = WORK / "scores.npy"
 
@@ -48,7 +60,7 @@ def run_unet() -> Result:
     return Result(
         [peer, ours],
         [
-            Check("speed, over MONAI", ours.rate / peer.rate, least=3),
+            speed_check("speed, over MONAI", ours, peer, 3, 5, floors.network_rate(model, SIDES)),
             Check("difference from a whole array, of its largest", error, most=1e-4),
             Check("MONAI's difference, of the largest", difference(np.load(windows), scores)),
             Check("MONAI's share of changed labels", float(changed)),
@@ -67,7 +79,9 @@ def run_brainchop() -> Result:
     return Result(
         [peer, ours],
         [
-            Check("speed, over ONNX Runtime", ours.rate / peer.rate, least=1.5),
+            speed_check(
+                "speed, over ONNX Runtime", ours, peer, 1.5, 3, floors.network_rate(model, SIDES)
+            ),
             Check("difference from it, of its largest", error, most=1e-4),
             Check("peak memory, MiB", ours.peak_bytes / MIB, most=budget_mib),
         ],

@@ -9,9 +9,10 @@ import importlib
 from types import ModuleType
 
 from tilewise import _native, augment
-from tilewise._array import Array, Level, Report, Storage, asarray, open, tune
+from tilewise._array import Array, Level, Report, Storage, asarray, open
 from tilewise._loader import Loader
 from tilewise._model import Model, load_model
+from tilewise._tune import tune
 
 __all__ = [
     "Array",

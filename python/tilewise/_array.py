@@ -400,13 +400,3 @@ def _channel(image: _native.Image, index: int) -> _native.Image:
 
 def _tissue(image: _native.Image, threshold: float) -> _native.Image:
     return image.tissue(threshold)
-
-
-def tune(result: Array | None = None, **resources: Unpack[Resources]) -> int:
-    """Calibrates the planner for this machine, or times the layers behind a network's result.
-
-    Later runs plan from what it stores, and layers' timings serve only runs with as many threads.
-    Returns the number of new timings.
-    """
-    image = None if result is None else as_lazy("result", result)._image
-    return _native.tune(image, as_options(resources))

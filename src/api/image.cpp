@@ -10,6 +10,7 @@
 #include "core/memory_array.hpp"
 #include "core/per_axis.hpp"
 #include "core/transfer.hpp"
+#include "io/location.hpp"
 #include "io/source.hpp"
 #include "io/trace_file.hpp"
 #include "transform/colour.hpp"

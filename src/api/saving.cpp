@@ -3,6 +3,7 @@
 #include "core/fail.hpp"
 #include "core/gathering.hpp"
 #include "core/transfer.hpp"
+#include "io/location.hpp"
 #include "io/outlines/outlines.hpp"
 #include "io/preview.hpp"
 #include "io/source.hpp"

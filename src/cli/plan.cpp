@@ -2,6 +2,7 @@
 #include "cli/command.hpp"
 #include "core/budget.hpp"
 #include "core/fail.hpp"
+#include "io/location.hpp"
 
 namespace tilewise::cli {
 namespace {

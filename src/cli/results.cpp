@@ -27,20 +27,12 @@ Json json_of(const Image& image) {
 
 Json json_of_run(const Console& console, const Image& image, const JointReport& report) {
   Json object = json_of(image);
-  object.update({{"seconds", console.seconds_elapsed()},
-                 {"peak_bytes", report.peak_bytes},
-                 {"memory_bytes", report.memory},
-                 {"device_peak_bytes", report.device_peak},
-                 {"device_memory_bytes", report.device_memory},
-                 {"ranks", report.ranks},
-                 {"threads", report.threads},
-                 {"tiles_decoded", report.tiles_decoded},
+  object.update(report.to_json(console));
+  object.update({{"tiles_decoded", report.tiles_decoded},
                  {"tiles_encoded", report.tiles_encoded},
                  {"tiles_resumed", report.tiles_resumed},
-                 {"scratch_bytes", report.scratch_bytes},
                  {"strips", report.strips},
-                 {"applied", Json::object()},
-                 {"warnings", report.warnings}});
+                 {"applied", Json::object()}});
   for (const auto& [name, value] : image.state().applied) object["applied"][name] = value;
   return object;
 }
@@ -114,6 +106,18 @@ JointReport::JointReport(Console& console, Group& group, const Report& own)
       if (std::ranges::count(warnings, warning) == 0) console.warn(warnings.emplace_back(warning));
     }
   }
+}
+
+Json JointReport::to_json(const Console& console) const {
+  return {{"seconds", console.seconds_elapsed()},
+          {"peak_bytes", peak_bytes},
+          {"memory_bytes", memory},
+          {"device_peak_bytes", device_peak},
+          {"device_memory_bytes", device_memory},
+          {"ranks", ranks},
+          {"threads", threads},
+          {"scratch_bytes", scratch_bytes},
+          {"warnings", warnings}};
 }
 
 std::string JointReport::describe_peak() const {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <nlohmann/json_fwd.hpp>
+
 #include "cli/command.hpp"
 #include "tilewise/image.hpp"
 
@@ -21,6 +23,8 @@ struct JointReport : Report {
 
   /// "Peak memory: ... of ...".
   std::string describe_peak() const;
+  /// The keys that every run has.
+  nlohmann::ordered_json to_json(const Console& console) const;
 
   int ranks = 1;
   Index peak_bytes = 0;

@@ -35,29 +35,21 @@ void run_train(const Invocation& invocation, Console& console) {
   const EpochRecord& last = result.epochs.back();
   Json validation = Json::object();
   for (const auto& [name, value] : last.validation) validation[name] = value;
-  console.print_json(
-      to_text(Json{{"version", 1},
-                   {"output", result.model.string()},
-                   {"parameters", result.parameters},
-                   {"epochs", result.epochs.size()},
-                   {"steps", last.step},
-                   {"loss", last.loss},
-                   {"validation", validation},
-                   {"seconds", console.seconds_elapsed()},
-                   {"ranks", report.ranks},
-                   {"grid", result.grid.to_text()},
-                   {"exchanged_halos", result.exchanged_halos},
-                   {"activation_bytes", from_all(group, result.activation_bytes)},
-                   {"gradient_bytes_sent", from_all(group, result.gradient_bytes_sent)},
-                   {"cache_bytes", from_all(group, result.cache_bytes)},
-                   {"bytes_past_cache", from_all(group, result.bytes_past_cache)},
-                   {"peak_bytes", report.peak_bytes},
-                   {"memory_bytes", report.memory},
-                   {"device_peak_bytes", report.device_peak},
-                   {"device_memory_bytes", report.device_memory},
-                   {"threads", report.threads},
-                   {"scratch_bytes", report.scratch_bytes},
-                   {"warnings", report.warnings}}));
+  Json object = report.to_json(console);
+  object.update({{"version", 1},
+                 {"output", result.model.string()},
+                 {"parameters", result.parameters},
+                 {"epochs", result.epochs.size()},
+                 {"steps", last.step},
+                 {"loss", last.loss},
+                 {"validation", validation},
+                 {"grid", result.grid.to_text()},
+                 {"exchanged_halos", result.exchanged_halos},
+                 {"activation_bytes", from_all(group, result.activation_bytes)},
+                 {"gradient_bytes_sent", from_all(group, result.gradient_bytes_sent)},
+                 {"cache_bytes", from_all(group, result.cache_bytes)},
+                 {"bytes_past_cache", from_all(group, result.bytes_past_cache)}});
+  console.print_json(to_text(object));
 }
 
 }  // namespace

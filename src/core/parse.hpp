@@ -17,6 +17,13 @@ inline std::string_view trimmed(std::string_view given) {
   return given;
 }
 
+/// Of ASCII letters, whatever the locale.
+inline std::string lower_case(std::string_view given) {
+  std::string lower(given);
+  for (char& c : lower) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  return lower;
+}
+
 inline std::vector<std::string_view> split(std::string_view given, char separator) {
   std::vector<std::string_view> parts;
   for (size_t at = 0; at != std::string_view::npos; given.remove_prefix(at + 1)) {

@@ -7,11 +7,12 @@ namespace tilewise {
 namespace {
 
 // In the order of Op.
-constexpr std::array<std::string_view, std::variant_size_v<Op>> kNames = {
+constexpr std::string_view kNames[] = {
     "conv",         "resample",    "shuffle",         "global-pool", "plane-pool",
     "channel-pool", "standardize", "concat",          "arithmetic",  "affine",
     "rectifier",    "activation",  "softmax",         "argmax",      "dropout",
     "peak",         "pullback",    "filter-gradient", "loss",        "loss-gradient"};
+static_assert(std::size(kNames) == std::variant_size_v<Op>);
 
 // Such as "3x3 stride 2x2", with x first. A z of 1 is left out.
 std::string describe_windows(const std::array<Window, 3>& windows) {

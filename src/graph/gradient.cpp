@@ -3,6 +3,8 @@
 #include <utility>
 
 #include "core/fail.hpp"
+#include "graph/backward_convolution.hpp"
+#include "graph/backward_nodes.hpp"
 
 namespace tilewise {
 namespace {
@@ -14,58 +16,6 @@ constexpr int kNone = -1;
 
 ChannelAffine times(int channels, float factor) {
   return {std::vector(channels, factor), std::vector(channels, 0.0F)};
-}
-
-// The convolution that takes dy to the gradient by `count` of the input channels. With a stride of
-// 1 it is an ordinary one, with mirrored kernels, for which there are faster algorithms. A
-// transposed one has the same layout, so for a few pixels it is better, if it can share the
-// weights.
-Convolution backward_of(const Graph::Node& node, int samples, int first, int count) {
-  constexpr Index kFewPixels = 64;
-  const auto& op = std::get<Convolution>(*node.op);
-  const auto keeps_pace = [](const Window& window) {
-    return window.stride == 1 && std::max(window.pad_begin, window.pad_end) < window.span();
-  };
-  const bool covers_all = volume(node.extent) == 1 && volume(op.kernel()) > 1;
-  const bool can_share = count == op.in_channels() && !node.lineage.learns_scale() &&
-                         std::ranges::count(op.scale, 1) == op.out_channels;
-  const bool mirrors = !op.transposed && !covers_all &&
-                       std::ranges::all_of(op.window, keeps_pace) &&
-                       (!can_share || samples * volume(node.extent) > kFewPixels);
-  Convolution back = {.window = op.window,
-                      .transposed = !op.transposed && !mirrors,
-                      .groups = op.groups,
-                      .input_channels = {op.out_channels},
-                      .out_channels = count,
-                      .scale = std::vector(count, 1.0F),
-                      .bias = std::vector(count, 0.0F)};
-  for (Window& window : back.window) {
-    if (back.transposed && covers_all) window.stride = window.span();  // One tap for each pixel.
-    if (!mirrors) continue;
-    window.pad_begin = window.span() - 1 - window.pad_begin;
-    window.pad_end = window.span() - 1 - window.pad_end;
-  }
-  if (can_share && !mirrors) {
-    back.weights = op.weights;
-    return back;
-  }
-  const Index taps = volume(op.kernel());
-  const Index ins = count / op.groups;
-  const Index outs = op.out_channels / op.groups;
-  std::vector<float> weights(op.out_channels * ins * taps);
-  const Index step = back.filter_offset(1, 0);
-  const Index own_step = op.filter_offset(0, 1);
-  for (Index out = 0; out < op.out_channels; ++out) {
-    const float* from = op.filter(out, first);
-    const Index to = back.filter_offset(out / outs * ins, out % outs);
-    for (Index in = 0; in < ins; ++in) {
-      for (Index t = 0; t < taps; ++t)
-        weights[to + in * step + (mirrors ? taps - 1 - t : t)] =
-            from[in * own_step + t] * op.scale[out];
-    }
-  }
-  back.weights = std::make_shared<const std::vector<float>>(std::move(weights));
-  return back;
 }
 
 // Visits the nodes from the last to the first. By then all of a node's readers have added their
@@ -371,68 +321,6 @@ class Differentiator {
 };
 
 }  // namespace
-
-std::vector<int> end_pass_at_one_pixel(Graph& graph) {
-  std::vector<int> pools;
-  if (volume(graph.nodes[graph.outputs.front()].extent) > 1) return pools;
-  std::vector<Node> nodes;
-  std::vector<int> numbers;
-  for (Node& given : graph.nodes) {
-    for (int& input : given.inputs) input = numbers[input];
-    const auto is_global = [&](int input) { return nodes[input].global; };
-    const bool shrinks = volume(given.extent) == 1 && !given.global;
-    if (shrinks && given.op) given.global = std::ranges::all_of(given.inputs, is_global);
-    nodes.push_back(given);
-    if (shrinks && !given.global && given.op) {
-      pools.push_back(static_cast<int>(nodes.size()));
-      nodes.push_back({given.name,
-                       GlobalPool{},
-                       {pools.back() - 1},
-                       given.extent,
-                       given.channels,
-                       true,
-                       given.stride});
-    }
-    numbers.push_back(static_cast<int>(nodes.size()) - 1);
-  }
-  graph.nodes = std::move(nodes);
-  for (int& output : graph.outputs) output = numbers[output];
-  return pools;
-}
-
-void add_peaks(Graph& graph) {
-  for (size_t i = 0, count = graph.nodes.size(); i < count; ++i) {
-    const auto* pool = graph.nodes[i].as<GlobalPool>();
-    if (pool == nullptr || pool->kind != Statistic::maximum || graph.nodes[i].detached) continue;
-    Node peak = graph.nodes[i];
-    peak.op = Peak{graph.nodes[peak.inputs.front()].extent};
-    peak.channels *= 2;
-    graph.results.push_back(static_cast<int>(graph.nodes.size()));
-    graph.nodes.push_back(std::move(peak));
-  }
-}
-
-int add_input_over(Graph& graph, int node, int channels) {
-  const int input = add_backward(graph, Concat{}, {}, node, channels);
-  graph.nodes[input].op.reset();
-  return input;
-}
-
-int add_backward(Graph& graph, Op op, std::vector<int> inputs, int over, int channels) {
-  const bool reduces = is_reduction(op);
-  const Node& under = graph.nodes[over];
-  Node node = {
-      .name = under.name,
-      .op = std::move(op),
-      .inputs = std::move(inputs),
-      .extent = reduces ? Extent{1, 1, 1} : under.extent,
-      .channels = channels,
-      .global = reduces || under.global,
-      .stride = under.stride,
-      .backward_lead = {{graph.lead(over, kZ), graph.lead(over, kY), graph.lead(over, kX)}}};
-  graph.nodes.push_back(std::move(node));
-  return static_cast<int>(graph.nodes.size()) - 1;
-}
 
 Gradient differentiate(Graph graph, int seed, const GradientOptions& options) {
   return Differentiator(std::move(graph), options).run(seed);

@@ -3,6 +3,7 @@
 #include <cctype>
 
 #include "core/axes.hpp"
+#include "core/parse.hpp"
 
 namespace tilewise {
 namespace {
@@ -10,7 +11,7 @@ namespace {
 constexpr char kUnknown = '?';
 
 char letter_for(std::string name) {
-  for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  name = lower_case(name);
   if (name.size() > 1 && name.ends_with('s')) name.pop_back();
   constexpr std::pair<std::string_view, char> kWords[] = {
       {"time", 't'}, {"channel", 'c'},  {"band", 'c'}, {"batch", 'b'},

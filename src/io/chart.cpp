@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "core/fail.hpp"
-#include "io/output.hpp"
+#include "io/location.hpp"
 
 namespace tilewise {
 namespace {

@@ -9,7 +9,7 @@
 #include <cstring>
 #include <ranges>
 
-#include "backend/cpu/strided_copy.hpp"
+#include "backend/strided_copy.hpp"
 #include "core/fail.hpp"
 #include "core/file.hpp"
 #include "io/allocation_watch.hpp"

@@ -148,10 +148,4 @@ std::optional<double> number_in(std::string cell) {
   return value;
 }
 
-std::string lower_case(std::string_view words) {
-  std::string lower(words);
-  for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return lower;
-}
-
 }  // namespace tilewise

@@ -35,6 +35,5 @@ std::optional<Csv> read_csv(const std::filesystem::path& path,
 
 /// With a decimal point or a decimal comma.
 std::optional<double> number_in(std::string cell);
-std::string lower_case(std::string_view words);
 
 }  // namespace tilewise

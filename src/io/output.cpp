@@ -3,8 +3,10 @@
 #include <cctype>
 
 #include "core/fail.hpp"
+#include "core/parse.hpp"
 #include "io/hdf5/hdf5.hpp"
-#include "io/jpeg.hpp"
+#include "io/jpeg/jpeg.hpp"
+#include "io/location.hpp"
 #include "io/nifti/nifti.hpp"
 #include "io/npy.hpp"
 #include "io/output_file.hpp"
@@ -74,11 +76,6 @@ const std::vector<OutputFormat>& formats() {
   return all;
 }
 
-std::string in_lower_case(std::string words) {
-  for (char& c : words) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  return words;
-}
-
 void check_options(const OutputFormat& format, const std::string& name,
                    const SaveOptions& options) {
   const auto name_of = [&](Compression kind) { return kCompressionNames[static_cast<int>(kind)]; };
@@ -113,12 +110,8 @@ const OutputFormat& format_for(const fs::path& place) {
 
 }  // namespace
 
-bool has_extension(const fs::path& path, std::string_view extension) {
-  return in_lower_case(path.string()).ends_with(extension);
-}
-
 fs::path output_place(const fs::path& path) {
-  const std::string lower = in_lower_case(path.string());
+  const std::string lower = lower_case(path.string());
   for (const std::string_view start : {".h5:", ".hdf5:"}) {
     if (const size_t at = lower.find(start); at != std::string::npos)
       return path.string().substr(0, at + start.size() - 1);

@@ -38,7 +38,4 @@ void check_output_format(const std::filesystem::path& path, const SaveOptions& o
 /// The file or folder that `open_output` would write.
 std::filesystem::path output_place(const std::filesystem::path& path);
 
-/// Whatever the case of the path's letters.
-bool has_extension(const std::filesystem::path& path, std::string_view extension);
-
 }  // namespace tilewise

@@ -10,6 +10,7 @@
 #include "core/fail.hpp"
 #include "io/allocation_watch.hpp"
 #include "io/output_file.hpp"
+#include "io/partial.hpp"
 
 namespace tilewise {
 namespace {

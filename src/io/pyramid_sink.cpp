@@ -6,7 +6,7 @@
 #include <cstring>
 #include <map>
 
-#include "backend/cpu/halve.hpp"
+#include "backend/halve.hpp"
 #include "core/fail.hpp"
 #include "core/grid.hpp"
 #include "core/lender.hpp"

@@ -1,4 +1,4 @@
-#include "backend/cpu/strided_copy.hpp"
+#include "backend/strided_copy.hpp"
 #include "core/job.hpp"
 #include "core/lender.hpp"
 #include "io/output_file.hpp"

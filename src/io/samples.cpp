@@ -4,7 +4,7 @@
 #include <cstring>
 #include <utility>
 
-#include "backend/cpu/strided_copy.hpp"
+#include "backend/strided_copy.hpp"
 #include "io/damage.hpp"
 
 namespace tilewise {

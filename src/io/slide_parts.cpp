@@ -4,6 +4,7 @@
 
 #include "core/budget.hpp"
 #include "core/file.hpp"
+#include "core/parse.hpp"
 
 namespace tilewise {
 namespace {
@@ -15,7 +16,7 @@ void check_index(const File& index) {
   constexpr Index kLargestIndex = 4 * kMiB;  // OpenSlide takes less.
   std::string content(std::min(index.size(), kLargestIndex), '\0');
   index.read(0, std::as_writable_bytes(std::span(content)));
-  std::ranges::transform(content, content.begin(), [](unsigned char c) { return std::tolower(c); });
+  content = lower_case(content);
   for (size_t slash = 0; (slash = content.find('/', slash)) != std::string::npos;
        slash = content.find('\n', slash)) {
     const size_t begin = content.rfind('\n', slash) + 1;

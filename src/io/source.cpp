@@ -5,10 +5,10 @@
 #include "core/fail.hpp"
 #include "core/per_axis.hpp"
 #include "io/allocation_watch.hpp"
-#include "io/codecs.hpp"
 #include "io/hdf5/hdf5.hpp"
-#include "io/jpeg.hpp"
+#include "io/jpeg/jpeg.hpp"
 #include "io/json.hpp"
+#include "io/location.hpp"
 #include "io/nifti/nifti.hpp"
 #include "io/npy.hpp"
 #include "io/openslide.hpp"
@@ -116,17 +116,6 @@ Index chosen(std::optional<Index> given, Index count, std::string_view flag, std
 
 }  // namespace
 
-Location Location::of(const fs::path& path) {
-  const std::string name = path.string();
-  std::error_code ignored;
-  for (size_t colon = fs::exists(path, ignored) ? std::string::npos : name.find(':');
-       colon != std::string::npos; colon = name.find(':', colon + 1)) {
-    if (fs::is_regular_file(name.substr(0, colon), ignored))
-      return {name.substr(0, colon), name.substr(colon + 1)};
-  }
-  return {path};
-}
-
 void clean_names(std::vector<std::string>& names) {
   for (std::string& name : names) {
     name = word_of(parse_json(to_text(Json(name.substr(0, 1024)))));
@@ -157,28 +146,6 @@ Triple downsample_of(const Extent& base, const Extent& level) {
       return {ratios[kZ] > 1 && fits(kZ) ? factor : ratios[kZ], factor, factor};
   }
   return ratios;
-}
-
-std::vector<std::string> stamps_of(std::span<const fs::path> sources) {
-  std::vector<std::string> lines;
-  for (const fs::path& source : sources) {
-    std::error_code ignored;
-    const fs::path place = Location::of(source).file;
-    std::string stamp = stamp_of(place);
-    if (fs::is_directory(place, ignored)) {
-      Index sum = 0;  // Whatever the order of the files.
-      for (const auto& entry : fs::recursive_directory_iterator(place, ignored)) {
-        if (entry.is_directory(ignored)) continue;
-        const std::string words =
-            entry.path().lexically_relative(place).string() + stamp_of(entry.path());
-        sum += crc32c_of(std::as_bytes(std::span(words)));
-      }
-      stamp = text("state {}", sum);
-    }
-    lines.push_back(
-        text("the file {} ({})", fs::weakly_canonical(source, ignored).string(), stamp));
-  }
-  return lines;
 }
 
 Source open_source(const fs::path& path, const OpenOptions& options) {

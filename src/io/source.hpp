@@ -21,18 +21,6 @@ using SharedFile = std::shared_ptr<const File>;
 /// Reads the file's header. Its content, not its name, tells the format. All channels are kept.
 Source open_source(const std::filesystem::path& path, const OpenOptions& options);
 
-/// A file, and the dataset that a name such as "file.h5:/dataset" gives within it.
-struct Location {
-  std::filesystem::path file;
-  std::string dataset;
-
-  /// The file must exist.
-  static Location of(const std::filesystem::path& path);
-};
-
-/// A line for each file or folder, which changes when that does.
-std::vector<std::string> stamps_of(std::span<const std::filesystem::path> sources);
-
 // For the formats. Each fails if the options ask for one that the file does not have.
 Index chosen_series(const OpenOptions& options, Index count, std::string_view file);
 Index chosen_time(const OpenOptions& options, Index count, std::string_view file);

@@ -3,7 +3,7 @@
 #include "backend/device.hpp"
 #include "core/fail.hpp"
 #include "graph/lower.hpp"
-#include "graph/onnx/runtime.hpp"
+#include "graph/runtime/runtime.hpp"
 #include "stream/network_array.hpp"
 
 namespace tilewise {

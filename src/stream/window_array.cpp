@@ -4,7 +4,7 @@
 
 #include "stream/window_array.hpp"
 
-#include "backend/cpu/cpu_device.hpp"
+#include "backend/device.hpp"
 #include "core/fail.hpp"
 #include "core/grid.hpp"
 #include "core/per_axis.hpp"
@@ -49,7 +49,7 @@ class BlendReader final : public Reader {
         runner_(job, recipe.inference, *recipe.model, windows_, access.region),
         claim_(job.budget().claim(bytes_for(strip_of(1)), bytes_for(strip_of(kLongestSide)),
                                   kNetworkWeight)),
-        host_(cpu::make_device(job)) {
+        host_(open_device(job, "cpu")) {
     job.forecast().add({[this](Plan& plan) { describe(plan); }, [this] { return runner_.tune(); }});
   }
 

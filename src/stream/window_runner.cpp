@@ -1,5 +1,6 @@
 #include "stream/window_runner.hpp"
 
+#include "core/flip.hpp"
 #include "core/grid.hpp"
 #include "graph/mirror.hpp"
 
@@ -10,22 +11,10 @@ namespace {
 View flipped(View view, int flip, const Extent& patch) {
   for (const int a : kAxes) {
     if (!is_flipped(flip, a)) continue;
-    view.data += (view.box[a].size() - 1) * view.stride[a];
-    view.stride[a] = -view.stride[a];
+    view = mirrored_along(view, a);
     view.box[a] = {patch[a] - view.box[a].end, patch[a] - view.box[a].begin};
   }
   return view;
-}
-
-void flip_in_place(const View& view, int flip) {
-  const View mirror = flipped(view, flip, {}).moved_to(view.box.origin());
-  for_each_row(view.box, [&](Index z, Index y) {
-    for (Index x = view.box[kX].begin; x < view.box[kX].end; ++x) {
-      auto* own = view.at<float>(z, y, x);
-      auto* other = mirror.at<float>(z, y, x);
-      if (own < other) std::swap_ranges(own, own + view.channels, other);
-    }
-  });
 }
 
 }  // namespace
@@ -75,7 +64,9 @@ void WindowRunner::read(const Point& number, int flip, size_t input, const View&
   const Point corner = windows_.input_of(Box::at(number, {1, 1, 1})).origin();
   inputs_[input].read(
       out.moved_to(flipped(out, flip, windows_.window()).box.shifted(corner).origin()));
-  if (flip != 0) flip_in_place(out, flip);
+  for (const int a : kAxes) {
+    if (is_flipped(flip, a)) reverse_along(out, a);
+  }
 }
 
 }  // namespace tilewise

@@ -3,9 +3,10 @@
 #include <cmath>
 
 #include "core/budget.hpp"
+#include "core/parse.hpp"
 #include "core/text_file.hpp"
 #include "io/csv.hpp"
-#include "io/source.hpp"
+#include "io/location.hpp"
 
 namespace tilewise {
 namespace {

@@ -2,6 +2,7 @@
 
 #include "core/fail.hpp"
 #include "core/run.hpp"
+#include "graph/backward_nodes.hpp"
 #include "graph/describe.hpp"
 #include "graph/fuse.hpp"
 #include "graph/gradient.hpp"

@@ -3,6 +3,7 @@
 #include <list>
 
 #include "core/fail.hpp"
+#include "graph/backward_nodes.hpp"
 #include "graph/fuse.hpp"
 #include "stream/network_array.hpp"
 

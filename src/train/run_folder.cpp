@@ -5,6 +5,7 @@
 
 #include "core/fail.hpp"
 #include "io/output_file.hpp"
+#include "io/partial.hpp"
 #include "train/curves.hpp"
 
 namespace tilewise {

@@ -2,6 +2,7 @@
 
 #include "core/fail.hpp"
 #include "core/run.hpp"
+#include "graph/backward_nodes.hpp"
 #include "stream/network_array.hpp"
 #include "stream/padded_reader.hpp"
 

@@ -4,6 +4,7 @@
 #include "backend/device_array.hpp"
 #include "core/run.hpp"
 #include "core/transfer.hpp"
+#include "graph/backward_nodes.hpp"
 #include "graph/gradient.hpp"
 #include "plan/planner.hpp"
 #include "rig.hpp"

@@ -1,4 +1,4 @@
-#include "backend/cpu/halve.hpp"
+#include "backend/halve.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backend/cpu/halve.cpp"

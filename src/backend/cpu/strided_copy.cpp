@@ -1,4 +1,4 @@
-#include "backend/cpu/strided_copy.hpp"
+#include "backend/strided_copy.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backend/cpu/strided_copy.cpp"

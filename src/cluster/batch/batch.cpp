@@ -18,7 +18,7 @@
 #include "cluster/batch/receipt.hpp"
 #include "core/machine.hpp"
 #include "core/stopwatch.hpp"
-#include "io/source.hpp"
+#include "io/location.hpp"
 
 namespace tilewise {
 namespace {

@@ -2,9 +2,10 @@
 
 #include "cluster/batch/listing.hpp"
 #include "cluster/batch/receipt.hpp"
+#include "io/location.hpp"
 #include "io/output.hpp"
 #include "io/output_file.hpp"
-#include "io/source.hpp"
+#include "io/partial.hpp"
 
 namespace tilewise {
 namespace {

@@ -5,8 +5,8 @@
 #include "cluster/batch/name_pattern.hpp"
 #include "core/parse.hpp"
 #include "io/file_table.hpp"
+#include "io/location.hpp"
 #include "io/output.hpp"
-#include "io/source.hpp"
 #include "io/zarr/zarr.hpp"
 
 namespace tilewise {
@@ -40,7 +40,7 @@ Names in_folder(const fs::path& folder) {
   std::error_code failed;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, failed)) {
     const fs::path& path = entry.path();
-    if (has_image_extension(path) && !path.filename().string().starts_with('.'))
+    if (!image_extension(path).empty() && !path.filename().string().starts_with('.'))
       names.push_back(path);
   }
   if (failed)

@@ -3,26 +3,13 @@
 #include <fnmatch.h>
 
 #include "core/fail.hpp"
+#include "io/location.hpp"
 #include "io/output.hpp"
-#include "io/source.hpp"
 
 namespace tilewise {
 namespace {
 
 namespace fs = std::filesystem;
-
-// A long one goes before the short one that it ends with.
-constexpr std::string_view kImageExtensions[] = {
-    ".ome.tif", ".ome.tiff", ".ome.zarr", ".nii.gz", ".tif",  ".tiff", ".btf", ".tf8",
-    ".qptiff",  ".svs",      ".ndpi",     ".scn",    ".mrxs", ".vms",  ".vmu", ".bif",
-    ".svslide", ".czi",      ".dcm",      ".zarr",   ".h5",   ".hdf5", ".nii", ".hdr",
-    ".png",     ".jpg",      ".jpeg",     ".ppm",    ".pgm",  ".pnm",  ".npy"};
-
-std::string_view image_extension(const fs::path& path) {
-  const auto* found = std::ranges::find_if(
-      kImageExtensions, [&](std::string_view end) { return has_extension(path, end); });
-  return found == std::end(kImageExtensions) ? "" : *found;
-}
 
 std::string bare_name(const fs::path& file) {
   const std::string name = file.filename().string();
@@ -36,8 +23,6 @@ fs::path plain_path(const fs::path& path) {
 }
 
 }  // namespace
-
-bool has_image_extension(const fs::path& path) { return !image_extension(path).empty(); }
 
 NamePattern::NamePattern(const fs::path& pattern) {
   std::string_view rest = pattern.native();

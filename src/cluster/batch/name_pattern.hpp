@@ -23,7 +23,4 @@ class NamePattern {
   std::vector<std::string> parts_;  // Plain text and placeholders, in turn.
 };
 
-/// Whether a name ends as those of the formats that can be read do.
-bool has_image_extension(const std::filesystem::path& path);
-
 }  // namespace tilewise

@@ -5,8 +5,8 @@
 #include "core/dice.hpp"
 #include "core/fail.hpp"
 #include "io/json.hpp"
+#include "io/location.hpp"
 #include "io/output_file.hpp"
-#include "io/source.hpp"
 
 namespace tilewise {
 namespace {

@@ -11,7 +11,9 @@
 #include "io/damage.hpp"
 #include "io/hdf5/attributes.hpp"
 #include "io/hdf5/hdf5.hpp"
+#include "io/location.hpp"
 #include "io/output_file.hpp"
+#include "io/partial.hpp"
 
 namespace tilewise {
 namespace {

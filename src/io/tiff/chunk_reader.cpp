@@ -5,8 +5,8 @@
 #include "core/lender.hpp"
 #include "core/tiled_reader.hpp"
 #include "io/allocation_watch.hpp"
+#include "io/jpeg/codec.hpp"
 #include "io/jpeg2000.hpp"
-#include "io/jpeg_codec.hpp"
 #include "io/tiff/rates.hpp"
 #include "io/tiff/unpacker.hpp"
 

@@ -2,9 +2,9 @@
 
 #include <libdeflate.h>
 
-#include "backend/cpu/strided_copy.hpp"
+#include "backend/strided_copy.hpp"
 #include "core/fail.hpp"
-#include "io/jpeg.hpp"
+#include "io/jpeg/jpeg.hpp"
 #include "io/tiff/handle.hpp"
 
 namespace tilewise::tiff {

@@ -5,7 +5,7 @@
 
 #include "core/array.hpp"
 #include "core/budget.hpp"
-#include "io/jpeg_codec.hpp"
+#include "io/jpeg/codec.hpp"
 #include "io/tiff/directory_writer.hpp"
 
 struct libdeflate_compressor;

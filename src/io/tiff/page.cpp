@@ -4,6 +4,7 @@
 #include <cctype>
 
 #include "core/grid.hpp"
+#include "core/parse.hpp"
 #include "io/damage.hpp"
 #include "io/limits.hpp"
 
@@ -148,9 +149,7 @@ std::string Format::codec_name() const {
   if (is_jpeg2000(compression)) return "jpeg 2000";
   if (compression == COMPRESSION_ADOBE_DEFLATE) return "deflate";
   const TIFFCodec* codec = TIFFFindCODEC(compression);
-  std::string name = codec != nullptr ? codec->name : "unknown";
-  for (char& c : name) c = static_cast<char>(std::tolower(c));
-  return name;
+  return lower_case(codec != nullptr ? codec->name : "unknown");
 }
 
 Index Page::chunk_number(int sample, Index row, Index column) const {

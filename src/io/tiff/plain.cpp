@@ -2,6 +2,7 @@
 
 #include <cctype>
 
+#include "core/parse.hpp"
 #include "io/json.hpp"
 #include "io/limits.hpp"
 #include "io/tiff/page_store.hpp"
@@ -56,7 +57,7 @@ std::optional<Note> read_note(const Page& page) {
   note.shape = {shape.begin(), shape.end()};
   note.pages = static_cast<Index>(pages);
   if (note.letters.size() != shape.size()) note.letters.clear();
-  for (char& c : note.letters) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  note.letters = lower_case(note.letters);
   return note;
 }
 

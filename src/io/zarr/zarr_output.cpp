@@ -2,10 +2,11 @@
 
 #include <cstring>
 
-#include "backend/cpu/strided_copy.hpp"
+#include "backend/strided_copy.hpp"
 #include "core/grid.hpp"
 #include "core/lender.hpp"
 #include "io/damage.hpp"
+#include "io/location.hpp"
 #include "io/output_file.hpp"
 #include "io/output_folder.hpp"
 #include "io/zarr/journal.hpp"

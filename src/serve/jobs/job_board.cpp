@@ -10,6 +10,7 @@
 #include "core/stopwatch.hpp"
 #include "core/thread_pool.hpp"
 #include "io/output_file.hpp"
+#include "io/partial.hpp"
 #include "serve/refusal.hpp"
 
 namespace tilewise::serve {

@@ -2,8 +2,8 @@
 
 #include "api/commands.hpp"
 #include "api/state.hpp"
+#include "io/location.hpp"
 #include "io/output.hpp"
-#include "io/source.hpp"
 #include "serve/models/model_folder.hpp"
 #include "serve/refusal.hpp"
 

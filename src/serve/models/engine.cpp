@@ -6,7 +6,7 @@
 #include "backend/device.hpp"
 #include "core/stopwatch.hpp"
 #include "graph/model.hpp"
-#include "graph/onnx/runtime_options.hpp"
+#include "graph/runtime/runtime_options.hpp"
 
 namespace tilewise::serve {
 namespace {

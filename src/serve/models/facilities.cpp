@@ -1,6 +1,6 @@
 #include "serve/models/facilities.hpp"
 
-#include "graph/onnx/runtime_options.hpp"
+#include "graph/runtime/runtime_options.hpp"
 
 namespace tilewise::serve {
 

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "api/service_options.hpp"
-#include "graph/onnx/heap.hpp"
+#include "graph/runtime/heap.hpp"
 #include "serve/models/shelf.hpp"
 #include "tilewise/options.hpp"
 

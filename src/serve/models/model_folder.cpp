@@ -3,8 +3,7 @@
 #include <charconv>
 #include <set>
 
-#include "io/output.hpp"
-#include "io/source.hpp"
+#include "io/location.hpp"
 #include "serve/refusal.hpp"
 
 namespace tilewise::serve {

@@ -1,5 +1,5 @@
 #include "backend/device.hpp"
-#include "graph/onnx/tensor_session.hpp"
+#include "graph/runtime/tensor_session.hpp"
 #include "serve/models/engine.hpp"
 
 namespace tilewise::serve {

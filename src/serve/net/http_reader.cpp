@@ -1,5 +1,7 @@
 #include "serve/net/http_reader.hpp"
 
+#include "core/parse.hpp"
+
 #include <boost/beast/http/basic_parser.hpp>
 #include <boost/beast/http/status.hpp>
 
@@ -57,8 +59,7 @@ class BeastParser final : public HttpReader::Parser, http::basic_parser<kIsReque
   }
   void on_field_impl(http::field /*field*/, BeastText name, BeastText value,
                      BeastError& /*error*/) override {
-    for (char& letter : start_.head.headers.emplace_back(name, value).first)
-      letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+    start_.head.headers.emplace_back(lower_case(name), value);
   }
   void on_trailer_field_impl(http::field /*field*/, BeastText /*name*/, BeastText /*value*/,
                              BeastError& /*error*/) override {}

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "core/fail.hpp"
+#include "core/parse.hpp"
 #include "io/csv.hpp"
 
 namespace tilewise {

@@ -2,6 +2,7 @@
 
 #include "core/fail.hpp"
 #include "io/csv.hpp"
+#include "io/location.hpp"
 #include "train/examples/examples.hpp"
 #include "train/examples/opening.hpp"
 
@@ -15,9 +16,7 @@ using Keys = std::vector<std::string>;
 std::vector<fs::path> files_in(const fs::path& folder) {
   std::vector<fs::path> files;
   for (const fs::path& file : fs::directory_iterator(folder)) {
-    const std::string ending = lower_case(file.extension().string());
-    if ((ending == ".h5" || ending == ".hdf5" || ending == ".hdf") &&
-        !file.filename().native().starts_with('.'))
+    if (has_hdf5_extension(file) && !file.filename().native().starts_with('.'))
       files.push_back(file);
   }
   if (files.empty())

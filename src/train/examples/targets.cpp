@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/fail.hpp"
+#include "core/parse.hpp"
 #include "core/transfer.hpp"
 #include "io/csv.hpp"
 #include "transform/normalize.hpp"

@@ -8,8 +8,8 @@
 #include <utility>
 #include <vector>
 
-#include "graph/onnx/heap.hpp"
-#include "graph/onnx/runtime_options.hpp"
+#include "graph/runtime/heap.hpp"
+#include "graph/runtime/runtime_options.hpp"
 
 // ONNX Runtime's C interface, which is loaded at the first use. Messages name the `model`.
 

@@ -1,4 +1,4 @@
-#include "graph/onnx/heap.hpp"
+#include "graph/runtime/heap.hpp"
 
 #include <cstring>
 #include <new>

@@ -1,11 +1,11 @@
-#include "graph/onnx/tensor_session.hpp"
+#include "graph/runtime/tensor_session.hpp"
 
 #include <cstring>
 #include <deque>
 
 #include "core/fail.hpp"
-#include "graph/onnx/division_watch.hpp"
-#include "graph/onnx/runtime_api.hpp"
+#include "graph/runtime/division_watch.hpp"
+#include "graph/runtime/runtime_api.hpp"
 
 namespace tilewise {
 namespace {

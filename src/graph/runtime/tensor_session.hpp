@@ -3,9 +3,9 @@
 #include <optional>
 #include <stop_token>
 
-#include "graph/onnx/heap.hpp"
-#include "graph/onnx/runtime_options.hpp"
 #include "graph/onnx/signature.hpp"
+#include "graph/runtime/heap.hpp"
+#include "graph/runtime/runtime_options.hpp"
 
 struct OrtSession;
 

@@ -1,7 +1,7 @@
-#include "io/jpeg.hpp"
+#include "io/jpeg/jpeg.hpp"
 
 #include "io/damage.hpp"
-#include "io/jpeg_codec.hpp"
+#include "io/jpeg/codec.hpp"
 #include "io/oriented.hpp"
 #include "io/row_reader.hpp"
 

@@ -1,4 +1,4 @@
-#include "graph/onnx/runtime.hpp"
+#include "graph/runtime/runtime.hpp"
 
 #include <chrono>
 #include <numeric>
@@ -7,7 +7,7 @@
 #include "core/array.hpp"
 #include "core/fail.hpp"
 #include "core/machine.hpp"
-#include "graph/onnx/runtime_api.hpp"
+#include "graph/runtime/runtime_api.hpp"
 
 namespace tilewise {
 namespace {

@@ -2,9 +2,9 @@
 
 #include "core/view.hpp"
 #include "graph/model.hpp"
-#include "graph/onnx/heap.hpp"
 #include "graph/onnx/output_shape.hpp"
-#include "graph/onnx/runtime_options.hpp"
+#include "graph/runtime/heap.hpp"
+#include "graph/runtime/runtime_options.hpp"
 
 namespace tilewise {
 

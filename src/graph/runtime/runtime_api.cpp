@@ -1,4 +1,4 @@
-#include "graph/onnx/runtime_api.hpp"
+#include "graph/runtime/runtime_api.hpp"
 
 #include <algorithm>
 #include <atomic>

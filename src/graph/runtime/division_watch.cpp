@@ -1,4 +1,4 @@
-#include "graph/onnx/division_watch.hpp"
+#include "graph/runtime/division_watch.hpp"
 
 #include <ucontext.h>
 
