@@ -20,6 +20,7 @@ dependencies:
   - monai>=1.5
   - lightning>=2.5
   - nibabel>=5.3
+  - matplotlib-base>=3.9
   - pip
   - pip:
       - albumentations>=2
