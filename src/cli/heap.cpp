@@ -1,6 +1,7 @@
 #include "cli/heap.hpp"
 
 #include <malloc.h>
+#include <sys/resource.h>
 
 #include <new>
 
@@ -21,6 +22,9 @@ void prepare_heap() {
   // free.
   mallopt(M_MMAP_THRESHOLD, kMiB);
   mallopt(M_TRIM_THRESHOLD, 2 * kMiB);
+  // Each thread's arena would take 64 MiB of addresses, which `ulimit -v` counts.
+  if (rlimit limit{}; getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY)
+    mallopt(M_ARENA_MAX, 1);
   reserve = std::malloc(kReserveBytes);
   std::set_new_handler([] {
     reserve_was_needed = true;

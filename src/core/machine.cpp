@@ -107,7 +107,14 @@ Index available_memory() {
   return std::max<Index>(bytes, 0);
 }
 
-Index resident_bytes() { return read_field("/proc/self/status", "VmRSS:").value_or(0) * kKiB; }
+Index resident_bytes() {
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+  return 16 * kMiB;  // About an idle process's. The sanitizer's own memory would fill any budget.
+#else
+  return read_field("/proc/self/status", "VmRSS:").value_or(0) * kKiB;
+#endif
+}
+
 Index peak_resident_bytes() { return read_field("/proc/self/status", "VmHWM:").value_or(0) * kKiB; }
 
 }  // namespace tilewise

@@ -1,22 +1,19 @@
 #pragma once
 
 #include <cerrno>
-#include <new>
 
 // When an allocation fails, C libraries call the file damaged, or go on without the tag that they
-// had no room for. Only errno tells the truth.
+// had no room for. Only errno tells the truth, if it was 0 before the call.
 
 namespace tilewise {
 
-/// Throws if the last failure on this thread was an allocation's.
-inline void check_allocations() {
-  if (errno != ENOMEM) return;
-  errno = 0;
-  throw std::bad_alloc();
-}
+/// After a library has failed: throws std::bad_alloc if an allocation did.
+void blame_allocations();
+/// The same, after it has claimed to succeed.
+void check_allocations();
 
-/// Runs `calls`, and throws if an allocation failed in them. What a library has lacked since the
-/// start of an outer call is lost, so that library needs a call of its own.
+/// Runs `calls`, and checks them. What a library has lacked since the start of an outer call is
+/// lost, so that library needs a check of its own.
 template <class Calls>
 void watch_allocations(Calls calls) {
   errno = 0;

@@ -8,7 +8,7 @@ namespace tilewise {
 bool is_damage(const Error& error) {
   if (error.kind() != Fault::input || dynamic_cast<const Unreadable*>(&error) != nullptr)
     return false;
-  check_allocations();
+  blame_allocations();
   return true;
 }
 

@@ -16,8 +16,9 @@ class ErrorTrap {
   /// error becomes Fault::input with the library's message.
   template <class Calls>
   void run(Calls calls) {
-    if (setjmp(landing_) == 0) return watch_allocations(calls);
-    check_allocations();
+    errno = 0;
+    if (setjmp(landing_) == 0) return calls();
+    blame_allocations();
     std::rethrow_exception(error_);
   }
 

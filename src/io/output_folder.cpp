@@ -1,6 +1,7 @@
 #include "io/output_folder.hpp"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -35,7 +36,8 @@ std::error_code empty_folder(const fs::path& folder) {
   std::error_code error;
   for (const bool folders : {true, false}) {
     for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
-      if (entry.is_directory(error) == folders) fs::remove_all(entry.path(), error);
+      if (fs::is_directory(entry.symlink_status(error)) == folders)
+        fs::remove_all(entry.path(), error);
       if (error) return error;
     }
   }
@@ -128,7 +130,7 @@ void OutputFolder::move(const fs::path& from, const fs::path& to) const {
 // The earlier result becomes the partial one, which the next run removes if this one cannot.
 bool OutputFolder::swap_with_earlier() {
   const File earlier(path_, O_RDONLY | O_DIRECTORY | O_NOFOLLOW, handle_.name());
-  if (*earlier.descriptor() < 0 || !lock_partial(earlier, path_) ||
+  if (*earlier.descriptor() < 0 || flock(*earlier.descriptor(), LOCK_EX | LOCK_NB) != 0 ||
       renameat2(AT_FDCWD, partial_.c_str(), AT_FDCWD, path_.c_str(), RENAME_EXCHANGE) != 0)
     return false;
   kept_ = true;
@@ -137,7 +139,7 @@ bool OutputFolder::swap_with_earlier() {
   return true;
 }
 
-// For a link, and on a file system that cannot swap.
+// For a link, for a folder that someone has locked, and on a file system that cannot swap.
 void OutputFolder::replace_in_two_steps() const {
   std::string aside = path_.string() + ".replaced-XXXXXX";
   if (mkdtemp(aside.data()) == nullptr) fail_with_errno(handle_.name(), "replace it");

@@ -48,6 +48,7 @@ class Decoder {
                                   std::size(kUnusedChunks) / kChunkNameBytes);
       png_set_read_fn(png_, this, pull);
       png_read_info(png_, info_);
+      check_allocations();
     });
   }
 

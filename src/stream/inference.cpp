@@ -89,7 +89,8 @@ Footprint footprint_of(const Graph& graph, const Extent& given) {
         std::max<Index>(node.extent[a] - static_cast<Index>(padding / node.stride[a] + 1e-6), 1);
     // A model may round its sides up. What it makes of the padding is not the image's.
     const double inside = std::ceil(static_cast<double>(given[a]) / node.stride[a] - 1e-6);
-    if (padding > 0) result.extent[a] = std::min(result.extent[a], static_cast<Index>(inside));
+    if (padding > 0 && result.lead[a] == 0)
+      result.extent[a] = std::min(result.extent[a], static_cast<Index>(inside));
   }
   return result;
 }

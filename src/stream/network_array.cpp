@@ -80,7 +80,8 @@ class NetworkArray final : public Array {
     const Graph::Node& output = graph_.nodes[graph_.outputs.front()];
     const Extent& given = inference_.input().extent;
     const auto overhangs = [&](int a) {
-      return output.stride[a] == 1 && info().extent[a] > given[a];
+      return output.stride[a] == 1 && graph_.lead(graph_.outputs.front(), a) == 0 &&
+             info().extent[a] > given[a];
     };
     if (output.global || std::ranges::none_of(kAxes, overhangs)) return;
     job.warn(

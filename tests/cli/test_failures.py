@@ -1,3 +1,4 @@
+import fcntl
 import json
 import os
 import pty
@@ -10,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
+from files import read
 from PIL import Image
 from reference import random_image
 
@@ -161,3 +163,25 @@ def test_help_has_examples(tilewise, command):
     done = tilewise.run(command, "--help")
     assert done.returncode == 0
     assert f"Examples:\n  tilewise {command}" in done.stdout
+
+
+def test_threads_without_an_arena_are_not_short_of_memory(tilewise):
+    if not tilewise.measures_memory:
+        pytest.skip("sanitizers take all addresses")
+    tifffile.imwrite("in.tif", random_image(0, (900, 900, 3)), tile=(64, 64), compression="jpeg")
+    tilewise(
+        "transform in.tif out.zarr --memory 128M --threads 16",
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (600 << 20,) * 2),
+    )
+
+
+@pytest.mark.parametrize("is_locked", [False, True])
+def test_an_earlier_zarr_goes_with_its_links_and_whoever_locks_it(tilewise, image, is_locked):
+    tilewise("transform in.npy out.zarr --flip x")
+    Path("out.zarr/link").symlink_to("gone")
+    folder = os.open("out.zarr", os.O_RDONLY)
+    fcntl.flock(folder, fcntl.LOCK_SH if is_locked else fcntl.LOCK_UN)
+    tilewise("transform in.npy out.zarr")
+    os.close(folder)
+    assert sorted(os.listdir()) == ["in.npy", "out.zarr"]
+    np.testing.assert_array_equal(read(tilewise, "out.zarr"), image)

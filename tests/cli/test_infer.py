@@ -311,3 +311,14 @@ def test_a_model_that_rounds_its_sides_up_is_cropped_where_it_was_padded(tilewis
     assert_exact(np.load("out.npy"), whole_array(np.pad(image, [(0, 0), (0, 1), (0, 0)]))[:, :38])
     assert "before the image" in tilewise.fails("infer in.npy net.onnx other.npy")
     assert "this is a model" in tilewise.fails("info net.onnx")
+
+
+def test_a_model_that_enlarges_its_input_keeps_its_margin_where_it_was_padded(tilewise):
+    net = Net(3)
+    pooled = net("MaxPool", "x", kernel_shape=[2, 2], strides=[2, 2])
+    x = net("Add", "x", net.conv(pooled, 3, 3, 2, kind="ConvTranspose", strides=[2, 2]))
+    net.conv(x, 3, 2, pads=[3] * 4)
+    net.save()
+    np.save("in.npy", image := random_image(0, (30, 31, 3), np.float32))
+    assert not tilewise("infer net.onnx in.npy out.npy")["warnings"]
+    assert_exact(np.load("out.npy"), whole_array(np.pad(image, [(0, 0), (0, 1), (0, 0)]))[:, :35])

@@ -65,12 +65,10 @@ class Scene:
         """The results that are neither as they were nor as they should become."""
         found = self.look()
         if self.trains:  # It sets the earlier run aside, and its logs grow.
-            aside = {
-                p.with_name(p.name.removeprefix("earlier.")) for p in found if "earlier." in p.name
-            }
             if found.get(RUN / "model.onnx") == self.after[RUN / "model.onnx"]:
                 return []
-            return [p for p in self.before if p not in aside and found.get(p) != self.before[p]]
+            places = {p: (p, p.with_name(f"earlier.{p.name}")) for p in self.before}
+            return [p for p in places if self.before[p] not in map(found.get, places[p])]
         return [p for p in self.before if found.get(p, ()) not in (self.before[p], self.after[p])]
 
     def unfinished(self):

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import openslide
 import pytest
-from conftest import Program
 from networks import Net, assert_exact, whole_array
+from program import Program
 from reference import assert_close, random_image
 from scipy import ndimage
 from served_models import classifier, store

@@ -44,7 +44,7 @@ Turn::Turn() : lock_(turns()), api_(loaded()) {
 Turn::~Turn() { api_.Eset_auto2(H5E_DEFAULT, printer_, printer_data_); }
 
 void Turn::fail() const {
-  check_allocations();
+  blame_allocations();
   std::string deepest;
   api_.Ewalk2(
       H5E_DEFAULT, H5E_WALK_DOWNWARD,

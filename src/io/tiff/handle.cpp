@@ -148,7 +148,7 @@ void Handle::Close::operator()(State* state) const {
 void Handle::check(bool succeeded) const {
   const std::string problem = std::exchange(state_->problem, {});
   if (!std::exchange(state_->corrupt, false) && succeeded) return;
-  check_allocations();
+  blame_allocations();
   fail(Fault::input, "{}", problem.empty() ? "it cannot be decoded" : problem);
 }
 
