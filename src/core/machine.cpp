@@ -107,14 +107,13 @@ Index available_memory() {
   return std::max<Index>(bytes, 0);
 }
 
-Index resident_bytes() {
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-  return 16 * kMiB;  // About an idle process's. The sanitizer's own memory would fill any budget.
+// About an idle process's. The sanitizer's own memory would fill any budget.
+Index resident_bytes() { return 16 * kMiB; }
+Index peak_resident_bytes() { return resident_bytes(); }
 #else
-  return read_field("/proc/self/status", "VmRSS:").value_or(0) * kKiB;
-#endif
-}
-
+Index resident_bytes() { return read_field("/proc/self/status", "VmRSS:").value_or(0) * kKiB; }
 Index peak_resident_bytes() { return read_field("/proc/self/status", "VmHWM:").value_or(0) * kKiB; }
+#endif
 
 }  // namespace tilewise

@@ -23,12 +23,8 @@ constexpr Index kSpentVariesBy = 2 * kMiB;
 
 // Parsing vast metadata can take more than the run itself. That is over, but it counts.
 Index bytes_spent_so_far() {
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-  return 0;
-#else
   malloc_trim(0);
   return peak_resident_bytes();
-#endif
 }
 
 }  // namespace

@@ -136,7 +136,9 @@ Index Kept::halo_bytes() const {
 }
 
 Index ring_bytes(const Graph& graph, const Task& task, int batch) {
-  return round_up(task.ring_rows * row_bytes(graph, task, batch), kCacheLine);
+  // Kernels may load a vector past the end, where no other ring may be written meanwhile.
+  const Index bytes = task.ring_rows * row_bytes(graph, task, batch);
+  return bytes > 0 ? round_up(bytes, kCacheLine) + Pages::kReadSlack : 0;
 }
 
 Index staging_bytes(const Graph& graph, const Task& task, int batch) {
