@@ -23,21 +23,21 @@ bool is_there(const fs::path& path) {
   return fs::exists(fs::symlink_status(path, ignored));
 }
 
-bool is_replaceable(const fs::path& folder, OutputFolder::Test is_of_format) {
+bool is_replaceable(const fs::path& folder, OutputFolder::Marks marks) {
   std::error_code ignored;
   if (!fs::is_directory(folder, ignored)) return false;
   bool is_empty = false;
   watch_allocations([&] { is_empty = fs::is_empty(folder, ignored); });
-  return is_empty || is_of_format(folder);
+  return is_empty || std::ranges::any_of(marks, [&](auto name) { return is_there(folder / name); });
 }
 
-// What marks the format is in the top folder, so that goes last.
-std::error_code empty_folder(const fs::path& folder) {
+// The marks go last, so that the next run may remove what a kill leaves of it.
+std::error_code empty_folder(const fs::path& folder, OutputFolder::Marks marks) {
   std::error_code error;
-  for (const bool folders : {true, false}) {
-    for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
-      if (fs::is_directory(entry.symlink_status(error)) == folders)
-        fs::remove_all(entry.path(), error);
+  for (const int are_marks : {0, 1}) {
+    for (const fs::path& entry : fs::directory_iterator(folder, error)) {
+      if (std::ranges::count(marks, entry.filename().native()) == are_marks)
+        fs::remove_all(entry, error);
       if (error) return error;
     }
   }
@@ -56,16 +56,16 @@ File open_locked_folder(const fs::path& partial, const std::string& name) {
 }  // namespace
 
 OutputFolder::OutputFolder(const fs::path& path, bool overwrite, std::span<const fs::path> inputs,
-                           Test is_of_format)
+                           Marks marks)
     : path_(path),
       partial_(path.string() + ".partial"),
       overwrite_(overwrite),
-      is_of_format_(is_of_format),
+      marks_(marks),
       handle_(-1, "") {
   check_not_an_input(path_, partial_, inputs);
   check_target();
   handle_ = open_locked_folder(partial_, path.string());
-  if (!is_replaceable(partial_, is_of_format))
+  if (!is_replaceable(partial_, marks))
     fail(Fault::system, "{}: this folder is in the way; move it, or choose another name",
          partial_.string());
 }
@@ -77,7 +77,7 @@ OutputFolder::~OutputFolder() {
 
 void OutputFolder::check_target() const {
   if (!is_there(path_)) return;
-  if (!is_replaceable(path_, is_of_format_)) {
+  if (!is_replaceable(path_, marks_)) {
     fail(Fault::system,
          "{}: this exists and is not of that format, so it is not replaced; choose another name",
          path_.string());
@@ -86,7 +86,7 @@ void OutputFolder::check_target() const {
 }
 
 void OutputFolder::clear() const {
-  errno = empty_folder(partial_).value();
+  errno = empty_folder(partial_, marks_).value();
   if (errno != 0) fail_with_errno(partial_.string(), "remove it");
 }
 
@@ -135,7 +135,7 @@ bool OutputFolder::swap_with_earlier() {
     return false;
   kept_ = true;
   sync_folder_of(path_);
-  if (!empty_folder(partial_)) rmdir(partial_.c_str());
+  if (!empty_folder(partial_, marks_)) rmdir(partial_.c_str());
   return true;
 }
 

@@ -8,12 +8,12 @@ namespace tilewise {
 /// NAME.partial, which holds whatever an earlier run left there.
 class OutputFolder {
  public:
-  /// Tells whether a folder is of the format, and so may be replaced.
-  using Test = bool (*)(const std::filesystem::path&);
+  /// A folder with a file of one of these names is of the format, and so may be replaced.
+  using Marks = std::span<const std::string_view>;
 
   /// Fails as an OutputFile does, and if the folder or its partial one holds something else.
   OutputFolder(const std::filesystem::path& path, bool overwrite,
-               std::span<const std::filesystem::path> inputs, Test is_of_format);
+               std::span<const std::filesystem::path> inputs, Marks marks);
   OutputFolder(const OutputFolder&) = delete;
   OutputFolder& operator=(const OutputFolder&) = delete;
   /// Removes the partial folder, unless it is to be kept.
@@ -40,7 +40,7 @@ class OutputFolder {
   std::filesystem::path path_;
   std::filesystem::path partial_;
   bool overwrite_;
-  Test is_of_format_;
+  Marks marks_;
   File handle_;
   bool kept_ = false;
 };

@@ -26,7 +26,7 @@ std::optional<Json> read_json(const fs::path& path) {
 }  // namespace
 
 bool is_zarr(const fs::path& folder) {
-  return std::ranges::any_of(std::array{"zarr.json", ".zarray", ".zgroup"}, [&](const char* name) {
+  return std::ranges::any_of(kZarrMarks, [&](std::string_view name) {
     std::error_code ignored;
     return fs::exists(folder / name, ignored);
   });

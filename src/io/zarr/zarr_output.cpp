@@ -48,7 +48,7 @@ class ZarrOutput final : public Output {
   explicit ZarrOutput(const Request& request)
       : info(request.info),
         codecs(codecs_for(request.options)),
-        folder(output_place(request.path), request.options.overwrite, info.sources, is_zarr),
+        folder(output_place(request.path), request.options.overwrite, info.sources, kZarrMarks),
         journal(folder.partial(), describe_job(request), folder.handle().name()),
         resumable_(!request.recipe.empty()),
         asked_to_resume_(request.options.resume) {
