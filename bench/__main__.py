@@ -99,7 +99,7 @@ def save(row: str, result: Result) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("rows", nargs="*", choices=list(ROWS), help="default: all")
-    parser.add_argument("--plot", action="store_true", help="only redraw the manual's plot")
+    parser.add_argument("--plot", action="store_true", help="only draw the saved rows")
     arguments = parser.parse_args()
     if arguments.plot:
         plot.draw(ROWS)

@@ -1,4 +1,4 @@
-"""Draws the saved rows that have a goal, for docs/performance.md."""
+"""Draws the saved rows that have a goal, beside that goal and their floor."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -6,7 +6,7 @@ from typing import Any
 
 from bench.measure import ROOT, WORK
 
-PICTURE = ROOT / "docs" / "performance.svg"
+PICTURE = ROOT / "docs" / "benchmarks.svg"
 MET, SHORT, SLOWER = "#1f6fb2", "#8fb8dc", "#d9662b"
 
 

@@ -9,7 +9,7 @@ from program import Program  # noqa: E402
 # Tests run side by side, and PyTorch's threads would spin while they wait for each other.
 os.environ["OMP_NUM_THREADS"] = "1"
 # The launcher would share a table at a fixed address, which TSan does not leave free.
-os.environ["PMIX_MCA_gds"] = "hash"
+os.environ.update(PMIX_MCA_gds="hash")
 
 
 @pytest.fixture

@@ -177,7 +177,7 @@ def _samples_of(image: Any, device: str) -> list[Array]:
     samples = list(image) if isinstance(image, Sequence) else [image]
     if not samples or not all(isinstance(sample, Array) for sample in samples):
         raise TypeError(
-            f"image: give a tensor, or a tilewise array from open or asarray, not {type(image).__name__}"
+            f"image: give a tensor, or an array from open or asarray, not {type(image).__name__}"
         )
     if samples[0].dtype.kind != "f":
         raw = f"the module gets raw {samples[0].dtype} values; call normalize if it expects others"

@@ -18,7 +18,7 @@ SOME_SLOW = [
     name if name in ("zarr", "hdf5") else pytest.param(name, marks=pytest.mark.slow)
     for name in WRITING
 ]
-# These do not survive an exception from their allocations, so only the program's reserve saves them.
+# These do not survive an exception from their allocations, and need the program's reserve.
 NOT_EXCEPTION_SAFE = ("basic_json", "protobuf", "write_onnx", "directory_ite", "recursive_dir")
 # These may crash, or give another reason, when malloc fails within them.
 CARELESS = ("opj_", "H5", "libhdf5", "blosc_decompress")
