@@ -136,9 +136,7 @@ Index Kept::halo_bytes() const {
 }
 
 Index ring_bytes(const Graph& graph, const Task& task, int batch) {
-  // Kernels may load a vector past the end, where no other ring may be written meanwhile.
-  const Index bytes = task.ring_rows * row_bytes(graph, task, batch);
-  return bytes > 0 ? round_up(bytes, kCacheLine) + Pages::kReadSlack : 0;
+  return round_up(task.ring_rows * row_bytes(graph, task, batch), kCacheLine);
 }
 
 Index staging_bytes(const Graph& graph, const Task& task, int batch) {

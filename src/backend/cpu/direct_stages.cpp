@@ -26,12 +26,14 @@ struct Work {
   Work(const Batch& batch, const Run& line)
       : ending(batch.op),
         bias(batch.op.bias.data()),
-        tap_rows(batch.op.in_channels() / batch.op.groups),
+        in_channels(batch.op.in_channels()),
+        tap_rows(in_channels / batch.op.groups),
         segments(batch.segments.subspan(line.segments.begin, line.segments.size())),
         run(line) {}
 
   Ending ending;
   const float* bias;
+  Index in_channels;
   Index tap_rows;
   std::span<const Segment> segments;
   Run run;
@@ -182,18 +184,18 @@ void dense(const Batch& batch) {
 void dense_floats(const Batch& batch) { dense<FloatProduct>(batch); }
 void dense_pairs(const Batch& batch) { dense<PairProduct>(batch); }
 
-// Each of these adds one segment to the sums of a panel, whose first input is `in`. They may load a
-// vector past the last channel, which a ring has room for.
+// Each of these adds one segment to the sums of a panel, whose first input is `in`. They load up to
+// `channels` from each pixel, as another thread may be writing what follows.
 
 // Depthwise, for the usual widths and strides: each input is loaded once for all of its taps.
 template <Index kTaps, Index kStride>
 struct SlidingRow {
   template <Index kPixels>
   HWY_INLINE void operator()(Sums<kPixels, 1>& sums, const Segment& segment, const float* in,
-                             const float* weights) const {
+                             Index channels, const float* weights) const {
     HWY_UNROLL(32)
     for (Index x = 0; x < (kPixels - 1) * kStride + kTaps; ++x, in += segment.tap_step) {
-      const Floats value = hn::LoadU(kFloat, in);
+      const Floats value = load_up_to(in, channels);
       HWY_UNROLL(8)
       for (Index p = 0; p < kPixels; ++p) {
         const Index tap = x - p * kStride;
@@ -207,10 +209,10 @@ struct SlidingRow {
 struct DepthwiseRow {
   template <Index kPixels>
   HWY_INLINE void operator()(Sums<kPixels, 1>& sums, const Segment& segment, const float* in,
-                             const float* weights) const {
+                             Index channels, const float* weights) const {
     for (Index tap = 0; tap < segment.taps; ++tap, in += segment.tap_step, weights += kLanes) {
       sums.each([&](Index p, Index) HWY_ATTR {
-        sums.at[p][0] = hn::MulAdd(hn::LoadU(kFloat, in + p * segment.pixel_step),
+        sums.at[p][0] = hn::MulAdd(load_up_to(in + p * segment.pixel_step, channels),
                                    hn::Load(kFloat, weights), sums.at[p][0]);
       });
     }
@@ -223,14 +225,14 @@ struct GroupedRow {
 
   template <Index kPixels>
   HWY_INLINE void operator()(Sums<kPixels, 1>& sums, const Segment& segment, const float* in,
-                             const float* weights) const {
+                             Index channels, const float* weights) const {
     const hn::RebindToSigned<hn::ScalableTag<float>> integers;
     for (Index tap = 0; tap < segment.taps; ++tap, in += segment.tap_step) {
       for (int32_t i = 0; i < segment.depth; ++i, weights += kLanes) {
         const auto picks =
             hn::IndicesFromVec(kFloat, hn::Add(hn::LoadU(integers, lanes), hn::Set(integers, i)));
         sums.each([&](Index p, Index) HWY_ATTR {
-          const Floats value = hn::LoadU(kFloat, in + p * segment.pixel_step);
+          const Floats value = load_up_to(in + p * segment.pixel_step, channels);
           sums.at[p][0] = hn::MulAdd(hn::TableLookupLanes(value, picks), hn::Load(kFloat, weights),
                                      sums.at[p][0]);
         });
@@ -242,13 +244,18 @@ struct GroupedRow {
 template <Index kPixels, class AddRow>
 HWY_NOINLINE HWY_FLATTEN void lanewise_block(const Work& work, std::span<const Panel> panels,
                                              Index pixel, AddRow add_row) {
-  for (const Panel& panel : panels) {
+  const auto make = [&](const Panel& panel, Index channels) HWY_ATTR {
     Sums<kPixels, 1> sums(work, panel, pixel);
     for (const Segment& segment : work.segments) {
-      add_row(sums, segment, segment.input + pixel * segment.pixel_step + panel.first_in,
+      add_row(sums, segment, segment.input + pixel * segment.pixel_step + panel.first_in, channels,
               panel.weights + segment.first * kLanes);
     }
     sums.store(work);
+  };
+  for (const Panel& panel : panels) {
+    const Index left = work.in_channels - panel.first_in;
+    // Each call is compiled for its own case, so no load has a branch.
+    left >= kLanes ? make(panel, kLanes) : make(panel, left);
   }
 }
 
