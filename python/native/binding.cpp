@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "api/renaming.hpp"
 #include "core/fail.hpp"
 
 namespace tilewise::python {
@@ -15,20 +16,13 @@ std::string python_name(std::string_view option) {
   return name;
 }
 
-// Messages name options as flags. They may begin with a file's name, which must stay as it is.
 std::string with_python_names(std::string message) {
-  const size_t colon = message.find(": ");
-  const bool names_file = !message.starts_with("--") && message.find_first_of("./") < colon;
-  const size_t first = names_file && colon != std::string::npos ? colon : 0;
   for (const Option& option : all_options()) {
     const std::string flag = text("--{}", option.name);
-    for (size_t at = first; (at = message.find(flag, at)) != std::string::npos; ++at) {
-      const char after = message[at + flag.size()];
-      if ((at > 0 && message[at - 1] != ' ' && message[at - 1] != '(') || std::isalnum(after) != 0)
-        continue;
-      const bool advised = option.value.empty() && message.substr(0, at).ends_with("pass ");
-      message.replace(at, flag.size(), python_name(option.name) + (advised ? "=True" : ""));
-    }
+    const std::string name = python_name(option.name);
+    if (option.value.empty())
+      message = renamed(std::move(message), "pass " + flag, text("pass {}=True", name));
+    message = renamed(std::move(message), flag, name);
   }
   return message;
 }

@@ -2,6 +2,7 @@
 
 #include "api/model_defaults.hpp"
 #include "api/plot.hpp"
+#include "api/renaming.hpp"
 #include "core/fail.hpp"
 #include "graph/onnx/read.hpp"
 #include "io/output_file.hpp"
@@ -56,10 +57,7 @@ std::string with_config_keys(std::string message) {
       {"--source-mpp", "data.source_mpp"},
       {"--mpp", "data.mpp"},
       {"--axes", "data.axes"}};
-  for (const auto& [flag, key] : kKeys) {
-    for (size_t at = 0; (at = message.find(flag, at)) != std::string::npos;)
-      message.replace(at, flag.size(), key);
-  }
+  for (const auto& [flag, key] : kKeys) message = renamed(std::move(message), flag, key);
   return message;
 }
 
@@ -108,7 +106,7 @@ TrainingResult train_from(const std::filesystem::path& path, const TrainingOptio
 } catch (const Error& error) {
   const std::string message = with_config_keys(error.what());
   if (message == error.what()) throw;
-  throw Error(error.kind(), message);
+  throw Error(error.kind(), message, error.code());
 }
 
 TrainingForecast forecast_training(const std::filesystem::path& path, const Settings& settings) {

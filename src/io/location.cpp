@@ -65,8 +65,9 @@ bool has_extension(const fs::path& path, std::string_view extension) {
 }
 
 std::string_view image_extension(const fs::path& path) {
+  const std::string name = lower_case(path.string());
   const auto* found = std::ranges::find_if(
-      kImageExtensions, [&](std::string_view end) { return has_extension(path, end); });
+      kImageExtensions, [&](std::string_view end) { return name.ends_with(end); });
   return found == std::end(kImageExtensions) ? "" : *found;
 }
 

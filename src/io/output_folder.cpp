@@ -1,7 +1,6 @@
 #include "io/output_folder.hpp"
 
 #include <fcntl.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -10,6 +9,7 @@
 
 #include "core/fail.hpp"
 #include "io/allocation_watch.hpp"
+#include "io/file_lock.hpp"
 #include "io/output_file.hpp"
 #include "io/partial.hpp"
 
@@ -130,7 +130,7 @@ void OutputFolder::move(const fs::path& from, const fs::path& to) const {
 // The earlier result becomes the partial one, which the next run removes if this one cannot.
 bool OutputFolder::swap_with_earlier() {
   const File earlier(path_, O_RDONLY | O_DIRECTORY | O_NOFOLLOW, handle_.name());
-  if (*earlier.descriptor() < 0 || flock(*earlier.descriptor(), LOCK_EX | LOCK_NB) != 0 ||
+  if (*earlier.descriptor() < 0 || try_lock(earlier) != Locking::taken ||
       renameat2(AT_FDCWD, partial_.c_str(), AT_FDCWD, path_.c_str(), RENAME_EXCHANGE) != 0)
     return false;
   kept_ = true;

@@ -1,13 +1,13 @@
 #include "io/partial.hpp"
 
 #include <fcntl.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
 
 #include "core/fail.hpp"
+#include "io/file_lock.hpp"
 #include "io/location.hpp"
 
 namespace tilewise {
@@ -33,7 +33,7 @@ void fail_as_existing(std::string_view name) {
 }
 
 bool lock_partial(const File& opened, const fs::path& partial) {
-  if (flock(*opened.descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+  if (try_lock(opened) == Locking::held_by_another)
     fail(Fault::system, "{}: another run is writing it; wait, or choose another name",
          opened.name());
   struct stat held{};

@@ -56,7 +56,7 @@ Source open_file(const Location& location, const OpenOptions& options) {
       header != location.file && fs::exists(header, ignored))
     fail(Fault::input, "{}: this file has no header; open {}", file->name(), header.string());
   if (may_be_slide(*file)) return open_slide(location.file, options);
-  if (location.file.extension() == ".onnx")
+  if (has_extension(location.file, ".onnx"))
     fail(Fault::input, "{}: this is a model; name an image here, or see its layers with plan",
          file->name());
   fail(Fault::input,

@@ -34,6 +34,14 @@ const Api& loaded() {
   return api;
 }
 
+// The library may have made other calls since the one that failed, but its words have the number.
+int errno_in(const std::string& words) {
+  constexpr std::string_view kBeforeNumber = "errno = ";
+  const size_t at = words.find(kBeforeNumber);
+  if (at == std::string::npos) return 0;
+  return static_cast<int>(std::strtol(&words[at + kBeforeNumber.size()], nullptr, 10));
+}
+
 }  // namespace
 
 Turn::Turn() : lock_(turns()), api_(loaded()) {
@@ -54,7 +62,8 @@ void Turn::fail() const {
       },
       &deepest);
   std::ranges::replace(deepest, '\n', ' ');
-  tilewise::fail(Fault::input, "{}", deepest.empty() ? "the HDF5 library refuses it" : deepest);
+  throw Error(Fault::input, deepest.empty() ? "the HDF5 library refuses it" : deepest,
+              errno_in(deepest));
 }
 
 Id::~Id() {

@@ -1,4 +1,3 @@
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -9,6 +8,7 @@
 #include "core/lender.hpp"
 #include "io/codecs.hpp"
 #include "io/damage.hpp"
+#include "io/file_lock.hpp"
 #include "io/hdf5/attributes.hpp"
 #include "io/hdf5/hdf5.hpp"
 #include "io/location.hpp"
@@ -42,10 +42,7 @@ void writing(const std::string& name, Write write) {
     write(h5);
   } catch (const Error& error) {
     if (error.kind() != Fault::input) throw;
-    // It may have made other calls since, but its words have the number.
-    constexpr char kBeforeNumber[] = "errno = ";
-    if (const char* number = std::strstr(error.what(), kBeforeNumber))
-      errno = static_cast<int>(std::strtol(number + std::strlen(kBeforeNumber), nullptr, 10));
+    if (error.code() != 0) errno = error.code();
     if (errno == ENOSPC || errno == EDQUOT || errno == EFBIG) fail_with_errno(name, "write");
     fail(Fault::system, "{}: cannot write ({}); choose another name", name, error.what());
   }
@@ -80,7 +77,7 @@ class Hdf5Output final : public Output {
     if (dataset_.empty()) dataset_ = kUsualDataset;
     if (std::optional<File> file = File::open_briefly(place_); file && is_hdf5(*file)) {
       // The library's writers hold this lock, and what they wrote after the copy would be lost.
-      if (flock(*file->descriptor(), LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+      if (try_lock(*file, Lock::shared) == Locking::held_by_another)
         fail(Fault::system, "{}: another program is writing it; close it there", place_.string());
       existing_ = std::move(file);
       naming_damage(place_.string(), "HDF5", [&] { check_existing(); });

@@ -2,13 +2,13 @@
 
 #include <fcntl.h>
 #include <malloc.h>
-#include <sys/file.h>
 
 #include <random>
 #include <ranges>
 
 #include "core/stopwatch.hpp"
 #include "core/thread_pool.hpp"
+#include "io/file_lock.hpp"
 #include "io/output_file.hpp"
 #include "io/partial.hpp"
 #include "serve/refusal.hpp"
@@ -37,7 +37,7 @@ fs::path existing_folder(const fs::path& path, std::string_view flag, bool may_c
 
 File locked(const fs::path& folder) {
   File handle(folder, O_RDONLY | O_DIRECTORY, folder.string());
-  if (flock(*handle.descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+  if (try_lock(handle) == Locking::held_by_another)
     fail(Fault::system, "{}: another server has its jobs here; choose another with --job-folder",
          folder.string());
   return handle;
