@@ -38,11 +38,11 @@ def survey(folder=Path()):
 class Scene:
     """A job that replaces an earlier result."""
 
-    def __init__(self, tilewise, job, threads, spare):
+    def __init__(self, tilewise, job, spare):
         write_inputs, command = job
         write_inputs()
-        self.tilewise, self.trains = tilewise, command.startswith("train")
-        self.command = f"{command} --overwrite --quiet --threads {threads}"
+        self.trains = command.startswith("train")
+        self.command = f"{command} --overwrite --quiet --threads 1"
         earlier = "train earlier.toml" if self.trains else f"{self.command} --step gamma:2"
         tilewise.run(earlier, check=True)
         self.before, self.spare = survey(), shutil.copytree(".", spare, dirs_exist_ok=True)

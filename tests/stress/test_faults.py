@@ -30,8 +30,8 @@ def each_call(tilewise, tmp_path_factory):
     if not tilewise.measures_memory:
         pytest.skip("sanitizers replace the same functions")
 
-    def sweep(job, kind, judge, threads=1):
-        scene = Scene(tilewise, job, threads, tmp_path_factory.mktemp("spare"))
+    def sweep(job, kind, judge):
+        scene = Scene(tilewise, job, tmp_path_factory.mktemp("spare"))
         wrongs, statuses = [], Counter()
         with closing(Faults(tilewise, scene.command, tmp_path_factory.mktemp("logs"))) as faults:
             scene.restore()

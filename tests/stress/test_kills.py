@@ -64,7 +64,7 @@ def is_killed(tilewise, command, seconds):
 )
 def test_an_earlier_result_stays_whole(tilewise, tmp_path_factory, command, ranks):
     program = tilewise.among(ranks) if ranks > 1 else tilewise
-    scene = Scene(program, (write_small_images, command), 1, tmp_path_factory.mktemp("spare"))
+    scene = Scene(program, (write_small_images, command), tmp_path_factory.mktemp("spare"))
     scene.restore()
     kills = 0
     for seconds in moments(program, scene.command):

@@ -112,7 +112,7 @@ def test_windows_and_outlines(tilewise, slide):
     save_small_network()
     flags = "--normalize standard --window 2048 --argmax --outlines out.geojson --preview out.png"
     report = tilewise.capped(256)("infer net.onnx", slide, "out.tif", flags)
-    assert report["shape"] == [math.ceil(SIDE / 16)] * 2 or report["shape"] == [SIDE // 16] * 2
+    assert report["shape"] == [SIDE // 16] * 2
     assert b"Polygon" in Path("out.geojson").read_bytes()[:4096]
 
 
