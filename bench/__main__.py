@@ -22,7 +22,7 @@ from bench import (
     unet,
     volumes,
 )
-from bench.measure import MIB, WORK, Result
+from bench.measure import CORES, MIB, WORK, Result
 
 ROWS = {
     "rotate": rotate.run,
@@ -64,7 +64,7 @@ FORMAT_VERSION = 1
 
 def describe_machine() -> str:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    return f"{len(os.sched_getaffinity(0))} cores of {model[1] if model else os.uname().machine}"
+    return f"{CORES} cores of {model[1] if model else os.uname().machine}"
 
 
 def show(result: Result) -> None:

@@ -1,7 +1,6 @@
 """The least time that some work could take here, measured beside the runs that it bounds."""
 
 import math
-import os
 import subprocess
 import time
 from collections.abc import Callable
@@ -12,12 +11,11 @@ from typing import Any
 import imagecodecs
 import onnx
 
-from bench.measure import TILEWISE
+from bench.measure import CORES, TILEWISE
 from bench.slide import TILE, real_slide
 
 WINOGRAD_SHARE = 8**2 / (6 * 3) ** 2  # F(6x6, 3x3), which needs the fewest products of ours.
 FEWEST_WINOGRAD_CHANNELS = 8
-CORES = len(os.sched_getaffinity(0))
 
 
 def peaks() -> tuple[float, float]:

@@ -1,7 +1,7 @@
 """Rotation by 30 degrees from memory to memory, beside OpenCV, libvips, SciPy and PyTorch."""
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -48,10 +48,11 @@ class Case:
         difference = float(np.abs(mine["levels"] - theirs["levels"]).mean())
         floor = floors.copy_rate(np.dtype(self.dtype).itemsize * (3 if self.rank == 2 else 1))
         name = f"{self.label}: speed, over {best}"
+        ratio = speed_check(name, ours, peers[best], self.required, self.goal, floor)
         return Result(
             [*peers.values(), ours],
             [
-                speed_check(name, ours, peers[best], self.required, self.goal, floor),
+                replace(ratio, case=self.label),
                 Check(f"{self.label}: mean difference, of 255", difference, most=1.5),
                 Check(
                     f"{self.label}: MiB beyond both arrays", int(mine["extra_bytes"]) / MIB, most=64

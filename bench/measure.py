@@ -1,6 +1,7 @@
 """Runs commands in alternation, and records their time and peak memory."""
 
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -15,6 +16,7 @@ ROOT = Path(__file__).resolve().parent.parent
 TILEWISE = ROOT / "build" / "bin" / "tilewise"
 WORK = ROOT / "build" / "bench"
 MIB = 2**20
+CORES = len(os.sched_getaffinity(0))
 
 # A child's peak memory counts what its parent held when it forked, so a small, fresh Python starts
 # each command and reports on it.
@@ -77,6 +79,8 @@ class Check:
     goal: float | None = None
     at_floor: float | None = None
     """What a ratio of speeds would be if tilewise took only the floor's time."""
+    case: str = ""
+    """Tells it from the other ratios of its row."""
 
     @property
     def passed(self) -> bool:

@@ -25,10 +25,9 @@ import zarr
 
 import tilewise as tw
 from bench.formats import SIDE, VOLUME_SIDE
-from bench.measure import WORK
+from bench.measure import CORES, WORK
 from bench.rotate_array import Pixels, make_input
 
-CORES = len(os.sched_getaffinity(0))
 EXTENSIONS = {"tifffile": "tif", "zarr": "zarr", "h5py": "h5", "openslide": "svs"}
 REGION = 1024
 

@@ -5,7 +5,6 @@ Both tools use all cores, take the same patches, and end with float32 batches, c
 
 import argparse
 import json
-import os
 import time
 from collections.abc import Iterable
 from typing import Any
@@ -13,13 +12,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bench.measure import CORES
+
 SIDE = 512
 BATCH = 32
 WARM_BATCHES = 4
 TIMED_BATCHES = 40
 FACTORS = (0.8, 1.2)
 HUES = (-0.05, 0.05)
-CORES = len(os.sched_getaffinity(0))
 
 
 def our_loader(slide: str, fixed: bool, augmented: bool = True) -> Any:

@@ -14,11 +14,10 @@ def ratios_of(rows: Iterable[str]) -> Iterator[tuple[str, Any]]:
     for row in rows:
         if not (path := WORK / f"{row}.json").exists():
             raise SystemExit(f"bench: run the row {row} first")
-        ratios = [c for c in json.loads(path.read_text())["checks"] if c["goal"] and c["least"]]
+        checks = json.loads(path.read_text())["checks"]
+        ratios = [check for check in checks if check["goal"] and check["least"]]
         for check in ratios:
-            case, colon, _ = check["name"].partition(":")
-            if colon or check is ratios[0]:
-                yield f"{row}, {case}" if colon and len(ratios) > 1 else row, check
+            yield f"{row}, {check['case']}" if len(ratios) > 1 else row, check
 
 
 def draw(rows: Iterable[str]) -> None:

@@ -96,10 +96,9 @@ def run_scaling() -> Result:
     ]
     for ranks, side in enumerate((one, two), 1):
         predicted = ask(1, "plan", config, "--ranks", str(ranks))["step_seconds"]
+        error = abs(predicted / side.median - 1)
         checks += [
-            Check(
-                f"error of the predicted step {side.name}", predicted / side.median - 1, -0.15, 0.15
-            ),
+            Check(f"error of the predicted step {side.name}", error, most=0.15, goal=0.05),
             Check("the same for the fastest step", predicted / min(side.seconds) - 1),
         ]
     return Result([one, two], checks)

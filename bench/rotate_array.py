@@ -6,7 +6,6 @@ Every tool may use all cores, and writes into an array whose pages are already m
 import argparse
 import json
 import math
-import os
 import re
 import time
 from collections.abc import Callable
@@ -16,6 +15,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from bench.measure import CORES
 from bench.slide import real_slide
 
 Pixels: TypeAlias = NDArray[Any]
@@ -107,7 +107,7 @@ def pytorch() -> Rotation:
     import torch
     from torch.nn import functional
 
-    torch.set_num_threads(len(os.sched_getaffinity(0)))
+    torch.set_num_threads(CORES)
 
     def rotate(image: Pixels, interp: str, out: Pixels) -> None:
         matrix, offset = backward_map(image)

@@ -3,6 +3,7 @@
 import csv
 import json
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -111,9 +112,10 @@ def run_lightstream() -> Result:
     wrapped = peer("Streamed at 768M", image, "streamed", image, "768M")
     alternate([ours, wrapped], 1)
     checks, floor = [], floors.training_rate(TRAINED)
-    for side in (ours, wrapped):
+    for case, side in (("train", ours), ("Streamed", wrapped)):
+        ratio = speed_check(f"speed of {side.name}, over theirs", side, theirs, 2, 3, floor)
         checks += [
-            speed_check(f"speed of {side.name}, over theirs", side, theirs, 2, 3, floor),
+            replace(ratio, case=case),
             Check("its peak memory, over theirs", side.peak_bytes / theirs.peak_bytes, most=1),
         ]
     return Result([theirs, ours, wrapped], checks)

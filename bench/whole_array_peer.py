@@ -5,7 +5,6 @@ Usage: whole_array_peer.py onnxruntime|openvino MODEL.onnx IN.npy OUT.npy SECOND
 Calls go on for SECONDS, so that they meet as much of the machine's noise as tilewise's run does.
 """
 
-import os
 import sys
 import time
 from collections.abc import Callable
@@ -14,15 +13,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bench.measure import CORES
+
 Tensor = NDArray[Any]
-THREADS = len(os.sched_getaffinity(0))
 
 
 def onnxruntime_session(model: str) -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = THREADS
+    options.intra_op_num_threads = CORES
     options.log_severity_level = 3
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
@@ -39,7 +39,7 @@ def on_openvino(model: str, image: Tensor) -> Callable[[], Tensor]:
     core = openvino.Core()
     network = core.read_model(model)
     network.reshape(list(image.shape))
-    settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": THREADS}
+    settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": CORES}
     request = core.compile_model(network, "CPU", settings).create_infer_request()
     return lambda: np.asarray(request.infer([image], share_inputs=True, share_outputs=True)[0])
 
