@@ -51,14 +51,16 @@ struct Briefing {
 };
 
 // Readers advise flags, which training has as keys of its config.
-std::string with_config_keys(std::string message) {
+[[noreturn]] void rethrow_with_config_keys(const Error& error) {
   constexpr std::pair<std::string_view, std::string_view> kKeys[] = {
       {"pass --skip-damaged", "set data.skip_damaged = true"},
       {"--source-mpp", "data.source_mpp"},
       {"--mpp", "data.mpp"},
       {"--axes", "data.axes"}};
+  std::string message = error.what();
   for (const auto& [flag, key] : kKeys) message = renamed(std::move(message), flag, key);
-  return message;
+  if (message == error.what()) throw;
+  throw Error(error.kind(), message, error.code());
 }
 
 // It leaves out the counts that fit no grid, or not the budget.
@@ -104,12 +106,11 @@ TrainingResult train_from(const std::filesystem::path& path, const TrainingOptio
   Briefing briefing(path, resources);
   return train(std::move(briefing.config), std::move(briefing.file), options, briefing.resources);
 } catch (const Error& error) {
-  const std::string message = with_config_keys(error.what());
-  if (message == error.what()) throw;
-  throw Error(error.kind(), message, error.code());
+  rethrow_with_config_keys(error);
 }
 
-TrainingForecast forecast_training(const std::filesystem::path& path, const Settings& settings) {
+TrainingForecast forecast_training(const std::filesystem::path& path,
+                                   const Settings& settings) try {
   ChartFile plot(settings.plot, settings.save.overwrite, {&path, 1});
   TrainingForecast forecast = {settings.cluster.empty() ? Cluster::stored()
                                                         : Cluster::read(settings.cluster)};
@@ -126,6 +127,8 @@ TrainingForecast forecast_training(const std::filesystem::path& path, const Sett
   forecast.scaling = strong_scaling(course, forecast.cluster, resources);
   plot_of(forecast).draw(plot);
   return forecast;
+} catch (const Error& error) {
+  rethrow_with_config_keys(error);
 }
 
 }  // namespace tilewise

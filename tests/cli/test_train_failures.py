@@ -95,6 +95,12 @@ def test_a_wrong_mask_is_refused_with_its_row(tilewise, mask, words):
     assert words in tilewise.fails(TRAIN, status=2)
 
 
+@pytest.mark.parametrize("command", [TRAIN, "plan train.toml"])
+def test_an_unknown_spacing_is_refused_with_the_key_that_states_it(tilewise, table, command):
+    write_config(model=MODEL, data=DATA | {"mpp": 0.5})
+    assert " data.source_mpp" in tilewise.run(command).stderr
+
+
 def test_a_damaged_tile_is_refused_with_the_key_that_skips_it(tilewise, table):
     tifffile.imwrite("bad.tif", np.load("train_0.npy")[..., 0], tile=(16, 16), compression="zlib")
     Path("bad.tif").write_bytes(Path("bad.tif").read_bytes()[:-20] + bytes(20))
