@@ -1,6 +1,7 @@
 """The least time that some work could take here, measured beside the runs that it bounds."""
 
 import math
+import statistics
 import subprocess
 import time
 from collections.abc import Callable
@@ -16,6 +17,7 @@ from bench.slide import TILE, real_slide
 
 WINOGRAD_SHARE = 8**2 / (6 * 3) ** 2  # F(6x6, 3x3), which needs the fewest products of ours.
 FEWEST_WINOGRAD_CHANNELS = 8
+ROUNDS = 5
 
 
 def peaks() -> tuple[float, float]:
@@ -25,8 +27,8 @@ def peaks() -> tuple[float, float]:
     return products, copied
 
 
-def products_per_pixel(model: Path, sides: tuple[int, ...]) -> float:
-    """Those of its convolutions, by Winograd's algorithm wherever that applies."""
+def products_by_layer(model: Path, sides: tuple[int, ...]) -> list[float]:
+    """For one sample, by Winograd's algorithm wherever that applies."""
     proto = onnx.load(model)
     for side, length in zip(
         proto.graph.input[0].type.tensor_type.shape.dim[2:], sides, strict=True
@@ -38,8 +40,10 @@ def products_per_pixel(model: Path, sides: tuple[int, ...]) -> float:
         value.name: [side.dim_value for side in value.type.tensor_type.shape.dim]
         for value in (*graph.input, *graph.value_info)
     }
-    total = 0.0
+    products: list[float] = []
     for node in graph.node:
+        if node.op_type in ("Gemm", "MatMul"):
+            products.append(math.prod(shapes[node.input[1]]))
         if node.op_type not in ("Conv", "ConvTranspose"):
             continue
         weights = shapes[node.input[1]]
@@ -47,21 +51,27 @@ def products_per_pixel(model: Path, sides: tuple[int, ...]) -> float:
         steps = [n for a in node.attribute if a.name in ("strides", "dilations") for n in a.ints]
         is_wide = min(weights[:2]) >= FEWEST_WINOGRAD_CHANNELS
         suits = is_wide and weights[-2:] == [3, 3] and max(steps, default=1) == 1
-        total += math.prod(weights) * math.prod(pixels) * (WINOGRAD_SHARE if suits else 1)
-    return total / math.prod(sides)
+        products.append(math.prod(weights) * math.prod(pixels) * (WINOGRAD_SHARE if suits else 1))
+    return products
+
+
+def sample_rate(model: Path, sides: tuple[int, ...]) -> float:
+    """Samples a second, if those products ran at the peak and all else were free."""
+    return peaks()[0] / sum(products_by_layer(model, sides))
 
 
 def network_rate(model: Path, sides: tuple[int, ...] = (1024, 1024)) -> float:
-    """Millions of pixels a second, if those products ran at the peak and all else were free."""
-    return peaks()[0] / products_per_pixel(model, sides) / 1e6
+    """The same in millions of pixels a second."""
+    return sample_rate(model, sides) * math.prod(sides) / 1e6
 
 
 def training_rate(model: Path, sides: tuple[int, ...] = (1024, 1024)) -> float:
-    """Each layer has two gradients, which each take as many products as it does."""
-    return network_rate(model, sides) / 3
+    """A layer's two gradients each take as many products as it does. The image needs none."""
+    first, *others = products_by_layer(model, sides)
+    return peaks()[0] / (2 * first + 3 * sum(others)) * math.prod(sides) / 1e6
 
 
-def copy_rate(pixel_bytes: int) -> float:
+def copy_rate(pixel_bytes: float) -> float:
     """Millions of pixels a second."""
     return peaks()[1] / pixel_bytes / 1e6
 
@@ -74,10 +84,13 @@ def jpeg_rates() -> tuple[float, float]:
     tiles = [slide[y : y + TILE, x : x + TILE].copy() for y in rows for x in columns] * 20
 
     def rate_of(code: Callable[[Any], Any], given: list[Any]) -> tuple[float, list[Any]]:
+        seconds = []
         with ThreadPoolExecutor(CORES) as pool:
-            start = time.perf_counter()
-            made = list(pool.map(lambda own: [code(x) for x in own], [given] * CORES))
-            return CORES * len(given) * TILE**2 / (time.perf_counter() - start) / 1e6, made[0]
+            for _ in range(ROUNDS):
+                start = time.perf_counter()
+                made = list(pool.map(lambda own: [code(x) for x in own], [given] * CORES))
+                seconds.append(time.perf_counter() - start)
+        return CORES * len(given) * TILE**2 / statistics.median(seconds) / 1e6, made[0]
 
     encoding, streams = rate_of(lambda tile: imagecodecs.jpeg8_encode(tile, 85), tiles)
     return rate_of(lambda stream: imagecodecs.jpeg8_decode(stream).size, streams)[0], encoding

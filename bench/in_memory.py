@@ -12,6 +12,7 @@ from bench.measure import MIB, WORK, Check, Contender, Result, alternate, speed_
 ROUNDS = 5
 # A peer that is this many times slower than the fastest peer in the first round is not run again.
 HOPELESS = 3
+SHARE_READ = 0.8  # A little under what stays within the frame, of a square or a cube.
 
 
 @dataclass
@@ -46,7 +47,8 @@ class Case:
         mine, theirs = (np.load(self.record(tool)) for tool in ("tilewise", best))
         # The peers' weights are coarser, and their cubic is another one.
         difference = float(np.abs(mine["levels"] - theirs["levels"]).mean())
-        floor = floors.copy_rate(np.dtype(self.dtype).itemsize * (3 if self.rank == 2 else 1))
+        pixel_bytes = np.dtype(self.dtype).itemsize * (3 if self.rank == 2 else 1)
+        floor = floors.copy_rate(pixel_bytes * (1 + SHARE_READ) / 2)
         name = f"{self.label}: speed, over {best}"
         ratio = speed_check(name, ours, peers[best], self.required, self.goal, floor)
         return Result(

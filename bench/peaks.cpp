@@ -1,4 +1,4 @@
-// Prints what all cores together can do at best: products a second, and bytes copied a second.
+// Prints what all cores together do with no other work: products, and bytes copied, a second.
 
 #include <algorithm>
 #include <atomic>

@@ -185,6 +185,12 @@ def accuracy(name: str, server: Server, model: Path) -> Check:
         return Check(f"{name}: error, of the largest", max(pool.map(error_for, inputs)), most=1e-4)
 
 
+def gain_check(name: str, model: Path, own: Speed, peer: Speed, least: float, goal: float) -> Check:
+    floor = floors.sample_rate(model, SHAPES[model.parent.name][1:])
+    ratio = own.per_second / peer.per_second
+    return Check(name, ratio, least, goal=goal, at_floor=floor / peer.per_second)
+
+
 def run_lenet() -> Result:
     """Both get JSON, as MLServer takes no binary tensors over HTTP."""
     model = exported("lenet")
@@ -200,7 +206,7 @@ def run_lenet() -> Result:
     speeds = in_alternation(fastest(peers) | own, ROUNDS)
     peer, same, _ = speeds.values()
     checks = [
-        Check("throughput, over MLServer's", same.per_second / peer.per_second, least=5, goal=10),
+        gain_check("throughput, over MLServer's", model, same, peer, 5, 10),
         Check("p99, over MLServer's", same.p99 / peer.p99, most=1),
         accuracy("tilewise", ours, model),
         accuracy("MLServer", partial(mlserver, model, 0, 32, 0.005), model),
@@ -213,8 +219,8 @@ def run_dense() -> Result:
     on, off = partial(tilewise, model), partial(tilewise, model, "--no-batching")
     sides = {"batching": partial(speed_of, on), "no batching": partial(speed_of, off)}
     speeds = in_alternation(sides, ROUNDS)
-    gain = speeds["batching"].per_second / speeds["no batching"].per_second
-    checks = [Check("gain from batching", gain, least=4, goal=8), accuracy("tilewise", on, model)]
+    gain = gain_check("gain from batching", model, speeds["batching"], speeds["no batching"], 4, 8)
+    checks = [gain, accuracy("tilewise", on, model)]
     return Result([], figures(speeds) + checks)
 
 
@@ -240,16 +246,9 @@ def run_resnet() -> Result:
         }
     )
     speeds = in_alternation(peer | {"tilewise": partial(speed_of, ours)}, ROUNDS)
-    floor = floors.network_rate(model, (224, 224)) * 1e6 / 224**2
-    theirs, own = (speed.per_second for speed in speeds.values())
+    theirs, own = speeds.values()
     checks = [
-        Check(
-            "throughput, over ONNX Runtime's in-process",
-            own / theirs,
-            least=1,
-            goal=1.6,
-            at_floor=floor / theirs,
-        ),
+        gain_check("throughput, over ONNX Runtime's in-process", model, own, theirs, 1, 1.6),
         accuracy("tilewise", ours, model),
     ]
     return Result([], figures(speeds) + checks)
