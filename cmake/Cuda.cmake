@@ -7,8 +7,8 @@ find_program(NVCC nvcc HINTS $ENV{CUDA_HOME}/bin $ENV{CUDA_PATH}/bin PATHS /usr/
 if(NOT TILEWISE_USE_CUDA OR NOT NVCC)
   return()
 endif()
-file(REAL_PATH ${NVCC} nvcc)
-cmake_path(GET nvcc PARENT_PATH cuda_bin)
+file(REAL_PATH ${NVCC} real_nvcc) # Through a link, it would not find its own headers.
+cmake_path(GET real_nvcc PARENT_PATH cuda_bin)
 set(cuda_roots ${cuda_bin}/.. ${cuda_bin}/../targets/${CMAKE_SYSTEM_PROCESSOR}-linux $ENV{CUDNN_HOME})
 find_path(CUDA_INCLUDE cublas_v2.h HINTS ${cuda_roots} PATH_SUFFIXES include)
 find_path(CUDNN_INCLUDE cudnn_graph.h HINTS ${cuda_roots} PATHS /usr
@@ -40,7 +40,7 @@ target_compile_definitions(tilewise_cuda_headers INTERFACE
 function(tilewise_embed_kernels target source)
   set(fatbin ${CMAKE_CURRENT_BINARY_DIR}/kernels.fatbin)
   add_custom_command(OUTPUT ${fatbin} DEPENDS ${source} DEPFILE ${fatbin}.d VERBATIM
-    COMMAND ${NVCC} -ccbin ${CMAKE_CXX_COMPILER} -std=c++20 -fatbin -fmad=false
+    COMMAND ${real_nvcc} -ccbin ${CMAKE_CXX_COMPILER} -std=c++20 -fatbin -fmad=false
       --expt-relaxed-constexpr -Werror all-warnings -D_GLIBCXX_NO_ASSERTIONS
       -gencode arch=compute_80,code=[sm_80,sm_90,compute_80]
       -I${PROJECT_SOURCE_DIR}/src -I${PROJECT_SOURCE_DIR}/include

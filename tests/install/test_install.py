@@ -7,11 +7,22 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import tifffile
+from leica import write_leica
+from networks import Net, assert_exact, whole_array
+from program import Program
+from reference import random_image
+from serving import Server
 
 ROOT = Path(__file__).resolve().parents[2]
-CONDA_TOOLS = ("micromamba", "mamba", "conda")
+BUILD_TOOLS = r"(micro)?mamba|conda|(.*-)?(g?cc|[gc]\+\+|clang(\+\+)?|ld|as)(-\d+)?|c?make|ninja"
+READS_WITH_EACH_LIBRARY = """
+import tilewise as tw
+tw.open("in.scn").save("out.h5")
+print(open("/proc/self/maps").read())
+"""
 
 
 def run(*words, **options):
@@ -20,10 +31,12 @@ def run(*words, **options):
 
 @pytest.fixture
 def newcomer(tmp_path, monkeypatch):
-    """Has empty caches, and no conda tool."""
+    """Has empty caches, and no conda tool, compiler or build tool."""
     (programs := tmp_path / "programs").mkdir()
     for folder in filter(Path.is_dir, map(Path, reversed(os.get_exec_path()))):
-        for program in (each for each in folder.iterdir() if each.name not in CONDA_TOOLS):
+        for program in (
+            each for each in folder.iterdir() if not re.fullmatch(BUILD_TOOLS, each.name)
+        ):
             (programs / program.name).unlink(missing_ok=True)
             (programs / program.name).symlink_to(program)
     monkeypatch.setenv("PATH", str(programs))
@@ -43,6 +56,37 @@ def demo_slide(program):
     return "demo/slide.tif"
 
 
+def mapped(name, maps):
+    """The file of the one library with this in its name."""
+    (path,) = set(re.findall(rf"/\S*/[^/\s]*{name}\.so[^/\s]*", maps))
+    return Path(path)
+
+
+def check_libraries_loaded_on_demand():
+    """They must be the package's own, though the build's may still be there."""
+    write_leica()
+    maps = subprocess.check_output(["venv/bin/python", "-c", READS_WITH_EACH_LIBRARY], text=True)
+    assert str(ROOT / ".env/build") not in maps
+    for name in ("libopenslide", "libhdf5"):
+        assert mapped(name, maps).is_relative_to(Path.cwd() / "venv")
+
+    Path("models").mkdir()
+    net = Net(3)
+    net.conv("x", 3, 4)
+    net.save("models/net.onnx")
+    program = Program()
+    program.path = "venv/bin/tilewise"
+    server = Server(program, "--engine onnxruntime")
+    try:
+        image = random_image(0, (16, 16, 3)).astype(np.float32)
+        (scores,) = server.infer("net", x=np.moveaxis(image, -1, 0)[None]).output()
+        maps = Path(f"/proc/{server.process.pid}/maps").read_text()
+    finally:
+        server.kill()
+    assert_exact(np.moveaxis(scores, 0, -1), whole_array(image, "models/net.onnx"))
+    assert mapped("libonnxruntime", maps).is_relative_to(Path.cwd() / "venv")
+
+
 def check_package(python, what):
     run(python, "-m", "venv", "venv")
     run("venv/bin/pip", "install", "--quiet", what)
@@ -57,6 +101,7 @@ def check_package(python, what):
     assert (package.parent / "tilewise_apps/prices.toml").exists()
     lacking = subprocess.run(["venv/bin/tilewise-apps", "tag"], capture_output=True, text=True)
     assert "tilewise[apps]" in lacking.stderr
+    check_libraries_loaded_on_demand()
 
 
 def test_the_wheel():

@@ -254,7 +254,7 @@ HWY_NOINLINE HWY_FLATTEN void lanewise_block(const Work& work, std::span<const P
   };
   for (const Panel& panel : panels) {
     const Index left = work.in_channels - panel.first_in;
-    // Each call is compiled for its own case, so no load has a branch.
+    // Each call is compiled for its own case, so whole vectors need no mask.
     left >= kLanes ? make(panel, kLanes) : make(panel, left);
   }
 }
