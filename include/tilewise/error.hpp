@@ -22,7 +22,7 @@ class Error : public std::runtime_error {
       : std::runtime_error(message), kind_(kind), code_(code) {}
 
   Kind kind() const noexcept { return kind_; }
-  /// The `errno` behind an error of Kind::system, or 0.
+  /// The `errno` behind it, or 0.
   int code() const noexcept { return code_; }
 
  private:
