@@ -37,6 +37,7 @@ ROWS = {
     "train-lightstream": training.run_lightstream,
     "train-cosmoflow": training.run_cosmoflow,
     "train-batch-norm": training.run_batch_norm,
+    "train-ties": training.run_ties,
     "ranks-scaling": ranks.run_scaling,
     "ranks-memory": ranks.run_memory,
     "ranks-wire": ranks.run_wire,

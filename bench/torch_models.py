@@ -97,10 +97,11 @@ def classifier() -> nn.Module:
     return fitted(models.resnet18(num_classes=2), torch.rand(2, 3, 224, 224))
 
 
-def classifier_gradients(image: NDArray[Any], trains: bool) -> dict[str, NDArray[np.float64]]:
-    """Of the cross-entropy with label 1, for an image with its channels last."""
-    module = classifier().double().train(trains)
-    scores = module(torch.from_numpy(image).movedim(-1, 0)[None])
+def classifier_gradients(image: NDArray[Any], trains: bool) -> dict[str, NDArray[Any]]:
+    """Of the cross-entropy with label 1, in the type of an image that has its channels last."""
+    batch = torch.from_numpy(image).movedim(-1, 0)[None].contiguous()
+    module = classifier().to(batch.dtype).train(trains)
+    scores = module(batch)
     nn.functional.cross_entropy(scores, torch.tensor([1])).backward()
     return {name: parameter.grad.numpy() for name, parameter in module.named_parameters()}
 

@@ -5,8 +5,10 @@ import json
 import sys
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bench import floors
 from bench.measure import MIB, TILEWISE, WORK, Check, Contender, Result, alternate, speed_check
@@ -19,6 +21,10 @@ LIGHTSTREAM_TILE = 3072  # Large, so that little of its work is overlap.
 RUN = WORK / "training"
 TRAINED = RUN / "model.onnx"
 RESNET = 'file = "classifier.onnx"\nbatch_norm = "{}"'
+MEANS = "optimizer.mean."
+PROMISED_ERROR = 1e-2
+
+Gradients = dict[str, NDArray[Any]]
 
 
 def pixels_of(image: Path) -> int:
@@ -61,22 +67,44 @@ def best_pytorch(model: str, images: list[Path], seconds: int) -> Contender:
     return on(*max(trials, key=lambda key: trials[key].rate), seconds)
 
 
-def gradient_check(side: int, batch_norm: str) -> Check:
-    """Adam's first mean is a tenth of the gradient. This budget forces strips."""
-    from bench.torch_models import classifier_gradients
-
-    trainer("check", RESNET.format(batch_norm), image_of(side), 512).run()
+def our_gradients(image: Path, batch_norm: str) -> Gradients:
+    """Adam's first mean is a tenth of the gradient. This budget forces strips on a large image."""
+    trainer("check", RESNET.format(batch_norm), image, 512).run()
     content = (RUN / "checkpoint.safetensors").read_bytes()
     end = 8 + int.from_bytes(content[:8], "little")
     header, data = json.loads(content[8:end]), memoryview(content)[end:]
-    expected = classifier_gradients(np.load(image_of(side)) / 255, batch_norm == "train")
-    floor = max(float(np.linalg.norm(gradient)) for gradient in expected.values()) / 1000
-    errors = []
-    for name, wanted in expected.items():
-        mean = np.frombuffer(data[slice(*header[f"optimizer.mean.{name}"]["data_offsets"])], "<f4")
-        scale = max(float(np.linalg.norm(wanted)), floor)
-        errors.append(float(np.linalg.norm(10 * mean - wanted.ravel())) / scale)
-    return Check("worst gradient error against PyTorch in float64", max(errors), most=1e-2)
+    return {
+        key.removeprefix(MEANS): 10 * np.frombuffer(data[slice(*entry["data_offsets"])], "<f4")
+        for key, entry in header.items()
+        if key.startswith(MEANS)
+    }
+
+
+def worst_errors(image: Path, batch_norm: str) -> tuple[float, float]:
+    """Ours, and that of PyTorch in float32, against PyTorch in float64."""
+    from bench.torch_models import classifier_gradients
+
+    pixels, trains = np.load(image) / 255, batch_norm == "train"
+    expected = classifier_gradients(pixels, trains)
+    norms = {name: float(np.linalg.norm(wanted)) for name, wanted in expected.items()}
+    floor = max(norms.values()) / 1000
+
+    def worst(found: Gradients) -> float:
+        return max(
+            float(np.linalg.norm(found[name].ravel() - wanted.ravel())) / max(norms[name], floor)
+            for name, wanted in expected.items()
+        )
+
+    single = classifier_gradients(pixels.astype(np.float32), trains)
+    return worst(our_gradients(image, batch_norm)), worst(single)
+
+
+def gradient_checks(side: int, batch_norm: str) -> list[Check]:
+    ours, single = worst_errors(image_of(side), batch_norm)
+    return [
+        Check("worst gradient error against PyTorch in float64", ours, most=PROMISED_ERROR),
+        Check("the same for PyTorch in float32", single),
+    ]
 
 
 def export_classifier() -> None:
@@ -91,14 +119,14 @@ def within_budget(ours: Contender) -> Check:
 
 def run_resnet() -> Result:
     export_classifier()
-    exact = gradient_check(1536, "frozen")
+    exact = gradient_checks(1536, "frozen")
     whole = best_pytorch("resnet18", [image_of(side) for side in PEER_SIDES], 20)
     ours = trainer("tilewise", RESNET.format("frozen"), image_of(16384), BUDGET_MIB)
     alternate([whole, ours], 1)
     ratio = speed_check(
         "pixel rate, over PyTorch's", ours, whole, 1.2, 2, floors.training_rate(TRAINED)
     )
-    return Result([whole, ours], [ratio, exact, within_budget(ours)])
+    return Result([whole, ours], [ratio, *exact, within_budget(ours)])
 
 
 def run_lightstream() -> Result:
@@ -134,7 +162,7 @@ def run_cosmoflow() -> Result:
 
 def run_batch_norm() -> Result:
     export_classifier()
-    exact = gradient_check(1024, "train")
+    exact = gradient_checks(1024, "train")
     image = image_of(4096)
     frozen, live = (
         trainer(f"tilewise {mode}", RESNET.format(mode), image, BUDGET_MIB)
@@ -142,4 +170,22 @@ def run_batch_norm() -> Result:
     )
     alternate([frozen, live], 1)
     ratio = Check("time in training mode, over frozen", live.median / frozen.median)
-    return Result([frozen, live], [ratio, exact, within_budget(live)])
+    return Result([frozen, live], [ratio, *exact, within_budget(live)])
+
+
+def run_ties() -> Result:
+    """How far rounding moves a gradient through norms in training mode, over many images."""
+    crops, side, whole = 32, 448, np.load(image_of(2048))
+    export_classifier()
+    crop, errors = WORK / "crop.npy", []
+    for y, x in np.random.default_rng(0).integers(0, len(whole) - side, (crops, 2)):
+        np.save(crop, whole[y : y + side, x : x + side])
+        errors.append(worst_errors(crop, "train"))
+    checks = []
+    for name, own in zip(("tilewise", "PyTorch in float32"), np.transpose(errors), strict=True):
+        checks += [
+            Check(f"median error of {name}", float(np.median(own))),
+            Check("its largest", float(own.max())),
+            Check(f"its count past {PROMISED_ERROR}, of {crops}", int(sum(own > PROMISED_ERROR))),
+        ]
+    return Result([], checks)
