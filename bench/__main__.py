@@ -100,10 +100,10 @@ def save(row: str, result: Result) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("rows", nargs="*", choices=list(ROWS), help="default: all")
-    parser.add_argument("--plot", action="store_true", help="only draw the saved rows")
+    parser.add_argument("--plot", action="store_true", help="only draw the summary in docs/")
     arguments = parser.parse_args()
     if arguments.plot:
-        plot.draw(ROWS)
+        plot.draw()
         return 0
     WORK.mkdir(parents=True, exist_ok=True)
     passed = True

@@ -1,7 +1,7 @@
 """Rotation by 30 degrees from memory to memory, beside OpenCV, libvips, SciPy and PyTorch."""
 
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -54,7 +54,7 @@ class Case:
         return Result(
             [*peers.values(), ours],
             [
-                replace(ratio, case=self.label),
+                ratio,
                 Check(f"{self.label}: mean difference, of 255", difference, most=1.5),
                 Check(
                     f"{self.label}: MiB beyond both arrays", int(mine["extra_bytes"]) / MIB, most=64

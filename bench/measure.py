@@ -79,8 +79,6 @@ class Check:
     goal: float | None = None
     at_floor: float | None = None
     """What a ratio of speeds would be if tilewise took only the floor's time."""
-    case: str = ""
-    """Tells it from the other ratios of its row."""
 
     @property
     def passed(self) -> bool:

@@ -3,7 +3,6 @@
 import csv
 import json
 import sys
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -140,10 +139,10 @@ def run_lightstream() -> Result:
     wrapped = peer("Streamed at 768M", image, "streamed", image, "768M")
     alternate([ours, wrapped], 1)
     checks, floor = [], floors.training_rate(TRAINED)
-    for case, side in (("train", ours), ("Streamed", wrapped)):
+    for side in (ours, wrapped):
         ratio = speed_check(f"speed of {side.name}, over theirs", side, theirs, 2, 3, floor)
         checks += [
-            replace(ratio, case=case),
+            ratio,
             Check("its peak memory, over theirs", side.peak_bytes / theirs.peak_bytes, most=1),
         ]
     return Result([theirs, ours, wrapped], checks)
