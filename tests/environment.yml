@@ -20,6 +20,7 @@ dependencies:
   - ome-types>=0.6
   - lxml>=5
   - rasterio>=1.4
+  - sqlite>=3.40 # Older ones hold a library that overwrites the one that rasterio needs.
   - shapely>=2
   - onnx>=1.17
   - onnxruntime>=1.22=*cpu*
