@@ -21,7 +21,7 @@ std::string with_python_names(std::string message) {
     const std::string flag = text("--{}", option.name);
     const std::string name = python_name(option.name);
     if (option.value.empty())
-      message = renamed(std::move(message), "pass " + flag, text("pass {}=True", name));
+      message = renamed(std::move(message), text("pass {}", flag), text("pass {}=True", name));
     message = renamed(std::move(message), flag, name);
   }
   return message;
