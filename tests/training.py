@@ -45,17 +45,17 @@ def column(name, log="steps", folder="run"):
         return [float(row[name]) for row in csv.DictReader(file)]
 
 
-def read_checkpoint(folder="run"):
+def read_checkpoint(folder="run", name="checkpoint.safetensors"):
     """Its tensors and its state, by the layout of safetensors."""
-    content = Path(folder, "checkpoint.safetensors").read_bytes()
+    content = Path(folder, name).read_bytes()
     end = 8 + int.from_bytes(content[:8], "little")
     header = json.loads(content[8:end])
     state = json.loads(header.pop("__metadata__")["tilewise.state"])
     tensors = {
-        name: np.frombuffer(content[end:][slice(*entry["data_offsets"])], "<f4").reshape(
+        key: np.frombuffer(content[end:][slice(*entry["data_offsets"])], "<f4").reshape(
             entry["shape"]
         )
-        for name, entry in header.items()
+        for key, entry in header.items()
     }
     return tensors, state
 

@@ -6,9 +6,9 @@
 #include <unistd.h>
 
 #include <shared_mutex>
-#include <thread>
 
 #include "core/fail.hpp"
+#include "core/thread_pool.hpp"
 #include "train/block_shelf.hpp"
 #include "train/preparation.hpp"
 
@@ -70,16 +70,16 @@ class Loader::Workers {
                    [this](Index bytes) { return gpu_->device->allocate(bytes); }),
         untaken_(places_of(0)) {
     cache_.add_source(cache_budget_.limit(), 0);
-    for (Index i = 0; i < count_; ++i) threads_.emplace_back([this] { work(); });
+    threads_.reserve(count_);
+    try {
+      for (Index i = 0; i < count_; ++i) threads_.push_back(start_thread([this] { work(); }));
+    } catch (...) {
+      stop();
+      throw;
+    }
   }
 
-  ~Workers() {
-    {
-      const std::lock_guard lock(mutex_);
-      stopping_ = true;
-    }
-    changed_.notify_all();
-  }
+  ~Workers() { stop(); }
 
   std::optional<Batch> next(const std::function<bool()>& cancelled) {
     std::unique_lock lock(mutex_);
@@ -108,6 +108,15 @@ class Loader::Workers {
     Index finished = 0;
     std::exception_ptr error;
   };
+
+  void stop() {
+    {
+      const std::lock_guard lock(mutex_);
+      stopping_ = true;
+    }
+    changed_.notify_all();
+    for (std::thread& thread : threads_) thread.join();
+  }
 
   Index share(Index eighths) const { return total_.memory / 8 * eighths; }
 
@@ -236,7 +245,7 @@ class Loader::Workers {
   Index due_ = 0;     // The batch that `next` gives next.
   Index awaited_ = -1;
   Index held_ = 0;
-  std::vector<std::jthread> threads_;  // Last, so that they end first.
+  std::vector<std::thread> threads_;
 };
 
 Loader::Order Loader::Order::of(Index epoch, Interval places, Index batch_size) {

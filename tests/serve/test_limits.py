@@ -222,3 +222,15 @@ def test_sigterm_finishes_what_was_accepted(serve):
         assert by_http.output() == 3
         assert until(lambda: by_grpc)[0].as_numpy("y") == 7
         assert server.process.wait(PATIENCE) == 0
+
+
+def test_a_model_whose_threads_are_refused_leaves_the_others_running(serve, tilewise, monkeypatch):
+    if not tilewise.measures_memory:
+        pytest.skip("sanitizers need a vast address space")
+    store(scaled(1), "many/1/model.onnx", "instance_group [{ count: 64 }]")
+    store(scaled(2), "twice.onnx")
+    stack = 1 << 28
+    monkeypatch.setattr(tilewise, "launcher", ("prlimit", f"--stack={stack}", f"--as={48 * stack}"))
+    server = serve("--threads 1")
+    assert "refused a thread" in server.infer("many", x=X).refusal(404)
+    assert (server.infer("twice", x=X).output() == 2 * X).all()

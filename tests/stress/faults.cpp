@@ -41,8 +41,9 @@ enum class Kind : char {
   none = 0,
   allocation = 'a',  // Of memory, or of a thread.
   again = 'A',       // The same, and its retry.
-  write = 'w',       // Anything that needs room on a disk.
-  kill = 'k',        // SIGKILL, just before a call that changes a disk.
+  thread = 't',
+  write = 'w',  // Anything that needs room on a disk.
+  kill = 'k',   // SIGKILL, just before a call that changes a disk.
 };
 
 using Main = int (*)(int, char**, char**);
@@ -167,7 +168,8 @@ void* mmap(void* place, size_t size, int protection, int flags, int file, off_t 
   return lacks_memory() ? MAP_FAILED : NEXT(mmap)(place, size, protection, flags, file, offset);
 }
 int pthread_create(pthread_t* thread, const pthread_attr_t* how, void* (*body)(void*), void* data) {
-  return lacks_memory() ? EAGAIN : NEXT(pthread_create)(thread, how, body, data);
+  if (lacks_memory() || is_victim(Kind::thread)) return EAGAIN;
+  return NEXT(pthread_create)(thread, how, body, data);
 }
 
 ssize_t write(int file, const void* bytes, size_t count) {

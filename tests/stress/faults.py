@@ -8,7 +8,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-ALLOCATION, ALLOCATION_AND_RETRY, WRITE, KILL = "aAwk"
+ALLOCATION, ALLOCATION_AND_RETRY, THREAD, WRITE, KILL = "aAtwk"
 FRAME = re.compile(r"(.*)\((\w*)\+(\w+)\)")
 
 

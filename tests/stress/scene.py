@@ -17,8 +17,9 @@ def essence(path):
     if path.suffix == ".h5":
         with h5py.File(io.BytesIO(content)) as file:
             return {name: file[name][:].tobytes() for name in file}
-    if path.name == "checkpoint.safetensors":
-        return {name: values.tobytes() for name, values in read_checkpoint(path.parent)[0].items()}
+    if path.suffix == ".safetensors":
+        tensors, _ = read_checkpoint(path.parent, path.name)
+        return {name: values.tobytes() for name, values in tensors.items()}
     return re.sub(rb",[\d.]+\n", b"\n", content) if path.suffix == ".csv" else content
 
 
@@ -38,11 +39,11 @@ def survey(folder=Path()):
 class Scene:
     """A job that replaces an earlier result."""
 
-    def __init__(self, tilewise, job, spare):
+    def __init__(self, tilewise, job, spare, threads=1):
         write_inputs, command = job
         write_inputs()
         self.trains = command.startswith("train")
-        self.command = f"{command} --overwrite --quiet --threads 1"
+        self.command = f"{command} --overwrite --quiet --threads {threads}"
         earlier = "train earlier.toml" if self.trains else f"{self.command} --step gamma:2"
         tilewise.run(earlier, check=True)
         self.before, self.spare = survey(), shutil.copytree(".", spare, dirs_exist_ok=True)

@@ -1,4 +1,4 @@
-"""Each allocation and each write of a job fails in turn, and the job is killed before each.
+"""Each allocation, thread and write of a job fails in turn, and it is killed before each write.
 
 Of allocations with the same callers only the first fails, unless TILEWISE_EVERY_ALLOCATION is set.
 """
@@ -9,7 +9,7 @@ from collections import Counter
 from contextlib import closing
 
 import pytest
-from faults import ALLOCATION, ALLOCATION_AND_RETRY, KILL, WRITE, Faults
+from faults import ALLOCATION, ALLOCATION_AND_RETRY, KILL, THREAD, WRITE, Faults
 from jobs import READING, WRITING
 from scene import Scene
 
@@ -21,7 +21,7 @@ SOME_SLOW = [
 # These do not survive an exception from their allocations, and need the program's reserve.
 NOT_EXCEPTION_SAFE = ("basic_json", "protobuf", "write_onnx", "directory_ite", "recursive_dir")
 # These may crash, or give another reason, when malloc fails within them.
-CARELESS = ("opj_", "H5", "libhdf5", "blosc_decompress")
+CARELESS = ("opj_", "H5", "libhdf5", "blosc_compress", "blosc_decompress")
 
 
 @pytest.fixture
@@ -30,8 +30,8 @@ def each_call(tilewise, tmp_path_factory):
     if not tilewise.measures_memory:
         pytest.skip("sanitizers replace the same functions")
 
-    def sweep(job, kind, judge):
-        scene = Scene(tilewise, job, tmp_path_factory.mktemp("spare"))
+    def sweep(job, kind, judge, threads=1):
+        scene = Scene(tilewise, job, tmp_path_factory.mktemp("spare"), threads)
         wrongs, statuses = [], Counter()
         with closing(Faults(tilewise, scene.command, tmp_path_factory.mktemp("logs"))) as faults:
             scene.restore()
@@ -87,6 +87,11 @@ def test_a_kill_before_each_write(each_call, name):
         return (again.status or wrong) and f"the next run: {again.errors} {wrong}"
 
     each_call(WRITING[name], KILL, judge)
+
+
+@pytest.mark.parametrize("name", ["zarr", "scores", "batch", "train"])
+def test_each_thread_is_refused(each_call, name):
+    each_call(WRITING[name], THREAD, failure_with("refused a thread"), threads=3)
 
 
 @pytest.mark.slow

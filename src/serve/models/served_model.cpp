@@ -78,10 +78,19 @@ ServedModel::ServedModel(Facilities& facilities, std::string model, Index number
                                                                      : config.most_rows.value_or(0),
                           config.delay},
       facilities);
+  start_instances();
+}
+
+void ServedModel::start_instances() try {
   for (const Placement& placement : placements_) {
-    for (int i = 0; i < placement.instances; ++i)
+    for (int i = 0; i < placement.instances; ++i) {
+      instances_.reserve(instances_.size() + 1);  // A thread that cannot be kept ends the process.
       instances_.push_back(start_thread([this, &placement] { serve(placement); }));
+    }
   }
+} catch (...) {
+  retire();
+  throw;
 }
 
 void ServedModel::retire() {

@@ -45,6 +45,7 @@ class ServedModel {
   const Config config;
 
  private:
+  void start_instances();
   void describe(Ticket& ticket) const;
   void serve(const Placement& placement);
   void turn_away(Ticket& ticket);
