@@ -5,7 +5,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "backend/cpu/schemes-inl.hpp"
+#include "backend/cpu/squares-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tilewise::cpu::HWY_NAMESPACE {
@@ -13,7 +13,6 @@ namespace {
 
 using namespace filters;
 
-constexpr Index kFloatBytes = sizeof(float);
 constexpr Index kRowGrain = 4;
 // With three vectors, these sums and their operands fill the register file.
 constexpr Index kPanelRows = std::max(kLanes / 2, kRowGrain);
@@ -31,65 +30,12 @@ void pack_pixels(const float* from, Index step, Index count, Index values, float
   }
 }
 
-template <class S, bool kIsTile>
-struct Transform {
-  static constexpr Index kSide = kIsTile ? S::kTile : S::kPatch;
-
-  template <class Get, class Put>
-  static HWY_INLINE void along_axis(Get get, Put put) {
-    if constexpr (kIsTile) S::back_to_points(get, put);
-    if constexpr (!kIsTile) S::to_points(get, put);
-  }
-
-  // One vector of channels.
-  static HWY_NOINLINE HWY_FLATTEN void of_square(const float* from, Index row_stride,
-                                                 Index pixel_stride, float* to,
-                                                 Index point_stride) {
-    Floats half[S::kPoints][kSide];
-    for (Index x = 0; x < kSide; ++x, from += pixel_stride) {
-      along_axis([&](Index y) HWY_ATTR { return hn::LoadU(kFloat, from + y * row_stride); },
-                 [&](Index y, Floats v) HWY_ATTR { half[y][x] = v; });
-    }
-    for (Index y = 0; y < kSide; ++y) {  // For the tile after the next one.
-      for (Index x = 0; x < S::kTile; ++x)
-        __builtin_prefetch(from + y * row_stride + (S::kTile + x) * pixel_stride);
-    }
-    for (const auto& row : half) {
-      prepare_to_store<S::kPoints>(to + kLanes, point_stride);
-      along_axis([&](Index x) HWY_ATTR { return row[x]; },
-                 [&](Index x, Floats v) HWY_ATTR { hn::Store(v, kFloat, to + x * point_stride); });
-      to += S::kPoints * point_stride;
-    }
-  }
-
-  static void of_view(const View& view, const Point& corner, float* to, const Operand& operand) {
-    const Box square = Box::at(corner, {1, kSide, kSide});
-    const Box inside = intersect(square, view.box);
-    for (Index c = 0; c < view.channels; c += kLanes, to += operand.vector_stride) {
-      if (inside == square && c + kLanes <= view.channels) {
-        of_square(view.at<float>(corner[kZ], corner[kY], corner[kX]) + c,
-                  view.stride[kY] / kFloatBytes, view.stride[kX] / kFloatBytes, to,
-                  operand.point_stride);
-        continue;
-      }
-      HWY_ALIGN float padded[kSide][kSide][kLanes] = {};
-      for (Index y = inside[kY].begin; y < inside[kY].end && !inside.empty(); ++y) {
-        for (Index x = inside[kX].begin; x < inside[kX].end; ++x) {
-          hn::Store(load_up_to(view.at<float>(corner[kZ], y, x) + c, view.channels - c), kFloat,
-                    padded[y - corner[kY]][x - corner[kX]]);
-        }
-      }
-      of_square(padded[0][0], kSide * kLanes, kLanes, to, operand.point_stride);
-    }
-  }
-};
-
 template <bool kIsTile>
 void to_points(schemes::Scheme scheme, const View& view, const Point& corner, float* to,
                const Operand& operand) {
-  (scheme == schemes::Scheme::f2x3
-       ? Transform<AtRoots<4, 2>, kIsTile>::of_view
-       : Transform<AtRoots<6, 4>, kIsTile>::of_view)(view, corner, to, operand);
+  (scheme == schemes::Scheme::f2x3 ? Square<AtRoots<4, 2>, kIsTile>::transform
+                                   : Square<AtRoots<6, 4>, kIsTile>::transform)(
+      view, corner, {to, operand.point_stride, operand.vector_stride});
 }
 
 void transform_square(bool is_tile, schemes::Scheme scheme, const View& view, const Point& corner,

@@ -7,7 +7,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "backend/cpu/schemes-inl.hpp"
+#include "backend/cpu/squares-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tilewise::cpu::HWY_NAMESPACE {
@@ -27,71 +27,20 @@ Index offset_of(Index slot, Index vectors) {
   return slot / kGroupTiles * vectors * kGroupVector + slot % kGroupTiles * kLanes;
 }
 
-// Transforms one vector of channels of a patch. Strides are in floats.
-template <class S>
-HWY_NOINLINE HWY_FLATTEN void transform_patch(const float* patch, Index row_stride,
-                                              Index pixel_stride, float* to, Index point_stride) {
-  Floats half[S::kPoints][S::kPatch];
-  for (Index x = 0; x < S::kPatch; ++x, patch += pixel_stride) {
-    prepare_to_store<S::kPoints>(to + x * S::kPoints * point_stride, point_stride);
-    S::to_points([&](Index y) HWY_ATTR { return hn::LoadU(kFloat, patch + y * row_stride); },
-                 [&](Index y, Floats v) HWY_ATTR { half[y][x] = v; });
-  }
-  for (const auto& row : half) {
-    // The columns that the tile after the next one will add.
-    for (Index x = 0; x < S::kTile; ++x) __builtin_prefetch(patch + (S::kTile + x) * pixel_stride);
-    patch += row_stride;
-    S::to_points([&](Index x) HWY_ATTR { return row[x]; },
-                 [&](Index x, Floats v) HWY_ATTR { hn::Store(v, kFloat, to + x * point_stride); });
-    to += S::kPoints * point_stride;
-  }
-}
-
-// The same for a patch that reaches past the input, or past its channels.
-template <class S>
-void transform_partial_patch(const View& input, const Box& patch, Index channel, float* to,
-                             Index point_stride) {
-  HWY_ALIGN float padded[S::kPatch][S::kPatch][kLanes] = {};
-  const Box inside = intersect(patch, input.box);
-  for (Index y = inside[kY].begin; y < inside[kY].end && !inside.empty(); ++y) {
-    for (Index x = inside[kX].begin; x < inside[kX].end; ++x) {
-      const float* from = input.at<float>(inside[kZ].begin, y, x) + channel;
-      hn::Store(load_up_to(from, input.channels - channel), kFloat,
-                padded[y - patch[kY].begin][x - patch[kX].begin]);
-    }
-  }
-  transform_patch<S>(padded[0][0], S::kPatch * kLanes, kLanes, to, point_stride);
-}
-
-// Returns where the next input's vectors go.
-template <class S>
-float* patch_to_points(const View& input, const Point& corner, float* to, Index point_stride) {
-  const Box patch = Box::at(corner, {1, S::kPatch, S::kPatch});
-  const Index whole = input.box.contains(patch) ? input.channels / kLanes * kLanes : 0;
-  const auto [z, y, x] = corner;
-  for (Index c = 0; c < input.channels; c += kLanes, to += kGroupVector) {
-    if (c < whole) {
-      transform_patch<S>(input.at<float>(z, y, x) + c, input.stride[kY] / kFloatBytes,
-                         input.stride[kX] / kFloatBytes, to, point_stride);
-    } else {
-      transform_partial_patch<S>(input, patch, c, to, point_stride);
-    }
-  }
-  return to;
-}
-
 void inputs_to_points(const Convolution& op, std::span<const View> inputs,
                       std::span<const Tile> tiles, const Block& block) {
   const auto to_points =
-      with_scheme(block.tiling.scheme, []<class S>(S) HWY_ATTR { return &patch_to_points<S>; });
+      with_scheme(block.tiling.scheme, []<class S>(S) HWY_ATTR { return &Square<S>::transform; });
   for (const Tile& tile : tiles) {
     float* to = block.transformed[0] + offset_of(tile.slot, block.in_vectors);
     for (Index tap = 0; tap < op.window[kZ].kernel; ++tap) {
       const Point corner = {op.window[kZ].under(tile.origin[kZ], tap),
                             tile.origin[kY] - op.window[kY].pad_begin,
                             tile.origin[kX] - op.window[kX].pad_begin};
-      for (const View& part : inputs)
-        to = to_points(part.sample(tile.sample), corner, to, block.transformed.stride);
+      for (const View& part : inputs) {
+        to_points(part.sample(tile.sample), corner, {to, block.transformed.stride, kGroupVector});
+        to += ceil_div(part.channels, kLanes) * kGroupVector;
+      }
     }
   }
 }
