@@ -16,6 +16,10 @@ function(tilewise_join_folders target)
     cmake_path(GET folder FILENAME group)
     if(NOT highway)
       set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+    elseif(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND NOT CMAKE_CXX_FLAGS_RELEASE MATCHES "-fsanitize")
+      # At -O2, short loops over vectors stay loops. A precompiled header would undo the option.
+      set_source_files_properties(${source} PROPERTIES
+        COMPILE_OPTIONS -fpeel-loops SKIP_PRECOMPILE_HEADERS ON)
     endif()
   endforeach()
 endfunction()
