@@ -5,6 +5,7 @@ import pytest
 from networks import Net, assert_exact, check, unet
 from onnx.reference import ReferenceEvaluator
 from reference import random_image
+from scipy.special import expit
 
 
 def integers(rng, low, high, count):
@@ -193,6 +194,22 @@ def test_saturating_activations_take_huge_values(tilewise):
     np.testing.assert_allclose(
         np.load("out.npy")[0], [low, low, [1] * 3 + [200] * 4, [1] * 3 + [1e30] * 4], 1e-6, 1e-6
     )
+
+
+def test_silu_keeps_its_bound_over_all_floats(tilewise, simd_targets):
+    net = Net(1)
+    net("Mul", "x", net("Sigmoid", "x"))
+    net.save()
+    far = np.geomspace(1e-30, 3e38, 5000)
+    x = np.float32([[*np.linspace(-100, 100, 50_001), *far, *-far, np.inf, np.nan]])
+    np.save("in.npy", x)
+    expected = x * expit(np.float64(x))
+    for target in simd_targets:
+        tilewise("infer net.onnx in.npy out.npy", env={"TILEWISE_SIMD": target})
+        found = np.load("out.npy").reshape(x.shape)
+        assert (abs(found[0, :-2] - expected[0, :-2]) <= 3e-7 * abs(x[0, :-2])).all()
+        np.testing.assert_array_equal(found[0, -2:], [np.inf, np.nan])
+        assert abs(found[x < -90]).max() == 0
 
 
 @pytest.mark.parametrize("kind", ["Add", "Sub", "Mul", "Div", "Max", "Min"])

@@ -49,20 +49,22 @@ HWY_INLINE Floats hard_swish(Floats x) {
   return hn::Mul(x, hn::Min(hn::Max(ramp, splat(0)), splat(1)));
 }
 
-/// x / (1 + exp(-x)), within 2e-7 of x. A NaN stays one, whatever the rest makes of it.
+/// x / (1 + exp(-x)), within 3e-7 of x. A NaN stays one, whatever the rest makes of it.
 HWY_INLINE Floats silu(Floats x) {
+  constexpr float kLog2E = std::numbers::log2e_v<float>;
   constexpr float kBias = 127;  // Of a float's exponent. One past the highest makes an infinity.
   constexpr int kFractionBits = 23;
-  const Floats power = hn::Min(
-      hn::Max(hn::Mul(x, splat(-std::numbers::log2e_v<float>)), splat(-kBias)), splat(kBias + 1));
+  const Floats held = hn::Min(hn::Max(x, splat(-(kBias + 1) / kLog2E)), splat(kBias / kLog2E));
   // Adding this rounds to a whole number, and leaves that in the low bits with the bias.
   const Floats shifter = splat(0x1.8p23F + kBias);
-  const Floats shifted = hn::Add(power, shifter);
-  const Floats rest = hn::Sub(power, hn::Sub(shifted, shifter));
-  Floats sum = splat(1.3390863e-3F);  // A fit to 2^rest, from -0.5 to 0.5.
-  for (const float c : {9.6760318e-3F, 5.5503571e-2F, 2.4022107e-1F, 6.9314718e-1F, 1.0F})
-    sum = hn::MulAdd(sum, rest, splat(c));
+  const Floats shifted = hn::NegMulAdd(held, splat(kLog2E), shifter);
+  const Floats rest = hn::NegMulAdd(held, splat(kLog2E), hn::Sub(shifter, shifted));
   const Floats scale =
       hn::BitCast(kFloat, hn::ShiftLeft<kFractionBits>(hn::BitCast(kBits, shifted)));
-  return hn::Div(x, hn::MulAdd(sum, scale, splat(1)));
+  // 2^rest is about above / below. That shares the one division, and waits less than a polynomial.
+  const Floats even = hn::MulAdd(rest, rest, splat(25.0391067F));
+  const Floats odd = splat(8.67783884F);
+  const Floats above = hn::MulAdd(rest, odd, even);
+  const Floats below = hn::NegMulAdd(rest, odd, even);
+  return hn::Mul(x, hn::Div(below, hn::MulAdd(above, scale, below)));
 }
