@@ -193,8 +193,10 @@ struct SlidingRow {
   template <Index kPixels>
   HWY_INLINE void operator()(Sums<kPixels, 1>& sums, const Segment& segment, const float* in,
                              Index channels, const float* weights) const {
+    constexpr Index kChannelsAhead = 32;  // The processor cannot follow a stream for each input.
     HWY_UNROLL(32)
     for (Index x = 0; x < (kPixels - 1) * kStride + kTaps; ++x, in += segment.tap_step) {
+      __builtin_prefetch(in + kChannelsAhead);
       const Floats value = load_up_to(in, channels);
       HWY_UNROLL(8)
       for (Index p = 0; p < kPixels; ++p) {

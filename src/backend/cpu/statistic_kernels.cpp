@@ -44,7 +44,11 @@ HWY_INLINE void for_each_patch(const Row& in, Visit visit) {
   constexpr Index kTogether = 8;
   constexpr Index kWidth = hn::MaxLanes(kWide);
   for (Index first = 0; first < in.pixels; first += kTogether) {
-    for (Index c = 0; c < in.channels; c += kWidth) {
+    Index c = 0;
+    // Whole patches are compiled apart, with no loop and no mask.
+    for (; first + kTogether <= in.pixels && c + kWidth <= in.channels; c += kWidth)
+      visit(Patch{{first, first + kTogether}, c, kWidth});
+    for (; c < in.channels; c += kWidth) {
       visit(Patch{{first, std::min(first + kTogether, in.pixels)},
                   c,
                   static_cast<size_t>(std::min(kWidth, in.channels - c))});
@@ -53,7 +57,7 @@ HWY_INLINE void for_each_patch(const Row& in, Visit visit) {
 }
 
 template <Kind kKind>
-void accumulate_as(const Row& in, double* totals) {
+HWY_FLATTEN void accumulate_as(const Row in, double* totals) {
   for_each_patch(in, [&](const Patch& patch) HWY_ATTR {
     Doubles total = patch.load(totals);
     Doubles squares = hn::Zero(kWide);
@@ -76,7 +80,8 @@ void accumulate_row(Kind kind, const Row& in, double* totals) {
   accumulate_as<Kind::sum>(in, totals);
 }
 
-void accumulate_pairs(const Row& first, const Row& second, const float* moments, double* totals) {
+HWY_FLATTEN void accumulate_pairs(const Row first, const Row second, const float* moments,
+                                  double* totals) {
   const Index channels = first.channels;
   for_each_patch(first, [&](const Patch& patch) HWY_ATTR {
     const Doubles mean = moments != nullptr ? patch.load(moments) : hn::Zero(kWide);
