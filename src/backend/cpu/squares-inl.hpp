@@ -28,16 +28,19 @@ class Square {
   static void transform(const View& view, const Point& corner, const Points& points) {
     constexpr Index kFloatBytes = sizeof(float);
     const Box square = Box::at(corner, {1, kSide, kSide});
-    const Index whole = view.box.contains(square) ? view.channels / kLanes * kLanes : 0;
+    const bool is_inside = view.box.contains(square);
     const auto [z, y, x] = corner;
     float* to = points.first;
     for (Index c = 0; c < view.channels; c += kLanes, to += points.vector_stride) {
-      if (c < whole) {
-        of_vector(view.at<float>(z, y, x) + c, view.stride[kY] / kFloatBytes,
-                  view.stride[kX] / kFloatBytes, to, points.point_stride);
-      } else {
-        of_partial_vector(view, square, c, to, points.point_stride);
+      if (!is_inside) {
+        of_padded_vector(view, square, c, to, points.point_stride);
+        continue;
       }
+      const Index left = view.channels - c;
+      (left >= kLanes ? of_vector<true> : of_vector<false>)(view.at<float>(z, y, x) + c, left,
+                                                            view.stride[kY] / kFloatBytes,
+                                                            view.stride[kX] / kFloatBytes, to,
+                                                            points.point_stride);
     }
   }
 
@@ -50,14 +53,19 @@ class Square {
     if constexpr (!kIsTile) S::to_points(get, put);
   }
 
-  static HWY_NOINLINE HWY_FLATTEN void of_vector(const float* from, Index row_stride,
-                                                 Index pixel_stride, float* to,
+  // `kWhole` promises that the channels fill the vector.
+  template <bool kWhole>
+  static HWY_NOINLINE HWY_FLATTEN void of_vector(const float* from, Index channels,
+                                                 Index row_stride, Index pixel_stride, float* to,
                                                  Index point_stride) {
+    const auto load = [&](Index y) HWY_ATTR {
+      const float* pixel = from + y * row_stride;
+      return kWhole ? hn::LoadU(kFloat, pixel) : hn::LoadN(kFloat, pixel, channels);
+    };
     Floats half[S::kPoints][kSide];
     for (Index x = 0; x < kSide; ++x, from += pixel_stride) {
       prepare_to_store<S::kPoints>(to + x * S::kPoints * point_stride, point_stride);
-      along_axis([&](Index y) HWY_ATTR { return hn::LoadU(kFloat, from + y * row_stride); },
-                 [&](Index y, Floats v) HWY_ATTR { half[y][x] = v; });
+      along_axis(load, [&](Index y, Floats v) HWY_ATTR { half[y][x] = v; });
     }
     for (Index y = 0; y < S::kPoints; ++y, from += row_stride, to += S::kPoints * point_stride) {
       // The columns that the tile after the next one will add.
@@ -68,9 +76,9 @@ class Square {
     }
   }
 
-  // For a square that reaches past the view, or past its channels.
-  static void of_partial_vector(const View& view, const Box& square, Index channel, float* to,
-                                Index point_stride) {
+  // For a square that reaches past the view.
+  static void of_padded_vector(const View& view, const Box& square, Index channel, float* to,
+                               Index point_stride) {
     HWY_ALIGN float padded[kSide][kSide][kLanes] = {};
     const Box inside = intersect(square, view.box);
     for (Index y = inside[kY].begin; y < inside[kY].end && !inside.empty(); ++y) {
@@ -80,7 +88,7 @@ class Square {
                   padded[y - square[kY].begin][x - square[kX].begin]);
       }
     }
-    of_vector(padded[0][0], kSide * kLanes, kLanes, to, point_stride);
+    of_vector<true>(padded[0][0], kLanes, kSide * kLanes, kLanes, to, point_stride);
   }
 };
 
