@@ -190,7 +190,8 @@ std::thread start_thread(std::function<void()> body) try {
   });
 } catch (const std::system_error&) {
   fail(Fault::system,
-       "the system refused a thread; lower --threads, or raise its limits on memory and processes");
+       "the system refused a thread; raise its limits on memory and processes, or lower --threads "
+       "or a served model's instances");
 }
 
 }  // namespace tilewise
