@@ -163,7 +163,9 @@ void Executor::begin_pass(int number) {
   for (const Task& task : pass().tasks) bytes += ring_bytes(graph_, task, batch_);
   if (bytes > ring_capacity_ || ring_capacity_ + pass().bytes - bytes > schedule_.sweep_bytes) {
     ring_memory_.reset();
-    ring_memory_ = device_.allocate(ring_capacity_ = bytes);
+    ring_capacity_ = 0;  // A run that is cancelled here may be followed by another.
+    ring_memory_ = device_.allocate(bytes);
+    ring_capacity_ = bytes;
   }
   kept_.begin_pass(pass_, run_.mask.has_value());
   coverage_.reset();

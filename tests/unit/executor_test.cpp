@@ -17,6 +17,7 @@ struct Setup {
   std::optional<Box> region;
   Index scratch_bytes = 0;
   std::function<void(PlanRequest&)> adjust;
+  int cancel_at = 0;  // If not 0, an earlier run is cancelled at that check.
 };
 
 struct Outcome {
@@ -27,7 +28,10 @@ struct Outcome {
 };
 
 Outcome execute(const Graph& graph, const Setup& setup) {
-  Job job(resources_of(kGiB));
+  std::atomic<int> checks_left = 0;
+  Resources resources = resources_of(kGiB);
+  resources.cancelled = [&] { return --checks_left == 0; };
+  Job job(resources);
   const std::unique_ptr<Device> device = open_device(job);
   const auto batch = static_cast<int>(setup.seeds.front().size());
   PlanRequest request{
@@ -55,6 +59,10 @@ Outcome execute(const Graph& graph, const Setup& setup) {
     targets.push_back(View::dense(data, DType::f32, kChannels, region, batch));
   }
   Executor executor(job, *device, graph, outcome.schedule, batch);
+  if (setup.cancel_at > 0) {
+    checks_left = setup.cancel_at;
+    EXPECT_THROW((executor.start({inputs}), executor.finish([](const auto&) {})), Error);
+  }
   executor.start({inputs});
   for (Index strip = 0; strip < volume(outcome.schedule.passes.back().strips); ++strip) {
     executor.begin_strip(strip);
@@ -149,6 +157,13 @@ TEST(Executor, ReadsAheadWhereDecodingCannotKeepAllThreadsBusy) {
   EXPECT_EQ(ahead.schedule.passes[0].crew.producers, 1);
   EXPECT_LE(ahead.peak_bytes, ahead.schedule.bytes);
   expect_close(ahead.outputs[0], in_turn.outputs[0]);
+}
+
+TEST(Executor, RunsAgainAfterItWasCancelledAnywhere) {
+  const Graph graph = graph_of(chain_of_passes(2), 4);
+  const Outcome whole = execute(graph, {});
+  for (int check = 1; check <= 24; ++check)
+    expect_close(execute(graph, {.cancel_at = check}).outputs[0], whole.outputs[0]);
 }
 
 // The U-Net's output less its mean, the mean itself, and a coarser tensor.
