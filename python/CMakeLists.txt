@@ -35,3 +35,14 @@ add_custom_command(TARGET _native POST_BUILD VERBATIM
   COMMAND ${Python_EXECUTABLE} ${PROJECT_SOURCE_DIR}/tools/bundle_libraries.py
     $<TARGET_FILE:_native> ${prefix}/lib --only "lib(onnx|protobuf|hdf5)")
 add_custom_target(python DEPENDS _native tilewise)
+
+# Installed, it keeps its own libraries and their search paths, and links to the one program.
+if(TARGET tilewise_shared)
+  set(installed ${CMAKE_INSTALL_LIBDIR}/tilewise/python)
+  file(RELATIVE_PATH program /${installed}/tilewise /${CMAKE_INSTALL_BINDIR}/tilewise)
+  file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/link)
+  file(CREATE_LINK ${program} ${CMAKE_CURRENT_BINARY_DIR}/link/tilewise SYMBOLIC)
+  install(DIRECTORY tilewise tilewise_command DESTINATION ${installed} PATTERN __pycache__ EXCLUDE)
+  install(DIRECTORY ${package}/libraries ${CMAKE_CURRENT_BINARY_DIR}/link/ DESTINATION ${installed}/tilewise)
+  install(PROGRAMS $<TARGET_FILE:_native> DESTINATION ${installed}/tilewise)
+endif()

@@ -87,13 +87,17 @@ def check_libraries_loaded_on_demand():
     assert mapped("libonnxruntime", maps).is_relative_to(Path.cwd() / "venv")
 
 
+def check_the_readmes_example(slide, **options):
+    shutil.copy(slide, "slide.svs")
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    printed = subprocess.check_output(["venv/bin/python", "-c", example], text=True, **options)
+    assert printed.count("512, 512") == 10
+
+
 def check_package(python, what):
     run(python, "-m", "venv", "venv")
     run("venv/bin/pip", "install", "--quiet", what)
-    shutil.copy(demo_slide("venv/bin/tilewise"), "slide.svs")
-    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
-    printed = run("venv/bin/python", "-c", example, stdout=subprocess.PIPE, text=True).stdout
-    assert printed.count("512, 512") == 10
+    check_the_readmes_example(demo_slide("venv/bin/tilewise"))
     (package,) = Path("venv").glob("lib/*/site-packages/tilewise")
     assert ".env" not in subprocess.check_output(["ldd", package / "tilewise"], text=True)
     (licences,) = package.parent.glob("tilewise-*/licenses")
@@ -127,6 +131,12 @@ def test_cmake_with_the_systems_own_compiler():
     assert (tifffile.imread("own.tif") == tifffile.imread("expected.tif")).all()
     failed = subprocess.run(["built/turn", "none.tif", "out.tif"], capture_output=True, text=True)
     assert (failed.returncode, failed.stderr[:8]) == (1, "none.tif")
+
+    run(sys.executable, "-m", "venv", "venv")
+    run("venv/bin/pip", "install", "--quiet", "numpy")
+    with_package = os.environ | {"PYTHONPATH": "prefix/lib/tilewise/python"}
+    check_the_readmes_example(slide, env=with_package)
+    run("venv/bin/python", "-m", "tilewise", "info", slide, env=with_package)
 
 
 def test_a_build_that_lacks_the_libraries_names_the_command():
