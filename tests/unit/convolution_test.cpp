@@ -120,7 +120,8 @@ TEST(Convolution, EveryAlgorithmMatchesPlainLoopsOnEveryTarget) {
        {Case(3, 8, 3, {1, 22, 29}), Case(32, 32, 3, {1, 22, 29}), Case(19, 37, 3, {1, 13, 50}),
         Case(160, 170, 3, {1, 7, 9}), Case(11, 16, 3, {4, 9, 14}, 3), Case(12, 9, 1, {1, 5, 31}),
         Case(11, 16, 5, {1, 22, 29}), Case(8, 10, 7, {1, 22, 29}), Case(3, 8, 13, {1, 19, 22}),
-        Case(19, 37, 3, {1, 2, 4})}) {
+        Case(19, 37, 3, {1, 2, 4}), Case(7, 5, 3, {1, 5, 70}), Case(3, 7, 3, {1, 5, 70}),
+        Case(1, 3, 3, {1, 5, 70})}) {
     const std::vector<float> expected = one.expected();
     for (const std::string& target : cpu::simd_targets()) {
       cpu::use_simd_target(target);

@@ -50,19 +50,16 @@ HWY_INLINE void permute(Groups<const float> from, Groups<float> to, int channels
   }
 }
 
-void split(const float* pixels, int channels, Index count, float* planar, Index stride) {
-  permute({pixels, kLanes, channels * kLanes}, {planar, stride, kLanes}, channels, count / kLanes,
+void split_any(const float* pixels, int channels, Index groups, float* planar, Index stride) {
+  permute({pixels, kLanes, channels * kLanes}, {planar, stride, kLanes}, channels, groups,
           [&](auto integers, int channel) HWY_ATTR {
             return hn::MulAdd(hn::Iota(integers, 0), hn::Set(integers, channels),
                               hn::Set(integers, channel));
           });
-  for (Index x = count / kLanes * kLanes; x < count; ++x) {
-    for (int c = 0; c < channels; ++c) planar[c * stride + x] = pixels[x * channels + c];
-  }
 }
 
-void join(const float* planar, Index stride, int channels, Index count, float* pixels) {
-  permute({planar, stride, kLanes}, {pixels, kLanes, channels * kLanes}, channels, count / kLanes,
+void join_any(const float* planar, Index stride, int channels, Index groups, float* pixels) {
+  permute({planar, stride, kLanes}, {pixels, kLanes, channels * kLanes}, channels, groups,
           [&](auto integers, int vector) HWY_ATTR {
             const auto all = hn::Iota(integers, vector * kLanes);
             const auto pixel = hn::ConvertTo(
@@ -70,7 +67,92 @@ void join(const float* planar, Index stride, int channels, Index count, float* p
             const auto channel = hn::NegMulAdd(pixel, hn::Set(integers, channels), all);
             return hn::MulAdd(channel, hn::Set(integers, kLanes), pixel);
           });
-  for (Index x = count / kLanes * kLanes; x < count; ++x) {
+}
+
+// With an odd count of channels, each of a channel's values in a group has a lane of its own. So
+// blends gather them, and a channel takes one permutation instead of one for each vector.
+template <int kChannels>
+class OddGroups {
+ public:
+  HWY_INLINE static void split(const float* pixels, Index groups, float* planar, Index stride) {
+    for (Index g = 0; g < groups; ++g, pixels += kChannels * kLanes, planar += kLanes) {
+      HWY_UNROLL(7)
+      for (int c = 0; c < kChannels; ++c) {
+        Floats own = hn::LoadU(kFloat, pixels);
+        HWY_UNROLL(7)
+        for (int v = 1; v < kChannels; ++v)
+          own = hn::IfThenElse(lanes_of(c, v), hn::LoadU(kFloat, pixels + v * kLanes), own);
+        hn::StoreU(permuted(own, kTables.lane_of_pixel[c]), kFloat, planar + c * stride);
+      }
+    }
+  }
+
+  HWY_INLINE static void join(const float* planar, Index stride, Index groups, float* pixels) {
+    for (Index g = 0; g < groups; ++g, pixels += kChannels * kLanes, planar += kLanes) {
+      Floats placed[kChannels];
+      HWY_UNROLL(7)
+      for (int c = 0; c < kChannels; ++c)
+        placed[c] = permuted(hn::LoadU(kFloat, planar + c * stride), kTables.pixel_of_lane[c]);
+      HWY_UNROLL(7)
+      for (int v = 0; v < kChannels; ++v) {
+        Floats all = placed[0];
+        HWY_UNROLL(7)
+        for (int c = 1; c < kChannels; ++c) all = hn::IfThenElse(lanes_of(c, v), placed[c], all);
+        hn::StoreU(all, kFloat, pixels + v * kLanes);
+      }
+    }
+  }
+
+ private:
+  struct Tables {
+    int32_t lane_of_pixel[kChannels][kLanes];
+    int32_t pixel_of_lane[kChannels][kLanes];
+    int32_t channel_of_lane[kLanes];  // In the first vector.
+  };
+  static constexpr Tables kTables = [] {
+    Tables made{};
+    for (int i = 0; i < kChannels * kLanes; ++i) {
+      made.lane_of_pixel[i % kChannels][i / kChannels] = i % kLanes;
+      made.pixel_of_lane[i % kChannels][i % kLanes] = i / kChannels;
+      if (i < kLanes) made.channel_of_lane[i] = i % kChannels;
+    }
+    return made;
+  }();
+
+  HWY_INLINE static Floats permuted(Floats values, const int32_t* sources) {
+    return hn::TableLookupLanes(values, hn::SetTableIndices(kFloat, sources));
+  }
+  HWY_INLINE static auto lanes_of(int channel, int vector) {
+    const hn::RebindToSigned<hn::ScalableTag<float>> integers;
+    const auto in_first =
+        static_cast<int32_t>((channel + (kChannels - 1) * vector * kLanes) % kChannels);
+    return hn::RebindMask(
+        kFloat, hn::Eq(hn::LoadU(integers, kTables.channel_of_lane), hn::Set(integers, in_first)));
+  }
+};
+
+void split(const float* pixels, int channels, Index count, float* planar, Index stride) {
+  const Index groups = count / kLanes;
+  switch (channels) {
+    case 3: OddGroups<3>::split(pixels, groups, planar, stride); break;
+    case 5: OddGroups<5>::split(pixels, groups, planar, stride); break;
+    case 7: OddGroups<7>::split(pixels, groups, planar, stride); break;
+    default: split_any(pixels, channels, groups, planar, stride);
+  }
+  for (Index x = groups * kLanes; x < count; ++x) {
+    for (int c = 0; c < channels; ++c) planar[c * stride + x] = pixels[x * channels + c];
+  }
+}
+
+void join(const float* planar, Index stride, int channels, Index count, float* pixels) {
+  const Index groups = count / kLanes;
+  switch (channels) {
+    case 3: OddGroups<3>::join(planar, stride, groups, pixels); break;
+    case 5: OddGroups<5>::join(planar, stride, groups, pixels); break;
+    case 7: OddGroups<7>::join(planar, stride, groups, pixels); break;
+    default: join_any(planar, stride, channels, groups, pixels);
+  }
+  for (Index x = groups * kLanes; x < count; ++x) {
     for (int c = 0; c < channels; ++c) pixels[x * channels + c] = planar[c * stride + x];
   }
 }
