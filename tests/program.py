@@ -31,10 +31,15 @@ class Program:
         own.launcher = (MPIRUN, *LOCAL_RANKS.split(), "-n", str(ranks))
         return own
 
-    def capped(self, mib):
-        """The same within a budget, beyond which the system refuses it memory."""
+    def limited(self, mib):
+        """The same, but the system refuses it more memory than that."""
         own = Program()
         own.launcher = ("prlimit", f"--data={(mib + UNTOUCHED_MIB) << 20}", f"--stack={1 << 20}")
+        return own
+
+    def capped(self, mib):
+        """The same, with that limit as its budget too."""
+        own = self.limited(mib)
         own.ending = ("--memory", f"{mib}M", "--threads", "2")
         return own
 

@@ -144,6 +144,17 @@ def test_what_rests_on_an_assumption_is_marked(tilewise, designs):
     assert [line.get("stroke-dasharray") for line in plot.findall(".//{*}polyline")] == ["6 4"] * 6
 
 
+def test_a_thousand_trials_within_a_hard_limit(tilewise):
+    write_prices()
+    write_measured()
+    expected = tilewise(CAPACITY)["designs"]
+    rates = [20 * batch / 1000 for batch in range(1, 1001)]
+    trials = [{"batch": 8, "instances": 1, "per_second": r, "p99_seconds": 0.5} for r in rates]
+    write_measured(trials=trials)
+    limited = tilewise.limited(16) if tilewise.measures_memory else tilewise
+    assert limited(CAPACITY, "--plot cost.svg")["designs"] == expected
+
+
 def test_what_is_wrong_is_named(tilewise, designs):
     for flags, words in [
         ("--workload image", "one of a<b"),

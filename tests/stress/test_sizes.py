@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import openslide
 import pytest
+import tifffile
 from networks import Net, assert_exact, whole_array
 from program import Program
 from reference import assert_close, random_image
@@ -148,9 +149,23 @@ def test_a_server_with_hundreds_of_clients_and_a_job(tilewise, slide, monkeypatc
     try:
         options = {"scale": 0.1, "rotate": 30}
         job = server.submit({"command": "transform", "input": "slide.tif", "options": options})
-        (trial,) = tilewise("load", server.url, "net --concurrency 640 --seconds 5")["trials"]
+        load = tilewise.limited(64)("load", server.url, "net --concurrency 640 --seconds 5")
+        (trial,) = load["trials"]
         assert (trial["failed"], trial["per_second"] > 0) == (0, True)
         assert server.end_of(job)["state"] == "done"
         server.stop()
     finally:
         server.kill()
+
+
+def test_the_demo(tilewise):
+    """It has only one size."""
+    tilewise.capped(96)("demo demo")
+    assert len(np.unique(tifffile.imread("demo/mask.tif"))) > 2
+
+
+def test_tuning_for_a_whole_slide(tilewise, slide):
+    save_small_network()
+    capped = tilewise.capped(128)
+    capped("tune net.onnx", slide)
+    assert capped("plan net.onnx", slide)["networks"][0]["timings"] == "measured"
