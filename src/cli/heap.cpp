@@ -11,9 +11,16 @@ namespace tilewise::cli {
 namespace {
 
 constexpr Index kReserveBytes = 4 * kMiB;  // Never touched, so never resident.
+constexpr Index kLeastReserveBytes = 64 * kKiB;
 
 std::atomic<void*> reserve = nullptr;
 std::atomic<bool> reserve_was_needed = false;
+
+void spend_reserve() {
+  void* const spare = reserve.exchange(nullptr);
+  if (spare == nullptr) throw std::bad_alloc();
+  std::free(spare);
+}
 
 }  // namespace
 
@@ -25,18 +32,20 @@ void prepare_heap() {
   // Each thread's arena would take 64 MiB of addresses, which `ulimit -v` counts.
   if (rlimit limit{}; getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY)
     mallopt(M_ARENA_MAX, 1);
-  reserve = std::malloc(kReserveBytes);
+  renew_heap_reserve();
   std::set_new_handler([] {
     reserve_was_needed = true;
-    forgo_heap_reserve();
+    spend_reserve();
   });
 }
 
 bool is_out_of_memory() { return reserve_was_needed; }
 
-void forgo_heap_reserve() {
-  std::free(reserve.exchange(nullptr));
-  std::set_new_handler(nullptr);
+void outlive_lack_of_memory() { std::set_new_handler(spend_reserve); }
+
+void renew_heap_reserve() {
+  for (Index bytes = kReserveBytes; reserve == nullptr && bytes >= kLeastReserveBytes; bytes /= 2)
+    reserve = std::malloc(bytes);
 }
 
 }  // namespace tilewise::cli

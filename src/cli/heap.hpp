@@ -7,7 +7,10 @@ namespace tilewise::cli {
 void prepare_heap();
 /// Whether that has happened.
 bool is_out_of_memory();
-/// For a server, which fails one request and goes on.
-void forgo_heap_reserve();
+
+/// For a server, which fails one request and goes on: from here, that does not count.
+void outlive_lack_of_memory();
+/// Sets memory aside again if it has been spent, or as much of it as there is.
+void renew_heap_reserve();
 
 }  // namespace tilewise::cli

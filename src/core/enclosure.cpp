@@ -18,6 +18,7 @@ const Enclosure*& Enclosure::current() {
 void Enclosure::check(const std::filesystem::path& path, std::string_view name) const {
   std::error_code failed;
   const std::filesystem::path place = std::filesystem::weakly_canonical(path, failed);
+  if (failed == std::errc::not_enough_memory) throw std::bad_alloc();
   const auto holds_it = [&](const std::filesystem::path& folder) {
     return std::ranges::mismatch(folder, place).in1 == folder.end();
   };

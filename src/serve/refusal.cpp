@@ -1,5 +1,7 @@
 #include "serve/refusal.hpp"
 
+#include <thread>
+
 namespace tilewise::serve {
 
 Refusal Refusal::of_current() {
@@ -20,5 +22,7 @@ Refusal Refusal::of_current() {
     return {Status::internal, error.what()};
   }
 }
+
+void wait_for_memory() { std::this_thread::sleep_for(std::chrono::milliseconds(10)); }
 
 }  // namespace tilewise::serve

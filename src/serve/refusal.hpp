@@ -41,4 +41,16 @@ template <class... Args>
   throw Refusal(status, text(pattern, args...));
 }
 
+/// For a step that is tried again later, or whose loss another part notices. False if it was lost.
+template <class Step>
+bool unless_out_of_memory(Step step) try {
+  step();
+  return true;
+} catch (const std::bad_alloc&) {
+  return false;
+}
+
+/// Before another try.
+void wait_for_memory();
+
 }  // namespace tilewise::serve

@@ -115,26 +115,33 @@ class Server {
     repository_.retire_all();
   }
 
-  void run(const std::function<void(const Opening&)>& on_open) {
-    loader_.push([&] {
-      repository_.load_all();
-      malloc_trim(0);
-      for (const auto& model : repository_.ready_models())
-        opening_.models.push_back(line_for(*model));
-      if (repository_.has_loaded()) on_open(opening_);
-    });
-    loop_.run([this](Clock::time_point now) {
+  void run(const Hooks& hooks) {
+    loader_.push([&] { open(hooks); });
+    loop_.run([&](Clock::time_point now) {
+      hooks.on_tick();
       repository_.expire(now);
       if (repository_.has_leftovers() && loader_.unfinished() == 0)
         loader_.push([this] { repository_.drop_finished(); });
-      if (!resources_.cancelled()) return;
+      if (!resources_.cancelled() && !has_failed_) return;
       loop_.wind_down();
       std::signal(SIGINT, SIG_DFL);  // A second Ctrl-C waits for nothing.
     });
+    if (has_failed_) std::rethrow_exception(failure_);
   }
 
  private:
   static constexpr int kMostHelpers = 8;
+
+  void open(const Hooks& hooks) try {
+    repository_.load_all();
+    malloc_trim(0);
+    for (const auto& model : repository_.ready_models())
+      opening_.models.push_back(line_for(*model));
+    if (repository_.has_loaded()) hooks.on_open(opening_);
+  } catch (...) {
+    failure_ = std::current_exception();
+    has_failed_ = true;
+  }
 
   int listen(int port, const char* protocol, EventLoop::Open open) {
     Endpoint endpoint = {options_.host, port};
@@ -153,6 +160,8 @@ class Server {
   Repository repository_;
   std::optional<JobBoard> jobs_;
   Opening opening_{};
+  std::exception_ptr failure_;  // To open.
+  std::atomic<bool> has_failed_ = false;
   Service service_;
   std::unique_ptr<Gate> http_;
   std::unique_ptr<Gate> grpc_;
@@ -163,9 +172,9 @@ class Server {
 }  // namespace
 
 void run_server(const std::filesystem::path& model_folder, const Settings& settings,
-                const std::function<void(const Opening&)>& on_open) {
+                const Hooks& hooks) {
   allow_many_descriptors();
-  Server(model_folder, settings).run(on_open);
+  Server(model_folder, settings).run(hooks);
 }
 
 }  // namespace tilewise::serve

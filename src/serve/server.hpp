@@ -15,9 +15,13 @@ struct Opening {
   std::vector<std::string> devices;
 };
 
+struct Hooks {
+  std::function<void(const Opening&)> on_open;  ///< Once the models are loaded.
+  std::function<void()> on_tick;                ///< Many times a second.
+};
+
 /// Serves until the resources say that it is cancelled, and then answers what it has accepted.
-/// `on_open` is called once the models are loaded.
 void run_server(const std::filesystem::path& model_folder, const Settings& settings,
-                const std::function<void(const Opening&)>& on_open);
+                const Hooks& hooks);
 
 }  // namespace tilewise::serve

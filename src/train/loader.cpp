@@ -8,7 +8,7 @@
 #include <shared_mutex>
 
 #include "core/fail.hpp"
-#include "core/thread_pool.hpp"
+#include "core/threads.hpp"
 #include "train/block_shelf.hpp"
 #include "train/preparation.hpp"
 
@@ -70,28 +70,23 @@ class Loader::Workers {
                    [this](Index bytes) { return gpu_->device->allocate(bytes); }),
         untaken_(places_of(0)) {
     cache_.add_source(cache_budget_.limit(), 0);
-    threads_.reserve(count_);
-    try {
-      for (Index i = 0; i < count_; ++i) threads_.push_back(start_thread([this] { work(); }));
-    } catch (...) {
-      stop();
-      throw;
-    }
+    for (Index i = 0; i < count_; ++i) threads_.start([this] { work(); });
   }
-
-  ~Workers() { stop(); }
 
   std::optional<Batch> next(const std::function<bool()>& cancelled) {
     std::unique_lock lock(mutex_);
     if (places_of(due_).empty()) return std::nullopt;
     awaited_ = due_;
     changed_.notify_all();
-    const auto is_ready = [&] { return slots_[due_].finished == places_of(due_).size(); };
+    const auto is_ready = [&] {
+      return failure_ || slots_[due_].finished == places_of(due_).size();
+    };
     while (!changed_.wait_for(lock, kWaitBetweenLooks, is_ready)) {
       lock.unlock();
       if (cancelled && cancelled()) fail(Fault::cancelled, "interrupted");
       lock.lock();
     }
+    if (failure_) std::rethrow_exception(failure_);
     Slot slot = std::move(slots_.extract(due_++).mapped());
     held_ -= slot.bytes;
     changed_.notify_all();
@@ -110,12 +105,9 @@ class Loader::Workers {
   };
 
   void stop() {
-    {
-      const std::lock_guard lock(mutex_);
-      stopping_ = true;
-    }
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
     changed_.notify_all();
-    for (std::thread& thread : threads_) thread.join();
   }
 
   Index share(Index eighths) const { return total_.memory / 8 * eighths; }
@@ -132,7 +124,7 @@ class Loader::Workers {
     return std::pair(taken_, untaken_.begin++);
   }
 
-  void work() {
+  void work() try {
     while (const auto sample = take_sample()) {
       const auto [batch, place] = *sample;
       std::vector<std::string> warnings;
@@ -148,6 +140,10 @@ class Loader::Workers {
       slot.batch.warnings.insert(slot.batch.warnings.end(), warnings.begin(), warnings.end());
       if (++slot.finished == places_of(batch).size()) changed_.notify_all();
     }
+  } catch (...) {
+    const std::lock_guard lock(mutex_);
+    failure_ = std::current_exception();
+    changed_.notify_all();
   }
 
   void make_sample(Index number, Index place, std::vector<std::string>& warnings) {
@@ -245,7 +241,8 @@ class Loader::Workers {
   Index due_ = 0;     // The batch that `next` gives next.
   Index awaited_ = -1;
   Index held_ = 0;
-  std::vector<std::thread> threads_;
+  std::exception_ptr failure_;  // Of a worker, outside any sample.
+  Threads threads_{[this] { stop(); }};
 };
 
 Loader::Order Loader::Order::of(Index epoch, Interval places, Index batch_size) {

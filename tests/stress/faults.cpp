@@ -4,7 +4,7 @@
 // Each line of standard input is "KIND NUMBER". The answer is "STATUS CALLS": how the run ended,
 // and how many calls of that kind it made. For the number 0, which spoils none, the numbers of
 // those that came by a new way follow. The folder that TILEWISE_FAULT_LOGS names gets the run's own
-// output, and the way to the call that went wrong.
+// output, the way to the call that went wrong, and the tally.
 
 #include <dlfcn.h>
 #include <execinfo.h>
@@ -13,6 +13,7 @@
 #include <sys/mman.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -23,8 +24,8 @@
 #include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
-#include <new>
 #include <string>
+#include <utility>
 
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming)
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): these are glibc's names.
@@ -41,6 +42,7 @@ enum class Kind : char {
   none = 0,
   allocation = 'a',  // Of memory, or of a thread.
   again = 'A',       // The same, and its retry.
+  armed = 'n',       // Whenever the driver arms it, one allocation. See Tally.
   thread = 't',
   write = 'w',  // Anything that needs room on a disk.
   kill = 'k',   // SIGKILL, just before a call that changes a disk.
@@ -50,10 +52,13 @@ using Main = int (*)(int, char**, char**);
 constexpr unsigned kSecondsToHang = 3;
 constexpr int kCallers = 12;  // Tell one way to a call from another.
 
-// Shared with the parent.
+// Shared with the parent, and with the driver, which knows the layout.
 struct Tally {
-  std::atomic<long> calls;
+  std::atomic<int> armed;  // 2: fail a new way, and its retry. 1: fail the last way, once.
+  int process;
+  int last_way;
   std::array<std::atomic<int>, 1 << 18> first_by_way;
+  std::atomic<long> calls;
 };
 
 Main program = nullptr;
@@ -65,29 +70,47 @@ int way_log = -1;
 size_t way_here() {
   std::array<void*, kCallers> callers{};
   backtrace(callers.data(), kCallers);
-  return std::hash<std::string_view>()({reinterpret_cast<char*>(callers.data()), sizeof callers});
+  return std::hash<std::string_view>()({reinterpret_cast<char*>(callers.data()), sizeof callers}) %
+         tally->first_by_way.size();
+}
+
+void log_way() {
+  std::array<void*, size_t{2} * kCallers> callers{};
+  lseek(way_log, 0, SEEK_SET);
+  syscall(SYS_ftruncate, way_log, 0);
+  backtrace_symbols_fd(callers.data(), backtrace(callers.data(), callers.size()), way_log);
+}
+
+// How often this allocation is to fail.
+int spring_trap() {
+  if (chosen != Kind::armed || tally->armed == 0) return 0;
+  const size_t way = way_here();
+  const bool is_due =
+      tally->armed == 1 ? std::cmp_equal(way, tally->last_way) : tally->first_by_way[way] == 0;
+  const int failures = is_due ? tally->armed.exchange(0) : 0;
+  if (failures == 0) return 0;
+  tally->first_by_way[way] = 1;
+  tally->last_way = static_cast<int>(way);
+  ++tally->calls;
+  log_way();
+  return failures;
 }
 
 bool is_victim(Kind kind) {
   if (kind != chosen) return false;
   const long number = ++tally->calls;
   if (int none = 0; victim == 0) {
-    tally->first_by_way[way_here() % tally->first_by_way.size()].compare_exchange_strong(
-        none, static_cast<int>(number));
+    tally->first_by_way[way_here()].compare_exchange_strong(none, static_cast<int>(number));
   }
-  if (number != victim) return false;
-  std::array<void*, size_t{2} * kCallers> callers{};
-  backtrace_symbols_fd(callers.data(), backtrace(callers.data(), callers.size()), way_log);
-  return true;
+  if (number == victim) log_way();
+  return number == victim;
 }
 
 bool lacks_memory(size_t bytes = 0) {
-  static std::atomic<size_t> retry = 0;
-  bool lacks = is_victim(Kind::allocation) || (bytes > 0 && retry.exchange(0) == bytes);
-  if (is_victim(Kind::again)) {
-    lacks = true;
-    retry = bytes;
-  }
+  [[gnu::tls_model("initial-exec")]] thread_local size_t retry = 0;
+  const int failures = is_victim(Kind::allocation) ? 1 : is_victim(Kind::again) ? 2 : spring_trap();
+  const bool lacks = failures > 0 || (bytes > 0 && std::exchange(retry, 0) == bytes);
+  if (failures == 2) retry = bytes;
   if (lacks) errno = ENOMEM;
   return lacks;
 }
@@ -104,25 +127,25 @@ bool lacks_room(int descriptor = AT_FDCWD) {
 
 bool cannot_create(int flags) { return (flags & O_CREAT) != 0 && lacks_room(); }
 
-int open_log(const char* name) {
+int open_log(const char* name, int how = O_WRONLY | O_CREAT | O_TRUNC) {
   const std::string path = std::string(std::getenv("TILEWISE_FAULT_LOGS")) + "/" + name;
-  return open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC, 0600);
+  return open(path.c_str(), how, 0600);
 }
 
 int run_on_request(int count, char** words, char** environment) {
-  tally =
-      new (mmap(nullptr, sizeof(Tally), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0))
-          Tally;
+  tally = static_cast<Tally*>(mmap(nullptr, sizeof(Tally), PROT_READ | PROT_WRITE, MAP_SHARED,
+                                   open_log("tally", O_RDWR), 0));
   way_here();  // The first call loads a library.
   for (char line[32]; std::fgets(line, sizeof line, stdin) != nullptr;) {
-    tally->calls = 0;
+    if (static_cast<Kind>(line[0]) != Kind::armed) tally->calls = 0;
     victim = std::strtol(line + 1, nullptr, 10);
     if (fork() == 0) {
       dup2(open_log("output"), STDOUT_FILENO);
       dup2(open_log("errors"), STDERR_FILENO);
       way_log = open_log("way");
-      alarm(kSecondsToHang);
+      tally->process = getpid();
       chosen = static_cast<Kind>(line[0]);
+      if (chosen != Kind::armed) alarm(kSecondsToHang);
       _exit(program(count, words, environment));
     }
     int status = 0;

@@ -4,11 +4,26 @@ import functools
 import itertools
 import os
 import re
+import select
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-ALLOCATION, ALLOCATION_AND_RETRY, THREAD, WRITE, KILL = "aAtwk"
+import numpy as np
+
+ALLOCATION, ALLOCATION_AND_RETRY, ARMED, THREAD, WRITE, KILL = "aAntwk"
+TALLY = np.dtype(
+    [
+        ("armed", "i4"),
+        ("process", "i4"),
+        ("last_way", "i4"),
+        ("ways", "i4", 1 << 18),
+        ("calls", "i8"),
+    ],
+    align=True,
+)
+# These do not survive an exception from their allocations, and need the program's reserve.
+NOT_EXCEPTION_SAFE = ("basic_json", "protobuf", "write_onnx", "directory_ite", "recursive_dir")
 FRAME = re.compile(r"(.*)\((\w*)\+(\w+)\)")
 
 
@@ -31,6 +46,7 @@ def name_of(file, symbol, offset):
 class Faults:
     def __init__(self, program, command, logs):
         self.logs = logs
+        self.tally = np.memmap(logs / "tally", TALLY, "w+", shape=1)[0]
         environment = os.environ | {
             "LD_PRELOAD": str(Path(program.path).parent.parent / "tests" / "libfaults.so"),
             "TILEWISE_FAULT_LOGS": str(logs),
@@ -40,7 +56,16 @@ class Faults:
 
     def run(self, kind, number=0):
         """Calls count from 1, so the default spoils none."""
+        self.start(kind, number)
+        return self.outcome()
+
+    def start(self, kind, number=0):
         print(kind, number, file=self.process.stdin)
+
+    def has_ended(self):
+        return bool(select.select([self.process.stdout], [], [], 0)[0])
+
+    def outcome(self):
         status, calls, *novel = map(int, self.process.stdout.readline().split())
         lines = (self.logs / "errors").read_text(errors="replace").splitlines()
         return Outcome(

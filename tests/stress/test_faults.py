@@ -9,7 +9,7 @@ from collections import Counter
 from contextlib import closing
 
 import pytest
-from faults import ALLOCATION, ALLOCATION_AND_RETRY, KILL, THREAD, WRITE, Faults
+from faults import ALLOCATION, ALLOCATION_AND_RETRY, KILL, NOT_EXCEPTION_SAFE, THREAD, WRITE, Faults
 from jobs import READING, WRITING
 from scene import Scene
 
@@ -18,8 +18,6 @@ SOME_SLOW = [
     name if name in ("zarr", "hdf5") else pytest.param(name, marks=pytest.mark.slow)
     for name in WRITING
 ]
-# These do not survive an exception from their allocations, and need the program's reserve.
-NOT_EXCEPTION_SAFE = ("basic_json", "protobuf", "write_onnx", "directory_ite", "recursive_dir")
 # These may crash, or give another reason, when malloc fails within them.
 CARELESS = ("opj_", "H5", "libhdf5", "blosc_compress", "blosc_decompress")
 

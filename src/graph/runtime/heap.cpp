@@ -29,16 +29,19 @@ std::byte* Heap::reuse(Index bytes) {
 
 void* Heap::allocate(Index bytes) {
   if (std::byte* block = reuse(bytes)) return block + kHeaderBytes;
-  if (supply_ && !supply_(bytes)) {  // It may call `trim`.
+  const bool is_supplied = !supply_ || supply_(bytes);  // It may call `trim`.
+  void* block =
+      is_supplied ? operator new(kHeaderBytes + bytes, kAlignment, std::nothrow) : nullptr;
+  if (block == nullptr) {
+    if (is_supplied && supply_) supply_(-bytes);
     const std::lock_guard lock(mutex_);
     in_use_ -= bytes;
     peak_ = in_use_;
     ++overflows_;
     throw std::bad_alloc();
   }
-  auto* block = static_cast<std::byte*>(operator new(kHeaderBytes + bytes, kAlignment));
   std::memcpy(block, &bytes, sizeof bytes);
-  return block + kHeaderBytes;
+  return static_cast<std::byte*>(block) + kHeaderBytes;
 }
 
 void Heap::release(void* memory) {
@@ -48,8 +51,17 @@ void Heap::release(void* memory) {
   std::memcpy(&bytes, block, sizeof bytes);
   const std::lock_guard lock(mutex_);
   in_use_ -= bytes;
-  idle_bytes_ += bytes;
-  idle_.emplace(bytes, block);
+  try {
+    idle_.emplace(bytes, block);
+    idle_bytes_ += bytes;
+  } catch (const std::bad_alloc&) {
+    give_back(block, bytes);
+  }
+}
+
+void Heap::give_back(std::byte* block, Index bytes) {
+  operator delete(block, kAlignment);
+  if (supply_) supply_(-bytes);
 }
 
 bool Heap::trim() {
@@ -73,8 +85,7 @@ void Heap::drop_idle(Index keep) {
   while (!idle_.empty() && idle_bytes_ >= keep) {
     const auto largest = idle_.extract(std::prev(idle_.end()));
     idle_bytes_ -= largest.key();
-    operator delete(largest.mapped(), kAlignment);
-    if (supply_) supply_(-largest.key());
+    give_back(largest.mapped(), largest.key());
   }
 }
 

@@ -20,7 +20,7 @@ class Heap {
 
   /// Throws std::bad_alloc past the limit.
   void* allocate(Index bytes);
-  /// Takes memory from any heap.
+  /// Takes memory from any heap. It does not throw, as destructors call it.
   void release(void* memory);
   /// Frees what waits to be reused. Returns whether there was any.
   bool trim();
@@ -31,6 +31,7 @@ class Heap {
 
  private:
   std::byte* reuse(Index bytes);
+  void give_back(std::byte* block, Index bytes);
   void drop_idle(Index keep);
 
   const Index limit_;

@@ -7,7 +7,6 @@
 #include <ranges>
 
 #include "core/stopwatch.hpp"
-#include "core/thread_pool.hpp"
 #include "io/file_lock.hpp"
 #include "io/output_file.hpp"
 #include "io/partial.hpp"
@@ -61,16 +60,13 @@ JobBoard::JobBoard(const JobOrder::Places& places, const fs::path& folder, Resou
       enclosure_({places_.root, folder_}),
       lock_(locked(folder_)) {
   take_up_records();
-  worker_ = start_thread([this] { work(); });
+  worker_.start([this] { work(); });
 }
 
-JobBoard::~JobBoard() {
-  {
-    const std::lock_guard lock(mutex_);
-    is_closing_ = true;
-  }
+void JobBoard::close() {
+  const std::lock_guard lock(mutex_);
+  is_closing_ = true;
   changed_.notify_all();
-  worker_.join();
 }
 
 void JobBoard::take_up_records() {
@@ -99,24 +95,39 @@ Json JobBoard::submit(const Json& request) {
   if (records_.size() >= kMostJobs)
     refuse(Status::too_many, "{} jobs are on record, which is the limit; delete some", kMostJobs);
   record.number = records_.empty() ? 1 : records_.rbegin()->first + 1;
-  fs::create_directory(folder);
-  record.write(folder);
-  sync_folder_of(folder);
-  changed_.notify_all();
-  return description_of(records_[record.number] = record);
+  try {
+    fs::create_directory(folder);
+    record.write(folder);
+    sync_folder_of(folder);
+    Json description = description_of(record);
+    records_.emplace(record.number, record);
+    changed_.notify_all();
+    return description;
+  } catch (...) {  // A job that was refused must not run after a restart.
+    std::error_code ignored;
+    fs::remove_all(folder, ignored);
+    throw;
+  }
 }
 
 void JobBoard::work() {
-  work_in_background();
+  while (!unless_out_of_memory(work_in_background) && !is_closing_) wait_for_memory();
   Enclosure::current() = &enclosure_;
   std::unique_lock lock(mutex_);
   while (!is_closing_) {
     const auto next = std::ranges::find(records_, JobState::queued,
                                         [](const auto& entry) { return entry.second.state; });
-    if (next == records_.end())
+    if (next == records_.end()) {
       changed_.wait(lock);
-    else
-      run(next->second, lock);
+    } else if (JobRecord& record = next->second;
+               !unless_out_of_memory([&] { run(record, lock); })) {
+      if (!lock) lock.lock();
+      if (!record.is_over()) {
+        record.state = JobState::failed;
+        record.error = "out of memory";  // It is short enough to need none.
+      }
+      unless_out_of_memory([&] { store(record); });
+    }
   }
 }
 
@@ -150,11 +161,11 @@ void JobBoard::run(JobRecord& record, std::unique_lock<std::mutex>& lock) {
                            std::back_inserter(after.warnings),
                            [this](const std::string& warning) { return without_places(warning); });
     after.state = JobState::done;
-  } catch (const std::exception& error) {
+  } catch (const std::exception&) {
     after.state = is_cancelled_ ? JobState::cancelled
                   : is_closing_ ? JobState::queued
                                 : JobState::failed;
-    if (after.state == JobState::failed) after.error = without_places(error.what());
+    if (after.state == JobState::failed) after.error = without_places(Refusal::of_current().what());
     if (std::error_code ignored; after.is_over()) fs::remove_all(folder / "result", ignored);
   }
   --after.unfinished_runs;

@@ -2,9 +2,9 @@
 
 #include <condition_variable>
 #include <map>
-#include <thread>
 
 #include "core/file.hpp"
+#include "core/threads.hpp"
 #include "serve/jobs/job_order.hpp"
 #include "serve/jobs/job_record.hpp"
 
@@ -21,8 +21,6 @@ class JobBoard {
   /// Takes up the jobs that are in the folder. Only one server may have it.
   JobBoard(const JobOrder::Places& places, const std::filesystem::path& folder,
            Resources resources);
-  /// A job that is running stops, and will run again.
-  ~JobBoard();
 
   Json submit(const Json& request);
   Json describe(const std::string& id) const;
@@ -38,6 +36,8 @@ class JobBoard {
 
  private:
   void take_up_records();
+  /// A job that is running stops, and will run again.
+  void close();
   void work();
   void run(JobRecord& record, std::unique_lock<std::mutex>& lock);
   void store(const JobRecord& record) const;
@@ -59,7 +59,7 @@ class JobBoard {
   double progress_ = 0;
   std::atomic<bool> is_cancelled_ = false;
   std::atomic<bool> is_closing_ = false;
-  std::thread worker_;
+  Threads worker_{[this] { close(); }};
 };
 
 }  // namespace tilewise::serve

@@ -78,6 +78,7 @@ BatchRunner::Run BatchRunner::run_as_one(Engine& engine, std::span<const Ticket>
     run.stages[2] = watch.seconds() - run.stages[1] - run.stages[0];
     if (!run.outcomes.empty()) run.rows = rows_in(tickets);
   } catch (...) {
+    run.outcomes.clear();
     if (!audience.gone().stop_requested()) run.outcomes.emplace_back(Refusal::of_current());
   }
   if (run.outcomes.empty())

@@ -37,7 +37,8 @@ struct Inquiry {
   std::uint64_t timeout_microseconds = 0;
   Lease lease;
   std::stop_token left;
-  /// Called once, on any thread, if the inquiry is accepted. It must not throw.
+  /// Called once, on any thread, if the inquiry is accepted and there is memory for an outcome. It
+  /// must not throw.
   std::function<void(Outcome)> done;
 };
 

@@ -109,17 +109,25 @@ void Repository::replace(const std::string& name, const State& state) {
   drop_finished();
 }
 
+// It allocates nothing, and so cannot fail.
 void Repository::drop_finished() {
-  std::unique_lock lock(mutex_);
-  const auto rest = std::ranges::partition(retiring_, &ServedModel::is_busy);
-  const std::vector<Model> finished(rest.begin(), rest.end());
-  retiring_.erase(rest.begin(), rest.end());
-  lock.unlock();
-  for (const Model& model : finished) model->retire();
+  while (true) {
+    std::unique_lock lock(mutex_);
+    const auto found = std::ranges::find(retiring_, false, &ServedModel::is_busy);
+    if (found == retiring_.end()) return;
+    const Model finished = std::move(*found);
+    retiring_.erase(found);
+    lock.unlock();
+    finished->retire();
+  }
 }
 
 void Repository::retire_all() {
-  for (const Model& model : ready_models()) model->retire();
+  for (const State& state : models_ | std::views::values) {
+    for (const Version& version : state.versions | std::views::values) {
+      if (version.model) version.model->retire();
+    }
+  }
   for (const Model& model : retiring_) model->retire();
 }
 

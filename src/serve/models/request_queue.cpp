@@ -22,12 +22,13 @@ bool RequestQueue::push(Ticket& ticket) {
     refuse(Status::too_many,
            "{} requests are waiting for this model, which is the limit; try again later",
            waiting_.size());
-  waiting_rows_ += ticket.rows;
+  const Ticket& kept =
+      waiting_.emplace(ticket.inquiry->priority - 1, std::move(ticket))->second;  // 0 goes last.
+  waiting_rows_ += kept.rows;
   // An instance that waits for company needs no waking until that is all here.
-  if (waiting_.empty() || rules_.stated_delay ||
-      waiting_rows_ >= std::min(expected_rows_, rows_for(ticket)))
+  if (waiting_.size() == 1 || rules_.stated_delay ||
+      waiting_rows_ >= std::min(expected_rows_, rows_for(kept)))
     changed_.notify_one();
-  waiting_.emplace(ticket.inquiry->priority - 1, std::move(ticket));  // 0 goes last.
   note_whether_busy();
   return true;
 }
@@ -84,6 +85,7 @@ Batch RequestQueue::take(bool is_on_cpu) {
       continue;
     }
     Batch batch;
+    batch.reserve(chosen.size());
     for (const Waiting::iterator& place : chosen) batch.push_back(remove(place));
     ++running_;
     expected_rows_ = 0;

@@ -1,7 +1,6 @@
 #include "serve/models/served_model.hpp"
 
 #include "core/file.hpp"
-#include "core/thread_pool.hpp"
 #include "serve/models/admission.hpp"
 #include "serve/models/offered_engine.hpp"
 #include "serve/models/rows.hpp"
@@ -78,24 +77,10 @@ ServedModel::ServedModel(Facilities& facilities, std::string model, Index number
                                                                      : config.most_rows.value_or(0),
                           config.delay},
       facilities);
-  start_instances();
-}
-
-void ServedModel::start_instances() try {
   for (const Placement& placement : placements_) {
-    for (int i = 0; i < placement.instances; ++i) {
-      instances_.reserve(instances_.size() + 1);  // A thread that cannot be kept ends the process.
-      instances_.push_back(start_thread([this, &placement] { serve(placement); }));
-    }
+    for (int i = 0; i < placement.instances; ++i)
+      instances_.start([this, &placement] { serve(placement); });
   }
-} catch (...) {
-  retire();
-  throw;
-}
-
-void ServedModel::retire() {
-  queue_->close();
-  for (std::thread& instance : std::exchange(instances_, {})) instance.join();
 }
 
 void ServedModel::describe(Ticket& ticket) const {
@@ -151,26 +136,42 @@ void ServedModel::turn_away(Ticket& ticket) {
 }
 
 void ServedModel::serve(const Placement& placement) {
-  const bool is_on_cpu = placement.device == "cpu";
-  for (Batch batch; !(batch = queue_->take(is_on_cpu)).empty(); batch.clear()) {
-    const Clock::time_point began = Clock::now();
-    for (Ticket& ticket : batch) {
-      if (ticket.deadline < began) turn_away(ticket);
-    }
-    std::erase_if(batch, [&](const Ticket& ticket) { return ticket.deadline < began; });
-    // Busy models divide the threads.
-    const Team team(static_cast<int>(
-        ceil_div(facilities_.resources.threads, std::max(facilities_.busy_models.load(), 1))));
-    BatchRunner::Result result = runner_->run(*placement.engine, batch);
-    if (result.lacked_memory) queue_->limit_rows(rows_in(batch) / 2);
-    queue_->note_end(batch, result.runs.size() == 1 ? result.runs.front().stages[1] : 0);
-    auto ticket = batch.begin();
-    for (BatchRunner::Run& run : result.runs) {
-      if (run.rows > 0) statistics_.add_run(run.rows, run.stages);
-      for (Outcome& outcome : run.outcomes)
-        conclude(*ticket++, std::move(outcome), began, run.stages);
-    }
+  for (bool is_open = true; is_open;) {
+    const bool had_memory = unless_out_of_memory([&] {
+      Batch batch = queue_->take(placement.device == "cpu");
+      is_open = !batch.empty();
+      if (is_open) answer(placement, batch);
+    });
+    if (!had_memory) wait_for_memory();
   }
+}
+
+void ServedModel::answer(const Placement& placement, Batch& batch) {
+  const Clock::time_point began = Clock::now();
+  BatchRunner::Result result = run(placement, batch, began);
+  if (result.lacked_memory) queue_->limit_rows(rows_in(batch) / 2);
+  queue_->note_end(batch, result.runs.size() == 1 ? result.runs.front().stages[1] : 0);
+  auto ticket = batch.begin();
+  for (BatchRunner::Run& each : result.runs) {
+    if (each.rows > 0) statistics_.add_run(each.rows, each.stages);
+    for (Outcome& outcome : each.outcomes)
+      conclude(*ticket++, std::move(outcome), began, each.stages);
+  }
+}
+
+BatchRunner::Result ServedModel::run(const Placement& placement, Batch& batch,
+                                     Clock::time_point began) try {
+  for (Ticket& ticket : batch) {
+    if (ticket.deadline < began) turn_away(ticket);
+  }
+  std::erase_if(batch, [&](const Ticket& ticket) { return ticket.deadline < began; });
+  // Busy models divide the threads.
+  const Team team(static_cast<int>(
+      ceil_div(facilities_.resources.threads, std::max(facilities_.busy_models.load(), 1))));
+  return runner_->run(*placement.engine, batch);
+} catch (...) {
+  queue_->note_end(batch, 0);
+  throw;
 }
 
 void ServedModel::conclude(Ticket& ticket, Outcome outcome, Clock::time_point began,

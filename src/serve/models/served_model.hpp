@@ -1,7 +1,6 @@
 #pragma once
 
-#include <thread>
-
+#include "core/threads.hpp"
 #include "serve/models/batch_runner.hpp"
 #include "serve/models/statistics.hpp"
 
@@ -18,7 +17,6 @@ class ServedModel {
 
   ServedModel(Facilities& facilities, std::string model, Index number, std::filesystem::path file,
               Config stated);
-  ~ServedModel() { retire(); }
 
   /// Takes the inquiry, unless the model has retired. Throws if it is wrong, or the queue is full.
   bool submit(std::unique_ptr<Inquiry>& inquiry);
@@ -28,7 +26,7 @@ class ServedModel {
   void close() { queue_->close(); }
   bool is_busy() const { return queued() > 0 || running() > 0; }
   /// Closes it, and waits for those answers. Only one thread may call this.
-  void retire();
+  void retire() { instances_.end(); }
 
   /// As clients see it.
   const Signature& signature() const { return signature_; }
@@ -45,9 +43,10 @@ class ServedModel {
   const Config config;
 
  private:
-  void start_instances();
   void describe(Ticket& ticket) const;
   void serve(const Placement& placement);
+  void answer(const Placement& placement, Batch& batch);
+  BatchRunner::Result run(const Placement& placement, Batch& batch, Clock::time_point began);
   void turn_away(Ticket& ticket);
   void conclude(Ticket& ticket, Outcome outcome, Clock::time_point began,
                 const std::array<double, 3>& stages);
@@ -62,7 +61,7 @@ class ServedModel {
   std::vector<Placement> placements_;
   std::optional<RequestQueue> queue_;
   Statistics statistics_;
-  std::vector<std::thread> instances_;
+  Threads instances_{[this] { close(); }};
 };
 
 }  // namespace tilewise::serve

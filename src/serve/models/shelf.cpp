@@ -34,7 +34,9 @@ std::unique_ptr<Shelf::Item> Shelf::obtain(const void* owner, const std::string&
 
 void Shelf::with(const void* owner, const std::string& kind, const Make& make,
                  const std::function<void(Item&)>& use) {
-  std::unique_ptr<Item> item = obtain(owner, kind, make);
+  std::list<Place> own;  // Made now, so that the item's return needs no memory.
+  std::unique_ptr<Item>& item = own.emplace_back(owner, kind).item;
+  item = obtain(owner, kind, make);
   std::exception_ptr error;
   try {
     use(*item);
@@ -43,7 +45,7 @@ void Shelf::with(const void* owner, const std::string& kind, const Make& make,
     item.reset();
   }
   const std::lock_guard lock(mutex_);
-  if (item) idle_.emplace_back(owner, kind, std::move(item));
+  if (item) idle_.splice(idle_.end(), own);
   --lent_;
   ++returns_;
   returned_.notify_all();

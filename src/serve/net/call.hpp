@@ -42,7 +42,7 @@ struct Call {
   Lease lease;
   std::stop_token left;     ///< The caller is gone.
   bool is_surplus = false;  ///< As its connection is.
-  /// Any thread may call this, once.
+  /// Any thread may call this, once. If it throws, that did not count.
   std::function<void(Reply)> answer;
 };
 
@@ -69,6 +69,10 @@ class Gate {
   virtual void handle(const std::shared_ptr<Call>& call) = 0;
   virtual Reply reply_to(const Refusal& refusal) const = 0;
 
+  /// Answers with the exception that is being handled, if there is memory for that.
+  void refuse_for_current(Call& call) const {
+    unless_out_of_memory([&] { call.answer(reply_to(Refusal::of_current())); });
+  }
   /// Refuses a body of this size if it is past the limit.
   void check_size(std::uint64_t bytes) const {
     if (std::cmp_less_equal(bytes, limits.most_body_bytes)) return;

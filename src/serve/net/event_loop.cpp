@@ -53,17 +53,17 @@ class Socket final : public Connection, public std::enable_shared_from_this<Sock
   }
 
   void open(const EventLoop::Open& make, asio::ssl::stream_base::handshake_type side) {
-    all_.insert(shared_from_this());
     Failure ignored;
     std::ignore = socket_.set_option(Tcp::no_delay(true), ignored);
     std::ignore = socket_.non_blocking(true, ignored);
     session_ = make(*this);
-    const auto begin = [this, self = shared_from_this()](Failure failure) {
+    const auto begin = [this, hold = Hold{shared_from_this()}](Failure failure) {
       if (failure) return close(failure.message());
       is_open_ = true;
       tell([&] { session_->on_open(); });
       read();
     };
+    all_.insert(shared_from_this());
     tls_ ? tls_->async_handshake(side, begin)
          : asio::post(socket_.get_executor(), [begin] { begin({}); });
   }
@@ -85,6 +85,7 @@ class Socket final : public Connection, public std::enable_shared_from_this<Sock
   void abort() override { close("the connection was closed"); }
 
   void tick(Clock::time_point now) {
+    if (is_cut_off_) return is_closed_ ? leave("out of memory") : close("out of memory");
     const bool has_lingered =
         is_finishing_ && !has_unsent() && seconds_between(last_read_, now) > kSecondsToLinger;
     const bool has_overstayed = is_surplus_ && seconds_between(opened_, now) > kSecondsForSurplus;
@@ -98,6 +99,15 @@ class Socket final : public Connection, public std::enable_shared_from_this<Sock
   }
 
  private:
+  // Keeps the socket for a handler. An exception that destroys one has cut a chain of handlers.
+  struct Hold {
+    ~Hold() {
+      if (socket && std::uncaught_exceptions() > 0) socket->is_cut_off_ = true;
+    }
+
+    std::shared_ptr<Socket> socket;
+  };
+
   struct Part {
     std::string bytes;
     Lease lease;
@@ -110,7 +120,7 @@ class Socket final : public Connection, public std::enable_shared_from_this<Sock
   }
 
   void read() {
-    auto take = [this, self = shared_from_this()](Failure failure, size_t count) {
+    auto take = [this, hold = Hold{shared_from_this()}](Failure failure, size_t count) {
       if (failure) return close(failure.message());
       if (is_finishing_) last_read_ = Clock::now();
       tell([&] { session_->on_bytes({received_.get(), count}); });
@@ -135,7 +145,7 @@ class Socket final : public Connection, public std::enable_shared_from_this<Sock
     for (size_t i = 0; i < std::min(parts.size(), unsent_.size()); ++i)
       parts[i] = asio::buffer(unsent_[i].bytes);
     parts[0] += sent_;
-    auto next = [this, self = shared_from_this()](Failure failure, size_t count) {
+    auto next = [this, hold = Hold{shared_from_this()}](Failure failure, size_t count) {
       is_writing_ = false;
       if (failure) return close(failure.message());
       patience_.count(count);
@@ -162,10 +172,14 @@ class Socket final : public Connection, public std::enable_shared_from_this<Sock
     if (std::exchange(is_closed_, true)) return;
     Failure ignored;
     std::ignore = socket_.close(ignored);
-    // The session may be in one of its own calls.
-    asio::post(socket_.get_executor(), [this, self = shared_from_this(), why] {
-      all_.erase(self);
-      std::exchange(session_, nullptr)->on_closed(why);
+    leave(why);
+  }
+
+  // Not at once, as the session may be in one of its own calls.
+  void leave(const std::string& why) {
+    asio::post(socket_.get_executor(), [this, hold = Hold{shared_from_this()}, why] {
+      all_.erase(hold.socket);
+      if (session_) std::exchange(session_, nullptr)->on_closed(why);
     });
   }
 
@@ -185,12 +199,14 @@ class Socket final : public Connection, public std::enable_shared_from_this<Sock
   bool is_writing_ = false;
   bool is_finishing_ = false;
   bool is_closed_ = false;
+  bool is_cut_off_ = false;
 };
 
 struct Listener {
   Tcp::acceptor acceptor;
   TlsContext tls;
   EventLoop::Open open;
+  std::weak_ptr<bool> accepting;  // Its handler owns this, as an exception may destroy that unrun.
 };
 
 bool Endpoint::is_loopback() const {
@@ -199,14 +215,15 @@ bool Endpoint::is_loopback() const {
 }
 
 struct EventLoop::State {
-  void accept(Listener& listener, EventLoop& loop) {
-    listener.acceptor.async_accept([this, &listener, &loop](Failure failure, Tcp::socket socket) {
-      if (!listener.acceptor.is_open()) return;
-      // Out of descriptors, another try at once would spin.
-      if (failure)
-        return loop.at(later(Clock::now(), kSecondsPerTick),
-                       [this, &listener, &loop] { accept(listener, loop); });
-      accept(listener, loop);
+  void accept(Listener& listener) {
+    if (!listener.accepting.expired() || !listener.acceptor.is_open()) return;
+    const auto token = std::make_shared<bool>();
+    listener.accepting = token;
+    listener.acceptor.async_accept([this, &listener, token](Failure failure, Tcp::socket socket) {
+      listener.accepting.reset();
+      // Out of descriptors, another try at once would spin. The next tick makes one.
+      if (failure || !listener.acceptor.is_open()) return;
+      accept(listener);
       if (std::ssize(sockets) >= most_connections + kSurplusConnections) return;
       const bool is_surplus = std::ssize(sockets) >= most_connections;
       std::make_shared<Socket>(std::move(socket), listener.tls, is_surplus, patience, sockets)
@@ -214,12 +231,9 @@ struct EventLoop::State {
     });
   }
 
-  void tick(EventLoop& loop) {
-    const Clock::time_point now = Clock::now();
+  void tick(Clock::time_point now) {
+    for (Listener& listener : listeners) accept(listener);
     for (const auto& socket : sockets) socket->tick(now);
-    on_tick(now);
-    if (is_winding_down && sockets.empty()) return context.stop();
-    loop.at(later(now, kSecondsPerTick), [this, &loop] { tick(loop); });
   }
 
   Index most_connections;
@@ -228,7 +242,6 @@ struct EventLoop::State {
   std::list<Listener> listeners;
   Socket::All sockets;
   TlsContext client_tls;
-  std::function<void(Clock::time_point)> on_tick;
   bool is_winding_down = false;
 };
 
@@ -245,9 +258,8 @@ int EventLoop::listen(const Endpoint& endpoint, Open open) {
   const TlsContext tls = endpoint.tls ? server_context(*endpoint.tls) : nullptr;
   const Tcp::endpoint address = addresses_of(endpoint).front();
   try {
-    Listener& listener = state_->listeners.emplace_back(Tcp::acceptor(state_->context, address),
-                                                        tls, std::move(open));
-    state_->accept(listener, *this);
+    const Listener& listener = state_->listeners.emplace_back(
+        Tcp::acceptor(state_->context, address), tls, std::move(open));
     return listener.acceptor.local_endpoint().port();
   } catch (const boost::system::system_error& error) {
     fail(Fault::system, "cannot listen on port {} of {}: {}; choose another", endpoint.port,
@@ -275,10 +287,14 @@ void EventLoop::at(Clock::time_point time, std::function<void()> work) {
   timer->async_wait([timer, due = std::move(work)](Failure) { due(); });
 }
 
-void EventLoop::run(std::function<void(Clock::time_point)> on_tick) {
-  state_->on_tick = std::move(on_tick);
-  post([this] { state_->tick(*this); });
-  state_->context.run();
+void EventLoop::run(const std::function<void(Clock::time_point)>& on_tick) {
+  const auto busy = asio::make_work_guard(state_->context);
+  while (!state_->is_winding_down || !state_->sockets.empty()) {
+    const Clock::time_point now = Clock::now();
+    unless_out_of_memory([&] { on_tick(now); });
+    unless_out_of_memory([&] { state_->tick(now); });
+    unless_out_of_memory([&] { state_->context.run_until(later(Clock::now(), kSecondsPerTick)); });
+  }
 }
 
 void EventLoop::wind_down() {

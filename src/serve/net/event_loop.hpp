@@ -115,8 +115,9 @@ class EventLoop {
   /// The only call that other threads may make.
   void post(std::function<void()> work);
   void at(Clock::time_point time, std::function<void()> work);
-  /// Returns after `wind_down`, once no connection is left. It calls `on_tick` often.
-  void run(std::function<void(Clock::time_point)> on_tick);
+  /// Returns after `wind_down`, once no connection is left. It calls `on_tick` often. A lack of
+  /// memory costs a connection or a tick, and does not end it.
+  void run(const std::function<void(Clock::time_point)>& on_tick);
   /// Stops listening, and tells every session.
   void wind_down();
 

@@ -5,6 +5,7 @@
 
 #include <map>
 
+#include "serve/net/dispatcher.hpp"
 #include "serve/net/escapes.hpp"
 #include "serve/net/sessions.hpp"
 
@@ -54,12 +55,22 @@ std::string_view as_text(const uint8_t* bytes, size_t count) {
   return {reinterpret_cast<const char*>(bytes), count};
 }
 
+void require_memory(int result) {
+  if (result == NGHTTP2_ERR_NOMEM) throw std::bad_alloc();
+}
+
+// For callbacks, as no exception may pass through nghttp2. A failure ends the session.
+template <class Step>
+int reporting_failure(Step step) {
+  return unless_out_of_memory(step) ? 0 : NGHTTP2_ERR_CALLBACK_FAILURE;
+}
+
 class GrpcSession final : public Session {
  public:
   GrpcSession(Connection& connection, Gate& gate)
       : connection_(connection), gate_(gate), idle_(gate.limits.patience) {
     nghttp2_session* made = nullptr;
-    if (nghttp2_session_server_new(&made, callbacks(), this) != 0) throw std::bad_alloc();
+    require_memory(nghttp2_session_server_new(&made, callbacks(), this));
     session_.reset(made);
   }
 
@@ -69,8 +80,10 @@ class GrpcSession final : public Session {
         {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, kMostStreams},
         {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, kWindowBytes},
         {NGHTTP2_SETTINGS_MAX_FRAME_SIZE, kMiB}};
-    nghttp2_submit_settings(session_.get(), NGHTTP2_FLAG_NONE, settings, std::size(settings));
-    nghttp2_session_set_local_window_size(session_.get(), NGHTTP2_FLAG_NONE, 0, kWindowBytes);
+    require_memory(
+        nghttp2_submit_settings(session_.get(), NGHTTP2_FLAG_NONE, settings, std::size(settings)));
+    require_memory(
+        nghttp2_session_set_local_window_size(session_.get(), NGHTTP2_FLAG_NONE, 0, kWindowBytes));
     pump();
   }
 
@@ -84,6 +97,7 @@ class GrpcSession final : public Session {
   void on_sent() override { pump(); }
 
   void on_tick(Clock::time_point now) override {
+    if (dispatcher_.has_lost_a_call()) return connection_.abort();
     for (auto& [id, stream] : streams_) {
       if (!stream.patience.is_over(now)) continue;
       if (stream.reply) return connection_.abort();
@@ -95,9 +109,9 @@ class GrpcSession final : public Session {
 
   void wind_down() override {
     if (std::exchange(is_winding_down_, true)) return;
-    nghttp2_submit_goaway(session_.get(), NGHTTP2_FLAG_NONE,
-                          nghttp2_session_get_last_proc_stream_id(session_.get()), NGHTTP2_NO_ERROR,
-                          nullptr, 0);
+    require_memory(nghttp2_submit_goaway(session_.get(), NGHTTP2_FLAG_NONE,
+                                         nghttp2_session_get_last_proc_stream_id(session_.get()),
+                                         NGHTTP2_NO_ERROR, nullptr, 0));
     pump();
   }
 
@@ -123,14 +137,15 @@ class GrpcSession final : public Session {
   }
 
   // Calls `step` for a stream whose request is still arriving. An exception is its answer.
-  static int receive(void* session, int32_t id,
-                     const std::function<void(GrpcSession&, Stream&)>& step) {
+  template <class Step>
+  static int receive(void* session, int32_t id, Step step) {
     auto& self = *static_cast<GrpcSession*>(session);
     const auto stream = self.streams_.find(id);
     try {
       if (stream != self.streams_.end() && stream->second.call) step(self, stream->second);
     } catch (...) {
-      self.respond(id, self.gate_.reply_to(Refusal::of_current()));
+      return reporting_failure(
+          [&] { self.respond(id, self.gate_.reply_to(Refusal::of_current())); });
     }
     return 0;
   }
@@ -138,7 +153,7 @@ class GrpcSession final : public Session {
   static const nghttp2_session_callbacks* callbacks() {
     static const nghttp2_session_callbacks* const all = [] {
       nghttp2_session_callbacks* made = nullptr;
-      if (nghttp2_session_callbacks_new(&made) != 0) throw std::bad_alloc();
+      require_memory(nghttp2_session_callbacks_new(&made));
       nghttp2_session_callbacks_set_on_begin_headers_callback(made, on_headers);
       nghttp2_session_callbacks_set_on_header_callback(made, on_header);
       nghttp2_session_callbacks_set_on_data_chunk_recv_callback(made, on_data);
@@ -153,14 +168,8 @@ class GrpcSession final : public Session {
   static int on_headers(nghttp2_session* /*session*/, const nghttp2_frame* frame, void* session) {
     if (frame->headers.cat != NGHTTP2_HCAT_REQUEST) return 0;
     auto& self = *static_cast<GrpcSession*>(session);
-    MemoryPool& pool = self.gate_.pool;
-    Stream& stream =
-        self.streams_
-            .try_emplace(frame->hd.stream_id, Patience(self.gate_.limits.patience), Lease(pool))
-            .first->second;
-    stream.call = std::make_shared<Call>(Call{.lease = Lease(pool),
-                                              .left = stream.left.get_token(),
-                                              .is_surplus = self.connection_.is_surplus()});
+    if (const int failure = reporting_failure([&] { self.open_stream(frame->hd.stream_id); }))
+      return failure;
     return receive(session, frame->hd.stream_id,
                    [](GrpcSession&, Stream& own) { own.lease.admit(kBytesPerStream); });
   }
@@ -237,12 +246,22 @@ class GrpcSession final : public Session {
       count += body.copy(characters + count, room - count, stream.sent + count - kPrefixBytes);
     stream.patience.count(count);
     stream.sent += count;
-    if (stream.sent == kPrefixBytes + body.size()) {
-      *flags |= NGHTTP2_DATA_FLAG_EOF | NGHTTP2_DATA_FLAG_NO_END_STREAM;
+    if (stream.sent < kPrefixBytes + body.size()) return static_cast<nghttp2_ssize>(count);
+    *flags |= NGHTTP2_DATA_FLAG_EOF | NGHTTP2_DATA_FLAG_NO_END_STREAM;
+    const int failure = reporting_failure([&] {
       Headers trailers = {{"grpc-status", "0"}};
-      nghttp2_submit_trailer(session, id, fields_of(trailers).data(), trailers.size());
-    }
-    return static_cast<nghttp2_ssize>(count);
+      require_memory(
+          nghttp2_submit_trailer(session, id, fields_of(trailers).data(), trailers.size()));
+    });
+    return failure != 0 ? failure : static_cast<nghttp2_ssize>(count);
+  }
+
+  void open_stream(int32_t id) {
+    Stream& stream =
+        streams_.try_emplace(id, Patience(gate_.limits.patience), Lease(gate_.pool)).first->second;
+    stream.call = std::make_shared<Call>(Call{.lease = Lease(gate_.pool),
+                                              .left = stream.left.get_token(),
+                                              .is_surplus = connection_.is_surplus()});
   }
 
   void dispatch(int32_t id, Stream& stream) {
@@ -250,14 +269,10 @@ class GrpcSession final : public Session {
     if (stream.prefix.size() < kPrefixBytes || call->body.size() != length_in(stream.prefix))
       refuse(Status::malformed, "the message is cut short");
     if (stream.prefix.front() != 0) call->encoding = call->head["grpc-encoding"];
-    call->answer = [this, id, alive = weak_from_this(), &loop = gate_.loop](Reply reply) {
-      loop.post([this, id, alive, kept = std::make_shared<Reply>(std::move(reply))] {
-        if (alive.expired()) return;
-        respond(id, std::move(*kept));
-        pump();
-      });
-    };
-    gate_.handle(call);
+    dispatcher_.dispatch(call, [this, id](Reply reply) {
+      respond(id, std::move(reply));
+      pump();
+    });
   }
 
   void respond(int32_t id, Reply reply) {
@@ -279,8 +294,8 @@ class GrpcSession final : public Session {
     stream.reply = std::move(reply);
     stream.patience.restart();
     const nghttp2_data_provider2 message = {{.ptr = &stream}, give_bytes};
-    nghttp2_submit_response2(session_.get(), id, fields_of(headers).data(), headers.size(),
-                             has_message ? &message : nullptr);
+    require_memory(nghttp2_submit_response2(session_.get(), id, fields_of(headers).data(),
+                                            headers.size(), has_message ? &message : nullptr));
   }
 
   void pump() {
@@ -301,6 +316,7 @@ class GrpcSession final : public Session {
 
   Connection& connection_;
   Gate& gate_;
+  Dispatcher dispatcher_{*this, gate_};
   Patience idle_;
   Lease tables_;
   std::map<int32_t, Stream> streams_;

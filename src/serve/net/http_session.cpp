@@ -1,3 +1,4 @@
+#include "serve/net/dispatcher.hpp"
 #include "serve/net/http_reader.hpp"
 #include "serve/net/sessions.hpp"
 
@@ -36,6 +37,7 @@ class HttpSession final : public Session {
   }
 
   void on_tick(Clock::time_point now) override {
+    if (dispatcher_.has_lost_a_call()) return connection_.abort();
     if (!patience_.is_over(now)) return;
     if (state_ == State::idle) connection_.abort();
     if (state_ == State::receiving) turn_away(gate_.impatience());
@@ -92,16 +94,8 @@ class HttpSession final : public Session {
 
   void dispatch() {
     state_ = State::working;
-    call_->answer = [this, alive = weak_from_this(), &loop = gate_.loop](Reply reply) {
-      loop.post([this, alive, kept = std::make_shared<Reply>(std::move(reply))] {
-        if (!alive.expired()) send(std::move(*kept));
-      });
-    };
-    try {
-      gate_.handle(std::exchange(call_, nullptr));
-    } catch (...) {
-      send(gate_.reply_to(Refusal::of_current()));
-    }
+    dispatcher_.dispatch(std::exchange(call_, nullptr),
+                         [this](Reply reply) { send(std::move(reply)); });
   }
 
   // What is left of the request cannot be told from the next.
@@ -140,6 +134,7 @@ class HttpSession final : public Session {
 
   Connection& connection_;
   Gate& gate_;
+  Dispatcher dispatcher_{*this, gate_};
   State state_ = State::idle;
   Patience patience_;
   std::string ahead_;

@@ -3,6 +3,8 @@
 #include <prometheus/metric_family.h>
 #include <prometheus/text_serializer.h>
 
+#include <sstream>
+
 #include "core/machine.hpp"
 
 namespace tilewise::serve {
@@ -24,7 +26,12 @@ class Metrics {
     return add(name, help, MetricType::Histogram, std::move(labels)).histogram = {
                static_cast<uint64_t>(count), sum};
   }
-  std::string to_text() const { return prometheus::TextSerializer().Serialize(families_); }
+  std::string to_text() const {
+    std::ostringstream out;
+    prometheus::TextSerializer().Serialize(out, families_);
+    if (!out) throw std::bad_alloc();  // The stream has swallowed it.
+    return std::move(out).str();
+  }
 
  private:
   prometheus::ClientMetric& add(const std::string& name, const char* help, MetricType type,

@@ -36,7 +36,7 @@ std::function<void()> Routes::answering(const CallPtr& call, std::function<Reply
       if (reply.lease.bytes() == 0) reply.lease = Lease(pool, std::ssize(reply.body));
       call->answer(std::move(reply));
     } catch (...) {
-      call->answer(reply_to(Refusal::of_current()));
+      refuse_for_current(*call);
     }
   };
 }
@@ -66,13 +66,13 @@ void Routes::infer(const CallPtr& call, const Codec& codec, bool is_text, std::s
       };
       service_.repository.submit(std::move(inquiry));
     } catch (...) {
-      call->answer(reply_to(Refusal::of_current()));
+      refuse_for_current(*call);
     }
   });
 }
 
 void Routes::deliver(const CallPtr& call, const Codec& codec, const Envelope& envelope,
-                     Outcome outcome) {
+                     Outcome outcome) try {
   if (const auto* refusal = std::get_if<Refusal>(&outcome)) return call->answer(reply_to(*refusal));
   const auto answer = std::make_shared<Answer>(std::get<Answer>(std::move(outcome)));
   run(std::cmp_greater(answer->lease.bytes(), kQuickTextBytes),
@@ -82,6 +82,8 @@ void Routes::deliver(const CallPtr& call, const Codec& codec, const Envelope& en
         compress(reply, call->head["accept-encoding"], pool);
         return reply;
       }));
+} catch (...) {
+  refuse_for_current(*call);
 }
 
 void refuse_uploaded_model(bool has_parameters) {

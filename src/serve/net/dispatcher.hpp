@@ -1,0 +1,24 @@
+#pragma once
+
+#include "serve/net/call.hpp"
+
+namespace tilewise::serve {
+
+/// Hands a session's calls to its gate, and brings their replies back to the loop's thread.
+class Dispatcher {
+ public:
+  Dispatcher(Session& session, Gate& gate) : session_(session), gate_(gate) {}
+
+  /// `take` gets the reply or the refusal, if the session still lives then.
+  void dispatch(const std::shared_ptr<Call>& call, std::function<void(Reply)> take);
+  /// Whether a call was dropped, as there was no memory even to refuse it. Closing the connection
+  /// is then the only way to tell the caller.
+  bool has_lost_a_call() const { return *has_lost_; }
+
+ private:
+  Session& session_;
+  Gate& gate_;
+  std::shared_ptr<std::atomic<bool>> has_lost_ = std::make_shared<std::atomic<bool>>();
+};
+
+}  // namespace tilewise::serve
