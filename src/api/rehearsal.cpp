@@ -70,7 +70,8 @@ Estimate Rehearsal::estimate_with(const Resources& resources) {
     estimate.stage_seconds[i] =
         job.rates().toll(plan.effort, static_cast<Stage>(i)).seconds(job.threads());
   estimate.stage_seconds[static_cast<size_t>(Stage::layers)] += plan.layer_seconds;
-  const Index claimed = job.budget().promised() - job.budget().reserved() - plan.unused_bytes;
+  const Index claimed = job.budget().promised() - job.budget().reserved() - plan.unused_bytes -
+                        job.own_cache().surplus_bytes();
   estimate.peak_bytes =
       std::min(std::max(held + claimed + kUnclaimedBytes, spent), estimate.memory);
   return estimate;

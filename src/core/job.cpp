@@ -19,17 +19,10 @@ Job::Job(const Resources& resources, bool frugal, SharedCache shared)
       group_(&Group::alone()),
       report_{.memory = resources.memory, .threads = resources.threads} {}
 
-TileCache& Job::cache_for(Index least, Index wanted) {
-  if (shared_.cache != nullptr && least <= shared_.bytes_per_job) return *shared_.cache;
-  cache_.add_source(least, wanted);
+TileCache& Job::cache_for(Index source, const TileCache::Needs& needs) {
+  if (shared_.cache != nullptr && needs.least <= shared_.bytes_per_job) return *shared_.cache;
+  cache_.add_reader(source, needs);
   return cache_;
-}
-
-Index Job::share_of(std::uint64_t source, Index wanted, Index all) {
-  Index& taken = wanted_tiles_[source];
-  const Index share = std::min(wanted, all - taken);
-  taken += share;
-  return share;
 }
 
 void Job::share_among(Group& group) {

@@ -46,11 +46,9 @@ class Job {
   Budget& open_device_budget(Index limit) { return device_budget_.emplace(limit); }
   Forecast& forecast() { return forecast_; }
   const Rates& rates();
-  /// Claims room for a source's tiles, as `TileCache::add_source` does.
-  TileCache& cache_for(Index least, Index wanted);
-  /// As much of `wanted` as a source's earlier readers left of `all` of its tiles, which they
-  /// share.
-  Index share_of(std::uint64_t source, Index wanted, Index all);
+  /// Claims room for a source's tiles, as `TileCache::add_reader` does.
+  TileCache& cache_for(Index source, const TileCache::Needs& needs);
+  const TileCache& own_cache() const { return cache_; }
 
   /// The ranks that plan this same chain, each for a part of the image, and so share the work of
   /// its statistics. Set it before any stage is planned.
@@ -95,7 +93,6 @@ class Job {
   std::optional<Rates> rates_;
   Timeline* timeline_ = nullptr;
   TileCache cache_;
-  std::map<std::uint64_t, Index> wanted_tiles_;  // Bytes, by source.
   SharedCache shared_;
   Group* group_;
   struct {

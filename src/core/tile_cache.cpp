@@ -2,8 +2,23 @@
 
 namespace tilewise {
 
-void TileCache::add_source(Index least, Index wanted) {
-  claims_.push_back(&budget_.claim(least, wanted));
+void TileCache::add_reader(Index source, const Needs& needs) {
+  Source& known = sources_.try_emplace(source, needs.all).first->second;
+  const Index more = std::clamp<Index>(known.all - known.wanted, 0, needs.wanted);
+  known.wanted += more;
+  claims_.push_back(&budget_.claim(needs.least, more));
+}
+
+Index TileCache::capacity() const {
+  Index bytes = 0;
+  for (const Claim* claim : claims_) bytes += claim->granted;
+  return bytes;
+}
+
+Index TileCache::surplus_bytes() const {
+  Index bytes = capacity();
+  for (const auto& [id, source] : sources_) bytes -= source.all;
+  return std::max<Index>(bytes, 0);
 }
 
 void TileCache::with_tile(const Key& key, Index bytes, const Visit& decode, const Visit& use) {
@@ -55,10 +70,9 @@ TileCache::Entries::iterator TileCache::pin(const Key& key, Index bytes, const V
 }
 
 Buffer TileCache::make_room(Index bytes) {
-  Index capacity = 0;
-  for (const Claim* claim : claims_) capacity += claim->granted;
+  const Index limit = capacity();
   for (auto entry = entries_.begin();
-       entry != entries_.end() && held_ + bytes + kEntryBytes > capacity;) {
+       entry != entries_.end() && held_ + bytes + kEntryBytes > limit;) {
     const auto candidate = entry++;
     if (candidate->users > 0) continue;
     Buffer freed = remove(candidate);

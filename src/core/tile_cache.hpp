@@ -19,6 +19,12 @@ class TileCache {
     Point tile{};
     auto operator<=>(const Key&) const = default;
   };
+  /// In bytes, with the tiles' entries.
+  struct Needs {
+    Index least = 0;  ///< At least one tile for each thread.
+    Index wanted = 0;
+    Index all = 0;  ///< Of the source's tiles.
+  };
   using Visit = std::function<void(std::byte* tile)>;
 
   /// What the cache spends on a tile beyond its pixels.
@@ -26,8 +32,10 @@ class TileCache {
 
   explicit TileCache(Budget& budget) : budget_(budget) {}
 
-  /// Claims room for a source's tiles. `least` must cover one tile and its entry for each thread.
-  void add_source(Index least, Index wanted);
+  /// Claims room for one reader of a source. Its readers share its tiles.
+  void add_reader(Index source, const Needs& needs);
+  /// What it was granted beyond all tiles of all its sources, and so will never touch.
+  Index surplus_bytes() const;
 
   /// Calls `use` on the tile, after `decode` if it is not here. Threads that want the same tile
   /// wait for one decode. If that throws, the cache stays usable.
@@ -45,12 +53,19 @@ class TileCache {
   };
   using Entries = std::list<Entry>;
 
+  struct Source {
+    Index all = 0;
+    Index wanted = 0;
+  };
+
+  Index capacity() const;
   Entries::iterator pin(const Key& key, Index bytes, const Visit& decode);
   Buffer make_room(Index bytes);
   Buffer remove(Entries::iterator entry);
 
   Budget& budget_;
   std::vector<const Claim*> claims_;
+  std::map<Index, Source> sources_;
   std::mutex mutex_;
   std::condition_variable decoded_;
   Entries entries_;  // Least recently used first.

@@ -20,13 +20,12 @@ TileCache& claim_cache(Job& job, const Array& array, const Grid& tiles, Index ti
   const Index all = tiles.size() * tile_bytes;
   const Index row = tiles.counts()[kX] * tile_bytes;
   const Index near = std::min(kNeighbourhoodTiles * tile_bytes, kNeighbourhoodBytes);
-  if (array.order() != Order::any)
-    return job.cache_for(
-        std::min(job.threads() * tile_bytes + std::max(near, row - tile_bytes), all), 0);
+  const bool is_ordered = array.order() != Order::any;
+  const Index least =
+      job.threads() * tile_bytes + std::max(near, is_ordered ? row - tile_bytes : 0);
   const Index ample = std::max({kAmpleCacheBytes, kAmpleTileRows * row, layers * tile_bytes});
-  return job.cache_for(std::min(job.threads() * tile_bytes + near, all),
-                       job.share_of(array.id(), std::min(ample, all),
-                                    Grid(array.info().box(), tile).size() * tile_bytes));
+  return job.cache_for(array.id(), {std::min(least, all), is_ordered ? 0 : std::min(ample, all),
+                                    Grid(array.info().box(), tile).size() * tile_bytes});
 }
 
 }  // namespace

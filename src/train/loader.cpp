@@ -69,7 +69,7 @@ class Loader::Workers {
         gpu_shelf_(gpu ? gpu->largest_batch : 0,
                    [this](Index bytes) { return gpu_->device->allocate(bytes); }),
         untaken_(places_of(0)) {
-    cache_.add_source(cache_budget_.limit(), 0);
+    cache_.add_reader(0, {cache_budget_.limit()});
     for (Index i = 0; i < count_; ++i) threads_.start([this] { work(); });
   }
 

@@ -173,7 +173,7 @@ class TileCacheTest : public testing::Test {
         [&](const std::byte* tile) { EXPECT_EQ(*tile, static_cast<std::byte>(number)); });
   }
 
-  void SetUp() override { cache.add_source(4 * (kBytes + TileCache::kEntryBytes), 0); }
+  void SetUp() override { cache.add_reader(0, {4 * (kBytes + TileCache::kEntryBytes)}); }
 
   Budget budget{4 * kBytes};
   TileCache cache{budget};
