@@ -225,12 +225,13 @@ void File::write(Index offset, std::span<const std::byte> bytes) const {
   }
 }
 
-void File::write_behind(Interval written) const {
+void File::write_behind(Interval written) const { write_behind(written, written.end); }
+
+void File::write_behind(Interval counted, Index end) const {
   constexpr Index kEvery = 16 * kMiB;
-  if (written.begin / kEvery == written.end / kEvery) return;
+  if (counted.begin / kEvery == counted.end / kEvery || end <= kEvery / 4) return;
   // This starts writing what is dirty, and frees what the calls before have written.
-  const Index settled = written.end / kEvery * kEvery - kEvery / 4;
-  posix_fadvise(*descriptor_, 0, settled, POSIX_FADV_DONTNEED);
+  posix_fadvise(*descriptor_, 0, end - kEvery / 4, POSIX_FADV_DONTNEED);
 }
 
 }  // namespace tilewise

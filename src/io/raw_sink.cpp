@@ -10,6 +10,8 @@ namespace {
 // Every row of a tile is a system call, so tiles are wide.
 constexpr Index kRowBytes = 8 * kKiB;
 constexpr Index kRows = 128;
+// The pages at the ends of a run go to the disk again with its neighbours. These have few such.
+constexpr Index kLongRunBytes = 128 * kKiB;
 
 class RawSink final : public Sink {
  public:
@@ -59,8 +61,11 @@ class RawSink final : public Sink {
       if ((y - pixels.box[kY].begin) % rows != 0) return;
       const Index first = pixels_before + (z * extent[kY] + y) * extent[kX] + pixels.box[kX].begin;
       const Index offset = std::ssize(header_) + first * pixels.pixel_bytes();
-      file_.write(offset, bytes_at(pixels.row(z, y), rows * pixels.row_bytes()));
-      if (rows_adjoin) file_.write_behind({offset, offset + rows * pixels.row_bytes()});
+      const Index bytes = rows * pixels.row_bytes();
+      file_.write(offset, bytes_at(pixels.row(z, y), bytes));
+      if (!rows_adjoin && bytes < kLongRunBytes) return;
+      const Index before = written_.fetch_add(bytes);
+      file_.write_behind({before, before + bytes}, offset + bytes);
     });
   }
 
@@ -68,6 +73,7 @@ class RawSink final : public Sink {
   const File& file_;
   std::string header_;
   bool planar_;
+  std::atomic<Index> written_ = 0;
   Lender<Buffer> rows_;
 };
 
