@@ -190,15 +190,15 @@ void multiply_line(const Line& line) {
                                          multiply_block<3>, multiply_block<4>,
                                          multiply_block<5>, multiply_block<kMostOuts>};
   const Index parts = ceil_div(line.outs, kMostOuts);
+  std::array<Index, ceil_div(kMostChannels, kMostOuts) + 1> cuts{};
+  for (Index i = 1; i <= parts; ++i) cuts[i] = line.outs * i / parts;
   for (Index pixel = 0; pixel < line.pixels; pixel += kBlockPixels) {
     for (const std::span<const float> row : line.ahead) {
-      const Index end = std::ssize(row) * std::min(pixel + kBlockPixels, line.pixels) / line.pixels;
-      for (Index i = std::ssize(row) * pixel / line.pixels; i < end; i += kLineFloats)
-        __builtin_prefetch(&row[i], 0, 2);
+      const Index end = std::min((pixel + kBlockPixels) * line.ins, std::ssize(row));
+      for (Index i = pixel * line.ins; i < end; i += kLineFloats) __builtin_prefetch(&row[i], 0, 2);
     }
     for (Index i = 0; i < parts; ++i) {
-      const Interval outs = {line.outs * i / parts, line.outs * (i + 1) / parts};
-      kByOuts[outs.size() - 1](line, outs.begin, pixel);
+      kByOuts[cuts[i + 1] - cuts[i] - 1](line, cuts[i], pixel);
     }
   }
 }
