@@ -12,34 +12,55 @@ Box slab_for(const Graph& graph, int node, const Shard& shard) {
   return shard.slab_of(own.global ? graph.nodes[own.inputs[0]].extent : own.extent);
 }
 
-// The part of a node's slab that draws only on the rank's own slabs.
-Box interior_of(const Graph& graph, int node, const Shard& shard) {
-  Box box = slab_for(graph, node, shard);
-  const std::vector<int>& inputs = graph.nodes[node].inputs;
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (graph.nodes[inputs[i]].global) continue;
-    const Box own = slab_for(graph, inputs[i], shard);
-    for (const int a : kAxes) {
-      const auto is_own = [&](Interval out) {
-        const Interval read = needed(graph, {Task::Kind::compute, node}, i, a, out);
-        return read.empty() || intersect(read, own[a]) == read;
-      };
-      Interval& span = box[a];
-      while (!span.empty() && !is_own({span.begin, span.begin + 1})) ++span.begin;
-      while (!span.empty() && !is_own(span)) --span.end;
-    }
+// The part of a pass's slab that draws only on the rank's own slabs.
+Box interior_of(const Graph& graph, const Pass& pass, const Shard& shard) {
+  const Box slab = pass.tasks[pass.leader].domain;
+  std::vector<Box> finals(pass.tasks.size());
+  const auto is_own = [&](int axis, Interval out) {
+    finals[pass.leader] = slab.with(axis, out);
+    const std::vector<Box> boxes = pass.with_sources(graph, finals);
+    return std::ranges::equal(pass.tasks, boxes, [&](const Task& task, const Box& read) {
+      return task.kind != Task::Kind::fetch || read[axis].empty() ||
+             intersect(read[axis], slab_for(graph, task.node, shard)[axis]) == read[axis];
+    });
+  };
+  Box box = slab;
+  for (const int a : kAxes) {
+    Interval& span = box[a];
+    while (!span.empty() && !is_own(a, {span.begin, span.begin + 1})) ++span.begin;
+    while (!span.empty() && !is_own(a, span)) --span.end;
   }
   return box.empty() ? Box{} : box;
+}
+
+// The tensors that have one reader, and of which no rank needs a halo. That reader's pass makes
+// them, so they stay in the cache.
+std::vector<bool> passing_tensors(const Graph& graph, const Shard& shard) {
+  const std::vector<int> uses = count_uses(graph);
+  std::vector<bool> passing(graph.nodes.size());
+  for (int node = graph.input_count; node < std::ssize(graph.nodes); ++node)
+    passing[node] = !graph.nodes[node].global && uses[node] == 1;
+  for (const int result : graph.results) passing[result] = false;
+  for (Shard each = {shard.grid, 0}; each.rank < shard.count(); ++each.rank) {
+    const std::vector<Box> held = slabs_with_halos(graph, each);
+    for (int node = 0; node < std::ssize(held); ++node)
+      passing[node] = passing[node] && held[node] == slab_for(graph, node, each);
+  }
+  return passing;
 }
 
 class Layering {
  public:
   Layering(const Graph& graph, const Goal& goal)
-      : graph_(graph), goal_(goal), stored_(graph.nodes.size()), places_(graph.nodes.size()) {}
+      : graph_(graph),
+        goal_(goal),
+        passing_(passing_tensors(graph, goal.shard)),
+        stored_(graph.nodes.size()),
+        places_(graph.nodes.size()) {}
 
   Outline outline() && {
     for (int node = graph_.input_count; node < std::ssize(graph_.nodes); ++node) {
-      if (std::ranges::count(goal_.known, node) > 0) continue;
+      if (passing_[node] || std::ranges::count(goal_.known, node) > 0) continue;
       if (graph_.nodes[node].global && !graph_.reduces(node)) {
         outline_.last_globals.push_back(node);
       } else {
@@ -60,23 +81,28 @@ class Layering {
   }
 
  private:
+  // The graph's inputs are loaded as late as they can be.
+  void store_inputs_of(int node) {
+    for (const int input : graph_.nodes[node].inputs) {
+      if (graph_.nodes[input].global || stored_[input]) continue;
+      passing_[input] ? store_inputs_of(input) : add_pass(input);
+    }
+  }
+
   void add_pass(int node) {
     const Graph::Node& own = graph_.nodes[node];
-    // The graph's inputs are loaded as late as they can be.
-    for (const int input : own.inputs) {
-      if (!graph_.nodes[input].global && !stored_[input]) add_pass(input);
-    }
+    store_inputs_of(node);
     const auto number = static_cast<int>(outline_.passes.size());
-    for (const int input : own.inputs) {
-      if (stored_[input]) outline_.kept[places_[input]].last_pass = number;
-    }
     const Task last = {.kind = own.global ? Task::Kind::reduce : Task::Kind::keep,
                        .node = node,
                        .domain = slab_for(graph_, node, goal_.shard)};
     Pass& pass = outline_.passes.emplace_back(pass_for(graph_, {last}, stored_));
-    for (Task& task : pass.tasks) task.in_place = task.kind != Task::Kind::reduce;
+    for (Task& task : pass.tasks) {
+      task.in_place = task.kind != Task::Kind::reduce && !passing_[task.node];
+      if (task.kind == Task::Kind::fetch) outline_.kept[places_[task.node]].last_pass = number;
+    }
     pass.globals = std::exchange(outline_.last_globals, {});
-    if (const Box interior = interior_of(graph_, node, goal_.shard); interior != last.domain)
+    if (const Box interior = interior_of(graph_, pass, goal_.shard); interior != last.domain)
       pass.interior = interior;
     if (own.global) return;
     stored_[node] = true;
@@ -97,7 +123,8 @@ class Layering {
   const Graph& graph_;
   const Goal& goal_;
   Outline outline_;
-  std::vector<bool> stored_;    // By node, as is the next.
+  std::vector<bool> passing_;  // By node, as are the next two.
+  std::vector<bool> stored_;
   std::vector<size_t> places_;  // Among the kept tensors.
 };
 

@@ -135,8 +135,8 @@ struct Goal {
   std::vector<Box> regions;  ///< The part of each output that is wanted.
   std::vector<int> known;    ///< Reductions and global inputs whose values are given.
   Shard shard;               ///< The rank reduces only its slab of each tensor.
-  /// Each layer has a pass, and is kept. Ranks then exchange their borders, and do not compute them
-  /// again. The graph must have no outputs.
+  /// A layer whose border a peer reads has a pass, and is kept. Ranks then exchange those borders,
+  /// and do not compute them again. The graph must have no outputs.
   bool by_layers = false;
 };
 
