@@ -150,5 +150,30 @@ TEST(Planner, MoreMemoryIsNeverSlower) {
   }
 }
 
+TEST(Layering, KeepsOnlyTheTensorsThatARankNeedsAHaloOf) {
+  ModelFile model{.opset = 17, .inputs = {{"x"}}, .outputs = {"y"}};
+  add_convolution(model, "x", "a");
+  model.nodes.push_back(
+      {"MaxPool", {"a"}, {"low"}, {{"kernel_shape", {{2, 2}}}, {"strides", {{2, 2}}}}});
+  add_convolution(model, "low", "b");
+  model.nodes.push_back({"GlobalAveragePool", {"b"}, {"y"}});
+  const auto outline_for = [&](Index height, int rank) {
+    Graph graph = graph_of(model, height);
+    graph.results = std::exchange(graph.outputs, {});
+    return outline_by_layers(graph, {.shard = {{1, 2, 1}, rank}, .by_layers = true});
+  };
+  const auto kept_in = [](const Outline& outline) {
+    std::vector<int> nodes;
+    std::ranges::transform(outline.kept, std::back_inserter(nodes), &Kept::node);
+    return nodes;
+  };
+  for (const int rank : {0, 1}) {
+    EXPECT_EQ(kept_in(outline_for(16, rank)), (std::vector{0, 2}));
+    EXPECT_EQ(kept_in(outline_for(18, rank)), (std::vector{0, 1, 2}));  // A window spans the cut.
+  }
+  // The pool's last row draws on the input's halo, through the convolution before it.
+  EXPECT_EQ(outline_for(16, 0).passes[1].interior.value_or(Box{})[kY], (Interval{0, 3}));
+}
+
 }  // namespace
 }  // namespace tilewise
