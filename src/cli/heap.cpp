@@ -44,8 +44,14 @@ bool is_out_of_memory() { return reserve_was_needed; }
 void outlive_lack_of_memory() { std::set_new_handler(spend_reserve); }
 
 void renew_heap_reserve() {
-  for (Index bytes = kReserveBytes; reserve == nullptr && bytes >= kLeastReserveBytes; bytes /= 2)
-    reserve = std::malloc(bytes);
+  static Index held = 0;
+  if (reserve == nullptr) held = 0;
+  for (Index bytes = kReserveBytes; bytes > held && bytes >= kLeastReserveBytes; bytes /= 2) {
+    if (void* const larger = std::malloc(bytes)) {
+      std::free(reserve.exchange(larger));
+      held = bytes;
+    }
+  }
 }
 
 }  // namespace tilewise::cli

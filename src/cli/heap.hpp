@@ -10,7 +10,7 @@ bool is_out_of_memory();
 
 /// For a server, which fails one request and goes on: from here, that does not count.
 void outlive_lack_of_memory();
-/// Sets memory aside again if it has been spent, or as much of it as there is.
+/// Sets that memory aside again, or as much of it as there is. Only one thread may call this.
 void renew_heap_reserve();
 
 }  // namespace tilewise::cli

@@ -119,12 +119,13 @@ class Server {
     loader_.push([&] { open(hooks); });
     loop_.run([&](Clock::time_point now) {
       hooks.on_tick();
+      if (resources_.cancelled() || has_failed_) {
+        std::signal(SIGINT, SIG_DFL);  // A second Ctrl-C waits for nothing.
+        loop_.wind_down();
+      }
       repository_.expire(now);
       if (repository_.has_leftovers() && loader_.unfinished() == 0)
         loader_.push([this] { repository_.drop_finished(); });
-      if (!resources_.cancelled() && !has_failed_) return;
-      loop_.wind_down();
-      std::signal(SIGINT, SIG_DFL);  // A second Ctrl-C waits for nothing.
     });
     if (has_failed_) std::rethrow_exception(failure_);
   }

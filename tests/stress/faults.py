@@ -47,8 +47,9 @@ class Faults:
     def __init__(self, program, command, logs):
         self.logs = logs
         self.tally = np.memmap(logs / "tally", TALLY, "w+", shape=1)[0]
+        library = Path(program.path).parent.parent / "tests" / "libfaults.so"
         environment = os.environ | {
-            "LD_PRELOAD": str(Path(program.path).parent.parent / "tests" / "libfaults.so"),
+            "LD_PRELOAD": str(library.resolve(strict=True)),
             "TILEWISE_FAULT_LOGS": str(logs),
         }
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 1, "text": True}

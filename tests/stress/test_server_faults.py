@@ -1,9 +1,11 @@
 """Each allocation of a server fails in turn, once for each way to it, as it starts and serves."""
 
 import http.client
+import itertools
 import json
 import os
 import signal
+from collections import Counter
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -24,13 +26,14 @@ pytestmark = [
 
 ONCE, WITH_ITS_RETRY = 1, 2
 MOST_TOLD = 20
+TRIES_TO_COME_THE_SAME_WAY = 200
 COMMAND = "serve models --http-port 0 --grpc-port 0 --data-root root --threads 1 --json"
 IMAGE = random_image(0, (2, 3, 8, 8)).astype(np.float32) / 255
 HUNG_UP = (ConnectionError, http.client.IncompleteRead, http.client.RemoteDisconnected)
 
 
 class LackOfMemory(Exception):
-    """The server said so, or hung up."""
+    """The server said so."""
 
 
 class FaultyServer(Server):
@@ -39,6 +42,7 @@ class FaultyServer(Server):
         self.tally, self.logs = self.faults.tally, logs
         self.program, self.headers, self.tls = program, {}, None
         self.is_running = False
+        self.numbers = itertools.count()
 
     def start(self):
         (output := self.logs / "output").write_text("")
@@ -50,6 +54,7 @@ class FaultyServer(Server):
             self.port = self.opening["http_port"]
 
     def end(self, how=signal.SIGTERM):
+        assert self.tally["process"] > 0  # 0 would be the whole group.
         with suppress(ProcessLookupError):
             os.kill(self.tally["process"], how)
         until(self.faults.has_ended)
@@ -67,6 +72,13 @@ class FaultyServer(Server):
         counts = [model.get(key, 0) for model in status["models"] for key in ("queued", "running")]
         return requests["used_bytes"] == 0 and not any(counts)
 
+    def retry_with_the_reserve(self, trial):
+        before = self.tally["calls"]
+        for _ in range(TRIES_TO_COME_THE_SAME_WAY):
+            if (wrong := trial(ONCE)) or self.tally["calls"] > before:
+                return wrong
+        return "it crashed, and did not come that way again"
+
     def sweep(self, trial):
         """`trial` gets how often to fail, and tells what was wrong."""
         wrongs = []
@@ -80,7 +92,7 @@ class FaultyServer(Server):
             if wrong and any(
                 name in way + wrong for name in (*NOT_EXCEPTION_SAFE, "libonnxruntime")
             ):
-                wrong = trial(ONCE)
+                wrong = self.retry_with_the_reserve(trial)
             wrongs += [f"{wrong}, after {way}"] if wrong else []
         print(f"{self.tally['calls']} allocations")
         assert not wrongs, "\n".join(wrongs)
@@ -120,8 +132,10 @@ def infer_by_grpc(server):
         try:
             result = client.infer("net", client.inputs(x=IMAGE), client_timeout=20)
         except InferenceServerException as error:
-            assert error.status() == "StatusCode.UNAVAILABLE" or "memory" in error.message(), error
-            raise LackOfMemory from error
+            if "memory" in error.message():
+                raise LackOfMemory from error
+            assert error.status() == "StatusCode.UNAVAILABLE", error
+            raise ConnectionError from error
     (output,) = result.get_response().outputs
     assert_exact(result.as_numpy(output.name), server.expected)
 
@@ -139,13 +153,13 @@ def load_a_model_again(server):
 
 
 def run_a_job(server):
-    order = {
-        "command": "transform",
-        "input": "in.npy",
-        "output": "out.npy",
-        "options": {"flip": "x"},
-    }
-    job = f"{JOBS}/{answer_to(server.send(JOBS, order))['id']}"
+    name = f"out-{next(server.numbers)}.npy"
+    order = {"command": "transform", "input": "in.npy", "output": name, "options": {"flip": "x"}}
+    try:
+        job = f"{JOBS}/{answer_to(server.send(JOBS, order))['id']}"
+    except LackOfMemory:
+        assert name not in str(server.get(JOBS))
+        raise
     until(lambda: answer_to(server.send(job))["state"] not in ("queued", "running"))
     error = answer_to(server.send(job))["error"]
     result = None if error else answer_to(server.send(f"{job}/result"))
@@ -163,13 +177,17 @@ USES = (infer_by_http, infer_by_grpc, ask_questions, load_a_model_again, run_a_j
     ("engine", "use"), [*(("tilewise", use) for use in USES), ("onnxruntime", infer_by_http)]
 )
 def test_a_caller_gets_an_answer_or_a_refusal_and_the_server_goes_on(server, use):
+    endings = Counter()
+
     def trial(failures):
         if not server.is_running:
             server.start()
         try:
             server.tally["armed"] = failures
-            with suppress(LackOfMemory, *HUNG_UP):
+            try:
                 use(server)
+            except (LackOfMemory, *HUNG_UP) as error:
+                endings["refused" if isinstance(error, LackOfMemory) else "hung up"] += 1
             server.tally["armed"] = 0
             use(server)
             until(server.is_idle)
@@ -179,6 +197,8 @@ def test_a_caller_gets_an_answer_or_a_refusal_and_the_server_goes_on(server, use
             return f"{error!r}, status {outcome.status}: {outcome.errors}"
 
     server.sweep(trial)
+    print(dict(endings))
+    assert endings["refused"] > endings["hung up"]
     assert server.end().status == 0
 
 

@@ -82,7 +82,7 @@ void JobBoard::take_up_records() {
   }
 }
 
-Json JobBoard::submit(const Json& request) {
+void JobBoard::submit(const Json& request, const std::function<void(Json)>& confirm) {
   JobRecord record = {
       .id = fresh_id(), .request = to_text(request), .submitted = std::time(nullptr)};
   const fs::path folder = folder_ / record.id;
@@ -99,10 +99,9 @@ Json JobBoard::submit(const Json& request) {
     fs::create_directory(folder);
     record.write(folder);
     sync_folder_of(folder);
-    Json description = description_of(record);
+    confirm(description_of(record));
     records_.emplace(record.number, record);
     changed_.notify_all();
-    return description;
   } catch (...) {  // A job that was refused must not run after a restart.
     std::error_code ignored;
     fs::remove_all(folder, ignored);
@@ -122,13 +121,24 @@ void JobBoard::work() {
     } else if (JobRecord& record = next->second;
                !unless_out_of_memory([&] { run(record, lock); })) {
       if (!lock) lock.lock();
-      if (!record.is_over()) {
-        record.state = JobState::failed;
-        record.error = "out of memory";  // It is short enough to need none.
-      }
+      if (record.state == JobState::running) give_up(record);
       unless_out_of_memory([&] { store(record); });
+      lock.unlock();
+      wait_for_memory();
+      lock.lock();
     }
   }
+}
+
+JobState JobBoard::state_after_error() const {
+  return is_cancelled_ ? JobState::cancelled : is_closing_ ? JobState::queued : JobState::failed;
+}
+
+// It allocates nothing.
+void JobBoard::give_up(JobRecord& record) const {
+  record.state = state_after_error();
+  if (record.state == JobState::failed) record.error = "out of memory";
+  --record.unfinished_runs;
 }
 
 // Nobody else changes or removes a record while its job is running.
@@ -162,9 +172,7 @@ void JobBoard::run(JobRecord& record, std::unique_lock<std::mutex>& lock) {
                            [this](const std::string& warning) { return without_places(warning); });
     after.state = JobState::done;
   } catch (const std::exception&) {
-    after.state = is_cancelled_ ? JobState::cancelled
-                  : is_closing_ ? JobState::queued
-                                : JobState::failed;
+    after.state = state_after_error();
     if (after.state == JobState::failed) after.error = without_places(Refusal::of_current().what());
     if (std::error_code ignored; after.is_over()) fs::remove_all(folder / "result", ignored);
   }

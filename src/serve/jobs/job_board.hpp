@@ -22,7 +22,8 @@ class JobBoard {
   JobBoard(const JobOrder::Places& places, const std::filesystem::path& folder,
            Resources resources);
 
-  Json submit(const Json& request);
+  /// `confirm` gets the description. If it throws, there is no job.
+  void submit(const Json& request, const std::function<void(Json)>& confirm);
   Json describe(const std::string& id) const;
   /// The latest first.
   void list(size_t most, const std::function<void(Json)>& take) const;
@@ -39,6 +40,8 @@ class JobBoard {
   /// A job that is running stops, and will run again.
   void close();
   void work();
+  JobRecord::State state_after_error() const;
+  void give_up(JobRecord& record) const;
   void run(JobRecord& record, std::unique_lock<std::mutex>& lock);
   void store(const JobRecord& record) const;
   JobRecord& find(const std::string& id);

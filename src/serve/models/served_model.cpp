@@ -128,11 +128,13 @@ void ServedModel::expire(Clock::time_point now) {
 }
 
 void ServedModel::turn_away(Ticket& ticket) {
-  statistics_.add_failure(seconds_between(ticket.arrived, Clock::now()));
-  ticket.inquiry->done(Refusal(
-      Status::unavailable,
-      text("the request's timeout expired: it waited over {} s for model '{}'; try again later",
-           fixed(seconds_between(ticket.arrived, ticket.deadline), 3), name)));
+  conclude(
+      ticket,
+      Refusal(
+          Status::unavailable,
+          text("the request's timeout expired: it waited over {} s for model '{}'; try again later",
+               fixed(seconds_between(ticket.arrived, ticket.deadline), 3), name)),
+      {}, {});
 }
 
 void ServedModel::serve(const Placement& placement) {
@@ -146,7 +148,7 @@ void ServedModel::serve(const Placement& placement) {
   }
 }
 
-void ServedModel::answer(const Placement& placement, Batch& batch) {
+void ServedModel::answer(const Placement& placement, Batch& batch) try {
   const Clock::time_point began = Clock::now();
   BatchRunner::Result result = run(placement, batch, began);
   if (result.lacked_memory) queue_->limit_rows(rows_in(batch) / 2);
@@ -157,6 +159,10 @@ void ServedModel::answer(const Placement& placement, Batch& batch) {
     for (Outcome& outcome : each.outcomes)
       conclude(*ticket++, std::move(outcome), began, each.stages);
   }
+} catch (const std::bad_alloc&) {
+  for (Ticket& ticket : batch) {
+    if (ticket.inquiry) conclude(ticket, Refusal::of_current(), {}, {});
+  }
 }
 
 BatchRunner::Result ServedModel::run(const Placement& placement, Batch& batch,
@@ -164,7 +170,7 @@ BatchRunner::Result ServedModel::run(const Placement& placement, Batch& batch,
   for (Ticket& ticket : batch) {
     if (ticket.deadline < began) turn_away(ticket);
   }
-  std::erase_if(batch, [&](const Ticket& ticket) { return ticket.deadline < began; });
+  std::erase_if(batch, [](const Ticket& ticket) { return !ticket.inquiry; });
   // Busy models divide the threads.
   const Team team(static_cast<int>(
       ceil_div(facilities_.resources.threads, std::max(facilities_.busy_models.load(), 1))));

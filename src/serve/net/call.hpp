@@ -42,7 +42,7 @@ struct Call {
   Lease lease;
   std::stop_token left;     ///< The caller is gone.
   bool is_surplus = false;  ///< As its connection is.
-  /// Any thread may call this, once. If it throws, that did not count.
+  /// Any thread may call this, once. It does not throw.
   std::function<void(Reply)> answer;
 };
 

@@ -6,14 +6,14 @@ namespace {
 // Lives for as long as anyone might still answer its call.
 struct Pending {
   ~Pending() {
-    if (!is_delivered) *is_lost = true;
+    if (is_awaited) *is_lost = true;
   }
 
   std::shared_ptr<std::atomic<bool>> is_lost;
   std::weak_ptr<Session> session;
   std::function<void(Reply)> take;
   Reply reply;
-  bool is_delivered = false;
+  bool is_awaited = false;
 };
 
 }  // namespace
@@ -21,13 +21,18 @@ struct Pending {
 void Dispatcher::dispatch(const std::shared_ptr<Call>& call, std::function<void(Reply)> take) {
   const auto pending =
       std::make_shared<Pending>(has_lost_, session_.weak_from_this(), std::move(take));
-  call->answer = [pending, &loop = gate_.loop](Reply reply) {
+  call->answer = [pending, &connection = connection_, &loop = gate_.loop](Reply reply) {
     pending->reply = std::move(reply);
-    loop.post([pending] {
-      if (!pending->session.expired()) pending->take(std::move(pending->reply));
-      pending->is_delivered = true;
+    // A refusal would be untrue by now, as the call has had its effect.
+    unless_out_of_memory([&] {
+      loop.post([pending, &connection] {
+        if (!pending->session.expired())
+          connection.tell([&] { pending->take(std::move(pending->reply)); });
+        pending->is_awaited = false;
+      });
     });
   };
+  pending->is_awaited = true;
   try {
     gate_.handle(call);
   } catch (...) {

@@ -7,16 +7,18 @@ namespace tilewise::serve {
 /// Hands a session's calls to its gate, and brings their replies back to the loop's thread.
 class Dispatcher {
  public:
-  Dispatcher(Session& session, Gate& gate) : session_(session), gate_(gate) {}
+  Dispatcher(Session& session, Connection& connection, Gate& gate)
+      : session_(session), connection_(connection), gate_(gate) {}
 
-  /// `take` gets the reply or the refusal, if the session still lives then.
+  /// `take` gets the reply or the refusal, if the connection is still open then.
   void dispatch(const std::shared_ptr<Call>& call, std::function<void(Reply)> take);
-  /// Whether a call was dropped, as there was no memory even to refuse it. Closing the connection
-  /// is then the only way to tell the caller.
+  /// Whether a call was dropped, as there was no memory to refuse it or to bring its reply. Closing
+  /// the connection is then the only way to tell the caller.
   bool has_lost_a_call() const { return *has_lost_; }
 
  private:
   Session& session_;
+  Connection& connection_;
   Gate& gate_;
   std::shared_ptr<std::atomic<bool>> has_lost_ = std::make_shared<std::atomic<bool>>();
 };

@@ -84,6 +84,12 @@ class Socket final : public Connection, public std::enable_shared_from_this<Sock
   bool is_surplus() const override { return is_surplus_; }
   void abort() override { close("the connection was closed"); }
 
+  void tell(const std::function<void()>& call) override try {
+    if (!is_closed_ && !is_finishing_) call();
+  } catch (const std::exception& error) {
+    close(error.what());
+  }
+
   void tick(Clock::time_point now) {
     if (is_cut_off_) return is_closed_ ? leave("out of memory") : close("out of memory");
     const bool has_lingered =
@@ -95,7 +101,8 @@ class Socket final : public Connection, public std::enable_shared_from_this<Sock
     if (is_open_) tell([&] { session_->on_tick(now); });
   }
   void wind_down() {
-    is_open_ ? tell([&] { session_->wind_down(); }) : abort();
+    if (!std::exchange(is_winding_down_, true))
+      is_open_ ? tell([&] { session_->wind_down(); }) : abort();
   }
 
  private:
@@ -112,12 +119,6 @@ class Socket final : public Connection, public std::enable_shared_from_this<Sock
     std::string bytes;
     Lease lease;
   };
-
-  void tell(const std::function<void()>& call) try {
-    if (!is_closed_ && !is_finishing_) call();
-  } catch (const std::exception& error) {
-    close(error.what());
-  }
 
   void read() {
     auto take = [this, hold = Hold{shared_from_this()}](Failure failure, size_t count) {
@@ -168,7 +169,7 @@ class Socket final : public Connection, public std::enable_shared_from_this<Sock
     last_read_ = Clock::now();
   }
 
-  void close(const std::string& why) {
+  void close(std::string_view why) {
     if (std::exchange(is_closed_, true)) return;
     Failure ignored;
     std::ignore = socket_.close(ignored);
@@ -176,11 +177,12 @@ class Socket final : public Connection, public std::enable_shared_from_this<Sock
   }
 
   // Not at once, as the session may be in one of its own calls.
-  void leave(const std::string& why) {
-    asio::post(socket_.get_executor(), [this, hold = Hold{shared_from_this()}, why] {
-      all_.erase(hold.socket);
-      if (session_) std::exchange(session_, nullptr)->on_closed(why);
-    });
+  void leave(std::string_view why) {
+    asio::post(socket_.get_executor(),
+               [this, hold = Hold{shared_from_this()}, reason = std::string(why)] {
+                 all_.erase(hold.socket);
+                 if (session_) std::exchange(session_, nullptr)->on_closed(reason);
+               });
   }
 
   Tcp::socket socket_;
@@ -197,6 +199,7 @@ class Socket final : public Connection, public std::enable_shared_from_this<Sock
   Clock::time_point last_read_;
   bool is_open_ = false;
   bool is_writing_ = false;
+  bool is_winding_down_ = false;
   bool is_finishing_ = false;
   bool is_closed_ = false;
   bool is_cut_off_ = false;
@@ -298,7 +301,7 @@ void EventLoop::run(const std::function<void(Clock::time_point)>& on_tick) {
 }
 
 void EventLoop::wind_down() {
-  if (std::exchange(state_->is_winding_down, true)) return;
+  state_->is_winding_down = true;
   for (Listener& listener : state_->listeners) listener.acceptor.close();
   for (const auto& socket : state_->sockets) socket->wind_down();
 }

@@ -58,6 +58,8 @@ class Connection {
   /// Sends what is left, and drops what still comes for a while, so that the peer can read it all.
   virtual void finish() = 0;
   virtual void abort() = 0;
+  /// Makes a call to its session, unless it is ending. An exception closes it.
+  virtual void tell(const std::function<void()>& call) = 0;
   /// It is past the limit, and is kept for a moment only so that it can be told so.
   virtual bool is_surplus() const = 0;
 };
@@ -118,7 +120,7 @@ class EventLoop {
   /// Returns after `wind_down`, once no connection is left. It calls `on_tick` often. A lack of
   /// memory costs a connection or a tick, and does not end it.
   void run(const std::function<void(Clock::time_point)>& on_tick);
-  /// Stops listening, and tells every session.
+  /// Stops listening, and tells every session that has not been told.
   void wind_down();
 
  private:

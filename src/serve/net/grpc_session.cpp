@@ -316,7 +316,7 @@ class GrpcSession final : public Session {
 
   Connection& connection_;
   Gate& gate_;
-  Dispatcher dispatcher_{*this, gate_};
+  Dispatcher dispatcher_{*this, connection_, gate_};
   Patience idle_;
   Lease tables_;
   std::map<int32_t, Stream> streams_;

@@ -93,9 +93,9 @@ class HttpSession final : public Session {
   }
 
   void dispatch() {
-    state_ = State::working;
     dispatcher_.dispatch(std::exchange(call_, nullptr),
                          [this](Reply reply) { send(std::move(reply)); });
+    state_ = State::working;
   }
 
   // What is left of the request cannot be told from the next.
@@ -134,7 +134,7 @@ class HttpSession final : public Session {
 
   Connection& connection_;
   Gate& gate_;
-  Dispatcher dispatcher_{*this, gate_};
+  Dispatcher dispatcher_{*this, connection_, gate_};
   State state_ = State::idle;
   Patience patience_;
   std::string ahead_;

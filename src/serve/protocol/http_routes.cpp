@@ -100,6 +100,16 @@ Reply list_jobs(const Visit& visit) {
   return reply;
 }
 
+// A caller who is refused will try again, so the job must not run then.
+Reply submit_job(const Visit& visit) {
+  Reply reply;
+  visit.jobs().submit(visit.body(), [&](const Json& job) {
+    reply = reply_of(job, Status::accepted);
+    reply.lease = Lease(visit.pool, std::ssize(reply.body));
+  });
+  return reply;
+}
+
 struct Route {
   /// The first two are answered at once.
   enum class Kind { open, quick, question, change, inference };
@@ -159,8 +169,7 @@ constexpr Route kRoutes[] = {
     {"GET", "tilewise/v1/status", Route::Kind::question,
      [](const Visit& v) { return reply_of(status_of(v.service)); }},
     {"GET", "tilewise/v1/jobs", Route::Kind::question, list_jobs},
-    {"POST", "tilewise/v1/jobs", Route::Kind::question,
-     [](const Visit& v) { return reply_of(v.jobs().submit(v.body()), Status::accepted); }},
+    {"POST", "tilewise/v1/jobs", Route::Kind::question, submit_job},
     {"GET", "tilewise/v1/jobs/*", Route::Kind::question,
      [](const Visit& v) { return reply_of(v.jobs().describe(v.name)); }},
     {"DELETE", "tilewise/v1/jobs/*", Route::Kind::question,
