@@ -134,8 +134,9 @@ def infer_by_grpc(server):
         except InferenceServerException as error:
             if "memory" in error.message():
                 raise LackOfMemory from error
-            assert error.status() == "StatusCode.UNAVAILABLE", error
-            raise ConnectionError from error
+            if error.status() == "StatusCode.UNAVAILABLE":
+                raise ConnectionError from error
+            raise
     (output,) = result.get_response().outputs
     assert_exact(result.as_numpy(output.name), server.expected)
 
