@@ -38,9 +38,10 @@ def write_datasets():
 
 
 def write_folder():
+    """Each file has two tiles, so that threads start even if the batch has one worker."""
     Path("in").mkdir()
     for i in range(2):
-        np.save(f"in/{i}.npy", IMAGE[: 20 + i, :20])
+        np.save(f"in/{i}.npy", IMAGE[: 130 + i, :20])
 
 
 def write_training():
