@@ -5,6 +5,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cerrno>
 #include <cstdlib>
 #include <deque>
@@ -225,13 +226,12 @@ void File::write(Index offset, std::span<const std::byte> bytes) const {
   }
 }
 
-void File::write_behind(Interval written) const { write_behind(written, written.end); }
-
-void File::write_behind(Interval counted, Index end) const {
+void File::write_behind(Interval written) const {
   constexpr Index kEvery = 16 * kMiB;
-  if (counted.begin / kEvery == counted.end / kEvery || end <= kEvery / 4) return;
+  const Index before = std::atomic_ref(written_behind_).fetch_add(written.size());
+  if (before / kEvery == (before + written.size()) / kEvery || written.end <= kEvery / 4) return;
   // This starts writing what is dirty, and frees what the calls before have written.
-  posix_fadvise(*descriptor_, 0, end - kEvery / 4, POSIX_FADV_DONTNEED);
+  posix_fadvise(*descriptor_, 0, written.end - kEvery / 4, POSIX_FADV_DONTNEED);
 }
 
 }  // namespace tilewise

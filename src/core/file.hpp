@@ -48,9 +48,6 @@ class File {
   /// Asks the kernel to start writing to the disk, now and then, so that the last sync has little
   /// left to do, and a few pages of its cache serve a whole output. `written` was just added.
   void write_behind(Interval written) const;
-  /// The same for writes that skip about. `counted` is the last one's place among all bytes
-  /// written, and `end` where it ended in the file.
-  void write_behind(Interval counted, Index end) const;
 
  private:
   class Input;
@@ -58,6 +55,7 @@ class File {
   Descriptor descriptor_;
   std::shared_ptr<Input> input_;  // If any, it has the descriptor.
   std::string name_;
+  mutable Index written_behind_ = 0;  // Counted atomically.
 };
 
 /// A new folder in a scratch folder. It goes with all that it holds.

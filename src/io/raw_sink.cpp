@@ -63,9 +63,7 @@ class RawSink final : public Sink {
       const Index offset = std::ssize(header_) + first * pixels.pixel_bytes();
       const Index bytes = rows * pixels.row_bytes();
       file_.write(offset, bytes_at(pixels.row(z, y), bytes));
-      if (!rows_adjoin && bytes < kLongRunBytes) return;
-      const Index before = written_.fetch_add(bytes);
-      file_.write_behind({before, before + bytes}, offset + bytes);
+      if (rows_adjoin || bytes >= kLongRunBytes) file_.write_behind({offset, offset + bytes});
     });
   }
 
@@ -73,7 +71,6 @@ class RawSink final : public Sink {
   const File& file_;
   std::string header_;
   bool planar_;
-  std::atomic<Index> written_ = 0;
   Lender<Buffer> rows_;
 };
 

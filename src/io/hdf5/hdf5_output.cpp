@@ -186,7 +186,6 @@ class Hdf5Sink final : public Sink {
     if (codecs_.empty())
       require_space(output_.partial(), Grid(info_.box(), chunk_).size() * chunk_bytes_);
     warn_if_short_of_space(job_, output_.partial(), info_);
-    written_ = output_.partial().size();
     writing(output_.partial().name(), [&](const Turn& h5) { create_dataset(h5); });
   }
 
@@ -202,8 +201,8 @@ class Hdf5Sink final : public Sink {
       h5.check(h5->Dwrite_chunk(dataset_, H5P_DEFAULT, 0, sides(pixels.box.origin(), 0).data(),
                                 bytes.size(), bytes.data()));
     });
-    const Index before = written_.fetch_add(std::ssize(bytes));
-    output_.partial().write_behind({before, before + std::ssize(bytes)});
+    const Index end = output_.partial().size();
+    output_.partial().write_behind({end - std::ssize(bytes), end});
   }
 
   void finish() override {
@@ -253,7 +252,6 @@ class Hdf5Sink final : public Sink {
   Lender<ChunkCoder> coders_;
   Id file_;
   Id dataset_;
-  std::atomic<Index> written_ = 0;
 };
 
 std::unique_ptr<Sink> Hdf5Output::make_sink(Job& job) {
