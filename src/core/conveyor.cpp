@@ -8,11 +8,13 @@
 #include <mutex>
 
 #include "core/fail.hpp"
+#include "core/threads.hpp"
 
 namespace tilewise {
 
 struct Conveyor::State {
   void serve(int threads);
+  void close();
 
   pid_t process = getpid();
   std::mutex mutex;
@@ -20,24 +22,16 @@ struct Conveyor::State {
   std::deque<std::function<void()>> chores;  // The first is in hand.
   std::exception_ptr error;
   bool closing = false;
-  std::thread thread;
+  Threads server{[this] { close(); }};
 };
 
 Conveyor::Conveyor(int threads) : state_(std::make_unique<State>()) {
-  state_->thread = start_thread([own = state_.get(), threads] { own->serve(threads); });
+  state_->server.start([own = state_.get(), threads] { own->serve(threads); });
 }
 
 Conveyor::~Conveyor() {
-  if (state_->process != getpid()) {
-    std::ignore = state_.release();  // Its thread is not here to unlock or leave anything.
-    return;
-  }
-  {
-    const std::lock_guard lock(state_->mutex);
-    state_->closing = true;
-  }
-  state_->changed.notify_all();
-  state_->thread.join();
+  // After a fork, its thread is not here to unlock or leave anything.
+  if (state_->process != getpid()) std::ignore = state_.release();
 }
 
 Conveyor::State& Conveyor::state() const {
@@ -64,6 +58,12 @@ void Conveyor::wait(Index unfinished) {
   std::unique_lock lock(own.mutex);
   own.changed.wait(lock, [&] { return own.error || std::ssize(own.chores) <= unfinished; });
   if (own.error) std::rethrow_exception(own.error);
+}
+
+void Conveyor::State::close() {
+  const std::lock_guard lock(mutex);
+  closing = true;
+  changed.notify_all();
 }
 
 void Conveyor::State::serve(int threads) {

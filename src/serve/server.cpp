@@ -133,6 +133,7 @@ class Server {
  private:
   static constexpr int kMostHelpers = 8;
 
+  // An error must not stop the loader, as callers may have chores queued behind this one.
   void open(const Hooks& hooks) try {
     repository_.load_all();
     malloc_trim(0);
