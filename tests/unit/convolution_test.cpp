@@ -17,10 +17,11 @@ constexpr int kSecondIns = 5;
 // Joins two inputs, one of them with a NaN and an infinity, and adds a residual.
 class Case {
  public:
-  Case(int ins, int outs, Index kernel, const Extent& extent, Index depth = 1)
+  Case(int ins, int outs, Index kernel, const Extent& extent, Index depth = 1, Index dilation = 1)
       : box_(Box::at({0, 3, 5}, extent)) {
-    const auto padded = [](Index taps) {
-      return Window{.kernel = taps, .pad_begin = taps / 2, .pad_end = taps / 2};
+    const auto padded = [&](Index taps) {
+      const Index pad = taps / 2 * dilation;
+      return Window{.kernel = taps, .dilation = dilation, .pad_begin = pad, .pad_end = pad};
     };
     const Index weights = depth * kernel * kernel * (ins + kSecondIns) * outs;
     op_ = Convolution{.window = {padded(depth), padded(kernel), padded(kernel)},
@@ -71,11 +72,12 @@ class Case {
     const auto& op = std::get<Convolution>(op_);
     const auto [depth, height, width] = op.kernel();
     const Index taps = depth * height * width;
+    const Index dilation = op.window[kX].dilation;
     std::vector<double> window(op.in_channels() * taps);
     for (Index tap = 0; tap < taps; ++tap) {
-      const Point p = {at[kZ] + tap / width / height - depth / 2,
-                       at[kY] + tap / width % height - height / 2,
-                       at[kX] + tap % width - width / 2};
+      const Point p = {at[kZ] + (tap / width / height - depth / 2) * dilation,
+                       at[kY] + (tap / width % height - height / 2) * dilation,
+                       at[kX] + (tap % width - width / 2) * dilation};
       Index channel = 0;
       for (size_t i = 0; i < 2 && box_.contains(Box::at(p, {1, 1, 1})); ++i) {
         const float* pixel = views_[i].sample(sample).at<float>(p[kZ], p[kY], p[kX]);
@@ -121,7 +123,8 @@ TEST(Convolution, EveryAlgorithmMatchesPlainLoopsOnEveryTarget) {
         Case(160, 170, 3, {1, 7, 9}), Case(11, 16, 3, {4, 9, 14}, 3), Case(12, 9, 1, {1, 5, 31}),
         Case(11, 16, 5, {1, 22, 29}), Case(8, 10, 7, {1, 22, 29}), Case(3, 8, 13, {1, 19, 22}),
         Case(19, 37, 3, {1, 2, 4}), Case(7, 5, 3, {1, 5, 70}), Case(3, 7, 3, {1, 5, 70}),
-        Case(1, 3, 3, {1, 5, 70})}) {
+        Case(1, 3, 3, {1, 5, 70}), Case(3, 5, 3, {3, 37, 19}, 3),
+        Case(1, 5, 3, {1, 29, 270}, 1, 3)}) {
     const std::vector<float> expected = one.expected();
     for (const std::string& target : cpu::simd_targets()) {
       cpu::use_simd_target(target);
@@ -138,8 +141,8 @@ TEST(Convolution, EveryAlgorithmMatchesPlainLoopsOnEveryTarget) {
       }
     }
   }
-  for (const Algorithm name : {"direct", "planar", "gemm", "gemm-bf16", "winograd-2", "winograd-4",
-                               "winograd-4x5", "fft", "unpacked"})
+  for (const Algorithm name : {"direct", "planar", "planar-winograd", "gemm", "gemm-bf16",
+                               "winograd-2", "winograd-4", "winograd-4x5", "fft", "unpacked"})
     EXPECT_TRUE(seen.contains(name)) << name;
   cpu::use_simd_target(cpu::simd_targets().front());
 }

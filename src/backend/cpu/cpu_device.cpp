@@ -90,7 +90,7 @@ class CpuDevice final : public Device {
     std::ranges::copy(gemm_methods(*op, layer.precision, job_.threads()),
                       std::back_inserter(found));
     std::ranges::copy(winograd_methods(*op, job_.threads()), std::back_inserter(found));
-    if (const auto method = planar_method(*op, job_.threads())) found.push_back(*method);
+    std::ranges::copy(planar_methods(*op, job_.threads()), std::back_inserter(found));
     offer_unpacked(layer, job_.threads(), found);
     return found;
   }
@@ -102,7 +102,8 @@ class CpuDevice final : public Device {
     if (op == nullptr) return prepare_light(job_, layer);
     if (auto kernel = prepare_winograd(job_, *op, algorithm)) return kernel;
     if (auto kernel = prepare_gemm(job_, *op, algorithm)) return kernel;
-    return algorithm == kPlanar ? prepare_planar(job_, *op) : prepare_direct(job_, *op);
+    if (auto kernel = prepare_planar(job_, *op, algorithm)) return kernel;
+    return prepare_direct(job_, *op);
   }
 
  private:

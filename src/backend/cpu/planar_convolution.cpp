@@ -1,5 +1,5 @@
 // A task goes down the rows that a dilated kernel links, so each row of the input is split into its
-// channels once for each plane that reads it.
+// channels once for each plane that reads it. Winograd's scheme makes four of those rows at a time.
 
 #include "backend/cpu/planar_convolution.hpp"
 
@@ -7,6 +7,7 @@
 #include "backend/cpu/row_kernels.hpp"
 #include "backend/cpu/sharing.hpp"
 #include "backend/cpu/speeds.hpp"
+#include "backend/schemes.hpp"
 #include "core/fail.hpp"
 
 namespace tilewise::cpu {
@@ -14,44 +15,214 @@ namespace {
 
 using namespace planar;
 
+constexpr Algorithm kPlanar = "planar";
+constexpr Algorithm kPlanarWinograd = "planar-winograd";
 constexpr Index kFloat = sizeof(float);
 constexpr Index kTaskColumns = 256;
 constexpr Index kTaskRows = 32;
+constexpr Index kWinogradTaps = kPatchRows - kTileRows + 1;
 
+// Sizes are in floats.
 struct Shape {
-  explicit Shape(const Convolution& op)
+  Shape(const Convolution& op, Algorithm algorithm)
       // An odd number of cache lines spreads the channels over the cache's sets.
       : stride((ceil_div(kTaskColumns + op.window[kX].span(), kLineFloats) | 1) * kLineFloats),
-        row_floats(op.in_channels() * stride),
-        rows(op.window[kZ].kernel * op.window[kY].kernel),
-        task_bytes((rows * row_floats + op.out_channels * stride) * kFloat) {}
+        in_row(op.in_channels() * stride),
+        out_row(op.out_channels * stride),
+        term(op.window[kX].kernel * op.in_channels() * op.out_channels),
+        planes(op.window[kZ].kernel),
+        taps(op.window[kY].kernel),
+        points(algorithm == kPlanarWinograd ? kPatchRows : 0) {}
+
+  // For each plane, these have a row for each tap, and then one for each point.
+  Index weights() const { return planes * (taps + points) * term; }
+  // For each plane, a ring of split rows and then the points. After all planes come the sums.
+  Index ring() const { return std::max(taps, points); }
+  Index inputs() const { return planes * (ring() + points) * in_row; }
+  Index task() const { return inputs() + std::max<Index>(points, 1) * out_row; }
 
   Index stride;
-  Index row_floats;
-  Index rows;
-  Index task_bytes;
+  Index in_row;
+  Index out_row;
+  Index term;
+  Index planes;
+  Index taps;
+  Index points;
 };
 
-// Those that a view has of a row.
-std::span<const float> values_of(const View& view, Index z, Index y, Interval columns) {
-  const Box box = intersect(view.box, {{{{z, z + 1}, {y, y + 1}, columns}}});
-  if (box.empty()) return {};
-  return {view.at<float>(z, y, box[kX].begin), static_cast<size_t>(box.volume() * view.channels)};
-}
+// Some columns of one plane of one sample. Its rows, and those of the input under them, are
+// numbered from 0 in steps of the dilation.
+class Task {
+ public:
+  Task(const Convolution& op, const Shape& shape, const float* weights,
+       std::span<const View> inputs, const View& output, int sample, const Box& box, float* space)
+      : op_(op),
+        shape_(shape),
+        weights_(weights),
+        inputs_(inputs),
+        output_(output),
+        sample_(sample),
+        box_(box),
+        space_(space) {
+    for (Index plane = 0; plane < shape.planes; ++plane) {
+      if (inputs[0].box[kZ].contains(input_z(plane))) planes_.push_back(plane);
+    }
+  }
+
+  void run() {
+    const Index rows = ceil_div(box_[kY].size(), op_.window[kY].dilation);
+    for (Index row = 0; row < rows;) {
+      const bool is_tile = shape_.points > 0 && row + kTileRows <= rows;
+      const Index end = row + (is_tile ? kTileRows : 1);
+      for (; split_ < end + shape_.taps - 1; ++split_) {
+        for (const Index plane : planes_) split_row(plane, split_);
+      }
+      if (is_tile && make_tile(row)) row = end;
+      for (; row < end; ++row) make_row(row);
+    }
+  }
+
+ private:
+  Index input_z(Index plane) const { return op_.window[kZ].under(box_[kZ].begin, plane); }
+  Index input_y(Index row) const { return op_.window[kY].under(box_[kY].begin, row); }
+
+  float* held(Index plane, Index place) const {
+    return space_ + (plane * (shape_.ring() + shape_.points) + place) * shape_.in_row;
+  }
+  float* split(Index plane, Index row) const { return held(plane, row % shape_.ring()); }
+  float* at_point(Index plane, Index point) const { return held(plane, shape_.ring() + point); }
+  float* sums(Index place) const { return space_ + shape_.inputs() + place * shape_.out_row; }
+  const float* weights(Index plane, Index place) const {
+    return weights_ + (plane * (shape_.taps + shape_.points) + place) * shape_.term;
+  }
+
+  template <class Place>
+  Patch patch(Index channels, Index pixels, Place place) const {
+    Patch made = {{}, channels, shape_.stride, pixels};
+    for (Index i = 0; i < kPatchRows; ++i) made.rows[i] = place(i);
+    return made;
+  }
+
+  // With its padding.
+  void split_row(Index plane, Index row) const {
+    const Index y = input_y(row);
+    const Interval all = op_.window[kX].covered_by(box_[kX]);
+    const Box& given = inputs_[0].box;
+    const Interval inside = given[kY].contains(y) ? intersect(all, given[kX]) : Interval{};
+    const Index before = inside.empty() ? 0 : inside.begin - all.begin;
+    float* to = split(plane, row);
+    for (const View& input : inputs_.first(op_.input_channels.size())) {
+      if (!inside.empty()) {
+        split_channels(input.sample(sample_).at<float>(input_z(plane), y, inside.begin),
+                       input.channels, inside.size(), to + before, shape_.stride);
+      }
+      for (int c = 0; c < input.channels; ++c, to += shape_.stride) {
+        std::fill_n(to, before, 0.0F);
+        std::fill(to + before + inside.size(), to + shape_.stride, 0.0F);
+      }
+    }
+  }
+
+  void make_row(Index row) {
+    terms_.clear();
+    for (const Index plane : planes_) {
+      for (Index tap = 0; tap < shape_.taps; ++tap) {
+        if (inputs_[0].box[kY].contains(input_y(row + tap)))
+          terms_.push_back({split(plane, row + tap), weights(plane, tap)});
+      }
+    }
+    add_terms(op_.bias.data(), sums(0), split_);
+    write_row(row, sums(0));
+  }
+
+  // False if it made nothing, as a NaN would have spread too far.
+  bool make_tile(Index row) {
+    static constexpr std::array<float, kMostChannels> kNoBias{};
+    const Index ins = op_.in_channels();
+    const Index columns = op_.window[kX].covered_by(box_[kX]).size();
+    for (const Index plane : planes_) {
+      to_points(patch(ins, columns, [&](Index i) { return split(plane, row + i); }),
+                patch(ins, columns, [&](Index i) { return at_point(plane, i); }));
+    }
+    for (Index point = 0; point < kPatchRows; ++point) {
+      terms_.clear();
+      for (const Index plane : planes_)
+        terms_.push_back({at_point(plane, point), weights(plane, shape_.taps + point)});
+      add_terms(kNoBias.data(), sums(point), split_ + point * kTileRows / kPatchRows);
+    }
+    const Patch tile = patch(op_.out_channels, box_[kX].size(), [&](Index i) { return sums(i); });
+    if (!from_points(tile, op_.bias.data())) return false;
+    for (Index i = 0; i < kTileRows; ++i) write_row(row + i, sums(i));
+    return true;
+  }
+
+  // Meanwhile, it fetches a row of the input.
+  void add_terms(const float* bias, float* to, Index row_ahead) {
+    const View first = inputs_[0].sample(sample_);
+    const Index y = input_y(row_ahead);
+    const Interval columns = intersect(box_[kX], first.box[kX]);
+    ahead_.clear();
+    for (const Index plane : planes_) {
+      if (columns.empty() || !first.box[kY].contains(y)) break;
+      ahead_.emplace_back(first.at<float>(input_z(plane), y, columns.begin),
+                          columns.size() * first.channels);
+    }
+    const Window& across = op_.window[kX];
+    multiply({terms_, op_.in_channels(), op_.out_channels, across.kernel, across.dilation,
+              shape_.stride, box_[kX].size(), bias, to, ahead_});
+  }
+
+  void write_row(Index row, const float* from) const {
+    const auto row_of = [&](const View& view) {
+      return Row::of(view.sample(sample_), box_[kZ].begin,
+                     box_[kY].begin + row * op_.window[kY].dilation, box_[kX]);
+    };
+    const Row out = row_of(output_);
+    join_channels(from, shape_.stride, op_.out_channels, box_[kX].size(), out.data);
+    if (op_.residual) apply(Binary{}, out, row_of(inputs_.back()), out);
+    if (op_.rectifier != Rectifier{}) apply(op_.rectifier, out, out);
+    if (op_.activation) apply(*op_.activation, out, out);
+  }
+
+  const Convolution& op_;
+  const Shape& shape_;
+  const float* weights_;
+  std::span<const View> inputs_;
+  const View& output_;
+  int sample_;
+  Box box_;
+  float* space_;
+  std::vector<Index> planes_;  // Those of the kernel that meet the input.
+  Index split_ = 0;            // The rows before this one have been.
+  std::vector<Term> terms_;
+  std::vector<std::span<const float>> ahead_;
+};
 
 class PlanarKernel final : public Kernel {
  public:
-  PlanarKernel(Job& job, const Convolution& op)
+  PlanarKernel(Job& job, const Convolution& op, Algorithm algorithm)
       : job_(job),
         op_(op),
-        shape_(op),
-        weights_(job.budget().allocate(std::ssize(*op.weights) * kFloat)) {
-    const Index taps = op.window[kX].kernel;
+        shape_(op, algorithm),
+        weights_(job.budget().allocate(shape_.weights() * kFloat)) {
+    const std::vector<double> to_points =
+        schemes::Tiling(schemes::Scheme::f4x3, kWinogradTaps).filter_matrix();
+    const Index across = op.window[kX].kernel;
+    const Index places = shape_.taps + shape_.points;
+    const auto weight = [&](const float* column, Index place) {
+      if (place < shape_.taps) return static_cast<double>(column[place * across]);
+      double sum = 0;
+      for (Index tap = 0; tap < kWinogradTaps; ++tap)
+        sum += to_points[(place - shape_.taps) * kWinogradTaps + tap] * column[tap * across];
+      return sum;
+    };
     auto* to = weights_.as<float>();
-    for_each_row(Box::of({shape_.rows, op.in_channels(), 1}), [&](Index row, Index in) {
-      for (Index tap = row * taps; tap < (row + 1) * taps; ++tap) {
+    for_each_row(Box::of({shape_.planes * places, op.in_channels(), 1}), [&](Index row, Index in) {
+      const Index first = row / places * shape_.taps * across;
+      for (Index tap = first; tap < first + across; ++tap) {
         for (int out = 0; out < op.out_channels; ++out)
-          *to++ = op.filter(out, in)[tap] * op.scale[out];
+          *to++ =
+              static_cast<float>(weight(op.filter(out, in) + tap, row % places) * op.scale[out]);
       }
     });
   }
@@ -64,107 +235,78 @@ class PlanarKernel final : public Kernel {
     share_out(job_, output.batch * tasks.size() * classes, [&](Index i, int worker) {
       Box box = tasks[i / classes % tasks.size()];
       box[kY].begin += i % classes;
-      run_task(inputs, output, static_cast<int>(i / classes / tasks.size()), box,
-               reinterpret_cast<float*>(workspace + worker * shape_.task_bytes));
+      Task(op_, shape_, weights_.as<float>(), inputs, output,
+           static_cast<int>(i / classes / tasks.size()), box,
+           reinterpret_cast<float*>(workspace) + worker * shape_.task())
+          .run();
     });
   }
 
  private:
-  void run_task(std::span<const View> inputs, const View& output, int sample, const Box& box,
-                float* space) const {
-    const auto& [deep, down, across] = op_.window;
-    const Index z = box[kZ].begin;
-    const Index term_weights = across.kernel * op_.in_channels() * op_.out_channels;
-    float* sums = space + shape_.rows * shape_.row_floats;
-    std::vector<Term> terms;
-    std::vector<std::span<const float>> ahead;
-    for (Index done = 0, y = box[kY].begin; y < box[kY].end; ++done, y += down.dilation) {
-      terms.clear();
-      ahead.clear();
-      for_each_row(Box::of({deep.kernel, down.kernel, 1}), [&](Index tap_z, Index tap_y) {
-        const Index from_z = z - deep.pad_begin + tap_z * deep.dilation;
-        const Index from_y = y - down.pad_begin + tap_y * down.dilation;
-        if (!inputs[0].box[kZ].contains(from_z) || !inputs[0].box[kY].contains(from_y)) return;
-        float* row =
-            space + (tap_z * down.kernel + (done + tap_y) % down.kernel) * shape_.row_floats;
-        if (done == 0 || tap_y + 1 == down.kernel)
-          split_row(inputs, sample, from_z, from_y, box[kX], row);
-        if (tap_y + 1 == down.kernel)
-          ahead.push_back(
-              values_of(inputs[0].sample(sample), from_z, from_y + down.dilation, box[kX]));
-        terms.push_back({row, weights_.as<float>() + (tap_z * down.kernel + tap_y) * term_weights});
-      });
-      multiply({terms, op_.in_channels(), op_.out_channels, across.kernel, across.dilation,
-                shape_.stride, box[kX].size(), op_.bias.data(), sums, ahead});
-      const Row out = Row::of(output.sample(sample), z, y, box[kX]);
-      join_channels(sums, shape_.stride, op_.out_channels, box[kX].size(), out.data);
-      if (op_.residual)
-        apply(Binary{}, out, Row::of(inputs.back().sample(sample), z, y, box[kX]), out);
-      if (op_.rectifier != Rectifier{}) apply(op_.rectifier, out, out);
-      if (op_.activation) apply(*op_.activation, out, out);
-    }
-  }
-
-  // What some columns of the output need of a row, with its padding.
-  void split_row(std::span<const View> inputs, int sample, Index z, Index y, Interval columns,
-                 float* row) const {
-    const Interval all = op_.window[kX].covered_by(columns);
-    const Interval inside = intersect(all, inputs[0].box[kX]);
-    const Index before = inside.empty() ? 0 : inside.begin - all.begin;
-    for (const View& input : inputs.first(op_.input_channels.size())) {
-      if (!inside.empty()) {
-        split_channels(input.sample(sample).at<float>(z, y, inside.begin), input.channels,
-                       inside.size(), row + before, shape_.stride);
-      }
-      for (int c = 0; c < input.channels; ++c, row += shape_.stride) {
-        std::fill_n(row, before, 0.0F);
-        std::fill(row + before + inside.size(), row + shape_.stride, 0.0F);
-      }
-    }
-  }
-
   Job& job_;
   const Convolution& op_;
   Shape shape_;
   Buffer weights_;
 };
 
-}  // namespace
-
-std::optional<Method> planar_method(const Convolution& op, int threads) {
+// To split or join one pixel, as products.
+double shuffles_for(Index channels) {
   constexpr double kProductsPerPermutation = 2;
+  const auto count = static_cast<double>(channels);
+  return count * (has_quick_split(channels) ? count / 2 + kProductsPerPermutation
+                                            : count * kProductsPerPermutation);
+}
+
+Method method_of(const Convolution& op, Algorithm algorithm, int threads) {
   constexpr double kUnalignedSlowdown = 1.2;
   constexpr double kSecondsPerRow = 5e-8;
+  constexpr double kProductsPerTransformed = 8;
 
   const Registers cpu = registers();
+  const Shape shape(op, algorithm);
+  const bool has_points = shape.points > 0;
+  const auto planes = static_cast<double>(shape.planes);
+  const double values = planes * op.in_channels() + op.out_channels;
+  const double terms =
+      planes * (has_points ? double{kPatchRows} / kTileRows : static_cast<double>(shape.taps));
+  double shuffles =
+      shuffles_for(op.out_channels) + (has_points ? kProductsPerTransformed * values : 0);
+  for (const int channels : op.input_channels) shuffles += planes * shuffles_for(channels);
+  const double products =
+      kUnalignedSlowdown * seconds_to_multiply(terms * static_cast<double>(shape.term), cpu.lanes);
+  const double pixel =
+      products + seconds_to_move(values * kFloat) + seconds_to_multiply(shuffles, cpu.lanes);
+  const Extent tile = {1, has_points ? kTileRows * op.window[kY].dilation : 1, cpu.block_pixels};
+  return {
+      .algorithm = algorithm,
+      .tile = tile,
+      .prepared_bytes = shape.weights() * kFloat,
+      .workspace_per_call = threads * shape.task() * kFloat,
+      .seconds_per_call = kSecondsPerCall,
+      .seconds_per_line = kSecondsPerRow * (planes + 1) * static_cast<double>(tile[kY]) / threads,
+      .seconds_per_tile = pixel * static_cast<double>(volume(tile)) / threads,
+      .product_share = products / pixel};
+}
+
+}  // namespace
+
+std::vector<Method> planar_methods(const Convolution& op, int threads) {
   const auto is_plain = [](const Window& window) {
     return window.stride == 1 && window.span() <= kTaskColumns;
   };
   if (op.transposed || op.groups > 1 || !std::ranges::all_of(op.window, is_plain) ||
       std::max(op.in_channels(), op.out_channels) > kMostChannels ||
-      op.out_channels % cpu.lanes == 0)
-    return std::nullopt;
-  const auto ins = static_cast<double>(op.in_channels() * op.window[kZ].kernel);
-  const double products =
-      kUnalignedSlowdown * seconds_to_multiply(static_cast<double>(op.weights->size()), cpu.lanes);
-  const double pixel =
-      products + seconds_to_move((ins + op.out_channels) * kFloat) +
-      seconds_to_multiply(
-          kProductsPerPermutation * (ins * op.in_channels() + op.out_channels * op.out_channels),
-          cpu.lanes);
-  return Method{
-      .algorithm = kPlanar,
-      .tile = {1, 1, cpu.block_pixels},
-      .prepared_bytes = std::ssize(*op.weights) * kFloat,
-      .workspace_per_call = threads * Shape(op).task_bytes,
-      .seconds_per_call = kSecondsPerCall,
-      .seconds_per_line = kSecondsPerRow * static_cast<double>(op.window[kZ].kernel + 1) / threads,
-      .seconds_per_tile = pixel * static_cast<double>(cpu.block_pixels) / threads,
-      .product_share = products / pixel};
+      op.out_channels % registers().lanes == 0)
+    return {};
+  std::vector<Method> methods = {method_of(op, kPlanar, threads)};
+  if (op.window[kY].kernel == kWinogradTaps)
+    methods.push_back(method_of(op, kPlanarWinograd, threads));
+  return methods;
 }
 
-std::unique_ptr<Kernel> prepare_planar(Job& job, const Convolution& op) {
-  return std::make_unique<PlanarKernel>(job, op);
+std::unique_ptr<Kernel> prepare_planar(Job& job, const Convolution& op, Algorithm algorithm) {
+  if (algorithm != kPlanar && algorithm != kPlanarWinograd) return nullptr;
+  return std::make_unique<PlanarKernel>(job, op, algorithm);
 }
 
 }  // namespace tilewise::cpu

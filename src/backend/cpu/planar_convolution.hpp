@@ -4,10 +4,9 @@
 
 namespace tilewise::cpu {
 
-inline constexpr Algorithm kPlanar = "planar";
-
 /// For convolutions with too few channels to fill a vector.
-std::optional<Method> planar_method(const Convolution& op, int threads);
-std::unique_ptr<Kernel> prepare_planar(Job& job, const Convolution& op);
+std::vector<Method> planar_methods(const Convolution& op, int threads);
+/// Null for another's algorithm.
+std::unique_ptr<Kernel> prepare_planar(Job& job, const Convolution& op, Algorithm algorithm);
 
 }  // namespace tilewise::cpu

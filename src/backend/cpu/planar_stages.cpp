@@ -5,7 +5,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "backend/cpu/vector_math-inl.hpp"
+#include "backend/cpu/schemes-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tilewise::cpu::HWY_NAMESPACE {
@@ -203,6 +203,37 @@ void multiply_line(const Line& line) {
   }
 }
 
+using DownRows = AtRoots<kPatchRows, kTileRows>;
+
+HWY_FLATTEN void rows_to_points(const Patch& patch, const Patch& points) {
+  const auto [from, channels, stride, pixels] = patch;
+  const auto to = points.rows;
+  for (Index first = 0; first < channels * stride; first += stride) {
+    for (Index at = first; at < first + pixels; at += kLanes) {
+      DownRows::to_points([&](Index i) HWY_ATTR { return hn::Load(kFloat, from[i] + at); },
+                          [&](Index i, Floats v) HWY_ATTR { hn::Store(v, kFloat, to[i] + at); });
+    }
+  }
+}
+
+HWY_FLATTEN bool rows_from_points(const Patch& points, const float* bias) {
+  const auto [rows, channels, stride, pixels] = points;
+  Floats poison = hn::Zero(kFloat);  // Becomes NaN if a sum is not finite.
+  for (Index c = 0; c < channels; ++c) {
+    const Floats own_bias = splat(bias[c]);
+    for (Index at = c * stride; at < c * stride + pixels; at += kLanes) {
+      Floats tile[kTileRows];
+      DownRows::from_points([&](Index i) HWY_ATTR { return hn::Load(kFloat, rows[i] + at); },
+                            [&](Index i, Floats v) HWY_ATTR { tile[i] = v; });
+      // Between them, the first and last sums draw on all of the points.
+      poison = hn::MulAdd(hn::Add(tile[0], tile[kTileRows - 1]), splat(0), poison);
+      unrolled<kTileRows>(
+          [&](Index i) HWY_ATTR { hn::Store(hn::Add(tile[i], own_bias), kFloat, rows[i] + at); });
+    }
+  }
+  return hn::AllFalse(kFloat, hn::IsNaN(poison));
+}
+
 }  // namespace
 }  // namespace tilewise::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -214,6 +245,8 @@ HWY_EXPORT(target_registers);
 HWY_EXPORT(split);
 HWY_EXPORT(join);
 HWY_EXPORT(multiply_line);
+HWY_EXPORT(rows_to_points);
+HWY_EXPORT(rows_from_points);
 
 planar::Registers planar::registers() { return HWY_DYNAMIC_DISPATCH(target_registers)(); }
 void planar::split_channels(const float* pixels, int channels, Index count, float* planar,
@@ -225,6 +258,12 @@ void planar::join_channels(const float* planar, Index stride, int channels, Inde
   HWY_DYNAMIC_DISPATCH(join)(planar, stride, channels, count, pixels);
 }
 void planar::multiply(const Line& line) { HWY_DYNAMIC_DISPATCH(multiply_line)(line); }
+void planar::to_points(const Patch& patch, const Patch& points) {
+  HWY_DYNAMIC_DISPATCH(rows_to_points)(patch, points);
+}
+bool planar::from_points(const Patch& points, const float* bias) {
+  return HWY_DYNAMIC_DISPATCH(rows_from_points)(points, bias);
+}
 
 }  // namespace tilewise::cpu
 #endif

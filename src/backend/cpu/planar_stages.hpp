@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <span>
 
 #include "core/box.hpp"
@@ -19,6 +20,7 @@ Registers registers();
 inline constexpr int kMostChannels = 16;
 inline constexpr Index kLineFloats = 16;  ///< In a line of the cache.
 
+constexpr bool has_quick_split(Index channels) { return channels % 2 == 1 && channels <= 7; }
 void split_channels(const float* pixels, int channels, Index count, float* planar, Index stride);
 void join_channels(const float* planar, Index stride, int channels, Index count, float* pixels);
 
@@ -41,5 +43,20 @@ struct Line {
   std::span<const std::span<const float>> ahead;  ///< To fetch meanwhile, for the next line.
 };
 void multiply(const Line& line);
+
+// Winograd's F(4, 3), down the rows.
+inline constexpr Index kPatchRows = 6;
+inline constexpr Index kTileRows = 4;
+
+/// Planar rows of one size.
+struct Patch {
+  std::array<float*, kPatchRows> rows;
+  Index channels = 0;
+  Index stride = 0;
+  Index pixels = 0;  ///< They have room for whole vectors.
+};
+void to_points(const Patch& patch, const Patch& points);
+/// Leaves the tile in the first rows. False if a sum is not finite, as then its whole column is.
+bool from_points(const Patch& points, const float* bias);
 
 }  // namespace tilewise::cpu::planar
