@@ -1,4 +1,4 @@
-"""Each allocation of a server fails in turn, once for each way to it, as it starts and serves."""
+"""Each allocation of a server fails in turn, once for each way to it, from its start to its end."""
 
 import http.client
 import itertools
@@ -16,7 +16,7 @@ from networks import assert_exact
 from program import Program
 from reference import random_image
 from served_models import alone, classifier, store
-from serving import JOBS, Server, until, values_of
+from serving import JOBS, Server, endless_job, until, values_of
 from tritonclient.utils import InferenceServerException
 
 pytestmark = [
@@ -29,6 +29,7 @@ MOST_TOLD = 20
 TRIES_TO_COME_THE_SAME_WAY = 200
 COMMAND = "serve models --http-port 0 --grpc-port 0 --data-root root --threads 1 --json"
 IMAGE = random_image(0, (2, 3, 8, 8)).astype(np.float32) / 255
+WAITS_FOR_A_BATCH = "max_batch_size: 8 dynamic_batching { max_queue_delay_microseconds: 50000 }"
 HUNG_UP = (ConnectionError, http.client.IncompleteRead, http.client.RemoteDisconnected)
 
 
@@ -53,10 +54,13 @@ class FaultyServer(Server):
             self.opening = json.loads(output.read_text())
             self.port = self.opening["http_port"]
 
-    def end(self, how=signal.SIGTERM):
+    def tell(self, how):
         assert self.tally["process"] > 0  # 0 would be the whole group.
         with suppress(ProcessLookupError):
             os.kill(self.tally["process"], how)
+
+    def end(self, how=signal.SIGTERM):
+        self.tell(how)
         until(self.faults.has_ended)
         self.is_running = False
         return self.faults.outcome()
@@ -109,6 +113,12 @@ def server(tilewise, engine, tmp_path_factory, monkeypatch):
     with closing(FaultyServer(tilewise, engine, tmp_path_factory.mktemp("logs"))) as made:
         made.expected = alone("net.onnx", x=IMAGE)
         yield made
+
+
+def unclear(outcome):
+    """Tells how it ended, unless that was well, or with one line about memory."""
+    is_clear = outcome.status == 1 and len(outcome.errors) == 1 and "memory" in outcome.errors[0]
+    return outcome.status != 0 and not is_clear and f"status {outcome.status}: {outcome.errors}"
 
 
 def answer_to(pending):
@@ -208,10 +218,59 @@ def test_it_starts_and_stops_or_says_why_not(server):
     def trial(failures):
         server.tally["armed"] = failures
         server.start()
-        outcome = server.end()
-        is_clear = (
-            outcome.status == 1 and len(outcome.errors) == 1 and "memory" in outcome.errors[0]
-        )
-        return outcome.status != 0 and not is_clear and f"status {outcome.status}: {outcome.errors}"
+        return unclear(server.end())
 
     server.sweep(trial)
+
+
+@pytest.mark.parametrize("engine", ["tilewise"])
+def test_callers_who_are_there_when_it_ends_get_an_answer_or_a_refusal(server):
+    store(classifier((8, 8)), "slow/1/model.onnx", WAITS_FOR_A_BATCH)
+    answers = []
+
+    def trial(failures):
+        server.start()
+        with server.connect(), server.connect() as unfinished, closing(server.stock("grpc")) as rpc:
+            assert rpc.is_server_live()
+            unfinished.sendall(b"POST /v2/models/net/infer HTTP/1.1\r\nHost: localhost\r\nCon")
+            pending = server.infer("slow", x=IMAGE)
+            until(lambda: (model := server.status("slow"))["queued"] or model["batches"])
+            server.tally["armed"] = failures
+            server.tell(signal.SIGTERM)
+            until(lambda: not server.is_listening())
+            unfinished.close()
+            wrong = unclear(server.end())
+        server.tally["armed"] = 0
+        with suppress(LackOfMemory, *HUNG_UP):
+            answers.append(values_of(answer_to(pending)["outputs"][0]))
+            assert_exact(answers[-1], server.expected)
+        return wrong
+
+    server.sweep(trial)
+    assert answers
+
+
+@pytest.mark.parametrize("engine", ["tilewise"])
+def test_a_job_that_runs_when_it_ends_is_taken_up_again_or_says_why_not(server):
+    states = Counter()
+
+    def trial(failures):
+        server.start()
+        job = server.submit(endless_job("root"))
+        until(lambda: server.get(f"{JOBS}/{job}")["progress"] > 0)
+        server.tally["armed"] = failures
+        wrong = unclear(server.end())
+        server.tally["armed"] = 0
+        np.save("root/endless.npy", IMAGE[0, 0])
+        later = Server(server.program, "--data-root root")
+        try:
+            record = later.end_of(job)
+            later.send(f"{JOBS}/{job}", method="DELETE").answer()
+        finally:
+            later.kill()
+        states[record["state"]] += 1
+        assert record["state"] == "done" or "memory" in record["error"], record
+        return wrong
+
+    server.sweep(trial)
+    assert states["done"] > states["failed"]
