@@ -1,8 +1,12 @@
 #include "stream/kept_tensors.hpp"
 
-#include <unistd.h>
-
 namespace tilewise {
+namespace {
+
+constexpr Index kLeastStripeBytes = 64 * kKiB;
+constexpr int kMostFiles = 4;  // For each tensor.
+
+}  // namespace
 
 KeptTensors::KeptTensors(Job& job, Device& device, const Graph& graph, const Schedule& schedule,
                          int batch)
@@ -22,9 +26,11 @@ void KeptTensors::begin_pass(int pass, bool clear) {
     const Index bytes = kept.bytes;
     if (kept.offset && clear) device_.clear(view_of(kept.node).data, bytes);
     if (kept.offset) continue;
-    File file = File::scratch(job_.resources().scratch, bytes);
-    if (ftruncate(*file.descriptor(), bytes) != 0) fail_with_errno(file.name(), "write");
-    files_.insert_or_assign(kept.node, std::move(file));
+    // Threads write neighbouring rows.
+    const Index stripe =
+        round_up(kLeastStripeBytes, std::max<Index>(view_of(kept.node).row_bytes(), 1));
+    files_.insert_or_assign(kept.node, StripedFile(job_.resources().scratch, bytes, stripe,
+                                                   std::min(2 * job_.threads() - 1, kMostFiles)));
     job_.count(&Report::scratch_bytes, bytes);
   }
 }
@@ -59,13 +65,13 @@ void KeptTensors::for_each_stretch(int node, const View& view, Visit visit) cons
 }
 
 void KeptTensors::write(int node, const View& pixels) const {
-  const File& file = files_.at(node);
+  const StripedFile& file = files_.at(node);
   for_each_stretch(node, pixels,
                    [&](Index at, std::span<std::byte> bytes) { file.write(at, bytes); });
 }
 
 void KeptTensors::read(int node, const View& out) const {
-  const File& file = files_.at(node);
+  const StripedFile& file = files_.at(node);
   for_each_stretch(node, out, [&](Index at, std::span<std::byte> bytes) { file.read(at, bytes); });
 }
 

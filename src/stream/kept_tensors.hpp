@@ -2,9 +2,9 @@
 
 #include <map>
 
-#include "core/file.hpp"
 #include "core/job.hpp"
 #include "plan/schedule.hpp"
+#include "stream/striped_file.hpp"
 
 namespace tilewise {
 
@@ -34,7 +34,7 @@ class KeptTensors {
   const std::vector<Kept>& kept_;
   int batch_;
   std::shared_ptr<std::byte> memory_;
-  std::map<int, File> files_;  // By node.
+  std::map<int, StripedFile> files_;  // By node.
 };
 
 }  // namespace tilewise
