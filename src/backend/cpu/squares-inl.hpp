@@ -28,24 +28,43 @@ class Square {
   static void transform(const View& view, const Point& corner, const Points& points) {
     constexpr Index kFloatBytes = sizeof(float);
     const Box square = Box::at(corner, {1, kSide, kSide});
-    const bool is_inside = view.box.contains(square);
-    const auto [z, y, x] = corner;
+    const Box inside = intersect(square, view.box);
+    Part part = {.row_stride = view.stride[kY] / kFloatBytes,
+                 .pixel_stride = view.stride[kX] / kFloatBytes};
+    const float* from = nullptr;
+    if (!inside.empty()) {
+      from = view.at<float>(inside[kZ].begin, inside[kY].begin, inside[kX].begin);
+      part.rows = {inside[kY].begin - corner[kY], inside[kY].end - corner[kY]};
+      part.columns = {inside[kX].begin - corner[kX], inside[kX].end - corner[kX]};
+    }
     float* to = points.first;
     for (Index c = 0; c < view.channels; c += kLanes, to += points.vector_stride) {
-      if (!is_inside) {
-        of_padded_vector(view, square, c, to, points.point_stride);
-        continue;
-      }
       const Index left = view.channels - c;
-      (left >= kLanes ? of_vector<true> : of_vector<false>)(view.at<float>(z, y, x) + c, left,
-                                                            view.stride[kY] / kFloatBytes,
-                                                            view.stride[kX] / kFloatBytes, to,
-                                                            points.point_stride);
+      if (inside.empty()) {
+        for (Index i = 0; i < S::kPoints * S::kPoints; ++i)
+          hn::Store(hn::Zero(kFloat), kFloat, to + i * points.point_stride);
+      } else if (inside != square) {
+        of_vector<Lacks::pixels>(from + c, left, part, to, points.point_stride);
+      } else if (left < kLanes) {
+        of_vector<Lacks::channels>(from + c, left, part, to, points.point_stride);
+      } else {
+        of_vector<Lacks::nothing>(from + c, left, part, to, points.point_stride);
+      }
     }
   }
 
  private:
   static constexpr Index kSide = kIsTile ? S::kTile : S::kPatch;
+
+  // A square that lacks pixels may lack channels too.
+  enum class Lacks { nothing, channels, pixels };
+  // What a view has of a square. Strides are in floats.
+  struct Part {
+    Interval rows;
+    Interval columns;
+    Index row_stride = 0;
+    Index pixel_stride = 0;
+  };
 
   template <class Get, class Put>
   static HWY_INLINE void along_axis(Get get, Put put) {
@@ -53,19 +72,30 @@ class Square {
     if constexpr (!kIsTile) S::to_points(get, put);
   }
 
-  // `kWhole` promises that the channels fill the vector.
-  template <bool kWhole>
+  // `from` is the part's first pixel.
+  template <Lacks kLacks>
   static HWY_NOINLINE HWY_FLATTEN void of_vector(const float* from, Index channels,
-                                                 Index row_stride, Index pixel_stride, float* to,
-                                                 Index point_stride) {
+                                                 const Part& part, float* to, Index point_stride) {
+    constexpr bool kIsCut = kLacks == Lacks::pixels;
+    const auto [rows, columns, row_stride, pixel_stride] = part;
     const auto load = [&](Index y) HWY_ATTR {
+      if constexpr (kIsCut) {
+        return rows.contains(y) ? load_up_to(from + (y - rows.begin) * row_stride, channels)
+                                : hn::Zero(kFloat);
+      }
       const float* pixel = from + y * row_stride;
-      return kWhole ? hn::LoadU(kFloat, pixel) : hn::LoadN(kFloat, pixel, channels);
+      return kLacks == Lacks::nothing ? hn::LoadU(kFloat, pixel)
+                                      : hn::LoadN(kFloat, pixel, channels);
     };
     Floats half[S::kPoints][kSide];
-    for (Index x = 0; x < kSide; ++x, from += pixel_stride) {
+    for (Index x = 0; x < kSide; ++x) {
       prepare_to_store<S::kPoints>(to + x * S::kPoints * point_stride, point_stride);
+      if (kIsCut && !columns.contains(x)) {
+        for (Index y = 0; y < S::kPoints; ++y) half[y][x] = hn::Zero(kFloat);
+        continue;
+      }
       along_axis(load, [&](Index y, Floats v) HWY_ATTR { half[y][x] = v; });
+      from += pixel_stride;
     }
     for (Index y = 0; y < S::kPoints; ++y, from += row_stride, to += S::kPoints * point_stride) {
       // The columns that the tile after the next one will add.
@@ -74,21 +104,6 @@ class Square {
       along_axis([&](Index x) HWY_ATTR { return half[y][x]; },
                  [&](Index x, Floats v) HWY_ATTR { hn::Store(v, kFloat, to + x * point_stride); });
     }
-  }
-
-  // For a square that reaches past the view.
-  static void of_padded_vector(const View& view, const Box& square, Index channel, float* to,
-                               Index point_stride) {
-    HWY_ALIGN float padded[kSide][kSide][kLanes] = {};
-    const Box inside = intersect(square, view.box);
-    for (Index y = inside[kY].begin; y < inside[kY].end && !inside.empty(); ++y) {
-      for (Index x = inside[kX].begin; x < inside[kX].end; ++x) {
-        const float* from = view.at<float>(inside[kZ].begin, y, x) + channel;
-        hn::Store(load_up_to(from, view.channels - channel), kFloat,
-                  padded[y - square[kY].begin][x - square[kX].begin]);
-      }
-    }
-    of_vector<true>(padded[0][0], kLanes, kSide * kLanes, kLanes, to, point_stride);
   }
 };
 
