@@ -1,5 +1,6 @@
 #include "train/ranks/gradient_sum.hpp"
 
+#include <bit>
 #include <cstring>
 
 #include "train/ranks/wire.hpp"
@@ -58,12 +59,20 @@ void GradientSum::send_buckets() {
     const Interval bucket = {unsent_, std::min(unsent_ + kBucketValues, list_.size())};
     if (bucket.end > list_.starts()[awaited_]) return;
     unsent_ = bucket.end;
-    courier_.push([this, bucket] {
-      if (!adder_) return sum_rounded(bucket);
-      adder_(gradients_.subspan(bucket.begin, bucket.size()));
-      bytes_sent_ += 2 * bucket.size() * Index{sizeof(float)} * (group_.size() - 1) / group_.size();
-    });
+    courier_.push([this, bucket] { adder_ ? sum_exactly(bucket) : sum_rounded(bucket); });
   }
+}
+
+// Layers that are too small to divide fall to the root. It is then the busiest rank, and need not
+// add up the others' zeros.
+void GradientSum::sum_exactly(Interval bucket) {
+  const std::span values = gradients_.subspan(bucket.begin, bucket.size());
+  const auto is_set = [](float value) { return std::bit_cast<std::uint32_t>(value) != 0; };
+  std::array others = {group_.rank() > 0 && std::ranges::any_of(values, is_set) ? 1.0 : 0.0};
+  group_.sum(others);
+  others[0] > 0 ? adder_(values) : group_.broadcast(std::as_writable_bytes(values));
+  const Index rounds = others[0] > 0 ? 2 : 1;
+  bytes_sent_ += rounds * std::ssize(std::as_bytes(values)) * (group_.size() - 1) / group_.size();
 }
 
 // Each rank adds up one part in float32, and tells the others. So a value is rounded twice, however

@@ -25,11 +25,12 @@ class GradientSum {
   void complete(const std::string& parameter);
   /// The same for all. Returns when every rank has the same sums.
   void finish();
-  /// By this rank so far. For float32, what a ring of ranks would send.
+  /// By this rank so far. For float32, what each of a ring of ranks would send.
   Index bytes_sent() const { return bytes_sent_; }
 
  private:
   void send_buckets();
+  void sum_exactly(Interval bucket);
   void sum_rounded(Interval bucket);
   /// A rank's part of a bucket, cut where parameters end.
   std::vector<Interval> runs_of(Interval bucket, int rank) const;

@@ -179,6 +179,31 @@ def test_each_pixel_is_read_once_and_kept_on_one_rank(tilewise):
     assert 0 < sum(reports["zstd"]["cache_bytes"]) < 0.95 * stored
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_gradients_that_only_the_root_has_are_sent_once(tilewise):
+    nn, wide = torch.nn, 1024  # The dense layers fill a bucket.
+    torch.manual_seed(0)
+    trunk = (nn.Conv2d(3, 4, 3), nn.Tanh(), nn.AdaptiveAvgPool2d(1), nn.Flatten())
+    module = nn.Sequential(*trunk, nn.Linear(4, wide), nn.Linear(wide, wide), nn.Linear(wide, 2))
+    images, labels = torch.randn(2, 3, 16, 16), torch.tensor([1, 1])
+    export(module, images)
+    write_table(images.movedim(1, -1).numpy(), labels.numpy(), "label")
+    write_config(
+        batch_size=2,
+        model={"file": "net.onnx"},
+        data={"train": "train.csv"},
+        optimizer={"name": "sgd"},
+    )
+    f.cross_entropy(module.double()(images.double()), labels).backward()
+    expected = {name: p.grad for name, p in module.named_parameters()}
+    sent = {}
+    for grid in ("1x1x2x1", "2x1x1x1"):
+        sent[grid] = sum(train(tilewise, grid, "--overwrite")["gradient_bytes_sent"])
+        found = gradients_in_checkpoint()
+        assert_gradients({k: found[k].view_as(v) for k, v in expected.items()}, expected, True)
+    assert sent["1x1x2x1"] == pytest.approx(sent["2x1x1x1"] / 2, 0.02)
+
+
 def test_small_floats_send_fewer_bytes_and_keep_the_course(tilewise):
     sent, losses = {}, {}
     for wire in ("fp32", "fp16", "fp8"):
