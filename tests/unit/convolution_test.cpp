@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <map>
 #include <set>
 
 #include "backend/cpu/simd.hpp"
@@ -45,12 +46,14 @@ class Case {
     return {op_, box_.extent(), views_[2].channels, kBatch, 0, precision};
   }
 
-  std::vector<float> run(const Method& method) const {
+  std::vector<float> run(const Method& method, std::byte leftover = {}) const {
     Job job(resources_of(kGiB));
     const auto device = open_device(job);
     const auto kernel = device->prepare(layer(Precision::fp32), method.algorithm);
     EXPECT_EQ(job.budget().peak(), method.prepared_bytes) << method.algorithm;
-    const auto workspace = device->allocate(method.workspace_bytes(box_.extent(), kBatch));
+    const Index bytes = method.workspace_bytes(box_.extent(), kBatch);
+    const auto workspace = device->allocate(bytes);
+    std::fill_n(workspace.get(), bytes, leftover);
     std::vector<float> out(kBatch * box_.volume() * views_[2].channels);
     kernel->run(views_, View::dense(out.data(), DType::f32, views_[2].channels, box_, kBatch),
                 workspace.get());
@@ -116,28 +119,36 @@ double error_of(const std::vector<float>& actual, const std::vector<float>& expe
 
 TEST(Convolution, EveryAlgorithmMatchesPlainLoopsOnEveryTarget) {
   setenv("TILEWISE_IMITATE_BF16", "1", 0);
+  constexpr std::byte kNanByte{0xFF};
   std::set<Algorithm> seen;
   // The widest has weights enough for the threads to share each block.
   for (const Case& one :
        {Case(3, 8, 3, {1, 22, 29}), Case(32, 32, 3, {1, 22, 29}), Case(19, 37, 3, {1, 13, 50}),
         Case(160, 170, 3, {1, 7, 9}), Case(11, 16, 3, {4, 9, 14}, 3), Case(12, 9, 1, {1, 5, 31}),
         Case(11, 16, 5, {1, 22, 29}), Case(8, 10, 7, {1, 22, 29}), Case(3, 8, 13, {1, 19, 22}),
-        Case(19, 37, 3, {1, 2, 4}), Case(7, 5, 3, {1, 5, 70}), Case(3, 7, 3, {1, 5, 70}),
-        Case(1, 3, 3, {1, 5, 70}), Case(3, 5, 3, {3, 37, 19}, 3),
+        Case(19, 37, 3, {1, 2, 4}), Case(7, 5, 3, {1, 13, 70}), Case(3, 7, 3, {1, 13, 70}),
+        Case(1, 3, 3, {1, 13, 70}), Case(3, 5, 3, {3, 37, 19}, 3),
         Case(1, 5, 3, {1, 29, 270}, 1, 3)}) {
     const std::vector<float> expected = one.expected();
     for (const std::string& target : cpu::simd_targets()) {
       cpu::use_simd_target(target);
       Job job(resources_of(kGiB));
       const auto device = open_device(job);
+      std::map<Algorithm, std::vector<float>> results;
       const bool lacks_units = target == "AVX3" && !cpu::has_bf16();
       for (const Method& method :
            device->methods(one.layer(lacks_units ? Precision::fp32 : Precision::bf16))) {
-        const double error = error_of(one.run(method), expected);
+        const std::vector<float>& actual = results[method.algorithm] = one.run(method);
+        EXPECT_EQ(error_of(one.run(method, kNanByte), actual), 0)
+            << target << ' ' << method.algorithm;
+        const double error = error_of(actual, expected);
         const bool rounds = method.algorithm.ends_with("bf16");
         EXPECT_LT(error, rounds ? 6e-3 : 1e-5) << target << ' ' << method.algorithm;
         EXPECT_EQ(error > 1e-4, rounds) << target << ' ' << method.algorithm;
         seen.insert(method.algorithm);
+      }
+      if (results.contains("planar-winograd")) {  // It must not always fall back.
+        EXPECT_GT(error_of(results["planar-winograd"], results["planar"]), 0) << target;
       }
     }
   }

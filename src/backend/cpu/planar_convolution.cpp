@@ -21,6 +21,8 @@ constexpr Index kFloat = sizeof(float);
 constexpr Index kTaskColumns = 256;
 constexpr Index kTaskRows = 32;
 constexpr Index kWinogradTaps = kPatchRows - kTileRows + 1;
+// Beyond it, a tile spans more rows than a step has.
+constexpr Index kMostWinogradDilation = 16;
 
 // Sizes are in floats.
 struct Shape {
@@ -139,7 +141,9 @@ class Task {
   bool make_tile(Index row) {
     static constexpr std::array<float, kMostChannels> kNoBias{};
     const Index ins = op_.in_channels();
-    const Index columns = op_.window[kX].covered_by(box_[kX]).size();
+    // All that whole blocks read, so that what the workspace held cannot pass for a NaN.
+    const Index columns =
+        round_up(box_[kX].size(), registers().block_pixels) + op_.window[kX].span() - 1;
     for (const Index plane : planes_) {
       to_points(patch(ins, columns, [&](Index i) { return split(plane, row + i); }),
                 patch(ins, columns, [&](Index i) { return at_point(plane, i); }));
@@ -299,7 +303,7 @@ std::vector<Method> planar_methods(const Convolution& op, int threads) {
       op.out_channels % registers().lanes == 0)
     return {};
   std::vector<Method> methods = {method_of(op, kPlanar, threads)};
-  if (op.window[kY].kernel == kWinogradTaps)
+  if (op.window[kY].kernel == kWinogradTaps && op.window[kY].dilation <= kMostWinogradDilation)
     methods.push_back(method_of(op, kPlanarWinograd, threads));
   return methods;
 }
