@@ -188,14 +188,21 @@ def test_gradients_that_only_the_root_has_are_sent_once(tilewise):
     images, labels = torch.randn(2, 3, 16, 16), torch.tensor([1, 1])
     export(module, images)
     write_table(images.movedim(1, -1).numpy(), labels.numpy(), "label")
+    # Through clipping, each rank's trunk depends on its own copy of all gradients.
     write_config(
+        epochs=2,
         batch_size=2,
         model={"file": "net.onnx"},
         data={"train": "train.csv"},
-        optimizer={"name": "sgd"},
+        optimizer={"name": "sgd", "learning_rate": 0.1, "clip": 0.5},
     )
-    f.cross_entropy(module.double()(images.double()), labels).backward()
-    expected = {name: p.grad for name, p in module.named_parameters()}
+    optimizer = torch.optim.SGD(module.double().parameters(), 0.1, momentum=0.9)
+    for _ in range(2):
+        optimizer.zero_grad()
+        f.cross_entropy(module(images.double()), labels).backward()
+        nn.utils.clip_grad_norm_(module.parameters(), 0.5)
+        optimizer.step()
+    expected = {k: optimizer.state[p]["momentum_buffer"] for k, p in module.named_parameters()}
     sent = {}
     for grid in ("1x1x2x1", "2x1x1x1"):
         sent[grid] = sum(train(tilewise, grid, "--overwrite")["gradient_bytes_sent"])
