@@ -33,27 +33,18 @@ Box interior_of(const Graph& graph, const Pass& pass, const Shard& shard) {
   return box.empty() ? Box{} : box;
 }
 
-// By rank, and then by node.
-using Holdings = std::vector<std::vector<Box>>;
-
-Holdings holdings_of(const Graph& graph, const Shard& shard) {
-  Holdings held;
-  for (Shard each = {shard.grid, 0}; each.rank < shard.count(); ++each.rank)
-    held.push_back(slabs_with_halos(graph, each));
-  return held;
-}
-
 // The tensors that have one reader, and of which no rank needs a halo. That reader's pass makes
 // them, so they stay in the cache.
-std::vector<bool> passing_tensors(const Graph& graph, const Shard& shard, const Holdings& held) {
+std::vector<bool> passing_tensors(const Graph& graph, const Shard& shard) {
   const std::vector<int> uses = count_uses(graph);
   std::vector<bool> passing(graph.nodes.size());
   for (int node = graph.input_count; node < std::ssize(graph.nodes); ++node)
     passing[node] = !graph.nodes[node].global && uses[node] == 1;
   for (const int result : graph.results) passing[result] = false;
   for (Shard each = {shard.grid, 0}; each.rank < shard.count(); ++each.rank) {
-    for (int node = 0; node < std::ssize(passing); ++node)
-      passing[node] = passing[node] && held[each.rank][node] == slab_for(graph, node, each);
+    const std::vector<Box> held = slabs_with_halos(graph, each);
+    for (int node = 0; node < std::ssize(held); ++node)
+      passing[node] = passing[node] && held[node] == slab_for(graph, node, each);
   }
   return passing;
 }
@@ -63,8 +54,7 @@ class Layering {
   Layering(const Graph& graph, const Goal& goal)
       : graph_(graph),
         goal_(goal),
-        held_(holdings_of(graph, goal.shard)),
-        passing_(passing_tensors(graph, goal.shard, held_)),
+        passing_(passing_tensors(graph, goal.shard)),
         stored_(graph.nodes.size()),
         places_(graph.nodes.size()) {}
 
@@ -77,9 +67,10 @@ class Layering {
         add_pass(node);
       }
     }
+    const std::vector<Box> held = slabs_with_halos(graph_, goal_.shard);
     for (size_t i = 0; i < outline_.kept.size(); ++i) {
       Kept& kept = outline_.kept[i];
-      kept.box = held_[goal_.shard.rank][kept.node];
+      kept.box = held[kept.node];
       kept.bytes = stored_bytes(graph_.nodes[kept.node], kept.box, goal_.batch);
       kept.offset = lowest_place(std::span(outline_.kept).first(i), kept);
     }
@@ -119,8 +110,9 @@ class Layering {
     outline_.kept.push_back({node, number, number});
   }
 
+  // A peer's boxes are found anew, as those of thousands of ranks would take tens of megabytes.
   void add_halos(const Shard& peer) {
-    const std::vector<Box>& held = held_[peer.rank];
+    const std::vector<Box> held = slabs_with_halos(graph_, peer);
     for (Kept& kept : outline_.kept) {
       const Halo halo = {peer.rank,
                          intersect(slab_for(graph_, kept.node, goal_.shard), held[kept.node]),
@@ -131,7 +123,6 @@ class Layering {
 
   const Graph& graph_;
   const Goal& goal_;
-  Holdings held_;
   Outline outline_;
   std::vector<bool> passing_;  // By node, as are the next two.
   std::vector<bool> stored_;
