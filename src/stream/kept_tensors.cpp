@@ -5,6 +5,8 @@ namespace {
 
 constexpr Index kLeastStripeBytes = 64 * kKiB;
 constexpr int kMostFiles = 4;  // For each tensor.
+// Training can keep hundreds at once, and a process may have only a thousand files open.
+constexpr size_t kMostStriped = 4;
 
 }  // namespace
 
@@ -29,8 +31,9 @@ void KeptTensors::begin_pass(int pass, bool clear) {
     // Threads write neighbouring rows.
     const Index stripe =
         round_up(kLeastStripeBytes, std::max<Index>(view_of(kept.node).row_bytes(), 1));
-    files_.insert_or_assign(kept.node, StripedFile(job_.resources().scratch, bytes, stripe,
-                                                   std::min(2 * job_.threads() - 1, kMostFiles)));
+    const int files =
+        files_.size() < kMostStriped ? std::min(2 * job_.threads() - 1, kMostFiles) : 1;
+    files_.insert_or_assign(kept.node, StripedFile(job_.resources().scratch, bytes, stripe, files));
     job_.count(&Report::scratch_bytes, bytes);
   }
 }
