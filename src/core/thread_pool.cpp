@@ -151,7 +151,7 @@ Pool& current_pool() { return own_pool != nullptr ? *own_pool : *shared_pool; }
 
 void parallel_for(int threads, Index count, const LoopBody& body) {
   const auto team = static_cast<int>(std::min<Index>(Team::limit(threads), count));
-  if (inside_loop || team <= 1) {
+  if (team <= 1) {
     for (Index item = 0; item < count; ++item) body(item, 0);
     return;
   }
@@ -170,7 +170,11 @@ void work_in_background() {
 
 Team::Team(int threads) : outer_(std::exchange(team_size, limit(threads))) {}
 Team::~Team() { team_size = outer_; }
-int Team::limit(int threads) { return team_size > 0 ? std::min(threads, team_size) : threads; }
+
+int Team::limit(int threads) {
+  if (inside_loop) return 1;
+  return team_size > 0 ? std::min(threads, team_size) : threads;
+}
 
 std::thread start_thread(std::function<void()> body) try {
   // A thread inherits its maker's mask.

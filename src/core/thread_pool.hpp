@@ -32,6 +32,7 @@ class Team {
   Team(const Team&) = delete;
   ~Team();
 
+  /// How many of these threads a loop would get that began here. Inside a parallel loop, it is 1.
   static int limit(int threads);
 
  private:

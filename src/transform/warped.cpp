@@ -58,7 +58,7 @@ class WarpReader final : public Reader {
 
   void read(const View& out) override {
     // A small image can draw on a large source, and then needs all threads for its one box.
-    const bool heavy = bytes_of(warp_.source_box(out.box)) > kHeavyReadBytes;
+    const bool heavy = job_.team() > 1 && bytes_of(warp_.source_box(out.box)) > kHeavyReadBytes;
     const Grid pieces(out.box, heavy ? kHeavyPiece : out.box.extent(), out.box.origin());
     job_.parallel_for(pieces.size(),
                       [&](Index i, int) { fill(out.crop(pieces.piece(pieces.in_blocks(i)))); });

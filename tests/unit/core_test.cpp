@@ -133,6 +133,14 @@ TEST(ThreadPool, ServesSeveralCallersAndNestedLoops) {
   EXPECT_EQ(total, 4 * 50 * 10 * 4950);
 }
 
+TEST(ThreadPool, TellsANestedLoopThatItIsAlone) {
+  const Team team(3);
+  parallel_for(4, 8, [](Index, int) { EXPECT_EQ(Team::limit(4), 1); });
+  // A loop of one item leaves the other threads free.
+  parallel_for(4, 1, [](Index, int) { EXPECT_EQ(Team::limit(4), 3); });
+  EXPECT_EQ(Team::limit(4), 3);
+}
+
 TEST(ThreadPool, WorksInAChildForkedWhileItIsBusy) {
 #if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__)
   GTEST_SKIP() << "the sanitizers' own locks do not survive a fork among threads";
