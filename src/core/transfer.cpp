@@ -16,7 +16,7 @@ constexpr Index kStripBandRows = 16;
 // are enough of them to share out.
 Extent widened(Extent tile, const Box& region, int threads) {
   constexpr Index kTilesPerThread = 16;
-  for (const int axis : {kX, kY, kX}) {
+  for (const int axis : {kX, kY, kX, kX}) {
     if (region.volume() >= 2 * volume(tile) * kTilesPerThread * threads) tile[axis] *= 2;
   }
   return tile;

@@ -58,10 +58,15 @@ struct Shuffles {
         return pixel == 0 || pixel == 1 ? pixel * 8 + i % channels * 2 + 1 : -1;
       });
     }
+    // Four pixels fill one 32-bit lane for each channel.
+    int32_t lanes[kLanes];
+    for (int i = 0; i < kLanes; ++i) lanes[i] = (i / channels * 4 + i % channels) % int{kLanes};
+    join = hn::LoadU(kI32, lanes);
   }
 
   Bytes pair;     // Puts each sample beside its right neighbour's.
   Bytes pack[2];  // Takes the high bytes of the results.
+  I32 join;       // Closes the gaps that this leaves at the end of each 16 bytes.
 };
 
 // Plain loads are faster than gathers. As doubles, the bytes go straight to vector registers.
@@ -95,18 +100,6 @@ HWY_INLINE I16 blend_row(Bytes pair, const std::byte* row, const int32_t* offset
 HWY_INLINE Bytes blend_rows(I16 upper, I16 lower, I16 lean) {
   const I16 middle = hn::Add(hn::Add(upper, lower), hn::Set(kI16, 128));
   return hn::BitCast(kU8, hn::Add(middle, hn::MulFixedPoint15(hn::Sub(lower, upper), lean)));
-}
-
-// Stores the vector's blocks of 16 bytes `step` apart, the later over the earlier.
-template <class D>
-HWY_INLINE void store_blocks(D d, hn::Vec<D> blocks, uint8_t* to, Index step) {
-  if constexpr (hn::MaxLanes(D()) == 16) {
-    hn::StoreU(blocks, d, to);
-  } else {
-    const hn::Half<D> half;
-    store_blocks(half, hn::LowerHalf(half, blocks), to, step);
-    store_blocks(half, hn::UpperHalf(half, blocks), to + hn::MaxLanes(half) / 16 * step, step);
-  }
 }
 
 // Positions along one source axis, for the columns of one cell that the output has.
@@ -197,6 +190,7 @@ class Cell {
     const std::byte* const lower = upper + source_.stride[kY];
     const Bytes pair = shuffles.pair;
     const Bytes packs[2] = {shuffles.pack[0], shuffles.pack[1]};
+    const auto join = hn::IndicesFromVec(kI32, shuffles.join);
     const auto sample = [&, start_x = row.x, start_y = row.y](Index first) HWY_ATTR {
       const auto half = [&](int vector) HWY_ATTR {
         const int32_t* offsets = row.offsets + first + pixel_at(vector, 0);
@@ -206,23 +200,20 @@ class Cell {
                        ys_.leans(start_y, first, vector));
         return hn::TableLookupBytesOr0(values, packs[vector]);
       };
-      return hn::Or(half(0), half(1));
+      const I32 blocks = hn::BitCast(kI32, hn::Or(half(0), half(1)));
+      return hn::BitCast(kU8, kLanes > 4 ? hn::TableLookupLanes(blocks, join) : blocks);
     };
 
     const Index channels = source_.channels;
     const Index count = columns_.size();
     auto* to = out_.at<uint8_t>(z, y, columns_.begin);
-    // Blocks may be stored whole where their excess lands on pixels that are still to be written.
-    const Index room = (out_.box[kX].end - columns_.begin) * channels - (16 - 4 * channels);
+    // Vectors may be stored whole where their excess lands on pixels that are still to be written.
+    const Index room = (out_.box[kX].end - columns_.begin) * channels - (4 - channels) * kLanes;
     const Index in_whole_turns = std::min(count, room / (kLanes * channels) * kLanes);
     Index i = 0;
-    for (; i < in_whole_turns; i += kLanes, to += kLanes * channels)
-      store_blocks(kU8, sample(i), to, 4 * channels);
-    for (; i < count; i += kLanes, to += kLanes * channels) {
-      uint8_t last[4 * kLanes];
-      store_blocks(kU8, sample(i), last, 4 * channels);
-      std::memcpy(to, last, std::min(kLanes, count - i) * channels);
-    }
+    for (; i < in_whole_turns; i += kLanes, to += kLanes * channels) hn::StoreU(sample(i), kU8, to);
+    for (; i < count; i += kLanes, to += kLanes * channels)
+      hn::StoreN(sample(i), kU8, to, std::min(kLanes, count - i) * channels);
   }
 
   Interval columns() const { return columns_; }
