@@ -13,10 +13,11 @@ constexpr Index kBandRows = 256;
 constexpr Index kStripBandRows = 16;
 
 // Tiles that need no buffer can be large, which gives prefetching a longer run, as long as there
-// are enough of them to share out.
+// are enough of them to share out. They grow most in width, which is the way that memory runs.
 Extent widened(Extent tile, const Box& region, int threads) {
   constexpr Index kTilesPerThread = 16;
-  for (const int axis : {kX, kY, kX, kX}) {
+  constexpr std::array kDoublings = {kX, kY, kX, kX};
+  for (const int axis : kDoublings) {
     if (region.volume() >= 2 * volume(tile) * kTilesPerThread * threads) tile[axis] *= 2;
   }
   return tile;

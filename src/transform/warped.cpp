@@ -17,6 +17,7 @@ constexpr Index kStagingBytes = 512 * kKiB;
 constexpr Extent kSmallBlock = {4, 8, 16};
 constexpr Index kShortfallWorthAWarning = 4;
 constexpr double kHeavyReadBytes = 16 * kMiB;
+constexpr double kHeavyTaps = 64e6;  // A fraction of a second.
 constexpr Extent kHeavyPiece = {16, 32, 64};
 // A long, thin box that lies askew has a source box that is mostly waste. Its halves have less.
 constexpr double kWorthSplitting = 0.7;
@@ -37,8 +38,7 @@ class WarpReader final : public Reader {
         reach_(warp.source_box(region)),
         staging_claim_(claim_staging(region)),
         staging_([this] { return job_.budget().allocate(staging_bytes()); }) {
-    double taps = 1;
-    for (const int a : kAxes) taps *= static_cast<double>(warp.taps(a).count);
+    double taps = taps_per_pixel();
     // Bytes have a kernel of their own, and a detour is followed for each pixel.
     constexpr double kWideSlowdown = 3;
     constexpr double kDetourTaps = 30;
@@ -57,9 +57,8 @@ class WarpReader final : public Reader {
   }
 
   void read(const View& out) override {
-    // A small image can draw on a large source, and then needs all threads for its one box.
-    const bool heavy = job_.team() > 1 && bytes_of(warp_.source_box(out.box)) > kHeavyReadBytes;
-    const Grid pieces(out.box, heavy ? kHeavyPiece : out.box.extent(), out.box.origin());
+    const Grid pieces(out.box, is_heavy(out.box) ? kHeavyPiece : out.box.extent(),
+                      out.box.origin());
     job_.parallel_for(pieces.size(),
                       [&](Index i, int) { fill(out.crop(pieces.piece(pieces.in_blocks(i)))); });
   }
@@ -68,6 +67,19 @@ class WarpReader final : public Reader {
   std::optional<Pixel> plain(const Box& box) override { return plain_from(source_box(box)); }
 
  private:
+  double taps_per_pixel() const {
+    double taps = 1;
+    for (const int a : kAxes) taps *= static_cast<double>(warp_.taps(a).count);
+    return taps;
+  }
+
+  // A small image can draw on a large source. Pieces are slower than one box, but free threads can
+  // share them, and the job can be cancelled between them.
+  bool is_heavy(const Box& out) const {
+    return (job_.team() > 1 && bytes_of(warp_.source_box(out)) > kHeavyReadBytes) ||
+           taps_per_pixel() * static_cast<double>(out.volume()) > kHeavyTaps;
+  }
+
   // A detour's bounds are loose, and a part's may reach further than the whole's.
   Box source_box(const Box& out) const { return intersect(warp_.source_box(out), reach_); }
 

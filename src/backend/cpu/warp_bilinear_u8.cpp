@@ -58,7 +58,7 @@ struct Shuffles {
         return pixel == 0 || pixel == 1 ? pixel * 8 + i % channels * 2 + 1 : -1;
       });
     }
-    // Four pixels fill one 32-bit lane for each channel.
+    // Four pixels fill one 32-bit lane for each channel. Spare lanes may take any that exists.
     int32_t lanes[kLanes];
     for (int i = 0; i < kLanes; ++i) lanes[i] = (i / channels * 4 + i % channels) % int{kLanes};
     join = hn::LoadU(kI32, lanes);
@@ -201,6 +201,7 @@ class Cell {
         return hn::TableLookupBytesOr0(values, packs[vector]);
       };
       const I32 blocks = hn::BitCast(kI32, hn::Or(half(0), half(1)));
+      // A single block has no gap to close.
       return hn::BitCast(kU8, kLanes > 4 ? hn::TableLookupLanes(blocks, join) : blocks);
     };
 
