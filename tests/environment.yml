@@ -35,3 +35,4 @@ dependencies:
   - pip:
       - tritonclient[http,grpc]>=2.60
       - playwright>=1.45
+      - SimpleITK>=2.4

@@ -38,7 +38,8 @@ class [[gnu::visibility("default")]] Image {
 
   /// The sides, in the order of `axes`.
   std::vector<std::int64_t> shape() const;
-  /// "yx", "yxc", "zyx" or "zyxc". A result without spatial axes has "c".
+  /// "yx", "yxc", "zyx" or "zyxc". A result without spatial axes has "c". A time series has a "t"
+  /// before those, and every operation takes each of its time points alone.
   std::string axes() const;
   DType dtype() const;
   /// Micrometres per pixel along x, y and perhaps z: 0 for an axis that is unknown, and empty if
@@ -49,6 +50,12 @@ class [[gnu::visibility("default")]] Image {
   /// One for each channel, or none.
   std::vector<std::string> channel_names() const;
   Storage storage() const;
+
+  /// All that is known of its meaning, as the JSON that `tilewise info` prints.
+  std::string info() const;
+
+  /// One time point, from 0.
+  Image at_time(std::int64_t time) const;
 
   /// Geometric steps that follow each other, through either of these, sample the source once.
   Image transform(const Geometry& geometry) const;

@@ -12,7 +12,7 @@
 
 namespace tilewise {
 
-enum class DType { u8, u16, i16, i32, f32 };
+enum class DType { u8, u16, i16, i32, f32, i8, u32, i64, u64, f16, f64 };
 
 struct OpenOptions {
   /// The order of the axes of `Pixels`, or of a file that does not state them, such as "zyx" or
@@ -22,10 +22,9 @@ struct OpenOptions {
   std::vector<double> source_mpp;
   /// Fill tiles that cannot be decoded with the background, and warn, instead of failing.
   bool skip_damaged = false;
-  /// Which of a file's images and time points, from 0. Unset: the first, with a warning if it has
-  /// others.
+  /// Which of a file's images, from 0. Unset: the first, with a warning if it has others.
   std::optional<std::int64_t> series;
-  std::optional<std::int64_t> time;
+  std::optional<std::int64_t> time;   ///< Only this time point, from 0. Unset: all of them.
   std::vector<std::string> channels;  ///< Names, or numbers from 0. Empty: all.
   /// Give the stored values: apply no palette, inversion, widening to 8 bits or NIfTI scaling.
   bool raw = false;
@@ -58,7 +57,8 @@ struct Geometry {
   bool expand = false;        ///< Grow the image to hold all of the rotated one.
 
   std::optional<Interpolation> interpolation;  ///< Unset: linear, or nearest for labels.
-  std::optional<Border> border;                ///< Unset: constant.
+  /// Unset: constant where a step uncovers new ground, and else edge.
+  std::optional<Border> border;
   /// The constant border: one value, or one per channel. Empty: the image's background.
   std::vector<double> fill;
   bool labels = false;  ///< Pixels name classes, and are never blended.
@@ -113,7 +113,8 @@ struct SaveOptions {
   std::optional<int> quality;     ///< For JPEG: 1 to 100. Unset: 85.
   std::filesystem::path preview;  ///< Also write a small PNG picture of the result here.
   bool overwrite = false;
-  /// Also write labels here as GeoJSON polygons, in the pixels of the source's level 0.
+  /// Also write labels here as GeoJSON polygons: in a map's coordinate system, and otherwise in the
+  /// pixels of the source's level 0.
   std::filesystem::path outlines;
   /// The names of labels 0, 1 and so on. A single name is that of label 1.
   std::vector<std::string> classes;

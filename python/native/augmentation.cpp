@@ -59,9 +59,12 @@ Image undo(const Steps& steps, const Image& result, const Image& original,
   Step step = to_step({"shift", sampling});  // Any step that samples can check these.
   for (const auto& [name, value] : step.arguments)
     find_step(step.name).parameter(name).check(value);
-  return result.state().then(
-      to_draw(steps).undo(result.state().picture, original.state().picture,
-                          Values(step).sampling()),
+  const auto back = [draw = to_draw(steps), from = original.state().picture,
+                     how = Values(step).sampling()](const Picture& picture) {
+    return draw.undo(picture, from, how);
+  };
+  return derived(
+      result, back,
       text("undo {} to {} by {}", to_draw(steps).to_text(), join(original.shape()), to_text(step)));
 }
 
@@ -82,16 +85,20 @@ void bind_augmentation(nb::module_& module) {
   module
       .def("draw_image",
            [](const Steps& steps, const Image& image) {
-             return image.state().then(to_draw(steps).image(image.state().picture),
-                                       to_draw(steps).to_text());
+             const Draw draw = to_draw(steps);
+             return derived(
+                 image, [draw](const Picture& picture) { return draw.image(picture); },
+                 draw.to_text());
            })
       .def("draw_mask",
            [](const Steps& steps, const Image& mask, const Image& image,
               const std::vector<double>& fill, const std::string& name) {
-             const ArrayInfo& info = image.state().array()->info();
-             return mask.state().then(
-                 to_draw(steps).mask(as_mask(mask.state().picture, info, fill, name)),
-                 text("mask {} fill={}", to_draw(steps).to_text(), join(fill)));
+             const auto move = [=, draw = to_draw(steps),
+                                info = image.state().picture.info()](const Picture& picture) {
+               return draw.mask(as_mask(picture, info, fill, name));
+             };
+             return derived(mask, move,
+                            text("mask {} fill={}", to_draw(steps).to_text(), join(fill)));
            })
       .def("move_points", move_points, nb::arg("steps"), nb::arg("rows").noconvert(),
            nb::arg("original"), nb::arg("back"))

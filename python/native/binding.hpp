@@ -14,6 +14,7 @@
 #include <thread>
 
 #include "api/state.hpp"
+#include "core/dtype.hpp"
 
 // The module is private. It passes plain values, and the package gives them their Python form.
 
@@ -97,5 +98,11 @@ void bind_image(nb::module_& module);
 void bind_augmentation(nb::module_& module);
 void bind_loader(nb::module_& module);
 void bind_streamed(nb::module_& module);
+
+inline nb::dlpack::dtype dlpack_type(DType dtype) {
+  using enum nb::dlpack::dtype_code;
+  const auto code = is_float(dtype) ? Float : lowest_of(dtype) < 0 ? Int : UInt;
+  return {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(8 * size_of(dtype)), 1};
+}
 
 }  // namespace tilewise::python

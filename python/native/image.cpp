@@ -10,6 +10,7 @@
 #include "core/fail.hpp"
 #include "core/tile_walk.hpp"
 #include "core/transfer.hpp"
+#include "core/units.hpp"
 #include "io/preview.hpp"
 #include "transform/arguments.hpp"
 #include "transform/colour.hpp"
@@ -26,9 +27,9 @@ using Destination = nb::ndarray<>;
 
 template <class Tensor>
 Pixels pixels_of(const Tensor& tensor) {
-  using enum DType;
-  for (const DType dtype : {u8, u16, i16, i32, f32}) {
-    if (tensor.dtype() != with_type(dtype, []<class T>(T) { return nb::dtype<T>(); })) continue;
+  for (size_t number = 0; number < std::size(kTypeNames); ++number) {
+    const auto dtype = static_cast<DType>(number);
+    if (tensor.dtype() != dlpack_type(dtype)) continue;
     Pixels pixels{const_cast<void*>(tensor.data()), dtype};
     for (size_t i = 0; i < tensor.ndim(); ++i) {
       pixels.shape.push_back(static_cast<Index>(tensor.shape(i)));
@@ -38,8 +39,7 @@ Pixels pixels_of(const Tensor& tensor) {
       pixels.device = text("cuda:{}", tensor.device_id());
     return pixels;
   }
-  throw nb::type_error(
-      "its dtype is not supported; convert it to uint8, uint16, int16, int32 or float32");
+  throw nb::type_error("its dtype is not supported; convert it to integers or floats");
 }
 
 // Its address, its type, and its sides and strides.
@@ -119,13 +119,14 @@ class Tiles {
   Tiles(Image image, const std::vector<double>& size, const Options& options)
       : image_(std::move(image)) {
     const Picture& picture = image_.state().picture;
+    array_ = without_mask(picture.array());
     const Step step{"crop", {{"size", size}}};  // Whose size means the same.
     find_step(step.name).parameter("size").check(size);
     const Extent tile = Arguments(step, picture, picture).whole_per_axis("size", 1);
     Resources resources = resources_of(options);
     resources.cancelled = signals_.poller();
     const JobPlanner plan = [&](Job& job) {
-      const auto walk = std::make_shared<TileWalk>(job, *picture.array(), tile);
+      const auto walk = std::make_shared<TileWalk>(job, *array_, tile);
       walk_ = walk.get();
       return [walk] { walk->start(); };
     };
@@ -146,13 +147,14 @@ class Tiles {
   }
 
   void read(const nb::ndarray<nb::c_contig, nb::device::cpu>& out) {
-    const View view = image_.state().array()->info().view(out.data(), box_);
+    const View view = array_->info().view(out.data(), box_);
     ensure(static_cast<Index>(out.nbytes()) == view.batch_stride, "a tile's array has its size");
     signals_.during([&] { walk_->read(view); });
   }
 
  private:
   Image image_;
+  ArrayPtr array_;
   Signals signals_;
   std::optional<PlannedJob> planned_;
   TileWalk* walk_ = nullptr;  // The job's work owns it.
@@ -165,6 +167,7 @@ void bind_properties(nb::class_<Image>& type) {
       .def_prop_ro("axes", &Image::axes)
       .def_prop_ro("dtype", [](const Image& image) { return std::string(name_of(image.dtype())); })
       .def_prop_ro("mpp", &Image::mpp)
+      .def_prop_ro("info", &Image::info)
       .def_prop_ro("channel_names", &Image::channel_names)
       .def_prop_ro("storage",
                    [](const Image& image) {
@@ -190,22 +193,40 @@ void bind_operations(nb::class_<Image>& type) {
           "pick",
           [](const Image& image, Point first, Point step, Extent count,
              std::optional<int> dropped) {
-            return image.state().then(pick(image.state().picture, first, step, count, dropped),
-                                      text("slice {} {} {} {}", join(first), join(step),
-                                           join(count), dropped.value_or(-1)));
+            return derived(
+                image,
+                [=](const Picture& picture) { return pick(picture, first, step, count, dropped); },
+                text("slice {} {} {} {}", join(first), join(step), join(count),
+                     dropped.value_or(-1)));
           },
           nb::arg("first"), nb::arg("step"), nb::arg("count"), nb::arg("dropped").none())
       .def("channel",
            [](const Image& image, int index) {
-             return image.state().then(
-                 Picture(select_channels(image.state().array(), {index}, false)),
+             return derived(
+                 image,
+                 [=](const Picture& picture) {
+                   return Picture(select_channels(picture.array(), {index}, false));
+                 },
                  text("channel {}", index));
+           })
+      .def("at_time", &Image::at_time)
+      .def("time_points", time_points_of)
+      .def("compare",
+           [](const Image& image, double value, bool below, bool equal, bool above) {
+             const colour::Compare how = {value, below, equal, above};
+             return derived(
+                 image,
+                 [how](const Picture& picture) { return Picture(compared(picture.array(), how)); },
+                 text("compare {} {}{}{}", exact_text(value), below ? "<" : "", equal ? "=" : "",
+                      above ? ">" : ""));
            })
       .def("tissue",
            [](const Image& image, double threshold) {
              find_step("skip_glass").parameter("threshold").check(threshold);
-             return image.state().then(Picture(tissue_mask(image.state().picture, threshold)),
-                                       "tissue " + exact_text(threshold));
+             return derived(
+                 image,
+                 [=](const Picture& picture) { return Picture(tissue_mask(picture, threshold)); },
+                 "tissue " + exact_text(threshold));
            })
       .def("fit_stain", [](const Image& image, bool macenko, const Options& resources) {
         return interruptibly(resources_of(resources), [&](const Resources& given) {
@@ -226,6 +247,7 @@ void bind_image(nb::module_& module) {
       .def("plan", plan)
       .def("preview", preview);
   module.def("open", open)
+      .def("parse_lengths", [](const std::string& given) { return parse_lengths(given); })
       .def("layout_of", layout_of)
       .def("wrap", wrap, nb::arg("array").noconvert(), nb::arg("options"));
   module.def("tune", tune, nb::arg("image").none(), nb::arg("resources"));

@@ -23,8 +23,9 @@ nb::object stacked(const std::shared_ptr<std::byte>& memory, size_t count, const
   const nb::capsule owner(new std::shared_ptr<std::byte>(memory), [](void* held) noexcept {
     delete static_cast<std::shared_ptr<std::byte>*>(held);
   });
-  const auto dtype = with_type(info.dtype, []<class T>(T) { return nb::dtype<T>(); });
-  return nb::ndarray<nb::numpy>(memory.get(), shape.size(), shape.data(), owner, nullptr, dtype)
+
+  return nb::ndarray<nb::numpy>(memory.get(), shape.size(), shape.data(), owner, nullptr,
+                                dlpack_type(info.dtype))
       .cast();
 }
 

@@ -5,7 +5,9 @@
 
 #include "binding.hpp"
 #include "graph/onnx/read.hpp"
+#include "train/data_set.hpp"
 #include "train/tape.hpp"
+#include "transform/filled.hpp"
 #include "transform/normalize.hpp"
 
 namespace tilewise::python {
@@ -44,7 +46,9 @@ struct Network {
     }
     std::vector<ArrayPtr> arrays(images.size());
     std::ranges::transform(images, arrays.begin(), [](const Image& image) {
-      return normalize(image.state().array(), image.state().picture, {}, {}, {});
+      const Picture& picture = image.state().picture;
+      check_sample(picture.info());
+      return filled(normalize(picture.array(), picture, {}, {}, {}));
     });
     std::optional<Cells> cells;
     if (mask) {

@@ -1,6 +1,7 @@
 """The lazy array."""
 
 import json
+import operator
 import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple, Self, Unpack
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from tilewise import _index, _memory, _native
 from tilewise._options import (
     Integers,
+    Lengths,
     Numbers,
     Path,
     Resources,
@@ -30,6 +32,7 @@ TINTS = frozenset(
     | {"macenko", "reinhard", "channels", "grey", "normalize"}
 )
 DLPACK_CPU = (1, 0)
+EXACT_INTEGERS = 2**53
 
 
 class Level(NamedTuple):
@@ -73,6 +76,8 @@ class Array(Steps):
         self._recipe = (make, *arguments)
         native = (a._image if isinstance(a, Array) else a for a in arguments)
         self._image: _native.Image = make(*native)
+        parent = arguments[0] if make in (_pick, _channel, _at_time, _time_points) else None
+        self._is_boolean: bool = make is _compare or (parent is not None and parent._is_boolean)
         self._inputs: dict[int, NDArray[Any] | _memory.OnGpu] = {}  # The memory behind it, by id.
         for argument in arguments:
             if isinstance(argument, Array):
@@ -90,7 +95,7 @@ class Array(Steps):
 
     @property
     def axes(self) -> str:
-        """One of "yx", "yxc", "zyx" and "zyxc". A result without spatial axes has "c"."""
+        """One of "yx", "yxc", "zyx" and "zyxc", or "c" for scores. A time series has "t" first."""
         return self._image.axes
 
     @property
@@ -100,8 +105,8 @@ class Array(Steps):
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        """uint8, uint16, int16, int32 or float32."""
-        return np.dtype(self._image.dtype)
+        """The type of its values. That of a comparison is bool."""
+        return np.dtype(bool if self._is_boolean else self._image.dtype)
 
     @property
     def mpp(self) -> tuple[float, ...] | None:
@@ -123,6 +128,50 @@ class Array(Steps):
         """None unless the array comes straight from `open`."""
         format_, codec, tile, series, times = self._image.storage
         return Storage(format_, codec, tuple(tile) or None, series, times) if format_ else None
+
+    @property
+    def info(self) -> dict[str, Any]:
+        """Its position, units, no-data value and channels, as `tilewise info --json` gives them."""
+        facts: dict[str, Any] = json.loads(self._image.info)
+        return facts
+
+    __hash__ = object.__hash__
+
+    def __eq__(self, other: object) -> Any:
+        return self._compare(operator.eq, other)
+
+    def __ne__(self, other: object) -> Any:
+        return self._compare(operator.ne, other)
+
+    def __lt__(self, other: object) -> Any:
+        return self._compare(operator.lt, other)
+
+    def __le__(self, other: object) -> Any:
+        return self._compare(operator.le, other)
+
+    def __gt__(self, other: object) -> Any:
+        return self._compare(operator.gt, other)
+
+    def __ge__(self, other: object) -> Any:
+        return self._compare(operator.ge, other)
+
+    def _compare(self, relation: Callable[[Any, Any], Any], other: object) -> Any:
+        """Lazy with a number. With an array, both are computed, and the result is NumPy's."""
+        if isinstance(other, int | np.integer | np.bool_):
+            is_exact = abs(int(other)) < EXACT_INTEGERS
+        else:
+            is_exact = isinstance(other, float | np.floating)
+        if is_exact:
+            below, equal, above = (relation(side, 0) for side in (-1, 0, 1))
+            return Array(_compare, self, *numbers("other", other), below, equal, above)
+        if isinstance(other, int | np.integer | list | tuple) or hasattr(other, "__array__"):
+            return relation(self.numpy(), np.asarray(other))
+        return NotImplemented
+
+    def __bool__(self) -> bool:
+        if self._is_boolean:
+            raise ValueError("a comparison has a value for each pixel; use np.any or np.all")
+        return True
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -167,20 +216,38 @@ class Array(Steps):
         shape = tuple(len(indices) for indices in kept if isinstance(indices, range))
         if 0 in shape:
             return np.empty(shape, self.dtype)
+        if self.axes.startswith("t"):
+            return self._slice_in_time(kept[0], tuple(map(_index.as_key, kept[1:])))
         rank = len(self.axes.removesuffix("c"))
         if rank == 0:
             return self.numpy()[key]
+        result = self._slice_in_space(kept)
+        stays_lazy = sum(isinstance(indices, range) for indices in kept[:rank]) >= 2
+        return result if stays_lazy else result.numpy().reshape(shape)[()]
+
+    def _slice_in_space(self, kept: list[int | range]) -> "Array":
+        """An axis that is indexed keeps a length of 1, unless two spatial axes are left."""
+        rank = len(self.axes.strip("tc"))
         spatial = [0] * (3 - rank) + kept[:rank]
         ranges = [i if isinstance(i, range) else range(i, i + 1) for i in spatial]
         dropped = [axis for axis in range(3 - rank, 3) if isinstance(spatial[axis], int)]
-        stays_lazy = rank - len(dropped) >= 2
-        result = Array(_pick, self, ranges, dropped[0] if dropped and stays_lazy else None)
+        result = Array(_pick, self, ranges, dropped[0] if rank == 3 and len(dropped) == 1 else None)
         for channels in kept[rank:]:
             if isinstance(channels, int):
                 result = Array(_channel, result, channels)
             elif channels != range(self.shape[-1]):
                 result = result.channels(channels)
-        return result if stays_lazy else result.numpy().reshape(shape)[()]
+        return result
+
+    def _slice_in_time(self, times: int | range, rest: tuple[int | slice, ...]) -> Any:
+        if isinstance(times, int):
+            return Array(_at_time, self, times)[rest]
+        spatial = zip(self.axes[1:], rest, strict=True)
+        if len(times) > 1 and sum(a != "c" and isinstance(k, slice) for a, k in spatial) >= 2:
+            whole = times == range(len(self))
+            series = self if whole else Array(_time_points, self, times)
+            return series._slice_in_space(_index.expand(rest, self.shape[1:]))
+        return np.stack([np.asarray(Array(_at_time, self, time)[rest]) for time in times])
 
     def numpy(
         self, out: Any = None, *, trace: Path | None = None, **resources: Unpack[Resources]
@@ -204,7 +271,8 @@ class Array(Steps):
         pixels: NDArray[Any] = _memory.output_of(
             out, self.shape, self.dtype, tuple(self._inputs.values())
         )
-        self._image.read(pixels, as_options({**resources, "trace": trace}))
+        stored = pixels.view(np.uint8) if self._is_boolean else pixels
+        self._image.read(stored, as_options({**resources, "trace": trace}))
         return pixels
 
     def save(
@@ -267,6 +335,11 @@ class Array(Steps):
 
         Tiles come in the order that costs least. Those at the far edges may be smaller.
         """
+        if self.axes.startswith("t"):
+            for time in range(len(self)):
+                for where, pixels in Array(_at_time, self, time).tiles(size, **resources):
+                    yield (slice(time, time + 1), *where), pixels[None]
+            return
         rank = len(self.axes.removesuffix("c"))
         if rank == 0:
             raise ValueError("this result has no spatial axes; call numpy()")
@@ -275,7 +348,7 @@ class Array(Steps):
             where = tuple(slice(begin, end) for begin, end in zip(*box, strict=True))[-rank:]
             sides = tuple(side.stop - side.start for side in where)
             pixels = np.empty(sides + self.shape[rank:], self.dtype)
-            walk.read(pixels)
+            walk.read(pixels.view(self._image.dtype))
             yield where, pixels
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
@@ -294,6 +367,8 @@ class Array(Steps):
 
     def _repr_png_(self) -> bytes | None:
         """A thumbnail, of a volume's middle plane. None if it would take more than seconds."""
+        if self.axes.startswith("t"):
+            return Array(_at_time, self, 0)._repr_png_()
         if self.axes == "c":
             return None
         plane: Array = self[len(self) // 2] if self.axes.startswith("z") else self
@@ -317,16 +392,16 @@ def open(
     series: int | None = None,
     time: int | None = None,
     channels: int | str | Sequence[int | str] | None = None,
-    source_mpp: Numbers | None = None,
+    source_mpp: Lengths | None = None,
     raw: bool = False,
     skip_damaged: bool = False,
 ) -> Array:
     """Reads the header of an image file, a slide, a Zarr folder or "file.h5:/dataset".
 
     `axes` names those of a file that does not, such as "cyx". `series` and `time` count from 0,
-    and `channels` are names or numbers. `source_mpp` replaces the file's spacing. `raw` keeps the
-    stored values: no palette, inversion or scaling is applied. `skip_damaged` fills tiles that
-    cannot be decoded with the background, and warns.
+    and without `time` a series keeps its time axis. `channels` are names or numbers. `source_mpp`
+    replaces the file's spacing. `raw` keeps the stored values: no palette, inversion or scaling is
+    applied. `skip_damaged` fills tiles that cannot be decoded with the background, and warns.
     """
     options = {
         "axes": axes,
@@ -340,11 +415,12 @@ def open(
     return Array(_open, os.path.join(os.getcwdb(), path_bytes("path", path)), as_options(options))
 
 
-def asarray(array: Any, *, axes: str | None = None, source_mpp: Numbers | None = None) -> Array:
+def asarray(array: Any, *, axes: str | None = None, source_mpp: Lengths | None = None) -> Array:
     """Wraps a NumPy array, or a DLPack tensor on the CPU or a GPU, with any strides and no copy.
 
-    Without `axes`, three sides are "yxc" if the last is at most 4, and else "zyx". Statistics,
-    stains and tissue are measured once for each wrapping, so wrap the memory again if it changes.
+    Without `axes`, three sides are "yxc" if the last is at most 4, and else "zyx". Where a side
+    could as well be channels, a model decides, and a step raises ValueError. Statistics, stains
+    and tissue are measured once for each wrapping, so wrap the memory again if it changes.
     """
     options = as_options({"axes": axes, "source_mpp": source_mpp})
     if isinstance(array, Array) and not options:
@@ -396,6 +472,20 @@ def _pick(image: _native.Image, ranges: list[range], dropped: int | None) -> _na
 
 def _channel(image: _native.Image, index: int) -> _native.Image:
     return image.channel(index)
+
+
+def _at_time(image: _native.Image, time: int) -> _native.Image:
+    return image.at_time(time)
+
+
+def _time_points(image: _native.Image, times: range) -> _native.Image:
+    return image.time_points(times.start, times.step, len(times))
+
+
+def _compare(
+    image: _native.Image, value: float, below: bool, equal: bool, above: bool
+) -> _native.Image:
+    return image.compare(value, below, equal, above)
 
 
 def _tissue(image: _native.Image, threshold: float) -> _native.Image:

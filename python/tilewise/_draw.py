@@ -78,7 +78,7 @@ class Draw:
 
     def _move(self, points: ArrayLike, image: Any, *, back: bool) -> NDArray[np.float64]:
         original = as_lazy("image", image)
-        rank = len(original.axes.removesuffix("c"))
+        rank = len(original.axes.strip("tc"))
         try:
             moved = np.array(points, np.float64, order="C")
         except (TypeError, ValueError):

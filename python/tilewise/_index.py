@@ -16,6 +16,13 @@ def expand(key: Any, shape: tuple[int, ...]) -> list[int | range]:
     return [_along(item, side) for item, side in zip(items, shape, strict=True)]
 
 
+def as_key(kept: int | range) -> int | slice:
+    """The index or the slice that keeps these."""
+    if isinstance(kept, int):
+        return kept
+    return slice(kept.start, kept.stop if kept.stop >= 0 else None, kept.step)
+
+
 def _along(item: Any, side: int) -> int | range:
     if isinstance(item, slice):
         kept = range(side)[item]

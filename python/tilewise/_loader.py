@@ -13,7 +13,16 @@ from numpy.typing import NDArray
 
 from tilewise import _native
 from tilewise._array import Array, as_lazy, as_lazy_mask
-from tilewise._options import Integers, Numbers, Resources, as_options, integer, numbers
+from tilewise._options import (
+    Integers,
+    Lengths,
+    Numbers,
+    Resources,
+    as_options,
+    integer,
+    lengths,
+    numbers,
+)
 from tilewise._pipeline import Transform
 from tilewise.augment import Compose
 
@@ -31,7 +40,7 @@ class Loader:
 
     Args:
         images: Paths, lazy arrays or pixels.
-        masks: One for each image, and of its size.
+        masks: One for each image. Each is matched to it by position, or else by extent.
         augment: A transform from `tilewise.augment`.
         patch: The size of a patch. None yields whole images, each once in an epoch.
         length: The patches in an epoch. Each comes from an image that is drawn evenly.
@@ -54,7 +63,7 @@ class Loader:
         augment: Transform | None = None,
         patch: Integers | None = None,
         length: int | None = None,
-        mpp: Numbers | None = None,
+        mpp: Lengths | None = None,
         tissue: bool | float = True,
         batch_size: int | None = None,
         shuffle: bool = False,
@@ -171,7 +180,7 @@ def _named(name: str, given: Sequence[Any]) -> list[tuple[str, Any]]:
 
 
 def _patches(
-    size: Integers | None, length: int | None, mpp: Numbers | None, tissue: bool | float
+    size: Integers | None, length: int | None, mpp: Lengths | None, tissue: bool | float
 ) -> tuple[list[int], list[float], int, float | None] | None:
     if size is None:
         if length is not None or mpp is not None:
@@ -187,7 +196,7 @@ def _patches(
     sides = [integer("patch", side, 1, 40) for side in np.ravel(size)]
     return (
         sides,
-        [] if mpp is None else numbers("mpp", mpp),
+        [] if mpp is None else lengths("mpp", mpp),
         integer("length", length, 1),
         threshold,
     )

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from tilewise import _native
 
 DLPACK_CUDA = 2
-DTYPES = tuple(np.dtype(name) for name in ("uint8", "uint16", "int16", "int32", "float32"))
+WIDEST_BYTES = 8
 
 
 class OnGpu:
@@ -61,9 +61,8 @@ def input_of(name: str, given: Any) -> NDArray[Any] | OnGpu:
     if array.dtype == np.bool_:
         return array.view(np.uint8)
     native = array.dtype.newbyteorder("=")
-    if native not in DTYPES:
-        choices = ", ".join(dtype.name for dtype in DTYPES)
-        raise TypeError(f"{name}: its dtype is {array.dtype}; convert it to one of {choices}")
+    if native.kind not in "uif" or native.itemsize > WIDEST_BYTES:
+        raise TypeError(f"{name}: its dtype is {array.dtype}; convert it to integers or floats")
     return np.require(array, native, "A")
 
 

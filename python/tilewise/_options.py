@@ -8,9 +8,13 @@ from typing import Any, Literal, TypeAlias, TypedDict
 
 import numpy as np
 
+from tilewise import _native
+
 Path: TypeAlias = str | os.PathLike[str]
 Numbers: TypeAlias = float | Sequence[float]
 """One number for all, or one for each axis (x, y, z) or channel."""
+Lengths: TypeAlias = Numbers | str
+"""Micrometres, or text with a unit, such as "1.5mm" or "20m"."""
 Integers: TypeAlias = int | Sequence[int]
 Border: TypeAlias = Literal["constant", "edge", "reflect", "wrap"]
 Axis: TypeAlias = Literal["x", "y", "z"] | Sequence[float]
@@ -94,6 +98,11 @@ def numbers(name: str, value: Any) -> list[float]:
     return [float(item) for item in array.ravel()]
 
 
+def lengths(name: str, value: Any) -> list[float]:
+    """Micrometres, from numbers or from text with a unit."""
+    return _native.parse_lengths(value) if isinstance(value, str) else numbers(name, value)
+
+
 def integer(name: str, value: Any, least: int = 0, bits: int = 63) -> int:
     try:
         whole = operator.index(value)
@@ -106,8 +115,10 @@ def integer(name: str, value: Any, least: int = 0, bits: int = 63) -> int:
 
 def as_arguments(values: Mapping[str, object]) -> dict[str, str | list[float]]:
     """The arguments of a step. None leaves one out."""
-    return {
-        name: value if isinstance(value, str) else numbers(name, value)
-        for name, value in values.items()
-        if value is not None
-    }
+
+    def plain(name: str, value: object) -> str | list[float]:
+        if name == "mpp":
+            return lengths(name, value)
+        return value if isinstance(value, str) else numbers(name, value)
+
+    return {name: plain(name, value) for name, value in values.items() if value is not None}

@@ -7,7 +7,7 @@ from typing import Any, Literal, Self, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tilewise._options import Axis, Border, Integers, Numbers, Resources, Sampling
+from tilewise._options import Axis, Border, Integers, Lengths, Numbers, Resources, Sampling
 
 
 class Steps(ABC):
@@ -59,11 +59,11 @@ class Steps(ABC):
         self,
         factor: Numbers | None = None,
         *,
-        mpp: Numbers | None = None,
+        mpp: Lengths | None = None,
         size: Integers | None = None,
         **sampling: Unpack[Sampling],
     ) -> Self:
-        """Resizes by a factor, to a spacing in micrometres per pixel, or to a size."""
+        """Resizes by a factor, to a size, or to a spacing: micrometres, or such as "1.5mm"."""
         return self._step("scale", factor=factor, mpp=mpp, size=size, **sampling)
 
     def flip(self, axes: str) -> Self:
@@ -111,14 +111,16 @@ class Steps(ABC):
         *,
         size: Integers | None = None,
         expand: bool = False,
+        mpp: Lengths | None = None,
         **sampling: Unpack[Sampling],
     ) -> Self:
         """Moves the pixel at (x, y[, z], 1) to `matrix` times that, as OpenCV's warpAffine does.
 
         For n axes the matrix is n x n, n x (n + 1), or (n + 1) x (n + 1). `expand` replaces its
-        shift and the size by those that hold the whole image.
+        shift and the size by those that hold the whole image. With `mpp` the result is upright,
+        and has that spacing, as after a deskew.
         """
-        rank = len(self.axes.removesuffix("c"))
+        rank = len(self.axes.strip("tc"))
         shapes = [(rank, rank), (rank, rank + 1), (rank + 1, rank + 1)]
         try:
             values = np.asarray(matrix, np.float64)
@@ -126,7 +128,9 @@ class Steps(ABC):
             raise TypeError(f"matrix: give rows of numbers, not {matrix!r}") from None
         if values.shape not in shapes:
             raise ValueError(f"matrix: its shape is {values.shape}; give one of {shapes}")
-        return self._step("affine", matrix=values.ravel(), size=size, expand=expand, **sampling)
+        return self._step(
+            "affine", matrix=values.ravel(), size=size, expand=expand, mpp=mpp, **sampling
+        )
 
     def elastic(
         self,

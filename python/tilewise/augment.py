@@ -190,10 +190,12 @@ class Affine(Transform):
         *,
         size: Integers | None = None,
         expand: bool | None = None,
+        mpp: Numbers | None = None,
         p: float = 1,
         **sampling: Unpack[Sampling],
     ) -> None:
-        self._define("affine", p, {"matrix": matrix, "size": size, "expand": expand, **sampling})
+        given = {"matrix": matrix, "size": size, "expand": expand, "mpp": mpp}
+        self._define("affine", p, {**given, **sampling})
 
 
 class Elastic(Transform):

@@ -3,5 +3,5 @@ find_package(yaml-cpp CONFIG REQUIRED)
 tilewise_layer(api USES io stream train LINKS nlohmann_json::nlohmann_json yaml-cpp::yaml-cpp)
 add_library(tilewise::tilewise ALIAS tilewise_api)
 
-# This runs once, and would take long to optimise.
-set_source_files_properties(estimate.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
+# These run once, and would take long to optimise.
+set_source_files_properties(estimate.cpp info.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)

@@ -39,11 +39,12 @@ Image augmented(const Image& image, const Settings& settings) {
   Draw draw = read_pipeline(settings.augment).draw(settings.seed.value_or(0), 0, 0);
   const std::string drawn = draw.to_text();
   for (Step& step : draw.steps) inherit_sampling(step, settings.geometry);
-  const Picture& picture = image.state().picture;
-  Picture moved = naming(settings.augment.string(), [&] {
-    return picture.info().labels ? draw.mask(picture.settled()) : draw.image(picture);
-  });
-  Image::State result = image.state().then(std::move(moved), draw.to_text()).state();
+  const auto move = [draw, name = settings.augment.string()](const Picture& picture) {
+    return naming(name, [&] {
+      return picture.info().labels ? draw.mask(picture.settled()) : draw.image(picture);
+    });
+  };
+  Image::State result = derived(image, move, draw.to_text()).state();
   result.applied.emplace_back("augment", drawn);
   return Image(std::make_shared<Image::State>(std::move(result)));
 }
@@ -51,13 +52,13 @@ Image augmented(const Image& image, const Settings& settings) {
 // No output may replace the pipeline's file or a stain target either.
 Image guarding_inputs(const Image& image, const Settings& settings) {
   Image::State result = image.state();
-  ArrayInfo info = result.array()->info();
-  if (!settings.augment.empty()) info.sources.push_back(settings.augment);
-  for (const Step& step : settings.steps) {
-    const std::string target = Values(step).word("target", "");
-    if (!target.empty()) info.sources.emplace_back(target);
-  }
-  result.picture = Picture(redescribe(result.array(), std::move(info)));
+  result.picture = result.picture.redescribed([&](ArrayInfo& info) {
+    if (!settings.augment.empty()) info.sources.push_back(settings.augment);
+    for (const Step& step : settings.steps) {
+      const std::string target = Values(step).word("target", "");
+      if (!target.empty()) info.sources.emplace_back(target);
+    }
+  });
   return Image(std::make_shared<Image::State>(std::move(result)));
 }
 

@@ -1,10 +1,13 @@
 #include "api/recipe.hpp"
 #include "api/state.hpp"
 #include "backend/device.hpp"
+#include "core/axes.hpp"
 #include "core/fail.hpp"
+#include "graph/lower.hpp"
 #include "graph/onnx/read.hpp"
 #include "io/codecs.hpp"
 #include "io/source.hpp"
+#include "transform/match.hpp"
 #include "transform/normalize.hpp"
 
 namespace tilewise {
@@ -24,7 +27,7 @@ void default_normalization(const ModelDefaults& defaults, DType dtype, InferOpti
     options.normalize = defaults.settings.infer.normalize;
     options.mean = defaults.settings.infer.mean;
     options.std = defaults.settings.infer.std;
-    if (!options.normalize && options.mean.empty() && options.std.empty() && dtype != DType::f32) {
+    if (!options.normalize && options.mean.empty() && options.std.empty() && !is_float(dtype)) {
       warnings.push_back(
           text("the network gets raw {} values; pass --normalize if it was trained on others",
                name_of(dtype)));
@@ -79,8 +82,8 @@ void name_classes(std::vector<std::string> names, bool argmax, ArrayInfo& info) 
   if (argmax || (info.labels && info.channels == 1)) {
     if (names.size() == 1) names.insert(names.begin(), "background");
     info.class_names = std::move(names);
-  } else if (std::ssize(names) == info.channels) {
-    info.channel_names = std::move(names);
+  } else {
+    info.name_channels(names);
   }
 }
 
@@ -103,26 +106,121 @@ Image prepared(const Image& image, const Geometry& geometry, const std::vector<S
   return result;
 }
 
-// Adds an input to an inference, and its history to that of the result.
-void add_model_input(Inference& inference, const Image& image, Image::State& result) {
-  const Picture& picture = image.state().picture;
-  const InferOptions& how = inference.options;
-  const ArrayInfo& info = picture.info();
-  const ArrayInfo& first = result.picture.info();
-  if (info.rank != first.rank || info.extent != first.extent) {
-    fail(Fault::input, "input '{}' is {}, and the image {}; give them one size",
-         inference.model->inputs[inference.inputs.size()].name, join(info.shape(), " x "),
-         join(first.shape(), " x "));
+bool takes(const ModelFile& model, size_t input, int rank, int channels) try {
+  check_input(model, input, rank, channels);
+  return true;
+} catch (const Error&) {
+  return false;
+}
+
+bool takes(const ModelFile& model, size_t input, const ArrayInfo& info,
+           const InferOptions& options) {
+  return (info.rank == 3 || !options.planes) &&
+         takes(model, input, options.planes ? 2 : info.rank, info.visible_channels());
+}
+
+// Of the axes that a shape without names could have, those that the model takes. If none or several
+// suit it, the image stays as it is.
+Image with_axes_for(const ModelFile& model, size_t input, const Image& image,
+                    const InferOptions& options) {
+  const ArrayInfo& info = image.state().picture.info();
+  const bool is_settled = info.axes_from == AxesFrom::shape && takes(model, input, info, options);
+  if (!image.state().with_axes || is_settled || info.shape().size() < 3) return image;
+  const std::vector<std::string> choices =
+      info.shape().size() == 3 ? std::vector<std::string>{"yxc", "cyx", "zyx"}
+                               : std::vector<std::string>{"zyxc", "czyx", "zcyx", "bcyx", "byxc"};
+  std::vector<Image> suited;
+  for (const std::string& axes : choices) {
+    if (!Axes::suit(axes, info.shape()) || (axes == "zcyx" && !options.planes)) continue;
+    try {
+      const Image named = image.state().with_axes(axes);
+      if (takes(model, input, named.state().picture.info(), options)) suited.push_back(named);
+    } catch (const Error&) {
+      continue;  // The file's layout rules these out.
+    }
   }
-  inference.inputs.push_back(normalize(picture.array(), picture,
-                                       how.normalize.value_or(Normalization{}), how.mean, how.std));
-  if (picture.array() == result.array()) return;
-  const Image::State& other = image.state();
+  return suited.size() == 1 ? suited.front() : image;
+}
+
+// A model that has no use for the alpha still must not see what it hides.
+Picture with_alpha_for(const ModelFile& model, size_t input, const Picture& picture,
+                       const InferOptions& options) {
+  ArrayInfo masked = picture.info();
+  if (masked.alpha == Alpha::none || takes(model, input, masked, options)) return picture;
+  masked.alpha = Alpha::mask;
+  if (!takes(model, input, masked, options)) return picture;
+  return picture.redescribed([](ArrayInfo& info) { info.alpha = Alpha::mask; });
+}
+
+// A further input, on the pixels of the image.
+Image matched_input(const Image& other, const ArrayInfo& image, const std::string& name) {
+  const Picture& picture = other.state().picture;
+  return naming(text("--input {}", name), [&] {
+    check_axes(picture.info());
+    const Affine back = matching(image, picture.info());
+    if (!lies_within(image, back, picture.info()))
+      fail(Fault::usage, "it covers only a part of the image; crop the image to that");
+    Image::State result = other.state();
+    result.picture = matched(picture, image, back);
+    result.time_point = {};
+    return image_of(std::move(result));
+  });
+}
+
+void add_history(const Image::State& other, size_t number, Image::State& result) {
   std::ranges::copy(other.warnings, std::back_inserter(result.warnings));
   if (other.recipe.empty()) result.recipe.clear();
   if (result.recipe.empty()) return;
-  result.recipe.push_back(text("input {}", inference.inputs.size()));
+  result.recipe.push_back(text("input {}", number));
   std::ranges::copy(other.recipe, std::back_inserter(result.recipe));
+}
+
+// What `Model::infer` is asked for, beside the images.
+struct InferRequest {
+  // `images` are the first and then the others, in the model's order.
+  Image operator()(std::span<const Image> images) const;
+
+  std::shared_ptr<const Model::State> model;
+  Settings settings;
+  Warnings warnings;
+  size_t first_input = 0;  // That of the model's which the first image is.
+};
+
+Image InferRequest::operator()(std::span<const Image> images) const {
+  const ModelFile& file = *model->file;
+  const Image first = prepared(images.front(), settings.geometry, settings.steps);
+  check_axes(first.state().picture.info());
+  Image::State history = first.state();
+  history.warnings = warnings;
+  Settings used = settings;
+  default_normalization(model->defaults, first.dtype(), used.infer, history.warnings);
+  history.applied = describe_input(used);
+
+  Inference inference{.model = model->file, .options = used.infer};
+  Geometry onward = settings.geometry;
+  const Image level = images.front().transform({.level = std::exchange(onward.level, {})});
+  for (size_t i = 0, next = 1; i < file.inputs.size(); ++i) {
+    Image input = first;
+    if (i != first_input) {
+      input =
+          prepared(matched_input(images[next++], level.state().picture.info(), file.inputs[i].name),
+                   onward, settings.steps);
+      add_history(input.state(), i + 1, history);
+    }
+    inference.images.push_back(with_alpha_for(file, i, input.state().picture, used.infer));
+  }
+  inference.normalize_to(inference.input().extent);
+  if (used.infer.tissue) inference.tissue = survey_tissue(history.picture, kUsualTissueThreshold);
+
+  const ArrayPtr output = apply_network(inference);
+  ArrayInfo info = output->info();
+  if (!file.path.empty()) info.sources.push_back(file.path);
+  if (inference.output() == file.outputs.front() && !used.infer.saliency)
+    name_classes(model->defaults.settings.save.classes, used.infer.argmax, info);
+  const std::string line = text("{} weights={}", recipe_line(inference.options), model->checksum);
+  Image::State result = history.then(Picture(redescribe(output, std::move(info))), line).state();
+  if (!output->info().labels && !used.infer.saliency) result.scores = std::move(inference);
+  return image_of(std::move(result));
 }
 
 }  // namespace
@@ -136,39 +234,24 @@ Image Model::infer(const Image& image, const InferOptions& options, const Geomet
                    const std::vector<Step>& steps,
                    const std::map<std::string, Image>& others) const {
   const ModelFile& file = *state_->file;
-  Settings settings{.geometry = geometry, .infer = options};
-  Warnings warnings = image.state().warnings;
-  default_spacing(state_->defaults, image, settings.geometry, warnings);
-  const Image first = prepared(image, settings.geometry, steps);
-  default_normalization(state_->defaults, first.dtype(), settings.infer, warnings);
+  check_input_names(file, others);
+  InferRequest request{
+      state_, {.geometry = geometry, .steps = steps, .infer = options}, image.state().warnings};
+  std::vector<Image> images = {image};
+  for (size_t i = 0; i < file.inputs.size(); ++i) {
+    const auto other = others.find(file.inputs[i].name);
+    if (other == others.end()) request.first_input = i;
+    const Image named =
+        with_axes_for(file, i, other != others.end() ? other->second : image, options);
+    (other != others.end() ? images.emplace_back(named) : images.front()) = named;
+  }
+  default_spacing(state_->defaults, images.front(), request.settings.geometry, request.warnings);
   if (file.outputs.size() > 1 && options.output.empty()) {
-    warnings.push_back(
+    request.warnings.push_back(
         text("the model has {} outputs; the first, '{}', is used; choose with --output",
              file.outputs.size(), file.outputs.front()));
   }
-
-  Image::State history = first.state();
-  history.warnings = std::move(warnings);
-  history.applied = describe_input(settings);
-  Inference inference{.model = state_->file, .options = settings.infer};
-  check_input_names(file, others);
-  for (const ModelFile::Input& input : file.inputs) {
-    const auto other = others.find(input.name);
-    add_model_input(
-        inference,
-        other != others.end() ? prepared(other->second, settings.geometry, steps) : first, history);
-  }
-  if (options.tissue) inference.tissue = survey_tissue(history.picture, kUsualTissueThreshold);
-
-  const ArrayPtr output = apply_network(inference);
-  ArrayInfo info = output->info();
-  if (!file.path.empty()) info.sources.push_back(file.path);
-  if (inference.output() == file.outputs.front() && !options.saliency)
-    name_classes(state_->defaults.settings.save.classes, options.argmax, info);
-  const std::string line = text("{} weights={}", recipe_line(inference.options), state_->checksum);
-  Image::State result = history.then(Picture(redescribe(output, std::move(info))), line).state();
-  if (!output->info().labels && !options.saliency) result.scores = std::move(inference);
-  return Image(std::make_shared<Image::State>(std::move(result)));
+  return for_each_time(std::move(images), std::move(request));
 }
 
 }  // namespace tilewise

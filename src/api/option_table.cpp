@@ -8,6 +8,7 @@
 
 #include "backend/device.hpp"
 #include "core/parse.hpp"
+#include "core/units.hpp"
 #include "io/output.hpp"
 #include "transform/normalize.hpp"
 #include "transform/steps.hpp"
@@ -89,13 +90,14 @@ void add_input(Settings& settings, Text given) {
 constexpr Option kOptions[] = {
     {Topic::input, "axes", "LETTERS", "The axes of a file that does not say, such as zyx or tcyx",
      [](Settings& s, Text v) { s.open.axes = v; }},
-    {Topic::input, "source-mpp", "M[,M,M]", "The input's micrometres per pixel, if it does not say",
-     [](Settings& s, Text v) { s.open.source_mpp = parse_numbers<double>(v); }},
+    {Topic::input, "source-mpp", "M[,M,M]",
+     "The input's pixel size, as for --mpp, if it does not say",
+     [](Settings& s, Text v) { s.open.source_mpp = parse_lengths(v); }},
     {Topic::input, "skip-damaged", "", "Fill damaged tiles with the background, and list them",
      [](Settings& s, Text) { s.open.skip_damaged = true; }},
     {Topic::input, "series", "N", "Which of the file's images (default: 0)",
      [](Settings& s, Text v) { s.open.series = parse_number<std::int64_t>(v); }},
-    {Topic::input, "time", "N", "Which time point (default: 0)",
+    {Topic::input, "time", "N", "Only this time point, from 0 (default: all)",
      [](Settings& s, Text v) { s.open.time = parse_number<std::int64_t>(v); }},
     {Topic::input, "channels", "C[,C...]", "Read only these, by name or by number from 0",
      [](Settings& s, Text v) { s.open.channels = names(v); }},
@@ -108,8 +110,9 @@ constexpr Option kOptions[] = {
      [](Settings& s, Text v) { s.geometry.crop = parse_numbers<std::int64_t>(v); }},
     {Topic::geometry, "scale", "F[,F,F]", "Zoom by this factor",
      [](Settings& s, Text v) { s.geometry.scale = parse_numbers<double>(v); }},
-    {Topic::geometry, "mpp", "M[,M,M]", "Zoom to this many micrometres per pixel",
-     [](Settings& s, Text v) { s.geometry.mpp = parse_numbers<double>(v); }},
+    {Topic::geometry, "mpp", "M[,M,M]",
+     "Zoom to this pixel size: micrometres, or such as 1.5mm or 20m",
+     [](Settings& s, Text v) { s.geometry.mpp = parse_lengths(v); }},
     {Topic::geometry, "flip", "x|y|z", "Mirror along an axis, or along several, such as xy",
      [](Settings& s, Text v) {
        std::ranges::remove_copy(v, std::back_inserter(s.geometry.flip), ',');
@@ -124,7 +127,8 @@ constexpr Option kOptions[] = {
        s.geometry.interpolation = parse_choice<Interpolation>(v, kFilters);
      }},
     {Topic::geometry, "border", "RULE",
-     "Outside the image: constant (default), edge, reflect or wrap",
+     "Outside the image: constant, edge, reflect or wrap (default: edge for a resize, else "
+     "constant)",
      [](Settings& s, Text v) { s.geometry.border = parse_choice<Border>(v, kBorders); }},
     {Topic::geometry, "fill", "V[,V...]", "The constant border (default: white for slides, else 0)",
      [](Settings& s, Text v) { s.geometry.fill = parse_numbers<double>(v); }},
@@ -184,7 +188,8 @@ constexpr Option kOptions[] = {
      [](Settings& s, Text v) { s.save.quality = parse_number<int>(v); }},
     {Topic::output, "preview", "FILE.png", "Also write a small picture of the result",
      [](Settings& s, Text v) { s.save.preview = v; }},
-    {Topic::output, "outlines", "FILE.geojson", "Also write labels as polygons, for QuPath",
+    {Topic::output, "outlines", "FILE.geojson",
+     "Also write labels as polygons, for QuPath or a GIS",
      [](Settings& s, Text v) { s.save.outlines = v; }},
     {Topic::output, "classes", "NAME[,NAME...]",
      "The names of labels 0, 1, ...; a single one is label 1's",

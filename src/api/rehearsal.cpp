@@ -60,16 +60,18 @@ Estimate Rehearsal::estimate_with(const Resources& resources) {
   const ArrayInfo& info = image_.state().array()->info();
   Estimate estimate = {.plan = job.forecast().plan(),
                        .memory = job.budget().limit(),
-                       .output_bytes = info.box().volume() * info.pixel_bytes(),
+                       .output_bytes = info.time.count * info.box().volume() * info.pixel_bytes(),
                        .threads = job.threads(),
                        .warnings = job.report().warnings};
   const Plan& plan = estimate.plan;
-  estimate.seconds =
-      plan.seconds(job.rates(), job.threads()) + (resources.whole_process ? kSecondsToStart : 0);
+  const auto times = static_cast<double>(info.time.count);
+  estimate.seconds = times * plan.seconds(job.rates(), job.threads()) +
+                     (resources.whole_process ? kSecondsToStart : 0);
   for (size_t i = 0; i < kStageNames.size(); ++i)
     estimate.stage_seconds[i] =
         job.rates().toll(plan.effort, static_cast<Stage>(i)).seconds(job.threads());
   estimate.stage_seconds[static_cast<size_t>(Stage::layers)] += plan.layer_seconds;
+  for (double& seconds : estimate.stage_seconds) seconds *= times;
   const Index claimed = job.budget().promised() - job.budget().reserved() - plan.unused_bytes -
                         job.own_cache().surplus_bytes();
   estimate.peak_bytes =

@@ -7,6 +7,7 @@
 #include "io/outlines/outlines.hpp"
 #include "io/preview.hpp"
 #include "io/source.hpp"
+#include "transform/colour.hpp"
 
 namespace tilewise {
 namespace {
@@ -40,36 +41,57 @@ void check_extras(const fs::path& output, const SaveOptions& options, const Arra
 
 ArrayInfo with_classes(ArrayInfo info, std::vector<std::string> names) {
   if (names.empty()) return info;
-  if (info.channels > 1 && std::ssize(names) != info.channels) {
+  const int channels = info.visible_channels();
+  if (channels > 1 && std::ssize(names) != channels) {
     fail(Fault::usage, "--classes {}: each of the {} channels is a class; name them all",
-         join(names), info.channels);
+         join(names), channels);
   }
   if (names.size() == 1 && info.labels) names.insert(names.begin(), "background");
   clean_names(names);
-  (info.channels > 1 || !info.labels ? info.channel_names : info.class_names) = std::move(names);
+  if (channels > 1 || !info.labels) {
+    info.name_channels(names);
+  } else {
+    info.class_names = std::move(names);
+  }
   return info;
+}
+
+// One time point, as the output's format takes it.
+ArrayPtr pixels_for(const fs::path& path, const Picture& point) {
+  const Picture* stored = point.stored();
+  const bool stays_scaled = stored != nullptr && !stored->info().labels &&
+                            needs_of_output(path, point.info().dtype).applies_scale;
+  const ArrayPtr& array = stays_scaled ? stored->array() : point.array();
+  const OutputNeeds needs = needs_of_output(path, array->info().dtype);
+  return converted(needs.drops_mask ? without_mask(array) : array, needs.dtype);
+}
+
+std::unique_ptr<Sink> with_first_preview(std::unique_ptr<Sink> sink, Job& job,
+                                         const ArrayInfo& info, const File& file, Index time) {
+  return time == 0 ? with_preview(std::move(sink), job, info, file) : std::move(sink);
 }
 
 }  // namespace
 
 Saving::Saving(const Image& image, const fs::path& path, const SaveOptions& options)
-    : array_(*image.state().array()) {
-  check_extras(path, options, array_.info());
-  info_ = with_classes(array_.info(), options.classes);
+    : first_(pixels_for(path, image.state().picture)) {
+  check_extras(path, options, first_->info());
+  info_ = with_classes(first_->info(), options.classes);
   output_ = open_output({path, info_, options, image.state().recipe});
   if (!options.preview.empty())
-    extras_.emplace_back(with_preview, options.preview, options.overwrite, info_);
+    extras_.emplace_back(with_first_preview, options.preview, options.overwrite, info_);
   if (!options.outlines.empty())
     extras_.emplace_back(with_outlines, options.outlines, options.overwrite, info_);
 }
 
-std::unique_ptr<Sink> Saving::make_sink(Job& job) {
-  std::unique_ptr<Sink> sink = output_->make_sink(job);
-  for (Extra& extra : extras_) sink = extra.wrap(std::move(sink), job, info_, extra.file.file());
+std::unique_ptr<Sink> Saving::make_sink(Job& job, Index time) {
+  std::unique_ptr<Sink> sink = output_->make_sink(job, time);
+  for (Extra& extra : extras_)
+    sink = extra.wrap(std::move(sink), job, info_, extra.file.file(), time);
   return sink;
 }
 
-Work Saving::plan(Job& job) { return plan_transfer(job, array_, make_sink(job), "writing"); }
+Work Saving::plan(Job& job) { return plan_transfer(job, *first_, make_sink(job, 0), "writing"); }
 
 void Saving::sync() {
   output_->sync();
@@ -100,17 +122,19 @@ Report save_among(Group& group, const Image& image, const fs::path& path,
   if (saving && group.size() > 1) {
     Job probe(Allowance(own, Allowance::Term::brief).resources());
     probe.share_among(group);
-    layout = saving->make_sink(probe)->layout();
+    layout = saving->make_sink(probe, 0)->layout();
   }
   layout = from_root(group, layout);
   Report report;
   try {
     report = image.state().run(
         own,
-        [&](Job& job) {
+        [&](Job& job, const Picture& point, Index time) {
           if (series.leftovers != nullptr) job.budget().inherit(*series.leftovers);
-          return plan_gathering(job, *image.state().array(), layout,
-                                saving ? saving->make_sink(job) : nullptr, "writing");
+          const ArrayPtr pixels = pixels_for(path, point);
+          return holding(
+              pixels, plan_gathering(job, *pixels, layout,
+                                     saving ? saving->make_sink(job, time) : nullptr, "writing"));
         },
         group);
     if (!saving) return report;

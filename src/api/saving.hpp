@@ -14,7 +14,9 @@ class Saving {
   /// The arguments must outlive it.
   Saving(const Image& image, const std::filesystem::path& path, const SaveOptions& options);
 
-  std::unique_ptr<Sink> make_sink(Job& job);
+  std::unique_ptr<Sink> make_sink(Job& job, Index time);
+
+  /// The work on the first time point.
   Work plan(Job& job);
   bool can_resume() const { return output_->can_resume(); }
   void sync();
@@ -24,7 +26,7 @@ class Saving {
   // A further file that is made from the pixels on their way to the output.
   struct Extra {
     using Wrap = std::unique_ptr<Sink> (*)(std::unique_ptr<Sink>, Job&, const ArrayInfo&,
-                                           const File&);
+                                           const File&, Index time);
 
     Extra(Wrap how, const std::filesystem::path& path, bool overwrite, const ArrayInfo& info)
         : wrap(how), file(path, overwrite, info.sources) {}
@@ -33,7 +35,7 @@ class Saving {
     OutputFile file;
   };
 
-  const Array& array_;
+  ArrayPtr first_;
   ArrayInfo info_;
   std::unique_ptr<Output> output_;
   std::list<Extra> extras_;

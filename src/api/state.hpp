@@ -9,8 +9,11 @@
 
 namespace tilewise {
 
+/// Plans the work on one time point of an image.
+using TimePlanner = std::function<Work(Job&, const Picture& picture, Index time)>;
+
 struct Image::State {
-  Picture picture;
+  Picture picture;  ///< Of the first time point.
   /// A line for each operation since the file was opened. Empty if the pixels come from elsewhere.
   std::vector<std::string> recipe;
   std::vector<std::string> warnings;  ///< Given at the start of each run.
@@ -18,15 +21,20 @@ struct Image::State {
   /// What a network's scores were made from, so that labels can be made in the same sweep.
   std::optional<Inference> scores;
   Storage storage;
+  /// Makes any time point, as an image of its own. Unset unless there are several.
+  std::function<Image(Index)> time_point;
+  /// The same pixels along other axes. Set only for a source whose axes have no names.
+  std::function<Image(const std::string& axes)> with_axes;
 
   const ArrayPtr& array() const { return picture.array(); }
-  /// The result of an operation on this image, which `line` tells from any other.
+
+  /// The result of an operation on this time point, which `line` tells from any other.
   Image then(Picture result, std::string line) const;
   /// Plans what reads this image, with what every such run does first.
   JobPlanner planner(JobPlanner plan) const;
-  /// Runs that on each rank of a group. The root writes the trace, if the resources name one.
-  Report run(const Resources& resources, const JobPlanner& plan,
-             Group& group = Group::alone()) const;
+  /// Runs a job for each time point in turn, on each rank of a group. The root writes the trace, if
+  /// the resources name one.
+  Report run(const Resources& resources, const TimePlanner& plan, Group& group) const;
   /// Gives each rank all pixels. They share the work of statistics.
   Report read(const Pixels& out, const Resources& resources, Group& group) const;
 };
@@ -36,6 +44,25 @@ struct Model::State {
   ModelDefaults defaults;
   std::uint32_t checksum = 0;  ///< Of its parameters.
 };
+
+/// What `make` gives for each time point of the images. It need only look at their pictures. An
+/// image after the first may have one time point for all.
+Image for_each_time(std::vector<Image> images, std::function<Image(std::span<const Image>)> make);
+
+/// The same for an operation on one image, which `line` tells from any other.
+Image derived(const Image& image, std::function<Picture(const Picture&)> make, std::string line);
+
+/// Every `step`-th time point from `first`. There must be several.
+Image time_points_of(const Image& image, Index first, Index step, Index count);
+
+/// The work, which keeps an array alive for as long as its readers.
+inline Work holding(ArrayPtr array, Work work) {
+  return [both = std::pair(std::move(array), std::move(work))] { both.second(); };
+}
+
+inline Image image_of(Image::State state) {
+  return Image(std::make_shared<Image::State>(std::move(state)));
+}
 
 inline Image image_of(ArrayPtr array) {
   return Image(std::make_shared<Image::State>(Picture(std::move(array))));

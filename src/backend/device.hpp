@@ -132,6 +132,9 @@ class Device {
   /// `source` is just `Blur::source_box` of `out`, which is one plane, and may have another type.
   virtual void blur(const Blur& filter, const View& source, const View& out,
                     std::byte* workspace) = 0;
+  /// Whether some of these float32 values are NaN.
+  virtual bool holds_nan(const View& pixels) = 0;
+
   /// Memory apart from the host's, for a tile between two of those calls. Null if there is none.
   /// The same thread gives it back, before what it borrowed earlier.
   virtual std::shared_ptr<std::byte> borrow(Index bytes) = 0;

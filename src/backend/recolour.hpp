@@ -5,13 +5,14 @@
 
 #include "core/affine.hpp"
 #include "core/dtype.hpp"
+#include "core/view.hpp"
 
 // Changes that need no neighbours. They work in float32 on the type's own scale, from 0 to white.
 
 namespace tilewise {
 
 /// The value of full intensity.
-constexpr double white_of(DType dtype) { return dtype == DType::f32 ? 1 : highest_of(dtype); }
+constexpr double white_of(DType dtype) { return is_float(dtype) ? 1 : highest_of(dtype); }
 
 /// What the logarithm of darker values is taken of, as a share of white.
 constexpr double darkest_of(DType dtype) { return dtype == DType::u8 ? 1.0 / 255 : 1.0 / 65535; }
@@ -77,11 +78,20 @@ struct Above {
   double level;
 };
 
+/// 1 where a value compares so, else 0. Only `cpu::recolour_exactly` takes it.
+struct Compare {
+  double value;
+  bool below;
+  bool equal;
+  bool above;
+};
+
 }  // namespace colour
 
 struct Recolour {
-  using Op = std::variant<colour::Rescale, colour::Gamma, colour::Mix, colour::Hue, colour::Restain,
-                          colour::Noise, colour::Select, colour::Largest, colour::Above>;
+  using Op =
+      std::variant<colour::Rescale, colour::Gamma, colour::Mix, colour::Hue, colour::Restain,
+                   colour::Noise, colour::Select, colour::Largest, colour::Above, colour::Compare>;
 
   Op op;
   int colours = 1;   ///< The channels that it changes, which are the first.
@@ -90,6 +100,15 @@ struct Recolour {
   /// the type changes, and at the end.
   DType dtype = DType::u8;
 };
+
+namespace cpu {
+
+/// `Device::recolour` of one step between any types, in float64, on the host. It takes Rescale,
+/// Select, Largest, Above and Compare. A Rescale of no channels converts the type, and fails on a
+/// value that the new one lacks.
+void recolour_exactly(const Recolour& step, const View& source, const View& out);
+
+}  // namespace cpu
 
 /// What a call allocates for each channel, beyond a few kibibytes.
 inline constexpr Index kRecolourBytesPerChannel = 256;

@@ -22,6 +22,8 @@ struct Warp {
   };
   Taps taps(int axis) const;
 
+  bool blends() const { return taps(kZ).count > 1 || taps(kY).count > 1 || taps(kX).count > 1; }
+
   /// All source pixels that `out` touches. They may lie outside the source.
   Box source_box(const Box& out) const;
 };

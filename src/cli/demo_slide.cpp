@@ -91,7 +91,7 @@ class Slide final : public Array {
       : Array({.extent = {1, side, side},
                .channels = 3,
                .channel_axis = true,
-               .spacing = {0, 0.5, 0.5},
+               .placement = Placement::on_stage({0, 0.5, 0.5}),
                .background = {kGlass.begin(), kGlass.end()}}) {}
 
   std::unique_ptr<Reader> open(Job& /*job*/, const Access& /*access*/) const override {

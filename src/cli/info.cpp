@@ -1,18 +1,96 @@
-#include "cli/results.hpp"
+#include "core/budget.hpp"
+#include "core/dtype.hpp"
+#include "core/fail.hpp"
+#include "core/units.hpp"
+#include "tilewise/image.hpp"
+
+#include <nlohmann/json.hpp>
 
 namespace tilewise::cli {
 namespace {
 
+using Facts = nlohmann::ordered_json;
+
+// The items of a list, or the one value. Empty for null.
+std::string listed(const Facts& value, std::string_view separator = ", ") {
+  std::vector<std::string> words;
+  for (const Facts& item : value)
+    words.push_back(item.is_string()         ? item.get<std::string>()
+                    : item.is_number_float() ? text("{}", item.get<double>())
+                                             : item.dump());
+  return join(words, separator);
+}
+
+std::string spacing_of(const Facts& facts) {
+  if (facts["mpp"].is_null()) return "unknown";
+  const std::string unit =
+      facts["unit"].is_null() ? "micrometer" : facts["unit"].get<std::string>();
+  const double size = micrometres_in(unit) > 0 ? micrometres_in(unit) : 1;
+  std::vector<double> lengths = facts["mpp"];
+  for (double& length : lengths) length /= size;
+  return text("{} {} per pixel (x first)", join(lengths, " x "), length_unit(size)->symbol);
+}
+
+std::string bounds_in_words(const Facts& facts) {
+  if (facts["unit"].is_null() && facts["space"] == "stage") return "";
+  std::vector<std::string> sides;
+  for (const Facts& side : facts["bounds"])
+    sides.push_back(text("{} {}", "xyz"[sides.size()], listed(side, " to ")));
+  return join(sides, ", ") + (facts["unit"].is_null() ? "" : text(" ({})", listed(facts["unit"])));
+}
+
+void print_facts(Console& console, const Facts& facts, Index sample_bytes) {
+  const auto row = [&](std::string label, const std::string& value) {
+    constexpr size_t kLabelWidth = 13;
+    label.resize(kLabelWidth, ' ');
+    if (!value.empty()) console.say("  " + label + value);
+  };
+  const std::vector<Index> shape = facts["shape"];
+  const Index bytes = std::reduce(shape.begin(), shape.end(), sample_bytes, std::multiplies{});
+  row("format", facts["format"]);
+  row("shape", text("{} {} ({}), {}", join(shape, " x "), listed(facts["dtype"]),
+                    listed(facts["axes"]), format_bytes(bytes)));
+  if (!facts["axes_choices"].is_null())
+    row("axes", listed(facts["axes_choices"], " or ") + "; choose with --axes");
+  const std::string step =
+      facts["time_step"].is_null()
+          ? ""
+          : text(", with a step of {} {}", listed(facts["time_step"]), listed(facts["time_unit"]));
+  if (facts["time_points"] > 1) row("time points", listed(facts["time_points"]) + step);
+  row("spacing", spacing_of(facts));
+  row("crs", listed(facts["crs"]));
+  row("orientation", listed(facts["orientation"]));
+  row("bounds", bounds_in_words(facts));
+  row("tiles", facts["tile"].is_null() ? "none" : listed(facts["tile"], " x "));
+  row("codec", facts["codec"]);
+  row("channels", listed(facts["channel_names"]));
+  row("colours", listed(facts["channel_colours"]));
+  for (const char* key : {"scales", "offsets", "units"}) row(key, listed(facts[key]));
+  row("alpha", facts["alpha"] == true ? "the last channel" : "");
+  row("mask", facts["mask"] == true ? "one for all channels" : "");
+  row("no-data", listed(facts["no_data"]));
+  row("labels", facts["labels"] == true ? "yes" : "");
+  row("classes", listed(facts["classes"]));
+  if (facts["series"] > 1) row("series", listed(facts["series"]) + "; choose with --series");
+  Index number = 0;
+  for (const Facts& level : facts["levels"])
+    row(text("level {}", number++),
+        text("{}, downsample {}", listed(level["shape"], " x "), listed(level["downsample"])));
+}
+
 void run_info(const Invocation& invocation, Console& console) {
   const std::string& path = invocation.operands[0];
-  print_info(console, path, Image::open(path, invocation.settings.open));
+  const Image image = Image::open(path, invocation.settings.open);
+  if (console.wants_json()) return console.print_json(image.info());
+  console.say(path);
+  print_facts(console, Facts::parse(image.info()), size_of(image.dtype()));
 }
 
 }  // namespace
 
 Command info_command() {
   return {.name = "info",
-          .summary = "Show an image's axes, spacing, levels, tiling, codec and channels",
+          .summary = "Show an image's axes, position, channels, no-data value, levels and codec",
           .operands = {{"IN", kInputHelp}},
           .topics = {Option::Topic::input, Option::Topic::resources},
           .examples =

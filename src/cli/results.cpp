@@ -48,48 +48,6 @@ std::string describe(const Image& image) {
   return text("{} {}", join(image.shape(), " x "), name_of(image.dtype()));
 }
 
-void print_info(Console& console, const std::string& path, const Image& image) {
-  const std::vector<Image::Level> levels = image.levels();
-  const Storage storage = image.storage();
-  const ArrayInfo& info = image.state().array()->info();
-  if (console.wants_json()) {
-    Json object = json_of(image);
-    object.update({{"format", storage.format},
-                   {"codec", storage.codec},
-                   {"tile", storage.tile.empty() ? Json() : Json(storage.tile)},
-                   {"channel_names", info.channel_names},
-                   {"alpha", info.alpha != Alpha::none},
-                   {"series", storage.series},
-                   {"time_points", storage.time_points}});
-    for (const Image::Level& level : levels) {
-      object["levels"].push_back({{"shape", level.shape}, {"downsample", level.downsample}});
-    }
-    return print(console, object);
-  }
-  const auto row = [&](std::string label, const std::string& value) {
-    constexpr size_t kLabelWidth = 10;
-    label.resize(kLabelWidth, ' ');
-    if (!value.empty()) console.say("  " + label + value);
-  };
-  console.say(path);
-  row("format", storage.format);
-  row("shape", text("{} ({}), {}", describe(image), image.axes(),
-                    format_bytes(info.box().volume() * info.pixel_bytes())));
-  row("spacing", image.mpp().empty()
-                     ? "unknown"
-                     : join(image.mpp(), " x ") + " micrometres per pixel (x first)");
-  row("tiles", storage.tile.empty() ? "none" : join(storage.tile, " x "));
-  row("codec", storage.codec);
-  row("channels", join(info.channel_names, ", "));
-  row("alpha", info.alpha != Alpha::none ? "the last channel" : "");
-  row("classes", join(info.class_names, ", "));
-  if (storage.series > 1) row("series", text("{}; choose with --series", storage.series));
-  if (storage.time_points > 1) row("times", text("{}; choose with --time", storage.time_points));
-  for (size_t i = 0; i < levels.size(); ++i)
-    row(text("level {}", i),
-        text("{}, downsample {}", join(levels[i].shape, " x "), levels[i].downsample));
-}
-
 JointReport::JointReport(Console& console, Group& group, const Report& own)
     : Report(own), ranks(group.size()) {
   for (const Index peak : from_all(group, peak_resident_bytes()))
@@ -128,6 +86,10 @@ std::string JointReport::describe_peak() const {
 void print_scores(Console& console, Group& group, const Image& image, const Resources& resources) {
   constexpr int kMostShown = 10;
   const ArrayInfo& info = image.state().array()->info();
+  if (info.rank == 0 && info.time.count > 1)
+    fail(Fault::usage,
+         "the input has {} time points, and the scores of one are printed; choose it with --time",
+         info.time.count);
   if (info.rank > 0)
     fail(Fault::usage, "the result is {}; name a file for it as OUT", describe(image));
   Pixel pixel(info.pixel_bytes());

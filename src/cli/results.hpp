@@ -12,8 +12,6 @@ namespace tilewise::cli {
 /// "2967 x 2220 x 3 uint8".
 std::string describe(const Image& image);
 
-void print_info(Console& console, const std::string& path, const Image& image);
-
 // These are collective.
 
 /// The peaks of the rank that had the most, the sums of the counters, and all warnings. Those

@@ -1,67 +1,16 @@
 #pragma once
 
 #include <array>
-#include <filesystem>
 #include <memory>
 #include <optional>
-#include <string>
-#include <string_view>
 #include <vector>
 
+#include "core/array_info.hpp"
 #include "core/forecast.hpp"
-#include "core/placement.hpp"
-#include "core/view.hpp"
 
 namespace tilewise {
 
 class Job;
-
-/// Limits on what an array may claim to be. They keep byte counts within 64 bits.
-inline constexpr Index kLongestSide = Index{1} << 40;
-inline constexpr Index kMostChannels = 65535;
-inline constexpr double kMostBytes = 0x1p56;
-
-/// Whether the last channel is opacity, and whether the others are already multiplied by it.
-enum class Alpha { none, straight, premultiplied };
-
-struct ArrayInfo {
-  int rank = 2;  ///< Spatial axes: 2, 3, or 0 for a result such as class scores.
-  Extent extent{1, 1, 1};
-  int channels = 1;
-  bool channel_axis = false;  ///< Whether the shape shows the channels. It must, for several.
-  Alpha alpha = Alpha::none;
-  DType dtype = DType::u8;
-  std::array<double, 3> spacing{};  ///< Micrometres per pixel, 0 where unknown.
-  std::vector<double> background;   ///< What lies outside, as for `make_pixel`.
-  bool labels = false;              ///< Pixels name classes, and must never be blended.
-  std::shared_ptr<const std::vector<std::byte>> icc_profile;
-  std::optional<double> no_data;  ///< The value of pixels where nothing was measured.
-  Placement placement;
-  std::vector<std::string> channel_names;      ///< One for each channel, or none.
-  std::vector<std::string> class_names;        ///< For labels, from label 0.
-  std::vector<std::filesystem::path> sources;  ///< The files behind it, which no output may be.
-
-  Box box() const { return Box::of(extent); }
-  Index pixel_bytes() const { return channels * size_of(dtype); }
-  double values_in(const Box& part) const { return static_cast<double>(part.volume()) * channels; }
-  double bytes_in(const Box& part) const {
-    return values_in(part) * static_cast<double>(size_of(dtype));
-  }
-  /// The channels that are not opacity.
-  int colours() const { return channels - (alpha == Alpha::none ? 0 : 1); }
-  /// The first axis that the array has: the one along which it is swept.
-  int first_axis() const { return rank == 3 ? kZ : kY; }
-  std::vector<Index> shape() const;
-  std::string axes() const;
-  /// Dense pixels of this array's type.
-  View view(void* data, const Box& part) const { return View::dense(data, dtype, channels, part); }
-};
-
-/// Fails, naming `subject`, if the array is empty or past the limits.
-void check_limits(const ArrayInfo& info, std::string_view subject);
-
-/// For stages that compute with every pixel. Warns if some may hold no data, unless that is NaN.
-void warn_of_no_data(Job& job, const ArrayInfo& info);
 
 /// The order in which boxes must come. Rows may be left out, and so may all but one box of a strip.
 enum class Order {

@@ -31,8 +31,8 @@ void Job::share_among(Group& group) {
 }
 
 // Among several ranks, the one with the notebook would leave out passes that the others wait in.
-void Job::keep_notes_in(Notebook* book) {
-  if (group_->size() == 1) notes_ = {{book, "stage"}};
+void Job::keep_notes_in(Notebook* book, Index time) {
+  if (group_->size() == 1) notes_ = {{book, time == 0 ? "stage" : text("time{}", time)}};
 }
 
 const Rates& Job::rates() { return rates_ ? *rates_ : rates_.emplace(Rates::stored()); }

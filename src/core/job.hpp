@@ -56,7 +56,7 @@ class Job {
   void share_among(Group& group);
 
   /// Makes the run one that can be resumed. Call it before any stage is planned.
-  void keep_notes_in(Notebook* book);
+  void keep_notes_in(Notebook* book, Index time);
   /// Calls `plan` with a place in the notebook that is the same in every run of this chain, even if
   /// what other stages find in theirs lets them plan less.
   template <class Plan>

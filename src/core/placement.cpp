@@ -1,4 +1,5 @@
 #include "core/placement.hpp"
+#include "core/units.hpp"
 
 namespace tilewise {
 
@@ -7,10 +8,70 @@ struct Placement::Bent {
   Placement rest;
 };
 
+World World::in_units(const Triple& wanted) const {
+  World result = *this;
+  Triple factors = {1, 1, 1};
+  for (const int a : kAxes) {
+    if (micrometres[a] == 0 || wanted[a] == 0) continue;
+    factors[a] = micrometres[a] / wanted[a];
+    result.micrometres[a] = wanted[a];
+  }
+  result.from_pixels = Affine::scaling(factors).after(from_pixels);
+  if (qform) result.qform = Affine::scaling(factors).after(*qform);
+  return result;
+}
+
+World World::for_pixels(const Affine& back) const {
+  World result = *this;
+  result.from_pixels = from_pixels.after(back);
+  if (qform) result.qform = qform->after(back);
+  return result;
+}
+
 Placement Placement::on_stage(const Triple& spacing, const Triple& origin) {
   Triple steps = spacing;
   std::ranges::replace(steps, 0.0, 1.0);
-  return Placement({.from_pixels = Affine::scaling(steps, origin)});
+  World world{.from_pixels = Affine::scaling(steps, origin)};
+  for (const int a : kAxes) world.micrometres[a] = spacing[a] > 0 ? 1 : 0;
+  return Placement(std::move(world));
+}
+
+Placement Placement::with_spacing(const Triple& spacing) const {
+  constexpr double kMillimetre = 1000;
+  World changed = world();
+  const bool is_map = changed.kind == World::Kind::map;
+  const Affine map = to_world();
+  Triple usual{};
+  for (const int a : kAxes) {
+    for (const int w : kAxes) {
+      const bool learns =
+          spacing[a] > 0 && map.rows[w][a] != 0 && (is_map || world().micrometres[w] == 0);
+      if (!learns) continue;
+      changed.micrometres[w] = spacing[a] / map.step_length(a);
+      if (!is_map) usual[w] = changed.kind == World::Kind::patient ? kMillimetre : 1;
+    }
+  }
+  Placement result = *this;
+  result.world_ = std::make_shared<const World>(changed.in_units(usual));
+  if (is_map) return result;
+  const Affine lengths = Affine::scaling(result.world().micrometres).after(result.to_world());
+  Triple stretch = {1, 1, 1};
+  for (const int a : kAxes) {
+    if (spacing[a] > 0 && lengths.step_length(a) > 0)
+      stretch[a] = spacing[a] / lengths.step_length(a);
+  }
+  return result.moved_to(result.to_world().after(Affine::scaling(stretch)));
+}
+
+Placement Placement::moved_to(const Affine& map) const {
+  const Affine from_source = to_source().inverse().value_or(Affine{});
+  World changed = world();
+  changed.from_pixels = map.after(from_source);
+  if (const std::optional<Affine> undo = world().from_pixels.inverse(); changed.qform && undo)
+    changed.qform = changed.qform->after(undo->after(changed.from_pixels));
+  Placement result = *this;
+  result.world_ = std::make_shared<const World>(std::move(changed));
+  return result;
 }
 
 Placement Placement::behind(const Affine& back) const {
@@ -31,8 +92,25 @@ const World& Placement::world() const {
   return world_ ? *world_ : pixels;
 }
 
-Affine Placement::to_world() const {
-  return (bent_ ? bent_->rest.to_world() : world().from_pixels).after(first_);
+Affine Placement::to_source() const {
+  return bent_ ? bent_->rest.to_source().after(first_) : first_;
+}
+
+Triple Placement::spacing() const {
+  // Only maps are stored in float64. The digits past these are noise.
+  constexpr int kMapDigits = 13;
+  const Affine map = to_world();
+  const Triple& units = world().micrometres;
+  Triple lengths{};
+  for (const int a : kAxes) {
+    if (std::ranges::any_of(kAxes, [&](int w) { return map.rows[w][a] != 0 && units[w] == 0; }))
+      continue;
+    const double length = Affine::scaling(units).after(map).step_length(a);
+    lengths[a] = checked_spacing(length);
+    if (lengths[a] > 0 && world().kind == World::Kind::map)
+      lengths[a] = rounded_to_digits(length, kMapDigits);
+  }
+  return lengths;
 }
 
 void Placement::trace(std::span<Triple> positions) const {

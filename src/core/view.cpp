@@ -37,7 +37,8 @@ void convert_rows(const View& from, const View& to) {
   for_each_row(to.box, [&](Index z, Index y) {
     for (Index x = to.box[kX].begin; x < to.box[kX].end; ++x) {
       const From* source = from.at<From>(z, y, x);
-      std::transform(source, source + to.channels, to.at<To>(z, y, x), saturate<To>);
+      std::transform(source, source + to.channels, to.at<To>(z, y, x),
+                     [](From value) { return saturate<To>(static_cast<double>(value)); });
     }
   });
 }
@@ -103,6 +104,7 @@ void copy_pixels(const View& from, const View& to) {
       case 2: return copy_apart(source, target, std::integral_constant<size_t, 2>());
       case 3: return copy_apart(source, target, std::integral_constant<size_t, 3>());
       case 4: return copy_apart(source, target, std::integral_constant<size_t, 4>());
+      case 8: return copy_apart(source, target, std::integral_constant<size_t, 8>());
       default: return copy_apart(source, target, target.pixel_bytes());
     }
   });
@@ -113,6 +115,15 @@ void convert_pixels(const View& from, const View& to) {
   with_type(from.dtype, [&]<class From>(From) {
     with_type(to.dtype, [&]<class To>(To) { for_each_overlap(from, to, convert_rows<From, To>); });
   });
+}
+
+bool is_plain(const View& view) {
+  const Index pixel = view.pixel_bytes();
+  bool plain = std::memcmp(view.data, view.data + pixel, view.row_bytes() - pixel) == 0;
+  for_each_row(view.box, [&](Index z, Index y) {
+    plain = plain && std::memcmp(view.data, view.row(z, y), view.row_bytes()) == 0;
+  });
+  return plain;
 }
 
 void fill_pixels(const View& view, std::span<const std::byte> pixel) {

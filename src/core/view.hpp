@@ -65,6 +65,9 @@ Pixel make_pixel(DType dtype, int channels, std::span<const double> values);
 void copy_pixels(const View& from, const View& to);
 /// As `copy_pixels`, but to the nearest values of another type.
 void convert_pixels(const View& from, const View& to);
+/// Whether all pixels have the same bits. Rows must be dense.
+bool is_plain(const View& view);
+
 void fill_pixels(const View& view, std::span<const std::byte> pixel);
 void zero_pixels(const View& view);
 

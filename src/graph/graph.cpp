@@ -29,6 +29,7 @@ double lead_of(const Window& window) {
 double Graph::lead(int node, int axis) const {
   const Node& own = nodes[node];
   if (own.backward_lead) return (*own.backward_lead)[axis];
+  if (own.taken_lead) return (*own.taken_lead)[axis];
   const auto input = std::ranges::find_if(own.inputs, [&](int i) { return !nodes[i].global; });
   if (input == own.inputs.end()) return 0;
   double more = 0;

@@ -24,6 +24,8 @@ struct Graph {
     std::array<double, 3> stride{1, 1, 1};  ///< Pixels of the input for each pixel of its own.
     bool per_plane = false;                 ///< In a stack, one pixel that stands for each plane.
     bool detached = false;                  ///< No gradient passes through it.
+    /// Set for a tensor that is resized to another's size: that one's `lead`.
+    std::optional<std::array<double, 3>> taken_lead;
     /// Set for a node of a backward pass: the `lead` of the tensor that it lies over.
     std::optional<std::array<double, 3>> backward_lead;
     Lineage lineage;

@@ -48,6 +48,14 @@ ByteStream::ByteStream(const File& file) : file_(file) {
   if (inflateInit2(&inflater_->stream, kGzipWindow) != Z_OK) throw std::bad_alloc();
 }
 
+ByteStream::ByteStream(const ByteStream& other) : file_(other.file_), position_(other.position_) {
+  if (!other.inflater_) return;
+  inflater_ = std::make_unique<Inflater>();
+  z_stream& stream = inflater_->stream;
+  if (inflateCopy(&stream, &other.inflater_->stream) != Z_OK) throw std::bad_alloc();
+  inflater_->file_position = other.inflater_->file_position - std::exchange(stream.avail_in, 0);
+}
+
 ByteStream::~ByteStream() {
   if (inflater_) inflateEnd(&inflater_->stream);
 }

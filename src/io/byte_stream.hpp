@@ -15,7 +15,9 @@ class ByteStream {
 
   /// The file must outlive the stream.
   explicit ByteStream(const File& file);
-  ByteStream(const ByteStream&) = delete;
+  /// Goes on from the same position.
+  ByteStream(const ByteStream& other);
+  ByteStream& operator=(const ByteStream&) = delete;
   ~ByteStream();
 
   bool is_gzipped() const { return inflater_ != nullptr; }

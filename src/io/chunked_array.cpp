@@ -38,7 +38,6 @@ class ChunkReader final : public TiledReader {
         }) {
     ChunkCoder::claim(job.budget(), store_.chunk_bytes(), job.threads());
     job.budget().reserve(store_.held_bytes());
-    warn_of_rounding(job, store_.type, store_.name);
   }
 
  private:
@@ -77,7 +76,7 @@ class ChunkReader final : public TiledReader {
         continue;
       }
       from.first = chunk + moment + run.from * from.channel_stride;
-      convert_stored(from, to, store_.name);
+      convert_stored(from, to);
     }
   }
 

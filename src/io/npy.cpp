@@ -86,13 +86,16 @@ Source open_npy(const SharedFile& file, const OpenOptions& options) {
          header.type);
   }
   const Axes axes(options.axes, header.shape, file->name());
-  ArrayInfo info = axes.describe(*type->dtype());
-  const auto layout =
-      RawLayout::dense(*type, header.data_offset, axes, header.shape, header.fortran_order,
-                       chosen_time(options, axes.time_points(), file->name()));
-  return {{.format = "npy", .time_points = axes.time_points()},
-          {{raw_array(file, std::move(info), layout)}},
-          true};
+  Source source{.storage = {.format = "npy"}, .takes_axes = true};
+  source.time_point = [=, info = axes.describe(*type->dtype()),
+                       letters = axes.letters()](Index time) {
+    const auto layout =
+        RawLayout::dense(*type, header.data_offset, Axes(letters, header.shape, file->name()),
+                         header.shape, header.fortran_order, time);
+    return Pyramid{{raw_array(file, info, layout)}};
+  };
+  source.levels = source.time_point(0);
+  return source;
 }
 
 std::unique_ptr<Sink> make_npy_sink(Job& job, const ArrayInfo& info, const File& file,

@@ -10,9 +10,9 @@
 #include "core/library.hpp"
 #include "core/process_lock.hpp"
 #include "core/tiled_reader.hpp"
+#include "core/units.hpp"
 #include "io/damage.hpp"
 #include "io/slide_parts.hpp"
-#include "io/units.hpp"
 
 namespace tilewise {
 namespace {
@@ -230,8 +230,12 @@ Extent extent_of(openslide_t* slide, int level) {
 ArrayInfo describe(openslide_t* slide, const fs::path& path, bool fluorescent) {
   ArrayInfo info{.channels = 3, .channel_axis = true, .sources = {path}};
   if (has_slide_folder(path)) info.sources.push_back(fs::path(path).replace_extension());
-  info.spacing = {0, checked_spacing(number<double>(property(slide, "openslide.mpp-y"))),
-                  checked_spacing(number<double>(property(slide, "openslide.mpp-x")))};
+  const auto of = [&](const char* name) { return number<double>(property(slide, name)); };
+  World world = Placement::on_stage({0, checked_spacing(of("openslide.mpp-y")),
+                                     checked_spacing(of("openslide.mpp-x"))})
+                    .world();
+  world.bounds_corner = {0, of("openslide.bounds-y"), of("openslide.bounds-x")};
+  info.placement = Placement(std::move(world));
   if (const Index bytes = api().profile_size(slide); bytes > 0) {
     const auto profile = std::make_shared<std::vector<std::byte>>(bytes);
     api().read_profile(slide, profile->data());

@@ -4,6 +4,7 @@
 #include "core/job.hpp"
 #include "core/lender.hpp"
 #include "core/spill.hpp"
+#include "io/record.hpp"
 
 namespace tilewise {
 namespace {
@@ -94,13 +95,13 @@ class Oriented final : public Array {
       back.rows[a][turn.across(a)] = turn.mirrors[a] ? -1 : 1;
       back.rows[a][Affine::kShift] = turn.mirrors[a] ? static_cast<double>(info.extent[a] - 1) : 0;
     }
-    if (info.placement.has_world()) {
-      World world = info.placement.world();
-      world.from_pixels = world.from_pixels.after(back);
-      info.placement = Placement(std::move(world));
-    }
+    // A plain image is taken to lie as it is shown.
+    const Triple spacing = turn.across(info.spacing());
+    info.placement = says_more_than_spacing(info)
+                         ? Placement(info.placement.world().for_pixels(back))
+                         : Placement::on_stage(spacing);
     info.extent = turn.across(info.extent);
-    info.spacing = turn.across(info.spacing);
+
     return info;
   }
 

@@ -21,58 +21,72 @@ namespace {
 namespace fs = std::filesystem;
 using enum Compression;
 
-using SinkFactory = std::unique_ptr<Sink> (*)(Job&, const ArrayInfo&, const File&,
-                                              const SaveOptions&);
+using Writer = SinkMaker (*)(const ArrayInfo&, const File&, const SaveOptions&);
+
+// For the formats that hold one time point.
+template <auto kMakeSink>
+SinkMaker single(const ArrayInfo& info, const File& file, const SaveOptions& options) {
+  return [&](Job& job, Index /*time*/) { return kMakeSink(job, info, file, options); };
+}
 
 class FileOutput final : public Output {
  public:
-  FileOutput(const Request& request, SinkFactory make)
-      : request_(request),
-        make_(make),
-        file_(request.path, request.options.overwrite, request.info.sources) {}
+  FileOutput(const Request& request, Writer writer)
+      : file_(request.path, request.options.overwrite, request.info.sources),
+        make_(writer(request.info, file_.file(), request.options)) {}
 
-  std::unique_ptr<Sink> make_sink(Job& job) override {
-    return make_(job, request_.info, file_.file(), request_.options);
-  }
+  std::unique_ptr<Sink> make_sink(Job& job, Index time) override { return make_(job, time); }
   void sync() override { file_.sync(); }
   void commit() override { file_.commit(); }
 
  private:
-  Request request_;
-  SinkFactory make_;
   OutputFile file_;
+  SinkMaker make_;
 };
 
-template <SinkFactory kMake>
+template <Writer kWriter>
 std::unique_ptr<Output> open_file(const Output::Request& request) {
-  return std::make_unique<FileOutput>(request, kMake);
+  return std::make_unique<FileOutput>(request, kWriter);
 }
 
+// What a format can hold, beyond the pixels of the usual types.
+enum Holds { kTime = 1, kMask = 2, kFloat16 = 4, kInt64 = 8, kAppliedScale = 16 };
+
 struct OutputFormat {
+  bool holds(Holds what) const { return (abilities & what) != 0; }
+
   std::vector<std::string_view> extensions;
   std::unique_ptr<Output> (*open)(const Output::Request&);
   Interval ranks;
   std::vector<Compression> compressions;
+  int abilities = kFloat16 | kInt64;
 };
 
 const std::vector<OutputFormat>& formats() {
   constexpr Interval kFlat = {2, 3};
   constexpr Interval kSpatial = {2, 4};
+  constexpr int kAnyType = kFloat16 | kInt64;
+  constexpr int kOfNifti = kTime | kMask | kInt64 | kAppliedScale;
   static const std::vector<OutputFormat> all = {
       {{".ome.tif", ".ome.tiff"},
-       open_file<make_ome_tiff_sink>,
+       open_file<ome_tiff_writer>,
        kSpatial,
-       {none, jpeg, deflate, zstd, lzw}},
-      {{".tif", ".tiff"}, open_file<make_tiff_sink>, kSpatial, {none, jpeg, deflate, zstd, lzw}},
-      {{".zarr"}, open_zarr_output, kSpatial, {none, deflate, zstd}},
-      {{".h5", ".hdf5"}, open_hdf5_output, kSpatial, {none, deflate}},
-      {{".nii"}, open_file<make_nifti_sink>, kSpatial, {none}},
-      {{".nii.gz"}, open_file<make_gzipped_nifti_sink>, kSpatial, {deflate}},
-      {{".png"}, open_file<make_png_sink>, kFlat, {deflate}},
-      {{".jpg", ".jpeg"}, open_file<make_jpeg_sink>, kFlat, {jpeg}},
-      {{".json"}, open_file<make_json_sink>, {0, 1}, {none}},
-      {{".csv"}, open_file<make_csv_sink>, {0, 1}, {none}},
-      {{".npy"}, open_file<make_npy_sink>, {0, 4}, {none}}};
+       {none, jpeg, deflate, zstd, lzw},
+       kTime | kMask},
+      {{".tif", ".tiff"},
+       open_file<tiff_writer>,
+       kSpatial,
+       {none, jpeg, deflate, zstd, lzw},
+       kMask | kAnyType},
+      {{".zarr"}, open_zarr_output, kSpatial, {none, deflate, zstd}, kTime | kMask | kAnyType},
+      {{".h5", ".hdf5"}, open_hdf5_output, kSpatial, {none, deflate}, kTime | kMask | kAnyType},
+      {{".nii"}, open_file<nifti_writer>, kSpatial, {none}, kOfNifti},
+      {{".nii.gz"}, open_file<gzipped_nifti_writer>, kSpatial, {deflate}, kOfNifti},
+      {{".png"}, open_file<single<make_png_sink>>, kFlat, {deflate}, kMask | kAnyType},
+      {{".jpg", ".jpeg"}, open_file<single<make_jpeg_sink>>, kFlat, {jpeg}},
+      {{".json"}, open_file<single<make_json_sink>>, {0, 1}, {none}},
+      {{".csv"}, open_file<single<make_csv_sink>>, {0, 1}, {none}},
+      {{".npy"}, open_file<single<make_npy_sink>>, {0, 4}, {none}}};
   return all;
 }
 
@@ -123,6 +137,15 @@ void check_output_format(const fs::path& path, const SaveOptions& options) {
   check_options(format_for(output_place(path)), path.string(), options);
 }
 
+OutputNeeds needs_of_output(const fs::path& path, DType dtype) {
+  const fs::path place = output_place(path);
+  const OutputFormat& format = format_for(place);
+  if (dtype == DType::f16 && !format.holds(kFloat16)) dtype = DType::f32;
+  if (dtype == DType::i64 && !format.holds(kInt64)) dtype = DType::i32;
+  if (dtype == DType::u64 && !format.holds(kInt64)) dtype = DType::u32;
+  return {dtype, !format.holds(kMask), format.holds(kAppliedScale)};
+}
+
 std::unique_ptr<Output> open_output(const Output::Request& request) {
   const fs::path place = output_place(request.path);
   const std::string name = place.string();
@@ -131,6 +154,13 @@ std::unique_ptr<Output> open_output(const Output::Request& request) {
     fail(Fault::usage, "{}: the result has {} spatial axes, which {} cannot hold; write {}.npy",
          name, rank, format.extensions.front(), rank == 0 ? ".json, .csv or " : ".tif, .zarr or ");
   }
+  if (const Index count = request.info.time.count; count > 1 && !format.holds(kTime)) {
+    fail(Fault::usage,
+         "{}: the result has {} time points, which {} cannot hold; choose one with --time{}", name,
+         count, format.extensions.front(),
+         request.info.rank > 0 ? ", or write .ome.tif, .zarr, .h5 or .nii" : "");
+  }
+  if (!has_extension(place, ".npy")) check_axes(request.info);
   check_options(format, name, request.options);
   return format.open(request);
 }

@@ -21,8 +21,8 @@ class Output {
 
   virtual ~Output() = default;
 
-  /// May be called for several jobs, of which only the last runs.
-  virtual std::unique_ptr<Sink> make_sink(Job& job) = 0;
+  /// As a SinkMaker.
+  virtual std::unique_ptr<Sink> make_sink(Job& job, Index time) = 0;
   virtual void sync() = 0;
   virtual void commit() = 0;
   /// Whether what has been done so far will be kept for `SaveOptions::resume`.
@@ -34,6 +34,14 @@ class Output {
 std::unique_ptr<Output> open_output(const Output::Request& request);
 /// Those of its checks that need only the name and the options.
 void check_output_format(const std::filesystem::path& path, const SaveOptions& options);
+
+/// What an array must be turned into before a format can hold it.
+struct OutputNeeds {
+  DType dtype;
+  bool drops_mask;     ///< It has no way to say that a channel is one.
+  bool applies_scale;  ///< Its readers do, so values that are read scaled can stay as stored.
+};
+OutputNeeds needs_of_output(const std::filesystem::path& path, DType dtype);
 
 /// The file or folder that `open_output` would write.
 std::filesystem::path output_place(const std::filesystem::path& path);

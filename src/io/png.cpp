@@ -5,11 +5,13 @@
 #include <cstring>
 #include <utility>
 
+#include "core/units.hpp"
 #include "io/damage.hpp"
 #include "io/error_trap.hpp"
+#include "io/label_colours.hpp"
 #include "io/oriented.hpp"
+#include "io/record.hpp"
 #include "io/row_reader.hpp"
-#include "io/units.hpp"
 
 namespace tilewise {
 namespace {
@@ -22,6 +24,9 @@ constexpr double kMicrometresPerMetre = 1e6;
 // These can be large, and libpng would keep them.
 constexpr png_byte kUnusedChunks[] = "tEXt\0zTXt\0iTXt\0sPLT";
 constexpr int kChunkNameBytes = 5;
+
+// Our record's chunk. Its capital D tells editors to drop it if they change the pixels.
+constexpr png_byte kRecordChunk[] = "twRD";
 
 [[noreturn]] void on_error(png_structp png, const char* message) {
   static_cast<ErrorTrap*>(png_get_error_ptr(png))->escape(message);
@@ -46,10 +51,18 @@ class Decoder {
       png_set_user_limits(png_, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
       png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_NEVER, kUnusedChunks,
                                   std::size(kUnusedChunks) / kChunkNameBytes);
+      png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_ALWAYS, kRecordChunk, 1);
       png_set_read_fn(png_, this, pull);
       png_read_info(png_, info_);
       check_allocations();
     });
+    raw_ = raw_ || !record().empty();  // We store nothing that needs expanding.
+  }
+
+  bool expands() const {
+    const bool has_indices = png_get_color_type(png_, info_) == PNG_COLOR_TYPE_PALETTE;
+    return !raw_ && (has_indices || png_get_bit_depth(png_, info_) < 8 ||
+                     png_get_valid(png_, info_, PNG_INFO_tRNS) != 0);
   }
 
   // Allocates libpng's rows. Returns the number of passes over the image.
@@ -89,8 +102,15 @@ class Decoder {
     info.channels = ((colour & PNG_COLOR_MASK_COLOR) != 0 ? 3 : 1) + (alpha ? 1 : 0);
     info.channel_axis = info.channels > 1;
     info.dtype = png_get_bit_depth(png_, info_) == 16 ? DType::u16 : DType::u8;
-    info.spacing = {0, spacing_from_resolution(png_get_y_pixels_per_meter(png_, info_)),
-                    spacing_from_resolution(png_get_x_pixels_per_meter(png_, info_))};
+    if (raw_) describe_stored(info);
+    if (const std::string_view own = record(); !own.empty()) {
+      info.alpha = Alpha::none;  // A fourth channel need not be opacity.
+      apply_record(own, info);
+    } else {
+      info.placement =
+          Placement::on_stage({0, spacing_from_resolution(png_get_y_pixels_per_meter(png_, info_)),
+                               spacing_from_resolution(png_get_x_pixels_per_meter(png_, info_))});
+    }
     png_charp name = nullptr;
     int compression = 0;
     png_bytep profile = nullptr;
@@ -103,6 +123,26 @@ class Decoder {
   }
 
  private:
+  std::string_view record() const {
+    png_unknown_chunkp chunks = nullptr;
+    if (png_get_unknown_chunks(png_, info_, &chunks) == 0) return {};
+    return {reinterpret_cast<const char*>(chunks->data), chunks->size};
+  }
+
+  // What the palette and the transparent grey say of values that are not expanded.
+  void describe_stored(ArrayInfo& info) const {
+    png_colorp palette = nullptr;
+    int count = 0;
+    png_color_16p transparent = nullptr;
+    const int colour = png_get_color_type(png_, info_);
+    if (colour == PNG_COLOR_TYPE_PALETTE && png_get_PLTE(png_, info_, &palette, &count) != 0)
+      info.class_colours = colours_of_palette(
+          {reinterpret_cast<const uint8_t*>(palette), sizeof(png_color) * count});
+    if (colour == PNG_COLOR_TYPE_GRAY &&
+        png_get_tRNS(png_, info_, nullptr, nullptr, &transparent) != 0)
+      info.no_data = transparent->gray;
+  }
+
   template <class Calls>
   void guarded(Calls calls) {
     naming_damage(file_.name(), "PNG", [&] { trap_.run(calls); });
@@ -163,7 +203,7 @@ class PngReader final : public RowReader {
 class PngSink final : public Sink {
  public:
   PngSink(Job& job, const ArrayInfo& info, const File& file)
-      : job_(job), image_(info), file_(file) {
+      : job_(job), image_(info), file_(file), record_(record_of(info, true)) {
     job.budget().reserve(kStreamBytes + kRowCopies * info.extent[kX] * info.pixel_bytes());
   }
   PngSink(const PngSink&) = delete;
@@ -184,8 +224,8 @@ class PngSink final : public Sink {
       png_set_write_fn(png_, this, push, [](png_structp) {});
       png_set_compression_level(png_, kCompressionLevel);
       png_set_IHDR(png_, info_, image_.extent[kX], image_.extent[kY], 8 * size_of(image_.dtype),
-                   kColours[image_.channels - 1], PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_DEFAULT,
-                   PNG_FILTER_TYPE_DEFAULT);
+                   has_palette(image_) ? PNG_COLOR_TYPE_PALETTE : kColours[image_.channels - 1],
+                   PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_DEFAULT, PNG_FILTER_TYPE_DEFAULT);
       describe();
       png_write_info(png_, info_);
       png_set_swap(png_);
@@ -206,7 +246,7 @@ class PngSink final : public Sink {
  private:
   void describe() {
     const auto resolution = [&](int axis) {
-      const double spacing = image_.spacing[axis];
+      const double spacing = image_.spacing()[axis];
       return spacing > 0 ? saturate<int32_t>(kMicrometresPerMetre / spacing) : 0;
     };
     if (resolution(kX) > 0 && resolution(kY) > 0) {
@@ -216,6 +256,25 @@ class PngSink final : public Sink {
       png_set_iCCP(png_, info_, "ICC profile", PNG_COMPRESSION_TYPE_BASE,
                    reinterpret_cast<png_const_bytep>(profile->data()), profile->size());
     }
+    if (has_palette(image_)) set_palette();
+    // GDAL takes the one transparent grey for the no-data value.
+    if (image_.no_data && image_.channels == 1 && !has_palette(image_)) {
+      png_color_16 transparent{.gray = saturate<uint16_t>(*image_.no_data)};
+      png_set_tRNS(png_, info_, nullptr, 0, &transparent);
+    }
+    png_unknown_chunk chunk{.data = reinterpret_cast<png_bytep>(record_.data()),
+                            .size = record_.size(),
+                            .location = PNG_HAVE_IHDR};
+    std::ranges::copy(kRecordChunk, chunk.name);
+    png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_ALWAYS, kRecordChunk, 1);
+    png_set_unknown_chunks(png_, info_, &chunk, 1);
+  }
+
+  void set_palette() {
+    std::array<png_color, PNG_MAX_PALETTE_LENGTH> palette{};
+    for (size_t i = 0; i < std::min(palette.size(), image_.class_colours.size()); ++i)
+      palette[i] = std::bit_cast<png_color>(image_.class_colours[i]);
+    png_set_PLTE(png_, info_, palette.data(), palette.size());
   }
 
   static void push(png_structp png, png_bytep from, size_t count) {
@@ -227,6 +286,7 @@ class PngSink final : public Sink {
   Job& job_;
   const ArrayInfo& image_;
   const File& file_;
+  std::string record_;
   Index position_ = 0;
   ErrorTrap trap_;
   png_structp png_ = nullptr;
@@ -246,6 +306,7 @@ Source open_png(const SharedFile& file, const OpenOptions& options) {
   check_limits(array->info(), file->name());
   Source source = {{"png", "deflate"}};
   source.levels = oriented({{array}}, header.orientation());
+  if (header.expands()) source.conversion = Conversion::display;
   return source;
 }
 
@@ -257,7 +318,7 @@ std::unique_ptr<Sink> make_png_sink(Job& job, const ArrayInfo& info, const File&
          "{}: PNG holds up to 4 channels of uint8 or uint16, not {} {}; write .tif or .npy",
          file.name(), join(info.shape(), " x "), name_of(info.dtype));
   }
-  if (info.channel_names == kInks)
+  if (info.channel_names() == kInks)
     fail(Fault::usage, "{}: PNG would take the black of CMYK for alpha; write .tif", file.name());
   if (info.alpha == Alpha::premultiplied) {
     fail(Fault::usage, "{}: PNG cannot hold premultiplied alpha; write .tif", file.name());

@@ -85,7 +85,7 @@ Source open_pnm(const SharedFile& file, const OpenOptions& /*options*/) {
   const StoredType type = {.bytes = largest > 255 ? 2 : 1, .swapped = true};
   std::vector<Index> shape = {height, width};
   if (kind == '3' || kind == '6') shape.push_back(3);
-  const Axes axes("", shape, file->name());
+  const Axes axes(shape.size() == 2 ? "yx" : "yxc", shape, file->name());
   const ArrayInfo info = axes.describe(*type.dtype());
 
   const Index start = header.position();

@@ -1,6 +1,7 @@
 #include "io/preview.hpp"
 
 #include "core/job.hpp"
+#include "core/validity.hpp"
 #include "io/label_colours.hpp"
 #include "io/png.hpp"
 
@@ -58,7 +59,7 @@ class PreviewSink final : public Relay {
 
  private:
   std::span<Colour> colours() const { return {sums_.as<Colour>(), sums_.size() / sizeof(Colour)}; }
-  bool shows_classes() const { return info_.labels && info_.channels != 3; }
+  bool shows_classes() const { return info_.labels && info_.colours() != 3; }
 
   // How many samples fall in the preview's cell number `cell` along an axis.
   Index samples_in(int axis, Index cell) const {
@@ -68,16 +69,17 @@ class PreviewSink final : public Relay {
   template <class T>
   Colour colour_of(const T* pixel) const {
     if (shows_classes()) {
-      const auto [red, green, blue] = colour_of_label(saturate<int32_t>(pixel[0]));
+      const auto [red, green, blue] = colour_of_label(info_, saturate<int32_t>(pixel[0]));
       return {static_cast<float>(red), static_cast<float>(green), static_cast<float>(blue)};
     }
-    const int next = info_.channels >= 3 ? 1 : 0;
+    const int next = info_.colours() >= 3 ? 1 : 0;
     return {static_cast<float>(pixel[0]), static_cast<float>(pixel[next]),
             static_cast<float>(pixel[2 * next])};
   }
 
   template <class T>
   void add(const View& pixels, Index z) {
+    const ValidValues<T> valid(Validity(info_), pixels.channels);
     for (Index y = round_up(pixels.box[kY].begin, step_); y < pixels.box[kY].end; y += step_) {
       Colour* row = &colours()[y / cell_ * picture_.extent[kX]];
       const Index rows = samples_in(kY, y / cell_);
@@ -85,7 +87,9 @@ class PreviewSink final : public Relay {
         const Interval columns = intersect({cell * cell_, (cell + 1) * cell_}, pixels.box[kX]);
         const float share = 1.0F / static_cast<float>(rows * samples_in(kX, cell));
         for (Index x = round_up(columns.begin, step_); x < columns.end; x += step_) {
-          const Colour colour = colour_of(pixels.at<T>(z, y, x));
+          // A NaN keeps the cell out of the displayed range, and is shown as black.
+          const T* pixel = pixels.at<T>(z, y, x);
+          const Colour colour = valid.has_all(pixel) ? colour_of(pixel) : Colour{NAN, NAN, NAN};
           for (size_t c = 0; c < colour.size(); ++c) row[cell][c] += share * colour[c];
         }
       }

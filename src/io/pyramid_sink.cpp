@@ -7,6 +7,7 @@
 #include <map>
 
 #include "backend/halve.hpp"
+#include "backend/invalid_pixels.hpp"
 #include "core/fail.hpp"
 #include "core/grid.hpp"
 #include "core/lender.hpp"
@@ -14,15 +15,6 @@
 
 namespace tilewise {
 namespace {
-
-bool is_plain(const View& tile) {
-  const Index pixel = tile.pixel_bytes();
-  bool plain = std::memcmp(tile.data, tile.data + pixel, tile.row_bytes() - pixel) == 0;
-  for_each_row(tile.box, [&](Index z, Index y) {
-    plain = plain && std::memcmp(tile.data, tile.row(z, y), tile.row_bytes()) == 0;
-  });
-  return plain;
-}
 
 // Repeats the last pixels over the overhang, so that neither JPEG nor halving sees an edge.
 void extend_edges(const View& tile, const Box& inside) {
@@ -83,7 +75,7 @@ class PyramidSink final : public Sink {
       if (plain) {
         fill_pixels(quarter_of(position, *worker), bytes_at(tile.data, tile.pixel_bytes()));
       } else {
-        cpu::halve(tile, quarter_of(position, *worker), info_.labels || info_.no_data);
+        halve(tile, quarter_of(position, *worker));
       }
       const std::vector<Quarter> family =
           hand_in(level, parent, {position, parking_.park(quarter_of(*worker))});
@@ -111,6 +103,16 @@ class PyramidSink final : public Sink {
     Point position;  // Of the tile that it was made from.
     Parking::Ticket ticket;
   };
+
+  void halve(const View& tile, const View& quarter) const {
+    cpu::halve(tile, quarter, info_.labels);
+    if (info_.labels) return;
+    // A NaN shows in the means, which are fewer. Valid values may have the no-data value as theirs.
+    const Validity validity(info_);
+    if (cpu::may_hold_invalid(validity, quarter) ||
+        (validity.has_markers() && cpu::may_hold_invalid(validity, tile)))
+      cpu::halve_valid(validity, tile, quarter);
+  }
 
   Index tile_bytes() const { return volume(shape_.tile) * info_.pixel_bytes(); }
   Index quarter_bytes() const { return tile_bytes() / 4; }

@@ -48,7 +48,6 @@ class RawReader final : public Reader {
         layout_(layout),
         buffers_([&job] { return job.budget().allocate(kRunBytes); }) {
     job.budget().claim(job.threads() * kRunBytes);
-    warn_of_rounding(job, layout.type, file.name());
   }
 
   bool reads_by_rows() const override { return layout_.stride[kX] < layout_.stride[kY]; }
@@ -76,7 +75,7 @@ class RawReader final : public Reader {
         const Index count = std::min(kRunBytes / sample, axis.count - i);
         file_.read(offset + i * sample, bytes_at(buffer, count * sample));
         convert_samples(layout_.type, {buffer, sample},
-                        {out + i * axis.out_stride, axis.out_stride}, count, file_.name());
+                        {out + i * axis.out_stride, axis.out_stride}, count);
       }
     }
   }

@@ -27,8 +27,8 @@ ArrayPtr raw_array(SharedFile file, ArrayInfo info, const RawLayout& layout, Ind
 std::unique_ptr<Reader> open_raw(Job& job, const File& file, const RawLayout& layout);
 
 /// Writes the header, and then the pixels: with their channels together, or one channel after
-/// another.
+/// another, each with all of its time points.
 std::unique_ptr<Sink> make_raw_sink(Job& job, const ArrayInfo& info, const File& file,
-                                    std::string header, bool planar);
+                                    std::string header, bool planar, Index time = 0);
 
 }  // namespace tilewise

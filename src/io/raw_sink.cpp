@@ -15,8 +15,10 @@ constexpr Index kLongRunBytes = 128 * kKiB;
 
 class RawSink final : public Sink {
  public:
-  RawSink(Job& job, const ArrayInfo& info, const File& file, std::string header, bool planar)
+  RawSink(Job& job, const ArrayInfo& info, const File& file, std::string header, bool planar,
+          Index time)
       : info_(info),
+        time_(time),
         file_(file),
         header_(std::move(header)),
         planar_(planar && info.channels > 1),
@@ -32,19 +34,21 @@ class RawSink final : public Sink {
   }
 
   void start() override {
-    require_space(file_, std::ssize(header_) + info_.box().volume() * info_.pixel_bytes());
+    if (time_ > 0) return;
+    require_space(
+        file_, std::ssize(header_) + info_.time.count * info_.box().volume() * info_.pixel_bytes());
     file_.write(0, std::as_bytes(std::span(header_)));
   }
 
   void write(const View& pixels) override {
-    if (!planar_) return write_dense(pixels, 0);
+    if (!planar_) return write_dense(pixels, time_ * info_.box().volume());
     const auto buffer = rows_.borrow();
     for_each_row(pixels.box, [&](Index z, Index y) {
       const View row =
           View::dense(buffer->data(), info_.dtype, 1, {{{{z, z + 1}, {y, y + 1}, pixels.box[kX]}}});
       for (int c = 0; c < info_.channels; ++c) {
         cpu::strided_copy(pixels.channel_range(c, 1), row);
-        write_dense(row, c * info_.box().volume());
+        write_dense(row, (c * info_.time.count + time_) * info_.box().volume());
       }
     });
   }
@@ -68,6 +72,7 @@ class RawSink final : public Sink {
   }
 
   const ArrayInfo& info_;
+  Index time_;
   const File& file_;
   std::string header_;
   bool planar_;
@@ -77,8 +82,8 @@ class RawSink final : public Sink {
 }  // namespace
 
 std::unique_ptr<Sink> make_raw_sink(Job& job, const ArrayInfo& info, const File& file,
-                                    std::string header, bool planar) {
-  return std::make_unique<RawSink>(job, info, file, std::move(header), planar);
+                                    std::string header, bool planar, Index time) {
+  return std::make_unique<RawSink>(job, info, file, std::move(header), planar, time);
 }
 
 }  // namespace tilewise

@@ -10,10 +10,14 @@
 
 namespace tilewise {
 
+/// Whether its position is more than pixels of its spacing, in micrometres, from 0.
+bool says_more_than_spacing(const ArrayInfo& info);
+
 /// `with_world` is for formats that cannot hold where the array lies.
 std::string record_of(const ArrayInfo& info, bool with_world);
 
-/// Returns whether the text is a record. What the format itself has said of the spacing stands.
+/// Returns whether the text is a record. What the format itself has said of the spacing, the
+/// channels and the time stands.
 bool apply_record(std::string_view record, ArrayInfo& info);
 
 }  // namespace tilewise

@@ -22,8 +22,8 @@ T load(const std::byte* from, bool swapped) {
   return std::bit_cast<T>(bytes);
 }
 
-template <class From, class To>
-void convert(const StoredType& type, InRun from, OutRun to, Index count, std::string_view file) {
+template <class From>
+void convert(const StoredType& type, InRun from, OutRun to, Index count) {
   const auto each = [=, swapped = type.swapped](auto change) {
     for (Index i = 0; i < count; ++i) {
       const auto result = change(load<From>(from.first + i * from.stride, swapped));
@@ -35,44 +35,17 @@ void convert(const StoredType& type, InRun from, OutRun to, Index count, std::st
       return static_cast<float>(static_cast<double>(value) * type.slope + type.intercept);
     });
   }
-  each([&](From value) {
-    if constexpr (std::is_integral_v<From>) {
-      if (!std::in_range<To>(value)) {
-        throw Unreadable(text("{}: the value {} does not fit in int32; save the data as float32",
-                              file, std::to_string(value)));
-      }
-    }
-    return static_cast<To>(+value);
-  });
+  each(std::identity{});
 }
 
-struct Conversion {
-  Kind kind;
-  Index bytes;
-  DType dtype;
-  void (*run)(const StoredType&, InRun, OutRun, Index, std::string_view);
-};
-
-constexpr Conversion kConversions[] = {
-    {Kind::unsigned_integer, 1, DType::u8, convert<uint8_t, uint8_t>},
-    {Kind::unsigned_integer, 2, DType::u16, convert<uint16_t, uint16_t>},
-    {Kind::unsigned_integer, 4, DType::i32, convert<uint32_t, int32_t>},
-    {Kind::unsigned_integer, 8, DType::i32, convert<uint64_t, int32_t>},
-    {Kind::signed_integer, 1, DType::i16, convert<int8_t, int16_t>},
-    {Kind::signed_integer, 2, DType::i16, convert<int16_t, int16_t>},
-    {Kind::signed_integer, 4, DType::i32, convert<int32_t, int32_t>},
-    {Kind::signed_integer, 8, DType::i32, convert<int64_t, int32_t>},
-    {Kind::floating, 2, DType::f32, convert<_Float16, float>},
-    {Kind::floating, 4, DType::f32, convert<float, float>},
-    {Kind::floating, 8, DType::f32, convert<double, float>},
-};
 constexpr std::string_view kNumpyKinds = "uif";
 
-const Conversion* conversion_of(const StoredType& type) {
-  for (const Conversion& conversion : kConversions) {
-    if (conversion.kind == type.kind && conversion.bytes == type.bytes) return &conversion;
+std::optional<DType> unscaled_type(const StoredType& type) {
+  for (size_t i = 0; i < std::size(kTypeNames); ++i) {
+    const StoredType own = StoredType::of(static_cast<DType>(i));
+    if (own.kind == type.kind && own.bytes == type.bytes) return static_cast<DType>(i);
   }
-  return nullptr;
+  return std::nullopt;
 }
 
 }  // namespace
@@ -95,28 +68,17 @@ std::string StoredType::numpy_name() const {
 }
 
 std::optional<DType> StoredType::dtype() const {
-  const Conversion* conversion = conversion_of(*this);
-  if (conversion == nullptr) return std::nullopt;
-  return is_scaled() ? DType::f32 : conversion->dtype;
+  const std::optional<DType> stored = unscaled_type(*this);
+  return stored && is_scaled() ? DType::f32 : stored;
 }
 
-bool StoredType::is_native() const {
-  const bool changes_sign = kind == Kind::unsigned_integer && dtype() == DType::i32;
-  return size_of(*dtype()) == bytes && !changes_sign && (!swapped || bytes == 1) && !is_scaled();
+bool StoredType::is_native() const { return (!swapped || bytes == 1) && !is_scaled(); }
+
+void convert_samples(const StoredType& type, InRun from, OutRun to, Index count) {
+  with_type(unscaled_type(type).value(), [&]<class T>(T) { convert<T>(type, from, to, count); });
 }
 
-void warn_of_rounding(Job& job, const StoredType& type, std::string_view file) {
-  if (type.kind == Kind::floating && type.bytes > size_of(DType::f32)) {
-    job.warn(text("{}: its float64 values are rounded to float32", file));
-  }
-}
-
-void convert_samples(const StoredType& type, InRun from, OutRun to, Index count,
-                     std::string_view file) {
-  conversion_of(type)->run(type, from, to, count, file);
-}
-
-void convert_stored(const StoredPixels& from, const View& to, std::string_view file) {
+void convert_stored(const StoredPixels& from, const View& to) {
   const Index sample = size_of(to.dtype);
   const bool interleaved = to.channels == 1 || from.channel_stride == from.type.bytes;
   if (from.type.is_native()) {
@@ -134,7 +96,7 @@ void convert_stored(const StoredPixels& from, const View& to, std::string_view f
                            (y - to.box[kY].begin) * from.stride[kY];
     for (int c = 0; c < to.channels; ++c) {
       convert_samples(from.type, {row + c * from.channel_stride, from.stride[kX]},
-                      {to.row(z, y) + c * sample, to.stride[kX]}, to.width(), file);
+                      {to.row(z, y) + c * sample, to.stride[kX]}, to.width());
     }
   });
 }

@@ -8,8 +8,6 @@
 
 namespace tilewise {
 
-class Job;
-
 /// A number as a file stores it.
 struct StoredType {
   enum class Kind { unsigned_integer, signed_integer, floating };
@@ -33,9 +31,6 @@ struct StoredType {
   bool is_native() const;
 };
 
-/// Warns if reading this type rounds its values.
-void warn_of_rounding(Job& job, const StoredType& type, std::string_view file);
-
 /// Samples that lie a number of bytes apart.
 template <class Byte>
 struct Run {
@@ -43,10 +38,9 @@ struct Run {
   Index stride;
 };
 
-/// Converts `count` samples to `type.dtype()`. Fails, naming `file`, on an integer that does not
-/// fit.
+/// Converts `count` samples to `type.dtype()`.
 void convert_samples(const StoredType& type, Run<const std::byte> from, Run<std::byte> to,
-                     Index count, std::string_view file);
+                     Index count);
 
 /// Decoded samples in any order. Strides are in bytes.
 struct StoredPixels {
@@ -57,6 +51,6 @@ struct StoredPixels {
 };
 
 /// Fills the view, which may be a range of channels, as `convert_samples` does.
-void convert_stored(const StoredPixels& from, const View& to, std::string_view file);
+void convert_stored(const StoredPixels& from, const View& to);
 
 }  // namespace tilewise

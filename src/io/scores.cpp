@@ -72,7 +72,7 @@ std::string name_of_score(const ArrayInfo& info, int channel, float value) {
     const auto label = static_cast<size_t>(value);
     return label < info.class_names.size() ? info.class_names[label] : "";
   }
-  return info.channel_names.empty() ? "" : info.channel_names[channel];
+  return info.band(channel).name;
 }
 
 std::string digits_of_score(float value) {

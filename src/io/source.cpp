@@ -71,40 +71,69 @@ Source open_folder(const fs::path& path, const OpenOptions& options) {
        path.string());
 }
 
-// Stretches the pixels of the world to the spacing that the user states.
-void override_spacing(ArrayInfo& info, const Triple& spacing) {
-  World world = info.placement.world();
-  for (int a = info.first_axis(); a <= kX && world.kind != World::Kind::map; ++a) {
-    const double length = world.from_pixels.step_length(a);
-    if (length == 0) continue;
-    for (auto& row : world.from_pixels.rows) row[a] *= spacing[a] / length;
-    if (info.spacing[a] == 0) world.from_pixels.rows[a][Affine::kShift] *= spacing[a] / length;
-  }
-  info.spacing = spacing;
-  info.placement = Placement(std::move(world));
+std::string cleaned(const std::string& given) {
+  std::string name = word_of(parse_json(to_text(Json(given.substr(0, 1024)))));
+  std::ranges::replace_if(name, [](unsigned char c) { return c < ' ' || c == 0x7F; }, ' ');
+  return name;
 }
 
-// Level 0 speaks for all.
-void describe_levels(Pyramid& levels, const fs::path& path, const OpenOptions& options) {
-  ArrayInfo base = levels.front().array->info();
-  if (base.rank == 2) base.spacing[kZ] = 0;
-  if (!base.placement.has_world()) base.placement = Placement::on_stage(base.spacing);
-  if (!options.source_mpp.empty())
-    override_spacing(base, positive_per_axis(options.source_mpp, base.rank, "--source-mpp", 0));
-  if (base.sources.empty()) base.sources = {path};
-  for (fs::path& source : base.sources) source = fs::absolute(source);
-  if (std::ssize(base.channel_names) != base.channels) base.channel_names.clear();
-  clean_names(base.channel_names);
-  clean_names(base.class_names);
+// Applies the options to what the format has said, and makes that safe to print and to compute
+// with.
+ArrayInfo checked(ArrayInfo info, const fs::path& path, const OpenOptions& options) {
+  if (!options.source_mpp.empty()) {
+    info.placement = info.placement.with_spacing(
+        positive_per_axis(options.source_mpp, info.rank, "--source-mpp", 0));
+  }
+  if (info.sources.empty()) info.sources = {path};
+  for (fs::path& source : info.sources) source = fs::absolute(source);
+  if (!info.bands.empty()) info.bands.resize(info.channels);
+  for (Band& band : info.bands) {
+    band.name = cleaned(band.name);
+    band.unit = cleaned(band.unit);
+    if (!std::isnormal(band.scale) || !std::isfinite(band.offset))
+      std::tie(band.scale, band.offset) = std::pair(1, 0);
+  }
+  clean_names(info.class_names);
+  if (!std::isfinite(info.time.step + info.time.start + info.time.seconds))
+    info.time = {info.time.count};
+  if (info.no_data && !is_value_of(info.dtype, *info.no_data)) info.no_data.reset();
+  if (info.no_data && info.background.empty() && !info.labels) info.background = {*info.no_data};
+  return info;
+}
 
+// Level 0 of the first time point speaks for all.
+Pyramid described(Pyramid levels, const ArrayInfo& base) {
   for (Level& level : levels) {
     ArrayInfo info = base;
     info.extent = level.array->info().extent;
-    for (const int a : kAxes) info.spacing[a] *= level.downsample[a];
     const Triple lead = {-level.lead[kZ], -level.lead[kY], -level.lead[kX]};
     info.placement = base.placement.behind(Affine::covering(level.downsample, lead));
     level.array = redescribe(level.array, std::move(info));
   }
+  return levels;
+}
+
+void describe_time_points(Source& source, const ArrayInfo& base) {
+  source.storage.time_points = base.time.count;
+  source.levels = described(std::move(source.levels), base);
+  if (base.time.count == 1) {
+    source.time_point = {};
+    return;
+  }
+  source.time_point = [base, stored = std::move(source.time_point)](Index time) {
+    ArrayInfo info = base;
+    info.time.count = 1;
+    info.time.first = time;
+    info.time.start += static_cast<double>(time) * info.time.step;
+    Pyramid levels;
+    watch_allocations([&] { levels = stored(time); });
+    return described(std::move(levels), info);
+  };
+}
+
+OpenOptions as_stored(OpenOptions options) {
+  options.raw = true;
+  return options;
 }
 
 Index chosen(std::optional<Index> given, Index count, std::string_view flag, std::string_view what,
@@ -117,19 +146,12 @@ Index chosen(std::optional<Index> given, Index count, std::string_view flag, std
 }  // namespace
 
 void clean_names(std::vector<std::string>& names) {
-  for (std::string& name : names) {
-    name = word_of(parse_json(to_text(Json(name.substr(0, 1024)))));
-    std::ranges::replace_if(name, [](unsigned char c) { return c < ' ' || c == 0x7F; }, ' ');
-  }
+  for (std::string& name : names) name = cleaned(name);
   if (std::ranges::all_of(names, &std::string::empty)) names.clear();
 }
 
 Index chosen_series(const OpenOptions& options, Index count, std::string_view file) {
   return chosen(options.series, count, "--series", "series", file);
-}
-
-Index chosen_time(const OpenOptions& options, Index count, std::string_view file) {
-  return chosen(options.time, count, "--time", "time point", file);
 }
 
 // Writers shrink by a whole factor, and round the sides one way or the other. The ratio of the
@@ -155,24 +177,32 @@ Source open_source(const fs::path& path, const OpenOptions& options) {
     source = fs::is_directory(path, ignored) ? open_folder(path, options)
                                              : open_file(Location::of(path), options);
   });
+  const ArrayInfo stated = source.levels.front().array->info();
+  if (stated.labels && source.conversion == Conversion::display)
+    return open_source(path, as_stored(options));
   chosen_series(options, source.storage.series, path.string());
-  chosen_time(options, source.storage.time_points, path.string());
-  const auto warn_of_others = [&](bool stated, Index count, const char* what, const char* flag) {
-    if (stated || count == 1) return;
-    source.warnings.push_back(text("{}: it has {} {}, and the first is read; choose with {}",
-                                   path.string(), count, what, flag));
-  };
-  warn_of_others(options.series.has_value(), source.storage.series, "series", "--series");
-  warn_of_others(options.time.has_value(), source.storage.time_points, "time points", "--time");
-  const std::string axes = source.levels.front().array->info().axes();
-  if (!options.axes.empty() && !source.takes_axes && options.axes != axes) {
+  const Index time = chosen(options.time, stated.time.count, "--time", "time point", path.string());
+  if (!options.series && source.storage.series > 1) {
+    source.warnings.push_back(
+        text("{}: it has {} series, and the first is read; choose with --series", path.string(),
+             source.storage.series));
+  }
+  const std::string axes = stated.axes();
+  if (!options.axes.empty() && !source.takes_axes && options.axes != axes &&
+      options.axes != "t" + axes) {
     fail(Fault::usage, "--axes {}: {} states its own axes, {}; leave the flag out", options.axes,
          path.string(), axes);
   }
   if (std::ssize(source.storage.tile) == 2 && axes.starts_with('z'))
     source.storage.tile.insert(source.storage.tile.begin(), 1);
-  describe_levels(source.levels, path, options);
+  describe_time_points(source, checked(stated, path, options));
+  if (options.time && source.time_point) source.levels = std::exchange(source.time_point, {})(time);
   return source;
+}
+
+Source open_labels(const fs::path& path, const OpenOptions& options) {
+  Source source = open_source(path, options);
+  return source.conversion == Conversion::display ? open_source(path, as_stored(options)) : source;
 }
 
 }  // namespace tilewise

@@ -7,12 +7,23 @@
 
 namespace tilewise {
 
+/// What a reader does to the stored values unless `OpenOptions::raw` is set.
+enum class Conversion {
+  none,
+  display,  ///< A palette, an inversion or a stretch. The stored values are a mask's classes.
+  scale,    ///< NIfTI's slope and intercept. The scaled values are what was measured.
+};
+
 /// One image of an opened file.
 struct Source {
   Storage storage;
-  Pyramid levels;
+  Pyramid levels;           ///< Of the first time point.
   bool takes_axes = false;  ///< It has followed `OpenOptions::axes`.
   std::vector<std::string> warnings;
+  /// Makes those of any time point, on any thread. Unset if there is only one. A format need only
+  /// give them their pixels and extents.
+  std::function<Pyramid(Index)> time_point;
+  Conversion conversion = Conversion::none;
 };
 
 /// The arrays of one file share its descriptor.
@@ -21,9 +32,13 @@ using SharedFile = std::shared_ptr<const File>;
 /// Reads the file's header. Its content, not its name, tells the format. All channels are kept.
 Source open_source(const std::filesystem::path& path, const OpenOptions& options);
 
-// For the formats. Each fails if the options ask for one that the file does not have.
+/// The same for a file that is known to hold labels, which are then a palette's indices.
+Source open_labels(const std::filesystem::path& path, const OpenOptions& options);
+
+// For the formats.
+
+/// Fails if the options ask for one that the file does not have.
 Index chosen_series(const OpenOptions& options, Index count, std::string_view file);
-Index chosen_time(const OpenOptions& options, Index count, std::string_view file);
 
 /// For a level that says nothing of its own scale.
 Triple downsample_of(const Extent& base, const Extent& level);

@@ -1,21 +1,31 @@
 #include "io/upright.hpp"
+#include "core/units.hpp"
 
 namespace tilewise {
 
-Upright::Upright(const ArrayInfo& info) : steps(info.spacing), origin{} {
-  const World::Kind kind = info.placement.world().kind;
-  const Affine to_world = kind == World::Kind::map ? Affine{} : info.placement.to_world();
+Upright::Upright(const ArrayInfo& info) {
+  constexpr int kExactDigits = 14;
+  const World& given = info.placement.world();
+  const Triple spacing = info.spacing();
+  const double stated = std::ranges::max(given.micrometres);
+  for (const int a : kAxes) {
+    const double own = given.micrometres[a] > 0 ? given.micrometres[a] : stated;
+    if (spacing[a] > 0) micrometres[a] = length_unit(own) != nullptr ? own : 1;
+  }
+  // A map's rows run against its y, so only its scale is kept.
+  const World world = given.kind == World::Kind::map ? Placement::on_stage(spacing).world()
+                                                     : given.for_pixels(info.placement.to_source());
+  const Affine map = world.in_units(micrometres).from_pixels;
   Triple centre = to_triple(info.extent);
   for (double& side : centre) side = (side - 1) / 2;
-  bool aligned = true;
+  const bool aligned =
+      std::ranges::all_of(kAxes, [&](int a) { return map.rows[a][a] == map.step_length(a); });
+  exact = aligned && given.kind == World::Kind::stage && micrometres == given.micrometres;
   for (const int a : kAxes) {
-    if (steps[a] == 0) steps[a] = to_world.step_length(a) > 0 ? to_world.step_length(a) : 1;
-    aligned = aligned && to_world.rows[a][a] == to_world.step_length(a);
+    steps[a] = spacing[a] > 0 && !exact ? spacing[a] / micrometres[a] : map.step_length(a);
+    steps[a] = steps[a] > 0 ? rounded_to_digits(steps[a], kExactDigits) : 1;
+    origin[a] = aligned ? map.rows[a][Affine::kShift] : map(centre)[a] - steps[a] * centre[a];
   }
-  exact = aligned && kind == World::Kind::stage;
-  for (int a = 0; a <= kX && kind != World::Kind::map; ++a)
-    origin[a] =
-        aligned ? to_world.rows[a][Affine::kShift] : to_world(centre)[a] - steps[a] * centre[a];
 }
 
 }  // namespace tilewise

@@ -9,9 +9,10 @@ namespace tilewise {
 struct Upright {
   explicit Upright(const ArrayInfo& info);
 
-  Triple steps;
-  Triple origin;  ///< Of the first pixel's centre.
-  bool exact;     ///< Whether these say all that its placement does.
+  Triple micrometres{};  ///< In the unit of each axis, which is one that has a name. 0 if unknown.
+  Triple steps{};
+  Triple origin{};  ///< Of the first pixel's centre.
+  bool exact;       ///< Whether these say all that its placement does.
 };
 
 }  // namespace tilewise

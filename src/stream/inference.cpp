@@ -1,11 +1,13 @@
 #include "stream/inference.hpp"
 
 #include "core/fail.hpp"
+#include "core/validity.hpp"
 #include "graph/fuse.hpp"
 #include "graph/lower.hpp"
 #include "stream/network_array.hpp"
-#include "stream/padded_reader.hpp"
 #include "stream/window_array.hpp"
+#include "transform/crop.hpp"
+#include "transform/normalize.hpp"
 
 namespace tilewise {
 namespace {
@@ -46,10 +48,19 @@ const std::string& Inference::output() const {
   return options.output;
 }
 
+void Inference::normalize_to(const Extent& extent) {
+  inputs.clear();
+  for (const Picture& image : images) {
+    inputs.push_back(
+        {normalize(crop(image.array(), Box::of(extent)), image,
+                   options.normalize.value_or(Normalization{}), options.mean, options.std)});
+  }
+}
+
 Graph Inference::graph_at(const Extent& extent) const {
   std::vector<int> channels(inputs.size());
   std::ranges::transform(inputs, channels.begin(),
-                         [](const ArrayPtr& array) { return array->info().channels; });
+                         [](const Input& given) { return given.array->info().channels; });
   return fuse(lower(*model, rank(), extent, channels, {&output(), 1}),
               options.saliency ? Use::gradient : Use::inference);
 }
@@ -87,9 +98,12 @@ Footprint footprint_of(const Graph& graph, const Extent& given) {
     const auto padding = static_cast<double>(graph.nodes.front().extent[a] - given[a]);
     result.extent[a] =
         std::max<Index>(node.extent[a] - static_cast<Index>(padding / node.stride[a] + 1e-6), 1);
-    // A model may round its sides up. What it makes of the padding is not the image's.
+    // A model may round its sides up. What it makes of that, or of the padding, is not the image's.
     const double inside = std::ceil(static_cast<double>(given[a]) / node.stride[a] - 1e-6);
-    if (padding > 0 && result.lead[a] == 0)
+    const bool rounds = std::ranges::any_of(graph.nodes, [&](const Graph::Node& other) {
+      return !other.global && other.stride[a] > node.stride[a];
+    });
+    if ((padding > 0 || rounds) && result.lead[a] == 0)
       result.extent[a] = std::min(result.extent[a], static_cast<Index>(inside));
   }
   return result;
@@ -119,13 +133,19 @@ ArrayInfo describe_result(const Inference& inference, const Footprint& scores) {
                  .channels = options.argmax ? 1 : scores.channels,
                  .channel_axis = !options.argmax || scores.global,
                  .dtype = DType::f32,
+                 .time = input.time,
+                 .placement = input.placement.behind(scores.to_input()),
                  .labels = options.argmax || options.threshold};
-  const bool few = options.threshold || scores.channels <= highest_of(DType::u8) + 1;
-  if (info.labels) info.dtype = few ? DType::u8 : DType::u16;
-  for (int a = kX; a > kX - info.rank; --a) info.spacing[a] = input.spacing[a] * scores.stride[a];
-  info.placement = input.placement.behind(Affine::covering(scores.stride, scores.lead));
-  for (const ArrayPtr& array : inference.inputs)
-    std::ranges::copy(array->info().sources, std::back_inserter(info.sources));
+  ArrayInfo together{.dtype = DType::f32, .may_hold_nan = false};  // Invalid where any input is.
+  for (const Inference::Input& given : inference.inputs) {
+    const ArrayInfo& own = given.array->info();
+    std::ranges::copy(own.sources, std::back_inserter(info.sources));
+    if (scores.global) continue;
+    together.may_hold_nan = together.may_hold_nan || own.may_hold_nan;
+    if (own.no_data) together.no_data = own.no_data;
+  }
+  if (info.labels) info.dtype = label_type(options.threshold ? 2 : scores.channels, together);
+  inherit_validity(together, info);
   return info;
 }
 
@@ -138,7 +158,8 @@ Effort InferenceInputs::open(const std::vector<Box>& regions) {
   double pixels = 0;
   const Effort effort = job_.forecast().apart([&] {
     for (size_t i = 0; i < regions.size(); ++i) {
-      readers_.push_back(open_padded(*inference_.inputs[i], job_, regions[i], 0));
+      const auto& [array, means] = inference_.inputs[i];
+      readers_.push_back(std::make_unique<FillingReader>(job_, *array, regions[i], 0, means));
       pixels += static_cast<double>(regions[i].volume());
     }
   });
@@ -149,6 +170,12 @@ void InferenceInputs::start() {
   if (measure_) tissue_ = std::exchange(measure_, {})();
   if (is_all_glass()) return job_.warn("--tissue found none, so the whole result is 0");
   for (const auto& reader : readers_) reader->start();
+}
+
+void InferenceInputs::mark_invalid(const View& out, const ArrayInfo& result,
+                                   const Footprint& footprint) const {
+  if (result.rank == 0) return;
+  for (const auto& reader : readers_) reader->mark(out, footprint.to_input(), marker_of(result));
 }
 
 std::optional<Mask> InferenceInputs::mask() const {

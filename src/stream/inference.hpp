@@ -4,6 +4,7 @@
 #include "graph/graph.hpp"
 #include "graph/model.hpp"
 #include "stream/coverage.hpp"
+#include "transform/filled.hpp"
 #include "transform/tissue.hpp"
 
 namespace tilewise {
@@ -11,11 +12,21 @@ namespace tilewise {
 /// A model, and all that it is applied to.
 struct Inference {
   std::shared_ptr<const ModelFile> model;
-  std::vector<ArrayPtr> inputs;  ///< Float32, of one size, in the model's order.
+  std::vector<Picture> images;  ///< Of one size, in the model's order.
   InferOptions options;
   std::optional<Survey<Tissue>> tissue;  ///< Of the inputs, if their glass is to be skipped.
 
-  const ArrayInfo& input() const { return inputs.front()->info(); }
+  /// One of the images, normalised.
+  struct Input {
+    ArrayPtr array;
+    std::shared_ptr<ValidMeans> means = std::make_shared<ValidMeans>();
+  };
+  std::vector<Input> inputs;
+
+  /// Makes the inputs. Where this extent passes the images', they have their background.
+  void normalize_to(const Extent& extent);
+
+  const ArrayInfo& input() const { return images.front().info(); }
   /// The name of the output that the options choose.
   const std::string& output() const;
   bool gives_labels() const { return model->holds_labels(output()); }
@@ -32,6 +43,7 @@ ArrayPtr apply_network(const Inference& inference);
 
 /// Where a result's pixels lie on the inputs.
 struct Footprint {
+  Affine to_input() const { return Affine::covering(stride, lead); }
   Extent extent{1, 1, 1};
   int channels = 1;
   bool global = false;
@@ -52,10 +64,13 @@ class InferenceInputs {
  public:
   InferenceInputs(Job& job, const Inference& inference);
 
-  /// Opens the inputs, each for reading within its region. They are 0 outside the image. Returns
-  /// the mean effort for one pixel.
+  /// Opens the inputs, each for reading within its region. They are 0 outside the image, and the
+  /// mean of the valid pixels where they are invalid. Returns the mean effort for one pixel.
   Effort open(const std::vector<Box>& regions);
   void start();
+
+  /// Marks the pixels of a result that lie on invalid ones of what has been read.
+  void mark_invalid(const View& out, const ArrayInfo& result, const Footprint& footprint) const;
 
   Reader& operator[](size_t input) const { return *readers_[input]; }
   size_t size() const { return readers_.size(); }
@@ -68,7 +83,7 @@ class InferenceInputs {
   const Inference& inference_;
   Survey<Tissue>::Measure measure_;
   std::shared_ptr<const Tissue> tissue_;
-  std::vector<std::unique_ptr<Reader>> readers_;
+  std::vector<std::unique_ptr<FillingReader>> readers_;
 };
 
 }  // namespace tilewise

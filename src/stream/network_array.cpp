@@ -56,8 +56,11 @@ bool spreads_statistics(const Graph& graph) {
 
 class NetworkArray final : public Array {
  public:
-  NetworkArray(ArrayInfo info, Inference inference, Graph graph)
-      : Array(std::move(info)), inference_(std::move(inference)), graph_(std::move(graph)) {}
+  NetworkArray(Inference inference, const Footprint& scores, Graph graph)
+      : Array(describe_result(inference, scores)),
+        inference_(std::move(inference)),
+        scores_(scores),
+        graph_(std::move(graph)) {}
 
   Order order() const override { return Order::strips; }
 
@@ -68,27 +71,12 @@ class NetworkArray final : public Array {
           "the model normalises or gates by statistics of its input, which here are those of the "
           "whole image; if it was trained on patches, it may do better with --window SIZE");
     }
-    warn_of_overhang(job);
     return job.with_notes([&](const Notes& notes) {
       return std::make_unique<SweepReader>(*this, job, access, notes);
     });
   }
 
  private:
-  // Models whose transposed layers round odd sides up do that in PyTorch too.
-  void warn_of_overhang(Job& job) const {
-    const Graph::Node& output = graph_.nodes[graph_.outputs.front()];
-    const Extent& given = inference_.input().extent;
-    const auto overhangs = [&](int a) {
-      return output.stride[a] == 1 && graph_.lead(graph_.outputs.front(), a) == 0 &&
-             info().extent[a] > given[a];
-    };
-    if (output.global || std::ranges::none_of(kAxes, overhangs)) return;
-    job.warn(
-        "at this size, the model makes its result a little larger than its input; use --crop to "
-        "choose a size that it keeps");
-  }
-
   class SweepReader final : public Reader {
    public:
     SweepReader(const NetworkArray& array, Job& job, const Access& access, const Notes& notes)
@@ -159,8 +147,10 @@ class NetworkArray final : public Array {
       }
       for (; piece_; piece_ = executor_->next()) {
         convert(piece_->pixels, out);
-        if (piece_->pixels.box[axis].end >= out.box[axis].end) return;
+        if (piece_->pixels.box[axis].end >= out.box[axis].end) break;
       }
+      const Team team(crew_.layers);
+      inputs_.mark_invalid(out, array_.info(), array_.scores_);
     }
 
    private:
@@ -221,6 +211,7 @@ class NetworkArray final : public Array {
   };
 
   Inference inference_;
+  Footprint scores_;
   Graph graph_;
   mutable Findings findings_;
 };
@@ -270,10 +261,9 @@ ArrayPtr apply_to_whole(const Inference& inference) {
       fail(Fault::usage, "--saliency {}: the model's channels are 0 to {}", *channel,
            scores.channels - 1);
     graph = saliency_of(std::move(graph), *channel, scores.extent);
-    scores = {given, inference.input().channels};
+    scores = {given, inference.inputs.front().array->info().channels};
   }
-  return std::make_shared<NetworkArray>(describe_result(inference, scores), inference,
-                                        std::move(graph));
+  return std::make_shared<NetworkArray>(inference, scores, std::move(graph));
 }
 
 }  // namespace tilewise

@@ -97,7 +97,7 @@ std::vector<RuntimeSession::Input> runtime_inputs(const Inference& inference,
   const int rank = inference.input().rank;
   std::vector<RuntimeSession::Input> inputs;
   for (size_t i = 0; i < inference.inputs.size(); ++i) {
-    const int channels = inference.inputs[i]->info().channels;
+    const int channels = inference.inputs[i].array->info().channels;
     const bool last = check_input(model, i, rank, channels);
     inputs.push_back({channels, last});
     const std::vector<Index>& shape = model.inputs[i].shape;

@@ -41,6 +41,7 @@ class BlendReader final : public Reader {
       : job_(job),
         recipe_(recipe),
         windows_(recipe.windows),
+        info_(info),
         access_(access),
         axis_(info.first_axis()),
         depth_(windows_.patch()[axis_]),
@@ -91,6 +92,7 @@ class BlendReader final : public Reader {
       finish(row, out);
     }
     if (tissue_) tissue_->blank(out);
+    runner_.inputs().mark_invalid(out, info_, windows_.result());
   }
 
  private:
@@ -190,6 +192,7 @@ class BlendReader final : public Reader {
   Job& job_;
   const Recipe& recipe_;
   const Windows& windows_;
+  const ArrayInfo& info_;
   Access access_;
   int axis_;
   Index depth_;
@@ -237,8 +240,12 @@ ArrayPtr apply_in_windows(const Inference& inference) {
   Graph last_steps = {
       .input_count = 1, .nodes = {{.channels = windows.result().channels}}, .outputs = {0}};
   add_last_steps(last_steps, inference.options);
-  return std::make_shared<WindowArray>(Recipe{inference, std::move(model), std::move(windows),
-                                              std::move(last_steps), inference.gives_labels()});
+  Inference extended = inference;
+  if (windows.is_heat_map())
+    extended.normalize_to(windows.input_of(Box::of(windows.result().extent)).extent());
+  return std::make_shared<WindowArray>(Recipe{std::move(extended), std::move(model),
+                                              std::move(windows), std::move(last_steps),
+                                              inference.gives_labels()});
 }
 
 }  // namespace tilewise

@@ -17,6 +17,7 @@ class WindowRunner {
   Index tune() { return model_->tune(); }
   void start();
   std::optional<Mask> mask() const { return inputs_.mask(); }
+  const InferenceInputs& inputs() const { return inputs_; }
 
   /// Takes part of the output of the window of some number, in the output's own coordinates. With
   /// flips, each part comes once for each.

@@ -40,13 +40,16 @@ Windows::Windows(const Extent& image, const Extent& window, const Footprint& pat
     if (!is_heat_map())
       covered = std::min(covered, static_cast<double>(patch_[a]) * stride_[a] + kTolerance);
     step_[a] = std::max<Index>(static_cast<Index>(covered * (1 - overlap)), 1);
-    counts_[a] = 1 + ceil_div(std::max<Index>(image[a] - window[a], 0), step_[a]);
+    if (!is_heat_map() && stride_[a] == std::floor(stride_[a]))
+      grain_[a] = static_cast<Index>(stride_[a]);
+    step_[a] = std::max(step_[a] / grain_[a], Index{1}) * grain_[a];
+    counts_[a] =
+        1 + ceil_div(std::max<Index>(image[a] - window[a], 0) / grain_[a] * grain_[a], step_[a]);
     weights_[a] = weights_along(window[a], patch_[a], options.blend.value_or(Blend::constant));
     if (is_heat_map()) {
       result_.extent[a] = counts_[a];
       result_.stride[a] = static_cast<double>(step_[a]);
-      result_.lead[a] =
-          static_cast<double>(input_start(a, 0)) + static_cast<double>(window[a] - step_[a]) / 2;
+      result_.lead[a] = static_cast<double>(window[a] - step_[a]) / 2;
     } else {
       result_.extent[a] =
           std::max<Index>(scaled_down(image[a] - window[a], stride_[a]) + patch_[a], 1);
@@ -56,8 +59,10 @@ Windows::Windows(const Extent& image, const Extent& window, const Footprint& pat
 
 // A small image lies in the middle of its one window.
 Index Windows::input_start(int axis, Index number) const {
+  if (is_heat_map()) return number * step_[axis];
   const Index spare = image_[axis] - window_[axis];
-  return spare < 0 ? spare / 2 : std::min(number * step_[axis], spare);
+  return (spare < 0 ? spare / 2 : std::min(number * step_[axis], spare)) / grain_[axis] *
+         grain_[axis];
 }
 
 Index Windows::output_start(int axis, Index number) const {

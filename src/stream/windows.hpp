@@ -5,7 +5,8 @@
 namespace tilewise {
 
 /// Where the windows over an image lie, where their outputs go, and how those are weighted. They
-/// are MONAI's: evenly spaced from the start, but for the last, which ends with the image.
+/// are MONAI's: evenly spaced from the start, but for the last, which ends with the image. They
+/// begin on the grid of the output's pixels, so those of a heat map may reach past the image.
 class Windows {
  public:
   /// `patch` is the model's for one window. If it is one pixel, the result has one for each window.
@@ -40,6 +41,7 @@ class Windows {
   Extent window_;
   Extent patch_;
   Triple stride_;
+  Extent grain_{1, 1, 1};  // Windows begin at its multiples.
   Extent step_{};
   Extent counts_{};
   Footprint result_;

@@ -77,8 +77,9 @@ void read_data(ConfigTable table, DataConfig& data) {
   table.read("classes", data.classes);
   table.read("axes", data.open.axes);
   table.read("skip_damaged", data.open.skip_damaged);
-  table.read("source_mpp", data.open.source_mpp, kPositive);
-  table.read("mpp", data.geometry.mpp, kPositive);
+  table.read("time", data.open.time, {});
+  table.read_lengths("source_mpp", data.open.source_mpp, kPositive);
+  table.read_lengths("mpp", data.geometry.mpp, kPositive);
   table.read("scale", data.geometry.scale, kPositive);
   table.visit("normalize", [&](const toml::node& node) {
     data.normalize = parse_normalization(ConfigTable::word(node));

@@ -5,6 +5,7 @@
 #include "core/budget.hpp"
 #include "core/parse.hpp"
 #include "core/text_file.hpp"
+#include "core/units.hpp"
 #include "io/csv.hpp"
 #include "io/location.hpp"
 
@@ -122,6 +123,17 @@ void ConfigTable::read(const std::string& key, fs::path& to) {
 void ConfigTable::read(const std::string& key, std::vector<double>& to, Bounds bounds) {
   visit(key, [&](const toml::node& node) {
     for (const toml::node* item : items_of(node)) to.push_back(number(*item, bounds, false));
+  });
+}
+
+void ConfigTable::read_lengths(const std::string& key, std::vector<double>& to, Bounds bounds) {
+  visit(key, [&](const toml::node& node) {
+    for (const toml::node* item : items_of(node)) {
+      const std::vector<double> lengths = item->is_string()
+                                              ? parse_lengths(word(*item))
+                                              : std::vector{number(*item, bounds, false)};
+      to.insert(to.end(), lengths.begin(), lengths.end());
+    }
   });
 }
 

@@ -41,6 +41,9 @@ class ConfigTable {
   void read(const std::string& key, std::filesystem::path& to);
   void read(const std::string& key, std::vector<double>& to, Bounds bounds);
 
+  /// Micrometres, or text with a unit.
+  void read_lengths(const std::string& key, std::vector<double>& to, Bounds bounds);
+
   template <class Number>
   void read(const std::string& key, std::optional<Number>& to, Bounds bounds) {
     visit(key, [&](const toml::node& node) {

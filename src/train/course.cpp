@@ -49,7 +49,7 @@ void Course::warn_of_preprocessing() {
     normalizes = normalizes || member.step.name == "normalize";
   }
   const DType dtype = splits_[0].image(0).info().dtype;
-  if (!normalizes && dtype != DType::f32)
+  if (!normalizes && !is_float(dtype))
     warnings.push_back(text("the network gets raw {} values; set normalize in [data] to scale them",
                             name_of(dtype)));
 }

@@ -5,6 +5,8 @@
 #include "backend/device_array.hpp"
 #include "core/parse.hpp"
 #include "core/transfer.hpp"
+#include "transform/colour.hpp"
+#include "transform/filled.hpp"
 #include "transform/geometry.hpp"
 
 namespace tilewise {
@@ -70,10 +72,12 @@ DataSet::Sample make_sample(const DataSet& data, Index source, const Draw& draw,
       return scale(picture, zoom, {}).moved(Affine::shifting(origin), extent, {});
     };
   }
-  sample.image = draw.patch(frame(whole.settled()), whole).array();
+  const ArrayPtr image = draw.patch(frame(whole.settled()), whole).array();
+  sample.image = filled(without_mask(image));
   if (data.masks.empty()) return sample;
   const Picture mask = as_mask(data.masks[source], whole.info(), data.mask_fill, "its mask");
-  sample.mask = draw.mask(frame(mask)).array();
+  sample.mask = without_mask(draw.mask(frame(mask)).array());
+  if (!data.mask_fill.empty()) sample.mask = blanked_where_invalid(sample.mask, image);
   return sample;
 }
 
@@ -110,6 +114,7 @@ void DataSet::check() const {
     fail(Fault::usage, "length {}: give 1 or more", patches->count);
   for (Index i = 0; i < images.kinds(); ++i) {
     const ArrayInfo info = images[i].info();
+    naming(name_of(i), [&] { check_sample(info); });
     if (!masks.empty()) as_mask(masks[i], info, mask_fill, text("masks[{}]", i));
     if (!patches) continue;
     naming(name_of(i), [&] {
@@ -149,6 +154,14 @@ DataSet::Sample DataSet::sample(Index epoch, Index place, const JobRunner& run) 
 DataSet::Sample DataSet::central_sample(Index source, const Draw& draw) const {
   const Triple centre = Affine::scaling({0.5, 0.5, 0.5})(to_triple(images[source].info().extent));
   return naming(name_of(source), [&] { return make_sample(*this, source, draw, centre, Dice(0)); });
+}
+
+void check_sample(const ArrayInfo& info) {
+  check_axes(info);
+  if (info.time.count > 1)
+    fail(Fault::usage,
+         "it has {} time points, and a sample has one; choose it with --time, or name other --axes",
+         info.time.count);
 }
 
 }  // namespace tilewise

@@ -71,4 +71,7 @@ struct DataSet {
   std::function<std::string(Index)> names;  ///< For messages. Unset: by number and file.
 };
 
+/// Fails unless the image can be a sample as it is: one time point, along known axes.
+void check_sample(const ArrayInfo& info);
+
 }  // namespace tilewise

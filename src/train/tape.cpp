@@ -4,7 +4,7 @@
 #include "core/run.hpp"
 #include "graph/backward_nodes.hpp"
 #include "stream/network_array.hpp"
-#include "stream/padded_reader.hpp"
+#include "transform/border.hpp"
 
 namespace tilewise {
 namespace {
@@ -71,7 +71,8 @@ Report Tape::run(const Graph& graph, const std::vector<std::vector<ArrayPtr>>& i
         run.inputs.emplace_back();
         for (const ArrayPtr& array : samples) {
           run.inputs.back().push_back(
-              readers->emplace_back(open_padded(*array, job, region, 0)).get());
+              readers->emplace_back(open_surrounded(*array, job, region, Border::constant, 0))
+                  .get());
           pixels += static_cast<double>(region.volume());
         }
       }

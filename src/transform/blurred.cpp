@@ -64,6 +64,8 @@ class BlurReader final : public Reader {
         source_(open_surrounded(source, job, filter.source_box(region), border)),
         device_(open_device(job)),
         piece_(default_tile(info_)),
+        validity_(info_),
+        sums_([this] { return job_.budget().allocate(sum_bytes()); }),
         scratch_([this] {
           const auto [plane, stack, workspace] = scratch_bytes();
           Budget& budget = job_.budget();
@@ -72,6 +74,7 @@ class BlurReader final : public Reader {
         }) {
     const std::array<Index, 3> bytes = scratch_bytes();
     job.budget().claim(job.threads() * std::reduce(bytes.begin(), bytes.end()));
+    if (!validity_.is_total()) job.budget().claim(job.threads() * sum_bytes());
     const Extent reach = filter.source_box(Box::of({1, 1, 1})).extent();
     const auto taps = static_cast<double>(std::reduce(reach.begin(), reach.end()));
     job.forecast().add(Effort::of(Rate::blur, taps * info_.values_in(region)));
@@ -106,24 +109,55 @@ class BlurReader final : public Reader {
                      filter_.through.workspace_bytes({1, piece_[kZ], piece_[kX]}, info_.channels))};
   }
 
+  // Two floats for each value of a piece.
+  Index sum_bytes() const { return 2 * volume(piece_) * info_.channels * Index{sizeof(float)}; }
+
   void fill(const View& out) {
     if (const std::optional<Pixel> pixel = plain(out.box)) return device_->fill(out, *pixel);
     const auto scratch = scratch_.borrow();
+    bool is_clean = true;
+    blur(*scratch, out, [&](const View& plane) {
+      is_clean = is_clean && !may_hold_invalid(*device_, validity_, plane);
+    });
+    if (!is_clean || (validity_.no_data && may_hold_invalid(*device_, validity_, out)))
+      blur_valid(*scratch, out);
+  }
+
+  // A normalised convolution: the blur of the valid values, over that of their weights.
+  void blur_valid(const Scratch& scratch, const View& out) {
+    const auto buffer = sums_.borrow();
+    const View both = View::dense(buffer->data(), DType::f32, out.channels, out.box, 2);
+    for (const bool weights : {false, true}) {
+      blur(scratch, both.sample(weights ? 1 : 0), [&](const View& plane) {
+        change_on_host(*device_, plane,
+                       [&](const View& part) { cpu::split_valid(validity_, part, weights); });
+      });
+    }
+    change_on_host(*device_, out, [&](const View& part) {
+      source_->read(part);
+      cpu::divide_valid(validity_, both.sample(0), both.sample(1), part);
+    });
+  }
+
+  // `prepare` sees each plane of the source first, and may change it.
+  void blur(const Scratch& scratch, const View& out,
+            const std::function<void(const View&)>& prepare) {
     const Box from = filter_.source_box(out.box);
     const Handover between(
         *device_,
-        View::dense(scratch->stack.data(), DType::f32, out.channels, out.box.with(kZ, from[kZ])),
+        View::dense(scratch.stack.data(), DType::f32, out.channels, out.box.with(kZ, from[kZ])),
         filter_.is_deep());
     const View& stack = filter_.is_deep() ? between.pixels() : out;
     for (Index z = from[kZ].begin; z < from[kZ].end; ++z) {
       job_.check_cancelled();
       const Box box = from.with(kZ, {z, z + 1});
-      const Handover plane(*device_, info_.view(scratch->plane.data(), box), *source_);
-      device_->blur(filter_.within, plane.pixels(), stack.crop(box), scratch->workspace.data());
+      const Handover plane(*device_, info_.view(scratch.plane.data(), box), *source_);
+      prepare(plane.pixels());
+      device_->blur(filter_.within, plane.pixels(), stack.crop(box), scratch.workspace.data());
     }
     for (Index y = out.box[kY].begin; y < out.box[kY].end && filter_.is_deep(); ++y)
       device_->blur(filter_.through, slice_at(stack, y), slice_at(out, y),
-                    scratch->workspace.data());
+                    scratch.workspace.data());
   }
 
   Job& job_;
@@ -132,6 +166,8 @@ class BlurReader final : public Reader {
   std::unique_ptr<Reader> source_;
   std::unique_ptr<Device> device_;
   Extent piece_;
+  Validity validity_;
+  Lender<Buffer> sums_;
   Lender<Scratch> scratch_;
 };
 
@@ -144,7 +180,6 @@ class Blurred final : public Array {
         border_(border) {}
 
   std::unique_ptr<Reader> open(Job& job, const Access& access) const override {
-    warn_of_no_data(job, info());
     return std::make_unique<BlurReader>(job, *source_, filter_, border_, access.region);
   }
 

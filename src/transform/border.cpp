@@ -38,9 +38,10 @@ std::vector<Run> runs_of(Interval wanted, Index size, Border border) {
 }
 
 // The part of the array that reads within a region draw on.
-Box drawn_on(const Box& region, const Extent& extent, Border border) {
+Box drawn_on(const Box& region, const Extent& extent, const Borders& borders) {
   Box drawn;
   for (const int a : kAxes) {
+    const Border border = borders.along[a];
     const Interval enough = {region[a].begin, region[a].begin + 2 * extent[a]};  // Then it repeats.
     const bool periodic = border == Border::reflect || border == Border::wrap;
     for (const Run& run :
@@ -53,18 +54,19 @@ Box drawn_on(const Box& region, const Extent& extent, Border border) {
 
 class SurroundingReader final : public Reader {
  public:
-  SurroundingReader(const Array& array, Job& job, const Box& region, Border border, Pixel fill)
+  SurroundingReader(const Array& array, Job& job, const Box& region, const Borders& borders,
+                    Pixel fill)
       : all_(array.info().box()),
-        border_(border),
+        borders_(borders),
         fill_(std::move(fill)),
-        source_(open_any_order(array, job, drawn_on(region, all_.extent(), border))),
+        source_(open_any_order(array, job, drawn_on(region, all_.extent(), borders))),
         gpu_(source_->fills_device() ? open_device(job) : nullptr) {}
 
   void start() override { source_->start(); }
 
   void read(const View& out) override {
     if (all_.contains(out.box)) return source_->read(out);
-    const auto runs = [&](int a) { return runs_of(out.box[a], all_[a].size(), border_); };
+    const auto runs = [&](int a) { return runs_of(out.box[a], all_[a].size(), borders_.along[a]); };
     const std::vector<Run> columns = runs(kX);
     for (const Run& z : runs(kZ)) {
       for (const Run& y : runs(kY)) {
@@ -78,10 +80,16 @@ class SurroundingReader final : public Reader {
   std::optional<View> peek(const Box& box) override {
     return all_.contains(box) ? source_->peek(box) : std::nullopt;
   }
-  std::optional<Pixel> plain(const Box& box) override {
+  std::optional<Pixel> plain(const Box& wanted) override {
+    Box box = wanted;
+    for (const int a : kAxes) {
+      if (borders_.along[a] == Border::constant || intersect(box[a], all_[a]) == box[a]) continue;
+      if (borders_.along[a] != Border::edge) return std::nullopt;
+      box[a] = {std::clamp<Index>(box[a].begin, 0, all_[a].end - 1),
+                std::clamp<Index>(box[a].end, 1, all_[a].end)};
+    }
     const Box inside = intersect(box, all_);
     if (inside == box) return source_->plain(box);
-    if (border_ != Border::constant) return std::nullopt;
     return inside.empty() || source_->plain(inside) == fill_ ? std::optional(fill_) : std::nullopt;
   }
 
@@ -112,7 +120,7 @@ class SurroundingReader final : public Reader {
   }
 
   Box all_;
-  Border border_;
+  Borders borders_;
   Pixel fill_;
   std::unique_ptr<Reader> source_;
   std::unique_ptr<Device> gpu_;
@@ -121,15 +129,15 @@ class SurroundingReader final : public Reader {
 }  // namespace
 
 std::unique_ptr<Reader> open_surrounded(const Array& array, Job& job, const Box& region,
-                                        Border border, std::optional<double> fill) {
+                                        const Borders& borders, std::optional<double> fill) {
   const ArrayInfo& info = array.info();
   return std::make_unique<SurroundingReader>(
-      array, job, region, border,
+      array, job, region, borders,
       make_pixel(info.dtype, info.channels, fill ? std::vector{*fill} : info.background));
 }
 
 std::optional<Pixel> if_unchanged_by_filters(std::optional<Pixel> pixel, DType dtype) {
-  const bool rounds_back = size_of(dtype) < Index{sizeof(float)};
+  const bool rounds_back = !is_float(dtype) && size_of(dtype) < Index{sizeof(float)};
   return pixel && (rounds_back || pixel == Pixel(pixel->size())) ? pixel : std::nullopt;
 }
 

@@ -3,24 +3,53 @@
 #include <utility>
 
 #include "core/fail.hpp"
+#include "core/validity.hpp"
 #include "transform/recoloured.hpp"
 
 namespace tilewise {
 namespace {
 
-ArrayPtr in_place(const ArrayPtr& source, const Recolour::Op& op) {
-  require_intensities(source->info());
+ArrayPtr in_place(const ArrayPtr& given, const Recolour::Op& op) {
+  require_intensities(given->info());
+  const ArrayPtr source =
+      std::holds_alternative<colour::Rescale>(op) ? given : of_kernel_type(given);
   return recoloured(source, op, source->info().colours(), source->info());
 }
 
-ArrayInfo as_labels(ArrayInfo info, DType dtype) {
-  info.dtype = dtype;
+// Only the names of the channels still hold.
+ArrayInfo as_labels(const ArrayInfo& source, Index classes) {
+  ArrayInfo info = source;
+  info.dtype = label_type(classes, source);
+  info.channels = source.visible_channels();
+  info.channel_axis = source.alpha == Alpha::mask ? info.channels > 1 : source.channel_axis;
+  info.bands.clear();
+  info.name_channels(source.alpha == Alpha::mask ? std::vector<std::string>{}
+                                                 : source.channel_names());
   info.labels = true;
-  info.alpha = Alpha::none;
-  info.background = {};
   info.icc_profile = {};
   info.class_names = {};
+  info.class_colours = {};
+  inherit_validity(source, info);
   return info;
+}
+
+// `indices` are checked, and may hold the mask's.
+ArrayPtr selected(const ArrayPtr& source, std::vector<int> indices, bool keep_axis) {
+  const ArrayInfo& given = source->info();
+  ArrayInfo info = given;
+  if (given.background.size() > 1) info.background.clear();
+  info.bands.clear();
+  for (const int index : indices) {
+    if (given.background.size() > 1) info.background.push_back(given.background[index]);
+    if (!given.bands.empty()) info.bands.push_back(given.bands[index]);
+  }
+  info.channels = static_cast<int>(indices.size());
+  info.channel_axis = keep_axis || info.channels > 1;
+  check_limits(info, "the selection");
+  if (info.channels == 1 || indices.back() != given.channels - 1) info.alpha = Alpha::none;
+  if (info.colours() != given.colours() || !std::ranges::is_sorted(indices)) info.icc_profile = {};
+  if (ArrayPtr fewer = source->only(indices, info)) return fewer;
+  return recoloured(source, colour::Select{std::move(indices)}, 0, std::move(info));
 }
 
 }  // namespace
@@ -39,6 +68,38 @@ void require_rgb(const ArrayInfo& info) {
   }
 }
 
+void require_white(const ArrayInfo& info) {
+  if (has_white(info.dtype)) return;
+  fail(Fault::usage,
+       "this needs a white level, and {} has none; take the step normalize first, as in "
+       "normalize:percentile:0,100",
+       name_of(info.dtype));
+}
+
+ArrayPtr converted(const ArrayPtr& source, DType dtype) {
+  ArrayInfo info = source->info();
+  if (info.dtype == dtype) return source;
+  info.may_hold_nan = !Validity(info).is_total();
+  info.dtype = dtype;
+  // In float32, valid neighbours of a large marker could round to it.
+  if (info.no_data && is_float(dtype) && size_of(source->info().dtype) >= size_of(dtype)) {
+    std::ranges::replace(info.background, *info.no_data, NAN);
+    info.no_data = NAN;
+  }
+  return recoloured(source, colour::Rescale{}, 0, std::move(info));
+}
+
+ArrayPtr of_kernel_type(const ArrayPtr& source) {
+  return is_kernel_type(source->info().dtype) ? source : converted(source, DType::f32);
+}
+
+ArrayPtr without_mask(const ArrayPtr& source) {
+  if (source->info().alpha != Alpha::mask) return source;
+  std::vector<int> indices(source->info().colours());
+  std::iota(indices.begin(), indices.end(), 0);
+  return selected(source, std::move(indices), false);
+}
+
 ArrayPtr stretch(const ArrayPtr& source, double factor, double centre) {
   const int colours = source->info().colours();
   const double pivot = centre * white_of(source->info().dtype);
@@ -47,6 +108,8 @@ ArrayPtr stretch(const ArrayPtr& source, double factor, double centre) {
 }
 
 ArrayPtr raise_to(const ArrayPtr& source, double exponent) {
+  require_intensities(source->info());
+  require_white(source->info());
   return in_place(source, colour::Gamma{exponent});
 }
 
@@ -65,54 +128,60 @@ ArrayPtr saturate_by(const ArrayPtr& source, double factor) {
 }
 
 ArrayPtr add_noise(const ArrayPtr& source, double deviation, std::uint64_t seed) {
+  require_intensities(source->info());
+  require_white(source->info());
   return in_place(source, colour::Noise{seed, deviation * white_of(source->info().dtype)});
 }
 
 ArrayPtr select_channels(const ArrayPtr& source, std::vector<int> indices, bool keep_axis) {
-  const ArrayInfo& given = source->info();
-  ArrayInfo info = given;
-  if (given.background.size() > 1) info.background.clear();
-  info.channel_names.clear();
+  const int count = source->info().visible_channels();
   for (int& index : indices) {
-    if (index < -given.channels || index >= given.channels)
-      fail(Fault::usage, "indices {}: the image has channels 0 to {}", index, given.channels - 1);
-    if (index < 0) index += given.channels;
-    if (given.background.size() > 1) info.background.push_back(given.background[index]);
-    if (!given.channel_names.empty()) info.channel_names.push_back(given.channel_names[index]);
+    if (index < -count || index >= count)
+      fail(Fault::usage, "indices {}: the image has channels 0 to {}", index, count - 1);
+    if (index < 0) index += count;
   }
-  info.channels = static_cast<int>(indices.size());
-  info.channel_axis = keep_axis;
-  check_limits(info, "the selection");
-  if (info.channels == 1 || indices.back() != given.channels - 1) info.alpha = Alpha::none;
-  if (info.colours() != given.colours() || !std::ranges::is_sorted(indices)) info.icc_profile = {};
-  if (ArrayPtr fewer = source->only(indices, info)) return fewer;
-  return recoloured(source, colour::Select{std::move(indices)}, 0, std::move(info));
+  if (source->info().alpha == Alpha::mask) indices.push_back(count);
+  return selected(source, std::move(indices), keep_axis);
 }
 
 ArrayPtr to_grey(const ArrayPtr& source) {
   const ArrayPtr grey = source->info().colours() == 1 ? source : saturate_by(source, 0);
   ArrayPtr first = select_channels(grey, {0}, false);
-  if (grey == source || grey->info().channel_names.empty()) return first;
+  if (grey == source || grey->info().bands.empty()) return first;
   ArrayInfo info = first->info();
-  info.channel_names.clear();
+  info.edit_band(0).name.clear();
+  info.edit_band(0).colour.reset();
   return redescribe(first, std::move(info));
 }
 
 ArrayPtr largest_channel(const ArrayPtr& source) {
-  const int classes = source->info().channels;
+  const int classes = source->info().visible_channels();
   if (classes == 1) fail(Fault::usage, "the image has one channel; use threshold instead");
-  ArrayInfo info =
-      as_labels(source->info(), classes <= highest_of(DType::u8) + 1 ? DType::u8 : DType::u16);
+  ArrayInfo info = as_labels(source->info(), classes);
+  info.class_names = info.channel_names();
   info.channels = 1;
-  info.class_names = std::exchange(info.channel_names, {});
+  info.bands.clear();
   info.channel_axis = info.rank == 0;
   return recoloured(source, colour::Largest{}, classes, std::move(info));
 }
 
 ArrayPtr above(const ArrayPtr& source, double level) {
-  ArrayInfo info = as_labels(source->info(), DType::u8);
-  if (info.channel_names.size() == 1) info.class_names = {"background", info.channel_names.front()};
-  return recoloured(source, colour::Above{level}, source->info().channels, std::move(info));
+  ArrayInfo info = as_labels(source->info(), 2);
+  const int channels = info.channels;
+  if (info.channel_names().size() == 1) info.class_names = {"background", info.band(0).name};
+  return recoloured(source, colour::Above{level}, channels, std::move(info));
+}
+
+ArrayPtr compared(const ArrayPtr& source, colour::Compare how) {
+  const ArrayPtr values = without_mask(source);
+  ArrayInfo info = as_labels(values->info(), 2);
+  info.no_data.reset();
+  info.background.clear();
+  const int channels = info.channels;
+  if (const DType dtype = values->info().dtype; is_float(dtype))
+    how.value =
+        with_type(dtype, [&]<class T>(T) { return static_cast<double>(saturate<T>(how.value)); });
+  return recoloured(values, how, channels, std::move(info));
 }
 
 }  // namespace tilewise

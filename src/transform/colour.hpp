@@ -12,6 +12,24 @@ void require_rgb(const ArrayInfo& info);
 /// Fails if its pixels are labels.
 void require_intensities(const ArrayInfo& info);
 
+/// Whether the type's largest value, or 1 for a float, is white. Signed data, such as a CT, and
+/// counts of 32 bits or more lie far below that.
+constexpr bool has_white(DType dtype) {
+  return is_float(dtype) || dtype == DType::u8 || dtype == DType::u16;
+}
+
+/// Fails unless its type has a white.
+void require_white(const ArrayInfo& info);
+
+/// The same values in another type. Reading fails on one that does not fit.
+ArrayPtr converted(const ArrayPtr& source, DType dtype);
+
+/// As it is, or as float32 if kernels do not take its type.
+ArrayPtr of_kernel_type(const ArrayPtr& source);
+
+/// The channels that users see.
+ArrayPtr without_mask(const ArrayPtr& source);
+
 /// Multiplies the differences from `centre`.
 ArrayPtr stretch(const ArrayPtr& source, double factor, double centre);
 ArrayPtr raise_to(const ArrayPtr& source, double exponent);
@@ -28,5 +46,8 @@ ArrayPtr to_grey(const ArrayPtr& source);
 /// Labels, as a network's `--argmax` and `--threshold` give them.
 ArrayPtr largest_channel(const ArrayPtr& source);
 ArrayPtr above(const ArrayPtr& source, double level);
+
+/// Labels of 0 and 1, from the values as they are, valid or not.
+ArrayPtr compared(const ArrayPtr& source, colour::Compare how);
 
 }  // namespace tilewise

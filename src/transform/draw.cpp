@@ -1,6 +1,7 @@
 #include "transform/draw.hpp"
 
 #include "core/parse.hpp"
+#include "transform/match.hpp"
 
 namespace tilewise {
 namespace {
@@ -81,14 +82,10 @@ Picture Draw::undo(const Picture& result, const Picture& original, const Samplin
 
 Picture as_mask(const Picture& mask, const ArrayInfo& image, const std::vector<double>& fill,
                 std::string_view name) {
-  ArrayInfo info = mask.info();
-  if (info.rank != image.rank || info.extent != image.extent) {
-    fail(Fault::usage, "{}: its size is {}, and its image's is {}; {}", name, size_of(info),
-         size_of(image), info.rank == image.rank ? "scale it to that" : "name the axes of both");
-  }
-  info.spacing = image.spacing;
-  info.placement = image.placement;
-  return naming(name, [&] { return Picture(redescribe(mask.array(), info)).marked(fill, true); });
+  return naming(name, [&] {
+    const Picture labels = mask.marked(fill, true);
+    return matched(labels, image, matching(image, labels.info()));
+  });
 }
 
 }  // namespace tilewise

@@ -26,8 +26,8 @@ struct Draw {
   Picture undo(const Picture& result, const Picture& original, const Sampling& sampling) const;
 };
 
-/// The mask as labels with the image's spacing and this fill, or its own, at the start of a new
-/// chain. Fails, calling it `name`, unless it has the image's size.
+/// The mask as labels on the image's pixels, with this fill or its own, at the start of a new
+/// chain. Fails, calling it `name`, if the two cannot be matched.
 Picture as_mask(const Picture& mask, const ArrayInfo& image, const std::vector<double>& fill,
                 std::string_view name);
 

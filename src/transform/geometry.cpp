@@ -4,6 +4,7 @@
 
 #include <numbers>
 
+#include "backend/warp.hpp"
 #include "core/fail.hpp"
 #include "core/per_axis.hpp"
 #include "transform/warped.hpp"
@@ -12,6 +13,8 @@ namespace tilewise {
 namespace {
 
 constexpr int kShift = Affine::kShift;
+// A spacing that would enlarge an image more than this lacks its unit.
+constexpr double kLargestLikelyZoom = 100;
 
 double centre_of(Index side) { return static_cast<double>(side - 1) / 2; }
 
@@ -20,7 +23,9 @@ Picture at_level(const Picture& picture, int number) {
   if (number < 0 || number >= std::ssize(levels)) {
     fail(Fault::usage, "--level {}: the image has levels 0 to {}", number, levels.size() - 1);
   }
-  return Picture(levels[number].array);
+  const Picture level(levels[number].array);
+  const Picture* stored = picture.stored();
+  return stored != nullptr ? level.with_stored(at_level(*stored, number)) : level;
 }
 
 Box crop_box(const ArrayInfo& info, const std::vector<Index>& numbers) {
@@ -59,6 +64,17 @@ std::pair<double, double> sine_and_cosine(double degrees) {
   return turn;
 }
 
+// Scanners give sides that differ in the third digit, which would cost a turn its fastest kernel.
+bool are_alike(const ArrayInfo& info, double first, double second) {
+  const double tolerance = info.placement.world().kind == World::Kind::stage ? 5e-3 : 1e-6;
+  return first == 0 || second == 0 || std::abs(first / second - 1) < tolerance;
+}
+
+Sampling as_resize(Sampling sampling) {
+  sampling.is_resize = true;
+  return sampling;
+}
+
 Index checked_side(double side) {
   if (side > static_cast<double>(kLongestSide))
     fail(Fault::usage, "--scale: the result would have a side of {}, and the limit is 2^40", side);
@@ -71,11 +87,17 @@ Triple factors_for_spacing(const ArrayInfo& info, std::span<const double> mpp,
                            std::string_view option) {
   Triple factors = positive_per_axis(mpp, info.rank, option, 1);
   for (int a = info.first_axis(); a <= kX; ++a) {
-    if (info.spacing[a] <= 0) {
+    if (info.spacing()[a] <= 0) {
       fail(Fault::usage, "{} {}: the image's spacing is unknown; state it with --source-mpp",
            option, join(mpp));
     }
-    factors[a] = info.spacing[a] / factors[a];
+    factors[a] = info.spacing()[a] / factors[a];
+    if (factors[a] >= kLargestLikelyZoom) {
+      fail(Fault::usage,
+           "{} {}: that is in micrometres, and the image's pixels have {}; give a unit, as in "
+           "1.5mm or 20m",
+           option, join(mpp), info.spacing()[a]);
+    }
   }
   return factors;
 }
@@ -90,13 +112,13 @@ Picture scale(const Picture& picture, const Triple& factors, const Sampling& sam
     if (steps[a] > static_cast<double>(kLongestSide))
       fail(Fault::usage, "--scale: a factor of {} is out of range", factors[a]);
   }
-  return picture.moved(Affine::covering(steps), extent, sampling);
+  return picture.moved(Affine::covering(steps), extent, as_resize(sampling));
 }
 
 Picture resize(const Picture& picture, const Extent& extent, const Sampling& sampling) {
   Triple steps = to_triple(picture.info().extent);
   for (const int a : kAxes) steps[a] /= static_cast<double>(extent[a]);
-  return picture.moved(Affine::covering(steps), extent, sampling);
+  return picture.moved(Affine::covering(steps), extent, as_resize(sampling));
 }
 
 Picture flip(const Picture& picture, std::string_view axes, std::string_view option) {
@@ -115,7 +137,7 @@ Picture flip(const Picture& picture, std::string_view axes, std::string_view opt
 }
 
 // Rodrigues' formula: what lies along the axis stays, and the rest turns.
-Affine turning(double degrees, const Triple& axis) {
+Affine turning(const ArrayInfo& info, double degrees, const Triple& axis) {
   const auto [sine, cosine] = sine_and_cosine(degrees);
   const Triple n = unit(axis);
   Affine map;
@@ -125,6 +147,13 @@ Affine turning(double degrees, const Triple& axis) {
     const Triple across = cross(basis, n);
     for (const int a : kAxes)
       map.rows[a][k] = n[a] * n[k] + cosine * (basis[a] - n[a] * n[k]) + sine * across[a];
+  }
+  if (!Warp{.to_source = map}.blends()) return map;  // The spacing then turns with the pixels.
+  const Triple spacing = info.spacing();
+  for (const int a : kAxes) {
+    for (const int k : kAxes) {
+      if (!are_alike(info, spacing[k], spacing[a])) map.rows[a][k] *= spacing[k] / spacing[a];
+    }
   }
   return map;
 }
@@ -162,14 +191,16 @@ Picture pick(const Picture& picture, const Point& first, const Point& step, cons
     const auto stride = static_cast<double>(step[axes[a]]);
     warp.to_source.rows[axes[a]][a] = stride;
     info.extent[a] = count[axes[a]];
-    info.spacing[a] = picture.info().spacing[axes[a]] * std::abs(stride);
   }
   info.placement = result.info().placement.behind(warp.to_source);
   if (dropped) {
     info.rank = 2;
-    info.spacing[kZ] = 0;
+    info.axes_from = AxesFrom::names;
   }
-  return Picture(warped(result.array(), warp, Border::constant, std::move(info)));
+  result = Picture(warped(result.array(), warp, Border::constant, std::move(info)));
+  const Picture* stored = picture.stored();
+  return stored != nullptr ? result.with_stored(pick(*stored, first, step, count, dropped))
+                           : result;
 }
 
 Picture apply_geometry(const Picture& picture, const Geometry& geometry) {
@@ -178,6 +209,9 @@ Picture apply_geometry(const Picture& picture, const Geometry& geometry) {
     fail(Fault::usage, "--rotate {}: give a number of degrees", geometry.rotate);
   Picture result = geometry.level ? at_level(picture, *geometry.level) : picture;
   result = result.marked(geometry.fill, geometry.labels);
+  if (!geometry.crop.empty() || !geometry.scale.empty() || !geometry.mpp.empty() ||
+      !geometry.flip.empty() || geometry.rotate != 0)
+    check_axes(result.info());
   if (!geometry.crop.empty())
     result = result.cropped(crop_box(result.info(), geometry.crop),
                             geometry.border.value_or(Border::constant), {});
@@ -187,7 +221,8 @@ Picture apply_geometry(const Picture& picture, const Geometry& geometry) {
     result = scale(result, factors, {geometry.interpolation, geometry.border});
   if (!geometry.flip.empty()) result = flip(result, geometry.flip, "--flip");
   if (geometry.rotate == 0) return result;
-  return move_about_centre(result, turning(geometry.rotate, {1, 0, 0}), geometry.expand, {});
+  return move_about_centre(result, turning(result.info(), geometry.rotate, {1, 0, 0}),
+                           geometry.expand, {});
 }
 
 }  // namespace tilewise

@@ -18,8 +18,9 @@ Picture resize(const Picture& picture, const Extent& extent, const Sampling& sam
 
 Picture flip(const Picture& picture, std::string_view axes, std::string_view option);
 
-/// The map back from a turn that is anticlockwise to one who looks along `axis`.
-Affine turning(double degrees, const Triple& axis);
+/// The map back from a turn that is anticlockwise to one who looks along `axis`. It is rigid in the
+/// world, as far as the spacing is known.
+Affine turning(const ArrayInfo& info, double degrees, const Triple& axis);
 /// Moves the picture by the inverse of `back`, whose shift is ignored, about its centre. `expand`
 /// grows the result to hold all of it.
 Picture move_about_centre(const Picture& picture, const Affine& back, bool expand,

@@ -1,7 +1,10 @@
 #pragma once
 
 #include "backend/device.hpp"
+#include "backend/invalid_pixels.hpp"
 #include "core/array.hpp"
+#include "core/grid.hpp"
+#include "core/job.hpp"
 
 namespace tilewise {
 
@@ -26,5 +29,39 @@ class Handover {
   std::shared_ptr<std::byte> memory_;
   View pixels_;
 };
+
+/// The job's device, or the CPU for a type that only it takes.
+inline std::unique_ptr<Device> open_device_for(Job& job, DType dtype) {
+  return is_kernel_type(dtype) ? open_device(job) : open_device(job, "cpu");
+}
+
+/// As `cpu::may_hold_invalid`, for pixels of any place.
+inline bool may_hold_invalid(Device& device, const Validity& validity, const View& pixels) {
+  if (pixels.place == Place::host) return cpu::may_hold_invalid(validity, pixels);
+  return validity.has_markers() || (validity.by_nan && device.holds_nan(pixels));
+}
+
+/// The pixels themselves if they are on the host, and else a copy of them in `room`.
+inline View on_host(Device& device, const View& pixels, std::byte* room) {
+  if (pixels.place == Place::host) return pixels;
+  const View copy = View::dense(room, pixels.dtype, pixels.channels, pixels.box);
+  device.move(pixels, copy);
+  return copy;
+}
+
+/// Lets host code change pixels of any place. It may get them in parts.
+template <class Change>
+void change_on_host(Device& device, const View& pixels, Change change) {
+  constexpr Index kBytesAtOnce = 64 * kKiB;
+  if (pixels.place == Place::host) return change(pixels);
+  const Extent most = shrink_to(pixels.box.extent(), kBytesAtOnce / pixels.pixel_bytes());
+  std::vector<std::byte> room(volume(most) * pixels.pixel_bytes());
+  const Grid parts(pixels.box, most, pixels.box.origin());
+  for (Index i = 0; i < parts.size(); ++i) {
+    const View part = on_host(device, pixels.crop(parts[i]), room.data());
+    change(part);
+    device.move(part, pixels);
+  }
+}
 
 }  // namespace tilewise

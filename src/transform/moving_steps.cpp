@@ -49,6 +49,21 @@ Affine inverse_matrix(const std::vector<double>& numbers, int rank) {
   return *inverse;
 }
 
+// For a step that corrects an image's geometry, such as a deskew. Its first pixel stays in place.
+Picture upright(const Picture& picture, const Triple& spacing) {
+  ArrayInfo info = picture.info();
+  const Affine before = info.placement.to_world();
+  Affine map = Affine::shifting(before.column(Affine::kShift));
+  for (const int a : kAxes)
+    map.rows[a][a] =
+        std::copysign(before.step_length(a), info.placement.world().from_pixels.rows[a][a]);
+  const bool is_map = info.placement.world().kind == World::Kind::map;
+  for (int a = kY; a <= kX && is_map && info.spacing()[a] > 0; ++a)
+    map.rows[a][a] *= spacing[a] / info.spacing()[a];
+  info.placement = info.placement.moved_to(map).with_spacing(spacing);
+  return picture.repainted({{redescribe(picture.array(), std::move(info))}});
+}
+
 void check_exclusive(const Values& given, std::string_view first, std::string_view second) {
   if (given.has(first) && given.has(second))
     fail(Fault::usage, "{} and {} exclude each other; give one of them", first, second);
@@ -91,12 +106,14 @@ Picture scale(const Arguments& given) {
 Picture flip(const Arguments& given) { return flip(given.picture, given.word("axes", ""), "axes"); }
 
 Picture rotate(const Arguments& given) {
-  return move_about_centre(given.picture, turning(given.number("angle"), axis_of(given)),
+  return move_about_centre(given.picture,
+                           turning(given.info(), given.number("angle"), axis_of(given)),
                            given.flag("expand"), given.sampling());
 }
 
 Picture turn(const Arguments& given) {
-  return move_about_centre(given.picture, turning(90 * given.number("quarters"), axis_of(given)),
+  return move_about_centre(given.picture,
+                           turning(given.info(), 90 * given.number("quarters"), axis_of(given)),
                            true, {});
 }
 
@@ -125,9 +142,11 @@ Picture shift(const Arguments& given) {
 
 Picture affine(const Arguments& given) {
   const Affine back = inverse_matrix(given.list("matrix"), given.info().rank);
-  if (given.flag("expand")) return move_about_centre(given.picture, back, true, given.sampling());
   const Extent size = given.has("size") ? given.whole_per_axis("size", 1) : given.info().extent;
-  return given.picture.moved(back, size, given.sampling());
+  const Picture moved = given.flag("expand")
+                            ? move_about_centre(given.picture, back, true, given.sampling())
+                            : given.picture.moved(back, size, given.sampling());
+  return given.has("mpp") ? upright(moved, given.per_axis("mpp", 0)) : moved;
 }
 
 Picture elastic(const Arguments& given) {

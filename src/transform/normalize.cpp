@@ -6,6 +6,7 @@
 #include "core/shard.hpp"
 #include "core/survey.hpp"
 #include "core/transfer.hpp"
+#include "core/validity.hpp"
 #include "transform/recoloured.hpp"
 #include "transform/statistics.hpp"
 
@@ -25,7 +26,7 @@ ChannelStatistics::Range compose(ChannelStatistics::Range inner, ChannelStatisti
 
 colour::Rescale rescaling(const Ranges& first, const Ranges& second) {
   colour::Rescale rescale;
-  for (size_t c = 0; c < first.size(); ++c) {
+  for (size_t c = 0; c < second.size(); ++c) {
     const auto range = compose(first[c], second[c]);
     rescale.zero.push_back(range.start);
     rescale.factor.push_back(1 / range.length);
@@ -109,6 +110,8 @@ ArrayPtr normalize(const ArrayPtr& source, const Picture& reference,
                    const Normalization& normalization, const std::vector<double>& mean,
                    const std::vector<double>& deviation) {
   ArrayInfo info = source->info();
+  info.channels = info.visible_channels();
+  if (info.alpha == Alpha::mask) info.channel_axis = info.channels > 1;
   check_per_channel(mean, info.channels, "--mean");
   check_per_channel(deviation, info.channels, "--std");
   Ranges second(info.channels);
@@ -122,7 +125,9 @@ ArrayPtr normalize(const ArrayPtr& source, const Picture& reference,
   }
   const Ranges first = fixed_ranges(info, normalization);
   info.dtype = DType::f32;
-  info.background = {};
+  inherit_validity(source->info(), info);
+  if (!info.bands.empty()) info.bands.resize(info.channels);
+  for (Band& band : info.bands) band = {band.name, band.colour};
   info.labels = false;
   info.icc_profile = {};
   const int channels = info.channels;

@@ -8,9 +8,9 @@ namespace tilewise {
 Normalization parse_normalization(std::string_view given);
 std::string to_text(const Normalization& normalization);
 
-/// The source as float32, scaled by `normalization`, less `mean`, over `deviation`. Those two have
-/// no value, one, or one for each channel. Statistics come from the whole of `reference`, which has
-/// the source's channels, and are measured once.
+/// The source as float32, with NaN for its invalid values, scaled by `normalization`, less `mean`,
+/// over `deviation`. Those two have no value, one, or one for each channel. Statistics come from
+/// the whole of `reference`, which has the source's channels, and are measured once.
 ArrayPtr normalize(const ArrayPtr& source, const Picture& reference,
                    const Normalization& normalization, const std::vector<double>& mean,
                    const std::vector<double>& deviation);

@@ -35,26 +35,18 @@ Affine affine_part(std::span<const Leg> legs) {
   return snapped(all);
 }
 
-// How far each of the source's coordinates can change within one pixel of the output.
+// How many of the source's pixels, along each of its axes, become one of the output's. A shear
+// stretches each axis or leaves it, and so shrinks nothing.
 Triple shrinkage_of(const Affine& back) {
-  Triple lengths{};
-  for (const int a : kAxes)
-    lengths[a] = snapped(std::hypot(back.rows[a][kZ], back.rows[a][kY], back.rows[a][kX]), 1e-9);
+  const std::optional<Affine> forth = back.inverse();
+  Triple lengths = {1, 1, 1};
+  for (int a = 0; a <= kX && forth; ++a) lengths[a] = snapped(1 / forth->step_length(a), 1e-9);
   return lengths;
 }
 
-// The physical length of one step along each of the output's axes.
-Triple spacing_after(const Affine& back, const Triple& spacing) {
-  Triple result{};
-  for (const int out : kAxes) {
-    bool known = true;
-    for (const int a : kAxes) {
-      known = known && (back.rows[a][out] == 0 || spacing[a] > 0);
-      result[out] = std::hypot(result[out], back.rows[a][out] * spacing[a]);
-    }
-    if (!known) result[out] = 0;
-  }
-  return result;
+bool is_permutation(const Leg& leg) {
+  const auto* map = std::get_if<Affine>(&leg);
+  return map != nullptr && !Warp{.to_source = snapped(*map)}.blends();
 }
 
 Placement placement_after(std::span<const Leg> back, Placement placement) {
@@ -108,11 +100,9 @@ Level crop_level(Level level, const Box& box, const Extent& base, Border border)
 }
 
 void check_fill(const ArrayInfo& info, const std::vector<double>& fill) {
-  check_per_channel(fill, info.channels, "--fill");
+  check_per_channel(fill, info.visible_channels(), "--fill");
   for (const double value : fill) {
-    const bool in_range = value >= lowest_of(info.dtype) && value <= highest_of(info.dtype);
-    if (info.dtype == DType::f32 ? !in_range && !std::isnan(value)
-                                 : !in_range || value != std::floor(value)) {
+    if (std::isinf(value) || !is_value_of(info.dtype, value)) {
       fail(Fault::usage, "--fill {}: this is not a value of the image's type, {}", value,
            name_of(info.dtype));
     }
@@ -155,19 +145,70 @@ Picture Picture::repainted(Pyramid levels) const {
   return next;
 }
 
-Picture Picture::marked(const std::vector<double>& fill, bool labels) const {
-  check_fill(info(), fill);
-  if (fill.empty() && (!labels || info().labels)) return *this;
+Picture Picture::settled() const {
+  return stored_ ? Picture(levels()).with_stored(stored_->settled()) : Picture(levels());
+}
+
+Picture Picture::with_stored(Picture stored) const {
+  Picture next = *this;
+  next.stored_ = std::make_shared<const Picture>(std::move(stored));
+  return next;
+}
+
+Picture Picture::redescribed(const std::function<void(ArrayInfo&)>& change) const {
   Picture next = successor();
-  const auto mark = [&](ArrayPtr& array) {
+  const auto apply = [&](ArrayPtr& array) {
     ArrayInfo info = array->info();
-    if (!fill.empty()) info.background = fill;
-    info.labels = info.labels || labels;
+    change(info);
     array = redescribe(array, std::move(info));
   };
-  for (Level& level : next.source_) mark(level.array);
-  mark(next.array_);
+  for (Level& level : next.source_) apply(level.array);
+  apply(next.array_);
+  return stored_ ? next.with_stored(stored_->redescribed(change)) : next;
+}
+
+Picture Picture::marked(const std::vector<double>& fill, bool labels) const {
+  if (labels && stored_ && stored_->info().labels) return stored_->marked(fill, true);
+  check_fill(info(), fill);
+  if (fill.empty() && (!labels || info().labels)) return *this;
+  Picture next = redescribed([&](ArrayInfo& info) {
+    info.labels = info.labels || labels;
+    if (fill.empty()) return;
+    info.background = fill;
+    info.may_hold_nan =
+        info.may_hold_nan || std::ranges::any_of(fill, [](double v) { return std::isnan(v); });
+    if (info.alpha != Alpha::mask) return;
+    info.background.resize(info.colours(), fill.front());
+    info.background.push_back(0);  // Nothing was measured there.
+  });
+  next.stored_ = stored_ && stored_->info().labels ? stored_ : nullptr;
   return next;
+}
+
+void Picture::note_uncovered(std::span<const Leg> back, const Extent& extent) {
+  constexpr double kRounding = 1e-6;
+  const auto edges_of = [](const Extent& sides) {
+    return Bounds{{-0.5, -0.5, -0.5}, Affine::shifting({-0.5, -0.5, -0.5})(to_triple(sides))};
+  };
+  const Bounds reached = bounds_after(affine_part(back), edges_of(extent));
+  const Bounds inside = edges_of(info().extent);
+  const bool bends = std::ranges::any_of(
+      back, [](const Leg& leg) { return std::holds_alternative<Elastic>(leg); });
+  const Affine onward = affine_part(legs_);
+  for (const int a : kAxes) {
+    const bool stays =
+        reached.low[a] > inside.low[a] - kRounding && reached.high[a] < inside.high[a] + kRounding;
+    if (stays && !bends) continue;
+    for (const int k : kAxes) uncovered_[k] = uncovered_[k] || onward.rows[k][a] != 0;
+  }
+}
+
+Borders Picture::borders() const {
+  Borders borders = border_.value_or(Border::edge);
+  for (const int a : kAxes) {
+    if (!border_ && uncovered_[a]) borders.along[a] = Border::constant;
+  }
+  return borders;
 }
 
 Picture Picture::moved(std::span<const Leg> back, const Extent& extent,
@@ -178,7 +219,8 @@ Picture Picture::moved(std::span<const Leg> back, const Extent& extent,
   Picture next = marked(sampling.fill, false).successor();
   next.interpolation_ =
       info().labels ? Interpolation::nearest : sampling.interpolation.value_or(interpolation_);
-  next.border_ = sampling.border.value_or(border_);
+  if (sampling.border) next.border_ = sampling.border;
+  if (!sampling.is_resize) next.note_uncovered(back, extent);
   next.antialias_ = sampling.antialias.value_or(antialias_);
   next.trail_.insert(next.trail_.begin(), back.begin(), back.end());
   next.legs_.insert(next.legs_.begin(), back.begin(), back.end());
@@ -189,7 +231,13 @@ Picture Picture::moved(std::span<const Leg> back, const Extent& extent,
   if (stays) next.legs_.clear();
   const bool filters = next.interpolation_ != Interpolation::nearest && next.antialias_;
   if (!stays) next.array_ = next.resampled(extent, filters ? 1 : 0);
-  return next;
+  next.stored_ = nullptr;
+  if (!stored_) return next;
+  const bool is_lossless = std::ranges::all_of(back, is_permutation) &&
+                           next.uncovered_ == std::array<bool, 3>{} && !sampling.is_resize;
+  if (!stored_->info().labels && !is_lossless && !stays) return next;
+  return next.with_stored(
+      stored_->moved(back, extent, {.border = sampling.border, .is_resize = sampling.is_resize}));
 }
 
 Picture Picture::cropped(const Box& box, Border border, const std::vector<double>& fill) const {
@@ -205,7 +253,9 @@ Picture Picture::cropped(const Box& box, Border border, const std::vector<double
         {Fence{box.extent()}, shift, Fence{info().extent, border, background_of(next.info())}});
     next.array_ = crop(next.array_, box, border);  // Just the pixels that the whole has.
   }
-  return next;
+  next.stored_ = nullptr;
+  if (!stored_ || (!stored_->info().labels && !info().box().contains(box))) return next;
+  return next.with_stored(stored_->cropped(box, border, {}));
 }
 
 // The legs, less the fences that the result never reaches, and with affine maps joined.
@@ -222,7 +272,8 @@ std::vector<Leg> Picture::plain_legs(const Extent& extent) const {
     check_reach(reached);
     if (auto* fence = std::get_if<Fence>(&leg)) {
       if (fence->holds(reached)) continue;
-      if (fence->fill.empty()) *fence = {fence->extent, border_, background_of(info())};
+      if (fence->fill.empty())
+        *fence = {fence->extent, border_.value_or(Border::constant), background_of(info())};
     }
     if (last == Affine{}) legs.pop_back();
     entering = bounds_after(leg, reached);
@@ -239,7 +290,7 @@ ArrayPtr Picture::resampled(const Extent& extent, double coarsest) const {
 
   Warp warp{.detour = plain_legs(extent), .interpolation = interpolation_};
   const Affine back = affine_part(warp.detour);
-  info.spacing = spacing_after(back, info.spacing);
+
   info.placement = placement_after(warp.detour, info.placement);
   const Triple shrinkage = shrinkage_of(back);
   const Level& level = coarsest_within(source_, shrinkage, coarsest);
@@ -247,7 +298,7 @@ ArrayPtr Picture::resampled(const Extent& extent, double coarsest) const {
   warp.detour.pop_back();
   for (int a = 0; a <= kX && interpolation_ != Interpolation::nearest && antialias_; ++a)
     warp.widening[a] = std::max(snapped(shrinkage[a] / level.downsample[a], 1e-9), 1.0);
-  return warped(level.array, warp, border_, std::move(info));
+  return warped(level.array, warp, borders(), std::move(info));
 }
 
 ArrayPtr Picture::sample(Index pixels) const {

@@ -6,6 +6,7 @@
 #include "backend/warp.hpp"
 #include "core/array.hpp"
 #include "core/process_lock.hpp"
+#include "transform/border.hpp"
 
 namespace tilewise {
 
@@ -15,6 +16,7 @@ struct Sampling {
   std::optional<Border> border;
   std::vector<double> fill;
   std::optional<bool> antialias;
+  bool is_resize = false;  ///< It uncovers no new ground, even where a side is rounded up.
 };
 
 /// An image that steps apply to. Beside its pixels it keeps the chain of geometric steps that made
@@ -38,6 +40,14 @@ class Picture {
   Picture cropped(const Box& box, Border border, const std::vector<double>& fill) const;
   /// With this fill, if there is one, and holding labels if asked to or if it already does.
   Picture marked(const std::vector<double>& fill, bool labels) const;
+  /// The same, with each of its arrays' descriptions changed. The change must keep their meaning.
+  Picture redescribed(const std::function<void(ArrayInfo&)>& change) const;
+
+  /// The file's stored values under the same geometry, where its reader has converted them and no
+  /// step has computed with them. They are labels, or else have a scale. Null otherwise.
+  const Picture* stored() const { return stored_.get(); }
+  Picture with_stored(Picture stored) const;
+
   /// The same geometry with other pixels. It ends the chain.
   Picture repainted(Pyramid levels) const;
 
@@ -45,7 +55,7 @@ class Picture {
   ArrayPtr sample(Index pixels) const;
 
   /// The same pixels, at the start of a new chain.
-  Picture settled() const { return Picture(levels()); }
+  Picture settled() const;
   /// The way back from here to where the picture was made, with a fence at each crop.
   const std::vector<Leg>& trail() const { return trail_; }
 
@@ -61,6 +71,8 @@ class Picture {
 
  private:
   Picture successor() const;
+  void note_uncovered(std::span<const Leg> back, const Extent& extent);
+  Borders borders() const;
   std::vector<Leg> plain_legs(const Extent& extent) const;
   /// Reads a level that is up to `coarsest` times as coarse as the result.
   ArrayPtr resampled(const Extent& extent, double coarsest) const;
@@ -69,9 +81,11 @@ class Picture {
   // From the array to the source. A fence whose fill is empty follows the chain's border rule.
   std::vector<Leg> legs_;
   Interpolation interpolation_ = Interpolation::linear;
-  Border border_ = Border::constant;
+  std::optional<Border> border_;
+  std::array<bool, 3> uncovered_{};  // Whether the chain reaches past the source along its axes.
   bool antialias_ = true;
   ArrayPtr array_;
+  std::shared_ptr<const Picture> stored_;
   std::vector<Leg> trail_;
   std::shared_ptr<std::map<std::string, std::any>> kept_;
 };

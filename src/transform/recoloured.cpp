@@ -6,6 +6,7 @@
 #include "core/lender.hpp"
 #include "core/sink.hpp"
 #include "core/spill.hpp"
+#include "transform/carry_validity.hpp"
 #include "transform/handover.hpp"
 
 namespace tilewise {
@@ -13,17 +14,20 @@ namespace {
 
 class Recoloured final : public Array {
  public:
-  Recoloured(ArrayInfo info, ArrayPtr from, std::vector<Recolour> all, std::vector<Fitting> ops)
+  Recoloured(ArrayInfo info, ArrayPtr from, std::vector<Recolour> all, std::vector<Fitting> ops,
+             bool in_float64)
       : Array(std::move(info)),
         source(std::move(from)),
         steps(std::move(all)),
-        fittings(std::move(ops)) {}
+        fittings(std::move(ops)),
+        is_exact(in_float64) {}
 
   std::unique_ptr<Reader> open(Job& job, const Access& access) const override;
 
   const ArrayPtr source;
   const std::vector<Recolour> steps;  // Each gets its operation from its fitting.
   const std::vector<Fitting> fittings;
+  const bool is_exact;  // It has one step, for `cpu::recolour_exactly`.
 };
 
 class RecolourReader final : public Reader {
@@ -34,7 +38,8 @@ class RecolourReader final : public Reader {
         to_(array.info()),
         steps_(array.steps),
         source_(open_any_order(*array.source, job, region)),
-        device_(open_device(job)),
+        device_(array.is_exact ? open_device(job, "cpu") : open_device(job)),
+        is_exact_(array.is_exact),
         piece_pixels_(volume(default_tile(from_))),
         buffers_([this] { return job_.budget().allocate(piece_pixels_ * from_.pixel_bytes()); }) {
     const int channels = std::ranges::max(steps_, {}, &Recolour::channels).channels;
@@ -49,6 +54,7 @@ class RecolourReader final : public Reader {
   void start() override {
     for (size_t i = 0; i < steps_.size(); ++i) steps_[i].op = fits_[i]();
     fits_.clear();
+    carrier_.emplace(from_, to_, steps_);
     source_->start();
   }
 
@@ -68,21 +74,28 @@ class RecolourReader final : public Reader {
     if (!pixel) return std::nullopt;
     const Box one = Box::of({1, 1, 1});
     Pixel result(to_.pixel_bytes());
-    recolour(from_.view(pixel->data(), one), to_.view(result.data(), one));
+    recolour(from_.view(pixel->data(), one), to_.view(result.data(), one), nullptr);
     return result;
   }
 
  private:
   void fill(const View& out) {
     if (const std::optional<Pixel> pixel = plain(out.box)) return device_->fill(out, *pixel);
-    if (const std::optional<View> pixels = source_->peek(out.box)) return recolour(*pixels, out);
+    if (const std::optional<View> pixels = source_->peek(out.box))
+      return recolour(*pixels, out, nullptr);
     const auto buffer = buffers_.borrow();
-    recolour(Handover(*device_, from_.view(buffer->data(), out.box), *source_).pixels(), out);
+    recolour(Handover(*device_, from_.view(buffer->data(), out.box), *source_).pixels(), out,
+             buffer->data());
   }
 
-  void recolour(const View& pixels, const View& out) {
+  // `room` is for a copy of pixels that are on a GPU.
+  void recolour(const View& pixels, const View& out, std::byte* room) {
     const Span span = job_.span(Stage::transform, "recolour");
-    device_->recolour(steps_, pixels, out);
+    is_exact_ ? cpu::recolour_exactly(steps_.front(), pixels, out)
+              : device_->recolour(steps_, pixels, out);
+    if (!carrier_->has_work(*device_, pixels, out)) return;
+    const View source = on_host(*device_, pixels, room);
+    change_on_host(*device_, out, [&](const View& part) { carrier_->carry(source, part); });
   }
 
   Job& job_;
@@ -92,39 +105,59 @@ class RecolourReader final : public Reader {
   std::vector<std::function<Recolour::Op()>> fits_;
   std::unique_ptr<Reader> source_;
   std::unique_ptr<Device> device_;
+  bool is_exact_;
+  std::optional<ValidityCarrier> carrier_;
   Index piece_pixels_;
   Lender<Buffer> buffers_;
 };
 
 std::unique_ptr<Reader> Recoloured::open(Job& job, const Access& access) const {
-  if (!info().no_data) warn_of_no_data(job, source->info());
   return std::make_unique<RecolourReader>(job, *this, access.region);
 }
 
-ArrayPtr with_step(const ArrayPtr& source, Fitting op, int colours, ArrayInfo info) {
-  // Steps on int32 stay apart, as the floats between fused steps would lose its digits.
-  const auto* earlier =
-      source->info().dtype == DType::i32 ? nullptr : dynamic_cast<const Recoloured*>(source.get());
+// Steps on int32 stay apart, as the floats between fused steps would lose its digits. So do those
+// after one that dropped the alpha, which must no longer count.
+const Recoloured* fusable(const Array& source) {
+  const auto* earlier = dynamic_cast<const Recoloured*>(&source);
+  if (earlier == nullptr || earlier->is_exact || source.info().dtype == DType::i32) return nullptr;
+  return (earlier->source->info().alpha == Alpha::none) == (source.info().alpha == Alpha::none)
+             ? earlier
+             : nullptr;
+}
+
+Fitting known(const Recolour::Op& op) {
+  return [op](Job&) { return [op] { return op; }; };
+}
+
+ArrayPtr with_step(const ArrayPtr& source, Fitting op, int colours, ArrayInfo info, bool is_exact) {
+  const ArrayInfo& from = source->info();
+  is_exact = is_exact || !is_kernel_type(from.dtype) || !is_kernel_type(info.dtype);
+  const Recoloured* earlier = is_exact ? nullptr : fusable(*source);
   std::vector<Recolour> steps = earlier != nullptr ? earlier->steps : std::vector<Recolour>{};
   std::vector<Fitting> fittings = earlier != nullptr ? earlier->fittings : std::vector<Fitting>{};
+  if (!is_exact && colours > 0 && from.alpha == Alpha::mask && info.alpha == Alpha::none) {
+    std::vector<int> visible(from.colours());
+    std::iota(visible.begin(), visible.end(), 0);
+    steps.push_back({.colours = 0, .channels = from.colours(), .dtype = from.dtype});
+    fittings.push_back(known(colour::Select{std::move(visible)}));
+  }
   steps.push_back({.colours = colours, .channels = info.channels, .dtype = info.dtype});
   fittings.push_back(std::move(op));
   return std::make_shared<Recoloured>(std::move(info),
                                       earlier != nullptr ? earlier->source : source,
-                                      std::move(steps), std::move(fittings));
+                                      std::move(steps), std::move(fittings), is_exact);
 }
 
 }  // namespace
 
 ArrayPtr recoloured(const ArrayPtr& source, Fitting op, int colours, ArrayInfo info) {
-  info.no_data.reset();
-  return with_step(source, std::move(op), colours, std::move(info));
+  return with_step(source, std::move(op), colours, std::move(info), false);
 }
 
 ArrayPtr recoloured(const ArrayPtr& source, const Recolour::Op& op, int colours, ArrayInfo info) {
-  const Fitting known = [op](Job&) { return [op] { return op; }; };
-  if (!std::holds_alternative<colour::Select>(op)) info.no_data.reset();
-  return with_step(source, known, colours, std::move(info));
+  const bool converts = colours == 0 && std::holds_alternative<colour::Rescale>(op);
+  const bool is_exact = converts || std::holds_alternative<colour::Compare>(op);
+  return with_step(source, known(op), colours, std::move(info), is_exact);
 }
 
 }  // namespace tilewise

@@ -11,7 +11,8 @@ namespace tilewise {
 using Fitting = std::function<std::function<Recolour::Op()>(Job&)>;
 
 /// The source with `op` applied to its first `colours` channels, as an array that `info` describes.
-/// If the source is recoloured too, the two become one pass.
+/// If the source is recoloured too, the two become one pass. A value that is computed from an
+/// invalid one gets the marker of `info`, unless that keeps the alpha that made it so.
 ArrayPtr recoloured(const ArrayPtr& source, Fitting op, int colours, ArrayInfo info);
 ArrayPtr recoloured(const ArrayPtr& source, const Recolour::Op& op, int colours, ArrayInfo info);
 

@@ -7,6 +7,7 @@
 #include "core/fail.hpp"
 #include "core/run.hpp"
 #include "core/spill.hpp"
+#include "core/validity.hpp"
 #include "transform/colour.hpp"
 #include "transform/recoloured.hpp"
 
@@ -48,12 +49,14 @@ Affine mixing(const Triple& first, const Triple& second) {
 // The logarithms of a sample's tissue pixels, after a map of their shares of white.
 class TissueLogs {
  public:
-  TissueLogs(const View& pixels, const Affine& before, Job& job)
+  TissueLogs(const View& pixels, const Validity& validity, const Affine& before, Job& job)
       : logs_(job.budget().allocate(pixels.box.volume() * kBytesPerPixel)) {
-    with_type(pixels.dtype, [&]<class T>(T) {
+    with_kernel_type(pixels.dtype, [&]<class T>(T) {
+      const ValidValues<T> valid(validity, pixels.channels);
       for_each_row(pixels.box, [&](Index z, Index y) {
         for (Index x = pixels.box[kX].begin; x < pixels.box[kX].end; ++x) {
           const T* pixel = pixels.at<T>(z, y, x);
+          if (!valid.has_all(pixel)) continue;
           const double white = white_of(pixels.dtype);
           add({pixel[0] / white, pixel[1] / white, pixel[2] / white}, before,
               darkest_of(pixels.dtype));
@@ -201,14 +204,16 @@ colour::Restain restaining(const Staining& from, const Staining& to, StainMethod
 
 Survey<Staining> survey_staining(const Picture& picture, StainMethod method) {
   require_rgb(picture.info());
+  require_white(picture.info());
   const bool macenko = method == StainMethod::macenko;
-  Survey<Staining> survey([=, sample = picture.sample(kSamplePixels)](Job& job) {
+  Survey<Staining> survey([=, sample = of_kernel_type(picture.sample(kSamplePixels))](Job& job) {
     const Box all = sample->info().box();
     const std::shared_ptr<Reader> reader = open_in_memory(*sample, job, "fitting stains");
     job.budget().claim(all.volume() * TissueLogs::kBytesPerPixel);
     return [=, &job] {
       reader->start();
-      const TissueLogs logs(*reader->peek(all), macenko ? Affine{} : kCones, job);
+      const TissueLogs logs(*reader->peek(all), Validity(sample->info()),
+                            macenko ? Affine{} : kCones, job);
       if (logs.size() < kFewestTissuePixels) return Staining{};
       const Staining staining = macenko ? fit_macenko(logs) : fit_reinhard(logs);
       return is_usable(staining, method) ? staining : Staining{};
@@ -225,8 +230,9 @@ Staining fit_staining(const Picture& picture, StainMethod method, const Resource
   return *survey.known();
 }
 
-ArrayPtr normalize_stain(const ArrayPtr& source, const Picture& reference, StainMethod method,
+ArrayPtr normalize_stain(const ArrayPtr& given, const Picture& reference, StainMethod method,
                          Staining target) {
+  const ArrayPtr source = of_kernel_type(given);
   require_rgb(source->info());
   const Staining& usual = method == StainMethod::macenko ? kUsualMacenko : kUsualReinhard;
   if (target.empty()) target = usual;
@@ -246,8 +252,10 @@ ArrayPtr normalize_stain(const ArrayPtr& source, const Picture& reference, Stain
   return recoloured(source, fitting, 3, source->info());
 }
 
-ArrayPtr jitter_stain(const ArrayPtr& source, const Triple& gain, const Triple& bias) {
-  require_rgb(source->info());
+ArrayPtr jitter_stain(const ArrayPtr& given, const Triple& gain, const Triple& bias) {
+  require_rgb(given->info());
+  require_white(given->info());
+  const ArrayPtr source = of_kernel_type(given);
   const Affine stains = mixing(unit(kHaematoxylin), unit(kEosin));
   // A logarithm is the negative of a density.
   const Affine amounts = Affine::scaling(gain, {-bias[0], -bias[1], -bias[2]});

@@ -3,21 +3,27 @@
 #include <bit>
 #include <numeric>
 
+#include "backend/invalid_pixels.hpp"
 #include "core/group.hpp"
 #include "core/job.hpp"
 
 namespace tilewise {
 namespace {
 
-// Calls `visit(channel, value)` for each finite sample.
+// Calls `visit(channel, value)` for each valid, finite sample.
 template <class Visit>
-void for_each_sample(const View& pixels, Visit visit) {
+void for_each_sample(const ArrayInfo& info, const View& pixels, Visit visit) {
+  const Validity validity(info);
+  const bool has_markers = validity.has_markers() && cpu::may_hold_invalid(validity, pixels);
   with_type(pixels.dtype, [&]<class T>(T) {
+    const ValidValues<T> valid(validity, pixels.channels);
     for_each_row(pixels.box, [&](Index z, Index y) {
       const T* sample = pixels.row<T>(z, y);
       for (Index x = 0; x < pixels.width(); ++x) {
         for (int c = 0; c < pixels.channels; ++c, ++sample) {
-          if (std::is_integral_v<T> || std::isfinite(*sample)) visit(c, *sample);
+          if (has_markers && !valid.has(sample - c, c)) continue;
+          if (std::is_integral_v<T> || std::isfinite(static_cast<double>(*sample)))
+            visit(c, *sample);
         }
       }
     });
@@ -34,12 +40,12 @@ class Moments final : public ChannelStatistics {
 
   void write(const View& pixels) override {
     std::vector<Summary> parts(info_.channels);
-    for_each_sample(pixels, [&](int c, double value) {
+    for_each_sample(info_, pixels, [&](int c, double value) {
       parts[c].count += 1;
       parts[c].mean += value;
     });
     for (Summary& part : parts) part.mean /= std::max(part.count, 1.0);
-    for_each_sample(pixels, [&](int c, double value) {
+    for_each_sample(info_, pixels, [&](int c, double value) {
       parts[c].squares += (value - parts[c].mean) * (value - parts[c].mean);
     });
     const std::lock_guard lock(mutex_);
@@ -85,22 +91,29 @@ class Moments final : public ChannelStatistics {
   std::vector<Summary> totals_;
 };
 
-constexpr uint32_t kSignBit = 0x8000'0000;
+template <class T>
+using Bits =
+    std::conditional_t<sizeof(T) == 8, uint64_t,
+                       std::conditional_t<sizeof(T) == 4, uint32_t,
+                                          std::conditional_t<sizeof(T) == 2, uint16_t, uint8_t>>>;
+
+template <class T>
+constexpr Bits<T> kSignBit = kLowest<T> < 0 ? Bits<T>{1} << (8 * sizeof(T) - 1) : 0;
 
 // An unsigned number that sorts as the sample does.
 template <class T>
-uint32_t key_of(T value) {
-  if constexpr (std::is_floating_point_v<T>) {
-    const auto bits = std::bit_cast<uint32_t>(value);
-    return (bits & kSignBit) != 0 ? ~bits : bits | kSignBit;
-  } else {
-    return static_cast<uint32_t>(Index{value} - std::numeric_limits<T>::lowest());
-  }
+uint64_t key_of(T value) {
+  const auto bits = std::bit_cast<Bits<T>>(value);
+  const bool counts_down = !std::is_integral_v<T> && (bits & kSignBit<T>) != 0;
+  return static_cast<Bits<T>>(counts_down ? ~bits : bits ^ kSignBit<T>);
 }
 
-double value_of(DType dtype, uint32_t key) {
-  if (dtype != DType::f32) return key + lowest_of(dtype);
-  return std::bit_cast<float>((key & kSignBit) != 0 ? key & ~kSignBit : ~key);
+double value_of(DType dtype, uint64_t key) {
+  return with_type(dtype, [&]<class T>(T) {
+    const bool counts_down = !std::is_integral_v<T> && (key & kSignBit<T>) == 0;
+    return static_cast<double>(
+        std::bit_cast<T>(static_cast<Bits<T>>(counts_down ? ~key : key ^ kSignBit<T>)));
+  });
 }
 
 // Finds four ranks in each channel, the two around each percentile, by radix selection: each pass
@@ -111,13 +124,15 @@ class Percentiles final : public ChannelStatistics {
       : job_(job),
         info_(info),
         percents_{low, high},
-        bins_(info.dtype == DType::u8 ? 1 << 8 : 1 << kDigitBits),
+        bins_(size_of(info.dtype) == 1 ? 1 << 8 : 1 << kDigitBits),
         searches_(info.channels * kRanks) {
     job.budget().claim(table_bytes(passes() - 1));
   }
 
   Layout layout() const override { return {.tile = default_tile(info_)}; }
-  int passes() const override { return size_of(info_.dtype) == 4 ? 2 : 1; }
+  int passes() const override {
+    return static_cast<int>(ceil_div(8 * size_of(info_.dtype), kDigitBits));
+  }
 
   void start() override {
     counts_ = job_.budget().allocate(table_bytes(pass_));
@@ -127,9 +142,9 @@ class Percentiles final : public ChannelStatistics {
   void write(const View& pixels) override {
     const int shift = (passes() - 1 - pass_) * kDigitBits;
     const std::lock_guard lock(mutex_);
-    for_each_sample(pixels, [&](int c, auto value) {
-      const uint32_t key = key_of(value);
-      if (pass_ == 0) ++histogram(c * kRanks)[key >> shift];
+    for_each_sample(info_, pixels, [&](int c, auto value) {
+      const uint64_t key = key_of(value) >> shift;
+      if (pass_ == 0) ++histogram(c * kRanks)[key];
       for (Index i = c * kRanks; pass_ > 0 && i < (c + 1) * kRanks; ++i) {
         if (key >> kDigitBits == searches_[i].key) ++histogram(i)[key % bins_];
       }
@@ -169,7 +184,7 @@ class Percentiles final : public ChannelStatistics {
 
   struct Search {
     Index rank = 0;    // Among the samples whose keys begin with `key`.
-    uint32_t key = 0;  // The digits found so far.
+    uint64_t key = 0;  // The digits found so far.
     double fraction = 0;
   };
 

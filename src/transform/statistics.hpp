@@ -7,8 +7,8 @@
 
 namespace tilewise {
 
-/// A range for each channel, found in one or more passes over an array. NaN and infinities do not
-/// count. Each rank of the job's group writes a part.
+/// A range for each channel, found in one or more passes over an array. Invalid values and
+/// infinities do not count. Each rank of the job's group writes a part.
 class ChannelStatistics : public Sink {
  public:
   struct Range {

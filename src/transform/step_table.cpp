@@ -50,7 +50,7 @@ Picture painting(Given given) {
 
 ArrayPtr brightness(const ArrayPtr& in, Given a) { return stretch(in, a.number("factor"), 0); }
 ArrayPtr contrast(const ArrayPtr& in, Given a) {
-  return stretch(in, a.number("factor"), a.number("centre", 0.5));
+  return stretch(in, a.number("factor"), a.number("centre", has_white(in->info().dtype) ? 0.5 : 0));
 }
 ArrayPtr gamma(const ArrayPtr& in, Given a) { return raise_to(in, a.number("exponent")); }
 ArrayPtr hue(const ArrayPtr& in, Given a) { return turn_hue(in, a.number("turns")); }
@@ -64,7 +64,7 @@ ArrayPtr stain(const ArrayPtr& in, Given a) {
 }
 ArrayPtr blur(const ArrayPtr& in, Given a) {
   require_intensities(in->info());
-  return blurred(in, a.per_axis("sigma", 0), a.border().value_or(Border::reflect));
+  return blurred(of_kernel_type(in), a.per_axis("sigma", 0), a.border().value_or(Border::reflect));
 }
 ArrayPtr noise(const ArrayPtr& in, Given a) { return add_noise(in, a.number("sigma"), a.seed()); }
 ArrayPtr channels(const ArrayPtr& in, Given a) {
@@ -120,7 +120,8 @@ const StepKind kSteps[] = {
      step::shear, step::check_shear},
     {"shift", moves, "Move", sampled({needed({"offset", list, apart}), {"relative", flag}}),
      step::shift},
-    {"affine", moves, "Apply a matrix", sampled({needed({"matrix", list}), kSize, kExpand}),
+    {"affine", moves, "Apply a matrix",
+     sampled({needed({"matrix", list}), kSize, kExpand, {"mpp", list, none, kLeastFactor}}),
      step::affine, step::check_affine},
     {"elastic", moves, "Bend smoothly",
      sampled({needed({"strength", number, together, 0}), {"grid", number, together, 1}, kSeed}),

@@ -1,6 +1,7 @@
 #include "transform/steps.hpp"
 
 #include "core/parse.hpp"
+#include "core/units.hpp"
 #include "transform/arguments.hpp"
 
 namespace tilewise {
@@ -42,7 +43,7 @@ Step::Value parse_value(const Parameter& parameter, std::string_view given) {
     return given == "true" ? 1 : 0;
   if (parameter.form == Form::word) return std::string(given);
   try {
-    return parse_numbers<double>(given);
+    return parameter.name == "mpp" ? parse_lengths(given) : parse_numbers<double>(given);
   } catch (const Error&) {
     return std::string(given);  // The step's check says what it should be.
   }
@@ -98,6 +99,7 @@ Picture apply_step(const Step& step, const Picture& picture, const Picture& refe
   return naming(kind.name, [&] {
     if (picture.info().rank == 0 && kind.effect != StepKind::Effect::converts)
       fail(Fault::usage, "this result has no spatial axes");
+    check_axes(picture.info());
     return kind.apply({step, picture, reference});
   });
 }

@@ -7,6 +7,7 @@
 #include "core/fail.hpp"
 #include "core/job.hpp"
 #include "core/spill.hpp"
+#include "transform/colour.hpp"
 
 namespace tilewise {
 namespace {
@@ -31,7 +32,7 @@ template <class Visit>
 void for_each_cell(const View& cells, int colours, Visit visit) {
   const double white = white_of(cells.dtype);
   const int next = colours == 3 ? 1 : 0;
-  with_type(cells.dtype, [&]<class T>(T) {
+  with_kernel_type(cells.dtype, [&]<class T>(T) {
     for_each_row(cells.box, [&](Index z, Index y) {
       for (Index x = 0; x < cells.width(); ++x) {
         const T* cell = cells.at<T>(z, y, x);
@@ -234,7 +235,8 @@ Survey<Tissue> survey_tissue(const Picture& picture, double threshold) {
   const auto cell = static_cast<double>(tissue_cell(info));
   const Affine back = Affine::covering({1, cell, cell});
   const Sampling sampling{Interpolation::linear, Border::edge, {}, true};
-  const ArrayPtr cells = picture.settled().moved(back, cells_of(info), sampling).array();
+  const ArrayPtr cells =
+      of_kernel_type(picture.settled().moved(back, cells_of(info), sampling).array());
   Survey<Tissue> survey([=](Job& job) {
     const std::shared_ptr<Reader> reader = open_in_memory(*cells, job, "finding tissue");
     return [=] {
@@ -247,9 +249,10 @@ Survey<Tissue> survey_tissue(const Picture& picture, double threshold) {
 
 ArrayPtr tissue_mask(const Picture& picture, double threshold) {
   const ArrayInfo& slide = picture.info();
-  ArrayInfo info{.extent = cells_of(slide), .labels = true, .sources = slide.sources};
+  ArrayInfo info{
+      .extent = cells_of(slide), .time = slide.time, .labels = true, .sources = slide.sources};
   const auto cell = static_cast<double>(tissue_cell(slide));
-  for (const int a : {kY, kX}) info.spacing[a] = slide.spacing[a] * cell;
+
   info.placement = slide.placement.behind(Affine::covering({1, cell, cell}));
   info.class_names = {"glass", "tissue"};
   return std::make_shared<MaskArray>(std::move(info), survey_tissue(picture, threshold));

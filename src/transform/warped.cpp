@@ -27,12 +27,15 @@ constexpr Index kLargestAtAnEdge = 8192;
 
 class WarpReader final : public Reader {
  public:
-  WarpReader(Job& job, const Array& source, const Warp& warp, Border border, const Box& region)
+  WarpReader(Job& job, const Array& source, const Warp& warp, const Borders& border,
+             const Box& region)
       : job_(job),
         info_(source.info()),
         warp_(warp),
         source_(open_surrounded(source, job, warp.source_box(region), border)),
-        device_(open_device(job)),
+        device_(open_device_for(job, info_.dtype)),
+        validity_(warp.blends() ? Validity(info_) : Validity()),
+        marker_(marker_of(info_)),
         fenced_(std::ranges::any_of(
             warp.detour, [](const Leg& leg) { return std::holds_alternative<Fence>(leg); })),
         reach_(warp.source_box(region)),
@@ -85,7 +88,9 @@ class WarpReader final : public Reader {
 
   std::optional<Pixel> plain_from(const Box& from) {
     if (fenced_) return std::nullopt;
-    return if_unchanged_by_filters(source_->plain(from), info_.dtype);
+    const std::optional<Pixel> pixel = source_->plain(from);
+    return !validity_.is_total() && pixel == marker_ ? pixel
+                                                     : if_unchanged_by_filters(pixel, info_.dtype);
   }
 
   Index staging_bytes() const { return staging_claim_.granted / job_.threads(); }
@@ -139,19 +144,33 @@ class WarpReader final : public Reader {
     const Box from = source_box(out.box);
     if (const std::optional<Pixel> pixel = plain_from(from)) return device_->fill(out, *pixel);
     job_.check_cancelled();
-    if (const std::optional<View> pixels = in_place(from)) return sample(*pixels, out);
+    if (const std::optional<View> pixels = in_place(from)) return sample(*pixels, out, nullptr);
     if (should_split(out.box, from)) {
       ensure(out.box.volume() > 1, "one pixel's source box fits its buffer");
       for (const Box& half : halves(out.box)) fill(out.crop(half));
       return;
     }
     const auto staging = staging_.borrow();
-    sample(Handover(*device_, info_.view(staging->data(), from), *source_).pixels(), out);
+    sample(Handover(*device_, info_.view(staging->data(), from), *source_).pixels(), out,
+           staging->data());
   }
 
-  void sample(const View& pixels, const View& out) {
+  // `room` is for a copy of pixels that are on a GPU.
+  void sample(const View& pixels, const View& out, std::byte* room) {
     const Span span = job_.span(Stage::transform, "warp");
     device_->warp(warp_, pixels, out);
+    // A NaN shows in the result, which is smaller, and where valid values may also give a marker.
+    const bool is_clean =
+        !may_hold_invalid(*device_, validity_, out) &&
+        !(validity_.has_markers() && may_hold_invalid(*device_, validity_, pixels));
+    if (is_clean) return;
+    const View source = on_host(*device_, pixels, room);
+    if (!fenced_ && std::memcmp(source.data, marker_.data(), marker_.size()) == 0 &&
+        is_plain(source))
+      return device_->fill(out, marker_);
+    change_on_host(*device_, out, [&](const View& part) {
+      cpu::warp_valid(warp_, validity_, source, part, true);
+    });
   }
 
   Job& job_;
@@ -159,39 +178,32 @@ class WarpReader final : public Reader {
   const Warp& warp_;
   std::unique_ptr<Reader> source_;
   std::unique_ptr<Device> device_;
+  Validity validity_;
+  Pixel marker_;
   bool fenced_;
   Box reach_;
   const Claim& staging_claim_;
   Lender<Buffer> staging_;
 };
 
-bool blends(const Warp& warp) {
-  bool whole = warp.detour.empty() && warp.widening == Triple{1, 1, 1};
-  for (const auto& row : warp.to_source.rows)
-    whole =
-        whole && std::ranges::all_of(row, [](double value) { return value == std::floor(value); });
-  return !whole && warp.interpolation != Interpolation::nearest;
-}
-
 class Warped final : public Array {
  public:
-  Warped(ArrayPtr source, const Warp& warp, Border border, ArrayInfo info)
+  Warped(ArrayPtr source, const Warp& warp, const Borders& border, ArrayInfo info)
       : Array(std::move(info)), source_(std::move(source)), warp_(warp), border_(border) {}
 
   std::unique_ptr<Reader> open(Job& job, const Access& access) const override {
-    if (blends(warp_)) warn_of_no_data(job, info());
     return std::make_unique<WarpReader>(job, *source_, warp_, border_, access.region);
   }
 
  private:
   ArrayPtr source_;
   Warp warp_;
-  Border border_;
+  Borders border_;
 };
 
 }  // namespace
 
-ArrayPtr warped(ArrayPtr source, const Warp& warp, Border border, ArrayInfo info) {
+ArrayPtr warped(ArrayPtr source, const Warp& warp, const Borders& border, ArrayInfo info) {
   if (warp.detour.empty() && warp.to_source == Affine{} && info.extent == source->info().extent) {
     return redescribe(std::move(source), std::move(info));
   }

@@ -2,11 +2,12 @@
 
 #include "backend/warp.hpp"
 #include "core/array.hpp"
+#include "transform/border.hpp"
 
 namespace tilewise {
 
 /// The source, sampled through a warp into an array that `info` describes. Beyond the source the
 /// border rule holds, with the source's background as its constant.
-ArrayPtr warped(ArrayPtr source, const Warp& warp, Border border, ArrayInfo info);
+ArrayPtr warped(ArrayPtr source, const Warp& warp, const Borders& border, ArrayInfo info);
 
 }  // namespace tilewise

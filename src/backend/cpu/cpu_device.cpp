@@ -11,6 +11,7 @@
 #include "backend/cpu/unpacked_convolution.hpp"
 #include "backend/cpu/winograd.hpp"
 #include "backend/fixed_point.hpp"
+#include "backend/invalid_pixels.hpp"
 #include "core/fail.hpp"
 #include "core/grid.hpp"
 #include "core/group.hpp"
@@ -68,6 +69,10 @@ class CpuDevice final : public Device {
   void blur(const Blur& filter, const View& source, const View& out,
             std::byte* workspace) override {
     cpu::blur(filter, source, out, workspace);
+  }
+
+  bool holds_nan(const View& pixels) override {
+    return may_hold_invalid(Validity({.dtype = DType::f32}), pixels);
   }
 
   std::shared_ptr<std::byte> borrow(Index /*bytes*/) override { return nullptr; }

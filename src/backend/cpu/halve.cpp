@@ -40,8 +40,9 @@ Index halve_vectors(const uint8_t* top, const uint8_t* bottom, uint8_t* out, Ind
 
 template <class T>
 T mean_of(T a, T b, T c, T d) {
-  if constexpr (std::is_floating_point_v<T>) {
-    return static_cast<T>((double{a} + b + c + d) / 4);
+  if constexpr (!std::is_integral_v<T> || sizeof(T) == sizeof(Index)) {
+    const auto wide = [](T value) { return static_cast<double>(value); };
+    return saturate<T>((wide(a) + wide(b) + wide(c) + wide(d)) / 4);
   } else {
     return static_cast<T>((Index{a} + b + c + d + 2) >> 2);
   }

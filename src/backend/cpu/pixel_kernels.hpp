@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include "backend/blur.hpp"
 #include "backend/recolour.hpp"
 #include "backend/warp.hpp"
@@ -11,6 +12,25 @@ namespace tilewise::cpu {
 
 /// Any type, filter and rank.
 void warp_any(const Warp& warp, const View& source, const View& out);
+
+/// The source pixels that some neighbouring output pixels draw on, and their weights.
+struct Footprints {
+  /// That of one pixel's tap along one axis.
+  double weight(int axis, Index pixel, Index tap) const {
+    return weights[axis][tap * stride + pixel];
+  }
+
+  Index count;
+  std::byte* out;               ///< The first of the output pixels.
+  const std::int32_t* offsets;  ///< Of each one's first tap from the source's start, in bytes.
+  Extent taps;
+  std::array<const double*, 3> weights;
+  Index stride;
+};
+
+/// Leaves the sums of a warp to `visit`. Pixels that a fence stops get their fill afterwards.
+void for_each_footprint(const Warp& warp, const View& source, const View& out,
+                        const std::function<void(const Footprints&)>& visit);
 
 /// For the warps that `fixed_point::suits`.
 void warp_bilinear_u8(const Warp& warp, const View& source, const View& out);

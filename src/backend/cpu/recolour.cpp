@@ -3,6 +3,7 @@
 
 #include "backend/cpu/pixel_kernels.hpp"
 #include "backend/recolour_factors.hpp"
+#include "core/fail.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backend/cpu/recolour.cpp"
@@ -176,6 +177,8 @@ class Planes {
     });
   }
 
+  static void apply(const colour::Compare& /*op*/) { ensure(false, "comparisons are exact"); }
+
   void apply(const colour::Above& op) {
     const Floats level = splat(static_cast<float>(op.level));
     for (int c = 0; c < colours_; ++c) {
@@ -201,10 +204,10 @@ void recolour_box(std::span<const Recolour> steps, const View& source, const Vie
   for_each_row(out.box, [&](Index z, Index y) {
     for (Index x = out.box[kX].begin; x < out.box[kX].end; x += planes.length()) {
       const Index count = std::min(planes.length(), out.box[kX].end - x);
-      with_type(source.dtype, [&]<class T>(T) { planes.load<T>(source, {z, y, x}, count); });
+      with_kernel_type(source.dtype, [&]<class T>(T) { planes.load<T>(source, {z, y, x}, count); });
       if (rescales_integers) planes.load_rescaled(source, steps[0]);
       for (const Recolour& step : steps.subspan(rescales_integers ? 1 : 0)) planes.take(step);
-      with_type(out.dtype, [&]<class T>(T) { planes.store<T>(out); });
+      with_kernel_type(out.dtype, [&]<class T>(T) { planes.store<T>(out); });
     }
   });
 }

@@ -63,7 +63,8 @@ void copy_samples(const View& from, const View& to) {
 void copy_channel(const View& from, const View& to) {
   if (size_of(to.dtype) == 1) return copy_samples<uint8_t>(from, to);
   if (size_of(to.dtype) == 2) return copy_samples<uint16_t>(from, to);
-  copy_samples<uint32_t>(from, to);
+  if (size_of(to.dtype) == 4) return copy_samples<uint32_t>(from, to);
+  copy_pixels(from, to);
 }
 
 }  // namespace

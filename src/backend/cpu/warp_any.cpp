@@ -5,6 +5,7 @@
 // transposing is several times as fast as gathering them word by word.
 
 #include "backend/cpu/pixel_kernels.hpp"
+#include "backend/invalid_pixels.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backend/cpu/warp_any.cpp"
@@ -60,6 +61,7 @@ class Weights {
   }
 
   Index count() const { return count_; }
+  const Real* data() const { return values_.data(); }
   HWY_INLINE V operator[](Index tap) const { return hn::LoadU(kTag, &values_[tap * kWidth]); }
 
   HWY_INLINE void weigh(const Real* distances) {
@@ -278,47 +280,33 @@ void interpolate(const Warp& warp, const View& source, const View& out) {
   interpolate_in_groups<T, 4, 1>(warp, source, out);
 }
 
-// These need float64, and are too rare to tune.
-template <>
-void interpolate<int32_t>(const Warp& warp, const View& source, const View& out) {
-  constexpr hn::ScalableTag<double> kTag;
-  constexpr hn::Rebind<int32_t, hn::ScalableTag<double>> kWord;
-  constexpr Index kWidth = hn::MaxLanes(kTag);
+void footprints(const Warp& warp, const View& source, const View& out,
+                const std::function<void(const Footprints&)>& visit) {
+  constexpr Index kWidth = hn::MaxLanes(hn::ScalableTag<double>());
   Weights<double> weights[3] = {{warp, kZ}, {warp, kY}, {warp, kX}};
-  const Box taps = Box::of({weights[kZ].count(), weights[kY].count(), weights[kX].count()});
-  const View first = source.moved_to({});
-  const auto sum_at = [&](const int32_t* offsets, int channel, double* lanes) HWY_ATTR {
-    auto sum = hn::Zero(kTag);
-    for_each_row(taps, [&](Index z, Index y) HWY_ATTR {
-      for (Index x = 0; x < taps[kX].end; ++x) {
-        const auto values =
-            hn::GatherOffset(kWord, first.at<int32_t>(z, y, x) + channel, hn::Load(kWord, offsets));
-        const auto weight = hn::Mul(hn::Mul(weights[kZ][z], weights[kY][y]), weights[kX][x]);
-        sum = hn::Add(sum, hn::Mul(hn::PromoteTo(kTag, values), weight));
-      }
-    });
-    hn::StoreU(sum, kTag, lanes);
+  const auto visit_run = [&](const Run<double>& run, std::byte* to, Index count) HWY_ATTR {
+    for (Index i = 0; i < count; i += kWidth) {
+      for (const int a : kAxes) weights[a].weigh(run.distance[a] + i);
+      visit({std::min(kWidth, count - i),
+             to + i * out.pixel_bytes(),
+             run.offset + i,
+             {weights[kZ].count(), weights[kY].count(), weights[kX].count()},
+             {weights[kZ].data(), weights[kY].data(), weights[kX].data()},
+             kWidth});
+    }
   };
-  for_each_run<double>(warp, source, out,
-                       [&](const Run<double>& run, std::byte* to, Index count) HWY_ATTR {
-                         for (Index i = 0; i < count; i += kWidth) {
-                           for (const int a : kAxes) weights[a].weigh(run.distance[a] + i);
-                           for (int c = 0; c < out.channels; ++c) {
-                             double lanes[kWidth];
-                             sum_at(run.offset + i, c, lanes);
-                             for (Index k = 0; k < std::min(kWidth, count - i); ++k)
-                               reinterpret_cast<int32_t*>(to)[(i + k) * out.channels + c] =
-                                   saturate<int32_t>(lanes[k]);
-                           }
-                         }
-                       });
+  for_each_run<double>(warp, source, out, visit_run);
 }
 
 void any(const Warp& warp, const View& source, const View& out) {
   if (std::ranges::all_of(kAxes, [&](int a) { return warp.taps(a).count == 1; })) {
     return pick_nearest<1, 2, 3, 4, 6, 8, 12>(warp, source, out);
   }
-  with_type(out.dtype, [&]<class T>(T) { interpolate<T>(warp, source, out); });
+  if (out.dtype == DType::u8) return interpolate<uint8_t>(warp, source, out);
+  if (out.dtype == DType::u16) return interpolate<uint16_t>(warp, source, out);
+  if (out.dtype == DType::i16) return interpolate<int16_t>(warp, source, out);
+  if (out.dtype == DType::f32) return interpolate<float>(warp, source, out);
+  warp_valid(warp, {}, source, out, false);  // The other types need float64.
 }
 
 }  // namespace
@@ -329,9 +317,15 @@ HWY_AFTER_NAMESPACE();
 namespace tilewise::cpu {
 
 HWY_EXPORT(any);
+HWY_EXPORT(footprints);
 
 void warp_any(const Warp& warp, const View& source, const View& out) {
   HWY_DYNAMIC_DISPATCH(any)(warp, source, out);
+}
+
+void for_each_footprint(const Warp& warp, const View& source, const View& out,
+                        const std::function<void(const Footprints&)>& visit) {
+  HWY_DYNAMIC_DISPATCH(footprints)(warp, source, out, visit);
 }
 
 }  // namespace tilewise::cpu

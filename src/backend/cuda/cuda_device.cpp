@@ -107,6 +107,7 @@ class CudaDevice final : public Device {
     if (out.place == Place::host) return fill_pixels(out, pixel);
     cuda::fill(gpu_, out, pixel);
   }
+  bool holds_nan(const View& pixels) override { return cuda::holds_nan(gpu_, pixels); }
   void warp(const Warp& warp, const View& source, const View& out) override {
     cuda::warp(gpu_, warp, source, out);
   }

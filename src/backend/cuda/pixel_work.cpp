@@ -76,6 +76,8 @@ class ColourLauncher {
     launch(kernel::ByLevel{static_cast<float>(op.level)});
   }
 
+  void operator()(const colour::Compare& /*op*/) const { ensure(false, "comparisons are exact"); }
+
   void rescale_integers() const {
     const auto& op = std::get<colour::Rescale>(step_.op);
     shuttle_.launch(domain(),
@@ -131,6 +133,23 @@ void fill(const Gpu& gpu, const View& out, const Pixel& pixel) {
   everywhere.batch_stride = 0;
   shuttle.launch(Domain::of(out), kernel::Copy{everywhere, Tensor::of(out)});
   shuttle.finish();
+}
+
+bool holds_nan(const Gpu& gpu, const View& pixels) {
+  std::vector<float> flags(pixels.channels);
+  const View flag = View::dense(flags.data(), DType::f32, pixels.channels, Box::of({1, 1, 1}));
+  const auto room = [&](const View& part) {
+    return Shuttle::room_for(part) + 2 * Shuttle::room_for(flag);
+  };
+  in_trips(pixels, room, [&](const View& part) {
+    Shuttle shuttle(gpu);
+    Tensor found = shuttle.target(flag);
+    shuttle.launch(Domain::of(flag), kernel::Copy{shuttle.put(flag), found});
+    found.stride = {};
+    shuttle.launch(Domain::of(part), kernel::FindNan{shuttle.put(part), found});
+    shuttle.finish();
+  });
+  return std::ranges::max(flags) > 0;
 }
 
 void warp(const Gpu& gpu, const Warp& warp, const View& source, const View& out) {

@@ -9,6 +9,7 @@ namespace tilewise::cuda {
 
 void move(const Gpu& gpu, const View& from, const View& to);
 void fill(const Gpu& gpu, const View& out, const Pixel& pixel);
+bool holds_nan(const Gpu& gpu, const View& pixels);
 void warp(const Gpu& gpu, const Warp& warp, const View& source, const View& out);
 void recolour(const Gpu& gpu, std::span<const Recolour> steps, const View& source, const View& out);
 void blur(const Gpu& gpu, const Blur& filter, const View& source, const View& out);

@@ -258,4 +258,15 @@ void Lowering::mismatch(int axis, const std::string& problem) const {
                                 node_->name, node_->type, kAxisNames[axis], problem));
 }
 
+void Lowering::take_position_by_size(int node) {
+  Graph::Node& own = graph_.nodes[node];
+  const auto model = std::ranges::find_if(graph_.nodes, [&](const Graph::Node& other) {
+    return !other.global && other.extent == own.extent;
+  });
+  if (own.global || &*model == &own || own.extent == (*this)[own.inputs.front()].extent) return;
+  const auto number = static_cast<int>(model - graph_.nodes.begin());
+  own.stride = model->stride;
+  own.taken_lead = {{graph_.lead(number, kZ), graph_.lead(number, kY), graph_.lead(number, kX)}};
+}
+
 }  // namespace tilewise

@@ -101,10 +101,15 @@ std::vector<Index> listed_axes(const Lowering& on, size_t input, size_t count) {
   return axes;
 }
 
+constexpr size_t kSizes = 3;  // Among the inputs of a Resize.
+
+bool states_sizes(const Lowering& on) {
+  return on.has_input(kSizes) && on.constant(kSizes).size() > 0;
+}
+
 std::array<Scaling, 3> read_scalings(const Lowering& on, const Tensor& tensor) {
   const int input = tensor.node;
-  constexpr size_t kSizes = 3;
-  const bool by_size = on.has_input(kSizes) && on.constant(kSizes).size() > 0;
+  const bool by_size = states_sizes(on);
   const size_t scales = on.type() == "Upsample" || on.opset() < 11 ? 1 : 2;
   const std::vector<double> values = on.numbers("scales", by_size ? kSizes : scales);
   const std::vector<Index> axes = listed_axes(on, SIZE_MAX, values.size());
@@ -203,8 +208,9 @@ void lower_resize(Lowering& on) {
     extent[a] = size;
     stride[a] = static_cast<double>(ratio.in) / static_cast<double>(ratio.out);
   }
-  on.yield(
-      input_tensor.over(on.graph(), on.add(op, input, on[input].channels, extent, stride)).value());
+  const int resized = on.add(op, input, on[input].channels, extent, stride);
+  if (states_sizes(on)) on.take_position_by_size(resized);
+  on.yield(input_tensor.over(on.graph(), resized).value());
 }
 
 // Adds channels of one value at either end.
@@ -277,7 +283,9 @@ void lower_expand(Lowering& on) {
     stride[a] = 1 / static_cast<double>(extent[a]);
     op.axes[a].rule = ResizeMap{.slope = 0};
   }
-  on.yield_image(on.add(op, input, on[input].channels, extent, stride));
+  const int spread = on.add(op, input, on[input].channels, extent, stride);
+  on.take_position_by_size(spread);
+  on.yield_image(spread);
 }
 
 constexpr Operator kResizeOperators[] = {{"Expand", lower_expand},

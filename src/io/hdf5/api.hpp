@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/budget.hpp"
+#include "core/dtype.hpp"
 #include "core/library.hpp"
 
 namespace tilewise::hdf5 {
@@ -93,12 +94,19 @@ struct Api {
   const hid_t* link_creation = library["H5P_CLS_LINK_CREATE_ID_g"];
   const hid_t* dataset_creation = library["H5P_CLS_DATASET_CREATE_ID_g"];
   const hid_t* characters = library["H5T_C_S1_g"];
-  const hid_t* uint8 = library["H5T_STD_U8LE_g"];
-  const hid_t* uint16 = library["H5T_STD_U16LE_g"];
-  const hid_t* int16 = library["H5T_STD_I16LE_g"];
-  const hid_t* int32 = library["H5T_STD_I32LE_g"];
-  const hid_t* float32 = library["H5T_IEEE_F32LE_g"];
   const hid_t* float64 = library["H5T_IEEE_F64LE_g"];
+  /// In the order of DType.
+  std::array<const hid_t*, std::size(kTypeNames)> types = {library["H5T_STD_U8LE_g"],
+                                                           library["H5T_STD_U16LE_g"],
+                                                           library["H5T_STD_I16LE_g"],
+                                                           library["H5T_STD_I32LE_g"],
+                                                           library["H5T_IEEE_F32LE_g"],
+                                                           library["H5T_STD_I8LE_g"],
+                                                           library["H5T_STD_U32LE_g"],
+                                                           library["H5T_STD_I64LE_g"],
+                                                           library["H5T_STD_U64LE_g"],
+                                                           library["H5T_IEEE_F16LE_g"],
+                                                           float64};
 };
 
 /// One thread's turn at the library, which prints nothing meanwhile. Turns may nest, and a fork

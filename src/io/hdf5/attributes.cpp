@@ -1,11 +1,11 @@
 #include "io/hdf5/attributes.hpp"
 
 #include "core/fail.hpp"
+#include "core/units.hpp"
 #include "io/axis_names.hpp"
 #include "io/json.hpp"
 #include "io/limits.hpp"
 #include "io/record.hpp"
-#include "io/units.hpp"
 
 namespace tilewise::hdf5 {
 namespace {
@@ -92,8 +92,10 @@ void read_attributes(const Turn& h5, hid_t dataset, ArrayInfo& info) {
   const auto [id, type, count] = find(h5, dataset, kSpacing);
   std::vector<double> sizes(count);
   if (count >= info.rank && count <= 3 && h5->Aread(id, *h5->float64, sizes.data()) >= 0) {
+    Triple spacing{};
     for (int a = info.first_axis(); a <= kX; ++a)
-      info.spacing[a] = checked_spacing(sizes[count - 3 + a]);
+      spacing[a] = checked_spacing(sizes[count - 3 + a]);
+    info.placement = Placement::on_stage(spacing);
   }
   for (const std::string& record : read_words(h5, dataset, kRecord)) apply_record(record, info);
 }
@@ -102,14 +104,16 @@ void write_attributes(const Turn& h5, hid_t dataset, const ArrayInfo& info) {
   const Id words(h5, h5->Tcopy(*h5->characters));
   h5.check(h5->Tset_size(words, H5T_VARIABLE));
   constexpr std::array kLetters = {"z", "y", "x", "c"};
-  write(h5, dataset, kLabels, words, {info.shape().size()},
-        static_cast<const void*>(&kLetters[info.first_axis()]));
+  std::vector<const char*> letters(&kLetters[info.first_axis()],
+                                   &kLetters[info.first_axis()] + info.shape().size());
+  if (info.time.count > 1) letters.insert(letters.begin(), "t");
+  write(h5, dataset, kLabels, words, {letters.size()}, static_cast<const void*>(letters.data()));
   const std::string record = record_of(info, true);
   const char* start = record.c_str();
   write(h5, dataset, kRecord, words, {}, static_cast<const void*>(&start));
 
   // Its readers want three values even for an image.
-  Triple sizes = info.spacing;
+  Triple sizes = info.spacing();
   if (info.rank == 2) sizes[kZ] = 1;
   if (std::ranges::min(sizes) > 0) write(h5, dataset, kSpacing, *h5->float64, {3}, sizes.data());
 }

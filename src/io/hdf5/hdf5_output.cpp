@@ -84,7 +84,7 @@ class Hdf5Output final : public Output {
     }
   }
 
-  std::unique_ptr<Sink> make_sink(Job& job) override;
+  std::unique_ptr<Sink> make_sink(Job& job, Index time) override;
   void sync() override { partial_.sync(); }
   void commit() override { partial_.commit(); }
 
@@ -105,8 +105,9 @@ class Hdf5Output final : public Output {
     }
   }
 
-  Id open(const Turn& h5) const {
-    return open_file(h5, partial_.partial_path(), existing_ ? Mode::change : Mode::create);
+  Id open(const Turn& h5, Index time) const {
+    return open_file(h5, partial_.partial_path(),
+                     existing_ || time > 0 ? Mode::change : Mode::create);
   }
 
  private:
@@ -164,15 +165,17 @@ class Hdf5Output final : public Output {
 
 class Hdf5Sink final : public Sink {
  public:
-  Hdf5Sink(Job& job, const Hdf5Output& output, const ArrayInfo& info, const SaveOptions& options)
+  Hdf5Sink(Job& job, const Hdf5Output& output, const ArrayInfo& info, const SaveOptions& options,
+           Index time)
       : job_(job),
+        time_(time),
         output_(output),
         info_(info),
         chunk_(default_tile(info)),
         chunk_bytes_(volume(chunk_) * info.pixel_bytes()),
         coders_([this] { return ChunkCoder(job_.budget(), chunk_bytes_, size_of(info_.dtype)); }) {
     if (options.compression != Compression::none) codecs_ = {Codec::shuffle, Codec::zlib};
-    if (!codecs_.empty() && info.dtype == DType::u8) codecs_ = {Codec::zlib};
+    if (!codecs_.empty() && size_of(info.dtype) == 1) codecs_ = {Codec::zlib};
     ChunkCoder::claim(job.budget(), chunk_bytes_, job.threads());
     job.budget().reserve(kLibraryBytes + Grid(info.box(), chunk_).size() * kIndexBytesPerChunk);
   }
@@ -182,11 +185,15 @@ class Hdf5Sink final : public Sink {
   }
 
   void start() override {
-    output_.copy_existing(job_);
+    if (time_ == 0) output_.copy_existing(job_);
     if (codecs_.empty())
       require_space(output_.partial(), Grid(info_.box(), chunk_).size() * chunk_bytes_);
     warn_if_short_of_space(job_, output_.partial(), info_);
-    writing(output_.partial().name(), [&](const Turn& h5) { create_dataset(h5); });
+    writing(output_.partial().name(), [&](const Turn& h5) {
+      file_ = output_.open(h5, time_);
+      if (time_ == 0) return create_dataset(h5);
+      dataset_ = {h5, h5->Oopen(file_, output_.dataset().c_str(), H5P_DEFAULT)};
+    });
   }
 
   void write(const View& pixels) override {
@@ -198,8 +205,9 @@ class Hdf5Sink final : public Sink {
     const std::span<const std::byte> bytes = coder->encode(codecs_);
     job_.count(&Report::tiles_encoded);
     writing(output_.partial().name(), [&](const Turn& h5) {
-      h5.check(h5->Dwrite_chunk(dataset_, H5P_DEFAULT, 0, sides(pixels.box.origin(), 0).data(),
-                                bytes.size(), bytes.data()));
+      h5.check(h5->Dwrite_chunk(dataset_, H5P_DEFAULT, 0,
+                                sides(time_, pixels.box.origin(), 0).data(), bytes.size(),
+                                bytes.data()));
     });
     const Index end = output_.partial().size();
     output_.partial().write_behind({end - std::ssize(bytes), end});
@@ -214,36 +222,37 @@ class Hdf5Sink final : public Sink {
   }
 
  private:
-  std::vector<hsize_t> sides(const Extent& spatial, Index channels) const {
+  std::vector<hsize_t> sides(Index time, const Extent& spatial, Index channels) const {
     std::vector<hsize_t> all(spatial.end() - info_.rank, spatial.end());
+    if (info_.time.count > 1) all.insert(all.begin(), time);
     if (info_.channel_axis) all.push_back(channels);
     return all;
   }
 
   void create_dataset(const Turn& h5) {
-    file_ = output_.open(h5);
     const char* name = output_.dataset().c_str();
     if (h5->Lexists(file_, name, H5P_DEFAULT) > 0) h5.check(h5->Ldelete(file_, name, H5P_DEFAULT));
 
     const Id link(h5, h5->Pcreate(*h5->link_creation));
     h5.check(h5->Pset_create_intermediate_group(link, 1));
     h5.check(h5->Pset_char_encoding(link, H5T_CSET_UTF8));
-    const auto rank = static_cast<int>(info_.shape().size());
+    const std::vector<hsize_t> shape = sides(info_.time.count, info_.extent, info_.channels);
+    const auto rank = static_cast<int>(shape.size());
     const Id creation(h5, h5->Pcreate(*h5->dataset_creation));
-    h5.check(h5->Pset_chunk(creation, rank, sides(chunk_, info_.channels).data()));
+    h5.check(h5->Pset_chunk(creation, rank, sides(1, chunk_, info_.channels).data()));
     for (const Codec codec : codecs_) {
       h5.check(codec == Codec::shuffle ? h5->Pset_shuffle(creation)
                                        : h5->Pset_deflate(creation, ChunkCoder::kZlibLevel));
     }
-    const Id space(h5,
-                   h5->Screate_simple(rank, sides(info_.extent, info_.channels).data(), nullptr));
-    const std::array types = {h5->uint8, h5->uint16, h5->int16, h5->int32, h5->float32};
-    dataset_ = {h5, h5->Dcreate2(file_, name, *types[static_cast<int>(info_.dtype)], space, link,
-                                 creation, H5P_DEFAULT)};
+    const Id space(h5, h5->Screate_simple(rank, shape.data(), nullptr));
+
+    dataset_ = {h5, h5->Dcreate2(file_, name, *h5->types[static_cast<int>(info_.dtype)], space,
+                                 link, creation, H5P_DEFAULT)};
     write_attributes(h5, dataset_, info_);
   }
 
   Job& job_;
+  Index time_;
   const Hdf5Output& output_;
   const ArrayInfo& info_;
   Extent chunk_;
@@ -254,8 +263,8 @@ class Hdf5Sink final : public Sink {
   Id dataset_;
 };
 
-std::unique_ptr<Sink> Hdf5Output::make_sink(Job& job) {
-  return std::make_unique<Hdf5Sink>(job, *this, request_.info, request_.options);
+std::unique_ptr<Sink> Hdf5Output::make_sink(Job& job, Index time) {
+  return std::make_unique<Hdf5Sink>(job, *this, request_.info, request_.options, time);
 }
 
 }  // namespace

@@ -52,30 +52,34 @@ Dataset open_dataset(const Turn& h5, const SharedFile& file, std::string path) {
 }
 
 Source read_dataset(const Turn& h5, const Dataset& dataset, const OpenOptions& options) {
-  const Axes axes(options.axes.empty() ? read_axes(h5, dataset.id, dataset.shape) : options.axes,
-                  dataset.shape, dataset.name);
+  const std::string own = read_axes(h5, dataset.id, dataset.shape);
+  const Axes axes(options.axes.empty() ? own : options.axes, dataset.shape, dataset.name);
   axes.describe(DType::u8);  // An empty or a vast shape is refused before its chunks are looked at.
   const auto [store, codec] = open_store(h5, dataset);
-  const Index time = chosen_time(options, axes.time_points(), dataset.name);
+
   ArrayInfo info = axes.describe(*store->type.dtype());
   read_attributes(h5, dataset.id, info);
+  if (!own.empty()) info.placement = Placement(info.placement.world().for_pixels(axes.onto(own)));
   info.sources = {dataset.name};
   if (dataset.file != dataset.named) info.sources.emplace_back(dataset.file->name());
   info.sources.insert(info.sources.end(), dataset.parts.begin(), dataset.parts.end());
 
-  Source source{{.format = "hdf5", .codec = codec, .time_points = axes.time_points()}, {}, true};
+  Source source{{.format = "hdf5", .codec = codec}, {}, true};
   const haddr_t offset = h5->Dget_offset(dataset.id);
-  if (dataset.type && h5->Dget_storage_size(dataset.id) > 0 &&
-      h5->Pget_layout(dataset.creation) == H5D_CONTIGUOUS &&
-      offset < static_cast<haddr_t>(kMostBytes)) {
-    const auto layout = RawLayout::dense(*dataset.type, static_cast<Index>(offset), axes,
-                                         dataset.shape, false, time);
-    source.levels = {{raw_array(dataset.file, std::move(info), layout, kLibraryBytes)}};
-    return source;
-  }
+  const bool is_contiguous = dataset.type && h5->Dget_storage_size(dataset.id) > 0 &&
+                             h5->Pget_layout(dataset.creation) == H5D_CONTIGUOUS &&
+                             offset < static_cast<haddr_t>(kMostBytes);
   for (int a = info.first_axis(); a <= kX && h5->Pget_layout(dataset.creation) == H5D_CHUNKED; ++a)
     source.storage.tile.push_back(axes.of(kAxisNames[a], store->chunk, 1));
-  source.levels = {{chunked_array(store, axes, time, std::move(info), options.skip_damaged)}};
+  source.time_point = [=, letters = axes.letters(), type = dataset.type, file = dataset.file,
+                       skip = options.skip_damaged](Index time) {
+    const Axes named(letters, store->shape, store->name);
+    if (!is_contiguous) return Pyramid{{chunked_array(store, named, time, info, skip)}};
+    const auto layout =
+        RawLayout::dense(*type, static_cast<Index>(offset), named, store->shape, false, time);
+    return Pyramid{{raw_array(file, info, layout, kLibraryBytes)}};
+  };
+  source.levels = source.time_point(0);
   return source;
 }
 

@@ -1,10 +1,11 @@
 #include <cstdlib>
 
+#include "core/units.hpp"
 #include "io/jpeg/codec.hpp"
 #include "io/jpeg/library.hpp"
 #include "io/oriented.hpp"
+#include "io/record.hpp"
 #include "io/source.hpp"
-#include "io/units.hpp"
 
 namespace tilewise {
 namespace {
@@ -137,7 +138,8 @@ JpegDecoder::Header JpegDecoder::read_header(const File& file) {
   JOCTET* profile = nullptr;
   unsigned profile_bytes = 0;
   state.trap.run([&] {
-    for (const int marker : {kExifMarker, kIccMarker}) jpeg_save_markers(&codec, marker, 0xFFFF);
+    for (const int marker : {kExifMarker, kIccMarker, kRecordMarker})
+      jpeg_save_markers(&codec, marker, 0xFFFF);
     jpeg_read_header(&codec, TRUE);
     jpeg_read_icc_profile(&codec, &profile, &profile_bytes);
   });
@@ -150,11 +152,16 @@ JpegDecoder::Header JpegDecoder::read_header(const File& file) {
   state.has_header = true;
   header.orientation = state.orientation();
   header.progressive = codec.progressive_mode != 0;
-  if (codec.out_color_space == JCS_CMYK) header.info.channel_names = kInks;
+  if (codec.out_color_space == JCS_CMYK) header.info.name_channels(kInks);
   const double per_metre =
       codec.density_unit < kPerMetre.size() ? kPerMetre[codec.density_unit] : 0;
-  header.info.spacing = {0, spacing_from_resolution(codec.Y_density * per_metre),
-                         spacing_from_resolution(codec.X_density * per_metre)};
+  header.info.placement =
+      Placement::on_stage({0, spacing_from_resolution(codec.Y_density * per_metre),
+                           spacing_from_resolution(codec.X_density * per_metre)});
+  for (const auto* marker = codec.marker_list; marker != nullptr; marker = marker->next) {
+    if (marker->marker == kRecordMarker)
+      apply_record({reinterpret_cast<const char*>(marker->data), marker->data_length}, header.info);
+  }
   if (profile != nullptr) {
     const auto bytes = bytes_at(profile, profile_bytes);
     header.info.icc_profile = std::make_shared<std::vector<std::byte>>(bytes.begin(), bytes.end());

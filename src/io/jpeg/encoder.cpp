@@ -1,5 +1,6 @@
 #include "io/jpeg/codec.hpp"
 #include "io/jpeg/library.hpp"
+#include "io/record.hpp"
 
 namespace tilewise {
 
@@ -99,10 +100,13 @@ void JpegEncoder::begin(const File& file, const ArrayInfo& info) {
   state.file = &file;
   state.buffer.resize(kJpegBufferBytes);
   state.aim_at(state.buffer);
+  const std::string record = record_of(info, true);
   state.trap.run([&] {
     state.describe(info.extent, info.channels);
-    state.set_density(info.spacing);
+    state.set_density(info.spacing());
     jpeg_start_compress(&state.codec, TRUE);
+    jpeg_write_marker(&state.codec, kRecordMarker, reinterpret_cast<const JOCTET*>(record.data()),
+                      record.size());
     if (const auto& profile = info.icc_profile) {
       jpeg_write_icc_profile(&state.codec, reinterpret_cast<const JOCTET*>(profile->data()),
                              profile->size());

@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "core/file.hpp"
-#include "io/units.hpp"
+#include "core/units.hpp"
 
 namespace tilewise::nifti {
 namespace {
@@ -15,7 +15,11 @@ constexpr int kShift = Affine::kShift;
 constexpr Index kShortest = 348;
 constexpr Index kMagicOf1 = 344;
 constexpr Index kMagicOf2 = 4;
-constexpr int kMillimetres = 2;
+// By their codes, which share one field.
+constexpr std::array kLengthUnits = {0.0, 1e6, 1e3, 1.0, 0.0, 0.0, 0.0, 0.0};
+constexpr std::array kTimeUnits = {0.0, 1.0, 1e-3, 1e-6, 0.0, 0.0, 0.0, 0.0};
+constexpr int kTimeUnitShift = 3;
+constexpr double kMillimetre = 1e3;
 constexpr int kAligned = 2;
 constexpr int kLabelIntent = 1002;
 constexpr int kVectorIntent = 1007;
@@ -62,6 +66,7 @@ void for_each_field(Self& header, Visit visit) {
   field(header.vox_offset, 108, float{}, 168, int64_t{});
   field(header.scl, 112, float{}, 176, double{});
   field(header.xyzt_units, 123, uint8_t{}, 500, int32_t{});
+  field(header.toffset, 136, float{}, 216, double{});
   field(header.qform_code, 252, int16_t{}, 344, int32_t{});
   field(header.sform_code, 254, int16_t{}, 348, int32_t{});
   field(header.quatern, 256, float{}, 352, double{});
@@ -92,7 +97,7 @@ Affine qform_of(const Header& header) {
 }
 
 // Only a turn and a mirror have one.
-void set_qform(Header& header, const Affine& map) {
+void set_qform(Header& header, const Affine& map, double code) {
   const Triple x = unit(map.column(kX));
   const Triple y = unit(map.column(kY));
   Triple z = unit(map.column(kZ));
@@ -112,13 +117,53 @@ void set_qform(Header& header, const Affine& map) {
   const Triple offset = map.column(kShift);
   header.quatern = {factor * row[1], factor * row[2], factor * row[3],
                     offset[kX],      offset[kY],      offset[kZ]};
-  header.qform_code = header.sform_code;
+  header.qform_code = code;
+  for (const int a : kAxes) header.pixdim[1 + from_nifti(a)] = map.step_length(a);
 }
 
 bool is_usable(const Affine& map) {
   const Triple probe = map({1, 1, 1});
   return std::isfinite(probe[kZ] + probe[kY] + probe[kX]) && map.step_length(kX) > 0 &&
          map.step_length(kY) > 0;
+}
+
+// 0 if there is none of this size.
+Index code_of(std::span<const double> units, double size) {
+  return (std::ranges::find(units, size) - units.begin()) % std::ssize(units);
+}
+
+// A scan keeps its unit. Other images are given in millimetres, which all viewers expect.
+void set_position(Header& header, const ArrayInfo& info) {
+  const World& given = info.placement.world();
+  const bool patient = given.kind == World::Kind::patient;
+  World world = given.kind == World::Kind::map ? Placement::on_stage(info.spacing()).world()
+                                               : given.for_pixels(info.placement.to_source());
+  if (info.spacing()[kY] > 0 && info.spacing()[kX] > 0) {
+    const double own = world.micrometres[kX];
+    const double unit = patient && code_of(kLengthUnits, own) > 0 ? own : kMillimetre;
+    header.xyzt_units = static_cast<double>(code_of(kLengthUnits, unit));
+    world = world.in_units({unit, unit, unit});
+  }
+  const Affine& map = world.from_pixels;
+  for (int i = 0; i < std::ssize(header.srow); ++i)
+    header.srow[i] = map.rows[from_nifti(i / 4)][from_nifti(i % 4)];
+  for (const int a : kAxes) header.pixdim[1 + from_nifti(a)] = map.step_length(a);
+  // Viewers each have their own place for a file with no affine, so its copy must have none either.
+  const bool is_plain =
+      map == Affine::scaling({map.rows[kZ][kZ], map.rows[kY][kY], map.rows[kX][kX]});
+  if (patient && world.space == 0 && is_plain && info.placement.to_source() == Affine{}) return;
+  header.sform_code = patient && world.space > 0 ? world.space : kAligned;
+  set_qform(header, world.qform.value_or(map), world.qform ? world.qform_space : header.sform_code);
+}
+
+void set_time(Header& header, TimeAxis time) {
+  if (time.seconds > 0 && code_of(kTimeUnits, time.seconds) == 0) {
+    time.step *= time.seconds;
+    time.start *= std::exchange(time.seconds, 1);
+  }
+  header.xyzt_units += static_cast<double>(code_of(kTimeUnits, time.seconds) << kTimeUnitShift);
+  if (time.step > 0) header.pixdim[4] = time.step;
+  header.toffset = time.start;
 }
 
 }  // namespace
@@ -166,7 +211,11 @@ std::string Header::to_bytes() const {
 Header Header::of(const ArrayInfo& info) {
   const auto [depth, height, width] = to_triple(info.extent);
   const double channels = info.channels;
-  Header header{.dim = {channels > 1 ? 5.0 : info.rank, width, height, depth, 1, channels, 1, 1},
+  const auto times = static_cast<double>(info.time.count);
+  Header header{.dim = {channels > 1 ? 5.0
+                        : times > 1  ? 4.0
+                                     : info.rank,
+                        width, height, depth, times, channels, 1, 1},
                 .pixdim = {1, 1, 1, 1, 1, 1, 1, 1},
                 .intent_code = channels > 1  ? kVectorIntent
                                : info.labels ? kLabelIntent
@@ -179,23 +228,13 @@ Header Header::of(const ArrayInfo& info) {
                       return type.kind == stored.kind && type.bytes == stored.bytes;
                     })->code;
 
-  const World& world = info.placement.world();
-  Affine map = (world.kind == World::Kind::map ? Placement::on_stage(info.spacing) : info.placement)
-                   .to_world();
-  if (info.spacing[kY] > 0 && info.spacing[kX] > 0) {
-    header.xyzt_units = kMillimetres;
-    // A depth that is unknown stays one unit a plane.
-    const bool has_depth = world.kind == World::Kind::patient || info.spacing[kZ] > 0;
-    map = Affine::scaling({has_depth ? 1e-3 : 1, 1e-3, 1e-3}).after(map);
-  }
-  for (int i = 0; i < std::ssize(header.srow); ++i)
-    header.srow[i] = map.rows[from_nifti(i / 4)][from_nifti(i % 4)];
-  for (const int a : kAxes) header.pixdim[1 + from_nifti(a)] = map.step_length(a);
-  // Viewers each have their own place for a file with no affine, so its copy must have none either.
-  const bool patient = world.kind == World::Kind::patient;
-  if (patient && world.space == 0 && info.placement.to_world() == world.from_pixels) return header;
-  header.sform_code = patient && world.space > 0 ? world.space : kAligned;
-  set_qform(header, map);
+  const Band& first = info.band(0);
+  const auto scales_alike = [&](const Band& band) {
+    return band.scale == first.scale && band.offset == first.offset;
+  };
+  if (std::ranges::all_of(info.bands, scales_alike)) header.scl = {first.scale, first.offset};
+  set_position(header, info);
+  set_time(header, info.time);
   return header;
 }
 
@@ -207,28 +246,37 @@ std::optional<std::pair<StoredType, int>> Header::sample_type() const {
 }
 
 double Header::micrometres_in_unit() const {
-  constexpr std::array kUnits = {0.0, 1e6, 1e3, 1.0, 0.0, 0.0, 0.0, 0.0};
-  return kUnits[static_cast<int>(xyzt_units) & 7];
+  return kLengthUnits[static_cast<int>(xyzt_units) & 7];
 }
 
-void Header::place(ArrayInfo& info, double micrometres) const {
-  World world{.kind = World::Kind::patient};
+World Header::world(double micrometres) const {
+  World world{.kind = World::Kind::patient, .micrometres = {micrometres, micrometres, micrometres}};
+  const bool has_qform = qform_code > 0 && is_usable(qform_of(*this));
   if (sform_code > 0 && is_usable(sform_of(*this))) {
     world.from_pixels = sform_of(*this);
     world.space = static_cast<int>(sform_code);
-  } else if (qform_code > 0 && is_usable(qform_of(*this))) {
+    if (has_qform) world.qform = qform_of(*this);
+    world.qform_space = static_cast<int>(qform_code);
+  } else if (has_qform) {
     world.from_pixels = qform_of(*this);
     world.space = static_cast<int>(qform_code);
   }
-  for (const int a : kAxes) {
-    const double size =
-        world.space > 0 ? world.from_pixels.step_length(a) : pixdim[1 + from_nifti(a)];
-    info.spacing[a] = checked_spacing(std::abs(size) * micrometres);
+  for (int a = 0; a <= kX && world.space == 0; ++a) {
+    const double size = std::abs(pixdim[1 + from_nifti(a)]);
+    const bool is_known = checked_spacing(size * micrometres) > 0;
+    (is_known ? world.from_pixels.rows[a][a] : world.micrometres[a]) = is_known ? size : 0;
   }
-  if (world.space == 0) world.from_pixels = Placement::on_stage(info.spacing).to_world();
-  if (const double factor = micrometres; factor > 0 && world.space > 0)
-    world.from_pixels = Affine::scaling({factor, factor, factor}).after(world.from_pixels);
-  info.placement = Placement(std::move(world));
+  return world;
+}
+
+TimeAxis Header::time_axis(Index count) const {
+  constexpr int kFloatDigits = 7;
+  const double seconds = kTimeUnits[static_cast<int>(xyzt_units) >> kTimeUnitShift & 7];
+  const bool is_stated = count > 1 && (seconds > 0 || pixdim[4] != 1);
+  return {.count = count,
+          .step = is_stated ? rounded_to_digits(pixdim[4], kFloatDigits) : 0,
+          .start = rounded_to_digits(toffset, kFloatDigits),
+          .seconds = is_stated ? seconds : 0};
 }
 
 }  // namespace tilewise::nifti

@@ -22,8 +22,9 @@ struct Header {
 
   /// The type of a sample, and how many of them lie together as a colour.
   std::optional<std::pair<StoredType, int>> sample_type() const;
-  /// Sets the spacing and the placement.
-  void place(ArrayInfo& info, double micrometres_in_unit) const;
+  /// Where its pixels lie, if its unit has this many micrometres.
+  World world(double micrometres_in_unit) const;
+  TimeAxis time_axis(Index count) const;
   /// 0 if the header does not say.
   double micrometres_in_unit() const;
 
@@ -38,6 +39,7 @@ struct Header {
   double vox_offset = 0;
   std::array<double, 2> scl{};  ///< The slope and the intercept.
   double xyzt_units = 0;
+  double toffset = 0;
   double qform_code = 0;
   double sform_code = 0;
   std::array<double, 6> quatern{};  ///< b, c and d, and the offset.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/sink.hpp"
+#include "io/sink_maker.hpp"
 #include "io/source.hpp"
 
 namespace tilewise {
@@ -9,9 +10,7 @@ namespace tilewise {
 bool is_nifti(const File& file);
 Source open_nifti(const SharedFile& file, const OpenOptions& options);
 
-std::unique_ptr<Sink> make_nifti_sink(Job& job, const ArrayInfo& info, const File& file,
-                                      const SaveOptions& options);
-std::unique_ptr<Sink> make_gzipped_nifti_sink(Job& job, const ArrayInfo& info, const File& file,
-                                              const SaveOptions& options);
+SinkMaker nifti_writer(const ArrayInfo& info, const File& file, const SaveOptions& options);
+SinkMaker gzipped_nifti_writer(const ArrayInfo& info, const File& file, const SaveOptions& options);
 
 }  // namespace tilewise

@@ -3,6 +3,7 @@
 #include "io/limits.hpp"
 #include "io/nifti/header.hpp"
 #include "io/nifti/nifti.hpp"
+#include "io/nifti/seekable_gzip.hpp"
 #include "io/raw_array.hpp"
 #include "io/record.hpp"
 #include "io/row_reader.hpp"
@@ -12,6 +13,7 @@ namespace {
 
 namespace fs = std::filesystem;
 using nifti::Header;
+using nifti::SeekableGzip;
 
 constexpr Index kHighestRatio = 1032;  // Of deflate.
 
@@ -19,24 +21,19 @@ void skip_to(const Job& job, ByteStream& stream, Index position) {
   while (!stream.approach(position)) job.check_cancelled();
 }
 
-// The checksum follows the last byte.
-void check_end(ByteStream& stream) {
+// What follows a time point is the next one, or else the checksum.
+void finish(SeekableGzip& gzip, ByteStream& stream) {
+  gzip.remember(stream);
   std::byte next{};
   stream.read_some({&next, 1});
 }
 
 class InflatingReader final : public RowReader {
  public:
-  InflatingReader(Job& job, const ArrayInfo& info, const File& file, const RawLayout& layout)
-      : RowReader(job, info, Rate::inflate),
-        job_(job),
-        info_(info),
-        file_(file),
-        layout_(layout),
-        stream_(file) {
+  InflatingReader(Job& job, const ArrayInfo& info, SeekableGzip& gzip, const RawLayout& layout)
+      : RowReader(job, info, Rate::inflate), job_(job), info_(info), gzip_(gzip), layout_(layout) {
     job.budget().claim(row_bytes());
-    job.budget().reserve(ByteStream::kWorkingBytes);
-    warn_of_rounding(job, layout.type, file.name());
+    job.budget().reserve(SeekableGzip::kWorkingBytes);
   }
 
   void start() override { stored_ = job_.budget().allocate(row_bytes()); }
@@ -47,57 +44,71 @@ class InflatingReader final : public RowReader {
 
   void decode_row(Index z, Index y, std::byte* row) override {
     const bool native = layout_.type.is_native();
-    naming_damage(file_.name(), "NIfTI", [&] {
-      skip_to(job_, stream_, layout_.offset + z * layout_.stride[kZ] + y * layout_.stride[kY]);
-      stream_.read(bytes_at(native ? row : stored_.data(), row_bytes()));
-      if (stream_.position() == layout_.end(info_)) check_end(stream_);
+    naming_damage(gzip_.file().name(), "NIfTI", [&] {
+      if (!stream_) stream_ = gzip_.open_at(job_, layout_.offset);
+      skip_to(job_, *stream_, layout_.offset + z * layout_.stride[kZ] + y * layout_.stride[kY]);
+      stream_->read(bytes_at(native ? row : stored_.data(), row_bytes()));
+      if (stream_->position() == layout_.end(info_)) finish(gzip_, *stream_);
     });
     if (native) return;
     convert_samples(layout_.type, {stored_.data(), layout_.type.bytes}, {row, size_of(info_.dtype)},
-                    info_.extent[kX] * info_.channels, file_.name());
+                    info_.extent[kX] * info_.channels);
   }
 
   Job& job_;
   const ArrayInfo& info_;
-  const File& file_;
+  SeekableGzip& gzip_;
   RawLayout layout_;
-  ByteStream stream_;
+  std::unique_ptr<ByteStream> stream_;
   Buffer stored_;
 };
 
-// A pixel's channels lie far apart in the stream, so it is first inflated to a scratch file.
+// A pixel's channels lie far apart in the stream, so it is first inflated to a scratch file. The
+// channels are the slowest axis, and what lies between them is other time points, which are left
+// out.
 class UnpackingReader final : public Reader {
  public:
-  UnpackingReader(Job& job, const File& file, const RawLayout& layout, Interval bytes)
-      : job_(job), file_(file), bytes_(bytes), scratch_(-1, file.name()), layout_(layout) {
+  UnpackingReader(Job& job, SeekableGzip& gzip, const ArrayInfo& info, const RawLayout& layout)
+      : job_(job), gzip_(gzip), scratch_(-1, gzip.file().name()), layout_(layout) {
+    const Index one_channel =
+        layout.end(info) - layout.offset - (info.channels - 1) * layout.channel_stride;
+    const bool lie_apart = layout.channel_stride > one_channel;
+    for (int c = 0; c < (lie_apart ? info.channels : 1); ++c) {
+      const Index begin = layout.offset + c * layout.channel_stride;
+      parts_.push_back({begin, lie_apart ? begin + one_channel : layout.end(info)});
+    }
     layout_.offset = 0;
+    if (lie_apart) layout_.channel_stride = one_channel;
     reader_ = open_raw(job, scratch_, layout_);
-    job.budget().reserve(ByteStream::kWorkingBytes + kMiB);
+    job.budget().reserve(SeekableGzip::kWorkingBytes + kMiB);
   }
 
   void start() override {
-    scratch_ = File::scratch(job_.resources().scratch, bytes_.size());
-    job_.count(&Report::scratch_bytes, bytes_.size());
-    naming_damage(file_.name(), "NIfTI", [&] {
-      ByteStream stream(file_);
-      skip_to(job_, stream, bytes_.begin);
-      std::vector<std::byte> block(kMiB);
-      for (Index done = 0; done < bytes_.size(); done += kMiB) {
-        job_.check_cancelled();
-        const auto piece = std::span(block).first(std::min(kMiB, bytes_.size() - done));
-        stream.read(piece);
-        scratch_.write(done, piece);
-      }
-      check_end(stream);
-    });
+    const Index bytes = std::ssize(parts_) * parts_.front().size();
+    scratch_ = File::scratch(job_.resources().scratch, bytes);
+    job_.count(&Report::scratch_bytes, bytes);
+    std::vector<std::byte> block(kMiB);
+    Index written = 0;
+    for (const Interval part : parts_) {
+      naming_damage(gzip_.file().name(), "NIfTI", [&] {
+        const std::unique_ptr<ByteStream> stream = gzip_.open_at(job_, part.begin);
+        while (stream->position() < part.end) {
+          job_.check_cancelled();
+          const auto piece = std::span(block).first(std::min(kMiB, part.end - stream->position()));
+          stream->read(piece);
+          scratch_.write(std::exchange(written, written + std::ssize(piece)), piece);
+        }
+        finish(gzip_, *stream);
+      });
+    }
   }
 
   void read(const View& out) override { reader_->read(out); }
 
  private:
   Job& job_;
-  const File& file_;
-  Interval bytes_;
+  SeekableGzip& gzip_;
+  std::vector<Interval> parts_;
   File scratch_;
   RawLayout layout_;
   std::unique_ptr<Reader> reader_;
@@ -105,14 +116,13 @@ class UnpackingReader final : public Reader {
 
 class GzippedArray final : public Array {
  public:
-  GzippedArray(SharedFile file, ArrayInfo described, const RawLayout& layout)
-      : Array(std::move(described)), file_(std::move(file)), layout_(layout) {}
+  GzippedArray(std::shared_ptr<SeekableGzip> gzip, ArrayInfo described, const RawLayout& layout)
+      : Array(std::move(described)), gzip_(std::move(gzip)), layout_(layout) {}
 
   Order order() const override { return comes_in_rows() ? Order::rows : Order::any; }
   std::unique_ptr<Reader> open(Job& job, const Access& /*access*/) const override {
-    if (comes_in_rows()) return std::make_unique<InflatingReader>(job, info(), *file_, layout_);
-    return std::make_unique<UnpackingReader>(job, *file_, layout_,
-                                             Interval{layout_.offset, layout_.end(info())});
+    if (comes_in_rows()) return std::make_unique<InflatingReader>(job, info(), *gzip_, layout_);
+    return std::make_unique<UnpackingReader>(job, *gzip_, info(), layout_);
   }
 
  private:
@@ -121,7 +131,7 @@ class GzippedArray final : public Array {
            (info().rank == 2 || layout_.stride[kZ] >= layout_.stride[kY]);
   }
 
-  SharedFile file_;
+  std::shared_ptr<SeekableGzip> gzip_;
   RawLayout layout_;
 };
 
@@ -177,6 +187,49 @@ std::pair<std::vector<Index>, std::string> shape_of(const Header& header, int to
   return {shape, letters};
 }
 
+bool lie_alike(const Header& first, const Header& second) {
+  constexpr double kRounding = 1e-5;
+  return std::ranges::equal(first.srow, second.srow, [](double a, double b) {
+    return std::abs(a - b) <= kRounding * std::abs(a);
+  });
+}
+
+// Programs that move an image keep our record, so its world holds only while the header agrees.
+void place(const Header& header, bool is_ours, ArrayInfo& info) {
+  if (is_ours && header.sform_code > 0 && lie_alike(header, Header::of(info))) return;
+  // Files that give no unit mean millimetres, but for ours, and those that give no size either.
+  const bool sizeless =
+      header.sform_code <= 0 && header.qform_code <= 0 &&
+      std::ranges::count(std::span(header.pixdim).subspan(1, info.rank), 1.0) == info.rank;
+  const double unit = header.micrometres_in_unit();
+  World world = header.world(unit > 0 || is_ours || sizeless ? unit : 1e3);
+  if (is_ours && info.rank == 3 && info.spacing()[kZ] == 0) world.micrometres[kZ] = 0;
+  info.placement = Placement(std::move(world));
+}
+
+// Returns whether the values are to be scaled as they are read.
+bool take_scale(const Header& header, ArrayInfo& info) {
+  const auto [slope, intercept] = header.scl;
+  const Band scaled{.scale = slope, .offset = std::isfinite(intercept) ? intercept : 0};
+  if (!std::isnormal(slope) || !scaled.is_scaled() || info.band(0).is_scaled()) return false;
+  for (int c = 0; c < info.channels; ++c)
+    std::tie(info.edit_band(c).scale, info.edit_band(c).offset) =
+        std::pair(scaled.scale, scaled.offset);
+  info.is_read_scaled = true;
+  return true;
+}
+
+void apply_scale(StoredType& type, ArrayInfo& info) {
+  type.slope = info.band(0).scale;
+  type.intercept = info.band(0).offset;
+  for (Band& band : info.bands) std::tie(band.scale, band.offset) = std::pair(1, 0);
+  const auto scaled = [&](double value) { return value * type.slope + type.intercept; };
+  if (info.no_data) info.no_data = scaled(*info.no_data);
+  std::ranges::transform(info.background, info.background.begin(), scaled);
+  info.dtype = type.dtype().value();
+  info.is_read_scaled = false;
+}
+
 Source read_nifti(const SharedFile& file, const OpenOptions& options) {
   const Header header = read_header(*file).value();
   const auto sample = header.sample_type();
@@ -185,11 +238,7 @@ Source read_nifti(const SharedFile& file, const OpenOptions& options) {
                           file->name(), header.datatype));
   }
   auto [type, together] = *sample;
-  if (const auto [slope, intercept] = header.scl;
-      !options.raw && together == 1 && slope != 0 && std::isfinite(slope)) {
-    type.slope = slope;
-    type.intercept = std::isfinite(intercept) ? intercept : 0;
-  }
+
   const auto [shape, letters] = shape_of(header, together);
   if (options.axes.empty() && !Axes::suit(letters, shape)) {
     throw Unreadable(text("{}: cannot tell the axes of the shape ({}); name them with --axes",
@@ -198,34 +247,36 @@ Source read_nifti(const SharedFile& file, const OpenOptions& options) {
   const Axes axes(options.axes.empty() ? letters : options.axes, shape, file->name());
   ArrayInfo info = axes.describe(*type.dtype());
   if (together == 4) info.alpha = Alpha::straight;
-  // Files that give no unit mean millimetres, but for ours, and those that give no size either.
-  const bool is_ours = apply_record(read_comment(*file, header), info);
-  const bool sizeless =
-      header.sform_code <= 0 && header.qform_code <= 0 &&
-      std::ranges::count(std::span(header.pixdim).subspan(1, info.rank), 1.0) == info.rank;
-  const double unit = header.micrometres_in_unit();
-  const bool depth_unknown = is_ours && info.spacing[kZ] == 0;
-  header.place(info, unit > 0 || is_ours || sizeless ? unit : 1e3);
-  if (depth_unknown) info.spacing[kZ] = 0;
+  info.time = header.time_axis(info.time.count);
+  place(header, apply_record(read_comment(*file, header), info), info);
+  info.placement = Placement(info.placement.world().for_pixels(axes.onto(letters)));
+  Source source{.storage = {.format = "nifti"}, .takes_axes = true};
+  if (together == 1 && take_scale(header, info) && !options.raw) {
+    apply_scale(type, info);
+    source.conversion = Conversion::scale;
+  }
 
   const SharedFile pixels = header.paired ? open_pixels_of_pair(*file) : file;
   info.sources = {file->name(), pixels->name()};
   if (std::isnan(header.vox_offset) || header.vox_offset > kMostBytes)
     fail(Fault::input, "its pixels lie nowhere");
   const double least = header.paired ? 0 : static_cast<double>(header.size() + 4);
-  const auto layout =
-      RawLayout::dense(type, static_cast<Index>(std::max(header.vox_offset, least)), axes, shape,
-                       false, chosen_time(options, axes.time_points(), file->name()));
+  const auto offset = static_cast<Index>(std::max(header.vox_offset, least));
   const bool gzipped =
       header.paired ? pixels->name().ends_with(".gz") : ByteStream(*file).is_gzipped();
-  if (gzipped && layout.end(info) / kHighestRatio > pixels->size())
-    fail(Fault::input, "it is too short for its shape");
-  const ArrayPtr array = gzipped ? std::make_shared<GzippedArray>(pixels, info, layout)
-                                 : raw_array(pixels, info, layout);
-  return {
-      {.format = "nifti", .codec = gzipped ? "gzip" : "none", .time_points = axes.time_points()},
-      {{array}},
-      true};
+  if (gzipped) source.storage.codec = "gzip";
+  source.time_point = [=, named = axes.letters(),
+                       gzip = std::make_shared<SeekableGzip>(pixels)](Index time) {
+    const auto layout =
+        RawLayout::dense(type, offset, Axes(named, shape, pixels->name()), shape, false, time);
+    if (!gzipped) return Pyramid{{raw_array(pixels, info, layout)}};
+    if (layout.end(info) / kHighestRatio > pixels->size())
+      fail(Fault::input, "{}: this NIfTI file is too short for its shape; copy it again",
+           pixels->name());
+    return Pyramid{{std::make_shared<GzippedArray>(gzip, info, layout)}};
+  };
+  source.levels = source.time_point(0);
+  return source;
 }
 
 }  // namespace

@@ -22,8 +22,15 @@ std::string digits_of(double coordinate) {
 
 }  // namespace
 
-GeoJsonWriter::GeoJsonWriter(const ArrayInfo& info, const File& file)
-    : info_(info), file_(file), pending_(R"({"type":"FeatureCollection","features":[)") {}
+GeoJsonWriter::GeoJsonWriter(const ArrayInfo& info, const File& file, Index time)
+    : info_(info),
+      file_(file),
+      time_(time),
+      pending_(R"({"type":"FeatureCollection","features":[)"),
+      position_(time > 0 ? file.size() : 0),
+      has_polygons_(position_ > std::ssize(pending_)) {
+  if (time > 0) pending_.clear();
+}
 
 Index GeoJsonWriter::plane_of(Index z) const {
   const auto [depth, height, width] = info_.extent;
@@ -40,15 +47,17 @@ Index GeoJsonWriter::plane_of(Index z) const {
 
 void GeoJsonWriter::begin_polygon(Index z, Index label, const std::string& name) {
   z_ = z;
-  put(polygons_++ > 0 ? ",\n" : "\n");
+  put(std::exchange(has_polygons_, true) ? ",\n" : "\n");
   put(R"({"type":"Feature","geometry":{"type":"Polygon","coordinates":[)");
   const Index plane = plane_of(z);
-  ending_ =
-      info_.rank == 3 || plane > 0 ? text(R"(],"plane":{"c":-1,"z":{},"t":0}})", plane) : "]}";
+  const Index time = info_.time.first + time_;
+  ending_ = info_.rank == 3 || plane > 0 || time > 0
+                ? text(R"(],"plane":{"c":-1,"z":{},"t":{}}})", plane, time)
+                : "]}";
   ending_ +=
       text(R"(,"properties":{"objectType":"annotation","classification":{"name":{},"color":[{}]},)"
            R"("measurements":{"label":{}}}})",
-           to_text(Json(name)), join(colour_of_label(label)), label);
+           to_text(Json(name)), join(colour_of_label(info_, label)), label);
 }
 
 void GeoJsonWriter::add_corner(Index y, Index x, bool begins_ring) {
@@ -76,9 +85,10 @@ void GeoJsonWriter::draw_to(const Point& corner) {
 
 void GeoJsonWriter::flush_points() {
   info_.placement.trace(points_);
+  const Triple& corner = info_.placement.world().bounds_corner;
   for (const Triple& point : points_) {
     put(text("{}[{},{}]", std::exchange(ring_is_empty_, false) ? "" : ",",
-             digits_of(point[kX] + 0.5), digits_of(point[kY] + 0.5)));
+             digits_of(point[kX] + 0.5 - corner[kX]), digits_of(point[kY] + 0.5 - corner[kY])));
   }
   points_.clear();
 }
@@ -104,7 +114,7 @@ void GeoJsonWriter::put(std::string_view words) {
 }
 
 void GeoJsonWriter::finish() {
-  pending_ += "\n]}\n";
+  if (time_ + 1 == info_.time.count) pending_ += "\n]}\n";
   put({});
 }
 

@@ -6,12 +6,14 @@
 namespace tilewise {
 
 /// Writes polygons as the annotations that QuPath imports. Their corners come in the array's
-/// pixels, and go out in those of its source, where the first pixel lies between 0 and 1.
+/// pixels, and go out in those of its source, counted from the corner of its bounds, where the
+/// first pixel lies between 0 and 1.
 class GeoJsonWriter {
  public:
   static constexpr Index kWorkingBytes = 512 * 1024;
 
-  GeoJsonWriter(const ArrayInfo& info, const File& file);
+  /// Goes on from what earlier time points have written.
+  GeoJsonWriter(const ArrayInfo& info, const File& file, Index time);
 
   /// The source's plane for one of the array's. Fails if that lies across several.
   Index plane_of(Index z) const;
@@ -29,9 +31,10 @@ class GeoJsonWriter {
 
   const ArrayInfo& info_;
   const File& file_;
+  Index time_;
   std::string pending_;
-  Index position_ = 0;
-  Index polygons_ = 0;
+  Index position_;
+  bool has_polygons_;
   std::string ending_;  // Of this polygon.
   Index z_ = 0;
   std::optional<Point> first_;  // Of this ring.

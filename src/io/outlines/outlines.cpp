@@ -2,6 +2,7 @@
 
 #include "core/fail.hpp"
 #include "core/spill.hpp"
+#include "core/validity.hpp"
 #include "io/outlines/geojson.hpp"
 #include "io/outlines/regions.hpp"
 
@@ -13,14 +14,15 @@ constexpr Index kBandRows = 64;
 // Tiles come in any order and outlines need rows, so the labels are kept until the end.
 class OutlineSink final : public Relay {
  public:
-  OutlineSink(std::unique_ptr<Sink> sink, Job& job, const ArrayInfo& info, const File& file)
+  OutlineSink(std::unique_ptr<Sink> sink, Job& job, const ArrayInfo& info, const File& file,
+              Index time)
       : Relay(std::move(sink)),
         job_(job),
         info_(info),
         store_(make_store(job, info, info.box())),
         band_claim_(job.budget().claim(row_bytes(), kBandRows * row_bytes())),
         regions_(job, info.extent[kX]),
-        writer_(info, file) {
+        writer_(info, file, time) {
     job.budget().reserve(info.extent[kX] * Index{sizeof(int32_t)} + GeoJsonWriter::kWorkingBytes);
     writer_.plane_of(0);
   }
@@ -41,7 +43,7 @@ class OutlineSink final : public Relay {
     for (Index z = 0; z < info_.extent[kZ]; ++z) {
       const Index plane = writer_.plane_of(z);
       if (plane < 0 || (z > 0 && plane == writer_.plane_of(z - 1))) continue;
-      for (int c = 0; c < info_.channels; ++c) {
+      for (int c = 0; c < info_.colours(); ++c) {
         scan_plane(z, c, band);
         regions_.finish({[&](int32_t label) { writer_.begin_polygon(z, label, name_of(label, c)); },
                          [&](Index y, Index x, bool begins) { writer_.add_corner(y, x, begins); },
@@ -55,10 +57,12 @@ class OutlineSink final : public Relay {
   Index row_bytes() const { return info_.extent[kX] * info_.pixel_bytes(); }
 
   std::string name_of(int32_t label, int channel) const {
-    const auto& names = info_.channels > 1 ? info_.channel_names : info_.class_names;
-    const Index number = info_.channels > 1 ? channel : label;
-    if (number >= 0 && number < std::ssize(names) && !names[number].empty()) return names[number];
-    return text("class {}", number);
+    const Index number = info_.colours() > 1 ? channel : label;
+    const bool is_named = number >= 0 && number < std::ssize(info_.class_names);
+    const std::string name = info_.colours() > 1 ? info_.band(channel).name
+                             : is_named          ? info_.class_names[number]
+                                                 : "";
+    return name.empty() ? text("class {}", number) : name;
   }
 
   void scan_plane(Index z, int channel, const Buffer& band) {
@@ -66,7 +70,7 @@ class OutlineSink final : public Relay {
     const Index rows = band.size() / row_bytes();
     const double outside =
         info_.background.empty() ? 0 : info_.background[channel % info_.background.size()];
-    if (outside != 0)
+    if (outside != 0 && outside != info_.no_data && !std::isnan(outside))
       job_.warn(text("--outlines: label {} is the fill, and has no outline", outside));
     std::vector<int32_t> labels(width);
     for (Index top = 0; top < height; top += rows) {
@@ -79,9 +83,9 @@ class OutlineSink final : public Relay {
       store_->read(pixels);
       for (Index y = top; y < pixels.box[kY].end; ++y) {
         with_type(info_.dtype, [&]<class T>(T) {
-          read_labels(pixels.row<T>(z, y) + channel, saturate<T>(outside), labels);
+          read_labels(pixels.row<T>(z, y), channel, saturate<T>(outside), labels);
         });
-        if (info_.channels > 1) {
+        if (info_.colours() > 1) {
           for (int32_t& label : labels) label = label != 0 ? channel + 1 : 0;
         }
         regions_.add_row(labels);
@@ -90,12 +94,16 @@ class OutlineSink final : public Relay {
   }
 
   template <class T>
-  void read_labels(const T* row, T outside, std::span<int32_t> labels) const {
-    for (size_t x = 0; x < labels.size(); ++x) {
-      const T value = row[x * info_.channels];
-      labels[x] = value == outside        ? 0
-                  : std::is_integral_v<T> ? static_cast<int32_t>(value)
-                                          : saturate<int32_t>(value);
+  void read_labels(const T* pixel, int channel, T outside, std::span<int32_t> labels) const {
+    const ValidValues<T> valid(Validity(info_), info_.channels);
+    for (int32_t& label : labels) {
+      const bool counts = pixel[channel] != outside && valid.has(pixel, channel);
+      const double value = counts ? static_cast<double>(pixel[channel]) : 0;
+      if (value < kLowest<int32_t> || value > kHighest<int32_t>)
+        fail(Fault::usage,
+             "--outlines: the label {} is past the limit of 2^31; number the labels from 1", value);
+      label = std::is_integral_v<T> ? static_cast<int32_t>(value) : saturate<int32_t>(value);
+      pixel += info_.channels;
     }
   }
 
@@ -110,8 +118,8 @@ class OutlineSink final : public Relay {
 }  // namespace
 
 std::unique_ptr<Sink> with_outlines(std::unique_ptr<Sink> sink, Job& job, const ArrayInfo& info,
-                                    const File& file) {
-  return std::make_unique<OutlineSink>(std::move(sink), job, info, file);
+                                    const File& file, Index time) {
+  return std::make_unique<OutlineSink>(std::move(sink), job, info, file, time);
 }
 
 }  // namespace tilewise

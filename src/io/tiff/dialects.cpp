@@ -4,10 +4,10 @@
 #include <map>
 #include <pugixml.hpp>
 
+#include "core/units.hpp"
 #include "io/allocation_watch.hpp"
 #include "io/limits.hpp"
 #include "io/tiff/series.hpp"
-#include "io/units.hpp"
 
 namespace tilewise::tiff {
 namespace {
@@ -42,14 +42,14 @@ void read_calibration(const Page& page, std::string_view description, ArrayInfo&
   const Triple steps = {std::abs(number_after(description, "\nspacing=", 1)),
                         1.0 / tiff.field<float>(TIFFTAG_YRESOLUTION, 1),
                         1.0 / tiff.field<float>(TIFFTAG_XRESOLUTION, 1)};
+  Triple spacing{};
   Triple origin{};
   for (int a = info.first_axis(); a <= kX; ++a) {
     const double own = micrometres_in(value_after(description, text("\n{}unit=", kAxisNames[a])));
-    info.spacing[a] = checked_spacing(steps[a] * (own > 0 ? own : unit));
-    origin[a] =
-        0 - number_after(description, text("\n{}origin=", kAxisNames[a]), 0) * info.spacing[a];
+    spacing[a] = checked_spacing(steps[a] * (own > 0 ? own : unit));
+    origin[a] = 0 - number_after(description, text("\n{}origin=", kAxisNames[a]), 0) * spacing[a];
   }
-  info.placement = Placement::on_stage(info.spacing, origin);
+  info.placement = Placement::on_stage(spacing, origin);
 }
 
 }  // namespace
@@ -62,7 +62,7 @@ Series read_aperio(Directories& directories, std::string_view description,
     if (page->format.tiled) series.offer_level({{page}, 1, options.raw});  // Thumbnails are not.
   }
   if (const double spacing = checked_spacing(number_after(description, "|MPP = ", 0)); spacing > 0)
-    series.info.spacing = {0, spacing, spacing};
+    series.info.placement = Placement::on_stage({0, spacing, spacing});
   whiten_if_brightfield(series);
   return series;
 }
@@ -79,10 +79,11 @@ Series read_imagej(Directories& directories, std::string_view description,
   // Past 4 GiB, only the first plane has a directory.
   const bool listed = !directories.is_broken() && directories.size() >= images;
   const PagePtr first = directories.page(0);
-  PageGrid grid{
-      {count("\nframes="), count("\nslices="), count("\nchannels=")}, "tzc", [&](Index i) {
-        return listed || images == 1 ? directories.page(i) : following(*first, i);
-      }};
+  PageGrid grid{{count("\nframes="), count("\nslices="), count("\nchannels=")},
+                "tzc",
+                [=](Directories& from, Index i) {
+                  return listed || images == 1 ? from.page(i) : following(*first, i);
+                }};
   if (grid.sides[0] * grid.sides[1] * grid.sides[2] != images) grid.sides = {1, images, 1};
 
   OpenOptions as_stored = options;
@@ -92,6 +93,11 @@ Series read_imagej(Directories& directories, std::string_view description,
   Series series =
       outgrown ? read_plain(directories, as_stored) : grid.series("imagej", directories, as_stored);
   read_calibration(*first, description, series.info);
+  if (const double step = number_after(description, "\nfinterval=", 0); step > 0) {
+    const std::string_view unit = value_after(description, "\ntunit=");
+    series.info.time.step = step;
+    series.info.time.seconds = unit.empty() ? 1 : seconds_in(unit);
+  }
   // ImageJ has no int16, and stores it as uint16 with a straight line for calibration.
   if (!options.raw && series.info.dtype == DType::u16 && value_after(description, "\ncf=") == "0" &&
       number_after(description, "\nc0=", 0) == kLowest<int16_t> &&
@@ -125,7 +131,7 @@ Series read_qptiff(Directories& directories, const OpenOptions& options) {
   full.groups = std::max(static_cast<int>(full.pages.size()), 1);
   Series series("qptiff", full, directories);
   for (auto& [extent, stack] : reduced) series.offer_level({stack.pages, full.groups, full.raw});
-  series.info.channel_names = std::move(names);
+  series.info.name_channels(names);
   whiten_if_brightfield(series);
   return series;
 }

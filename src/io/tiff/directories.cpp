@@ -36,24 +36,24 @@ Directories::Directories(SharedFile file)
     const Index end = offset + count_bytes + entry_bytes * number(offset, count_bytes);
     broken_ = end > size;
     if (broken_) break;
-    if (std::ssize(offsets_) == kMostDirectories) {
+    if (std::ssize(*offsets_) == kMostDirectories) {
       throw Unreadable(text("{}: it has over {} directories, which is the limit; split it",
                             file_->name(), kMostDirectories));
     }
-    offsets_.push_back(offset);
+    offsets_->push_back(offset);
     offset = number(end, word);
   }
 }
 
 Index Directories::size() const {
-  if (broken_) fail(Fault::input, "directory {} lies past its end", offsets_.size());
-  return std::ssize(offsets_);
+  if (broken_) fail(Fault::input, "directory {} lies past its end", offsets_->size());
+  return std::ssize(*offsets_);
 }
 
 PagePtr Directories::page(Index number) {
-  if (number < 0 || number >= std::ssize(offsets_))
+  if (number < 0 || number >= std::ssize(*offsets_))
     fail(Fault::input, "directory {} is missing", number);
-  return page_at(offsets_[number]);
+  return page_at((*offsets_)[number]);
 }
 
 PagePtr Directories::page_at(Index offset) {

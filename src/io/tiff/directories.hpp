@@ -4,7 +4,8 @@
 
 namespace tilewise::tiff {
 
-/// The chain of a file's directories. Only those that are asked for are read.
+/// The chain of a file's directories. Only those that are asked for are read. Copies are cheap, and
+/// each may read as many as the original still could.
 class Directories {
  public:
   explicit Directories(SharedFile file);
@@ -21,7 +22,7 @@ class Directories {
 
  private:
   SharedFile file_;
-  std::vector<Index> offsets_;
+  std::shared_ptr<std::vector<Index>> offsets_ = std::make_shared<std::vector<Index>>();
   bool broken_ = false;
   // Directories can share their tables, and would multiply them in memory.
   Index bytes_left_;

@@ -31,13 +31,14 @@ Index Appender::append_aligned(std::span<const std::byte> bytes) {
   return append(bytes).offset;
 }
 
-void Appender::write_header(Index first_directory) const {
+void Appender::chain(Index link, Index directory) const {
   ensure(big_ || end_ <= kLargestClassic, "a classic TIFF stays under 4 GiB");
+  if (link > 0) return file_.write(link, bytes_at(&directory, word()));
   Bytes header;
   put(header, TIFF_LITTLEENDIAN, 2);
   put(header, big_ ? TIFF_VERSION_BIG : TIFF_VERSION_CLASSIC, 2);
   if (big_) put(header, word(), 4);
-  put(header, first_directory, word());
+  put(header, directory, word());
   file_.write(0, header);
 }
 

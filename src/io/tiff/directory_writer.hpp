@@ -23,7 +23,9 @@ class Appender {
   /// The most that a file can hold unless it is `big`.
   static constexpr Index kLargestClassic = UINT32_MAX;
 
-  Appender(const File& file, bool big) : file_(file), big_(big) {}
+  /// It goes on after what the file holds.
+  Appender(const File& file, bool big)
+      : file_(file), big_(big), end_(std::max(file.size(), kHeaderBytes)) {}
 
   bool is_big() const { return big_; }
   Index word() const { return big_ ? 8 : 4; }
@@ -32,14 +34,18 @@ class Appender {
   Span append(std::span<const std::byte> bytes);
   /// Returns the offset, which is that of a whole word.
   Index append_aligned(std::span<const std::byte> bytes);
-  void write_header(Index first_directory) const;
+  Index end() const { return end_; }
+
+  /// Makes a directory the one after that whose offset of the next lies at `link`, or the first if
+  /// `link` is 0.
+  void chain(Index link, Index directory) const;
 
  private:
   static constexpr Index kHeaderBytes = 16;
 
   const File& file_;
   bool big_;
-  std::atomic<Index> end_ = kHeaderBytes;
+  std::atomic<Index> end_;
 };
 
 /// Writes values that do not fit an entry as they come, and the entries at the end.

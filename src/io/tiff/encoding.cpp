@@ -5,6 +5,7 @@
 #include "backend/strided_copy.hpp"
 #include "core/fail.hpp"
 #include "io/jpeg/jpeg.hpp"
+#include "io/label_colours.hpp"
 #include "io/tiff/handle.hpp"
 
 namespace tilewise::tiff {
@@ -29,7 +30,29 @@ int compression_tag(Compression compression) {
   return COMPRESSION_ADOBE_DEFLATE;
 }
 
-bool is_rgb(const ArrayInfo& info) { return info.colours() == 3 && lowest_of(info.dtype) == 0; }
+// Three unsigned channels are, unless each has a colour of its own.
+bool is_rgb(const ArrayInfo& info) {
+  if (info.colours() < 3) return false;
+  const std::array stated = {info.band(0).colour, info.band(1).colour, info.band(2).colour};
+  if (stated[0] && stated[1] && stated[2]) return std::ranges::equal(stated, kRedGreenBlue);
+  return info.colours() == 3 && lowest_of(info.dtype) == 0;
+}
+
+bool has_plain_rgb(const ArrayInfo& info) {
+  return is_rgb(info) && info.colours() == 3 &&
+         std::ranges::count(info.bands, Band{}) == std::ssize(info.bands);
+}
+
+// All reds, then all greens, then all blues, in 16 bits.
+std::vector<int> colour_map(const ArrayInfo& info) {
+  constexpr size_t kEntries = 256;
+  constexpr int kWidening = 257;
+  std::vector<int> map(3 * kEntries);
+  for (size_t i = 0; i < std::min(kEntries, info.class_colours.size()); ++i) {
+    for (size_t c = 0; c < 3; ++c) map[c * kEntries + i] = kWidening * info.class_colours[i][c];
+  }
+  return map;
+}
 
 // Each sample less the same one of the pixel before. Fixed runs let the compiler use vectors.
 template <class T>
@@ -49,12 +72,12 @@ Encoding::Encoding(const ArrayInfo& array, const SaveOptions& options, bool ome,
                    std::string_view file)
     : info(array),
       // OME's readers take three samples in a page for red, green and blue, and drop their names.
-      samples(!ome || (is_rgb(info) && info.channel_names.empty()) ? info.channels : 1),
+      samples(!ome || has_plain_rgb(info) ? info.channels : 1),
       tile_side(kTileSide),
       compression(compression_tag(options.compression.value_or(Compression::deflate))),
       quality(options.quality.value_or(JpegEncoder::kUsualQuality)) {
   const bool jpeg = compression == COMPRESSION_JPEG;
-  const bool floats = info.dtype == DType::f32;
+  const bool floats = is_float(info.dtype);
   if (jpeg) check_jpeg({.channels = samples, .dtype = info.dtype, .labels = info.labels}, file);
   // The planes of a small volume would be mostly overhang.
   const Index needed = info.rank == 3 ? std::max(info.extent[kY], info.extent[kX]) : kTileSide;
@@ -64,12 +87,15 @@ Encoding::Encoding(const ArrayInfo& array, const SaveOptions& options, bool ome,
     tile_side /= 2;
 
   photometric = PHOTOMETRIC_MINISBLACK;
-  if (samples > 1 && is_rgb(info)) photometric = jpeg ? PHOTOMETRIC_YCBCR : PHOTOMETRIC_RGB;
-  if (samples > 1 && info.channel_names == kInks) photometric = PHOTOMETRIC_SEPARATED;
+  if (samples > 1 && (jpeg || is_rgb(info)))
+    photometric = jpeg ? PHOTOMETRIC_YCBCR : PHOTOMETRIC_RGB;
+  if (samples > 1 && info.channel_names() == kInks) photometric = PHOTOMETRIC_SEPARATED;
+  if (!ome && has_palette(info)) photometric = PHOTOMETRIC_PALETTE;
   const bool is_signed = lowest_of(info.dtype) < 0;
   sample_format = floats ? SAMPLEFORMAT_IEEEFP : is_signed ? SAMPLEFORMAT_INT : SAMPLEFORMAT_UINT;
-  // Bio-Formats does not know the predictor for floats.
-  const bool predicts = !jpeg && is_compressed() && !info.labels && (!ome || !floats);
+  // Bio-Formats does not know the predictor for floats, and few readers know those of rare types.
+  const bool is_usual = floats ? !ome && info.dtype != DType::f16 : size_of(info.dtype) <= 4;
+  const bool predicts = !jpeg && is_compressed() && !info.labels && is_usual;
   predictor = !predicts ? PREDICTOR_NONE : floats ? PREDICTOR_FLOATINGPOINT : PREDICTOR_HORIZONTAL;
 }
 
@@ -78,10 +104,13 @@ void Encoding::add_tags(DirectoryWriter& directory) const {
   directory.add_shorts(TIFFTAG_BITSPERSAMPLE, std::vector<int>(samples, 8 * size_of(info.dtype)));
   directory.add_shorts(TIFFTAG_SAMPLEFORMAT, std::vector<int>(samples, sample_format));
   directory.add_shorts(TIFFTAG_PHOTOMETRIC, {photometric});
-  const int colours = photometric == PHOTOMETRIC_MINISBLACK ? 1 : info.colours();
+  if (photometric == PHOTOMETRIC_PALETTE) directory.add_shorts(TIFFTAG_COLORMAP, colour_map(info));
+  const bool is_grey = photometric == PHOTOMETRIC_MINISBLACK || photometric == PHOTOMETRIC_PALETTE;
+  const int colours = is_grey ? 1 : photometric == PHOTOMETRIC_SEPARATED ? info.colours() : 3;
   std::vector<int> extras(samples - colours);
   if (info.alpha != Alpha::none && !extras.empty())
-    extras.back() = info.alpha == Alpha::straight ? EXTRASAMPLE_UNASSALPHA : EXTRASAMPLE_ASSOCALPHA;
+    extras.back() =
+        info.alpha == Alpha::premultiplied ? EXTRASAMPLE_ASSOCALPHA : EXTRASAMPLE_UNASSALPHA;
   if (!extras.empty()) directory.add_shorts(TIFFTAG_EXTRASAMPLES, extras);
 
   directory.add_shorts(TIFFTAG_PLANARCONFIG, {PLANARCONFIG_CONTIG});

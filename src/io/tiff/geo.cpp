@@ -3,7 +3,8 @@
 #include <charconv>
 
 #include "core/fail.hpp"
-#include "io/units.hpp"
+#include "core/units.hpp"
+#include "io/geo/georeference.hpp"
 
 namespace tilewise::tiff {
 namespace {
@@ -42,8 +43,8 @@ bool is_in_metres(std::span<const uint16_t> directory) {
 }
 
 // From pixel centres to the file's raster coordinates.
-Affine to_raster(const World::GeoKeys& keys) {
-  const double half = key_value(keys.directory, kRasterTypeKey) == kPixelIsPoint ? 0 : 0.5;
+Affine to_raster(const Georeference& georeference) {
+  const double half = key_value(georeference.keys, kRasterTypeKey) == kPixelIsPoint ? 0 : 0.5;
   return Affine::shifting({0, half, half});
 }
 
@@ -71,33 +72,35 @@ void read_georeference(const Handle& tiff, ArrayInfo& info) {
   const std::string_view no_data = tiff.text(kNoData);
   if (double value = 0; std::from_chars(no_data.begin(), no_data.end(), value).ec == std::errc{}) {
     info.no_data = value;
-    if (info.background.empty()) info.background = {value};
   }
   const std::optional<Affine> map = read_map(tiff);
   if (!map) return;
   const auto directory = tiff.array<uint16_t>(kKeyDirectory);
   const auto numbers = tiff.array<double>(kKeyNumbers);
+  const Georeference georeference = {{directory.begin(), directory.end()},
+                                     {numbers.begin(), numbers.end()},
+                                     std::string(tiff.text(kKeyWords))};
   World world{.kind = World::Kind::map,
-              .keys = {{directory.begin(), directory.end()},
-                       {numbers.begin(), numbers.end()},
-                       std::string(tiff.text(kKeyWords))}};
-  world.from_pixels = map->after(to_raster(world.keys));
-
-  if (is_in_metres(directory)) {
-    for (const int a : {kY, kX}) info.spacing[a] = checked_spacing(1e6 * map->step_length(a));
-  }
+              .from_pixels = map->after(to_raster(georeference)),
+              .georeference = std::make_shared<const Georeference>(georeference)};
+  if (is_in_metres(directory)) world.micrometres = {0, 1e6, 1e6};
   info.placement = Placement(std::move(world));
 }
 
 void write_georeference(const ArrayInfo& info, DirectoryWriter& directory) {
   if (info.no_data) {
     std::array<char, 32> digits{};
-    char* end = std::to_chars(digits.begin(), digits.end(), *info.no_data).ptr;
+    char* end = with_type(info.dtype, [&]<class T>(T) {
+      if constexpr (std::is_integral_v<T>)
+        return std::to_chars(digits.begin(), digits.end(), saturate<T>(*info.no_data)).ptr;
+      return std::to_chars(digits.begin(), digits.end(), *info.no_data).ptr;
+    });
     directory.add_text(kNoData, {digits.begin(), end});
   }
   const World& world = info.placement.world();
   if (world.kind != World::Kind::map) return;
-  const Affine map = info.placement.to_world().after(to_raster(world.keys).inverse().value());
+  const Affine map =
+      info.placement.to_world().after(to_raster(*world.georeference).inverse().value());
   const auto& x = map.rows[kX];
   const auto& y = map.rows[kY];
   if (x[kY] == 0 && y[kX] == 0 && x[kX] > 0 && y[kY] < 0) {
@@ -107,7 +110,7 @@ void write_georeference(const ArrayInfo& info, DirectoryWriter& directory) {
     directory.add_doubles(kTransformation, {x[kX], x[kY], 0, x[kShift], y[kX], y[kY], 0, y[kShift],
                                             0, 0, 0, 0, 0, 0, 0, 1});
   }
-  const auto& [keys, numbers, words] = world.keys;
+  const auto& [keys, numbers, words] = *world.georeference;
   if (!keys.empty()) directory.add_shorts(kKeyDirectory, {keys.begin(), keys.end()});
   if (!numbers.empty()) directory.add_doubles(kKeyNumbers, numbers);
   if (!words.empty()) directory.add_text(kKeyWords, words);

@@ -43,23 +43,43 @@ Series read_series(Directories& directories, std::string_view description,
   return series;
 }
 
-Source to_source(Series series, const OpenOptions& options) {
-  if (!series.source.levels.empty()) return std::move(series.source);
+Pyramid pyramid_of(Series series, bool skip_damaged) {
   const Page::Format base = series.levels.front().format();
   std::ranges::stable_sort(series.levels, std::greater{},
                            [](const Stack& stack) { return stack.format().extent[kX]; });
-  Source source = std::move(series.source);
   Index held = 0;
   for (const Stack& stack : series.levels) {
     for (const PagePtr& page : stack.pages) held += page ? page->held_bytes() : 0;
   }
+  Pyramid levels;
   for (Stack& stack : series.levels) {
     stack.held_bytes = held;
     const Triple downsample = downsample_of(base.extent, stack.format().extent);
-    source.levels.push_back(
-        {stack_array(std::move(stack), series.info, options.skip_damaged), downsample});
+    levels.push_back({stack_array(std::move(stack), series.info, skip_damaged), downsample});
   }
-  source.levels = oriented(std::move(source.levels), base.orientation);
+  return oriented(std::move(levels), base.orientation);
+}
+
+Pyramid time_point_of(Series series, Directories directories, Index time, bool skip_damaged) {
+  Stack stack = series.stack_at(directories, time);
+  const Stack& first = series.levels.front();
+  stack.shifted = first.shifted;
+  if (stack.describe().shape() != first.describe().shape() ||
+      stack.format().type != first.format().type)
+    fail(Fault::input, "time point {} has another shape or type than the first", time);
+  series.set_stack(stack, directories);
+  return pyramid_of(std::move(series), skip_damaged);
+}
+
+Source to_source(Series series, const Directories& directories, const OpenOptions& options) {
+  Source source = std::move(series.source);
+  if (!source.levels.empty()) return source;
+  source.levels = pyramid_of(series, options.skip_damaged);
+  if (series.levels.front().is_displayed()) source.conversion = Conversion::display;
+  source.time_point = [series, directories, skip = options.skip_damaged](Index time) {
+    return naming_damage(directories.file()->name(), "TIFF",
+                         [&] { return time_point_of(series, directories, time, skip); });
+  };
   return source;
 }
 
@@ -89,8 +109,9 @@ Source open_tiff(const SharedFile& file, const OpenOptions& options) {
     if (is_for_openslide(first))
       return open_slide(file->name(), options, !first.text(kNdpiFluorescenceFilter).empty());
     Directories directories(file);
+    const Directories unread = directories;
     return to_source(read_series(directories, first.text(TIFFTAG_IMAGEDESCRIPTION), options),
-                     options);
+                     unread, options);
   });
 }
 

@@ -87,10 +87,11 @@ std::string find_unsupported(const Handle& tiff, const Format& format) {
   const bool ycbcr = format.compression == kAperioYCbCr ||
                      (format.photometric == PHOTOMETRIC_YCBCR && format.samples > 1);
   if (format.decoding == Decoding::jpeg2000) {
-    if (format.type.is_native() && (colour || !ycbcr)) return {};
+    if (is_kernel_type(*format.type.dtype()) && (colour || !ycbcr)) return {};
     return text("{} channels of {} bits in JPEG 2000", format.samples, format.bits);
   }
-  if (format.decoding == Decoding::jpeg && !format.type.is_native()) return "signed bytes in JPEG";
+  if (format.decoding == Decoding::jpeg && !is_kernel_type(*format.type.dtype()))
+    return "signed bytes in JPEG";
   if (TIFFIsCODECConfigured(format.compression) == 0)
     return text("compression {}", format.compression);
   std::array<char, 1024> reason{};

@@ -102,18 +102,22 @@ Series read_across_pages(const Group& group, const Note& note, const std::string
   Series series("tiff", {{group.pages.front()}, 1, true}, directories);
   const auto store = page_store(group.pages, note.shape, note.sides_in_page);
   const Axes axes(letters, store->shape, store->name);
-  const Index time = chosen_time(options, axes.time_points(), store->name);
+
   ArrayInfo info = axes.describe(*store->type.dtype());
-  info.spacing = series.info.spacing;
-  series.source.levels = {
-      {chunked_array(store, axes, time, std::move(info), options.skip_damaged)}};
-  series.source.storage.time_points = axes.time_points();
+  info.placement = Placement::on_stage(series.info.spacing());
+  series.source.time_point = [=, skip = options.skip_damaged](Index time) {
+    return Pyramid{
+        {chunked_array(store, Axes(letters, store->shape, store->name), time, info, skip)}};
+  };
+  series.source.levels = series.source.time_point(0);
   series.source.takes_axes = true;
   return series;
 }
 
 Series read_group(const Group& group, Directories& directories, const OpenOptions& options) {
-  PageGrid grid{{std::ssize(group.pages)}, "", [&](Index number) { return group.pages[number]; }};
+  const auto pages = std::make_shared<const std::vector<PagePtr>>(group.pages);
+  PageGrid grid{
+      {std::ssize(*pages)}, "", [pages](Directories&, Index number) { return (*pages)[number]; }};
   // Programs that edit a file often keep a description that no longer holds.
   if (!group.note || (!group.note->truncated && group.note->pages != std::ssize(group.pages)))
     return grid.series("tiff", directories, options);
@@ -130,7 +134,9 @@ Series read_group(const Group& group, Directories& directories, const OpenOption
     if (grid.sides[i] > 1 && grid.letters.find_first_of("zct", i) != i) grid.letters.clear();
   }
   if (note.truncated)
-    grid.page = [&](Index number) { return following(*group.pages.front(), number); };
+    grid.page = [pages](Directories&, Index number) {
+      return number == 0 ? pages->front() : following(*pages->front(), number);
+    };
   return grid.series("tiff", directories, options);
 }
 

@@ -2,19 +2,17 @@
 #include <pugixml.hpp>
 #include <set>
 
+#include "core/units.hpp"
 #include "io/allocation_watch.hpp"
 #include "io/limits.hpp"
 #include "io/record.hpp"
 #include "io/tiff/ome.hpp"
-#include "io/units.hpp"
 
 namespace tilewise::tiff {
 namespace {
 
 namespace fs = std::filesystem;
 using Node = pugi::xml_node;
-
-constexpr Index kMostPlanesListed = 16 * kMostDirectories;
 
 // Whatever their namespace's prefix.
 std::vector<Node> children(Node parent, std::string_view name) {
@@ -63,10 +61,14 @@ class Files {
                                fs::path(name).filename());
   }
 
-  // The file may have been renamed since it named itself.
-  Directories& named_by(Node reference) {
-    const std::string name = reference.attribute("FileName").value();
-    if (name.empty() || alone_ || (!uuid_.empty() && reference.child_value() == uuid_)) return own_;
+  // Empty for the file itself, which may have been renamed since it named itself.
+  std::string name_in(Node reference) const {
+    const bool is_own = alone_ || (!uuid_.empty() && reference.child_value() == uuid_);
+    return is_own ? "" : reference.attribute("FileName").value();
+  }
+
+  Directories& open(const std::string& name) {
+    if (name.empty()) return own_;
     if (const auto known = others_.find(name); known != others_.end()) return known->second;
     return others_.emplace(name, std::make_shared<const File>(File::open(beside(name))))
         .first->second;
@@ -129,44 +131,63 @@ class PlaneOrder {
   Index planes_ = 1;
 };
 
-class Blocks {
+// The file and the directory of each plane that the XML lists.
+class PlaneTable {
  public:
-  Blocks(Node pixels, Files& files) : nodes_(children(pixels, "TiffData")), files_(files) {
-    if (nodes_.empty()) nodes_.emplace_back();  // Then the planes are all the pages.
-  }
-
-  PagePtr first_page() { return file_of(nodes_[0]).page(count_of(nodes_[0], "IFD", 0)); }
-
-  // Opens only the files that hold this time point.
-  std::vector<PagePtr> pages(const PlaneOrder& order, Index time) {
-    if (order.size('Z') * order.size('C') > kMostDirectories)
+  PlaneTable(Node pixels, const PlaneOrder& order, Files& files)
+      : groups_(order.size('C')), planes_each_(order.size('Z') * groups_) {
+    if (planes_each_ > kMostDirectories)
       fail(Fault::input, "it states over {} planes", kMostDirectories);
-    std::vector<PagePtr> found(order.size('Z') * order.size('C'));
-    Index listed = 0;
-    for (const Node block : nodes_) {
+    for (const Node block : blocks_of(pixels)) {
+      const std::string name = files.name_in(child(block, "UUID"));
+      if (names_.empty() || names_.back() != name) names_.push_back(name);
       const bool counted =
           !block.attribute("IFD").empty() || !block.attribute("PlaneCount").empty();
       const Index first = order.first_of(block);
       const Index count =
-          std::min(counted ? count_of(block, "PlaneCount", 1) : file_of(block).size(),
+          std::min(counted ? count_of(block, "PlaneCount", 1) : files.open(name).size(),
                    order.planes() - first);
-      listed += std::max<Index>(count, 0);
-      if (listed > kMostPlanesListed)
-        fail(Fault::input, "it lists over {} planes", kMostPlanesListed);
+      if (std::ssize(entries_) + count > kMostDirectories)
+        fail(Fault::input, "it lists over {} planes", kMostDirectories);
       for (Index plane = first; plane < first + count; ++plane) {
-        if (order.index('T', plane) != time) continue;
-        found[order.index('Z', plane) * order.size('C') + order.index('C', plane)] =
-            file_of(block).page(count_of(block, "IFD", 0) + plane - first);
+        entries_.push_back({order.index('T', plane),
+                            order.index('Z', plane) * groups_ + order.index('C', plane),
+                            names_.size() - 1, count_of(block, "IFD", 0) + plane - first});
       }
     }
-    return found;
+    std::ranges::stable_sort(entries_, {}, &Entry::time);
+  }
+
+  // Without any, the planes are all the pages.
+  static std::vector<Node> blocks_of(Node pixels) {
+    const std::vector<Node> blocks = children(pixels, "TiffData");
+    return blocks.empty() ? std::vector<Node>(1) : blocks;
+  }
+
+  Index size() const { return std::ssize(entries_); }
+  const std::vector<std::string>& file_names() const { return names_; }
+
+  // Opens only the files that hold this time point.
+  Stack stack_at(Directories& own, Index time, bool raw) const {
+    Files files(own, {});
+    Stack stack{std::vector<PagePtr>(planes_each_), static_cast<int>(groups_), raw};
+    for (const Entry& entry : std::ranges::equal_range(entries_, time, {}, &Entry::time))
+      stack.pages[entry.place] = files.open(names_[entry.file]).page(entry.directory);
+    return stack;
   }
 
  private:
-  Directories& file_of(Node block) { return files_.named_by(child(block, "UUID")); }
+  struct Entry {
+    Index time;
+    Index place;  // In the stack.
+    size_t file;
+    Index directory;
+  };
 
-  std::vector<Node> nodes_;
-  Files& files_;
+  Index groups_;
+  Index planes_each_;
+  std::vector<std::string> names_;
+  std::vector<Entry> entries_;
 };
 
 double length_of(Node node, const std::string& name, const char* usual_unit) {
@@ -176,19 +197,40 @@ double length_of(Node node, const std::string& name, const char* usual_unit) {
   return std::isfinite(length) ? length : 0;
 }
 
-void describe(Node root, Node pixels, ArrayInfo& info) {
-  info.channel_names.clear();
-  for (const Node channel : children(pixels, "Channel"))
-    info.channel_names.emplace_back(channel.attribute("Name").value());
-  if (std::ssize(info.channel_names) != info.channels) info.channel_names.clear();
-  Triple origin{};
-  for (const int a : kAxes) {
-    const char axis = "ZYX"[a];
-    const double spacing = checked_spacing(length_of(pixels, text("PhysicalSize{}", axis), "um"));
-    if (spacing > 0) info.spacing[a] = spacing;
-    origin[a] = length_of(child(pixels, "Plane"), text("Position{}", axis), "");
+void read_channels(Node pixels, ArrayInfo& info) {
+  const std::vector<Node> channels = children(pixels, "Channel");
+  info.bands.clear();
+  for (int c = 0; c < info.channels && std::ssize(channels) == info.channels; ++c) {
+    info.edit_band(c).name = channels[c].attribute("Name").value();
+    const auto colour = channels[c].attribute("Color");
+    const auto [opacity, blue, green, red] =
+        std::bit_cast<std::array<uint8_t, 4>>(static_cast<uint32_t>(colour.as_llong()));
+    if (!colour.empty()) info.edit_band(c).colour = {red, green, blue};
   }
-  if (!info.placement.has_world()) info.placement = Placement::on_stage(info.spacing, origin);
+}
+
+// A GeoTIFF's own position goes first.
+void read_position(Node pixels, ArrayInfo& info) {
+  if (info.placement.world().kind == World::Kind::map) return;
+  Triple spacing = info.spacing();
+  Triple origin{};
+  Triple units{};
+  for (const int a : kAxes) {
+    const std::string size = text("PhysicalSize{}", "ZYX"[a]);
+    if (const double stated = checked_spacing(length_of(pixels, size, "um")); stated > 0)
+      spacing[a] = stated;
+    units[a] = micrometres_in(pixels.attribute((size + "Unit").c_str()).value());
+    origin[a] = length_of(child(pixels, "Plane"), text("Position{}", "ZYX"[a]), "");
+  }
+  info.placement = Placement(Placement::on_stage(spacing, origin).world().in_units(units));
+}
+
+void describe(Node root, Node pixels, ArrayInfo& info) {
+  read_channels(pixels, info);
+  read_position(pixels, info);
+  info.time.step = pixels.attribute("TimeIncrement").as_double();
+  if (info.time.step > 0)
+    info.time.seconds = seconds_in(pixels.attribute("TimeIncrementUnit").as_string("s"));
   for (const Node comment : children(child(root, "StructuredAnnotations"), "CommentAnnotation"))
     apply_record(child(comment, "Value").child_value(), info);
 }
@@ -214,24 +256,29 @@ std::optional<Series> read_ome(Directories& directories, std::string_view descri
   const std::vector<Node> images = children(xml.document_element(), "Image");
   if (images.empty()) return std::nullopt;
   const Node pixels = child(images[chosen_series(options, std::ssize(images), name)], "Pixels");
-  Blocks blocks(pixels, files);
-  const Page::Format format = blocks.first_page()->format;
+  const Node first = PlaneTable::blocks_of(pixels).front();
+  const Page::Format format =
+      files.open(files.name_in(child(first, "UUID"))).page(count_of(first, "IFD", 0))->format;
   if (format.extent != Extent{1, count_of(pixels, "SizeY", 0), count_of(pixels, "SizeX", 0)})
     return std::nullopt;
 
   const PlaneOrder order(pixels, format.samples);
   // A palette in an OME-TIFF only says how to show a channel.
-  const Stack stack{blocks.pages(order, chosen_time(options, order.size('T'), name)),
-                    static_cast<int>(order.size('C')),
-                    options.raw || format.photometric == PHOTOMETRIC_PALETTE};
-  const auto missing = std::ranges::count(stack.pages, nullptr);
-  Series series("ome-tiff", stack, directories);
-  if (missing > 0) {
+  const bool raw = options.raw || format.photometric == PHOTOMETRIC_PALETTE;
+  const auto table = std::make_shared<const PlaneTable>(pixels, order, files);
+  Series series("ome-tiff", table->stack_at(directories, 0, raw), directories);
+  series.stack_at = [table, raw](Directories& own, Index time) {
+    return table->stack_at(own, time, raw);
+  };
+  if (const Index missing = order.planes() - table->size(); missing > 0) {
     series.source.warnings.push_back(
         text("{}: {} of its planes were never written, and take the background", name, missing));
   }
   series.source.storage.series = std::ssize(images);
-  series.source.storage.time_points = order.size('T');
+  series.info.time.count = order.size('T');
+  for (const std::string& part : table->file_names()) {
+    if (!part.empty()) files.beside(part);
+  }
   series.info.sources = files.paths();
   describe(xml.document_element(), pixels, series.info);
   return series;

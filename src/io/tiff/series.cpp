@@ -1,10 +1,11 @@
 #include "io/tiff/series.hpp"
 
 #include "core/axes.hpp"
+#include "core/units.hpp"
+#include "io/label_colours.hpp"
 #include "io/limits.hpp"
 #include "io/record.hpp"
 #include "io/tiff/geo.hpp"
-#include "io/units.hpp"
 
 namespace tilewise::tiff {
 namespace {
@@ -21,12 +22,18 @@ void read_tags(const Stack& stack, ArrayInfo& info) {
   const Page::Format& format = stack.format();
   const auto unit = tiff.field<uint16_t>(TIFFTAG_RESOLUTIONUNIT);
   const double per_metre = unit == RESUNIT_CENTIMETER ? 100 : unit == RESUNIT_INCH ? 1 / 0.0254 : 0;
-  info.spacing = {0, spacing_from_resolution(tiff.field<float>(TIFFTAG_YRESOLUTION) * per_metre),
-                  spacing_from_resolution(tiff.field<float>(TIFFTAG_XRESOLUTION) * per_metre)};
+  info.placement = Placement::on_stage(
+      {0, spacing_from_resolution(tiff.field<float>(TIFFTAG_YRESOLUTION) * per_metre),
+       spacing_from_resolution(tiff.field<float>(TIFFTAG_XRESOLUTION) * per_metre)});
   if (stack.groups == 1 && format.decoding != Decoding::libtiff_rgba) {
     if (info.channels > 1) info.alpha = alpha_of(tiff.array<uint16_t>(TIFFTAG_EXTRASAMPLES));
-    if (format.photometric == PHOTOMETRIC_SEPARATED) info.channel_names = kInks;
+    if (format.photometric == PHOTOMETRIC_SEPARATED) info.name_channels(kInks);
+    // Further channels would keep a writer from seeing that these three are colours.
+    for (int c = 0; c < 3 && format.photometric == PHOTOMETRIC_RGB && info.colours() > 3; ++c)
+      info.edit_band(c).colour = kRedGreenBlue[c];
   }
+  if (stack.raw && info.dtype == DType::u8)
+    info.class_colours = colours_of_palette(stack.model().palette);
   const auto profile = tiff.array<std::byte>(TIFFTAG_ICCPROFILE);
   if (!profile.empty() && std::ssize(profile) <= kLargestProfile)
     info.icc_profile = std::make_shared<std::vector<std::byte>>(profile.begin(), profile.end());
@@ -53,7 +60,11 @@ Series::Series(std::string format, const Stack& stack, Directories& directories)
     : source{{std::move(format), stack.format().codec_name()}}, info(stack.describe()) {
   source.storage.tile = {stack.format().chunk[kY], stack.format().chunk[kX]};
   read_tags(stack, info);
-  levels.push_back(stack);
+  set_stack(stack, directories);
+}
+
+void Series::set_stack(const Stack& stack, Directories& directories) {
+  levels = {stack};
   for (size_t k = 0; k < stack.model().below.size(); ++k) {
     Stack level = stack;
     bool whole = true;
@@ -81,7 +92,7 @@ void Series::offer_level(Stack stack) {
 Series PageGrid::series(std::string format, Directories& directories,
                         const OpenOptions& options) const {
   const std::string& name = directories.file()->name();
-  const PagePtr first = page(0);
+  const PagePtr first = page(directories, 0);
   std::vector<Index> shape;
   std::string named;
   for (size_t i = 0; i < sides.size(); ++i) {
@@ -90,6 +101,7 @@ Series PageGrid::series(std::string format, Directories& directories,
     if (!letters.empty()) named += letters[i];
   }
   const bool stacked = !shape.empty();
+  const bool is_guess = shape.size() == 1 && named.empty() && options.axes.empty();
   if (shape.size() == 1 && named.empty()) named = "z";
   shape.insert(shape.end(), {first->format.extent[kY], first->format.extent[kX]});
   named += "yx";
@@ -109,15 +121,20 @@ Series PageGrid::series(std::string format, Directories& directories,
   const ArrayInfo size = axes.describe(DType::u8);
   std::vector<Index> steps(shape.size(), 1);
   for (auto i = std::ssize(shape) - 4; i >= 0; --i) steps[i] = steps[i + 1] * shape[i + 1];
-  const Index start = chosen_time(options, axes.time_points(), name) * axes.of('t', steps, 0);
-  Stack stack{{}, size.channels, options.raw};
-  for (Index i = 0; i < size.extent[kZ] * size.channels; ++i) {
-    const Index number = start + i / size.channels * axes.of('z', steps, 0) +
-                         i % size.channels * axes.of('c', steps, 0);
-    stack.pages.push_back(number == 0 ? first : page(number));
-  }
-  Series result(std::move(format), stack, directories);
-  result.source.storage.time_points = axes.time_points();
+  const auto step = [&](char axis) { return axes.of(axis, steps, 0); };
+  const auto stack_at = [size, page = page, raw = options.raw, t = step('t'), z = step('z'),
+                         c = step('c')](Directories& from, Index time) {
+    Stack stack{{}, size.channels, raw};
+    for (Index i = 0; i < size.extent[kZ] * size.channels; ++i)
+      stack.pages.push_back(page(from, time * t + i / size.channels * z + i % size.channels * c));
+    return stack;
+  };
+  Series result(std::move(format), stack_at(directories, 0), directories);
+  result.stack_at = stack_at;
+  result.info.time.count = axes.time_points();
+  ArrayInfo recorded;
+  if (is_guess && !apply_record(first->open().text(TIFFTAG_IMAGEDESCRIPTION), recorded))
+    result.info.axes_from = Axes("", result.info.shape(), name).describe(DType::u8).axes_from;
   result.source.takes_axes = stacked;
   return result;
 }

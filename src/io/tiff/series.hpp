@@ -15,6 +15,12 @@ struct Series {
   /// Takes the stack as a level if it is a smaller copy of the image.
   void offer_level(Stack stack);
 
+  /// Makes the stack the only level but for those in its SubIFDs.
+  void set_stack(const Stack& stack, Directories& directories);
+
+  /// Makes the stack of any time point. It holds all that it needs, and threads may call it at
+  /// once.
+  std::function<Stack(Directories&, Index time)> stack_at;
   Source source;  ///< Its levels, if it has none yet, are made from the stacks.
   std::vector<Stack> levels;
   ArrayInfo info;
@@ -24,7 +30,8 @@ struct Series {
 struct PageGrid {
   std::vector<Index> sides;  ///< Slowest first.
   std::string letters;       ///< For each side z, c or t. Empty if they are unknown.
-  std::function<PagePtr(Index)> page;
+  /// As `Series::stack_at`, it holds all that it needs.
+  std::function<PagePtr(Directories&, Index number)> page;
 
   /// Leaves out sides of 1, and follows `OpenOptions::axes`.
   Series series(std::string format, Directories& directories, const OpenOptions& options) const;

@@ -54,7 +54,7 @@ class StackArray final : public Array {
 
   std::unique_ptr<Reader> open(Job& job, const Access& access) const override {
     job.budget().reserve(reading_.stack->held_bytes);
-    warn_of_rounding(job, format_.type, reading_.damage.file);
+
     if (tile()) return open_chunks(job, *this, reading_, access);
     return open_scanlines(job, info(), reading_);
   }
@@ -83,6 +83,12 @@ const Page& Stack::model() const {
       std::ranges::find_if(pages, [](const PagePtr& page) { return page != nullptr; });
   if (found == pages.end()) fail(Fault::input, "none of its planes is in the file");
   return **found;
+}
+
+bool Stack::is_displayed() const {
+  const bool is_changed = format().photometric == PHOTOMETRIC_MINISWHITE || format().bits < 8;
+  return uses_palette() ||
+         (!raw && is_changed && format().type.kind == StoredType::Kind::unsigned_integer);
 }
 
 ArrayInfo Stack::describe() const {

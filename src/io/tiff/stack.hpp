@@ -18,6 +18,8 @@ struct Stack {
   const Page& model() const;
   const Page::Format& format() const { return model().format; }
   bool uses_palette() const { return !raw && !model().palette.empty(); }
+  /// Whether the stored values are changed, to look as they do in a viewer.
+  bool is_displayed() const;
   int channels_in_page() const { return uses_palette() ? 3 : format().samples; }
   /// Its extent, channels and type.
   ArrayInfo describe() const;

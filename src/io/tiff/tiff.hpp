@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/sink.hpp"
+#include "io/sink_maker.hpp"
 #include "io/source.hpp"
 
 namespace tilewise {
@@ -12,10 +13,8 @@ Source open_tiff(const SharedFile& file, const OpenOptions& options);
 void silence_libtiff();
 
 /// A tiled pyramid. An image's levels are top-level directories, and a volume's are SubIFDs.
-std::unique_ptr<Sink> make_tiff_sink(Job& job, const ArrayInfo& info, const File& file,
-                                     const SaveOptions& options);
+SinkMaker tiff_writer(const ArrayInfo& info, const File& file, const SaveOptions& options);
 /// A tiled pyramid whose levels are SubIFDs, with a page for each plane and channel but RGB.
-std::unique_ptr<Sink> make_ome_tiff_sink(Job& job, const ArrayInfo& info, const File& file,
-                                         const SaveOptions& options);
+SinkMaker ome_tiff_writer(const ArrayInfo& info, const File& file, const SaveOptions& options);
 
 }  // namespace tilewise

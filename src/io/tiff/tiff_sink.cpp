@@ -21,8 +21,11 @@ constexpr size_t kMostPlainColours = 256;
 
 class TiffStore final : public TileStore {
  public:
-  TiffStore(Job& job, const ArrayInfo& info, const File& file, const SaveOptions& options, bool ome)
+  // `link` is where the last directory of the time point before names the next. 0 for the first.
+  TiffStore(Job& job, const ArrayInfo& info, const File& file, const SaveOptions& options, bool ome,
+            Index& link)
       : job_(job),
+        link_(link),
         info_(info),
         file_(file),
         encoding_(info, options, ome, file.name()),
@@ -66,6 +69,7 @@ class TiffStore final : public TileStore {
   // Each directory names the next, so they are written from the last to the first.
   void finish() override {
     Index next = 0;
+    Index last_link = 0;
     for (Index page = info_.extent[kZ] * groups_ - 1; page >= 0; --page) {
       std::vector<Index> below(shape_.levels.size() - 1);
       Index next_level = 0;
@@ -74,8 +78,9 @@ class TiffStore final : public TileStore {
       DirectoryWriter directory = directory_for(page, 0);
       if (nested_ && !below.empty()) directory.add_words(TIFFTAG_SUBIFD, below);
       next = directory.write(nested_ ? next : next_level);
+      if (last_link == 0) last_link = appender_.end() - appender_.word();
     }
-    appender_.write_header(next);
+    appender_.chain(std::exchange(link_, last_link), next);
   }
 
  private:
@@ -89,8 +94,9 @@ class TiffStore final : public TileStore {
     const Index directories = info_.extent[kZ] * groups_ * std::ssize(shape_.levels);
     const Index once =
         kMiB + std::ssize(description_) + (info_.icc_profile ? std::ssize(*info_.icc_profile) : 0);
-    return chunk_count() * (encoding_.worst_tile_bytes() + 16) +
-           directories * (kKiB + Index{6} * encoding_.samples) + once;
+    const Index each = chunk_count() * (encoding_.worst_tile_bytes() + 16) +
+                       directories * (kKiB + Index{6} * encoding_.samples);
+    return info_.time.count * each + once;
   }
 
   // A tile of one colour is encoded and stored once. Uncompressed tiles are never shared, as
@@ -122,13 +128,13 @@ class TiffStore final : public TileStore {
     directory.add_words(TIFFTAG_TILEBYTECOUNTS, lengths().subspan(first, counts[kY] * counts[kX]));
     // A map's pixels are too large for a resolution, and its georeference has their size.
     const bool on_map = info_.placement.world().kind == World::Kind::map;
-    if (info_.spacing[kY] > 0 && info_.spacing[kX] > 0 && !on_map) {
+    if (info_.spacing()[kY] > 0 && info_.spacing()[kX] > 0 && !on_map) {
       const double micrometres_per_cm = std::ldexp(1e4, -level);
-      directory.add_rationals(TIFFTAG_XRESOLUTION, {micrometres_per_cm / info_.spacing[kX]});
-      directory.add_rationals(TIFFTAG_YRESOLUTION, {micrometres_per_cm / info_.spacing[kY]});
+      directory.add_rationals(TIFFTAG_XRESOLUTION, {micrometres_per_cm / info_.spacing()[kX]});
+      directory.add_rationals(TIFFTAG_YRESOLUTION, {micrometres_per_cm / info_.spacing()[kY]});
       directory.add_shorts(TIFFTAG_RESOLUTIONUNIT, {RESUNIT_CENTIMETER});
     }
-    if (page > 0 || level > 0) return directory;
+    if (page > 0 || level > 0 || link_ > 0) return directory;
     directory.add_text(TIFFTAG_SOFTWARE, "tilewise");
     directory.add_text(TIFFTAG_IMAGEDESCRIPTION, description_);
     if (const auto& profile = info_.icc_profile)
@@ -138,6 +144,7 @@ class TiffStore final : public TileStore {
   }
 
   Job& job_;
+  Index& link_;
   const ArrayInfo& info_;
   const File& file_;
   Encoding encoding_;
@@ -152,16 +159,21 @@ class TiffStore final : public TileStore {
   std::map<Pixel, Appender::Span> plain_;
 };
 
-}  // namespace
-
-std::unique_ptr<Sink> make_tiff_sink(Job& job, const ArrayInfo& info, const File& file,
-                                     const SaveOptions& options) {
-  return make_pyramid_sink(job, info, std::make_unique<TiffStore>(job, info, file, options, false));
+SinkMaker writer_of(const ArrayInfo& info, const File& file, const SaveOptions& options, bool ome) {
+  return [&, ome, link = std::make_shared<Index>()](Job& job, Index /*time*/) {
+    return make_pyramid_sink(job, info,
+                             std::make_unique<TiffStore>(job, info, file, options, ome, *link));
+  };
 }
 
-std::unique_ptr<Sink> make_ome_tiff_sink(Job& job, const ArrayInfo& info, const File& file,
-                                         const SaveOptions& options) {
-  return make_pyramid_sink(job, info, std::make_unique<TiffStore>(job, info, file, options, true));
+}  // namespace
+
+SinkMaker tiff_writer(const ArrayInfo& info, const File& file, const SaveOptions& options) {
+  return writer_of(info, file, options, false);
+}
+
+SinkMaker ome_tiff_writer(const ArrayInfo& info, const File& file, const SaveOptions& options) {
+  return writer_of(info, file, options, true);
 }
 
 }  // namespace tilewise

@@ -84,7 +84,7 @@ void Unpacker::unpack(const Page& page, const Layer& layer, const std::byte* row
                       type,
                       {0, format_.row_bytes(), samples * type.bytes},
                       type.bytes},
-                     to.channel_range(run.to, run.count), page.file->name());
+                     to.channel_range(run.to, run.count));
     }
   };
   if (!rewrites_samples()) return convert(rows, out);

@@ -1,6 +1,7 @@
 #include <bit>
 #include <pugixml.hpp>
 
+#include "core/units.hpp"
 #include "io/allocation_watch.hpp"
 #include "io/record.hpp"
 #include "io/tiff/ome.hpp"
@@ -48,17 +49,35 @@ class AsciiWriter final : public pugi::xml_writer {
   uint32_t code_ = 0;
 };
 
-void add_position(pugi::xml_node pixels, const ArrayInfo& info, const Triple& origin) {
+void add_position(pugi::xml_node pixels, const ArrayInfo& info) {
+  const Upright upright(info);
   pugi::xml_node plane;
   for (int a = info.first_axis(); a <= kX; ++a) {
-    if (info.spacing[a] == 0) continue;
+    const Unit* unit = length_unit(upright.micrometres[a]);
+    if (unit == nullptr) continue;
     const char axis = "ZYX"[a];
-    set(pixels, text("PhysicalSize{}", axis), text("{}", info.spacing[a]));
-    if (origin == Triple{}) continue;
+    set(pixels, text("PhysicalSize{}", axis), text("{}", upright.steps[a]));
+    if (unit->size != 1) set(pixels, text("PhysicalSize{}Unit", axis), std::string(unit->symbol));
+    if (upright.origin == Triple{}) continue;
     if (!plane) plane = add(pixels, "Plane", {{"TheZ", "0"}, {"TheC", "0"}, {"TheT", "0"}});
-    set(plane, text("Position{}", axis), text("{}", origin[a]));
-    set(plane, text("Position{}Unit", axis), "\u00B5m");
+    set(plane, text("Position{}", axis), text("{}", upright.origin[a]));
+    set(plane, text("Position{}Unit", axis), std::string(unit->symbol));
   }
+  if (const Unit* unit = time_unit(info.time.seconds); unit != nullptr && info.time.step > 0) {
+    set(pixels, "TimeIncrement", text("{}", info.time.step));
+    set(pixels, "TimeIncrementUnit", std::string(unit->symbol));
+  }
+}
+
+std::string type_name(DType dtype) {
+  return std::string(dtype == DType::f32   ? "float"
+                     : dtype == DType::f64 ? "double"
+                                           : name_of(dtype));
+}
+
+// Red, green, blue and opacity, as one signed number.
+int32_t packed_colour(const Rgb& colour) {
+  return std::bit_cast<int32_t>(std::array<uint8_t, 4>{UINT8_MAX, colour[2], colour[1], colour[0]});
 }
 
 }  // namespace
@@ -68,27 +87,29 @@ std::string write_ome(const ArrayInfo& info, int samples) {
   pugi::xml_document xml;
   const auto root = add(xml, "OME", {{"xmlns", kSchema}, {"Creator", "tilewise"}});
   const auto image = add(root, "Image", {{"ID", "Image:0"}});
-  const auto pixels =
-      add(image, "Pixels",
-          {{"ID", "Pixels:0"},
-           {"DimensionOrder", "XYCZT"},
-           {"Type", std::string(info.dtype == DType::f32 ? "float" : name_of(info.dtype))},
-           {"SizeX", text("{}", info.extent[kX])},
-           {"SizeY", text("{}", info.extent[kY])},
-           {"SizeZ", text("{}", info.extent[kZ])},
-           {"SizeC", text("{}", info.channels)},
-           {"SizeT", "1"},
-           {"BigEndian", "false"},
-           {"Interleaved", samples > 1 ? "true" : "false"}});
+  const auto pixels = add(image, "Pixels",
+                          {{"ID", "Pixels:0"},
+                           {"DimensionOrder", "XYCZT"},
+                           {"Type", type_name(info.dtype)},
+                           {"SizeX", text("{}", info.extent[kX])},
+                           {"SizeY", text("{}", info.extent[kY])},
+                           {"SizeZ", text("{}", info.extent[kZ])},
+                           {"SizeC", text("{}", info.channels)},
+                           {"SizeT", text("{}", info.time.count)},
+                           {"BigEndian", "false"},
+                           {"Interleaved", samples > 1 ? "true" : "false"}});
   const int groups = info.channels / samples;
   for (int c = 0; c < groups; ++c) {
     const auto channel =
         add(pixels, "Channel",
             {{"ID", text("Channel:0:{}", c)}, {"SamplesPerPixel", text("{}", samples)}});
-    if (samples == 1 && !info.channel_names.empty()) set(channel, "Name", info.channel_names[c]);
+    const Band& band = info.band(c);
+    if (!band.name.empty()) set(channel, "Name", band.name);
+    if (band.colour) set(channel, "Color", text("{}", packed_colour(*band.colour)));
   }
-  add(pixels, "TiffData", {{"IFD", "0"}, {"PlaneCount", text("{}", groups * info.extent[kZ])}});
-  add_position(pixels, info, Upright(info).origin);
+  add(pixels, "TiffData",
+      {{"IFD", "0"}, {"PlaneCount", text("{}", groups * info.extent[kZ] * info.time.count)}});
+  add_position(pixels, info);
 
   add(image, "AnnotationRef", {{"ID", kRecordId}});
   const auto comment = add(add(root, "StructuredAnnotations"), "CommentAnnotation",

@@ -1,10 +1,11 @@
 // Finds the images in a tree of groups, and reads OME's account of their axes and levels.
 
+#include "core/units.hpp"
 #include "io/axis_names.hpp"
+#include "io/colour_text.hpp"
 #include "io/damage.hpp"
 #include "io/limits.hpp"
 #include "io/record.hpp"
-#include "io/units.hpp"
 #include "io/zarr/journal.hpp"
 #include "io/zarr/node.hpp"
 #include "io/zarr/zarr.hpp"
@@ -95,20 +96,40 @@ Affine transformation_of(const Json& owner, std::string_view letters) {
   return all;
 }
 
+// Writers that know no step give 1, with no unit.
+void read_time_axis(const Json& multiscale, size_t side, TimeAxis& time) {
+  const auto axes = elements(member(multiscale, "axes"));
+  if (side >= axes.size()) return;
+  const std::string as_x = std::string(side, 'b') + 'x';
+  const Affine map = transformation_of(multiscale, as_x)
+                         .after(transformation_of(member(multiscale, "datasets").front(), as_x));
+  time.seconds = seconds_in(word_of(member(axes[side], "unit")));
+  time.start = map.rows[kX][Affine::kShift];
+  if (time.seconds > 0 || map.rows[kX][kX] != 1) time.step = map.rows[kX][kX];
+}
+
+// Our record tells the colours that an image has from those that it was given for viewers.
+void read_channels(const Node& image, ArrayInfo& info) {
+  const auto channels = elements(member(member(image.ome(), "omero"), "channels"));
+  for (int c = 0; c < info.channels && std::ssize(channels) == info.channels; ++c) {
+    info.edit_band(c).name = word_of(member(channels[c], "label"));
+    if (!image.attributes.contains("tilewise"))
+      info.edit_band(c).colour = colour_from_hex(word_of(member(channels[c], "color")));
+  }
+}
+
+// `letters` are the file's own.
 void describe(const Node& image, const std::string& letters, const Affine& base, ArrayInfo& info) {
   const Json& multiscale = multiscale_of(image);
   const auto axes = elements(member(multiscale, "axes"));
-  const Affine in_units = transformation_of(multiscale, letters).after(base);
-  Triple micrometres = {1, 1, 1};
+  World world{.from_pixels = transformation_of(multiscale, letters).after(base)};
   for (const int a : kAxes) {
     const size_t at = letters.find(kAxisNames[a]);
-    const double unit = at < axes.size() ? micrometres_in(word_of(member(axes[at], "unit"))) : 0;
-    info.spacing[a] = checked_spacing(unit * in_units.step_length(a));
-    if (unit > 0) micrometres[a] = unit;
+    if (at < axes.size()) world.micrometres[a] = micrometres_in(word_of(member(axes[at], "unit")));
   }
-  info.placement = Placement({.from_pixels = Affine::scaling(micrometres).after(in_units)});
-  for (const Json& channel : elements(member(member(image.ome(), "omero"), "channels")))
-    info.channel_names.push_back(word_of(member(channel, "label")));
+  info.placement = Placement(std::move(world));
+  read_time_axis(multiscale, letters.find('t'), info.time);
+  read_channels(image, info);
   info.labels = image.ome().contains("image-label");
   if (image.attributes.contains("tilewise"))
     apply_record(to_text(image.attributes["tilewise"]), info);
@@ -116,10 +137,9 @@ void describe(const Node& image, const std::string& letters, const Affine& base,
 
 // Many writers give every level the same origin, or scales that the sides belie. The levels then
 // cover the same area.
-Level place_level(ArrayPtr array, const Affine& own, const Extent& base_extent,
+Level place_level(const Extent& extent, const Affine& own, const Extent& base_extent,
                   const Affine& base) {
-  const Extent extent = array->info().extent;
-  Level level{std::move(array), downsample_of(base_extent, extent)};
+  Level level{nullptr, downsample_of(base_extent, extent)};
   for (const int a : kAxes) {
     const double stated = own.rows[a][a] / base.rows[a][a];
     const double implied = static_cast<double>(base_extent[a]) / stated;
@@ -143,18 +163,20 @@ Source open_image(const Node& image, const OpenOptions& options) {
 
   const Node first = array_at(0);
   const auto [store, codec] = zarr::open_store(first);
-  const Axes axes(options.axes.empty() ? choose_letters(image, first, store->shape) : options.axes,
-                  store->shape, store->name);
-  const Index time = chosen_time(options, axes.time_points(), image.folder.string());
+  const std::string stated = choose_letters(image, first, store->shape);
+  const Axes axes(options.axes.empty() ? stated : options.axes, store->shape, store->name);
+
   ArrayInfo info = axes.describe(*store->type.dtype());
-  const auto map_of = [&](size_t i) {
-    return image.is_array() ? Affine{} : transformation_of(datasets[i], axes.letters());
+  const auto map_of = [&](size_t i, const std::string& letters) {
+    return image.is_array() ? Affine{} : transformation_of(datasets[i], letters);
   };
-  describe(image, axes.letters(), map_of(0), info);
+  const std::string& own_letters = stated.empty() ? axes.letters() : stated;
+  describe(image, own_letters, map_of(0, own_letters), info);
+  info.placement = Placement(info.placement.world().for_pixels(axes.onto(own_letters)));
   info.sources = {first.folder};
 
-  Source source{{image.is_array() ? "zarr" : "ome-zarr", codec}, {{}}, true};
-  source.storage.time_points = axes.time_points();
+  Source source{{image.is_array() ? "zarr" : "ome-zarr", codec}, {}, true};
+  std::vector<std::pair<std::shared_ptr<const ChunkStore>, Level>> levels = {{store, {}}};
   for (int a = info.first_axis(); a <= kX; ++a)
     source.storage.tile.push_back(axes.of(kAxisNames[a], store->chunk, 1));
   for (size_t i = 1; i < datasets.size() && !image.is_array(); ++i) {
@@ -167,14 +189,23 @@ Source open_image(const Node& image, const OpenOptions& options) {
         own.time_points() != axes.time_points() || !info.box().contains(size.box())) {
       continue;
     }
-    ArrayInfo level = info;
-    level.extent = size.extent;
-    source.levels.push_back(
-        place_level(chunked_array(coarser, own, time, level, options.skip_damaged), map_of(i),
-                    info.extent, map_of(0)));
+    levels.emplace_back(coarser, place_level(size.extent, map_of(i, axes.letters()), info.extent,
+                                             map_of(0, axes.letters())));
     info.sources.push_back(node.folder);
   }
-  source.levels.front() = {chunked_array(store, axes, time, info, options.skip_damaged)};
+  source.time_point = [levels, info, letters = axes.letters(),
+                       skip = options.skip_damaged](Index time) {
+    Pyramid pyramid;
+    for (auto [chunks, level] : levels) {
+      const Axes own(letters, chunks->shape, chunks->name);
+      ArrayInfo described = info;
+      described.extent = own.describe(info.dtype).extent;
+      level.array = chunked_array(chunks, own, time, std::move(described), skip);
+      pyramid.push_back(std::move(level));
+    }
+    return pyramid;
+  };
+  source.levels = source.time_point(0);
   return source;
 }
 

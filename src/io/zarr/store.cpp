@@ -179,10 +179,9 @@ class Store final : public ChunkStore {
     if (!word.starts_with("0x") || type.kind != StoredType::Kind::floating) return;
     uint64_t bits = 0;
     std::from_chars(word.data() + 2, word.data() + word.size(), bits, 16);
-    float number = 0;
-    convert_samples({type.kind, type.bytes}, {bytes_at(&bits, type.bytes).data(), 0},
-                    {bytes_at(&number, sizeof(number)).data(), 0}, 1, name);
-    fill = number;
+    const DType dtype = type.dtype().value();
+    const Box one = Box::of({1, 1, 1});
+    convert_pixels(View::dense(&bits, dtype, 1, one), View::dense(&fill, DType::f64, 1, one));
   }
 
   std::optional<Interval> find_in_shard(const File& file, Index number,

@@ -5,6 +5,7 @@
 #include "backend/strided_copy.hpp"
 #include "core/grid.hpp"
 #include "core/lender.hpp"
+#include "core/validity.hpp"
 #include "io/damage.hpp"
 #include "io/location.hpp"
 #include "io/output_file.hpp"
@@ -50,6 +51,7 @@ class ZarrOutput final : public Output {
         codecs(codecs_for(request.options)),
         folder(output_place(request.path), request.options.overwrite, info.sources, kZarrMarks),
         journal(folder.partial(), describe_job(request), folder.handle().name()),
+        ranges(info.channels, {HUGE_VAL, -HUGE_VAL}),
         resumable_(!request.recipe.empty()),
         asked_to_resume_(request.options.resume) {
     std::error_code ignored;
@@ -65,7 +67,7 @@ class ZarrOutput final : public Output {
     if (begun_) folder.keep(can_resume());
   }
 
-  std::unique_ptr<Sink> make_sink(Job& job) override;
+  std::unique_ptr<Sink> make_sink(Job& job, Index time) override;
 
   void begin(Job& job) {
     if (found_earlier_ && !resumes) {
@@ -103,7 +105,8 @@ class ZarrOutput final : public Output {
   OutputFolder folder;
   Journal journal;
   bool resumes = false;
-  Json attributes;  ///< Known once all chunks are written.
+  Json attributes;                                ///< Known once all chunks are written.
+  std::vector<std::pair<double, double>> ranges;  ///< Of each channel, in the smallest level.
 
  private:
   std::vector<std::string> describe_job(const Request& request) const {
@@ -122,18 +125,19 @@ class ZarrOutput final : public Output {
 
 class ZarrStore final : public TileStore {
  public:
-  ZarrStore(Job& job, ZarrOutput& output)
+  ZarrStore(Job& job, ZarrOutput& output, Index time)
       : job_(job),
+        time_(time),
         output_(output),
         info_(output.info),
         shape_(info_.extent, chunk_for(info_)),
         chunk_bytes_(volume(shape_.tile) * size_of(info_.dtype)),
         fill_(make_pixel(info_.dtype, 1, std::array{fill_of(info_)})),
-        ranges_(info_.channels, {HUGE_VAL, -HUGE_VAL}),
+
         coders_([this] { return ChunkCoder(job_.budget(), chunk_bytes_, size_of(info_.dtype)); }) {
     ChunkCoder::claim(job.budget(), chunk_bytes_, job.threads());
     // Whether or not it resumes, so that a budget that began a run can finish it.
-    job.budget().reserve(shape_.tile_count * (Journal::kBytesPerTile + 1));
+    job.budget().reserve(shape_.tile_count * (info_.time.count * Journal::kBytesPerTile + 1));
   }
 
   const PyramidShape& shape() const override { return shape_; }
@@ -145,14 +149,14 @@ class ZarrStore final : public TileStore {
       require_space(disk, shape_.tile_count * info_.channels * chunk_bytes_);
     if (!output_.resumes) warn_if_short_of_space(job_, disk, info_);
     recalled_.resize(output_.resumes ? shape_.tile_count : 0);
-    output_.begin(job_);
+    if (time_ == 0) output_.begin(job_);
   }
 
   bool recalls() const override { return output_.resumes; }
 
   bool recall(const Point& position, const View& tile) override {
     const Index number = shape_.number_of(0, position);
-    const std::optional<uint32_t> checksum = output_.journal.checksum_of(number);
+    const std::optional<uint32_t> checksum = output_.journal.checksum_of(in_journal(number));
     if (!checksum) return false;
     const auto coder = coders_.borrow();
     try {
@@ -172,26 +176,30 @@ class ZarrStore final : public TileStore {
     const Index number = shape_.number_of(level, position);
     const uint32_t checksum = level == 0 ? checksum_of(inside) : 0;
     if (output_.resumes && recalled_[number] != 0 &&
-        output_.journal.checksum_of(number) == checksum)
+        output_.journal.checksum_of(in_journal(number)) == checksum)
       return;
     const auto coder = coders_.borrow();
     for (int c = 0; c < info_.channels; ++c)
       write_chunk(name_of_chunk(level, position, c), tile.channel_range(c, 1), *coder);
-    if (level == 0) output_.journal.add_tile(number, checksum);
+    if (level == 0) output_.journal.add_tile(in_journal(number), checksum);
   }
 
   void finish() override {
+    if (time_ + 1 < info_.time.count) return;
     for (size_t level = 0; level < shape_.levels.size(); ++level) {
       output_.write_json(
           text("{}/.zarray", level),
           describe_array(info_, shape_.levels[level].extent, shape_.tile, output_.codecs));
     }
-    output_.attributes = describe_image(info_, std::ssize(shape_.levels), ranges_);
+    output_.attributes = describe_image(info_, std::ssize(shape_.levels), output_.ranges);
   }
 
  private:
+  Index in_journal(Index tile) const { return time_ * shape_.tile_count + tile; }
+
   std::string name_of_chunk(int level, const Point& position, int channel) const {
-    return text("{}/{}{}", level, info_.channel_axis ? text("{}/", channel) : "",
+    return text("{}/{}{}{}", level, info_.time.count > 1 ? text("{}/", time_) : "",
+                info_.channel_axis ? text("{}/", channel) : "",
                 join(std::span(position).last(info_.rank), "/"));
   }
 
@@ -224,9 +232,11 @@ class ZarrStore final : public TileStore {
     with_type(info_.dtype, [&]<class T>(T) {
       for_each_row(pixels.box, [&](Index z, Index y) {
         const T* row = pixels.row<T>(z, y);
+        const ValidValues<T> valid(Validity(info_), info_.channels);
         for (Index i = 0; i < pixels.width() * info_.channels; ++i) {
-          auto& [low, high] = ranges_[i % info_.channels];
-          if (const double value = row[i]; std::isfinite(value))
+          const auto c = static_cast<int>(i % info_.channels);
+          auto& [low, high] = output_.ranges[c];
+          if (const double value = row[i]; std::isfinite(value) && valid.has(row + i - c, c))
             std::tie(low, high) = std::pair(std::min(low, value), std::max(high, value));
         }
       });
@@ -234,6 +244,7 @@ class ZarrStore final : public TileStore {
   }
 
   Job& job_;
+  Index time_;
   ZarrOutput& output_;
   const ArrayInfo& info_;
   PyramidShape shape_;
@@ -241,13 +252,13 @@ class ZarrStore final : public TileStore {
   Pixel fill_;
   std::vector<char> recalled_;  // By tile: its chunks are as the journal says.
   std::mutex mutex_;
-  std::vector<std::pair<double, double>> ranges_;
+
   Lender<ChunkCoder> coders_;
 };
 
-std::unique_ptr<Sink> ZarrOutput::make_sink(Job& job) {
-  job.keep_notes_in(&journal);
-  return make_pyramid_sink(job, info, std::make_unique<ZarrStore>(job, *this));
+std::unique_ptr<Sink> ZarrOutput::make_sink(Job& job, Index time) {
+  job.keep_notes_in(&journal, time);
+  return make_pyramid_sink(job, info, std::make_unique<ZarrStore>(job, *this, time));
 }
 
 }  // namespace

@@ -1,7 +1,7 @@
 #include "train/examples/feed.hpp"
 
 #include "core/run.hpp"
-#include "stream/padded_reader.hpp"
+#include "transform/border.hpp"
 
 namespace tilewise {
 
@@ -12,10 +12,10 @@ FeedJob::FeedJob(const Resources& resources, const Feed& feed, const std::array<
     Job& job = job_.emplace(resources, frugal);
     const Effort effort = job.forecast().apart([&] {
       for (const ArrayPtr& image : feed.images)
-        readers_[0].push_back(open_padded(*image, job, regions[0], 0));
+        readers_[0].push_back(open_surrounded(*image, job, regions[0], Border::constant, 0));
     });
     for (const ArrayPtr& mask : feed.masks)
-      readers_[1].push_back(open_padded(*mask, job, regions[1], ignored));
+      readers_[1].push_back(open_surrounded(*mask, job, regions[1], Border::constant, ignored));
     effort_ = effort * (1 / static_cast<double>(regions[0].volume() * std::ssize(feed.images)));
     if (least_bytes() <= resources.memory) break;
   }

@@ -36,7 +36,7 @@ Pipeline pipeline_for(const DataConfig& config, Feeder::Purpose purpose) {
 
 std::string kind_of(const Picture& picture) {
   const ArrayInfo& info = picture.info();
-  return text("{} {} {} {} {} {};", join(info.shape()), name_of(info.dtype), join(info.spacing),
+  return text("{} {} {} {} {} {};", join(info.shape()), name_of(info.dtype), join(info.spacing()),
               join(picture.array()->tile().value_or(Extent{})),
               static_cast<int>(picture.array()->order()),
               info.sources.front().extension().string());
@@ -91,7 +91,9 @@ Feeder::Feeder(const TrainingConfig& config, const Examples& examples, Purpose p
   const float ignored = config.loss.ignored();
   const Geometry geometry = config.data.geometry;
   const auto image = [&examples, geometry](Index i) {
-    return apply_geometry(examples.image(i), geometry);
+    const Picture stored = examples.image(i);
+    check_sample(stored.info());
+    return apply_geometry(stored, geometry);
   };
   const auto mask = [&examples, geometry, ignored, unit = mask_unit_](Index i) {
     const Picture stored = examples.mask(i);

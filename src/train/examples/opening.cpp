@@ -46,11 +46,11 @@ std::string mask_axes_for(std::span<const Index> shape, const ArrayInfo& image) 
 }
 
 Picture open_mask(const std::filesystem::path& path, const ArrayInfo& image) {
-  const Source source = open_source(path, {.raw = true});
+  const Source source = open_labels(path, {});
   const ArrayInfo& info = source.levels.front().array->info();
-  if (!source.takes_axes || (info.rank == image.rank && info.extent == image.extent))
+  if (info.axes_from == AxesFrom::names || (info.rank == image.rank && info.extent == image.extent))
     return Picture(source.levels);
-  return open_picture(path, {.axes = mask_axes_for(info.shape(), image), .raw = true});
+  return Picture(open_labels(path, {.axes = mask_axes_for(info.shape(), image)}).levels);
 }
 
 Numbers read_numbers(const std::filesystem::path& path, size_t axes, const Resources& resources) {
@@ -59,7 +59,7 @@ Numbers read_numbers(const std::filesystem::path& path, size_t axes, const Resou
   if (count > kMostNumbers)
     fail(Fault::usage, "{}: it has {} targets, and the limit is {}", path.string(), count,
          kMostNumbers);
-  Numbers numbers = {std::vector<float>(count), stored.info().dtype != DType::f32};
+  Numbers numbers = {std::vector<float>(count), !is_float(stored.info().dtype)};
   const ArrayPtr floats = normalize(stored.array(), stored, {}, {}, {});
   run_job(resources, loading(*floats, reinterpret_cast<std::byte*>(numbers.values.data())));
   return numbers;

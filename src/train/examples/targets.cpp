@@ -31,18 +31,18 @@ std::vector<std::string> classes_in(std::span<Examples* const> splits) {
 
 int channels_of_targets(const Examples& examples) {
   int channels = static_cast<int>(examples.values_each);
-  if (examples.mask) examples.at(0, [&] { channels = examples.mask(0).info().channels; });
+  if (examples.mask) examples.at(0, [&] { channels = examples.mask(0).info().visible_channels(); });
   return channels;
 }
 
 bool has_labels(const Examples& examples) {
   bool labels = examples.has_labels;
-  if (examples.mask) examples.at(0, [&] { labels = examples.mask(0).info().dtype != DType::f32; });
+  if (examples.mask) examples.at(0, [&] { labels = !is_float(examples.mask(0).info().dtype); });
   return labels;
 }
 
 bool suits(float target, const Criterion& criterion) {
-  if (target == criterion.loss.ignored) return true;
+  if (target == criterion.loss.ignored || std::isnan(target)) return true;
   if (criterion.loss.kind == Kind::squared_error) return !std::isinf(target);
   if (!criterion.has_labels()) return target >= 0 && target <= 1;
   return target >= 0 && target < static_cast<float>(criterion.outputs) &&
@@ -75,7 +75,7 @@ class Inspection final : public Sink {
     for_each_row(pixels.box, [&](Index z, Index y) {
       for (const float value :
            std::span(pixels.row<float>(z, y), pixels.width() * pixels.channels)) {
-        own.has_grey = own.has_grey || (value != 0 && value != kWhite);
+        own.has_grey = own.has_grey || (value != 0 && value != kWhite && !std::isnan(value));
         if (!suits(value, criterion_))
           own.unsuitable = std::min(value, own.unsuitable.value_or(value));
       }

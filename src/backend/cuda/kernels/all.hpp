@@ -21,7 +21,7 @@
   X(UnpoolChannels) X(Unarrange) X(Unpeak) X(UnstandardizeGroups) X(UnstandardizeImage) \
   X(SlopeOfLoss) X(Gather) X(ResetPartials) X(Accumulate) X(WriteStatistic) X(OfferPeaks) \
   X(WritePeaks) X(AddToTally) X(JoinSlices) X(WriteTally) X(Convolve) X(Pack) X(Unpack) \
-  X(Correlate) X(FiltersToPoints) X(ToPoints) X(FromPoints)
+  X(Correlate) X(FindNan) X(FiltersToPoints) X(ToPoints) X(FromPoints)
 // clang-format on
 
 namespace tilewise::cuda {

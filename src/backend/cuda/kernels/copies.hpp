@@ -15,6 +15,16 @@ struct Copy {
   Tensor to;
 };
 
+/// Writes 1 to all of `found`, whose strides are 0, if a value is NaN.
+struct FindNan {
+  TILEWISE_ANYWHERE void operator()(const Site& site) const {
+    if (std::isnan(in.load(site))) found.store(site, 1.0F);
+  }
+
+  Tensor in;
+  Tensor found;
+};
+
 /// One axis of a blur.
 struct Smooth {
   TILEWISE_ANYWHERE void operator()(const Site& site) const {

@@ -90,9 +90,8 @@ struct Tensor {
       case DType::u16: return visit(from<std::uint16_t>(site)[0]);
       case DType::i16: return visit(from<std::int16_t>(site)[0]);
       case DType::i32: return visit(from<std::int32_t>(site)[0]);
-      case DType::f32: break;
+      default: return visit(from<float>(site)[0]);
     }
-    return visit(from<float>(site)[0]);
   }
   template <class Real = float>
   TILEWISE_ANYWHERE Real load(const Site& site) const {

@@ -1,0 +1,131 @@
+// Images from files and from memory.
+
+#include <charconv>
+
+#include "api/pixels.hpp"
+#include "api/recipe.hpp"
+#include "api/state.hpp"
+#include "backend/device_array.hpp"
+#include "core/axes.hpp"
+#include "core/per_axis.hpp"
+#include "io/location.hpp"
+#include "io/source.hpp"
+#include "transform/colour.hpp"
+
+namespace tilewise {
+namespace {
+
+namespace fs = std::filesystem;
+
+// A name goes before a number, as some channels are named after their wavelength.
+int find_channel(const ArrayInfo& info, const std::string& given) {
+  const std::vector<std::string> names = info.channel_names();
+  if (const auto named = std::ranges::find(names, given); named != names.end())
+    return static_cast<int>(named - names.begin());
+  int number = -1;
+  const char* end = given.data() + given.size();
+  if (std::from_chars(given.data(), end, number).ptr == end && number >= 0 &&
+      number < info.visible_channels())
+    return number;
+  fail(Fault::usage, "--channels {}: the image has channels 0 to {}{}", given,
+       info.visible_channels() - 1, names.empty() ? "" : ", named " + join(names, ", "));
+}
+
+Picture with_channels(Pyramid levels, const std::vector<std::string>& wanted) {
+  if (wanted.empty()) return Picture(std::move(levels));
+  check_axes(levels.front().array->info());
+  std::vector<int> indices(wanted.size());
+  std::ranges::transform(wanted, indices.begin(), [&](const std::string& given) {
+    return find_channel(levels.front().array->info(), given);
+  });
+  for (Level& level : levels)
+    level.array = select_channels(level.array, indices, indices.size() > 1);
+  return Picture(std::move(levels));
+}
+
+// A file as its reader shows it, and as it is stored where a later step or a writer may want that.
+struct OpenFile {
+  OpenFile(const fs::path& path, const OpenOptions& options)
+      : shown(open_source(path, options)), channels(options.channels) {
+    const bool is_wanted =
+        shown.conversion == Conversion::display
+            ? channels.empty()
+            : shown.conversion == Conversion::scale && !shown.levels.front().array->info().labels;
+    if (!is_wanted) return;
+    OpenOptions raw = options;
+    raw.raw = true;
+    stored = open_source(path, raw);
+  }
+
+  // The first time point, with the time axis of all, if none is given.
+  Picture picture(std::optional<Index> time = {}) const {
+    const auto of = [&](const Source& source) {
+      return with_channels(time ? source.time_point(*time) : source.levels, channels);
+    };
+    if (!stored) return of(shown);
+    return of(shown).with_stored(of(*stored).marked({}, shown.conversion == Conversion::display));
+  }
+
+  Source shown;
+  std::optional<Source> stored;
+  std::vector<std::string> channels;
+};
+
+OpenOptions along(OpenOptions options, const std::string& axes) {
+  options.axes = axes;
+  return options;
+}
+
+}  // namespace
+
+Image Image::open(const fs::path& path, const OpenOptions& options) {
+  const auto opened = std::make_shared<const OpenFile>(path, options);
+  State state{opened->picture(), {recipe_line(options)}, opened->shown.warnings};
+  // An open file stays as it was, even if another takes its name.
+  if (const fs::path file = Location::of(path).file; fs::is_regular_file(file))
+    state.recipe.push_back(text("opened {} ({})", file.filename().string(), stamp_of(file)));
+  state.storage = opened->shown.storage;
+  if (opened->shown.time_point) {
+    state.recipe.push_back(text("all {} time points", state.storage.time_points));
+    state.time_point = [opened](Index time) {
+      return image_of(State{opened->picture(time), {}, opened->shown.warnings});
+    };
+  }
+  if (state.picture.info().axes_from != AxesFrom::names)
+    state.with_axes = [place = fs::absolute(path), options](const std::string& axes) {
+      return open(place, along(options, axes));
+    };
+  return image_of(std::move(state));
+}
+
+Image Image::wrap(const Pixels& pixels, const OpenOptions& options,
+                  std::shared_ptr<const void> owner) {
+  const Axes axes(options.axes, pixels.shape, "array");
+  ArrayInfo info = axes.describe(pixels.dtype);
+  if (!options.source_mpp.empty())
+    info.placement =
+        Placement::on_stage(positive_per_axis(options.source_mpp, info.rank, "--source-mpp", 0));
+  const auto picture_at = [=, letters = axes.letters(), owner = std::move(owner)](
+                              const ArrayInfo& described, Index time) {
+    const StridedPixels view = strided(pixels, described, letters, time, "array");
+    return with_channels({{device_array(described, {view, pixels.device}, owner)}},
+                         options.channels);
+  };
+  State state{picture_at(info, 0)};
+  if (info.time.count > 1) {
+    state.time_point = [info, picture_at](Index time) {
+      ArrayInfo one = info;
+      one.time = {.first = time};
+      return image_of(State{picture_at(one, time)});
+    };
+  }
+  if (info.axes_from != AxesFrom::names) {
+    // The array holds the owner.
+    state.with_axes = [pixels, options, kept = state.array()](const std::string& letters) {
+      return wrap(pixels, along(options, letters), kept);
+    };
+  }
+  return image_of(std::move(state));
+}
+
+}  // namespace tilewise

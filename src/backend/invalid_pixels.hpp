@@ -1,0 +1,31 @@
+// Host kernels for pixels that may be invalid. Views have dense rows. Each runs on the calling
+// thread.
+
+#pragma once
+
+#include "backend/warp.hpp"
+#include "core/validity.hpp"
+
+namespace tilewise::cpu {
+
+/// False only if all values are valid. It runs at the speed of the cache.
+bool may_hold_invalid(const Validity& validity, const View& pixels);
+
+/// `Device::warp` for any type, in float64, as a weighted mean of the valid values alone. A value
+/// is invalid where those have under half of the weight. With `only_changes`, `out` must hold the
+/// plain warp, and a value that no invalid one touches keeps its bits.
+void warp_valid(const Warp& warp, const Validity& validity, const View& source, const View& out,
+                bool only_changes);
+
+/// Makes each invalid value 0, and with `weights`, each valid one 1. The type is a kernel type.
+void split_valid(const Validity& validity, const View& pixels, bool weights);
+
+/// From a filter's float32 results for both of those, makes each valid value of `pixels`, which
+/// hold the filter's input, the weighted mean of the valid ones.
+void divide_valid(const Validity& validity, const View& sums, const View& weights,
+                  const View& pixels);
+
+/// `halve` over the valid values alone. A value is invalid where all four are.
+void halve_valid(const Validity& validity, const View& from, const View& to);
+
+}  // namespace tilewise::cpu

@@ -1,0 +1,135 @@
+#pragma once
+
+#include <array>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/placement.hpp"
+#include "core/view.hpp"
+
+namespace tilewise {
+
+/// Limits on what an array may claim to be. They keep byte counts within 64 bits.
+inline constexpr Index kLongestSide = Index{1} << 40;
+inline constexpr Index kMostChannels = 65535;
+inline constexpr double kMostBytes = 0x1p56;
+
+/// What the last channel is, if it is not one of the measured ones. Where it is 0, nothing was.
+enum class Alpha {
+  none,
+  straight,
+  premultiplied,  ///< The other channels are already multiplied by it.
+  mask,           ///< GDAL's mask: 0 or `opaque_of` its type. Users do not see it as a channel.
+};
+
+constexpr double opaque_of(DType dtype) {
+  return is_float(dtype) ? 1 : std::min(highest_of(dtype), kHighest<std::uint16_t>);
+}
+
+using Rgb = std::array<std::uint8_t, 3>;
+inline constexpr std::array<Rgb, 3> kRedGreenBlue = {{{255, 0, 0}, {0, 255, 0}, {0, 0, 255}}};
+
+/// What one channel's values mean.
+struct Band {
+  bool operator==(const Band&) const = default;
+  bool is_scaled() const { return scale != 1 || offset != 0; }
+
+  std::string name;
+  std::optional<Rgb> colour;  ///< The one that viewers show it in.
+  double scale = 1;           ///< The measured quantity is a value times this, plus the offset.
+  double offset = 0;
+  std::string unit;  ///< Of that quantity.
+};
+
+/// The time axis of the image that an array is one time point of.
+struct TimeAxis {
+  Index count = 1;
+  Index first = 0;  ///< The number of its first time point in the source.
+  double step = 0;  ///< In its unit, as is the start. 0 if it is unknown.
+  double start = 0;
+  double seconds = 0;  ///< In its unit. 0 if that is unknown.
+};
+
+/// How the axes are known.
+enum class AxesFrom {
+  names,      ///< The file or the user has named them.
+  shape,      ///< They are the usual ones for this shape.
+  ambiguous,  ///< The shape suits others as well, so no step or writer may rely on them.
+};
+
+/// An array's description: all that is known of it but its pixels. Readers fill it, each step and
+/// network derives that of its result, and writers store it.
+struct ArrayInfo {
+  int rank = 2;  ///< Spatial axes: 2, 3, or 0 for a result such as class scores.
+  Extent extent{1, 1, 1};
+  int channels = 1;
+  bool channel_axis = false;  ///< Whether the shape shows the channels. It must, for several.
+  DType dtype = DType::u8;
+  AxesFrom axes_from = AxesFrom::names;
+  TimeAxis time;
+  Placement placement;
+
+  std::vector<Band> bands;  ///< One for each channel, or none.
+  /// Whether readers are meant to apply the bands' scale, as NIfTI's do, and not only to report it.
+  bool is_read_scaled = false;
+  std::shared_ptr<const std::vector<std::byte>> icc_profile;
+  std::vector<double> background;  ///< What lies outside, as for `make_pixel`.
+
+  bool labels = false;                   ///< Pixels name classes, and must never be blended.
+  std::vector<std::string> class_names;  ///< From label 0, as are the colours.
+  std::vector<Rgb> class_colours;
+
+  // These mark the pixels where nothing was measured. `Validity` applies them.
+  Alpha alpha = Alpha::none;
+  std::optional<double> no_data;
+  bool may_hold_nan = true;  ///< False for floats that were computed from valid pixels alone.
+
+  std::vector<std::filesystem::path> sources;  ///< The files behind it, which no output may be.
+
+  Box box() const { return Box::of(extent); }
+  Index pixel_bytes() const { return channels * size_of(dtype); }
+  double values_in(const Box& part) const { return static_cast<double>(part.volume()) * channels; }
+  double bytes_in(const Box& part) const {
+    return values_in(part) * static_cast<double>(size_of(dtype));
+  }
+
+  /// The channels that are not opacity.
+  int colours() const { return channels - (alpha == Alpha::none ? 0 : 1); }
+  /// Those that users see.
+  int visible_channels() const { return channels - (alpha == Alpha::mask ? 1 : 0); }
+
+  /// The first axis that the array has: the one along which it is swept.
+  int first_axis() const { return rank == 3 ? kZ : kY; }
+
+  // These are of one time point.
+  std::vector<Index> shape() const;
+  std::string axes() const;
+
+  /// Micrometres per pixel, 0 where unknown.
+  Triple spacing() const;
+
+  /// A plain one if the channels have none.
+  const Band& band(int channel) const;
+  /// The same, to be changed. All channels then have one.
+  Band& edit_band(int channel);
+
+  /// One for each channel, or none.
+  std::vector<std::string> channel_names() const;
+  /// Does nothing unless there is one for each visible channel.
+  void name_channels(const std::vector<std::string>& names);
+
+  /// Dense pixels of this array's type.
+  View view(void* data, const Box& part) const { return View::dense(data, dtype, channels, part); }
+};
+
+/// Fails, naming `subject`, if the array is empty or past the limits.
+void check_limits(const ArrayInfo& info, std::string_view subject);
+
+/// Fails, naming --axes and the choices, if they are ambiguous.
+void check_axes(const ArrayInfo& info);
+
+}  // namespace tilewise

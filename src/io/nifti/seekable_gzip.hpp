@@ -1,0 +1,56 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+
+#include "core/job.hpp"
+#include "core/process_lock.hpp"
+#include "io/byte_stream.hpp"
+#include "io/source.hpp"
+
+namespace tilewise::nifti {
+
+/// A gzipped file that remembers a few places in it, so that each time point is not inflated from
+/// the file's start. Thread-safe.
+class SeekableGzip {
+ public:
+  /// What it holds, and one stream.
+  static constexpr Index kWorkingBytes = 4 * ByteStream::kWorkingBytes;
+
+  explicit SeekableGzip(SharedFile file) : file_(std::move(file)) {}
+
+  const File& file() const { return *file_; }
+
+  std::unique_ptr<ByteStream> open_at(const Job& job, Index position) {
+    std::shared_ptr<const ByteStream> nearest;
+    {
+      const ProcessLock lock;
+      for (const auto& known : checkpoints_) {
+        if (known->position() <= position && (!nearest || known->position() > nearest->position()))
+          nearest = known;
+      }
+    }
+    auto stream =
+        nearest ? std::make_unique<ByteStream>(*nearest) : std::make_unique<ByteStream>(*file_);
+    if (stream->position() == position) return stream;
+    while (!stream->approach(position)) job.check_cancelled();
+    remember(*stream);
+    return stream;
+  }
+
+  void remember(const ByteStream& stream) {
+    constexpr size_t kMostCheckpoints = 3;
+    auto copy = std::make_shared<const ByteStream>(stream);
+    const ProcessLock lock;
+    std::erase_if(checkpoints_,
+                  [&](const auto& known) { return known->position() == stream.position(); });
+    checkpoints_.push_back(std::move(copy));
+    if (checkpoints_.size() > kMostCheckpoints) checkpoints_.pop_front();
+  }
+
+ private:
+  SharedFile file_;
+  std::deque<std::shared_ptr<const ByteStream>> checkpoints_;
+};
+
+}  // namespace tilewise::nifti
