@@ -29,17 +29,18 @@ template <class Tensor>
 Pixels pixels_of(const Tensor& tensor) {
   for (size_t number = 0; number < std::size(kTypeNames); ++number) {
     const auto dtype = static_cast<DType>(number);
-    if (tensor.dtype() != dlpack_type(dtype)) continue;
+    const bool is_on_gpu = tensor.device_type() == nb::device::cuda::value;
+    if (tensor.dtype() != dlpack_type(dtype) || (is_on_gpu && !is_kernel_type(dtype))) continue;
     Pixels pixels{const_cast<void*>(tensor.data()), dtype};
     for (size_t i = 0; i < tensor.ndim(); ++i) {
       pixels.shape.push_back(static_cast<Index>(tensor.shape(i)));
       pixels.strides.push_back(tensor.stride(i) * size_of(dtype));
     }
-    if (tensor.device_type() == nb::device::cuda::value)
-      pixels.device = text("cuda:{}", tensor.device_id());
+    if (is_on_gpu) pixels.device = text("cuda:{}", tensor.device_id());
     return pixels;
   }
-  throw nb::type_error("its dtype is not supported; convert it to integers or floats");
+  throw nb::type_error(
+      "its dtype is not supported; convert it to uint8, uint16, int16, int32 or float32");
 }
 
 // Its address, its type, and its sides and strides.

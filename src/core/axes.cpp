@@ -46,7 +46,12 @@ std::vector<std::string> Axes::choices_for(std::span<const Index> shape) {
   if (shape.size() == 3 && shape[2] <= kMostColours) return {"yxc"};
   if (shape.size() == 3) {
     std::vector<std::string> choices = {"zyx"};
-    if (shape[0] > 1 && may_be_channels(shape[0], shape[1], shape[2])) choices.emplace_back("cyx");
+    // Stacks of a few planes are common too, and bands seldom come in patches smaller than this.
+    constexpr Index kSmallestPatch = 64;
+    const bool is_large =
+        shape[0] <= kMostColours || std::min(shape[1], shape[2]) >= kSmallestPatch;
+    if (shape[0] > 1 && is_large && may_be_channels(shape[0], shape[1], shape[2]))
+      choices.emplace_back("cyx");
     if (may_be_channels(shape[2], shape[0], shape[1])) choices.emplace_back("yxc");
     return choices;
   }

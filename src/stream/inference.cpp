@@ -100,9 +100,11 @@ Footprint footprint_of(const Graph& graph, const Extent& given) {
         std::max<Index>(node.extent[a] - static_cast<Index>(padding / node.stride[a] + 1e-6), 1);
     // A model may round its sides up. What it makes of that, or of the padding, is not the image's.
     const double inside = std::ceil(static_cast<double>(given[a]) / node.stride[a] - 1e-6);
-    const bool rounds = std::ranges::any_of(graph.nodes, [&](const Graph::Node& other) {
-      return !other.global && other.stride[a] > node.stride[a];
-    });
+    const auto rounds_up_for = [&](const Graph::Node& other) {
+      return !other.global && other.stride[a] > 1 &&
+             node.extent[a] == round_up(given[a], std::llround(other.stride[a]));
+    };
+    const bool rounds = node.stride[a] == 1 && std::ranges::any_of(graph.nodes, rounds_up_for);
     if ((padding > 0 || rounds) && result.lead[a] == 0)
       result.extent[a] = std::min(result.extent[a], static_cast<Index>(inside));
   }

@@ -35,12 +35,37 @@ Affine affine_part(std::span<const Leg> legs) {
   return snapped(all);
 }
 
-// How many of the source's pixels, along each of its axes, become one of the output's. A shear
-// stretches each axis or leaves it, and so shrinks nothing.
+// The map with its columns made orthogonal, the shortest first. That takes out a shear, which moves
+// rows of samples along themselves, and leaves them as dense as they were.
+Affine unsheared(const Affine& map) {
+  std::array columns = {map.column(kZ), map.column(kY), map.column(kX)};
+  std::ranges::sort(columns, {}, [](const Triple& column) { return dot(column, column); });
+  for (const int k : kAxes) {
+    for (int earlier = 0; earlier < k; ++earlier) {
+      const double share =
+          dot(columns[k], columns[earlier]) / dot(columns[earlier], columns[earlier]);
+      for (const int a : kAxes) columns[k][a] -= share * columns[earlier][a];
+    }
+  }
+  return Affine::of_columns(columns[0], columns[1], columns[2]);
+}
+
+double row_length(const Affine& map, int axis) {
+  return std::hypot(map.rows[axis][kZ], map.rows[axis][kY], map.rows[axis][kX]);
+}
+
+// How many of the source's pixels, along each of its axes, become one of the output's: as far as
+// that coordinate can change within an output pixel, less what a shear adds.
 Triple shrinkage_of(const Affine& back) {
   const std::optional<Affine> forth = back.inverse();
-  Triple lengths = {1, 1, 1};
-  for (int a = 0; a <= kX && forth; ++a) lengths[a] = snapped(1 / forth->step_length(a), 1e-9);
+  Triple lengths{};
+  for (const int a : kAxes) {
+    lengths[a] = row_length(back, a);
+    if (forth)
+      lengths[a] =
+          std::min(lengths[a], std::max(row_length(unsheared(back), a), 1 / forth->step_length(a)));
+    lengths[a] = snapped(lengths[a], 1e-9);
+  }
   return lengths;
 }
 

@@ -112,10 +112,10 @@ def test_nearest_rounds_exact_ties_up(tilewise):
     np.testing.assert_array_equal(wider[0], (2 * np.arange(4500) + 1) // 3)
 
 
-def test_a_nan_spreads_only_where_it_has_weight(tilewise):
+def test_a_nan_spreads_only_where_it_has_most_of_the_weight(tilewise):
     image = np.ones((20, 20), np.float32)
     image[8, 8] = np.nan
-    assert np.isnan(transformed(tilewise, image, "--scale 3 --border edge")).sum() == 5 * 5
+    assert np.isnan(transformed(tilewise, image, "--scale 3")).sum() == 5
 
 
 def test_shrinking_a_lot_averages(tilewise):

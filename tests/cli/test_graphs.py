@@ -126,7 +126,7 @@ def test_several_inputs(tilewise):
         "infer two.onnx rgb.npy mask.npy --overwrite --input mask=mask.npy", status=2
     )
     np.save("mask.npy", image[1:, :, 3])
-    assert "one size" in tilewise.fails(command, "--input mask=mask.npy")
+    assert "one extent" in tilewise.fails(command, "--input mask=mask.npy", status=2)
 
 
 def test_brainchop(tilewise, data):

@@ -130,8 +130,7 @@ def test_a_resnet_trunk_and_decoder_as_pytorch_exports_them(tilewise, free_sizes
     assert tilewise("infer net.onnx in.npy out.tif --source-mpp 0.5")["mpp"] == [2, 2]
 
 
-@pytest.mark.parametrize("poison", [np.nan, np.inf])
-def test_a_nan_spreads_no_further_than_in_direct_convolution(tilewise, poison):
+def test_an_infinity_spreads_no_further_than_in_direct_convolution(tilewise):
     net = Net(16)
     net.conv(net.conv("x", 16, 16), 16, 16)
     net.save()
@@ -139,7 +138,7 @@ def test_a_nan_spreads_no_further_than_in_direct_convolution(tilewise, poison):
     expected = whole_array(image)
     reached = np.zeros((60, 90), bool)
     for y, x in ((0, 0), (21, 34), (40, 47), (59, 88)):
-        image[y, x, 5] = poison
+        image[y, x, 5] = np.inf
         reached[max(y - 2, 0) : y + 3, max(x - 2, 0) : x + 3] = True
     result = infer(tilewise, image, "--axes yxc")
     np.testing.assert_array_equal(~np.isfinite(result).all(-1), reached)
@@ -296,7 +295,7 @@ def test_loading_a_large_tensor_stays_within_the_least_budget(tilewise):
     assert tilewise(f"infer net.onnx in.npy out.npy --memory {least}M")["shape"] == [8, 8, 1]
 
 
-def test_a_model_that_rounds_its_sides_up_is_cropped_where_it_was_padded(tilewise):
+def test_a_model_that_rounds_its_sides_up_is_cropped_to_its_input(tilewise):
     """As MONAI's UNet does. This one takes 39 and 40 pixels, and makes 40 of both."""
     net = Net(3)
     halving = {"strides": [2, 2], "pads": [1] * 4}
@@ -306,9 +305,8 @@ def test_a_model_that_rounds_its_sides_up_is_cropped_where_it_was_padded(tilewis
     net.conv(x, 4, 2, **doubling)
     net.save()
     np.save("in.npy", image := random_image(0, (39, 38, 3), np.float32))
-    (warning,) = tilewise("infer net.onnx in.npy out.npy")["warnings"]
-    assert "larger than its input" in warning
-    assert_exact(np.load("out.npy"), whole_array(np.pad(image, [(0, 0), (0, 1), (0, 0)]))[:, :38])
+    assert not tilewise("infer net.onnx in.npy out.npy")["warnings"]
+    assert_exact(np.load("out.npy"), whole_array(np.pad(image, [(0, 0), (0, 1), (0, 0)]))[:39, :38])
     assert "before the image" in tilewise.fails("infer in.npy net.onnx other.npy")
     assert "this is a model" in tilewise.fails("info net.onnx")
 

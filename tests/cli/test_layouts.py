@@ -326,9 +326,9 @@ def test_a_dense_layer_over_all_pixels_takes_one_size(tilewise, order):
 def test_scores_print_or_go_to_a_file(tilewise):
     names = ["=1+1", 'a "b"', "tumour"]
     net = Net(3)
-    net("Flatten", net("GlobalAveragePool", "x"))
+    net("Flatten", net("Sqrt", net("GlobalAveragePool", "x")))
     net.save(classes=",".join(names))
-    np.save("in.npy", np.full((20, 30, 3), [0.25, np.nan, 7], np.float32))
+    np.save("in.npy", np.full((20, 30, 3), [0.0625, -1, 49], np.float32))
     shown = tilewise.run("infer net.onnx in.npy --normalize none").stdout
     assert shown.splitlines()[1].split() == ["2", "7", "tumour"]
     tilewise("infer net.onnx in.npy out.json")

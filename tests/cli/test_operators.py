@@ -42,17 +42,17 @@ def test_groups_on_every_simd_target(tilewise, simd_targets, groups, ins, outs, 
         check(tilewise, net, (9, 75), env={"TILEWISE_SIMD": target})
 
 
-def test_a_nan_stays_in_its_group(tilewise):
+def test_an_infinity_stays_in_its_group(tilewise):
     net = Net(24)
     net.conv("x", 24, 24, group=6)
     net.save()
     image = np.ones((9, 30, 24), np.float32)
-    image[4, 15, 5] = np.nan
+    image[4, 15, 5] = np.inf
     np.save("in.npy", image)
     tilewise("infer net.onnx in.npy out.npy --axes yxc")
     expected = np.zeros(image.shape, bool)
     expected[3:6, 14:17, 4:8] = True
-    assert (np.isnan(np.load("out.npy")) == expected).all()
+    assert (np.isfinite(np.load("out.npy")) != expected).all()
 
 
 @pytest.mark.parametrize("kind", ["Conv", "ConvTranspose"])

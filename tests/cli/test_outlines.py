@@ -126,7 +126,9 @@ def test_class_names_come_from_the_flag_the_model_or_the_file(tilewise):
 
 def test_a_volume_has_outlines_in_each_plane(tilewise):
     np.save("in.npy", volume := np.stack([blobs(z, (30, 40), 2) for z in range(4)]))
-    tilewise("transform in.npy out.zarr --labels --crop 0,0,1,40,30,3 --outlines out.geojson")
+    tilewise(
+        "transform in.npy out.zarr --axes zyx --labels --crop 0,0,1,40,30,3 --outlines out.geojson"
+    )
     for z in (1, 2, 3):
         found = [f for f in features() if f["geometry"]["plane"]["z"] == z]
         assert np.array_equal(painted(found, (30, 40)), volume[z])

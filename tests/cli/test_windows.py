@@ -11,16 +11,19 @@ from onnx import numpy_helper
 from reference import random_image
 
 
-def starts(size, window, overlap):
-    step = max(int(window * (1 - overlap)), 1)
-    return [*range(0, size - window, step), size - window]
+def starts(size, window, overlap, stride):
+    step = max(int(window * (1 - overlap)), 1) // stride * stride
+    last = (size - window) // stride * stride
+    return [*range(0, last, step), last]
 
 
 def blended(image, window, overlap, gaussian=False, zoom=1, run=whole_array):
     sums = weights = None
     bells = [np.exp(-0.5 * ((np.arange(n) - (n - 1) / 2) / (n / 8)) ** 2) for n in window]
     weight = np.prod(np.meshgrid(*bells, indexing="ij"), 0).clip(1e-3)[..., None]
-    for corner in itertools.product(*map(starts, image.shape, window, itertools.repeat(overlap))):
+    stride = max(round(1 / zoom), 1)
+    along = [starts(n, side, overlap, stride) for n, side in zip(image.shape, window, strict=False)]
+    for corner in itertools.product(*along):
         patch = run(image[tuple(slice(c, c + n) for c, n in zip(corner, window, strict=True))])
         if sums is None:
             sums = np.zeros([int(n * zoom) for n in image.shape[:-1]] + [patch.shape[-1]])
@@ -169,7 +172,8 @@ def test_a_classifier_gives_a_heat_map(tilewise, data):
     np.save("in.npy", image := random_image(5, (60, 84, 1), np.float32))
     assert "'Times212'" in tilewise.fails("infer", model, "in.npy out.npy")
     assert tilewise("infer", model, "in.npy out.npy --window 28 --source-mpp 1")["mpp"] == [28, 28]
-    patches = [[image[y : y + 28, x : x + 28] for x in (0, 28, 56)] for y in (0, 28, 32)]
+    image = np.pad(image, [(0, 24), (0, 0), (0, 0)])
+    patches = [[image[y : y + 28, x : x + 28] for x in (0, 28, 56)] for y in (0, 28, 56)]
     expected = [[whole_array(patch, model) for patch in row] for row in patches]
     assert_exact(np.load("out.npy"), np.array(expected))
 

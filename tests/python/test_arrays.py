@@ -40,7 +40,7 @@ def test_any_layout_reads_like_a_plain_one(layout, dtype):
     given = LAYOUTS[layout](random_image(0, (300, 330, 3), dtype))
     given.flags.writeable = False
     plain = np.array(given, dtype, order="C")
-    for step in (lambda x: x.rotate(7), lambda x: x.zoom(3), lambda x: x.gamma(2)):
+    for step in (lambda x: x.rotate(7), lambda x: x.zoom(3), lambda x: x.contrast(2)):
         np.testing.assert_array_equal(step(tw.asarray(given)), step(tw.asarray(plain)))
 
 
@@ -91,7 +91,7 @@ def test_wrong_arrays_are_named():
     pixels = random_image(3, (8, 9, 3))
     turned = tw.asarray(pixels).rotate(3)
     for call, error, words in [
-        (lambda: tw.asarray(np.zeros((4, 4))), TypeError, "array.*float64"),
+        (lambda: tw.asarray(np.zeros((4, 4), complex)), TypeError, "array.*complex"),
         (lambda: tw.asarray(np.zeros(4, np.uint8)), ValueError, r"array.*\(4\)"),
         (lambda: tw.asarray(np.zeros((0, 4), np.uint8)), ValueError, "array.*no pixels"),
         (lambda: tw.asarray(pixels, axes="yx"), ValueError, "axes yx"),

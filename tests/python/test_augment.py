@@ -166,7 +166,8 @@ def test_pixels_masks_and_points_move_alike_and_back(seed):
     restored = steadily(draw.invert(sample["image"].numpy(), ramps, fill=np.nan))
     assert restored.shape == ramps.shape
     middle = tuple(slice(side // 2 - 5, side // 2 + 5) for side in sides)
-    assert np.nanmax(np.abs(restored - ramps)[middle]) < 0.2
+    inner = ~ndimage.binary_dilation(np.isnan(restored), iterations=2)
+    assert np.abs(restored - ramps)[middle][inner[middle]].max() < 0.2
     assert np.isnan(restored).any()
 
 
@@ -211,7 +212,7 @@ def test_stains_are_fitted_once_to_the_image_that_the_pipeline_is_given(sparse_s
         (lambda: aug.Hue().draw(-1), ValueError, "seed -1"),
         (lambda: aug.Hue().draw(0, epoch=0.5), TypeError, "epoch"),
         (lambda: aug.Turn()(IMAGE, mask=IMAGE[:5], seed=0), ValueError, "mask.*5 x 9"),
-        (lambda: aug.Turn()(IMAGE, mask=IMAGE.astype(int), seed=0), TypeError, "mask.*int64"),
+        (lambda: aug.Turn()(IMAGE, mask=IMAGE * 1j, seed=0), TypeError, "mask.*complex"),
         (lambda: aug.Turn()(IMAGE, points=[(1, 2, 3)], seed=0), ValueError, r"points.*\(1, 3\)"),
     ],
 )

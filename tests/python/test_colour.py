@@ -79,10 +79,10 @@ def test_fused_steps_clip_after_each_and_round_once(seed):
     np.testing.assert_array_equal(lazy.normalize("none"), lazy.numpy())
 
 
-@pytest.mark.parametrize(("dtype", "shape"), [(np.int16, (5, 6, 7)), (np.uint8, (3, 9, 300))])
+@pytest.mark.parametrize(("dtype", "shape"), [(np.float32, (5, 6, 7)), (np.uint8, (3, 9, 300))])
 def test_intensity_steps_take_volumes_signs_and_many_channels(dtype, shape):
     image, white = random_image(1, shape, dtype), white_of(dtype)
-    lazy = tw.asarray(image, axes="zyx" if dtype == np.int16 else "yxc")
+    lazy = tw.asarray(image, axes="zyx" if dtype == np.float32 else "yxc")
     for name, arguments, expected in random_steps(np.random.default_rng(1), dtype)[:3]:
         assert_close(steadily(getattr(lazy, name)(**arguments)), expected(image / white) * white)
 

@@ -19,8 +19,7 @@ MOVIE = random_image(1, (2, 3, 60, 70), np.uint16)
 def test_choices_and_metadata(tmp_path):
     metadata = {"axes": "TCYX", "Channel": {"Name": ["DAPI", "a, b", "c\\"]}}
     tifffile.imwrite(path := tmp_path / "in.ome.tif", MOVIE, metadata=metadata, tile=(16, 32))
-    with pytest.warns(UserWarning, match="choose with time"):
-        assert np.array_equal(tw.open(path)[..., 2], MOVIE[0, 2])
+    assert np.array_equal(tw.open(path)[..., 2], MOVIE[:, 2])
     image = tw.open(path, time=1, channels=["c\\", "a, b", 0])
     assert image.channel_names == ("c\\", "a, b", "DAPI")
     assert image.storage == tw.Storage("ome-tiff", "none", (16, 32), 1, 2)

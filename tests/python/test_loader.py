@@ -156,7 +156,7 @@ IMAGE = he_image(0, (40, 40))
     [
         ([], {}, ValueError, "images"),
         ("slide.svs", {}, TypeError, "images.*list"),
-        ([IMAGE, IMAGE / 2], {}, TypeError, r"images\[1\].*float64"),
+        ([IMAGE, IMAGE * 1j], {}, TypeError, r"images\[1\].*complex"),
         ([IMAGE], {"masks": [IMAGE, IMAGE]}, ValueError, "masks"),
         ([IMAGE], {"masks": [IMAGE[:9]]}, ValueError, r"masks\[0\].*9 x 40"),
         ([IMAGE], {"patch": 8}, ValueError, "length"),

@@ -66,7 +66,10 @@ def test_a_chain_samples_once_with_any_filter_and_widens_it_to_shrink(seed):
     forward = shear @ np.diag([1, -1, 1][:rank]) @ turn[:rank, :rank] @ np.diag(zoom)
     back = np.linalg.inv(forward)
     positions = about_centre(forward, image.shape[:-1]) - back @ offset
-    widening = np.maximum(np.linalg.norm(back, axis=1), 1)
+    basis, triangle = np.linalg.qr(back[:, np.argsort(np.linalg.norm(back, axis=0))])
+    unsheared = np.linalg.norm(basis * np.diag(triangle), axis=1)
+    least = np.maximum(unsheared, 1 / np.linalg.norm(forward, axis=0))
+    widening = np.minimum(np.linalg.norm(back, axis=1), least).clip(1)
     along = [taps(positions[..., a], interp, widening[a]) for a in reversed(range(rank))]
     expected = 0
     for choice in np.ndindex(*map(len, along)):

@@ -19,10 +19,10 @@ def sample(request, tilewise):
 
 
 def test_content_tells_the_format_and_any_name_will_do(tilewise, sample):
-    expected = read(tilewise, sample)
+    expected = read(tilewise, sample, "--time 0")
     Path("földer: 1").mkdir()
     shutil.move(sample, name := Path('földer: 1/my "slide" é.MRXS'))
-    assert_same(read(tilewise, name), expected)
+    assert_same(read(tilewise, name, "--time 0"), expected)
 
 
 @pytest.mark.parametrize(
@@ -36,12 +36,12 @@ def test_any_name_will_do_for_an_output(tilewise, extension):
 
 
 def test_a_truncated_file_is_refused_unless_all_of_its_pixels_are_there(tilewise, sample):
-    expected = read(tilewise, sample)
+    expected = read(tilewise, sample, "--time 0")
     file = max(files_of(sample), key=lambda path: path.stat().st_size)
     whole = file.read_bytes()
     for length in (9, 60, len(whole) // 2, len(whole) * 9 // 10):
         file.write_bytes(whole[:length])
-        if tilewise.run("transform", sample, "out.npy --overwrite").returncode == 0:
+        if tilewise.run("transform", sample, "out.npy --overwrite --time 0").returncode == 0:
             assert_same(np.load("out.npy"), expected)
         else:
             assert str(sample) in tilewise.fails("transform", sample, "new.tif --rotate 5 --time 0")

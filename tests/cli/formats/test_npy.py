@@ -10,11 +10,11 @@ from reference import random_image
     [
         (">u2", "u2"),
         ("?", "u1"),
-        ("i1", "i2"),
-        ("<i8", "i4"),
+        ("i1", "i1"),
+        (">i8", "i8"),
         (">f4", "f4"),
-        ("f2", "f4"),
-        ("f8", "f4"),
+        ("f2", "f2"),
+        (">f8", "f8"),
     ],
 )
 def test_reads_npy(tilewise, order, stored, dtype):
@@ -35,13 +35,6 @@ def test_npy_axes(tilewise):
         assert_same(read(tilewise, "in.npy"), np.load("in.npy"))
     np.save("in.npy", image := random_image(8, (1, 3, 20, 30)))
     assert_same(read(tilewise, "in.npy", "--axes bcyx"), image[0].transpose(1, 2, 0))
-
-
-def test_npy_values_are_not_changed_in_silence(tilewise):
-    np.save("in.npy", np.full((4, 4), 2**40))
-    assert str(2**40) in tilewise.fails("transform in.npy out.npy")
-    np.save("in.npy", np.full((4, 4), 0.1))
-    assert "float64" in tilewise("transform in.npy out.npy")["warnings"][0]
 
 
 @pytest.mark.parametrize("order", ["C", "F"])

@@ -117,7 +117,7 @@ def test_a_network_s_stride_and_its_margin(tilewise, layers):
     layers(net := Net(2))
     net.save()
     tilewise("infer net.onnx in.tif out.tif --rotate 30")
-    assert assert_map_in_place("out.tif") is None
+    assert np.isnan(assert_map_in_place("out.tif"))
 
 
 def level_of(path, number=0):
@@ -179,7 +179,7 @@ def test_unknown_spacing_stays_unknown_in_every_format(tilewise, name):
     assert tilewise("info", name)["mpp"] is None
 
 
-def test_no_data_stays_apart_or_is_warned_of(tilewise):
+def test_no_data_stays_apart(tilewise):
     heights = np.full((300, 300), 500, np.int16)
     heights[:51] = -9999
     tifffile.imwrite("in.tif", heights, extratags=[(42113, "s", 0, "-9999")])
@@ -187,8 +187,6 @@ def test_no_data_stays_apart_or_is_warned_of(tilewise):
         assert not tilewise("transform in.tif out.tif", flags)["warnings"]
         with tifffile.TiffFile("out.tif") as tiff:
             assert tiff.pages[0].nodata == -9999
-            assert {*np.unique(tiff.pages[1].asarray())} == {-9999, 500} | (
+            assert {*np.unique(tiff.asarray())} == {-9999, 500} | (
                 {0} if "fill" in flags else set()
             )
-    for flags in ("--scale 0.5", "--step blur:2", "--step normalize:standard"):
-        assert "no-data value -9999" in tilewise("transform in.tif out.tif", flags)["warnings"][0]

@@ -13,15 +13,8 @@ from PIL import Image, ImageOps
 
 def assert_equal(tilewise, path, expected, flags=""):
     pixels = read(tilewise, path, flags)
-    if expected.dtype == np.float64:
-        expected = expected.astype(np.float32)
     assert np.array_equal(pixels, expected), path
-    assert pixels.dtype == expected.dtype or expected.dtype.name in (
-        "bool",
-        "int8",
-        "float16",
-        "int64",
-    )
+    assert pixels.dtype == (np.uint8 if expected.dtype == bool else expected.dtype)
 
 
 def found(data, *patterns):
@@ -95,4 +88,9 @@ def test_nifti(tilewise, data):
 )
 def test_zarr(tilewise, data, name, flags, array, part):
     path = data / "slides" / "ome_zarr" / name
-    assert_equal(tilewise, path, zarr.open_array(path / array, mode="r")[part], flags)
+    assert_equal(
+        tilewise,
+        path,
+        zarr.open_array(path / array, mode="r")[part],
+        flags if "--time" in flags else f"{flags} --time 0",
+    )

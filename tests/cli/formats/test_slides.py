@@ -189,7 +189,7 @@ def test_shrinking_reads_the_nearest_finer_level_unless_one_is_named(tilewise):
         ),
     ]:
         tilewise("transform in.svs out.npy", flags)
-        assert_close(np.load("out.npy"), transform(levels[level][None], fill=255, **steps)[0])
+        assert_close(np.load("out.npy"), transform(levels[level][None], border="edge", **steps)[0])
 
 
 def test_a_crop_between_the_pixels_of_a_coarser_level_stays_in_place(tilewise):

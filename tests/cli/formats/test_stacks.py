@@ -59,15 +59,15 @@ def test_ome_metadata_and_choices(tilewise):
     shown = tilewise.run("info in.tif").stdout
     assert all(
         word in shown
-        for word in ("zyxc", "0.25 x 0.5 x 2", "1 x 16 x 32", "deflate", "DAPI", "level 1")
+        for word in ("zyxc", "250 x 500 x 2000 nm", "1 x 16 x 32", "deflate", "DAPI", "level 1")
     )
 
-    assert len(tilewise("transform in.tif out.npy")["warnings"]) == 2
+    assert len(tilewise("transform in.tif out.h5")["warnings"]) == 1
     assert not tilewise("transform in.tif out.npy --series 0 --time 0")["warnings"]
     assert_same(read(tilewise, "in.tif", "--time 1 --level 1"), zyxc(1)[:, ::2, ::2])
     assert_same(read(tilewise, "in.tif", "--series 1"), label)
-    assert_same(read(tilewise, "in.tif", "--channels DAPI"), zyxc(0)[..., 0])
-    assert_same(read(tilewise, "in.tif", "--channels 2,0"), zyxc(0)[..., [2, 1]])
+    assert_same(read(tilewise, "in.tif", "--channels DAPI --time 0"), zyxc(0)[..., 0])
+    assert_same(read(tilewise, "in.tif", "--channels 2,0 --time 0"), zyxc(0)[..., [2, 1]])
     assert "named DAPI" in tilewise.fails("info in.tif --channels 3", status=2)
     assert "0 to 1" in tilewise.fails("info in.tif --time 2", status=2)
 
@@ -150,7 +150,8 @@ def test_the_user_names_axes_that_the_file_does_not(tilewise):
     assert "--axes" in tilewise.fails("info in.tif")
     assert_same(read(tilewise, "in.tif", "--axes zcyx"), zyxc(0))
     tifffile.imwrite("in.tif", planes := STACK[0, :, 0], photometric="minisblack", metadata=None)
-    assert_same(read(tilewise, "in.tif", "--flip z"), planes[::-1])
+    assert "--axes" in tilewise.fails("transform in.tif new.npy --flip z", status=2)
+    assert_same(read(tilewise, "in.tif", "--flip z --axes zyx"), planes[::-1])
     assert_same(read(tilewise, "in.tif", "--axes cyx"), np.moveaxis(planes, 0, -1))
     assert_same(read(tilewise, "in.tif", "--axes tyx --time 3"), planes[3])
     assert "last" in tilewise.fails("info in.tif --axes yxz", status=2)

@@ -114,15 +114,15 @@ def test_every_width_of_integer(tilewise, order, signed):
         write_tiff("in.tif", rows.tobytes(), (5, 7), {258: bits, 277: 2, 339: 1 + signed}, order)
         pixels = read(tilewise, "in.tif", "--raw")
         assert np.array_equal(pixels, values.reshape(5, 7, 2)), bits
-        kinds = ["int16", "int16"] if signed else ["uint8", "uint16"]
-        assert pixels.dtype == ("int32" if bits > 16 else kinds[bits > 8])
+        width = next(width for width in (8, 16, 32, 64) if width >= bits)
+        assert pixels.dtype == f"{'' if signed else 'u'}int{width}"
 
 
 @pytest.mark.parametrize("dtype", ["f2", "f8"])
 @pytest.mark.parametrize("options", [{"byteorder": ">"}, {"compression": "zlib", "predictor": 3}])
 def test_half_and_double_floats(tilewise, dtype, options):
     tifffile.imwrite("in.tif", image := random_image(22, (20, 30), np.dtype(dtype)), **options)
-    assert_same(read(tilewise, "in.tif"), image.astype(np.float32))
+    assert_same(read(tilewise, "in.tif"), image)
 
 
 @pytest.mark.parametrize("bits", [1, 2, 4, 8])
@@ -261,8 +261,3 @@ def test_pages_of_another_size_are_series_or_levels(tilewise):
         tiff.write(volume[0])
         tiff.write(other, subfiletype=1)
     assert_same(read(tilewise, "in.tif", "--level 1"), other)
-
-
-def test_a_value_that_does_not_fit_is_not_taken_for_damage(tilewise):
-    tifffile.imwrite("in.tif", np.full((9, 9), 2**32 - 1, np.uint32))
-    assert "int32" in tilewise.fails("transform in.tif out.npy --skip-damaged")

@@ -143,7 +143,7 @@ def test_channel_names_stay_text(tilewise):
 
 def test_a_volume_in_a_plain_tiff(tilewise):
     np.save("in.npy", volume := random_image(22, (5, 300, 70), np.uint16))
-    tilewise("transform in.npy out.tif --source-mpp 1,1,4")
+    tilewise("transform in.npy out.tif --axes zyx --source-mpp 1,1,4")
     assert_same(tifffile.imread("out.tif"), volume)
     info = tilewise("info out.tif")
     assert (info["mpp"], len(info["levels"])) == ([1, 1, 4], 2)

@@ -254,11 +254,11 @@ def test_an_impossible_grid_is_refused_with_the_valid_ones(tilewise):
     assert "such as 2x1x4x1" in tilewise.fails("train train.toml --grid 2x2", status=2)
 
 
-def test_a_nan_on_one_rank_ends_all_and_keeps_the_checkpoint(tilewise):
+def test_an_infinity_on_one_rank_ends_all_and_keeps_the_checkpoint(tilewise):
     write_squares(2, batch_size=2)
     for bad in (0, 1):
         for i in (0, 1):
-            np.save(f"train_{i}.npy", np.full((32, 32, 1), np.nan if i == bad else 0, np.float32))
+            np.save(f"train_{i}.npy", np.full((32, 32, 1), np.inf if i == bad else 0, np.float32))
         write_config(batch_size=2, model={"name": "lenet"}, data={"train": "train.csv"})
         done = tilewise.among(2).run("train train.toml --grid 2x1x1x1 --overwrite")
         assert done.returncode == 1
