@@ -1,11 +1,17 @@
 #include "backend/schemes.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 namespace tilewise::schemes {
 namespace {
 
 constexpr Index kPatches[] = {4, 6, 8, 8, kFourierPatch};  // By scheme.
+
+// By scheme. At these shares a pixel's error is at most about 2e-5 of ordinary outputs, and
+// ordinary pixels seldom fall below them. Each sum of F(2, 3) draws only on its own receptive
+// field.
+constexpr float kLeastShares[] = {0, 1.0F / 64, 1.0F / 64, 1.0F / 64, 1.0F / 32};
 
 // The filter as a polynomial at each point, over that point's Lagrange denominator.
 std::vector<double> column_at_roots(std::span<const double> roots, Index tap, bool is_last) {
@@ -40,6 +46,14 @@ std::span<const double> roots_for(Index points) {
   return points == 6 ? std::span<const double>(kRoots<6>) : kRoots<8>;
 }
 
+float median_magnitude(std::span<const float> values) {
+  std::vector<float> magnitudes;
+  for (const float value : values) magnitudes.push_back(std::isfinite(value) ? std::abs(value) : 0);
+  const auto middle = magnitudes.begin() + (std::ssize(values) - 1) / 2;
+  std::ranges::nth_element(magnitudes, middle);
+  return *middle;
+}
+
 }  // namespace
 
 Tiling::Tiling(Scheme chosen, Index taps)
@@ -58,6 +72,10 @@ std::vector<double> Tiling::filter_matrix() const {
     for (Index p = 0; p < points; ++p) matrix[p * kernel + tap] = column[p];
   }
   return matrix;
+}
+
+RangeLimit RangeLimit::of(Scheme scheme, std::span<const float> bias) {
+  return {kLeastShares[static_cast<int>(scheme)], median_magnitude(bias)};
 }
 
 }  // namespace tilewise::schemes

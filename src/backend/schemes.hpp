@@ -43,4 +43,17 @@ struct Tiling {
   Index tile;
 };
 
+/// Every sum of a tile has a rounding error in proportion to the largest product at the tile's
+/// points, its peak, even if the input that caused the peak lies outside the sum's receptive field.
+/// So a pixel whose channels are all far below the peak is convolved again directly.
+struct RangeLimit {
+  static RangeLimit of(Scheme scheme, std::span<const float> bias);
+
+  /// The share of the peak that a pixel's largest magnitude must reach.
+  float share = 0;
+  /// The median magnitude of the biases. A pixel counts as at least this large, so that black
+  /// regions and sums that cancel are not mistaken for an outlier's neighbours.
+  float floor = 0;
+};
+
 }  // namespace tilewise::schemes

@@ -7,6 +7,7 @@
 
 #include "backend/cpu/simd.hpp"
 #include "backend/device.hpp"
+#include "outliers.hpp"
 #include "support.hpp"
 
 namespace tilewise {
@@ -154,6 +155,55 @@ TEST(Convolution, EveryAlgorithmMatchesPlainLoopsOnEveryTarget) {
   }
   for (const Algorithm name : {"direct", "planar", "planar-winograd", "gemm", "gemm-bf16",
                                "winograd-2", "winograd-4", "winograd-4x5", "fft", "unpacked"})
+    EXPECT_TRUE(seen.contains(name)) << name;
+  cpu::use_simd_target(cpu::simd_targets().front());
+}
+
+// Returns the algorithms that it ran.
+std::set<Algorithm> expect_outliers_contained(OutlierCase& one,
+                                              const std::vector<double>& expected) {
+  Job job(resources_of(kGiB, 2));
+  const auto device = open_device(job);
+  const Layer layer = one.layer();
+  std::set<Algorithm> seen;
+  for (const Method& method : device->methods(layer)) {
+    const auto kernel = device->prepare(layer, method.algorithm);
+    const auto workspace = device->allocate(method.workspace_bytes(layer.extent, layer.batch));
+    for (const float value : kOutliers) {
+      one.add_outliers(value);
+      std::vector<float> actual = one.blank();
+      kernel->run(one.inputs(), one.view_of(actual), workspace.get());
+      const double error = OutlierCase::error_of(actual, expected);
+      EXPECT_LT(error, 5e-5) << method.algorithm << ' ' << layer.channels << ' ' << value;
+      if (method.rounds_coarsely) {  // It must not convolve every pixel directly.
+        EXPECT_GT(error, 1e-6) << method.algorithm << ' ' << layer.channels << ' ' << value;
+      }
+    }
+    seen.insert(method.algorithm);
+  }
+  return seen;
+}
+
+TEST(Convolution, AnOutlierStaysWithinItsReceptiveField) {
+  std::set<Algorithm> seen;
+  // The widest has windows that are gathered in several parts.
+  for (OutlierCase& one : std::array{OutlierCase(13, 32, {1, 3, 3}, {1, 23, 38}, true),
+                                     OutlierCase(131, 19, {1, 3, 3}, {1, 13, 26}, false),
+                                     OutlierCase(6, 9, {3, 3, 3}, {3, 15, 26}, true),
+                                     OutlierCase(8, 16, {1, 5, 5}, {1, 19, 29}, false),
+                                     OutlierCase(5, 8, {1, 9, 9}, {1, 27, 35}, true),
+                                     OutlierCase(2, 5, {1, 3, 3}, {1, 15, 300}, true),
+                                     OutlierCase(1, 1, {1, 3, 3}, {1, 23, 70}, false)}) {
+    one.add_outliers(NAN);
+    const std::vector<double> expected = one.expected();
+    for (const std::string& target : cpu::simd_targets()) {
+      SCOPED_TRACE(target);
+      cpu::use_simd_target(target);
+      seen.merge(expect_outliers_contained(one, expected));
+    }
+  }
+  for (const Algorithm name : {"planar-winograd", "winograd-2", "winograd-4", "winograd-4-staged",
+                               "winograd-6", "winograd-4x5", "winograd-4x5-staged", "fft"})
     EXPECT_TRUE(seen.contains(name)) << name;
   cpu::use_simd_target(cpu::simd_targets().front());
 }

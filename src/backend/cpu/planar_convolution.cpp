@@ -3,6 +3,8 @@
 
 #include "backend/cpu/planar_convolution.hpp"
 
+#include <bit>
+
 #include "backend/cpu/planar_stages.hpp"
 #include "backend/cpu/row_kernels.hpp"
 #include "backend/cpu/sharing.hpp"
@@ -57,10 +59,12 @@ struct Shape {
 class Task {
  public:
   Task(const Convolution& op, const Shape& shape, const float* weights,
-       std::span<const View> inputs, const View& output, int sample, const Box& box, float* space)
+       const schemes::RangeLimit& limit, std::span<const View> inputs, const View& output,
+       int sample, const Box& box, float* space)
       : op_(op),
         shape_(shape),
         weights_(weights),
+        limit_(limit),
         inputs_(inputs),
         output_(output),
         sample_(sample),
@@ -79,8 +83,8 @@ class Task {
       for (; split_ < end + shape_.taps - 1; ++split_) {
         for (const Index plane : planes_) split_row(plane, split_);
       }
-      if (is_tile && make_tile(row)) row = end;
-      for (; row < end; ++row) make_row(row);
+      is_tile ? make_tile(row) : make_row(row);
+      row = end;
     }
   }
 
@@ -125,20 +129,24 @@ class Task {
     }
   }
 
-  void make_row(Index row) {
+  // The terms of a row's direct convolution, from a column of the task on.
+  void list_taps(Index row, Index column) {
     terms_.clear();
     for (const Index plane : planes_) {
       for (Index tap = 0; tap < shape_.taps; ++tap) {
         if (inputs_[0].box[kY].contains(input_y(row + tap)))
-          terms_.push_back({split(plane, row + tap), weights(plane, tap)});
+          terms_.push_back({split(plane, row + tap) + column, weights(plane, tap)});
       }
     }
+  }
+
+  void make_row(Index row) {
+    list_taps(row, 0);
     add_terms(op_.bias.data(), sums(0), split_);
     write_row(row, sums(0));
   }
 
-  // False if it made nothing, as a NaN would have spread too far.
-  bool make_tile(Index row) {
+  void make_tile(Index row) {
     static constexpr std::array<float, kMostChannels> kNoBias{};
     const Index ins = op_.in_channels();
     // All that whole blocks read, so that what the workspace held cannot pass for a NaN.
@@ -155,9 +163,36 @@ class Task {
       add_terms(kNoBias.data(), sums(point), split_ + point * kTileRows / kPatchRows);
     }
     const Patch tile = patch(op_.out_channels, box_[kX].size(), [&](Index i) { return sums(i); });
-    if (!from_points(tile, op_.bias.data())) return false;
-    for (Index i = 0; i < kTileRows; ++i) write_row(row + i, sums(i));
-    return true;
+    const TileBlocks failed = from_points(tile, op_.bias.data(), limit_);
+    for (Index i = 0; i < kTileRows; ++i) {
+      convolve_blocks(row + i, failed[i], sums(i));
+      write_row(row + i, sums(i));
+    }
+  }
+
+  // Directly, for each bit that is set.
+  void convolve_blocks(Index row, uint64_t blocks, float* to) {
+    for (; blocks != 0; blocks &= blocks - 1) {
+      const Index pixels = registers().block_pixels;
+      const Index column = std::countr_zero(blocks) * pixels;
+      list_taps(row, column);
+      multiply(line_of(pixels, op_.bias.data(), to + column, {}));
+    }
+  }
+
+  Line line_of(Index pixels, const float* bias, float* to,
+               std::span<const std::span<const float>> ahead) const {
+    const Window& across = op_.window[kX];
+    return {terms_,
+            op_.in_channels(),
+            op_.out_channels,
+            across.kernel,
+            across.dilation,
+            shape_.stride,
+            pixels,
+            bias,
+            to,
+            ahead};
   }
 
   // Meanwhile, it fetches a row of the input.
@@ -171,9 +206,7 @@ class Task {
       ahead_.emplace_back(first.at<float>(input_z(plane), y, columns.begin),
                           columns.size() * first.channels);
     }
-    const Window& across = op_.window[kX];
-    multiply({terms_, op_.in_channels(), op_.out_channels, across.kernel, across.dilation,
-              shape_.stride, box_[kX].size(), bias, to, ahead_});
+    multiply(line_of(box_[kX].size(), bias, to, ahead_));
   }
 
   void write_row(Index row, const float* from) const {
@@ -191,6 +224,7 @@ class Task {
   const Convolution& op_;
   const Shape& shape_;
   const float* weights_;
+  const schemes::RangeLimit& limit_;
   std::span<const View> inputs_;
   const View& output_;
   int sample_;
@@ -208,6 +242,7 @@ class PlanarKernel final : public Kernel {
       : job_(job),
         op_(op),
         shape_(op, algorithm),
+        limit_(schemes::RangeLimit::of(schemes::Scheme::f4x3, op.bias)),
         weights_(job.budget().allocate(shape_.weights() * kFloat)) {
     const std::vector<double> to_points =
         schemes::Tiling(schemes::Scheme::f4x3, kWinogradTaps).filter_matrix();
@@ -239,7 +274,7 @@ class PlanarKernel final : public Kernel {
     share_out(job_, output.batch * tasks.size() * classes, [&](Index i, int worker) {
       Box box = tasks[i / classes % tasks.size()];
       box[kY].begin += i % classes;
-      Task(op_, shape_, weights_.as<float>(), inputs, output,
+      Task(op_, shape_, weights_.as<float>(), limit_, inputs, output,
            static_cast<int>(i / classes / tasks.size()), box,
            reinterpret_cast<float*>(workspace) + worker * shape_.task())
           .run();
@@ -250,6 +285,7 @@ class PlanarKernel final : public Kernel {
   Job& job_;
   const Convolution& op_;
   Shape shape_;
+  schemes::RangeLimit limit_;
   Buffer weights_;
 };
 

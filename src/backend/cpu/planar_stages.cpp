@@ -216,22 +216,43 @@ HWY_FLATTEN void rows_to_points(const Patch& patch, const Patch& points) {
   }
 }
 
-HWY_FLATTEN bool rows_from_points(const Patch& points, const float* bias) {
+HWY_FLATTEN TileBlocks rows_from_points(const Patch& points, const float* bias,
+                                        const schemes::RangeLimit& limit) {
   const auto [rows, channels, stride, pixels] = points;
-  Floats poison = hn::Zero(kFloat);  // Becomes NaN if a sum is not finite.
-  for (Index c = 0; c < channels; ++c) {
-    const Floats own_bias = splat(bias[c]);
-    for (Index at = c * stride; at < c * stride + pixels; at += kLanes) {
+  const Floats share = splat(limit.share);
+  const Floats floor = splat(limit.floor);
+  TileBlocks failed{};
+  for (Index x = 0; x < pixels; x += kLanes) {
+    Floats poison = hn::Zero(kFloat);  // Becomes NaN if a sum is not finite.
+    Floats peak = hn::Zero(kFloat);
+    Floats levels[kTileRows] = {floor, floor, floor, floor};
+    for (Index c = 0, at = x; c < channels; ++c, at += stride) {
+      Floats products[kPatchRows];
+      Floats own_peak = hn::Zero(kFloat);
+      unrolled<kPatchRows>([&](Index i) HWY_ATTR {
+        products[i] = hn::Load(kFloat, rows[i] + at);
+        own_peak = raise_peak(own_peak, products[i]);
+      });
+      peak = hn::Max(peak, own_peak);
       Floats tile[kTileRows];
-      DownRows::from_points([&](Index i) HWY_ATTR { return hn::Load(kFloat, rows[i] + at); },
+      DownRows::from_points([&](Index i) HWY_ATTR { return products[i]; },
                             [&](Index i, Floats v) HWY_ATTR { tile[i] = v; });
       // Between them, the first and last sums draw on all of the points.
       poison = hn::MulAdd(hn::Add(tile[0], tile[kTileRows - 1]), splat(0), poison);
-      unrolled<kTileRows>(
-          [&](Index i) HWY_ATTR { hn::Store(hn::Add(tile[i], own_bias), kFloat, rows[i] + at); });
+      const Floats own_bias = splat(bias[c]);
+      unrolled<kTileRows>([&](Index i) HWY_ATTR {
+        const Floats sum = hn::Add(tile[i], own_bias);
+        levels[i] = raise_peak(levels[i], sum);
+        hn::Store(sum, kFloat, rows[i] + at);
+      });
     }
+    const Floats least = hn::MulAdd(peak, share, poison);  // No level reaches a NaN.
+    unrolled<kTileRows>([&](Index i) HWY_ATTR {
+      if (!hn::AllTrue(kFloat, hn::Ge(levels[i], least)))
+        failed[i] |= uint64_t{1} << (x / kBlockPixels);
+    });
   }
-  return hn::AllFalse(kFloat, hn::IsNaN(poison));
+  return failed;
 }
 
 }  // namespace
@@ -261,8 +282,9 @@ void planar::multiply(const Line& line) { HWY_DYNAMIC_DISPATCH(multiply_line)(li
 void planar::to_points(const Patch& patch, const Patch& points) {
   HWY_DYNAMIC_DISPATCH(rows_to_points)(patch, points);
 }
-bool planar::from_points(const Patch& points, const float* bias) {
-  return HWY_DYNAMIC_DISPATCH(rows_from_points)(points, bias);
+planar::TileBlocks planar::from_points(const Patch& points, const float* bias,
+                                       const schemes::RangeLimit& limit) {
+  return HWY_DYNAMIC_DISPATCH(rows_from_points)(points, bias, limit);
 }
 
 }  // namespace tilewise::cpu

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
 #include <span>
 
+#include "backend/schemes.hpp"
 #include "core/box.hpp"
 
 // The vector loops of planar convolution, in which a vector holds one channel of neighbouring
@@ -56,7 +58,11 @@ struct Patch {
   Index pixels = 0;  ///< They have room for whole vectors.
 };
 void to_points(const Patch& patch, const Patch& points);
-/// Leaves the tile in the first rows. False if a sum is not finite, as then its whole column is.
-bool from_points(const Patch& points, const float* bias);
+
+/// For each row of a tile, a bit for each block of pixels. A patch is at most 64 blocks wide.
+using TileBlocks = std::array<uint64_t, kTileRows>;
+/// Leaves the tile in the first rows. Returns the blocks to convolve again directly, as they hold a
+/// pixel that is beyond the limit or not finite.
+TileBlocks from_points(const Patch& points, const float* bias, const schemes::RangeLimit& limit);
 
 }  // namespace tilewise::cpu::planar

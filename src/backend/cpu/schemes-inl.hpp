@@ -16,6 +16,16 @@ namespace tilewise::cpu::HWY_NAMESPACE {
 
 #include "backend/lanes/winograd-inl.hpp"
 
+/// The larger of two magnitudes, of which `peak` is one already. A NaN may be lost.
+HWY_INLINE Floats raise_peak(Floats peak, Floats value) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  constexpr int kLargerMagnitude = 0b1011;  // One instruction, for which Highway has no name.
+  return Floats{_mm512_range_ps(peak.raw, value.raw, kLargerMagnitude)};
+#else
+  return hn::Max(peak, hn::Abs(value));
+#endif
+}
+
 struct AtFrequencies {
   static constexpr Index kPatch = schemes::kFourierPatch;
   static constexpr Index kPoints = schemes::kFourierPoints;

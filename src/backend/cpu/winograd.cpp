@@ -8,6 +8,7 @@
 #include "backend/cpu/row_kernels.hpp"
 #include "backend/cpu/sharing.hpp"
 #include "backend/cpu/speeds.hpp"
+#include "backend/cpu/winograd_fallback.hpp"
 #include "backend/cpu/winograd_stages.hpp"
 #include "core/fail.hpp"
 #include "core/grid.hpp"
@@ -167,6 +168,7 @@ class WinogradKernel final : public Kernel {
         op_(op),
         shape_(op, variant),
         tile_{1, shape_.tiling.tile, shape_.tiling.tile},
+        limit_(RangeLimit::of(variant.scheme, op.bias)),
         weights_(job.budget().make(shape_.weight_bytes(), label_of(op, variant),
                                    std::bind_front(&WinogradKernel::prepare, this))) {}
 
@@ -269,48 +271,18 @@ class WinogradKernel final : public Kernel {
     job_.parallel_for(shares, [&](Index i, int) { write_tiles(call, block, share(i)); });
   }
 
-  // The transforms smear a NaN or an infinity over its whole tile. Such tiles are done again.
   void write_tiles(const Call& call, const Block& block, std::span<const Tile> tiles) const {
     for (const Tile& tile : tiles) {
-      const bool finite = transform_output(op_, block, tile, call.residual, call.output);
-      if (finite && !activates_later(op_)) continue;
       const Box box = intersect(Box::at(tile.origin, tile_), call.output.box);
+      const float peak = transform_output(op_, block, tile, call.residual, call.output);
+      const float least = std::isfinite(peak) ? peak * limit_.share : peak;
+      if (least > limit_.floor)
+        convolve_below(least, {op_, call.inputs, call.residual, call.output, tile.sample}, box);
+      if (!activates_later(op_)) continue;
       for_each_row(box, [&](Index z, Index y) {
-        for (Index x = box[kX].begin; x < box[kX].end && !finite; ++x)
-          convolve_directly(call, tile.sample, {z, y, x});
         const Row row = Row::of(call.output.sample(tile.sample), z, y, box[kX]);
-        if (op_.activation) apply(*op_.activation, row, row);
+        apply(*op_.activation, row, row);
       });
-    }
-  }
-
-  void convolve_directly(const Call& call, int sample, const Point& at) const {
-    const Index side = shape_.tiling.kernel;
-    const Index taps = volume(op_.kernel());
-    std::vector<float> window(op_.in_channels() * taps);  // [channel][tap], as a filter is.
-    Index first = 0;
-    for (const View& input : call.inputs) {
-      for (Index tap = 0; tap < taps; ++tap) {
-        const Point p = {op_.window[kZ].under(at[kZ], tap / plane_taps()),
-                         at[kY] - op_.window[kY].pad_begin + tap / side % side,
-                         at[kX] - op_.window[kX].pad_begin + tap % side};
-        if (!input.box.contains(Box::at(p, {1, 1, 1}))) continue;
-        const float* pixel = input.sample(sample).at<float>(p[kZ], p[kY], p[kX]);
-        for (int c = 0; c < input.channels; ++c) window[(first + c) * taps + tap] = pixel[c];
-      }
-      first += input.channels;
-    }
-    const auto pixel_of = [&](const View& view) {
-      return view.sample(sample).at<float>(at[kZ], at[kY], at[kX]);
-    };
-    const bool has_nan = std::ranges::any_of(window, [](float v) { return std::isnan(v); });
-    for (int out = 0; out < op_.out_channels; ++out) {
-      float sum =
-          has_nan ? NAN
-                  : std::transform_reduce(window.begin(), window.end(), op_.filter(out, 0), 0.0F);
-      sum = sum * op_.scale[out] + op_.bias[out];
-      if (call.residual != nullptr) sum += pixel_of(*call.residual)[out];
-      pixel_of(call.output)[out] = op_.rectifier(sum);
     }
   }
 
@@ -318,6 +290,7 @@ class WinogradKernel final : public Kernel {
   const Convolution& op_;
   Shape shape_;
   Extent tile_;
+  RangeLimit limit_;
   Buffer weights_;
 };
 

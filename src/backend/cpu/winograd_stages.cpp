@@ -125,12 +125,13 @@ struct Corner {
 
 // `kWhole` promises a whole tile and whole vectors of channels.
 template <class S, bool kWhole, class End>
-HWY_NOINLINE HWY_FLATTEN bool finish_tile(const Convolution& op, const Block& block,
-                                          const Tile& tile, const Extent& size,
-                                          const Corner residual, const Corner out, End end) {
+HWY_NOINLINE HWY_FLATTEN float finish_tile(const Convolution& op, const Block& block,
+                                           const Tile& tile, const Extent& size,
+                                           const Corner residual, const Corner out, End end) {
   const Index stride = block.products.stride;
   const float* products = block.products[0] + offset_of(tile.slot, 2 * block.panels);
   Floats poison = hn::Zero(kFloat);  // Becomes NaN if a sum is not finite.
+  Floats peak = hn::Zero(kFloat);
   for (Index c = 0; c < op.out_channels; c += kLanes, products += kGroupVector) {
     const Index left = kWhole ? kLanes : op.out_channels - c;
     const Floats bias = load_up_to(&op.bias[c], left);
@@ -141,10 +142,15 @@ HWY_NOINLINE HWY_FLATTEN bool finish_tile(const Convolution& op, const Block& bl
     }
     Floats half[S::kTile][S::kPoints];
     for (Index x = 0; x < S::kPoints; ++x) {
-      S::from_points(
-          [&](Index y)
-              HWY_ATTR { return hn::Load(kFloat, products + (y * S::kPoints + x) * stride); },
-          [&](Index y, Floats v) HWY_ATTR { half[y][x] = v; });
+      Floats column[S::kPoints];
+      Floats column_peak = hn::Zero(kFloat);  // Its own, so that the columns do not wait in turn.
+      unrolled<S::kPoints>([&](Index y) HWY_ATTR {
+        column[y] = hn::Load(kFloat, products + (y * S::kPoints + x) * stride);
+        column_peak = raise_peak(column_peak, column[y]);
+      });
+      peak = hn::Max(peak, column_peak);
+      S::from_points([&](Index y) HWY_ATTR { return column[y]; },
+                     [&](Index y, Floats v) HWY_ATTR { half[y][x] = v; });
     }
     for (Index y = 0; y < (kWhole ? S::kTile : size[kY]); ++y) {
       Floats row[S::kTile];
@@ -161,11 +167,11 @@ HWY_NOINLINE HWY_FLATTEN bool finish_tile(const Convolution& op, const Block& bl
       for (Index x = 0; !kWhole && x < size[kX]; ++x) finish(x);
     }
   }
-  return hn::AllFalse(kFloat, hn::IsNaN(poison));
+  return hn::AllFalse(kFloat, hn::IsNaN(poison)) ? hn::ReduceMax(kFloat, peak) : kInfinity;
 }
 
-bool points_to_output(const Convolution& op, const Block& block, const Tile& tile,
-                      const View* residual, const View& output) {
+float points_to_output(const Convolution& op, const Block& block, const Tile& tile,
+                       const View* residual, const View& output) {
   const Index side = block.tiling.tile;
   const Extent size = intersect(Box::at(tile.origin, {1, side, side}), output.box).extent();
   const Corner from = residual != nullptr ? Corner::of(*residual, tile) : Corner{};
@@ -175,11 +181,11 @@ bool points_to_output(const Convolution& op, const Block& block, const Tile& til
     // Only the usual case has a copy of the loops for each ending.
     if constexpr (S::kPatch - S::kTile == 2) {
       if (volume(size) == side * side && op.out_channels % kLanes == 0) {
-        bool finite = false;
+        float peak = 0;
         ending.with([&](auto end) HWY_ATTR {
-          finite = finish_tile<S, true>(op, block, tile, size, from, to, end);
+          peak = finish_tile<S, true>(op, block, tile, size, from, to, end);
         });
-        return finite;
+        return peak;
       }
     }
     return finish_tile<S, false>(op, block, tile, size, from, to, [ending](Floats v) HWY_ATTR {
@@ -212,8 +218,8 @@ void winograd::multiply(const Block& block, const float* weights, Index point, I
   HWY_DYNAMIC_DISPATCH(multiply_point)(block, weights, point, panels);
 }
 
-bool winograd::transform_output(const Convolution& op, const Block& block, const Tile& tile,
-                                const View* residual, const View& output) {
+float winograd::transform_output(const Convolution& op, const Block& block, const Tile& tile,
+                                 const View* residual, const View& output) {
   return HWY_DYNAMIC_DISPATCH(points_to_output)(op, block, tile, residual, output);
 }
 

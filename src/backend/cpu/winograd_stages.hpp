@@ -56,8 +56,9 @@ void transform_inputs(const Convolution& op, std::span<const View> inputs,
 /// Computes some of one point's panels. `weights` is all of the prepared weights.
 void multiply(const Block& block, const float* weights, Index point, Interval panels);
 
-/// Writes the finished pixels of a tile. Returns false if some sum was not finite.
-bool transform_output(const Convolution& op, const Block& block, const Tile& tile,
-                      const View* residual, const View& output);
+/// Writes the finished pixels of a tile. Returns the largest magnitude among its products, or an
+/// infinity if some sum was not finite.
+float transform_output(const Convolution& op, const Block& block, const Tile& tile,
+                       const View* residual, const View& output);
 
 }  // namespace tilewise::cpu::winograd
