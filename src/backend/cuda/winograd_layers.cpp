@@ -39,6 +39,7 @@ class WinogradLayer {
   WinogradLayer(Queue& queue, const Layer& layer, Constants& constants)
       : queue_(&queue),
         op_(&std::get<Convolution>(layer.op)),
+        limit_(schemes::RangeLimit::of(schemes::Scheme::f4x3, op_->bias)),
         direct_(queue, layer, FilterOrder::onnx, Real::fp32, constants),
         filters_(constants.room<float>(kPlanePoints * op_->window[kZ].kernel * weights_per_tap())) {
     if (constants.is_counting()) return;
@@ -60,7 +61,7 @@ class WinogradLayer {
     patches.left -= op_->window[kX].pad_begin;
     kernel::FromPoints ending = {points_at(workspace + kPlanePoints * patches.point_stride, out.box,
                                            out.box[kZ], out.batch, op_->out_channels),
-                                 Tensor::of(out), direct_.ending(inputs)};
+                                 Tensor::of(out), direct_.ending(inputs), limit_};
     Index first = 0;
     for (const View& input : direct_.joined(inputs)) {
       queue_->launch({samples, patches.tiles.box, input.channels},
@@ -95,6 +96,7 @@ class WinogradLayer {
 
   Queue* queue_;
   const Convolution* op_;
+  schemes::RangeLimit limit_;
   DirectLayer direct_;
   Pointer<float> filters_;
 };

@@ -73,31 +73,79 @@ struct ToPoints {
   AtPoints out;
 };
 
-/// A tile with a sum that is not finite is taken again directly, as one NaN spreads over all of it.
+/// Pixels that are beyond the `schemes::RangeLimit` are taken again directly, as are all those of a
+/// tile with a sum that is not finite.
 struct FromPoints {
   static constexpr size_t kMostInputs = 6;
+  /// A thread has one channel. Where that is small, it looks at no more than this many others.
+  static constexpr Index kOtherChannels = 15;
+
+  /// A bit for each pixel of a tile.
+  using Pixels = uint32_t;
+
+  struct Sums {
+    float at[kTileSide][kTileSide];
+    float least;  ///< What the limit asks of a pixel. Infinite if a sum is not finite.
+  };
 
   TILEWISE_ANYWHERE void operator()(const Site& tile) const {
-    float half[kTileSide][kPoints];
-    lane::unrolled<kPoints>([&](Index across) {
-      Winograd::from_points([&](Index down) { return in(tile, down, across); },
-                            [&](Index y, float value) { half[y][across] = value; });
+    Sums sums = sums_of(tile);
+    const Site corner = in.corner_of(tile);
+    if (!std::isfinite(sums.least)) return convolve(corner, ~Pixels{0});
+    const Pixels small = sums.least > limit.floor ? below(sums.least, corner, sums) : 0;
+    for_each_pixel(corner, [&](const Site& site, Index y, Index x) {
+      sums.at[y][x] = ending.rectified(site, sums.at[y][x]);
     });
-    float sums[kTileSide][kTileSide];
+    for_each_pixel(corner, [&](const Site& site, Index y, Index x) {
+      out[site] = ending.activated(sums.at[y][x]);
+    });
+    if (small != 0) convolve(corner, below_in_other_channels(sums.least, tile, small));
+  }
+
+  TILEWISE_ANYWHERE Sums sums_of(const Site& tile) const {
+    float half[kTileSide][kPoints];
+    float peak = 0;
+    lane::unrolled<kPoints>([&](Index across) {
+      Winograd::from_points(
+          [&](Index down) {
+            const float product = in(tile, down, across);
+            peak = std::fmax(peak, std::abs(product));
+            return product;
+          },
+          [&](Index y, float value) { half[y][across] = value; });
+    });
+    Sums sums;
     bool are_finite = true;
     lane::unrolled<kTileSide>([&](Index y) {
       Winograd::from_points(
           [&](Index across) { return half[y][across]; },
-          [&](Index x, float sum) { are_finite &= std::isfinite(sums[y][x] = sum); });
+          [&](Index x, float sum) { are_finite &= std::isfinite(sums.at[y][x] = sum); });
     });
-    const Site corner = in.corner_of(tile);
-    if (!are_finite) return convolve(corner);
-    for_each_pixel(corner, [&](const Site& site, Index y, Index x) {
-      sums[y][x] = ending.rectified(site, sums[y][x]);
+    sums.least = are_finite ? peak * limit.share * std::abs(ending.scale[tile.c]) : INFINITY;
+    return sums;
+  }
+
+  static constexpr Pixels bit_of(Index y, Index x) { return Pixels{1} << (y * kTileSide + x); }
+
+  TILEWISE_ANYWHERE Pixels below(float least, const Site& corner, const Sums& sums) const {
+    const float scale = ending.scale[corner.c];
+    const float bias = ending.bias[corner.c];
+    Pixels found = 0;
+    for_each_pixel(corner, [&](const Site&, Index y, Index x) {
+      if (std::abs(std::fma(sums.at[y][x], scale, bias)) < least) found |= bit_of(y, x);
     });
-    for_each_pixel(corner, [&](const Site& site, Index y, Index x) {
-      out[site] = ending.activated(sums[y][x]);
-    });
+    return found;
+  }
+
+  /// Another channel's value counts only if it is more than that channel's own rounding error.
+  TILEWISE_APART Pixels below_in_other_channels(float least, Site tile, Pixels pixels) const {
+    for (Index i = 1; i <= kOtherChannels && i < out.channels && pixels != 0; ++i) {
+      const Site other = tile.with_channel((tile.c + i) % out.channels);
+      const Sums sums = sums_of(other);
+      if (std::isfinite(sums.least))
+        pixels &= below(std::fmax(least, sums.least), in.corner_of(other), sums);
+    }
+    return pixels;
   }
 
   template <class Visit>
@@ -110,8 +158,9 @@ struct FromPoints {
     });
   }
 
-  TILEWISE_APART void convolve(Site corner) const {
-    for_each_pixel(corner, [&](const Site& site, Index, Index) {
+  TILEWISE_APART void convolve(Site corner, Pixels pixels) const {
+    for_each_pixel(corner, [&](const Site& site, Index y, Index x) {
+      if ((pixels & bit_of(y, x)) == 0) return;
       float sum = 0;
       for (size_t i = 0; i < input_count; ++i) sum += products[i].seldom(site);
       out[site] = ending.activated(ending.rectified(site, sum));
@@ -121,6 +170,7 @@ struct FromPoints {
   AtPoints in;
   Tensor out;
   Ending ending;
+  schemes::RangeLimit limit;
   size_t input_count;
   std::array<Products, kMostInputs> products;
 };
