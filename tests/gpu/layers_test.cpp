@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "../unit/outliers.hpp"
 #include "core/grid.hpp"
 #include "rig.hpp"
 
@@ -263,6 +264,43 @@ TEST_F(Layers, ConvolutionsInEveryPrecision) {
   for (const Algorithm name :
        {"direct", "cublas", "cublas-winograd", "cudnn-precomputed", "cudnn-data"})
     EXPECT_TRUE(used_.contains(name)) << name;
+}
+
+std::vector<float> output_of(Device& device, const OutlierCase& one, const Method& method) {
+  const Layer layer = one.layer();
+  std::vector<float> result = one.blank();
+  const Placed out(device, one.view_of(result));
+  std::vector<Placed> placed;
+  std::vector<View> views;
+  views.reserve(one.inputs().size());
+  for (const View& input : one.inputs()) views.push_back(placed.emplace_back(device, input).view);
+  const std::unique_ptr<Kernel> kernel = device.prepare(layer, method.algorithm);
+  const auto workspace = device.allocate(method.workspace_bytes(layer.extent, layer.batch));
+  kernel->run(views, out.view, workspace.get());
+  device.synchronize();
+  device.move(out.view, one.view_of(result));
+  return result;
+}
+
+TEST_F(Layers, AnOutlierStaysWithinItsReceptiveField) {
+  for (OutlierCase& one : std::array{OutlierCase(3, 18, {1, 3, 3}, {1, 15, 26}, true),
+                                     OutlierCase(2, 4, {3, 3, 3}, {2, 15, 26}, false)}) {
+    one.add_outliers(NAN);
+    const std::vector<double> expected = one.expected();
+    for (const Method& method : rig_.gpu->methods(one.layer())) {
+      for (const float value : kOutliers) {
+        one.add_outliers(value);
+        EXPECT_LT(OutlierCase::error_of(output_of(*rig_.gpu, one, method), expected), 5e-5)
+            << method.algorithm << ' ' << value;
+      }
+      used_.insert(method.algorithm);
+    }
+  }
+  EXPECT_TRUE(used_.contains("cublas-winograd"));
+  // The simulator does not round as these do.
+  for (const Algorithm name :
+       {"cudnn-winograd", "cudnn-winograd-unfused", "cudnn-fft", "cudnn-fft-tiling"})
+    EXPECT_FALSE(used_.contains(name)) << name;
 }
 
 TEST_F(Layers, GradientsByWeights) {

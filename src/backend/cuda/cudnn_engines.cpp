@@ -10,7 +10,8 @@ struct Choice {
   int algorithm;
   Algorithm name;
   double speed;
-  bool is_unfused = false;  // Winograd, which for kernels beyond 3 x 3 loses too many digits.
+  bool mixes_pixels = false;  // Its transforms spread a pixel's rounding error over others.
+  bool is_unfused = false;    // Winograd, which for kernels beyond 3 x 3 loses too many digits.
 };
 
 // Algorithm 0 of both gradients, and algorithm 3 of that by the weights, add with atomics.
@@ -18,18 +19,19 @@ constexpr Choice kChoices[] = {
     {Product::forward, CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM, "cudnn-precomputed", 0.65},
     {Product::forward, CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM, "cudnn-implicit", 0.4},
     {Product::forward, CUDNN_CONVOLUTION_FWD_ALGO_GEMM, "cudnn-gemm", 0.35},
-    {Product::forward, CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD, "cudnn-winograd", 0.9},
+    {Product::forward, CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD, "cudnn-winograd", 0.9, true},
     {Product::forward, CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD_NONFUSED, "cudnn-winograd-unfused", 0.8,
-     true},
-    {Product::forward, CUDNN_CONVOLUTION_FWD_ALGO_FFT, "cudnn-fft", 0.3},
-    {Product::forward, CUDNN_CONVOLUTION_FWD_ALGO_FFT_TILING, "cudnn-fft-tiling", 0.4},
+     true, true},
+    {Product::forward, CUDNN_CONVOLUTION_FWD_ALGO_FFT, "cudnn-fft", 0.3, true},
+    {Product::forward, CUDNN_CONVOLUTION_FWD_ALGO_FFT_TILING, "cudnn-fft-tiling", 0.4, true},
     {Product::backward_data, CUDNN_CONVOLUTION_BWD_DATA_ALGO_1, "cudnn-data", 0.5},
-    {Product::backward_data, CUDNN_CONVOLUTION_BWD_DATA_ALGO_WINOGRAD, "cudnn-data-winograd", 0.9},
+    {Product::backward_data, CUDNN_CONVOLUTION_BWD_DATA_ALGO_WINOGRAD, "cudnn-data-winograd", 0.9,
+     true},
     {Product::backward_data, CUDNN_CONVOLUTION_BWD_DATA_ALGO_FFT_TILING, "cudnn-data-fft-tiling",
-     0.3},
+     0.3, true},
     {Product::backward_filter, CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1, "cudnn-filter", 0.45},
     {Product::backward_filter, CUDNN_CONVOLUTION_BWD_FILTER_ALGO_WINOGRAD_NONFUSED,
-     "cudnn-filter-winograd", 0.7, true},
+     "cudnn-filter-winograd", 0.7, false, true},
     {Product::backward_filter, CUDNN_CONVOLUTION_BWD_FILTER_ALGO_FFT, "cudnn-filter-fft", 0.3},
 };
 
@@ -165,6 +167,8 @@ Engines cudnn_engines(Queue& queue, const Problem& problem) {
   Engines engines;
   for (const Choice& choice : kChoices) {
     if (choice.is_unfused && problem.kernel() != Extent{1, 3, 3}) continue;
+    // cuDNN does not show its tiles, so an outlier cannot be kept to its receptive field.
+    if (choice.mixes_pixels && problem.precision == Precision::fp32) continue;
     if (choice.product == problem.product)
       engines.push_back(std::make_shared<CudnnEngine>(queue, problem, choice));
   }
