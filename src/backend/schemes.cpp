@@ -11,7 +11,7 @@ constexpr Index kPatches[] = {4, 6, 8, 8, kFourierPatch};  // By scheme.
 // By scheme. At these shares a pixel's error is at most about 2e-5 of ordinary outputs, and
 // ordinary pixels seldom fall below them. Each sum of F(2, 3) draws only on its own receptive
 // field.
-constexpr float kLeastShares[] = {0, 1.0F / 64, 1.0F / 64, 1.0F / 64, 1.0F / 32};
+constexpr float kLeastShares[] = {0, 1.0F / 64, 1.0F / 128, 1.0F / 64, 1.0F / 32};
 
 // The filter as a polynomial at each point, over that point's Lagrange denominator.
 std::vector<double> column_at_roots(std::span<const double> roots, Index tap, bool is_last) {
