@@ -130,6 +130,11 @@ void apply_bands(const Json& json, ArrayInfo& info) {
 }
 
 void apply_time(const Json& json, TimeAxis& time) {
+  // A format that lacks the unit has the same times in another.
+  if (const double unit = number_of(member(json, "unit"), 0); unit > 0 && time.seconds > 0) {
+    time.step *= time.seconds / unit;
+    time.start *= std::exchange(time.seconds, unit) / unit;
+  }
   if (time.step == 0) time.step = number_of(member(json, "step"), 0);
   if (time.start == 0) time.start = number_of(member(json, "start"), 0);
   if (time.seconds == 0) time.seconds = number_of(member(json, "unit"), 0);

@@ -74,7 +74,7 @@ class Map:
 
     def readings(self, path):
         with rasterio.open(path) as file:
-            centres = file.transform * rasterio.Affine.translation(0.5, 0.5)
+            centres = file.transform @ rasterio.Affine.translation(0.5, 0.5)
             yield file.read(1), np.reshape(centres, (3, 3))
 
     def outline_to_world(self, point, _affine):
@@ -188,10 +188,12 @@ def test_outlines_count_from_the_bounds_of_a_slide(tilewise):
     pixels[100:200, 150:200] = 200
     description = (
         '<scn xmlns="http://www.leica-microsystems.com/scn/2010/10/01">'
-        '<collection sizeX="1024000" sizeY="1024000"><image>'
+        '<collection sizeX="1024000" sizeY="1024000"><barcode>AA==</barcode><image>'
+        '<device model="m" version="1"/>'
         '<pixels sizeX="512" sizeY="512"><dimension sizeX="512" sizeY="512" r="0" ifd="0"/></pixels>'
         '<view sizeX="256000" sizeY="256000" offsetX="300000" offsetY="450000"/>'
-        "<scanSettings><illuminationSettings><illuminationSource>brightfield</illuminationSource>"
+        "<scanSettings><objectiveSettings><objective>20</objective></objectiveSettings>"
+        "<illuminationSettings><illuminationSource>brightfield</illuminationSource>"
         "</illuminationSettings></scanSettings></image></collection></scn>"
     )
     tifffile.imwrite("in.scn", pixels, tile=(256, 256), description=description, metadata=None)
@@ -271,7 +273,7 @@ def test_lengths_take_units(tilewise):
 
 
 def test_a_shear_is_not_filtered_and_can_state_its_spacing(tilewise):
-    bead = np.zeros((41, 60, 20), np.float32)
+    bead = np.zeros((41, 60, 21), np.float32)
     bead[20, 30, 8] = 1
     np.save("in.npy", bead)
     deskew = "--source-mpp 1 --step affine:1,0,0,0,1,3,0,0,1:expand=true:mpp=0.1,0.1,0.25"

@@ -1,6 +1,7 @@
 """A run covers every time point, each alone."""
 
 import json
+import os
 from pathlib import Path
 
 import h5py
@@ -113,9 +114,14 @@ def test_a_run_resumes_after_the_time_points_that_it_finished(tilewise):
     )
     chunk = Path("in.zarr/c/2/0/0/0/0")
     whole = chunk.read_bytes()
-    chunk.write_bytes(whole[:99])
+
+    def put(contents):
+        chunk.write_bytes(contents)
+        os.utime(chunk, (0, 0))
+
+    put(bytes(len(whole)))
     assert tilewise.run("transform in.zarr out.zarr --step normalize:standard").returncode == 1
-    chunk.write_bytes(whole)
+    put(whole)
     done = tilewise.run("transform in.zarr out.zarr --step normalize:standard --resume --json")
     assert json.loads(done.stdout)["tiles_resumed"] == 2
     values = array[:].astype(float)

@@ -145,6 +145,7 @@ bool holds_nan(const Gpu& gpu, const View& pixels) {
     Shuttle shuttle(gpu);
     Tensor found = shuttle.target(flag);
     shuttle.launch(Domain::of(flag), kernel::Copy{shuttle.put(flag), found});
+    found.box = part.box;
     found.stride = {};
     shuttle.launch(Domain::of(part), kernel::FindNan{shuttle.put(part), found});
     shuttle.finish();
