@@ -14,7 +14,8 @@ constexpr std::string_view kImageExtensions[] = {
     ".ome.tif", ".ome.tiff", ".ome.zarr", ".nii.gz", ".tif",  ".tiff", ".btf", ".tf8",
     ".qptiff",  ".svs",      ".ndpi",     ".scn",    ".mrxs", ".vms",  ".vmu", ".bif",
     ".svslide", ".czi",      ".dcm",      ".zarr",   ".h5",   ".hdf5", ".hdf", ".nii",
-    ".hdr",     ".png",      ".jpg",      ".jpeg",   ".ppm",  ".pgm",  ".pnm", ".npy"};
+    ".hdr",     ".png",      ".jpg",      ".jpeg",   ".ppm",  ".pgm",  ".pnm", ".npy",
+    ".lsm",     ".stk",      ".avs",      ".ims",    ".nc"};
 
 }  // namespace
 

@@ -22,7 +22,10 @@ constexpr int kTimeUnitShift = 3;
 constexpr double kMillimetre = 1e3;
 constexpr int kAligned = 2;
 constexpr int kLabelIntent = 1002;
+constexpr int kNeuroNamesIntent = 1003;
 constexpr int kVectorIntent = 1007;
+constexpr int kFirstCiftiIntent = 3000;
+constexpr int kLastCiftiIntent = 3099;
 
 struct Type {
   int code;
@@ -243,6 +246,14 @@ std::optional<std::pair<StoredType, int>> Header::sample_type() const {
     if (type.code == datatype) return {{{type.kind, type.bytes, swapped}, type.together}};
   }
   return std::nullopt;
+}
+
+bool Header::holds_labels() const {
+  return intent_code == kLabelIntent || intent_code == kNeuroNamesIntent;
+}
+
+bool Header::is_cifti() const {
+  return intent_code >= kFirstCiftiIntent && intent_code <= kLastCiftiIntent;
 }
 
 double Header::micrometres_in_unit() const {

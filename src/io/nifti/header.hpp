@@ -25,6 +25,9 @@ struct Header {
   /// Where its pixels lie, if its unit has this many micrometres.
   World world(double micrometres_in_unit) const;
   TimeAxis time_axis(Index count) const;
+  bool holds_labels() const;
+  /// CIFTI-2 uses the header for a matrix over the vertices of a brain.
+  bool is_cifti() const;
   /// 0 if the header does not say.
   double micrometres_in_unit() const;
 

@@ -6,6 +6,7 @@
 #include "io/nifti/seekable_gzip.hpp"
 #include "io/raw_array.hpp"
 #include "io/record.hpp"
+#include "io/refused_formats.hpp"
 #include "io/row_reader.hpp"
 
 namespace tilewise {
@@ -232,6 +233,10 @@ void apply_scale(StoredType& type, ArrayInfo& info) {
 
 Source read_nifti(const SharedFile& file, const OpenOptions& options) {
   const Header header = read_header(*file).value();
+  if (header.is_cifti()) {
+    refuse_format(file->name(), "CIFTI-2, which is not a volume,",
+                  "extract one with wb_command -cifti-separate");
+  }
   const auto sample = header.sample_type();
   if (!sample) {
     throw Unreadable(text("{}: NIfTI's type {} is not supported; save integers or floats",
@@ -248,6 +253,7 @@ Source read_nifti(const SharedFile& file, const OpenOptions& options) {
   ArrayInfo info = axes.describe(*type.dtype());
   if (together == 4) info.alpha = Alpha::straight;
   info.time = header.time_axis(info.time.count);
+  info.labels = together == 1 && header.holds_labels();
   place(header, apply_record(read_comment(*file, header), info), info);
   info.placement = Placement(info.placement.world().for_pixels(axes.onto(letters)));
   Source source{.storage = {.format = "nifti"}, .takes_axes = true};
