@@ -50,11 +50,12 @@ Index Directories::size() const {
   return std::ssize(*offsets_);
 }
 
-PagePtr Directories::page(Index number) {
-  if (number < 0 || number >= std::ssize(*offsets_))
-    fail(Fault::input, "directory {} is missing", number);
-  return page_at((*offsets_)[number]);
+Index Directories::offset(Index number) const {
+  if (!has(number)) fail(Fault::input, "directory {} is missing", number);
+  return (*offsets_)[number];
 }
+
+PagePtr Directories::page(Index number) { return page_at(offset(number)); }
 
 PagePtr Directories::page_at(Index offset) {
   const Index most_chunks = bytes_left_ / Index{2 * sizeof(Index)};

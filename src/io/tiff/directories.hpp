@@ -16,7 +16,10 @@ class Directories {
   /// Throws Fault::input if it is broken.
   Index size() const;
 
+  bool has(Index number) const { return number >= 0 && number < std::ssize(*offsets_); }
+
   /// These throw Fault::input if there is no such directory.
+  Index offset(Index number) const;
   PagePtr page(Index number);
   PagePtr page_at(Index offset);
 

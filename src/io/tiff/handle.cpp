@@ -9,6 +9,7 @@
 #include "core/budget.hpp"
 #include "core/fail.hpp"
 #include "io/allocation_watch.hpp"
+#include "io/tiff/tags.hpp"
 
 namespace tilewise::tiff {
 namespace {
@@ -18,16 +19,24 @@ constexpr Index kLargestAllocation = 512 * kMiB;
 
 // The file's header, changed to say that the first directory is the one at `offset`. Asked to go
 // there itself, libtiff would walk all of the directories before it.
-std::vector<std::byte> header_pointing_to(const File& file, Index offset) {
-  std::vector<std::byte> header(16);
-  file.read_some(0, header);
-  const bool big =
-      header[2] == std::byte{TIFF_VERSION_BIG} || header[3] == std::byte{TIFF_VERSION_BIG};
+std::string header_pointing_to(const File& file, Index offset) {
+  std::string header(16, '\0');
+  file.read_some(0, std::as_writable_bytes(std::span(header)));
+  const bool big = header[2] == TIFF_VERSION_BIG || header[3] == TIFF_VERSION_BIG;
   const Index word = big ? 8 : 4;
   header.resize(2 * word);
   std::memcpy(&header[word], &offset, word);
-  if (header[0] == std::byte{'M'}) std::reverse(header.begin() + word, header.end());
+  if (header[0] == 'M') std::reverse(header.begin() + word, header.end());
   return header;
+}
+
+// For two channels, Zeiss LSM stores the offset of the bits per sample where the two values belong.
+// Returns those values, or nothing if the tag is not of this kind.
+std::string displaced_bits(const Tags& tags) {
+  if (tags.count(TIFFTAG_BITSPERSAMPLE) != 2 || !Tags(tags.file()).has(kLsmInfo)) return {};
+  const Index offset = tags.block(TIFFTAG_BITSPERSAMPLE, 4).get<uint32_t>(0);
+  const Block bits = Block::read(tags.file(), offset, 4);
+  return bits.get<uint16_t>(0) == bits.get<uint16_t>(2) ? bits.bytes : "";
 }
 
 // libjpeg only warns of a broken stream, and libtiff of a tag that lies past the end of the file.
@@ -49,8 +58,13 @@ struct Handle::Callbacks {
     try {
       const Index got =
           state.file != nullptr ? state.file->read_some(state.position, bytes_at(to, count)) : 0;
-      const Index replaced = std::min(std::ssize(state.header) - state.position, got);
-      if (replaced > 0) std::memcpy(to, &state.header[state.position], replaced);
+      for (const auto& [offset, bytes] : state.patches) {
+        const Index begin = std::max(offset, state.position);
+        const Index end = std::min(offset + std::ssize(bytes), state.position + got);
+        if (begin < end)
+          std::memcpy(static_cast<char*>(to) + (begin - state.position), &bytes[begin - offset],
+                      end - begin);
+      }
       state.position += got;
       return got;
     } catch (const Error& error) {
@@ -114,8 +128,8 @@ struct Handle::Callbacks {
   }
 };
 
-Handle::Handle(const File* file, const char* mode, std::vector<std::byte> header)
-    : state_(new State{.file = file, .header = std::move(header)}) {
+Handle::Handle(const File* file, const char* mode, std::vector<Patch> patches)
+    : state_(new State{.file = file, .patches = std::move(patches)}) {
   const std::unique_ptr<TIFFOpenOptions, decltype(&TIFFOpenOptionsFree)> options(
       TIFFOpenOptionsAlloc(), TIFFOpenOptionsFree);
   if (!options) throw std::bad_alloc();
@@ -133,8 +147,17 @@ Handle::Handle(const File* file, const char* mode, std::vector<std::byte> header
 
 Handle Handle::reading(const File& file, Index offset, bool mapped) {
   // c: leave large strips whole. D: load the tables of offsets only when they are asked for.
-  return {&file, mapped ? "rcD" : "rcDm",
-          offset != 0 ? header_pointing_to(file, offset) : std::vector<std::byte>()};
+  const char* mode = mapped ? "rcD" : "rcDm";
+  std::vector<Patch> patches;
+  if (offset != 0) patches.push_back({0, header_pointing_to(file, offset)});
+  try {
+    return {&file, mode, patches};
+  } catch (const Error&) {
+    const Tags tags(file, offset);
+    patches.push_back({tags.offset(TIFFTAG_BITSPERSAMPLE), displaced_bits(tags)});
+    if (patches.back().bytes.empty()) throw;
+    return {&file, mode, patches};
+  }
 }
 
 Handle Handle::writing() { return {nullptr, "wlm"}; }

@@ -44,11 +44,16 @@ class Handle {
   std::string_view text(uint32_t tag) const;
 
  private:
+  /// Bytes that are read in place of the file's.
+  struct Patch {
+    Index offset = 0;
+    std::string bytes;
+  };
   struct State {
     TIFF* tiff = nullptr;
     const File* file = nullptr;
     Index position = 0;
-    std::vector<std::byte> header;  // If any, it is read in place of the file's.
+    std::vector<Patch> patches;
     std::span<std::byte> mapping;
     std::span<std::byte> target;
     Index captured = 0;
@@ -62,7 +67,7 @@ class Handle {
 
   std::span<const std::byte> values(uint32_t tag, int size) const;
 
-  Handle(const File* file, const char* mode, std::vector<std::byte> header = {});
+  Handle(const File* file, const char* mode, std::vector<Patch> patches = {});
 
   std::unique_ptr<State, Close> state_;
 };

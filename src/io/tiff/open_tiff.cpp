@@ -1,5 +1,6 @@
 #include "io/openslide.hpp"
 #include "io/oriented.hpp"
+#include "io/tiff/dialects.hpp"
 #include "io/tiff/ome.hpp"
 #include "io/tiff/tiff.hpp"
 
@@ -16,31 +17,13 @@ bool has(std::string_view content, std::string_view word) {
 }
 
 // Hamamatsu, Leica, Philips, Trestle and Ventana.
-bool is_for_openslide(const Handle& tiff) {
-  const auto xmp = tiff.array<char>(TIFFTAG_XMLPACKET);
-  const std::string_view description = tiff.text(TIFFTAG_IMAGEDESCRIPTION);
-  const std::string_view software = tiff.text(TIFFTAG_SOFTWARE);
-  if (TIFFFindField(tiff.get(), kNdpiFlag, TIFF_ANY) != nullptr ||
-      has({xmp.begin(), xmp.end()}, "<iScan"))
-    return true;
-  return TIFFIsTiled(tiff.get()) != 0 && !is_ome(description) &&
+bool is_for_openslide(const Tags& tags) {
+  if (tags.has(kNdpiFlag) || has(tags.text(TIFFTAG_XMLPACKET), "<iScan")) return true;
+  const std::string description = tags.text(TIFFTAG_IMAGEDESCRIPTION);
+  const std::string software = tags.text(TIFFTAG_SOFTWARE);
+  return tags.has(TIFFTAG_TILEWIDTH) && !is_ome(description) &&
          (has(description, "leica-microsystems.com/scn") || software.starts_with("MedScan") ||
           (software.starts_with("Philips") && has(description, "DPUfsImport")));
-}
-
-Series read_series(Directories& directories, std::string_view description,
-                   const OpenOptions& options) {
-  if (description.starts_with("Aperio")) return read_aperio(directories, description, options);
-  if (description.starts_with("ImageJ=")) return read_imagej(directories, description, options);
-  if (has(description, "<PerkinElmer-QPI-ImageDescription>") && !is_ome(description))
-    return read_qptiff(directories, options);
-  if (!is_ome(description)) return read_plain(directories, options);
-  if (std::optional<Series> series = read_ome(directories, description, options)) return *series;
-  Series series = read_plain(directories, options);
-  series.source.warnings.push_back(
-      text("{}: its OME-XML does not describe its pages, so it is read as a plain TIFF",
-           directories.file()->name()));
-  return series;
 }
 
 Pyramid pyramid_of(Series series, bool skip_damaged) {
@@ -105,13 +88,24 @@ void silence_libtiff() {
 Source open_tiff(const SharedFile& file, const OpenOptions& options) {
   if (is_large_ndpi(*file)) return open_slide(file->name(), options);
   return naming_damage(file->name(), "TIFF", [&] {
-    const Handle first = Handle::reading(*file);
+    const Tags first(*file);
     if (is_for_openslide(first))
       return open_slide(file->name(), options, !first.text(kNdpiFluorescenceFilter).empty());
     Directories directories(file);
     const Directories unread = directories;
-    return to_source(read_series(directories, first.text(TIFFTAG_IMAGEDESCRIPTION), options),
-                     unread, options);
+    return to_source(read_dialect(directories, first, options), unread, options);
+  });
+}
+
+bool is_ome_companion(const File& file) {
+  constexpr Index kRootBytes = 4 * kKiB;
+  return is_ome(Block::read(file, 0, kRootBytes).bytes);
+}
+
+Source open_ome_companion(const File& file, const OpenOptions& options) {
+  return naming_damage(file.name(), "OME-XML", [&] {
+    auto [series, directories] = read_ome_companion(file, options);
+    return to_source(std::move(series), directories, options);
   });
 }
 

@@ -80,7 +80,10 @@ std::string find_unsupported(const Handle& tiff, const Format& format) {
   if (!format.type.dtype() || (floats && format.bits != 8 * format.type.bytes))
     return text("{}-bit samples", format.bits);
   if (tiff.field<uint16_t>(TIFFTAG_SAMPLEFORMAT) > SAMPLEFORMAT_VOID) return "complex samples";
-  if (tiff.field<uint32_t>(TIFFTAG_IMAGEDEPTH) > 1) return "an image depth";
+  if (tiff.field<uint32_t>(TIFFTAG_IMAGEDEPTH) > 1) return "an image depth (SGI's volumes)";
+  constexpr int kLinearRaw = 34892;
+  if (format.photometric == PHOTOMETRIC_CFA || format.photometric == kLinearRaw)
+    return "a camera's raw values";
   if (format.photometric == PHOTOMETRIC_ICCLAB || format.photometric == PHOTOMETRIC_ITULAB)
     return text("photometric interpretation {}", format.photometric);
   const bool colour = format.samples_in_chunk() == 3 && format.bits == 8;

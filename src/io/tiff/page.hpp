@@ -37,6 +37,7 @@ struct Page {
     int photometric = 0;
     int orientation = 1;
     Decoding decoding = Decoding::none;
+    bool corrected = false;  ///< Its tables of chunks are not the directory's, which libtiff uses.
 
     bool operator==(const Format&) const = default;
     int samples_in_chunk() const { return planar ? 1 : samples; }
@@ -55,6 +56,7 @@ struct Page {
   Format format;
   bool reduced = false;     ///< Marked as a smaller copy of another page.
   bool mask = false;        ///< Marked as the transparency of another page.
+  bool blank = false;       ///< It stands for a plane that was never written.
   std::string unsupported;  ///< What keeps its pixels from being read, if anything.
   std::string shape_note;   ///< Its description, if that is tifffile's.
   std::vector<std::byte> jpeg_tables;

@@ -4,8 +4,10 @@
 
 #include "core/units.hpp"
 #include "io/allocation_watch.hpp"
+#include "io/even_step.hpp"
 #include "io/limits.hpp"
 #include "io/record.hpp"
+#include "io/refused_formats.hpp"
 #include "io/tiff/ome.hpp"
 
 namespace tilewise::tiff {
@@ -155,7 +157,8 @@ class PlaneTable {
                             names_.size() - 1, count_of(block, "IFD", 0) + plane - first});
       }
     }
-    std::ranges::stable_sort(entries_, {}, &Entry::time);
+    std::ranges::stable_sort(entries_, {},
+                             [](const Entry& entry) { return std::pair(entry.time, entry.place); });
   }
 
   // Without any, the planes are all the pages.
@@ -164,15 +167,31 @@ class PlaneTable {
     return blocks.empty() ? std::vector<Node>(1) : blocks;
   }
 
-  Index size() const { return std::ssize(entries_); }
   const std::vector<std::string>& file_names() const { return names_; }
 
-  // Opens only the files that hold this time point.
+  // The planes of these time points that the XML leaves out, or that lie past the last directory of
+  // the file itself. Other files are not opened.
+  Index missing_in(Interval times, const Directories& own) const {
+    Index missing = times.size() * planes_each_;
+    const Entry* previous = nullptr;
+    for (const Entry& entry : entries_) {
+      if (!times.contains(entry.time) || (names_[entry.file].empty() && !own.has(entry.directory)))
+        continue;
+      if (previous == nullptr || previous->time != entry.time || previous->place != entry.place)
+        --missing;
+      previous = &entry;
+    }
+    return missing;
+  }
+
+  // Opens only the files that hold this time point. Planes that `missing_in` counts are null.
   Stack stack_at(Directories& own, Index time, bool raw) const {
     Files files(own, {});
     Stack stack{std::vector<PagePtr>(planes_each_), static_cast<int>(groups_), raw};
-    for (const Entry& entry : std::ranges::equal_range(entries_, time, {}, &Entry::time))
-      stack.pages[entry.place] = files.open(names_[entry.file]).page(entry.directory);
+    for (const Entry& entry : std::ranges::equal_range(entries_, time, {}, &Entry::time)) {
+      if (!names_[entry.file].empty() || own.has(entry.directory))
+        stack.pages[entry.place] = files.open(names_[entry.file]).page(entry.directory);
+    }
     return stack;
   }
 
@@ -225,14 +244,116 @@ void read_position(Node pixels, ArrayInfo& info) {
   info.placement = Placement(Placement::on_stage(spacing, origin).world().in_units(units));
 }
 
+// From the stamps of the first plane of each time point.
+void read_time_stamps(Node pixels, ArrayInfo& info) {
+  std::map<Index, double> by_time;
+  for (const Node plane : children(pixels, "Plane")) {
+    if (count_of(plane, "TheZ", 0) + count_of(plane, "TheC", 0) > 0) continue;
+    by_time[count_of(plane, "TheT", 0)] = plane.attribute("DeltaT").as_double(NAN) *
+                                          seconds_in(plane.attribute("DeltaTUnit").as_string("s"));
+  }
+  std::vector<double> stamps;
+  stamps.reserve(by_time.size());
+  for (const auto& [time, stamp] : by_time) stamps.push_back(stamp);
+  if (std::ssize(stamps) == info.time.count) set_time_step(even_time_step(stamps), info);
+}
+
 void describe(Node root, Node pixels, ArrayInfo& info) {
   read_channels(pixels, info);
   read_position(pixels, info);
   info.time.step = pixels.attribute("TimeIncrement").as_double();
-  if (info.time.step > 0)
+  if (info.time.step > 0) {
     info.time.seconds = seconds_in(pixels.attribute("TimeIncrementUnit").as_string("s"));
+  } else {
+    read_time_stamps(pixels, info);
+  }
   for (const Node comment : children(child(root, "StructuredAnnotations"), "CommentAnnotation"))
     apply_record(child(comment, "Value").child_value(), info);
+}
+
+// It lists its values, or gives their range.
+bool has_several_values(Node along) {
+  return children(along, "Label").size() > 1 ||
+         std::abs(along.attribute("End").as_double() - along.attribute("Start").as_double()) >=
+             std::abs(along.attribute("Step").as_double(1));
+}
+
+// A Modulo annotation folds a further axis, such as angle or lifetime, into z, time or the
+// channels. Only the channels are still what they seem.
+void check_modulo(Node image, std::string_view file) {
+  std::set<std::string_view> references;
+  for (const Node parent : {image, child(image, "Pixels")}) {
+    for (const Node reference : children(parent, "AnnotationRef"))
+      references.insert(reference.attribute("ID").value());
+  }
+  for (const Node note :
+       children(child(image.parent(), "StructuredAnnotations"), "XMLAnnotation")) {
+    if (!references.contains(note.attribute("ID").value())) continue;
+    for (const char axis : {'Z', 'T'}) {
+      const Node along = child(child(child(note, "Value"), "Modulo"), text("ModuloAlong{}", axis));
+      if (!has_several_values(along)) continue;
+      refuse_format(file,
+                    text("OME's Modulo annotation, which folds a further axis into {},", axis),
+                    "split the file, or give --axes, such as tzyxc, to read the planes as stored");
+    }
+  }
+}
+
+void check_planes(const PlaneTable& table, const Directories& own, const OpenOptions& options,
+                  std::string_view file, Series& series) {
+  const Index count = series.info.time.count;
+  const Index first = std::clamp<Index>(options.time.value_or(0), 0, count);
+  const Index missing =
+      table.missing_in({first, options.time ? std::min(first + 1, count) : count}, own);
+  if (missing == 0) return;
+  const std::string what = text("{}: {} of its planes were never written", file, missing);
+  if (!options.skip_damaged) {
+    throw Unreadable(what +
+                     "; copy it again, or pass --skip-damaged to fill them with the background");
+  }
+  series.source.warnings.push_back(what + ", and were filled with the background");
+}
+
+// Null if there is none.
+Node chosen_image(Node root, const OpenOptions& options, std::string_view file) {
+  const std::vector<Node> images = children(root, "Image");
+  return images.empty() ? Node() : images[chosen_series(options, std::ssize(images), file)];
+}
+
+std::optional<Series> read_image(Node image, Files& files, std::string_view name,
+                                 const OpenOptions& options) {
+  Directories& own = files.open("");
+  const Node pixels = child(image, "Pixels");
+  const Node first = PlaneTable::blocks_of(pixels).front();
+  const PagePtr model =
+      files.open(files.name_in(child(first, "UUID"))).page(count_of(first, "IFD", 0));
+  const Page::Format& format = model->format;
+  if (format.extent != Extent{1, count_of(pixels, "SizeY", 0), count_of(pixels, "SizeX", 0)})
+    return std::nullopt;
+  if (options.axes.empty()) check_modulo(image, name);
+
+  const PlaneOrder order(pixels, format.samples);
+  // A palette in an OME-TIFF only says how to show a channel.
+  const bool raw = options.raw || format.photometric == PHOTOMETRIC_PALETTE;
+  const auto table = std::make_shared<const PlaneTable>(pixels, order, files);
+  const auto stack_at = [table, raw, model](Directories& from, Index time) {
+    Stack stack = table->stack_at(from, time, raw);
+    // A stack needs a page that gives its format, even if none of its planes was written.
+    if (std::ranges::count(stack.pages, PagePtr()) == std::ssize(stack.pages))
+      stack.pages.front() = blank_page_like(*model);
+    return stack;
+  };
+  Series series("ome-tiff", stack_at(own, 0), own);
+  series.stack_at = stack_at;
+  series.source.storage.series = std::ssize(children(image.parent(), "Image"));
+  series.info.time.count = order.size('T');
+  check_planes(*table, own, options, name, series);
+  for (const std::string& part : table->file_names()) {
+    if (!part.empty()) files.beside(part);
+  }
+  series.info.sources = files.paths();
+  describe(image.parent(), pixels, series.info);
+  return series;
 }
 
 }  // namespace
@@ -253,35 +374,26 @@ std::optional<Series> read_ome(Directories& directories, std::string_view descri
       child(xml.document_element(), "BinaryOnly").attribute("MetadataFile").value();
   if (!other.empty() && !load_metadata_file(xml, files.beside(other))) return std::nullopt;
 
-  const std::vector<Node> images = children(xml.document_element(), "Image");
-  if (images.empty()) return std::nullopt;
-  const Node pixels = child(images[chosen_series(options, std::ssize(images), name)], "Pixels");
-  const Node first = PlaneTable::blocks_of(pixels).front();
-  const Page::Format format =
-      files.open(files.name_in(child(first, "UUID"))).page(count_of(first, "IFD", 0))->format;
-  if (format.extent != Extent{1, count_of(pixels, "SizeY", 0), count_of(pixels, "SizeX", 0)})
-    return std::nullopt;
+  const Node image = chosen_image(xml.document_element(), options, name);
+  return image.empty() ? std::nullopt : read_image(image, files, name, options);
+}
 
-  const PlaneOrder order(pixels, format.samples);
-  // A palette in an OME-TIFF only says how to show a channel.
-  const bool raw = options.raw || format.photometric == PHOTOMETRIC_PALETTE;
-  const auto table = std::make_shared<const PlaneTable>(pixels, order, files);
-  Series series("ome-tiff", table->stack_at(directories, 0, raw), directories);
-  series.stack_at = [table, raw](Directories& own, Index time) {
-    return table->stack_at(own, time, raw);
-  };
-  if (const Index missing = order.planes() - table->size(); missing > 0) {
-    series.source.warnings.push_back(
-        text("{}: {} of its planes were never written, and take the background", name, missing));
-  }
-  series.source.storage.series = std::ssize(images);
-  series.info.time.count = order.size('T');
-  for (const std::string& part : table->file_names()) {
-    if (!part.empty()) files.beside(part);
-  }
-  series.info.sources = files.paths();
-  describe(xml.document_element(), pixels, series.info);
-  return series;
+std::pair<Series, Directories> read_ome_companion(const File& file, const OpenOptions& options) {
+  pugi::xml_document xml;
+  if (!load_metadata_file(xml, file.name())) fail(Fault::input, "it is not well-formed");
+  const Node image = chosen_image(xml.document_element(), options, file.name());
+  const fs::path part =
+      child(child(child(image, "Pixels"), "TiffData"), "UUID").attribute("FileName").value();
+  if (part.empty()) refuse_format(file.name(), "OME-XML that names no TIFF", kUseBioFormats);
+
+  Directories directories(std::make_shared<const File>(
+      File::open(fs::path(file.name()).parent_path() / part.filename())));
+  const Directories unread = directories;
+  Files files(directories, {});
+  std::optional<Series> series = read_image(image, files, file.name(), options);
+  if (!series) fail(Fault::input, "it does not describe the pages of {}", part.filename().string());
+  series->info.sources.insert(series->info.sources.begin(), file.name());
+  return {std::move(*series), unread};
 }
 
 }  // namespace tilewise::tiff

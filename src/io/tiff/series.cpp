@@ -71,8 +71,10 @@ void Series::set_stack(const Stack& stack, Directories& directories) {
     for (PagePtr& page : level.pages) {
       whole = whole && (!page || k < page->below.size());
       if (!page || !whole) continue;
+      const bool blank = page->blank;
       page = page->file == directories.file() ? directories.page_at(page->below[k])
                                               : Directories(page->file).page_at(page->below[k]);
+      if (blank) page = blank_page_like(*page);
     }
     if (whole) offer_level(std::move(level));
   }
@@ -155,6 +157,30 @@ PagePtr following(const Page& first, Index number) {
   page->lengths = {static_cast<Index>(bytes)};
   page->offsets = {first.offsets.front() + number * page->lengths.front()};
   return page;
+}
+
+PagePtr blank_page_like(const Page& model) {
+  auto page = std::make_shared<Page>(model);
+  std::ranges::fill(page->lengths, 0);
+  page->blank = true;
+  return page;
+}
+
+OpenOptions without_palette(OpenOptions options) {
+  options.raw = true;
+  return options;
+}
+
+void set_pixel_size(double height, double width, ArrayInfo& info) {
+  const Triple spacing = {0, checked_spacing(height), checked_spacing(width)};
+  if (spacing[kY] > 0 && spacing[kX] > 0) info.placement = Placement::on_stage(spacing);
+}
+
+void set_time_step(double step, ArrayInfo& info) {
+  constexpr int kDigits = 7;
+  if (info.time.count == 1 || !std::isfinite(step) || step <= 0) return;
+  info.time.step = rounded_to_digits(step, kDigits);
+  info.time.seconds = 1;
 }
 
 }  // namespace tilewise::tiff

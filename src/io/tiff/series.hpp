@@ -3,7 +3,7 @@
 #include "io/tiff/directories.hpp"
 #include "io/tiff/stack.hpp"
 
-// Each dialect of TIFF says in its own way which pages are an image, its planes and its levels.
+// What the readers of all dialects build.
 
 namespace tilewise::tiff {
 
@@ -40,12 +40,16 @@ struct PageGrid {
 /// Page number `number` of planes that follow the first in the file, and have no directories.
 PagePtr following(const Page& first, Index number);
 
+/// A page of the same format and levels, none of whose chunks was written.
+PagePtr blank_page_like(const Page& model);
+
 /// Pages of one format are planes, unless tifffile's description says more.
 Series read_plain(Directories& directories, const OpenOptions& options);
-Series read_aperio(Directories& directories, std::string_view description,
-                   const OpenOptions& options);
-Series read_imagej(Directories& directories, std::string_view description,
-                   const OpenOptions& options);
-Series read_qptiff(Directories& directories, const OpenOptions& options);
+
+/// For dialects in which a palette only says how to show the measured values.
+OpenOptions without_palette(OpenOptions options);
+// These take micrometres and seconds, and ignore values that cannot be right.
+void set_pixel_size(double height, double width, ArrayInfo& info);
+void set_time_step(double step, ArrayInfo& info);
 
 }  // namespace tilewise::tiff

@@ -23,7 +23,8 @@ std::optional<Extent> tile_of(const Page::Format& format) {
   }
   const bool divisible = format.decoding == Decoding::libtiff ||
                          (format.decoding == Decoding::jpeg && format.bits == 8);
-  if (divisible && chunk_bytes(format) > kLargestWholeStrip) return std::nullopt;
+  if (divisible && !format.corrected && chunk_bytes(format) > kLargestWholeStrip)
+    return std::nullopt;
   return format.chunk;
 }
 

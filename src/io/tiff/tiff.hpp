@@ -9,6 +9,10 @@ namespace tilewise {
 /// TIFF, BigTIFF, and the formats that are built on them.
 Source open_tiff(const SharedFile& file, const OpenOptions& options);
 
+/// The XML file that describes a set of OME-TIFFs.
+bool is_ome_companion(const File& file);
+Source open_ome_companion(const File& file, const OpenOptions& options);
+
 /// Keeps libtiff from printing when OpenSlide uses it. This holds for the whole process.
 void silence_libtiff();
 
