@@ -77,11 +77,22 @@ Id open_file(const Turn& h5, const std::string& path, Mode mode) {
   return {h5, h5->Fopen(path.c_str(), mode == Mode::read ? kReadOnly : kReadWrite, access)};
 }
 
-std::optional<Id> find_object(const Turn& h5, hid_t file, const std::string& name) {
+bool has_link(const Turn& h5, hid_t file, const std::string& name) {
   for (size_t end = 0; end != std::string::npos;) {
     end = name.find('/', end + 1);
-    if (h5->Lexists(file, name.substr(0, end).c_str(), H5P_DEFAULT) <= 0) return std::nullopt;
+    if (h5->Lexists(file, name.substr(0, end).c_str(), H5P_DEFAULT) <= 0) return false;
   }
+  return true;
+}
+
+std::string file_of(const Turn& h5, hid_t object) {
+  std::string name(h5.check(h5->Fget_name(object, nullptr, 0)), '\0');
+  h5->Fget_name(object, name.data(), name.size() + 1);
+  return name;
+}
+
+std::optional<Id> find_object(const Turn& h5, hid_t file, const std::string& name) {
+  if (!has_link(h5, file, name)) return std::nullopt;
   const hid_t object = h5->Oopen(file, name.c_str(), H5P_DEFAULT);
   return object >= 0 ? std::optional(Id(h5, object)) : std::nullopt;
 }

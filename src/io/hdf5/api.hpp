@@ -26,6 +26,8 @@ struct Api {
   decltype(&H5Ewalk2) Ewalk2 = library["H5Ewalk2"];
   decltype(&H5Idec_ref) Idec_ref = library["H5Idec_ref"];
   decltype(&H5Iget_type) Iget_type = library["H5Iget_type"];
+  decltype(&H5Iget_name) Iget_name = library["H5Iget_name"];
+  decltype(&H5Rdereference2) Rdereference2 = library["H5Rdereference2"];
   decltype(&H5Fopen) Fopen = library["H5Fopen"];
   decltype(&H5Fcreate) Fcreate = library["H5Fcreate"];
   decltype(&H5Fflush) Fflush = library["H5Fflush"];
@@ -161,6 +163,10 @@ enum class Mode { read, change, create };
 
 /// Takes no lock on the file.
 Id open_file(const Turn& h5, const std::string& path, Mode mode);
+/// Whether the path's last link exists. It may still lead nowhere.
+bool has_link(const Turn& h5, hid_t file, const std::string& name);
+/// The file that holds an object, which a link may have led to.
+std::string file_of(const Turn& h5, hid_t object);
 /// Nothing if the name leads nowhere.
 std::optional<Id> find_object(const Turn& h5, hid_t file, const std::string& name);
 

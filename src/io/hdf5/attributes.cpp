@@ -21,17 +21,17 @@ struct Attribute {
 };
 
 // Its count is 0 if it is missing, or has more values than any that we read.
-Attribute find(const Turn& h5, hid_t dataset, const char* name) {
+Attribute find(const Turn& h5, hid_t dataset, const char* name, Index most = kMostSides) {
   if (h5->Aexists(dataset, name) <= 0) return {};
   Attribute found{{h5, h5->Aopen(dataset, name, H5P_DEFAULT)}};
   found.type = {h5, h5->Aget_type(found.id)};
   found.count = h5->Sget_simple_extent_npoints(Id(h5, h5->Aget_space(found.id)));
-  if (found.count < 0 || found.count > kMostSides) found.count = 0;
+  if (found.count < 0 || found.count > most) found.count = 0;
   return found;
 }
 
-std::vector<std::string> read_words(const Turn& h5, hid_t dataset, const char* name) {
-  const auto [id, type, count] = find(h5, dataset, name);
+std::vector<std::string> words_in(const Turn& h5, const Attribute& attribute) {
+  const auto& [id, type, count] = attribute;
   if (count == 0 || h5->Tget_class(type) != H5T_STRING) return {};
   std::vector<std::string> words;
   if (h5->Tis_variable_str(type) > 0) {
@@ -72,7 +72,83 @@ void write(const Turn& h5, hid_t dataset, const char* name, hid_t type, std::vec
   h5.check(h5->Awrite(attribute, type, values));
 }
 
+std::string path_of_reference(const Turn& h5, hid_t dataset, const void* reference) {
+  const hid_t found = h5->Rdereference2(dataset, H5P_DEFAULT, H5R_OBJECT, reference);
+  if (found < 0) return {};
+  const Id object(h5, found);
+  std::string path(h5.check(h5->Iget_name(object, nullptr, 0)), '\0');
+  h5->Iget_name(object, path.data(), path.size() + 1);
+  return path;
+}
+
+// The first of these that the object has.
+std::optional<double> any_number(const Turn& h5, hid_t object,
+                                 std::initializer_list<const char*> names) {
+  for (const char* name : names) {
+    if (const std::optional<double> number = read_number(h5, object, name)) return number;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
+
+bool has_attribute(const Turn& h5, hid_t object, const char* name) {
+  return h5->Aexists(object, name) > 0;
+}
+
+std::vector<std::string> read_words(const Turn& h5, hid_t object, const char* name) {
+  return words_in(h5, find(h5, object, name));
+}
+
+std::string read_text(const Turn& h5, hid_t object, const char* name) {
+  constexpr Index kMostCharacters = 4096;
+  return join(words_in(h5, find(h5, object, name, kMostCharacters)), "");
+}
+
+std::optional<double> read_number(const Turn& h5, hid_t object, const char* name) {
+  const auto [id, type, count] = find(h5, object, name, 1);
+  double number = 0;
+  if (count == 0 || h5->Aread(id, *h5->float64, &number) < 0) return std::nullopt;
+  return number;
+}
+
+std::vector<std::string> read_dimension_scales(const Turn& h5, hid_t dataset) {
+  const auto [id, type, count] = find(h5, dataset, "DIMENSION_LIST");
+  if (count == 0 || h5->Tget_class(type) != H5T_VLEN || h5->Tget_size(type) != sizeof(hvl_t))
+    return {};
+  const Id element(h5, h5->Tget_super(type));
+  if (h5->Tget_class(element) != H5T_REFERENCE || h5->Tget_size(element) != sizeof(hobj_ref_t))
+    return {};
+  std::vector<hvl_t> lists(count);
+  h5.check(h5->Aread(id, type, lists.data()));
+  std::vector<std::string> paths;
+  for (const hvl_t& list : lists) {
+    const std::unique_ptr<void, decltype(Api::free_memory)> references(list.p, h5->free_memory);
+    paths.push_back(list.len > 0 ? path_of_reference(h5, dataset, list.p) : "");
+  }
+  return paths;
+}
+
+Band read_packing(const Turn& h5, hid_t dataset) {
+  // Other programs have an attribute called Offset too.
+  const bool is_eos = has_attribute(h5, dataset, "ScaleFactor");
+  return {.scale = read_number(h5, dataset, is_eos ? "ScaleFactor" : "scale_factor").value_or(1),
+          .offset = read_number(h5, dataset, is_eos ? "Offset" : "add_offset").value_or(0),
+          .unit = read_text(h5, dataset, "units")};
+}
+
+void read_value_attributes(const Turn& h5, hid_t dataset, ArrayInfo& info) {
+  if (const Band band = read_packing(h5, dataset); band != Band{})
+    info.bands.assign(info.channels, band);
+  info.no_data = any_number(h5, dataset, {"_FillValue", "missing_value", "MissingValue"});
+  // netCDF's older types are all signed, and so is the fill value of data that is marked unsigned.
+  if (info.no_data && *info.no_data < 0 && is_marked_unsigned(h5, dataset) && !is_float(info.dtype))
+    *info.no_data += highest_of(info.dtype) + 1;
+}
+
+bool is_marked_unsigned(const Turn& h5, hid_t dataset) {
+  return read_text(h5, dataset, "_Unsigned") == "true";
+}
 
 std::string read_axes(const Turn& h5, hid_t dataset, std::span<const Index> shape) {
   std::vector<std::string> in_one_word = read_words(h5, dataset, "axes");

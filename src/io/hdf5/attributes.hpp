@@ -3,10 +3,26 @@
 #include "core/array.hpp"
 #include "io/hdf5/api.hpp"
 
-// What a dataset's attributes say of its axes and spacing: the dimension labels of HDF5 itself,
-// ilastik's `axistags`, and `element_size_um` as Fiji and PlantSeg have it.
+// What a dataset's attributes say of its values, axes and spacing. For the last two: the dimension
+// labels of HDF5 itself, ilastik's `axistags`, and `element_size_um` as Fiji and PlantSeg have it.
 
 namespace tilewise::hdf5 {
+
+bool has_attribute(const Turn& h5, hid_t object, const char* name);
+// An attribute that is missing, or of another type, is empty.
+std::vector<std::string> read_words(const Turn& h5, hid_t object, const char* name);
+/// Also from an array of single characters.
+std::string read_text(const Turn& h5, hid_t object, const char* name);
+std::optional<double> read_number(const Turn& h5, hid_t object, const char* name);
+
+/// For each side, the path of its first dimension scale, or an empty one. None if it has no list.
+std::vector<std::string> read_dimension_scales(const Turn& h5, hid_t dataset);
+
+// What the CF conventions and HDF-EOS say of the values.
+Band read_packing(const Turn& h5, hid_t dataset);
+bool is_marked_unsigned(const Turn& h5, hid_t dataset);
+/// The bands' scale, offset and unit, and the no-data value.
+void read_value_attributes(const Turn& h5, hid_t dataset, ArrayInfo& info);
 
 /// Empty unless they suit the shape.
 std::string read_axes(const Turn& h5, hid_t dataset, std::span<const Index> shape);

@@ -1,6 +1,9 @@
 #include "io/damage.hpp"
 #include "io/hdf5/attributes.hpp"
+#include "io/hdf5/coordinates.hpp"
+#include "io/hdf5/dialects.hpp"
 #include "io/hdf5/hdf5.hpp"
+#include "io/hdf5/imaris.hpp"
 #include "io/hdf5/stores.hpp"
 #include "io/raw_array.hpp"
 
@@ -32,8 +35,7 @@ std::vector<std::string> find_images(const Turn& h5, hid_t file) {
   return search.names;
 }
 
-Dataset open_dataset(const Turn& h5, const SharedFile& file, std::string path) {
-  const Id root = open_file(h5, file->name(), Mode::read);
+Dataset open_dataset(const Turn& h5, hid_t root, const SharedFile& file, std::string path) {
   const bool named = !path.empty();
   const std::vector<std::string> images =
       named ? std::vector<std::string>() : find_images(h5, root);
@@ -51,13 +53,22 @@ Dataset open_dataset(const Turn& h5, const SharedFile& file, std::string path) {
        file->name(), choices.front());
 }
 
-Source read_dataset(const Turn& h5, const Dataset& dataset, const OpenOptions& options) {
-  const std::string own = read_axes(h5, dataset.id, dataset.shape);
+Source read_dataset(const Turn& h5, hid_t root, const Dataset& dataset,
+                    const OpenOptions& options) {
+  if (!options.raw) check_dataset_dialect(h5, dataset);
+  if (!options.skip_damaged) check_virtual_sources(h5, dataset);
+  const std::vector<Dimension> dimensions = read_dimensions(h5, root, dataset);
+  std::string own = read_axes(h5, dataset.id, dataset.shape);
+  if (own.empty()) own = axes_of(dimensions, dataset.shape);
+  if (own.empty() && options.axes.empty()) own = dialect_axes(h5, root, dataset, dimensions);
   const Axes axes(options.axes.empty() ? own : options.axes, dataset.shape, dataset.name);
   axes.describe(DType::u8);  // An empty or a vast shape is refused before its chunks are looked at.
   const auto [store, codec] = open_store(h5, dataset);
 
   ArrayInfo info = axes.describe(*store->type.dtype());
+  read_value_attributes(h5, dataset.id, info);
+  apply_coordinates(h5, root, dataset, dimensions, own.empty() ? axes.letters() : own, options.raw,
+                    info);
   read_attributes(h5, dataset.id, info);
   if (!own.empty()) info.placement = Placement(info.placement.world().for_pixels(axes.onto(own)));
   info.sources = {dataset.name};
@@ -100,7 +111,11 @@ bool is_hdf5(const File& file) {
 Source open_hdf5(const SharedFile& file, const std::string& dataset, const OpenOptions& options) {
   return naming_damage(file->name(), "HDF5", [&] {
     const Turn h5;
-    return read_dataset(h5, open_dataset(h5, file, dataset), options);
+    const Id root = open_file(h5, file->name(), Mode::read);
+    if (std::optional<Source> imaris = read_imaris(h5, root, file, dataset, options))
+      return std::move(*imaris);
+    if (!options.raw) check_file_dialect(h5, root, file->name());
+    return read_dataset(h5, root, open_dataset(h5, root, file, dataset), options);
   });
 }
 

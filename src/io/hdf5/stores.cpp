@@ -1,9 +1,12 @@
 #include "io/hdf5/stores.hpp"
-#include "core/enclosure.hpp"
 
 #include <numeric>
 
+#include "core/enclosure.hpp"
+#include "core/parse.hpp"
 #include "io/damage.hpp"
+#include "io/hdf5/attributes.hpp"
+#include "io/refused_formats.hpp"
 
 namespace tilewise::hdf5 {
 namespace {
@@ -27,6 +30,14 @@ std::optional<StoredType> stored_type(const Turn& h5, hid_t type) {
   const bool usual = std::cmp_equal(h5->Tget_precision(type), 8 * stored.bytes) &&
                      (family != H5T_FLOAT || h5->Tget_ebias(type) == usual_bias);
   return usual && stored.dtype() ? std::optional(stored) : std::nullopt;
+}
+
+// The same for a dataset's values, whose attributes may say that they have no sign.
+std::optional<StoredType> value_type(const Turn& h5, hid_t dataset, hid_t type) {
+  std::optional<StoredType> stored = stored_type(h5, type);
+  if (stored && stored->kind == Kind::signed_integer && is_marked_unsigned(h5, dataset))
+    stored->kind = Kind::unsigned_integer;
+  return stored;
 }
 
 struct Filters {
@@ -154,7 +165,7 @@ class LibraryStore final : public ChunkStore {
     const Id in_file(h5, h5->Dget_space(dataset));
     const Id in_memory(h5, h5->Screate_simple(rank, whole.data(), nullptr));
     const Id native = native_type(h5, dataset);
-    if (h5->Sget_simple_extent_ndims(in_file) != rank || stored_type(h5, native) != type)
+    if (h5->Sget_simple_extent_ndims(in_file) != rank || value_type(h5, dataset, native) != type)
       fail(Fault::input, "the file has changed");
     h5.check(h5->Sselect_hyperslab(in_file, H5S_SELECT_SET, start.data(), nullptr, count.data(),
                                    nullptr));
@@ -221,7 +232,80 @@ std::vector<Index> chunk_of(const Turn& h5, const Dataset& dataset, Index sample
   return {sides.begin(), sides.end()};
 }
 
+// The places where the library looks for a source's file, in its order.
+std::vector<std::filesystem::path> places_of_source(const std::filesystem::path& holder,
+                                                    std::filesystem::path name) {
+  if (name == ".") return {holder};
+  std::vector<std::filesystem::path> places;
+  if (name.is_absolute()) places.push_back(std::exchange(name, name.filename()));
+  if (const char* prefixes = std::getenv("HDF5_VDS_PREFIX")) {
+    for (const std::string_view prefix : split(prefixes, ':')) places.push_back(prefix / name);
+  }
+  places.push_back(holder.parent_path() / name);
+  places.push_back(name);
+  return places;
+}
+
+class SourceCheck {
+ public:
+  SourceCheck(const Turn& h5, std::string subject) : h5_(h5), subject_(std::move(subject)) {}
+
+  void check(hid_t dataset, int depth) {
+    constexpr int kDeepest = 16;
+    const Id creation(h5_, h5_->Dget_create_plist(dataset));
+    if (h5_->Pget_layout(creation) != H5D_VIRTUAL) return;
+    if (depth > kDeepest) fail(Fault::input, "a virtual dataset is its own source");
+    size_t count = 0;
+    h5_.check(h5_->Pget_virtual_count(creation, &count));
+    const std::string holder = file_of(h5_, dataset);
+    for (size_t i = 0; i < count; ++i) {
+      const std::string file = name_in_mapping(h5_, h5_->Pget_virtual_filename, creation, i);
+      const std::string path = name_in_mapping(h5_, h5_->Pget_virtual_dsetname, creation, i);
+      // A pattern stands for as many sources as exist, and those give the dataset its size.
+      if ((file + path).find('%') != std::string::npos || sound_.contains({holder, file, path}))
+        continue;
+      check(open_source_dataset(holder, file, path), depth + 1);
+      sound_.insert({holder, file, path});
+    }
+  }
+
+ private:
+  Id open_source_dataset(const std::string& holder, const std::string& file,
+                         const std::string& path) const {
+    for (const std::filesystem::path& place : places_of_source(holder, file)) {
+      if (std::error_code ignored; !std::filesystem::is_regular_file(place, ignored)) continue;
+      std::optional<Id> found = find_object(h5_, open_file(h5_, place, Mode::read), path);
+      if (found && h5_->Iget_type(*found) == H5I_DATASET) return std::move(*found);
+      break;
+    }
+    std::string source = text("{}:{}", file == "." ? holder : file, path);
+    std::ranges::replace(source, '\n', ' ');
+    throw Unreadable(
+        text("{}: this virtual dataset's source {} is missing; put it back, or pass "
+             "--skip-damaged to read the fill value there",
+             subject_, source));
+  }
+
+  const Turn& h5_;
+  std::string subject_;
+  std::set<std::array<std::string, 3>> sound_;
+};
+
 }  // namespace
+
+std::optional<Id> parent_of(const Turn& h5, hid_t root, const Dataset& dataset) {
+  return find_object(h5, root,
+                     dataset.path.substr(0, std::max<size_t>(dataset.path.rfind('/'), 1)));
+}
+
+void refuse_unless_raw(const Dataset& dataset, std::string_view meaning) {
+  refuse_format(dataset.name, meaning,
+                "convert it to TIFF or GeoTIFF, or pass --raw for the stored values alone");
+}
+
+void check_virtual_sources(const Turn& h5, const Dataset& dataset) {
+  SourceCheck(h5, dataset.name).check(dataset.id, 0);
+}
 
 Dataset::Dataset(const Turn& h5, Id opened, SharedFile through, std::string within)
     : id(std::move(opened)),
@@ -230,7 +314,7 @@ Dataset::Dataset(const Turn& h5, Id opened, SharedFile through, std::string with
       path(std::move(within)),
       name(text("{}:{}", named->name(), path)),
       file(named),
-      type(stored_type(h5, Id(h5, h5->Dget_type(id)))) {
+      type(value_type(h5, id, Id(h5, h5->Dget_type(id)))) {
   if (Enclosure::current() != nullptr &&
       (h5->Pget_layout(creation) == H5D_VIRTUAL || h5->Pget_external_count(creation) != 0))
     Enclosure::refuse(name, "its values are stored in other datasets or files");
@@ -241,8 +325,7 @@ Dataset::Dataset(const Turn& h5, Id opened, SharedFile through, std::string with
     shape.push_back(static_cast<Index>(std::min<hsize_t>(side, INT64_MAX / 2)));
   if (shape.empty()) shape = {1};  // A scalar, such as a label.
 
-  std::string holder(h5.check(h5->Fget_name(id, nullptr, 0)), '\0');
-  h5->Fget_name(id, holder.data(), holder.size() + 1);
+  const std::string holder = file_of(h5, id);
   if (holder != named->name()) file = std::make_shared<const File>(File::open(holder));
 
   size_t count = 0;
@@ -260,7 +343,7 @@ std::pair<std::shared_ptr<const ChunkStore>, std::string> open_store(const Turn&
   const Filters filters = filters_of(h5, dataset, listed);
   const bool direct = listed && filters.others.empty();
   const std::optional<StoredType> type =
-      direct ? dataset.type : stored_type(h5, LibraryStore::native_type(h5, dataset.id));
+      direct ? dataset.type : value_type(h5, dataset.id, LibraryStore::native_type(h5, dataset.id));
   if (!type)
     throw Unreadable(text("{}: its type is not supported; save integers or floats", dataset.name));
 
@@ -280,6 +363,8 @@ std::pair<std::shared_ptr<const ChunkStore>, std::string> open_store(const Turn&
   describe(*store);
   store->codecs = filters.codecs;
   if (h5->Pget_fill_value(dataset.creation, *h5->float64, &store->fill) < 0) store->fill = 0;
+  if (store->fill < 0 && type->kind == Kind::unsigned_integer)
+    store->fill += highest_of(*type->dtype()) + 1;
   store->list_chunks(h5, dataset.id);
   return {store, name_of(filters.codecs)};
 }

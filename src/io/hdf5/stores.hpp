@@ -22,6 +22,15 @@ struct Dataset {
   std::optional<StoredType> type;  ///< As it is stored, if we can convert that ourselves.
 };
 
+/// The group that holds it.
+std::optional<Id> parent_of(const Turn& h5, hid_t root, const Dataset& dataset);
+
+/// Refuses, by its name, a meaning that we cannot give the dataset, and names --raw.
+[[noreturn]] void refuse_unless_raw(const Dataset& dataset, std::string_view meaning);
+
+/// The library gives the fill value for a virtual dataset's missing source. This fails instead.
+void check_virtual_sources(const Turn& h5, const Dataset& dataset);
+
 /// The dataset's chunks, and what `Storage::codec` says of them. Where we cannot find or decode
 /// them ourselves, the library does, one at a time.
 std::pair<std::shared_ptr<const ChunkStore>, std::string> open_store(const Turn& h5,
