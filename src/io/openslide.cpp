@@ -12,6 +12,7 @@
 #include "core/tiled_reader.hpp"
 #include "core/units.hpp"
 #include "io/damage.hpp"
+#include "io/refused_formats.hpp"
 #include "io/slide_parts.hpp"
 
 namespace tilewise {
@@ -83,6 +84,7 @@ class Slide {
       if (opened != nullptr && getpid() == process) api().close(opened);
     });
     if (!slide) {
+      refuse_known_format(File::open(name_));
       throw Unreadable(
           text("{}: this is not a slide that OpenSlide reads; convert it to OME-TIFF", name_));
     }

@@ -14,6 +14,7 @@
 #include "io/openslide.hpp"
 #include "io/png.hpp"
 #include "io/pnm.hpp"
+#include "io/refused_formats.hpp"
 #include "io/tiff/tiff.hpp"
 #include "io/zarr/zarr.hpp"
 
@@ -51,11 +52,13 @@ Source open_file(const Location& location, const OpenOptions& options) {
   if (format != std::end(kFormats)) return format->open(file, options);
   if (is_pnm(start)) return open_pnm(file, options);
   if (is_nifti(*file)) return open_nifti(file, options);
+  if (is_ome_companion(*file)) return open_ome_companion(*file, options);
   std::error_code ignored;
   if (const fs::path header = fs::path(location.file).replace_extension(".hdr");
       header != location.file && fs::exists(header, ignored))
     fail(Fault::input, "{}: this file has no header; open {}", file->name(), header.string());
   if (may_be_slide(*file)) return open_slide(location.file, options);
+  refuse_known_format(*file);
   if (has_extension(location.file, ".onnx"))
     fail(Fault::input, "{}: this is a model; name an image here, or see its layers with plan",
          file->name());
