@@ -8,6 +8,7 @@ import nibabel
 import numpy as np
 import tifffile
 import zarr
+from dialects import write_imaris, write_lsm, write_netcdf, write_stk
 from files import write_tiff
 from PIL import Image
 from reference import random_image
@@ -69,6 +70,8 @@ SAMPLES = {
     "imagej.tif": tiff(STACK, imagej=True, truncate=True, metadata={"unit": "um"}),
     "shaped.tif": tiff(STACK, metadata={"axes": "TZCYX"}),
     "akoya.qptiff": tiff(RGB, description=QPI, metadata=None),
+    "zeiss.lsm": lambda path: write_lsm(path, STACK[None, :1], compression="lzw"),
+    "metamorph.stk": lambda path: write_stk(path, STACK[0, 0]),
     "map.tif": tiff(RGB, extratags=[*GEO, (42113, "s", 0, "-1")]),
     "a.png": picture(),
     "a.jpg": picture(progressive=True),
@@ -79,6 +82,8 @@ SAMPLES = {
     "a.nii.gz": nifti(nibabel.Nifti1Image, STACK),
     "plain.h5": hdf5(),
     "lzf.h5": hdf5(compression="lzf", shuffle=True, fletcher32=True),
+    "imaris.ims": lambda path: write_imaris(path, STACK[:1]),
+    "grid.nc": lambda path: write_netcdf(path, STACK[0, 0, :1]),
     "two.zarr": ome_zarr(2),
     "three.zarr": ome_zarr(3, shards=(2, 2, 2, 18, 20)),
 }

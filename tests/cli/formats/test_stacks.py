@@ -102,9 +102,12 @@ def test_ome_in_several_files_with_planes_missing(tilewise, prefix):
         text = ome_xml(f"u{c}", blocks, prefix)
         tifffile.imwrite(f"{c}.tif", STACK[0, :, c], description=text, metadata=None, photometric=1)
     shutil.move("0.tif", "renamed.tif")
-    assert "4 of its planes" in tilewise("transform renamed.tif out.npy")["warnings"][0]
+    assert "4 of its planes" in tilewise.fails("transform renamed.tif out.npy")
+    tilewise("transform renamed.tif out.npy --skip-damaged")
     assert_same(np.load("out.npy"), zyxc(0) * np.uint16([1, 0, 1]))
-    assert "input" in tilewise.fails("transform renamed.tif 2.tif --overwrite", status=2)
+    assert "input" in tilewise.fails(
+        "transform renamed.tif 2.tif --overwrite --skip-damaged", status=2
+    )
     assert "0.tif" in tilewise.fails("info 2.tif")
 
 
@@ -125,8 +128,8 @@ def test_ome_xml_in_a_companion_file(tilewise):
 def test_ome_xml_that_does_not_hold_is_not_believed(tilewise, change):
     tifffile.imwrite("in.tif", STACK[0, 0], ome=True, metadata={"axes": "CYX"})
     rewrite("in.tif", *change)
-    assert "plain TIFF" in tilewise("transform in.tif out.npy")["warnings"][0]
-    assert_same(np.load("out.npy"), STACK[0, 0])
+    assert "XML does not describe" in tilewise.fails("transform in.tif out.npy")
+    assert_same(read(tilewise, "in.tif", "--axes cyx"), zyxc(0)[0])
 
 
 @pytest.mark.parametrize(
