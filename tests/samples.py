@@ -27,6 +27,15 @@ def tiff(data, **options):
     return lambda path: tifffile.imwrite(path, data, **options)
 
 
+def masked_map(path):
+    ties = (0, 0, 0, 5, 9, 0, 40, 0, 0, 6, 9, 0, 0, 34, 0, 5, 8, 0)
+    scale = '<GDALMetadata><Item sample="0" role="scale">2</Item></GDALMetadata>'
+    tags = [(33922, "d", len(ties), ties), GEO[2], (42112, "s", 0, scale)]
+    with tifffile.TiffWriter(path) as file:
+        file.write(RGB, extratags=tags, metadata=None)
+        file.write(RGB[..., 0] > 0, photometric="mask", subfiletype=4, metadata=None)
+
+
 def picture(mode="RGB", **options):
     exif = Image.Exif()
     exif[274] = 6
@@ -73,6 +82,7 @@ SAMPLES = {
     "zeiss.lsm": lambda path: write_lsm(path, STACK[None, :1], compression="lzw"),
     "metamorph.stk": lambda path: write_stk(path, STACK[0, 0]),
     "map.tif": tiff(RGB, extratags=[*GEO, (42113, "s", 0, "-1")]),
+    "masked.tif": masked_map,
     "a.png": picture(),
     "a.jpg": picture(progressive=True),
     "a.ppm": picture(),

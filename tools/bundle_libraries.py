@@ -15,7 +15,7 @@ from pathlib import Path
 PREFIX = "tilewise-"
 FOLDER = "libraries"
 # No file lists these as needed.
-LOADED_LATER = ("libhdf5.so", "libopenslide.so", "libonnxruntime.so")
+LOADED_LATER = ("libhdf5.so", "libopenslide.so", "libonnxruntime.so", "libproj.so")
 
 
 def patchelf(*arguments: str | Path) -> str:
@@ -65,7 +65,8 @@ def bundle_into(package: Path, files: list[Path], source: Path, only: str | None
         bundle(file, source, package / FOLDER, only)
     for link in LOADED_LATER:
         name = patchelf("--print-soname", source / link).strip()
-        copy_library(name, source, package / FOLDER, only)
+        if copy_library(name, source, package / FOLDER, only) and link == "libproj.so":
+            shutil.copyfile(source.parent / "share/proj/proj.db", package / FOLDER / "proj.db")
 
 
 def main() -> None:

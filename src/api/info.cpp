@@ -7,6 +7,7 @@
 #include "core/axes.hpp"
 #include "core/units.hpp"
 #include "io/colour_text.hpp"
+#include "io/geo/georeference.hpp"
 #include "transform/colour.hpp"
 
 namespace tilewise {
@@ -29,6 +30,17 @@ std::string orientation_of(const Affine& map, int rank) {
   return letters;
 }
 
+// A map's coordinates are in its system's unit, whatever spacing the user has given it.
+void describe_map(const ArrayInfo& info, InfoJson& json) {
+  const Georeference own = Georeference::of(info);
+  const geo::Crs crs = own.world_crs();
+  const std::string name = crs.look_up_name();
+  json["crs_name"] = name.empty() ? InfoJson() : InfoJson(name);
+  if (!crs.unit.empty()) json["unit"] = crs.unit;
+  json["gcps"] = own.gcps.size();
+  json["rpc"] = own.rpc.has_value();
+}
+
 InfoJson describe_position(const ArrayInfo& info) {
   constexpr std::array kSpaces = {"stage", "patient", "map"};
   const World& world = info.placement.world();
@@ -44,6 +56,7 @@ InfoJson describe_position(const ArrayInfo& info) {
       {"unit", unit != nullptr ? InfoJson(unit->name) : InfoJson()},
       {"crs", world.crs.empty() ? InfoJson() : InfoJson(world.crs)},
       {"orientation", world.space > 0 ? InfoJson(orientation_of(map, info.rank)) : InfoJson()}};
+  describe_map(info, json);
   const auto shown = [](double value) { return rounded_to_digits(value, kShownDigits) + 0.0; };
   for (int w = kX; w > kX - rank; --w) {
     InfoJson& row = json["affine"].emplace_back();

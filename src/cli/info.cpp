@@ -25,10 +25,18 @@ std::string spacing_of(const Facts& facts) {
   if (facts["mpp"].is_null()) return "unknown";
   const std::string unit =
       facts["unit"].is_null() ? "micrometer" : facts["unit"].get<std::string>();
-  const double size = micrometres_in(unit) > 0 ? micrometres_in(unit) : 1;
+  const double usual = micrometres_in(facts["space"] == "map" ? "meter" : "micrometer");
+  const double size =
+      !facts["unit"].is_null() && micrometres_in(unit) > 0 ? micrometres_in(unit) : usual;
   std::vector<double> lengths = facts["mpp"];
   for (double& length : lengths) length /= size;
   return text("{} {} per pixel (x first)", join(lengths, " x "), length_unit(size)->symbol);
+}
+
+std::string crs_in_words(const Facts& facts) {
+  const std::string id = listed(facts["crs"]);
+  const std::string name = listed(facts["crs_name"]);
+  return id.empty() || name.empty() ? id + name : text("{} ({})", id, name);
 }
 
 std::string bounds_in_words(const Facts& facts) {
@@ -58,7 +66,9 @@ void print_facts(Console& console, const Facts& facts, Index sample_bytes) {
           : text(", with a step of {} {}", listed(facts["time_step"]), listed(facts["time_unit"]));
   if (facts["time_points"] > 1) row("time points", listed(facts["time_points"]) + step);
   row("spacing", spacing_of(facts));
-  row("crs", listed(facts["crs"]));
+  row("crs", crs_in_words(facts));
+  row("gcps", facts["gcps"] > 0 ? listed(facts["gcps"]) : "");
+  row("rpc", facts["rpc"] == true ? "yes" : "");
   row("orientation", listed(facts["orientation"]));
   row("bounds", bounds_in_words(facts));
   row("tiles", facts["tile"].is_null() ? "none" : listed(facts["tile"], " x "));

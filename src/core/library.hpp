@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <string>
 
@@ -18,7 +19,11 @@ class Library {
   };
 
   /// A private copy, which a Python package has, goes first, and then any of this name.
-  explicit Library(const std::filesystem::path& path);
+  /// `resident` is what it will take of the process's memory, if no stage of a job reserves that.
+  explicit Library(const std::filesystem::path& path, std::int64_t resident = 0);
+
+  /// The sum of those, for the libraries that are loaded.
+  static std::int64_t resident_bytes();
 
   Symbol operator[](const char* symbol) const;
 

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "core/fail.hpp"
+#include "core/library.hpp"
 #include "core/machine.hpp"
 
 namespace tilewise {
@@ -69,7 +70,7 @@ Index PlannedJob::try_setting(const Setting& setting, const JobPlanner& plan, Sh
   work_ = {};
   Budget& budget = job_.emplace(resources, setting.frugal, shared).budget();
   budget.reserve(kSundryBytes + resources.threads * kThreadBytes +
-                 (resources.whole_process ? kIdleProcessBytes : 0));
+                 (resources.whole_process ? kIdleProcessBytes + Library::resident_bytes() : 0));
   Work work = plan(*job_);
   Budget* device = job_->device_budget();
   const bool fits_device = device == nullptr || device->least() <= device->limit();

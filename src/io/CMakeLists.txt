@@ -15,6 +15,7 @@ tilewise_layer(io USES backend
   LINKS TIFF::TIFF PNG::PNG ZLIB::ZLIB libjpeg-turbo::jpeg openjp2 libdeflate::libdeflate_shared
     zstd::libzstd_shared Crc32c::crc32c pugixml::pugixml nlohmann_json::nlohmann_json
     ${blosc_LIBRARY} ${lz4_LIBRARY})
-# These two bring dozens of libraries with them.
+# These bring dozens of libraries with them.
 tilewise_load_later(io hdf5)
 tilewise_load_later(io openslide)
+tilewise_load_later(io proj)

@@ -4,6 +4,7 @@
 
 #include "core/fail.hpp"
 #include "core/parse.hpp"
+#include "io/geo/sidecar_output.hpp"
 #include "io/hdf5/hdf5.hpp"
 #include "io/jpeg/jpeg.hpp"
 #include "io/location.hpp"
@@ -29,24 +30,37 @@ SinkMaker single(const ArrayInfo& info, const File& file, const SaveOptions& opt
   return [&](Job& job, Index /*time*/) { return kMakeSink(job, info, file, options); };
 }
 
+// Where GDAL finds the place of a file of some format.
+enum class GdalFinds { nothing, tags, aux_xml };
+
 class FileOutput final : public Output {
  public:
-  FileOutput(const Request& request, Writer writer)
+  FileOutput(const Request& request, Writer writer, GdalFinds finds)
       : file_(request.path, request.options.overwrite, request.info.sources),
-        make_(writer(request.info, file_.file(), request.options)) {}
+        make_(writer(request.info, file_.file(), request.options)) {
+    if (finds != GdalFinds::nothing)
+      sidecars_.emplace(request.path, request.info, finds == GdalFinds::aux_xml);
+  }
 
   std::unique_ptr<Sink> make_sink(Job& job, Index time) override { return make_(job, time); }
-  void sync() override { file_.sync(); }
-  void commit() override { file_.commit(); }
+  void sync() override {
+    file_.sync();
+    if (sidecars_) sidecars_->sync();
+  }
+  void commit() override {
+    file_.commit();
+    if (sidecars_) sidecars_->commit();
+  }
 
  private:
   OutputFile file_;
   SinkMaker make_;
+  std::optional<geo::SidecarOutput> sidecars_;
 };
 
-template <Writer kWriter>
+template <Writer kWriter, GdalFinds kFinds = GdalFinds::nothing>
 std::unique_ptr<Output> open_file(const Output::Request& request) {
-  return std::make_unique<FileOutput>(request, kWriter);
+  return std::make_unique<FileOutput>(request, kWriter, kFinds);
 }
 
 // What a format can hold, beyond the pixels of the usual types.
@@ -69,12 +83,12 @@ const std::vector<OutputFormat>& formats() {
   constexpr int kOfNifti = kTime | kMask | kInt64 | kAppliedScale;
   static const std::vector<OutputFormat> all = {
       {{".ome.tif", ".ome.tiff"},
-       open_file<ome_tiff_writer>,
+       open_file<ome_tiff_writer, GdalFinds::tags>,
        kSpatial,
        {none, jpeg, deflate, zstd, lzw},
        kTime | kMask},
       {{".tif", ".tiff"},
-       open_file<tiff_writer>,
+       open_file<tiff_writer, GdalFinds::tags>,
        kSpatial,
        {none, jpeg, deflate, zstd, lzw},
        kMask | kAnyType},
@@ -82,8 +96,12 @@ const std::vector<OutputFormat>& formats() {
       {{".h5", ".hdf5"}, open_hdf5_output, kSpatial, {none, deflate}, kTime | kMask | kAnyType},
       {{".nii"}, open_file<nifti_writer>, kSpatial, {none}, kOfNifti},
       {{".nii.gz"}, open_file<gzipped_nifti_writer>, kSpatial, {deflate}, kOfNifti},
-      {{".png"}, open_file<single<make_png_sink>>, kFlat, {deflate}, kMask | kAnyType},
-      {{".jpg", ".jpeg"}, open_file<single<make_jpeg_sink>>, kFlat, {jpeg}},
+      {{".png"},
+       open_file<single<make_png_sink>, GdalFinds::aux_xml>,
+       kFlat,
+       {deflate},
+       kMask | kAnyType},
+      {{".jpg", ".jpeg"}, open_file<single<make_jpeg_sink>, GdalFinds::aux_xml>, kFlat, {jpeg}},
       {{".json"}, open_file<single<make_json_sink>>, {0, 1}, {none}},
       {{".csv"}, open_file<single<make_csv_sink>>, {0, 1}, {none}},
       {{".npy"}, open_file<single<make_npy_sink>>, {0, 4}, {none}}};

@@ -8,10 +8,12 @@
 #include "core/units.hpp"
 #include "io/damage.hpp"
 #include "io/error_trap.hpp"
+#include "io/geo/sidecars.hpp"
 #include "io/label_colours.hpp"
 #include "io/oriented.hpp"
 #include "io/record.hpp"
 #include "io/row_reader.hpp"
+#include "io/tiff/mask.hpp"
 
 namespace tilewise {
 namespace {
@@ -122,13 +124,13 @@ class Decoder {
     return info;
   }
 
- private:
   std::string_view record() const {
     png_unknown_chunkp chunks = nullptr;
     if (png_get_unknown_chunks(png_, info_, &chunks) == 0) return {};
     return {reinterpret_cast<const char*>(chunks->data), chunks->size};
   }
 
+ private:
   // What the palette and the transparent grey say of values that are not expanded.
   void describe_stored(ArrayInfo& info) const {
     png_colorp palette = nullptr;
@@ -298,14 +300,16 @@ class PngSink final : public Sink {
 Source open_png(const SharedFile& file, const OpenOptions& options) {
   Decoder header(*file, options.raw);
   header.read_header();
-  const ArrayPtr array =
-      row_array(header.describe(), [file, interlaced = header.is_interlaced(), raw = options.raw](
-                                       Job& job, const ArrayInfo& info) {
-        return std::make_unique<PngReader>(job, info, *file, interlaced, raw);
-      });
+  ArrayInfo described = header.describe();
+  geo::apply_sidecars(file->name(), header.record(), described);
+  const ArrayPtr array = row_array(described, [file, interlaced = header.is_interlaced(),
+                                               raw = options.raw](Job& job, const ArrayInfo& info) {
+    return std::make_unique<PngReader>(job, info, *file, interlaced, raw);
+  });
   check_limits(array->info(), file->name());
   Source source = {{"png", "deflate"}};
   source.levels = oriented({{array}}, header.orientation());
+  source.masks = tiff::masks_beside(*file, header.orientation(), options.skip_damaged);
   if (header.expands()) source.conversion = Conversion::display;
   return source;
 }

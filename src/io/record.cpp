@@ -1,5 +1,7 @@
 #include "io/record.hpp"
 
+#include <random>
+
 #include "core/units.hpp"
 #include "io/colour_text.hpp"
 #include "io/geo/georeference.hpp"
@@ -12,6 +14,7 @@ namespace {
 constexpr int kVersion = 1;
 constexpr std::array kAlphas = {"none", "straight", "premultiplied", "mask"};
 constexpr Triple kMicrometres = {1, 1, 1};
+constexpr double kRounding = 1e-5;  // Of the spacings that formats hold.
 constexpr std::array kWorlds = {"stage", "patient", "map"};
 
 template <class Enum>
@@ -26,18 +29,37 @@ std::vector<std::string> words_of(const Json& array) {
   return words;
 }
 
+// With "geo_fitted", the affine map only comes near what the points or the RPCs say.
+void describe_georeference(const Georeference& own, Json& json) {
+  json["geo_keys"] = own.crs.keys.directory;
+  json["geo_numbers"] = own.crs.keys.numbers;
+  json["geo_words"] = own.crs.keys.words;
+  if (!own.gcps.empty()) json["geo_gcps"] = geo::tie_points_of(own.gcps, geo::kToCorners);
+  if (own.rpc) json["geo_rpc"] = std::vector(own.rpc->values().begin(), own.rpc->values().end());
+  if (own.is_placed() && !own.transform) json["geo_fitted"] = true;
+}
+
+Georeference georeference_of(const Json& json) {
+  geo::GeoKeys keys{.numbers = numbers_of(member(json, "geo_numbers")),
+                    .words = word_of(member(json, "geo_words"))};
+  for (const double key : numbers_of(member(json, "geo_keys")))
+    keys.directory.push_back(saturate<uint16_t>(key));
+  return {
+      .crs = geo::Crs::from_keys(std::move(keys)),
+      .gcps = geo::gcps_from_tie_points(numbers_of(member(json, "geo_gcps")), geo::kFromCorners),
+      .rpc = geo::Rpc::from_values(numbers_of(member(json, "geo_rpc")))};
+}
+
 // A stage's and a patient's maps are stored in micrometres, whatever their unit.
-Json describe_world(const Placement& placement) {
+Json describe_world(const ArrayInfo& info) {
+  const Placement& placement = info.placement;
   World world = placement.world().for_pixels(placement.to_source());
   Json json = {{"kind", kWorlds[static_cast<int>(world.kind)]}, {"unit", world.micrometres}};
   if (world.kind != World::Kind::map) world = world.in_units(kMicrometres);
   json["affine"] = world.from_pixels.rows;
   if (world.kind == World::Kind::patient) json["space"] = world.space;
   if (world.qform) json.update({{"qform", world.qform->rows}, {"qform_space", world.qform_space}});
-  if (!world.georeference) return json;
-  json["geo_keys"] = world.georeference->keys;
-  json["geo_numbers"] = world.georeference->numbers;
-  json["geo_words"] = world.georeference->words;
+  if (world.georeference) describe_georeference(Georeference::of(info), json);
   return json;
 }
 
@@ -62,36 +84,62 @@ Triple lengths_of(const Json& json) {
   return lengths;
 }
 
+void apply_map(const Json& json, const Affine& map, ArrayInfo& info) {
+  Georeference own = georeference_of(json);
+  if (member(json, "geo_fitted") != true || !own.is_placed()) own.transform = map;
+  own.place(info);
+  World world = info.placement.world();
+  world.from_pixels.rows[kZ] = map.rows[kZ];
+  if (json.contains("unit")) world.micrometres = lengths_of(json["unit"]);
+  info.placement = Placement(std::move(world));
+}
+
+// GDAL's programs copy our record to what they resample or reproject. Its spacing would then be
+// wrong, so a map records its unit, and the coordinate system that has it.
+void apply_map_unit(const Json& json, ArrayInfo& info) {
+  World world = info.placement.world();
+  Triple spacing = lengths_of(member(json, "spacing"));
+  const Json& unit = member(json, "map_unit");
+  if (unit.is_object() && word_of(member(unit, "crs")) == world.crs) {
+    const Triple lengths = lengths_of(member(unit, "micrometres"));
+    for (const int a : {kY, kX})
+      world.micrometres[a] = lengths[a] > 0 ? lengths[a] : world.micrometres[a];
+    info.placement = Placement(world);
+  }
+  // Records without a unit give a map's spacing alone.
+  const bool overrides = !unit.is_object() && member(member(json, "world"), "kind") == "map";
+  const Triple present = info.spacing();
+  for (const int a : kAxes) {
+    const bool differs = std::abs(spacing[a] - present[a]) > kRounding * spacing[a];
+    const bool is_open = world.micrometres[a] == 0 && (a == kZ || !unit.is_object());
+    if (!is_open && !(overrides && differs)) spacing[a] = 0;
+  }
+  if (spacing != Triple{}) info.placement = info.placement.with_spacing(spacing);
+}
+
 // Without a unit, the spacing tells which axes have one.
 void apply_world(const Json& json, const Triple& spacing, ArrayInfo& info) {
   const std::optional<Affine> map = affine_of(member(json, "affine"));
   if (!map) return;
-  World world{.kind = choice_of<World::Kind>(member(json, "kind"), kWorlds),
+  const auto kind = choice_of<World::Kind>(member(json, "kind"), kWorlds);
+  if (kind == World::Kind::map) return apply_map(json, *map, info);
+  World world{.kind = kind,
               .from_pixels = *map,
               .space = saturate<int16_t>(number_of(member(json, "space"), 0)),
               .qform = affine_of(member(json, "qform")),
               .qform_space = saturate<int16_t>(number_of(member(json, "qform_space"), 0))};
   const Triple units = lengths_of(member(json, "unit"));
-  if (world.kind == World::Kind::map) {
-    Georeference georeference{.numbers = numbers_of(member(json, "geo_numbers")),
-                              .words = word_of(member(json, "geo_words"))};
-    for (const double key : numbers_of(member(json, "geo_keys")))
-      georeference.keys.push_back(saturate<uint16_t>(key));
-    world.georeference = std::make_shared<const Georeference>(std::move(georeference));
-    world.micrometres = units;
-  } else {
-    for (const int a : kAxes) world.micrometres[a] = units[a] > 0 ? 1 : 0;
-    world = world.in_units(units);
-  }
-  info.placement = Placement(std::move(world));
+  for (const int a : kAxes) world.micrometres[a] = units[a] > 0 ? 1 : 0;
+  info.placement = Placement(world.in_units(units));
   if (!json.contains("unit")) info.placement = info.placement.with_spacing(spacing);
 }
 
 void apply_position(const Json& json, ArrayInfo& info) {
-  constexpr double kRounding = 1e-5;  // Of the spacings that formats hold.
   Triple stated = info.spacing();
   Triple spacing = lengths_of(member(json, "spacing"));
-  apply_world(member(json, "world"), spacing, info);
+  const auto is_map = [&] { return info.placement.world().kind == World::Kind::map; };
+  if (!is_map()) apply_world(member(json, "world"), spacing, info);
+  if (is_map()) return apply_map_unit(json, info);
   const Triple present = info.spacing();
   for (const int a : kAxes) {
     if (stated[a] > 0) spacing[a] = stated[a];
@@ -149,16 +197,7 @@ Json parse_record(std::string_view record) {
   }
 }
 
-}  // namespace
-
-bool says_more_than_spacing(const ArrayInfo& info) {
-  const Placement plain = Placement::on_stage(info.spacing());
-  const World& world = info.placement.world();
-  return world.kind != World::Kind::stage || world.micrometres != plain.world().micrometres ||
-         info.placement.to_world() != plain.to_world();
-}
-
-std::string record_of(const ArrayInfo& info, bool with_world) {
+Json record_json(const ArrayInfo& info, bool with_world) {
   Json json = {{"tilewise", kVersion}, {"background", Json::array()}, {"labels", info.labels}};
   for (const double value : info.background) json["background"].push_back(json_number(value));
   if (!info.class_names.empty()) json["classes"] = info.class_names;
@@ -171,8 +210,42 @@ std::string record_of(const ArrayInfo& info, bool with_world) {
   if (info.spacing() != Triple{}) json["spacing"] = info.spacing();
   if (info.no_data) json["no_data"] = json_number(*info.no_data);
   if (info.rank == 3) json["volume"] = true;
-  if (with_world && says_more_than_spacing(info)) json["world"] = describe_world(info.placement);
-  return to_text(json);
+  if (with_world && says_more_than_spacing(info)) json["world"] = describe_world(info);
+  if (const World& world = info.placement.world(); world.kind == World::Kind::map)
+    json["map_unit"] = {{"crs", world.crs}, {"micrometres", world.micrometres}};
+  return json;
+}
+
+}  // namespace
+
+bool says_more_than_spacing(const ArrayInfo& info) {
+  const Placement plain = Placement::on_stage(info.spacing());
+  const World& world = info.placement.world();
+  return world.kind != World::Kind::stage || world.micrometres != plain.world().micrometres ||
+         info.placement.to_world() != plain.to_world();
+}
+
+std::string record_of(const ArrayInfo& info, bool with_world) {
+  return to_text(record_json(info, with_world));
+}
+
+std::string record_within(const ArrayInfo& info, size_t bytes) {
+  Json json = record_json(info, true);
+  const std::vector<geo::Gcp> all = Georeference::of(info).gcps;
+  std::string record = to_text(json);
+  for (size_t count = all.size() / 2; record.size() > bytes && count > 0; count /= 2) {
+    // Points come in grids, of which an even stride could take a single column.
+    std::vector<geo::Gcp> kept;
+    std::ranges::sample(all, std::back_inserter(kept), static_cast<Index>(count),
+                        std::minstd_rand());
+    json["world"]["geo_gcps"] = geo::tie_points_of(kept, geo::kToCorners);
+    record = to_text(json);
+  }
+  return record;
+}
+
+void apply_recorded_unit(std::string_view record, ArrayInfo& info) {
+  if (info.placement.world().kind == World::Kind::map) apply_map_unit(parse_record(record), info);
 }
 
 bool apply_record(std::string_view record, ArrayInfo& info) {
@@ -190,8 +263,9 @@ bool apply_record(std::string_view record, ArrayInfo& info) {
     info.class_colours.push_back(colour_from_hex(digits).value_or(Rgb{}));
   apply_bands(json, info);
   apply_time(member(json, "time"), info.time);
-  if (info.alpha == Alpha::none && info.channels > 1)
-    info.alpha = choice_of<Alpha>(member(json, "alpha"), kAlphas);
+  // A format that has no masks calls one alpha.
+  const auto alpha = choice_of<Alpha>(member(json, "alpha"), kAlphas);
+  if ((info.alpha == Alpha::none || alpha == Alpha::mask) && info.channels > 1) info.alpha = alpha;
 
   const auto background = elements(member(json, "background"));
   if (background.size() == 1 || std::ssize(background) == info.channels) {

@@ -5,6 +5,7 @@
 #include "core/fail.hpp"
 #include "core/per_axis.hpp"
 #include "io/allocation_watch.hpp"
+#include "io/geo/masked.hpp"
 #include "io/hdf5/hdf5.hpp"
 #include "io/jpeg/jpeg.hpp"
 #include "io/json.hpp"
@@ -134,6 +135,23 @@ void describe_time_points(Source& source, const ArrayInfo& base) {
   };
 }
 
+void join_masks(Source& source, const fs::path& path) {
+  const Pyramid masks = std::exchange(source.masks, {});
+  if (masks.empty()) return;
+  ArrayInfo info = source.levels.front().array->info();
+  for (const fs::path& file : masks.front().array->info().sources)
+    info.sources.push_back(fs::absolute(file));
+  Pyramid masked = geo::with_masks(described(source.levels, info), masks);
+  if (masked.empty() || source.time_point) {
+    source.warnings.push_back(
+        text("{}: its mask is not one for all bands and of the image's shape, so it is not applied",
+             path.string()));
+    return;
+  }
+  check_limits(masked.front().array->info(), path.string());
+  source.levels = std::move(masked);
+}
+
 OpenOptions as_stored(OpenOptions options) {
   options.raw = true;
   return options;
@@ -199,6 +217,7 @@ Source open_source(const fs::path& path, const OpenOptions& options) {
   if (std::ssize(source.storage.tile) == 2 && axes.starts_with('z'))
     source.storage.tile.insert(source.storage.tile.begin(), 1);
   describe_time_points(source, checked(stated, path, options));
+  join_masks(source, path);
   if (options.time && source.time_point) source.levels = std::exchange(source.time_point, {})(time);
   return source;
 }

@@ -24,6 +24,8 @@ struct Source {
   /// give them their pixels and extents.
   std::function<Pyramid(Index)> time_point;
   Conversion conversion = Conversion::none;
+  /// GDAL's mask, at any sizes, as a format finds it. `open_source` joins it to the levels.
+  Pyramid masks;
 };
 
 /// The arrays of one file share its descriptor.

@@ -28,6 +28,7 @@ class JpegDecoder {
     Index working_bytes = 0;  ///< What decoding will allocate.
     int orientation = 1;
     bool progressive = false;
+    std::string record;  ///< Ours, if it has one.
   };
   /// Begins a JPEG file, which `read_row` then decodes from the top.
   Header read_header(const File& file);

@@ -159,8 +159,10 @@ JpegDecoder::Header JpegDecoder::read_header(const File& file) {
       Placement::on_stage({0, spacing_from_resolution(codec.Y_density * per_metre),
                            spacing_from_resolution(codec.X_density * per_metre)});
   for (const auto* marker = codec.marker_list; marker != nullptr; marker = marker->next) {
-    if (marker->marker == kRecordMarker)
-      apply_record({reinterpret_cast<const char*>(marker->data), marker->data_length}, header.info);
+    const std::string_view content(reinterpret_cast<const char*>(marker->data),
+                                   marker->data_length);
+    if (marker->marker == kRecordMarker && apply_record(content, header.info))
+      header.record = content;
   }
   if (profile != nullptr) {
     const auto bytes = bytes_at(profile, profile_bytes);

@@ -100,7 +100,8 @@ void JpegEncoder::begin(const File& file, const ArrayInfo& info) {
   state.file = &file;
   state.buffer.resize(kJpegBufferBytes);
   state.aim_at(state.buffer);
-  const std::string record = record_of(info, true);
+  constexpr size_t kLongestSegment = 65533;
+  const std::string record = record_within(info, kLongestSegment);
   state.trap.run([&] {
     state.describe(info.extent, info.channels);
     state.set_density(info.spacing());

@@ -1,9 +1,11 @@
 #include "io/jpeg/jpeg.hpp"
 
 #include "io/damage.hpp"
+#include "io/geo/sidecars.hpp"
 #include "io/jpeg/codec.hpp"
 #include "io/oriented.hpp"
 #include "io/row_reader.hpp"
+#include "io/tiff/mask.hpp"
 
 namespace tilewise {
 namespace {
@@ -48,15 +50,17 @@ class JpegSink final : public Sink {
 
 }  // namespace
 
-Source open_jpeg(const SharedFile& file, const OpenOptions& /*options*/) {
-  const JpegDecoder::Header header =
+Source open_jpeg(const SharedFile& file, const OpenOptions& options) {
+  JpegDecoder::Header header =
       naming_damage(file->name(), "JPEG", [&] { return JpegDecoder().read_header(*file); });
+  geo::apply_sidecars(file->name(), header.record, header.info);
   const ArrayPtr array = row_array(header.info, [file](Job& job, const ArrayInfo& info) {
     return std::make_unique<JpegReader>(job, info, *file);
   });
   // In one expression, GCC 15 would free the names twice if the levels threw.
   Source source = {{"jpeg", header.progressive ? "progressive jpeg" : "jpeg"}};
   source.levels = oriented({{array}}, header.orientation);
+  source.masks = tiff::masks_beside(*file, header.orientation, options.skip_damaged);
   return source;
 }
 

@@ -3,6 +3,7 @@
 #include <charconv>
 
 #include "core/fail.hpp"
+#include "io/geo/georeference.hpp"
 #include "io/json.hpp"
 #include "io/label_colours.hpp"
 
@@ -11,13 +12,41 @@ namespace {
 
 constexpr size_t kPointsAtOnce = 1024;
 constexpr size_t kBytesAtOnce = size_t{128} * 1024;
-constexpr double kStepsInPixel = 1e4;  // Coordinates are rounded to these.
+constexpr double kStepsInPixel = 1e4;
+constexpr Index kLongestChord = 32;  // In pixels, of an edge that a map's polynomial curves.
 
-std::string digits_of(double coordinate) {
+std::string digits_of(double coordinate, double steps_in_unit) {
   std::array<char, 48> digits{};
-  const double rounded = std::round(coordinate * kStepsInPixel) / kStepsInPixel + 0.0;
-  return {digits.begin(),
-          std::to_chars(digits.begin(), digits.end(), rounded, std::chars_format::fixed).ptr};
+  const double rounded = std::round(coordinate * steps_in_unit) / steps_in_unit + 0.0;
+  const auto [end, error] =
+      std::to_chars(digits.begin(), digits.end(), rounded, std::chars_format::fixed);
+  if (error != std::errc{} || !std::isfinite(rounded))
+    fail(Fault::input,
+         "--outlines: the coordinate {} is out of range; correct the input's position", coordinate);
+  return {digits.begin(), end};
+}
+
+// A power of ten that tells as much of a pixel in any unit.
+double steps_in_unit_of(const World& world) {
+  if (world.kind != World::Kind::map) return kStepsInPixel;
+  const double pixel =
+      std::min(world.from_pixels.step_length(kY), world.from_pixels.step_length(kX));
+  return kStepsInPixel * std::pow(10, std::max(std::ceil(-std::log10(pixel)), 0.0));
+}
+
+// RFC 7946 has dropped this member, but GDAL reads it, and takes a file without it to be in
+// degrees.
+std::string crs_member(const World& world) {
+  if (world.kind != World::Kind::map || !world.georeference) return {};
+  const geo::Crs crs = world.georeference->world_crs();
+  std::string name = crs.code > 0 ? text("urn:ogc:def:crs:EPSG::{}", crs.code) : crs.definition;
+  if (crs.code == geo::Crs::kWgs84) name = "urn:ogc:def:crs:OGC:1.3:CRS84";
+  if (name.empty()) name = R"(LOCAL_CS["unknown",UNIT["unknown",1]])";
+  return text(R"("crs":{"type":"name","properties":{"name":{}}},)", to_text(Json(name)));
+}
+
+std::function<Triple(const Triple&)> correction_of(const World& world) {
+  return world.georeference ? world.georeference->correction() : nullptr;
 }
 
 }  // namespace
@@ -26,7 +55,11 @@ GeoJsonWriter::GeoJsonWriter(const ArrayInfo& info, const File& file, Index time
     : info_(info),
       file_(file),
       time_(time),
-      pending_(R"({"type":"FeatureCollection","features":[)"),
+      is_map_(info.placement.world().kind == World::Kind::map),
+      correction_(correction_of(info.placement.world())),
+      steps_in_unit_(steps_in_unit_of(info.placement.world())),
+      pending_(text(R"({"type":"FeatureCollection",{}"features":[)",
+                    crs_member(info.placement.world()))),
       position_(time > 0 ? file.size() : 0),
       has_polygons_(position_ > std::ssize(pending_)) {
   if (time > 0) pending_.clear();
@@ -43,6 +76,11 @@ Index GeoJsonWriter::plane_of(Index z) const {
          "take the outlines of that file");
   }
   return static_cast<Index>(std::floor(corners[0][kZ] + 0.5));
+}
+
+bool GeoJsonWriter::wants_rings_reversed() const {
+  const auto [z, y, x] = info_.placement.to_world().rows;
+  return is_map_ && x[kX] * y[kY] < x[kY] * y[kX];
 }
 
 void GeoJsonWriter::begin_polygon(Index z, Index label, const std::string& name) {
@@ -73,22 +111,35 @@ void GeoJsonWriter::add_corner(Index y, Index x, bool begins_ring) {
 
 // A bend turns a straight edge into a curve, which needs a point at each pixel.
 void GeoJsonWriter::draw_to(const Point& corner) {
+  const Index stride = info_.placement.is_bent() ? 1 : correction_ ? kLongestChord : kLongestSide;
   do {
-    for (const int a : {kY, kX})
-      last_[a] =
-          info_.placement.is_bent() ? std::clamp(corner[a], last_[a] - 1, last_[a] + 1) : corner[a];
+    // Stops lie on a grid, so that neighbours, which run opposite ways, share theirs.
+    for (const int a : {kY, kX}) {
+      last_[a] = std::clamp(corner[a], round_up(last_[a], stride) - stride,
+                            round_up(last_[a] + 1, stride));
+    }
     const auto [z, y, x] = to_triple(last_);
     points_.push_back({z, y - 0.5, x - 0.5});
     if (points_.size() == kPointsAtOnce) flush_points();
   } while (last_ != corner);
 }
 
+Triple GeoJsonWriter::coordinates_of(const Triple& in_source) const {
+  const World& world = info_.placement.world();
+  if (!is_map_) {
+    const Triple& corner = world.bounds_corner;
+    return {0, in_source[kY] + 0.5 - corner[kY], in_source[kX] + 0.5 - corner[kX]};
+  }
+  const Triple place = world.from_pixels(in_source);
+  return correction_ ? correction_(place) : place;
+}
+
 void GeoJsonWriter::flush_points() {
   info_.placement.trace(points_);
-  const Triple& corner = info_.placement.world().bounds_corner;
   for (const Triple& point : points_) {
+    const Triple place = coordinates_of(point);
     put(text("{}[{},{}]", std::exchange(ring_is_empty_, false) ? "" : ",",
-             digits_of(point[kX] + 0.5 - corner[kX]), digits_of(point[kY] + 0.5 - corner[kY])));
+             digits_of(place[kX], steps_in_unit_), digits_of(place[kY], steps_in_unit_)));
   }
   points_.clear();
 }

@@ -47,7 +47,8 @@ class OutlineSink final : public Relay {
         scan_plane(z, c, band);
         regions_.finish({[&](int32_t label) { writer_.begin_polygon(z, label, name_of(label, c)); },
                          [&](Index y, Index x, bool begins) { writer_.add_corner(y, x, begins); },
-                         [&] { writer_.end_polygon(); }});
+                         [&] { writer_.end_polygon(); }},
+                        writer_.wants_rings_reversed());
       }
     }
     writer_.finish();

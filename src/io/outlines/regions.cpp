@@ -112,6 +112,15 @@ void Regions::gather_rings() {
   }
 }
 
+void Regions::reverse_ring(Index start) {
+  Index before = start;
+  for (Index i = corners_[start].next; i != start;) {
+    const Index next = std::exchange(corners_[i].next, before);
+    before = std::exchange(i, next);
+  }
+  corners_[start].next = before;
+}
+
 void Regions::visit_ring(Index start, const Visitor& visit) {
   job_.check_cancelled();
   Index i = start;
@@ -122,7 +131,11 @@ void Regions::visit_ring(Index start, const Visitor& visit) {
   }
 }
 
-void Regions::finish(const Visitor& visit) {
+void Regions::finish(const Visitor& visit, bool backwards) {
+  const auto follow = [&](Index start) {
+    if (backwards) reverse_ring(start);
+    visit_ring(start, visit);
+  };
   add_row({});
   part_touching_rings();
   gather_rings();
@@ -130,9 +143,9 @@ void Regions::finish(const Visitor& visit) {
     const Region region = regions_[i];
     if (region.outer == kNone) continue;
     visit.begin_region(region.label);
-    visit_ring(region.outer, visit);
+    follow(region.outer);
     for (Index hole = region.last_hole; hole != kNone; hole = holes_[hole].previous)
-      visit_ring(holes_[hole].corner, visit);
+      follow(holes_[hole].corner);
     visit.end_region();
   }
   y_ = 0;

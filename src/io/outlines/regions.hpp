@@ -24,8 +24,9 @@ class Regions {
   Regions(Job& job, Index width);
 
   void add_row(std::span<const std::int32_t> labels);
-  /// Ends the plane, and makes ready for another.
-  void finish(const Visitor& visit);
+  /// Ends the plane, and makes ready for another. If `backwards`, rings have the region on their
+  /// left.
+  void finish(const Visitor& visit, bool backwards = false);
 
  private:
   static constexpr Index kNone = -1;
@@ -61,6 +62,7 @@ class Regions {
   Index root_of(Index region);
   void part_touching_rings();
   void gather_rings();
+  void reverse_ring(Index start);
   void visit_ring(Index start, const Visitor& visit);
 
   Job& job_;

@@ -2,14 +2,21 @@
 
 #include "core/array.hpp"
 #include "io/tiff/directory_writer.hpp"
-#include "io/tiff/handle.hpp"
+#include "io/tiff/encoding.hpp"
+#include "io/tiff/stack.hpp"
 
-// GeoTIFF. The coordinate system is carried as it is, and never interpreted.
+// GeoTIFF's tags, and GDAL's.
 
 namespace tilewise::tiff {
 
-/// Sets the placement, GDAL's value for no data, and the spacing if the map is in metres.
-void read_georeference(const Handle& tiff, ArrayInfo& info);
-void write_georeference(const ArrayInfo& info, DirectoryWriter& directory);
+/// Sets the placement, the no-data value and the bands, from the tags of the stack's first page, at
+/// which `tiff` is, and from the file's sidecars.
+void read_georeference(const Stack& stack, const Handle& tiff, ArrayInfo& info);
+/// Whether it is the first of its file, which is the one that sidecars describe.
+bool is_first(const Page& page);
+
+void write_georeference(const Encoding& encoding, DirectoryWriter& directory);
+/// No fewer than `write_georeference` adds to a file.
+Index georeference_bytes(const ArrayInfo& info);
 
 }  // namespace tilewise::tiff

@@ -5,6 +5,8 @@
 #include "core/parse.hpp"
 #include "io/json.hpp"
 #include "io/limits.hpp"
+#include "io/tiff/geo.hpp"
+#include "io/tiff/mask.hpp"
 #include "io/tiff/page_store.hpp"
 #include "io/tiff/series.hpp"
 
@@ -149,9 +151,11 @@ Series read_plain(Directories& directories, const OpenOptions& options) {
   Series series = read_group(group, directories, options);
   series.source.storage.series = std::ssize(groups);
   for (const PagePtr& page : group.reduced) series.offer_level({{page}, 1, options.raw});
-  if (std::ranges::any_of(group.reduced, [](const PagePtr& page) { return page->mask; }))
-    series.source.warnings.push_back(
-        text("{}: its mask is not read, so all pixels count as valid", name));
+  const Page& first = *group.pages.front();
+  Pyramid& masks = series.source.masks;
+  masks = masks_among(group.reduced, first.format.orientation, options.skip_damaged);
+  if (masks.empty() && is_first(first))
+    masks = masks_beside(*first.file, first.format.orientation, options.skip_damaged);
   return series;
 }
 

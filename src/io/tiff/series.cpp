@@ -38,7 +38,7 @@ void read_tags(const Stack& stack, ArrayInfo& info) {
   if (!profile.empty() && std::ssize(profile) <= kLargestProfile)
     info.icc_profile = std::make_shared<std::vector<std::byte>>(profile.begin(), profile.end());
   apply_record(tiff.text(TIFFTAG_IMAGEDESCRIPTION), info);
-  read_georeference(tiff, info);
+  read_georeference(stack, tiff, info);
 }
 
 // Slides also hold thumbnails, labels and overviews, which are of another shape.

@@ -3,11 +3,13 @@
 #include <map>
 
 #include "core/lender.hpp"
+#include "io/geo/masked.hpp"
 #include "io/output_file.hpp"
 #include "io/pyramid_sink.hpp"
 #include "io/record.hpp"
 #include "io/tiff/encoding.hpp"
 #include "io/tiff/geo.hpp"
+#include "io/tiff/mask.hpp"
 #include "io/tiff/ome.hpp"
 #include "io/tiff/rates.hpp"
 #include "io/tiff/tiff.hpp"
@@ -26,21 +28,24 @@ class TiffStore final : public TileStore {
             Index& link)
       : job_(job),
         link_(link),
-        info_(info),
+        has_mask_(info.alpha == Alpha::mask && !ome && info.rank == 2),
+        info_(has_mask_ ? geo::visible_part(info) : info),
         file_(file),
-        encoding_(info, options, ome, file.name()),
-        groups_(info.channels / encoding_.samples),
+        encoding_(info_, options, ome, file.name()),
+        groups_(info_.channels / encoding_.samples),
         shape_(info.extent, encoding_.tile()),
         nested_(ome || info.rank == 3),
         description_(ome ? write_ome(info, encoding_.samples)
-                         : record_of(info, info.placement.world().kind != World::Kind::map)),
+                         : record_of(info_, info.placement.world().kind != World::Kind::map)),
         appender_(file, worst_size() > Appender::kLargestClassic),
-        encoders_([this] { return TileEncoder(encoding_, job_.budget()); }) {
+        encoders_([this] { return TileEncoder(encoding_, job_.budget()); }),
+        mask_encoders_([this] { return MaskEncoder(encoding_.tile_side, job_.budget()); }) {
     if (std::max(std::ranges::max(info.extent), chunk_count()) > Appender::kLargestClassic) {
       fail(Fault::usage, "{}: {} is too large for TIFF; write .zarr", file.name(),
            join(info.shape(), " x "));
     }
     TileEncoder::claim(encoding_, job.budget(), job.threads());
+    if (has_mask_) MaskEncoder::claim(encoding_.tile_side, job.budget(), job.threads());
     job.budget().claim(2 * chunk_count() * Index{sizeof(Index)});
     job.budget().reserve(shape_.tile_count / info.extent[kZ] * Index{sizeof(uint32_t)});
   }
@@ -50,20 +55,24 @@ class TiffStore final : public TileStore {
 
   void start() override {
     const Index least = encoding_.is_compressed() ? 0 : encoding_.tile_bytes();
-    require_space(file_, chunk_count() * (least + 2 * appender_.word()));
+    require_space(file_,
+                  groups_ * shape_.tile_count * least + chunk_count() * 2 * appender_.word());
     warn_if_short_of_space(job_, file_, info_);
     table_ = job_.budget().allocate(2 * chunk_count() * Index{sizeof(Index)});
   }
 
   void put(int level, const Point& position, const View& tile, bool plain) override {
     const auto encoder = encoders_.borrow();
-    for (int group = 0; group < groups_; ++group) {
-      const auto [offset, length] =
-          store(tile.channel_range(group * encoding_.samples, encoding_.samples), plain, *encoder);
+    const auto enter = [&](int group, const Appender::Span& stored) {
       const Index number = group * shape_.tile_count + shape_.number_of(level, position);
-      offsets()[number] = offset;
-      lengths()[number] = length;
+      offsets()[number] = stored.offset;
+      lengths()[number] = stored.length;
+    };
+    for (int group = 0; group < groups_; ++group) {
+      enter(group, store(tile.channel_range(group * encoding_.samples, encoding_.samples), plain,
+                         *encoder));
     }
+    if (has_mask_) enter(groups_, appender_.append(mask_encoders_.borrow()->encode(tile)));
   }
 
   // Each directory names the next, so they are written from the last to the first.
@@ -72,7 +81,7 @@ class TiffStore final : public TileStore {
     Index last_link = 0;
     for (Index page = info_.extent[kZ] * groups_ - 1; page >= 0; --page) {
       std::vector<Index> below(shape_.levels.size() - 1);
-      Index next_level = 0;
+      Index next_level = has_mask_ ? write_masks() : 0;
       for (auto level = static_cast<int>(below.size()); level > 0; --level)
         below[level - 1] = next_level = directory_for(page, level).write(next_level);
       DirectoryWriter directory = directory_for(page, 0);
@@ -84,7 +93,8 @@ class TiffStore final : public TileStore {
   }
 
  private:
-  Index chunk_count() const { return groups_ * shape_.tile_count; }
+  // The mask's tiles follow those of the last group.
+  Index chunk_count() const { return (groups_ + (has_mask_ ? 1 : 0)) * shape_.tile_count; }
   std::span<Index> offsets() const {
     return {table_.as<Index>(), static_cast<size_t>(chunk_count())};
   }
@@ -92,10 +102,12 @@ class TiffStore final : public TileStore {
 
   Index worst_size() const {
     const Index directories = info_.extent[kZ] * groups_ * std::ssize(shape_.levels);
-    const Index once =
-        kMiB + std::ssize(description_) + (info_.icc_profile ? std::ssize(*info_.icc_profile) : 0);
-    const Index each = chunk_count() * (encoding_.worst_tile_bytes() + 16) +
-                       directories * (kKiB + Index{6} * encoding_.samples);
+    const Index masks =
+        has_mask_ ? shape_.tile_count * MaskEncoder::worst_tile_bytes(encoding_.tile_side) : 0;
+    const Index once = kMiB + masks + georeference_bytes(info_) + std::ssize(description_) +
+                       (info_.icc_profile ? std::ssize(*info_.icc_profile) : 0);
+    const Index each = groups_ * shape_.tile_count * encoding_.worst_tile_bytes() +
+                       chunk_count() * 16 + directories * (kKiB + Index{6} * encoding_.samples);
     return info_.time.count * each + once;
   }
 
@@ -115,17 +127,33 @@ class TiffStore final : public TileStore {
     return encode();
   }
 
-  DirectoryWriter directory_for(Index page, int level) {
+  // The size and the tiles of one level of a group.
+  DirectoryWriter tiles_of(Index group, Index z, int level, int kind) {
     const auto& [extent, counts, first_tile] = shape_.levels[level];
     DirectoryWriter directory(appender_);
-    directory.add_long(TIFFTAG_SUBFILETYPE, level == 0 ? 0 : FILETYPE_REDUCEDIMAGE);
+    directory.add_long(TIFFTAG_SUBFILETYPE, kind | (level == 0 ? 0 : FILETYPE_REDUCEDIMAGE));
     directory.add_long(TIFFTAG_IMAGEWIDTH, extent[kX]);
     directory.add_long(TIFFTAG_IMAGELENGTH, extent[kY]);
-    encoding_.add_tags(directory);
-    const Index first =
-        page % groups_ * shape_.tile_count + shape_.number_of(level, {page / groups_, 0, 0});
+    const Index first = group * shape_.tile_count + shape_.number_of(level, {z, 0, 0});
     directory.add_words(TIFFTAG_TILEOFFSETS, offsets().subspan(first, counts[kY] * counts[kX]));
     directory.add_words(TIFFTAG_TILEBYTECOUNTS, lengths().subspan(first, counts[kY] * counts[kX]));
+    return directory;
+  }
+
+  // They follow all levels of the image. Returns the offset of the first.
+  Index write_masks() {
+    Index next = 0;
+    for (auto level = static_cast<int>(shape_.levels.size()) - 1; level >= 0; --level) {
+      DirectoryWriter directory = tiles_of(groups_, 0, level, FILETYPE_MASK);
+      MaskEncoder::add_tags(encoding_.tile_side, directory);
+      next = directory.write(next);
+    }
+    return next;
+  }
+
+  DirectoryWriter directory_for(Index page, int level) {
+    DirectoryWriter directory = tiles_of(page % groups_, page / groups_, level, 0);
+    encoding_.add_tags(directory);
     // A map's pixels are too large for a resolution, and its georeference has their size.
     const bool on_map = info_.placement.world().kind == World::Kind::map;
     if (info_.spacing()[kY] > 0 && info_.spacing()[kX] > 0 && !on_map) {
@@ -139,13 +167,14 @@ class TiffStore final : public TileStore {
     directory.add_text(TIFFTAG_IMAGEDESCRIPTION, description_);
     if (const auto& profile = info_.icc_profile)
       directory.add(TIFFTAG_ICCPROFILE, TIFF_UNDEFINED, std::ssize(*profile), *profile);
-    write_georeference(info_, directory);
+    write_georeference(encoding_, directory);
     return directory;
   }
 
   Job& job_;
   Index& link_;
-  const ArrayInfo& info_;
+  bool has_mask_;  // The last channel goes to GDAL's mask directories, and `info_` lacks it.
+  ArrayInfo info_;
   const File& file_;
   Encoding encoding_;
   int groups_;  // The pages of a plane.
@@ -154,6 +183,7 @@ class TiffStore final : public TileStore {
   std::string description_;
   Appender appender_;
   Lender<TileEncoder> encoders_;
+  Lender<MaskEncoder> mask_encoders_;
   Buffer table_;
   std::mutex plain_mutex_;
   std::map<Pixel, Appender::Span> plain_;

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "io/geo/geo_keys.hpp"
+
+namespace tilewise::geo {
+
+/// A coordinate reference system, in each form that a file needs. A part that is unknown is empty.
+/// Making one loads PROJ, unless it is a usual one, or its keys give an EPSG code and its unit.
+struct Crs {
+  static constexpr int kWgs84 = 4326;
+
+  static Crs from_keys(GeoKeys keys);
+  /// From WKT, a PROJ string, or "EPSG:32633".
+  static Crs from_text(const std::string& definition);
+  static Crs wgs84() { return from_text("EPSG:4326"); }
+
+  /// The name, for which this loads PROJ if the file gives none.
+  std::string look_up_name() const;
+
+  GeoKeys keys;            ///< A file's own are kept as they are.
+  int code = 0;            ///< EPSG's, for the horizontal part.
+  std::string id;          ///< As `World::crs`: the code, or else a PROJ string.
+  std::string definition;  ///< What GDAL takes as text: codes, or else WKT.
+  std::string name;
+  std::string unit;
+  double metres = 0;  ///< In that unit. 0 for an angle.
+};
+
+}  // namespace tilewise::geo

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "core/affine.hpp"
+
+namespace tilewise::geo {
+
+/// A ground control point.
+struct Gcp {
+  Triple pixel;  ///< The centre of the first pixel is 0. Its z is 0.
+  Triple place;  ///< Its z is the height.
+};
+
+/// The polynomial from pixels to places that fits ground control points by least squares.
+class GcpPolynomial {
+ public:
+  /// The order is 1 or 2. Nothing if the points do not settle one.
+  static std::optional<GcpPolynomial> fit(std::span<const Gcp> points, int order);
+  /// That of the order which GDAL chooses for so many points.
+  static std::optional<GcpPolynomial> fit(std::span<const Gcp> points);
+
+  Triple operator()(const Triple& pixel) const;
+  /// It leaves z as it is, and is the whole polynomial if that is of order 1.
+  Affine linear_part() const;
+
+ private:
+  static constexpr int kMostTerms = 6;
+  using Terms = std::array<double, kMostTerms>;
+
+  Terms terms_at(const Triple& pixel) const;
+
+  // Pixels are centred and scaled, which keeps the equations well conditioned.
+  Triple centre_{};
+  double radius_ = 0;
+  Triple origin_{};
+  std::array<Terms, 3> weights_{};  // For each axis of the places.
+};
+
+/// Points that all lie near the antimeridian get longitudes that run on past 180, as in GDAL.
+std::vector<Gcp> unwrapped(std::vector<Gcp> points);
+
+}  // namespace tilewise::geo

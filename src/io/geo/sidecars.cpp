@@ -1,0 +1,138 @@
+#include "io/geo/sidecars.hpp"
+
+#include "core/file.hpp"
+#include "core/parse.hpp"
+#include "io/geo/gdal_metadata.hpp"
+#include "io/geo/text_sidecars.hpp"
+#include "io/limits.hpp"
+#include "io/record.hpp"
+
+namespace tilewise::geo {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr Index kLargestTextSidecar = 256 * kKiB;
+
+// What follows the raster's stem, or for the first three kinds its whole name.
+std::vector<std::string> endings_of(const fs::path& raster, Sidecar kind) {
+  const std::string extension = lower_case(raster.extension().string());
+  switch (kind) {
+    case Sidecar::aux_xml: return {".aux.xml"};
+    case Sidecar::mask: return {".msk"};
+    case Sidecar::overviews: return {".ovr"};
+    case Sidecar::shared_world_file: return {".wld"};
+    case Sidecar::tab: return {".tab"};
+    case Sidecar::rpc: return {".rpb", "_rpc.txt"};
+    case Sidecar::world_file: break;
+  }
+  if (extension.size() < std::string_view(".ab").size()) return {};
+  std::vector<std::string> endings = {{'.', extension[1], extension.back(), 'w'}, extension + 'w'};
+  if (extension == ".jpg" || extension == ".jpeg") endings.emplace_back(".jpw");
+  return endings;
+}
+
+std::string upper_case(std::string words) {
+  for (char& c : words) c = c >= 'a' && c <= 'z' ? static_cast<char>(c - 'a' + 'A') : c;
+  return words;
+}
+
+std::string content_of(const fs::path& path, Index most_bytes) {
+  const File file = File::open(path);
+  if (file.size() > most_bytes) {
+    fail(Fault::input, "{}: this sidecar has over {}, which is the limit; remove it", file.name(),
+         format_bytes(most_bytes));
+  }
+  std::string content(file.size(), '\0');
+  file.read(0, std::as_writable_bytes(std::span(content)));
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  if (content.starts_with(kByteOrderMark)) content.erase(0, kByteOrderMark.size());
+  return content;
+}
+
+// Offers each sidecar of a kind to `take`, until that returns true.
+bool take_first(const fs::path& raster, Sidecar kind, ArrayInfo& info,
+                const std::function<bool(const std::string&)>& take) {
+  const Index most_bytes = kind == Sidecar::aux_xml ? kLargestXml : kLargestTextSidecar;
+  for (const fs::path& path : find_sidecars(raster, kind)) {
+    if (!take(content_of(path, most_bytes))) continue;
+    add_source(raster, path, info);
+    return true;
+  }
+  return false;
+}
+
+// Keys say more than their id does, so those of the same system stay.
+void overlay(const Georeference& above, Georeference& own) {
+  if (above.transform || !above.gcps.empty()) {
+    own.transform = above.transform;
+    own.gcps = above.gcps;
+  }
+  if (above.rpc) own.rpc = above.rpc;
+  if (!above.crs.id.empty() && above.crs.id != own.crs.id) own.crs = above.crs;
+}
+
+void find_transform(const fs::path& raster, Georeference& own, ArrayInfo& info) {
+  const auto take_table = [&](const std::string& content) {
+    const Georeference table = parse_tab_file(content);
+    if (!table.is_placed()) return false;
+    overlay({own.crs.id.empty() ? table.crs : own.crs, table.transform, table.gcps}, own);
+    return true;
+  };
+  const auto take_world_file = [&](const std::string& content) {
+    own.transform = parse_world_file(content);
+    return own.transform.has_value();
+  };
+  // GDAL looks for a TIFF's table first, for a JPEG's last, and for a PNG's never.
+  const std::string extension = lower_case(raster.extension().string());
+  const bool is_jpeg = extension.starts_with(".jp");
+  if (!is_jpeg && extension != ".png" && take_first(raster, Sidecar::tab, info, take_table)) return;
+  if (take_first(raster, Sidecar::world_file, info, take_world_file) ||
+      take_first(raster, Sidecar::shared_world_file, info, take_world_file))
+    return;
+  if (is_jpeg) take_first(raster, Sidecar::tab, info, take_table);
+}
+
+}  // namespace
+
+// Listing the folder, as GDAL does, would make a data set of many files take quadratic time.
+std::vector<fs::path> find_sidecars(const fs::path& raster, Sidecar kind) {
+  const fs::path start = kind <= Sidecar::overviews ? raster : fs::path(raster).replace_extension();
+  std::vector<fs::path> found;
+  for (const std::string& ending : endings_of(raster, kind)) {
+    for (const std::string& spelling : {ending, upper_case(ending)}) {
+      const fs::path path = start.string() + spelling;
+      std::error_code ignored;  // A link is not followed, as it may lead out of an Enclosure.
+      const fs::file_status status = fs::symlink_status(path, ignored);
+      if (fs::is_regular_file(status) || fs::is_symlink(status)) found.push_back(path);
+    }
+  }
+  return found;
+}
+
+void add_source(const fs::path& raster, const fs::path& sidecar, ArrayInfo& info) {
+  if (info.sources.empty()) info.sources = {fs::absolute(raster)};
+  info.sources.push_back(fs::absolute(sidecar));
+}
+
+void apply_sidecars(const fs::path& raster, std::string_view record, ArrayInfo& info) {
+  const size_t sources = info.sources.size();
+  Georeference own = Georeference::of(info);
+  bool is_settled = own.transform.has_value();
+  take_first(raster, Sidecar::rpc, info, [&](const std::string& content) {
+    const std::optional<Rpc> rpc = parse_rpc_file(content);
+    if (rpc) own.rpc = rpc;
+    return rpc.has_value();
+  });
+  take_first(raster, Sidecar::aux_xml, info, [&](const std::string& content) {
+    const Georeference stated = apply_aux_xml(content, info);
+    overlay(stated, own);
+    is_settled = is_settled || stated.transform || !stated.gcps.empty();
+    return true;
+  });
+  if (!is_settled) find_transform(raster, own, info);
+  if (info.sources.size() > sources) own.place(info);
+  apply_recorded_unit(record, info);
+}
+
+}  // namespace tilewise::geo

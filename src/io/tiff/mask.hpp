@@ -1,0 +1,38 @@
+#pragma once
+
+#include "core/budget.hpp"
+#include "io/source.hpp"
+#include "io/tiff/directory_writer.hpp"
+#include "io/tiff/page.hpp"
+
+struct libdeflate_compressor;
+
+// GDAL's per-dataset masks: directories of their own in a TIFF, or in a TIFF beside a raster.
+
+namespace tilewise::tiff {
+
+/// As `Source::masks`: those among the pages that follow an image's.
+Pyramid masks_among(std::span<const PagePtr> pages, int orientation, bool skip_damaged);
+/// The same, from the raster's .msk file, if it has one.
+Pyramid masks_beside(const File& raster, int orientation, bool skip_damaged);
+
+/// Packs a tile's last channel into bits and deflates those, for one thread at a time.
+class MaskEncoder {
+ public:
+  MaskEncoder(Index tile_side, Budget& budget);
+
+  /// Claims the memory of `count` encoders.
+  static void claim(Index tile_side, Budget& budget, int count);
+  static Index worst_tile_bytes(Index tile_side);
+  static void add_tags(Index tile_side, DirectoryWriter& directory);
+
+  /// The result is valid until the next call.
+  std::span<const std::byte> encode(const View& tile);
+
+ private:
+  std::shared_ptr<libdeflate_compressor> deflater_;
+  Buffer bits_;
+  Buffer packed_;
+};
+
+}  // namespace tilewise::tiff
