@@ -26,7 +26,7 @@ dependencies:
   - openslide>=4,<5
   - pugixml>=1.14,<2
   - proj>=9.4,<10
-  - icu>=73
+  - libutf8proc>=2.9,<3
   - openmpi>=5,<6
   - libboost-headers>=1.90,<2
   - libnghttp2>=1.60,<2

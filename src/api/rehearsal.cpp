@@ -5,6 +5,7 @@
 #include "api/plot.hpp"
 #include "core/fail.hpp"
 #include "core/machine.hpp"
+#include "io/zarr/zarr.hpp"
 
 namespace tilewise {
 namespace {
@@ -28,20 +29,27 @@ auto hiding(const fs::path& folder, Action action) try {
   throw Error(error.kind(), message, error.code());
 }
 
+// A label image costs what a Zarr of its own does, and its group may not exist yet.
+fs::path rehearsed_place(const fs::path& path) {
+  const fs::path place = output_place(path);
+  const fs::path image = image_labelled_by(place);
+  return image.empty() ? place : image / place.filename() += ".zarr";
+}
+
 }  // namespace
 
 Rehearsal::Rehearsal(Image image, const fs::path& path, SaveOptions options,
                      const Resources& resources)
     : image_(std::move(image)),
-      resources_(with_scratch_beside(path, resources)),
+      resources_(with_scratch_beside(rehearsed_place(path), resources)),
       folder_(resources.scratch),
-      path_(folder_ / output_place(path).filename()),
+      path_(folder_ / rehearsed_place(path).filename()),
       options_(std::move(options)) {
   for (fs::path* extra : {&options_.preview, &options_.outlines}) {
     if (!extra->empty()) *extra = folder_ / extra->filename();
   }
   std::error_code ignored;
-  if (const fs::path parent = output_place(path).parent_path();
+  if (const fs::path parent = rehearsed_place(path).parent_path();
       !parent.empty() && !fs::is_directory(parent, ignored))
     fail(Fault::usage, "{}: there is no such folder; create it", parent.string());
   hiding(folder_ / "", [&] { saving_.emplace(image_, path_, options_); });

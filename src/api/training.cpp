@@ -56,7 +56,13 @@ struct Briefing {
       {"pass --skip-damaged", "set data.skip_damaged = true"},
       {"--source-mpp", "data.source_mpp"},
       {"--mpp", "data.mpp"},
-      {"--axes", "data.axes"}};
+      {"--scale", "data.scale"},
+      {"--normalize", "data.normalize"},
+      {"--mean", "data.mean"},
+      {"--std", "data.std"},
+      {"--time", "data.time"},
+      {"--axes", "data.axes"},
+      {"leave the flag out", "leave the key out"}};
   std::string message = error.what();
   for (const auto& [flag, key] : kKeys) message = renamed(std::move(message), flag, key);
   if (message == error.what()) throw;

@@ -19,11 +19,16 @@ std::string describe_epoch(std::span<const EpochRecord> epochs, Index count) {
 
 void run_train(const Invocation& invocation, Console& console) {
   const Settings& settings = invocation.settings;
-  const TrainingOptions options = {settings.save.resume, settings.save.overwrite,
+  const TrainingOptions options = {settings.save.resume,
+                                   settings.save.overwrite,
                                    [&](std::span<const EpochRecord> epochs, Index count) {
                                      console.say(describe_epoch(epochs, count));
                                    },
-                                   invocation.group, settings.grid};
+                                   invocation.group,
+                                   settings.grid,
+                                   [&](std::span<const std::string> classes) {
+                                     console.say("Classes: " + join(classes, ", "));
+                                   }};
   const TrainingResult result = train_from(invocation.operands[0], options, settings.resources);
   Group& group = *invocation.group;
   const JointReport report(console, group, result.report);
@@ -39,6 +44,7 @@ void run_train(const Invocation& invocation, Console& console) {
   object.update({{"version", 1},
                  {"output", result.model.string()},
                  {"parameters", result.parameters},
+                 {"classes", result.classes},
                  {"epochs", result.epochs.size()},
                  {"steps", last.step},
                  {"loss", last.loss},

@@ -8,11 +8,13 @@ namespace {
 
 constexpr double kMetresPerInch = 0.0254;
 
-constexpr Unit kLengths[] = {{"picometer", "pm", 1e-6}, {"angstrom", "\u00C5", 1e-4},
-                             {"nanometer", "nm", 1e-3}, {"micrometer", "\u00B5m", 1},
-                             {"millimeter", "mm", 1e3}, {"centimeter", "cm", 1e4},
-                             {"inch", "in", 25400},     {"foot", "ft", 304800},
-                             {"meter", "m", 1e6},       {"kilometer", "km", 1e9}};
+constexpr Unit kLengths[] = {
+    {"picometer", "pm", 1e-6},    {"angstrom", "\u00C5", 1e-4}, {"nanometer", "nm", 1e-3},
+    {"micrometer", "\u00B5m", 1}, {"millimeter", "mm", 1e3},    {"centimeter", "cm", 1e4},
+    {"inch", "in", 25400},        {"foot", "ft", 304800},       {"decimeter", "dm", 1e5},
+    {"yard", "yd", 914400},       {"hectometer", "hm", 1e8},    {"mile", "mi", 1609344000},
+    {"femtometer", "fm", 1e-9},   {"megameter", "Mm", 1e12},    {"meter", "m", 1e6},
+    {"kilometer", "km", 1e9}};
 
 constexpr Unit kTimes[] = {{"nanosecond", "ns", 1e-9},  {"microsecond", "\u00B5s", 1e-6},
                            {"millisecond", "ms", 1e-3}, {"second", "s", 1},

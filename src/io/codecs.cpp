@@ -220,11 +220,14 @@ In ChunkCoder::encode(std::span<const Codec> codecs) {
                                      from.data(), to.data(), to.size(), "zstd", 0, 1);
       });
     } else {
-      ensure(codec == Codec::zlib, "chunks are encoded with a codec that has an encoder");
+      ensure(codec == Codec::zlib || codec == Codec::gzip,
+             "chunks are encoded with a codec that has an encoder");
       auto* deflater =
           made(libraries_->deflater, [] { return libdeflate_alloc_compressor(kZlibLevel); });
-      length_ = static_cast<Index>(
-          libdeflate_zlib_compress(deflater, from.data(), from.size(), to.data(), to.size()));
+      const auto compress =
+          codec == Codec::zlib ? libdeflate_zlib_compress : libdeflate_gzip_compress;
+      length_ =
+          static_cast<Index>(compress(deflater, from.data(), from.size(), to.data(), to.size()));
     }
     ensure(length_ > 0, "an encoded chunk fits its buffer");
     std::swap(current_, spare_);

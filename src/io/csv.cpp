@@ -97,8 +97,9 @@ std::function<std::optional<double>(const std::string&)> Csv::numbers_in(
     std::span<const size_t> columns) const {
   const auto shown = [&](char mark) {
     return std::ranges::any_of(rows, [&](const Row& row) {
-      return std::ranges::any_of(columns,
-                                 [&](size_t c) { return shows_decimal(row.cells[c], mark); });
+      return std::ranges::any_of(columns, [&](size_t c) {
+        return !is_missing(row.cells[c]) && shows_decimal(row.cells[c], mark);
+      });
     });
   };
   const bool points = shown('.');
@@ -123,17 +124,26 @@ std::optional<Csv> read_csv(const std::filesystem::path& path,
   for (const char separator : {',', ';', '\t'}) {
     CellReader reader(content, separator);
     for (Index line = 0; line < kMostTitleLines && !reader.at_end(); ++line) {
-      std::vector<std::string> cells = reader.next().cells;
+      std::vector<std::string> headings = reader.next().cells;
+      std::vector<std::string> cells = headings;
       for (std::string& cell : cells) cell = lower_case(cell);
       if (fitness(cells) <= best) continue;
       best = fitness(cells);
-      table = {separator, std::move(cells)};
+      table = {separator, std::move(cells), std::move(headings)};
       body = reader;
     }
   }
   if (!body) return std::nullopt;
   table.rows = read_body(*body, table.header.size(), path.string());
   return table;
+}
+
+bool is_missing(std::string_view cell) {
+  // Excel translates its #N/A.
+  constexpr std::string_view kSpellings[] = {
+      "",    "nan",      "-nan", "na",   "n/a",  "<na>",   "null",    "none",    "#n/a",
+      "#na", "#n/a n/a", "#nv",  "#n/d", "#n/b", "1.#ind", "-1.#ind", "1.#qnan", "-1.#qnan"};
+  return std::ranges::count(kSpellings, lower_case(cell)) > 0;
 }
 
 std::optional<double> number_in(std::string cell) {

@@ -131,6 +131,7 @@ const OutputFormat& format_for(const fs::path& place) {
     return std::ranges::any_of(known.extensions,
                                [&](auto end) { return has_extension(place, end); });
   });
+  if (format == formats().end() && !image_labelled_by(place).empty()) return format_for(".zarr");
   if (format == formats().end()) {
     fail(Fault::usage,
          "{}: cannot write this format; end the name in .tif, .ome.tif, .zarr, .h5, .nii, .nii.gz, "
@@ -148,7 +149,8 @@ fs::path output_place(const fs::path& path) {
     if (const size_t at = lower.find(start); at != std::string::npos)
       return path.string().substr(0, at + start.size() - 1);
   }
-  return has_extension(path, ".zarr/") ? path.parent_path() : path;
+  const bool is_folder = has_extension(path, ".zarr/") || !image_labelled_by(path).empty();
+  return is_folder && !path.has_filename() ? path.parent_path() : path;
 }
 
 void check_output_format(const fs::path& path, const SaveOptions& options) {

@@ -162,13 +162,14 @@ class PyramidSink final : public Sink {
 
 }  // namespace
 
-PyramidShape::PyramidShape(const Extent& extent, const Extent& tile_extent) : tile(tile_extent) {
+PyramidShape::PyramidShape(const Extent& extent, const Extent& tile_extent, Index count)
+    : tile(tile_extent) {
   for (Extent level = extent;;
        level = {level[kZ], ceil_div(level[kY], 2), ceil_div(level[kX], 2)}) {
     const Grid tiles(Box::of(level), tile);
     levels.push_back({level, tiles.counts(), tile_count});
     tile_count += tiles.size();
-    if (tiles.size() == tiles.counts()[kZ]) break;
+    if (count > 0 ? std::ssize(levels) == count : tiles.size() == tiles.counts()[kZ]) break;
   }
 }
 

@@ -8,8 +8,8 @@ namespace tilewise {
 /// Each level halves the width and the height of the one before, rounding up, until one tile holds
 /// a plane of it.
 struct PyramidShape {
-  /// The tile's width and height must be even.
-  PyramidShape(const Extent& extent, const Extent& tile_extent);
+  /// The tile's width and height must be even. A `count` other than 0 fixes that of the levels.
+  PyramidShape(const Extent& extent, const Extent& tile_extent, Index count = 0);
 
   struct Tier {
     Extent extent;

@@ -1,3 +1,5 @@
 find_package(nlohmann_json CONFIG REQUIRED)
 find_package(tomlplusplus CONFIG REQUIRED)
-tilewise_layer(train USES io stream LINKS nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)
+find_library(utf8proc_LIBRARY utf8proc REQUIRED)
+tilewise_layer(train USES io stream
+  LINKS nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus ${utf8proc_LIBRARY})

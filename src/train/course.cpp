@@ -1,29 +1,31 @@
 #include "train/course.hpp"
 
 #include "core/parse.hpp"
+#include "train/examples/class_names.hpp"
+#include "train/examples/masks.hpp"
 #include "train/models/architectures.hpp"
 
 namespace tilewise {
 
-Course::Course(TrainingConfig given, std::optional<ModelFile> file, const Resources& resources)
+Course::Course(TrainingConfig given, std::optional<ModelFile> file, const Resources& resources,
+               FloatMasks float_masks)
     : config(std::move(given)) {
-  read_splits(resources);
+  read_splits(file && !file->inputs.empty() ? file->inputs.front().shape : std::vector<Index>(),
+              resources);
+  settle_targets(float_masks, resources);
+  if (const double share = config.data.validation_share; share > 0) {
+    naming(config.where("data.validation_share"),
+           [&] { splits_[1] = hold_out(splits_[0], share, Dice(config.seed)["validation"]); });
+  }
   training = std::make_unique<Feeder>(config, splits_[0], Feeder::Purpose::training);
   if (splits_[1].count > 0)
     validation = std::make_unique<Feeder>(config, splits_[1], Feeder::Purpose::validation);
 
   trainee = std::make_unique<Trainee>(file ? std::move(*file) : built_model(), config,
                                       training->shapes().front().image);
-  warnings = trainee->warnings();
-  const DataConfig& data = config.data;
-  const int outputs = trainee->outputs();
-  if (!data.classes.empty() && std::ssize(data.classes) != outputs &&
-      (data.classes.size() != 2 || outputs != 1)) {
-    fail(Fault::usage,
-         "{}: the model has {}, and there are {} classes; set outputs = {} in [model]",
-         config.where("model.outputs"), outputs, data.classes.size(), data.classes.size());
-  }
-  criterion = criterion_for(config, splits_[0], outputs);
+  std::ranges::copy(trainee->warnings(), std::back_inserter(warnings));
+  name_outputs();
+  criterion = criterion_for(config, splits_[0], trainee->outputs());
   learner = std::make_unique<Learner>(trainee->scoring(criterion.loss.kind), trainee->tracing(),
                                       criterion);
   for (const Feeder* feeder : feeders()) {
@@ -31,7 +33,7 @@ Course::Course(TrainingConfig given, std::optional<ModelFile> file, const Resour
     learner->check(*feeder);
   }
   learner->check_last_batch(*training);
-  if (const auto warning = rare_class(splits_[0], criterion, data.classes))
+  if (const auto warning = rare_class(splits_[0], criterion, config.data.classes))
     warnings.push_back(*warning);
   warn_of_preprocessing();
 }
@@ -67,24 +69,88 @@ std::vector<Feeder*> Course::feeders() const {
   return all;
 }
 
-void Course::read_splits(const Resources& resources) {
+std::vector<std::string> Course::classes() const {
+  if (criterion.loss.kind == Loss::Kind::squared_error) return {};
+  if (!config.data.classes.empty()) return config.data.classes;
+  std::vector<std::string> numbers(std::max(criterion.outputs, 2));
+  for (size_t i = 0; i < numbers.size(); ++i) numbers[i] = std::to_string(i);
+  return numbers;
+}
+
+void Course::read_splits(const std::vector<Index>& model_input, const Resources& resources) {
   DataConfig& data = config.data;
-  splits_[0] = read_examples(config, data.train, resources);
+  splits_[0] = read_examples(config, data.train, model_input, resources);
   if (!data.validation.source.empty())
-    splits_[1] = read_examples(config, data.validation, resources);
-  data.classes = number_labels(std::array{splits_.data(), &splits_[1]}, data.classes);
-  if (!config.model.outputs && config.model.architecture)
-    config.model.outputs = outputs_for(config, splits_[0], data.classes);
-  if (data.validation_share == 0) return;
-  naming(config.where("data.validation_share"), [&] {
-    splits_[1] = hold_out(splits_[0], data.validation_share, Dice(config.seed)["validation"]);
-  });
+    splits_[1] = read_examples(config, data.validation, model_input, resources);
+  match_columns();
+  const std::array both = {splits_.data(), &splits_[1]};
+  data.classes = number_labels(both, data.classes, warnings);
+  for (Examples& examples : splits_) settle_zeros(examples, config.loss);
+  if (!config.lines.contains("data.classes"))
+    mask_classes_ = class_names_of_masks(both, config.loss);
+}
+
+// A model that was trained on such columns keeps its outputs in their order.
+void Course::match_columns() {
+  auto& [first, second] = splits_;
+  for (Index column = 0; column < std::ssize(first.value_names); ++column) {
+    if (first.has_value_in(column)) continue;
+    fail(Fault::usage, "{}: its column {} has no value; fill it in, or remove it",
+         config.data.train.source.string(), first.value_names[column]);
+  }
+  first.order_values_as(config.data.classes);
+  if (first.value_names.empty() || second.value_names.empty() ||
+      second.order_values_as(first.value_names))
+    return;
+  fail(Fault::usage, "{}: its targets are {}, and those of {} are {}; give both the same columns",
+       config.data.validation.source.string(), join(second.value_names, ", "),
+       config.data.train.source.string(), join(first.value_names, ", "));
+}
+
+void Course::settle_targets(FloatMasks float_masks, const Resources& resources) {
+  const std::optional<Loss::Kind> loss = config.loss.kind;
+  const bool may_be_classes =
+      loss ? loss != Loss::Kind::squared_error : float_masks == FloatMasks::classes;
+  std::optional<std::map<double, Index>> labels;
+  if (splits_[0].mask && may_be_classes && !has_labels(splits_[0])) {
+    labels = whole_numbers_in_masks(splits_[0], resources);
+    has_float_classes = labels && !loss;
+  }
+  if (splits_[0].mask && may_be_classes && (labels || has_labels(splits_[0])))
+    std::ranges::for_each(splits_, take_masks_as_classes);
+  if (config.model.outputs || !config.model.architecture) return;
+  const auto in_masks = [&] {
+    if (!labels) labels = whole_numbers_in_masks(splits_[0], resources);
+    if (labels) return *labels;
+    fail(Fault::usage, "{}: say how many classes the masks have, or name them in data.classes",
+         config.where("model.outputs"));
+  };
+  config.model.outputs = outputs_for(
+      config, splits_[0], mask_classes_.empty() ? config.data.classes : mask_classes_, in_masks);
+}
+
+// The config's names go first, then the data's own, then those of a model file.
+void Course::name_outputs() {
+  std::vector<std::string>& names = config.data.classes;
+  const int outputs = trainee->outputs();
+  const auto suit = [&](const std::vector<std::string>& some) {
+    return std::ssize(some) == outputs || (some.size() == 2 && outputs == 1);
+  };
+  if (suit(mask_classes_) && has_labels(splits_[0]) &&
+      config.loss.kind != Loss::Kind::squared_error)
+    names = mask_classes_;
+  const std::vector<std::string>& columns = splits_[0].value_names;
+  if (!config.lines.contains("data.classes") && std::ssize(columns) == outputs &&
+      (outputs > 1 || names.empty()))
+    names = columns;
+  if (!names.empty() && !suit(names)) {
+    fail(Fault::usage,
+         "{}: the model has {}, and there are {} classes; set outputs = {} in [model]",
+         config.where("model.outputs"), outputs, names.size(), names.size());
+  }
 }
 
 ModelFile Course::built_model() const {
-  if (!config.model.outputs)
-    fail(Fault::usage, "{}: say how many classes the masks have, or name them in data.classes",
-         config.where("model.outputs"));
   return naming(config.where("model.name"), [&] {
     return build_model(config.model, training->shapes().front().image, *config.model.outputs,
                        Dice(config.seed)["weights"]);

@@ -17,12 +17,15 @@ namespace {
 
 constexpr double kSecondsBetweenCheckpoints = 60;
 constexpr const char* kAugmentation = "the augmentation";
+constexpr const char* kClassList = "the list of classes";
+constexpr const char* kFloatMasks = "the meaning of the float masks";
 constexpr Index kDrawsCompared = 32;
 
 std::map<std::string, std::string> lasting_settings(const Course& course) {
   std::map<std::string, std::string> settings = course.config.lasting;
   settings["the count of examples"] = std::to_string(course.training->examples().count);
-  settings["the list of classes"] = join(course.config.data.classes, ", ");
+  settings[kClassList] = join(course.config.data.classes, ", ");
+  if (course.has_float_classes) settings[kFloatMasks] = "classes";
   const Pipeline& augment = course.config.data.augment;
   std::vector<Draw> draws = augment.extremes();
   for (Index i = 0; i < kDrawsCompared; ++i) draws.push_back(augment.draw(0, 0, i));
@@ -32,15 +35,26 @@ std::map<std::string, std::string> lasting_settings(const Course& course) {
   return settings;
 }
 
-std::optional<Checkpoint> checkpoint_to_resume(const Course& course) {
-  const std::filesystem::path path = RunFolder::checkpoint_in(course.config.output);
-  if (!std::filesystem::exists(path)) return std::nullopt;
-  Checkpoint checkpoint(path);
+std::optional<Checkpoint> checkpoint_to_resume(const TrainingConfig& config) {
+  const std::filesystem::path path = RunFolder::checkpoint_in(config.output);
+  return std::filesystem::exists(path) ? std::optional(Checkpoint(path)) : std::nullopt;
+}
+
+// A run that began as a regression goes on as one.
+Course::FloatMasks float_masks_for(const std::optional<Checkpoint>& checkpoint) {
+  return checkpoint && !checkpoint->state().settings.contains(kFloatMasks)
+             ? Course::FloatMasks::values
+             : Course::FloatMasks::classes;
+}
+
+void check_unchanged(const Course& course, const Checkpoint& checkpoint) {
   const std::map<std::string, std::string>& before = checkpoint.state().settings;
+  std::map<std::string, std::string> now = lasting_settings(course);
+  // Outputs that had no names may gain them.
+  if (before.contains(kClassList) && before.at(kClassList).empty()) now[kClassList].clear();
   std::vector<std::pair<std::string, std::string>> changes;
-  std::ranges::set_symmetric_difference(lasting_settings(course), before,
-                                        std::back_inserter(changes));
-  if (changes.empty()) return checkpoint;
+  std::ranges::set_symmetric_difference(now, before, std::back_inserter(changes));
+  if (changes.empty()) return;
   const std::string& key = changes.front().first;
   const std::string change =
       key == kAugmentation
@@ -113,6 +127,8 @@ class Trainer {
     tensors_ = course_.trainee->parameters();
     tensors_.merge(stepper.state());
     begin();
+    if (folder_ && given_.options.on_classes && !result.classes.empty())
+      given_.options.on_classes(result.classes);
     run_epochs(worker, stepper);
     job_.budget().recycle(false);  // Makes room for the export.
     if (folder_) {
@@ -288,13 +304,15 @@ class Trainer {
 TrainingResult train(TrainingConfig config, std::optional<ModelFile> file,
                      const TrainingOptions& options, const Resources& resources) {
   if (options.group->is_root()) RunFolder::check(config, options.resume, options.overwrite);
-  Course course(std::move(config), std::move(file),
-                {.threads = 1, .cancelled = resources.cancelled});
   const std::optional<Checkpoint> checkpoint =
-      options.resume ? checkpoint_to_resume(course) : std::nullopt;
+      options.resume ? checkpoint_to_resume(config) : std::nullopt;
+  Course course(std::move(config), std::move(file),
+                {.threads = 1, .cancelled = resources.cancelled}, float_masks_for(checkpoint));
+  if (checkpoint) check_unchanged(course, *checkpoint);
   TrainingResult result = {.model = RunFolder::model_in(course.config.output),
                            .parameters = ParameterList(*course.trainee).size(),
-                           .grid = choose_grid(course, options, checkpoint, resources)};
+                           .grid = choose_grid(course, options, checkpoint, resources),
+                           .classes = course.classes()};
   divide_course(course, result.grid);
   std::optional<PooledCache> cache;
   if (const auto kind = cache_for(course.config.cluster, result.grid);

@@ -12,6 +12,8 @@ struct TrainingOptions {
   std::function<void(std::span<const EpochRecord>, Index)> on_epoch;
   Group* group = &Group::alone();  ///< All of its ranks must train. Its root writes the files.
   std::optional<RankGrid> grid;    ///< Unset: the one that is predicted to be fastest.
+  /// Gets `TrainingResult::classes` before the first step, if there are any.
+  std::function<void(std::span<const std::string>)> on_classes;
 };
 
 struct TrainingResult {
@@ -21,6 +23,7 @@ struct TrainingResult {
   RankGrid grid;
   bool exchanged_halos = false;
   Asynchrony asynchrony;
+  std::vector<std::string> classes;  ///< Their names, or else their numbers. None for a regression.
   // These are this rank's.
   Report report;
   Index activation_bytes = 0;

@@ -39,10 +39,14 @@ std::optional<Node> Node::read(const fs::path& folder) {
   if (std::optional<Json> json = read_json(folder / "zarr.json")) {
     Json attributes = std::move((*json)["attributes"]);
     const bool is_array = word_of(member(*json, "node_type")) == "array";
-    return Node{folder, 3, is_array ? std::move(*json) : Json(), std::move(attributes)};
+    const bool is_consolidated = member(*json, "consolidated_metadata").is_object();
+    return Node{folder, 3, is_array ? std::move(*json) : Json(), std::move(attributes),
+                is_consolidated};
   }
+  std::error_code ignored;
   return Node{folder, 2, read_json(folder / ".zarray").value_or(Json()),
-              read_json(folder / ".zattrs").value_or(Json())};
+              read_json(folder / ".zattrs").value_or(Json()),
+              fs::exists(folder / ".zmetadata", ignored)};
 }
 
 const Json& Node::ome() const {

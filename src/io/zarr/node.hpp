@@ -20,6 +20,7 @@ struct Node {
   int version = 2;
   Json array;
   Json attributes;
+  bool is_consolidated = false;  ///< It keeps a copy of the metadata of the nodes below it.
 };
 
 /// An array's chunks, and what `Storage::codec` says of them.

@@ -1,27 +1,23 @@
 // Finds the images in a tree of groups, and reads OME's account of their axes and levels.
 
-#include "core/units.hpp"
-#include "io/axis_names.hpp"
 #include "io/colour_text.hpp"
 #include "io/damage.hpp"
 #include "io/limits.hpp"
 #include "io/record.hpp"
+#include "io/zarr/cf_attributes.hpp"
+#include "io/zarr/image_label.hpp"
 #include "io/zarr/journal.hpp"
-#include "io/zarr/node.hpp"
+#include "io/zarr/multiscale.hpp"
 #include "io/zarr/zarr.hpp"
 
 namespace tilewise {
 namespace {
 
 namespace fs = std::filesystem;
+using zarr::Multiscale;
 using zarr::Node;
 
-const Json& multiscale_of(const Node& node) {
-  const auto all = elements(member(node.ome(), "multiscales"));
-  return all.empty() ? member(node.ome(), "multiscales") : all.front();
-}
-
-bool is_image(const Node& node) { return node.is_array() || multiscale_of(node).is_object(); }
+bool is_image(const Node& node) { return node.is_array() || Multiscale(node).json().is_object(); }
 
 // The paths of the images below a group: a plate's fields, or else its children, as bioformats2raw
 // numbers them or by name.
@@ -51,61 +47,24 @@ std::vector<std::string> find_images(const Node& group) {
   return paths;
 }
 
-std::string letters_of(const Json& axes, std::span<const Index> shape) {
-  std::vector<std::string> names;
-  for (const Json& axis : elements(axes)) {
-    const std::string type = word_of(member(axis, "type"));
-    const bool by_type = type == "time" || type == "channel";
-    names.push_back(by_type ? type : word_of(axis.is_object() ? member(axis, "name") : axis));
-  }
-  // Even three axes that are all of space, under other names, are a volume's.
-  if (!names.empty() && word_of(member(axes.back(), "type")) == "space" &&
-      letters_for(names, shape).empty())
-    names.back() = "x";
-  return letters_for(names, shape);
-}
-
-std::string choose_letters(const Node& image, const Node& array, std::span<const Index> shape) {
-  const Json& stated = member(multiscale_of(image), "axes");
-  std::string letters = letters_of(stated, shape);
-  if (!image.is_array() && stated.is_null() && shape.size() == 5) letters = "tczyx";  // Before 0.3.
-  if (letters.empty()) letters = letters_of(member(array.array, "dimension_names"), shape);
-  if (letters.empty()) letters = letters_of(member(array.attributes, "_ARRAY_DIMENSIONS"), shape);
-  // Converters give every image all five axes.
-  for (size_t i = 0; i < letters.size() && !image.attributes.contains("tilewise"); ++i) {
-    if (shape[i] == 1 && (letters[i] == 'z' || letters[i] == 'c')) letters[i] = 'b';
+// Converters give every image all five axes, and a label image has those of its parent.
+std::string without_idle_axes(std::string letters, const Node& image,
+                              std::span<const Index> shape) {
+  const Json& record = member(image.attributes, "tilewise");
+  if (record.is_object() && !member(image.ome(), "image-label").contains("source")) return letters;
+  for (size_t i = 0; i < letters.size(); ++i) {
+    const bool is_depth = letters[i] == 'z' && member(record, "volume") != true;
+    if (shape[i] == 1 && (is_depth || letters[i] == 'c')) letters[i] = 'b';
   }
   return letters;
 }
 
-// From a level's pixels to the axes' units.
-Affine transformation_of(const Json& owner, std::string_view letters) {
-  Affine all;
-  for (const Json& step : elements(member(owner, "coordinateTransformations"))) {
-    const std::string type = word_of(member(step, "type"));
-    const std::vector<double> values = numbers_of(member(step, type));
-    Affine map;
-    for (const int a : kAxes) {
-      const size_t at = letters.find(kAxisNames[a]);
-      if (at >= values.size()) continue;
-      if (type == "scale" && values[at] != 0) map.rows[a][a] = values[at];
-      if (type == "translation") map.rows[a][Affine::kShift] = values[at];
-    }
-    all = map.after(all);
-  }
-  return all;
-}
-
 // Writers that know no step give 1, with no unit.
-void read_time_axis(const Json& multiscale, size_t side, TimeAxis& time) {
-  const auto axes = elements(member(multiscale, "axes"));
-  if (side >= axes.size()) return;
-  const std::string as_x = std::string(side, 'b') + 'x';
-  const Affine map = transformation_of(multiscale, as_x)
-                         .after(transformation_of(member(multiscale, "datasets").front(), as_x));
-  time.seconds = seconds_in(word_of(member(axes[side], "unit")));
-  time.start = map.rows[kX][Affine::kShift];
-  if (time.seconds > 0 || map.rows[kX][kX] != 1) time.step = map.rows[kX][kX];
+void read_time_axis(const Multiscale& multiscale, std::string_view letters, TimeAxis& time) {
+  const TimeAxis stated = multiscale.time_axis(letters, true);
+  time.seconds = stated.seconds;
+  time.start = stated.start;
+  if (stated.seconds > 0 || stated.step != 1) time.step = stated.step;
 }
 
 // Our record tells the colours that an image has from those that it was given for viewers.
@@ -119,42 +78,52 @@ void read_channels(const Node& image, ArrayInfo& info) {
 }
 
 // `letters` are the file's own.
-void describe(const Node& image, const std::string& letters, const Affine& base, ArrayInfo& info) {
-  const Json& multiscale = multiscale_of(image);
-  const auto axes = elements(member(multiscale, "axes"));
-  World world{.from_pixels = transformation_of(multiscale, letters).after(base)};
-  for (const int a : kAxes) {
-    const size_t at = letters.find(kAxisNames[a]);
-    if (at < axes.size()) world.micrometres[a] = micrometres_in(word_of(member(axes[at], "unit")));
-  }
-  info.placement = Placement(std::move(world));
-  read_time_axis(multiscale, letters.find('t'), info.time);
+void describe(const Node& image, const std::string& letters, ArrayInfo& info) {
+  const Multiscale multiscale(image);
+  info.placement = Placement(multiscale.world(letters));
+  read_time_axis(multiscale, letters, info.time);
   read_channels(image, info);
   info.labels = image.ome().contains("image-label");
-  if (image.attributes.contains("tilewise"))
+  if (image.attributes.contains("tilewise")) {
     apply_record(to_text(image.attributes["tilewise"]), info);
+  } else {
+    zarr::read_image_label(member(image.ome(), "image-label"), info);
+  }
 }
 
 // Many writers give every level the same origin, or scales that the sides belie. The levels then
 // cover the same area.
-Level place_level(const Extent& extent, const Affine& own, const Extent& base_extent,
-                  const Affine& base) {
+Level place_level(const Extent& extent, const Affine& onto_base, const Extent& base_extent) {
   Level level{nullptr, downsample_of(base_extent, extent)};
   for (const int a : kAxes) {
-    const double stated = own.rows[a][a] / base.rows[a][a];
+    const double stated = onto_base.rows[a][a];
     const double implied = static_cast<double>(base_extent[a]) / stated;
     if (stated < 1 || std::abs(implied - static_cast<double>(extent[a])) > 1) continue;
     level.downsample[a] = stated;
-    const double shift =
-        (own.rows[a][Affine::kShift] - base.rows[a][Affine::kShift]) / base.rows[a][a];
+    const double shift = onto_base.rows[a][Affine::kShift];
     const double lead = (stated - 1) / 2 - shift;
     if (shift != 0 && std::abs(lead) > 1e-6 && std::abs(lead) < stated) level.lead[a] = lead;
   }
   return level;
 }
 
+// From a level's pixels to those of the base. Division keeps a whole ratio of scales exact.
+Affine relative_map(const Affine& own, const Affine& base) {
+  if (std::ranges::any_of(kAxes,
+                          [&](int a) { return std::abs(base.rows[a][a]) < base.step_length(a); }))
+    return base.inverse().value_or(Affine{}).after(own);
+  Affine map;
+  for (const int a : kAxes) {
+    map.rows[a][a] = own.rows[a][a] / base.rows[a][a];
+    map.rows[a][Affine::kShift] =
+        (own.rows[a][Affine::kShift] - base.rows[a][Affine::kShift]) / base.rows[a][a];
+  }
+  return map;
+}
+
 Source open_image(const Node& image, const OpenOptions& options) {
-  const auto datasets = elements(member(multiscale_of(image), "datasets"));
+  const Multiscale multiscale(image);
+  const auto datasets = multiscale.datasets();
   const auto array_at = [&](size_t i) {
     return image.is_array() ? image : image.child(word_of(member(datasets[i], "path")));
   };
@@ -163,15 +132,14 @@ Source open_image(const Node& image, const OpenOptions& options) {
 
   const Node first = array_at(0);
   const auto [store, codec] = zarr::open_store(first);
-  const std::string stated = choose_letters(image, first, store->shape);
+  const std::string stated =
+      without_idle_axes(zarr::stated_letters(image, first, store->shape), image, store->shape);
   const Axes axes(options.axes.empty() ? stated : options.axes, store->shape, store->name);
 
   ArrayInfo info = axes.describe(*store->type.dtype());
-  const auto map_of = [&](size_t i, const std::string& letters) {
-    return image.is_array() ? Affine{} : transformation_of(datasets[i], letters);
-  };
+  if (image.is_array()) zarr::read_cf_attributes(first, store->fill, info);
   const std::string& own_letters = stated.empty() ? axes.letters() : stated;
-  describe(image, own_letters, map_of(0, own_letters), info);
+  describe(image, own_letters, info);
   info.placement = Placement(info.placement.world().for_pixels(axes.onto(own_letters)));
   info.sources = {first.folder};
 
@@ -189,8 +157,9 @@ Source open_image(const Node& image, const OpenOptions& options) {
         own.time_points() != axes.time_points() || !info.box().contains(size.box())) {
       continue;
     }
-    levels.emplace_back(coarser, place_level(size.extent, map_of(i, axes.letters()), info.extent,
-                                             map_of(0, axes.letters())));
+    const Affine onto_base = relative_map(multiscale.level_map(i, axes.letters()),
+                                          multiscale.level_map(0, axes.letters()));
+    levels.emplace_back(coarser, place_level(size.extent, onto_base, info.extent));
     info.sources.push_back(node.folder);
   }
   source.time_point = [levels, info, letters = axes.letters(),

@@ -67,8 +67,7 @@ class Store final : public ChunkStore {
       inner = inner * shard_[i] + position[i] % shard_[i];
       outer[i] /= shard_[i];
     }
-    const std::optional<File> file =
-        File::open_briefly(folder_ / (prefix_ + join(outer, separator_)));
+    const std::optional<File> file = open_chunk(outer);
     if (!file) return nullptr;
     const std::optional<Interval> span =
         is_sharded() ? find_in_shard(*file, inner, workspace) : Interval{0, file->size()};
@@ -78,6 +77,16 @@ class Store final : public ChunkStore {
   }
 
  private:
+  // Older writers nest their chunks without saying so, and a missing chunk would read as the fill.
+  std::optional<File> open_chunk(std::span<const Index> position) const {
+    const auto open = [&](std::string_view separator) {
+      const std::string prefix = has_prefix_ ? text("c{}", separator) : "";
+      return File::open_briefly(folder_ / (prefix + join(position, separator)));
+    };
+    std::optional<File> file = open(separator_);
+    return file ? std::move(file) : open(separator_ == "/" ? "." : "/");
+  }
+
   [[noreturn]] void refuse(std::string_view what, const Json& which) const {
     throw Unreadable(text("{}: Zarr with the {} {} is not supported; save it without", name, what,
                           to_text(which).substr(0, 60)));
@@ -123,7 +132,7 @@ class Store final : public ChunkStore {
     if (!old_keys && name_in(keys) != "default") refuse("key encoding", name_in(keys));
     const std::string separator = word_of(setting(keys, "separator"));
     separator_ = separator == "." || (old_keys && separator != "/") ? "." : "/";
-    prefix_ = old_keys ? "" : "c" + separator_;
+    has_prefix_ = !old_keys;
     for (const Json& step : elements(member(array, "storage_transformers")))
       refuse("transformer", step);
     read_codecs(member(array, "codecs"));
@@ -221,7 +230,7 @@ class Store final : public ChunkStore {
 
   std::filesystem::path folder_;
   std::vector<Index> order_;  // Of the sides in a chunk, slowest first.
-  std::string prefix_;
+  bool has_prefix_ = false;
   std::string separator_;
   std::vector<Index> shard_;  // Empty if each chunk is a file.
   Index index_bytes_ = 0;

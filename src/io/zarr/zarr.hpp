@@ -12,7 +12,11 @@ inline constexpr std::string_view kZarrMarks[] = {"zarr.json", ".zarray", ".zgro
 bool is_zarr(const std::filesystem::path& folder);
 Source open_zarr(const std::filesystem::path& folder, const OpenOptions& options);
 
-/// OME-Zarr 0.4.
+/// IMAGE for a path of the form IMAGE/labels/NAME, if that is a Zarr or is named as one. Else
+/// empty.
+std::filesystem::path image_labelled_by(const std::filesystem::path& path);
+
+/// OME-Zarr 0.4, or a label image that follows the image in whose `labels` it lies.
 std::unique_ptr<Output> open_zarr_output(const Output::Request& request);
 
 }  // namespace tilewise

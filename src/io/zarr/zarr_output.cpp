@@ -10,7 +10,10 @@
 #include "io/location.hpp"
 #include "io/output_file.hpp"
 #include "io/output_folder.hpp"
+#include "io/zarr/image_label.hpp"
 #include "io/zarr/journal.hpp"
+#include "io/zarr/label_image.hpp"
+#include "io/zarr/labels_group.hpp"
 #include "io/zarr/metadata.hpp"
 #include "io/zarr/zarr.hpp"
 
@@ -31,9 +34,33 @@ Extent chunk_for(const ArrayInfo& info) {
   return {chunk[kZ], round_up(chunk[kY], 2), round_up(chunk[kX], 2)};
 }
 
-std::vector<Codec> codecs_for(const SaveOptions& options) {
+// Zarr 3 has no zlib among its own codecs.
+std::vector<Codec> codecs_for(const SaveOptions& options, int version) {
   if (options.compression == Compression::none) return {};
-  return {options.compression == Compression::deflate ? Codec::zlib : Codec::blosc};
+  if (options.compression != Compression::deflate) return {Codec::blosc};
+  return {version == 2 ? Codec::zlib : Codec::gzip};
+}
+
+std::optional<LabelImage> label_image_for(const Output::Request& request) {
+  const std::filesystem::path place = output_place(request.path);
+  const std::filesystem::path parent = image_labelled_by(place);
+  if (parent.empty()) return std::nullopt;
+  return LabelImage(parent, request.info, place.string());
+}
+
+// It stops once there are too many to list.
+void gather_labels(const View& pixels, std::set<Index>& values) {
+  with_type(pixels.dtype, [&]<class T>(T) {
+    if constexpr (std::is_integral_v<T>) {
+      for_each_row(pixels.box, [&](Index z, Index y) {
+        const T* row = pixels.row<T>(z, y);
+        for (Index x = 0; x < pixels.width() && values.size() <= kMostListedLabels; ++x) {
+          if ((x == 0 || row[x] != row[x - 1]) && std::in_range<Index>(row[x]))
+            values.insert(static_cast<Index>(row[x]));
+        }
+      });
+    }
+  });
 }
 
 uint32_t checksum_of(const View& pixels) {
@@ -48,8 +75,14 @@ class ZarrOutput final : public Output {
  public:
   explicit ZarrOutput(const Request& request)
       : info(request.info),
-        codecs(codecs_for(request.options)),
-        folder(output_place(request.path), request.options.overwrite, info.sources, kZarrMarks),
+        place(output_place(request.path)),
+        label_image(label_image_for(request)),
+        group(label_image ? std::make_unique<LabelsGroup>(label_image->parent()) : nullptr),
+        shape(info.extent, chunk_for(info),
+              label_image ? label_image->layout().datasets.back().level + 1 : 0),
+        layout(label_image ? label_image->layout() : ArrayLayout::of(info, shape)),
+        codecs(codecs_for(request.options, layout.version)),
+        folder(place, request.options.overwrite, info.sources, kZarrMarks),
         journal(folder.partial(), describe_job(request), folder.handle().name()),
         ranges(info.channels, {HUGE_VAL, -HUGE_VAL}),
         resumable_(!request.recipe.empty()),
@@ -57,6 +90,7 @@ class ZarrOutput final : public Output {
     std::error_code ignored;
     found_earlier_ = !std::filesystem::is_empty(folder.partial(), ignored);
     folder.keep(found_earlier_);  // A run that is refused leaves it as it is.
+    check_holds_no_labels(place);
     if (request.options.resume && !resumable_)
       fail(Fault::usage, "--resume: pixels in memory cannot be checked for changes; open a file");
     resumes = request.options.resume && journal.load();
@@ -75,37 +109,57 @@ class ZarrOutput final : public Output {
                     asked_to_resume_ ? ", as nothing of it can be used"
                                      : "; --resume would have continued it"));
     }
+    if (const auto holder = group ? group->consolidated_in() : std::nullopt) {
+      job.warn(text("{}: its consolidated metadata will not show the labels; consolidate it again",
+                    holder->string()));
+    }
     begun_ = true;
     if (!resumes) folder.clear();
-    write_json(".zgroup", {{"zarr_format", 2}});
-    write_json(".zattrs", Journal::unfinished_attributes());
+    write_metadata(describe_group(layout.version, Journal::unfinished_attributes()));
     journal.begin();
   }
 
-  void write_json(const std::string& name, const Json& json) const {
-    const std::string content = to_text(json, 2);
-    folder.write_file(name, std::as_bytes(std::span(content)));
+  void write_metadata(const MetadataFiles& files) const {
+    for (const auto& [name, json] : files) {
+      const std::string content = to_text(json, 2);
+      folder.write_file(name, std::as_bytes(std::span(content)));
+    }
   }
 
   // The metadata follows the chunks to the disk, so that no output looks finished before it is.
   void sync() override { folder.sync(); }
 
   void commit() override {
-    write_json(".zattrs", attributes);
-    folder.sync();
-    journal.remove();
-    folder.commit();
+    check_holds_no_labels(place);
+    const auto put_in_place = [&] {
+      write_metadata(describe_group(layout.version, label_image
+                                                        ? label_image->describe(labels)
+                                                        : describe_image(info, layout, ranges)));
+      folder.sync();
+      journal.remove();
+      folder.commit();
+    };
+    if (group) {
+      group->add(place.filename(), put_in_place);
+    } else {
+      put_in_place();
+    }
     begun_ = false;
   }
 
   bool can_resume() const override { return resumable_ && journal.has_entries(); }
 
   const ArrayInfo& info;
+  const std::filesystem::path place;
+  const std::optional<LabelImage> label_image;  ///< Unset for an image of its own.
+  const std::unique_ptr<LabelsGroup> group;     ///< Of that. It outlives the partial folder in it.
+  const PyramidShape shape;
+  const ArrayLayout layout;
   const std::vector<Codec> codecs;
   OutputFolder folder;
   Journal journal;
   bool resumes = false;
-  Json attributes;                                ///< Known once all chunks are written.
+  std::set<Index> labels;                         ///< The values that a label image holds.
   std::vector<std::pair<double, double>> ranges;  ///< Of each channel, in the smallest level.
 
  private:
@@ -113,6 +167,10 @@ class ZarrOutput final : public Output {
     std::vector<std::string> lines = request.recipe;
     lines.push_back(text("{} {} in {} chunks of {}", join(info.shape(), " x "), name_of(info.dtype),
                          name_of(codecs), join(chunk_for(info), " x ")));
+    if (label_image) {
+      lines.push_back(text("labels in Zarr {}, with the axes {} and {} levels", layout.version,
+                           layout.letters, layout.datasets.size()));
+    }
     std::ranges::move(stamps_of(info.sources), std::back_inserter(lines));
     return lines;
   }
@@ -130,7 +188,7 @@ class ZarrStore final : public TileStore {
         time_(time),
         output_(output),
         info_(output.info),
-        shape_(info_.extent, chunk_for(info_)),
+        shape_(output.shape),
         chunk_bytes_(volume(shape_.tile) * size_of(info_.dtype)),
         fill_(make_pixel(info_.dtype, 1, std::array{fill_of(info_)})),
 
@@ -173,39 +231,39 @@ class ZarrStore final : public TileStore {
   void put(int level, const Point& position, const View& tile, bool /*plain*/) override {
     const View inside = tile.crop(Box::of(shape_.levels[level].extent));
     if (level + 1 == std::ssize(shape_.levels)) widen_ranges(inside);
+    if (level == 0 && output_.label_image) note_labels(inside);
     const Index number = shape_.number_of(level, position);
     const uint32_t checksum = level == 0 ? checksum_of(inside) : 0;
     if (output_.resumes && recalled_[number] != 0 &&
         output_.journal.checksum_of(in_journal(number)) == checksum)
       return;
-    const auto coder = coders_.borrow();
-    for (int c = 0; c < info_.channels; ++c)
-      write_chunk(name_of_chunk(level, position, c), tile.channel_range(c, 1), *coder);
+    write_tile(level, position, tile);
     if (level == 0) output_.journal.add_tile(in_journal(number), checksum);
   }
 
   void finish() override {
     if (time_ + 1 < info_.time.count) return;
-    for (size_t level = 0; level < shape_.levels.size(); ++level) {
-      output_.write_json(
-          text("{}/.zarray", level),
-          describe_array(info_, shape_.levels[level].extent, shape_.tile, output_.codecs));
-    }
-    output_.attributes = describe_image(info_, std::ssize(shape_.levels), output_.ranges);
+    output_.write_metadata(describe_arrays(info_, output_.layout, shape_.tile, output_.codecs));
   }
 
  private:
   Index in_journal(Index tile) const { return time_ * shape_.tile_count + tile; }
 
-  std::string name_of_chunk(int level, const Point& position, int channel) const {
-    return text("{}/{}{}{}", level, info_.time.count > 1 ? text("{}/", time_) : "",
-                info_.channel_axis ? text("{}/", channel) : "",
-                join(std::span(position).last(info_.rank), "/"));
+  // A label image leaves out the levels, and the last pixels of a level, that its parent lacks.
+  void write_tile(int level, const Point& position, const View& tile) {
+    const auto& datasets = output_.layout.datasets;
+    const auto dataset = std::ranges::find(datasets, level, &ArrayLayout::Dataset::level);
+    if (dataset == datasets.end() || intersect(tile.box, Box::of(dataset->extent)).empty()) return;
+    const auto coder = coders_.borrow();
+    for (int c = 0; c < info_.channels; ++c) {
+      write_chunk(output_.layout.chunk_key(dataset - datasets.begin(), time_, c, position),
+                  tile.channel_range(c, 1), *coder);
+    }
   }
 
   void write_chunk(const std::string& name, const View& channel, ChunkCoder& coder) {
     const std::span<std::byte> bytes = coder.input(chunk_bytes_);
-    cpu::strided_copy(channel, View::dense(bytes.data(), info_.dtype, 1, channel.box));
+    cpu::strided_copy(channel, output_.layout.chunk_view(bytes.data(), info_.dtype, channel.box));
     const bool only_fill =
         std::ranges::equal(bytes.first(fill_.size()), fill_) &&
         std::memcmp(bytes.data(), &bytes[fill_.size()], bytes.size() - fill_.size()) == 0;
@@ -218,13 +276,20 @@ class ZarrStore final : public TileStore {
   }
 
   void read_chunk(const Point& position, int channel, const View& out, ChunkCoder& coder) const {
-    const std::optional<File> file =
-        File::open_briefly(output_.folder.partial() / name_of_chunk(0, position, channel));
+    const std::optional<File> file = File::open_briefly(
+        output_.folder.partial() / output_.layout.chunk_key(0, time_, channel, position));
     if (!file) return fill_pixels(out, fill_);
     file->read(0, coder.input(file->size()));
     auto* samples = const_cast<std::byte*>(coder.decode(output_.codecs).data());
-    cpu::strided_copy(View::dense(samples, info_.dtype, 1, Grid({}, shape_.tile).cell(position)),
-                      out);
+    cpu::strided_copy(
+        output_.layout.chunk_view(samples, info_.dtype, Grid({}, shape_.tile).cell(position)), out);
+  }
+
+  void note_labels(const View& pixels) {
+    std::set<Index> values;
+    gather_labels(pixels, values);
+    const std::lock_guard lock(mutex_);
+    if (output_.labels.size() <= kMostListedLabels) output_.labels.merge(values);
   }
 
   void widen_ranges(const View& pixels) {
@@ -247,7 +312,7 @@ class ZarrStore final : public TileStore {
   Index time_;
   ZarrOutput& output_;
   const ArrayInfo& info_;
-  PyramidShape shape_;
+  const PyramidShape& shape_;
   Index chunk_bytes_;
   Pixel fill_;
   std::vector<char> recalled_;  // By tile: its chunks are as the journal says.

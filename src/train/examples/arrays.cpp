@@ -1,6 +1,6 @@
 // Two arrays, of images and of targets, whose first axes count the examples.
 
-#include "core/fail.hpp"
+#include "core/parse.hpp"
 #include "train/examples/examples.hpp"
 #include "train/examples/opening.hpp"
 
@@ -19,7 +19,7 @@ std::function<Picture(Index)> slices_of(const std::filesystem::path& path, OpenO
 }  // namespace
 
 Examples read_arrays(const DataConfig::Split& split, const OpenOptions& options,
-                     const Resources& resources) {
+                     const std::vector<Index>& model_input, const Resources& resources) {
   const std::vector<Index> images = shape_in(split.source);
   const std::vector<Index> targets = shape_in(split.targets);
   if (images.size() < 3 || images.front() != targets.front()) {
@@ -29,7 +29,10 @@ Examples read_arrays(const DataConfig::Split& split, const OpenOptions& options,
          split.source.string(), join(images, " x "), split.targets.string(), join(targets, " x "));
   }
   OpenOptions each = options;
-  if (each.axes.empty()) each.axes = axes_for(std::span(images).subspan(1));
+  if (each.axes.empty()) {
+    each.axes = naming(split.source.string(),
+                       [&] { return axes_for(std::span(images).subspan(1), model_input); });
+  }
   Examples examples = {
       .count = images.front(),
       .alike = true,

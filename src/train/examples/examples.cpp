@@ -5,7 +5,7 @@
 
 #include "core/fail.hpp"
 #include "core/parse.hpp"
-#include "io/csv.hpp"
+#include "train/examples/unicode.hpp"
 
 namespace tilewise {
 namespace {
@@ -27,12 +27,35 @@ Examples Examples::subset(std::vector<Index> numbers) const {
                    .image = picking(image, kept),
                    .mask = picking(mask, kept),
                    .has_labels = has_labels,
-                   .values_each = values_each};
+                   .values_each = values_each,
+                   .value_names = value_names};
   for (const Index i : *kept) {
     if (!words.empty()) part.words.push_back(words[i]);
     std::ranges::copy(values_of(i), std::back_inserter(part.values));
   }
   return part;
+}
+
+bool Examples::order_values_as(std::span<const std::string> names) {
+  if (names.empty() ||
+      !std::ranges::is_permutation(names, value_names, {}, case_folded, case_folded))
+    return false;
+  const std::vector<float> unordered = values;
+  for (Index to = 0; to < values_each; ++to) {
+    const Index from =
+        std::ranges::find(value_names, case_folded(names[to]), case_folded) - value_names.begin();
+    for (Index i = 0; i < count; ++i)
+      values[i * values_each + to] = unordered[i * values_each + from];
+  }
+  value_names.assign(names.begin(), names.end());
+  return true;
+}
+
+bool Examples::has_value_in(Index column) const {
+  for (Index i = 0; i < count; ++i) {
+    if (!std::isnan(values_of(i)[column])) return true;
+  }
+  return false;
 }
 
 void Examples::at(Index example, const std::function<void()>& act) const {
@@ -45,10 +68,10 @@ void Examples::at(Index example, const std::function<void()>& act) const {
 }
 
 Examples read_examples(const TrainingConfig& config, const DataConfig::Split& split,
-                       const Resources& resources) {
-  if (!split.targets.empty()) return read_arrays(split, config.data.open, resources);
+                       const std::vector<Index>& model_input, const Resources& resources) {
+  if (!split.targets.empty()) return read_arrays(split, config.data.open, model_input, resources);
   if (std::filesystem::is_directory(split.source))
-    return read_folder(split.source, config.data, resources);
+    return read_folder(split.source, config.data, model_input, resources);
   const std::string ending = lower_case(split.source.extension().string());
   if (ending == ".xlsx" || ending == ".xls" || ending == ".ods")
     fail(Fault::usage, "{}: save this workbook as CSV", config.where("data." + split.key));
@@ -56,7 +79,7 @@ Examples read_examples(const TrainingConfig& config, const DataConfig::Split& sp
     fail(Fault::usage, "{}: name a .csv file or a folder; an array needs {}_targets too",
          config.where("data." + split.key), split.key);
   }
-  return read_table(split.source, config.data.open);
+  return read_table(split.source, config.data.open, model_input);
 }
 
 Examples hold_out(Examples& examples, double share, Dice dice) {

@@ -10,6 +10,11 @@ struct Examples {
   Examples subset(std::vector<Index> numbers) const;
   /// Calls `act`, and puts an example's place before the message of any error.
   void at(Index example, const std::function<void()>& act) const;
+  /// Puts a table's columns of values in this order. Returns false, and does nothing, unless these
+  /// are their names, in any case or Unicode spelling.
+  bool order_values_as(std::span<const std::string> names);
+  /// Whether any example has a value there that is not missing.
+  bool has_value_in(Index column) const;
   std::span<const float> values_of(Index example) const {
     return std::span(values).subspan(example * values_each, values_each);
   }
@@ -24,20 +29,23 @@ struct Examples {
   std::vector<std::string> words;  ///< A table's labels, until they are numbered.
   std::vector<float> values;
   Index values_each = 0;
+  std::vector<std::string> value_names;  ///< The headings of a table's columns of values.
 };
 
-/// Reads the targets, but for masks, and no image. Its jobs run within `resources`.
+/// Reads the targets, but for masks, and no image. Its jobs run within `resources`. `model_input`
+/// is the shape that a model file takes, or is empty, and settles ambiguous axes.
 Examples read_examples(const TrainingConfig& config, const DataConfig::Split& split,
-                       const Resources& resources);
+                       const std::vector<Index>& model_input, const Resources& resources);
 
 /// Moves a random share of the examples to the result.
 Examples hold_out(Examples& examples, double share, Dice dice);
 
 // The kinds of source.
-Examples read_table(const std::filesystem::path& path, const OpenOptions& options);
+Examples read_table(const std::filesystem::path& path, const OpenOptions& options,
+                    const std::vector<Index>& model_input);
 Examples read_folder(const std::filesystem::path& path, const DataConfig& config,
-                     const Resources& resources);
+                     const std::vector<Index>& model_input, const Resources& resources);
 Examples read_arrays(const DataConfig::Split& split, const OpenOptions& options,
-                     const Resources& resources);
+                     const std::vector<Index>& model_input, const Resources& resources);
 
 }  // namespace tilewise

@@ -1,6 +1,6 @@
 // A folder with an HDF5 file for each example.
 
-#include "core/fail.hpp"
+#include "core/parse.hpp"
 #include "io/csv.hpp"
 #include "io/location.hpp"
 #include "train/examples/examples.hpp"
@@ -46,16 +46,24 @@ Keys keys_of(const fs::path& file) {
       file.string());
 }
 
+bool names_own_axes(const fs::path& dataset) {
+  return open_picture(dataset, {}).info().axes_from == AxesFrom::names;
+}
+
 }  // namespace
 
-Examples read_folder(const fs::path& path, const DataConfig& config, const Resources& resources) {
+Examples read_folder(const fs::path& path, const DataConfig& config,
+                     const std::vector<Index>& model_input, const Resources& resources) {
   const auto files = std::make_shared<const std::vector<fs::path>>(files_in(path));
   const Keys keys = config.keys.empty() ? keys_of(files->front()) : config.keys;
   const auto dataset = [files, keys](Index i, size_t key) {
     return dataset_in((*files)[i], keys[key]);
   };
   OpenOptions options = config.open;
-  if (options.axes.empty()) options.axes = axes_for(shape_in(dataset(0, 0)));
+  if (options.axes.empty() && !names_own_axes(dataset(0, 0))) {
+    const std::vector<Index> shape = shape_in(dataset(0, 0));
+    options.axes = naming(dataset(0, 0).string(), [&] { return axes_for(shape, model_input); });
+  }
   Examples examples = {.count = std::ssize(*files),
                        .place = [files](Index i) { return (*files)[i].string(); },
                        .image = [=](Index i) { return open_picture(dataset(i, 0), options); }};

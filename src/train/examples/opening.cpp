@@ -1,6 +1,7 @@
 #include "train/examples/opening.hpp"
 
-#include "core/fail.hpp"
+#include "core/axes.hpp"
+#include "core/parse.hpp"
 #include "train/data_set.hpp"
 #include "transform/normalize.hpp"
 
@@ -11,6 +12,26 @@ constexpr Index kMostUsualChannels = 4;
 constexpr Index kMostNumbers = Index{1} << 26;
 
 std::string spatial_axes(const ArrayInfo& image) { return image.rank == 3 ? "zyx" : "yx"; }
+
+// Channels are at the shorter end.
+std::string usual_axes(std::span<const Index> shape) {
+  std::string spatial = shape.size() > 3 ? "zyx" : "yx";
+  if (shape.size() <= 2) return spatial;
+  if (shape.size() == 3 && std::min(shape.front(), shape.back()) > kMostUsualChannels) return "zyx";
+  return shape.back() <= shape.front() ? spatial + "c" : "c" + spatial;
+}
+
+// Empty unless the model takes exactly one of the choices.
+std::string axes_taken_by(std::span<const Index> model_input, std::span<const Index> shape) {
+  constexpr Index kBatchAndChannels = 2;
+  std::vector<std::string> choices = Axes::choices_for(shape);
+  std::erase_if(choices, [&](const std::string& letters) {
+    const ArrayInfo info = Axes(letters, shape, "").describe(DType::u8);
+    return std::ssize(model_input) != info.rank + kBatchAndChannels ||
+           (model_input[1] != 0 && model_input[1] != info.channels);
+  });
+  return choices.size() == 1 ? choices.front() : "";
+}
 
 }  // namespace
 
@@ -29,28 +50,53 @@ std::vector<Index> shape_in(const std::filesystem::path& path) {
   fail(Fault::usage, "{}: give a .npy or HDF5 array of 1 to 5 axes", path.string());
 }
 
-std::string axes_for(std::span<const Index> shape) {
-  std::string spatial = shape.size() > 3 ? "zyx" : "yx";
-  if (shape.size() <= 2) return spatial;
-  if (shape.size() == 3 && std::min(shape.front(), shape.back()) > kMostUsualChannels) return "zyx";
-  return shape.back() <= shape.front() ? spatial + "c" : "c" + spatial;
+std::string axes_for(std::span<const Index> shape, std::span<const Index> model_input) {
+  const std::vector<std::string> choices = Axes::choices_for(shape);
+  if (choices.size() > 1) {
+    if (std::string taken = axes_taken_by(model_input, shape); !taken.empty()) return taken;
+  }
+  if (choices.empty() || std::min(shape.front(), shape.back()) <= kMostUsualChannels)
+    return usual_axes(shape);
+  if (choices.size() > 1) {
+    fail(Fault::usage, "an image's shape ({}) could be {}; name its axes with data.axes",
+         join(shape, ", "), join(choices, " or "));
+  }
+  return choices.front();
+}
+
+Picture open_example(const std::filesystem::path& path, OpenOptions options,
+                     std::span<const Index> model_input) {
+  Picture picture = open_picture(path, options);
+  if (picture.info().axes_from != AxesFrom::ambiguous) return picture;
+  options.axes = axes_taken_by(model_input, picture.info().shape());
+  return options.axes.empty() ? picture : open_picture(path, options);
 }
 
 std::string mask_axes_for(std::span<const Index> shape, const ArrayInfo& image) {
   const std::string spatial = spatial_axes(image);
   if (shape.size() != spatial.size() + 1)
-    return shape.size() == spatial.size() ? spatial : axes_for(shape);
-  return std::ranges::equal(shape.subspan(1), std::span(image.extent).last(image.rank))
-             ? "c" + spatial
-             : spatial + "c";
+    return shape.size() == spatial.size() ? spatial : usual_axes(shape);
+  const auto sides = std::span(image.extent).last(image.rank);
+  // A mask at another resolution has neither end's sides.
+  const bool channels_first =
+      std::ranges::equal(shape.subspan(1), sides) ||
+      (!std::ranges::equal(shape.first(image.rank), sides) && shape.front() < shape.back());
+  return channels_first ? "c" + spatial : spatial + "c";
 }
 
-Picture open_mask(const std::filesystem::path& path, const ArrayInfo& image) {
-  const Source source = open_labels(path, {});
-  const ArrayInfo& info = source.levels.front().array->info();
-  if (info.axes_from == AxesFrom::names || (info.rank == image.rank && info.extent == image.extent))
-    return Picture(source.levels);
-  return Picture(open_labels(path, {.axes = mask_axes_for(info.shape(), image)}).levels);
+Picture open_mask(const std::filesystem::path& path, const ArrayInfo& image,
+                  std::optional<Index> time) {
+  OpenOptions options;
+  Source source = open_labels(path, options);
+  const ArrayInfo info = source.levels.front().array->info();
+  if (info.axes_from != AxesFrom::names && (info.rank != image.rank || info.extent != image.extent))
+    options.axes = mask_axes_for(info.shape(), image);
+  if (info.time.count > 1 && !time) naming("its mask", [&] { check_sample(info); });
+  if (info.time.count > 1) options.time = time;
+  if (options.time || !options.axes.empty()) source = open_labels(path, options);
+  if (source.conversion != Conversion::scale) return Picture(source.levels);
+  options.raw = true;
+  return Picture(source.levels).with_stored(open_picture(path, options));
 }
 
 Numbers read_numbers(const std::filesystem::path& path, size_t axes, const Resources& resources) {

@@ -4,6 +4,7 @@
 #include "io/file_table.hpp"
 #include "train/examples/examples.hpp"
 #include "train/examples/opening.hpp"
+#include "train/examples/unicode.hpp"
 
 namespace tilewise {
 namespace {
@@ -49,9 +50,22 @@ int fitness_as_header(const Headings& cells) {
   return columns.images.empty() ? 0 : static_cast<int>(cells.size());
 }
 
+// Columns are matched by these names, so each must have its own.
+Headings names_of_values(const Csv& table, std::span<const size_t> columns, const fs::path& path) {
+  Headings names;
+  for (const size_t column : columns) {
+    const std::string name = composed(table.headings[column]);
+    if (std::ranges::count(names, case_folded(name), case_folded) > 0)
+      fail(Fault::usage, "{}: several columns are called {}; rename one", path.string(), name);
+    names.push_back(name);
+  }
+  return names;
+}
+
 }  // namespace
 
-Examples read_table(const fs::path& path, const OpenOptions& options) {
+Examples read_table(const fs::path& path, const OpenOptions& options,
+                    const std::vector<Index>& model_input) {
   std::optional<Csv> found = read_csv(path, fitness_as_header);
   if (!found) fail(Fault::usage, "{}: no column is called image; add a header", path.string());
   const auto table = std::make_shared<const Csv>(std::move(*found));
@@ -72,12 +86,13 @@ Examples read_table(const fs::path& path, const OpenOptions& options) {
       .place = [table,
                 path](Index i) { return text("{}, row {}", path.string(), table->rows[i].number); },
       .image = [=, column = columns.images.front()](
-                   Index i) { return open_picture(file(i, column), options); },
+                   Index i) { return open_example(file(i, column), options, model_input); },
       .has_labels = !columns.labels.empty(),
-      .values_each = std::ssize(columns.values)};
+      .values_each = std::ssize(columns.values),
+      .value_names = names_of_values(*table, columns.values, path)};
   for (const size_t column : columns.masks)
     examples.mask = [=, image = examples.image](Index i) {
-      return open_mask(file(i, column), image(i).info());
+      return open_mask(file(i, column), image(i).info(), options.time);
     };
   const auto number_of = table->numbers_in(columns.values);
   for (Index i = 0; i < examples.count; ++i) {
@@ -85,8 +100,8 @@ Examples read_table(const fs::path& path, const OpenOptions& options) {
       for (const size_t column : columns.labels)
         examples.words.push_back(filled_cell(*table, i, column));
       for (const size_t column : columns.values) {
-        const std::string& cell = filled_cell(*table, i, column);
-        const std::optional<double> number = number_of(cell);
+        const std::string& cell = table->rows[i].cells[column];
+        const std::optional<double> number = is_missing(cell) ? NAN : number_of(cell);
         if (!number)
           fail(Fault::usage, "its {} is '{}'; give a number", table->header[column], cell);
         examples.values.push_back(static_cast<float>(*number));

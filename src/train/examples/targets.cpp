@@ -5,7 +5,6 @@
 #include "core/fail.hpp"
 #include "core/parse.hpp"
 #include "core/transfer.hpp"
-#include "io/csv.hpp"
 #include "transform/normalize.hpp"
 
 namespace tilewise {
@@ -15,30 +14,10 @@ using Kind = Loss::Kind;
 
 constexpr float kWhite = 255;
 
-// Labels that are all numbers name no classes. One word among numbers is a slip, as is the reverse.
-std::vector<std::string> classes_in(std::span<Examples* const> splits) {
-  std::map<std::string, std::string> names;  // By their lower case.
-  Index balance = 0;
-  for (const std::string& word : splits.front()->words) balance += number_in(word) ? -1 : 1;
-  if (balance <= 0) return {};
-  for (const std::string& word : splits.front()->words) {
-    if (!number_in(word)) names.emplace(lower_case(word), word);
-  }
-  std::vector<std::string> classes(names.size());
-  std::ranges::transform(names, classes.begin(), [](const auto& entry) { return entry.second; });
-  return classes;
-}
-
 int channels_of_targets(const Examples& examples) {
   int channels = static_cast<int>(examples.values_each);
   if (examples.mask) examples.at(0, [&] { channels = examples.mask(0).info().visible_channels(); });
   return channels;
-}
-
-bool has_labels(const Examples& examples) {
-  bool labels = examples.has_labels;
-  if (examples.mask) examples.at(0, [&] { labels = !is_float(examples.mask(0).info().dtype); });
-  return labels;
 }
 
 bool suits(float target, const Criterion& criterion) {
@@ -54,8 +33,11 @@ bool suits(float target, const Criterion& criterion) {
                              : criterion.has_labels()
                                  ? text("labels from 0 to {}", criterion.outputs - 1)
                                  : "values from 0 to 1";
-  fail(Fault::usage, "{} {}, which is out of range; give {}, or set ignore in [loss]", what, target,
-       wanted);
+  fail(Fault::usage, "{} {}, which is out of range; give {}, or set ignore{} in [loss]", what,
+       target, wanted,
+       criterion.is_dense && criterion.loss.kind != Kind::squared_error
+           ? R"(, or for a regression name = "mean_squared_error",)"
+           : "");
 }
 
 // Looks at every value of a mask.
@@ -95,52 +77,40 @@ class Inspection final : public Sink {
 
 }  // namespace
 
-std::vector<std::string> number_labels(std::span<Examples* const> splits,
-                                       std::vector<std::string> classes) {
-  const bool are_stated = !classes.empty();
-  if (!are_stated) classes = classes_in(splits);
-  std::map<std::string, double> numbers;
-  for (const std::string& name : classes) numbers.emplace(lower_case(name), numbers.size());
-  for (Examples* examples : splits) {
-    for (Index i = 0; i < std::ssize(examples->words); ++i) {
-      const std::string& word = examples->words[i];
-      const auto named = numbers.find(lower_case(word));
-      std::optional<double> number = are_stated || classes.empty() ? number_in(word) : std::nullopt;
-      if (named != numbers.end()) number = named->second;
-      if (!number) {
-        fail(Fault::usage,
-             "{}: its label '{}' is not {}; correct it, or list the classes in [data]",
-             examples->place(i), word,
-             classes.empty() ? "a number, as the others are" : "one of " + join(classes, ", "));
-      }
-      examples->values.push_back(static_cast<float>(*number));
-      examples->values_each = 1;
-    }
-    examples->words.clear();
-  }
-  return classes;
+bool has_labels(const Examples& examples) {
+  bool labels = examples.has_labels;
+  if (examples.mask && !labels)
+    examples.at(0, [&] { labels = !is_float(examples.mask(0).info().dtype); });
+  return labels;
 }
 
-std::optional<int> outputs_for(const TrainingConfig& config, const Examples& examples,
-                               std::span<const std::string> classes) {
+int outputs_for(const TrainingConfig& config, const Examples& examples,
+                std::span<const std::string> classes,
+                const std::function<std::map<double, Index>()>& in_masks) {
   const int channels = channels_of_targets(examples);
   const Kind kind =
       config.loss.kind.value_or(has_labels(examples) ? Kind::cross_entropy : Kind::squared_error);
   if (channels > 1 || kind == Kind::squared_error || kind == Kind::binary_cross_entropy)
     return channels;
   if (!classes.empty()) return static_cast<int>(classes.size());
-  if (examples.mask) return std::nullopt;
-  std::map<double, Index> first_with = {{0, 0}, {1, 0}};
-  for (Index i = 0; i < examples.count; ++i) {
-    const double label = examples.values[i];
-    if (label != config.loss.ignore && label < kMostChannels) first_with.emplace(label, i);
+  std::map<double, Index> first_with = examples.mask ? in_masks() : std::map<double, Index>();
+  for (Index i = 0; i < examples.count && !examples.mask; ++i) {
+    if (const double label = examples.values[i]; label < kMostChannels)
+      first_with.emplace(label, i);
   }
+  if (config.loss.ignore) first_with.erase(*config.loss.ignore);
+  const auto is_black_or_white = [](const auto& entry) {
+    return entry.first == 0 || entry.first == kWhite;
+  };
+  if (examples.mask && std::ranges::all_of(first_with, is_black_or_white)) return 2;
+  first_with.insert({{0, 0}, {1, 0}});
   const auto [largest, example] = *first_with.rbegin();
   if (largest >= 2 * static_cast<double>(first_with.size())) {
     fail(Fault::usage,
-         "{}: its label is {}, and most labels below that are unused; correct it, or set ignore in "
-         "[loss] or outputs in [model]",
-         examples.place(example), largest);
+         "{}: its {} {}, and most labels below that are unused; correct it, or set ignore in "
+         "[loss] or outputs in [model]{}",
+         examples.place(example), examples.mask ? "mask holds" : "label is", largest,
+         examples.mask ? R"(, or for a regression name = "mean_squared_error" in [loss])" : "");
   }
   return static_cast<int>(largest) + 1;
 }
@@ -193,7 +163,7 @@ std::optional<std::string> rare_class(const Examples& examples, const Criterion&
   if (criterion.is_dense || !criterion.has_labels()) return std::nullopt;
   std::vector<Index> counts(criterion.outputs);
   for (const float label : examples.values) {
-    if (label != criterion.loss.ignored) ++counts[static_cast<size_t>(label)];
+    if (label != criterion.loss.ignored && !std::isnan(label)) ++counts[static_cast<size_t>(label)];
   }
   const auto single = std::ranges::find(counts, 1);
   if (single == counts.end() || std::ranges::max(counts) < kUsualAtLeast) return std::nullopt;

@@ -18,14 +18,14 @@ struct Criterion {
   bool is_dense = false;  ///< The targets are masks.
 };
 
-/// Turns the words of all the splits into values. Returns the names of the classes, if they have
-/// any.
-std::vector<std::string> number_labels(std::span<Examples* const> splits,
-                                       std::vector<std::string> classes);
+/// Whether the targets are classes, unless the loss says otherwise.
+bool has_labels(const Examples& examples);
 
-/// How many outputs a model should have. Nothing if only a mask's pixels could tell.
-std::optional<int> outputs_for(const TrainingConfig& config, const Examples& examples,
-                               std::span<const std::string> classes);
+/// How many outputs a model should have. `in_masks` gives each label that the masks hold, with its
+/// first example, and is called only if nothing else tells.
+int outputs_for(const TrainingConfig& config, const Examples& examples,
+                std::span<const std::string> classes,
+                const std::function<std::map<double, Index>()>& in_masks);
 
 /// Fails if the loss, the targets and the count of outputs do not go together.
 Criterion criterion_for(const TrainingConfig& config, const Examples& examples, int outputs);

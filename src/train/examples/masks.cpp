@@ -1,0 +1,146 @@
+#include "train/examples/masks.hpp"
+
+#include <set>
+
+#include "core/transfer.hpp"
+#include "core/validity.hpp"
+#include "transform/normalize.hpp"
+#include "transform/recoloured.hpp"
+
+namespace tilewise {
+namespace {
+
+// nibabel spreads a mask's labels over the stored type, which leaves each up to half a step off.
+float rounding_error_of(const Picture& mask) {
+  constexpr double kStepsOff = 0.51;
+  constexpr double kLargestError = 0.1;
+  if (mask.stored() == nullptr || is_float(mask.stored()->info().dtype) ||
+      declares_invalid(mask.info()))
+    return 0;
+  const double step = std::abs(mask.stored()->info().band(0).scale);
+  return static_cast<float>(std::min(kStepsOff * step, kLargestError));
+}
+
+Picture rounded_to_integers(const Picture& mask) {
+  ArrayInfo info = mask.info();
+  info.dtype = DType::i32;
+  const colour::Rescale unchanged = {std::vector(info.channels, 0.0),
+                                     std::vector(info.channels, 1.0)};
+  return Picture(recoloured(mask.array(), unchanged, info.channels, info));
+}
+
+// Gathers the whole numbers in a mask, and notes whether it has any other.
+class Census final : public Sink {
+ public:
+  struct Findings {
+    std::set<float> values;
+    bool has_fraction = false;
+  };
+
+  Census(const ArrayInfo& info, float tolerance, Findings& findings)
+      : tile_(default_tile(info)), tolerance_(tolerance), findings_(findings) {}
+
+  Layout layout() const override { return {.tile = tile_, .growth = 0}; }
+  void write(const View& pixels) override {
+    const std::lock_guard lock(mutex_);
+    float last = NAN;
+    for_each_row(pixels.box, [&](Index z, Index y) {
+      for (const float value :
+           std::span(pixels.row<float>(z, y), pixels.width() * pixels.channels)) {
+        if (std::isnan(value) || std::exchange(last, value) == value) continue;
+        const float whole = std::round(value);
+        if (std::abs(value - whole) > tolerance_) findings_.has_fraction = true;
+        if (whole >= 0 && whole < kMostChannels) findings_.values.insert(whole);
+      }
+    });
+  }
+
+ private:
+  Extent tile_;
+  float tolerance_;
+  Findings& findings_;
+  std::mutex mutex_;
+};
+
+// The run's own budget is not claimed yet, so this takes little more than it must.
+Census::Findings take_census(const Picture& mask, Resources resources) {
+  constexpr Index kSpareBytes = 8 * kMiB;
+  Census::Findings findings;
+  const ArrayPtr floats = normalize(mask.array(), mask, {}, {}, {});
+  const JobPlanner plan = [&](Job& job) {
+    return plan_transfer(
+        job, *floats, std::make_shared<Census>(floats->info(), rounding_error_of(mask), findings),
+        "checking");
+  };
+  resources.memory = smallest_budget(resources, plan) + kSpareBytes;
+  run_job(resources, plan);
+  return findings;
+}
+
+void merge_class_names(const std::vector<std::string>& own, std::vector<std::string>& names) {
+  names.resize(std::max(names.size(), own.size()));
+  for (size_t label = 0; label < own.size(); ++label) {
+    if (names[label].empty()) names[label] = own[label];
+    if (own[label].empty() || own[label] == names[label]) continue;
+    fail(Fault::usage,
+         "its mask calls label {} '{}', and an earlier one '{}'; number them alike, or list the "
+         "classes in [data]",
+         label, own[label], names[label]);
+  }
+}
+
+}  // namespace
+
+void settle_zeros(Examples& examples, const LossConfig& loss) {
+  if (!examples.mask) return;
+  examples.mask = [open = std::move(examples.mask), ignore = loss.ignore](Index i) {
+    Picture mask = open(i);
+    if (mask.info().no_data != 0 || ignore == 0) return mask;
+    if (!ignore) {
+      fail(Fault::usage,
+           "its mask's no-data value is 0, which could be background or not labelled; set ignore "
+           "in [loss]: to 0 to leave those pixels out, or to an unused label to learn them");
+    }
+    return mask.redescribed([](ArrayInfo& info) { info.no_data.reset(); });
+  };
+}
+
+std::vector<std::string> class_names_of_masks(std::span<Examples* const> splits,
+                                              const LossConfig& loss) {
+  std::vector<std::string> names;
+  for (const Examples* examples : splits) {
+    const Index kinds = examples->alike ? 1 : examples->count;
+    for (Index i = 0; i < kinds && examples->mask; ++i)
+      examples->at(i, [&] { merge_class_names(examples->mask(i).info().class_names, names); });
+  }
+  if (loss.ignore == static_cast<double>(names.size()) - 1 && !names.empty()) names.pop_back();
+  while (!names.empty() && names.back().empty()) names.pop_back();
+  if (names.size() < 2) return {};
+  for (size_t label = 0; label < names.size(); ++label) {
+    if (names[label].empty()) names[label] = label == 0 ? "background" : text("class {}", label);
+  }
+  return names;
+}
+
+std::optional<std::map<double, Index>> whole_numbers_in_masks(const Examples& examples,
+                                                              const Resources& resources) {
+  std::map<double, Index> first_with;
+  for (Index i = 0; i < examples.count; ++i) {
+    Census::Findings findings;
+    examples.at(i, [&] { findings = take_census(examples.mask(i), resources); });
+    if (findings.has_fraction) return std::nullopt;
+    for (const float value : findings.values) first_with.emplace(value, i);
+  }
+  return first_with;
+}
+
+void take_masks_as_classes(Examples& examples) {
+  if (!examples.mask) return;
+  examples.has_labels = true;
+  examples.mask = [open = std::move(examples.mask)](Index i) {
+    const Picture mask = open(i);
+    return rounding_error_of(mask) > 0 ? rounded_to_integers(mask) : mask;
+  };
+}
+
+}  // namespace tilewise

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "train/examples/examples.hpp"
+
+// What masks say of their own meaning, before there is a loss to check them against.
+
+namespace tilewise {
+
+/// Makes `examples.mask` fail for a mask whose no-data value is 0, unless the loss's `ignore` tells
+/// whether its zeros are background or were not labelled.
+void settle_zeros(Examples& examples, const LossConfig& loss);
+
+/// The names that the masks give to their classes, but for a last one that is ignored. Fails if
+/// two masks disagree.
+std::vector<std::string> class_names_of_masks(std::span<Examples* const> splits,
+                                              const LossConfig& loss);
+
+/// The valid values of all masks, with the first example that has each. Nothing, as soon as one is
+/// not a whole number. Values past the most classes are left out.
+std::optional<std::map<double, Index>> whole_numbers_in_masks(const Examples& examples,
+                                                              const Resources& resources);
+
+/// Marks the targets as classes, and rounds the masks that are stored with a scale.
+void take_masks_as_classes(Examples& examples);
+
+}  // namespace tilewise
