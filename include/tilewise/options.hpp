@@ -22,7 +22,7 @@ struct OpenOptions {
   std::vector<double> source_mpp;
   /// Fill tiles that cannot be decoded with the background, and warn, instead of failing.
   bool skip_damaged = false;
-  /// Which of a file's images, from 0. Unset: the first, with a warning if it has others.
+  /// Which of a file's images, from 0. Unset: the first, unless another is of like size.
   std::optional<std::int64_t> series;
   std::optional<std::int64_t> time;   ///< Only this time point, from 0. Unset: all of them.
   std::vector<std::string> channels;  ///< Names, or numbers from 0. Empty: all.

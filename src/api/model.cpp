@@ -35,25 +35,23 @@ void default_normalization(const ModelDefaults& defaults, DType dtype, InferOpti
   }
 }
 
-void default_spacing(const ModelDefaults& defaults, const Image& image, Geometry& geometry,
-                     Warnings& warnings) {
+void default_spacing(const ModelDefaults& defaults, const Image& image, Geometry& geometry) {
   const std::vector<double>& wanted = defaults.settings.geometry.mpp;
   if (wanted.empty() || !geometry.mpp.empty() || !geometry.scale.empty() || geometry.level) return;
   const std::vector<double> spacing = image.mpp();
-  if (!spacing.empty() && std::ranges::min(spacing) > 0) {
-    if (std::ranges::max(spacing) > kMostDefaultZoom * std::ranges::max(wanted)) {
-      fail(Fault::usage,
-           "the model expects {} micrometres per pixel, and the image says {}; correct it with "
-           "--source-mpp, or confirm with --mpp",
-           join(wanted), join(spacing));
-    }
-    geometry.mpp = wanted;
-  } else {
-    warnings.push_back(text(
-        "the model expects {} micrometres per pixel, and the image's spacing is unknown, so it "
-        "is not rescaled; pass --source-mpp",
-        join(wanted)));
+  if (spacing.empty() || std::ranges::min(spacing) == 0) {
+    fail(Fault::usage,
+         "the model expects {} micrometres per pixel, and the image's spacing is unknown; give it "
+         "with --source-mpp, or keep the image's size with --scale 1",
+         join(wanted));
   }
+  if (std::ranges::max(spacing) > kMostDefaultZoom * std::ranges::max(wanted)) {
+    fail(Fault::usage,
+         "the model expects {} micrometres per pixel, and the image says {}; correct it with "
+         "--source-mpp, or confirm with --mpp",
+         join(wanted), join(spacing));
+  }
+  geometry.mpp = wanted;
 }
 
 OptionValues describe_input(const Settings& settings) {
@@ -245,7 +243,7 @@ Image Model::infer(const Image& image, const InferOptions& options, const Geomet
         with_axes_for(file, i, other != others.end() ? other->second : image, options);
     (other != others.end() ? images.emplace_back(named) : images.front()) = named;
   }
-  default_spacing(state_->defaults, images.front(), request.settings.geometry, request.warnings);
+  default_spacing(state_->defaults, images.front(), request.settings.geometry);
   if (file.outputs.size() > 1 && options.output.empty()) {
     request.warnings.push_back(
         text("the model has {} outputs; the first, '{}', is used; choose with --output",

@@ -90,7 +90,9 @@ void print_facts(Console& console, const Facts& facts, Index sample_bytes) {
 
 void run_info(const Invocation& invocation, Console& console) {
   const std::string& path = invocation.operands[0];
-  const Image image = Image::open(path, invocation.settings.open);
+  OpenOptions options = invocation.settings.open;
+  options.series = options.series.value_or(0);
+  const Image image = Image::open(path, options);
   if (console.wants_json()) return console.print_json(image.info());
   console.say(path);
   print_facts(console, Facts::parse(image.info()), size_of(image.dtype()));

@@ -48,6 +48,12 @@ ByteStream::ByteStream(const File& file) : file_(file) {
   if (inflateInit2(&inflater_->stream, kGzipWindow) != Z_OK) throw std::bad_alloc();
 }
 
+ByteStream::ByteStream(const File& file, Index offset)
+    : file_(file), inflater_(std::make_unique<Inflater>()) {
+  inflater_->file_position = offset;
+  if (inflateInit(&inflater_->stream) != Z_OK) throw std::bad_alloc();
+}
+
 ByteStream::ByteStream(const ByteStream& other) : file_(other.file_), position_(other.position_) {
   if (!other.inflater_) return;
   inflater_ = std::make_unique<Inflater>();

@@ -15,6 +15,8 @@ class ByteStream {
 
   /// The file must outlive the stream.
   explicit ByteStream(const File& file);
+  /// Inflates the zlib stream that begins at `offset`.
+  ByteStream(const File& file, Index offset);
   /// Goes on from the same position.
   ByteStream(const ByteStream& other);
   ByteStream& operator=(const ByteStream&) = delete;

@@ -75,6 +75,50 @@ Source open_folder(const fs::path& path, const OpenOptions& options) {
        path.string());
 }
 
+Source open_path(const fs::path& path, const OpenOptions& options) {
+  std::error_code ignored;
+  Source source;
+  watch_allocations([&] {
+    source = fs::is_directory(path, ignored) ? open_folder(path, options)
+                                             : open_file(Location::of(path), options);
+  });
+  return source;
+}
+
+// Whether all later series are small single planes, as a slide's label and overview are.
+bool others_are_previews(const Source& first, const fs::path& path, OpenOptions options) {
+  constexpr Index kMostPreviews = 4;
+  constexpr Index kLongestPreviewSide = 8192;
+  constexpr Index kLeastRatioOfAreas = 4;
+  if (first.storage.series > 1 + kMostPreviews) return false;
+  const Extent& extent = first.levels.front().array->info().extent;
+  for (options.series = 1; options.series < first.storage.series; ++*options.series) {
+    try {
+      const ArrayInfo other = open_path(path, options).levels.front().array->info();
+      if (other.extent[kZ] > 1 || other.time.count > 1 ||
+          std::ranges::max(other.extent) > kLongestPreviewSide ||
+          volume(other.extent) * kLeastRatioOfAreas > extent[kY] * extent[kX])
+        return false;
+    } catch (const Error& error) {
+      if (error.kind() != Fault::input && error.kind() != Fault::usage) throw;
+      return false;
+    }
+  }
+  return true;
+}
+
+void check_series_is_clear(Source& source, const fs::path& path, const OpenOptions& options) {
+  const Index count = source.storage.series;
+  if (options.series || count == 1) return;
+  if (!others_are_previews(source, path, options)) {
+    fail(Fault::usage, "{}: it has {} series; choose one with --series, from 0 to {}",
+         path.string(), count, count - 1);
+  }
+  source.warnings.push_back(text(
+      "{}: it has {} series, and the first is read, as the others are small; choose with --series",
+      path.string(), count));
+}
+
 std::string cleaned(const std::string& given) {
   std::string name = word_of(parse_json(to_text(Json(given.substr(0, 1024)))));
   std::ranges::replace_if(name, [](unsigned char c) { return c < ' ' || c == 0x7F; }, ' ');
@@ -135,7 +179,7 @@ void describe_time_points(Source& source, const ArrayInfo& base) {
   };
 }
 
-void join_masks(Source& source, const fs::path& path) {
+void join_masks(Source& source, const fs::path& path, const OpenOptions& options) {
   const Pyramid masks = std::exchange(source.masks, {});
   if (masks.empty()) return;
   ArrayInfo info = source.levels.front().array->info();
@@ -143,10 +187,11 @@ void join_masks(Source& source, const fs::path& path) {
     info.sources.push_back(fs::absolute(file));
   Pyramid masked = geo::with_masks(described(source.levels, info), masks);
   if (masked.empty() || source.time_point) {
-    source.warnings.push_back(
-        text("{}: its mask is not one for all bands and of the image's shape, so it is not applied",
-             path.string()));
-    return;
+    if (options.raw) return;
+    fail(Fault::input,
+         "{}: its mask is not one for all bands and of the image's shape; read the pixels alone "
+         "with --raw",
+         path.string());
   }
   check_limits(masked.front().array->info(), path.string());
   source.levels = std::move(masked);
@@ -192,22 +237,13 @@ Triple downsample_of(const Extent& base, const Extent& level) {
 }
 
 Source open_source(const fs::path& path, const OpenOptions& options) {
-  std::error_code ignored;
-  Source source;
-  watch_allocations([&] {
-    source = fs::is_directory(path, ignored) ? open_folder(path, options)
-                                             : open_file(Location::of(path), options);
-  });
+  Source source = open_path(path, options);
   const ArrayInfo stated = source.levels.front().array->info();
   if (stated.labels && source.conversion == Conversion::display)
     return open_source(path, as_stored(options));
   chosen_series(options, source.storage.series, path.string());
   const Index time = chosen(options.time, stated.time.count, "--time", "time point", path.string());
-  if (!options.series && source.storage.series > 1) {
-    source.warnings.push_back(
-        text("{}: it has {} series, and the first is read; choose with --series", path.string(),
-             source.storage.series));
-  }
+  check_series_is_clear(source, path, options);
   const std::string axes = stated.axes();
   if (!options.axes.empty() && !source.takes_axes && options.axes != axes &&
       options.axes != "t" + axes) {
@@ -217,7 +253,7 @@ Source open_source(const fs::path& path, const OpenOptions& options) {
   if (std::ssize(source.storage.tile) == 2 && axes.starts_with('z'))
     source.storage.tile.insert(source.storage.tile.begin(), 1);
   describe_time_points(source, checked(stated, path, options));
-  join_masks(source, path);
+  join_masks(source, path, options);
   if (options.time && source.time_point) source.levels = std::exchange(source.time_point, {})(time);
   return source;
 }

@@ -77,6 +77,7 @@ void read_data(ConfigTable table, DataConfig& data) {
   table.read("classes", data.classes);
   table.read("axes", data.open.axes);
   table.read("skip_damaged", data.open.skip_damaged);
+  table.read("series", data.open.series, {});
   table.read("time", data.open.time, {});
   table.read_lengths("source_mpp", data.open.source_mpp, kPositive);
   table.read_lengths("mpp", data.geometry.mpp, kPositive);

@@ -185,7 +185,7 @@ def test_defaults_come_from_the_models_metadata(tilewise):
     done = tilewise.run("infer net.onnx in.npy out.npy --source-mpp 1 --border edge --overwrite")
     assert (done.stdout.splitlines()[0], done.stderr) == ("Applying --normalize unit --mpp 2", "")
     assert_exact(np.load("out.npy"), np.full((20, 30, 1), 0.2))
-    assert "--source-mpp" in tilewise("infer net.onnx in.npy out.npy")["warnings"][0]
+    assert "--source-mpp" in tilewise.fails("infer net.onnx in.npy new.npy", status=2)
     assert "--mpp" in tilewise.fails("infer net.onnx in.npy new.npy --source-mpp 85", status=2)
     tilewise("infer net.onnx in.npy out.npy --source-mpp 1 --scale 1 --normalize none")
     assert_exact(np.load("out.npy"), np.full((40, 60, 1), 51))

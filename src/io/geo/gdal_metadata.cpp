@@ -98,18 +98,41 @@ std::optional<Affine> transform_in(XmlNode root) {
   return checked_transform(map.after(kToCorners));
 }
 
+std::vector<double> doubles_in(XmlNode list) {
+  std::vector<double> values;
+  for (const XmlNode value : list.children("Double"))
+    values.push_back(leading_number(value.child_value()).value_or(NAN));
+  return values;
+}
+
 // ArcGIS counts rows upwards, from the centre of the first.
 std::optional<Affine> esri_transform_in(XmlNode xform) {
   if (xform.child("PolynomialOrder").text().as_int() != 1) return std::nullopt;
   Affine map;
   for (const auto& [axis, name] : {std::pair(kX, "CoeffX"), std::pair(kY, "CoeffY")}) {
-    std::vector<double> c;
-    for (const XmlNode value : xform.child(name).children("Double"))
-      c.push_back(leading_number(value.child_value()).value_or(NAN));
+    const std::vector<double> c = doubles_in(xform.child(name));
     if (c.size() != 3) return std::nullopt;
     map.rows[axis] = {0, -c[2], c[1], c[0]};
   }
   return checked_transform(map);
+}
+
+// ArcGIS measures a TIFF in inches, upwards from its bottom. Other files' rows may be negative.
+std::vector<Gcp> esri_gcps_in(XmlNode xform, Index height,
+                              const std::optional<Triple>& pixels_per_inch) {
+  const std::vector<double> from = doubles_in(xform.child("SourceGCPs"));
+  const std::vector<double> to = doubles_in(xform.child("TargetGCPs"));
+  if (from.size() != to.size() || pixels_per_inch == Triple{}) return {};
+  bool has_positive_row = false;
+  for (size_t i = 1; i < from.size(); i += 2) has_positive_row |= from[i] > 0;
+  const Triple scale = pixels_per_inch.value_or(Triple{1, has_positive_row ? -1.0 : 1.0, 1});
+  const double origin = pixels_per_inch ? static_cast<double>(height) : 0;
+  std::vector<double> ties;
+  for (size_t i = 0; i + 1 < from.size(); i += 2) {
+    ties.insert(ties.end(),
+                {from[i] * scale[kX], origin - from[i + 1] * scale[kY], 0, to[i], to[i + 1], 0});
+  }
+  return gcps_from_tie_points(ties, kFromCorners);
 }
 
 std::vector<Gcp> gcps_in(XmlNode list) {
@@ -189,7 +212,8 @@ std::string gdal_metadata_of(const ArrayInfo& info, int samples, bool is_rgb) {
   return items.empty() ? "" : text("<GDALMetadata>\n{}</GDALMetadata>", items);
 }
 
-Georeference apply_aux_xml(std::string_view xml, ArrayInfo& info) {
+Georeference apply_aux_xml(std::string_view xml, ArrayInfo& info,
+                           const std::optional<Triple>& pixels_per_inch) {
   pugi::xml_document document;
   load(document, xml);
   const XmlNode root = document.child("PAMDataset");
@@ -203,9 +227,11 @@ Georeference apply_aux_xml(std::string_view xml, ArrayInfo& info) {
   }
   Georeference found{.transform = transform_in(root), .rpc = rpc_in(root)};
   const XmlNode list = root.child("GCPList");
-  const XmlNode esri =
-      root.find_child_by_attribute("Metadata", "domain", "xml:ESRI").child("GeodataXform");
+  const XmlNode domain = root.find_child_by_attribute("Metadata", "domain", "xml:ESRI");
+  const XmlNode esri = (domain.empty() ? document : domain).child("GeodataXform");
   if (!found.transform) found.gcps = gcps_in(list);
+  if (!found.transform && found.gcps.empty())
+    found.gcps = esri_gcps_in(esri, info.extent[kY], pixels_per_inch);
   if (!found.transform && found.gcps.empty()) found.transform = esri_transform_in(esri);
   found.crs = Crs::from_text(found.gcps.empty() ? root.child_value("SRS")
                                                 : list.attribute("Projection").value());

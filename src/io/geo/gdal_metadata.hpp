@@ -13,7 +13,9 @@ void apply_gdal_metadata(std::string_view xml, ArrayInfo& info);
 std::string gdal_metadata_of(const ArrayInfo& info, int samples, bool is_rgb);
 
 /// Takes the bands and the no-data value from an .aux.xml file, and returns its georeference.
-Georeference apply_aux_xml(std::string_view xml, ArrayInfo& info);
+/// `pixels_per_inch` is as for `apply_sidecars`.
+Georeference apply_aux_xml(std::string_view xml, ArrayInfo& info,
+                           const std::optional<Triple>& pixels_per_inch);
 std::string aux_xml_of(const ArrayInfo& info);
 
 }  // namespace tilewise::geo

@@ -115,7 +115,8 @@ void add_source(const fs::path& raster, const fs::path& sidecar, ArrayInfo& info
   info.sources.push_back(fs::absolute(sidecar));
 }
 
-void apply_sidecars(const fs::path& raster, std::string_view record, ArrayInfo& info) {
+void apply_sidecars(const fs::path& raster, std::string_view record, ArrayInfo& info,
+                    const std::optional<Triple>& pixels_per_inch) {
   const size_t sources = info.sources.size();
   Georeference own = Georeference::of(info);
   bool is_settled = own.transform.has_value();
@@ -125,7 +126,7 @@ void apply_sidecars(const fs::path& raster, std::string_view record, ArrayInfo& 
     return rpc.has_value();
   });
   take_first(raster, Sidecar::aux_xml, info, [&](const std::string& content) {
-    const Georeference stated = apply_aux_xml(content, info);
+    const Georeference stated = apply_aux_xml(content, info, pixels_per_inch);
     overlay(stated, own);
     is_settled = is_settled || stated.transform || !stated.gcps.empty();
     return true;

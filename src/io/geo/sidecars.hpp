@@ -25,6 +25,8 @@ void add_source(const std::filesystem::path& raster, const std::filesystem::path
 
 /// Places the raster as GDAL does: by its .aux.xml, or else as `info` says, or else by a table or a
 /// world file. It also takes what the first says of the bands. `record` is ours, if it has one.
-void apply_sidecars(const std::filesystem::path& raster, std::string_view record, ArrayInfo& info);
+/// `pixels_per_inch` is set for a TIFF, to 0 if it states none: ArcGIS's control points need it.
+void apply_sidecars(const std::filesystem::path& raster, std::string_view record, ArrayInfo& info,
+                    const std::optional<Triple>& pixels_per_inch = {});
 
 }  // namespace tilewise::geo

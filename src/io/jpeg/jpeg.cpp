@@ -2,6 +2,7 @@
 
 #include "io/damage.hpp"
 #include "io/geo/sidecars.hpp"
+#include "io/jpeg/appended_mask.hpp"
 #include "io/jpeg/codec.hpp"
 #include "io/oriented.hpp"
 #include "io/row_reader.hpp"
@@ -60,7 +61,9 @@ Source open_jpeg(const SharedFile& file, const OpenOptions& options) {
   // In one expression, GCC 15 would free the names twice if the levels threw.
   Source source = {{"jpeg", header.progressive ? "progressive jpeg" : "jpeg"}};
   source.levels = oriented({{array}}, header.orientation);
-  source.masks = tiff::masks_beside(*file, header.orientation, options.skip_damaged);
+  const ArrayPtr mask = appended_mask(file, header.info.extent);
+  source.masks = mask ? oriented({{mask}}, header.orientation)
+                      : tiff::masks_beside(*file, header.orientation, options.skip_damaged);
   return source;
 }
 

@@ -90,7 +90,10 @@ void read_georeference(const Stack& stack, const Handle& tiff, ArrayInfo& info) 
   const Page& page = stack.model();
   const std::string_view record = tiff.text(TIFFTAG_IMAGEDESCRIPTION);
   if (!is_first(page)) return apply_recorded_unit(record, info);
-  geo::apply_sidecars(page.file->name(), record, info);
+  const Triple resolution = {0, tiff.field<float>(TIFFTAG_YRESOLUTION),
+                             tiff.field<float>(TIFFTAG_XRESOLUTION)};
+  const bool is_in_inches = tiff.field<uint16_t>(TIFFTAG_RESOLUTIONUNIT) == RESUNIT_INCH;
+  geo::apply_sidecars(page.file->name(), record, info, is_in_inches ? resolution : Triple{});
 }
 
 // libtiff would load all of the first directory's tags to tell.

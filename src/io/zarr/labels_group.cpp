@@ -11,6 +11,7 @@
 #include "io/damage.hpp"
 #include "io/location.hpp"
 #include "io/output_file.hpp"
+#include "io/zarr/consolidated.hpp"
 #include "io/zarr/metadata.hpp"
 #include "io/zarr/zarr.hpp"
 
@@ -95,16 +96,7 @@ void LabelsGroup::add(const std::string& name, const std::function<void()>& comm
   }
   commit();
   for (OutputFile& file : files) file.commit();
-}
-
-std::optional<fs::path> LabelsGroup::consolidated_in() const {
-  std::error_code ignored;
-  for (fs::path folder = fs::weakly_canonical(parent_.folder, ignored);
-       is_zarr(folder) && folder.has_relative_path(); folder = folder.parent_path()) {
-    const auto group = naming_damage(folder.string(), "Zarr", [&] { return Node::read(folder); });
-    if (group && group->is_consolidated) return folder;
-  }
-  return std::nullopt;
+  consolidate(folder_, name, parent_.version);
 }
 
 void check_holds_no_labels(const fs::path& folder) {

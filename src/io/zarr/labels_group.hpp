@@ -18,11 +18,9 @@ class LabelsGroup {
   ~LabelsGroup();
 
   /// Calls `commit`, which puts the label image in place, and then lists it. The new list is on the
-  /// disk before that, and other processes that add to the group wait.
+  /// disk before that, and other processes that add to the group wait. Consolidated metadata above
+  /// the group follows last.
   void add(const std::string& name, const std::function<void()>& commit) const;
-
-  /// The nearest group that keeps a copy of this one's metadata, which `add` makes stale.
-  std::optional<std::filesystem::path> consolidated_in() const;
 
  private:
   Json attributes_with(const std::string& name) const;

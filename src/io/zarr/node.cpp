@@ -5,9 +5,17 @@
 #include "io/zarr/zarr.hpp"
 
 namespace tilewise {
-namespace {
 
 namespace fs = std::filesystem;
+
+bool is_zarr(const fs::path& folder) {
+  return std::ranges::any_of(kZarrMarks, [&](std::string_view name) {
+    std::error_code ignored;
+    return fs::exists(folder / name, ignored);
+  });
+}
+
+namespace zarr {
 
 std::optional<Json> read_json(const fs::path& path) {
   const std::optional<File> file = File::open_briefly(path);
@@ -23,30 +31,15 @@ std::optional<Json> read_json(const fs::path& path) {
   return json;
 }
 
-}  // namespace
-
-bool is_zarr(const fs::path& folder) {
-  return std::ranges::any_of(kZarrMarks, [&](std::string_view name) {
-    std::error_code ignored;
-    return fs::exists(folder / name, ignored);
-  });
-}
-
-namespace zarr {
-
 std::optional<Node> Node::read(const fs::path& folder) {
   if (!is_zarr(folder)) return std::nullopt;
   if (std::optional<Json> json = read_json(folder / "zarr.json")) {
     Json attributes = std::move((*json)["attributes"]);
     const bool is_array = word_of(member(*json, "node_type")) == "array";
-    const bool is_consolidated = member(*json, "consolidated_metadata").is_object();
-    return Node{folder, 3, is_array ? std::move(*json) : Json(), std::move(attributes),
-                is_consolidated};
+    return Node{folder, 3, is_array ? std::move(*json) : Json(), std::move(attributes)};
   }
-  std::error_code ignored;
   return Node{folder, 2, read_json(folder / ".zarray").value_or(Json()),
-              read_json(folder / ".zattrs").value_or(Json()),
-              fs::exists(folder / ".zmetadata", ignored)};
+              read_json(folder / ".zattrs").value_or(Json())};
 }
 
 const Json& Node::ome() const {

@@ -20,8 +20,10 @@ struct Node {
   int version = 2;
   Json array;
   Json attributes;
-  bool is_consolidated = false;  ///< It keeps a copy of the metadata of the nodes below it.
 };
+
+/// One file of metadata, if it exists. Throws Fault::input if it is damaged.
+std::optional<Json> read_json(const std::filesystem::path& path);
 
 /// An array's chunks, and what `Storage::codec` says of them.
 std::pair<std::shared_ptr<const ChunkStore>, std::string> open_store(const Node& node);

@@ -109,10 +109,7 @@ class ZarrOutput final : public Output {
                     asked_to_resume_ ? ", as nothing of it can be used"
                                      : "; --resume would have continued it"));
     }
-    if (const auto holder = group ? group->consolidated_in() : std::nullopt) {
-      job.warn(text("{}: its consolidated metadata will not show the labels; consolidate it again",
-                    holder->string()));
-    }
+
     begun_ = true;
     if (!resumes) folder.clear();
     write_metadata(describe_group(layout.version, Journal::unfinished_attributes()));

@@ -174,6 +174,22 @@ def test_priority(tilewise, inside, aux):
         assert_placed_alike("b.tif", "a.tif")
 
 
+@pytest.mark.parametrize(("name", "up"), [("a.tif", 1), ("a.png", -1), ("a.png", 1)])
+def test_control_points_of_arcgis(tilewise, name, up):
+    Image.fromarray(PIXELS[0]).save(name, dpi=(10, 20))
+    lists = {"Source": [1, up, 5, up, 1, 2 * up], "Target": [0, 0, 40, 0, 0, 10]}
+    pairs = "".join(
+        f"<{side}GCPs>{''.join(f'<Double>{v}</Double>' for v in values)}</{side}GCPs>"
+        for side, values in lists.items()
+    )
+    xml = AUX_ESRI.split("<CoeffX>")[0] + pairs + "</GeodataXform></Metadata>"
+    Path(f"{name}.aux.xml").write_text(f"<PAMDataset>{xml}</PAMDataset>")
+    tilewise("transform", name, "b.tif")
+    assert len(position(name)[2]) == 3
+    np.testing.assert_allclose(position("b.tif")[2], position(name)[2], atol=1e-9)
+    assert position("b.tif")[1] == "EPSG:32632"
+
+
 def test_mapinfo_table(tilewise):
     write("a.tif")
     Path("a.tab").write_text(TABLE)
@@ -498,6 +514,25 @@ def test_a_mask_beside_a_png_goes_with_jpeg_tiles(tilewise):
         np.testing.assert_array_equal(file.dataset_mask() > 0, mask)
     with tifffile.TiffFile("b.tif") as file:
         assert [page.bitspersample for page in file.pages] == [8, 8, 8, 1, 1, 1]
+
+
+@pytest.mark.parametrize("size", [(301, 541), (40, 3)])
+def test_the_mask_within_a_jpeg(tilewise, size):
+    mask = np.random.default_rng(6).random(size) < 0.9
+    write("a.tif", random_image(6, (3, *size)), mask)
+    rasterio.shutil.copy("a.tif", "a.jpg", driver="JPEG", quality=99)
+    tilewise("transform a.jpg b.tif")
+    with rasterio.open("b.tif") as file:
+        np.testing.assert_array_equal(file.dataset_mask() > 0, mask)
+
+
+def test_a_mask_that_does_not_fit_is_an_error(tilewise):
+    write("small.png", PIXELS[:, :20], np.ones((20, 64), bool))
+    write("a.png")
+    Path("small.png.msk").rename("a.png.msk")
+    assert "--raw" in tilewise.fails("transform a.png b.npy")
+    tilewise("transform a.png b.npy --raw")
+    np.testing.assert_array_equal(np.load("b.npy"), PIXELS[0])
 
 
 def test_damaged_sidecars(tilewise):

@@ -248,6 +248,16 @@ def test_chunks_that_were_never_written_are_blank(tilewise, layout):
     assert_same(read(tilewise, "in.tif"), image)
 
 
+def test_series_of_like_size_need_a_choice(tilewise):
+    images = [random_image(seed, (64, 64 - seed)) for seed in range(2)]
+    with tifffile.TiffWriter("in.ome.tif") as tiff:
+        for image in images:
+            tiff.write(image)
+    assert tilewise("info in.ome.tif")["series"] == 2
+    assert "--series, from 0 to 1" in tilewise.fails("transform in.ome.tif out.npy", status=2)
+    assert_same(read(tilewise, "in.ome.tif", "--series 0"), images[0])
+
+
 def test_pages_of_another_size_are_series_or_levels(tilewise):
     volume, other = random_image(35, (2, 64, 64)), random_image(36, (32, 32))
     with tifffile.TiffWriter("in.tif") as tiff:

@@ -334,11 +334,17 @@ def test_a_failure_leaves_the_image_as_it_was(tilewise):
     tilewise.fails("transform img.zarr", LABELS, "--labels")
 
 
-def test_consolidated_metadata_gets_a_warning(tilewise):
-    write_image(blobs((16, 24)), "yx", "0.5")
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")
+@pytest.mark.parametrize("version", ["0.4", "0.5"])
+def test_consolidated_metadata_shows_the_labels(tilewise, version):
+    pixels = blobs((16, 24))
+    write_image(pixels, "yx", version)
     zarr.consolidate_metadata("img.zarr")
-    (warning,) = tilewise("transform img.zarr", LABELS, "--labels")["warnings"]
-    assert "consolidate it again" in warning
+    for name in ("nuclei", "cells"):
+        assert not tilewise(f"transform img.zarr img.zarr/labels/{name} --labels")["warnings"]
+    group = zarr.open_consolidated("img.zarr", mode="r")["labels"]
+    assert group.attrs.get("ome", group.attrs)["labels"] == ["nuclei", "cells"]
+    assert np.array_equal(group["cells/0"][:], pixels)
 
 
 def test_labels_are_listed_only_when_a_resumed_run_ends(tilewise):
