@@ -76,6 +76,7 @@ std::string name_of_score(const ArrayInfo& info, int channel, float value) {
 }
 
 std::string digits_of_score(float value) {
+  if (std::isnan(value)) return "nan";  // It may have a sign.
   std::array<char, 32> digits{};
   return {digits.begin(), std::to_chars(digits.begin(), digits.end(), value).ptr};
 }

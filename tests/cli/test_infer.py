@@ -212,8 +212,8 @@ inputs:
         infer(tilewise, image, "--source-mpp 0.5 --border edge"), np.full((8, 16, 2), [8, 4.5])
     )
     Path("bioimageio.yaml").write_text(description.replace("scale_linear", "binarize"), encoding)
-    assert "binarize" in tilewise.fails("infer net.onnx in.npy new.npy")
-    assert_exact(infer(tilewise, image, "--normalize none"), image)
+    assert "binarize" in tilewise.fails("infer net.onnx in.npy new.npy --scale 1")
+    assert_exact(infer(tilewise, image, "--normalize none --scale 1"), image)
 
 
 def test_models_that_cannot_run_are_refused_by_node(tilewise):

@@ -149,7 +149,7 @@ def test_the_fill_has_no_outline_and_intensities_have_none(tilewise):
 
 def test_planes_are_those_of_the_source(tilewise):
     np.save("in.npy", np.ones((4, 30, 40), np.uint8))
-    command = "transform in.npy out.npy --labels --outlines out.geojson"
+    command = "transform in.npy out.npy --axes zyx --labels --outlines out.geojson"
     assert "across" in tilewise.fails(command, "--step rotate:30:axis=x", status=2)
     tilewise(command, "--scale 1,1,2")
     assert [f["geometry"]["plane"]["z"] for f in features()] == [0, 1, 2, 3]

@@ -265,7 +265,7 @@ def test_lengths_take_units(tilewise):
     for flag in ("--mpp 1.5mm", "--mpp 1.5,1.5,1.5mm", "--step scale:mpp=0.15cm", "--mpp 1500"):
         assert tilewise("transform in.nii out.nii", flag)["shape"] == [20, 20, 20]
     assert "1.5mm" in tilewise.fails("transform in.nii o.nii --mpp 1.5", status=2)
-    assert "'yd' is not a unit" in tilewise.fails("transform in.nii o.nii --mpp 1yd", status=2)
+    assert "'px' is not a unit" in tilewise.fails("transform in.nii o.nii --mpp 1px", status=2)
     Map().write(np.random.default_rng(0), "map.tif", np.ones((60, 80), np.float32))
     tilewise("transform map.tif out.tif --mpp 20m")
     with rasterio.open("out.tif") as file:
@@ -276,7 +276,7 @@ def test_a_shear_is_not_filtered_and_can_state_its_spacing(tilewise):
     bead = np.zeros((41, 60, 21), np.float32)
     bead[20, 30, 8] = 1
     np.save("in.npy", bead)
-    deskew = "--source-mpp 1 --step affine:1,0,0,0,1,3,0,0,1:expand=true:mpp=0.1,0.1,0.25"
+    deskew = "--source-mpp 1 --step affine:1,0,0,0,1,2,0,0,1:expand=true:mpp=0.1,0.1,0.25"
     assert tilewise("transform in.npy out.zarr", deskew)["mpp"] == [0.1, 0.1, 0.25]
     assert zarr.open("out.zarr")["0"][:].max() == 1
 

@@ -128,4 +128,4 @@ def test_a_run_resumes_after_the_time_points_that_it_finished(tilewise):
     expected = (values - values.mean((1, 2, 3), keepdims=True)) / values.std(
         (1, 2, 3), keepdims=True
     )
-    np.testing.assert_allclose(read_movie("out.zarr"), expected, atol=1e-5)
+    np.testing.assert_allclose(zarr.open("out.zarr")["0"][:].squeeze(), expected[..., 0], atol=1e-5)

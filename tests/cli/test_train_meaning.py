@@ -237,7 +237,7 @@ def test_a_flat_mask_is_matched_by_its_extent(tilewise, name):
 
 @pytest.mark.parametrize("kind", ["table", "array", "folder"])
 def test_ambiguous_axes_are_settled_by_the_model_or_refused(tilewise, kind):
-    images = np.random.default_rng(0).integers(0, 255, (2, 6, 24, 24), np.uint8)
+    images = np.random.default_rng(0).integers(0, 255, (2, 6, 64, 64), np.uint8)
     data = write_source(kind, images, images[:, 0] % 2)
     write_config(model=UNET, data=data)
     line = tilewise.fails(TRAIN, status=2)

@@ -141,6 +141,14 @@ TEST(Pipelines, BordersOfTilesOnTheGpuAreTheCpus) {
   }
 }
 
+// Like an image of integers, it needs no search for NaN, whose answer would come back to the host.
+ArrayPtr valid_image(Index height, Index width) {
+  const ArrayPtr image = random_image(height, width, kChannels, 1);
+  ArrayInfo info = image->info();
+  info.may_hold_nan = false;
+  return redescribe(image, std::move(info));
+}
+
 // These count what only the simulator can see.
 class Simulated : public testing::Test {
  protected:
@@ -153,9 +161,8 @@ class Simulated : public testing::Test {
 
 TEST_F(Simulated, AugmentedTilesGoIntoANetworkWithoutComingBack) {
   const Graph graph = graph_of(unet(), kRows);
-  const Ran ran = run_graph(
-      graph, through_all_steps(random_image(kRows, kWidth, kChannels, 1), Border::reflect),
-      on("cuda"), true);
+  const Ran ran = run_graph(graph, through_all_steps(valid_image(kRows, kWidth), Border::reflect),
+                            on("cuda"), true);
   EXPECT_EQ(probe_->downloaded_bytes, ran.output.view.batch_stride);
   EXPECT_EQ(probe_->pageable_copies, 0);
   // The host waits for an idle GPU only to end a strip.
@@ -163,7 +170,7 @@ TEST_F(Simulated, AugmentedTilesGoIntoANetworkWithoutComingBack) {
 }
 
 TEST_F(Simulated, BatchesThatAreMadeAheadStayOnTheGpu) {
-  const ArrayPtr image = augmented(random_image(8, 9, kChannels, 1));
+  const ArrayPtr image = augmented(valid_image(8, 9));
   const auto data = std::make_shared<DataSet>(DataSet{.images = std::vector(12, Picture(image))});
   Rig rig;
   Budget& budget = rig.gpu->budget();

@@ -223,7 +223,7 @@ def zarr_level(place):
 def test_a_file_cannot_refer_to_one_outside_the_root(tilewise, start, write):
     (place := Path("root2").absolute()).mkdir()
     name = write(place)
-    tilewise(f"transform root/{name} readable.npy")
+    tilewise(f"transform root/{name} readable.zarr")
     server = start()
     job = server.end_of(server.submit(COPY | {"input": name}))
     assert job["state"] == "failed"

@@ -59,15 +59,6 @@ Georeference read_geo_tags(const Handle& tiff) {
   return found;
 }
 
-void write_no_data(const ArrayInfo& info, DirectoryWriter& directory) {
-  if (!info.no_data) return;
-  directory.add_text(kNoData, with_type(info.dtype, [&]<class T>(T) {
-                       if constexpr (std::is_integral_v<T>)
-                         return std::to_string(saturate<T>(*info.no_data));
-                       return geo::decimal_of(*info.no_data);
-                     }));
-}
-
 void write_transform(const Affine& map, DirectoryWriter& directory) {
   const auto& x = map.rows[kX];
   const auto& y = map.rows[kY];
@@ -108,9 +99,17 @@ bool is_first(const Page& page) {
   return std::ranges::equal(offset, std::as_bytes(std::span(&page.directory, 1)).first(word));
 }
 
+void write_no_data(const ArrayInfo& info, DirectoryWriter& directory) {
+  if (!info.no_data) return;
+  directory.add_text(kNoData, with_type(info.dtype, [&]<class T>(T) {
+                       if constexpr (std::is_integral_v<T>)
+                         return std::to_string(saturate<T>(*info.no_data));
+                       return geo::decimal_of(*info.no_data);
+                     }));
+}
+
 void write_georeference(const Encoding& encoding, DirectoryWriter& directory) {
   const ArrayInfo& info = encoding.info;
-  write_no_data(info, directory);
   const bool is_rgb =
       encoding.photometric == PHOTOMETRIC_RGB || encoding.photometric == PHOTOMETRIC_YCBCR;
   const std::string metadata = geo::gdal_metadata_of(info, encoding.samples, is_rgb);

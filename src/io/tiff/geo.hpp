@@ -15,6 +15,8 @@ void read_georeference(const Stack& stack, const Handle& tiff, ArrayInfo& info);
 /// Whether it is the first of its file, which is the one that sidecars describe.
 bool is_first(const Page& page);
 
+/// GDAL looks for it in each overview too.
+void write_no_data(const ArrayInfo& info, DirectoryWriter& directory);
 void write_georeference(const Encoding& encoding, DirectoryWriter& directory);
 /// No fewer than `write_georeference` adds to a file.
 Index georeference_bytes(const ArrayInfo& info);

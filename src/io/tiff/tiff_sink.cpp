@@ -162,6 +162,7 @@ class TiffStore final : public TileStore {
       directory.add_rationals(TIFFTAG_YRESOLUTION, {micrometres_per_cm / info_.spacing()[kY]});
       directory.add_shorts(TIFFTAG_RESOLUTIONUNIT, {RESUNIT_CENTIMETER});
     }
+    if (page == 0 && link_ == 0) write_no_data(info_, directory);
     if (page > 0 || level > 0 || link_ > 0) return directory;
     directory.add_text(TIFFTAG_SOFTWARE, "tilewise");
     directory.add_text(TIFFTAG_IMAGEDESCRIPTION, description_);

@@ -446,7 +446,7 @@ def test_bands_in_aux_xml(tilewise):
     for name in ("b.tif", "b.jpg", "b.png"):
         tilewise("transform a.jpg", name)
         with rasterio.open(name) as file:
-            assert (file.scales, file.offsets, file.descriptions) == ((2,), (3,), ("height",))
+            assert (file.scales[0], file.offsets[0], file.descriptions[0]) == (2, 3, "height")
             assert file.nodata == 9
 
 

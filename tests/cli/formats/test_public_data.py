@@ -35,12 +35,12 @@ def test_tiff(tilewise, data):
         turn = page.tags.valueof("Orientation", 1)
         if turn == 6:
             pixels = np.rot90(pixels, -1)
-        assert_equal(tilewise, path, pixels, "--raw")
+        assert_equal(tilewise, path, pixels, "--raw --series 0")
         if page.photometric in (0, 3) or page.bitspersample == 1:
             shown = Image.open(path).convert("RGB" if page.photometric == 3 else "L")
-            assert np.array_equal(read(tilewise, path).reshape(-1, *np.shape(shown))[0], shown), (
-                path
-            )
+            assert np.array_equal(
+                read(tilewise, path, "--series 0").reshape(-1, *np.shape(shown))[0], shown
+            ), path
 
 
 def test_pictures(tilewise, data):
@@ -66,8 +66,9 @@ def test_nifti(tilewise, data):
     for path in found(data, "*.nii", "*.nii.gz"):
         image = nibabel.load(path)
         volumes = np.asarray(image.dataobj).T.reshape(-1, *image.shape[2::-1])
-        for time, volume in enumerate(volumes):
-            assert_equal(tilewise, path, volume.astype(volume.dtype.name), f"--time {time}")
+        is_scaled = (image.dataobj.slope, image.dataobj.inter) != (1, 0)
+        for time, volume in enumerate(volumes.astype("f4" if is_scaled else volumes.dtype.name)):
+            assert_equal(tilewise, path, volume, f"--time {time}")
         tilewise("transform", path, "out.nii.gz")
         np.testing.assert_allclose(nibabel.load("out.nii.gz").affine, image.affine, atol=1e-5)
 
@@ -79,7 +80,7 @@ def test_nifti(tilewise, data):
         ("2d_dataset_v5.ome.zarr", "--level 1", "1", ...),
         ("5d_dataset_v4.ome.zarr", "--time 3 --channels NLStdTomato", "0", (3, 1)),
         ("5d_dataset_v4.ome.zarr", "--time 1 --channels 2 --level 1", "1", (1, 2)),
-        ("bf2raw_dataset_v5.ome.zarr", "", "0/0", ...),
+        ("bf2raw_dataset_v5.ome.zarr", "--series 0", "0/0", ...),
         ("bf2raw_dataset_v5.ome.zarr", "--series 1 --level 1", "1/1", ...),
         ("image-03.zarr", "", "0", ...),
         ("pyramid_v5.zarr", "--crop 0,0,120,1000,1000,10", "0", slice(120, 130)),

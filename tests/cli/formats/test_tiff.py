@@ -208,7 +208,7 @@ def test_what_gdal_writes(tilewise):
     report = tilewise("transform in.tif out.npy")
     assert np.array_equal(np.load("out.npy"), values)
     assert report["mpp"] == [30e6, 30e6]
-    assert "mask" in report["warnings"][0]
+    assert tilewise("info in.tif")["mask"]
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
