@@ -52,15 +52,14 @@ int add_input_over(Graph& graph, int node, int channels) {
 int add_backward(Graph& graph, Op op, std::vector<int> inputs, int over, int channels) {
   const bool reduces = is_reduction(op);
   const Graph::Node& under = graph.nodes[over];
-  Graph::Node node = {
-      .name = under.name,
-      .op = std::move(op),
-      .inputs = std::move(inputs),
-      .extent = reduces ? Extent{1, 1, 1} : under.extent,
-      .channels = channels,
-      .global = reduces || under.global,
-      .stride = under.stride,
-      .backward_lead = {{graph.lead(over, kZ), graph.lead(over, kY), graph.lead(over, kX)}}};
+  Graph::Node node = {.name = under.name,
+                      .op = std::move(op),
+                      .inputs = std::move(inputs),
+                      .extent = reduces ? Extent{1, 1, 1} : under.extent,
+                      .channels = channels,
+                      .global = reduces || under.global,
+                      .stride = under.stride,
+                      .backward_lead = graph.lead(over)};
   graph.nodes.push_back(std::move(node));
   return static_cast<int>(graph.nodes.size()) - 1;
 }

@@ -17,33 +17,7 @@ bool rule_moves_along(const AxisMap& map, Index by, Index input_by) {
   return by == input_by && std::get<PadMap>(map.rule).border != Border::wrap;
 }
 
-// What a window cuts from the start, beyond what would keep the size. Half a pixel is not counted:
-// an even window cannot be padded evenly, and training makes up for that.
-double lead_of(const Window& window) {
-  const Index whole = (window.span() - window.stride - 2 * window.pad_begin) / 2;
-  return static_cast<double>(whole);
-}
-
 }  // namespace
-
-double Graph::lead(int node, int axis) const {
-  const Node& own = nodes[node];
-  if (own.backward_lead) return (*own.backward_lead)[axis];
-  if (own.taken_lead) return (*own.taken_lead)[axis];
-  const auto input = std::ranges::find_if(own.inputs, [&](int i) { return !nodes[i].global; });
-  if (input == own.inputs.end()) return 0;
-  double more = 0;
-  if (const auto* op = own.as<Convolution>()) {
-    more = lead_of(op->window[axis]) *
-           (op->transposed ? -own.stride[axis] : nodes[*input].stride[axis]);
-  } else if (const auto* resample = own.as<Resample>()) {
-    const auto& rule = resample->axes[axis].rule;
-    if (const auto* pool = std::get_if<PoolMap>(&rule)) more = lead_of(pool->window);
-    if (const auto* pad = std::get_if<PadMap>(&rule)) more = static_cast<double>(-pad->before);
-    more *= nodes[*input].stride[axis];
-  }
-  return lead(*input, axis) + more;
-}
 
 bool Graph::reduces(int node) const {
   const Node& own = nodes[node];

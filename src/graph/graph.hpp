@@ -59,8 +59,9 @@ struct Graph {
   /// Adds a node that maps each pixel of `input` to one of `channels` channels.
   int add_pointwise(std::string name, Op op, int input, int channels);
 
-  /// How far inside the input a node's first pixel begins, in the input's pixels.
-  double lead(int node, int axis) const;
+  /// How far inside the input each node's first pixel begins, in the input's pixels.
+  std::vector<double> leads(int axis) const;
+  std::array<double, 3> lead(int node) const;
 
   /// The region rule: what a node needs of its input number `input` to make the positions `out`
   /// along one axis.

@@ -7,10 +7,6 @@
 namespace tilewise {
 namespace {
 
-Triple lead_of(const Graph& graph, int node) {
-  return {graph.lead(node, kZ), graph.lead(node, kY), graph.lead(node, kX)};
-}
-
 // Half of the pass's widest receptive field, in the image's pixels: later layers repeat less.
 double border_of(const Graph& graph, const Pass& pass) {
   const Interval all = pass.tasks[pass.leader].domain[kY];
@@ -67,8 +63,7 @@ class Ends {
 // For each cell along an axis, those that it draws on.
 std::vector<Interval> spreads_along(int axis, const Mask& mask, const Graph& graph) {
   const Ends ends(mask, graph, false);
-  std::vector<double> leads(graph.nodes.size());
-  for (int node = 0; node < std::ssize(leads); ++node) leads[node] = graph.lead(node, axis);
+  const std::vector<double> leads = graph.leads(axis);
   std::vector<Interval> spreads;
   for (Index cell = 0; cell < mask.cells[axis]; ++cell) {
     Interval spread = {cell, cell + 1};
@@ -124,7 +119,7 @@ MaskOver::MaskOver(const Mask& mask, const Extent& extent, const Triple& lead, c
 }
 
 MaskOver::MaskOver(const Mask& mask, const Graph& graph, int node)
-    : MaskOver(mask, graph.nodes[node].extent, lead_of(graph, node), graph.nodes[node].stride) {}
+    : MaskOver(mask, graph.nodes[node].extent, graph.lead(node), graph.nodes[node].stride) {}
 
 Interval MaskOver::pixels_of(int axis, Interval cells) const {
   const auto edge = [&](Index cell) {

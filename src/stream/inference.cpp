@@ -94,7 +94,7 @@ Footprint footprint_of(const Graph& graph, const Extent& given) {
   const Graph::Node& node = graph.nodes[graph.outputs.front()];
   Footprint result{.channels = node.channels, .global = node.global, .stride = node.stride};
   for (int a = graph.sweep_axis(); a <= kX && !node.global; ++a) {
-    result.lead[a] = graph.lead(graph.outputs.front(), a);
+    result.lead[a] = graph.leads(a)[graph.outputs.front()];
     const auto padding = static_cast<double>(graph.nodes.front().extent[a] - given[a]);
     result.extent[a] =
         std::max<Index>(node.extent[a] - static_cast<Index>(padding / node.stride[a] + 1e-6), 1);

@@ -169,6 +169,26 @@ def test_a_decoder_gives_the_grid_of_its_input(tilewise):
         assert (result.transform, result.shape) == (source.transform, source.shape)
 
 
+@pytest.mark.parametrize("kernel", [3, 4, 5, 7])
+@pytest.mark.parametrize("skips", [False, True])
+def test_padding_in_a_node_of_its_own_counts_as_the_layers(tilewise, kernel, skips):
+    """As EfficientNet and Keras spell it. With a skip, the deep branch may even lie elsewhere."""
+    net, pad, x = Net(1), (kernel - 1) // 2, "x"
+    for _ in range(2):
+        before = pad + skips
+        x = net("Pad", x, [0, 0, before, before, 0, 0, pad - skips, pad - skips])
+        x = mean_filter(net, x, kernel, 2)
+    for side in (32, 64):
+        x = net("ConvTranspose", x, np.ones((1, 1, kernel, kernel)), strides=[2, 2])
+        x = net("Slice", x, [pad, pad], [pad + side, pad + side], [2, 3])
+    net("Add", x, "x" if skips else x)
+    net.save()
+    Map().write(np.random.default_rng(0), "in.tif", np.ones((64, 64), np.float32))
+    tilewise("infer net.onnx in.tif out.tif")
+    with rasterio.open("in.tif") as source, rasterio.open("out.tif") as result:
+        assert (result.transform, result.shape) == (source.transform, source.shape)
+
+
 def test_a_heat_map_lies_on_its_grid_and_overhangs_into_the_background(tilewise):
     net = Net(1)
     net("Flatten", net("GlobalAveragePool", "x"))

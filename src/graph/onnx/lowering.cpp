@@ -266,7 +266,7 @@ void Lowering::take_position_by_size(int node) {
   if (own.global || &*model == &own || own.extent == (*this)[own.inputs.front()].extent) return;
   const auto number = static_cast<int>(model - graph_.nodes.begin());
   own.stride = model->stride;
-  own.taken_lead = {{graph_.lead(number, kZ), graph_.lead(number, kY), graph_.lead(number, kX)}};
+  own.taken_lead = graph_.lead(number);
 }
 
 }  // namespace tilewise

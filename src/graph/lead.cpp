@@ -1,0 +1,75 @@
+// Where each tensor of a graph lies on its input.
+
+#include "graph/graph.hpp"
+
+namespace tilewise {
+namespace {
+
+using Node = Graph::Node;
+
+template <class Rule>
+const Rule* rule_of(const Node& node, int axis) {
+  const auto* resample = node.as<Resample>();
+  return resample != nullptr ? std::get_if<Rule>(&resample->axes[axis].rule) : nullptr;
+}
+
+const Window* window_of(const Node& node, int axis, bool transposed) {
+  if (const auto* op = node.as<Convolution>())
+    return op->transposed == transposed ? &op->window[axis] : nullptr;
+  const auto* pool = rule_of<PoolMap>(node, axis);
+  return pool != nullptr && !transposed ? &pool->window : nullptr;
+}
+
+// What a window cuts from the start, beyond what would keep the size. Half a pixel is not counted:
+// an even window cannot be padded evenly, and training makes up for that.
+Index cut_by(const Window& window, Index more_padding = 0) {
+  return (window.span() - window.stride - 2 * (window.pad_begin + more_padding)) / 2;
+}
+
+// How far inside `input` a node begins, in the graph's input's pixels. A Pad before a window, and
+// a crop after a transposed one, round as that window's own padding would.
+double shift_of(const Node& node, const Node& input, int axis) {
+  const auto in_pixels_of = [&](const Node& own, Index count) {
+    return static_cast<double>(count) * own.stride[axis];
+  };
+  if (const Window* window = window_of(node, axis, false)) {
+    const auto* pad = rule_of<PadMap>(input, axis);
+    const Index padding = pad != nullptr ? std::max<Index>(pad->before, 0) : 0;
+    return in_pixels_of(input, cut_by(*window, padding) + padding);
+  }
+  if (const Window* window = window_of(node, axis, true))
+    return -in_pixels_of(node, cut_by(*window));
+  const auto* pad = rule_of<PadMap>(node, axis);
+  if (pad == nullptr) return 0;
+  if (const Window* window = window_of(input, axis, true); window != nullptr && pad->before < 0)
+    return in_pixels_of(node, cut_by(*window) - cut_by(*window, -pad->before));
+  return -in_pixels_of(input, pad->before);
+}
+
+}  // namespace
+
+// Where branches join, the one that has stayed finest decides, since the others learn to follow it.
+std::vector<double> Graph::leads(int axis) const {
+  std::vector<double> found(nodes.size());
+  std::vector<double> coarsest(nodes.size());  // The largest stride on the way that decided.
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    const Node& own = nodes[i];
+    std::optional<int> finest;
+    for (const int input : own.inputs) {
+      if (!nodes[input].global && (!finest || coarsest[input] < coarsest[*finest])) finest = input;
+    }
+    coarsest[i] = std::max(own.stride[axis], finest ? coarsest[*finest] : 0);
+    if (const auto& stated = own.backward_lead ? own.backward_lead : own.taken_lead) {
+      found[i] = (*stated)[axis];
+    } else if (finest) {
+      found[i] = found[*finest] + shift_of(own, nodes[*finest], axis);
+    }
+  }
+  return found;
+}
+
+std::array<double, 3> Graph::lead(int node) const {
+  return {leads(kZ)[node], leads(kY)[node], leads(kX)[node]};
+}
+
+}  // namespace tilewise
