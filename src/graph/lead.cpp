@@ -13,6 +13,14 @@ const Rule* rule_of(const Node& node, int axis) {
   return resample != nullptr ? std::get_if<Rule>(&resample->axes[axis].rule) : nullptr;
 }
 
+// What a node adds before the start of an axis, if it only pads or crops.
+std::optional<Index> padding_of(const Node& node, int axis) {
+  if (const auto* pad = rule_of<PadMap>(node, axis)) return pad->before;
+  const auto* pool = rule_of<PoolMap>(node, axis);
+  if (pool == nullptr || pool->window.span() > 1 || pool->window.stride > 1) return std::nullopt;
+  return pool->window.pad_begin;
+}
+
 const Window* window_of(const Node& node, int axis, bool transposed) {
   if (const auto* op = node.as<Convolution>())
     return op->transposed == transposed ? &op->window[axis] : nullptr;
@@ -32,18 +40,17 @@ double shift_of(const Node& node, const Node& input, int axis) {
   const auto in_pixels_of = [&](const Node& own, Index count) {
     return static_cast<double>(count) * own.stride[axis];
   };
+  if (const std::optional<Index> padding = padding_of(node, axis)) {
+    const Window* window = *padding < 0 ? window_of(input, axis, true) : nullptr;
+    return in_pixels_of(
+        node, window != nullptr ? cut_by(*window) - cut_by(*window, -*padding) : -*padding);
+  }
   if (const Window* window = window_of(node, axis, false)) {
-    const auto* pad = rule_of<PadMap>(input, axis);
-    const Index padding = pad != nullptr ? std::max<Index>(pad->before, 0) : 0;
+    const Index padding = std::max<Index>(padding_of(input, axis).value_or(0), 0);
     return in_pixels_of(input, cut_by(*window, padding) + padding);
   }
-  if (const Window* window = window_of(node, axis, true))
-    return -in_pixels_of(node, cut_by(*window));
-  const auto* pad = rule_of<PadMap>(node, axis);
-  if (pad == nullptr) return 0;
-  if (const Window* window = window_of(input, axis, true); window != nullptr && pad->before < 0)
-    return in_pixels_of(node, cut_by(*window) - cut_by(*window, -pad->before));
-  return -in_pixels_of(input, pad->before);
+  const Window* window = window_of(node, axis, true);
+  return window != nullptr ? -in_pixels_of(node, cut_by(*window)) : 0;
 }
 
 }  // namespace
@@ -62,7 +69,9 @@ std::vector<double> Graph::leads(int axis) const {
     if (const auto& stated = own.backward_lead ? own.backward_lead : own.taken_lead) {
       found[i] = (*stated)[axis];
     } else if (finest) {
-      found[i] = found[*finest] + shift_of(own, nodes[*finest], axis);
+      int input = *finest;
+      while (padding_of(nodes[input], axis) == 0) input = nodes[input].inputs.front();
+      found[i] = found[*finest] + shift_of(own, nodes[input], axis);
     }
   }
   return found;

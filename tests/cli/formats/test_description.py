@@ -17,10 +17,29 @@ from reference import random_image
 
 TYPES = ["u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", "f4", "f8"]
 FORMATS = [".tif", ".ome.tif", ".zarr", ".h5", ".nii", ".nii.gz"]
-MEANING = (
-    "shape axes dtype mpp space unit crs orientation channel_names channel_colours scales offsets "
-    "units labels classes no_data alpha mask time_points time_step time_unit"
-).split()
+MEANING = [
+    "shape",
+    "axes",
+    "dtype",
+    "mpp",
+    "space",
+    "unit",
+    "crs",
+    "orientation",
+    "channel_names",
+    "channel_colours",
+    "scales",
+    "offsets",
+    "units",
+    "labels",
+    "classes",
+    "no_data",
+    "alpha",
+    "mask",
+    "time_points",
+    "time_step",
+    "time_unit",
+]
 
 
 def holds(extension, pixels, has_time):
