@@ -166,12 +166,11 @@ class UNet {
 };
 
 std::string time_unet(const cuda::Gpu& gpu, Index side) {
-  const ArrayPtr bytes = pattern(side);
-  ArrayInfo floats = bytes->info();
-  floats.dtype = DType::f32;
-  const ArrayPtr image =
-      recoloured(bytes, colour::Rescale{{0, 0, 0}, std::vector(3, 1.0 / 255)}, 3, floats);
-  Trial trial(apply_network({std::make_shared<ModelFile>(UNet().model), {image}}), 2 * kGiB);
+  Inference inference{.model = std::make_shared<ModelFile>(UNet().model),
+                      .images = {Picture(pattern(side))},
+                      .options = {.normalize = {{Normalization::Mode::unit}}}};
+  inference.normalize_to(inference.input().extent);
+  Trial trial(apply_network(inference), 2 * kGiB);
   const std::string untuned = trial.measure();
   Timings(gpu.name()).create_folder();
   trial.tune();

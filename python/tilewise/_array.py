@@ -273,6 +273,11 @@ class Array(Steps):
         )
         stored = pixels.view(np.uint8) if self._is_boolean else pixels
         self._image.read(stored, as_options({**resources, "trace": trace}))
+        return self._with_no_data_false(pixels)
+
+    def _with_no_data_false(self, pixels: NDArray[Any]) -> NDArray[Any]:
+        if self._is_boolean:
+            np.equal(pixels.view(np.uint8), 1, out=pixels)
         return pixels
 
     def save(
@@ -349,7 +354,7 @@ class Array(Steps):
             sides = tuple(side.stop - side.start for side in where)
             pixels = np.empty(sides + self.shape[rank:], self.dtype)
             walk.read(pixels.view(self._image.dtype))
-            yield where, pixels
+            yield where, self._with_no_data_false(pixels)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False and self._recipe[0] is not _wrap:

@@ -54,9 +54,12 @@ def view_of(name: str, given: Any) -> NDArray[Any]:
 
 
 def input_of(name: str, given: Any) -> NDArray[Any] | OnGpu:
-    """Booleans become 0 and 1. Only misaligned or byte-swapped elements are copied."""
+    """Booleans become 0 and 1, and masked values NaN. Only an unusual array is copied."""
     if tensor := on_gpu(given):
         return tensor
+    if np.ma.is_masked(given):
+        wide = np.promote_types(given.dtype, np.float32)
+        given = given.astype(wide).filled(np.nan)
     array = view_of(name, given)
     if array.dtype == np.bool_:
         return array.view(np.uint8)

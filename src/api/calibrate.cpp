@@ -176,7 +176,7 @@ Index tune_machine(const std::optional<Image>& image, const Resources& resources
          "this budget is too small to calibrate the machine; run `tilewise tune` alone once, and "
          "then this again");
   }
-  return image ? Rehearsal(*image, "result.npy", {}, resources).tune() : 0;
+  return image ? Rehearsal(image->at_time(0), "result.npy", {}, resources).tune() : 0;
 }
 
 }  // namespace tilewise

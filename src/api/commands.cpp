@@ -94,8 +94,12 @@ Image inferred(const Model& model, const std::filesystem::path& input, const Set
                const std::vector<Step>& steps) {
   const Image image = Image::open(input, settings.open);
   std::map<std::string, Image> others;
-  for (const auto& [name, path] : settings.inputs)
-    others.emplace(name, Image::open(path, settings.open));
+  OpenOptions all_times = settings.open;
+  const std::optional<Index> time = std::exchange(all_times.time, {});
+  for (const auto& [name, path] : settings.inputs) {
+    const Image other = Image::open(path, all_times);
+    others.emplace(name, time && other.axes().starts_with('t') ? other.at_time(*time) : other);
+  }
   return guarding_inputs(model.infer(image, settings.infer, settings.geometry, steps, others),
                          settings);
 }

@@ -140,6 +140,18 @@ Image with_axes_for(const ModelFile& model, size_t input, const Image& image,
   return suited.size() == 1 ? suited.front() : image;
 }
 
+// NIfTI's fourth axis is time, and yet many data sets keep their modalities there.
+void check_time_is_not_channels(const ModelFile& model, size_t input, const ArrayInfo& info) {
+  const auto count = static_cast<int>(std::min(info.time.count, kMostChannels));
+  if (info.channels > 1 || takes(model, input, info.rank, 1) ||
+      !takes(model, input, info.rank, count))
+    return;
+  fail(Fault::usage,
+       "{}: it takes {} channels, and the image has as many time points; if they are channels, "
+       "give --axes c{}",
+       model.name, count, info.axes());
+}
+
 // A model that has no use for the alpha still must not see what it hides.
 Picture with_alpha_for(const ModelFile& model, size_t input, const Picture& picture,
                        const InferOptions& options) {
@@ -241,6 +253,7 @@ Image Model::infer(const Image& image, const InferOptions& options, const Geomet
     if (other == others.end()) request.first_input = i;
     const Image named =
         with_axes_for(file, i, other != others.end() ? other->second : image, options);
+    check_time_is_not_channels(file, i, named.state().picture.info());
     (other != others.end() ? images.emplace_back(named) : images.front()) = named;
   }
   default_spacing(state_->defaults, images.front(), request.settings.geometry);

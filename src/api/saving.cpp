@@ -60,9 +60,9 @@ ArrayInfo with_classes(ArrayInfo info, std::vector<std::string> names) {
 ArrayPtr pixels_for(const fs::path& path, const Picture& point) {
   const Picture* stored = point.stored();
   const bool stays_scaled = stored != nullptr && !stored->info().labels &&
-                            needs_of_output(path, point.info().dtype).applies_scale;
+                            needs_of_output(path, point.info()).applies_scale;
   const ArrayPtr& array = stays_scaled ? stored->array() : point.array();
-  const OutputNeeds needs = needs_of_output(path, array->info().dtype);
+  const OutputNeeds needs = needs_of_output(path, array->info());
   return converted(needs.drops_mask ? without_mask(array) : array, needs.dtype);
 }
 

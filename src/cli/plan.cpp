@@ -99,7 +99,10 @@ void run_plan(const Invocation& invocation, Console& console) {
         "--ranks, --grid and --cluster predict training; name a CONFIG.toml in place of the model");
   if (invocation.operands[1] == kNoOperand)
     fail(Fault::usage, "IN is required; see tilewise plan --help");
-  Rehearsal rehearsal(inferred(invocation), invocation.operands[2], settings.save,
+  const Image result = inferred(invocation);
+  const std::string& given = invocation.operands[2];
+  const std::string usual = result.axes().starts_with('t') ? "result.zarr" : "result.npy";
+  Rehearsal rehearsal(result, given == kNoOperand ? usual : given, settings.save,
                       settings.resources);
   const Estimate estimate = rehearsal.estimate();
   if (!settings.plot.empty()) rehearsal.plot(settings.plot, estimate);
@@ -114,9 +117,12 @@ Command plan_command() {
   return {
       .name = "plan",
       .summary = "Show how infer or train would run, and predict its time and memory",
-      .operands = {{"MODEL", "An ONNX file, or a CONFIG.toml for train"},
-                   {"IN", kInputHelp, kNoOperand},
-                   {"OUT", "Tells the format, and is not written (default: .npy)", "result.npy"}},
+      .operands =
+          {{"MODEL", "An ONNX file, or a CONFIG.toml for train"},
+           {"IN", kInputHelp, kNoOperand},
+           {"OUT",
+            "Tells the format, and is not written (default: .npy, or .zarr for a time series)",
+            kNoOperand}},
       .topics = {input, geometry, steps, tissue, network, output, restart, plot, grid, resources},
       .examples =
           "  tilewise plan unet.onnx slide.svs --memory 512M\n"

@@ -85,6 +85,8 @@ struct ArrayInfo {
 
   // These mark the pixels where nothing was measured. `Validity` applies them.
   Alpha alpha = Alpha::none;
+  /// The mask is an alpha that the user has left out, so no output has a channel for it.
+  bool is_mask_hidden = false;
   std::optional<double> no_data;
   bool may_hold_nan = true;  ///< False for floats that were computed from valid pixels alone.
 

@@ -64,7 +64,7 @@ std::unique_ptr<Output> open_file(const Output::Request& request) {
 }
 
 // What a format can hold, beyond the pixels of the usual types.
-enum Holds { kTime = 1, kMask = 2, kFloat16 = 4, kInt64 = 8, kAppliedScale = 16 };
+enum Holds { kTime = 1, kMask = 2, kFloat16 = 4, kInt64 = 8, kAppliedScale = 16, kGdalMask = 32 };
 
 struct OutputFormat {
   bool holds(Holds what) const { return (abilities & what) != 0; }
@@ -91,7 +91,7 @@ const std::vector<OutputFormat>& formats() {
        open_file<tiff_writer, GdalFinds::tags>,
        kSpatial,
        {none, jpeg, deflate, zstd, lzw},
-       kMask | kAnyType},
+       kMask | kGdalMask | kAnyType},
       {{".zarr"}, open_zarr_output, kSpatial, {none, deflate, zstd}, kTime | kMask | kAnyType},
       {{".h5", ".hdf5"}, open_hdf5_output, kSpatial, {none, deflate}, kTime | kMask | kAnyType},
       {{".nii"}, open_file<nifti_writer>, kSpatial, {none}, kOfNifti},
@@ -157,13 +157,16 @@ void check_output_format(const fs::path& path, const SaveOptions& options) {
   check_options(format_for(output_place(path)), path.string(), options);
 }
 
-OutputNeeds needs_of_output(const fs::path& path, DType dtype) {
+OutputNeeds needs_of_output(const fs::path& path, const ArrayInfo& info) {
+  DType dtype = info.dtype;
   const fs::path place = output_place(path);
   const OutputFormat& format = format_for(place);
   if (dtype == DType::f16 && !format.holds(kFloat16)) dtype = DType::f32;
   if (dtype == DType::i64 && !format.holds(kInt64)) dtype = DType::i32;
   if (dtype == DType::u64 && !format.holds(kInt64)) dtype = DType::u32;
-  return {dtype, !format.holds(kMask), format.holds(kAppliedScale)};
+  const bool keeps_mask =
+      info.is_mask_hidden ? format.holds(kGdalMask) && info.rank == 2 : format.holds(kMask);
+  return {dtype, !keeps_mask, format.holds(kAppliedScale)};
 }
 
 std::unique_ptr<Output> open_output(const Output::Request& request) {

@@ -38,10 +38,10 @@ void check_output_format(const std::filesystem::path& path, const SaveOptions& o
 /// What an array must be turned into before a format can hold it.
 struct OutputNeeds {
   DType dtype;
-  bool drops_mask;     ///< It has no way to say that a channel is one.
+  bool drops_mask;     ///< It has no way to hold one, or only as a channel that the user left out.
   bool applies_scale;  ///< Its readers do, so values that are read scaled can stay as stored.
 };
-OutputNeeds needs_of_output(const std::filesystem::path& path, DType dtype);
+OutputNeeds needs_of_output(const std::filesystem::path& path, const ArrayInfo& info);
 
 /// The file or folder that `open_output` would write.
 std::filesystem::path output_place(const std::filesystem::path& path);

@@ -16,7 +16,13 @@ using Colour = std::array<float, 3>;
 class PreviewSink final : public Relay {
  public:
   PreviewSink(std::unique_ptr<Sink> sink, Job& job, const ArrayInfo& info, const File& file)
-      : Relay(std::move(sink)), job_(job), info_(info) {
+      : Relay(std::move(sink)),
+        job_(job),
+        info_(info),
+        has_colours_(
+            !info.bands.empty() &&
+            std::ranges::all_of(std::span(info.bands).first(info.colours()),
+                                [](const Band& band) { return band.colour.has_value(); })) {
     const Index shrink = ceil_div(std::max(info.extent[kY], info.extent[kX]), kLongestPreviewSide);
     step_ = ceil_div(shrink, kMostSamplesAcross);
     cell_ = round_up(shrink, step_);
@@ -72,6 +78,15 @@ class PreviewSink final : public Relay {
       const auto [red, green, blue] = colour_of_label(info_, saturate<int32_t>(pixel[0]));
       return {static_cast<float>(red), static_cast<float>(green), static_cast<float>(blue)};
     }
+    if (has_colours_) {
+      Colour sum{};
+      for (int c = 0; c < info_.colours(); ++c) {
+        const Rgb& own = *info_.band(c).colour;
+        for (size_t k = 0; k < sum.size(); ++k)
+          sum[k] += static_cast<float>(pixel[c]) * static_cast<float>(own[k]) / 255;
+      }
+      return sum;
+    }
     const int next = info_.colours() >= 3 ? 1 : 0;
     return {static_cast<float>(pixel[0]), static_cast<float>(pixel[next]),
             static_cast<float>(pixel[2 * next])};
@@ -112,8 +127,9 @@ class PreviewSink final : public Relay {
 
   Job& job_;
   const ArrayInfo& info_;
-  Index step_;  // Between samples.
-  Index cell_;  // The pixels that one preview pixel covers along an axis.
+  bool has_colours_;  // Each channel states one, and is shown in it.
+  Index step_;        // Between samples.
+  Index cell_;        // The pixels that one preview pixel covers along an axis.
   ArrayInfo picture_;
   std::unique_ptr<Sink> png_;
   std::mutex mutex_;

@@ -202,6 +202,19 @@ OpenOptions as_stored(OpenOptions options) {
   return options;
 }
 
+// A no-data value is one of the stored values, and says nothing of the colours that show them.
+void mask_stored_no_data(Source& shown, const fs::path& path, const OpenOptions& options) {
+  const Source stored = open_source(path, as_stored(options));
+  const ArrayInfo& info = stored.levels.front().array->info();
+  if (!shown.masks.empty() || !info.no_data) return;
+  if (info.pixel_bytes() > 1 || info.time.count > 1) {
+    fail(Fault::input, "{}: its no-data value is one of its stored values; read those with --raw",
+         path.string());
+  }
+  for (const Level& level : stored.levels)
+    shown.masks.push_back({geo::mask_of_no_data(level.array)});
+}
+
 Index chosen(std::optional<Index> given, Index count, std::string_view flag, std::string_view what,
              std::string_view file) {
   if (!given || (*given >= 0 && *given < count)) return given.value_or(0);
@@ -238,12 +251,14 @@ Triple downsample_of(const Extent& base, const Extent& level) {
 
 Source open_source(const fs::path& path, const OpenOptions& options) {
   Source source = open_path(path, options);
-  const ArrayInfo stated = source.levels.front().array->info();
+  ArrayInfo stated = source.levels.front().array->info();
   if (stated.labels && source.conversion == Conversion::display)
     return open_source(path, as_stored(options));
   chosen_series(options, source.storage.series, path.string());
   const Index time = chosen(options.time, stated.time.count, "--time", "time point", path.string());
   check_series_is_clear(source, path, options);
+  if (source.conversion == Conversion::display && std::exchange(stated.no_data, {}))
+    mask_stored_no_data(source, path, options);
   const std::string axes = stated.axes();
   if (!options.axes.empty() && !source.takes_axes && options.axes != axes &&
       options.axes != "t" + axes) {

@@ -53,7 +53,8 @@ void Inference::normalize_to(const Extent& extent) {
   for (const Picture& image : images) {
     inputs.push_back(
         {normalize(crop(image.array(), Box::of(extent)), image,
-                   options.normalize.value_or(Normalization{}), options.mean, options.std)});
+                   options.normalize.value_or(Normalization{}), options.mean, options.std),
+         std::make_shared<ValidMeans>(options.planes)});
   }
 }
 
@@ -78,6 +79,9 @@ ArrayPtr apply_network(const Inference& inference) {
          "--argmax",
          options.tta ? "tta" : "blend");
   }
+  if (inference.gives_labels() && (options.argmax || options.activation != OutputActivation::none))
+    fail(Fault::usage, "--{}: the model gives labels already; leave the flag out",
+         options.argmax ? "argmax" : "activation");
   if (options.saliency) check_saliency(options);
   if (!options.window.empty()) return apply_in_windows(inference);
   if (options.overlap || options.blend)
@@ -93,6 +97,7 @@ ArrayPtr apply_network(const Inference& inference) {
 Footprint footprint_of(const Graph& graph, const Extent& given) {
   const Graph::Node& node = graph.nodes[graph.outputs.front()];
   Footprint result{.channels = node.channels, .global = node.global, .stride = node.stride};
+  if (node.as<ArgMax>() != nullptr) result.classes = graph.nodes[node.inputs.front()].channels;
   for (int a = graph.sweep_axis(); a <= kX && !node.global; ++a) {
     result.lead[a] = graph.leads(a)[graph.outputs.front()];
     const auto padding = static_cast<double>(graph.nodes.front().extent[a] - given[a]);
@@ -137,7 +142,7 @@ ArrayInfo describe_result(const Inference& inference, const Footprint& scores) {
                  .dtype = DType::f32,
                  .time = input.time,
                  .placement = input.placement.behind(scores.to_input()),
-                 .labels = options.argmax || options.threshold};
+                 .labels = options.argmax || options.threshold || inference.gives_labels()};
   ArrayInfo together{.dtype = DType::f32, .may_hold_nan = false};  // Invalid where any input is.
   for (const Inference::Input& given : inference.inputs) {
     const ArrayInfo& own = given.array->info();
@@ -146,7 +151,12 @@ ArrayInfo describe_result(const Inference& inference, const Footprint& scores) {
     together.may_hold_nan = together.may_hold_nan || own.may_hold_nan;
     if (own.no_data) together.no_data = own.no_data;
   }
-  if (info.labels) info.dtype = label_type(options.threshold ? 2 : scores.channels, together);
+  const Index own_classes = scores.classes > 0 ? scores.classes : kMostChannels;
+  if (info.labels)
+    info.dtype = label_type(options.threshold ? 2
+                            : options.argmax  ? scores.channels
+                                              : own_classes,
+                            together);
   inherit_validity(together, info);
   return info;
 }

@@ -19,7 +19,7 @@ struct Inference {
   /// One of the images, normalised.
   struct Input {
     ArrayPtr array;
-    std::shared_ptr<ValidMeans> means = std::make_shared<ValidMeans>();
+    std::shared_ptr<ValidMeans> means;
   };
   std::vector<Input> inputs;
 
@@ -49,6 +49,7 @@ struct Footprint {
   bool global = false;
   Triple lead{};
   Triple stride{1, 1, 1};
+  int classes = 0;  ///< Of the model's own ArgMax, if it ends in one and they are known.
 };
 /// That of a graph's output. If the graph's inputs are `given` with padding, it is cropped to
 /// match.

@@ -8,6 +8,7 @@
 #include "transform/colour.hpp"
 #include "transform/filled.hpp"
 #include "transform/geometry.hpp"
+#include "transform/match.hpp"
 
 namespace tilewise {
 namespace {
@@ -54,6 +55,17 @@ Point patch_origin(const Extent& scaled, const Extent& patch, std::optional<Trip
   return origin;
 }
 
+// Where there is no label, or no pixel to learn from, a mask must not say class 0.
+void check_mask_fill(const DataSet& data, Index source) {
+  const ArrayInfo image = data.images[source].info();
+  const ArrayInfo mask = data.masks[source].info();
+  if (!data.mask_fill.empty() || !mask.background.empty()) return;
+  if (image.no_data || (image.alpha == Alpha::mask && !image.is_mask_hidden))
+    fail(Fault::usage, "it has no-data pixels; give their label with mask_fill");
+  if (!lies_within(image, matching(image, mask), mask))
+    fail(Fault::usage, "its mask covers only a part of it; give the rest's label with mask_fill");
+}
+
 // A patch lies round `centre`, which counts from the image's corner, or else where the dice say.
 DataSet::Sample make_sample(const DataSet& data, Index source, const Draw& draw,
                             std::optional<Triple> centre, Dice dice) {
@@ -77,7 +89,7 @@ DataSet::Sample make_sample(const DataSet& data, Index source, const Draw& draw,
   if (data.masks.empty()) return sample;
   const Picture mask = as_mask(data.masks[source], whole.info(), data.mask_fill, "its mask");
   sample.mask = without_mask(draw.mask(frame(mask)).array());
-  if (!data.mask_fill.empty()) sample.mask = blanked_where_invalid(sample.mask, image);
+  if (!mask.info().background.empty()) sample.mask = blanked_where_invalid(sample.mask, image);
   return sample;
 }
 
@@ -115,7 +127,10 @@ void DataSet::check() const {
   for (Index i = 0; i < images.kinds(); ++i) {
     const ArrayInfo info = images[i].info();
     naming(name_of(i), [&] { check_sample(info); });
-    if (!masks.empty()) as_mask(masks[i], info, mask_fill, text("masks[{}]", i));
+    if (!masks.empty()) {
+      as_mask(masks[i], info, mask_fill, text("masks[{}]", i));
+      naming(name_of(i), [&] { check_mask_fill(*this, i); });
+    }
     if (!patches) continue;
     naming(name_of(i), [&] {
       patch_extent(*patches, info);

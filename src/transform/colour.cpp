@@ -33,6 +33,15 @@ ArrayInfo as_labels(const ArrayInfo& source, Index classes) {
   return info;
 }
 
+// An alpha then marks its pixels without being one of the channels.
+ArrayPtr with_alpha_hidden(const ArrayPtr& source) {
+  ArrayInfo info = source->info();
+  if (info.alpha == Alpha::none || info.alpha == Alpha::mask) return source;
+  info.alpha = Alpha::mask;
+  info.is_mask_hidden = true;
+  return redescribe(source, std::move(info));
+}
+
 // `indices` are checked, and may hold the mask's.
 ArrayPtr selected(const ArrayPtr& source, std::vector<int> indices, bool keep_axis) {
   const ArrayInfo& given = source->info();
@@ -140,8 +149,11 @@ ArrayPtr select_channels(const ArrayPtr& source, std::vector<int> indices, bool 
       fail(Fault::usage, "indices {}: the image has channels 0 to {}", index, count - 1);
     if (index < 0) index += count;
   }
-  if (source->info().alpha == Alpha::mask) indices.push_back(count);
-  return selected(source, std::move(indices), keep_axis);
+  const int alpha = source->info().colours();
+  if (alpha == source->info().channels || std::ranges::count(indices, alpha) > 0)
+    return selected(source, std::move(indices), keep_axis);
+  indices.push_back(alpha);
+  return selected(with_alpha_hidden(source), std::move(indices), keep_axis);
 }
 
 ArrayPtr to_grey(const ArrayPtr& source) {
@@ -154,7 +166,8 @@ ArrayPtr to_grey(const ArrayPtr& source) {
   return redescribe(first, std::move(info));
 }
 
-ArrayPtr largest_channel(const ArrayPtr& source) {
+ArrayPtr largest_channel(const ArrayPtr& given) {
+  const ArrayPtr source = with_alpha_hidden(given);
   const int classes = source->info().visible_channels();
   if (classes == 1) fail(Fault::usage, "the image has one channel; use threshold instead");
   ArrayInfo info = as_labels(source->info(), classes);
@@ -165,7 +178,8 @@ ArrayPtr largest_channel(const ArrayPtr& source) {
   return recoloured(source, colour::Largest{}, classes, std::move(info));
 }
 
-ArrayPtr above(const ArrayPtr& source, double level) {
+ArrayPtr above(const ArrayPtr& given, double level) {
+  const ArrayPtr source = with_alpha_hidden(given);
   ArrayInfo info = as_labels(source->info(), 2);
   const int channels = info.channels;
   if (info.channel_names().size() == 1) info.class_names = {"background", info.band(0).name};
@@ -173,10 +187,16 @@ ArrayPtr above(const ArrayPtr& source, double level) {
 }
 
 ArrayPtr compared(const ArrayPtr& source, colour::Compare how) {
-  const ArrayPtr values = without_mask(source);
+  // Asking for the no-data value finds it. NaN alone compares as it does in NumPy.
+  const ArrayInfo& given = source->info();
+  const bool finds_no_data = how.value == given.no_data && how.below == how.above;
+  const bool marks = (given.no_data || given.alpha == Alpha::mask) && !finds_no_data;
+  const ArrayPtr values = marks ? source : without_mask(source);
   ArrayInfo info = as_labels(values->info(), 2);
-  info.no_data.reset();
-  info.background.clear();
+  if (!marks) {
+    info.no_data.reset();
+    info.background.clear();
+  }
   const int channels = info.channels;
   if (const DType dtype = values->info().dtype; is_float(dtype))
     how.value =

@@ -16,7 +16,7 @@ void for_each_float(const View& pixels, Visit visit) {
   for_each_row(pixels.box, [&](Index z, Index y) {
     for (Index x = pixels.box[kX].begin; x < pixels.box[kX].end; ++x) {
       float* pixel = pixels.at<float>(z, y, x);
-      for (int c = 0; c < pixels.channels; ++c) visit(pixel[c], c);
+      for (int c = 0; c < pixels.channels; ++c) visit(pixel[c], z, c);
     }
   });
 }
@@ -137,8 +137,8 @@ FillingReader::FillingReader(Job& job, const Array& array, const Box& region, do
     : job_(job),
       info_(array.info()),
       means_(std::move(means)),
-      sums_(info_.channels),
-      counts_(info_.channels) {
+      sums_(first_of_plane(info_.extent[kZ] - 1) + info_.channels),
+      counts_(sums_.size()) {
   const Box opened = info_.may_hold_nan ? hull(region, info_.box()) : region;
   const Effort effort = job.forecast().apart(
       [&] { source_ = open_surrounded(array, job, opened, Border::constant, outside); });
@@ -153,9 +153,11 @@ void FillingReader::read(const View& out) {
   source_->read(out);
   if (!finder_ || !may_hold_invalid(*device_, Validity(info_), out)) return;
   has_met_nan_ = true;
-  const ValidMeans fill = means();
+  const std::span<const float> fill = means();
   change_on_host(*device_, out, [&](const View& part) {
-    for_each_float(part, [&](float& value, int c) { value = std::isnan(value) ? fill[c] : value; });
+    for_each_float(part, [&](float& value, Index z, int c) {
+      value = std::isnan(value) ? fill[first_of_plane(z) + c] : value;
+    });
   });
 }
 
@@ -164,39 +166,44 @@ std::optional<View> FillingReader::peek(const Box& box) {
   return pixels && !cpu::may_hold_invalid(Validity(info_), *pixels) ? pixels : std::nullopt;
 }
 
-ValidMeans FillingReader::means() {
+std::span<const float> FillingReader::means() {
   {
     const ProcessLock lock;
-    if (!means_->empty()) return *means_;
+    if (!means_->values.empty()) return means_->values;
   }
   job_.parallel_for(job_.threads(), [&](Index, int) { add_pieces(); });
   std::unique_lock own(mutex_);
   piece_added_.wait(
       own, [&] { return failure_ || pieces_added_ == Grid(info_.box(), finder_->piece()).size(); });
   if (failure_) std::rethrow_exception(failure_);
-  ValidMeans found(info_.channels);
-  for (int c = 0; c < info_.channels; ++c)
+  std::vector<float> found(sums_.size());
+  for (size_t c = 0; c < found.size(); ++c)
     found[c] = static_cast<float>(sums_[c] / std::max(counts_[c], 1.0));
   const ProcessLock lock;
-  return *means_ = found;
+  if (means_->values.empty()) means_->values = std::move(found);
+  return means_->values;
 }
 
 void FillingReader::add_pieces() try {
   const Grid pieces(info_.box(), finder_->piece());
   for (Index i = pieces_begun_++; i < pieces.size(); i = pieces_begun_++) {
     job_.check_cancelled();
-    std::vector<double> sums(info_.channels);
-    std::vector<double> counts(info_.channels);
-    finder_->read(pieces.piece(pieces.in_blocks(i)), [&](const View& pixels) {
-      for_each_float(pixels, [&](float value, int c) {
+    const Box box = pieces.piece(pieces.in_blocks(i));
+    const Index first = first_of_plane(box[kZ].begin);
+    std::vector<double> sums(first_of_plane(box[kZ].size() - 1) + info_.channels);
+    std::vector<double> counts(sums.size());
+    finder_->read(box, [&](const View& pixels) {
+      for_each_float(pixels, [&](float value, Index z, int c) {
         if (!std::isfinite(value)) return;
-        sums[c] += value;
-        ++counts[c];
+        sums[first_of_plane(z) - first + c] += value;
+        ++counts[first_of_plane(z) - first + c];
       });
     });
     const std::lock_guard lock(mutex_);
-    std::ranges::transform(sums, sums_, sums_.begin(), std::plus{});
-    std::ranges::transform(counts, counts_, counts_.begin(), std::plus{});
+    for (size_t k = 0; k < sums.size(); ++k) {
+      sums_[first + k] += sums[k];
+      counts_[first + k] += counts[k];
+    }
     ++pieces_added_;
     piece_added_.notify_all();
   }

@@ -35,8 +35,11 @@ class InvalidFinder {
   Lender<Buffer> buffers_;
 };
 
-/// The mean of each channel's valid values, once some run has needed it. Guarded by a ProcessLock.
-using ValidMeans = std::vector<float>;
+/// The mean of each channel's valid values, once some run has needed it.
+struct ValidMeans {
+  bool by_plane = false;      ///< Each plane has its own.
+  std::vector<float> values;  ///< Guarded by a ProcessLock.
+};
 
 /// Reads float32 pixels with each NaN replaced by the mean of its channel's valid values, or by 0
 /// if there is none. The means take a pass over the image, when the first NaN is met.
@@ -58,7 +61,8 @@ class FillingReader final : public Reader {
   }
 
  private:
-  ValidMeans means();
+  std::span<const float> means();
+  Index first_of_plane(Index z) const { return means_->by_plane ? z * info_.channels : 0; }
   void add_pieces();
 
   Job& job_;

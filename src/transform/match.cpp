@@ -109,6 +109,9 @@ Affine matching(const ArrayInfo& image, const ArrayInfo& other) {
          sides_of(other), sides_of(image));
   const std::optional<Affine> back = by_position(image, other);
   if (!back) return by_extent(image, other);
+  // On a stage, a file that states no origin states no direction either.
+  const bool is_on_stage = image.placement.world().kind == World::Kind::stage;
+  if (is_on_stage && is_at_origin(other) && image.extent == other.extent) return {};
   if (have_same_edges(image, *back, other)) return *back;
   if (is_at_origin(other)) {
     const Affine covering =

@@ -156,7 +156,9 @@ ArrayPtr recoloured(const ArrayPtr& source, Fitting op, int colours, ArrayInfo i
 
 ArrayPtr recoloured(const ArrayPtr& source, const Recolour::Op& op, int colours, ArrayInfo info) {
   const bool converts = colours == 0 && std::holds_alternative<colour::Rescale>(op);
-  const bool is_exact = converts || std::holds_alternative<colour::Compare>(op);
+  const bool outgrows_floats =
+      source->info().dtype == DType::i32 && std::holds_alternative<colour::Above>(op);
+  const bool is_exact = converts || outgrows_floats || std::holds_alternative<colour::Compare>(op);
   return with_step(source, known(op), colours, std::move(info), is_exact);
 }
 

@@ -210,7 +210,8 @@ def test_outlines_count_from_the_bounds_of_a_slide(tilewise):
         '<scn xmlns="http://www.leica-microsystems.com/scn/2010/10/01">'
         '<collection sizeX="1024000" sizeY="1024000"><barcode>AA==</barcode><image>'
         '<device model="m" version="1"/>'
-        '<pixels sizeX="512" sizeY="512"><dimension sizeX="512" sizeY="512" r="0" ifd="0"/></pixels>'
+        '<pixels sizeX="512" sizeY="512">'
+        '<dimension sizeX="512" sizeY="512" r="0" ifd="0"/></pixels>'
         '<view sizeX="256000" sizeY="256000" offsetX="300000" offsetY="450000"/>'
         "<scanSettings><objectiveSettings><objective>20</objective></objectiveSettings>"
         "<illuminationSettings><illuminationSource>brightfield</illuminationSource>"

@@ -129,3 +129,13 @@ def test_a_run_resumes_after_the_time_points_that_it_finished(tilewise):
         (1, 2, 3), keepdims=True
     )
     np.testing.assert_allclose(zarr.open("out.zarr")["0"][:].squeeze(), expected[..., 0], atol=1e-5)
+
+
+def test_a_series_is_planned_without_an_output(tilewise):
+    tifffile.imwrite("in.ome.tif", np.ones((5, 40, 50), "f4"), metadata={"axes": "TYX"})
+    for channels, name in ((1, "net.onnx"), (5, "five.onnx")):
+        net = Net(channels)
+        net("Relu", "x")
+        net.save(name)
+    assert tilewise("plan net.onnx in.ome.tif")["predicted_seconds"] > 0
+    assert "--axes cyx" in tilewise.fails("plan five.onnx in.ome.tif", status=2)

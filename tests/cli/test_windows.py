@@ -162,8 +162,9 @@ def test_a_models_own_labels_are_not_averaged(tilewise):
     net("Cast", net("ArgMax", net.conv("x", 3, 6), axis=1), to=1)
     net.save()
     np.save("in.npy", image := random_image(9, (60, 70, 3), np.float32))
-    tilewise("infer net.onnx in.npy out.npy --window 16")
-    assert np.array_equal(np.load("out.npy"), whole_array(image))
+    for flags in ("", "--window 16"):
+        assert tilewise("infer net.onnx in.npy out.npy", flags)["dtype"] == "uint8"
+        assert np.array_equal(np.load("out.npy"), whole_array(image))
     assert "ArgMax" in tilewise.fails("infer net.onnx in.npy new.npy --tta", status=2)
 
 

@@ -6,6 +6,7 @@ import pickle
 import nibabel
 import numpy as np
 import pytest
+import tifffile
 from files import assert_same
 from networks import Net
 from PIL import Image
@@ -120,3 +121,51 @@ def test_info_and_units():
     scan = tw.asarray(np.zeros((20, 20, 20), np.int16), source_mpp="1,1,3mm")
     assert scan.scale(mpp="1.5mm").mpp == (1500, 1500, 1500)
     assert scan[2:].info["bounds"][2] == [4500, 58500]
+
+
+def save_with_no_data(pixels, no_data):
+    tifffile.imwrite("in.tif", pixels, extratags=[(42113, "s", 0, str(no_data))])
+    return tw.open("in.tif")
+
+
+def test_a_comparison_keeps_no_data_apart():
+    pixels = np.uint8([[0, 1, 255]] * 2)
+    labels = save_with_no_data(pixels, 255)
+    assert_same((labels > 0).numpy(), pixels == 1)
+    assert_same((labels == 255).numpy(), pixels == 255)
+    (labels > 0).save("out.tif")
+    assert_same(tifffile.imread("out.tif"), pixels)
+    assert tw.open("out.tif").info["no_data"] == 255
+
+
+def test_a_loader_asks_for_the_label_of_no_data():
+    with pytest.raises(ValueError, match="mask_fill"):
+        tw.Loader([save_with_no_data(np.eye(8, dtype="u2"), 0)], [np.ones((8, 8), np.uint8)])
+
+
+def test_a_mask_without_an_origin_lies_on_a_flipped_image_as_it_is_shown():
+    pixels = random_image(0, (8, 12))
+    tw.asarray(pixels, source_mpp=0.5).flip("x").save("in.ome.tif")
+    sample = tw.Loader(["in.ome.tif"], [tw.asarray(pixels[:, ::-1], source_mpp=0.5)])[0]
+    assert_same(sample["mask"], sample["image"])
+
+
+def test_a_masked_array_has_invalid_pixels():
+    values = np.ma.masked_equal([[-9999, 1], [3, -9999]], -9999)
+    found = tw.asarray(values).normalize("standard").numpy()
+    np.testing.assert_array_equal(found, [[np.nan, -1], [1, np.nan]])
+
+
+def test_a_threshold_of_int32_is_exact():
+    values = np.int32([[2**24, 2**24 + 1]] * 2)
+    assert_same(tw.asarray(values).threshold(2**24).numpy(), np.uint8([[0, 1]] * 2))
+
+
+def test_each_plane_has_its_own_mean():
+    net = Net(1)
+    net("AveragePool", "x", kernel_shape=[3, 3], pads=[1] * 4)
+    net.save()
+    planes = np.float32([0, 1000])[:, None, None] * np.ones((9, 9), np.float32)
+    planes[:, :3] = np.nan
+    found = tw.load_model("net.onnx")(tw.asarray(planes, axes="zyx"), planes=True).numpy()
+    np.testing.assert_allclose(found[..., 0], planes, atol=0.01)

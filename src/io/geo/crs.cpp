@@ -1,5 +1,7 @@
 #include "io/geo/crs.hpp"
 
+#include <cmath>
+
 #include "core/box.hpp"
 #include "core/fail.hpp"
 #include "core/parse.hpp"

@@ -85,6 +85,41 @@ class Masked final : public Array {
   ArrayPtr mask_;
 };
 
+class NoDataMask final : public Array {
+ public:
+  explicit NoDataMask(ArrayPtr stored)
+      : Array({.rank = stored->info().rank, .extent = stored->info().extent}),
+        stored_(std::move(stored)) {}
+
+  Order order() const override { return stored_->order(); }
+  std::optional<Extent> tile() const override { return stored_->tile(); }
+
+  std::unique_ptr<Reader> open(Job& job, const Access& access) const override {
+    return std::make_unique<Comparer>(stored_->open(job, access),
+                                      saturate<uint8_t>(stored_->info().no_data.value()));
+  }
+
+ private:
+  struct Comparer final : Reader {
+    Comparer(std::unique_ptr<Reader> reader, uint8_t value)
+        : source(std::move(reader)), no_data(value) {}
+
+    void start() override { source->start(); }
+    void read(const View& out) override {
+      source->read(out);
+      for_each_row(out.box, [&](Index z, Index y) {
+        for (uint8_t& value : std::span(out.row<uint8_t>(z, y), out.width()))
+          value = value != no_data ? 1 : 0;
+      });
+    }
+
+    std::unique_ptr<Reader> source;
+    uint8_t no_data;
+  };
+
+  ArrayPtr stored_;
+};
+
 ArrayInfo with_mask_channel(ArrayInfo info) {
   if (!info.background.empty()) {
     info.background.resize(info.channels, info.background.front());
@@ -98,6 +133,10 @@ ArrayInfo with_mask_channel(ArrayInfo info) {
 }
 
 }  // namespace
+
+ArrayPtr mask_of_no_data(ArrayPtr stored) {
+  return std::make_shared<NoDataMask>(std::move(stored));
+}
 
 ArrayInfo visible_part(ArrayInfo info) {
   if (info.alpha != Alpha::mask) return info;

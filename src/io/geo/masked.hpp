@@ -9,6 +9,9 @@ namespace tilewise::geo {
 /// Empty if level 0 has none.
 Pyramid with_masks(const Pyramid& levels, const Pyramid& masks);
 
+/// Such a mask, of an array with one channel of bytes and a no-data value.
+ArrayPtr mask_of_no_data(ArrayPtr stored);
+
 /// The description of all but the mask, if there is one.
 ArrayInfo visible_part(ArrayInfo info);
 

@@ -83,11 +83,10 @@ std::optional<std::string> crs_definition(const Turn& h5, hid_t root, const Data
 
 void place_on_map(const Affine& from_pixels, const std::string& crs, double micrometres,
                   ArrayInfo& info) {
-  info.placement = Placement(World{.kind = World::Kind::map,
-                                   .from_pixels = from_pixels,
-                                   .micrometres = {0, micrometres, micrometres},
-                                   .crs = crs.starts_with("EPSG:") ? crs : "",
-                                   .georeference = std::make_shared<const Georeference>()});
+  Georeference{geo::Crs::from_text(crs), from_pixels}.place(info);
+  World world = info.placement.world();
+  if (world.crs.empty()) world.micrometres = {0, micrometres, micrometres};
+  info.placement = Placement(std::move(world));
 }
 
 // Returns what keeps it from being placed, if anything.

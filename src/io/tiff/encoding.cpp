@@ -34,7 +34,7 @@ int compression_tag(Compression compression) {
 bool is_rgb(const ArrayInfo& info) {
   if (info.colours() < 3) return false;
   const std::array stated = {info.band(0).colour, info.band(1).colour, info.band(2).colour};
-  if (stated[0] && stated[1] && stated[2]) return std::ranges::equal(stated, kRedGreenBlue);
+  if (stated[0] || stated[1] || stated[2]) return std::ranges::equal(stated, kRedGreenBlue);
   return info.colours() == 3 && lowest_of(info.dtype) == 0;
 }
 

@@ -78,6 +78,11 @@ void read_georeference(const Stack& stack, const Handle& tiff, ArrayInfo& info) 
   if (stack.groups == 1 && !stack.uses_palette())
     geo::apply_gdal_metadata(tiff.text(kGdalMetadata), info);
   read_geo_tags(tiff).place(info);
+  // GDAL calls the first band grey. Without a colour, three would be written as RGB.
+  const bool could_be_rgb = info.channels == 3 && lowest_of(info.dtype) == 0;
+  if (could_be_rgb && info.placement.world().kind == World::Kind::map &&
+      stack.format().photometric == PHOTOMETRIC_MINISBLACK && !info.band(0).colour)
+    info.edit_band(0).colour = Rgb{255, 255, 255};
   const Page& page = stack.model();
   const std::string_view record = tiff.text(TIFFTAG_IMAGEDESCRIPTION);
   if (!is_first(page)) return apply_recorded_unit(record, info);

@@ -82,15 +82,16 @@ void MaskEncoder::add_tags(Index tile_side, DirectoryWriter& directory) {
   directory.add_long(TIFFTAG_TILELENGTH, tile_side);
 }
 
-std::span<const std::byte> MaskEncoder::encode(const View& tile) {
+std::span<const std::byte> MaskEncoder::encode(const View& tile, const Validity& validity) {
   auto* to = bits_.as<uint8_t>();
   with_type(tile.dtype, [&]<class T>(T) {
+    const ValidValues<T> valid(validity, tile.channels);
     for_each_row(tile.box, [&](Index z, Index y) {
-      const T* flags = tile.row<T>(z, y) + tile.channels - 1;
+      const T* row = tile.row<T>(z, y);
       for (Index x = 0; x < tile.width(); x += kBitsInByte) {
         unsigned byte = 0;
         for (Index k = x; k < x + kBitsInByte; ++k)
-          byte = byte << 1 | (flags[k * tile.channels] != T{} ? 1U : 0U);
+          byte = byte << 1 | (valid.has(row + k * tile.channels, 0) ? 1U : 0U);
         *to++ = static_cast<uint8_t>(byte);
       }
     });

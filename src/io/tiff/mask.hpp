@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/budget.hpp"
+#include "core/validity.hpp"
 #include "io/source.hpp"
 #include "io/tiff/directory_writer.hpp"
 #include "io/tiff/page.hpp"
@@ -16,7 +17,7 @@ Pyramid masks_among(std::span<const PagePtr> pages, int orientation, bool skip_d
 /// The same, from the raster's .msk file, if it has one.
 Pyramid masks_beside(const File& raster, int orientation, bool skip_damaged);
 
-/// Packs a tile's last channel into bits and deflates those, for one thread at a time.
+/// Packs a tile's validity into bits and deflates those, for one thread at a time.
 class MaskEncoder {
  public:
   MaskEncoder(Index tile_side, Budget& budget);
@@ -27,7 +28,7 @@ class MaskEncoder {
   static void add_tags(Index tile_side, DirectoryWriter& directory);
 
   /// The result is valid until the next call.
-  std::span<const std::byte> encode(const View& tile);
+  std::span<const std::byte> encode(const View& tile, const Validity& validity);
 
  private:
   std::shared_ptr<libdeflate_compressor> deflater_;

@@ -21,6 +21,20 @@ using namespace tiff;
 
 constexpr size_t kMostPlainColours = 256;
 
+// JPEG's errors would make no-data pixels valid, so it needs a mask for them too.
+std::optional<Validity> mask_for(const ArrayInfo& info, const SaveOptions& options) {
+  const bool blurs_no_data = info.no_data && options.compression == Compression::jpeg;
+  if (info.rank != 2 || (info.alpha != Alpha::mask && !blurs_no_data)) return std::nullopt;
+  Validity mask({.alpha = info.alpha});
+  if (blurs_no_data) mask.no_data = info.no_data;
+  return mask;
+}
+
+ArrayInfo without_markers(ArrayInfo info, const Validity& mask) {
+  if (mask.no_data) info.no_data.reset();
+  return geo::visible_part(std::move(info));
+}
+
 class TiffStore final : public TileStore {
  public:
   // `link` is where the last directory of the time point before names the next. 0 for the first.
@@ -28,8 +42,8 @@ class TiffStore final : public TileStore {
             Index& link)
       : job_(job),
         link_(link),
-        has_mask_(info.alpha == Alpha::mask && !ome && info.rank == 2),
-        info_(has_mask_ ? geo::visible_part(info) : info),
+        mask_(ome ? std::nullopt : mask_for(info, options)),
+        info_(mask_ ? without_markers(info, *mask_) : info),
         file_(file),
         encoding_(info_, options, ome, file.name()),
         groups_(info_.channels / encoding_.samples),
@@ -45,7 +59,7 @@ class TiffStore final : public TileStore {
            join(info.shape(), " x "));
     }
     TileEncoder::claim(encoding_, job.budget(), job.threads());
-    if (has_mask_) MaskEncoder::claim(encoding_.tile_side, job.budget(), job.threads());
+    if (mask_) MaskEncoder::claim(encoding_.tile_side, job.budget(), job.threads());
     job.budget().claim(2 * chunk_count() * Index{sizeof(Index)});
     job.budget().reserve(shape_.tile_count / info.extent[kZ] * Index{sizeof(uint32_t)});
   }
@@ -72,7 +86,7 @@ class TiffStore final : public TileStore {
       enter(group, store(tile.channel_range(group * encoding_.samples, encoding_.samples), plain,
                          *encoder));
     }
-    if (has_mask_) enter(groups_, appender_.append(mask_encoders_.borrow()->encode(tile)));
+    if (mask_) enter(groups_, appender_.append(mask_encoders_.borrow()->encode(tile, *mask_)));
   }
 
   // Each directory names the next, so they are written from the last to the first.
@@ -81,7 +95,7 @@ class TiffStore final : public TileStore {
     Index last_link = 0;
     for (Index page = info_.extent[kZ] * groups_ - 1; page >= 0; --page) {
       std::vector<Index> below(shape_.levels.size() - 1);
-      Index next_level = has_mask_ ? write_masks() : 0;
+      Index next_level = mask_ ? write_masks() : 0;
       for (auto level = static_cast<int>(below.size()); level > 0; --level)
         below[level - 1] = next_level = directory_for(page, level).write(next_level);
       DirectoryWriter directory = directory_for(page, 0);
@@ -94,7 +108,7 @@ class TiffStore final : public TileStore {
 
  private:
   // The mask's tiles follow those of the last group.
-  Index chunk_count() const { return (groups_ + (has_mask_ ? 1 : 0)) * shape_.tile_count; }
+  Index chunk_count() const { return (groups_ + (mask_ ? 1 : 0)) * shape_.tile_count; }
   std::span<Index> offsets() const {
     return {table_.as<Index>(), static_cast<size_t>(chunk_count())};
   }
@@ -103,7 +117,7 @@ class TiffStore final : public TileStore {
   Index worst_size() const {
     const Index directories = info_.extent[kZ] * groups_ * std::ssize(shape_.levels);
     const Index masks =
-        has_mask_ ? shape_.tile_count * MaskEncoder::worst_tile_bytes(encoding_.tile_side) : 0;
+        mask_ ? shape_.tile_count * MaskEncoder::worst_tile_bytes(encoding_.tile_side) : 0;
     const Index once = kMiB + masks + georeference_bytes(info_) + std::ssize(description_) +
                        (info_.icc_profile ? std::ssize(*info_.icc_profile) : 0);
     const Index each = groups_ * shape_.tile_count * encoding_.worst_tile_bytes() +
@@ -174,7 +188,7 @@ class TiffStore final : public TileStore {
 
   Job& job_;
   Index& link_;
-  bool has_mask_;  // The last channel goes to GDAL's mask directories, and `info_` lacks it.
+  std::optional<Validity> mask_;  // What goes to GDAL's mask directories. `info_` lacks it.
   ArrayInfo info_;
   const File& file_;
   Encoding encoding_;

@@ -1,5 +1,7 @@
 #include "io/zarr/metadata.hpp"
 
+#include <ranges>
+
 #include "core/fail.hpp"
 #include "core/units.hpp"
 #include "io/colour_text.hpp"
@@ -127,9 +129,9 @@ std::string ArrayLayout::chunk_key(size_t dataset, Index time, Index channel,
 View ArrayLayout::chunk_view(void* samples, DType dtype, const Box& box) const {
   View view = View::dense(samples, dtype, 1, box);
   Index stride = size_of(dtype);
-  for (auto letter = letters.rbegin(); letter != letters.rend(); ++letter) {
+  for (const char letter : std::views::reverse(letters)) {
     for (const int a : kAxes) {
-      if (*letter == kAxisNames[a]) view.stride[a] = std::exchange(stride, stride * box[a].size());
+      if (letter == kAxisNames[a]) view.stride[a] = std::exchange(stride, stride * box[a].size());
     }
   }
   return view;

@@ -233,9 +233,11 @@ Json JobBoard::description_of(const JobRecord& record) const {
                {"files", Json::array()}});
   if (record.state != JobState::done) return json;
   json["files"].push_back("result");
-  for (const JobFile file : {JobFile::preview, JobFile::outlines}) {
-    const fs::path path = JobOrder::path_of({}, folder_ / record.id, file);
-    if (std::error_code ignored; fs::exists(path, ignored)) json["files"].push_back(path.stem());
+  for (const auto& [file, name] :
+       {std::pair(JobFile::preview, "preview"), std::pair(JobFile::outlines, "outlines"),
+        std::pair(JobFile::sidecar, "sidecar")}) {
+    const fs::path path = JobOrder::path_of(Json::parse(record.request), folder_ / record.id, file);
+    if (std::error_code ignored; fs::exists(path, ignored)) json["files"].push_back(name);
   }
   return json;
 }

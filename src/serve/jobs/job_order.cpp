@@ -119,6 +119,7 @@ void JobOrder::set(const std::string& name, const Json& value, bool infers) {
 
 fs::path JobOrder::path_of(const Json& request, const fs::path& folder, JobFile file) {
   constexpr size_t kLongestName = 200;
+  if (file == JobFile::sidecar) return path_of(request, folder, JobFile::result) += ".aux.xml";
   if (file != JobFile::result)
     return folder / (file == JobFile::preview ? "preview.png" : "outlines.geojson");
   const std::string name = request.contains("output") ? word_of(request["output"]) : "result.tif";

@@ -6,7 +6,7 @@
 
 namespace tilewise::serve {
 
-enum class JobFile { result, preview, outlines };
+enum class JobFile { result, preview, outlines, sidecar };
 
 /// What a client asks of a job, checked and with its paths resolved.
 class JobOrder {

@@ -180,6 +180,8 @@ constexpr Route kRoutes[] = {
      [](const Visit& v) { return download(v.jobs().file_of(v.name, JobFile::preview)); }},
     {"GET", "tilewise/v1/jobs/*/outlines", Route::Kind::question,
      [](const Visit& v) { return download(v.jobs().file_of(v.name, JobFile::outlines)); }},
+    {"GET", "tilewise/v1/jobs/*/sidecar", Route::Kind::question,
+     [](const Visit& v) { return download(v.jobs().file_of(v.name, JobFile::sidecar)); }},
     {"GET", "tilewise/v1/jobs/*/result/**", Route::Kind::question,
      [](const Visit& v) { return download(v.jobs().file_of(v.name, JobFile::result, v.rest)); }}};
 

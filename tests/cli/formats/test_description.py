@@ -281,3 +281,12 @@ def test_what_the_first_release_wrote_opens_whole(tilewise, name):
     np.testing.assert_allclose(facts["affine"], expected.pop("affine"), rtol=1e-6, atol=1e-6)
     assert read(tilewise, RELEASED / name).sum() == expected.pop("sum")
     assert {key: facts[key] for key in expected} == expected
+
+
+def test_a_preview_shows_channels_in_their_colours(tilewise):
+    pixels = np.zeros((2, 8, 8), np.uint16)
+    pixels[0, :4] = 900
+    blue_and_green = {"Color": [0x0000FFFF, 0x00FF00FF]}
+    tifffile.imwrite("in.ome.tif", pixels, metadata={"axes": "CYX", "Channel": blue_and_green})
+    tilewise("transform in.ome.tif out.zarr --preview out.png")
+    assert Image.open("out.png").getpixel((0, 0)) == (0, 0, 255)

@@ -11,74 +11,27 @@ import numpy as np
 import pytest
 import rasterio
 import rasterio.shutil
-import tifffile
 from PIL import Image
-from rasterio.control import GroundControlPoint
 from rasterio.crs import CRS
-from rasterio.enums import ColorInterp, MaskFlags
-from rasterio.rpc import RPC
 from rasterio.transform import GCPTransformer, RPCTransformer
 from rasterio.warp import transform as reproject
-from reference import random_image
+from rasters import (
+    CARRIERS,
+    GRID,
+    LAEA,
+    MOVES,
+    PIXELS,
+    UTM,
+    WORLD_FILE,
+    assert_placed_alike,
+    points,
+    position,
+    sensor,
+    write,
+)
 from shapely.geometry import shape
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
-
-GRID = rasterio.Affine(10, 0, 500000, 0, -10, 4000000)
-UTM = {"crs": "EPSG:32633", "transform": GRID}
-PIXELS = random_image(1, (1, 48, 64))
-WORLD_FILE = "0.2\n0\n0\n-0.2\n400000.1\n5799999.9\n"
-CARRIERS = ["b.zarr", "b.h5", "b.nii", "b.png", "b.jpg", "b.ome.tif"]
-LAEA = "+proj=laea +lat_0=40 +lon_0=10 +x_0=100 +ellps=GRS80 +units=us-ft"
-MOVES = ["--crop 5,7,40,30", "--scale 0.5", "--flip x", "--rotate 90", "--rotate 30 --scale 1.5"]
-
-
-def write(path, pixels=PIXELS, mask=None, overviews=(), **profile):
-    count, height, width = pixels.shape
-    size = {"count": count, "height": height, "width": width, "dtype": pixels.dtype}
-    with rasterio.open(path, "w", **size, **profile) as file:
-        file.write(pixels)
-        if mask is not None:
-            file.write_mask(mask)
-        if overviews:
-            file.build_overviews(overviews)
-
-
-def points(side=4):
-    """On a curved grid."""
-    grid = [(y, x) for y in np.linspace(0, 48, side) for x in np.linspace(0, 64, side)]
-    return [
-        GroundControlPoint(y, x, 10 + x / 1e3 + y * y / 1e6, 50 - y / 1e3 + x * y / 1e6, x + y)
-        for y, x in grid
-    ]
-
-
-def sensor(shares_denominator=False):
-    noise = np.random.default_rng(2).normal(0, 0.003, (4, 20))
-    noise[0, 2], noise[1, 1], noise[2:, 0] = -1, 1, 1
-    return RPC(
-        **{"height_off": 100, "height_scale": 500, "lat_off": 50, "lat_scale": 0.01},
-        **{"long_off": 10, "long_scale": 0.02, "line_off": 24, "line_scale": 24},
-        **{"samp_off": 32, "samp_scale": 32},
-        line_num_coeff=list(noise[0]),
-        samp_num_coeff=list(noise[1]),
-        line_den_coeff=list(noise[2]),
-        samp_den_coeff=list(noise[2 if shares_denominator else 3]),
-    )
-
-
-def position(path):
-    with rasterio.open(path) as file:
-        gcps, crs = file.gcps
-        table = np.array([(p.col, p.row, p.x, p.y, p.z) for p in gcps])
-        return np.array(file.transform), crs or file.crs, table
-
-
-def assert_placed_alike(path, reference):
-    (grid, crs, gcps), (wanted_grid, wanted_crs, wanted_gcps) = position(path), position(reference)
-    np.testing.assert_allclose(grid, wanted_grid, rtol=1e-14, atol=1e-9)
-    np.testing.assert_allclose(gcps, wanted_gcps, rtol=1e-14, atol=1e-9)
-    assert crs == wanted_crs
 
 
 def way_back(tilewise, flags):
@@ -414,125 +367,6 @@ def test_stale_sidecars(tilewise, name):
     assert_placed_alike(name, "plain.tif")
     Path("b.wld").write_text(WORLD_FILE)  # Another raster may need it.
     assert "b.wld" in tilewise.fails("transform plain.tif", name, "--overwrite", status=2)
-
-
-@pytest.mark.parametrize("profile", [UTM, {}])
-def test_bands(tilewise, profile):
-    write("a.tif", np.full((4, 32, 32), 3000, np.uint16), **profile)
-    said = {
-        "scales": (1e-4, 1, 2, 1),
-        "offsets": (-0.1, 0, 0, 5),
-        "descriptions": ("B02", "a & <b>", "é", "NIR"),
-        "units": ("W/m²", "m", "K", "K"),
-        "colorinterp": (ColorInterp.blue, ColorInterp.green, ColorInterp.red, ColorInterp.nir),
-    }
-    with rasterio.open("a.tif", "r+") as file:
-        for key, value in said.items():
-            setattr(file, key, value)
-    assert tilewise("info a.tif")["channel_names"] == list(said["descriptions"])
-    tilewise("transform a.tif b.tif --crop 0,0,16,16")
-    tilewise("transform a.tif c.tif --channels 2,0")
-    with rasterio.open("b.tif") as crop, rasterio.open("c.tif") as fewer:
-        for key, value in said.items():
-            assert getattr(crop, key) == value
-            assert getattr(fewer, key) == (value[2], value[0])
-
-
-def test_bands_in_aux_xml(tilewise):
-    write("a.tif", nodata=9, **UTM)
-    with rasterio.open("a.tif", "r+") as file:
-        file.scales, file.offsets, file.descriptions = (2,), (3,), ("height",)
-    rasterio.shutil.copy("a.tif", "a.jpg", driver="JPEG")
-    for name in ("b.tif", "b.jpg", "b.png"):
-        tilewise("transform a.jpg", name)
-        with rasterio.open(name) as file:
-            assert (file.scales[0], file.offsets[0], file.descriptions[0]) == (2, 3, "height")
-            assert file.nodata == 9
-
-
-def test_a_fourth_band_is_not_alpha(tilewise):
-    pixels = np.full((4, 32, 32), 100, np.uint8)
-    write("a.tif", pixels, photometric="RGB", alpha="UNSPECIFIED", **UTM)
-    tilewise("transform a.tif b.tif --step brightness:2")
-    with rasterio.open("b.tif") as file:
-        assert [each.name for each in file.colorinterp] == ["red", "green", "blue", "undefined"]
-        assert (file.read() == 200).all()
-
-
-def test_no_data_of_32_bits(tilewise):
-    pixels = np.where(PIXELS > 99, np.uint32(2**32 - 1), PIXELS)
-    write("a.tif", pixels, nodata=2**32 - 1, **UTM)
-    tilewise("transform a.tif b.tif")
-    with rasterio.open("b.tif") as file:
-        assert file.nodata == 2**32 - 1
-        np.testing.assert_array_equal(file.read(), pixels)
-
-
-def blocks(height, width):
-    return np.kron(random_image(3, (height // 20, width // 20)) > 80, np.ones((20, 20), bool))
-
-
-@pytest.mark.parametrize("internal", [True, False])
-@pytest.mark.parametrize(
-    ("count", "dtype", "layout"),
-    [
-        (3, np.uint8, {"tiled": True, "compress": "deflate"}),
-        (1, np.float32, {}),
-        (2, np.int16, {"compress": "lzw", "interleave": "band"}),
-    ],
-)
-def test_masks(tilewise, internal, count, dtype, layout):
-    pixels, mask = random_image(4, (count, 300, 540)).astype(dtype), blocks(300, 540)
-    with rasterio.Env(GDAL_TIFF_INTERNAL_MASK=internal):
-        write("a.tif", pixels, mask, overviews=[2], **layout, **UTM)
-    facts = tilewise("info a.tif")
-    assert facts["mask"]
-    assert len(facts["levels"]) == 2
-    assert facts["shape"] == [300, 540, count][: 2 + (count > 1)]
-    for name in ("a.zarr", "a.ome.tif"):
-        tilewise("transform a.tif", name)
-    for source in ("a.tif", "a.zarr", "a.ome.tif"):
-        tilewise("transform", source, "b.tif --crop 20,40,520,260")
-        with rasterio.open("b.tif") as file, rasterio.open("b.tif", overview_level=0) as half:
-            assert file.mask_flag_enums == ([MaskFlags.per_dataset],) * count
-            np.testing.assert_array_equal(file.read(), pixels[:, 40:, 20:])
-            np.testing.assert_array_equal(file.dataset_mask() > 0, mask[40:, 20:])
-            np.testing.assert_array_equal(half.dataset_mask() > 0, mask[40::2, 20::2])
-    tilewise("transform a.tif b.tif --channels 0 --scale 0.5")
-    with rasterio.open("b.tif") as file:
-        np.testing.assert_array_equal(file.dataset_mask() > 0, mask[::2, ::2])
-    tilewise("transform a.tif b.npy")
-    np.testing.assert_array_equal(np.load("b.npy"), np.moveaxis(pixels, 0, -1).squeeze())
-
-
-def test_a_mask_beside_a_png_goes_with_jpeg_tiles(tilewise):
-    mask = blocks(300, 540)
-    write("a.png", np.full((3, 300, 540), 90, np.uint8), mask)
-    tilewise("transform a.png b.tif --compression jpeg")
-    with rasterio.open("b.tif") as file:
-        assert file.count == 3
-        np.testing.assert_array_equal(file.dataset_mask() > 0, mask)
-    with tifffile.TiffFile("b.tif") as file:
-        assert [page.bitspersample for page in file.pages] == [8, 8, 8, 1, 1, 1]
-
-
-@pytest.mark.parametrize("size", [(301, 541), (40, 3)])
-def test_the_mask_within_a_jpeg(tilewise, size):
-    mask = np.random.default_rng(6).random(size) < 0.9
-    write("a.tif", random_image(6, (3, *size)), mask)
-    rasterio.shutil.copy("a.tif", "a.jpg", driver="JPEG", quality=99)
-    tilewise("transform a.jpg b.tif")
-    with rasterio.open("b.tif") as file:
-        np.testing.assert_array_equal(file.dataset_mask() > 0, mask)
-
-
-def test_a_mask_that_does_not_fit_is_an_error(tilewise):
-    write("small.png", PIXELS[:, :20], np.ones((20, 64), bool))
-    write("a.png")
-    Path("small.png.msk").rename("a.png.msk")
-    assert "--raw" in tilewise.fails("transform a.png b.npy")
-    tilewise("transform a.png b.npy --raw")
-    np.testing.assert_array_equal(np.load("b.npy"), PIXELS[0])
 
 
 def test_damaged_sidecars(tilewise):
