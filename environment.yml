@@ -27,6 +27,7 @@ dependencies:
   - pugixml>=1.14,<2
   - proj>=9.4,<10
   - libutf8proc>=2.9,<3
+  - libzip>=1.10,<2
   - openmpi>=5,<6
   - libboost-headers>=1.90,<2
   - libnghttp2>=1.60,<2

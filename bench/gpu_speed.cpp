@@ -168,7 +168,7 @@ class UNet {
 std::string time_unet(const cuda::Gpu& gpu, Index side) {
   Inference inference{.model = std::make_shared<ModelFile>(UNet().model),
                       .images = {Picture(pattern(side))},
-                      .options = {.normalize = {{Normalization::Mode::unit}}}};
+                      .scalings = {{{Normalization::Mode::unit}}}};
   inference.normalize_to(inference.input().extent);
   Trial trial(apply_network(inference), 2 * kGiB);
   const std::string untuned = trial.measure();

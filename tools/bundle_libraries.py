@@ -15,7 +15,7 @@ from pathlib import Path
 PREFIX = "tilewise-"
 FOLDER = "libraries"
 # No file lists these as needed.
-LOADED_LATER = ("libhdf5.so", "libopenslide.so", "libonnxruntime.so", "libproj.so")
+LOADED_LATER = ("libhdf5.so", "libopenslide.so", "libonnxruntime.so", "libproj.so", "libzip.so")
 
 
 def patchelf(*arguments: str | Path) -> str:

@@ -83,19 +83,23 @@ enum class Blend { constant, gaussian };
 enum class Precision { fp32, bf16, tf32, fp16 };
 
 struct InferOptions {
-  std::string output;                      ///< The name of one of the model's. Empty: the first.
-  std::optional<Normalization> normalize;  ///< Unset: what the model's metadata says.
-  std::vector<double> mean;                ///< Subtracted after `normalize`.
-  std::vector<double> std;                 ///< Divides after `mean`.
-  OutputActivation activation = OutputActivation::none;
-  bool argmax = false;              ///< Give the index of the largest channel.
-  std::optional<double> threshold;  ///< Give 1 where the output exceeds this, else 0.
+  /// The name of one of the model's, or several with commas, whose channels are joined. Empty: the
+  /// first.
+  std::string output;
+  std::optional<Normalization> normalize;      ///< Unset: the model's preprocessing.
+  std::vector<double> mean;                    ///< Subtracted after `normalize`.
+  std::vector<double> std;                     ///< Divides after `mean`.
+  std::optional<OutputActivation> activation;  ///< Unset: the model's postprocessing.
+  bool argmax = false;                         ///< Give the index of the largest channel.
+  std::optional<double> threshold;             ///< Give 1 where the output exceeds this, else 0.
 
   /// Run the model on patches of this size, not on the whole image: one side, or one per axis.
+  /// Empty: as the model needs.
   std::vector<std::int64_t> window;
-  /// The share of a window that the next covers too. Unset: 0.25, or 0 for a heat map.
+  /// The share of a window that the next covers too. Unset: 0.25, or 0.5 for a model's own window,
+  /// or 0 for a heat map.
   std::optional<double> overlap;
-  std::optional<Blend> blend;  ///< Unset: constant.
+  std::optional<Blend> blend;  ///< Unset: constant, or Gaussian for a model's own window.
   bool tissue = false;         ///< Skip blank glass: its outputs are 0, and enter no statistic.
   bool tta = false;            ///< Average the model's output over all flips of its input.
   bool planes = false;         ///< Run a 2-D model on each plane of a volume, as on a batch.
@@ -103,6 +107,10 @@ struct InferOptions {
   /// Give the gradient of this channel of the output, summed over its pixels, by the network's
   /// input.
   std::optional<int> saliency;
+  bool whole = false;  ///< Run on the whole image, whatever windows the model asks for.
+  /// The directions of x, y and z that the model expects, such as "RAS", or "none". Empty: its own.
+  std::string orientation;
+  std::string model_axes;  ///< Those of the model's inputs, such as "bcxyz". Empty: its own.
 };
 
 enum class Compression { none, jpeg, deflate, zstd, lzw };

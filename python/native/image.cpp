@@ -15,6 +15,7 @@
 #include "transform/arguments.hpp"
 #include "transform/colour.hpp"
 #include "transform/geometry.hpp"
+#include "transform/joined.hpp"
 #include "transform/stain.hpp"
 #include "transform/tissue.hpp"
 
@@ -259,6 +260,12 @@ void bind_image(nb::module_& module) {
       .def("next", &Tiles::next)
       .def("read", &Tiles::read, nb::arg("out").noconvert());
 
+  module.def("join_channels", [](const std::vector<Image>& images) {
+    std::vector<Picture> parts;
+    parts.reserve(images.size());
+    for (const Image& image : images) parts.push_back(image.state().picture);
+    return image_of(joined_channels(parts));
+  });
   nb::class_<Model>(module, "Model")
       .def("__init__",
            [](Model* self, const nb::bytes& path) {
@@ -266,6 +273,7 @@ void bind_image(nb::module_& module) {
              const nb::gil_scoped_release released;
              new (self) Model(Model::load(name));
            })
+      .def_prop_ro("info", &Model::info)
       .def("infer", [](const Model& model, const Image& given, const Options& options,
                        const std::map<std::string, Image>& others) {
         const Settings settings = settings_of(options, {network, tissue, geometry});

@@ -1,62 +1,97 @@
 """Exports PyTorch modules for tilewise."""
 
+import contextlib
 import copy
+import inspect
 import os
 import tempfile
 import warnings
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
 
 import numpy as np
 import onnx
 import torch
 
-from tilewise._array import asarray
+from tilewise._adaptive_pool import adaptive_pool_function
+from tilewise._array import Array, asarray
 from tilewise._model import load_model
-from tilewise._options import Numbers, Path, as_options, names
+from tilewise._options import Integers, Lengths, Numbers, Path, as_options, names
+from tilewise._rewrites import AdaptivePools
 from tilewise._streamed import Streamed
-from tilewise._tracing import OPSET, first_tensor
+from tilewise._tracing import OPSET
 
-METADATA_VERSION = "1"
+FIRST_VERSION_KEYS = {"mpp", "normalize", "mean", "std", "classes", "dtype"}
 USUAL_SIDES = {2: 128, 3: 32}
 TOLERANCE = 1e-3  # Of the largest value. Both sides round to float32, each in its own way.
+
+Shape = Sequence[int]
+Examples = dict[str, Any]
+
+
+class _SizeError(ValueError):
+    """The module, or its export, takes only one size."""
 
 
 def export(
     module: torch.nn.Module,
     path: Path,
     *,
-    mpp: Numbers | None = None,
-    normalize: str | None = None,
-    mean: Numbers | None = None,
-    std: Numbers | None = None,
-    classes: Sequence[str] | None = None,
-    shape: Sequence[int] | None = None,
+    mpp: Lengths | None = None,
+    normalize: str | Mapping[str, str] | None = None,
+    mean: Numbers | Mapping[str, Numbers] | None = None,
+    std: Numbers | Mapping[str, Numbers] | None = None,
+    dtype: str | Mapping[str, str] | None = None,
+    preprocess: str | Mapping[str, str] | None = None,
+    activation: str | Mapping[str, str] | None = None,
+    postprocess: str | Mapping[str, str] | None = None,
+    classes: Sequence[str] | Mapping[str, Sequence[str]] | None = None,
+    axes: str | None = None,
+    orientation: str | None = None,
+    window: Integers | Literal["whole"] | None = None,
+    overlap: float | None = None,
+    blend: Literal["constant", "gaussian"] | None = None,
+    shape: Shape | Mapping[str, Shape] | None = None,
     overwrite: bool = False,
 ) -> None:
-    """Writes an ONNX file that takes images of any size, and checks it against the module.
+    """Writes an ONNX file with its description, and checks it against the module.
 
-    `mpp`, `normalize`, `mean`, `std` and `classes` become the model's defaults. `shape` is that of
-    an input that the module takes, less the batch: channels, then sides. It defaults to what the
-    first convolution suggests. The check runs at that size and at a larger one, and the file
-    appears only if both agree with PyTorch.
+    The options from `mpp` to `blend` become the description. A mapping gives each input or output
+    its own value, by name. `shape` is that of an input that the module takes, less the batch:
+    channels, then sides. It defaults to what the first convolution suggests. A module of several
+    inputs needs a mapping from their names to their shapes, in the order of its arguments.
+
+    The file takes images of any size, and is checked at two. That of a module which needs one size,
+    or has attention, takes `window` or else the sides of `shape`, and runs in such windows. The
+    file appears only if it agrees with PyTorch.
     """
     if os.path.lexists(path) and not overwrite:
         raise FileExistsError(f"{os.fsdecode(path)}: it exists; pass overwrite=True")
     module = _unwrapped(copy.deepcopy(module)).float().cpu().eval()
-    channels, *sides = shape or _guess_shape(module)
-    given = {"mpp": mpp, "normalize": normalize, "mean": mean, "std": std}
-    defaults = as_options(given | {"classes": names("classes", classes)})
-
-    random = torch.Generator().manual_seed(0)
-    larger = [side * (2 + i % 2) for i, side in enumerate(sides)]
-    small, large = (torch.randn(1, channels, *size, generator=random) for size in (sides, larger))
+    shapes = dict(shape) if isinstance(shape, Mapping) else {"image": shape or _guess_shape(module)}
+    if window is not None and not isinstance(window, str):
+        shapes = {name: _with_window(own, window, axes) for name, own in shapes.items()}
+    description = _description(
+        {"mpp": mpp, "normalize": normalize, "mean": mean, "std": std, "dtype": dtype}
+        | {"preprocess": preprocess, "activation": activation, "postprocess": postprocess}
+        | {"classes": classes, "axes": axes, "orientation": orientation}
+        | {"window": window, "overlap": overlap, "blend": blend}
+    )
+    small, large = _examples(shapes, 1), _examples(shapes, 2)
     with tempfile.TemporaryDirectory(dir=os.path.dirname(os.path.abspath(path))) as folder:
         draft = os.path.join(folder, os.path.basename(path))
-        _write(module, small, draft, {key: value.decode() for key, value in defaults.items()})
-        _check_defaults(draft, small, mpp)
-        for example in (small, large):
-            _check(module, example, draft)
+        try:
+            _write(module, small, draft, is_free=True)
+            for examples in (small, large):
+                _check(module, examples, draft, "whole")
+        except _SizeError as error:
+            if isinstance(window, str) or (window is None and not _has_size(module, shape)):
+                raise ValueError(f"{error}; give the window that it was trained on") from error
+            _write(module, small, draft, is_free=False)
+            _check(module, small, draft, None)
+            sides = _in_order_of_window(next(iter(shapes.values()))[1:], axes)
+            description |= {"version": "2", "window": ",".join(map(str, sides))}
+        _describe(draft, description)
         os.replace(draft, path)
 
 
@@ -64,60 +99,185 @@ def _unwrapped(module: torch.nn.Module) -> torch.nn.Module:
     """With each `Streamed` replaced by what it wraps."""
     for name, child in module.named_children():
         setattr(module, name, _unwrapped(child))
-    return module.module if isinstance(module, Streamed) else module
+    if not isinstance(module, Streamed):
+        return module
+    module.module.register_forward_pre_hook(
+        lambda _, given, named: ((*given, *named.pop("inputs", ())), named), with_kwargs=True
+    )
+    return module.module
 
 
-def _guess_shape(module: torch.nn.Module) -> tuple[int, ...]:
+def _own_shape(module: torch.nn.Module) -> Shape | None:
+    """timm's models know theirs."""
+    shape: Shape | None = getattr(module, "pretrained_cfg", {}).get("input_size")
+    return shape
+
+
+def _has_size(module: torch.nn.Module, shape: object) -> bool:
+    """Whether the size is more than our guess."""
+    return shape is not None or _own_shape(module) is not None
+
+
+def _guess_shape(module: torch.nn.Module) -> Shape:
+    arguments = inspect.signature(module.forward).parameters.values()
+    needed = [a.name for a in arguments if a.default is a.empty and a.kind < a.VAR_POSITIONAL]
+    if len(needed) > 1:
+        raise ValueError(f"shape: give a mapping with one for each of {', '.join(needed)}")
     for layer in module.modules():
         if isinstance(layer, torch.nn.Conv2d | torch.nn.Conv3d):
             rank = len(layer.kernel_size)
-            return (layer.in_channels, *[USUAL_SIDES[rank]] * rank)
+            _, *sides = _own_shape(module) or [USUAL_SIDES[rank]] * (rank + 1)
+            return (layer.in_channels, *sides)
     raise ValueError("shape: the module has no convolution to tell it; give (channels, *sides)")
 
 
-def _write(module: torch.nn.Module, example: Any, path: str, defaults: dict[str, str]) -> None:
-    free = {"image": dict(enumerate("zyx"[2 - example.ndim :], start=2))}
-    options = {"input_names": ["image"], "dynamic_axes": free, "opset_version": OPSET}
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # What tracing warns of, the check finds.
-        torch.onnx.export(module, (example,), path, dynamo=False, **options)
-    model = onnx.load(path)
-    entries = defaults | {"version": METADATA_VERSION}
-    onnx.helper.set_model_props(model, {f"tilewise.{key}": text for key, text in entries.items()})
-    onnx.save(model, path)
+def _spatial_letters(rank: int, axes: str | None) -> str:
+    return "".join(letter for letter in axes if letter in "zyx") if axes else "zyx"[-rank:]
 
 
-def _lazy(example: Any, **options: Any) -> Any:
-    return asarray(example[0], axes="c" + "zyx"[2 - example.ndim :], **options)
+def _with_window(shape: Shape, window: Integers, axes: str | None) -> Shape:
+    channels, *sides = shape
+    by_letter = dict(zip("xyz", np.broadcast_to(window, len(sides)).tolist(), strict=False))
+    return (channels, *(by_letter[letter] for letter in _spatial_letters(len(sides), axes)))
 
 
-def _check_defaults(path: str, example: Any, mpp: Numbers | None) -> None:
-    try:
-        load_model(path)(_lazy(example, source_mpp=mpp))
-    except OSError as error:
-        raise ValueError(str(error).replace(path, "the exported model")) from None
+def _in_order_of_window(sides: Shape, axes: str | None) -> list[int]:
+    by_letter = zip(_spatial_letters(len(sides), axes), sides, strict=True)
+    return [side for _, side in sorted(by_letter)]
 
 
-def _check(module: torch.nn.Module, example: Any, path: str) -> None:
-    size = " x ".join(map(str, example.shape[2:]))
+def _description(given: Mapping[str, Any]) -> dict[str, str]:
+    values = {}
+    for key, value in given.items():
+        each = value.items() if isinstance(value, Mapping) else [("", value)]
+        for tensor, own in each:
+            values[f"{key}.{tensor}".rstrip(".")] = names(key, own) if key == "classes" else own
+    entries = {key: text.decode() for key, text in as_options(values).items()}
+    return entries | {"version": "1" if entries.keys() <= FIRST_VERSION_KEYS else "2"}
+
+
+def _examples(shapes: Mapping[str, Shape], zoom: int) -> Examples:
+    """When zoomed, the axes grow by different factors."""
+    random = torch.Generator().manual_seed(0)
+    examples = {}
+    for name, (channels, *sides) in shapes.items():
+        size = [side * (1 + (zoom - 1) * (1 + i % 2)) for i, side in enumerate(sides)]
+        examples[name] = torch.randn(1, channels, *size, generator=random)
+    return examples
+
+
+def _named_tensors(result: Any, name: str = "output") -> dict[str, Any]:
+    """A module may give several tensors, in tuples and dictionaries."""
+    if isinstance(result, torch.Tensor):
+        return {name: result}
+    parts = result.items() if isinstance(result, Mapping) else enumerate(result or ())
+    found: dict[str, Any] = {}
+    for key, part in parts:
+        is_plain = name == "output" and isinstance(key, str)
+        found |= _named_tensors(part, key if is_plain else f"{name}_{key}")
+    return found
+
+
+def _size_of(examples: Examples) -> str:
+    return " x ".join(map(str, next(iter(examples.values())).shape[2:]))
+
+
+def _run(module: torch.nn.Module, examples: Examples) -> dict[str, Any]:
     try:
         with torch.no_grad():
-            result = first_tensor(module(example))[0].numpy()
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            actual = load_model(path)(_lazy(example), normalize="none", rescale=False).numpy()
-    except (RuntimeError, OSError) as error:
-        raise ValueError(f"the module does not run on {size} pixels: {error}") from error
-    expected = np.moveaxis(result, 0, -1) if result.ndim == example.ndim - 1 else result
-    expected, actual = expected.squeeze(), actual.squeeze()
-    # Rounding may turn a near tie between labels.
-    wrong_share = 0 if expected.dtype.kind == "f" else TOLERANCE
-    limit = TOLERANCE * np.abs(expected).max()
-    if (
-        actual.shape != expected.shape
-        or np.mean(~np.isclose(actual, expected, 0, limit)) > wrong_share
+            return _named_tensors(module(*examples.values()))
+    except (RuntimeError, AssertionError) as error:
+        raise _SizeError(
+            f"the module does not run on {_size_of(examples)} pixels: {error}"
+        ) from error
+
+
+def _write(module: torch.nn.Module, examples: Examples, path: str, is_free: bool) -> None:
+    rank = next(iter(examples.values())).ndim - 2
+    free = dict(enumerate("zyx"[-rank:], start=2)) if is_free else {}
+    outputs, during = list(_run(module, examples)), contextlib.ExitStack()
+
+    def begin(_module: Any, _inputs: Any) -> None:
+        during.enter_context(AdaptivePools())
+
+    with (
+        during,
+        module.register_forward_pre_hook(begin),
+        module.register_forward_hook(lambda *_: during.close()),
+        warnings.catch_warnings(action="ignore"),  # What tracing warns of, the check finds.
     ):
-        raise ValueError(
-            f"the export differs from the module on {size} pixels, so it has frozen something that "
-            "depends on the size, such as adaptive pooling to over one pixel; change that layer"
+        try:
+            torch.onnx.export(
+                module,
+                tuple(examples.values()),
+                path,
+                dynamo=False,
+                input_names=list(examples),
+                output_names=outputs,
+                dynamic_axes=dict.fromkeys(examples, free),
+                opset_version=OPSET,
+            )
+        except RuntimeError as error:
+            raise _SizeError(f"PyTorch cannot export it: {str(error).splitlines()[0]}") from error
+    model = onnx.load(path)
+    if any(node.domain == "tilewise" for node in model.graph.node):
+        model.functions.append(adaptive_pool_function(rank, OPSET))
+        onnx.save(model, path)
+
+
+def _describe(path: str, description: Mapping[str, str]) -> None:
+    model = onnx.load(path)
+    tensors = {tensor.name for tensor in (*model.graph.input, *model.graph.output)}
+    for key, _, tensor in (key.partition(".") for key in description):
+        if tensor and tensor not in tensors:
+            raise ValueError(f"{key}: {tensor!r} is none of {', '.join(sorted(tensors))}")
+    onnx.helper.set_model_props(model, {f"tilewise.{k}": text for k, text in description.items()})
+    onnx.save(model, path)
+    try:
+        problem = next(
+            filter(None, (own["problem"] for own in load_model(path).info["inputs"])), ""
         )
+    except OSError as error:
+        problem = str(error)
+    if problem:
+        raise ValueError(problem.replace(path, "the exported model"))
+
+
+def _lazy(example: Any) -> Array:
+    return asarray(example[0], axes="c" + "zyx"[2 - example.ndim :])
+
+
+def _check(
+    module: torch.nn.Module, examples: Examples, path: str, window: Literal["whole"] | None
+) -> None:
+    (_, image), *others = ((name, _lazy(example)) for name, example in examples.items())
+    model = load_model(path)
+    for name, result in _run(module, examples).items():
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                actual = model(image, inputs=dict(others), output=name, window=window).numpy()
+        except OSError as error:
+            problem = str(error).replace(path, "the exported model").partition("; ")[0]
+            raise _SizeError(problem) from error
+        if not _agrees(actual, result[0].numpy()):
+            raise _SizeError(
+                f"the export differs from the module on {_size_of(examples)} pixels, so it has "
+                "frozen something that depends on the size"
+            )
+
+
+def _agrees(actual: Any, result: Any) -> bool:
+    """A map has its channels last in one and first in the other. Tokens are flattened."""
+    # Rounding may turn a near tie between labels.
+    wrong_share = 0 if result.dtype.kind == "f" else TOLERANCE
+    limit = TOLERANCE * np.abs(result).max()
+    actual = actual.squeeze()
+    return any(
+        actual.shape == expected.shape
+        and np.mean(~np.isclose(actual, expected, 0, limit)) <= wrong_share
+        for expected in (
+            np.moveaxis(np.atleast_1d(result), 0, -1).squeeze(),
+            result.squeeze(),
+            result.ravel(),
+        )
+    )

@@ -1,7 +1,8 @@
 """Networks."""
 
+import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from tilewise import _native
@@ -20,42 +21,62 @@ class Model:
         return Model, (self._path,)
 
     def __repr__(self) -> str:
-        return f"<tilewise.Model {os.fsdecode(self._path)}>"
+        facts = self.info
+        parts = [os.fsdecode(self._path), *_stated(facts, "orientation", "mpp", "scale", "window")]
+        for tensor in facts["inputs"]:
+            stated = _stated(tensor, "axes", "preprocess", "normalize", "mean", "std")
+            parts.append(f"input {tensor['name']}({', '.join(stated)})")
+        for tensor in facts["outputs"]:
+            stated = _stated(tensor, "postprocess", "classes")
+            parts.append(f"output {tensor['name']}({', '.join(stated)})")
+        return f"<tilewise.Model {' '.join(parts)}>"
+
+    @property
+    def info(self) -> dict[str, Any]:
+        """Its description, as `tilewise info --json` gives it."""
+        facts: dict[str, Any] = json.loads(self._model.info)
+        return facts
 
     def __call__(
         self,
         image: Any,
         *,
-        output: str | None = None,
+        output: str | Sequence[str] | None = None,
         normalize: str | None = None,
         mean: Numbers | None = None,
         std: Numbers | None = None,
-        activation: Literal["sigmoid", "softmax"] | None = None,
+        activation: Literal["sigmoid", "softmax", "none"] | None = None,
         rescale: bool = True,
         inputs: Mapping[str, Any] | None = None,
         tissue: bool = False,
         tta: bool = False,
-        window: Integers | None = None,
+        window: Integers | Literal["whole"] | None = None,
         overlap: float | None = None,
         blend: Literal["constant", "gaussian"] | None = None,
         planes: bool = False,
         precision: Literal["fp32", "bf16", "tf32", "fp16"] = "fp32",
         saliency: int | None = None,
+        orientation: str | None = None,
+        model_axes: str | None = None,
     ) -> Array:
         """The lazy result of the network on the whole image, as if it saw all of it at once.
 
-        `output` names one of the model's outputs, and defaults to the first.
-        `normalize`, `mean` and `std` are as for `Array.normalize`, and default to what the model's
-        metadata says. Unless `rescale` is False, the image is scaled to the spacing named there.
-        `inputs` has a model's other inputs by name, which are prepared as the image is.
+        Each option that is not given follows the model's description. `output` names one of its
+        outputs, or several of one size, whose channels are joined. `normalize`, `mean` and `std`
+        are as for `Array.normalize`. Unless `rescale` is False, the image is scaled to the model's
+        spacing. `inputs` has a model's other inputs by name. A scan is turned to `orientation`,
+        such as "RAS", and `model_axes` are those of the model's input, such as "bcxyz".
 
         `tissue` skips blank glass, whose outputs are 0. `tta` averages over all flips. With
         `window`, the model sees patches of that size, which `overlap` and are joined by `blend`.
         With `planes`, a 2-D model sees each plane of a volume, which may be a batch of images.
         `saliency` gives the gradient of that output channel by the network's input.
         """
+        if output is not None and not isinstance(output, str):
+            output = ",".join(output)
         options = as_options(
-            {"normalize": normalize, "mean": mean, "std": std, "activation": activation}
+            {"orientation": orientation, "model_axes": model_axes}
+            | {"normalize": normalize, "mean": mean, "std": std, "activation": activation}
             | {"output": output, "scale": None if rescale else 1, "tissue": tissue, "tta": tta}
             | {"window": window, "overlap": overlap, "blend": blend}
             | {"planes": planes, "precision": precision, "saliency": saliency}
@@ -66,10 +87,14 @@ class Model:
 
 
 def load_model(path: Path) -> Model:
-    """Reads an ONNX file, and the defaults in its metadata or in a bioimageio.yaml beside it."""
+    """Reads an ONNX file, or a bioimage.io package: a zip, a folder or its YAML file."""
     if hasattr(path, "state_dict"):
         raise TypeError("path: give an ONNX file; tilewise.torch.export writes one from a module")
     return Model(path)
+
+
+def _stated(facts: Mapping[str, Any], *keys: str) -> list[str]:
+    return [f"{key}={facts[key]}" for key in keys if facts[key]]
 
 
 def _infer(

@@ -11,6 +11,7 @@ from torch.overrides import TorchFunctionMode
 DETACHES = (torch.detach, torch.Tensor.detach, torch.Tensor.data.__get__)
 RESHAPES = (torch.reshape, torch.Tensor.reshape, torch.Tensor.view)
 CHANNEL_DROPOUTS = (functional.dropout2d, functional.dropout3d)
+ADAPTIVE_POOLS = {functional.adaptive_avg_pool2d: 2, functional.adaptive_avg_pool3d: 3}
 
 
 class _Detach(torch.autograd.Function):  # type: ignore[misc]
@@ -21,6 +22,30 @@ class _Detach(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def symbolic(graph: Any, tensor: Any) -> Any:
         return graph.op("tilewise::Detach", tensor).setType(tensor.type())
+
+
+class _AdaptivePool(torch.autograd.Function):  # type: ignore[misc]
+    @staticmethod
+    def forward(_context: Any, tensor: Any, bins: list[int]) -> Any:
+        return getattr(functional, f"adaptive_avg_pool{len(bins)}d")(tensor, bins)
+
+    @staticmethod
+    def symbolic(graph: Any, tensor: Any, bins: list[int]) -> Any:
+        pooled = graph.op("tilewise::AdaptiveAveragePool", tensor, bins_i=bins)
+        return pooled.setType(tensor.type().with_sizes([None] * (2 + len(bins))))
+
+
+class AdaptivePools(TorchFunctionMode):  # type: ignore[misc]
+    """ONNX has no adaptive pooling, and PyTorch would write the windows of one size."""
+
+    def __torch_function__(self, call: Any, _types: Any, given: Any = (), named: Any = None) -> Any:
+        named = named or {}
+        if call in ADAPTIVE_POOLS:
+            size = given[1] if len(given) > 1 else named["output_size"]
+            bins = [size] * ADAPTIVE_POOLS[call] if isinstance(size, int) else list(size)
+            if all(isinstance(count, int) for count in bins) and max(bins) > 1:
+                return _AdaptivePool.apply(given[0], bins)
+        return call(*given, **named)
 
 
 def _each_tensor(change: Callable[[Any], Any], value: Any) -> Any:

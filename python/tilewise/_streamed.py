@@ -53,20 +53,23 @@ class Streamed(torch.nn.Module):  # type: ignore[misc]
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_traces": {}}
 
-    def forward(self, image: Any, mask: Any = None) -> Any:
+    def forward(self, image: Any, mask: Any = None, *, inputs: Sequence[Any] = ()) -> Any:
         """Takes a tensor of samples, channels and space, or a lazy array, or a list of those.
 
         `mask` is a 2-D array that covers the image with square cells, such as its `tissue()`.
-        Where it is 0 the output is 0, and nothing enters a pool or a statistic.
+        Where it is 0 the output is 0, and nothing enters a pool or a statistic. `inputs` are the
+        module's further arguments, which have the image's size.
         """
-        samples = _samples_of(image, self._resources.get("device") or "cpu")
+        device = self._resources.get("device") or "cpu"
+        image, channels = _joined([image, *inputs], device)
+        samples = _samples_of(image, device)
         tensors = tensors_of(self.module)
         learning = {
             name: tensor
             for name, tensor in tensors.items()
             if tensor.requires_grad and torch.is_grad_enabled()
         }
-        network = self._trace_for((len(samples), *_shape_of(samples[0])))
+        network = self._trace_for((len(samples), *_shape_of(samples[0])), channels)
         tape = network.record(
             [sample._image for sample in samples],
             {name: _as_floats(tensor) for name, tensor in tensors.items()},
@@ -81,12 +84,12 @@ class Streamed(torch.nn.Module):  # type: ignore[misc]
         like = next((t for t in (pixels, *tensors.values()) if _is_real(t)), output)
         return output.to(like.device, like.dtype)
 
-    def _trace_for(self, shape: tuple[int, ...]) -> _native.Network:
-        key = (shape, self.freeze_batch_norm, *settings_of(self.module))
+    def _trace_for(self, shape: tuple[int, ...], channels: list[int]) -> _native.Network:
+        key = (shape, *channels, self.freeze_batch_norm, *settings_of(self.module))
         if key not in self._traces:
             if len(self._traces) == MOST_TRACES:
                 del self._traces[next(iter(self._traces))]
-            self._traces[key] = trace(self.module, shape, self.freeze_batch_norm)
+            self._traces[key] = trace(self.module, shape, channels, self.freeze_batch_norm)
         return self._traces[key]
 
     def _seed(self) -> int:
@@ -185,6 +188,25 @@ def _samples_of(image: Any, device: str) -> list[Array]:
     if len({_shape_of(sample) for sample in samples}) > 1:
         raise ValueError("image: the arrays differ in shape; call the module on each in turn")
     return samples
+
+
+def _joined(inputs: list[Any], device: str) -> tuple[Any, list[int]]:
+    """One input with the channels of all, and how many each has."""
+    if len(inputs) == 1:
+        return inputs[0], []
+    batches = [_samples_of(each, device) for each in inputs]
+    if len({(len(batch), *_shape_of(batch[0])[1:]) for batch in batches}) > 1:
+        raise ValueError("inputs: give each the image's size, and as many samples")
+    channels = [_shape_of(batch[0])[0] for batch in batches]
+    if all(isinstance(each, torch.Tensor) for each in inputs):
+        return torch.cat(inputs, 1), channels
+    if any(isinstance(each, torch.Tensor) and each.requires_grad for each in inputs):
+        raise ValueError("inputs: one needs a gradient, so give all of them as tensors")
+    return [Array(_join_channels, *parts) for parts in zip(*batches, strict=True)], channels
+
+
+def _join_channels(*images: _native.Image) -> _native.Image:
+    return _native.join_channels(list(images))
 
 
 def _cells_of(mask: Any, image: Array, resources: Resources) -> tuple[NDArray[Any] | None, int]:

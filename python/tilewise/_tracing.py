@@ -12,7 +12,7 @@ import onnx
 import torch
 
 from tilewise import _native
-from tilewise._rewrites import Rewrites
+from tilewise._rewrites import AdaptivePools, Rewrites
 
 OPSET = 18
 IMAGE = "the image"  # No parameter can have this name.
@@ -42,12 +42,17 @@ def settings_of(module: torch.nn.Module) -> list[object]:
     ]
 
 
-def trace(module: torch.nn.Module, shape: tuple[int, ...], freeze: bool) -> _native.Network:
+def trace(
+    module: torch.nn.Module, shape: tuple[int, ...], channels: list[int], freeze: bool
+) -> _native.Network:
     """The module's layers for an input of this shape. Its parameters and buffers are inputs.
 
-    An empty batch has the true sides, and takes no memory.
+    `channels` divides that input among the module's arguments. An empty batch has the true sides,
+    and takes no memory.
     """
     twin = _twin(module, freeze)
+    if len(channels) > 1:
+        twin.register_forward_pre_hook(lambda _, given: given[0].split(channels, 1), prepend=True)
     try:
         content = _record(twin, (0, *shape[1:]), shape[0], range(1))
     except (IndexError, RuntimeError, ValueError):
@@ -105,6 +110,7 @@ def _record(twin: torch.nn.Module, shape: tuple[int, ...], samples: int, free: r
 
     def begin(_module: Any, _inputs: Any) -> None:
         during.enter_context(torch.enable_grad())
+        during.enter_context(AdaptivePools())
         during.enter_context(rewrites)
 
     def keep_first(_module: Any, _inputs: Any, result: Any) -> Any:

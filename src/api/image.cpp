@@ -23,11 +23,9 @@ namespace {
 
 // Labels that are made within the network's sweep, so that its scores are never stored.
 ArrayPtr labels_of(const Image::State& image, const Step& step, const ArrayInfo& described) {
-  Inference inference = *image.scores;
-  InferOptions& options = inference.options;
-  options.argmax = step.name == "argmax";
-  if (!options.argmax) options.threshold = step.arguments.at("level").numbers.front();
-  const ArrayPtr labels = apply_network(inference);
+  const ArrayPtr labels = image.labels(
+      step.name == "argmax" ? std::nullopt
+                            : std::optional(step.arguments.at("level").numbers.front()));
   ArrayInfo info = labels->info();
   info.sources = described.sources;
   info.bands = described.bands;
@@ -37,7 +35,7 @@ ArrayPtr labels_of(const Image::State& image, const Step& step, const ArrayInfo&
 
 Image applied_to(const Image::State& image, const Step& step) {
   const Picture result = apply_step(step, image.picture, image.picture);
-  if (image.scores && (step.name == "argmax" || step.name == "threshold"))
+  if (image.labels && (step.name == "argmax" || step.name == "threshold"))
     return image.then(Picture(labels_of(image, step, result.info())), to_text(step));
   return image.then(result, to_text(step));
 }
@@ -85,7 +83,7 @@ void add_report(Report& total, const Report& part) {
 }  // namespace
 
 Image Image::State::then(Picture result, std::string line) const {
-  const auto next = std::make_shared<State>(std::move(result), recipe, warnings, applied);
+  const auto next = std::make_shared<State>(std::move(result), recipe, warnings, applied, padded);
   if (!recipe.empty()) next->recipe.push_back(std::move(line));
   return Image(next);
 }

@@ -9,6 +9,7 @@
 #include "io/colour_text.hpp"
 #include "io/geo/georeference.hpp"
 #include "transform/colour.hpp"
+#include "transform/orientation.hpp"
 
 namespace tilewise {
 namespace {
@@ -17,18 +18,6 @@ using InfoJson = nlohmann::ordered_json;
 
 constexpr int kInfoVersion = 1;
 constexpr int kShownDigits = 12;
-
-// The letter of the direction that each of the array's axes comes nearest to, as nibabel gives
-// them.
-std::string orientation_of(const Affine& map, int rank) {
-  constexpr std::array<std::string_view, 3> kDirections = {"IS", "PA", "LR"};
-  std::string letters;
-  for (int a = kX; a > kX - rank; --a) {
-    const int along = std::ranges::max(kAxes, {}, [&](int w) { return std::abs(map.rows[w][a]); });
-    letters += kDirections[along][map.rows[along][a] > 0 ? 1 : 0];
-  }
-  return letters;
-}
 
 // A map's coordinates are in its system's unit, whatever spacing the user has given it.
 void describe_map(const ArrayInfo& info, InfoJson& json) {
@@ -51,11 +40,10 @@ InfoJson describe_position(const ArrayInfo& info) {
   if (info.rank == 2) far[kZ] = 0;
   const Bounds edges = bounds_after(map, Bounds{half, far});
   const Unit* unit = length_unit(world.micrometres[kX]);
-  InfoJson json = {
-      {"space", kSpaces[static_cast<int>(world.kind)]},
-      {"unit", unit != nullptr ? InfoJson(unit->name) : InfoJson()},
-      {"crs", world.crs.empty() ? InfoJson() : InfoJson(world.crs)},
-      {"orientation", world.space > 0 ? InfoJson(orientation_of(map, info.rank)) : InfoJson()}};
+  InfoJson json = {{"space", kSpaces[static_cast<int>(world.kind)]},
+                   {"unit", unit != nullptr ? InfoJson(unit->name) : InfoJson()},
+                   {"crs", world.crs.empty() ? InfoJson() : InfoJson(world.crs)},
+                   {"orientation", world.space > 0 ? InfoJson(orientation_of(info)) : InfoJson()}};
   describe_map(info, json);
   const auto shown = [](double value) { return rounded_to_digits(value, kShownDigits) + 0.0; };
   for (int w = kX; w > kX - rank; --w) {

@@ -1,14 +1,15 @@
+#include "api/model_inputs.hpp"
+#include "api/processing.hpp"
 #include "api/recipe.hpp"
-#include "api/state.hpp"
 #include "backend/device.hpp"
-#include "core/axes.hpp"
-#include "core/fail.hpp"
-#include "graph/lower.hpp"
-#include "graph/onnx/read.hpp"
+#include "core/parse.hpp"
+#include "core/validity.hpp"
 #include "io/codecs.hpp"
 #include "io/source.hpp"
-#include "transform/match.hpp"
+#include "transform/arguments.hpp"
+#include "transform/colour.hpp"
 #include "transform/normalize.hpp"
+#include "transform/orientation.hpp"
 
 namespace tilewise {
 namespace {
@@ -16,53 +17,61 @@ namespace {
 // More than this means that the image states a printer's resolution, not its own.
 constexpr double kMostDefaultZoom = 16;
 
-using Warnings = std::vector<std::string>;
-
-void default_normalization(const ModelDefaults& defaults, DType dtype, InferOptions& options,
-                           Warnings& warnings) {
-  if (!options.normalize && options.mean.empty() && options.std.empty()) {
-    if (!defaults.problem.empty()) {
-      fail(Fault::input, "{}; state the normalisation with --normalize", defaults.problem);
-    }
-    options.normalize = defaults.settings.infer.normalize;
-    options.mean = defaults.settings.infer.mean;
-    options.std = defaults.settings.infer.std;
-    if (!options.normalize && options.mean.empty() && options.std.empty() && !is_float(dtype)) {
-      warnings.push_back(
-          text("the network gets raw {} values; pass --normalize if it was trained on others",
-               name_of(dtype)));
-    }
-  }
+AxisOrder orientation_for(const InferOptions& options, const ArrayInfo& info) {
+  const bool stays = options.orientation.empty() || options.orientation == "none";
+  return stays ? AxisOrder{} : AxisOrder::to_orientation(info, options.orientation);
 }
 
-void default_spacing(const ModelDefaults& defaults, const Image& image, Geometry& geometry) {
-  const std::vector<double>& wanted = defaults.settings.geometry.mpp;
-  if (wanted.empty() || !geometry.mpp.empty() || !geometry.scale.empty() || geometry.level) return;
-  const std::vector<double> spacing = image.mpp();
+// A model that runs on planes says nothing of their distance.
+void default_spacing(const ModelDescription& stated, const Image& image, Settings& settings) {
+  Geometry& geometry = settings.geometry;
+  if (!geometry.mpp.empty() || !geometry.scale.empty() || geometry.level ||
+      std::ranges::count(settings.steps, "scale", &Step::name) > 0)
+    return;
+  const Picture& picture = image.state().picture;
+  const AxisOrder orient = orientation_for(settings.infer, picture.info());
+  const auto for_image = [&](std::vector<double> values, double depth) {
+    if (settings.infer.planes && values.size() < kAxes.size())
+      values = {values.front(), values.back(), depth};
+    return orient.inverse().permuted(values);
+  };
+  if (!stated.scale.empty() && !picture.has_taken("scale"))
+    geometry.scale = for_image(stated.scale, 1);
+  if (stated.mpp.empty()) return;
+  std::vector<double> spacing = orient.permuted(image.mpp());
+  if (settings.infer.planes && !spacing.empty()) spacing.resize(2);
   if (spacing.empty() || std::ranges::min(spacing) == 0) {
     fail(Fault::usage,
          "the model expects {} micrometres per pixel, and the image's spacing is unknown; give it "
          "with --source-mpp, or keep the image's size with --scale 1",
-         join(wanted));
+         join(stated.mpp));
   }
-  if (std::ranges::max(spacing) > kMostDefaultZoom * std::ranges::max(wanted)) {
+  if (std::ranges::max(spacing) > kMostDefaultZoom * std::ranges::max(stated.mpp)) {
     fail(Fault::usage,
          "the model expects {} micrometres per pixel, and the image says {}; correct it with "
          "--source-mpp, or confirm with --mpp",
-         join(wanted), join(spacing));
+         join(stated.mpp), join(spacing));
   }
-  geometry.mpp = wanted;
+  if (settings.infer.planes) {
+    geometry.scale =
+        for_image({spacing[0] / stated.mpp.front(), spacing[1] / stated.mpp.back()}, 1);
+  } else {
+    geometry.mpp = for_image(stated.mpp, 0);
+  }
 }
 
-OptionValues describe_input(const Settings& settings) {
-  OptionValues applied = {
-      {"normalize", to_text(settings.infer.normalize.value_or(Normalization{}))}};
-  if (!settings.infer.mean.empty()) applied.emplace_back("mean", join(settings.infer.mean));
-  if (!settings.infer.std.empty()) applied.emplace_back("std", join(settings.infer.std));
-  if (!settings.geometry.mpp.empty()) applied.emplace_back("mpp", join(settings.geometry.mpp));
-  if (settings.infer.precision != Precision::fp32)
-    applied.emplace_back("precision", name_of(settings.infer.precision));
-  return applied;
+void default_options(const ModelDescription& stated, InferOptions& options) {
+  if (options.orientation.empty()) options.orientation = stated.orientation;
+  if (!options.window.empty() || options.whole || options.saliency) return;
+  options.whole = stated.windows.whole;
+  if (!options.overlap) options.overlap = stated.windows.overlap;
+  if (!options.blend) options.blend = stated.windows.blend;
+}
+
+std::string steps_as_text(std::span<const Step> steps) {
+  std::vector<std::string> words(steps.size());
+  std::ranges::transform(steps, words.begin(), [](const Step& step) { return to_text(step); });
+  return join(words, " ");
 }
 
 // The file's date would not show that a model was loaded before the file last changed.
@@ -104,79 +113,6 @@ Image prepared(const Image& image, const Geometry& geometry, const std::vector<S
   return result;
 }
 
-bool takes(const ModelFile& model, size_t input, int rank, int channels) try {
-  check_input(model, input, rank, channels);
-  return true;
-} catch (const Error&) {
-  return false;
-}
-
-bool takes(const ModelFile& model, size_t input, const ArrayInfo& info,
-           const InferOptions& options) {
-  return (info.rank == 3 || !options.planes) &&
-         takes(model, input, options.planes ? 2 : info.rank, info.visible_channels());
-}
-
-// Of the axes that a shape without names could have, those that the model takes. If none or several
-// suit it, the image stays as it is.
-Image with_axes_for(const ModelFile& model, size_t input, const Image& image,
-                    const InferOptions& options) {
-  const ArrayInfo& info = image.state().picture.info();
-  const bool is_settled = info.axes_from == AxesFrom::shape && takes(model, input, info, options);
-  if (!image.state().with_axes || is_settled || info.shape().size() < 3) return image;
-  const std::vector<std::string> choices =
-      info.shape().size() == 3 ? std::vector<std::string>{"yxc", "cyx", "zyx"}
-                               : std::vector<std::string>{"zyxc", "czyx", "zcyx", "bcyx", "byxc"};
-  std::vector<Image> suited;
-  for (const std::string& axes : choices) {
-    if (!Axes::suit(axes, info.shape()) || (axes == "zcyx" && !options.planes)) continue;
-    try {
-      const Image named = image.state().with_axes(axes);
-      if (takes(model, input, named.state().picture.info(), options)) suited.push_back(named);
-    } catch (const Error&) {
-      continue;  // The file's layout rules these out.
-    }
-  }
-  return suited.size() == 1 ? suited.front() : image;
-}
-
-// NIfTI's fourth axis is time, and yet many data sets keep their modalities there.
-void check_time_is_not_channels(const ModelFile& model, size_t input, const ArrayInfo& info) {
-  const auto count = static_cast<int>(std::min(info.time.count, kMostChannels));
-  if (info.channels > 1 || takes(model, input, info.rank, 1) ||
-      !takes(model, input, info.rank, count))
-    return;
-  fail(Fault::usage,
-       "{}: it takes {} channels, and the image has as many time points; if they are channels, "
-       "give --axes c{}",
-       model.name, count, info.axes());
-}
-
-// A model that has no use for the alpha still must not see what it hides.
-Picture with_alpha_for(const ModelFile& model, size_t input, const Picture& picture,
-                       const InferOptions& options) {
-  ArrayInfo masked = picture.info();
-  if (masked.alpha == Alpha::none || takes(model, input, masked, options)) return picture;
-  masked.alpha = Alpha::mask;
-  if (!takes(model, input, masked, options)) return picture;
-  return picture.redescribed([](ArrayInfo& info) { info.alpha = Alpha::mask; });
-}
-
-// A further input, on the pixels of the image.
-Image matched_input(const Image& other, const ArrayInfo& image, const std::string& name) {
-  const Picture& picture = other.state().picture;
-  return naming(text("--input {}", name), [&] {
-    check_axes(picture.info());
-    const Affine back = matching(image, picture.info());
-    if (!lies_within(image, back, picture.info()))
-      fail(Fault::usage, "it covers only a part of the image; crop the image to that");
-    Image::State result = other.state();
-    result.picture = matched(picture, image, back);
-    result.time_point = {};
-    return image_of(std::move(result));
-  });
-}
-
 void add_history(const Image::State& other, size_t number, Image::State& result) {
   std::ranges::copy(other.warnings, std::back_inserter(result.warnings));
   if (other.recipe.empty()) result.recipe.clear();
@@ -191,62 +127,217 @@ struct InferRequest {
   Image operator()(std::span<const Image> images) const;
 
   std::shared_ptr<const Model::State> model;
+  std::shared_ptr<const ModelFile> file;  // The model's, with the axes that the options give it.
   Settings settings;
-  Warnings warnings;
   size_t first_input = 0;  // That of the model's which the first image is.
 };
 
+// A model at one time point. Images are oriented, preprocessed and put in the order of the model's
+// axes, and the result takes the same way back.
+class ModelRun {
+ public:
+  ModelRun(const InferRequest& request, const std::vector<Picture>& images)
+      : request_(request),
+        stated_(request.model->description),
+        orient_(orientation_for(request.settings.infer, images.front().info())),
+        order_(AxisOrder::of_letters(request.file->inputs.front().axes)),
+        inference_{.model = request.file, .options = request.settings.infer} {
+    const InferOptions& options = inference_.options;
+    for (size_t i = 0; i < images.size(); ++i)
+      references_.emplace(stated_.inputs[i].name,
+                          orient_(with_alpha_for(*request.file, i, images[i], options)));
+    for (size_t i = 0; i < images.size(); ++i) add_input(i);
+    if (options.tissue)
+      inference_.tissue = survey_tissue(
+          order_(references_.at(stated_.inputs[request.first_input].name)), kUsualTissueThreshold);
+    inference_.normalize_to(inference_.input().extent);
+    settle_windows();
+    after_ = settle_postprocessing(stated_, inference_);
+  }
+
+  Image result(Image::State history) {
+    const ArrayPtr output = apply_network(inference_);
+    const Picture scores = order_.inverse()(Picture(redescribe(output, described(output->info()))));
+    const Picture processed = with_last_type(
+        apply_processing(after_, scores, references_, nullptr, inference_.options.planes));
+    history.applied = applied();
+    if (const auto& extent = inference_.padded) {
+      const std::vector<Index> sides(extent->rbegin(), extent->rbegin() + inference_.rank());
+      history.padded = orient_.inverse().permuted(order_.inverse().permuted(sides));
+    }
+    Image::State result = history.then(orient_.inverse()(processed), recipe()).state();
+    if (after_.empty() && !output->info().labels && !inference_.options.saliency) {
+      result.labels = [inference = inference_, order = order_.inverse(),
+                       orient = orient_.inverse()](std::optional<double> threshold) {
+        Inference own = inference;
+        own.options.argmax = !threshold;
+        own.options.threshold = threshold;
+        return orient(order(Picture(apply_network(own)))).array();
+      };
+    }
+    return image_of(std::move(result));
+  }
+
+ private:
+  void add_input(size_t i) {
+    const ModelFile& file = *request_.file;
+    const InferOptions& options = inference_.options;
+    const Picture& image = references_.at(stated_.inputs[i].name);
+    const Preprocessing& own =
+        before_.emplace_back(stated_.inputs[i], file.inputs[i], options, image);
+    if (AxisOrder::of_letters(file.inputs[i].axes) != order_)
+      fail(Fault::input, "{}: its inputs have their spatial axes in different orders", file.name);
+    const Picture processed =
+        apply_processing(own.steps, image, references_, &image, options.planes);
+    inference_.images.push_back(order_(with_alpha_for(file, i, processed, options)));
+    inference_.scalings.push_back(own.scaling);
+    if (inference_.refusal.empty()) inference_.refusal = own.refusal;
+  }
+
+  void settle_windows() {
+    InferOptions& options = inference_.options;
+    inference_.has_models_window = options.window.empty() && !options.whole && !options.saliency &&
+                                   !stated_.windows.window.empty();
+    options.window =
+        order_.permuted(inference_.has_models_window ? stated_.windows.window : options.window);
+    if (std::ssize(stated_.size) != inference_.rank()) return;
+    std::ranges::copy(order_.permuted(stated_.size),
+                      inference_.stated_extent.emplace(Extent{1, 1, 1}).rbegin());
+  }
+
+  ArrayInfo described(ArrayInfo info) const {
+    std::ranges::copy(stated_.sources, std::back_inserter(info.sources));
+    if (inference_.options.saliency) return info;
+    const std::vector<std::string> outputs = inference_.outputs();
+    const std::vector<int> counts =
+        outputs.size() > 1 ? inference_.output_channels() : std::vector<int>{};
+    const std::vector<std::string>& all = request_.file->outputs;
+    std::vector<std::string> names;
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      const auto& own = stated_.outputs[std::ranges::find(all, outputs[i]) - all.begin()].classes;
+      if (counts.empty() || std::ssize(own) == counts[i]) {
+        names.insert(names.end(), own.begin(), own.end());
+        continue;
+      }
+      for (int c = 0; c < counts[i]; ++c)
+        names.push_back(counts[i] > 1 ? text("{} {}", outputs[i], c) : outputs[i]);
+    }
+    name_classes(std::move(names), inference_.options.argmax, info);
+    return info;
+  }
+
+  // Operations give floats, even the last, which may be a cast.
+  Picture with_last_type(const Picture& picture) const {
+    if (after_.empty() || after_.back().name != "ensure_dtype" ||
+        after_.back().arguments.contains("channels"))
+      return picture;
+    if (declares_invalid(picture.info())) return picture;
+    const std::string name = Values(after_.back()).word("dtype", "");
+    return Picture(converted(picture.array(),
+                             name == "bool" ? DType::u8 : parse_choice<DType>(name, kTypeNames)));
+  }
+
+  OptionValues applied() const {
+    const InferOptions& options = inference_.options;
+    const Geometry& geometry = request_.settings.geometry;
+    const auto& [steps, scaling, refusal] = before_[request_.first_input];
+    const bool is_sigmoid = options.activation == OutputActivation::sigmoid;
+    OptionValues all = {
+        {"model-axes", order_ != AxisOrder{} ? request_.file->inputs.front().axes : ""},
+        {"orientation", options.orientation},
+        {"preprocess", steps_as_text(steps)},
+        {"normalize", steps.empty() || scaling.normalize.mode != Normalization::Mode::none
+                          ? to_text(scaling.normalize)
+                          : ""},
+        {"mean", join(scaling.mean)},
+        {"std", join(scaling.std)},
+        {"mpp", join(geometry.mpp)},
+        {"scale", stated_.scale.empty() && stated_.mpp.empty() ? "" : join(geometry.scale)},
+        {"window", join(order_.inverse().permuted(options.window))},
+        {"overlap", options.overlap && !options.window.empty() ? text("{}", *options.overlap) : ""},
+        {"blend", options.blend == Blend::gaussian && !options.window.empty() ? "gaussian" : ""},
+        {"output", request_.file->outputs.size() > 1 ? join(inference_.outputs()) : ""},
+        {"activation",
+         options.activation > OutputActivation::none ? (is_sigmoid ? "sigmoid" : "softmax") : ""},
+        {"threshold", options.threshold && !request_.settings.infer.threshold
+                          ? text("{}", *options.threshold)
+                          : ""},
+        {"postprocess", steps_as_text(after_)},
+        {"precision",
+         options.precision != Precision::fp32 ? std::string(name_of(options.precision)) : ""}};
+    std::erase_if(all, [](const auto& entry) { return entry.second.empty(); });
+    return all;
+  }
+
+  std::string recipe() const {
+    InferOptions options = inference_.options;
+    const auto& [how, mean, deviation] = inference_.scalings[request_.first_input];
+    std::tie(options.normalize, options.mean, options.std) = std::tie(how, mean, deviation);
+    std::string line = text("{} weights={}", recipe_line(options), request_.model->checksum);
+    for (const Preprocessing& input : before_) {
+      if (!input.steps.empty()) line += " before " + steps_as_text(input.steps);
+    }
+    return after_.empty() ? line : line + " after " + steps_as_text(after_);
+  }
+
+  const InferRequest& request_;
+  const ModelDescription& stated_;
+  AxisOrder orient_;
+  AxisOrder order_;
+  Inference inference_;
+  References references_;
+  std::vector<Preprocessing> before_;
+  std::vector<Step> after_;
+};
+
 Image InferRequest::operator()(std::span<const Image> images) const {
-  const ModelFile& file = *model->file;
   const Image first = prepared(images.front(), settings.geometry, settings.steps);
   check_axes(first.state().picture.info());
   Image::State history = first.state();
-  history.warnings = warnings;
-  Settings used = settings;
-  default_normalization(model->defaults, first.dtype(), used.infer, history.warnings);
-  history.applied = describe_input(used);
-
-  Inference inference{.model = model->file, .options = used.infer};
   Geometry onward = settings.geometry;
   const Image level = images.front().transform({.level = std::exchange(onward.level, {})});
-  for (size_t i = 0, next = 1; i < file.inputs.size(); ++i) {
+  std::vector<Picture> inputs;
+  for (size_t i = 0, next = 1; i < file->inputs.size(); ++i) {
     Image input = first;
     if (i != first_input) {
-      input =
-          prepared(matched_input(images[next++], level.state().picture.info(), file.inputs[i].name),
-                   onward, settings.steps);
+      input = prepared(
+          matched_input(images[next++], level.state().picture.info(), file->inputs[i].name), onward,
+          settings.steps);
       add_history(input.state(), i + 1, history);
     }
-    inference.images.push_back(with_alpha_for(file, i, input.state().picture, used.infer));
+    inputs.push_back(input.state().picture);
   }
-  inference.normalize_to(inference.input().extent);
-  if (used.infer.tissue) inference.tissue = survey_tissue(history.picture, kUsualTissueThreshold);
+  return ModelRun(*this, inputs).result(std::move(history));
+}
 
-  const ArrayPtr output = apply_network(inference);
-  ArrayInfo info = output->info();
-  if (!file.path.empty()) info.sources.push_back(file.path);
-  if (inference.output() == file.outputs.front() && !used.infer.saliency)
-    name_classes(model->defaults.settings.save.classes, used.infer.argmax, info);
-  const std::string line = text("{} weights={}", recipe_line(inference.options), model->checksum);
-  Image::State result = history.then(Picture(redescribe(output, std::move(info))), line).state();
-  if (!output->info().labels && !used.infer.saliency) result.scores = std::move(inference);
-  return image_of(std::move(result));
+std::shared_ptr<const ModelFile> with_axes(const std::shared_ptr<const ModelFile>& file,
+                                           const std::string& axes) {
+  if (axes.empty()) return file;
+  const auto both =
+      std::make_shared<std::pair<std::shared_ptr<const ModelFile>, ModelFile>>(file, *file);
+  for (ModelFile::Input& input : both->second.inputs) {
+    naming("--model-axes", [&] { check_model_axes(axes, input.shape); });
+    input.axes = axes;
+  }
+  return {both, &both->second};
 }
 
 }  // namespace
 
 Model Model::load(const std::filesystem::path& path) {
-  const auto file = std::make_shared<const ModelFile>(read_onnx(path));
-  return Model(std::make_shared<State>(file, read_defaults(*file, path), checksum_of(*file)));
+  ModelPackage package = ModelPackage::read(path);
+  const std::uint32_t checksum = checksum_of(*package.file);
+  return Model(std::make_shared<State>(std::move(package), checksum));
 }
 
 Image Model::infer(const Image& image, const InferOptions& options, const Geometry& geometry,
                    const std::vector<Step>& steps,
                    const std::map<std::string, Image>& others) const {
-  const ModelFile& file = *state_->file;
+  InferRequest request{state_,
+                       with_axes(state_->file, options.model_axes),
+                       {.geometry = geometry, .steps = steps, .infer = options}};
+  const ModelFile& file = *request.file;
   check_input_names(file, others);
-  InferRequest request{
-      state_, {.geometry = geometry, .steps = steps, .infer = options}, image.state().warnings};
   std::vector<Image> images = {image};
   for (size_t i = 0; i < file.inputs.size(); ++i) {
     const auto other = others.find(file.inputs[i].name);
@@ -256,12 +347,8 @@ Image Model::infer(const Image& image, const InferOptions& options, const Geomet
     check_time_is_not_channels(file, i, named.state().picture.info());
     (other != others.end() ? images.emplace_back(named) : images.front()) = named;
   }
-  default_spacing(state_->defaults, images.front(), request.settings.geometry);
-  if (file.outputs.size() > 1 && options.output.empty()) {
-    request.warnings.push_back(
-        text("the model has {} outputs; the first, '{}', is used; choose with --output",
-             file.outputs.size(), file.outputs.front()));
-  }
+  default_options(state_->description, request.settings.infer);
+  default_spacing(state_->description, images.front(), request.settings);
   return for_each_time(std::move(images), std::move(request));
 }
 

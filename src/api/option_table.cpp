@@ -11,6 +11,7 @@
 #include "core/units.hpp"
 #include "io/output.hpp"
 #include "transform/normalize.hpp"
+#include "transform/orientation.hpp"
 #include "transform/steps.hpp"
 
 namespace tilewise {
@@ -95,7 +96,7 @@ constexpr Option kOptions[] = {
      [](Settings& s, Text v) { s.open.source_mpp = parse_lengths(v); }},
     {Topic::input, "skip-damaged", "", "Fill damaged tiles with the background, and list them",
      [](Settings& s, Text) { s.open.skip_damaged = true; }},
-    {Topic::input, "series", "N", "Which of the file's images (default: 0)",
+    {Topic::input, "series", "N", "Which of the file's images, from 0",
      [](Settings& s, Text v) { s.open.series = parse_number<std::int64_t>(v); }},
     {Topic::input, "time", "N", "Only this time point, from 0 (default: all)",
      [](Settings& s, Text v) { s.open.time = parse_number<std::int64_t>(v); }},
@@ -147,7 +148,8 @@ constexpr Option kOptions[] = {
 
     {Topic::network, "input", "NAME=FILE", "Another input of the model; repeat for more", add_input,
      kRepeats},
-    {Topic::network, "output", "NAME", "Which of the model's outputs (default: the first)",
+    {Topic::network, "output", "NAME[,NAME...]",
+     "Which of the model's outputs (default: the first); several are joined",
      [](Settings& s, Text v) { s.infer.output = v; }},
     {Topic::network, "normalize", "MODE", "none, unit, imagenet, standard or percentile:LO,HI",
      [](Settings& s, Text v) { s.infer.normalize = parse_normalization(v); }},
@@ -155,7 +157,8 @@ constexpr Option kOptions[] = {
      [](Settings& s, Text v) { s.infer.mean = parse_numbers<double>(v); }},
     {Topic::network, "std", "A[,B,C]", "Divide by this after --mean",
      [](Settings& s, Text v) { s.infer.std = parse_numbers<double>(v); }},
-    {Topic::network, "activation", "NAME", "Apply sigmoid or softmax to the output",
+    {Topic::network, "activation", "NAME",
+     "sigmoid, softmax or none, in place of the model's postprocessing",
      [](Settings& s, Text v) {
        s.infer.activation = parse_choice<OutputActivation>(v, kActivations);
      }},
@@ -167,14 +170,26 @@ constexpr Option kOptions[] = {
      [](Settings& s, Text v) { s.infer.saliency = parse_number<int>(v); }},
     {Topic::network, "tta", "", "Average the model's output over all flips of the image",
      [](Settings& s, Text) { s.infer.tta = true; }},
-    {Topic::network, "window", "SIZE[,H,D]", "Run the model on patches, not on the whole image",
-     [](Settings& s, Text v) { s.infer.window = parse_numbers<std::int64_t>(v); }},
-    {Topic::network, "overlap", "F", "Of the windows (default: 0.25, or 0 for a heat map)",
+    {Topic::network, "window", "SIZE[,H,D]", "Run the model on patches of this size, or say whole",
+     [](Settings& s, Text v) {
+       s.infer.whole = v == "whole";
+       if (!s.infer.whole) s.infer.window = parse_numbers<std::int64_t>(v);
+     }},
+    {Topic::network, "overlap", "F",
+     "Of the windows (default: 0.25; 0.5 for the model's own; 0 for a heat map)",
      [](Settings& s, Text v) { s.infer.overlap = parse_number<double>(v); }},
-    {Topic::network, "blend", "NAME", "Their weights: constant (default) or gaussian",
+    {Topic::network, "blend", "NAME", "Their weights: constant, or gaussian as for the model's own",
      [](Settings& s, Text v) { s.infer.blend = parse_choice<Blend>(v, kBlends); }},
     {Topic::network, "planes", "", "Run a 2-D model on each plane of a volume, or of a batch",
      [](Settings& s, Text) { s.infer.planes = true; }},
+    {Topic::network, "orientation", "CODES",
+     "Turn a scan to this for the model, such as RAS, or none",
+     [](Settings& s, Text v) {
+       if (v != "none") check_orientation(v);
+       s.infer.orientation = v;
+     }},
+    {Topic::network, "model-axes", "LETTERS", "Those of the model's input, such as bcxyz",
+     [](Settings& s, Text v) { s.infer.model_axes = v; }},
     {Topic::network, "precision", "NAME",
      "fp32 (default), or the faster bf16, or on a GPU tf32 or fp16",
      [](Settings& s, Text v) { s.infer.precision = parse_choice<Precision>(v, kPrecisionNames); }},

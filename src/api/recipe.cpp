@@ -97,6 +97,10 @@ std::string recipe_line(const InferOptions& options) {
       .add("tta", options.tta)
       .add("planes", options.planes)
       .add("saliency", options.saliency)
+      .add("whole", options.whole)
+      .add("orientation", options.orientation)
+      .add("model-axes", options.model_axes)
+      .add("raw-scores", options.activation == OutputActivation::none)
       .add(name_of(options.precision), options.precision != Precision::fp32)
       .str();
 }

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "api/model_defaults.hpp"
+#include "api/option_table.hpp"
+#include "api/package.hpp"
 #include "core/group.hpp"
 #include "core/run.hpp"
 #include "stream/inference.hpp"
@@ -18,8 +19,11 @@ struct Image::State {
   std::vector<std::string> recipe;
   std::vector<std::string> warnings;  ///< Given at the start of each run.
   OptionValues applied;               ///< How a network's input was prepared.
-  /// What a network's scores were made from, so that labels can be made in the same sweep.
-  std::optional<Inference> scores;
+  /// What that was padded to, if it was.
+  std::vector<Index> padded;
+  /// Set for a network's scores. It makes labels in the same sweep: by a threshold, or else by
+  /// argmax.
+  std::function<ArrayPtr(std::optional<double> threshold)> labels;
   Storage storage;
   /// Makes any time point, as an image of its own. Unset unless there are several.
   std::function<Image(Index)> time_point;
@@ -39,9 +43,7 @@ struct Image::State {
   Report read(const Pixels& out, const Resources& resources, Group& group) const;
 };
 
-struct Model::State {
-  std::shared_ptr<const ModelFile> file;
-  ModelDefaults defaults;
+struct Model::State : ModelPackage {
   std::uint32_t checksum = 0;  ///< Of its parameters.
 };
 

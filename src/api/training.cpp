@@ -1,30 +1,47 @@
 #include "api/training.hpp"
 
-#include "api/model_defaults.hpp"
+#include "api/package.hpp"
 #include "api/plot.hpp"
 #include "api/renaming.hpp"
 #include "core/fail.hpp"
-#include "graph/onnx/read.hpp"
 #include "io/output_file.hpp"
 #include "train/course.hpp"
+#include "transform/orientation.hpp"
+#include "transform/steps.hpp"
 
 namespace tilewise {
 namespace {
 
-void take_defaults(const ModelDefaults& defaults, TrainingConfig& config) {
+void take_description(const ModelDescription& stated, TrainingConfig& config) {
   DataConfig& data = config.data;
-  const Settings& own = defaults.settings;
-  if (!data.normalize && data.mean.empty() && data.std.empty()) {
-    if (!defaults.problem.empty())
-      fail(Fault::input, "{}; state normalize in [data]", defaults.problem);
-    data.normalize = own.infer.normalize;
-    data.mean = own.infer.mean;
-    data.std = own.infer.std;
+  const ModelDescription::Input& input = stated.inputs.front();
+  const ModelDescription::Output& output = stated.outputs.front();
+  if (!stated.orientation.empty() || AxisOrder::of_letters(input.axes) != AxisOrder{})
+    fail(Fault::input, "{}: train cannot follow its orientation or its order of axes; use Streamed",
+         config.model.file.string());
+  data.preprocess = input.steps;
+  if (data.normalize || !data.mean.empty() || !data.std.empty()) {
+    std::erase_if(data.preprocess, normalises);
+  } else if (!input.problem.empty()) {
+    fail(Fault::input, "{}; state normalize in [data]", input.problem);
+  } else if (const auto& own = input.scaling) {
+    std::tie(data.normalize, data.mean, data.std) = std::tie(own->normalize, own->mean, own->std);
   }
+  std::erase_if(data.preprocess, [&](const Step& step) {
+    return !normalises(step) && std::ranges::any_of(data.augment.members, [&](const Pipeline& own) {
+      return own.step.name == step.name;
+    });
+  });
   if (data.geometry.mpp.empty() && data.geometry.scale.empty())
-    data.geometry.mpp = own.geometry.mpp;
-  if (data.classes.empty() && !config.model.outputs && own.save.classes.size() > 1)
-    data.classes = own.save.classes;
+    std::tie(data.geometry.mpp, data.geometry.scale) = std::tie(stated.mpp, stated.scale);
+  if (data.classes.empty() && !config.model.outputs && output.classes.size() > 1)
+    data.classes = output.classes;
+
+  const InferOptions& windows = stated.windows;
+  data.metadata["window"] = windows.whole ? "whole" : join(windows.window);
+  if (windows.overlap) data.metadata["overlap"] = exact_text(*windows.overlap);
+  if (windows.blend)
+    data.metadata["blend"] = windows.blend == Blend::gaussian ? "gaussian" : "constant";
 }
 
 // The nearest folder that exists already.
@@ -38,14 +55,16 @@ struct Briefing {
   Briefing(const std::filesystem::path& path, Resources given)
       : config(read_training_config(path)), resources(std::move(given)) {
     if (!config.model.file.empty()) {
-      file = read_onnx(config.model.file);
-      take_defaults(read_defaults(*file, config.model.file), config);
+      package = ModelPackage::read(config.model.file);
+      file = *package.file;
+      take_description(package.description, config);
     }
     if (resources.scratch.empty() && std::getenv("TMPDIR") == nullptr)
       resources.scratch = scratch_near(config.output);
   }
 
   TrainingConfig config;
+  ModelPackage package;
   std::optional<ModelFile> file;
   Resources resources;
 };

@@ -56,7 +56,18 @@ double filter_weight(const ResizeMap& map, double t) {
   return t <= 1 ? ((a + 2) * t - (a + 3)) * t * t + 1 : a * (((t - 5) * t + 8) * t - 4);
 }
 
+Interval bins_of(const ResizeMap& map, Interval out) {
+  return {floor_div(out.begin * map.slope, map.divisor),
+          ceil_div(out.end * map.slope, map.divisor)};
+}
+
 void append(const ResizeMap& map, Index out, Index size, std::vector<Tap>& taps) {
+  if (map.filter == ResizeMap::Filter::area) {
+    const Interval bin = bins_of(map, {out, out + 1});
+    for (Index i = bin.begin; i < bin.end; ++i)
+      taps.push_back({i, 1.0F / static_cast<float>(bin.size())});
+    return;
+  }
   const Index position = out * map.slope + map.offset;
   if (map.filter == ResizeMap::Filter::nearest) {
     taps.push_back({std::clamp<Index>(nearest(map, position), 0, size - 1)});
@@ -103,6 +114,7 @@ Reach reach_of(const PoolMap& map, Interval out, Index size) {
 }
 
 Reach reach_of(const ResizeMap& map, Interval out, Index size) {
+  if (map.filter == ResizeMap::Filter::area) return {bins_of(map, out)};
   const Index first = out.begin * map.slope + map.offset;
   const Index last = (out.end - 1) * map.slope + map.offset;
   const auto inside = [&](Index low, Index high) {

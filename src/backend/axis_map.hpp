@@ -47,7 +47,8 @@ struct PoolMap {
 
 /// Output o lies at input position (o * slope + offset) / divisor. Integers settle ties exactly.
 struct ResizeMap {
-  enum class Filter { nearest, linear, cubic };
+  /// `area` is adaptive pooling: the mean of all that lies between two outputs' positions.
+  enum class Filter { nearest, linear, cubic, area };
   enum class Rounding { half_down, half_up, down, up };
 
   Index slope = 1;

@@ -44,7 +44,7 @@ void run_demo(const Invocation& invocation, Console& console) {
 
   console.say(text("2. Rotating it by {} degrees and segmenting it with a small CNN, in one pass.",
                    kDegrees));
-  const Model model(std::make_shared<Model::State>(demo_model()));
+  const Model model(std::make_shared<Model::State>(ModelPackage::of(*demo_model())));
   const Image mask = model.infer(Image::open(slide_path),
                                  {.normalize = {{Normalization::Mode::unit}}, .argmax = true},
                                  {.rotate = kDegrees});

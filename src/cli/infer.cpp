@@ -10,7 +10,11 @@ void run_infer(const Invocation& invocation, Console& console) {
   const std::string& output = invocation.operands[2];
   const Image result = inferred(invocation);
   std::string flags;
-  for (const auto& [name, value] : result.state().applied) flags += text(" --{} {}", name, value);
+  for (const auto& [name, value] : result.state().applied)
+    flags +=
+        name.ends_with("process") ? text(" ({}: {})", name, value) : text(" --{} {}", name, value);
+  if (const std::vector<Index>& sides = result.state().padded; !sides.empty())
+    flags += text(", and padding the image with zeros to {} pixels", join(sides, " x "));
   Resources resources = settings.resources;
   // Said once the plan is accepted, so that a refusal is the only line.
   resources.on_progress = [&](std::string_view stage, double fraction) {
@@ -36,7 +40,7 @@ Command infer_command() {
   return {
       .name = "infer",
       .summary = "Run a CNN over a whole image, without seams",
-      .operands = {{"MODEL", "An ONNX file"},
+      .operands = {{"MODEL", "An ONNX file, or a bioimage.io zip, folder or YAML"},
                    {"IN", kInputHelp},
                    {"OUT", std::string(kOutputHelp) + ". For class scores: .json, .csv, or nothing",
                     kNoOperand}},

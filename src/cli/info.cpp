@@ -1,8 +1,9 @@
+#include "api/package.hpp"
 #include "core/budget.hpp"
 #include "core/dtype.hpp"
 #include "core/fail.hpp"
 #include "core/units.hpp"
-#include "tilewise/image.hpp"
+#include "tilewise/model.hpp"
 
 #include <nlohmann/json.hpp>
 
@@ -47,11 +48,40 @@ std::string bounds_in_words(const Facts& facts) {
   return join(sides, ", ") + (facts["unit"].is_null() ? "" : text(" ({})", listed(facts["unit"])));
 }
 
+void print_row(Console& console, std::string label, const std::string& value) {
+  constexpr size_t kLabelWidth = 14;
+  label.resize(kLabelWidth, ' ');
+  if (!value.empty()) console.say("  " + label + value);
+}
+
+void print_model(Console& console, const Facts& facts) {
+  const auto rows = [&](const Facts& of, std::initializer_list<const char*> keys) {
+    for (const char* key : keys) print_row(console, text("  {}", key), listed(of[key]));
+  };
+  for (const char* key : {"opset", "orientation", "mpp", "scale"})
+    print_row(console, key, listed(facts[key]));
+  const std::string reason = listed(facts["window_reason"]);
+  print_row(console, "window",
+            facts["window"].is_null()
+                ? "the whole image"
+                : listed(facts["window"], " x ") + (reason.empty() ? "" : ", as " + reason));
+  for (const char* key : {"overlap", "blend"}) print_row(console, key, listed(facts[key]));
+  for (Facts input : facts["inputs"]) {
+    for (Facts& side : input["shape"]) side = side.is_null() ? Facts("?") : side;
+    if (input["normalize"].is_null()) input["normalize"] = "not stated";
+    print_row(console, "input",
+              text("{} ({})", listed(input["name"]), listed(input["shape"], " x ")));
+    rows(input, {"axes", "dtype", "preprocess", "normalize", "mean", "std", "problem"});
+  }
+  for (const Facts& output : facts["outputs"]) {
+    print_row(console, "output", listed(output["name"]));
+    rows(output, {"postprocess", "classes", "problem"});
+  }
+}
+
 void print_facts(Console& console, const Facts& facts, Index sample_bytes) {
   const auto row = [&](std::string label, const std::string& value) {
-    constexpr size_t kLabelWidth = 13;
-    label.resize(kLabelWidth, ' ');
-    if (!value.empty()) console.say("  " + label + value);
+    print_row(console, std::move(label), value);
   };
   const std::vector<Index> shape = facts["shape"];
   const Index bytes = std::reduce(shape.begin(), shape.end(), sample_bytes, std::multiplies{});
@@ -90,6 +120,12 @@ void print_facts(Console& console, const Facts& facts, Index sample_bytes) {
 
 void run_info(const Invocation& invocation, Console& console) {
   const std::string& path = invocation.operands[0];
+  if (ModelPackage::is_named(path)) {
+    const std::string facts = Model::load(path).info();
+    if (console.wants_json()) return console.print_json(facts);
+    console.say(path);
+    return print_model(console, Facts::parse(facts));
+  }
   OpenOptions options = invocation.settings.open;
   options.series = options.series.value_or(0);
   const Image image = Image::open(path, options);
@@ -102,8 +138,10 @@ void run_info(const Invocation& invocation, Console& console) {
 
 Command info_command() {
   return {.name = "info",
-          .summary = "Show an image's axes, position, channels, no-data value, levels and codec",
-          .operands = {{"IN", kInputHelp}},
+          .summary =
+              "Show an image's axes, position, channels, no-data value, levels and codec, or a "
+              "model's description",
+          .operands = {{"IN", std::string(kInputHelp) + ". Or a model"}},
           .topics = {Option::Topic::input, Option::Topic::resources},
           .examples =
               "  tilewise info slide.svs\n"

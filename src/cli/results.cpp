@@ -34,6 +34,7 @@ Json json_of_run(const Console& console, const Image& image, const JointReport& 
                  {"strips", report.strips},
                  {"applied", Json::object()}});
   for (const auto& [name, value] : image.state().applied) object["applied"][name] = value;
+  object["padded"] = image.state().padded.empty() ? Json() : Json(image.state().padded);
   return object;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -30,6 +31,8 @@ struct Access {
   bool once = false;  ///< No pixel is read twice.
   /// What the caller spends on each pixel of a band, if it can do that beside the reader.
   Toll consumer;
+  /// A reader of Order::strips whose bands are slow may tell the share that it has computed.
+  std::function<void(double)> on_progress;
 };
 
 /// One run's access to an Array.

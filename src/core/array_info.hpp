@@ -90,6 +90,8 @@ struct ArrayInfo {
   std::optional<double> no_data;
   bool may_hold_nan = true;  ///< False for floats that were computed from valid pixels alone.
 
+  /// Each pixel takes a run of a network, so a small array is worth storing in several parts.
+  bool is_costly = false;
   std::vector<std::filesystem::path> sources;  ///< The files behind it, which no output may be.
 
   Box box() const { return Box::of(extent); }

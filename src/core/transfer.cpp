@@ -60,7 +60,8 @@ Effort Transfer::effort_to_write() const {
 }
 
 void Transfer::open_reader(const Array& array) {
-  Access access{.region = region_, .once = true};
+  Access access{
+      .region = region_, .once = true, .on_progress = [this](double share) { report(share); }};
   Index least_rows = order_ == Order::any ? kBandRows : 1;
   if (layout_.whole_tiles) {
     access.grain = layout_.tile;
@@ -214,7 +215,13 @@ void Transfer::write(const View& pixels) {
 
 void Transfer::advance(const Box& box) {
   const Index done = pixels_done_ += box.volume();
-  job_.report_progress(stage_, static_cast<double>(done) / static_cast<double>(region_.volume()));
+  report(static_cast<double>(done) / static_cast<double>(region_.volume()));
+}
+
+void Transfer::report(double share) {
+  if (share < share_reported_) return;
+  share_reported_ = share;
+  job_.report_progress(stage_, share);
 }
 
 std::function<void()> plan_transfer(Job& job, const Array& array, std::shared_ptr<Sink> sink,

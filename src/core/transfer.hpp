@@ -34,6 +34,7 @@ class Transfer {
   void write_band(const View& band);
   void write(const View& pixels);
   void advance(const Box& box);
+  void report(double share);
 
   Job& job_;
   const ArrayInfo& info_;
@@ -45,6 +46,7 @@ class Transfer {
   Order order_;
   const Claim* band_claim_ = nullptr;
   std::atomic<Index> pixels_done_ = 0;
+  std::atomic<double> share_reported_ = 0;
 };
 
 /// Plans a Transfer of the whole array. Returns what runs it, which keeps the sink alive.

@@ -38,7 +38,7 @@ std::string describe(const Convolution& op) {
 }
 
 std::string describe(const Resample& op) {
-  constexpr std::string_view kFilters[] = {"nearest", "linear", "cubic"};
+  constexpr std::string_view kFilters[] = {"nearest", "linear", "cubic", "area"};
   std::array<Window, 3> windows;
   for (const int a : kAxes) {
     if (const auto* resize = std::get_if<ResizeMap>(&op.axes[a].rule); resize != nullptr && a == kX)

@@ -26,13 +26,32 @@ bool has_channels_last(const ModelFile& model, const ModelFile::Input& input, in
   return may_be && std::ssize(order) == rank + 2 && order[1] == rank + 1 && order[2] == 1;
 }
 
+std::string axes_of(const ModelFile& model, const ModelFile::Input& input, int rank, int channels) {
+  const std::string spatial(rank, 'x');
+  if (!input.axes.empty()) return input.axes;
+  return has_channels_last(model, input, rank, channels) ? "b" + spatial + "c" : "bc" + spatial;
+}
+
+bool is_spatial(char letter) { return letter != 'b' && letter != 'c'; }
+
+std::optional<Extent> fixed_extent(const ModelFile::Input& input, std::string_view axes) {
+  Extent extent = {1, 1, 1};
+  if (input.shape.size() != axes.size()) return std::nullopt;
+  int next = kX;
+  for (auto i = std::ssize(axes) - 1; i >= 0; --i) {
+    if (is_spatial(axes[i])) extent[next--] = input.shape[i];
+  }
+  return volume(extent) > 0 ? std::optional(extent) : std::nullopt;
+}
+
 std::vector<Lowering::Input> describe_inputs(const ModelFile& model, int rank, const Extent& extent,
                                              std::span<const int> channels) {
   ensure(channels.size() == model.inputs.size(), "each of a model's inputs has an image");
   std::vector<Lowering::Input> inputs;
   for (size_t i = 0; i < channels.size(); ++i) {
-    const bool last = check_input(model, i, rank, channels[i]);
-    inputs.push_back({model.inputs[i].name, extent, channels[i], last});
+    check_input(model, i, rank, channels[i]);
+    inputs.push_back({model.inputs[i].name, extent, channels[i],
+                      axes_of(model, model.inputs[i], rank, channels[i])});
   }
   return inputs;
 }
@@ -43,11 +62,9 @@ std::optional<Lowering::Result> lower_as_exported(const ModelFile& model, int ra
                                                   std::span<const std::string> outputs,
                                                   const Tracing* tracing) {
   for (size_t i = 0; i < inputs.size(); ++i) {
-    const std::vector<Index>& shape = model.inputs[i].shape;
-    if (shape.empty()) return std::nullopt;
-    const auto sides = std::span(shape).subspan(inputs[i].channels_last ? 1 : 2, rank);
-    if (std::ranges::count(sides, 0) > 0) return std::nullopt;
-    std::ranges::copy(sides, inputs[i].extent.end() - rank);
+    const std::optional<Extent> extent = fixed_extent(model.inputs[i], inputs[i].axes);
+    if (!extent) return std::nullopt;
+    inputs[i].extent = *extent;
   }
   try {
     return Lowering(model, rank, inputs, nullptr, tracing).run(outputs);
@@ -61,22 +78,39 @@ std::optional<Lowering::Result> lower_as_exported(const ModelFile& model, int ra
 bool check_input(const ModelFile& model, size_t input, int rank, int channels) {
   const std::string& name = model.inputs[input].name;
   const std::vector<Index>& shape = model.inputs[input].shape;
-  if (!shape.empty() && std::ssize(shape) != rank + 2) {
+  const std::string& given = model.inputs[input].axes;
+  const Index own_rank = !given.empty()  ? std::ranges::count_if(given, is_spatial)
+                         : shape.empty() ? rank
+                                         : std::ssize(shape) - 2;
+  if (own_rank != rank) {
     fail(Fault::input,
-         "{}: input '{}' has {} axes, and an image of {} spatial axes needs {}; use a {}-D "
-         "model, {}or check --axes",
-         model.name, name, shape.size(), rank, rank + 2, rank,
-         rank == 3 && shape.size() == 4 ? "pass --planes to run this on each plane, " : "");
+         "{}: input '{}' has {} spatial axes, and the image has {}; use a {}-D model, {}or check "
+         "--axes",
+         model.name, name, std::max<Index>(own_rank, 0), rank, rank,
+         rank == 3 && own_rank == 2 ? "pass --planes to run this on each plane, " : "");
   }
-  const bool last = has_channels_last(model, model.inputs[input], rank, channels);
-  const Index stated = shape.empty() ? 0 : shape[last ? rank + 1 : 1];
+  const std::string axes = axes_of(model, model.inputs[input], rank, channels);
+  const size_t side = axes.find('c');
+  const Index stated = side == std::string::npos ? 1 : shape.empty() ? 0 : shape[side];
   if (stated != 0 && stated != channels) {
     fail(Fault::input,
          "{}: input '{}' takes {} channels, and the image has {}; convert the image, or check "
          "--axes",
          model.name, name, stated, channels);
   }
-  return last;
+  return axes.ends_with('c');
+}
+
+int stated_channels(const ModelFile& model, size_t input, int rank) {
+  const std::vector<Index>& shape = model.inputs[input].shape;
+  if (rank < 1 || shape.empty()) return 0;
+  const size_t side = axes_of(model, model.inputs[input], rank, 0).find('c');
+  return side == std::string::npos ? 1 : static_cast<int>(shape[side]);
+}
+
+std::optional<Extent> exported_extent(const ModelFile& model, int rank, int channels) {
+  check_input(model, 0, rank, channels);
+  return fixed_extent(model.inputs.front(), axes_of(model, model.inputs.front(), rank, channels));
 }
 
 std::optional<std::string> unknown_operator(const ModelFile& model,

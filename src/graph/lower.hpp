@@ -26,6 +26,11 @@ std::optional<std::string> unknown_operator(const ModelFile& model,
 /// channels last.
 bool check_input(const ModelFile& model, size_t input, int rank, int channels);
 
+/// The channels that the file gives an input. 0 if it leaves them open.
+int stated_channels(const ModelFile& model, size_t input, int rank);
+/// The size that the file gives its first input, if it fixes one.
+std::optional<Extent> exported_extent(const ModelFile& model, int rank, int channels);
+
 /// The model's graph for inputs of this size, with a count of channels for each. If the model
 /// cannot take the size, the graph's inputs have the smallest larger size that it can. It has the
 /// outputs that are named, or else all.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <filesystem>
 #include <map>
 #include <memory>
@@ -53,11 +54,15 @@ struct ModelFile {
     std::vector<std::string> outputs;
     std::map<std::string, Attribute, std::less<>> attributes;
     std::string name;
+    std::string modules;  ///< The classes of those that it came from, if the exporter says.
   };
   struct Input {
     std::string name;
     std::vector<Index> shape;  ///< Batch, channels, then space. 0 where any size will do.
     int type = 1;              ///< ONNX's number for it.
+    /// A letter for each side, if a description gives them: c, b for a length of 1, or any other
+    /// for the next spatial axis.
+    std::string axes;
   };
 
   std::string name;  ///< For messages.
@@ -73,7 +78,17 @@ struct ModelFile {
 
   /// That of the export, or 1.
   Index batch() const {
-    return inputs.front().shape.empty() ? 1 : std::max<Index>(inputs.front().shape[0], 1);
+    const Input& first = inputs.front();
+    return first.shape.empty() || !(first.axes + 'b').starts_with('b')
+               ? 1
+               : std::max<Index>(first.shape[0], 1);
+  }
+  /// Whether the first input has all of its sides but the batch.
+  bool has_fixed_size() const {
+    const Input& first = inputs.front();
+    const int batch = (first.axes + 'b').starts_with('b') ? 1 : 0;
+    return !first.shape.empty() &&
+           std::count(first.shape.begin() + batch, first.shape.end(), 0) == 0;
   }
   /// Those that make these values, in order.
   std::vector<const Node*> nodes_behind(std::span<const std::string> values) const;

@@ -61,7 +61,7 @@ Source open_file(const Location& location, const OpenOptions& options) {
   if (may_be_slide(*file)) return open_slide(location.file, options);
   refuse_known_format(*file);
   if (has_extension(location.file, ".onnx"))
-    fail(Fault::input, "{}: this is a model; name an image here, or see its layers with plan",
+    fail(Fault::input, "{}: this is a model; name an image here, or see it with info or plan",
          file->name());
   fail(Fault::input,
        "{}: the format is not supported; convert it to TIFF, Zarr, HDF5, NIfTI, PNG or .npy",

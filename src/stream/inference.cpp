@@ -1,9 +1,11 @@
 #include "stream/inference.hpp"
 
 #include "core/fail.hpp"
+#include "core/parse.hpp"
 #include "core/validity.hpp"
 #include "graph/fuse.hpp"
 #include "graph/lower.hpp"
+#include "graph/size_ties.hpp"
 #include "stream/network_array.hpp"
 #include "stream/window_array.hpp"
 #include "transform/crop.hpp"
@@ -37,61 +39,123 @@ void check_saliency(const InferOptions& options) {
   }
 }
 
+Graph lowered(const Inference& inference, const Extent& extent) {
+  std::vector<int> channels(inference.inputs.size());
+  std::ranges::transform(inference.inputs, channels.begin(), [](const Inference::Input& given) {
+    return given.array->info().channels;
+  });
+  return lower(*inference.model, inference.rank(), extent, channels, inference.outputs());
+}
+
+void join_outputs(Graph& graph, const std::string& names) {
+  const int first = graph.outputs.front();
+  int channels = 0;
+  for (const int output : graph.outputs) {
+    channels += graph.nodes[output].channels;
+    if (graph.nodes[output].extent == graph.nodes[first].extent &&
+        graph.nodes[output].global == graph.nodes[first].global)
+      continue;
+    fail(Fault::usage,
+         "--output {}: these differ in size, so they cannot be one result; give one at a time",
+         names);
+  }
+  const int joined = graph.add_pointwise("outputs", Concat{}, first, channels);
+  graph.nodes[joined].inputs = std::exchange(graph.outputs, {joined});
+}
+
+// The size that the model was made for, if the image has another and the options leave the choice.
+std::optional<Extent> open_window(const Inference& inference) {
+  const InferOptions& options = inference.options;
+  if (options.whole || options.saliency) return std::nullopt;
+  const auto exported = exported_extent(*inference.model, inference.rank(),
+                                        inference.inputs.front().array->info().channels);
+  return exported ? exported : inference.stated_extent;
+}
+
+bool is_tied(const Inference& inference, const Extent& window) {
+  Extent extent = inference.input().extent;
+  if (inference.options.planes) extent[kZ] = 1;
+  return extent != window && !size_tie_of(inference.graph_at(window)).empty();
+}
+
+ArrayPtr apply_in_models_windows(Inference& inference, const Extent& window) {
+  inference.options.window.assign(window.rbegin(), window.rbegin() + inference.rank());
+  inference.has_models_window = true;
+  return apply_in_windows(inference);
+}
+
 }  // namespace
 
-const std::string& Inference::output() const {
-  if (options.output.empty()) return model->outputs.front();
-  if (std::ranges::count(model->outputs, options.output) == 0) {
+std::vector<std::string> Inference::outputs() const {
+  const auto exists = [&](std::string_view name) {
+    return std::ranges::count(model->outputs, name) > 0;
+  };
+  if (options.output.empty()) return {model->outputs.front()};
+  if (exists(options.output)) return {options.output};
+  const std::vector<std::string_view> names = split(options.output, ',');
+  if (!std::ranges::all_of(names, exists)) {
     fail(Fault::usage, "--output {}: the model's outputs are {}", options.output,
          join(model->outputs, ", "));
   }
-  return options.output;
+  return {names.begin(), names.end()};
 }
 
 void Inference::normalize_to(const Extent& extent) {
   inputs.clear();
-  for (const Picture& image : images) {
-    inputs.push_back(
-        {normalize(crop(image.array(), Box::of(extent)), image,
-                   options.normalize.value_or(Normalization{}), options.mean, options.std),
-         std::make_shared<ValidMeans>(options.planes)});
+  for (size_t i = 0; i < images.size(); ++i) {
+    const auto& [how, mean, deviation] = scalings[i];
+    inputs.push_back({normalize(crop(images[i].array(), Box::of(extent)), images[i], how, mean,
+                                deviation, options.planes),
+                      std::make_shared<ValidMeans>(options.planes)});
   }
 }
 
-Graph Inference::graph_at(const Extent& extent) const {
-  std::vector<int> channels(inputs.size());
-  std::ranges::transform(inputs, channels.begin(),
-                         [](const Input& given) { return given.array->info().channels; });
-  return fuse(lower(*model, rank(), extent, channels, {&output(), 1}),
-              options.saliency ? Use::gradient : Use::inference);
+std::vector<int> Inference::output_channels() const {
+  Extent extent = input().extent;
+  if (options.planes) extent[kZ] = 1;
+  const Graph graph = lowered(*this, open_window(*this).value_or(extent));
+  std::vector<int> counts(graph.outputs.size());
+  std::ranges::transform(graph.outputs, counts.begin(),
+                         [&](int node) { return graph.nodes[node].channels; });
+  return counts;
 }
 
-ArrayPtr apply_network(const Inference& inference) {
+Graph Inference::graph_at(const Extent& extent) const {
+  Graph graph = lowered(*this, extent);
+  if (graph.outputs.size() > 1) join_outputs(graph, options.output);
+  return fuse(std::move(graph), options.saliency ? Use::gradient : Use::inference);
+}
+
+ArrayPtr apply_network(Inference& inference) {
   const InferOptions& options = inference.options;
   if (options.planes && inference.input().rank != 3)
     fail(Fault::usage, "--planes: the input is one image; give a volume, or check --axes");
-  if (options.planes && (!options.window.empty() || options.tissue))
-    fail(Fault::usage, "--planes and --{} exclude each other; give one",
-         options.tissue ? "tissue" : "window");
+  if (options.planes && options.tissue)
+    fail(Fault::usage, "--planes and --tissue exclude each other; give one");
   if ((options.tta || options.blend) && inference.gives_labels()) {
     fail(Fault::usage,
          "--{}: the model gives labels, which have no mean; export it without its ArgMax, and use "
          "--argmax",
          options.tta ? "tta" : "blend");
   }
-  if (inference.gives_labels() && (options.argmax || options.activation != OutputActivation::none))
+  if (inference.gives_labels() && (options.argmax || options.activation > OutputActivation::none))
     fail(Fault::usage, "--{}: the model gives labels already; leave the flag out",
          options.argmax ? "argmax" : "activation");
   if (options.saliency) check_saliency(options);
   if (!options.window.empty()) return apply_in_windows(inference);
-  if (options.overlap || options.blend)
-    fail(Fault::usage, "--{}: this is for --window; give that too",
-         options.overlap ? "overlap" : "blend");
+  const std::optional<Extent> window = open_window(inference);
   try {
-    return apply_to_whole(inference);
+    if (!window || !is_tied(inference, *window)) {
+      if (!window && (options.overlap || options.blend))
+        fail(Fault::usage, "--{}: this is for --window; give that too",
+             options.overlap ? "overlap" : "blend");
+      return apply_to_whole(inference);
+    }
   } catch (const Unsupported& error) {
-    fail(Fault::input, "{}; use --window SIZE to run the model on patches", error.what());
+    if (!window)
+      fail(Fault::input, "{}; use --window SIZE to run the model on patches", error.what());
   }
+  return apply_in_models_windows(inference, *window);
 }
 
 Footprint footprint_of(const Graph& graph, const Extent& given) {
@@ -120,7 +184,7 @@ void add_last_steps(Graph& graph, const InferOptions& options) {
   int& output = graph.outputs.front();
   const int channels = graph.nodes[output].channels;
   check_options(options, channels);
-  if (options.activation != OutputActivation::none) {
+  if (options.activation > OutputActivation::none) {
     const Op op = options.activation == OutputActivation::sigmoid
                       ? Op(Activation{Activation::Kind::sigmoid})
                       : Softmax{};
@@ -179,6 +243,7 @@ Effort InferenceInputs::open(const std::vector<Box>& regions) {
 }
 
 void InferenceInputs::start() {
+  if (!inference_.refusal.empty()) fail(Fault::usage, "{}", inference_.refusal);
   if (measure_) tissue_ = std::exchange(measure_, {})();
   if (is_all_glass()) return job_.warn("--tissue found none, so the whole result is 0");
   for (const auto& reader : readers_) reader->start();

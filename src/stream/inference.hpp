@@ -16,6 +16,20 @@ struct Inference {
   InferOptions options;
   std::optional<Survey<Tissue>> tissue;  ///< Of the inputs, if their glass is to be skipped.
 
+  /// How one of the images is normalised.
+  struct Scaling {
+    Normalization normalize;
+    std::vector<double> mean;
+    std::vector<double> std;
+  };
+  std::vector<Scaling> scalings;  ///< The options' are not used.
+  /// Why it must not run, if so. It can still be planned.
+  std::string refusal;
+  /// The size that the model was made for, if its description has one and its file has not.
+  std::optional<Extent> stated_extent;
+  bool has_models_window = false;  ///< The options' window is the model's own.
+  std::optional<Extent> padded;    ///< What the images are padded to, if they are.
+
   /// One of the images, normalised.
   struct Input {
     ArrayPtr array;
@@ -27,17 +41,20 @@ struct Inference {
   void normalize_to(const Extent& extent);
 
   const ArrayInfo& input() const { return images.front().info(); }
-  /// The name of the output that the options choose.
-  const std::string& output() const;
-  bool gives_labels() const { return model->holds_labels(output()); }
+  /// The names of the outputs that the options choose.
+  std::vector<std::string> outputs() const;
+  bool gives_labels() const { return model->holds_labels(outputs().front()); }
   /// That of what the model sees.
   int rank() const { return options.planes ? 2 : input().rank; }
-  /// The model's graph for that output, for inputs of this size.
+  /// Those of each of the outputs.
+  std::vector<int> output_channels() const;
+  /// The model's graph for inputs of this size. Its one output has the channels of all those.
   Graph graph_at(const Extent& extent) const;
 };
 
-/// The model's output, after the activation and the argmax or threshold that the options name.
-ArrayPtr apply_network(const Inference& inference);
+/// The model's output, after the activation and the argmax or threshold that the options name. It
+/// fills in the windows that the model needs, and the padding.
+ArrayPtr apply_network(Inference& inference);
 
 // What the whole-image array and the array of windows share.
 

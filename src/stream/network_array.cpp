@@ -46,14 +46,6 @@ class Findings {
   Statistics values_;
 };
 
-// Whether some pixel's value depends on a statistic of the whole image.
-bool spreads_statistics(const Graph& graph) {
-  return std::ranges::any_of(graph.nodes, [&](const Graph::Node& node) {
-    return !node.global && !node.is_backward() &&
-           std::ranges::any_of(node.inputs, [&](int input) { return graph.nodes[input].global; });
-  });
-}
-
 class NetworkArray final : public Array {
  public:
   NetworkArray(Inference inference, const Footprint& scores, Graph graph)
@@ -66,11 +58,7 @@ class NetworkArray final : public Array {
 
   std::unique_ptr<Reader> open(Job& job, const Access& access) const override {
     reserve_model(job, *inference_.model, graph_);
-    if (spreads_statistics(graph_)) {
-      job.warn(
-          "the model normalises or gates by statistics of its input, which here are those of the "
-          "whole image; if it was trained on patches, it may do better with --window SIZE");
-    }
+
     return job.with_notes([&](const Notes& notes) {
       return std::make_unique<SweepReader>(*this, job, access, notes);
     });
@@ -241,10 +229,11 @@ void reserve_model(Job& job, const ModelFile& model, const Graph& graph) {
                        std::max(std::ssize(model.nodes), std::ssize(graph.nodes)) * kBytesPerNode);
 }
 
-ArrayPtr apply_to_whole(const Inference& inference) {
+ArrayPtr apply_to_whole(Inference& inference) {
   Extent given = inference.input().extent;
   const Index planes = inference.options.planes ? std::exchange(given[kZ], 1) : 0;
   Graph graph = inference.graph_at(given);
+  if (graph.nodes.front().extent != given) inference.padded = graph.nodes.front().extent;
   Footprint scores = footprint_of(graph, given);
   if (inference.options.tta) graph = averaged_over_flips(graph, given, scores.extent);
   if (planes > 0) {

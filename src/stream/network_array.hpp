@@ -11,7 +11,7 @@ inline constexpr Index kWidestTissueStrip = 2048;
 
 /// The result as if the model saw all of the inputs at once. Inputs of a size that it cannot take
 /// are padded with zeros at their high ends, and the output is cropped to match.
-ArrayPtr apply_to_whole(const Inference& inference);
+ArrayPtr apply_to_whole(Inference& inference);
 
 /// Sets aside the memory that a model and its graph hold.
 void reserve_model(Job& job, const ModelFile& model, const Graph& graph);

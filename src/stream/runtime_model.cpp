@@ -94,11 +94,18 @@ class RuntimeRunner final : public PatchModel::Runner {
 std::vector<RuntimeSession::Input> runtime_inputs(const Inference& inference,
                                                   const Extent& extent) {
   const ModelFile& model = *inference.model;
-  const int rank = inference.input().rank;
+  const int rank = inference.rank();
   std::vector<RuntimeSession::Input> inputs;
   for (size_t i = 0; i < inference.inputs.size(); ++i) {
     const int channels = inference.inputs[i].array->info().channels;
     const bool last = check_input(model, i, rank, channels);
+    const std::string& axes = model.inputs[i].axes;
+    if (!axes.empty() &&
+        (std::ssize(axes) != rank + 2 || axes[0] != 'b' || (axes[1] != 'c' && !last)))
+      fail(Fault::input,
+           "{}: on ONNX Runtime, its axes must be the batch, and the channels before or after the "
+           "others",
+           model.name);
     inputs.push_back({channels, last});
     const std::vector<Index>& shape = model.inputs[i].shape;
     if (shape.empty()) continue;
@@ -116,11 +123,14 @@ class RuntimeModel final : public PatchModel {
  public:
   RuntimeModel(const Inference& inference, const Extent& extent, std::string reason)
       : model_(inference.model),
-        output_(inference.output()),
-        rank_(inference.input().rank),
+        output_(inference.outputs().front()),
+        rank_(inference.rank()),
         session_(*model_, output_, rank_, extent, runtime_inputs(inference, extent)),
         extent_(extent),
         reason_(std::move(reason)) {
+    if (inference.outputs().size() > 1)
+      fail(Fault::usage, "--output {}: {}, and ONNX Runtime gives one output a run; give one",
+           inference.options.output, reason_);
     if (inference.options.precision != Precision::fp32)
       fail(Fault::usage,
            "--precision {}: {}, and ONNX Runtime keeps the model's own types; use fp32",

@@ -15,6 +15,7 @@ namespace tilewise {
 namespace {
 
 constexpr Index kLongestWindow = 65536;
+constexpr double kOverlapOfModelsWindow = 0.5;
 
 Extent window_of(const InferOptions& options, int rank) {
   const std::vector<double> given(options.window.begin(), options.window.end());
@@ -85,10 +86,7 @@ class BlendReader final : public Reader {
       Box numbers = windows_.touching(part_.with(axis_, {row, row + 1}));
       numbers[axis_].begin = std::max(numbers[axis_].begin, next_window_);
       next_window_ = numbers[axis_].end;
-      if (!numbers.empty())
-        runner_.run(numbers, [&](const Point& number, const View& part) {
-          add(windows_.output_origin(number), part, row);
-        });
+      if (!numbers.empty()) run(numbers, row);
       finish(row, out);
     }
     if (tissue_) tissue_->blank(out);
@@ -96,6 +94,25 @@ class BlendReader final : public Reader {
   }
 
  private:
+  void run(const Box& numbers, Index row) {
+    const auto strip =
+        std::ranges::find_if(strips_, [&](const Box& box) { return box.contains(part_); });
+    const Interval all = windows_.touching(*strip)[axis_];
+    runner_.run(
+        numbers,
+        [&](const Point& number, const View& part) {
+          add(windows_.output_origin(number), part, row);
+        },
+        [&](double share) {
+          const double rows = static_cast<double>(numbers[axis_].begin - all.begin) +
+                              share * static_cast<double>(numbers[axis_].size());
+          const double strips =
+              static_cast<double>(strip - strips_.begin()) + rows / static_cast<double>(all.size());
+          if (access_.on_progress)
+            access_.on_progress(strips / static_cast<double>(strips_.size()));
+        });
+  }
+
   void describe(Plan& plan) {
     constexpr double kRecoloursToBlend = 2;
     const Grid grid(access_.region, widest_strip(), access_.region.origin());
@@ -212,11 +229,16 @@ class BlendReader final : public Reader {
   Index cleared_ = 0;      // The end of the rows that the ring holds.
 };
 
+ArrayInfo describe_windows(const Recipe& recipe) {
+  ArrayInfo info = describe_result(recipe.inference, recipe.windows.result());
+  info.is_costly = recipe.windows.is_heat_map();
+  return info;
+}
+
 class WindowArray final : public Array {
  public:
   explicit WindowArray(Recipe recipe)
-      : Array(describe_result(recipe.inference, recipe.windows.result())),
-        recipe_(std::move(recipe)) {}
+      : Array(describe_windows(recipe)), recipe_(std::move(recipe)) {}
 
   Order order() const override { return Order::strips; }
 
@@ -230,10 +252,18 @@ class WindowArray final : public Array {
 
 }  // namespace
 
-ArrayPtr apply_in_windows(const Inference& inference) {
+ArrayPtr apply_in_windows(Inference& inference) {
   const ArrayInfo& input = inference.input();
-  const Extent window = window_of(inference.options, input.rank);
+  const Extent window = window_of(inference.options, inference.rank());
   std::unique_ptr<PatchModel> model = patch_model(inference, window);
+  if (inference.has_models_window && volume(model->footprint().extent) > 1) {
+    inference.options.overlap = inference.options.overlap.value_or(kOverlapOfModelsWindow);
+    if (!inference.gives_labels())
+      inference.options.blend = inference.options.blend.value_or(Blend::gaussian);
+  }
+  Extent covered = input.extent;
+  for (const int a : kAxes) covered[a] = std::max(covered[a], window[a]);
+  if (covered != input.extent) inference.padded = covered;
   InferOptions options = inference.options;
   if (inference.gives_labels()) options.blend = Blend::gaussian;
   Windows windows(input.extent, window, model->footprint(), options);

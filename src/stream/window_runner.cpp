@@ -23,7 +23,7 @@ WindowRunner::WindowRunner(Job& job, const Inference& inference, const PatchMode
                            const Windows& windows, const Box& region)
     : inference_(inference),
       windows_(windows),
-      flips_(inference.options.tta ? 1 << inference.input().rank : 1),
+      flips_(inference.options.tta ? 1 << inference.rank() : 1),
       inputs_(job, inference) {
   const Box numbers = windows.touching(region);
   const Effort load = inputs_.open(std::vector(inference.inputs.size(), windows.input_of(numbers)));
@@ -43,7 +43,8 @@ void WindowRunner::start() {
   model_->start();
 }
 
-void WindowRunner::run(const Box& numbers, const Use& use) {
+void WindowRunner::run(const Box& numbers, const Use& use,
+                       const std::function<void(double)>& on_progress) {
   std::vector<Point> wanted;
   const Grid all(numbers, {1, 1, 1});
   for (Index i = 0; i < all.size(); ++i) {
@@ -57,6 +58,8 @@ void WindowRunner::run(const Box& numbers, const Use& use) {
                },
                [&](Index patch, size_t /*output*/, const View& pixels) {
                  use(wanted[patch / flips_], flipped(pixels, flip_of(patch), windows_.patch()));
+                 on_progress(static_cast<double>(patch) /
+                             static_cast<double>(std::ssize(wanted) * flips_));
                }});
 }
 

@@ -22,8 +22,8 @@ class WindowRunner {
   /// Takes part of the output of the window of some number, in the output's own coordinates. With
   /// flips, each part comes once for each.
   using Use = std::function<void(const Point& number, const View& pixels)>;
-  /// Runs each of these windows that holds tissue.
-  void run(const Box& numbers, const Use& use);
+  /// Runs each of these windows that holds tissue, and tells the share of those that are done.
+  void run(const Box& numbers, const Use& use, const std::function<void(double)>& on_progress);
 
  private:
   void read(const Point& number, int flip, size_t input, const View& out) const;

@@ -41,12 +41,14 @@ struct DataConfig {
   std::vector<std::string> keys;  ///< The datasets of an HDF5 sample: its image and its target.
   OpenOptions open;
   Geometry geometry;
+  std::vector<Step> preprocess;  ///< A model's own, which comes before `normalize`.
   std::optional<Normalization> normalize;
   std::vector<double> mean;
   std::vector<double> std;
   bool tissue = false;
   Pipeline augment;
   std::vector<std::string> classes;
+  std::map<std::string, std::string> metadata;  ///< What else the result's description says.
 };
 
 struct LossConfig {

@@ -35,22 +35,23 @@ Course::Course(TrainingConfig given, std::optional<ModelFile> file, const Resour
   learner->check_last_batch(*training);
   if (const auto warning = rare_class(splits_[0], criterion, config.data.classes))
     warnings.push_back(*warning);
-  warn_of_preprocessing();
+  describe_preprocessing();
 }
 
-void Course::warn_of_preprocessing() {
-  const DataConfig& data = config.data;
-  const auto not_recorded = [&](const char* key, std::string_view what) {
-    warnings.push_back(
-        text("{}: model.onnx cannot record {}; give infer the same", config.where(key), what));
-  };
-  if (!data.geometry.scale.empty()) not_recorded("data.scale", "a scale");
+void Course::describe_preprocessing() {
+  DataConfig& data = config.data;
+  std::vector<std::string> steps;
   bool normalizes = data.normalize || !data.mean.empty() || !data.std.empty();
-  for (const Pipeline& member : steps_for_validation(data.augment).members) {
-    not_recorded("data.augment", text("its step '{}'", member.step.name));
-    normalizes = normalizes || member.step.name == "normalize";
+  const Draw conversions = steps_for_validation(data.augment).draw(0, 0, 0);
+  for (const Step& step : conversions.steps) {
+    steps.push_back(to_text(step));
+    normalizes = normalizes || step.name == "normalize";
   }
+  for (const Step& step : data.preprocess) steps.push_back(to_text(step));
   const DType dtype = splits_[0].image(0).info().dtype;
+  data.metadata["preprocess"] = join(steps, " ");
+  data.metadata["scale"] = join(data.geometry.scale);
+  data.metadata["dtype"] = name_of(dtype);
   if (!normalizes && !is_float(dtype))
     warnings.push_back(text("the network gets raw {} values; set normalize in [data] to scale them",
                             name_of(dtype)));

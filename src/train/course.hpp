@@ -39,7 +39,7 @@ class Course {
   bool has_float_classes = false;  ///< Its masks are floats, and their values chose the loss.
 
  private:
-  void warn_of_preprocessing();
+  void describe_preprocessing();
   void read_splits(const std::vector<Index>& model_input, const Resources& resources);
   void match_columns();
   void settle_targets(FloatMasks float_masks, const Resources& resources);

@@ -1,26 +1,24 @@
 #include "transform/normalize.hpp"
 
-#include "core/gathering.hpp"
 #include "core/parse.hpp"
 #include "core/per_axis.hpp"
-#include "core/shard.hpp"
-#include "core/survey.hpp"
-#include "core/transfer.hpp"
+
 #include "core/validity.hpp"
+#include "transform/ranges.hpp"
 #include "transform/recoloured.hpp"
-#include "transform/statistics.hpp"
+#include "transform/remapped.hpp"
 
 namespace tilewise {
 namespace {
 
 using Mode = Normalization::Mode;
-using Ranges = std::vector<ChannelStatistics::Range>;  // Each becomes 0 to 1.
 
 constexpr std::string_view kModes[] = {"none", "unit", "imagenet", "standard", "percentile:LO,HI"};
 constexpr std::string_view kPercentile = "percentile:";
 
-// The range that stands for `inner` followed by `outer`.
+// Each range becomes 0 to 1. This stands for `inner` followed by `outer`.
 ChannelStatistics::Range compose(ChannelStatistics::Range inner, ChannelStatistics::Range outer) {
+  if (inner.length == 0) inner.length = 1;  // All values are alike.
   return {inner.start + outer.start * inner.length, inner.length * outer.length};
 }
 
@@ -34,39 +32,15 @@ colour::Rescale rescaling(const Ranges& first, const Ranges& second) {
   return rescale;
 }
 
-// For a rank that has no part of the image.
-class Onlooker final : public Sink {
- public:
-  explicit Onlooker(Sink& sink) : sink_(sink) {}
-
-  Layout layout() const override { return sink_.layout(); }
-  void start() override { sink_.start(); }
-  void write(const View& /*pixels*/) override {}
-  void finish() override { sink_.finish(); }
-
- private:
-  Sink& sink_;
-};
-
-Survey<Ranges> survey_ranges(const ArrayPtr& array, const Normalization& how) {
-  return Survey<Ranges>([array, how](Job& job) {
-    const ArrayInfo& info = array->info();
-    const std::shared_ptr<ChannelStatistics> statistics =
-        how.mode == Mode::standard ? mean_and_deviation(job, info)
-                                   : percentiles(job, info, how.low, how.high);
-    const Box own = Shard::in(job.group(), info.extent).part_of(info.extent);
-    const std::shared_ptr<Sink> sink =
-        own.empty() ? std::make_shared<Onlooker>(*statistics) : std::shared_ptr<Sink>(statistics);
-    const auto passes = std::make_shared<std::deque<Transfer>>();
-    for (int pass = 0; pass < statistics->passes(); ++pass)
-      passes->emplace_back(job, *array, something_of(own), *sink, "measuring");
-    return [statistics, sink, passes] {
-      for (Transfer& pass : *passes) pass.run();
-      Ranges ranges = statistics->ranges();
-      for (auto& range : ranges) range.length = range.length > 0 ? range.length : 1;  // All alike.
-      return ranges;
-    };
-  });
+// A mask is the last of the channels that were measured, and has no map.
+ValueTable rescaling_of_planes(const Ranges& first, size_t measured, const Ranges& second) {
+  ValueTable table{.axis = kZ};
+  for (size_t i = 0; i < first.size(); ++i) {
+    if (i % measured >= second.size()) continue;
+    const auto range = compose(first[i], second[i % measured]);
+    table.maps.push_back({range.start, 1 / range.length});
+  }
+  return table;
 }
 
 // The ranges of the modes that need no statistics, and none for those that do.
@@ -108,7 +82,7 @@ std::string to_text(const Normalization& normalization) {
 
 ArrayPtr normalize(const ArrayPtr& source, const Picture& reference,
                    const Normalization& normalization, const std::vector<double>& mean,
-                   const std::vector<double>& deviation) {
+                   const std::vector<double>& deviation, bool by_plane) {
   ArrayInfo info = source->info();
   info.channels = info.visible_channels();
   if (info.alpha == Alpha::mask) info.channel_axis = info.channels > 1;
@@ -133,12 +107,25 @@ ArrayPtr normalize(const ArrayPtr& source, const Picture& reference,
   const int channels = info.channels;
   if (!first.empty()) return recoloured(source, rescaling(first, second), channels, info);
 
-  const auto survey =
-      reference.keep(to_text(normalization), survey_ranges(reference.array(), normalization));
+  const auto survey = survey_ranges(reference, {.statistic = normalization, .by_plane = by_plane});
+  if (by_plane) {
+    const size_t measured = reference.info().channels;
+    return remapped(as_floats(Picture(source)), [survey, second, measured](Job& job) {
+      return [second, measured, measure = survey.open(job)] {
+        return rescaling_of_planes(*measure(), measured, second);
+      };
+    });
+  }
   const Fitting fitting = [survey, second](Job& job) {
     return [second, measure = survey.open(job)] { return rescaling(*measure(), second); };
   };
   return recoloured(source, fitting, channels, info);
+}
+
+ArrayPtr as_floats(const Picture& source) {
+  const ArrayInfo& info = source.info();
+  const bool is_ready = info.dtype == DType::f32 && !Validity(info).has_markers() && !info.labels;
+  return is_ready ? source.array() : normalize(source.array(), source, {}, {}, {});
 }
 
 }  // namespace tilewise

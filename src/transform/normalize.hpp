@@ -10,9 +10,13 @@ std::string to_text(const Normalization& normalization);
 
 /// The source as float32, with NaN for its invalid values, scaled by `normalization`, less `mean`,
 /// over `deviation`. Those two have no value, one, or one for each channel. Statistics come from
-/// the whole of `reference`, which has the source's channels, and are measured once.
+/// the whole of `reference`, which has the source's channels, and are measured once. With
+/// `by_plane`, each plane has its own.
 ArrayPtr normalize(const ArrayPtr& source, const Picture& reference,
                    const Normalization& normalization, const std::vector<double>& mean,
-                   const std::vector<double>& deviation);
+                   const std::vector<double>& deviation, bool by_plane = false);
+
+/// The source as float32, with NaN for its invalid values.
+ArrayPtr as_floats(const Picture& source);
 
 }  // namespace tilewise

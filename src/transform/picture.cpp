@@ -171,7 +171,16 @@ Picture Picture::repainted(Pyramid levels) const {
 }
 
 Picture Picture::settled() const {
-  return stored_ ? Picture(levels()).with_stored(stored_->settled()) : Picture(levels());
+  Picture next(levels());
+  next.taken_ = taken_;
+  return stored_ ? next.with_stored(stored_->settled()) : next;
+}
+
+Picture Picture::after(const Picture& source, std::string step) const {
+  Picture next = *this;
+  next.taken_ = source.taken_;
+  if (!next.has_taken(step)) next.taken_.push_back(std::move(step));
+  return next;
 }
 
 Picture Picture::with_stored(Picture stored) const {

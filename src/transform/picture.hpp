@@ -48,6 +48,12 @@ class Picture {
   const Picture* stored() const { return stored_.get(); }
   Picture with_stored(Picture stored) const;
 
+  /// Whether a step of this name has led to it.
+  bool has_taken(std::string_view step) const { return std::ranges::count(taken_, step) > 0; }
+  const std::vector<std::string>& steps_taken() const { return taken_; }
+  /// The same, as the result of that step on `source`.
+  Picture after(const Picture& source, std::string step) const;
+
   /// The same geometry with other pixels. It ends the chain.
   Picture repainted(Pyramid levels) const;
 
@@ -87,6 +93,7 @@ class Picture {
   ArrayPtr array_;
   std::shared_ptr<const Picture> stored_;
   std::vector<Leg> trail_;
+  std::vector<std::string> taken_;
   std::shared_ptr<std::map<std::string, std::any>> kept_;
 };
 

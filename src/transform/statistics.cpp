@@ -10,9 +10,9 @@
 namespace tilewise {
 namespace {
 
-// Calls `visit(channel, value)` for each valid, finite sample.
+// Calls `visit(channel, value)` for each valid, finite sample. If `joint`, the channel is 0.
 template <class Visit>
-void for_each_sample(const ArrayInfo& info, const View& pixels, Visit visit) {
+void for_each_sample(const ArrayInfo& info, const View& pixels, bool joint, Visit visit) {
   const Validity validity(info);
   const bool has_markers = validity.has_markers() && cpu::may_hold_invalid(validity, pixels);
   with_type(pixels.dtype, [&]<class T>(T) {
@@ -23,7 +23,7 @@ void for_each_sample(const ArrayInfo& info, const View& pixels, Visit visit) {
         for (int c = 0; c < pixels.channels; ++c, ++sample) {
           if (has_markers && !valid.has(sample - c, c)) continue;
           if (std::is_integral_v<T> || std::isfinite(static_cast<double>(*sample)))
-            visit(c, *sample);
+            visit(joint ? 0 : c, *sample);
         }
       }
     });
@@ -32,37 +32,37 @@ void for_each_sample(const ArrayInfo& info, const View& pixels, Visit visit) {
 
 class Moments final : public ChannelStatistics {
  public:
-  Moments(Group& group, const ArrayInfo& info)
-      : group_(group), info_(info), totals_(info.channels) {}
+  Moments(Group& group, const ArrayInfo& info, int channels)
+      : group_(group), info_(info), channels_(channels), totals_(channels) {}
 
   Layout layout() const override { return {.tile = default_tile(info_)}; }
   int passes() const override { return 1; }
 
   void write(const View& pixels) override {
-    std::vector<Summary> parts(info_.channels);
-    for_each_sample(info_, pixels, [&](int c, double value) {
+    std::vector<Summary> parts(channels_);
+    for_each_sample(info_, pixels, channels_ == 1, [&](int c, double value) {
       parts[c].count += 1;
       parts[c].mean += value;
     });
     for (Summary& part : parts) part.mean /= std::max(part.count, 1.0);
-    for_each_sample(info_, pixels, [&](int c, double value) {
+    for_each_sample(info_, pixels, channels_ == 1, [&](int c, double value) {
       parts[c].squares += (value - parts[c].mean) * (value - parts[c].mean);
     });
     const std::lock_guard lock(mutex_);
-    for (int c = 0; c < info_.channels; ++c) totals_[c].merge(parts[c]);
+    for (int c = 0; c < channels_; ++c) totals_[c].merge(parts[c]);
   }
 
   void finish() override {
     for (const std::vector<Summary>& parts :
-         from_all(group_, std::exchange(totals_, std::vector<Summary>(info_.channels)))) {
-      for (int c = 0; c < info_.channels; ++c) totals_[c].merge(parts[c]);
+         from_all(group_, std::exchange(totals_, std::vector<Summary>(channels_)))) {
+      for (int c = 0; c < channels_; ++c) totals_[c].merge(parts[c]);
     }
   }
 
-  std::vector<Range> ranges() const override {
+  std::vector<Range> take_ranges() override {
     std::vector<Range> found;
     found.reserve(totals_.size());
-    for (const Summary& total : totals_) {
+    for (const Summary& total : std::exchange(totals_, std::vector<Summary>(channels_))) {
       found.push_back({total.mean, std::sqrt(total.squares / std::max(total.count, 1.0))});
     }
     return found;
@@ -87,6 +87,7 @@ class Moments final : public ChannelStatistics {
 
   Group& group_;
   const ArrayInfo& info_;
+  int channels_;
   std::mutex mutex_;
   std::vector<Summary> totals_;
 };
@@ -120,12 +121,15 @@ double value_of(DType dtype, uint64_t key) {
 // counts the next 16 bits of the keys that share the bits found so far.
 class Percentiles final : public ChannelStatistics {
  public:
-  Percentiles(Job& job, const ArrayInfo& info, double low, double high)
+  Percentiles(Job& job, const ArrayInfo& info, int channels, double low, double high,
+              bool interpolates)
       : job_(job),
         info_(info),
+        channels_(channels),
+        interpolates_(interpolates),
         percents_{low, high},
         bins_(size_of(info.dtype) == 1 ? 1 << 8 : 1 << kDigitBits),
-        searches_(info.channels * kRanks) {
+        searches_(channels * kRanks) {
     job.budget().claim(table_bytes(passes() - 1));
   }
 
@@ -142,7 +146,7 @@ class Percentiles final : public ChannelStatistics {
   void write(const View& pixels) override {
     const int shift = (passes() - 1 - pass_) * kDigitBits;
     const std::lock_guard lock(mutex_);
-    for_each_sample(info_, pixels, [&](int c, auto value) {
+    for_each_sample(info_, pixels, channels_ == 1, [&](int c, auto value) {
       const uint64_t key = key_of(value) >> shift;
       if (pass_ == 0) ++histogram(c * kRanks)[key];
       for (Index i = c * kRanks; pass_ > 0 && i < (c + 1) * kRanks; ++i) {
@@ -166,7 +170,7 @@ class Percentiles final : public ChannelStatistics {
     ++pass_;
   }
 
-  std::vector<Range> ranges() const override {
+  std::vector<Range> take_ranges() override {
     const auto percentile = [&](size_t i) {
       return std::lerp(value_of(info_.dtype, searches_[i].key),
                        value_of(info_.dtype, searches_[i + 1].key), searches_[i].fraction);
@@ -175,6 +179,8 @@ class Percentiles final : public ChannelStatistics {
     for (size_t i = 0; i < searches_.size(); i += kRanks) {
       found.push_back({percentile(i), percentile(i + 2) - percentile(i)});
     }
+    std::ranges::fill(searches_, Search{});
+    pass_ = 0;
     return found;
   }
 
@@ -190,14 +196,17 @@ class Percentiles final : public ChannelStatistics {
 
   void aim(Search& search, Index which, Index samples) const {
     const Index last = std::max<Index>(samples - 1, 0);
-    const double position = percents_[which / 2] / 100 * static_cast<double>(last);
+    const double share = percents_[which / 2] / 100;
+    const double position =
+        interpolates_ ? share * static_cast<double>(last)
+                      : std::max(std::ceil(share * static_cast<double>(samples)) - 1, 0.0);
     search.rank = std::min(static_cast<Index>(position) + which % 2, last);
     search.fraction = position - std::floor(position);
   }
 
   // In the first pass, a channel's searches share one histogram.
   Index table_bytes(int pass) const {
-    return info_.channels * (pass == 0 ? 1 : kRanks) * bins_ * Index{sizeof(double)};
+    return channels_ * (pass == 0 ? 1 : kRanks) * bins_ * Index{sizeof(double)};
   }
   double* histogram(Index search) const {
     return counts_.as<double>() + (pass_ == 0 ? search / kRanks : search) * bins_;
@@ -205,6 +214,8 @@ class Percentiles final : public ChannelStatistics {
 
   Job& job_;
   const ArrayInfo& info_;
+  int channels_;
+  bool interpolates_;
   std::array<double, 2> percents_;
   Index bins_;
   std::vector<Search> searches_;
@@ -215,13 +226,14 @@ class Percentiles final : public ChannelStatistics {
 
 }  // namespace
 
-std::unique_ptr<ChannelStatistics> mean_and_deviation(Job& job, const ArrayInfo& info) {
-  return std::make_unique<Moments>(job.group(), info);
+std::unique_ptr<ChannelStatistics> mean_and_deviation(Job& job, const ArrayInfo& info, bool joint) {
+  return std::make_unique<Moments>(job.group(), info, joint ? 1 : info.channels);
 }
 
-std::unique_ptr<ChannelStatistics> percentiles(Job& job, const ArrayInfo& info, double low,
-                                               double high) {
-  return std::make_unique<Percentiles>(job, info, low, high);
+std::unique_ptr<ChannelStatistics> percentiles(Job& job, const ArrayInfo& info, bool joint,
+                                               double low, double high, bool interpolates) {
+  return std::make_unique<Percentiles>(job, info, joint ? 1 : info.channels, low, high,
+                                       interpolates);
 }
 
 }  // namespace tilewise

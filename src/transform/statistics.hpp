@@ -18,13 +18,15 @@ class ChannelStatistics : public Sink {
 
   /// How many times the whole array must be written to this sink.
   virtual int passes() const = 0;
-  virtual std::vector<Range> ranges() const = 0;
+  /// After those it starts afresh.
+  virtual std::vector<Range> take_ranges() = 0;
 };
 
-/// The mean, and the population's standard deviation.
-std::unique_ptr<ChannelStatistics> mean_and_deviation(Job& job, const ArrayInfo& info);
-/// From one percentile to another, exactly, and interpolated as NumPy does.
-std::unique_ptr<ChannelStatistics> percentiles(Job& job, const ArrayInfo& info, double low,
-                                               double high);
+/// The mean, and the population's standard deviation. With `joint`, all channels have one range.
+std::unique_ptr<ChannelStatistics> mean_and_deviation(Job& job, const ArrayInfo& info, bool joint);
+/// From one percentile to another, exactly. They are NumPy's `linear` if `interpolates`, and else
+/// its `inverted_cdf`.
+std::unique_ptr<ChannelStatistics> percentiles(Job& job, const ArrayInfo& info, bool joint,
+                                               double low, double high, bool interpolates);
 
 }  // namespace tilewise

@@ -3,6 +3,7 @@
 #include "core/parse.hpp"
 #include "core/units.hpp"
 #include "transform/arguments.hpp"
+#include "transform/operations.hpp"
 
 namespace tilewise {
 namespace {
@@ -73,6 +74,7 @@ const Parameter& StepKind::parameter(std::string_view wanted) const {
 }
 
 const StepKind& find_step(std::string_view name) {
+  if (const StepKind* operation = find_operation(name)) return *operation;
   const std::span<const StepKind> kinds = all_steps();
   const auto found = std::ranges::find(kinds, name, &StepKind::name);
   if (found != kinds.end()) return *found;
@@ -100,7 +102,7 @@ Picture apply_step(const Step& step, const Picture& picture, const Picture& refe
     if (picture.info().rank == 0 && kind.effect != StepKind::Effect::converts)
       fail(Fault::usage, "this result has no spatial axes");
     check_axes(picture.info());
-    return kind.apply({step, picture, reference});
+    return kind.apply({step, picture, reference}).after(picture, step.name);
   });
 }
 

@@ -11,7 +11,10 @@ namespace {
 Index most_taps(const AxisMap& map) {
   constexpr Index kCubicTaps = 4;
   if (const auto* pool = std::get_if<PoolMap>(&map.rule)) return pool->window.kernel;
-  return std::holds_alternative<PadMap>(map.rule) ? 1 : kCubicTaps;
+  const auto* resize = std::get_if<ResizeMap>(&map.rule);
+  if (resize == nullptr) return 1;
+  return resize->filter == ResizeMap::Filter::area ? resize->slope / resize->divisor + 2
+                                                   : kCubicTaps;
 }
 
 // A call's tensors. An input that it lacks has no data.

@@ -260,36 +260,51 @@ void fold_reshape(Lowering& on) {
   on.yield(result);
 }
 
-void fold_product(Lowering& on) {
+// As sizes, weight normalisation and weight standardisation have them.
+void fold_reduction(Lowering& on) {
   const Constant& from = on.constant(0);
-  if (from.shape.size() != 1) on.refuse("on constants, it is supported only for lists");
-  Number product = {1};
-  for (Index i = 0; i < from.size(); ++i)
-    product = {product.value * from[i].value, product.measured || from[i].measured};
-  on.yield(Constant{
-      Shape(on.integer("keepdims", 1) != 0 ? 1 : 0, 1), nullptr, {product}, from.integral});
-}
-
-// As weight normalisation has it.
-void fold_norm(Lowering& on) {
-  const Constant& from = on.constant(0);
+  const std::string& type = on.type();
+  const auto joined = [&](double so_far, double value) {
+    if (type == "ReduceProd") return so_far * value;
+    return so_far + (type == "ReduceL2" ? value * value : value);
+  };
   const std::vector<Index> axes = reduced_axes(on, std::ssize(from.shape));
   Shape shape = from.shape;
   for (const Index axis : axes) shape[axis] = 1;
   const Shape given = dense_strides(from.shape);
   const Shape strides = dense_strides(shape);
-  std::vector<double> squares(made(on, shape, false, [](const Shape&) { return Number{}; }).size());
+  std::vector<double> totals(made(on, shape, false, [](const Shape&) { return Number{}; }).size(),
+                             type == "ReduceProd" ? 1 : 0);
   for (Index i = 0; i < from.size(); ++i) {
     Index at = 0;
     for (size_t a = 0; a < shape.size(); ++a) at += i / given[a] % shape[a] * strides[a];
-    squares[at] += from[i].value * from[i].value;
+    totals[at] = joined(totals[at], from[i].value);
   }
-  Constant result = made(on, shape, false, [&](const Shape& at) {
-    return Number{std::sqrt(squares[dot(at, strides)])};
+  const double count = type == "ReduceMean"
+                           ? static_cast<double>(from.size()) / static_cast<double>(totals.size())
+                           : 1;
+  const bool measured = on.is_measured(0);
+  Constant result = made(on, shape, from.integral, [&](const Shape& at) {
+    const double total = totals[dot(at, strides)];
+    return Number{type == "ReduceL2" ? std::sqrt(total) : total / count, measured};
   });
   for (auto i = std::ssize(axes) - 1; i >= 0 && on.integer("keepdims", 1) == 0; --i)
     result.shape.erase(result.shape.begin() + axes[i]);
   on.yield(result);
+}
+
+void fold_clip(Lowering& on) {
+  const auto bound = [&](std::string_view name, size_t input, double absent) {
+    const std::vector<double> given = on.numbers(name, input);
+    return given.empty() ? absent : given.front();
+  };
+  const Constant& from = on.constant(0);
+  const double low = bound("min", 1, -HUGE_VAL);
+  const double high = bound("max", 2, HUGE_VAL);
+  on.yield(made(on, from.shape, from.integral, [&](const Shape& at) {
+    const Number number = broadcast(from, at);
+    return Number{std::min(std::max(number.value, low), high), number.measured};
+  }));
 }
 
 constexpr Operator kConstantOperators[] = {
@@ -307,8 +322,11 @@ constexpr Operator kConstantOperators[] = {
     {"Transpose", fold_transpose},
     {"Gather", fold_gather},
     {"Slice", fold_slice},
-    {"ReduceL2", fold_norm},
-    {"ReduceProd", fold_product},
+    {"ReduceL2", fold_reduction},
+    {"ReduceMean", fold_reduction},
+    {"ReduceProd", fold_reduction},
+    {"ReduceSum", fold_reduction},
+    {"Clip", fold_clip},
     {"Add", fold_arithmetic<[](Values v) { return v[0] + v[1]; }>},
     {"Sub", fold_arithmetic<[](Values v) { return v[0] - v[1]; }>},
     {"Mul", fold_arithmetic<[](Values v) { return v[0] * v[1]; }>},

@@ -35,6 +35,13 @@ Tensor with_flat_axes(Lowering& on, const Tensor& given) {
   return is_shuffle && tensor.sides != given.sides ? settled(on, tensor) : given;
 }
 
+void check_blocks_fit(const Lowering& on, const Tensor& blocks, int node) {
+  for (const Factor& factor : blocks.joined(blocks.others({}))) {
+    if (factor.is_spatial() && on[node].extent[factor.along] % factor.step != 0)
+      on.mismatch(factor.along, text("its blocks are {} long", factor.step));
+  }
+}
+
 // Sizes that were baked in at the export stand for the axes that they were then.
 void lower_reshape(Lowering& on) {
   const Tensor input = on.tensor(0);
@@ -43,6 +50,7 @@ void lower_reshape(Lowering& on) {
     if (const Tensor* then = on.output_as_exported()) {
       if (const std::optional<Tensor> now = then->over(on.graph(), input.node))
         return on.yield(*now);
+      check_blocks_fit(on, *then, input.node);
     }
     const std::vector<Index> asked = on.integers("", 1);
     const bool has_free_side = std::ranges::min(asked.empty() ? shape : asked) < 1;
@@ -189,15 +197,54 @@ void lower_gather(Lowering& on) {
   on.yield(reshaped_to(on, picked(on, input, axis, positions), shape));
 }
 
+// Where a tensor lies in the one that it was sliced from along an axis, if it was.
+std::pair<int, Index> origin_of(const Lowering& on, int node, int axis) {
+  const auto* op = on[node].as<Resample>();
+  const auto* slice = op != nullptr ? std::get_if<PoolMap>(&op->axes[axis].rule) : nullptr;
+  if (slice == nullptr || slice->window.span() > 1 || slice->window.stride > 1) return {node, 0};
+  const int source = on[node].inputs.front();
+  Extent extent = on[source].extent;
+  extent[axis] = on[node].extent[axis];
+  return extent == on[node].extent ? std::pair(source, -slice->window.pad_begin)
+                                   : std::pair(node, Index{0});
+}
+
+// Circular padding is spelt as slices of one tensor that follow each other round it.
+Tensor wrapped(Lowering& on, std::span<const Tensor> parts, int axis) {
+  const auto [source, first] = origin_of(on, parts.front().node, axis);
+  Extent extent = on[source].extent;
+  const Index size = std::exchange(extent[axis], 0);
+  for (const Tensor& part : parts) {
+    if (origin_of(on, part.node, axis) != std::pair(source, (first + extent[axis]) % size))
+      on.refuse("along the image's axes, it is supported only as circular padding");
+    extent[axis] += on[part.node].extent[axis];
+  }
+  Resample op;
+  for (const int a : kAxes) op.axes[a].input_size = on[source].extent[a];
+  op.axes[axis].rule = PadMap{floor_mod(-first, size), Border::wrap};
+  return parts.front()
+      .over(on.graph(), on.add(op, source, on[source].channels, extent, {1, 1, 1}))
+      .value();
+}
+
 void lower_concat(Lowering& on) {
-  const Index axis = on.axis(1, on.tensor(0).dimensions());
+  std::vector<Tensor> parts;
+  for (size_t i = 0; i < on.input_count(); ++i) {
+    if (!on.is_constant(i) || on.constant(i).size() > 0) parts.push_back(settled(on, on.tensor(i)));
+  }
+  const int dimensions = parts.front().dimensions();
+  const Index axis = on.axis(1, dimensions);
+  if (parts.size() == 1) return on.yield(parts.front());
+  if (const std::optional<int> along = spatial_axis(parts.front().sides[axis]))
+    return on.yield(wrapped(on, parts, *along));
+  // A stack has an axis of its own before the batch.
+  const bool is_batch = axis == 0 && dimensions <= on.rank() + 2;
   std::optional<Tensor> result;
   std::vector<int> nodes;
   Index length = 0;
   int channels = 0;
-  for (size_t i = 0; i < on.input_count(); ++i) {
-    const Tensor part = settled(on, on.tensor(i));
-    if (part.dimensions() != on.tensor(0).dimensions() || has_space(part.sides[axis]) || axis == 0)
+  for (const Tensor& part : parts) {
+    if (part.dimensions() != dimensions || has_space(part.sides[axis]) || is_batch)
       on.refuse("it is supported only along the channels");
     const Tensor in_order = ordered(on, part, leading(part, axis));
     if (!result) result = in_order;

@@ -13,6 +13,15 @@ Index to_integer(double value) {
   return std::isnan(value) ? 0 : static_cast<Index>(std::clamp(value, -kHuge, kHuge));
 }
 
+// `usual` is batch, channels and space.
+Tensor with_axes(const Tensor& usual, std::string_view axes) {
+  Tensor result{usual.node};
+  size_t next = 2;
+  for (const char letter : axes)
+    result.sides.push_back(usual.sides[letter == 'b' ? 0 : letter == 'c' ? 1 : next++]);
+  return result;
+}
+
 // Whether the current node runs along the first axis of a tensor, or moves it.
 bool mixes_samples(const Lowering& on) {
   const std::string& type = on.type();
@@ -42,7 +51,7 @@ Lowering::Lowering(const ModelFile& model, int rank, std::span<const Input> inpu
     graph_.nodes.push_back(
         {.name = input.name, .extent = input.extent, .channels = input.channels});
     values_[input.name] =
-        Tensor::of(graph_, static_cast<int>(graph_.nodes.size()) - 1, input.channels_last);
+        with_axes(Tensor::of(graph_, static_cast<int>(graph_.nodes.size()) - 1), input.axes);
   }
 }
 
@@ -132,11 +141,6 @@ const Tensor* Lowering::as_exported(const std::string& name) const {
 
 bool Lowering::is_measured(size_t i) const {
   return std::ranges::any_of(constant(i).numbers, &Constant::Number::measured);
-}
-
-bool Lowering::has_fixed_size() const {
-  const std::vector<Index>& shape = model_.inputs.front().shape;
-  return !shape.empty() && std::count(shape.begin() + 1, shape.end(), 0) == 0;
 }
 
 const Lowering::Value& Lowering::value(size_t i) const {

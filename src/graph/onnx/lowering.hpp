@@ -27,7 +27,7 @@ class Lowering {
     std::string name;
     Extent extent;
     int channels;
-    bool channels_last = false;
+    std::string axes;  ///< As `ModelFile::Input::axes`.
   };
   struct Result {
     Graph graph;
@@ -50,7 +50,7 @@ class Lowering {
   const Graph* exported() const { return exported_ != nullptr ? &exported_->graph : nullptr; }
   /// Whether the input has the size of the export, if there is one.
   bool is_as_exported() const;
-  bool has_fixed_size() const;
+  bool has_fixed_size() const { return model_.has_fixed_size(); }
   Index traced_batch() const;
   Index exported_batch() const { return std::max(model_.batch(), traced_batch()); }
   const Graph::Node& operator[](int node) const { return graph_.nodes[node]; }

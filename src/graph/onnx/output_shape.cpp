@@ -3,6 +3,8 @@
 #include <bit>
 #include <numeric>
 
+#include "core/fail.hpp"
+
 namespace tilewise {
 namespace {
 
@@ -34,6 +36,33 @@ int axes_alike(const OutputShape& shape, int rank) {
   return count;
 }
 
+// A transformer has a token for each patch, and perhaps a few of its own.
+bool holds_tokens(Index count, Index width, int rank, const Extent& input) {
+  constexpr Index kLargestPatch = 32;
+  constexpr Index kMostOwnTokens = 9;
+  constexpr Index kFewestPatches = 9;
+  constexpr Index kGrainOfWidth = 8;
+  for (Index patch = 2; patch <= kLargestPatch && width % kGrainOfWidth == 0; ++patch) {
+    Index patches = 1;
+    for (const Index side : std::span(input).last(rank)) patches *= side / patch;
+    if (patches >= kFewestPatches && count >= patches && count - patches <= kMostOwnTokens)
+      return true;
+  }
+  return false;
+}
+
+void check_is_embedding(std::span<const Index> shape, int rank, const Extent& input) {
+  std::vector<Index> sides;
+  std::ranges::copy_if(shape, std::back_inserter(sides), [](Index side) { return side != 1; });
+  if (sides.size() < 2 || (sides.size() == 2 && holds_tokens(sides[0], sides[1], rank, input)))
+    return;
+  fail(Fault::input,
+       "the model's output of {} is neither a map nor an embedding, and looks like a detector's "
+       "boxes, "
+       "which tilewise does not decode; choose another output with --output",
+       join(shape, " x "));
+}
+
 }  // namespace
 
 OutputShape OutputShape::guess(std::span<const Index> shape, int rank, const Extent& input,
@@ -51,6 +80,7 @@ OutputShape OutputShape::guess(std::span<const Index> shape, int rank, const Ext
     const OutputShape map = with_sides(shape, input, false);
     if (axes_alike(map, rank) == rank) result = map;
   }
+  if (volume(result.extent) == 1) check_is_embedding(shape, rank, input);
   result.channels = size / volume(result.extent);
   return result;
 }

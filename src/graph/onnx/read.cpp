@@ -10,6 +10,7 @@
 #include "graph/onnx/row_mixing.hpp"
 #include "graph/onnx/signature.hpp"
 #include "graph/onnx/tensors.hpp"
+#include "graph/same_padding.hpp"
 
 namespace tilewise {
 namespace {
@@ -35,6 +36,10 @@ ModelFile::Node take_node(onnx::NodeProto& proto, const std::string& file) {
       to.numbers = {static_cast<double>(from.i())};
     if (from.type() == onnx::AttributeProto::FLOAT || from.has_f()) to.numbers = {from.f()};
     if (from.has_t()) to.tensor = take_constant(*from.mutable_t(), file);
+  }
+  for (const auto& entry : proto.metadata_props()) {
+    if (entry.key() == "pkg.torch.onnx.class_hierarchy" && node.type == "Conv")
+      node.modules = entry.value();
   }
   return node;
 }
@@ -178,6 +183,7 @@ ModelFile read_onnx(const std::filesystem::path& path) {
   for (const auto* input : parsed.inputs) model.inputs.push_back(read_input(*input, model.name));
   for (const auto& entry : parsed.proto.metadata_props())
     model.metadata[entry.key()] = entry.value();
+  restore_same_padding(model);
   return model;
 }
 

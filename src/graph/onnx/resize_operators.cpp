@@ -48,8 +48,8 @@ Index scaled_size(Index given, double scale, Ratio ratio) {
   return static_cast<Index>(static_cast<__int128>(given) * ratio.out / ratio.in);
 }
 
-// What a size that was baked in at the export becomes at this input size: the same multiple of
-// the node's input if it was a whole one, or else the size of the tensor that it matched.
+// What a size that was baked in at the export becomes at this input size. Exporters keep a factor
+// as a scale, so a size most likely was another tensor's. Failing that, it is the same multiple.
 Index unbake(const Lowering& on, int input, int axis, Index size) {
   const Graph& then = *on.exported();
   const Graph& now = on.graph();
@@ -57,18 +57,13 @@ Index unbake(const Lowering& on, int input, int axis, Index size) {
   if (then.nodes.size() < now.nodes.size()) on.refuse(text("the size {} is baked into it", size));
   const Index from = then.nodes[input].extent[axis];
   const Index given = on[input].extent[axis];
-  if (!on[input].global && size % from == 0) {
-    // If it restored the image's size, it must still do so, or the output would not overlay it.
-    const Index result = given * (size / from);
-    if (size == then.nodes.front().extent[axis] && result != now.nodes.front().extent[axis]) {
-      on.mismatch(axis, text("it enlarges {} by {}", given, size / from));
-    }
-    return result;
-  }
+  if (!on[input].global && size == from) return given;
   for (auto i = std::ssize(now.nodes) - 1; i >= 0; --i) {
-    if (!now.nodes[i].global && then.nodes[i].extent[axis] == size)
-      return now.nodes[i].extent[axis];
+    if (now.nodes[i].global || then.nodes[i].extent[axis] != size) continue;
+    // Whatever else had the image's size, only the image is sure to keep it.
+    return now.nodes[size == then.nodes.front().extent[axis] ? 0 : i].extent[axis];
   }
+  if (!on[input].global && size % from == 0) return given * (size / from);
   if (on[input].global || from % size != 0) {
     on.refuse(text("the size {} is baked into it, and follows from no other size", size));
   }
@@ -213,6 +208,26 @@ void lower_resize(Lowering& on) {
   on.yield(input_tensor.over(on.graph(), resized).value());
 }
 
+// One axis after the other, so that a ring never holds a bin's worth of whole rows.
+void lower_adaptive_pool(Lowering& on) {
+  int node = on.image(0);
+  const std::vector<Index> bins = on.integers("bins");
+  if (std::ssize(bins) != on.rank() || std::ranges::min(bins) < 1)
+    on.refuse(text("its bins are {}", join(bins)));
+  for (int a = kX; a >= on.first_axis(); --a) {
+    Extent extent = on[node].extent;
+    Resample op;
+    for (const int k : kAxes) op.axes[k].input_size = extent[k];
+    const Index given = std::exchange(extent[a], bins[a - on.first_axis()]);
+    op.axes[a].rule =
+        ResizeMap{.slope = given, .divisor = extent[a], .filter = ResizeMap::Filter::area};
+    std::array<double, 3> stride = {1, 1, 1};
+    stride[a] = static_cast<double>(given) / static_cast<double>(extent[a]);
+    node = on.add(op, node, on[node].channels, extent, stride);
+  }
+  on.yield_image(node);
+}
+
 // Adds channels of one value at either end.
 int with_channels(Lowering& on, int node, Index before, Index after, float fill) {
   const int channels = on[node].channels;
@@ -291,7 +306,8 @@ void lower_expand(Lowering& on) {
 constexpr Operator kResizeOperators[] = {{"Expand", lower_expand},
                                          {"Resize", lower_resize},
                                          {"Upsample", lower_resize},
-                                         {"Pad", lower_pad}};
+                                         {"Pad", lower_pad},
+                                         {"tilewise.AdaptiveAveragePool", lower_adaptive_pool}};
 
 }  // namespace
 

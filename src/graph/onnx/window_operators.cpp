@@ -137,8 +137,40 @@ void trace_parameters(Lowering& on, int node, const Constant& weights) {
                      })}};
 }
 
+// Efficient channel attention slides one filter along the channels.
+void lower_channel_convolution(Lowering& on) {
+  const Tensor input = ordered(on, on.tensor(0), std::array<Index, 3>{0, 1, 2});
+  const Constant& weights = on.constant(1);
+  const int channels = on[input.node].channels;
+  const Index kernel = weights.size();
+  const auto is_all = [&](std::string_view name, Index value) {
+    return std::ranges::all_of(on.integers(name), [&](Index each) { return each == value; });
+  };
+  if (size_of(input.sides[2]) != channels || weights.shape != std::vector<Index>{1, 1, kernel} ||
+      on.has_input(2) || !is_all("strides", 1) || !is_all("dilations", 1) ||
+      on.integers("pads") != std::vector(2, kernel / 2) || kernel % 2 == 0)
+    on.refuse("along the channels, it is supported only as one filter that keeps their count");
+  std::optional<Tensor> sum;
+  for (Index tap = 0; tap < kernel; ++tap) {
+    std::vector<int> sources(channels);
+    std::vector<float> factors(channels);
+    for (int c = 0; c < channels; ++c) {
+      const Index source = c + tap - kernel / 2;
+      sources[c] = static_cast<int>(std::clamp<Index>(source, 0, channels - 1));
+      factors[c] = sources[c] == source ? static_cast<float>(weights[tap].value) : 0;
+    }
+    const Tensor shifted = {gathered(on, input.node, std::move(sources)), input.sides};
+    const Tensor term = combined(on, Binary::Kind::multiply, shifted,
+                                 Constant::of_floats({channels}, std::move(factors)));
+    sum = sum ? combined(on, Binary::Kind::add, *sum, term) : term;
+  }
+  on.yield(sum.value());
+}
+
 template <bool kTransposed>
 void lower_convolution(Lowering& on) {
+  if (!kTransposed && on.tensor(0).dimensions() == 3 && !has_space(on.tensor(0).sides[2]))
+    return lower_channel_convolution(on);
   const int input = on.image(0);
   Convolution op = read_parameters(on, on.constant(1), input, on.rank() + 2, kTransposed);
   op.window = read_windows(on, std::span(on.constant(1).shape).subspan(2));

@@ -30,6 +30,11 @@ constexpr Index kLargestTileBytes = 4 * kMiB;  // Of all channels together.
 Extent chunk_for(const ArrayInfo& info) {
   Extent chunk = info.rank == 3 ? kVolumeChunk : kImageChunk;
   for (const int a : kAxes) chunk[a] = std::min(chunk[a], info.extent[a]);
+  constexpr Index kPartsOfCostlyArray = 16;
+  if (info.is_costly) {
+    const int axis = info.first_axis();
+    chunk[axis] = std::min(chunk[axis], ceil_div(info.extent[axis], kPartsOfCostlyArray));
+  }
   chunk = shrink_to(chunk, kLargestTileBytes / info.pixel_bytes());
   return {chunk[kZ], round_up(chunk[kY], 2), round_up(chunk[kX], 2)};
 }

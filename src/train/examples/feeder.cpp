@@ -27,6 +27,7 @@ Pipeline as_sequence(const Pipeline& pipeline) {
 Pipeline pipeline_for(const DataConfig& config, Feeder::Purpose purpose) {
   Pipeline pipeline = purpose == Feeder::Purpose::validation ? steps_for_validation(config.augment)
                                                              : as_sequence(config.augment);
+  for (const Step& step : config.preprocess) pipeline.members.push_back({step});
   Step last = {"normalize", {{"mode", to_text(config.normalize.value_or(Normalization{}))}}};
   if (!config.mean.empty()) last.arguments.emplace("mean", config.mean);
   if (!config.std.empty()) last.arguments.emplace("std", config.std);

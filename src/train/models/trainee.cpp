@@ -120,15 +120,20 @@ void Trainee::write(const DataConfig& data, const File& file) const {
   ModelFile described = model_;
   std::erase_if(described.metadata,
                 [](const auto& entry) { return entry.first.starts_with("tilewise."); });
-  const std::pair<std::string, std::string> entries[] = {
-      {"version", "1"},
-      {"normalize", data.normalize ? to_text(*data.normalize) : ""},
+  // A reader of version 1 would pass over these, and so run the model wrongly.
+  const bool says_more = std::ranges::any_of(data.metadata, [](const auto& entry) {
+    return entry.first != "dtype" && !entry.second.empty();
+  });
+  std::map<std::string, std::string> entries = {
+      {"version", says_more ? "2" : "1"},
+      {"normalize", to_text(data.normalize.value_or(Normalization{}))},
       {"mean", join(data.mean)},
       {"std", join(data.std)},
       {"mpp", join(data.geometry.mpp)},
       {"classes",
        escaped_list(outputs_ == 1 && data.classes.size() == 2 ? std::vector{data.classes.back()}
                                                               : data.classes)}};
+  entries.insert(data.metadata.begin(), data.metadata.end());
   for (const auto& [key, value] : entries) {
     if (!value.empty()) described.metadata["tilewise." + key] = value;
   }

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "api/state.hpp"
+
+// Fits images to the inputs of a model, which each of these is given the number of.
+
+namespace tilewise {
+
+/// Of the axes that a shape without names could have, those that the model takes. If none or
+/// several suit it, the image stays as it is.
+Image with_axes_for(const ModelFile& model, size_t input, const Image& image,
+                    const InferOptions& options);
+
+/// NIfTI's fourth axis is time, and yet many data sets keep their modalities there.
+void check_time_is_not_channels(const ModelFile& model, size_t input, const ArrayInfo& info);
+
+/// A model that has no use for the alpha still must not see what it hides.
+Picture with_alpha_for(const ModelFile& model, size_t input, const Picture& picture,
+                       const InferOptions& options);
+
+/// A further input, on the pixels of the image.
+Image matched_input(const Image& other, const ArrayInfo& image, const std::string& name);
+
+}  // namespace tilewise
