@@ -29,6 +29,8 @@ class Application(ABC):
     name: ClassVar[str]
     models: ClassVar[tuple[str, ...]]
     needs: ClassVar[tuple[type["Application"], ...]] = ()
+    config: ClassVar[str] = ""
+    """The config.pbtxt of its models."""
     takes: ClassVar[str]
     """TEXT, or a kind of file."""
     is_timed_whole: ClassVar[bool] = True

@@ -79,11 +79,12 @@ class ModelFolder:
         """On loopback, with only what these applications need. The configs are by model."""
         kinds, token = with_needs(kinds), secrets.token_hex()
         self.provide(kinds)
+        configs = {model: kind.config for kind in kinds for model in kind.models} | dict(configs)
         with tempfile.TemporaryDirectory() as name:
             for model in (model for kind in kinds for model in own_models(kind)):
                 Path(name, model, "1").mkdir(parents=True)
                 Path(name, model, "1", "model.onnx").symlink_to(self.file_of(model))
-                if model in configs:
+                if configs.get(model):
                     Path(name, model, "config.pbtxt").write_text(configs[model])
             with serving(Path(name), token, *self.flags) as self.opening:
                 yield Service(self.opening["url"], token)

@@ -112,6 +112,8 @@ class Speech(Application):
 
     name = "speech"
     models = ("speech",)
+    # Decoding goes on until every row has ended, so the graph cannot prove the rows independent.
+    config = "max_batch_size: 256"
     takes = "AUDIO"
     is_timed_whole = False
     source_help = f"a Whisper model's name or folder (default: {DEFAULT_MODEL})"

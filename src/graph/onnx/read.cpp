@@ -6,8 +6,8 @@
 #include "core/file.hpp"
 #include "graph/lower.hpp"
 #include "graph/onnx/arguments.hpp"
+#include "graph/onnx/batch_axis/row_mixing.hpp"
 #include "graph/onnx/folding.hpp"
-#include "graph/onnx/row_mixing.hpp"
 #include "graph/onnx/signature.hpp"
 #include "graph/onnx/tensors.hpp"
 
@@ -153,7 +153,7 @@ Signature read_signature(const std::filesystem::path& path) {
   const File file = File::open(path);
   const ParsedModel parsed(file);
   const onnx::GraphProto& graph = parsed.proto.graph();
-  Signature signature = {.may_mix_rows = may_mix_rows(graph, parsed.inputs),
+  Signature signature = {.row_mixing = possible_row_mixing(parsed.proto, path, parsed.inputs),
                          .weight_files = parsed.other_files,
                          .folded_bytes = bytes_to_fold(graph, parsed.inputs),
                          .nodes = graph.node_size(),

@@ -19,8 +19,9 @@ struct Signature {
 
   std::vector<Port> inputs;
   std::vector<Port> outputs;
-  /// Some operator works across the first axis of what comes from the inputs.
-  bool may_mix_rows = false;
+  /// Why the rows along the first axis may affect each other. Empty if it is proved that they
+  /// cannot.
+  std::string row_mixing;
   std::set<std::string> weight_files;  ///< As the model names them.
   std::optional<Index> folded_bytes;   ///< See `bytes_to_fold`.
   Index nodes = 0;

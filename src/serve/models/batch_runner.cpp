@@ -42,11 +42,12 @@ BatchRunner::BatchRunner(Facilities& facilities, const std::string& model,
       config_(config),
       has_batch_axis_(has_batch_axis),
       joins_(has_batch_axis && facilities.options.batches) {
-  if (!joins_ || !signature.may_mix_rows || config.most_rows) return;
+  if (!joins_ || signature.row_mixing.empty() || config.most_rows) return;
   joins_ = false;
-  facilities.warn(model +
-                  ": its rows may affect each other, so each request runs by itself; if "
-                  "they do not, give it a max_batch_size");
+  facilities.warn(
+      text("{}: each request runs by itself, as {}; if its rows cannot affect each other, give it "
+           "a max_batch_size",
+           model, signature.row_mixing));
 }
 
 BatchRunner::Result BatchRunner::run(Engine& engine, std::span<const Ticket> tickets) {
@@ -86,12 +87,13 @@ BatchRunner::Run BatchRunner::run_as_one(Engine& engine, std::span<const Ticket>
   return run;
 }
 
-// A free first side does not promise that rows are independent. So the first few batches are
-// compared with one of their requests. Equal requests can hide a mixing, and are counted apart.
+// A config can be wrong. Where only its word says that rows are independent, the first few batches
+// are compared with one of their requests. Equal requests can hide a mixing, and are counted apart.
 std::optional<BatchRunner::Witness> BatchRunner::witness_for(Engine& engine,
                                                              std::span<const Ticket> tickets,
                                                              const std::stop_token& stop) {
-  if (tickets.size() == 1 || checked_[0] >= kBatchesToCheck) return std::nullopt;
+  if (signature_.row_mixing.empty() || tickets.size() == 1 || checked_[0] >= kBatchesToCheck)
+    return std::nullopt;
   const std::vector<TensorView> last = tickets.back().inputs();
   const bool are_equal = std::ranges::all_of(tickets, [&](const Ticket& ticket) {
     return std::ranges::equal(ticket.inputs(), last, {}, &TensorView::bytes, &TensorView::bytes);

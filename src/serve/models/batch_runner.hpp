@@ -22,7 +22,8 @@ class BatchRunner {
   BatchRunner(Facilities& facilities, const std::string& model, const Signature& signature,
               const Config& config, bool has_batch_axis);
 
-  /// It stops being so if the model turns out to mix the rows of a batch.
+  /// The graph proves the rows independent, or the config says that they are. It stops being so if
+  /// the config turns out to be wrong.
   bool joins() const { return joins_; }
   Result run(Engine& engine, std::span<const Ticket> tickets);
 

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "graph/onnx/batch_axis/node.hpp"
+
+// The allow-list. An operator that has no rule here rules out batching.
+
+namespace tilewise::batch_axis {
+
+struct Rule {
+  std::string_view types;  ///< With spaces between. One outside ONNX's domain is DOMAIN.TYPE.
+  void (*apply)(Node&);
+};
+
+std::span<const Rule> elementwise_rules();
+std::span<const Rule> indexing_rules();
+std::span<const Rule> layer_rules();
+std::span<const Rule> shape_rules();
+
+}  // namespace tilewise::batch_axis
