@@ -7,6 +7,7 @@
 #include "core/parse.hpp"
 #include "core/text_file.hpp"
 #include "serve/models/inquiry.hpp"
+#include "serve/net/escapes.hpp"
 
 namespace tilewise::serve {
 namespace {
@@ -212,6 +213,9 @@ Signature Config::offer(Signature& own) const {
   });
   for (const bool is_output : {false, true}) {
     for (Signature::Port& port : is_output ? offered.outputs : offered.inputs) {
+      if (as_utf8(port.name) != port.name)
+        fail(Fault::input, "the name of '{}' is not UTF-8, which the protocol needs; rename it",
+             port.name);
       const Port* stated = find(port.name, is_output);
       if (stated != nullptr && stated->reshape) port = {port.name, port.type, stated->dims};
     }

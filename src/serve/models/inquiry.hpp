@@ -33,6 +33,7 @@ struct Inquiry {
   std::string version;  ///< Empty: the latest.
   std::vector<NamedTensor> inputs;
   std::vector<Wanted> outputs;  ///< Empty: all.
+  bool is_raw = false;          ///< Its one input has only bytes, and the model tells the rest.
   std::uint64_t priority = 0;   ///< 1 goes first. 0: the model's default.
   std::uint64_t timeout_microseconds = 0;
   Lease lease;

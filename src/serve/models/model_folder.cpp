@@ -4,6 +4,7 @@
 #include <set>
 
 #include "io/location.hpp"
+#include "serve/net/escapes.hpp"
 #include "serve/refusal.hpp"
 
 namespace tilewise::serve {
@@ -32,8 +33,8 @@ std::set<fs::path> entries_of(const fs::path& folder) {
 // Empty if it is no model.
 std::string model_name_of(const fs::path& entry) {
   std::error_code ignored;
-  if (fs::is_directory(entry, ignored)) return entry.filename();
-  return has_extension(entry, ".onnx") ? entry.stem() : "";
+  if (fs::is_directory(entry, ignored)) return utf8_name(entry.filename());
+  return has_extension(entry, ".onnx") ? utf8_name(entry.stem()) : "";
 }
 
 Index bytes_of(const auto& files) {
@@ -79,7 +80,7 @@ StoredModel StoredModel::find(const fs::path& folder, const std::string& name) {
   std::vector<fs::path> parts;  // Such as NAME.onnx.data.
   for (const fs::path& entry : entries_of(folder)) {
     if (!name.empty() && model_name_of(entry) == name) found.push_back(entry);
-    if (entry.filename().string().starts_with(name + ".")) parts.push_back(entry);
+    if (utf8_name(entry.filename()).starts_with(name + ".")) parts.push_back(entry);
   }
   if (found.empty())
     refuse(Status::not_found, "there is no model '{}'; see the repository's index", name);

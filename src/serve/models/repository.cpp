@@ -83,9 +83,11 @@ Repository::Model Repository::open(const std::string& name, Index number,
 
 void Repository::unload(const std::string& name) {
   State state = state_of(name);
-  if (state.versions.empty() && std::ranges::count(StoredModel::names_in(folder_), name) == 0)
+  const bool was_tried = !state.versions.empty() || !state.reason.empty();
+  if (!was_tried && std::ranges::count(StoredModel::names_in(folder_), name) == 0)
     refuse(Status::not_found, "there is no model '{}'; see the repository's index", name);
   state.reason = "unloaded";
+  state.is_unloaded = true;
   for (Version& version : state.versions | std::views::values) version = {.reason = state.reason};
   replace(name, state);
 }
@@ -134,6 +136,16 @@ void Repository::retire_all() {
 bool Repository::has_leftovers() const {
   const std::lock_guard lock(mutex_);
   return !retiring_.empty();
+}
+
+bool Repository::are_all_ready() const {
+  const auto is_ready = [](const State& state) {
+    return state.is_unloaded ||
+           std::ranges::any_of(state.versions | std::views::values,
+                               [](const Version& version) { return version.model != nullptr; });
+  };
+  const std::lock_guard lock(mutex_);
+  return has_loaded_ && std::ranges::all_of(models_ | std::views::values, is_ready);
 }
 
 Repository::Model Repository::find(const std::string& name, std::string_view version) const {

@@ -42,6 +42,8 @@ class Repository {
   /// Whether some replaced version is not yet freed.
   bool has_leftovers() const;
   bool has_loaded() const { return has_loaded_; }
+  /// Whether every model that was tried, and not unloaded since, has a version that is served.
+  bool are_all_ready() const;
 
  private:
   struct Version {
@@ -52,6 +54,7 @@ class Repository {
   struct State {
     std::map<Index, Version> versions;
     std::string reason;  // If it has none.
+    bool is_unloaded = false;
   };
 
   Model open(const std::string& name, Index number, const StoredModel& stored);

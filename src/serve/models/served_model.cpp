@@ -3,6 +3,7 @@
 #include "core/file.hpp"
 #include "serve/models/admission.hpp"
 #include "serve/models/offered_engine.hpp"
+#include "serve/models/raw_input.hpp"
 #include "serve/models/rows.hpp"
 
 namespace tilewise::serve {
@@ -103,6 +104,7 @@ void ServedModel::describe(Ticket& ticket) const {
 }
 
 bool ServedModel::submit(std::unique_ptr<Inquiry>& inquiry) try {
+  if (inquiry->is_raw) describe_raw_input(*inquiry, signature_, most_rows_ > 0);
   conform(*inquiry, signature_);
   if (inquiry->priority == 0) inquiry->priority = config.default_priority;
   const double usual =

@@ -33,6 +33,9 @@ struct Reply {
   Lease lease;
   Headers headers;
   std::optional<File> file;  ///< In place of the body, in HTTP.
+  /// Makes it a stream, in gRPC. It is called often on the loop's thread, and its message is sent
+  /// whenever that differs from the last. The stream ends when the server stops.
+  std::function<std::string(bool is_stopping)> watch;
 };
 
 struct Call {

@@ -2,6 +2,8 @@
 
 #include <charconv>
 
+#include "io/json.hpp"
+
 namespace tilewise::serve {
 
 std::string percent_encoded(std::string_view words, std::string_view kept) {
@@ -26,6 +28,13 @@ std::string percent_decoded(std::string_view words) {
     at += is_escape ? 3 : 1;
   }
   return decoded;
+}
+
+std::string as_utf8(const std::string& bytes) { return word_of(parse_json(to_text(Json(bytes)))); }
+
+std::string utf8_name(const std::string& name) {
+  const bool is_ascii = std::ranges::all_of(name, [](unsigned char byte) { return byte < 0x80; });
+  return is_ascii || as_utf8(name) == name ? name : percent_encoded(name, " -._");
 }
 
 }  // namespace tilewise::serve

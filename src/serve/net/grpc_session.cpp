@@ -40,7 +40,7 @@ int grpc_code(Status status) {
 
 std::string as_grpc_message(std::string_view words) {
   constexpr size_t kLongest = 2000;  // Clients limit their trailers.
-  return percent_encoded(words.substr(0, kLongest), " '(),-./:;[]_");
+  return percent_encoded(as_utf8(std::string(words.substr(0, kLongest))), " '(),-./:;[]_");
 }
 
 std::vector<nghttp2_nv> fields_of(Headers& headers) {
@@ -99,6 +99,10 @@ class GrpcSession final : public Session {
   void on_tick(Clock::time_point now) override {
     if (dispatcher_.has_lost_a_call()) return connection_.abort();
     for (auto& [id, stream] : streams_) {
+      if (stream.is_watching()) {
+        update_watch(id, stream);
+        continue;
+      }
       if (!stream.patience.is_over(now)) continue;
       if (stream.reply) return connection_.abort();
       if (stream.call) respond(id, gate_.reply_to(gate_.impatience()));
@@ -121,6 +125,17 @@ class GrpcSession final : public Session {
 
  private:
   struct Stream {
+    bool has_sent_all() const { return reply && sent == kPrefixBytes + reply->body.size(); }
+    bool is_watching() const { return has_sent_all() && reply->watch; }
+    // Of the reply's body.
+    void start_message() {
+      prefix.assign(1, '\0');
+      for (const int shift : {24, 16, 8, 0})
+        prefix += static_cast<char>(reply->body.size() >> shift);
+      sent = 0;
+      patience.restart();
+    }
+
     Patience patience;
     Lease lease;
     std::stop_source left;
@@ -238,6 +253,7 @@ class GrpcSession final : public Session {
   static nghttp2_ssize give_bytes(nghttp2_session* session, int32_t id, uint8_t* to, size_t room,
                                   uint32_t* flags, nghttp2_data_source* source, void* /*self*/) {
     Stream& stream = *static_cast<Stream*>(source->ptr);
+    if (stream.is_watching()) return NGHTTP2_ERR_DEFERRED;
     const std::string& body = stream.reply->body;
     char* const characters = reinterpret_cast<char*>(to);
     size_t count =
@@ -246,7 +262,7 @@ class GrpcSession final : public Session {
       count += body.copy(characters + count, room - count, stream.sent + count - kPrefixBytes);
     stream.patience.count(count);
     stream.sent += count;
-    if (stream.sent < kPrefixBytes + body.size()) return static_cast<nghttp2_ssize>(count);
+    if (!stream.has_sent_all() || stream.is_watching()) return static_cast<nghttp2_ssize>(count);
     *flags |= NGHTTP2_DATA_FLAG_EOF | NGHTTP2_DATA_FLAG_NO_END_STREAM;
     const int failure = reporting_failure([&] {
       Headers trailers = {{"grpc-status", "0"}};
@@ -287,15 +303,23 @@ class GrpcSession final : public Session {
       headers.emplace_back("grpc-status", std::to_string(grpc_code(reply.status)));
       headers.emplace_back("grpc-message", as_grpc_message(reply.body));
     }
-    stream.prefix.assign(1, '\0');
-    for (const int shift : {24, 16, 8, 0})
-      stream.prefix += static_cast<char>(reply.body.size() >> shift);
     stream.call.reset();
     stream.reply = std::move(reply);
-    stream.patience.restart();
+    stream.start_message();
     const nghttp2_data_provider2 message = {{.ptr = &stream}, give_bytes};
     require_memory(nghttp2_submit_response2(session_.get(), id, fields_of(headers).data(),
                                             headers.size(), has_message ? &message : nullptr));
+  }
+
+  void update_watch(int32_t id, Stream& stream) {
+    std::string message = stream.reply->watch(is_winding_down_);
+    const bool has_changed = message != stream.reply->body;
+    if (!has_changed && !is_winding_down_) return;
+    if (is_winding_down_) stream.reply->watch = nullptr;
+    stream.reply->body = std::move(message);
+    stream.patience.restart();
+    if (has_changed) stream.start_message();
+    require_memory(nghttp2_session_resume_data(session_.get(), id));
   }
 
   void pump() {

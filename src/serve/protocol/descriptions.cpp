@@ -1,7 +1,7 @@
 #include "serve/protocol/descriptions.hpp"
 
 #include "backend/device.hpp"
-#include "io/json.hpp"
+#include "serve/net/escapes.hpp"
 
 namespace tilewise::serve {
 namespace {
@@ -71,7 +71,7 @@ inference::ModelConfig config_of(const ServedModel& model) {
   config.set_platform(kPlatform);
   config.set_backend(std::string(model.placements().front().engine->name()));
   config.set_max_batch_size(static_cast<int>(model.most_rows()));
-  config.set_default_model_filename(model.config.file_name);
+  config.set_default_model_filename(as_utf8(model.config.file_name));
   for (const Signature::Port& port : model.signature().inputs) {
     Stated::Input& input = *config.add_input();
     configure_port(port, model.most_rows() > 0, input);
@@ -130,15 +130,11 @@ inference::IndexResponse index_of(const Repository& repository, bool only_ready)
   inference::IndexResponse response;
   for (const Repository::Entry& entry : repository.index()) {
     if (only_ready && !entry.model) continue;
-    // A message's strings must be UTF-8, and file names need not be.
-    const auto valid = [](const std::string& words) {
-      return word_of(parse_json(to_text(Json(words))));
-    };
     inference::IndexResponse::Entry& own = *response.add_models();
-    own.set_name(valid(entry.name));
+    own.set_name(entry.name);
     own.set_version(entry.version);
     own.set_state(entry.model ? "READY" : "UNAVAILABLE");
-    own.set_reason(valid(entry.reason));
+    own.set_reason(as_utf8(entry.reason));
   }
   return response;
 }

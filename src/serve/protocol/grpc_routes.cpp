@@ -5,6 +5,8 @@ namespace tilewise::serve {
 namespace {
 
 constexpr std::string_view kGrpcService = "/inference.GRPCInferenceService/";
+constexpr std::string_view kHealthCheck = "/grpc.health.v1.Health/Check";
+constexpr std::string_view kHealthWatch = "/grpc.health.v1.Health/Watch";
 
 template <class Message>
 Message parsed(const std::string& body) {
@@ -21,6 +23,34 @@ std::string health(bool is_well) {
   inference::Health response;
   response.set_is_well(is_well);
   return response.SerializeAsString();
+}
+
+// The empty name is the whole server's.
+bool is_our_service(std::string_view name) {
+  return name.empty() || text("/{}/", name) == kGrpcService;
+}
+
+std::string serving_status(bool is_known, bool is_serving) {
+  using Response = inference::HealthCheckResponse;
+  Response response;
+  response.set_status(!is_known    ? Response::SERVICE_UNKNOWN
+                      : is_serving ? Response::SERVING
+                                   : Response::NOT_SERVING);
+  return response.SerializeAsString();
+}
+
+Reply check_health(const Repository& models, const Call& call) {
+  const std::string service = parsed<inference::HealthCheckRequest>(call.body).service();
+  const bool is_known = is_our_service(service);
+  Reply reply = {.body = serving_status(is_known, models.are_all_ready())};
+  if (call.head.path == kHealthWatch) {
+    reply.watch = [&models, is_known](bool is_stopping) {
+      return serving_status(is_known, !is_stopping && models.are_all_ready());
+    };
+  } else if (!is_known) {
+    refuse(Status::not_found, "there is no service '{}'; leave the name empty", service);
+  }
+  return reply;
 }
 
 Repository::Model model_in(const Repository& repository, const std::string& body) {
@@ -42,7 +72,7 @@ constexpr Procedure kProcedures[] = {
     {"ServerLive", Procedure::Kind::health,
      [](Repository&, const std::string&) { return health(true); }},
     {"ServerReady", Procedure::Kind::health,
-     [](Repository& models, const std::string&) { return health(models.has_loaded()); }},
+     [](Repository& models, const std::string&) { return health(models.are_all_ready()); }},
     {"ServerMetadata", Procedure::Kind::question,
      [](Repository&, const std::string&) { return server_metadata().SerializeAsString(); }},
     {"ModelReady", Procedure::Kind::quick,
@@ -95,10 +125,17 @@ class GrpcRoutes final : public Routes {
   using Routes::Routes;
 
   void admit(const Call& call) override {
+    // A watch may last for ever, so it cannot have one of the connections that are kept for probes.
+    if (call.head.path == kHealthWatch) return require_room(call);
+    if (call.head.path == kHealthCheck) return;
     if (procedure_at(call.head.path).kind != Procedure::Kind::health) let_in(call);
   }
 
   void handle(const CallPtr& call) override {
+    if (call->head.path == kHealthCheck || call->head.path == kHealthWatch) {
+      const auto check = [this, call] { return check_health(service_.repository, *call); };
+      return call->encoding.empty() ? call->answer(check()) : answer_aside(call, check);
+    }
     const Procedure& procedure = procedure_at(call->head.path);
     std::erase_if(call->head.headers, [](const auto& header) {
       return header.first == "accept-encoding";

@@ -59,6 +59,14 @@ AnyTensor read_input(const Json& input, const LiftedJson& request, std::string_v
   return tensor;
 }
 
+// With no JSON before it, the body is the one input. All outputs are then binary too.
+Envelope read_raw_inquiry(const Call& call, Inquiry& inquiry) {
+  inquiry.lease.admit(std::ssize(call.body));
+  inquiry.inputs.emplace_back().tensor.bytes = call.body;
+  inquiry.is_raw = true;
+  return {.model = inquiry.model, .are_all_binary = true};
+}
+
 }  // namespace
 
 Envelope read_http_inquiry(const Call& call, Inquiry& inquiry, MemoryPool& pool) {
@@ -69,6 +77,7 @@ Envelope read_http_inquiry(const Call& call, Inquiry& inquiry, MemoryPool& pool)
   if (length > call.body.size())
     fail(Fault::usage, "Inference-Header-Content-Length is {}, and the body has {} bytes", length,
          call.body.size());
+  if (length == 0 && !stated.empty()) return read_raw_inquiry(call, inquiry);
   std::string_view binary = std::string_view(call.body).substr(length);
   Lease parsing(pool);
   const LiftedJson lifted(std::string_view(call.body).substr(0, length), parsing);

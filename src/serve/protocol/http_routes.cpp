@@ -126,7 +126,12 @@ constexpr Route kRoutes[] = {
     {"GET", "v2/health/live", Route::Kind::open,
      [](const Visit&) { return reply_of(Json{{"live", true}}); }},
     {"GET", "v2/health/ready", Route::Kind::open,
-     [](const Visit& v) { return readiness(v.models().has_loaded(), "the models are loading"); }},
+     [](const Visit& v) {
+       return readiness(v.models().are_all_ready(),
+                        v.models().has_loaded()
+                            ? "a model cannot be loaded; see the repository's index"
+                            : "the models are loading");
+     }},
     {"GET", "v2", Route::Kind::question,
      [](const Visit&) { return reply_of(json_of(server_metadata())); }},
     {"GET", "v2/models/stats", Route::Kind::question,
@@ -195,7 +200,7 @@ bool matches(std::string_view pattern, std::span<const std::string> path, Visit&
     }
     if (path.empty()) return false;
     if (part == "*" || part == "@")
-      visit.name = take();
+      visit.name = utf8_name(take());
     else if (part != take())
       return false;
     if (part == "@" && path.size() > 1 && path.front() == "versions")

@@ -19,6 +19,10 @@ Reply Routes::reply_to(const Refusal& refusal) const {
 
 void Routes::let_in(const Call& call) const {
   service_.doorman.check_token(call.head);
+  require_room(call);
+}
+
+void Routes::require_room(const Call& call) {
   if (call.is_surplus)
     refuse(Status::unavailable, "the server has all the connections that it can; try again later");
 }

@@ -25,6 +25,7 @@ class Routes : public Gate {
 
   /// Refuses a caller without the token, or for whom there is no room.
   void let_in(const Call& call) const;
+  static void require_room(const Call& call);
   /// `is_text` tells that the values are slow to read.
   void infer(const CallPtr& call, const Codec& codec, bool is_text, std::string model,
              std::string version);

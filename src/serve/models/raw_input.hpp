@@ -1,0 +1,13 @@
+#pragma once
+
+#include "graph/onnx/signature.hpp"
+#include "serve/models/inquiry.hpp"
+
+namespace tilewise::serve {
+
+/// Gives the input of a raw binary request its name, type and shape. Its length settles one
+/// free side, and a batch axis beside that has one row. BYTES are one element. Fails with
+/// Fault::usage if that is not enough.
+void describe_raw_input(Inquiry& inquiry, const Signature& signature, bool has_batch_axis);
+
+}  // namespace tilewise::serve
