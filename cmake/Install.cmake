@@ -16,8 +16,7 @@ target_compile_features(tilewise_shared INTERFACE cxx_std_20)
 target_include_directories(tilewise_shared INTERFACE $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 set_target_properties(tilewise_shared PROPERTIES OUTPUT_NAME tilewise EXPORT_NAME tilewise
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
-set_target_properties(tilewise_shared tilewise PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON
-  INSTALL_RPATH "${CMAKE_BUILD_RPATH}")  # The first leaves out folders within the project.
+tilewise_use_install_rpath(tilewise_shared tilewise)
 
 # A program from an older compiler would otherwise load that compiler's libraries first.
 foreach(name libstdc++.so.6 libgcc_s.so.1)

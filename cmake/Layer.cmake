@@ -64,3 +64,12 @@ function(tilewise_load_later layer name)
   string(TOUPPER ${name} upper)
   target_compile_definitions(tilewise_${layer} PRIVATE TILEWISE_${upper}_LIBRARY="${path}")
 endfunction()
+
+# tilewise_use_install_rpath(TARGET...)
+#
+# Links targets that are installed with the RPATH that they will keep. CMake would otherwise make room
+# to rewrite it with empty entries, which the loader takes for the current folder.
+function(tilewise_use_install_rpath)
+  set_target_properties(${ARGN} PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH ON
+    INSTALL_RPATH "${CMAKE_BUILD_RPATH}")  # The link path leaves out folders within the project.
+endfunction()

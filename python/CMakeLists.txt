@@ -11,7 +11,7 @@ target_link_libraries(_native PRIVATE tilewise_api)
 target_compile_definitions(_native PRIVATE TILEWISE_VERSION="${PROJECT_VERSION}")
 
 if(SKBUILD)
-  set_target_properties(_native tilewise PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  tilewise_use_install_rpath(_native tilewise)
   install(TARGETS _native tilewise DESTINATION tilewise)
   return()
 endif()

@@ -14,6 +14,7 @@ from leica import write_leica
 from networks import Net, assert_exact, whole_array
 from program import Program
 from reference import random_image
+from rpaths import assert_no_relative_rpath
 from serving import Server
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -100,6 +101,7 @@ def check_package(python, what):
     check_the_readmes_example(demo_slide("venv/bin/tilewise"))
     (package,) = Path("venv").glob("lib/*/site-packages/tilewise")
     assert ".env" not in subprocess.check_output(["ldd", package / "tilewise"], text=True)
+    assert_no_relative_rpath(package / "tilewise", *package.rglob("*.so*"))
     (licences,) = package.parent.glob("tilewise-*/licenses")
     assert "openslide" in (licences / "THIRD_PARTY.txt").read_text()
     assert (package.parent / "tilewise_apps/prices.toml").exists()
@@ -121,6 +123,7 @@ def test_pip_from_git():
 
 def test_cmake_with_the_systems_own_compiler():
     run(ROOT / "dev", "install", "prefix")
+    assert_no_relative_rpath("prefix/bin/tilewise", *Path("prefix").rglob("*.so*"))
     slide = demo_slide("prefix/bin/tilewise")
     shutil.copytree(ROOT / "examples/cpp", "project")
     run("cmake", "-S", "project", "-B", "built", f"-DCMAKE_PREFIX_PATH={Path.cwd() / 'prefix'}")
