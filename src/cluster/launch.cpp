@@ -16,14 +16,31 @@ namespace {
 
 constexpr std::chrono::seconds kWaitForRoot{5};
 
+int count_in(const char* variable) {
+  const char* value = std::getenv(variable);
+  return value != nullptr ? std::max(static_cast<int>(std::strtol(value, nullptr, 10)), 1) : 0;
+}
+
+// The task of `srun --pty bash` is the shell. What is typed there inherits the step's variables,
+// and no other task runs it. The ranks of an srun that is typed there inherit SLURM_PTY_PORT too,
+// so what tells them apart is that their task has no terminal.
+bool is_typed_in_slurm_shell() {
+  const int task = count_in("SLURM_TASK_PID");
+  if (std::getenv("SLURM_PTY_PORT") == nullptr || task == getpid()) return false;
+  std::error_code failed;
+  const std::string input = std::filesystem::read_symlink(text("/proc/{}/fd/0", task), failed);
+  return failed || input.starts_with("/dev/pts/");
+}
+
 // sbatch alone sets none of these, so a plain command in a job script stays one process.
 int ranks_launched() {
   if (const char* wanted = std::getenv("TILEWISE_MPI");
       wanted != nullptr && wanted == std::string_view("0"))
     return 1;
-  for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
-    if (const char* value = std::getenv(name))
-      return std::max(static_cast<int>(std::strtol(value, nullptr, 10)), 1);
+  if (const int ranks = count_in("OMPI_COMM_WORLD_SIZE")) return ranks;
+  if (is_typed_in_slurm_shell()) return 1;
+  for (const char* name : {"PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
+    if (const int ranks = count_in(name)) return ranks;
   }
   return 1;
 }
