@@ -20,4 +20,7 @@ dependencies:
   - pip
   - pip:
       - onnxscript>=0.6
+      - segmentation-models-pytorch>=0.5
+      - bioimageio.core>=0.11
+      - pydantic<2.13  # bioimageio.spec 0.5.12 fails with later ones.
       - tritonclient[http]>=2.60

@@ -1,14 +1,15 @@
 import numpy as np
+import onnxruntime
 import pytest
 import torch
 from networks import assert_exact
 from reference import random_image
+from scipy import special
 from torch import nn
 
 import tilewise as tw
 
 
-@pytest.mark.filterwarnings("ignore:the model normalises")
 @pytest.mark.parametrize("convolution", [nn.Conv2d, nn.Conv3d])
 def test_the_export_has_free_sizes_and_its_defaults(tmp_path, convolution):
     torch.manual_seed(0)
@@ -68,3 +69,67 @@ def test_a_model_is_tuned_from_a_data_loader_and_exported_as_it_is(tmp_path):
         model(image)
     with pytest.raises(TypeError, match="export"):
         tw.load_model(model)
+
+
+class Pyramid(nn.Module):
+    """Two inputs, two outputs, and bins that do not divide the image."""
+
+    def __init__(self):
+        super().__init__()
+        torch.manual_seed(0)
+        self.first = nn.Conv2d(3, 4, 3, padding=1)
+
+    def forward(self, image, prior):
+        x = self.first(image) * prior
+        pooled = nn.functional.adaptive_avg_pool2d(x, (3, 5))
+        return {"context": nn.functional.interpolate(pooled, x.shape[2:]) + x, "pooled": pooled}
+
+
+def test_adaptive_pooling_and_several_inputs_and_outputs():
+    module, shape = Pyramid(), {"image": (3, 32, 32), "prior": (1, 32, 32)}
+    with pytest.raises(ValueError, match="image, prior"):
+        tw.torch.export(module, "net.onnx")
+    tw.torch.export(
+        module, "net.onnx", shape=shape, mean={"prior": 1}, activation={"context": "sigmoid"}
+    )
+    image, prior = torch.randn(1, 3, 47, 53), torch.randn(1, 1, 47, 53)
+    expected = {
+        name: tensor[0].detach().numpy() for name, tensor in module(image, prior - 1).items()
+    }
+    model = tw.load_model("net.onnx")
+    assert "mean=[1.0]" in repr(model)
+    found = model(tw.asarray(image[0], axes="cyx"), inputs={"prior": prior[0, 0]}).numpy()
+    assert_exact(np.moveaxis(found, -1, 0), special.expit(expected["context"]))
+    feeds = {"image": image.numpy(), "prior": prior.numpy() - 1}
+    (pooled,) = onnxruntime.InferenceSession("net.onnx").run(["pooled"], feeds)
+    assert_exact(pooled[0], expected["pooled"])
+
+
+@pytest.mark.parametrize("is_lazy", [False, True])
+def test_streamed_takes_adaptive_pooling_and_several_inputs(is_lazy):
+    module, inputs = Pyramid(), [torch.randn(2, 3, 47, 53), torch.randn(2, 1, 47, 53)]
+    expected = module(*inputs)["context"]
+    (wanted,) = torch.autograd.grad(expected.square().sum(), module.first.weight)
+    if is_lazy:
+        inputs = [[tw.asarray(sample, axes="cyx") for sample in batch] for batch in inputs]
+    found = tw.torch.Streamed(module)(inputs[0], inputs=inputs[1:])
+    found.square().sum().backward()
+    assert_exact(found.detach().numpy(), expected.detach().numpy())
+    assert_exact(module.first.weight.grad.numpy(), wanted.numpy())
+
+
+@pytest.mark.filterwarnings("ignore:.*ONNX Runtime")
+def test_a_module_with_attention_is_exported_with_its_window():
+    class Attending(nn.Conv2d):
+        def forward(self, x):
+            x = super().forward(x)
+            return (x @ x.transpose(2, 3)).softmax(-1) @ x
+
+    module = Attending(1, 2, 1)
+    with pytest.raises(ValueError, match="window"):
+        tw.torch.export(module, "net.onnx")
+    tw.torch.export(module, "net.onnx", window=(24, 16), overlap=0)
+    model, image = tw.load_model("net.onnx"), torch.randn(32, 48)
+    assert model.info["window"] == [24, 16]
+    expected = module(image[None, None, 16:, 24:])[0].detach().numpy()
+    assert_exact(np.moveaxis(model(image).numpy()[16:, 24:], -1, 0), expected)
