@@ -93,10 +93,13 @@ def test_a_model_without_a_tie_equals_its_source_at_an_odd_size(tilewise, name, 
     assert_exact(np.load("out.npy"), result_of(module, image)[:45, :54])
 
 
+def unshuffled(_, x):
+    blocks = x.reshape(1, 4, x.shape[2] // 2, 2, x.shape[3] // 2, 2).permute(0, 1, 3, 5, 2, 4)
+    return functional.pixel_shuffle(blocks.flatten(1, 3).relu(), 2)
+
+
 def test_blocks_that_do_not_divide_the_image_pad_it_and_say_so(tilewise):
-    module = export(
-        lambda m, x: functional.pixel_shuffle(functional.pixel_unshuffle(x, 2).relu(), 2)
-    )
+    module = export(unshuffled)
     np.save("in.npy", image := random_image(0, (45, 54, 3), np.float32))
     assert (
         "padding the image with zeros to 54 x 46"

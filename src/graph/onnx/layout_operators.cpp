@@ -1,5 +1,7 @@
 // Operators that reshape, select or join, and compute nothing.
 
+#include <ranges>
+
 #include "graph/onnx/arrange.hpp"
 #include "graph/onnx/operators.hpp"
 
@@ -36,7 +38,7 @@ Tensor with_flat_axes(Lowering& on, const Tensor& given) {
 }
 
 void check_blocks_fit(const Lowering& on, const Tensor& blocks, int node) {
-  for (const Factor& factor : blocks.joined(blocks.others({}))) {
+  for (const Factor& factor : blocks.sides | std::views::join) {
     if (factor.is_spatial() && on[node].extent[factor.along] % factor.step != 0)
       on.mismatch(factor.along, text("its blocks are {} long", factor.step));
   }

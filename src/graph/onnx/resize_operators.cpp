@@ -49,7 +49,8 @@ Index scaled_size(Index given, double scale, Ratio ratio) {
 }
 
 // What a size that was baked in at the export becomes at this input size. Exporters keep a factor
-// as a scale, so a size most likely was another tensor's. Failing that, it is the same multiple.
+// as a scale, so a size most likely was another tensor's. Failing that, it is the same part
+// of the image, rounded down, or else the same multiple of the node's input.
 Index unbake(const Lowering& on, int input, int axis, Index size) {
   const Graph& then = *on.exported();
   const Graph& now = on.graph();
@@ -63,6 +64,8 @@ Index unbake(const Lowering& on, int input, int axis, Index size) {
     // Whatever else had the image's size, only the image is sure to keep it.
     return now.nodes[size == then.nodes.front().extent[axis] ? 0 : i].extent[axis];
   }
+  const Index whole = then.nodes.front().extent[axis];
+  if (size > from && whole % size == 0) return now.nodes.front().extent[axis] / (whole / size);
   if (!on[input].global && size % from == 0) return given * (size / from);
   if (on[input].global || from % size != 0) {
     on.refuse(text("the size {} is baked into it, and follows from no other size", size));
