@@ -69,7 +69,9 @@ OptionValues describe_input(const Settings& settings) {
 std::uint32_t checksum_of(const ModelFile& model) {
   std::uint32_t sum = 0;
   for (const auto& [name, parameter] : model.parameters) {
-    if (parameter.floats) sum = crc32c_of(std::as_bytes(std::span(*parameter.floats)), sum);
+    if (!parameter.floats || parameter.integral) continue;
+    parameter.floats.scan(
+        [&](std::span<const float> some) { sum = crc32c_of(std::as_bytes(some), sum); });
   }
   return sum;
 }

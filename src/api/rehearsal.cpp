@@ -82,8 +82,8 @@ Estimate Rehearsal::estimate_with(const Resources& resources) {
   for (double& seconds : estimate.stage_seconds) seconds *= times;
   const Index claimed = job.budget().promised() - job.budget().reserved() - plan.unused_bytes -
                         job.own_cache().surplus_bytes();
-  estimate.peak_bytes =
-      std::min(std::max(held + claimed + kUnclaimedBytes, spent), estimate.memory);
+  estimate.peak_bytes = std::min(
+      std::max(held + plan.unloaded_bytes + claimed + kUnclaimedBytes, spent), estimate.memory);
   return estimate;
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "backend/axis_map.hpp"
+#include "backend/weights.hpp"
 
 // The operations of a network's layers.
 
@@ -59,7 +60,7 @@ struct Convolution {
   std::vector<int> input_channels;  ///< Of each joined input.
   int out_channels = 0;
   /// The model's own parameter, in ONNX's layout.
-  std::shared_ptr<const std::vector<float>> weights;
+  Weights weights;
   std::vector<float> scale;  ///< For each output channel, as is the bias.
   std::vector<float> bias;
   bool residual = false;

@@ -5,6 +5,7 @@
 #include "cli/command.hpp"
 #include "cli/heap.hpp"
 #include "cluster/launch.hpp"
+#include "core/allowance.hpp"
 #include "core/fail.hpp"
 #include "io/tiff/tiff.hpp"
 #include "tilewise/error.hpp"
@@ -42,6 +43,7 @@ int run_in(Launch& launch, Invocation& invocation) {
   };
   resources.on_warning = [&](std::string_view message) { console.warn(message); };
   launch.share_machines(resources);
+  set_process_budget(resources.memory);
   if (invocation.command.takes_all_ranks || launch.group().is_root())
     invocation.command.run(invocation, console);
   return console.has_complained() ? kFailure : 0;

@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <thread>
 
 #include "core/fail.hpp"
@@ -24,6 +25,7 @@ struct DefaultBudget {
 };
 
 DefaultBudget pool;
+std::atomic<Index> stated_for_process = 0;
 [[maybe_unused]] const int allowance_fork_handler =
     pthread_atfork(nullptr, nullptr, [] { pool = {}; });
 
@@ -40,6 +42,9 @@ void check(const Resources& resources) {
 }
 
 }  // namespace
+
+Index process_budget() { return stated_for_process; }
+void set_process_budget(Index bytes) { stated_for_process = bytes; }
 
 Allowance::Allowance(Resources asked, Term term)
     : resources_(std::move(asked)),

@@ -40,4 +40,9 @@ class Allowance {
   pid_t process_;
 };
 
+/// The budget of the whole process, for the little work that must come before any job. Only a
+/// program of our own states one. 0 if there is none.
+Index process_budget();
+void set_process_budget(Index bytes);
+
 }  // namespace tilewise

@@ -58,6 +58,7 @@ struct Plan {
   double overlap_seconds = 0;  ///< Saved, as stages run side by side.
   double starved_seconds = 0;  ///< Lost, as networks have less memory than they could use.
   Index unused_bytes = 0;      ///< Granted, but never touched.
+  Index unloaded_bytes = 0;    ///< Reserved for a model, and not yet taken.
   Index scratch_bytes = 0;
   std::vector<Network> networks;
 
@@ -87,6 +88,7 @@ class Forecast {
   /// Work that is done once, however often its result is read.
   void commit(const Effort& effort) { fixed_.effort += effort; }
   void add_scratch(Index bytes) { fixed_.scratch_bytes += bytes; }
+  void add_unloaded(Index bytes) { fixed_.unloaded_bytes += bytes; }
   void add(Planned stage) { planned_.push_back(std::move(stage)); }
 
   const std::vector<Planned>& planned() const { return planned_; }

@@ -1,6 +1,30 @@
 #include "graph/backward_convolution.hpp"
 
 namespace tilewise {
+namespace {
+
+// Those of `op` from its input channel `first` on, scaled, in the layout of `back`.
+std::vector<float> backward_weights(const Convolution& op, const Convolution& back, int first,
+                                    bool mirrors) {
+  const Index taps = volume(op.kernel());
+  const Index ins = back.out_channels / op.groups;
+  const Index outs = op.out_channels / op.groups;
+  std::vector<float> weights(op.out_channels * ins * taps);
+  const Index step = back.filter_offset(1, 0);
+  const Index own_step = op.filter_offset(0, 1);
+  for (Index out = 0; out < op.out_channels; ++out) {
+    const float* from = op.filter(out, first);
+    const Index to = back.filter_offset(out / outs * ins, out % outs);
+    for (Index in = 0; in < ins; ++in) {
+      for (Index t = 0; t < taps; ++t)
+        weights[to + in * step + (mirrors ? taps - 1 - t : t)] =
+            from[in * own_step + t] * op.scale[out];
+    }
+  }
+  return weights;
+}
+
+}  // namespace
 
 // With a stride of 1 it is an ordinary one, with mirrored kernels, for which there are faster
 // algorithms. A transposed one has the same layout, so for a few pixels it is better, if it can
@@ -34,22 +58,9 @@ Convolution backward_of(const Graph::Node& node, int samples, int first, int cou
     back.weights = op.weights;
     return back;
   }
-  const Index taps = volume(op.kernel());
-  const Index ins = count / op.groups;
-  const Index outs = op.out_channels / op.groups;
-  std::vector<float> weights(op.out_channels * ins * taps);
-  const Index step = back.filter_offset(1, 0);
-  const Index own_step = op.filter_offset(0, 1);
-  for (Index out = 0; out < op.out_channels; ++out) {
-    const float* from = op.filter(out, first);
-    const Index to = back.filter_offset(out / outs * ins, out % outs);
-    for (Index in = 0; in < ins; ++in) {
-      for (Index t = 0; t < taps; ++t)
-        weights[to + in * step + (mirrors ? taps - 1 - t : t)] =
-            from[in * own_step + t] * op.scale[out];
-    }
-  }
-  back.weights = std::make_shared<const std::vector<float>>(std::move(weights));
+  back.weights = Weights::computed(
+      Index{op.out_channels} * (count / op.groups) * volume(op.kernel()),
+      [op, back, first, mirrors] { return backward_weights(op, back, first, mirrors); });
   return back;
 }
 

@@ -25,9 +25,12 @@ void mirror(Node& node, Index input_size, int axis) {
     window.pad_end = window.pad_begin;
     window.pad_begin = (steps - 1) * window.stride + window.span() - window.pad_end - covered;
     if (window.kernel == 1) return;
-    std::vector<float> weights = *op->weights;
-    reverse_along(weights, op->kernel(), axis, 1);
-    op->weights = std::make_shared<const std::vector<float>>(std::move(weights));
+    op->weights =
+        Weights::computed(op->weights.size(), [from = op->weights, kernel = op->kernel(), axis] {
+          std::vector<float> weights = *from;
+          reverse_along(weights, kernel, axis, 1);
+          return weights;
+        });
   } else if (auto* resample = std::get_if<Resample>(&*node.op)) {
     resample->axes[axis].mirrored_size = node.extent[axis];
   } else if (auto* shuffle = std::get_if<Shuffle>(&*node.op)) {

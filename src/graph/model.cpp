@@ -6,25 +6,29 @@
 namespace tilewise {
 namespace {
 
-std::vector<Index> tensor_bytes(const ModelFile& model) {
-  std::vector<Index> sizes = {0};
-  const auto add = [&](const Constant& constant) {
-    sizes.push_back(constant.size() *
-                    static_cast<Index>(constant.floats ? sizeof(float) : sizeof(Constant::Number)));
-  };
-  for (const auto& [name, constant] : model.parameters) add(constant);
+std::vector<const Constant*> tensors_of(const ModelFile& model) {
+  std::vector<const Constant*> tensors;
+  for (const auto& [name, constant] : model.parameters) tensors.push_back(&constant);
   for (const ModelFile::Node& node : model.nodes) {
     for (const auto& [name, attribute] : node.attributes) {
-      if (attribute.tensor) add(*attribute.tensor);
+      if (attribute.tensor) tensors.push_back(&*attribute.tensor);
     }
   }
+  return tensors;
+}
+
+std::vector<Index> tensor_bytes(const ModelFile& model) {
+  std::vector<Index> sizes = {0};
+  for (const Constant* tensor : tensors_of(model))
+    sizes.push_back(tensor->floats.bytes() +
+                    std::ssize(tensor->numbers) * Index{sizeof(Constant::Number)});
   return sizes;
 }
 
 }  // namespace
 
 Constant Constant::of_floats(std::vector<Index> shape, std::vector<float> values) {
-  return {std::move(shape), std::make_shared<const std::vector<float>>(std::move(values))};
+  return {std::move(shape), std::move(values)};
 }
 
 std::vector<const ModelFile::Node*> ModelFile::nodes_behind(
@@ -66,5 +70,16 @@ Index ModelFile::parameter_bytes() const {
 }
 
 Index ModelFile::largest_parameter_bytes() const { return std::ranges::max(tensor_bytes(*this)); }
+
+Index ModelFile::unloaded_bytes() const {
+  Index bytes = 0;
+  for (const Constant* tensor : tensors_of(*this))
+    bytes += tensor->floats.is_loaded() ? 0 : tensor->floats.bytes();
+  return bytes;
+}
+
+void ModelFile::load_parameters() const {
+  for (const Constant* tensor : tensors_of(*this)) tensor->floats.load();
+}
 
 }  // namespace tilewise

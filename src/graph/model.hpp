@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "backend/weights.hpp"
 #include "graph/lineage.hpp"
 #include "tilewise/error.hpp"
 
@@ -27,19 +28,20 @@ struct Constant {
   };
 
   std::vector<Index> shape;
-  std::shared_ptr<const std::vector<float>> floats;  ///< Null for integers, and computed shapes.
-  std::vector<Number> numbers;                       ///< Used otherwise.
+  Weights floats;  ///< None for computed shapes, and for all but long lists of integers.
+  std::vector<Number> numbers;  ///< Used otherwise.
   bool integral = false;
   int stored_type = 0;           ///< ONNX's number for the type of a file's integers. 0: int64.
   std::optional<Origin> origin;  ///< Set only while parameters are traced.
 
   static Constant of_floats(std::vector<Index> shape, std::vector<float> values);
 
-  Index size() const { return floats ? std::ssize(*floats) : std::ssize(numbers); }
+  Index size() const { return floats ? floats.size() : std::ssize(numbers); }
   Number operator[](Index i) const { return floats ? Number{(*floats)[i]} : numbers[i]; }
 };
 
 /// A network as its author saved it, in ONNX's terms: unfolded, with its names, and of no size.
+/// Large tensors stay in the file until they are used.
 struct ModelFile {
   struct Attribute {
     std::vector<double> numbers;
@@ -68,6 +70,7 @@ struct ModelFile {
   std::map<std::string, Constant> parameters;
   std::map<std::string, std::string> metadata;
   std::filesystem::path path;
+  std::string stamp;  ///< That of the file, when it was read.
   /// If not empty, why only ONNX Runtime can run it. The parameters are then left in the file.
   std::string unsupported;
 
@@ -83,8 +86,11 @@ struct ModelFile {
   bool holds_labels(std::string value) const;
 
   Index parameter_bytes() const;
-  /// While the file is read, its largest tensor is in memory twice.
   Index largest_parameter_bytes() const;
+  /// Of the parameters that are not in memory yet.
+  Index unloaded_bytes() const;
+  /// Brings them all into memory, so that the file is needed no more.
+  void load_parameters() const;
 };
 
 }  // namespace tilewise

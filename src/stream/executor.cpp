@@ -46,6 +46,12 @@ Executor::Executor(Job& job, Device& device, const Graph& graph, const Schedule&
       work_(graph.nodes.size()),
       workspace_(device.allocate(schedule.workspace_bytes)),
       kept_(job, device, graph, schedule, batch) {
+  // All are loaded before any is prepared, as computing some takes memory for a moment.
+  for (const Graph::Node& node : graph.nodes) {
+    job.check_cancelled();
+    const Span span = job.span(Stage::layers, "loading weights");
+    if (const auto* op = node.as<Convolution>()) op->weights.load();
+  }
   const PlanRequest request = {.goal = {.batch = batch}, .precision = schedule.precision};
   for (int i = 0; i < std::ssize(graph.nodes); ++i) {
     job.check_cancelled();

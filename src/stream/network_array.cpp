@@ -220,16 +220,23 @@ class NetworkArray final : public Array {
 
 void reserve_model(Job& job, const ModelFile& model, const Graph& graph) {
   // Beside the model's own weights, a graph may have transposed or mirrored copies.
-  std::set<const std::vector<float>*> seen;
-  for (const auto& [name, parameter] : model.parameters) seen.insert(parameter.floats.get());
+  std::set<std::shared_ptr<const void>> seen;
+  for (const auto& [name, parameter] : model.parameters) seen.insert(parameter.floats.identity());
+  for (const ModelFile::Node& node : model.nodes) {
+    for (const auto& [name, attribute] : node.attributes) {
+      if (attribute.tensor) seen.insert(attribute.tensor->floats.identity());
+    }
+  }
   Index bytes = model.parameter_bytes();
+  job.forecast().add_unloaded(model.unloaded_bytes());
   for (const Graph::Node& node : graph.nodes) {
     const auto* op = node.as<Convolution>();
-    if (op != nullptr && seen.insert(op->weights.get()).second)
-      bytes += std::ssize(*op->weights) * Index{sizeof(float)};
+    if (op == nullptr || !seen.insert(op->weights.identity()).second) continue;
+    bytes += op->weights.bytes();
+    if (!op->weights.is_loaded()) job.forecast().add_unloaded(op->weights.bytes());
   }
-  // A command's time includes reading the model, which copies it this often.
-  constexpr double kCopiesToLoad = 3;
+  // A command's time includes reading the model, which takes as long as this many copies.
+  constexpr double kCopiesToLoad = 1.5;
   if (job.resources().whole_process)
     job.forecast().commit(
         Effort::of(Rate::fresh_memory, kCopiesToLoad * static_cast<double>(bytes), false));

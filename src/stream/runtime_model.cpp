@@ -3,8 +3,7 @@
 #include "backend/device.hpp"
 #include "core/fail.hpp"
 #include "graph/lower.hpp"
-#include "graph/runtime/runtime.hpp"
-#include "stream/network_array.hpp"
+#include "stream/sized_session.hpp"
 
 namespace tilewise {
 namespace {
@@ -14,34 +13,38 @@ using SessionMaker = std::function<std::unique_ptr<RuntimeSession>()>;
 // Each thread takes whole patches, with a heap of its own.
 class RuntimeRunner final : public PatchModel::Runner {
  public:
-  // The C library keeps some of what is freed, so the heaps get only a part of the claim.
-  static constexpr Index kClaimed = 5;
-  static constexpr Index kUsable = 4;
+  static constexpr Index kClaimed = SizedSession::kClaimed;
+  static constexpr Index kUsable = SizedSession::kUsable;
 
   // `on_gpu` makes the session that runs instead, once the budgets are settled. It may be unset.
-  RuntimeRunner(Job& job, const RuntimeSession& session, const Effort& load, SessionMaker on_gpu)
+  RuntimeRunner(Job& job, const SizedSession& session, const SizedSession::Needs& needs,
+                const Effort& load, SessionMaker on_gpu)
       : job_(job),
         session_(session),
+        needs_(needs),
         on_gpu_(std::move(on_gpu)),
         load_(load),
-        claim_(
-            job.budget().claim(job.threads() * kClaimed * ceil_div(session.call_bytes(), kUsable),
-                               job.threads() * kClaimed * session.call_bytes())) {
+        // Loading the weights takes this memory before any window does.
+        claim_(job.budget().claim(
+            std::max(job.threads() * kClaimed * ceil_div(needs.call_bytes, kUsable),
+                     session.weights().loading),
+            job.threads() * kClaimed * needs.call_bytes)) {
     for (const View& view : views()) job.budget().claim(job.threads() * view.batch_stride);
   }
 
   Plan::Network& describe(Index patches, Plan& plan) override {
+    const RuntimeCall& call = session_.call();
     const auto count = static_cast<double>(patches);
     plan.effort +=
-        load_ *
-        (count * static_cast<double>(volume(session_.extent()) * std::ssize(session_.inputs())));
-    plan.layer_seconds += count * session_.call_seconds() / job_.threads();
+        load_ * (count * static_cast<double>(volume(call.extent) * std::ssize(call.inputs)));
+    plan.layer_seconds += count * needs_.call_seconds / job_.threads();
     plan.unused_bytes += claim_.granted - claim_.least;
     return plan.networks.emplace_back(
-        Plan::Network{.receptive_field = session_.extent(), .timings = "one window's"});
+        Plan::Network{.receptive_field = call.extent, .timings = "one window's"});
   }
 
   void start() override {
+    ensure(needs_.session != nullptr, "a job that fits has tried a window");
     if (on_gpu_) gpu_session_ = on_gpu_();
     for (int i = 0; i < job_.threads(); ++i) {
       Lane& lane = lanes_.emplace_back(
@@ -55,11 +58,11 @@ class RuntimeRunner final : public PatchModel::Runner {
     for (Index first = 0; first < patches.count; first += std::ssize(lanes_)) {
       const Index count = std::min(std::ssize(lanes_), patches.count - first);
       job_.parallel_for(count, [&](Index k, int) {
-        const auto inputs = std::span(lanes_[k].views).first(session_.inputs().size());
+        const auto inputs = std::span(lanes_[k].views).first(session_.call().inputs.size());
         for (size_t i = 0; i < inputs.size(); ++i) patches.read(first + k, i, inputs[i]);
         const Span span = job_.span(Stage::layers, "ONNX Runtime");
-        (gpu_session_ ? *gpu_session_ : session_)
-            .run(inputs, lanes_[k].views.back(), *lanes_[k].heap);
+        (gpu_session_ ? *gpu_session_ : *needs_.session)
+            .run(inputs, lanes_[k].views.back(), session_.output().channels_last, *lanes_[k].heap);
       });
       for (Index k = 0; k < count; ++k) patches.take(first + k, 0, lanes_[k].views.back());
     }
@@ -75,15 +78,17 @@ class RuntimeRunner final : public PatchModel::Runner {
   // The inputs and then the output, with no memory yet.
   std::vector<View> views() const {
     std::vector<View> all;
-    for (const RuntimeSession::Input& input : session_.inputs())
-      all.push_back(View::dense(nullptr, DType::f32, input.channels, Box::of(session_.extent())));
+    for (const RuntimeCall::Input& input : session_.call().inputs)
+      all.push_back(
+          View::dense(nullptr, DType::f32, input.channels, Box::of(session_.call().extent)));
     all.push_back(View::dense(nullptr, DType::f32, static_cast<int>(session_.output().channels),
                               Box::of(session_.output().extent)));
     return all;
   }
 
   Job& job_;
-  const RuntimeSession& session_;
+  const SizedSession& session_;
+  SizedSession::Needs needs_;
   SessionMaker on_gpu_;
   std::unique_ptr<RuntimeSession> gpu_session_;
   Effort load_;
@@ -91,11 +96,10 @@ class RuntimeRunner final : public PatchModel::Runner {
   std::vector<Lane> lanes_;
 };
 
-std::vector<RuntimeSession::Input> runtime_inputs(const Inference& inference,
-                                                  const Extent& extent) {
+std::vector<RuntimeCall::Input> runtime_inputs(const Inference& inference, const Extent& extent) {
   const ModelFile& model = *inference.model;
   const int rank = inference.input().rank;
-  std::vector<RuntimeSession::Input> inputs;
+  std::vector<RuntimeCall::Input> inputs;
   for (size_t i = 0; i < inference.inputs.size(); ++i) {
     const int channels = inference.inputs[i].array->info().channels;
     const bool last = check_input(model, i, rank, channels);
@@ -115,11 +119,8 @@ std::vector<RuntimeSession::Input> runtime_inputs(const Inference& inference,
 class RuntimeModel final : public PatchModel {
  public:
   RuntimeModel(const Inference& inference, const Extent& extent, std::string reason)
-      : model_(inference.model),
-        output_(inference.output()),
-        rank_(inference.input().rank),
-        session_(*model_, output_, rank_, extent, runtime_inputs(inference, extent)),
-        extent_(extent),
+      : session_({inference.model, inference.output(), inference.input().rank, extent,
+                  runtime_inputs(inference, extent)}),
         reason_(std::move(reason)) {
     if (inference.options.precision != Precision::fp32)
       fail(Fault::usage,
@@ -133,17 +134,17 @@ class RuntimeModel final : public PatchModel {
   }
 
   std::unique_ptr<Runner> open(Job& job, Index /*batch*/, const Effort& load) const override {
-    reserve_model(job, *model_, {});
-    job.budget().reserve(session_.resident_bytes());
+    const SizedSession::Needs needs = session_.reserve(job);
     job.warn(text("{}; the windows run on ONNX Runtime", reason_));
     if (session_.output().lead != Triple{})
       job.warn(
           "the model's output is smaller than its window, and is taken to be the middle of it");
-    return std::make_unique<RuntimeRunner>(job, session_, load, on_gpu(job));
+    return std::make_unique<RuntimeRunner>(job, session_, needs, load,
+                                           on_gpu(job, needs.call_bytes));
   }
 
  private:
-  SessionMaker on_gpu(Job& job) const {
+  SessionMaker on_gpu(Job& job, Index call_bytes) const {
     const std::optional<int> number = gpu_number(job.resources().device);
     if (!number) return {};
     if (!runtime_supports_cuda()) {
@@ -151,21 +152,15 @@ class RuntimeModel final : public PatchModel {
       return {};
     }
     Budget& budget = open_device(job)->budget();
-    const Claim& claim = budget.claim(
-        model_->parameter_bytes() + job.threads() * session_.call_bytes(), budget.limit());
-    job.budget().reserve(session_.resident_bytes());
+    const Claim& claim =
+        budget.claim(session_.weights().lasting + job.threads() * call_bytes, budget.limit());
+    job.budget().reserve(session_.resident_bytes() + session_.weights().loading);
     return [this, &claim, number] {
-      return std::make_unique<RuntimeSession>(*model_, output_, rank_, session_.extent(),
-                                              session_.inputs(),
-                                              RuntimeGpu{*number, claim.granted});
+      return std::make_unique<RuntimeSession>(session_.call(), RuntimeGpu{*number, claim.granted});
     };
   }
 
-  std::shared_ptr<const ModelFile> model_;
-  std::string output_;
-  int rank_;
-  RuntimeSession session_;
-  Extent extent_;
+  SizedSession session_;
   std::string reason_;
 };
 

@@ -138,15 +138,14 @@ void time_task(Job& job, Device& device, const Planner& planner, const Task& tas
 
 Op convolution(Index kernel, int ins, int outs, int groups = 1) {
   const Window window = {.kernel = kernel, .pad_begin = kernel / 2, .pad_end = kernel / 2};
-  return Convolution{
-      .window = {Window{}, window, window},
-      .groups = groups,
-      .input_channels = {ins},
-      .out_channels = outs,
-      .weights = std::make_shared<std::vector<float>>(kernel * kernel * ins / groups * outs),
-      .scale = std::vector(outs, 1.0F),
-      .bias = std::vector(outs, 0.0F),
-      .rectifier = {.low = 0}};
+  return Convolution{.window = {Window{}, window, window},
+                     .groups = groups,
+                     .input_channels = {ins},
+                     .out_channels = outs,
+                     .weights = std::vector<float>(kernel * kernel * ins / groups * outs),
+                     .scale = std::vector(outs, 1.0F),
+                     .bias = std::vector(outs, 0.0F),
+                     .rectifier = {.low = 0}};
 }
 
 // Layers of usual networks, each with the size of its input and of a call.

@@ -11,7 +11,7 @@ ParameterList::ParameterList(const Trainee& trainee) {
   }
   std::ranges::reverse(names_);
   for (const std::string& name : names_)
-    starts_.push_back(size() + std::ssize(trainee.parameters().at(name)));
+    starts_.push_back(size() + trainee.model().parameters.at(name).size());
 }
 
 NamedValues ParameterList::views_of(float* list) const {

@@ -55,8 +55,7 @@ class Layers : public testing::Test {
                           int groups, bool transposed) {
     Convolution op = {window, transposed, groups,       std::move(ins),
                       outs,   nullptr,    floats(outs), floats(outs)};
-    op.weights = std::make_shared<std::vector<float>>(
-        floats(op.in_channels() / groups * outs * volume(op.kernel())));
+    op.weights = Weights(floats(op.in_channels() / groups * outs * volume(op.kernel())));
     return op;
   }
 

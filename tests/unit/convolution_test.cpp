@@ -29,7 +29,7 @@ class Case {
     op_ = Convolution{.window = {padded(depth), padded(kernel), padded(kernel)},
                       .input_channels = {ins, kSecondIns},
                       .out_channels = outs,
-                      .weights = std::make_shared<std::vector<float>>(random_floats(weights, 1)),
+                      .weights = random_floats(weights, 1),
                       .scale = random_floats(outs, 2),
                       .bias = random_floats(outs, 3),
                       .residual = true,

@@ -28,15 +28,14 @@ class OutlierCase {
       return Window{.kernel = taps, .pad_begin = taps / 2, .pad_end = taps / 2};
     };
     const Index fan_in = volume(kernel) * (ins + kSecondIns);
-    Convolution op = {
-        .window = {padded(kernel[kZ]), padded(kernel[kY]), padded(kernel[kX])},
-        .input_channels = {ins, kSecondIns},
-        .out_channels = outs,
-        .weights = std::make_shared<std::vector<float>>(random_floats(fan_in * outs, 1)),
-        .scale = random_floats(outs, 2),
-        .bias = has_bias ? random_floats(outs, 3) : std::vector<float>(outs),
-        .residual = has_bias,
-        .rectifier = {.slope = has_bias ? 0.5F : 1}};
+    Convolution op = {.window = {padded(kernel[kZ]), padded(kernel[kY]), padded(kernel[kX])},
+                      .input_channels = {ins, kSecondIns},
+                      .out_channels = outs,
+                      .weights = random_floats(fan_in * outs, 1),
+                      .scale = random_floats(outs, 2),
+                      .bias = has_bias ? random_floats(outs, 3) : std::vector<float>(outs),
+                      .residual = has_bias,
+                      .rectifier = {.slope = has_bias ? 0.5F : 1}};
     for (float& scale : op.scale) scale *= 3 / std::sqrt(static_cast<float>(fan_in));
     op_ = op;
     for (size_t i = 0; i < (has_bias ? 3 : 2); ++i) {

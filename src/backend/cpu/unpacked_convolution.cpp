@@ -168,7 +168,7 @@ void offer_unpacked(const Layer& layer, int threads, std::vector<Method>& method
   if ((op != nullptr ? op->groups : gradient->groups) > 1 || lines == 0 || lines > kMostPixels)
     return;
   const auto weights =
-      static_cast<double>(op != nullptr ? std::ssize(*op->weights) : gradient->weights());
+      static_cast<double>(op != nullptr ? op->weights.size() : gradient->weights());
   const Index floats = op != nullptr ? outputs * op->out_channels + lines * line_floats(*op)
                                      : lines * gradient->weights() / gradient->first_channels;
   const Method method = {

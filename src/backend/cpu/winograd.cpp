@@ -156,9 +156,10 @@ class FilterTransform {
 // All that the prepared weights depend on.
 Label label_of(const Convolution& op, const Variant& variant) {
   const auto scales = std::as_bytes(std::span(op.scale));
-  return {op.weights, text("{} {} {} {} ", static_cast<int>(variant.scheme), op.window[kZ].kernel,
-                           op.window[kX].kernel, join(op.input_channels, ","))
-                          .append(reinterpret_cast<const char*>(scales.data()), scales.size())};
+  return {op.weights.identity(),
+          text("{} {} {} {} ", static_cast<int>(variant.scheme), op.window[kZ].kernel,
+               op.window[kX].kernel, join(op.input_channels, ","))
+              .append(reinterpret_cast<const char*>(scales.data()), scales.size())};
 }
 
 class WinogradKernel final : public Kernel {

@@ -41,8 +41,11 @@ Constant made(const Lowering& on, Shape shape, bool integral, Element element) {
   // Only short lists can be sizes. The rest may be weights.
   constexpr double kLongestList = 16;
   const bool weights = !integral && (count > kLongestList || shape.size() > 1);
+  if (auto later = weights ? on.deferred(static_cast<Index>(count)) : std::nullopt)
+    return {std::move(shape), std::move(*later)};
   Constant result{.shape = shape, .integral = integral};
   std::vector<float> floats;
+  floats.reserve(weights ? static_cast<size_t>(count) : 0);
   Shape at(shape.size());
   for (auto left = static_cast<Index>(count); left > 0; --left) {
     Number number = element(at);
@@ -111,7 +114,8 @@ void fold_test(Lowering& on) {
 void fold_division(Lowering& on) {
   const Constant& left = on.constant(0);
   const Constant& right = on.constant(1);
-  for (Index i = 0; i < right.size() && left.size() == right.size() && on.exported() != nullptr;
+  for (Index i = 0;
+       i < std::ssize(right.numbers) && left.size() == right.size() && on.exported() != nullptr;
        ++i) {
     if (!left[i].measured && right[i].measured && !on.is_as_exported())
       on.refuse(text("the size {} is baked into it, as opsets before 11 do", left[i].value));
@@ -266,8 +270,8 @@ void fold_product(Lowering& on) {
   Number product = {1};
   for (Index i = 0; i < from.size(); ++i)
     product = {product.value * from[i].value, product.measured || from[i].measured};
-  on.yield(Constant{
-      Shape(on.integer("keepdims", 1) != 0 ? 1 : 0, 1), nullptr, {product}, from.integral});
+  on.yield(
+      Constant{Shape(on.integer("keepdims", 1) != 0 ? 1 : 0, 1), {}, {product}, from.integral});
 }
 
 // As weight normalisation has it.
@@ -278,13 +282,17 @@ void fold_norm(Lowering& on) {
   for (const Index axis : axes) shape[axis] = 1;
   const Shape given = dense_strides(from.shape);
   const Shape strides = dense_strides(shape);
-  std::vector<double> squares(made(on, shape, false, [](const Shape&) { return Number{}; }).size());
-  for (Index i = 0; i < from.size(); ++i) {
-    Index at = 0;
-    for (size_t a = 0; a < shape.size(); ++a) at += i / given[a] % shape[a] * strides[a];
-    squares[at] += from[i].value * from[i].value;
-  }
+  std::vector<double> squares;
+  const auto add_up = [&] {
+    squares.resize(shape.empty() ? 1 : shape.front() * strides.front());
+    for (Index i = 0; i < from.size(); ++i) {
+      Index at = 0;
+      for (size_t a = 0; a < shape.size(); ++a) at += i / given[a] % shape[a] * strides[a];
+      squares[at] += from[i].value * from[i].value;
+    }
+  };
   Constant result = made(on, shape, false, [&](const Shape& at) {
+    if (squares.empty()) add_up();  // No sooner, as `made` may leave the weights for later.
     return Number{std::sqrt(squares[dot(at, strides)])};
   });
   for (auto i = std::ssize(axes) - 1; i >= 0 && on.integer("keepdims", 1) == 0; --i)

@@ -6,15 +6,10 @@
 #include <map>
 
 #include "core/budget.hpp"
+#include "graph/onnx/tensors.hpp"
 
 namespace tilewise {
 namespace {
-
-double values_in(const onnx::TensorProto& tensor) {
-  double count = 1;
-  for (const Index side : tensor.dims()) count *= static_cast<double>(side);
-  return count;
-}
 
 bool has_fixed_shape(const onnx::ValueInfoProto* input) {
   return std::ranges::all_of(input->type().tensor_type().shape().dim(),

@@ -237,7 +237,7 @@ void lower_shape(Lowering& on) {
   const Stretch kept =
       Cut{0, on.integer("start", 0), on.integer("end", std::ssize(sides))}.of(std::ssize(sides));
   on.yield(Constant{{kept.count},
-                    nullptr,
+                    {},
                     {sides.begin() + kept.first, sides.begin() + kept.first + kept.count},
                     true});
 }

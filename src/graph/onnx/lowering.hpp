@@ -71,6 +71,9 @@ class Lowering {
   /// Its node. Refuses a tensor that is not batch, channels and space.
   int image(size_t i);
   const Constant& constant(size_t i) const;
+  /// The floats that folding this node gives, to be computed at their first use. Nothing if they
+  /// should be computed now.
+  std::optional<Weights> deferred(Index size) const;
   /// Whether some of a constant follows from the input's size.
   bool is_measured(size_t i) const;
   /// Null unless the model was exported at another size than the input's.
@@ -119,6 +122,7 @@ class Lowering {
   Graph graph_;
   std::map<std::string, Value> values_;
   const ModelFile::Node* node_ = nullptr;
+  bool may_defer_ = true;
 };
 
 }  // namespace tilewise

@@ -1,12 +1,11 @@
 #include "graph/onnx/read.hpp"
 
-#include <onnx/onnx_pb.h>
-
 #include "core/fail.hpp"
 #include "core/file.hpp"
 #include "graph/lower.hpp"
 #include "graph/onnx/arguments.hpp"
 #include "graph/onnx/folding.hpp"
+#include "graph/onnx/parse.hpp"
 #include "graph/onnx/row_mixing.hpp"
 #include "graph/onnx/signature.hpp"
 #include "graph/onnx/tensors.hpp"
@@ -15,17 +14,17 @@ namespace tilewise {
 namespace {
 
 constexpr int kOldestOpset = 7;
+// So few weights are read at once. No file then stays open for a small model.
+constexpr Index kMostBytesReadAtOnce = 2 * kMiB;
 
-bool is_standard(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
-
-ModelFile::Node take_node(onnx::NodeProto& proto, const std::string& file) {
+ModelFile::Node read_node(const onnx::NodeProto& proto, TensorReader& tensors) {
   ModelFile::Node node{
       .type =
           is_standard(proto.domain()) ? proto.op_type() : proto.domain() + "." + proto.op_type(),
       .inputs = {proto.input().begin(), proto.input().end()},
       .outputs = {proto.output().begin(), proto.output().end()},
       .name = proto.name().empty() && proto.output_size() > 0 ? proto.output(0) : proto.name()};
-  for (onnx::AttributeProto& from : *proto.mutable_attribute()) {
+  for (const onnx::AttributeProto& from : proto.attribute()) {
     ModelFile::Attribute& to = node.attributes[from.name()];
     to.type = from.type();
     to.text = from.s();
@@ -34,7 +33,7 @@ ModelFile::Node take_node(onnx::NodeProto& proto, const std::string& file) {
     if (from.type() == onnx::AttributeProto::INT || from.has_i())
       to.numbers = {static_cast<double>(from.i())};
     if (from.type() == onnx::AttributeProto::FLOAT || from.has_f()) to.numbers = {from.f()};
-    if (from.has_t()) to.tensor = take_constant(*from.mutable_t(), file);
+    if (from.has_t()) to.tensor = tensors.read(from.t());
   }
   return node;
 }
@@ -51,41 +50,31 @@ ModelFile::Input read_input(const onnx::ValueInfoProto& proto, const std::string
   return input;
 }
 
-// Every tensor at any depth, as ONNX Runtime will follow those that we never read.
-void find_external_data(const google::protobuf::Message& message, const std::string& file,
-                        std::set<std::string>& found) {
-  using google::protobuf::FieldDescriptor;
-  if (message.GetDescriptor() == onnx::TensorProto::descriptor()) {
-    const auto& tensor = static_cast<const onnx::TensorProto&>(message);
+// Of every tensor, as ONNX Runtime will follow those that we never read.
+std::set<std::string> external_files(const onnx::ModelProto& model, const std::string& file) {
+  std::set<std::string> found;
+  for_each_tensor(model, [&](const onnx::TensorProto& tensor) {
     if (external_file(tensor, file).empty()) return;
     for (const auto& entry : tensor.external_data()) {
       if (entry.key() == "location") found.insert(entry.value());
     }
-    return;
-  }
-  const google::protobuf::Reflection& mirror = *message.GetReflection();
-  std::vector<const FieldDescriptor*> fields;
-  mirror.ListFields(message, &fields);
-  for (const FieldDescriptor* field : fields) {
-    if (field->cpp_type() != FieldDescriptor::CPPTYPE_MESSAGE) continue;
-    if (!field->is_repeated()) find_external_data(mirror.GetMessage(message, field), file, found);
-    for (int i = 0; field->is_repeated() && i < mirror.FieldSize(message, field); ++i)
-      find_external_data(mirror.GetRepeatedMessage(message, field, i), file, found);
-  }
+  });
+  return found;
 }
 
-void take_graph(onnx::GraphProto& graph, ModelFile& model) {
+void read_graph(const onnx::GraphProto& graph, TensorReader& tensors, ModelFile& model) {
   try {
-    for (onnx::NodeProto& node : *graph.mutable_node())
-      model.nodes.push_back(take_node(node, model.name));
+    for (const onnx::NodeProto& node : graph.node())
+      model.nodes.push_back(read_node(node, tensors));
     const auto problem = [&](const std::string& output) {
       return unknown_operator(model, {&output, 1});
     };
     if (std::ranges::all_of(model.outputs,
                             [&](const auto& name) { return problem(name).has_value(); }))
       throw Unsupported(problem(model.outputs.front()).value());
-    for (onnx::TensorProto& tensor : *graph.mutable_initializer())
-      model.parameters[tensor.name()] = take_constant(tensor, model.name);
+    for (const onnx::TensorProto& tensor : graph.initializer())
+      model.parameters[tensor.name()] = tensors.read(tensor);
+    if (model.parameter_bytes() <= kMostBytesReadAtOnce) model.load_parameters();
   } catch (const Unsupported& error) {
     model.unsupported = error.what();
     model.parameters.clear();
@@ -93,31 +82,12 @@ void take_graph(onnx::GraphProto& graph, ModelFile& model) {
 }
 
 struct ParsedModel {
-  explicit ParsedModel(const File& file) {
-    std::array<char, 2> start{};
-    file.read_some(0, std::as_writable_bytes(std::span(start)));
-    if (start == std::array{'P', 'K'} ||
-        start == std::array{'\x80', '\x02'}) {  // A zip, or a pickle.
-      fail(Fault::input,
-           "{}: this looks like a file of PyTorch's, not ONNX; load it in Python, and call "
-           "tilewise.torch.export(module, path)",
-           file.name());
-    }
-    const bool parsed = proto.ParseFromFileDescriptor(*file.descriptor());
-    for (const auto& imported : proto.opset_import()) {
-      if (is_standard(imported.domain())) opset = static_cast<int>(imported.version());
-    }
-    if (!parsed || proto.graph().output_size() == 0 || opset == 0) {
-      fail(Fault::input,
-           "{}: this is not an ONNX model, or it is damaged or truncated; name the model before "
-           "the image, or export it again",
-           file.name());
-    }
+  explicit ParsedModel(const File& file) : proto(parse_model(file)), opset(standard_opset(proto)) {
     if (opset < kOldestOpset) {
       fail(Fault::input, "{}: opset {} is too old; export the model with {} or later", file.name(),
            opset, kOldestOpset);
     }
-    find_external_data(proto, file.name(), other_files);
+    other_files = external_files(proto, file.name());
     for (const auto& input : proto.graph().input()) {
       if (std::ranges::count(proto.graph().initializer(), input.name(), &onnx::TensorProto::name) ==
           0)
@@ -128,7 +98,7 @@ struct ParsedModel {
   }
 
   onnx::ModelProto proto;
-  int opset = 0;
+  int opset;
   std::vector<const onnx::ValueInfoProto*> inputs;
   std::set<std::string> other_files;
 };
@@ -156,6 +126,7 @@ Signature read_signature(const std::filesystem::path& path) {
   Signature signature = {.may_mix_rows = may_mix_rows(graph, parsed.inputs),
                          .weight_files = parsed.other_files,
                          .folded_bytes = bytes_to_fold(graph, parsed.inputs),
+                         .session = session_bytes(parsed.proto),
                          .nodes = graph.node_size(),
                          .stored_bytes = file.size()};
   for (const auto* input : parsed.inputs) signature.inputs.push_back(port_of(*input, file.name()));
@@ -169,12 +140,16 @@ Signature read_signature(const std::filesystem::path& path) {
 
 ModelFile read_onnx(const std::filesystem::path& path) {
   const File file = File::open(path);
-  ParsedModel parsed(file);
-  ModelFile model{
-      .name = file.name(), .opset = parsed.opset, .path = std::filesystem::absolute(path)};
-  onnx::GraphProto& graph = *parsed.proto.mutable_graph();
+  std::string stamp = stamp_of(path);
+  TensorReader tensors(file);
+  const ParsedModel parsed(file);
+  ModelFile model{.name = file.name(),
+                  .opset = parsed.opset,
+                  .path = std::filesystem::absolute(path),
+                  .stamp = std::move(stamp)};
+  const onnx::GraphProto& graph = parsed.proto.graph();
   for (const auto& output : graph.output()) model.outputs.push_back(output.name());
-  take_graph(graph, model);
+  read_graph(graph, tensors, model);
   for (const auto* input : parsed.inputs) model.inputs.push_back(read_input(*input, model.name));
   for (const auto& entry : parsed.proto.metadata_props())
     model.metadata[entry.key()] = entry.value();

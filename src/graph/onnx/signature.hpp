@@ -5,6 +5,7 @@
 #include <set>
 
 #include "graph/onnx/any_tensor.hpp"
+#include "graph/onnx/session_bytes.hpp"
 
 namespace tilewise {
 
@@ -23,6 +24,7 @@ struct Signature {
   bool may_mix_rows = false;
   std::set<std::string> weight_files;  ///< As the model names them.
   std::optional<Index> folded_bytes;   ///< See `bytes_to_fold`.
+  SessionBytes session;
   Index nodes = 0;
   Index stored_bytes = 0;  ///< Of the file, and of those that hold its weights.
 };

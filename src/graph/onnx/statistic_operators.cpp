@@ -212,15 +212,19 @@ void lower_local_response(Lowering& on) {
   const Index size = on.integer("size", 0);
   if (size < 1 || channels > kMostChannelsInBand)
     on.refuse(text("its size is {}, of {} channels", size, channels));
-  std::vector<float> band(static_cast<size_t>(channels) * channels);
-  for (Index c = 0; c < channels; ++c) {
-    const Interval near = intersect(Interval{c - (size - 1) / 2, c + size / 2 + 1}, {0, channels});
-    std::fill_n(&band[c * channels + near.begin], near.size(), 1.0F);
-  }
+  const auto band = [channels, size] {
+    std::vector<float> ones(static_cast<size_t>(channels) * channels);
+    for (Index c = 0; c < channels; ++c) {
+      const Interval near =
+          intersect(Interval{c - (size - 1) / 2, c + size / 2 + 1}, {0, channels});
+      std::fill_n(&ones[c * channels + near.begin], near.size(), 1.0F);
+    }
+    return ones;
+  };
   const Convolution sums{
       .input_channels = {channels},
       .out_channels = channels,
-      .weights = std::make_shared<const std::vector<float>>(std::move(band)),
+      .weights = Weights::computed(Index{channels} * channels, band),
       .scale = std::vector(
           channels, static_cast<float>(on.number("alpha", 1e-4) / static_cast<double>(size))),
       .bias = std::vector(channels, static_cast<float>(on.number("bias", 1)))};

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 
+#include "core/file.hpp"
 #include "graph/model.hpp"
 
 namespace onnx {
@@ -10,12 +12,39 @@ class TensorProto;
 
 namespace tilewise {
 
-/// Frees the tensor's own copy of its values, so that the weights are never in memory twice. Its
-/// data may lie in another file, in the model's folder or below it.
-Constant take_constant(onnx::TensorProto& tensor, const std::filesystem::path& model);
+class WeightFile;
+
+/// Makes the constants of one model. The values of large ones are read when they are first used,
+/// which fails if their file was written to meanwhile. It may be renamed, replaced or removed.
+class TensorReader {
+ public:
+  /// Make it before the file is parsed, so that no change is missed.
+  explicit TensorReader(const File& model);
+
+  /// The tensor is one of `parse_model`'s. Its data may lie in another file, in the model's folder
+  /// or below it.
+  Constant read(const onnx::TensorProto& tensor);
+
+ private:
+  template <class T, class List, class Convert>
+  Constant read_as(const onnx::TensorProto& tensor, const List& list, int list_field,
+                   Convert convert);
+  std::shared_ptr<const WeightFile> external(const onnx::TensorProto& tensor);
+
+  std::string name_;
+  std::shared_ptr<const WeightFile> model_;
+  std::map<std::filesystem::path, std::shared_ptr<const WeightFile>> others_;
+};
 
 /// The file that a tensor's data is in, if any. Fails unless that is in the model's folder.
 std::filesystem::path external_file(const onnx::TensorProto& tensor,
                                     const std::filesystem::path& model);
+/// An entry of its `external_data`, or 0.
+Index external_number(const onnx::TensorProto& tensor, std::string_view key);
+
+[[noreturn]] void fail_as_changed(std::string_view model);
+
+/// By its shape. A damaged file may make that vast, or NaN.
+double values_in(const onnx::TensorProto& tensor);
 
 }  // namespace tilewise

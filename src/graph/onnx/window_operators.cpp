@@ -171,9 +171,12 @@ Constant as_filters(const Constant& weights, bool transposed, const Side& side,
     const Index column = columns[k % inputs];
     return transposed ? column * outputs + k / inputs : k / inputs * inputs + column;
   };
-  std::vector<float> values(weights.size());
-  for (Index k = 0; k < weights.size(); ++k) values[k] = (*weights.floats)[source(k)];
-  filters.floats = std::make_shared<const std::vector<float>>(std::move(values));
+  filters.floats = Weights::computed(weights.size(), [from = weights.floats, source] {
+    const std::vector<float>& given = *from;
+    std::vector<float> values(given.size());
+    for (Index k = 0; k < std::ssize(values); ++k) values[k] = given[source(k)];
+    return values;
+  });
   if (weights.origin) filters.origin = weights.origin->picked(source);
   return filters;
 }

@@ -22,13 +22,14 @@ int as_written(Index type) {
 
 void put_tensor(const Constant& constant, TensorProto& to) {
   to.mutable_dims()->Add(constant.shape.begin(), constant.shape.end());
-  if (constant.floats) {
+  if (constant.floats && !constant.integral) {
     to.set_data_type(TensorProto::FLOAT);
     to.set_raw_data(constant.floats->data(), constant.floats->size() * sizeof(float));
     return;
   }
   to.set_data_type(constant.stored_type != 0 ? constant.stored_type : TensorProto::INT64);
-  for (const Constant::Number& number : constant.numbers) {
+  for (Index i = 0; i < constant.size(); ++i) {
+    const Constant::Number number = constant[i];
     to.data_type() == TensorProto::INT64 ? to.add_int64_data(whole(number.value))
                                          : to.add_int32_data(saturate<int32_t>(number.value));
   }

@@ -1,12 +1,11 @@
 #include "graph/runtime/runtime.hpp"
 
-#include <chrono>
 #include <numeric>
 #include <utility>
 
 #include "core/array.hpp"
 #include "core/fail.hpp"
-#include "core/machine.hpp"
+#include "core/stopwatch.hpp"
 #include "graph/runtime/runtime_api.hpp"
 
 namespace tilewise {
@@ -47,113 +46,117 @@ void for_each_value(const View& view, bool channels_last, Visit visit) {
 
 }  // namespace
 
+std::vector<Sides> RuntimeCall::input_shapes() const {
+  std::vector<Sides> shapes;
+  for (const Input& input : inputs) {
+    Sides& shape = shapes.emplace_back(1, model->batch());
+    shape.insert(shape.end(), extent.end() - rank, extent.end());
+    shape.insert(input.channels_last ? shape.end() : shape.begin() + 1, input.channels);
+  }
+  return shapes;
+}
+
+OutputShape RuntimeCall::place_output(Sides shape) const {
+  if (!shape.empty() && shape.front() == model->batch()) shape.erase(shape.begin());
+  const OutputShape placed = OutputShape::guess(shape, rank, extent, inputs.front().channels_last);
+  if (placed.channels < 1 || placed.channels > kMostChannels) {
+    fail(Fault::input,
+         "{}: output '{}' is {} for a window, and 1 to {} values can be stored; choose another "
+         "with --output",
+         model->name, output, join(shape, " x "), kMostChannels);
+  }
+  return placed;
+}
+
 // The session has no threads of its own, so all that it allocates is on its caller's.
-struct RuntimeSession::Handles {
-  Handles(const ModelFile& model, const std::optional<RuntimeGpu>& gpu)
-      : session(open_session(model.path, model.name, 1, gpu)) {}
-  Handles(const Handles&) = delete;
-  ~Handles() {
+struct RuntimeSession::Handle {
+  Handle(const ModelFile& model, const std::optional<RuntimeGpu>& gpu) {
+    check_unchanged(model);
+    Heap weights(INT64_MAX / 2);
+    const UsingHeap scope(weights);
+    session = open_session(model.path, model.name, 1, gpu);
+  }
+  Handle(const Handle&) = delete;
+  ~Handle() {
     Heap heap(0);
     const UsingHeap scope(heap);
     api().ReleaseSession(session);
   }
 
-  OrtSession* session;
-  std::vector<ONNXTensorElementDataType> types;  // Of the inputs.
+  OrtSession* session = nullptr;
 };
 
 template <class Use>
 void RuntimeSession::call(std::span<const View> inputs, Heap& heap, Use use) const {
+  const ModelFile& model = *call_.model;
+  const Index batch = model.batch();
+  const std::vector<Sides> shapes = call_.input_shapes();
   const UsingHeap scope(heap);
   std::vector<std::shared_ptr<OrtValue>> owned;
   std::vector<const OrtValue*> values;
   std::vector<const char*> names;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    std::vector<Index> shape = {batch_};
-    shape.insert(shape.end(), extent_.end() - rank_, extent_.end());
-    shape.insert(inputs_[i].channels_last ? shape.end() : shape.begin() + 1, inputs_[i].channels);
-    owned.emplace_back(created(name_, api().ReleaseValue, [&](auto out) {
-      return api().CreateTensorAsOrtValue(allocator(), shape.data(), shape.size(),
-                                          handles_->types[i], out);
+    const auto type = static_cast<ONNXTensorElementDataType>(model.inputs[i].type);
+    owned.emplace_back(created(model.name, api().ReleaseValue, [&](auto out) {
+      return api().CreateTensorAsOrtValue(allocator(), shapes[i].data(), shapes[i].size(), type,
+                                          out);
     }));
-    void* data = output_of(owned.back().get(), name_).data;
-    with_element(handles_->types[i], name_, [&]<class T>(T) {
-      const Index size = volume(extent_) * inputs_[i].channels;
-      for_each_value(inputs[i], inputs_[i].channels_last, [&](float value, Index at) {
+    void* data = output_of(owned.back().get(), model.name).data;
+    with_element(type, model.name, [&]<class T>(T) {
+      const Index size = volume(call_.extent) * call_.inputs[i].channels;
+      for_each_value(inputs[i], call_.inputs[i].channels_last, [&](float value, Index at) {
         if constexpr (std::is_integral_v<T>) value = saturate<uint8_t>(value);
-        for (Index n = 0; n < batch_; ++n)
+        for (Index n = 0; n < batch; ++n)
           static_cast<T*>(data)[n * size + at] = static_cast<T>(value);
       });
     });
     values.push_back(owned.back().get());
-    names.push_back(input_names_[i].c_str());
+    names.push_back(model.inputs[i].name.c_str());
   }
-  const char* wanted = output_.c_str();
-  const auto output = created(name_, api().ReleaseValue, [&](auto out) {
-    return api().Run(handles_->session, nullptr, names.data(), values.data(), values.size(),
-                     &wanted, 1, out);
+  const char* wanted = call_.output.c_str();
+  const auto output = created(model.name, api().ReleaseValue, [&](auto out) {
+    return api().Run(handle_->session, nullptr, names.data(), values.data(), values.size(), &wanted,
+                     1, out);
   });
-  Result result = output_of(output.get(), name_);
-  if (!result.shape.empty() && result.shape.front() == batch_)
-    result.shape.erase(result.shape.begin());
-  use(result);
+  use(output_of(output.get(), model.name));
 }
 
-RuntimeSession::RuntimeSession(const ModelFile& model, std::string output, int rank,
-                               const Extent& extent, std::vector<Input> inputs,
-                               const std::optional<RuntimeGpu>& gpu)
-    : name_(model.name),
-      output_(std::move(output)),
-      rank_(rank),
-      extent_(extent),
-      inputs_(std::move(inputs)),
-      batch_(model.batch()) {
-  const Index limit = available_memory() / 2;
-  {
-    Heap weights(limit);
-    const UsingHeap scope(weights);
-    handles_ = std::make_unique<Handles>(model, gpu);
-    resident_bytes_ =
-        kRuntimeLibraryBytes + std::ssize(model.nodes) * kRuntimeBytesPerNode + weights.peak();
-  }
-  std::vector<float> zeros(kMostChannels);
-  std::vector<View> views;
-  for (size_t i = 0; i < inputs_.size(); ++i) {
-    input_names_.push_back(model.inputs[i].name);
-    handles_->types.push_back(static_cast<ONNXTensorElementDataType>(model.inputs[i].type));
-    views.push_back(View::dense(zeros.data(), DType::f32, inputs_[i].channels, Box::of(extent)));
-    views.back().stride = {};
-  }
-  Heap heap(limit);
-  const auto begin = std::chrono::steady_clock::now();
-  call(views, heap, [&](const Result& result) { describe_output(result.shape); });
-  call_seconds_ = std::chrono::duration<double>(std::chrono::steady_clock::now() - begin).count();
-  call_bytes_ = heap.peak();
-}
+RuntimeSession::RuntimeSession(RuntimeCall call, const std::optional<RuntimeGpu>& gpu)
+    : call_(std::move(call)), handle_(std::make_unique<Handle>(*call_.model, gpu)) {}
 
 RuntimeSession::~RuntimeSession() = default;
 
-void RuntimeSession::describe_output(const std::vector<Index>& shape) {
-  shape_ = OutputShape::guess(shape, rank_, extent_, inputs_.front().channels_last);
-  if (shape_.channels < 1 || shape_.channels > kMostChannels) {
-    fail(Fault::input,
-         "{}: output '{}' is {} for a window, and 1 to {} values can be stored; choose another "
-         "with --output",
-         name_, output_, join(shape, " x "), kMostChannels);
+std::optional<RuntimeSession::Trial> RuntimeSession::try_within(Index limit) const try {
+  std::vector<float> zeros(kMostChannels);
+  std::vector<View> views;
+  for (const RuntimeCall::Input& input : call_.inputs) {
+    views.push_back(View::dense(zeros.data(), DType::f32, input.channels, Box::of(call_.extent)));
+    views.back().stride = {};
   }
+  Heap heap(limit);
+  Sides output;
+  const Stopwatch watch;
+  call(views, heap, [&](const Result& result) { output = result.shape; });
+  return Trial{output, watch.seconds(), heap.peak()};
+} catch (const Error& error) {
+  if (error.kind() != Fault::budget) throw;
+  return std::nullopt;
 }
 
-void RuntimeSession::run(std::span<const View> inputs, const View& out, Heap& heap) const {
+void RuntimeSession::run(std::span<const View> inputs, const View& out, bool channels_last,
+                         Heap& heap) const {
+  const ModelFile& model = *call_.model;
   call(inputs, heap, [&](const Result& result) {
-    const Index size =
-        std::reduce(result.shape.begin(), result.shape.end(), Index{1}, std::multiplies{});
+    const bool has_batch = !result.shape.empty() && result.shape.front() == model.batch();
+    const Index size = std::reduce(result.shape.begin() + (has_batch ? 1 : 0), result.shape.end(),
+                                   Index{1}, std::multiplies{});
     if (size != out.box.volume() * out.channels) {
       fail(Fault::input,
-           "{}: the size of output '{}' depends on the pixels; choose another with --output", name_,
-           output_);
+           "{}: the size of output '{}' depends on the pixels; choose another with --output",
+           model.name, call_.output);
     }
-    with_element(result.type, name_, [&]<class T>(T) {
-      for_each_value(out, shape_.channels_last, [&](float& value, Index at) {
+    with_element(result.type, model.name, [&]<class T>(T) {
+      for_each_value(out, channels_last, [&](float& value, Index at) {
         value = static_cast<float>(static_cast<const T*>(result.data)[at]);
       });
     });

@@ -2,55 +2,58 @@
 
 #include "core/view.hpp"
 #include "graph/model.hpp"
+#include "graph/onnx/any_tensor.hpp"
 #include "graph/onnx/output_shape.hpp"
 #include "graph/runtime/heap.hpp"
 #include "graph/runtime/runtime_options.hpp"
 
 namespace tilewise {
 
-/// One output of a model, for inputs of one size, on ONNX Runtime, which is loaded at the first
-/// use. A call runs on its own thread alone, and threads may call at once.
-class RuntimeSession {
- public:
+/// One output of a model, for inputs of one size.
+struct RuntimeCall {
   struct Input {
     int channels = 1;
     bool channels_last = false;
   };
 
-  /// Runs the model once on zeros, which shows the output's shape and a call's memory.
-  RuntimeSession(const ModelFile& model, std::string output, int rank, const Extent& extent,
-                 std::vector<Input> inputs, const std::optional<RuntimeGpu>& gpu = {});
+  /// As the model takes them. One that insists on a batch gets copies of the window.
+  std::vector<Sides> input_shapes() const;
+  /// How an output that has this shape in the model lies on the inputs.
+  OutputShape place_output(Sides shape) const;
+
+  std::shared_ptr<const ModelFile> model;
+  std::string output;
+  int rank = 2;
+  Extent extent{};
+  std::vector<Input> inputs;
+};
+
+/// Makes such calls on ONNX Runtime, which is loaded at the first use. A call runs on its own
+/// thread alone, and threads may call at once.
+class RuntimeSession {
+ public:
+  struct Trial {
+    Sides output;
+    double seconds = 0;
+    Index bytes = 0;
+  };
+
+  /// Loads the weights, which takes what `session_bytes` says.
+  explicit RuntimeSession(RuntimeCall call, const std::optional<RuntimeGpu>& gpu = {});
   ~RuntimeSession();
 
-  const OutputShape& output() const { return shape_; }
-  /// The library, the session and its weights.
-  Index resident_bytes() const { return resident_bytes_; }
-  const Extent& extent() const { return extent_; }
-  const std::vector<Input>& inputs() const { return inputs_; }
-  double call_seconds() const { return call_seconds_; }
-  Index call_bytes() const { return call_bytes_; }
-
+  /// Runs the model on zeros. Nothing if that would take more than `limit`.
+  std::optional<Trial> try_within(Index limit) const;
   /// The views are float32.
-  void run(std::span<const View> inputs, const View& out, Heap& heap) const;
+  void run(std::span<const View> inputs, const View& out, bool channels_last, Heap& heap) const;
 
  private:
-  struct Handles;
+  struct Handle;
   template <class Use>
   void call(std::span<const View> inputs, Heap& heap, Use use) const;
-  void describe_output(const std::vector<Index>& shape);
 
-  std::string name_;
-  std::string output_;
-  int rank_;
-  Extent extent_;
-  std::vector<Input> inputs_;
-  std::vector<std::string> input_names_;
-  std::unique_ptr<Handles> handles_;
-  Index batch_ = 1;  // A model that insists on more gets copies of the window.
-  OutputShape shape_;
-  Index resident_bytes_ = 0;
-  double call_seconds_ = 0;
-  Index call_bytes_ = 0;
+  RuntimeCall call_;
+  std::unique_ptr<Handle> handle_;
 };
 
 }  // namespace tilewise

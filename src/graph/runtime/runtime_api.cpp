@@ -8,6 +8,7 @@
 #include "core/fail.hpp"
 #include "core/file.hpp"
 #include "core/library.hpp"
+#include "graph/onnx/tensors.hpp"
 
 namespace tilewise::ort {
 namespace {
@@ -103,6 +104,7 @@ void add_cuda(OrtSessionOptions* session, const RuntimeGpu& gpu, std::string_vie
 }  // namespace
 
 const OrtApi& api() { return *Runtime::get().api; }
+OrtEnv* environment() { return Runtime::get().environment; }
 const OrtMemoryInfo* host_memory() { return Runtime::get().host; }
 OrtAllocator* allocator() { return &Runtime::get().allocator; }
 void check(OrtStatus* status, std::string_view model) { Runtime::get().check(status, model); }
@@ -111,11 +113,14 @@ UsingHeap::UsingHeap(Heap& heap) : before_(std::exchange(own_heap, &heap)) {}
 UsingHeap::~UsingHeap() { own_heap = before_; }
 void set_common_heap(Heap* heap) { common_heap = heap; }
 
+void check_unchanged(const ModelFile& model) {
+  if (stamp_of(model.path) != model.stamp) fail_as_changed(model.name);
+}
+
 OrtSession* open_session(const std::filesystem::path& path, std::string_view model, int threads,
                          const std::optional<RuntimeGpu>& gpu, const Loading& loading) {
-  OrtEnv* environment = Runtime::get().environment;
   [[maybe_unused]] static const bool registered =
-      (check(api().RegisterAllocator(environment, allocator())), true);
+      (check(api().RegisterAllocator(environment(), allocator())), true);
   const auto options = created(model, api().ReleaseSessionOptions, api().CreateSessionOptions);
   check(api().SetIntraOpNumThreads(options.get(), threads));
   check(api().DisableMemPattern(options.get()));  // Its second call would need more.
@@ -136,19 +141,24 @@ OrtSession* open_session(const std::filesystem::path& path, std::string_view mod
   }
   if (gpu) add_cuda(options.get(), *gpu, model);
   OrtSession* session = nullptr;
-  check(api().CreateSession(environment, path.c_str(), options.get(), &session), model);
+  check(api().CreateSession(environment(), path.c_str(), options.get(), &session), model);
   return session;
+}
+
+Result shape_of(const OrtTensorTypeAndShapeInfo* info, std::string_view model) {
+  Result result;
+  size_t count = 0;
+  check(api().GetDimensionsCount(info, &count), model);
+  result.shape.resize(count);
+  check(api().GetDimensions(info, result.shape.data(), count), model);
+  check(api().GetTensorElementType(info, &result.type), model);
+  return result;
 }
 
 Result output_of(OrtValue* value, std::string_view model) {
   const auto info = created(model, api().ReleaseTensorTypeAndShapeInfo,
                             [&](auto out) { return api().GetTensorTypeAndShape(value, out); });
-  Result result;
-  size_t count = 0;
-  check(api().GetDimensionsCount(info.get(), &count), model);
-  result.shape.resize(count);
-  check(api().GetDimensions(info.get(), result.shape.data(), count), model);
-  check(api().GetTensorElementType(info.get(), &result.type), model);
+  Result result = shape_of(info.get(), model);
   check(api().GetTensorMutableData(value, &result.data), model);
   return result;
 }

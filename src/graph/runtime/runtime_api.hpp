@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "graph/model.hpp"
 #include "graph/runtime/heap.hpp"
 #include "graph/runtime/runtime_options.hpp"
 
@@ -16,6 +17,7 @@
 namespace tilewise::ort {
 
 const OrtApi& api();
+OrtEnv* environment();
 const OrtMemoryInfo* host_memory();
 OrtAllocator* allocator();
 void check(OrtStatus* status, std::string_view model = "");
@@ -41,6 +43,9 @@ auto created(std::string_view model, void (*release)(T*), Make make) {
   return std::unique_ptr<T, decltype(release)>(object, release);
 }
 
+/// ONNX Runtime reads the file itself, so this fails unless it is still the one that we read.
+void check_unchanged(const ModelFile& model);
+
 struct Loading {
   /// Files of external weights, by their names in the model. These are copied, and so may be
   /// replaced while it runs. Others are mapped.
@@ -56,6 +61,8 @@ struct Result {
   ONNXTensorElementDataType type{};
   void* data = nullptr;
 };
+/// It has no data.
+Result shape_of(const OrtTensorTypeAndShapeInfo* info, std::string_view model);
 Result output_of(OrtValue* value, std::string_view model);
 
 }  // namespace tilewise::ort

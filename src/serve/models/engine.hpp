@@ -42,6 +42,9 @@ class Engine {
   Cost cost;  ///< Set by `open_engine`.
 };
 
+/// Enough to load a model on either engine. `stored_bytes` are those of its files.
+Index bytes_to_load(const std::filesystem::path& file, Index stored_bytes);
+
 std::unique_ptr<Engine> runtime_engine(const Engine::Order& order);
 /// Our executor. This and its runs throw Unsupported for what it cannot do.
 std::unique_ptr<Engine> executor_engine(const Engine::Order& order);

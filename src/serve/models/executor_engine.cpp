@@ -1,4 +1,5 @@
 #include "graph/onnx/read.hpp"
+#include "graph/runtime/runtime_options.hpp"
 #include "serve/models/sized_network.hpp"
 
 namespace tilewise::serve {
@@ -21,11 +22,12 @@ class ExecutorEngine final : public Engine {
  public:
   explicit ExecutorEngine(const Order& order) : order_(order) {
     check_is_cnn(order.signature);
-    // Weights of half precision grow to twice their size.
-    lease_ = Lease(order.facilities.memory, 2 * order.signature.stored_bytes);
+    lease_ = Lease(order.facilities.memory, order.signature.nodes * kRuntimeBytesPerNode);
     model_ = read_onnx(order.file);
     model_.name = order.name;
     if (!model_.unsupported.empty()) throw Unsupported(model_.unsupported);
+    lease_.add(model_.parameter_bytes());
+    model_.load_parameters();  // The file may be overwritten while this version answers.
     lease_.keep(model_.parameter_bytes());
   }
   ExecutorEngine(const ExecutorEngine&) = delete;

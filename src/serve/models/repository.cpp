@@ -63,7 +63,6 @@ void Repository::load(const std::string& name) {
 Repository::Model Repository::open(const std::string& name, Index number,
                                    const StoredModel& stored) {
   constexpr Index kPartForWork = 4;
-  constexpr Index kCopiesWhileLoading = 4;
   const StoredModel::Version& source = stored.versions.at(number);
   MemoryPool& pool = facilities_.memory;
   try {
@@ -74,7 +73,7 @@ Repository::Model Repository::open(const std::string& name, Index number,
   } catch (...) {
     if (Refusal::of_current().status != Status::unavailable || !facilities_.gpus.empty()) throw;
   }
-  const auto wanted = static_cast<double>(pool.used() + kCopiesWhileLoading * source.bytes);
+  const auto wanted = static_cast<double>(pool.used() + bytes_to_load(source.file, source.bytes));
   const double growth =
       std::max(wanted / static_cast<double>(pool.limit()), 1.0) * kPartForWork / (kPartForWork - 1);
   refuse(Status::unavailable, "it does not fit; unload another model, or try --memory {}M",

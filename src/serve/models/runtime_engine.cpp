@@ -11,10 +11,13 @@ class RuntimeEngine final : public Engine {
     Facilities& facilities = order.facilities;
     const Signature& signature = order.signature;
     facilities.use_runtime();
-    // Loading holds the file's message, beside what the heap counts, and some weights stay in it.
+    // Some weights stay in the file's message, beside what the heap counts.
     const Index lasting = signature.nodes * kRuntimeBytesPerNode + signature.stored_bytes +
                           signature.folded_bytes.value_or(0);
-    lease_ = Lease(facilities.memory, lasting + signature.stored_bytes);
+    // External weights are copied first.
+    const Index loading = signature.session.lasting + signature.session.loading -
+                          (signature.weight_files.empty() ? signature.stored_bytes : 0);
+    lease_ = Lease(facilities.memory, lasting + std::max<Index>(loading, 0));
     // The instances share the session's threads.
     const int threads = (order.threads - 1) * order.instances + 1;
     session_.emplace(order.file, order.name, signature, facilities.heap, threads, gpu_for(order));
@@ -43,6 +46,14 @@ class RuntimeEngine final : public Engine {
 };
 
 }  // namespace
+
+// The heap counts the prepared weights once more, beside the lease.
+Index bytes_to_load(const std::filesystem::path& file, Index stored_bytes) {
+  const Signature signature = read_signature(file);
+  return kRuntimeLibraryBytes + signature.nodes * kRuntimeBytesPerNode +
+         signature.folded_bytes.value_or(0) + stored_bytes + 2 * signature.session.lasting +
+         signature.session.loading;
+}
 
 std::unique_ptr<Engine> runtime_engine(const Engine::Order& order) {
   return std::make_unique<RuntimeEngine>(order);

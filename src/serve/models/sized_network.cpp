@@ -92,6 +92,11 @@ bool SizedNetwork::plan(const ModelFile& model, Index batch) {
   job.budget().recycle(true);
   reserve_model(job, model, graph_);
   PatchExecutor::Order order = {.extent = extent_, .batch = batch};
+  // Computing weights from the model's own may take one more copy for a moment.
+  for (const Graph::Node& node : graph_.nodes) {
+    if (const auto* op = node.as<Convolution>(); op != nullptr && !op->weights.is_loaded())
+      order.least_on_host = std::max(order.least_on_host, op->weights.bytes());
+  }
   for (const int output : graph_.outputs)
     order.regions.push_back(Box::of(graph_.nodes[output].extent));
   executor_.emplace(job, graph_, order);

@@ -52,12 +52,18 @@ Trainee::Trainee(ModelFile model, const TrainingConfig& config, const ArrayInfo&
   graph = {};
 
   for (auto& [name, parameter] : model_.parameters) {
-    if (!parameter.floats) continue;
-    const auto own = std::make_shared<std::vector<float>>(*parameter.floats);
-    parameter.floats = own;
-    parameters_[name] = *own;
+    if (parameter.floats) parameter.floats = parameter.floats.clone();
   }
   choose_parameters(config, image);
+}
+
+const NamedValues& Trainee::parameters() const {
+  std::call_once(loading_, [this] {
+    for (const auto& [name, parameter] : model_.parameters) {
+      if (parameter.floats && !parameter.integral) parameters_[name] = parameter.floats.writable();
+    }
+  });
+  return parameters_;
 }
 
 Graph Trainee::graph_for(const ArrayInfo& image) const {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <mutex>
+
 #include "core/file.hpp"
 #include "graph/lower.hpp"
 #include "train/config.hpp"
@@ -18,7 +20,8 @@ class Trainee {
 
   const ModelFile& model() const { return model_; }
   int outputs() const { return outputs_; }
-  const NamedValues& parameters() const { return parameters_; }
+  /// The first call reads or draws them, so it must come after the budget is settled.
+  const NamedValues& parameters() const;
   /// Those that learn, and the layers that are in training mode.
   const Tracing& tracing() const { return tracing_; }
   const std::vector<std::string>& warnings() const { return warnings_; }
@@ -35,7 +38,8 @@ class Trainee {
   ModelFile model_;
   int outputs_ = 0;
   int output_dimensions_ = 0;
-  NamedValues parameters_;
+  mutable std::once_flag loading_;
+  mutable NamedValues parameters_;
   Tracing tracing_;
   std::vector<std::string> warnings_;
 };

@@ -89,16 +89,20 @@ const Node* head_of(ModelFile& model) {
 }  // namespace
 
 Constant filled(std::vector<Index> shape, float value) {
-  std::vector<float> values(size_of(shape), value);
-  return Constant::of_floats(std::move(shape), std::move(values));
+  const Index size = size_of(shape);
+  return {std::move(shape), Weights::computed(size, [=] { return std::vector(size, value); })};
 }
 
 Constant drawn(std::vector<Index> shape, Index fan_in, double gain, Dice dice) {
   const double bound = std::sqrt(3 * gain / static_cast<double>(fan_in));
-  std::vector<float> values(size_of(shape));
-  for (Index i = 0; i < std::ssize(values); ++i)
-    values[i] = static_cast<float>((2 * dice[i].uniform() - 1) * bound);
-  return Constant::of_floats(std::move(shape), std::move(values));
+  const Index size = size_of(shape);
+  const auto draw = [=] {
+    std::vector<float> values(size);
+    for (Index i = 0; i < size; ++i)
+      values[i] = static_cast<float>((2 * dice[i].uniform() - 1) * bound);
+    return values;
+  };
+  return {std::move(shape), Weights::computed(size, draw)};
 }
 
 void untie_parameters(ModelFile& model) {
@@ -152,7 +156,8 @@ std::vector<std::string> learnable_parameters(const ModelFile& model) {
   }
   std::vector<std::string> names;
   for (const auto& [name, parameter] : model.parameters) {
-    if (parameter.floats && !parameter.shape.empty() && !constants.contains(name))
+    if (parameter.floats && !parameter.integral && !parameter.shape.empty() &&
+        !constants.contains(name))
       names.push_back(name);
   }
   return names;

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "core/box.hpp"
+
+namespace onnx {
+class ModelProto;
+}
+
+namespace tilewise {
+
+/// The most that ONNX Runtime takes for a model's weights. It copies them outside any allocator of
+/// ours, so this must be known before a session is made.
+struct SessionBytes {
+  Index lasting = 0;
+  Index loading = 0;  ///< Beyond that, while the session is made.
+};
+
+SessionBytes session_bytes(const onnx::ModelProto& model);
+
+/// The bytes of a value of one of ONNX's types, as ONNX Runtime computes with it on the CPU.
+Index computed_size_of(int type);
+
+}  // namespace tilewise

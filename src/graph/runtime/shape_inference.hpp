@@ -1,0 +1,21 @@
+#pragma once
+
+#include "graph/model.hpp"
+#include "graph/onnx/any_tensor.hpp"
+#include "graph/onnx/session_bytes.hpp"
+
+namespace tilewise {
+
+/// What is known of a model on ONNX Runtime, for inputs of one size, before it is loaded.
+struct InferredShapes {
+  std::optional<Sides> output;  ///< Unset where only a run can tell.
+  SessionBytes session;         ///< With the constants that it folds.
+  Index call_bytes = 0;         ///< A generous estimate of a call's tensors.
+};
+
+/// By ONNX Runtime's shape inference, on the graph without its weights. The shapes of the inputs
+/// are in the model's order.
+InferredShapes infer_shapes(const ModelFile& model, const std::string& output,
+                            std::span<const Sides> inputs);
+
+}  // namespace tilewise
