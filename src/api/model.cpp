@@ -78,7 +78,9 @@ std::string steps_as_text(std::span<const Step> steps) {
 std::uint32_t checksum_of(const ModelFile& model) {
   std::uint32_t sum = 0;
   for (const auto& [name, parameter] : model.parameters) {
-    if (parameter.floats) sum = crc32c_of(std::as_bytes(std::span(*parameter.floats)), sum);
+    if (!parameter.floats || parameter.integral) continue;
+    parameter.floats.scan(
+        [&](std::span<const float> some) { sum = crc32c_of(std::as_bytes(some), sum); });
   }
   return sum;
 }

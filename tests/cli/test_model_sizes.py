@@ -184,3 +184,16 @@ def test_a_heat_map_resumes(tilewise):
     tilewise("transform out.zarr resumed.npy")
     tilewise("infer net.onnx in.npy out.npy --window 4")
     assert_exact(np.load("resumed.npy"), np.load("out.npy"))
+
+
+def test_any_operator_may_compute_a_size(tilewise):
+    """The margin is a third of the longer side, by operators that have no rule of ours."""
+    net = Net(1)
+    thirds = net("Round", net("Div", net("Cast", net("Shape", "x", start=2), to=1), [3.0]))
+    largest = net("Cast", net("ReduceMax", thirds), to=7)
+    is_spatial = net("Xor", net("GreaterOrEqual", net("CumSum", [1] * 4, 0), [3]), net("Less", [1], [0]))
+    net("Pad", "x", net("Tile", net("Where", is_spatial, largest, [0]), [2]))
+    net.save()
+    np.save("in.npy", image := random_image(3, (20, 14), np.float32))
+    tilewise(command := "infer net.onnx in.npy out.npy", f"--memory {tilewise.least_mib(command)}M")
+    assert_exact(np.load("out.npy")[..., 0], np.pad(image, 7))

@@ -41,8 +41,11 @@ Constant made(const Lowering& on, Shape shape, bool integral, Element element) {
   // Only short lists can be sizes. The rest may be weights.
   constexpr double kLongestList = 16;
   const bool weights = !integral && (count > kLongestList || shape.size() > 1);
+  if (auto later = weights ? on.deferred(static_cast<Index>(count)) : std::nullopt)
+    return {std::move(shape), std::move(*later)};
   Constant result{.shape = shape, .integral = integral};
   std::vector<float> floats;
+  floats.reserve(weights ? static_cast<size_t>(count) : 0);
   Shape at(shape.size());
   for (auto left = static_cast<Index>(count); left > 0; --left) {
     Number number = element(at);
@@ -80,20 +83,20 @@ Shape common_shape(const Lowering& on, Shape first, Shape second) {
 
 // `function` takes an element of each input.
 template <class Function>
-void fold_each(Lowering& on, bool integral, Function function) {
+void fold_each(Lowering& on, bool integral, Function function, int stored_type = 0) {
   Shape shape = on.constant(0).shape;
   for (size_t i = 1; i < on.input_count(); ++i)
     shape = common_shape(on, shape, on.constant(i).shape);
   std::vector<double> values(std::max<size_t>(on.input_count(), 3));
-  on.yield(made(on, shape, integral, [&](const Shape& at) {
-    bool measured = false;
+  Constant result = made(on, shape, integral, [&](const Shape& at) { bool measured = false;
     for (size_t i = 0; i < on.input_count(); ++i) {
       const Number number = broadcast(on.constant(i), at);
       values[i] = number.value;
       measured = measured || number.measured;
     }
-    return Number{static_cast<double>(function(values)), measured};
-  }));
+    return Number{static_cast<double>(function(values)), measured}; });
+ result.stored_type = stored_type;
+ on.yield(std::move(result));
 }
 
 using Values = const std::vector<double>&;
@@ -105,13 +108,14 @@ void fold_arithmetic(Lowering& on) {
 
 template <auto kFunction>
 void fold_test(Lowering& on) {
-  fold_each(on, true, kFunction);
+  fold_each(on, true, kFunction, kOnnxBool);
 }
 
 void fold_division(Lowering& on) {
   const Constant& left = on.constant(0);
   const Constant& right = on.constant(1);
-  for (Index i = 0; i < right.size() && left.size() == right.size() && on.exported() != nullptr;
+  for (Index i = 0;
+       i < std::ssize(right.numbers) && left.size() == right.size() && on.exported() != nullptr;
        ++i) {
     if (!left[i].measured && right[i].measured && !on.is_as_exported())
       on.refuse(text("the size {} is baked into it, as opsets before 11 do", left[i].value));
@@ -137,7 +141,7 @@ void fold_cast(Lowering& on) {
   const Index to = on.integer("to", 1);
   if (is_floating(to) && !on.constant(0).integral) return on.yield(on.constant(0));
   fold_each(on, !is_floating(to),
-            [&](Values v) { return to == kOnnxBool && v[0] != 0 ? 1 : v[0]; });
+            [&](Values v) { return to == kOnnxBool && v[0] != 0 ? 1 : v[0]; }, to == kOnnxBool ? kOnnxBool : 0);
 }
 
 void fold_constant(Lowering& on) {
@@ -273,24 +277,46 @@ void fold_reduction(Lowering& on) {
   for (const Index axis : axes) shape[axis] = 1;
   const Shape given = dense_strides(from.shape);
   const Shape strides = dense_strides(shape);
-  std::vector<double> totals(made(on, shape, false, [](const Shape&) { return Number{}; }).size(),
-                             type == "ReduceProd" ? 1 : 0);
-  for (Index i = 0; i < from.size(); ++i) {
-    Index at = 0;
-    for (size_t a = 0; a < shape.size(); ++a) at += i / given[a] % shape[a] * strides[a];
-    totals[at] = joined(totals[at], from[i].value);
-  }
-  const double count = type == "ReduceMean"
-                           ? static_cast<double>(from.size()) / static_cast<double>(totals.size())
-                           : 1;
+  std::vector<double> totals;
+  const auto add_up = [&] {
+    totals.assign(shape.empty() ? 1 : shape.front() * strides.front(), type == "ReduceProd" ? 1 : 0);
+    for (Index i = 0; i < from.size(); ++i) {
+      Index at = 0;
+      for (size_t a = 0; a < shape.size(); ++a) at += i / given[a] % shape[a] * strides[a];
+      totals[at] = joined(totals[at], from[i].value);
+    }
+  };
   const bool measured = on.is_measured(0);
   Constant result = made(on, shape, from.integral, [&](const Shape& at) {
+    if (totals.empty()) add_up();  // No sooner, as `made` may leave the weights for later.
     const double total = totals[dot(at, strides)];
+    const double count = type == "ReduceMean" ? static_cast<double>(from.size()) / static_cast<double>(totals.size()) : 1;
     return Number{type == "ReduceL2" ? std::sqrt(total) : total / count, measured};
   });
   for (auto i = std::ssize(axes) - 1; i >= 0 && on.integer("keepdims", 1) == 0; --i)
     result.shape.erase(result.shape.begin() + axes[i]);
   on.yield(result);
+}
+
+// Weight standardisation is spelt as a batch norm in training mode, with a filter for each channel.
+void fold_batch_norm(Lowering& on) {
+  const Constant& from = on.constant(0);
+  if (on.integer("training_mode", 0) == 0 || from.shape.size() != 3 || from.shape[0] != 1 ||
+      on.constant(1).size() != from.shape[1] || on.constant(2).size() != from.shape[1])
+    on.refuse("on constants, it is supported only as weight standardisation");
+  const Index length = from.shape[2];
+  double mean = 0;
+  double deviation = 1;
+  on.yield(made(on, from.shape, false, [&](const Shape& at) {
+    const auto value = [&](Index i) { return from[at[1] * length + i].value; };
+    if (at[2] == 0) {
+      double squares = mean = 0;
+      for (Index i = 0; i < length; ++i) mean += value(i) / static_cast<double>(length);
+      for (Index i = 0; i < length; ++i) squares += (value(i) - mean) * (value(i) - mean);
+      deviation = std::sqrt(squares / static_cast<double>(length) + on.number("epsilon", 1e-5));
+    }
+    return Number{(value(at[2]) - mean) / deviation * on.constant(1)[at[1]].value + on.constant(2)[at[1]].value};
+  }));
 }
 
 void fold_clip(Lowering& on) {
@@ -327,6 +353,7 @@ constexpr Operator kConstantOperators[] = {
     {"ReduceProd", fold_reduction},
     {"ReduceSum", fold_reduction},
     {"Clip", fold_clip},
+{"BatchNormalization", fold_batch_norm},
     {"Add", fold_arithmetic<[](Values v) { return v[0] + v[1]; }>},
     {"Sub", fold_arithmetic<[](Values v) { return v[0] - v[1]; }>},
     {"Mul", fold_arithmetic<[](Values v) { return v[0] * v[1]; }>},

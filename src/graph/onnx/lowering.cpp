@@ -3,6 +3,7 @@
 #include "core/array.hpp"
 #include "graph/onnx/arrange.hpp"
 #include "graph/onnx/operators.hpp"
+#include "graph/runtime/evaluation.hpp"
 
 namespace tilewise {
 namespace {
@@ -60,12 +61,13 @@ void Lowering::lower_node(std::span<const std::string> wanted) {
   for (size_t i = 0; i < input_count(); ++i)
     constants = constants && (!has_input(i) || is_constant(i));
   const Operator* rule = constants ? find_folding(type()) : nullptr;
-  if (rule == nullptr) rule = find_operator(type());
-  if (rule == nullptr) refuse("it is supported only on shapes and constants, not on images");
+  const bool takes_either = type() == "Shape" || type() == "CastLike" || type() == kDetach;
+  if (rule == nullptr && (!constants || takes_either)) rule = find_operator(type());
+  if (rule == nullptr && !constants) refuse("it is supported only on shapes and constants, not on images");
   if (traced_batch() > 1 && mixes_samples(*this))
     refuse("it works across the samples of a batch, as only a batch norm may");
   const size_t before = graph_.nodes.size();
-  rule->lower(*this);
+  rule != nullptr ? rule->lower(*this) : fold_on_runtime();
   if (tracing_ != nullptr && type() != "Shape" && type() != kDetach) find_untraced(before);
   for (size_t i = 1; i < output_count(); ++i) {
     const std::string& name = node_->outputs[i];
@@ -76,6 +78,23 @@ void Lowering::lower_node(std::span<const std::string> wanted) {
     if (std::ranges::any_of(model_.nodes, reads_it) || std::ranges::count(wanted, name) > 0)
       refuse(text("only its first output is supported, not '{}'", name));
   }
+}
+
+void Lowering::fold_on_runtime() {
+  constexpr Index kMostValues = 1 << 16;
+  std::map<std::string, Constant> inputs;
+  for (size_t i = 0; i < input_count(); ++i) {
+    if (!has_input(i)) continue;
+    if (constant(i).size() > kMostValues) refuse("it is supported on sizes and small constants, not on weights");
+    inputs[node_->inputs[i]] = constant(i);
+  }
+  std::vector<Constant> results;
+  try {
+    results = evaluate(*node_, inputs, opset());
+  } catch (const Error& error) {
+    refuse(error.what());
+  }
+  for (size_t i = 0; i < results.size(); ++i) bind(std::move(results[i]), i);
 }
 
 void Lowering::find_untraced(size_t first_added) {

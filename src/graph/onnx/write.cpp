@@ -7,6 +7,7 @@
 #include "core/dtype.hpp"
 #include "core/fail.hpp"
 #include "graph/onnx/arguments.hpp"
+#include "graph/onnx/functions.hpp"
 
 namespace tilewise {
 namespace {
@@ -22,13 +23,19 @@ int as_written(Index type) {
 
 void put_tensor(const Constant& constant, TensorProto& to) {
   to.mutable_dims()->Add(constant.shape.begin(), constant.shape.end());
-  if (constant.floats) {
+  if (constant.floats && !constant.integral) {
     to.set_data_type(TensorProto::FLOAT);
     to.set_raw_data(constant.floats->data(), constant.floats->size() * sizeof(float));
     return;
   }
+  if (!constant.integral) {
+    to.set_data_type(TensorProto::FLOAT);
+    for (const Constant::Number& number : constant.numbers) to.add_float_data(static_cast<float>(number.value));
+    return;
+  }
   to.set_data_type(constant.stored_type != 0 ? constant.stored_type : TensorProto::INT64);
-  for (const Constant::Number& number : constant.numbers) {
+  for (Index i = 0; i < constant.size(); ++i) {
+    const Constant::Number number = constant[i];
     to.data_type() == TensorProto::INT64 ? to.add_int64_data(whole(number.value))
                                          : to.add_int32_data(saturate<int32_t>(number.value));
   }
@@ -48,7 +55,9 @@ void put_attribute(const ModelFile::Attribute& attribute, onnx::AttributeProto& 
 }
 
 void put_node(const ModelFile::Node& node, onnx::NodeProto& to) {
-  to.set_op_type(node.type);
+  const size_t dot = node.type.rfind('.');
+ if (dot != std::string::npos) to.set_domain(node.type.substr(0, dot));
+ to.set_op_type(node.type.substr(dot + 1));
   to.set_name(node.name);
   to.mutable_input()->Add(node.inputs.begin(), node.inputs.end());
   to.mutable_output()->Add(node.outputs.begin(), node.outputs.end());
@@ -73,11 +82,35 @@ void put_value(const ModelFile::Input& value, onnx::ValueInfoProto& to) {
 
 }  // namespace
 
+std::string serialized_node(const ModelFile::Node& node, const std::map<std::string, Constant>& inputs, int opset) {
+  onnx::ModelProto proto;
+  proto.set_ir_version(kIrVersion);
+  proto.add_opset_import()->set_version(opset);
+  onnx::GraphProto& graph = *proto.mutable_graph();
+  graph.set_name("node");
+  put_node(node, *graph.add_node());
+  for (const auto& [name, constant] : inputs) {
+    TensorProto& tensor = *graph.add_initializer();
+    tensor.set_name(name);
+    put_tensor(constant, tensor);
+  }
+  for (const std::string& name : node.outputs) graph.add_output()->set_name(name);
+  return proto.SerializeAsString();
+}
+
 void write_onnx(const ModelFile& model, int output_dimensions, const File& file) {
   onnx::ModelProto proto;
   proto.set_ir_version(kIrVersion);
   proto.set_producer_name("tilewise");
   proto.add_opset_import()->set_version(model.opset);
+  for (const std::string& function : model.own_functions) {
+    if (!proto.add_functions()->ParseFromString(function)) throw std::bad_alloc();
+  }
+  if (!model.own_functions.empty()) {
+    auto& own = *proto.add_opset_import();
+    own.set_domain(std::string(kOwnDomain));
+    own.set_version(1);
+  }
   for (const auto& [key, value] : model.metadata) {
     auto& entry = *proto.add_metadata_props();
     entry.set_key(key);
