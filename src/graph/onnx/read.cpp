@@ -155,8 +155,8 @@ ModelFile read_onnx(const std::filesystem::path& path) {
                   .stamp = std::move(stamp)};
   const onnx::GraphProto& graph = parsed.proto.graph();
   for (const auto& output : graph.output()) model.outputs.push_back(output.name());
-  read_graph(graph, tensors, model);
   for (const auto* input : parsed.inputs) model.inputs.push_back(read_input(*input, model.name));
+  read_graph(graph, tensors, model);
   for (const auto& entry : parsed.proto.metadata_props())
     model.metadata[entry.key()] = entry.value();
   for (const auto& function : parsed.proto.functions()) {
