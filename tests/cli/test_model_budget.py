@@ -91,7 +91,8 @@ def test_training_builds_no_model_before_its_refusal(tilewise, model):
 
 def reshaped(net, x):
     """Its shape is known only once constants are folded."""
-    return net("Reshape", net("Reshape", x, [1, -1]), net("Shape", x))
+    shape = net("Cast", net("Floor", net("Cast", net("Shape", x), to=1)), to=7)
+    return net("Reshape", net("Reshape", x, [1, -1]), shape)
 
 
 def hidden_shape(net, x):
@@ -108,6 +109,17 @@ def test_onnx_runtime_is_capped_from_its_first_window(tilewise, finish):
     np.save("in.npy", image := random_image(2, (448, 448, 3), np.float32))
     check_refusal(tilewise, f"{INFER} --window 448", 96)
     assert_exact(np.load("out.npy"), whole_array(image))
+
+
+@pytest.mark.parametrize("kind", ["ConstantOfShape", "Expand"])
+def test_shape_inference_fills_no_tensor_of_a_windows_size(tilewise, kind):
+    net = Net(3)
+    x = net("Sin", net.conv("x", 3, 64))
+    fill = net(kind, *([0.5] if kind == "Expand" else []), net("Shape", x))
+    net.conv(reshaped(net, net("Add", x, fill)), 64, 2, 1)
+    net.save()
+    np.save("in.npy", random_image(3, (448, 448, 3), np.float32))
+    check_refusal(tilewise, f"{INFER} --window 448", 64)
 
 
 @pytest.mark.usefixtures("image")

@@ -54,7 +54,7 @@ class Layers : public testing::Test {
   Convolution convolution(const std::array<Window, 3>& window, std::vector<int> ins, int outs,
                           int groups, bool transposed) {
     Convolution op = {window, transposed, groups,       std::move(ins),
-                      outs,   nullptr,    floats(outs), floats(outs)};
+                      outs,   {},         floats(outs), floats(outs)};
     op.weights = Weights(floats(op.in_channels() / groups * outs * volume(op.kernel())));
     return op;
   }

@@ -136,6 +136,17 @@ Weights streamed_from(StoredValues<T> stored, Convert convert) {
   });
 }
 
+// Every float16, by its bits. Without F16C, each conversion would be a call into a library.
+const auto& widened_halves() {
+  static const auto table = [] {
+    std::array<float, UINT16_MAX + 1> all;
+    for (size_t bits = 0; bits < all.size(); ++bits)
+      all[bits] = float{std::bit_cast<_Float16>(static_cast<uint16_t>(bits))};
+    return all;
+  }();
+  return table;
+}
+
 // From its raw bytes, or from the list for its type.
 template <class T, class List>
 std::vector<T> values_in_message(const Proto& tensor, const List& list) {
@@ -222,8 +233,9 @@ Constant TensorReader::read(const Proto& tensor) {
     case Proto::DOUBLE:
       return read_as<double>(tensor, tensor.double_data(), Proto::kDoubleDataFieldNumber, rounded);
     case Proto::FLOAT16:
-      return read_as<uint16_t>(tensor, tensor.int32_data(), kInt32s,
-                               [](uint16_t bits) { return float{std::bit_cast<_Float16>(bits)}; });
+      return read_as<uint16_t>(
+          tensor, tensor.int32_data(), kInt32s,
+          [table = widened_halves().data()](uint16_t bits) { return table[bits]; });
     case Proto::BFLOAT16:
       return read_as<uint16_t>(tensor, tensor.int32_data(), kInt32s,
                                [](uint32_t bits) { return std::bit_cast<float>(bits << 16); });

@@ -126,9 +126,10 @@ OrtSession* open_session(const std::filesystem::path& path, std::string_view mod
   check(api().DisableMemPattern(options.get()));  // Its second call would need more.
   check(api().AddSessionConfigEntry(options.get(), "session.use_env_allocators", "1"));
   check(api().AddSessionConfigEntry(options.get(), "session.force_spinning_stop", "1"));
+  // The second folds casts of weights too, and in 1.24 crashes on those that the first has left.
   if (!loading.folds_constants)
     check(api().AddSessionConfigEntry(options.get(), "optimization.disable_specified_optimizers",
-                                      "ConstantFolding"));
+                                      "ConstantFolding;FuseFp16InitializerToFp32NodeTransformer"));
   std::deque<std::string> contents;
   for (const std::string& name : loading.copied) {
     const File file = File::open(std::filesystem::absolute(path).parent_path() / name);

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "core/fail.hpp"
+#include "graph/onnx/arguments.hpp"
 #include "graph/onnx/parse.hpp"
 #include "graph/onnx/tensors.hpp"
 #include "graph/runtime/runtime_api.hpp"
@@ -74,6 +75,36 @@ void expose_values(onnx::GraphProto& graph, bool has_stated_size) {
   }
 }
 
+// Folding would fill tensors as large as the window, such as that of `zeros_like`. Shapes are
+// computed with lists of integers, so the others are made to depend on an input.
+onnx::ModelProto with_unfoldable_fills(onnx::ModelProto proto, const ValueShapes& shapes) {
+  onnx::GraphProto& graph = *proto.mutable_graph();
+  for (int i = graph.node_size() - 1; i >= 0; --i) {
+    onnx::NodeProto& node = *graph.mutable_node(i);
+    const bool is_fill = node.op_type() == "ConstantOfShape";
+    if ((!is_fill && node.op_type() != "Expand" && node.op_type() != "Tile") ||
+        node.input_size() == 0 || node.output_size() == 0 || !shapes.contains(node.output(0)))
+      continue;
+    const auto& [sides, type] = shapes.at(node.output(0));
+    const bool can_multiply = is_floating(type) || type == onnx::TensorProto::INT64;
+    if ((!is_floating(type) && sides.size() < 2) || (!is_fill && !can_multiply)) continue;
+    const std::string scalar = node.output(0) + "#scalar";
+    declare_input(graph, scalar, {{}, type});
+    if (is_fill) {
+      node.set_op_type("Expand");
+      node.clear_attribute();
+      node.add_input(std::exchange(*node.mutable_input(0), scalar));
+      continue;
+    }
+    onnx::NodeProto& product = *graph.add_node();
+    product.set_op_type("Mul");
+    product.add_output(node.output(0) + "#product");
+    product.add_input(std::exchange(*node.mutable_input(0), product.output(0)));
+    product.add_input(scalar);
+  }
+  return proto;
+}
+
 // Shapes that are computed from other shapes are known only if it `folds` constants.
 void add_inferred(const onnx::ModelProto& proto, const ModelFile& model, bool folds,
                   ValueShapes& shapes) {
@@ -121,17 +152,33 @@ std::set<std::string> values_from(const onnx::GraphProto& graph, std::set<std::s
   return values;
 }
 
+// Those that may be in the layout of convolutions and pools, which pads the channels.
+std::set<std::string> blocked_values(const onnx::GraphProto& graph) {
+  std::set<std::string> blocked;
+  const auto is_blocked = [&](const std::string& name) { return blocked.contains(name); };
+  for (const onnx::NodeProto& node : graph.node()) {
+    const std::string& type = node.op_type();
+    if (type == "Reshape" || type == "Transpose" || node.output_size() == 0) continue;
+    if (type == "Conv" || type.ends_with("Pool") || std::ranges::any_of(node.input(), is_blocked))
+      blocked.insert(node.output(0));
+  }
+  return blocked;
+}
+
 class ValueSizes {
  public:
   // A value of unknown shape counts as the largest. ONNX Runtime shows an unknown rank as 0.
-  ValueSizes(const ValueShapes& shapes, const std::set<std::string>& pixels) : pixels_(pixels) {
-    constexpr Index kChannelBlock = 16;  // Convolutions and pools pad their channels to this.
+  ValueSizes(const onnx::GraphProto& graph, const ValueShapes& shapes,
+             const std::set<std::string>& pixels)
+      : pixels_(pixels) {
+    constexpr Index kChannelBlock = 16;
+    const std::set<std::string> blocked = blocked_values(graph);
     for (const auto& [name, shape] : shapes) {
       const bool is_pixels = pixels.contains(name);
       if (!shape.is_known() || (is_pixels && shape.sides.empty())) continue;
       auto size = static_cast<double>(computed_size_of(shape.type));
       for (size_t a = 0; a < shape.sides.size(); ++a) {
-        const bool is_padded = is_pixels && a == 1 && shape.sides.size() == 4;
+        const bool is_padded = a == 1 && shape.sides.size() == 4 && blocked.contains(name);
         size *= static_cast<double>(round_up(shape.sides[a], is_padded ? kChannelBlock : 1));
       }
       known_[name] = size;
@@ -239,11 +286,12 @@ InferredShapes infer_shapes(const ModelFile& model, const std::string& output,
   const std::set<std::string> pixels = values_from(graph, images, false);
   try {
     add_inferred(proto, model, false, shapes);
-    if (!ValueSizes(shapes, pixels).knows_all_pixels()) add_inferred(proto, model, true, shapes);
+    if (!ValueSizes(graph, shapes, pixels).knows_all_pixels())
+      add_inferred(with_unfoldable_fills(proto, shapes), model, true, shapes);
   } catch (const Error& error) {  // If the model itself is at fault, its first run will say so.
     if (error.kind() != Fault::input) throw;
   }
-  const ValueSizes sizes(shapes, pixels);
+  const ValueSizes sizes(graph, shapes, pixels);
   const std::set<std::string> computed = values_from(graph, images, true);
   const std::set<std::string>& unfolded = has_stated_size ? pixels : computed;
   double folded = 0;
