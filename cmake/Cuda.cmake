@@ -1,26 +1,50 @@
-# The CUDA back end is built if nvcc and cuDNN are found. Nothing links NVIDIA's libraries: they are
-# loaded when --device cuda asks for them.
+# The CUDA back end is built if nvcc and cuDNN are found, and work. Nothing links NVIDIA's libraries:
+# they are loaded when --device cuda asks for them.
 
 option(TILEWISE_USE_CUDA "Build the CUDA back end, if a toolkit is found" ON)
 set(TILEWISE_CUDA OFF)
-find_program(NVCC nvcc HINTS $ENV{CUDA_HOME}/bin $ENV{CUDA_PATH}/bin PATHS /usr/local/cuda/bin)
-if(NOT TILEWISE_USE_CUDA OR NOT NVCC)
-  return()
-endif()
-file(REAL_PATH ${NVCC} real_nvcc) # Through a link, it would not find its own headers.
-cmake_path(GET real_nvcc PARENT_PATH cuda_bin)
-set(cuda_roots ${cuda_bin}/.. ${cuda_bin}/../targets/${CMAKE_SYSTEM_PROCESSOR}-linux $ENV{CUDNN_HOME})
-find_path(CUDA_INCLUDE cublas_v2.h HINTS ${cuda_roots} PATH_SUFFIXES include)
-find_path(CUDNN_INCLUDE cudnn_graph.h HINTS ${cuda_roots} PATHS /usr
-  PATH_SUFFIXES include include/${CMAKE_SYSTEM_PROCESSOR}-linux-gnu)
-if(NOT CUDA_INCLUDE OR NOT CUDNN_INCLUDE)
-  message(WARNING "${NVCC} has no cuBLAS or no cuDNN 9 beside it, so --device cuda is left out")
-  return()
-endif()
-set(TILEWISE_CUDA ON)
+include(${CMAKE_CURRENT_LIST_DIR}/CudaProbe.cmake)
 
-file(STRINGS ${CUDA_INCLUDE}/cublas_api.h cublas_major REGEX "^#define CUBLAS_VER_MAJOR")
-string(REGEX MATCH "[0-9]+" cublas_major ${cublas_major})
+# Sets real_nvcc and cublas_major, or `problem`.
+function(tilewise_check_toolkit)
+  file(REAL_PATH ${NVCC} real_nvcc) # Through a link, it would not find its own headers.
+  cmake_path(GET real_nvcc PARENT_PATH cuda_bin)
+  set(cuda_roots ${cuda_bin}/.. ${cuda_bin}/../targets/${CMAKE_SYSTEM_PROCESSOR}-linux $ENV{CUDNN_HOME})
+  find_path(CUDA_INCLUDE cublas_v2.h HINTS ${cuda_roots} PATH_SUFFIXES include)
+  find_path(CUDNN_INCLUDE cudnn_graph.h HINTS ${cuda_roots} PATHS /usr
+    PATH_SUFFIXES include include/${CMAKE_SYSTEM_PROCESSOR}-linux-gnu)
+  set(version "")
+  if(EXISTS "${CUDA_INCLUDE}/cublas_api.h")
+    file(STRINGS ${CUDA_INCLUDE}/cublas_api.h version REGEX "^#define CUBLAS_VER_MAJOR")
+  endif()
+  string(REGEX MATCH "[0-9]+" cublas_major "${version}")
+  if(NOT cublas_major OR NOT EXISTS "${CUDNN_INCLUDE}/cudnn_graph.h")
+    set(problem "it has no cuBLAS or no cuDNN 9 beside it. Install them, or set CUDNN_HOME")
+  else()
+    tilewise_probe_cuda(${real_nvcc})
+  endif()
+  return(PROPAGATE real_nvcc cublas_major problem)
+endfunction()
+
+foreach(place NVCC CUDA_INCLUDE CUDNN_INCLUDE)
+  if(NOT EXISTS "${${place}}") # It may have gone since it was found.
+    unset(${place} CACHE)
+  endif()
+endforeach()
+find_program(NVCC nvcc HINTS $ENV{CUDA_HOME}/bin $ENV{CUDA_PATH}/bin PATHS /usr/local/cuda/bin)
+if(TILEWISE_USE_CUDA AND NVCC)
+  tilewise_check_toolkit()
+  if(problem STREQUAL "")
+    set(TILEWISE_CUDA ON)
+  else()
+    message(WARNING "--device cuda is left out, and all else is built. ${NVCC}: ${problem}.")
+  endif()
+endif()
+if(NOT TILEWISE_CUDA)
+  file(REMOVE_RECURSE ${PROJECT_BINARY_DIR}/simulator) # It tells the tests that there is CUDA.
+  return()
+endif()
+
 set(TILEWISE_CUBLAS libcublas.so.${cublas_major})
 set(TILEWISE_CUDNN libcudnn.so.9)
 set(TILEWISE_NCCL libnccl.so.2)
@@ -35,15 +59,11 @@ target_compile_definitions(tilewise_cuda_headers INTERFACE
 
 # tilewise_embed_kernels(TARGET SOURCE)
 #
-# Compiles kernels for A100 and H100, and as PTX for later GPUs, into the array tilewise_kernels.
-# As on the CPU, only multiplies and adds that the source fuses are fused.
+# Compiles kernels into the array tilewise_kernels.
 function(tilewise_embed_kernels target source)
   set(fatbin ${CMAKE_CURRENT_BINARY_DIR}/kernels.fatbin)
   add_custom_command(OUTPUT ${fatbin} DEPENDS ${source} DEPFILE ${fatbin}.d VERBATIM
-    COMMAND ${real_nvcc} -ccbin ${CMAKE_CXX_COMPILER} -std=c++20 -fatbin -fmad=false
-      --expt-relaxed-constexpr -Werror all-warnings -D_GLIBCXX_NO_ASSERTIONS
-      -gencode arch=compute_80,code=[sm_80,sm_90,compute_80]
-      -I${PROJECT_SOURCE_DIR}/src -I${PROJECT_SOURCE_DIR}/include
+    COMMAND ${real_nvcc} -ccbin ${CUDA_HOST_COMPILER} ${nvcc_flags}
       -MD -MF ${fatbin}.d -o ${fatbin} ${source})
   set(holder ${CMAKE_CURRENT_BINARY_DIR}/kernels.cpp)
   file(CONFIGURE OUTPUT ${holder} CONTENT [[
