@@ -11,6 +11,7 @@
 #include "core/memory_array.hpp"
 #include "core/per_axis.hpp"
 #include "core/transfer.hpp"
+#include "io/input_watch.hpp"
 #include "io/location.hpp"
 #include "io/source.hpp"
 #include "io/trace_file.hpp"
@@ -103,6 +104,9 @@ Report Image::State::run(const Resources& resources, const TimePlanner& plan, Gr
   if (!resources.trace.empty() && group.is_root())
     trace.emplace(resources.trace, array()->info().sources);
   const Index count = picture.info().time.count;
+  InputWatch inputs(count > 1);
+  const InputWatch::Scope scope(inputs);
+  inputs.add_sources(array()->info().sources);
   Leftovers weights;
   Report report;
   for (Index time = 0; time < count; ++time) {
@@ -119,6 +123,8 @@ Report Image::State::run(const Resources& resources, const TimePlanner& plan, Gr
                  return whole(job);
                }));
   }
+  inputs.check();
+  group.meet();  // No rank has found a change.
   if (trace) trace->commit();
   return report;
 }

@@ -7,6 +7,7 @@
 
 #include <atomic>
 #include <cerrno>
+#include <chrono>
 #include <cstdlib>
 #include <deque>
 #include <limits>
@@ -104,15 +105,28 @@ class File::Input {
   Descriptor descriptor() {
     if (const ProcessLock lock; Descriptor held = descriptor_.lock()) return held;
     const Descriptor again = open_regular(path_, path_.string());
-    if (version_of(*again) != version_) {
-      fail(Fault::input, "{}: the file has changed since it was opened; open it again",
-           path_.string());
-    }
+    check_version(*again);
     return keep(again);
+  }
+
+  // Many small reads share one look.
+  void check_after_read(int descriptor) {
+    constexpr std::chrono::microseconds kBetweenLooks{50};
+    const auto now = std::chrono::steady_clock::now();
+    if (now < next_look_.load(std::memory_order_relaxed)) return;
+    check_version(descriptor);
+    next_look_.store(now + kBetweenLooks, std::memory_order_relaxed);
   }
 
  private:
   using Version = std::array<Index, 3>;
+
+  // It is no Fault::input, which --skip-damaged would take for damage.
+  void check_version(int descriptor) const {
+    if (version_of(descriptor) == version_) return;
+    fail(Fault::system, "{}: the file has changed since it was opened; open it again",
+         path_.string());
+  }
 
   Version version_of(int descriptor) const {
     const struct stat status = status_of(descriptor, path_.string());
@@ -129,6 +143,7 @@ class File::Input {
 
   std::filesystem::path path_;
   Version version_{};
+  std::atomic<std::chrono::steady_clock::time_point> next_look_;
   std::weak_ptr<const int> descriptor_;
 };
 
@@ -184,8 +199,8 @@ TemporaryFolder::~TemporaryFolder() {
 File::File(int descriptor, std::string name)
     : descriptor_(owning([=] { return descriptor; })), name_(std::move(name)) {}
 
-File::File(const std::filesystem::path& path, int flags, std::string name)
-    : descriptor_(owning([&] { return ::open(path.c_str(), flags | O_CLOEXEC, 0666); })),
+File::File(const std::filesystem::path& path, int flags, std::string name, unsigned mode)
+    : descriptor_(owning([&] { return ::open(path.c_str(), flags | O_CLOEXEC, mode); })),
       name_(std::move(name)) {}
 
 File::Descriptor File::descriptor() const { return input_ ? input_->descriptor() : descriptor_; }
@@ -208,6 +223,7 @@ Index File::read_some(Index offset, std::span<std::byte> bytes) const {
     if (count < 0 && errno != EINTR) fail_with_errno(name_, "read");
     done += std::max<ssize_t>(count, 0);
   }
+  if (input_) input_->check_after_read(*held);
   return done;
 }
 

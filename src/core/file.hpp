@@ -18,7 +18,7 @@ class File {
   using Descriptor = std::shared_ptr<const int>;
 
   /// Opens a regular file for reading. A process keeps only the latest of these open, and opens the
-  /// others again when they are next read, which fails if they have changed.
+  /// others again when they are next read. A read fails if the file has been written to since.
   static File open(const std::filesystem::path& path);
   /// For a file that is read at once and closed. Nothing if there is none of this name.
   static std::optional<File> open_briefly(const std::filesystem::path& path);
@@ -32,7 +32,7 @@ class File {
   /// Takes over `descriptor`. Messages call the file `name`.
   File(int descriptor, std::string name);
   /// Opens it with these flags of POSIX's. If that fails, its descriptor is negative.
-  File(const std::filesystem::path& path, int flags, std::string name);
+  File(const std::filesystem::path& path, int flags, std::string name, unsigned mode = 0666);
 
   Descriptor descriptor() const;
   const std::string& name() const { return name_; }

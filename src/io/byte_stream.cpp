@@ -17,6 +17,7 @@ struct ByteStream::Inflater {
   z_stream stream{};
   std::vector<std::byte> input = std::vector<std::byte>(kBlockBytes);
   Index file_position = 0;
+  bool is_single = false;  // What follows the first stream is no part of it.
 
   Index read(const File& file, std::span<std::byte> bytes) {
     stream.next_out = reinterpret_cast<Bytef*>(bytes.data());
@@ -31,6 +32,7 @@ struct ByteStream::Inflater {
       if (stream.total_in == 0 && (stream.avail_in == 0 || *stream.next_in == 0)) break;
       const int result = inflate(&stream, Z_NO_FLUSH);
       if (result == Z_STREAM_END) {
+        if (is_single) break;
         inflateReset(&stream);
       } else if (result != Z_OK) {
         fail(Fault::input, "{}", stream.msg != nullptr ? stream.msg : "it ends too soon");
@@ -51,12 +53,14 @@ ByteStream::ByteStream(const File& file) : file_(file) {
 ByteStream::ByteStream(const File& file, Index offset)
     : file_(file), inflater_(std::make_unique<Inflater>()) {
   inflater_->file_position = offset;
+  inflater_->is_single = true;
   if (inflateInit(&inflater_->stream) != Z_OK) throw std::bad_alloc();
 }
 
 ByteStream::ByteStream(const ByteStream& other) : file_(other.file_), position_(other.position_) {
   if (!other.inflater_) return;
   inflater_ = std::make_unique<Inflater>();
+  inflater_->is_single = other.inflater_->is_single;
   z_stream& stream = inflater_->stream;
   if (inflateCopy(&stream, &other.inflater_->stream) != Z_OK) throw std::bad_alloc();
   inflater_->file_position = other.inflater_->file_position - std::exchange(stream.avail_in, 0);
@@ -87,6 +91,14 @@ bool ByteStream::approach(Index position) {
   for (const Index stop = std::min(position, position_ + kMiB); position_ < stop;)
     read(std::span(skipped).first(std::min(stop - position_, kBlockBytes)));
   return position_ == position;
+}
+
+bool ByteStream::approach_end() {
+  std::vector<std::byte> skipped(kBlockBytes);
+  for (const Index stop = position_ + kMiB; position_ < stop;) {
+    if (read_some(skipped) < kBlockBytes) return true;
+  }
+  return false;
 }
 
 }  // namespace tilewise

@@ -32,6 +32,8 @@ class ByteStream {
   void read(std::span<std::byte> bytes);
   /// Skips at most a megabyte, so that the caller can be cancelled. Returns whether it is there.
   bool approach(Index position);
+  /// Skips as much. Returns whether that reached the end, and so has verified all checksums.
+  bool approach_end();
 
  private:
   struct Inflater;

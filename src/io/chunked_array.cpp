@@ -38,9 +38,31 @@ class ChunkReader final : public TiledReader {
         }) {
     ChunkCoder::claim(job.budget(), store_.chunk_bytes(), job.threads());
     job.budget().reserve(store_.held_bytes());
+    if (InputWatch* watch = InputWatch::current(); watch != nullptr && !access.region.empty())
+      store_.watch(chunks_in(access.region, array.tile().value(), watch->covers_all_times()),
+                   *watch);
   }
 
  private:
+  std::vector<Interval> chunks_in(const Box& region, const Extent& tile, bool all_times) const {
+    Point first;
+    Point last;
+    for (const int a : kAxes) {
+      first[a] = region[a].begin / tile[a];
+      last[a] = (region[a].end - 1) / tile[a];
+    }
+    const auto [least, most] = std::ranges::minmax_element(parts_, {}, &ChannelPart::number);
+    const std::vector<Index> begins = chunk_at(first, least->number);
+    const std::vector<Index> lasts = chunk_at(last, most->number);
+    std::vector<Interval> ranges(begins.size());
+    for (size_t side = 0; side < ranges.size(); ++side) {
+      ranges[side] = all_times && selection_.letters[side] == 't'
+                         ? Interval{0, ceil_div(store_.shape[side], store_.chunk[side])}
+                         : Interval{begins[side], lasts[side] + 1};
+    }
+    return ranges;
+  }
+
   void decode(const Point& position, const View& pixels) override {
     const View inside = pixels.crop(info_.box());
     try {

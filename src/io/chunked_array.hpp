@@ -4,6 +4,7 @@
 
 #include "core/axes.hpp"
 #include "io/codecs.hpp"
+#include "io/input_watch.hpp"
 #include "io/samples.hpp"
 
 namespace tilewise {
@@ -22,6 +23,8 @@ class ChunkStore {
   /// The decoded chunk at a grid position, or null if it was never written. Throws Fault::input if
   /// it is damaged.
   virtual const std::byte* load(std::span<const Index> position, Workspace& workspace) const = 0;
+  /// Adds the chunks at these grid positions, if they lie in files of their own.
+  virtual void watch(std::span<const Interval> /*positions*/, InputWatch& /*watch*/) const {}
   /// What the store and its library hold, or allocate for themselves.
   virtual Index held_bytes() const { return 0; }
 

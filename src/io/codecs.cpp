@@ -12,7 +12,7 @@
 #include "backend/strided_copy.hpp"
 #include "core/fail.hpp"
 #include "core/file.hpp"
-#include "io/allocation_watch.hpp"
+#include "io/zstd_encoder.hpp"
 
 namespace tilewise {
 namespace {
@@ -65,26 +65,36 @@ Index undo_lzf(In from, Out to) {
 
 // HDF5's: over big-endian words, with sums that are never 0 once they have been anything else.
 uint32_t fletcher32_of(In bytes) {
-  constexpr uint32_t kModulus = 0xFFFF;
-  const auto add = [](uint32_t a, uint32_t b) {
-    return a + b > kModulus ? a + b - kModulus : a + b;
-  };
-  uint32_t sum = 0;
-  uint32_t sum_of_sums = 0;
-  for (size_t i = 0; i < bytes.size(); i += 2) {
-    const auto low = i + 1 < bytes.size() ? static_cast<uint32_t>(bytes[i + 1]) : 0;
-    sum = add(sum, static_cast<uint32_t>(bytes[i]) << 8 | low);
-    sum_of_sums = add(sum_of_sums, sum);
+  constexpr uint64_t kModulus = 0xFFFF;
+  constexpr size_t kBytesBetweenFolds = 1 << 20;  // The sums stay within 64 bits.
+  const auto fold = [](uint64_t sum) { return sum == 0 ? 0 : (sum - 1) % kModulus + 1; };
+  const auto* data = reinterpret_cast<const uint8_t*>(bytes.data());
+  uint64_t sum = 0;
+  uint64_t sum_of_sums = 0;
+  for (size_t i = 0; i < bytes.size();) {
+    const size_t end = std::min(i + kBytesBetweenFolds, bytes.size());
+#pragma GCC unroll 4
+    for (; i < end - 1; i += 2)
+      sum_of_sums += sum += static_cast<uint16_t>(data[i] << 8 | data[i + 1]);
+    if (i < end) sum_of_sums += sum += data[i++] << 8;
+    sum = fold(sum);
+    sum_of_sums = fold(sum_of_sums);
   }
   return sum_of_sums << 16 | sum;
 }
+
+uint32_t checksum_by(Codec codec, In bytes) {
+  return codec == Codec::crc32c ? crc32c_of(bytes) : fletcher32_of(bytes);
+}
+
+bool is_checksum(Codec codec) { return codec == Codec::crc32c || codec == Codec::fletcher32; }
 
 Index check_sum(Codec codec, In from, Out to) {
   if (std::ssize(from) < kChecksumBytes) return kFailed;
   const In body = from.first(from.size() - kChecksumBytes);
   uint32_t stated = 0;
   std::memcpy(&stated, from.last(kChecksumBytes).data(), kChecksumBytes);
-  if (stated != (codec == Codec::crc32c ? crc32c_of(body) : fletcher32_of(body))) return kFailed;
+  if (stated != checksum_by(codec, body)) return kFailed;
   std::ranges::copy(body, to.begin());
   return std::ssize(body);
 }
@@ -123,6 +133,7 @@ struct ChunkCoder::Libraries {
   Owned<libdeflate_decompressor, libdeflate_free_decompressor> inflater;
   Owned<libdeflate_compressor, libdeflate_free_compressor> deflater;
   Owned<ZSTD_DCtx, ZSTD_freeDCtx> zstd;
+  std::optional<ZstdEncoder> zstd_encoder;
 };
 
 std::string name_of(std::span<const Codec> codecs) {
@@ -132,14 +143,19 @@ std::string name_of(std::span<const Codec> codecs) {
   return names.empty() ? "none" : join(names, " + ");
 }
 
+bool compresses(std::span<const Codec> codecs) {
+  return std::ranges::any_of(
+      codecs, [](Codec codec) { return codec != Codec::shuffle && !is_checksum(codec); });
+}
+
 Rate decoding_rate(std::span<const Codec> codecs) {
-  if (codecs.empty()) return Rate::read;
+  if (!compresses(codecs)) return Rate::read;
   const auto deflates = [](Codec codec) { return codec == Codec::zlib || codec == Codec::gzip; };
   return std::ranges::any_of(codecs, deflates) ? Rate::inflate : Rate::unzstd;
 }
 
 Rate encoding_rate(std::span<const Codec> codecs) {
-  if (codecs.empty()) return Rate::sync;
+  if (!compresses(codecs)) return Rate::sync;
   return decoding_rate(codecs) == Rate::inflate ? Rate::deflate : Rate::zstd;
 }
 
@@ -208,27 +224,41 @@ In ChunkCoder::decode(std::span<const Codec> codecs) {
   return bytes_at(current_.data(), length_);
 }
 
+void ChunkCoder::shuffle_blosc_blocks() {
+  for (Index at = 0; at < length_; at += ZstdEncoder::kBloscBlockBytes) {
+    const Index size = std::min(ZstdEncoder::kBloscBlockBytes, length_ - at);
+    shuffle(bytes_at(current_.data() + at, size), bytes_at(spare_.data() + at, size), sample_bytes_,
+            false);
+  }
+  std::swap(current_, spare_);
+}
+
+Index ChunkCoder::encode_step(Codec codec, In from, Out to) {
+  if (codec == Codec::shuffle) return shuffle(from, to, sample_bytes_, false);
+  if (codec == Codec::blosc) {
+    if (!libraries_->zstd_encoder) libraries_->zstd_encoder.emplace(kBloscLevel);
+    return libraries_->zstd_encoder->encode_blosc(from, sample_bytes_, to);
+  }
+  ensure(codec == Codec::zlib || codec == Codec::gzip,
+         "chunks are encoded with a codec that has an encoder");
+  auto* deflater =
+      made(libraries_->deflater, [] { return libdeflate_alloc_compressor(kZlibLevel); });
+  const auto compress = codec == Codec::zlib ? libdeflate_zlib_compress : libdeflate_gzip_compress;
+  return static_cast<Index>(compress(deflater, from.data(), from.size(), to.data(), to.size()));
+}
+
 In ChunkCoder::encode(std::span<const Codec> codecs) {
   for (const Codec codec : codecs) {
-    const In from = bytes_at(current_.data(), length_);
-    const Out to = bytes_at(spare_.data(), spare_.size());
-    if (codec == Codec::shuffle) {
-      shuffle(from, to, sample_bytes_, false);
-    } else if (codec == Codec::blosc) {
-      watch_allocations([&] {
-        length_ = blosc_compress_ctx(kBloscLevel, BLOSC_SHUFFLE, sample_bytes_, from.size(),
-                                     from.data(), to.data(), to.size(), "zstd", 0, 1);
-      });
-    } else {
-      ensure(codec == Codec::zlib || codec == Codec::gzip,
-             "chunks are encoded with a codec that has an encoder");
-      auto* deflater =
-          made(libraries_->deflater, [] { return libdeflate_alloc_compressor(kZlibLevel); });
-      const auto compress =
-          codec == Codec::zlib ? libdeflate_zlib_compress : libdeflate_gzip_compress;
-      length_ =
-          static_cast<Index>(compress(deflater, from.data(), from.size(), to.data(), to.size()));
+    if (is_checksum(codec)) {
+      ensure(length_ + kChecksumBytes <= current_.size(), "a checksum fits behind its chunk");
+      const uint32_t sum = checksum_by(codec, bytes_at(current_.data(), length_));
+      std::memcpy(current_.data() + length_, &sum, kChecksumBytes);
+      length_ += kChecksumBytes;
+      continue;
     }
+    if (codec == Codec::blosc && sample_bytes_ > 1) shuffle_blosc_blocks();
+    length_ = encode_step(codec, bytes_at(current_.data(), length_),
+                          bytes_at(spare_.data(), spare_.size()));
     ensure(length_ > 0, "an encoded chunk fits its buffer");
     std::swap(current_, spare_);
   }

@@ -16,6 +16,8 @@ enum class Codec { zlib, gzip, zstd, blosc, lz4, lzf, shuffle, crc32c, fletcher3
 /// Such as "shuffle + zlib", or "none".
 std::string name_of(std::span<const Codec> codecs);
 
+/// Whether any does more than reorder bytes or add a checksum.
+bool compresses(std::span<const Codec> codecs);
 Rate decoding_rate(std::span<const Codec> codecs);
 Rate encoding_rate(std::span<const Codec> codecs);
 
@@ -36,7 +38,7 @@ class ChunkCoder {
   /// Undoes the codecs, last first. Throws Fault::input unless that gives a whole chunk. The result
   /// is valid until the next call, as is that of `encode`.
   std::span<const std::byte> decode(std::span<const Codec> codecs);
-  /// Takes zlib, blosc and shuffle.
+  /// Takes zlib, gzip, blosc, shuffle and the checksums. All but shuffle add a checksum.
   std::span<const std::byte> encode(std::span<const Codec> codecs);
 
   /// Higher levels take several times as long, for a few percent.
@@ -47,6 +49,8 @@ class ChunkCoder {
   struct Libraries;
 
   Index decode_step(Codec codec, std::span<const std::byte> from, std::span<std::byte> to);
+  Index encode_step(Codec codec, std::span<const std::byte> from, std::span<std::byte> to);
+  void shuffle_blosc_blocks();
 
   Index chunk_bytes_;
   Index sample_bytes_;

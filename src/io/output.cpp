@@ -42,7 +42,10 @@ class FileOutput final : public Output {
       sidecars_.emplace(request.path, request.info, finds == GdalFinds::aux_xml);
   }
 
-  std::unique_ptr<Sink> make_sink(Job& job, Index time) override { return make_(job, time); }
+  std::unique_ptr<Sink> make_sink(Job& job, Index time) override {
+    if (sidecars_) sidecars_->warn(job);
+    return make_(job, time);
+  }
   void sync() override {
     file_.sync();
     if (sidecars_) sidecars_->sync();

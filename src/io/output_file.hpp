@@ -4,16 +4,19 @@
 
 #include "core/array.hpp"
 #include "core/file.hpp"
+#include "io/permissions.hpp"
 
 namespace tilewise {
 
 /// A file that appears under its name only when it is complete. Until then it is a locked
-/// NAME.partial, which is removed unless `commit` succeeds.
+/// NAME.partial, which is removed unless `commit` succeeds. It gets the permissions of the file
+/// that it replaces, and until then is its owner's alone.
 class OutputFile {
  public:
-  /// Fails if the file exists without `overwrite`, is one of `inputs`, or is being written.
+  /// Fails if the file exists without `overwrite`, is one of `inputs`, or is being written. If it
+  /// replaces nothing, it gets the permissions of `like`, if that exists.
   OutputFile(const std::filesystem::path& path, bool overwrite,
-             std::span<const std::filesystem::path> inputs);
+             std::span<const std::filesystem::path> inputs, const std::filesystem::path& like = {});
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;
   ~OutputFile();
@@ -30,6 +33,7 @@ class OutputFile {
   std::filesystem::path path_;
   std::filesystem::path partial_;
   bool overwrite_;
+  std::optional<Permissions> permissions_;
   File file_;
   bool committed_ = false;
 };

@@ -12,6 +12,7 @@
 #include "io/file_lock.hpp"
 #include "io/output_file.hpp"
 #include "io/partial.hpp"
+#include "io/permissions.hpp"
 
 namespace tilewise {
 namespace {
@@ -31,22 +32,36 @@ bool is_replaceable(const fs::path& folder, OutputFolder::Marks marks) {
   return is_empty || std::ranges::any_of(marks, [&](auto name) { return is_there(folder / name); });
 }
 
+// A result keeps the mode of the one before, which may forbid removing what is in it.
+void remove_tree(const fs::path& path, std::error_code& error) {
+  if (fs::remove_all(path, error); error != std::errc::permission_denied) return;
+  const auto allow = [&](const fs::path& folder) {
+    if (fs::is_directory(fs::symlink_status(folder, error)))
+      fs::permissions(folder, fs::perms::owner_all, fs::perm_options::add, error);
+  };
+  allow(path);
+  for (fs::recursive_directory_iterator entry(path, error), end; entry != end;
+       entry.increment(error))
+    allow(entry->path());
+  fs::remove_all(path, error);
+}
+
 // The marks go last, so that the next run may remove what a kill leaves of it.
 std::error_code empty_folder(const fs::path& folder, OutputFolder::Marks marks) {
   std::error_code error;
   for (const int are_marks : {0, 1}) {
     for (const fs::path& entry : fs::directory_iterator(folder, error)) {
       if (std::ranges::count(marks, entry.filename().native()) == are_marks)
-        fs::remove_all(entry, error);
+        remove_tree(entry, error);
       if (error) return error;
     }
   }
   return error;
 }
 
-File open_locked_folder(const fs::path& partial, const std::string& name) {
+File open_locked_folder(const fs::path& partial, const std::string& name, mode_t mode) {
   while (true) {
-    if (mkdir(partial.c_str(), 0777) != 0 && errno != EEXIST) fail_with_errno(name, "create it");
+    if (mkdir(partial.c_str(), mode) != 0 && errno != EEXIST) fail_with_errno(name, "create it");
     File folder(partial, O_RDONLY | O_DIRECTORY | O_NOFOLLOW, name);
     if (*folder.descriptor() < 0 && errno != ENOENT) fail_with_errno(partial.string(), "open it");
     if (*folder.descriptor() >= 0 && lock_partial(folder, partial)) return folder;
@@ -64,15 +79,19 @@ OutputFolder::OutputFolder(const fs::path& path, bool overwrite, std::span<const
       handle_(-1, "") {
   check_not_an_input(path_, partial_, inputs);
   check_target();
-  handle_ = open_locked_folder(partial_, path.string());
+  const bool replaces = is_there(path_);
+  handle_ = open_locked_folder(partial_, path.string(), replaces ? S_IRWXU : ACCESSPERMS);
   if (!is_replaceable(partial_, marks))
     fail(Fault::system, "{}: this folder is in the way; move it, or choose another name",
          partial_.string());
+  // An earlier run may have left it open to others.
+  if (struct stat status{}; replaces && fstat(*handle_.descriptor(), &status) == 0)
+    fchmod(*handle_.descriptor(), S_IRWXU | (status.st_mode & S_ISGID));
 }
 
 OutputFolder::~OutputFolder() {
   std::error_code ignored;
-  if (!kept_) fs::remove_all(partial_, ignored);
+  if (!kept_) remove_tree(partial_, ignored);
 }
 
 void OutputFolder::check_target() const {
@@ -114,6 +133,7 @@ void OutputFolder::sync() const {
 
 void OutputFolder::commit() {
   check_target();
+  if (is_there(path_)) watch_allocations([&] { copy_permissions_of_tree(path_, partial_); });
   if (!is_there(path_)) {
     move(partial_, path_);
   } else if (!swap_with_earlier()) {
@@ -135,6 +155,7 @@ bool OutputFolder::swap_with_earlier() {
     return false;
   kept_ = true;
   sync_folder_of(path_);
+  fchmod(*earlier.descriptor(), S_IRWXU);
   if (!empty_folder(partial_, marks_)) rmdir(partial_.c_str());
   return true;
 }
@@ -154,7 +175,7 @@ void OutputFolder::replace_in_two_steps() const {
   }
   sync_folder_of(path_);
   std::error_code ignored;
-  fs::remove_all(aside, ignored);
+  remove_tree(aside, ignored);
 }
 
 }  // namespace tilewise

@@ -5,7 +5,8 @@
 namespace tilewise {
 
 /// A folder that appears under its name only when it is complete. Until then it is a locked
-/// NAME.partial, which holds whatever an earlier run left there.
+/// NAME.partial, which holds whatever an earlier run left there. It gets the permissions of the
+/// folder that it replaces, file by file, and until then is its owner's alone.
 class OutputFolder {
  public:
   /// A folder with a file of one of these names is of the format, and so may be replaced.

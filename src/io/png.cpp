@@ -36,6 +36,14 @@ constexpr png_byte kRecordChunk[] = "twRD";
 
 void ignore_warning(png_structp /*png*/, const char* /*message*/) {}
 
+// Once it has all rows, libpng only warns of a broken zlib stream. Spare bytes do no harm.
+void on_read_warning(png_structp png, const char* message) {
+  const std::string_view words = message;
+  const auto has = [&](std::string_view word) { return words.find(word) != std::string::npos; };
+  if (words.starts_with("IDAT") && !has("Extra compressed") && !has("Too m"))
+    on_error(png, message);
+}
+
 // Decodes to 8 or 16 bits in this machine's byte order, with palettes and transparency expanded
 // unless the values are to stay raw.
 class Decoder {
@@ -47,13 +55,14 @@ class Decoder {
 
   void read_header() {
     guarded([&] {
-      png_ = png_create_read_struct(PNG_LIBPNG_VER_STRING, &trap_, on_error, ignore_warning);
+      png_ = png_create_read_struct(PNG_LIBPNG_VER_STRING, &trap_, on_error, on_read_warning);
       info_ = png_create_info_struct(png_);
       if (info_ == nullptr) throw std::bad_alloc();
       png_set_user_limits(png_, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
       png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_NEVER, kUnusedChunks,
                                   std::size(kUnusedChunks) / kChunkNameBytes);
       png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_ALWAYS, kRecordChunk, 1);
+      png_set_crc_action(png_, PNG_CRC_ERROR_QUIT, PNG_CRC_ERROR_QUIT);
       png_set_read_fn(png_, this, pull);
       png_read_info(png_, info_);
       check_allocations();
@@ -82,6 +91,11 @@ class Decoder {
 
   void read_row(std::byte* row) {
     guarded([&] { png_read_row(png_, reinterpret_cast<png_bytep>(row), nullptr); });
+  }
+
+  // Follows the last row, and checks the CRCs of the chunks after it.
+  void read_end() {
+    guarded([&] { png_read_end(png_, nullptr); });
   }
 
   bool is_interlaced() const { return png_get_interlace_type(png_, info_) != PNG_INTERLACE_NONE; }
@@ -168,10 +182,13 @@ class Decoder {
 
 class PngReader final : public RowReader {
  public:
-  PngReader(Job& job, const ArrayInfo& info, const File& file, bool interlaced, bool raw)
+  PngReader(Job& job, const ArrayInfo& info, const File& file, bool interlaced, bool raw,
+            std::atomic<bool>& is_verified)
       : RowReader(job, info, Rate::decode_png),
         job_(job),
+        is_verified_(is_verified),
         decoder_(file, raw),
+        rows_left_(interlaced ? 0 : info.extent[kY]),
         row_bytes_(info.extent[kX] * info.pixel_bytes()),
         rows_held_(interlaced ? info.extent[kY] : 0) {
     job.budget().reserve(kStreamBytes + kRowCopies * row_bytes_);
@@ -191,12 +208,28 @@ class PngReader final : public RowReader {
 
  private:
   void decode_row(Index /*z*/, Index y, std::byte* row) override {
-    if (rows_held_ == 0) return decoder_.read_row(row);
-    std::memcpy(row, image_.data() + y * row_bytes_, row_bytes_);
+    if (rows_held_ > 0) {
+      std::memcpy(row, image_.data() + y * row_bytes_, row_bytes_);
+    } else {
+      decoder_.read_row(row);
+      --rows_left_;
+    }
+  }
+
+  void verify_rest() override {
+    if (is_verified_) return;
+    for (; rows_left_ > 0; --rows_left_) {
+      job_.check_cancelled();
+      decoder_.read_row(nullptr);
+    }
+    decoder_.read_end();
+    is_verified_ = true;
   }
 
   Job& job_;
+  std::atomic<bool>& is_verified_;  // By any reader of the open file.
   Decoder decoder_;
+  Index rows_left_;
   Index row_bytes_;
   Index rows_held_;
   Buffer image_;
@@ -302,10 +335,12 @@ Source open_png(const SharedFile& file, const OpenOptions& options) {
   header.read_header();
   ArrayInfo described = header.describe();
   geo::apply_sidecars(file->name(), header.record(), described);
-  const ArrayPtr array = row_array(described, [file, interlaced = header.is_interlaced(),
-                                               raw = options.raw](Job& job, const ArrayInfo& info) {
-    return std::make_unique<PngReader>(job, info, *file, interlaced, raw);
-  });
+  const ArrayPtr array = row_array(
+      described,
+      [file, interlaced = header.is_interlaced(), raw = options.raw,
+       is_verified = std::make_shared<std::atomic<bool>>()](Job& job, const ArrayInfo& info) {
+        return std::make_unique<PngReader>(job, info, *file, interlaced, raw, *is_verified);
+      });
   check_limits(array->info(), file->name());
   Source source = {{"png", "deflate"}};
   source.levels = oriented({{array}}, header.orientation());

@@ -7,15 +7,17 @@
 namespace tilewise {
 namespace {
 
-using Open = std::function<std::unique_ptr<Reader>(Job&, const ArrayInfo&)>;
+using Open = std::function<std::unique_ptr<RowReader>(Job&, const ArrayInfo&)>;
 
 class RowArray final : public Array {
  public:
   RowArray(ArrayInfo info, Open open) : Array(std::move(info)), open_(std::move(open)) {}
 
   Order order() const override { return Order::rows; }
-  std::unique_ptr<Reader> open(Job& job, const Access& /*access*/) const override {
-    return open_(job, info());
+  std::unique_ptr<Reader> open(Job& job, const Access& access) const override {
+    std::unique_ptr<RowReader> reader = open_(job, info());
+    reader->limit_to(access.region);
+    return reader;
   }
 
  private:
@@ -28,7 +30,8 @@ ArrayPtr row_array(ArrayInfo info, Open open) {
   return std::make_shared<RowArray>(std::move(info), std::move(open));
 }
 
-RowReader::RowReader(Job& job, const ArrayInfo& info, Rate rate) : job_(job), info_(info) {
+RowReader::RowReader(Job& job, const ArrayInfo& info, Rate rate)
+    : job_(job), info_(info), region_(info.box()) {
   job.forecast().add(Effort::of(rate, info.bytes_in(info.box()), false));
   job.budget().claim(info.extent[kX] * info.pixel_bytes());
 }
@@ -44,6 +47,7 @@ void RowReader::read(const View& out) {
       decode_row(z, next_row_, row_.data());
     }
     copy_pixels(info_.view(row_.data(), Box::at({z, y, 0}, {1, 1, info_.extent[kX]})), out);
+    if (z + 1 == region_[kZ].end && y + 1 == region_[kY].end) verify_rest();
   });
 }
 

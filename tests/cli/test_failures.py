@@ -178,7 +178,7 @@ def test_threads_without_an_arena_are_not_short_of_memory(tilewise):
 @pytest.mark.parametrize("is_locked", [False, True])
 def test_an_earlier_zarr_goes_with_its_links_and_whoever_locks_it(tilewise, image, is_locked):
     tilewise("transform in.npy out.zarr --flip x")
-    Path("out.zarr/link").symlink_to("gone")
+    Path("out.zarr/0/9").symlink_to("gone")
     folder = os.open("out.zarr", os.O_RDONLY)
     fcntl.flock(folder, fcntl.LOCK_SH if is_locked else fcntl.LOCK_UN)
     tilewise("transform in.npy out.zarr")

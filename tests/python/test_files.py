@@ -121,3 +121,11 @@ def test_a_file_that_was_replaced_after_it_was_opened_is_not_resumed(tmp_path):
         old.save(tmp_path / "out.zarr", threads=1)
     with pytest.raises(ValueError, match=r"opened a\.tif"):
         tw.open(tmp_path / "a.tif").save(tmp_path / "out.zarr", resume=True)
+
+
+def test_a_file_that_was_written_to_after_it_was_opened_is_not_read(tmp_path):
+    tifffile.imwrite(path := tmp_path / "a.tif", MOVIE[0, 0])
+    image = tw.open(path, skip_damaged=True)
+    tifffile.imwrite(path, MOVIE[1, 0], description="so that the pixels lie elsewhere" * 9)
+    with pytest.raises(OSError, match="has changed since it was opened"):
+        image.numpy()

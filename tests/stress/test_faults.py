@@ -19,7 +19,7 @@ SOME_SLOW = [
     for name in WRITING
 ]
 # These may crash, or give another reason, when malloc fails within them.
-CARELESS = ("opj_", "H5", "libhdf5", "blosc_compress", "blosc_decompress")
+CARELESS = ("opj_", "H5", "libhdf5", "blosc_decompress")
 
 
 @pytest.fixture

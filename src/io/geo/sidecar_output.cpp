@@ -1,15 +1,50 @@
 #include "io/geo/sidecar_output.hpp"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdio>
 
 #include "core/fail.hpp"
+#include "core/job.hpp"
+#include "io/codecs.hpp"
 #include "io/geo/gdal_metadata.hpp"
 #include "io/geo/sidecars.hpp"
+#include "io/limits.hpp"
 #include "io/location.hpp"
 
 namespace tilewise::geo {
+namespace {
+
+// The last line of an .aux.xml that we wrote. It no longer fits once anyone has edited the file.
+std::string signature_of(std::string_view xml) {
+  return text("<!-- tilewise {} -->\n", crc32c_of(std::as_bytes(std::span(xml))));
+}
+
+bool is_signed_by_us(const std::filesystem::path& path) {
+  std::error_code ignored;
+  if (!path.native().ends_with(".aux.xml") || !std::filesystem::is_regular_file(path, ignored))
+    return false;
+  const File file(path, O_RDONLY, path.string());
+  if (*file.descriptor() < 0 || file.size() > kLargestXml) return false;
+  std::string xml(file.size(), '\0');
+  file.read(0, std::as_writable_bytes(std::span(xml)));
+  const size_t start = xml.rfind("<!--");
+  return start != std::string::npos && xml.substr(start) == signature_of(xml.substr(0, start));
+}
+
+// One that no reader takes for a sidecar, and that is free.
+std::string name_aside(const std::filesystem::path& path) {
+  std::string name = path.string() + ".old";
+  std::error_code ignored;
+  for (int number = 2; std::filesystem::exists(std::filesystem::symlink_status(name, ignored));
+       ++number)
+    name = text("{}.old{}", path.string(), number);
+  return name;
+}
+
+}  // namespace
 
 SidecarOutput::SidecarOutput(const std::filesystem::path& raster, const ArrayInfo& info,
                              bool needs_aux_xml) {
@@ -17,8 +52,9 @@ SidecarOutput::SidecarOutput(const std::filesystem::path& raster, const ArrayInf
   const Georeference own = Georeference::of(info);
   const std::filesystem::path written = raster.string() + ".aux.xml";
   if (needs_aux_xml && own.is_placed()) {
-    aux_xml_.emplace(written, true, info.sources);
-    const std::string xml = aux_xml_of(info);
+    aux_xml_.emplace(written, true, info.sources, raster);
+    std::string xml = aux_xml_of(info);
+    xml += signature_of(xml);
     aux_xml_->file().write(0, std::as_bytes(std::span(xml)));
   }
   std::error_code ignored;
@@ -31,7 +67,11 @@ SidecarOutput::SidecarOutput(const std::filesystem::path& raster, const ArrayInf
       // One that waits beside a new name may have been put there for it.
       if (!has_whole_name && !replaces && !is_input) continue;
       if (kind <= world_file && !is_input) {
-        if (!aux_xml_ || path != written) stale_.push_back(path);
+        if (!is_signed_by_us(path)) {
+          foreign_.push_back(path);
+        } else if (!aux_xml_ || path != written) {
+          stale_.push_back(path);
+        }
       } else if (has_whole_name || !own.transform) {
         const bool is_same = kind == rpc && is_input && info.placement.to_source() == Affine{};
         if (is_same) continue;
@@ -42,11 +82,22 @@ SidecarOutput::SidecarOutput(const std::filesystem::path& raster, const ArrayInf
   }
 }
 
+void SidecarOutput::warn(Job& job) const {
+  for (const std::filesystem::path& path : foreign_) {
+    job.warn(text("{}: it would not fit the new output, and becomes {}", path.string(),
+                  name_aside(path)));
+  }
+}
+
 void SidecarOutput::sync() const {
   if (aux_xml_) aux_xml_->sync();
 }
 
 void SidecarOutput::commit() {
+  for (const std::filesystem::path& path : foreign_) {
+    if (std::rename(path.c_str(), name_aside(path).c_str()) != 0 && errno != ENOENT)
+      fail_with_errno(path.string(), "rename it");
+  }
   for (const std::filesystem::path& path : stale_) {
     if (unlink(path.c_str()) != 0 && errno != ENOENT) fail_with_errno(path.string(), "remove it");
   }

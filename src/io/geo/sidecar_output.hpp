@@ -5,13 +5,16 @@
 namespace tilewise::geo {
 
 /// Leaves the sidecars of a TIFF, a PNG or a JPEG output true to it: writes the .aux.xml of a map
-/// whose format cannot hold its place, and removes those of the file that the output replaces.
+/// whose format cannot hold its place, and takes away those of the file that the output replaces.
+/// One that we did not write is renamed, and not deleted.
 class SidecarOutput {
  public:
   /// Fails if a sidecar that is not the output's alone would misplace it. The output itself must
   /// be open already, as its lock also guards the sidecars.
   SidecarOutput(const std::filesystem::path& raster, const ArrayInfo& info, bool needs_aux_xml);
 
+  /// Says which will be renamed.
+  void warn(Job& job) const;
   void sync() const;
   /// Call it once the output has its name.
   void commit();
@@ -19,6 +22,7 @@ class SidecarOutput {
  private:
   std::optional<OutputFile> aux_xml_;
   std::vector<std::filesystem::path> stale_;
+  std::vector<std::filesystem::path> foreign_;
 };
 
 }  // namespace tilewise::geo

@@ -45,6 +45,7 @@ struct Api {
   decltype(&H5Pset_chunk) Pset_chunk = library["H5Pset_chunk"];
   decltype(&H5Pset_shuffle) Pset_shuffle = library["H5Pset_shuffle"];
   decltype(&H5Pset_deflate) Pset_deflate = library["H5Pset_deflate"];
+  decltype(&H5Pset_fletcher32) Pset_fletcher32 = library["H5Pset_fletcher32"];
   decltype(&H5Pget_layout) Pget_layout = library["H5Pget_layout"];
   decltype(&H5Pget_chunk) Pget_chunk = library["H5Pget_chunk"];
   decltype(&H5Pget_nfilters) Pget_nfilters = library["H5Pget_nfilters"];

@@ -1,4 +1,3 @@
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -95,9 +94,6 @@ class Hdf5Output final : public Output {
     constexpr Index kAtOnce = 64 * kMiB;
     if (!existing_) return;
     require_space(partial(), existing_->size());
-    struct stat status{};
-    if (fstat(*existing_->descriptor(), &status) == 0)
-      fchmod(*partial().descriptor(), status.st_mode | S_IWUSR);
     for (ssize_t copied = 1; copied != 0; job.check_cancelled()) {
       copied = copy_file_range(*existing_->descriptor(), nullptr, *partial().descriptor(), nullptr,
                                kAtOnce, 0);
@@ -176,6 +172,7 @@ class Hdf5Sink final : public Sink {
         coders_([this] { return ChunkCoder(job_.budget(), chunk_bytes_, size_of(info_.dtype)); }) {
     if (options.compression != Compression::none) codecs_ = {Codec::shuffle, Codec::zlib};
     if (!codecs_.empty() && size_of(info.dtype) == 1) codecs_ = {Codec::zlib};
+    codecs_.push_back(Codec::fletcher32);
     ChunkCoder::claim(job.budget(), chunk_bytes_, job.threads());
     job.budget().reserve(kLibraryBytes + Grid(info.box(), chunk_).size() * kIndexBytesPerChunk);
   }
@@ -186,7 +183,7 @@ class Hdf5Sink final : public Sink {
 
   void start() override {
     if (time_ == 0) output_.copy_existing(job_);
-    if (codecs_.empty())
+    if (!compresses(codecs_))
       require_space(output_.partial(), Grid(info_.box(), chunk_).size() * chunk_bytes_);
     warn_if_short_of_space(job_, output_.partial(), info_);
     writing(output_.partial().name(), [&](const Turn& h5) {
@@ -241,8 +238,9 @@ class Hdf5Sink final : public Sink {
     const Id creation(h5, h5->Pcreate(*h5->dataset_creation));
     h5.check(h5->Pset_chunk(creation, rank, sides(1, chunk_, info_.channels).data()));
     for (const Codec codec : codecs_) {
-      h5.check(codec == Codec::shuffle ? h5->Pset_shuffle(creation)
-                                       : h5->Pset_deflate(creation, ChunkCoder::kZlibLevel));
+      if (codec == Codec::shuffle) h5.check(h5->Pset_shuffle(creation));
+      if (codec == Codec::zlib) h5.check(h5->Pset_deflate(creation, ChunkCoder::kZlibLevel));
+      if (codec == Codec::fletcher32) h5.check(h5->Pset_fletcher32(creation));
     }
     const Id space(h5, h5->Screate_simple(rank, shape.data(), nullptr));
 

@@ -16,6 +16,7 @@ class AppendedMaskReader final : public RowReader {
  public:
   AppendedMaskReader(Job& job, const ArrayInfo& info, const File& file, Index offset)
       : RowReader(job, info, Rate::inflate),
+        job_(job),
         file_(file),
         width_(info.extent[kX]),
         bits_(file, offset) {
@@ -37,6 +38,13 @@ class AppendedMaskReader final : public RowReader {
     }
   }
 
+  void verify_rest() override {
+    naming_damage(file_.name(), "JPEG", [&] {
+      while (!bits_.approach_end()) job_.check_cancelled();
+    });
+  }
+
+  Job& job_;
   const File& file_;
   Index width_;
   ByteStream bits_;

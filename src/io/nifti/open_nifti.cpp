@@ -22,13 +22,6 @@ void skip_to(const Job& job, ByteStream& stream, Index position) {
   while (!stream.approach(position)) job.check_cancelled();
 }
 
-// What follows a time point is the next one, or else the checksum.
-void finish(SeekableGzip& gzip, ByteStream& stream) {
-  gzip.remember(stream);
-  std::byte next{};
-  stream.read_some({&next, 1});
-}
-
 class InflatingReader final : public RowReader {
  public:
   InflatingReader(Job& job, const ArrayInfo& info, SeekableGzip& gzip, const RawLayout& layout)
@@ -49,11 +42,15 @@ class InflatingReader final : public RowReader {
       if (!stream_) stream_ = gzip_.open_at(job_, layout_.offset);
       skip_to(job_, *stream_, layout_.offset + z * layout_.stride[kZ] + y * layout_.stride[kY]);
       stream_->read(bytes_at(native ? row : stored_.data(), row_bytes()));
-      if (stream_->position() == layout_.end(info_)) finish(gzip_, *stream_);
+      if (stream_->position() == layout_.end(info_)) gzip_.remember(*stream_);
     });
     if (native) return;
     convert_samples(layout_.type, {stored_.data(), layout_.type.bytes}, {row, size_of(info_.dtype)},
                     info_.extent[kX] * info_.channels);
+  }
+
+  void verify_rest() override {
+    naming_damage(gzip_.file().name(), "NIfTI", [&] { gzip_.verify_rest(job_, *stream_); });
   }
 
   Job& job_;
@@ -99,7 +96,8 @@ class UnpackingReader final : public Reader {
           stream->read(piece);
           scratch_.write(std::exchange(written, written + std::ssize(piece)), piece);
         }
-        finish(gzip_, *stream);
+        gzip_.remember(*stream);
+        if (part == parts_.back()) gzip_.verify_rest(job_, *stream);
       });
     }
   }
@@ -121,9 +119,11 @@ class GzippedArray final : public Array {
       : Array(std::move(described)), gzip_(std::move(gzip)), layout_(layout) {}
 
   Order order() const override { return comes_in_rows() ? Order::rows : Order::any; }
-  std::unique_ptr<Reader> open(Job& job, const Access& /*access*/) const override {
-    if (comes_in_rows()) return std::make_unique<InflatingReader>(job, info(), *gzip_, layout_);
-    return std::make_unique<UnpackingReader>(job, *gzip_, info(), layout_);
+  std::unique_ptr<Reader> open(Job& job, const Access& access) const override {
+    if (!comes_in_rows()) return std::make_unique<UnpackingReader>(job, *gzip_, info(), layout_);
+    auto reader = std::make_unique<InflatingReader>(job, info(), *gzip_, layout_);
+    reader->limit_to(access.region);
+    return reader;
   }
 
  private:
@@ -139,6 +139,12 @@ class GzippedArray final : public Array {
 std::optional<Header> read_header(const File& file) {
   std::array<std::byte, Header::kLongest> bytes{};
   return Header::parse(std::span(bytes).first(ByteStream(file).read_some(bytes)));
+}
+
+// One that is gzipped apart from its pixels has a checksum of its own.
+void verify_header(const File& file) {
+  ByteStream stream(file);
+  for (bool is_done = !stream.is_gzipped(); !is_done;) is_done = stream.approach_end();
 }
 
 // Ours is the first extension.
@@ -262,6 +268,7 @@ Source read_nifti(const SharedFile& file, const OpenOptions& options) {
     source.conversion = Conversion::scale;
   }
 
+  if (header.paired) verify_header(*file);
   const SharedFile pixels = header.paired ? open_pixels_of_pair(*file) : file;
   info.sources = {file->name(), pixels->name()};
   if (std::isnan(header.vox_offset) || header.vox_offset > kMostBytes)

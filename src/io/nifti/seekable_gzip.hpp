@@ -48,8 +48,16 @@ class SeekableGzip {
     if (checkpoints_.size() > kMostCheckpoints) checkpoints_.pop_front();
   }
 
+  /// Reads on to the checksum, which covers all that came before, unless some stream has done so.
+  void verify_rest(const Job& job, ByteStream& stream) {
+    if (is_verified_) return;
+    while (!stream.approach_end()) job.check_cancelled();
+    is_verified_ = true;
+  }
+
  private:
   SharedFile file_;
+  std::atomic<bool> is_verified_ = false;
   std::deque<std::shared_ptr<const ByteStream>> checkpoints_;
 };
 

@@ -1,4 +1,5 @@
-// JPEG and JPEG 2000 go straight to their libraries, and uncompressed chunks to none.
+// JPEG, JPEG 2000, and the usual deflate and zstd chunks go straight to their libraries, and
+// uncompressed chunks to none.
 
 #include <cstring>
 
@@ -7,6 +8,7 @@
 #include "io/allocation_watch.hpp"
 #include "io/jpeg/codec.hpp"
 #include "io/jpeg2000.hpp"
+#include "io/tiff/checksums.hpp"
 #include "io/tiff/rates.hpp"
 #include "io/tiff/unpacker.hpp"
 
@@ -19,6 +21,7 @@ struct Decoder {
   Buffer decoded;
   Buffer scratch;
   JpegDecoder jpeg;
+  CheckedDecoder checked;
   std::optional<Handle> tiff;
   const Page* tiff_page = nullptr;
 
@@ -73,7 +76,7 @@ class ChunkReader final : public TiledReader {
     if (format_.decoding == Decoding::none) return 0;
     // A length that no codec could need is damage, and must not set the budget.
     const Index plausible = 4 * decoded_bytes_ + kMiB;
-    Index longest = 0;
+    Index longest = least_stream_buffer(format_);
     for (const PagePtr& page : reading_.stack->pages) {
       for (const Index length : page ? std::span(page->lengths) : std::span<const Index>())
         longest = std::max(longest, length <= plausible ? length : 0);
@@ -151,8 +154,13 @@ class ChunkReader final : public TiledReader {
       return fetch(page, page.offsets[chunk], bytes_at(to.data, bytes));
     }
     if (page.lengths[chunk] > longest_) fail(Fault::input, "its length is wrong");
-    if (format_.decoding == Decoding::libtiff_rgba)
+    if (format_.decoding == Decoding::libtiff_rgba) {
+      // libtiff reads the chunks of all samples, if each has its own.
+      const Index in_layer = page.chunk_number(1, 0, 0);
+      for (Index own = chunk; own < std::ssize(page.offsets); own += in_layer)
+        verify_chunk(job_, page, decoder.at(page), own);
       return decode_to_rgba(decoder.at(page), needed, format_.row_bytes(), to.data);
+    }
 
     const auto stream = bytes_at(decoder.compressed.data(), page.lengths[chunk]);
     fetch(page, page.offsets[chunk], stream);
@@ -167,6 +175,10 @@ class ChunkReader final : public TiledReader {
     }
     const Index rows = format_.tiled ? format_.chunk[kY] : needed[kY].size();
     const Handle& tiff = decoder.at(page);
+    if (decoder.checked.decode(format_, tiff, stream,
+                               bytes_at(to.data, rows * format_.row_bytes())))
+      return;
+    verify_chunk(job_, page, tiff, chunk);
     tiff.check(TIFFReadFromUserBuffer(tiff.get(), chunk, stream.data(), std::ssize(stream), to.data,
                                       rows * format_.row_bytes()) != 0);
   }

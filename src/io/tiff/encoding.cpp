@@ -7,6 +7,7 @@
 #include "io/jpeg/jpeg.hpp"
 #include "io/label_colours.hpp"
 #include "io/tiff/handle.hpp"
+#include "io/tiff/predictor.hpp"
 
 namespace tilewise::tiff {
 namespace {
@@ -52,18 +53,6 @@ std::vector<int> colour_map(const ArrayInfo& info) {
     for (size_t c = 0; c < 3; ++c) map[c * kEntries + i] = kWidening * info.class_colours[i][c];
   }
   return map;
-}
-
-// Each sample less the same one of the pixel before. Fixed runs let the compiler use vectors.
-template <class T>
-void predict_row(const T* row, T* __restrict to, Index count, int channels) {
-  constexpr Index kRun = 32;
-  std::copy_n(row, channels, to);
-  Index i = channels;
-  for (; i + kRun <= count; i += kRun) {
-    for (Index k = 0; k < kRun; ++k) to[i + k] = static_cast<T>(row[i + k] - row[i + k - channels]);
-  }
-  for (; i < count; ++i) to[i] = static_cast<T>(row[i] - row[i - channels]);
 }
 
 }  // namespace
@@ -141,9 +130,8 @@ TileEncoder::TileEncoder(const Encoding& encoding, Budget& budget)
       plain_(budget.allocate(encoding.tile_bytes())),
       packed_(budget.allocate(encoding.worst_tile_bytes())) {
   if (encoding.compression == COMPRESSION_JPEG) jpeg_.emplace(encoding.quality);
-  if (encoding.compression != COMPRESSION_ADOBE_DEFLATE ||
-      encoding.predictor == PREDICTOR_FLOATINGPOINT)
-    return;
+  if (encoding.compression == COMPRESSION_ZSTD) zstd_.emplace(kZstdLevel);
+  if (encoding.compression != COMPRESSION_ADOBE_DEFLATE) return;
   deflater_ = {libdeflate_alloc_compressor(kDeflateLevel), libdeflate_free_compressor};
   if (!deflater_) throw std::bad_alloc();
 }
@@ -155,32 +143,32 @@ void TileEncoder::claim(const Encoding& encoding, Budget& budget, int count) {
 
 std::span<const std::byte> TileEncoder::encode(const View& tile) {
   const View dense = View::dense(plain_.data(), tile.dtype, tile.channels, tile.box);
-  const bool in_place =
-      (jpeg_ || (deflater_ && encoding_.predictor != PREDICTOR_NONE)) && tile.has_dense_rows();
+  const bool predicts = (deflater_ || zstd_) && encoding_.predictor != PREDICTOR_NONE;
+  const bool in_place = (jpeg_ || predicts) && tile.has_dense_rows();
   if (!in_place) cpu::strided_copy(tile, dense);
-  if (jpeg_) {
-    return bytes_at(packed_.data(), jpeg_->encode(in_place ? tile : dense,
-                                                  bytes_at(packed_.data(), packed_.size())));
-  }
-  if (deflater_) return bytes_at(packed_.data(), deflate(in_place ? tile : dense));
-  if (encoding_.compression == COMPRESSION_NONE) return bytes_at(plain_.data(), plain_.size());
-  return bytes_at(packed_.data(), encode_with_libtiff());
+  if (predicts) predict(in_place ? tile : dense);
+  const auto plain = bytes_at(plain_.data(), plain_.size());
+  const auto packed = bytes_at(packed_.data(), packed_.size());
+  if (jpeg_) return packed.first(jpeg_->encode(in_place ? tile : dense, packed));
+  if (zstd_) return packed.first(zstd_->encode(plain, packed));
+  if (deflater_) return packed.first(deflate());
+  if (encoding_.compression == COMPRESSION_NONE) return plain;
+  return packed.first(encode_with_libtiff());
 }
 
-// The default codec, for which libtiff would set up two compressors for each tile. The tile may
-// already lie in the plain buffer, so each row is predicted by way of the other.
-Index TileEncoder::deflate(const View& tile) {
+// Into the plain buffer. The tile may already lie there, so each row goes by way of the other.
+void TileEncoder::predict(const View& tile) {
   const View plain = View::dense(plain_.data(), tile.dtype, tile.channels, tile.box);
-  for (Index y = tile.box[kY].begin; y < tile.box[kY].end && encoding_.predictor != PREDICTOR_NONE;
-       ++y) {
-    const Index z = tile.box[kZ].begin;
-    const auto predict = [&]<class T>(T) {
-      predict_row(tile.row<T>(z, y), packed_.as<T>(), tile.width() * tile.channels, tile.channels);
-    };
-    const Index bytes = size_of(tile.dtype);
-    bytes == 1 ? predict(uint8_t{}) : bytes == 2 ? predict(uint16_t{}) : predict(uint32_t{});
+  const Predictor predictor = {encoding_.predictor, size_of(tile.dtype), tile.channels,
+                               plain.row_bytes()};
+  for_each_row(tile.box, [&](Index z, Index y) {
+    predictor.apply(tile.row(z, y), packed_.data());
     std::copy_n(packed_.data(), plain.row_bytes(), plain.row(z, y));
-  }
+  });
+}
+
+// The default codec, for which libtiff would set up two compressors for each tile.
+Index TileEncoder::deflate() {
   const size_t length = libdeflate_zlib_compress(deflater_.get(), plain_.data(), plain_.size(),
                                                  packed_.data(), packed_.size());
   ensure(length > 0, "a deflated tile fits its buffer");
@@ -203,8 +191,6 @@ Index TileEncoder::encode_with_libtiff() {
   set(TIFFTAG_SAMPLEFORMAT, encoding_.sample_format);
   set(TIFFTAG_COMPRESSION, encoding_.compression);
   set(TIFFTAG_PREDICTOR, encoding_.predictor);
-  if (encoding_.compression == COMPRESSION_ADOBE_DEFLATE) set(TIFFTAG_ZIPQUALITY, kDeflateLevel);
-  if (encoding_.compression == COMPRESSION_ZSTD) set(TIFFTAG_ZSTD_LEVEL, kZstdLevel);
   tiff.capture(bytes_at(packed_.data(), packed_.size()));
   tiff.check(TIFFWriteEncodedTile(tiff.get(), 0, plain_.data(), plain_.size()) >= 0);
   return tiff.captured();

@@ -7,6 +7,7 @@
 #include "core/budget.hpp"
 #include "io/jpeg/codec.hpp"
 #include "io/tiff/directory_writer.hpp"
+#include "io/zstd_encoder.hpp"
 
 struct libdeflate_compressor;
 
@@ -46,11 +47,13 @@ class TileEncoder {
   std::span<const std::byte> encode(const View& tile);
 
  private:
-  Index deflate(const View& tile);
+  void predict(const View& tile);
+  Index deflate();
   Index encode_with_libtiff();
 
   const Encoding& encoding_;
   std::optional<JpegEncoder> jpeg_;
+  std::optional<ZstdEncoder> zstd_;
   std::shared_ptr<libdeflate_compressor> deflater_;
   Buffer plain_;
   Buffer packed_;

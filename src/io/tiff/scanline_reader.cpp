@@ -2,6 +2,7 @@
 // and its pages are dropped as the rows go by.
 
 #include "io/row_reader.hpp"
+#include "io/tiff/checksums.hpp"
 #include "io/tiff/rates.hpp"
 #include "io/tiff/unpacker.hpp"
 
@@ -72,6 +73,10 @@ class ScanlineReader final : public RowReader {
       stream.page = &page;
     }
     const Index y = out.box[kY].begin;
+    // No row is handed on before its strip's checksum is known to be right.
+    if (y == restart_for(y))
+      verify_chunk(job_, page, *stream.tiff,
+                   page.chunk_number(layer.sample, y / format_.chunk[kY], 0));
     const bool direct = unpacker_.is_needless(layer, out);
     std::byte* to = direct ? out.data : stored_.data();
     stream.tiff->check(TIFFReadScanline(stream.tiff->get(), to, y, layer.sample) == 1);

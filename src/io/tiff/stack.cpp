@@ -144,7 +144,8 @@ Index codec_bytes(const Page::Format& format) {
   if (format.decoding == Decoding::libtiff_rgba) return kState + 4 * chunk;
   switch (format.compression) {
     case COMPRESSION_ZSTD:
-    case COMPRESSION_LZMA: return kState + std::min(chunk, kLargestWindow);
+    // libtiff keeps its window while a chunk is verified.
+    case COMPRESSION_LZMA: return 2 * (kState + std::min(chunk, kLargestWindow));
     case COMPRESSION_WEBP:
     case COMPRESSION_PIXARLOG:
     case COMPRESSION_LERC: return kState + 3 * chunk;

@@ -74,7 +74,9 @@ Json describe_codecs(DType dtype, std::span<const Codec> codecs) {
   };
   add("bytes", {{"endian", "little"}});
   if (codecs.empty()) return list;
-  if (codecs.front() == Codec::gzip) {
+  if (codecs.front() == Codec::crc32c) {
+    list.push_back({{"name", "crc32c"}});
+  } else if (codecs.front() == Codec::gzip) {
     add("gzip", {{"level", ChunkCoder::kZlibLevel}});
   } else {
     add("blosc", {{"cname", "zstd"},

@@ -76,15 +76,42 @@ class Store final : public ChunkStore {
     return workspace.coder.decode(codecs).data();
   }
 
+  // Past some count, it is quicker to list the chunks that exist.
+  void watch(std::span<const Interval> positions, InputWatch& watch) const override {
+    constexpr double kMostNamed = 4096;
+    std::vector<Interval> files(positions.begin(), positions.end());
+    for (size_t i = 0; i < shard_.size(); ++i)
+      files[i] = {files[i].begin / shard_[i], ceil_div(files[i].end, shard_[i])};
+    double count = 1;
+    std::string part;
+    for (const Interval range : files) {
+      count *= static_cast<double>(range.size());
+      part += text("{}:{} ", range.begin, range.end);
+    }
+    if (count > kMostNamed) return watch.add_tree(folder_);
+    watch.add(folder_, part, [store = *this, files, count] {
+      FileStamp stamp;
+      std::vector<Index> position(files.size());
+      for (Index number = 0; number < static_cast<Index>(count); ++number) {
+        for (Index i = 0, rest = number; i < std::ssize(files); rest /= files[i++].size())
+          position[i] = files[i].begin + rest % files[i].size();
+        for (const char* separator : {"/", "."}) stamp.add(store.chunk_path(position, separator));
+      }
+      return stamp;
+    });
+  }
+
  private:
+  std::filesystem::path chunk_path(std::span<const Index> position,
+                                   std::string_view separator) const {
+    return folder_ / ((has_prefix_ ? text("c{}", separator) : "") + join(position, separator));
+  }
+
   // Older writers nest their chunks without saying so, and a missing chunk would read as the fill.
   std::optional<File> open_chunk(std::span<const Index> position) const {
-    const auto open = [&](std::string_view separator) {
-      const std::string prefix = has_prefix_ ? text("c{}", separator) : "";
-      return File::open_briefly(folder_ / (prefix + join(position, separator)));
-    };
-    std::optional<File> file = open(separator_);
-    return file ? std::move(file) : open(separator_ == "/" ? "." : "/");
+    std::optional<File> file = File::open_briefly(chunk_path(position, separator_));
+    if (file) return file;
+    return File::open_briefly(chunk_path(position, separator_ == "/" ? "." : "/"));
   }
 
   [[noreturn]] void refuse(std::string_view what, const Json& which) const {
@@ -94,9 +121,10 @@ class Store final : public ChunkStore {
 
   void add_codec(const Json& codec) {
     constexpr std::pair<std::string_view, Codec> kKnown[] = {
-        {"zlib", Codec::zlib},    {"gzip", Codec::gzip}, {"zstd", Codec::zstd},
-        {"blosc", Codec::blosc},  {"lz4", Codec::lz4},   {"shuffle", Codec::shuffle},
-        {"crc32c", Codec::crc32c}};
+        {"zlib", Codec::zlib},     {"gzip", Codec::gzip},
+        {"zstd", Codec::zstd},     {"blosc", Codec::blosc},
+        {"lz4", Codec::lz4},       {"shuffle", Codec::shuffle},
+        {"crc32c", Codec::crc32c}, {"fletcher32", Codec::fletcher32}};
     const std::string full = name_in(codec);
     const auto* known = std::ranges::find(kKnown, full.substr(full.find('.') + 1),
                                           &std::pair<std::string_view, Codec>::first);

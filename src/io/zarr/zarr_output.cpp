@@ -10,6 +10,7 @@
 #include "io/location.hpp"
 #include "io/output_file.hpp"
 #include "io/output_folder.hpp"
+#include "io/zarr/foreign_content.hpp"
 #include "io/zarr/image_label.hpp"
 #include "io/zarr/journal.hpp"
 #include "io/zarr/label_image.hpp"
@@ -34,9 +35,10 @@ Extent chunk_for(const ArrayInfo& info) {
   return {chunk[kZ], round_up(chunk[kY], 2), round_up(chunk[kX], 2)};
 }
 
-// Zarr 3 has no zlib among its own codecs.
+// Zarr 3 has no zlib among its own codecs, and few readers of Zarr 2 know a checksum alone.
 std::vector<Codec> codecs_for(const SaveOptions& options, int version) {
-  if (options.compression == Compression::none) return {};
+  if (options.compression == Compression::none)
+    return version == 2 ? std::vector<Codec>() : std::vector{Codec::crc32c};
   if (options.compression != Compression::deflate) return {Codec::blosc};
   return {version == 2 ? Codec::zlib : Codec::gzip};
 }
@@ -90,7 +92,8 @@ class ZarrOutput final : public Output {
     std::error_code ignored;
     found_earlier_ = !std::filesystem::is_empty(folder.partial(), ignored);
     folder.keep(found_earlier_);  // A run that is refused leaves it as it is.
-    check_holds_no_labels(place);
+    check_replaceable();
+    if (found_earlier_) check_holds_one_image(folder.partial());
     if (request.options.resume && !resumable_)
       fail(Fault::usage, "--resume: pixels in memory cannot be checked for changes; open a file");
     resumes = request.options.resume && journal.load();
@@ -127,7 +130,7 @@ class ZarrOutput final : public Output {
   void sync() override { folder.sync(); }
 
   void commit() override {
-    check_holds_no_labels(place);
+    check_replaceable();
     const auto put_in_place = [&] {
       write_metadata(describe_group(layout.version, label_image
                                                         ? label_image->describe(labels)
@@ -160,6 +163,11 @@ class ZarrOutput final : public Output {
   std::vector<std::pair<double, double>> ranges;  ///< Of each channel, in the smallest level.
 
  private:
+  void check_replaceable() const {
+    check_holds_no_labels(place);
+    check_holds_one_image(place);
+  }
+
   std::vector<std::string> describe_job(const Request& request) const {
     std::vector<std::string> lines = request.recipe;
     lines.push_back(text("{} {} in {} chunks of {}", join(info.shape(), " x "), name_of(info.dtype),
@@ -200,7 +208,7 @@ class ZarrStore final : public TileStore {
 
   void start() override {
     const File& disk = output_.folder.handle();
-    if (!output_.resumes && output_.codecs.empty())
+    if (!output_.resumes && !compresses(output_.codecs))
       require_space(disk, shape_.tile_count * info_.channels * chunk_bytes_);
     if (!output_.resumes) warn_if_short_of_space(job_, disk, info_);
     recalled_.resize(output_.resumes ? shape_.tile_count : 0);
