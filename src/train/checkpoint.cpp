@@ -27,6 +27,7 @@ Json json_of(const TrainingState& state) {
   }
   const PlanBasis& basis = state.basis;
   return {{"settings", state.settings},
+          {"digests", state.digests},
           {"step", state.step},
           {"updates", state.updates},
           {"mini_batches", state.asynchrony.mini_batches},
@@ -51,6 +52,7 @@ Json json_of(const TrainingState& state) {
 TrainingState state_in(const Json& json) {
   const Json& plan = json.at("plan");
   TrainingState state = {.settings = json.at("settings"),
+                         .digests = json.value("digests", Json::object()),
                          .step = json.at("step"),
                          .updates = json.at("updates"),
                          .asynchrony = {json.at("mini_batches"), json.at("staleness")},

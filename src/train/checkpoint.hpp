@@ -27,6 +27,7 @@ struct Asynchrony {
 /// All of a run but its tensors, before a step.
 struct TrainingState {
   std::map<std::string, std::string> settings;  ///< Those that must not change.
+  std::map<std::string, std::string> digests;   ///< Of the data. See DataFiles.
   Index step = 0;
   Index updates = 0;  ///< One for each step, unless they are asynchronous.
   Asynchrony asynchrony;

@@ -19,8 +19,9 @@ constexpr const char* kSteps = "steps.csv";
 constexpr const char* kEpochs = "epochs.csv";
 constexpr const char* kAsynchrony = "asynchrony.csv";
 constexpr const char* kCurves = "curves.svg";
-// The checkpoint is last, so that the others are never left without it.
-constexpr const char* kRunFiles[] = {kModel, kSteps, kEpochs, kAsynchrony, kCurves, kCheckpoint};
+// The last two tell a run, so that the others are never left without them.
+constexpr const char* kRunFiles[] = {kModel, kEpochs, kAsynchrony, kCurves, kSteps, kCheckpoint};
+constexpr std::string_view kEarlier = "earlier.";
 constexpr std::string_view kStepsHeader = "step,epoch,learning_rate,loss,gradient_norm,seconds\n";
 
 File locked(const fs::path& folder) {
@@ -34,11 +35,25 @@ File locked(const fs::path& folder) {
   return opened;
 }
 
-void replace(const fs::path& path, const std::function<void(const File&)>& write) {
-  OutputFile output(path, true, {});
-  write(output.file());
-  output.sync();
-  output.commit();
+// Whether the files of these names are a run's, which has a checkpoint or a log of steps.
+bool holds_run(const fs::path& folder, std::string_view prefix) {
+  std::error_code ignored;
+  if (fs::exists(folder / text("{}{}", prefix, kCheckpoint), ignored)) return true;
+  const fs::path steps = folder / text("{}{}", prefix, kSteps);
+  if (!fs::is_regular_file(steps, ignored)) return false;
+  std::string start(kStepsHeader.size(), '\0');
+  File::open(steps).read_some(0, std::as_writable_bytes(std::span(start)));
+  return start == kStepsHeader;
+}
+
+void check_not_foreign(const fs::path& folder, std::string_view prefix) {
+  for (const char* name : kRunFiles) {
+    const fs::path path = folder / text("{}{}", prefix, name);
+    if (std::error_code ignored; !fs::exists(path, ignored) || holds_run(folder, prefix)) continue;
+    fail(Fault::usage,
+         "{}: it is no part of a training run, and would be lost; move it, or give another output",
+         path.string());
+  }
 }
 
 }  // namespace
@@ -63,30 +78,54 @@ void RunFolder::check(const TrainingConfig& config, bool resume, bool overwrite)
                   EEXIST);
     }
   }
+  if (!overwrite) return;
+  check_not_foreign(config.output, "");
+  check_not_foreign(config.output, kEarlier);
 }
 
 RunFolder::RunFolder(fs::path path) : path_(std::move(path)), lock_(locked(path_)) {}
 
-fs::path RunFolder::earlier(const char* name) const { return path_ / text("earlier.{}", name); }
+fs::path RunFolder::earlier(const char* name) const { return path_ / text("{}{}", kEarlier, name); }
 
+// The log goes first and the checkpoint last, so that both halves show as a run's after a kill.
 void RunFolder::set_earlier_run_aside() const {
-  // A finished run is not given up for one that failed.
-  if (fs::exists(earlier(kModel)) && !fs::exists(path_ / kModel)) return;
-  drop_earlier_run();
-  for (const char* name : kRunFiles) {
+  // A finished run is not given up for one that failed or was interrupted.
+  if (fs::exists(earlier(kModel))) {
+    if (unlink((path_ / kModel).c_str()) != 0 && errno != ENOENT)
+      fail_with_errno((path_ / kModel).string(), "remove it");
+    return;
+  }
+  if (fs::exists(earlier(kCheckpoint))) drop_earlier_run();
+  for (const char* name : {kSteps, kModel, kEpochs, kAsynchrony, kCurves, kCheckpoint}) {
     if (rename((path_ / name).c_str(), earlier(name).c_str()) != 0 && errno != ENOENT)
       fail_with_errno((path_ / name).string(), "rename it");
   }
 }
 
 void RunFolder::drop_earlier_run() const {
+  if (!holds_run(path_, kEarlier)) return;
   std::error_code ignored;
   for (const char* name : kRunFiles) fs::remove(earlier(name), ignored);
 }
 
+void RunFolder::replace(const char* name, const std::function<void(const File&)>& write) const {
+  std::error_code ignored;
+  OutputFile output(path_ / name, true, {},
+                    fs::exists(earlier(name), ignored) ? earlier(name) : path_ / kCheckpoint);
+  write(output.file());
+  output.sync();
+  output.commit();
+}
+
+void RunFolder::replace(const char* name, std::string_view content) const {
+  replace(name, [&](const File& file) { file.write(0, std::as_bytes(std::span(content))); });
+}
+
 void RunFolder::rewind(const TrainingState& state) {
   const fs::path path = path_ / kSteps;
-  const File& file = steps_.emplace(path, O_RDWR | O_CREAT | O_NOFOLLOW, path.string());
+  if (std::error_code ignored; !fs::exists(fs::symlink_status(path, ignored)))
+    replace(kSteps, kStepsHeader);
+  const File& file = steps_.emplace(path, O_RDWR | O_NOFOLLOW, path.string());
   if (*file.descriptor() < 0) fail_with_errno(file.name(), "create it");
   log_bytes_ = std::max(std::min(state.log_bytes, file.size()), std::ssize(kStepsHeader));
   if (ftruncate(*file.descriptor(), log_bytes_) != 0) fail_with_errno(file.name(), "write");
@@ -98,8 +137,7 @@ void RunFolder::save(TrainingState& state, const NamedValues& tensors,
                      const ModelFile& model) const {
   if (steps_ && fsync(*steps_->descriptor()) != 0) fail_with_errno(steps_->name(), "write");
   state.log_bytes = log_bytes_;
-  replace(path_ / kCheckpoint,
-          [&](const File& file) { write_checkpoint(file, state, tensors, model); });
+  replace(kCheckpoint, [&](const File& file) { write_checkpoint(file, state, tensors, model); });
 }
 
 void RunFolder::log(const StepRecord& record) {
@@ -124,8 +162,8 @@ void RunFolder::log(std::span<const EpochRecord> epochs) const {
     for (const auto& [name, value] : epochs[i].validation) table += text(",{}", value);
     table += text(",{}\n", fixed(epochs[i].seconds, 3));
   }
-  write_text_file(path_ / kEpochs, table, true);
-  write_text_file(path_ / kCurves, curves_of(epochs), true);
+  replace(kEpochs, table);
+  replace(kCurves, curves_of(epochs));
 }
 
 void RunFolder::log(const Asynchrony& seen) const {
@@ -134,11 +172,11 @@ void RunFolder::log(const Asynchrony& seen) const {
   for (const auto& [size, count] : seen.mini_batches)
     table += text("mini_batch,{},{}\n", size, count);
   for (const auto& [age, count] : seen.staleness) table += text("staleness,{},{}\n", age, count);
-  write_text_file(path_ / kAsynchrony, table, true);
+  replace(kAsynchrony, table);
 }
 
 void RunFolder::export_model(const Trainee& trainee, const DataConfig& data) const {
-  replace(path_ / kModel, [&](const File& file) { trainee.write(data, file); });
+  replace(kModel, [&](const File& file) { trainee.write(data, file); });
 }
 
 }  // namespace tilewise

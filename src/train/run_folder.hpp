@@ -18,7 +18,8 @@ class RunFolder {
  public:
   static std::filesystem::path checkpoint_in(const std::filesystem::path& folder);
   static std::filesystem::path model_in(const std::filesystem::path& folder);
-  /// Fails if the run would replace one of its inputs, or an earlier run that is to be kept.
+  /// Fails if the run would replace one of its inputs, an earlier run that is to be kept, or a
+  /// file that no run wrote.
   static void check(const TrainingConfig& config, bool resume, bool overwrite);
 
   /// Makes the folder, and locks it.
@@ -38,6 +39,9 @@ class RunFolder {
 
  private:
   std::filesystem::path earlier(const char* name) const;
+  /// The new file has the permissions of the one that it replaces, or else of the earlier run's.
+  void replace(const char* name, const std::function<void(const File&)>& write) const;
+  void replace(const char* name, std::string_view content) const;
 
   std::filesystem::path path_;
   File lock_;

@@ -7,6 +7,7 @@
 
 #include "core/fail.hpp"
 #include "core/stopwatch.hpp"
+#include "train/data_files.hpp"
 #include "train/ranks/pooled_cache.hpp"
 #include "train/ranks/step_forecast.hpp"
 #include "train/ranks/stepper.hpp"
@@ -85,6 +86,7 @@ struct Syllabus {
   const Course& course;
   const TrainingOptions& options;
   const std::optional<Checkpoint>& checkpoint;
+  const DataFiles& data;  // Only the root has those of the examples.
   RankGrid grid;
   PooledCache* cache;
   bool has_stated_memory;
@@ -105,6 +107,7 @@ class Trainer {
                     state_.grid == given.grid.to_text() &&
                     (!given.has_stated_memory || state_.memory == job.resources().memory)),
         provisions_(job, course_, given.grid, all_.rank(), keeps_plan_ ? &state_.basis : nullptr) {
+    state_.digests = given.data.digests();
     for (const std::string& warning : course_.warnings) job.warn(warning);
   }
 
@@ -130,10 +133,8 @@ class Trainer {
     if (folder_ && given_.options.on_classes && !result.classes.empty())
       given_.options.on_classes(result.classes);
     run_epochs(worker, stepper);
-    job_.budget().recycle(false);  // Makes room for the export.
     if (folder_) {
-      save();
-      folder_->export_model(*course_.trainee, config_.data);
+      save_with_model();
       folder_->drop_earlier_run();
     }
     result.epochs = state_.epochs;
@@ -198,11 +199,39 @@ class Trainer {
     since_saved_ = {};
   }
 
+  void save_with_model() {
+    job_.budget().recycle(false);  // Makes room for the export.
+    given_.data.check_unchanged();
+    save();
+    folder_->export_model(*course_.trainee, config_.data);
+  }
+
+  // It looks at every file, so frequent checkpoints share one look. `--resume` looks again.
+  void check_data_if_due() {
+    constexpr double kRunPerCheck = 50;
+    if (seconds() < next_data_check_) return;
+    const Stopwatch watch;
+    given_.data.check_unchanged();
+    next_data_check_ = seconds() + kRunPerCheck * watch.seconds();
+  }
+
+  // The root is also cancelled when another rank has failed, which any call of the group then
+  // tells.
+  void rethrow_failure_of_peers() {
+    try {
+      all_.poll(Tag::echo);
+    } catch (const Error& error) {
+      if (error.kind() != Fault::cancelled) throw;
+    }
+  }
+
   void save_if_due() {
     const Index every = config_.checkpoint_every.value_or(0);
-    if (folder_ && (every > 0 ? state_.step / every > saved_step_ / every
-                              : since_saved_.seconds() >= kSecondsBetweenCheckpoints))
-      save();
+    const bool is_due = every > 0 ? state_.step / every > saved_step_ / every
+                                  : since_saved_.seconds() >= kSecondsBetweenCheckpoints;
+    if (!folder_ || !is_due) return;
+    check_data_if_due();
+    save();
   }
 
   [[noreturn]] void stop(std::string_view what) const {
@@ -222,7 +251,13 @@ class Trainer {
     stop(error.what());
   } catch (const Error& error) {
     if (error.kind() != Fault::cancelled || !folder_) throw;
-    fail(Fault::cancelled, "interrupted; pass --resume to go on after step {}", saved_step_);
+    rethrow_failure_of_peers();
+    if (state_.updates == 0)
+      fail(Fault::cancelled, "interrupted; pass --resume to go on after step 0");
+    save_with_model();
+    fail(Fault::cancelled,
+         "interrupted; {} holds the model so far; pass --resume to go on after step {}",
+         RunFolder::model_in(config_.output).string(), saved_step_);
   }
 
   // The steps that are dealt to the lanes at once.
@@ -297,6 +332,7 @@ class Trainer {
   Stopwatch watch_;
   Stopwatch since_saved_;
   Index saved_step_ = 0;
+  double next_data_check_ = 0;
 };
 
 }  // namespace
@@ -306,9 +342,12 @@ TrainingResult train(TrainingConfig config, std::optional<ModelFile> file,
   if (options.group->is_root()) RunFolder::check(config, options.resume, options.overwrite);
   const std::optional<Checkpoint> checkpoint =
       options.resume ? checkpoint_to_resume(config) : std::nullopt;
+  DataFiles data(config);
   Course course(std::move(config), std::move(file),
                 {.threads = 1, .cancelled = resources.cancelled}, float_masks_for(checkpoint));
   if (checkpoint) check_unchanged(course, *checkpoint);
+  if (options.group->is_root()) data.add_examples(course, resources);
+  if (checkpoint) data.check_resumes(course.config, checkpoint->state().digests);
   TrainingResult result = {.model = RunFolder::model_in(course.config.output),
                            .parameters = ParameterList(*course.trainee).size(),
                            .grid = choose_grid(course, options, checkpoint, resources),
@@ -318,8 +357,13 @@ TrainingResult train(TrainingConfig config, std::optional<ModelFile> file,
   if (const auto kind = cache_for(course.config.cluster, result.grid);
       kind != ClusterConfig::Cache::none)
     cache.emplace(course.splits(), result.grid, kind == ClusterConfig::Cache::zstd);
-  const Syllabus syllabus = {
-      course, options, checkpoint, result.grid, cache ? &*cache : nullptr, resources.memory != 0};
+  const Syllabus syllabus = {course,
+                             options,
+                             checkpoint,
+                             data,
+                             result.grid,
+                             cache ? &*cache : nullptr,
+                             resources.memory != 0};
   result.report = run_job(resources, [&](Job& job) {
     return [&, trainer = std::make_shared<Trainer>(job, syllabus)] { trainer->run(result); };
   });

@@ -33,23 +33,27 @@ Stepper::Stride Stepper::take(Worker& worker, Index steps, TrainingState& state,
   const double scale = findings.tallies.gradient_scale();
   const double norm = optimizer_.norm(scale);
   if (!std::isfinite(norm)) throw NotFinite("the gradient is");
+  const std::vector<BatchMoments> moments = moments_of_all(findings.moments);
   vouch();
+  // Nothing from here on can be cancelled.
   optimizer_.update(state.updates++, rate, scale, norm);
-  if (course_.config.model.batch_norm == ModelConfig::BatchNorm::train)
-    follow_all(findings.moments);
+  for (const BatchMoments& some : moments) follow(some, course_.trainee->parameters());
   return {1, std::move(findings.tallies), norm, rate};
 }
 
 // Lanes have the step's samples in their order.
-void Stepper::follow_all(std::span<const BatchMoments> own) {
+std::vector<BatchMoments> Stepper::moments_of_all(std::span<const BatchMoments> own) {
+  if (course_.config.model.batch_norm != ModelConfig::BatchNorm::train) return {};
   using Floats = std::vector<float>;
   std::vector<std::tuple<std::string, std::string, double, Floats, Floats>> plain;
   for (const auto& [running, mean, variance] : own)
     plain.emplace_back(running.mean, running.variance, running.momentum, mean, variance);
+  std::vector<BatchMoments> moments;
   for (const auto& theirs : from_all(all_, plain)) {
     for (const auto& [mean_name, variance_name, momentum, mean, variance] : theirs)
-      follow({{mean_name, variance_name, momentum}, mean, variance}, course_.trainee->parameters());
+      moments.push_back({{mean_name, variance_name, momentum}, mean, variance});
   }
+  return moments;
 }
 
 // Each asynchronous worker's running statistics have followed only its own samples.

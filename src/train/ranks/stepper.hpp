@@ -20,12 +20,13 @@ class Stepper {
     double learning_rate = 0;
   };
   /// Collective. Takes the worker's next step, or if updates are asynchronous, all `steps` that it
-  /// has begun. `vouch` is called if the weights have proved good, and are still as they were.
+  /// has begun. `vouch` is called if the weights have proved good, and are still as they were. If
+  /// it is cancelled, the model and the optimiser are as the last whole update left them.
   Stride take(Worker& worker, Index steps, TrainingState& state,
               const std::function<void()>& vouch);
 
  private:
-  void follow_all(std::span<const BatchMoments> own);
+  std::vector<BatchMoments> moments_of_all(std::span<const BatchMoments> own);
   void take_roots_statistics();
 
   const Course& course_;

@@ -38,7 +38,6 @@ std::pair<Tallies, double> UpdateLoop::run(Worker& worker, Index steps, Optimize
   ready_ = {};
   seen_ = {};
   updates_ = state.updates;
-  Courier loop(group_);
   const auto guarded = [this](const auto& act) {
     try {
       act();
@@ -47,11 +46,20 @@ std::pair<Tallies, double> UpdateLoop::run(Worker& worker, Index steps, Optimize
       throw;
     }
   };
-  loop.push([&] { guarded([&] { update(optimizer, sum, state.step); }); });
-  guarded([&] { work(worker, steps, optimizer); });
-  loop.wait();
-  copy_weights(weights(), course_.trainee->parameters());
-  state.updates = updates_;
+  const auto publish = [&] {
+    copy_weights(weights(), course_.trainee->parameters());
+    state.updates = updates_;
+  };
+  try {
+    Courier loop(group_);
+    loop.push([&] { guarded([&] { update(optimizer, sum, state.step); }); });
+    guarded([&] { work(worker, steps, optimizer); });
+    loop.wait();
+  } catch (...) {
+    publish();  // A run that is interrupted saves them.
+    throw;
+  }
+  publish();
   add_counts(Group::alone(), seen_.mini_batches, state.asynchrony.mini_batches);
   add_counts(group_, seen_.staleness, state.asynchrony.staleness);
   return {std::exchange(tallies_, {}), norm_};
