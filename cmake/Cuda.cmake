@@ -41,7 +41,9 @@ if(TILEWISE_USE_CUDA AND NVCC)
   endif()
 endif()
 if(NOT TILEWISE_CUDA)
-  file(REMOVE_RECURSE ${PROJECT_BINARY_DIR}/simulator) # It tells the tests that there is CUDA.
+  # These tell ./dev and the tests that there is CUDA.
+  unset(CUDA_PROBED CACHE)
+  file(REMOVE_RECURSE ${PROJECT_BINARY_DIR}/simulator)
   return()
 endif()
 

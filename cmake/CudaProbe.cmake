@@ -58,13 +58,14 @@ compiler that it supports in CUDAHOSTCXX")
   return(PROPAGATE problem)
 endfunction()
 
-# Parses the code that includes NVIDIA's headers. Sets `problem`.
-function(tilewise_probe_headers)
+# Parses code that includes NVIDIA's headers: the files that the patterns match. Sets `problem`.
+function(tilewise_probe_headers definition)
   separate_arguments(flags UNIX_COMMAND "${CMAKE_CXX_FLAGS}")
-  file(GLOB_RECURSE sources ${PROJECT_SOURCE_DIR}/src/backend/cuda/*.cpp ${PROJECT_SOURCE_DIR}/src/cudnn/*.cpp)
+  list(TRANSFORM ARGN PREPEND ${PROJECT_SOURCE_DIR}/ OUTPUT_VARIABLE patterns)
+  file(GLOB_RECURSE sources ${patterns})
   list(TRANSFORM sources REPLACE ".+" "#include \"\\0\"\n")
   file(WRITE ${probe_folder}/host.cpp ${sources})
-  tilewise_try_command(${CMAKE_CXX_COMPILER} ${flags} -std=c++20 -fsyntax-only -w
+  tilewise_try_command(${CMAKE_CXX_COMPILER} ${flags} -std=c++20 -fsyntax-only -w -D${definition}
     -I${PROJECT_SOURCE_DIR}/src -I${PROJECT_SOURCE_DIR}/include
     -idirafter${CUDA_INCLUDE} -idirafter${CUDNN_INCLUDE}
     -DTILEWISE_CUBLAS_LIBRARY="" -DTILEWISE_CUDNN_LIBRARY="" -DTILEWISE_NCCL_LIBRARY=""
@@ -89,13 +90,16 @@ function(tilewise_probe_cuda nvcc)
     file(WRITE ${probe_folder}/log.txt "")
     tilewise_probe_kernels(${nvcc})
     if(problem STREQUAL "")
-      tilewise_probe_headers()
+      tilewise_probe_headers(TILEWISE_CUDA src/backend/cuda/*.cpp src/cudnn/*.cpp)
     endif()
     if(NOT problem STREQUAL "")
-      unset(CUDA_PROBED CACHE)
       string(APPEND problem ". ${probe_folder}/log.txt has the details")
       return(PROPAGATE problem)
     endif()
+    # The simulator defines NVIDIA's functions, so it needs their exact signatures.
+    tilewise_probe_headers(TILEWISE_SIMULATED tests/gpu/simulator/*.cpp)
+    set(CUDA_SIMULATOR_PROBLEM "${problem}" CACHE INTERNAL "Why the simulator cannot be built")
+    set(problem "")
     set(CUDA_PROBED "${state}" CACHE INTERNAL "The toolkit that has passed the probe")
     set(CUDA_HOST_COMPILER ${host_compiler} CACHE INTERNAL "The compiler that nvcc preprocesses with")
   endif()

@@ -1,3 +1,16 @@
+find_package(GTest CONFIG REQUIRED)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(gpu_check ${sources})
+tilewise_join_folders(gpu_check)
+target_link_libraries(gpu_check PRIVATE tilewise_train tilewise_cudnn tilewise_cuda_headers GTest::gtest_main)
+target_compile_options(gpu_check PRIVATE -O0)
+
+if(CUDA_SIMULATOR_PROBLEM)
+  message(WARNING "The simulated GPU is left out. ${NVCC}: ${CUDA_SIMULATOR_PROBLEM}.")
+  file(REMOVE_RECURSE ${PROJECT_BINARY_DIR}/simulator)
+  return()
+endif()
+
 # One library stands in for all four of NVIDIA's, for a program that has build/simulator on its
 # LD_LIBRARY_PATH.
 file(GLOB sources CONFIGURE_DEPENDS simulator/*.cpp)
@@ -14,13 +27,6 @@ file(MAKE_DIRECTORY ${folder})
 foreach(name libcuda.so.1 ${TILEWISE_CUDNN} ${TILEWISE_CUBLAS} ${TILEWISE_NCCL})
   file(CREATE_LINK libsimulated_gpu.so ${folder}/${name} SYMBOLIC)
 endforeach()
-
-find_package(GTest CONFIG REQUIRED)
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_executable(gpu_check ${sources})
-tilewise_join_folders(gpu_check)
-target_link_libraries(gpu_check PRIVATE tilewise_train tilewise_cudnn tilewise_cuda_headers GTest::gtest_main)
-target_compile_options(gpu_check PRIVATE -O0)
 
 add_executable(simulated_example ${PROJECT_SOURCE_DIR}/examples/micro_batches.cpp)
 target_link_libraries(simulated_example PRIVATE tilewise::cudnn tilewise_cuda_headers simulated_gpu)
