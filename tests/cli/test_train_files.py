@@ -48,7 +48,7 @@ def after_some_steps(tilewise, act, flags=""):
 
 
 @pytest.mark.parametrize(
-    ("ranks", "how"), [(1, signal.SIGINT), (1, signal.SIGTERM), (2, signal.SIGTERM)]
+    ("ranks", "how"), [(1, signal.SIGINT), (1, signal.SIGTERM), (2, signal.SIGINT)]
 )
 def test_an_interrupt_leaves_the_last_step(tilewise, ranks, how):
     program = tilewise if ranks == 1 else tilewise.among(ranks)

@@ -249,3 +249,14 @@ def test_a_dicom_slides_other_files_cannot_lie_outside_the_root(start, data, pre
     Path("root/other.dcm").symlink_to(first)
     server = start()
     assert "outside" in server.end_of(server.submit(COPY | {"input": "in.dcm"}))["error"]
+
+
+def test_a_job_fails_if_its_input_changes(start):
+    server = start()
+    job = server.submit(endless_job("root"))
+    until(lambda: server.get(f"{JOBS}/{job}")["progress"] > 0)
+    with open("root/endless.npy", "ab") as file:
+        file.write(b"more")
+    end = server.end_of(job)
+    assert end["state"] == "failed"
+    assert "has changed" in end["error"]

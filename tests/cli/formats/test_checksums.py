@@ -166,3 +166,23 @@ def test_a_png_is_verified_to_its_end(tilewise, flags):
         assert "CRC error" in tilewise.fails("transform in.png bad.npy", flags)
     png(stream[:9] + bytes([stream[9] ^ 1]) + stream[10:])
     assert "incorrect data check" in tilewise.fails("transform in.png bad.npy", flags)
+
+
+def test_uncompressed_labels_in_zarr_3_have_crc32c(tilewise):
+    axes = [{"name": name, "type": "space"} for name in "yx"]
+    level = {"path": "0", "coordinateTransformations": [{"type": "scale", "scale": [1, 1]}]}
+    ome = {"version": "0.5", "multiscales": [{"axes": axes, "datasets": [level]}]}
+    zarr.create_group("in.zarr", attributes={"ome": ome}).create_array("0", data=NOISE)
+    tilewise("transform in.zarr in.zarr/labels/a --labels --compression none")
+    assert_same(zarr.open_array("in.zarr/labels/a/0")[:], NOISE)
+    flip("in.zarr/labels/a/0/c/0/0", 9)
+    assert "crc32c rejects it" in tilewise.fails("transform in.zarr/labels/a bad.npy")
+
+
+def test_the_mask_after_a_jpeg_is_verified(tilewise):
+    jpeg = imagecodecs.jpeg_encode(NOISE)
+    mask = zlib.compress(b"\xff" * (NOISE.size // 8))
+    Path("in.jpg").write_bytes(jpeg + mask + struct.pack("<I", len(jpeg)))
+    tilewise("transform in.jpg out.tif --crop 0,0,4,4")
+    flip("in.jpg", -5)
+    assert "incorrect data check" in tilewise.fails("transform in.jpg bad.tif --crop 0,0,4,4")
