@@ -80,6 +80,7 @@ ModelPackage described(ModelFile model, const BioimageioFile* yaml, std::vector<
     model.inputs[i].axes = description.inputs[i].axes;
   for (fs::path& source : sources) source = fs::absolute(source);
   description.sources = std::move(sources);
+  if (!holder) std::ranges::copy(model.weight_files, std::back_inserter(description.sources));
   const auto both = std::make_shared<const std::pair<std::shared_ptr<void>, ModelFile>>(
       std::move(holder), std::move(model));
   return {{both, &both->second}, std::move(description)};

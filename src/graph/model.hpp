@@ -76,7 +76,8 @@ struct ModelFile {
   std::vector<std::string> own_functions;  ///< Serialised, to be written again.
   std::map<std::string, std::string> metadata;
   std::filesystem::path path;
-  std::string stamp;  ///< That of the file, when it was read.
+  std::vector<std::filesystem::path> weight_files;  ///< Those of its external data.
+  std::string stamp;                                ///< That of the file, when it was read.
   /// If not empty, why only ONNX Runtime can run it. The parameters are then left in the file.
   std::string unsupported;
 

@@ -45,7 +45,7 @@ Georeference georeference_of(const Json& json) {
   for (const double key : numbers_of(member(json, "geo_keys")))
     keys.directory.push_back(saturate<uint16_t>(key));
   return {
-      .crs = geo::Crs::from_keys(std::move(keys)),
+      .crs = geo::Crs::from_keys(keys),
       .gcps = geo::gcps_from_tie_points(numbers_of(member(json, "geo_gcps")), geo::kFromCorners),
       .rpc = geo::Rpc::from_values(numbers_of(member(json, "geo_rpc")))};
 }

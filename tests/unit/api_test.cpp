@@ -32,7 +32,7 @@ TEST(Image, ThreadsShareOneHandleToAFile) {
 TEST(Image, ACropOfANetworksResultKeepsWholeImageStatistics) {
   const ModelFile identity{
       .opset = 17, .inputs = {{"x"}}, .outputs = {"y"}, .nodes = {{"Identity", {"x"}, {"y"}}}};
-  const Model model(std::make_shared<Model::State>(std::make_shared<ModelFile>(identity)));
+  const Model model(std::make_shared<Model::State>(ModelPackage::of(identity)));
   const auto standardized = [&] {
     return model.infer(image_of(random_image(40, 50, 1, 2)),
                        {.normalize = {{Normalization::Mode::standard}}});

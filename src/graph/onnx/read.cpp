@@ -153,6 +153,8 @@ ModelFile read_onnx(const std::filesystem::path& path) {
                   .opset = parsed.opset,
                   .path = std::filesystem::absolute(path),
                   .stamp = std::move(stamp)};
+  for (const std::string& other : parsed.other_files)
+    model.weight_files.push_back(model.path.parent_path() / other);
   const onnx::GraphProto& graph = parsed.proto.graph();
   for (const auto& output : graph.output()) model.outputs.push_back(output.name());
   for (const auto* input : parsed.inputs) model.inputs.push_back(read_input(*input, model.name));
@@ -160,9 +162,10 @@ ModelFile read_onnx(const std::filesystem::path& path) {
   for (const auto& entry : parsed.proto.metadata_props())
     model.metadata[entry.key()] = entry.value();
   for (const auto& function : parsed.proto.functions()) {
- if (function.domain() == kOwnDomain) model.own_functions.push_back(function.SerializeAsString());
- }
- restore_same_padding(model);
+    if (function.domain() == kOwnDomain)
+      model.own_functions.push_back(function.SerializeAsString());
+  }
+  restore_same_padding(model);
   return model;
 }
 

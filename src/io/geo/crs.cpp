@@ -1,6 +1,7 @@
 #include "io/geo/crs.hpp"
 
 #include <cmath>
+#include <mutex>
 
 #include "core/box.hpp"
 #include "core/fail.hpp"
@@ -182,16 +183,26 @@ int stated_code(std::string_view definition) {
   return 0;
 }
 
+// The files of a data set share a system, which can take PROJ a tenth of a second to identify.
+template <class Key, class Identify>
+Crs remembered(const Key& key, Identify identify) {
+  static std::mutex mutex;
+  static std::pair<Key, Crs> last;
+  if (const std::scoped_lock lock(mutex); key == last.first) return last.second;
+  std::pair found(key, identify());
+  const std::scoped_lock lock(mutex);
+  last = std::move(found);
+  return last.second;
+}
+
 }  // namespace
 
-// The files of a data set share a system, which can take PROJ a tenth of a second to identify.
-Crs Crs::from_keys(GeoKeys keys) {
-  thread_local Crs last;
-  if (keys == last.keys) return last;
-  Crs crs = of_keys(keys);
-  crs.keys = std::move(keys);
-  last = Crs(crs);
-  return crs;
+Crs Crs::from_keys(const GeoKeys& keys) {
+  return remembered(keys, [&] {
+    Crs crs = of_keys(keys);
+    crs.keys = keys;
+    return crs;
+  });
 }
 
 Crs Crs::from_text(const std::string& definition) {
@@ -202,12 +213,10 @@ Crs Crs::from_text(const std::string& definition) {
     crs.keys = keys_for_code(crs, 0);
     return crs;
   }
-  thread_local std::pair<std::string, Crs> last;
-  if (definition != last.first) {
+  return remembered(definition, [&] {
     const Proj proj;
-    last = std::pair(definition, of_object(proj, proj.parse(definition)));
-  }
-  return last.second;
+    return of_object(proj, proj.parse(definition));
+  });
 }
 
 std::string Crs::look_up_name() const {

@@ -9,7 +9,7 @@ namespace tilewise::geo {
 struct Crs {
   static constexpr int kWgs84 = 4326;
 
-  static Crs from_keys(GeoKeys keys);
+  static Crs from_keys(const GeoKeys& keys);
   /// From WKT, a PROJ string, or "EPSG:32633".
   static Crs from_text(const std::string& definition);
   static Crs wgs84() { return from_text("EPSG:4326"); }
