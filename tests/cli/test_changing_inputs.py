@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 import zarr
 from networks import Net
@@ -75,12 +76,15 @@ def test_a_sidecar_in_a_batch(tilewise):
     assert "out.tfw: it has changed" in errors
 
 
-def test_a_model(tilewise):
+@pytest.mark.parametrize("changed", ["net.onnx", "weights"])
+def test_a_model(tilewise, changed):
     net = Net(1)
     net.conv("x", 1, 1)
-    net.save()
-    errors = run_with(tilewise, "infer net.onnx in.npy out.zarr", lambda: rewrite("net.onnx"))
-    assert "net.onnx: it has changed" in errors
+    net.save(version="1", normalize="none")
+    model = onnx.load("net.onnx")
+    onnx.save(model, "net.onnx", save_as_external_data=True, location="weights", size_threshold=0)
+    errors = run_with(tilewise, "infer net.onnx in.npy out.zarr", lambda: rewrite(changed))
+    assert f"{changed}: it has changed" in errors
 
 
 def test_a_new_mode_link_or_label_image_is_no_change(tilewise):

@@ -25,7 +25,7 @@ def network(image):
     net = Net(3)
     x = net("Relu", net.conv("x", 3, 8))
     net.conv(net("Mul", x, net("Sigmoid", net("GlobalAveragePool", x))), 8, 2)
-    net.save()
+    net.save(version="1", normalize="none")
     return whole_array(image)
 
 
@@ -74,7 +74,7 @@ def test_a_plan_names_the_libraries_algorithms(tilewise):
 def test_windows_say_if_onnx_runtime_stays_on_the_cpu(tilewise, image):
     net = Net(3)
     net("Sin", "x")
-    net.save()
+    net.save(version="1", normalize="none")
     report = tilewise("infer net.onnx in.npy out.npy --window 32", GPU)
     assert any("has no CUDA provider" in warning for warning in report["warnings"])
     assert_exact(np.load("out.npy"), np.sin(image.astype(np.float32)))

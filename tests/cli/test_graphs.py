@@ -55,7 +55,6 @@ def test_tensors_spill_between_passes_only_where_they_can(tilewise):
     for flags, spills in (("200M", False), ("40M", True), ("40M --scratch /absent", False)):
         report = tilewise(command, "--memory", flags)
         assert (report["scratch_bytes"] > 0) == spills
-        assert sum("--window" in warning for warning in report["warnings"]) == 1
         assert_exact(np.load("out.npy"), expected)
 
 
@@ -147,5 +146,5 @@ def test_super_resolution(tilewise, data):
 def test_yunet_keeps_the_rows_that_it_flattens(tilewise, data):
     model = data / "models/yunet/yunet_s_dynamic.onnx"
     np.save("in.npy", image := random_image(5, (96, 160, 3)))
-    tilewise("infer", model, "in.npy out.npy")
+    tilewise("infer", model, "in.npy out.npy --normalize none")
     assert_exact(np.load("out.npy"), whole_array(image, model).reshape(12, 20, 1))

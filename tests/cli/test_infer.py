@@ -30,8 +30,11 @@ def assert_argmax(labels, scores):
 def test_the_nuclei_model_gives_its_authors_output(tilewise, data):
     folder = data / "models" / "unet2d_nuclei"
     files = (folder / "weights.onnx", folder / "test_input.npy")
-    report = tilewise("infer", *files, "out.npy --axes bcyx --activation sigmoid")
-    assert report["applied"] == {"normalize": "standard"}  # From its bioimageio.yaml.
+    report = tilewise("infer", *files, "out.npy --axes bcyx")
+    assert report["applied"] == {  # From its bioimageio.yaml.
+        "preprocess": "zero_mean_unit_variance:axes=xy",
+        "activation": "sigmoid",
+    }
     assert_exact(np.load("out.npy")[..., 0], np.load(folder / "test_output.npy")[0, 0])
 
 
@@ -41,7 +44,8 @@ def test_the_nuclei_model_on_a_larger_image_in_several_strips(tilewise, data):
     np.save("in.npy", image)
     assert tilewise("infer", folder / "weights.onnx", "in.npy out.npy --memory 52M")["strips"] >= 2
     standard = (image - image.mean(dtype=float)) / image.std(dtype=float)
-    assert_exact(np.load("out.npy"), whole_array(standard[..., None], folder / "weights.onnx"))
+    scores = whole_array(standard[..., None], folder / "weights.onnx")
+    assert_exact(np.load("out.npy"), 1 / (1 + np.exp(-scores)))
 
 
 def test_the_main_job_equals_transform_then_the_whole_array_network(tilewise, data):
@@ -179,7 +183,7 @@ def test_last_steps(tilewise):
 def test_defaults_come_from_the_models_metadata(tilewise):
     np.save("in.npy", np.full((40, 60), 51, np.uint8))
     save_identity(1)
-    assert "--normalize" in tilewise("infer net.onnx in.npy out.npy")["warnings"][0]
+    assert "--normalize" in tilewise.fails("infer net.onnx in.npy out.npy", status=2)
 
     save_identity(1, version="1", normalize="unit", mpp="2")
     done = tilewise.run("infer net.onnx in.npy out.npy --source-mpp 1 --border edge --overwrite")
@@ -200,19 +204,21 @@ def test_defaults_come_from_a_bioimageio_file(tilewise, encoding, newline):
 weights: {onnx: {source: ./net.onnx}}
 inputs:
   - axes:
+      - {type: batch}
+      - {type: channel, channel_names: [a, b]}
       - {type: space, id: y, scale: 500, unit: nanometer}
       - {type: space, id: x, scale: 0.25, unit: micrometer}
     preprocessing:
-      - {id: scale_linear, kwargs: {gain: 2, offset: [1, 3]}}
-      - {id: fixed_zero_mean_unit_variance, kwargs: {mean: 5, std: [2, 4]}}
+      - {id: scale_linear, kwargs: {gain: 2, offset: [1, 3], axis: channel}}
+      - {id: fixed_zero_mean_unit_variance, kwargs: {mean: 5, std: [2, 4], axis: channel}}
 """
     image = np.full((8, 8, 2), 10, np.uint8)
     Path("bioimageio.yaml").write_text(description, encoding, newline=newline)
     assert_exact(
         infer(tilewise, image, "--source-mpp 0.5 --border edge"), np.full((8, 16, 2), [8, 4.5])
     )
-    Path("bioimageio.yaml").write_text(description.replace("scale_linear", "binarize"), encoding)
-    assert "binarize" in tilewise.fails("infer net.onnx in.npy new.npy --scale 1")
+    Path("bioimageio.yaml").write_text(description.replace("scale_linear", "custom"), encoding)
+    assert "custom" in tilewise.fails("infer net.onnx in.npy new.npy --scale 1")
     assert_exact(infer(tilewise, image, "--normalize none --scale 1"), image)
 
 
@@ -254,18 +260,20 @@ def test_a_baked_return_to_the_images_size_still_overlays_it(tilewise):
         net.save()
 
     image = random_image(9, (300, 300, 1), np.float32)
-    build(304)
-    expected = whole_array(np.pad(image, ((0, 4), (0, 4), (0, 0))))[:300, :300]
+    build(300)
+    expected = whole_array(image)
     build(64)
     assert_exact(infer(tilewise, image), expected)
 
 
-def test_a_size_baked_into_scales_is_refused(tilewise):
+def test_a_size_baked_into_scales_ties_the_model_to_it(tilewise):
     net = Net(1, size=(64, 64), opset=10)
     net("Resize", "x", net("Div", [1.0, 1.0, 128.0, 128.0], net("Cast", net("Shape", "x"), to=1)))
     net.save()
     np.save("in.npy", np.zeros((30, 30), np.float32))
-    assert "'Div_2'" in tilewise.fails("infer net.onnx in.npy out.npy")
+    assert "'Div_2'" in tilewise.fails("infer net.onnx in.npy out.npy --window whole")
+    report = tilewise("infer net.onnx in.npy out.npy")
+    assert (report["applied"]["window"], report["shape"]) == ("64,64", [60, 60, 1])
 
 
 def test_a_batch_size_baked_into_reshape_does_no_harm(tilewise):
@@ -308,7 +316,7 @@ def test_a_model_that_rounds_its_sides_up_is_cropped_to_its_input(tilewise):
     assert not tilewise("infer net.onnx in.npy out.npy")["warnings"]
     assert_exact(np.load("out.npy"), whole_array(np.pad(image, [(0, 0), (0, 1), (0, 0)]))[:39, :38])
     assert "before the image" in tilewise.fails("infer in.npy net.onnx other.npy")
-    assert "this is a model" in tilewise.fails("info net.onnx")
+    assert "this is a model" in tilewise.fails("transform net.onnx other.npy")
 
 
 def test_a_model_that_enlarges_its_input_keeps_its_margin_where_it_was_padded(tilewise):

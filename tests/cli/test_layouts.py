@@ -320,7 +320,8 @@ def test_a_dense_layer_over_all_pixels_takes_one_size(tilewise, order):
     net.save()
     np.save("in.npy", image := random_image(7, (8, 10, 1), np.float32))
     assert_exact(np.array(tilewise("infer net.onnx in.npy")["values"]), whole_array(image))
-    assert "one size" in tilewise.fails("infer net.onnx in.npy out.npy --scale 2")
+    assert "one size" in tilewise.fails("infer net.onnx in.npy out.npy --scale 2 --window whole")
+    assert tilewise("infer net.onnx in.npy out.npy --scale 2")["shape"] == [2, 2, 4]
 
 
 def test_scores_print_or_go_to_a_file(tilewise):

@@ -62,7 +62,7 @@ def test_node_tests(tilewise):
             continue
         save_with_constants(case, inputs)
         np.save("in.npy", inputs[0][-1])
-        flags = "--overwrite --axes c" + "zyx"[2 - inputs[0].ndim :]
+        flags = "--overwrite --window whole --axes c" + "zyx"[2 - inputs[0].ndim :]
         done = tilewise.run("infer net.onnx in.npy out.npy", flags)
         if done.returncode != 0:
             operator = case.model.graph.node[0].op_type

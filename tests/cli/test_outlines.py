@@ -95,7 +95,7 @@ def test_outlines_lie_on_level_0_of_the_source(tilewise, flags, pixel, stride):
         )
         net.save()
     command = (
-        "infer net.onnx in.tif out.tif --threshold 0.5"
+        "infer net.onnx in.tif out.tif --threshold 0.5 --normalize none"
         if stride
         else "transform in.tif out.tif --labels"
     )

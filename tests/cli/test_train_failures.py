@@ -166,11 +166,10 @@ def test_targets_that_are_all_ignored_are_an_error(tilewise):
 
 def test_likely_slips_get_warnings(tilewise):
     write_table(np.zeros((7, 16, 16), np.uint8), ["tumour"] * 4 + ["tumor", "normal", "normal"])
-    Path("augment.toml").write_text('[[step]]\nname = "normalize"\nmode = "unit"\n')
-    write_config(model=MODEL, data={"train": "train.csv", "augment": "augment.toml"})
-    label, step = tilewise(TRAIN)["warnings"]
+    write_config(model=MODEL, data={"train": "train.csv"})
+    label, raw = tilewise(TRAIN)["warnings"]
     assert "row 6: no other example has its label, tumor" in label
-    assert "cannot record its step 'normalize'" in step
+    assert "raw uint8" in raw
 
 
 def long_run(**settings):

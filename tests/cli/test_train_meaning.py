@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import pytest
 import tifffile
-from networks import Net
+from networks import Net, assert_exact, whole_array
 from PIL import Image
 from training import column, squares, write_config, write_table
 
@@ -43,6 +43,16 @@ def output_names():
 
 def write_no_data(path, pixels, value):
     tifffile.imwrite(path, pixels, extratags=[(GDAL_NODATA, "s", 0, str(value), True)])
+
+
+def test_the_model_states_the_steps_and_the_scale_that_it_was_trained_with(tilewise):
+    images, _, masks = squares(0, 2)
+    write_table(images, masks, "mask")
+    Path("steps.toml").write_text('[[step]]\nname = "normalize"\nmode = "unit"\n')
+    losses(tilewise, data={"train": "train.csv", "augment": "steps.toml", "scale": 2})
+    tilewise("transform train_0.npy large.npy --scale 2")
+    tilewise("infer run/model.onnx train_0.npy out.npy")
+    assert_exact(np.load("out.npy"), whole_array(np.load("large.npy") / 255, "run/model.onnx"))
 
 
 def test_spellings_of_one_name_are_one_class(tilewise):

@@ -171,8 +171,8 @@ def test_a_models_own_labels_are_not_averaged(tilewise):
 def test_a_classifier_gives_a_heat_map(tilewise, data):
     model = data / "models/mnist/mnist.onnx"
     np.save("in.npy", image := random_image(5, (60, 84, 1), np.float32))
-    assert "'Times212'" in tilewise.fails("infer", model, "in.npy out.npy")
-    assert tilewise("infer", model, "in.npy out.npy --window 28 --source-mpp 1")["mpp"] == [28, 28]
+    assert "'Times212'" in tilewise.fails("infer", model, "in.npy out.npy --window whole")
+    assert tilewise("infer", model, "in.npy out.npy --source-mpp 1")["mpp"] == [28, 28]
     image = np.pad(image, [(0, 24), (0, 0), (0, 0)])
     patches = [[image[y : y + 28, x : x + 28] for x in (0, 28, 56)] for y in (0, 28, 56)]
     expected = [[whole_array(patch, model) for patch in row] for row in patches]
@@ -187,10 +187,10 @@ def test_a_quantised_model_gives_its_authors_output(tilewise, data):
     )
     np.save("in.npy", np.tile(given, (1, 2, 3)))
     command = ("infer", folder / "shufflenet-v2-12-int8.onnx", "in.npy out.npy --axes cyx")
-    assert "is a QuantizeLinear" in (line := tilewise.fails(*command))
+    assert "is a QuantizeLinear" in (line := tilewise.fails(*command, "--window whole"))
     assert "use --window" in line
     assert "224,224" in tilewise.fails(*command, "--window 256", status=2)
-    tilewise(*command, f"--window 224 --memory {tilewise.least_mib(*command, '--window 224')}M")
+    tilewise(*command, f"--memory {tilewise.least_mib(*command)}M")
     assert np.load("out.npy").shape == (2, 3, 1000)
     # Processors round 8-bit products differently.
     assert np.corrcoef(np.load("out.npy")[1, 2], expected)[0, 1] > 0.9

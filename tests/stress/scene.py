@@ -44,7 +44,7 @@ class Scene:
         write_inputs()
         self.trains = command.startswith("train")
         self.command = f"{command} --overwrite --quiet --threads {threads}"
-        earlier = "train earlier.toml" if self.trains else f"{self.command} --step gamma:2"
+        earlier = "train earlier.toml" if self.trains else f"{self.command} --step blur:1"
         tilewise.run(earlier, check=True)
         self.before, self.spare = survey(), shutil.copytree(".", spare, dirs_exist_ok=True)
         tilewise.run(self.command, check=True)

@@ -105,7 +105,7 @@ def test_a_rerun_skips_only_what_the_same_things_made(tilewise):
             json.loads(tilewise.run("batch infer net.onnx in in/{name}.tif --json", *flags).stdout)
         )
 
-    unet(width=4).save()
+    unet(width=4).save(version="1", normalize="none")
     assert rerun() == (5, 0, 0)
     assert rerun("--memory 300M --threads 1") == (0, 5, 0)
     assert rerun("--argmax") == (0, 0, 5)
@@ -113,7 +113,7 @@ def test_a_rerun_skips_only_what_the_same_things_made(tilewise):
     os.remove("in/d.tif")
     assert rerun() == (1, 3, 1)
     assert rerun("--overwrite") == (1, 4, 0)
-    unet(width=4, seed=1).save()
+    unet(width=4, seed=1).save(version="1", normalize="none")
     assert rerun("--overwrite") == (5, 0, 0)
     assert rerun("--overwrite --compression lzw") == (5, 0, 0)
 
