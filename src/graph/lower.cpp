@@ -59,7 +59,8 @@ std::vector<Lowering::Input> describe_inputs(const ModelFile& model, int rank, c
 // One of ONNX's own operators, with no subgraph and no chance.
 bool is_function_of_inputs(const ModelFile::Node& node) {
   constexpr std::string_view kOthers[] = {"If", "Loop", "Scan", "Bernoulli", "Multinomial"};
-  return node.type.find('.') == std::string::npos && !node.type.starts_with("Random") && std::ranges::count(kOthers, node.type) == 0;
+  return node.type.find('.') == std::string::npos && !node.type.starts_with("Random") &&
+         std::ranges::count(kOthers, node.type) == 0;
 }
 
 // The graph at the size of the export, which tells what the sizes baked into it meant.
@@ -126,8 +127,10 @@ std::optional<std::string> unknown_operator(const ModelFile& model,
   std::set<std::string_view> of_pixels;
   for (const ModelFile::Input& input : model.inputs) of_pixels.insert(input.name);
   for (const ModelFile::Node* node : model.nodes_behind(outputs)) {
-    const bool reads_pixels = std::ranges::any_of(node->inputs, [&](const std::string& name) { return of_pixels.contains(name); });
-    if (reads_pixels && node->type != "Shape") of_pixels.insert(node->outputs.begin(), node->outputs.end());
+    const bool reads_pixels = std::ranges::any_of(
+        node->inputs, [&](const std::string& name) { return of_pixels.contains(name); });
+    if (reads_pixels && node->type != "Shape")
+      of_pixels.insert(node->outputs.begin(), node->outputs.end());
     if (!reads_pixels && is_function_of_inputs(*node)) continue;
     if (find_operator(node->type) != nullptr || find_folding(node->type) != nullptr) continue;
     if (first == nullptr) first = node;

@@ -191,7 +191,9 @@ def test_any_operator_may_compute_a_size(tilewise):
     net = Net(1)
     thirds = net("Round", net("Div", net("Cast", net("Shape", "x", start=2), to=1), [3.0]))
     largest = net("Cast", net("ReduceMax", thirds), to=7)
-    is_spatial = net("Xor", net("GreaterOrEqual", net("CumSum", [1] * 4, 0), [3]), net("Less", [1], [0]))
+    is_spatial = net(
+        "Xor", net("GreaterOrEqual", net("CumSum", [1] * 4, 0), [3]), net("Less", [1], [0])
+    )
     net("Pad", "x", net("Tile", net("Where", is_spatial, largest, [0]), [2]))
     net.save()
     np.save("in.npy", image := random_image(3, (20, 14), np.float32))

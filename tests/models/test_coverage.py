@@ -73,7 +73,10 @@ def measure(tilewise, name, path, size, reference):
         how, expected = "padded", reference(image, None, is_strict=False)
     if name.startswith(("PSPNet", "UPerNet")) and path.stem == "dynamo-dynamic":
         (frozen,) = onnxruntime.InferenceSession(path).run(None, {"image": image[None]})
-        how, expected = "frozen by the exporter, so beside ONNX Runtime", frozen[0].transpose(1, 2, 0)
+        how, expected = (
+            "frozen by the exporter, so beside ONNX Runtime",
+            frozen[0].transpose(1, 2, 0),
+        )
     if expected is None and "dynamic" in path.stem:
         expected = reference(image, None, is_strict=False)
     if expected is None:

@@ -227,7 +227,7 @@ def test_models_give_the_whole_array_result_in_slices_and_tiles():
     assert (scores[:99].argmax().numpy() != expected[:99].argmax(-1)).mean() < 1e-4
     odds = model(turned, normalize="unit", activation="sigmoid").threshold(0.5)
     assert (odds.numpy() != (expected > 0)).mean() < 1e-4
-    with pytest.raises(ValueError, match="no normalisation for uint8.* as normalize"):
+    with pytest.raises(ValueError, match=r"no normalisation for uint8.* as normalize"):
         model(turned)[:4, :4].numpy()
 
 

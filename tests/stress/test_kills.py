@@ -81,7 +81,11 @@ def test_an_earlier_result_stays_whole(tilewise, tmp_path_factory, command, rank
     ("write_inputs", "command", "result"),
     [
         (write_network, f"transform in.tif out.zarr {ENLARGED} --resume", "out.zarr"),
-        (write_network, f"infer net.onnx in.tif out.zarr {ENLARGED} --resume --normalize unit", "out.zarr"),
+        (
+            write_network,
+            f"infer net.onnx in.tif out.zarr {ENLARGED} --resume --normalize unit",
+            "out.zarr",
+        ),
         (write_small_images, "batch transform in out/{name}.npy --scale 3 --rotate 9", "out"),
         (write_training, "train train.toml --resume", "run"),
     ],

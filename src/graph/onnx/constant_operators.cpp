@@ -88,15 +88,17 @@ void fold_each(Lowering& on, bool integral, Function function, int stored_type =
   for (size_t i = 1; i < on.input_count(); ++i)
     shape = common_shape(on, shape, on.constant(i).shape);
   std::vector<double> values(std::max<size_t>(on.input_count(), 3));
-  Constant result = made(on, shape, integral, [&](const Shape& at) { bool measured = false;
+  Constant result = made(on, shape, integral, [&](const Shape& at) {
+    bool measured = false;
     for (size_t i = 0; i < on.input_count(); ++i) {
       const Number number = broadcast(on.constant(i), at);
       values[i] = number.value;
       measured = measured || number.measured;
     }
-    return Number{static_cast<double>(function(values)), measured}; });
- result.stored_type = stored_type;
- on.yield(std::move(result));
+    return Number{static_cast<double>(function(values)), measured};
+  });
+  result.stored_type = stored_type;
+  on.yield(std::move(result));
 }
 
 using Values = const std::vector<double>&;
@@ -140,8 +142,9 @@ void fold_extreme(Lowering& on) {
 void fold_cast(Lowering& on) {
   const Index to = on.integer("to", 1);
   if (is_floating(to) && !on.constant(0).integral) return on.yield(on.constant(0));
-  fold_each(on, !is_floating(to),
-            [&](Values v) { return to == kOnnxBool && v[0] != 0 ? 1 : v[0]; }, to == kOnnxBool ? kOnnxBool : 0);
+  fold_each(
+      on, !is_floating(to), [&](Values v) { return to == kOnnxBool && v[0] != 0 ? 1 : v[0]; },
+      to == kOnnxBool ? kOnnxBool : 0);
 }
 
 void fold_constant(Lowering& on) {
@@ -279,7 +282,8 @@ void fold_reduction(Lowering& on) {
   const Shape strides = dense_strides(shape);
   std::vector<double> totals;
   const auto add_up = [&] {
-    totals.assign(shape.empty() ? 1 : shape.front() * strides.front(), type == "ReduceProd" ? 1 : 0);
+    totals.assign(shape.empty() ? 1 : shape.front() * strides.front(),
+                  type == "ReduceProd" ? 1 : 0);
     for (Index i = 0; i < from.size(); ++i) {
       Index at = 0;
       for (size_t a = 0; a < shape.size(); ++a) at += i / given[a] % shape[a] * strides[a];
@@ -290,7 +294,9 @@ void fold_reduction(Lowering& on) {
   Constant result = made(on, shape, from.integral, [&](const Shape& at) {
     if (totals.empty()) add_up();  // No sooner, as `made` may leave the weights for later.
     const double total = totals[dot(at, strides)];
-    const double count = type == "ReduceMean" ? static_cast<double>(from.size()) / static_cast<double>(totals.size()) : 1;
+    const double count = type == "ReduceMean"
+                             ? static_cast<double>(from.size()) / static_cast<double>(totals.size())
+                             : 1;
     return Number{type == "ReduceL2" ? std::sqrt(total) : total / count, measured};
   });
   for (auto i = std::ssize(axes) - 1; i >= 0 && on.integer("keepdims", 1) == 0; --i)
@@ -315,7 +321,8 @@ void fold_batch_norm(Lowering& on) {
       for (Index i = 0; i < length; ++i) squares += (value(i) - mean) * (value(i) - mean);
       deviation = std::sqrt(squares / static_cast<double>(length) + on.number("epsilon", 1e-5));
     }
-    return Number{(value(at[2]) - mean) / deviation * on.constant(1)[at[1]].value + on.constant(2)[at[1]].value};
+    return Number{(value(at[2]) - mean) / deviation * on.constant(1)[at[1]].value +
+                  on.constant(2)[at[1]].value};
   }));
 }
 
@@ -353,7 +360,7 @@ constexpr Operator kConstantOperators[] = {
     {"ReduceProd", fold_reduction},
     {"ReduceSum", fold_reduction},
     {"Clip", fold_clip},
-{"BatchNormalization", fold_batch_norm},
+    {"BatchNormalization", fold_batch_norm},
     {"Add", fold_arithmetic<[](Values v) { return v[0] + v[1]; }>},
     {"Sub", fold_arithmetic<[](Values v) { return v[0] - v[1]; }>},
     {"Mul", fold_arithmetic<[](Values v) { return v[0] * v[1]; }>},

@@ -63,7 +63,8 @@ void Lowering::lower_node(std::span<const std::string> wanted) {
   const Operator* rule = constants ? find_folding(type()) : nullptr;
   const bool takes_either = type() == "Shape" || type() == "CastLike" || type() == kDetach;
   if (rule == nullptr && (!constants || takes_either)) rule = find_operator(type());
-  if (rule == nullptr && !constants) refuse("it is supported only on shapes and constants, not on images");
+  if (rule == nullptr && !constants)
+    refuse("it is supported only on shapes and constants, not on images");
   if (traced_batch() > 1 && mixes_samples(*this))
     refuse("it works across the samples of a batch, as only a batch norm may");
   const size_t before = graph_.nodes.size();
@@ -85,7 +86,8 @@ void Lowering::fold_on_runtime() {
   std::map<std::string, Constant> inputs;
   for (size_t i = 0; i < input_count(); ++i) {
     if (!has_input(i)) continue;
-    if (constant(i).size() > kMostValues) refuse("it is supported on sizes and small constants, not on weights");
+    if (constant(i).size() > kMostValues)
+      refuse("it is supported on sizes and small constants, not on weights");
     inputs[node_->inputs[i]] = constant(i);
   }
   std::vector<Constant> results;

@@ -30,7 +30,8 @@ void put_tensor(const Constant& constant, TensorProto& to) {
   }
   if (!constant.integral) {
     to.set_data_type(TensorProto::FLOAT);
-    for (const Constant::Number& number : constant.numbers) to.add_float_data(static_cast<float>(number.value));
+    for (const Constant::Number& number : constant.numbers)
+      to.add_float_data(static_cast<float>(number.value));
     return;
   }
   to.set_data_type(constant.stored_type != 0 ? constant.stored_type : TensorProto::INT64);
@@ -56,8 +57,8 @@ void put_attribute(const ModelFile::Attribute& attribute, onnx::AttributeProto& 
 
 void put_node(const ModelFile::Node& node, onnx::NodeProto& to) {
   const size_t dot = node.type.rfind('.');
- if (dot != std::string::npos) to.set_domain(node.type.substr(0, dot));
- to.set_op_type(node.type.substr(dot + 1));
+  if (dot != std::string::npos) to.set_domain(node.type.substr(0, dot));
+  to.set_op_type(node.type.substr(dot + 1));
   to.set_name(node.name);
   to.mutable_input()->Add(node.inputs.begin(), node.inputs.end());
   to.mutable_output()->Add(node.outputs.begin(), node.outputs.end());
@@ -82,7 +83,8 @@ void put_value(const ModelFile::Input& value, onnx::ValueInfoProto& to) {
 
 }  // namespace
 
-std::string serialized_node(const ModelFile::Node& node, const std::map<std::string, Constant>& inputs, int opset) {
+std::string serialized_node(const ModelFile::Node& node,
+                            const std::map<std::string, Constant>& inputs, int opset) {
   onnx::ModelProto proto;
   proto.set_ir_version(kIrVersion);
   proto.add_opset_import()->set_version(opset);

@@ -10,7 +10,8 @@ namespace tilewise {
 void write_onnx(const ModelFile& model, int output_dimensions, const File& file);
 
 /// A model of one node, which has no input but these.
-std::string serialized_node(const ModelFile::Node& node, const std::map<std::string, Constant>& inputs, int opset);
+std::string serialized_node(const ModelFile::Node& node,
+                            const std::map<std::string, Constant>& inputs, int opset);
 
 /// ONNX's numbers for the types of attribute.
 enum class AttributeType { number = 1, integer = 2, integers = 7 };

@@ -16,7 +16,8 @@ constexpr Index kEvaluationHeapBytes = 4 * kMiB;
 
 template <class T>
 Constant constant_of(const ort::Result& result, bool measured) {
-  const Index count = std::reduce(result.shape.begin(), result.shape.end(), Index{1}, std::multiplies{});
+  const Index count =
+      std::reduce(result.shape.begin(), result.shape.end(), Index{1}, std::multiplies{});
   Constant constant{.shape = result.shape, .integral = std::is_integral_v<T>};
   const std::span values(static_cast<const T*>(result.data), count);
   if constexpr (std::is_integral_v<T>) {
@@ -40,7 +41,8 @@ Constant constant_of(const ort::Result& result, bool measured) {
 
 }  // namespace
 
-std::vector<Constant> evaluate(const ModelFile::Node& node, const std::map<std::string, Constant>& inputs, int opset) {
+std::vector<Constant> evaluate(const ModelFile::Node& node,
+                               const std::map<std::string, Constant>& inputs, int opset) {
   // No stage of a job knows of this use, so the library counts itself.
   static const Library counted(TILEWISE_ONNXRUNTIME_LIBRARY, kRuntimeResidentBytes);
   const OrtApi& api = ort::api();
@@ -52,7 +54,8 @@ std::vector<Constant> evaluate(const ModelFile::Node& node, const std::map<std::
   ort::check(api.AddSessionConfigEntry(options.get(), "session.use_env_allocators", "1"));
   const std::string model = serialized_node(node, inputs, opset);
   const auto session = ort::created(node.name, api.ReleaseSession, [&](OrtSession** made) {
-    return api.CreateSessionFromArray(ort::environment(), model.data(), model.size(), options.get(), made);
+    return api.CreateSessionFromArray(ort::environment(), model.data(), model.size(), options.get(),
+                                      made);
   });
   const bool measured = std::ranges::any_of(inputs, [](const auto& input) {
     return std::ranges::any_of(input.second.numbers, &Constant::Number::measured);
