@@ -174,7 +174,7 @@ def _named_tensors(result: Any, name: str = "output") -> dict[str, Any]:
     found: dict[str, Any] = {}
     for key, part in parts:
         is_plain = name == "output" and isinstance(key, str)
-        found |= _named_tensors(part, key if is_plain else f"{name}_{key}")
+        found |= _named_tensors(part, str(key) if is_plain else f"{name}_{key}")
     return found
 
 

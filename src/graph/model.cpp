@@ -8,6 +8,7 @@ namespace {
 
 std::vector<const Constant*> tensors_of(const ModelFile& model) {
   std::vector<const Constant*> tensors;
+  tensors.reserve(model.parameters.size());
   for (const auto& [name, constant] : model.parameters) tensors.push_back(&constant);
   for (const ModelFile::Node& node : model.nodes) {
     for (const auto& [name, attribute] : node.attributes) {

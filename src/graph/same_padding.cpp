@@ -20,7 +20,7 @@ bool is_strided_convolution(const FileNode& node) {
 }
 
 // `extra` is how much more than at the start it pads at the end of each axis.
-bool pads_with_extra(const FileNode& node, std::set<double> extra) {
+bool pads_with_extra(const FileNode& node, const std::set<double>& extra) {
   const std::vector<double> pads = list_of(node, "pads");
   const size_t rank = pads.size() / 2;
   for (size_t a = 0; a < rank; ++a) {

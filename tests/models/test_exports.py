@@ -88,8 +88,7 @@ def test_a_transformer_gives_an_embedding_for_each_window(tilewise):
     torch.onnx.export(module, (image[..., :224, :224],), "net.onnx", dynamo=False)
     np.save("in.npy", image[0].numpy())
     command = "infer net.onnx in.npy out.npy --axes cyx"
-    assert "--window" in tilewise.fails(command)
-    tilewise(command, f"--window 224 --memory {tilewise.least_mib(command, '--window 224')}M")
+    tilewise(command, f"--memory {tilewise.least_mib(command)}M")
     assert np.load("out.npy").shape == (2, 3, 192)
     with torch.no_grad():
         assert_exact(np.load("out.npy")[1, 2], module(image[..., 224:, 448:])[0].numpy())

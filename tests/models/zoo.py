@@ -58,7 +58,11 @@ def exported_size(name):
 
 
 def build(name):
-    """Untrained, but with statistics and layer scales that keep every branch's signal alive."""
+    """Untrained, but with statistics and layer scales that keep every branch's signal alive.
+
+    Residual branches are damped, as training leaves them. Otherwise a deep network is so ill-conditioned
+    that PyTorch's own float32 misses the tolerance.
+    """
     torch.manual_seed(0)
     module = NETWORKS[name]()
     for key, values in module.named_parameters():
@@ -67,6 +71,8 @@ def build(name):
     for layer in module.modules():
         if isinstance(layer, torch.nn.BatchNorm2d):
             layer.momentum, layer.eps = 1, 1e-2
+        if isinstance(layer, models.resnet.Bottleneck):
+            torch.nn.init.constant_(layer.bn3.weight, 0.3)
     with torch.no_grad():
         module.train()(torch.randn(4, 3, *exported_size(name)))
     return FirstOutput(module).eval()

@@ -304,25 +304,30 @@ void fold_reduction(Lowering& on) {
   on.yield(result);
 }
 
-// Weight standardisation is spelt as a batch norm in training mode, with a filter for each channel.
+// Weight standardisation is spelt as a batch norm with a filter for each channel. The older
+// exporter leaves it in training mode, and the newer one computes the statistics before it.
 void fold_batch_norm(Lowering& on) {
   const Constant& from = on.constant(0);
-  if (on.integer("training_mode", 0) == 0 || from.shape.size() != 3 || from.shape[0] != 1 ||
-      on.constant(1).size() != from.shape[1] || on.constant(2).size() != from.shape[1])
-    on.refuse("on constants, it is supported only as weight standardisation");
+  const bool is_training = on.integer("training_mode", 0) != 0;
+  bool fits = from.shape.size() == 3 && from.shape[0] == 1;
+  for (size_t i = 1; fits && i < on.input_count(); ++i)
+    fits = on.constant(i).size() == from.shape[1];
+  if (!fits) on.refuse("on constants, it is supported only as weight standardisation");
   const Index length = from.shape[2];
   double mean = 0;
-  double deviation = 1;
+  double variance = 0;
   on.yield(made(on, from.shape, false, [&](const Shape& at) {
     const auto value = [&](Index i) { return from[at[1] * length + i].value; };
-    if (at[2] == 0) {
-      double squares = mean = 0;
+    const auto own = [&](size_t input) { return on.constant(input)[at[1]].value; };
+    if (at[2] == 0 && !is_training) std::tie(mean, variance) = std::pair(own(3), own(4));
+    if (at[2] == 0 && is_training) {
+      mean = variance = 0;
       for (Index i = 0; i < length; ++i) mean += value(i) / static_cast<double>(length);
-      for (Index i = 0; i < length; ++i) squares += (value(i) - mean) * (value(i) - mean);
-      deviation = std::sqrt(squares / static_cast<double>(length) + on.number("epsilon", 1e-5));
+      for (Index i = 0; i < length; ++i)
+        variance += std::pow(value(i) - mean, 2) / static_cast<double>(length);
     }
-    return Number{(value(at[2]) - mean) / deviation * on.constant(1)[at[1]].value +
-                  on.constant(2)[at[1]].value};
+    const double deviation = std::sqrt(variance + on.number("epsilon", 1e-5));
+    return Number{(value(at[2]) - mean) / deviation * own(1) + own(2)};
   }));
 }
 

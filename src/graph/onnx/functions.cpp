@@ -85,7 +85,8 @@ class Inliner {
     }
     for (onnx::NodeProto node : function.node()) {
       for (auto* list : {node.mutable_input(), node.mutable_output()}) {
-        for (std::string& name : *list) name = names.emplace(name, prefix + name).first->second;
+        for (std::string& name : *list)
+          name = names.emplace(name, text("{}{}", prefix, name)).first->second;
       }
       if (!node.name().empty()) node.set_name(prefix + node.name());
       bind_attributes(node, call, function);

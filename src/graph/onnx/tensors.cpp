@@ -70,7 +70,8 @@ struct StoredValues {
     source->check_unchanged();
     Index left = count;
     const Take counted = [&](std::span<const T> some) {
-      if ((left -= std::ssize(some)) >= 0) take(some);
+      left -= std::ssize(some);
+      if (left >= 0) take(some);
     };
     field == 0 ? scan_bytes(bytes, counted) : scan_message(counted);
     source->check_unchanged();
@@ -121,7 +122,7 @@ struct StoredValues {
 };
 
 template <class T, class Convert>
-Weights streamed_from(StoredValues<T> stored, Convert convert) {
+Weights streamed_from(const StoredValues<T>& stored, const Convert& convert) {
   return Weights::streamed(stored.count, [=](const Weights::Take& take) {
     if constexpr (std::is_same_v<T, float>) {
       stored.scan(take);
@@ -172,7 +173,7 @@ std::shared_ptr<const WeightFile> TensorReader::external(const Proto& tensor) {
 
 template <class T, class List, class Convert>
 Constant TensorReader::read_as(const Proto& tensor, const List& list, int list_field,
-                               Convert convert) {
+                               const Convert& convert) {
   // More integers than this are no sizes, and so are kept as floats are.
   constexpr Index kMostNumbers = 4096;
   const double count = values_in(tensor);
@@ -198,7 +199,7 @@ Constant TensorReader::read_as(const Proto& tensor, const List& list, int list_f
     stored.field = tensor.has_raw_data() ? Proto::kRawDataFieldNumber : list_field;
   }
   if (stored.source && (!constant.integral || stored.count > kMostNumbers)) {
-    constant.floats = streamed_from(std::move(stored), convert);
+    constant.floats = streamed_from(stored, convert);
     return constant;
   }
   std::vector<T> values = values_in_message<T>(tensor, list);

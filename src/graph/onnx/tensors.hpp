@@ -28,7 +28,7 @@ class TensorReader {
  private:
   template <class T, class List, class Convert>
   Constant read_as(const onnx::TensorProto& tensor, const List& list, int list_field,
-                   Convert convert);
+                   const Convert& convert);
   std::shared_ptr<const WeightFile> external(const onnx::TensorProto& tensor);
 
   std::string name_;
