@@ -263,7 +263,7 @@ void bind_image(nb::module_& module) {
   module.def("join_channels", [](const std::vector<Image>& images) {
     std::vector<Picture> parts;
     parts.reserve(images.size());
-    for (const Image& image : images) parts.push_back(image.state().picture);
+    for (const Image& part : images) parts.push_back(part.state().picture);
     return image_of(joined_channels(parts));
   });
   nb::class_<Model>(module, "Model")

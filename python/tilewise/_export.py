@@ -59,9 +59,9 @@ def export(
     The options from `mpp` to `blend` become the description. A mapping gives each input or output
     its own value, by name. `shape` is that of an input that the module takes, less the batch:
     channels, then sides. It defaults to what the first convolution suggests. A module of several
-    inputs needs a mapping from their names to their shapes, in the order of its arguments.
+    inputs needs a mapping to their shapes, with the names of its arguments or in their order.
 
-    The file takes images of any size, and is checked at two. That of a module which needs one size,
+    The file takes images of any size, and is checked at three. That of a module which needs one size,
     or has attention, takes `window` or else the sides of `shape`, and runs in such windows. The
     file appears only if it agrees with PyTorch.
     """
@@ -69,6 +69,7 @@ def export(
         raise FileExistsError(f"{os.fsdecode(path)}: it exists; pass overwrite=True")
     module = _unwrapped(copy.deepcopy(module)).float().cpu().eval()
     shapes = dict(shape) if isinstance(shape, Mapping) else {"image": shape or _guess_shape(module)}
+    shapes = _in_order_of_arguments(shapes, module)
     if window is not None and not isinstance(window, str):
         shapes = {name: _with_window(own, window, axes) for name, own in shapes.items()}
     description = _description(
@@ -84,9 +85,12 @@ def export(
             _write(module, small, draft, is_free=True)
             for examples in (small, large):
                 _check(module, examples, draft, "whole")
+            if window is None:
+                _check_odd_size(module, shapes, draft)
         except _SizeError as error:
             if isinstance(window, str) or (window is None and not _has_size(module, shape)):
                 raise ValueError(f"{error}; give the window that it was trained on") from error
+            _check_runs(module, small)
             _write(module, small, draft, is_free=False)
             _check(module, small, draft, None)
             sides = _in_order_of_window(next(iter(shapes.values()))[1:], axes)
@@ -105,6 +109,16 @@ def _unwrapped(module: torch.nn.Module) -> torch.nn.Module:
         lambda _, given, named: ((*given, *named.pop("inputs", ())), named), with_kwargs=True
     )
     return module.module
+
+
+def _in_order_of_arguments(shapes: dict[str, Shape], module: torch.nn.Module) -> dict[str, Shape]:
+    arguments = list(inspect.signature(module.forward).parameters)[: len(shapes)]
+    if set(arguments) == set(shapes):
+        return {name: shapes[name] for name in arguments}
+    for name, argument in zip(shapes, arguments, strict=False):
+        if name != argument and name in arguments:
+            raise ValueError(f"shape: name the inputs as the arguments are: {', '.join(arguments)}")
+    return shapes
 
 
 def _own_shape(module: torch.nn.Module) -> Shape | None:
@@ -192,6 +206,13 @@ def _run(module: torch.nn.Module, examples: Examples) -> dict[str, Any]:
         ) from error
 
 
+def _check_runs(module: torch.nn.Module, examples: Examples) -> None:
+    try:
+        _run(module, examples)
+    except _SizeError as error:
+        raise ValueError(f"{error}; give its size as shape or window") from error
+
+
 def _write(module: torch.nn.Module, examples: Examples, path: str, is_free: bool) -> None:
     rank = next(iter(examples.values())).ndim - 2
     free = dict(enumerate("zyx"[-rank:], start=2)) if is_free else {}
@@ -214,14 +235,14 @@ def _write(module: torch.nn.Module, examples: Examples, path: str, is_free: bool
                 dynamo=False,
                 input_names=list(examples),
                 output_names=outputs,
-                dynamic_axes=dict.fromkeys(examples, free),
+                dynamic_axes=dict.fromkeys(examples, {0: "batch"} | free),
                 opset_version=OPSET,
             )
         except RuntimeError as error:
             raise _SizeError(f"PyTorch cannot export it: {str(error).splitlines()[0]}") from error
     model = onnx.load(path)
-    if any(node.domain == "tilewise" for node in model.graph.node):
-        model.functions.append(adaptive_pool_function(rank, OPSET))
+    if pools := {node.op_type for node in model.graph.node if node.domain == "tilewise"}:
+        model.functions.extend(adaptive_pool_function(name, rank, OPSET) for name in sorted(pools))
         onnx.save(model, path)
 
 
@@ -266,11 +287,25 @@ def _check(
             )
 
 
+def _check_odd_size(module: torch.nn.Module, shapes: Mapping[str, Shape], path: str) -> None:
+    """Tracing freezes branches such as "pad if the size is odd". The module may refuse that size."""
+    odd = {name: (own[0], *(side + 5 for side in own[1:])) for name, own in shapes.items()}
+    examples = _examples(odd, 1)
+    try:
+        _run(module, examples)
+    except (_SizeError, ValueError):
+        return
+    _check(module, examples, path, "whole")
+
+
 def _agrees(actual: Any, result: Any) -> bool:
     """A map has its channels last in one and first in the other. Tokens are flattened."""
     # Rounding may turn a near tie between labels.
     wrong_share = 0 if result.dtype.kind == "f" else TOLERANCE
     limit = TOLERANCE * np.abs(result).max()
+    if result.ndim == actual.ndim > 2:  # Rows that a model rounds up are cropped.
+        sides = zip(result.shape[1:], actual.shape[:-1], strict=True)
+        result = result[:, *(slice(own if made < 2 * own else None) for made, own in sides)]
     actual = actual.squeeze()
     return any(
         actual.shape == expected.shape

@@ -11,7 +11,12 @@ from torch.overrides import TorchFunctionMode
 DETACHES = (torch.detach, torch.Tensor.detach, torch.Tensor.data.__get__)
 RESHAPES = (torch.reshape, torch.Tensor.reshape, torch.Tensor.view)
 CHANNEL_DROPOUTS = (functional.dropout2d, functional.dropout3d)
-ADAPTIVE_POOLS = {functional.adaptive_avg_pool2d: 2, functional.adaptive_avg_pool3d: 3}
+ADAPTIVE_POOLS = {
+    functional.adaptive_avg_pool2d: "Average",
+    functional.adaptive_avg_pool3d: "Average",
+    functional.adaptive_max_pool2d: "Max",
+    functional.adaptive_max_pool3d: "Max",
+}
 
 
 class _Detach(torch.autograd.Function):  # type: ignore[misc]
@@ -26,12 +31,14 @@ class _Detach(torch.autograd.Function):  # type: ignore[misc]
 
 class _AdaptivePool(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
-    def forward(_context: Any, tensor: Any, bins: list[int]) -> Any:
-        return getattr(functional, f"adaptive_avg_pool{len(bins)}d")(tensor, bins)
+    def forward(_context: Any, tensor: Any, kind: str, bins: list[int]) -> Any:
+        name = f"adaptive_{'max' if kind == 'Max' else 'avg'}_pool{len(bins)}d"
+        sizes = [count or int(size) for count, size in zip(bins, tensor.shape[2:], strict=True)]
+        return getattr(functional, name)(tensor, sizes)
 
     @staticmethod
-    def symbolic(graph: Any, tensor: Any, bins: list[int]) -> Any:
-        pooled = graph.op("tilewise::AdaptiveAveragePool", tensor, bins_i=bins)
+    def symbolic(graph: Any, tensor: Any, kind: str, bins: list[int]) -> Any:
+        pooled = graph.op(f"tilewise::Adaptive{kind}Pool", tensor, bins_i=bins)
         return pooled.setType(tensor.type().with_sizes([None] * (2 + len(bins))))
 
 
@@ -40,11 +47,13 @@ class AdaptivePools(TorchFunctionMode):  # type: ignore[misc]
 
     def __torch_function__(self, call: Any, _types: Any, given: Any = (), named: Any = None) -> Any:
         named = named or {}
-        if call in ADAPTIVE_POOLS:
-            size = given[1] if len(given) > 1 else named["output_size"]
-            bins = [size] * ADAPTIVE_POOLS[call] if isinstance(size, int) else list(size)
-            if all(isinstance(count, int) for count in bins) and max(bins) > 1:
-                return _AdaptivePool.apply(given[0], bins)
+        is_area = call is functional.interpolate and named.get("mode") == "area"
+        if (is_area or call in ADAPTIVE_POOLS) and given[0].ndim > 3:
+            size = given[1] if len(given) > 1 else named["size" if is_area else "output_size"]
+            sizes = size if isinstance(size, tuple | list) else [size] * (given[0].ndim - 2)
+            bins = [0 if count is None else count for count in sizes]  # 0 keeps the axis.
+            if all(isinstance(count, int) for count in bins) and set(bins) not in ({0}, {1}):
+                return _AdaptivePool.apply(given[0], ADAPTIVE_POOLS.get(call, "Average"), bins)
         return call(*given, **named)
 
 

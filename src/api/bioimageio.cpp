@@ -142,11 +142,16 @@ std::vector<T> along_space(const TensorAxes& axes, T TensorAxis::* member) {
   return values;
 }
 
+void take_name(const YAML::Node& tensor, std::string& name) {
+  const std::string id =
+      word(child(tensor, "id")) + word(child(tensor, "name"));  // Format 0.5, or 0.4.
+  if (!id.empty()) name = id;
+}
+
 void describe_input(const YAML::Node& tensor, const ModelFile::Input& own,
                     ModelDescription::Input& input) {
   const TensorAxes axes = read_axes(tensor);
-  if (const std::string id = word(child(tensor, "id")) + word(child(tensor, "name")); !id.empty())
-    input.name = id;
+  take_name(tensor, input.name);
   for (const TensorAxis& axis : axes) {
     input.axes += axis.letter;
     if (axis.letter == 'b' && axis.size > 1 && &axis != axes.data())
@@ -215,7 +220,10 @@ void BioimageioFile::describe(const ModelFile& model, ModelDescription& descript
   }
   for (size_t i = 0; i < inputs.size(); ++i)
     describe_input(inputs[i], model.inputs[i], description.inputs[i]);
-  for (size_t i = 0; i < outputs.size(); ++i) describe_output(outputs[i], description.outputs[i]);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    take_name(outputs[i], description.outputs[i].name);
+    describe_output(outputs[i], description.outputs[i]);
+  }
   const auto name_problem = [&](auto& tensor) {
     if (!tensor.problem.empty()) tensor.problem = text("{}: {}", name_, tensor.problem);
   };

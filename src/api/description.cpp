@@ -67,7 +67,10 @@ void read_input(const Metadata& keys, const ModelFile::Input& tensor,
   }
 }
 
-void read_output(const Metadata& keys, ModelDescription::Output& output) {
+// `last` is the node that computes the output. If it is the stated activation, that is applied
+// already.
+void read_output(const Metadata& keys, const ModelFile::Node* last,
+                 ModelDescription::Output& output) {
   const Settings own = keys.flags({"activation", "classes"});
   output.classes = own.save.classes;
   output.steps = keys.steps("postprocess");
@@ -75,6 +78,9 @@ void read_output(const Metadata& keys, ModelDescription::Output& output) {
     output.steps.insert(
         output.steps.begin(),
         Step{own.infer.activation == OutputActivation::sigmoid ? "sigmoid" : "softmax"});
+  if (last != nullptr && !output.steps.empty() &&
+      output.steps.front().name == lower_case(last->type))
+    output.steps.erase(output.steps.begin());
 }
 
 }  // namespace
@@ -94,7 +100,8 @@ void read_metadata(const ModelFile& model, ModelDescription& description) try {
     if (!input.problem.empty()) input.problem = text("{}: {}", model.name, input.problem);
   }
   for (size_t i = 0; i < model.outputs.size(); ++i) {
-    read_output({model, model.outputs[i]}, description.outputs[i]);
+    read_output({model, model.outputs[i]}, model.maker_of(model.outputs[i]),
+                description.outputs[i]);
     if (i > 0 && !model.metadata.contains(text("{}classes.{}", kPrefix, model.outputs[i])))
       description.outputs[i].classes.clear();
   }

@@ -18,6 +18,7 @@ struct ModelDescription {
     std::string problem;  ///< Why its normalisation cannot be followed. An option can replace that.
   };
   struct Output {
+    std::string name;
     std::vector<Step> steps;
     std::vector<std::string> classes;
     std::string problem;  ///< As an input's.

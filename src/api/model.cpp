@@ -35,7 +35,8 @@ void default_spacing(const ModelDescription& stated, const Image& image, Setting
       values = {values.front(), values.back(), depth};
     return orient.inverse().permuted(values);
   };
-  if (!stated.scale.empty() && !picture.has_taken("scale"))
+  const auto is_scale = [](const Picture::AppliedStep& own) { return own.step.name == "scale"; };
+  if (!stated.scale.empty() && std::ranges::none_of(picture.steps_taken(), is_scale))
     geometry.scale = for_image(stated.scale, 1);
   if (stated.mpp.empty()) return;
   std::vector<double> spacing = orient.permuted(image.mpp());
@@ -94,6 +95,25 @@ void name_classes(std::vector<std::string> names, bool argmax, ArrayInfo& info) 
   } else {
     info.name_channels(names);
   }
+}
+
+// A package may call a tensor by another name than its ONNX file does, and either will do.
+void use_onnx_names(const ModelPackage& model, std::string& outputs,
+                    std::map<std::string, Image>& inputs) {
+  const auto& [file, stated] = model;
+  std::vector<std::string_view> names = split(outputs, ',');
+  for (std::string_view& name : names) {
+    const auto own = std::ranges::find(stated.outputs, name, &ModelDescription::Output::name);
+    if (own != stated.outputs.end()) name = file->outputs[own - stated.outputs.begin()];
+  }
+  outputs = join(names);
+  std::map<std::string, Image> renamed;
+  for (const auto& [name, image] : inputs) {
+    const auto own = std::ranges::find(stated.inputs, name, &ModelDescription::Input::name);
+    renamed.emplace(
+        own != stated.inputs.end() ? file->inputs[own - stated.inputs.begin()].name : name, image);
+  }
+  inputs = std::move(renamed);
 }
 
 void check_input_names(const ModelFile& model, const std::map<std::string, Image>& others) {
@@ -339,15 +359,17 @@ Image Model::infer(const Image& image, const InferOptions& options, const Geomet
                        with_axes(state_->file, options.model_axes),
                        {.geometry = geometry, .steps = steps, .infer = options}};
   const ModelFile& file = *request.file;
-  check_input_names(file, others);
+  std::map<std::string, Image> given = others;
+  use_onnx_names(*state_, request.settings.infer.output, given);
+  check_input_names(file, given);
   std::vector<Image> images = {image};
   for (size_t i = 0; i < file.inputs.size(); ++i) {
-    const auto other = others.find(file.inputs[i].name);
-    if (other == others.end()) request.first_input = i;
+    const auto other = given.find(file.inputs[i].name);
+    if (other == given.end()) request.first_input = i;
     const Image named =
-        with_axes_for(file, i, other != others.end() ? other->second : image, options);
+        with_axes_for(file, i, other != given.end() ? other->second : image, options);
     check_time_is_not_channels(file, i, named.state().picture.info());
-    (other != others.end() ? images.emplace_back(named) : images.front()) = named;
+    (other != given.end() ? images.emplace_back(named) : images.front()) = named;
   }
   default_options(state_->description, request.settings.infer);
   default_spacing(state_->description, images.front(), request.settings);

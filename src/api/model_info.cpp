@@ -31,7 +31,7 @@ ModelJson json_of(const ModelFile::Input& tensor, const ModelDescription::Input&
   ModelJson shape = ModelJson::array();
   for (const Index side : tensor.shape) shape.push_back(side > 0 ? ModelJson(side) : ModelJson());
   const Inference::Scaling scaling = stated.scaling.value_or(Inference::Scaling{});
-  return {{"name", tensor.name},
+  return {{"name", stated.name},
           {"shape", shape},
           {"axes", unless_empty(stated.axes)},
           {"dtype", stated.dtype ? ModelJson(name_of(*stated.dtype)) : ModelJson()},
@@ -96,8 +96,8 @@ std::string Model::info() const {
   for (size_t i = 0; i < file.inputs.size(); ++i)
     json["inputs"].push_back(json_of(file.inputs[i], stated.inputs[i]));
   for (size_t i = 0; i < file.outputs.size(); ++i) {
-    const auto& [steps, classes, problem] = stated.outputs[i];
-    json["outputs"].push_back({{"name", file.outputs[i]},
+    const auto& [name, steps, classes, problem] = stated.outputs[i];
+    json["outputs"].push_back({{"name", name},
                                {"postprocess", list_of(steps)},
                                {"classes", classes},
                                {"problem", unless_empty(problem)}});

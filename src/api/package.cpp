@@ -66,7 +66,7 @@ ModelPackage described(ModelFile model, const BioimageioFile* yaml, std::vector<
                        std::shared_ptr<void> holder = {}) {
   ModelDescription description;
   for (const ModelFile::Input& input : model.inputs) description.inputs.push_back({input.name});
-  description.outputs.resize(model.outputs.size());
+  for (const std::string& output : model.outputs) description.outputs.push_back({output});
   if (yaml != nullptr) {
     ModelDescription own = description;
     read_metadata(model, own);

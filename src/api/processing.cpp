@@ -17,7 +17,7 @@ std::string range_problem(const ModelDescription::Input& stated, DType dtype) {
   const bool needs_white =
       how.mode == Normalization::Mode::unit || how.mode == Normalization::Mode::imagenet;
   if (!needs_white || dtype == DType::u8 || dtype == DType::u16 || dtype == stated.dtype ||
-      std::ranges::any_of(stated.steps, normalises))
+      std::ranges::any_of(stated.steps, rescales))
     return {};
   return text(
       "the model's normalisation, {}, needs the range of the pixels, which {} does not tell; give "
@@ -29,6 +29,15 @@ bool changes_values(const ModelDescription::Input& stated) {
   const auto& [how, mean, deviation] = stated.scaling.value();
   return how.mode != Normalization::Mode::none || !mean.empty() || !deviation.empty() ||
          std::ranges::any_of(stated.steps, normalises);
+}
+
+// The user's step of the same name replaces a model's. A choice of channels only defines the image,
+// so it does that only if it is the same choice.
+bool is_replaced_by_user(const Step& stated, const Picture& image) {
+  return std::ranges::any_of(image.steps_taken(), [&](const Picture::AppliedStep& own) {
+    return own.step.name == stated.name &&
+           (stated.name != "channels" || own.step.arguments == stated.arguments);
+  });
 }
 
 bool is_plain(const Step& step, std::string_view name) {
@@ -85,9 +94,9 @@ Preprocessing::Preprocessing(const ModelDescription::Input& stated, const ModelF
     : steps(stated.steps) {
   const bool is_replaced = options.normalize || !options.mean.empty() || !options.std.empty();
   std::erase_if(steps, [&](const Step& step) {
-    return normalises(step) ? is_replaced : image.has_taken(step.name);
+    return normalises(step) ? is_replaced : is_replaced_by_user(step, image);
   });
-  const DType dtype = image.info().dtype;
+  const DType dtype = image.range_type();
   if (is_replaced) {
     scaling = {options.normalize.value_or(Normalization{}), options.mean, options.std};
   } else if (!stated.problem.empty()) {
@@ -96,8 +105,7 @@ Preprocessing::Preprocessing(const ModelDescription::Input& stated, const ModelF
     scaling = *stated.scaling;
     refusal = range_problem(stated, dtype);
     if (changes_values(stated) &&
-        std::ranges::any_of(image.steps_taken(),
-                            [](const std::string& name) { return normalises({name}); })) {
+        std::ranges::any_of(image.steps_taken(), rescales, &Picture::AppliedStep::step)) {
       refusal =
           "the image is normalised already, and the model would normalise it again; leave that "
           "step out, or give --normalize none";

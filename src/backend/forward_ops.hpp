@@ -92,7 +92,11 @@ struct Resample {
 
   /// What one axis adds to a number that tells the taps of any one window apart.
   Index place(int axis, Index position) const {
-    const auto span = [&](int a) { return std::get<PoolMap>(axes[a].rule).window.span(); };
+    const auto span = [&](int a) -> Index {
+      if (const auto* pool = std::get_if<PoolMap>(&axes[a].rule)) return pool->window.span();
+      const auto* adaptive = std::get_if<ResizeMap>(&axes[a].rule);
+      return adaptive != nullptr ? ceil_div(adaptive->slope, adaptive->divisor) + 1 : 1;
+    };
     Index number = position % span(axis);
     for (int a = axis + 1; a <= kX; ++a) number *= span(a);
     return number;

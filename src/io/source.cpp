@@ -88,7 +88,7 @@ Source open_path(const fs::path& path, const OpenOptions& options) {
 // Whether all later series are small single planes, as a slide's label and overview are.
 bool others_are_previews(const Source& first, const fs::path& path, OpenOptions options) {
   constexpr Index kMostPreviews = 4;
-  constexpr Index kLongestPreviewSide = 8192;
+  constexpr Index kLongestOverviewSide = 8192;
   constexpr Index kLeastRatioOfAreas = 4;
   if (first.storage.series > 1 + kMostPreviews) return false;
   const Extent& extent = first.levels.front().array->info().extent;
@@ -96,7 +96,7 @@ bool others_are_previews(const Source& first, const fs::path& path, OpenOptions 
     try {
       const ArrayInfo other = open_path(path, options).levels.front().array->info();
       if (other.extent[kZ] > 1 || other.time.count > 1 ||
-          std::ranges::max(other.extent) > kLongestPreviewSide ||
+          std::ranges::max(other.extent) > kLongestOverviewSide ||
           volume(other.extent) * kLeastRatioOfAreas > extent[kY] * extent[kX])
         return false;
     } catch (const Error& error) {

@@ -231,7 +231,7 @@ class BlendReader final : public Reader {
 
 ArrayInfo describe_windows(const Recipe& recipe) {
   ArrayInfo info = describe_result(recipe.inference, recipe.windows.result());
-  info.is_costly = recipe.windows.is_heat_map();
+  info.is_costly = recipe.windows.is_heat_map() || recipe.inference.options.planes;
   return info;
 }
 

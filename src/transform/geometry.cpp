@@ -219,7 +219,7 @@ Picture apply_geometry(const Picture& picture, const Geometry& geometry) {
   const bool samples = geometry.interpolation || geometry.border;
   if (factors != Triple{1, 1, 1} || samples)
     result = scale(result, factors, {geometry.interpolation, geometry.border});
-  if (!geometry.scale.empty()) result = result.after(picture, "scale");
+  if (!geometry.scale.empty()) result = result.after(picture, {"scale"});
   if (!geometry.flip.empty()) result = flip(result, geometry.flip, "--flip");
   if (geometry.rotate == 0) return result;
   return move_about_centre(result, turning(result.info(), geometry.rotate, {1, 0, 0}),

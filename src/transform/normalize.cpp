@@ -44,8 +44,8 @@ ValueTable rescaling_of_planes(const Ranges& first, size_t measured, const Range
 }
 
 // The ranges of the modes that need no statistics, and none for those that do.
-Ranges fixed_ranges(const ArrayInfo& info, const Normalization& how) {
-  const ChannelStatistics::Range unit = {0, white_of(info.dtype)};
+Ranges fixed_ranges(const ArrayInfo& info, DType range_type, const Normalization& how) {
+  const ChannelStatistics::Range unit = {0, white_of(range_type)};
   switch (how.mode) {
     case Mode::none: return Ranges(info.channels);
     case Mode::unit: return Ranges(info.channels, unit);
@@ -97,7 +97,7 @@ ArrayPtr normalize(const ArrayPtr& source, const Picture& reference,
     if (!std::isnormal(second[c].length))
       fail(Fault::usage, "--std {}: give finite numbers other than 0", join(deviation));
   }
-  const Ranges first = fixed_ranges(info, normalization);
+  const Ranges first = fixed_ranges(info, reference.range_type(), normalization);
   info.dtype = DType::f32;
   inherit_validity(source->info(), info);
   if (!info.bands.empty()) info.bands.resize(info.channels);

@@ -5,6 +5,7 @@
 #include "core/fail.hpp"
 #include "core/per_axis.hpp"
 #include "transform/crop.hpp"
+#include "transform/operations.hpp"
 #include "transform/warped.hpp"
 
 namespace tilewise {
@@ -176,11 +177,20 @@ Picture Picture::settled() const {
   return stored_ ? next.with_stored(stored_->settled()) : next;
 }
 
-Picture Picture::after(const Picture& source, std::string step) const {
+Picture Picture::after(const Picture& source, Step step) const {
   Picture next = *this;
   next.taken_ = source.taken_;
-  if (!next.has_taken(step)) next.taken_.push_back(std::move(step));
+  next.taken_.push_back({std::move(step), source.info().dtype});
   return next;
+}
+
+DType Picture::range_type() const {
+  DType dtype = info().dtype;
+  for (const auto& [step, input_type] : taken_ | std::views::reverse) {
+    if (rescales(step)) break;
+    if (is_float(dtype) && find_operation(step.name) != nullptr) dtype = input_type;
+  }
+  return dtype;
 }
 
 Picture Picture::with_stored(Picture stored) const {

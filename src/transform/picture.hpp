@@ -6,6 +6,7 @@
 #include "backend/warp.hpp"
 #include "core/array.hpp"
 #include "core/process_lock.hpp"
+#include "tilewise/step.hpp"
 #include "transform/border.hpp"
 
 namespace tilewise {
@@ -48,11 +49,16 @@ class Picture {
   const Picture* stored() const { return stored_.get(); }
   Picture with_stored(Picture stored) const;
 
-  /// Whether a step of this name has led to it.
-  bool has_taken(std::string_view step) const { return std::ranges::count(taken_, step) > 0; }
-  const std::vector<std::string>& steps_taken() const { return taken_; }
-  /// The same, as the result of that step on `source`.
-  Picture after(const Picture& source, std::string step) const;
+  /// A step that led to this image, and the type of the pixels that it was given.
+  struct AppliedStep {
+    Step step;
+    DType input_type;
+  };
+  const std::vector<AppliedStep>& steps_taken() const { return taken_; }
+  /// This image, recorded as the result of `step` on `source`.
+  Picture after(const Picture& source, Step step) const;
+  /// The type whose range the values have. `clip` gives floats, but does not rescale them.
+  DType range_type() const;
 
   /// The same geometry with other pixels. It ends the chain.
   Picture repainted(Pyramid levels) const;
@@ -93,7 +99,7 @@ class Picture {
   ArrayPtr array_;
   std::shared_ptr<const Picture> stored_;
   std::vector<Leg> trail_;
-  std::vector<std::string> taken_;
+  std::vector<AppliedStep> taken_;
   std::shared_ptr<std::map<std::string, std::any>> kept_;
 };
 

@@ -102,7 +102,7 @@ Picture apply_step(const Step& step, const Picture& picture, const Picture& refe
     if (picture.info().rank == 0 && kind.effect != StepKind::Effect::converts)
       fail(Fault::usage, "this result has no spatial axes");
     check_axes(picture.info());
-    return kind.apply({step, picture, reference}).after(picture, step.name);
+    return kind.apply({step, picture, reference}).after(picture, step);
   });
 }
 

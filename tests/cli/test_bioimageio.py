@@ -80,6 +80,12 @@ def test_an_output_takes_the_statistics_of_the_raw_input(tilewise):
     assert_exact(found, standardized(-IMAGE, SPACE, to=IMAGE))
 
 
+def test_tensors_go_by_the_names_of_the_description(tilewise):
+    assert_exact(run(tilewise, flags="--output out"), -IMAGE)
+    info = tilewise("info .")
+    assert [info[side][0]["name"] for side in ("inputs", "outputs")] == ["raw", "out"]
+
+
 def test_flags_replace_the_processing_and_do_not_repeat_it(tilewise):
     after = [("sigmoid", {}), ("binarize", {"threshold": 0.5})]
     np.testing.assert_array_equal(run(tilewise, after=after), (IMAGE < 0).astype("u1"), strict=True)

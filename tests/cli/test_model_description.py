@@ -34,6 +34,37 @@ def test_unit_needs_a_type_that_tells_the_range(tilewise, dtype):
     assert tilewise("infer net.onnx in.npy out.npy")["applied"] == {"normalize": "unit"}
 
 
+def test_clipping_keeps_the_range_of_the_type(tilewise):
+    np.save("in.npy", image := random_image(0, (9, 9, 1)))
+    clip = "clip:min=50:max=200"
+    for stated, flags in (
+        ({"preprocess": clip, "normalize": "unit"}, ""),
+        ({"normalize": "unit"}, f"--step {clip}"),
+        ({}, f"--step {clip} --normalize unit"),
+    ):
+        save_identity(**stated)
+        tilewise("infer net.onnx in.npy out.npy", flags)
+        assert_exact(np.load("out.npy"), image.clip(50, 200) / 255)
+    assert "--normalize" in tilewise.fails("infer net.onnx in.npy new.npy --step", clip, status=2)
+
+
+def test_an_activation_that_the_graph_ends_in_is_not_repeated(tilewise):
+    net = Net(1)
+    net("Sigmoid", "x")
+    net.save(version="2", activation="sigmoid")
+    np.save("in.npy", image := random_image(0, (9, 9, 1), np.float32))
+    tilewise("infer net.onnx in.npy out.npy")
+    assert_exact(np.load("out.npy"), 1 / (1 + np.exp(-image)))
+
+
+def test_choosing_channels_keeps_the_models_own_order(tilewise):
+    save_identity(3, preprocess="channels:2,1,0", normalize="none")
+    np.save("in.npy", image := random_image(0, (9, 9, 4)))
+    for chosen in ("0,1,2", "2,1,0"):
+        tilewise(f"infer net.onnx in.npy out.npy --axes yxc --step channels:{chosen}")
+        assert_exact(np.load("out.npy"), image[..., 2::-1])
+
+
 def test_no_part_is_applied_twice(tilewise):
     np.save("in.npy", image := random_image(1, (20, 30, 3)))
     parts = {"preprocess": "channels:2,1,0", "mean": "100", "scale": "0.5", "activation": "sigmoid"}

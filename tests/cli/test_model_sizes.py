@@ -24,6 +24,7 @@ class Source(nn.Module):
         torch.manual_seed(0)
         self.first, self.down = nn.Conv2d(3, 4, 3, padding=1), nn.Conv2d(4, 4, 3, 2)
         self.across = nn.Conv1d(1, 1, 3, padding=1, bias=False)
+        self.up = nn.ConvTranspose2d(4, 4, 2, 2)
         self.compute = forward
 
     def forward(self, x):
@@ -58,6 +59,7 @@ FREE = {
         x * m.across(x.mean((2, 3))[:, None]).sigmoid()[:, 0, :, None, None]
     ),
     "standardised weights": standardized_weights,
+    "fitted to its skip": lambda m, x: like(m.up(functional.max_pool2d(x, 2)), x) + x,
 }
 TIED = {
     "instance or group norm": lambda m, x: functional.group_norm(x, 2),

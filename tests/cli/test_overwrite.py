@@ -99,6 +99,13 @@ def test_what_else_is_in_a_zarr_is_not_deleted(tilewise, foreign):
     assert f": {foreign};" in tilewise.fails("transform in.npy o.zarr --overwrite", status=2)
 
 
+def test_an_added_attribute_is_not_deleted(tilewise):
+    tilewise("transform in.npy out.zarr")
+    zarr.open_group("out.zarr").attrs["patient"] = 7
+    assert "'patient'" in tilewise.fails("transform in.npy out.zarr --overwrite", status=2)
+    assert zarr.open_group("out.zarr").attrs["patient"] == 7
+
+
 def test_a_zarr_with_damaged_metadata_is_replaced(tilewise):
     tilewise("transform in.npy o.zarr")
     Path("o.zarr/.zattrs").write_text("{")

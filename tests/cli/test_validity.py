@@ -214,3 +214,13 @@ def test_labels_of_invalid_values_are_no_class(tilewise):
         read(tilewise, "in.tif", "--step threshold:99"),
         np.where(valid, values > 99, 255).astype("u1"),
     )
+
+
+def test_argmax_treats_nan_alike_in_both_float_types(tilewise):
+    values = np.array([[[1, np.nan, 5], [1, 2, np.nan], [3, 2, 1]]] * 2)
+    for flags in ("", "--raw"):
+        found = []
+        for dtype in ("f4", "f8"):
+            np.save("in.npy", values.astype(dtype))
+            found.append(read(tilewise, "in.npy", f"--axes yxc --step argmax {flags}"))
+        assert_same(*found)

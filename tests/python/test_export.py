@@ -118,6 +118,62 @@ def test_streamed_takes_adaptive_pooling_and_several_inputs(is_lazy):
     assert_exact(module.first.weight.grad.numpy(), wanted.numpy())
 
 
+def test_inputs_are_bound_by_the_names_of_the_arguments():
+    module, shape = Pyramid(), {"prior": (1, 32, 32), "image": (3, 32, 32)}
+    tw.torch.export(module, "net.onnx", shape=shape)
+    image, prior = torch.randn(2, 3, 20, 30), torch.randn(2, 1, 20, 30)
+    feeds = {"image": image.numpy(), "prior": prior.numpy()}
+    (found,) = onnxruntime.InferenceSession("net.onnx").run(["context"], feeds)
+    assert_exact(found, module(image, prior)["context"].detach().numpy())
+    with pytest.raises(ValueError, match="image, prior"):
+        tw.torch.export(module, "new.onnx", shape={"prior": (3, 32, 32), "other": (1, 32, 32)})
+
+
+@pytest.mark.parametrize(
+    "pool",
+    [
+        lambda x: nn.functional.interpolate(x, (3, 5), mode="area"),
+        nn.AdaptiveMaxPool2d((3, 5)),
+        nn.AdaptiveMaxPool2d((2, None)),
+        nn.AdaptiveAvgPool2d((None, 1)),
+    ],
+)
+def test_each_kind_of_adaptive_pooling(pool):
+    class Pooling(nn.Conv2d):
+        def forward(self, x):
+            return pool(super().forward(x))
+
+    torch.manual_seed(0)
+    module, image = Pooling(2, 3, 3), torch.randn(1, 2, 25, 33)
+    expected = module(image)
+    tw.torch.export(module, "net.onnx")
+    found = tw.load_model("net.onnx")(tw.asarray(image[0], axes="cyx")).numpy()
+    assert_exact(np.moveaxis(found, -1, 0), expected[0].detach().numpy())
+    (found,) = onnxruntime.InferenceSession("net.onnx").run(None, {"image": image.numpy()})
+    assert_exact(found, expected.detach().numpy())
+    (wanted,) = torch.autograd.grad(expected.square().sum(), module.weight)
+    tw.torch.Streamed(module)(image).square().sum().backward()
+    assert_exact(module.weight.grad.numpy(), wanted.numpy())
+
+
+def test_a_trace_that_is_wrong_at_odd_sizes_is_refused():
+    class Padding(nn.Conv2d):
+        def forward(self, x):
+            y = nn.functional.interpolate(super().forward(x), scale_factor=2)
+            for axis, pads in ((3, (0, 1, 0, 0)), (2, (0, 0, 0, 1))):
+                if y.shape[axis] != x.shape[axis]:
+                    y = nn.functional.pad(y, pads, "replicate")
+            return x + y
+
+    module = Padding(1, 1, 2, 2)
+    with pytest.raises(ValueError, match="window"):
+        tw.torch.export(module, "net.onnx")
+    tw.torch.export(module, "net.onnx", window="whole")
+    image = torch.randn(1, 1, 20, 30)
+    found = tw.load_model("net.onnx")(image[0, 0]).numpy()
+    assert_exact(found[..., 0], module(image)[0, 0].detach().numpy())
+
+
 @pytest.mark.filterwarnings("ignore:.*ONNX Runtime")
 def test_a_module_with_attention_is_exported_with_its_window():
     class Attending(nn.Conv2d):

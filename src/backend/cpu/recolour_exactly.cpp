@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "backend/recolour.hpp"
 #include "core/fail.hpp"
 
@@ -30,9 +32,11 @@ class ExactChange {
     });
   }
 
+  // As in NumPy, the first NaN wins.
   void operator()(const colour::Largest& /*op*/) const {
+    const auto less = [](double a, double b) { return a < b || (std::isnan(b) && !std::isnan(a)); };
     for (double* pixel = values_.data(); pixel != values_.data() + values_.size(); pixel += stride_)
-      *pixel = static_cast<double>(std::max_element(pixel, pixel + step_.colours) - pixel);
+      *pixel = static_cast<double>(std::max_element(pixel, pixel + step_.colours, less) - pixel);
   }
 
   void operator()(const auto& /*op*/) const {

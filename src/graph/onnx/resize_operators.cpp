@@ -48,6 +48,19 @@ Index scaled_size(Index given, double scale, Ratio ratio) {
   return static_cast<Index>(static_cast<__int128>(given) * ratio.out / ratio.in);
 }
 
+// The last tensor before `node` that had its size along an axis, with a smaller one between them:
+// the skip connection of a U-Net. Without one, it is `node` itself.
+int skip_connection_of(const Graph& graph, int node, int axis) {
+  const Index size = graph.nodes[node].extent[axis];
+  bool has_shrunk = false;
+  for (int i = node - 1; i >= 0; --i) {
+    if (graph.nodes[i].global) continue;
+    if (has_shrunk && graph.nodes[i].extent[axis] == size) return i;
+    has_shrunk = has_shrunk || graph.nodes[i].extent[axis] < size;
+  }
+  return node;
+}
+
 // What a size that was baked in at the export becomes at this input size. Exporters keep a factor
 // as a scale, so a size most likely was another tensor's. Failing that, it is the same part
 // of the image, rounded down, or else the same multiple of the node's input.
@@ -58,7 +71,8 @@ Index unbake(const Lowering& on, int input, int axis, Index size) {
   if (then.nodes.size() < now.nodes.size()) on.refuse(text("the size {} is baked into it", size));
   const Index from = then.nodes[input].extent[axis];
   const Index given = on[input].extent[axis];
-  if (!on[input].global && size == from) return given;
+  if (!on[input].global && size == from)
+    return on[skip_connection_of(then, input, axis)].extent[axis];
   for (auto i = std::ssize(now.nodes) - 1; i >= 0; --i) {
     if (now.nodes[i].global || then.nodes[i].extent[axis] != size) continue;
     // Whatever else had the image's size, only the image is sure to keep it.
@@ -211,15 +225,17 @@ void lower_resize(Lowering& on) {
   on.yield(input_tensor.over(on.graph(), resized).value());
 }
 
-// One axis after the other, so that a ring never holds a bin's worth of whole rows.
+// One axis after the other, so that a ring never holds a bin's worth of whole rows. An axis with
+// 0 bins keeps its size.
 void lower_adaptive_pool(Lowering& on) {
   int node = on.image(0);
   const std::vector<Index> bins = on.integers("bins");
-  if (std::ssize(bins) != on.rank() || std::ranges::min(bins) < 1)
+  if (std::ssize(bins) != on.rank() || std::ranges::min(bins) < 0)
     on.refuse(text("its bins are {}", join(bins)));
   for (int a = kX; a >= on.first_axis(); --a) {
+    if (bins[a - on.first_axis()] == 0) continue;
     Extent extent = on[node].extent;
-    Resample op;
+    Resample op{.maximum = on.type().ends_with("MaxPool")};
     for (const int k : kAxes) op.axes[k].input_size = extent[k];
     const Index given = std::exchange(extent[a], bins[a - on.first_axis()]);
     op.axes[a].rule =
@@ -310,7 +326,8 @@ constexpr Operator kResizeOperators[] = {{"Expand", lower_expand},
                                          {"Resize", lower_resize},
                                          {"Upsample", lower_resize},
                                          {"Pad", lower_pad},
-                                         {"tilewise.AdaptiveAveragePool", lower_adaptive_pool}};
+                                         {"tilewise.AdaptiveAveragePool", lower_adaptive_pool},
+                                         {"tilewise.AdaptiveMaxPool", lower_adaptive_pool}};
 
 }  // namespace
 

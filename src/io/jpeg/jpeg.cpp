@@ -61,9 +61,11 @@ Source open_jpeg(const SharedFile& file, const OpenOptions& options) {
   // In one expression, GCC 15 would free the names twice if the levels threw.
   Source source = {{"jpeg", header.progressive ? "progressive jpeg" : "jpeg"}};
   source.levels = oriented({{array}}, header.orientation);
-  const ArrayPtr mask = appended_mask(file, header.info.extent);
-  source.masks = mask ? oriented({{mask}}, header.orientation)
-                      : tiff::masks_beside(*file, header.orientation, options.skip_damaged);
+  if (const ArrayPtr mask = appended_mask(file, header.info.extent)) {
+    source.masks = oriented({{mask}}, header.orientation);
+  } else {
+    source.masks = tiff::masks_beside(*file, header.orientation, options.skip_damaged);
+  }
   return source;
 }
 

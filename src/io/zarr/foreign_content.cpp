@@ -37,6 +37,7 @@ class ForeignContent {
     has_unlisted_levels_ =
         !node || node->attributes.is_null() || Journal::marks_as_unfinished(node->attributes);
     if (node) list_levels(*node);
+    if (node) search_attributes(node->attributes);
     search_group(root);
   }
 
@@ -63,6 +64,15 @@ class ForeignContent {
              above = above.parent_path())
           groups_.insert(above);
       }
+    }
+  }
+
+  // In a Zarr that we wrote, any other attribute was added since.
+  void search_attributes(const Json& attributes) {
+    constexpr std::string_view kOwn[] = {"tilewise", "ome", "multiscales", "omero", "image-label"};
+    if (!attributes.contains("tilewise")) return;
+    for (const auto& [key, value] : attributes.items()) {
+      if (std::ranges::count(kOwn, key) == 0) names.insert(text("the attribute '{}'", key));
     }
   }
 
@@ -121,7 +131,10 @@ void check_holds_one_image(const fs::path& folder) {
     fail_with_errno(error.path1().string(), "list it");
   }
   if (names.empty()) return;
-  if (names.size() > kMostForeignNames) names.back() = "and more";
+  if (names.size() > kMostForeignNames) {
+    names.resize(kMostForeignNames);
+    names.emplace_back("and more");
+  }
   fail(Fault::usage,
        "{}: replacing it would delete what is no part of its image: {}; move or remove that, or "
        "choose another name",
