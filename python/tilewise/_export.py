@@ -61,9 +61,9 @@ def export(
     channels, then sides. It defaults to what the first convolution suggests. A module of several
     inputs needs a mapping to their shapes, with the names of its arguments or in their order.
 
-    The file takes images of any size, and is checked at three. That of a module which needs one size,
-    or has attention, takes `window` or else the sides of `shape`, and runs in such windows. The
-    file appears only if it agrees with PyTorch.
+    The file takes images of any size, and is checked at three. That of a module which needs one
+    size, or has attention, takes `window` or else the sides of `shape`, and runs in such windows.
+    The file appears only if it agrees with PyTorch.
     """
     if os.path.lexists(path) and not overwrite:
         raise FileExistsError(f"{os.fsdecode(path)}: it exists; pass overwrite=True")
@@ -288,7 +288,7 @@ def _check(
 
 
 def _check_odd_size(module: torch.nn.Module, shapes: Mapping[str, Shape], path: str) -> None:
-    """Tracing freezes branches such as "pad if the size is odd". The module may refuse that size."""
+    """Tracing freezes branches such as "pad if the size is odd". A module may refuse that size."""
     odd = {name: (own[0], *(side + 5 for side in own[1:])) for name, own in shapes.items()}
     examples = _examples(odd, 1)
     try:

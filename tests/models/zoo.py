@@ -60,8 +60,8 @@ def exported_size(name):
 def build(name):
     """Untrained, but with statistics and layer scales that keep every branch's signal alive.
 
-    Residual branches are damped, as training leaves them. Otherwise a deep network is so ill-conditioned
-    that PyTorch's own float32 misses the tolerance.
+    Residual branches are damped, as training leaves them. Otherwise a deep network is so
+    ill-conditioned that PyTorch's own float32 misses the tolerance.
     """
     torch.manual_seed(0)
     module = NETWORKS[name]()
