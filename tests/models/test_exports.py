@@ -59,7 +59,9 @@ def test_exported_at_one_size_and_run_at_another(tilewise, name, dynamo):
     torch.onnx.export(module, (example,), "net.onnx", dynamo=dynamo, verbose=False)
 
     np.save("in.npy", image[0].numpy())
-    tilewise("infer net.onnx in.npy out.npy --axes c" + "zyx"[2 - image.ndim :])
+    # MONAI's have instance or group norm, so a fixed size would run in windows.
+    whole = "--window whole" if "monai" in name else ""
+    tilewise("infer net.onnx in.npy out.npy --axes c" + "zyx"[2 - image.ndim :], whole)
     with torch.no_grad():
         expected = module.double()(image.double())
     expected = expected["out"] if isinstance(expected, dict) else expected
