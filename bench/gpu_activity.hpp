@@ -39,7 +39,7 @@ class GpuActivity {
   static constexpr Index kLongestHandover = 10'000;
 
   struct Cupti {
-    Library library{TILEWISE_CUPTI_LIBRARY};
+    SharedLibrary library{TILEWISE_CUPTI_LIBRARY};
     TILEWISE_FUNCTION(cuptiActivityRegisterCallbacks);
     TILEWISE_FUNCTION(cuptiActivityEnable);
     TILEWISE_FUNCTION(cuptiActivityDisable);

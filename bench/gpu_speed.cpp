@@ -68,8 +68,9 @@ class Trial {
 
   void run() { report_ = run_job(resources_, planner()); }
   void tune() {
-    PlannedJob planned(resources_, Allowance::Term::brief, planner());
-    for (const Forecast::Planned& stage : planned.job().forecast().planned()) stage.tune();
+    PlannedJob planned(resources_, ResourceGrant::Lifetime::short_lived, planner());
+    for (const CostEstimator::DeferredStage& stage : planned.job().cost_estimator().deferred())
+      stage.tune();
   }
   // The fields of a JSON object.
   std::string measure() {
@@ -114,8 +115,8 @@ std::string time_rotation(const cuda::Gpu& gpu, Index side) {
   const double cosine = std::cos(std::numbers::pi / 6);
   const Affine turn = Affine::of_columns({1, 0, 0}, {0, cosine, -0.5}, {0, 0.5, cosine});
   const Warp warp = {.to_source = Affine::shifting({0, centre, centre})
-                                      .after(turn)
-                                      .after(Affine::shifting({0, -centre, -centre}))};
+                                      .compose(turn)
+                                      .compose(Affine::shifting({0, -centre, -centre}))};
   Trial trial(warped(image, warp, Border::constant, image->info()), 256 * kMiB);
   return text(R"({"copy_seconds": {}, "pinned_copy_seconds": {}, {}})", copying, copying_pinned,
               trial.measure());
@@ -167,12 +168,12 @@ class UNet {
 
 std::string time_unet(const cuda::Gpu& gpu, Index side) {
   Inference inference{.model = std::make_shared<ModelFile>(UNet().model),
-                      .images = {Picture(pattern(side))},
+                      .images = {LazyImage(pattern(side))},
                       .scalings = {{{Normalization::Mode::unit}}}};
   inference.normalize_to(inference.input().extent);
   Trial trial(apply_network(inference), 2 * kGiB);
   const std::string untuned = trial.measure();
-  Timings(gpu.name()).create_folder();
+  TimingCache(gpu.name()).create_folder();
   trial.tune();
   return text(R"({"untuned": {{}}, {}})", untuned, trial.measure());
 }

@@ -36,7 +36,7 @@ constexpr Kind kKinds[] = {{"undivided", Policy::undivided, true, false},
                            {"one step", Policy::undivided, false, false},
                            {"own steps", Policy::power_of_two, false, false}};
 
-class ConvolutionClock final : public Timeline {
+class ConvolutionClock final : public Tracer {
  public:
   explicit ConvolutionClock(const Graph& graph) {
     for (const Graph::Node& node : graph.nodes) {
@@ -67,13 +67,13 @@ PlanRequest request_of(Job& job, Device& device, const Graph& graph, const Kind&
   request.workspace_limit = workspace;
   if (kind.whole_batch) request.step_rows = kBatch;
   if (kind.growing_only)
-    request.admits = [](const Method& method) { return method.workspace_per_tile > 0; };
+    request.allows = [](const AlgorithmInfo& method) { return method.workspace_per_tile > 0; };
   return request;
 }
 
 void run_once(Executor& executor, const Schedule& schedule) {
   Blank images;
-  const Executor::Stop stop(executor);
+  const Executor::StopGuard stop(executor);
   executor.start({{{&images}}});
   for (Index strip = 0; strip < volume(schedule.passes.back().strips); ++strip) {
     executor.begin_strip(strip);
@@ -84,7 +84,7 @@ void run_once(Executor& executor, const Schedule& schedule) {
 
 void measure(const std::filesystem::path& path, Index workspace, int rounds) {
   const ModelFile model = read_onnx(path);
-  const Graph graph = stacked(fuse(lower(model, 2, kImage, std::vector{3})), kBatch);
+  const Graph graph = batch_as_depth(fuse(lower(model, 2, kImage, std::vector{3})), kBatch);
   Job job({.memory = kMemory, .threads = available_cores()});
   const std::unique_ptr<Device> device = open_device(job);
   std::vector<Schedule> schedules;
@@ -97,7 +97,7 @@ void measure(const std::filesystem::path& path, Index workspace, int rounds) {
   }
 
   ConvolutionClock clock(graph);
-  job.record_in(&clock);
+  job.set_tracer(&clock);
   std::deque<Executor> executors;
   for (const Schedule& schedule : schedules) executors.emplace_back(job, *device, graph, schedule);
   std::vector<std::vector<double>> seconds(schedules.size());

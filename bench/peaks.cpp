@@ -64,7 +64,7 @@ double rate_of(int threads, const std::function<double(Index)>& work) {
 
 void print_peaks() {
   constexpr Index kBytes = Index{1} << 28;
-  const int threads = Allowance({}, Allowance::Term::brief).resources().threads;
+  const int threads = ResourceGrant({}, ResourceGrant::Lifetime::short_lived).resources().threads;
   std::vector<char> memory(2 * kBytes * threads, 1);
   const auto copy = [&](Index thread) {
     std::memcpy(&memory[2 * thread * kBytes], &memory[(2 * thread + 1) * kBytes], kBytes);

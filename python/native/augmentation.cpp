@@ -12,13 +12,13 @@ using Rows = std::vector<std::vector<double>>;
 using Choices = std::map<std::string, std::variant<std::string, std::vector<double>, Rows>>;
 using Steps = std::vector<PlainStep>;
 
-Draw to_draw(const Steps& steps) {
-  Draw draw;
+AugmentParams to_draw(const Steps& steps) {
+  AugmentParams draw;
   for (const PlainStep& step : steps) check_step(draw.steps.emplace_back(to_step(step)));
   return draw;
 }
 
-Steps to_plain(const Draw& draw) {
+Steps to_plain(const AugmentParams& draw) {
   Steps steps;
   for (const Step& step : draw.steps) {
     auto& arguments = steps.emplace_back(step.name, PlainStep::second_type{}).second;
@@ -40,17 +40,17 @@ Pipeline make_pipeline(const std::string& name, const Choices& choices, double p
 // Each row is x, y and perhaps z.
 void move_points(const Steps& steps, const nb::ndarray<double, nb::ndim<2>, nb::c_contig>& rows,
                  const Image& original, bool back) {
-  const Picture& picture = original.state().picture;
-  const int rank = picture.info().rank;
+  const LazyImage& lazy_image = original.state().lazy;
+  const int rank = lazy_image.info().rank;
   ensure(static_cast<int>(rows.shape(1)) == rank, "points have the image's axes");
   std::vector<Triple> points(rows.shape(0));
   const auto visit_coordinates = [&](auto visit) {
     for (size_t i = 0; i < rows.size(); ++i) visit(rows.data()[i], points[i / rank][kX - i % rank]);
   };
-  const Draw draw = to_draw(steps);
+  const AugmentParams draw = to_draw(steps);
   const nb::gil_scoped_release released;
   visit_coordinates([](double given, double& own) { own = given; });
-  draw.move_points(points, picture, back);
+  draw.move_points(points, lazy_image, back);
   visit_coordinates([](double& given, double own) { given = own; });
 }
 
@@ -59,9 +59,9 @@ Image undo(const Steps& steps, const Image& result, const Image& original,
   Step step = to_step({"shift", sampling});  // Any step that samples can check these.
   for (const auto& [name, value] : step.arguments)
     find_step(step.name).parameter(name).check(value);
-  const auto back = [draw = to_draw(steps), from = original.state().picture,
-                     how = Values(step).sampling()](const Picture& picture) {
-    return draw.undo(picture, from, how);
+  const auto back = [draw = to_draw(steps), from = original.state().lazy,
+                     how = StepValues(step).sampling()](const LazyImage& lazy_image) {
+    return draw.undo(lazy_image, from, how);
   };
   return derived(
       result, back,
@@ -85,17 +85,17 @@ void bind_augmentation(nb::module_& module) {
   module
       .def("draw_image",
            [](const Steps& steps, const Image& image) {
-             const Draw draw = to_draw(steps);
+             const AugmentParams draw = to_draw(steps);
              return derived(
-                 image, [draw](const Picture& picture) { return draw.image(picture); },
+                 image, [draw](const LazyImage& lazy_image) { return draw.image(lazy_image); },
                  draw.to_text());
            })
       .def("draw_mask",
            [](const Steps& steps, const Image& mask, const Image& image,
               const std::vector<double>& fill, const std::string& name) {
              const auto move = [=, draw = to_draw(steps),
-                                info = image.state().picture.info()](const Picture& picture) {
-               return draw.mask(as_mask(picture, info, fill, name));
+                                info = image.state().lazy.info()](const LazyImage& lazy_image) {
+               return draw.mask(as_mask(lazy_image, info, fill, name));
              };
              return derived(mask, move,
                             text("mask {} fill={}", to_draw(steps).to_text(), join(fill)));

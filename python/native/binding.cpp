@@ -32,12 +32,12 @@ nb::object to_python(const std::string& message) {
   return nb::steal(PyUnicode_DecodeFSDefault(with_python_names(message).c_str()));
 }
 
-PyObject* exception_for(Fault kind) {
+PyObject* exception_for(ErrorKind kind) {
   switch (kind) {
-    case Fault::usage: return PyExc_ValueError;
-    case Fault::input:
-    case Fault::system: return PyExc_OSError;
-    case Fault::budget: return PyExc_MemoryError;
+    case ErrorKind::usage: return PyExc_ValueError;
+    case ErrorKind::input:
+    case ErrorKind::system: return PyExc_OSError;
+    case ErrorKind::budget: return PyExc_MemoryError;
     default: return PyExc_RuntimeError;
   }
 }

@@ -56,7 +56,7 @@ Image wrap(const Input& tensor, const Options& options) {
     return Image::wrap(pixels_of(tensor), settings_of(options, {input}).open,
                        std::make_shared<Input>(tensor));
   } catch (const Error& error) {
-    throw Error(Fault::usage, error.what());  // No file is at fault.
+    throw Error(ErrorKind::usage, error.what());  // No file is at fault.
   }
 }
 
@@ -90,9 +90,9 @@ std::string plan(const Image& image, const nb::bytes& path, const Options& optio
   const Settings settings = settings_of(options, {output, restart, plot});
   return interruptibly(resources_of(resources),
                        [&, name = to_string(path)](const Resources& given) {
-                         Rehearsal rehearsal(image, name, settings.save, given);
-                         const Estimate estimate = rehearsal.estimate();
-                         if (!settings.plot.empty()) rehearsal.plot(settings.plot, estimate);
+                         DryRun dry_run(image, name, settings.save, given);
+                         const Estimate estimate = dry_run.estimate();
+                         if (!settings.plot.empty()) dry_run.plot(settings.plot, estimate);
                          return json_of(estimate);
                        });
 }
@@ -106,7 +106,7 @@ nb::bytes preview(const Image& image, double seconds) {
   const Array& array = *image.state().array();
   const File file(memfd_create("preview", MFD_CLOEXEC), "the thumbnail");
   const JobPlanner plan = [&](Job& job) {
-    auto discard = std::make_unique<Discard>(default_tile(array.info()));
+    auto discard = std::make_unique<NullSink>(default_tile(array.info()));
     return plan_transfer(job, array, with_preview(std::move(discard), job, array.info(), file), "");
   };
   Signals signals(seconds);
@@ -120,20 +120,21 @@ class Tiles {
  public:
   Tiles(Image image, const std::vector<double>& size, const Options& options)
       : image_(std::move(image)) {
-    const Picture& picture = image_.state().picture;
-    array_ = without_mask(picture.array());
+    const LazyImage& lazy_image = image_.state().lazy;
+    array_ = without_mask(lazy_image.array());
     const Step step{"crop", {{"size", size}}};  // Whose size means the same.
     find_step(step.name).parameter("size").check(size);
-    const Extent tile = Arguments(step, picture, picture).whole_per_axis("size", 1);
+    const Extent tile = StepArguments(step, lazy_image, lazy_image).whole_per_axis("size", 1);
     Resources resources = resources_of(options);
     resources.cancelled = signals_.poller();
     const JobPlanner plan = [&](Job& job) {
-      const auto walk = std::make_shared<TileWalk>(job, *array_, tile);
+      const auto walk = std::make_shared<TileIterator>(job, *array_, tile);
       walk_ = walk.get();
       return [walk] { walk->start(); };
     };
     signals_.during([&] {
-      planned_.emplace(resources, Allowance::Term::lasting, image_.state().planner(plan));
+      planned_.emplace(resources, ResourceGrant::Lifetime::long_lived,
+                       image_.state().planner(plan));
       planned_->work();
     });
   }
@@ -159,7 +160,7 @@ class Tiles {
   ArrayPtr array_;
   Signals signals_;
   std::optional<PlannedJob> planned_;
-  TileWalk* walk_ = nullptr;  // The job's work owns it.
+  TileIterator* walk_ = nullptr;  // The job's work owns it.
   Box box_;
   Index warned_ = 0;
 };
@@ -197,7 +198,9 @@ void bind_operations(nb::class_<Image>& type) {
              std::optional<int> dropped) {
             return derived(
                 image,
-                [=](const Picture& picture) { return pick(picture, first, step, count, dropped); },
+                [=](const LazyImage& lazy_image) {
+                  return strided_slice(lazy_image, first, step, count, dropped);
+                },
                 text("slice {} {} {} {}", join(first), join(step), join(count),
                      dropped.value_or(-1)));
           },
@@ -206,8 +209,8 @@ void bind_operations(nb::class_<Image>& type) {
            [](const Image& image, int index) {
              return derived(
                  image,
-                 [=](const Picture& picture) {
-                   return Picture(select_channels(picture.array(), {index}, false));
+                 [=](const LazyImage& lazy_image) {
+                   return LazyImage(select_channels(lazy_image.array(), {index}, false));
                  },
                  text("channel {}", index));
            })
@@ -218,7 +221,9 @@ void bind_operations(nb::class_<Image>& type) {
              const colour::Compare how = {value, below, equal, above};
              return derived(
                  image,
-                 [how](const Picture& picture) { return Picture(compared(picture.array(), how)); },
+                 [how](const LazyImage& lazy_image) {
+                   return LazyImage(compared(lazy_image.array(), how));
+                 },
                  text("compare {} {}{}{}", exact_text(value), below ? "<" : "", equal ? "=" : "",
                       above ? ">" : ""));
            })
@@ -227,12 +232,14 @@ void bind_operations(nb::class_<Image>& type) {
              find_step("skip_glass").parameter("threshold").check(threshold);
              return derived(
                  image,
-                 [=](const Picture& picture) { return Picture(tissue_mask(picture, threshold)); },
+                 [=](const LazyImage& lazy_image) {
+                   return LazyImage(tissue_mask(lazy_image, threshold));
+                 },
                  "tissue " + exact_text(threshold));
            })
       .def("fit_stain", [](const Image& image, bool macenko, const Options& resources) {
         return interruptibly(resources_of(resources), [&](const Resources& given) {
-          return fit_staining(image.state().picture,
+          return fit_staining(image.state().lazy,
                               macenko ? StainMethod::macenko : StainMethod::reinhard, given);
         });
       });
@@ -253,7 +260,7 @@ void bind_image(nb::module_& module) {
       .def("layout_of", layout_of)
       .def("wrap", wrap, nb::arg("array").noconvert(), nb::arg("options"));
   module.def("tune", tune, nb::arg("image").none(), nb::arg("resources"));
-  module.attr("tissue_threshold") = kUsualTissueThreshold;
+  module.attr("tissue_threshold") = kDefaultTissueThreshold;
 
   nb::class_<Tiles>(module, "Tiles")
       .def(nb::init<Image, const std::vector<double>&, const Options&>())
@@ -261,10 +268,10 @@ void bind_image(nb::module_& module) {
       .def("read", &Tiles::read, nb::arg("out").noconvert());
 
   module.def("join_channels", [](const std::vector<Image>& images) {
-    std::vector<Picture> parts;
+    std::vector<LazyImage> parts;
     parts.reserve(images.size());
-    for (const Image& part : images) parts.push_back(part.state().picture);
-    return image_of(joined_channels(parts));
+    for (const Image& part : images) parts.push_back(part.state().lazy);
+    return image_of(concat_channels(parts));
   });
   nb::class_<Model>(module, "Model")
       .def("__init__",

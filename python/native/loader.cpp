@@ -9,10 +9,10 @@
 namespace tilewise::python {
 namespace {
 
-std::vector<Picture> pictures_of(const std::vector<Image>& images) {
-  std::vector<Picture> pictures;
+std::vector<LazyImage> pictures_of(const std::vector<Image>& images) {
+  std::vector<LazyImage> pictures;
   pictures.reserve(images.size());
-  for (const Image& image : images) pictures.push_back(image.state().picture);
+  for (const Image& image : images) pictures.push_back(image.state().lazy);
   return pictures;
 }
 
@@ -54,7 +54,7 @@ class Batches {
       : data_(data) {
     const Resources resources = resources_of(options);
     const nb::gil_scoped_release released;
-    loader_.emplace(data, Loader::Order::of(epoch, {begin, end}, batch_size), resources);
+    loader_.emplace(data, Loader::BatchPlan::of(epoch, {begin, end}, batch_size), resources);
   }
   Batches(const Batches&) = delete;
   ~Batches() { close(); }

@@ -46,11 +46,11 @@ struct Network {
     }
     std::vector<ArrayPtr> arrays(images.size());
     std::ranges::transform(images, arrays.begin(), [](const Image& image) {
-      const Picture& picture = image.state().picture;
-      check_sample(picture.info());
-      return filled(normalize(picture.array(), picture, {}, {}, {}));
+      const LazyImage& lazy_image = image.state().lazy;
+      check_sample(lazy_image.info());
+      return imputed(normalize(lazy_image.array(), lazy_image, {}, {}, {}));
     });
-    std::optional<Cells> cells;
+    std::optional<OwnedMask> cells;
     if (mask) {
       const Extent extent = {1, mask->shape_ptr()[0], mask->shape_ptr()[1]};
       cells.emplace(View::dense(mask->data(), DType::u8, 1, Box::of(extent)), cell, 0);
@@ -105,9 +105,9 @@ auto output_axes(const Tape& tape) {
   const Extent extent = tape.output().extent;
   const std::array<Index, 5> strides = {extent[kY] * extent[kX], extent[kX], 1, volume(extent), 0};
   std::vector<std::vector<std::pair<Index, Index>>> axes;
-  for (const Side& side : tape.output_axes()) {
+  for (const Dim& side : tape.output_axes()) {
     axes.emplace_back();
-    for (const Factor& factor : side)
+    for (const SubAxis& factor : side)
       axes.back().emplace_back(factor.count, factor.step * strides[factor.along]);
   }
   return axes;

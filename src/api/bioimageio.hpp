@@ -7,7 +7,7 @@ namespace tilewise {
 /// The YAML file of a bioimage.io model, of format 0.4 or 0.5.
 class BioimageioFile {
  public:
-  /// That of a folder, if it has one.
+  /// Finds the YAML file of a folder, if it has one.
   static std::optional<std::filesystem::path> find_in(const std::filesystem::path& folder);
 
   /// A file of the package.

@@ -13,8 +13,7 @@ void fit_target(Step& step, const Resources& resources) {
   const auto target = step.arguments.find("target");
   if (target == step.arguments.end() || target->second.word.empty()) return;
   const StainMethod method = step.name == "macenko" ? StainMethod::macenko : StainMethod::reinhard;
-  target->second =
-      fit_staining(Image::open(target->second.word).state().picture, method, resources);
+  target->second = fit_staining(Image::open(target->second.word).state().lazy, method, resources);
 }
 
 // Gives a geometric step the --interp, --border and --fill that it does not state itself.
@@ -28,7 +27,7 @@ void inherit_sampling(Step& step, const Geometry& geometry) {
     if (choice && takes(name))
       step.arguments.emplace(name, std::string(words[static_cast<int>(*choice)]));
   };
-  if (kind.effect != StepKind::Effect::moves) return;
+  if (kind.effect != StepKind::Effect::geometric) return;
   inherit("interp", geometry.interpolation, kFilters);
   inherit("border", geometry.border, kBorders);
   if (!geometry.fill.empty() && takes("fill")) step.arguments.emplace("fill", geometry.fill);
@@ -36,12 +35,13 @@ void inherit_sampling(Step& step, const Geometry& geometry) {
 
 // Labels are taken as a mask, so that one seed moves an image and its mask alike.
 Image augmented(const Image& image, const Settings& settings) {
-  Draw draw = read_pipeline(settings.augment).draw(settings.seed.value_or(0), 0, 0);
+  AugmentParams draw = read_pipeline(settings.augment).draw(settings.seed.value_or(0), 0, 0);
   const std::string drawn = draw.to_text();
   for (Step& step : draw.steps) inherit_sampling(step, settings.geometry);
-  const auto move = [draw, name = settings.augment.string()](const Picture& picture) {
-    return naming(name, [&] {
-      return picture.info().labels ? draw.mask(picture.settled()) : draw.image(picture);
+  const auto move = [draw, name = settings.augment.string()](const LazyImage& lazy_image) {
+    return with_error_context(name, [&] {
+      return lazy_image.info().labels ? draw.mask(lazy_image.with_new_chain())
+                                      : draw.image(lazy_image);
     });
   };
   Image::State result = derived(image, move, draw.to_text()).state();
@@ -52,10 +52,10 @@ Image augmented(const Image& image, const Settings& settings) {
 // No output may replace the pipeline's file or a stain target either.
 Image guarding_inputs(const Image& image, const Settings& settings) {
   Image::State result = image.state();
-  result.picture = result.picture.redescribed([&](ArrayInfo& info) {
+  result.lazy = result.lazy.with_edited_info([&](ArrayInfo& info) {
     if (!settings.augment.empty()) info.sources.push_back(settings.augment);
     for (const Step& step : settings.steps) {
-      const std::string target = Values(step).word("target", "");
+      const std::string target = StepValues(step).string("target", "");
       if (!target.empty()) info.sources.emplace_back(target);
     }
   });
@@ -76,7 +76,7 @@ std::vector<Step> steps_of(const Settings& settings) {
 Image transformed(const std::filesystem::path& input, const Settings& settings,
                   const std::vector<Step>& steps) {
   if (settings.seed && settings.augment.empty())
-    fail(Fault::usage, "--seed {}: this chooses a draw of --augment; give that too",
+    fail(ErrorKind::usage, "--seed {}: this chooses a draw of --augment; give that too",
          *settings.seed);
   Image image = Image::open(input, settings.open);
   if (settings.tissue) {

@@ -7,7 +7,7 @@
 
 namespace tilewise {
 
-/// Those of --step, ready to apply. A stain target that names a file is fitted now.
+/// Returns the steps of --step, ready to apply. A stain target that names a file is fitted now.
 std::vector<Step> steps_of(const Settings& settings);
 
 Image transformed(const std::filesystem::path& input, const Settings& settings,

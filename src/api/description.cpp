@@ -39,8 +39,8 @@ class Metadata {
     for (const std::string_view word : split(all, ' ')) {
       if (word.empty()) continue;
       check_step(found.emplace_back(parse_step(word)));
-      if (find_step(found.back().name).effect == StepKind::Effect::moves)
-        fail(Fault::usage, "{}: its step {} moves pixels", key, found.back().name);
+      if (find_step(found.back().name).effect == StepKind::Effect::geometric)
+        fail(ErrorKind::usage, "{}: its step {} moves pixels", key, found.back().name);
     }
     return found;
   }
@@ -55,7 +55,8 @@ void read_input(const Metadata& keys, const ModelFile::Input& tensor,
   input.axes = keys["axes"].value_or("");
   if (!input.axes.empty()) check_model_axes(input.axes, tensor.shape);
   if (const auto name = keys["dtype"])
-    input.dtype = naming("dtype", [&] { return parse_choice<DType>(*name, kTypeNames); });
+    input.dtype =
+        with_error_context("dtype", [&] { return parse_choice<DType>(*name, kTypeNames); });
   input.steps = keys.steps("preprocess");
   try {
     const InferOptions own = keys.flags({"normalize", "mean", "std"}).infer;
@@ -88,7 +89,7 @@ void read_output(const Metadata& keys, const ModelFile::Node* last,
 void read_metadata(const ModelFile& model, ModelDescription& description) try {
   const Metadata keys(model, "");
   if (const std::string version = keys["version"].value_or("1"); version != "1" && version != "2")
-    fail(Fault::usage, "it has version {}, which needs a newer tilewise", version);
+    fail(ErrorKind::usage, "it has version {}, which needs a newer tilewise", version);
   const Settings own = keys.flags({"mpp", "scale", "orientation", "window", "overlap", "blend"});
   description.mpp = own.geometry.mpp;
   description.scale = own.geometry.scale;
@@ -100,14 +101,14 @@ void read_metadata(const ModelFile& model, ModelDescription& description) try {
     if (!input.problem.empty()) input.problem = text("{}: {}", model.name, input.problem);
   }
   for (size_t i = 0; i < model.outputs.size(); ++i) {
-    read_output({model, model.outputs[i]}, model.maker_of(model.outputs[i]),
+    read_output({model, model.outputs[i]}, model.producer_of(model.outputs[i]),
                 description.outputs[i]);
     if (i > 0 && !model.metadata.contains(text("{}classes.{}", kPrefix, model.outputs[i])))
       description.outputs[i].classes.clear();
   }
 } catch (const Error& error) {
-  if (error.kind() != Fault::usage) throw;
-  fail(Fault::input, "{}: its metadata cannot be followed: {}", model.name, error.what());
+  if (error.kind() != ErrorKind::usage) throw;
+  fail(ErrorKind::input, "{}: its metadata cannot be followed: {}", model.name, error.what());
 }
 
 bool has_own_description(const ModelFile& model) {
@@ -126,7 +127,7 @@ void check_model_axes(std::string_view axes, std::span<const Index> shape) {
   const bool is_valid = axes.find_first_not_of("bczyx") == std::string::npos && count('y') == 1 &&
                         count('x') == 1 && count('z') <= 1 && count('c') <= 1;
   if (is_valid && (shape.empty() || shape.size() == axes.size())) return;
-  fail(Fault::usage,
+  fail(ErrorKind::usage,
        "the axes {} do not suit the model's input; give a letter for each of its axes: y, x, and "
        "perhaps z, c, or b for the batch",
        axes);

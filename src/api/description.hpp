@@ -9,29 +9,29 @@ namespace tilewise {
 /// fill it, and options override it. A part that is not stated is empty.
 struct ModelDescription {
   struct Input {
-    std::string name;  ///< That by which the description's steps refer to it.
+    std::string name;  ///< The name by which the description's steps refer to it.
     /// A letter for each axis of the tensor: c, z, y, x, or b for a length of 1.
     std::string axes;
     std::vector<Step> steps;
-    std::optional<Inference::Scaling> scaling;  ///< After the steps.
-    std::optional<DType> dtype;                 ///< Of the pixels that it was trained on.
+    std::optional<Inference::Scaling> scaling;  ///< It applies after the steps.
+    std::optional<DType> dtype;                 ///< The type of the pixels that it was trained on.
     std::string problem;  ///< Why its normalisation cannot be followed. An option can replace that.
   };
   struct Output {
     std::string name;
     std::vector<Step> steps;
     std::vector<std::string> classes;
-    std::string problem;  ///< As an input's.
+    std::string problem;  ///< Why its postprocessing cannot be followed.
   };
 
-  std::vector<Input> inputs;  ///< One for each of the file's, as are the outputs.
+  std::vector<Input> inputs;  ///< These and the outputs match the file's, one for one.
   std::vector<Output> outputs;
 
   // Values for the axes go x, y, z, along the axes of the orientation.
   std::string orientation;
   std::vector<double> mpp;
   std::vector<double> scale;
-  std::vector<Index> size;  ///< That which it was made for, where its file leaves that open.
+  std::vector<Index> size;  ///< The size that it was made for, where its file is dynamic.
   InferOptions windows;     ///< Its `window`, `whole`, `overlap` and `blend`.
 
   std::vector<std::filesystem::path> sources;
@@ -39,7 +39,7 @@ struct ModelDescription {
 
 /// Takes the keys that begin with "tilewise.".
 void read_metadata(const ModelFile& model, ModelDescription& description);
-/// Whether any of those says more than the classes.
+/// Whether any of those keys says more than the classes.
 bool has_own_description(const ModelFile& model);
 
 /// Whether a step does what --normalize replaces.

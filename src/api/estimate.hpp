@@ -6,17 +6,17 @@ namespace tilewise {
 
 /// A job's plan, and what it is predicted to take.
 struct Estimate {
-  Plan plan;
+  PlanReport plan;
   double seconds = 0;
-  std::array<double, kStageNames.size()> stage_seconds{};  ///< If the stages took turns.
+  std::array<double, kStageNames.size()> stage_seconds{};  ///< As if the stages ran serially.
   Index peak_bytes = 0;
   Index memory = 0;  ///< The budget.
-  Index smallest_memory = 0;
+  Index min_memory = 0;
   Index output_bytes = 0;  ///< Before compression.
   int threads = 0;
   std::vector<std::string> warnings;
 
-  double product_share() const { return plan.product_seconds / (seconds + plan.overlap_seconds); }
+  double gemm_share() const { return plan.gemm_seconds / (seconds + plan.overlap_seconds); }
 };
 
 /// The object of `tilewise plan --json`.

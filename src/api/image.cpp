@@ -31,13 +31,13 @@ ArrayPtr labels_of(const Image::State& image, const Step& step, const ArrayInfo&
   info.sources = described.sources;
   info.bands = described.bands;
   info.class_names = described.class_names;
-  return redescribe(labels, std::move(info));
+  return with_info(labels, std::move(info));
 }
 
 Image applied_to(const Image::State& image, const Step& step) {
-  const Picture result = apply_step(step, image.picture, image.picture);
+  const LazyImage result = apply_step(step, image.lazy, image.lazy);
   if (image.labels && (step.name == "argmax" || step.name == "threshold"))
-    return image.then(Picture(labels_of(image, step, result.info())), to_text(step));
+    return image.then(LazyImage(labels_of(image, step, result.info())), to_text(step));
   return image.then(result, to_text(step));
 }
 
@@ -83,9 +83,10 @@ void add_report(Report& total, const Report& part) {
 
 }  // namespace
 
-Image Image::State::then(Picture result, std::string line) const {
-  const auto next = std::make_shared<State>(std::move(result), recipe, warnings, applied, padded);
-  if (!recipe.empty()) next->recipe.push_back(std::move(line));
+Image Image::State::then(LazyImage result, std::string line) const {
+  const auto next =
+      std::make_shared<State>(std::move(result), fingerprint, warnings, applied, padded);
+  if (!fingerprint.empty()) next->fingerprint.push_back(std::move(line));
   return Image(next);
 }
 
@@ -97,38 +98,39 @@ JobPlanner Image::State::planner(JobPlanner plan) const {
   };
 }
 
-Report Image::State::run(const Resources& resources, const TimePlanner& plan, Group& group) const {
+Report Image::State::run(const Resources& resources, const TimePlanner& plan,
+                         ProcessGroup& group) const {
   std::optional<TraceFile> trace;
   if (!resources.trace.empty() && group.is_root())
     trace.emplace(resources.trace, array()->info().sources);
-  const Index count = picture.info().time.count;
+  const Index count = lazy.info().time.count;
   InputWatch inputs(count > 1);
   const InputWatch::Scope scope(inputs);
   inputs.add_sources(array()->info().sources);
-  Leftovers weights;
+  BufferCache weights;
   Report report;
   for (Index time = 0; time < count; ++time) {
-    const Picture point = time == 0 ? picture : time_point(time).state().picture;
+    const LazyImage point = time == 0 ? lazy : time_point(time).state().lazy;
     const JobPlanner whole = planner([&](Job& job) {
-      job.share_among(group);
-      if (count > 1) job.budget().inherit(weights);
+      job.set_group(group);
+      if (count > 1) job.budget().use_cache(weights);
       return plan(job, point, time);
     });
     add_report(report,
                run_job(warning_once(for_time_point(resources, time, count), report), [&](Job& job) {
-                 if (trace) job.record_in(&*trace);
+                 if (trace) job.set_tracer(&*trace);
                  if (trace) job.budget().reserve(TraceFile::kHeldBytes);
                  return whole(job);
                }));
   }
   inputs.check();
-  group.meet();  // No rank has found a change.
+  group.barrier();  // No rank has found a change.
   if (trace) trace->commit();
   return report;
 }
 
 std::vector<Index> Image::shape() const {
-  return with_time(without_mask(state_->array())->info().shape(), state_->picture.info().time);
+  return with_time(without_mask(state_->array())->info().shape(), state_->lazy.info().time);
 }
 
 std::string Image::axes() const {
@@ -152,17 +154,18 @@ std::vector<double> Image::mpp() const {
 
 std::vector<Image::Level> Image::levels() const {
   std::vector<Level> levels;
-  for (const auto& level : state_->picture.levels())
+  for (const auto& level : state_->lazy.levels())
     levels.push_back(
-        {with_time(without_mask(level.array)->info().shape(), state_->picture.info().time),
+        {with_time(without_mask(level.array)->info().shape(), state_->lazy.info().time),
          level.downsample[kX]});
   return levels;
 }
 
 Image Image::transform(const Geometry& geometry) const {
   return derived(
-      *this, [geometry](const Picture& picture) { return apply_geometry(picture, geometry); },
-      recipe_line(geometry));
+      *this,
+      [geometry](const LazyImage& lazy_image) { return apply_geometry(lazy_image, geometry); },
+      fingerprint_line(geometry));
 }
 
 Image Image::apply(const Step& step) const {
@@ -172,21 +175,22 @@ Image Image::apply(const Step& step) const {
 }
 
 Report Image::read(const Pixels& out, const Resources& resources) const {
-  return state_->read(out, resources, Group::alone());
+  return state_->read(out, resources, ProcessGroup::self());
 }
 
-Report Image::State::read(const Pixels& out, const Resources& resources, Group& group) const {
+Report Image::State::read(const Pixels& out, const Resources& resources,
+                          ProcessGroup& group) const {
   const Image whole = image_of(*this);
   if (out.shape != whole.shape() || out.dtype != whole.dtype()) {
-    fail(Fault::usage, "out: it is {} {}; give one that is {} {}", join(out.shape, " x "),
+    fail(ErrorKind::usage, "out: it is {} {}; give one that is {} {}", join(out.shape, " x "),
          name_of(out.dtype), join(whole.shape(), " x "), name_of(whole.dtype()));
   }
-  const TimePlanner plan = [&](Job& job, const Picture& point, Index time) -> Work {
+  const TimePlanner plan = [&](Job& job, const LazyImage& point, Index time) -> JobBody {
     const ArrayPtr pixels = without_mask(point.array());
     const StridedPixels view = strided(out, pixels->info(), whole.axes(), time, "out");
-    return holding(pixels,
-                   plan_transfer(job, *pixels, device_sink(job, pixels->info(), {view, out.device}),
-                                 "writing"));
+    return keeping_alive(
+        pixels, plan_transfer(job, *pixels, device_sink(job, pixels->info(), {view, out.device}),
+                              "writing"));
   };
   return run(resources, plan, group);
 }

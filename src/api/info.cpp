@@ -32,8 +32,8 @@ void describe_map(const ArrayInfo& info, InfoJson& json) {
 
 InfoJson describe_position(const ArrayInfo& info) {
   constexpr std::array kSpaces = {"stage", "patient", "map"};
-  const World& world = info.placement.world();
-  const Affine map = info.placement.to_world();
+  const World& world = info.position.world();
+  const Affine map = info.position.to_world();
   const int rank = world.kind == World::Kind::patient ? 3 : info.rank;
   const Triple half = {info.rank == 3 ? -0.5 : 0, -0.5, -0.5};
   Triple far = Affine::shifting(half)(to_triple(info.extent));
@@ -100,14 +100,14 @@ std::string Image::info() const {
                    {"codec", stored.codec},
                    {"tile", stored.tile.empty() ? InfoJson() : InfoJson(stored.tile)},
                    {"alpha", info.alpha != Alpha::none},
-                   {"mask", state_->picture.info().alpha == Alpha::mask},
+                   {"mask", state_->lazy.info().alpha == Alpha::mask},
                    {"series", stored.series},
                    {"time_points", std::max(stored.time_points, info.time.count)},
                    {"time_step", info.time.step != 0 ? InfoJson(info.time.step) : InfoJson()},
                    {"time_unit", unit != nullptr ? InfoJson(unit->name) : InfoJson()}};
   json.update(describe_values(info));
   if (info.rank > 0) json.update(describe_position(info));
-  for (const auto& level : state_->picture.levels())
+  for (const auto& level : state_->lazy.levels())
     json["levels"].push_back({{"shape", without_mask(level.array)->info().shape()},
                               {"downsample", level.downsample[kX]}});
   return json.dump(-1, ' ', false, InfoJson::error_handler_t::replace);

@@ -28,27 +28,27 @@ void default_spacing(const ModelDescription& stated, const Image& image, Setting
   if (!geometry.mpp.empty() || !geometry.scale.empty() || geometry.level ||
       std::ranges::count(settings.steps, "scale", &Step::name) > 0)
     return;
-  const Picture& picture = image.state().picture;
-  const AxisOrder orient = orientation_for(settings.infer, picture.info());
+  const LazyImage& lazy_image = image.state().lazy;
+  const AxisOrder orient = orientation_for(settings.infer, lazy_image.info());
   const auto for_image = [&](std::vector<double> values, double depth) {
     if (settings.infer.planes && values.size() < kAxes.size())
       values = {values.front(), values.back(), depth};
     return orient.inverse().permuted(values);
   };
-  const auto is_scale = [](const Picture::AppliedStep& own) { return own.step.name == "scale"; };
-  if (!stated.scale.empty() && std::ranges::none_of(picture.steps_taken(), is_scale))
+  const auto is_scale = [](const LazyImage::AppliedStep& own) { return own.step.name == "scale"; };
+  if (!stated.scale.empty() && std::ranges::none_of(lazy_image.history(), is_scale))
     geometry.scale = for_image(stated.scale, 1);
   if (stated.mpp.empty()) return;
   std::vector<double> spacing = orient.permuted(image.mpp());
   if (settings.infer.planes && !spacing.empty()) spacing.resize(2);
   if (spacing.empty() || std::ranges::min(spacing) == 0) {
-    fail(Fault::usage,
+    fail(ErrorKind::usage,
          "the model expects {} micrometres per pixel, and the image's spacing is unknown; give it "
          "with --source-mpp, or keep the image's size with --scale 1",
          join(stated.mpp));
   }
   if (std::ranges::max(spacing) > kMostDefaultZoom * std::ranges::max(stated.mpp)) {
-    fail(Fault::usage,
+    fail(ErrorKind::usage,
          "the model expects {} micrometres per pixel, and the image says {}; correct it with "
          "--source-mpp, or confirm with --mpp",
          join(stated.mpp), join(spacing));
@@ -121,10 +121,10 @@ void check_input_names(const ModelFile& model, const std::map<std::string, Image
   std::ranges::transform(model.inputs, names.begin(), &ModelFile::Input::name);
   for (const auto& [name, other] : others) {
     if (std::ranges::count(names, name) == 0)
-      fail(Fault::usage, "--input {}: the model's inputs are {}", name, join(names, ", "));
+      fail(ErrorKind::usage, "--input {}: the model's inputs are {}", name, join(names, ", "));
   }
   if (others.size() + 1 != names.size()) {
-    fail(Fault::usage, "{}: the model's inputs are {}; give all but one with --input NAME=FILE",
+    fail(ErrorKind::usage, "{}: the model's inputs are {}; give all but one with --input NAME=FILE",
          model.name, join(names, ", "));
   }
 }
@@ -137,10 +137,10 @@ Image prepared(const Image& image, const Geometry& geometry, const std::vector<S
 
 void add_history(const Image::State& other, size_t number, Image::State& result) {
   std::ranges::copy(other.warnings, std::back_inserter(result.warnings));
-  if (other.recipe.empty()) result.recipe.clear();
-  if (result.recipe.empty()) return;
-  result.recipe.push_back(text("input {}", number));
-  std::ranges::copy(other.recipe, std::back_inserter(result.recipe));
+  if (other.fingerprint.empty()) result.fingerprint.clear();
+  if (result.fingerprint.empty()) return;
+  result.fingerprint.push_back(text("input {}", number));
+  std::ranges::copy(other.fingerprint, std::back_inserter(result.fingerprint));
 }
 
 // What `Model::infer` is asked for, beside the images.
@@ -158,7 +158,7 @@ struct InferRequest {
 // axes, and the result takes the same way back.
 class ModelRun {
  public:
-  ModelRun(const InferRequest& request, const std::vector<Picture>& images)
+  ModelRun(const InferRequest& request, const std::vector<LazyImage>& images)
       : request_(request),
         stated_(request.model->description),
         orient_(orientation_for(request.settings.infer, images.front().info())),
@@ -170,17 +170,19 @@ class ModelRun {
                           orient_(with_alpha_for(*request.file, i, images[i], options)));
     for (size_t i = 0; i < images.size(); ++i) add_input(i);
     if (options.tissue)
-      inference_.tissue = survey_tissue(
-          order_(references_.at(stated_.inputs[request.first_input].name)), kUsualTissueThreshold);
+      inference_.tissue =
+          tissue_statistic(order_(references_.at(stated_.inputs[request.first_input].name)),
+                           kDefaultTissueThreshold);
     inference_.normalize_to(inference_.input().extent);
     settle_windows();
-    after_ = settle_postprocessing(stated_, inference_);
+    after_ = resolve_postprocessing(stated_, inference_);
   }
 
   Image result(Image::State history) {
     const ArrayPtr output = apply_network(inference_);
-    const Picture scores = order_.inverse()(Picture(redescribe(output, described(output->info()))));
-    const Picture processed = with_last_type(
+    const LazyImage scores =
+        order_.inverse()(LazyImage(with_info(output, described(output->info()))));
+    const LazyImage processed = with_last_type(
         apply_processing(after_, scores, references_, nullptr, inference_.options.planes));
     history.applied = applied();
     if (const auto& extent = inference_.padded) {
@@ -194,7 +196,7 @@ class ModelRun {
         Inference own = inference;
         own.options.argmax = !threshold;
         own.options.threshold = threshold;
-        return orient(order(Picture(apply_network(own)))).array();
+        return orient(order(LazyImage(apply_network(own)))).array();
       };
     }
     return image_of(std::move(result));
@@ -204,12 +206,13 @@ class ModelRun {
   void add_input(size_t i) {
     const ModelFile& file = *request_.file;
     const InferOptions& options = inference_.options;
-    const Picture& image = references_.at(stated_.inputs[i].name);
+    const LazyImage& image = references_.at(stated_.inputs[i].name);
     const Preprocessing& own =
         before_.emplace_back(stated_.inputs[i], file.inputs[i], options, image);
     if (AxisOrder::of_letters(file.inputs[i].axes) != order_)
-      fail(Fault::input, "{}: its inputs have their spatial axes in different orders", file.name);
-    const Picture processed =
+      fail(ErrorKind::input, "{}: its inputs have their spatial axes in different orders",
+           file.name);
+    const LazyImage processed =
         apply_processing(own.steps, image, references_, &image, options.planes);
     inference_.images.push_back(order_(with_alpha_for(file, i, processed, options)));
     inference_.scalings.push_back(own.scaling);
@@ -249,14 +252,14 @@ class ModelRun {
   }
 
   // Operations give floats, even the last, which may be a cast.
-  Picture with_last_type(const Picture& picture) const {
+  LazyImage with_last_type(const LazyImage& lazy_image) const {
     if (after_.empty() || after_.back().name != "ensure_dtype" ||
         after_.back().arguments.contains("channels"))
-      return picture;
-    if (declares_invalid(picture.info())) return picture;
-    const std::string name = Values(after_.back()).word("dtype", "");
-    return Picture(converted(picture.array(),
-                             name == "bool" ? DType::u8 : parse_choice<DType>(name, kTypeNames)));
+      return lazy_image;
+    if (declares_invalid(lazy_image.info())) return lazy_image;
+    const std::string name = StepValues(after_.back()).string("dtype", "");
+    return LazyImage(converted(lazy_image.array(),
+                               name == "bool" ? DType::u8 : parse_choice<DType>(name, kTypeNames)));
   }
 
   OptionValues applied() const {
@@ -295,7 +298,7 @@ class ModelRun {
     InferOptions options = inference_.options;
     const auto& [how, mean, deviation] = inference_.scalings[request_.first_input];
     std::tie(options.normalize, options.mean, options.std) = std::tie(how, mean, deviation);
-    std::string line = text("{} weights={}", recipe_line(options), request_.model->checksum);
+    std::string line = text("{} weights={}", fingerprint_line(options), request_.model->checksum);
     for (const Preprocessing& input : before_) {
       if (!input.steps.empty()) line += " before " + steps_as_text(input.steps);
     }
@@ -314,20 +317,20 @@ class ModelRun {
 
 Image InferRequest::operator()(std::span<const Image> images) const {
   const Image first = prepared(images.front(), settings.geometry, settings.steps);
-  check_axes(first.state().picture.info());
+  check_axes(first.state().lazy.info());
   Image::State history = first.state();
   Geometry onward = settings.geometry;
   const Image level = images.front().transform({.level = std::exchange(onward.level, {})});
-  std::vector<Picture> inputs;
+  std::vector<LazyImage> inputs;
   for (size_t i = 0, next = 1; i < file->inputs.size(); ++i) {
     Image input = first;
     if (i != first_input) {
-      input = prepared(
-          matched_input(images[next++], level.state().picture.info(), file->inputs[i].name), onward,
-          settings.steps);
+      input =
+          prepared(matched_input(images[next++], level.state().lazy.info(), file->inputs[i].name),
+                   onward, settings.steps);
       add_history(input.state(), i + 1, history);
     }
-    inputs.push_back(input.state().picture);
+    inputs.push_back(input.state().lazy);
   }
   return ModelRun(*this, inputs).result(std::move(history));
 }
@@ -338,7 +341,7 @@ std::shared_ptr<const ModelFile> with_axes(const std::shared_ptr<const ModelFile
   const auto both =
       std::make_shared<std::pair<std::shared_ptr<const ModelFile>, ModelFile>>(file, *file);
   for (ModelFile::Input& input : both->second.inputs) {
-    naming("--model-axes", [&] { check_model_axes(axes, input.shape); });
+    with_error_context("--model-axes", [&] { check_model_axes(axes, input.shape); });
     input.axes = axes;
   }
   return {both, &both->second};
@@ -368,7 +371,7 @@ Image Model::infer(const Image& image, const InferOptions& options, const Geomet
     if (other == given.end()) request.first_input = i;
     const Image named =
         with_axes_for(file, i, other != given.end() ? other->second : image, options);
-    check_time_is_not_channels(file, i, named.state().picture.info());
+    check_time_is_not_channels(file, i, named.state().lazy.info());
     (other != given.end() ? images.emplace_back(named) : images.front()) = named;
   }
   default_options(state_->description, request.settings.infer);

@@ -61,7 +61,7 @@ std::pair<std::vector<Index>, std::string> needed_window(const ModelFile& file,
       order.inverse().permuted(std::vector(extent->rbegin(), extent->rbegin() + rank));
   try {
     const std::span first(file.outputs.data(), 1);
-    const std::string tie(size_tie_of(lower(file, rank, *extent, channels, first)));
+    const std::string tie(size_dependence_of(lower(file, rank, *extent, channels, first)));
     if (!tie.empty()) return {window, "it has a fixed size, and " + tie};
     for (int a = kX; a > kX - rank; --a) (*extent)[a] *= 2;
     lower(file, rank, *extent, channels, first);

@@ -25,7 +25,7 @@ bool takes(const ModelFile& model, size_t input, const ArrayInfo& info,
 
 Image with_axes_for(const ModelFile& model, size_t input, const Image& image,
                     const InferOptions& options) {
-  const ArrayInfo& info = image.state().picture.info();
+  const ArrayInfo& info = image.state().lazy.info();
   const bool is_settled = info.axes_from == AxesFrom::shape && takes(model, input, info, options);
   if (!image.state().with_axes || is_settled || info.shape().size() < 3) return image;
   const std::vector<std::string> choices =
@@ -33,10 +33,10 @@ Image with_axes_for(const ModelFile& model, size_t input, const Image& image,
                                : std::vector<std::string>{"zyxc", "czyx", "zcyx", "bcyx", "byxc"};
   std::vector<Image> suited;
   for (const std::string& axes : choices) {
-    if (!Axes::suit(axes, info.shape()) || (axes == "zcyx" && !options.planes)) continue;
+    if (!Axes::are_valid(axes, info.shape()) || (axes == "zcyx" && !options.planes)) continue;
     try {
       const Image named = image.state().with_axes(axes);
-      if (takes(model, input, named.state().picture.info(), options)) suited.push_back(named);
+      if (takes(model, input, named.state().lazy.info(), options)) suited.push_back(named);
     } catch (const Error&) {
       continue;  // The file's layout rules these out.
     }
@@ -45,34 +45,34 @@ Image with_axes_for(const ModelFile& model, size_t input, const Image& image,
 }
 
 void check_time_is_not_channels(const ModelFile& model, size_t input, const ArrayInfo& info) {
-  const auto count = static_cast<int>(std::min(info.time.count, kMostChannels));
+  const auto count = static_cast<int>(std::min(info.time.count, kMaxChannels));
   if (info.channels > 1 || takes(model, input, info.rank, 1) ||
       !takes(model, input, info.rank, count))
     return;
-  fail(Fault::usage,
+  fail(ErrorKind::usage,
        "{}: it takes {} channels, and the image has as many time points; if they are channels, "
        "give --axes c{}",
        model.name, count, info.axes());
 }
 
-Picture with_alpha_for(const ModelFile& model, size_t input, const Picture& picture,
-                       const InferOptions& options) {
-  ArrayInfo masked = picture.info();
-  if (masked.alpha == Alpha::none || takes(model, input, masked, options)) return picture;
+LazyImage with_alpha_for(const ModelFile& model, size_t input, const LazyImage& lazy_image,
+                         const InferOptions& options) {
+  ArrayInfo masked = lazy_image.info();
+  if (masked.alpha == Alpha::none || takes(model, input, masked, options)) return lazy_image;
   masked.alpha = Alpha::mask;
-  if (!takes(model, input, masked, options)) return picture;
-  return picture.redescribed([](ArrayInfo& info) { info.alpha = Alpha::mask; });
+  if (!takes(model, input, masked, options)) return lazy_image;
+  return lazy_image.with_edited_info([](ArrayInfo& info) { info.alpha = Alpha::mask; });
 }
 
 Image matched_input(const Image& other, const ArrayInfo& image, const std::string& name) {
-  const Picture& picture = other.state().picture;
-  return naming(text("--input {}", name), [&] {
-    check_axes(picture.info());
-    const Affine back = matching(image, picture.info());
-    if (!lies_within(image, back, picture.info()))
-      fail(Fault::usage, "it covers only a part of the image; crop the image to that");
+  const LazyImage& lazy_image = other.state().lazy;
+  return with_error_context(text("--input {}", name), [&] {
+    check_axes(lazy_image.info());
+    const Affine back = matching(image, lazy_image.info());
+    if (!lies_within(image, back, lazy_image.info()))
+      fail(ErrorKind::usage, "it covers only a part of the image; crop the image to that");
     Image::State result = other.state();
-    result.picture = matched(picture, image, back);
+    result.lazy = matched(lazy_image, image, back);
     result.time_point = {};
     return image_of(std::move(result));
   });

@@ -2,7 +2,7 @@
 
 #include "api/state.hpp"
 
-// Fits images to the inputs of a model, which each of these is given the number of.
+// Fits images to the inputs of a model. Each function takes the index of an input.
 
 namespace tilewise {
 
@@ -15,8 +15,8 @@ Image with_axes_for(const ModelFile& model, size_t input, const Image& image,
 void check_time_is_not_channels(const ModelFile& model, size_t input, const ArrayInfo& info);
 
 /// A model that has no use for the alpha still must not see what it hides.
-Picture with_alpha_for(const ModelFile& model, size_t input, const Picture& picture,
-                       const InferOptions& options);
+LazyImage with_alpha_for(const ModelFile& model, size_t input, const LazyImage& lazy_image,
+                         const InferOptions& options);
 
 /// A further input, on the pixels of the image.
 Image matched_input(const Image& other, const ArrayInfo& image, const std::string& name);

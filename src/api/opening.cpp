@@ -27,12 +27,12 @@ int find_channel(const ArrayInfo& info, const std::string& given) {
   if (std::from_chars(given.data(), end, number).ptr == end && number >= 0 &&
       number < info.visible_channels())
     return number;
-  fail(Fault::usage, "--channels {}: the image has channels 0 to {}{}", given,
+  fail(ErrorKind::usage, "--channels {}: the image has channels 0 to {}{}", given,
        info.visible_channels() - 1, names.empty() ? "" : ", named " + join(names, ", "));
 }
 
-Picture with_channels(Pyramid levels, const std::vector<std::string>& wanted) {
-  if (wanted.empty()) return Picture(std::move(levels));
+LazyImage with_channels(Pyramid levels, const std::vector<std::string>& wanted) {
+  if (wanted.empty()) return LazyImage(std::move(levels));
   check_axes(levels.front().array->info());
   std::vector<int> indices(wanted.size());
   std::ranges::transform(wanted, indices.begin(), [&](const std::string& given) {
@@ -40,7 +40,7 @@ Picture with_channels(Pyramid levels, const std::vector<std::string>& wanted) {
   });
   for (Level& level : levels)
     level.array = select_channels(level.array, indices, indices.size() > 1);
-  return Picture(std::move(levels));
+  return LazyImage(std::move(levels));
 }
 
 // A file as its reader shows it, and as it is stored where a later step or a writer may want that.
@@ -58,12 +58,13 @@ struct OpenFile {
   }
 
   // The first time point, with the time axis of all, if none is given.
-  Picture picture(std::optional<Index> time = {}) const {
+  LazyImage picture(std::optional<Index> time = {}) const {
     const auto of = [&](const Source& source) {
       return with_channels(time ? source.time_point(*time) : source.levels, channels);
     };
     if (!stored) return of(shown);
-    return of(shown).with_stored(of(*stored).marked({}, shown.conversion == Conversion::display));
+    return of(shown).with_stored(
+        of(*stored).with_fill({}, shown.conversion == Conversion::display));
   }
 
   Source shown;
@@ -80,18 +81,19 @@ OpenOptions along(OpenOptions options, const std::string& axes) {
 
 Image Image::open(const fs::path& path, const OpenOptions& options) {
   const auto opened = std::make_shared<const OpenFile>(path, options);
-  State state{opened->picture(), {recipe_line(options)}, opened->shown.warnings};
+  State state{opened->picture(), {fingerprint_line(options)}, opened->shown.warnings};
   // An open file stays as it was, even if another takes its name.
   if (const fs::path file = Location::of(path).file; fs::is_regular_file(file))
-    state.recipe.push_back(text("opened {} ({})", file.filename().string(), stamp_of(file)));
+    state.fingerprint.push_back(
+        text("opened {} ({})", file.filename().string(), fingerprint_of(file)));
   state.storage = opened->shown.storage;
   if (opened->shown.time_point) {
-    state.recipe.push_back(text("all {} time points", state.storage.time_points));
+    state.fingerprint.push_back(text("all {} time points", state.storage.time_points));
     state.time_point = [opened](Index time) {
       return image_of(State{opened->picture(time), {}, opened->shown.warnings});
     };
   }
-  if (state.picture.info().axes_from != AxesFrom::names)
+  if (state.lazy.info().axes_from != AxesFrom::names)
     state.with_axes = [place = fs::absolute(path), options](const std::string& axes) {
       return open(place, along(options, axes));
     };
@@ -103,8 +105,8 @@ Image Image::wrap(const Pixels& pixels, const OpenOptions& options,
   const Axes axes(options.axes, pixels.shape, "array");
   ArrayInfo info = axes.describe(pixels.dtype);
   if (!options.source_mpp.empty())
-    info.placement =
-        Placement::on_stage(positive_per_axis(options.source_mpp, info.rank, "--source-mpp", 0));
+    info.position = SpatialTransform::on_stage(
+        positive_per_axis(options.source_mpp, info.rank, "--source-mpp", 0));
   const auto picture_at = [=, letters = axes.letters(), owner = std::move(owner)](
                               const ArrayInfo& described, Index time) {
     const StridedPixels view = strided(pixels, described, letters, time, "array");

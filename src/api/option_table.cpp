@@ -39,15 +39,15 @@ std::int64_t size(Text given, double least = 1) {
                                     10 * static_cast<int>(power));
     if (bytes >= least && bytes <= 0x1p56) return static_cast<std::int64_t>(bytes);
   }
-  fail(Fault::usage, "give a size such as 512M or 2G");
+  fail(ErrorKind::usage, "give a size such as 512M or 2G");
 }
 
 template <class T>
 T between(Text given, T least, T most) {
   const T value = parse_number<T>(given);
   if (value >= least && value <= most) return value;
-  if (most == std::numeric_limits<T>::max()) fail(Fault::usage, "give {} or more", least);
-  fail(Fault::usage, "give {} to {}", least, most);
+  if (most == std::numeric_limits<T>::max()) fail(ErrorKind::usage, "give {} or more", least);
+  fail(ErrorKind::usage, "give {} to {}", least, most);
 }
 
 int port(Text given) { return between(given, 0, 65535); }
@@ -55,7 +55,7 @@ double duration(Text given) { return between(given, 0.001, 1e6); }
 
 void add_shape(Settings& settings, Text given) {
   const size_t sign = given.rfind('=');
-  if (sign == Text::npos) fail(Fault::usage, "give NAME=N,N,...");
+  if (sign == Text::npos) fail(ErrorKind::usage, "give NAME=N,N,...");
   std::vector<Index>& shape = settings.load.shapes[std::string(given.substr(0, sign))] = {};
   for (const Text side : split(given.substr(sign + 1), ','))
     shape.push_back(between<Index>(side, 1, kGiB));
@@ -83,9 +83,9 @@ std::vector<std::string> names(Text given) {
 
 void add_input(Settings& settings, Text given) {
   const size_t sign = given.find('=');
-  if (sign == Text::npos) fail(Fault::usage, "give NAME=FILE");
+  if (sign == Text::npos) fail(ErrorKind::usage, "give NAME=FILE");
   if (!settings.inputs.emplace(given.substr(0, sign), given.substr(sign + 1)).second)
-    fail(Fault::usage, "this input is given twice");
+    fail(ErrorKind::usage, "this input is given twice");
 }
 
 constexpr Option kOptions[] = {
@@ -217,7 +217,7 @@ constexpr Option kOptions[] = {
     {Topic::plot, "plot", "FILE.svg", "Draw the predicted time against the budget, or the ranks",
      [](Settings& s, Text v) { s.plot = v; }},
     {Topic::plot, "ranks", "N", "Predict a config's training on this many ranks",
-     [](Settings& s, Text v) { s.ranks = between(v, 1, RankGrid::kMostRanks); }},
+     [](Settings& s, Text v) { s.ranks = between(v, 1, RankGrid::kMaxRanks); }},
     {Topic::plot, "cluster", "FILE.toml", "Their network and speed (default: what tune measured)",
      [](Settings& s, Text v) { s.cluster = v; }},
     {Topic::grid, "grid", "SxDxHxW",
@@ -231,14 +231,14 @@ constexpr Option kOptions[] = {
     {Topic::service, "grpc-port", "N", "Default: 8001",
      [](Settings& s, Text v) { s.serve.grpc_port = port(v); }},
     {Topic::service, "no-token", "", "Listen beyond loopback without a token",
-     [](Settings& s, Text) { s.serve.goes_without_token = true; }},
+     [](Settings& s, Text) { s.serve.allows_no_token = true; }},
     {Topic::service, "tls-key", "FILE.pem", "The key of --tls-cert",
      [](Settings& s, Text v) { s.serve.tls_key = v; }},
     {Topic::service, "max-request", "SIZE",
      "The largest body, also once it is decompressed (default: 64M)",
-     [](Settings& s, Text v) { s.serve.most_request_bytes = size(v); }},
+     [](Settings& s, Text v) { s.serve.max_request_bytes = size(v); }},
     {Topic::service, "max-queue", "N", "Requests that may wait for one model (default: 256)",
-     [](Settings& s, Text v) { s.serve.most_queued = between(v, 1, 1'000'000); }},
+     [](Settings& s, Text v) { s.serve.max_queued = between(v, 1, 1'000'000); }},
     {Topic::service, "queue-timeout", "SECONDS", "How long they may wait (default: 60)",
      [](Settings& s, Text v) { s.serve.queue_timeout = duration(v); }},
     {Topic::service, "client-timeout", "SECONDS", "How long a client may stall (default: 60)",
@@ -248,7 +248,7 @@ constexpr Option kOptions[] = {
     {Topic::service, "no-batching", "", "Run each request by itself",
      [](Settings& s, Text) { s.serve.batches = false; }},
     {Topic::service, "instances", "N", "Of each model on each device (default: one for 4 threads)",
-     [](Settings& s, Text v) { s.serve.instances = between(v, 1, ServeOptions::kMostInstances); }},
+     [](Settings& s, Text v) { s.serve.instances = between(v, 1, ServeOptions::kMaxInstances); }},
     {Topic::service, "engine", "NAME", "fastest (default), tilewise or onnxruntime",
      [](Settings& s, Text v) { s.serve.engine = parse_choice<EngineChoice>(v, kEngineNames); }},
     {Topic::service, "devices", "NAME[,NAME...]",
@@ -322,14 +322,14 @@ constexpr Option kOptions[] = {
 }  // namespace
 
 void Option::set(Settings& settings, std::string_view given) const {
-  naming(text("--{} {}", name, given), [&] { parse(settings, given); });
+  with_error_context(text("--{} {}", name, given), [&] { parse(settings, given); });
 }
 
 std::span<const Option> all_options() { return kOptions; }
 
 const Option& find_option(std::string_view name) {
   const auto* found = std::ranges::find(kOptions, name, &Option::name);
-  if (found == std::end(kOptions)) fail(Fault::usage, "--{}: there is no such option", name);
+  if (found == std::end(kOptions)) fail(ErrorKind::usage, "--{}: there is no such option", name);
   return *found;
 }
 

@@ -60,7 +60,7 @@ struct Option {
   std::string_view name;
   std::string_view value;  ///< The form of its value. Empty for a flag.
   std::string_view help;
-  /// Throws Fault::usage, saying only what the value should be.
+  /// Throws ErrorKind::usage, saying only what the value should be.
   void (*parse)(Settings& settings, std::string_view given);
   bool repeats = false;  ///< Each use adds to those before.
 

@@ -46,7 +46,7 @@ fs::path place_of(const std::string& source) {
 Parts weights_of(const BioimageioFile& yaml, const fs::path& name) {
   Parts parts = yaml.weights();
   if (parts.empty())
-    fail(Fault::input,
+    fail(ErrorKind::input,
          "{}: the package has no ONNX weights; add them with `bioimageio add-weights`",
          name.string());
   return parts;
@@ -55,7 +55,7 @@ Parts weights_of(const BioimageioFile& yaml, const fs::path& name) {
 void verify(const Parts& parts, const fs::path& folder, const fs::path& name) {
   for (const auto& [source, sha256] : parts) {
     if (sha256.empty() || sha256 == sha256_of(File::open(folder / place_of(source)))) continue;
-    fail(Fault::input,
+    fail(ErrorKind::input,
          "{}: {} does not have the SHA-256 that the description gives; download it again",
          name.string(), source);
   }
@@ -123,7 +123,8 @@ ModelPackage read_zip(const fs::path& path) {
            (!name.ends_with("bioimageio.yaml") && fs::path(name).filename() != "rdf.yaml");
   });
   if (names.empty())
-    fail(Fault::input, "{}: the zip has no bioimageio.yaml or rdf.yaml, so it is no model package",
+    fail(ErrorKind::input,
+         "{}: the zip has no bioimageio.yaml or rdf.yaml, so it is no model package",
          path.string());
   const fs::path member = std::ranges::min(
       names, {}, [](const std::string& name) { return std::ranges::count(name, '/'); });
@@ -149,7 +150,7 @@ ModelPackage ModelPackage::read(const fs::path& path) {
   if (std::error_code ignored; !fs::is_directory(path, ignored)) return read_plain(path);
   const std::optional<fs::path> yaml = BioimageioFile::find_in(path);
   if (!yaml)
-    fail(Fault::input, "{}: this folder has no bioimageio.yaml or rdf.yaml; name an ONNX file",
+    fail(ErrorKind::input, "{}: this folder has no bioimageio.yaml or rdf.yaml; name an ONNX file",
          path.string());
   return read_unpacked(*yaml);
 }

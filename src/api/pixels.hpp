@@ -5,8 +5,8 @@
 
 namespace tilewise {
 
-/// One time point of a caller's array, whose sides are the axes `letters`. Fails, calling it
-/// `name`, if its strides or its type cannot be used.
+/// Views one time point of a caller's array, whose dimensions are the axes `letters`. Fails,
+/// calling it `name`, if its strides or its type cannot be used.
 StridedPixels strided(const Pixels& pixels, const ArrayInfo& info, const std::string& letters,
                       Index time, std::string_view name);
 

@@ -19,7 +19,7 @@ struct Plot {
   std::string title;
   std::string resource;
   std::function<std::string(double)> amount_text;
-  std::vector<Point> points;  ///< From the least amount.
+  std::vector<Point> points;  ///< In ascending order of amount.
   Point marked;
 };
 

@@ -33,8 +33,8 @@ bool changes_values(const ModelDescription::Input& stated) {
 
 // The user's step of the same name replaces a model's. A choice of channels only defines the image,
 // so it does that only if it is the same choice.
-bool is_replaced_by_user(const Step& stated, const Picture& image) {
-  return std::ranges::any_of(image.steps_taken(), [&](const Picture::AppliedStep& own) {
+bool is_replaced_by_user(const Step& stated, const LazyImage& image) {
+  return std::ranges::any_of(image.history(), [&](const LazyImage::AppliedStep& own) {
     return own.step.name == stated.name &&
            (stated.name != "channels" || own.step.arguments == stated.arguments);
   });
@@ -54,7 +54,7 @@ std::vector<Step> stated_steps(const ModelDescription& description, const Infere
     const ModelDescription::Output& stated =
         description.outputs[std::ranges::find(all, names[i]) - all.begin()];
     if (!stated.problem.empty())
-      fail(Fault::input, "{}; take the network's own scores with --activation none",
+      fail(ErrorKind::input, "{}; take the network's own scores with --activation none",
            stated.problem);
     for (Step step : stated.steps) {
       if (names.size() > 1) {
@@ -69,9 +69,10 @@ std::vector<Step> stated_steps(const ModelDescription& description, const Infere
 }
 
 void check_activation_is_new(const Inference& inference) {
-  const ModelFile::Node* last = inference.model->maker_of(inference.outputs().front());
+  const ModelFile::Node* last = inference.model->producer_of(inference.outputs().front());
   if (last == nullptr || (last->type != "Sigmoid" && last->type != "Softmax")) return;
-  fail(Fault::usage, "--activation: the model ends in its own {}; leave the flag out", last->type);
+  fail(ErrorKind::usage, "--activation: the model ends in its own {}; leave the flag out",
+       last->type);
 }
 
 // A mask is labels, whatever type the description gives it.
@@ -81,7 +82,7 @@ void end_in_labels(std::vector<Step>& steps, InferOptions& options) {
   if (steps.empty() || steps.back().name != "binarize" ||
       steps.back().arguments.contains("channels"))
     return;
-  const std::vector<double> levels = Values(steps.back()).list("threshold");
+  const std::vector<double> levels = StepValues(steps.back()).list("threshold");
   const bool is_replaced = options.argmax || options.threshold;
   if (is_replaced || levels.size() == 1) steps.pop_back();
   if (!is_replaced) options.threshold = levels.size() == 1 ? levels.front() : 0;
@@ -90,7 +91,7 @@ void end_in_labels(std::vector<Step>& steps, InferOptions& options) {
 }  // namespace
 
 Preprocessing::Preprocessing(const ModelDescription::Input& stated, const ModelFile::Input& tensor,
-                             const InferOptions& options, const Picture& image)
+                             const InferOptions& options, const LazyImage& image)
     : steps(stated.steps) {
   const bool is_replaced = options.normalize || !options.mean.empty() || !options.std.empty();
   std::erase_if(steps, [&](const Step& step) {
@@ -100,12 +101,12 @@ Preprocessing::Preprocessing(const ModelDescription::Input& stated, const ModelF
   if (is_replaced) {
     scaling = {options.normalize.value_or(Normalization{}), options.mean, options.std};
   } else if (!stated.problem.empty()) {
-    fail(Fault::input, "{}; state the normalisation with --normalize", stated.problem);
+    fail(ErrorKind::input, "{}; state the normalisation with --normalize", stated.problem);
   } else if (stated.scaling) {
     scaling = *stated.scaling;
     refusal = range_problem(stated, dtype);
     if (changes_values(stated) &&
-        std::ranges::any_of(image.steps_taken(), rescales, &Picture::AppliedStep::step)) {
+        std::ranges::any_of(image.history(), rescales, &LazyImage::AppliedStep::step)) {
       refusal =
           "the image is normalised already, and the model would normalise it again; leave that "
           "step out, or give --normalize none";
@@ -118,7 +119,8 @@ Preprocessing::Preprocessing(const ModelDescription::Input& stated, const ModelF
   }
 }
 
-std::vector<Step> settle_postprocessing(const ModelDescription& description, Inference& inference) {
+std::vector<Step> resolve_postprocessing(const ModelDescription& description,
+                                         Inference& inference) {
   InferOptions& options = inference.options;
   if (options.activation > OutputActivation::none) check_activation_is_new(inference);
   if (options.activation) return {};
@@ -138,27 +140,28 @@ std::vector<Step> settle_postprocessing(const ModelDescription& description, Inf
   return steps;
 }
 
-Picture apply_processing(std::span<const Step> steps, Picture picture, const References& references,
-                         const Picture* original, bool by_plane) {
+LazyImage apply_processing(std::span<const Step> steps, LazyImage lazy_image,
+                           const References& references, const LazyImage* original, bool by_plane) {
   for (Step step : steps) {
     const StepKind* operation = find_operation(step.name);
-    const std::string name = Values(step).word("reference_tensor", "");
+    const std::string name = StepValues(step).string("reference_tensor", "");
     const auto named = references.find(name);
     if (!name.empty() && named == references.end())
-      fail(Fault::input, "{}: its reference '{}' is none of the model's inputs", step.name, name);
+      fail(ErrorKind::input, "{}: its reference '{}' is none of the model's inputs", step.name,
+           name);
     if (by_plane && operation != nullptr &&
         std::ranges::count(operation->parameters, "axes", &Parameter::name) > 0) {
-      std::string axes = Values(step).word("axes", "cyx");
+      std::string axes = StepValues(step).string("axes", "cyx");
       std::erase(axes, 'z');
       step.arguments.insert_or_assign("axes", axes);
     }
     if (operation == nullptr) original = nullptr;
-    picture = apply_step(step, picture,
-                         !name.empty()         ? named->second
-                         : original != nullptr ? *original
-                                               : picture);
+    lazy_image = apply_step(step, lazy_image,
+                            !name.empty()         ? named->second
+                            : original != nullptr ? *original
+                                                  : lazy_image);
   }
-  return picture;
+  return lazy_image;
 }
 
 }  // namespace tilewise

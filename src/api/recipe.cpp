@@ -52,7 +52,7 @@ std::optional<std::int64_t> unless_first(std::optional<std::int64_t> index) {
 
 }  // namespace
 
-std::string recipe_line(const OpenOptions& options) {
+std::string fingerprint_line(const OpenOptions& options) {
   return RecipeLine("open")
       .add("axes", options.axes)
       .add("source-mpp", options.source_mpp)
@@ -64,7 +64,7 @@ std::string recipe_line(const OpenOptions& options) {
       .str();
 }
 
-std::string recipe_line(const Geometry& geometry) {
+std::string fingerprint_line(const Geometry& geometry) {
   return RecipeLine("geometry")
       .add("level", geometry.level)
       .add("crop", geometry.crop)
@@ -80,7 +80,7 @@ std::string recipe_line(const Geometry& geometry) {
       .str();
 }
 
-std::string recipe_line(const InferOptions& options) {
+std::string fingerprint_line(const InferOptions& options) {
   return RecipeLine("network")
       .add("output", options.output)
       .add("normalize", to_text(options.normalize.value_or(Normalization{})))
@@ -105,7 +105,7 @@ std::string recipe_line(const InferOptions& options) {
       .str();
 }
 
-std::string recipe_line(const SaveOptions& options) {
+std::string fingerprint_line(const SaveOptions& options) {
   return RecipeLine("save")
       .add("compression", word_for(options.compression, kCompressionNames))
       .add("quality", options.quality)

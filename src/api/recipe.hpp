@@ -4,14 +4,14 @@
 
 #include "tilewise/options.hpp"
 
-// Options as lines of an image's recipe. Equal lines mean equal pixels.
+// Options as lines of an image's fingerprint. Equal lines mean equal pixels.
 
 namespace tilewise {
 
-std::string recipe_line(const OpenOptions& options);
-std::string recipe_line(const Geometry& geometry);
-std::string recipe_line(const InferOptions& options);
+std::string fingerprint_line(const OpenOptions& options);
+std::string fingerprint_line(const Geometry& geometry);
+std::string fingerprint_line(const InferOptions& options);
 /// Only what decides the bytes of an output.
-std::string recipe_line(const SaveOptions& options);
+std::string fingerprint_line(const SaveOptions& options);
 
 }  // namespace tilewise

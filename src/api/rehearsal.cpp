@@ -31,15 +31,14 @@ auto hiding(const fs::path& folder, Action action) try {
 
 // A label image costs what a Zarr of its own does, and its group may not exist yet.
 fs::path rehearsed_place(const fs::path& path) {
-  const fs::path place = output_place(path);
+  const fs::path place = output_path(path);
   const fs::path image = image_labelled_by(place);
   return image.empty() ? place : image / place.filename() += ".zarr";
 }
 
 }  // namespace
 
-Rehearsal::Rehearsal(Image image, const fs::path& path, SaveOptions options,
-                     const Resources& resources)
+DryRun::DryRun(Image image, const fs::path& path, SaveOptions options, const Resources& resources)
     : image_(std::move(image)),
       resources_(with_scratch_beside(rehearsed_place(path), resources)),
       folder_(resources.scratch),
@@ -51,49 +50,49 @@ Rehearsal::Rehearsal(Image image, const fs::path& path, SaveOptions options,
   std::error_code ignored;
   if (const fs::path parent = rehearsed_place(path).parent_path();
       !parent.empty() && !fs::is_directory(parent, ignored))
-    fail(Fault::usage, "{}: there is no such folder; create it", parent.string());
-  hiding(folder_ / "", [&] { saving_.emplace(image_, path_, options_); });
+    fail(ErrorKind::usage, "{}: there is no such folder; create it", parent.string());
+  hiding(folder_ / "", [&] { output_.emplace(image_, path_, options_); });
 }
 
-JobPlanner Rehearsal::planner() {
+JobPlanner DryRun::planner() {
   return image_.state().planner(
-      [this](Job& job) { return hiding(folder_ / "", [&] { return saving_->plan(job); }); });
+      [this](Job& job) { return hiding(folder_ / "", [&] { return output_->plan(job); }); });
 }
 
-Estimate Rehearsal::estimate_with(const Resources& resources) {
+Estimate DryRun::estimate_with(const Resources& resources) {
   const Index held = resources.whole_process ? resident_bytes() : 0;
   const Index spent = resources.whole_process ? peak_resident_bytes() : 0;
-  PlannedJob planned(resources, Allowance::Term::brief, planner());
+  PlannedJob planned(resources, ResourceGrant::Lifetime::short_lived, planner());
   Job& job = planned.job();
   const ArrayInfo& info = image_.state().array()->info();
-  Estimate estimate = {.plan = job.forecast().plan(),
+  Estimate estimate = {.plan = job.cost_estimator().plan(),
                        .memory = job.budget().limit(),
                        .output_bytes = info.time.count * info.box().volume() * info.pixel_bytes(),
                        .threads = job.threads(),
                        .warnings = job.report().warnings};
-  const Plan& plan = estimate.plan;
+  const PlanReport& plan = estimate.plan;
   const auto times = static_cast<double>(info.time.count);
   estimate.seconds = times * plan.seconds(job.rates(), job.threads()) +
                      (resources.whole_process ? kSecondsToStart : 0);
   for (size_t i = 0; i < kStageNames.size(); ++i)
     estimate.stage_seconds[i] =
-        job.rates().toll(plan.effort, static_cast<Stage>(i)).seconds(job.threads());
+        job.rates().time_cost(plan.work_estimate, static_cast<Stage>(i)).seconds(job.threads());
   estimate.stage_seconds[static_cast<size_t>(Stage::layers)] += plan.layer_seconds;
   for (double& seconds : estimate.stage_seconds) seconds *= times;
-  const Index claimed = job.budget().promised() - job.budget().reserved() - plan.unused_bytes -
+  const Index claimed = job.budget().committed() - job.budget().reserved() - plan.unused_bytes -
                         job.own_cache().surplus_bytes();
   estimate.peak_bytes = std::min(
       std::max(held + plan.unloaded_bytes + claimed + kUnclaimedBytes, spent), estimate.memory);
   return estimate;
 }
 
-Estimate Rehearsal::estimate() {
+Estimate DryRun::estimate() {
   Estimate estimate = estimate_with(resources_);
-  estimate.smallest_memory = round_up(smallest_budget(resources_, planner()), kMiB);
+  estimate.min_memory = round_up(min_budget(resources_, planner()), kMiB);
   return estimate;
 }
 
-void Rehearsal::plot(const fs::path& path, const Estimate& own) {
+void DryRun::plot(const fs::path& path, const Estimate& own) {
   constexpr int kPoints = 24;
   ChartFile file(path, options_.overwrite, image_.state().array()->info().sources);
   Resources resources = resources_;
@@ -106,7 +105,7 @@ void Rehearsal::plot(const fs::path& path, const Estimate& own) {
   };
   // Planning itself takes memory, which a command counts against the smallest budgets.
   const Index least =
-      round_up(std::max(own.smallest_memory,
+      round_up(std::max(own.min_memory,
                         resources.whole_process ? peak_resident_bytes() + kPlanningBytes : 0),
                kMiB);
   const Index most = std::max(2 * own.memory, 8 * least);
@@ -124,10 +123,11 @@ void Rehearsal::plot(const fs::path& path, const Estimate& own) {
   plot.draw(file);
 }
 
-Index Rehearsal::tune() {
-  PlannedJob planned(resources_, Allowance::Term::brief, planner());
+Index DryRun::tune() {
+  PlannedJob planned(resources_, ResourceGrant::Lifetime::short_lived, planner());
   Index count = 0;
-  for (const Forecast::Planned& stage : planned.job().forecast().planned()) count += stage.tune();
+  for (const CostEstimator::DeferredStage& stage : planned.job().cost_estimator().deferred())
+    count += stage.tune();
   return count;
 }
 

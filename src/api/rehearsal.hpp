@@ -6,13 +6,13 @@
 namespace tilewise {
 
 /// Plans `Image::save` and does not run it. Its outputs are opened, empty, in a folder of its own.
-class Rehearsal {
+class DryRun {
  public:
-  Rehearsal(Image image, const std::filesystem::path& path, SaveOptions options,
-            const Resources& resources);
+  DryRun(Image image, const std::filesystem::path& path, SaveOptions options,
+         const Resources& resources);
 
   Estimate estimate();
-  /// Without the smallest budget, which takes more planning.
+  /// Leaves out the smallest budget, which takes more planning.
   Estimate rough_estimate() { return estimate_with(resources_); }
   /// Draws the time for budgets from the smallest on, with that of `own` marked.
   void plot(const std::filesystem::path& path, const Estimate& own);
@@ -28,7 +28,7 @@ class Rehearsal {
   TemporaryFolder folder_;
   std::filesystem::path path_;
   SaveOptions options_;
-  std::optional<Saving> saving_;
+  std::optional<PendingOutput> output_;
 };
 
 }  // namespace tilewise

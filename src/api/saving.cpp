@@ -16,12 +16,13 @@ namespace fs = std::filesystem;
 
 void check_extra(std::string_view flag, const fs::path& extra, bool well_named,
                  std::string_view extension, const fs::path& output, const ArrayInfo& info) {
-  if (!well_named) fail(Fault::usage, "{} {}: end the name in {}", flag, extra.string(), extension);
+  if (!well_named)
+    fail(ErrorKind::usage, "{} {}: end the name in {}", flag, extra.string(), extension);
   if (info.rank == 0)
-    fail(Fault::usage, "{} {}: the result is not a picture; leave the flag out", flag,
+    fail(ErrorKind::usage, "{} {}: the result is not a picture; leave the flag out", flag,
          extra.string());
-  if (overlap(extra, output_place(output)))
-    fail(Fault::usage, "{} {}: this is the output's name, or lies in it; choose another", flag,
+  if (overlap(extra, output_path(output)))
+    fail(ErrorKind::usage, "{} {}: this is the output's name, or lies in it; choose another", flag,
          extra.string());
 }
 
@@ -34,7 +35,8 @@ void check_extras(const fs::path& output, const SaveOptions& options, const Arra
                 ".geojson", output, info);
   }
   if (!info.labels && (!path.empty() || (!options.classes.empty() && info.rank > 0))) {
-    fail(Fault::usage, "{}: the result does not hold labels; add --argmax, --threshold or --labels",
+    fail(ErrorKind::usage,
+         "{}: the result does not hold labels; add --argmax, --threshold or --labels",
          path.empty() ? "--classes" : "--outlines");
   }
 }
@@ -43,7 +45,7 @@ ArrayInfo with_classes(ArrayInfo info, std::vector<std::string> names) {
   if (names.empty()) return info;
   const int channels = info.visible_channels();
   if (channels > 1 && std::ssize(names) != channels) {
-    fail(Fault::usage, "--classes {}: each of the {} channels is a class; name them all",
+    fail(ErrorKind::usage, "--classes {}: each of the {} channels is a class; name them all",
          join(names), channels);
   }
   if (names.size() == 1 && info.labels) names.insert(names.begin(), "background");
@@ -57,12 +59,12 @@ ArrayInfo with_classes(ArrayInfo info, std::vector<std::string> names) {
 }
 
 // One time point, as the output's format takes it.
-ArrayPtr pixels_for(const fs::path& path, const Picture& point) {
-  const Picture* stored = point.stored();
+ArrayPtr pixels_for(const fs::path& path, const LazyImage& point) {
+  const LazyImage* stored = point.stored();
   const bool stays_scaled = stored != nullptr && !stored->info().labels &&
-                            needs_of_output(path, point.info()).applies_scale;
+                            output_requirements(path, point.info()).applies_scale;
   const ArrayPtr& array = stays_scaled ? stored->array() : point.array();
-  const OutputNeeds needs = needs_of_output(path, array->info());
+  const OutputRequirements needs = output_requirements(path, array->info());
   return converted(needs.drops_mask ? without_mask(array) : array, needs.dtype);
 }
 
@@ -73,85 +75,88 @@ std::unique_ptr<Sink> with_first_preview(std::unique_ptr<Sink> sink, Job& job,
 
 }  // namespace
 
-Saving::Saving(const Image& image, const fs::path& path, const SaveOptions& options)
-    : first_(pixels_for(path, image.state().picture)) {
+PendingOutput::PendingOutput(const Image& image, const fs::path& path, const SaveOptions& options)
+    : first_(pixels_for(path, image.state().lazy)) {
   check_extras(path, options, first_->info());
   info_ = with_classes(first_->info(), options.classes);
-  output_ = open_output({path, info_, options, image.state().recipe});
+  output_ = open_output({path, info_, options, image.state().fingerprint});
   if (!options.preview.empty())
-    extras_.emplace_back(with_first_preview, options.preview, options.overwrite, info_);
+    side_outputs_.emplace_back(with_first_preview, options.preview, options.overwrite, info_);
   if (!options.outlines.empty())
-    extras_.emplace_back(with_outlines, options.outlines, options.overwrite, info_);
+    side_outputs_.emplace_back(with_outlines, options.outlines, options.overwrite, info_);
 }
 
-std::unique_ptr<Sink> Saving::make_sink(Job& job, Index time) {
+std::unique_ptr<Sink> PendingOutput::make_sink(Job& job, Index time) {
   std::unique_ptr<Sink> sink = output_->make_sink(job, time);
-  for (Extra& extra : extras_)
+  for (SideOutput& extra : side_outputs_)
     sink = extra.wrap(std::move(sink), job, info_, extra.file.file(), time);
   return sink;
 }
 
-Work Saving::plan(Job& job) { return plan_transfer(job, *first_, make_sink(job, 0), "writing"); }
-
-void Saving::sync() {
-  output_->sync();
-  for (const Extra& extra : extras_) extra.file.sync();
+JobBody PendingOutput::plan(Job& job) {
+  return plan_transfer(job, *first_, make_sink(job, 0), "writing");
 }
 
-void Saving::commit() {
+void PendingOutput::sync() {
+  output_->sync();
+  for (const SideOutput& extra : side_outputs_) extra.file.sync();
+}
+
+void PendingOutput::commit() {
   output_->commit();
-  for (Extra& extra : extras_) extra.file.commit();
+  for (SideOutput& extra : side_outputs_) extra.file.commit();
 }
 
 Resources with_scratch_beside(const fs::path& path, Resources resources) {
   if (resources.scratch.empty() && std::getenv("TMPDIR") == nullptr)
-    resources.scratch = fs::absolute(output_place(path)).parent_path();
+    resources.scratch = fs::absolute(output_path(path)).parent_path();
   return resources;
 }
 
-Report save_among(Group& group, const Image& image, const fs::path& path,
-                  const SaveOptions& options, const Resources& resources, const Series& series) {
-  if (!resources.trace.empty() && overlap(resources.trace, output_place(path))) {
-    fail(Fault::usage, "--trace {}: this is the output's name, or lies in it; choose another",
+Report save_distributed(ProcessGroup& group, const Image& image, const fs::path& path,
+                        const SaveOptions& options, const Resources& resources,
+                        const BatchContext& batch) {
+  if (!resources.trace.empty() && overlap(resources.trace, output_path(path))) {
+    fail(ErrorKind::usage, "--trace {}: this is the output's name, or lies in it; choose another",
          resources.trace.string());
   }
   const Resources own = with_scratch_beside(path, resources);
-  std::optional<Saving> saving;
+  std::optional<PendingOutput> output;
   Sink::Layout layout;
-  if (group.is_root()) saving.emplace(image, path, options);
-  if (saving && group.size() > 1) {
-    Job probe(Allowance(own, Allowance::Term::brief).resources());
-    probe.share_among(group);
-    layout = saving->make_sink(probe, 0)->layout();
+  if (group.is_root()) output.emplace(image, path, options);
+  if (output && group.size() > 1) {
+    Job probe(ResourceGrant(own, ResourceGrant::Lifetime::short_lived).resources());
+    probe.set_group(group);
+    layout = output->make_sink(probe, 0)->layout();
   }
-  layout = from_root(group, layout);
+  layout = broadcast_value(group, layout);
   Report report;
   try {
     report = image.state().run(
         own,
-        [&](Job& job, const Picture& point, Index time) {
-          if (series.leftovers != nullptr) job.budget().inherit(*series.leftovers);
+        [&](Job& job, const LazyImage& point, Index time) {
+          if (batch.buffer_cache != nullptr) job.budget().use_cache(*batch.buffer_cache);
           const ArrayPtr pixels = pixels_for(path, point);
-          return holding(
-              pixels, plan_gathering(job, *pixels, layout,
-                                     saving ? saving->make_sink(job, time) : nullptr, "writing"));
+          return keeping_alive(
+              pixels, plan_gather(job, *pixels, layout,
+                                  output ? output->make_sink(job, time) : nullptr, "writing"));
         },
         group);
-    if (!saving) return report;
-    saving->sync();
+    if (!output) return report;
+    output->sync();
     check_cancelled(resources);
   } catch (const Error& error) {
-    if (error.kind() != Fault::cancelled || !saving || !saving->can_resume()) throw;
-    fail(Fault::cancelled, "interrupted; pass --resume to continue {}", path.string());
+    if (error.kind() != ErrorKind::cancelled || !output || !output->can_resume()) throw;
+    fail(ErrorKind::cancelled, "interrupted; pass --resume to continue {}", path.string());
   }
-  if (series.before_commit) series.before_commit();
-  saving->commit();
+  if (batch.before_commit) batch.before_commit();
+  output->commit();
   return report;
 }
 
 Report Image::save(const fs::path& path, const SaveOptions& options,
                    const Resources& resources) const {
-  return save_among(Group::alone(), *this, path, options, resources);
+  return save_distributed(ProcessGroup::self(), *this, path, options, resources);
 }
 
 }  // namespace tilewise

@@ -9,26 +9,26 @@
 namespace tilewise {
 
 /// An image's output and the further files that its options ask for, until they are complete.
-class Saving {
+class PendingOutput {
  public:
   /// The arguments must outlive it.
-  Saving(const Image& image, const std::filesystem::path& path, const SaveOptions& options);
+  PendingOutput(const Image& image, const std::filesystem::path& path, const SaveOptions& options);
 
   std::unique_ptr<Sink> make_sink(Job& job, Index time);
 
-  /// The work on the first time point.
-  Work plan(Job& job);
+  /// Plans the work on the first time point.
+  JobBody plan(Job& job);
   bool can_resume() const { return output_->can_resume(); }
   void sync();
   void commit();
 
  private:
   // A further file that is made from the pixels on their way to the output.
-  struct Extra {
+  struct SideOutput {
     using Wrap = std::unique_ptr<Sink> (*)(std::unique_ptr<Sink>, Job&, const ArrayInfo&,
                                            const File&, Index time);
 
-    Extra(Wrap how, const std::filesystem::path& path, bool overwrite, const ArrayInfo& info)
+    SideOutput(Wrap how, const std::filesystem::path& path, bool overwrite, const ArrayInfo& info)
         : wrap(how), file(path, overwrite, info.sources) {}
 
     Wrap wrap;
@@ -38,20 +38,20 @@ class Saving {
   ArrayPtr first_;
   ArrayInfo info_;
   std::unique_ptr<Output> output_;
-  std::list<Extra> extras_;
+  std::list<SideOutput> side_outputs_;
 };
 
 /// For a save that is one of many.
-struct Series {
-  Leftovers* leftovers = nullptr;
+struct BatchContext {
+  BufferCache* buffer_cache = nullptr;
   /// Called while the files are complete, and still end in .partial.
   std::function<void()> before_commit;
 };
 
 /// `Image::save`, by all ranks of a group. Each computes a part, and the root writes the files.
-Report save_among(Group& group, const Image& image, const std::filesystem::path& path,
-                  const SaveOptions& options, const Resources& resources,
-                  const Series& series = {});
+Report save_distributed(ProcessGroup& group, const Image& image, const std::filesystem::path& path,
+                        const SaveOptions& options, const Resources& resources,
+                        const BatchContext& batch = {});
 
 /// The resources, with the scratch folder that a run to this path uses.
 Resources with_scratch_beside(const std::filesystem::path& path, Resources resources);

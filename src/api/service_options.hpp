@@ -8,7 +8,7 @@
 
 #include "core/budget.hpp"
 
-// Those of `tilewise serve`, `load` and `capacity`. Times are in seconds.
+// The options of `tilewise serve`, `load` and `capacity`. Times are in seconds.
 
 namespace tilewise {
 
@@ -21,24 +21,24 @@ struct Credentials {
 };
 
 struct ServeOptions {
-  static constexpr int kMostInstances = 64;
+  static constexpr int kMaxInstances = 64;
 
   std::string host = "127.0.0.1";
   int http_port = 8000;
   int grpc_port = 8001;
-  bool goes_without_token = false;
+  bool allows_no_token = false;
   std::filesystem::path tls_key;
 
-  Index most_request_bytes = 64 * kMiB;
+  Index max_request_bytes = 64 * kMiB;
   double client_timeout = 60;
   double queue_timeout = 60;
-  int most_queued = 256;
+  int max_queued = 256;
 
   bool batches = true;
   double latency_target = 0.1;
   int instances = 0;  ///< 0: one for every four threads.
   EngineChoice engine = EngineChoice::fastest;
-  std::vector<std::string> devices;  ///< Empty: that of the resources.
+  std::vector<std::string> devices;  ///< Empty: the device of the resources.
 
   std::filesystem::path data_root;  ///< Empty: there are no jobs.
   std::filesystem::path job_folder;
@@ -54,7 +54,7 @@ struct LoadOptions {
 };
 
 struct CapacityOptions {
-  double queries = 0;  ///< A second.
+  double queries = 0;  ///< Queries a second.
   std::string workload;
   double p99 = std::numeric_limits<double>::infinity();
   std::filesystem::path gpu_measurements;

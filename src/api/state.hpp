@@ -11,15 +11,15 @@
 namespace tilewise {
 
 /// Plans the work on one time point of an image.
-using TimePlanner = std::function<Work(Job&, const Picture& picture, Index time)>;
+using TimePlanner = std::function<JobBody(Job&, const LazyImage& lazy_image, Index time)>;
 
 struct Image::State {
-  Picture picture;  ///< Of the first time point.
+  LazyImage lazy;  ///< The first time point.
   /// A line for each operation since the file was opened. Empty if the pixels come from elsewhere.
-  std::vector<std::string> recipe;
+  std::vector<std::string> fingerprint;
   std::vector<std::string> warnings;  ///< Given at the start of each run.
   OptionValues applied;               ///< How a network's input was prepared.
-  /// What that was padded to, if it was.
+  /// The size that the input was padded to, if it was.
   std::vector<Index> padded;
   /// Set for a network's scores. It makes labels in the same sweep: by a threshold, or else by
   /// argmax.
@@ -30,35 +30,36 @@ struct Image::State {
   /// The same pixels along other axes. Set only for a source whose axes have no names.
   std::function<Image(const std::string& axes)> with_axes;
 
-  const ArrayPtr& array() const { return picture.array(); }
+  const ArrayPtr& array() const { return lazy.array(); }
 
   /// The result of an operation on this time point, which `line` tells from any other.
-  Image then(Picture result, std::string line) const;
+  Image then(LazyImage result, std::string line) const;
   /// Plans what reads this image, with what every such run does first.
   JobPlanner planner(JobPlanner plan) const;
   /// Runs a job for each time point in turn, on each rank of a group. The root writes the trace, if
   /// the resources name one.
-  Report run(const Resources& resources, const TimePlanner& plan, Group& group) const;
+  Report run(const Resources& resources, const TimePlanner& plan, ProcessGroup& group) const;
   /// Gives each rank all pixels. They share the work of statistics.
-  Report read(const Pixels& out, const Resources& resources, Group& group) const;
+  Report read(const Pixels& out, const Resources& resources, ProcessGroup& group) const;
 };
 
 struct Model::State : ModelPackage {
-  std::uint32_t checksum = 0;  ///< Of its parameters.
+  std::uint32_t checksum = 0;  ///< A checksum of its parameters.
 };
 
-/// What `make` gives for each time point of the images. It need only look at their pictures. An
-/// image after the first may have one time point for all.
+/// Returns what `make` gives for each time point of the images. It need only look at their lazy
+/// images. An image after the first may have one time point for all.
 Image for_each_time(std::vector<Image> images, std::function<Image(std::span<const Image>)> make);
 
-/// The same for an operation on one image, which `line` tells from any other.
-Image derived(const Image& image, std::function<Picture(const Picture&)> make, std::string line);
+/// As `for_each_time`, for an operation on one image, which `line` tells from any other.
+Image derived(const Image& image, std::function<LazyImage(const LazyImage&)> make,
+              std::string line);
 
 /// Every `step`-th time point from `first`. There must be several.
 Image time_points_of(const Image& image, Index first, Index step, Index count);
 
 /// The work, which keeps an array alive for as long as its readers.
-inline Work holding(ArrayPtr array, Work work) {
+inline JobBody keeping_alive(ArrayPtr array, JobBody work) {
   return [both = std::pair(std::move(array), std::move(work))] { both.second(); };
 }
 
@@ -67,7 +68,7 @@ inline Image image_of(Image::State state) {
 }
 
 inline Image image_of(ArrayPtr array) {
-  return Image(std::make_shared<Image::State>(Picture(std::move(array))));
+  return Image(std::make_shared<Image::State>(LazyImage(std::move(array))));
 }
 
 }  // namespace tilewise

@@ -6,30 +6,30 @@
 namespace tilewise {
 
 Image Image::at_time(Index time) const {
-  const Index count = state_->picture.info().time.count;
+  const Index count = state_->lazy.info().time.count;
   if (time < 0 || time >= count)
-    fail(Fault::usage, "time {}: the image has time points 0 to {}", time, count - 1);
+    fail(ErrorKind::usage, "time {}: the image has time points 0 to {}", time, count - 1);
   if (count == 1) return *this;
   State point = state_->time_point(time).state();
-  point.recipe = state_->recipe;
-  if (!point.recipe.empty()) point.recipe.push_back(text("time {}", time));
+  point.fingerprint = state_->fingerprint;
+  if (!point.fingerprint.empty()) point.fingerprint.push_back(text("time {}", time));
   return image_of(std::move(point));
 }
 
 Image for_each_time(std::vector<Image> images, std::function<Image(std::span<const Image>)> make) {
-  const Index count = images.front().state().picture.info().time.count;
+  const Index count = images.front().state().lazy.info().time.count;
   for (const Image& image : images) {
-    const Index own = image.state().picture.info().time.count;
+    const Index own = image.state().lazy.info().time.count;
     if (own != 1 && own != count)
-      fail(Fault::usage,
+      fail(ErrorKind::usage,
            "an image of {} time points cannot go with one of {}; choose one with --time", own,
            count);
   }
   Image::State result = make(images).state();
   if (count == 1) return image_of(std::move(result));
-  const TimeAxis axis = images.front().state().picture.info().time;
-  if (result.picture.info().time.count != count)
-    result.picture = result.picture.redescribed([&](ArrayInfo& info) { info.time = axis; });
+  const TimeAxis axis = images.front().state().lazy.info().time;
+  if (result.lazy.info().time.count != count)
+    result.lazy = result.lazy.with_edited_info([&](ArrayInfo& info) { info.time = axis; });
   result.time_point = [images = std::move(images), make = std::move(make)](Index time) {
     std::vector<Image> points = images;
     for (Image& point : points) {
@@ -40,21 +40,23 @@ Image for_each_time(std::vector<Image> images, std::function<Image(std::span<con
   return image_of(std::move(result));
 }
 
-Image derived(const Image& image, std::function<Picture(const Picture&)> make, std::string line) {
+Image derived(const Image& image, std::function<LazyImage(const LazyImage&)> make,
+              std::string line) {
   return for_each_time(
       {image}, [make = std::move(make), line = std::move(line)](std::span<const Image> given) {
         const Image::State& from = given.front().state();
-        return from.then(make(from.picture), line);
+        return from.then(make(from.lazy), line);
       });
 }
 
 Image time_points_of(const Image& image, Index first, Index step, Index count) {
   const Image::State& all = image.state();
-  const Picture picture = image.at_time(first).state().picture.redescribed([&](ArrayInfo& info) {
-    info.time.count = count;
-    info.time.step *= static_cast<double>(step);
-  });
-  Image::State result = all.then(picture, text("times {} {} {}", first, step, count)).state();
+  const LazyImage lazy_image =
+      image.at_time(first).state().lazy.with_edited_info([&](ArrayInfo& info) {
+        info.time.count = count;
+        info.time.step *= static_cast<double>(step);
+      });
+  Image::State result = all.then(lazy_image, text("times {} {} {}", first, step, count)).state();
   result.time_point = [=, of_all = all.time_point](Index time) {
     return of_all(first + time * step);
   };

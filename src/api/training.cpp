@@ -17,13 +17,14 @@ void take_description(const ModelDescription& stated, TrainingConfig& config) {
   const ModelDescription::Input& input = stated.inputs.front();
   const ModelDescription::Output& output = stated.outputs.front();
   if (!stated.orientation.empty() || AxisOrder::of_letters(input.axes) != AxisOrder{})
-    fail(Fault::input, "{}: train cannot follow its orientation or its order of axes; use Streamed",
+    fail(ErrorKind::input,
+         "{}: train cannot follow its orientation or its order of axes; use Streamed",
          config.model.file.string());
   data.preprocess = input.steps;
   if (data.normalize || !data.mean.empty() || !data.std.empty()) {
     std::erase_if(data.preprocess, normalises);
   } else if (!input.problem.empty()) {
-    fail(Fault::input, "{}; state normalize in [data]", input.problem);
+    fail(ErrorKind::input, "{}; state normalize in [data]", input.problem);
   } else if (const auto& own = input.scaling) {
     std::tie(data.normalize, data.mean, data.std) = std::tie(own->normalize, own->mean, own->std);
   }
@@ -89,16 +90,15 @@ struct Briefing {
 }
 
 // It leaves out the counts that fit no grid, or not the budget.
-std::vector<StepForecast> strong_scaling(const Course& course, const Cluster& cluster,
+std::vector<StepEstimate> strong_scaling(const TrainingSetup& setup, const Cluster& cluster,
                                          const Resources& resources) {
   constexpr int kDoublings = 11;
-  std::vector<StepForecast> steps;
+  std::vector<StepEstimate> steps;
   for (int i = 0; i <= kDoublings; ++i) {
     if (resources.on_progress) resources.on_progress("planning", i / (kDoublings + 1.0));
-    const std::vector<RankGrid> grids = likely_grids(course, 1 << i);
+    const std::vector<RankGrid> grids = likely_grids(setup, 1 << i);
     try {
-      if (!grids.empty())
-        steps.push_back(forecast_grids(course, grids, cluster, resources).front());
+      if (!grids.empty()) steps.push_back(estimate_grids(setup, grids, cluster, resources).front());
     } catch (const BudgetTooSmall&) {
       continue;
     }
@@ -106,18 +106,18 @@ std::vector<StepForecast> strong_scaling(const Course& course, const Cluster& cl
   return steps;
 }
 
-Plot plot_of(const TrainingForecast& forecast) {
-  const auto point_of = [](const StepForecast& step) {
+Plot plot_of(const TrainingEstimate& estimator) {
+  const auto point_of = [](const StepEstimate& step) {
     return Plot::Point{static_cast<double>(step.grid.ranks()), step.seconds(),
                        step.is_extrapolated};
   };
-  const StepForecast& own = forecast.grids.front();
+  const StepEstimate& own = estimator.grids.front();
   Plot plot = {.title = text("Predicted step: {} on a grid of {}",
                              Plot::seconds_text(own.seconds()), own.grid.to_text()),
                .resource = "Ranks",
                .amount_text = [](double ranks) { return fixed(ranks, 0); },
                .marked = point_of(own)};
-  std::ranges::transform(forecast.scaling, std::back_inserter(plot.points), point_of);
+  std::ranges::transform(estimator.scaling, std::back_inserter(plot.points), point_of);
   if (plot.points.empty()) plot.points.push_back(plot.marked);
   return plot;
 }
@@ -127,31 +127,31 @@ Plot plot_of(const TrainingForecast& forecast) {
 TrainingResult train_from(const std::filesystem::path& path, const TrainingOptions& options,
                           const Resources& resources) try {
   if (options.resume && options.overwrite)
-    fail(Fault::usage, "--resume: give this or --overwrite, not both");
+    fail(ErrorKind::usage, "--resume: give this or --overwrite, not both");
   Briefing briefing(path, resources);
   return train(std::move(briefing.config), std::move(briefing.file), options, briefing.resources);
 } catch (const Error& error) {
   rethrow_with_config_keys(error);
 }
 
-TrainingForecast forecast_training(const std::filesystem::path& path,
+TrainingEstimate estimate_training(const std::filesystem::path& path,
                                    const Settings& settings) try {
   ChartFile plot(settings.plot, settings.save.overwrite, {&path, 1});
-  TrainingForecast forecast = {settings.cluster.empty() ? Cluster::stored()
-                                                        : Cluster::read(settings.cluster)};
+  TrainingEstimate estimator = {settings.cluster.empty() ? Cluster::stored()
+                                                         : Cluster::read(settings.cluster)};
   Briefing briefing(path, settings.resources);
   const Resources& resources = briefing.resources;
-  const Course course(std::move(briefing.config), std::move(briefing.file),
-                      {.threads = 1, .cancelled = resources.cancelled});
+  const TrainingSetup setup(std::move(briefing.config), std::move(briefing.file),
+                            {.threads = 1, .cancelled = resources.cancelled});
   const int ranks = settings.ranks.value_or(settings.grid.value_or(RankGrid{}).ranks());
-  check_grid(course, settings.grid, ranks);
-  forecast.grids = forecast_grids(
-      course, settings.grid ? std::vector{*settings.grid} : likely_grids(course, ranks),
-      forecast.cluster, resources);
-  if (settings.plot.empty()) return forecast;
-  forecast.scaling = strong_scaling(course, forecast.cluster, resources);
-  plot_of(forecast).draw(plot);
-  return forecast;
+  check_grid(setup, settings.grid, ranks);
+  estimator.grids = estimate_grids(
+      setup, settings.grid ? std::vector{*settings.grid} : likely_grids(setup, ranks),
+      estimator.cluster, resources);
+  if (settings.plot.empty()) return estimator;
+  estimator.scaling = strong_scaling(setup, estimator.cluster, resources);
+  plot_of(estimator).draw(plot);
+  return estimator;
 } catch (const Error& error) {
   rethrow_with_config_keys(error);
 }

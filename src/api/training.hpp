@@ -10,13 +10,13 @@ namespace tilewise {
 TrainingResult train_from(const std::filesystem::path& path, const TrainingOptions& options,
                           const Resources& resources);
 
-struct TrainingForecast {
+struct TrainingEstimate {
   Cluster cluster;
-  std::vector<StepForecast> grids;    ///< For the ranks that were asked about, from the fastest.
-  std::vector<StepForecast> scaling;  ///< The fastest for each power of two, if a plot was drawn.
+  std::vector<StepEstimate> grids;    ///< For the ranks that were asked about, from the fastest.
+  std::vector<StepEstimate> scaling;  ///< The fastest for each power of two, if a plot was drawn.
 };
 
 /// Predicts that run for the settings' ranks, grid and cluster, and draws their plot.
-TrainingForecast forecast_training(const std::filesystem::path& path, const Settings& settings);
+TrainingEstimate estimate_training(const std::filesystem::path& path, const Settings& settings);
 
 }  // namespace tilewise

@@ -11,7 +11,7 @@ namespace tilewise {
 namespace {
 
 struct Libzip {
-  Library library{TILEWISE_ZIP_LIBRARY, 2 * kMiB};
+  SharedLibrary library{TILEWISE_ZIP_LIBRARY, 2 * kMiB};
   decltype(&zip_open) open = library["zip_open"];
   decltype(&zip_discard) discard = library["zip_discard"];
   decltype(&zip_get_num_entries) count = library["zip_get_num_entries"];
@@ -33,7 +33,7 @@ ZipArchive::ZipArchive(const std::filesystem::path& path)
     : file_(File::open(path)),
       archive_(libzip().open(path.c_str(), ZIP_RDONLY, nullptr), libzip().discard) {
   if (!archive_)
-    fail(Fault::input, "{}: the zip is damaged or truncated; download it again", file_.name());
+    fail(ErrorKind::input, "{}: the zip is damaged or truncated; download it again", file_.name());
 }
 
 std::vector<std::string> ZipArchive::names() const {
@@ -48,7 +48,7 @@ void ZipArchive::extract(const std::string& name, const std::filesystem::path& t
   const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> member(
       libzip().open_member(archive_.get(), name.c_str(), 0), libzip().close_member);
   if (!member)
-    fail(Fault::input, "{}: it has no file {} that can be read; download the whole package",
+    fail(ErrorKind::input, "{}: it has no file {} that can be read; download the whole package",
          file_.name(), name);
   const File copy(to, O_WRONLY | O_CREAT | O_EXCL, to.string());
   if (*copy.descriptor() < 0) fail_with_errno(copy.name(), "create it");
@@ -56,7 +56,7 @@ void ZipArchive::extract(const std::string& name, const std::filesystem::path& t
   for (Index done = 0, got = 1; got > 0; done += got) {
     got = libzip().read(member.get(), block.data(), block.size());
     if (got < 0)
-      fail(Fault::input, "{}: {} is damaged ({}); download it again", file_.name(), name,
+      fail(ErrorKind::input, "{}: {} is damaged ({}); download it again", file_.name(), name,
            libzip().problem_of(member.get()));
     copy.write(done, std::span(block).first(got));
   }

@@ -6,27 +6,27 @@
 #include "core/dice.hpp"
 #include "core/dtype.hpp"
 
-// What the layers that have no vector loop do to one pixel, on every device. `Values` acts as a
-// pointer to its floats.
+// The per-pixel arithmetic of layers that have no SIMD kernel, shared by all devices. `Values` acts
+// as a pointer to a pixel's floats.
 
 namespace tilewise {
 
-/// The first of equals.
+/// Of equal values, the first wins.
 template <class Values>
-TILEWISE_ANYWHERE Index index_of_largest(Values values, Index count) {
+TILEWISE_HOST_DEVICE Index argmax(Values values, Index count) {
   Index best = 0;
   for (Index c = 1; c < count; ++c) best = values[best] < values[c] ? c : best;
   return best;
 }
 
-/// The dice are those of the value.
-constexpr float dropped(const Dropout& op, Dice dice, float value) {
-  return dice.uniform() < op.share ? 0 : value * (1 / (1 - op.share));
+/// `key` must be unique to this element of the tensor.
+constexpr float dropout(const Dropout& op, RandomKey key, float value) {
+  return key.uniform() < op.ratio ? 0 : value * (1 / (1 - op.ratio));
 }
 
 template <class Values>
-TILEWISE_ANYWHERE void pull_back_pixel(const Softmax& op, Index channels, Values dy, Values y,
-                                       Values dx) {
+TILEWISE_HOST_DEVICE void softmax_backward(const Softmax& op, Index channels, Values dy, Values y,
+                                           Values dx) {
   double total = 0;
   for (Index c = 0; c < channels; ++c) total += op.logarithm ? dy[c] : dy[c] * y[c];
   for (Index c = 0; c < channels; ++c)
@@ -35,16 +35,16 @@ TILEWISE_ANYWHERE void pull_back_pixel(const Softmax& op, Index channels, Values
 }
 
 template <class Values>
-TILEWISE_ANYWHERE void pull_back_group(const ChannelPool& op, Index group, float dy, Values x,
-                                       Values dx) {
+TILEWISE_HOST_DEVICE void channel_pool_backward(const ChannelPool& op, Index group, float dy,
+                                                Values x, Values dx) {
   for (Index c = 0; c < group; ++c) dx[c] = op.maximum ? 0 : dy / static_cast<float>(group);
-  if (op.maximum) dx[index_of_largest(x, group)] = dy;
+  if (op.maximum) dx[argmax(x, group)] = dy;
 }
 
-/// For a Standardize by the moments of the group's own channels.
+/// The gradient of a Normalization whose mean and variance are those of the group's own channels.
 template <class Gains, class Values>
-TILEWISE_ANYWHERE void unstandardize_group(Index group, float epsilon, Gains gain, Values dy,
-                                           Values x, Values dx) {
+TILEWISE_HOST_DEVICE void normalization_backward(Index group, float epsilon, Gains gain, Values dy,
+                                                 Values x, Values dx) {
   const auto mean_of = [&](auto value) {
     double sum = 0;
     for (Index c = 0; c < group; ++c) sum += value(c);

@@ -24,7 +24,7 @@ void append(const PadMap& map, Index out, Index size, std::vector<Tap>& taps) {
 }
 
 void append(const PoolMap& map, Index out, Index size, std::vector<Tap>& taps) {
-  const Window& window = map.window;
+  const SlidingWindow& window = map.window;
   const size_t first = taps.size();
   const Interval covered = window.covered_by({out, out + 1});
   Index counted = 0;
@@ -89,7 +89,7 @@ void append(const ResizeMap& map, Index out, Index size, std::vector<Tap>& taps)
   for (Tap& tap : std::span(taps).subspan(first)) tap.weight /= static_cast<float>(total);
 }
 
-Reach reach_of(const PadMap& map, Interval out, Index size) {
+InputRanges reach_of(const PadMap& map, Interval out, Index size) {
   const Interval all = {0, size};
   const Interval in = {out.begin - map.before, out.end - map.before};
   const auto edge = [&](Index i) { return std::clamp<Index>(i, 0, size - 1); };
@@ -109,16 +109,16 @@ Reach reach_of(const PadMap& map, Interval out, Index size) {
   return {Interval{first, std::min(end, size)}, Interval{0, end - size}};
 }
 
-Reach reach_of(const PoolMap& map, Interval out, Index size) {
+InputRanges reach_of(const PoolMap& map, Interval out, Index size) {
   return {intersect(map.window.covered_by(out), {0, size})};
 }
 
-Reach reach_of(const ResizeMap& map, Interval out, Index size) {
+InputRanges reach_of(const ResizeMap& map, Interval out, Index size) {
   if (map.filter == ResizeMap::Filter::area) return {bins_of(map, out)};
   const Index first = out.begin * map.slope + map.offset;
   const Index last = (out.end - 1) * map.slope + map.offset;
   const auto inside = [&](Index low, Index high) {
-    return Reach{
+    return InputRanges{
         Interval{std::clamp<Index>(low, 0, size - 1), std::clamp<Index>(high, 0, size - 1) + 1}};
   };
   if (map.filter == ResizeMap::Filter::nearest)
@@ -155,16 +155,16 @@ Interval readers_of(const ResizeMap& map, Interval in, Index size, Index output_
 
 }  // namespace
 
-Interval AxisMap::readers(Interval in, Index output_size) const {
+Interval AxisMap::dependent_outputs(Interval in, Index output_size) const {
   const auto of = [&](const auto& map) { return readers_of(map, in, input_size, output_size); };
   return intersect(std::visit(of, rule), {0, output_size});
 }
 
-Reach AxisMap::reach(Interval out) const {
+InputRanges AxisMap::required_input(Interval out) const {
   const auto mirrored = [&](Interval part, Index size) {
     return mirrored_size > 0 ? Interval{size - part.end, size - part.begin} : part;
   };
-  const Reach parts = std::visit(
+  const InputRanges parts = std::visit(
       [&](const auto& map) { return reach_of(map, mirrored(out, mirrored_size), input_size); },
       rule);
   return {mirrored(parts[0], input_size), mirrored(parts[1], input_size)};

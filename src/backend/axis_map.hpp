@@ -17,7 +17,7 @@ struct Tap {
 };
 
 /// A sliding window along one axis.
-struct Window {
+struct SlidingWindow {
   Index kernel = 1;
   Index stride = 1;
   Index dilation = 1;
@@ -25,8 +25,8 @@ struct Window {
   Index pad_end = 0;
 
   constexpr Index span() const { return (kernel - 1) * dilation + 1; }
-  /// The position under one tap of one window.
-  constexpr Index under(Index out, Index tap) const {
+  /// Returns the input position under one tap of one window.
+  constexpr Index input_index(Index out, Index tap) const {
     return out * stride - pad_begin + tap * dilation;
   }
   /// The positions under the windows of `out`, padding included.
@@ -41,7 +41,7 @@ struct Window {
 };
 
 struct PoolMap {
-  Window window;
+  SlidingWindow window;
   bool count_padding = false;
 };
 
@@ -66,21 +66,22 @@ struct PadMap {
   Border border = Border::constant;
 };
 
-/// The input positions that a stretch of output needs. Only wrapping gives a second stretch.
-using Reach = std::array<Interval, 2>;
+/// The input positions that a range of outputs needs. Only circular padding gives a second range.
+using InputRanges = std::array<Interval, 2>;
 
 struct AxisMap {
   std::variant<PadMap, PoolMap, ResizeMap> rule;
   Index input_size = 1;
-  /// If not 0, the size of the output, and the rule counts both ends' positions from their far
-  /// side.
+  /// If it is not 0, this is the output's size, and both input and output are flipped around the
+  /// rule.
   Index mirrored_size = 0;
 
   /// Appends the taps of one output position. There are none where constant padding applies.
   void append_taps(Index out, std::vector<Tap>& taps) const;
-  Reach reach(Interval out) const;
-  /// Holds every position that has a tap in `in`, of an output of this size. Not for mirrored maps.
-  Interval readers(Interval in, Index output_size) const;
+  InputRanges required_input(Interval out) const;
+  /// Returns a range, within an output of this size, that holds every position with a tap in `in`.
+  /// The map must not be flipped.
+  Interval dependent_outputs(Interval in, Index output_size) const;
 };
 
 }  // namespace tilewise

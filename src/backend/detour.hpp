@@ -7,39 +7,39 @@
 #include "backend/elastic.hpp"
 #include "core/view.hpp"
 
-// The part of a map from output to source that is not one affine map.
+// The stages of a map from output to source that is not one affine map.
 
 namespace tilewise {
 
-/// The edge of an image on the way. A position beyond it is brought back by the border rule, or
-/// gives its pixel the fill.
-struct Fence {
+/// The edge of an intermediate image, such as a crop. A position beyond it is moved inside by the
+/// border rule, or gives its pixel the fill.
+struct BorderClamp {
   Extent extent;
   Border border = Border::constant;
   Pixel fill;
 
-  /// Whether it leaves all these positions as they are.
-  bool holds(const Bounds& bounds) const;
+  /// Whether all these positions lie inside the image.
+  bool contains(const Bounds& bounds) const;
 };
 
-using Leg = std::variant<Affine, Elastic, Fence>;
+using WarpStage = std::variant<Affine, Elastic, BorderClamp>;
 
-/// Holds the images of all these positions.
-Bounds bounds_after(const Leg& leg, const Bounds& from);
+/// Returns bounds on what a stage maps these positions to.
+Bounds bounds_after(const WarpStage& stage, const Bounds& from);
 
-/// Takes positions along legs, which must outlive it.
-class Tracer {
+/// Maps positions through a chain of stages, which must outlive it.
+class ChainEvaluator {
  public:
-  explicit Tracer(std::span<const Leg> legs);
+  explicit ChainEvaluator(std::span<const WarpStage> stages);
 
-  /// Moves the positions. Where a fence stops one, its entry of `fills`, which must be null,
-  /// becomes that fence's fill; the position goes on from the fence.
-  void trace(std::span<Triple> positions, std::span<const Pixel*> fills);
-  Triple trace(Triple position);
+  /// Maps the positions in place. Where one falls outside a BorderClamp with a constant border, its
+  /// entry of `fills`, which must be null, becomes that stage's fill.
+  void evaluate(std::span<Triple> positions, std::span<const Pixel*> fills);
+  Triple evaluate(Triple position);
 
  private:
-  std::span<const Leg> legs_;
-  std::vector<ElasticMover> movers_;
+  std::span<const WarpStage> stages_;
+  std::vector<ElasticField> fields_;
 };
 
 }  // namespace tilewise

@@ -18,23 +18,23 @@ std::optional<int> gpu_number(std::string_view name) {
   if (name.starts_with(kNumbered) &&
       std::from_chars(name.data() + kNumbered.size(), end, number).ptr == end && number >= 0)
     return number;
-  fail(Fault::usage, "choose from cpu, cuda and cuda:N");
+  fail(ErrorKind::usage, "choose from cpu, cuda and cuda:N");
 }
 
 int gpu_count() {
 #ifdef TILEWISE_CUDA
   return cuda::count_gpus();
 #else
-  fail(Fault::system,
+  fail(ErrorKind::system,
        "--device cuda: this was built where no CUDA toolkit with cuDNN was found; build it again "
        "with them, or use --device cpu");
 #endif
 }
 
-GpuNeeds gpu_needs(const Resources& resources) {
+GpuRequirements gpu_requirements(const Resources& resources) {
   const std::optional<int> number = gpu_number(resources.device);
 #ifdef TILEWISE_CUDA
-  if (number) return cuda::needs_of(resources, *number);
+  if (number) return cuda::requirements_of(resources, *number);
 #else
   if (number) gpu_count();
 #endif

@@ -15,38 +15,39 @@
 
 namespace tilewise {
 
-class Group;
+class ProcessGroup;
 class Job;
 struct Resources;
 
-/// A device's name for one way to run a layer. It lives as long as the program.
+/// The name of one of a device's algorithms. The text lives as long as the program.
 using Algorithm = std::string_view;
 
-/// An operation with the whole size of its output, or for a reduction of its first input.
+/// An operator with the whole size of its output, or for a reduction of its first input.
 struct Layer {
   const Op& op;
   Extent extent;
   int channels = 0;
   int batch = 1;
-  double values_read = 0;  ///< Of all its inputs, for each pixel of its output.
+  /// The values that it reads from all inputs, for each pixel of its output.
+  double values_read = 0;
   Precision precision = Precision::fp32;
   int inputs = 1;
-  Extent input_extent{};  ///< Of the first.
+  Extent input_extent{};  ///< The extent of the first input.
 };
 
-/// One way to run a layer, and its price for a call that makes a box of the output.
-struct Method {
+/// One algorithm for a layer, and the cost of a call that computes a box of the output.
+struct AlgorithmInfo {
   Algorithm algorithm;
   Extent tile{1, 1, 1};      ///< A box costs as much as the tiles that cover it.
   Index prepared_bytes = 0;  ///< Held for as long as the kernel lives.
   Index workspace_per_call = 0;
   Index workspace_per_tile = 0;
-  // By the analytical model, on all of the job's threads.
+  // The times come from the analytical model, for all of the job's threads.
   double seconds_per_call = 0;
-  double seconds_per_line = 0;  ///< Of tiles along x.
+  double seconds_per_line = 0;  ///< A line is a row of tiles along x.
   double seconds_per_tile = 0;
-  double product_share = 0;      ///< Of a tile's time, in matrix multiplication.
-  bool rounds_coarsely = false;  ///< Several times worse than the others of its precision.
+  double gemm_share = 0;          ///< The fraction of a tile's time that GEMM takes.
+  bool is_less_accurate = false;  ///< Its rounding error is several times that of the others.
 
   Index lines(const Extent& box) const {
     return ceil_div(box[kZ], tile[kZ]) * ceil_div(box[kY], tile[kY]);
@@ -61,11 +62,11 @@ struct Method {
   }
 };
 
-/// What a reduction has found so far: for each sample, some partial results, which each have as
-/// many channels as its output.
-struct Subtotals {
+/// The partial results of a reduction. Each sample has several, each with as many channels as the
+/// output.
+struct PartialSums {
   std::vector<double> values;
-  Index pixels = 0;  ///< Of one sample, for a pool.
+  Index pixels = 0;  ///< For a pool: the number of pixels of one sample.
 };
 
 /// A layer with its weights prepared for one algorithm.
@@ -80,13 +81,12 @@ class Kernel {
   // A reduction's output is zeroed before its first box, and is complete after `finish`. Its sums
   // depend on the boxes and their order, but not on the timing of threads.
 
-  /// Makes a reduction forget the boxes so far.
-  virtual void restart() {}
+  /// Discards a reduction's partial results.
+  virtual void reset() {}
   /// Queues the work that completes a reduction.
   virtual void finish(const View& /*output*/) {}
-  /// In place of that, for a pool, a peak or a tally that other ranks have a part in. The queue
-  /// must be idle.
-  virtual Subtotals subtotals() const { return {}; }
+  /// Replaces `finish` for a reduction that continues across ranks. The queue must be idle.
+  virtual PartialSums partial_sums() const { return {}; }
 };
 
 /// One processor, which may have memory of its own.
@@ -94,80 +94,81 @@ class Device {
  public:
   virtual ~Device() = default;
 
-  /// Tells it from devices of other speeds.
+  /// Devices of different speeds have different names.
   virtual std::string name() const = 0;
-  /// Where `allocate` puts memory. Kernels take only views of this place.
-  virtual Place place() const = 0;
-  /// To read or write one there. Unset for the host, whose rates are calibrated.
+  /// Where `allocate` puts memory. Kernels take only views of that memory space.
+  virtual MemorySpace memory_space() const = 0;
+  /// The time to read or write a byte there. It is unset for the host, whose rates are calibrated.
   virtual std::optional<double> seconds_per_byte() const = 0;
-  /// What `allocate` and prepared weights are charged to.
+  /// The budget that `allocate` and prepared weights are charged to.
   virtual Budget& budget() = 0;
   /// Thread-safe.
   virtual std::shared_ptr<std::byte> allocate(Index bytes) = 0;
 
-  // The queue, which one thread fills with these and with kernels. Work runs in that order, but
-  // perhaps not until it is waited for. It copies its arguments, and uses only the device's memory.
+  // Asynchronous calls. One thread queues these and kernels. They run in order, but perhaps not
+  // until they are waited for. They copy their arguments, and use only the device's memory.
 
   /// Copies the pixels that both views cover, to the nearest values of the target's type. The views
   /// must not share memory.
   virtual void copy(const View& from, const View& to) = 0;
   virtual void clear(std::byte* memory, Index bytes) = 0;
-  /// Waits for the work that was queued before the mark was made, and throws its errors.
-  using Mark = std::function<void()>;
-  virtual Mark mark() = 0;
-  /// The same, for all queued work.
+  /// Calling an event waits for the work that was queued before it, and throws that work's errors.
+  using Event = std::function<void()>;
+  virtual Event record_event() = 0;
+  /// Waits for all queued work, and throws its errors.
   virtual void synchronize() = 0;
 
-  // These take views of any place, are done when they return, and may be called by many threads at
-  // once. They do not wait for the queue, so queued work must not be using their pixels.
+  // Synchronous calls. They take views of any memory space, and many threads may call at once. They
+  // do not wait for the queue, so queued work must not be using their pixels.
 
-  /// As `copy`.
-  virtual void move(const View& from, const View& to) = 0;
+  /// Converts and copies as `copy` does.
+  virtual void copy_sync(const View& from, const View& to) = 0;
   virtual void fill(const View& out, const Pixel& pixel) = 0;
-  /// `source` covers `Warp::source_box`, and can be read `Pages::kReadSlack` bytes past its end.
-  /// Here and in the next two, views of the host have dense rows.
+  /// `source` covers `Warp::source_box`, and can be read `Pages::kReadSlack` bytes past its end. In
+  /// `warp`, `recolour` and `blur`, views of host memory have dense rows.
   virtual void warp(const Warp& warp, const View& source, const View& out) = 0;
-  /// Takes each pixel through the steps, of which there is at least one.
+  /// Applies the operations, of which there is at least one, to each pixel.
   virtual void recolour(std::span<const Recolour> steps, const View& source, const View& out) = 0;
-  /// `source` is just `Blur::source_box` of `out`, which is one plane, and may have another type.
+  /// `source` is exactly `Blur::source_box` of `out`, which is one plane, and may have another
+  /// type.
   virtual void blur(const Blur& filter, const View& source, const View& out,
                     std::byte* workspace) = 0;
   /// Whether some of these float32 values are NaN.
-  virtual bool holds_nan(const View& pixels) = 0;
+  virtual bool has_nan(const View& pixels) = 0;
 
-  /// Memory apart from the host's, for a tile between two of those calls. Null if there is none.
-  /// The same thread gives it back, before what it borrowed earlier.
-  virtual std::shared_ptr<std::byte> borrow(Index bytes) = 0;
-  /// Waits for what other libraries of the process have queued on the processor.
-  virtual void wait_for_others() = 0;
+  /// Returns device memory for a tile between two synchronous calls, or null if there is none. The
+  /// same thread must release it, in LIFO order.
+  virtual std::shared_ptr<std::byte> acquire_tile_memory(Index bytes) = 0;
+  /// Waits for the work that other libraries of the process have queued on the device.
+  virtual void synchronize_device() = 0;
 
-  /// Adds up floats in host memory over a group whose ranks each have such a device.
-  using Adder = std::function<void(std::span<float>)>;
-  /// Collective. No call of the result has more than `most` values.
-  virtual Adder adder(Group& group, Index most) = 0;
+  /// Sums floats in host memory over a group whose ranks each have such a device.
+  using AllReduce = std::function<void(std::span<float>)>;
+  /// Collective. The result is called with at most `max_values` values.
+  virtual AllReduce make_all_reduce(ProcessGroup& group, Index max_values) = 0;
 
-  /// The ways to run a layer. The first's workspace does not grow with a call. Fails if the device
-  /// lacks the precision.
-  virtual std::vector<Method> methods(const Layer& layer) = 0;
-  /// The layer's operation must outlive the kernel.
+  /// Lists the algorithms for a layer. The workspace of the first does not grow with a call. Fails
+  /// if the device lacks the precision.
+  virtual std::vector<AlgorithmInfo> algorithms(const Layer& layer) = 0;
+  /// The layer's operator must outlive the kernel.
   virtual std::unique_ptr<Kernel> prepare(const Layer& layer, Algorithm algorithm) = 0;
 };
 
-/// The device that the job's resources name.
+/// Opens the device that the job's resources name.
 std::unique_ptr<Device> open_device(Job& job);
-/// "cpu", "cuda" or "cuda:N". Fails, saying what is missing.
+/// Opens "cpu", "cuda" or "cuda:N". Fails, saying what is missing.
 std::unique_ptr<Device> open_device(Job& job, std::string_view name);
-/// That N. Nothing for the CPU.
+/// Returns the N of "cuda:N", or nothing for the CPU.
 std::optional<int> gpu_number(std::string_view name);
-/// Those that the process can use. Fails, saying what is missing.
+/// Counts the GPUs that the process can use. Fails, saying what is missing.
 int gpu_count();
 
-struct GpuNeeds {
-  Index device_memory = 0;  ///< As stated, or the default.
-  Index pinned_bytes = 0;   ///< Of the host, which the process keeps.
+struct GpuRequirements {
+  Index device_memory = 0;  ///< The stated limit, or else the default.
+  Index pinned_bytes = 0;   ///< Pinned host memory, which the process keeps.
 };
-/// For all jobs within these resources, which state their threads. Nothing for the CPU.
-GpuNeeds gpu_needs(const Resources& resources);
+/// Covers all jobs within these resources, which must state their threads. It is zero for the CPU.
+GpuRequirements gpu_requirements(const Resources& resources);
 
 inline constexpr std::string_view kPrecisionNames[] = {"fp32", "bf16", "tf32", "fp16"};
 constexpr std::string_view name_of(Precision precision) {

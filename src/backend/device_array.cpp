@@ -12,8 +12,8 @@ class PixelsOnDevice {
       : pixels_(given.pixels),
         device_(open_device(job, given.device)),
         are_the_jobs_(gpu_number(given.device) == gpu_number(job.resources().device)) {
-    pixels_.view.place = Place::device;
-    if (given.belong_to_others) device_->wait_for_others();
+    pixels_.view.space = MemorySpace::device;
+    if (given.is_external) device_->synchronize_device();
   }
 
   /// Whether they lie on the job's own GPU.
@@ -24,10 +24,10 @@ class PixelsOnDevice {
   }
 
   void read(const View& out) const {
-    pair_with(out, [&](const View& own, const View& other) { device_->move(own, other); });
+    pair_with(out, [&](const View& own, const View& other) { device_->copy_sync(own, other); });
   }
   void write(const View& in) const {
-    pair_with(in, [&](const View& own, const View& other) { device_->move(other, own); });
+    pair_with(in, [&](const View& own, const View& other) { device_->copy_sync(other, own); });
   }
 
  private:
@@ -72,7 +72,7 @@ class DeviceSink final : public Sink {
       : tile_(default_tile(info)), pixels_(job, pixels) {}
 
   Layout layout() const override { return {.tile = tile_}; }
-  std::optional<View> place_of(const Box& box) override { return pixels_.place_of(box); }
+  std::optional<View> direct_view(const Box& box) override { return pixels_.place_of(box); }
   void write(const View& pixels) override { pixels_.write(pixels); }
 
  private:

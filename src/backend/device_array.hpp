@@ -2,15 +2,15 @@
 
 #include "core/memory_array.hpp"
 
-// As memory_array.hpp, for pixels on any device.
+// The counterpart of array/memory_array.hpp for pixels on any device.
 
 namespace tilewise {
 
 struct DevicePixels {
   StridedPixels pixels;
-  std::string device;  ///< Its name, which may be the CPU's.
-  /// A job then waits for all of the device's work before it touches them.
-  bool belong_to_others = true;
+  std::string device;  ///< The device's name, which may be "cpu".
+  /// Another library may be writing the pixels, so a job first waits for all of the device's work.
+  bool is_external = true;
 };
 
 ArrayPtr device_array(ArrayInfo info, const DevicePixels& pixels,

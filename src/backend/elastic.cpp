@@ -18,7 +18,7 @@ Bounds displacements(const Elastic& elastic, const Bounds& within) {
     distance += within.high[a] - centre[a];
   }
   const double change = kSteepest * elastic.strength / elastic.grid * distance;
-  const Triple middle = ElasticMover(elastic).displacement(centre);
+  const Triple middle = ElasticField(elastic).displacement(centre);
   Bounds bounds{};
   for (int a = elastic.first_axis; a <= kX; ++a) {
     bounds.low[a] = std::max(middle[a] - change, -elastic.strength);
@@ -31,7 +31,7 @@ Bounds displacements(const Elastic& elastic, const Bounds& within) {
 
 Bounds Elastic::bounds(const Bounds& from) const {
   Bounds result = from;
-  if (!undone) {
+  if (!inverted) {
     const Bounds moves = displacements(*this, from);
     add_weighted(result.low, 1, moves.low);
     add_weighted(result.high, 1, moves.high);
@@ -52,12 +52,12 @@ Bounds Elastic::bounds(const Bounds& from) const {
   return result;
 }
 
-Triple ElasticMover::operator()(const Triple& position) {
-  return moved_by(elastic_, position, [this](const Triple& at) { return displacement(at); });
+Triple ElasticField::operator()(const Triple& position) {
+  return deform(elastic_, position, [this](const Triple& at) { return displacement(at); });
 }
 
-Triple ElasticMover::displacement(const Triple& position) {
-  const auto [cell, fraction] = place_in_grid(elastic_, position);
+Triple ElasticField::displacement(const Triple& position) {
+  const auto [cell, fraction] = grid_position(elastic_, position);
   if (cell_ != cell) draw_controls(cell);
   if (line_ != std::array{fraction[kZ], fraction[kY]}) {
     for (int i = 0; i < kSupport; ++i)
@@ -68,7 +68,7 @@ Triple ElasticMover::displacement(const Triple& position) {
   return spline_along(fraction, [&](int i) { return columns_[i]; });
 }
 
-void ElasticMover::draw_controls(const Point& cell) {
+void ElasticField::draw_controls(const Point& cell) {
   for (int k = 0; k < elastic_.depth(); ++k) {
     for (int j = 0; j < kSupport; ++j) {
       for (int i = 0; i < kSupport; ++i)

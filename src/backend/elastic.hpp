@@ -14,29 +14,30 @@ struct Bounds {
 /// points lie on the multiples of `grid` and are drawn evenly from -`strength` to `strength`.
 struct Elastic {
   /// With `strength` at most this share of `grid`, the field cannot fold (Choi and Lee, 2000).
-  static constexpr double kStrongest = 0.4;
-  static constexpr int kSupport = 4;  ///< Control points that reach a position, along an axis.
+  static constexpr double kMaxStrength = 0.4;
+  /// The control points that affect a position, along one axis.
+  static constexpr int kSupport = 4;
 
   std::uint64_t seed = 0;
   int first_axis = kY;  ///< Earlier axes neither move nor matter.
   double strength = 0;
   double grid = 1;
-  bool undone = false;  ///< The inverse of that move.
+  bool inverted = false;  ///< The inverse deformation is applied.
 
-  /// The planes of control points that reach a position.
+  /// Returns the number of planes of control points that affect a position.
   constexpr int depth() const { return first_axis == kZ ? kSupport : 1; }
-  Elastic inverse() const { return {seed, first_axis, strength, grid, !undone}; }
-  /// Holds the images of all these positions.
+  Elastic inverse() const { return {seed, first_axis, strength, grid, !inverted}; }
+  /// Returns bounds on what these positions are mapped to.
   Bounds bounds(const Bounds& from) const;
 };
 
 /// Applies an Elastic. It is quickest for positions that follow each other along x.
-class ElasticMover {
+class ElasticField {
  public:
-  explicit ElasticMover(const Elastic& elastic) : elastic_(elastic) {}
+  explicit ElasticField(const Elastic& elastic) : elastic_(elastic) {}
 
   Triple operator()(const Triple& position);
-  /// The field itself, whether or not the move is undone.
+  /// Returns the forward displacement, even if the deformation is inverted.
   Triple displacement(const Triple& position);
 
  private:

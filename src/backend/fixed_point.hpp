@@ -11,18 +11,18 @@ namespace tilewise::fixed_point {
 inline constexpr Index kCell = 128;
 inline constexpr int kFractionBits = 16;
 
-TILEWISE_ANYWHERE inline int32_t to_fixed(double position) {
+TILEWISE_HOST_DEVICE inline int32_t to_fixed(double position) {
   return static_cast<int32_t>(std::floor(position * (1 << kFractionBits) + 0.5));
 }
 
-/// The answer does not depend on the source's box.
-inline bool suits(const Warp& warp, const View& source) {
-  constexpr double kLongestStep = 16;  // Keeps a cell's positions within 16 bits.
+/// Whether the fixed-point kernel can run a warp. The answer does not depend on the source's box.
+inline bool supports(const Warp& warp, const View& source) {
+  constexpr double kMaxSlope = 16;  // Keeps a cell's positions within 16 bits.
   const auto& rows = warp.to_source.rows;
-  return warp.detour.empty() && source.dtype == DType::u8 && source.channels <= 4 &&
+  return warp.chain.empty() && source.dtype == DType::u8 && source.channels <= 4 &&
          warp.taps(kZ).count == 1 && warp.taps(kY).count == 2 && warp.taps(kX).count == 2 &&
-         rows[kZ][kX] == 0 && std::abs(rows[kY][kX]) <= kLongestStep &&
-         std::abs(rows[kX][kX]) <= kLongestStep;
+         rows[kZ][kX] == 0 && std::abs(rows[kY][kX]) <= kMaxSlope &&
+         std::abs(rows[kX][kX]) <= kMaxSlope;
 }
 
 }  // namespace tilewise::fixed_point

@@ -9,19 +9,19 @@
 #include "backend/axis_map.hpp"
 #include "backend/weights.hpp"
 
-// The operations of a network's layers.
+// The operators of a network's layers.
 
 namespace tilewise {
 
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 /// ReLU, leaky ReLU and clipping in one: negative values are scaled, then all are clamped.
-struct Rectifier {
+struct ReluClip {
   float slope = 1;
   float low = -kInfinity;
   float high = kInfinity;
 
-  bool operator==(const Rectifier&) const = default;
+  bool operator==(const ReluClip&) const = default;
   float operator()(float x) const { return std::clamp(x < 0 ? x * slope : x, low, high); }
 };
 
@@ -51,33 +51,35 @@ struct Activation {
   float beta = 1;
 };
 
-/// activation(rectifier(scale * convolution + bias + residual)). The inputs are joined along the
-/// channels, except for the last if it is the residual. What lies outside an input's view is zero.
+/// Computes activation(relu_clip(scale * convolution + bias + residual)). The inputs are
+/// concatenated along the channels, except for the last if it is the residual. What lies outside an
+/// input's view is zero.
 struct Convolution {
-  std::array<Window, 3> window;
+  std::array<SlidingWindow, 3> window;
   bool transposed = false;
   int groups = 1;
-  std::vector<int> input_channels;  ///< Of each joined input.
+  std::vector<int> input_channels;  ///< The channels of each concatenated input.
   int out_channels = 0;
   /// The model's own parameter, in ONNX's layout.
   Weights weights;
   std::vector<float> scale;  ///< For each output channel, as is the bias.
   std::vector<float> bias;
   bool residual = false;
-  Rectifier rectifier;
+  ReluClip relu_clip;
   std::optional<Activation> activation;
 
   int in_channels() const { return std::reduce(input_channels.begin(), input_channels.end()); }
   Extent kernel() const { return {window[kZ].kernel, window[kY].kernel, window[kX].kernel}; }
 
-  /// Where the kernel from input `in`, counted within its group, to output channel `out` begins.
+  /// Returns the offset of the filter from input channel `in`, counted within its group, to output
+  /// channel `out`.
   Index filter_offset(Index out, Index in) const {
     const Index ins = in_channels() / groups;
     const Index outs = out_channels / groups;
     const Index pair = transposed ? (out / outs * ins + in) * outs + out % outs : out * ins + in;
     return pair * volume(kernel());
   }
-  /// That kernel, unscaled.
+  /// Returns that filter, without `scale`.
   const float* filter(Index out, Index in) const {
     return weights->data() + filter_offset(out, in);
   }
@@ -88,10 +90,11 @@ struct Resample {
   std::array<AxisMap, 3> axes;
   bool maximum = false;  ///< The largest tap, instead of the weighted sum.
   float fill = 0;        ///< Where there are no taps.
-  bool places = false;   ///< With `maximum`: not the first largest tap, but its `place`.
+  /// With `maximum`: the output is the index of the first largest tap, not its value.
+  bool indices = false;
 
-  /// What one axis adds to a number that tells the taps of any one window apart.
-  Index place(int axis, Index position) const {
+  /// Returns one axis's term of a tap's index. The taps of any one window have different indices.
+  Index index_term(int axis, Index position) const {
     const auto span = [&](int a) -> Index {
       if (const auto* pool = std::get_if<PoolMap>(&axes[a].rule)) return pool->window.span();
       const auto* adaptive = std::get_if<ResizeMap>(&axes[a].rule);
@@ -112,7 +115,7 @@ struct GlobalPool {
     /// Twice the channels: the mean of each one's group, then 1 / sqrt(its variance + epsilon).
     moments,
     /// Twice the channels: the sums of the first input, then those of its products with the second.
-    /// A third input holds moments, which standardise the second.
+    /// An optional third input holds moments, which normalise the second.
     products,
   };
   Kind kind = Kind::mean;
@@ -121,7 +124,7 @@ struct GlobalPool {
   bool across_batch = false;  ///< All samples enter one statistic, and each gets a copy.
 };
 
-/// The same statistic, of each plane alone. A call has whole planes.
+/// The statistic of a GlobalPool, for each plane separately. A call has whole planes.
 struct PlanePool {
   GlobalPool statistic;
 };
@@ -131,20 +134,23 @@ struct ChannelPool {
   bool maximum = false;
 };
 
-/// rectifier(gain * (x - mean) / deviation + bias). The moments are a second input, from a
-/// pool and broadcast, or else those of each pixel's groups of neighbouring channels.
-struct Standardize {
+/// Computes relu_clip(gain * (x - mean) / deviation + bias), for batch, instance, group and layer
+/// norm. The moments are a second input, from a pool and broadcast, or else those of each pixel's
+/// groups of neighbouring channels.
+struct Normalize {
   int group = 1;
   float epsilon = 0;
   std::vector<float> gain;  ///< For each channel, as is the bias.
   std::vector<float> bias;
-  Rectifier rectifier;
+  ReluClip relu_clip;
 };
 
-/// Makes a block of pixels of each pixel. With a block of one, it picks and orders channels.
-struct Shuffle {
+/// Turns each pixel into a block of pixels, as a pixel shuffle does. With a block of one, it
+/// gathers channels.
+struct DepthToSpace {
   Extent block{1, 1, 1};
-  std::vector<int> channels;  ///< The input's, for each channel of each pixel of a block in turn.
+  /// The input channel of each output channel, for each pixel of a block in turn.
+  std::vector<int> channels;
 };
 
 struct Concat {};
@@ -163,18 +169,18 @@ struct ChannelAffine {
   std::vector<float> negative_scale;
 };
 
-/// Across the channels.
+/// The softmax is taken across the channels.
 struct Softmax {
   bool logarithm = false;
 };
 
-/// The first of the largest channels.
+/// The index of the largest channel. Of equal values, the first wins.
 struct ArgMax {};
 
-/// Zeroes a share of the values, and scales the others up to make up for it. The choice depends
-/// only on the sum of the seed and the sample's number, the position and the channel.
+/// Zeroes a fraction of the values, and scales the others up to keep the mean. The choice depends
+/// only on the sum of the seed and the sample's index, the position and the channel.
 struct Dropout {
-  float share = 0;
+  float ratio = 0;
   std::uint64_t seed = 0;
 };
 

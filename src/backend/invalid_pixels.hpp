@@ -20,12 +20,12 @@ void warp_valid(const Warp& warp, const Validity& validity, const View& source, 
 /// Makes each invalid value 0, and with `weights`, each valid one 1. The type is a kernel type.
 void split_valid(const Validity& validity, const View& pixels, bool weights);
 
-/// From a filter's float32 results for both of those, makes each valid value of `pixels`, which
-/// hold the filter's input, the weighted mean of the valid ones.
+/// Takes a filter's float32 results for the values and the weights of `split_valid`. Sets each
+/// valid value of `pixels`, which hold the filter's input, to the weighted mean of the valid ones.
 void divide_valid(const Validity& validity, const View& sums, const View& weights,
                   const View& pixels);
 
-/// `halve` over the valid values alone. A value is invalid where all four are.
-void halve_valid(const Validity& validity, const View& from, const View& to);
+/// As `downsample2x`, over the valid values alone. A value is invalid where all four are.
+void downsample2x_valid(const Validity& validity, const View& from, const View& to);
 
 }  // namespace tilewise::cpu

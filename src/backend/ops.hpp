@@ -4,19 +4,20 @@
 
 namespace tilewise {
 
-/// What every device runs, on float32 tensors with the channels last.
-using Op = std::variant<Convolution, Resample, Shuffle, GlobalPool, PlanePool, ChannelPool,
-                        Standardize, Concat, Binary, ChannelAffine, Rectifier, Activation, Softmax,
-                        ArgMax, Dropout, Peak, Pullback, FilterGradient, Tally, LossGradient>;
+/// The operators that every device runs, on channels-last float32 tensors.
+using Op =
+    std::variant<Convolution, Resample, DepthToSpace, GlobalPool, PlanePool, ChannelPool, Normalize,
+                 Concat, Binary, ChannelAffine, ReluClip, Activation, Softmax, ArgMax, Dropout,
+                 GlobalArgMax, Vjp, ConvBackwardWeights, LossReduce, LossGradient>;
 
 template <class... Operations>
 bool is_one_of(const Op& op) {
   return (std::holds_alternative<Operations>(op) || ...);
 }
 
-/// Whether it makes one pixel of all the boxes of its first input.
+/// Whether an operator reduces all the boxes of its first input to one pixel.
 inline bool is_reduction(const Op& op) {
-  return is_one_of<GlobalPool, Peak, FilterGradient, Tally>(op);
+  return is_one_of<GlobalPool, GlobalArgMax, ConvBackwardWeights, LossReduce>(op);
 }
 
 }  // namespace tilewise

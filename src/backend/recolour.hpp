@@ -7,22 +7,22 @@
 #include "core/dtype.hpp"
 #include "core/view.hpp"
 
-// Changes that need no neighbours. They work in float32 on the type's own scale, from 0 to white.
+// Pointwise colour operations. They work in float32 on the type's own scale, from 0 to white.
 
 namespace tilewise {
 
 /// The value of full intensity.
 constexpr double white_of(DType dtype) { return is_float(dtype) ? 1 : highest_of(dtype); }
 
-/// What the logarithm of darker values is taken of, as a share of white.
-constexpr double darkest_of(DType dtype) { return dtype == DType::u8 ? 1.0 / 255 : 1.0 / 65535; }
+/// Darker values are raised to this fraction of white before their logarithm is taken.
+constexpr double log_floor_of(DType dtype) { return dtype == DType::u8 ? 1.0 / 255 : 1.0 / 65535; }
 
 namespace colour {
 
 /// The share of red, green and blue in grey (ITU-R BT.601).
 inline constexpr Triple kLuma = {0.299, 0.587, 0.114};
-/// As shares of white: a pixel is glass if its darkest channel is above the first, and wholly
-/// tissue if that is below the second.
+/// A pixel is glass if its darkest channel is above the first fraction of white, and wholly tissue
+/// if it is below the second.
 inline constexpr double kGlassAbove = 0.86;
 inline constexpr double kTissueBelow = 0.78;
 /// A pixel whose brightest channel is below this was never scanned.
@@ -56,7 +56,7 @@ struct Restain {
   Affine before;
   Affine between;
   Affine after;
-  bool spares_glass = false;  ///< The change fades out from `kTissueBelow` to `kGlassAbove`.
+  bool keeps_background = false;  ///< The change fades out from `kTissueBelow` to `kGlassAbove`.
 };
 
 /// Adds Gaussian noise, which depends only on the seed, the position and the channel.
@@ -65,17 +65,17 @@ struct Noise {
   double deviation;
 };
 
-/// Makes these the channels.
+/// Selects and orders channels.
 struct Select {
   std::vector<int> channels;
 };
 
 /// Makes the index of the largest channel the only one.
-struct Largest {};
+struct ArgMax {};
 
 /// 1 where a value is above this, else 0.
-struct Above {
-  double level;
+struct Threshold {
+  double threshold;
 };
 
 /// 1 where a value compares so, else 0. Only `cpu::recolour_exactly` takes it.
@@ -89,23 +89,23 @@ struct Compare {
 }  // namespace colour
 
 struct Recolour {
-  using Op =
-      std::variant<colour::Rescale, colour::Gamma, colour::Mix, colour::Hue, colour::Restain,
-                   colour::Noise, colour::Select, colour::Largest, colour::Above, colour::Compare>;
+  using Op = std::variant<colour::Rescale, colour::Gamma, colour::Mix, colour::Hue, colour::Restain,
+                          colour::Noise, colour::Select, colour::ArgMax, colour::Threshold,
+                          colour::Compare>;
 
   Op op;
-  int colours = 1;   ///< The channels that it changes, which are the first.
-  int channels = 1;  ///< Of its result.
-  /// Of its result, which is clipped to the range of an integer type. Values are rounded only where
-  /// the type changes, and at the end.
+  int colours = 1;   ///< The number of leading channels that it changes.
+  int channels = 1;  ///< The channels of the result.
+  /// The type of the result, which is clipped to the range of an integer type. Values are rounded
+  /// only where the type changes, and at the end.
   DType dtype = DType::u8;
 };
 
 namespace cpu {
 
-/// `Device::recolour` of one step between any types, in float64, on the host. It takes Rescale,
-/// Select, Largest, Above and Compare. A Rescale of no channels converts the type, and fails on a
-/// value that the new one lacks.
+/// Applies one operation between any types, in float64, on the host. It takes Rescale, Select,
+/// ArgMax, Threshold and Compare. A Rescale of no channels converts the type, and fails on a value
+/// that the new type lacks.
 void recolour_exactly(const Recolour& step, const View& source, const View& out);
 
 }  // namespace cpu

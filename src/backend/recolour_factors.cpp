@@ -22,13 +22,14 @@ Matrix Matrix::of(const Affine& map) {
 
 Stains Stains::of(const Restain& op, DType dtype) {
   const double white = static_cast<float>(white_of(dtype));
-  return {.before = Matrix::of(op.before.after(Affine::scaling({1 / white, 1 / white, 1 / white}))),
-          .between = Matrix::of(op.between),
-          .after = Matrix::of(Affine::scaling({white, white, white}).after(op.after)),
-          .darkest = static_cast<float>(darkest_of(dtype)),
-          .spares_glass = op.spares_glass,
-          .glass = static_cast<float>(kGlassAbove * white),
-          .fading = static_cast<float>(1 / ((kGlassAbove - kTissueBelow) * white))};
+  return {
+      .before = Matrix::of(op.before.compose(Affine::scaling({1 / white, 1 / white, 1 / white}))),
+      .between = Matrix::of(op.between),
+      .after = Matrix::of(Affine::scaling({white, white, white}).compose(op.after)),
+      .darkest = static_cast<float>(log_floor_of(dtype)),
+      .spares_glass = op.keeps_background,
+      .glass = static_cast<float>(kGlassAbove * white),
+      .fading = static_cast<float>(1 / ((kGlassAbove - kTissueBelow) * white))};
 }
 
 float sixths_of(const Hue& op) { return static_cast<float>(6 * std::remainder(op.turns, 1)); }

@@ -5,11 +5,11 @@
 #include "backend/recolour.hpp"
 #include "core/dice.hpp"
 
-// The steps of `Recolour`, as the float32 numbers that every device computes with.
+// The operations of `Recolour`, as the float32 coefficients that every device computes with.
 
 namespace tilewise::colour {
 
-/// What a step's results are clipped to.
+/// The range that an operation's results are clipped to.
 struct Range {
   static Range of(DType dtype);
 
@@ -17,7 +17,8 @@ struct Range {
   float high;
 };
 
-/// One channel of a Rescale. Its zero is in two parts, as it may dwarf the differences from it.
+/// One channel of a Rescale. Its zero is the sum of two floats, as it may be far larger than the
+/// differences from it.
 struct Line {
   static Line of(const Rescale& op, int channel);
 
@@ -48,14 +49,14 @@ struct Stains {
 float sixths_of(const Hue& op);
 
 constexpr std::uint64_t key_of(const Noise& op, Index z, Index y, int channel) {
-  return Dice(op.seed)[z][y][channel].bits();
+  return RandomKey(op.seed)[z][y][channel].bits();
 }
 
-// Large integers lose digits as floats, so these two chains do not pass through them.
+// Large integers lose digits as floats, so these two cases avoid float32.
 
-/// Whether the first step must rescale in float64.
+/// Whether the first operation must rescale in float64.
 bool rescales_integers(std::span<const Recolour> steps, DType source);
-/// The only step, if it picks channels of large integers.
+/// Returns the only operation, if it selects channels of large integers.
 const Select* selects_integers(std::span<const Recolour> steps, DType source);
 
 }  // namespace tilewise::colour

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-namespace tilewise::schemes {
+namespace tilewise::fast_conv {
 namespace {
 
 constexpr Index kPatches[] = {4, 6, 8, 8, kFourierPatch};  // By scheme.
@@ -56,26 +56,27 @@ float median_magnitude(std::span<const float> values) {
 
 }  // namespace
 
-Tiling::Tiling(Scheme chosen, Index taps)
-    : scheme(chosen),
+Tiling::Tiling(Transform chosen, Index taps)
+    : transform(chosen),
       kernel(taps),
       patch(kPatches[static_cast<int>(chosen)]),
-      points(chosen == Scheme::fourier ? kFourierPoints : patch),
+      points(chosen == Transform::fourier ? kFourierPoints : patch),
       tile(patch - taps + 1) {}
 
 std::vector<double> Tiling::filter_matrix() const {
   std::vector<double> matrix(points * kernel);
   for (Index tap = 0; tap < kernel; ++tap) {
     const std::vector<double> column =
-        scheme == Scheme::fourier ? column_at_frequencies(tap)
-                                  : column_at_roots(roots_for(points), tap, tap + 1 == kernel);
+        transform == Transform::fourier
+            ? column_at_frequencies(tap)
+            : column_at_roots(roots_for(points), tap, tap + 1 == kernel);
     for (Index p = 0; p < points; ++p) matrix[p * kernel + tap] = column[p];
   }
   return matrix;
 }
 
-RangeLimit RangeLimit::of(Scheme scheme, std::span<const float> bias) {
-  return {kLeastShares[static_cast<int>(scheme)], median_magnitude(bias)};
+RangeLimit RangeLimit::of(Transform transform, std::span<const float> bias) {
+  return {kLeastShares[static_cast<int>(transform)], median_magnitude(bias)};
 }
 
-}  // namespace tilewise::schemes
+}  // namespace tilewise::fast_conv

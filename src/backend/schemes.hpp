@@ -6,13 +6,14 @@
 
 #include "core/box.hpp"
 
-// A scheme convolves along one axis. It takes a patch of the input and the filter to some points,
-// multiplies them there, and takes the products back to a tile of the output. Winograd's schemes
-// evaluate polynomials at real numbers, and Fourier's at roots of unity. Two axes nest.
+// Winograd and FFT convolution along one axis. Each transforms a patch of the input and the filter
+// to some evaluation points, multiplies them there, and transforms the products back to a tile of
+// the output. Winograd's F(m, r) evaluates polynomials at real numbers, and the FFT at roots of
+// unity. Two axes nest.
 
-namespace tilewise::schemes {
+namespace tilewise::fast_conv {
 
-enum class Scheme { f2x3, f4x3, f6x3, f4x5, fourier };
+enum class Transform { f2x3, f4x3, f6x3, f4x5, fourier };
 
 /// The points are 0, each of these and its negative, and infinity. Reciprocals near 1 round
 /// several times less than the usual 1, 2 and 1/2.
@@ -28,15 +29,15 @@ inline constexpr Index kFourierPatch = 16;
 inline constexpr Index kFourierPoints = 2 + 3 * (kFourierPatch / 2 - 1);
 inline constexpr Interval kFourierKernels = {5, 14};
 
-/// A scheme's sizes along one axis, for a filter of some length.
+/// The sizes of a transform along one axis, for a filter of some length.
 struct Tiling {
-  Tiling(Scheme chosen, Index taps);
+  Tiling(Transform chosen, Index taps);
 
   Index plane_points() const { return points * points; }
-  /// [point][tap]: what takes a filter to the points.
+  /// Returns the filter transform, G, as [point][tap].
   std::vector<double> filter_matrix() const;
 
-  Scheme scheme;
+  Transform transform;
   Index kernel;
   Index patch;
   Index points;
@@ -47,7 +48,7 @@ struct Tiling {
 /// points, its peak, even if the input that caused the peak lies outside the sum's receptive field.
 /// So a pixel whose channels are all far below the peak is convolved again directly.
 struct RangeLimit {
-  static RangeLimit of(Scheme scheme, std::span<const float> bias);
+  static RangeLimit of(Transform transform, std::span<const float> bias);
 
   /// The share of the peak that a pixel's largest magnitude must reach.
   float share = 0;
@@ -56,4 +57,4 @@ struct RangeLimit {
   float floor = 0;
 };
 
-}  // namespace tilewise::schemes
+}  // namespace tilewise::fast_conv

@@ -8,19 +8,19 @@
 namespace tilewise {
 
 /// The partial result of no pixels.
-constexpr double nothing_pooled(const GlobalPool& op) {
+constexpr double pool_identity(const GlobalPool& op) {
   return op.kind == GlobalPool::Kind::maximum ? -HUGE_VAL : 0;
 }
 
 /// One channel of the statistic of `pixels` pixels, whose `count` partial results lie one after
 /// another. Each has as many channels as the statistic.
 template <class Doubles>
-TILEWISE_ANYWHERE float pooled_statistic(const GlobalPool& op, Doubles partials, Index count,
-                                         Index channels, Index pixels, Index channel) {
+TILEWISE_HOST_DEVICE float pooled_statistic(const GlobalPool& op, Doubles partials, Index count,
+                                            Index channels, Index pixels, Index channel) {
   using Kind = GlobalPool::Kind;
   if (op.kind == Kind::sum || op.kind == Kind::products) pixels = 1;
   const auto total = [&](Index first, Index group) {
-    double result = nothing_pooled(op);
+    double result = pool_identity(op);
     for (Index i = 0; i < count; ++i) {
       for (Index c = first; c < first + group; ++c) {
         const double value = partials[i * channels + c];
@@ -42,23 +42,23 @@ TILEWISE_ANYWHERE float pooled_statistic(const GlobalPool& op, Doubles partials,
   return static_cast<float>(1 / std::sqrt(variance + op.epsilon));
 }
 
-/// A Peak's partial result is a channel's largest value, and its rank: the negative of its pixel's
-/// number. Both start at minus infinity.
-TILEWISE_ANYWHERE inline void offer_peak(double value, double rank, double& best,
-                                         double& best_rank) {
+/// The partial result of a GlobalArgMax is a channel's largest value, and its rank: the negative of
+/// its flat index. Both start at minus infinity.
+TILEWISE_HOST_DEVICE inline void update_argmax(double value, double rank, double& best,
+                                               double& best_rank) {
   if (value < best || std::isnan(value) || (value == best && rank <= best_rank)) return;
   best = value;
   best_rank = rank;
 }
 
-/// The number of the first largest pixel of one channel, from `count` partial results.
+/// Returns the flat index of one channel's first largest value, from `count` partial results.
 template <class Doubles>
-TILEWISE_ANYWHERE Index peak_number(Doubles partials, Index count, Index half, Index channel) {
+TILEWISE_HOST_DEVICE Index argmax_index(Doubles partials, Index count, Index half, Index channel) {
   double best = -HUGE_VAL;
   double rank = -HUGE_VAL;
   for (Index i = 0; i < count; ++i)
-    offer_peak(partials[2 * i * half + channel], partials[(2 * i + 1) * half + channel], best,
-               rank);
+    update_argmax(partials[2 * i * half + channel], partials[(2 * i + 1) * half + channel], best,
+                  rank);
   return std::isinf(rank) ? 0 : static_cast<Index>(-rank);
 }
 

@@ -8,14 +8,14 @@ TapTable forward_taps(const Resample& op, int axis, Interval out) {
     op.axes[axis].append_taps(i, table.taps);
     table.starts.push_back(std::ssize(table.taps));
   }
-  if (!op.places) return table;
-  for (Tap& tap : table.taps) tap.weight = static_cast<float>(op.place(axis, tap.index));
+  if (!op.indices) return table;
+  for (Tap& tap : table.taps) tap.weight = static_cast<float>(op.index_term(axis, tap.index));
   return table;
 }
 
 TapTable backward_taps(const Resample& op, int axis, Interval in, Interval given) {
   const Interval readers =
-      given.empty() ? given : intersect(op.axes[axis].readers(in, given.end), given);
+      given.empty() ? given : intersect(op.axes[axis].dependent_outputs(in, given.end), given);
   const TapTable forward = forward_taps(op, axis, readers);
   TapTable table = {{}, std::vector<Index>(in.size() + 1)};
   for (const Tap& tap : forward.taps) {
@@ -27,7 +27,7 @@ TapTable backward_taps(const Resample& op, int axis, Interval in, Interval given
     for (const auto [index, weight] : forward.of(i)) {
       if (!in.contains(index)) continue;
       table.taps[--table.starts[index - in.begin]] = {
-          readers.begin + i, op.maximum ? static_cast<float>(op.place(axis, index)) : weight};
+          readers.begin + i, op.maximum ? static_cast<float>(op.index_term(axis, index)) : weight};
     }
   }
   return table;

@@ -6,7 +6,8 @@
 
 namespace tilewise {
 
-/// Position i of a stretch has the taps from `starts[i]` to `starts[i + 1]`.
+/// The filter taps of a range of positions. Position i has those from `starts[i]` to `starts[i +
+/// 1]`.
 struct TapTable {
   std::span<const Tap> of(Index i) const {
     return std::span(taps).subspan(starts[i], starts[i + 1] - starts[i]);
@@ -16,10 +17,10 @@ struct TapTable {
   std::vector<Index> starts = {0};
 };
 
-/// For places, the weights are those of `Resample::place`.
+/// If the operator gives indices, the weights are the values of `Resample::index_term`.
 TapTable forward_taps(const Resample& op, int axis, Interval out);
-/// For each position of `in`, its readers among those that are `given`. For a maximum, the weights
-/// are that position's part of the place.
+/// Lists, for each position of `in`, the outputs within `given` that read it. For a maximum, the
+/// weights are that position's term of the index.
 TapTable backward_taps(const Resample& op, int axis, Interval in, Interval given);
 
 }  // namespace tilewise

@@ -24,13 +24,13 @@ bool stays_whole(const std::array<double, 4>& row, const Whole& before) {
          std::ranges::all_of(kAxes, [&](int k) { return before[k] || row[k] == 0; });
 }
 
-Whole whole_after(std::span<const Leg> legs) {
+Whole whole_after(std::span<const WarpStage> stages) {
   Whole whole = {true, true, true};
-  for (const Leg& leg : legs) {
-    if (const auto* map = std::get_if<Affine>(&leg)) {
+  for (const WarpStage& stage : stages) {
+    if (const auto* map = std::get_if<Affine>(&stage)) {
       const Whole before = whole;
       for (const int a : kAxes) whole[a] = stays_whole(map->rows[a], before);
-    } else if (const auto* elastic = std::get_if<Elastic>(&leg)) {
+    } else if (const auto* elastic = std::get_if<Elastic>(&stage)) {
       std::fill(whole.begin() + elastic->first_axis, whole.end(), false);
     }
   }
@@ -41,7 +41,7 @@ Whole whole_after(std::span<const Leg> legs) {
 
 Warp::Taps Warp::taps(int axis) const {
   if (interpolation == Interpolation::nearest ||
-      (widening[axis] == 1 && stays_whole(to_source.rows[axis], whole_after(detour)))) {
+      (widening[axis] == 1 && stays_whole(to_source.rows[axis], whole_after(chain)))) {
     return {1, 0.5 + kTieBreak};
   }
   const double radius = radius_of(interpolation) * widening[axis];
@@ -55,17 +55,17 @@ Bounds bounds_of(const Box& box) {
 Box Warp::source_box(const Box& out) const {
   Bounds bounds = bounds_of(out);
   if (out.volume() == 1) {  // Legs bound loosely, but one pixel's box must be small.
-    bounds.low = bounds.high = Tracer(detour).trace(bounds.low);
+    bounds.low = bounds.high = ChainEvaluator(chain).evaluate(bounds.low);
   } else {
-    for (const Leg& leg : detour) bounds = bounds_after(leg, bounds);
+    for (const WarpStage& stage : chain) bounds = bounds_after(stage, bounds);
   }
   bounds = bounds_after(to_source, bounds);
 
   Box box;
   for (const int a : kAxes) {
     const Taps used = taps(a);
-    box[a] = {static_cast<Index>(std::floor(bounds.low[a] + used.lead - kMargin)),
-              static_cast<Index>(std::floor(bounds.high[a] + used.lead + kMargin)) + used.count};
+    box[a] = {static_cast<Index>(std::floor(bounds.low[a] + used.offset - kMargin)),
+              static_cast<Index>(std::floor(bounds.high[a] + used.offset + kMargin)) + used.count};
   }
   return box;
 }

@@ -81,7 +81,7 @@ std::span<float> Weights::writable() const {
   return state_->values;
 }
 
-void Weights::scan(const Take& take) const {
+void Weights::scan(const Consumer& take) const {
   const std::shared_ptr<const Source> source = state_->pending();
   source && source->scan ? source->scan(take) : take(**this);
 }

@@ -10,14 +10,14 @@
 namespace tilewise {
 
 /// The floats of a model's tensor, or none. They may be read or computed only at their first use,
-/// so that a network is planned, and its budget settled, before they take any memory. Copies share
+/// so that a network is planned, and its budget resolved, before they take any memory. Copies share
 /// the values, and threads may use them at once.
 class Weights {
  public:
   using Make = std::function<std::vector<float>()>;
-  using Take = std::function<void(std::span<const float>)>;
+  using Consumer = std::function<void(std::span<const float>)>;
   /// Gives all the values in order, a few at a time.
-  using Scan = std::function<void(const Take&)>;
+  using Scan = std::function<void(const Consumer&)>;
 
   Weights() = default;
   Weights(std::vector<float> values);
@@ -26,25 +26,25 @@ class Weights {
   static Weights streamed(Index size, Scan scan);
 
   explicit operator bool() const { return state_ != nullptr; }
-  /// Whether they share their values.
+  /// Compares identity, not values.
   bool operator==(const Weights&) const = default;
-  /// The same for all that share their values.
+  /// Returns a key that is equal for all copies.
   std::shared_ptr<const void> identity() const { return state_; }
 
   Index size() const;
   Index bytes() const { return size() * Index{sizeof(float)}; }
   bool is_loaded() const;
 
-  // These load the values, which then stay.
+  // These three load the values, which then stay in memory.
   void load() const;
   const std::vector<float>& operator*() const;
   const std::vector<float>* operator->() const { return &**this; }
-  /// For training. All that share the values see the changes.
+  /// For training. All copies see the changes.
   std::span<float> writable() const;
 
-  /// Goes through the values, and does not keep those that are streamed.
-  void scan(const Take& take) const;
-  /// Equal values that are shared with none. They are loaded only if these are.
+  /// Visits the values, and does not keep those that are streamed.
+  void scan(const Consumer& take) const;
+  /// Returns a deep copy, which is loaded only if the original is.
   Weights clone() const;
 
  private:

@@ -11,25 +11,25 @@ using Status = Outcome::Status;
 
 constexpr const char* kStatusNames[] = {"done", "skipped", "failed"};
 
-void tell_of(Console& console, const Errand& errand, const Outcome& outcome) {
-  const std::string input = errand.input.string();
+void tell_of(Console& console, const WorkItem& item, const Outcome& outcome) {
+  const std::string input = item.input.string();
   const auto about = [&](const std::string& message) {
     return message.starts_with(input) ? message : input + ": " + message;
   };
   for (const std::string& warning : outcome.warnings) console.warn(about(warning));
-  if (outcome.status == Status::failed) console.complain(about(outcome.error));
+  if (outcome.status == Status::failed) console.report_error(about(outcome.error));
   if (outcome.status == Status::done)
-    console.say(text("Wrote {} in {} s.", errand.output.string(), fixed(outcome.seconds, 1)));
+    console.print_line(text("Wrote {} in {} s.", item.output.string(), fixed(outcome.seconds, 1)));
 }
 
 // One file at a time, as the objects of a long batch would pass the budget.
-void print_files(Console& console, const Errands& errands, std::span<const Outcome> outcomes) {
+void print_files(Console& console, const WorkItems& items, std::span<const Outcome> outcomes) {
   for (Index i = 0; i < std::ssize(outcomes); ++i) {
     const Outcome& outcome = outcomes[i];
     console.print_json_part(
         (i > 0 ? "," : "") +
-        to_text(Json{{"input", errands.input(i)},
-                     {"output", errands[i].output.string()},
+        to_text(Json{{"input", items.input(i)},
+                     {"output", items[i].output.string()},
                      {"status", kStatusNames[static_cast<int>(outcome.status)]},
                      {"rank", outcome.rank},
                      {"seconds", outcome.seconds},
@@ -38,7 +38,7 @@ void print_files(Console& console, const Errands& errands, std::span<const Outco
   }
 }
 
-void print_batch(Console& console, const Errands& errands, const BatchReport& batch,
+void print_batch(Console& console, const WorkItems& items, const BatchReport& batch,
                  const JointReport& report) {
   const std::vector<Outcome>& outcomes = batch.outcomes;
   const auto count = [&](Status status) {
@@ -56,39 +56,39 @@ void print_batch(Console& console, const Errands& errands, const BatchReport& ba
                                       {"memory_bytes", report.memory}});
     object.pop_back();
     console.print_json_part(object + R"(,"files":[)");
-    print_files(console, errands, outcomes);
+    print_files(console, items, outcomes);
     return console.print_json("]}");
   }
-  console.say(text("{} done, {} finished before, and {} failed, in {}. {}", count(Status::done),
-                   count(Status::skipped), count(Status::failed),
-                   format_duration(console.seconds_elapsed()), report.describe_peak()));
+  console.print_line(text("{} done, {} finished before, and {} failed, in {}. {}",
+                          count(Status::done), count(Status::skipped), count(Status::failed),
+                          format_duration(console.seconds_elapsed()), report.describe_peak()));
   for (Index i = 0; i < std::ssize(outcomes); ++i) {
-    if (outcomes[i].status == Status::failed) console.say("  Failed: " + errands.input(i));
+    if (outcomes[i].status == Status::failed) console.print_line("  Failed: " + items.input(i));
   }
 }
 
 // The operands are the inputs, and then the pattern.
 void run_files(const Invocation& invocation, std::span<const std::string> operands,
-               Console& console, const BatchRecipe& recipe) {
-  Group& group = *invocation.group;
-  const Errands errands(group, operands.first(operands.size() - 1), operands.back(),
+               Console& console, const MakeImage& recipe) {
+  ProcessGroup& group = *invocation.group;
+  const WorkItems items(group, operands.first(operands.size() - 1), operands.back(),
                         invocation.settings);
   const Resources resources =
-      Allowance(invocation.settings.resources, Allowance::Term::brief).resources();
+      ResourceGrant(invocation.settings.resources, ResourceGrant::Lifetime::short_lived)
+          .resources();
   double ended = 0;
   const BatchReport batch =
-      run_batch(group, errands, recipe, resources, [&](Index i, const Outcome& outcome) {
-        tell_of(console, errands[i], outcome);
-        console.progress("batch", ++ended / static_cast<double>(errands.size()));
+      run_batch(group, items, recipe, resources, [&](Index i, const Outcome& outcome) {
+        tell_of(console, items[i], outcome);
+        console.progress("batch", ++ended / static_cast<double>(items.size()));
       });
-  print_batch(console, errands, batch, {console, group, {.memory = resources.memory}});
+  print_batch(console, items, batch, {console, group, {.memory = resources.memory}});
 }
 
 void run_batch_transform(const Invocation& invocation, Console& console) {
   const std::vector<Step> steps = steps_of(invocation.settings);
-  run_files(invocation, invocation.operands, console, [&](const Errand& errand) {
-    return transformed(errand.input, errand.settings, steps);
-  });
+  run_files(invocation, invocation.operands, console,
+            [&](const WorkItem& item) { return transformed(item.input, item.settings, steps); });
 }
 
 void run_batch_infer(const Invocation& invocation, Console& console) {
@@ -96,7 +96,7 @@ void run_batch_infer(const Invocation& invocation, Console& console) {
   const std::vector<Step> steps = steps_of(invocation.settings);
   run_files(
       invocation, std::span(invocation.operands).subspan(1), console,
-      [&](const Errand& errand) { return inferred(model, errand.input, errand.settings, steps); });
+      [&](const WorkItem& item) { return inferred(model, item.input, item.settings, steps); });
 }
 
 // It takes all of the command's options, and many files in place of its last two operands.

@@ -9,13 +9,13 @@ namespace tilewise::cli {
 namespace {
 
 using serve::Design;
-using serve::Figure;
 using serve::Measurement;
+using serve::Quantity;
 
 struct NamedFigure {
   std::string key;
   std::string title;
-  Figure figure;
+  Quantity figure;
 };
 
 // Whole from 100 on, in groups of three digits. Smaller ones keep three digits.
@@ -30,7 +30,7 @@ std::string amount_text(double value) {
   return words.ends_with('.') ? words.substr(0, words.size() - 1) : words;
 }
 
-std::string marked(const Figure& figure) {
+std::string marked(const Quantity& figure) {
   return amount_text(figure.value) + (figure.is_assumed ? "*" : "");
 }
 
@@ -91,8 +91,8 @@ class Study {
   }
 
   void print(Console& console) const {
-    console.say(heading());
-    console.say("");
+    console.print_line(heading());
+    console.print_line("");
     std::vector<std::vector<std::string>> rows = {{""}, {"Limited by"}};
     for (const NamedFigure& each : figures_of(designs_.front())) rows.push_back({each.title});
     for (const Design& design : designs_) {
@@ -103,10 +103,10 @@ class Study {
       for (const NamedFigure& each : figures_of(design)) (row++)->push_back(marked(each.figure));
     }
     console.print_table(rows);
-    console.say("");
-    console.say(described(cpu_, text("{} threads", cpu_.threads)));
-    console.say(gpu_ ? described(*gpu_, "a GPU") : "No GPU was measured.");
-    console.say("");
+    console.print_line("");
+    console.print_line(described(cpu_, text("{} threads", cpu_.threads)));
+    console.print_line(gpu_ ? described(*gpu_, "a GPU") : "No GPU was measured.");
+    console.print_line("");
     rows = {{"For one query", ""}};
     for (const NamedFigure& each : figures_of(demand_))
       rows.push_back({each.title, marked(each.figure)});
@@ -114,8 +114,8 @@ class Study {
     rows.push_back({"From the price list", ""});
     for (const auto& [key, figure] : prices_.listed) rows.push_back({key, marked(figure)});
     console.print_table(rows);
-    console.say("");
-    console.say("* Assumed, or worked out from something that is.");
+    console.print_line("");
+    console.print_line("* Assumed, or worked out from something that is.");
   }
 
   // From a hundredth of the load to a hundred times it.
@@ -179,7 +179,7 @@ class Study {
 void run_capacity(const Invocation& invocation, Console& console) {
   const Settings& settings = invocation.settings;
   if (settings.capacity.queries == 0)
-    fail(Fault::usage, "--queries is missing; give the queries a second to size for");
+    fail(ErrorKind::usage, "--queries is missing; give the queries a second to size for");
   const Study study(invocation, settings.capacity);
   ChartFile(settings.plot, settings.save.overwrite, {}).draw(study.charts());
   console.wants_json() ? console.print_json(to_text(study.to_json())) : study.print(console);

@@ -24,7 +24,7 @@ struct Command {
     std::string name;
     std::string help;
     std::string fallback;      ///< Empty if it must be given.
-    bool is_repeated = false;  ///< Only one of the last two can be.
+    bool is_repeated = false;  ///< Only one of the last two operands can be.
   };
 
   std::string name;  ///< Two words for one of a family.
@@ -42,7 +42,7 @@ struct Invocation {
   Settings settings;
   bool json = false;
   bool quiet = false;
-  Group* group = &Group::alone();
+  ProcessGroup* group = &ProcessGroup::self();
 };
 
 Command demo_command();
@@ -64,7 +64,7 @@ Image inferred(const Invocation& invocation);
 /// `plan` of a config.
 void plan_training(const Invocation& invocation, Console& console);
 
-/// Nothing if it printed help or the version instead. Throws Fault::usage.
+/// Returns nothing if it printed help or the version instead. Throws ErrorKind::usage.
 std::optional<Invocation> parse(int argc, const char* const* argv);
 
 /// The whole program. Returns its exit status.

@@ -64,7 +64,7 @@ double Console::seconds_elapsed() const {
   return std::chrono::duration<double>(Clock::now() - started_).count();
 }
 
-void Console::say(std::string_view line) {
+void Console::print_line(std::string_view line) {
   erase_bar();
   if (!json_ && !quiet_) std::cout << printable(line) << '\n' << std::flush;
 }
@@ -78,7 +78,7 @@ void Console::print_json_part(const std::string& part) {
 void Console::print_json(const std::string& object) {
   print_json_part(object + '\n');
   std::cout.flush();
-  if (!std::cout) fail(Fault::system, "cannot write to standard output");
+  if (!std::cout) fail(ErrorKind::system, "cannot write to standard output");
 }
 
 void Console::warn(std::string_view message) {
@@ -96,14 +96,14 @@ void Console::print_table(const std::vector<std::vector<std::string>>& rows) {
     std::string line;
     for (size_t i = 0; i < row.size(); ++i)
       line += "  " + row[i] + std::string(i + 1 < row.size() ? widths[i] - row[i].size() : 0, ' ');
-    say(line);
+    print_line(line);
   }
 }
 
-void Console::complain(std::string_view message) {
+void Console::report_error(std::string_view message) {
   erase_bar();
   print_error(message);
-  has_complained_ = true;
+  has_errors_ = true;
 }
 
 void Console::progress(std::string_view stage, double fraction) {

@@ -19,7 +19,7 @@ class Console {
   double seconds_elapsed() const;
 
   /// A line for people. With --json or --quiet there is none.
-  void say(std::string_view line);
+  void print_line(std::string_view line);
   void print_json(const std::string& object);
   /// The start of an object, of which `print_json` gives the end.
   void print_json_part(const std::string& part);
@@ -27,8 +27,8 @@ class Console {
   /// A table for people. Its first row may be its headings.
   void print_table(const std::vector<std::vector<std::string>>& rows);
   /// An error that the command goes on after, and that makes its status 1.
-  void complain(std::string_view message);
-  bool has_complained() const { return has_complained_; }
+  void report_error(std::string_view message);
+  bool has_errors() const { return has_errors_; }
   /// Draws a bar with the time left, if standard error is a terminal.
   void progress(std::string_view stage, double fraction);
 
@@ -42,14 +42,14 @@ class Console {
   bool quiet_;
   bool is_root_;
   bool draws_;
-  bool has_complained_ = false;
+  bool has_errors_ = false;
   Clock::time_point started_ = Clock::now();
   std::unique_ptr<Bar> bar_;
 };
 
-/// To the second.
+/// Rounds to the second.
 std::string format_duration(double seconds);
-/// With decimals, where it is short.
+/// Shows decimals, where the time is short.
 std::string format_seconds(double seconds);
 
 void print_error(std::string_view message);

@@ -32,32 +32,33 @@ void run_demo(const Invocation& invocation, Console& console) {
   std::error_code failed;
   fs::create_directories(folder, failed);
   if (failed)
-    fail(Fault::system, "{}: cannot create the folder: {}", folder.string(), failed.message());
+    fail(ErrorKind::system, "{}: cannot create the folder: {}", folder.string(), failed.message());
 
   const Image drawn = image_of(demo_slide(kSlideSide));
-  console.say(text("1. Drawing a slide of {}: {} of pixels, with a budget of {}.", describe(drawn),
-                   format_bytes(3 * kSlideSide * kSlideSide), format_bytes(resources.memory)));
+  console.print_line(text("1. Drawing a slide of {}: {} of pixels, with a budget of {}.",
+                          describe(drawn), format_bytes(3 * kSlideSide * kSlideSide),
+                          format_bytes(resources.memory)));
   drawn.save(
       slide_path,
       {.compression = Compression::jpeg, .preview = folder / "slide.png", .overwrite = overwrite},
       resources);
 
-  console.say(text("2. Rotating it by {} degrees and segmenting it with a small CNN, in one pass.",
-                   kDegrees));
+  console.print_line(text(
+      "2. Rotating it by {} degrees and segmenting it with a small CNN, in one pass.", kDegrees));
   const Model model(std::make_shared<Model::State>(ModelPackage::of(*demo_model())));
   const Image mask = model.infer(Image::open(slide_path),
                                  {.normalize = {{Normalization::Mode::unit}}, .argmax = true},
                                  {.rotate = kDegrees});
   const Report report =
       mask.save(mask_path, {.preview = folder / "mask.png", .overwrite = overwrite}, resources);
-  print_run(console, Group::alone(), mask_path.string(), mask, report);
+  print_run(console, ProcessGroup::self(), mask_path.string(), mask, report);
 
-  console.say(
+  console.print_line(
       text("Look at {} and {}: stroma is blue, nuclei are orange, and crowded regions are green.",
            (folder / "slide.png").string(), (folder / "mask.png").string()));
-  console.say("");
-  console.say("For your own slide and model:");
-  console.say(text(
+  console.print_line("");
+  console.print_line("For your own slide and model:");
+  console.print_line(text(
       "  {} infer unet.onnx slide.svs mask.tif --rotate 30 --normalize unit --argmax --memory 512M",
       own_name()));
 }

@@ -40,7 +40,7 @@ class SlideReader final : public Reader {
 
   void read(const View& out) override {
     const Grid cells(out.box, {1, kCell, kCell});
-    for (Index i = 0; i < cells.size(); ++i) draw_cell(cells.in_rows(i), out.crop(cells[i]));
+    for (Index i = 0; i < cells.size(); ++i) draw_cell(cells.row_major(i), out.crop(cells[i]));
   }
 
  private:
@@ -91,7 +91,7 @@ class Slide final : public Array {
       : Array({.extent = {1, side, side},
                .channels = 3,
                .channel_axis = true,
-               .placement = Placement::on_stage({0, 0.5, 0.5}),
+               .position = SpatialTransform::on_stage({0, 0.5, 0.5}),
                .background = {kGlass.begin(), kGlass.end()}}) {}
 
   std::unique_ptr<Reader> open(Job& /*job*/, const Access& /*access*/) const override {

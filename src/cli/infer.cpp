@@ -18,13 +18,13 @@ void run_infer(const Invocation& invocation, Console& console) {
   Resources resources = settings.resources;
   // Said once the plan is accepted, so that a refusal is the only line.
   resources.on_progress = [&](std::string_view stage, double fraction) {
-    if (!flags.empty()) console.say("Applying" + std::exchange(flags, {}));
+    if (!flags.empty()) console.print_line("Applying" + std::exchange(flags, {}));
     console.progress(stage, fraction);
   };
-  Group& group = *invocation.group;
+  ProcessGroup& group = *invocation.group;
   if (output == kNoOperand) return print_scores(console, group, result, resources);
   print_run(console, group, output, result,
-            save_among(group, result, output, settings.save, resources));
+            save_distributed(group, result, output, settings.save, resources));
 }
 
 }  // namespace

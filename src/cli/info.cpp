@@ -51,7 +51,7 @@ std::string bounds_in_words(const Facts& facts) {
 void print_row(Console& console, std::string label, const std::string& value) {
   constexpr size_t kLabelWidth = 14;
   label.resize(kLabelWidth, ' ');
-  if (!value.empty()) console.say("  " + label + value);
+  if (!value.empty()) console.print_line("  " + label + value);
 }
 
 void print_model(Console& console, const Facts& facts) {
@@ -123,14 +123,14 @@ void run_info(const Invocation& invocation, Console& console) {
   if (ModelPackage::is_named(path)) {
     const std::string facts = Model::load(path).info();
     if (console.wants_json()) return console.print_json(facts);
-    console.say(path);
+    console.print_line(path);
     return print_model(console, Facts::parse(facts));
   }
   OpenOptions options = invocation.settings.open;
   options.series = options.series.value_or(0);
   const Image image = Image::open(path, options);
   if (console.wants_json()) return console.print_json(image.info());
-  console.say(path);
+  console.print_line(path);
   print_facts(console, Facts::parse(image.info()), size_of(image.dtype()));
 }
 

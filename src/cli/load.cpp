@@ -55,8 +55,8 @@ void print_trials(Console& console, std::span<const std::string> models,
                     std::to_string(trial.refused), std::to_string(trial.failed),
                     std::to_string(trial.unsent)});
     if (trial.failed > 0)
-      console.complain(text("{} requests failed with {} clients: {}", trial.failed, trial.clients,
-                            trial.first_failure));
+      console.report_error(text("{} requests failed with {} clients: {}", trial.failed,
+                                trial.clients, trial.first_failure));
   }
   console.wants_json() ? console.print_json(to_text(Json{{"version", 1}, {"trials", list}}))
                        : console.print_table(rows);

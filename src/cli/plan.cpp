@@ -16,12 +16,12 @@ std::string sides(const Extent& extent, int rank) {
 }
 
 // Such as "gemm", or "3 x 16 gemm-staged + 4 direct".
-std::string describe_plan(std::span<const Plan::Call> calls) {
+std::string describe_plan(std::span<const PlanReport::Call> calls) {
   if (calls.size() == 1) return calls.front().algorithm;
   std::vector<std::string> parts;
   while (!calls.empty()) {
-    const Plan::Call& first = calls.front();
-    const auto differs = [&](const Plan::Call& call) {
+    const PlanReport::Call& first = calls.front();
+    const auto differs = [&](const PlanReport::Call& call) {
       return call.algorithm != first.algorithm || call.rows != first.rows;
     };
     const auto count = std::ranges::find_if(calls, differs) - calls.begin();
@@ -32,25 +32,25 @@ std::string describe_plan(std::span<const Plan::Call> calls) {
   return join(parts, " + ");
 }
 
-std::string describe_plan(const Crew& crew) {
+std::string describe_plan(const ThreadSplit& split) {
   std::string words;
-  if (crew.producers > 0)
-    words += text("{} decoding (queue of {}), ", crew.producers, crew.loads_ahead);
-  if (crew.consumers > 0)
-    words += text("{} encoding (queue of {}), ", crew.consumers, crew.bands_behind);
-  return words.empty() ? "all take the stages in turn" : words + text("{} on layers", crew.layers);
+  if (split.producers > 0)
+    words += text("{} decoding (queue of {}), ", split.producers, split.loads_ahead);
+  if (split.consumers > 0)
+    words += text("{} encoding (queue of {}), ", split.consumers, split.bands_behind);
+  return words.empty() ? "all take the stages in turn" : words + text("{} on layers", split.layers);
 }
 
-void print_network(Console& console, const Plan::Network& network) {
+void print_network(Console& console, const PlanReport::Network& network) {
   constexpr size_t kLongestName = 36;
   for (size_t i = 0; i < network.passes.size(); ++i) {
-    const Plan::Pass& pass = network.passes[i];
-    console.say(text("Pass {} of {}, {}. Strips: {}, of up to {}. Threads: {}.", i + 1,
-                     network.passes.size(), format_seconds(pass.seconds), pass.strips,
-                     sides(pass.strip, network.rank), describe_plan(pass.crew)));
+    const PlanReport::Pass& pass = network.passes[i];
+    console.print_line(text("Pass {} of {}, {}. Strips: {}, of up to {}. Threads: {}.", i + 1,
+                            network.passes.size(), format_seconds(pass.seconds), pass.strips,
+                            sides(pass.strip, network.rank), describe_plan(pass.thread_split)));
     Table rows = {
         {"layer", "operation", "algorithm", "step", "ring", "weights", "workspace", "time"}};
-    for (const Plan::Layer& layer : pass.layers) {
+    for (const PlanReport::Layer& layer : pass.layers) {
       const std::string& name = layer.name;
       rows.push_back(
           {name.size() > kLongestName ? "..." + name.substr(name.size() + 3 - kLongestName) : name,
@@ -59,13 +59,13 @@ void print_network(Console& console, const Plan::Network& network) {
            format_seconds(layer.seconds)});
     }
     console.print_table(rows);
-    console.say("");
+    console.print_line("");
   }
 }
 
 void print_estimate(Console& console, const Estimate& estimate) {
   Table rows;
-  for (const Plan::Network& network : estimate.plan.networks) {
+  for (const PlanReport::Network& network : estimate.plan.networks) {
     print_network(console, network);
     if (network.windows > 0) rows.push_back({"Windows", text("{}", network.windows)});
     rows.push_back({"Receptive field", sides(network.receptive_field, network.rank)});
@@ -78,12 +78,12 @@ void print_estimate(Console& console, const Estimate& estimate) {
   for (size_t i = 0; i < stages.size(); ++i)
     stages[i] = text("{} {}", kStageNames[i], format_seconds(estimate.stage_seconds[i]));
   rows.push_back({"Stages", join(stages, ", ")});
-  rows.push_back({"Matrix products", percent(estimate.product_share()) + " of their time"});
+  rows.push_back({"Matrix products", percent(estimate.gemm_share()) + " of their time"});
   rows.push_back({"Time", text("{} on {} thread{}", format_seconds(estimate.seconds),
                                estimate.threads, estimate.threads > 1 ? "s" : "")});
   rows.push_back(
       {"Peak memory", text("{} of {}", bytes(estimate.peak_bytes), bytes(estimate.memory))});
-  rows.push_back({"Smallest budget", text("--memory {}M", estimate.smallest_memory / kMiB)});
+  rows.push_back({"Smallest budget", text("--memory {}M", estimate.min_memory / kMiB)});
   rows.push_back(
       {"Disk", text("{} of scratch, and {} of output before compression",
                     format_bytes(estimate.plan.scratch_bytes), bytes(estimate.output_bytes))});
@@ -95,17 +95,16 @@ void run_plan(const Invocation& invocation, Console& console) {
   if (has_extension(invocation.operands[0], ".toml")) return plan_training(invocation, console);
   if (settings.ranks || settings.grid || !settings.cluster.empty())
     fail(
-        Fault::usage,
+        ErrorKind::usage,
         "--ranks, --grid and --cluster predict training; name a CONFIG.toml in place of the model");
   if (invocation.operands[1] == kNoOperand)
-    fail(Fault::usage, "IN is required; see tilewise plan --help");
+    fail(ErrorKind::usage, "IN is required; see tilewise plan --help");
   const Image result = inferred(invocation);
   const std::string& given = invocation.operands[2];
   const std::string usual = result.axes().starts_with('t') ? "result.zarr" : "result.npy";
-  Rehearsal rehearsal(result, given == kNoOperand ? usual : given, settings.save,
-                      settings.resources);
-  const Estimate estimate = rehearsal.estimate();
-  if (!settings.plot.empty()) rehearsal.plot(settings.plot, estimate);
+  DryRun dry_run(result, given == kNoOperand ? usual : given, settings.save, settings.resources);
+  const Estimate estimate = dry_run.estimate();
+  if (!settings.plot.empty()) dry_run.plot(settings.plot, estimate);
   if (console.wants_json()) return console.print_json(json_of(estimate));
   print_estimate(console, estimate);
 }

@@ -5,9 +5,9 @@
 namespace tilewise::cli {
 namespace {
 
-Json json_of_steps(std::span<const StepForecast> steps) {
+Json json_of_steps(std::span<const StepEstimate> steps) {
   Json all = Json::array();
-  for (const StepForecast& step : steps) {
+  for (const StepEstimate& step : steps) {
     Json& one = all.emplace_back(Json{{"ranks", step.grid.ranks()},
                                       {"grid", step.grid.to_text()},
                                       {"exchanges_halos", step.exchanges_halos},
@@ -26,24 +26,24 @@ Json json_of_steps(std::span<const StepForecast> steps) {
   return all;
 }
 
-void print_steps(Console& console, std::span<const StepForecast> steps) {
+void print_steps(Console& console, std::span<const StepEstimate> steps) {
   std::vector<std::vector<std::string>> rows = {
       {"ranks", "grid", "halos", "step", "messages", "epoch", "memory a rank", ""}};
-  for (const StepForecast& step : steps) {
+  for (const StepEstimate& step : steps) {
     const char* halos = step.exchanges_halos ? "exchanged" : "recomputed";
     rows.push_back({text("{}", step.grid.ranks()), step.grid.to_text(),
-                    step.grid.lane_size() > 1 ? halos : "-", format_seconds(step.seconds()),
+                    step.grid.replica_size() > 1 ? halos : "-", format_seconds(step.seconds()),
                     format_seconds(step.message_seconds()), format_seconds(step.epoch_seconds()),
                     format_bytes(step.peak_bytes), step.is_extrapolated ? "extrapolated" : ""});
   }
   console.print_table(rows);
-  console.say("");
+  console.print_line("");
 }
 
-void print_asynchronous(Console& console, std::span<const StepForecast> steps) {
-  for (const StepForecast& step : steps) {
+void print_asynchronous(Console& console, std::span<const StepEstimate> steps) {
+  for (const StepEstimate& step : steps) {
     if (!step.asynchronous) continue;
-    console.say(text(
+    console.print_line(text(
         "Asynchronous: an epoch takes {}, with a mean mini-batch of {} and a mean staleness of "
         "{}{}.",
         format_seconds(step.asynchronous->epoch_seconds), fixed(step.asynchronous->mini_batch, 1),
@@ -55,33 +55,34 @@ void print_asynchronous(Console& console, std::span<const StepForecast> steps) {
 
 void plan_training(const Invocation& invocation, Console& console) {
   if (invocation.operands[1] != kNoOperand)
-    fail(Fault::usage, "{}: a config names its own data; leave this out", invocation.operands[1]);
-  const TrainingForecast forecast = forecast_training(invocation.operands[0], invocation.settings);
-  const Cluster& cluster = forecast.cluster;
-  const StepForecast& best = forecast.grids.front();
+    fail(ErrorKind::usage, "{}: a config names its own data; leave this out",
+         invocation.operands[1]);
+  const TrainingEstimate estimator = estimate_training(invocation.operands[0], invocation.settings);
+  const Cluster& cluster = estimator.cluster;
+  const StepEstimate& best = estimator.grids.front();
   if (console.wants_json()) {
-    Json object = json_of_steps(forecast.grids).front();
+    Json object = json_of_steps(estimator.grids).front();
     object.update({{"version", 1},
                    {"memory_bytes", best.memory},
                    {"cluster",
                     {{"latency", cluster.latency},
                      {"bandwidth", cluster.bandwidth},
                      {"ranks", cluster.ranks}}},
-                   {"grids", json_of_steps(forecast.grids)},
-                   {"scaling", json_of_steps(forecast.scaling)}});
+                   {"grids", json_of_steps(estimator.grids)},
+                   {"scaling", json_of_steps(estimator.scaling)}});
     return console.print_json(to_text(object));
   }
-  if (!forecast.scaling.empty()) print_steps(console, forecast.scaling);
-  print_steps(console, forecast.grids);
-  console.say(text("Best: --grid {}, at {} a step, in {} of {} a rank.", best.grid.to_text(),
-                   format_seconds(best.seconds()), format_bytes(best.peak_bytes),
-                   format_bytes(best.memory)));
-  print_asynchronous(console, forecast.grids);
-  console.say(text("Network: {} microseconds, and {} a second; {}.",
-                   fixed(1e6 * cluster.latency, 1),
-                   format_bytes(static_cast<Index>(cluster.bandwidth)),
-                   cluster.ranks > 1 ? text("known to hold for {} ranks", cluster.ranks)
-                                     : "not measured: run `tilewise tune` under MPI"));
+  if (!estimator.scaling.empty()) print_steps(console, estimator.scaling);
+  print_steps(console, estimator.grids);
+  console.print_line(text("Best: --grid {}, at {} a step, in {} of {} a rank.", best.grid.to_text(),
+                          format_seconds(best.seconds()), format_bytes(best.peak_bytes),
+                          format_bytes(best.memory)));
+  print_asynchronous(console, estimator.grids);
+  console.print_line(text("Network: {} microseconds, and {} a second; {}.",
+                          fixed(1e6 * cluster.latency, 1),
+                          format_bytes(static_cast<Index>(cluster.bandwidth)),
+                          cluster.ranks > 1 ? text("known to hold for {} ranks", cluster.ranks)
+                                            : "not measured: run `tilewise tune` under MPI"));
 }
 
 }  // namespace tilewise::cli

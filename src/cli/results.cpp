@@ -49,18 +49,18 @@ std::string describe(const Image& image) {
   return text("{} {}", join(image.shape(), " x "), name_of(image.dtype()));
 }
 
-JointReport::JointReport(Console& console, Group& group, const Report& own)
+JointReport::JointReport(Console& console, ProcessGroup& group, const Report& own)
     : Report(own), ranks(group.size()) {
-  for (const Index peak : from_all(group, peak_resident_bytes()))
+  for (const Index peak : all_gather_values(group, peak_resident_bytes()))
     peak_bytes = std::max(peak_bytes, peak);
   for (const auto most : {&Report::memory, &Report::device_memory, &Report::device_peak})
-    this->*most = std::ranges::max(from_all(group, own.*most));
+    this->*most = std::ranges::max(all_gather_values(group, own.*most));
   for (const auto counter : {&Report::tiles_decoded, &Report::tiles_encoded, &Report::tiles_resumed,
                              &Report::scratch_bytes, &Report::strips}) {
     this->*counter = 0;
-    for (const Index count : from_all(group, own.*counter)) this->*counter += count;
+    for (const Index count : all_gather_values(group, own.*counter)) this->*counter += count;
   }
-  for (const std::vector<std::string>& theirs : from_all(group, own.warnings)) {
+  for (const std::vector<std::string>& theirs : all_gather_values(group, own.warnings)) {
     for (const std::string& warning : theirs) {
       if (std::ranges::count(warnings, warning) == 0) console.warn(warnings.emplace_back(warning));
     }
@@ -84,15 +84,16 @@ std::string JointReport::describe_peak() const {
               format_bytes(peak_bytes), format_bytes(memory));
 }
 
-void print_scores(Console& console, Group& group, const Image& image, const Resources& resources) {
+void print_scores(Console& console, ProcessGroup& group, const Image& image,
+                  const Resources& resources) {
   constexpr int kMostShown = 10;
   const ArrayInfo& info = image.state().array()->info();
   if (info.rank == 0 && info.time.count > 1)
-    fail(Fault::usage,
+    fail(ErrorKind::usage,
          "the input has {} time points, and the scores of one are printed; choose it with --time",
          info.time.count);
   if (info.rank > 0)
-    fail(Fault::usage, "the result is {}; name a file for it as OUT", describe(image));
+    fail(ErrorKind::usage, "the result is {}; name a file for it as OUT", describe(image));
   Pixel pixel(info.pixel_bytes());
   const JointReport report(
       console, group,
@@ -112,20 +113,20 @@ void print_scores(Console& console, Group& group, const Image& image, const Reso
                            [&](int c) { return std::isnan(values[c]) ? -INFINITY : values[c]; });
   for (const int c : std::span(order).first(std::min(info.channels, kMostShown))) {
     const std::string channel = info.channels > 1 ? text("{}  ", c) : "";
-    console.say(
+    console.print_line(
         text("{}{}  {}", channel, digits_of_score(values[c]), name_of_score(info, c, values[c])));
   }
   if (info.channels > kMostShown)
-    console.say(
+    console.print_line(
         text("These are the largest of {}. Name a .csv or a .json for all.", info.channels));
 }
 
-void print_run(Console& console, Group& group, const std::string& path, const Image& image,
+void print_run(Console& console, ProcessGroup& group, const std::string& path, const Image& image,
                const Report& own) {
   const JointReport report(console, group, own);
   if (!console.wants_json()) {
-    return console.say(text("Wrote {} ({}) in {} s. {}", path, describe(image),
-                            fixed(console.seconds_elapsed(), 1), report.describe_peak()));
+    return console.print_line(text("Wrote {} ({}) in {} s. {}", path, describe(image),
+                                   fixed(console.seconds_elapsed(), 1), report.describe_peak()));
   }
   Json object = json_of_run(console, image, report);
   object["output"] = path;

@@ -9,17 +9,17 @@
 
 namespace tilewise::cli {
 
-/// "2967 x 2220 x 3 uint8".
+/// Returns text such as "2967 x 2220 x 3 uint8".
 std::string describe(const Image& image);
 
-// These are collective.
+// All of the rest are collective.
 
 /// The peaks of the rank that had the most, the sums of the counters, and all warnings. Those
 /// that the root did not have are given now.
 struct JointReport : Report {
-  JointReport(Console& console, Group& group, const Report& own);
+  JointReport(Console& console, ProcessGroup& group, const Report& own);
 
-  /// "Peak memory: ... of ...".
+  /// "GlobalArgMax memory: ... of ...".
   std::string describe_peak() const;
   /// The keys that every run has.
   nlohmann::ordered_json to_json(const Console& console) const;
@@ -29,8 +29,9 @@ struct JointReport : Report {
 };
 
 /// Computes a result that has no spatial axes, and shows its largest values.
-void print_scores(Console& console, Group& group, const Image& image, const Resources& resources);
-void print_run(Console& console, Group& group, const std::string& path, const Image& image,
+void print_scores(Console& console, ProcessGroup& group, const Image& image,
+                  const Resources& resources);
+void print_run(Console& console, ProcessGroup& group, const std::string& path, const Image& image,
                const Report& own);
 
 }  // namespace tilewise::cli

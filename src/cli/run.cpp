@@ -46,15 +46,17 @@ int run_in(Launch& launch, Invocation& invocation) {
   set_process_budget(resources.memory);
   if (invocation.command.takes_all_ranks || launch.group().is_root())
     invocation.command.run(invocation, console);
-  return console.has_complained() ? kFailure : 0;
+  return console.has_errors() ? kFailure : 0;
 }
 
-Error out_of_memory() { return {Fault::system, "the system ran out of memory; lower --memory"}; }
+Error out_of_memory() {
+  return {ErrorKind::system, "the system ran out of memory; lower --memory"};
+}
 
 int end_after(Launch& launch, const Error& caught) {
   const Error error = launch.error_to_show(caught);
   print_error(error.what());
-  const int status = error.kind() == Fault::usage ? kUsageError : kFailure;
+  const int status = error.kind() == ErrorKind::usage ? kUsageError : kFailure;
   launch.abort(status);
   return status;
 }
@@ -67,18 +69,18 @@ int run(int argc, const char* const* argv) {
   silence_libtiff();
   Launch launch;
   try {
-    launch.join(must_stop);
+    launch.init(must_stop);
     std::optional<Invocation> invocation = parse(argc, argv);
     const int status = invocation ? run_in(launch, *invocation) : 0;
-    launch.leave();
+    launch.finalize();
     return status;
   } catch (const Error& error) {
     return end_after(launch, is_out_of_memory() ? out_of_memory() : error);
   } catch (const std::bad_alloc&) {
     return end_after(launch, out_of_memory());
   } catch (const std::exception& error) {
-    return end_after(launch,
-                     is_out_of_memory() ? out_of_memory() : Error(Fault::internal, error.what()));
+    return end_after(
+        launch, is_out_of_memory() ? out_of_memory() : Error(ErrorKind::internal, error.what()));
   }
 }
 

@@ -7,7 +7,7 @@
 namespace tilewise::cli {
 namespace {
 
-void announce(const serve::Opening& opening, Console& console) {
+void announce(const serve::ListenInfo& opening, Console& console) {
   if (console.wants_json()) {
     return console.print_json(to_text(Json{{"version", 1},
                                            {"url", opening.url},
@@ -18,20 +18,22 @@ void announce(const serve::Opening& opening, Console& console) {
                                            {"devices", opening.devices},
                                            {"memory_bytes", opening.memory}}));
   }
-  console.say(text("Serving {} model{} within {}, at {} and by gRPC on port {}. Ctrl-C stops it.",
-                   opening.models.size(), opening.models.size() == 1 ? "" : "s",
-                   format_bytes(opening.memory), opening.url, opening.grpc_port));
-  for (const std::string& line : opening.models) console.say("  " + line);
+  console.print_line(
+      text("Serving {} model{} within {}, at {} and by gRPC on port {}. Ctrl-C stops it.",
+           opening.models.size(), opening.models.size() == 1 ? "" : "s",
+           format_bytes(opening.memory), opening.url, opening.grpc_port));
+  for (const std::string& line : opening.models) console.print_line("  " + line);
   if (opening.models.empty())
-    console.say("  Add NAME.onnx or NAME/1/model.onnx to the folder, then ask to load NAME.");
+    console.print_line(
+        "  Add NAME.onnx or NAME/1/model.onnx to the folder, then ask to load NAME.");
 }
 
 void run_serve(const Invocation& invocation, Console& console) {
   outlive_lack_of_memory();
   serve::run_server(
       invocation.operands[0], invocation.settings,
-      {[&](const serve::Opening& opening) { announce(opening, console); }, renew_heap_reserve});
-  console.say(text("Stopped. Peak memory: {}.", format_bytes(peak_resident_bytes())));
+      {[&](const serve::ListenInfo& opening) { announce(opening, console); }, renew_heap_reserve});
+  console.print_line(text("Stopped. Peak memory: {}.", format_bytes(peak_resident_bytes())));
 }
 
 }  // namespace

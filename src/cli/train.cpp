@@ -22,18 +22,18 @@ void run_train(const Invocation& invocation, Console& console) {
   const TrainingOptions options = {settings.save.resume,
                                    settings.save.overwrite,
                                    [&](std::span<const EpochRecord> epochs, Index count) {
-                                     console.say(describe_epoch(epochs, count));
+                                     console.print_line(describe_epoch(epochs, count));
                                    },
                                    invocation.group,
                                    settings.grid,
                                    [&](std::span<const std::string> classes) {
-                                     console.say("Classes: " + join(classes, ", "));
+                                     console.print_line("Classes: " + join(classes, ", "));
                                    }};
   const TrainingResult result = train_from(invocation.operands[0], options, settings.resources);
-  Group& group = *invocation.group;
+  ProcessGroup& group = *invocation.group;
   const JointReport report(console, group, result.report);
   if (!console.wants_json()) {
-    return console.say(text(
+    return console.print_line(text(
         "Wrote {} in {}{}. {}", result.model.string(), format_duration(console.seconds_elapsed()),
         group.size() > 1 ? ", with --grid " + result.grid.to_text() : "", report.describe_peak()));
   }
@@ -51,10 +51,10 @@ void run_train(const Invocation& invocation, Console& console) {
                  {"validation", validation},
                  {"grid", result.grid.to_text()},
                  {"exchanged_halos", result.exchanged_halos},
-                 {"activation_bytes", from_all(group, result.activation_bytes)},
-                 {"gradient_bytes_sent", from_all(group, result.gradient_bytes_sent)},
-                 {"cache_bytes", from_all(group, result.cache_bytes)},
-                 {"bytes_past_cache", from_all(group, result.bytes_past_cache)}});
+                 {"activation_bytes", all_gather_values(group, result.activation_bytes)},
+                 {"gradient_bytes_sent", all_gather_values(group, result.gradient_bytes_sent)},
+                 {"cache_bytes", all_gather_values(group, result.cache_bytes)},
+                 {"bytes_past_cache", all_gather_values(group, result.bytes_past_cache)}});
   console.print_json(to_text(object));
 }
 

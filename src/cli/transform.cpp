@@ -7,10 +7,10 @@ namespace {
 void run_transform(const Invocation& invocation, Console& console) {
   const Settings& settings = invocation.settings;
   const std::string& output = invocation.operands[1];
-  Group& group = *invocation.group;
+  ProcessGroup& group = *invocation.group;
   const Image image = transformed(invocation.operands[0], settings, steps_of(settings));
   print_run(console, group, output, image,
-            save_among(group, image, output, settings.save, settings.resources));
+            save_distributed(group, image, output, settings.save, settings.resources));
 }
 
 }  // namespace

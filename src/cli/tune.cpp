@@ -12,9 +12,9 @@ namespace {
 void run_tune(const Invocation& invocation, Console& console) {
   const bool has_model = invocation.operands[0] != kNoOperand;
   if (has_model && invocation.operands[1] == kNoOperand)
-    fail(Fault::usage,
+    fail(ErrorKind::usage,
          "IN is missing: layers are timed for an image's size; name one after the model");
-  Group& group = *invocation.group;
+  ProcessGroup& group = *invocation.group;
   const Resources& resources = invocation.settings.resources;
   const Index count =
       group.is_root()
@@ -32,17 +32,17 @@ void run_tune(const Invocation& invocation, Console& console) {
       object["cluster"] = {{"ranks", cluster->ranks},
                            {"latency", cluster->latency},
                            {"bandwidth", cluster->bandwidth},
-                           {"crowding", cluster->crowding},
+                           {"crowding", cluster->contention},
                            {"device_rate", cluster->device_rate.value_or(0)}};
     }
     return console.print_json(to_text(object));
   }
   // Among ranks, what is printed is a file for --cluster.
-  console.say(text("{}{} in {} s. Runs will plan from {}.", cluster ? "# " : "",
-                   has_model ? text("Made {} new timings", count) : "Calibrated", fixed(seconds, 1),
-                   Timings::root().string()));
+  console.print_line(text("{}{} in {} s. Runs will plan from {}.", cluster ? "# " : "",
+                          has_model ? text("Made {} new timings", count) : "Calibrated",
+                          fixed(seconds, 1), TimingCache::root().string()));
   if (!cluster) return;
-  for (const std::string& line : cluster->to_lines()) console.say(line);
+  for (const std::string& line : cluster->to_lines()) console.print_line(line);
 }
 
 }  // namespace

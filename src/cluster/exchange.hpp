@@ -10,16 +10,16 @@
 
 namespace tilewise {
 
-/// The process's one door to MPI. No call blocks inside the library, so a thread that waits for a
+/// The process's only way into MPI. No call blocks inside the library, so a thread that waits for a
 /// rank can still learn that one has failed, or that the run is interrupted.
 ///
 /// A call that throws leaves requests that point into its caller's memory. So from then on MPI is
 /// never asked to make progress, and every call throws.
-class Exchange {
+class MpiRuntime {
  public:
   using Requests = std::vector<MPI_Request>;
 
-  explicit Exchange(std::function<bool()> interrupted);
+  explicit MpiRuntime(std::function<bool()> interrupted);
 
   const Mpi& mpi() const { return mpi_; }
   void check(int code) const;
@@ -28,7 +28,7 @@ class Exchange {
   void locked(const std::function<void()>& calls);
   /// Waits for the requests that `post` begins.
   void complete(const std::function<void(Requests&)>& post);
-  void abandon();
+  void abort();
 
   /// For the root to ask while it computes. Cheap.
   bool should_stop();
@@ -38,21 +38,21 @@ class Exchange {
   void tell_root(const Error& error);
 
  private:
-  // These need the lock.
-  void look_for_failure();
+  // The caller of these must hold the lock.
+  void poll_failure();
   void throw_if_over();
 
   Mpi mpi_;
   std::function<bool()> interrupted_;
   int rank_ = 0;
   Stopwatch clock_;
-  std::atomic<double> next_look_ = 0;
+  std::atomic<double> next_poll_ = 0;
 
   std::mutex mutex_;
-  bool is_abandoned_ = false;
+  bool is_aborted_ = false;
   std::optional<Error> failure_;
   double failed_at_ = 0;
-  std::string last_words_;
+  std::string failure_message_;
 };
 
 }  // namespace tilewise

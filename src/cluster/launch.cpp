@@ -79,13 +79,13 @@ struct Seat {
 Launch::Launch() = default;
 Launch::~Launch() = default;
 
-void Launch::join(const std::function<bool()>& interrupted) {
+void Launch::init(const std::function<bool()>& interrupted) {
   const int launched = ranks_launched();
   if (launched == 1) return;
-  exchange_ = std::make_unique<Exchange>(interrupted);
-  group_ = make_mpi_group(*exchange_, exchange_->mpi().world);
+  runtime_ = std::make_unique<MpiRuntime>(interrupted);
+  group_ = make_mpi_group(*runtime_, runtime_->mpi().world);
   if (group_->size() != launched) {
-    fail(Fault::system,
+    fail(ErrorKind::system,
          "{} ranks were started, and Open MPI finds {}; use its own mpirun, or srun --mpi=pmix, or "
          "set TILEWISE_MPI=0",
          launched, group_->size());
@@ -97,7 +97,7 @@ void Launch::join(const std::function<bool()>& interrupted) {
 
 void Launch::share_machines(Resources& resources) {
   if (!group_) return;
-  const std::vector<Seat> seats = from_all(*group_, Seat::own());
+  const std::vector<Seat> seats = all_gather_values(*group_, Seat::own());
   const Seat& own = seats[group_->rank()];
   resources.processes = static_cast<int>(std::ranges::count(seats, own.host, &Seat::host));
   if (resources.threads == 0) {
@@ -111,34 +111,35 @@ void Launch::share_machines(Resources& resources) {
     resources.device = text("cuda:{}", before % gpu_count());
   }
   resources.cancelled = [this, cancelled = std::move(resources.cancelled)] {
-    return (cancelled && cancelled()) || exchange_->should_stop();
+    return (cancelled && cancelled()) || runtime_->should_stop();
   };
 }
 
-void Launch::leave() {
+void Launch::finalize() {
   if (!group_) return;
-  group_->meet();
-  exchange_->locked([&] { exchange_->mpi().finalize(); });
+  group_->barrier();
+  runtime_->locked([&] { runtime_->mpi().finalize(); });
   group_.reset();
-  exchange_.reset();
+  runtime_.reset();
 }
 
 Error Launch::error_to_show(const Error& caught) {
   if (!group_) return caught;
   if (group_->is_root()) {
-    const Error first = exchange_->failure_elsewhere().value_or(caught);
+    const Error first = runtime_->failure_elsewhere().value_or(caught);
     // Of an interruption, the root knows best what is left.
-    return caught.kind() == Fault::cancelled && first.kind() != Fault::cancelled ? first : caught;
+    return caught.kind() == ErrorKind::cancelled && first.kind() != ErrorKind::cancelled ? first
+                                                                                         : caught;
   }
-  exchange_->tell_root(caught);
+  runtime_->tell_root(caught);
   std::this_thread::sleep_for(kWaitForRoot);
   return {caught.kind(), text("{} (rank {})", caught.what(), group_->rank())};
 }
 
 void Launch::abort(int status) {
-  if (!exchange_) return;
+  if (!runtime_) return;
   wait_until_heard();
-  exchange_->mpi().abort(exchange_->mpi().world, status);
+  runtime_->mpi().abort(runtime_->mpi().world, status);
 }
 
 }  // namespace tilewise

@@ -5,7 +5,7 @@
 
 namespace tilewise {
 
-class Exchange;
+class MpiRuntime;
 
 /// All ranks that a launcher has started. Without one, it is this process, and MPI is not loaded.
 class Launch {
@@ -14,15 +14,15 @@ class Launch {
   Launch(const Launch&) = delete;
   ~Launch();
 
-  void join(const std::function<bool()>& interrupted);
-  Group& group() const { return group_ ? *group_ : Group::alone(); }
+  void init(const std::function<bool()>& interrupted);
+  ProcessGroup& group() const { return group_ ? *group_ : ProcessGroup::self(); }
 
   /// Collective. Divides a machine's cores, default memory and GPUs among its ranks, and lets the
   /// failure of any rank cancel the root's run.
   void share_machines(Resources& resources);
 
   /// Collective. Ends a run that went well.
-  void leave();
+  void finalize();
 
   /// The error that this rank should show for one that it caught. The root shows that of the rank
   /// that failed first. Another rank tells the root, and returns only if that does not end it.
@@ -31,8 +31,8 @@ class Launch {
   void abort(int status);
 
  private:
-  std::unique_ptr<Exchange> exchange_;
-  std::unique_ptr<Group> group_;
+  std::unique_ptr<MpiRuntime> runtime_;
+  std::unique_ptr<ProcessGroup> group_;
 };
 
 }  // namespace tilewise

@@ -9,7 +9,7 @@ namespace tilewise {
 
 /// Open MPI, loaded when a launcher has started several ranks.
 struct Mpi {
-  Library library{TILEWISE_MPI_LIBRARY};
+  SharedLibrary library{TILEWISE_MPI_LIBRARY};
 
   MPI_Comm world = library["ompi_mpi_comm_world"];
   MPI_Datatype bytes = library["ompi_mpi_byte"];

@@ -8,17 +8,17 @@ namespace {
 
 int count_of(size_t size) {
   if (size > INT_MAX)
-    fail(Fault::usage, "a message between ranks would pass 2 GiB; use more ranks");
+    fail(ErrorKind::usage, "a message between ranks would pass 2 GiB; use more ranks");
   return static_cast<int>(size);
 }
 
-class MpiGroup final : public Group {
+class MpiGroup final : public ProcessGroup {
  public:
-  MpiGroup(Exchange& exchange, MPI_Comm communicator)
-      : exchange_(exchange), mpi_(exchange.mpi()), own_(communicator) {
-    exchange.locked([&] {
-      exchange.check(mpi_.comm_rank(own_, &rank_));
-      exchange.check(mpi_.comm_size(own_, &size_));
+  MpiGroup(MpiRuntime& runtime, MPI_Comm communicator)
+      : runtime_(runtime), mpi_(runtime.mpi()), own_(communicator) {
+    runtime.locked([&] {
+      runtime.check(mpi_.comm_rank(own_, &rank_));
+      runtime.check(mpi_.comm_size(own_, &size_));
     });
   }
 
@@ -27,19 +27,19 @@ class MpiGroup final : public Group {
   double seconds_waited() const override { return waited_; }
 
   // This one blocks inside MPI, so all ranks first show that they are well.
-  std::unique_ptr<Group> split(int colour) override {
-    meet();
+  std::unique_ptr<ProcessGroup> split(int colour) override {
+    barrier();
     MPI_Comm part = nullptr;
-    exchange_.locked([&] { exchange_.check(mpi_.comm_split(own_, colour, rank_, &part)); });
-    return std::make_unique<MpiGroup>(exchange_, part);
+    runtime_.locked([&] { runtime_.check(mpi_.comm_split(own_, colour, rank_, &part)); });
+    return std::make_unique<MpiGroup>(runtime_, part);
   }
 
-  void sum(std::span<float> values) override {
+  void all_reduce(std::span<float> values) override {
     constexpr size_t kShortestPart = 1 << 15;
     if (size_ > 1 && values.size() / size_ >= kShortestPart) return add_up_in_parts(values);
     add_up(values.data(), values.size(), mpi_.floats);
   }
-  void sum(std::span<double> values) override {
+  void all_reduce(std::span<double> values) override {
     add_up(values.data(), values.size(), mpi_.doubles);
   }
 
@@ -47,7 +47,7 @@ class MpiGroup final : public Group {
     call(mpi_.ibcast, bytes.data(), count_of(bytes.size()), mpi_.bytes, 0, own_);
   }
 
-  std::vector<std::string> gather(std::string_view bytes) override {
+  std::vector<std::string> all_gather(std::string_view bytes) override {
     const int count = count_of(bytes.size());
     std::vector<int> counts(size_);
     call(mpi_.iallgather, &count, count_of(sizeof count), mpi_.bytes, counts.data(),
@@ -62,51 +62,52 @@ class MpiGroup final : public Group {
     return parts;
   }
 
-  void exchange(std::span<const Parcel> sent, std::span<const Parcel> received, Tag tag) override {
-    complete([&](Exchange::Requests& requests) {
-      const auto post = [&](auto function, const Parcel& parcel) {
-        exchange_.check(function(parcel.bytes.data(), count_of(parcel.bytes.size()), mpi_.bytes,
-                                 parcel.peer, static_cast<int>(tag), own_,
-                                 &requests.emplace_back()));
+  void exchange(std::span<const PeerBuffer> sent, std::span<const PeerBuffer> received,
+                Tag tag) override {
+    complete([&](MpiRuntime::Requests& requests) {
+      const auto post = [&](auto function, const PeerBuffer& parcel) {
+        runtime_.check(function(parcel.bytes.data(), count_of(parcel.bytes.size()), mpi_.bytes,
+                                parcel.peer, static_cast<int>(tag), own_,
+                                &requests.emplace_back()));
       };
-      for (const Parcel& parcel : received) post(mpi_.irecv, parcel);
-      for (const Parcel& parcel : sent) post(mpi_.issend, parcel);
+      for (const PeerBuffer& parcel : received) post(mpi_.irecv, parcel);
+      for (const PeerBuffer& parcel : sent) post(mpi_.issend, parcel);
     });
   }
 
-  std::optional<Letter> poll(Tag tag) override {
-    std::optional<Letter> letter;
-    exchange_.complete([&](Exchange::Requests& requests) {
+  std::optional<Message> poll(Tag tag) override {
+    std::optional<Message> letter;
+    runtime_.complete([&](MpiRuntime::Requests& requests) {
       int is_there = 0;
       MPI_Message message = nullptr;
       MPI_Status status{};
       // A probe that finds nothing takes in what has arrived, for the next to find.
       for (int look = 0; look < 2 && is_there == 0; ++look)
-        exchange_.check(mpi_.improbe(MPI_ANY_SOURCE, static_cast<int>(tag), own_, &is_there,
-                                     &message, &status));
+        runtime_.check(mpi_.improbe(MPI_ANY_SOURCE, static_cast<int>(tag), own_, &is_there,
+                                    &message, &status));
       if (is_there == 0) return;
       int count = 0;
-      exchange_.check(mpi_.get_count(&status, mpi_.bytes, &count));
+      runtime_.check(mpi_.get_count(&status, mpi_.bytes, &count));
       letter = {status.MPI_SOURCE, std::string(count, '\0')};
-      exchange_.check(
+      runtime_.check(
           mpi_.imrecv(letter->bytes.data(), count, mpi_.bytes, &message, &requests.emplace_back()));
     });
     return letter;
   }
 
-  void abandon() override { exchange_.abandon(); }
+  void abort() override { runtime_.abort(); }
 
  private:
-  void complete(const std::function<void(Exchange::Requests&)>& post) {
+  void complete(const std::function<void(MpiRuntime::Requests&)>& post) {
     const Stopwatch watch;
-    exchange_.complete(post);
+    runtime_.complete(post);
     waited_ += watch.seconds();
   }
 
   template <class Function, class... Arguments>
   void call(Function function, Arguments... arguments) {
-    complete([&](Exchange::Requests& requests) {
-      exchange_.check(function(arguments..., &requests.emplace_back()));
+    complete([&](MpiRuntime::Requests& requests) {
+      runtime_.check(function(arguments..., &requests.emplace_back()));
     });
   }
 
@@ -123,9 +124,9 @@ class MpiGroup final : public Group {
     };
     const std::span<float> own = part(rank_);
     arrivals_.resize((size_ - 1) * own.size());
-    std::vector<Parcel> theirs;
-    std::vector<Parcel> addends;
-    std::vector<Parcel> sums;
+    std::vector<PeerBuffer> theirs;
+    std::vector<PeerBuffer> addends;
+    std::vector<PeerBuffer> sums;
     for (int peer = 0; peer < size_; ++peer) {
       if (peer == rank_) continue;
       addends.push_back({peer, std::as_writable_bytes(std::span(arrivals_).subspan(
@@ -133,15 +134,15 @@ class MpiGroup final : public Group {
       theirs.push_back({peer, std::as_writable_bytes(part(peer))});
       sums.push_back({peer, std::as_writable_bytes(own)});
     }
-    exchange(theirs, addends, Tag::sum);
+    exchange(theirs, addends, Tag::all_reduce);
     for (size_t first = 0; first < arrivals_.size(); first += own.size()) {
 #pragma omp simd
       for (size_t i = 0; i < own.size(); ++i) own[i] += arrivals_[first + i];
     }
-    exchange(sums, theirs, Tag::sum);
+    exchange(sums, theirs, Tag::all_reduce);
   }
 
-  Exchange& exchange_;
+  MpiRuntime& runtime_;
   const Mpi& mpi_;
   MPI_Comm own_;
   int rank_ = 0;
@@ -152,8 +153,8 @@ class MpiGroup final : public Group {
 
 }  // namespace
 
-std::unique_ptr<Group> make_mpi_group(Exchange& exchange, MPI_Comm communicator) {
-  return std::make_unique<MpiGroup>(exchange, communicator);
+std::unique_ptr<ProcessGroup> make_mpi_group(MpiRuntime& runtime, MPI_Comm communicator) {
+  return std::make_unique<MpiGroup>(runtime, communicator);
 }
 
 }  // namespace tilewise

@@ -4,7 +4,7 @@
 
 namespace tilewise {
 
-/// The exchange must outlive it. The communicator stays until MPI ends.
-std::unique_ptr<Group> make_mpi_group(Exchange& exchange, MPI_Comm communicator);
+/// The runtime must outlive the group. The communicator stays until MPI ends.
+std::unique_ptr<ProcessGroup> make_mpi_group(MpiRuntime& runtime, MPI_Comm communicator);
 
 }  // namespace tilewise

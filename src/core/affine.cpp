@@ -13,9 +13,9 @@ Affine Affine::scaling(const Triple& factors, const Triple& shift) {
   return map;
 }
 
-Affine Affine::covering(const Triple& steps, const Triple& lead) {
+Affine Affine::covering(const Triple& steps, const Triple& offset) {
   Triple shift{};
-  for (const int a : kAxes) shift[a] = lead[a] + (steps[a] - 1) / 2;
+  for (const int a : kAxes) shift[a] = offset[a] + (steps[a] - 1) / 2;
   return scaling(steps, shift);
 }
 
@@ -29,7 +29,7 @@ Affine Affine::of_columns(const Triple& first, const Triple& second, const Tripl
   return map;
 }
 
-Affine Affine::after(const Affine& first) const {
+Affine Affine::compose(const Affine& first) const {
   Affine both;
   for (const int a : kAxes) {
     for (int column = 0; column <= kShift; ++column) {
@@ -54,10 +54,10 @@ std::optional<Affine> Affine::inverse() const {
   for (auto& each : undo.rows) {
     for (const int k : kAxes) each[k] /= determinant;
   }
-  return undo.after(shifting({-rows[kZ][kShift], -rows[kY][kShift], -rows[kX][kShift]}));
+  return undo.compose(shifting({-rows[kZ][kShift], -rows[kY][kShift], -rows[kX][kShift]}));
 }
 
-Triple unit(const Triple& direction) {
+Triple normalized(const Triple& direction) {
   const double length = std::hypot(direction[0], direction[1], direction[2]);
   return {direction[0] / length, direction[1] / length, direction[2] / length};
 }

@@ -18,9 +18,9 @@ struct Affine {
   /// Multiplies each coordinate by its factor, and then shifts it.
   static Affine scaling(const Triple& factors, const Triple& shift = {});
   static Affine shifting(const Triple& shift) { return scaling({1, 1, 1}, shift); }
-  /// From pixels that are each `steps` of another array's long, to that array, in which their first
-  /// edge lies `lead` pixels in.
-  static Affine covering(const Triple& steps, const Triple& lead = {});
+  /// Maps a coarser grid onto a finer one. A coarse pixel spans `steps` fine ones, and the first
+  /// begins `offset` fine pixels in.
+  static Affine covering(const Triple& steps, const Triple& offset = {});
   static Affine of_columns(const Triple& first, const Triple& second, const Triple& third);
 
   bool operator==(const Affine&) const = default;
@@ -32,11 +32,11 @@ struct Affine {
   }
 
   Triple column(int k) const { return {rows[kZ][k], rows[kY][k], rows[kX][k]}; }
-  /// How far one step along an axis moves the result.
+  /// Returns how far the result moves when the input moves by 1 along an axis.
   double step_length(int axis) const;
 
   /// The map that applies `first`, and then this one.
-  Affine after(const Affine& first) const;
+  Affine compose(const Affine& first) const;
   /// Nothing if the map is singular, or so nearly that its inverse would be noise.
   std::optional<Affine> inverse() const;
 
@@ -61,7 +61,7 @@ inline Triple cross(const Triple& a, const Triple& b) {
   return {a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]};
 }
 
-/// The same direction, with a length of 1.
-Triple unit(const Triple& direction);
+/// Returns the unit vector of a direction.
+Triple normalized(const Triple& direction);
 
 }  // namespace tilewise

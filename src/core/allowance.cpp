@@ -26,19 +26,19 @@ struct DefaultBudget {
 
 DefaultBudget pool;
 std::atomic<Index> stated_for_process = 0;
-[[maybe_unused]] const int allowance_fork_handler =
+[[maybe_unused]] const int resource_grant_fork_handler =
     pthread_atfork(nullptr, nullptr, [] { pool = {}; });
 
 void check(const Resources& resources) {
   if (resources.memory < 0) {
-    fail(Fault::usage, "--memory {} is negative; give a size such as 512M", resources.memory);
+    fail(ErrorKind::usage, "--memory {} is negative; give a size such as 512M", resources.memory);
   }
   if (resources.threads < 0 || resources.threads > kMostThreads) {
-    fail(Fault::usage, "--threads {} is out of range; give 1 to {}", resources.threads,
+    fail(ErrorKind::usage, "--threads {} is out of range; give 1 to {}", resources.threads,
          kMostThreads);
   }
   if (resources.processes < 1)
-    fail(Fault::usage, "processes {}: give 1 or more", resources.processes);
+    fail(ErrorKind::usage, "processes {}: give 1 or more", resources.processes);
 }
 
 }  // namespace
@@ -46,9 +46,9 @@ void check(const Resources& resources) {
 Index process_budget() { return stated_for_process; }
 void set_process_budget(Index bytes) { stated_for_process = bytes; }
 
-Allowance::Allowance(Resources asked, Term term)
+ResourceGrant::ResourceGrant(Resources asked, Lifetime lifetime)
     : resources_(std::move(asked)),
-      term_(term),
+      lifetime_(lifetime),
       borrows_(resources_.memory == 0),
       process_(getpid()) {
   check(resources_);
@@ -59,34 +59,34 @@ Allowance::Allowance(Resources asked, Term term)
   {
     const ProcessLock lock;
     if (pool.lent == 0) pool.size = size;
-    set_loan(offer());
+    set_loan(available_bytes());
   }
   // With a scrap, a run would crawl. It does better to wait for the others, if they will end.
   constexpr Index kScrap = 8;
   if (loan_ < size / kScrap) wait_for(size / kScrap);
 }
 
-Allowance::~Allowance() { keep_only(0); }
+ResourceGrant::~ResourceGrant() { shrink_to(0); }
 
-Index Allowance::offer() const {
+Index ResourceGrant::available_bytes() const {
   const Index left = pool.size - pool.lent + loan_;
-  return term_ == Term::lasting ? left / 2 : left;
+  return lifetime_ == Lifetime::long_lived ? left / 2 : left;
 }
 
-void Allowance::set_loan(Index bytes) {
+void ResourceGrant::set_loan(Index bytes) {
   pool.lent += bytes - loan_;
-  if (term_ == Term::brief) pool.lent_briefly += bytes - loan_;
+  if (lifetime_ == Lifetime::short_lived) pool.lent_briefly += bytes - loan_;
   loan_ = bytes;
   resources_.memory = std::max<Index>(bytes, 1);
 }
 
-bool Allowance::wait_for(Index bytes) {
+bool ResourceGrant::wait_for(Index bytes) {
   while (borrows_) {
     {
       const ProcessLock lock;
       set_loan(0);  // Two that wait must not hold what the other needs.
-      if (offer() >= bytes || pool.lent_briefly == 0) {
-        set_loan(offer());
+      if (available_bytes() >= bytes || pool.lent_briefly == 0) {
+        set_loan(available_bytes());
         return loan_ >= bytes;
       }
     }
@@ -96,7 +96,7 @@ bool Allowance::wait_for(Index bytes) {
   return false;
 }
 
-void Allowance::keep_only(Index bytes) {
+void ResourceGrant::shrink_to(Index bytes) {
   if (!borrows_ || getpid() != process_) return;
   const ProcessLock lock;
   set_loan(std::min(bytes, loan_));

@@ -2,7 +2,7 @@
 
 /// Marks a function that a GPU runs too. One that is `constexpr` needs no mark.
 #ifdef __CUDACC__
-#define TILEWISE_ANYWHERE __host__ __device__
+#define TILEWISE_HOST_DEVICE __host__ __device__
 #else
-#define TILEWISE_ANYWHERE
+#define TILEWISE_HOST_DEVICE
 #endif

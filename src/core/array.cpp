@@ -10,10 +10,10 @@ class Redescribed final : public Array {
   Redescribed(ArrayPtr source, ArrayInfo info)
       : Array(std::move(info)), source_(std::move(source)) {}
 
-  Order order() const override { return source_->order(); }
+  AccessOrder order() const override { return source_->order(); }
   std::optional<Extent> tile() const override { return source_->tile(); }
-  ArrayPtr only(std::span<const int> channels, const ArrayInfo& info) const override {
-    return source_->only(channels, info);
+  ArrayPtr with_channels(std::span<const int> channels, const ArrayInfo& info) const override {
+    return source_->with_channels(channels, info);
   }
   std::unique_ptr<Reader> open(Job& job, const Access& access) const override {
     return source_->open(job, access);
@@ -30,7 +30,7 @@ Array::Array(ArrayInfo info) : info_(std::move(info)) {
   id_ = made++;
 }
 
-ArrayPtr redescribe(ArrayPtr array, ArrayInfo info) {
+ArrayPtr with_info(ArrayPtr array, ArrayInfo info) {
   return std::make_shared<Redescribed>(std::move(array), std::move(info));
 }
 

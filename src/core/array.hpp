@@ -13,8 +13,9 @@ namespace tilewise {
 
 class Job;
 
-/// The order in which boxes must come. Rows may be left out, and so may all but one box of a strip.
-enum class Order {
+/// The order in which boxes are read or written. Rows may be skipped, and so may all but one box of
+/// a strip. A strip is a column of the image, and a band is some consecutive rows of it.
+enum class AccessOrder {
   any,     ///< Any box, from many threads at once.
   rows,    ///< Bands as wide as the region, top to bottom, plane after plane, one at a time.
   strips,  ///< Each of `Reader::strips` in turn, in bands along the first axis, one at a time.
@@ -24,14 +25,15 @@ enum class Order {
 struct Access {
   Box region;  ///< No box reaches outside this.
   /// Strips must start at multiples of this from the region's origin.
-  Extent grain{1, 1, 1};
-  /// The caller will hold a band of a strip this thick. As a reader of Order::strips chooses the
-  /// strips, it claims that band's memory too.
+  Extent alignment{1, 1, 1};
+  /// The caller will hold a band of a strip this thick. A reader of AccessOrder::strips chooses the
+  /// strips, so it claims that band's memory too.
   Index band = 0;
   bool once = false;  ///< No pixel is read twice.
-  /// What the caller spends on each pixel of a band, if it can do that beside the reader.
-  Toll consumer;
-  /// A reader of Order::strips whose bands are slow may tell the share that it has computed.
+  /// The caller's time for each pixel of a band, if it can work in parallel with the reader.
+  TimeCost consumer;
+  /// A reader of AccessOrder::strips whose bands are slow may report the fraction that it has
+  /// computed.
   std::function<void(double)> on_progress;
 };
 
@@ -40,26 +42,26 @@ class Reader {
  public:
   virtual ~Reader() = default;
 
-  /// Called once the budget is settled. Does what must precede the first read, such as a spill.
+  /// Called once the budget is resolved. Does what must precede the first read, such as a spill.
   virtual void start() {}
-  /// For Order::strips: the boxes that divide the region. Known after `start`.
+  /// For AccessOrder::strips: returns the boxes that divide the region. Call it after `start`.
   virtual std::vector<Box> strips() const { return {}; }
-  /// For Order::strips: the caller's threads, and the further bands that it may hold for them.
-  virtual Crew crew() const { return {}; }
+  /// For AccessOrder::strips: returns the caller's threads, and the further bands that it may hold.
+  virtual ThreadSplit thread_split() const { return {}; }
   /// Fills the view, which has the array's type and channels, and dense rows.
   virtual void read(const View& out) = 0;
 
-  // Short cuts, for readers of Order::any.
+  // The rest are optional fast paths, for readers of AccessOrder::any.
 
-  /// Whether each row of a box costs a call of the system, so that threads should not share a row.
+  /// Whether each row of a box costs a system call, so that threads should not share a row.
   virtual bool reads_by_rows() const { return false; }
   /// The box's pixels, if they lie in host memory as dense rows, with `Pages::kReadSlack` bytes
   /// readable after them.
   virtual std::optional<View> peek(const Box& /*box*/) { return std::nullopt; }
   /// Whether `read` takes views, with any strides, in the memory of the job's GPU.
   virtual bool fills_device() const { return false; }
-  /// The value of every pixel in the box, if they are known to be alike without any work.
-  virtual std::optional<Pixel> plain(const Box& /*box*/) { return std::nullopt; }
+  /// The value of every pixel in the box, if they are known to be equal without any work.
+  virtual std::optional<Pixel> constant_value(const Box& /*box*/) { return std::nullopt; }
 };
 
 /// An image or a volume whose pixels are produced on demand. Immutable, and so thread-safe.
@@ -71,12 +73,13 @@ class Array {
   const ArrayInfo& info() const { return info_; }
   /// No other array of the process has this number.
   Index id() const { return id_; }
-  virtual Order order() const { return Order::any; }
-  /// The pieces that are cheapest to read whole, if any. They may come in any order, and at once.
+  virtual AccessOrder order() const { return AccessOrder::any; }
+  /// The size of the tiles that are cheapest to read whole, if any. They may be read in any order,
+  /// and concurrently.
   virtual std::optional<Extent> tile() const { return std::nullopt; }
   /// An array of just these channels, which `info` describes, if that saves reading the others.
-  virtual std::shared_ptr<const Array> only(std::span<const int> /*channels*/,
-                                            const ArrayInfo& /*info*/) const {
+  virtual std::shared_ptr<const Array> with_channels(std::span<const int> /*channels*/,
+                                                     const ArrayInfo& /*info*/) const {
     return nullptr;
   }
   /// Claims the reader's memory from the job. Reads no pixel. The array must outlive the reader.
@@ -89,21 +92,22 @@ class Array {
 
 using ArrayPtr = std::shared_ptr<const Array>;
 
-/// Those of all its pixels. None for a null array.
+/// Returns the size of all of an array's pixels, or 0 for a null array.
 inline Index bytes_of(const ArrayPtr& array) {
   return array ? array->info().box().volume() * array->info().pixel_bytes() : 0;
 }
 
-/// One picture at several resolutions, finest first.
+/// One level of a pyramid, which holds an image at several resolutions, finest first.
 struct Level {
   ArrayPtr array;
-  std::array<double, 3> downsample{1, 1, 1};  ///< Against level 0.
+  std::array<double, 3> downsample{1, 1, 1};  ///< Relative to level 0.
   /// How far this level begins before level 0 does, in the pixels of level 0.
-  std::array<double, 3> lead{};
+  std::array<double, 3> offset{};
 };
 using Pyramid = std::vector<Level>;
 
-/// The same pixels under another description, which must keep their extent, channels and type.
-ArrayPtr redescribe(ArrayPtr array, ArrayInfo info);
+/// Returns the same pixels under another description, which must keep their extent, channels and
+/// type.
+ArrayPtr with_info(ArrayPtr array, ArrayInfo info);
 
 }  // namespace tilewise

@@ -16,7 +16,7 @@ std::string ArrayInfo::axes() const {
 }
 
 Triple ArrayInfo::spacing() const {
-  Triple lengths = placement.spacing();
+  Triple lengths = position.spacing();
   std::fill(lengths.begin(), lengths.end() - rank, 0);
   return lengths;
 }
@@ -47,12 +47,13 @@ void check_limits(const ArrayInfo& info, std::string_view subject) {
   auto bytes = static_cast<double>(info.pixel_bytes());
   for (const Index side : info.extent) bytes *= static_cast<double>(side);
   if (std::ranges::min(info.extent) < 1 || info.channels < 1) {
-    fail(Fault::input, "{}: the shape {} has no pixels", subject, join(info.shape(), " x "));
+    fail(ErrorKind::input, "{}: the shape {} has no pixels", subject, join(info.shape(), " x "));
   }
-  if (std::ranges::max(info.extent) > kLongestSide || info.channels > kMostChannels ||
-      bytes > kMostBytes) {
-    fail(Fault::input, "{}: the shape {} is past the limits: 2^40 a side, {} channels, 2^56 bytes",
-         subject, join(info.shape(), " x "), kMostChannels);
+  if (std::ranges::max(info.extent) > kMaxDimension || info.channels > kMaxChannels ||
+      bytes > kMaxBytes) {
+    fail(ErrorKind::input,
+         "{}: the shape {} is past the limits: 2^40 a side, {} channels, 2^56 bytes", subject,
+         join(info.shape(), " x "), kMaxChannels);
   }
 }
 
@@ -60,7 +61,7 @@ void check_axes(const ArrayInfo& info) {
   if (info.axes_from != AxesFrom::ambiguous) return;
   const std::vector<Index> shape = info.shape();
   const std::string hint = shape.size() == 4 ? ", or with t for time" : "";
-  fail(Fault::usage, "{}: the shape ({}) could be {}{}; name its axes with --axes",
+  fail(ErrorKind::usage, "{}: the shape ({}) could be {}{}; name its axes with --axes",
        info.sources.empty() ? "array" : info.sources.front().string(), join(shape, ", "),
        join(Axes::choices_for(shape), " or "), hint);
 }

@@ -14,11 +14,12 @@
 namespace tilewise {
 
 /// Limits on what an array may claim to be. They keep byte counts within 64 bits.
-inline constexpr Index kLongestSide = Index{1} << 40;
-inline constexpr Index kMostChannels = 65535;
-inline constexpr double kMostBytes = 0x1p56;
+inline constexpr Index kMaxDimension = Index{1} << 40;
+inline constexpr Index kMaxChannels = 65535;
+inline constexpr double kMaxBytes = 0x1p56;
 
-/// What the last channel is, if it is not one of the measured ones. Where it is 0, nothing was.
+/// What the last channel is, if it holds no measurement. A pixel is invalid where that channel is
+/// 0.
 enum class Alpha {
   none,
   straight,
@@ -39,22 +40,22 @@ struct Band {
   bool is_scaled() const { return scale != 1 || offset != 0; }
 
   std::string name;
-  std::optional<Rgb> colour;  ///< The one that viewers show it in.
+  std::optional<Rgb> colour;  ///< The colour in which viewers show the channel.
   double scale = 1;           ///< The measured quantity is a value times this, plus the offset.
   double offset = 0;
-  std::string unit;  ///< Of that quantity.
+  std::string unit;  ///< The unit of the measured quantity.
 };
 
 /// The time axis of the image that an array is one time point of.
 struct TimeAxis {
   Index count = 1;
-  Index first = 0;  ///< The number of its first time point in the source.
-  double step = 0;  ///< In its unit, as is the start. 0 if it is unknown.
+  Index first = 0;  ///< The index of its first time point in the source.
+  double step = 0;  ///< In the axis's unit, as is `start`. It is 0 if unknown.
   double start = 0;
-  double seconds = 0;  ///< In its unit. 0 if that is unknown.
+  double seconds = 0;  ///< The length of the axis's unit, or 0 if unknown.
 };
 
-/// How the axes are known.
+/// Where the axes' names come from.
 enum class AxesFrom {
   names,      ///< The file or the user has named them.
   shape,      ///< They are the usual ones for this shape.
@@ -67,20 +68,20 @@ struct ArrayInfo {
   int rank = 2;  ///< Spatial axes: 2, 3, or 0 for a result such as class scores.
   Extent extent{1, 1, 1};
   int channels = 1;
-  bool channel_axis = false;  ///< Whether the shape shows the channels. It must, for several.
+  bool channel_axis = false;  ///< Whether the shape has a channel axis, as it must for several.
   DType dtype = DType::u8;
   AxesFrom axes_from = AxesFrom::names;
   TimeAxis time;
-  Placement placement;
+  SpatialTransform position;
 
   std::vector<Band> bands;  ///< One for each channel, or none.
   /// Whether readers are meant to apply the bands' scale, as NIfTI's do, and not only to report it.
   bool is_read_scaled = false;
   std::shared_ptr<const std::vector<std::byte>> icc_profile;
-  std::vector<double> background;  ///< What lies outside, as for `make_pixel`.
+  std::vector<double> background;  ///< The fill value outside the image, as for `make_pixel`.
 
-  bool labels = false;                   ///< Pixels name classes, and must never be blended.
-  std::vector<std::string> class_names;  ///< From label 0, as are the colours.
+  bool labels = false;  ///< Pixels are class indices, and must never be interpolated.
+  std::vector<std::string> class_names;  ///< Indexed by label, as are the colours.
   std::vector<Rgb> class_colours;
 
   // These mark the pixels where nothing was measured. `Validity` applies them.
@@ -101,39 +102,39 @@ struct ArrayInfo {
     return values_in(part) * static_cast<double>(size_of(dtype));
   }
 
-  /// The channels that are not opacity.
-  int colours() const { return channels - (alpha == Alpha::none ? 0 : 1); }
-  /// Those that users see.
+  /// Returns the number of channels other than alpha.
+  int colour_channels() const { return channels - (alpha == Alpha::none ? 0 : 1); }
+  /// Returns the number of channels that users see, which leaves out a GDAL mask.
   int visible_channels() const { return channels - (alpha == Alpha::mask ? 1 : 0); }
 
-  /// The first axis that the array has: the one along which it is swept.
+  /// Returns the outermost spatial axis, along which the array is streamed.
   int first_axis() const { return rank == 3 ? kZ : kY; }
 
-  // These are of one time point.
+  // The shape and the axes leave out time.
   std::vector<Index> shape() const;
   std::string axes() const;
 
   /// Micrometres per pixel, 0 where unknown.
   Triple spacing() const;
 
-  /// A plain one if the channels have none.
+  /// Returns a default Band if the channels have none.
   const Band& band(int channel) const;
-  /// The same, to be changed. All channels then have one.
+  /// Returns a Band that may be changed. All channels then have one.
   Band& edit_band(int channel);
 
-  /// One for each channel, or none.
+  /// Returns one name for each channel, or none.
   std::vector<std::string> channel_names() const;
-  /// Does nothing unless there is one for each visible channel.
+  /// Does nothing unless there is one name for each visible channel.
   void name_channels(const std::vector<std::string>& names);
 
-  /// Dense pixels of this array's type.
+  /// Returns a view of dense pixels of this array's type.
   View view(void* data, const Box& part) const { return View::dense(data, dtype, channels, part); }
 };
 
 /// Fails, naming `subject`, if the array is empty or past the limits.
 void check_limits(const ArrayInfo& info, std::string_view subject);
 
-/// Fails, naming --axes and the choices, if they are ambiguous.
+/// Fails, naming --axes and the choices, if the axes are ambiguous.
 void check_axes(const ArrayInfo& info);
 
 }  // namespace tilewise

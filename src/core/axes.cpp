@@ -17,11 +17,11 @@ bool may_be_channels(Index side, Index height, Index width) {
 
 std::string guess(std::span<const Index> shape, std::string_view subject) {
   if (shape.size() < 2)
-    fail(Fault::input, "{}: the shape ({}) is not an image's", subject, join(shape, ", "));
+    fail(ErrorKind::input, "{}: the shape ({}) is not an image's", subject, join(shape, ", "));
   const std::vector<std::string> choices = Axes::choices_for(shape);
   if (choices.empty()) {
-    fail(Fault::input, "{}: cannot tell the axes of the shape ({}); name them with --axes", subject,
-         join(shape, ", "));
+    fail(ErrorKind::input, "{}: cannot tell the axes of the shape ({}); name them with --axes",
+         subject, join(shape, ", "));
   }
   return choices.front();
 }
@@ -33,8 +33,8 @@ Axes::Axes(std::string letters, std::span<const Index> shape, std::string_view s
       letters_(letters.empty() ? guess(shape, subject) : std::move(letters)),
       shape_(shape),
       subject_(subject) {
-  if (!suit(letters_, shape)) {
-    fail(Fault::usage,
+  if (!are_valid(letters_, shape)) {
+    fail(ErrorKind::usage,
          "--axes {}: {} has the shape ({}); give a letter for each axis: y, x, and perhaps z, c, "
          "t, or b for a length of 1",
          letters_, subject, join(shape, ", "));
@@ -62,7 +62,7 @@ std::vector<std::string> Axes::choices_for(std::span<const Index> shape) {
   return {"zyxc", shape[0] == 1 ? "bcyx" : "czyx", "zcyx"};
 }
 
-bool Axes::suit(std::string_view letters, std::span<const Index> shape) {
+bool Axes::are_valid(std::string_view letters, std::span<const Index> shape) {
   constexpr size_t kAbsent = std::string::npos;
   const bool has_rows = letters.find('y') != kAbsent || letters == "x";
   if (letters.size() != shape.size() || !has_rows || letters.find('x') == kAbsent) return false;
@@ -107,8 +107,8 @@ ArrayInfo Axes::describe(DType dtype) const {
   check_limits(info, subject_);
   const double bytes = static_cast<double>(info.box().volume() * info.pixel_bytes()) *
                        static_cast<double>(time_points());
-  if (bytes < 1 || bytes > kMostBytes)
-    fail(Fault::input, "{}: it has {} time points, which is past the limits", subject_,
+  if (bytes < 1 || bytes > kMaxBytes)
+    fail(ErrorKind::input, "{}: it has {} time points, which is past the limits", subject_,
          time_points());
   return info;
 }

@@ -89,7 +89,7 @@ constexpr Box intersect(const Box& a, const Box& b) {
   return {{intersect(a[kZ], b[kZ]), intersect(a[kY], b[kY]), intersect(a[kX], b[kX])}};
 }
 
-/// Along each axis on its own.
+/// Takes the hull along each axis separately.
 constexpr Box hull(const Box& a, const Box& b) {
   return {{hull(a[kZ], b[kZ]), hull(a[kY], b[kY]), hull(a[kX], b[kX])}};
 }

@@ -12,77 +12,77 @@
 
 namespace tilewise {
 
-struct Conveyor::State {
+struct SerialQueue::State {
   void serve(int threads);
   void close();
 
   pid_t process = getpid();
   std::mutex mutex;
   std::condition_variable changed;
-  std::deque<std::function<void()>> chores;  // The first is in hand.
+  std::deque<std::function<void()>> tasks;  // The first is in hand.
   std::exception_ptr error;
   bool closing = false;
-  Threads server{[this] { close(); }};
+  ThreadGroup server{[this] { close(); }};
 };
 
-Conveyor::Conveyor(int threads) : state_(std::make_unique<State>()) {
+SerialQueue::SerialQueue(int threads) : state_(std::make_unique<State>()) {
   state_->server.start([own = state_.get(), threads] { own->serve(threads); });
 }
 
-Conveyor::~Conveyor() {
+SerialQueue::~SerialQueue() {
   // After a fork, its thread is not here to unlock or leave anything.
   if (state_->process != getpid()) std::ignore = state_.release();
 }
 
-Conveyor::State& Conveyor::state() const {
+SerialQueue::State& SerialQueue::state() const {
   if (state_->process != getpid())
-    fail(Fault::usage, "this run began before the process forked; begin it again in the child");
+    fail(ErrorKind::usage, "this run began before the process forked; begin it again in the child");
   return *state_;
 }
 
-void Conveyor::push(std::function<void()> chore) {
+void SerialQueue::push(std::function<void()> task) {
   State& own = state();
   const std::lock_guard lock(own.mutex);
-  own.chores.push_back(std::move(chore));
+  own.tasks.push_back(std::move(task));
   own.changed.notify_all();
 }
 
-Index Conveyor::unfinished() const {
+Index SerialQueue::unfinished() const {
   State& own = state();
   const std::lock_guard lock(own.mutex);
-  return std::ssize(own.chores);
+  return std::ssize(own.tasks);
 }
 
-void Conveyor::wait(Index unfinished) {
+void SerialQueue::wait(Index unfinished) {
   State& own = state();
   std::unique_lock lock(own.mutex);
-  own.changed.wait(lock, [&] { return own.error || std::ssize(own.chores) <= unfinished; });
+  own.changed.wait(lock, [&] { return own.error || std::ssize(own.tasks) <= unfinished; });
   if (own.error) std::rethrow_exception(own.error);
 }
 
-void Conveyor::State::close() {
+void SerialQueue::State::close() {
   const std::lock_guard lock(mutex);
   closing = true;
   changed.notify_all();
 }
 
-void Conveyor::State::serve(int threads) {
-  const Team team(threads);
+void SerialQueue::State::serve(int threads) {
+  const ScopedThreadLimit team(threads);
   std::unique_lock lock(mutex);
   while (!error) {
-    changed.wait(lock, [&] { return closing || !chores.empty(); });
+    changed.wait(lock, [&] { return closing || !tasks.empty(); });
     if (closing) return;
-    const std::function<void()> chore = std::move(chores.front());
+    const std::function<void()> task = std::move(tasks.front());
     lock.unlock();
     std::exception_ptr thrown;
     try {
-      chore();
+      task();
     } catch (...) {
       thrown = std::current_exception();
     }
     lock.lock();
     error = thrown;
-    chores.pop_front();
+    tasks.pop_front();
     changed.notify_all();
   }
 }

@@ -6,18 +6,18 @@
 
 namespace tilewise {
 
-/// Does chores in order, beside its owner, with a team of threads. After one fails, it does no
-/// more. In a forked child it can only be destroyed.
-class Conveyor {
+/// Runs tasks in order on a background thread, whose parallel loops take at most `threads` threads.
+/// After one task fails, it runs no more. In a forked child it can only be destroyed.
+class SerialQueue {
  public:
-  explicit Conveyor(int threads);
-  Conveyor(const Conveyor&) = delete;
-  /// Waits for the chore in hand, and drops the others.
-  ~Conveyor();
+  explicit SerialQueue(int threads);
+  SerialQueue(const SerialQueue&) = delete;
+  /// Waits for the running task, and drops the others.
+  ~SerialQueue();
 
-  void push(std::function<void()> chore);
+  void push(std::function<void()> task);
   Index unfinished() const;
-  /// Waits until at most this many are unfinished, or throws the error of one.
+  /// Waits until at most this many tasks are unfinished, or throws the error of one.
   void wait(Index unfinished);
 
  private:

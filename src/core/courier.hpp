@@ -7,28 +7,28 @@
 
 namespace tilewise {
 
-/// Makes a group's calls on a thread of its own, in order, while its owner computes.
-class Courier {
+/// Makes a group's communication calls on a thread of its own, in order, while its owner computes.
+class CommThread {
  public:
-  explicit Courier(Group& group) : group_(group), conveyor_(1) {}
-  Courier(const Courier&) = delete;
-  /// After a failure, the peers may never answer the call in hand.
-  ~Courier() {
-    if (std::uncaught_exceptions() > 0) group_.abandon();
+  explicit CommThread(ProcessGroup& group) : group_(group), serial_queue_(1) {}
+  CommThread(const CommThread&) = delete;
+  /// After a failure, the peers may never answer the pending call, so the group is aborted.
+  ~CommThread() {
+    if (std::uncaught_exceptions() > 0) group_.abort();
   }
 
-  /// Returns the errand's number, from 1.
-  Index push(std::function<void()> errand) {
-    conveyor_.push(std::move(errand));
+  /// Returns the task's number, from 1.
+  Index push(std::function<void()> task) {
+    serial_queue_.push(std::move(task));
     return ++count_;
   }
-  /// Waits for that one and all before it, or throws the error of one.
-  void wait_for(Index number) { conveyor_.wait(count_ - number); }
+  /// Waits for that task and all before it, or throws the error of one.
+  void wait_for(Index number) { serial_queue_.wait(count_ - number); }
   void wait() { wait_for(count_); }
 
  private:
-  Group& group_;
-  Conveyor conveyor_;
+  ProcessGroup& group_;
+  SerialQueue serial_queue_;
   Index count_ = 0;
 };
 

@@ -5,19 +5,19 @@
 
 namespace tilewise {
 
-/// Random numbers without a state. Each is a hash of the keys that lead to it, as in
-/// `Dice(seed)[epoch][index]["angle"].uniform()`, so no draw depends on any other having been made.
-class Dice {
+/// A counter-based random number generator. Each number is a hash of the keys that lead to it, as
+/// in `RandomKey(seed)[epoch][index]["angle"].uniform()`, so no draw depends on any other.
+class RandomKey {
  public:
-  explicit constexpr Dice(std::uint64_t seed) : bits_(mix(seed)) {}
+  explicit constexpr RandomKey(std::uint64_t seed) : bits_(mix(seed)) {}
 
-  constexpr Dice operator[](std::int64_t key) const {
-    return Dice(bits_ ^ mix(static_cast<std::uint64_t>(key)) * kOdd);
+  constexpr RandomKey operator[](std::int64_t key) const {
+    return RandomKey(bits_ ^ mix(static_cast<std::uint64_t>(key)) * kOdd);
   }
-  constexpr Dice operator[](std::string_view name) const {
-    Dice dice = *this;
-    for (const char letter : name) dice = dice[letter];
-    return dice;
+  constexpr RandomKey operator[](std::string_view name) const {
+    RandomKey random_key = *this;
+    for (const char letter : name) random_key = random_key[letter];
+    return random_key;
   }
 
   constexpr std::uint64_t bits() const { return bits_; }

@@ -20,8 +20,8 @@ inline constexpr std::string_view kTypeNames[] = {"uint8",   "uint16",  "int16",
 constexpr std::string_view name_of(DType dtype) { return kTypeNames[static_cast<int>(dtype)]; }
 constexpr bool is_float(DType dtype) { return name_of(dtype).starts_with('f'); }
 
-/// Whether the vector and GPU kernels take this type. The others are computed with in float64, on
-/// the host.
+/// Whether the SIMD and GPU kernels take this type. Other types are computed in float64, on the
+/// host.
 constexpr bool is_kernel_type(DType dtype) { return dtype <= DType::f32; }
 
 /// Calls `visit(T{})` with the C++ type of a kernel type.
@@ -36,7 +36,7 @@ constexpr decltype(auto) with_kernel_type(DType dtype, Visit visit) {
   }
 }
 
-/// The same for any type.
+/// Calls `visit(T{})` with the C++ type of any DType.
 template <class Visit>
 constexpr decltype(auto) with_type(DType dtype, Visit visit) {
   switch (dtype) {
@@ -74,7 +74,7 @@ constexpr double highest_of(DType dtype) {
 
 /// The nearest value of type T.
 template <class T>
-TILEWISE_ANYWHERE T saturate(double value) {
+TILEWISE_HOST_DEVICE T saturate(double value) {
   if constexpr (!std::is_integral_v<T>) {
     return static_cast<T>(value);
   } else {

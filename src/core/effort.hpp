@@ -5,7 +5,8 @@
 
 #include "core/timings.hpp"
 
-// The time model of all but a network's layers: each kind of work has a rate for one thread.
+// The cost model of everything but a network's layers: each kind of work has a single-threaded
+// rate.
 
 namespace tilewise {
 
@@ -14,7 +15,7 @@ inline constexpr std::array<std::string_view, 4> kStageNames = {"decode", "trans
                                                                 "encode"};
 
 /// The unit is a byte of pixels, unless it is stated.
-enum class Rate {
+enum class WorkKind {
   read,
   inflate,
   unzstd,
@@ -22,9 +23,9 @@ enum class Rate {
   decode_jpeg2000,
   decode_png,
   copy,
-  warp,      ///< A tap of a channel.
-  recolour,  ///< A step on a channel.
-  blur,      ///< A tap of a channel.
+  warp,      ///< The unit is one filter tap of one channel.
+  recolour,  ///< The unit is one operation on one channel.
+  blur,      ///< The unit is one filter tap of one channel.
   fresh_memory,
   main_memory,
   write,
@@ -35,48 +36,50 @@ enum class Rate {
   encode_jpeg,
   encode_png,
 };
-inline constexpr size_t kRateCount = static_cast<size_t>(Rate::encode_png) + 1;
+inline constexpr size_t kWorkKindCount = static_cast<size_t>(WorkKind::encode_png) + 1;
 
-/// Seconds of one thread.
-struct Toll {
-  double shared = 0;  ///< Threads can divide it.
-  double alone = 0;
+/// Seconds on one thread, split as in Amdahl's law.
+struct TimeCost {
+  double parallel = 0;
+  double serial = 0;
 
-  double seconds(double threads) const { return shared / threads + alone; }
-  Toll operator*(double factor) const { return {shared * factor, alone * factor}; }
-  Toll& operator+=(const Toll& more) { return *this = {shared + more.shared, alone + more.alone}; }
+  double seconds(double threads) const { return parallel / threads + serial; }
+  TimeCost operator*(double factor) const { return {parallel * factor, serial * factor}; }
+  TimeCost& operator+=(const TimeCost& more) {
+    return *this = {parallel + more.parallel, serial + more.serial};
+  }
 };
 
-/// Units of work, by rate.
-struct Effort {
-  std::array<Toll, kRateCount> units{};
+/// Units of work, for each kind.
+struct WorkEstimate {
+  std::array<TimeCost, kWorkKindCount> units{};
 
-  static Effort of(Rate rate, double amount, bool shared = true);
-  Effort& operator+=(const Effort& more);
-  Effort operator*(double factor) const;
+  static WorkEstimate of(WorkKind kind, double amount, bool shared = true);
+  WorkEstimate& operator+=(const WorkEstimate& more);
+  WorkEstimate operator*(double factor) const;
 };
 
 class Rates {
  public:
-  /// Those of a usual processor.
+  /// Has the built-in rates of a typical processor.
   Rates();
-  /// Those of the table, by name. The rest are the usual ones.
-  explicit Rates(const Timings::Table& table);
-  /// This machine's, if it has been calibrated.
+  /// Takes rates from the table, by name, and the built-in ones for the rest.
+  explicit Rates(const TimingCache::Table& table);
+  /// Returns this machine's calibrated rates, or else the built-in ones.
   static Rates stored();
 
   bool calibrated() const { return calibrated_; }
-  double operator[](Rate rate) const { return seconds_[static_cast<size_t>(rate)]; }
-  Toll toll(const Effort& effort) const;
-  Toll toll(const Effort& effort, Stage stage) const;
+  double operator[](WorkKind kind) const { return seconds_[static_cast<size_t>(kind)]; }
+  TimeCost time_cost(const WorkEstimate& work) const;
+  TimeCost time_cost(const WorkEstimate& work, Stage stage) const;
 
-  /// Also moves the rates that follow this one, as they are not measured themselves.
-  void scale(Rate rate, double factor);
-  Timings::Table table() const;
+  /// Also scales the rates that are derived from this one, as they are not measured themselves.
+  void scale(WorkKind kind, double factor);
+  TimingCache::Table table() const;
   void store() const;
 
  private:
-  std::array<double, kRateCount> seconds_{};
+  std::array<double, kWorkKindCount> seconds_{};
   bool calibrated_ = false;
 };
 

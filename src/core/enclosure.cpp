@@ -6,16 +6,16 @@
 
 namespace tilewise {
 
-Enclosure::Enclosure(std::vector<std::filesystem::path> folders) : folders_(std::move(folders)) {
+Sandbox::Sandbox(std::vector<std::filesystem::path> folders) : folders_(std::move(folders)) {
   for (std::filesystem::path& folder : folders_) folder = std::filesystem::canonical(folder);
 }
 
-const Enclosure*& Enclosure::current() {
-  thread_local const Enclosure* own = nullptr;
+const Sandbox*& Sandbox::current() {
+  thread_local const Sandbox* own = nullptr;
   return own;
 }
 
-void Enclosure::check(const std::filesystem::path& path, std::string_view name) const {
+void Sandbox::check(const std::filesystem::path& path, std::string_view name) const {
   std::error_code failed;
   const std::filesystem::path place = std::filesystem::weakly_canonical(path, failed);
   if (failed == std::errc::not_enough_memory) throw std::bad_alloc();
@@ -23,15 +23,16 @@ void Enclosure::check(const std::filesystem::path& path, std::string_view name) 
     return std::ranges::mismatch(folder, place).in1 == folder.end();
   };
   if (failed || std::ranges::none_of(folders_, holds_it))
-    fail(Fault::input, "{}: this leads outside the data root; copy it there", name);
+    fail(ErrorKind::input, "{}: this leads outside the data root; copy it there", name);
 }
 
-void Enclosure::check(int descriptor, std::string_view name) const {
+void Sandbox::check(int descriptor, std::string_view name) const {
   check(text("/proc/self/fd/{}", descriptor), name);
 }
 
-void Enclosure::refuse(std::string_view name, std::string_view why) {
-  fail(Fault::input, "{}: {}, which could lie outside the data root; convert it first", name, why);
+void Sandbox::refuse(std::string_view name, std::string_view why) {
+  fail(ErrorKind::input, "{}: {}, which could lie outside the data root; convert it first", name,
+       why);
 }
 
 }  // namespace tilewise

@@ -8,19 +8,19 @@ namespace tilewise {
 
 /// The folders that a thread may read files in. Every File checks the place that it really opened,
 /// so no link, and no name within another file, leads out of them.
-class Enclosure {
+class Sandbox {
  public:
   /// The folders must exist.
-  explicit Enclosure(std::vector<std::filesystem::path> folders);
+  explicit Sandbox(std::vector<std::filesystem::path> folders);
 
-  /// This thread's, which `start_thread` passes on. Null lets it read anything. It must
-  /// outlive the work of those threads.
-  static const Enclosure*& current();
+  /// Returns this thread's sandbox, which `start_thread` passes on. Null lets it read anything. The
+  /// sandbox must outlive the work of those threads.
+  static const Sandbox*& current();
 
   /// Fails if the path leads outside, whether or not it exists. Messages call it `name`.
   void check(const std::filesystem::path& path, std::string_view name) const;
   void check(int descriptor, std::string_view name) const;
-  /// For a file whose library would follow names in it that we cannot check.
+  /// Refuses a file whose library would follow references in it that we cannot check.
   [[noreturn]] static void refuse(std::string_view name, std::string_view why);
 
  private:

@@ -31,7 +31,7 @@ std::string fill_pattern(std::string_view pattern, std::initializer_list<Word> w
   return filled.append(pattern);
 }
 
-void throw_error(Fault kind, std::string_view pattern, std::initializer_list<Word> words) {
+void throw_error(ErrorKind kind, std::string_view pattern, std::initializer_list<Word> words) {
   throw Error(kind, fill_pattern(pattern, words));
 }
 

@@ -13,7 +13,7 @@
 
 namespace tilewise {
 
-using Fault = Error::Kind;
+using ErrorKind = Error::Kind;
 
 /// Text with a {} for each argument. A wrong count does not compile.
 template <size_t kCount>
@@ -49,7 +49,7 @@ class Word {
 };
 
 std::string fill_pattern(std::string_view pattern, std::initializer_list<Word> words);
-[[noreturn]] void throw_error(Fault kind, std::string_view pattern,
+[[noreturn]] void throw_error(ErrorKind kind, std::string_view pattern,
                               std::initializer_list<Word> words);
 
 template <class... Args>
@@ -58,13 +58,13 @@ std::string text(Pattern<sizeof...(Args)> pattern, const Args&... args) {
 }
 
 template <class... Args>
-[[noreturn]] void fail(Fault kind, Pattern<sizeof...(Args)> pattern, const Args&... args) {
+[[noreturn]] void fail(ErrorKind kind, Pattern<sizeof...(Args)> pattern, const Args&... args) {
   throw_error(kind, pattern.view, {Word(args)...});
 }
 
 /// Checks an invariant of our own.
 inline void ensure(bool holds, const char* invariant) {
-  if (!holds) fail(Fault::internal, "internal error, please report it: {}", invariant);
+  if (!holds) fail(ErrorKind::internal, "internal error, please report it: {}", invariant);
 }
 
 /// A number with this many digits after the point.

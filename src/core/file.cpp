@@ -42,13 +42,13 @@ struct stat status_of(int descriptor, std::string_view name) {
 
 // Negative if that fails, and errno then says why.
 File::Descriptor open_to_read(const std::filesystem::path& path, std::string_view name) {
-  const Enclosure* enclosure = Enclosure::current();
-  if (enclosure != nullptr)
-    enclosure->check(path, name);  // So that no error tells what exists outside.
+  const Sandbox* sandbox = Sandbox::current();
+  if (sandbox != nullptr)
+    sandbox->check(path, name);  // So that no error tells what exists outside.
   // Without O_NONBLOCK, opening a named pipe would wait for a writer.
   File::Descriptor descriptor =
       owning([&] { return open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK); });
-  if (enclosure != nullptr && *descriptor >= 0) enclosure->check(*descriptor, name);
+  if (sandbox != nullptr && *descriptor >= 0) sandbox->check(*descriptor, name);
   return descriptor;
 }
 
@@ -56,7 +56,7 @@ File::Descriptor open_regular(const std::filesystem::path& path, std::string_vie
   File::Descriptor descriptor = open_to_read(path, name);
   if (*descriptor < 0) fail_with_errno(name, "open it");
   if (!S_ISREG(status_of(*descriptor, name).st_mode)) {
-    fail(Fault::input, "{}: this is a folder, a pipe or a device; name a file", name);
+    fail(ErrorKind::input, "{}: this is a folder, a pipe or a device; name a file", name);
   }
   return descriptor;
 }
@@ -71,7 +71,7 @@ std::filesystem::path default_scratch_folder() {
 
 }  // namespace
 
-std::string stamp_of(const std::filesystem::path& file) {
+std::string fingerprint_of(const std::filesystem::path& file) {
   struct stat status{};
   if (stat(file.c_str(), &status) != 0) return "missing";
   return text("{} bytes, changed at {}.{}", status.st_size, status.st_mtim.tv_sec,
@@ -85,7 +85,7 @@ void fail_with_errno(std::string_view name, std::string_view action) {
     advice = "; free space or use another disk";
   if (code == ENOENT || code == ENOTDIR) advice = "; check the path";
   const std::string reason = std::generic_category().message(code);
-  throw Error(Fault::system, text("{}: cannot {}: {}{}", name, action, reason, advice), code);
+  throw Error(ErrorKind::system, text("{}: cannot {}: {}{}", name, action, reason, advice), code);
 }
 
 class File::Input {
@@ -121,10 +121,10 @@ class File::Input {
  private:
   using Version = std::array<Index, 3>;
 
-  // It is no Fault::input, which --skip-damaged would take for damage.
+  // It is no ErrorKind::input, which --skip-damaged would take for damage.
   void check_version(int descriptor) const {
     if (version_of(descriptor) == version_) return;
-    fail(Fault::system, "{}: the file has changed since it was opened; open it again",
+    fail(ErrorKind::system, "{}: the file has changed since it was opened; open it again",
          path_.string());
   }
 
@@ -170,13 +170,13 @@ File File::scratch(const std::filesystem::path& folder, Index bytes) {
   if (*file.descriptor_ < 0) fail_with_errno(name, "create a file");
   unlink(path.c_str());
   if (bytes > file.free_space()) {
-    fail(Fault::system, "{} has {} free, and {} is needed; free space or use another disk", name,
-         format_bytes(file.free_space()), format_bytes(bytes));
+    fail(ErrorKind::system, "{} has {} free, and {} is needed; free space or use another disk",
+         name, format_bytes(file.free_space()), format_bytes(bytes));
   }
   return file;
 }
 
-Index File::scratch_room(const std::filesystem::path& folder) {
+Index File::scratch_free_space(const std::filesystem::path& folder) {
   const std::filesystem::path where = folder.empty() ? default_scratch_folder() : folder;
   std::error_code error;
   const std::filesystem::space_info space = std::filesystem::space(where, error);
@@ -229,8 +229,8 @@ Index File::read_some(Index offset, std::span<std::byte> bytes) const {
 
 void File::read(Index offset, std::span<std::byte> bytes) const {
   if (read_some(offset, bytes) < std::ssize(bytes)) {
-    fail(Fault::input, "{}: the file is truncated: it ends before byte {}; copy it again", name_,
-         offset + std::ssize(bytes));
+    fail(ErrorKind::input, "{}: the file is truncated: it ends before byte {}; copy it again",
+         name_, offset + std::ssize(bytes));
   }
 }
 

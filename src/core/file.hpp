@@ -17,21 +17,21 @@ class File {
   /// The file stays open while a copy of this lives.
   using Descriptor = std::shared_ptr<const int>;
 
-  /// Opens a regular file for reading. A process keeps only the latest of these open, and opens the
-  /// others again when they are next read. A read fails if the file has been written to since.
+  /// Opens a regular file for reading. A process keeps only the most recent descriptors open, and
+  /// reopens the others when they are next read. A read fails if the file has been modified since.
   static File open(const std::filesystem::path& path);
-  /// For a file that is read at once and closed. Nothing if there is none of this name.
+  /// Opens a file that is read at once and closed. Returns nothing if it does not exist.
   static std::optional<File> open_briefly(const std::filesystem::path& path);
   /// An empty file in `folder` that has no name, and so cannot be left behind. Fails unless there
   /// is room for `bytes`.
   static File scratch(const std::filesystem::path& folder, Index bytes);
 
-  /// The free space in such a folder. 0 if it cannot be written to.
-  static Index scratch_room(const std::filesystem::path& folder);
+  /// Returns the free space in a scratch folder, or 0 if it cannot be written to.
+  static Index scratch_free_space(const std::filesystem::path& folder);
 
   /// Takes over `descriptor`. Messages call the file `name`.
   File(int descriptor, std::string name);
-  /// Opens it with these flags of POSIX's. If that fails, its descriptor is negative.
+  /// Opens a file with the flags of POSIX `open`. If that fails, the descriptor is negative.
   File(const std::filesystem::path& path, int flags, std::string name, unsigned mode = 0666);
 
   Descriptor descriptor() const;
@@ -53,12 +53,12 @@ class File {
   class Input;
 
   Descriptor descriptor_;
-  std::shared_ptr<Input> input_;  // If any, it has the descriptor.
+  std::shared_ptr<Input> input_;  // If it is set, it owns the descriptor.
   std::string name_;
   mutable Index written_behind_ = 0;  // Counted atomically.
 };
 
-/// A new folder in a scratch folder. It goes with all that it holds.
+/// A new folder in a scratch folder. The destructor deletes it and its contents.
 class TemporaryFolder {
  public:
   explicit TemporaryFolder(const std::filesystem::path& scratch);
@@ -71,8 +71,8 @@ class TemporaryFolder {
   std::filesystem::path path_;
 };
 
-/// Words that change when the file does.
-std::string stamp_of(const std::filesystem::path& file);
+/// Returns text that changes whenever the file is modified or replaced.
+std::string fingerprint_of(const std::filesystem::path& file);
 
 /// Fails with "`name`: cannot `action`: " and the reason that errno gives.
 [[noreturn]] void fail_with_errno(std::string_view name, std::string_view action);

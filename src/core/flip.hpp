@@ -4,7 +4,7 @@
 
 namespace tilewise {
 
-/// The same memory and box, read from the other end.
+/// Returns a view of the same memory and box, with a negative stride along the axis.
 View mirrored_along(View view, int axis);
 /// Moves the pixels themselves, in host memory.
 void reverse_along(const View& view, int axis);

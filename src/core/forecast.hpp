@@ -10,8 +10,9 @@
 
 namespace tilewise {
 
-/// How a pass divides its threads. A side with none of its own takes turns with the layers.
-struct Crew {
+/// How a pass divides its threads. If producers or consumers have none, the layers' threads do
+/// their work.
+struct ThreadSplit {
   int producers = 0;  ///< They decode and transform ahead of the layers.
   int layers = 1;
   int consumers = 0;     ///< They encode behind the layers.
@@ -20,7 +21,7 @@ struct Crew {
 };
 
 /// What a job will do, as far as that is known before a pixel is read.
-struct Plan {
+struct PlanReport {
   struct Call {
     std::string algorithm;
     Index rows = 0;
@@ -29,7 +30,7 @@ struct Plan {
     std::string name;
     std::string operation;
     Index step = 0;           ///< In rows, or in planes.
-    std::vector<Call> calls;  ///< What a step is divided into.
+    std::vector<Call> calls;  ///< The kernel calls that a step is divided into.
     Index ring_bytes = 0;
     Index prepared_bytes = 0;
     Index workspace_bytes = 0;
@@ -37,72 +38,74 @@ struct Plan {
   };
   struct Pass {
     Index strips = 0;
-    Extent strip{};  ///< The most of the input that one spans.
-    Crew crew;
+    Extent strip{};  ///< The largest part of the input that a strip spans.
+    ThreadSplit thread_split;
     double seconds = 0;
     std::vector<Layer> layers;
   };
   struct Network {
     int rank = 2;
     Extent receptive_field{};
-    Index windows = 0;  ///< How many it runs on. 0: on the whole image.
+    Index windows = 0;  ///< It is 0 if the network runs on the whole image.
     double recomputed_share = 0;
     Index kept_bytes = 0;
     std::string timings;       ///< "built-in", "calibrated" or "measured".
-    std::vector<Pass> passes;  ///< None on ONNX Runtime.
+    std::vector<Pass> passes;  ///< Empty on ONNX Runtime.
   };
 
-  Effort effort;  ///< All but the layers.
+  WorkEstimate work_estimate;  ///< Everything but the layers.
   double layer_seconds = 0;
-  double product_seconds = 0;  ///< Of those, in matrix multiplication.
-  double overlap_seconds = 0;  ///< Saved, as stages run side by side.
-  double starved_seconds = 0;  ///< Lost, as networks have less memory than they could use.
-  Index unused_bytes = 0;      ///< Granted, but never touched.
-  Index unloaded_bytes = 0;    ///< Reserved for a model, and not yet taken.
+  double gemm_seconds = 0;     ///< The part of `layer_seconds` that GEMMs take.
+  double overlap_seconds = 0;  ///< The time saved by stages that run in parallel.
+  /// The time lost by networks that have less memory than they could use.
+  double starved_seconds = 0;
+  Index unused_bytes = 0;    ///< Granted, but never touched.
+  Index unloaded_bytes = 0;  ///< Reserved for a model, and not yet taken.
   Index scratch_bytes = 0;
   std::vector<Network> networks;
 
   double seconds(const Rates& rates, int threads) const {
-    return rates.toll(effort).seconds(threads) + layer_seconds - overlap_seconds;
+    return rates.time_cost(work_estimate).seconds(threads) + layer_seconds - overlap_seconds;
   }
 };
 
-/// Where a job's stages state their work, as they are opened.
-class Forecast {
+/// Collects the work that a job's stages declare as they are opened.
+class CostEstimator {
  public:
-  /// A stage whose work depends on its share of the budget. These are called once that is settled.
-  struct Planned {
-    std::function<void(Plan&)> describe;
+  /// A stage whose work depends on its share of the budget. Its functions are called once the
+  /// budget is resolved.
+  struct DeferredStage {
+    std::function<void(PlanReport&)> describe;
     std::function<Index()> tune;  ///< Times its layers, and returns how many timings are new.
   };
 
-  /// The work of going through a region once.
-  void add(const Effort& effort) { open_ += effort; }
-  /// Returns what the stages that `open` makes have added, for the caller to repeat or to `commit`.
+  /// Adds the work of reading a region once.
+  void add(const WorkEstimate& work) { open_ += work; }
+  /// Calls `open`, and returns the work that it added, for the caller to multiply or to `commit`.
   template <class Open>
-  Effort apart(Open open) {
-    const Effort outer = std::exchange(open_, {});
+  WorkEstimate measure_nested(Open open) {
+    const WorkEstimate outer = std::exchange(open_, {});
     open();
     return std::exchange(open_, outer);
   }
-  /// Work that is done once, however often its result is read.
-  void commit(const Effort& effort) { fixed_.effort += effort; }
+  /// Adds work that is done once, however often its result is read.
+  void commit(const WorkEstimate& work) { fixed_.work_estimate += work; }
   void add_scratch(Index bytes) { fixed_.scratch_bytes += bytes; }
   void add_unloaded(Index bytes) { fixed_.unloaded_bytes += bytes; }
-  void add(Planned stage) { planned_.push_back(std::move(stage)); }
+  void add(DeferredStage stage) { deferred_.push_back(std::move(stage)); }
 
-  const std::vector<Planned>& planned() const { return planned_; }
-  Plan plan() const {
-    Plan plan = fixed_;
-    plan.effort += open_;
-    for (const Planned& stage : planned_) stage.describe(plan);
+  const std::vector<DeferredStage>& deferred() const { return deferred_; }
+  PlanReport plan() const {
+    PlanReport plan = fixed_;
+    plan.work_estimate += open_;
+    for (const DeferredStage& stage : deferred_) stage.describe(plan);
     return plan;
   }
 
  private:
-  Effort open_;
-  Plan fixed_;
-  std::vector<Planned> planned_;
+  WorkEstimate open_;
+  PlanReport fixed_;
+  std::vector<DeferredStage> deferred_;
 };
 
 }  // namespace tilewise

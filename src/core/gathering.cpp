@@ -23,7 +23,7 @@ class GatheringEnd : public Sink {
   GatheringEnd(Job& job, const ArrayInfo& info, const Layout& layout, const Box& own)
       : job_(job), info_(info), layout_(layout), own_(own), tiles_(info.box(), layout.tile) {
     const Index letter = std::max(kLetterBytes, volume(layout.tile) * info.pixel_bytes());
-    job.budget().reserve(job.threads() * letter + (layout.recalls ? 3 * tiles_.size() : 0));
+    job.budget().reserve(job.threads() * letter + (layout.can_restore ? 3 * tiles_.size() : 0));
   }
 
   Layout layout() const final { return layout_; }
@@ -40,24 +40,25 @@ class Sender final : public GatheringEnd {
  public:
   using GatheringEnd::GatheringEnd;
 
-  void start() override { written_ = from_root(job_.group(), written_); }
+  void start() override { written_ = broadcast_value(job_.group(), written_); }
 
-  bool recall(const View& tile) override {
-    const Point at = Grid(tile.box, layout_.tile).in_rows(0);
+  bool restore(const View& tile) override {
+    const Point at = Grid(tile.box, layout_.tile).row_major(0);
     const Extent counts = tiles_.counts();
-    return layout_.recalls && written_[(at[kZ] * counts[kY] + at[kY]) * counts[kX] + at[kX]] != 0;
+    return layout_.can_restore &&
+           written_[(at[kZ] * counts[kY] + at[kY]) * counts[kX] + at[kX]] != 0;
   }
 
   void write(const View& pixels) override {
     const Box box = intersect(pixels.box, own_);
     if (box.empty()) return;
-    if (recall(pixels)) return job_.group().send(0, packed(box), Tag::pixels);
+    if (restore(pixels)) return job_.group().send(0, serialize(box), Tag::pixels);
     const Extent most = layout_.whole_tiles
                             ? layout_.tile
                             : shrink_to(box.extent(), kLetterBytes / info_.pixel_bytes());
     const Grid pieces(box, most, box.origin());
     for (Index i = 0; i < pieces.size(); ++i) {
-      std::string letter = packed(pieces[i]);
+      std::string letter = serialize(pieces[i]);
       letter.resize(sizeof(Box) + pieces[i].volume() * info_.pixel_bytes());
       copy_pixels(pixels, info_.view(&letter[sizeof(Box)], pieces[i]));
       job_.group().send(0, std::move(letter), Tag::pixels);
@@ -78,20 +79,20 @@ class Receiver final : public GatheringEnd {
 
   void start() override {
     sink_.start();
-    std::vector<char> written(layout_.recalls ? tiles_.size() : 0);
+    std::vector<char> written(layout_.can_restore ? tiles_.size() : 0);
     job_.parallel_for(std::ssize(written), [&](Index i, int) {
       if (own_.contains(tiles_[i])) return;
       Pixel pixels(tiles_[i].volume() * info_.pixel_bytes());
-      written[i] = sink_.recall(info_.view(pixels.data(), tiles_[i])) ? 1 : 0;
+      written[i] = sink_.restore(info_.view(pixels.data(), tiles_[i])) ? 1 : 0;
     });
-    from_root(job_.group(), written);
+    broadcast_value(job_.group(), written);
     for (int i = 0; i < job_.threads(); ++i)
-      couriers_.emplace_back(job_.group()).push([this] { serve(); });
+      comm_threads_.emplace_back(job_.group()).push([this] { serve(); });
   }
 
-  bool recall(const View& tile) override {
+  bool restore(const View& tile) override {
     const Turn turn(turns_);
-    return sink_.recall(tile);
+    return sink_.restore(tile);
   }
 
   void write(const View& pixels) override {
@@ -101,7 +102,7 @@ class Receiver final : public GatheringEnd {
   }
 
   void finish() override {
-    for (Courier& courier : couriers_) courier.wait();
+    for (CommThread& comm_thread : comm_threads_) comm_thread.wait();
     sink_.finish();
   }
 
@@ -115,12 +116,12 @@ class Receiver final : public GatheringEnd {
 
    private:
     std::counting_semaphore<>& turns_;
-    Team alone_{1};
+    ScopedThreadLimit alone_{1};
   };
 
   void serve() try {
-    for (Patience patience; awaited_ > 0 && !has_failed_; patience.wait()) {
-      while (std::optional<Group::Letter> letter = job_.group().poll(Tag::pixels)) {
+    for (Backoff patience; awaited_ > 0 && !has_failed_; patience.wait()) {
+      while (std::optional<ProcessGroup::Message> letter = job_.group().poll(Tag::pixels)) {
         take(letter->bytes);
         patience = {};
       }
@@ -131,13 +132,13 @@ class Receiver final : public GatheringEnd {
   }
 
   void take(std::string& letter) {
-    const auto box = Unpacker(letter).take<Box>();
+    const auto box = Deserializer(letter).take<Box>();
     const bool is_written = letter.size() == sizeof box;
     letter.resize(sizeof box + box.volume() * info_.pixel_bytes());
     const View pixels = info_.view(&letter[sizeof box], box);
     const Turn turn(turns_);
-    if (is_written && !sink_.recall(pixels))
-      fail(Fault::system, "the unfinished output changed while it was read; run this again");
+    if (is_written && !sink_.restore(pixels))
+      fail(ErrorKind::system, "the unfinished output changed while it was read; run this again");
     sink_.write(pixels);
     awaited_ -= box.volume();
   }
@@ -146,42 +147,42 @@ class Receiver final : public GatheringEnd {
   std::counting_semaphore<> turns_;
   std::atomic<Index> awaited_;  // Pixels.
   std::atomic<bool> has_failed_ = false;
-  std::deque<Courier> couriers_;
+  std::deque<CommThread> comm_threads_;
 };
 
 class StoredArray final : public Array {
  public:
   StoredArray(Job& job, const ArrayInfo& info)
-      : Array(info), store(make_store(job, info, info.box())) {}
+      : Array(info), store(make_spill_store(job, info, info.box())) {}
 
   std::unique_ptr<Reader> open(Job& /*job*/, const Access& /*access*/) const override {
     return std::make_unique<StoreReader>(*store);
   }
 
-  const std::unique_ptr<Store> store;
+  const std::unique_ptr<SpillStore> store;
 
  private:
   struct StoreReader final : Reader {
-    explicit StoreReader(Store& from) : store(from) {}
+    explicit StoreReader(SpillStore& from) : store(from) {}
     void read(const View& out) override { store.read(out); }
-    Store& store;
+    SpillStore& store;
   };
 };
 
 bool takes_parts(const Sink::Layout& layout, const Extent& grid, const Extent& extent) {
   const Index largest = Shard{grid}.part_of(extent, layout.tile).volume();
   const double share = static_cast<double>(volume(extent)) / static_cast<double>(volume(grid));
-  return layout.order == Order::any &&
+  return layout.order == AccessOrder::any &&
          (!layout.whole_tiles || static_cast<double>(largest) <= kMostImbalance * share);
 }
 
 }  // namespace
 
-std::function<void()> plan_gathering(Job& job, const Array& array, const Sink::Layout& layout,
-                                     std::shared_ptr<Sink> sink, const std::string& stage) {
+std::function<void()> plan_gather(Job& job, const Array& array, const Sink::Layout& layout,
+                                  std::shared_ptr<Sink> sink, const std::string& stage) {
   if (job.group().size() == 1) return plan_transfer(job, array, std::move(sink), stage);
   const ArrayInfo& info = array.info();
-  const Shard shard = Shard::in(job.group(), info.extent);
+  const Shard shard = Shard::for_rank(job.group(), info.extent);
   const bool is_direct = takes_parts(layout, shard.grid, info.extent);
   Sink::Layout parts = is_direct ? layout : Sink::Layout{.tile = default_tile(info)};
   const Box own = shard.part_of(info.extent, parts.whole_tiles ? parts.tile : Extent{1, 1, 1});
@@ -201,10 +202,10 @@ std::function<void()> plan_gathering(Job& job, const Array& array, const Sink::L
       stages->from_store.emplace(job, *stages->stored, info.box(), *stages->sink, stage);
     stages->end = std::make_unique<Receiver>(job, info, parts, own, target);
   } else {
-    parts.rate = Rate::copy;
+    parts.work_kind = WorkKind::copy;
     stages->end = std::make_unique<Sender>(job, info, parts, own);
   }
-  stages->to_end.emplace(job, array, something_of(own), *stages->end,
+  stages->to_end.emplace(job, array, at_least_one_pixel(own), *stages->end,
                          is_direct ? stage : "computing");
   return [stages] {
     stages->to_end->run();

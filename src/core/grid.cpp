@@ -61,13 +61,13 @@ Grid::Grid(const Box& box, const Extent& cell, const Point& anchor)
   }
 }
 
-Point Grid::in_rows(Index i) const {
+Point Grid::row_major(Index i) const {
   const Extent n = counts();
   return {cells_[kZ].begin + i / (n[kY] * n[kX]), cells_[kY].begin + i / n[kX] % n[kY],
           cells_[kX].begin + i % n[kX]};
 }
 
-Point Grid::in_blocks(Index i) const {
+Point Grid::hilbert_order(Index i) const {
   const Extent n = counts();
   Point position = n[kZ] == 1 ? along_hilbert_curve(n, i) : along_z_curve(n, i);
   for (const int a : kAxes) position[a] += cells_[a].begin;

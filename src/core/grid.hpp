@@ -14,17 +14,17 @@ class Grid {
   Extent counts() const { return cells_.extent(); }
 
   /// The grid position of the i-th cell, going row by row.
-  Point in_rows(Index i) const;
-  /// The grid position of the i-th cell along a curve that finishes each aligned block of 2^k
-  /// cells a side before it leaves it. Neighbours are then close in time, which suits both a
+  Point row_major(Index i) const;
+  /// The grid position of the i-th cell along a Hilbert curve, which finishes each aligned block of
+  /// 2^k cells a side before it leaves it. Neighbours are then close in time, which suits both a
   /// cache and a pyramid.
-  Point in_blocks(Index i) const;
+  Point hilbert_order(Index i) const;
 
   /// The whole cell, which may reach past the box.
   Box cell(const Point& position) const;
   /// The part of the cell that is in the box.
-  Box piece(const Point& position) const { return intersect(cell(position), box_); }
-  Box operator[](Index i) const { return piece(in_rows(i)); }
+  Box clipped_cell(const Point& position) const { return intersect(cell(position), box_); }
+  Box operator[](Index i) const { return clipped_cell(row_major(i)); }
 
  private:
   Box box_;

@@ -15,73 +15,74 @@ enum class Tag {
   pixels,
   halo,
   gradient,
-  sum,
+  all_reduce,
   tile_request,
   tile,
-  errand_request,
-  errand,
+  work_item_request,
+  work_item,
   echo,
   failure
 };
 
-/// Processes that work together, each known by its rank. One process is a group of one.
+/// Processes that work together, each known by its rank, as in an MPI communicator. One process is
+/// a group of one.
 ///
-/// Calls are done when they return, and throw if the run is interrupted. All ranks must make the
-/// collective ones in the same order, so only one thread at a time may. Any thread may make the
-/// others.
-class Group {
+/// Calls block until they are done, and throw if the run is interrupted. All ranks must make the
+/// collective calls in the same order, so only one thread at a time may. Any thread may make
+/// point-to-point calls.
+class ProcessGroup {
  public:
-  static Group& alone();
-  /// The memory that it takes to be one of so many ranks.
-  static Index bytes_among(int ranks);
+  static ProcessGroup& self();
+  /// Returns the memory that a rank needs for communication in a group of this size.
+  static Index overhead_bytes(int ranks);
 
-  virtual ~Group() = default;
+  virtual ~ProcessGroup() = default;
 
   virtual int rank() const = 0;
   virtual int size() const = 0;
   bool is_root() const { return rank() == 0; }
-  /// What calls have spent so far.
+  /// Returns the time that calls have taken so far.
   virtual double seconds_waited() const = 0;
 
-  // Collective.
+  // Collective calls.
 
-  /// The ranks that give this colour, in their order. Its calls are apart from this group's. No
-  /// other thread may be in a call of any group.
-  virtual std::unique_ptr<Group> split(int colour) = 0;
-  /// Each rank ends with the same bits.
-  virtual void sum(std::span<float> values) = 0;
-  virtual void sum(std::span<double> values) = 0;
-  /// From the root.
+  /// Returns the group of the ranks that give this colour, in their order, as MPI_Comm_split does.
+  /// No other thread may be in a call of any group.
+  virtual std::unique_ptr<ProcessGroup> split(int colour) = 0;
+  /// Sums the values over the ranks. Each rank ends with the same bits.
+  virtual void all_reduce(std::span<float> values) = 0;
+  virtual void all_reduce(std::span<double> values) = 0;
+  /// Copies the root's bytes to all ranks.
   virtual void broadcast(std::span<std::byte> bytes) = 0;
-  /// Gives each rank those of all.
-  virtual std::vector<std::string> gather(std::string_view bytes) = 0;
-  void meet();
+  /// Gives each rank the bytes of all ranks.
+  virtual std::vector<std::string> all_gather(std::string_view bytes) = 0;
+  void barrier();
 
-  // Between two different ranks. Of one rank's messages with one tag, none overtakes another.
+  // Point-to-point calls. Of one rank's messages with one tag, none overtakes another.
 
-  struct Parcel {
+  struct PeerBuffer {
     int peer = 0;
     std::span<std::byte> bytes;
   };
-  /// Returns once the peers have begun to take what is sent, so nothing piles up.
-  virtual void exchange(std::span<const Parcel> sent, std::span<const Parcel> received,
+  /// Returns once the peers have begun to receive what is sent, so messages never pile up.
+  virtual void exchange(std::span<const PeerBuffer> sent, std::span<const PeerBuffer> received,
                         Tag tag) = 0;
   void send(int peer, std::string bytes, Tag tag);
 
-  struct Letter {
+  struct Message {
     int peer = 0;
     std::string bytes;
   };
-  /// A message from any rank, if one is there.
-  virtual std::optional<Letter> poll(Tag tag) = 0;
-  Letter receive(Tag tag);
+  /// Returns a message from any rank, if one has arrived.
+  virtual std::optional<Message> poll(Tag tag) = 0;
+  Message receive(Tag tag);
 
   /// Makes all calls of all the process's groups throw, so that its threads end after a failure.
-  virtual void abandon() = 0;
+  virtual void abort() = 0;
 };
 
-/// Paces the looks of a thread that waits: keen at first, and then leaving the core to others.
-class Patience {
+/// Paces a polling loop: it spins at first, and then sleeps to leave the core to others.
+class Backoff {
  public:
   void wait() const;
 
@@ -91,21 +92,21 @@ class Patience {
 
 /// The root's value, on all ranks.
 template <class T>
-T from_root(Group& group, const T& value) {
-  std::string bytes = packed(value);
+T broadcast_value(ProcessGroup& group, const T& value) {
+  std::string bytes = serialize(value);
   size_t size = bytes.size();
   group.broadcast(std::as_writable_bytes(std::span(&size, 1)));
   bytes.resize(size);
   group.broadcast(std::as_writable_bytes(std::span(bytes)));
-  return Unpacker(bytes).take<T>();
+  return Deserializer(bytes).take<T>();
 }
 
 /// The values of all ranks, on all ranks.
 template <class T>
-std::vector<T> from_all(Group& group, const T& value) {
+std::vector<T> all_gather_values(ProcessGroup& group, const T& value) {
   std::vector<T> values;
-  for (const std::string& bytes : group.gather(packed(value)))
-    values.push_back(Unpacker(bytes).take<T>());
+  for (const std::string& bytes : group.all_gather(serialize(value)))
+    values.push_back(Deserializer(bytes).take<T>());
   return values;
 }
 

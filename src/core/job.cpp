@@ -10,29 +10,30 @@ constexpr size_t kMostWarnings = 100;
 
 }  // namespace
 
-Job::Job(const Resources& resources, bool frugal, SharedCache shared)
+Job::Job(const Resources& resources, bool low_memory, SharedCache shared)
     : resources_(resources),
-      frugal_(frugal),
+      low_memory_(low_memory),
       budget_(resources.memory),
       cache_(budget_),
       shared_(shared),
-      group_(&Group::alone()),
+      group_(&ProcessGroup::self()),
       report_{.memory = resources.memory, .threads = resources.threads} {}
 
 TileCache& Job::cache_for(Index source, const TileCache::Needs& needs) {
-  if (shared_.cache != nullptr && needs.least <= shared_.bytes_per_job) return *shared_.cache;
+  if (shared_.cache != nullptr && needs.min_bytes <= shared_.bytes_per_job) return *shared_.cache;
   cache_.add_reader(source, needs);
   return cache_;
 }
 
-void Job::share_among(Group& group) {
+void Job::set_group(ProcessGroup& group) {
   group_ = &group;
-  if (resources_.whole_process) budget_.reserve(Group::bytes_among(group.size()));
+  if (resources_.whole_process) budget_.reserve(ProcessGroup::overhead_bytes(group.size()));
 }
 
-// Among several ranks, the one with the notebook would leave out passes that the others wait in.
-void Job::keep_notes_in(Notebook* book, Index time) {
-  if (group_->size() == 1) notes_ = {{book, time == 0 ? "stage" : text("time{}", time)}};
+// Among several ranks, the one with the resume state would leave out passes that the others wait
+// in.
+void Job::set_resume_state(ResumeState* state, Index time) {
+  if (group_->size() == 1) resume_ = {{state, time == 0 ? "stage" : text("time{}", time)}};
 }
 
 const Rates& Job::rates() { return rates_ ? *rates_ : rates_.emplace(Rates::stored()); }
@@ -52,7 +53,7 @@ void Job::parallel_for(Index count, const LoopBody& body) const {
 
 void check_cancelled(const Resources& resources) {
   if (resources.cancelled && resources.cancelled()) {
-    fail(Fault::cancelled, "interrupted; no output was written");
+    fail(ErrorKind::cancelled, "interrupted; no output was written");
   }
 }
 

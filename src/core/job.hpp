@@ -17,12 +17,12 @@
 
 namespace tilewise {
 
-class Group;
+class ProcessGroup;
 
 /// Throws if the caller has asked the run to stop.
 void check_cancelled(const Resources& resources);
 
-/// A tile cache that outlives the jobs that use it, so that they find each other's tiles.
+/// A tile cache that outlives the jobs that use it, so that they share decoded tiles.
 struct SharedCache {
   TileCache* cache = nullptr;
   Index bytes_per_job = 0;  ///< A job that needs more than this keeps to a cache of its own.
@@ -31,20 +31,20 @@ struct SharedCache {
 /// Everything that the stages of one run share.
 class Job {
  public:
-  /// `resources` must state its memory and its threads. A `frugal` job trades time and scratch
+  /// `resources` must state its memory and its threads. A low-memory job trades time and scratch
   /// space for memory wherever it can.
-  explicit Job(const Resources& resources, bool frugal = false, SharedCache shared = {});
+  explicit Job(const Resources& resources, bool low_memory = false, SharedCache shared = {});
 
   const Resources& resources() const { return resources_; }
   int threads() const { return resources_.threads; }
-  /// Those that a loop on the calling thread gets.
-  int team() const { return Team::limit(threads()); }
-  bool frugal() const { return frugal_; }
+  /// Returns how many threads a parallel loop on the calling thread gets.
+  int loop_threads() const { return ScopedThreadLimit::limit(threads()); }
+  bool low_memory() const { return low_memory_; }
   Budget& budget() { return budget_; }
-  /// That of a GPU's memory. Null until a stage opens one.
+  /// Returns the budget of the GPU's memory, or null until a stage opens one.
   Budget* device_budget() { return device_budget_ ? &*device_budget_ : nullptr; }
   Budget& open_device_budget(Index limit) { return device_budget_.emplace(limit); }
-  Forecast& forecast() { return forecast_; }
+  CostEstimator& cost_estimator() { return cost_estimator_; }
   const Rates& rates();
   /// Claims room for a source's tiles, as `TileCache::add_reader` does.
   TileCache& cache_for(Index source, const TileCache::Needs& needs);
@@ -52,33 +52,33 @@ class Job {
 
   /// The ranks that plan this same chain, each for a part of the image, and so share the work of
   /// its statistics. Set it before any stage is planned.
-  Group& group() const { return *group_; }
-  void share_among(Group& group);
+  ProcessGroup& group() const { return *group_; }
+  void set_group(ProcessGroup& group);
 
-  /// Makes the run one that can be resumed. Call it before any stage is planned.
-  void keep_notes_in(Notebook* book, Index time);
-  /// Calls `plan` with a place in the notebook that is the same in every run of this chain, even if
-  /// what other stages find in theirs lets them plan less.
+  /// Makes the run resumable. Call it before any stage is planned.
+  void set_resume_state(ResumeState* state, Index time);
+  /// Calls `plan` with a slot in the resume state. The slot is the same in every run of this chain,
+  /// even if restored results let other stages plan less.
   template <class Plan>
-  auto with_notes(Plan plan) {
-    const Notes own = notes_.parent.child(notes_.children++);
-    const auto outer = std::exchange(notes_, {own});
+  auto with_resume_slot(Plan plan) {
+    const ResumeSlot own = resume_.parent.child(resume_.children++);
+    const auto outer = std::exchange(resume_, {own});
     auto result = plan(own);
-    notes_ = outer;
+    resume_ = outer;
     return result;
   }
 
-  /// Ends planning, once the budget is settled: passes on the warnings held back until now.
+  /// Ends planning, once the budget is resolved, and passes on the warnings held back until now.
   void begin();
 
-  void record_in(Timeline* timeline) { timeline_ = timeline; }
-  Span span(Stage stage, std::string_view name) const { return {timeline_, stage, name}; }
+  void set_tracer(Tracer* tracer) { tracer_ = tracer; }
+  TraceSpan span(Stage stage, std::string_view name) const { return {tracer_, stage, name}; }
 
   /// `tilewise::parallel_for` on this job's threads, cancellable between items.
   void parallel_for(Index count, const LoopBody& body) const;
   void check_cancelled() const { tilewise::check_cancelled(resources_); }
 
-  // These are thread-safe.
+  // The functions below are thread-safe.
   void warn(const std::string& message);
   void report_progress(std::string_view stage, double fraction);
   void count(Index Report::* counter, Index amount = 1);
@@ -86,19 +86,19 @@ class Job {
 
  private:
   Resources resources_;
-  bool frugal_;
+  bool low_memory_;
   Budget budget_;
   std::optional<Budget> device_budget_;
-  Forecast forecast_;
+  CostEstimator cost_estimator_;
   std::optional<Rates> rates_;
-  Timeline* timeline_ = nullptr;
+  Tracer* tracer_ = nullptr;
   TileCache cache_;
   SharedCache shared_;
-  Group* group_;
+  ProcessGroup* group_;
   struct {
-    Notes parent;
+    ResumeSlot parent;
     Index children = 0;
-  } notes_;
+  } resume_;
   std::mutex mutex_;
   bool begun_ = false;
   Report report_;

@@ -2,15 +2,15 @@
 
 namespace tilewise {
 
-void Leftovers::put(Pages pages, Label label) {
+void BufferCache::put(Pages pages, CacheKey key) {
   const std::lock_guard lock(mutex_);
-  bytes_ += blocks_.emplace_back(std::move(pages), std::move(label)).first.size();
+  bytes_ += blocks_.emplace_back(std::move(pages), std::move(key)).first.size();
 }
 
-Pages Leftovers::take(Index bytes, const Label& label) {
+Pages BufferCache::take(Index bytes, const CacheKey& key) {
   const std::lock_guard lock(mutex_);
   const auto found = std::ranges::find_if(blocks_, [&](const auto& block) {
-    return block.first.size() == bytes && block.second == label;
+    return block.first.size() == bytes && block.second == key;
   });
   if (found == blocks_.end()) return {};
   Pages pages = std::move(found->first);
@@ -19,9 +19,9 @@ Pages Leftovers::take(Index bytes, const Label& label) {
   return pages;
 }
 
-void Leftovers::trim(Index most_bytes) {
+void BufferCache::trim(Index max_bytes) {
   const std::lock_guard lock(mutex_);
-  for (; bytes_ > most_bytes && !blocks_.empty(); blocks_.pop_front())
+  for (; bytes_ > max_bytes && !blocks_.empty(); blocks_.pop_front())
     bytes_ -= blocks_.front().first.size();
 }
 

@@ -9,29 +9,30 @@
 
 namespace tilewise {
 
-/// Says what a block of memory holds: what it was made from, and how.
-struct Label {
+/// Identifies the contents of a block of memory: what it was computed from, and how.
+struct CacheKey {
   std::weak_ptr<const void> source;
   std::string recipe;
 
-  bool operator==(const Label& other) const {
+  bool operator==(const CacheKey& other) const {
     return !source.owner_before(other.source) && !other.source.owner_before(source) &&
            recipe == other.recipe;
   }
 };
 
-/// Blocks that were freed, and stay mapped for whoever asks for the like next. Thread-safe.
-class Leftovers {
+/// Blocks that were freed, and stay mapped for the next request of the same size and key.
+/// Thread-safe.
+class BufferCache {
  public:
-  void put(Pages pages, Label label);
-  /// Empty if there are none.
-  Pages take(Index bytes, const Label& label);
-  /// Gives the oldest back to the system, until no more than this is left.
-  void trim(Index most_bytes);
+  void put(Pages pages, CacheKey key);
+  /// The result is empty on a cache miss.
+  Pages take(Index bytes, const CacheKey& key);
+  /// Returns the oldest blocks to the system, until no more than `max_bytes` are left.
+  void trim(Index max_bytes);
 
  private:
   std::mutex mutex_;
-  std::deque<std::pair<Pages, Label>> blocks_;
+  std::deque<std::pair<Pages, CacheKey>> blocks_;
   Index bytes_ = 0;
 };
 

@@ -8,32 +8,32 @@
 
 namespace tilewise {
 
-/// Lends scratch objects (buffers, codecs) to threads. It makes one only when all are out, so
+/// A pool of scratch objects, such as buffers and codecs. It makes one only when all are in use, so
 /// there are never more than there are threads.
 template <class T>
-class Lender {
+class ObjectPool {
  public:
-  struct GiveBack {
-    Lender* lender;
+  struct Release {
+    ObjectPool* pool;
     void operator()(T* object) const {
-      const std::lock_guard lock(lender->mutex_);
-      lender->idle_.emplace_back(object);
+      const std::lock_guard lock(pool->mutex_);
+      pool->idle_.emplace_back(object);
     }
   };
-  using Loan = std::unique_ptr<T, GiveBack>;
+  using Handle = std::unique_ptr<T, Release>;
 
-  explicit Lender(std::function<T()> make) : make_(std::move(make)) {}
+  explicit ObjectPool(std::function<T()> make) : make_(std::move(make)) {}
 
-  Loan borrow() {
+  Handle acquire() {
     std::unique_lock lock(mutex_);
     if (idle_.empty()) {
-      idle_.reserve(++made_);  // Giving back must not fail.
+      idle_.reserve(++made_);  // Releasing an object must not fail.
       lock.unlock();
-      return Loan(new T(make_()), {this});
+      return Handle(new T(make_()), {this});
     }
-    Loan loan(idle_.back().release(), {this});
+    Handle handle(idle_.back().release(), {this});
     idle_.pop_back();
-    return loan;
+    return handle;
   }
 
  private:

@@ -13,22 +13,23 @@ std::atomic<std::int64_t> resident_in_libraries = 0;
 
 }  // namespace
 
-Library::Library(const std::filesystem::path& path, std::int64_t resident)
+SharedLibrary::SharedLibrary(const std::filesystem::path& path, std::int64_t resident)
     : name_(path.filename()) {
   // Sanitizers make the call from their own library, which does not have our search path.
   for (const std::string& place : {"tilewise-" + name_, name_, path.string()}) {
     if (handle_ == nullptr) handle_ = dlopen(place.c_str(), RTLD_LAZY | RTLD_LOCAL);
   }
   if (handle_ == nullptr)
-    fail(Fault::system, "this needs {}, which cannot be loaded; install it", name_);
+    fail(ErrorKind::system, "this needs {}, which cannot be loaded; install it", name_);
   resident_in_libraries += resident;
 }
 
-std::int64_t Library::resident_bytes() { return resident_in_libraries; }
+std::int64_t SharedLibrary::resident_bytes() { return resident_in_libraries; }
 
-Library::Symbol Library::operator[](const char* symbol) const {
+SharedLibrary::Symbol SharedLibrary::operator[](const char* symbol) const {
   void* address = dlsym(handle_, symbol);
-  if (address == nullptr) fail(Fault::system, "{} lacks {}; install a newer one", name_, symbol);
+  if (address == nullptr)
+    fail(ErrorKind::system, "{} lacks {}; install a newer one", name_, symbol);
   return {address};
 }
 

@@ -6,10 +6,10 @@
 
 namespace tilewise {
 
-/// A shared library that is loaded only when a file or a model needs it, and then stays.
-class Library {
+/// A shared library that is loaded only when a file or a model needs it, and is never unloaded.
+class SharedLibrary {
  public:
-  /// Becomes a pointer of any type.
+  /// Converts to a pointer of any type.
   struct Symbol {
     void* address;
     template <class T>
@@ -18,11 +18,11 @@ class Library {
     }
   };
 
-  /// A private copy, which a Python package has, goes first, and then any of this name.
-  /// `resident` is what it will take of the process's memory, if no stage of a job reserves that.
-  explicit Library(const std::filesystem::path& path, std::int64_t resident = 0);
+  /// Loads the Python package's private copy if there is one, or else any library of this name.
+  /// `resident` is the memory that it will take, if no stage of a job reserves that.
+  explicit SharedLibrary(const std::filesystem::path& path, std::int64_t resident = 0);
 
-  /// The sum of those, for the libraries that are loaded.
+  /// Returns the sum of `resident` over the libraries that are loaded.
   static std::int64_t resident_bytes();
 
   Symbol operator[](const char* symbol) const;

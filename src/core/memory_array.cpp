@@ -57,7 +57,7 @@ ArrayPtr memory_array(ArrayInfo info, const StridedPixels& pixels,
   return std::make_shared<MemoryArray>(std::move(info), pixels, std::move(owner));
 }
 
-std::optional<View> MemorySink::place_of(const Box& box) {
+std::optional<View> MemorySink::direct_view(const Box& box) {
   if (!pixels_.has_dense_rows()) return std::nullopt;
   return pixels_.view.crop(box);
 }

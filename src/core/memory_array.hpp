@@ -12,11 +12,11 @@ struct StridedPixels {
   bool is_interleaved() const {
     return view.channels == 1 || channel_stride == size_of(view.dtype);
   }
-  /// Whether `view` can be used as any other.
+  /// Whether `view` alone describes the pixels.
   bool has_dense_rows() const { return is_interleaved() && view.has_dense_rows(); }
   View channel(int c) const;
 
-  View view;  ///< Its data is the first channel's.
+  View view;  ///< Its data points to the first channel.
   Index channel_stride;
 };
 
@@ -31,7 +31,7 @@ class MemorySink final : public Sink {
       : tile_(default_tile(info)), pixels_(pixels) {}
 
   Layout layout() const override { return {.tile = tile_}; }
-  std::optional<View> place_of(const Box& box) override;
+  std::optional<View> direct_view(const Box& box) override;
   void write(const View& pixels) override;
 
  private:

@@ -7,18 +7,18 @@
 
 #include "core/fail.hpp"
 
-// Values as bytes, for other ranks of the same program. A value is plain, or a container, pair or
-// tuple of values.
+// Serializes values for other ranks of the same program. A value is trivially copyable, or a
+// container, pair or tuple of values.
 
 namespace tilewise {
 
 template <class T>
-void pack(std::string& bytes, const T& value) {
+void serialize_into(std::string& bytes, const T& value) {
   if constexpr (requires { value.get_allocator(); }) {
-    pack(bytes, value.size());
-    for (const auto& element : value) pack(bytes, element);
+    serialize_into(bytes, value.size());
+    for (const auto& element : value) serialize_into(bytes, element);
   } else if constexpr (requires { std::tuple_size<T>::value; }) {
-    std::apply([&](const auto&... parts) { (pack(bytes, parts), ...); }, value);
+    std::apply([&](const auto&... parts) { (serialize_into(bytes, parts), ...); }, value);
   } else {
     static_assert(std::is_trivially_copyable_v<T>);
     bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
@@ -26,15 +26,15 @@ void pack(std::string& bytes, const T& value) {
 }
 
 template <class... Values>
-std::string packed(const Values&... values) {
+std::string serialize(const Values&... values) {
   std::string bytes;
-  (pack(bytes, values), ...);
+  (serialize_into(bytes, values), ...);
   return bytes;
 }
 
-class Unpacker {
+class Deserializer {
  public:
-  explicit Unpacker(std::string_view bytes) : rest_(bytes) {}
+  explicit Deserializer(std::string_view bytes) : rest_(bytes) {}
 
   template <class T>
   T take() {

@@ -7,7 +7,7 @@
 
 #include "core/fail.hpp"
 
-// Values from users' text. A failure is a Fault::usage that says only what the value should be.
+// Parses users' text. A failure is an ErrorKind::usage that says only what the value should be.
 
 namespace tilewise {
 
@@ -17,7 +17,7 @@ inline std::string_view trimmed(std::string_view given) {
   return given;
 }
 
-/// Of ASCII letters, whatever the locale.
+/// Converts ASCII letters alone, whatever the locale.
 inline std::string lower_case(std::string_view given) {
   std::string lower(given);
   for (char& c : lower) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
@@ -40,7 +40,7 @@ T parse_number(std::string_view given) {
   T value{};
   const auto [stop, error] = std::from_chars(given.begin(), given.end(), value);
   if (error != std::errc{} || stop != given.end()) {
-    fail(Fault::usage, "'{}' is not a {}number", given, std::is_integral_v<T> ? "whole " : "");
+    fail(ErrorKind::usage, "'{}' is not a {}number", given, std::is_integral_v<T> ? "whole " : "");
   }
   return value;
 }
@@ -56,18 +56,18 @@ std::vector<T> parse_numbers(std::string_view given) {
 template <class Enum>
 Enum parse_choice(std::string_view given, std::span<const std::string_view> names) {
   const auto found = std::ranges::find(names, given);
-  if (found == names.end()) fail(Fault::usage, "choose from {}", join(names, ", "));
+  if (found == names.end()) fail(ErrorKind::usage, "choose from {}", join(names, ", "));
   return static_cast<Enum>(found - names.begin());
 }
 
 /// Calls `act`, and puts `subject` before the message of a usage error.
 template <class Act>
-decltype(auto) naming(std::string_view subject, Act act) {
+decltype(auto) with_error_context(std::string_view subject, Act act) {
   try {
     return act();
   } catch (const Error& error) {
-    if (error.kind() != Fault::usage) throw;
-    fail(Fault::usage, "{}: {}", subject, error.what());
+    if (error.kind() != ErrorKind::usage) throw;
+    fail(ErrorKind::usage, "{}: {}", subject, error.what());
   }
 }
 

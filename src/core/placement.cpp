@@ -3,9 +3,9 @@
 
 namespace tilewise {
 
-struct Placement::Bent {
-  Bend bend;
-  Placement rest;
+struct SpatialTransform::NonlinearStage {
+  NonlinearMap bend;
+  SpatialTransform rest;
 };
 
 World World::in_units(const Triple& wanted) const {
@@ -16,27 +16,27 @@ World World::in_units(const Triple& wanted) const {
     factors[a] = micrometres[a] / wanted[a];
     result.micrometres[a] = wanted[a];
   }
-  result.from_pixels = Affine::scaling(factors).after(from_pixels);
-  if (qform) result.qform = Affine::scaling(factors).after(*qform);
+  result.from_pixels = Affine::scaling(factors).compose(from_pixels);
+  if (qform) result.qform = Affine::scaling(factors).compose(*qform);
   return result;
 }
 
 World World::for_pixels(const Affine& back) const {
   World result = *this;
-  result.from_pixels = from_pixels.after(back);
-  if (qform) result.qform = qform->after(back);
+  result.from_pixels = from_pixels.compose(back);
+  if (qform) result.qform = qform->compose(back);
   return result;
 }
 
-Placement Placement::on_stage(const Triple& spacing, const Triple& origin) {
+SpatialTransform SpatialTransform::on_stage(const Triple& spacing, const Triple& origin) {
   Triple steps = spacing;
   std::ranges::replace(steps, 0.0, 1.0);
   World world{.from_pixels = Affine::scaling(steps, origin)};
   for (const int a : kAxes) world.micrometres[a] = spacing[a] > 0 ? 1 : 0;
-  return Placement(std::move(world));
+  return SpatialTransform(std::move(world));
 }
 
-Placement Placement::with_spacing(const Triple& spacing) const {
+SpatialTransform SpatialTransform::with_spacing(const Triple& spacing) const {
   constexpr double kMillimetre = 1000;
   World changed = world();
   const bool is_map = changed.kind == World::Kind::map;
@@ -51,52 +51,52 @@ Placement Placement::with_spacing(const Triple& spacing) const {
       if (!is_map) usual[w] = changed.kind == World::Kind::patient ? kMillimetre : 1;
     }
   }
-  Placement result = *this;
+  SpatialTransform result = *this;
   result.world_ = std::make_shared<const World>(changed.in_units(usual));
   if (is_map) return result;
-  const Affine lengths = Affine::scaling(result.world().micrometres).after(result.to_world());
+  const Affine lengths = Affine::scaling(result.world().micrometres).compose(result.to_world());
   Triple stretch = {1, 1, 1};
   for (const int a : kAxes) {
     if (spacing[a] > 0 && lengths.step_length(a) > 0)
       stretch[a] = spacing[a] / lengths.step_length(a);
   }
-  return result.moved_to(result.to_world().after(Affine::scaling(stretch)));
+  return result.moved_to(result.to_world().compose(Affine::scaling(stretch)));
 }
 
-Placement Placement::moved_to(const Affine& map) const {
+SpatialTransform SpatialTransform::moved_to(const Affine& map) const {
   const Affine from_source = to_source().inverse().value_or(Affine{});
   World changed = world();
-  changed.from_pixels = map.after(from_source);
+  changed.from_pixels = map.compose(from_source);
   if (const std::optional<Affine> undo = world().from_pixels.inverse(); changed.qform && undo)
-    changed.qform = changed.qform->after(undo->after(changed.from_pixels));
-  Placement result = *this;
+    changed.qform = changed.qform->compose(undo->compose(changed.from_pixels));
+  SpatialTransform result = *this;
   result.world_ = std::make_shared<const World>(std::move(changed));
   return result;
 }
 
-Placement Placement::behind(const Affine& back) const {
-  Placement result = *this;
-  result.first_ = first_.after(back);
+SpatialTransform SpatialTransform::compose(const Affine& back) const {
+  SpatialTransform result = *this;
+  result.first_ = first_.compose(back);
   return result;
 }
 
-Placement Placement::behind(Bend back) const {
-  Placement result;
-  result.bent_ = std::make_shared<const Bent>(std::move(back), *this);
+SpatialTransform SpatialTransform::compose(NonlinearMap back) const {
+  SpatialTransform result;
+  result.nonlinear_ = std::make_shared<const NonlinearStage>(std::move(back), *this);
   result.world_ = world_;
   return result;
 }
 
-const World& Placement::world() const {
+const World& SpatialTransform::world() const {
   static const World pixels;
   return world_ ? *world_ : pixels;
 }
 
-Affine Placement::to_source() const {
-  return bent_ ? bent_->rest.to_source().after(first_) : first_;
+Affine SpatialTransform::to_source() const {
+  return nonlinear_ ? nonlinear_->rest.to_source().compose(first_) : first_;
 }
 
-Triple Placement::spacing() const {
+Triple SpatialTransform::spacing() const {
   // Only maps are stored in float64. The digits past these are noise.
   constexpr int kMapDigits = 13;
   const Affine map = to_world();
@@ -105,7 +105,7 @@ Triple Placement::spacing() const {
   for (const int a : kAxes) {
     if (std::ranges::any_of(kAxes, [&](int w) { return map.rows[w][a] != 0 && units[w] == 0; }))
       continue;
-    const double length = Affine::scaling(units).after(map).step_length(a);
+    const double length = Affine::scaling(units).compose(map).step_length(a);
     lengths[a] = checked_spacing(length);
     if (lengths[a] > 0 && world().kind == World::Kind::map)
       lengths[a] = rounded_to_digits(length, kMapDigits);
@@ -113,11 +113,11 @@ Triple Placement::spacing() const {
   return lengths;
 }
 
-void Placement::trace(std::span<Triple> positions) const {
+void SpatialTransform::map_to_source(std::span<Triple> positions) const {
   for (Triple& position : positions) position = first_(position);
-  if (!bent_) return;
-  bent_->bend(positions);
-  bent_->rest.trace(positions);
+  if (!nonlinear_) return;
+  nonlinear_->bend(positions);
+  nonlinear_->rest.map_to_source(positions);
 }
 
 }  // namespace tilewise

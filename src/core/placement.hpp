@@ -11,30 +11,31 @@
 
 namespace tilewise {
 
-/// All that a map says of its place beyond an affine map. Only readers and writers look into it.
+/// The georeferencing of a map beyond its affine transform. Only readers and writers look into it.
 struct Georeference;
 
-/// The space in which a file says that its pixels lie.
+/// The world coordinate system of a file's pixels.
 struct World {
   enum class Kind {
-    stage,    ///< A microscope's, or that of an image which states none.
-    patient,  ///< Its x, y and z lead to the right, the front and the top.
+    stage,    ///< A microscope's stage, or the system of an image that states none.
+    patient,  ///< RAS: x, y and z lead to the right, the front and the top.
     map,      ///< A geographic or projected coordinate system.
   };
 
-  /// The same places in other units. An axis whose unit is unknown, before or after, stays.
+  /// Returns the same positions in other units. An axis whose unit is unknown, before or after, is
+  /// unchanged.
   World in_units(const Triple& wanted) const;
 
-  /// The same places, for pixels from which `back` leads to the present ones.
+  /// Returns the same positions for other pixels, which `back` maps to the present ones.
   World for_pixels(const Affine& back) const;
 
   Kind kind = Kind::stage;
-  Affine from_pixels;    ///< From the centres of the file's finest pixels.
-  Triple micrometres{};  ///< In one unit along each of its axes. 0 where that is unknown.
+  Affine from_pixels;    ///< Maps the centres of the file's finest pixels to the world.
+  Triple micrometres{};  ///< The length of one unit along each axis, or 0 where unknown.
 
-  /// For a patient: NIfTI's code for whose coordinates these are. 0 if the file states no position.
+  /// For a patient: NIfTI's sform code. It is 0 if the file states no position.
   int space = 0;
-  /// NIfTI's second map from the same pixels, and its code, for a file that has both.
+  /// NIfTI's qform and its code, for a file that has both forms.
   std::optional<Affine> qform;
   int qform_space = 0;
 
@@ -46,44 +47,45 @@ struct World {
   Triple bounds_corner{};
 };
 
-/// The way from an array's pixels back to those of level 0 of its source, and on to the world.
-class Placement {
+/// Maps an array's pixels back to those of level 0 of its source, and on to the world.
+class SpatialTransform {
  public:
-  /// Moves positions in a way that no affine map does.
-  using Bend = std::function<void(std::span<Triple>)>;
+  /// Transforms positions in place, in a way that no affine map does.
+  using NonlinearMap = std::function<void(std::span<Triple>)>;
 
-  /// The source itself.
-  Placement() = default;
-  explicit Placement(World world) : world_(std::make_shared<const World>(std::move(world))) {}
-  /// A source on a stage, with its first pixel at `origin`. Both are in micrometres, but along an
-  /// axis whose spacing is 0, and so unknown, the origin is in pixels.
-  static Placement on_stage(const Triple& spacing, const Triple& origin = {});
+  /// The identity, for the source itself.
+  SpatialTransform() = default;
+  explicit SpatialTransform(World world)
+      : world_(std::make_shared<const World>(std::move(world))) {}
+  /// Places a source on a stage, with its first pixel at `origin`. Both arguments are in
+  /// micrometres, but along an axis whose spacing is 0, and so unknown, the origin is in pixels.
+  static SpatialTransform on_stage(const Triple& spacing, const Triple& origin = {});
 
-  /// That of an array from which `back` leads to this one.
-  Placement behind(const Affine& back) const;
-  Placement behind(Bend back) const;
+  /// Returns the transform of a derived array, whose pixels `back` maps to this array's.
+  SpatialTransform compose(const Affine& back) const;
+  SpatialTransform compose(NonlinearMap back) const;
 
-  /// The same, with pixels of this many micrometres. The first stays in place, and so does an axis
-  /// whose value is 0. A map keeps its coordinates, and learns their unit.
-  Placement with_spacing(const Triple& spacing) const;
-  /// The same way back to the source, but with these pixels at `map` in the world.
-  Placement moved_to(const Affine& map) const;
+  /// Returns a copy whose pixels have this many micrometres. The first pixel stays in place, and an
+  /// axis whose value is 0 is unchanged. A map keeps its coordinates, and learns their unit.
+  SpatialTransform with_spacing(const Triple& spacing) const;
+  /// Returns a copy with the same map to the source, whose pixels `map` places in the world.
+  SpatialTransform moved_to(const Affine& map) const;
   const World& world() const;
-  // These leave bends out, as those move no part of the image far.
+  // These two ignore nonlinear maps, which move no part of the image far.
   Affine to_source() const;
-  Affine to_world() const { return world().from_pixels.after(to_source()); }
+  Affine to_world() const { return world().from_pixels.compose(to_source()); }
   /// Micrometres per pixel, 0 where unknown.
   Triple spacing() const;
 
-  bool is_bent() const { return bent_ != nullptr; }
-  /// Takes positions to the source's pixels.
-  void trace(std::span<Triple> positions) const;
+  bool is_nonlinear() const { return nonlinear_ != nullptr; }
+  /// Transforms positions in place, nonlinear maps included.
+  void map_to_source(std::span<Triple> positions) const;
 
  private:
-  struct Bent;
+  struct NonlinearStage;
 
   Affine first_;
-  std::shared_ptr<const Bent> bent_;  // What follows `first_`.
+  std::shared_ptr<const NonlinearStage> nonlinear_;  // It applies after `first_`.
   std::shared_ptr<const World> world_;
 };
 

@@ -31,36 +31,36 @@ Index bytes_spent_so_far() {
 }  // namespace
 
 BudgetTooSmall::BudgetTooSmall(Index given, Index needed)
-    : Error(Fault::budget,
+    : Error(ErrorKind::budget,
             text("a memory budget of {} is too small for this job; use --memory {}M or more",
                  format_bytes(given), ceil_div(needed, kMiB))),
       needed_(needed) {}
 
-PlannedJob::PlannedJob(const Resources& resources, Allowance::Term term, const JobPlanner& plan,
-                       SharedCache shared)
-    : allowance_(resources, term) {
+PlannedJob::PlannedJob(const Resources& resources, ResourceGrant::Lifetime lifetime,
+                       const JobPlanner& plan, SharedCache shared)
+    : resource_grant_(resources, lifetime) {
   const Index spent = resources.whole_process ? bytes_spent_so_far() : 0;
   const Index smallest = std::max(try_to_fit(plan, shared), spent + kSpentVariesBy);
   if (const Budget* device = job_->device_budget();
-      device != nullptr && least_on_device_ > device->limit()) {
-    fail(Fault::budget,
+      device != nullptr && min_device_bytes_ > device->limit()) {
+    fail(ErrorKind::budget,
          "a device-memory budget of {} is too small for this job; use --device-memory {}M or more",
-         format_bytes(device->limit()), ceil_div(least_on_device_, kMiB));
+         format_bytes(device->limit()), ceil_div(min_device_bytes_, kMiB));
   }
-  if (spent > allowance_.resources().memory)
-    throw BudgetTooSmall(allowance_.resources().memory, smallest);
-  if (!work_ && allowance_.wait_for(smallest)) try_to_fit(plan, shared);
-  if (!work_) throw BudgetTooSmall(allowance_.resources().memory, smallest);
+  if (spent > resource_grant_.resources().memory)
+    throw BudgetTooSmall(resource_grant_.resources().memory, smallest);
+  if (!work_ && resource_grant_.wait_for(smallest)) try_to_fit(plan, shared);
+  if (!work_) throw BudgetTooSmall(resource_grant_.resources().memory, smallest);
   job_->begin();
-  allowance_.keep_only(job_->budget().promised());
+  resource_grant_.shrink_to(job_->budget().committed());
 }
 
 // From the one that is likely to be fastest.
 std::vector<PlannedJob::Setting> PlannedJob::settings() const {
   std::vector<Setting> all;
-  for (Resources resources = allowance_.resources(); resources.threads > 0;
+  for (Resources resources = resource_grant_.resources(); resources.threads > 0;
        resources.threads /= 2) {
-    for (const bool frugal : {false, true}) all.push_back({resources, frugal});
+    for (const bool low_memory : {false, true}) all.push_back({resources, low_memory});
   }
   return all;
 }
@@ -69,18 +69,19 @@ Index PlannedJob::try_setting(const Setting& setting, const JobPlanner& plan, Sh
   const Resources& resources = setting.resources;
   work_ = {};
   Budget& budget = job_.emplace(resources, setting.frugal, shared).budget();
-  budget.reserve(kSundryBytes + resources.threads * kThreadBytes +
-                 (resources.whole_process ? kIdleProcessBytes + Library::resident_bytes() : 0));
-  Work work = plan(*job_);
+  budget.reserve(
+      kSundryBytes + resources.threads * kThreadBytes +
+      (resources.whole_process ? kIdleProcessBytes + SharedLibrary::resident_bytes() : 0));
+  JobBody work = plan(*job_);
   Budget* device = job_->device_budget();
-  const bool fits_device = device == nullptr || device->least() <= device->limit();
-  least_on_device_ = std::min(least_on_device_, device != nullptr ? device->least() : 0);
-  if (budget.least() <= resources.memory && fits_device) {
-    budget.settle(resources.objective == Objective::speed);
-    if (device != nullptr) device->settle(resources.objective == Objective::speed);
+  const bool fits_device = device == nullptr || device->min_bytes() <= device->limit();
+  min_device_bytes_ = std::min(min_device_bytes_, device != nullptr ? device->min_bytes() : 0);
+  if (budget.min_bytes() <= resources.memory && fits_device) {
+    budget.resolve(resources.objective == Objective::speed);
+    if (device != nullptr) device->resolve(resources.objective == Objective::speed);
     work_ = std::move(work);
   }
-  return budget.least();
+  return budget.min_bytes();
 }
 
 // The first setting that fits is taken, unless it starves a network, which a later one may feed.
@@ -100,11 +101,11 @@ Index PlannedJob::try_to_fit(const JobPlanner& plan, SharedCache shared) {
     if (!work_) continue;
     auto cost = static_cast<double>(least);
     if (setting.resources.objective == Objective::speed) {
-      if (job_->forecast().planned().empty()) return smallest;
-      const Plan forecast = job_->forecast().plan();
-      cost = forecast.seconds(job_->rates(), threads);
-      if (forecast.starved_seconds == 0 && cost < least_cost) return smallest;
-      unstarved = cost - forecast.starved_seconds;
+      if (job_->cost_estimator().deferred().empty()) return smallest;
+      const PlanReport estimator = job_->cost_estimator().plan();
+      cost = estimator.seconds(job_->rates(), threads);
+      if (estimator.starved_seconds == 0 && cost < least_cost) return smallest;
+      unstarved = cost - estimator.starved_seconds;
       ample_threads = threads;
     }
     if (cost < least_cost) best = &setting;
@@ -114,18 +115,18 @@ Index PlannedJob::try_to_fit(const JobPlanner& plan, SharedCache shared) {
   return smallest;
 }
 
-Index smallest_budget(Resources resources, const JobPlanner& plan) {
+Index min_budget(Resources resources, const JobPlanner& plan) {
   resources.memory = 1;
   try {
-    const PlannedJob unfit(resources, Allowance::Term::brief, plan);
+    const PlannedJob unfit(resources, ResourceGrant::Lifetime::short_lived, plan);
   } catch (const BudgetTooSmall& refusal) {
     return refusal.needed();
   }
-  fail(Fault::internal, "internal error, please report it: a job fits in one byte");
+  fail(ErrorKind::internal, "internal error, please report it: a job fits in one byte");
 }
 
 Report run_job(const Resources& resources, const JobPlanner& plan, SharedCache shared) {
-  PlannedJob planned(resources, Allowance::Term::brief, plan, shared);
+  PlannedJob planned(resources, ResourceGrant::Lifetime::short_lived, plan, shared);
   planned.work();
   return planned.job().report();
 }

@@ -6,14 +6,14 @@
 
 namespace tilewise {
 
-/// What a process that has only opened its files stays under. Counting this, and not the slightly
-/// varying truth, makes the smallest budget the same from run to run.
+/// An upper bound on the memory of a process that has only opened its files. Counting this, and not
+/// the slightly varying truth, makes the smallest budget the same from run to run.
 inline constexpr Index kIdleProcessBytes = 22 * kMiB;
 
-/// What does the work of a chain of stages, and owns them.
-using Work = std::function<void()>;
+/// Runs a chain of stages, and owns them.
+using JobBody = std::function<void()>;
 /// Builds a chain of stages, claiming memory and reading no pixel.
-using JobPlanner = std::function<Work(Job&)>;
+using JobPlanner = std::function<JobBody(Job&)>;
 
 class BudgetTooSmall : public Error {
  public:
@@ -28,7 +28,7 @@ class BudgetTooSmall : public Error {
 /// that would do.
 class PlannedJob {
  public:
-  PlannedJob(const Resources& resources, Allowance::Term term, const JobPlanner& plan,
+  PlannedJob(const Resources& resources, ResourceGrant::Lifetime lifetime, const JobPlanner& plan,
              SharedCache shared = {});
 
   Job& job() { return *job_; }
@@ -41,19 +41,20 @@ class PlannedJob {
   };
 
   std::vector<Setting> settings() const;
-  /// Returns the smallest budget for it. If that fits, the job is made and its budget is settled.
+  /// Returns the smallest budget for this setting. If that fits, the job is made and its budget is
+  /// resolved.
   Index try_setting(const Setting& setting, const JobPlanner& plan, SharedCache shared);
   /// Returns the smallest budget that it found. If that fits, the job is made.
   Index try_to_fit(const JobPlanner& plan, SharedCache shared);
 
-  Allowance allowance_;
+  ResourceGrant resource_grant_;
   std::optional<Job> job_;
-  Work work_;
-  Index least_on_device_ = INT64_MAX;  // Of the settings so far.
+  JobBody work_;
+  Index min_device_bytes_ = INT64_MAX;  // The minimum over the settings tried so far.
 };
 
 /// The smallest budget in which a job runs.
-Index smallest_budget(Resources resources, const JobPlanner& plan);
+Index min_budget(Resources resources, const JobPlanner& plan);
 
 /// Plans a job, and does its work.
 Report run_job(const Resources& resources, const JobPlanner& plan, SharedCache shared = {});

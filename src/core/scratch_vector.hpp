@@ -12,10 +12,10 @@ class ScratchPages {
  public:
   static constexpr Index kPageBytes = 4 * kKiB;
 
-  /// Claims its memory.
+  /// Claims its memory from the job.
   explicit ScratchPages(Job& job);
 
-  /// Valid until the next call.
+  /// The pointer is valid until the next call.
   std::byte* operator[](Index page) {
     const Index slot = slots_.empty() ? -1 : page % std::ssize(slots_);
     return slot >= 0 && slots_[slot] == page ? memory_.data() + slot * kPageBytes : fetch(page);
@@ -27,7 +27,7 @@ class ScratchPages {
   Job& job_;
   const Claim& claim_;
   Buffer memory_;
-  std::vector<Index> slots_;  // The page in each, or -1. A page has only one slot that it may take.
+  std::vector<Index> slots_;  // The page in each slot, or -1. The cache is direct-mapped.
   std::optional<File> file_;
   Index file_pages_ = 0;
 };
@@ -40,9 +40,9 @@ class ScratchVector {
 
   Index size() const { return size_; }
   void clear() { size_ = 0; }
-  /// Valid until the next call.
+  /// The reference is valid until the next call.
   T& operator[](Index i) { return reinterpret_cast<T*>(pages_[i / kPerPage])[i % kPerPage]; }
-  /// Returns its index.
+  /// Returns the new element's index.
   Index add(const T& value) {
     (*this)[size_] = value;
     return size_++;

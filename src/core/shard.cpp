@@ -6,7 +6,7 @@ namespace tilewise {
 namespace {
 
 Point position_in(const Extent& grid, int rank) {
-  return Grid(Box::of(grid), {1, 1, 1}).in_rows(rank);
+  return Grid(Box::of(grid), {1, 1, 1}).row_major(rank);
 }
 
 // Later steps look at one axis at a time, so an empty box must be empty along all.
@@ -36,19 +36,20 @@ std::vector<Extent> grids_over(const Extent& extent, int ranks) {
   return grids;
 }
 
-Shard Shard::in(const Group& group, const Extent& extent) {
+Shard Shard::for_rank(const ProcessGroup& group, const Extent& extent) {
   return {grids_over(extent, group.size()).front(), group.rank()};
 }
 
-Box Shard::part_of(const Extent& extent, const Extent& grain) const {
+Box Shard::part_of(const Extent& extent, const Extent& alignment) const {
   return between_cuts(position_in(grid, rank), [&](int a, Index i) {
-    return std::min(ceil_div(ceil_div(extent[a], grain[a]) * i, grid[a]) * grain[a], extent[a]);
+    return std::min(ceil_div(ceil_div(extent[a], alignment[a]) * i, grid[a]) * alignment[a],
+                    extent[a]);
   });
 }
 
 Box Shard::slab_of(const Extent& extent) const {
   return between_cuts(position_in(grid, rank), [&](int a, Index i) {
-    const Index slabs = std::clamp<Index>(extent[a] / kThinnest, 1, grid[a]);
+    const Index slabs = std::clamp<Index>(extent[a] / kMinThickness, 1, grid[a]);
     return ceil_div(extent[a] * ceil_div(i * slabs, grid[a]), slabs);
   });
 }
@@ -59,7 +60,7 @@ int Shard::rank_at(const Point& pixel, const Extent& extent) const {
   return static_cast<int>(number);
 }
 
-Shard Shard::middle() const {
+Shard Shard::interior_shard() const {
   return {grid, rank_at({(grid[kZ] - 1) / 2, (grid[kY] - 1) / 2, (grid[kX] - 1) / 2}, grid)};
 }
 

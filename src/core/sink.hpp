@@ -4,43 +4,43 @@
 
 namespace tilewise {
 
-/// Where an array's pixels go. Constructing a sink claims its memory, and writes nothing.
+/// The destination of an array's pixels. Constructing a sink claims its memory, and writes nothing.
 class Sink {
  public:
   struct Layout {
-    Order order = Order::any;  ///< Order::any or Order::rows.
-    Extent tile{1, 1, 1};      ///< The boxes that suit it best.
+    AccessOrder order = AccessOrder::any;  ///< AccessOrder::any or AccessOrder::rows.
+    Extent tile{1, 1, 1};                  ///< The size of write that suits it best.
     bool whole_tiles = false;  ///< Whether each write must be exactly one tile, less any overhang.
-    bool recalls = false;      ///< Whether `recall` may find tiles.
-    Rate rate = Rate::copy;    ///< What writing costs.
-    double growth = 1;         ///< The bytes that it encodes for each that it is given.
+    bool can_restore = false;  ///< Whether `restore` may find tiles.
+    WorkKind work_kind = WorkKind::copy;  ///< It gives the cost of writing.
+    double encoded_ratio = 1;  ///< The bytes that it encodes for each byte that it is given.
   };
 
   virtual ~Sink() = default;
 
   virtual Layout layout() const = 0;
-  /// Called once the budget is settled.
+  /// Called once the budget is resolved.
   virtual void start() {}
-  /// Where the box's pixels belong, if they can be put there directly in place of a `write`.
-  /// It may be on the job's GPU. That holds for all boxes or for none, and may be asked before
+  /// Returns the memory that a box's pixels belong in, if they can be put there without a `write`.
+  /// It may be on the job's GPU. This works for all boxes or for none, and may be called before
   /// `start`.
-  virtual std::optional<View> place_of(const Box& /*box*/) { return std::nullopt; }
+  virtual std::optional<View> direct_view(const Box& /*box*/) { return std::nullopt; }
   /// Fills a whole tile with what an interrupted run wrote there, if it did. The caller then passes
   /// the tile to `write` like any other.
-  virtual bool recall(const View& /*tile*/) { return false; }
+  virtual bool restore(const View& /*tile*/) { return false; }
   /// Each pixel is written once. Rows are dense.
   virtual void write(const View& pixels) = 0;
   virtual void finish() {}
 };
 
-/// The base of sinks that look at pixels on their way to another.
-class Relay : public Sink {
+/// The base of sinks that inspect pixels and pass them on to another sink.
+class ForwardingSink : public Sink {
  public:
-  explicit Relay(std::unique_ptr<Sink> sink) : sink_(std::move(sink)) {}
+  explicit ForwardingSink(std::unique_ptr<Sink> sink) : sink_(std::move(sink)) {}
 
   Layout layout() const final { return sink_->layout(); }
   void start() override { sink_->start(); }
-  bool recall(const View& tile) final { return sink_->recall(tile); }
+  bool restore(const View& tile) final { return sink_->restore(tile); }
   void write(const View& pixels) override { sink_->write(pixels); }
   void finish() override { sink_->finish(); }
 
@@ -48,12 +48,12 @@ class Relay : public Sink {
   std::unique_ptr<Sink> sink_;
 };
 
-/// Keeps nothing.
-class Discard final : public Sink {
+/// Discards all pixels.
+class NullSink final : public Sink {
  public:
-  explicit Discard(const Extent& tile) : tile_(tile) {}
+  explicit NullSink(const Extent& tile) : tile_(tile) {}
 
-  Layout layout() const override { return {.tile = tile_, .growth = 0}; }
+  Layout layout() const override { return {.tile = tile_, .encoded_ratio = 0}; }
   void write(const View& /*pixels*/) override {}
 
  private:

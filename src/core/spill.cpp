@@ -15,20 +15,20 @@ namespace {
 // A region stays in memory if the budget is this many times its size.
 constexpr Index kBudgetShare = 4;
 
-class MemoryStore final : public Store {
+class MemoryStore final : public SpillStore {
  public:
   MemoryStore(Job& job, const ArrayInfo& info, const Box& region)
       : job_(job), tile_(default_tile(info)), pixels_(info.view(nullptr, region)) {
     job.budget().claim(pixels_.batch_stride);
-    job.forecast().add(Effort::of(Rate::copy, info.bytes_in(region)));
+    job.cost_estimator().add(WorkEstimate::of(WorkKind::copy, info.bytes_in(region)));
   }
 
-  Layout layout() const override { return {.tile = tile_, .rate = Rate::fresh_memory}; }
+  Layout layout() const override { return {.tile = tile_, .work_kind = WorkKind::fresh_memory}; }
   void start() override {
     buffer_ = job_.budget().allocate(pixels_.batch_stride);
     pixels_.data = buffer_.data();
   }
-  std::optional<View> place_of(const Box& box) override { return pixels_.crop(box); }
+  std::optional<View> direct_view(const Box& box) override { return pixels_.crop(box); }
   void write(const View& pixels) override { copy_pixels(pixels, pixels_); }
   void read(const View& out) override { copy_pixels(pixels_, out); }
   std::optional<View> pixels() const override { return pixels_; }
@@ -42,7 +42,7 @@ class MemoryStore final : public Store {
 
 // Raw tiles, one plane deep, so that any run of a tile's rows is one read. The operating system's
 // page cache is their cache.
-class ScratchStore final : public Store {
+class ScratchStore final : public SpillStore {
  public:
   ScratchStore(Job& job, const ArrayInfo& info, const Box& region)
       : job_(job),
@@ -52,11 +52,11 @@ class ScratchStore final : public Store {
         tile_bytes_(volume(tile_) * info.pixel_bytes()),
         buffers_([this] { return job_.budget().allocate(tile_bytes_); }) {
     job.budget().claim(job.threads() * tile_bytes_);
-    job.forecast().add_scratch(tiles_of(region).size() * tile_bytes_);
-    job.forecast().add(Effort::of(Rate::read, info.bytes_in(region)));
+    job.cost_estimator().add_scratch(tiles_of(region).size() * tile_bytes_);
+    job.cost_estimator().add(WorkEstimate::of(WorkKind::read, info.bytes_in(region)));
   }
 
-  Layout layout() const override { return {.tile = tile_, .rate = Rate::write}; }
+  Layout layout() const override { return {.tile = tile_, .work_kind = WorkKind::write}; }
 
   void start() override {
     const Index bytes = tiles_of(region_).size() * tile_bytes_;
@@ -102,9 +102,9 @@ class ScratchStore final : public Store {
     const Extent counts = tiles_of(region_).counts();
     const Grid grid = tiles_of(box);
     job_.parallel_for(grid.size(), [&](Index i, int) {
-      const Point at = grid.in_rows(i);
+      const Point at = grid.row_major(i);
       const Box tile = grid.cell(at);
-      const auto buffer = buffers_.borrow();
+      const auto buffer = buffers_.acquire();
       const View run = info_.view(buffer->data(), tile.with(kY, intersect(tile[kY], box[kY])));
       const Index number = (at[kZ] * counts[kY] + at[kY]) * counts[kX] + at[kX];
       visit(run, number * tile_bytes_ + (run.box[kY].begin - tile[kY].begin) * run.stride[kY]);
@@ -116,13 +116,13 @@ class ScratchStore final : public Store {
   Box region_;
   Extent tile_;
   Index tile_bytes_;
-  Lender<Buffer> buffers_;
+  ObjectPool<Buffer> buffers_;
   std::optional<File> file_;
 };
 
 class SpillReader final : public Reader {
  public:
-  SpillReader(const Array& array, Job& job, const Box& region, std::unique_ptr<Store> store,
+  SpillReader(const Array& array, Job& job, const Box& region, std::unique_ptr<SpillStore> store,
               std::string stage)
       : store_(std::move(store)), transfer_(job, array, region, *store_, std::move(stage)) {}
 
@@ -134,14 +134,14 @@ class SpillReader final : public Reader {
   }
 
  private:
-  std::unique_ptr<Store> store_;
+  std::unique_ptr<SpillStore> store_;
   Transfer transfer_;
 };
 
 }  // namespace
 
-std::unique_ptr<Store> make_store(Job& job, const ArrayInfo& info, const Box& region) {
-  const Index room = std::max(kMiB, job.frugal() ? 0 : job.budget().limit() / kBudgetShare);
+std::unique_ptr<SpillStore> make_spill_store(Job& job, const ArrayInfo& info, const Box& region) {
+  const Index room = std::max(kMiB, job.low_memory() ? 0 : job.budget().limit() / kBudgetShare);
   if (region.volume() * info.pixel_bytes() <= room) {
     return std::make_unique<MemoryStore>(job, info, region);
   }
@@ -149,8 +149,9 @@ std::unique_ptr<Store> make_store(Job& job, const ArrayInfo& info, const Box& re
 }
 
 std::unique_ptr<Reader> open_spilled(const Array& array, Job& job, const Box& region) {
-  return std::make_unique<SpillReader>(array, job, region, make_store(job, array.info(), region),
-                                       array.order() == Order::strips ? "computing" : "reading");
+  return std::make_unique<SpillReader>(
+      array, job, region, make_spill_store(job, array.info(), region),
+      array.order() == AccessOrder::strips ? "computing" : "reading");
 }
 
 std::unique_ptr<Reader> open_in_memory(const Array& array, Job& job, std::string stage) {
@@ -160,7 +161,8 @@ std::unique_ptr<Reader> open_in_memory(const Array& array, Job& job, std::string
 }
 
 std::unique_ptr<Reader> open_any_order(const Array& array, Job& job, const Box& region) {
-  return array.order() == Order::any ? array.open(job, {region}) : open_spilled(array, job, region);
+  return array.order() == AccessOrder::any ? array.open(job, {region})
+                                           : open_spilled(array, job, region);
 }
 
 }  // namespace tilewise

@@ -8,33 +8,33 @@
 
 namespace tilewise {
 
-/// Something learnt from the whole of an image, such as its statistics. The first run that needs it
-/// measures it within its own budget, and later runs find it known. Copies share the result. A
-/// result that is a list also goes into the notebook of a run that can be resumed.
+/// A statistic of a whole image. The first run that needs it computes it within its own budget, and
+/// later runs find it cached. Copies share the result. A result that is a list is also saved in the
+/// state of a resumable run.
 template <class Result>
-class Survey {
+class LazyStatistic {
  public:
-  /// Returns the result. Call it once the budget is settled.
+  /// Returns the result. Call it once the budget is resolved.
   using Measure = std::function<std::shared_ptr<const Result>()>;
-  /// Claims memory, and returns what measures.
+  /// Claims memory, and returns the function that computes the statistic.
   using Planner = std::function<std::function<Result()>(Job&)>;
 
-  explicit Survey(Planner plan) : state_(std::make_shared<State>(std::move(plan))) {}
+  explicit LazyStatistic(Planner plan) : state_(std::make_shared<State>(std::move(plan))) {}
 
-  /// Null until some run has measured it.
-  std::shared_ptr<const Result> known() const {
+  /// Returns null until some run has computed the statistic.
+  std::shared_ptr<const Result> cached() const {
     const ProcessLock lock;
     return state_->result;
   }
 
   Measure open(Job& job) const {
-    return job.with_notes([&](const Notes& notes) -> Measure {
+    return job.with_resume_slot([&](const ResumeSlot& slot) -> Measure {
       if constexpr (std::ranges::contiguous_range<Result>) {
-        if (auto noted = notes.read<typename Result::value_type>())
+        if (auto noted = slot.read<typename Result::value_type>())
           return [result = std::make_shared<const Result>(std::move(*noted))] { return result; };
-        return [notes, measure = plan(job)] {
+        return [slot, measure = plan(job)] {
           auto result = measure();
-          notes.write(*result);
+          slot.write(*result);
           return result;
         };
       }
@@ -44,7 +44,7 @@ class Survey {
 
  private:
   Measure plan(Job& job) const {
-    if (auto result = known()) return [result] { return result; };
+    if (auto result = cached()) return [result] { return result; };
     return [state = state_, measure = state_->plan(job)] {
       auto result = std::make_shared<const Result>(measure());
       const ProcessLock lock;
@@ -60,10 +60,10 @@ class Survey {
   std::shared_ptr<State> state_;
 };
 
-/// Plans a job that does nothing but measure.
+/// Plans a job that only computes the statistic.
 template <class Result>
-auto measuring(const Survey<Result>& survey) {
-  return [survey](Job& job) { return [measure = survey.open(job)] { measure(); }; };
+auto measuring_job(const LazyStatistic<Result>& statistic) {
+  return [statistic](Job& job) { return [measure = statistic.open(job)] { measure(); }; };
 }
 
 }  // namespace tilewise

@@ -27,13 +27,13 @@ std::optional<std::string> decoded(std::string bytes, const char* encoding) {
 
 }  // namespace
 
-std::string read_text(const std::filesystem::path& path, Index most_bytes, std::string_view what) {
+std::string read_text(const std::filesystem::path& path, Index max_bytes, std::string_view what) {
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
   const File file = File::open(path);
-  if (file.size() > most_bytes) {
-    fail(Fault::usage, "{}: {} has at most {}; check the path", file.name(), what,
-         format_bytes(most_bytes));
+  if (file.size() > max_bytes) {
+    fail(ErrorKind::usage, "{}: {} has at most {}; check the path", file.name(), what,
+         format_bytes(max_bytes));
   }
   std::string bytes(file.size(), '\0');
   file.read(0, std::as_writable_bytes(std::span(bytes)));
@@ -43,7 +43,7 @@ std::string read_text(const std::filesystem::path& path, Index most_bytes, std::
     if (!content) content = decoded(bytes, encoding);
   }
   if (!content || content->find('\0') != std::string::npos)
-    fail(Fault::usage, "{}: {} is text, and this is not; save it as UTF-8", file.name(), what);
+    fail(ErrorKind::usage, "{}: {} is text, and this is not; save it as UTF-8", file.name(), what);
 
   std::string plain;
   plain.reserve(content->size());

@@ -150,7 +150,7 @@ Pool& current_pool() { return own_pool != nullptr ? *own_pool : *shared_pool; }
 }  // namespace
 
 void parallel_for(int threads, Index count, const LoopBody& body) {
-  const auto team = static_cast<int>(std::min<Index>(Team::limit(threads), count));
+  const auto team = static_cast<int>(std::min<Index>(ScopedThreadLimit::limit(threads), count));
   if (team <= 1) {
     for (Index item = 0; item < count; ++item) body(item, 0);
     return;
@@ -168,10 +168,11 @@ void work_in_background() {
   own_pool = new Pool;
 }
 
-Team::Team(int threads) : outer_(std::exchange(team_size, limit(threads))) {}
-Team::~Team() { team_size = outer_; }
+ScopedThreadLimit::ScopedThreadLimit(int threads)
+    : outer_(std::exchange(team_size, limit(threads))) {}
+ScopedThreadLimit::~ScopedThreadLimit() { team_size = outer_; }
 
-int Team::limit(int threads) {
+int ScopedThreadLimit::limit(int threads) {
   if (inside_loop) return 1;
   return team_size > 0 ? std::min(threads, team_size) : threads;
 }
@@ -187,13 +188,13 @@ std::thread start_thread(std::function<void()> body) try {
     }
     ~BlockSignals() { pthread_sigmask(SIG_SETMASK, &before, nullptr); }
   } const blocked;
-  return std::thread([run = std::move(body), pool = own_pool, enclosure = Enclosure::current()] {
+  return std::thread([run = std::move(body), pool = own_pool, sandbox = Sandbox::current()] {
     own_pool = pool;
-    Enclosure::current() = enclosure;
+    Sandbox::current() = sandbox;
     run();
   });
 } catch (const std::system_error&) {
-  fail(Fault::system,
+  fail(ErrorKind::system,
        "the system refused a thread; raise its limits on memory and processes, or lower --threads "
        "or a served model's instances");
 }

@@ -24,22 +24,23 @@ void grow_pool(int threads);
 /// have those too.
 void work_in_background();
 
-/// While it lives, loops that begin on its thread take at most this many threads, which leaves the
-/// others to stages that run beside it.
-class Team {
+/// While it lives, parallel loops that begin on its thread take at most this many threads, which
+/// leaves the others to concurrent stages.
+class ScopedThreadLimit {
  public:
-  explicit Team(int threads);
-  Team(const Team&) = delete;
-  ~Team();
+  explicit ScopedThreadLimit(int threads);
+  ScopedThreadLimit(const ScopedThreadLimit&) = delete;
+  ~ScopedThreadLimit();
 
-  /// How many of these threads a loop would get that began here. Inside a parallel loop, it is 1.
+  /// Returns how many of these threads a loop that began here would get. Inside a parallel loop, it
+  /// is 1.
   static int limit(int threads);
 
  private:
   int outer_;
 };
 
-/// A thread that leaves all signals to the program's own threads.
+/// Starts a thread with all signals blocked, so that the program's own threads receive them.
 std::thread start_thread(std::function<void()> body);
 
 }  // namespace tilewise

@@ -7,28 +7,29 @@
 
 namespace tilewise {
 
-/// Threads that end together. As the last member of its owner, it also ends them if the owner's
+/// Threads that stop together. As the last member of its owner, it also stops them if the owner's
 /// constructor throws.
-class Threads {
+class ThreadGroup {
  public:
-  explicit Threads(std::function<void()> ask_to_end) : ask_to_end_(std::move(ask_to_end)) {}
-  Threads(const Threads&) = delete;
-  ~Threads() { end(); }
+  explicit ThreadGroup(std::function<void()> request_stop)
+      : request_stop_(std::move(request_stop)) {}
+  ThreadGroup(const ThreadGroup&) = delete;
+  ~ThreadGroup() { stop_and_join(); }
 
   void start(std::function<void()> body) {
-    threads_.reserve(threads_.size() + 1);  // A thread that cannot be kept ends the process.
+    // Destroying a thread that is not joined would end the process.
+    threads_.reserve(threads_.size() + 1);
     threads_.push_back(start_thread(std::move(body)));
   }
 
-  /// Asks them, and waits.
-  void end() {
+  void stop_and_join() {
     if (threads_.empty()) return;
-    ask_to_end_();
+    request_stop_();
     for (std::thread& thread : std::exchange(threads_, {})) thread.join();
   }
 
  private:
-  std::function<void()> ask_to_end_;
+  std::function<void()> request_stop_;
   std::vector<std::thread> threads_;
 };
 

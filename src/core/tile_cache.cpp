@@ -3,10 +3,10 @@
 namespace tilewise {
 
 void TileCache::add_reader(Index source, const Needs& needs) {
-  Source& known = sources_.try_emplace(source, needs.all).first->second;
-  const Index more = std::clamp<Index>(known.all - known.wanted, 0, needs.wanted);
+  Source& known = sources_.try_emplace(source, needs.total_bytes).first->second;
+  const Index more = std::clamp<Index>(known.all - known.wanted, 0, needs.max_bytes);
   known.wanted += more;
-  claims_.push_back(&budget_.claim(needs.least, more));
+  claims_.push_back(&budget_.claim(needs.min_bytes, more));
 }
 
 Index TileCache::capacity() const {

@@ -11,19 +11,19 @@
 
 namespace tilewise {
 
-/// The decoded tiles of all of a run's sources. The least recently used go first. Thread-safe.
+/// An LRU cache of the decoded tiles of all of a run's sources. Thread-safe.
 class TileCache {
  public:
   struct Key {
-    Index array = 0;  ///< Its id.
+    Index array = 0;  ///< The array's id.
     Point tile{};
     auto operator<=>(const Key&) const = default;
   };
-  /// In bytes, with the tiles' entries.
+  /// The sizes include the tiles' entries.
   struct Needs {
-    Index least = 0;  ///< At least one tile for each thread.
-    Index wanted = 0;
-    Index all = 0;  ///< Of the source's tiles.
+    Index min_bytes = 0;  ///< At least one tile for each thread.
+    Index max_bytes = 0;
+    Index total_bytes = 0;  ///< The size of all of the source's tiles.
   };
   using Visit = std::function<void(std::byte* tile)>;
 
@@ -34,7 +34,7 @@ class TileCache {
 
   /// Claims room for one reader of a source. Its readers share its tiles.
   void add_reader(Index source, const Needs& needs);
-  /// What it was granted beyond all tiles of all its sources, and so will never touch.
+  /// Returns the bytes granted beyond all tiles of all its sources, which it will never touch.
   Index surplus_bytes() const;
 
   /// Calls `use` on the tile, after `decode` if it is not here. Threads that want the same tile

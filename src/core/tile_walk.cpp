@@ -5,27 +5,27 @@
 
 namespace tilewise {
 
-TileWalk::TileWalk(Job& job, const Array& array, const Extent& tile)
+TileIterator::TileIterator(Job& job, const Array& array, const Extent& tile)
     : job_(job),
       info_(array.info()),
       tile_(intersect(Box::of(tile), info_.box()).extent()),
-      swept_(array.order() == Order::strips),
-      reader_(swept_ ? array.open(job, {info_.box(), tile_, tile_[info_.first_axis()]})
-                     : open_any_order(array, job, info_.box())),
-      tiles_(swept_ ? Box{} : info_.box(), tile_) {}
+      reads_strips_(array.order() == AccessOrder::strips),
+      reader_(reads_strips_ ? array.open(job, {info_.box(), tile_, tile_[info_.first_axis()]})
+                            : open_any_order(array, job, info_.box())),
+      tiles_(reads_strips_ ? Box{} : info_.box(), tile_) {}
 
-void TileWalk::start() {
+void TileIterator::start() {
   reader_->start();
-  if (swept_) strips_ = reader_->strips();
+  if (reads_strips_) strips_ = reader_->strips();
   std::ranges::reverse(strips_);
 }
 
-std::optional<Box> TileWalk::next() {
+std::optional<Box> TileIterator::next() {
   if (done_ == tiles_.size() && !next_band()) return std::nullopt;
-  return tiles_.piece(tiles_.in_blocks(done_++));
+  return tiles_.clipped_cell(tiles_.hilbert_order(done_++));
 }
 
-bool TileWalk::next_band() {
+bool TileIterator::next_band() {
   if (strips_.empty()) return false;
   const int axis = info_.first_axis();
   Interval& left = strips_.back()[axis];
@@ -46,11 +46,11 @@ bool TileWalk::next_band() {
   return true;
 }
 
-void TileWalk::read(const View& out) {
-  if (swept_) return copy_pixels(band_, out);
+void TileIterator::read(const View& out) {
+  if (reads_strips_) return copy_pixels(band_, out);
   const Grid pieces(out.box, default_tile(info_), out.box.origin());
   job_.parallel_for(pieces.size(), [&](Index i, int) {
-    reader_->read(out.crop(pieces.piece(pieces.in_blocks(i))));
+    reader_->read(out.crop(pieces.clipped_cell(pieces.hilbert_order(i))));
   });
 }
 

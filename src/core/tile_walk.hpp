@@ -6,15 +6,15 @@
 
 namespace tilewise {
 
-/// Hands out an array's tiles when they are asked for, in the order that costs least. Constructing
-/// it claims the memory of the whole chain behind the array.
-class TileWalk {
+/// Yields an array's tiles on demand, in the order that costs least. Constructing it claims the
+/// memory of the whole chain of stages upstream of the array.
+class TileIterator {
  public:
-  TileWalk(Job& job, const Array& array, const Extent& tile);
+  TileIterator(Job& job, const Array& array, const Extent& tile);
 
-  /// Once the budget is settled.
+  /// Call it once the budget is resolved.
   void start();
-  /// Moves on to the next tile. Nothing after the last.
+  /// Advances to the next tile. Returns nothing after the last.
   std::optional<Box> next();
   /// Fills a view of the tile that `next` gave.
   void read(const View& out);
@@ -25,9 +25,9 @@ class TileWalk {
   Job& job_;
   const ArrayInfo& info_;
   Extent tile_;
-  bool swept_;  // The array gives bands of strips, and the tiles are cut from those.
+  bool reads_strips_;  // The array gives bands of strips, and the tiles are cut from those.
   std::unique_ptr<Reader> reader_;
-  std::vector<Box> strips_;  // What is left of them, last first.
+  std::vector<Box> strips_;  // The remaining strips, last first.
   Buffer buffer_;
   View band_;
   Grid tiles_;

@@ -20,7 +20,7 @@ TileCache& claim_cache(Job& job, const Array& array, const Grid& tiles, Index ti
   const Index all = tiles.size() * tile_bytes;
   const Index row = tiles.counts()[kX] * tile_bytes;
   const Index near = std::min(kNeighbourhoodTiles * tile_bytes, kNeighbourhoodBytes);
-  const bool is_ordered = array.order() != Order::any;
+  const bool is_ordered = array.order() != AccessOrder::any;
   const Index least =
       job.threads() * tile_bytes + std::max(near, is_ordered ? row - tile_bytes : 0);
   const Index ample = std::max({kAmpleCacheBytes, kAmpleTileRows * row, layers * tile_bytes});
@@ -30,7 +30,7 @@ TileCache& claim_cache(Job& job, const Array& array, const Grid& tiles, Index ti
 
 }  // namespace
 
-TiledReader::TiledReader(Job& job, const Array& array, const Access& access, Rate rate)
+TiledReader::TiledReader(Job& job, const Array& array, const Access& access, WorkKind rate)
     : job_(job),
       info_(array.info()),
       tile_(array.tile().value()),
@@ -40,7 +40,7 @@ TiledReader::TiledReader(Job& job, const Array& array, const Access& access, Rat
       cache_(claim_cache(job, array, Grid(access.region, tile_),
                          tile_bytes_ + TileCache::kEntryBytes)) {
   const auto tiles = static_cast<double>(Grid(access.region, tile_).size());
-  job.forecast().add(Effort::of(rate, tiles * static_cast<double>(tile_bytes_)));
+  job.cost_estimator().add(WorkEstimate::of(rate, tiles * static_cast<double>(tile_bytes_)));
 }
 
 void TiledReader::read(const View& out) {
@@ -48,7 +48,7 @@ void TiledReader::read(const View& out) {
   const auto copy_tile = [&](const Point& position) {
     const Box box = grid.cell(position);
     const auto decode_into = [&](const View& pixels) {
-      const Span span = job_.span(Stage::decode, "tile");
+      const TraceSpan span = job_.span(Stage::decode, "tile");
       decode(position, pixels);
       job_.count(&Report::tiles_decoded);
     };
@@ -62,11 +62,11 @@ void TiledReader::read(const View& out) {
   // decode side by side instead of waiting for each other.
   std::vector<char> put_off(grid.size());
   job_.parallel_for(grid.size(), [&](Index i, int) {
-    put_off[i] = cache_.is_pending({id_, grid.in_rows(i)}) ? 1 : 0;
-    if (put_off[i] == 0) copy_tile(grid.in_rows(i));
+    put_off[i] = cache_.is_pending({id_, grid.row_major(i)}) ? 1 : 0;
+    if (put_off[i] == 0) copy_tile(grid.row_major(i));
   });
   for (Index i = 0; i < grid.size(); ++i) {
-    if (put_off[i] != 0) copy_tile(grid.in_rows(i));
+    if (put_off[i] != 0) copy_tile(grid.row_major(i));
   }
 }
 

@@ -7,33 +7,33 @@
 
 namespace tilewise {
 
-/// Takes what each thread did, and when.
-class Timeline {
+/// Receives a span for each piece of work that a thread does.
+class Tracer {
  public:
   using Clock = std::chrono::steady_clock;
 
-  virtual ~Timeline() = default;
-  /// Called on the thread that did it, as it ends.
+  virtual ~Tracer() = default;
+  /// Called on the thread that did the work, as the span ends.
   virtual void record(Stage stage, std::string_view name, Clock::time_point begin) noexcept = 0;
 };
 
-/// Records its own lifetime, if there is a timeline. The name must outlive it.
-class Span {
+/// Records its own lifetime, if there is a tracer. The name must outlive it.
+class TraceSpan {
  public:
-  Span(Timeline* timeline, Stage stage, std::string_view name)
-      : timeline_(timeline), stage_(stage), name_(name) {
-    if (timeline != nullptr) begin_ = Timeline::Clock::now();
+  TraceSpan(Tracer* tracer, Stage stage, std::string_view name)
+      : tracer_(tracer), stage_(stage), name_(name) {
+    if (tracer != nullptr) begin_ = Tracer::Clock::now();
   }
-  Span(const Span&) = delete;
-  ~Span() {
-    if (timeline_ != nullptr) timeline_->record(stage_, name_, begin_);
+  TraceSpan(const TraceSpan&) = delete;
+  ~TraceSpan() {
+    if (tracer_ != nullptr) tracer_->record(stage_, name_, begin_);
   }
 
  private:
-  Timeline* timeline_;
+  Tracer* tracer_;
   Stage stage_;
   std::string_view name_;
-  Timeline::Clock::time_point begin_;
+  Tracer::Clock::time_point begin_;
 };
 
 }  // namespace tilewise

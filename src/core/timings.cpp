@@ -30,7 +30,7 @@ std::string hash_of(std::string_view content) {
   return {digits.begin(), std::to_chars(digits.begin(), digits.end(), hash, 16).ptr};
 }
 
-std::string content_of(const std::string& heading, const Timings::Table& table) {
+std::string content_of(const std::string& heading, const TimingCache::Table& table) {
   std::string content = heading;
   for (const auto& [name, value] : table) content += text("{}\t{}\n", name, value);
   return content + hash_of(content) + '\n';
@@ -56,14 +56,14 @@ File opened(const fs::path& path, int flags) {
 
 }  // namespace
 
-Timings::Timings(std::string_view device, std::optional<int> threads)
+TimingCache::TimingCache(std::string_view device, std::optional<int> threads)
     : owner_(text("tilewise {}; {}; {} threads", TILEWISE_VERSION, device,
                   threads ? text("{}", *threads) : "any")),
       folder_(root()) {
   if (!folder_.empty()) folder_ /= hash_of(owner_);
 }
 
-fs::path Timings::root() {
+fs::path TimingCache::root() {
   for (const auto& [name, below] : {std::pair{"TILEWISE_CACHE", "timings"},
                                     {"XDG_CACHE_HOME", "tilewise/timings"},
                                     {"HOME", ".cache/tilewise/timings"}}) {
@@ -73,11 +73,11 @@ fs::path Timings::root() {
   return {};
 }
 
-std::string Timings::heading(std::string_view key) const {
+std::string TimingCache::heading(std::string_view key) const {
   return text("timings {}\n{}\n{}\n", kVersion, owner_, key);
 }
 
-Timings::Table Timings::read(std::string_view key) const {
+TimingCache::Table TimingCache::read(std::string_view key) const {
   const std::string content = folder_.empty() ? "" : read_small(folder_ / hash_of(key));
   Table table;
   std::istringstream lines(content);
@@ -91,16 +91,17 @@ Timings::Table Timings::read(std::string_view key) const {
   return content == content_of(heading(key), table) ? table : Table();
 }
 
-void Timings::create_folder() const {
-  if (folder_.empty()) fail(Fault::system, "there is no folder for timings; set TILEWISE_CACHE");
+void TimingCache::create_folder() const {
+  if (folder_.empty())
+    fail(ErrorKind::system, "there is no folder for timings; set TILEWISE_CACHE");
   std::error_code failed;
   if (fs::create_directories(folder_, failed); failed) {
-    fail(Fault::system, "{}: cannot create the folder: {}; set TILEWISE_CACHE to another",
+    fail(ErrorKind::system, "{}: cannot create the folder: {}; set TILEWISE_CACHE to another",
          folder_.string(), failed.message());
   }
 }
 
-void Timings::update(std::string_view key, const Table& entries) const {
+void TimingCache::update(std::string_view key, const Table& entries) const {
   create_folder();
   const File lock = opened(folder_ / "lock", 0);
   while (flock(*lock.descriptor(), LOCK_EX) != 0) {
@@ -114,7 +115,7 @@ void Timings::update(std::string_view key, const Table& entries) const {
   opened(draft, O_TRUNC).write(0, std::as_bytes(std::span(content)));
   std::error_code failed;
   if (fs::rename(draft, folder_ / hash_of(key), failed); failed)
-    fail(Fault::system, "{}: cannot rename: {}", draft.string(), failed.message());
+    fail(ErrorKind::system, "{}: cannot rename: {}", draft.string(), failed.message());
 }
 
 }  // namespace tilewise

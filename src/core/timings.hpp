@@ -7,21 +7,21 @@
 
 namespace tilewise {
 
-/// What was measured on one device, with one number of threads, by this version. It lies on disk in
+/// The timings of one device, with one number of threads, by this version. They lie on disk in
 /// small tables, which any number of processes may read and update at once.
-class Timings {
+class TimingCache {
  public:
   using Table = std::map<std::string, double, std::less<>>;
 
-  /// Without `threads`, for what holds for any number of them.
-  explicit Timings(std::string_view device, std::optional<int> threads = {});
+  /// Leave out `threads` for timings that hold for any number of threads.
+  explicit TimingCache(std::string_view device, std::optional<int> threads = {});
 
-  /// Under $TILEWISE_CACHE, else in the user's cache. Empty if there is neither.
+  /// Returns $TILEWISE_CACHE, or else the user's cache folder, or else an empty path.
   static std::filesystem::path root();
 
-  /// Empty if the table is missing or damaged. Values are positive and finite.
+  /// The result is empty if the table is missing or damaged. Values are positive and finite.
   Table read(std::string_view key) const;
-  /// Fails if it cannot.
+  /// Fails if the folder cannot be made.
   void create_folder() const;
   /// Adds these entries to a table, or replaces it if it is damaged.
   void update(std::string_view key, const Table& entries) const;

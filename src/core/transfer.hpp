@@ -9,8 +9,9 @@
 
 namespace tilewise {
 
-/// Moves a region of an array into a sink, in an order that suits both, through a spill if there
-/// is none. Constructing it claims the memory of the whole chain behind the array.
+/// Moves a region of an array into a sink, in an order that suits both, or through a spill if there
+/// is no such order. Constructing it claims the memory of the whole chain of stages upstream of the
+/// array.
 class Transfer {
  public:
   /// Progress is reported under the name `stage`.
@@ -20,16 +21,18 @@ class Transfer {
   void run();
 
  private:
-  bool is_banded() const { return order_ != Order::any || layout_.order == Order::rows; }
+  bool is_banded() const {
+    return order_ != AccessOrder::any || layout_.order == AccessOrder::rows;
+  }
   Index bytes_per_row() const { return region_[kX].size() * info_.pixel_bytes(); }
-  std::optional<View> place_of(const Box& box) const;
+  std::optional<View> direct_view(const Box& box) const;
   void open_reader(const Array& array);
-  Effort effort_to_write() const;
+  WorkEstimate work_estimate_to_write() const;
   void copy_tiles();
-  void copy_bands(const Box& strip, const Extent& band, const Crew& crew = {});
+  void copy_bands(const Box& strip, const Extent& band, const ThreadSplit& split = {});
   /// Returns what is left to read.
-  Box take_over(const Grid& bands, const Buffer& buffer);
-  bool recall(const View& tile);
+  Box restore_bands(const Grid& bands, const Buffer& buffer);
+  bool restore(const View& tile);
   void read_band(const View& band);
   void write_band(const View& band);
   void write(const View& pixels);
@@ -43,13 +46,14 @@ class Transfer {
   Sink::Layout layout_;
   std::string stage_;
   std::unique_ptr<Reader> reader_;
-  Order order_;
+  AccessOrder order_;
   const Claim* band_claim_ = nullptr;
   std::atomic<Index> pixels_done_ = 0;
   std::atomic<double> share_reported_ = 0;
 };
 
-/// Plans a Transfer of the whole array. Returns what runs it, which keeps the sink alive.
+/// Plans a Transfer of the whole array. Returns the function that runs it, which keeps the sink
+/// alive.
 std::function<void()> plan_transfer(Job& job, const Array& array, std::shared_ptr<Sink> sink,
                                     std::string stage);
 

@@ -9,7 +9,7 @@ namespace tilewise {
 /// A unit of length or of time.
 struct Unit {
   std::string_view name;    ///< As OME-Zarr writes it.
-  std::string_view symbol;  ///< As OME-XML does.
+  std::string_view symbol;  ///< As OME-XML writes it.
   double size;              ///< In micrometres, or in seconds.
 };
 

@@ -16,7 +16,7 @@ struct Validity {
   /// Whether anything but NaN can make a value invalid.
   bool has_markers() const { return no_data || alpha != Alpha::none; }
   /// Whether every value is sure to be valid.
-  bool is_total() const { return !has_markers() && !by_nan; }
+  bool all_valid() const { return !has_markers() && !by_nan; }
 
   std::optional<double> no_data;  ///< Never NaN.
   Alpha alpha = Alpha::none;
@@ -35,9 +35,9 @@ class ValidValues {
 
   int colours() const { return colours_; }
 
-  /// In bytes the no-data value is also an ordinary part of a colour, so it counts only in a pixel
-  /// that has nothing else.
-  bool has(const T* pixel, int channel) const {
+  /// In 8-bit images the no-data value is also an ordinary part of a colour, so it counts only in a
+  /// pixel whose channels all have it.
+  bool is_valid(const T* pixel, int channel) const {
     if (has_alpha_ && pixel[colours_] == 0) return false;
     if constexpr (!std::is_integral_v<T>) {
       if (std::isnan(static_cast<double>(pixel[channel]))) return false;
@@ -46,19 +46,21 @@ class ValidValues {
     return sizeof(T) == 1 && std::count(pixel, pixel + colours_, no_data_) < colours_;
   }
 
-  bool has_all(const T* pixel) const {
+  bool all_valid(const T* pixel) const {
     for (int c = 0; c < colours_; ++c) {
-      if (!has(pixel, c)) return false;
+      if (!is_valid(pixel, c)) return false;
     }
     return true;
   }
 
-  /// What an invalid value is written as: the no-data value, or else NaN, or 0 for an integer.
+  /// Returns what an invalid value is written as: the no-data value, or else NaN, or 0 for an
+  /// integer.
   T marker() const { return no_data_; }
 
-  /// For a valid value that was computed: if it reads as no-data by chance, it takes its neighbour.
-  void keep_valid(T* pixel, int channel) const {
-    if (!has_no_data_ || pixel[channel] != no_data_ || has(pixel, channel)) return;
+  /// If a valid, computed value equals the no-data value by chance, changes it to the nearest other
+  /// value.
+  void avoid_no_data(T* pixel, int channel) const {
+    if (!has_no_data_ || pixel[channel] != no_data_ || is_valid(pixel, channel)) return;
     if constexpr (std::is_integral_v<T>) {
       pixel[channel] = no_data_ > 0 ? no_data_ - 1 : no_data_ + 1;
     } else {
@@ -76,7 +78,7 @@ class ValidValues {
 };
 
 /// A pixel all of whose values are invalid, for an array that can have one.
-inline Pixel marker_of(const ArrayInfo& info) {
+inline Pixel no_data_pixel(const ArrayInfo& info) {
   const double value = info.alpha != Alpha::none ? 0 : info.no_data.value_or(NAN);
   return make_pixel(info.dtype, info.channels, {&value, 1});
 }
@@ -86,12 +88,11 @@ inline bool declares_invalid(const ArrayInfo& info) {
   return info.no_data || info.alpha != Alpha::none;
 }
 
-/// Gives the description of values that are computed from `source` its own marker for that array's
-/// invalid pixels: NaN in floats, and in labels a value that is no class. `result` must have its
-/// type.
+/// Sets how `result`, whose values are computed from `source`, marks that array's invalid pixels:
+/// by NaN in floats, and in labels by a value that is no class. The type of `result` must be set.
 inline void inherit_validity(const ArrayInfo& source, ArrayInfo& result) {
   result.alpha = Alpha::none;
-  result.may_hold_nan = !Validity(source).is_total();
+  result.may_hold_nan = !Validity(source).all_valid();
   result.no_data.reset();
   result.background.clear();
   if (!is_float(result.dtype) && result.may_hold_nan) result.no_data = highest_of(result.dtype);
@@ -102,7 +103,7 @@ inline void inherit_validity(const ArrayInfo& source, ArrayInfo& result) {
 
 /// The smallest type for this many classes, with room for a marker if `source` needs one.
 inline DType label_type(Index classes, const ArrayInfo& source) {
-  const Index values = classes + (Validity(source).is_total() ? 0 : 1);
+  const Index values = classes + (Validity(source).all_valid() ? 0 : 1);
   return values <= highest_of(DType::u8) + 1 ? DType::u8 : DType::u16;
 }
 

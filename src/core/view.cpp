@@ -117,7 +117,7 @@ void convert_pixels(const View& from, const View& to) {
   });
 }
 
-bool is_plain(const View& view) {
+bool is_constant(const View& view) {
   const Index pixel = view.pixel_bytes();
   bool plain = std::memcmp(view.data, view.data + pixel, view.row_bytes() - pixel) == 0;
   for_each_row(view.box, [&](Index z, Index y) {

@@ -10,7 +10,7 @@
 namespace tilewise {
 
 /// Whose memory a pointer points into. Only a Device may touch `device` memory.
-enum class Place { host, device };
+enum class MemorySpace { host, device };
 
 /// The pixels of a box, somewhere in memory, addressed by whole-array coordinates. A pixel's
 /// channels are adjacent. A view owns nothing, and its constness does not extend to the pixels.
@@ -22,7 +22,7 @@ struct View {
   Extent stride{};  ///< In bytes.
   int batch = 1;
   Index batch_stride = 0;  ///< In bytes.
-  Place place = Place::host;
+  MemorySpace space = MemorySpace::host;
 
   /// A view with no gaps between pixels, rows, planes or samples.
   static View dense(void* data, DType dtype, int channels, const Box& box, int batch = 1);
@@ -46,7 +46,7 @@ struct View {
 
   /// The part of this view that lies in `part`.
   View crop(const Box& part) const;
-  /// The same pixels under other coordinates.
+  /// Returns the same pixels under other coordinates.
   View moved_to(const Point& origin) const;
   /// One sample of the batch.
   View sample(int n) const;
@@ -59,14 +59,14 @@ using Pixel = std::vector<std::byte>;
 /// A pixel from one value per channel, one value for all channels, or none for zero.
 Pixel make_pixel(DType dtype, int channels, std::span<const double> values);
 
-// These work on host memory.
+// The functions below work on host memory.
 
 /// Copies the pixels that both views cover. The types and channel counts must be equal.
 void copy_pixels(const View& from, const View& to);
 /// As `copy_pixels`, but to the nearest values of another type.
 void convert_pixels(const View& from, const View& to);
 /// Whether all pixels have the same bits. Rows must be dense.
-bool is_plain(const View& view);
+bool is_constant(const View& view);
 
 void fill_pixels(const View& view, std::span<const std::byte> pixel);
 void zero_pixels(const View& view);

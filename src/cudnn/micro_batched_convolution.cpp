@@ -4,9 +4,9 @@
 
 namespace tilewise {
 
+using cuda::ConvDirection;
 using cuda::cudnn;
 using cuda::CudnnCall;
-using cuda::Product;
 
 // A tensor's descriptor, for any number of its samples.
 class BatchDescriptor {
@@ -21,7 +21,7 @@ class BatchDescriptor {
   Index sample_bytes() const {
     if (type_ == CUDNN_DATA_HALF || type_ == CUDNN_DATA_BFLOAT16) return Index{2} * strides_[0];
     if (type_ != CUDNN_DATA_FLOAT && !is_double())
-      fail(Fault::usage,
+      fail(ErrorKind::usage,
            "MicroBatchedConvolution: a tensor has cuDNN's type {}; give a floating one",
            static_cast<int>(type_));
     return Index{is_double() ? 8 : 4} * strides_[0];
@@ -47,8 +47,8 @@ namespace {
 
 // The planner knows algorithms by name. These are cuDNN's numbers.
 constexpr Algorithm kNumbers[] = {"0", "1", "2", "3", "4", "5", "6", "7"};
-constexpr std::array kProducts = {Product::forward, Product::backward_data,
-                                  Product::backward_filter};
+constexpr std::array kProducts = {ConvDirection::forward, ConvDirection::backward_data,
+                                  ConvDirection::backward_filter};
 
 // Appends the algorithms that `find` timed, for calls of this many samples.
 template <class Timing, class Find>
@@ -67,7 +67,7 @@ void append_timed(CudnnCall call, Index samples, Find find, std::vector<MicroBat
         (uses_tensor_cores(timing.mathType) && !uses_tensor_cores(math)))
       continue;
     call.algorithm = timing.algo;
-    if (call.product == Product::backward_filter &&
+    if (call.direction == ConvDirection::backward_filter &&
         call.algorithm == CUDNN_CONVOLUTION_BWD_FILTER_ALGO_FFT_TILING)
       continue;  // It has given wrong results.
     if (const std::optional<size_t> bytes = call.workspace_bytes())
@@ -77,7 +77,7 @@ void append_timed(CudnnCall call, Index samples, Find find, std::vector<MicroBat
 }
 
 void append_timed(const CudnnCall& c, Index samples, std::vector<MicroBatch>& calls) {
-  if (c.product == Product::forward) {
+  if (c.direction == ConvDirection::forward) {
     append_timed<cudnnConvolutionFwdAlgoPerf_t>(
         c, samples,
         [&](auto... results) {
@@ -85,7 +85,7 @@ void append_timed(const CudnnCall& c, Index samples, std::vector<MicroBatch>& ca
                                                        results...);
         },
         calls);
-  } else if (c.product == Product::backward_data) {
+  } else if (c.direction == ConvDirection::backward_data) {
     append_timed<cudnnConvolutionBwdDataAlgoPerf_t>(
         c, samples,
         [&](auto... results) {
@@ -110,21 +110,21 @@ class MicroBatchedConvolution::Schedule {
  public:
   Schedule(const CudnnCall& whole, size_t workspace_limit, Policy policy)
       : whole_(whole), x_(whole.x), y_(whole.y) {
-    const auto limit = static_cast<Index>(std::min<size_t>(workspace_limit, kEndless));
+    const auto limit = static_cast<Index>(std::min<size_t>(workspace_limit, kUnlimited));
     // Algorithms are timed on aligned tensors, so cuts keep them so. A shorter rest comes last.
     constexpr Index kAlignment = 16;
     const Index unit =
         kAlignment / std::gcd(kAlignment, std::gcd(x_.sample_bytes(), y_.sample_bytes()));
     const Index rest = x_.samples() % unit;
-    for (const Product product : kProducts) {
+    for (const ConvDirection product : kProducts) {
       std::vector<MicroBatch> calls;
       for (const Index samples : sizes_under(policy, x_.samples(), unit))
         append_timed(call_for(product, samples), samples, calls);
       if (rest > 0 && policy != Policy::undivided)
         append_timed(call_for(product, rest), rest, calls);
-      std::optional<Division> division = fastest_division(calls, x_.samples(), limit);
+      std::optional<MicroBatchSplit> division = fastest_split(calls, x_.samples(), limit);
       if (!division) {
-        fail(Fault::budget,
+        fail(ErrorKind::budget,
              "MicroBatchedConvolution: no deterministic algorithm fits a workspace of {}; raise "
              "the limit",
              format_bytes(limit));
@@ -133,7 +133,7 @@ class MicroBatchedConvolution::Schedule {
     }
   }
 
-  void run(Product product, const void* alpha, const void* x, const void* w, const void* y,
+  void run(ConvDirection product, const void* alpha, const void* x, const void* w, const void* y,
            void* workspace, const void* beta) const {
     static constexpr float kOneFloat = 1;
     static constexpr double kOneDouble = 1;
@@ -148,15 +148,15 @@ class MicroBatchedConvolution::Schedule {
                beta, workspace, part.workspace_bytes);
       first += part.rows;
       // Later micro-batches add to the gradient by the weights.
-      if (product == Product::backward_filter)
+      if (product == ConvDirection::backward_filter)
         beta = x_.is_double() ? static_cast<const void*>(&kOneDouble) : &kOneFloat;
     }
   }
 
-  std::vector<Division> divisions;  // By product.
+  std::vector<MicroBatchSplit> divisions;  // By product.
 
  private:
-  CudnnCall call_for(Product product, Index samples) const {
+  CudnnCall call_for(ConvDirection product, Index samples) const {
     return {whole_.handle,      product,       0, x_.of(samples), whole_.w,
             whole_.convolution, y_.of(samples)};
   }
@@ -172,10 +172,12 @@ MicroBatchedConvolution::MicroBatchedConvolution(cudnnContext* handle, cudnnTens
                                                  cudnnTensorStruct* y, size_t workspace_limit,
                                                  Policy policy)
     : schedule_(std::make_shared<Schedule>(
-          CudnnCall{handle, Product::forward, 0, x, w, convolution, y}, workspace_limit, policy)) {}
+          CudnnCall{handle, ConvDirection::forward, 0, x, w, convolution, y}, workspace_limit,
+          policy)) {}
 
 size_t MicroBatchedConvolution::workspace_bytes() const {
-  return std::ranges::max(schedule_->divisions, {}, &Division::workspace_bytes).workspace_bytes;
+  return std::ranges::max(schedule_->divisions, {}, &MicroBatchSplit::workspace_bytes)
+      .workspace_bytes;
 }
 
 std::string MicroBatchedConvolution::describe() const {
@@ -192,17 +194,17 @@ std::string MicroBatchedConvolution::describe() const {
 
 void MicroBatchedConvolution::forward(const void* alpha, const void* x, const void* w,
                                       void* workspace, const void* beta, void* y) const {
-  schedule_->run(Product::forward, alpha, x, w, y, workspace, beta);
+  schedule_->run(ConvDirection::forward, alpha, x, w, y, workspace, beta);
 }
 
 void MicroBatchedConvolution::backward_data(const void* alpha, const void* w, const void* dy,
                                             void* workspace, const void* beta, void* dx) const {
-  schedule_->run(Product::backward_data, alpha, dx, w, dy, workspace, beta);
+  schedule_->run(ConvDirection::backward_data, alpha, dx, w, dy, workspace, beta);
 }
 
 void MicroBatchedConvolution::backward_filter(const void* alpha, const void* x, const void* dy,
                                               void* workspace, const void* beta, void* dw) const {
-  schedule_->run(Product::backward_filter, alpha, x, dw, dy, workspace, beta);
+  schedule_->run(ConvDirection::backward_filter, alpha, x, dw, dy, workspace, beta);
 }
 
 }  // namespace tilewise

@@ -29,14 +29,14 @@ std::vector<float> backward_weights(const Convolution& op, const Convolution& ba
 // With a stride of 1 it is an ordinary one, with mirrored kernels, for which there are faster
 // algorithms. A transposed one has the same layout, so for a few pixels it is better, if it can
 // share the weights.
-Convolution backward_of(const Graph::Node& node, int samples, int first, int count) {
+Convolution backward_data_of(const Graph::Node& node, int samples, int first, int count) {
   constexpr Index kFewPixels = 64;
   const auto& op = std::get<Convolution>(*node.op);
-  const auto keeps_pace = [](const Window& window) {
+  const auto keeps_pace = [](const SlidingWindow& window) {
     return window.stride == 1 && std::max(window.pad_begin, window.pad_end) < window.span();
   };
   const bool covers_all = volume(node.extent) == 1 && volume(op.kernel()) > 1;
-  const bool can_share = count == op.in_channels() && !node.lineage.learns_scale() &&
+  const bool can_share = count == op.in_channels() && !node.param_provenance.learns_scale() &&
                          std::ranges::count(op.scale, 1) == op.out_channels;
   const bool mirrors = !op.transposed && !covers_all &&
                        std::ranges::all_of(op.window, keeps_pace) &&
@@ -48,7 +48,7 @@ Convolution backward_of(const Graph::Node& node, int samples, int first, int cou
                       .out_channels = count,
                       .scale = std::vector(count, 1.0F),
                       .bias = std::vector(count, 0.0F)};
-  for (Window& window : back.window) {
+  for (SlidingWindow& window : back.window) {
     if (back.transposed && covers_all) window.stride = window.span();  // One tap for each pixel.
     if (!mirrors) continue;
     window.pad_begin = window.span() - 1 - window.pad_begin;

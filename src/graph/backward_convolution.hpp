@@ -4,8 +4,8 @@
 
 namespace tilewise {
 
-/// The convolution that takes the gradient by a convolution's output to that by `count` of its
-/// input channels.
-Convolution backward_of(const Graph::Node& node, int samples, int first, int count);
+/// Returns the convolution that maps the gradient of a convolution's output to that of `count` of
+/// its input channels.
+Convolution backward_data_of(const Graph::Node& node, int samples, int first, int count);
 
 }  // namespace tilewise

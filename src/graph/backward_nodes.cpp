@@ -30,13 +30,13 @@ std::vector<int> end_pass_at_one_pixel(Graph& graph) {
   return pools;
 }
 
-void add_peaks(Graph& graph) {
+void add_argmax_nodes(Graph& graph) {
   for (size_t i = 0, count = graph.nodes.size(); i < count; ++i) {
     const auto* pool = graph.nodes[i].as<GlobalPool>();
     if (pool == nullptr || pool->kind != GlobalPool::Kind::maximum || graph.nodes[i].detached)
       continue;
     Graph::Node peak = graph.nodes[i];
-    peak.op = Peak{graph.nodes[peak.inputs.front()].extent};
+    peak.op = GlobalArgMax{graph.nodes[peak.inputs.front()].extent};
     peak.channels *= 2;
     graph.results.push_back(static_cast<int>(graph.nodes.size()));
     graph.nodes.push_back(std::move(peak));
@@ -59,7 +59,7 @@ int add_backward(Graph& graph, Op op, std::vector<int> inputs, int over, int cha
                       .channels = channels,
                       .global = reduces || under.global,
                       .stride = under.stride,
-                      .backward_lead = graph.lead(over)};
+                      .backward_offset = graph.offset(over)};
   graph.nodes.push_back(std::move(node));
   return static_cast<int>(graph.nodes.size()) - 1;
 }

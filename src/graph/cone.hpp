@@ -6,8 +6,8 @@
 
 namespace tilewise {
 
-/// Adds to what each node must make along an axis all that its readers need, statistics aside.
-/// `spans` are those of the graph's first nodes.
-void add_inputs(const Graph& graph, int axis, std::span<Interval> spans);
+/// Bounds inference along one axis: extends each node's span to all that its consumers need,
+/// statistics aside. `spans` are those of the graph's first nodes.
+void infer_bounds(const Graph& graph, int axis, std::span<Interval> spans);
 
 }  // namespace tilewise

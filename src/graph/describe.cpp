@@ -15,17 +15,17 @@ constexpr std::string_view kNames[] = {
 static_assert(std::size(kNames) == std::variant_size_v<Op>);
 
 // Such as "3x3 stride 2x2", with x first. A z of 1 is left out.
-std::string describe_windows(const std::array<Window, 3>& windows) {
-  const auto list = [&](Index Window::* member) {
+std::string describe_windows(const std::array<SlidingWindow, 3>& windows) {
+  const auto list = [&](Index SlidingWindow::* member) {
     std::vector<Index> sides = {windows[kX].*member, windows[kY].*member};
     if (windows[kZ].*member != 1) sides.push_back(windows[kZ].*member);
     return join(sides, "x");
   };
-  const auto unless_one = [&](std::string_view sign, Index Window::* member) {
+  const auto unless_one = [&](std::string_view sign, Index SlidingWindow::* member) {
     return list(member) == "1x1" ? "" : text("{}{}", sign, list(member));
   };
-  return list(&Window::kernel) + unless_one(" stride ", &Window::stride) +
-         unless_one(" dilation ", &Window::dilation);
+  return list(&SlidingWindow::kernel) + unless_one(" stride ", &SlidingWindow::stride) +
+         unless_one(" dilation ", &SlidingWindow::dilation);
 }
 
 std::string describe(const Convolution& op) {
@@ -39,23 +39,23 @@ std::string describe(const Convolution& op) {
 
 std::string describe(const Resample& op) {
   constexpr std::string_view kFilters[] = {"nearest", "linear", "cubic", "area"};
-  std::array<Window, 3> windows;
+  std::array<SlidingWindow, 3> windows;
   for (const int a : kAxes) {
     if (const auto* resize = std::get_if<ResizeMap>(&op.axes[a].rule); resize != nullptr && a == kX)
       return text("resize {}", kFilters[static_cast<int>(resize->filter)]);
     if (const auto* pool = std::get_if<PoolMap>(&op.axes[a].rule)) windows[a] = pool->window;
   }
   if (std::holds_alternative<PadMap>(op.axes[kX].rule)) return "pad";
-  if (op.places) return text("max-places {}", describe_windows(windows));
+  if (op.indices) return text("max-places {}", describe_windows(windows));
   return text("{} {}", op.maximum ? "max-pool" : "mean-pool", describe_windows(windows));
 }
 
-std::string describe(const FilterGradient& op) {
+std::string describe(const ConvBackwardWeights& op) {
   return text("filter-gradient {}{}", describe_windows(op.window),
               op.groups > 1 ? text(" groups {}", op.groups) : "");
 }
 
-std::string describe(const Pullback& op) {
+std::string describe(const Vjp& op) {
   if (const auto* resample = std::get_if<Resample>(&op.layer))
     return describe(*resample) + " gradient";
   const auto index = [](const auto& layer) { return Op(layer).index(); };
@@ -72,8 +72,8 @@ std::string describe_operation(const Graph& graph, int node) {
   channels.reserve(own.inputs.size());
   for (const int input : own.inputs) channels.push_back(graph.nodes[input].channels);
   if (const auto* op = own.as<Resample>()) words = describe(*op);
-  if (const auto* op = own.as<FilterGradient>()) words = describe(*op);
-  if (const auto* op = own.as<Pullback>()) words = describe(*op);
+  if (const auto* op = own.as<ConvBackwardWeights>()) words = describe(*op);
+  if (const auto* op = own.as<Vjp>()) words = describe(*op);
   if (const auto* op = own.as<Activation>()) words += text(" {}", static_cast<int>(op->kind));
   if (const auto* op = own.as<Convolution>()) {
     words = describe(*op);
@@ -92,7 +92,7 @@ Extent receptive_field(const Graph& graph, int node) {
     std::vector<Interval> spans(node + 1);
     const Index middle = graph.nodes[node].extent[a] / 2;
     spans[node] = {middle, middle + 1};
-    add_inputs(graph, a, spans);
+    infer_bounds(graph, a, spans);
     for (int i = 0; i < graph.input_count && i <= node; ++i)
       field[a] = std::max(field[a], spans[i].size());
   }

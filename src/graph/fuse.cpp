@@ -24,11 +24,11 @@ void absorb_concatenations(const Graph& graph, Node& node) {
 void follow_with(const Node& next, Node& node, std::vector<float>& scale,
                  std::vector<float>& shift) {
   const auto& affine = std::get<ChannelAffine>(*next.op);
-  std::vector<Lineage::Stage>& stages = node.lineage.stages;
-  if (stages.empty() && !next.lineage.stages.empty()) stages.push_back({scale, shift});
-  if (!stages.empty() && next.lineage.stages.empty())
+  std::vector<ParamProvenance::Stage>& stages = node.param_provenance.stages;
+  if (stages.empty() && !next.param_provenance.stages.empty()) stages.push_back({scale, shift});
+  if (!stages.empty() && next.param_provenance.stages.empty())
     stages.push_back({affine.scale, affine.shift});
-  std::ranges::copy(next.lineage.stages, std::back_inserter(stages));
+  std::ranges::copy(next.param_provenance.stages, std::back_inserter(stages));
   for (size_t c = 0; c < scale.size(); ++c) {
     scale[c] *= affine.scale[c];
     shift[c] = shift[c] * affine.scale[c] + affine.shift[c];
@@ -48,9 +48,9 @@ bool absorb(const Graph& graph, Node& convolution, Convolution& op, const Node& 
   if (op.activation) return false;
   if (const auto* activation = node.as<Activation>())
     return (op.activation = *activation).has_value();
-  if (op.rectifier != Rectifier{}) return false;
-  if (const auto* rectifier = node.as<Rectifier>()) {
-    op.rectifier = *rectifier;
+  if (op.relu_clip != ReluClip{}) return false;
+  if (const auto* relu_clip = node.as<ReluClip>()) {
+    op.relu_clip = *relu_clip;
     return true;
   }
   if (op.residual) return false;
@@ -66,11 +66,11 @@ bool absorb(const Graph& graph, Node& convolution, Convolution& op, const Node& 
   return op.residual;
 }
 
-bool absorb(Node& first, Standardize& op, const Node& node) {
-  if (op.rectifier != Rectifier{}) return false;
-  if (const auto* rectifier = node.as<Rectifier>()) op.rectifier = *rectifier;
+bool absorb(Node& first, Normalize& op, const Node& node) {
+  if (op.relu_clip != ReluClip{}) return false;
+  if (const auto* relu_clip = node.as<ReluClip>()) op.relu_clip = *relu_clip;
   if (is_linear(node)) follow_with(node, first, op.gain, op.bias);
-  return node.as<Rectifier>() != nullptr || is_linear(node);
+  return node.as<ReluClip>() != nullptr || is_linear(node);
 }
 
 std::optional<Node> merge(const Graph& graph, const Node& node, size_t input) {
@@ -79,7 +79,7 @@ std::optional<Node> merge(const Graph& graph, const Node& node, size_t input) {
   bool merged = false;
   if (auto* op = std::get_if<Convolution>(&*first.op))
     merged = absorb(graph, first, *op, node, input);
-  if (auto* op = std::get_if<Standardize>(&*first.op)) merged = absorb(first, *op, node);
+  if (auto* op = std::get_if<Normalize>(&*first.op)) merged = absorb(first, *op, node);
   if (auto* op = std::get_if<ChannelAffine>(&*first.op); op != nullptr && is_linear(first)) {
     merged = is_linear(node);
     if (merged) follow_with(node, first, op->scale, op->shift);
@@ -107,7 +107,7 @@ void find_gates(Graph& graph) {
 
 }  // namespace
 
-Graph fuse(Graph graph, Use use) {
+Graph fuse(Graph graph, FusionMode use) {
   find_gates(graph);
   const std::vector<int> uses = count_uses(graph);
   for (Node& node : graph.nodes) {
@@ -115,7 +115,7 @@ Graph fuse(Graph graph, Use use) {
       absorb_concatenations(graph, node);
       continue;
     }
-    if (use == Use::gradient && node.as<Activation>() != nullptr) continue;
+    if (use == FusionMode::gradient && node.as<Activation>() != nullptr) continue;
     // The merged node takes the later place, where all of its inputs are ready.
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       if (uses[node.inputs[i]] != 1) continue;

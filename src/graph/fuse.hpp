@@ -4,11 +4,11 @@
 
 namespace tilewise {
 
-/// For a gradient, an activation stays apart, as its derivative needs its input.
-enum class Use { inference, gradient };
+/// For a gradient, an activation is not fused, as its derivative needs its input.
+enum class FusionMode { inference, gradient };
 
-/// Moves into each convolution the concatenation before it, and the batch norm, residual addition
-/// and rectifier after it. Drops the nodes that no output needs.
-Graph fuse(Graph graph, Use use = Use::inference);
+/// Fuses into each convolution the concatenation before it, and the batch norm, residual addition
+/// and ReLU after it. Drops the nodes that no output needs.
+Graph fuse(Graph graph, FusionMode use = FusionMode::inference);
 
 }  // namespace tilewise

@@ -32,8 +32,8 @@ class Differentiator {
       const auto* activation = node.as<Activation>();
       const bool is_flat = node.detached || node.as<ArgMax>() != nullptr ||
                            (activation != nullptr && activation->kind == Activation::Kind::step);
-      const bool has_source = (wanted_.empty() && options.by_input) ||
-                              !node.lineage.parameters().empty() ||
+      const bool has_source = (wanted_.empty() && options.wrt_input) ||
+                              !node.param_provenance.parameters().empty() ||
                               std::ranges::any_of(node.inputs, [&](int i) { return wanted_[i]; });
       wanted_.push_back(has_source && !is_flat);
     }
@@ -50,12 +50,12 @@ class Differentiator {
       std::visit([&](const auto& op) { pull(op, gradients_[current_]); }, *node_.op);
     }
     graph_.outputs.clear();
-    if (options_.by_input)
+    if (options_.wrt_input)
       graph_.outputs = {gradients_[0] != kNone ? gradients_[0] : zeros_over(0)};
-    Gradient result = {.numbers = prune(graph_)};
+    Gradient result = {.node_map = prune(graph_)};
     for (LayerGradient& layer : layers_) {
-      for (int& filter : layer.filters) filter = result.numbers[filter];
-      if (layer.sums != kNone) layer.sums = result.numbers[layer.sums];
+      for (int& filter : layer.weight_nodes) filter = result.node_map[filter];
+      if (layer.sums != kNone) layer.sums = result.node_map[layer.sums];
     }
     result.layers = std::move(layers_);
     result.graph = std::move(graph_);
@@ -115,7 +115,7 @@ class Differentiator {
   void give_if_wanted(int node, Make make) {
     if (wanted_[node]) give(node, make());
   }
-  void give_pullback(Pullback op, std::vector<int> inputs) {
+  void give_vjp(Vjp op, std::vector<int> inputs) {
     give_if_wanted(input(0), [&] { return add(std::move(op), std::move(inputs), input(0)); });
   }
   // A node that lies over the current one's input, but is not global unless `source` is.
@@ -126,15 +126,15 @@ class Differentiator {
     return added;
   }
 
-  int unrectified(const Rectifier& rectifier, int dy) {
-    if (rectifier == Rectifier{} || rectified_[current_]) return dy;
-    return add(Pullback{rectifier}, {dy, current_}, current_);
+  int unrectified(const ReluClip& relu_clip, int dy) {
+    if (relu_clip == ReluClip{} || rectified_[current_]) return dy;
+    return add(Vjp{relu_clip}, {dy, current_}, current_);
   }
 
   // If so, the gradient by its shift is 0, which a sum would only come near.
   bool is_only_centred(int node) const {
     return uses_[node] == 2 && std::ranges::any_of(graph_.nodes, [&](const Node& reader) {
-             return reader.as<Standardize>() != nullptr && reader.inputs.size() == 2 &&
+             return reader.as<Normalize>() != nullptr && reader.inputs.size() == 2 &&
                     reader.inputs[0] == node &&
                     (*this)[reader.inputs[1]].as<GlobalPool>()->group == 1;
            });
@@ -142,32 +142,33 @@ class Differentiator {
 
   void pull(const Convolution& op, int dy) {
     ensure(!op.activation, "a graph is fused for its gradient");
-    dy = unrectified(op.rectifier, dy);
+    dy = unrectified(op.relu_clip, dy);
     if (op.residual) give_if_wanted(node_.inputs.back(), [&] { return dy; });
     int first = 0;
     for (size_t i = 0; i < op.input_channels.size(); first += op.input_channels[i++]) {
       if (!wanted_[input(i)]) continue;
-      Convolution back = backward_of(node_, options_.samples, first, op.input_channels[i]);
+      Convolution back = backward_data_of(node_, options_.samples, first, op.input_channels[i]);
       std::vector<int> inputs = {dy};
       back.residual = gradients_[input(i)] != kNone && !(*this)[input(i)].global;
       if (back.residual) inputs.push_back(std::exchange(gradients_[input(i)], kNone));
       give(input(i), add_spread(std::move(back), std::move(inputs), input(i)));
     }
-    const Lineage& lineage = node_.lineage;
-    if (lineage.parameters().empty()) return;
-    LayerGradient layer = {lineage, op};
-    if (!lineage.stages.empty() && !(op.rectifier == Rectifier{} && is_only_centred(current_)))
+    const ParamProvenance& provenance = node_.param_provenance;
+    if (provenance.parameters().empty()) return;
+    LayerGradient layer = {provenance, op};
+    if (!provenance.stages.empty() && !(op.relu_clip == ReluClip{} && is_only_centred(current_)))
       layer.sums = result(add(GlobalPool{Statistic::sum}, {dy}, dy));
     const bool by_filters =
-        lineage.weights || std::ranges::any_of(lineage.stages, [](const Lineage::Stage& stage) {
+        provenance.weights ||
+        std::ranges::any_of(provenance.stages, [](const ParamProvenance::Stage& stage) {
           return stage.scale_origin.has_value();
         });
     for (size_t i = 0; i < op.input_channels.size() && by_filters; ++i) {
       const auto [slider, under] =
           op.transposed ? std::pair{input(i), dy} : std::pair{dy, input(i)};
-      const FilterGradient filters = {op.window, op.groups, (*this)[slider].channels,
-                                      (*this)[under].channels};
-      layer.filters.push_back(
+      const ConvBackwardWeights filters = {op.window, op.groups, (*this)[slider].channels,
+                                           (*this)[under].channels};
+      layer.weight_nodes.push_back(
           result(add(filters, {slider, under}, slider, static_cast<int>(filters.weights()))));
     }
     layers_.push_back(std::move(layer));
@@ -182,24 +183,24 @@ class Differentiator {
     std::vector<int> inputs = {dy};
     if (op.maximum) {
       Resample places = op;
-      places.places = true;
+      places.indices = true;
       inputs.push_back(add(places, {x}, current_));
-      // A maximum is one of its taps, so it tells a rectifier's derivative as well as they do. They
+      // A maximum is one of its taps, so it tells a ReLU's derivative as well as they do. They
       // then need not be kept.
-      if (const Rectifier* rectifier = rectifier_of((*this)[x]);
-          rectifier != nullptr && uses_[x] == 1) {
-        inputs.front() = add(Pullback{*rectifier}, {dy, current_}, current_);
+      if (const ReluClip* relu_clip = relu_clip_of((*this)[x]);
+          relu_clip != nullptr && uses_[x] == 1) {
+        inputs.front() = add(Vjp{*relu_clip}, {dy, current_}, current_);
         rectified_[x] = true;
       }
     }
-    give(x, add_spread(Pullback{op}, std::move(inputs), x));
+    give(x, add_spread(Vjp{op}, std::move(inputs), x));
   }
 
-  static const Rectifier* rectifier_of(const Node& node) {
-    const Rectifier* own = node.as<Rectifier>();
-    if (const auto* op = node.as<Convolution>()) own = &op->rectifier;
-    if (const auto* op = node.as<Standardize>()) own = &op->rectifier;
-    return own != nullptr && *own != Rectifier{} ? own : nullptr;
+  static const ReluClip* relu_clip_of(const Node& node) {
+    const ReluClip* own = node.as<ReluClip>();
+    if (const auto* op = node.as<Convolution>()) own = &op->relu_clip;
+    if (const auto* op = node.as<Normalize>()) own = &op->relu_clip;
+    return own != nullptr && *own != ReluClip{} ? own : nullptr;
   }
 
   void pull(const GlobalPool& op, int dy) {
@@ -207,10 +208,10 @@ class Differentiator {
     if ((*this)[x].global) return give(x, dy);
     if (op.kind == Statistic::maximum) {
       const auto peak = std::ranges::find_if(graph_.nodes, [&](const Node& node) {
-        return node.as<Peak>() != nullptr && node.inputs.front() == x;
+        return node.as<GlobalArgMax>() != nullptr && node.inputs.front() == x;
       });
-      return give_pullback({*peak->as<Peak>()},
-                           {dy, static_cast<int>(peak - graph_.nodes.begin())});
+      return give_vjp({*peak->as<GlobalArgMax>()},
+                      {dy, static_cast<int>(peak - graph_.nodes.begin())});
     }
     const bool is_mean = op.kind == Statistic::mean;
     if (is_masked(x))
@@ -222,25 +223,27 @@ class Differentiator {
     give(x, add(spread, {dy}, x));
   }
 
-  void pull(const Standardize& op, int dy) {
+  void pull(const Normalize& op, int dy) {
     const int x = input(0);
-    dy = unrectified(op.rectifier, dy);
-    const bool is_traced = !node_.lineage.stages.empty();
+    dy = unrectified(op.relu_clip, dy);
+    const bool is_traced = !node_.param_provenance.stages.empty();
     if (node_.inputs.size() == 1) {
-      give_pullback({op}, {dy, x});
+      give_vjp({op}, {dy, x});
       if (!is_traced) return;
       const ChannelAffine plain = times(node_.channels, 1);
-      const int standard = add(Standardize{op.group, op.epsilon, plain.scale, plain.shift}, {x}, x);
-      layers_.push_back({.lineage = node_.lineage, .sums = result(products({dy, standard}))});
+      const int standard = add(Normalize{op.group, op.epsilon, plain.scale, plain.shift}, {x}, x);
+      layers_.push_back(
+          {.param_provenance = node_.param_provenance, .sums = result(products({dy, standard}))});
       return;
     }
     const bool across_batch = (*this)[input(1)].as<GlobalPool>()->across_batch;
     const int sums = products({dy, x, input(1)}, across_batch);
-    if (is_traced) layers_.push_back({.lineage = node_.lineage, .sums = result(sums)});
+    if (is_traced)
+      layers_.push_back({.param_provenance = node_.param_provenance, .sums = result(sums)});
     std::vector<int> inputs = {dy, x, input(1), sums};
     if (is_masked(x) && wanted_[x]) inputs.push_back(share_over(x));
     const Index count = volume(node_.extent) * (across_batch ? options_.batch : 1);
-    give_pullback({op, 1 / static_cast<float>(count)}, std::move(inputs));
+    give_vjp({op, 1 / static_cast<float>(count)}, std::move(inputs));
   }
 
   void pull(const ChannelAffine& op, int dy) {
@@ -249,11 +252,12 @@ class Differentiator {
       give_if_wanted(
           x, [&] { return add(ChannelAffine{op.scale, times(node_.channels, 0).shift}, {dy}, x); });
     } else {
-      give_pullback({op}, {dy, x});
-      x = add(Rectifier{.high = 0}, {x}, x);
+      give_vjp({op}, {dy, x});
+      x = add(ReluClip{.high = 0}, {x}, x);
     }
-    if (!node_.lineage.parameters().empty())
-      layers_.push_back({.lineage = node_.lineage, .sums = result(products({dy, x}))});
+    if (!node_.param_provenance.parameters().empty())
+      layers_.push_back(
+          {.param_provenance = node_.param_provenance, .sums = result(products({dy, x}))});
   }
 
   void pull(const Binary& op, int dy) {
@@ -275,8 +279,9 @@ class Differentiator {
         break;
       case maximum:
       case minimum: {
-        const int lead = op.kind == maximum ? combine(subtract, b, a) : combine(subtract, a, b);
-        by_b = combine(where, this->add(Activation{Activation::Kind::step, 0}, {lead}, lead), dy);
+        const int offset = op.kind == maximum ? combine(subtract, b, a) : combine(subtract, a, b);
+        by_b =
+            combine(where, this->add(Activation{Activation::Kind::step, 0}, {offset}, offset), dy);
         by_a = combine(subtract, dy, by_b);
         break;
       }
@@ -293,16 +298,16 @@ class Differentiator {
       std::iota(channels.begin(), channels.end(),
                 std::exchange(first, first + (*this)[part].channels));
       give_if_wanted(part, [&] {
-        return add(Shuffle{.channels = channels}, {dy}, dy, (*this)[part].channels);
+        return add(DepthToSpace{.channels = channels}, {dy}, dy, (*this)[part].channels);
       });
     }
   }
 
-  void pull(const Shuffle& op, int dy) { give(input(0), add_spread(Pullback{op}, {dy}, input(0))); }
-  void pull(const Rectifier& op, int dy) { give(input(0), unrectified(op, dy)); }
-  void pull(const Activation& op, int dy) { give_pullback({op}, {dy, input(0)}); }
-  void pull(const ChannelPool& op, int dy) { give_pullback({op}, {dy, input(0)}); }
-  void pull(const Softmax& op, int dy) { give_pullback({op}, {dy, current_}); }
+  void pull(const DepthToSpace& op, int dy) { give(input(0), add_spread(Vjp{op}, {dy}, input(0))); }
+  void pull(const ReluClip& op, int dy) { give(input(0), unrectified(op, dy)); }
+  void pull(const Activation& op, int dy) { give_vjp({op}, {dy, input(0)}); }
+  void pull(const ChannelPool& op, int dy) { give_vjp({op}, {dy, input(0)}); }
+  void pull(const Softmax& op, int dy) { give_vjp({op}, {dy, current_}); }
   void pull(const Dropout& op, int dy) { give(input(0), add(op, {dy}, dy)); }
   static void pull(const auto& /*op*/, int /*dy*/) { ensure(false, "every layer has a gradient"); }
 
@@ -312,7 +317,7 @@ class Differentiator {
   std::vector<int> uses_;
   std::vector<int> gradients_;
   std::vector<bool> wanted_;     // Its gradient leads to a parameter, or to the input.
-  std::vector<bool> rectified_;  // Its gradient has passed its rectifier already.
+  std::vector<bool> rectified_;  // Its gradient has passed its ReLU already.
   std::map<int, int> shares_;
 
   std::vector<LayerGradient> layers_;
@@ -341,9 +346,9 @@ Graph saliency_of(Graph graph, int channel, const Extent& extent) {
     for (const int a : kAxes) within.axes[a] = {PadMap{}, extent[a]};
     seed = then(within, seed);
   }
-  add_peaks(graph);
+  add_argmax_nodes(graph);
   graph.results.clear();
-  return differentiate(std::move(graph), seed, {.by_input = true}).graph;
+  return differentiate(std::move(graph), seed, {.wrt_input = true}).graph;
 }
 
 }  // namespace tilewise

@@ -5,7 +5,7 @@ namespace {
 
 template <class Layer>
 const Layer* pulled_back(const Graph::Node& node) {
-  const auto* op = node.as<Pullback>();
+  const auto* op = node.as<Vjp>();
   return op != nullptr ? std::get_if<Layer>(&op->layer) : nullptr;
 }
 
@@ -32,37 +32,38 @@ int Graph::add_pointwise(std::string name, Op op, int input, int channels) {
   return static_cast<int>(nodes.size()) - 1;
 }
 
-Reach Graph::reach(const Node& node, size_t input, int axis, Interval out) const {
+InputRanges Graph::required_region(const Node& node, size_t input, int axis, Interval out) const {
   const Node& source = nodes[node.inputs[input]];
   const Interval all = {0, source.extent[axis]};
   if (out.empty()) return {};
   if (source.global || (axis != kZ && (source.per_plane || node.per_plane))) return {all};
-  if (const auto* resample = node.as<Resample>()) return resample->axes[axis].reach(out);
-  if (const auto* shuffle = node.as<Shuffle>()) {
+  if (const auto* resample = node.as<Resample>()) return resample->axes[axis].required_input(out);
+  if (const auto* shuffle = node.as<DepthToSpace>()) {
     const Index block = shuffle->block[axis];
     return {Interval{out.begin / block, ceil_div(out.end, block)}};
   }
   if (const auto* op = node.as<Convolution>(); op != nullptr && input < op->input_channels.size()) {
-    const Window& window = op->window[axis];
+    const SlidingWindow& window = op->window[axis];
     return {intersect(op->transposed ? window.covering(out) : window.covered_by(out), all)};
   }
-  if (const auto* op = node.as<FilterGradient>(); op != nullptr && input == 1)
+  if (const auto* op = node.as<ConvBackwardWeights>(); op != nullptr && input == 1)
     return {intersect(op->window[axis].covered_by(out), all)};
-  if (const auto* op = pulled_back<Resample>(node)) return {op->axes[axis].readers(out, all.end)};
-  if (const auto* op = pulled_back<Shuffle>(node))
+  if (const auto* op = pulled_back<Resample>(node))
+    return {op->axes[axis].dependent_outputs(out, all.end)};
+  if (const auto* op = pulled_back<DepthToSpace>(node))
     return {Interval{out.begin * op->block[axis], out.end * op->block[axis]}};
   return {out};
 }
 
-bool Graph::moves_along(const Node& node, size_t input, int axis, Index by, Index input_by) {
+bool Graph::is_shift_invariant(const Node& node, size_t input, int axis, Index by, Index input_by) {
   if (const auto* op = node.as<Convolution>(); op != nullptr && input < op->input_channels.size()) {
     const Index stride = op->window[axis].stride;
     return op->transposed ? by == input_by * stride : by * stride == input_by;
   }
-  if (const auto* op = node.as<FilterGradient>(); op != nullptr && input == 1)
+  if (const auto* op = node.as<ConvBackwardWeights>(); op != nullptr && input == 1)
     return by * op->window[axis].stride == input_by;
-  if (const auto* op = node.as<Shuffle>()) return by == input_by * op->block[axis];
-  if (const auto* op = pulled_back<Shuffle>(node)) return by * op->block[axis] == input_by;
+  if (const auto* op = node.as<DepthToSpace>()) return by == input_by * op->block[axis];
+  if (const auto* op = pulled_back<DepthToSpace>(node)) return by * op->block[axis] == input_by;
   if (const auto* op = node.as<Resample>()) return rule_moves_along(op->axes[axis], by, input_by);
   if (const auto* op = pulled_back<Resample>(node))  // NOLINTNEXTLINE(*-suspicious-call-argument)
     return rule_moves_along(op->axes[axis], input_by, by);
@@ -71,7 +72,7 @@ bool Graph::moves_along(const Node& node, size_t input, int axis, Index by, Inde
 
 View Graph::as_input(const Node& node, size_t input, View pixels, const Box& out) const {
   const Node& source = nodes[node.inputs[input]];
-  if (!is_one_of<Binary, Standardize, GlobalPool, LossGradient>(*node.op)) return pixels;
+  if (!is_one_of<Binary, Normalize, GlobalPool, LossGradient>(*node.op)) return pixels;
   for (const int a : kAxes) {
     if (!source.global && (!source.per_plane || a == kZ)) continue;
     pixels.box[a] = out[a];

@@ -16,23 +16,24 @@ namespace tilewise {
 struct Graph {
   struct Node {
     std::string name;
-    std::optional<Op> op;  ///< None for an input.
+    std::optional<Op> op;  ///< An input has none.
     std::vector<int> inputs;
     Extent extent{1, 1, 1};
     int channels = 1;
     bool global = false;                    ///< One pixel that stands for the whole image.
     std::array<double, 3> stride{1, 1, 1};  ///< Pixels of the input for each pixel of its own.
-    bool per_plane = false;                 ///< In a stack, one pixel that stands for each plane.
-    bool detached = false;                  ///< No gradient passes through it.
-    /// Set for a tensor that is resized to another's size: that one's `lead`.
-    std::optional<std::array<double, 3>> taken_lead;
-    /// Set for a node of a backward pass: the `lead` of the tensor that it lies over.
-    std::optional<std::array<double, 3>> backward_lead;
-    Lineage lineage;
+    /// In a batch that runs as planes: one pixel that stands for each plane.
+    bool per_plane = false;
+    bool detached = false;  ///< No gradient passes through it.
+    /// For a tensor that is resized to another's size: the `offset` of the other.
+    std::optional<std::array<double, 3>> inherited_offset;
+    /// For a backward node: the `offset` of the tensor whose gradient it is.
+    std::optional<std::array<double, 3>> backward_offset;
+    ParamProvenance param_provenance;
 
-    bool is_backward() const { return backward_lead.has_value(); }
+    bool is_backward() const { return backward_offset.has_value(); }
     /// How many samples of a batch have a value of their own.
-    int samples(int batch) const { return as<FilterGradient>() != nullptr ? 1 : batch; }
+    int samples(int batch) const { return as<ConvBackwardWeights>() != nullptr ? 1 : batch; }
 
     template <class Operation>
     const Operation* as() const {
@@ -42,14 +43,14 @@ struct Graph {
 
   int rank = 2;
   int input_count = 0;      ///< The inputs are the first nodes.
-  std::vector<Node> nodes;  ///< Each after its inputs.
+  std::vector<Node> nodes;  ///< In topological order.
   std::vector<int> outputs;
-  /// For each output, where the model's axes run in it.
-  std::vector<std::vector<Side>> output_axes;
+  /// For each output, the layout of the model's dimensions in it.
+  std::vector<std::vector<Dim>> output_axes;
   std::vector<int> results;  ///< Global nodes that are read after the run.
   /// Parameters that were to be traced and could not be, each with the node that lost it.
   std::map<std::string, std::string> untraced;
-  /// For a gradient: the graph that it is of, some of whose nodes it may not need.
+  /// For a backward graph: the forward graph, some of whose nodes it may not need.
   std::shared_ptr<const Graph> forward;
 
   int sweep_axis() const { return rank == 3 ? kZ : kY; }
@@ -59,21 +60,24 @@ struct Graph {
   /// Adds a node that maps each pixel of `input` to one of `channels` channels.
   int add_pointwise(std::string name, Op op, int input, int channels);
 
-  /// How far inside the input each node's first pixel begins, in the input's pixels.
-  std::vector<double> leads(int axis) const;
-  std::array<double, 3> lead(int node) const;
+  /// Returns how far inside the input each node's first pixel begins, in the input's pixels.
+  std::vector<double> offsets(int axis) const;
+  std::array<double, 3> offset(int node) const;
 
-  /// The region rule: what a node needs of its input number `input` to make the positions `out`
-  /// along one axis.
-  Reach reach(const Node& node, size_t input, int axis, Interval out) const;
-  /// Whether, away from the edges, moving the positions by `by` moves that need by `input_by`.
-  static bool moves_along(const Node& node, size_t input, int axis, Index by, Index input_by);
-  /// Those pixels as the node's kernel takes them: a statistic is broadcast over the box `out`.
+  /// The region rule: returns the positions of input number `input` that a node needs to compute
+  /// `out`, along one axis.
+  InputRanges required_region(const Node& node, size_t input, int axis, Interval out) const;
+  /// Whether, away from the edges, shifting the output by `by` shifts the required region by
+  /// `input_by`.
+  static bool is_shift_invariant(const Node& node, size_t input, int axis, Index by,
+                                 Index input_by);
+  /// Returns an input's pixels as the node's kernel takes them: a statistic is broadcast over
+  /// `out`.
   View as_input(const Node& node, size_t input, View pixels, const Box& out) const;
 };
 
-/// Drops the nodes that no output or result needs, but for inputs, which it moves to the front.
-/// Returns each node's new number, or -1.
+/// Drops the nodes that no output or result needs, except inputs, which it moves to the front.
+/// Returns each node's new index, or -1.
 std::vector<int> prune(Graph& graph);
 /// How many needed nodes, outputs and results read each node.
 std::vector<int> count_uses(const Graph& graph);

@@ -32,9 +32,11 @@ double dot(const float* first, const float* second, Index count) {
   return sum;
 }
 
-void add_run(const float* from, Interval run, float scale, const Origin& origin, float* gradient) {
-  if (origin.place) {
-    for (Index k = 0; k < run.size(); ++k) gradient[origin.place(run.begin + k)] += from[k] * scale;
+void add_run(const float* from, Interval run, float scale, const ParamRef& origin,
+             float* gradient) {
+  if (origin.index_of) {
+    for (Index k = 0; k < run.size(); ++k)
+      gradient[origin.index_of(run.begin + k)] += from[k] * scale;
     return;
   }
 #pragma omp simd
@@ -43,19 +45,19 @@ void add_run(const float* from, Interval run, float scale, const Origin& origin,
 
 void harvest_filters(const LayerGradient& layer, const Convolution& op, const ReadResult& read,
                      const GradientOf& gradient_of, std::vector<double>& by_scale) {
-  const std::optional<Origin>& origin = layer.lineage.weights;
+  const std::optional<ParamRef>& origin = layer.param_provenance.weights;
   float* gradient = origin ? gradient_of(origin->parameter).data() : nullptr;
-  const bool has_scale = layer.lineage.learns_scale();
+  const bool has_scale = layer.param_provenance.learns_scale();
   const Index step = op.filter_offset(0, 1);
   by_scale.resize(op.out_channels);
   Convolution part = op;
   Index first = 0;
-  for (size_t i = 0; i < layer.filters.size(); first += op.input_channels[i++]) {
+  for (size_t i = 0; i < layer.weight_nodes.size(); first += op.input_channels[i++]) {
     part.input_channels = {op.input_channels[i]};
     const Index ins = op.input_channels[i] / op.groups;
     const Index adjoining = op.transposed ? 1 : ins;
     const Index length = adjoining * volume(op.kernel());
-    const std::span<const float> values = read(layer.filters[i]);
+    const std::span<const float> values = read(layer.weight_nodes[i]);
     for (Index out = 0; out < op.out_channels && !values.empty(); ++out) {
       for (Index in = 0; in < ins; in += adjoining) {
         const float* from = &values[part.filter_offset(out, 0) + in * step];
@@ -67,7 +69,7 @@ void harvest_filters(const LayerGradient& layer, const Convolution& op, const Re
   }
 }
 
-void add_to(const std::optional<Origin>& origin, std::span<const double> values,
+void add_to(const std::optional<ParamRef>& origin, std::span<const double> values,
             const GradientOf& gradient_of) {
   if (!origin) return;
   const std::span<float> gradient = gradient_of(origin->parameter);
@@ -75,7 +77,7 @@ void add_to(const std::optional<Origin>& origin, std::span<const double> values,
     gradient[origin->at(c)] += static_cast<float>(values[c]);
 }
 
-void harvest_stages(std::span<const Lineage::Stage> stages, const ChannelGradients& whole,
+void harvest_stages(std::span<const ParamProvenance::Stage> stages, const ChannelGradients& whole,
                     const GradientOf& gradient_of) {
   for (size_t own = 0; own < stages.size(); ++own) {
     ChannelGradients stage = whole;
@@ -93,14 +95,14 @@ void harvest_stages(std::span<const Lineage::Stage> stages, const ChannelGradien
 
 }  // namespace
 
-void harvest(const Graph& graph, const LayerGradient& layer, const ReadResult& read,
-             const GradientOf& gradient_of) {
+void accumulate_param_grads(const Graph& graph, const LayerGradient& layer, const ReadResult& read,
+                            const GradientOf& gradient_of) {
   ChannelGradients sums;
   if (layer.sums >= 0) sums = read_sums(graph.nodes[layer.sums], read(layer.sums));
   if (layer.convolution) harvest_filters(layer, *layer.convolution, read, gradient_of, sums.scale);
   sums.shift.resize(sums.scale.size());
-  harvest_stages(layer.lineage.stages, sums, gradient_of);
-  add_to(layer.lineage.slopes, sums.scale, gradient_of);
+  harvest_stages(layer.param_provenance.stages, sums, gradient_of);
+  add_to(layer.param_provenance.slopes, sums.scale, gradient_of);
 }
 
 }  // namespace tilewise

@@ -12,8 +12,9 @@ using ReadResult = std::function<std::span<const float>(int node)>;
 /// Gives the gradient of the parameter of this name, to be added to.
 using GradientOf = std::function<std::span<float>(const std::string& parameter)>;
 
-/// Takes one layer's results, from a run of a gradient's graph, back to the model's parameters.
-void harvest(const Graph& graph, const LayerGradient& layer, const ReadResult& read,
-             const GradientOf& gradient_of);
+/// Adds one layer's results, from a run of a backward graph, to the gradients of the model's
+/// parameters.
+void accumulate_param_grads(const Graph& graph, const LayerGradient& layer, const ReadResult& read,
+                            const GradientOf& gradient_of);
 
 }  // namespace tilewise

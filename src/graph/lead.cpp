@@ -21,7 +21,7 @@ std::optional<Index> padding_of(const Node& node, int axis) {
   return pool->window.pad_begin;
 }
 
-const Window* window_of(const Node& node, int axis, bool transposed) {
+const SlidingWindow* window_of(const Node& node, int axis, bool transposed) {
   if (const auto* op = node.as<Convolution>())
     return op->transposed == transposed ? &op->window[axis] : nullptr;
   const auto* pool = rule_of<PoolMap>(node, axis);
@@ -30,7 +30,7 @@ const Window* window_of(const Node& node, int axis, bool transposed) {
 
 // What a window cuts from the start, beyond what would keep the size. Half a pixel is not counted:
 // an even window cannot be padded evenly, and training makes up for that.
-Index cut_by(const Window& window, Index more_padding = 0) {
+Index cut_by(const SlidingWindow& window, Index more_padding = 0) {
   return (window.span() - window.stride - 2 * (window.pad_begin + more_padding)) / 2;
 }
 
@@ -41,22 +41,22 @@ double shift_of(const Node& node, const Node& input, int axis) {
     return static_cast<double>(count) * own.stride[axis];
   };
   if (const std::optional<Index> padding = padding_of(node, axis)) {
-    const Window* window = *padding < 0 ? window_of(input, axis, true) : nullptr;
+    const SlidingWindow* window = *padding < 0 ? window_of(input, axis, true) : nullptr;
     return in_pixels_of(
         node, window != nullptr ? cut_by(*window) - cut_by(*window, -*padding) : -*padding);
   }
-  if (const Window* window = window_of(node, axis, false)) {
+  if (const SlidingWindow* window = window_of(node, axis, false)) {
     const Index padding = std::max<Index>(padding_of(input, axis).value_or(0), 0);
     return in_pixels_of(input, cut_by(*window, padding) + padding);
   }
-  const Window* window = window_of(node, axis, true);
+  const SlidingWindow* window = window_of(node, axis, true);
   return window != nullptr ? -in_pixels_of(node, cut_by(*window)) : 0;
 }
 
 }  // namespace
 
 // Where branches join, the one that has stayed finest decides, since the others learn to follow it.
-std::vector<double> Graph::leads(int axis) const {
+std::vector<double> Graph::offsets(int axis) const {
   std::vector<double> found(nodes.size());
   std::vector<double> coarsest(nodes.size());  // The largest stride on the way that decided.
   for (size_t i = 0; i < nodes.size(); ++i) {
@@ -66,7 +66,7 @@ std::vector<double> Graph::leads(int axis) const {
       if (!nodes[input].global && (!finest || coarsest[input] < coarsest[*finest])) finest = input;
     }
     coarsest[i] = std::max(own.stride[axis], finest ? coarsest[*finest] : 0);
-    if (const auto& stated = own.backward_lead ? own.backward_lead : own.taken_lead) {
+    if (const auto& stated = own.backward_offset ? own.backward_offset : own.inherited_offset) {
       found[i] = (*stated)[axis];
     } else if (finest) {
       int input = *finest;
@@ -77,8 +77,8 @@ std::vector<double> Graph::leads(int axis) const {
   return found;
 }
 
-std::array<double, 3> Graph::lead(int node) const {
-  return {leads(kZ)[node], leads(kY)[node], leads(kX)[node]};
+std::array<double, 3> Graph::offset(int node) const {
+  return {offsets(kZ)[node], offsets(kY)[node], offsets(kX)[node]};
 }
 
 }  // namespace tilewise

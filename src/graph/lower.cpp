@@ -67,14 +67,14 @@ bool is_function_of_inputs(const ModelFile::Node& node) {
 std::optional<Lowering::Result> lower_as_exported(const ModelFile& model, int rank,
                                                   std::vector<Lowering::Input> inputs,
                                                   std::span<const std::string> outputs,
-                                                  const Tracing* tracing) {
+                                                  const TrainingMode* training_mode) {
   for (size_t i = 0; i < inputs.size(); ++i) {
     const std::optional<Extent> extent = fixed_extent(model.inputs[i], inputs[i].axes);
     if (!extent) return std::nullopt;
     inputs[i].extent = *extent;
   }
   try {
-    return Lowering(model, rank, inputs, nullptr, tracing).run(outputs);
+    return Lowering(model, rank, inputs, nullptr, training_mode).run(outputs);
   } catch (const SizeMismatch&) {
     return std::nullopt;
   }
@@ -90,7 +90,7 @@ bool check_input(const ModelFile& model, size_t input, int rank, int channels) {
                          : shape.empty() ? rank
                                          : std::ssize(shape) - 2;
   if (own_rank != rank) {
-    fail(Fault::input,
+    fail(ErrorKind::input,
          "{}: input '{}' has {} spatial axes, and the image has {}; use a {}-D model, {}or check "
          "--axes",
          model.name, name, std::max<Index>(own_rank, 0), rank, rank,
@@ -100,7 +100,7 @@ bool check_input(const ModelFile& model, size_t input, int rank, int channels) {
   const size_t side = axes.find('c');
   const Index stated = side == std::string::npos ? 1 : shape.empty() ? 0 : shape[side];
   if (stated != 0 && stated != channels) {
-    fail(Fault::input,
+    fail(ErrorKind::input,
          "{}: input '{}' takes {} channels, and the image has {}; convert the image, or check "
          "--axes",
          model.name, name, stated, channels);
@@ -126,7 +126,7 @@ std::optional<std::string> unknown_operator(const ModelFile& model,
   const ModelFile::Node* first = nullptr;
   std::set<std::string_view> of_pixels;
   for (const ModelFile::Input& input : model.inputs) of_pixels.insert(input.name);
-  for (const ModelFile::Node* node : model.nodes_behind(outputs)) {
+  for (const ModelFile::Node* node : model.upstream_nodes(outputs)) {
     const bool reads_pixels = std::ranges::any_of(
         node->inputs, [&](const std::string& name) { return of_pixels.contains(name); });
     if (reads_pixels && node->type != "Shape")
@@ -142,15 +142,15 @@ std::optional<std::string> unknown_operator(const ModelFile& model,
 }
 
 Graph lower(const ModelFile& model, int rank, const Extent& extent, std::span<const int> channels,
-            std::span<const std::string> outputs, const Tracing* tracing) {
+            std::span<const std::string> outputs, const TrainingMode* training_mode) {
   if (outputs.empty()) outputs = model.outputs;
   if (const auto problem = unknown_operator(model, outputs)) throw Unsupported(*problem);
   if (!model.unsupported.empty()) throw Unsupported(model.unsupported);
   std::vector<Lowering::Input> inputs = describe_inputs(model, rank, extent, channels);
-  const auto exported = lower_as_exported(model, rank, inputs, outputs, tracing);
+  const auto exported = lower_as_exported(model, rank, inputs, outputs, training_mode);
   while (true) {
     try {
-      return Lowering(model, rank, inputs, exported ? &*exported : nullptr, tracing)
+      return Lowering(model, rank, inputs, exported ? &*exported : nullptr, training_mode)
           .run(outputs)
           .graph;
     } catch (const SizeMismatch& mismatch) {

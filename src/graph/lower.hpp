@@ -9,16 +9,16 @@
 namespace tilewise {
 
 /// How a model is lowered for training.
-struct Tracing {
-  std::set<std::string> parameters;  ///< Those that the nodes' lineages lead to.
+struct TrainingMode {
+  std::set<std::string> parameters;  ///< The parameters that get gradients.
   /// The batch norms and dropouts that are in training mode, by their first outputs.
   std::set<std::string> training;
-  std::uint64_t seed = 0;  ///< Of the dropouts.
-  int batch = 1;           ///< What the model finds if it asks for the number of samples.
+  std::uint64_t seed = 0;  ///< The seed of the dropouts.
+  int batch = 1;           ///< The batch size that the model's Shape nodes report.
   Index first_sample = 0;  ///< Dropouts number the samples from this.
 };
 
-/// Names a node behind these outputs whose operator tilewise lacks, if there is one.
+/// Names a node upstream of these outputs whose operator tilewise lacks, if there is one.
 std::optional<std::string> unknown_operator(const ModelFile& model,
                                             std::span<const std::string> outputs);
 
@@ -35,6 +35,6 @@ std::optional<Extent> exported_extent(const ModelFile& model, int rank, int chan
 /// cannot take the size, the graph's inputs have the smallest larger size that it can. It has the
 /// outputs that are named, or else all.
 Graph lower(const ModelFile& model, int rank, const Extent& extent, std::span<const int> channels,
-            std::span<const std::string> outputs = {}, const Tracing* tracing = nullptr);
+            std::span<const std::string> outputs = {}, const TrainingMode* training_mode = nullptr);
 
 }  // namespace tilewise

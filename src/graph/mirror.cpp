@@ -19,7 +19,7 @@ void reverse_along(std::vector<T>& values, const Extent& extent, int axis, Index
 
 void mirror(Node& node, Index input_size, int axis) {
   if (auto* op = std::get_if<Convolution>(&*node.op)) {
-    Window& window = op->window[axis];
+    SlidingWindow& window = op->window[axis];
     const Index steps = op->transposed ? input_size : node.extent[axis];
     const Index covered = op->transposed ? node.extent[axis] : input_size;
     window.pad_end = window.pad_begin;
@@ -33,7 +33,7 @@ void mirror(Node& node, Index input_size, int axis) {
         });
   } else if (auto* resample = std::get_if<Resample>(&*node.op)) {
     resample->axes[axis].mirrored_size = node.extent[axis];
-  } else if (auto* shuffle = std::get_if<Shuffle>(&*node.op)) {
+  } else if (auto* shuffle = std::get_if<DepthToSpace>(&*node.op)) {
     reverse_along(shuffle->channels, shuffle->block, axis, node.channels);
   }
 }

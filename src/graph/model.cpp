@@ -32,7 +32,7 @@ Constant Constant::of_floats(std::vector<Index> shape, std::vector<float> values
   return {std::move(shape), std::move(values)};
 }
 
-std::vector<const ModelFile::Node*> ModelFile::nodes_behind(
+std::vector<const ModelFile::Node*> ModelFile::upstream_nodes(
     std::span<const std::string> values) const {
   std::set<std::string_view> wanted(values.begin(), values.end());
   const auto is_wanted = [&](const std::string& value) {
@@ -48,7 +48,7 @@ std::vector<const ModelFile::Node*> ModelFile::nodes_behind(
   return behind;
 }
 
-const ModelFile::Node* ModelFile::maker_of(std::string value) const {
+const ModelFile::Node* ModelFile::producer_of(std::string value) const {
   constexpr std::string_view kKeepValues[] = {"Cast",    "Flatten",   "Identity", "Reshape",
                                               "Squeeze", "Transpose", "Unsqueeze"};
   for (auto i = std::ssize(nodes) - 1; i >= 0; --i) {
@@ -61,7 +61,7 @@ const ModelFile::Node* ModelFile::maker_of(std::string value) const {
 }
 
 bool ModelFile::holds_labels(std::string value) const {
-  const Node* maker = maker_of(std::move(value));
+  const Node* maker = producer_of(std::move(value));
   return maker != nullptr && maker->type == "ArgMax";
 }
 

@@ -15,7 +15,7 @@
 
 namespace tilewise {
 
-/// The model may be sound, but our executor cannot run it. The message gives no advice.
+/// The model may be valid, but our executor cannot run it. The message gives no advice.
 struct Unsupported : Error {
   explicit Unsupported(const std::string& message) : Error(Kind::input, message) {}
 };
@@ -25,15 +25,15 @@ struct Constant {
   /// One element of the small tensors that shapes are computed with.
   struct Number {
     double value = 0;
-    bool measured = false;  ///< It derives from the input's size, so it was not baked in.
+    bool depends_on_size = false;  ///< It derives from the input's size, so it was not baked in.
   };
 
   std::vector<Index> shape;
-  Weights floats;  ///< None for computed shapes, and for all but long lists of integers.
-  std::vector<Number> numbers;  ///< Used otherwise.
+  Weights floats;  ///< Unset for computed shapes, and for integers other than long lists.
+  std::vector<Number> numbers;  ///< Used when `floats` is unset.
   bool integral = false;
-  int stored_type = 0;           ///< ONNX's number for the type of a file's integers. 0: int64.
-  std::optional<Origin> origin;  ///< Set only while parameters are traced.
+  int stored_type = 0;  ///< ONNX's code for the type of a file's integers. 0 means int64.
+  std::optional<ParamRef> param_ref;  ///< Set only while parameters are traced.
 
   static Constant of_floats(std::vector<Index> shape, std::vector<float> values);
 
@@ -41,14 +41,14 @@ struct Constant {
   Number operator[](Index i) const { return floats ? Number{(*floats)[i]} : numbers[i]; }
 };
 
-/// A network as its author saved it, in ONNX's terms: unfolded, with its names, and of no size.
-/// Large tensors stay in the file until they are used.
+/// A network as its author saved it, in ONNX's terms: unfolded, with its names, and for no
+/// particular input size. Large tensors stay in the file until they are used.
 struct ModelFile {
   struct Attribute {
     std::vector<double> numbers;
     std::string text;
     std::optional<Constant> tensor;
-    int type = 0;  ///< ONNX's number for it. Only writing needs it.
+    int type = 0;  ///< ONNX's code for the attribute's type. Only writing needs it.
   };
   struct Node {
     std::string type;
@@ -56,14 +56,14 @@ struct ModelFile {
     std::vector<std::string> outputs;
     std::map<std::string, Attribute, std::less<>> attributes;
     std::string name;
-    std::string modules;  ///< The classes of those that it came from, if the exporter says.
+    std::string modules;  ///< The classes of the PyTorch modules that it came from, if stated.
   };
   struct Input {
     std::string name;
-    std::vector<Index> shape;  ///< Batch, channels, then space. 0 where any size will do.
-    int type = 1;              ///< ONNX's number for it.
-    /// A letter for each side, if a description gives them: c, b for a length of 1, or any other
-    /// for the next spatial axis.
+    std::vector<Index> shape;  ///< Batch, channels, then space. A dynamic dimension is 0.
+    int type = 1;              ///< ONNX's code for the element type.
+    /// A letter for each dimension, if a description gives them: c, b for a length of 1, or any
+    /// other for the next spatial axis.
     std::string axes;
   };
 
@@ -71,42 +71,42 @@ struct ModelFile {
   int opset = 0;
   std::vector<Input> inputs;
   std::vector<std::string> outputs;
-  std::vector<Node> nodes;  ///< Each after those that it reads.
+  std::vector<Node> nodes;  ///< In topological order.
   std::map<std::string, Constant> parameters;
-  std::vector<std::string> own_functions;  ///< Serialised, to be written again.
+  std::vector<std::string> local_functions;  ///< Serialised, to be written again.
   std::map<std::string, std::string> metadata;
   std::filesystem::path path;
-  std::vector<std::filesystem::path> weight_files;  ///< Those of its external data.
-  std::string stamp;                                ///< That of the file, when it was read.
+  std::vector<std::filesystem::path> weight_files;  ///< The files of its external data.
+  std::string fingerprint;                          ///< The file's fingerprint when it was read.
   /// If not empty, why only ONNX Runtime can run it. The parameters are then left in the file.
   std::string unsupported;
 
-  /// That of the export, or 1.
+  /// Returns the batch size of the export, or 1 if it is dynamic.
   Index batch() const {
     const Input& first = inputs.front();
     return first.shape.empty() || !(first.axes + 'b').starts_with('b')
                ? 1
                : std::max<Index>(first.shape[0], 1);
   }
-  /// Whether the first input has all of its sides but the batch.
+  /// Whether all dimensions of the first input but the batch are static.
   bool has_fixed_size() const {
     const Input& first = inputs.front();
     const int batch = (first.axes + 'b').starts_with('b') ? 1 : 0;
     return !first.shape.empty() &&
            std::count(first.shape.begin() + batch, first.shape.end(), 0) == 0;
   }
-  /// Those that make these values, in order.
-  std::vector<const Node*> nodes_behind(std::span<const std::string> values) const;
-  /// The node that computes a value's numbers, before any that only rearrange them. It may be null.
-  const Node* maker_of(std::string value) const;
-  /// Whether a value is an ArgMax's result, whose mean would mean nothing.
+  /// Returns the nodes that these values depend on, in topological order.
+  std::vector<const Node*> upstream_nodes(std::span<const std::string> values) const;
+  /// Returns the node that computes a value, skipping any that only rearrange it. It may be null.
+  const Node* producer_of(std::string value) const;
+  /// Whether a value is the result of an ArgMax, and so must not be averaged.
   bool holds_labels(std::string value) const;
 
   Index parameter_bytes() const;
   Index largest_parameter_bytes() const;
-  /// Of the parameters that are not in memory yet.
+  /// Returns the size of the parameters that are not in memory yet.
   Index unloaded_bytes() const;
-  /// Brings them all into memory, so that the file is needed no more.
+  /// Loads all parameters, so that the file is needed no more.
   void load_parameters() const;
 };
 

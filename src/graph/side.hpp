@@ -6,20 +6,21 @@
 
 namespace tilewise {
 
-/// `count` positions, `step` apart, along one of a node's axes.
-struct Factor {
+/// A factor of a model's dimension: `count` positions, `step` apart, along one of a node's axes.
+struct SubAxis {
   static constexpr int kChannels = 3;
   static constexpr int kBatch = 4;
 
-  int along = kBatch;  ///< kZ, kY, kX or one of these two.
+  int along = kBatch;  ///< kZ, kY, kX, kChannels or kBatch.
   Index count = 1;
   Index step = 1;
 
-  bool operator==(const Factor&) const = default;
+  bool operator==(const SubAxis&) const = default;
   bool is_spatial() const { return along <= kX; }
 };
 
-/// One of a tensor's axes: its factors, slowest first.
-using Side = std::vector<Factor>;
+/// One dimension of a model's tensor, as its sub-axes, slowest first. After NCHW is reshaped to N,
+/// C, H * W, the last dimension has the sub-axes y and x.
+using Dim = std::vector<SubAxis>;
 
 }  // namespace tilewise

@@ -30,7 +30,7 @@ bool pools_into_bins(const Node& node) {
 
 }  // namespace
 
-std::string_view size_tie_of(const Graph& graph) {
+std::string_view size_dependence_of(const Graph& graph) {
   std::map<int, std::set<Extent>> bins;  // By the tensor that is pooled.
   for (const Node& node : graph.nodes) {
     if (normalises_over_pixels(graph, node)) return "instance or group norm";

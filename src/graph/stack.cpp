@@ -4,7 +4,7 @@
 
 namespace tilewise {
 
-Graph stacked(Graph graph, Index planes) {
+Graph batch_as_depth(Graph graph, Index planes) {
   graph.rank = 3;
   for (Graph::Node& node : graph.nodes) {
     node.extent[kZ] = planes;

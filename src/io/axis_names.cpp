@@ -33,7 +33,7 @@ std::string letters_for(std::span<const std::string> names, std::span<const Inde
     if (letters.find(spatial) == std::string::npos && last != std::string::npos)
       letters[last] = spatial;
   }
-  return Axes::suit(letters, shape) ? letters : "";
+  return Axes::are_valid(letters, shape) ? letters : "";
 }
 
 }  // namespace tilewise

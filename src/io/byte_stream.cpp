@@ -35,7 +35,7 @@ struct ByteStream::Inflater {
         if (is_single) break;
         inflateReset(&stream);
       } else if (result != Z_OK) {
-        fail(Fault::input, "{}", stream.msg != nullptr ? stream.msg : "it ends too soon");
+        fail(ErrorKind::input, "{}", stream.msg != nullptr ? stream.msg : "it ends too soon");
       }
     }
     return std::ssize(bytes) - stream.avail_out;
@@ -81,10 +81,10 @@ Index ByteStream::read_some(std::span<std::byte> bytes) {
 }
 
 void ByteStream::read(std::span<std::byte> bytes) {
-  if (read_some(bytes) < std::ssize(bytes)) fail(Fault::input, "it ends too soon");
+  if (read_some(bytes) < std::ssize(bytes)) fail(ErrorKind::input, "it ends too soon");
 }
 
-bool ByteStream::approach(Index position) {
+bool ByteStream::skip_towards(Index position) {
   ensure(position >= position_, "a stream is read forwards");
   if (!inflater_) position_ = position;
   std::vector<std::byte> skipped(std::min(position - position_, kBlockBytes));
@@ -93,7 +93,7 @@ bool ByteStream::approach(Index position) {
   return position_ == position;
 }
 
-bool ByteStream::approach_end() {
+bool ByteStream::skip_towards_end() {
   std::vector<std::byte> skipped(kBlockBytes);
   for (const Index stop = position_ + kMiB; position_ < stop;) {
     if (read_some(skipped) < kBlockBytes) return true;

@@ -17,7 +17,7 @@ class ByteStream {
   explicit ByteStream(const File& file);
   /// Inflates the zlib stream that begins at `offset`.
   ByteStream(const File& file, Index offset);
-  /// Goes on from the same position.
+  /// The copy continues from the same position.
   ByteStream(const ByteStream& other);
   ByteStream& operator=(const ByteStream&) = delete;
   ~ByteStream();
@@ -25,15 +25,16 @@ class ByteStream {
   bool is_gzipped() const { return inflater_ != nullptr; }
   Index position() const { return position_; }
 
-  // These throw Fault::input on bad data.
+  // The functions below throw ErrorKind::input on bad data.
 
   /// Returns the count, which is short only at the end.
   Index read_some(std::span<std::byte> bytes);
   void read(std::span<std::byte> bytes);
-  /// Skips at most a megabyte, so that the caller can be cancelled. Returns whether it is there.
-  bool approach(Index position);
-  /// Skips as much. Returns whether that reached the end, and so has verified all checksums.
-  bool approach_end();
+  /// Skips at most a megabyte, so that the caller can be cancelled. Returns whether it has arrived.
+  bool skip_towards(Index position);
+  /// Skips at most a megabyte. Returns whether that reached the end, and so has verified all
+  /// checksums.
+  bool skip_towards_end();
 
  private:
   struct Inflater;

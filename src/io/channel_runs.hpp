@@ -5,13 +5,13 @@
 
 #include "core/box.hpp"
 
-// Formats that keep channels apart store them in parts, each of which has the same number.
+// Planar formats store channels in parts, each of which has the same number of them.
 
 namespace tilewise {
 
 /// Channels that follow each other both in a part and in the array.
 struct ChannelRun {
-  int from;  ///< In the part.
+  int from;  ///< The first channel's index in the part.
   int to;
   int count;
 };

@@ -126,14 +126,14 @@ ChartFile::ChartFile(const std::filesystem::path& path, bool overwrite,
                      std::span<const std::filesystem::path> inputs) {
   if (path.empty()) return;
   if (!has_extension(path, ".svg"))
-    fail(Fault::usage, "--plot {}: end the name in .svg", path.string());
+    fail(ErrorKind::usage, "--plot {}: end the name in .svg", path.string());
   file_.emplace(path, overwrite, inputs);
 }
 
 void ChartFile::draw(std::span<const Chart> charts) {
   if (!file_) return;
-  const std::string picture = to_svg(charts);
-  file_->file().write(0, std::as_bytes(std::span(picture)));
+  const std::string svg = to_svg(charts);
+  file_->file().write(0, std::as_bytes(std::span(svg)));
   file_->sync();
   file_->commit();
 }

@@ -34,7 +34,7 @@ struct Chart {
   int base = 2;  ///< Ticks are its powers. With kLinear, they are round steps from 0.
 };
 
-/// One above the other.
+/// Draws the charts one above the other.
 std::string to_svg(std::span<const Chart> charts);
 
 /// An SVG file, which is claimed before the work that it shows. With no path it does nothing.

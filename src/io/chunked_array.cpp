@@ -16,7 +16,7 @@ struct Selection {
   std::string letters;
   Index time;
   std::vector<int> channels;  // The store's, for each of the array's.
-  DamagePolicy damage;
+  CorruptionPolicy damage;
 
   Index along(char axis, std::span<const Index> values, Index absent) const {
     return Axes(letters, store->shape, store->name).of(axis, values, absent);
@@ -36,7 +36,7 @@ class ChunkReader final : public TiledReader {
         workspaces_([this] {
           return ChunkStore::Workspace{{job_.budget(), store_.chunk_bytes(), store_.type.bytes}};
         }) {
-    ChunkCoder::claim(job.budget(), store_.chunk_bytes(), job.threads());
+    ChunkCodec::claim(job.budget(), store_.chunk_bytes(), job.threads());
     job.budget().reserve(store_.held_bytes());
     if (InputWatch* watch = InputWatch::current(); watch != nullptr && !access.region.empty())
       store_.watch(chunks_in(access.region, array.tile().value(), watch->covers_all_times()),
@@ -66,7 +66,7 @@ class ChunkReader final : public TiledReader {
   void decode(const Point& position, const View& pixels) override {
     const View inside = pixels.crop(info_.box());
     try {
-      const auto workspace = workspaces_.borrow();
+      const auto workspace = workspaces_.acquire();
       for (const ChannelPart& part : parts_)
         copy(store_.load(chunk_at(position, part.number), *workspace), part, inside);
     } catch (const Error& error) {
@@ -108,7 +108,7 @@ class ChunkReader final : public TiledReader {
   const ChunkStore& store_;
   Axes axes_;
   std::vector<ChannelPart> parts_;
-  Lender<ChunkStore::Workspace> workspaces_;
+  ObjectPool<ChunkStore::Workspace> workspaces_;
 };
 
 class ChunkedArray final : public Array {
@@ -121,10 +121,10 @@ class ChunkedArray final : public Array {
     }
   }
 
-  Order order() const override { return order_for_tiles(info(), tile_); }
+  AccessOrder order() const override { return order_for_tiles(info(), tile_); }
   std::optional<Extent> tile() const override { return tile_; }
 
-  ArrayPtr only(std::span<const int> channels, const ArrayInfo& described) const override {
+  ArrayPtr with_channels(std::span<const int> channels, const ArrayInfo& described) const override {
     Selection fewer = selection_;
     fewer.channels = picked(selection_.channels, channels);
     return std::make_shared<ChunkedArray>(described, std::move(fewer));
@@ -147,7 +147,7 @@ void ChunkStore::lay_out(std::vector<Index> order) {
     std::iota(order.begin(), order.end(), 0);
   }
   if (chunk.size() != shape.size() || std::ranges::any_of(chunk, [](Index n) { return n < 1; }))
-    fail(Fault::input, "its chunks do not match its shape");
+    fail(ErrorKind::input, "its chunks do not match its shape");
   auto bytes = static_cast<double>(type.bytes);
   for (const Index side : chunk) bytes *= static_cast<double>(side);
   check_chunk_bytes(bytes, name);
@@ -163,19 +163,19 @@ Index ChunkStore::chunk_bytes() const {
 
 ArrayPtr chunked_array(std::shared_ptr<const ChunkStore> store, const Axes& axes, Index time,
                        ArrayInfo info, bool skip_damaged) {
-  DamagePolicy damage{store->name, "chunk", skip_damaged};
+  CorruptionPolicy damage{store->name, "chunk", skip_damaged};
   Selection selection{std::move(store), axes.letters(), time, all_channels(info.channels),
                       std::move(damage)};
   return std::make_shared<ChunkedArray>(std::move(info), std::move(selection));
 }
 
-Order order_for_tiles(const ArrayInfo& info, const Extent& tile) {
+AccessOrder order_for_tiles(const ArrayInfo& info, const Extent& tile) {
   constexpr Index kWidestSmall = 512;
   constexpr Index kFewAcross = 4;
   constexpr Index kElongated = 8;
   const Index across = ceil_div(info.extent[kX], tile[kX]);
   const bool costly = info.rank == 3 ? across <= kFewAcross : tile[kX] > kElongated * tile[kY];
-  return tile[kZ] == 1 && tile[kX] > kWidestSmall && costly ? Order::rows : Order::any;
+  return tile[kZ] == 1 && tile[kX] > kWidestSmall && costly ? AccessOrder::rows : AccessOrder::any;
 }
 
 }  // namespace tilewise

@@ -9,27 +9,27 @@
 
 namespace tilewise {
 
-/// An array with any number of sides, stored as chunks of one shape that decode apart. Immutable.
+/// An array of any rank, stored as chunks of one shape that decode independently. Immutable.
 class ChunkStore {
  public:
-  /// One thread's.
+  /// The scratch memory of one thread.
   struct Workspace {
-    ChunkCoder coder;
+    ChunkCodec coder;
     std::set<std::string> checked;  ///< For the store's own use.
   };
 
   virtual ~ChunkStore() = default;
 
-  /// The decoded chunk at a grid position, or null if it was never written. Throws Fault::input if
-  /// it is damaged.
+  /// The decoded chunk at a grid position, or null if it was never written. Throws ErrorKind::input
+  /// if it is damaged.
   virtual const std::byte* load(std::span<const Index> position, Workspace& workspace) const = 0;
   /// Adds the chunks at these grid positions, if they lie in files of their own.
   virtual void watch(std::span<const Interval> /*positions*/, InputWatch& /*watch*/) const {}
   /// What the store and its library hold, or allocate for themselves.
   virtual Index held_bytes() const { return 0; }
 
-  /// Sets `strides` for sides that lie in this order, slowest first, or else in their own. Fails
-  /// past the limits.
+  /// Sets `strides` for dimensions that lie in this order, slowest first, or else in their own.
+  /// Fails past the limits.
   void lay_out(std::vector<Index> order = {});
   Index chunk_bytes() const;
 
@@ -38,7 +38,7 @@ class ChunkStore {
   std::vector<Index> chunk;
   std::vector<Index> strides;  ///< In bytes, within a decoded chunk.
   StoredType type;
-  double fill = 0;  ///< Of chunks that were never written.
+  double fill = 0;  ///< The value of chunks that were never written.
   std::vector<Codec> codecs;
 };
 
@@ -47,6 +47,6 @@ ArrayPtr chunked_array(std::shared_ptr<const ChunkStore> store, const Axes& axes
                        ArrayInfo info, bool skip_damaged);
 
 /// The order for a source in tiles. A warp or a network would decode wide, flat ones many times.
-Order order_for_tiles(const ArrayInfo& info, const Extent& tile);
+AccessOrder order_for_tiles(const ArrayInfo& info, const Extent& tile);
 
 }  // namespace tilewise

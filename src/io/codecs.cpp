@@ -129,7 +129,7 @@ auto* made(Pointer& pointer, Make make) {
 
 }  // namespace
 
-struct ChunkCoder::Libraries {
+struct ChunkCodec::Libraries {
   Owned<libdeflate_decompressor, libdeflate_free_decompressor> inflater;
   Owned<libdeflate_compressor, libdeflate_free_compressor> deflater;
   Owned<ZSTD_DCtx, ZSTD_freeDCtx> zstd;
@@ -148,15 +148,15 @@ bool compresses(std::span<const Codec> codecs) {
       codecs, [](Codec codec) { return codec != Codec::shuffle && !is_checksum(codec); });
 }
 
-Rate decoding_rate(std::span<const Codec> codecs) {
-  if (!compresses(codecs)) return Rate::read;
+WorkKind decoding_rate(std::span<const Codec> codecs) {
+  if (!compresses(codecs)) return WorkKind::read;
   const auto deflates = [](Codec codec) { return codec == Codec::zlib || codec == Codec::gzip; };
-  return std::ranges::any_of(codecs, deflates) ? Rate::inflate : Rate::unzstd;
+  return std::ranges::any_of(codecs, deflates) ? WorkKind::inflate : WorkKind::unzstd;
 }
 
-Rate encoding_rate(std::span<const Codec> codecs) {
-  if (!compresses(codecs)) return Rate::sync;
-  return decoding_rate(codecs) == Rate::inflate ? Rate::deflate : Rate::zstd;
+WorkKind encoding_rate(std::span<const Codec> codecs) {
+  if (!compresses(codecs)) return WorkKind::sync;
+  return decoding_rate(codecs) == WorkKind::inflate ? WorkKind::deflate : WorkKind::zstd;
 }
 
 Index encoded_bound(Index bytes) { return bytes + bytes / 16 + 4 * kKiB; }
@@ -165,29 +165,29 @@ uint32_t crc32c_of(In bytes, uint32_t so_far) {
   return crc32c::Extend(so_far, reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size());
 }
 
-void ChunkCoder::claim(Budget& budget, Index chunk_bytes, int count) {
+void ChunkCodec::claim(Budget& budget, Index chunk_bytes, int count) {
   budget.claim(2 * encoded_bound(chunk_bytes) * count);
   budget.reserve(count *
                  (kStateBytes + kBloscBlocksInWork * std::min(chunk_bytes, kLargestBloscBlock)));
 }
 
-ChunkCoder::ChunkCoder(Budget& budget, Index chunk_bytes, Index sample_bytes)
+ChunkCodec::ChunkCodec(Budget& budget, Index chunk_bytes, Index sample_bytes)
     : chunk_bytes_(chunk_bytes),
       sample_bytes_(sample_bytes),
       current_(budget.allocate(encoded_bound(chunk_bytes))),
       spare_(budget.allocate(encoded_bound(chunk_bytes))),
       libraries_(std::make_unique<Libraries>()) {}
 
-ChunkCoder::ChunkCoder(ChunkCoder&&) noexcept = default;
-ChunkCoder::~ChunkCoder() = default;
+ChunkCodec::ChunkCodec(ChunkCodec&&) noexcept = default;
+ChunkCodec::~ChunkCodec() = default;
 
-Out ChunkCoder::input(Index length) {
-  if (length < 0 || length > current_.size()) fail(Fault::input, "it is too long");
+Out ChunkCodec::input(Index length) {
+  if (length < 0 || length > current_.size()) fail(ErrorKind::input, "it is too long");
   length_ = length;
   return bytes_at(current_.data(), length);
 }
 
-Index ChunkCoder::decode_step(Codec codec, In from, Out to) {
+Index ChunkCodec::decode_step(Codec codec, In from, Out to) {
   switch (codec) {
     case Codec::zlib:
     case Codec::gzip: {
@@ -213,18 +213,19 @@ Index ChunkCoder::decode_step(Codec codec, In from, Out to) {
   return check_sum(codec, from, to);
 }
 
-In ChunkCoder::decode(std::span<const Codec> codecs) {
+In ChunkCodec::decode(std::span<const Codec> codecs) {
   for (const Codec codec : std::views::reverse(codecs)) {
     length_ = decode_step(codec, bytes_at(current_.data(), length_),
                           bytes_at(spare_.data(), spare_.size()));
-    if (length_ < 0) fail(Fault::input, "{} rejects it", kNames[static_cast<int>(codec)]);
+    if (length_ < 0) fail(ErrorKind::input, "{} rejects it", kNames[static_cast<int>(codec)]);
     std::swap(current_, spare_);
   }
-  if (length_ != chunk_bytes_) fail(Fault::input, "it has {} of {} bytes", length_, chunk_bytes_);
+  if (length_ != chunk_bytes_)
+    fail(ErrorKind::input, "it has {} of {} bytes", length_, chunk_bytes_);
   return bytes_at(current_.data(), length_);
 }
 
-void ChunkCoder::shuffle_blosc_blocks() {
+void ChunkCodec::shuffle_blosc_blocks() {
   for (Index at = 0; at < length_; at += ZstdEncoder::kBloscBlockBytes) {
     const Index size = std::min(ZstdEncoder::kBloscBlockBytes, length_ - at);
     shuffle(bytes_at(current_.data() + at, size), bytes_at(spare_.data() + at, size), sample_bytes_,
@@ -233,7 +234,7 @@ void ChunkCoder::shuffle_blosc_blocks() {
   std::swap(current_, spare_);
 }
 
-Index ChunkCoder::encode_step(Codec codec, In from, Out to) {
+Index ChunkCodec::encode_step(Codec codec, In from, Out to) {
   if (codec == Codec::shuffle) return shuffle(from, to, sample_bytes_, false);
   if (codec == Codec::blosc) {
     if (!libraries_->zstd_encoder) libraries_->zstd_encoder.emplace(kBloscLevel);
@@ -247,7 +248,7 @@ Index ChunkCoder::encode_step(Codec codec, In from, Out to) {
   return static_cast<Index>(compress(deflater, from.data(), from.size(), to.data(), to.size()));
 }
 
-In ChunkCoder::encode(std::span<const Codec> codecs) {
+In ChunkCodec::encode(std::span<const Codec> codecs) {
   for (const Codec codec : codecs) {
     if (is_checksum(codec)) {
       ensure(length_ + kChecksumBytes <= current_.size(), "a checksum fits behind its chunk");

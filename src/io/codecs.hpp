@@ -13,30 +13,30 @@ namespace tilewise {
 
 enum class Codec { zlib, gzip, zstd, blosc, lz4, lzf, shuffle, crc32c, fletcher32 };
 
-/// Such as "shuffle + zlib", or "none".
+/// Returns text such as "shuffle + zlib", or "none".
 std::string name_of(std::span<const Codec> codecs);
 
 /// Whether any does more than reorder bytes or add a checksum.
 bool compresses(std::span<const Codec> codecs);
-Rate decoding_rate(std::span<const Codec> codecs);
-Rate encoding_rate(std::span<const Codec> codecs);
+WorkKind decoding_rate(std::span<const Codec> codecs);
+WorkKind encoding_rate(std::span<const Codec> codecs);
 
 /// Room for a chunk of this many bytes after any codecs.
 Index encoded_bound(Index bytes);
 
 /// Encodes and decodes chunks, for one thread at a time.
-class ChunkCoder {
+class ChunkCodec {
  public:
   /// Claims the memory of `count` coders.
   static void claim(Budget& budget, Index chunk_bytes, int count);
-  ChunkCoder(Budget& budget, Index chunk_bytes, Index sample_bytes);
-  ChunkCoder(ChunkCoder&&) noexcept;
-  ~ChunkCoder();
+  ChunkCodec(Budget& budget, Index chunk_bytes, Index sample_bytes);
+  ChunkCodec(ChunkCodec&&) noexcept;
+  ~ChunkCodec();
 
-  /// Where the bytes to encode or decode go. Throws Fault::input if no chunk can be that long.
+  /// Where the bytes to encode or decode go. Throws ErrorKind::input if no chunk can be that long.
   std::span<std::byte> input(Index length);
-  /// Undoes the codecs, last first. Throws Fault::input unless that gives a whole chunk. The result
-  /// is valid until the next call, as is that of `encode`.
+  /// Undoes the codecs, last first. Throws ErrorKind::input unless that gives a whole chunk. The
+  /// result is valid until the next call, as is that of `encode`.
   std::span<const std::byte> decode(std::span<const Codec> codecs);
   /// Takes zlib, gzip, blosc, shuffle and the checksums. All but shuffle add a checksum.
   std::span<const std::byte> encode(std::span<const Codec> codecs);

@@ -7,14 +7,14 @@
 
 namespace tilewise {
 
-/// Such as "FF8000".
+/// Returns text such as "FF8000".
 inline std::string hex_of(const Rgb& colour) {
   std::array<char, 8> digits{};
   std::snprintf(digits.data(), digits.size(), "%02X%02X%02X", colour[0], colour[1], colour[2]);
   return digits.data();
 }
 
-/// The reverse, with or without a leading #.
+/// Parses hexadecimal digits, with or without a leading #.
 inline std::optional<Rgb> colour_from_hex(std::string_view digits) {
   if (digits.starts_with('#')) digits.remove_prefix(1);
   std::uint32_t value = 0;

@@ -56,11 +56,11 @@ std::vector<Csv::Row> read_body(CellReader reader, size_t width, const std::stri
   while (!reader.at_end()) {
     Csv::Row row = reader.next();
     if (reader.is_open())
-      fail(Fault::usage, "{}, row {}: a quotation mark is never closed; close it", name,
+      fail(ErrorKind::usage, "{}, row {}: a quotation mark is never closed; close it", name,
            row.number);
     // Other cells without a heading are notes.
     if (row.cells.size() > width && number_in(row.cells[width])) {
-      fail(Fault::usage,
+      fail(ErrorKind::usage,
            "{}, row {}: it has {} cells, and the header {}; put quotes round a cell that holds the "
            "separator",
            name, row.number, row.cells.size(), width);
@@ -108,7 +108,7 @@ std::function<std::optional<double>(const std::string&)> Csv::numbers_in(
     const char grouping = points ? ',' : '.';
     if (points != commas && may_group_digits(cell, grouping)) std::erase(cell, grouping);
     if (points == commas && separator != ';' && may_group_digits(cell, ','))
-      fail(Fault::usage,
+      fail(ErrorKind::usage,
            "the comma in '{}' could mark decimals or thousands; leave it out, or write a point",
            cell);
     return number_in(std::move(cell));

@@ -13,12 +13,12 @@ using ZstdObject = std::unique_ptr<T, size_t (*)(T*)>;
 
 }  // namespace
 
-struct Dictionary::Digests {
+struct ZstdDictionary::Digests {
   ZstdObject<ZSTD_CDict> compressing;
   ZstdObject<ZSTD_DDict> decompressing;
 };
 
-std::string Dictionary::learn(std::span<const std::string> blocks) {
+std::string ZstdDictionary::train(std::span<const std::string> blocks) {
   constexpr size_t kContentBytes = 32 * kKiB;
   constexpr size_t kPieceBytes = 4 * kKiB;  // zstd learns best from many small pieces.
   std::string all;
@@ -35,7 +35,7 @@ std::string Dictionary::learn(std::span<const std::string> blocks) {
   return content;
 }
 
-Dictionary::Dictionary(std::string_view content) {
+ZstdDictionary::ZstdDictionary(std::string_view content) {
   constexpr int kFastestLevel = 1;
   Digests digests = {
       {ZSTD_createCDict(content.data(), content.size(), kFastestLevel), ZSTD_freeCDict},
@@ -44,7 +44,7 @@ Dictionary::Dictionary(std::string_view content) {
   digests_ = std::make_shared<Digests>(std::move(digests));
 }
 
-std::string Dictionary::compress(std::span<const std::byte> block) const {
+std::string ZstdDictionary::compress(std::span<const std::byte> block) const {
   const ZstdObject<ZSTD_CCtx> context(ZSTD_createCCtx(), ZSTD_freeCCtx);
   if (!context) throw std::bad_alloc();
   std::string compressed(ZSTD_compressBound(block.size()), '\0');
@@ -55,7 +55,7 @@ std::string Dictionary::compress(std::span<const std::byte> block) const {
   return compressed.substr(0, size);
 }
 
-void Dictionary::decompress(std::string_view compressed, std::span<std::byte> block) const {
+void ZstdDictionary::decompress(std::string_view compressed, std::span<std::byte> block) const {
   const ZstdObject<ZSTD_DCtx> context(ZSTD_createDCtx(), ZSTD_freeDCtx);
   if (!context) throw std::bad_alloc();
   const size_t size =

@@ -11,16 +11,16 @@ namespace tilewise {
 
 /// Compresses blocks with zstd against shared content, so that each can be decoded alone.
 /// Thread-safe.
-class Dictionary {
+class ZstdDictionary {
  public:
-  static constexpr Index kSampleBytes = 2 * kMiB;  ///< As much as is worth learning from.
-  static constexpr Index kLearningBytes = 16 * kMiB;
+  static constexpr Index kSampleBytes = 2 * kMiB;  ///< More samples than this do not help.
+  static constexpr Index kTrainingBytes = 16 * kMiB;
   static constexpr Index kCallBytes = kMiB;  ///< What a call takes, beside its blocks.
 
-  /// The content that suits blocks like these. It is empty if they are too few.
-  static std::string learn(std::span<const std::string> blocks);
+  /// Trains a dictionary for blocks like these. It is empty if they are too few.
+  static std::string train(std::span<const std::string> blocks);
 
-  explicit Dictionary(std::string_view content);
+  explicit ZstdDictionary(std::string_view content);
 
   std::string compress(std::span<const std::byte> block) const;
   void decompress(std::string_view compressed, std::span<std::byte> block) const;

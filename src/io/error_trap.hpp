@@ -13,35 +13,35 @@ namespace tilewise {
 class ErrorTrap {
  public:
   /// Runs `calls`, which must hold no object with a destructor while it is inside the library. An
-  /// error becomes Fault::input with the library's message.
+  /// error becomes ErrorKind::input with the library's message.
   template <class Calls>
   void run(Calls calls) {
     errno = 0;
-    if (setjmp(landing_) == 0) return calls();
+    if (setjmp(jump_buffer_) == 0) return calls();
     blame_allocations();
     std::rethrow_exception(error_);
   }
 
   /// For the library's error callback.
   [[noreturn]] void escape(const char* message) {
-    shield([&] { error_ = std::make_exception_ptr(Error(Fault::input, message)); });
-    std::longjmp(landing_, 1);
+    guard_callback([&] { error_ = std::make_exception_ptr(Error(ErrorKind::input, message)); });
+    std::longjmp(jump_buffer_, 1);
   }
 
   /// For our own callbacks: carries what `body` throws past the library.
   template <class Body>
-  void shield(Body body) {
+  void guard_callback(Body body) {
     try {
       body();
       return;
     } catch (...) {
       error_ = std::current_exception();
     }
-    std::longjmp(landing_, 1);
+    std::longjmp(jump_buffer_, 1);
   }
 
  private:
-  std::jmp_buf landing_{};
+  std::jmp_buf jump_buffer_{};
   std::exception_ptr error_;
 };
 

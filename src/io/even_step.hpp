@@ -17,7 +17,7 @@ inline double even_step(std::span<const double> values, double tolerance) {
   return step;
 }
 
-/// The same for time stamps, which jitter, and must rise.
+/// As `even_step`, for time stamps, which jitter, and must rise.
 inline double even_time_step(std::span<const double> stamps) {
   constexpr double kJitter = 0.25;
   return std::fmax(even_step(stamps, kJitter), 0);

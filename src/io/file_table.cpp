@@ -17,7 +17,7 @@ std::vector<size_t> image_columns(std::span<const std::string> header) {
 
 const std::string& filled_cell(const Csv& table, Index row, size_t column) {
   const std::string& cell = table.rows[row].cells[column];
-  if (cell.empty()) fail(Fault::usage, "its {} is blank; fill it in", table.header[column]);
+  if (cell.empty()) fail(ErrorKind::usage, "its {} is blank; fill it in", table.header[column]);
   return cell;
 }
 

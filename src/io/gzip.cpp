@@ -25,7 +25,7 @@ struct Block {
 
   void deflate(bool last) {
     z_stream stream{};
-    if (deflateInit2(&stream, ChunkCoder::kZlibLevel, Z_DEFLATED, -MAX_WBITS, kMemoryLevel,
+    if (deflateInit2(&stream, ChunkCodec::kZlibLevel, Z_DEFLATED, -MAX_WBITS, kMemoryLevel,
                      Z_DEFAULT_STRATEGY) != Z_OK)
       throw std::bad_alloc();
     stream.next_in = plain.as<Bytef>();

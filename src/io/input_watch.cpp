@@ -19,9 +19,9 @@ thread_local InputWatch* current_watch = nullptr;
 
 // A group is told by its attributes, as a run that adds a label image to it also rewrites the
 // consolidated metadata in its zarr.json. One that would take long to parse is told as any file is.
-FileStamp stamp_of_group(const fs::path& folder) {
+FileFingerprint stamp_of_group(const fs::path& folder) {
   constexpr std::uintmax_t kMostBytesParsed = 1 << 18;
-  FileStamp stamp;
+  FileFingerprint stamp;
   std::error_code missing;
   if (fs::file_size(folder / "zarr.json", missing) > kMostBytesParsed) {
     stamp.add(folder / (missing ? ".zattrs" : "zarr.json"));
@@ -31,24 +31,24 @@ FileStamp stamp_of_group(const fs::path& folder) {
     const std::optional<zarr::Node> node = zarr::Node::read(folder);
     if (node) stamp.add_content(to_text(node->attributes));
   } catch (const Error& error) {
-    if (error.kind() != Fault::input) throw;
+    if (error.kind() != ErrorKind::input) throw;
     stamp.add(folder / "zarr.json");
   }
   return stamp;
 }
 
-FileStamp stamp_of_array(const fs::path& folder) {
-  FileStamp stamp;
+FileFingerprint stamp_of_array(const fs::path& folder) {
+  FileFingerprint stamp;
   for (const char* name : {"zarr.json", ".zarray", ".zattrs"}) stamp.add(folder / name);
   return stamp;
 }
 
 }  // namespace
 
-void FileStamp::add(const fs::path& file) {
+void FileFingerprint::add(const fs::path& file) {
   struct stat status{};
   if (stat(file.c_str(), &status) != 0) return;
-  const Dice name = Dice(std::hash<std::string>{}(file.native()));
+  const RandomKey name = RandomKey(std::hash<std::string>{}(file.native()));
   content_ += name[static_cast<Index>(status.st_ino)][status.st_size][status.st_mtim.tv_sec]
                   [status.st_mtim.tv_nsec]
                       .bits();
@@ -58,7 +58,7 @@ void FileStamp::add(const fs::path& file) {
           .bits();
 }
 
-void FileStamp::add_tree(const fs::path& path) {
+void FileFingerprint::add_tree(const fs::path& path) {
   std::error_code error;
   if (!fs::is_directory(path, error)) return add(path);
   // A folder that goes meanwhile ends the walk, which the sum then shows.
@@ -69,11 +69,11 @@ void FileStamp::add_tree(const fs::path& path) {
   if (error == std::errc::not_enough_memory) throw std::bad_alloc();
 }
 
-void FileStamp::add_content(std::string_view content) {
+void FileFingerprint::add_content(std::string_view content) {
   content_ += std::hash<std::string_view>{}(content);
 }
 
-bool FileStamp::differs_from(const FileStamp& earlier) const {
+bool FileFingerprint::differs_from(const FileFingerprint& earlier) const {
   return content_ != earlier.content_ ||
          (status_times_ != earlier.status_times_ && attributes_ == earlier.attributes_);
 }
@@ -84,10 +84,10 @@ InputWatch::Scope::Scope(InputWatch& watch) : outer_(std::exchange(current_watch
 InputWatch::Scope::~Scope() { current_watch = outer_; }
 
 void InputWatch::add(const std::string& input, const std::string& part,
-                     std::function<FileStamp()> stamp) {
+                     std::function<FileFingerprint()> stamp) {
   const std::lock_guard lock(mutex_);
   if (entries_.contains({input, part})) return;
-  const FileStamp first = stamp();
+  const FileFingerprint first = stamp();
   entries_[{input, part}] = {std::move(stamp), first};
 }
 
@@ -106,7 +106,7 @@ void InputWatch::add_sources(std::span<const fs::path> sources) {
 
 void InputWatch::add_tree(const fs::path& path) {
   add(path, "", [place = fs::absolute(path)] {
-    FileStamp stamp;
+    FileFingerprint stamp;
     stamp.add_tree(place);
     return stamp;
   });
@@ -116,7 +116,7 @@ void InputWatch::check() const {
   const std::lock_guard lock(mutex_);
   for (const auto& [key, entry] : entries_) {
     if (!entry.stamp().differs_from(entry.first)) continue;
-    fail(Fault::input,
+    fail(ErrorKind::input,
          "{}: it has changed during the run; run this again when nothing writes to it", key.first);
   }
 }

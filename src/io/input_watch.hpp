@@ -9,23 +9,23 @@
 
 namespace tilewise {
 
-/// Sums up what the file system says of some files, in any order.
-class FileStamp {
+/// A hash of what the file system says of some files, whatever their order.
+class FileFingerprint {
  public:
-  /// One file, which may be missing.
+  /// Adds one file, which may be missing.
   void add(const std::filesystem::path& file);
-  /// A file, or all files below a folder.
+  /// Adds a file, or all files below a folder.
   void add_tree(const std::filesystem::path& path);
   void add_content(std::string_view content);
 
   /// Whether a file was written, replaced, added or removed. A new mode, owner or hard link is no
   /// change.
-  bool differs_from(const FileStamp& earlier) const;
+  bool differs_from(const FileFingerprint& earlier) const;
 
  private:
   std::uint64_t content_ = 0;
-  std::uint64_t status_times_ = 0;  // These move even if a writer puts the date back.
-  std::uint64_t attributes_ = 0;    // So they do if these change.
+  std::uint64_t status_times_ = 0;  // These change even if a writer restores the date.
+  std::uint64_t attributes_ = 0;    // The status times also change when these do.
 };
 
 /// Notices inputs that change while a run reads them. Thread-safe.
@@ -51,12 +51,13 @@ class InputWatch {
   /// Whether the run goes on to the other time points of its inputs.
   bool covers_all_times() const { return covers_all_times_; }
 
-  /// Takes the stamp now, unless that `part` of `input` is watched already.
-  void add(const std::string& input, const std::string& part, std::function<FileStamp()> stamp);
+  /// Takes the fingerprint now, unless that `part` of `input` is watched already.
+  void add(const std::string& input, const std::string& part,
+           std::function<FileFingerprint()> stamp);
   /// Of a Zarr among these, only the metadata is watched: its readers add the chunks of their
   /// regions, so that a small read of a vast array stays quick.
   void add_sources(std::span<const std::filesystem::path> sources);
-  /// A file, or all files below a folder.
+  /// Watches a file, or all files below a folder.
   void add_tree(const std::filesystem::path& path);
 
   /// Fails, naming an input that has changed.
@@ -64,8 +65,8 @@ class InputWatch {
 
  private:
   struct Entry {
-    std::function<FileStamp()> stamp;
-    FileStamp first;
+    std::function<FileFingerprint()> stamp;
+    FileFingerprint first;
   };
 
   bool covers_all_times_;

@@ -19,7 +19,7 @@ std::string standardised(std::string_view content) {
     if (!quoted) {
       depth += static_cast<int>(first == '[' || first == '{') -
                static_cast<int>(first == ']' || first == '}');
-      if (depth > kDeepestJson) fail(Fault::input, "its JSON is over {} deep", kDeepestJson);
+      if (depth > kMaxJsonDepth) fail(ErrorKind::input, "its JSON is over {} deep", kMaxJsonDepth);
       for (const std::string_view word : {"NaN", "Infinity", "-Infinity"})
         length = content.starts_with(word) ? word.size() : length;
     }
@@ -33,10 +33,10 @@ std::string standardised(std::string_view content) {
 }  // namespace
 
 Json parse_json(std::string_view content) {
-  if (std::ssize(content) > kLargestJson)
-    fail(Fault::input, "its JSON is over {}", format_bytes(kLargestJson));
+  if (std::ssize(content) > kMaxJsonBytes)
+    fail(ErrorKind::input, "its JSON is over {}", format_bytes(kMaxJsonBytes));
   Json json = Json::parse(standardised(content), nullptr, false);
-  if (json.is_discarded()) fail(Fault::input, "its JSON cannot be parsed");
+  if (json.is_discarded()) fail(ErrorKind::input, "its JSON cannot be parsed");
   return json;
 }
 
@@ -55,12 +55,14 @@ std::span<const Json> elements(const Json& array) {
   return array.get_ref<const Json::array_t&>();
 }
 
-std::string word_of(const Json& value) { return value.is_string() ? value.get<std::string>() : ""; }
+std::string string_of(const Json& value) {
+  return value.is_string() ? value.get<std::string>() : "";
+}
 
 double number_of(const Json& value, double otherwise) {
   if (value.is_number()) return value.get<double>();
   if (value.is_boolean()) return value == true ? 1 : 0;
-  const std::string word = word_of(value);
+  const std::string word = string_of(value);
   if (word == "Infinity" || word == "-Infinity") return word == "Infinity" ? HUGE_VAL : -HUGE_VAL;
   return word == "NaN" ? NAN : otherwise;
 }

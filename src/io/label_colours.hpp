@@ -4,8 +4,8 @@
 
 namespace tilewise {
 
-/// The image's own, if it has one. Otherwise class 0 is black, and the others take colours that
-/// colour-blind readers can tell apart.
+/// Returns the image's own colour for a class, if it has one. Otherwise class 0 is black, and the
+/// others take colours that colour-blind readers can tell apart.
 inline Rgb colour_of_label(const ArrayInfo& info, Index label) {
   if (label >= 0 && label < std::ssize(info.class_colours)) return info.class_colours[label];
   constexpr Rgb kColours[] = {{86, 180, 233}, {230, 159, 0}, {0, 158, 115},   {240, 228, 66},

@@ -6,13 +6,14 @@
 
 namespace tilewise {
 
-inline constexpr Index kLargestChunk = 2 * kGiB;  ///< A tile or a chunk, decoded.
-inline constexpr Index kLargestXml = 64 * kMiB;
-inline constexpr Index kLargestJson = 16 * kMiB;
-inline constexpr int kDeepestJson = 64;
-inline constexpr Index kMostDirectories = 1'000'000;  ///< Of a TIFF, and planes that it names.
-inline constexpr Index kMostSeries = 100'000;
-inline constexpr Index kMostLevels = 64;
-inline constexpr Index kMostSides = 32;  ///< Of a stored array.
+inline constexpr Index kMaxChunkBytes = 2 * kGiB;  ///< A tile or a chunk, decoded.
+inline constexpr Index kMaxXmlBytes = 64 * kMiB;
+inline constexpr Index kMaxJsonBytes = 16 * kMiB;
+inline constexpr int kMaxJsonDepth = 64;
+/// It also bounds the planes that a TIFF names.
+inline constexpr Index kMaxDirectories = 1'000'000;
+inline constexpr Index kMaxSeries = 100'000;
+inline constexpr Index kMaxLevels = 64;
+inline constexpr Index kMaxRank = 32;
 
 }  // namespace tilewise

@@ -30,18 +30,18 @@ Location Location::of(const fs::path& path) {
   return {path};
 }
 
-std::vector<std::string> stamps_of(std::span<const fs::path> sources) {
+std::vector<std::string> fingerprints_of(std::span<const fs::path> sources) {
   std::vector<std::string> lines;
   for (const fs::path& source : sources) {
     std::error_code ignored;
     const fs::path place = Location::of(source).file;
-    std::string stamp = stamp_of(place);
+    std::string stamp = fingerprint_of(place);
     if (fs::is_directory(place, ignored)) {
       Index sum = 0;  // Whatever the order of the files.
       for (const auto& entry : fs::recursive_directory_iterator(place, ignored)) {
         if (entry.is_directory(ignored)) continue;
         const std::string words =
-            entry.path().lexically_relative(place).string() + stamp_of(entry.path());
+            entry.path().lexically_relative(place).string() + fingerprint_of(entry.path());
         sum += crc32c_of(std::as_bytes(std::span(words)));
       }
       stamp = text("state {}", sum);

@@ -18,15 +18,15 @@ struct Location {
   static Location of(const std::filesystem::path& path);
 };
 
-/// A line for each file or folder, which changes when that does.
-std::vector<std::string> stamps_of(std::span<const std::filesystem::path> sources);
+/// Returns a line for each file or folder, which changes when that does.
+std::vector<std::string> fingerprints_of(std::span<const std::filesystem::path> sources);
 
 /// Whether the two are the same, or one lies within the other.
 bool overlap(const std::filesystem::path& first, const std::filesystem::path& second);
 
-/// Whatever the case of the path's letters.
+/// Ignores the case of the path's letters.
 bool has_extension(const std::filesystem::path& path, std::string_view extension);
-/// That of a format that we read, in lower case, or else empty.
+/// Returns the extension of a format that we read, in lower case, or else an empty view.
 std::string_view image_extension(const std::filesystem::path& path);
 bool has_hdf5_extension(const std::filesystem::path& path);
 

@@ -23,7 +23,7 @@ struct Header {
 };
 
 [[noreturn]] void fail_as_damaged(const File& file) {
-  fail(Fault::input, "{}: the .npy header is damaged; save the array again with numpy.save",
+  fail(ErrorKind::input, "{}: the .npy header is damaged; save the array again with numpy.save",
        file.name());
 }
 
@@ -82,8 +82,8 @@ Source open_npy(const SharedFile& file, const OpenOptions& options) {
   const Header header = read_header(*file);
   const std::optional<StoredType> type = StoredType::from_numpy(header.type);
   if (!type) {
-    fail(Fault::input, "{}: the type '{}' is not supported; save integers or floats", file->name(),
-         header.type);
+    fail(ErrorKind::input, "{}: the type '{}' is not supported; save integers or floats",
+         file->name(), header.type);
   }
   const Axes axes(options.axes, header.shape, file->name());
   Source source{.storage = {.format = "npy"}, .takes_axes = true};

@@ -29,7 +29,7 @@ constexpr Index kWidestTile = 8192;
 constexpr Index kTileCopies = 4;
 
 struct Api {
-  Library library{TILEWISE_OPENSLIDE_LIBRARY};
+  SharedLibrary library{TILEWISE_OPENSLIDE_LIBRARY};
   decltype(&openslide_open) open = library["openslide_open"];
   decltype(&openslide_close) close = library["openslide_close"];
   decltype(&openslide_get_error) error = library["openslide_get_error"];
@@ -114,13 +114,13 @@ struct SlideLevel {
   int number;
   double downsample;
   Extent tile;
-  DamagePolicy damage;
+  CorruptionPolicy damage;
 };
 
 class SlideReader final : public TiledReader {
  public:
   SlideReader(Job& job, const Array& array, const SlideLevel& level, const Access& access)
-      : TiledReader(job, array, access, Rate::decode_png),
+      : TiledReader(job, array, access, WorkKind::decode_png),
         job_(job),
         level_(level),
         background_(make_pixel(DType::u8, 3, array.info().background)),
@@ -134,14 +134,14 @@ class SlideReader final : public TiledReader {
   Index painted_bytes() const { return volume(level_.tile) * Index{sizeof(uint32_t)}; }
 
   void decode(const Point& /*position*/, const View& pixels) override {
-    const auto buffer = buffers_.borrow();
+    const auto buffer = buffers_.acquire();
     auto* painted = buffer->as<uint32_t>();
     try {
       if (!paint(level_.slide->handle(), pixels.box, painted).empty()) {
         // The error may have been another thread's.
         level_.slide->discard_handle();
         const std::string problem = paint(level_.slide->private_handle(), pixels.box, painted);
-        if (!problem.empty()) fail(Fault::input, "{}", problem);
+        if (!problem.empty()) fail(ErrorKind::input, "{}", problem);
       }
       composite(painted, pixels);
     } catch (const Error& error) {
@@ -179,7 +179,7 @@ class SlideReader final : public TiledReader {
   Job& job_;
   const SlideLevel& level_;
   Pixel background_;
-  Lender<Buffer> buffers_;
+  ObjectPool<Buffer> buffers_;
 };
 
 class SlideArray final : public Array {
@@ -233,11 +233,11 @@ ArrayInfo describe(openslide_t* slide, const fs::path& path, bool fluorescent) {
   ArrayInfo info{.channels = 3, .channel_axis = true, .sources = {path}};
   if (has_slide_folder(path)) info.sources.push_back(fs::path(path).replace_extension());
   const auto of = [&](const char* name) { return number<double>(property(slide, name)); };
-  World world = Placement::on_stage({0, checked_spacing(of("openslide.mpp-y")),
-                                     checked_spacing(of("openslide.mpp-x"))})
+  World world = SpatialTransform::on_stage({0, checked_spacing(of("openslide.mpp-y")),
+                                            checked_spacing(of("openslide.mpp-x"))})
                     .world();
   world.bounds_corner = {0, of("openslide.bounds-y"), of("openslide.bounds-x")};
-  info.placement = Placement(std::move(world));
+  info.position = SpatialTransform(std::move(world));
   if (const Index bytes = api().profile_size(slide); bytes > 0) {
     const auto profile = std::make_shared<std::vector<std::byte>>(bytes);
     api().read_profile(slide, profile->data());
@@ -288,7 +288,7 @@ std::optional<fs::path> find_dicom_in(const fs::path& folder) {
 }
 
 Source open_slide(const fs::path& path, const OpenOptions& options, bool fluorescent) {
-  if (const Enclosure* enclosure = Enclosure::current()) check_slide_parts(path, *enclosure);
+  if (const Sandbox* sandbox = Sandbox::current()) check_slide_parts(path, *sandbox);
   const auto slide = std::make_shared<const Slide>(path);
   const Slide::Handle handle = slide->handle();
   openslide_t* opened = handle.get();

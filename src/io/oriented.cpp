@@ -48,7 +48,7 @@ class OrientedReader final : public Reader {
   void read(const View& out) override {
     const Grid pieces(out.box, piece_, out.box.origin());
     job_.parallel_for(pieces.size(), [&](Index i, int) {
-      const auto buffer = buffers_.borrow();
+      const auto buffer = buffers_.acquire();
       View pixels = info_.view(buffer->data(), stored_box(pieces[i]));
       source_->read(pixels);
       for (const int a : kAxes) {
@@ -76,7 +76,7 @@ class OrientedReader final : public Reader {
   Turn turn_;
   Extent piece_;
   std::unique_ptr<Reader> source_;
-  Lender<Buffer> buffers_;
+  ObjectPool<Buffer> buffers_;
 };
 
 class Oriented final : public Array {
@@ -97,9 +97,9 @@ class Oriented final : public Array {
     }
     // A plain image is taken to lie as it is shown.
     const Triple spacing = turn.across(info.spacing());
-    info.placement = says_more_than_spacing(info)
-                         ? Placement(info.placement.world().for_pixels(back))
-                         : Placement::on_stage(spacing);
+    info.position = says_more_than_spacing(info)
+                        ? SpatialTransform(info.position.world().for_pixels(back))
+                        : SpatialTransform::on_stage(spacing);
     info.extent = turn.across(info.extent);
 
     return info;
@@ -118,10 +118,11 @@ Pyramid oriented(Pyramid stored, int orientation) {
   for (Level& level : stored) {
     const Triple sides = to_triple(level.array->info().extent);
     for (const int a : kAxes) {  // What a level lacks at its end, or has too much, now comes first.
-      if (turn.mirrors[a]) level.lead[a] = sides[a] * level.downsample[a] - base[a] - level.lead[a];
+      if (turn.mirrors[a])
+        level.offset[a] = sides[a] * level.downsample[a] - base[a] - level.offset[a];
     }
     level = {std::make_shared<Oriented>(level.array, turn), turn.across(level.downsample),
-             turn.across(level.lead)};
+             turn.across(level.offset)};
   }
   return stored;
 }

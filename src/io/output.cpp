@@ -117,15 +117,16 @@ void check_options(const OutputFormat& format, const std::string& name,
   if (options.compression && std::ranges::count(format.compressions, *options.compression) == 0) {
     std::vector<std::string_view> names(format.compressions.size());
     std::ranges::transform(format.compressions, names.begin(), name_of);
-    fail(Fault::usage, "--compression {}: {} takes only {}; choose so, or write .tif",
+    fail(ErrorKind::usage, "--compression {}: {} takes only {}; choose so, or write .tif",
          name_of(*options.compression), name, join(names, ", "));
   }
   if (options.quality && options.compression.value_or(format.compressions.front()) != jpeg)
-    fail(Fault::usage, "--quality {}: this needs --compression jpeg, or a .jpg", *options.quality);
+    fail(ErrorKind::usage, "--quality {}: this needs --compression jpeg, or a .jpg",
+         *options.quality);
   if (options.quality && (*options.quality < 1 || *options.quality > 100))
-    fail(Fault::usage, "--quality {}: give 1 to 100", *options.quality);
+    fail(ErrorKind::usage, "--quality {}: give 1 to 100", *options.quality);
   if (options.resume && format.open != open_zarr_output)
-    fail(Fault::usage,
+    fail(ErrorKind::usage,
          "--resume: only a run to Zarr can be resumed, and {} is not one; write .zarr", name);
 }
 
@@ -136,7 +137,7 @@ const OutputFormat& format_for(const fs::path& place) {
   });
   if (format == formats().end() && !image_labelled_by(place).empty()) return format_for(".zarr");
   if (format == formats().end()) {
-    fail(Fault::usage,
+    fail(ErrorKind::usage,
          "{}: cannot write this format; end the name in .tif, .ome.tif, .zarr, .h5, .nii, .nii.gz, "
          ".png, .jpg or .npy",
          place.string());
@@ -146,7 +147,7 @@ const OutputFormat& format_for(const fs::path& place) {
 
 }  // namespace
 
-fs::path output_place(const fs::path& path) {
+fs::path output_path(const fs::path& path) {
   const std::string lower = lower_case(path.string());
   for (const std::string_view start : {".h5:", ".hdf5:"}) {
     if (const size_t at = lower.find(start); at != std::string::npos)
@@ -157,12 +158,12 @@ fs::path output_place(const fs::path& path) {
 }
 
 void check_output_format(const fs::path& path, const SaveOptions& options) {
-  check_options(format_for(output_place(path)), path.string(), options);
+  check_options(format_for(output_path(path)), path.string(), options);
 }
 
-OutputNeeds needs_of_output(const fs::path& path, const ArrayInfo& info) {
+OutputRequirements output_requirements(const fs::path& path, const ArrayInfo& info) {
   DType dtype = info.dtype;
-  const fs::path place = output_place(path);
+  const fs::path place = output_path(path);
   const OutputFormat& format = format_for(place);
   if (dtype == DType::f16 && !format.holds(kFloat16)) dtype = DType::f32;
   if (dtype == DType::i64 && !format.holds(kInt64)) dtype = DType::i32;
@@ -173,15 +174,15 @@ OutputNeeds needs_of_output(const fs::path& path, const ArrayInfo& info) {
 }
 
 std::unique_ptr<Output> open_output(const Output::Request& request) {
-  const fs::path place = output_place(request.path);
+  const fs::path place = output_path(request.path);
   const std::string name = place.string();
   const OutputFormat& format = format_for(place);
   if (const int rank = request.info.rank; !format.ranks.contains(rank)) {
-    fail(Fault::usage, "{}: the result has {} spatial axes, which {} cannot hold; write {}.npy",
+    fail(ErrorKind::usage, "{}: the result has {} spatial axes, which {} cannot hold; write {}.npy",
          name, rank, format.extensions.front(), rank == 0 ? ".json, .csv or " : ".tif, .zarr or ");
   }
   if (const Index count = request.info.time.count; count > 1 && !format.holds(kTime)) {
-    fail(Fault::usage,
+    fail(ErrorKind::usage,
          "{}: the result has {} time points, which {} cannot hold; choose one with --time{}", name,
          count, format.extensions.front(),
          request.info.rank > 0 ? ", or write .ome.tif, .zarr, .h5 or .nii" : "");

@@ -19,7 +19,7 @@ namespace fs = std::filesystem;
 void check_target(const fs::path& path, bool overwrite) {
   std::error_code ignored;
   if (fs::exists(path, ignored) && !fs::is_regular_file(path, ignored)) {
-    fail(Fault::system, "{}: this is a folder or a device; choose another name", path.string());
+    fail(ErrorKind::system, "{}: this is a folder or a device; choose another name", path.string());
   }
   if (!overwrite && fs::exists(fs::symlink_status(path, ignored))) fail_as_existing(path.string());
 }
@@ -88,7 +88,7 @@ void write_text_file(const fs::path& path, std::string_view content, bool overwr
 
 void require_space(const File& file, Index bytes) {
   if (bytes > file.free_space()) {
-    fail(Fault::system,
+    fail(ErrorKind::system,
          "{}: its disk has {} free, and {} is needed; free space or use another disk", file.name(),
          format_bytes(file.free_space()), format_bytes(bytes));
   }

@@ -38,7 +38,7 @@ class OutputFile {
   bool committed_ = false;
 };
 
-/// Writes all of such a file.
+/// Writes a whole text file through an OutputFile.
 void write_text_file(const std::filesystem::path& path, std::string_view content, bool overwrite,
                      std::span<const std::filesystem::path> inputs = {});
 

@@ -24,12 +24,13 @@ bool is_there(const fs::path& path) {
   return fs::exists(fs::symlink_status(path, ignored));
 }
 
-bool is_replaceable(const fs::path& folder, OutputFolder::Marks marks) {
+bool is_replaceable(const fs::path& folder, OutputFolder::MarkerFiles markers) {
   std::error_code ignored;
   if (!fs::is_directory(folder, ignored)) return false;
   bool is_empty = false;
   watch_allocations([&] { is_empty = fs::is_empty(folder, ignored); });
-  return is_empty || std::ranges::any_of(marks, [&](auto name) { return is_there(folder / name); });
+  return is_empty ||
+         std::ranges::any_of(markers, [&](auto name) { return is_there(folder / name); });
 }
 
 // A result keeps the mode of the one before, which may forbid removing what is in it.
@@ -47,11 +48,11 @@ void remove_tree(const fs::path& path, std::error_code& error) {
 }
 
 // The marks go last, so that the next run may remove what a kill leaves of it.
-std::error_code empty_folder(const fs::path& folder, OutputFolder::Marks marks) {
+std::error_code empty_folder(const fs::path& folder, OutputFolder::MarkerFiles markers) {
   std::error_code error;
   for (const int are_marks : {0, 1}) {
     for (const fs::path& entry : fs::directory_iterator(folder, error)) {
-      if (std::ranges::count(marks, entry.filename().native()) == are_marks)
+      if (std::ranges::count(markers, entry.filename().native()) == are_marks)
         remove_tree(entry, error);
       if (error) return error;
     }
@@ -71,18 +72,18 @@ File open_locked_folder(const fs::path& partial, const std::string& name, mode_t
 }  // namespace
 
 OutputFolder::OutputFolder(const fs::path& path, bool overwrite, std::span<const fs::path> inputs,
-                           Marks marks)
+                           MarkerFiles markers)
     : path_(path),
       partial_(path.string() + ".partial"),
       overwrite_(overwrite),
-      marks_(marks),
+      markers_(markers),
       handle_(-1, "") {
   check_not_an_input(path_, partial_, inputs);
   check_target();
   const bool replaces = is_there(path_);
   handle_ = open_locked_folder(partial_, path.string(), replaces ? S_IRWXU : ACCESSPERMS);
-  if (!is_replaceable(partial_, marks))
-    fail(Fault::system, "{}: this folder is in the way; move it, or choose another name",
+  if (!is_replaceable(partial_, markers))
+    fail(ErrorKind::system, "{}: this folder is in the way; move it, or choose another name",
          partial_.string());
   // An earlier run may have left it open to others.
   if (struct stat status{}; replaces && fstat(*handle_.descriptor(), &status) == 0)
@@ -96,8 +97,8 @@ OutputFolder::~OutputFolder() {
 
 void OutputFolder::check_target() const {
   if (!is_there(path_)) return;
-  if (!is_replaceable(path_, marks_)) {
-    fail(Fault::system,
+  if (!is_replaceable(path_, markers_)) {
+    fail(ErrorKind::system,
          "{}: this exists and is not of that format, so it is not replaced; choose another name",
          path_.string());
   }
@@ -105,7 +106,7 @@ void OutputFolder::check_target() const {
 }
 
 void OutputFolder::clear() const {
-  errno = empty_folder(partial_, marks_).value();
+  errno = empty_folder(partial_, markers_).value();
   if (errno != 0) fail_with_errno(partial_.string(), "remove it");
 }
 
@@ -150,13 +151,13 @@ void OutputFolder::move(const fs::path& from, const fs::path& to) const {
 // The earlier result becomes the partial one, which the next run removes if this one cannot.
 bool OutputFolder::swap_with_earlier() {
   const File earlier(path_, O_RDONLY | O_DIRECTORY | O_NOFOLLOW, handle_.name());
-  if (*earlier.descriptor() < 0 || try_lock(earlier) != Locking::taken ||
+  if (*earlier.descriptor() < 0 || try_lock(earlier) != LockResult::taken ||
       renameat2(AT_FDCWD, partial_.c_str(), AT_FDCWD, path_.c_str(), RENAME_EXCHANGE) != 0)
     return false;
   kept_ = true;
   sync_folder_of(path_);
   fchmod(*earlier.descriptor(), S_IRWXU);
-  if (!empty_folder(partial_, marks_)) rmdir(partial_.c_str());
+  if (!empty_folder(partial_, markers_)) rmdir(partial_.c_str());
   return true;
 }
 

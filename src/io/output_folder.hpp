@@ -10,11 +10,11 @@ namespace tilewise {
 class OutputFolder {
  public:
   /// A folder with a file of one of these names is of the format, and so may be replaced.
-  using Marks = std::span<const std::string_view>;
+  using MarkerFiles = std::span<const std::string_view>;
 
   /// Fails as an OutputFile does, and if the folder or its partial one holds something else.
   OutputFolder(const std::filesystem::path& path, bool overwrite,
-               std::span<const std::filesystem::path> inputs, Marks marks);
+               std::span<const std::filesystem::path> inputs, MarkerFiles markers);
   OutputFolder(const OutputFolder&) = delete;
   OutputFolder& operator=(const OutputFolder&) = delete;
   /// Removes the partial folder, unless it is to be kept.
@@ -26,7 +26,7 @@ class OutputFolder {
   void keep(bool keep) { kept_ = keep; }
   void clear() const;
 
-  /// Creates the folders on the way to it. Thread-safe.
+  /// Creates any missing folders on the file's path. Thread-safe.
   void write_file(const std::string& name, std::span<const std::byte> bytes) const;
 
   void sync() const;
@@ -41,7 +41,7 @@ class OutputFolder {
   std::filesystem::path path_;
   std::filesystem::path partial_;
   bool overwrite_;
-  Marks marks_;
+  MarkerFiles markers_;
   File handle_;
   bool kept_ = false;
 };

@@ -4,45 +4,45 @@
 
 namespace tilewise {
 
-Parking::Parking(Job& job, Index block_bytes, Interval blocks)
+BlockSpill::BlockSpill(Job& job, Index block_bytes, Interval blocks)
     : job_(job),
       block_bytes_(block_bytes),
       claim_(job.budget().claim(blocks.begin * block_bytes, blocks.end * block_bytes)) {}
 
-Parking::Ticket Parking::find_place() {
+BlockSpill::BlockId BlockSpill::find_slot() {
   const std::lock_guard lock(mutex_);
   if (!free_.empty()) {
     std::ranges::pop_heap(free_, std::greater{});
-    const Ticket ticket = free_.back();
+    const BlockId id = free_.back();
     free_.pop_back();
-    return ticket;
+    return id;
   }
-  if (places_ == 0) memory_ = job_.budget().allocate(claim_.granted);
-  if (places_ >= memory_places()) {
+  if (slots_ == 0) memory_ = job_.budget().allocate(claim_.granted);
+  if (slots_ >= memory_slots()) {
     if (!overflow_) overflow_ = File::scratch(job_.resources().scratch, block_bytes_);
     job_.count(&Report::scratch_bytes, block_bytes_);
   }
-  return places_++;
+  return slots_++;
 }
 
-Parking::Ticket Parking::park(std::span<const std::byte> block) {
-  const Ticket ticket = find_place();
-  if (ticket < memory_places()) {
-    std::memcpy(memory_.data() + ticket * block_bytes_, block.data(), block_bytes_);
+BlockSpill::BlockId BlockSpill::put(std::span<const std::byte> block) {
+  const BlockId id = find_slot();
+  if (id < memory_slots()) {
+    std::memcpy(memory_.data() + id * block_bytes_, block.data(), block_bytes_);
   } else {
-    overflow_->write((ticket - memory_places()) * block_bytes_, block);
+    overflow_->write((id - memory_slots()) * block_bytes_, block);
   }
-  return ticket;
+  return id;
 }
 
-void Parking::collect(Ticket ticket, std::span<std::byte> block) {
-  if (ticket < memory_places()) {
-    std::memcpy(block.data(), memory_.data() + ticket * block_bytes_, block_bytes_);
+void BlockSpill::take(BlockId id, std::span<std::byte> block) {
+  if (id < memory_slots()) {
+    std::memcpy(block.data(), memory_.data() + id * block_bytes_, block_bytes_);
   } else {
-    overflow_->read((ticket - memory_places()) * block_bytes_, block);
+    overflow_->read((id - memory_slots()) * block_bytes_, block);
   }
   const std::lock_guard lock(mutex_);
-  free_.push_back(ticket);
+  free_.push_back(id);
   std::ranges::push_heap(free_, std::greater{});
 }
 

@@ -23,18 +23,18 @@ void check_not_an_input(const fs::path& path, const fs::path& partial,
 }
 
 void fail_as_input(std::string_view name, const fs::path& input) {
-  fail(Fault::usage, "{}: this would replace the input {}; choose another name", name,
+  fail(ErrorKind::usage, "{}: this would replace the input {}; choose another name", name,
        input.string());
 }
 
 void fail_as_existing(std::string_view name) {
-  throw Error(Fault::system, text("{}: it exists; choose another name, or pass --overwrite", name),
-              EEXIST);
+  throw Error(ErrorKind::system,
+              text("{}: it exists; choose another name, or pass --overwrite", name), EEXIST);
 }
 
 bool lock_partial(const File& opened, const fs::path& partial) {
-  if (try_lock(opened) == Locking::held_by_another)
-    fail(Fault::system, "{}: another run is writing it; wait, or choose another name",
+  if (try_lock(opened) == LockResult::held_by_another)
+    fail(ErrorKind::system, "{}: another run is writing it; wait, or choose another name",
          opened.name());
   struct stat held{};
   struct stat named{};

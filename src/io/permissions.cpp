@@ -61,7 +61,7 @@ class TreeCopy {
                earlier_, fs::directory_options::skip_permission_denied, ignored)) {
         std::optional<Permissions>& least = entry.is_directory(ignored) ? folder_ : file_;
         const std::optional<Permissions> own = Permissions::of(entry.path());
-        if (own && (!least || own->openness() < least->openness())) least = own;
+        if (own && (!least || own->permission_bits() < least->permission_bits())) least = own;
       }
     }
     return is_folder ? folder_ : file_;
@@ -106,7 +106,7 @@ void Permissions::apply_to(const File& file) const {
     fail_with_errno(file.name(), "set its permissions");
 }
 
-int Permissions::openness() const { return std::popcount(mode_ & ACCESSPERMS); }
+int Permissions::permission_bits() const { return std::popcount(mode_ & ACCESSPERMS); }
 
 void copy_permissions_of_tree(const fs::path& earlier, const fs::path& folder) {
   TreeCopy(earlier).copy(earlier, folder, true);

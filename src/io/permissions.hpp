@@ -9,14 +9,14 @@ namespace tilewise {
 /// Who may use a file or a folder: its owner, its group, its mode and its POSIX ACLs.
 class Permissions {
  public:
-  /// Follows links. Nothing if there is no such file.
+  /// Follows links. Returns nothing if there is no such file.
   static std::optional<Permissions> of(const std::filesystem::path& path);
 
-  /// Gives them to a file of ours. Where the system refuses the group or an ACL, the mode is
+  /// Applies them to a file of ours. Where the system refuses the group or an ACL, the mode is
   /// narrowed, so that nobody gains access.
   void apply_to(const File& file) const;
-  /// The bits that are set in the mode.
-  int openness() const;
+  /// Counts the bits that are set in the mode.
+  int permission_bits() const;
 
   bool operator==(const Permissions&) const = default;
 

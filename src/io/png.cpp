@@ -123,9 +123,9 @@ class Decoder {
       info.alpha = Alpha::none;  // A fourth channel need not be opacity.
       apply_record(own, info);
     } else {
-      info.placement =
-          Placement::on_stage({0, spacing_from_resolution(png_get_y_pixels_per_meter(png_, info_)),
-                               spacing_from_resolution(png_get_x_pixels_per_meter(png_, info_))});
+      info.position = SpatialTransform::on_stage(
+          {0, spacing_from_resolution(png_get_y_pixels_per_meter(png_, info_)),
+           spacing_from_resolution(png_get_x_pixels_per_meter(png_, info_))});
     }
     png_charp name = nullptr;
     int compression = 0;
@@ -161,13 +161,14 @@ class Decoder {
 
   template <class Calls>
   void guarded(Calls calls) {
-    naming_damage(file_.name(), "PNG", [&] { trap_.run(calls); });
+    with_corruption_context(file_.name(), "PNG", [&] { trap_.run(calls); });
   }
 
   static void pull(png_structp png, png_bytep to, size_t count) {
     auto& self = *static_cast<Decoder*>(png_get_io_ptr(png));
     Index got = 0;
-    self.trap_.shield([&] { got = self.file_.read_some(self.position_, bytes_at(to, count)); });
+    self.trap_.guard_callback(
+        [&] { got = self.file_.read_some(self.position_, bytes_at(to, count)); });
     if (std::cmp_less(got, count)) png_error(png, "it ends too soon");
     self.position_ += got;
   }
@@ -184,7 +185,7 @@ class PngReader final : public RowReader {
  public:
   PngReader(Job& job, const ArrayInfo& info, const File& file, bool interlaced, bool raw,
             std::atomic<bool>& is_verified)
-      : RowReader(job, info, Rate::decode_png),
+      : RowReader(job, info, WorkKind::decode_png),
         job_(job),
         is_verified_(is_verified),
         decoder_(file, raw),
@@ -245,7 +246,9 @@ class PngSink final : public Sink {
   PngSink& operator=(const PngSink&) = delete;
   ~PngSink() override { png_destroy_write_struct(&png_, &info_); }
 
-  Layout layout() const override { return {.order = Order::rows, .rate = Rate::encode_png}; }
+  Layout layout() const override {
+    return {.order = AccessOrder::rows, .work_kind = WorkKind::encode_png};
+  }
 
   void start() override {
     constexpr int kColours[] = {PNG_COLOR_TYPE_GRAY, PNG_COLOR_TYPE_GRAY_ALPHA, PNG_COLOR_TYPE_RGB,
@@ -314,7 +317,7 @@ class PngSink final : public Sink {
 
   static void push(png_structp png, png_bytep from, size_t count) {
     auto& self = *static_cast<PngSink*>(png_get_io_ptr(png));
-    self.trap_.shield([&] { self.file_.write(self.position_, bytes_at(from, count)); });
+    self.trap_.guard_callback([&] { self.file_.write(self.position_, bytes_at(from, count)); });
     self.position_ += static_cast<Index>(count);
   }
 
@@ -353,14 +356,15 @@ std::unique_ptr<Sink> make_png_sink(Job& job, const ArrayInfo& info, const File&
                                     const SaveOptions& /*options*/) {
   if ((info.dtype != DType::u8 && info.dtype != DType::u16) || info.channels > 4 ||
       std::ranges::max(info.extent) > Index{PNG_UINT_31_MAX}) {
-    fail(Fault::usage,
+    fail(ErrorKind::usage,
          "{}: PNG holds up to 4 channels of uint8 or uint16, not {} {}; write .tif or .npy",
          file.name(), join(info.shape(), " x "), name_of(info.dtype));
   }
   if (info.channel_names() == kInks)
-    fail(Fault::usage, "{}: PNG would take the black of CMYK for alpha; write .tif", file.name());
+    fail(ErrorKind::usage, "{}: PNG would take the black of CMYK for alpha; write .tif",
+         file.name());
   if (info.alpha == Alpha::premultiplied) {
-    fail(Fault::usage, "{}: PNG cannot hold premultiplied alpha; write .tif", file.name());
+    fail(ErrorKind::usage, "{}: PNG cannot hold premultiplied alpha; write .tif", file.name());
   }
   return std::make_unique<PngSink>(job, info, file);
 }

@@ -21,11 +21,11 @@ class Numbers {
     int c = get();
     for (bool comment = false; c != EOF && (comment || c == '#' || std::isspace(c) != 0); c = get())
       comment = c == '#' || (comment && c != '\n' && c != '\r');
-    if (std::isdigit(c) == 0) fail(Fault::input, "a number is missing");
+    if (std::isdigit(c) == 0) fail(ErrorKind::input, "a number is missing");
     Index value = 0;
     for (; std::isdigit(c) != 0; c = get()) {
       value = 10 * value + (c - '0');
-      if (value > largest) fail(Fault::input, "a number is over {}", largest);
+      if (value > largest) fail(ErrorKind::input, "a number is over {}", largest);
     }
     if (c == '#') --position_;
     return value;
@@ -49,11 +49,14 @@ class Numbers {
 class TextReader final : public RowReader {
  public:
   TextReader(Job& job, const ArrayInfo& info, const File& file, Index start)
-      : RowReader(job, info, Rate::decode_png), info_(info), file_(file), numbers_(file, start) {}
+      : RowReader(job, info, WorkKind::decode_png),
+        info_(info),
+        file_(file),
+        numbers_(file, start) {}
 
  private:
   void decode_row(Index /*z*/, Index /*y*/, std::byte* row) override {
-    naming_damage(file_.name(), "PGM or PPM", [&] {
+    with_corruption_context(file_.name(), "PGM or PPM", [&] {
       with_type(info_.dtype, [&]<class T>(T) {
         for (T& sample : std::span(reinterpret_cast<T*>(row), info_.extent[kX] * info_.channels))
           sample = static_cast<T>(numbers_.next(info_.dtype == DType::u8 ? 255 : kLargestValue));
@@ -78,8 +81,8 @@ Source open_pnm(const SharedFile& file, const OpenOptions& /*options*/) {
   char kind = 0;
   file->read(1, bytes_at(&kind, 1));
   Numbers header(*file, 2);
-  const auto [width, height, largest] = naming_damage(file->name(), "PGM or PPM", [&] {
-    return std::array{header.next(kLongestSide), header.next(kLongestSide),
+  const auto [width, height, largest] = with_corruption_context(file->name(), "PGM or PPM", [&] {
+    return std::array{header.next(kMaxDimension), header.next(kMaxDimension),
                       header.next(kLargestValue)};
   });
   const StoredType type = {.bytes = largest > 255 ? 2 : 1, .swapped = true};
@@ -93,7 +96,7 @@ Source open_pnm(const SharedFile& file, const OpenOptions& /*options*/) {
     return {{"pnm"},
             {{raw_array(file, info, RawLayout::dense(type, start, axes, shape, false, 0))}}};
   if (info.box().volume() * info.channels > file->size())
-    fail(Fault::input, "{}: the file is truncated; copy it again", file->name());
+    fail(ErrorKind::input, "{}: the file is truncated; copy it again", file->name());
   return {{"pnm", "text"}, {{row_array(info, [=](Job& job, const ArrayInfo& own) {
             return std::make_unique<TextReader>(job, own, *file, start);
           })}}};

@@ -13,15 +13,15 @@ constexpr Index kMostSamplesAcross = 4;  // A preview pixel is the mean of up to
 
 using Colour = std::array<float, 3>;
 
-class PreviewSink final : public Relay {
+class PreviewSink final : public ForwardingSink {
  public:
   PreviewSink(std::unique_ptr<Sink> sink, Job& job, const ArrayInfo& info, const File& file)
-      : Relay(std::move(sink)),
+      : ForwardingSink(std::move(sink)),
         job_(job),
         info_(info),
         has_colours_(
             !info.bands.empty() &&
-            std::ranges::all_of(std::span(info.bands).first(info.colours()),
+            std::ranges::all_of(std::span(info.bands).first(info.colour_channels()),
                                 [](const Band& band) { return band.colour.has_value(); })) {
     const Index shrink = ceil_div(std::max(info.extent[kY], info.extent[kX]), kLongestPreviewSide);
     step_ = ceil_div(shrink, kMostSamplesAcross);
@@ -34,7 +34,7 @@ class PreviewSink final : public Relay {
   }
 
   void start() override {
-    Relay::start();
+    ForwardingSink::start();
     sums_ = job_.budget().allocate(picture_.box().volume() * Index{sizeof(Colour)});
     std::ranges::fill(colours(), Colour{});
   }
@@ -45,11 +45,11 @@ class PreviewSink final : public Relay {
       const std::lock_guard lock(mutex_);
       with_type(info_.dtype, [&]<class T>(T) { add<T>(pixels, middle); });
     }
-    Relay::write(pixels);
+    ForwardingSink::write(pixels);
   }
 
   void finish() override {
-    Relay::finish();
+    ForwardingSink::finish();
     const auto [low, high] = displayed_range();
     std::vector<uint8_t> row(picture_.extent[kX] * 3);
     png_->start();
@@ -65,7 +65,7 @@ class PreviewSink final : public Relay {
 
  private:
   std::span<Colour> colours() const { return {sums_.as<Colour>(), sums_.size() / sizeof(Colour)}; }
-  bool shows_classes() const { return info_.labels && info_.colours() != 3; }
+  bool shows_classes() const { return info_.labels && info_.colour_channels() != 3; }
 
   // How many samples fall in the preview's cell number `cell` along an axis.
   Index samples_in(int axis, Index cell) const {
@@ -80,14 +80,14 @@ class PreviewSink final : public Relay {
     }
     if (has_colours_) {
       Colour sum{};
-      for (int c = 0; c < info_.colours(); ++c) {
+      for (int c = 0; c < info_.colour_channels(); ++c) {
         const Rgb& own = *info_.band(c).colour;
         for (size_t k = 0; k < sum.size(); ++k)
           sum[k] += static_cast<float>(pixel[c]) * static_cast<float>(own[k]) / 255;
       }
       return sum;
     }
-    const int next = info_.colours() >= 3 ? 1 : 0;
+    const int next = info_.colour_channels() >= 3 ? 1 : 0;
     return {static_cast<float>(pixel[0]), static_cast<float>(pixel[next]),
             static_cast<float>(pixel[2 * next])};
   }
@@ -104,7 +104,7 @@ class PreviewSink final : public Relay {
         for (Index x = round_up(columns.begin, step_); x < columns.end; x += step_) {
           // A NaN keeps the cell out of the displayed range, and is shown as black.
           const T* pixel = pixels.at<T>(z, y, x);
-          const Colour colour = valid.has_all(pixel) ? colour_of(pixel) : Colour{NAN, NAN, NAN};
+          const Colour colour = valid.all_valid(pixel) ? colour_of(pixel) : Colour{NAN, NAN, NAN};
           for (size_t c = 0; c < colour.size(); ++c) row[cell][c] += share * colour[c];
         }
       }

@@ -39,7 +39,7 @@ class PyramidSink final : public Sink {
         info_(info),
         store_(std::move(store)),
         shape_(store_->shape()),
-        parking_(job, quarter_bytes(), waiting_quarters()),
+        block_spill_(job, quarter_bytes(), waiting_quarters()),
         workers_([this] {
           return Worker{job_.budget().allocate(tile_bytes()),
                         job_.budget().allocate(quarter_bytes())};
@@ -50,15 +50,15 @@ class PyramidSink final : public Sink {
   Layout layout() const override {
     return {.tile = shape_.tile,
             .whole_tiles = true,
-            .recalls = store_->recalls(),
-            .rate = store_->rate(),
-            .growth = shape_.levels.size() > 1 ? 4.0 / 3 : 1};
+            .can_restore = store_->can_restore(),
+            .work_kind = store_->rate(),
+            .encoded_ratio = shape_.levels.size() > 1 ? 4.0 / 3 : 1};
   }
   void start() override { store_->start(); }
-  bool recall(const View& tile) override { return store_->recall(position_of(tile), tile); }
+  bool restore(const View& tile) override { return store_->restore(position_of(tile), tile); }
 
   void write(const View& pixels) override {
-    const auto worker = workers_.borrow();
+    const auto worker = workers_.acquire();
     Point position = position_of(pixels);
     View tile = pixels;
     if (pixels.box != box_of(position)) {
@@ -67,22 +67,22 @@ class PyramidSink final : public Sink {
     }
     for (int level = 0;; ++level) {
       extend_edges(tile, intersect(tile.box, Box::of(shape_.levels[level].extent)));
-      const bool plain = is_plain(tile);
-      store_->put(level, position, tile, plain);
+      const bool constant = is_constant(tile);
+      store_->put(level, position, tile, constant);
       if (level + 1 == std::ssize(shape_.levels)) return;
 
       const Point parent = {position[kZ], position[kY] / 2, position[kX] / 2};
-      if (plain) {
+      if (constant) {
         fill_pixels(quarter_of(position, *worker), bytes_at(tile.data, tile.pixel_bytes()));
       } else {
         halve(tile, quarter_of(position, *worker));
       }
       const std::vector<Quarter> family =
-          hand_in(level, parent, {position, parking_.park(quarter_of(*worker))});
+          hand_in(level, parent, {position, block_spill_.put(quarter_of(*worker))});
       if (family.empty()) return;
       tile = info_.view(worker->tile.data(), box_of(parent));
       for (const Quarter& quarter : family) {
-        parking_.collect(quarter.ticket, quarter_of(*worker));
+        block_spill_.take(quarter.block, quarter_of(*worker));
         copy_pixels(quarter_of(quarter.position, *worker), tile);
       }
       position = parent;
@@ -101,17 +101,17 @@ class PyramidSink final : public Sink {
   };
   struct Quarter {
     Point position;  // Of the tile that it was made from.
-    Parking::Ticket ticket;
+    BlockSpill::BlockId block;
   };
 
   void halve(const View& tile, const View& quarter) const {
-    cpu::halve(tile, quarter, info_.labels);
+    cpu::downsample2x(tile, quarter, info_.labels);
     if (info_.labels) return;
     // A NaN shows in the means, which are fewer. Valid values may have the no-data value as theirs.
     const Validity validity(info_);
     if (cpu::may_hold_invalid(validity, quarter) ||
         (validity.has_markers() && cpu::may_hold_invalid(validity, tile)))
-      cpu::halve_valid(validity, tile, quarter);
+      cpu::downsample2x_valid(validity, tile, quarter);
   }
 
   Index tile_bytes() const { return volume(shape_.tile) * info_.pixel_bytes(); }
@@ -122,12 +122,12 @@ class PyramidSink final : public Sink {
   Interval waiting_quarters() const {
     const Index in_blocks = 6 * std::ssize(shape_.levels) + Index{4} * job_.threads();
     const Extent& counts = shape_.levels.front().counts;
-    return {job_.frugal() ? 1 : in_blocks,
+    return {job_.low_memory() ? 1 : in_blocks,
             in_blocks + std::min<Index>(2 * counts[kX] * counts[kZ], 64)};
   }
 
   Box box_of(const Point& position) const { return Grid({}, shape_.tile).cell(position); }
-  Point position_of(const View& tile) const { return Grid(tile.box, shape_.tile).in_rows(0); }
+  Point position_of(const View& tile) const { return Grid(tile.box, shape_.tile).row_major(0); }
 
   static std::span<std::byte> quarter_of(const Worker& worker) {
     return bytes_at(worker.quarter.data(), worker.quarter.size());
@@ -142,7 +142,7 @@ class PyramidSink final : public Sink {
   // Returns all of the parent's quarters if this was the last, and none otherwise.
   std::vector<Quarter> hand_in(int level, const Point& parent, const Quarter& quarter) {
     const Index expected =
-        Grid(Box::of(shape_.levels[level].counts), {1, 2, 2}).piece(parent).volume();
+        Grid(Box::of(shape_.levels[level].counts), {1, 2, 2}).clipped_cell(parent).volume();
     const std::lock_guard lock(mutex_);
     const auto family = waiting_.try_emplace({level, parent}).first;
     family->second.push_back(quarter);
@@ -154,8 +154,8 @@ class PyramidSink final : public Sink {
   const ArrayInfo& info_;
   std::unique_ptr<TileStore> store_;
   const PyramidShape& shape_;
-  Parking parking_;
-  Lender<Worker> workers_;
+  BlockSpill block_spill_;
+  ObjectPool<Worker> workers_;
   std::mutex mutex_;
   std::map<std::pair<int, Point>, std::vector<Quarter>> waiting_;
 };
@@ -173,7 +173,7 @@ PyramidShape::PyramidShape(const Extent& extent, const Extent& tile_extent, Inde
   }
 }
 
-Index PyramidShape::number_of(int level, const Point& position) const {
+Index PyramidShape::tile_index(int level, const Point& position) const {
   const auto& [extent, counts, first] = levels[level];
   return first + (position[kZ] * counts[kY] + position[kY]) * counts[kX] + position[kX];
 }

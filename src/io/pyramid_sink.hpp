@@ -11,34 +11,34 @@ struct PyramidShape {
   /// The tile's width and height must be even. A `count` other than 0 fixes that of the levels.
   PyramidShape(const Extent& extent, const Extent& tile_extent, Index count = 0);
 
-  struct Tier {
+  struct LevelShape {
     Extent extent;
-    Extent counts;  ///< Of tiles.
+    Extent counts;  ///< The number of tiles along each axis.
     Index first_tile;
   };
 
-  /// A number below `tile_count`.
-  Index number_of(int level, const Point& position) const;
+  /// The result is below `tile_count`.
+  Index tile_index(int level, const Point& position) const;
 
   Extent tile;
-  std::vector<Tier> levels;
+  std::vector<LevelShape> levels;
   Index tile_count = 0;
 };
 
-/// A format's side of writing a pyramid.
+/// The part of writing a pyramid that depends on the format.
 class TileStore {
  public:
   virtual ~TileStore() = default;
 
   virtual const PyramidShape& shape() const = 0;
-  virtual Rate rate() const = 0;
+  virtual WorkKind rate() const = 0;
   virtual void start() = 0;
-  // As a Sink's.
-  virtual bool recalls() const { return false; }
-  virtual bool recall(const Point& /*position*/, const View& /*tile*/) { return false; }
-  /// Takes a whole tile, whose overhang repeats its edge. `plain` if its pixels are all alike.
-  /// Called from many threads, in any order.
-  virtual void put(int level, const Point& position, const View& tile, bool plain) = 0;
+  // These two have the contracts of a Sink's.
+  virtual bool can_restore() const { return false; }
+  virtual bool restore(const Point& /*position*/, const View& /*tile*/) { return false; }
+  /// Takes a whole tile, whose overhang repeats its edge. `constant` says that its pixels are all
+  /// equal. Called from many threads, in any order.
+  virtual void put(int level, const Point& position, const View& tile, bool constant) = 0;
   virtual void finish() = 0;
 };
 

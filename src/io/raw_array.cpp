@@ -53,10 +53,10 @@ class RawReader final : public Reader {
   bool reads_by_rows() const override { return layout_.stride[kX] < layout_.stride[kY]; }
 
   void read(const View& out) override {
-    const Span span = job_.span(Stage::decode, "box");
+    const TraceSpan span = job_.span(Stage::decode, "box");
     Index offset = layout_.offset;
     for (const int a : kAxes) offset += out.box[a].begin * layout_.stride[a];
-    const auto buffer = buffers_.borrow();
+    const auto buffer = buffers_.acquire();
     walk(walks_for(layout_, out), offset, out.data, buffer->data());
   }
 
@@ -83,7 +83,7 @@ class RawReader final : public Reader {
   const Job& job_;
   const File& file_;
   const RawLayout& layout_;
-  Lender<Buffer> buffers_;
+  ObjectPool<Buffer> buffers_;
 };
 
 class RawArray final : public Array {
@@ -98,7 +98,7 @@ class RawArray final : public Array {
   }
 
   std::unique_ptr<Reader> open(Job& job, const Access& access) const override {
-    job.forecast().add(Effort::of(Rate::read, info().bytes_in(access.region)));
+    job.cost_estimator().add(WorkEstimate::of(WorkKind::read, info().bytes_in(access.region)));
     job.budget().reserve(held_bytes_);
     return open_raw(job, *file_, layout_);
   }
@@ -137,7 +137,7 @@ std::unique_ptr<Reader> open_raw(Job& job, const File& file, const RawLayout& la
 
 ArrayPtr raw_array(SharedFile file, ArrayInfo info, const RawLayout& layout, Index held_bytes) {
   if (file->size() < layout.end(info)) {
-    fail(Fault::input, "{}: the file is truncated: it has {} of its {} bytes; copy it again",
+    fail(ErrorKind::input, "{}: the file is truncated: it has {} of its {} bytes; copy it again",
          file->name(), file->size(), layout.end(info));
   }
   return std::make_shared<RawArray>(std::move(file), std::move(info), layout, held_bytes);

@@ -23,7 +23,7 @@ struct RawLayout {
 
 /// Fails if the file is too short. `held_bytes` is the memory that finding the layout has cost.
 ArrayPtr raw_array(SharedFile file, ArrayInfo info, const RawLayout& layout, Index held_bytes = 0);
-/// Such an array's reader. The file and the layout must outlive it.
+/// Opens a reader for such an array. The file and the layout must outlive it.
 std::unique_ptr<Reader> open_raw(Job& job, const File& file, const RawLayout& layout);
 
 /// Writes the header, and then the pixels: with their channels together, or one channel after

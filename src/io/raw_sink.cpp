@@ -30,7 +30,7 @@ class RawSink final : public Sink {
     const Index depth = std::min<Index>(info_.extent[kZ], 4);
     return {.tile = {depth, std::min(kRows / depth, info_.extent[kY]),
                      std::min(ceil_div(kRowBytes, info_.pixel_bytes()), info_.extent[kX])},
-            .rate = Rate::sync};
+            .work_kind = WorkKind::sync};
   }
 
   void start() override {
@@ -42,7 +42,7 @@ class RawSink final : public Sink {
 
   void write(const View& pixels) override {
     if (!planar_) return write_dense(pixels, time_ * info_.box().volume());
-    const auto buffer = rows_.borrow();
+    const auto buffer = rows_.acquire();
     for_each_row(pixels.box, [&](Index z, Index y) {
       const View row =
           View::dense(buffer->data(), info_.dtype, 1, {{{{z, z + 1}, {y, y + 1}, pixels.box[kX]}}});
@@ -76,7 +76,7 @@ class RawSink final : public Sink {
   const File& file_;
   std::string header_;
   bool planar_;
-  Lender<Buffer> rows_;
+  ObjectPool<Buffer> rows_;
 };
 
 }  // namespace

@@ -19,13 +19,13 @@ constexpr std::array kWorlds = {"stage", "patient", "map"};
 
 template <class Enum>
 Enum choice_of(const Json& value, std::span<const char* const> names) {
-  const auto found = std::ranges::find(names, word_of(value));
+  const auto found = std::ranges::find(names, string_of(value));
   return static_cast<Enum>(found != names.end() ? found - names.begin() : 0);
 }
 
 std::vector<std::string> words_of(const Json& array) {
   std::vector<std::string> words(elements(array).size());
-  std::ranges::transform(elements(array), words.begin(), word_of);
+  std::ranges::transform(elements(array), words.begin(), string_of);
   return words;
 }
 
@@ -33,7 +33,7 @@ std::vector<std::string> words_of(const Json& array) {
 void describe_georeference(const Georeference& own, Json& json) {
   json["geo_keys"] = own.crs.keys.directory;
   json["geo_numbers"] = own.crs.keys.numbers;
-  json["geo_words"] = own.crs.keys.words;
+  json["geo_words"] = own.crs.keys.ascii;
   if (!own.gcps.empty()) json["geo_gcps"] = geo::tie_points_of(own.gcps, geo::kToCorners);
   if (own.rpc) json["geo_rpc"] = std::vector(own.rpc->values().begin(), own.rpc->values().end());
   if (own.is_placed() && !own.transform) json["geo_fitted"] = true;
@@ -41,7 +41,7 @@ void describe_georeference(const Georeference& own, Json& json) {
 
 Georeference georeference_of(const Json& json) {
   geo::GeoKeys keys{.numbers = numbers_of(member(json, "geo_numbers")),
-                    .words = word_of(member(json, "geo_words"))};
+                    .ascii = string_of(member(json, "geo_words"))};
   for (const double key : numbers_of(member(json, "geo_keys")))
     keys.directory.push_back(saturate<uint16_t>(key));
   return {
@@ -52,8 +52,8 @@ Georeference georeference_of(const Json& json) {
 
 // A stage's and a patient's maps are stored in micrometres, whatever their unit.
 Json describe_world(const ArrayInfo& info) {
-  const Placement& placement = info.placement;
-  World world = placement.world().for_pixels(placement.to_source());
+  const SpatialTransform& position = info.position;
+  World world = position.world().for_pixels(position.to_source());
   Json json = {{"kind", kWorlds[static_cast<int>(world.kind)]}, {"unit", world.micrometres}};
   if (world.kind != World::Kind::map) world = world.in_units(kMicrometres);
   json["affine"] = world.from_pixels.rows;
@@ -88,23 +88,23 @@ void apply_map(const Json& json, const Affine& map, ArrayInfo& info) {
   Georeference own = georeference_of(json);
   if (member(json, "geo_fitted") != true || !own.is_placed()) own.transform = map;
   own.place(info);
-  World world = info.placement.world();
+  World world = info.position.world();
   world.from_pixels.rows[kZ] = map.rows[kZ];
   if (json.contains("unit")) world.micrometres = lengths_of(json["unit"]);
-  info.placement = Placement(std::move(world));
+  info.position = SpatialTransform(std::move(world));
 }
 
 // GDAL's programs copy our record to what they resample or reproject. Its spacing would then be
 // wrong, so a map records its unit, and the coordinate system that has it.
 void apply_map_unit(const Json& json, ArrayInfo& info) {
-  World world = info.placement.world();
+  World world = info.position.world();
   Triple spacing = lengths_of(member(json, "spacing"));
   const Json& unit = member(json, "map_unit");
-  if (unit.is_object() && word_of(member(unit, "crs")) == world.crs) {
+  if (unit.is_object() && string_of(member(unit, "crs")) == world.crs) {
     const Triple lengths = lengths_of(member(unit, "micrometres"));
     for (const int a : {kY, kX})
       world.micrometres[a] = lengths[a] > 0 ? lengths[a] : world.micrometres[a];
-    info.placement = Placement(world);
+    info.position = SpatialTransform(world);
   }
   // Records without a unit give a map's spacing alone.
   const bool overrides = !unit.is_object() && member(member(json, "world"), "kind") == "map";
@@ -114,7 +114,7 @@ void apply_map_unit(const Json& json, ArrayInfo& info) {
     const bool is_open = world.micrometres[a] == 0 && (a == kZ || !unit.is_object());
     if (!is_open && !(overrides && differs)) spacing[a] = 0;
   }
-  if (spacing != Triple{}) info.placement = info.placement.with_spacing(spacing);
+  if (spacing != Triple{}) info.position = info.position.with_spacing(spacing);
 }
 
 // Without a unit, the spacing tells which axes have one.
@@ -130,14 +130,14 @@ void apply_world(const Json& json, const Triple& spacing, ArrayInfo& info) {
               .qform_space = saturate<int16_t>(number_of(member(json, "qform_space"), 0))};
   const Triple units = lengths_of(member(json, "unit"));
   for (const int a : kAxes) world.micrometres[a] = units[a] > 0 ? 1 : 0;
-  info.placement = Placement(world.in_units(units));
-  if (!json.contains("unit")) info.placement = info.placement.with_spacing(spacing);
+  info.position = SpatialTransform(world.in_units(units));
+  if (!json.contains("unit")) info.position = info.position.with_spacing(spacing);
 }
 
 void apply_position(const Json& json, ArrayInfo& info) {
   Triple stated = info.spacing();
   Triple spacing = lengths_of(member(json, "spacing"));
-  const auto is_map = [&] { return info.placement.world().kind == World::Kind::map; };
+  const auto is_map = [&] { return info.position.world().kind == World::Kind::map; };
   if (!is_map()) apply_world(member(json, "world"), spacing, info);
   if (is_map()) return apply_map_unit(json, info);
   const Triple present = info.spacing();
@@ -145,7 +145,7 @@ void apply_position(const Json& json, ArrayInfo& info) {
     if (stated[a] > 0) spacing[a] = stated[a];
     if (std::abs(spacing[a] - present[a]) <= kRounding * spacing[a]) spacing[a] = 0;
   }
-  if (spacing != Triple{}) info.placement = info.placement.with_spacing(spacing);
+  if (spacing != Triple{}) info.position = info.position.with_spacing(spacing);
 }
 
 void describe_bands(const ArrayInfo& info, Json& json) {
@@ -170,11 +170,12 @@ void apply_bands(const Json& json, ArrayInfo& info) {
       if (info.band(c).*field == Band{}.*field) info.edit_band(c).*field = value_of(values[c]);
     }
   };
-  take("channels", &Band::name, word_of);
-  take("colours", &Band::colour, [](const Json& value) { return colour_from_hex(word_of(value)); });
+  take("channels", &Band::name, string_of);
+  take("colours", &Band::colour,
+       [](const Json& value) { return colour_from_hex(string_of(value)); });
   take("scales", &Band::scale, [](const Json& value) { return number_of(value, 1); });
   take("offsets", &Band::offset, [](const Json& value) { return number_of(value, 0); });
-  take("units", &Band::unit, word_of);
+  take("units", &Band::unit, string_of);
 }
 
 void apply_time(const Json& json, TimeAxis& time) {
@@ -211,7 +212,7 @@ Json record_json(const ArrayInfo& info, bool with_world) {
   if (info.no_data) json["no_data"] = json_number(*info.no_data);
   if (info.rank == 3) json["volume"] = true;
   if (with_world && says_more_than_spacing(info)) json["world"] = describe_world(info);
-  if (const World& world = info.placement.world(); world.kind == World::Kind::map)
+  if (const World& world = info.position.world(); world.kind == World::Kind::map)
     json["map_unit"] = {{"crs", world.crs}, {"micrometres", world.micrometres}};
   return json;
 }
@@ -219,10 +220,10 @@ Json record_json(const ArrayInfo& info, bool with_world) {
 }  // namespace
 
 bool says_more_than_spacing(const ArrayInfo& info) {
-  const Placement plain = Placement::on_stage(info.spacing());
-  const World& world = info.placement.world();
+  const SpatialTransform plain = SpatialTransform::on_stage(info.spacing());
+  const World& world = info.position.world();
   return world.kind != World::Kind::stage || world.micrometres != plain.world().micrometres ||
-         info.placement.to_world() != plain.to_world();
+         info.position.to_world() != plain.to_world();
 }
 
 std::string record_of(const ArrayInfo& info, bool with_world) {
@@ -245,7 +246,7 @@ std::string record_within(const ArrayInfo& info, size_t bytes) {
 }
 
 void apply_recorded_unit(std::string_view record, ArrayInfo& info) {
-  if (info.placement.world().kind == World::Kind::map) apply_map_unit(parse_record(record), info);
+  if (info.position.world().kind == World::Kind::map) apply_map_unit(parse_record(record), info);
 }
 
 bool apply_record(std::string_view record, ArrayInfo& info) {

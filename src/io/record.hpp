@@ -5,19 +5,19 @@
 
 #include "core/array.hpp"
 
-// Our record: a JSON object that holds what a format has no place for. Its key "tilewise" gives
-// its version. Readers ignore keys that they do not know.
+// The output record: a JSON object that holds what a format has no place for. Its key "tilewise"
+// gives its version. Readers ignore keys that they do not know.
 
 namespace tilewise {
 
-/// Whether its position is more than pixels of its spacing, in micrometres, from 0.
+/// Whether an array's position needs more than its spacing in micrometres, with the origin at 0.
 bool says_more_than_spacing(const ArrayInfo& info);
 
 /// `with_world` is for formats that cannot hold where the array lies.
 std::string record_of(const ArrayInfo& info, bool with_world);
 
-/// With the world, for a format that has only so many bytes. It keeps as many of the ground control
-/// points as fit.
+/// Returns the record with the world, for a format that has only so many bytes. It keeps as many of
+/// the ground control points as fit.
 std::string record_within(const ArrayInfo& info, size_t bytes);
 
 /// Returns whether the text is a record. What the format itself has said of the spacing, the

@@ -90,7 +90,7 @@ void refuse_format(std::string_view file, std::string_view format, std::string_v
 void refuse_known_format(const File& file) {
   constexpr size_t kHeadBytes = 4 * kKiB;
   std::string head(kHeadBytes, '\0');
-  head.resize(naming_damage(file.name(), "gzip", [&] {
+  head.resize(with_corruption_context(file.name(), "gzip", [&] {
     return ByteStream(file).read_some(std::as_writable_bytes(std::span(head)));
   }));
   for (const Signature& signature : kRefusedFormats) {

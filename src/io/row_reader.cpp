@@ -13,7 +13,7 @@ class RowArray final : public Array {
  public:
   RowArray(ArrayInfo info, Open open) : Array(std::move(info)), open_(std::move(open)) {}
 
-  Order order() const override { return Order::rows; }
+  AccessOrder order() const override { return AccessOrder::rows; }
   std::unique_ptr<Reader> open(Job& job, const Access& access) const override {
     std::unique_ptr<RowReader> reader = open_(job, info());
     reader->limit_to(access.region);
@@ -30,14 +30,14 @@ ArrayPtr row_array(ArrayInfo info, Open open) {
   return std::make_shared<RowArray>(std::move(info), std::move(open));
 }
 
-RowReader::RowReader(Job& job, const ArrayInfo& info, Rate rate)
+RowReader::RowReader(Job& job, const ArrayInfo& info, WorkKind rate)
     : job_(job), info_(info), region_(info.box()) {
-  job.forecast().add(Effort::of(rate, info.bytes_in(info.box()), false));
+  job.cost_estimator().add(WorkEstimate::of(rate, info.bytes_in(info.box()), false));
   job.budget().claim(info.extent[kX] * info.pixel_bytes());
 }
 
 void RowReader::read(const View& out) {
-  const Span span = job_.span(Stage::decode, "rows");
+  const TraceSpan span = job_.span(Stage::decode, "rows");
   if (row_.size() == 0) row_ = job_.budget().allocate(info_.extent[kX] * info_.pixel_bytes());
   for_each_row(out.box, [&](Index z, Index y) {
     if (std::exchange(plane_, z) != z) next_row_ = 0;

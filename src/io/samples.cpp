@@ -11,8 +11,8 @@ namespace tilewise {
 namespace {
 
 using Kind = StoredType::Kind;
-using InRun = Run<const std::byte>;
-using OutRun = Run<std::byte>;
+using InRun = StridedSamples<const std::byte>;
+using OutRun = StridedSamples<std::byte>;
 
 template <class T>
 T load(const std::byte* from, bool swapped) {

@@ -19,7 +19,7 @@ struct StoredType {
   double intercept = 0;
 
   static StoredType of(DType dtype);
-  /// From NumPy's name, such as "<f4". Nothing unless it has a `dtype`.
+  /// Parses NumPy's name, such as "<f4". Returns nothing unless the type has a `dtype`.
   static std::optional<StoredType> from_numpy(std::string_view name);
   std::string numpy_name() const;
 
@@ -33,14 +33,14 @@ struct StoredType {
 
 /// Samples that lie a number of bytes apart.
 template <class Byte>
-struct Run {
+struct StridedSamples {
   Byte* first;
   Index stride;
 };
 
 /// Converts `count` samples to `type.dtype()`.
-void convert_samples(const StoredType& type, Run<const std::byte> from, Run<std::byte> to,
-                     Index count);
+void convert_samples(const StoredType& type, StridedSamples<const std::byte> from,
+                     StridedSamples<std::byte> to, Index count);
 
 /// Decoded samples in any order. Strides are in bytes.
 struct StoredPixels {

@@ -17,7 +17,7 @@ std::unique_ptr<Sink> make_csv_sink(Job& job, const ArrayInfo& info, const File&
 /// The name that goes with one value: its channel's, or for a single label its class's. Empty if
 /// there is none.
 std::string name_of_score(const ArrayInfo& info, int channel, float value);
-/// The shortest digits that give it back.
+/// Returns the shortest digits that round-trip.
 std::string digits_of_score(float value);
 
 }  // namespace tilewise

@@ -24,19 +24,19 @@ void check_index(const File& index) {
     const std::string key = line.substr(0, line.find('='));
     const bool names_a_file =
         key.find("file") != std::string::npos || key.find("macroimage") != std::string::npos;
-    if (names_a_file) Enclosure::refuse(index.name(), "it names a file in another folder");
+    if (names_a_file) Sandbox::refuse(index.name(), "it names a file in another folder");
   }
 }
 
-void check_entries(const fs::path& folder, const Enclosure& enclosure) {
+void check_entries(const fs::path& folder, const Sandbox& sandbox) {
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-    if (entry.is_symlink()) enclosure.check(entry.path(), entry.path().string());
+    if (entry.is_symlink()) sandbox.check(entry.path(), entry.path().string());
   }
 }
 
 }  // namespace
 
-void check_slide_parts(const fs::path& slide, const Enclosure& enclosure) {
+void check_slide_parts(const fs::path& slide, const Sandbox& sandbox) {
   const File file = File::open(slide);
   constexpr size_t kDicomPreamble = 128;  // It may be the start of a TIFF.
   std::string start(kDicomPreamble + 4, '\0');
@@ -45,12 +45,12 @@ void check_slide_parts(const fs::path& slide, const Enclosure& enclosure) {
   if (std::error_code ignored;
       slide.extension() == ".mrxs" && fs::exists(folder / "Slidedat.ini", ignored)) {
     check_index(File::open(folder / "Slidedat.ini"));
-    check_entries(folder, enclosure);
+    check_entries(folder, sandbox);
   }
   if ((start.starts_with("II") || start.starts_with("MM")) && !start.ends_with("DICM"))
     return;  // A TIFF has all of its levels.
   if (start.starts_with('[')) check_index(file);
-  check_entries(fs::absolute(slide).parent_path(), enclosure);
+  check_entries(fs::absolute(slide).parent_path(), sandbox);
 }
 
 }  // namespace tilewise

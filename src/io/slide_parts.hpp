@@ -5,7 +5,7 @@
 namespace tilewise {
 
 /// OpenSlide opens the other files of a MIRAX, VMS, VMU or DICOM slide by itself. Fails unless all
-/// that it could open lie within the enclosure.
-void check_slide_parts(const std::filesystem::path& slide, const Enclosure& enclosure);
+/// that it could open lie within the sandbox.
+void check_slide_parts(const std::filesystem::path& slide, const Sandbox& sandbox);
 
 }  // namespace tilewise

@@ -40,13 +40,13 @@ Source open_file(const Location& location, const OpenOptions& options) {
   const auto file = std::make_shared<const File>(File::open(location.file));
   std::string start(16, '\0');
   start.resize(file->read_some(0, std::as_writable_bytes(std::span(start))));
-  if (start.empty()) fail(Fault::input, "{}: the file is empty; copy it again", file->name());
+  if (start.empty()) fail(ErrorKind::input, "{}: the file is empty; copy it again", file->name());
   const auto* format = std::ranges::find_if(
       kFormats, [&](const Format& known) { return start.starts_with(known.signature); });
   if (format == std::end(kFormats) && is_hdf5(*file))
     return open_hdf5(file, location.dataset, options);
   if (!location.dataset.empty()) {
-    fail(Fault::usage, "{}: only HDF5 files hold datasets; leave out :{}", file->name(),
+    fail(ErrorKind::usage, "{}: only HDF5 files hold datasets; leave out :{}", file->name(),
          location.dataset);
   }
   if (has_slide_folder(location.file)) return open_slide(location.file, options);
@@ -57,13 +57,13 @@ Source open_file(const Location& location, const OpenOptions& options) {
   std::error_code ignored;
   if (const fs::path header = fs::path(location.file).replace_extension(".hdr");
       header != location.file && fs::exists(header, ignored))
-    fail(Fault::input, "{}: this file has no header; open {}", file->name(), header.string());
+    fail(ErrorKind::input, "{}: this file has no header; open {}", file->name(), header.string());
   if (may_be_slide(*file)) return open_slide(location.file, options);
   refuse_known_format(*file);
   if (has_extension(location.file, ".onnx"))
-    fail(Fault::input, "{}: this is a model; name an image here, or see it with info or plan",
+    fail(ErrorKind::input, "{}: this is a model; name an image here, or see it with info or plan",
          file->name());
-  fail(Fault::input,
+  fail(ErrorKind::input,
        "{}: the format is not supported; convert it to TIFF, Zarr, HDF5, NIfTI, PNG or .npy",
        file->name());
 }
@@ -71,7 +71,7 @@ Source open_file(const Location& location, const OpenOptions& options) {
 Source open_folder(const fs::path& path, const OpenOptions& options) {
   if (is_zarr(path)) return open_zarr(path, options);
   if (const std::optional<fs::path> file = find_dicom_in(path)) return open_slide(*file, options);
-  fail(Fault::input, "{}: this folder holds neither Zarr nor a DICOM slide; name a file",
+  fail(ErrorKind::input, "{}: this folder holds neither Zarr nor a DICOM slide; name a file",
        path.string());
 }
 
@@ -100,7 +100,7 @@ bool others_are_previews(const Source& first, const fs::path& path, OpenOptions 
           volume(other.extent) * kLeastRatioOfAreas > extent[kY] * extent[kX])
         return false;
     } catch (const Error& error) {
-      if (error.kind() != Fault::input && error.kind() != Fault::usage) throw;
+      if (error.kind() != ErrorKind::input && error.kind() != ErrorKind::usage) throw;
       return false;
     }
   }
@@ -111,7 +111,7 @@ void check_series_is_clear(Source& source, const fs::path& path, const OpenOptio
   const Index count = source.storage.series;
   if (options.series || count == 1) return;
   if (!others_are_previews(source, path, options)) {
-    fail(Fault::usage, "{}: it has {} series; choose one with --series, from 0 to {}",
+    fail(ErrorKind::usage, "{}: it has {} series; choose one with --series, from 0 to {}",
          path.string(), count, count - 1);
   }
   source.warnings.push_back(text(
@@ -120,7 +120,7 @@ void check_series_is_clear(Source& source, const fs::path& path, const OpenOptio
 }
 
 std::string cleaned(const std::string& given) {
-  std::string name = word_of(parse_json(to_text(Json(given.substr(0, 1024)))));
+  std::string name = string_of(parse_json(to_text(Json(given.substr(0, 1024)))));
   std::ranges::replace_if(name, [](unsigned char c) { return c < ' ' || c == 0x7F; }, ' ');
   return name;
 }
@@ -129,7 +129,7 @@ std::string cleaned(const std::string& given) {
 // with.
 ArrayInfo checked(ArrayInfo info, const fs::path& path, const OpenOptions& options) {
   if (!options.source_mpp.empty()) {
-    info.placement = info.placement.with_spacing(
+    info.position = info.position.with_spacing(
         positive_per_axis(options.source_mpp, info.rank, "--source-mpp", 0));
   }
   if (info.sources.empty()) info.sources = {path};
@@ -154,9 +154,9 @@ Pyramid described(Pyramid levels, const ArrayInfo& base) {
   for (Level& level : levels) {
     ArrayInfo info = base;
     info.extent = level.array->info().extent;
-    const Triple lead = {-level.lead[kZ], -level.lead[kY], -level.lead[kX]};
-    info.placement = base.placement.behind(Affine::covering(level.downsample, lead));
-    level.array = redescribe(level.array, std::move(info));
+    const Triple first_offset = {-level.offset[kZ], -level.offset[kY], -level.offset[kX]};
+    info.position = base.position.compose(Affine::covering(level.downsample, first_offset));
+    level.array = with_info(level.array, std::move(info));
   }
   return levels;
 }
@@ -188,7 +188,7 @@ void join_masks(Source& source, const fs::path& path, const OpenOptions& options
   Pyramid masked = geo::with_masks(described(source.levels, info), masks);
   if (masked.empty() || source.time_point) {
     if (options.raw) return;
-    fail(Fault::input,
+    fail(ErrorKind::input,
          "{}: its mask is not one for all bands and of the image's shape; read the pixels alone "
          "with --raw",
          path.string());
@@ -208,8 +208,8 @@ void mask_stored_no_data(Source& shown, const fs::path& path, const OpenOptions&
   const ArrayInfo& info = stored.levels.front().array->info();
   if (!shown.masks.empty() || !info.no_data) return;
   if (info.pixel_bytes() > 1 || info.time.count > 1) {
-    fail(Fault::input, "{}: its no-data value is one of its stored values; read those with --raw",
-         path.string());
+    fail(ErrorKind::input,
+         "{}: its no-data value is one of its stored values; read those with --raw", path.string());
   }
   for (const Level& level : stored.levels)
     shown.masks.push_back({geo::mask_of_no_data(level.array)});
@@ -218,7 +218,7 @@ void mask_stored_no_data(Source& shown, const fs::path& path, const OpenOptions&
 Index chosen(std::optional<Index> given, Index count, std::string_view flag, std::string_view what,
              std::string_view file) {
   if (!given || (*given >= 0 && *given < count)) return given.value_or(0);
-  fail(Fault::usage, "{} {}: {} has {} {}", flag, *given, file, what,
+  fail(ErrorKind::usage, "{} {}: {} has {} {}", flag, *given, file, what,
        count == 1 ? "0 only" : text("0 to {}", count - 1));
 }
 
@@ -262,8 +262,8 @@ Source open_source(const fs::path& path, const OpenOptions& options) {
   const std::string axes = stated.axes();
   if (!options.axes.empty() && !source.takes_axes && options.axes != axes &&
       options.axes != "t" + axes) {
-    fail(Fault::usage, "--axes {}: {} states its own axes, {}; leave the flag out", options.axes,
-         path.string(), axes);
+    fail(ErrorKind::usage, "--axes {}: {} states its own axes, {}; leave the flag out",
+         options.axes, path.string(), axes);
   }
   if (std::ssize(source.storage.tile) == 2 && axes.starts_with('z'))
     source.storage.tile.insert(source.storage.tile.begin(), 1);

@@ -20,12 +20,12 @@ bool may_replace(const std::filesystem::path& path) {
   std::string start(kStart.size(), '\0');
   File::open(path).read_some(0, bytes_at(start.data(), std::ssize(start)));
   if (start != kStart)
-    fail(Fault::usage, "--trace {}: this exists, and is not a trace; choose another name",
+    fail(ErrorKind::usage, "--trace {}: this exists, and is not a trace; choose another name",
          path.string());
   return true;
 }
 
-std::string microseconds(Timeline::Clock::duration time) {
+std::string microseconds(Tracer::Clock::duration time) {
   return fixed(std::chrono::duration<double, std::micro>(time).count(), 3);
 }
 

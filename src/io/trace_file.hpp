@@ -7,9 +7,9 @@
 
 namespace tilewise {
 
-/// A timeline in the JSON format of Chrome's tracing, which Perfetto opens. It is written as it
-/// comes, so it holds little memory.
-class TraceFile final : public Timeline {
+/// A trace in the JSON format of Chrome's tracing, which Perfetto opens. It is written as it comes,
+/// so it holds little memory.
+class TraceFile final : public Tracer {
  public:
   static constexpr Index kHeldBytes = Index{256} * 1024;
 

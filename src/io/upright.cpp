@@ -3,9 +3,9 @@
 
 namespace tilewise {
 
-Upright::Upright(const ArrayInfo& info) {
+AxisAligned::AxisAligned(const ArrayInfo& info) {
   constexpr int kExactDigits = 14;
-  const World& given = info.placement.world();
+  const World& given = info.position.world();
   const Triple spacing = info.spacing();
   const double stated = std::ranges::max(given.micrometres);
   for (const int a : kAxes) {
@@ -13,8 +13,8 @@ Upright::Upright(const ArrayInfo& info) {
     if (spacing[a] > 0) micrometres[a] = length_unit(own) != nullptr ? own : 1;
   }
   // A map's rows run against its y, so only its scale is kept.
-  const World world = given.kind == World::Kind::map ? Placement::on_stage(spacing).world()
-                                                     : given.for_pixels(info.placement.to_source());
+  const World world = given.kind == World::Kind::map ? SpatialTransform::on_stage(spacing).world()
+                                                     : given.for_pixels(info.position.to_source());
   const Affine map = world.in_units(micrometres).from_pixels;
   Triple centre = to_triple(info.extent);
   for (double& side : centre) side = (side - 1) / 2;

@@ -6,13 +6,13 @@ namespace tilewise {
 
 /// Where an array lies, for formats that hold only a scale and an origin along each axis. One that
 /// is turned or mirrored keeps its centre in place.
-struct Upright {
-  explicit Upright(const ArrayInfo& info);
+struct AxisAligned {
+  explicit AxisAligned(const ArrayInfo& info);
 
-  Triple micrometres{};  ///< In the unit of each axis, which is one that has a name. 0 if unknown.
+  Triple micrometres{};  ///< The length of each axis's unit, or 0 if unknown.
   Triple steps{};
-  Triple origin{};  ///< Of the first pixel's centre.
-  bool exact;       ///< Whether these say all that its placement does.
+  Triple origin{};  ///< The centre of the first pixel.
+  bool exact;       ///< Whether these say all that its spatial transform does.
 };
 
 }  // namespace tilewise

@@ -9,45 +9,45 @@ namespace {
 constexpr double kHandoverCost = 1.05;
 
 // None, and the whole numbers around the side's share of all the work.
-std::array<int, 3> team_sizes(const Workload::Side& side, const Workload& work, int threads) {
-  const double all =
-      work.load.toll.seconds(1) + work.emit.toll.seconds(1) + work.layer_seconds * threads;
-  const double share = side.toll.shared / all * threads;
+std::array<int, 3> team_sizes(const Workload::HostStage& side, const Workload& work, int threads) {
+  const double all = work.load.time_cost.seconds(1) + work.emit.time_cost.seconds(1) +
+                     work.layer_seconds * threads;
+  const double share = side.time_cost.parallel / all * threads;
   const auto below =
-      static_cast<int>(std::clamp<double>(share, 1, static_cast<double>(side.pieces)));
-  return side.toll.seconds(1) > 0 ? std::array{0, below, below + 1} : std::array{0, 0, 0};
+      static_cast<int>(std::clamp<double>(share, 1, static_cast<double>(side.max_threads)));
+  return side.time_cost.seconds(1) > 0 ? std::array{0, below, below + 1} : std::array{0, 0, 0};
 }
 
 }  // namespace
 
-double Workload::seconds(const Crew& crew, int threads) const {
+double Workload::seconds(const ThreadSplit& split, int threads) const {
   if (!layers_need_threads)
     return std::max(layer_seconds, load.seconds(threads) + emit.seconds(threads));
-  double middle = layer_seconds * threads / crew.layers;
+  double middle = layer_seconds * threads / split.layers;
   double sides = 0;
-  for (const auto& [side, team] : {std::pair{load, crew.producers}, {emit, crew.consumers}}) {
-    if (team == 0) middle += side.seconds(crew.layers);
+  for (const auto& [side, team] : {std::pair{load, split.producers}, {emit, split.consumers}}) {
+    if (team == 0) middle += side.seconds(split.layers);
     if (team > 0) sides = std::max(sides, side.seconds(team));
   }
   return kHandoverCost * std::max(middle, sides);
 }
 
-std::optional<Crew> divide_threads(const Workload& work, int threads) {
+std::optional<ThreadSplit> divide_threads(const Workload& work, int threads) {
   if (!work.layers_need_threads && threads > 1) {
-    const auto team = [&](const Workload::Side& side) {
-      return side.toll.seconds(1) > 0 ? threads : 0;
+    const auto team = [&](const Workload::HostStage& side) {
+      return side.time_cost.seconds(1) > 0 ? threads : 0;
     };
-    return Crew{team(work.load), threads, team(work.emit)};
+    return ThreadSplit{team(work.load), threads, team(work.emit)};
   }
-  std::optional<Crew> best;
-  double least = work.seconds_in_turn(threads);
+  std::optional<ThreadSplit> best;
+  double least = work.serial_seconds(threads);
   if (least <= kHandoverCost * work.layer_seconds) return best;
   for (const int producers : team_sizes(work.load, work, threads)) {
     for (const int consumers : team_sizes(work.emit, work, threads)) {
-      const Crew crew = {producers, threads - producers - consumers, consumers};
-      if (crew.layers < 1 || work.seconds(crew, threads) >= least) continue;
-      best = crew;
-      least = work.seconds(crew, threads);
+      const ThreadSplit split = {producers, threads - producers - consumers, consumers};
+      if (split.layers < 1 || work.seconds(split, threads) >= least) continue;
+      best = split;
+      least = work.seconds(split, threads);
     }
   }
   return best;

@@ -4,33 +4,33 @@
 
 namespace tilewise {
 
-/// The three stages of a pass.
+/// The three stages of a pass: loading, the layers, and emitting.
 struct Workload {
   /// Decoding or encoding.
-  struct Side {
-    Toll toll;
-    Index pieces = 1;  ///< The most threads that one step keeps busy.
+  struct HostStage {
+    TimeCost time_cost;
+    Index max_threads = 1;  ///< The most threads that one step keeps busy.
 
     double seconds(int threads) const {
-      return toll.seconds(static_cast<double>(std::min<Index>(threads, pieces)));
+      return time_cost.seconds(static_cast<double>(std::min<Index>(threads, max_threads)));
     }
   };
 
-  Side load;
-  double layer_seconds = 0;  ///< On all threads.
-  Side emit;
-  bool layers_need_threads = true;  ///< Beside a GPU, each side has them all while the other waits.
+  HostStage load;
+  double layer_seconds = 0;  ///< The time on all threads.
+  HostStage emit;
+  bool layers_need_threads = true;  ///< With a GPU, loading and emitting each have all threads.
 
-  /// If all threads take the stages in turn.
-  double seconds_in_turn(int threads) const {
+  /// The time if all threads run the stages one after another.
+  double serial_seconds(int threads) const {
     return load.seconds(threads) + layer_seconds + emit.seconds(threads);
   }
-  /// The slowest team's.
-  double seconds(const Crew& crew, int threads) const;
+  /// The time of the slowest stage, if the stages run in parallel.
+  double seconds(const ThreadSplit& split, int threads) const;
 };
 
-/// The fastest division of the threads, if that is well ahead of taking turns. It leaves the queues
-/// to the caller.
-std::optional<Crew> divide_threads(const Workload& work, int threads);
+/// Returns the fastest split of the threads, if that is well ahead of running the stages serially.
+/// It leaves the queue depths to the caller.
+std::optional<ThreadSplit> divide_threads(const Workload& work, int threads);
 
 }  // namespace tilewise

@@ -8,28 +8,28 @@
 namespace tilewise {
 
 /// Calls whose rows add up to a step. Their times add, and their workspace is shared.
-struct Division {
+struct MicroBatchSplit {
   std::vector<MicroBatch> calls;
   double seconds = 0;
   Index workspace_bytes = 0;
 
-  /// Each once.
+  /// Lists each algorithm once.
   std::vector<Algorithm> algorithms() const;
 };
 
-/// The rows that a policy allows a call of at most `most`, for tiles of `tile` rows.
-std::vector<Index> sizes_under(Policy policy, Index most, Index tile);
-/// The calls that a method may divide a box into.
-void append_calls(const Price& price, Policy policy, Extent box, int axis,
+/// Lists the rows that a policy allows a call of at most `max_rows`, for tiles of `tile` rows.
+std::vector<Index> sizes_under(Policy policy, Index max_rows, Index tile);
+/// Appends the calls that an algorithm may divide a box into.
+void append_calls(const CostModel& cost, Policy policy, Extent box, int axis,
                   std::vector<MicroBatch>& calls);
 
-/// The fastest way to make `rows` of any number of each of these calls, if some fit.
-std::optional<Division> fastest_division(std::span<const MicroBatch> calls, Index rows,
-                                         Index workspace_limit);
+/// Returns the fastest way to make `rows` of any number of each of these calls, if some fit.
+std::optional<MicroBatchSplit> fastest_split(std::span<const MicroBatch> calls, Index rows,
+                                             Index workspace_limit);
 
-/// For every set of the calls' algorithms, this has a division that is as fast as any from that
+/// For every set of the calls' algorithms, the result has a split that is as fast as any from that
 /// set, and uses no others. So it holds the best for any limit on prepared weights.
-std::vector<Division> divisions_by_algorithms(std::span<const MicroBatch> calls, Index rows,
-                                              Index workspace_limit);
+std::vector<MicroBatchSplit> splits_by_algorithms(std::span<const MicroBatch> calls, Index rows,
+                                                  Index workspace_limit);
 
 }  // namespace tilewise

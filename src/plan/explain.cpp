@@ -10,13 +10,13 @@ namespace {
 // In the order of Task::Kind.
 constexpr std::string_view kKinds[] = {"load", "fetch", "", "", "keep", "emit"};
 
-Plan::Layer explain(const Planner& planner, const Task& task) {
+PlanReport::Layer explain(const Planner& planner, const Task& task) {
   const Graph& graph = planner.graph();
-  Plan::Layer layer = {.name = graph.nodes[task.node].name,
-                       .operation = describe_operation(graph, task.node),
-                       .step = task.step_rows,
-                       .ring_bytes = ring_bytes(graph, task, planner.request().goal.batch),
-                       .seconds = task.seconds};
+  PlanReport::Layer layer = {.name = graph.nodes[task.node].name,
+                             .operation = describe_operation(graph, task.node),
+                             .step = task.step_rows,
+                             .ring_bytes = ring_bytes(graph, task, planner.request().wanted.batch),
+                             .seconds = task.seconds};
   if (!task.runs_kernel()) layer.operation = kKinds[static_cast<int>(task.kind)];
   if (task.kind == Task::Kind::keep || task.kind == Task::Kind::fetch)
     layer.operation += task.in_place ? " in memory" : " on disk";
@@ -24,9 +24,9 @@ Plan::Layer explain(const Planner& planner, const Task& task) {
     layer.calls.push_back({std::string(call.algorithm), call.rows});
     layer.workspace_bytes = std::max(layer.workspace_bytes, call.workspace_bytes);
   }
-  for (const Price& price : planner.prices()[task.node]) {
-    if (std::ranges::count(task.calls, price.method().algorithm, &MicroBatch::algorithm) > 0)
-      layer.prepared_bytes += price.method().prepared_bytes;
+  for (const CostModel& price : planner.costs()[task.node]) {
+    if (std::ranges::count(task.calls, price.info().algorithm, &MicroBatch::algorithm) > 0)
+      layer.prepared_bytes += price.info().prepared_bytes;
   }
   return layer;
 }
@@ -36,7 +36,7 @@ Extent strip_of(const Graph& graph, const Pass& pass) {
   Extent strip{};
   for (const int a : kAxes) {
     const double side =
-        static_cast<double>(leader.widest[a]) * graph.nodes[leader.rows_of(graph)].stride[a];
+        static_cast<double>(leader.max_extent[a]) * graph.nodes[leader.rows_of(graph)].stride[a];
     strip[a] = std::clamp<Index>(std::llround(side), 1, graph.nodes.front().extent[a]);
   }
   return strip;
@@ -63,7 +63,7 @@ std::string source_of_timings(const Planner& planner, const Schedule& schedule) 
   for (const Pass& pass : schedule.passes) {
     for (const Task& task : pass.tasks) {
       if (task.runs_kernel() &&
-          std::ranges::none_of(planner.prices()[task.node], &Price::is_measured))
+          std::ranges::none_of(planner.costs()[task.node], &CostModel::is_measured))
         measured = false;
     }
   }
@@ -73,36 +73,38 @@ std::string source_of_timings(const Planner& planner, const Schedule& schedule) 
 
 }  // namespace
 
-Plan::Network& explain(const Planner& planner, const Schedule& schedule, double times, Plan& plan) {
+PlanReport::Network& explain(const Planner& planner, const Schedule& schedule, double times,
+                             PlanReport& plan) {
   const Graph& graph = planner.graph();
   const PlanRequest& request = planner.request();
-  Plan::Network network = {.rank = graph.rank,
-                           .receptive_field = receptive_field(graph, graph.outputs.front()),
-                           .recomputed_share = recomputed_share(graph, schedule),
-                           .kept_bytes = schedule.kept_bytes,
-                           .timings = source_of_timings(planner, schedule)};
+  PlanReport::Network network = {.rank = graph.rank,
+                                 .receptive_field = receptive_field(graph, graph.outputs.front()),
+                                 .recomputed_share = recomputed_share(graph, schedule),
+                                 .kept_bytes = schedule.kept_bytes,
+                                 .timings = source_of_timings(planner, schedule)};
   plan.layer_seconds += schedule.setup_seconds;
   Index most_spilled = 0;
   for (const Pass& pass : schedule.passes) {
     Index spilled = 0;
-    for (const Kept& kept : schedule.kept) {
+    for (const CheckpointedTensor& kept : schedule.kept) {
       const Index number = std::ssize(network.passes);
       if (!kept.offset && kept.first_pass <= number && number <= kept.last_pass)
         spilled += kept.bytes;
     }
     most_spilled = std::max(most_spilled, spilled);
-    Plan::Pass shown = {volume(pass.strips), strip_of(graph, pass), pass.crew,
-                        times * pass.seconds};
+    PlanReport::Pass shown = {volume(pass.strips), strip_of(graph, pass), pass.thread_split,
+                              times * pass.seconds};
     // The stages on either side count their own work, so only the rest is the layers'.
     plan.layer_seconds += times * (pass.seconds + pass.overlap_seconds);
     plan.overlap_seconds += times * pass.overlap_seconds;
     for (const Task& task : pass.tasks) {
       shown.layers.emplace_back(explain(planner, task)).seconds *= times;
-      plan.product_seconds += times * task.product_seconds;
-      const double pixels = times * task.pixels * request.goal.batch;
+      plan.gemm_seconds += times * task.gemm_seconds;
+      const double pixels = times * task.pixels * request.wanted.batch;
       if (task.kind == Task::Kind::load) {
-        plan.effort += request.load * pixels;
-        plan.layer_seconds -= request.rates.toll(request.load).seconds(request.threads) * pixels;
+        plan.work_estimate += request.load * pixels;
+        plan.layer_seconds -=
+            request.rates.time_cost(request.load).seconds(request.threads) * pixels;
       }
       if (task.kind == Task::Kind::emit)
         plan.layer_seconds -= request.emit.seconds(request.threads) * pixels;
@@ -113,7 +115,7 @@ Plan::Network& explain(const Planner& planner, const Schedule& schedule, double 
   return plan.networks.emplace_back(std::move(network));
 }
 
-double repetition_of(const Schedule& schedule) {
+double recompute_factor_of(const Schedule& schedule) {
   double all = 0;
   double least = 0;
   for (const Pass& pass : schedule.passes) {

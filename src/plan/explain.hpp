@@ -4,10 +4,11 @@
 
 namespace tilewise {
 
-/// Adds a schedule of this planner's to a job's plan, to be run `times` times. Returns its entry.
-Plan::Network& explain(const Planner& planner, const Schedule& schedule, double times, Plan& plan);
+/// Adds a schedule to a job's report, to be run `times` times. Returns its entry.
+PlanReport::Network& explain(const Planner& planner, const Schedule& schedule, double times,
+                             PlanReport& plan);
 
-/// A schedule's arithmetic over that of the same passes in one strip each.
-double repetition_of(const Schedule& schedule);
+/// Returns a schedule's arithmetic, relative to that of the same passes in one strip each.
+double recompute_factor_of(const Schedule& schedule);
 
 }  // namespace tilewise

@@ -15,32 +15,33 @@ class Keeper {
          Index memory)
       : graph_(graph),
         request_(request),
-        goal_(request.goal),
+        goal_(request.wanted),
         seconds_(seconds),
         memory_(memory),
-        footprints_(footprints_of(graph, goal_)),
+        footprints_(required_boxes(graph, goal_)),
         stages_(stages_of(graph, goal_)),
         last_(last_pass(graph, stages_)),
         stored_(graph.nodes.size()) {}
 
-  std::vector<Kept> choose() && {
+  std::vector<CheckpointedTensor> choose() && {
     for (pass_ = 0; pass_ < last_; ++pass_) {
-      const std::vector<bool> now = behind(graph_, ends(pass_, pass_), stored_);
-      const std::vector<bool> later = behind(graph_, ends(pass_ + 1, last_), stored_);
-      for (Kept& kept : kept_) {
+      const std::vector<bool> now = upstream_of(graph_, ends(pass_, pass_), stored_);
+      const std::vector<bool> later = upstream_of(graph_, ends(pass_ + 1, last_), stored_);
+      for (CheckpointedTensor& kept : kept_) {
         if (now[kept.node] || later[kept.node]) kept.last_pass = pass_;
       }
       share_ = pass_ + 1 == last_ ? share_of_outputs() : 1;
       settled_.assign(graph_.nodes.size(), false);
       std::vector<bool> at_hand(now.size());
       std::transform(now.begin(), now.end(), stored_.begin(), at_hand.begin(), std::logical_or{});
-      const std::vector<bool> read = behind(graph_, ends(pass_ + 1, last_), at_hand);
+      const std::vector<bool> read = upstream_of(graph_, ends(pass_ + 1, last_), at_hand);
       for (int node = 0; node < std::ssize(graph_.nodes); ++node) {
         if (now[node] && read[node]) settle(node);
       }
     }
-    const std::vector<bool> read = behind(graph_, ends(last_, last_), stored_);
-    for (Kept& kept : kept_) kept.last_pass = read[kept.node] ? last_ : kept.last_pass;
+    const std::vector<bool> read = upstream_of(graph_, ends(last_, last_), stored_);
+    for (CheckpointedTensor& kept : kept_)
+      kept.last_pass = read[kept.node] ? last_ : kept.last_pass;
     return std::move(kept_);
   }
 
@@ -67,23 +68,24 @@ class Keeper {
   }
 
   // The lowest free place in memory, else the scratch folder.
-  std::optional<Kept> place(int node) const {
-    Kept fresh = {node, pass_, pass_, footprints_[node], bytes_of(node)};
-    const Index offset = lowest_place(kept_, fresh);
+  std::optional<CheckpointedTensor> place(int node) const {
+    CheckpointedTensor fresh = {node, pass_, pass_, footprints_[node], bytes_of(node)};
+    const Index offset = lowest_offset(kept_, fresh);
     if (offset + fresh.bytes <= memory_) fresh.offset = offset;
     Index spilled = fresh.bytes;
-    for (const Kept& kept : kept_)
+    for (const CheckpointedTensor& kept : kept_)
       spilled += kept.offset || kept.last_pass < pass_ ? 0 : kept.bytes;
     return fresh.offset || spilled <= request_.scratch_bytes ? std::optional(fresh) : std::nullopt;
   }
 
-  double seconds_to_read(const Kept& kept) const {
+  double seconds_to_read(const CheckpointedTensor& kept) const {
     return share_ * static_cast<double>(bytes_of(kept.node)) *
            seconds_to_fetch(request_, kept.offset.has_value());
   }
 
   double seconds_to_keep(int node) const {
-    const std::optional<Kept> kept = node < graph_.input_count ? std::nullopt : place(node);
+    const std::optional<CheckpointedTensor> kept =
+        node < graph_.input_count ? std::nullopt : place(node);
     if (!kept) return HUGE_VAL;
     return seconds_to_read(*kept) +
            static_cast<double>(bytes_of(node)) *
@@ -93,10 +95,10 @@ class Keeper {
   // With the cheapest way to have its inputs, beyond what is settled.
   double seconds_to_repeat(int node) const {
     std::vector<double> best(node + 1);
-    for (const Kept& kept : kept_) {
+    for (const CheckpointedTensor& kept : kept_) {
       if (kept.node < node && !settled_[kept.node]) best[kept.node] = seconds_to_read(kept);
     }
-    const std::vector<bool> wanted = behind(graph_, {node}, stored_);
+    const std::vector<bool> wanted = upstream_of(graph_, {node}, stored_);
     for (int i = 0; i <= node; ++i) {
       if (!wanted[i] || settled_[i] || stored_[i]) continue;
       best[i] = share_ * seconds_[i];
@@ -119,13 +121,13 @@ class Keeper {
 
   const Graph& graph_;
   const PlanRequest& request_;
-  const Goal& goal_;
+  const OutputRequest& goal_;
   std::span<const double> seconds_;
   Index memory_;
   std::vector<Box> footprints_;
   std::vector<int> stages_;
   int last_;  // Of the passes.
-  std::vector<Kept> kept_;
+  std::vector<CheckpointedTensor> kept_;
   std::vector<bool> stored_;   // By node: it is among `kept_`.
   std::vector<bool> settled_;  // By node: later passes are sure to have it.
   int pass_ = 0;
@@ -134,9 +136,9 @@ class Keeper {
 
 }  // namespace
 
-Index lowest_place(std::span<const Kept> earlier, const Kept& fresh) {
+Index lowest_offset(std::span<const CheckpointedTensor> earlier, const CheckpointedTensor& fresh) {
   std::vector<Interval> taken;
-  for (const Kept& kept : earlier) {
+  for (const CheckpointedTensor& kept : earlier) {
     if (kept.offset && kept.last_pass >= fresh.first_pass)
       taken.push_back({*kept.offset, *kept.offset + kept.bytes});
   }
@@ -148,8 +150,8 @@ Index lowest_place(std::span<const Kept> earlier, const Kept& fresh) {
   return offset;
 }
 
-std::vector<Kept> choose_kept(const Graph& graph, const PlanRequest& request,
-                              std::span<const double> seconds, Index memory) {
+std::vector<CheckpointedTensor> choose_checkpoints(const Graph& graph, const PlanRequest& request,
+                                                   std::span<const double> seconds, Index memory) {
   return Keeper(graph, request, seconds, memory).choose();
 }
 

@@ -4,12 +4,12 @@
 
 namespace tilewise {
 
-/// Chooses the tensors that are cheaper to keep for a later pass than to compute again. `seconds`
-/// is the time to make all of each node, and `memory` what those in memory may take at one time.
-std::vector<Kept> choose_kept(const Graph& graph, const PlanRequest& request,
-                              std::span<const double> seconds, Index memory);
+/// Chooses the tensors that are cheaper to store for a later pass than to recompute. `seconds` is
+/// the time to compute all of each node, and `memory` what those in memory may take at one time.
+std::vector<CheckpointedTensor> choose_checkpoints(const Graph& graph, const PlanRequest& request,
+                                                   std::span<const double> seconds, Index memory);
 
-/// The first offset at which a tensor meets none of those that are still read.
-Index lowest_place(std::span<const Kept> earlier, const Kept& fresh);
+/// Returns the first offset at which a tensor overlaps none of those that are still live.
+Index lowest_offset(std::span<const CheckpointedTensor> earlier, const CheckpointedTensor& fresh);
 
 }  // namespace tilewise

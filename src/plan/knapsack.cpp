@@ -4,11 +4,11 @@
 
 namespace tilewise {
 
-Knapsack::Knapsack(const std::vector<std::vector<Offer>>& groups) : fronts_{{{}}} {
+Knapsack::Knapsack(const std::vector<std::vector<Item>>& groups) : fronts_{{{}}} {
   const auto is_before = [](const Point& a, const Point& b) {
     return std::tie(a.total.bytes, a.total.seconds) < std::tie(b.total.bytes, b.total.seconds);
   };
-  for (const std::vector<Offer>& offers : groups) {
+  for (const std::vector<Item>& offers : groups) {
     const std::vector<Point>& last = fronts_.back();
     std::vector<Point> sums;
     for (int pick = 0; pick < std::ssize(offers); ++pick) {
@@ -24,9 +24,9 @@ Knapsack::Knapsack(const std::vector<std::vector<Offer>>& groups) : fronts_{{{}}
     for (const Point& sum : sums) {
       if (front.empty() || sum.total.seconds < front.back().total.seconds) front.push_back(sum);
     }
-    if (std::ssize(front) > kMostPoints) {
+    if (std::ssize(front) > kMaxPoints) {
       const Point fastest = front.back();
-      const double gap = 2 * (front.front().total.seconds - fastest.total.seconds) / kMostPoints;
+      const double gap = 2 * (front.front().total.seconds - fastest.total.seconds) / kMaxPoints;
       const auto close = [&](const Point& a, const Point& b) {
         return a.total.seconds - b.total.seconds < gap;
       };
@@ -37,8 +37,8 @@ Knapsack::Knapsack(const std::vector<std::vector<Offer>>& groups) : fronts_{{{}}
   }
 }
 
-std::vector<Knapsack::Offer> Knapsack::front() const {
-  std::vector<Offer> totals(fronts_.back().size());
+std::vector<Knapsack::Item> Knapsack::front() const {
+  std::vector<Item> totals(fronts_.back().size());
   std::ranges::transform(fronts_.back(), totals.begin(), &Point::total);
   return totals;
 }

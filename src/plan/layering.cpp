@@ -51,14 +51,14 @@ std::vector<bool> passing_tensors(const Graph& graph, const Shard& shard) {
 
 class Layering {
  public:
-  Layering(const Graph& graph, const Goal& goal)
+  Layering(const Graph& graph, const OutputRequest& goal)
       : graph_(graph),
         goal_(goal),
         passing_(passing_tensors(graph, goal.shard)),
         stored_(graph.nodes.size()),
         places_(graph.nodes.size()) {}
 
-  Outline outline() && {
+  PassOutline outline() && {
     for (int node = graph_.input_count; node < std::ssize(graph_.nodes); ++node) {
       if (passing_[node] || std::ranges::count(goal_.known, node) > 0) continue;
       if (graph_.nodes[node].global && !graph_.reduces(node)) {
@@ -69,10 +69,10 @@ class Layering {
     }
     const std::vector<Box> held = slabs_with_halos(graph_, goal_.shard);
     for (size_t i = 0; i < outline_.kept.size(); ++i) {
-      Kept& kept = outline_.kept[i];
+      CheckpointedTensor& kept = outline_.kept[i];
       kept.box = held[kept.node];
       kept.bytes = stored_bytes(graph_.nodes[kept.node], kept.box, goal_.batch);
-      kept.offset = lowest_place(std::span(outline_.kept).first(i), kept);
+      kept.offset = lowest_offset(std::span(outline_.kept).first(i), kept);
     }
     for (int peer = 0; peer < goal_.shard.count(); ++peer) {
       if (peer != goal_.shard.rank) add_halos({goal_.shard.grid, peer});
@@ -113,7 +113,7 @@ class Layering {
   // A peer's boxes are found anew, as those of thousands of ranks would take tens of megabytes.
   void add_halos(const Shard& peer) {
     const std::vector<Box> held = slabs_with_halos(graph_, peer);
-    for (Kept& kept : outline_.kept) {
+    for (CheckpointedTensor& kept : outline_.kept) {
       const Halo halo = {peer.rank,
                          intersect(slab_for(graph_, kept.node, goal_.shard), held[kept.node]),
                          intersect(slab_for(graph_, kept.node, peer), kept.box)};
@@ -122,8 +122,8 @@ class Layering {
   }
 
   const Graph& graph_;
-  const Goal& goal_;
-  Outline outline_;
+  const OutputRequest& goal_;
+  PassOutline outline_;
   std::vector<bool> passing_;  // By node, as are the next two.
   std::vector<bool> stored_;
   std::vector<size_t> places_;  // Among the kept tensors.
@@ -137,12 +137,12 @@ std::vector<Box> slabs_with_halos(const Graph& graph, const Shard& shard) {
     const Box slab = held.emplace_back(slab_for(graph, node, shard));
     const std::vector<int>& inputs = graph.nodes[node].inputs;
     for (size_t i = 0; i < inputs.size(); ++i)
-      held[inputs[i]] = hull(held[inputs[i]], reach_of(graph, node, i, slab));
+      held[inputs[i]] = hull(held[inputs[i]], required_box(graph, node, i, slab));
   }
   return held;
 }
 
-Outline outline_by_layers(const Graph& graph, const Goal& goal) {
+PassOutline outline_with_halos(const Graph& graph, const OutputRequest& goal) {
   ensure(graph.outputs.empty(), "a graph that runs by layers has only results");
   return Layering(graph, goal).outline();
 }

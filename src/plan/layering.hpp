@@ -5,14 +5,14 @@
 namespace tilewise {
 
 /// The outline of a schedule: its passes, with no steps yet, and what they leave for each other.
-struct Outline {
-  std::vector<Kept> kept;
+struct PassOutline {
+  std::vector<CheckpointedTensor> kept;
   std::vector<Pass> passes;
   std::vector<int> last_globals;
 };
 
-/// That for `Goal::by_layers`.
-Outline outline_by_layers(const Graph& graph, const Goal& goal);
+/// Returns the outline for `OutputRequest::exchanges_halos`.
+PassOutline outline_with_halos(const Graph& graph, const OutputRequest& goal);
 
 /// For each node, the rank's slab and the halo that its readers need.
 std::vector<Box> slabs_with_halos(const Graph& graph, const Shard& shard);

@@ -15,7 +15,7 @@ namespace {
 constexpr Index kThickLoadRows = 16;
 constexpr int kMostChannelsForThickLoads = 8;
 
-struct Stepper {
+struct StepScale {
   Index grain = 1;
   Index all = 1;
   double share = 1;  // Of the longest step of any task.
@@ -41,56 +41,56 @@ std::vector<double> live_bytes(const Graph& graph, const Pass& pass) {
   return live;
 }
 
-std::vector<Stepper> steppers_of(const Graph& graph, const PlanRequest& request, const Pass& pass,
-                                 const Choice& choice) {
+std::vector<StepScale> step_scales_of(const Graph& graph, const PlanRequest& request,
+                                      const Pass& pass, const AlgorithmSet& choice) {
   const int axis = graph.sweep_axis();
   const std::vector<double> live = live_bytes(graph, pass);
-  std::vector<Stepper> steppers;
+  std::vector<StepScale> scales;
   for (const Task& task : pass.tasks) {
-    Stepper stepper = {.all = std::max<Index>(task.domain[axis].size(), 1)};
+    StepScale scale = {.all = std::max<Index>(task.domain[axis].size(), 1)};
     double call = kSecondsPerTransfer;
     if (task.runs_kernel()) {
-      const Method& method = choice.prices[task.node].back()->method();
-      stepper.grain = method.tile[axis];
+      const AlgorithmInfo& method = choice.costs[task.node].back()->info();
+      scale.grain = method.tile[axis];
       call = method.seconds_per_call;
     }
     if (task.kind == Task::Kind::load && graph.rank == 2 &&
         graph.nodes[task.node].channels <= kMostChannelsForThickLoads)
-      stepper.grain = kThickLoadRows;
-    stepper.share = static_cast<double>(stepper.all);
-    if (request.policy != Policy::undivided)
-      stepper.share *= std::sqrt(call / live[steppers.size()]);
-    steppers.push_back(stepper);
+      scale.grain = kThickLoadRows;
+    scale.share = static_cast<double>(scale.all);
+    if (request.policy != Policy::undivided) scale.share *= std::sqrt(call / live[scales.size()]);
+    scales.push_back(scale);
   }
-  const double longest = std::ranges::max(steppers, {}, &Stepper::share).share;
-  for (Stepper& stepper : steppers) stepper.share /= longest;
-  return steppers;
+  const double longest = std::ranges::max(scales, {}, &StepScale::share).share;
+  for (StepScale& scale : scales) scale.share /= longest;
+  return scales;
 }
 
-Index step_near(double rows, const Stepper& stepper, Policy policy) {
-  double grains = std::clamp(rows, 1.0, double{kLongestStep}) / static_cast<double>(stepper.grain);
+Index step_near(double rows, const StepScale& scale, Policy policy) {
+  double grains = std::clamp(rows, 1.0, double{kMaxStepRows}) / static_cast<double>(scale.grain);
   if (policy != Policy::all) grains = std::exp2(std::round(std::log2(grains)));
-  return std::min(std::max<Index>(std::llround(grains), 1) * stepper.grain, stepper.all);
+  return std::min(std::max<Index>(std::llround(grains), 1) * scale.grain, scale.all);
 }
 
 }  // namespace
 
-std::vector<Pace> paces_for(const Graph& graph, const PlanRequest& request, const Pass& pass,
-                            const Choice& choice) {
-  constexpr double kFurthest = 16 * kLongestStep;
-  const std::vector<Stepper> steppers = steppers_of(graph, request, pass, choice);
+std::vector<StepSizes> candidate_step_sizes(const Graph& graph, const PlanRequest& request,
+                                            const Pass& pass, const AlgorithmSet& choice) {
+  constexpr double kFurthest = 16 * kMaxStepRows;
+  const std::vector<StepScale> scales = step_scales_of(graph, request, pass, choice);
   const double growth = request.policy == Policy::all ? std::numbers::sqrt2 : 2;
-  std::vector<Pace> paces;
+  std::vector<StepSizes> step_size_options;
   for (int rung = 0; std::pow(growth, rung) <= kFurthest; ++rung) {
-    Pace pace;
-    for (const Stepper& stepper : steppers) {
-      pace.push_back(request.step_rows ? std::min(*request.step_rows, stepper.all)
-                                       : step_near(std::pow(growth, rung) * stepper.share, stepper,
-                                                   request.policy));
+    StepSizes step_sizes;
+    for (const StepScale& scale : scales) {
+      step_sizes.push_back(request.step_rows ? std::min(*request.step_rows, scale.all)
+                                             : step_near(std::pow(growth, rung) * scale.share,
+                                                         scale, request.policy));
     }
-    if (paces.empty() || pace != paces.back()) paces.push_back(std::move(pace));
+    if (step_size_options.empty() || step_sizes != step_size_options.back())
+      step_size_options.push_back(std::move(step_sizes));
   }
-  return paces;
+  return step_size_options;
 }
 
 }  // namespace tilewise

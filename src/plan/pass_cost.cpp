@@ -14,55 +14,56 @@ constexpr Index kDeepestQueue = 8;
 constexpr Index kTeamBytes = 512 * kKiB;  // The thread that leads a team.
 
 Extent step_box(const Task& task, int axis) {
-  Extent box = task.widest;
+  Extent box = task.max_extent;
   box[axis] = task.step_rows;
   return box;
 }
 
 // The share of its rings and weights that a pass must fetch from main memory at each use.
-double missed_share(const Choice& choice, const Pass& pass) {
+double missed_share(const AlgorithmSet& choice, const Pass& pass) {
   auto bytes = static_cast<double>(pass.bytes + choice.workspace_bytes);
   for (const Task& task : pass.tasks) {
     if (task.kind == Task::Kind::compute)
-      bytes += static_cast<double>(choice.prices[task.node].back()->method().prepared_bytes);
+      bytes += static_cast<double>(choice.costs[task.node].back()->info().prepared_bytes);
   }
   return std::max(1 - kCacheBytes / bytes, 0.0);
 }
 
-void time_kernel(const Choice& choice, int axis, double seconds_per_missed_byte, Task& task) {
+void time_kernel(const AlgorithmSet& choice, int axis, double seconds_per_missed_byte, Task& task) {
   const double steps = task.pixels / static_cast<double>(volume(step_box(task, axis)));
   for (const MicroBatch& call : task.calls) {
-    const auto is_its = [&](const Price* price) {
-      return price->method().algorithm == call.algorithm;
+    const auto is_its = [&](const CostModel* price) {
+      return price->info().algorithm == call.algorithm;
     };
-    const Method& method = (*std::ranges::find_if(choice.prices[task.node], is_its))->method();
-    Extent box = task.widest;
+    const AlgorithmInfo& method = (*std::ranges::find_if(choice.costs[task.node], is_its))->info();
+    Extent box = task.max_extent;
     box[axis] = call.rows;
     const double in_tiles = method.seconds_per_tile * static_cast<double>(method.tiles(box));
     task.seconds += steps * (call.seconds +
                              static_cast<double>(method.prepared_bytes) * seconds_per_missed_byte);
-    task.product_seconds +=
-        steps * call.seconds * method.product_share * in_tiles / method.seconds(box, 1);
+    task.gemm_seconds +=
+        steps * call.seconds * method.gemm_share * in_tiles / method.seconds(box, 1);
   }
 }
 
 }  // namespace
 
-bool divide_steps(const Graph& graph, const PlanRequest& request, const Choice& choice,
-                  Pass& pass) {
+bool split_steps(const Graph& graph, const PlanRequest& request, const AlgorithmSet& choice,
+                 Pass& pass) {
   const int axis = graph.sweep_axis();
   for (Task& task : pass.tasks) {
     task.calls.clear();
     const Extent box = step_box(task, axis);
     if (!task.runs_kernel() || volume(box) == 0) continue;
-    const std::vector<const Price*>& prices = choice.prices[task.node];
+    const std::vector<const CostModel*>& prices = choice.costs[task.node];
     task.calls.push_back(prices.front()->call(box, axis));
     if (prices.size() == 1 && task.calls.front().workspace_bytes <= choice.workspace_bytes)
       continue;
     task.calls.clear();
-    for (const Price* price : prices) append_calls(*price, request.policy, box, axis, task.calls);
-    std::optional<Division> division =
-        fastest_division(task.calls, task.step_rows, choice.workspace_bytes);
+    for (const CostModel* price : prices)
+      append_calls(*price, request.policy, box, axis, task.calls);
+    std::optional<MicroBatchSplit> division =
+        fastest_split(task.calls, task.step_rows, choice.workspace_bytes);
     if (!division) return false;
     double to_beat = kLeastGainToDivide * division->seconds;
     for (const MicroBatch& call : task.calls) {
@@ -77,20 +78,20 @@ bool divide_steps(const Graph& graph, const PlanRequest& request, const Choice& 
   return true;
 }
 
-Workload time_tasks(const Graph& graph, const PlanRequest& request, const Choice& choice,
+Workload time_tasks(const Graph& graph, const PlanRequest& request, const AlgorithmSet& choice,
                     Pass& pass) {
   using enum Task::Kind;
   const int axis = graph.sweep_axis();
   const double per_byte = request.seconds_to_move();
-  const double per_staged_byte = request.rates[Rate::main_memory] / request.threads;
+  const double per_staged_byte = request.rates[WorkKind::main_memory] / request.threads;
   const double missed = request.is_on_host() ? missed_share(choice, pass) : 0;
   Workload work = {.layer_seconds = static_cast<double>(pass.bytes) * request.seconds_to_map(),
                    .layers_need_threads = request.is_on_host()};
   for (Task& task : pass.tasks) {
-    const double pixels = task.pixels * request.goal.batch;
+    const double pixels = task.pixels * request.wanted.batch;
     const double bytes = pixels * graph.nodes[task.rows_of(graph)].channels * sizeof(float);
     const Index step_pixels = std::max<Index>(volume(step_box(task, axis)), 1);
-    task.seconds = task.product_seconds = 0;
+    task.seconds = task.gemm_seconds = 0;
     if (task.ring_rows > 0) {
       // The rows that a reader's steps share are, at worst, moved at each of them. A missed row is
       // written and read.
@@ -108,54 +109,56 @@ Workload time_tasks(const Graph& graph, const PlanRequest& request, const Choice
     work.layer_seconds += task.seconds;
 
     if (task.kind != load && task.kind != emit) continue;
-    Workload::Side& side = task.kind == load ? work.load : work.emit;
-    side.toll += (task.kind == load ? request.rates.toll(request.load) : request.emit) * pixels;
-    side.pieces = ceil_div(task.pixels_per_row(axis), kUsualTileSide) + 1;
+    Workload::HostStage& side = task.kind == load ? work.load : work.emit;
+    side.time_cost +=
+        (task.kind == load ? request.rates.time_cost(request.load) : request.emit) * pixels;
+    side.max_threads = ceil_div(task.pixels_per_row(axis), kUsualTileSide) + 1;
   }
   return work;
 }
 
 // A file's tiles are decoded, and a step's rows emitted, in bursts. A queue holds one burst.
-void add_queues(const Graph& graph, const PlanRequest& request, const Pass& pass, Crew& crew) {
+void add_queues(const Graph& graph, const PlanRequest& request, const Pass& pass,
+                ThreadSplit& split) {
   const auto depth = [](Index burst, Index each) {
     return static_cast<int>(std::min(ceil_div(burst, std::max<Index>(each, 1)) + 1, kDeepestQueue));
   };
   for (const Task& task : pass.tasks) {
-    if (task.kind == Task::Kind::load && crew.producers > 0)
-      crew.loads_ahead = depth(graph.rank == 2 ? kUsualTileSide : 1, task.step_rows);
-    if (task.kind == Task::Kind::emit && crew.consumers > 0)
-      crew.bands_behind = depth(task.step_rows, request.band_rows) - 1;
+    if (task.kind == Task::Kind::load && split.producers > 0)
+      split.loads_ahead = depth(graph.rank == 2 ? kUsualTileSide : 1, task.step_rows);
+    if (task.kind == Task::Kind::emit && split.consumers > 0)
+      split.bands_behind = depth(task.step_rows, request.band_rows) - 1;
   }
 }
 
 void count_bytes(const Graph& graph, const PlanRequest& request, Pass& pass) {
-  const int batch = request.goal.batch;
-  const Crew& crew = pass.crew;
+  const int batch = request.wanted.batch;
+  const ThreadSplit& split = pass.thread_split;
   Index rings = 0;
-  pass.host_bytes = (crew.producers > 0 ? kTeamBytes : 0) + (crew.consumers > 0 ? kTeamBytes : 0);
+  pass.host_bytes = (split.producers > 0 ? kTeamBytes : 0) + (split.consumers > 0 ? kTeamBytes : 0);
   for (const Task& task : pass.tasks) {
     rings += ring_bytes(graph, task, batch);
     const Index staging = staging_bytes(graph, task, batch);
     pass.host_bytes += staging;
     if (!request.is_on_host()) rings += kStagingSlots * staging;
     if (task.kind == Task::Kind::emit) {
-      pass.host_bytes += (1 + crew.bands_behind) * task.pixels_per_row(graph.sweep_axis()) *
+      pass.host_bytes += (1 + split.bands_behind) * task.pixels_per_row(graph.sweep_axis()) *
                          std::min(request.band_rows, task.domain[graph.sweep_axis()].size()) *
                          request.band_pixel_bytes;
     }
   }
-  const Index ahead = crew.loads_ahead * largest_load(graph, pass, batch);
+  const Index ahead = split.loads_ahead * largest_load(graph, pass, batch);
   pass.host_bytes += ahead;
   if (!request.is_on_host()) rings += ahead;
   pass.bytes = rings + pass.host_bytes;
 }
 
 double seconds_to_keep(const PlanRequest& request, bool in_memory) {
-  return in_memory ? request.seconds_to_move() : request.rates[Rate::write];
+  return in_memory ? request.seconds_to_move() : request.rates[WorkKind::write];
 }
 
 double seconds_to_fetch(const PlanRequest& request, bool in_memory) {
-  return in_memory ? request.seconds_to_move() : request.rates[Rate::read] / request.threads;
+  return in_memory ? request.seconds_to_move() : request.rates[WorkKind::read] / request.threads;
 }
 
 }  // namespace tilewise

@@ -30,146 +30,158 @@ PlanRequest on_device(PlanRequest request, const Device& device) {
 Planner::Planner(const Graph& graph, PlanRequest request, Device& device)
     : graph_(graph),
       request_(on_device(std::move(request), device)),
-      prices_(prices_of(graph, request_, device)),
-      choices_{plainest_choice(prices_)} {
+      costs_(cost_models_of(graph, request_, device)),
+      algorithm_sets_{baseline_algorithms(costs_)} {
   const double load =
-      request_.rates.toll(request_.load).seconds(request_.threads) * request_.goal.batch;
-  const std::vector<Box> boxes = footprints_of(graph, request_.goal);
+      request_.rates.time_cost(request_.load).seconds(request_.threads) * request_.wanted.batch;
+  const std::vector<Box> boxes = required_boxes(graph, request_.wanted);
   for (int node = 0; node < std::ssize(graph.nodes); ++node) {
-    double pixel = prices_[node].empty() ? load : HUGE_VAL;
-    for (const Price& price : prices_[node])
-      pixel = std::min(pixel, price.least_seconds_per_pixel());
+    double pixel = costs_[node].empty() ? load : HUGE_VAL;
+    for (const CostModel& price : costs_[node])
+      pixel = std::min(pixel, price.min_seconds_per_pixel());
     const double traffic =
-        static_cast<double>(stored_bytes(graph.nodes[node], boxes[node], request_.goal.batch)) *
+        static_cast<double>(stored_bytes(graph.nodes[node], boxes[node], request_.wanted.batch)) *
         seconds_to_fetch(request_, true);
     seconds_.push_back(traffic + static_cast<double>(boxes[node].volume()) * pixel);
   }
-  routes_.push_back(request_.goal.by_layers ? route_of(outline_by_layers(graph, request_.goal))
-                                            : route_for(0));
+  checkpoint_plans_.push_back(request_.wanted.exchanges_halos
+                                  ? checkpoints_of(outline_with_halos(graph, request_.wanted))
+                                  : checkpoints_for(0));
 }
 
-Planner::Route Planner::route_for(Index memory) {
-  const Goal& goal = request_.goal;
-  Outline outline = {choose_kept(graph_, request_, seconds_, memory)};
+Planner::CheckpointPlan Planner::checkpoints_for(Index memory) {
+  const OutputRequest& goal = request_.wanted;
+  PassOutline outline = {choose_checkpoints(graph_, request_, seconds_, memory)};
   outline.passes = make_passes(graph_, goal, outline.kept);
   outline.last_globals =
       globals_at(graph_, stages_of(graph_, goal), static_cast<int>(outline.passes.size()));
-  return route_of(std::move(outline));
+  return checkpoints_of(std::move(outline));
 }
 
-Planner::Route Planner::route_of(Outline outline) {
-  Route route = {std::move(outline.kept)};
-  for (const Kept& one : route.kept) {
-    if (one.offset) route.kept_bytes = std::max(route.kept_bytes, *one.offset + one.bytes);
-    route.halo_bytes = std::max(route.halo_bytes, one.halo_bytes());
+Planner::CheckpointPlan Planner::checkpoints_of(PassOutline outline) {
+  CheckpointPlan checkpoints = {std::move(outline.kept)};
+  for (const CheckpointedTensor& one : checkpoints.kept) {
+    if (one.offset)
+      checkpoints.kept_bytes = std::max(checkpoints.kept_bytes, *one.offset + one.bytes);
+    checkpoints.halo_bytes = std::max(checkpoints.halo_bytes, one.halo_bytes());
   }
   for (Pass& pass : outline.passes) {
-    route.globals.push_back(std::exchange(pass.globals, {}));
-    const auto known = std::ranges::find_if(
-        sweeps_, [&](const Sweeps& sweeps) { return has_same_tasks(sweeps.pass(), pass); });
-    route.passes.push_back(known != sweeps_.end()
-                               ? &*known
-                               : &sweeps_.emplace_back(graph_, request_, std::move(pass)));
+    checkpoints.globals.push_back(std::exchange(pass.globals, {}));
+    const auto known = std::ranges::find_if(pass_candidates_, [&](const PassCandidates& sweeps) {
+      return has_same_tasks(sweeps.pass(), pass);
+    });
+    checkpoints.passes.push_back(
+        known != pass_candidates_.end()
+            ? &*known
+            : &pass_candidates_.emplace_back(graph_, request_, std::move(pass)));
   }
-  route.globals.push_back(std::move(outline.last_globals));
-  return route;
+  checkpoints.globals.push_back(std::move(outline.last_globals));
+  return checkpoints;
 }
 
 // The least memory needs only the first of each, and a job that is refused needs no more.
 void Planner::find_candidates() {
   if (std::exchange(has_all_candidates_, true)) return;
-  for (Choice& choice : choices_for(graph_, request_, prices_)) {
-    if (choice != choices_.front()) choices_.push_back(std::move(choice));
+  for (AlgorithmSet& choice : pareto_algorithm_sets(graph_, request_, costs_)) {
+    if (choice != algorithm_sets_.front()) algorithm_sets_.push_back(std::move(choice));
   }
-  if (request_.goal.by_layers) return;
-  std::vector<Route> found;
-  for (Route route = route_for(kEndless); route.kept_bytes > 0;) {
-    const auto less = static_cast<Index>(kNextRouteShare * static_cast<double>(route.kept_bytes));
-    found.push_back(std::exchange(route, route_for(less)));
+  if (request_.wanted.exchanges_halos) return;
+  std::vector<CheckpointPlan> found;
+  for (CheckpointPlan checkpoints = checkpoints_for(kUnlimited); checkpoints.kept_bytes > 0;) {
+    const auto less =
+        static_cast<Index>(kNextRouteShare * static_cast<double>(checkpoints.kept_bytes));
+    found.push_back(std::exchange(checkpoints, checkpoints_for(less)));
   }
-  const auto seconds = [&](const Route& route) { return least_seconds(route, choices_.back()); };
+  const auto seconds = [&](const CheckpointPlan& checkpoints) {
+    return min_seconds(checkpoints, algorithm_sets_.back());
+  };
   std::ranges::reverse(found);
-  for (Route& route : found) {
-    if (seconds(route) < (1 - kLeastRouteGain) * seconds(routes_.back()))
-      routes_.push_back(std::move(route));
+  for (CheckpointPlan& checkpoints : found) {
+    if (seconds(checkpoints) < (1 - kLeastRouteGain) * seconds(checkpoint_plans_.back()))
+      checkpoint_plans_.push_back(std::move(checkpoints));
   }
 }
 
 // What stays allocated through all passes.
-Index Planner::fixed_bytes(const Route& route, const Choice& choice) const {
-  Index bytes = choice.bytes() + route.kept_bytes + route.halo_bytes;
+Index Planner::fixed_bytes(const CheckpointPlan& checkpoints, const AlgorithmSet& choice) const {
+  Index bytes = choice.bytes() + checkpoints.kept_bytes + checkpoints.halo_bytes;
   for (const Graph::Node& node : graph_.nodes) {
-    if (node.global) bytes += global_bytes(node, request_.goal.batch);
+    if (node.global) bytes += global_bytes(node, request_.wanted.batch);
   }
   return bytes;
 }
 
-double Planner::seconds_to_set_up(const Route& route, const Choice& choice) const {
+double Planner::seconds_to_set_up(const CheckpointPlan& checkpoints,
+                                  const AlgorithmSet& choice) const {
   return seconds_to_prepare(choice.prepared_bytes, request_) +
-         static_cast<double>(route.kept_bytes + choice.workspace_bytes) * request_.seconds_to_map();
+         static_cast<double>(checkpoints.kept_bytes + choice.workspace_bytes) *
+             request_.seconds_to_map();
 }
 
-double Planner::least_seconds(const Route& route, const Choice& choice) const {
-  double seconds = seconds_to_set_up(route, choice);
-  for (const Sweeps* pass : route.passes) seconds += pass->least_seconds(choice);
+double Planner::min_seconds(const CheckpointPlan& checkpoints, const AlgorithmSet& choice) const {
+  double seconds = seconds_to_set_up(checkpoints, choice);
+  for (const PassCandidates* pass : checkpoints.passes) seconds += pass->min_seconds(choice);
   return seconds;
 }
 
-Index Planner::least_bytes() {
+Index Planner::min_bytes() {
   Index largest = 0;
-  for (Sweeps* pass : routes_.front().passes)
-    largest = std::max(largest, pass->least_bytes(choices_.front()));
-  return fixed_bytes(routes_.front(), choices_.front()) + largest;
+  for (PassCandidates* pass : checkpoint_plans_.front().passes)
+    largest = std::max(largest, pass->min_bytes(algorithm_sets_.front()));
+  return fixed_bytes(checkpoint_plans_.front(), algorithm_sets_.front()) + largest;
 }
 
-double Planner::least_seconds(const Route& route, const Choice& choice, Index bytes) const {
-  const Index left = bytes - fixed_bytes(route, choice);
-  double seconds = left >= 0 ? seconds_to_set_up(route, choice) : HUGE_VAL;
-  for (Sweeps* pass : route.passes) {
-    if (seconds < HUGE_VAL) seconds += pass->least_seconds(choice, left);
+double Planner::min_seconds(const CheckpointPlan& checkpoints, const AlgorithmSet& choice,
+                            Index bytes) const {
+  const Index left = bytes - fixed_bytes(checkpoints, choice);
+  double seconds = left >= 0 ? seconds_to_set_up(checkpoints, choice) : HUGE_VAL;
+  for (PassCandidates* pass : checkpoints.passes) {
+    if (seconds < HUGE_VAL) seconds += pass->min_seconds(choice, left);
   }
   return seconds;
 }
 
-std::optional<Schedule> Planner::plan_with(const Route& route, const Choice& choice, Index bytes,
-                                           Rings how) const {
-  const Index fixed = fixed_bytes(route, choice);
-  Schedule schedule = {
-      .kept = route.kept, .kept_bytes = route.kept_bytes, .halo_bytes = route.halo_bytes};
-  schedule.seconds = schedule.setup_seconds = seconds_to_set_up(route, choice);
-  for (size_t i = 0; i < route.passes.size(); ++i) {
-    std::optional<Pass> pass = route.passes[i]->fastest(choice, bytes - fixed, how);
+std::optional<Schedule> Planner::plan_with(const CheckpointPlan& checkpoints,
+                                           const AlgorithmSet& choice, Index bytes,
+                                           RingSizing how) const {
+  const Index fixed = fixed_bytes(checkpoints, choice);
+  Schedule schedule = {.kept = checkpoints.kept,
+                       .kept_bytes = checkpoints.kept_bytes,
+                       .halo_bytes = checkpoints.halo_bytes};
+  schedule.seconds = schedule.setup_seconds = seconds_to_set_up(checkpoints, choice);
+  for (size_t i = 0; i < checkpoints.passes.size(); ++i) {
+    std::optional<Pass> pass = checkpoints.passes[i]->fastest(choice, bytes - fixed, how);
     if (!pass) return std::nullopt;
-    pass->globals = route.globals[i];
+    pass->globals = checkpoints.globals[i];
     if (pass->interior)
-      trim_interior(choice.prices[pass->tasks[pass->leader].node].back()->method().tile, *pass);
+      trim_interior(choice.costs[pass->tasks[pass->leader].node].back()->info().tile, *pass);
     schedule.seconds += pass->seconds;
     schedule.sweep_bytes = std::max(schedule.sweep_bytes, pass->bytes);
-    schedule.host_bytes = std::max(schedule.host_bytes, pass->host_bytes + route.halo_bytes);
+    schedule.host_bytes = std::max(schedule.host_bytes, pass->host_bytes + checkpoints.halo_bytes);
     schedule.passes.push_back(std::move(*pass));
   }
-  schedule.last_globals = route.globals.back();
+  schedule.last_globals = checkpoints.globals.back();
   schedule.precision = request_.precision;
   schedule.workspace_bytes = choice.workspace_bytes;
   schedule.bytes = fixed + schedule.sweep_bytes;
-  for (const std::vector<const Price*>& prices : choice.prices) {
+  for (const std::vector<const CostModel*>& costs : choice.costs) {
     std::vector<Algorithm>& algorithms = schedule.algorithms.emplace_back();
-    for (const Price* price : prices) algorithms.push_back(price->method().algorithm);
+    for (const CostModel* price : costs) algorithms.push_back(price->info().algorithm);
   }
   return schedule;
 }
 
-Grant Planner::least() {
-  const Index bytes = least_bytes();
+MemoryLimit Planner::min_memory() {
+  const Index bytes = min_bytes();
   return {bytes, request_.is_on_host() ? 0 : plan(bytes).host_bytes};
 }
 
-const Schedule& Planner::plan(const Grant& grant) {
+const Schedule& Planner::plan(const MemoryLimit& limit) {
   constexpr double kNextShare = 0.8;
-  const Schedule* schedule = &plan(grant.bytes);
+  const Schedule* schedule = &plan(limit.bytes);
   for (Index bytes = schedule->bytes;
-       schedule->host_bytes > grant.host_bytes && bytes > least_bytes();) {
-    bytes = std::max(least_bytes(), static_cast<Index>(kNextShare * static_cast<double>(bytes)));
+       schedule->host_bytes > limit.host_bytes && bytes > min_bytes();) {
+    bytes = std::max(min_bytes(), static_cast<Index>(kNextShare * static_cast<double>(bytes)));
     schedule = &plan(bytes);
   }
   return *schedule;
@@ -184,27 +196,27 @@ const Schedule& Planner::plan(Index bytes) {
   // The candidate with the least bound on its time gets a closer one, until that is its true time.
   enum class Bound { arithmetic, ways, sketch, exact };
   struct Candidate {
-    const Route* route;
-    const Choice* choice;
+    const CheckpointPlan* checkpoints;
+    const AlgorithmSet* choice;
     Bound bound = Bound::arithmetic;
     std::optional<Schedule> schedule;
   };
   std::multimap<double, Candidate> candidates;
-  for (const Route& route : routes_) {
-    for (const Choice& choice : choices_)
-      candidates.emplace(least_seconds(route, choice), Candidate{&route, &choice});
+  for (const CheckpointPlan& checkpoints : checkpoint_plans_) {
+    for (const AlgorithmSet& choice : algorithm_sets_)
+      candidates.emplace(min_seconds(checkpoints, choice), Candidate{&checkpoints, &choice});
   }
   while (true) {
     ensure(!candidates.empty(), "the least memory admits a schedule");
     auto entry = candidates.extract(candidates.begin());
-    auto& [route, choice, bound, schedule] = entry.mapped();
+    auto& [checkpoints, choice, bound, schedule] = entry.mapped();
     if (schedule && bound == Bound::exact) return schedules_[bytes] = std::move(*schedule);
     bound = static_cast<Bound>(static_cast<int>(bound) + 1);
     if (bound == Bound::ways) {
-      entry.key() = least_seconds(*route, *choice, bytes);
+      entry.key() = min_seconds(*checkpoints, *choice, bytes);
     } else {
-      schedule =
-          plan_with(*route, *choice, bytes, bound == Bound::exact ? Rings::exact : Rings::sketched);
+      schedule = plan_with(*checkpoints, *choice, bytes,
+                           bound == Bound::exact ? RingSizing::exact : RingSizing::estimated);
       entry.key() = schedule ? schedule->seconds : HUGE_VAL;
     }
     if (entry.key() < HUGE_VAL) candidates.insert(std::move(entry));

@@ -9,9 +9,14 @@ namespace tilewise {
 
 /// Finds the fastest schedule that fits a number of bytes. It touches no pixels.
 ///
-/// A schedule is a choice of algorithms, a route of tensors to keep between passes, and for each
-/// pass a way to sweep it. The candidates for each are the same for every budget, so more bytes
-/// never give a slower schedule.
+/// A schedule combines an AlgorithmSet, a CheckpointPlan of the tensors that are stored between
+/// passes, and one of the PassCandidates for each pass. The candidates are the same for every
+/// budget, so more bytes never give a slower schedule.
+///
+/// The search is branch and bound. Suppose that three pairs of an algorithm set and a checkpoint
+/// plan have lower bounds of 2.0, 2.3 and 3.1 s. The first is planned in full, and within the
+/// budget takes 2.6 s. The second might beat that, so it is planned too, and takes 2.4 s. The third
+/// cannot, and is never planned.
 class Planner {
  public:
   Planner(const Graph& graph, PlanRequest request, Device& device);
@@ -19,41 +24,42 @@ class Planner {
 
   const Graph& graph() const { return graph_; }
   const PlanRequest& request() const { return request_; }
-  const Prices& prices() const { return prices_; }
+  const CostModels& costs() const { return costs_; }
 
-  Index least_bytes();
-  /// `bytes` must be at least `least_bytes()`. The result lives as long as the planner.
+  Index min_bytes();
+  /// `bytes` must be at least `min_bytes()`. The result lives as long as the planner.
   const Schedule& plan(Index bytes);
-  // The same, with a limit on the host too, which smaller schedules meet sooner.
-  Grant least();
-  const Schedule& plan(const Grant& grant);
+  // As above, with a limit on host memory too, which smaller schedules meet sooner.
+  MemoryLimit min_memory();
+  const Schedule& plan(const MemoryLimit& limit);
 
  private:
-  struct Route {
-    std::vector<Kept> kept;
+  struct CheckpointPlan {
+    std::vector<CheckpointedTensor> kept;
     Index kept_bytes = 0;
     Index halo_bytes = 0;
-    std::vector<Sweeps*> passes;
+    std::vector<PassCandidates*> passes;
     std::vector<std::vector<int>> globals;  // By pass, and then those after the last.
   };
 
-  Route route_for(Index memory);
-  Route route_of(Outline outline);
+  CheckpointPlan checkpoints_for(Index memory);
+  CheckpointPlan checkpoints_of(PassOutline outline);
   void find_candidates();
-  Index fixed_bytes(const Route& route, const Choice& choice) const;
-  double seconds_to_set_up(const Route& route, const Choice& choice) const;
-  double least_seconds(const Route& route, const Choice& choice) const;
-  double least_seconds(const Route& route, const Choice& choice, Index bytes) const;
-  std::optional<Schedule> plan_with(const Route& route, const Choice& choice, Index bytes,
-                                    Rings how) const;
+  Index fixed_bytes(const CheckpointPlan& checkpoints, const AlgorithmSet& choice) const;
+  double seconds_to_set_up(const CheckpointPlan& checkpoints, const AlgorithmSet& choice) const;
+  double min_seconds(const CheckpointPlan& checkpoints, const AlgorithmSet& choice) const;
+  double min_seconds(const CheckpointPlan& checkpoints, const AlgorithmSet& choice,
+                     Index bytes) const;
+  std::optional<Schedule> plan_with(const CheckpointPlan& checkpoints, const AlgorithmSet& choice,
+                                    Index bytes, RingSizing how) const;
 
   const Graph& graph_;
   PlanRequest request_;
-  Prices prices_;
-  std::deque<Choice> choices_;   // The first is the plainest.
-  std::vector<double> seconds_;  // To make all of each node.
-  std::deque<Sweeps> sweeps_;    // Routes share many passes.
-  std::vector<Route> routes_;    // The first needs the least memory.
+  CostModels costs_;
+  std::deque<AlgorithmSet> algorithm_sets_;       // The first is the baseline.
+  std::vector<double> seconds_;                   // The time to compute all of each node.
+  std::deque<PassCandidates> pass_candidates_;    // Checkpoint plans share many passes.
+  std::vector<CheckpointPlan> checkpoint_plans_;  // The first needs the least memory.
   bool has_all_candidates_ = false;
   std::map<Index, Schedule> schedules_;
 };

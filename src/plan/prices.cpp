@@ -8,25 +8,26 @@
 
 namespace tilewise {
 
-Price::Price(const Method& method, int batch, double factor, const Timings::Table& measured)
-    : method_(method), batch_(batch), factor_(factor) {
-  const std::string prefix = std::string(method.algorithm) + ' ';
+CostModel::CostModel(const AlgorithmInfo& info, int batch, double factor,
+                     const TimingCache::Table& measured)
+    : info_(info), batch_(batch), factor_(factor) {
+  const std::string prefix = std::string(info.algorithm) + ' ';
   for (auto entry = measured.lower_bound(prefix);
        entry != measured.end() && entry->first.starts_with(prefix); ++entry) {
     const auto& [name, seconds] = *entry;
     Extent box{};
     const char* end = name.data() + name.size();
-    const char* at = name.data() + method.algorithm.size();
+    const char* at = name.data() + info.algorithm.size();
     for (Index& side : box) at = at < end ? std::from_chars(at + 1, end, side).ptr : at;
     if (std::ranges::min(box) > 0)
-      samples_.push_back({method.tiles(box), box, seconds / method.seconds(box, batch)});
+      samples_.push_back({info.tiles(box), box, seconds / info.seconds(box, batch)});
   }
   std::ranges::stable_sort(samples_, {}, &Sample::tiles);
 }
 
-double Price::ratio(const Extent& box) const {
+double CostModel::ratio(const Extent& box) const {
   if (samples_.empty()) return factor_;
-  const Index tiles = method_.tiles(box);
+  const Index tiles = info_.tiles(box);
   const auto above = std::ranges::lower_bound(samples_, tiles, {}, &Sample::tiles);
   if (above == samples_.end()) return samples_.back().ratio;
   const auto same = std::ranges::find(above, samples_.end(), box, &Sample::box);
@@ -38,28 +39,28 @@ double Price::ratio(const Extent& box) const {
       static_cast<double>(tiles - below.tiles) / static_cast<double>(above->tiles - below.tiles));
 }
 
-double Price::least_seconds_per_pixel() const {
+double CostModel::min_seconds_per_pixel() const {
   const double least =
       samples_.empty() ? factor_ : std::ranges::min(samples_, {}, &Sample::ratio).ratio;
-  return least * batch_ * method_.seconds_per_tile / static_cast<double>(volume(method_.tile));
+  return least * batch_ * info_.seconds_per_tile / static_cast<double>(volume(info_.tile));
 }
 
-Prices prices_of(const Graph& graph, const PlanRequest& request, Device& device) {
-  std::map<std::string, Timings::Table, std::less<>> tables;
-  const auto table = [&](const std::string& key) -> const Timings::Table& {
+CostModels cost_models_of(const Graph& graph, const PlanRequest& request, Device& device) {
+  std::map<std::string, TimingCache::Table, std::less<>> tables;
+  const auto table = [&](const std::string& key) -> const TimingCache::Table& {
     const auto [entry, fresh] = tables.try_emplace(key);
     if (fresh && request.timings) entry->second = request.timings->read(key);
     return entry->second;
   };
-  Prices prices(graph.nodes.size());
+  CostModels prices(graph.nodes.size());
   for (int node = graph.input_count; node < std::ssize(graph.nodes); ++node) {
-    const Timings::Table& measured = table(timing_key(graph, node, request.goal.batch));
-    for (const Method& method : device.methods(layer_of(graph, node, request))) {
+    const TimingCache::Table& measured = table(timing_key(graph, node, request.wanted.batch));
+    for (const AlgorithmInfo& algorithm_info : device.algorithms(layer_of(graph, node, request))) {
       const bool admitted = (!graph.nodes[node].global || graph.reduces(node)) &&
-                            (!request.admits || request.admits(method));
+                            (!request.allows || request.allows(algorithm_info));
       if (!admitted && !prices[node].empty()) continue;
-      const auto factor = request.factors.find(method.algorithm);
-      prices[node].emplace_back(method, request.goal.batch,
+      const auto factor = request.factors.find(algorithm_info.algorithm);
+      prices[node].emplace_back(algorithm_info, request.wanted.batch,
                                 factor != request.factors.end() ? factor->second : 1, measured);
     }
   }
@@ -68,7 +69,7 @@ Prices prices_of(const Graph& graph, const PlanRequest& request, Device& device)
 
 Layer layer_of(const Graph& graph, int node, const PlanRequest& request) {
   const Graph::Node& own = graph.nodes[node];
-  Layer layer = {*own.op, own.extent, own.channels, request.goal.batch, 0, request.precision};
+  Layer layer = {*own.op, own.extent, own.channels, request.wanted.batch, 0, request.precision};
   if (is_reduction(*own.op)) layer.extent = graph.nodes[own.inputs.front()].extent;
   layer.inputs = static_cast<int>(own.inputs.size());
   layer.input_extent = graph.nodes[own.inputs.front()].extent;

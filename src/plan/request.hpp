@@ -5,51 +5,52 @@
 
 namespace tilewise {
 
-inline constexpr Index kEndless = Index{1} << 60;
+inline constexpr Index kUnlimited = Index{1} << 60;
 
 /// The memory for a schedule.
-struct Grant {
-  Index bytes = kEndless;       ///< For all of it, on its device.
-  Index host_bytes = kEndless;  ///< For its part on the host, where that is not its device.
+struct MemoryLimit {
+  Index bytes = kUnlimited;       ///< All memory on the schedule's device.
+  Index host_bytes = kUnlimited;  ///< Host memory, where the host is not its device.
 };
 
 struct PlanRequest {
   bool is_on_host() const { return !device_seconds_per_byte; }
-  // For one of the device's bytes.
+  // Returns the time to move one byte of the device's memory.
   double seconds_to_move() const {
-    return device_seconds_per_byte.value_or(rates[Rate::main_memory] / threads);
+    return device_seconds_per_byte.value_or(rates[WorkKind::main_memory] / threads);
   }
   double seconds_to_map() const {
-    return is_on_host() && maps_memory ? rates[Rate::fresh_memory] / threads : 0;
+    return is_on_host() && maps_memory ? rates[WorkKind::fresh_memory] / threads : 0;
   }
 
-  Goal goal;
-  Extent grain{1, 1, 1};  ///< Strips of the outputs start at multiples of this.
+  OutputRequest wanted;
+  Extent alignment{1, 1, 1};  ///< Strips of the outputs start at multiples of this.
   /// The caller holds a band of this many rows of a strip, and of so many bytes for each pixel.
   Index band_rows = 0;
   Index band_pixel_bytes = 0;
-  Index widest_strip = kEndless;  ///< In the input's pixels.
-  Index scratch_bytes = 0;        ///< What kept tensors may take on disk.
+  Index max_strip_width = kUnlimited;  ///< In the input's pixels.
+  Index scratch_bytes = 0;             ///< The room on disk for checkpointed tensors.
 
   Precision precision = Precision::fp32;
   Policy policy = Policy::power_of_two;
-  Index workspace_limit = kEndless;
-  /// If set, every task takes this many rows a step. With `kEndless`, every ring holds its whole
-  /// tensor, and layers run one after another.
+  Index workspace_limit = kUnlimited;
+  /// If set, every task takes this many rows a step. With `kUnlimited`, every ring buffer holds its
+  /// whole tensor, and layers run one after another.
   std::optional<Index> step_rows;
-  /// Which methods may be used, beside each layer's first. Unset: all.
-  std::function<bool(const Method&)> admits;
+  /// Filters the algorithms, other than each layer's first. Unset, it allows all.
+  std::function<bool(const AlgorithmInfo&)> allows;
 
   int threads = 1;
   Rates rates;
   std::optional<double> device_seconds_per_byte;  ///< The planner asks its device for this.
-  Effort load;                                    ///< To read one pixel of an input.
-  Toll emit;               ///< What the caller spends on one pixel of an output.
-  Timings::Table factors;  ///< Each algorithm's time over the analytical model's, by calibration.
-  std::optional<Timings> timings;  ///< Those of the device's layers.
+  WorkEstimate load;                              ///< The work to read one pixel of an input.
+  TimeCost emit;  ///< What the caller spends on one pixel of an output.
+  TimingCache::Table
+      factors;  ///< Each algorithm's time over the analytical model's, by calibration.
+  std::optional<TimingCache> timings;  ///< The measured timings of the device's layers.
 
   std::function<void()> check_cancelled = [] {};
-  bool maps_memory = true;  ///< Or it has that of an earlier run.
+  bool maps_memory = true;  ///< False if it reuses the memory of an earlier run.
 };
 
 }  // namespace tilewise

@@ -29,7 +29,8 @@ std::vector<Interval> add_sources(const Graph& graph, std::span<const Task> task
     for (size_t input = 0; input < tasks[t].sources.size(); ++input) {
       const int source = tasks[t].sources[input];
       if (source != Task::kGlobal)
-        spans[source] = hull(spans[source], needed(graph, tasks[t], input, axis, spans[t]));
+        spans[source] =
+            hull(spans[source], required_region(graph, tasks[t], input, axis, spans[t]));
     }
   }
   return spans;
@@ -37,17 +38,19 @@ std::vector<Interval> add_sources(const Graph& graph, std::span<const Task> task
 
 }  // namespace
 
-Interval needed(const Graph& graph, const Task& task, size_t input, int axis, Interval out) {
+Interval required_region(const Graph& graph, const Task& task, size_t input, int axis,
+                         Interval out) {
   if (!task.runs_kernel()) return out;
   // A ring holds one stretch, so it also holds what lies between the two of a wrap.
-  const Reach reach = graph.reach(graph.nodes[task.node], input, axis, out);
+  const InputRanges reach = graph.required_region(graph.nodes[task.node], input, axis, out);
   return hull(reach[0], reach[1]);
 }
 
-std::vector<Interval> Pass::cone(const Graph& graph, int axis, Index i, Index count) const {
+std::vector<Interval> Pass::strip_bounds(const Graph& graph, int axis, Index i, Index count) const {
   const Index length = tasks[leader].domain[axis].size();
   const auto cut = [&](Index k) {
-    return std::min(share_of(ceil_div(length, grain[axis]), k, count) * grain[axis], length);
+    return std::min(share_of(ceil_div(length, alignment[axis]), k, count) * alignment[axis],
+                    length);
   };
   std::vector<Interval> spans(tasks.size());
   for (size_t t = 0; t < tasks.size(); ++t) {
@@ -60,10 +63,10 @@ std::vector<Interval> Pass::cone(const Graph& graph, int axis, Index i, Index co
 }
 
 std::vector<Box> Pass::boxes(const Graph& graph, Index strip) const {
-  const Point position = Grid(Box::of(strips), {1, 1, 1}).in_rows(strip);
+  const Point position = Grid(Box::of(strips), {1, 1, 1}).row_major(strip);
   std::vector<Box> result(tasks.size());
   for (const int a : kAxes) {
-    const std::vector<Interval> spans = cone(graph, a, position[a], strips[a]);
+    const std::vector<Interval> spans = strip_bounds(graph, a, position[a], strips[a]);
     for (size_t t = 0; t < tasks.size(); ++t) result[t][a] = spans[t];
   }
   return result;
@@ -82,7 +85,7 @@ std::vector<Box> Pass::with_sources(const Graph& graph, const std::vector<Box>& 
   return result;
 }
 
-std::vector<int> stages_of(const Graph& graph, const Goal& goal) {
+std::vector<int> stages_of(const Graph& graph, const OutputRequest& goal) {
   std::vector<int> stages;
   for (const Graph::Node& node : graph.nodes) {
     int stage = 0;
@@ -108,8 +111,8 @@ std::vector<int> globals_at(const Graph& graph, std::span<const int> stages, int
   return globals;
 }
 
-std::vector<bool> behind(const Graph& graph, const std::vector<int>& nodes,
-                         const std::vector<bool>& stops) {
+std::vector<bool> upstream_of(const Graph& graph, const std::vector<int>& nodes,
+                              const std::vector<bool>& stops) {
   std::vector<bool> marked(graph.nodes.size());
   const auto mark = [&](const std::vector<int>& more) {
     for (const int node : more) marked[node] = !graph.nodes[node].global;
@@ -129,7 +132,7 @@ Index stored_bytes(const Graph::Node& node, const Box& box, int batch) {
   return round_up(box.volume() * node.channels * batch * Index{sizeof(float)}, kCacheLine);
 }
 
-Index Kept::halo_bytes() const {
+Index CheckpointedTensor::halo_bytes() const {
   Index pixels = 0;
   for (const Halo& halo : halos) pixels += halo.sent.volume() + halo.received.volume();
   return pixels > 0 ? pixels * ceil_div(bytes, box.volume()) : 0;
@@ -151,13 +154,14 @@ Index largest_load(const Graph& graph, const Pass& pass, int batch) {
   return bytes;
 }
 
-Box reach_of(const Graph& graph, int node, size_t input, const Box& out) {
+Box required_box(const Graph& graph, int node, size_t input, const Box& out) {
   Box box;
-  for (const int a : kAxes) box[a] = needed(graph, {Task::Kind::compute, node}, input, a, out[a]);
+  for (const int a : kAxes)
+    box[a] = required_region(graph, {Task::Kind::compute, node}, input, a, out[a]);
   return box;
 }
 
-std::vector<Box> footprints_of(const Graph& graph, const Goal& goal) {
+std::vector<Box> required_boxes(const Graph& graph, const OutputRequest& goal) {
   std::vector<Box> boxes(graph.nodes.size());
   for (size_t i = 0; i < graph.outputs.size(); ++i)
     boxes[graph.outputs[i]] = hull(boxes[graph.outputs[i]], goal.regions[i]);
@@ -167,14 +171,14 @@ std::vector<Box> footprints_of(const Graph& graph, const Goal& goal) {
     const Box made =
         node.global ? goal.shard.slab_of(graph.nodes[node.inputs[0]].extent) : boxes[i];
     for (size_t k = 0; k < node.inputs.size(); ++k)
-      boxes[node.inputs[k]] = hull(boxes[node.inputs[k]], reach_of(graph, i, k, made));
+      boxes[node.inputs[k]] = hull(boxes[node.inputs[k]], required_box(graph, i, k, made));
   }
   return boxes;
 }
 
-Box input_region(const Graph& graph, const Goal& goal, int input) {
-  const Box box = goal.by_layers ? goal.shard.slab_of(graph.nodes[input].extent)
-                                 : footprints_of(graph, goal)[input];
+Box input_region(const Graph& graph, const OutputRequest& goal, int input) {
+  const Box box = goal.exchanges_halos ? goal.shard.slab_of(graph.nodes[input].extent)
+                                       : required_boxes(graph, goal)[input];
   return box.empty() ? Box::of({1, 1, 1}) : box;
 }
 
@@ -183,7 +187,7 @@ Pass pass_for(const Graph& graph, const std::vector<Task>& finals,
   std::vector<int> ends;
   for (const Task& task : finals)
     std::ranges::copy(inputs_of(graph, task), std::back_inserter(ends));
-  const std::vector<bool> wanted = behind(graph, ends, stored);
+  const std::vector<bool> wanted = upstream_of(graph, ends, stored);
 
   Pass pass;
   std::vector<int> task_of(graph.nodes.size(), Task::kGlobal);
@@ -205,7 +209,8 @@ Pass pass_for(const Graph& graph, const std::vector<Task>& finals,
   return pass;
 }
 
-std::vector<Pass> make_passes(const Graph& graph, const Goal& goal, std::span<const Kept> kept) {
+std::vector<Pass> make_passes(const Graph& graph, const OutputRequest& goal,
+                              std::span<const CheckpointedTensor> kept) {
   const std::vector<int> stages = stages_of(graph, goal);
   const int last = last_pass(graph, stages);
   std::vector<Pass> passes;
@@ -226,7 +231,7 @@ std::vector<Pass> make_passes(const Graph& graph, const Goal& goal, std::span<co
     }
     std::vector<bool> stored(graph.nodes.size());
     std::vector<bool> in_memory(graph.nodes.size());
-    for (const Kept& one : kept) {
+    for (const CheckpointedTensor& one : kept) {
       if (stage < one.first_pass || one.last_pass < stage) continue;
       stored[one.node] = one.first_pass < stage;
       in_memory[one.node] = one.offset.has_value();

@@ -8,9 +8,10 @@
 #include "core/shard.hpp"
 #include "graph/graph.hpp"
 
-// A schedule is a list of passes. A pass cuts the image into strips, and sweeps each along the
-// first axis, so a "row" of a volume is a plane. In a sweep each task makes each of its rows once,
-// a few at a step, into a ring that keeps them until their last reader is done.
+// A schedule is a list of passes. A pass cuts the image into strips, and sweeps each: it goes along
+// the first axis from top to bottom, so a "row" of a volume is a plane. This is Halide's sliding
+// window. In a sweep each task computes each of its rows once, a few in each step, into a ring
+// buffer that keeps them until their last consumer is done.
 
 namespace tilewise {
 
@@ -26,9 +27,9 @@ struct MicroBatch {
 struct Task {
   enum class Kind {
     load,     ///< Reads an input of the graph.
-    fetch,    ///< Reads what an earlier pass kept.
+    fetch,    ///< Reads a checkpointed tensor.
     compute,  ///< Runs a node.
-    // The final tasks, which have no ring.
+    // The rest are the final tasks, which have no ring buffer.
     reduce,  ///< Feeds a reduction.
     keep,    ///< Stores a node for later passes.
     emit,    ///< Hands over an output.
@@ -38,74 +39,75 @@ struct Task {
 
   Kind kind = Kind::compute;
   int node = 0;
-  int output = 0;            ///< For Kind::emit: its place in the graph's outputs.
+  int output = 0;            ///< For Kind::emit: its index in the graph's outputs.
   std::vector<int> sources;  ///< The task that makes each input.
   Box domain;                ///< All that the pass needs of it.
-  bool in_place = false;     ///< The node is kept in memory, which serves as its ring.
+  bool in_place = false;  ///< The node is checkpointed in memory, which serves as its ring buffer.
 
   Index step_rows = 1;
   Index ring_rows = 0;
   Index window_rows = 0;          ///< The most rows that one step reads of its ring.
-  Index shared_rows = 0;          ///< Of those, how many the next step reads again.
-  Extent widest{};                ///< Its largest size in any strip.
+  Index shared_rows = 0;          ///< How many of those the next step reads again.
+  Extent max_extent{};            ///< Its largest size in any strip.
   std::vector<MicroBatch> calls;  ///< For a kernel: they add up to a step.
 
-  // Predicted, over all strips.
+  // These are predicted, over all strips.
   double pixels = 0;
   double seconds = 0;
-  double product_seconds = 0;
+  double gemm_seconds = 0;
 
   bool is_final() const { return kind >= Kind::reduce; }
   /// Whether its pixels come from or go to a buffer in host memory.
   bool is_staged() const { return kind == Kind::load || (!runs_kernel() && !in_place); }
-  /// The node whose rows it goes through.
+  /// Returns the node whose rows it iterates over.
   int rows_of(const Graph& graph) const {
     return kind == Kind::reduce ? graph.nodes[node].inputs[0] : node;
   }
   bool runs_kernel() const { return kind == Kind::compute || kind == Kind::reduce; }
   Index pixels_per_row(int sweep_axis) const {
-    return volume(widest) / std::max<Index>(widest[sweep_axis], 1);
+    return volume(max_extent) / std::max<Index>(max_extent[sweep_axis], 1);
   }
 };
 
 struct Pass {
   std::vector<int> globals;  ///< Global nodes to compute first, in this order.
-  std::vector<Task> tasks;   ///< Each after its sources.
+  std::vector<Task> tasks;   ///< In topological order.
   int leader = 0;  ///< The final task whose domain the cuts divide. Others follow in proportion.
-  Extent grain{1, 1, 1};   ///< Cuts fall on multiples of this.
-  Extent strips{1, 1, 1};  ///< How many there are along each axis.
-  Index host_bytes = 0;    ///< Its staging buffers and queues, and the caller's memory for a strip.
-  Index bytes = 0;         ///< With its rings, and a GPU's staging buffers.
-  /// If its task reads halos: what it makes while they travel, which may be nothing.
+  Extent alignment{1, 1, 1};  ///< Cuts fall on multiples of this.
+  Extent strips{1, 1, 1};     ///< The number of strips along each axis.
+  Index host_bytes = 0;  ///< Its staging buffers and queues, and the caller's memory for a strip.
+  Index bytes = 0;       ///< `host_bytes`, its ring buffers, and a GPU's staging buffers.
+  /// If its task reads halos: the part that it computes while they travel, which may be empty.
   std::optional<Box> interior;
-  Crew crew;
-  double seconds = 0;          ///< With the decoding and encoding that go with it.
-  double overlap_seconds = 0;  ///< What its crew saves.
+  ThreadSplit thread_split;
+  double seconds = 0;          ///< It includes decoding and encoding.
+  double overlap_seconds = 0;  ///< The time that its thread split saves.
 
-  /// What each task makes in strip number `i` of `count` along an axis.
-  std::vector<Interval> cone(const Graph& graph, int axis, Index i, Index count) const;
-  /// What each task makes in one of the `volume(strips)` strips.
+  /// Returns what each task computes in strip number `i` of `count` along an axis.
+  std::vector<Interval> strip_bounds(const Graph& graph, int axis, Index i, Index count) const;
+  /// Returns what each task computes in one of the `volume(strips)` strips.
   std::vector<Box> boxes(const Graph& graph, Index strip) const;
-  /// What each task makes so that the final ones can make their boxes.
+  /// Returns what each task must compute so that the final tasks can compute their boxes.
   std::vector<Box> with_sources(const Graph& graph, const std::vector<Box>& finals) const;
 };
 
-/// What two ranks tell each other of a tensor. One of the boxes may be empty.
+/// What two ranks send each other of a tensor. One of the boxes may be empty.
 struct Halo {
   int peer = 0;
   Box sent;
   Box received;
 };
 
-/// A tensor that one pass stores, so that later ones need not compute it again.
-struct Kept {
+/// A checkpointed tensor: one pass stores it, so that later passes need not recompute it.
+struct CheckpointedTensor {
   int node = 0;
   int first_pass = 0;
   int last_pass = 0;
   Box box;  ///< All that the rank needs of it.
   Index bytes = 0;
-  std::optional<Index> offset;  ///< Its place in the memory for these. None: in a scratch file.
-  std::vector<Halo> halos;      ///< Exchanged after the first pass.
+  /// Its offset in the checkpoints' memory, or unset if it is in a scratch file.
+  std::optional<Index> offset;
+  std::vector<Halo> halos;  ///< Exchanged after the first pass.
 
   Index halo_bytes() const;
 };
@@ -113,64 +115,67 @@ struct Kept {
 struct Schedule {
   std::vector<Pass> passes;
   std::vector<int> last_globals;  ///< Global nodes to compute after the passes.
-  std::vector<Kept> kept;
-  std::vector<std::vector<Algorithm>> algorithms;  ///< Those to prepare, for each node.
-  Precision precision = Precision::fp32;           ///< What they are prepared for.
+  std::vector<CheckpointedTensor> kept;
+  std::vector<std::vector<Algorithm>> algorithms;  ///< The algorithms to prepare, for each node.
+  Precision precision = Precision::fp32;
   Index workspace_bytes = 0;
   Index kept_bytes = 0;
-  Index halo_bytes = 0;      ///< On the host, for those of one tensor at a time.
+  Index halo_bytes = 0;      ///< Host memory for the halos of one tensor at a time.
   Index sweep_bytes = 0;     ///< The most that a pass needs for its rings and on the host.
   Index bytes = 0;           ///< The most memory in use at once.
   Index host_bytes = 0;      ///< The most that a pass needs on the host.
-  double setup_seconds = 0;  ///< To map memory and prepare weights.
-  double seconds = 0;        ///< With that.
+  double setup_seconds = 0;  ///< The time to map memory and prepare weights.
+  double seconds = 0;        ///< It includes `setup_seconds`.
 };
 
 /// What a task needs of its source number `input` for the positions `out` along an axis.
-Interval needed(const Graph& graph, const Task& task, size_t input, int axis, Interval out);
+Interval required_region(const Graph& graph, const Task& task, size_t input, int axis,
+                         Interval out);
 
-/// What a schedule is for.
-struct Goal {
+/// What a schedule must compute.
+struct OutputRequest {
   int batch = 1;
   std::vector<Box> regions;  ///< The part of each output that is wanted.
   std::vector<int> known;    ///< Reductions and global inputs whose values are given.
   Shard shard;               ///< The rank reduces only its slab of each tensor.
-  /// A layer whose border a peer reads has a pass, and is kept. Ranks then exchange those borders,
-  /// and do not compute them again. The graph must have no outputs.
-  bool by_layers = false;
+  /// A layer whose border a peer reads gets its own pass, and is checkpointed. Ranks then exchange
+  /// those borders, and do not recompute them. The graph must have no outputs.
+  bool exchanges_halos = false;
 };
 
 /// For each node, how many passes must end before it can be computed.
-std::vector<int> stages_of(const Graph& graph, const Goal& goal);
+std::vector<int> stages_of(const Graph& graph, const OutputRequest& goal);
 /// The number of the last pass. Global nodes of a later stage are computed after it.
 int last_pass(const Graph& graph, std::span<const int> stages);
 /// The global nodes that take no pass, and can be computed at this stage.
 std::vector<int> globals_at(const Graph& graph, std::span<const int> stages, int stage);
-/// Marks these nodes and all that they draw on, as far as those in `stops`, but no global ones.
-std::vector<bool> behind(const Graph& graph, const std::vector<int>& nodes,
-                         const std::vector<bool>& stops);
+/// Marks these nodes and all that they depend on, as far as those in `stops`, but no global ones.
+std::vector<bool> upstream_of(const Graph& graph, const std::vector<int>& nodes,
+                              const std::vector<bool>& stops);
 Index global_bytes(const Graph::Node& node, int batch);
 Index stored_bytes(const Graph::Node& node, const Box& box, int batch);
 /// The bytes of a task's ring, and of the host buffer through which it loads or emits.
 Index ring_bytes(const Graph& graph, const Task& task, int batch);
 Index staging_bytes(const Graph& graph, const Task& task, int batch);
-/// A GPU has this many more of those, so that the host can fill or empty one while it works.
+/// A GPU has this many staging buffers of its own, so that the host can fill or empty one while it
+/// works.
 inline constexpr int kStagingSlots = 3;
-/// The most `staging_bytes` of its loads.
+/// Returns the largest `staging_bytes` of a pass's loads.
 Index largest_load(const Graph& graph, const Pass& pass, int batch);
 /// What a node reads of its input number `input` to make a box.
-Box reach_of(const Graph& graph, int node, size_t input, const Box& out);
-/// For each node, all that the goal draws on. Ranks compute their borders again.
-std::vector<Box> footprints_of(const Graph& graph, const Goal& goal);
+Box required_box(const Graph& graph, int node, size_t input, const Box& out);
+/// Returns, for each node, all that the request depends on. Ranks recompute their borders.
+std::vector<Box> required_boxes(const Graph& graph, const OutputRequest& goal);
 /// The part of an input that any schedule reads.
-Box input_region(const Graph& graph, const Goal& goal, int input);
+Box input_region(const Graph& graph, const OutputRequest& goal, int input);
 
-/// The final tasks, after those for all that they draw on as far as the `stored` nodes. It has one
-/// strip, and no steps yet.
+/// Makes a pass of the final tasks and all that they depend on, as far as the `stored` nodes. It
+/// has one strip, and no steps yet.
 Pass pass_for(const Graph& graph, const std::vector<Task>& finals, const std::vector<bool>& stored);
 
-/// The passes, as such. A reduction ends a pass, and the next computes
-/// again what it needs and was not kept.
-std::vector<Pass> make_passes(const Graph& graph, const Goal& goal, std::span<const Kept> kept);
+/// Cuts a graph into passes, with no strips or steps yet. A reduction ends a pass, and the next
+/// recomputes what it needs and was not checkpointed.
+std::vector<Pass> make_passes(const Graph& graph, const OutputRequest& goal,
+                              std::span<const CheckpointedTensor> kept);
 
 }  // namespace tilewise

@@ -5,19 +5,19 @@
 
 namespace tilewise {
 
-Steps::Steps(const Graph& graph, const Pass& pass)
-    : graph_(graph), pass_(pass), axis_(graph.sweep_axis()), readers_(pass.tasks.size()) {
+StepIterator::StepIterator(const Graph& graph, const Pass& pass)
+    : graph_(graph), pass_(pass), axis_(graph.sweep_axis()), consumers_(pass.tasks.size()) {
   for (int t = 0; t < std::ssize(pass.tasks); ++t) {
     const Task& task = pass.tasks[t];
     done_.push_back(all_rows(t).begin);
     if (task.is_final()) finals_.push_back(t);
     for (size_t i = 0; i < task.sources.size(); ++i) {
-      if (task.sources[i] != Task::kGlobal) readers_[task.sources[i]].push_back({t, i});
+      if (task.sources[i] != Task::kGlobal) consumers_[task.sources[i]].push_back({t, i});
     }
   }
 }
 
-std::optional<TaskStep> Steps::next() {
+std::optional<TaskStep> StepIterator::next() {
   if (needs_.empty()) {
     const std::optional<Need> need = next_final();
     if (!need) return std::nullopt;
@@ -31,7 +31,7 @@ std::optional<TaskStep> Steps::next() {
   return step;
 }
 
-bool Steps::is_period() const {
+bool StepIterator::is_period() const {
   if (mark_.empty()) return false;
   const auto moved = [&](int task) { return done_[task] - mark_[task]; };
   for (int t = 0; t < std::ssize(done_); ++t) {
@@ -40,8 +40,9 @@ bool Steps::is_period() const {
     for (size_t i = 0; i < task.sources.size(); ++i) {
       if (task.sources[i] == Task::kGlobal) continue;
       const Index by = moved(task.sources[i]);
-      if (task.runs_kernel() ? !Graph::moves_along(graph_.nodes[task.node], i, axis_, moved(t), by)
-                             : moved(t) != by)
+      if (task.runs_kernel()
+              ? !Graph::is_shift_invariant(graph_.nodes[task.node], i, axis_, moved(t), by)
+              : moved(t) != by)
         return false;
     }
   }
@@ -51,7 +52,7 @@ bool Steps::is_period() const {
   });
 }
 
-void Steps::skip_repeats() {
+void StepIterator::skip_repeats() {
   constexpr Index kLastPeriods = 2;
   if (!needs_.empty()) return;
   const auto tasks = static_cast<int>(done_.size());
@@ -72,7 +73,7 @@ void Steps::skip_repeats() {
 
 // A final task goes as soon as it has its rows. If none has, it is the one whose step ends first.
 // Both keep the rings that they share short.
-std::optional<Steps::Need> Steps::next_final() const {
+std::optional<StepIterator::Need> StepIterator::next_final() const {
   std::optional<Need> first;
   double least = HUGE_VAL;
   for (const int t : finals_) {
@@ -88,14 +89,14 @@ std::optional<Steps::Need> Steps::next_final() const {
   return first;
 }
 
-std::optional<Steps::Need> Steps::missing_input(const Need& need) const {
+std::optional<StepIterator::Need> StepIterator::missing_input(const Need& need) const {
   // The latest source goes first: it is the long branch, which then sets the pace of a skip.
   const Task& task = pass_.tasks[need.task];
   std::optional<Need> missing;
   for (size_t i = 0; i < task.sources.size(); ++i) {
     const int source = task.sources[i];
     if (source == Task::kGlobal || (missing && source < missing->task)) continue;
-    const Interval rows = needed(graph_, task, i, axis_, {done_[need.task], need.end});
+    const Interval rows = required_region(graph_, task, i, axis_, {done_[need.task], need.end});
     if (!rows.empty() && done_[source] < rows.end) missing = Need{source, rows.end};
   }
   if (!missing) return missing;
@@ -109,18 +110,18 @@ std::optional<Steps::Need> Steps::missing_input(const Need& need) const {
   return Need{missing->task, std::min(done + rows, all.end)};
 }
 
-Index Steps::keep_from(int task) const {
+Index StepIterator::keep_from(int task) const {
   Index first = done_[task];
-  for (const auto [reader, input] : readers_[task]) {
-    const Interval rest =
-        needed(graph_, pass_.tasks[reader], input, axis_, {done_[reader], all_rows(reader).end});
+  for (const auto [reader, input] : consumers_[task]) {
+    const Interval rest = required_region(graph_, pass_.tasks[reader], input, axis_,
+                                          {done_[reader], all_rows(reader).end});
     if (!rest.empty()) first = std::min(first, rest.begin);
   }
   return first;
 }
 
 // See stream/ring.hpp for how a ring wraps, and so for why these sizes suffice.
-void size_rings(const Graph& graph, Rings how, Pass& pass) {
+void size_rings(const Graph& graph, RingSizing how, Pass& pass) {
   constexpr int kSketchedSteps = 4;
   struct Most {
     Index live = 0;  // Rows in use just after a step.
@@ -130,10 +131,10 @@ void size_rings(const Graph& graph, Rings how, Pass& pass) {
   std::vector<Most> peaks(pass.tasks.size());
   const int axis = graph.sweep_axis();
   for (Task& task : pass.tasks) task.window_rows = 1;
-  Steps steps(graph, pass);
+  StepIterator steps(graph, pass);
   auto unsketched =
       std::ranges::count_if(pass.tasks, [](const Task& task) { return !task.domain.empty(); });
-  while (how == Rings::exact || unsketched > 0) {
+  while (how == RingSizing::exact || unsketched > 0) {
     const std::optional<TaskStep> step = steps.next();
     if (!step) break;
     Most& peak = peaks[step->task];
@@ -146,7 +147,7 @@ void size_rings(const Graph& graph, Rings how, Pass& pass) {
     for (size_t i = 0; i < task.sources.size(); ++i) {
       if (task.sources[i] == Task::kGlobal) continue;
       Index& window = pass.tasks[task.sources[i]].window_rows;
-      window = std::max(window, needed(graph, task, i, axis, step->rows).size());
+      window = std::max(window, required_region(graph, task, i, axis, step->rows).size());
     }
     steps.skip_repeats();
   }

@@ -11,10 +11,10 @@ struct TaskStep {
 };
 
 /// Unrolls a pass into its steps, which are the same in every strip. A task steps only when a
-/// reader lacks its rows. Planning and running both use this, so they cannot disagree.
-class Steps {
+/// consumer lacks its rows. Planning and running both use this, so they cannot disagree.
+class StepIterator {
  public:
-  Steps(const Graph& graph, const Pass& pass);
+  StepIterator(const Graph& graph, const Pass& pass);
 
   std::optional<TaskStep> next();
   /// Call it after each step. Once the steps are seen to repeat, further on in the rows, this
@@ -22,7 +22,7 @@ class Steps {
   void skip_repeats();
 
  private:
-  struct Reading {
+  struct Consumer {
     int task;
     size_t input;
   };
@@ -41,7 +41,7 @@ class Steps {
   const Graph& graph_;
   const Pass& pass_;
   int axis_;
-  std::vector<std::vector<Reading>> readers_;
+  std::vector<std::vector<Consumer>> consumers_;
   std::vector<int> finals_;
   std::vector<Index> done_;  // The end of the rows that each task has made.
   std::vector<Need> needs_;  // A stack: each waits for the one above it.
@@ -49,10 +49,18 @@ class Steps {
   size_t final_steps_ = 0;
 };
 
-/// A sketch runs only each task's first steps. Its rings are never longer, and seldom shorter.
-enum class Rings { sketched, exact };
+/// An estimate runs only each task's first steps. Its rings are never longer than the exact ones,
+/// and seldom shorter.
+enum class RingSizing { estimated, exact };
 
-/// Runs the pass on integers, and sets the rows of its rings.
-void size_rings(const Graph& graph, Rings how, Pass& pass);
+/// Simulates the pass on row numbers, and sets the rows of its ring buffers. A ring must hold the
+/// most rows that are ever live: from the first that some consumer will read again, to the last
+/// written.
+///
+/// Take an input A, two 3 x 3 convolutions B = conv(A) and C = conv(B), and D = A + C, at one row a
+/// step. Row 10 of D needs row 10 of C, so rows 9 to 11 of B, so A up to row 12. B has 3 live rows.
+/// A has rows 10 to 12 live, which serve both B's window and the skip connection. One more
+/// convolution in the branch would delay D by another row, and A would need 4.
+void size_rings(const Graph& graph, RingSizing how, Pass& pass);
 
 }  // namespace tilewise

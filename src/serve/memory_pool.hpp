@@ -49,9 +49,9 @@ class Lease {
     std::swap(bytes_, other.bytes_);
     return *this;
   }
-  ~Lease() { keep(0); }
+  ~Lease() { shrink_to(0); }
 
-  /// Throws a Refusal unless the pool has that much, and `spare` more.
+  /// Throws a StatusError unless the pool has that much, and `spare` more.
   void add(Index bytes, Index spare = 0) {
     if (!pool_->take(bytes, spare)) pool_->refuse(bytes);
     bytes_ += bytes;
@@ -59,7 +59,7 @@ class Lease {
   /// For what a client sends. It leaves a part of the pool for the answers to earlier requests.
   void admit(Index bytes) { add(bytes, pool_->limit() / kPartForAnswers); }
   /// Gives back all beyond this.
-  void keep(Index bytes) {
+  void shrink_to(Index bytes) {
     if (bytes < bytes_) pool_->take(bytes - std::exchange(bytes_, bytes));
   }
   Index bytes() const { return bytes_; }

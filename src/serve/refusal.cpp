@@ -4,14 +4,15 @@
 
 namespace tilewise::serve {
 
-Refusal Refusal::of_current() {
+StatusError StatusError::from_current_exception() {
   try {
     throw;
-  } catch (const Refusal& refusal) {
+  } catch (const StatusError& refusal) {
     return refusal;
   } catch (const Error& error) {
-    const bool is_passing = error.kind() == Fault::budget || error.kind() == Fault::cancelled;
-    const bool is_ours = error.kind() == Fault::system || error.kind() == Fault::internal;
+    const bool is_passing =
+        error.kind() == ErrorKind::budget || error.kind() == ErrorKind::cancelled;
+    const bool is_ours = error.kind() == ErrorKind::system || error.kind() == ErrorKind::internal;
     return {is_passing ? Status::unavailable
             : is_ours  ? Status::internal
                        : Status::malformed,

@@ -6,7 +6,7 @@
 
 namespace tilewise::serve {
 
-/// By HTTP's numbers.
+/// The values are HTTP's status codes.
 enum class Status {
   ok = 200,
   accepted = 202,
@@ -26,22 +26,23 @@ enum class Status {
   unavailable = 503,
 };
 
-/// What a client is told in place of an answer.
-struct Refusal : std::runtime_error {
-  Refusal(Status code, const std::string& message) : runtime_error(message), status(code) {}
+/// An error that is sent to a client in place of a response.
+struct StatusError : std::runtime_error {
+  StatusError(Status code, const std::string& message) : runtime_error(message), status(code) {}
 
-  /// That for the exception that is being handled.
-  static Refusal of_current();
+  /// Converts the exception that is being handled.
+  static StatusError from_current_exception();
 
   Status status;
 };
 
 template <class... Args>
 [[noreturn]] void refuse(Status status, Pattern<sizeof...(Args)> pattern, const Args&... args) {
-  throw Refusal(status, text(pattern, args...));
+  throw StatusError(status, text(pattern, args...));
 }
 
-/// For a step that is tried again later, or whose loss another part notices. False if it was lost.
+/// Runs a step that is tried again later, or whose loss another part notices. Returns false if it
+/// ran out of memory.
 template <class Step>
 bool unless_out_of_memory(Step step) try {
   step();
@@ -50,7 +51,7 @@ bool unless_out_of_memory(Step step) try {
   return false;
 }
 
-/// Before another try.
+/// Sleeps before another try.
 void wait_for_memory();
 
 }  // namespace tilewise::serve

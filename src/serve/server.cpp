@@ -17,12 +17,12 @@ namespace {
 ServeOptions checked(const Settings& settings) {
   ServeOptions options = settings.serve;
   if (settings.credentials.certificate.empty() != options.tls_key.empty())
-    fail(Fault::usage, "--tls-cert and --tls-key go together; give both");
+    fail(ErrorKind::usage, "--tls-cert and --tls-key go together; give both");
   if (options.data_root.empty() && (!options.job_folder.empty() || options.job_memory > 0))
-    fail(Fault::usage, "--job-{}: this is for jobs; give --data-root too",
+    fail(ErrorKind::usage, "--job-{}: this is for jobs; give --data-root too",
          options.job_memory > 0 ? "memory" : "folder");
   if (!options.devices.empty() && settings.resources.device != "cpu")
-    fail(Fault::usage, "--device and --devices exclude each other; give one");
+    fail(ErrorKind::usage, "--device and --devices exclude each other; give one");
   if (options.devices.empty()) options.devices = {settings.resources.device};
   for (std::string& device : options.devices) {
     if (const std::optional<int> number = gpu_number(device)) device = text("cuda:{}", *number);
@@ -32,7 +32,8 @@ ServeOptions checked(const Settings& settings) {
 
 // Any thread may warn.
 Resources resources_for(const Settings& settings) {
-  Resources resources = Allowance(settings.resources, Allowance::Term::brief).resources();
+  Resources resources =
+      ResourceGrant(settings.resources, ResourceGrant::Lifetime::short_lived).resources();
   resources.on_warning = [warn = resources.on_warning,
                           mutex = std::make_shared<std::mutex>()](std::string_view message) {
     const std::lock_guard lock(*mutex);
@@ -45,23 +46,23 @@ void allow_many_descriptors() {
   rlimit limit{};
   if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
   limit.rlim_cur =
-      std::max(limit.rlim_cur, std::min<rlim_t>(limit.rlim_max, 4 * EventLoop::kMostConnections));
+      std::max(limit.rlim_cur, std::min<rlim_t>(limit.rlim_max, 4 * EventLoop::kMaxConnections));
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-Gate::Limits limits_for(const ServeOptions& options, const MemoryPool& requests) {
+RequestHandler::Limits limits_for(const ServeOptions& options, const MemoryPool& requests) {
   // A body is there beside its tensors, and must leave room for answers. gRPC's own limit is 2 GiB.
   constexpr Index kPartOfThePool = 4;
   return {
-      std::min({options.most_request_bytes, requests.limit() / kPartOfThePool, Index{INT32_MAX}}),
+      std::min({options.max_request_bytes, requests.limit() / kPartOfThePool, Index{INT32_MAX}}),
       options.client_timeout};
 }
 
 std::string line_for(const ServedModel& model) {
-  const auto described = [](const std::vector<Signature::Port>& ports) {
+  const auto described = [](const std::vector<Signature::TensorSpec>& ports) {
     std::vector<std::string> each;
     each.reserve(ports.size());
-    for (const Signature::Port& port : ports)
+    for (const Signature::TensorSpec& port : ports)
       each.push_back(text("{} {} [{}]", port.name, name_of(port.type), join(port.shape)));
     return join(each, ", ");
   };
@@ -74,16 +75,20 @@ class Server {
   Server(const std::filesystem::path& folder, const Settings& settings)
       : options_(checked(settings)),
         certificate_(settings.credentials.certificate),
-        doorman_(options_, settings.credentials),
+        authenticator_(options_, settings.credentials),
         resources_(resources_for(settings)),
         shares_(resources_, options_),
         requests_("requests", "--memory", shares_.requests),
         loop_(shares_.connections, options_.client_timeout),
-        facilities_(shares_.models, options_, requests_, shares_.gpus),
-        repository_(folder, facilities_, resources_.memory),
-        service_{
-            repository_, nullptr, doorman_, resources_.memory, {&requests_, &facilities_.memory},
-            loader_,     helpers_},
+        server_context_(shares_.models, options_, requests_, shares_.gpus),
+        repository_(folder, server_context_, resources_.memory),
+        service_{repository_,
+                 nullptr,
+                 authenticator_,
+                 resources_.memory,
+                 {&requests_, &server_context_.memory},
+                 loader_,
+                 helpers_},
         http_(http_routes(service_, {loop_, requests_, limits_for(options_, requests_)})),
         grpc_(grpc_routes(service_, {loop_, requests_, limits_for(options_, requests_)})),
         loader_(resources_.threads) {
@@ -99,11 +104,11 @@ class Server {
     opening_.memory = resources_.memory;
     opening_.threads = resources_.threads;
     opening_.devices = options_.devices;
-    for (const auto& [name, pool] : facilities_.gpus) service_.pools.push_back(&pool);
+    for (const auto& [name, pool] : server_context_.gpus) service_.pools.push_back(&pool);
     while (std::ssize(helpers_) < std::clamp(resources_.threads, 2, kMostHelpers))
       helpers_.emplace_back(1);
     if (!options_.data_root.empty())
-      service_.jobs = &jobs_.emplace(JobOrder::Places{folder, options_.data_root},
+      service_.jobs = &jobs_.emplace(JobSpec::Folders{folder, options_.data_root},
                                      options_.job_folder, shares_.jobs);
   }
 
@@ -111,7 +116,7 @@ class Server {
   // Instances hand their last answers to the helpers, which may have inquiries for the instances.
   ~Server() {
     loader_.wait(0);
-    for (Conveyor& helper : helpers_) helper.wait(0);
+    for (SerialQueue& helper : helpers_) helper.wait(0);
     repository_.retire_all();
   }
 
@@ -121,10 +126,10 @@ class Server {
       hooks.on_tick();
       if (resources_.cancelled() || has_failed_) {
         std::signal(SIGINT, SIG_DFL);  // A second Ctrl-C waits for nothing.
-        loop_.wind_down();
+        loop_.drain();
       }
       repository_.expire(now);
-      if (repository_.has_leftovers() && loader_.unfinished() == 0)
+      if (repository_.has_retiring_versions() && loader_.unfinished() == 0)
         loader_.push([this] { repository_.drop_finished(); });
     });
     if (has_failed_) std::rethrow_exception(failure_);
@@ -133,7 +138,7 @@ class Server {
  private:
   static constexpr int kMostHelpers = 8;
 
-  // An error must not stop the loader, as callers may have chores queued behind this one.
+  // An error must not stop the loader, as callers may have tasks queued behind this one.
   void open(const Hooks& hooks) try {
     repository_.load_all();
     malloc_trim(0);
@@ -153,22 +158,22 @@ class Server {
 
   const ServeOptions options_;
   const std::filesystem::path certificate_;
-  const Doorman doorman_;
+  const Authenticator authenticator_;
   const Resources resources_;
-  const Shares shares_;
+  const MemorySplit shares_;
   MemoryPool requests_;
   EventLoop loop_;
-  Facilities facilities_;
+  ServerContext server_context_;
   Repository repository_;
-  std::optional<JobBoard> jobs_;
-  Opening opening_{};
+  std::optional<JobQueue> jobs_;
+  ListenInfo opening_{};
   std::exception_ptr failure_;  // To open.
   std::atomic<bool> has_failed_ = false;
   Service service_;
-  std::unique_ptr<Gate> http_;
-  std::unique_ptr<Gate> grpc_;
-  Conveyor loader_;
-  std::deque<Conveyor> helpers_;
+  std::unique_ptr<RequestHandler> http_;
+  std::unique_ptr<RequestHandler> grpc_;
+  SerialQueue loader_;
+  std::deque<SerialQueue> helpers_;
 };
 
 }  // namespace

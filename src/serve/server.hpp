@@ -4,7 +4,7 @@
 
 namespace tilewise::serve {
 
-struct Opening {
+struct ListenInfo {
   std::string url;
   int http_port;
   int grpc_port;
@@ -16,8 +16,8 @@ struct Opening {
 };
 
 struct Hooks {
-  std::function<void(const Opening&)> on_open;  ///< Once the models are loaded.
-  std::function<void()> on_tick;                ///< Many times a second.
+  std::function<void(const ListenInfo&)> on_open;  ///< Called once the models are loaded.
+  std::function<void()> on_tick;                   ///< Called many times a second.
 };
 
 /// Serves until the resources say that it is cancelled, and then answers what it has accepted.

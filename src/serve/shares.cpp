@@ -20,14 +20,15 @@ constexpr Index kPartForRequests = 4;
 
 }  // namespace
 
-Shares::Shares(const Resources& all, const ServeOptions& options) : models(all), jobs(all) {
+MemorySplit::MemorySplit(const Resources& all, const ServeOptions& options)
+    : models(all), jobs(all) {
   const bool has_jobs = !options.data_root.empty();
   Index held =
-      kServerBytes + all.threads * kServerBytesPerThread + (has_jobs ? JobBoard::kRecordBytes : 0);
+      kServerBytes + all.threads * kServerBytesPerThread + (has_jobs ? JobQueue::kRecordBytes : 0);
   for (const std::string& device : options.devices) {
     Resources own = all;
     own.device = device;
-    const GpuNeeds needs = gpu_needs(own);
+    const GpuRequirements needs = gpu_requirements(own);
     if (device == "cpu") continue;
     held += needs.pinned_bytes + (gpus.empty() ? kGpuLibraryBytes : 0);
     const bool takes_jobs = has_jobs && device == options.devices.front();
@@ -43,7 +44,7 @@ Shares::Shares(const Resources& all, const ServeOptions& options) : models(all),
   Index left = all.memory - held - jobs.memory;
   const Index each = EventLoop::bytes_per_connection(!options.tls_key.empty());
   connections = std::min(left / kPartForConnections / each - EventLoop::kSurplusConnections,
-                         EventLoop::kMostConnections);
+                         EventLoop::kMaxConnections);
   left -= (connections + EventLoop::kSurplusConnections) * each;
   requests = left / kPartForRequests;
   models.memory = left - requests;

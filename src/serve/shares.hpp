@@ -5,10 +5,10 @@
 namespace tilewise::serve {
 
 /// How a server divides its budgets. Each part has its own, so that none can starve another.
-struct Shares {
+struct MemorySplit {
   /// The resources state the memory and the threads, and the options the devices, by their numbers.
   /// Fails if the memory is too small.
-  Shares(const Resources& all, const ServeOptions& options);
+  MemorySplit(const Resources& all, const ServeOptions& options);
 
   Index connections;
   Index requests;

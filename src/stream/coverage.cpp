@@ -10,8 +10,8 @@ namespace {
 // Half of the pass's widest receptive field, in the image's pixels: later layers repeat less.
 double border_of(const Graph& graph, const Pass& pass) {
   const Interval all = pass.tasks[pass.leader].domain[kY];
-  const Index count = ceil_div(all.size(), pass.grain[kY]);
-  const std::vector<Interval> cone = pass.cone(graph, kY, count / 2, count);
+  const Index count = ceil_div(all.size(), pass.alignment[kY]);
+  const std::vector<Interval> cone = pass.strip_bounds(graph, kY, count / 2, count);
   const auto length = [&](size_t t) {
     return static_cast<double>(cone[t].size()) *
            graph.nodes[pass.tasks[t].rows_of(graph)].stride[kY];
@@ -27,9 +27,10 @@ class Ends {
   Ends(const Mask& mask, const Graph& graph, bool with_backward) : graph_(graph) {
     for (int i = 0; i < std::ssize(graph.nodes); ++i) {
       if (graph.nodes[i].is_backward() && !with_backward) continue;
-      if (graph.reduces(i)) ends_.emplace_back(i, MaskOver(mask, graph, graph.nodes[i].inputs[0]));
+      if (graph.reduces(i))
+        ends_.emplace_back(i, ResampledMask(mask, graph, graph.nodes[i].inputs[0]));
       if (std::ranges::count(graph.outputs, i) > 0 && !graph.nodes[i].global)
-        ends_.emplace_back(i, MaskOver(mask, graph, i));
+        ends_.emplace_back(i, ResampledMask(mask, graph, i));
     }
   }
 
@@ -48,22 +49,22 @@ class Ends {
       for (size_t k = 0; k < node.inputs.size() && node.global; ++k) {
         if (graph_.nodes[node.inputs[k]].global) continue;
         Interval& span = spans[node.inputs[k]];
-        span = hull(span, graph_.reach(node, k, axis, spans[number])[0]);
+        span = hull(span, graph_.required_region(node, k, axis, spans[number])[0]);
       }
     }
-    add_inputs(graph_, axis, spans);
+    infer_bounds(graph_, axis, spans);
     return spans;
   }
 
  private:
   const Graph& graph_;
-  std::vector<std::pair<int, MaskOver>> ends_;
+  std::vector<std::pair<int, ResampledMask>> ends_;
 };
 
 // For each cell along an axis, those that it draws on.
 std::vector<Interval> spreads_along(int axis, const Mask& mask, const Graph& graph) {
   const Ends ends(mask, graph, false);
-  const std::vector<double> leads = graph.leads(axis);
+  const std::vector<double> leads = graph.offsets(axis);
   std::vector<Interval> spreads;
   for (Index cell = 0; cell < mask.cells[axis]; ++cell) {
     Interval spread = {cell, cell + 1};
@@ -83,7 +84,7 @@ std::vector<Interval> spreads_along(int axis, const Mask& mask, const Graph& gra
 
 }  // namespace
 
-Mask::Rows cells_drawn_on(const Mask& mask, const Graph& graph) {
+Mask::Rows required_cells(const Mask& mask, const Graph& graph) {
   const std::vector<Interval> down = spreads_along(kY, mask, graph);
   const std::vector<Interval> across = spreads_along(kX, mask, graph);
   Mask::Rows rows(mask.cells[kY]);
@@ -106,29 +107,30 @@ Mask::Rows cells_drawn_on(const Mask& mask, const Graph& graph) {
   return rows;
 }
 
-MaskOver::MaskOver(const Mask& mask, const Extent& extent, const Triple& lead, const Triple& stride)
+ResampledMask::ResampledMask(const Mask& mask, const Extent& extent, const Triple& offset,
+                             const Triple& stride)
     : mask_(mask) {
   for (const int a : {kY, kX}) {
     edges_[a] = {0};
     for (Index cell = 1; cell < mask.cells[a]; ++cell) {
-      const double at = (static_cast<double>(cell * mask.cell) - lead[a]) / stride[a];
+      const double at = (static_cast<double>(cell * mask.cell) - offset[a]) / stride[a];
       edges_[a].push_back(std::clamp<Index>(std::llround(std::ceil(at - 0.5)), 0, extent[a]));
     }
     edges_[a].push_back(extent[a]);
   }
 }
 
-MaskOver::MaskOver(const Mask& mask, const Graph& graph, int node)
-    : MaskOver(mask, graph.nodes[node].extent, graph.lead(node), graph.nodes[node].stride) {}
+ResampledMask::ResampledMask(const Mask& mask, const Graph& graph, int node)
+    : ResampledMask(mask, graph.nodes[node].extent, graph.offset(node), graph.nodes[node].stride) {}
 
-Interval MaskOver::pixels_of(int axis, Interval cells) const {
+Interval ResampledMask::pixels_of(int axis, Interval cells) const {
   const auto edge = [&](Index cell) {
     return edges_[axis][std::clamp<Index>(cell, 0, mask_.cells[axis])];
   };
   return {edge(cells.begin), edge(cells.end)};
 }
 
-std::vector<Box> MaskOver::wanted_in(const Box& box) const {
+std::vector<Box> ResampledMask::wanted_in(const Box& box) const {
   std::vector<Box> parts;
   Index y = std::ranges::upper_bound(edges_[kY], box[kY].begin) - edges_[kY].begin() - 1;
   for (y = std::max<Index>(y, 0); y < mask_.cells[kY] && edges_[kY][y] < box[kY].end; ++y) {
@@ -140,7 +142,7 @@ std::vector<Box> MaskOver::wanted_in(const Box& box) const {
   return parts;
 }
 
-bool MaskOver::is_empty() const {
+bool ResampledMask::is_empty() const {
   for (Index y = 0; y < mask_.cells[kY]; ++y) {
     const auto has_pixels = [&](const Interval& run) { return !pixels_of(kX, run).empty(); };
     if (!pixels_of(kY, {y, y + 1}).empty() && std::ranges::any_of(mask_.rows[y], has_pixels))
@@ -149,7 +151,7 @@ bool MaskOver::is_empty() const {
   return true;
 }
 
-void MaskOver::blank(const View& view) const {
+void ResampledMask::zero_outside(const View& view) const {
   for (int n = 0; n < view.batch; ++n) {
     for_each_row(view.box, [&](Index, Index y) {
       Box gap = view.box.with(kY, {y, y + 1});
@@ -162,7 +164,7 @@ void MaskOver::blank(const View& view) const {
   }
 }
 
-Coverage::Coverage(const Mask& mask, const Graph& graph, const Pass& pass)
+ActiveRegions::ActiveRegions(const Mask& mask, const Graph& graph, const Pass& pass)
     : mask_(mask), border_(border_of(graph, pass) / static_cast<double>(mask.cell)) {
   for (size_t t = 0; t < pass.tasks.size(); ++t) {
     if (pass.tasks[t].is_final()) finals_.push_back(t);
@@ -180,14 +182,14 @@ Coverage::Coverage(const Mask& mask, const Graph& graph, const Pass& pass)
   }
 }
 
-Interval Coverage::span_of(int axis, Interval cells, size_t final) const {
+Interval ActiveRegions::span_of(int axis, Interval cells, size_t final) const {
   Interval span;
   for (Index cell = cells.begin; cell < cells.end; ++cell)
     span = hull(span, spans_[axis][cell * finals_.size() + final]);
   return span;
 }
 
-Interval Coverage::cells_behind(int axis, const std::vector<Box>& strip) const {
+Interval ActiveRegions::cells_under(int axis, const std::vector<Box>& strip) const {
   Interval cells;
   for (Index cell = 0; cell < mask_.cells[axis]; ++cell) {
     for (size_t f = 0; f < finals_.size(); ++f) {
@@ -199,7 +201,7 @@ Interval Coverage::cells_behind(int axis, const std::vector<Box>& strip) const {
 }
 
 // Joins neighbouring bands into the boxes whose area, with their borders, is least.
-std::vector<Box> Coverage::gather(const std::vector<Box>& bands) const {
+std::vector<Box> ActiveRegions::gather(const std::vector<Box>& bands) const {
   struct Way {
     double area = 0;
     size_t first = 0;  // The first band of its last box.
@@ -223,9 +225,9 @@ std::vector<Box> Coverage::gather(const std::vector<Box>& bands) const {
   return boxes;
 }
 
-std::vector<std::vector<Box>> Coverage::parts(const std::vector<Box>& strip) const {
-  const Interval rows = cells_behind(kY, strip);
-  const Interval columns = cells_behind(kX, strip);
+std::vector<std::vector<Box>> ActiveRegions::parts(const std::vector<Box>& strip) const {
+  const Interval rows = cells_under(kY, strip);
+  const Interval columns = cells_under(kX, strip);
   std::vector<Box> bands;
   for (Index y = rows.begin; y < rows.end; ++y) {
     Box band = {{Interval{0, 1}, {y, y + 1}, {}}};

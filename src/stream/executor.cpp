@@ -45,34 +45,34 @@ Executor::Executor(Job& job, Device& device, const Graph& graph, const Schedule&
       globals_(graph.nodes.size()),
       work_(graph.nodes.size()),
       workspace_(device.allocate(schedule.workspace_bytes)),
-      kept_(job, device, graph, schedule, batch) {
+      checkpoints_(job, device, graph, schedule, batch) {
   // All are loaded before any is prepared, as computing some takes memory for a moment.
   for (const Graph::Node& node : graph.nodes) {
     job.check_cancelled();
-    const Span span = job.span(Stage::layers, "loading weights");
+    const TraceSpan span = job.span(Stage::layers, "loading weights");
     if (const auto* op = node.as<Convolution>()) op->weights.load();
   }
-  const PlanRequest request = {.goal = {.batch = batch}, .precision = schedule.precision};
+  const PlanRequest request = {.wanted = {.batch = batch}, .precision = schedule.precision};
   for (int i = 0; i < std::ssize(graph.nodes); ++i) {
     job.check_cancelled();
-    const Span span = job.span(Stage::layers, "preparing weights");
+    const TraceSpan span = job.span(Stage::layers, "preparing weights");
     for (const Algorithm algorithm : schedule.algorithms[i])
       kernels_[i][algorithm] = device.prepare(layer_of(graph, i, request), algorithm);
     if (graph.nodes[i].global) globals_[i] = device.allocate(global_bytes(graph.nodes[i], batch));
   }
 }
 
-void Executor::start(Run run) {
+void Executor::start(Inputs run) {
   ahead_.reset();
   run_ = std::move(run);
   device_.synchronize();
   for (auto& [node, values] : run_.known)
-    device_.move(on_host(global_view(node), values), global_view(node));
+    device_.copy_sync(on_host(global_view(node), values), global_view(node));
   swept_ = run_.mask && every_pool_has_pixels(*run_.mask) ? run_.mask : std::nullopt;
   if (swept_ && graph_.forward)
-    swept_->rows = swept_rows_ = cells_drawn_on(*swept_, *graph_.forward);
+    swept_->rows = swept_rows_ = required_cells(*swept_, *graph_.forward);
   if (schedule_.halo_bytes > 0)
-    halos_.emplace(job_, device_, *run_.company.sample, schedule_, kept_);
+    halos_.emplace(job_, device_, *run_.groups.sample, schedule_, checkpoints_);
   begin_pass(0);
   while (pass_ + 1 < std::ssize(schedule_.passes)) {
     sweep_strips({});
@@ -80,16 +80,16 @@ void Executor::start(Run run) {
   }
 }
 
-void Executor::finish(const std::function<void(const Piece&)>& take) {
+void Executor::finish(const std::function<void(const OutputRows&)>& take) {
   sweep_strips(take);
   compute_globals(schedule_.last_globals);
   if (halos_) halos_->wait();
 }
 
-void Executor::sweep_strips(const std::function<void(const Piece&)>& take) {
+void Executor::sweep_strips(const std::function<void(const OutputRows&)>& take) {
   for (Index strip = 0; strip < volume(pass().strips); ++strip) {
     begin_strip(strip);
-    while (const std::optional<Piece> piece = next()) take(*piece);
+    while (const std::optional<OutputRows> piece = next()) take(*piece);
   }
   for (const Task& task : pass().tasks) {
     if (task.kind == Task::Kind::reduce) finish_reduction(task.node);
@@ -98,13 +98,13 @@ void Executor::sweep_strips(const std::function<void(const Piece&)>& take) {
 
 void Executor::finish_reduction(int node) {
   const View global = global_view(node);
-  if (run_.company.for_node(graph_, node).size() == 1) {
+  if (run_.groups.for_node(graph_, node).size() == 1) {
     for (const auto& [algorithm, kernel] : kernels_[node]) kernel->finish(global);
   } else {
     device_.synchronize();
-    std::vector<float> values =
-        run_.company.conclude(graph_, node, batch_, kernels_[node].begin()->second->subtotals());
-    device_.move(on_host(global, values), global);
+    std::vector<float> values = run_.groups.all_reduce(
+        graph_, node, batch_, kernels_[node].begin()->second->partial_sums());
+    device_.copy_sync(on_host(global, values), global);
   }
   if (run_.on_reduced) run_.on_reduced(*this, node);
 }
@@ -113,18 +113,18 @@ std::vector<float> Executor::values_of(int node) const {
   const View global = global_view(node);
   std::vector<float> values(Index{global.channels} * global.batch);
   device_.synchronize();
-  device_.move(global, on_host(global, values));
+  device_.copy_sync(global, on_host(global, values));
   return values;
 }
 
 std::span<const float> Executor::values_of(int node, std::vector<float>& room) const {
-  if (device_.place() != Place::host) return room = values_of(node);
+  if (device_.memory_space() != MemorySpace::host) return room = values_of(node);
   const View global = global_view(node);
   return {global.row<float>(0, 0), static_cast<size_t>(Index{global.channels} * global.batch)};
 }
 
 void Executor::restart_reduction(int node) {
-  for (const auto& [algorithm, kernel] : kernels_[node]) kernel->restart();
+  for (const auto& [algorithm, kernel] : kernels_[node]) kernel->reset();
   device_.clear(globals_[node].get(), global_bytes(graph_.nodes[node], batch_));
 }
 
@@ -147,7 +147,7 @@ bool Executor::every_pool_has_pixels(const Mask& mask) const {
   for (int i = 0; i < std::ssize(graph_.nodes); ++i) {
     const Graph::Node& node = graph_.nodes[i];
     if (!graph_.reduces(i) || node.is_backward() ||
-        !MaskOver(mask, graph_, node.inputs[0]).is_empty())
+        !ResampledMask(mask, graph_, node.inputs[0]).is_empty())
       continue;
     if (std::exchange(all, false) && volume(graph_.nodes[node.inputs[0]].extent) > 1)
       job_.warn(text(
@@ -162,7 +162,7 @@ void Executor::begin_pass(int number) {
   ahead_.reset();
   pass_ = number;
   if (halos_) halos_->begin_pass(number);
-  deliveries_.clear();
+  downloads_.clear();
   staging_.clear();
   loads_ahead_.clear();
   Index bytes = 0;
@@ -173,8 +173,8 @@ void Executor::begin_pass(int number) {
     ring_memory_ = device_.allocate(bytes);
     ring_capacity_ = bytes;
   }
-  kept_.begin_pass(pass_, run_.mask.has_value());
-  coverage_.reset();
+  checkpoints_.begin_pass(pass_, run_.mask.has_value());
+  active_regions_.reset();
   masks_.assign(pass().tasks.size(), std::nullopt);
   for (size_t t = 0; t < pass().tasks.size(); ++t) {
     const Task& task = pass().tasks[t];
@@ -182,12 +182,12 @@ void Executor::begin_pass(int number) {
     if (task.kind == Task::Kind::reduce) restart_reduction(task.node);
     const int node = task.rows_of(graph_);
     if (!run_.mask || !task.is_final() || graph_.nodes[node].global) continue;
-    if (swept_ && !coverage_) coverage_.emplace(*swept_, graph_, pass());
+    if (swept_ && !active_regions_) active_regions_.emplace(*swept_, graph_, pass());
     if (graph_.nodes[task.node].is_backward()) continue;
     if (masks_[t].emplace(*run_.mask, graph_, node).is_empty() && task.kind == Task::Kind::reduce)
       masks_[t].reset();
   }
-  for (int i = 0; i < pass().crew.loads_ahead; ++i)
+  for (int i = 0; i < pass().thread_split.loads_ahead; ++i)
     loads_ahead_.emplace_back(job_.budget(), device_, largest_load(graph_, pass(), batch_), 1);
   compute_globals(pass().globals);
 }
@@ -196,11 +196,11 @@ void Executor::begin_strip(Index strip, const std::optional<Box>& part) {
   strip_ = strip;
   std::vector<Box> wanted = pass().boxes(graph_, strip);
   for (Box& box : wanted) box = intersect(box, part.value_or(box));
-  auto parts = coverage_ ? coverage_->parts(wanted) : std::vector(1, wanted);
+  auto parts = active_regions_ ? active_regions_->parts(wanted) : std::vector(1, wanted);
   if (pass().interior) parts = inside_out(wanted, pass().leader, *pass().interior);
   parts_.assign(parts.begin(), parts.end());
   pixels_left_ = 0;
-  deliveries_.clear();
+  downloads_.clear();
   if (run_.is_whole_image) job_.count(&Report::strips);
 }
 
@@ -216,7 +216,7 @@ void Executor::begin_sweep(const std::vector<Box>& wanted) {
     const Task& task = pass().tasks[t];
     const Graph::Node& node = graph_.nodes[task.node];
     if (task.in_place) {
-      const View all = kept_.view_of(task.node);
+      const View all = checkpoints_.view_of(task.node);
       rings_.emplace_back(device_, all.data, all.box, axis, all.box[axis].size(), task.window_rows,
                           node.channels, batch_);
     } else {
@@ -227,16 +227,16 @@ void Executor::begin_sweep(const std::vector<Box>& wanted) {
     if (task.is_final()) pixels_left_ += boxes_[t].volume();
   }
   steps_.emplace(graph_, pass());
-  if (pass().crew.producers == 0) return;
+  if (pass().thread_split.producers == 0) return;
   ahead_.emplace(graph_, pass(), boxes_, loads_ahead_, std::bind_front(&Executor::stage, this));
 }
 
-std::optional<Executor::Piece> Executor::next() {
-  const Team team(pass().crew.layers);
-  while (pixels_left_ > 0 || !parts_.empty() || !deliveries_.empty()) {
+std::optional<Executor::OutputRows> Executor::next() {
+  const ScopedThreadLimit team(pass().thread_split.layers);
+  while (pixels_left_ > 0 || !parts_.empty() || !downloads_.empty()) {
     job_.check_cancelled();
-    if (must_deliver()) {
-      if (std::optional<Piece> piece = deliver()) return piece;
+    if (has_output_ready()) {
+      if (std::optional<OutputRows> piece = take_output()) return piece;
       continue;
     }
     if (pixels_left_ == 0) {
@@ -271,7 +271,7 @@ void Executor::run(const TaskStep& step) {
   const Box box = boxes_[step.task].with(axis, rows);
   if (box.empty()) return;
   if (task.is_final()) pixels_left_ -= box.volume();
-  const Span span = job_.span(Stage::layers, graph_.nodes[task.node].name);
+  const TraceSpan span = job_.span(Stage::layers, graph_.nodes[task.node].name);
   if (task.kind == load || task.kind == compute || task.kind == reduce) {
     work_[task.node].rows += rows.size();
     work_[task.node].pixels += box.volume();
@@ -284,7 +284,7 @@ void Executor::run(const TaskStep& step) {
     for (const Box& part : masks_[step.task] ? masks_[step.task]->wanted_in(box) : std::vector{box})
       call_kernels(task, part, global_view(task.node));
   }
-  if (task.is_staged()) task.is_final() ? send_out(step.task, box) : bring_in(step.task, out);
+  if (task.is_staged()) task.is_final() ? download(step.task, box) : upload(step.task, out);
 }
 
 View Executor::stage(int task, const Box& box, Staging& staging) {
@@ -293,44 +293,45 @@ View Executor::stage(int task, const Box& box, Staging& staging) {
   const View slot = staging.next_slot(staged_shape(task, box));
   const bool is_direct = is_input && std::ranges::all_of(run_.inputs[node], &Reader::fills_device);
   const View first = is_direct ? slot : staging.on_host(slot);
-  is_input ? read_input(node, first) : kept_.read(node, first);
-  if (first.place != slot.place) device_.move(first, slot);
+  is_input ? read_input(node, first) : checkpoints_.read(node, first);
+  if (first.space != slot.space) device_.copy_sync(first, slot);
   return slot;
 }
 
-void Executor::bring_in(int task, const View& out) {
+void Executor::upload(int task, const View& out) {
   if (ahead_ && pass().tasks[task].kind == Task::Kind::load) return ahead_->take(device_, out);
   device_.copy(stage(task, out.box, staging_[task]), out);
-  staging_[task].mark_slot();
+  staging_[task].record_slot_event();
 }
 
-void Executor::send_out(int task, const Box& box) {
+void Executor::download(int task, const Box& box) {
   const View slot = staging_[task].next_slot(staged_shape(task, box));
   device_.copy(inputs_for(pass().tasks[task], box).front(), slot);
-  deliveries_.push_back({task, slot, staging_[task].mark_slot()});
+  downloads_.push_back({task, slot, staging_[task].record_slot_event()});
 }
 
 // A GPU's rows are left until their slot is needed, so that it has work while the host takes them.
-bool Executor::must_deliver() const {
-  if (deliveries_.empty()) return false;
-  return device_.place() == Place::host || (pixels_left_ == 0 && parts_.empty()) ||
-         std::ranges::count(deliveries_, deliveries_.back().task, &Delivery::task) == kStagingSlots;
+bool Executor::has_output_ready() const {
+  if (downloads_.empty()) return false;
+  return device_.memory_space() == MemorySpace::host || (pixels_left_ == 0 && parts_.empty()) ||
+         std::ranges::count(downloads_, downloads_.back().task, &PendingDownload::task) ==
+             kStagingSlots;
 }
 
-std::optional<Executor::Piece> Executor::deliver() {
-  const Delivery delivery = std::move(deliveries_.front());
-  deliveries_.pop_front();
+std::optional<Executor::OutputRows> Executor::take_output() {
+  const PendingDownload delivery = std::move(downloads_.front());
+  downloads_.pop_front();
   const Task& task = pass().tasks[delivery.task];
-  const Span span = job_.span(Stage::layers, graph_.nodes[task.node].name);
+  const TraceSpan span = job_.span(Stage::layers, graph_.nodes[task.node].name);
   delivery.arrived();
   const View pixels = staging_[delivery.task].on_host(delivery.slot);
-  if (pixels.place != delivery.slot.place) device_.move(delivery.slot, pixels);
+  if (pixels.space != delivery.slot.space) device_.copy_sync(delivery.slot, pixels);
   if (task.kind == Task::Kind::keep) {
-    kept_.write(task.node, pixels);
+    checkpoints_.write(task.node, pixels);
     return std::nullopt;
   }
-  if (masks_[delivery.task]) masks_[delivery.task]->blank(pixels);
-  return Piece{task.output, pixels};
+  if (masks_[delivery.task]) masks_[delivery.task]->zero_outside(pixels);
+  return OutputRows{task.output, pixels};
 }
 
 // A short step leaves out the last of its calls.
@@ -365,7 +366,7 @@ std::vector<View> Executor::inputs_for(const Task& task, const Box& box) const {
       pixels = global_view(task.kind == Task::Kind::emit ? task.node : node.inputs[i]);
     } else {
       Box part;
-      for (const int a : kAxes) part[a] = needed(graph_, task, i, a, box[a]);
+      for (const int a : kAxes) part[a] = required_region(graph_, task, i, a, box[a]);
       pixels = rings_[task.sources[i]].read(part);
     }
     views.push_back(task.runs_kernel() ? graph_.as_input(node, i, pixels, box) : pixels);
@@ -376,7 +377,7 @@ std::vector<View> Executor::inputs_for(const Task& task, const Box& box) const {
 View Executor::global_view(int node) const {
   View view = View::dense(globals_[node].get(), DType::f32, graph_.nodes[node].channels,
                           Box::of({1, 1, 1}), graph_.nodes[node].samples(batch_));
-  view.place = device_.place();
+  view.space = device_.memory_space();
   return view;
 }
 

@@ -5,30 +5,31 @@
 
 namespace tilewise {
 
-/// Fills the halos of kept tensors from the ranks that made those pixels, beside the layers.
+/// Fills the halos of checkpointed tensors from the ranks that computed those pixels, in parallel
+/// with the layers.
 class HaloExchange {
  public:
-  HaloExchange(Job& job, Device& device, Group& group, const Schedule& schedule,
-               const KeptTensors& tensors);
+  HaloExchange(Job& job, Device& device, ProcessGroup& group, const Schedule& schedule,
+               const CheckpointStore& tensors);
 
-  /// Sends off what the pass before has made, and waits for the tensors whose memory this one may
-  /// take. The device's queue must be idle.
+  /// Sends what the previous pass has computed, and waits for the tensors whose memory this pass
+  /// may reuse. The device's queue must be idle.
   void begin_pass(int pass);
   /// Waits for the halos of all that a pass reads.
   void wait_for(const Pass& pass);
-  void wait() { courier_.wait(); }
+  void wait() { comm_thread_.wait(); }
 
  private:
-  void exchange(const Kept& kept);
+  void exchange(const CheckpointedTensor& kept);
 
   Job& job_;
   Device& device_;
-  Group& group_;
+  ProcessGroup& group_;
   const Schedule& schedule_;
-  const KeptTensors& tensors_;
+  const CheckpointStore& tensors_;
   Buffer buffer_;
-  std::map<int, Index> errands_;  // By node.
-  Courier courier_;
+  std::map<int, Index> tasks_;  // By node.
+  CommThread comm_thread_;
 };
 
 }  // namespace tilewise

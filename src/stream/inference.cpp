@@ -16,14 +16,15 @@ namespace {
 
 void check_options(const InferOptions& options, int channels) {
   if (options.argmax && options.threshold)
-    fail(Fault::usage, "--argmax and --threshold exclude each other; give one");
+    fail(ErrorKind::usage, "--argmax and --threshold exclude each other; give one");
   if (options.threshold && std::isnan(*options.threshold))
-    fail(Fault::usage, "--threshold nan: give a number");
+    fail(ErrorKind::usage, "--threshold nan: give a number");
   if (channels > 1) return;
   if (options.argmax)
-    fail(Fault::usage, "--argmax: the model gives one channel; use --threshold T instead");
+    fail(ErrorKind::usage, "--argmax: the model gives one channel; use --threshold T instead");
   if (options.activation == OutputActivation::softmax) {
-    fail(Fault::usage, "--activation softmax: the model gives one channel; use sigmoid instead");
+    fail(ErrorKind::usage,
+         "--activation softmax: the model gives one channel; use sigmoid instead");
   }
 }
 
@@ -35,7 +36,7 @@ void check_saliency(const InferOptions& options) {
                                                       {options.argmax, "argmax"},
                                                       {options.threshold.has_value(), "threshold"}};
   for (const auto& [given, name] : others) {
-    if (given) fail(Fault::usage, "--saliency and --{} exclude each other; give one", name);
+    if (given) fail(ErrorKind::usage, "--saliency and --{} exclude each other; give one", name);
   }
 }
 
@@ -55,7 +56,7 @@ void join_outputs(Graph& graph, const std::string& names) {
     if (graph.nodes[output].extent == graph.nodes[first].extent &&
         graph.nodes[output].global == graph.nodes[first].global)
       continue;
-    fail(Fault::usage,
+    fail(ErrorKind::usage,
          "--output {}: these differ in size, so they cannot be one result; give one at a time",
          names);
   }
@@ -75,7 +76,7 @@ std::optional<Extent> open_window(const Inference& inference) {
 bool is_tied(const Inference& inference, const Extent& window) {
   Extent extent = inference.input().extent;
   if (inference.options.planes) extent[kZ] = 1;
-  return extent != window && !size_tie_of(inference.graph_at(window)).empty();
+  return extent != window && !size_dependence_of(inference.graph_at(window)).empty();
 }
 
 ArrayPtr apply_in_models_windows(Inference& inference, const Extent& window) {
@@ -94,7 +95,7 @@ std::vector<std::string> Inference::outputs() const {
   if (exists(options.output)) return {options.output};
   const std::vector<std::string_view> names = split(options.output, ',');
   if (!std::ranges::all_of(names, exists)) {
-    fail(Fault::usage, "--output {}: the model's outputs are {}", options.output,
+    fail(ErrorKind::usage, "--output {}: the model's outputs are {}", options.output,
          join(model->outputs, ", "));
   }
   return {names.begin(), names.end()};
@@ -123,23 +124,23 @@ std::vector<int> Inference::output_channels() const {
 Graph Inference::graph_at(const Extent& extent) const {
   Graph graph = lowered(*this, extent);
   if (graph.outputs.size() > 1) join_outputs(graph, options.output);
-  return fuse(std::move(graph), options.saliency ? Use::gradient : Use::inference);
+  return fuse(std::move(graph), options.saliency ? FusionMode::gradient : FusionMode::inference);
 }
 
 ArrayPtr apply_network(Inference& inference) {
   const InferOptions& options = inference.options;
   if (options.planes && inference.input().rank != 3)
-    fail(Fault::usage, "--planes: the input is one image; give a volume, or check --axes");
+    fail(ErrorKind::usage, "--planes: the input is one image; give a volume, or check --axes");
   if (options.planes && options.tissue)
-    fail(Fault::usage, "--planes and --tissue exclude each other; give one");
+    fail(ErrorKind::usage, "--planes and --tissue exclude each other; give one");
   if ((options.tta || options.blend) && inference.gives_labels()) {
-    fail(Fault::usage,
+    fail(ErrorKind::usage,
          "--{}: the model gives labels, which have no mean; export it without its ArgMax, and use "
          "--argmax",
          options.tta ? "tta" : "blend");
   }
   if (inference.gives_labels() && (options.argmax || options.activation > OutputActivation::none))
-    fail(Fault::usage, "--{}: the model gives labels already; leave the flag out",
+    fail(ErrorKind::usage, "--{}: the model gives labels already; leave the flag out",
          options.argmax ? "argmax" : "activation");
   if (options.saliency) check_saliency(options);
   if (!options.window.empty()) return apply_in_windows(inference);
@@ -147,23 +148,23 @@ ArrayPtr apply_network(Inference& inference) {
   try {
     if (!window || !is_tied(inference, *window)) {
       if (!window && (options.overlap || options.blend))
-        fail(Fault::usage, "--{}: this is for --window; give that too",
+        fail(ErrorKind::usage, "--{}: this is for --window; give that too",
              options.overlap ? "overlap" : "blend");
       return apply_to_whole(inference);
     }
   } catch (const Unsupported& error) {
     if (!window)
-      fail(Fault::input, "{}; use --window SIZE to run the model on patches", error.what());
+      fail(ErrorKind::input, "{}; use --window SIZE to run the model on patches", error.what());
   }
   return apply_in_models_windows(inference, *window);
 }
 
-Footprint footprint_of(const Graph& graph, const Extent& given) {
+OutputGeometry output_geometry_of(const Graph& graph, const Extent& given) {
   const Graph::Node& node = graph.nodes[graph.outputs.front()];
-  Footprint result{.channels = node.channels, .global = node.global, .stride = node.stride};
+  OutputGeometry result{.channels = node.channels, .global = node.global, .stride = node.stride};
   if (node.as<ArgMax>() != nullptr) result.classes = graph.nodes[node.inputs.front()].channels;
   for (int a = graph.sweep_axis(); a <= kX && !node.global; ++a) {
-    result.lead[a] = graph.leads(a)[graph.outputs.front()];
+    result.offset[a] = graph.offsets(a)[graph.outputs.front()];
     const auto padding = static_cast<double>(graph.nodes.front().extent[a] - given[a]);
     result.extent[a] =
         std::max<Index>(node.extent[a] - static_cast<Index>(padding / node.stride[a] + 1e-6), 1);
@@ -174,13 +175,13 @@ Footprint footprint_of(const Graph& graph, const Extent& given) {
              node.extent[a] == round_up(given[a], std::llround(other.stride[a]));
     };
     const bool rounds = node.stride[a] == 1 && std::ranges::any_of(graph.nodes, rounds_up_for);
-    if ((padding > 0 || rounds) && result.lead[a] == 0)
+    if ((padding > 0 || rounds) && result.offset[a] == 0)
       result.extent[a] = std::min(result.extent[a], static_cast<Index>(inside));
   }
   return result;
 }
 
-void add_last_steps(Graph& graph, const InferOptions& options) {
+void add_postprocessing(Graph& graph, const InferOptions& options) {
   int& output = graph.outputs.front();
   const int channels = graph.nodes[output].channels;
   check_options(options, channels);
@@ -196,7 +197,7 @@ void add_last_steps(Graph& graph, const InferOptions& options) {
   output = graph.add_pointwise("threshold", step, output, channels);
 }
 
-ArrayInfo describe_result(const Inference& inference, const Footprint& scores) {
+ArrayInfo describe_result(const Inference& inference, const OutputGeometry& scores) {
   const InferOptions& options = inference.options;
   const ArrayInfo& input = inference.input();
   ArrayInfo info{.rank = scores.global ? 0 : input.rank,
@@ -205,7 +206,7 @@ ArrayInfo describe_result(const Inference& inference, const Footprint& scores) {
                  .channel_axis = !options.argmax || scores.global,
                  .dtype = DType::f32,
                  .time = input.time,
-                 .placement = input.placement.behind(scores.to_input()),
+                 .position = input.position.compose(scores.to_input()),
                  .labels = options.argmax || options.threshold || inference.gives_labels()};
   ArrayInfo together{.dtype = DType::f32, .may_hold_nan = false};  // Invalid where any input is.
   for (const Inference::Input& given : inference.inputs) {
@@ -215,7 +216,7 @@ ArrayInfo describe_result(const Inference& inference, const Footprint& scores) {
     together.may_hold_nan = together.may_hold_nan || own.may_hold_nan;
     if (own.no_data) together.no_data = own.no_data;
   }
-  const Index own_classes = scores.classes > 0 ? scores.classes : kMostChannels;
+  const Index own_classes = scores.classes > 0 ? scores.classes : kMaxChannels;
   if (info.labels)
     info.dtype = label_type(options.threshold ? 2
                             : options.argmax  ? scores.channels
@@ -230,29 +231,29 @@ InferenceInputs::InferenceInputs(Job& job, const Inference& inference)
   if (inference.tissue) measure_ = inference.tissue->open(job);
 }
 
-Effort InferenceInputs::open(const std::vector<Box>& regions) {
+WorkEstimate InferenceInputs::open(const std::vector<Box>& regions) {
   double pixels = 0;
-  const Effort effort = job_.forecast().apart([&] {
+  const WorkEstimate work = job_.cost_estimator().measure_nested([&] {
     for (size_t i = 0; i < regions.size(); ++i) {
       const auto& [array, means] = inference_.inputs[i];
-      readers_.push_back(std::make_unique<FillingReader>(job_, *array, regions[i], 0, means));
+      readers_.push_back(std::make_unique<ImputingReader>(job_, *array, regions[i], 0, means));
       pixels += static_cast<double>(regions[i].volume());
     }
   });
-  return effort * (1 / pixels);
+  return work * (1 / pixels);
 }
 
 void InferenceInputs::start() {
-  if (!inference_.refusal.empty()) fail(Fault::usage, "{}", inference_.refusal);
+  if (!inference_.refusal.empty()) fail(ErrorKind::usage, "{}", inference_.refusal);
   if (measure_) tissue_ = std::exchange(measure_, {})();
   if (is_all_glass()) return job_.warn("--tissue found none, so the whole result is 0");
   for (const auto& reader : readers_) reader->start();
 }
 
 void InferenceInputs::mark_invalid(const View& out, const ArrayInfo& result,
-                                   const Footprint& footprint) const {
+                                   const OutputGeometry& geometry) const {
   if (result.rank == 0) return;
-  for (const auto& reader : readers_) reader->mark(out, footprint.to_input(), marker_of(result));
+  for (const auto& reader : readers_) reader->mark(out, geometry.to_input(), no_data_pixel(result));
 }
 
 std::optional<Mask> InferenceInputs::mask() const {

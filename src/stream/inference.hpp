@@ -12,9 +12,10 @@ namespace tilewise {
 /// A model, and all that it is applied to.
 struct Inference {
   std::shared_ptr<const ModelFile> model;
-  std::vector<Picture> images;  ///< Of one size, in the model's order.
+  std::vector<LazyImage> images;  ///< They have one size, and are in the model's order.
   InferOptions options;
-  std::optional<Survey<Tissue>> tissue;  ///< Of the inputs, if their glass is to be skipped.
+  /// The inputs' tissue, if their glass is to be skipped.
+  std::optional<LazyStatistic<Tissue>> tissue;
 
   /// How one of the images is normalised.
   struct Scaling {
@@ -22,8 +23,8 @@ struct Inference {
     std::vector<double> mean;
     std::vector<double> std;
   };
-  std::vector<Scaling> scalings;  ///< The options' are not used.
-  /// Why it must not run, if so. It can still be planned.
+  std::vector<Scaling> scalings;  ///< These replace those of `options`.
+  /// If not empty, why it must not run. It can still be planned.
   std::string refusal;
   /// The size that the model was made for, if its description has one and its file has not.
   std::optional<Extent> stated_extent;
@@ -44,11 +45,12 @@ struct Inference {
   /// The names of the outputs that the options choose.
   std::vector<std::string> outputs() const;
   bool gives_labels() const { return model->holds_labels(outputs().front()); }
-  /// That of what the model sees.
+  /// Returns the number of spatial axes that the model sees.
   int rank() const { return options.planes ? 2 : input().rank; }
-  /// Those of each of the outputs.
+  /// Returns the number of channels of each output.
   std::vector<int> output_channels() const;
-  /// The model's graph for inputs of this size. Its one output has the channels of all those.
+  /// Returns the model's graph for inputs of this size. Its one output concatenates the chosen
+  /// ones.
   Graph graph_at(const Extent& extent) const;
 };
 
@@ -59,23 +61,23 @@ ArrayPtr apply_network(Inference& inference);
 // What the whole-image array and the array of windows share.
 
 /// Where a result's pixels lie on the inputs.
-struct Footprint {
-  Affine to_input() const { return Affine::covering(stride, lead); }
+struct OutputGeometry {
+  Affine to_input() const { return Affine::covering(stride, offset); }
   Extent extent{1, 1, 1};
   int channels = 1;
   bool global = false;
-  Triple lead{};
+  Triple offset{};
   Triple stride{1, 1, 1};
-  int classes = 0;  ///< Of the model's own ArgMax, if it ends in one and they are known.
+  int classes = 0;  ///< The number of classes of the model's final ArgMax, or 0 if unknown.
 };
-/// That of a graph's output. If the graph's inputs are `given` with padding, it is cropped to
-/// match.
-Footprint footprint_of(const Graph& graph, const Extent& given);
+/// Returns the geometry of a graph's output. If the graph's inputs are `given` with padding, it is
+/// cropped to match.
+OutputGeometry output_geometry_of(const Graph& graph, const Extent& given);
 
 /// Makes the activation, and the argmax or threshold, the end of the graph.
-void add_last_steps(Graph& graph, const InferOptions& options);
-/// `scores` is the footprint before those steps.
-ArrayInfo describe_result(const Inference& inference, const Footprint& scores);
+void add_postprocessing(Graph& graph, const InferOptions& options);
+/// `scores` is the geometry before postprocessing.
+ArrayInfo describe_result(const Inference& inference, const OutputGeometry& scores);
 
 /// One run's access to the inputs and their tissue.
 class InferenceInputs {
@@ -83,12 +85,12 @@ class InferenceInputs {
   InferenceInputs(Job& job, const Inference& inference);
 
   /// Opens the inputs, each for reading within its region. They are 0 outside the image, and the
-  /// mean of the valid pixels where they are invalid. Returns the mean effort for one pixel.
-  Effort open(const std::vector<Box>& regions);
+  /// mean of the valid pixels where they are invalid. Returns the mean work for one pixel.
+  WorkEstimate open(const std::vector<Box>& regions);
   void start();
 
   /// Marks the pixels of a result that lie on invalid ones of what has been read.
-  void mark_invalid(const View& out, const ArrayInfo& result, const Footprint& footprint) const;
+  void mark_invalid(const View& out, const ArrayInfo& result, const OutputGeometry& geometry) const;
 
   Reader& operator[](size_t input) const { return *readers_[input]; }
   size_t size() const { return readers_.size(); }
@@ -99,9 +101,9 @@ class InferenceInputs {
  private:
   Job& job_;
   const Inference& inference_;
-  Survey<Tissue>::Measure measure_;
+  LazyStatistic<Tissue>::Measure measure_;
   std::shared_ptr<const Tissue> tissue_;
-  std::vector<std::unique_ptr<FillingReader>> readers_;
+  std::vector<std::unique_ptr<ImputingReader>> readers_;
 };
 
 }  // namespace tilewise

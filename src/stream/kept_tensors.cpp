@@ -10,8 +10,8 @@ constexpr size_t kMostStriped = 4;
 
 }  // namespace
 
-KeptTensors::KeptTensors(Job& job, Device& device, const Graph& graph, const Schedule& schedule,
-                         int batch)
+CheckpointStore::CheckpointStore(Job& job, Device& device, const Graph& graph,
+                                 const Schedule& schedule, int batch)
     : job_(job),
       device_(device),
       graph_(graph),
@@ -19,11 +19,11 @@ KeptTensors::KeptTensors(Job& job, Device& device, const Graph& graph, const Sch
       batch_(batch),
       memory_(device.allocate(schedule.kept_bytes)) {}
 
-void KeptTensors::begin_pass(int pass, bool clear) {
-  for (const Kept& kept : kept_) {
+void CheckpointStore::begin_pass(int pass, bool clear) {
+  for (const CheckpointedTensor& kept : kept_) {
     if (pass < kept.first_pass || kept.last_pass < pass) files_.erase(kept.node);
   }
-  for (const Kept& kept : kept_) {
+  for (const CheckpointedTensor& kept : kept_) {
     if (kept.first_pass != pass) continue;
     const Index bytes = kept.bytes;
     if (kept.offset && clear) device_.clear(view_of(kept.node).data, bytes);
@@ -38,17 +38,17 @@ void KeptTensors::begin_pass(int pass, bool clear) {
   }
 }
 
-View KeptTensors::view_of(int node) const {
-  const Kept& kept = *std::ranges::find(kept_, node, &Kept::node);
+View CheckpointStore::view_of(int node) const {
+  const CheckpointedTensor& kept = *std::ranges::find(kept_, node, &CheckpointedTensor::node);
   View view = View::dense(kept.offset ? memory_.get() + *kept.offset : nullptr, DType::f32,
                           graph_.nodes[node].channels, kept.box, batch_);
-  view.place = device_.place();
+  view.space = device_.memory_space();
   return view;
 }
 
 // A file holds its tensor as memory would. Visits each stretch that is whole in both.
 template <class Visit>
-void KeptTensors::for_each_stretch(int node, const View& view, Visit visit) const {
+void CheckpointStore::for_each_range(int node, const View& view, Visit visit) const {
   const Box stored = view_of(node).box;
   const Extent whole = stored.extent();
   const Point origin = stored.origin();
@@ -67,15 +67,15 @@ void KeptTensors::for_each_stretch(int node, const View& view, Visit visit) cons
   });
 }
 
-void KeptTensors::write(int node, const View& pixels) const {
+void CheckpointStore::write(int node, const View& pixels) const {
   const StripedFile& file = files_.at(node);
-  for_each_stretch(node, pixels,
-                   [&](Index at, std::span<std::byte> bytes) { file.write(at, bytes); });
+  for_each_range(node, pixels,
+                 [&](Index at, std::span<std::byte> bytes) { file.write(at, bytes); });
 }
 
-void KeptTensors::read(int node, const View& out) const {
+void CheckpointStore::read(int node, const View& out) const {
   const StripedFile& file = files_.at(node);
-  for_each_stretch(node, out, [&](Index at, std::span<std::byte> bytes) { file.read(at, bytes); });
+  for_each_range(node, out, [&](Index at, std::span<std::byte> bytes) { file.read(at, bytes); });
 }
 
 }  // namespace tilewise

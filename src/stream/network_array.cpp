@@ -22,15 +22,15 @@ constexpr Index kBytesPerNode = 8 * kKiB;
 // The statistics that earlier runs found: in this process, or before an interruption.
 class Findings {
  public:
-  Statistics recall(const Graph& graph, const Notes& notes) const {
-    Statistics known;
+  GlobalValues recall(const Graph& graph, const ResumeSlot& slot) const {
+    GlobalValues known;
     {
       const ProcessLock lock;
       known = values_;
     }
     for (int node = 0; node < std::ssize(graph.nodes); ++node) {
       if (!graph.reduces(node)) continue;
-      auto noted = notes.part(node).read<float>();
+      auto noted = slot.part(node).read<float>();
       if (noted && std::ssize(*noted) == graph.nodes[node].channels)
         known[node] = std::move(*noted);
     }
@@ -43,53 +43,54 @@ class Findings {
   }
 
  private:
-  Statistics values_;
+  GlobalValues values_;
 };
 
 class NetworkArray final : public Array {
  public:
-  NetworkArray(Inference inference, const Footprint& scores, Graph graph)
+  NetworkArray(Inference inference, const OutputGeometry& scores, Graph graph)
       : Array(describe_result(inference, scores)),
         inference_(std::move(inference)),
         scores_(scores),
         graph_(std::move(graph)) {}
 
-  Order order() const override { return Order::strips; }
+  AccessOrder order() const override { return AccessOrder::strips; }
 
   std::unique_ptr<Reader> open(Job& job, const Access& access) const override {
     reserve_model(job, *inference_.model, graph_);
 
-    return job.with_notes([&](const Notes& notes) {
-      return std::make_unique<SweepReader>(*this, job, access, notes);
+    return job.with_resume_slot([&](const ResumeSlot& slot) {
+      return std::make_unique<SweepReader>(*this, job, access, slot);
     });
   }
 
  private:
   class SweepReader final : public Reader {
    public:
-    SweepReader(const NetworkArray& array, Job& job, const Access& access, const Notes& notes)
+    SweepReader(const NetworkArray& array, Job& job, const Access& access, const ResumeSlot& slot)
         : array_(array),
           job_(job),
-          notes_(notes),
-          known_(array.findings_.recall(array.graph_, notes)),
+          notes_(slot),
+          known_(array.findings_.recall(array.graph_, slot)),
           device_(open_device(job)),
           inputs_(job, array.inference_),
           planner_(array.graph_, open_inputs(access), *device_),
           claim_(
-              job, *device_, planner_.least(), [this] { return needs_of(planner_.plan(kEndless)); },
+              job, *device_, planner_.min_memory(),
+              [this] { return memory_of(planner_.plan(kUnlimited)); },
               array.inference_.model->largest_parameter_bytes()) {
-      const auto describe = [this](Plan& plan) {
+      const auto describe = [this](PlanReport& plan) {
         const Schedule& schedule = planner_.plan(claim_.granted());
         explain(planner_, schedule, 1, plan).rank = array_.inference_.rank();
         warn_of_repetition(schedule);
         plan.unused_bytes += claim_.unused_by(schedule);
-        plan.starved_seconds += schedule.seconds - planner_.plan(kEndless).seconds;
+        plan.starved_seconds += schedule.seconds - planner_.plan(kUnlimited).seconds;
       };
-      job.forecast().add({describe, [this] {
-                            return tune_layers(job_, *device_, planner_,
-                                               planner_.plan(claim_.granted()),
-                                               claim_.granted().bytes);
-                          }});
+      job.cost_estimator().add({describe, [this] {
+                                  return tune_layers(job_, *device_, planner_,
+                                                     planner_.plan(claim_.granted()),
+                                                     claim_.granted().bytes);
+                                }});
     }
 
     void start() override {
@@ -97,16 +98,16 @@ class NetworkArray final : public Array {
       const Schedule& schedule = planner_.plan(claim_.granted());
       warn_of_repetition(schedule);
       const Pass& last = schedule.passes.back();
-      crew_ = last.crew;
+      thread_split_ = last.thread_split;
       for (Index i = 0; i < volume(last.strips); ++i)
         strips_.push_back(last.boxes(graph, i)[last.leader]);
       inputs_.start();
       if (inputs_.is_all_glass()) return;
 
-      Executor::Run run = {.known = known_,
-                           .company = {&job_.group(), &job_.group()},
-                           .mask = inputs_.mask(),
-                           .is_whole_image = true};
+      Executor::Inputs run = {.known = known_,
+                              .groups = {&job_.group(), &job_.group()},
+                              .mask = inputs_.mask(),
+                              .is_whole_image = true};
       for (size_t i = 0; i < inputs_.size(); ++i) run.inputs.push_back({&inputs_[i]});
       run.on_reduced = [this](const Executor& executor, int node) {
         if (!array_.graph_.reduces(node)) return;
@@ -119,7 +120,7 @@ class NetworkArray final : public Array {
     }
 
     std::vector<Box> strips() const override { return strips_; }
-    Crew crew() const override { return crew_; }
+    ThreadSplit thread_split() const override { return thread_split_; }
 
     void read(const View& out) override {
       if (array_.inference_.tissue) zero_pixels(out);
@@ -137,7 +138,7 @@ class NetworkArray final : public Array {
         convert(piece_->pixels, out);
         if (piece_->pixels.box[axis].end >= out.box[axis].end) break;
       }
-      const Team team(crew_.layers);
+      const ScopedThreadLimit team(thread_split_.layers);
       inputs_.mark_invalid(out, array_.info(), array_.scores_);
     }
 
@@ -147,7 +148,7 @@ class NetworkArray final : public Array {
       constexpr Index kBytesPerThread = 256 * kKiB;
       const Box both = intersect(from.box, to.box);
       if (both.empty()) return;
-      const Team team(crew_.layers);
+      const ScopedThreadLimit team(thread_split_.layers);
       const Grid parts(both, shrink_to(both.extent(), kBytesPerThread / from.pixel_bytes()),
                        both.origin());
       job_.parallel_for(parts.size(),
@@ -155,7 +156,7 @@ class NetworkArray final : public Array {
     }
 
     void warn_of_repetition(const Schedule& schedule) {
-      const double repetition = repetition_of(schedule);
+      const double repetition = recompute_factor_of(schedule);
       if (repetition <= kRepetitionWorthAWarning || job_.resources().objective == Objective::memory)
         return;
       job_.warn(text(
@@ -165,18 +166,18 @@ class NetworkArray final : public Array {
 
     PlanRequest open_inputs(const Access& access) {
       const Graph& graph = array_.graph_;
-      Goal goal = {.regions = {access.region},
-                   .shard = Shard::in(job_.group(), graph.nodes.front().extent)};
+      OutputRequest goal = {.regions = {access.region},
+                            .shard = Shard::for_rank(job_.group(), graph.nodes.front().extent)};
       for (const auto& [node, values] : known_) goal.known.push_back(node);
       std::vector<Box> regions(graph.input_count);
       for (int i = 0; i < graph.input_count; ++i) regions[i] = input_region(graph, goal, i);
 
       PlanRequest request = request_for(job_, *device_, std::move(goal));
-      request.grain = access.grain;
+      request.alignment = access.alignment;
       request.band_rows = access.band;
       request.band_pixel_bytes = array_.info().pixel_bytes();
-      request.scratch_bytes = File::scratch_room(job_.resources().scratch) / 2;
-      if (array_.inference_.tissue) request.widest_strip = kWidestTissueStrip;
+      request.scratch_bytes = File::scratch_free_space(job_.resources().scratch) / 2;
+      if (array_.inference_.tissue) request.max_strip_width = kWidestTissueStrip;
       request.precision = array_.inference_.options.precision;
       request.load = inputs_.open(regions);
       request.emit = access.consumer;
@@ -185,21 +186,22 @@ class NetworkArray final : public Array {
 
     const NetworkArray& array_;
     Job& job_;
-    Notes notes_;
-    Statistics known_;
+    ResumeSlot notes_;
+    GlobalValues known_;
     std::unique_ptr<Device> device_;
     InferenceInputs inputs_;
     Planner planner_;
     NetworkClaim claim_;
-    Crew crew_;
+    ThreadSplit thread_split_;
     std::optional<Executor> executor_;
     std::vector<Box> strips_;
     Index strip_ = -1;
-    std::optional<Executor::Piece> piece_;  // The latest, which the next read may need the rest of.
+    std::optional<Executor::OutputRows>
+        piece_;  // The latest, which the next read may need the rest of.
   };
 
   Inference inference_;
-  Footprint scores_;
+  OutputGeometry scores_;
   Graph graph_;
   mutable Findings findings_;
 };
@@ -216,22 +218,22 @@ void reserve_model(Job& job, const ModelFile& model, const Graph& graph) {
     }
   }
   Index bytes = model.parameter_bytes();
-  job.forecast().add_unloaded(model.unloaded_bytes());
+  job.cost_estimator().add_unloaded(model.unloaded_bytes());
   for (const Graph::Node& node : graph.nodes) {
     const auto* op = node.as<Convolution>();
     if (op == nullptr || !seen.insert(op->weights.identity()).second) continue;
     bytes += op->weights.bytes();
-    if (!op->weights.is_loaded()) job.forecast().add_unloaded(op->weights.bytes());
+    if (!op->weights.is_loaded()) job.cost_estimator().add_unloaded(op->weights.bytes());
   }
   // A command's time includes reading the model, which takes as long as this many copies.
   constexpr double kCopiesToLoad = 1.5;
   if (job.resources().whole_process)
-    job.forecast().commit(
-        Effort::of(Rate::fresh_memory, kCopiesToLoad * static_cast<double>(bytes), false));
+    job.cost_estimator().commit(WorkEstimate::of(
+        WorkKind::fresh_memory, kCopiesToLoad * static_cast<double>(bytes), false));
   // Planning a node takes about as long as moving this many bytes.
   constexpr double kBytesToPlanNode = 16 * kMiB;
-  job.forecast().commit(Effort::of(
-      Rate::main_memory, kBytesToPlanNode * static_cast<double>(graph.nodes.size()), false));
+  job.cost_estimator().commit(WorkEstimate::of(
+      WorkKind::main_memory, kBytesToPlanNode * static_cast<double>(graph.nodes.size()), false));
   job.budget().reserve(bytes +
                        std::max(std::ssize(model.nodes), std::ssize(graph.nodes)) * kBytesPerNode);
 }
@@ -241,20 +243,20 @@ ArrayPtr apply_to_whole(Inference& inference) {
   const Index planes = inference.options.planes ? std::exchange(given[kZ], 1) : 0;
   Graph graph = inference.graph_at(given);
   if (graph.nodes.front().extent != given) inference.padded = graph.nodes.front().extent;
-  Footprint scores = footprint_of(graph, given);
+  OutputGeometry scores = output_geometry_of(graph, given);
   if (inference.options.tta) graph = averaged_over_flips(graph, given, scores.extent);
   if (planes > 0) {
-    graph = stacked(std::move(graph), planes);
+    graph = batch_as_depth(std::move(graph), planes);
     scores.extent[kZ] = planes;
     for (const int a : {kY, kX})
       scores.stride[a] = scores.global ? static_cast<double>(given[a]) : scores.stride[a];
     scores.global = false;
   }
   // The last steps join the graph, so that scores which only become labels are never stored.
-  add_last_steps(graph, inference.options);
+  add_postprocessing(graph, inference.options);
   if (const std::optional<int> channel = inference.options.saliency) {
     if (*channel < 0 || *channel >= scores.channels)
-      fail(Fault::usage, "--saliency {}: the model's channels are 0 to {}", *channel,
+      fail(ErrorKind::usage, "--saliency {}: the model's channels are 0 to {}", *channel,
            scores.channels - 1);
     graph = saliency_of(std::move(graph), *channel, scores.extent);
     scores = {given, inference.inputs.front().array->info().channels};

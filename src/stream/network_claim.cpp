@@ -4,15 +4,16 @@
 
 namespace tilewise {
 
-NetworkClaim::NetworkClaim(Job& job, Device& device, const Grant& least,
-                           const std::function<Grant()>& wanted, Index least_on_host) {
-  const bool is_apart = device.place() == Place::device;
-  const Index bytes = is_apart ? least.bytes : std::max(least.bytes, least_on_host);
+NetworkClaim::NetworkClaim(Job& job, Device& device, const MemoryLimit& minimum,
+                           const std::function<MemoryLimit()>& wanted, Index min_host_bytes) {
+  const bool is_apart = device.memory_space() == MemorySpace::device;
+  const Index bytes = is_apart ? minimum.bytes : std::max(minimum.bytes, min_host_bytes);
   Budget& budget = device.budget();
-  const Grant most = budget.least() + bytes <= budget.limit() ? wanted() : Grant{0, 0};
+  const MemoryLimit most =
+      budget.min_bytes() + bytes <= budget.limit() ? wanted() : MemoryLimit{0, 0};
   own_ = &budget.claim(bytes, std::min(most.bytes, budget.limit()), kNetworkWeight);
   if (!is_apart) return;
-  host_ = &job.budget().claim(std::max(least.host_bytes, least_on_host),
+  host_ = &job.budget().claim(std::max(minimum.host_bytes, min_host_bytes),
                               std::min(most.host_bytes, job.budget().limit()), kNetworkWeight);
 }
 

@@ -8,13 +8,15 @@ namespace tilewise {
 /// A network's share of its job's budgets: that of its device, and that of the host if they differ.
 class NetworkClaim {
  public:
-  /// `wanted` may take a search, so it is not asked if the job cannot fit. The host's share is at
-  /// least `least_on_host`.
-  NetworkClaim(Job& job, Device& device, const Grant& least, const std::function<Grant()>& wanted,
-               Index least_on_host = 0);
+  /// `wanted` may take a search, so it is not called if the job cannot fit. The host's share is at
+  /// least `min_host_bytes`.
+  NetworkClaim(Job& job, Device& device, const MemoryLimit& minimum,
+               const std::function<MemoryLimit()>& wanted, Index min_host_bytes = 0);
 
-  /// Known once the budgets are settled.
-  Grant granted() const { return {own_->granted, host_ != nullptr ? host_->granted : kEndless}; }
+  /// Call it once the budgets are resolved.
+  MemoryLimit granted() const {
+    return {own_->granted, host_ != nullptr ? host_->granted : kUnlimited};
+  }
   /// What a schedule leaves of the host's share.
   Index unused_by(const Schedule& schedule) const {
     return host_ != nullptr ? host_->granted - schedule.host_bytes : own_->granted - schedule.bytes;
@@ -25,6 +27,8 @@ class NetworkClaim {
   const Claim* host_ = nullptr;
 };
 
-inline Grant needs_of(const Schedule& schedule) { return {schedule.bytes, schedule.host_bytes}; }
+inline MemoryLimit memory_of(const Schedule& schedule) {
+  return {schedule.bytes, schedule.host_bytes};
+}
 
 }  // namespace tilewise

@@ -8,7 +8,7 @@ namespace tilewise {
 namespace {
 
 PlanRequest with_planes(PlanRequest request, Index planes) {
-  for (Box& region : request.goal.regions)
+  for (Box& region : request.wanted.regions)
     region[kZ] = planes > 1 ? Interval{0, planes} : region[kZ];
   return request;
 }
@@ -17,10 +17,10 @@ PlanRequest with_planes(PlanRequest request, Index planes) {
 
 PatchExecutor::Batching::Batching(Graph source, Index count, PlanRequest request, Device& device)
     : patches(count),
-      graph(count > 1 ? stacked(std::move(source), count) : std::move(source)),
+      graph(count > 1 ? batch_as_depth(std::move(source), count) : std::move(source)),
       planner(graph, with_planes(std::move(request), count), device) {}
 
-double PatchExecutor::Batching::seconds(const Grant& grant) {
+double PatchExecutor::Batching::seconds(const MemoryLimit& grant) {
   const Schedule& schedule = planner.plan(grant);
   return schedule.seconds - schedule.setup_seconds;
 }
@@ -34,24 +34,24 @@ void PatchExecutor::Batching::for_each_patch(const View& view, Visit visit) cons
                  .moved_to({0, view.box[kY].begin, view.box[kX].begin}));
 }
 
-PatchExecutor::PatchExecutor(Job& job, const Graph& graph, const Order& order)
-    : job_(job), patch_(Box::of(order.extent)), device_(open_device(job)) {
-  PlanRequest request = request_for(job, *device_, {.regions = order.regions});
-  request.precision = order.precision;
-  request.load = order.load;
+PatchExecutor::PatchExecutor(Job& job, const Graph& graph, const Config& config)
+    : job_(job), patch_(Box::of(config.extent)), device_(open_device(job)) {
+  PlanRequest request = request_for(job, *device_, {.regions = config.regions});
+  request.precision = config.precision;
+  request.load = config.load;
   batchings_.emplace_back(graph, 1, request, *device_);
-  if (graph.rank == 2 && order.batch > 1)
-    batchings_.emplace_back(graph, std::min(order.batch, kLongestStep), request, *device_);
+  if (graph.rank == 2 && config.batch > 1)
+    batchings_.emplace_back(graph, std::min(config.batch, kMaxStepRows), request, *device_);
   claim_.emplace(
-      job, *device_, batchings_.front().planner.least(),
-      [this] { return needs_of(fastest({}).planner.plan(kEndless)); }, order.least_on_host);
+      job, *device_, batchings_.front().planner.min_memory(),
+      [this] { return memory_of(fastest({}).planner.plan(kUnlimited)); }, config.min_host_bytes);
 }
 
-Plan::Network& PatchExecutor::describe(Index patches, Plan& plan) {
+PlanReport::Network& PatchExecutor::describe(Index patches, PlanReport& plan) {
   const auto times = [&](const Batching& how) {
     return static_cast<double>(patches) / static_cast<double>(how.patches);
   };
-  const auto seconds = [&](const Grant& grant) {
+  const auto seconds = [&](const MemoryLimit& grant) {
     return times(fastest(grant)) * fastest(grant).seconds(grant);
   };
   Batching& how = fastest(claim_->granted());
@@ -78,16 +78,16 @@ void PatchExecutor::run(const PatchModel::Patches& patches) {
 }
 
 std::array<double, 2> PatchExecutor::predicted_seconds() {
-  const Grant grant = claim_->granted();
+  const MemoryLimit grant = claim_->granted();
   Batching& many = fastest(grant);
   return {batchings_.front().seconds(grant),
           many.seconds(grant) / static_cast<double>(many.patches)};
 }
 
-PatchExecutor::Batching& PatchExecutor::fastest(const Grant& grant) {
+PatchExecutor::Batching& PatchExecutor::fastest(const MemoryLimit& grant) {
   Batching& single = batchings_.front();
   Batching& stack = batchings_.back();
-  const Grant least = stack.planner.least();
+  const MemoryLimit least = stack.planner.min_memory();
   const bool stacks =
       least.bytes <= grant.bytes && least.host_bytes <= grant.host_bytes &&
       stack.seconds(grant) < static_cast<double>(stack.patches) * single.seconds(grant);
@@ -95,7 +95,7 @@ PatchExecutor::Batching& PatchExecutor::fastest(const Grant& grant) {
 }
 
 void PatchExecutor::run_batch(const PatchModel::Patches& patches, Index first) {
-  Executor::Run run;
+  Executor::Inputs run;
   for (size_t i = 0; i < readers_.size(); ++i) {
     run.inputs.push_back({&readers_[i]});
     readers_[i].fill = [&, first, i](const View& out) {
@@ -107,9 +107,9 @@ void PatchExecutor::run_batch(const PatchModel::Patches& patches, Index first) {
     };
   }
   Box wanted;
-  for (const Box& region : chosen_->planner.request().goal.regions) wanted = hull(wanted, region);
+  for (const Box& region : chosen_->planner.request().wanted.regions) wanted = hull(wanted, region);
   if (chosen_->patches > 1) wanted[kZ].end = std::min(wanted[kZ].end, patches.count - first);
-  const Executor::Stop stop(*executor_);
+  const Executor::StopGuard stop(*executor_);
   executor_->start(std::move(run));
   for (Index strip = 0;
        strip < volume(chosen_->planner.plan(claim_->granted()).passes.back().strips); ++strip) {

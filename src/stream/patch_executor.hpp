@@ -10,30 +10,31 @@ namespace tilewise {
 /// Runs a graph on patches: one at a time, or some of them as the planes of a stack.
 class PatchExecutor final : public PatchModel::Runner {
  public:
-  struct Order {
-    Extent extent;             ///< Of a patch. The graph's inputs may be larger, and are 0 there.
+  struct Config {
+    Extent extent;  ///< The size of a patch. The graph's inputs may be larger, and are 0 there.
     std::vector<Box> regions;  ///< What is wanted of each output.
     Index batch = 1;           ///< About how many patches a run will have.
-    Effort load;               ///< To read a pixel of an input.
+    WorkEstimate load;         ///< The work to read a pixel of an input.
     Precision precision = Precision::fp32;
-    Index least_on_host = 0;
+    Index min_host_bytes = 0;
   };
 
-  PatchExecutor(Job& job, const Graph& graph, const Order& order);
+  PatchExecutor(Job& job, const Graph& graph, const Config& config);
 
-  Plan::Network& describe(Index patches, Plan& plan) override;
+  PlanReport::Network& describe(Index patches, PlanReport& plan) override;
   Index tune() override;
   void start() override;
   void run(const PatchModel::Patches& patches) override;
 
-  /// By the planner, once the budget is settled: for a run of one patch, and for each of many.
+  /// Returns the planner's time for a run of one patch, and for each patch of many. Call it once
+  /// the budget is resolved.
   std::array<double, 2> predicted_seconds();
 
  private:
   struct Batching {
     Batching(Graph source, Index count, PlanRequest request, Device& device);
 
-    double seconds(const Grant& grant);
+    double seconds(const MemoryLimit& grant);
     template <class Visit>
     void for_each_patch(const View& view, Visit visit) const;
 
@@ -46,7 +47,7 @@ class PatchExecutor final : public PatchModel::Runner {
     std::function<void(const View&)> fill;
   };
 
-  Batching& fastest(const Grant& grant);
+  Batching& fastest(const MemoryLimit& grant);
   void run_batch(const PatchModel::Patches& patches, Index first);
 
   Job& job_;

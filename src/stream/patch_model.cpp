@@ -12,18 +12,18 @@ class ExecutorModel final : public PatchModel {
   ExecutorModel(const Inference& inference, const Extent& extent)
       : inference_(inference), graph_(inference.graph_at(extent)), extent_(extent) {}
 
-  Footprint footprint() const override { return footprint_of(graph_, extent_); }
+  OutputGeometry output_geometry() const override { return output_geometry_of(graph_, extent_); }
 
-  std::unique_ptr<Runner> open(Job& job, Index batch, const Effort& load) const override {
+  std::unique_ptr<Runner> open(Job& job, Index batch, const WorkEstimate& load) const override {
     reserve_model(job, *inference_.model, graph_);
     return std::make_unique<PatchExecutor>(
         job, graph_,
-        PatchExecutor::Order{extent_,
-                             {Box::of(footprint().extent)},
-                             batch,
-                             load,
-                             inference_.options.precision,
-                             inference_.model->largest_parameter_bytes()});
+        PatchExecutor::Config{extent_,
+                              {Box::of(output_geometry().extent)},
+                              batch,
+                              load,
+                              inference_.options.precision,
+                              inference_.model->largest_parameter_bytes()});
   }
 
  private:
@@ -38,7 +38,7 @@ std::unique_ptr<PatchModel> patch_model(const Inference& inference, const Extent
   try {
     return std::make_unique<ExecutorModel>(inference, extent);
   } catch (const Unsupported& error) {
-    return runtime_model(inference, extent, error.what());
+    return ort_model(inference, extent, error.what());
   }
 }
 

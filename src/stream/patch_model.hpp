@@ -21,9 +21,9 @@ class PatchModel {
    public:
     virtual ~Runner() = default;
 
-    // These are called once the budget is settled.
-    /// Adds the running of so many patches to a plan.
-    virtual Plan::Network& describe(Index patches, Plan& plan) = 0;
+    // Adds the cost of so many patches to a report. Call this and the rest once the budget is
+    // resolved.
+    virtual PlanReport::Network& describe(Index patches, PlanReport& plan) = 0;
     virtual Index tune() { return 0; }
     virtual void start() = 0;
     virtual void run(const Patches& patches) = 0;
@@ -31,13 +31,13 @@ class PatchModel {
 
   virtual ~PatchModel() = default;
 
-  virtual Footprint footprint() const = 0;
+  virtual OutputGeometry output_geometry() const = 0;
   /// Claims the runner's memory. The model must outlive it. Runs will have about `batch` patches,
   /// and a pixel of an input takes `load` to read.
-  virtual std::unique_ptr<Runner> open(Job& job, Index batch, const Effort& load) const = 0;
+  virtual std::unique_ptr<Runner> open(Job& job, Index batch, const WorkEstimate& load) const = 0;
 };
 
-/// On our executor if that can run the model, else on ONNX Runtime.
+/// The model runs on our executor if that supports it, and else on ONNX Runtime.
 std::unique_ptr<PatchModel> patch_model(const Inference& inference, const Extent& extent);
 
 }  // namespace tilewise

@@ -11,7 +11,7 @@ ReadAhead::ReadAhead(const Graph& graph, const Pass& pass, const std::vector<Box
       steps_(graph, pass),
       stagings_(stagings),
       loaded_(stagings.size()),
-      conveyor_(pass.crew.producers) {}
+      serial_queue_(pass.thread_split.producers) {}
 
 std::optional<std::pair<int, Box>> ReadAhead::next_load() {
   const int axis = graph_.sweep_axis();
@@ -27,14 +27,14 @@ void ReadAhead::take(Device& device, const View& out) {
   while (begun_ < taken_ + stagings_.size()) {
     const auto load = next_load();
     if (!load) break;
-    conveyor_.push([this, what = *load, i = begun_++ % stagings_.size()] {
+    serial_queue_.push([this, what = *load, i = begun_++ % stagings_.size()] {
       loaded_[i] = read_(what.first, what.second, stagings_[i]);
     });
   }
   const size_t oldest = taken_++ % stagings_.size();
-  conveyor_.wait(static_cast<Index>(begun_ - taken_));
+  serial_queue_.wait(static_cast<Index>(begun_ - taken_));
   device.copy(loaded_[oldest], out);
-  stagings_[oldest].mark_slot();
+  stagings_[oldest].record_slot_event();
 }
 
 }  // namespace tilewise

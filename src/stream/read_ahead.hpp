@@ -6,7 +6,7 @@
 
 namespace tilewise {
 
-/// Does the loads of one sweep on the pass's producers, before its steps come to them.
+/// Runs the loads of one sweep on the pass's producer threads, ahead of the steps that need them.
 class ReadAhead {
  public:
   /// Reads a box of a task into the staging's next slot, and returns that.
@@ -27,12 +27,12 @@ class ReadAhead {
   const Pass& pass_;
   const std::vector<Box>& boxes_;
   Read read_;
-  Steps steps_;
+  StepIterator steps_;
   std::span<Staging> stagings_;
   std::vector<View> loaded_;  // By staging.
   size_t begun_ = 0;
   size_t taken_ = 0;
-  Conveyor conveyor_;
+  SerialQueue serial_queue_;
 };
 
 }  // namespace tilewise

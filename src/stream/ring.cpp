@@ -6,8 +6,8 @@
 
 namespace tilewise {
 
-Ring::Ring(Device& device, std::byte* memory, const Box& box, int axis, Index rows, Index window,
-           int channels, int batch)
+RingBuffer::RingBuffer(Device& device, std::byte* memory, const Box& box, int axis, Index rows,
+                       Index window, int channels, int batch)
     : device_(&device),
       memory_(View::dense(memory, DType::f32, channels, box.with(axis, {0, rows}), batch)),
       axis_(axis),
@@ -15,16 +15,16 @@ Ring::Ring(Device& device, std::byte* memory, const Box& box, int axis, Index ro
       lap_(box[axis].begin),
       previous_lap_(lap_),
       end_(lap_) {
-  memory_.place = device.place();
+  memory_.space = device.memory_space();
 }
 
-View Ring::lap_from(Index first_row) const {
+View RingBuffer::lap_from(Index first_row) const {
   Point origin = memory_.box.origin();
   origin[axis_] = first_row;
   return memory_.moved_to(origin);
 }
 
-View Ring::append(Interval rows, Index keep_from) {
+View RingBuffer::append(Interval rows, Index keep_from) {
   if (rows.end > lap_ + memory_.box[axis_].size()) {
     previous_lap_ = std::exchange(lap_, std::max(keep_from, rows.begin - (window_ - 1)));
     const Index distance = lap_ - previous_lap_;
@@ -39,7 +39,7 @@ View Ring::append(Interval rows, Index keep_from) {
   return lap_from(lap_).crop(memory_.box.with(axis_, rows));
 }
 
-View Ring::read(const Box& box) const {
+View RingBuffer::read(const Box& box) const {
   const bool older = box[axis_].begin < lap_;
   const View view = lap_from(older ? previous_lap_ : lap_).crop(box);
   const bool overwritten = older && box[axis_].begin - previous_lap_ < end_ - lap_;

@@ -6,18 +6,22 @@ namespace tilewise {
 
 /// The latest rows of one tensor in one strip, in memory for a fixed number of rows.
 ///
-/// Every read and write is contiguous. A write that would pass the end starts a new lap at the
-/// beginning instead, behind a copy of the `window` - 1 rows before it, so a read that spans the
-/// join finds all of its rows in the new lap. Older rows are still read from the lap before.
+/// Every read and write is contiguous. A write that would pass the end wraps to the beginning
+/// instead, behind a copy of the `window` - 1 rows before it, so a read that spans the join finds
+/// all of its rows after the wrap. The rows written between two wraps are a lap. Older rows are
+/// still read from the previous lap.
 ///
-/// If no more than the copied rows are ever kept, the ring needs room only for the rows in use.
+/// With 6 rows of memory and a window of 3, appending row 6 changes [0 1 2 3 4 5] to [4 5 6 3 4 5].
+/// Rows 4 to 6 are then read from the front, and rows 3 to 5 from the back.
+///
+/// If no more than the copied rows are ever live, the ring needs room only for the rows in use.
 /// Otherwise it also needs room for the copy, and for the gap that a lap leaves at its end.
-class Ring {
+class RingBuffer {
  public:
-  Ring() = default;
+  RingBuffer() = default;
   /// `box` is all that will be written, and `window` the most rows in one read.
-  Ring(Device& device, std::byte* memory, const Box& box, int axis, Index rows, Index window,
-       int channels, int batch);
+  RingBuffer(Device& device, std::byte* memory, const Box& box, int axis, Index rows, Index window,
+             int channels, int batch);
 
   /// Room for the next rows. Rows before `keep_from` may be lost.
   View append(Interval rows, Index keep_from);
@@ -32,7 +36,7 @@ class Ring {
   Index window_ = 0;
   Index lap_ = 0;  // The row at the beginning of the memory.
   Index previous_lap_ = 0;
-  Index end_ = 0;  // Of the rows written.
+  Index end_ = 0;  // The end of the rows written.
 };
 
 }  // namespace tilewise

@@ -8,7 +8,7 @@
 namespace tilewise {
 namespace {
 
-using SessionMaker = std::function<std::unique_ptr<RuntimeSession>()>;
+using SessionMaker = std::function<std::unique_ptr<OrtWindowSession>()>;
 
 // Each thread takes whole patches, with a heap of its own.
 class RuntimeRunner final : public PatchModel::Runner {
@@ -18,7 +18,7 @@ class RuntimeRunner final : public PatchModel::Runner {
 
   // `on_gpu` makes the session that runs instead, once the budgets are settled. It may be unset.
   RuntimeRunner(Job& job, const SizedSession& session, const SizedSession::Needs& needs,
-                const Effort& load, SessionMaker on_gpu)
+                const WorkEstimate& load, SessionMaker on_gpu)
       : job_(job),
         session_(session),
         needs_(needs),
@@ -32,15 +32,15 @@ class RuntimeRunner final : public PatchModel::Runner {
     for (const View& view : views()) job.budget().claim(job.threads() * view.batch_stride);
   }
 
-  Plan::Network& describe(Index patches, Plan& plan) override {
-    const RuntimeCall& call = session_.call();
+  PlanReport::Network& describe(Index patches, PlanReport& plan) override {
+    const OrtCall& call = session_.call();
     const auto count = static_cast<double>(patches);
-    plan.effort +=
+    plan.work_estimate +=
         load_ * (count * static_cast<double>(volume(call.extent) * std::ssize(call.inputs)));
     plan.layer_seconds += count * needs_.call_seconds / job_.threads();
-    plan.unused_bytes += claim_.granted - claim_.least;
+    plan.unused_bytes += claim_.granted - claim_.min_bytes;
     return plan.networks.emplace_back(
-        Plan::Network{.receptive_field = call.extent, .timings = "one window's"});
+        PlanReport::Network{.receptive_field = call.extent, .timings = "one window's"});
   }
 
   void start() override {
@@ -60,7 +60,7 @@ class RuntimeRunner final : public PatchModel::Runner {
       job_.parallel_for(count, [&](Index k, int) {
         const auto inputs = std::span(lanes_[k].views).first(session_.call().inputs.size());
         for (size_t i = 0; i < inputs.size(); ++i) patches.read(first + k, i, inputs[i]);
-        const Span span = job_.span(Stage::layers, "ONNX Runtime");
+        const TraceSpan span = job_.span(Stage::layers, "ONNX Runtime");
         (gpu_session_ ? *gpu_session_ : *needs_.session)
             .run(inputs, lanes_[k].views.back(), session_.output().channels_last, *lanes_[k].heap);
       });
@@ -78,7 +78,7 @@ class RuntimeRunner final : public PatchModel::Runner {
   // The inputs and then the output, with no memory yet.
   std::vector<View> views() const {
     std::vector<View> all;
-    for (const RuntimeCall::Input& input : session_.call().inputs)
+    for (const OrtCall::Input& input : session_.call().inputs)
       all.push_back(
           View::dense(nullptr, DType::f32, input.channels, Box::of(session_.call().extent)));
     all.push_back(View::dense(nullptr, DType::f32, static_cast<int>(session_.output().channels),
@@ -90,23 +90,23 @@ class RuntimeRunner final : public PatchModel::Runner {
   const SizedSession& session_;
   SizedSession::Needs needs_;
   SessionMaker on_gpu_;
-  std::unique_ptr<RuntimeSession> gpu_session_;
-  Effort load_;
+  std::unique_ptr<OrtWindowSession> gpu_session_;
+  WorkEstimate load_;
   const Claim& claim_;
   std::vector<Lane> lanes_;
 };
 
-std::vector<RuntimeCall::Input> runtime_inputs(const Inference& inference, const Extent& extent) {
+std::vector<OrtCall::Input> runtime_inputs(const Inference& inference, const Extent& extent) {
   const ModelFile& model = *inference.model;
   const int rank = inference.rank();
-  std::vector<RuntimeCall::Input> inputs;
+  std::vector<OrtCall::Input> inputs;
   for (size_t i = 0; i < inference.inputs.size(); ++i) {
     const int channels = inference.inputs[i].array->info().channels;
     const bool last = check_input(model, i, rank, channels);
     const std::string& axes = model.inputs[i].axes;
     if (!axes.empty() &&
         (std::ssize(axes) != rank + 2 || axes[0] != 'b' || (axes[1] != 'c' && !last)))
-      fail(Fault::input,
+      fail(ErrorKind::input,
            "{}: on ONNX Runtime, its axes must be the batch, and the channels before or after the "
            "others",
            model.name);
@@ -117,7 +117,7 @@ std::vector<RuntimeCall::Input> runtime_inputs(const Inference& inference, const
     const auto fits = [](Index stated, Index given) { return stated == 0 || stated == given; };
     if (std::equal(sides.begin(), sides.end(), extent.end() - rank, fits)) continue;
     std::ranges::reverse(sides);
-    fail(Fault::usage, "--window {}: the model takes only the size {}; give that",
+    fail(ErrorKind::usage, "--window {}: the model takes only the size {}; give that",
          join(inference.options.window), join(sides));
   }
   return inputs;
@@ -130,23 +130,23 @@ class RuntimeModel final : public PatchModel {
                   runtime_inputs(inference, extent)}),
         reason_(std::move(reason)) {
     if (inference.outputs().size() > 1)
-      fail(Fault::usage, "--output {}: {}, and ONNX Runtime gives one output a run; give one",
+      fail(ErrorKind::usage, "--output {}: {}, and ONNX Runtime gives one output a run; give one",
            inference.options.output, reason_);
     if (inference.options.precision != Precision::fp32)
-      fail(Fault::usage,
+      fail(ErrorKind::usage,
            "--precision {}: {}, and ONNX Runtime keeps the model's own types; use fp32",
            name_of(inference.options.precision), reason_);
   }
 
-  Footprint footprint() const override {
+  OutputGeometry output_geometry() const override {
     const OutputShape& shape = session_.output();
-    return {shape.extent, static_cast<int>(shape.channels), false, shape.lead, shape.stride};
+    return {shape.extent, static_cast<int>(shape.channels), false, shape.offset, shape.stride};
   }
 
-  std::unique_ptr<Runner> open(Job& job, Index /*batch*/, const Effort& load) const override {
+  std::unique_ptr<Runner> open(Job& job, Index /*batch*/, const WorkEstimate& load) const override {
     const SizedSession::Needs needs = session_.reserve(job);
     job.warn(text("{}; the windows run on ONNX Runtime", reason_));
-    if (session_.output().lead != Triple{})
+    if (session_.output().offset != Triple{})
       job.warn(
           "the model's output is smaller than its window, and is taken to be the middle of it");
     return std::make_unique<RuntimeRunner>(job, session_, needs, load,
@@ -157,16 +157,16 @@ class RuntimeModel final : public PatchModel {
   SessionMaker on_gpu(Job& job, Index call_bytes) const {
     const std::optional<int> number = gpu_number(job.resources().device);
     if (!number) return {};
-    if (!runtime_supports_cuda()) {
+    if (!ort_supports_cuda()) {
       job.warn("this ONNX Runtime has no CUDA provider, so the windows run on the CPU");
       return {};
     }
     Budget& budget = open_device(job)->budget();
     const Claim& claim =
-        budget.claim(session_.weights().lasting + job.threads() * call_bytes, budget.limit());
+        budget.claim(session_.weights().resident + job.threads() * call_bytes, budget.limit());
     job.budget().reserve(session_.resident_bytes() + session_.weights().loading);
     return [this, &claim, number] {
-      return std::make_unique<RuntimeSession>(session_.call(), RuntimeGpu{*number, claim.granted});
+      return std::make_unique<OrtWindowSession>(session_.call(), OrtGpu{*number, claim.granted});
     };
   }
 
@@ -176,8 +176,8 @@ class RuntimeModel final : public PatchModel {
 
 }  // namespace
 
-std::unique_ptr<PatchModel> runtime_model(const Inference& inference, const Extent& extent,
-                                          std::string reason) {
+std::unique_ptr<PatchModel> ort_model(const Inference& inference, const Extent& extent,
+                                      std::string reason) {
   return std::make_unique<RuntimeModel>(inference, extent, std::move(reason));
 }
 

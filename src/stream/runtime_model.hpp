@@ -4,8 +4,8 @@
 
 namespace tilewise {
 
-/// The model on ONNX Runtime. `reason` is why it is not on our executor.
-std::unique_ptr<PatchModel> runtime_model(const Inference& inference, const Extent& extent,
-                                          std::string reason);
+/// Runs the model on ONNX Runtime. `reason` says why our executor cannot.
+std::unique_ptr<PatchModel> ort_model(const Inference& inference, const Extent& extent,
+                                      std::string reason);
 
 }  // namespace tilewise

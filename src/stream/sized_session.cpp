@@ -8,7 +8,7 @@
 
 namespace tilewise {
 
-SizedSession::SizedSession(RuntimeCall call)
+SizedSession::SizedSession(OrtCall call)
     : call_(std::move(call)),
       inferred_(infer_shapes(*call_.model, call_.output, call_.input_shapes())) {
   if (!inferred_.output) inferred_.output = shape_by_trial();
@@ -17,7 +17,7 @@ SizedSession::SizedSession(RuntimeCall call)
 
 Index SizedSession::resident_bytes() const {
   const ModelFile& model = *call_.model;
-  return kRuntimeLibraryBytes + std::ssize(model.nodes) * kRuntimeBytesPerNode + weights().lasting +
+  return kOrtLibraryBytes + std::ssize(model.nodes) * kOrtBytesPerNode + weights().resident +
          model.parameter_bytes() - model.unloaded_bytes();
 }
 
@@ -38,10 +38,10 @@ void SizedSession::try_within(Index room) const {
 }
 
 // No job exists yet, as its stages depend on this shape.
-Sides SizedSession::shape_by_trial() const {
+Shape SizedSession::shape_by_trial() const {
   const Index held = kIdleProcessBytes + resident_bytes();
   const Index limit = process_budget() > 0 ? process_budget() : available_memory() / 2;
-  try_within(limit - std::max(held, tilewise::resident_bytes() + weights().lasting));
+  try_within(limit - std::max(held, tilewise::resident_bytes() + weights().resident));
   if (trial_) return trial_->output;
   // As much again is for the job's other stages, and for values whose shapes are unknown.
   throw BudgetTooSmall(limit,
@@ -51,12 +51,12 @@ Sides SizedSession::shape_by_trial() const {
 SizedSession::Needs SizedSession::reserve(Job& job) const {
   Budget& budget = job.budget();
   budget.reserve(resident_bytes());
-  job.forecast().add_unloaded(weights().lasting);
+  job.cost_estimator().add_unloaded(weights().resident);
   const std::lock_guard lock(mutex_);
   try_within(budget.limit() - budget.reserved());
   if (!trial_) return {call_bytes()};
   if (trial_->output != inferred_.output) {
-    fail(Fault::input,
+    fail(ErrorKind::input,
          "{}: output '{}' is {} for a window, but {} by ONNX's shape inference; export the model "
          "again, or choose another --window",
          call_.model->name, call_.output, join(trial_->output, " x "),

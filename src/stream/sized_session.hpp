@@ -19,31 +19,31 @@ class SizedSession {
   struct Needs {
     Index call_bytes = 0;
     double call_seconds = 0;
-    const RuntimeSession* session = nullptr;  ///< Null if the job cannot hold those bytes.
+    const OrtWindowSession* session = nullptr;  ///< Null if the job cannot hold those bytes.
   };
 
-  explicit SizedSession(RuntimeCall call);
+  explicit SizedSession(OrtCall call);
 
-  const RuntimeCall& call() const { return call_; }
+  const OrtCall& call() const { return call_; }
   const OutputShape& output() const { return output_; }
   const SessionBytes& weights() const { return inferred_.session; }
-  /// The library, the session and its weights.
+  /// Returns the memory of the library, the session and its weights.
   Index resident_bytes() const;
 
-  /// Reserves those, and measures a call if the rest of the budget allows.
+  /// Reserves `resident_bytes`, and measures a call if the rest of the budget allows.
   Needs reserve(Job& job) const;
 
  private:
   void try_within(Index room) const;
   Index call_bytes() const;
-  Sides shape_by_trial() const;
+  Shape shape_by_trial() const;
 
-  RuntimeCall call_;
+  OrtCall call_;
   InferredShapes inferred_;
   OutputShape output_;
   mutable std::mutex mutex_;
-  mutable std::optional<RuntimeSession> session_;
-  mutable std::optional<RuntimeSession::Trial> trial_;
+  mutable std::optional<OrtWindowSession> session_;
+  mutable std::optional<OrtWindowSession::Trial> trial_;
   mutable Index too_little_ = 0;  // The most room in which a trial has failed.
 };
 

@@ -5,25 +5,27 @@ namespace tilewise {
 Staging::Staging(Budget& host, Device& device, Index bytes, int slots)
     : device_(&device), host_(host.allocate(bytes)), slots_(slots) {
   for (Slot& slot : slots_) {
-    if (device.place() == Place::device) slot.memory = device.allocate(bytes);
+    if (device.memory_space() == MemorySpace::device) slot.memory = device.allocate(bytes);
   }
 }
 
 View Staging::on_host(View like) const {
   like.data = host_.data();
-  like.place = Place::host;
+  like.space = MemorySpace::host;
   return like;
 }
 
 View Staging::next_slot(View like) {
-  if (device_->place() == Place::host) return on_host(like);
+  if (device_->memory_space() == MemorySpace::host) return on_host(like);
   current_ = (current_ + 1) % slots_.size();
   slots_[current_].done();
   like.data = slots_[current_].memory.get();
-  like.place = Place::device;
+  like.space = MemorySpace::device;
   return like;
 }
 
-const Device::Mark& Staging::mark_slot() { return slots_[current_].done = device_->mark(); }
+const Device::Event& Staging::record_slot_event() {
+  return slots_[current_].done = device_->record_event();
+}
 
 }  // namespace tilewise

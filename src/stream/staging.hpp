@@ -5,22 +5,23 @@
 namespace tilewise {
 
 /// The buffers through which one task's rows pass between the host and a device. A device that has
-/// its own memory gets slots there, which take turns, so that its queue need not run dry.
+/// its own memory gets several slots there, used in turn, so that its queue need not go idle.
 class Staging {
  public:
   Staging(Budget& host, Device& device, Index bytes, int slots = kStagingSlots);
 
-  /// Dense pixels like these, in the host's buffer.
+  /// Returns a dense view of this shape in the host's buffer.
   View on_host(View like) const;
-  /// The same in the next slot, once the queue is done with it. On the host, that is its buffer.
+  /// Returns such a view in the next slot, once the queue is done with it. On the host, the slot is
+  /// its buffer.
   View next_slot(View like);
-  /// Says that the work on that slot has been queued, and returns the wait for it.
-  const Device::Mark& mark_slot();
+  /// Records that the work on the current slot has been queued, and returns the event.
+  const Device::Event& record_slot_event();
 
  private:
   struct Slot {
     std::shared_ptr<std::byte> memory;
-    Device::Mark done = [] {};
+    Device::Event done = [] {};
   };
 
   Device* device_;

@@ -29,7 +29,8 @@ constexpr Index kMostOperands = 32;
 // One method of one node, on zeros.
 class Trial {
  public:
-  Trial(Device& device, const Graph& graph, int node, const Layer& layer, const Method& method)
+  Trial(Device& device, const Graph& graph, int node, const Layer& layer,
+        const AlgorithmInfo& method)
       : device_(device), graph_(graph), node_(graph.nodes[node]), layer_(layer), method_(method) {}
 
   Index bytes_for(const Extent& size) const {
@@ -49,7 +50,7 @@ class Trial {
     }
     const auto workspace = device_.allocate(method_.workspace_bytes(size, layer_.batch));
     device_.synchronize();
-    kernel_->restart();
+    kernel_->reset();
     std::vector<double> times;
     double spent = 0;
     while (times.size() <= kFewestCalls || spent < kSecondsPerTiming) {
@@ -80,7 +81,7 @@ class Trial {
       const Graph::Node& input = graph_.nodes[node_.inputs[i]];
       Box part;
       for (const int a : kAxes) {
-        const Reach reach = graph_.reach(node_, i, a, box[a]);
+        const InputRanges reach = graph_.required_region(node_, i, a, box[a]);
         part[a] = hull(reach[0], reach[1]);
       }
       views.push_back(graph_.as_input(node_, i, view_of(input.channels, part), box));
@@ -91,7 +92,7 @@ class Trial {
 
   View view_of(int channels, const Box& box) const {
     View view = View::dense(nullptr, DType::f32, channels, box, layer_.batch);
-    view.place = device_.place();
+    view.space = device_.memory_space();
     return view;
   }
 
@@ -99,30 +100,30 @@ class Trial {
   const Graph& graph_;
   const Graph::Node& node_;
   Layer layer_;
-  Method method_;
+  AlgorithmInfo method_;
   std::unique_ptr<Kernel> kernel_;
 };
 
-void keep_least(Timings::Table& table, const std::string& name, double seconds) {
+void keep_least(TimingCache::Table& table, const std::string& name, double seconds) {
   double& least = table.try_emplace(name, seconds).first->second;
   least = std::min(least, seconds);
 }
 
 // Adds to `found` what is not `known`.
 void time_task(Job& job, Device& device, const Planner& planner, const Task& task, Index bytes,
-               const Timings::Table& known, Timings::Table& found) {
+               const TimingCache::Table& known, TimingCache::Table& found) {
   const Graph& graph = planner.graph();
   const PlanRequest& request = planner.request();
   const int axis = graph.sweep_axis();
-  Extent box = task.widest;
+  Extent box = task.max_extent;
   box[axis] =
-      request.policy == Policy::undivided ? task.step_rows : std::min(box[axis], kLongestStep);
-  const std::vector<Price>& prices = planner.prices()[task.node];
-  const auto modelled = [&](const Price& price) { return price.method().seconds(box, 1); };
+      request.policy == Policy::undivided ? task.step_rows : std::min(box[axis], kMaxStepRows);
+  const std::vector<CostModel>& prices = planner.costs()[task.node];
+  const auto modelled = [&](const CostModel& price) { return price.info().seconds(box, 1); };
   const double fastest = modelled(std::ranges::min(prices, {}, modelled));
-  for (const Price& price : prices) {
+  for (const CostModel& price : prices) {
     if (&price != &prices.front() && modelled(price) > kHopeless * fastest) continue;
-    const Method& method = price.method();
+    const AlgorithmInfo& method = price.info();
     Trial trial(device, graph, task.node, layer_of(graph, task.node, request), method);
     Extent size = box;
     for (const Index rows : sizes_under(request.policy, box[axis], method.tile[axis])) {
@@ -137,15 +138,15 @@ void time_task(Job& job, Device& device, const Planner& planner, const Task& tas
 }
 
 Op convolution(Index kernel, int ins, int outs, int groups = 1) {
-  const Window window = {.kernel = kernel, .pad_begin = kernel / 2, .pad_end = kernel / 2};
-  return Convolution{.window = {Window{}, window, window},
+  const SlidingWindow window = {.kernel = kernel, .pad_begin = kernel / 2, .pad_end = kernel / 2};
+  return Convolution{.window = {SlidingWindow{}, window, window},
                      .groups = groups,
                      .input_channels = {ins},
                      .out_channels = outs,
                      .weights = std::vector<float>(kernel * kernel * ins / groups * outs),
                      .scale = std::vector(outs, 1.0F),
                      .bias = std::vector(outs, 0.0F),
-                     .rectifier = {.low = 0}};
+                     .relu_clip = {.low = 0}};
 }
 
 // Layers of usual networks, each with the size of its input and of a call.
@@ -185,7 +186,7 @@ std::map<Algorithm, double> ratios_on(Job& job, Device& device, Probe probe) {
   graph.nodes[node].global = graph.nodes[node].as<GlobalPool>() != nullptr;
   const Layer layer = layer_of(graph, node, {});
   std::map<Algorithm, double> ratios;
-  for (const Method& method : device.methods(layer)) {
+  for (const AlgorithmInfo& method : device.algorithms(layer)) {
     job.check_cancelled();
     Trial trial(device, graph, node, layer, method);
     if (trial.bytes_for(probe.call) <= kCalibrationBytes)
@@ -197,31 +198,32 @@ std::map<Algorithm, double> ratios_on(Job& job, Device& device, Probe probe) {
 
 }  // namespace
 
-PlanRequest request_for(Job& job, const Device& device, Goal goal) {
+PlanRequest request_for(Job& job, const Device& device, OutputRequest goal) {
   const Resources& resources = job.resources();
-  return {.goal = std::move(goal),
+  return {.wanted = std::move(goal),
           .policy = resources.policy,
-          .workspace_limit = resources.workspace.value_or(kEndless),
+          .workspace_limit = resources.workspace.value_or(kUnlimited),
           .threads = job.threads(),
           .rates = job.rates(),
-          .factors = Timings(device.name()).read(kFactorsKey),
-          .timings = Timings(device.name(), job.threads()),
+          .factors = TimingCache(device.name()).read(kFactorsKey),
+          .timings = TimingCache(device.name(), job.threads()),
           .check_cancelled = [&job] { job.check_cancelled(); }};
 }
 
 Index tune_layers(Job& job, Device& device, const Planner& planner, const Schedule& schedule,
                   Index bytes) {
   // Algorithms that the schedule passed over may need more than it claimed.
-  bytes += device.budget().limit() - device.budget().promised();
-  const Timings timings(device.name(), job.threads());
+  bytes += device.budget().limit() - device.budget().committed();
+  const TimingCache timings(device.name(), job.threads());
   std::map<std::string, const Task*> tasks;
   for (const Pass& pass : schedule.passes) {
     for (const Task& task : pass.tasks) {
       if (task.runs_kernel() && !task.domain.empty())
-        tasks.emplace(timing_key(planner.graph(), task.node, planner.request().goal.batch), &task);
+        tasks.emplace(timing_key(planner.graph(), task.node, planner.request().wanted.batch),
+                      &task);
     }
   }
-  std::map<std::string, Timings::Table> found;
+  std::map<std::string, TimingCache::Table> found;
   double done = 0;
   for (int round = 0; round < kRounds; ++round) {
     for (const auto& [key, task] : tasks) {
@@ -238,7 +240,7 @@ Index tune_layers(Job& job, Device& device, const Planner& planner, const Schedu
 }
 
 bool has_calibration(const Device& device) {
-  return !Timings(device.name()).read(kFactorsKey).empty();
+  return !TimingCache(device.name()).read(kFactorsKey).empty();
 }
 
 double device_rate(Job& job, Device& device) {
@@ -246,9 +248,10 @@ double device_rate(Job& job, Device& device) {
   constexpr Extent kImage = {1, 240, 1200};
   Graph graph = {.input_count = 1, .nodes = {{.extent = kImage, .channels = kChannels}}};
   graph.add_pointwise("", convolution(3, kChannels, kChannels), 0, kChannels);
-  const Prices prices = prices_of(graph, request_for(job, device, {}), device);
-  const Price& best = *std::ranges::min_element(prices.back(), {}, &Price::least_seconds_per_pixel);
-  return 2.0 * 3 * 3 * kChannels * kChannels / best.least_seconds_per_pixel();
+  const CostModels prices = cost_models_of(graph, request_for(job, device, {}), device);
+  const CostModel& best =
+      *std::ranges::min_element(prices.back(), {}, &CostModel::min_seconds_per_pixel);
+  return 2.0 * 3 * 3 * kChannels * kChannels / best.min_seconds_per_pixel();
 }
 
 double slowness_now(Job& job, Device& device) {
@@ -261,7 +264,7 @@ double slowness_now(Job& job, Device& device) {
 }
 
 void calibrate_algorithms(Job& job, Device& device) {
-  std::map<Algorithm, Timings::Table> ratios;  // By probe.
+  std::map<Algorithm, TimingCache::Table> ratios;  // By probe.
   for (int round = 0; round < kRounds; ++round) {
     int number = 0;
     for (Probe& probe : probes()) {
@@ -270,13 +273,13 @@ void calibrate_algorithms(Job& job, Device& device) {
       ++number;
     }
   }
-  Timings::Table factors;
+  TimingCache::Table factors;
   for (const auto& [algorithm, table] : ratios) {
     double logs = 0;
     for (const auto& [probe, ratio] : table) logs += std::log(ratio);
     factors.emplace(algorithm, std::exp(logs / static_cast<double>(table.size())));
   }
-  Timings(device.name()).update(kFactorsKey, factors);
+  TimingCache(device.name()).update(kFactorsKey, factors);
 }
 
 }  // namespace tilewise

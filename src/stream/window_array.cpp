@@ -21,9 +21,10 @@ Extent window_of(const InferOptions& options, int rank) {
   const std::vector<double> given(options.window.begin(), options.window.end());
   const Triple sides = positive_per_axis(given, rank, "--window", 1);
   if (std::ranges::max(sides) > kLongestWindow)
-    fail(Fault::usage, "--window {}: give at most {}", join(options.window), kLongestWindow);
+    fail(ErrorKind::usage, "--window {}: give at most {}", join(options.window), kLongestWindow);
   const bool valid = !options.overlap || (*options.overlap >= 0 && *options.overlap < 1);
-  if (!valid) fail(Fault::usage, "--overlap {}: give 0 or more, and less than 1", *options.overlap);
+  if (!valid)
+    fail(ErrorKind::usage, "--overlap {}: give 0 or more, and less than 1", *options.overlap);
   return {static_cast<Index>(sides[kZ]), static_cast<Index>(sides[kY]),
           static_cast<Index>(sides[kX])};
 }
@@ -31,7 +32,7 @@ Extent window_of(const InferOptions& options, int rank) {
 struct Recipe {
   Inference inference;
   std::unique_ptr<PatchModel> model;
-  Windows windows;
+  WindowGrid windows;
   Graph last_steps;  // From the blended scores, pixel by pixel.
   bool labels;       // They are not blended: the window whose centre is nearest gives each.
 };
@@ -49,10 +50,11 @@ class BlendReader final : public Reader {
         channels_(windows_.result().channels),
         caller_bytes_(access.band * info.pixel_bytes()),
         runner_(job, recipe.inference, *recipe.model, windows_, access.region),
-        claim_(job.budget().claim(bytes_for(strip_of(1)), bytes_for(strip_of(kLongestSide)),
+        claim_(job.budget().claim(bytes_for(strip_of(1)), bytes_for(strip_of(kMaxDimension)),
                                   kNetworkWeight)),
         host_(open_device(job, "cpu")) {
-    job.forecast().add({[this](Plan& plan) { describe(plan); }, [this] { return runner_.tune(); }});
+    job.cost_estimator().add(
+        {[this](PlanReport& plan) { describe(plan); }, [this] { return runner_.tune(); }});
   }
 
   void start() override {
@@ -65,9 +67,9 @@ class BlendReader final : public Reader {
     for (const Graph::Node& node : std::span(recipe_.last_steps.nodes).subspan(1))
       last_steps_.push_back(host_->prepare({*node.op, node.extent, node.channels}, {}));
     runner_.start();
-    const Footprint& result = windows_.result();
+    const OutputGeometry& result = windows_.result();
     if (runner_.mask() && !windows_.is_heat_map())
-      tissue_.emplace(*runner_.mask(), result.extent, result.lead, result.stride);
+      tissue_.emplace(*runner_.mask(), result.extent, result.offset, result.stride);
   }
 
   std::vector<Box> strips() const override { return strips_; }
@@ -89,7 +91,7 @@ class BlendReader final : public Reader {
       if (!numbers.empty()) run(numbers, row);
       finish(row, out);
     }
-    if (tissue_) tissue_->blank(out);
+    if (tissue_) tissue_->zero_outside(out);
     runner_.inputs().mark_invalid(out, info_, windows_.result());
   }
 
@@ -113,14 +115,14 @@ class BlendReader final : public Reader {
         });
   }
 
-  void describe(Plan& plan) {
+  void describe(PlanReport& plan) {
     constexpr double kRecoloursToBlend = 2;
     const Grid grid(access_.region, widest_strip(), access_.region.origin());
     Index count = 0;
     for (Index i = 0; i < grid.size(); ++i) count += windows_.touching(grid[i]).volume();
     runner_.describe(count, plan);
-    plan.effort += Effort::of(
-        Rate::recolour,
+    plan.work_estimate += WorkEstimate::of(
+        WorkKind::recolour,
         kRecoloursToBlend * static_cast<double>(count * volume(windows_.patch())) * channels_);
     plan.unused_bytes += claim_.granted - bytes_for(widest_strip());
   }
@@ -141,7 +143,7 @@ class BlendReader final : public Reader {
     Extent extent = access_.region.extent();
     for (int a = axis_ + 1; a <= kX; ++a)
       extent[a] =
-          std::min(extent[a], round_up(std::max(side, windows_.patch()[a]), access_.grain[a]));
+          std::min(extent[a], round_up(std::max(side, windows_.patch()[a]), access_.alignment[a]));
     return extent;
   }
   Index pixels_per_row(const Extent& strip) const { return volume(strip) / strip[axis_]; }
@@ -160,7 +162,7 @@ class BlendReader final : public Reader {
   void add(const Point& origin, const View& part, Index first_row) const {
     const View patch = part.moved_to(part.box.shifted(origin).origin());
     const Box box = intersect(patch.box, part_.with(axis_, {first_row, part_[axis_].end}));
-    const auto weigh = recipe_.labels ? &Windows::curve : &Windows::weight;
+    const auto weigh = recipe_.labels ? &WindowGrid::curve : &WindowGrid::weight;
     job_.parallel_for(box[axis_].size(), [&](Index i, int) {
       const Index row = box[axis_].begin + i;
       const View sums = slot(sums_, channels_, row);
@@ -208,7 +210,7 @@ class BlendReader final : public Reader {
 
   Job& job_;
   const Recipe& recipe_;
-  const Windows& windows_;
+  const WindowGrid& windows_;
   const ArrayInfo& info_;
   Access access_;
   int axis_;
@@ -219,7 +221,7 @@ class BlendReader final : public Reader {
   const Claim& claim_;
   std::unique_ptr<Device> host_;
   std::vector<std::unique_ptr<Kernel>> last_steps_;
-  std::optional<MaskOver> tissue_;
+  std::optional<ResampledMask> tissue_;
   std::vector<Box> strips_;
   Buffer sums_;
   Buffer weights_;
@@ -240,7 +242,7 @@ class WindowArray final : public Array {
   explicit WindowArray(Recipe recipe)
       : Array(describe_windows(recipe)), recipe_(std::move(recipe)) {}
 
-  Order order() const override { return Order::strips; }
+  AccessOrder order() const override { return AccessOrder::strips; }
 
   std::unique_ptr<Reader> open(Job& job, const Access& access) const override {
     return std::make_unique<BlendReader>(job, recipe_, info(), access);
@@ -256,7 +258,7 @@ ArrayPtr apply_in_windows(Inference& inference) {
   const ArrayInfo& input = inference.input();
   const Extent window = window_of(inference.options, inference.rank());
   std::unique_ptr<PatchModel> model = patch_model(inference, window);
-  if (inference.has_models_window && volume(model->footprint().extent) > 1) {
+  if (inference.has_models_window && volume(model->output_geometry().extent) > 1) {
     inference.options.overlap = inference.options.overlap.value_or(kOverlapOfModelsWindow);
     if (!inference.gives_labels())
       inference.options.blend = inference.options.blend.value_or(Blend::gaussian);
@@ -266,10 +268,10 @@ ArrayPtr apply_in_windows(Inference& inference) {
   if (covered != input.extent) inference.padded = covered;
   InferOptions options = inference.options;
   if (inference.gives_labels()) options.blend = Blend::gaussian;
-  Windows windows(input.extent, window, model->footprint(), options);
+  WindowGrid windows(input.extent, window, model->output_geometry(), options);
   Graph last_steps = {
       .input_count = 1, .nodes = {{.channels = windows.result().channels}}, .outputs = {0}};
-  add_last_steps(last_steps, inference.options);
+  add_postprocessing(last_steps, inference.options);
   Inference extended = inference;
   if (windows.is_heat_map())
     extended.normalize_to(windows.input_of(Box::of(windows.result().extent)).extent());

@@ -20,18 +20,19 @@ View flipped(View view, int flip, const Extent& patch) {
 }  // namespace
 
 WindowRunner::WindowRunner(Job& job, const Inference& inference, const PatchModel& model,
-                           const Windows& windows, const Box& region)
+                           const WindowGrid& windows, const Box& region)
     : inference_(inference),
       windows_(windows),
       flips_(inference.options.tta ? 1 << inference.rank() : 1),
       inputs_(job, inference) {
   const Box numbers = windows.touching(region);
-  const Effort load = inputs_.open(std::vector(inference.inputs.size(), windows.input_of(numbers)));
+  const WorkEstimate load =
+      inputs_.open(std::vector(inference.inputs.size(), windows.input_of(numbers)));
   model_ = model.open(job, flips_ * numbers[kX].size(), load);
 }
 
-void WindowRunner::describe(Index windows, Plan& plan) {
-  Plan::Network& network = model_->describe(windows * flips_, plan);
+void WindowRunner::describe(Index windows, PlanReport& plan) {
+  PlanReport::Network& network = model_->describe(windows * flips_, plan);
   network.rank = inference_.rank();
   network.windows = windows;
 }
@@ -49,7 +50,7 @@ void WindowRunner::run(const Box& numbers, const Use& use,
   const Grid all(numbers, {1, 1, 1});
   for (Index i = 0; i < all.size(); ++i) {
     if (!tissue_ || !tissue_->wanted_in(windows_.input_of(all[i])).empty())
-      wanted.push_back(all.in_rows(i));
+      wanted.push_back(all.row_major(i));
   }
   const auto flip_of = [&](Index patch) { return static_cast<int>(patch % flips_); };
   model_->run({std::ssize(wanted) * flips_,

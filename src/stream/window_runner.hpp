@@ -8,12 +8,12 @@ namespace tilewise {
 /// Reads windows, and runs the model on them, with their flips if the options ask for those.
 class WindowRunner {
  public:
-  /// Claims the memory for the windows behind `region` of the result.
+  /// Claims the memory for the windows that cover `region` of the result.
   WindowRunner(Job& job, const Inference& inference, const PatchModel& model,
-               const Windows& windows, const Box& region);
+               const WindowGrid& windows, const Box& region);
 
   /// Adds the running of so many windows to a plan.
-  void describe(Index windows, Plan& plan);
+  void describe(Index windows, PlanReport& plan);
   Index tune() { return model_->tune(); }
   void start();
   std::optional<Mask> mask() const { return inputs_.mask(); }
@@ -29,11 +29,11 @@ class WindowRunner {
   void read(const Point& number, int flip, size_t input, const View& out) const;
 
   const Inference& inference_;
-  const Windows& windows_;
+  const WindowGrid& windows_;
   int flips_;
   InferenceInputs inputs_;
   std::unique_ptr<PatchModel::Runner> model_;
-  std::optional<MaskOver> tissue_;
+  std::optional<ResampledMask> tissue_;
 };
 
 }  // namespace tilewise

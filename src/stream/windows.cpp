@@ -29,8 +29,8 @@ Index scaled_down(Index length, double stride) {
 
 }  // namespace
 
-Windows::Windows(const Extent& image, const Extent& window, const Footprint& patch,
-                 const InferOptions& options)
+WindowGrid::WindowGrid(const Extent& image, const Extent& window, const OutputGeometry& patch,
+                       const InferOptions& options)
     : image_(image), window_(window), patch_(patch.extent), stride_(patch.stride), result_(patch) {
   const double overlap = options.overlap.value_or(is_heat_map() ? 0 : kUsualOverlap);
   result_.global = false;
@@ -41,15 +41,16 @@ Windows::Windows(const Extent& image, const Extent& window, const Footprint& pat
       covered = std::min(covered, static_cast<double>(patch_[a]) * stride_[a] + kTolerance);
     step_[a] = std::max<Index>(static_cast<Index>(covered * (1 - overlap)), 1);
     if (!is_heat_map() && stride_[a] == std::floor(stride_[a]))
-      grain_[a] = static_cast<Index>(stride_[a]);
-    step_[a] = std::max(step_[a] / grain_[a], Index{1}) * grain_[a];
+      alignment_[a] = static_cast<Index>(stride_[a]);
+    step_[a] = std::max(step_[a] / alignment_[a], Index{1}) * alignment_[a];
     counts_[a] =
-        1 + ceil_div(std::max<Index>(image[a] - window[a], 0) / grain_[a] * grain_[a], step_[a]);
+        1 + ceil_div(std::max<Index>(image[a] - window[a], 0) / alignment_[a] * alignment_[a],
+                     step_[a]);
     weights_[a] = weights_along(window[a], patch_[a], options.blend.value_or(Blend::constant));
     if (is_heat_map()) {
       result_.extent[a] = counts_[a];
       result_.stride[a] = static_cast<double>(step_[a]);
-      result_.lead[a] = static_cast<double>(window[a] - step_[a]) / 2;
+      result_.offset[a] = static_cast<double>(window[a] - step_[a]) / 2;
     } else {
       result_.extent[a] =
           std::max<Index>(scaled_down(image[a] - window[a], stride_[a]) + patch_[a], 1);
@@ -58,14 +59,14 @@ Windows::Windows(const Extent& image, const Extent& window, const Footprint& pat
 }
 
 // A small image lies in the middle of its one window.
-Index Windows::input_start(int axis, Index number) const {
+Index WindowGrid::input_start(int axis, Index number) const {
   if (is_heat_map()) return number * step_[axis];
   const Index spare = image_[axis] - window_[axis];
-  return (spare < 0 ? spare / 2 : std::min(number * step_[axis], spare)) / grain_[axis] *
-         grain_[axis];
+  return (spare < 0 ? spare / 2 : std::min(number * step_[axis], spare)) / alignment_[axis] *
+         alignment_[axis];
 }
 
-Index Windows::output_start(int axis, Index number) const {
+Index WindowGrid::output_start(int axis, Index number) const {
   if (is_heat_map()) return number;
   const Index start = input_start(axis, number);
   return start < 0
@@ -73,7 +74,7 @@ Index Windows::output_start(int axis, Index number) const {
              : scaled_down(start, stride_[axis]);
 }
 
-Box Windows::touching(const Box& box) const {
+Box WindowGrid::touching(const Box& box) const {
   Box numbers;
   for (const int a : kAxes) {
     const auto all = std::views::iota(Index{0}, counts_[a]);
@@ -86,14 +87,14 @@ Box Windows::touching(const Box& box) const {
   return numbers;
 }
 
-Box Windows::input_of(const Box& numbers) const {
+Box WindowGrid::input_of(const Box& numbers) const {
   Box box;
   for (const int a : kAxes)
     box[a] = {input_start(a, numbers[a].begin), input_start(a, numbers[a].end - 1) + window_[a]};
   return box;
 }
 
-Point Windows::output_origin(const Point& number) const {
+Point WindowGrid::output_origin(const Point& number) const {
   return {output_start(kZ, number[kZ]), output_start(kY, number[kY]), output_start(kX, number[kX])};
 }
 

@@ -7,13 +7,14 @@ namespace tilewise {
 /// Where the windows over an image lie, where their outputs go, and how those are weighted. They
 /// are MONAI's: evenly spaced from the start, but for the last, which ends with the image. They
 /// begin on the grid of the output's pixels, so those of a heat map may reach past the image.
-class Windows {
+class WindowGrid {
  public:
-  /// `patch` is the model's for one window. If it is one pixel, the result has one for each window.
-  Windows(const Extent& image, const Extent& window, const Footprint& patch,
-          const InferOptions& options);
+  /// `patch` is the geometry of the model's output for one window. If that is one pixel, the result
+  /// has one for each window.
+  WindowGrid(const Extent& image, const Extent& window, const OutputGeometry& patch,
+             const InferOptions& options);
 
-  const Footprint& result() const { return result_; }
+  const OutputGeometry& result() const { return result_; }
   bool is_heat_map() const { return volume(patch_) == 1; }
   const Extent& window() const { return window_; }
   const Extent& patch() const { return patch_; }
@@ -29,8 +30,8 @@ class Windows {
     return weights_[kZ][z] * weights_[kY][y] * weights_[kX][x];
   }
   float weight(Index z, Index y, Index x) const {
-    constexpr float kLeast = 1e-3F;
-    return std::max(curve(z, y, x), kLeast);
+    constexpr float kMinWeight = 1e-3F;
+    return std::max(curve(z, y, x), kMinWeight);
   }
 
  private:
@@ -41,10 +42,10 @@ class Windows {
   Extent window_;
   Extent patch_;
   Triple stride_;
-  Extent grain_{1, 1, 1};  // Windows begin at its multiples.
+  Extent alignment_{1, 1, 1};  // Windows begin at its multiples.
   Extent step_{};
   Extent counts_{};
-  Footprint result_;
+  OutputGeometry result_;
   std::array<std::vector<float>, 3> weights_;
 };
 

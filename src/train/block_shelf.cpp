@@ -5,7 +5,7 @@
 
 namespace tilewise {
 
-std::shared_ptr<std::byte> BlockShelf::on_host(Index bytes) {
+std::shared_ptr<std::byte> BlockPool::on_host(Index bytes) {
   struct Held {
     explicit Held(Index size) : budget(size), buffer(budget.allocate(size)) {}
     Budget budget;
@@ -15,7 +15,7 @@ std::shared_ptr<std::byte> BlockShelf::on_host(Index bytes) {
   return {held, held->buffer.data()};
 }
 
-std::shared_ptr<std::byte> BlockShelf::take(Index bytes) const {
+std::shared_ptr<std::byte> BlockPool::take(Index bytes) const {
   Block block;
   {
     const ProcessLock lock;

@@ -9,12 +9,12 @@ namespace tilewise {
 
 /// Hands out memory that may outlive it, and keeps the last block that came back for the next
 /// request. A fresh block costs a page fault for every page, and freeing one stalls a GPU.
-class BlockShelf {
+class BlockPool {
  public:
   using Allocate = std::function<std::shared_ptr<std::byte>(Index bytes)>;
 
   /// Blocks larger than `bytes` are not kept.
-  explicit BlockShelf(Index bytes, Allocate allocate = on_host)
+  explicit BlockPool(Index bytes, Allocate allocate = on_host)
       : largest_(bytes), allocate_(std::move(allocate)) {}
 
   std::shared_ptr<std::byte> take(Index bytes) const;

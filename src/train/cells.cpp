@@ -2,7 +2,7 @@
 
 namespace tilewise {
 
-Cells::Cells(const View& plane, Index cell, Index margin)
+OwnedMask::OwnedMask(const View& plane, Index cell, Index margin)
     : cell_(cell), extent_(plane.box.extent()), rows_(extent_[kY]) {
   const auto around = [&](int axis, Index i) {
     return intersect({i - margin, i + margin + 1}, plane.box[axis]);

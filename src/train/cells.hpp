@@ -5,10 +5,10 @@
 namespace tilewise {
 
 /// A mask that owns its rows.
-class Cells {
+class OwnedMask {
  public:
   /// The cells that are not 0 in a plane of bytes, and those within `margin` cells of them.
-  Cells(const View& plane, Index cell, Index margin);
+  OwnedMask(const View& plane, Index cell, Index margin);
 
   Mask mask() const { return {cell_, extent_, rows_}; }
 
@@ -18,7 +18,7 @@ class Cells {
   Mask::Rows rows_;
 };
 
-inline std::optional<Mask> mask_of(const std::optional<Cells>& cells) {
+inline std::optional<Mask> mask_of(const std::optional<OwnedMask>& cells) {
   return cells ? std::optional(cells->mask()) : std::nullopt;
 }
 

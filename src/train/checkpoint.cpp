@@ -30,8 +30,8 @@ Json json_of(const TrainingState& state) {
           {"digests", state.digests},
           {"step", state.step},
           {"updates", state.updates},
-          {"mini_batches", state.asynchrony.mini_batches},
-          {"staleness", state.asynchrony.staleness},
+          {"mini_batches", state.async_stats.mini_batches},
+          {"staleness", state.async_stats.staleness},
           {"epochs", epochs},
           {"loss_sum", state.loss_sum},
           {"loss_weight", state.loss_weight},
@@ -42,8 +42,8 @@ Json json_of(const TrainingState& state) {
             {"threads", state.threads},
             {"device", state.device},
             {"grid", state.grid},
-            {"bytes", basis.grant.bytes},
-            {"host_bytes", basis.grant.host_bytes},
+            {"bytes", basis.memory.bytes},
+            {"host_bytes", basis.memory.host_bytes},
             {"scratch_bytes", basis.scratch_bytes},
             {"rates", basis.rates},
             {"factors", basis.factors}}}};
@@ -55,7 +55,7 @@ TrainingState state_in(const Json& json) {
                          .digests = json.value("digests", Json::object()),
                          .step = json.at("step"),
                          .updates = json.at("updates"),
-                         .asynchrony = {json.at("mini_batches"), json.at("staleness")},
+                         .async_stats = {json.at("mini_batches"), json.at("staleness")},
                          .loss_sum = json.at("loss_sum"),
                          .loss_weight = json.at("loss_weight"),
                          .seconds = json.at("seconds"),
@@ -72,7 +72,7 @@ TrainingState state_in(const Json& json) {
     EpochRecord& record = state.epochs.emplace_back(
         EpochRecord{epoch.at("step"), epoch.at("loss"), epoch.at("seconds")});
     for (const Json& metric : epoch.at("validation"))
-      record.validation.emplace_back(word_of(metric.at(0)), number_of(metric.at(1), NAN));
+      record.validation.emplace_back(string_of(metric.at(0)), number_of(metric.at(1), NAN));
   }
   return state;
 }
@@ -116,7 +116,7 @@ void write_checkpoint(const File& file, const TrainingState& state, const NamedV
 Checkpoint::Checkpoint(const std::filesystem::path& path) : file_(File::open(path)) {
   Index length = 0;
   file_.read_some(0, bytes_at(&length, kLengthBytes));
-  if (length <= 0 || length > std::min(kLargestJson, file_.size() - kLengthBytes))
+  if (length <= 0 || length > std::min(kMaxJsonBytes, file_.size() - kLengthBytes))
     refuse("it is damaged");
   std::string words(length, ' ');
   file_.read(kLengthBytes, std::as_writable_bytes(std::span(words)));
@@ -124,8 +124,8 @@ Checkpoint::Checkpoint(const std::filesystem::path& path) : file_(File::open(pat
     Json header = Json::parse(words);
     const Json metadata = header.at(kMetadata);
     if (metadata.at("tilewise.version") != kVersion) {
-      fail(Fault::input, "{}: it has version {}, which needs a newer tilewise", file_.name(),
-           word_of(metadata.at("tilewise.version")));
+      fail(ErrorKind::input, "{}: it has version {}, which needs a newer tilewise", file_.name(),
+           string_of(metadata.at("tilewise.version")));
     }
     state_text_ = metadata.at("tilewise.state");
     checksum_ = metadata.at("tilewise.crc32c");
@@ -136,7 +136,7 @@ Checkpoint::Checkpoint(const std::filesystem::path& path) : file_(File::open(pat
         return kLengthBytes + length +
                std::clamp<Index>(tensor.at("data_offsets").at(i), 0, file_.size());
       };
-      places_[name] = {at(0), at(1)};
+      ranges_[name] = {at(0), at(1)};
       if (at(1) > file_.size()) refuse("it is cut short");
     }
   } catch (const Json::exception&) {
@@ -145,10 +145,10 @@ Checkpoint::Checkpoint(const std::filesystem::path& path) : file_(File::open(pat
 }
 
 void Checkpoint::read(const NamedValues& tensors) const {
-  if (places_.size() != tensors.size()) refuse("it is of another model");
+  if (ranges_.size() != tensors.size()) refuse("it is of another model");
   for (const auto& [name, values] : tensors) {
-    const auto place = places_.find(name);
-    if (place == places_.end() || std::cmp_not_equal(place->second.size(), values.size_bytes()))
+    const auto place = ranges_.find(name);
+    if (place == ranges_.end() || std::cmp_not_equal(place->second.size(), values.size_bytes()))
       refuse(text("it is of another model, as '{}' shows", name));
     file_.read(place->second.begin, std::as_writable_bytes(values));
   }
@@ -156,7 +156,8 @@ void Checkpoint::read(const NamedValues& tensors) const {
 }
 
 void Checkpoint::refuse(std::string_view problem) const {
-  fail(Fault::input, "{}: {}; restore it, or start again with --overwrite", file_.name(), problem);
+  fail(ErrorKind::input, "{}: {}; restore it, or start again with --overwrite", file_.name(),
+       problem);
 }
 
 }  // namespace tilewise

@@ -9,7 +9,7 @@
 namespace tilewise {
 
 struct EpochRecord {
-  Index step = 0;  ///< How many were taken by its end.
+  Index step = 0;  ///< The steps taken by its end.
   double loss = 0;
   double seconds = 0;  ///< Since the run began.
   Metrics validation;
@@ -19,20 +19,20 @@ struct EpochRecord {
 using Histogram = std::map<Index, Index>;
 
 /// What asynchronous updates were made of.
-struct Asynchrony {
+struct AsyncStats {
   Histogram mini_batches;  ///< The samples in an update.
   Histogram staleness;     ///< The updates between a gradient's weights and its own.
 };
 
 /// All of a run but its tensors, before a step.
 struct TrainingState {
-  std::map<std::string, std::string> settings;  ///< Those that must not change.
-  std::map<std::string, std::string> digests;   ///< Of the data. See DataFiles.
+  std::map<std::string, std::string> settings;  ///< The settings that must not change on resuming.
+  std::map<std::string, std::string> digests;   ///< Digests of the data. See DataFiles.
   Index step = 0;
   Index updates = 0;  ///< One for each step, unless they are asynchronous.
-  Asynchrony asynchrony;
+  AsyncStats async_stats;
   std::vector<EpochRecord> epochs;
-  // Of the epoch so far.
+  // These sums cover the epoch so far.
   double loss_sum = 0;
   double loss_weight = 0;
   double seconds = 0;
@@ -55,7 +55,7 @@ class Checkpoint {
   explicit Checkpoint(const std::filesystem::path& path);
 
   const TrainingState& state() const { return state_; }
-  /// Fails unless it has just these, whole.
+  /// Fails unless the file has exactly these tensors, whole.
   void read(const NamedValues& tensors) const;
 
  private:
@@ -63,7 +63,7 @@ class Checkpoint {
 
   File file_;
   TrainingState state_;
-  std::map<std::string, Interval> places_;
+  std::map<std::string, Interval> ranges_;
   std::string state_text_;
   std::string checksum_;
 };

@@ -55,7 +55,7 @@ void read_model(ConfigTable table, ModelConfig& model) {
   table.choose<Architecture>("name", model.architecture, kArchitectures);
   table.read("width", model.width, kWidth);
   table.read("depth", model.depth, kCount);
-  table.read("outputs", model.outputs, {1, kMostChannels});
+  table.read("outputs", model.outputs, {1, kMaxChannels});
   table.choose<ModelConfig::Pool>("pool", model.pool, kPools);
   const bool is_plain =
       model.architecture == Architecture::cosmoflow || model.architecture == Architecture::lenet;
@@ -83,7 +83,7 @@ void read_data(ConfigTable table, DataConfig& data) {
   table.read_lengths("mpp", data.geometry.mpp, kPositive);
   table.read("scale", data.geometry.scale, kPositive);
   table.visit("normalize", [&](const toml::node& node) {
-    data.normalize = parse_normalization(ConfigTable::word(node));
+    data.normalize = parse_normalization(ConfigTable::string_of(node));
   });
   table.read("mean", data.mean, kAnySign);
   table.read("std", data.std, kPositive);
@@ -120,7 +120,7 @@ void read_optimizer(ConfigTable table, OptimizerConfig& optimizer) {
   table.read("epsilon", optimizer.epsilon, kPositive);
   if (optimizer.kind == Kind::adamw) optimizer.weight_decay = kUsualAdamwDecay;
   table.read("weight_decay", optimizer.weight_decay, {});
-  table.read("warmup", optimizer.warmup, {0, kCount.most});
+  table.read("warmup", optimizer.warmup, {0, kCount.max});
   table.choose<OptimizerConfig::Decay>("decay", optimizer.decay, kDecays);
   table.read("clip", optimizer.clip, kPositive);
   table.finish();
@@ -139,7 +139,7 @@ void read_cluster(ConfigTable table, TrainingConfig& config) {
   table.choose<ClusterConfig::Halos>("halos", cluster.halos, kHalos);
   table.choose<ClusterConfig::Cache>("cache", cluster.cache, kCaches);
   table.read("balance", cluster.balance);
-  table.choose<ClusterConfig::Wire>("wire", cluster.wire, kWires);
+  table.choose<ClusterConfig::GradientType>("wire", cluster.gradient_type, kWires);
   table.read("nccl", cluster.nccl);
   table.read("asynchronous", cluster.asynchronous);
   table.read("predict", cluster.predict);
@@ -188,7 +188,7 @@ TrainingConfig read_training_config(const std::filesystem::path& path) {
   read_loss(tables[2], config.loss);
   read_optimizer(tables[3], config.optimizer);
   read_cluster(tables[4], config);
-  std::erase_if(config.lasting, [](const auto& entry) { return may_change(entry.first); });
+  std::erase_if(config.fixed_on_resume, [](const auto& entry) { return may_change(entry.first); });
   return config;
 }
 

@@ -25,7 +25,7 @@ struct ModelConfig {
   Pool pool = Pool::mean;
   BatchNorm batch_norm = BatchNorm::frozen;
   std::optional<double> dropout;
-  std::vector<std::string> freeze;  ///< Patterns of parameters' names.
+  std::vector<std::string> freeze;  ///< Glob patterns of parameters' names.
 };
 
 struct DataConfig {
@@ -74,19 +74,19 @@ struct OptimizerConfig {
   double weight_decay = 0;
   Index warmup = 0;  ///< In steps.
   Decay decay = Decay::none;
-  std::optional<double> clip;  ///< The longest gradient, over all parameters.
+  std::optional<double> clip;  ///< The largest L2 norm of the gradient, over all parameters.
 };
 
 /// How ranks work together.
 struct ClusterConfig {
   enum class Halos { automatic, exchange, recompute };
   enum class Cache { none, raw, zstd };
-  enum class Wire { fp32, fp16, fp8 };
+  enum class GradientType { fp32, fp16, fp8 };
 
   Halos halos = Halos::automatic;
   std::optional<Cache> cache;  ///< Unset: raw among several ranks, else none.
   bool balance = false;
-  Wire wire = Wire::fp32;
+  GradientType gradient_type = GradientType::fp32;
   bool nccl = true;
   bool asynchronous = false;
   bool predict = false;
@@ -98,9 +98,9 @@ struct ConfigFile {
   std::string where(const std::string& key) const;
 
   std::filesystem::path path;
-  std::map<std::string, Index> lines;  ///< Of the keys that are given.
+  std::map<std::string, Index> lines;  ///< The line of each key that is given.
   /// The text of the values that a resumed run must have too.
-  std::map<std::string, std::string> lasting;
+  std::map<std::string, std::string> fixed_on_resume;
 };
 
 struct TrainingConfig : ConfigFile {

@@ -39,7 +39,7 @@ toml::table parse_config(const fs::path& path) {
   try {
     return toml::parse(content);
   } catch (const toml::parse_error& error) {
-    fail(Fault::usage, "{}, line {}: this is not TOML: {}", path.string(),
+    fail(ErrorKind::usage, "{}, line {}: this is not TOML: {}", path.string(),
          error.source().begin.line, error.description());
   }
 }
@@ -48,7 +48,7 @@ ConfigTable::ConfigTable(const toml::table& table, std::string name, ConfigFile&
     : table_(table), name_(std::move(name)), config_(config) {
   for (const auto& [key, node] : table) {
     config.lines[full(key)] = key.source().begin.line;
-    if (!node.is_table()) config.lasting[full(key)] = text_of(node);
+    if (!node.is_table()) config.fixed_on_resume[full(key)] = text_of(node);
   }
 }
 
@@ -61,13 +61,14 @@ ConfigTable ConfigTable::table(const std::string& key) {
   const toml::table* found = &kEmpty;
   visit(key, [&](const toml::node& node) {
     found = node.as_table();
-    if (found == nullptr) fail(Fault::usage, "this is a table; begin it with the line [{}]", key);
+    if (found == nullptr)
+      fail(ErrorKind::usage, "this is a table; begin it with the line [{}]", key);
   });
   return {*found, key, config_};
 }
 
 void ConfigTable::refuse(const std::string& key, std::string_view problem) const {
-  fail(Fault::usage, "{}: {}", config_.where(full(key)), problem);
+  fail(ErrorKind::usage, "{}: {}", config_.where(full(key)), problem);
 }
 
 void ConfigTable::forbid(const std::string& key, std::string_view problem) const {
@@ -91,23 +92,23 @@ void ConfigTable::check_version(int known) {
 
 void ConfigTable::visit(const std::string& key, const std::function<void(const toml::node&)>& use) {
   known_.push_back(key);
-  if (has(key)) naming(config_.where(full(key)), [&] { use(*table_.get(key)); });
+  if (has(key)) with_error_context(config_.where(full(key)), [&] { use(*table_.get(key)); });
 }
 
 void ConfigTable::read(const std::string& key, bool& to) {
   visit(key, [&](const toml::node& node) {
-    if (!node.is_boolean()) fail(Fault::usage, "give true or false, without quotes");
+    if (!node.is_boolean()) fail(ErrorKind::usage, "give true or false, without quotes");
     to = node.as_boolean()->get();
   });
 }
 
 void ConfigTable::read(const std::string& key, std::string& to) {
-  visit(key, [&](const toml::node& node) { to = word(node); });
+  visit(key, [&](const toml::node& node) { to = string_of(node); });
 }
 
 void ConfigTable::read(const std::string& key, std::vector<std::string>& to) {
   visit(key, [&](const toml::node& node) {
-    for (const toml::node* item : items_of(node)) to.push_back(word(*item));
+    for (const toml::node* item : items_of(node)) to.push_back(string_of(*item));
   });
 }
 
@@ -116,7 +117,7 @@ void ConfigTable::read(const std::string& key, fs::path& to) {
     to = path_of(node);
     std::error_code ignored;
     if (!fs::exists(Location::of(to).file, ignored))
-      fail(Fault::usage, "there is no {}; paths count from the config's folder", to.string());
+      fail(ErrorKind::usage, "there is no {}; paths count from the config's folder", to.string());
   });
 }
 
@@ -130,35 +131,35 @@ void ConfigTable::read_lengths(const std::string& key, std::vector<double>& to, 
   visit(key, [&](const toml::node& node) {
     for (const toml::node* item : items_of(node)) {
       const std::vector<double> lengths = item->is_string()
-                                              ? parse_lengths(word(*item))
+                                              ? parse_lengths(string_of(*item))
                                               : std::vector{number(*item, bounds, false)};
       to.insert(to.end(), lengths.begin(), lengths.end());
     }
   });
 }
 
-std::string ConfigTable::word(const toml::node& node) {
+std::string ConfigTable::string_of(const toml::node& node) {
   if (!node.is_string() || node.as_string()->get().empty())
-    fail(Fault::usage, "give some text, in quotes");
+    fail(ErrorKind::usage, "give some text, in quotes");
   return node.as_string()->get();
 }
 
 fs::path ConfigTable::path_of(const toml::node& node) const {
-  return config_.path.parent_path() / word(node);
+  return config_.path.parent_path() / string_of(node);
 }
 
 std::string ConfigTable::choice(const toml::node& node) {
-  std::string given = lower_case(word(node));
+  std::string given = lower_case(string_of(node));
   std::ranges::replace(given, '-', '_');
   return given;
 }
 
 double ConfigTable::number(const toml::node& node, Bounds bounds, bool whole) {
   const double value = node.is_number() ? node.value_or(double{NAN}) : NAN;
-  if (value >= bounds.least && value <= bounds.most && (!whole || value == std::floor(value)))
+  if (value >= bounds.min && value <= bounds.max && (!whole || value == std::floor(value)))
     return value;
-  fail(Fault::usage, "give a {}number from {} to {}{}", whole ? "whole " : "", bounds.least,
-       bounds.most, node.is_string() ? ", without quotes" : "");
+  fail(ErrorKind::usage, "give a {}number from {} to {}{}", whole ? "whole " : "", bounds.min,
+       bounds.max, node.is_string() ? ", without quotes" : "");
 }
 
 }  // namespace tilewise

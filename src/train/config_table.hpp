@@ -13,14 +13,14 @@ toml::table parse_config(const std::filesystem::path& path);
 class ConfigTable {
  public:
   struct Bounds {
-    double least = 0;
-    double most = 1e12;
+    double min = 0;
+    double max = 1e12;
   };
 
   /// Notes the keys' lines in the config.
   ConfigTable(const toml::table& table, std::string name, ConfigFile& config);
 
-  /// Empty if there is none.
+  /// The result is empty if there is no such table.
   ConfigTable table(const std::string& key);
   bool has(const std::string& key) const { return table_.contains(key); }
   /// Fails with this problem if the key is there.
@@ -62,7 +62,7 @@ class ConfigTable {
     visit(key, [&](const toml::node& node) { to = parse_choice<Enum>(choice(node), names); });
   }
 
-  static std::string word(const toml::node& node);
+  static std::string string_of(const toml::node& node);
   std::filesystem::path path_of(const toml::node& node) const;
 
  private:

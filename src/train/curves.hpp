@@ -4,7 +4,7 @@
 
 namespace tilewise {
 
-/// An SVG picture of the losses over the epochs, beside the other metrics of validation.
+/// Returns an SVG chart of the losses over the epochs, beside the other metrics of validation.
 std::string curves_of(std::span<const EpochRecord> epochs);
 
 }  // namespace tilewise

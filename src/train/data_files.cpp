@@ -16,14 +16,14 @@ constexpr std::string_view kSplitNames[] = {"training", "validation"};
 // In the order of the examples, each once for each time that it is used.
 std::vector<fs::path> files_of(const Examples& examples, const Resources& resources) {
   std::vector<fs::path> files;
-  for (Index i = 0; i < (examples.alike ? std::min<Index>(examples.count, 1) : examples.count);
+  for (Index i = 0; i < (examples.is_uniform ? std::min<Index>(examples.count, 1) : examples.count);
        ++i) {
     check_cancelled(resources);
-    examples.at(i, [&] {
+    examples.with_context(i, [&] {
       for (const auto& open : {examples.image, examples.mask}) {
         if (!open) continue;
-        const Picture picture = open(i);
-        for (const fs::path& source : picture.info().sources)
+        const LazyImage lazy_image = open(i);
+        for (const fs::path& source : lazy_image.info().sources)
           files.push_back(Location::of(source).file);
       }
     });
@@ -65,7 +65,7 @@ Index date_of(const fs::path& path) {
 Index digest_of(const fs::path& path, bool by_content, const Resources& resources) {
   std::uint64_t sum = 0;  // Whatever the order of a folder's files.
   for_each_file(path, [&](const fs::path& file, const std::string& name) {
-    sum += Dice(fs::file_size(
+    sum += RandomKey(fs::file_size(
         file))[name][by_content ? checksum_of_file(file, resources) : date_of(file)]
                .bits();
   });
@@ -85,10 +85,10 @@ DataFiles::DataFiles(const TrainingConfig& config) {
   }
 }
 
-void DataFiles::add_examples(Course& course, const Resources& resources) {
+void DataFiles::add_examples(TrainingSetup& setup, const Resources& resources) {
   std::vector<std::vector<fs::path>> splits;
   std::map<fs::path, Index> digests;
-  for (const Examples& examples : course.splits()) {
+  for (const Examples& examples : setup.splits()) {
     for (const fs::path& file : splits.emplace_back(files_of(examples, resources)))
       digests[file] = 0;
   }
@@ -102,11 +102,11 @@ void DataFiles::add_examples(Course& course, const Resources& resources) {
   for (auto& [path, digest] : digests)
     digest = digest_of(path, bytes <= kMostBytesDigested, resources);
   for (size_t i = 0; i < splits.size(); ++i) {
-    Dice files(0);
+    RandomKey files(0);
     for (const fs::path& file : splits[i]) files = files[digests[file]];
     digests_[text("{} files", kSplitNames[i])] = std::to_string(files.bits());
     digests_[text("{} targets", kSplitNames[i])] =
-        std::to_string(crc32c_of(std::as_bytes(std::span(course.splits()[i].values))));
+        std::to_string(crc32c_of(std::as_bytes(std::span(setup.splits()[i].values))));
   }
 }
 
@@ -115,7 +115,7 @@ void DataFiles::check_resumes(const TrainingConfig& config,
   for (const auto& [what, digest] : digests_) {
     if (!earlier.contains(what) || earlier.at(what) == digest) continue;
     const bool is_apart = what.starts_with(kSplitNames[1]) && config.data.validation_share == 0;
-    fail(Fault::usage,
+    fail(ErrorKind::usage,
          "{}: the {}, or their order, have changed since the run began; put them back, or start "
          "again with --overwrite",
          config.where(is_apart ? "data.validation" : "data.train"), what);

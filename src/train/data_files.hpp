@@ -12,12 +12,12 @@ class DataFiles {
   explicit DataFiles(const TrainingConfig& config);
 
   /// Adds the files of all examples, and takes the digests. `cancelled` is asked as it reads.
-  void add_examples(Course& course, const Resources& resources);
+  void add_examples(TrainingSetup& setup, const Resources& resources);
 
   /// For each split, one of its targets and one of its files, in the order of the examples. They do
   /// not depend on where the files are.
   const std::map<std::string, std::string>& digests() const { return digests_; }
-  /// Fails unless those of a checkpoint are the same. One that has none is accepted.
+  /// Fails unless a checkpoint's digests are the same. A checkpoint that has none is accepted.
   void check_resumes(const TrainingConfig& config,
                      const std::map<std::string, std::string>& earlier) const;
   /// Fails if a file has changed since it was added.

@@ -9,19 +9,19 @@ namespace tilewise {
 
 /// All that a schedule follows from, beside its graph and the job's resources.
 struct PlanBasis {
-  /// This machine's, as they are now.
+  /// Returns this machine's basis, as it is now.
   static PlanBasis current(Job& job, const Device& device);
 
-  Grant grant;
+  MemoryLimit memory;
   Index scratch_bytes = 0;
-  Timings::Table rates;
-  Timings::Table factors;
+  TimingCache::Table rates;
+  TimingCache::Table factors;
 };
 
-/// What a rank does of a graph, and how. See `Goal`.
-struct Portion {
+/// The part of a graph that a rank computes. See `OutputRequest`.
+struct RankShard {
   Shard shard;
-  bool by_layers = false;
+  bool exchanges_halos = false;
 };
 
 /// One run of a whole graph.
@@ -30,17 +30,17 @@ struct GraphWork {
   int batch = 1;
   std::vector<int> known;  ///< The nodes whose values the run will be given.
   bool masked = false;
-  Portion portion;
+  RankShard rank_shard;
 
-  Goal goal() const;
+  OutputRequest output_request() const;
 };
 
 /// Schedules by their work, so that only a step of a new shape has to plan.
 using Schedules = std::map<std::string, Schedule>;
 
-/// What a batch norm in training mode found.
+/// The batch statistics of a batch norm in training mode.
 struct BatchMoments {
-  Lineage::Running running;
+  ParamProvenance::RunningStats running;
   std::vector<float> mean;
   std::vector<float> variance;  ///< Unbiased.
 };
@@ -48,44 +48,44 @@ struct BatchMoments {
 /// Plans and runs whole graphs in a job, one at a time.
 class GraphRunner {
  public:
-  /// `load` is the effort to read a pixel of an input.
-  GraphRunner(Job& job, Schedules& schedules, const Effort& load,
+  /// `load` is the work to read a pixel of an input.
+  GraphRunner(Job& job, Schedules& schedules, const WorkEstimate& load,
               Precision precision = Precision::fp32);
 
   PlanBasis& basis() { return basis_; }
   /// What the tensors of a run have taken at the most.
-  Index most_activation_bytes() const { return most_activation_bytes_; }
+  Index peak_activation_bytes() const { return peak_activation_bytes_; }
   Device& device() const { return *device_; }
-  Grant least_for(const GraphWork& work) const;
-  /// It is valid until the next call.
+  MemoryLimit min_memory_for(const GraphWork& work) const;
+  /// The result is valid until the next call.
   const Schedule& schedule_for(const GraphWork& work);
-  /// Claims that, and as much more as there is.
-  NetworkClaim claim(const Grant& least) const;
+  /// Claims this minimum, and as much more as there is.
+  NetworkClaim claim(const MemoryLimit& least) const;
 
   /// The inputs that `run` leaves out are taken for shares of its mask. The graph must outlive the
   /// result, which holds all of the schedule's memory.
-  std::unique_ptr<Executor> run(const Graph& graph, int batch, Executor::Run run,
-                                const std::function<void(const Executor::Piece&)>& take = {},
-                                const Portion& portion = {});
+  std::unique_ptr<Executor> run(const Graph& graph, int batch, Executor::Inputs run,
+                                const std::function<void(const Executor::OutputRows&)>& take = {},
+                                const RankShard& rank_shard = {});
 
  private:
   PlanRequest request_for(const GraphWork& work) const;
 
   Job& job_;
   Schedules& schedules_;
-  Effort load_;
+  WorkEstimate load_;
   Precision precision_;
   std::unique_ptr<Device> device_;
   PlanBasis basis_;
-  Index most_activation_bytes_ = 0;
+  Index peak_activation_bytes_ = 0;
 };
 
 /// The model's first output, fused for its gradient. Its results are what that needs of the whole
 /// image, and the moments of its batch norms.
-Graph trace(const ModelFile& model, const ArrayInfo& input, const Tracing& tracing);
-/// Fails if one in training mode would find no variance.
+Graph trace(const ModelFile& model, const ArrayInfo& input, const TrainingMode& tracing);
+/// Fails if a batch norm in training mode would find no variance.
 void check_batch_norms(const Graph& graph, int batch, std::string_view remedy);
-/// Those of a finished run.
+/// Returns the batch statistics of a finished run.
 std::vector<BatchMoments> moments_of(const Graph& graph, const Executor& executor, int batch,
                                      const std::optional<Mask>& mask);
 

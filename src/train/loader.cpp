@@ -36,7 +36,7 @@ void check_alike(const ArrayPtr& first, const ArrayPtr& other) {
   const ArrayInfo& a = first->info();
   const ArrayInfo& b = other->info();
   if (a.shape() == b.shape() && a.dtype == b.dtype) return;
-  fail(Fault::usage,
+  fail(ErrorKind::usage,
        "batch_size: samples of {} {} and {} {} cannot share a batch; end the pipeline with a crop "
        "or a scale to one size, or use batches of 1",
        join(a.shape(), " x "), name_of(a.dtype), join(b.shape(), " x "), name_of(b.dtype));
@@ -53,37 +53,37 @@ Resources without_callbacks(Resources resources) {
 
 class Loader::Workers {
  public:
-  Workers(std::shared_ptr<const DataSet> data, const Order& order, Resources resources,
-          const std::optional<GpuRoom>& gpu)
+  Workers(std::shared_ptr<const DataSet> data, const BatchPlan& plan, Resources resources,
+          const std::optional<GpuMemory>& gpu)
       : data_(std::move(data)),
-        order_(order),
-        batch_size_(std::max<Index>(places_of(0).size(), 1)),
-        allowance_(without_callbacks(std::move(resources)), Allowance::Term::lasting),
-        total_(allowance_.resources()),
-        count_(
-            std::clamp<Index>(share(kForJobs) / kUsualJobBytes, 1,
-                              std::clamp<Index>(order.batches * batch_size_, 1, total_.threads))),
+        order_(plan),
+        batch_size_(std::max<Index>(indices_of(0).size(), 1)),
+        resource_grant_(without_callbacks(std::move(resources)),
+                        ResourceGrant::Lifetime::long_lived),
+        total_(resource_grant_.resources()),
+        count_(std::clamp<Index>(share(kForJobs) / kUsualJobBytes, 1,
+                                 std::clamp<Index>(plan.batches * batch_size_, 1, total_.threads))),
         cache_budget_(std::min(share(kForCache), kLargestCache)),
         shelf_(share(kForShelf)),
         gpu_(gpu),
         gpu_shelf_(gpu ? gpu->largest_batch : 0,
                    [this](Index bytes) { return gpu_->device->allocate(bytes); }),
-        untaken_(places_of(0)) {
+        untaken_(indices_of(0)) {
     cache_.add_reader(0, {cache_budget_.limit()});
     for (Index i = 0; i < count_; ++i) threads_.start([this] { work(); });
   }
 
   std::optional<Batch> next(const std::function<bool()>& cancelled) {
     std::unique_lock lock(mutex_);
-    if (places_of(due_).empty()) return std::nullopt;
+    if (indices_of(due_).empty()) return std::nullopt;
     awaited_ = due_;
     changed_.notify_all();
     const auto is_ready = [&] {
-      return failure_ || slots_[due_].finished == places_of(due_).size();
+      return failure_ || slots_[due_].finished == indices_of(due_).size();
     };
     while (!changed_.wait_for(lock, kWaitBetweenLooks, is_ready)) {
       lock.unlock();
-      if (cancelled && cancelled()) fail(Fault::cancelled, "interrupted");
+      if (cancelled && cancelled()) fail(ErrorKind::cancelled, "interrupted");
       lock.lock();
     }
     if (failure_) std::rethrow_exception(failure_);
@@ -112,14 +112,14 @@ class Loader::Workers {
 
   Index share(Index eighths) const { return total_.memory / 8 * eighths; }
 
-  Interval places_of(Index batch) const {
-    return batch < order_.batches ? order_.places_of(batch) : Interval{};
+  Interval indices_of(Index batch) const {
+    return batch < order_.batches ? order_.indices_of(batch) : Interval{};
   }
 
   // A batch, and a place in it.
   std::optional<std::pair<Index, Index>> take_sample() {
     const std::lock_guard lock(mutex_);
-    if (untaken_.empty()) untaken_ = places_of(++taken_);
+    if (untaken_.empty()) untaken_ = indices_of(++taken_);
     if (untaken_.empty() || stopping_) return std::nullopt;
     return std::pair(taken_, untaken_.begin++);
   }
@@ -138,7 +138,7 @@ class Loader::Workers {
       Slot& slot = slots_[batch];
       if (!slot.error) slot.error = error;
       slot.batch.warnings.insert(slot.batch.warnings.end(), warnings.begin(), warnings.end());
-      if (++slot.finished == places_of(batch).size()) changed_.notify_all();
+      if (++slot.finished == indices_of(batch).size()) changed_.notify_all();
     }
   } catch (...) {
     const std::lock_guard lock(mutex_);
@@ -152,13 +152,13 @@ class Loader::Workers {
       warnings.insert(warnings.end(), report.warnings.begin(), report.warnings.end());
     };
     // Looking for tissue reads a whole level, so it gets all threads, and the others find it done.
-    const JobRunner survey = [&](const JobPlanner& plan) { run(plan, kLongestSide); };
-    const DataSet::Sample sample = data_->sample(order_.epoch, place, survey);
+    const JobRunner statistic = [&](const JobPlanner& plan) { run(plan, kMaxDimension); };
+    const DataSet::Sample sample = data_->sample(order_.epoch, place, statistic);
     Batch& batch = admit(number, sample);
-    const Index i = place - places_of(number).begin;
+    const Index i = place - indices_of(number).begin;
     batch.samples[i] = sample;
     const auto write = [&](const ArrayPtr& array, std::byte* all) {
-      run(loading(*array, all + i * bytes_of(array), batch.place), array->info().box().volume());
+      run(load_job(*array, all + i * bytes_of(array), batch.space), array->info().box().volume());
     };
     write(sample.image, batch.images.get());
     if (sample.mask) write(sample.mask, batch.masks.get());
@@ -166,13 +166,13 @@ class Loader::Workers {
 
   // Waits until the sample's batch may have its memory.
   Batch& admit(Index number, const DataSet::Sample& sample) {
-    const Index count = places_of(number).size();
+    const Index count = indices_of(number).size();
     const Index image_bytes = round_up(count * bytes_of(sample.image), kMaskAlignment);
     const Index bytes = image_bytes + count * bytes_of(sample.mask);
     const Index ahead = std::max(kBatchesAhead, ceil_div(2 * count_, batch_size_));
     const bool is_on_gpu = gpu_ && bytes <= gpu_->largest_batch;
-    const Index room =
-        is_on_gpu ? gpu_->bytes - GpuRoom::kBatchesInUse * gpu_->largest_batch : share(kForBatches);
+    const Index room = is_on_gpu ? gpu_->bytes - GpuMemory::kBatchesInUse * gpu_->largest_batch
+                                 : share(kForBatches);
 
     std::unique_lock lock(mutex_);
     Slot& slot = slots_[number];
@@ -180,10 +180,10 @@ class Loader::Workers {
       return stopping_ || slot.bytes > 0 || number == awaited_ ||
              (number < due_ + ahead && held_ + bytes <= room);
     });
-    if (stopping_) fail(Fault::cancelled, "the loader has stopped");
+    if (stopping_) fail(ErrorKind::cancelled, "the loader has stopped");
     if (slot.bytes == 0) {
       slot.batch.images = (is_on_gpu ? gpu_shelf_ : shelf_).take(bytes);
-      slot.batch.place = is_on_gpu ? Place::device : Place::host;
+      slot.batch.space = is_on_gpu ? MemorySpace::device : MemorySpace::host;
       slot.batch.masks = {slot.batch.images, slot.batch.images.get() + image_bytes};
       slot.batch.samples.resize(count);
       slot.first = sample;
@@ -220,16 +220,16 @@ class Loader::Workers {
   }
 
   const std::shared_ptr<const DataSet> data_;
-  const Order order_;
+  const BatchPlan order_;
   const Index batch_size_;
-  const Allowance allowance_;
+  const ResourceGrant resource_grant_;
   const Resources& total_;
   const Index count_;  // Of workers.
   Budget cache_budget_;
   TileCache cache_{cache_budget_};
-  BlockShelf shelf_;
-  const std::optional<GpuRoom> gpu_;
-  BlockShelf gpu_shelf_;
+  BlockPool shelf_;
+  const std::optional<GpuMemory> gpu_;
+  BlockPool gpu_shelf_;
   std::shared_mutex running_;
 
   std::atomic<bool> stopping_ = false;
@@ -242,13 +242,13 @@ class Loader::Workers {
   Index awaited_ = -1;
   Index held_ = 0;
   std::exception_ptr failure_;  // Of a worker, outside any sample.
-  Threads threads_{[this] { stop(); }};
+  ThreadGroup threads_{[this] { stop(); }};
 };
 
-Loader::Order Loader::Order::of(Index epoch, Interval places, Index batch_size) {
-  return {epoch, ceil_div(places.size(), batch_size), [=](Index batch) {
-            const Index begin = places.begin + batch * batch_size;
-            return intersect({begin, begin + batch_size}, places);
+Loader::BatchPlan Loader::BatchPlan::of(Index epoch, Interval indices, Index batch_size) {
+  return {epoch, ceil_div(indices.size(), batch_size), [=](Index batch) {
+            const Index begin = indices.begin + batch * batch_size;
+            return intersect({begin, begin + batch_size}, indices);
           }};
 }
 
@@ -256,16 +256,16 @@ Index Loader::batch_bytes(Index samples, Index bytes_each) {
   return samples * bytes_each + kMaskAlignment;
 }
 
-Index Loader::least_bytes(const DataSet& data) { return budget_for(least_job_bytes(data)); }
+Index Loader::min_bytes(const DataSet& data) { return budget_for(min_job_bytes(data)); }
 
 void Loader::check_budget(const DataSet& data, Index memory) {
-  const Index needed = least_bytes(data);
+  const Index needed = min_bytes(data);
   if (memory != 0 && needed > memory) throw BudgetTooSmall(memory, needed);
 }
 
-Loader::Loader(std::shared_ptr<const DataSet> data, const Order& order, Resources resources,
-               const std::optional<GpuRoom>& gpu)
-    : workers_(std::make_unique<Workers>(std::move(data), order, std::move(resources), gpu)),
+Loader::Loader(std::shared_ptr<const DataSet> data, const BatchPlan& plan, Resources resources,
+               const std::optional<GpuMemory>& gpu)
+    : workers_(std::make_unique<Workers>(std::move(data), plan, std::move(resources), gpu)),
       process_(getpid()) {}
 
 Loader::~Loader() {
@@ -275,7 +275,8 @@ Loader::~Loader() {
 
 std::optional<Batch> Loader::next(const std::function<bool()>& cancelled) {
   if (getpid() != process_)
-    fail(Fault::usage, "this iterator was started before a fork; start another in this process");
+    fail(ErrorKind::usage,
+         "this iterator was started before a fork; start another in this process");
   return workers_->next(cancelled);
 }
 

@@ -10,25 +10,25 @@ struct Batch {
   std::vector<DataSet::Sample> samples;
   std::shared_ptr<std::byte> images;
   std::shared_ptr<std::byte> masks;
-  Place place = Place::host;
+  MemorySpace space = MemorySpace::host;
   std::vector<std::string> warnings;
 };
 
-/// Makes a run of an epoch's batches on threads of its own, ahead of their use as far as the budget
-/// allows. The batch that `next` is waiting for, and those that it gave, are the caller's memory.
+/// Makes some of an epoch's batches on worker threads, prefetching as far as the budget allows. The
+/// batch that `next` is waiting for, and those that it gave, are the caller's memory.
 class Loader {
  public:
-  struct Order {
-    /// A run of places, in batches of which the last may be short.
-    static Order of(Index epoch, Interval places, Index batch_size);
+  struct BatchPlan {
+    /// Cuts a range of sample indices into batches, of which the last may be short.
+    static BatchPlan of(Index epoch, Interval indices, Index batch_size);
 
     Index epoch = 0;
     Index batches = 0;
-    std::function<Interval(Index)> places_of;  ///< A batch's, in the epoch.
+    std::function<Interval(Index)> indices_of;  ///< A batch's indices in the epoch.
   };
 
   /// Memory for batches on the GPU that makes them. The device must outlive the batches.
-  struct GpuRoom {
+  struct GpuMemory {
     static constexpr Index kBatchesInUse = 3;  ///< The caller's two, and one that has come back.
 
     Device* device;
@@ -43,16 +43,16 @@ class Loader {
   static void check_budget(const DataSet& data, Index memory);
 
   /// The smallest budget.
-  static Index least_bytes(const DataSet& data);
+  static Index min_bytes(const DataSet& data);
 
   /// Does not use the callbacks of `resources`.
-  Loader(std::shared_ptr<const DataSet> data, const Order& order, Resources resources,
-         const std::optional<GpuRoom>& gpu = {});
+  Loader(std::shared_ptr<const DataSet> data, const BatchPlan& plan, Resources resources,
+         const std::optional<GpuMemory>& gpu = {});
   Loader(const Loader&) = delete;
   ~Loader();
 
-  /// Nothing after the last. A batch that fails throws, and the next call goes on after it.
-  /// `cancelled` is asked often during the wait, and true throws Fault::cancelled.
+  /// Returns nothing after the last batch. A batch that fails throws, and the next call goes on
+  /// after it. `cancelled` is polled during the wait, and true throws ErrorKind::cancelled.
   std::optional<Batch> next(const std::function<bool()>& cancelled);
 
  private:

@@ -8,25 +8,25 @@
 
 namespace tilewise {
 
-class Group;
+class ProcessGroup;
 struct Criterion;
 
 /// Names and values, with the loss first.
 using Metrics = std::vector<std::pair<std::string, double>>;
 
-/// The sum of samples' tallies.
-class Tallies {
+/// The outputs of LossReduce, summed over samples.
+class MetricSums {
  public:
-  /// Takes each sample's in turn.
-  void add(std::span<const float> tallies, int outputs);
-  void add(const Tallies& more);
+  /// Takes each sample's values in turn.
+  void add(std::span<const float> metric_sums, int outputs);
+  void add(const MetricSums& more);
   /// Collective. Gives each rank the sum of all.
-  void sum_over(Group& group, int outputs);
+  void all_reduce(ProcessGroup& group, int outputs);
 
   double operator[](Index i) const { return i < std::ssize(sums_) ? sums_[i] : 0; }
-  /// 0 if nothing counted.
+  /// Returns 0 if nothing counted.
   double loss() const;
-  /// What makes the gradient of the sum that of the mean.
+  /// Returns the factor that turns the gradient of the sum into that of the mean.
   double gradient_scale() const;
   Metrics metrics(const Criterion& criterion) const;
 

@@ -79,9 +79,10 @@ double Optimizer::norm(double scale) const {
 void Optimizer::update(Index number, double rate, double scale, double norm) {
   if (config_.clip) scale *= std::min(*config_.clip / (norm + kClipGuard), 1.0);
   parallel_for(threads_, std::ssize(pieces_), [&](Index i, int) {
-    const Piece& piece = pieces_[i];
-    config_.kind == Kind::sgd ? descend(piece, static_cast<float>(rate), static_cast<float>(scale))
-                              : adapt(piece, number, rate, static_cast<float>(scale));
+    const ParamSlice& piece = pieces_[i];
+    config_.kind == Kind::sgd
+        ? sgd_update(piece, static_cast<float>(rate), static_cast<float>(scale))
+        : adam_update(piece, number, rate, static_cast<float>(scale));
     std::fill_n(list(slopes) + piece.offset, piece.values.size(), 0);
   });
 }
@@ -97,7 +98,7 @@ void Optimizer::predict(double rate, double updates, const NamedValues& to) cons
   }
 }
 
-void Optimizer::descend(const Piece& piece, float rate, float scale) const {
+void Optimizer::sgd_update(const ParamSlice& piece, float rate, float scale) const {
   const auto momentum = static_cast<float>(config_.momentum);
   const auto decay = static_cast<float>(config_.weight_decay);
   const float* gradient = list(slopes) + piece.offset;
@@ -109,7 +110,7 @@ void Optimizer::descend(const Piece& piece, float rate, float scale) const {
   }
 }
 
-void Optimizer::adapt(const Piece& piece, Index number, double rate, float scale) const {
+void Optimizer::adam_update(const ParamSlice& piece, Index number, double rate, float scale) const {
   const auto debias = [&](double beta) {
     return 1 - std::pow(beta, static_cast<double>(number + 1));
   };

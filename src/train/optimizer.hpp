@@ -15,37 +15,37 @@ class Optimizer {
   Optimizer(Job& job, const OptimizerConfig& config, const ParameterList& list,
             const NamedValues& weights, Index steps);
 
-  /// A list, to be added to.
+  /// Returns the flat gradient buffer, to be added to.
   std::span<float> gradients() const { return {list(0), list(1)}; }
   /// What it carries from step to step.
   NamedValues state() const;
 
-  /// Of a step that counts from 0.
+  /// The step counts from 0.
   double learning_rate(Index step) const;
-  /// The length of the gradients, over all parameters, times `scale`.
+  /// Returns the L2 norm of the gradients, over all parameters, times `scale`.
   double norm(double scale) const;
-  /// Moves along the gradients times `scale`, whose length is `norm`, and zeroes them. The updates
+  /// Applies the gradients times `scale`, whose L2 norm is `norm`, and zeroes them. The updates
   /// count from 0.
   void update(Index number, double rate, double scale, double norm);
   /// Writes the weights as SGD's momentum alone would leave them after some more updates.
   void predict(double rate, double updates, const NamedValues& to) const;
 
  private:
-  // A stretch of one parameter, and its place in each of the lists.
-  struct Piece {
+  // A range of one parameter, and its offset in each of the flat buffers.
+  struct ParamSlice {
     std::span<float> values;
     Index offset = 0;
   };
 
   float* list(int number) const { return memory_.as<float>() + number * count_; }
-  void descend(const Piece& piece, float rate, float scale) const;
-  void adapt(const Piece& piece, Index number, double rate, float scale) const;
+  void sgd_update(const ParamSlice& piece, float rate, float scale) const;
+  void adam_update(const ParamSlice& piece, Index number, double rate, float scale) const;
 
   int threads_;
   OptimizerConfig config_;
   Index steps_;
-  std::map<std::string, Piece> parameters_;
-  std::vector<Piece> pieces_;
+  std::map<std::string, ParamSlice> parameters_;
+  std::vector<ParamSlice> pieces_;
   Index count_ = 0;
   Buffer memory_;  // The gradients, their means, and for Adam the means of their squares.
 };

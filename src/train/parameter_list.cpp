@@ -2,16 +2,16 @@
 
 namespace tilewise {
 
-ParameterList::ParameterList(const Trainee& trainee) {
-  std::set<std::string> left = trainee.tracing().parameters;
-  for (const ModelFile::Node& node : trainee.model().nodes) {
+ParameterList::ParameterList(const TrainableModel& trainable) {
+  std::set<std::string> left = trainable.training_mode().parameters;
+  for (const ModelFile::Node& node : trainable.model().nodes) {
     for (const std::string& input : node.inputs) {
       if (left.erase(input) > 0) names_.push_back(input);
     }
   }
   std::ranges::reverse(names_);
   for (const std::string& name : names_)
-    starts_.push_back(size() + trainee.model().parameters.at(name).size());
+    starts_.push_back(size() + trainable.model().parameters.at(name).size());
 }
 
 NamedValues ParameterList::views_of(float* list) const {

@@ -4,18 +4,18 @@
 
 namespace tilewise {
 
-/// Lays the parameters that learn end to end, in the order in which a backward pass finishes their
+/// Lays the trainable parameters end to end, in the order in which a backward pass finishes their
 /// gradients.
 class ParameterList {
  public:
-  explicit ParameterList(const Trainee& trainee);
+  explicit ParameterList(const TrainableModel& trainable);
 
   Index size() const { return starts_.back(); }
   Index bytes() const { return size() * Index{sizeof(float)}; }
   const std::vector<std::string>& names() const { return names_; }
-  /// Where each begins, and then the end of the last.
+  /// Returns where each parameter begins, and then the end of the last.
   const std::vector<Index>& starts() const { return starts_; }
-  /// The parameters, in a list of values.
+  /// Returns views of the parameters in a flat buffer.
   NamedValues views_of(float* list) const;
 
  private:

@@ -28,8 +28,8 @@ File locked(const fs::path& folder) {
   std::error_code error;
   fs::create_directories(folder, error);
   if (error)
-    throw Error(Fault::system, text("{}: cannot create it: {}", folder.string(), error.message()),
-                error.value());
+    throw Error(ErrorKind::system,
+                text("{}: cannot create it: {}", folder.string(), error.message()), error.value());
   File opened(folder, O_RDONLY | O_DIRECTORY, folder.string());
   lock_partial(opened, folder);
   return opened;
@@ -50,7 +50,7 @@ void check_not_foreign(const fs::path& folder, std::string_view prefix) {
   for (const char* name : kRunFiles) {
     const fs::path path = folder / text("{}{}", prefix, name);
     if (std::error_code ignored; !fs::exists(path, ignored) || holds_run(folder, prefix)) continue;
-    fail(Fault::usage,
+    fail(ErrorKind::usage,
          "{}: it is no part of a training run, and would be lost; move it, or give another output",
          path.string());
   }
@@ -72,7 +72,7 @@ void RunFolder::check(const TrainingConfig& config, bool resume, bool overwrite)
       if (fs::equivalent(path, input, ignored)) fail_as_input(config.where("output"), input);
     }
     if (!overwrite && !(resume && can_resume) && fs::exists(path, ignored)) {
-      throw Error(Fault::system,
+      throw Error(ErrorKind::system,
                   text("{}: it exists; {}, or --overwrite to start again", path.string(),
                        can_resume ? "pass --resume to go on" : "give another output"),
                   EEXIST);
@@ -166,7 +166,7 @@ void RunFolder::log(std::span<const EpochRecord> epochs) const {
   replace(kCurves, curves_of(epochs));
 }
 
-void RunFolder::log(const Asynchrony& seen) const {
+void RunFolder::log(const AsyncStats& seen) const {
   if (seen.mini_batches.empty()) return;
   std::string table = "quantity,value,count\n";
   for (const auto& [size, count] : seen.mini_batches)
@@ -175,8 +175,8 @@ void RunFolder::log(const Asynchrony& seen) const {
   replace(kAsynchrony, table);
 }
 
-void RunFolder::export_model(const Trainee& trainee, const DataConfig& data) const {
-  replace(kModel, [&](const File& file) { trainee.write(data, file); });
+void RunFolder::export_model(const TrainableModel& trainable, const DataConfig& data) const {
+  replace(kModel, [&](const File& file) { trainable.write(data, file); });
 }
 
 }  // namespace tilewise

@@ -5,7 +5,7 @@
 namespace tilewise {
 
 struct StepRecord {
-  Index step = 0;  ///< From 1, as is the epoch.
+  Index step = 0;  ///< The step and the epoch count from 1.
   Index epoch = 0;
   double learning_rate = 0;
   double loss = 0;
@@ -34,8 +34,8 @@ class RunFolder {
   void save(TrainingState& state, const NamedValues& tensors, const ModelFile& model) const;
   void log(const StepRecord& record);
   void log(std::span<const EpochRecord> epochs) const;
-  void log(const Asynchrony& seen) const;
-  void export_model(const Trainee& trainee, const DataConfig& data) const;
+  void log(const AsyncStats& seen) const;
+  void export_model(const TrainableModel& trainable, const DataConfig& data) const;
 
  private:
   std::filesystem::path earlier(const char* name) const;

@@ -19,8 +19,8 @@ ArrayInfo info_of(const Graph& graph, int node) {
 
 }  // namespace
 
-Tape::Tape(ModelFile model, const Tracing& tracing, std::vector<ArrayPtr> images,
-           std::optional<Cells> cells)
+Tape::Tape(ModelFile model, const TrainingMode& tracing, std::vector<ArrayPtr> images,
+           std::optional<OwnedMask> cells)
     : model_(std::move(model)),
       images_(std::move(images)),
       cells_(std::move(cells)),
@@ -50,10 +50,10 @@ std::set<std::string> Tape::nodes_in_training(const ModelFile& model) {
 }
 
 Report Tape::run(const Graph& graph, const std::vector<std::vector<ArrayPtr>>& inputs,
-                 Statistics known, std::span<const StridedPixels> outputs, Schedules& schedules,
+                 GlobalValues known, std::span<const StridedPixels> outputs, Schedules& schedules,
                  const Resources& resources,
                  const std::function<void(const Executor&)>& read) const {
-  const auto take = [&](const Executor::Piece& piece) {
+  const auto take = [&](const Executor::OutputRows& piece) {
     for (int n = 0; n < batch(); ++n)
       MemorySink(info_of(graph, graph.outputs.front()), outputs[n]).write(piece.pixels.sample(n));
   };
@@ -63,25 +63,25 @@ Report Tape::run(const Graph& graph, const std::vector<std::vector<ArrayPtr>>& i
     reserve_model(job, model_, graph);
     job.budget().reserve(model_.largest_parameter_bytes());  // A gradient on its way out.
     const auto readers = std::make_shared<std::vector<std::unique_ptr<Reader>>>();
-    Executor::Run run = {.known = known, .mask = mask_of(cells_)};
+    Executor::Inputs run = {.known = known, .mask = mask_of(cells_)};
     double pixels = 0;
-    const Effort effort = job.forecast().apart([&] {
+    const WorkEstimate work_estimate = job.cost_estimator().measure_nested([&] {
       for (const std::vector<ArrayPtr>& samples : inputs) {
         const Box region = Box::of(graph.nodes[run.inputs.size()].extent);
         run.inputs.emplace_back();
         for (const ArrayPtr& array : samples) {
           run.inputs.back().push_back(
-              readers->emplace_back(open_surrounded(*array, job, region, Border::constant, 0))
+              readers->emplace_back(open_with_border(*array, job, region, Border::constant, 0))
                   .get());
           pixels += static_cast<double>(region.volume());
         }
       }
     });
-    const auto runner = std::make_shared<GraphRunner>(job, schedules, effort * (1 / pixels));
-    const NetworkClaim claim = runner->claim(runner->least_for(work));
+    const auto runner = std::make_shared<GraphRunner>(job, schedules, work_estimate * (1 / pixels));
+    const NetworkClaim claim = runner->claim(runner->min_memory_for(work));
     return [&, readers, run, runner, claim] {
       for (const auto& reader : *readers) reader->start();
-      runner->basis().grant = claim.granted();
+      runner->basis().memory = claim.granted();
       read(*runner->run(graph, batch(), run, take));
     };
   });
@@ -98,32 +98,32 @@ Report Tape::forward(std::span<const StridedPixels> outputs, Schedules& schedule
 }
 
 Report Tape::backward(std::span<const StridedPixels> seeds, const GradientOf& gradient_of,
-                      std::span<const StridedPixels> by_images, Schedules& schedules,
+                      std::span<const StridedPixels> image_gradients, Schedules& schedules,
                       const Resources& resources) const {
   Graph graph = graph_;
   graph.results.clear();
   const int seed = add_input_over(graph, graph.outputs.front(), output().channels);
   const Gradient gradient = differentiate(
       std::move(graph), seed,
-      {.by_input = !by_images.empty(), .masked = cells_.has_value(), .batch = batch()});
+      {.wrt_input = !image_gradients.empty(), .masked = cells_.has_value(), .batch = batch()});
   if (gradient.graph.outputs.empty() && gradient.layers.empty()) return {};
 
-  Statistics known;
+  GlobalValues known;
   for (const auto& [node, values] : statistics_) {
-    if (gradient.numbers[node] >= 0) known[gradient.numbers[node]] = values;
+    if (gradient.node_map[node] >= 0) known[gradient.node_map[node]] = values;
   }
   std::vector<ArrayPtr> arrays;
   for (const StridedPixels& pixels : seeds) {
     for (int c = 0; c < output().channels && output().global; ++c)
-      known[gradient.numbers[seed]].push_back(*pixels.channel(c).row<float>(0, 0));
+      known[gradient.node_map[seed]].push_back(*pixels.channel(c).row<float>(0, 0));
     if (!output().global)
       arrays.push_back(memory_array(info_of(graph_, graph_.outputs.front()), pixels));
   }
-  return run(gradient.graph, {images_, arrays}, std::move(known), by_images, schedules, resources,
-             [&](const Executor& executor) {
+  return run(gradient.graph, {images_, arrays}, std::move(known), image_gradients, schedules,
+             resources, [&](const Executor& executor) {
                std::vector<float> room;
                for (const LayerGradient& layer : gradient.layers)
-                 harvest(
+                 accumulate_param_grads(
                      gradient.graph, layer,
                      [&](int node) { return executor.values_of(node, room); }, gradient_of);
              });

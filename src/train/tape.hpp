@@ -12,39 +12,39 @@ namespace tilewise {
 class Tape {
  public:
   /// The images are float32, and of one shape. Fails if a traced parameter has no gradient.
-  Tape(ModelFile model, const Tracing& tracing, std::vector<ArrayPtr> images,
-       std::optional<Cells> cells);
+  Tape(ModelFile model, const TrainingMode& tracing, std::vector<ArrayPtr> images,
+       std::optional<OwnedMask> cells);
 
   /// The batch norms and dropouts that a model was saved with in training mode.
   static std::set<std::string> nodes_in_training(const ModelFile& model);
 
   const Graph::Node& output() const { return graph_.nodes[graph_.outputs.front()]; }
-  const std::vector<Side>& output_axes() const { return graph_.output_axes.front(); }
+  const std::vector<Dim>& output_axes() const { return graph_.output_axes.front(); }
 
   /// Writes each image's output.
   Report forward(std::span<const StridedPixels> outputs, Schedules& schedules,
                  const Resources& resources);
-  /// Known after that.
+  /// Known after `forward`.
   const std::vector<BatchMoments>& moments() const { return moments_; }
 
-  /// Takes the gradient by each output. Adds to the parameters' gradients, and writes those by the
+  /// Takes the gradient of each output. Adds to the parameters' gradients, and writes those of the
   /// images if there is a place for them.
   Report backward(std::span<const StridedPixels> seeds, const GradientOf& gradient_of,
-                  std::span<const StridedPixels> by_images, Schedules& schedules,
+                  std::span<const StridedPixels> image_gradients, Schedules& schedules,
                   const Resources& resources) const;
 
  private:
   /// `inputs` has each sample's array for the graph's first inputs, or none for one that is known.
-  Report run(const Graph& graph, const std::vector<std::vector<ArrayPtr>>& inputs, Statistics known,
-             std::span<const StridedPixels> outputs, Schedules& schedules,
+  Report run(const Graph& graph, const std::vector<std::vector<ArrayPtr>>& inputs,
+             GlobalValues known, std::span<const StridedPixels> outputs, Schedules& schedules,
              const Resources& resources, const std::function<void(const Executor&)>& read) const;
   int batch() const { return static_cast<int>(images_.size()); }
 
   ModelFile model_;
   std::vector<ArrayPtr> images_;
-  std::optional<Cells> cells_;
+  std::optional<OwnedMask> cells_;
   Graph graph_;
-  Statistics statistics_;
+  GlobalValues statistics_;
   std::vector<BatchMoments> moments_;
 };
 

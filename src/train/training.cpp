@@ -22,16 +22,16 @@ constexpr const char* kClassList = "the list of classes";
 constexpr const char* kFloatMasks = "the meaning of the float masks";
 constexpr Index kDrawsCompared = 32;
 
-std::map<std::string, std::string> lasting_settings(const Course& course) {
-  std::map<std::string, std::string> settings = course.config.lasting;
-  settings["the count of examples"] = std::to_string(course.training->examples().count);
-  settings[kClassList] = join(course.config.data.classes, ", ");
-  if (course.has_float_classes) settings[kFloatMasks] = "classes";
-  const Pipeline& augment = course.config.data.augment;
-  std::vector<Draw> draws = augment.extremes();
+std::map<std::string, std::string> lasting_settings(const TrainingSetup& setup) {
+  std::map<std::string, std::string> settings = setup.config.fixed_on_resume;
+  settings["the count of examples"] = std::to_string(setup.training->examples().count);
+  settings[kClassList] = join(setup.config.data.classes, ", ");
+  if (setup.has_float_classes) settings[kFloatMasks] = "classes";
+  const Pipeline& augment = setup.config.data.augment;
+  std::vector<AugmentParams> draws = augment.extremes();
   for (Index i = 0; i < kDrawsCompared; ++i) draws.push_back(augment.draw(0, 0, i));
-  Dice digest(0);
-  for (const Draw& draw : draws) digest = digest[draw.to_text()];
+  RandomKey digest(0);
+  for (const AugmentParams& draw : draws) digest = digest[draw.to_text()];
   settings[kAugmentation] = std::to_string(digest.bits());
   return settings;
 }
@@ -42,15 +42,15 @@ std::optional<Checkpoint> checkpoint_to_resume(const TrainingConfig& config) {
 }
 
 // A run that began as a regression goes on as one.
-Course::FloatMasks float_masks_for(const std::optional<Checkpoint>& checkpoint) {
+TrainingSetup::FloatMasks float_masks_for(const std::optional<Checkpoint>& checkpoint) {
   return checkpoint && !checkpoint->state().settings.contains(kFloatMasks)
-             ? Course::FloatMasks::values
-             : Course::FloatMasks::classes;
+             ? TrainingSetup::FloatMasks::values
+             : TrainingSetup::FloatMasks::classes;
 }
 
-void check_unchanged(const Course& course, const Checkpoint& checkpoint) {
+void check_unchanged(const TrainingSetup& setup, const Checkpoint& checkpoint) {
   const std::map<std::string, std::string>& before = checkpoint.state().settings;
-  std::map<std::string, std::string> now = lasting_settings(course);
+  std::map<std::string, std::string> now = lasting_settings(setup);
   // Outputs that had no names may gain them.
   if (before.contains(kClassList) && before.at(kClassList).empty()) now[kClassList].clear();
   std::vector<std::pair<std::string, std::string>> changes;
@@ -61,29 +61,29 @@ void check_unchanged(const Course& course, const Checkpoint& checkpoint) {
       key == kAugmentation
           ? "has changed since"
           : text("was {} when", before.contains(key) ? before.at(key) : "left out");
-  fail(Fault::usage, "{}: this {} the run began; put it back, or start again with --overwrite",
-       course.config.where(key), change);
+  fail(ErrorKind::usage, "{}: this {} the run began; put it back, or start again with --overwrite",
+       setup.config.where(key), change);
 }
 
-RankGrid choose_grid(const Course& course, const TrainingOptions& options,
+RankGrid choose_grid(const TrainingSetup& setup, const TrainingOptions& options,
                      const std::optional<Checkpoint>& checkpoint, Resources resources) {
   const int ranks = options.group->size();
-  check_grid(course, options.grid, ranks);
+  check_grid(setup, options.grid, ranks);
   if (options.grid) return *options.grid;
-  for (const RankGrid& grid : grids_for(course, ranks)) {
+  for (const RankGrid& grid : grids_for(setup, ranks)) {
     if (checkpoint && checkpoint->state().grid == grid.to_text()) return grid;
   }
-  const std::vector<RankGrid> grids = likely_grids(course, ranks);
+  const std::vector<RankGrid> grids = likely_grids(setup, ranks);
   RankGrid best = grids.front();
   resources.on_warning = {};
   if (grids.size() > 1 && options.group->is_root())
-    best = forecast_grids(course, grids, Cluster::stored(), resources).front().grid;
-  return from_root(*options.group, best);
+    best = estimate_grids(setup, grids, Cluster::stored(), resources).front().grid;
+  return broadcast_value(*options.group, best);
 }
 
 // What a run is given, beside its job.
 struct Syllabus {
-  const Course& course;
+  const TrainingSetup& training_setup;
   const TrainingOptions& options;
   const std::optional<Checkpoint>& checkpoint;
   const DataFiles& data;  // Only the root has those of the examples.
@@ -92,95 +92,97 @@ struct Syllabus {
   bool has_stated_memory;
 };
 
-class Trainer {
+class TrainingLoop {
  public:
   // Claims its memory.
-  Trainer(Job& job, const Syllabus& given)
+  TrainingLoop(Job& job, const Syllabus& given)
       : job_(job),
         given_(given),
-        course_(given.course),
-        config_(course_.config),
+        training_setup_(given.training_setup),
+        config_(training_setup_.config),
         all_(*given.options.group),
         state_(given.checkpoint ? given.checkpoint->state()
-                                : TrainingState{lasting_settings(course_)}),
+                                : TrainingState{lasting_settings(training_setup_)}),
         keeps_plan_(state_.threads == job.threads() && state_.device == job.resources().device &&
                     state_.grid == given.grid.to_text() &&
                     (!given.has_stated_memory || state_.memory == job.resources().memory)),
-        provisions_(job, course_, given.grid, all_.rank(), keeps_plan_ ? &state_.basis : nullptr) {
+        rank_memory_plan_(job, training_setup_, given.grid, all_.rank(),
+                          keeps_plan_ ? &state_.basis : nullptr) {
     state_.digests = given.data.digests();
-    for (const std::string& warning : course_.warnings) job.warn(warning);
+    for (const std::string& warning : training_setup_.warnings) job.warn(warning);
   }
 
   void run(TrainingResult& result) {
     const JobRunner run_small = [&](const JobPlanner& plan) {
-      run_job(provisions_.feed_resources(), plan);
+      run_job(rank_memory_plan_.reader_resources(), plan);
     };
-    for (Feeder* feeder : course_.feeders()) {
+    for (BatchProducer* producer : training_setup_.producers()) {
       const double unit =
-          all_.is_root() ? check_masks(feeder->examples(), course_.criterion, run_small) : 0;
-      feeder->set_mask_unit(from_root(all_, unit));
+          all_.is_root() ? check_masks(producer->examples(), training_setup_.criterion, run_small)
+                         : 0;
+      producer->set_mask_unit(broadcast_value(all_, unit));
     }
-    const std::unique_ptr<Group> caching = all_.split(0);
+    const std::unique_ptr<ProcessGroup> caching = all_.split(0);
     std::optional<PooledCache::Service> service;
     if (given_.cache != nullptr)
-      service.emplace(*given_.cache, *caching, provisions_.cache_bytes(), run_small);
+      service.emplace(*given_.cache, *caching, rank_memory_plan_.cache_bytes(), run_small);
     agree_on_plan();
-    Stepper stepper(job_, course_, provisions_, all_);
-    Worker worker(job_, course_, provisions_, all_, given_.grid);
-    tensors_ = course_.trainee->parameters();
-    tensors_.merge(stepper.state());
+    DistributedOptimizer optimizer(job_, training_setup_, rank_memory_plan_, all_);
+    Worker worker(job_, training_setup_, rank_memory_plan_, all_, given_.grid);
+    tensors_ = training_setup_.model->parameters();
+    tensors_.merge(optimizer.state());
     begin();
     if (folder_ && given_.options.on_classes && !result.classes.empty())
       given_.options.on_classes(result.classes);
-    run_epochs(worker, stepper);
+    run_epochs(worker, optimizer);
     if (folder_) {
       save_with_model();
       folder_->drop_earlier_run();
     }
     result.epochs = state_.epochs;
-    result.asynchrony = state_.asynchrony;
+    result.async_stats = state_.async_stats;
     result.exchanged_halos = worker.exchanges_halos();
     result.activation_bytes = worker.activation_bytes();
-    result.gradient_bytes_sent = stepper.bytes_sent();
+    result.gradient_bytes_sent = optimizer.bytes_sent();
   }
 
  private:
   // All ranks plan from the root's basis, within the least that any was granted.
   void agree_on_plan() {
-    Grant grant;
+    MemoryLimit grant;
     for (const auto& [theirs, step] :
-         from_all(all_, std::pair(provisions_.granted(), state_.step))) {
+         all_gather_values(all_, std::pair(rank_memory_plan_.granted(), state_.step))) {
       grant = {std::min(grant.bytes, theirs.bytes), std::min(grant.host_bytes, theirs.host_bytes)};
       if (step != state_.step)
-        fail(Fault::input,
+        fail(ErrorKind::input,
              "{}: the ranks see different checkpoints; put it on a disk that all share",
              config_.output.string());
     }
     PlanBasis& basis = state_.basis;
-    if (all_.is_root() && (!keeps_plan_ || basis.grant.bytes > grant.bytes ||
-                           basis.grant.host_bytes > grant.host_bytes)) {
+    if (all_.is_root() && (!keeps_plan_ || basis.memory.bytes > grant.bytes ||
+                           basis.memory.host_bytes > grant.host_bytes)) {
       if (given_.checkpoint)
         job_.warn("the resources have changed, so sums will round otherwise than before");
       state_.memory = job_.resources().memory;
       state_.threads = job_.threads();
       state_.device = job_.resources().device;
       state_.grid = given_.grid.to_text();
-      basis = provisions_.runner().basis();
-      basis.grant = grant;
+      basis = rank_memory_plan_.runner().basis();
+      basis.memory = grant;
     }
-    std::tie(basis.grant, basis.scratch_bytes, basis.rates, basis.factors) =
-        from_root(all_, std::tuple(basis.grant, basis.scratch_bytes, basis.rates, basis.factors));
-    PlanBasis& own = provisions_.runner().basis() = basis;
+    std::tie(basis.memory, basis.scratch_bytes, basis.rates, basis.factors) = broadcast_value(
+        all_, std::tuple(basis.memory, basis.scratch_bytes, basis.rates, basis.factors));
+    PlanBasis& own = rank_memory_plan_.runner().basis() = basis;
     own.scratch_bytes /= job_.resources().processes;
-    own.grant = {std::max(own.grant.bytes, provisions_.least().bytes),
-                 std::max(own.grant.host_bytes, provisions_.least().host_bytes)};
+    own.memory = {std::max(own.memory.bytes, rank_memory_plan_.min_memory().bytes),
+                  std::max(own.memory.host_bytes, rank_memory_plan_.min_memory().host_bytes)};
   }
 
   void begin() {
     if (given_.checkpoint) given_.checkpoint->read(tensors_);
     earlier_seconds_ = state_.seconds;
     saved_step_ = state_.step;
-    all_.meet();  // No rank is still reading the checkpoint.
+    all_.barrier();  // No rank is still reading the checkpoint.
     watch_ = {};
     if (!all_.is_root()) return;
     folder_.emplace(config_.output);
@@ -194,16 +196,16 @@ class Trainer {
   void save() {
     if (!has_finite_weights()) stop("the weights are");
     state_.seconds = seconds();
-    folder_->save(state_, tensors_, course_.trainee->model());
+    folder_->save(state_, tensors_, training_setup_.model->model());
     saved_step_ = state_.step;
     since_saved_ = {};
   }
 
   void save_with_model() {
-    job_.budget().recycle(false);  // Makes room for the export.
+    job_.budget().set_pooling(false);  // Makes room for the export.
     given_.data.check_unchanged();
     save();
-    folder_->export_model(*course_.trainee, config_.data);
+    folder_->export_model(*training_setup_.model, config_.data);
   }
 
   // It looks at every file, so frequent checkpoints share one look. `--resume` looks again.
@@ -221,7 +223,7 @@ class Trainer {
     try {
       all_.poll(Tag::echo);
     } catch (const Error& error) {
-      if (error.kind() != Fault::cancelled) throw;
+      if (error.kind() != ErrorKind::cancelled) throw;
     }
   }
 
@@ -235,27 +237,28 @@ class Trainer {
   }
 
   [[noreturn]] void stop(std::string_view what) const {
-    fail(Fault::input,
+    fail(ErrorKind::input,
          "step {}: {} not finite; lower the learning rate or check the data, and pass --resume: {} "
          "holds the last good state",
          state_.step + 1, what, RunFolder::checkpoint_in(config_.output).string());
   }
 
-  void run_epochs(Worker& worker, Stepper& stepper) try {
-    while (std::ssize(state_.epochs) < config_.epochs) run_epoch(worker, stepper);
+  void run_epochs(Worker& worker, DistributedOptimizer& optimizer) try {
+    while (std::ssize(state_.epochs) < config_.epochs) run_epoch(worker, optimizer);
     // No step has run on the weights that the last one made.
-    if (!course_.validation)
-      worker.evaluate(*course_.training, course_.training->together(), "checking");
-    all_.meet();  // No rank still needs this one's cache.
+    if (!training_setup_.validation)
+      worker.evaluate(*training_setup_.training, training_setup_.training->micro_batch_size(),
+                      "checking");
+    all_.barrier();  // No rank still needs this one's cache.
   } catch (const NotFinite& error) {
     stop(error.what());
   } catch (const Error& error) {
-    if (error.kind() != Fault::cancelled || !folder_) throw;
+    if (error.kind() != ErrorKind::cancelled || !folder_) throw;
     rethrow_failure_of_peers();
     if (state_.updates == 0)
-      fail(Fault::cancelled, "interrupted; pass --resume to go on after step 0");
+      fail(ErrorKind::cancelled, "interrupted; pass --resume to go on after step 0");
     save_with_model();
-    fail(Fault::cancelled,
+    fail(ErrorKind::cancelled,
          "interrupted; {} holds the model so far; pass --resume to go on after step {}",
          RunFolder::model_in(config_.output).string(), saved_step_);
   }
@@ -271,60 +274,61 @@ class Trainer {
     return config_.cluster.asynchronous ? std::min(kBetweenMeetings, most) : most;
   }
 
-  void run_epoch(Worker& worker, Stepper& stepper) {
+  void run_epoch(Worker& worker, DistributedOptimizer& optimizer) {
     const Index epoch = std::ssize(state_.epochs);
-    const Index first = epoch * course_.steps_per_epoch();
-    while (const Index left = first + course_.steps_per_epoch() - state_.step) {
+    const Index first = epoch * training_setup_.steps_per_epoch();
+    while (const Index left = first + training_setup_.steps_per_epoch() - state_.step) {
       const Index end = state_.step + std::min(left, longest_stretch());
       worker.begin(epoch, {state_.step - first, end - first});
       while (state_.step < end)
-        note(stepper.take(worker, end - state_.step, state_, [&] { save_if_due(); }));
+        note(optimizer.step(worker, end - state_.step, state_, [&] { save_if_due(); }));
       if (config_.cluster.balance) worker.rebalance();
     }
     if (state_.loss_weight == 0) {
-      fail(Fault::input,
+      fail(ErrorKind::input,
            "{}: every target is ignored or NaN, so there is nothing to learn; check them",
            config_.where("data.train"));
     }
     Metrics validation;
-    if (const Feeder* feeder = course_.validation.get()) {
+    if (const BatchProducer* producer = training_setup_.validation.get()) {
       const std::string stage = text("validation {} of {}", epoch + 1, config_.epochs);
-      validation =
-          worker.evaluate(*feeder, feeder->examples().count, stage).metrics(course_.criterion);
+      validation = worker.evaluate(*producer, producer->examples().count, stage)
+                       .metrics(training_setup_.criterion);
     }
     state_.epochs.push_back(
         {state_.step, state_.loss_sum / state_.loss_weight, seconds(), validation});
     state_.loss_sum = state_.loss_weight = 0;
     if (!folder_) return;
     folder_->log(state_.epochs);
-    folder_->log(state_.asynchrony);
+    folder_->log(state_.async_stats);
     if (given_.options.on_epoch) given_.options.on_epoch(state_.epochs, config_.epochs);
   }
 
-  void note(const Stepper::Stride& stride) {
+  void note(const DistributedOptimizer::StepResult& stride) {
     state_.step += stride.steps;
-    state_.loss_sum += stride.tallies[Tally::loss_sum];
-    state_.loss_weight += stride.tallies[Tally::loss_weight];
+    state_.loss_sum += stride.metric_sums[LossReduce::loss_sum];
+    state_.loss_weight += stride.metric_sums[LossReduce::loss_weight];
     if (!folder_) return;
     folder_->log({state_.step, std::ssize(state_.epochs) + 1, stride.learning_rate,
-                  stride.tallies.loss(), stride.gradient_norm, seconds()});
+                  stride.metric_sums.loss(), stride.gradient_norm, seconds()});
   }
 
   bool has_finite_weights() const {
-    return std::ranges::all_of(course_.trainee->tracing().parameters, [&](const std::string& name) {
-      return std::ranges::all_of(tensors_.at(name),
-                                 [](float value) { return std::isfinite(value); });
-    });
+    return std::ranges::all_of(
+        training_setup_.model->training_mode().parameters, [&](const std::string& name) {
+          return std::ranges::all_of(tensors_.at(name),
+                                     [](float value) { return std::isfinite(value); });
+        });
   }
 
   Job& job_;
   const Syllabus& given_;
-  const Course& course_;
+  const TrainingSetup& training_setup_;
   const TrainingConfig& config_;
-  Group& all_;
+  ProcessGroup& all_;
   TrainingState state_;
   bool keeps_plan_;
-  Provisions provisions_;
+  RankMemoryPlan rank_memory_plan_;
 
   NamedValues tensors_;
   std::optional<RunFolder> folder_;  // On the root.
@@ -343,21 +347,22 @@ TrainingResult train(TrainingConfig config, std::optional<ModelFile> file,
   const std::optional<Checkpoint> checkpoint =
       options.resume ? checkpoint_to_resume(config) : std::nullopt;
   DataFiles data(config);
-  Course course(std::move(config), std::move(file),
-                {.threads = 1, .cancelled = resources.cancelled}, float_masks_for(checkpoint));
-  if (checkpoint) check_unchanged(course, *checkpoint);
-  if (options.group->is_root()) data.add_examples(course, resources);
-  if (checkpoint) data.check_resumes(course.config, checkpoint->state().digests);
-  TrainingResult result = {.model = RunFolder::model_in(course.config.output),
-                           .parameters = ParameterList(*course.trainee).size(),
-                           .grid = choose_grid(course, options, checkpoint, resources),
-                           .classes = course.classes()};
-  divide_course(course, result.grid);
+  TrainingSetup setup(std::move(config), std::move(file),
+                      {.threads = 1, .cancelled = resources.cancelled},
+                      float_masks_for(checkpoint));
+  if (checkpoint) check_unchanged(setup, *checkpoint);
+  if (options.group->is_root()) data.add_examples(setup, resources);
+  if (checkpoint) data.check_resumes(setup.config, checkpoint->state().digests);
+  TrainingResult result = {.model = RunFolder::model_in(setup.config.output),
+                           .parameters = ParameterList(*setup.model).size(),
+                           .grid = choose_grid(setup, options, checkpoint, resources),
+                           .classes = setup.classes()};
+  configure_for_grid(setup, result.grid);
   std::optional<PooledCache> cache;
-  if (const auto kind = cache_for(course.config.cluster, result.grid);
+  if (const auto kind = cache_for(setup.config.cluster, result.grid);
       kind != ClusterConfig::Cache::none)
-    cache.emplace(course.splits(), result.grid, kind == ClusterConfig::Cache::zstd);
-  const Syllabus syllabus = {course,
+    cache.emplace(setup.splits(), result.grid, kind == ClusterConfig::Cache::zstd);
+  const Syllabus syllabus = {setup,
                              options,
                              checkpoint,
                              data,
@@ -365,7 +370,7 @@ TrainingResult train(TrainingConfig config, std::optional<ModelFile> file,
                              cache ? &*cache : nullptr,
                              resources.memory != 0};
   result.report = run_job(resources, [&](Job& job) {
-    return [&, trainer = std::make_shared<Trainer>(job, syllabus)] { trainer->run(result); };
+    return [&, loop = std::make_shared<TrainingLoop>(job, syllabus)] { loop->run(result); };
   });
   if (cache)
     std::tie(result.cache_bytes, result.bytes_past_cache) =

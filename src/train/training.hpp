@@ -10,21 +10,22 @@ struct TrainingOptions {
   bool overwrite = false;
   /// Gets all epochs so far, and how many there will be.
   std::function<void(std::span<const EpochRecord>, Index)> on_epoch;
-  Group* group = &Group::alone();  ///< All of its ranks must train. Its root writes the files.
-  std::optional<RankGrid> grid;    ///< Unset: the one that is predicted to be fastest.
+  ProcessGroup* group =
+      &ProcessGroup::self();     ///< All of its ranks must train. Its root writes the files.
+  std::optional<RankGrid> grid;  ///< Unset: the one that is predicted to be fastest.
   /// Gets `TrainingResult::classes` before the first step, if there are any.
   std::function<void(std::span<const std::string>)> on_classes;
 };
 
 struct TrainingResult {
   std::filesystem::path model;
-  Index parameters = 0;  ///< The values that learnt.
+  Index parameters = 0;  ///< The number of trainable values.
   std::vector<EpochRecord> epochs;
   RankGrid grid;
   bool exchanged_halos = false;
-  Asynchrony asynchrony;
+  AsyncStats async_stats;
   std::vector<std::string> classes;  ///< Their names, or else their numbers. None for a regression.
-  // These are this rank's.
+  // The rest describe this rank alone.
   Report report;
   Index activation_bytes = 0;
   Index gradient_bytes_sent = 0;

@@ -41,9 +41,9 @@ struct Filters {
   Blur within;
   Blur through;
 
-  bool is_deep() const { return through.down.size() > 1; }
+  bool is_deep() const { return through.y_weights.size() > 1; }
   Box source_box(const Box& out) const {
-    return within.source_box(out).with(kZ, Blur::reach(out[kZ], through.down));
+    return within.source_box(out).with(kZ, Blur::required_input(out[kZ], through.y_weights));
   }
 };
 
@@ -61,7 +61,7 @@ class BlurReader final : public Reader {
       : job_(job),
         info_(source.info()),
         filter_(filter),
-        source_(open_surrounded(source, job, filter.source_box(region), border)),
+        source_(open_with_border(source, job, filter.source_box(region), border)),
         device_(open_device(job)),
         piece_(default_tile(info_)),
         validity_(info_),
@@ -74,23 +74,23 @@ class BlurReader final : public Reader {
         }) {
     const std::array<Index, 3> bytes = scratch_bytes();
     job.budget().claim(job.threads() * std::reduce(bytes.begin(), bytes.end()));
-    if (!validity_.is_total()) job.budget().claim(job.threads() * sum_bytes());
+    if (!validity_.all_valid()) job.budget().claim(job.threads() * sum_bytes());
     const Extent reach = filter.source_box(Box::of({1, 1, 1})).extent();
     const auto taps = static_cast<double>(std::reduce(reach.begin(), reach.end()));
-    job.forecast().add(Effort::of(Rate::blur, taps * info_.values_in(region)));
+    job.cost_estimator().add(WorkEstimate::of(WorkKind::blur, taps * info_.values_in(region)));
   }
 
   void start() override { source_->start(); }
 
   void read(const View& out) override {
-    const Span span = job_.span(Stage::transform, "blur");
+    const TraceSpan span = job_.span(Stage::transform, "blur");
     const Grid pieces(out.box, piece_, out.box.origin());
     job_.parallel_for(pieces.size(), [&](Index i, int) { fill(out.crop(pieces[i])); });
   }
 
-  bool fills_device() const override { return device_->place() == Place::device; }
-  std::optional<Pixel> plain(const Box& box) override {
-    return if_unchanged_by_filters(source_->plain(filter_.source_box(box)), info_.dtype);
+  bool fills_device() const override { return device_->memory_space() == MemorySpace::device; }
+  std::optional<Pixel> constant_value(const Box& box) override {
+    return if_unchanged_by_filters(source_->constant_value(filter_.source_box(box)), info_.dtype);
   }
 
  private:
@@ -113,8 +113,9 @@ class BlurReader final : public Reader {
   Index sum_bytes() const { return 2 * volume(piece_) * info_.channels * Index{sizeof(float)}; }
 
   void fill(const View& out) {
-    if (const std::optional<Pixel> pixel = plain(out.box)) return device_->fill(out, *pixel);
-    const auto scratch = scratch_.borrow();
+    if (const std::optional<Pixel> pixel = constant_value(out.box))
+      return device_->fill(out, *pixel);
+    const auto scratch = scratch_.acquire();
     bool is_clean = true;
     blur(*scratch, out, [&](const View& plane) {
       is_clean = is_clean && !may_hold_invalid(*device_, validity_, plane);
@@ -125,7 +126,7 @@ class BlurReader final : public Reader {
 
   // A normalised convolution: the blur of the valid values, over that of their weights.
   void blur_valid(const Scratch& scratch, const View& out) {
-    const auto buffer = sums_.borrow();
+    const auto buffer = sums_.acquire();
     const View both = View::dense(buffer->data(), DType::f32, out.channels, out.box, 2);
     for (const bool weights : {false, true}) {
       blur(scratch, both.sample(weights ? 1 : 0), [&](const View& plane) {
@@ -143,7 +144,7 @@ class BlurReader final : public Reader {
   void blur(const Scratch& scratch, const View& out,
             const std::function<void(const View&)>& prepare) {
     const Box from = filter_.source_box(out.box);
-    const Handover between(
+    const TileBuffer between(
         *device_,
         View::dense(scratch.stack.data(), DType::f32, out.channels, out.box.with(kZ, from[kZ])),
         filter_.is_deep());
@@ -151,7 +152,7 @@ class BlurReader final : public Reader {
     for (Index z = from[kZ].begin; z < from[kZ].end; ++z) {
       job_.check_cancelled();
       const Box box = from.with(kZ, {z, z + 1});
-      const Handover plane(*device_, info_.view(scratch.plane.data(), box), *source_);
+      const TileBuffer plane(*device_, info_.view(scratch.plane.data(), box), *source_);
       prepare(plane.pixels());
       device_->blur(filter_.within, plane.pixels(), stack.crop(box), scratch.workspace.data());
     }
@@ -167,8 +168,8 @@ class BlurReader final : public Reader {
   std::unique_ptr<Device> device_;
   Extent piece_;
   Validity validity_;
-  Lender<Buffer> sums_;
-  Lender<Scratch> scratch_;
+  ObjectPool<Buffer> sums_;
+  ObjectPool<Scratch> scratch_;
 };
 
 class Blurred final : public Array {
@@ -191,7 +192,7 @@ class Blurred final : public Array {
 
 }  // namespace
 
-ArrayPtr blurred(ArrayPtr source, const Triple& sigma, Border border) {
+ArrayPtr gaussian_blur(ArrayPtr source, const Triple& sigma, Border border) {
   const auto along = [&](int a) {
     return gaussian_weights(sigma[a], source->info().extent[a], border);
   };

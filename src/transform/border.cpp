@@ -80,7 +80,7 @@ class SurroundingReader final : public Reader {
   std::optional<View> peek(const Box& box) override {
     return all_.contains(box) ? source_->peek(box) : std::nullopt;
   }
-  std::optional<Pixel> plain(const Box& wanted) override {
+  std::optional<Pixel> constant_value(const Box& wanted) override {
     Box box = wanted;
     for (const int a : kAxes) {
       if (borders_.along[a] == Border::constant || intersect(box[a], all_[a]) == box[a]) continue;
@@ -89,13 +89,14 @@ class SurroundingReader final : public Reader {
                 std::clamp<Index>(box[a].end, 1, all_[a].end)};
     }
     const Box inside = intersect(box, all_);
-    if (inside == box) return source_->plain(box);
-    return inside.empty() || source_->plain(inside) == fill_ ? std::optional(fill_) : std::nullopt;
+    if (inside == box) return source_->constant_value(box);
+    return inside.empty() || source_->constant_value(inside) == fill_ ? std::optional(fill_)
+                                                                      : std::nullopt;
   }
 
  private:
   void read_runs(const std::array<Run, 3>& runs, const View& out) {
-    const bool is_on_gpu = out.place == Place::device;
+    const bool is_on_gpu = out.space == MemorySpace::device;
     const Box from = {{runs[kZ].from, runs[kY].from, runs[kX].from}};
     if (from.empty()) return is_on_gpu ? gpu_->fill(out, fill_) : fill_pixels(out, fill_);
     Box done = Box::at(out.box.origin(), from.extent());
@@ -116,7 +117,7 @@ class SurroundingReader final : public Reader {
     first.stride[axis] = 0;
     const View rest =
         view.crop(view.box.with(axis, {view.box[axis].begin + 1, view.box[axis].end}));
-    view.place == Place::device ? gpu_->move(first, rest) : copy_pixels(first, rest);
+    view.space == MemorySpace::device ? gpu_->copy_sync(first, rest) : copy_pixels(first, rest);
   }
 
   Box all_;
@@ -128,8 +129,8 @@ class SurroundingReader final : public Reader {
 
 }  // namespace
 
-std::unique_ptr<Reader> open_surrounded(const Array& array, Job& job, const Box& region,
-                                        const Borders& borders, std::optional<double> fill) {
+std::unique_ptr<Reader> open_with_border(const Array& array, Job& job, const Box& region,
+                                         const Borders& borders, std::optional<double> fill) {
   const ArrayInfo& info = array.info();
   return std::make_unique<SurroundingReader>(
       array, job, region, borders,

@@ -4,7 +4,7 @@
 
 namespace tilewise {
 
-/// The rule along each axis.
+/// The border rule along each axis.
 struct Borders {
   Borders(Border all) : along{all, all, all} {}
 
@@ -13,8 +13,8 @@ struct Borders {
 
 /// A reader of Order::any for the array, extended without end by a border rule. The constant border
 /// is `fill`, or else the array's background.
-std::unique_ptr<Reader> open_surrounded(const Array& array, Job& job, const Box& region,
-                                        const Borders& borders, std::optional<double> fill = {});
+std::unique_ptr<Reader> open_with_border(const Array& array, Job& job, const Box& region,
+                                         const Borders& borders, std::optional<double> fill = {});
 
 /// The pixel, if a weighted mean of copies of it is sure to have just its bits again. Only then can
 /// a filter skip its work without the result depending on how it was tiled.

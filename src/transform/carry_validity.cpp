@@ -8,7 +8,7 @@ namespace {
 bool mixes_channels(const Recolour::Op& op) {
   using namespace colour;
   return std::holds_alternative<Mix>(op) || std::holds_alternative<Hue>(op) ||
-         std::holds_alternative<Restain>(op) || std::holds_alternative<Largest>(op);
+         std::holds_alternative<Restain>(op) || std::holds_alternative<colour::ArgMax>(op);
 }
 
 template <class T>
@@ -20,7 +20,7 @@ void mark_invalid(const Validity& validity, std::span<const char> are_valid, con
       if (are_valid[x * run.channels + c] == 0) {
         pixel[c] = valid.marker();
       } else {
-        valid.keep_valid(pixel, c);
+        valid.avoid_no_data(pixel, c);
       }
     }
   }
@@ -28,8 +28,8 @@ void mark_invalid(const Validity& validity, std::span<const char> are_valid, con
 
 }  // namespace
 
-ValidityCarrier::ValidityCarrier(const ArrayInfo& from, const ArrayInfo& to,
-                                 std::span<const Recolour> steps)
+ValidityPropagator::ValidityPropagator(const ArrayInfo& from, const ArrayInfo& to,
+                                       std::span<const Recolour> steps)
     : from_(from), to_(to), origins_(from.channels) {
   std::iota(origins_.begin(), origins_.end(), 0);
   bool only_selects = true;
@@ -42,16 +42,16 @@ ValidityCarrier::ValidityCarrier(const ArrayInfo& from, const ArrayInfo& to,
     for (const int channel : select->channels) origins_.push_back(before[channel]);
   }
   // An alpha that is kept goes on marking its pixels.
-  if (only_selects || (to_.alpha != Alpha::none && !to_.no_data && !to_.by_nan) || to_.is_total())
+  if (only_selects || (to_.alpha != Alpha::none && !to_.no_data && !to_.by_nan) || to_.all_valid())
     from_ = to_ = {};
 }
 
-bool ValidityCarrier::has_work(Device& device, const View& source, const View& out) const {
+bool ValidityPropagator::has_work(Device& device, const View& source, const View& out) const {
   return may_hold_invalid(device, from_, source) ||
          (to_.no_data && may_hold_invalid(device, to_, out));
 }
 
-void ValidityCarrier::carry(const View& source, const View& out) const {
+void ValidityPropagator::propagate(const View& source, const View& out) const {
   constexpr Index kValuesAtOnce = 4096;
   const Grid runs(out.box, {1, 1, ceil_div(kValuesAtOnce, out.channels)}, out.box.origin());
   std::vector<char> are_valid(kValuesAtOnce + out.channels);
@@ -62,8 +62,9 @@ void ValidityCarrier::carry(const View& source, const View& out) const {
       const T* pixel = reinterpret_cast<const T*>(source.crop(run.box).data);
       for (Index x = 0; x < run.width(); ++x, pixel += source.channels) {
         for (int c = 0; c < out.channels; ++c)
-          are_valid[x * out.channels + c] =
-              origins_[c] == kWholePixel ? valid.has_all(pixel) : valid.has(pixel, origins_[c]);
+          are_valid[x * out.channels + c] = origins_[c] == kWholePixel
+                                                ? valid.all_valid(pixel)
+                                                : valid.is_valid(pixel, origins_[c]);
       }
     });
     with_type(out.dtype, [&]<class T>(T) { mark_invalid<T>(to_, are_valid, run); });

@@ -13,7 +13,7 @@ ArrayPtr in_place(const ArrayPtr& given, const Recolour::Op& op) {
   require_intensities(given->info());
   const ArrayPtr source =
       std::holds_alternative<colour::Rescale>(op) ? given : of_kernel_type(given);
-  return recoloured(source, op, source->info().colours(), source->info());
+  return recoloured(source, op, source->info().colour_channels(), source->info());
 }
 
 // Only the names of the channels still hold.
@@ -39,7 +39,7 @@ ArrayPtr with_alpha_hidden(const ArrayPtr& source) {
   if (info.alpha == Alpha::none || info.alpha == Alpha::mask) return source;
   info.alpha = Alpha::mask;
   info.is_mask_hidden = true;
-  return redescribe(source, std::move(info));
+  return with_info(source, std::move(info));
 }
 
 // `indices` are checked, and may hold the mask's.
@@ -56,21 +56,22 @@ ArrayPtr selected(const ArrayPtr& source, std::vector<int> indices, bool keep_ax
   info.channel_axis = keep_axis || info.channels > 1;
   check_limits(info, "the selection");
   if (info.channels == 1 || indices.back() != given.channels - 1) info.alpha = Alpha::none;
-  if (info.colours() != given.colours() || !std::ranges::is_sorted(indices)) info.icc_profile = {};
-  if (ArrayPtr fewer = source->only(indices, info)) return fewer;
+  if (info.colour_channels() != given.colour_channels() || !std::ranges::is_sorted(indices))
+    info.icc_profile = {};
+  if (ArrayPtr fewer = source->with_channels(indices, info)) return fewer;
   return recoloured(source, colour::Select{std::move(indices)}, 0, std::move(info));
 }
 
 }  // namespace
 
 void require_intensities(const ArrayInfo& info) {
-  if (info.labels) fail(Fault::usage, "this image holds labels, whose values must not change");
+  if (info.labels) fail(ErrorKind::usage, "this image holds labels, whose values must not change");
 }
 
 void require_rgb(const ArrayInfo& info) {
   require_intensities(info);
-  if (info.colours() != 3) {
-    fail(Fault::usage,
+  if (info.colour_channels() != 3) {
+    fail(ErrorKind::usage,
          "this needs red, green and blue, and the image is {} ({}); select three channels, or name "
          "its --axes",
          join(info.shape(), " x "), info.axes());
@@ -79,7 +80,7 @@ void require_rgb(const ArrayInfo& info) {
 
 void require_white(const ArrayInfo& info) {
   if (has_white(info.dtype)) return;
-  fail(Fault::usage,
+  fail(ErrorKind::usage,
        "this needs a white level, and {} has none; take the step normalize first, as in "
        "normalize:percentile:0,100",
        name_of(info.dtype));
@@ -88,7 +89,7 @@ void require_white(const ArrayInfo& info) {
 ArrayPtr converted(const ArrayPtr& source, DType dtype) {
   ArrayInfo info = source->info();
   if (info.dtype == dtype) return source;
-  info.may_hold_nan = !Validity(info).is_total();
+  info.may_hold_nan = !Validity(info).all_valid();
   info.dtype = dtype;
   // In float32, valid neighbours of a large marker could round to it.
   if (info.no_data && is_float(dtype) && size_of(source->info().dtype) >= size_of(dtype)) {
@@ -104,30 +105,30 @@ ArrayPtr of_kernel_type(const ArrayPtr& source) {
 
 ArrayPtr without_mask(const ArrayPtr& source) {
   if (source->info().alpha != Alpha::mask) return source;
-  std::vector<int> indices(source->info().colours());
+  std::vector<int> indices(source->info().colour_channels());
   std::iota(indices.begin(), indices.end(), 0);
   return selected(source, std::move(indices), false);
 }
 
-ArrayPtr stretch(const ArrayPtr& source, double factor, double centre) {
-  const int colours = source->info().colours();
+ArrayPtr adjust_contrast(const ArrayPtr& source, double factor, double centre) {
+  const int colours = source->info().colour_channels();
   const double pivot = centre * white_of(source->info().dtype);
   return in_place(
       source, colour::Rescale{std::vector(colours, pivot), std::vector(colours, factor), pivot});
 }
 
-ArrayPtr raise_to(const ArrayPtr& source, double exponent) {
+ArrayPtr adjust_gamma(const ArrayPtr& source, double exponent) {
   require_intensities(source->info());
   require_white(source->info());
   return in_place(source, colour::Gamma{exponent});
 }
 
-ArrayPtr turn_hue(const ArrayPtr& source, double turns) {
+ArrayPtr adjust_hue(const ArrayPtr& source, double turns) {
   require_rgb(source->info());
   return in_place(source, colour::Hue{turns});
 }
 
-ArrayPtr saturate_by(const ArrayPtr& source, double factor) {
+ArrayPtr adjust_saturation(const ArrayPtr& source, double factor) {
   require_rgb(source->info());
   Affine map = Affine::scaling({factor, factor, factor});
   for (auto& row : map.rows) {
@@ -146,10 +147,10 @@ ArrayPtr select_channels(const ArrayPtr& source, std::vector<int> indices, bool 
   const int count = source->info().visible_channels();
   for (int& index : indices) {
     if (index < -count || index >= count)
-      fail(Fault::usage, "indices {}: the image has channels 0 to {}", index, count - 1);
+      fail(ErrorKind::usage, "indices {}: the image has channels 0 to {}", index, count - 1);
     if (index < 0) index += count;
   }
-  const int alpha = source->info().colours();
+  const int alpha = source->info().colour_channels();
   if (alpha == source->info().channels || std::ranges::count(indices, alpha) > 0)
     return selected(source, std::move(indices), keep_axis);
   indices.push_back(alpha);
@@ -157,33 +158,34 @@ ArrayPtr select_channels(const ArrayPtr& source, std::vector<int> indices, bool 
 }
 
 ArrayPtr to_grey(const ArrayPtr& source) {
-  const ArrayPtr grey = source->info().colours() == 1 ? source : saturate_by(source, 0);
+  const ArrayPtr grey =
+      source->info().colour_channels() == 1 ? source : adjust_saturation(source, 0);
   ArrayPtr first = select_channels(grey, {0}, false);
   if (grey == source || grey->info().bands.empty()) return first;
   ArrayInfo info = first->info();
   info.edit_band(0).name.clear();
   info.edit_band(0).colour.reset();
-  return redescribe(first, std::move(info));
+  return with_info(first, std::move(info));
 }
 
-ArrayPtr largest_channel(const ArrayPtr& given) {
+ArrayPtr argmax_channels(const ArrayPtr& given) {
   const ArrayPtr source = with_alpha_hidden(given);
   const int classes = source->info().visible_channels();
-  if (classes == 1) fail(Fault::usage, "the image has one channel; use threshold instead");
+  if (classes == 1) fail(ErrorKind::usage, "the image has one channel; use threshold instead");
   ArrayInfo info = as_labels(source->info(), classes);
   info.class_names = info.channel_names();
   info.channels = 1;
   info.bands.clear();
   info.channel_axis = info.rank == 0;
-  return recoloured(source, colour::Largest{}, classes, std::move(info));
+  return recoloured(source, colour::ArgMax{}, classes, std::move(info));
 }
 
-ArrayPtr above(const ArrayPtr& given, double level) {
+ArrayPtr threshold_above(const ArrayPtr& given, double level) {
   const ArrayPtr source = with_alpha_hidden(given);
   ArrayInfo info = as_labels(source->info(), 2);
   const int channels = info.channels;
   if (info.channel_names().size() == 1) info.class_names = {"background", info.band(0).name};
-  return recoloured(source, colour::Above{level}, channels, std::move(info));
+  return recoloured(source, colour::Threshold{level}, channels, std::move(info));
 }
 
 ArrayPtr compared(const ArrayPtr& source, colour::Compare how) {

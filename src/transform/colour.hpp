@@ -3,7 +3,7 @@
 #include "backend/recolour.hpp"
 #include "core/array.hpp"
 
-// Changes of each pixel by itself. Intensities are shares of white, and opacity is left alone.
+// Pointwise operations. Intensities are fractions of white, and alpha is left alone.
 
 namespace tilewise {
 
@@ -24,18 +24,18 @@ void require_white(const ArrayInfo& info);
 /// The same values in another type. Reading fails on one that does not fit.
 ArrayPtr converted(const ArrayPtr& source, DType dtype);
 
-/// As it is, or as float32 if kernels do not take its type.
+/// Returns the source itself, or a float32 copy if the kernels do not take its type.
 ArrayPtr of_kernel_type(const ArrayPtr& source);
 
 /// The channels that users see.
 ArrayPtr without_mask(const ArrayPtr& source);
 
 /// Multiplies the differences from `centre`.
-ArrayPtr stretch(const ArrayPtr& source, double factor, double centre);
-ArrayPtr raise_to(const ArrayPtr& source, double exponent);
-ArrayPtr turn_hue(const ArrayPtr& source, double turns);
+ArrayPtr adjust_contrast(const ArrayPtr& source, double factor, double centre);
+ArrayPtr adjust_gamma(const ArrayPtr& source, double exponent);
+ArrayPtr adjust_hue(const ArrayPtr& source, double turns);
 /// Multiplies the differences from grey.
-ArrayPtr saturate_by(const ArrayPtr& source, double factor);
+ArrayPtr adjust_saturation(const ArrayPtr& source, double factor);
 ArrayPtr add_noise(const ArrayPtr& source, double deviation, std::uint64_t seed);
 
 /// Without `keep_axis`, there must be one index. Negative ones count from the end.
@@ -44,8 +44,8 @@ ArrayPtr select_channels(const ArrayPtr& source, std::vector<int> indices, bool 
 ArrayPtr to_grey(const ArrayPtr& source);
 
 /// Labels, as a network's `--argmax` and `--threshold` give them.
-ArrayPtr largest_channel(const ArrayPtr& source);
-ArrayPtr above(const ArrayPtr& source, double level);
+ArrayPtr argmax_channels(const ArrayPtr& source);
+ArrayPtr threshold_above(const ArrayPtr& source, double level);
 
 /// Labels of 0 and 1, from the values as they are, valid or not.
 ArrayPtr compared(const ArrayPtr& source, colour::Compare how);

@@ -24,8 +24,8 @@ class ShiftedReader final : public Reader {
     const std::optional<View> pixels = source_->peek(box.shifted(origin_));
     return pixels ? std::optional(pixels->moved_to(box.origin())) : std::nullopt;
   }
-  std::optional<Pixel> plain(const Box& box) override {
-    return source_->plain(box.shifted(origin_));
+  std::optional<Pixel> constant_value(const Box& box) override {
+    return source_->constant_value(box.shifted(origin_));
   }
 
  private:
@@ -38,14 +38,14 @@ class Cropped final : public Array {
   Cropped(ArrayInfo info, ArrayPtr source, const Box& box, Border border)
       : Array(std::move(info)), source_(std::move(source)), box_(box), border_(border) {}
 
-  Order order() const override { return is_inner() ? source_->order() : Order::any; }
+  AccessOrder order() const override { return is_inner() ? source_->order() : AccessOrder::any; }
 
   std::unique_ptr<Reader> open(Job& job, const Access& access) const override {
     Access inner = access;
     inner.region = access.region.shifted(box_.origin());
     return std::make_unique<ShiftedReader>(
         is_inner() ? source_->open(job, inner)
-                   : open_surrounded(*source_, job, inner.region, border_),
+                   : open_with_border(*source_, job, inner.region, border_),
         box_.origin());
   }
 
@@ -63,7 +63,7 @@ ArrayPtr crop(ArrayPtr source, const Box& box, Border border) {
   if (box == source->info().box()) return source;
   ArrayInfo info = source->info();
   info.extent = box.extent();
-  info.placement = info.placement.behind(Affine::shifting(to_triple(box.origin())));
+  info.position = info.position.compose(Affine::shifting(to_triple(box.origin())));
   check_limits(info, "the crop");
   return std::make_shared<Cropped>(std::move(info), std::move(source), box, border);
 }

@@ -21,34 +21,34 @@ double stride_of(const ArrayInfo& result, const ArrayInfo& image, int axis) {
     if (result.rank == image.rank && stride >= 1 && std::abs(whole / stride - part) < 1)
       return stride;
   }
-  fail(Fault::usage,
+  fail(ErrorKind::usage,
        "prediction: its size is {}; give the augmented image's, {}, or that over a stride",
        size_of(result), size_of(image));
 }
 
 }  // namespace
 
-std::string Draw::to_text() const {
+std::string AugmentParams::to_text() const {
   std::vector<std::string> words(steps.size());
   std::ranges::transform(steps, words.begin(),
                          [](const Step& step) { return tilewise::to_text(step); });
   return join(words, " ");
 }
 
-Picture Draw::patch(Picture patch, Picture whole) const {
+LazyImage AugmentParams::patch(LazyImage patch, LazyImage whole) const {
   for (const Step& step : steps) {
     patch = apply_step(step, patch, whole);
     // Kept, so that what later steps measure on it is measured once.
-    if (find_step(step.name).effect == Effect::converts)
-      whole = whole.keep(tilewise::to_text(step), apply_step(step, whole, whole));
+    if (find_step(step.name).effect == Effect::conversion)
+      whole = whole.cached(tilewise::to_text(step), apply_step(step, whole, whole));
   }
   return patch;
 }
 
-Picture Draw::mask(Picture mask) const {
+LazyImage AugmentParams::mask(LazyImage mask) const {
   for (Step step : steps) {
-    if (find_step(step.name).effect != Effect::moves) {
-      mask = mask.repainted({{mask.array()}});  // The image's chain ends here too.
+    if (find_step(step.name).effect != Effect::geometric) {
+      mask = mask.with_pixels({{mask.array()}});  // The image's chain ends here too.
       continue;
     }
     step.arguments.erase("fill");
@@ -58,32 +58,35 @@ Picture Draw::mask(Picture mask) const {
   return mask;
 }
 
-void Draw::move_points(std::span<Triple> points, const Picture& original, bool back) const {
-  std::vector<Leg> trail = mask(original.settled().marked({}, true)).trail();
-  std::erase_if(trail, [](const Leg& leg) { return std::holds_alternative<Fence>(leg); });
-  const std::vector<Leg> legs = back ? trail : inverse_of(trail);
-  Tracer tracer(legs);
+void AugmentParams::move_points(std::span<Triple> points, const LazyImage& original,
+                                bool back) const {
+  std::vector<WarpStage> trail = mask(original.with_new_chain().with_fill({}, true)).full_chain();
+  std::erase_if(trail,
+                [](const WarpStage& stage) { return std::holds_alternative<BorderClamp>(stage); });
+  const std::vector<WarpStage> stages = back ? trail : inverse_of(trail);
+  ChainEvaluator tracer(stages);
   for (Triple& point : points) {
-    if (std::isfinite(dot(point, point))) point = tracer.trace(point);
+    if (std::isfinite(dot(point, point))) point = tracer.evaluate(point);
   }
 }
 
-Picture Draw::undo(const Picture& result, const Picture& original, const Sampling& sampling) const {
-  const Picture moved = mask(original.settled().marked({}, true));
-  std::vector<Leg> legs = inverse_of(moved.trail());
+LazyImage AugmentParams::undo(const LazyImage& result, const LazyImage& original,
+                              const Sampling& sampling) const {
+  const LazyImage moved = mask(original.with_new_chain().with_fill({}, true));
+  std::vector<WarpStage> stages = inverse_of(moved.full_chain());
   Affine coarsening;
   for (const int a : kAxes) {
     coarsening.rows[a][a] = 1 / stride_of(result.info(), moved.info(), a);
     coarsening.rows[a][Affine::kShift] = (coarsening.rows[a][a] - 1) / 2;
   }
-  legs.emplace_back(coarsening);
-  return result.settled().moved(legs, original.info().extent, sampling);
+  stages.emplace_back(coarsening);
+  return result.with_new_chain().transformed(stages, original.info().extent, sampling);
 }
 
-Picture as_mask(const Picture& mask, const ArrayInfo& image, const std::vector<double>& fill,
-                std::string_view name) {
-  return naming(name, [&] {
-    const Picture labels = mask.marked(fill, true);
+LazyImage as_mask(const LazyImage& mask, const ArrayInfo& image, const std::vector<double>& fill,
+                  std::string_view name) {
+  return with_error_context(name, [&] {
+    const LazyImage labels = mask.with_fill(fill, true);
     return matched(labels, image, matching(image, labels.info()));
   });
 }

@@ -26,7 +26,7 @@ class Filled final : public Array {
   Filled(ArrayInfo info, ArrayPtr source) : Array(std::move(info)), source_(std::move(source)) {}
 
   std::unique_ptr<Reader> open(Job& job, const Access& access) const override {
-    return std::make_unique<FillingReader>(job, *source_, access.region, 0, means_);
+    return std::make_unique<ImputingReader>(job, *source_, access.region, 0, means_);
   }
 
  private:
@@ -89,7 +89,7 @@ InvalidFinder::InvalidFinder(Job& job, const ArrayInfo& info, Reader& source)
 }
 
 void InvalidFinder::read(const Box& box, const std::function<void(const View&)>& use) {
-  const auto buffer = buffers_.borrow();
+  const auto buffer = buffers_.acquire();
   const View pixels = info_.view(buffer->data(), box);
   source_.read(pixels);
   use(pixels);
@@ -113,7 +113,7 @@ void InvalidFinder::mark(const View& out, const Affine& back, const Pixel& marke
       for_each_row(part.box, [&](Index z, Index y) {
         const T* row = image.row<T>(under(kZ, z), under(kY, y));
         for (Index x = part.box[kX].begin; x < part.box[kX].end; ++x) {
-          if (!valid.has_all(row + (under(kX, x) - image.box[kX].begin) * info_.channels))
+          if (!valid.all_valid(row + (under(kX, x) - image.box[kX].begin) * info_.channels))
             std::ranges::copy(marker, part.at(z, y, x));
         }
       });
@@ -132,24 +132,24 @@ void InvalidFinder::mark(const View& out, const Affine& back, const Pixel& marke
   });
 }
 
-FillingReader::FillingReader(Job& job, const Array& array, const Box& region, double outside,
-                             std::shared_ptr<ValidMeans> means)
+ImputingReader::ImputingReader(Job& job, const Array& array, const Box& region, double outside,
+                               std::shared_ptr<ValidMeans> means)
     : job_(job),
       info_(array.info()),
       means_(std::move(means)),
       sums_(first_of_plane(info_.extent[kZ] - 1) + info_.channels),
       counts_(sums_.size()) {
   const Box opened = info_.may_hold_nan ? hull(region, info_.box()) : region;
-  const Effort effort = job.forecast().apart(
-      [&] { source_ = open_surrounded(array, job, opened, Border::constant, outside); });
-  job.forecast().add(effort *
-                     (static_cast<double>(region.volume()) / static_cast<double>(opened.volume())));
+  const WorkEstimate work = job.cost_estimator().measure_nested(
+      [&] { source_ = open_with_border(array, job, opened, Border::constant, outside); });
+  job.cost_estimator().add(
+      work * (static_cast<double>(region.volume()) / static_cast<double>(opened.volume())));
   if (!info_.may_hold_nan) return;
   device_ = open_device(job);
   finder_.emplace(job, info_, *source_);
 }
 
-void FillingReader::read(const View& out) {
+void ImputingReader::read(const View& out) {
   source_->read(out);
   if (!finder_ || !may_hold_invalid(*device_, Validity(info_), out)) return;
   has_met_nan_ = true;
@@ -161,12 +161,12 @@ void FillingReader::read(const View& out) {
   });
 }
 
-std::optional<View> FillingReader::peek(const Box& box) {
+std::optional<View> ImputingReader::peek(const Box& box) {
   const std::optional<View> pixels = source_->peek(box);
   return pixels && !cpu::may_hold_invalid(Validity(info_), *pixels) ? pixels : std::nullopt;
 }
 
-std::span<const float> FillingReader::means() {
+std::span<const float> ImputingReader::means() {
   {
     const ProcessLock lock;
     if (!means_->values.empty()) return means_->values;
@@ -184,11 +184,11 @@ std::span<const float> FillingReader::means() {
   return means_->values;
 }
 
-void FillingReader::add_pieces() try {
+void ImputingReader::add_pieces() try {
   const Grid pieces(info_.box(), finder_->piece());
   for (Index i = pieces_begun_++; i < pieces.size(); i = pieces_begun_++) {
     job_.check_cancelled();
-    const Box box = pieces.piece(pieces.in_blocks(i));
+    const Box box = pieces.clipped_cell(pieces.hilbert_order(i));
     const Index first = first_of_plane(box[kZ].begin);
     std::vector<double> sums(first_of_plane(box[kZ].size() - 1) + info_.channels);
     std::vector<double> counts(sums.size());
@@ -214,7 +214,7 @@ void FillingReader::add_pieces() try {
   throw;
 }
 
-ArrayPtr filled(ArrayPtr array) {
+ArrayPtr imputed(ArrayPtr array) {
   ArrayInfo info = array->info();
   if (info.dtype != DType::f32 || !info.may_hold_nan || Validity(info).has_markers()) return array;
   info.may_hold_nan = false;
@@ -224,7 +224,7 @@ ArrayPtr filled(ArrayPtr array) {
 }
 
 ArrayPtr blanked_where_invalid(ArrayPtr mask, ArrayPtr image) {
-  if (Validity(image->info()).is_total()) return mask;
+  if (Validity(image->info()).all_valid()) return mask;
   return std::make_shared<Blanked>(std::move(mask), std::move(image));
 }
 

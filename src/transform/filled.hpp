@@ -1,4 +1,4 @@
-// What a network sees of invalid pixels, and what becomes of its results there.
+// Replaces invalid pixels before a network, and marks its results there as invalid.
 
 #pragma once
 
@@ -32,7 +32,7 @@ class InvalidFinder {
   Reader& source_;
   std::unique_ptr<Device> device_;
   Extent piece_;
-  Lender<Buffer> buffers_;
+  ObjectPool<Buffer> buffers_;
 };
 
 /// The mean of each channel's valid values, once some run has needed it.
@@ -43,11 +43,11 @@ struct ValidMeans {
 
 /// Reads float32 pixels with each NaN replaced by the mean of its channel's valid values, or by 0
 /// if there is none. The means take a pass over the image, when the first NaN is met.
-class FillingReader final : public Reader {
+class ImputingReader final : public Reader {
  public:
   /// The region may reach past the array, where each value is `outside`.
-  FillingReader(Job& job, const Array& array, const Box& region, double outside,
-                std::shared_ptr<ValidMeans> means);
+  ImputingReader(Job& job, const Array& array, const Box& region, double outside,
+                 std::shared_ptr<ValidMeans> means);
 
   void start() override { source_->start(); }
   void read(const View& out) override;
@@ -69,7 +69,7 @@ class FillingReader final : public Reader {
   const ArrayInfo& info_;
   std::unique_ptr<Reader> source_;
   std::unique_ptr<Device> device_;
-  std::optional<InvalidFinder> finder_;  // Unless no value can be NaN.
+  std::optional<InvalidFinder> finder_;  // Unset if no value can be NaN.
   std::shared_ptr<ValidMeans> means_;
   std::atomic<bool> has_met_nan_ = false;
 
@@ -83,8 +83,8 @@ class FillingReader final : public Reader {
   std::exception_ptr failure_;
 };
 
-/// A float32 array as a FillingReader gives it. Any other stays as it is.
-ArrayPtr filled(ArrayPtr array);
+/// Returns a float32 array as an ImputingReader gives it. An array of another type is unchanged.
+ArrayPtr imputed(ArrayPtr array);
 
 /// The mask, with its background wherever the image, which has its size, is invalid.
 ArrayPtr blanked_where_invalid(ArrayPtr mask, ArrayPtr image);

@@ -18,27 +18,27 @@ constexpr double kLargestLikelyZoom = 100;
 
 double centre_of(Index side) { return static_cast<double>(side - 1) / 2; }
 
-Picture at_level(const Picture& picture, int number) {
-  const Pyramid levels = picture.levels();
+LazyImage at_level(const LazyImage& image, int number) {
+  const Pyramid levels = image.levels();
   if (number < 0 || number >= std::ssize(levels)) {
-    fail(Fault::usage, "--level {}: the image has levels 0 to {}", number, levels.size() - 1);
+    fail(ErrorKind::usage, "--level {}: the image has levels 0 to {}", number, levels.size() - 1);
   }
-  const Picture level(levels[number].array);
-  const Picture* stored = picture.stored();
+  const LazyImage level(levels[number].array);
+  const LazyImage* stored = image.stored();
   return stored != nullptr ? level.with_stored(at_level(*stored, number)) : level;
 }
 
 Box crop_box(const ArrayInfo& info, const std::vector<Index>& numbers) {
   if (std::ssize(numbers) != Index{2} * info.rank) {
-    fail(Fault::usage, "--crop {}: the image has {} axes, so give {}", join(numbers), info.rank,
+    fail(ErrorKind::usage, "--crop {}: the image has {} axes, so give {}", join(numbers), info.rank,
          info.rank == 3 ? "X,Y,Z,W,H,D" : "X,Y,W,H");
   }
   Box box = info.box();
   for (int i = 0; i < info.rank; ++i) {
     const Index start = numbers[i];
     const Index size = numbers[info.rank + i];
-    if (size < 1 || size > kLongestSide || start < -kLongestSide || start > kLongestSide) {
-      fail(Fault::usage, "--crop {}: sizes must be at least 1, and no number above 2^40",
+    if (size < 1 || size > kMaxDimension || start < -kMaxDimension || start > kMaxDimension) {
+      fail(ErrorKind::usage, "--crop {}: sizes must be at least 1, and no number above 2^40",
            join(numbers));
     }
     box[kX - i] = {start, start + size};
@@ -48,7 +48,7 @@ Box crop_box(const ArrayInfo& info, const std::vector<Index>& numbers) {
 
 Triple scale_factors(const ArrayInfo& info, const Geometry& geometry) {
   if (!geometry.scale.empty() && !geometry.mpp.empty()) {
-    fail(Fault::usage, "--scale and --mpp both set the size; give one of them");
+    fail(ErrorKind::usage, "--scale and --mpp both set the size; give one of them");
   }
   if (!geometry.scale.empty()) return positive_per_axis(geometry.scale, info.rank, "--scale", 1);
   if (!geometry.mpp.empty()) return factors_for_spacing(info, geometry.mpp, "--mpp");
@@ -66,7 +66,7 @@ std::pair<double, double> sine_and_cosine(double degrees) {
 
 // Scanners give sides that differ in the third digit, which would cost a turn its fastest kernel.
 bool are_alike(const ArrayInfo& info, double first, double second) {
-  const double tolerance = info.placement.world().kind == World::Kind::stage ? 5e-3 : 1e-6;
+  const double tolerance = info.position.world().kind == World::Kind::stage ? 5e-3 : 1e-6;
   return first == 0 || second == 0 || std::abs(first / second - 1) < tolerance;
 }
 
@@ -76,8 +76,9 @@ Sampling as_resize(Sampling sampling) {
 }
 
 Index checked_side(double side) {
-  if (side > static_cast<double>(kLongestSide))
-    fail(Fault::usage, "--scale: the result would have a side of {}, and the limit is 2^40", side);
+  if (side > static_cast<double>(kMaxDimension))
+    fail(ErrorKind::usage, "--scale: the result would have a side of {}, and the limit is 2^40",
+         side);
   return std::max<Index>(static_cast<Index>(side), 1);
 }
 
@@ -88,12 +89,12 @@ Triple factors_for_spacing(const ArrayInfo& info, std::span<const double> mpp,
   Triple factors = positive_per_axis(mpp, info.rank, option, 1);
   for (int a = info.first_axis(); a <= kX; ++a) {
     if (info.spacing()[a] <= 0) {
-      fail(Fault::usage, "{} {}: the image's spacing is unknown; state it with --source-mpp",
+      fail(ErrorKind::usage, "{} {}: the image's spacing is unknown; state it with --source-mpp",
            option, join(mpp));
     }
     factors[a] = info.spacing()[a] / factors[a];
     if (factors[a] >= kLargestLikelyZoom) {
-      fail(Fault::usage,
+      fail(ErrorKind::usage,
            "{} {}: that is in micrometres, and the image's pixels have {}; give a unit, as in "
            "1.5mm or 20m",
            option, join(mpp), info.spacing()[a]);
@@ -102,44 +103,44 @@ Triple factors_for_spacing(const ArrayInfo& info, std::span<const double> mpp,
   return factors;
 }
 
-Picture scale(const Picture& picture, const Triple& factors, const Sampling& sampling) {
+LazyImage scale(const LazyImage& image, const Triple& factors, const Sampling& sampling) {
   Extent extent{};
   Triple steps{};
   for (const int a : kAxes) {
     extent[a] =
-        checked_side(std::floor(static_cast<double>(picture.info().extent[a]) * factors[a] + 0.5));
+        checked_side(std::floor(static_cast<double>(image.info().extent[a]) * factors[a] + 0.5));
     steps[a] = 1 / factors[a];
-    if (steps[a] > static_cast<double>(kLongestSide))
-      fail(Fault::usage, "--scale: a factor of {} is out of range", factors[a]);
+    if (steps[a] > static_cast<double>(kMaxDimension))
+      fail(ErrorKind::usage, "--scale: a factor of {} is out of range", factors[a]);
   }
-  return picture.moved(Affine::covering(steps), extent, as_resize(sampling));
+  return image.transformed(Affine::covering(steps), extent, as_resize(sampling));
 }
 
-Picture resize(const Picture& picture, const Extent& extent, const Sampling& sampling) {
-  Triple steps = to_triple(picture.info().extent);
+LazyImage resize(const LazyImage& image, const Extent& extent, const Sampling& sampling) {
+  Triple steps = to_triple(image.info().extent);
   for (const int a : kAxes) steps[a] /= static_cast<double>(extent[a]);
-  return picture.moved(Affine::covering(steps), extent, as_resize(sampling));
+  return image.transformed(Affine::covering(steps), extent, as_resize(sampling));
 }
 
-Picture flip(const Picture& picture, std::string_view axes, std::string_view option) {
-  const ArrayInfo& info = picture.info();
+LazyImage flip(const LazyImage& image, std::string_view axes, std::string_view option) {
+  const ArrayInfo& info = image.info();
   Affine map;
   for (const char name : axes) {
     const auto a = std::ranges::find(kAxisNames, name) - kAxisNames.begin();
     if (a > kX || a < info.first_axis()) {
-      fail(Fault::usage, "{} {}: this image has the axes {}", option, name,
+      fail(ErrorKind::usage, "{} {}: this image has the axes {}", option, name,
            info.rank == 3 ? "x, y and z" : "x and y");
     }
     map.rows[a][a] = -map.rows[a][a];
     map.rows[a][kShift] = map.rows[a][a] < 0 ? 2 * centre_of(info.extent[a]) : 0;
   }
-  return picture.moved(map, info.extent, {});
+  return image.transformed(map, info.extent, {});
 }
 
 // Rodrigues' formula: what lies along the axis stays, and the rest turns.
-Affine turning(const ArrayInfo& info, double degrees, const Triple& axis) {
+Affine rotation(const ArrayInfo& info, double degrees, const Triple& axis) {
   const auto [sine, cosine] = sine_and_cosine(degrees);
-  const Triple n = unit(axis);
+  const Triple n = normalized(axis);
   Affine map;
   for (const int k : kAxes) {
     Triple basis{};
@@ -148,7 +149,8 @@ Affine turning(const ArrayInfo& info, double degrees, const Triple& axis) {
     for (const int a : kAxes)
       map.rows[a][k] = n[a] * n[k] + cosine * (basis[a] - n[a] * n[k]) + sine * across[a];
   }
-  if (!Warp{.to_source = map}.blends()) return map;  // The spacing then turns with the pixels.
+  if (!Warp{.to_source = map}.interpolates())
+    return map;  // The spacing then turns with the pixels.
   const Triple spacing = info.spacing();
   for (const int a : kAxes) {
     for (const int k : kAxes) {
@@ -158,11 +160,11 @@ Affine turning(const ArrayInfo& info, double degrees, const Triple& axis) {
   return map;
 }
 
-Picture move_about_centre(const Picture& picture, const Affine& back, bool expand,
-                          const Sampling& sampling) {
-  const Extent& from = picture.info().extent;
+LazyImage move_about_centre(const LazyImage& image, const Affine& back, bool expand,
+                            const Sampling& sampling) {
+  const Extent& from = image.info().extent;
   const std::optional<Affine> forth = back.inverse();
-  if (!forth) fail(Fault::usage, "this would flatten the image; give a milder value");
+  if (!forth) fail(ErrorKind::usage, "this would flatten the image; give a milder value");
   Extent result = from;
   for (int a = 0; a <= kX && expand; ++a) {
     double side = 0;
@@ -174,41 +176,42 @@ Picture move_about_centre(const Picture& picture, const Affine& back, bool expan
     map.rows[a][kShift] = centre_of(from[a]);
     for (const int k : kAxes) map.rows[a][kShift] -= map.rows[a][k] * centre_of(result[k]);
   }
-  return picture.moved(map, result, sampling);
+  return image.transformed(map, result, sampling);
 }
 
-Picture pick(const Picture& picture, const Point& first, const Point& step, const Extent& count,
-             std::optional<int> dropped) {
+LazyImage strided_slice(const LazyImage& image, const Point& first, const Point& step,
+                        const Extent& count, std::optional<int> dropped) {
   const bool plain = step == Point{1, 1, 1};
-  Picture result = plain ? picture.cropped(Box::at(first, count), Border::constant, {}) : picture;
+  LazyImage result = plain ? image.cropped(Box::at(first, count), Border::constant, {}) : image;
   if (plain && !dropped) return result;
 
   std::array<int, 3> axes = kAxes;  // The source's axis for each of the result's.
   if (dropped) std::rotate(axes.begin(), axes.begin() + *dropped, axes.begin() + *dropped + 1);
-  ArrayInfo info = picture.info();
+  ArrayInfo info = image.info();
   Warp warp{.to_source = Affine::scaling({}, plain ? Triple{} : to_triple(first))};
   for (const int a : kAxes) {
     const auto stride = static_cast<double>(step[axes[a]]);
     warp.to_source.rows[axes[a]][a] = stride;
     info.extent[a] = count[axes[a]];
   }
-  info.placement = result.info().placement.behind(warp.to_source);
+  info.position = result.info().position.compose(warp.to_source);
   if (dropped) {
     info.rank = 2;
     info.axes_from = AxesFrom::names;
   }
-  result = Picture(warped(result.array(), warp, Border::constant, std::move(info)));
-  const Picture* stored = picture.stored();
-  return stored != nullptr ? result.with_stored(pick(*stored, first, step, count, dropped))
+  result = LazyImage(warped(result.array(), warp, Border::constant, std::move(info)));
+  const LazyImage* stored = image.stored();
+  return stored != nullptr ? result.with_stored(strided_slice(*stored, first, step, count, dropped))
                            : result;
 }
 
-Picture apply_geometry(const Picture& picture, const Geometry& geometry) {
-  if (picture.info().rank == 0) fail(Fault::usage, "this result has no spatial axes to transform");
+LazyImage apply_geometry(const LazyImage& image, const Geometry& geometry) {
+  if (image.info().rank == 0)
+    fail(ErrorKind::usage, "this result has no spatial axes to transform");
   if (!std::isfinite(geometry.rotate))
-    fail(Fault::usage, "--rotate {}: give a number of degrees", geometry.rotate);
-  Picture result = geometry.level ? at_level(picture, *geometry.level) : picture;
-  result = result.marked(geometry.fill, geometry.labels);
+    fail(ErrorKind::usage, "--rotate {}: give a number of degrees", geometry.rotate);
+  LazyImage result = geometry.level ? at_level(image, *geometry.level) : image;
+  result = result.with_fill(geometry.fill, geometry.labels);
   if (!geometry.crop.empty() || !geometry.scale.empty() || !geometry.mpp.empty() ||
       !geometry.flip.empty() || geometry.rotate != 0)
     check_axes(result.info());
@@ -219,10 +222,10 @@ Picture apply_geometry(const Picture& picture, const Geometry& geometry) {
   const bool samples = geometry.interpolation || geometry.border;
   if (factors != Triple{1, 1, 1} || samples)
     result = scale(result, factors, {geometry.interpolation, geometry.border});
-  if (!geometry.scale.empty()) result = result.after(picture, {"scale"});
+  if (!geometry.scale.empty()) result = result.with_history(image, {"scale"});
   if (!geometry.flip.empty()) result = flip(result, geometry.flip, "--flip");
   if (geometry.rotate == 0) return result;
-  return move_about_centre(result, turning(result.info(), geometry.rotate, {1, 0, 0}),
+  return move_about_centre(result, rotation(result.info(), geometry.rotate, {1, 0, 0}),
                            geometry.expand, {});
 }
 

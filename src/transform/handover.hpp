@@ -8,18 +8,19 @@
 
 namespace tilewise {
 
-/// Room for a tile between two steps: on the GPU if it can stay there, and else the host's view.
-class Handover {
+/// Holds a tile between two stages: on the GPU if it can stay there, and else in the host's view.
+class TileBuffer {
  public:
-  Handover(Device& device, const View& on_host, bool can_stay)
-      : memory_(can_stay ? device.borrow(on_host.batch_stride) : nullptr), pixels_(on_host) {
+  TileBuffer(Device& device, const View& on_host, bool can_stay)
+      : memory_(can_stay ? device.acquire_tile_memory(on_host.batch_stride) : nullptr),
+        pixels_(on_host) {
     if (!memory_) return;
     pixels_.data = memory_.get();
-    pixels_.place = Place::device;
+    pixels_.space = MemorySpace::device;
   }
   /// Reads the tile.
-  Handover(Device& device, const View& on_host, Reader& source)
-      : Handover(device, on_host, source.fills_device()) {
+  TileBuffer(Device& device, const View& on_host, Reader& source)
+      : TileBuffer(device, on_host, source.fills_device()) {
     source.read(pixels_);
   }
 
@@ -35,32 +36,32 @@ inline std::unique_ptr<Device> open_device_for(Job& job, DType dtype) {
   return is_kernel_type(dtype) ? open_device(job) : open_device(job, "cpu");
 }
 
-/// As `cpu::may_hold_invalid`, for pixels of any place.
+/// As `cpu::may_hold_invalid`, for pixels in any memory space.
 inline bool may_hold_invalid(Device& device, const Validity& validity, const View& pixels) {
-  if (pixels.place == Place::host) return cpu::may_hold_invalid(validity, pixels);
-  return validity.has_markers() || (validity.by_nan && device.holds_nan(pixels));
+  if (pixels.space == MemorySpace::host) return cpu::may_hold_invalid(validity, pixels);
+  return validity.has_markers() || (validity.by_nan && device.has_nan(pixels));
 }
 
 /// The pixels themselves if they are on the host, and else a copy of them in `room`.
 inline View on_host(Device& device, const View& pixels, std::byte* room) {
-  if (pixels.place == Place::host) return pixels;
+  if (pixels.space == MemorySpace::host) return pixels;
   const View copy = View::dense(room, pixels.dtype, pixels.channels, pixels.box);
-  device.move(pixels, copy);
+  device.copy_sync(pixels, copy);
   return copy;
 }
 
-/// Lets host code change pixels of any place. It may get them in parts.
+/// Lets host code change pixels in any memory space. It may get them in parts.
 template <class Change>
 void change_on_host(Device& device, const View& pixels, Change change) {
   constexpr Index kBytesAtOnce = 64 * kKiB;
-  if (pixels.place == Place::host) return change(pixels);
+  if (pixels.space == MemorySpace::host) return change(pixels);
   const Extent most = shrink_to(pixels.box.extent(), kBytesAtOnce / pixels.pixel_bytes());
   std::vector<std::byte> room(volume(most) * pixels.pixel_bytes());
   const Grid parts(pixels.box, most, pixels.box.origin());
   for (Index i = 0; i < parts.size(); ++i) {
     const View part = on_host(device, pixels.crop(parts[i]), room.data());
     change(part);
-    device.move(part, pixels);
+    device.copy_sync(part, pixels);
   }
 }
 

@@ -29,7 +29,7 @@ class JoiningReader final : public Reader {
   void read(const View& out) override {
     const Grid pieces(out.box, shrink_to(out.box.extent(), piece_pixels_), out.box.origin());
     job_.parallel_for(pieces.size(), [&](Index i, int) {
-      const auto buffer = buffers_.borrow();
+      const auto buffer = buffers_.acquire();
       int first = 0;
       for (size_t k = 0; k < parts_.size(); ++k) {
         const View own = parts_[k]->info().view(buffer->data(), pieces[i]);
@@ -45,7 +45,7 @@ class JoiningReader final : public Reader {
   std::span<const ArrayPtr> parts_;
   std::vector<std::unique_ptr<Reader>> readers_;
   Index piece_pixels_;
-  Lender<Buffer> buffers_;
+  ObjectPool<Buffer> buffers_;
 };
 
 class Joined final : public Array {
@@ -63,7 +63,7 @@ class Joined final : public Array {
 
 }  // namespace
 
-ArrayPtr joined_channels(std::span<const Picture> parts) {
+ArrayPtr concat_channels(std::span<const LazyImage> parts) {
   const ArrayInfo& first = parts.front().info();
   ArrayInfo info{.rank = first.rank,
                  .extent = first.extent,
@@ -71,12 +71,12 @@ ArrayPtr joined_channels(std::span<const Picture> parts) {
                  .channel_axis = true,
                  .dtype = DType::f32,
                  .time = first.time,
-                 .placement = first.placement};
+                 .position = first.position};
   std::vector<ArrayPtr> floats;
-  for (const Picture& part : parts) {
+  for (const LazyImage& part : parts) {
     const ArrayInfo& own = floats.emplace_back(as_floats(part))->info();
     if (own.rank != info.rank || own.extent != info.extent)
-      fail(Fault::usage, "inputs: one is {}, and the image is {}; give them one size",
+      fail(ErrorKind::usage, "inputs: one is {}, and the image is {}; give them one size",
            join(own.shape(), " x "), join(first.shape(), " x "));
     info.channels += own.channels;
     std::ranges::copy(own.sources, std::back_inserter(info.sources));

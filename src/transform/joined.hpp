@@ -4,7 +4,7 @@
 
 namespace tilewise {
 
-/// The channels of all these pictures in turn, as float32. They must have one size.
-ArrayPtr joined_channels(std::span<const Picture> parts);
+/// Concatenates the channels of these images, as float32. They must have one size.
+ArrayPtr concat_channels(std::span<const LazyImage> parts);
 
 }  // namespace tilewise

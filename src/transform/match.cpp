@@ -11,14 +11,14 @@ std::string sides_of(const ArrayInfo& info) {
 }
 
 bool has_position(const ArrayInfo& info) {
-  const World& world = info.placement.world();
+  const World& world = info.position.world();
   if (world.kind == World::Kind::stage) return info.spacing()[kY] > 0 && info.spacing()[kX] > 0;
   return world.kind == World::Kind::map || world.space > 0;
 }
 
 // As programs write an image whose position they have lost: upright, and from 0.
 bool is_at_origin(const ArrayInfo& info) {
-  const Affine map = info.placement.to_world();
+  const Affine map = info.position.to_world();
   return map == Affine::scaling({map.step_length(kZ), map.step_length(kY), map.step_length(kX)});
 }
 
@@ -36,17 +36,17 @@ Affine rounded_over(Affine map, const Extent& extent) {
 }
 
 std::optional<Affine> by_position(const ArrayInfo& image, const ArrayInfo& other) {
-  const World& own = image.placement.world();
-  const World& theirs = other.placement.world();
+  const World& own = image.position.world();
+  const World& theirs = other.position.world();
   if (own.kind != theirs.kind || !has_position(image) || !has_position(other)) return std::nullopt;
   if (!own.crs.empty() && !theirs.crs.empty() && own.crs != theirs.crs)
-    fail(Fault::usage, "its coordinate system is {}, and the image's is {}; reproject it first",
+    fail(ErrorKind::usage, "its coordinate system is {}, and the image's is {}; reproject it first",
          theirs.crs.substr(0, 80), own.crs.substr(0, 80));
   const World alike = own.kind == World::Kind::map ? theirs : theirs.in_units(own.micrometres);
   const std::optional<Affine> from_world =
-      alike.from_pixels.after(other.placement.to_source()).inverse();
+      alike.from_pixels.compose(other.position.to_source()).inverse();
   if (!from_world) return std::nullopt;
-  Affine back = from_world->after(image.placement.to_world());
+  Affine back = from_world->compose(image.position.to_world());
   const bool has_depth =
       image.rank == 3 &&
       (own.kind != World::Kind::stage || (image.spacing()[kZ] > 0) == (other.spacing()[kZ] > 0));
@@ -57,7 +57,8 @@ std::optional<Affine> by_position(const ArrayInfo& image, const ArrayInfo& other
 // The image's outer edges, in the other's pixels and from that one's corner.
 Bounds edges_in(const ArrayInfo& image, const Affine& back) {
   const Affine half = Affine::shifting({0.5, 0.5, 0.5});
-  return bounds_after(half.after(back).after(*half.inverse()), Bounds{{}, to_triple(image.extent)});
+  return bounds_after(half.compose(back).compose(*half.inverse()),
+                      Bounds{{}, to_triple(image.extent)});
 }
 
 // To within a pixel of the coarser.
@@ -93,7 +94,7 @@ Affine by_extent(const ArrayInfo& image, const ArrayInfo& other) {
   const bool is_resize = std::max(factor, 1 / factor) >= kLeastResize && follows(kY) &&
                          follows(kX) && (steps[kZ] == 1 || follows(kZ));
   if (image.extent != other.extent && !is_resize) {
-    fail(Fault::usage,
+    fail(ErrorKind::usage,
          "its size is {}, and the image's is {}, and no position tells how they lie; give them one "
          "extent",
          sides_of(other), sides_of(image));
@@ -105,12 +106,12 @@ Affine by_extent(const ArrayInfo& image, const ArrayInfo& other) {
 
 Affine matching(const ArrayInfo& image, const ArrayInfo& other) {
   if (image.rank != other.rank)
-    fail(Fault::usage, "its size is {}, and the image's is {}; name the axes of both",
+    fail(ErrorKind::usage, "its size is {}, and the image's is {}; name the axes of both",
          sides_of(other), sides_of(image));
   const std::optional<Affine> back = by_position(image, other);
   if (!back) return by_extent(image, other);
   // On a stage, a file that states no origin states no direction either.
-  const bool is_on_stage = image.placement.world().kind == World::Kind::stage;
+  const bool is_on_stage = image.position.world().kind == World::Kind::stage;
   if (is_on_stage && is_at_origin(other) && image.extent == other.extent) return {};
   if (have_same_edges(image, *back, other)) return *back;
   if (is_at_origin(other)) {
@@ -120,7 +121,7 @@ Affine matching(const ArrayInfo& image, const ArrayInfo& other) {
       return by_extent(image, other);
     // A resolution that some program made up would place it anywhere.
     if (is_at_origin(image) && covering != Affine{}) {
-      fail(Fault::usage,
+      fail(ErrorKind::usage,
            "its {} pixels of {} micrometres do not cover the image's {} of {}; correct the spacing "
            "that is wrong",
            sides_of(other), other.spacing()[kX], sides_of(image), image.spacing()[kX]);
@@ -128,7 +129,7 @@ Affine matching(const ArrayInfo& image, const ArrayInfo& other) {
   }
   if (overlaps(image, *back, other)) return *back;
   if (is_at_origin(image) && image.extent == other.extent) return {};
-  fail(Fault::usage, "it lies elsewhere in the world than the image; correct its position");
+  fail(ErrorKind::usage, "it lies elsewhere in the world than the image; correct its position");
 }
 
 bool lies_within(const ArrayInfo& image, const Affine& back, const ArrayInfo& other) {
@@ -140,13 +141,13 @@ bool lies_within(const ArrayInfo& image, const Affine& back, const ArrayInfo& ot
   });
 }
 
-Picture matched(const Picture& other, const ArrayInfo& image, const Affine& back) {
-  const Picture moved = other.settled().moved(
+LazyImage matched(const LazyImage& other, const ArrayInfo& image, const Affine& back) {
+  const LazyImage moved = other.with_new_chain().transformed(
       back, image.extent, {.is_resize = lies_within(image, back, other.info())});
   ArrayInfo info = moved.info();
-  info.placement = image.placement;
+  info.position = image.position;
   info.axes_from = image.axes_from;
-  return Picture(redescribe(moved.array(), std::move(info)));
+  return LazyImage(with_info(moved.array(), std::move(info)));
 }
 
 }  // namespace tilewise

@@ -14,6 +14,6 @@ bool lies_within(const ArrayInfo& image, const Affine& back, const ArrayInfo& ot
 
 /// `other` on the image's pixels, with the image's position, at the start of a new chain. `back` is
 /// their matching.
-Picture matched(const Picture& other, const ArrayInfo& image, const Affine& back);
+LazyImage matched(const LazyImage& other, const ArrayInfo& image, const Affine& back);
 
 }  // namespace tilewise

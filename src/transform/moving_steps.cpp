@@ -10,19 +10,19 @@ namespace {
 
 constexpr double kUsualGrid = 64;
 
-Picture cut(const Arguments& given, const Box& box) {
-  return given.picture.cropped(box, given.border().value_or(Border::constant), given.list("fill"));
+LazyImage cut(const StepArguments& given, const Box& box) {
+  return given.image.cropped(box, given.border().value_or(Border::constant), given.list("fill"));
 }
 
-Triple axis_of(const Arguments& given) {
+Triple axis_of(const StepArguments& given) {
   const std::vector<double> numbers = given.list("axis");
-  const std::string name = given.word("axis", "z");
+  const std::string name = given.string("axis", "z");
   Triple axis{};
   for (const int a : kAxes)
     axis[a] = numbers.empty() ? (name[0] == kAxisNames[a] ? 1 : 0) : numbers[kX - a];
-  if (axis == Triple{}) fail(Fault::usage, "axis 0,0,0: give a direction");
+  if (axis == Triple{}) fail(ErrorKind::usage, "axis 0,0,0: give a direction");
   if (given.info().rank == 2 && (axis[kY] != 0 || axis[kX] != 0))
-    fail(Fault::usage, "axis {}{}: a flat image turns only about z", name, join(numbers));
+    fail(ErrorKind::usage, "axis {}{}: a flat image turns only about z", name, join(numbers));
   return axis;
 }
 
@@ -32,12 +32,12 @@ Affine inverse_matrix(const std::vector<double>& numbers, int rank) {
   const int columns = count == rank * rank ? rank : rank + 1;
   const bool has_last_row = count == (rank + 1) * (rank + 1);
   if (count != rank * columns && !has_last_row) {
-    fail(Fault::usage, "matrix: an image of {} axes takes {} rows of {} or {} numbers, not {}",
+    fail(ErrorKind::usage, "matrix: an image of {} axes takes {} rows of {} or {} numbers, not {}",
          rank, rank, rank, rank + 1, count);
   }
   for (int k = 0; k <= rank && has_last_row; ++k) {
     if (std::abs(numbers[rank * columns + k] - (k == rank ? 1 : 0)) > 1e-12)
-      fail(Fault::usage, "matrix {}: the last row must be zeros and a 1", join(numbers));
+      fail(ErrorKind::usage, "matrix {}: the last row must be zeros and a 1", join(numbers));
   }
   Affine map;
   for (int i = 0; i < rank; ++i) {
@@ -45,33 +45,33 @@ Affine inverse_matrix(const std::vector<double>& numbers, int rank) {
       map.rows[kX - i][k < rank ? kX - k : Affine::kShift] = numbers[i * columns + k];
   }
   const std::optional<Affine> inverse = map.inverse();
-  if (!inverse) fail(Fault::usage, "matrix {}: it is singular", join(numbers));
+  if (!inverse) fail(ErrorKind::usage, "matrix {}: it is singular", join(numbers));
   return *inverse;
 }
 
 // For a step that corrects an image's geometry, such as a deskew. Its first pixel stays in place.
-Picture upright(const Picture& picture, const Triple& spacing) {
-  ArrayInfo info = picture.info();
-  const Affine before = info.placement.to_world();
+LazyImage upright(const LazyImage& image, const Triple& spacing) {
+  ArrayInfo info = image.info();
+  const Affine before = info.position.to_world();
   Affine map = Affine::shifting(before.column(Affine::kShift));
   for (const int a : kAxes)
     map.rows[a][a] =
-        std::copysign(before.step_length(a), info.placement.world().from_pixels.rows[a][a]);
-  const bool is_map = info.placement.world().kind == World::Kind::map;
+        std::copysign(before.step_length(a), info.position.world().from_pixels.rows[a][a]);
+  const bool is_map = info.position.world().kind == World::Kind::map;
   for (int a = kY; a <= kX && is_map && info.spacing()[a] > 0; ++a)
     map.rows[a][a] *= spacing[a] / info.spacing()[a];
-  info.placement = info.placement.moved_to(map).with_spacing(spacing);
-  return picture.repainted({{redescribe(picture.array(), std::move(info))}});
+  info.position = info.position.moved_to(map).with_spacing(spacing);
+  return image.with_pixels({{with_info(image.array(), std::move(info))}});
 }
 
-void check_exclusive(const Values& given, std::string_view first, std::string_view second) {
+void check_exclusive(const StepValues& given, std::string_view first, std::string_view second) {
   if (given.has(first) && given.has(second))
-    fail(Fault::usage, "{} and {} exclude each other; give one of them", first, second);
+    fail(ErrorKind::usage, "{} and {} exclude each other; give one of them", first, second);
 }
 
 }  // namespace
 
-Picture crop(const Arguments& given) {
+LazyImage crop(const StepArguments& given) {
   const Extent size = given.whole_per_axis("size", 1);
   if (given.has("origin")) return cut(given, Box::at(given.whole_per_axis("origin", 0), size));
   const Triple place = given.per_axis("place", 0.5);
@@ -86,7 +86,7 @@ Picture crop(const Arguments& given) {
   return cut(given, Box::at(origin, size));
 }
 
-Picture pad(const Arguments& given) {
+LazyImage pad(const StepArguments& given) {
   const Extent before = given.whole_per_axis("width", 0);
   const Extent after = given.has("after") ? given.whole_per_axis("after", 0) : before;
   Box box;
@@ -94,96 +94,98 @@ Picture pad(const Arguments& given) {
   return cut(given, box);
 }
 
-Picture scale(const Arguments& given) {
+LazyImage scale(const StepArguments& given) {
   if (given.has("size"))
-    return resize(given.picture, given.whole_per_axis("size", 1), given.sampling());
+    return resize(given.image, given.whole_per_axis("size", 1), given.sampling());
   const Triple factors = given.has("mpp")
                              ? factors_for_spacing(given.info(), given.list("mpp"), "mpp")
                              : given.per_axis("factor", 1);
-  return scale(given.picture, factors, given.sampling());
+  return scale(given.image, factors, given.sampling());
 }
 
-Picture flip(const Arguments& given) { return flip(given.picture, given.word("axes", ""), "axes"); }
+LazyImage flip(const StepArguments& given) {
+  return flip(given.image, given.string("axes", ""), "axes");
+}
 
-Picture rotate(const Arguments& given) {
-  return move_about_centre(given.picture,
-                           turning(given.info(), given.number("angle"), axis_of(given)),
+LazyImage rotate(const StepArguments& given) {
+  return move_about_centre(given.image,
+                           rotation(given.info(), given.number("angle"), axis_of(given)),
                            given.flag("expand"), given.sampling());
 }
 
-Picture turn(const Arguments& given) {
-  return move_about_centre(given.picture,
-                           turning(given.info(), 90 * given.number("quarters"), axis_of(given)),
-                           true, {});
+LazyImage turn(const StepArguments& given) {
+  return move_about_centre(
+      given.image, rotation(given.info(), 90 * given.number("quarters"), axis_of(given)), true, {});
 }
 
-Picture zoom(const Arguments& given) {
+LazyImage zoom(const StepArguments& given) {
   Triple steps = given.per_axis("factor", 1);
   for (double& step : steps) step = 1 / step;
-  return move_about_centre(given.picture, Affine::scaling(steps), false, given.sampling());
+  return move_about_centre(given.image, Affine::scaling(steps), false, given.sampling());
 }
 
-Picture shear(const Arguments& given) {
+LazyImage shear(const StepArguments& given) {
   const std::vector<double> angles = given.list("angle");
   Affine along_x;
   Affine along_y;
   along_x.rows[kX][kY] = -std::tan(angles[0] * std::numbers::pi / 180);
   if (angles.size() > 1) along_y.rows[kY][kX] = -std::tan(angles[1] * std::numbers::pi / 180);
-  return move_about_centre(given.picture, along_x.after(along_y), given.flag("expand"),
+  return move_about_centre(given.image, along_x.compose(along_y), given.flag("expand"),
                            given.sampling());
 }
 
-Picture shift(const Arguments& given) {
+LazyImage shift(const StepArguments& given) {
   Triple back = given.per_axis("offset", 0);
   for (const int a : kAxes)
     back[a] *= given.flag("relative") ? -static_cast<double>(given.info().extent[a]) : -1;
-  return given.picture.moved(Affine::shifting(back), given.info().extent, given.sampling());
+  return given.image.transformed(Affine::shifting(back), given.info().extent, given.sampling());
 }
 
-Picture affine(const Arguments& given) {
+LazyImage affine(const StepArguments& given) {
   const Affine back = inverse_matrix(given.list("matrix"), given.info().rank);
   const Extent size = given.has("size") ? given.whole_per_axis("size", 1) : given.info().extent;
-  const Picture moved = given.flag("expand")
-                            ? move_about_centre(given.picture, back, true, given.sampling())
-                            : given.picture.moved(back, size, given.sampling());
+  const LazyImage moved = given.flag("expand")
+                              ? move_about_centre(given.image, back, true, given.sampling())
+                              : given.image.transformed(back, size, given.sampling());
   return given.has("mpp") ? upright(moved, given.per_axis("mpp", 0)) : moved;
 }
 
-Picture elastic(const Arguments& given) {
+LazyImage elastic(const StepArguments& given) {
   const Elastic field{given.seed(), given.info().first_axis(), given.number("strength"),
                       given.number("grid", kUsualGrid)};
-  return given.picture.moved(field, given.info().extent, given.sampling());
+  return given.image.transformed(field, given.info().extent, given.sampling());
 }
 
-void check_crop(const Values& given) { check_exclusive(given, "origin", "place"); }
+void check_crop(const StepValues& given) { check_exclusive(given, "origin", "place"); }
 
-void check_scale(const Values& given) {
+void check_scale(const StepValues& given) {
   const std::array ways = {given.has("factor"), given.has("mpp"), given.has("size")};
-  if (std::ranges::count(ways, true) != 1) fail(Fault::usage, "give one of factor, mpp and size");
+  if (std::ranges::count(ways, true) != 1)
+    fail(ErrorKind::usage, "give one of factor, mpp and size");
 }
 
-void check_flip(const Values& given) {
-  const std::string axes = given.word("axes", "");
+void check_flip(const StepValues& given) {
+  const std::string axes = given.string("axes", "");
   if (axes.find_first_not_of("xyz") != std::string::npos)
-    fail(Fault::usage, "axes {}: give x, y, z, or several, such as xy", axes);
+    fail(ErrorKind::usage, "axes {}: give x, y, z, or several, such as xy", axes);
 }
 
-void check_shear(const Values& given) {
+void check_shear(const StepValues& given) {
   const std::vector<double> angles = given.list("angle");
-  if (angles.size() > 2) fail(Fault::usage, "angle {}: give one for x, or two", join(angles));
+  if (angles.size() > 2) fail(ErrorKind::usage, "angle {}: give one for x, or two", join(angles));
 }
 
-void check_affine(const Values& given) {
+void check_affine(const StepValues& given) {
   if (given.flag("expand")) check_exclusive(given, "size", "expand");
   // Nine numbers suit either rank, and are singular for both or for neither.
   const std::vector<double> numbers = given.list("matrix");
   inverse_matrix(numbers, numbers.size() < 9 ? 2 : 3);
 }
 
-void check_elastic(const Values& given) {
-  const double strongest = Elastic::kStrongest * given.number("grid", kUsualGrid);
+void check_elastic(const StepValues& given) {
+  const double strongest = Elastic::kMaxStrength * given.number("grid", kUsualGrid);
   if (given.number("strength") > strongest) {
-    fail(Fault::usage, "strength {}: the image could fold; give at most {}, or a wider grid",
+    fail(ErrorKind::usage, "strength {}: the image could fold; give at most {}, or a wider grid",
          given.number("strength"), strongest);
   }
 }

@@ -6,23 +6,23 @@
 
 namespace tilewise::step {
 
-Picture crop(const Arguments& given);
-Picture pad(const Arguments& given);
-Picture scale(const Arguments& given);
-Picture flip(const Arguments& given);
-Picture rotate(const Arguments& given);
-Picture turn(const Arguments& given);
-Picture zoom(const Arguments& given);
-Picture shear(const Arguments& given);
-Picture shift(const Arguments& given);
-Picture affine(const Arguments& given);
-Picture elastic(const Arguments& given);
+LazyImage crop(const StepArguments& given);
+LazyImage pad(const StepArguments& given);
+LazyImage scale(const StepArguments& given);
+LazyImage flip(const StepArguments& given);
+LazyImage rotate(const StepArguments& given);
+LazyImage turn(const StepArguments& given);
+LazyImage zoom(const StepArguments& given);
+LazyImage shear(const StepArguments& given);
+LazyImage shift(const StepArguments& given);
+LazyImage affine(const StepArguments& given);
+LazyImage elastic(const StepArguments& given);
 
-void check_crop(const Values& given);
-void check_scale(const Values& given);
-void check_flip(const Values& given);
-void check_shear(const Values& given);
-void check_affine(const Values& given);
-void check_elastic(const Values& given);
+void check_crop(const StepValues& given);
+void check_scale(const StepValues& given);
+void check_flip(const StepValues& given);
+void check_shear(const StepValues& given);
+void check_affine(const StepValues& given);
+void check_elastic(const StepValues& given);
 
 }  // namespace tilewise::step

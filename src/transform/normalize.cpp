@@ -51,14 +51,14 @@ Ranges fixed_ranges(const ArrayInfo& info, DType range_type, const Normalization
     case Mode::unit: return Ranges(info.channels, unit);
     case Mode::imagenet:
       if (info.channels != 3) {
-        fail(Fault::usage, "--normalize imagenet: this needs 3 channels, and the image has {}",
+        fail(ErrorKind::usage, "--normalize imagenet: this needs 3 channels, and the image has {}",
              info.channels);
       }
       return {compose(unit, {0.485, 0.229}), compose(unit, {0.456, 0.224}),
               compose(unit, {0.406, 0.225})};
     case Mode::percentile:
       if (0 <= how.low && how.low < how.high && how.high <= 100) break;
-      fail(Fault::usage, "--normalize percentile:{},{}: give two rising numbers from 0 to 100",
+      fail(ErrorKind::usage, "--normalize percentile:{},{}: give two rising numbers from 0 to 100",
            how.low, how.high);
     case Mode::standard: break;
   }
@@ -70,7 +70,7 @@ Ranges fixed_ranges(const ArrayInfo& info, DType range_type, const Normalization
 Normalization parse_normalization(std::string_view given) {
   if (!given.starts_with(kPercentile)) return {parse_choice<Mode>(given, kModes)};
   const auto bounds = parse_numbers<double>(given.substr(kPercentile.size()));
-  if (bounds.size() != 2) fail(Fault::usage, "give two percentiles, such as percentile:1,99.8");
+  if (bounds.size() != 2) fail(ErrorKind::usage, "give two percentiles, such as percentile:1,99.8");
   return {Mode::percentile, bounds[0], bounds[1]};
 }
 
@@ -80,7 +80,7 @@ std::string to_text(const Normalization& normalization) {
   return text("{}{},{}", kPercentile, normalization.low, normalization.high);
 }
 
-ArrayPtr normalize(const ArrayPtr& source, const Picture& reference,
+ArrayPtr normalize(const ArrayPtr& source, const LazyImage& reference,
                    const Normalization& normalization, const std::vector<double>& mean,
                    const std::vector<double>& deviation, bool by_plane) {
   ArrayInfo info = source->info();
@@ -93,9 +93,9 @@ ArrayPtr normalize(const ArrayPtr& source, const Picture& reference,
     if (!mean.empty()) second[c].start = mean[c % mean.size()];
     if (!deviation.empty()) second[c].length = deviation[c % deviation.size()];
     if (!std::isfinite(second[c].start))
-      fail(Fault::usage, "--mean {}: give finite numbers", join(mean));
+      fail(ErrorKind::usage, "--mean {}: give finite numbers", join(mean));
     if (!std::isnormal(second[c].length))
-      fail(Fault::usage, "--std {}: give finite numbers other than 0", join(deviation));
+      fail(ErrorKind::usage, "--std {}: give finite numbers other than 0", join(deviation));
   }
   const Ranges first = fixed_ranges(info, reference.range_type(), normalization);
   info.dtype = DType::f32;
@@ -107,22 +107,23 @@ ArrayPtr normalize(const ArrayPtr& source, const Picture& reference,
   const int channels = info.channels;
   if (!first.empty()) return recoloured(source, rescaling(first, second), channels, info);
 
-  const auto survey = survey_ranges(reference, {.statistic = normalization, .by_plane = by_plane});
+  const auto lazy_statistic =
+      channel_ranges(reference, {.statistic = normalization, .by_plane = by_plane});
   if (by_plane) {
     const size_t measured = reference.info().channels;
-    return remapped(as_floats(Picture(source)), [survey, second, measured](Job& job) {
-      return [second, measured, measure = survey.open(job)] {
+    return remapped(as_floats(LazyImage(source)), [lazy_statistic, second, measured](Job& job) {
+      return [second, measured, measure = lazy_statistic.open(job)] {
         return rescaling_of_planes(*measure(), measured, second);
       };
     });
   }
-  const Fitting fitting = [survey, second](Job& job) {
-    return [second, measure = survey.open(job)] { return rescaling(*measure(), second); };
+  const OpEstimator fitting = [lazy_statistic, second](Job& job) {
+    return [second, measure = lazy_statistic.open(job)] { return rescaling(*measure(), second); };
   };
   return recoloured(source, fitting, channels, info);
 }
 
-ArrayPtr as_floats(const Picture& source) {
+ArrayPtr as_floats(const LazyImage& source) {
   const ArrayInfo& info = source.info();
   const bool is_ready = info.dtype == DType::f32 && !Validity(info).has_markers() && !info.labels;
   return is_ready ? source.array() : normalize(source.array(), source, {}, {}, {});

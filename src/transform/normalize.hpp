@@ -4,7 +4,7 @@
 
 namespace tilewise {
 
-/// From text such as "unit" or "percentile:1,99.8".
+/// Parses text such as "unit" or "percentile:1,99.8".
 Normalization parse_normalization(std::string_view given);
 std::string to_text(const Normalization& normalization);
 
@@ -12,11 +12,11 @@ std::string to_text(const Normalization& normalization);
 /// over `deviation`. Those two have no value, one, or one for each channel. Statistics come from
 /// the whole of `reference`, which has the source's channels, and are measured once. With
 /// `by_plane`, each plane has its own.
-ArrayPtr normalize(const ArrayPtr& source, const Picture& reference,
+ArrayPtr normalize(const ArrayPtr& source, const LazyImage& reference,
                    const Normalization& normalization, const std::vector<double>& mean,
                    const std::vector<double>& deviation, bool by_plane = false);
 
 /// The source as float32, with NaN for its invalid values.
-ArrayPtr as_floats(const Picture& source);
+ArrayPtr as_floats(const LazyImage& source);
 
 }  // namespace tilewise

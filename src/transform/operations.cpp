@@ -21,19 +21,19 @@ constexpr std::string_view kCasts[] = {"bool",   "uint8", "int8",   "uint16", "i
 // One operation on one picture.
 class Operand {
  public:
-  explicit Operand(const Arguments& given) : given_(given), floats_(as_floats(given.picture)) {
+  explicit Operand(const StepArguments& given) : given_(given), floats_(as_floats(given.image)) {
     const std::vector<double> part = given.list("channels");
     part_ = {0, floats_->info().channels};
     if (part.empty()) return;
     if (part.size() != 2 || part[0] >= part[1] || part[1] > static_cast<double>(part_.end))
-      fail(Fault::usage, "channels {}: give the first, and one past the last", join(part));
+      fail(ErrorKind::usage, "channels {}: give the first, and one past the last", join(part));
     part_ = {static_cast<Index>(part[0]), static_cast<Index>(part[1])};
   }
 
   // `map` gets one value of each list. Lists run along the channels, or along `axis`.
-  Picture with_lists(std::array<std::pair<std::string_view, double>, 2> lists,
-                     const std::function<ValueMap(double, double)>& map) const {
-    const int along = parse_choice<int>(given_.word("axis", "c"), kAlong);
+  LazyImage with_lists(std::array<std::pair<std::string_view, double>, 2> lists,
+                       const std::function<ValueMap(double, double)>& map) const {
+    const int along = parse_choice<int>(given_.string("axis", "c"), kAlong);
     const std::optional<int> axis = along <= kX ? std::optional(along) : std::nullopt;
     const Index count = axis ? floats_->info().extent[*axis] : part_.size();
     std::array<std::vector<double>, 2> values;
@@ -41,7 +41,7 @@ class Operand {
       const auto [name, absent] = lists[i];
       values[i] = given_.has(name) ? given_.list(name) : std::vector{absent};
       if (values[i].size() == 1 || std::ssize(values[i]) == count) continue;
-      fail(Fault::usage, "{}: it has {} values, and the image has {} along {}", name,
+      fail(ErrorKind::usage, "{}: it has {} values, and the image has {} along {}", name,
            values[i].size(), count, kAlong[along]);
     }
     return with_table(table_of(axis, floats_->info(), part_, [&](Index position, Index c) {
@@ -50,32 +50,33 @@ class Operand {
     }));
   }
 
-  Picture with_map(const ValueMap& map, bool softmax = false) const {
+  LazyImage with_map(const ValueMap& map, bool softmax = false) const {
     ValueTable table = table_of({}, floats_->info(), part_, [&](Index, Index) { return map; });
     if (softmax) table.softmax = part_;
     return with_table(std::move(table));
   }
 
   // `map` gets the range of each picture over `axes`.
-  Picture with_ranges(RangeQuery query, const std::vector<Picture>& pictures,
-                      std::function<ValueMap(std::span<const Range>)> map) const {
+  LazyImage with_ranges(RangeQuery query, const std::vector<LazyImage>& pictures,
+                        std::function<ValueMap(std::span<const Range>)> map) const {
     const ArrayInfo& info = floats_->info();
-    const std::string axes = given_.word("axes", "czyx");
+    const std::string axes = given_.string("axes", "czyx");
     const auto covers = [&](char axis) { return axes.find(axis) != std::string::npos; };
     if (!covers('y') || !covers('x'))
-      fail(Fault::usage, "axes {}: statistics must cover both y and x", axes);
+      fail(ErrorKind::usage, "axes {}: statistics must cover both y and x", axes);
     query.joint = covers('c');
     query.by_plane = !covers('z') && info.extent[kZ] > 1;
-    std::vector<Survey<Ranges>> surveys;
+    std::vector<LazyStatistic<Ranges>> surveys;
     surveys.reserve(pictures.size());
-    for (const Picture& picture : pictures)
-      surveys.push_back(survey_ranges(measurable(picture, query), query));
+    for (const LazyImage& image : pictures)
+      surveys.push_back(channel_ranges(measurable(image, query), query));
     const Index apart = query.joint ? 1 : part_.size();
     const auto axis = query.by_plane ? std::optional<int>(kZ) : std::nullopt;
     return with_maker([=, part = part_, map = std::move(map)](Job& job) {
-      std::vector<Survey<Ranges>::Measure> measures;
+      std::vector<LazyStatistic<Ranges>::Measure> measures;
       measures.reserve(surveys.size());
-      for (const Survey<Ranges>& survey : surveys) measures.push_back(survey.open(job));
+      for (const LazyStatistic<Ranges>& statistic : surveys)
+        measures.push_back(statistic.open(job));
       return [=] {
         std::vector<std::shared_ptr<const Ranges>> found(measures.size());
         for (size_t i = 0; i < found.size(); ++i) found[i] = measures[i]();
@@ -89,15 +90,15 @@ class Operand {
   }
 
   // The channels that the operation changes.
-  Picture own_part() const {
-    if (part_.size() == floats_->info().channels) return given_.picture;
+  LazyImage own_part() const {
+    if (part_.size() == floats_->info().channels) return given_.image;
     std::vector<int> indices(part_.size());
     std::iota(indices.begin(), indices.end(), static_cast<int>(part_.begin));
-    return Picture(select_channels(floats_, std::move(indices), true));
+    return LazyImage(select_channels(floats_, std::move(indices), true));
   }
   // What statistics are taken of.
-  Picture reference() const {
-    return given_.reference.array() == given_.picture.array() ? own_part() : given_.reference;
+  LazyImage reference() const {
+    return given_.reference.array() == given_.image.array() ? own_part() : given_.reference;
   }
 
  private:
@@ -111,50 +112,50 @@ class Operand {
     return table;
   }
 
-  Picture measurable(const Picture& picture, const RangeQuery& query) const {
-    const ArrayInfo& info = picture.info();
+  LazyImage measurable(const LazyImage& image, const RangeQuery& query) const {
+    const ArrayInfo& info = image.info();
     if ((!query.joint && info.visible_channels() != part_.size()) ||
         (query.by_plane && info.extent[kZ] != floats_->info().extent[kZ]))
-      fail(Fault::usage, "its reference has other channels or planes than it has");
-    return info.alpha == Alpha::mask ? Picture(as_floats(picture)) : picture;
+      fail(ErrorKind::usage, "its reference has other channels or planes than it has");
+    return info.alpha == Alpha::mask ? LazyImage(as_floats(image)) : image;
   }
 
-  Picture with_table(ValueTable table) const {
+  LazyImage with_table(ValueTable table) const {
     return with_maker([table = std::move(table)](Job&) { return [table] { return table; }; });
   }
-  Picture with_maker(TableMaker make) const {
-    return given_.picture.repainted({{remapped(floats_, std::move(make))}});
+  LazyImage with_maker(TableMaker make) const {
+    return given_.image.with_pixels({{remapped(floats_, std::move(make))}});
   }
 
-  const Arguments& given_;
+  const StepArguments& given_;
   ArrayPtr floats_;
   Interval part_;
 };
 
-Picture scale_linear(const Arguments& a) {
+LazyImage scale_linear(const StepArguments& a) {
   return Operand(a).with_lists({{{"gain", 1}, {"offset", 0}}}, [](double gain, double offset) {
     return ValueMap{.factor = gain, .plus = offset};
   });
 }
 
-Picture fixed_standardize(const Arguments& a) {
+LazyImage fixed_standardize(const StepArguments& a) {
   return Operand(a).with_lists({{{"mean", 0}, {"std", 1}}}, [&](double mean, double deviation) {
     return ValueMap{mean, 1 / (deviation + a.number("eps", kUsualEpsilon))};
   });
 }
 
-Picture binarize(const Arguments& a) {
+LazyImage binarize(const StepArguments& a) {
   return Operand(a).with_lists({{{"threshold", 0}, {"", 0}}}, [](double threshold, double) {
     return ValueMap{.zero = static_cast<float>(threshold), .then = Then::is_positive};
   });
 }
 
-RangeQuery percentiles_of(const Values& a) {
+RangeQuery percentiles_of(const StepValues& a) {
   return {{Normalization::Mode::percentile, a.number("min_percentile", 0),
            a.number("max_percentile", 100)}};
 }
 
-Picture rescaled(const Arguments& a, const RangeQuery& query) {
+LazyImage rescaled(const StepArguments& a, const RangeQuery& query) {
   const Operand operand(a);
   return operand.with_ranges(query, {operand.reference()},
                              [epsilon = a.number("eps", kUsualEpsilon)](std::span<const Range> of) {
@@ -162,7 +163,7 @@ Picture rescaled(const Arguments& a, const RangeQuery& query) {
                              });
 }
 
-Picture scale_mean_variance(const Arguments& a) {
+LazyImage scale_mean_variance(const StepArguments& a) {
   const Operand operand(a);
   return operand.with_ranges(
       {{Normalization::Mode::standard}}, {operand.own_part(), operand.reference()},
@@ -172,7 +173,7 @@ Picture scale_mean_variance(const Arguments& a) {
       });
 }
 
-Picture clip(const Arguments& a) {
+LazyImage clip(const StepArguments& a) {
   const Operand operand(a);
   const ValueMap fixed = {.low = a.number("min", -HUGE_VAL), .high = a.number("max", HUGE_VAL)};
   const bool has_low = a.has("min_percentile");
@@ -186,14 +187,14 @@ Picture clip(const Arguments& a) {
   });
 }
 
-void check_bounds(const Values& a) {
+void check_bounds(const StepValues& a) {
   if (a.number("min", -HUGE_VAL) > a.number("max", HUGE_VAL) ||
       a.number("min_percentile", 0) >= a.number("max_percentile", 100))
-    fail(Fault::usage, "its minimum must be below its maximum");
+    fail(ErrorKind::usage, "its minimum must be below its maximum");
 }
 
-Picture ensure_dtype(const Arguments& a) {
-  const std::string name = a.word("dtype", "");
+LazyImage ensure_dtype(const StepArguments& a) {
+  const std::string name = a.string("dtype", "");
   if (name == "bool") return Operand(a).with_map({.then = Then::is_not_zero});
   const DType dtype = parse_choice<DType>(name, kTypeNames);
   return Operand(a).with_map(
@@ -201,10 +202,10 @@ Picture ensure_dtype(const Arguments& a) {
 }
 
 StepKind operation(std::string_view name, std::vector<Parameter> parameters,
-                   Picture (*apply)(const Arguments&)) {
+                   LazyImage (*apply)(const StepArguments&)) {
   parameters.push_back(
-      {.name = "channels", .form = Parameter::Form::list, .least = 0, .whole = true});
-  return {name, StepKind::Effect::converts, "", std::move(parameters), apply, check_bounds};
+      {.name = "channels", .form = Parameter::Form::list, .min = 0, .whole = true});
+  return {name, StepKind::Effect::conversion, "", std::move(parameters), apply, check_bounds};
 }
 
 std::vector<StepKind> all_operations() {
@@ -212,9 +213,9 @@ std::vector<StepKind> all_operations() {
   const Parameter axis = {.name = "axis", .form = word, .words = kAlong};
   const Parameter axes = {"axes", word};
   const Parameter reference = {"reference_tensor", word};
-  const Parameter epsilon = {.name = "eps", .least = 0};
-  const Parameter low = {.name = "min_percentile", .least = 0, .most = 100};
-  const Parameter high = {.name = "max_percentile", .least = 0, .most = 100};
+  const Parameter epsilon = {.name = "eps", .min = 0};
+  const Parameter low = {.name = "min_percentile", .min = 0, .max = 100};
+  const Parameter high = {.name = "max_percentile", .min = 0, .max = 100};
   return {
       operation("binarize", {{.name = "threshold", .form = list, .required = true}, axis},
                 binarize),
@@ -226,12 +227,15 @@ std::vector<StepKind> all_operations() {
       operation("scale_linear", {{"gain", list}, {"offset", list}, axis}, scale_linear),
       operation("scale_mean_variance", {reference, axes, epsilon}, scale_mean_variance),
       operation("scale_range", {low, high, axes, epsilon, reference},
-                [](const Arguments& a) { return rescaled(a, percentiles_of(a)); }),
-      operation("sigmoid", {},
-                [](const Arguments& a) { return Operand(a).with_map({.then = Then::sigmoid}); }),
-      operation("softmax", {}, [](const Arguments& a) { return Operand(a).with_map({}, true); }),
-      operation("zero_mean_unit_variance", {axes, epsilon},
-                [](const Arguments& a) { return rescaled(a, {{Normalization::Mode::standard}}); }),
+                [](const StepArguments& a) { return rescaled(a, percentiles_of(a)); }),
+      operation(
+          "sigmoid", {},
+          [](const StepArguments& a) { return Operand(a).with_map({.then = Then::sigmoid}); }),
+      operation("softmax", {},
+                [](const StepArguments& a) { return Operand(a).with_map({}, true); }),
+      operation(
+          "zero_mean_unit_variance", {axes, epsilon},
+          [](const StepArguments& a) { return rescaled(a, {{Normalization::Mode::standard}}); }),
   };
 }
 

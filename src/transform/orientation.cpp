@@ -17,8 +17,8 @@ size_t world_axis_of(char code) { return kDirections.find(code) / 2; }
 
 // Of an oblique image, the axes that lie best choose first.
 std::string orientation_of(const ArrayInfo& info) {
-  if (info.placement.world().space <= 0) return {};
-  const Affine map = info.placement.to_world();
+  if (info.position.world().space <= 0) return {};
+  const Affine map = info.position.to_world();
   std::string codes(info.rank, ' ');
   std::array<bool, 3> is_taken{};
   for (int round = 0; round < info.rank; ++round) {
@@ -41,13 +41,13 @@ void check_orientation(std::string_view codes) {
     return std::ranges::count(codes, axis, world_axis_of) == 1;
   };
   if (codes.size() != kAxes.size() || !std::ranges::all_of(kAxes, has_one_along))
-    fail(Fault::usage, "give the directions of x, y and z, such as RAS or LPS, or none");
+    fail(ErrorKind::usage, "give the directions of x, y and z, such as RAS or LPS, or none");
 }
 
 AxisOrder AxisOrder::to_orientation(const ArrayInfo& info, std::string_view codes) {
   const std::string own = orientation_of(info);
   if (own.size() != codes.size()) {
-    fail(Fault::usage,
+    fail(ErrorKind::usage,
          "the model expects a volume in the orientation {}, and the image's is unknown; take it as "
          "it "
          "lies with --orientation none",
@@ -81,11 +81,11 @@ AxisOrder AxisOrder::inverse() const {
   return back;
 }
 
-Picture AxisOrder::operator()(const Picture& picture) const {
-  if (*this == AxisOrder{} || picture.info().rank == 0) return picture;
+LazyImage AxisOrder::operator()(const LazyImage& image) const {
+  if (*this == AxisOrder{} || image.info().rank == 0) return image;
   Affine back = Affine::scaling({});
   for (const int a : kAxes) back.rows[sources[a]][a] = flips[a] ? -1 : 1;
-  return move_about_centre(picture.settled(), back, true, {}).settled();
+  return move_about_centre(image.with_new_chain(), back, true, {}).with_new_chain();
 }
 
 }  // namespace tilewise

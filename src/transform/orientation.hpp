@@ -4,16 +4,17 @@
 
 namespace tilewise {
 
-/// A permutation of a picture's axes, with flips.
+/// A permutation of an image's axes, with flips.
 struct AxisOrder {
-  /// That which gives an image's x, y and z these directions, such as "RAS". Fails if it has none.
+  /// Returns the order that gives an image's x, y and z these directions, such as "RAS". Fails if
+  /// the image has no orientation.
   static AxisOrder to_orientation(const ArrayInfo& info, std::string_view codes);
-  /// That which puts the axes as the spatial ones among these letters are, slowest first.
+  /// Returns the order of the spatial axes among these letters, slowest first.
   static AxisOrder of_letters(std::string_view letters);
 
   bool operator==(const AxisOrder&) const = default;
   AxisOrder inverse() const;
-  Picture operator()(const Picture& picture) const;
+  LazyImage operator()(const LazyImage& image) const;
 
   /// From values for the source's x, y and z to those for the result's. One value stands for all.
   template <class T>
@@ -26,7 +27,7 @@ struct AxisOrder {
     return result;
   }
 
-  std::array<int, 3> sources = kAxes;  ///< For each axis of the result.
+  std::array<int, 3> sources = kAxes;  ///< The source axis of each axis of the result.
   std::array<bool, 3> flips{};
 };
 

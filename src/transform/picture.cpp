@@ -28,10 +28,10 @@ Affine snapped(Affine map) {
   return map;
 }
 
-Affine affine_part(std::span<const Leg> legs) {
+Affine affine_part(std::span<const WarpStage> stages) {
   Affine all;
-  for (const Leg& leg : legs) {
-    if (const auto* map = std::get_if<Affine>(&leg)) all = map->after(all);
+  for (const WarpStage& stage : stages) {
+    if (const auto* map = std::get_if<Affine>(&stage)) all = map->compose(all);
   }
   return snapped(all);
 }
@@ -70,21 +70,21 @@ Triple shrinkage_of(const Affine& back) {
   return lengths;
 }
 
-bool is_permutation(const Leg& leg) {
-  const auto* map = std::get_if<Affine>(&leg);
-  return map != nullptr && !Warp{.to_source = snapped(*map)}.blends();
+bool is_permutation(const WarpStage& stage) {
+  const auto* map = std::get_if<Affine>(&stage);
+  return map != nullptr && !Warp{.to_source = snapped(*map)}.interpolates();
 }
 
-Placement placement_after(std::span<const Leg> back, Placement placement) {
-  for (const Leg& leg : std::views::reverse(back)) {
-    if (const auto* map = std::get_if<Affine>(&leg)) placement = placement.behind(*map);
-    if (!std::holds_alternative<Elastic>(leg)) continue;
-    placement = placement.behind([leg](std::span<Triple> positions) {
+SpatialTransform placement_after(std::span<const WarpStage> back, SpatialTransform position) {
+  for (const WarpStage& stage : std::views::reverse(back)) {
+    if (const auto* map = std::get_if<Affine>(&stage)) position = position.compose(*map);
+    if (!std::holds_alternative<Elastic>(stage)) continue;
+    position = position.compose([stage](std::span<Triple> positions) {
       std::vector<const Pixel*> fills(positions.size());
-      Tracer({&leg, 1}).trace(positions, fills);
+      ChainEvaluator({&stage, 1}).evaluate(positions, fills);
     });
   }
-  return placement;
+  return position;
 }
 
 const Level& coarsest_within(const Pyramid& source, const Triple& shrinkage, double share) {
@@ -102,7 +102,7 @@ Affine onto(const Level& level) {
   Affine map;
   for (const int a : kAxes) {
     map.rows[a][a] = 1 / level.downsample[a];
-    map.rows[a][Affine::kShift] = (level.lead[a] + 0.5) / level.downsample[a] - 0.5;
+    map.rows[a][Affine::kShift] = (level.offset[a] + 0.5) / level.downsample[a] - 0.5;
   }
   return map;
 }
@@ -112,14 +112,14 @@ Level crop_level(Level level, const Box& box, const Extent& base, Border border)
   Box window;
   for (const int a : kAxes) {
     const auto on_level = [&](Index edge) {
-      return (static_cast<double>(edge) + level.lead[a]) / level.downsample[a];
+      return (static_cast<double>(edge) + level.offset[a]) / level.downsample[a];
     };
     const double begin = on_level(box[a].begin);
     window[a] = {static_cast<Index>(std::floor(begin)),
                  static_cast<Index>(std::ceil(on_level(box[a].end) - 1e-6))};
     if (box[a].end == base[a]) window[a].end = level.array->info().extent[a];
     window[a].end = std::max(window[a].end, window[a].begin + 1);
-    level.lead[a] = (begin - std::floor(begin)) * level.downsample[a];
+    level.offset[a] = (begin - std::floor(begin)) * level.downsample[a];
   }
   level.array = crop(level.array, window, border);
   return level;
@@ -129,7 +129,7 @@ void check_fill(const ArrayInfo& info, const std::vector<double>& fill) {
   check_per_channel(fill, info.visible_channels(), "--fill");
   for (const double value : fill) {
     if (std::isinf(value) || !is_value_of(info.dtype, value)) {
-      fail(Fault::usage, "--fill {}: this is not a value of the image's type, {}", value,
+      fail(ErrorKind::usage, "--fill {}: this is not a value of the image's type, {}", value,
            name_of(info.dtype));
     }
   }
@@ -143,93 +143,93 @@ void check_reach(const Bounds& bounds) {
   constexpr double kFarthest = 0x1p46;  // Beyond this, float64 cannot place a sample.
   for (const int a : kAxes) {
     if (bounds.low[a] > -kFarthest && bounds.high[a] < kFarthest) continue;
-    fail(Fault::usage, "the result would lie over 2^46 pixels from its source; move it less");
+    fail(ErrorKind::usage, "the result would lie over 2^46 pixels from its source; move it less");
   }
 }
 
 }  // namespace
 
-Picture::Picture(Pyramid source)
+LazyImage::LazyImage(Pyramid source)
     : source_(std::move(source)),
       array_(source_.front().array),
-      kept_(std::make_shared<std::map<std::string, std::any>>()) {}
+      cache_(std::make_shared<std::map<std::string, std::any>>()) {}
 
-Pyramid Picture::levels() const {
-  if (legs_.empty()) return source_;
+Pyramid LazyImage::levels() const {
+  if (stages_.empty()) return source_;
   return {{array_}};
 }
 
-Picture Picture::successor() const {
-  Picture next = *this;
-  next.kept_ = std::make_shared<std::map<std::string, std::any>>();
+LazyImage LazyImage::successor() const {
+  LazyImage next = *this;
+  next.cache_ = std::make_shared<std::map<std::string, std::any>>();
   return next;
 }
 
-Picture Picture::repainted(Pyramid levels) const {
-  Picture next(std::move(levels));
-  next.trail_ = trail_;
+LazyImage LazyImage::with_pixels(Pyramid levels) const {
+  LazyImage next(std::move(levels));
+  next.full_chain_ = full_chain_;
   return next;
 }
 
-Picture Picture::settled() const {
-  Picture next(levels());
-  next.taken_ = taken_;
-  return stored_ ? next.with_stored(stored_->settled()) : next;
+LazyImage LazyImage::with_new_chain() const {
+  LazyImage next(levels());
+  next.history_ = history_;
+  return stored_ ? next.with_stored(stored_->with_new_chain()) : next;
 }
 
-Picture Picture::after(const Picture& source, Step step) const {
-  Picture next = *this;
-  next.taken_ = source.taken_;
-  next.taken_.push_back({std::move(step), source.info().dtype});
+LazyImage LazyImage::with_history(const LazyImage& source, Step step) const {
+  LazyImage next = *this;
+  next.history_ = source.history_;
+  next.history_.push_back({std::move(step), source.info().dtype});
   return next;
 }
 
-DType Picture::range_type() const {
+DType LazyImage::range_type() const {
   DType dtype = info().dtype;
-  for (const auto& [step, input_type] : taken_ | std::views::reverse) {
+  for (const auto& [step, input_type] : history_ | std::views::reverse) {
     if (rescales(step)) break;
     if (is_float(dtype) && find_operation(step.name) != nullptr) dtype = input_type;
   }
   return dtype;
 }
 
-Picture Picture::with_stored(Picture stored) const {
-  Picture next = *this;
-  next.stored_ = std::make_shared<const Picture>(std::move(stored));
+LazyImage LazyImage::with_stored(LazyImage stored) const {
+  LazyImage next = *this;
+  next.stored_ = std::make_shared<const LazyImage>(std::move(stored));
   return next;
 }
 
-Picture Picture::redescribed(const std::function<void(ArrayInfo&)>& change) const {
-  Picture next = successor();
+LazyImage LazyImage::with_edited_info(const std::function<void(ArrayInfo&)>& change) const {
+  LazyImage next = successor();
   const auto apply = [&](ArrayPtr& array) {
     ArrayInfo info = array->info();
     change(info);
-    array = redescribe(array, std::move(info));
+    array = with_info(array, std::move(info));
   };
   for (Level& level : next.source_) apply(level.array);
   apply(next.array_);
-  return stored_ ? next.with_stored(stored_->redescribed(change)) : next;
+  return stored_ ? next.with_stored(stored_->with_edited_info(change)) : next;
 }
 
-Picture Picture::marked(const std::vector<double>& fill, bool labels) const {
-  if (labels && stored_ && stored_->info().labels) return stored_->marked(fill, true);
+LazyImage LazyImage::with_fill(const std::vector<double>& fill, bool labels) const {
+  if (labels && stored_ && stored_->info().labels) return stored_->with_fill(fill, true);
   check_fill(info(), fill);
   if (fill.empty() && (!labels || info().labels)) return *this;
-  Picture next = redescribed([&](ArrayInfo& info) {
+  LazyImage next = with_edited_info([&](ArrayInfo& info) {
     info.labels = info.labels || labels;
     if (fill.empty()) return;
     info.background = fill;
     info.may_hold_nan =
         info.may_hold_nan || std::ranges::any_of(fill, [](double v) { return std::isnan(v); });
     if (info.alpha != Alpha::mask) return;
-    info.background.resize(info.colours(), fill.front());
+    info.background.resize(info.colour_channels(), fill.front());
     info.background.push_back(0);  // Nothing was measured there.
   });
   next.stored_ = stored_ && stored_->info().labels ? stored_ : nullptr;
   return next;
 }
 
-void Picture::note_uncovered(std::span<const Leg> back, const Extent& extent) {
+void LazyImage::note_uncovered(std::span<const WarpStage> back, const Extent& extent) {
   constexpr double kRounding = 1e-6;
   const auto edges_of = [](const Extent& sides) {
     return Bounds{{-0.5, -0.5, -0.5}, Affine::shifting({-0.5, -0.5, -0.5})(to_triple(sides))};
@@ -237,8 +237,8 @@ void Picture::note_uncovered(std::span<const Leg> back, const Extent& extent) {
   const Bounds reached = bounds_after(affine_part(back), edges_of(extent));
   const Bounds inside = edges_of(info().extent);
   const bool bends = std::ranges::any_of(
-      back, [](const Leg& leg) { return std::holds_alternative<Elastic>(leg); });
-  const Affine onward = affine_part(legs_);
+      back, [](const WarpStage& stage) { return std::holds_alternative<Elastic>(stage); });
+  const Affine onward = affine_part(stages_);
   for (const int a : kAxes) {
     const bool stays =
         reached.low[a] > inside.low[a] - kRounding && reached.high[a] < inside.high[a] + kRounding;
@@ -247,7 +247,7 @@ void Picture::note_uncovered(std::span<const Leg> back, const Extent& extent) {
   }
 }
 
-Borders Picture::borders() const {
+Borders LazyImage::borders() const {
   Borders borders = border_.value_or(Border::edge);
   for (const int a : kAxes) {
     if (!border_ && uncovered_[a]) borders.along[a] = Border::constant;
@@ -255,24 +255,26 @@ Borders Picture::borders() const {
   return borders;
 }
 
-Picture Picture::moved(std::span<const Leg> back, const Extent& extent,
-                       const Sampling& sampling) const {
+LazyImage LazyImage::transformed(std::span<const WarpStage> back, const Extent& extent,
+                                 const Sampling& sampling) const {
   if (info().labels && sampling.interpolation && sampling.interpolation != Interpolation::nearest) {
-    fail(Fault::usage, "--interp: this image holds labels, which cannot be blended; use nearest");
+    fail(ErrorKind::usage,
+         "--interp: this image holds labels, which cannot be blended; use nearest");
   }
-  Picture next = marked(sampling.fill, false).successor();
+  LazyImage next = with_fill(sampling.fill, false).successor();
   next.interpolation_ =
       info().labels ? Interpolation::nearest : sampling.interpolation.value_or(interpolation_);
   if (sampling.border) next.border_ = sampling.border;
   if (!sampling.is_resize) next.note_uncovered(back, extent);
   next.antialias_ = sampling.antialias.value_or(antialias_);
-  next.trail_.insert(next.trail_.begin(), back.begin(), back.end());
-  next.legs_.insert(next.legs_.begin(), back.begin(), back.end());
+  next.full_chain_.insert(next.full_chain_.begin(), back.begin(), back.end());
+  next.stages_.insert(next.stages_.begin(), back.begin(), back.end());
 
   // A step that moves nothing leaves the source as it is, levels and all.
-  const bool stays = legs_.empty() && back.size() == 1 && std::holds_alternative<Affine>(back[0]) &&
+  const bool stays = stages_.empty() && back.size() == 1 &&
+                     std::holds_alternative<Affine>(back[0]) &&
                      std::get<Affine>(back[0]) == Affine{} && extent == info().extent;
-  if (stays) next.legs_.clear();
+  if (stays) next.stages_.clear();
   const bool filters = next.interpolation_ != Interpolation::nearest && next.antialias_;
   if (!stays) next.array_ = next.resampled(extent, filters ? 1 : 0);
   next.stored_ = nullptr;
@@ -280,21 +282,21 @@ Picture Picture::moved(std::span<const Leg> back, const Extent& extent,
   const bool is_lossless = std::ranges::all_of(back, is_permutation) &&
                            next.uncovered_ == std::array<bool, 3>{} && !sampling.is_resize;
   if (!stored_->info().labels && !is_lossless && !stays) return next;
-  return next.with_stored(
-      stored_->moved(back, extent, {.border = sampling.border, .is_resize = sampling.is_resize}));
+  return next.with_stored(stored_->transformed(
+      back, extent, {.border = sampling.border, .is_resize = sampling.is_resize}));
 }
 
-Picture Picture::cropped(const Box& box, Border border, const std::vector<double>& fill) const {
-  Picture next = marked(fill, false).successor();
+LazyImage LazyImage::cropped(const Box& box, Border border, const std::vector<double>& fill) const {
+  LazyImage next = with_fill(fill, false).successor();
   const Affine shift = Affine::shifting(to_triple(box.origin()));
-  next.trail_.insert(next.trail_.begin(), {Fence{box.extent()}, shift});
-  if (legs_.empty()) {
+  next.full_chain_.insert(next.full_chain_.begin(), {BorderClamp{box.extent()}, shift});
+  if (stages_.empty()) {
     for (Level& level : next.source_) level = crop_level(level, box, info().extent, border);
     next.array_ = next.source_.front().array;
   } else {
-    next.legs_.insert(
-        next.legs_.begin(),
-        {Fence{box.extent()}, shift, Fence{info().extent, border, background_of(next.info())}});
+    next.stages_.insert(next.stages_.begin(),
+                        {BorderClamp{box.extent()}, shift,
+                         BorderClamp{info().extent, border, background_of(next.info())}});
     next.array_ = crop(next.array_, box, border);  // Just the pixels that the whole has.
   }
   next.stored_ = nullptr;
@@ -303,49 +305,50 @@ Picture Picture::cropped(const Box& box, Border border, const std::vector<double
 }
 
 // The legs, less the fences that the result never reaches, and with affine maps joined.
-std::vector<Leg> Picture::plain_legs(const Extent& extent) const {
-  std::vector<Leg> legs = {Affine{}};
+std::vector<WarpStage> LazyImage::simplified_stages(const Extent& extent) const {
+  std::vector<WarpStage> stages = {Affine{}};
   Bounds entering = bounds_of(Box::of(extent));  // The last of the legs.
-  for (Leg leg : legs_) {
-    auto& last = std::get<Affine>(legs.back());
-    if (const auto* map = std::get_if<Affine>(&leg)) {
-      last = snapped(map->after(last));
+  for (WarpStage stage : stages_) {
+    auto& last = std::get<Affine>(stages.back());
+    if (const auto* map = std::get_if<Affine>(&stage)) {
+      last = snapped(map->compose(last));
       continue;
     }
     const Bounds reached = bounds_after(last, entering);
     check_reach(reached);
-    if (auto* fence = std::get_if<Fence>(&leg)) {
-      if (fence->holds(reached)) continue;
-      if (fence->fill.empty())
-        *fence = {fence->extent, border_.value_or(Border::constant), background_of(info())};
+    if (auto* border_clamp = std::get_if<BorderClamp>(&stage)) {
+      if (border_clamp->contains(reached)) continue;
+      if (border_clamp->fill.empty())
+        *border_clamp = {border_clamp->extent, border_.value_or(Border::constant),
+                         background_of(info())};
     }
-    if (last == Affine{}) legs.pop_back();
-    entering = bounds_after(leg, reached);
-    legs.insert(legs.end(), {leg, Affine{}});
+    if (last == Affine{}) stages.pop_back();
+    entering = bounds_after(stage, reached);
+    stages.insert(stages.end(), {stage, Affine{}});
   }
-  check_reach(bounds_after(legs.back(), entering));
-  return legs;
+  check_reach(bounds_after(stages.back(), entering));
+  return stages;
 }
 
-ArrayPtr Picture::resampled(const Extent& extent, double coarsest) const {
+ArrayPtr LazyImage::resampled(const Extent& extent, double coarsest) const {
   ArrayInfo info = source_.front().array->info();
   info.extent = extent;
   check_limits(info, "the transformed image");
 
-  Warp warp{.detour = plain_legs(extent), .interpolation = interpolation_};
-  const Affine back = affine_part(warp.detour);
+  Warp warp{.chain = simplified_stages(extent), .interpolation = interpolation_};
+  const Affine back = affine_part(warp.chain);
 
-  info.placement = placement_after(warp.detour, info.placement);
+  info.position = placement_after(warp.chain, info.position);
   const Triple shrinkage = shrinkage_of(back);
   const Level& level = coarsest_within(source_, shrinkage, coarsest);
-  warp.to_source = snapped(onto(level).after(std::get<Affine>(warp.detour.back())));
-  warp.detour.pop_back();
+  warp.to_source = snapped(onto(level).compose(std::get<Affine>(warp.chain.back())));
+  warp.chain.pop_back();
   for (int a = 0; a <= kX && interpolation_ != Interpolation::nearest && antialias_; ++a)
     warp.widening[a] = std::max(snapped(shrinkage[a] / level.downsample[a], 1e-9), 1.0);
   return warped(level.array, warp, borders(), std::move(info));
 }
 
-ArrayPtr Picture::sample(Index pixels) const {
+ArrayPtr LazyImage::sample(Index pixels) const {
   Extent extent = info().extent;
   Index step = 1;
   for (; volume(extent) > pixels; step += 1 + step / 16) {
@@ -355,17 +358,17 @@ ArrayPtr Picture::sample(Index pixels) const {
   if (step == 1) return array_;
   Triple steps = {1, 1, 1};
   for (int a = info().first_axis(); a <= kX; ++a) steps[a] = static_cast<double>(step);
-  Picture sparse = *this;
+  LazyImage sparse = *this;
   sparse.interpolation_ = Interpolation::nearest;
-  sparse.legs_.insert(sparse.legs_.begin(), Affine::scaling(steps));
+  sparse.stages_.insert(sparse.stages_.begin(), Affine::scaling(steps));
   return sparse.resampled(extent, 1 / kSampleDetail);
 }
 
-std::vector<Leg> inverse_of(std::span<const Leg> legs) {
-  std::vector<Leg> undo(legs.rbegin(), legs.rend());
-  for (Leg& leg : undo) {
-    if (auto* map = std::get_if<Affine>(&leg)) *map = map->inverse().value();
-    if (auto* elastic = std::get_if<Elastic>(&leg)) *elastic = elastic->inverse();
+std::vector<WarpStage> inverse_of(std::span<const WarpStage> stages) {
+  std::vector<WarpStage> undo(stages.rbegin(), stages.rend());
+  for (WarpStage& stage : undo) {
+    if (auto* map = std::get_if<Affine>(&stage)) *map = map->inverse().value();
+    if (auto* elastic = std::get_if<Elastic>(&stage)) *elastic = elastic->inverse();
   }
   return undo;
 }

@@ -17,93 +17,100 @@ struct Sampling {
   std::optional<Border> border;
   std::vector<double> fill;
   std::optional<bool> antialias;
-  bool is_resize = false;  ///< It uncovers no new ground, even where a side is rounded up.
+  /// It exposes nothing outside the source, even where a side is rounded up.
+  bool is_resize = false;
 };
 
 /// An image that steps apply to. Beside its pixels it keeps the chain of geometric steps that made
-/// them, so that one more such step can sample the chain's source afresh, and still only once.
-class Picture {
+/// them, so that one more such step can resample the chain's source, and still interpolate only
+/// once.
+class LazyImage {
  public:
-  explicit Picture(Pyramid source);
-  explicit Picture(ArrayPtr array) : Picture(Pyramid{{std::move(array)}}) {}
+  explicit LazyImage(Pyramid source);
+  explicit LazyImage(ArrayPtr array) : LazyImage(Pyramid{{std::move(array)}}) {}
 
   const ArrayPtr& array() const { return array_; }
   const ArrayInfo& info() const { return array_->info(); }
-  /// The source's levels, or only the array once it has been moved.
+  /// Returns the source's pyramid, or only the array once it has been warped.
   Pyramid levels() const;
 
-  /// `back` leads from the result, which has this extent, to this picture.
-  Picture moved(std::span<const Leg> back, const Extent& extent, const Sampling& sampling) const;
-  Picture moved(const Leg& back, const Extent& extent, const Sampling& sampling) const {
-    return moved({&back, 1}, extent, sampling);
+  /// `back` maps the result, which has this extent, to this image.
+  LazyImage transformed(std::span<const WarpStage> back, const Extent& extent,
+                        const Sampling& sampling) const;
+  LazyImage transformed(const WarpStage& back, const Extent& extent,
+                        const Sampling& sampling) const {
+    return transformed({&back, 1}, extent, sampling);
   }
   /// What lies outside the box is outside the image for later steps.
-  Picture cropped(const Box& box, Border border, const std::vector<double>& fill) const;
-  /// With this fill, if there is one, and holding labels if asked to or if it already does.
-  Picture marked(const std::vector<double>& fill, bool labels) const;
-  /// The same, with each of its arrays' descriptions changed. The change must keep their meaning.
-  Picture redescribed(const std::function<void(ArrayInfo&)>& change) const;
+  LazyImage cropped(const Box& box, Border border, const std::vector<double>& fill) const;
+  /// Returns a copy with this fill, if there is one, that holds labels if asked to or if it already
+  /// does.
+  LazyImage with_fill(const std::vector<double>& fill, bool labels) const;
+  /// Returns a copy with each of its arrays' descriptions changed. The change must keep their
+  /// meaning.
+  LazyImage with_edited_info(const std::function<void(ArrayInfo&)>& change) const;
 
   /// The file's stored values under the same geometry, where its reader has converted them and no
   /// step has computed with them. They are labels, or else have a scale. Null otherwise.
-  const Picture* stored() const { return stored_.get(); }
-  Picture with_stored(Picture stored) const;
+  const LazyImage* stored() const { return stored_.get(); }
+  LazyImage with_stored(LazyImage stored) const;
 
   /// A step that led to this image, and the type of the pixels that it was given.
   struct AppliedStep {
     Step step;
     DType input_type;
   };
-  const std::vector<AppliedStep>& steps_taken() const { return taken_; }
+  const std::vector<AppliedStep>& history() const { return history_; }
   /// This image, recorded as the result of `step` on `source`.
-  Picture after(const Picture& source, Step step) const;
+  LazyImage with_history(const LazyImage& source, Step step) const;
   /// The type whose range the values have. `clip` gives floats, but does not rescale them.
   DType range_type() const;
 
-  /// The same geometry with other pixels. It ends the chain.
-  Picture repainted(Pyramid levels) const;
+  /// Returns the same geometry with other pixels, which ends the chain.
+  LazyImage with_pixels(Pyramid levels) const;
 
-  /// At most `pixels` pixels, evenly spread and never blended, for statistics.
+  /// Returns at most `pixels` pixels, evenly spread and never interpolated, for statistics.
   ArrayPtr sample(Index pixels) const;
 
-  /// The same pixels, at the start of a new chain.
-  Picture settled() const;
-  /// The way back from here to where the picture was made, with a fence at each crop.
-  const std::vector<Leg>& trail() const { return trail_; }
+  /// Returns the same pixels, at the start of a new chain.
+  LazyImage with_new_chain() const;
+  /// Returns the map from here to the original image, with a BorderClamp at each crop.
+  const std::vector<WarpStage>& full_chain() const { return full_chain_; }
 
-  /// The first value of this type that was kept under this key, by this picture or a copy. The
-  /// value must not hold the picture.
+  /// Returns the first value of this type that was cached under this key, by this image or a copy.
+  /// The value must not hold the image.
   template <class T>
-  T keep(const std::string& key, T value) const {
+  T cached(const std::string& key, T value) const {
     std::any fresh = std::move(value);
     const ProcessLock lock;
     return std::any_cast<T>(
-        kept_->try_emplace(typeid(T).name() + key, std::move(fresh)).first->second);
+        cache_->try_emplace(typeid(T).name() + key, std::move(fresh)).first->second);
   }
 
  private:
-  Picture successor() const;
-  void note_uncovered(std::span<const Leg> back, const Extent& extent);
+  LazyImage successor() const;
+  void note_uncovered(std::span<const WarpStage> back, const Extent& extent);
   Borders borders() const;
-  std::vector<Leg> plain_legs(const Extent& extent) const;
+  std::vector<WarpStage> simplified_stages(const Extent& extent) const;
   /// Reads a level that is up to `coarsest` times as coarse as the result.
   ArrayPtr resampled(const Extent& extent, double coarsest) const;
 
   Pyramid source_;
-  // From the array to the source. A fence whose fill is empty follows the chain's border rule.
-  std::vector<Leg> legs_;
+  // Maps the array to the source. A BorderClamp whose fill is empty follows the chain's border
+  // rule.
+  std::vector<WarpStage> stages_;
   Interpolation interpolation_ = Interpolation::linear;
   std::optional<Border> border_;
   std::array<bool, 3> uncovered_{};  // Whether the chain reaches past the source along its axes.
   bool antialias_ = true;
   ArrayPtr array_;
-  std::shared_ptr<const Picture> stored_;
-  std::vector<Leg> trail_;
-  std::vector<AppliedStep> taken_;
-  std::shared_ptr<std::map<std::string, std::any>> kept_;
+  std::shared_ptr<const LazyImage> stored_;
+  std::vector<WarpStage> full_chain_;
+  std::vector<AppliedStep> history_;
+  std::shared_ptr<std::map<std::string, std::any>> cache_;
 };
 
-/// The way that undoes `legs`. Fences stay where they are.
-std::vector<Leg> inverse_of(std::span<const Leg> legs);
+/// Returns the inverse of a chain. Each BorderClamp stays where it is.
+std::vector<WarpStage> inverse_of(std::span<const WarpStage> stages);
 
 }  // namespace tilewise

@@ -8,22 +8,22 @@
 namespace tilewise {
 namespace {
 
-using Draws = Parameter::Draws;
+using Draws = Parameter::RangeUse;
 
 constexpr Index kSeeds = Index{1} << 48;
 
 const Parameter& parameter_of(const Pipeline& member, std::string_view argument) {
   if (member.is_group())
-    fail(Fault::usage, "{}: there is no argument '{}'; it takes p and steps", member.step.name,
+    fail(ErrorKind::usage, "{}: there is no argument '{}'; it takes p and steps", member.step.name,
          argument);
   const StepKind& kind = find_step(member.step.name);
-  return naming(kind.name, [&]() -> const Parameter& { return kind.parameter(argument); });
+  return with_error_context(kind.name,
+                            [&]() -> const Parameter& { return kind.parameter(argument); });
 }
 
-double drawn(Pipeline::Range range, bool whole, Dice dice) {
-  if (!whole) return std::lerp(range.low, range.high, dice.uniform());
-  return range.low +
-         static_cast<double>(dice.below(static_cast<Index>(range.high - range.low) + 1));
+double drawn(Pipeline::Range range, bool whole, RandomKey key) {
+  if (!whole) return std::lerp(range.low, range.high, key.uniform());
+  return range.low + static_cast<double>(key.below(static_cast<Index>(range.high - range.low) + 1));
 }
 
 // The member's step, with `choose(range, parameter, i)` as the i-th value of each random argument.
@@ -32,7 +32,7 @@ Step with_choices(const Pipeline& member, Choose choose) {
   Step step = member.step;
   for (const auto& [name, ranges] : member.ranges) {
     const Parameter& parameter = find_step(step.name).parameter(name);
-    const bool spreads = ranges.size() == 1 && parameter.draws == Draws::apart;
+    const bool spreads = ranges.size() == 1 && parameter.range_use == Draws::apart;
     std::vector<double> values(spreads ? 3 : ranges.size());
     for (Index i = 0; i < std::ssize(values); ++i)
       values[i] = choose(ranges[spreads ? 0 : i], parameter, i);
@@ -41,13 +41,13 @@ Step with_choices(const Pipeline& member, Choose choose) {
   return step;
 }
 
-Step draw_step(const Pipeline& member, Dice dice) {
+Step draw_step(const Pipeline& member, RandomKey key) {
   Step step = with_choices(member, [&](Pipeline::Range range, const Parameter& parameter, Index i) {
-    return drawn(range, parameter.whole, dice[parameter.name][i]);
+    return drawn(range, parameter.whole, key[parameter.name][i]);
   });
   for (const Parameter& parameter : find_step(step.name).parameters) {
-    if (parameter.draws == Draws::seed)
-      step.arguments.emplace(parameter.name, static_cast<double>(dice["seed"].below(kSeeds)));
+    if (parameter.range_use == Draws::seed)
+      step.arguments.emplace(parameter.name, static_cast<double>(key["seed"].below(kSeeds)));
   }
   return step;
 }
@@ -58,19 +58,19 @@ double total_weight(const std::vector<Pipeline>& members) {
   return total;
 }
 
-bool happens(const Pipeline& pipeline, Dice dice) {
-  return dice["probability"].uniform() < pipeline.probability;
+bool happens(const Pipeline& pipeline, RandomKey key) {
+  return key["probability"].uniform() < pipeline.probability;
 }
 
-void add_steps(const Pipeline& pipeline, Dice dice, std::vector<Step>& steps) {
-  if (!pipeline.is_group()) return steps.push_back(draw_step(pipeline, dice));
-  double ticket = dice["choice"].uniform() * total_weight(pipeline.members);
+void add_steps(const Pipeline& pipeline, RandomKey key, std::vector<Step>& steps) {
+  if (!pipeline.is_group()) return steps.push_back(draw_step(pipeline, key));
+  double remaining = key["choice"].uniform() * total_weight(pipeline.members);
   Index place = 0;
   for (const Pipeline& member : pipeline.members) {
-    const Dice own = dice[place++];
-    const bool holds_ticket = ticket >= 0 && ticket < member.probability;
-    ticket -= member.probability;
-    if (pipeline.step.name == Pipeline::kOneOf ? holds_ticket : happens(member, own))
+    const RandomKey own = key[place++];
+    const bool is_chosen = remaining >= 0 && remaining < member.probability;
+    remaining -= member.probability;
+    if (pipeline.step.name == Pipeline::kOneOf ? is_chosen : happens(member, own))
       add_steps(member, own, steps);
   }
 }
@@ -95,11 +95,11 @@ size_t add_extreme(const Pipeline& pipeline, size_t choice, double Pipeline::Ran
 
 }  // namespace
 
-Pipeline Pipeline::replaying(const Draw& draw) {
+Pipeline Pipeline::replaying(const AugmentParams& draw) {
   Pipeline all;
   for (Step step : draw.steps) {
     for (const Parameter& parameter : find_step(step.name).parameters) {
-      if (parameter.draws == Draws::seed) step.arguments.emplace(parameter.name, 0);
+      if (parameter.range_use == Draws::seed) step.arguments.emplace(parameter.name, 0);
     }
     all.members.push_back({std::move(step)});
   }
@@ -109,7 +109,8 @@ Pipeline Pipeline::replaying(const Draw& draw) {
 void Pipeline::set(const std::string& argument, const Step::Value& value) {
   if (value.numbers.size() == 2 && parameter_of(*this, argument).takes_range())
     return set(argument, std::vector<std::vector<double>>{value.numbers});
-  naming(step.name, [&, &parameter = parameter_of(*this, argument)] { parameter.check(value); });
+  with_error_context(step.name,
+                     [&, &parameter = parameter_of(*this, argument)] { parameter.check(value); });
   step.arguments.insert_or_assign(argument, value);
 }
 
@@ -121,14 +122,14 @@ void Pipeline::set(const std::string& argument, const std::vector<std::vector<do
                              return row.size() == rows[0].size() && row.size() >= rows.size();
                            });
     if (is_matrix) return set(argument, all);
-    fail(Fault::usage, "{}: {} {}: this takes no range, and no ragged or tall matrix", step.name,
-         argument, join(all));
+    fail(ErrorKind::usage, "{}: {} {}: this takes no range, and no ragged or tall matrix",
+         step.name, argument, join(all));
   }
   ranges[argument].clear();
   for (const auto& row : rows) {
     if (row.empty() || row.size() > 2 || row.front() > row.back()) {
-      fail(Fault::usage, "{}: {} {}: a range is two numbers, the lower first", step.name, argument,
-           join(row));
+      fail(ErrorKind::usage, "{}: {} {}: a range is two numbers, the lower first", step.name,
+           argument, join(row));
     }
     ranges[argument].push_back({row.front(), row.back()});
   }
@@ -136,11 +137,11 @@ void Pipeline::set(const std::string& argument, const std::vector<std::vector<do
 
 void Pipeline::check() const {
   if (std::isnan(probability) || probability < 0 || probability > 1)
-    fail(Fault::usage, "{}: p {}: give a probability from 0 to 1", step.name, probability);
+    fail(ErrorKind::usage, "{}: p {}: give a probability from 0 to 1", step.name, probability);
   if (step.name == kOneOf && total_weight(members) == 0)
-    fail(Fault::usage, "one_of: give it a step whose p is above 0");
+    fail(ErrorKind::usage, "one_of: give it a step whose p is above 0");
   if (is_group()) return;
-  if (!members.empty()) fail(Fault::usage, "{}: only compose and one_of hold steps", step.name);
+  if (!members.empty()) fail(ErrorKind::usage, "{}: only compose and one_of hold steps", step.name);
   for (size_t corner = 0; corner < size_t{1} << ranges.size(); ++corner) {
     check_step(with_choices(*this, [&](Range range, const Parameter& parameter, Index) {
       const auto bit = std::distance(ranges.begin(), ranges.find(parameter.name));
@@ -149,16 +150,16 @@ void Pipeline::check() const {
   }
 }
 
-Draw Pipeline::draw(std::uint64_t seed, Index epoch, Index index) const {
-  const Dice dice = Dice(seed)[epoch][index];
-  Draw draw;
-  if (happens(*this, dice)) add_steps(*this, dice, draw.steps);
+AugmentParams Pipeline::draw(std::uint64_t seed, Index epoch, Index index) const {
+  const RandomKey key = RandomKey(seed)[epoch][index];
+  AugmentParams draw;
+  if (happens(*this, key)) add_steps(*this, key, draw.steps);
   return draw;
 }
 
-std::vector<Draw> Pipeline::extremes() const {
+std::vector<AugmentParams> Pipeline::extremes() const {
   constexpr size_t kMostChoices = 64;
-  std::vector<Draw> draws;
+  std::vector<AugmentParams> draws;
   for (size_t choice = 0, choices = 1; choice < std::min(choices, kMostChoices); ++choice) {
     for (const auto end : {&Range::low, &Range::high})
       choices = std::max(choices, add_extreme(*this, choice, end, draws.emplace_back().steps));

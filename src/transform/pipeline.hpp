@@ -18,7 +18,7 @@ struct Pipeline {
   };
 
   /// Takes just these steps.
-  static Pipeline replaying(const Draw& draw);
+  static Pipeline replaying(const AugmentParams& draw);
 
   bool is_group() const { return step.name == kCompose || step.name == kOneOf; }
   /// Two numbers are a range, for a parameter that takes one.
@@ -28,11 +28,11 @@ struct Pipeline {
   /// Fails for all that is wrong with this member whatever the image.
   void check() const;
 
-  /// A pure function of the pipeline and these.
-  Draw draw(std::uint64_t seed, Index epoch, Index index) const;
-  /// Draws that take every step that can be taken, with all ranges at their low ends or all at
-  /// their high ends.
-  std::vector<Draw> extremes() const;
+  /// The result is a pure function of the pipeline and the arguments.
+  AugmentParams draw(std::uint64_t seed, Index epoch, Index index) const;
+  /// Returns samples that take every step that can be taken, with all ranges at their low ends or
+  /// all at their high ends.
+  std::vector<AugmentParams> extremes() const;
 
   Step step{std::string(kCompose)};  ///< With the arguments that are fixed.
   std::map<std::string, std::vector<Range>, std::less<>> ranges;

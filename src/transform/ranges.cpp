@@ -34,7 +34,7 @@ class PlaneMeasurer {
         info_(array.info()),
         own_(own),
         statistics_(std::move(statistics)),
-        reader_(open_any_order(array, job, something_of(own))),
+        reader_(open_any_order(array, job, at_least_one_pixel(own))),
         tile_(shrink_to({1, info_.extent[kY], info_.extent[kX]}, volume(default_tile(info_)))),
         buffers_([this] { return job_.budget().allocate(volume(tile_) * info_.pixel_bytes()); }) {
     job.budget().claim(job.threads() * volume(tile_) * info_.pixel_bytes());
@@ -62,7 +62,7 @@ class PlaneMeasurer {
       const Box plane = own_.with(kZ, {z, z + 1});
       const Grid tiles(plane, tile_, plane.origin());
       job_.parallel_for(tiles.size(), [&](Index i, int) {
-        const auto buffer = buffers_.borrow();
+        const auto buffer = buffers_.acquire();
         const View pixels = info_.view(buffer->data(), tiles[i]);
         reader_->read(pixels);
         statistics_->write(pixels);
@@ -77,7 +77,7 @@ class PlaneMeasurer {
   std::shared_ptr<ChannelStatistics> statistics_;
   std::unique_ptr<Reader> reader_;
   Extent tile_;
-  Lender<Buffer> buffers_;
+  ObjectPool<Buffer> buffers_;
 };
 
 std::function<Ranges()> plan_ranges(Job& job, const Array& array, const RangeQuery& query) {
@@ -87,7 +87,7 @@ std::function<Ranges()> plan_ranges(Job& job, const Array& array, const RangeQue
       mode == Normalization::Mode::standard
           ? mean_and_deviation(job, info, query.joint)
           : percentiles(job, info, query.joint, low, high, query.interpolates);
-  const Box own = Shard::in(job.group(), info.extent).part_of(info.extent);
+  const Box own = Shard::for_rank(job.group(), info.extent).part_of(info.extent);
   if (query.by_plane && info.extent[kZ] > 1)
     return [planes = std::make_shared<PlaneMeasurer>(job, array, own, statistics)] {
       return planes->measure();
@@ -96,7 +96,7 @@ std::function<Ranges()> plan_ranges(Job& job, const Array& array, const RangeQue
       own.empty() ? std::make_shared<Onlooker>(*statistics) : std::shared_ptr<Sink>(statistics);
   const auto passes = std::make_shared<std::deque<Transfer>>();
   for (int pass = 0; pass < statistics->passes(); ++pass)
-    passes->emplace_back(job, array, something_of(own), *sink, "measuring");
+    passes->emplace_back(job, array, at_least_one_pixel(own), *sink, "measuring");
   return [statistics, sink, passes] {
     for (Transfer& pass : *passes) pass.run();
     return statistics->take_ranges();
@@ -105,11 +105,11 @@ std::function<Ranges()> plan_ranges(Job& job, const Array& array, const RangeQue
 
 }  // namespace
 
-Survey<Ranges> survey_ranges(const Picture& picture, const RangeQuery& query) {
+LazyStatistic<Ranges> channel_ranges(const LazyImage& image, const RangeQuery& query) {
   const std::string key = text("{} {}", to_text(query.statistic),
                                join(std::array<int, 3>{query.joint ? 1 : 0, query.by_plane ? 1 : 0,
                                                        query.interpolates ? 1 : 0}));
-  return picture.keep(key, Survey<Ranges>([array = picture.array(), query](Job& job) {
+  return image.cached(key, LazyStatistic<Ranges>([array = image.array(), query](Job& job) {
                         return plan_ranges(job, *array, query);
                       }));
 }

@@ -6,7 +6,7 @@
 
 namespace tilewise {
 
-/// For each plane or for all, and within that for each channel or for all.
+/// One range for each plane or for all, and within that for each channel or for all.
 using Ranges = std::vector<ChannelStatistics::Range>;
 
 struct RangeQuery {
@@ -16,7 +16,7 @@ struct RangeQuery {
   bool interpolates = true;  ///< As for `percentiles`.
 };
 
-/// It is measured once for a picture and its copies.
-Survey<Ranges> survey_ranges(const Picture& picture, const RangeQuery& query);
+/// The ranges are computed once for an image and its copies.
+LazyStatistic<Ranges> channel_ranges(const LazyImage& image, const RangeQuery& query);
 
 }  // namespace tilewise

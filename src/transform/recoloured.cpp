@@ -14,7 +14,7 @@ namespace {
 
 class Recoloured final : public Array {
  public:
-  Recoloured(ArrayInfo info, ArrayPtr from, std::vector<Recolour> all, std::vector<Fitting> ops,
+  Recoloured(ArrayInfo info, ArrayPtr from, std::vector<Recolour> all, std::vector<OpEstimator> ops,
              bool in_float64)
       : Array(std::move(info)),
         source(std::move(from)),
@@ -26,7 +26,7 @@ class Recoloured final : public Array {
 
   const ArrayPtr source;
   const std::vector<Recolour> steps;  // Each gets its operation from its fitting.
-  const std::vector<Fitting> fittings;
+  const std::vector<OpEstimator> fittings;
   const bool is_exact;  // It has one step, for `cpu::recolour_exactly`.
 };
 
@@ -46,9 +46,9 @@ class RecolourReader final : public Reader {
     job.budget().claim(job.threads() * piece_pixels_ * from_.pixel_bytes());
     job.budget().reserve(job.threads() * std::max(channels, from_.channels) *
                          kRecolourBytesPerChannel);
-    job.forecast().add(
-        Effort::of(Rate::recolour, static_cast<double>(steps_.size()) * from_.values_in(region)));
-    for (const Fitting& fitting : array.fittings) fits_.push_back(fitting(job));
+    job.cost_estimator().add(WorkEstimate::of(
+        WorkKind::recolour, static_cast<double>(steps_.size()) * from_.values_in(region)));
+    for (const OpEstimator& estimator : array.fittings) fits_.push_back(estimator(job));
   }
 
   void start() override {
@@ -59,18 +59,18 @@ class RecolourReader final : public Reader {
   }
 
   bool reads_by_rows() const override { return source_->reads_by_rows(); }
-  bool fills_device() const override { return device_->place() == Place::device; }
+  bool fills_device() const override { return device_->memory_space() == MemorySpace::device; }
 
   void read(const View& out) override {
     const Grid pieces(out.box, shrink_to(out.box.extent(), piece_pixels_), out.box.origin());
     job_.parallel_for(pieces.size(), [&](Index i, int) { fill(out.crop(pieces[i])); });
   }
 
-  std::optional<Pixel> plain(const Box& box) override {
+  std::optional<Pixel> constant_value(const Box& box) override {
     const bool noisy = std::ranges::any_of(steps_, [](const Recolour& step) {
       return std::holds_alternative<colour::Noise>(step.op);
     });
-    std::optional<Pixel> pixel = noisy ? std::nullopt : source_->plain(box);
+    std::optional<Pixel> pixel = noisy ? std::nullopt : source_->constant_value(box);
     if (!pixel) return std::nullopt;
     const Box one = Box::of({1, 1, 1});
     Pixel result(to_.pixel_bytes());
@@ -80,22 +80,23 @@ class RecolourReader final : public Reader {
 
  private:
   void fill(const View& out) {
-    if (const std::optional<Pixel> pixel = plain(out.box)) return device_->fill(out, *pixel);
+    if (const std::optional<Pixel> pixel = constant_value(out.box))
+      return device_->fill(out, *pixel);
     if (const std::optional<View> pixels = source_->peek(out.box))
       return recolour(*pixels, out, nullptr);
-    const auto buffer = buffers_.borrow();
-    recolour(Handover(*device_, from_.view(buffer->data(), out.box), *source_).pixels(), out,
+    const auto buffer = buffers_.acquire();
+    recolour(TileBuffer(*device_, from_.view(buffer->data(), out.box), *source_).pixels(), out,
              buffer->data());
   }
 
   // `room` is for a copy of pixels that are on a GPU.
   void recolour(const View& pixels, const View& out, std::byte* room) {
-    const Span span = job_.span(Stage::transform, "recolour");
+    const TraceSpan span = job_.span(Stage::transform, "recolour");
     is_exact_ ? cpu::recolour_exactly(steps_.front(), pixels, out)
               : device_->recolour(steps_, pixels, out);
     if (!carrier_->has_work(*device_, pixels, out)) return;
     const View source = on_host(*device_, pixels, room);
-    change_on_host(*device_, out, [&](const View& part) { carrier_->carry(source, part); });
+    change_on_host(*device_, out, [&](const View& part) { carrier_->propagate(source, part); });
   }
 
   Job& job_;
@@ -106,9 +107,9 @@ class RecolourReader final : public Reader {
   std::unique_ptr<Reader> source_;
   std::unique_ptr<Device> device_;
   bool is_exact_;
-  std::optional<ValidityCarrier> carrier_;
+  std::optional<ValidityPropagator> carrier_;
   Index piece_pixels_;
-  Lender<Buffer> buffers_;
+  ObjectPool<Buffer> buffers_;
 };
 
 std::unique_ptr<Reader> Recoloured::open(Job& job, const Access& access) const {
@@ -125,20 +126,22 @@ const Recoloured* fusable(const Array& source) {
              : nullptr;
 }
 
-Fitting known(const Recolour::Op& op) {
+OpEstimator known(const Recolour::Op& op) {
   return [op](Job&) { return [op] { return op; }; };
 }
 
-ArrayPtr with_step(const ArrayPtr& source, Fitting op, int colours, ArrayInfo info, bool is_exact) {
+ArrayPtr with_step(const ArrayPtr& source, OpEstimator op, int colours, ArrayInfo info,
+                   bool is_exact) {
   const ArrayInfo& from = source->info();
   is_exact = is_exact || !is_kernel_type(from.dtype) || !is_kernel_type(info.dtype);
   const Recoloured* earlier = is_exact ? nullptr : fusable(*source);
   std::vector<Recolour> steps = earlier != nullptr ? earlier->steps : std::vector<Recolour>{};
-  std::vector<Fitting> fittings = earlier != nullptr ? earlier->fittings : std::vector<Fitting>{};
+  std::vector<OpEstimator> fittings =
+      earlier != nullptr ? earlier->fittings : std::vector<OpEstimator>{};
   if (!is_exact && colours > 0 && from.alpha == Alpha::mask && info.alpha == Alpha::none) {
-    std::vector<int> visible(from.colours());
+    std::vector<int> visible(from.colour_channels());
     std::iota(visible.begin(), visible.end(), 0);
-    steps.push_back({.colours = 0, .channels = from.colours(), .dtype = from.dtype});
+    steps.push_back({.colours = 0, .channels = from.colour_channels(), .dtype = from.dtype});
     fittings.push_back(known(colour::Select{std::move(visible)}));
   }
   steps.push_back({.colours = colours, .channels = info.channels, .dtype = info.dtype});
@@ -150,14 +153,14 @@ ArrayPtr with_step(const ArrayPtr& source, Fitting op, int colours, ArrayInfo in
 
 }  // namespace
 
-ArrayPtr recoloured(const ArrayPtr& source, Fitting op, int colours, ArrayInfo info) {
+ArrayPtr recoloured(const ArrayPtr& source, OpEstimator op, int colours, ArrayInfo info) {
   return with_step(source, std::move(op), colours, std::move(info), false);
 }
 
 ArrayPtr recoloured(const ArrayPtr& source, const Recolour::Op& op, int colours, ArrayInfo info) {
   const bool converts = colours == 0 && std::holds_alternative<colour::Rescale>(op);
   const bool outgrows_floats =
-      source->info().dtype == DType::i32 && std::holds_alternative<colour::Above>(op);
+      source->info().dtype == DType::i32 && std::holds_alternative<colour::Threshold>(op);
   const bool is_exact = converts || outgrows_floats || std::holds_alternative<colour::Compare>(op);
   return with_step(source, known(op), colours, std::move(info), is_exact);
 }

@@ -16,7 +16,8 @@ class RemapReader final : public Reader {
  public:
   RemapReader(Job& job, const Array& source, const TableMaker& table, const Access& access)
       : job_(job), make_table_(table(job)), source_(source.open(job, access)) {
-    job.forecast().add(Effort::of(Rate::recolour, source.info().values_in(access.region)));
+    job.cost_estimator().add(
+        WorkEstimate::of(WorkKind::recolour, source.info().values_in(access.region)));
   }
 
   void start() override {
@@ -25,12 +26,12 @@ class RemapReader final : public Reader {
   }
 
   std::vector<Box> strips() const override { return source_->strips(); }
-  Crew crew() const override { return source_->crew(); }
+  ThreadSplit thread_split() const override { return source_->thread_split(); }
   bool reads_by_rows() const override { return source_->reads_by_rows(); }
 
   void read(const View& out) override {
     source_->read(out);
-    const Span span = job_.span(Stage::transform, "remap");
+    const TraceSpan span = job_.span(Stage::transform, "remap");
     for_each_row(out.box, [&](Index z, Index y) {
       float* pixel = out.row<float>(z, y);
       for (Index x = out.box[kX].begin; x < out.box[kX].end; ++x, pixel += out.channels) {
@@ -55,7 +56,7 @@ class Remapped final : public Array {
   Remapped(ArrayInfo info, ArrayPtr source, TableMaker table)
       : Array(std::move(info)), source_(std::move(source)), table_(std::move(table)) {}
 
-  Order order() const override { return source_->order(); }
+  AccessOrder order() const override { return source_->order(); }
 
   std::unique_ptr<Reader> open(Job& job, const Access& access) const override {
     return std::make_unique<RemapReader>(job, *source_, table_, access);

@@ -6,7 +6,7 @@
 
 namespace tilewise {
 
-/// `then` of (v - zero) factor + plus, clipped.
+/// Computes (v - zero) * factor + plus, clips it, and applies `then`.
 struct ValueMap {
   enum class Then { nothing, sigmoid, is_positive, is_not_zero, truncate };
 
@@ -23,10 +23,10 @@ struct ValueMap {
 struct ValueTable {
   std::vector<ValueMap> maps;  ///< For each position along the axis, and within that each channel.
   std::optional<int> axis;     ///< Unset if all positions are alike.
-  Interval softmax;            ///< Of these channels, last.
+  Interval softmax;            ///< The channels that a final softmax covers.
 };
 
-/// Claims memory, and returns what makes the table once the budget is settled.
+/// Claims memory, and returns the function that makes the table once the budget is resolved.
 using TableMaker = std::function<std::function<ValueTable()>(Job&)>;
 
 /// A float32 array with its values changed on the host, in whatever order it is read. NaN stays.

@@ -19,9 +19,9 @@ constexpr Index kFewestTissuePixels = 100;
 constexpr double kOutlyingShare = 0.01;
 
 // The targets that Macenko's method and HistomicsTK's Reinhard are commonly run with.
-const Staining kUsualMacenko = {0.5626, 0.7201, 0.4062, 0.2159, 0.8012, 0.5581, 1.9705, 1.0308};
-const Staining kUsualReinhard = {8.63234435, -0.11501964, 0.03868433,
-                                 0.57506023, 0.10403329,  0.01364062};
+const StainParams kUsualMacenko = {0.5626, 0.7201, 0.4062, 0.2159, 0.8012, 0.5581, 1.9705, 1.0308};
+const StainParams kUsualReinhard = {8.63234435, -0.11501964, 0.03868433,
+                                    0.57506023, 0.10403329,  0.01364062};
 // Ruifrok and Johnston, 2001.
 constexpr Triple kHaematoxylin = {0.65, 0.70, 0.29};
 constexpr Triple kEosin = {0.07, 0.99, 0.11};
@@ -33,17 +33,17 @@ constexpr Affine kCones = {
 Affine opponents() {
   Affine map;
   const Triple axes[3] = {{1, 1, 1}, {1, 1, -2}, {1, -1, 0}};
-  for (int i = 0; i < 3; ++i) std::ranges::copy(unit(axes[i]), map.rows[i].begin());
-  return map.after(Affine::shifting({std::log(255), std::log(255), std::log(255)}));
+  for (int i = 0; i < 3; ++i) std::ranges::copy(normalized(axes[i]), map.rows[i].begin());
+  return map.compose(Affine::shifting({std::log(255), std::log(255), std::log(255)}));
 }
 
-Triple triple_at(const Staining& staining, int first) {
+Triple triple_at(const StainParams& staining, int first) {
   return {staining[first], staining[first + 1], staining[first + 2]};
 }
 
 // From the amounts of two stains and of what is neither, to density.
 Affine mixing(const Triple& first, const Triple& second) {
-  return Affine::of_columns(first, second, unit(cross(first, second)));
+  return Affine::of_columns(first, second, normalized(cross(first, second)));
 }
 
 // The logarithms of a sample's tissue pixels, after a map of their shares of white.
@@ -56,10 +56,10 @@ class TissueLogs {
       for_each_row(pixels.box, [&](Index z, Index y) {
         for (Index x = pixels.box[kX].begin; x < pixels.box[kX].end; ++x) {
           const T* pixel = pixels.at<T>(z, y, x);
-          if (!valid.has_all(pixel)) continue;
+          if (!valid.all_valid(pixel)) continue;
           const double white = white_of(pixels.dtype);
           add({pixel[0] / white, pixel[1] / white, pixel[2] / white}, before,
-              darkest_of(pixels.dtype));
+              log_floor_of(pixels.dtype));
         }
       });
     });
@@ -116,12 +116,12 @@ Triple principal_axis(const Affine& covariance, const Triple& other) {
     axis = covariance(axis);
     const double along = dot(axis, other);
     for (int c = 0; c < 3; ++c) axis[c] -= along * other[c];
-    axis = unit(axis);
+    axis = normalized(axis);
   }
   return axis;
 }
 
-Staining fit_macenko(const TissueLogs& logs) {
+StainParams fit_macenko(const TissueLogs& logs) {
   const Triple mean = logs.mean(std::identity{});
   Affine covariance;
   for (int c = 0; c < 3; ++c) {
@@ -137,7 +137,7 @@ Staining fit_macenko(const TissueLogs& logs) {
   if (!std::isfinite(dot(normal, normal))) return {};
 
   // Angles within the plane count from the mean, so that the wedge does not straddle their seam.
-  const Triple across = unit(cross(normal, mean));
+  const Triple across = normalized(cross(normal, mean));
   const Triple ahead = cross(across, normal);
   const auto stain_at = [&](double share) {
     const double angle = logs.quantile(
@@ -150,7 +150,7 @@ Staining fit_macenko(const TissueLogs& logs) {
   constexpr double kNarrowestWedge = 0.02;                         // In radians.
   if (!(dot(haematoxylin, eosin) < std::cos(kNarrowestWedge))) return {};
 
-  Staining staining(haematoxylin.begin(), haematoxylin.end());
+  StainParams staining(haematoxylin.begin(), haematoxylin.end());
   staining.insert(staining.end(), eosin.begin(), eosin.end());
   const Affine unmixing = mixing(haematoxylin, eosin).inverse().value();
   for (const int stain : {0, 1}) {
@@ -160,7 +160,7 @@ Staining fit_macenko(const TissueLogs& logs) {
   return staining;
 }
 
-Staining fit_reinhard(const TissueLogs& logs) {
+StainParams fit_reinhard(const TissueLogs& logs) {
   const Affine map = opponents();
   const Triple mean = logs.mean(map);
   const Triple variance = logs.mean([&](const Triple& log) {
@@ -176,7 +176,7 @@ Staining fit_reinhard(const TissueLogs& logs) {
           std::sqrt(variance[2])};
 }
 
-bool is_usable(const Staining& staining, StainMethod method) {
+bool is_usable(const StainParams& staining, StainMethod method) {
   constexpr double kLeastSpread = 1e-6;
   const bool macenko = method == StainMethod::macenko;
   if (staining.size() != (macenko ? kUsualMacenko : kUsualReinhard).size()) return false;
@@ -185,64 +185,68 @@ bool is_usable(const Staining& staining, StainMethod method) {
          (!macenko || mixing(triple_at(staining, 0), triple_at(staining, 3)).inverse());
 }
 
-colour::Restain restaining(const Staining& from, const Staining& to, StainMethod method) {
+colour::Restain restaining(const StainParams& from, const StainParams& to, StainMethod method) {
   if (method == StainMethod::macenko) {
-    const auto stains = [](const Staining& s) { return mixing(triple_at(s, 0), triple_at(s, 3)); };
+    const auto stains = [](const StainParams& s) {
+      return mixing(triple_at(s, 0), triple_at(s, 3));
+    };
     const Affine amounts = Affine::scaling({to[6] / from[6], to[7] / from[7], 0});
-    return {.between = stains(to).after(amounts).after(stains(from).inverse().value()),
-            .spares_glass = true};
+    return {.between = stains(to).compose(amounts).compose(stains(from).inverse().value()),
+            .keeps_background = true};
   }
-  const auto spread = [](const Staining& s) {
+  const auto spread = [](const StainParams& s) {
     return Affine::scaling(triple_at(s, 3), triple_at(s, 0));
   };
-  const Affine matching = spread(to).after(spread(from).inverse().value());
-  return {kCones, opponents().inverse()->after(matching).after(opponents()),
+  const Affine matching = spread(to).compose(spread(from).inverse().value());
+  return {kCones, opponents().inverse()->compose(matching).compose(opponents()),
           kCones.inverse().value(), true};
 }
 
 }  // namespace
 
-Survey<Staining> survey_staining(const Picture& picture, StainMethod method) {
-  require_rgb(picture.info());
-  require_white(picture.info());
+LazyStatistic<StainParams> stain_statistic(const LazyImage& image, StainMethod method) {
+  require_rgb(image.info());
+  require_white(image.info());
   const bool macenko = method == StainMethod::macenko;
-  Survey<Staining> survey([=, sample = of_kernel_type(picture.sample(kSamplePixels))](Job& job) {
-    const Box all = sample->info().box();
-    const std::shared_ptr<Reader> reader = open_in_memory(*sample, job, "fitting stains");
-    job.budget().claim(all.volume() * TissueLogs::kBytesPerPixel);
-    return [=, &job] {
-      reader->start();
-      const TissueLogs logs(*reader->peek(all), Validity(sample->info()),
-                            macenko ? Affine{} : kCones, job);
-      if (logs.size() < kFewestTissuePixels) return Staining{};
-      const Staining staining = macenko ? fit_macenko(logs) : fit_reinhard(logs);
-      return is_usable(staining, method) ? staining : Staining{};
-    };
-  });
-  return picture.keep(macenko ? "macenko" : "reinhard", std::move(survey));
+  LazyStatistic<StainParams> statistic(
+      [=, sample = of_kernel_type(image.sample(kSamplePixels))](Job& job) {
+        const Box all = sample->info().box();
+        const std::shared_ptr<Reader> reader = open_in_memory(*sample, job, "fitting stains");
+        job.budget().claim(all.volume() * TissueLogs::kBytesPerPixel);
+        return [=, &job] {
+          reader->start();
+          const TissueLogs logs(*reader->peek(all), Validity(sample->info()),
+                                macenko ? Affine{} : kCones, job);
+          if (logs.size() < kFewestTissuePixels) return StainParams{};
+          const StainParams staining = macenko ? fit_macenko(logs) : fit_reinhard(logs);
+          return is_usable(staining, method) ? staining : StainParams{};
+        };
+      });
+  return image.cached(macenko ? "macenko" : "reinhard", std::move(statistic));
 }
 
-Staining fit_staining(const Picture& picture, StainMethod method, const Resources& resources) {
-  const Survey<Staining> survey = survey_staining(picture, method);
-  run_job(resources, measuring(survey));
-  if (survey.known()->empty())
-    fail(Fault::usage, "target: the image shows too little stained tissue to fit; choose another");
-  return *survey.known();
+StainParams fit_staining(const LazyImage& image, StainMethod method, const Resources& resources) {
+  const LazyStatistic<StainParams> statistic = stain_statistic(image, method);
+  run_job(resources, measuring_job(statistic));
+  if (statistic.cached()->empty())
+    fail(ErrorKind::usage,
+         "target: the image shows too little stained tissue to fit; choose another");
+  return *statistic.cached();
 }
 
-ArrayPtr normalize_stain(const ArrayPtr& given, const Picture& reference, StainMethod method,
-                         Staining target) {
+ArrayPtr normalize_stain(const ArrayPtr& given, const LazyImage& reference, StainMethod method,
+                         StainParams target) {
   const ArrayPtr source = of_kernel_type(given);
   require_rgb(source->info());
-  const Staining& usual = method == StainMethod::macenko ? kUsualMacenko : kUsualReinhard;
+  const StainParams& usual = method == StainMethod::macenko ? kUsualMacenko : kUsualReinhard;
   if (target.empty()) target = usual;
   if (!is_usable(target, method)) {
-    fail(Fault::usage, "target {}: give the {} numbers of a fit by this method", join(target),
+    fail(ErrorKind::usage, "target {}: give the {} numbers of a fit by this method", join(target),
          usual.size());
   }
-  const Fitting fitting = [=, survey = survey_staining(reference, method)](Job& job) {
+  const OpEstimator fitting = [=, survey = stain_statistic(reference, method)](Job& job) {
     return [=, &job, measure = survey.open(job)]() -> Recolour::Op {
-      const Staining found = *measure();
+      const StainParams found = *measure();
       if (!found.empty()) return restaining(found, target, method);
       job.warn(
           "the image shows too little stained tissue to fit, so its stains are not normalised");
@@ -256,10 +260,10 @@ ArrayPtr jitter_stain(const ArrayPtr& given, const Triple& gain, const Triple& b
   require_rgb(given->info());
   require_white(given->info());
   const ArrayPtr source = of_kernel_type(given);
-  const Affine stains = mixing(unit(kHaematoxylin), unit(kEosin));
+  const Affine stains = mixing(normalized(kHaematoxylin), normalized(kEosin));
   // A logarithm is the negative of a density.
   const Affine amounts = Affine::scaling(gain, {-bias[0], -bias[1], -bias[2]});
-  const colour::Restain op{.between = stains.after(amounts).after(stains.inverse().value())};
+  const colour::Restain op{.between = stains.compose(amounts).compose(stains.inverse().value())};
   return recoloured(source, op, 3, source->info());
 }
 

@@ -12,17 +12,17 @@ enum class StainMethod { macenko, reinhard };
 /// Macenko: the optical density of haematoxylin in red, green and blue, that of eosin, and the 99th
 /// percentile of the amount of each. Reinhard: the means of l, alpha and beta, and their
 /// deviations.
-using Staining = std::vector<double>;
+using StainParams = std::vector<double>;
 
-Survey<Staining> survey_staining(const Picture& picture, StainMethod method);
+LazyStatistic<StainParams> stain_statistic(const LazyImage& image, StainMethod method);
 
-/// Measures it now, unless it is known. Fails if there is too little tissue.
-Staining fit_staining(const Picture& picture, StainMethod method, const Resources& resources);
+/// Computes the parameters now, unless they are cached. Fails if there is too little tissue.
+StainParams fit_staining(const LazyImage& image, StainMethod method, const Resources& resources);
 
 /// Restains the source from the way that `reference` is stained to `target`, or to a usual H&E if
 /// that is empty. Glass stays as it is.
-ArrayPtr normalize_stain(const ArrayPtr& source, const Picture& reference, StainMethod method,
-                         Staining target);
+ArrayPtr normalize_stain(const ArrayPtr& source, const LazyImage& reference, StainMethod method,
+                         StainParams target);
 
 /// Multiplies the amounts of haematoxylin, eosin and the rest by `gain`, and adds `bias`.
 ArrayPtr jitter_stain(const ArrayPtr& source, const Triple& gain, const Triple& bias);

@@ -21,7 +21,7 @@ void for_each_sample(const ArrayInfo& info, const View& pixels, bool joint, Visi
       const T* sample = pixels.row<T>(z, y);
       for (Index x = 0; x < pixels.width(); ++x) {
         for (int c = 0; c < pixels.channels; ++c, ++sample) {
-          if (has_markers && !valid.has(sample - c, c)) continue;
+          if (has_markers && !valid.is_valid(sample - c, c)) continue;
           if (std::is_integral_v<T> || std::isfinite(static_cast<double>(*sample)))
             visit(joint ? 0 : c, *sample);
         }
@@ -32,7 +32,7 @@ void for_each_sample(const ArrayInfo& info, const View& pixels, bool joint, Visi
 
 class Moments final : public ChannelStatistics {
  public:
-  Moments(Group& group, const ArrayInfo& info, int channels)
+  Moments(ProcessGroup& group, const ArrayInfo& info, int channels)
       : group_(group), info_(info), channels_(channels), totals_(channels) {}
 
   Layout layout() const override { return {.tile = default_tile(info_)}; }
@@ -54,7 +54,7 @@ class Moments final : public ChannelStatistics {
 
   void finish() override {
     for (const std::vector<Summary>& parts :
-         from_all(group_, std::exchange(totals_, std::vector<Summary>(channels_)))) {
+         all_gather_values(group_, std::exchange(totals_, std::vector<Summary>(channels_)))) {
       for (int c = 0; c < channels_; ++c) totals_[c].merge(parts[c]);
     }
   }
@@ -85,7 +85,7 @@ class Moments final : public ChannelStatistics {
     }
   };
 
-  Group& group_;
+  ProcessGroup& group_;
   const ArrayInfo& info_;
   int channels_;
   std::mutex mutex_;
@@ -156,7 +156,7 @@ class Percentiles final : public ChannelStatistics {
   }
 
   void finish() override {
-    job_.group().sum(std::span(counts_.as<double>(), counts_.size() / sizeof(double)));
+    job_.group().all_reduce(std::span(counts_.as<double>(), counts_.size() / sizeof(double)));
     for (Index i = 0; i < std::ssize(searches_); ++i) {
       Search& search = searches_[i];
       const double* counts = histogram(i);

@@ -18,7 +18,7 @@ class ChannelStatistics : public Sink {
 
   /// How many times the whole array must be written to this sink.
   virtual int passes() const = 0;
-  /// After those it starts afresh.
+  /// Call it after those passes. The sink then starts afresh.
   virtual std::vector<Range> take_ranges() = 0;
 };
 

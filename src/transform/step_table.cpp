@@ -10,9 +10,9 @@ namespace tilewise {
 namespace {
 
 using enum Parameter::Form;
-using enum Parameter::Draws;
+using enum Parameter::RangeUse;
 using enum StepKind::Effect;
-using Given = const Arguments&;
+using Given = const StepArguments&;
 
 constexpr double kMost = 1e12;
 constexpr double kLeastFactor = 1e-9;
@@ -44,19 +44,24 @@ std::vector<Parameter> sampled(std::vector<Parameter> own) {
 
 // Makes a step of a function that gives new pixels.
 template <ArrayPtr (*kPaint)(const ArrayPtr&, Given)>
-Picture painting(Given given) {
-  return given.picture.repainted({{kPaint(given.picture.array(), given)}});
+LazyImage painting(Given given) {
+  return given.image.with_pixels({{kPaint(given.image.array(), given)}});
 }
 
-ArrayPtr brightness(const ArrayPtr& in, Given a) { return stretch(in, a.number("factor"), 0); }
-ArrayPtr contrast(const ArrayPtr& in, Given a) {
-  return stretch(in, a.number("factor"), a.number("centre", has_white(in->info().dtype) ? 0.5 : 0));
+ArrayPtr brightness(const ArrayPtr& in, Given a) {
+  return adjust_contrast(in, a.number("factor"), 0);
 }
-ArrayPtr gamma(const ArrayPtr& in, Given a) { return raise_to(in, a.number("exponent")); }
-ArrayPtr hue(const ArrayPtr& in, Given a) { return turn_hue(in, a.number("turns")); }
-ArrayPtr saturation(const ArrayPtr& in, Given a) { return saturate_by(in, a.number("factor")); }
+ArrayPtr contrast(const ArrayPtr& in, Given a) {
+  return adjust_contrast(in, a.number("factor"),
+                         a.number("centre", has_white(in->info().dtype) ? 0.5 : 0));
+}
+ArrayPtr gamma(const ArrayPtr& in, Given a) { return adjust_gamma(in, a.number("exponent")); }
+ArrayPtr hue(const ArrayPtr& in, Given a) { return adjust_hue(in, a.number("turns")); }
+ArrayPtr saturation(const ArrayPtr& in, Given a) {
+  return adjust_saturation(in, a.number("factor"));
+}
 ArrayPtr stain_jitter(const ArrayPtr& in, Given a) {
-  return jitter_stain(in, a.three("gain", 1), a.three("bias", 0));
+  return jitter_stain(in, a.triple("gain", 1), a.triple("bias", 0));
 }
 template <StainMethod kMethod>
 ArrayPtr stain(const ArrayPtr& in, Given a) {
@@ -64,7 +69,8 @@ ArrayPtr stain(const ArrayPtr& in, Given a) {
 }
 ArrayPtr blur(const ArrayPtr& in, Given a) {
   require_intensities(in->info());
-  return blurred(of_kernel_type(in), a.per_axis("sigma", 0), a.border().value_or(Border::reflect));
+  return gaussian_blur(of_kernel_type(in), a.per_axis("sigma", 0),
+                       a.border().value_or(Border::reflect));
 }
 ArrayPtr noise(const ArrayPtr& in, Given a) { return add_noise(in, a.number("sigma"), a.seed()); }
 ArrayPtr channels(const ArrayPtr& in, Given a) {
@@ -72,23 +78,23 @@ ArrayPtr channels(const ArrayPtr& in, Given a) {
   return select_channels(in, {indices.begin(), indices.end()}, true);
 }
 ArrayPtr grey(const ArrayPtr& in, Given /*a*/) { return to_grey(in); }
-Normalization mode_of(const Values& a) {
-  const std::string mode = a.word("mode", "unit");
-  return naming("mode " + mode, [&] { return parse_normalization(mode); });
+Normalization mode_of(const StepValues& a) {
+  const std::string mode = a.string("mode", "unit");
+  return with_error_context("mode " + mode, [&] { return parse_normalization(mode); });
 }
 ArrayPtr normalized(const ArrayPtr& in, Given a) {
   return normalize(in, a.reference, mode_of(a), a.list("mean"), a.list("std"));
 }
-ArrayPtr argmax(const ArrayPtr& in, Given /*a*/) { return largest_channel(in); }
-ArrayPtr threshold(const ArrayPtr& in, Given a) { return above(in, a.number("level")); }
+ArrayPtr argmax(const ArrayPtr& in, Given /*a*/) { return argmax_channels(in); }
+ArrayPtr threshold(const ArrayPtr& in, Given a) { return threshold_above(in, a.number("level")); }
 
-Picture skip_glass(Given a) {
-  return without_glass(a.picture, a.number("threshold", kUsualTissueThreshold), a.list("fill"));
+LazyImage skip_glass(Given a) {
+  return without_glass(a.image, a.number("threshold", kDefaultTissueThreshold), a.list("fill"));
 }
 
 const StepKind kSteps[] = {
     {"crop",
-     moves,
+     geometric,
      "Keep a box",
      {needed(kSize),
       {"origin", list, none, -kMost, kMost, true},
@@ -98,86 +104,91 @@ const StepKind kSteps[] = {
      step::crop,
      step::check_crop},
     {"pad",
-     moves,
+     geometric,
      "Add pixels round the edge",
      {needed({"width", list, none, 0, kMost, true}),
       {"after", list, none, 0, kMost, true},
       kBorder,
       kFill},
      step::pad},
-    {"scale", moves, "Resize", sampled({kFactors, {"mpp", list, together, kLeastFactor}, kSize}),
-     step::scale, step::check_scale},
-    {"flip", moves, "Mirror", {needed({"axes", word})}, step::flip, step::check_flip},
-    {"rotate", moves, "Turn about any axis",
+    {"scale", geometric, "Resize",
+     sampled({kFactors, {"mpp", list, together, kLeastFactor}, kSize}), step::scale,
+     step::check_scale},
+    {"flip", geometric, "Mirror", {needed({"axes", word})}, step::flip, step::check_flip},
+    {"rotate", geometric, "Turn about any axis",
      sampled({needed({"angle", number, together}), kAxis, kExpand}), step::rotate},
     {"turn",
-     moves,
+     geometric,
      "Turn by right angles",
      {needed({"quarters", number, together, -kMost, kMost, true}), kAxis},
      step::turn},
-    {"zoom", moves, "Magnify about the centre", sampled({needed(kFactors)}), step::zoom},
-    {"shear", moves, "Slant", sampled({needed({"angle", list, together, -89, 89}), kExpand}),
+    {"zoom", geometric, "Magnify about the centre", sampled({needed(kFactors)}), step::zoom},
+    {"shear", geometric, "Slant", sampled({needed({"angle", list, together, -89, 89}), kExpand}),
      step::shear, step::check_shear},
-    {"shift", moves, "Move", sampled({needed({"offset", list, apart}), {"relative", flag}}),
+    {"shift", geometric, "Move", sampled({needed({"offset", list, apart}), {"relative", flag}}),
      step::shift},
-    {"affine", moves, "Apply a matrix",
+    {"affine", geometric, "Apply a matrix",
      sampled({needed({"matrix", list}), kSize, kExpand, {"mpp", list, none, kLeastFactor}}),
      step::affine, step::check_affine},
-    {"elastic", moves, "Bend smoothly",
+    {"elastic", geometric, "Bend smoothly",
      sampled({needed({"strength", number, together, 0}), {"grid", number, together, 1}, kSeed}),
      step::elastic, step::check_elastic},
 
-    {"brightness", varies, "Multiply intensities", {kFactor}, painting<brightness>},
+    {"brightness", photometric, "Multiply intensities", {kFactor}, painting<brightness>},
     {"contrast",
-     varies,
+     photometric,
      "Stretch intensities",
      {kFactor, {"centre", number, together}},
      painting<contrast>},
     {"gamma",
-     varies,
+     photometric,
      "Raise intensities to a power",
      {needed({"exponent", number, together, 1 / kStrongest, kStrongest})},
      painting<gamma>},
-    {"hue", varies, "Turn hues", {needed({"turns", number, together})}, painting<hue>},
-    {"saturation", varies, "Strengthen or fade colours", {kFactor}, painting<saturation>},
+    {"hue", photometric, "Turn hues", {needed({"turns", number, together})}, painting<hue>},
+    {"saturation", photometric, "Strengthen or fade colours", {kFactor}, painting<saturation>},
     {"stain_jitter",
-     varies,
+     photometric,
      "Vary haematoxylin and eosin",
      {{"gain", list, apart, 0, kStrongest}, {"bias", list, apart, -kStrongest, kStrongest}},
      painting<stain_jitter>},
     {"blur",
-     varies,
+     photometric,
      "Apply a Gaussian filter",
      {needed({"sigma", list, together, 0, kWidestBlur}), kBorder},
      painting<blur>},
     {"noise",
-     varies,
+     photometric,
      "Add Gaussian noise",
      {needed({"sigma", number, together, 0}), kSeed},
      painting<noise>},
     {"skip_glass",
-     varies,
+     photometric,
      "Leave blank glass unread",
      {{"threshold", number, none, 0, 1}, kFill},
      skip_glass},
 
-    {"macenko", converts, "Normalise stains", {kTarget}, painting<stain<StainMethod::macenko>>},
-    {"reinhard", converts, "Normalise colours", {kTarget}, painting<stain<StainMethod::reinhard>>},
+    {"macenko", conversion, "Normalise stains", {kTarget}, painting<stain<StainMethod::macenko>>},
+    {"reinhard",
+     conversion,
+     "Normalise colours",
+     {kTarget},
+     painting<stain<StainMethod::reinhard>>},
     {"channels",
-     converts,
+     conversion,
      "Select channels",
-     {needed({"indices", list, none, -kMostChannels, kMostChannels, true})},
+     {needed({"indices", list, none, -kMaxChannels, kMaxChannels, true})},
      painting<channels>},
-    {"grey", converts, "Make one channel of luma", {}, painting<grey>},
+    {"grey", conversion, "Make one channel of luma", {}, painting<grey>},
     {"normalize",
-     converts,
+     conversion,
      "Scale to float32",
      {{"mode", word}, {"mean", list}, {"std", list}},
      painting<normalized>,
-     [](const Values& a) { mode_of(a); }},
-    {"argmax", converts, "Label by the largest channel", {}, painting<argmax>},
+     [](const StepValues& a) { mode_of(a); }},
+    {"argmax", conversion, "Label by the largest channel", {}, painting<argmax>},
     {"threshold",
-     converts,
+     conversion,
      "Label what is above a level",
      {needed({"level"})},
      painting<threshold>},

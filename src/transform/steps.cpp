@@ -20,21 +20,21 @@ void check_form(const Parameter& parameter, const Step::Value& value) {
   const size_t count = value.numbers.size();
   switch (parameter.form) {
     case Form::number:
-      if (count != 1) fail(Fault::usage, "give one number");
+      if (count != 1) fail(ErrorKind::usage, "give one number");
       break;
     case Form::list:
-      if (count == 0) fail(Fault::usage, "give numbers");
+      if (count == 0) fail(ErrorKind::usage, "give numbers");
       break;
     case Form::flag:
-      if (value != 0 && value != 1) fail(Fault::usage, "give true or false");
+      if (value != 0 && value != 1) fail(ErrorKind::usage, "give true or false");
       break;
     case Form::word:
       if (!parameter.words.empty()) parse_choice<int>(value.word, parameter.words);
-      if (value.word.empty()) fail(Fault::usage, "give a word");
+      if (value.word.empty()) fail(ErrorKind::usage, "give a word");
       break;
     case Form::direction:
       if (count != 3 && value != "x" && value != "y" && value != "z")
-        fail(Fault::usage, "give x, y, z, or three numbers");
+        fail(ErrorKind::usage, "give x, y, z, or three numbers");
       break;
   }
 }
@@ -53,13 +53,13 @@ Step::Value parse_value(const Parameter& parameter, std::string_view given) {
 }  // namespace
 
 void Parameter::check(const Step::Value& value) const {
-  naming(text("{} {}", name, exact_text(value)), [&] {
+  with_error_context(text("{} {}", name, exact_text(value)), [&] {
     check_form(*this, value);
     for (const double number : value.numbers) {
       if (std::isnan(number) && name == "fill") continue;
-      if (!std::isfinite(number)) fail(Fault::usage, "give finite numbers");
-      if (number < least || number > most) fail(Fault::usage, "give {} to {}", least, most);
-      if (whole && number != std::floor(number)) fail(Fault::usage, "give whole numbers");
+      if (!std::isfinite(number)) fail(ErrorKind::usage, "give finite numbers");
+      if (number < min || number > max) fail(ErrorKind::usage, "give {} to {}", min, max);
+      if (whole && number != std::floor(number)) fail(ErrorKind::usage, "give whole numbers");
     }
   });
 }
@@ -69,7 +69,7 @@ const Parameter& StepKind::parameter(std::string_view wanted) const {
   if (found != parameters.end()) return *found;
   std::vector<std::string_view> names(parameters.size());
   std::ranges::transform(parameters, names.begin(), &Parameter::name);
-  fail(Fault::usage, "there is no argument '{}'; it takes {}", wanted,
+  fail(ErrorKind::usage, "there is no argument '{}'; it takes {}", wanted,
        names.empty() ? "none" : join(names, ", "));
 }
 
@@ -80,29 +80,29 @@ const StepKind& find_step(std::string_view name) {
   if (found != kinds.end()) return *found;
   std::vector<std::string_view> names(kinds.size());
   std::ranges::transform(kinds, names.begin(), &StepKind::name);
-  fail(Fault::usage, "there is no step '{}'; choose from {}", name, join(names, ", "));
+  fail(ErrorKind::usage, "there is no step '{}'; choose from {}", name, join(names, ", "));
 }
 
 void check_step(const Step& step) {
   const StepKind& kind = find_step(step.name);
-  naming(kind.name, [&] {
+  with_error_context(kind.name, [&] {
     for (const auto& [name, value] : step.arguments) kind.parameter(name).check(value);
     for (const Parameter& parameter : kind.parameters) {
       if (parameter.required && !step.arguments.contains(parameter.name))
-        fail(Fault::usage, "{} is missing", parameter.name);
+        fail(ErrorKind::usage, "{} is missing", parameter.name);
     }
-    if (kind.check != nullptr) kind.check(Values(step));
+    if (kind.check != nullptr) kind.check(StepValues(step));
   });
 }
 
-Picture apply_step(const Step& step, const Picture& picture, const Picture& reference) {
+LazyImage apply_step(const Step& step, const LazyImage& image, const LazyImage& reference) {
   check_step(step);
   const StepKind& kind = find_step(step.name);
-  return naming(kind.name, [&] {
-    if (picture.info().rank == 0 && kind.effect != StepKind::Effect::converts)
-      fail(Fault::usage, "this result has no spatial axes");
-    check_axes(picture.info());
-    return kind.apply({step, picture, reference}).after(picture, step);
+  return with_error_context(kind.name, [&] {
+    if (image.info().rank == 0 && kind.effect != StepKind::Effect::conversion)
+      fail(ErrorKind::usage, "this result has no spatial axes");
+    check_axes(image.info());
+    return kind.apply({step, image, reference}).with_history(image, step);
   });
 }
 
@@ -126,7 +126,7 @@ Step parse_step(std::string_view given) {
   Step step{std::string(kind.name)};
   for (const auto& [name, value] : texts) {
     if (!step.arguments.emplace(name, parse_value(kind.parameter(name), value)).second)
-      fail(Fault::usage, "{} is given twice", name);
+      fail(ErrorKind::usage, "{} is given twice", name);
   }
   return step;
 }

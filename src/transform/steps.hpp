@@ -19,7 +19,7 @@ struct Parameter {
     direction,  ///< "x", "y", "z", or three numbers.
   };
   /// What a pipeline does with one range.
-  enum class Draws {
+  enum class RangeUse {
     none,      ///< It takes no range, so two numbers are a list.
     together,  ///< It draws one value.
     apart,     ///< It draws three.
@@ -28,51 +28,53 @@ struct Parameter {
 
   std::string_view name;
   Form form = Form::number;
-  Draws draws = Draws::none;
-  double least = -1e12;
-  double most = 1e12;
+  RangeUse range_use = RangeUse::none;
+  double min = -1e12;
+  double max = 1e12;
   bool whole = false;
   bool required = false;
   std::span<const std::string_view> words;  ///< The choices, if there is a list of them.
 
-  bool takes_range() const { return draws == Draws::together || draws == Draws::apart; }
+  bool takes_range() const {
+    return range_use == RangeUse::together || range_use == RangeUse::apart;
+  }
   /// Fails, naming the parameter and the value.
   void check(const Step::Value& value) const;
 };
 
-class Arguments;
-class Values;
+class StepArguments;
+class StepValues;
 
 struct StepKind {
   enum class Effect {
-    moves,     ///< It applies to masks and points too.
-    varies,    ///< It changes how an image looks.
-    converts,  ///< It changes what values mean, so later steps are fitted to its result.
+    geometric,    ///< It applies to masks and points too.
+    photometric,  ///< It changes how an image looks.
+    conversion,   ///< It changes what values mean, so later steps are fitted to its result.
   };
 
   std::string_view name;
   Effect effect;
   std::string_view help;
   std::vector<Parameter> parameters;
-  Picture (*apply)(const Arguments& arguments);
+  LazyImage (*apply)(const StepArguments& arguments);
   /// Fails for values that are wrong together, whatever the image.
-  void (*check)(const Values& values) = nullptr;
+  void (*check)(const StepValues& values) = nullptr;
 
-  /// Fails if there is none.
+  /// Fails if there is no such parameter.
   const Parameter& parameter(std::string_view wanted) const;
 };
 
 std::span<const StepKind> all_steps();
-/// Fails if there is none.
+/// Fails if there is no such step.
 const StepKind& find_step(std::string_view name);
 
 /// Fails for all that is wrong whatever the image.
 void check_step(const Step& step);
 
 /// Statistics and stains are fitted to `reference`.
-Picture apply_step(const Step& step, const Picture& picture, const Picture& reference);
+LazyImage apply_step(const Step& step, const LazyImage& image, const LazyImage& reference);
 
-/// From text such as "elastic:8:grid=64". A value without a name is the first parameter's.
+/// Parses text such as "elastic:8:grid=64". A value without a name is the first parameter's.
 Step parse_step(std::string_view given);
 /// The shortest text that `parse_step` reads as this step.
 std::string to_text(const Step& step);

@@ -99,8 +99,8 @@ Tissue detect(const View& cells, int colours, double threshold) {
 
 class MaskArray final : public Array {
  public:
-  MaskArray(ArrayInfo info, Survey<Tissue> survey)
-      : Array(std::move(info)), survey_(std::move(survey)) {}
+  MaskArray(ArrayInfo info, LazyStatistic<Tissue> statistic)
+      : Array(std::move(info)), survey_(std::move(statistic)) {}
 
   std::unique_ptr<Reader> open(Job& job, const Access& /*access*/) const override {
     return std::make_unique<MaskReader>(survey_.open(job));
@@ -109,7 +109,7 @@ class MaskArray final : public Array {
  private:
   class MaskReader final : public Reader {
    public:
-    explicit MaskReader(Survey<Tissue>::Measure measure) : measure_(std::move(measure)) {}
+    explicit MaskReader(LazyStatistic<Tissue>::Measure measure) : measure_(std::move(measure)) {}
 
     void start() override { tissue_ = measure_(); }
     void read(const View& out) override {
@@ -121,21 +121,21 @@ class MaskArray final : public Array {
     }
 
    private:
-    Survey<Tissue>::Measure measure_;
+    LazyStatistic<Tissue>::Measure measure_;
     std::shared_ptr<const Tissue> tissue_;
   };
 
-  Survey<Tissue> survey_;
+  LazyStatistic<Tissue> survey_;
 };
 
 // One level, less its glass.
 class Gated final : public Array {
  public:
-  Gated(Level level, Index cell, Survey<Tissue> survey)
+  Gated(Level level, Index cell, LazyStatistic<Tissue> statistic)
       : Array(level.array->info()),
         level_(std::move(level)),
         cell_(static_cast<double>(cell)),
-        survey_(std::move(survey)) {}
+        survey_(std::move(statistic)) {}
 
   std::unique_ptr<Reader> open(Job& job, const Access& access) const override {
     return std::make_unique<GateReader>(*this, job, access.region);
@@ -160,14 +160,14 @@ class Gated final : public Array {
       for (const Box& part : array_.tissue_in(*tissue_, out.box)) source_->read(out.crop(part));
     }
 
-    std::optional<Pixel> plain(const Box& box) override {
+    std::optional<Pixel> constant_value(const Box& box) override {
       return array_.tissue_in(*tissue_, box).empty() ? std::optional(glass_) : std::nullopt;
     }
 
    private:
     const Gated& array_;
     Pixel glass_;
-    Survey<Tissue>::Measure measure_;
+    LazyStatistic<Tissue>::Measure measure_;
     std::unique_ptr<Reader> source_;
     std::shared_ptr<const Tissue> tissue_;
   };
@@ -175,7 +175,7 @@ class Gated final : public Array {
   // The pixels whose centres lie in these cells.
   Interval pixels_of(int axis, Interval cells) const {
     const auto edge = [&](Index cell) {
-      const double at = static_cast<double>(cell) * cell_ + level_.lead[axis];
+      const double at = static_cast<double>(cell) * cell_ + level_.offset[axis];
       return static_cast<Index>(std::ceil(at / level_.downsample[axis] - 0.5));
     };
     return {edge(cells.begin), edge(cells.end)};
@@ -183,7 +183,8 @@ class Gated final : public Array {
 
   std::vector<Box> tissue_in(const Tissue& tissue, const Box& box) const {
     const Index rows = std::ssize(tissue.with_margin);
-    const double top = static_cast<double>(box[kY].begin) * level_.downsample[kY] - level_.lead[kY];
+    const double top =
+        static_cast<double>(box[kY].begin) * level_.downsample[kY] - level_.offset[kY];
     std::vector<Box> parts;
     for (Index y = std::clamp<Index>(static_cast<Index>(top / cell_), 0, rows - 1); y < rows; ++y) {
       Interval band = pixels_of(kY, {y, y + 1});
@@ -204,13 +205,13 @@ class Gated final : public Array {
 
   Level level_;
   double cell_;
-  Survey<Tissue> survey_;
+  LazyStatistic<Tissue> survey_;
 };
 
 }  // namespace
 
-Point Tissue::random_cell(Dice dice) const {
-  Index left = dice.below(count);
+Point Tissue::random_cell(RandomKey key) const {
+  Index left = key.below(count);
   for (Index y = 0;; ++y) {
     for (const Interval& run : found[y]) {
       if (left < run.size()) return {0, y, run.begin + left};
@@ -224,11 +225,11 @@ Index tissue_cell(const ArrayInfo& info) {
   return std::max(kSmallestCell, static_cast<Index>(std::bit_ceil(static_cast<uint64_t>(least))));
 }
 
-Survey<Tissue> survey_tissue(const Picture& picture, double threshold) {
-  const ArrayInfo& info = picture.info();
-  const int colours = info.colours();
+LazyStatistic<Tissue> tissue_statistic(const LazyImage& image, double threshold) {
+  const ArrayInfo& info = image.info();
+  const int colours = info.colour_channels();
   if (info.rank != 2 || (colours != 1 && colours != 3) || info.labels) {
-    fail(Fault::usage,
+    fail(ErrorKind::usage,
          "tissue is found only in grey or RGB slides, and this image is {} ({}){}; turn tissue off",
          join(info.shape(), " x "), info.axes(), info.labels ? " labels" : "");
   }
@@ -236,35 +237,35 @@ Survey<Tissue> survey_tissue(const Picture& picture, double threshold) {
   const Affine back = Affine::covering({1, cell, cell});
   const Sampling sampling{Interpolation::linear, Border::edge, {}, true};
   const ArrayPtr cells =
-      of_kernel_type(picture.settled().moved(back, cells_of(info), sampling).array());
-  Survey<Tissue> survey([=](Job& job) {
+      of_kernel_type(image.with_new_chain().transformed(back, cells_of(info), sampling).array());
+  LazyStatistic<Tissue> statistic([=](Job& job) {
     const std::shared_ptr<Reader> reader = open_in_memory(*cells, job, "finding tissue");
     return [=] {
       reader->start();
       return detect(*reader->peek(cells->info().box()), colours, threshold);
     };
   });
-  return picture.keep(text("tissue {}", threshold), std::move(survey));
+  return image.cached(text("tissue {}", threshold), std::move(statistic));
 }
 
-ArrayPtr tissue_mask(const Picture& picture, double threshold) {
-  const ArrayInfo& slide = picture.info();
+ArrayPtr tissue_mask(const LazyImage& image, double threshold) {
+  const ArrayInfo& slide = image.info();
   ArrayInfo info{
       .extent = cells_of(slide), .time = slide.time, .labels = true, .sources = slide.sources};
   const auto cell = static_cast<double>(tissue_cell(slide));
 
-  info.placement = slide.placement.behind(Affine::covering({1, cell, cell}));
+  info.position = slide.position.compose(Affine::covering({1, cell, cell}));
   info.class_names = {"glass", "tissue"};
-  return std::make_shared<MaskArray>(std::move(info), survey_tissue(picture, threshold));
+  return std::make_shared<MaskArray>(std::move(info), tissue_statistic(image, threshold));
 }
 
-Picture without_glass(const Picture& picture, double threshold, const std::vector<double>& fill) {
-  const Survey<Tissue> survey = survey_tissue(picture, threshold);
-  const std::vector<double> white = {white_of(picture.info().dtype)};
-  Pyramid levels = picture.marked(fill.empty() ? white : fill, false).levels();
+LazyImage without_glass(const LazyImage& image, double threshold, const std::vector<double>& fill) {
+  const LazyStatistic<Tissue> statistic = tissue_statistic(image, threshold);
+  const std::vector<double> white = {white_of(image.info().dtype)};
+  Pyramid levels = image.with_fill(fill.empty() ? white : fill, false).levels();
   for (Level& level : levels)
-    level.array = std::make_shared<Gated>(level, tissue_cell(picture.info()), survey);
-  return picture.repainted(std::move(levels));
+    level.array = std::make_shared<Gated>(level, tissue_cell(image.info()), statistic);
+  return image.with_pixels(std::move(levels));
 }
 
 }  // namespace tilewise

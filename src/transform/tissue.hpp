@@ -7,7 +7,7 @@
 namespace tilewise {
 
 /// Tissue is at least this much darker than the glass, as a share of it, in some channel.
-inline constexpr double kUsualTissueThreshold = 0.05;
+inline constexpr double kDefaultTissueThreshold = 0.05;
 
 /// Which cells of a coarse grid over a slide hold tissue.
 struct Tissue {
@@ -15,22 +15,22 @@ struct Tissue {
 
   Rows found;
   Rows with_margin;  ///< Each cell that is found, or touches one that is.
-  Index count = 0;   ///< Of the cells that are found.
+  Index count = 0;   ///< The number of cells that are found.
 
-  /// One of those, each as likely as any other. There must be one.
-  Point random_cell(Dice dice) const;
+  /// Returns a uniformly random cell of those found. There must be one.
+  Point random_cell(RandomKey key) const;
 };
 
 /// The side of a cell in pixels.
 Index tissue_cell(const ArrayInfo& info);
 
-/// Looks at the picture's coarsest level that will do. It must be a brightfield image.
-Survey<Tissue> survey_tissue(const Picture& picture, double threshold);
+/// Detects tissue on the image's coarsest level that will do. It must be a brightfield image.
+LazyStatistic<Tissue> tissue_statistic(const LazyImage& image, double threshold);
 
 /// Labels with a pixel for each cell: 1 for tissue, and 0 for glass.
-ArrayPtr tissue_mask(const Picture& picture, double threshold);
+ArrayPtr tissue_mask(const LazyImage& image, double threshold);
 
 /// The picture with its glass replaced by `fill`, or by white, and never read.
-Picture without_glass(const Picture& picture, double threshold, const std::vector<double>& fill);
+LazyImage without_glass(const LazyImage& image, double threshold, const std::vector<double>& fill);
 
 }  // namespace tilewise

@@ -32,26 +32,27 @@ class WarpReader final : public Reader {
       : job_(job),
         info_(source.info()),
         warp_(warp),
-        source_(open_surrounded(source, job, warp.source_box(region), border)),
+        source_(open_with_border(source, job, warp.source_box(region), border)),
         device_(open_device_for(job, info_.dtype)),
-        validity_(warp.blends() ? Validity(info_) : Validity()),
-        marker_(marker_of(info_)),
+        validity_(warp.interpolates() ? Validity(info_) : Validity()),
+        marker_(no_data_pixel(info_)),
         fenced_(std::ranges::any_of(
-            warp.detour, [](const Leg& leg) { return std::holds_alternative<Fence>(leg); })),
+            warp.chain,
+            [](const WarpStage& stage) { return std::holds_alternative<BorderClamp>(stage); })),
         reach_(warp.source_box(region)),
         staging_claim_(claim_staging(region)),
         staging_([this] { return job_.budget().allocate(staging_bytes()); }) {
     double taps = taps_per_pixel();
     // Bytes have a kernel of their own, and a detour is followed for each pixel.
     constexpr double kWideSlowdown = 3;
-    constexpr double kDetourTaps = 30;
+    constexpr double kChainTaps = 30;
     if (info_.dtype != DType::u8) taps *= kWideSlowdown;
-    if (!warp.detour.empty()) taps += kDetourTaps;
-    job.forecast().add(Effort::of(Rate::warp, taps * info_.values_in(region)));
+    if (!warp.chain.empty()) taps += kChainTaps;
+    job.cost_estimator().add(WorkEstimate::of(WorkKind::warp, taps * info_.values_in(region)));
   }
 
   void start() override {
-    if (staging_claim_.granted < staging_claim_.wanted / kShortfallWorthAWarning) {
+    if (staging_claim_.granted < staging_claim_.max_bytes / kShortfallWorthAWarning) {
       job_.warn(
           "shrinking this much within this budget reads the source many times over; raise "
           "--memory, or shrink in two steps");
@@ -62,12 +63,15 @@ class WarpReader final : public Reader {
   void read(const View& out) override {
     const Grid pieces(out.box, is_heavy(out.box) ? kHeavyPiece : out.box.extent(),
                       out.box.origin());
-    job_.parallel_for(pieces.size(),
-                      [&](Index i, int) { fill(out.crop(pieces.piece(pieces.in_blocks(i)))); });
+    job_.parallel_for(pieces.size(), [&](Index i, int) {
+      fill(out.crop(pieces.clipped_cell(pieces.hilbert_order(i))));
+    });
   }
 
-  bool fills_device() const override { return device_->place() == Place::device; }
-  std::optional<Pixel> plain(const Box& box) override { return plain_from(source_box(box)); }
+  bool fills_device() const override { return device_->memory_space() == MemorySpace::device; }
+  std::optional<Pixel> constant_value(const Box& box) override {
+    return plain_from(source_box(box));
+  }
 
  private:
   double taps_per_pixel() const {
@@ -79,7 +83,7 @@ class WarpReader final : public Reader {
   // A small image can draw on a large source. Pieces are slower than one box, but free threads can
   // share them, and the job can be cancelled between them.
   bool is_heavy(const Box& out) const {
-    return (job_.team() > 1 && bytes_of(warp_.source_box(out)) > kHeavyReadBytes) ||
+    return (job_.loop_threads() > 1 && bytes_of(warp_.source_box(out)) > kHeavyReadBytes) ||
            taps_per_pixel() * static_cast<double>(out.volume()) > kHeavyTaps;
   }
 
@@ -88,9 +92,9 @@ class WarpReader final : public Reader {
 
   std::optional<Pixel> plain_from(const Box& from) {
     if (fenced_) return std::nullopt;
-    const std::optional<Pixel> pixel = source_->plain(from);
-    return !validity_.is_total() && pixel == marker_ ? pixel
-                                                     : if_unchanged_by_filters(pixel, info_.dtype);
+    const std::optional<Pixel> pixel = source_->constant_value(from);
+    return !validity_.all_valid() && pixel == marker_ ? pixel
+                                                      : if_unchanged_by_filters(pixel, info_.dtype);
   }
 
   Index staging_bytes() const { return staging_claim_.granted / job_.threads(); }
@@ -110,12 +114,12 @@ class WarpReader final : public Reader {
       return bytes_of(box);
     };
     const double least = std::max<double>(bytes_for({1, 1, 1}), kStagingBytes);
-    if (least > kLargestWarpSource) {
-      fail(Fault::usage, "--scale: one output pixel would draw on over {}; shrink in two steps",
-           format_bytes(kLargestWarpSource));
+    if (least > kMaxWarpSourceBytes) {
+      fail(ErrorKind::usage, "--scale: one output pixel would draw on over {}; shrink in two steps",
+           format_bytes(kMaxWarpSourceBytes));
     }
     const double wanted =
-        fenced_ ? least : std::min<double>(bytes_for(kSmallBlock), kLargestWarpSource);
+        fenced_ ? least : std::min<double>(bytes_for(kSmallBlock), kMaxWarpSourceBytes);
     for (const int a : kAxes)
       job_.budget().reserve(job_.threads() * warp_.taps(a).count * kWarpBytesPerTap);
     return job_.budget().claim(job_.threads() * static_cast<Index>(least),
@@ -136,7 +140,7 @@ class WarpReader final : public Reader {
   // place.
   std::optional<View> in_place(const Box& from) {
     const std::optional<View> pixels = from[kZ].size() == 1 ? source_->peek(from) : std::nullopt;
-    const bool addressable = pixels && from[kY].size() * pixels->stride[kY] <= kLargestWarpSource;
+    const bool addressable = pixels && from[kY].size() * pixels->stride[kY] <= kMaxWarpSourceBytes;
     return addressable ? pixels : std::nullopt;
   }
 
@@ -150,14 +154,14 @@ class WarpReader final : public Reader {
       for (const Box& half : halves(out.box)) fill(out.crop(half));
       return;
     }
-    const auto staging = staging_.borrow();
-    sample(Handover(*device_, info_.view(staging->data(), from), *source_).pixels(), out,
+    const auto staging = staging_.acquire();
+    sample(TileBuffer(*device_, info_.view(staging->data(), from), *source_).pixels(), out,
            staging->data());
   }
 
   // `room` is for a copy of pixels that are on a GPU.
   void sample(const View& pixels, const View& out, std::byte* room) {
-    const Span span = job_.span(Stage::transform, "warp");
+    const TraceSpan span = job_.span(Stage::transform, "warp");
     device_->warp(warp_, pixels, out);
     // A NaN shows in the result, which is smaller, and where valid values may also give a marker.
     const bool is_clean =
@@ -166,7 +170,7 @@ class WarpReader final : public Reader {
     if (is_clean) return;
     const View source = on_host(*device_, pixels, room);
     if (!fenced_ && std::memcmp(source.data, marker_.data(), marker_.size()) == 0 &&
-        is_plain(source))
+        is_constant(source))
       return device_->fill(out, marker_);
     change_on_host(*device_, out, [&](const View& part) {
       cpu::warp_valid(warp_, validity_, source, part, true);
@@ -183,7 +187,7 @@ class WarpReader final : public Reader {
   bool fenced_;
   Box reach_;
   const Claim& staging_claim_;
-  Lender<Buffer> staging_;
+  ObjectPool<Buffer> staging_;
 };
 
 class Warped final : public Array {
@@ -204,8 +208,8 @@ class Warped final : public Array {
 }  // namespace
 
 ArrayPtr warped(ArrayPtr source, const Warp& warp, const Borders& border, ArrayInfo info) {
-  if (warp.detour.empty() && warp.to_source == Affine{} && info.extent == source->info().extent) {
-    return redescribe(std::move(source), std::move(info));
+  if (warp.chain.empty() && warp.to_source == Affine{} && info.extent == source->info().extent) {
+    return with_info(std::move(source), std::move(info));
   }
   return std::make_shared<Warped>(std::move(source), warp, border, std::move(info));
 }

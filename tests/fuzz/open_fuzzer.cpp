@@ -60,7 +60,7 @@ void try_to_read(const fs::path& place, const OpenOptions& options) {
       return;
     for (const Level& level : open_source(place, options).levels) read_corners(*level.array);
   } catch (const Error& error) {
-    if (error.kind() == Fault::internal) throw;
+    if (error.kind() == ErrorKind::internal) throw;
   }
 }
 

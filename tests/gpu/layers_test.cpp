@@ -38,9 +38,9 @@ class Layers : public testing::Test {
                    Precision::fp32,
                    static_cast<int>(inputs.size()),
                    first};
-    const Held expected = run(*rig_.cpu, layer, rig_.cpu->methods(layer).front(), inputs);
+    const Held expected = run(*rig_.cpu, layer, rig_.cpu->algorithms(layer).front(), inputs);
     layer.precision = precision;
-    for (const Method& method : rig_.gpu->methods(layer)) {
+    for (const AlgorithmInfo& method : rig_.gpu->algorithms(layer)) {
       SCOPED_TRACE(method.algorithm);
       const Held actual = run(*rig_.gpu, layer, method, inputs);
       expect_near(actual, expected, share);
@@ -51,8 +51,8 @@ class Layers : public testing::Test {
     return expected;
   }
 
-  Convolution convolution(const std::array<Window, 3>& window, std::vector<int> ins, int outs,
-                          int groups, bool transposed) {
+  Convolution convolution(const std::array<SlidingWindow, 3>& window, std::vector<int> ins,
+                          int outs, int groups, bool transposed) {
     Convolution op = {window, transposed, groups,       std::move(ins),
                       outs,   {},         floats(outs), floats(outs)};
     op.weights = Weights(floats(op.in_channels() / groups * outs * volume(op.kernel())));
@@ -65,22 +65,22 @@ class Layers : public testing::Test {
 
  private:
   // In two calls.
-  static Held run(Device& device, const Layer& layer, const Method& method,
+  static Held run(Device& device, const Layer& layer, const AlgorithmInfo& method,
                   const std::vector<Held>& inputs) {
     const bool reduces = is_reduction(layer.op);
     const Held result(DType::f32, layer.channels, Box::of(reduces ? kPoint : layer.extent),
-                      is_one_of<FilterGradient>(layer.op) ? 1 : kSamples);
+                      is_one_of<ConvBackwardWeights>(layer.op) ? 1 : kSamples);
     const Placed out(device, result.view);
     std::vector<Placed> placed;
     std::vector<View> views;
     for (const Held& input : inputs) {
       View& view = views.emplace_back(placed.emplace_back(device, input.view).view);
-      if (view.box.volume() > 1 || is_one_of<Pullback>(layer.op)) continue;
+      if (view.box.volume() > 1 || is_one_of<Vjp>(layer.op)) continue;
       view.box = Box::of(layer.extent);
       view.stride = {};
     }
     const std::unique_ptr<Kernel> kernel = device.prepare(layer, method.algorithm);
-    kernel->restart();
+    kernel->reset();
     for (const Box& box : halves(Box::of(layer.extent))) {
       const auto workspace = device.allocate(method.workspace_bytes(box.extent(), kSamples));
       if (reduces) views[0] = placed[0].view.crop(box);
@@ -88,7 +88,7 @@ class Layers : public testing::Test {
     }
     kernel->finish(out.view);
     device.synchronize();
-    device.move(out.view, result.view);
+    device.copy_sync(out.view, result.view);
     return result;
   }
 };
@@ -101,13 +101,13 @@ TEST_F(Layers, Activations) {
     const bool is_rooted = op.kind == Kind::log || op.kind == Kind::power || op.kind == Kind::sqrt;
     const Held x = noise(5, kVolume, is_rooted ? 0.1 : -6, 6);
     check(op, {x}, 5);
-    check(Pullback{op}, {noise(5), x}, 5);
+    check(Vjp{op}, {noise(5), x}, 5);
   }
-  const Rectifier rectifier = {0.1F, -0.15F, 1};
-  check(Pullback{rectifier}, {noise(5), check(rectifier, {noise(5)}, 5)}, 5);
+  const ReluClip relu_clip = {0.1F, -0.15F, 1};
+  check(Vjp{relu_clip}, {noise(5), check(relu_clip, {noise(5)}, 5)}, 5);
   const ChannelAffine affine = {floats(5), floats(5), floats(5)};
   check(affine, {noise(5)}, 5);
-  check(Pullback{affine}, {noise(5), noise(5)}, 5);
+  check(Vjp{affine}, {noise(5), noise(5)}, 5);
   check(Dropout{0.3F, 5}, {noise(5)}, 5);
 }
 
@@ -123,14 +123,14 @@ TEST_F(Layers, Binaries) {
 TEST_F(Layers, AcrossChannels) {
   check(ArgMax{}, {noise(6)}, 1);
   for (const bool flag : {false, true}) {
-    check(Pullback{Softmax{flag}}, {noise(6), check(Softmax{flag}, {noise(6)}, 6)}, 6);
+    check(Vjp{Softmax{flag}}, {noise(6), check(Softmax{flag}, {noise(6)}, 6)}, 6);
     check(ChannelPool{flag}, {noise(6)}, 2);
-    check(Pullback{ChannelPool{flag}}, {noise(2), noise(6)}, 6);
+    check(Vjp{ChannelPool{flag}}, {noise(2), noise(6)}, 6);
   }
-  const Shuffle shuffle = {{1, 2, 2}, {0, 4, 1, 5, 2, 2, 3, 0}};
+  const DepthToSpace shuffle = {{1, 2, 2}, {0, 4, 1, 5, 2, 2, 3, 0}};
   const Extent doubled = {2, 18, 28};
   check(shuffle, {noise(6)}, 2, doubled);
-  check(Pullback{shuffle}, {noise(2, doubled)}, 6);
+  check(Vjp{shuffle}, {noise(2, doubled)}, 6);
 }
 
 TEST_F(Layers, Statistics) {
@@ -140,10 +140,10 @@ TEST_F(Layers, Statistics) {
     check(GlobalPool{kind}, {x}, 6);
     check(PlanePool{{kind}}, {x}, 6, {2, 1, 1});
   }
-  check(Pullback{Peak{kVolume}}, {noise(6, kPoint), check(Peak{kVolume}, {x}, 12)}, 6);
-  const Standardize norm = {3, 1e-3F, floats(6), floats(6), {.low = 0}};
+  check(Vjp{GlobalArgMax{kVolume}}, {noise(6, kPoint), check(GlobalArgMax{kVolume}, {x}, 12)}, 6);
+  const Normalize norm = {3, 1e-3F, floats(6), floats(6), {.low = 0}};
   check(norm, {x}, 6);
-  check(Pullback{norm}, {noise(6), x}, 6);
+  check(Vjp{norm}, {noise(6), x}, 6);
   for (const bool across_batch : {false, true}) {
     const Held dy = noise(6);
     const Held moments = check(GlobalPool{Kind::moments, 3, 1e-3, across_batch}, {x}, 12);
@@ -151,8 +151,8 @@ TEST_F(Layers, Statistics) {
         check(GlobalPool{Kind::products, 1, 0, across_batch}, {dy, x, moments}, 12);
     check(GlobalPool{Kind::products}, {dy, x}, 12);
     check(norm, {x, moments}, 6);
-    check(Pullback{norm, 0.01F}, {dy, x, moments, products}, 6);
-    check(Pullback{norm}, {dy, x, moments, products, noise(1, kVolume, 0, 0.01)}, 6);
+    check(Vjp{norm, 0.01F}, {dy, x, moments, products}, 6);
+    check(Vjp{norm}, {dy, x, moments, products, noise(1, kVolume, 0, 0.01)}, 6);
   }
 }
 
@@ -172,12 +172,12 @@ TEST_F(Layers, Resamplings) {
       {{along(PadMap{2}), false, 3}, {2, 13, 18}}};
   for (const auto& [op, extent] : cases) {
     check(op, {noise(3)}, 3, extent);
-    check(Pullback{op}, {noise(3, extent)}, 3);
+    check(Vjp{op}, {noise(3, extent)}, 3);
   }
   const Resample largest = {along(pool), true};
   check(largest, {noise(3)}, 3, pooled);
   const Held places = check(Resample{along(pool), true, 0, true}, {noise(3)}, 3, pooled);
-  check(Pullback{largest}, {noise(3, pooled), places}, 3);
+  check(Vjp{largest}, {noise(3, pooled), places}, 3);
 }
 
 TEST_F(Layers, Losses) {
@@ -190,20 +190,22 @@ TEST_F(Layers, Losses) {
                                          {{squared_error}, noise(3)}};
   for (const auto& [loss, target] : cases) {
     std::vector inputs = {noise(3), target};
-    const Held tally = check(Tally{loss}, inputs, Tally::size_for(3));
+    const Held tally = check(LossReduce{loss}, inputs, LossReduce::size_for(3));
     if (loss.kind == dice) inputs.push_back(tally);
     check(LossGradient{loss}, inputs, 3);
   }
 }
 
 struct ConvolutionCase {
-  Window window;
+  SlidingWindow window;
   int rank;
   std::vector<int> ins;
   int outs;
   int groups = 1;
 
-  std::array<Window, 3> windows() const { return {rank == 3 ? window : Window{}, window, window}; }
+  std::array<SlidingWindow, 3> windows() const {
+    return {rank == 3 ? window : SlidingWindow{}, window, window};
+  }
   int in_channels() const { return std::reduce(ins.begin(), ins.end()); }
 };
 
@@ -225,7 +227,7 @@ std::array<Extent, 2> sizes_of(const ConvolutionCase& shape) {
   const Extent large = {shape.rank == 3 ? 5 : 1, 11, 70};
   Extent small{};
   for (const int a : kAxes) {
-    const Window window = shape.windows()[a];
+    const SlidingWindow window = shape.windows()[a];
     small[a] = (large[a] + window.pad_begin + window.pad_end - window.span()) / window.stride + 1;
   }
   return {large, small};
@@ -250,7 +252,7 @@ TEST_F(Layers, ConvolutionsInEveryPrecision) {
       for (const int channels : op.input_channels) inputs.push_back(noise(channels, from));
       op.residual = !transposed;
       if (op.residual) {
-        op.rectifier = {0.1F};
+        op.relu_clip = {0.1F};
         op.activation = Activation{Activation::Kind::softplus};
         inputs.push_back(noise(shape.outs, to));
         inputs[0].set(inputs[0].count() / 3, NAN);
@@ -265,7 +267,7 @@ TEST_F(Layers, ConvolutionsInEveryPrecision) {
     EXPECT_TRUE(used_.contains(name)) << name;
 }
 
-std::vector<float> output_of(Device& device, const OutlierCase& one, const Method& method) {
+std::vector<float> output_of(Device& device, const OutlierCase& one, const AlgorithmInfo& method) {
   const Layer layer = one.layer();
   std::vector<float> result = one.blank();
   const Placed out(device, one.view_of(result));
@@ -277,7 +279,7 @@ std::vector<float> output_of(Device& device, const OutlierCase& one, const Metho
   const auto workspace = device.allocate(method.workspace_bytes(layer.extent, layer.batch));
   kernel->run(views, out.view, workspace.get());
   device.synchronize();
-  device.move(out.view, one.view_of(result));
+  device.copy_sync(out.view, one.view_of(result));
   return result;
 }
 
@@ -286,7 +288,7 @@ TEST_F(Layers, AnOutlierStaysWithinItsReceptiveField) {
                                      OutlierCase(2, 4, {3, 3, 3}, {2, 15, 26}, false)}) {
     one.add_outliers(NAN);
     const std::vector<double> expected = one.expected();
-    for (const Method& method : rig_.gpu->methods(one.layer())) {
+    for (const AlgorithmInfo& method : rig_.gpu->algorithms(one.layer())) {
       for (const float value : kOutliers) {
         one.add_outliers(value);
         EXPECT_LT(OutlierCase::error_of(output_of(*rig_.gpu, one, method), expected), 5e-5)
@@ -306,7 +308,7 @@ TEST_F(Layers, GradientsByWeights) {
   for (const ConvolutionCase& shape : kConvolutions) {
     SCOPED_TRACE(&shape - kConvolutions);
     const auto [large, small] = sizes_of(shape);
-    const FilterGradient op = {shape.windows(), shape.groups, shape.outs, shape.in_channels()};
+    const ConvBackwardWeights op = {shape.windows(), shape.groups, shape.outs, shape.in_channels()};
     const std::vector inputs = {noise(shape.outs, small), noise(shape.in_channels(), large)};
     check(op, inputs, static_cast<int>(op.weights()), kPoint, Precision::fp32, 1e-4);
     check(op, inputs, static_cast<int>(op.weights()), kPoint, Precision::bf16, 5e-3);

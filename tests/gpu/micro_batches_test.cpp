@@ -49,7 +49,7 @@ class MicroBatches : public testing::Test {
   }
 
   Rig rig_;
-  cuda::Gpu::Use use_{cuda::Gpu::numbered(0)};
+  cuda::Gpu::ScopedContext use_{cuda::Gpu::numbered(0)};
   std::shared_ptr<cudnnContext> handle_ = cuda::owned(cudnn().cudnnCreate, cudnn().cudnnDestroy);
   std::shared_ptr<cudnnTensorStruct> tensor_ =
       cuda::owned(cudnn().cudnnCreateTensorDescriptor, cudnn().cudnnDestroyTensorDescriptor);
@@ -94,10 +94,10 @@ TEST_F(MicroBatches, GiveTheWholeBatchsResultsInAllDirections) {
                               out[1].view.data);
   convolution.forward(&kAlpha, in[0].view.data, in[1].view.data, workspace.get(), &kBeta,
                       out[2].view.data);
-  rig_.gpu->wait_for_others();
+  rig_.gpu->synchronize_device();
   for (size_t k = 0; k < given.size(); ++k) {
     const Held actual = given[k].twin();
-    rig_.gpu->move(out[k].view, actual.view);
+    rig_.gpu->copy_sync(out[k].view, actual.view);
     expect_near(actual, expected[k], 1e-4);
   }
 }

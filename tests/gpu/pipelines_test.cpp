@@ -30,7 +30,7 @@ ArrayPtr augmented(const ArrayPtr& image) {
 // Each kind of step, after each kind of border.
 ArrayPtr through_all_steps(const ArrayPtr& image, Border border) {
   const Box all = image->info().box();
-  const ArrayPtr soft = blurred(augmented(augmented(image)), {0, 1.5, 1}, border);
+  const ArrayPtr soft = gaussian_blur(augmented(augmented(image)), {0, 1.5, 1}, border);
   return augmented(crop(soft, all.shifted({0, -7, 9}), border));
 }
 
@@ -50,17 +50,17 @@ Ran run_graph(const Graph& graph, const ArrayPtr& image, Resources resources, bo
     const std::shared_ptr<Reader> reader = image->open(job, {image->info().box()});
     const auto planner =
         std::make_shared<Planner>(graph,
-                                  PlanRequest{.goal = {.regions = {ran.output.view.box}},
+                                  PlanRequest{.wanted = {.regions = {ran.output.view.box}},
                                               .scratch_bytes = kGiB,
                                               .threads = job.threads()},
                                   *device);
-    const NetworkClaim claim(job, *device, planner->least(), [] { return Grant{}; });
+    const NetworkClaim claim(job, *device, planner->min_memory(), [] { return MemoryLimit{}; });
     return [&, device, reader, planner, claim] {
       reader->start();
       Executor executor(job, *device, graph, ran.schedule = planner->plan(claim.granted()));
       executor.start({{{reader.get()}}});
       executor.finish(
-          [&](const Executor::Piece& piece) { copy_pixels(piece.pixels, ran.output.view); });
+          [&](const Executor::OutputRows& piece) { copy_pixels(piece.pixels, ran.output.view); });
     };
   });
   return ran;
@@ -68,7 +68,7 @@ Ran run_graph(const Graph& graph, const ArrayPtr& image, Resources resources, bo
 
 Graph saliency_graph(const ModelFile& model) {
   const Extent extent = {1, kRows, kWidth};
-  return saliency_of(fuse(lower(model, 2, extent, std::array{kChannels}), Use::gradient), 0,
+  return saliency_of(fuse(lower(model, 2, extent, std::array{kChannels}), FusionMode::gradient), 0,
                      extent);
 }
 
@@ -121,7 +121,7 @@ TEST(Pipelines, ArraysMayBeginAndEndOnTheGpu) {
   write(augmented(image), expected.view, "cpu");
   write(image, first.view, "cuda");
   write(augmented(device_array(info, {first.view, "cuda:0"}, {})), second.view, "cuda");
-  rig.gpu->move(second.view, actual.view);
+  rig.gpu->copy_sync(second.view, actual.view);
   expect_near(actual, expected);
 }
 
@@ -146,7 +146,7 @@ ArrayPtr valid_image(Index height, Index width) {
   const ArrayPtr image = random_image(height, width, kChannels, 1);
   ArrayInfo info = image->info();
   info.may_hold_nan = false;
-  return redescribe(image, std::move(info));
+  return with_info(image, std::move(info));
 }
 
 // These count what only the simulator can see.
@@ -171,24 +171,25 @@ TEST_F(Simulated, AugmentedTilesGoIntoANetworkWithoutComingBack) {
 
 TEST_F(Simulated, BatchesThatAreMadeAheadStayOnTheGpu) {
   const ArrayPtr image = augmented(valid_image(8, 9));
-  const auto data = std::make_shared<DataSet>(DataSet{.images = std::vector(12, Picture(image))});
+  const auto data = std::make_shared<DataSet>(DataSet{.images = std::vector(12, LazyImage(image))});
   Rig rig;
   Budget& budget = rig.gpu->budget();
   const Index largest = Loader::batch_bytes(2, bytes_of(image));
-  const Index room = (Loader::GpuRoom::kBatchesInUse + 1) * largest;
-  Loader loader(data, Loader::Order::of(0, {0, 12}, 2), on("cuda"),
+  const Index room = (Loader::GpuMemory::kBatchesInUse + 1) * largest;
+  Loader loader(data, Loader::BatchPlan::of(0, {0, 12}, 2), on("cuda"),
                 {{rig.gpu.get(), largest, room}});
   std::optional<Batch> batch;
-  for (int i = 0; i < 6; ++i) EXPECT_EQ((batch = loader.next({})).value().place, Place::device);
+  for (int i = 0; i < 6; ++i)
+    EXPECT_EQ((batch = loader.next({})).value().space, MemorySpace::device);
   EXPECT_EQ(probe_->downloaded_bytes, 0);
   EXPECT_LE(budget.peak(), room);
 
   const Held expected(DType::f32, kChannels, image->info().box());
   const Held actual = expected.twin();
-  run_job(on("cpu"), loading(*image, expected.view.data));
+  run_job(on("cpu"), load_job(*image, expected.view.data));
   View last = image->info().view(batch.value().images.get() + bytes_of(image), image->info().box());
-  last.place = Place::device;
-  rig.gpu->move(last, actual.view);
+  last.space = MemorySpace::device;
+  rig.gpu->copy_sync(last, actual.view);
   expect_near(actual, expected);
 }
 
@@ -205,7 +206,7 @@ TEST_F(Simulated, AllocationsStayWithinThePlanAndAreFreed) {
   const ArrayPtr image = random_image(kRows, kWidth, kChannels, 1);
   Resources alone = on("cuda");
   alone.threads = 1;
-  run_graph(graph, image, alone, true);  // The process keeps its shuttle.
+  run_graph(graph, image, alone, true);  // The process keeps its staging stream.
   const Index before = probe_->peak_bytes = probe_->allocated_bytes;
   const Ran ran = run_graph(graph, image, alone, false);
   EXPECT_LE(probe_->peak_bytes - before, ran.schedule.bytes);
@@ -240,11 +241,11 @@ TEST_F(Simulated, MisuseIsCaught) {
   const Placed from(*rig.gpu, pixels.view);
   const Placed to(*rig.gpu, pixels.twin().view);
   rig.gpu->copy(from.view, to.view);
-  rig.gpu->move(to.view, pixels.view);
+  rig.gpu->copy_sync(to.view, pixels.view);
   EXPECT_EQ(pixels[0], 0) << "work that nobody waited for has run";
   View beyond = to.view;
   beyond.data += sizeof(float);
-  EXPECT_DEATH(rig.gpu->move(pixels.view, beyond), "outside its allocation");
+  EXPECT_DEATH(rig.gpu->copy_sync(pixels.view, beyond), "outside its allocation");
 }
 
 }  // namespace

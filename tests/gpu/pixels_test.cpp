@@ -31,9 +31,8 @@ Warp random_warp(std::mt19937& random, int rank, const Pixel& fill) {
     if (widens) warp.widening[a] = between(1, rank == 3 ? 1.3 : 2.5);
   }
   if (random() % 3 > 0) return warp;
-  warp.detour = {Elastic{random(), first, 3, 9, random() % 2 == 0},
-                 Affine::shifting({0, 0.3, -120}),
-                 Fence{{4, 9, 11}, static_cast<Border>(random() % 4), fill}};
+  warp.chain = {Elastic{random(), first, 3, 9, random() % 2 == 0}, Affine::shifting({0, 0.3, -120}),
+                BorderClamp{{4, 9, 11}, static_cast<Border>(random() % 4), fill}};
   return warp;
 }
 
@@ -95,8 +94,8 @@ Recolour random_step(std::mt19937& random, DType dtype, int channels) {
     case 1: return same(colour::Gamma{between(0.5, 2)});
     case 2: return same(colour::Noise{random(), white / 20});
     case 3: return {colour::Select{{channels - 1, 0, channels / 2}}, channels, 3, dtype};
-    case 4: return {colour::Largest{}, channels, 1, DType::u8};
-    case 5: return {colour::Above{white / 2}, channels, channels, DType::u8};
+    case 4: return {colour::ArgMax{}, channels, 1, DType::u8};
+    case 5: return {colour::Threshold{white / 2}, channels, channels, DType::u8};
     case 6: return same(colour::Mix{near_identity()});
     case 7: return same(colour::Hue{between(-1, 1)});
     default:
@@ -146,7 +145,7 @@ TEST(Pixels, MovesAreDividedBetweenSamplesPixelsOrChannels) {
     std::iota(pixels.view.row<int32_t>(0, 0), pixels.view.row<int32_t>(0, 0) + pixels.count(),
               1 << 30);
     const Held back = pixels.twin();
-    rig.gpu->move(Placed(*rig.gpu, pixels.view).view, back.view);
+    rig.gpu->copy_sync(Placed(*rig.gpu, pixels.view).view, back.view);
     EXPECT_EQ(std::memcmp(back.view.data, pixels.view.data, pixels.count() * sizeof(int32_t)), 0);
   }
 }
@@ -156,7 +155,8 @@ TEST(Pixels, ADivisorDividesAllNumbersOfALaunch) {
   for (int i = 0; i < 100'000; ++i) {
     const auto divisor =
         static_cast<uint32_t>(std::max<Index>(static_cast<Index>(random() >> (1 + i % 31)), 1));
-    const auto number = static_cast<uint32_t>(i % 2 == 0 ? random() >> 1 : cuda::Sites::kMost - i);
+    const auto number =
+        static_cast<uint32_t>(i % 2 == 0 ? random() >> 1 : cuda::IndexRange::kMaxCount - i);
     uint32_t quotient = number;
     ASSERT_EQ(cuda::Divisor(divisor).divide(quotient), number % divisor);
     ASSERT_EQ(quotient, number / divisor);

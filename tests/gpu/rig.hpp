@@ -81,8 +81,8 @@ struct Placed {
   Placed(Device& device, const View& like)
       : memory(device.allocate(like.batch * like.batch_stride)), view(like) {
     view.data = memory.get();
-    view.place = device.place();
-    device.move(like, view);
+    view.space = device.memory_space();
+    device.copy_sync(like, view);
   }
 
   std::shared_ptr<std::byte> memory;

@@ -23,7 +23,7 @@ class Case {
       : box_(Box::at({0, 3, 5}, extent)) {
     const auto padded = [&](Index taps) {
       const Index pad = taps / 2 * dilation;
-      return Window{.kernel = taps, .dilation = dilation, .pad_begin = pad, .pad_end = pad};
+      return SlidingWindow{.kernel = taps, .dilation = dilation, .pad_begin = pad, .pad_end = pad};
     };
     const Index weights = depth * kernel * kernel * (ins + kSecondIns) * outs;
     op_ = Convolution{.window = {padded(depth), padded(kernel), padded(kernel)},
@@ -33,7 +33,7 @@ class Case {
                       .scale = random_floats(outs, 2),
                       .bias = random_floats(outs, 3),
                       .residual = true,
-                      .rectifier = {.slope = 0.5F}};
+                      .relu_clip = {.slope = 0.5F}};
     for (const int channels : {ins, kSecondIns, outs}) {
       // Kernels may load a vector past the end, as rings have room for that.
       tensors_.push_back(random_floats(kBatch * box_.volume() * channels + 16, tensors_.size()));
@@ -47,7 +47,7 @@ class Case {
     return {op_, box_.extent(), views_[2].channels, kBatch, 0, precision};
   }
 
-  std::vector<float> run(const Method& method, std::byte leftover = {}) const {
+  std::vector<float> run(const AlgorithmInfo& method, std::byte leftover = {}) const {
     Job job(resources_of(kGiB));
     const auto device = open_device(job);
     const auto kernel = device->prepare(layer(Precision::fp32), method.algorithm);
@@ -137,8 +137,8 @@ TEST(Convolution, EveryAlgorithmMatchesPlainLoopsOnEveryTarget) {
       const auto device = open_device(job);
       std::map<Algorithm, std::vector<float>> results;
       const bool lacks_units = target == "AVX3" && !cpu::has_bf16();
-      for (const Method& method :
-           device->methods(one.layer(lacks_units ? Precision::fp32 : Precision::bf16))) {
+      for (const AlgorithmInfo& method :
+           device->algorithms(one.layer(lacks_units ? Precision::fp32 : Precision::bf16))) {
         const std::vector<float>& actual = results[method.algorithm] = one.run(method);
         EXPECT_EQ(error_of(one.run(method, kNanByte), actual), 0)
             << target << ' ' << method.algorithm;
@@ -166,7 +166,7 @@ std::set<Algorithm> expect_outliers_contained(OutlierCase& one,
   const auto device = open_device(job);
   const Layer layer = one.layer();
   std::set<Algorithm> seen;
-  for (const Method& method : device->methods(layer)) {
+  for (const AlgorithmInfo& method : device->algorithms(layer)) {
     const auto kernel = device->prepare(layer, method.algorithm);
     const auto workspace = device->allocate(method.workspace_bytes(layer.extent, layer.batch));
     for (const float value : kOutliers) {
@@ -175,7 +175,7 @@ std::set<Algorithm> expect_outliers_contained(OutlierCase& one,
       kernel->run(one.inputs(), one.view_of(actual), workspace.get());
       const double error = OutlierCase::error_of(actual, expected);
       EXPECT_LT(error, 5e-5) << method.algorithm << ' ' << layer.channels << ' ' << value;
-      if (method.rounds_coarsely) {  // It must not convolve every pixel directly.
+      if (method.is_less_accurate) {  // It must not convolve every pixel directly.
         EXPECT_GT(error, 1e-6) << method.algorithm << ' ' << layer.channels << ' ' << value;
       }
     }

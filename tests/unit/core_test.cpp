@@ -19,7 +19,7 @@ TEST(Grid, WalkInBlocksVisitsEachCellOnceAndFinishesEachBlock) {
     for (const Index side : {1, 2, 4, 8}) {
       std::vector<Point> blocks;
       for (Index i = 0; i < grid.size(); ++i) {
-        const Point p = grid.in_blocks(i);
+        const Point p = grid.hilbert_order(i);
         const Point block = {p[kZ] / side, p[kY] / side, p[kX] / side};
         if (blocks.empty() || blocks.back() != block) blocks.push_back(block);
       }
@@ -45,8 +45,8 @@ TEST(Budget, SharesWhatIsSpareByWeightUpToWhatIsWanted) {
   const Claim& modest = budget.claim(50, 60);
   const Claim& light = budget.claim(20, 5000, 1);
   const Claim& heavy = budget.claim(20, 5000, 3);
-  EXPECT_EQ(budget.least(), 190);
-  budget.settle();
+  EXPECT_EQ(budget.min_bytes(), 190);
+  budget.resolve();
   EXPECT_EQ(modest.granted, 60);
   EXPECT_EQ(light.granted, 220);
   EXPECT_EQ(heavy.granted, 620);
@@ -57,7 +57,7 @@ TEST(Budget, RecyclesBlocksOnlyWithinItsPeak) {
   GTEST_SKIP() << "no block is mapped";
 #endif
   Budget budget(8 * kMiB);
-  budget.recycle(true);
+  budget.set_pooling(true);
   *budget.allocate(kMiB).as<int>() = 7;
   EXPECT_EQ(*budget.allocate(kMiB).as<int>(), 7);
   const Buffer other = budget.allocate(kMiB / 2);
@@ -65,14 +65,14 @@ TEST(Budget, RecyclesBlocksOnlyWithinItsPeak) {
 }
 
 TEST(Budget, InheritsWhatAnEarlierOneMadeAlikeWhileThereIsRoom) {
-  Leftovers leftovers;
+  BufferCache buffer_cache;
   int made = 0;
-  const auto version_of = [&](const Label& label, Index other_bytes = 0) {
+  const auto version_of = [&](const CacheKey& label, Index other_bytes = 0) {
     Budget budget(4 * kMiB);
-    budget.inherit(leftovers);
+    budget.use_cache(buffer_cache);
     const Buffer other = budget.allocate(other_bytes);
     const auto fill = [&](const Buffer& buffer) { *buffer.as<int>() = ++made; };
-    return *budget.make(kMiB, label, fill).as<int>();
+    return *budget.allocate_cached(kMiB, label, fill).as<int>();
   };
   const auto source = std::make_shared<int>();
   EXPECT_EQ(version_of({source, "a"}), 1);
@@ -134,11 +134,11 @@ TEST(ThreadPool, ServesSeveralCallersAndNestedLoops) {
 }
 
 TEST(ThreadPool, TellsANestedLoopThatItIsAlone) {
-  const Team team(3);
-  parallel_for(4, 8, [](Index, int) { EXPECT_EQ(Team::limit(4), 1); });
+  const ScopedThreadLimit team(3);
+  parallel_for(4, 8, [](Index, int) { EXPECT_EQ(ScopedThreadLimit::limit(4), 1); });
   // A loop of one item leaves the other threads free.
-  parallel_for(4, 1, [](Index, int) { EXPECT_EQ(Team::limit(4), 3); });
-  EXPECT_EQ(Team::limit(4), 3);
+  parallel_for(4, 1, [](Index, int) { EXPECT_EQ(ScopedThreadLimit::limit(4), 3); });
+  EXPECT_EQ(ScopedThreadLimit::limit(4), 3);
 }
 
 TEST(ThreadPool, WorksInAChildForkedWhileItIsBusy) {
@@ -175,7 +175,7 @@ class TileCacheTest : public testing::Test {
         {0, {0, 0, number}}, kBytes,
         [&](std::byte* tile) {
           ++decodes;
-          if (std::exchange(damaged, false)) fail(Fault::input, "damaged");
+          if (std::exchange(damaged, false)) fail(ErrorKind::input, "damaged");
           *tile = static_cast<std::byte>(number);
         },
         [&](const std::byte* tile) { EXPECT_EQ(*tile, static_cast<std::byte>(number)); });

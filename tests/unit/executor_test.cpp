@@ -23,7 +23,7 @@ struct Setup {
 struct Outcome {
   std::vector<std::vector<float>> outputs;  // [sample][y][x][channel]
   Schedule schedule;
-  std::vector<Executor::Work> work;
+  std::vector<Executor::NodeCounters> work;
   Index peak_bytes = 0;
 };
 
@@ -34,14 +34,15 @@ Outcome execute(const Graph& graph, const Setup& setup) {
   Job job(resources);
   const std::unique_ptr<Device> device = open_device(job);
   const auto batch = static_cast<int>(setup.seeds.front().size());
-  PlanRequest request{
-      .goal = {.batch = batch}, .scratch_bytes = setup.scratch_bytes, .step_rows = setup.step_rows};
+  PlanRequest request{.wanted = {.batch = batch},
+                      .scratch_bytes = setup.scratch_bytes,
+                      .step_rows = setup.step_rows};
   for (const int output : graph.outputs)
-    request.goal.regions.push_back(setup.region.value_or(Box::of(graph.nodes[output].extent)));
+    request.wanted.regions.push_back(setup.region.value_or(Box::of(graph.nodes[output].extent)));
   request.threads = job.threads();
   if (setup.adjust) setup.adjust(request);
   Planner planner(graph, request, *device);
-  Outcome outcome{.schedule = planner.plan(setup.least_memory ? planner.least_bytes() : kGiB)};
+  Outcome outcome{.schedule = planner.plan(setup.least_memory ? planner.min_bytes() : kGiB)};
 
   std::vector<ArrayPtr> images;
   std::vector<std::unique_ptr<Reader>> readers;
@@ -54,7 +55,7 @@ Outcome execute(const Graph& graph, const Setup& setup) {
     }
   }
   std::vector<View> targets;
-  for (const Box& region : request.goal.regions) {
+  for (const Box& region : request.wanted.regions) {
     float* data = outcome.outputs.emplace_back(batch * region.volume() * kChannels, NAN).data();
     targets.push_back(View::dense(data, DType::f32, kChannels, region, batch));
   }
@@ -112,10 +113,10 @@ TEST(Executor, RingsDoNotGrowWithTheImage) {
 
 TEST(Executor, WholeRingsRunALayerAtATimeToTheSameResult) {
   const Graph graph = graph_of(unet());
-  const Outcome whole = execute(graph, {.step_rows = kEndless});
+  const Outcome whole = execute(graph, {.step_rows = kUnlimited});
   const Pass& pass = whole.schedule.passes[0];
   size_t count = 0;
-  for (Steps steps(graph, pass); steps.next();) ++count;
+  for (StepIterator steps(graph, pass); steps.next();) ++count;
   EXPECT_EQ(count, pass.tasks.size());
   for (const Index rows : {1, 5, 16}) {
     expect_close(execute(graph, {.least_memory = true, .step_rows = rows}).outputs[0],
@@ -129,11 +130,11 @@ TEST(Executor, EveryDivisionOfAStepGivesTheSameResult) {
       execute(graph, {.adjust = [](PlanRequest& request) { request.workspace_limit = 0; }});
   for (const Policy policy : {Policy::undivided, Policy::power_of_two, Policy::all}) {
     size_t most_calls = 0;
-    for (const Index limit : {4 * kMiB, 8 * kMiB, kEndless}) {
+    for (const Index limit : {4 * kMiB, 8 * kMiB, kUnlimited}) {
       const Outcome outcome = execute(graph, {.step_rows = 37, .adjust = [&](PlanRequest& request) {
                                                 request.policy = policy;
                                                 request.workspace_limit = limit;
-                                                request.admits = [](const Method& method) {
+                                                request.allows = [](const AlgorithmInfo& method) {
                                                   return method.workspace_per_tile > 0;
                                                 };
                                               }});
@@ -151,10 +152,11 @@ TEST(Executor, ReadsAheadWhereDecodingCannotKeepAllThreadsBusy) {
   const Graph graph = graph_of(unet());
   const Outcome in_turn = execute(graph, {.seeds = {{1, 2}}});
   const Outcome ahead = execute(graph, {.seeds = {{1, 2}}, .adjust = [](PlanRequest& request) {
-                                          request.load = Effort::of(Rate::decode_png, 4, false);
+                                          request.load =
+                                              WorkEstimate::of(WorkKind::decode_png, 4, false);
                                         }});
-  EXPECT_EQ(in_turn.schedule.passes[0].crew.producers, 0);
-  EXPECT_EQ(ahead.schedule.passes[0].crew.producers, 1);
+  EXPECT_EQ(in_turn.schedule.passes[0].thread_split.producers, 0);
+  EXPECT_EQ(ahead.schedule.passes[0].thread_split.producers, 1);
   EXPECT_LE(ahead.peak_bytes, ahead.schedule.bytes);
   expect_close(ahead.outputs[0], in_turn.outputs[0]);
 }
@@ -255,7 +257,7 @@ TEST(Graph, FusesIntoConvolutionsAndLeavesTheModelAlone) {
 
 TEST(Graph, AWrapNeedsTwoStretches) {
   const AxisMap wrap = {PadMap{3, Border::wrap}, 100};
-  EXPECT_EQ(wrap.reach({0, 10}), (Reach{{{97, 100}, {0, 7}}}));
+  EXPECT_EQ(wrap.required_input({0, 10}), (InputRanges{{{97, 100}, {0, 7}}}));
 }
 
 }  // namespace

@@ -12,7 +12,7 @@ Index count_open_files() {
   return std::ranges::distance(std::filesystem::directory_iterator("/proc/self/fd"));
 }
 
-TEST(KeptTensors, ManyInFilesTakeAboutOneDescriptorEachAndComeBackWhole) {
+TEST(CheckpointStore, ManyInFilesTakeAboutOneDescriptorEachAndComeBackWhole) {
   constexpr int kTensors = 40;
   constexpr int kChannels = 3;
   constexpr int kSamples = 2;
@@ -25,7 +25,7 @@ TEST(KeptTensors, ManyInFilesTakeAboutOneDescriptorEachAndComeBackWhole) {
     schedule.kept.push_back({.node = node, .box = box, .bytes = count * Index{sizeof(float)}});
   Job job({.memory = kGiB, .threads = 3});
   const auto device = open_device(job);
-  KeptTensors tensors(job, *device, graph, schedule, kSamples);
+  CheckpointStore tensors(job, *device, graph, schedule, kSamples);
 
   const Index before = count_open_files();
   tensors.begin_pass(0, true);

@@ -20,7 +20,7 @@ std::shared_ptr<DataSet> patches_of_a_file() {
   const std::string path = testing::TempDir() + "tilewise-" + std::to_string(getpid()) + ".tif";
   image_of(random_image(300, 600, 3, 1)).save(path, {.overwrite = true});
   auto data = std::make_shared<DataSet>();
-  data->images = std::vector{Image::open(path).state().picture};
+  data->images = std::vector{Image::open(path).state().lazy};
   std::filesystem::remove(path);
   data->pipeline = parse_pipeline(
       R"(step = [{name = "rotate", angle = [0, 90]}, {name = "normalize", mode = "standard"}])",
@@ -30,7 +30,7 @@ std::shared_ptr<DataSet> patches_of_a_file() {
 }
 
 std::vector<float> epoch_of(const std::shared_ptr<DataSet>& data, Index batch_size, int threads) {
-  Loader loader(data, Loader::Order::of(0, {0, kCount}, batch_size),
+  Loader loader(data, Loader::BatchPlan::of(0, {0, kCount}, batch_size),
                 resources_of(200 * kMiB, threads));
   std::vector<float> all;
   while (const std::optional<Batch> batch = loader.next({})) {
@@ -50,7 +50,7 @@ TEST(Loader, GivesTheSameSamplesOnAnyThreads) {
 TEST(Loader, ABatchOutlivesALoaderThatStopsEarly) {
   const auto data = patches_of_a_file();
   const std::optional<Batch> first =
-      Loader(data, Loader::Order::of(0, {0, kCount}, 2), {.threads = 4}).next({});
+      Loader(data, Loader::BatchPlan::of(0, {0, kCount}, 2), {.threads = 4}).next({});
   EXPECT_EQ(*reinterpret_cast<const float*>(first->images.get()), epoch_of(data, 1, 1).front());
 }
 

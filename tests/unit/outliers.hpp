@@ -21,11 +21,11 @@ class OutlierCase {
   static constexpr int kSecondIns = 3;
 
   /// It joins two inputs. Without a bias it is like the gradient by an input: it has no residual
-  /// and no rectifier either.
+  /// and no ReLU either.
   OutlierCase(int ins, int outs, const Extent& kernel, const Extent& extent, bool has_bias)
       : box_(Box::of(extent)), channels_{ins, kSecondIns, outs} {
     const auto padded = [](Index taps) {
-      return Window{.kernel = taps, .pad_begin = taps / 2, .pad_end = taps / 2};
+      return SlidingWindow{.kernel = taps, .pad_begin = taps / 2, .pad_end = taps / 2};
     };
     const Index fan_in = volume(kernel) * (ins + kSecondIns);
     Convolution op = {.window = {padded(kernel[kZ]), padded(kernel[kY]), padded(kernel[kX])},
@@ -35,7 +35,7 @@ class OutlierCase {
                       .scale = random_floats(outs, 2),
                       .bias = has_bias ? random_floats(outs, 3) : std::vector<float>(outs),
                       .residual = has_bias,
-                      .rectifier = {.slope = has_bias ? 0.5F : 1}};
+                      .relu_clip = {.slope = has_bias ? 0.5F : 1}};
     for (float& scale : op.scale) scale *= 3 / std::sqrt(static_cast<float>(fan_in));
     op_ = op;
     for (size_t i = 0; i < (has_bias ? 3 : 2); ++i) {
@@ -136,7 +136,7 @@ class OutlierCase {
       double sum = std::inner_product(window.begin(), window.end(), op.filter(c, 0), 0.0);
       sum = sum * op.scale[c] + op.bias[c];
       if (op.residual) sum += inputs_[2].sample(sample).at<float>(at[kZ], at[kY], at[kX])[c];
-      out.push_back(sum < 0 ? sum * op.rectifier.slope : sum);
+      out.push_back(sum < 0 ? sum * op.relu_clip.slope : sum);
     }
   }
 

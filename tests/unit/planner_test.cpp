@@ -35,7 +35,7 @@ double brute_force(std::span<const MicroBatch> calls, Index rows, Index limit) {
   return best;
 }
 
-void expect_consistent(const Division& division, Index rows, Index limit) {
+void expect_consistent(const MicroBatchSplit& division, Index rows, Index limit) {
   double seconds = 0;
   for (const MicroBatch& call : division.calls) {
     rows -= call.rows;
@@ -46,29 +46,29 @@ void expect_consistent(const Division& division, Index rows, Index limit) {
   EXPECT_EQ(seconds, division.seconds);
 }
 
-TEST(Division, PoliciesAllowTheirSizes) {
+TEST(MicroBatchSplit, PoliciesAllowTheirSizes) {
   EXPECT_EQ(sizes_under(Policy::undivided, 12, 1), (std::vector<Index>{12}));
   EXPECT_EQ(sizes_under(Policy::power_of_two, 12, 1), (std::vector<Index>{1, 2, 4, 8, 12}));
   EXPECT_EQ(sizes_under(Policy::all, 14, 4), (std::vector<Index>{4, 8, 12, 14}));
 }
 
-TEST(Division, EqualsBruteForce) {
+TEST(MicroBatchSplit, EqualsBruteForce) {
   for (unsigned seed = 0; seed < 300; ++seed) {
     std::mt19937 random(seed);
     const auto rows = static_cast<Index>(1 + random() % 8);
     const auto limit = static_cast<Index>(random() % 12);
     const auto calls = random_calls(random, rows, static_cast<Policy>(seed % 3));
-    const std::optional<Division> division = fastest_division(calls, rows, limit);
+    const std::optional<MicroBatchSplit> division = fastest_split(calls, rows, limit);
     ASSERT_EQ(division ? division->seconds : HUGE_VAL, brute_force(calls, rows, limit)) << seed;
     if (division) expect_consistent(*division, rows, limit);
   }
 }
 
-TEST(Division, HoldsTheBestForEverySetOfAlgorithms) {
+TEST(MicroBatchSplit, HoldsTheBestForEverySetOfAlgorithms) {
   for (unsigned seed = 0; seed < 60; ++seed) {
     std::mt19937 random(seed);
     const auto calls = random_calls(random, 7, Policy::power_of_two);
-    const std::vector<Division> divisions = divisions_by_algorithms(calls, 7, 6);
+    const std::vector<MicroBatchSplit> divisions = splits_by_algorithms(calls, 7, 6);
     for (unsigned set = 1; set < 1U << kAlgorithms.size(); ++set) {
       const auto allowed = [&](const MicroBatch& call) {
         return (set >> (call.algorithm[0] - 'a') & 1) != 0;
@@ -76,7 +76,7 @@ TEST(Division, HoldsTheBestForEverySetOfAlgorithms) {
       std::vector<MicroBatch> some;
       std::ranges::copy_if(calls, std::back_inserter(some), allowed);
       double best = HUGE_VAL;
-      for (const Division& division : divisions) {
+      for (const MicroBatchSplit& division : divisions) {
         if (std::ranges::all_of(division.calls, allowed)) best = std::min(best, division.seconds);
       }
       ASSERT_EQ(best, brute_force(some, 7, 6)) << seed << ' ' << set;
@@ -84,7 +84,7 @@ TEST(Division, HoldsTheBestForEverySetOfAlgorithms) {
   }
 }
 
-using Groups = std::vector<std::vector<Knapsack::Offer>>;
+using Groups = std::vector<std::vector<Knapsack::Item>>;
 
 double brute_force(const Groups& groups, size_t first, Index bytes) {
   if (bytes < 0) return HUGE_VAL;
@@ -105,11 +105,11 @@ TEST(Knapsack, EqualsBruteForceForEveryBudget) {
         offer = {static_cast<double>(random() % 20), static_cast<Index>(random() % 10)};
     }
     const Knapsack knapsack(groups);
-    const std::vector<Knapsack::Offer> front = knapsack.front();
+    const std::vector<Knapsack::Item> front = knapsack.front();
     for (Index bytes = 0; bytes < 50; ++bytes) {
       const auto fitting =
           std::ranges::count_if(front, [&](const auto& total) { return total.bytes <= bytes; });
-      Knapsack::Offer total = {fitting > 0 ? 0 : HUGE_VAL, 0};
+      Knapsack::Item total = {fitting > 0 ? 0 : HUGE_VAL, 0};
       for (size_t i = 0; fitting > 0 && i < groups.size(); ++i) {
         const auto& offer = groups[i][knapsack.picks(fitting - 1)[i]];
         total = {total.seconds + offer.seconds, total.bytes + offer.bytes};
@@ -120,14 +120,15 @@ TEST(Knapsack, EqualsBruteForceForEveryBudget) {
   }
 }
 
-TEST(Crew, ASerialStageGetsAThreadOfItsOwn) {
-  const Workload serial = {.load = {{.alone = 4}}, .layer_seconds = 4, .emit = {{.shared = 8}, 16}};
-  const Crew crew = divide_threads(serial, 8).value_or(Crew{});
-  EXPECT_EQ(crew.producers, 1);
-  EXPECT_EQ(crew.producers + crew.layers + crew.consumers, 8);
-  EXPECT_LT(serial.seconds(crew, 8), 0.7 * serial.seconds_in_turn(8));
+TEST(ThreadSplit, ASerialStageGetsAThreadOfItsOwn) {
+  const Workload serial = {
+      .load = {{.serial = 4}}, .layer_seconds = 4, .emit = {{.parallel = 8}, 16}};
+  const ThreadSplit split = divide_threads(serial, 8).value_or(ThreadSplit{});
+  EXPECT_EQ(split.producers, 1);
+  EXPECT_EQ(split.producers + split.layers + split.consumers, 8);
+  EXPECT_LT(serial.seconds(split, 8), 0.7 * serial.serial_seconds(8));
   EXPECT_FALSE(divide_threads(serial, 1));
-  EXPECT_FALSE(divide_threads({.load = {{.shared = 32}, 16}, .layer_seconds = 4}, 8));
+  EXPECT_FALSE(divide_threads({.load = {{.parallel = 32}, 16}, .layer_seconds = 4}, 8));
 }
 
 TEST(Planner, MoreMemoryIsNeverSlower) {
@@ -135,10 +136,10 @@ TEST(Planner, MoreMemoryIsNeverSlower) {
   const auto device = open_device(job);
   for (const ModelFile& model : {unet(), wide_pair(), chain_of_passes(4)}) {
     const Graph graph = graph_of(model, 3000);
-    const PlanRequest request = {.goal = {.regions = {Box::of(graph.nodes.back().extent)}},
+    const PlanRequest request = {.wanted = {.regions = {Box::of(graph.nodes.back().extent)}},
                                  .scratch_bytes = kGiB,
                                  .threads = 3};
-    const Index least = Planner(graph, request, *device).least_bytes();
+    const Index least = Planner(graph, request, *device).min_bytes();
     std::vector<double> times;
     for (Index bytes = least; bytes < 256 * kMiB; bytes += bytes / 5) {
       Planner planner(graph, request, *device);  // A fresh one remembers no other budget's answer.
@@ -160,11 +161,11 @@ TEST(Layering, KeepsOnlyTheTensorsThatARankNeedsAHaloOf) {
   const auto outline_for = [&](Index height, int rank) {
     Graph graph = graph_of(model, height);
     graph.results = std::exchange(graph.outputs, {});
-    return outline_by_layers(graph, {.shard = {{1, 2, 1}, rank}, .by_layers = true});
+    return outline_with_halos(graph, {.shard = {{1, 2, 1}, rank}, .exchanges_halos = true});
   };
-  const auto kept_in = [](const Outline& outline) {
+  const auto kept_in = [](const PassOutline& outline) {
     std::vector<int> nodes;
-    std::ranges::transform(outline.kept, std::back_inserter(nodes), &Kept::node);
+    std::ranges::transform(outline.kept, std::back_inserter(nodes), &CheckpointedTensor::node);
     return nodes;
   };
   for (const int rank : {0, 1}) {

@@ -34,28 +34,28 @@ TEST(Shard, PartsAndSlabsCoverAnImageOnce) {
   }
 }
 
-TEST(Rota, FasterLanesTakeLargerShares) {
-  Rota rota(3, 100, 0);
-  rota.follow({1, 3, 2});
+TEST(SampleAssignment, FasterLanesTakeLargerShares) {
+  SampleAssignment assignment(3, 100, 0);
+  assignment.set_speeds({1, 3, 2});
   Index next = 60;
   for (const auto& [lane, share] : {std::pair(0, 10), {1, 30}, {2, 20}}) {
-    const std::vector<Rota::Turn> turns = rota.turns({60, 120}, lane);
+    const std::vector<SampleAssignment::Share> turns = assignment.shares_for({60, 120}, lane);
     ASSERT_EQ(turns.size(), 1U);
-    EXPECT_EQ(turns[0].places, (Interval{next, next + share}));
+    EXPECT_EQ(turns[0].indices, (Interval{next, next + share}));
     next += share;
   }
 }
 
-std::vector<float> across_wire(ClusterConfig::Wire wire, std::span<float> values) {
-  std::vector<std::byte> bytes(wire_bytes(wire, std::ssize(values)));
-  encode_for_wire(wire, values, bytes.data());
+std::vector<float> across_wire(ClusterConfig::GradientType wire, std::span<float> values) {
+  std::vector<std::byte> bytes(compressed_bytes(wire, std::ssize(values)));
+  compress_gradients(wire, values, bytes.data());
   std::vector<float> arrived(values.size());
-  add_from_wire(wire, bytes.data(), arrived);
+  add_decompressed(wire, bytes.data(), arrived);
   return arrived;
 }
 
-TEST(Wire, RoundsAtAnyScaleAndKeepsWhatIsLost) {
-  using enum ClusterConfig::Wire;
+TEST(GradientType, RoundsAtAnyScaleAndKeepsWhatIsLost) {
+  using enum ClusterConfig::GradientType;
   std::mt19937 random(0);
   for (const auto& [wire, error] : {std::pair(fp16, 0x1p-11F), {fp8, 0x1p-3F}}) {
     for (const float scale : {1e-20F, 1.0F, 1e20F}) {
@@ -75,7 +75,7 @@ TEST(Wire, RoundsAtAnyScaleAndKeepsWhatIsLost) {
   }
 }
 
-TEST(Dictionary, ShrinksBlocksThatShareContentAndDecodesEachAlone) {
+TEST(ZstdDictionary, ShrinksBlocksThatShareContentAndDecodesEachAlone) {
   std::mt19937 random(0);
   std::vector<std::string> words(16, std::string(200, '\0'));
   for (std::string& word : words)
@@ -85,11 +85,11 @@ TEST(Dictionary, ShrinksBlocksThatShareContentAndDecodesEachAlone) {
     std::ranges::shuffle(words, random);
     block = std::accumulate(words.begin(), words.begin() + 8, std::string());
   }
-  const std::string content = Dictionary::learn(std::span(blocks).subspan(1));
-  const std::string small = Dictionary(content).compress(std::as_bytes(std::span(blocks[0])));
+  const std::string content = ZstdDictionary::train(std::span(blocks).subspan(1));
+  const std::string small = ZstdDictionary(content).compress(std::as_bytes(std::span(blocks[0])));
   EXPECT_LT(small.size(), blocks[0].size() / 4);
   std::string back(blocks[0].size(), '\0');
-  Dictionary(content).decompress(small, std::as_writable_bytes(std::span(back)));
+  ZstdDictionary(content).decompress(small, std::as_writable_bytes(std::span(back)));
   EXPECT_EQ(back, blocks[0]);
 }
 

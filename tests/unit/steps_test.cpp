@@ -26,7 +26,7 @@ ModelFile uneven() {
 auto unroll(const Graph& graph, const Pass& pass, bool skips) {
   std::vector<std::array<Index, 2>> peaks(pass.tasks.size());
   Index count = 0;
-  for (Steps steps(graph, pass); const auto step = steps.next(); ++count) {
+  for (StepIterator steps(graph, pass); const auto step = steps.next(); ++count) {
     auto& [before, after] = peaks[step->task];
     before = std::max(before, step->rows.begin - step->keep_from);
     after = std::max(after, step->rows.end - step->keep_from);
@@ -35,13 +35,13 @@ auto unroll(const Graph& graph, const Pass& pass, bool skips) {
   return std::pair{peaks, count};
 }
 
-TEST(Steps, SkippingRepeatsShortensNoRing) {
+TEST(StepIterator, SkippingRepeatsShortensNoRing) {
   for (const ModelFile& model : {unet(), uneven(), chain_of_passes(2)}) {
     int shortened = 0;
     for (unsigned trial = 0; trial < 100; ++trial) {
       std::mt19937 random(trial);
       const Graph graph = graph_of(model, 600 + static_cast<Index>(random() % 900));
-      Goal goal;
+      OutputRequest goal;
       for (const int output : graph.outputs)
         goal.regions.push_back(Box::of(graph.nodes[output].extent));
       for (Pass& pass : make_passes(graph, goal, {})) {

@@ -55,10 +55,11 @@ TEST(Warp, OneThreadCanBeCancelledWithinAHeavyBox) {
   const ArrayPtr image = random_image(2000, 2000, 1, 0);
   ArrayInfo small = image->info();
   small.extent = {1, 180, 180};
-  const Warp warp = {.to_source = Affine::shifting({0, 100, 100})
-                                      .after(Affine::of_columns({1, 0, 0}, {0, 10, 0}, {0, 0, 10})),
-                     .interpolation = Interpolation::lanczos,
-                     .widening = {1, 10, 10}};
+  const Warp warp = {
+      .to_source = Affine::shifting({0, 100, 100})
+                       .compose(Affine::of_columns({1, 0, 0}, {0, 10, 0}, {0, 0, 10})),
+      .interpolation = Interpolation::lanczos,
+      .widening = {1, 10, 10}};
   const ArrayPtr shrunk = warped(image, warp, Border::constant, small);
   std::vector<float> out(small.box().volume(), NAN);
   Resources resources = resources_of(kGiB, 1);

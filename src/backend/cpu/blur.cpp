@@ -60,11 +60,11 @@ void blur_box(const Blur& filter, const View& source, const View& out, float* wo
   for_each_row(source.box, [&](Index z, Index y) {
     with_kernel_type(source.dtype,
                      [&]<class T>(T) { widen(source.row<T>(z, y), row, source_length); });
-    weighted_sums(row, out.channels, filter.across, plane + (y - source.box[kY].begin) * length,
+    weighted_sums(row, out.channels, filter.x_weights, plane + (y - source.box[kY].begin) * length,
                   length);
   });
   for_each_row(out.box, [&](Index z, Index y) {
-    weighted_sums(plane + (y - out.box[kY].begin) * length, length, filter.down, row, length);
+    weighted_sums(plane + (y - out.box[kY].begin) * length, length, filter.y_weights, row, length);
     with_kernel_type(out.dtype, [&]<class T>(T) { narrow(row, out.row<T>(z, y), length); });
   });
 }

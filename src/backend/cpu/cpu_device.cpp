@@ -29,12 +29,12 @@ class CpuDevice final : public Device {
   explicit CpuDevice(Job& job) : job_(job) {}
 
   std::string name() const override { return text("{}, {}", processor_name(), simd_target()); }
-  Place place() const override { return Place::host; }
+  MemorySpace memory_space() const override { return MemorySpace::host; }
   std::optional<double> seconds_per_byte() const override { return std::nullopt; }
   Budget& budget() override { return job_.budget(); }
 
   std::shared_ptr<std::byte> allocate(Index bytes) override {
-    const auto buffer = std::make_shared<Buffer>(allocate_resident(job_, bytes));
+    const auto buffer = std::make_shared<Buffer>(allocate_prefaulted(job_, bytes));
     return {buffer, buffer->data()};
   }
 
@@ -49,16 +49,16 @@ class CpuDevice final : public Device {
 
   void clear(std::byte* memory, Index bytes) override { std::fill_n(memory, bytes, std::byte{}); }
 
-  Mark mark() override {
+  Event record_event() override {
     return [] {};
   }
   void synchronize() override {}
 
-  void move(const View& from, const View& to) override { copy(from, to); }
+  void copy_sync(const View& from, const View& to) override { copy(from, to); }
   void fill(const View& out, const Pixel& pixel) override { fill_pixels(out, pixel); }
 
   void warp(const Warp& warp, const View& source, const View& out) override {
-    if (fixed_point::suits(warp, source)) return warp_bilinear_u8(warp, source, out);
+    if (fixed_point::supports(warp, source)) return warp_bilinear_u8(warp, source, out);
     warp_any(warp, source, out);
   }
 
@@ -71,40 +71,42 @@ class CpuDevice final : public Device {
     cpu::blur(filter, source, out, workspace);
   }
 
-  bool holds_nan(const View& pixels) override {
+  bool has_nan(const View& pixels) override {
     return may_hold_invalid(Validity({.dtype = DType::f32}), pixels);
   }
 
-  std::shared_ptr<std::byte> borrow(Index /*bytes*/) override { return nullptr; }
-  void wait_for_others() override {}
-  Adder adder(Group& group, Index /*most*/) override {
-    return [&group](std::span<float> values) { group.sum(values); };
+  std::shared_ptr<std::byte> acquire_tile_memory(Index /*bytes*/) override { return nullptr; }
+  void synchronize_device() override {}
+  AllReduce make_all_reduce(ProcessGroup& group, Index /*most*/) override {
+    return [&group](std::span<float> values) { group.all_reduce(values); };
   }
 
-  std::vector<Method> methods(const Layer& layer) override {
+  std::vector<AlgorithmInfo> algorithms(const Layer& layer) override {
     if (layer.precision == Precision::bf16 && !has_bf16()) {
-      fail(Fault::system,
+      fail(ErrorKind::system,
            "--precision bf16: this needs AVX-512 BF16, which this processor lacks; use fp32");
     }
     if (layer.precision != Precision::fp32 && layer.precision != Precision::bf16)
-      fail(Fault::usage, "--precision {}: this needs --device cuda", name_of(layer.precision));
-    if (is_one_of<FilterGradient>(layer.op)) return filter_gradient_methods(layer, job_.threads());
+      fail(ErrorKind::usage, "--precision {}: this needs --device cuda", name_of(layer.precision));
+    if (is_one_of<ConvBackwardWeights>(layer.op))
+      return weight_gradient_algorithms(layer, job_.threads());
     const auto* op = std::get_if<Convolution>(&layer.op);
-    if (op == nullptr) return {light_method(layer, job_.threads())};
-    std::vector<Method> found = {direct_method(layer, job_.threads())};
-    std::ranges::copy(gemm_methods(*op, layer.precision, job_.threads()),
+    if (op == nullptr) return {memory_bound_algorithm(layer, job_.threads())};
+    std::vector<AlgorithmInfo> found = {direct_algorithm(layer, job_.threads())};
+    std::ranges::copy(gemm_algorithms(*op, layer.precision, job_.threads()),
                       std::back_inserter(found));
-    std::ranges::copy(winograd_methods(*op, job_.threads()), std::back_inserter(found));
-    std::ranges::copy(planar_methods(*op, job_.threads()), std::back_inserter(found));
-    offer_unpacked(layer, job_.threads(), found);
+    std::ranges::copy(winograd_algorithms(*op, job_.threads()), std::back_inserter(found));
+    std::ranges::copy(planar_algorithms(*op, job_.threads()), std::back_inserter(found));
+    add_unpacked_algorithm(layer, job_.threads(), found);
     return found;
   }
 
   std::unique_ptr<Kernel> prepare(const Layer& layer, Algorithm algorithm) override {
     if (algorithm == kUnpacked) return prepare_unpacked(job_, layer.op);
-    if (is_one_of<FilterGradient>(layer.op)) return prepare_filter_gradient(job_, layer, algorithm);
+    if (is_one_of<ConvBackwardWeights>(layer.op))
+      return prepare_weight_gradient(job_, layer, algorithm);
     const auto* op = std::get_if<Convolution>(&layer.op);
-    if (op == nullptr) return prepare_light(job_, layer);
+    if (op == nullptr) return prepare_memory_bound(job_, layer);
     if (auto kernel = prepare_winograd(job_, *op, algorithm)) return kernel;
     if (auto kernel = prepare_gemm(job_, *op, algorithm)) return kernel;
     if (auto kernel = prepare_planar(job_, *op, algorithm)) return kernel;

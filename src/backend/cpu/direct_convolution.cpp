@@ -18,7 +18,7 @@ constexpr Index kFloat = sizeof(float);
 constexpr Index kTaskBytes = 128 * kKiB;
 constexpr Index kTaskRows = 4;
 // Each weight that a task fetches is used at least this often.
-constexpr Index kFewestTaskPixels = 2 * kPixelGrain;
+constexpr Index kFewestTaskPixels = 2 * kPixelAlignment;
 
 // The part of a view that a phase makes, addressed by the phase's positions.
 View phase_view(const View& view, const Phase& phase, const Box& positions) {
@@ -44,7 +44,7 @@ Interval taps_inside(const AxisPhase& phase, Index position, Interval input) {
 // The positions from the first of these on that have its taps.
 Interval alike(const AxisPhase& phase, Interval positions, Interval input) {
   const Interval taps = taps_inside(phase, positions.begin, input);
-  const Window& window = phase.window;
+  const SlidingWindow& window = phase.window;
   Index end = positions.begin + 1;
   if (taps.size() == window.kernel)
     end = floor_div(input.end + window.pad_begin - window.span(), window.stride) + 1;
@@ -67,22 +67,23 @@ class DirectKernel final : public Kernel {
     const Index tasks = output.batch * blocks.size();
     // Where pixels are few, threads divide the channels too.
     const Index panels = std::ssize(panels_.list);
-    const Index cuts = std::min(panels, ceil_div(job_.team(), tasks));
-    share_out(job_, output.batch * static_cast<int>(cuts), blocks,
-              [&](int i, const Box& box, int worker) {
-                const Index cut = i / output.batch;
-                const Index first = panels * cut / cuts;
-                const int sample = i % output.batch;
-                run_task(inputs, sample, output.sample(sample).crop(box),
-                         std::span(panels_.list).subspan(first, panels * (cut + 1) / cuts - first),
-                         lists_[worker]);
-              });
+    const Index cuts = std::min(panels, ceil_div(job_.loop_threads(), tasks));
+    parallel_for_affine(
+        job_, output.batch * static_cast<int>(cuts), blocks,
+        [&](int i, const Box& box, int worker) {
+          const Index cut = i / output.batch;
+          const Index first = panels * cut / cuts;
+          const int sample = i % output.batch;
+          run_task(inputs, sample, output.sample(sample).crop(box),
+                   std::span(panels_.list).subspan(first, panels * (cut + 1) / cuts - first),
+                   lists_[worker]);
+        });
   }
 
  private:
   struct alignas(64) Lists {
     std::vector<Segment> segments;
-    std::vector<Run> runs;
+    std::vector<PixelRun> runs;
   };
 
   Extent task_extent(const View& output) const {
@@ -93,9 +94,10 @@ class DirectKernel final : public Kernel {
     // Rows share their inputs only if the kernel is tall.
     const Index rows = phase[kY].window.kernel > 1 ? std::min(kTaskRows, output.box[kY].size()) : 1;
     const Index width = ceil_div(output.width(), phase[kX].period);
-    Index across = ceil_div(width, round_up(ceil_div(pixels, rows), kPixelGrain));
-    if (width >= job_.team() * kFewestTaskPixels) across = round_up(across, job_.team());
-    const Index columns = std::min(round_up(ceil_div(width, across), kPixelGrain), width);
+    Index across = ceil_div(width, round_up(ceil_div(pixels, rows), kPixelAlignment));
+    if (width >= job_.loop_threads() * kFewestTaskPixels)
+      across = round_up(across, job_.loop_threads());
+    const Index columns = std::min(round_up(ceil_div(width, across), kPixelAlignment), width);
     return {1, std::max(rows, pixels / columns) * phase[kY].period, columns * phase[kX].period};
   }
 
@@ -110,7 +112,7 @@ class DirectKernel final : public Kernel {
           std::ssize(phase[kZ].taps) * std::ssize(phase[kY].taps) * std::ssize(phase[kX].taps);
     }
     const Batch batch = {op_, lists.segments, lists.runs, panels};
-    (panels_.lanewise ? multiply_lanewise : multiply_dense)(batch);
+    (panels_.depthwise ? multiply_depthwise : multiply_dense)(batch);
     activate_runs(batch);
   }
 
@@ -142,8 +144,10 @@ class DirectKernel final : public Kernel {
                      const Point& position, std::vector<Segment>& segments) const {
     Box taps;
     for (const int a : kAxes) taps[a] = taps_inside(phase[a], position[a], inputs.front().box[a]);
-    const auto under = [&](int a, Index tap) { return phase[a].window.under(position[a], tap); };
-    const Window& across = phase[kX].window;
+    const auto under = [&](int a, Index tap) {
+      return phase[a].window.input_index(position[a], tap);
+    };
+    const SlidingWindow& across = phase[kX].window;
     for_each_row(taps, [&](Index z, Index y) {
       const Index tap = (z * phase[kY].window.kernel + y) * across.kernel + taps[kX].begin;
       Index first = (first_tap + tap) * panels_.ins;
@@ -175,7 +179,7 @@ class DirectKernel final : public Kernel {
 
 }  // namespace
 
-Method direct_method(const Layer& layer, int threads) {
+AlgorithmInfo direct_algorithm(const Layer& layer, int threads) {
   // Loads, not multiplications, limit a panel of one vector.
   constexpr double kLanewiseSlowdown = 2;
   constexpr double kOneVectorSlowdown = 1.6;
@@ -187,7 +191,7 @@ Method direct_method(const Layer& layer, int threads) {
   const auto& op = std::get<Convolution>(layer.op);
   const Panels panels(op);
   double slowdown = panels.vectors == op.groups ? kOneVectorSlowdown : 1;
-  if (panels.lanewise) slowdown = kLanewiseSlowdown;
+  if (panels.depthwise) slowdown = kLanewiseSlowdown;
   const double products =
       seconds_to_multiply(static_cast<double>(panels.weight_floats()), panels.cpu.lanes) /
       static_cast<double>(phases_of(op).size()) * slowdown;
@@ -197,13 +201,13 @@ Method direct_method(const Layer& layer, int threads) {
     pixel += weights /
              static_cast<double>(std::min(kFewestTaskPixels, layer.extent[kY] * layer.extent[kX]));
   const auto pads = static_cast<double>(op.window[kX].pad_begin + op.window[kX].pad_end);
-  return {.algorithm = panels.lanewise ? "depthwise" : "direct",
+  return {.algorithm = panels.depthwise ? "depthwise" : "direct",
           .prepared_bytes = panels.weight_bytes(),
           .seconds_per_call = kSecondsPerCall + weights / threads,
           .seconds_per_line =
               (kSecondsPerLine + products * (kPixelsPerLine + pads * kPixelsPerPad)) / threads,
           .seconds_per_tile = pixel / threads,
-          .product_share = panels.lanewise ? 0 : products / pixel};
+          .gemm_share = panels.depthwise ? 0 : products / pixel};
 }
 
 std::unique_ptr<Kernel> prepare_direct(Job& job, const Convolution& op) {

@@ -6,7 +6,7 @@
 
 namespace tilewise::cpu {
 
-Method direct_method(const Layer& layer, int threads);
+AlgorithmInfo direct_algorithm(const Layer& layer, int threads);
 std::unique_ptr<Kernel> prepare_direct(Job& job, const Convolution& op);
 
 }  // namespace tilewise::cpu

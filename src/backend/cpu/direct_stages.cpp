@@ -19,11 +19,11 @@ constexpr Index kPanelVectors = kSums == 24 ? 4 : 3;
 // More would need more address registers than there are.
 constexpr Index kMostPixels = 8;
 
-Registers target_registers() { return {kLanes, kPanelVectors}; }
+RegisterBlocking target_registers() { return {kLanes, kPanelVectors}; }
 
 // What the loops need of a batch, in a form that stays in registers.
 struct Work {
-  Work(const Batch& batch, const Run& line)
+  Work(const Batch& batch, const PixelRun& line)
       : ending(batch.op),
         bias(batch.op.bias.data()),
         in_channels(batch.op.in_channels()),
@@ -31,12 +31,12 @@ struct Work {
         segments(batch.segments.subspan(line.segments.begin, line.segments.size())),
         run(line) {}
 
-  Ending ending;
+  Epilogue ending;
   const float* bias;
   Index in_channels;
   Index tap_rows;
   std::span<const Segment> segments;
-  Run run;
+  PixelRun run;
 };
 
 // The sums of kPixels pixels from `pixel` on, for one panel.
@@ -156,7 +156,7 @@ void dense_panels(const Batch& batch, std::span<const Panel> panels) {
     if (vectors_of(panels.front()) < kVectors)
       return dense_panels<Product, kVectors - 1>(batch, panels);
   }
-  for (const Run& run : batch.runs) {
+  for (const PixelRun& run : batch.runs) {
     const Work work(batch, run);
     in_blocks<std::min(kSums / kVectors, kMostPixels)>(
         0, run.pixels, [&](auto pixels, Index first) HWY_ATTR {
@@ -278,7 +278,7 @@ void lanewise(const Batch& batch) {
   std::array<int32_t, kLanes> lanes{};
   for (Index i = 0; i < batch.panels.front().outs.size(); ++i)
     lanes[i] = static_cast<int32_t>(i / outs * ins);
-  for (const Run& run : batch.runs) {
+  for (const PixelRun& run : batch.runs) {
     const Work work(batch, run);
     const auto finish = [&](Index first, auto add_row) HWY_ATTR {
       in_blocks<kMostPixels>(first, run.pixels, [&](auto pixels, Index pixel) HWY_ATTR {
@@ -309,13 +309,15 @@ HWY_EXPORT(dense_floats);
 HWY_EXPORT(dense_pairs);
 HWY_EXPORT(lanewise);
 
-direct::Registers direct::registers() { return HWY_DYNAMIC_DISPATCH(target_registers)(); }
-void direct::narrow(const float* from, Index count, std::byte* to) {
+direct::RegisterBlocking direct::register_blocking() {
+  return HWY_DYNAMIC_DISPATCH(target_registers)();
+}
+void direct::to_bfloat16(const float* from, Index count, std::byte* to) {
   HWY_DYNAMIC_DISPATCH(narrow_floats)(from, count, to);
 }
 void direct::multiply_dense(const Batch& batch) { HWY_DYNAMIC_DISPATCH(dense_floats)(batch); }
 void direct::multiply_pairs(const Batch& batch) { HWY_DYNAMIC_DISPATCH(dense_pairs)(batch); }
-void direct::multiply_lanewise(const Batch& batch) { HWY_DYNAMIC_DISPATCH(lanewise)(batch); }
+void direct::multiply_depthwise(const Batch& batch) { HWY_DYNAMIC_DISPATCH(lanewise)(batch); }
 
 }  // namespace tilewise::cpu
 #endif

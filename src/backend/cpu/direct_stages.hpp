@@ -4,17 +4,17 @@
 
 #include "backend/forward_ops.hpp"
 
-// The vector loops of direct convolution. They read pixels where they lie, and write finished ones.
-// All steps are in floats.
+// The microkernels of direct convolution. They read inputs in place, and write finished outputs.
+// All strides are in floats.
 
 namespace tilewise::cpu::direct {
 
-/// Whole blocks of pixels, for every width of panel.
-inline constexpr Index kPixelGrain = 24;
+/// A multiple of the register block's pixels, for every width of panel.
+inline constexpr Index kPixelAlignment = 24;
 
-/// One row of the kernel over one of the joined inputs, less the taps that fall on padding.
+/// One row of the kernel over one of the concatenated inputs, less the taps that fall on padding.
 struct Segment {
-  const float* input = nullptr;  ///< Under the first tap, for the run's first pixel.
+  const float* input = nullptr;  ///< The input under the first tap, for the run's first pixel.
   Index pixel_step = 0;
   Index tap_step = 0;
   Index taps = 0;
@@ -22,8 +22,8 @@ struct Segment {
   Index first = 0;  ///< Its first row of a panel's weights.
 };
 
-/// Output pixels in a line, which have the same taps.
-struct Run {
+/// Consecutive output pixels that have the same taps.
+struct PixelRun {
   Interval segments;
   Index pixels = 0;
   float* out = nullptr;
@@ -39,29 +39,29 @@ struct Panel {
   const float* weights = nullptr;  ///< [tap][input of the group][whole vectors of outputs]
 };
 
-/// What the instruction set's registers hold.
-struct Registers {
+/// The register blocking for the current instruction set.
+struct RegisterBlocking {
   Index lanes = 0;
   Index panel_vectors = 0;
 };
-Registers registers();
+RegisterBlocking register_blocking();
 
 inline constexpr Index kHalfBytes = 2;
 /// Rounds to bfloat16.
-void narrow(const float* from, Index count, std::byte* to);
+void to_bfloat16(const float* from, Index count, std::byte* to);
 
 struct Batch {
   const Convolution& op;
   std::span<const Segment> segments;
-  std::span<const Run> runs;
+  std::span<const PixelRun> runs;
   std::span<const Panel> panels;
 };
 
 /// For panels that lie within one group each.
 void multiply_dense(const Batch& batch);
-/// The same, where each input and each weight is a pair of bfloat16 values.
+/// As `multiply_dense`, where each input and each weight is a pair of bfloat16 values.
 void multiply_pairs(const Batch& batch);
 /// For panels of one vector, which spans several groups whose inputs fit in one vector too.
-void multiply_lanewise(const Batch& batch);
+void multiply_depthwise(const Batch& batch);
 
 }  // namespace tilewise::cpu::direct

@@ -25,20 +25,20 @@ constexpr Index kPrivateSlots = 96;
 constexpr Index kSharedSlots = 192;
 constexpr Index kMostBlockBytes = 16 * kMiB;
 
-std::unique_ptr<Packing> packing_for(const FilterGradient& op, Algorithm algorithm) {
-  if (algorithm == "winograd-2") return winograd_packing(op, schemes::Scheme::f2x3);
-  if (algorithm == "winograd-4") return winograd_packing(op, schemes::Scheme::f4x3);
-  return window_packing(op);
+std::unique_ptr<Packing> packing_for(const ConvBackwardWeights& op, Algorithm algorithm) {
+  if (algorithm == "winograd-2") return winograd_packing(op, fast_conv::Transform::f2x3);
+  if (algorithm == "winograd-4") return winograd_packing(op, fast_conv::Transform::f4x3);
+  return im2col_packing(op);
 }
 
-bool is_depthwise(const FilterGradient& op) {
+bool is_depthwise(const ConvBackwardWeights& op) {
   return op.groups > 1 && op.first_channels == op.groups && op.second_channels == op.groups;
 }
 
 // The sizes that follow from a packing.
 struct Shape {
   Shape(const Packing& source, const Layer& layer) : packing(source) {
-    const Index all = layer.batch * Method{.tile = packing.tile}.tiles(layer.extent);
+    const Index all = layer.batch * AlgorithmInfo{.tile = packing.tile}.tiles(layer.extent);
     shared = sum_floats() * kFloat > kMostPrivateBytes || all <= kPrivateSlots;
     slots = std::clamp<Index>(std::min(all, kMostBlockBytes / slot_bytes()), 1,
                               shared ? kSharedSlots : kPrivateSlots);
@@ -80,9 +80,9 @@ class SummingKernel : public Kernel {
       : job_(job),
         slices_(slices),
         floats_(floats),
-        sums_(allocate_resident(job, slices * floats * kFloat)) {}
+        sums_(allocate_prefaulted(job, slices * floats * kFloat)) {}
 
-  void restart() final {
+  void reset() final {
     job_.parallel_for(slices_ * job_.threads(), [&](Index i, int) {
       std::fill(sums_of(0) + floats_ * i / job_.threads(),
                 sums_of(0) + floats_ * (i + 1) / job_.threads(), 0.0F);
@@ -115,11 +115,11 @@ class SummingKernel : public Kernel {
           if (!items.empty()) visit(slice, items);
         }
       };
-      slices_ > 1 ? share_out(job_, slices_, run_slice) : run_slice(0, 0);
+      slices_ > 1 ? parallel_for_affine(job_, slices_, run_slice) : run_slice(0, 0);
       blocks_ += end - done;
       if (blocks_ < kBlocksPerFlush) continue;
       finish(output);
-      restart();
+      reset();
     }
   }
 
@@ -140,7 +140,7 @@ class ProductKernel final : public SummingKernel {
 
   void run(std::span<const View> inputs, const View& output, std::byte* workspace) override {
     const Index tiles =
-        inputs[0].batch * Method{.tile = packing_->tile}.tiles(inputs[0].box.extent());
+        inputs[0].batch * AlgorithmInfo{.tile = packing_->tile}.tiles(inputs[0].box.extent());
     for_each_block(tiles, shape_.slots, output, [&](Index slice, Interval numbers) {
       const Product block =
           shape_.block_at(workspace + slice * shape_.block_bytes(), numbers.size(), sums_of(slice));
@@ -153,18 +153,18 @@ class ProductKernel final : public SummingKernel {
 
  private:
   void run_shared(std::span<const View> inputs, Interval tiles, const Product& block) const {
-    const Index shares = std::min<Index>(block.slots, Index{2} * job().team());
-    share_out(job(), shares, [&](Index i, int) {
+    const Index shares = std::min<Index>(block.slots, Index{2} * job().loop_threads());
+    parallel_for_affine(job(), shares, [&](Index i, int) {
       const Index slot = block.slots * i / shares;
       packing_->pack(inputs, {tiles.begin + slot, tiles.begin + block.slots * (i + 1) / shares},
                      slot, block);
     });
     const Index vectors = packing_->first_vectors;
     const Index cuts =
-        packing_->points >= Index{4} * job().team()
+        packing_->points >= Index{4} * job().loop_threads()
             ? 1
-            : std::min(round_up(ceil_div(vectors, kPanelVectors), job().team()), vectors);
-    share_out(job(), packing_->points * cuts, [&](Index i, int) {
+            : std::min(round_up(ceil_div(vectors, kPanelVectors), job().loop_threads()), vectors);
+    parallel_for_affine(job(), packing_->points * cuts, [&](Index i, int) {
       add_products(block, i / cuts, {vectors * (i % cuts) / cuts, vectors * (i % cuts + 1) / cuts});
     });
   }
@@ -181,7 +181,7 @@ class ProductKernel final : public SummingKernel {
 // Its sums go [tap][channel].
 class DepthwiseKernel final : public SummingKernel {
  public:
-  DepthwiseKernel(Job& job, const FilterGradient& op)
+  DepthwiseKernel(Job& job, const ConvBackwardWeights& op)
       : SummingKernel(job, job.threads(), op.weights()), op_(op) {}
 
   void run(std::span<const View> inputs, const View& output, std::byte* /*workspace*/) override {
@@ -189,7 +189,7 @@ class DepthwiseKernel final : public SummingKernel {
     const Box& box = inputs[0].box;
     for_each_block(inputs[0].batch * box.volume(), kBlockPixels, output,
                    [&](Index slice, Interval pixels) {
-                     for_each_stretch(box, pixels, [&](Index, int sample, Point at, Index count) {
+                     for_each_row_span(box, pixels, [&](Index, int sample, Point at, Index count) {
                        add_stretch(inputs[0].sample(sample), inputs[1].sample(sample), at, count,
                                    sums_of(slice));
                      });
@@ -199,20 +199,20 @@ class DepthwiseKernel final : public SummingKernel {
  private:
   void add_stretch(const View& first, const View& second, Point at, Index count,
                    float* sums) const {
-    const Window& across = op_.window[kX];
+    const SlidingWindow& across = op_.window[kX];
     for_each_row(Box::of(op_.kernel()), [&](Index k, Index j) {
-      const Index z = op_.window[kZ].under(at[kZ], k);
-      const Index y = op_.window[kY].under(at[kY], j);
+      const Index z = op_.window[kZ].input_index(at[kZ], k);
+      const Index y = op_.window[kY].input_index(at[kY], j);
       for (Index tap = 0; tap < across.kernel; ++tap, sums += op_.groups) {
-        const Index origin = across.under(0, tap);
+        const Index origin = across.input_index(0, tap);
         const Interval inside =
             intersect(Interval{ceil_div(second.box[kX].begin - origin, across.stride),
                                ceil_div(second.box[kX].end - origin, across.stride)},
                       {at[kX], at[kX] + count});
         if (inside.empty() || !second.box[kZ].contains(z) || !second.box[kY].contains(y)) continue;
-        add_lanewise(first.at<float>(at[kZ], at[kY], inside.begin), first.stride[kX] / kFloat,
-                     second.at<float>(z, y, across.under(inside.begin, tap)),
-                     across.stride * second.stride[kX] / kFloat, inside.size(), op_.groups, sums);
+        add_depthwise(first.at<float>(at[kZ], at[kY], inside.begin), first.stride[kX] / kFloat,
+                      second.at<float>(z, y, across.input_index(inside.begin, tap)),
+                      across.stride * second.stride[kX] / kFloat, inside.size(), op_.groups, sums);
       }
     });
   }
@@ -223,10 +223,10 @@ class DepthwiseKernel final : public SummingKernel {
       gradient[i] += sums_of(0)[i % taps * op_.groups + i / taps];
   }
 
-  const FilterGradient& op_;
+  const ConvBackwardWeights& op_;
 };
 
-Method depthwise_method(const Layer& layer, int threads) {
+AlgorithmInfo depthwise_method(const Layer& layer, int threads) {
   constexpr double kSlowdown = 3;  // Each product takes two loads.
   const auto weights = static_cast<double>(layer.channels);
   const double pixel =
@@ -237,7 +237,7 @@ Method depthwise_method(const Layer& layer, int threads) {
           .seconds_per_tile = pixel / threads};
 }
 
-Method method_of(Algorithm algorithm, const Shape& shape, int threads) {
+AlgorithmInfo method_of(Algorithm algorithm, const Shape& shape, int threads) {
   constexpr int kSharedStages = 2;
   const Packing& packing = shape.packing;
   const Index rows = std::reduce(packing.used_lanes.begin(), packing.used_lanes.end());
@@ -255,25 +255,25 @@ Method method_of(Algorithm algorithm, const Shape& shape, int threads) {
           .seconds_per_call = (shape.shared ? kSharedStages * kSecondsPerCall + sums / threads
                                             : kSecondsPerCall + sums),
           .seconds_per_tile = tile / threads,
-          .product_share = products / tile};
+          .gemm_share = products / tile};
 }
 
 }  // namespace
 
-std::vector<Method> filter_gradient_methods(const Layer& layer, int threads) {
-  const auto& op = std::get<FilterGradient>(layer.op);
+std::vector<AlgorithmInfo> weight_gradient_algorithms(const Layer& layer, int threads) {
+  const auto& op = std::get<ConvBackwardWeights>(layer.op);
   if (is_depthwise(op)) return {depthwise_method(layer, threads)};
-  std::vector<Method> methods;
+  std::vector<AlgorithmInfo> methods;
   for (const Algorithm algorithm : {"gemm", "winograd-2", "winograd-4"}) {
     if (const auto packing = packing_for(op, algorithm))
       methods.push_back(method_of(algorithm, Shape(*packing, layer), threads));
   }
-  offer_unpacked(layer, threads, methods);
+  add_unpacked_algorithm(layer, threads, methods);
   return methods;
 }
 
-std::unique_ptr<Kernel> prepare_filter_gradient(Job& job, const Layer& layer, Algorithm algorithm) {
-  const auto& op = std::get<FilterGradient>(layer.op);
+std::unique_ptr<Kernel> prepare_weight_gradient(Job& job, const Layer& layer, Algorithm algorithm) {
+  const auto& op = std::get<ConvBackwardWeights>(layer.op);
   if (algorithm == kDepthwise) return std::make_unique<DepthwiseKernel>(job, op);
   std::unique_ptr<Packing> packing = packing_for(op, algorithm);
   const Shape shape(*packing, layer);

@@ -4,8 +4,8 @@
 
 namespace tilewise::cpu {
 
-/// For a layer that is a `FilterGradient`.
-std::vector<Method> filter_gradient_methods(const Layer& layer, int threads);
-std::unique_ptr<Kernel> prepare_filter_gradient(Job& job, const Layer& layer, Algorithm algorithm);
+/// The layer must be a `ConvBackwardWeights`.
+std::vector<AlgorithmInfo> weight_gradient_algorithms(const Layer& layer, int threads);
+std::unique_ptr<Kernel> prepare_weight_gradient(Job& job, const Layer& layer, Algorithm algorithm);
 
 }  // namespace tilewise::cpu

@@ -20,7 +20,7 @@ std::vector<Index> lanes_of(Index pieces, Index values) {
 // The second operand is a window's pieces: its rows where their taps adjoin, and else its taps.
 class WindowPacking final : public Packing {
  public:
-  explicit WindowPacking(const FilterGradient& op)
+  explicit WindowPacking(const ConvBackwardWeights& op)
       : op_(op),
         firsts_(op.first_channels / op.groups),
         seconds_(op.second_channels / op.groups),
@@ -34,7 +34,7 @@ class WindowPacking final : public Packing {
 
   void pack(std::span<const View> inputs, Interval tiles, Index slot,
             const Product& block) const override {
-    for_each_stretch(inputs[0].box, tiles, [&](Index number, int sample, Point at, Index count) {
+    for_each_row_span(inputs[0].box, tiles, [&](Index number, int sample, Point at, Index count) {
       const Index offset = (slot + number - tiles.begin) * lanes_;
       const View first = inputs[0].sample(sample);
       const View second = inputs[1].sample(sample);
@@ -46,8 +46,9 @@ class WindowPacking final : public Packing {
         float* to = block.second.at(group, 0) + offset;
         for_each_row(Box::of(op_.kernel()), [&](Index z, Index y) {
           for (Index x = 0; x < op_.window[kX].kernel; x += together_) {
-            const Point corner = {op_.window[kZ].under(at[kZ], z), op_.window[kY].under(at[kY], y),
-                                  op_.window[kX].under(at[kX], x)};
+            const Point corner = {op_.window[kZ].input_index(at[kZ], z),
+                                  op_.window[kY].input_index(at[kY], y),
+                                  op_.window[kX].input_index(at[kX], x)};
             pack_piece(channels, corner, count, to, block.second.vector_stride);
             to += piece_vectors_ * block.second.vector_stride;
           }
@@ -109,7 +110,7 @@ class WindowPacking final : public Packing {
     }
   }
 
-  const FilterGradient& op_;
+  const ConvBackwardWeights& op_;
   Index lanes_ = lanes();
   int firsts_;  // The channels of one group.
   int seconds_;
@@ -123,9 +124,9 @@ class WinogradPacking final : public Packing {
  public:
   static constexpr Index kSide = 3;
 
-  WinogradPacking(const FilterGradient& op, schemes::Scheme scheme)
+  WinogradPacking(const ConvBackwardWeights& op, fast_conv::Transform transform)
       : op_(op),
-        tiling_(scheme, kSide),
+        tiling_(transform, kSide),
         matrix_(tiling_.filter_matrix()),
         plane_vectors_(ceil_div(op.second_channels, lanes_)) {
     tile = {1, tiling_.tile, tiling_.tile};
@@ -139,13 +140,14 @@ class WinogradPacking final : public Packing {
     const Grid grid(inputs[0].box, tile, inputs[0].box.origin());
     for (Index i = tiles.begin; i < tiles.end; ++i, ++slot) {
       const auto sample = static_cast<int>(i / grid.size());
-      const Point at = grid.cell(grid.in_rows(i % grid.size())).origin();
-      tile_to_points(tiling_.scheme, inputs[0].sample(sample), at, block.first.data + slot * lanes_,
-                     block.first);
+      const Point at = grid.cell(grid.row_major(i % grid.size())).origin();
+      tile_to_points(tiling_.transform, inputs[0].sample(sample), at,
+                     block.first.data + slot * lanes_, block.first);
       for (Index plane = 0; plane < op_.window[kZ].kernel; ++plane) {
-        const Point corner = {op_.window[kZ].under(at[kZ], plane), op_.window[kY].under(at[kY], 0),
-                              op_.window[kX].under(at[kX], 0)};
-        patch_to_points(tiling_.scheme, inputs[1].sample(sample), corner,
+        const Point corner = {op_.window[kZ].input_index(at[kZ], plane),
+                              op_.window[kY].input_index(at[kY], 0),
+                              op_.window[kX].input_index(at[kX], 0)};
+        patch_to_points(tiling_.transform, inputs[1].sample(sample), corner,
                         block.second.at(0, plane * plane_vectors_) + slot * lanes_, block.second);
       }
     }
@@ -191,25 +193,26 @@ class WinogradPacking final : public Packing {
     return filters;
   }
 
-  const FilterGradient& op_;
+  const ConvBackwardWeights& op_;
   Index lanes_ = lanes();
-  schemes::Tiling tiling_;
+  fast_conv::Tiling tiling_;
   std::vector<double> matrix_;
   Index plane_vectors_;
 };
 
 }  // namespace
 
-std::unique_ptr<Packing> window_packing(const FilterGradient& op) {
+std::unique_ptr<Packing> im2col_packing(const ConvBackwardWeights& op) {
   return std::make_unique<WindowPacking>(op);
 }
 
-std::unique_ptr<Packing> winograd_packing(const FilterGradient& op, schemes::Scheme scheme) {
-  const auto suits = [](const Window& window) {
+std::unique_ptr<Packing> winograd_packing(const ConvBackwardWeights& op,
+                                          fast_conv::Transform transform) {
+  const auto suits = [](const SlidingWindow& window) {
     return window.kernel == WinogradPacking::kSide && window.stride == 1 && window.dilation == 1;
   };
   if (op.groups > 1 || !suits(op.window[kY]) || !suits(op.window[kX])) return nullptr;
-  return std::make_unique<WinogradPacking>(op, scheme);
+  return std::make_unique<WinogradPacking>(op, transform);
 }
 
 }  // namespace tilewise::cpu::filters

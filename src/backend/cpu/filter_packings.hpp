@@ -4,12 +4,13 @@
 
 namespace tilewise::cpu::filters {
 
-/// One algorithm's way from the inputs to the operands, and from the sums to the weights.
+/// Packs the inputs into one algorithm's GEMM operands, and unpacks its sums into the weight
+/// gradient.
 class Packing {
  public:
   virtual ~Packing() = default;
 
-  /// Packs some of a call's tiles, by their numbers. The first of them goes to `slot`.
+  /// Packs a range of a call's tiles. The first of them goes to `slot`.
   virtual void pack(std::span<const View> inputs, Interval tiles, Index slot,
                     const Product& block) const = 0;
   /// Adds the sums of one of `parts` to the weights' gradient. Parts share no weight.
@@ -18,13 +19,14 @@ class Packing {
   Extent tile{1, 1, 1};
   Index points = 1;
   Index first_vectors = 0;
-  std::vector<Index> used_lanes;  ///< Of each vector of the second operand.
+  std::vector<Index> used_lanes;  ///< The lanes in use in each vector of the second operand.
   Index parts = 1;
 };
 
 /// Copies each pixel's window (im2col).
-std::unique_ptr<Packing> window_packing(const FilterGradient& op);
-/// Null unless the kernel's planes are 3 x 3, with no stride, dilation or groups.
-std::unique_ptr<Packing> winograd_packing(const FilterGradient& op, schemes::Scheme scheme);
+std::unique_ptr<Packing> im2col_packing(const ConvBackwardWeights& op);
+/// Returns null unless the kernel's planes are 3 x 3, with no stride, dilation or groups.
+std::unique_ptr<Packing> winograd_packing(const ConvBackwardWeights& op,
+                                          fast_conv::Transform transform);
 
 }  // namespace tilewise::cpu::filters

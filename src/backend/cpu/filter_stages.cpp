@@ -31,16 +31,17 @@ void pack_pixels(const float* from, Index step, Index count, Index values, float
 }
 
 template <bool kIsTile>
-void to_points(schemes::Scheme scheme, const View& view, const Point& corner, float* to,
-               const Operand& operand) {
-  (scheme == schemes::Scheme::f2x3 ? Square<AtRoots<4, 2>, kIsTile>::transform
-                                   : Square<AtRoots<6, 4>, kIsTile>::transform)(
+void to_points(fast_conv::Transform conv_transform, const View& view, const Point& corner,
+               float* to, const Operand& operand) {
+  (conv_transform == fast_conv::Transform::f2x3
+       ? TileTransform<WinogradTransform<4, 2>, kIsTile>::transform
+       : TileTransform<WinogradTransform<6, 4>, kIsTile>::transform)(
       view, corner, {to, operand.point_stride, operand.vector_stride});
 }
 
-void transform_square(bool is_tile, schemes::Scheme scheme, const View& view, const Point& corner,
-                      float* to, const Operand& operand) {
-  (is_tile ? to_points<true> : to_points<false>)(scheme, view, corner, to, operand);
+void transform_square(bool is_tile, fast_conv::Transform conv_transform, const View& view,
+                      const Point& corner, float* to, const Operand& operand) {
+  (is_tile ? to_points<true> : to_points<false>)(conv_transform, view, corner, to, operand);
 }
 
 // Some vectors of the first operand, times some lanes of one vector of the second.
@@ -155,22 +156,22 @@ void filters::pack(const float* from, Index step, Index count, Index values, flo
   HWY_DYNAMIC_DISPATCH(pack_pixels)(from, step, count, values, to, vector_stride);
 }
 
-void filters::tile_to_points(schemes::Scheme scheme, const View& view, const Point& corner,
-                             float* to, const Operand& operand) {
-  HWY_DYNAMIC_DISPATCH(transform_square)(true, scheme, view, corner, to, operand);
+void filters::tile_to_points(fast_conv::Transform conv_transform, const View& view,
+                             const Point& corner, float* to, const Operand& operand) {
+  HWY_DYNAMIC_DISPATCH(transform_square)(true, conv_transform, view, corner, to, operand);
 }
 
-void filters::patch_to_points(schemes::Scheme scheme, const View& view, const Point& corner,
-                              float* to, const Operand& operand) {
-  HWY_DYNAMIC_DISPATCH(transform_square)(false, scheme, view, corner, to, operand);
+void filters::patch_to_points(fast_conv::Transform conv_transform, const View& view,
+                              const Point& corner, float* to, const Operand& operand) {
+  HWY_DYNAMIC_DISPATCH(transform_square)(false, conv_transform, view, corner, to, operand);
 }
 
 void filters::add_products(const Product& product, Index point, Interval vectors) {
   HWY_DYNAMIC_DISPATCH(multiply_operands)(product, point, vectors);
 }
 
-void filters::add_lanewise(const float* first, Index first_step, const float* second,
-                           Index second_step, Index count, Index channels, float* sums) {
+void filters::add_depthwise(const float* first, Index first_step, const float* second,
+                            Index second_step, Index count, Index channels, float* sums) {
   HWY_DYNAMIC_DISPATCH(multiply_lanes)(first, first_step, second, second_step, count, channels,
                                        sums);
 }

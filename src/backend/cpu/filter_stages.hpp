@@ -4,10 +4,10 @@
 #include "backend/schemes.hpp"
 #include "core/view.hpp"
 
-// The vector loops of `FilterGradient`. A block of pixels or tiles, which are its slots, is packed
-// into two operands, laid out [point][vector][slot][lane]. At each point, their outer products are
-// added to sums, laid out [point][vector of the first][vector of the second][its lane][lane]. The
-// points are Winograd's, or else the groups of channels.
+// The microkernels of `ConvBackwardWeights`. A block of pixels or tiles, which are its slots, is
+// packed into two operands, laid out [point][vector][slot][lane]. At each point, their outer
+// products are added to sums, laid out [point][vector of the first][vector of the second][its
+// lane][lane]. The points are those of Winograd's transform, or else the groups of channels.
 
 namespace tilewise::cpu::filters {
 
@@ -30,15 +30,16 @@ void pack(const float* from, Index step, Index count, Index values, float* to, I
 
 /// Takes a tile of the first input, or a patch of the second, to the points of one slot. What lies
 /// outside the view is 0.
-void tile_to_points(schemes::Scheme scheme, const View& view, const Point& corner, float* to,
-                    const Operand& operand);
-void patch_to_points(schemes::Scheme scheme, const View& view, const Point& corner, float* to,
-                     const Operand& operand);
+void tile_to_points(fast_conv::Transform conv_transform, const View& view, const Point& corner,
+                    float* to, const Operand& operand);
+void patch_to_points(fast_conv::Transform conv_transform, const View& view, const Point& corner,
+                     float* to, const Operand& operand);
 
 struct Product {
   Operand first;
   Operand second;
-  std::span<const Index> used_lanes;  ///< Of each vector of the second. The others are 0.
+  /// The lanes in use in each vector of `second`. The others are 0.
+  std::span<const Index> used_lanes;
   Index slots = 0;
   float* sums = nullptr;
 };
@@ -48,7 +49,7 @@ inline constexpr Index kPanelVectors = 3;
 void add_products(const Product& product, Index point, Interval vectors);
 
 /// sums[c] += first[c] * second[c], over `count` pixels.
-void add_lanewise(const float* first, Index first_step, const float* second, Index second_step,
-                  Index count, Index channels, float* sums);
+void add_depthwise(const float* first, Index first_step, const float* second, Index second_step,
+                   Index count, Index channels, float* sums);
 
 }  // namespace tilewise::cpu::filters

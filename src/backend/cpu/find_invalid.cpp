@@ -93,7 +93,7 @@ namespace tilewise::cpu {
 HWY_EXPORT(find_invalid);
 
 bool may_hold_invalid(const Validity& validity, const View& pixels) {
-  return !validity.is_total() && HWY_DYNAMIC_DISPATCH(find_invalid)(validity, pixels);
+  return !validity.all_valid() && HWY_DYNAMIC_DISPATCH(find_invalid)(validity, pixels);
 }
 
 }  // namespace tilewise::cpu

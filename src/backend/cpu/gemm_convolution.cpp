@@ -34,7 +34,8 @@ struct Shape {
       : panels(op, variant.precision),
         // An odd number of cache lines spreads neighbouring pixels over the cache's sets.
         row_floats((ceil_div(panels.rows, kLineFloats) | 1) * kLineFloats),
-        block_pixels(std::max<Index>(kBlockBytes / row_bytes() / kPixelGrain, 2) * kPixelGrain) {}
+        block_pixels(std::max<Index>(kBlockBytes / row_bytes() / kPixelAlignment, 2) *
+                     kPixelAlignment) {}
 
   Index row_bytes() const { return row_floats * kFloat; }
 
@@ -54,16 +55,16 @@ class GemmKernel final : public Kernel {
 
   void run(std::span<const View> inputs, const View& output, std::byte* workspace) override {
     const Index pixels = output.batch * output.box.volume();
-    const Index grains = ceil_div(pixels, kPixelGrain);
+    const Index grains = ceil_div(pixels, kPixelAlignment);
     const Index blocks =
-        std::min(round_up(ceil_div(pixels, shape_.block_pixels), job_.team()), grains);
+        std::min(round_up(ceil_div(pixels, shape_.block_pixels), job_.loop_threads()), grains);
     const auto block = [&](Index i) {
-      return Interval{grains * i / blocks * kPixelGrain,
-                      std::min(grains * (i + 1) / blocks * kPixelGrain, pixels)};
+      return Interval{grains * i / blocks * kPixelAlignment,
+                      std::min(grains * (i + 1) / blocks * kPixelAlignment, pixels)};
     };
     const std::span<const Panel> panels = shape_.panels.list;
     if (!staged_) {
-      return share_out(job_, blocks, [&](Index i, int worker) {
+      return parallel_for_affine(job_, blocks, [&](Index i, int worker) {
         std::byte* rows = workspace + worker * shape_.block_pixels * shape_.row_bytes();
         copy_windows(inputs, output.box, block(i), rows);
         multiply(inputs, output, block(i), rows, panels);
@@ -72,7 +73,8 @@ class GemmKernel final : public Kernel {
     job_.parallel_for(blocks, [&](Index i, int) {
       copy_windows(inputs, output.box, block(i), workspace + block(i).begin * shape_.row_bytes());
     });
-    const Index cuts = std::min(ceil_div(Index{4} * job_.team(), std::ssize(panels)), blocks);
+    const Index cuts =
+        std::min(ceil_div(Index{4} * job_.loop_threads(), std::ssize(panels)), blocks);
     job_.parallel_for(std::ssize(panels) * cuts, [&](Index i, int) {
       const Interval part = {block(blocks * (i % cuts) / cuts).begin,
                              block(blocks * (i % cuts + 1) / cuts - 1).end};
@@ -86,13 +88,14 @@ class GemmKernel final : public Kernel {
 
   void copy_windows(std::span<const View> inputs, const Box& box, Interval numbers,
                     std::byte* rows) const {
-    for_each_stretch(box, numbers, [&](Index number, int sample, Point at, Index count) {
+    for_each_row_span(box, numbers, [&](Index number, int sample, Point at, Index count) {
       for (Index i = 0; i < count; ++i, ++at[kX]) {
         std::byte* to = rows + (number + i - numbers.begin) * shape_.row_bytes();
         std::memset(to + (shape_.panels.rows - 1) * kFloat, 0, kFloat);  // An odd value's partner.
         for_each_row(Box::of(op_.kernel()), [&](Index z, Index y) {
-          const Point first = {op_.window[kZ].under(at[kZ], z), op_.window[kY].under(at[kY], y),
-                               op_.window[kX].under(at[kX], 0)};
+          const Point first = {op_.window[kZ].input_index(at[kZ], z),
+                               op_.window[kY].input_index(at[kY], y),
+                               op_.window[kX].input_index(at[kX], 0)};
           to = copy_taps(inputs.first(op_.input_channels.size()), sample, first, to);
         });
       }
@@ -101,7 +104,7 @@ class GemmKernel final : public Kernel {
 
   // One row of a window. Returns where the next goes.
   std::byte* copy_taps(std::span<const View> inputs, int sample, Point at, std::byte* to) const {
-    const Window& across = op_.window[kX];
+    const SlidingWindow& across = op_.window[kX];
     const Box& box = inputs.front().box;
     const bool in_row = box[kZ].contains(at[kZ]) && box[kY].contains(at[kY]);
     const bool adjoin = inputs.size() == 1 && across.dilation == 1 && inputs[0].has_dense_rows() &&
@@ -115,7 +118,7 @@ class GemmKernel final : public Kernel {
         } else {
           const float* from =
               input.at<float>(at[kZ], at[kY], at[kX]) + sample * input.batch_stride / kFloat;
-          if (shape_.panels.paired) narrow(from, count, to);
+          if (shape_.panels.paired) to_bfloat16(from, count, to);
           if (!shape_.panels.paired) std::memcpy(to, from, count * kFloat);
         }
         to += count * value_bytes();
@@ -128,17 +131,17 @@ class GemmKernel final : public Kernel {
                 const std::byte* rows, std::span<const Panel> panels) const {
     const View& residual = op_.residual ? inputs.back() : output;
     std::vector<Segment> segments;
-    std::vector<Run> runs;
-    for_each_stretch(output.box, numbers, [&](Index number, int sample, Point at, Index count) {
+    std::vector<PixelRun> runs;
+    for_each_row_span(output.box, numbers, [&](Index number, int sample, Point at, Index count) {
       const auto pixel = [&](const View& view) {
         return view.sample(sample).at<float>(at[kZ], at[kY], at[kX]);
       };
-      const Run run = {{std::ssize(runs), std::ssize(runs) + 1},
-                       count,
-                       pixel(output),
-                       output.stride[kX] / kFloat,
-                       op_.residual ? pixel(residual) : nullptr,
-                       residual.stride[kX] / kFloat};
+      const PixelRun run = {{std::ssize(runs), std::ssize(runs) + 1},
+                            count,
+                            pixel(output),
+                            output.stride[kX] / kFloat,
+                            op_.residual ? pixel(residual) : nullptr,
+                            residual.stride[kX] / kFloat};
       if (!runs.empty() && continues(runs.back(), run)) {
         runs.back().pixels += count;
         return;
@@ -155,7 +158,7 @@ class GemmKernel final : public Kernel {
     activate_runs(batch);
   }
 
-  static bool continues(const Run& run, const Run& next) {
+  static bool continues(const PixelRun& run, const PixelRun& next) {
     return next.out == run.out + run.pixels * run.out_step &&
            (run.residual == nullptr ||
             next.residual == run.residual + run.pixels * run.residual_step);
@@ -168,7 +171,7 @@ class GemmKernel final : public Kernel {
   Buffer weights_;
 };
 
-Method method_of(const Convolution& op, const Variant& variant, int threads) {
+AlgorithmInfo method_of(const Convolution& op, const Variant& variant, int threads) {
   constexpr double kSecondsPerCopy = 8e-9;
   const Shape shape(op, variant);
   const Panels& panels = shape.panels;
@@ -182,7 +185,7 @@ Method method_of(const Convolution& op, const Variant& variant, int threads) {
   if (!variant.staged && panels.weight_bytes() > kCachedWeightBytes)
     pixel += weights / static_cast<double>(2 * shape.block_pixels);
   // Threads wait for each other's last blocks, of which a small call has too few.
-  const double idle = variant.staged ? weights / threads : weights + products * kPixelGrain / 2;
+  const double idle = variant.staged ? weights / threads : weights + products * kPixelAlignment / 2;
   return {
       .algorithm = variant.name,
       .prepared_bytes = panels.weight_bytes(),
@@ -190,13 +193,14 @@ Method method_of(const Convolution& op, const Variant& variant, int threads) {
       .workspace_per_tile = variant.staged ? shape.row_bytes() : 0,
       .seconds_per_call = (variant.staged ? 2 : 1) * kSecondsPerCall + idle,
       .seconds_per_tile = pixel / threads,
-      .product_share = products / pixel};
+      .gemm_share = products / pixel};
 }
 
 }  // namespace
 
-std::vector<Method> gemm_methods(const Convolution& op, Precision precision, int threads) {
-  std::vector<Method> methods;
+std::vector<AlgorithmInfo> gemm_algorithms(const Convolution& op, Precision precision,
+                                           int threads) {
+  std::vector<AlgorithmInfo> methods;
   for (const Variant& variant : kVariants) {
     if (!op.transposed && op.groups == 1 && variant.precision <= precision)
       methods.push_back(method_of(op, variant, threads));

@@ -4,9 +4,9 @@
 
 namespace tilewise::cpu {
 
-/// Convolution as one matrix product, on a copy of each output's window (im2col).
-std::vector<Method> gemm_methods(const Convolution& op, Precision precision, int threads);
-/// Null if the algorithm is none of those.
+/// Convolution as one GEMM, on a copy of each output's window (im2col).
+std::vector<AlgorithmInfo> gemm_algorithms(const Convolution& op, Precision precision, int threads);
+/// Returns null for an algorithm that `gemm_algorithms` does not list.
 std::unique_ptr<Kernel> prepare_gemm(Job& job, const Convolution& op, Algorithm algorithm);
 
 }  // namespace tilewise::cpu

@@ -84,7 +84,7 @@ namespace tilewise::cpu {
 
 HWY_EXPORT(halve_planes);
 
-void halve(const View& from, const View& to, bool labels) {
+void downsample2x(const View& from, const View& to, bool labels) {
   HWY_DYNAMIC_DISPATCH(halve_planes)(from, to, labels);
 }
 

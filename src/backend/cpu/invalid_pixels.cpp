@@ -26,7 +26,7 @@ void for_each_pixel(const View& pixels, Visit visit) {
 // All are judged before any is changed.
 template <class T>
 void judge(const ValidValues<T>& valid, const T* pixel, std::span<char> are_valid) {
-  for (int c = 0; c < std::ssize(are_valid); ++c) are_valid[c] = valid.has(pixel, c);
+  for (int c = 0; c < std::ssize(are_valid); ++c) are_valid[c] = valid.is_valid(pixel, c);
 }
 
 // The weighted sums of one channel over some taps.
@@ -58,7 +58,7 @@ class ValidWarp {
       T* out = reinterpret_cast<T*>(run.out) + i * source_.channels;
       bool are_valid = true;
       for (int c = 0; c < source_.channels; ++c) are_valid &= write(sum_of(run, i, c), c, out[c]);
-      for (int c = 0; c < valid_.colours() && are_valid; ++c) valid_.keep_valid(out, c);
+      for (int c = 0; c < valid_.colours() && are_valid; ++c) valid_.avoid_no_data(out, c);
     }
   }
 
@@ -73,7 +73,7 @@ class ValidWarp {
         for (Index x = 0; x < run.taps[kX]; ++x, pixel += source_.channels) {
           const double weight = across * run.weight(kX, i, x);
           if (weight != 0)
-            total.add(static_cast<double>(pixel[channel]), weight, valid_.has(pixel, channel));
+            total.add(static_cast<double>(pixel[channel]), weight, valid_.is_valid(pixel, channel));
         }
       }
     }
@@ -113,12 +113,12 @@ void halve_valid_row(const Validity& validity, const T* top, const T* bottom, T*
     for (int c = 0; c < channels; ++c) {
       ValidSum total;
       for (const T* pixel : {top, top + channels, bottom, bottom + channels})
-        total.add(static_cast<double>(pixel[c]), 0.25, valid.has(pixel, c));
+        total.add(static_cast<double>(pixel[c]), 0.25, valid.is_valid(pixel, c));
       if (!fades(validity.alpha, c == valid.colours())) total.sum /= total.share;
       out[c] = total.share == 0 ? top[c] : saturate<T>(total.sum);
       are_valid = are_valid && total.share > 0;
     }
-    for (int c = 0; c < valid.colours() && are_valid; ++c) valid.keep_valid(out, c);
+    for (int c = 0; c < valid.colours() && are_valid; ++c) valid.avoid_no_data(out, c);
   }
 }
 
@@ -164,13 +164,13 @@ void divide_valid(const Validity& validity, const View& sums, const View& weight
         pixel[c] = saturate<T>(std::is_integral_v<T> ? std::floor(mean + 0.5F) : mean);
       }
       for (int c = 0; c < valid.colours(); ++c) {
-        if (are_valid[c] != 0) valid.keep_valid(pixel, c);
+        if (are_valid[c] != 0) valid.avoid_no_data(pixel, c);
       }
     });
   });
 }
 
-void halve_valid(const Validity& validity, const View& from, const View& to) {
+void downsample2x_valid(const Validity& validity, const View& from, const View& to) {
   const View source = from.moved_to({});
   const View target = to.moved_to({});
   with_type(to.dtype, [&]<class T>(T) {

@@ -31,9 +31,9 @@ class PointwiseKernel final : public Kernel {
         if constexpr (std::is_same_v<Operation, Binary>) {
           apply(op_, row(inputs[0]), row(inputs[1]), row(output));
         } else if constexpr (std::is_same_v<Operation, Dropout>) {
-          apply(op_, Dice(op_.seed + n)[z][y], box[kX].begin, row(inputs[0]), row(output));
+          apply(op_, RandomKey(op_.seed + n)[z][y], box[kX].begin, row(inputs[0]), row(output));
         } else {
-          if constexpr (std::is_same_v<Operation, Standardize>) {
+          if constexpr (std::is_same_v<Operation, Normalize>) {
             if (inputs.size() > 1)
               return apply(op_, row(inputs[0]), inputs[1].sample(n).row<float>(z, y), row(output));
           }
@@ -69,7 +69,7 @@ class ConcatKernel final : public Kernel {
 
 class ShuffleKernel final : public Kernel {
  public:
-  ShuffleKernel(const Job& job, const Shuffle& op) : job_(job), op_(op) {}
+  ShuffleKernel(const Job& job, const DepthToSpace& op) : job_(job), op_(op) {}
 
   void run(std::span<const View> inputs, const View& output, std::byte* /*workspace*/) override {
     const auto [depth, height, width] = op_.block;
@@ -90,12 +90,12 @@ class ShuffleKernel final : public Kernel {
 
  private:
   const Job& job_;
-  const Shuffle& op_;
+  const DepthToSpace& op_;
 };
 
 }  // namespace
 
-Method light_method(const Layer& layer, int threads) {
+AlgorithmInfo memory_bound_algorithm(const Layer& layer, int threads) {
   // Beside moving a value, what it takes to work on one that is read and on one that is written.
   struct Kind {
     Algorithm name;
@@ -105,16 +105,17 @@ Method light_method(const Layer& layer, int threads) {
   constexpr double kSecondsPerPixel = 1.5e-9;
   constexpr double kSecondsPerLine = 5e-8;
   const Op& op = layer.op;
-  const auto* pullback = std::get_if<Pullback>(&op);
+  const auto* vjp = std::get_if<Vjp>(&op);
   const auto is = [&]<class... Layers>() {
     const auto is_listed = []<class Of>(const Of&) { return kIsOneOf<Of, Layers...>; };
-    return pullback != nullptr ? std::visit(is_listed, pullback->layer) : is_one_of<Layers...>(op);
+    return vjp != nullptr ? std::visit(is_listed, vjp->layer) : is_one_of<Layers...>(op);
   };
   const bool has_totals = is_reduction(op) || is_one_of<PlanePool>(op);
   Kind kind = {has_totals ? "reduce" : "pointwise", 0, 0};
   if (is.operator()<Resample>()) kind = {"resample", 5e-11, 1e-10};
   if (is.operator()<Activation>()) kind = {"function", 0, 3e-10};
-  if (is.operator()<Shuffle, Softmax, ArgMax, ChannelPool, Dropout, Tally, LossGradient>())
+  if (is.
+      operator()<DepthToSpace, Softmax, ArgMax, ChannelPool, Dropout, LossReduce, LossGradient>())
     kind = {"across-channels", 5e-10, 0};
   // A reduction's calls are priced by their input.
   const double written = is_reduction(op) ? 0 : layer.channels;
@@ -127,20 +128,20 @@ Method light_method(const Layer& layer, int threads) {
           .seconds_per_tile = pixel / threads};
 }
 
-std::unique_ptr<Kernel> prepare_light(Job& job, const Layer& layer) {
+std::unique_ptr<Kernel> prepare_memory_bound(Job& job, const Layer& layer) {
   return std::visit(
       [&]<class Operation>(const Operation& op) -> std::unique_ptr<Kernel> {
-        if constexpr (kIsOneOf<Operation, Convolution, FilterGradient>) {
-          fail(Fault::internal, "a convolution is not a light kernel");
+        if constexpr (kIsOneOf<Operation, Convolution, ConvBackwardWeights>) {
+          fail(ErrorKind::internal, "a convolution is not a light kernel");
         } else if constexpr (std::is_same_v<Operation, Resample>) {
           return prepare_resample(job, op, Direction::forward);
-        } else if constexpr (std::is_same_v<Operation, Pullback>) {
-          return prepare_pullback(job, op);
-        } else if constexpr (kIsOneOf<Operation, GlobalPool, PlanePool, Peak>) {
+        } else if constexpr (std::is_same_v<Operation, Vjp>) {
+          return prepare_vjp(job, op);
+        } else if constexpr (kIsOneOf<Operation, GlobalPool, PlanePool, GlobalArgMax>) {
           return prepare_pool(job, op, layer);
-        } else if constexpr (kIsOneOf<Operation, Tally, LossGradient>) {
+        } else if constexpr (kIsOneOf<Operation, LossReduce, LossGradient>) {
           return prepare_loss(job, op, layer);
-        } else if constexpr (std::is_same_v<Operation, Shuffle>) {
+        } else if constexpr (std::is_same_v<Operation, DepthToSpace>) {
           return std::make_unique<ShuffleKernel>(job, op);
         } else if constexpr (std::is_same_v<Operation, Concat>) {
           return std::make_unique<ConcatKernel>(job);

@@ -2,11 +2,11 @@
 
 #include "backend/device.hpp"
 
-// Every operation but convolution. Memory, not arithmetic, sets their speed.
+// The kernels of every operator but convolution. They are memory-bound.
 
 namespace tilewise::cpu {
 
-Method light_method(const Layer& layer, int threads);
-std::unique_ptr<Kernel> prepare_light(Job& job, const Layer& layer);
+AlgorithmInfo memory_bound_algorithm(const Layer& layer, int threads);
+std::unique_ptr<Kernel> prepare_memory_bound(Job& job, const Layer& layer);
 
 }  // namespace tilewise::cpu

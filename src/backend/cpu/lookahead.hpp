@@ -6,11 +6,11 @@
 
 namespace tilewise::cpu {
 
-/// Prefetches for a warp that goes down its output in narrow columns. That walks askew through the
-/// source and across the output's rows, and the processor foresees neither.
-class Lookahead {
+/// Prefetches for a warp that goes down its output in narrow columns. That moves diagonally through
+/// the source and across the output's rows, and the hardware prefetcher predicts neither.
+class Prefetcher {
  public:
-  Lookahead(const Warp& warp, const View& source, const View& out)
+  Prefetcher(const Warp& warp, const View& source, const View& out)
       : to_source_(bytes_ahead(warp, source)),
         to_out_(kOutputRows * out.stride[kY]),
         pixel_bytes_(out.pixel_bytes()),

@@ -9,19 +9,19 @@ namespace {
 
 class TallyKernel final : public Kernel {
  public:
-  TallyKernel(Job& job, const Tally& op, const Layer& layer)
+  TallyKernel(Job& job, const LossReduce& op, const Layer& layer)
       : loss_(op.loss), partials_(job, layer) {}
 
-  void restart() override { partials_.fill(0); }
+  void reset() override { partials_.fill(0); }
 
   void run(std::span<const View> inputs, const View& /*output*/,
            std::byte* /*workspace*/) override {
-    const Criteria criteria = criteria_of(loss_, inputs, loss_.class_weights.data());
+    const LossParams loss_params = loss_params_of(loss_, inputs, loss_.class_weights.data());
     partials_.add(inputs[0], [&](int n, Index z, Index y, Interval columns, double* totals) {
       const Row scores = Row::of(inputs[0].sample(n), z, y, columns);
       const Row targets = Row::of(inputs[1].sample(n), z, y, columns);
       for (Index i = 0; i < columns.size(); ++i)
-        Comparison<const float*>(criteria, scores[i], targets[i]).add_to(totals);
+        PixelLoss<const float*>(loss_params, scores[i], targets[i]).add_to(totals);
     });
   }
 
@@ -37,7 +37,7 @@ class TallyKernel final : public Kernel {
     }
   }
 
-  Subtotals subtotals() const override { return {partials_.all()}; }
+  PartialSums partial_sums() const override { return {partials_.all()}; }
 
  private:
   const Loss& loss_;
@@ -49,7 +49,7 @@ class LossGradientKernel final : public Kernel {
   LossGradientKernel(const Job& job, const Loss& loss) : job_(job), loss_(loss) {}
 
   void run(std::span<const View> inputs, const View& output, std::byte* /*workspace*/) override {
-    const Criteria criteria = criteria_of(loss_, inputs, loss_.class_weights.data());
+    const LossParams loss_params = loss_params_of(loss_, inputs, loss_.class_weights.data());
     for_each_task(job_, output, [&](int n, const Box& box, int) {
       for_each_row(box, [&](Index z, Index y) {
         const auto row = [&](const View& view) { return Row::of(view.sample(n), z, y, box[kX]); };
@@ -58,7 +58,7 @@ class LossGradientKernel final : public Kernel {
         const float* tally = inputs.size() > 2 ? row(inputs[2]).data : nullptr;
         const Row out = row(output);
         for (Index i = 0; i < out.pixels; ++i)
-          Comparison<const float*>(criteria, scores[i], targets[i]).write_gradient(tally, out[i]);
+          PixelLoss<const float*>(loss_params, scores[i], targets[i]).write_gradient(tally, out[i]);
       });
     });
   }
@@ -70,7 +70,7 @@ class LossGradientKernel final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> prepare_loss(Job& job, const Tally& op, const Layer& layer) {
+std::unique_ptr<Kernel> prepare_loss(Job& job, const LossReduce& op, const Layer& layer) {
   return std::make_unique<TallyKernel>(job, op, layer);
 }
 

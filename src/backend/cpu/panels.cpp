@@ -31,8 +31,8 @@ Panels::Panels(const Convolution& op, Precision precision)
       rows(ceil_div(volume(op.kernel()) * ins, paired ? 2 : 1)) {
   const Index outs = op.out_channels / op.groups;
   const Index groups_in_vector = cpu.lanes / std::max(ins, outs);
-  lanewise = op.groups > 1 && groups_in_vector > 1;
-  const Index together = lanewise ? groups_in_vector : 1;
+  depthwise = op.groups > 1 && groups_in_vector > 1;
+  const Index together = depthwise ? groups_in_vector : 1;
   const Index widest = std::clamp<Index>(kPanelFloats / (rows * cpu.lanes), 2, cpu.panel_vectors);
   for (Index group = 0; group < op.groups; group += together) {
     const Interval all = {group * outs, std::min<Index>(group + together, op.groups) * outs};
@@ -52,7 +52,7 @@ Buffer Panels::prepare(Job& job, const Convolution& op) {
   const auto width_of = [&](const direct::Panel& panel) {
     return round_up(panel.outs.size(), cpu.lanes);
   };
-  Buffer weights = allocate_resident(job, weight_bytes());
+  Buffer weights = allocate_prefaulted(job, weight_bytes());
   std::vector<float*> starts = {weights.as<float>()};
   for (direct::Panel& panel : list) {
     panel.weights = starts.back();
@@ -77,8 +77,8 @@ Buffer Panels::prepare(Job& job, const Convolution& op) {
         }
         for (Index c = 0; c < outs.size(); ++c) {
           const float weight = filters[c][at] * scale[c];
-          direct::narrow(&weight, 1,
-                         reinterpret_cast<std::byte*>(to + c) + row % 2 * direct::kHalfBytes);
+          direct::to_bfloat16(&weight, 1,
+                              reinterpret_cast<std::byte*>(to + c) + row % 2 * direct::kHalfBytes);
         }
       }
     }
@@ -87,9 +87,9 @@ Buffer Panels::prepare(Job& job, const Convolution& op) {
 }
 
 void activate_runs(const direct::Batch& batch) {
-  if (!activates_later(batch.op)) return;
+  if (!has_unfused_activation(batch.op)) return;
   const Interval outs = {batch.panels.front().outs.begin, batch.panels.back().outs.end};
-  for (const direct::Run& run : batch.runs) {
+  for (const direct::PixelRun& run : batch.runs) {
     const Row row = {run.out + outs.begin, run.out_step, run.pixels, outs.size()};
     apply(*batch.op.activation, row, row);
   }

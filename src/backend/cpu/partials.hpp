@@ -38,7 +38,7 @@ class Partials {
     const Index down = grid.size() / across;
     const Index count = view.batch * grid.size();
     const Index used = std::min(slices(), count);
-    share_out(job_, used, [&](Index slice, int) {
+    parallel_for_affine(job_, used, [&](Index slice, int) {
       for (Index i = count * slice / used; i < count * (slice + 1) / used; ++i) {
         const auto sample = static_cast<int>(i / grid.size());
         const Box box = grid[i % down * across + i % grid.size() / down];

@@ -3,7 +3,7 @@
 namespace tilewise::cpu {
 namespace {
 
-std::vector<AxisPhase> phases_along(const Window& window, bool transposed) {
+std::vector<AxisPhase> phases_along(const SlidingWindow& window, bool transposed) {
   if (!transposed) {
     std::vector<Index> taps(window.kernel);
     std::iota(taps.begin(), taps.end(), 0);

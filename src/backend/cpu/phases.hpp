@@ -13,7 +13,7 @@ namespace tilewise::cpu {
 struct AxisPhase {
   Index offset = 0;
   Index period = 1;
-  Window window;
+  SlidingWindow window;
   std::vector<Index> taps;  ///< The original kernel's index for each tap. There may be none.
 
   /// The values of q whose outputs are in `out`.

@@ -5,34 +5,35 @@
 #include "backend/recolour.hpp"
 #include "backend/warp.hpp"
 
-// Each runs on the calling thread, under the terms that Device states, and gives the same bits on
-// every instruction set.
+// The CPU's image kernels. Each runs on the calling thread, under the contract that Device states,
+// and gives the same bits on every instruction set.
 
 namespace tilewise::cpu {
 
-/// Any type, filter and rank.
+/// Warps any type and rank with any filter.
 void warp_any(const Warp& warp, const View& source, const View& out);
 
-/// The source pixels that some neighbouring output pixels draw on, and their weights.
+/// The source pixels that some neighbouring output pixels read, and their weights.
 struct Footprints {
-  /// That of one pixel's tap along one axis.
+  /// Returns the weight of one pixel's tap along one axis.
   double weight(int axis, Index pixel, Index tap) const {
     return weights[axis][tap * stride + pixel];
   }
 
   Index count;
-  std::byte* out;               ///< The first of the output pixels.
-  const std::int32_t* offsets;  ///< Of each one's first tap from the source's start, in bytes.
+  std::byte* out;  ///< The first of the output pixels.
+  /// The offset of each pixel's first tap from the source's start, in bytes.
+  const std::int32_t* offsets;
   Extent taps;
   std::array<const double*, 3> weights;
   Index stride;
 };
 
-/// Leaves the sums of a warp to `visit`. Pixels that a fence stops get their fill afterwards.
+/// Leaves the sums of a warp to `visit`. Pixels outside a BorderClamp get their fill afterwards.
 void for_each_footprint(const Warp& warp, const View& source, const View& out,
                         const std::function<void(const Footprints&)>& visit);
 
-/// For the warps that `fixed_point::suits`.
+/// The fast path for the warps that `fixed_point::supports`.
 void warp_bilinear_u8(const Warp& warp, const View& source, const View& out);
 
 void recolour(std::span<const Recolour> steps, const View& source, const View& out);

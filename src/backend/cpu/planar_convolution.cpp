@@ -30,7 +30,8 @@ constexpr Index kMostWinogradDilation = 16;
 struct Shape {
   Shape(const Convolution& op, Algorithm algorithm)
       // An odd number of cache lines spreads the channels over the cache's sets.
-      : stride((ceil_div(kTaskColumns + op.window[kX].span(), kLineFloats) | 1) * kLineFloats),
+      : stride((ceil_div(kTaskColumns + op.window[kX].span(), kCacheLineFloats) | 1) *
+               kCacheLineFloats),
         in_row(op.in_channels() * stride),
         out_row(op.out_channels * stride),
         term(op.window[kX].kernel * op.in_channels() * op.out_channels),
@@ -59,7 +60,7 @@ struct Shape {
 class Task {
  public:
   Task(const Convolution& op, const Shape& shape, const float* weights,
-       const schemes::RangeLimit& limit, std::span<const View> inputs, const View& output,
+       const fast_conv::RangeLimit& limit, std::span<const View> inputs, const View& output,
        int sample, const Box& box, float* space)
       : op_(op),
         shape_(shape),
@@ -89,8 +90,8 @@ class Task {
   }
 
  private:
-  Index input_z(Index plane) const { return op_.window[kZ].under(box_[kZ].begin, plane); }
-  Index input_y(Index row) const { return op_.window[kY].under(box_[kY].begin, row); }
+  Index input_z(Index plane) const { return op_.window[kZ].input_index(box_[kZ].begin, plane); }
+  Index input_y(Index row) const { return op_.window[kY].input_index(box_[kY].begin, row); }
 
   float* held(Index plane, Index place) const {
     return space_ + (plane * (shape_.ring() + shape_.points) + place) * shape_.in_row;
@@ -119,8 +120,8 @@ class Task {
     float* to = split(plane, row);
     for (const View& input : inputs_.first(op_.input_channels.size())) {
       if (!inside.empty()) {
-        split_channels(input.sample(sample_).at<float>(input_z(plane), y, inside.begin),
-                       input.channels, inside.size(), to + before, shape_.stride);
+        deinterleave(input.sample(sample_).at<float>(input_z(plane), y, inside.begin),
+                     input.channels, inside.size(), to + before, shape_.stride);
       }
       for (int c = 0; c < input.channels; ++c, to += shape_.stride) {
         std::fill_n(to, before, 0.0F);
@@ -147,11 +148,11 @@ class Task {
   }
 
   void make_tile(Index row) {
-    static constexpr std::array<float, kMostChannels> kNoBias{};
+    static constexpr std::array<float, kMaxChannels> kNoBias{};
     const Index ins = op_.in_channels();
     // All that whole blocks read, so that what the workspace held cannot pass for a NaN.
     const Index columns =
-        round_up(box_[kX].size(), registers().block_pixels) + op_.window[kX].span() - 1;
+        round_up(box_[kX].size(), register_blocking().block_pixels) + op_.window[kX].span() - 1;
     for (const Index plane : planes_) {
       to_points(patch(ins, columns, [&](Index i) { return split(plane, row + i); }),
                 patch(ins, columns, [&](Index i) { return at_point(plane, i); }));
@@ -173,7 +174,7 @@ class Task {
   // Directly, for each bit that is set.
   void convolve_blocks(Index row, uint64_t blocks, float* to) {
     for (; blocks != 0; blocks &= blocks - 1) {
-      const Index pixels = registers().block_pixels;
+      const Index pixels = register_blocking().block_pixels;
       const Index column = std::countr_zero(blocks) * pixels;
       list_taps(row, column);
       multiply(line_of(pixels, op_.bias.data(), to + column, {}));
@@ -182,7 +183,7 @@ class Task {
 
   Line line_of(Index pixels, const float* bias, float* to,
                std::span<const std::span<const float>> ahead) const {
-    const Window& across = op_.window[kX];
+    const SlidingWindow& across = op_.window[kX];
     return {terms_,
             op_.in_channels(),
             op_.out_channels,
@@ -215,16 +216,16 @@ class Task {
                      box_[kY].begin + row * op_.window[kY].dilation, box_[kX]);
     };
     const Row out = row_of(output_);
-    join_channels(from, shape_.stride, op_.out_channels, box_[kX].size(), out.data);
+    interleave(from, shape_.stride, op_.out_channels, box_[kX].size(), out.data);
     if (op_.residual) apply(Binary{}, out, row_of(inputs_.back()), out);
-    if (op_.rectifier != Rectifier{}) apply(op_.rectifier, out, out);
+    if (op_.relu_clip != ReluClip{}) apply(op_.relu_clip, out, out);
     if (op_.activation) apply(*op_.activation, out, out);
   }
 
   const Convolution& op_;
   const Shape& shape_;
   const float* weights_;
-  const schemes::RangeLimit& limit_;
+  const fast_conv::RangeLimit& limit_;
   std::span<const View> inputs_;
   const View& output_;
   int sample_;
@@ -242,10 +243,10 @@ class PlanarKernel final : public Kernel {
       : job_(job),
         op_(op),
         shape_(op, algorithm),
-        limit_(schemes::RangeLimit::of(schemes::Scheme::f4x3, op.bias)),
+        limit_(fast_conv::RangeLimit::of(fast_conv::Transform::f4x3, op.bias)),
         weights_(job.budget().allocate(shape_.weights() * kFloat)) {
     const std::vector<double> to_points =
-        schemes::Tiling(schemes::Scheme::f4x3, kWinogradTaps).filter_matrix();
+        fast_conv::Tiling(fast_conv::Transform::f4x3, kWinogradTaps).filter_matrix();
     const Index across = op.window[kX].kernel;
     const Index places = shape_.taps + shape_.points;
     const auto weight = [&](const float* column, Index place) {
@@ -271,7 +272,7 @@ class PlanarKernel final : public Kernel {
     const Index dilation = op_.window[kY].dilation;
     const Index classes = std::min(dilation, output.box[kY].size());
     const Grid tasks(output.box, {1, kTaskRows * dilation, kTaskColumns}, output.box.origin());
-    share_out(job_, output.batch * tasks.size() * classes, [&](Index i, int worker) {
+    parallel_for_affine(job_, output.batch * tasks.size() * classes, [&](Index i, int worker) {
       Box box = tasks[i / classes % tasks.size()];
       box[kY].begin += i % classes;
       Task(op_, shape_, weights_.as<float>(), limit_, inputs, output,
@@ -285,7 +286,7 @@ class PlanarKernel final : public Kernel {
   Job& job_;
   const Convolution& op_;
   Shape shape_;
-  schemes::RangeLimit limit_;
+  fast_conv::RangeLimit limit_;
   Buffer weights_;
 };
 
@@ -293,16 +294,16 @@ class PlanarKernel final : public Kernel {
 double shuffles_for(Index channels) {
   constexpr double kProductsPerPermutation = 2;
   const auto count = static_cast<double>(channels);
-  return count * (has_quick_split(channels) ? count / 2 + kProductsPerPermutation
-                                            : count * kProductsPerPermutation);
+  return count * (has_fast_deinterleave(channels) ? count / 2 + kProductsPerPermutation
+                                                  : count * kProductsPerPermutation);
 }
 
-Method method_of(const Convolution& op, Algorithm algorithm, int threads) {
+AlgorithmInfo method_of(const Convolution& op, Algorithm algorithm, int threads) {
   constexpr double kUnalignedSlowdown = 1.2;
   constexpr double kSecondsPerRow = 5e-8;
   constexpr double kProductsPerTransformed = 8;
 
-  const Registers cpu = registers();
+  const RegisterBlocking cpu = register_blocking();
   const Shape shape(op, algorithm);
   const bool has_points = shape.points > 0;
   const auto planes = static_cast<double>(shape.planes);
@@ -325,20 +326,20 @@ Method method_of(const Convolution& op, Algorithm algorithm, int threads) {
       .seconds_per_call = kSecondsPerCall,
       .seconds_per_line = kSecondsPerRow * (planes + 1) * static_cast<double>(tile[kY]) / threads,
       .seconds_per_tile = pixel * static_cast<double>(volume(tile)) / threads,
-      .product_share = products / pixel};
+      .gemm_share = products / pixel};
 }
 
 }  // namespace
 
-std::vector<Method> planar_methods(const Convolution& op, int threads) {
-  const auto is_plain = [](const Window& window) {
+std::vector<AlgorithmInfo> planar_algorithms(const Convolution& op, int threads) {
+  const auto is_plain = [](const SlidingWindow& window) {
     return window.stride == 1 && window.span() <= kTaskColumns;
   };
   if (op.transposed || op.groups > 1 || !std::ranges::all_of(op.window, is_plain) ||
-      std::max(op.in_channels(), op.out_channels) > kMostChannels ||
-      op.out_channels % registers().lanes == 0)
+      std::max(op.in_channels(), op.out_channels) > kMaxChannels ||
+      op.out_channels % register_blocking().lanes == 0)
     return {};
-  std::vector<Method> methods = {method_of(op, kPlanar, threads)};
+  std::vector<AlgorithmInfo> methods = {method_of(op, kPlanar, threads)};
   if (op.window[kY].kernel == kWinogradTaps && op.window[kY].dilation <= kMostWinogradDilation)
     methods.push_back(method_of(op, kPlanarWinograd, threads));
   return methods;

@@ -4,9 +4,9 @@
 
 namespace tilewise::cpu {
 
-/// For convolutions with too few channels to fill a vector.
-std::vector<Method> planar_methods(const Convolution& op, int threads);
-/// Null for another's algorithm.
+/// Channels-first convolution, for layers with too few channels to fill a vector.
+std::vector<AlgorithmInfo> planar_algorithms(const Convolution& op, int threads);
+/// Returns null for an algorithm that `planar_algorithms` does not list.
 std::unique_ptr<Kernel> prepare_planar(Job& job, const Convolution& op, Algorithm algorithm);
 
 }  // namespace tilewise::cpu

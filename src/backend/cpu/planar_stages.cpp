@@ -18,7 +18,7 @@ constexpr Index kVectors = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
 constexpr Index kMostOuts = 6;
 constexpr Index kBlockPixels = kVectors * kLanes;
 
-Registers target_registers() { return {kLanes, kBlockPixels}; }
+RegisterBlocking target_registers() { return {kLanes, kBlockPixels}; }
 
 // Groups of as many vectors as there are channels. Steps are in floats.
 template <class Float>
@@ -37,7 +37,7 @@ HWY_INLINE void permute(Groups<const float> from, Groups<float> to, int channels
     const auto numbers = source(integers, v);
     const auto lanes = hn::IndicesFromVec(kFloat, hn::And(numbers, hn::Set(integers, kLanes - 1)));
     const auto vectors = hn::ShiftRight<hwy::FloorLog2(kLanes)>(numbers);
-    hn::Mask<hn::ScalableTag<float>> masks[kMostChannels];
+    hn::Mask<hn::ScalableTag<float>> masks[kMaxChannels];
     for (int k = 0; k < channels; ++k)
       masks[k] = hn::RebindMask(kFloat, hn::Eq(vectors, hn::Set(integers, k)));
     for (Index g = 0; g < groups; ++g) {
@@ -190,12 +190,13 @@ void multiply_line(const Line& line) {
                                          multiply_block<3>, multiply_block<4>,
                                          multiply_block<5>, multiply_block<kMostOuts>};
   const Index parts = ceil_div(line.outs, kMostOuts);
-  std::array<Index, ceil_div(kMostChannels, kMostOuts) + 1> cuts{};
+  std::array<Index, ceil_div(kMaxChannels, kMostOuts) + 1> cuts{};
   for (Index i = 1; i <= parts; ++i) cuts[i] = line.outs * i / parts;
   for (Index pixel = 0; pixel < line.pixels; pixel += kBlockPixels) {
     for (const std::span<const float> row : line.ahead) {
       const Index end = std::min((pixel + kBlockPixels) * line.ins, std::ssize(row));
-      for (Index i = pixel * line.ins; i < end; i += kLineFloats) __builtin_prefetch(&row[i], 0, 2);
+      for (Index i = pixel * line.ins; i < end; i += kCacheLineFloats)
+        __builtin_prefetch(&row[i], 0, 2);
     }
     for (Index i = 0; i < parts; ++i) {
       kByOuts[cuts[i + 1] - cuts[i] - 1](line, cuts[i], pixel);
@@ -203,7 +204,7 @@ void multiply_line(const Line& line) {
   }
 }
 
-using DownRows = AtRoots<kPatchRows, kTileRows>;
+using DownRows = WinogradTransform<kPatchRows, kTileRows>;
 
 HWY_FLATTEN void rows_to_points(const Patch& patch, const Patch& points) {
   const auto [from, channels, stride, pixels] = patch;
@@ -217,7 +218,7 @@ HWY_FLATTEN void rows_to_points(const Patch& patch, const Patch& points) {
 }
 
 HWY_FLATTEN TileBlocks rows_from_points(const Patch& points, const float* bias,
-                                        const schemes::RangeLimit& limit) {
+                                        const fast_conv::RangeLimit& limit) {
   const auto [rows, channels, stride, pixels] = points;
   const Floats share = splat(limit.share);
   const Floats floor = splat(limit.floor);
@@ -269,13 +270,15 @@ HWY_EXPORT(multiply_line);
 HWY_EXPORT(rows_to_points);
 HWY_EXPORT(rows_from_points);
 
-planar::Registers planar::registers() { return HWY_DYNAMIC_DISPATCH(target_registers)(); }
-void planar::split_channels(const float* pixels, int channels, Index count, float* planar,
-                            Index stride) {
+planar::RegisterBlocking planar::register_blocking() {
+  return HWY_DYNAMIC_DISPATCH(target_registers)();
+}
+void planar::deinterleave(const float* pixels, int channels, Index count, float* planar,
+                          Index stride) {
   HWY_DYNAMIC_DISPATCH(split)(pixels, channels, count, planar, stride);
 }
-void planar::join_channels(const float* planar, Index stride, int channels, Index count,
-                           float* pixels) {
+void planar::interleave(const float* planar, Index stride, int channels, Index count,
+                        float* pixels) {
   HWY_DYNAMIC_DISPATCH(join)(planar, stride, channels, count, pixels);
 }
 void planar::multiply(const Line& line) { HWY_DYNAMIC_DISPATCH(multiply_line)(line); }
@@ -283,7 +286,7 @@ void planar::to_points(const Patch& patch, const Patch& points) {
   HWY_DYNAMIC_DISPATCH(rows_to_points)(patch, points);
 }
 planar::TileBlocks planar::from_points(const Patch& points, const float* bias,
-                                       const schemes::RangeLimit& limit) {
+                                       const fast_conv::RangeLimit& limit) {
   return HWY_DYNAMIC_DISPATCH(rows_from_points)(points, bias, limit);
 }
 

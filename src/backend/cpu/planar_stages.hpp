@@ -7,24 +7,24 @@
 #include "backend/schemes.hpp"
 #include "core/box.hpp"
 
-// The vector loops of planar convolution, in which a vector holds one channel of neighbouring
+// The microkernels of planar convolution, in which a vector holds one channel of neighbouring
 // pixels. A planar row is one line of pixels for each channel, `stride` floats apart.
 
 namespace tilewise::cpu::planar {
 
-/// What the instruction set's registers hold.
-struct Registers {
+/// The register blocking for the current instruction set.
+struct RegisterBlocking {
   Index lanes = 0;
   Index block_pixels = 0;
 };
-Registers registers();
+RegisterBlocking register_blocking();
 
-inline constexpr int kMostChannels = 16;
-inline constexpr Index kLineFloats = 16;  ///< In a line of the cache.
+inline constexpr int kMaxChannels = 16;
+inline constexpr Index kCacheLineFloats = 16;
 
-constexpr bool has_quick_split(Index channels) { return channels % 2 == 1 && channels <= 7; }
-void split_channels(const float* pixels, int channels, Index count, float* planar, Index stride);
-void join_channels(const float* planar, Index stride, int channels, Index count, float* pixels);
+constexpr bool has_fast_deinterleave(Index channels) { return channels % 2 == 1 && channels <= 7; }
+void deinterleave(const float* pixels, int channels, Index count, float* planar, Index stride);
+void interleave(const float* planar, Index stride, int channels, Index count, float* pixels);
 
 /// One row of the kernel, over a planar row of the input.
 struct Term {
@@ -42,7 +42,7 @@ struct Line {
   Index pixels = 0;  ///< The rows have room for whole blocks.
   const float* bias = nullptr;
   float* sums = nullptr;                          ///< A planar row.
-  std::span<const std::span<const float>> ahead;  ///< To fetch meanwhile, for the next line.
+  std::span<const std::span<const float>> ahead;  ///< Memory to prefetch for the next line.
 };
 void multiply(const Line& line);
 
@@ -55,7 +55,7 @@ struct Patch {
   std::array<float*, kPatchRows> rows;
   Index channels = 0;
   Index stride = 0;
-  Index pixels = 0;  ///< They have room for whole vectors.
+  Index pixels = 0;  ///< The rows have room for whole vectors.
 };
 void to_points(const Patch& patch, const Patch& points);
 
@@ -63,6 +63,6 @@ void to_points(const Patch& patch, const Patch& points);
 using TileBlocks = std::array<uint64_t, kTileRows>;
 /// Leaves the tile in the first rows. Returns the blocks to convolve again directly, as they hold a
 /// pixel that is beyond the limit or not finite.
-TileBlocks from_points(const Patch& points, const float* bias, const schemes::RangeLimit& limit);
+TileBlocks from_points(const Patch& points, const float* bias, const fast_conv::RangeLimit& limit);
 
 }  // namespace tilewise::cpu::planar

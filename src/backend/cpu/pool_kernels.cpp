@@ -24,8 +24,8 @@ class GlobalPoolKernel final : public Kernel {
   GlobalPoolKernel(Job& job, const GlobalPool& op, const Layer& layer)
       : op_(op), partials_(job, layer) {}
 
-  void restart() override {
-    partials_.fill(nothing_pooled(op_));
+  void reset() override {
+    partials_.fill(pool_identity(op_));
     pixels_ = 0;
   }
 
@@ -49,7 +49,7 @@ class GlobalPoolKernel final : public Kernel {
     }
   }
 
-  Subtotals subtotals() const override { return {partials_.all(), pixels_}; }
+  PartialSums partial_sums() const override { return {partials_.all(), pixels_}; }
 
  private:
   const GlobalPool& op_;
@@ -69,7 +69,7 @@ class PlanePoolKernel final : public Kernel {
       const Index z = output.box[kZ].begin + i % depth;
       const Box plane = inputs[0].box.with(kZ, {z, z + 1});
       const std::span totals(partials_.of(n, worker), output.channels);
-      std::ranges::fill(totals, nothing_pooled(op_));
+      std::ranges::fill(totals, pool_identity(op_));
       for_each_row(plane, [&](Index, Index y) {
         accumulate(op_.kind, Row::of(inputs[0].sample(n), z, y, plane[kX]), totals.data());
       });
@@ -86,19 +86,19 @@ class PlanePoolKernel final : public Kernel {
 
 class PeakKernel final : public Kernel {
  public:
-  PeakKernel(Job& job, const Peak& op, const Layer& layer)
+  PeakKernel(Job& job, const GlobalArgMax& op, const Layer& layer)
       : op_(op), half_(layer.channels / 2), partials_(job, layer) {}
 
-  void restart() override { partials_.fill(-HUGE_VAL); }
+  void reset() override { partials_.fill(-HUGE_VAL); }
 
   void run(std::span<const View> inputs, const View& /*output*/,
            std::byte* /*workspace*/) override {
     partials_.add(inputs[0], [&](int n, Index z, Index y, Interval columns, double* best) {
       const Row row = Row::of(inputs[0].sample(n), z, y, columns);
-      const Index first = op_.number_of({z, y, columns.begin});
+      const Index first = op_.flat_index({z, y, columns.begin});
       for (Index i = 0; i < row.pixels; ++i) {
         for (Index c = 0; c < half_; ++c)
-          offer_peak(row[i][c], -static_cast<double>(first + i), best[c], best[half_ + c]);
+          update_argmax(row[i][c], -static_cast<double>(first + i), best[c], best[half_ + c]);
       }
     });
   }
@@ -107,18 +107,18 @@ class PeakKernel final : public Kernel {
     for (int n = 0; n < output.batch; ++n) {
       float* out = output.sample(n).row<float>(0, 0);
       for (Index c = 0; c < half_; ++c) {
-        const auto [high, low] =
-            std::div(peak_number(partials_.of(n, 0), partials_.slices(), half_, c), Peak::kBase);
+        const auto [high, low] = std::div(
+            argmax_index(partials_.of(n, 0), partials_.slices(), half_, c), GlobalArgMax::kBase);
         out[c] = static_cast<float>(high);
         out[half_ + c] = static_cast<float>(low);
       }
     }
   }
 
-  Subtotals subtotals() const override { return {partials_.all()}; }
+  PartialSums partial_sums() const override { return {partials_.all()}; }
 
  private:
-  const Peak& op_;
+  const GlobalArgMax& op_;
   Index half_;
   Partials partials_;
 };
@@ -133,7 +133,7 @@ std::unique_ptr<Kernel> prepare_pool(Job& job, const PlanePool& op, const Layer&
   return std::make_unique<PlanePoolKernel>(job, op, layer);
 }
 
-std::unique_ptr<Kernel> prepare_pool(Job& job, const Peak& op, const Layer& layer) {
+std::unique_ptr<Kernel> prepare_pool(Job& job, const GlobalArgMax& op, const Layer& layer) {
   return std::make_unique<PeakKernel>(job, op, layer);
 }
 

@@ -15,24 +15,24 @@ template <class Operation>
 void fill(const Operation& op, float /*share*/, Inputs inputs, int n, const View& dx) {
   for_each_row(dx.box, [&](Index z, Index y) {
     const auto row = [&](const View& view) { return Row::of(view, z, y, dx.box[kX]); };
-    pull_back(op, row(inputs[0].sample(n)), row(inputs[1].sample(n)), row(dx));
+    backward(op, row(inputs[0].sample(n)), row(inputs[1].sample(n)), row(dx));
   });
 }
 
-void fill(const Standardize& op, float share, Inputs inputs, int n, const View& dx) {
-  if (inputs.size() == 2) return fill<Standardize>(op, share, inputs, n, dx);
+void fill(const Normalize& op, float share, Inputs inputs, int n, const View& dx) {
+  if (inputs.size() == 2) return fill<Normalize>(op, share, inputs, n, dx);
   const auto statistic = [&](size_t i) {
     return reinterpret_cast<float*>(inputs[i].sample(n).data);
   };
-  const Unstandardize factors(op, statistic(2), statistic(3));
+  const NormalizeBackward factors(op, statistic(2), statistic(3));
   for_each_row(dx.box, [&](Index z, Index y) {
     const auto row = [&](size_t i) { return Row::of(inputs[i].sample(n), z, y, dx.box[kX]); };
-    pull_back(factors, row(0), row(1), inputs.size() > 4 ? row(4) : Row{&share},
-              Row::of(dx, z, y, dx.box[kX]));
+    backward(factors, row(0), row(1), inputs.size() > 4 ? row(4) : Row{&share},
+             Row::of(dx, z, y, dx.box[kX]));
   });
 }
 
-void fill(const Shuffle& op, float /*share*/, Inputs inputs, int n, const View& dx) {
+void fill(const DepthToSpace& op, float /*share*/, Inputs inputs, int n, const View& dx) {
   const View dy = inputs[0].sample(n);
   const auto [depth, height, width] = op.block;
   zero_pixels(dx);
@@ -48,14 +48,14 @@ void fill(const Shuffle& op, float /*share*/, Inputs inputs, int n, const View& 
   });
 }
 
-void fill(const Peak& op, float /*share*/, Inputs inputs, int n, const View& dx) {
+void fill(const GlobalArgMax& op, float /*share*/, Inputs inputs, int n, const View& dx) {
   const auto* gradient = reinterpret_cast<const float*>(inputs[0].sample(n).data);
   const auto* digits = reinterpret_cast<const float*>(inputs[1].sample(n).data);
   const auto [depth, height, width] = op.extent;
   zero_pixels(dx);
   for (int c = 0; c < dx.channels; ++c) {
-    const Index number =
-        static_cast<Index>(digits[c]) * Peak::kBase + static_cast<Index>(digits[dx.channels + c]);
+    const Index number = static_cast<Index>(digits[c]) * GlobalArgMax::kBase +
+                         static_cast<Index>(digits[dx.channels + c]);
     const Point at = {number / width / height, number / width % height, number % width};
     if (dx.box.contains(Box::at(at, {1, 1, 1})))
       dx.at<float>(at[kZ], at[kY], at[kX])[c] = gradient[c];
@@ -63,10 +63,9 @@ void fill(const Peak& op, float /*share*/, Inputs inputs, int n, const View& dx)
 }
 
 template <class Operation>
-class PullbackKernel final : public Kernel {
+class VjpKernel final : public Kernel {
  public:
-  PullbackKernel(const Job& job, const Operation& op, float share)
-      : job_(job), op_(op), share_(share) {}
+  VjpKernel(const Job& job, const Operation& op, float share) : job_(job), op_(op), share_(share) {}
 
   void run(Inputs inputs, const View& output, std::byte* /*workspace*/) override {
     for_each_task(job_, output, [&](int n, const Box& box, int) {
@@ -82,13 +81,13 @@ class PullbackKernel final : public Kernel {
 
 }  // namespace
 
-std::unique_ptr<Kernel> prepare_pullback(const Job& job, const Pullback& op) {
+std::unique_ptr<Kernel> prepare_vjp(const Job& job, const Vjp& op) {
   return std::visit(
       [&]<class Operation>(const Operation& layer) -> std::unique_ptr<Kernel> {
         if constexpr (std::is_same_v<Operation, Resample>) {
           return prepare_resample(job, layer, Direction::backward);
         } else {
-          return std::make_unique<PullbackKernel<Operation>>(job, layer, op.share);
+          return std::make_unique<VjpKernel<Operation>>(job, layer, op.share);
         }
       },
       op.layer);

@@ -4,6 +4,6 @@
 
 namespace tilewise::cpu {
 
-std::unique_ptr<Kernel> prepare_pullback(const Job& job, const Pullback& op);
+std::unique_ptr<Kernel> prepare_vjp(const Job& job, const Vjp& op);
 
 }  // namespace tilewise::cpu

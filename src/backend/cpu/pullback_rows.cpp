@@ -24,9 +24,9 @@ HWY_INLINE void map_pairs(const Row& dy, const Row& x, const Row& dx, Function f
 
 #include "backend/lanes/derivatives-inl.hpp"
 
-void unrectify_row(const Rectifier& op, const Row& dy, const Row& y, const Row& dx) {
+void unrectify_row(const ReluClip& op, const Row& dy, const Row& y, const Row& dx) {
   map_pairs(dy, y, dx, [op](Floats gradient, Floats value) HWY_ATTR {
-    return unrectify(op, gradient, value);
+    return relu_clip_backward(op, gradient, value);
   });
 }
 
@@ -45,7 +45,7 @@ void unscale_row(const ChannelAffine& op, const Row& dy, const Row& x, const Row
   });
 }
 
-void unstandardize_row(const Unstandardize& op, const Row& dy, const Row& x, const Row& share,
+void unstandardize_row(const NormalizeBackward& op, const Row& dy, const Row& x, const Row& share,
                        const Row& dx) {
   for_each_vector(dx, [&](Index i, Index c, Index left) HWY_ATTR {
     const auto load = [&](const float* from) HWY_ATTR { return load_up_to(from + c, left); };
@@ -56,14 +56,14 @@ void unstandardize_row(const Unstandardize& op, const Row& dy, const Row& x, con
   });
 }
 
-void unpool_row(std::span<const PlacedRow> rows, const Tap* columns, const Index* starts,
+void unpool_row(std::span<const IndexedRow> rows, const Tap* columns, const Index* starts,
                 float place, const Row& dx) {
   for_each_vector(Row(dx), [=](Index i, Index c, Index left) HWY_ATTR {
     Floats sum = splat(0);
     for (const Tap* tap = columns + starts[i]; tap != columns + starts[i + 1]; ++tap) {
       const Floats own = splat(place + tap->weight);
-      for (const PlacedRow& row : rows) {
-        const auto won = hn::Eq(load_up_to(row.places + tap->index + c, left), own);
+      for (const IndexedRow& row : rows) {
+        const auto won = hn::Eq(load_up_to(row.indices + tap->index + c, left), own);
         sum = hn::MaskedAddOr(sum, won, sum, load_up_to(row.dy + tap->index + c, left));
       }
     }
@@ -84,38 +84,39 @@ HWY_EXPORT(unscale_row);
 HWY_EXPORT(unstandardize_row);
 HWY_EXPORT(unpool_row);
 
-void pull_back(const Rectifier& op, const Row& dy, const Row& y, const Row& dx) {
+void backward(const ReluClip& op, const Row& dy, const Row& y, const Row& dx) {
   HWY_DYNAMIC_DISPATCH(unrectify_row)(op, dy, y, dx);
 }
 
-void pull_back(const Activation& op, const Row& dy, const Row& x, const Row& dx) {
+void backward(const Activation& op, const Row& dy, const Row& x, const Row& dx) {
   HWY_DYNAMIC_DISPATCH(deactivate_row)(op, dy, x, dx);
 }
 
-void pull_back(const ChannelAffine& op, const Row& dy, const Row& x, const Row& dx) {
+void backward(const ChannelAffine& op, const Row& dy, const Row& x, const Row& dx) {
   HWY_DYNAMIC_DISPATCH(unscale_row)(op, dy, x, dx);
 }
 
-void pull_back(const Softmax& op, const Row& dy, const Row& y, const Row& dx) {
-  for (Index i = 0; i < dx.pixels; ++i) pull_back_pixel(op, dx.channels, dy[i], y[i], dx[i]);
+void backward(const Softmax& op, const Row& dy, const Row& y, const Row& dx) {
+  for (Index i = 0; i < dx.pixels; ++i) softmax_backward(op, dx.channels, dy[i], y[i], dx[i]);
 }
 
-void pull_back(const ChannelPool& op, const Row& dy, const Row& x, const Row& dx) {
+void backward(const ChannelPool& op, const Row& dy, const Row& x, const Row& dx) {
   const Index group = dx.channels / dy.channels;
   for (Index i = 0; i < dx.pixels; ++i) {
     for (Index c = 0; c < dy.channels; ++c)
-      pull_back_group(op, group, dy[i][c], x[i] + c * group, dx[i] + c * group);
+      channel_pool_backward(op, group, dy[i][c], x[i] + c * group, dx[i] + c * group);
   }
 }
 
-void pull_back(const Standardize& op, const Row& dy, const Row& x, const Row& dx) {
+void backward(const Normalize& op, const Row& dy, const Row& x, const Row& dx) {
   for (Index i = 0; i < dx.pixels; ++i) {
     for (Index c = 0; c < dx.channels; c += op.group)
-      unstandardize_group(op.group, op.epsilon, &op.gain[c], dy[i] + c, x[i] + c, dx[i] + c);
+      normalization_backward(op.group, op.epsilon, &op.gain[c], dy[i] + c, x[i] + c, dx[i] + c);
   }
 }
 
-Unstandardize::Unstandardize(const Standardize& op, const float* moments, const float* products)
+NormalizeBackward::NormalizeBackward(const Normalize& op, const float* moments,
+                                     const float* products)
     : mean(moments) {
   const Index channels = std::ssize(op.gain);
   for (Index first = 0; first < channels; first += op.group) {
@@ -131,12 +132,12 @@ Unstandardize::Unstandardize(const Standardize& op, const float* moments, const 
   }
 }
 
-void pull_back(const Unstandardize& op, const Row& dy, const Row& x, const Row& share,
-               const Row& dx) {
+void backward(const NormalizeBackward& op, const Row& dy, const Row& x, const Row& share,
+              const Row& dx) {
   HWY_DYNAMIC_DISPATCH(unstandardize_row)(op, dy, x, share, dx);
 }
 
-void pull_back_maximum(std::span<const PlacedRow> rows, const Tap* columns, const Index* starts,
+void max_pool_backward(std::span<const IndexedRow> rows, const Tap* columns, const Index* starts,
                        float place, const Row& dx) {
   HWY_DYNAMIC_DISPATCH(unpool_row)(rows, columns, starts, place, dx);
 }

@@ -171,16 +171,16 @@ class Planes {
     values_.swap(spare_);
   }
 
-  void apply(const colour::Largest& /*op*/) {
+  void apply(const colour::ArgMax& /*op*/) {
     change(0, [&](Floats, Index i) HWY_ATTR {
-      return largest_of(channels_, [&](int c) HWY_ATTR { return hn::LoadU(kFloat, plane(c) + i); });
+      return argmax_of(channels_, [&](int c) HWY_ATTR { return hn::LoadU(kFloat, plane(c) + i); });
     });
   }
 
   static void apply(const colour::Compare& /*op*/) { ensure(false, "comparisons are exact"); }
 
-  void apply(const colour::Above& op) {
-    const Floats level = splat(static_cast<float>(op.level));
+  void apply(const colour::Threshold& op) {
+    const Floats level = splat(static_cast<float>(op.threshold));
     for (int c = 0; c < colours_; ++c) {
       change(c, [=](Floats v, Index)
                     HWY_ATTR { return hn::IfThenElseZero(hn::Gt(v, level), splat(1)); });

@@ -17,8 +17,8 @@ class ExactChange {
         [&](double& value, int c) { value = (value - op.zero[c]) * op.factor[c] + op.plus; });
   }
 
-  void operator()(const colour::Above& op) const {
-    for_each_value([&](double& value, int) { value = value > op.level ? 1 : 0; });
+  void operator()(const colour::Threshold& op) const {
+    for_each_value([&](double& value, int) { value = value > op.threshold ? 1 : 0; });
   }
 
   // As in NumPy, NaN is only ever unequal.
@@ -33,7 +33,7 @@ class ExactChange {
   }
 
   // As in NumPy, the first NaN wins.
-  void operator()(const colour::Largest& /*op*/) const {
+  void operator()(const colour::ArgMax& /*op*/) const {
     const auto less = [](double a, double b) { return a < b || (std::isnan(b) && !std::isnan(a)); };
     for (double* pixel = values_.data(); pixel != values_.data() + values_.size(); pixel += stride_)
       *pixel = static_cast<double>(std::max_element(pixel, pixel + step_.colours, less) - pixel);
@@ -58,7 +58,7 @@ class ExactChange {
 void check_range(std::span<const double> values, DType dtype) {
   for (const double value : values) {
     if (!is_float(dtype) && !is_value_of(dtype, value))
-      fail(Fault::usage,
+      fail(ErrorKind::usage,
            "the value {} does not fit in {}, the widest that this format has; write .tif or .zarr",
            fixed(value, 0), name_of(dtype));
   }

@@ -22,8 +22,8 @@ class ResampleKernel final : public Kernel {
     const std::array tables = {taps_along(kZ, output.box, given),
                                taps_along(kY, output.box, given)};
     // A task takes several rows if there are enough, as they share its table of columns.
-    const Index parts = std::min(down, ceil_div(Index{2} * job_.team(), across));
-    share_out(job_, across * parts, [&](Index i, int) {
+    const Index parts = std::min(down, ceil_div(Index{2} * job_.loop_threads(), across));
+    parallel_for_affine(job_, across * parts, [&](Index i, int) {
       const Index column = i / parts;
       const Index part = i % parts;
       Gathering gathering = {inputs, tables, output.box.origin(),
@@ -47,7 +47,7 @@ class ResampleKernel final : public Kernel {
     Point origin;                           // Of those.
     TapTable columns;
     std::vector<RowTap> rows;
-    std::vector<PlacedRow> placed_rows;
+    std::vector<IndexedRow> placed_rows;
   };
 
   TapTable taps_along(int axis, const Box& made, const Box& given) const {
@@ -66,15 +66,15 @@ class ResampleKernel final : public Kernel {
         };
         if (by_places) from.placed_rows.push_back({row(0), row(1)});
         from.rows.push_back(
-            {row(0), op_.places ? plane.weight + line.weight : plane.weight * line.weight});
+            {row(0), op_.indices ? plane.weight + line.weight : plane.weight * line.weight});
       }
     }
     const Tap* columns = from.columns.taps.data();
     const Index* starts = from.columns.starts.data();
     if (!by_places)
       return resample_row(backward_ ? Resample{} : op_, from.rows, columns, starts, out);
-    pull_back_maximum(from.placed_rows, columns, starts,
-                      static_cast<float>(op_.place(kZ, z) + op_.place(kY, y)), out);
+    max_pool_backward(from.placed_rows, columns, starts,
+                      static_cast<float>(op_.index_term(kZ, z) + op_.index_term(kY, y)), out);
   }
 
   const Job& job_;

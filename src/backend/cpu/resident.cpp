@@ -2,7 +2,7 @@
 
 namespace tilewise::cpu {
 
-void make_resident(const Job& job, const Buffer& buffer) {
+void prefault(const Job& job, const Buffer& buffer) {
   constexpr Index kPage = 4 * kKiB;
   constexpr Index kShare = 4 * kMiB;
   job.parallel_for(ceil_div(buffer.size(), kShare), [&](Index share, int) {
@@ -11,9 +11,9 @@ void make_resident(const Job& job, const Buffer& buffer) {
   });
 }
 
-Buffer allocate_resident(Job& job, Index bytes) {
+Buffer allocate_prefaulted(Job& job, Index bytes) {
   Buffer buffer = job.budget().allocate(bytes);
-  make_resident(job, buffer);
+  prefault(job, buffer);
   return buffer;
 }
 

@@ -4,9 +4,9 @@
 
 namespace tilewise::cpu {
 
-/// Has all threads bring in a buffer's pages. Left to a kernel, whose threads work side by side,
-/// they would queue for one page after another.
-void make_resident(const Job& job, const Buffer& buffer);
-Buffer allocate_resident(Job& job, Index bytes);
+/// Touches a buffer's pages on all threads. A kernel's threads work on neighbouring memory, so they
+/// would queue for one page fault after another.
+void prefault(const Job& job, const Buffer& buffer);
+Buffer allocate_prefaulted(Job& job, Index bytes);
 
 }  // namespace tilewise::cpu

@@ -21,8 +21,8 @@ HWY_INLINE void map_values(const Row& in, const Row& out, Function function) {
                       HWY_ATTR { return function(load_up_to(in.data + c, left)); });
 }
 
-void rectify_row(const Rectifier& op, const Row& in, const Row& out) {
-  map_values(in, out, [op](Floats x) HWY_ATTR { return rectify(op, x); });
+void rectify_row(const ReluClip& op, const Row& in, const Row& out) {
+  map_values(in, out, [op](Floats x) HWY_ATTR { return apply_relu_clip(op, x); });
 }
 
 HWY_FLATTEN void activate_row(const Activation& op, const Row& in, const Row& out) {
@@ -147,7 +147,7 @@ void place_taps(std::span<const RowTap> rows, const Tap* columns, const Index* s
 
 void gather_row(const Resample& op, std::span<const RowTap> rows, const Tap* columns,
                 const Index* starts, const Row& out) {
-  if (op.places) return place_taps(rows, columns, starts, out);
+  if (op.indices) return place_taps(rows, columns, starts, out);
   (op.maximum ? gather_taps<true> : gather_taps<false>)(op.fill, rows, columns, starts, out);
 }
 
@@ -201,7 +201,7 @@ void add_multiple(float factor, const float* from, Index count, float* to) {
   HWY_DYNAMIC_DISPATCH(add_to_line)(factor, from, count, to);
 }
 
-void apply(const Rectifier& op, const Row& in, const Row& out) {
+void apply(const ReluClip& op, const Row& in, const Row& out) {
   HWY_DYNAMIC_DISPATCH(rectify_row)(op, in, out);
 }
 
@@ -219,14 +219,14 @@ void apply(const Softmax& op, const Row& in, const Row& out) {
 
 void apply(const ArgMax& /*op*/, const Row& in, const Row& out) {
   for (Index i = 0; i < out.pixels; ++i) {
-    *out[i] = static_cast<float>(index_of_largest(in[i], in.channels));
+    *out[i] = static_cast<float>(argmax(in[i], in.channels));
   }
 }
 
-void apply(const Dropout& op, Dice dice, Index first, const Row& in, const Row& out) {
+void apply(const Dropout& op, RandomKey key, Index first, const Row& in, const Row& out) {
   for (Index i = 0; i < out.pixels; ++i) {
-    const Dice pixel = dice[first + i];
-    for (Index c = 0; c < out.channels; ++c) out[i][c] = dropped(op, pixel[c], in[i][c]);
+    const RandomKey pixel = key[first + i];
+    for (Index c = 0; c < out.channels; ++c) out[i][c] = dropout(op, pixel[c], in[i][c]);
   }
 }
 

@@ -6,7 +6,7 @@
 #include "core/dice.hpp"
 #include "core/view.hpp"
 
-// The vector loops of the layers that do little arithmetic. Each handles a run of pixels.
+// The SIMD loops of the memory-bound layers. Each handles a run of pixels.
 
 namespace tilewise::cpu {
 
@@ -25,24 +25,24 @@ struct Row {
   float* operator[](Index pixel) const { return data + pixel * stride; }
 };
 
-/// Takes dense rows.
-void apply(const Rectifier& op, const Row& in, const Row& out);
+/// The rows must be dense.
+void apply(const ReluClip& op, const Row& in, const Row& out);
 void apply(const Activation& op, const Row& in, const Row& out);
 void apply(const ChannelAffine& op, const Row& in, const Row& out);
 void apply(const Softmax& op, const Row& in, const Row& out);
 void apply(const ArgMax& op, const Row& in, const Row& out);
 void apply(const Binary& op, const Row& left, const Row& right, const Row& out);
-/// The dice are the row's, and `first` is the position of its first pixel.
-void apply(const Dropout& op, Dice dice, Index first, const Row& in, const Row& out);
+/// `key` is unique to the row, and `first` is the position of its first pixel.
+void apply(const Dropout& op, RandomKey key, Index first, const Row& in, const Row& out);
 
 float dot(const float* first, const float* second, Index count);
 void add_multiple(float factor, const float* from, Index count, float* to);
 
 /// Whether a convolution's activation is too long for its inner loop, and is applied to its output.
-inline bool activates_later(const Convolution& op) {
+inline bool has_unfused_activation(const Convolution& op) {
   if (!op.activation) return false;
   const bool silu = op.activation->kind == Activation::Kind::swish && op.activation->alpha == 1;
-  return op.rectifier != Rectifier{} ||
+  return op.relu_clip != ReluClip{} ||
          (!silu && op.activation->kind != Activation::Kind::hard_swish);
 }
 
@@ -53,7 +53,8 @@ struct RowTap {
 };
 
 /// Output pixel i has the column taps from `starts[i]` to `starts[i + 1]`, in each of the rows.
-/// Their indices are offsets in floats. For places, the weights are those of `Resample::place`.
+/// Their indices are offsets in floats. If the operator gives indices, the weights are the values
+/// of `Resample::index_term`.
 void resample_row(const Resample& op, std::span<const RowTap> rows, const Tap* columns,
                   const Index* starts, const Row& out);
 

@@ -1,4 +1,4 @@
-// Moves between a pixel type and float32. Highway compiles this once for each instruction set.
+// Converts between a pixel type and float32. Highway compiles this once for each instruction set.
 
 #if defined(TILEWISE_SAMPLES_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef TILEWISE_SAMPLES_INL
@@ -28,7 +28,7 @@ HWY_INLINE Floats to_floats(hn::Vec<SampleTag<T>> samples) {
   }
 }
 
-/// The nearest samples.
+/// Rounds to the nearest samples.
 template <class T>
 HWY_INLINE hn::Vec<SampleTag<T>> to_samples(Floats values) {
   if constexpr (std::is_floating_point_v<T>) {
@@ -68,7 +68,7 @@ HWY_INLINE void load_pixels(const T* from, Index stride, Index count, Floats (&t
 }
 
 template <class T>
-HWY_NOINLINE void store_apart(Floats values, T* to, Index stride, Index count) {
+HWY_NOINLINE void store_strided(Floats values, T* to, Index stride, Index count) {
   T lanes[kLanes];
   hn::StoreU(to_samples<T>(values), SampleTag<T>(), lanes);
   for (Index i = 0; i < std::min(count, kLanes); ++i) to[i * stride] = lanes[i];
@@ -85,7 +85,7 @@ HWY_INLINE void store_pixels(const Floats (&from)[kChannels], T* to, Index strid
                                    to_samples<T>(from[2]), SampleTag<T>(), to);
     }
   }
-  for (size_t c = 0; c < kChannels; ++c) store_apart(from[c], to + c, stride, count);
+  for (size_t c = 0; c < kChannels; ++c) store_strided(from[c], to + c, stride, count);
 }
 
 }  // namespace tilewise::cpu::HWY_NAMESPACE

@@ -1,4 +1,4 @@
-// The vector side of each scheme in schemes.hpp, as in lanes/winograd-inl.hpp. Highway compiles
+// The SIMD code of each transform in fast_conv.hpp, as in lanes/winograd-inl.hpp. Highway compiles
 // this once for each instruction set.
 
 #if defined(TILEWISE_SCHEMES_INL) == defined(HWY_TARGET_TOGGLE)
@@ -26,18 +26,18 @@ HWY_INLINE Floats raise_peak(Floats peak, Floats value) {
 #endif
 }
 
-struct AtFrequencies {
-  static constexpr Index kPatch = schemes::kFourierPatch;
-  static constexpr Index kPoints = schemes::kFourierPoints;
-  static constexpr Index kTile = kPatch - schemes::kFourierKernels.begin + 1;  // At most.
+struct FourierTransform {
+  static constexpr Index kPatch = fast_conv::kFourierPatch;
+  static constexpr Index kPoints = fast_conv::kFourierPoints;
+  static constexpr Index kTile = kPatch - fast_conv::kFourierKernels.begin + 1;  // At most.
 
   struct Complex {
     Floats real;
     Floats imaginary;
   };
 
-  // Turns by `steps` sixteenths of a circle, from -4 to 4.
-  static HWY_INLINE Complex turned(const Complex& z, Index steps) {
+  // Rotates by `steps` sixteenths of a circle, from -4 to 4.
+  static HWY_INLINE Complex twiddled(const Complex& z, Index steps) {
     constexpr float kCosines[] = {1, 0.92387953251F, 0.70710678119F, 0.38268343237F, 0};
     if (steps == 0) return z;
     const Floats cosine = splat(kCosines[std::abs(steps)]);
@@ -48,26 +48,26 @@ struct AtFrequencies {
 
   // The FFT of kSize real samples that lie evenly over the patch: frequencies 0 to kSize / 2.
   template <Index kSize, class Get>
-  static HWY_INLINE void spectrum(Get get, Index first, Complex* out) {
+  static HWY_INLINE void forward_fft(Get get, Index first, Complex* out) {
     if constexpr (kSize == 1) {
       out[0] = {get(first), hn::Zero(kFloat)};
     } else {
       Complex even[kSize / 4 + 1];
       Complex odd[kSize / 4 + 1];
-      spectrum<kSize / 2>(get, first, even);
-      spectrum<kSize / 2>(get, first + kPatch / kSize, odd);
+      forward_fft<kSize / 2>(get, first, even);
+      forward_fft<kSize / 2>(get, first + kPatch / kSize, odd);
       unrolled<kSize / 4 + 1>([&](auto k) HWY_ATTR {
         const Complex e = even[k];
-        const Complex o = turned(odd[k], -k * kPatch / kSize);
+        const Complex o = twiddled(odd[k], -k * kPatch / kSize);
         out[kSize / 2 - k] = {hn::Sub(e.real, o.real), hn::Sub(o.imaginary, e.imaginary)};
         out[k] = {hn::Add(e.real, o.real), hn::Add(e.imaginary, o.imaginary)};
       });
     }
   }
 
-  // Its transpose, which sums the waves.
+  // The transpose of `forward_fft`.
   template <Index kSize>
-  static HWY_INLINE void waves(const Complex* in, Index first, Floats* samples) {
+  static HWY_INLINE void inverse_fft(const Complex* in, Index first, Floats* samples) {
     if constexpr (kSize == 1) {
       samples[first] = in[0].real;
     } else {
@@ -78,18 +78,18 @@ struct AtFrequencies {
         const Complex b =
             4 * k == kSize ? Complex{hn::Zero(kFloat), hn::Zero(kFloat)} : in[kSize / 2 - k];
         even[k] = {hn::Add(a.real, b.real), hn::Sub(a.imaginary, b.imaginary)};
-        odd[k] = turned({hn::Sub(a.real, b.real), hn::Add(a.imaginary, b.imaginary)},
-                        k * kPatch / kSize);
+        odd[k] = twiddled({hn::Sub(a.real, b.real), hn::Add(a.imaginary, b.imaginary)},
+                          k * kPatch / kSize);
       });
-      waves<kSize / 2>(even, first, samples);
-      waves<kSize / 2>(odd, first + kPatch / kSize, samples);
+      inverse_fft<kSize / 2>(even, first, samples);
+      inverse_fft<kSize / 2>(odd, first + kPatch / kSize, samples);
     }
   }
 
   template <class Get, class Put>
   static HWY_INLINE void to_points(Get get, Put put) {
     Complex x[kPatch / 2 + 1];
-    spectrum<kPatch>(get, 0, x);
+    forward_fft<kPatch>(get, 0, x);
     put(0, x[0].real);
     put(1, x[kPatch / 2].real);
     for (Index k = 1; k < kPatch / 2; ++k) {
@@ -109,20 +109,20 @@ struct AtFrequencies {
       x[k] = {hn::Sub(both, get(3 * k + 1)), hn::Add(both, get(3 * k))};
     }
     Floats samples[kPatch];
-    waves<kPatch>(x, 0, samples);
+    inverse_fft<kPatch>(x, 0, samples);
     for (Index i = 0; i < kTile; ++i) put(i, samples[i]);
   }
 };
 
-/// Calls `use` with the scheme's type.
+/// Calls `use` with the type that implements a transform.
 template <class Use>
-HWY_INLINE auto with_scheme(schemes::Scheme scheme, Use use) {
-  using enum schemes::Scheme;
-  if (scheme == f2x3) return use(AtRoots<4, 2>{});
-  if (scheme == f4x3) return use(AtRoots<6, 4>{});
-  if (scheme == f6x3) return use(AtRoots<8, 6>{});
-  if (scheme == f4x5) return use(AtRoots<8, 4>{});
-  return use(AtFrequencies{});
+HWY_INLINE auto with_transform(fast_conv::Transform transform, Use use) {
+  using enum fast_conv::Transform;
+  if (transform == f2x3) return use(WinogradTransform<4, 2>{});
+  if (transform == f4x3) return use(WinogradTransform<6, 4>{});
+  if (transform == f6x3) return use(WinogradTransform<8, 6>{});
+  if (transform == f4x5) return use(WinogradTransform<8, 4>{});
+  return use(FourierTransform{});
 }
 
 }  // namespace tilewise::cpu::HWY_NAMESPACE

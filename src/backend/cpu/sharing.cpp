@@ -9,11 +9,11 @@ Grid tasks_of(const View& view) {
   return {view.box, {1, ceil_div(pixels, view.width()), pixels}, view.box.origin()};
 }
 
-void share_out(const Job& job, Index count, const LoopBody& body) {
+void parallel_for_affine(const Job& job, Index count, const LoopBody& body) {
   struct alignas(64) Stretch {
     std::atomic<Index> taken = 0;
   };
-  const Index threads = std::min<Index>(job.team(), count);
+  const Index threads = std::min<Index>(job.loop_threads(), count);
   std::vector<Stretch> stretches(threads);
   job.parallel_for(threads, [&](Index, int worker) {
     for (Index k = 0; k < threads; ++k) {

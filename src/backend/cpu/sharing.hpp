@@ -9,24 +9,24 @@
 
 namespace tilewise::cpu {
 
-/// As `Job::parallel_for`, but each thread begins with a stretch of the items that is its own.
-void share_out(const Job& job, Index count, const LoopBody& body);
+/// As `Job::parallel_for`, but each thread begins with its own range of the items.
+void parallel_for_affine(const Job& job, Index count, const LoopBody& body);
 
-/// Shares out a grid's pieces for each sample, column by column: `visit(sample, box, worker)`.
+/// Calls `visit(sample, box, worker)` for a grid's cells in each sample, column by column.
 template <class Visit>
-void share_out(const Job& job, int batch, const Grid& grid, Visit visit) {
+void parallel_for_affine(const Job& job, int batch, const Grid& grid, Visit visit) {
   const Index across = grid.counts()[kX];
   const Index down = grid.size() / std::max<Index>(across, 1);
-  share_out(job, batch * grid.size(), [&](Index i, int worker) {
+  parallel_for_affine(job, batch * grid.size(), [&](Index i, int worker) {
     const Index piece = i % grid.size();
     visit(static_cast<int>(i / grid.size()), grid[piece % down * across + piece / down], worker);
   });
 }
 
-/// A call's pixels are numbered through its rows, planes and samples. Visits the parts of rows that
-/// some numbers cover: `visit(number, sample, first pixel, count)`.
+/// A call's pixels are numbered through its rows, planes and samples. Calls `visit(number, sample,
+/// first pixel, count)` for the parts of rows that a range of numbers covers.
 template <class Visit>
-void for_each_stretch(const Box& box, Interval numbers, Visit visit) {
+void for_each_row_span(const Box& box, Interval numbers, Visit visit) {
   const auto [depth, height, width] = box.extent();
   for (Index i = numbers.begin; i < numbers.end;) {
     const Index line = i / width;
@@ -45,7 +45,7 @@ Grid tasks_of(const View& view);
 /// Calls `visit(sample, box, worker)` for all of a view, in parallel.
 template <class Visit>
 void for_each_task(const Job& job, const View& view, Visit visit) {
-  share_out(job, view.batch, tasks_of(view), visit);
+  parallel_for_affine(job, view.batch, tasks_of(view), visit);
 }
 
 }  // namespace tilewise::cpu

@@ -42,7 +42,7 @@ void use_simd_target(std::string_view name) {
       return hwy::SetSupportedTargetsForTest(target);
     }
   }
-  fail(Fault::usage, "TILEWISE_SIMD={}: on this processor, choose from {}", name,
+  fail(ErrorKind::usage, "TILEWISE_SIMD={}: on this processor, choose from {}", name,
        join(simd_targets(), ", "));
 }
 

@@ -13,10 +13,10 @@ std::vector<std::string> simd_targets();
 /// running.
 void use_simd_target(std::string_view name);
 
-/// The one that kernels use.
+/// Returns the instruction set that kernels use.
 std::string simd_target();
 
-/// Whether that can multiply bfloat16 values.
+/// Whether that instruction set can multiply bfloat16 values.
 bool has_bf16();
 
 }  // namespace tilewise::cpu

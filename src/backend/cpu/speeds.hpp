@@ -16,7 +16,7 @@ inline double seconds_to_multiply(double products, Index lanes) {
   return products / (5.5e9 * static_cast<double>(lanes));
 }
 
-/// Through the cache that the cores share.
+/// The bandwidth is that of the cache that the cores share.
 inline double seconds_to_move(double bytes) { return bytes / 25e9; }
 inline double seconds_to_move(Index bytes) { return seconds_to_move(static_cast<double>(bytes)); }
 

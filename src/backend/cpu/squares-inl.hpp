@@ -1,5 +1,5 @@
-// Takes a square of pixels to a scheme's points, for a layer and for its filter's gradient. Highway
-// compiles this once for each instruction set.
+// The 2-D input transform of Winograd and FFT convolution, for a layer and for its weight gradient.
+// Highway compiles this once for each instruction set.
 
 #if defined(TILEWISE_SQUARES_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef TILEWISE_SQUARES_INL
@@ -13,16 +13,16 @@
 HWY_BEFORE_NAMESPACE();
 namespace tilewise::cpu::HWY_NAMESPACE {
 
-/// Where a square's points go. Strides are in floats.
+/// The destination of a tile's points. Strides are in floats.
 struct Points {
   float* first;
   Index point_stride;
   Index vector_stride;  ///< Between vectors of channels.
 };
 
-/// A patch of the input, or with `kIsTile`, a tile of the output's gradient.
+/// Transforms a patch of the input, or with `kIsTile`, a tile of the output's gradient.
 template <class S, bool kIsTile = false>
-class Square {
+class TileTransform {
  public:
   /// What lies past the view counts as 0.
   static void transform(const View& view, const Point& corner, const Points& points) {
@@ -44,11 +44,11 @@ class Square {
         for (Index i = 0; i < S::kPoints * S::kPoints; ++i)
           hn::Store(hn::Zero(kFloat), kFloat, to + i * points.point_stride);
       } else if (inside != square) {
-        of_vector<Lacks::pixels>(from + c, left, part, to, points.point_stride);
+        of_vector<Missing::pixels>(from + c, left, part, to, points.point_stride);
       } else if (left < kLanes) {
-        of_vector<Lacks::channels>(from + c, left, part, to, points.point_stride);
+        of_vector<Missing::channels>(from + c, left, part, to, points.point_stride);
       } else {
-        of_vector<Lacks::nothing>(from + c, left, part, to, points.point_stride);
+        of_vector<Missing::nothing>(from + c, left, part, to, points.point_stride);
       }
     }
   }
@@ -56,9 +56,9 @@ class Square {
  private:
   static constexpr Index kSide = kIsTile ? S::kTile : S::kPatch;
 
-  // A square that lacks pixels may lack channels too.
-  enum class Lacks { nothing, channels, pixels };
-  // What a view has of a square. Strides are in floats.
+  // A tile that lacks pixels may lack channels too.
+  enum class Missing { nothing, channels, pixels };
+  // The part of a tile that lies in a view. Strides are in floats.
   struct Part {
     Interval rows;
     Interval columns;
@@ -73,10 +73,10 @@ class Square {
   }
 
   // `from` is the part's first pixel.
-  template <Lacks kLacks>
+  template <Missing kMissing>
   static HWY_NOINLINE HWY_FLATTEN void of_vector(const float* from, Index channels,
                                                  const Part& part, float* to, Index point_stride) {
-    constexpr bool kIsCut = kLacks == Lacks::pixels;
+    constexpr bool kIsCut = kMissing == Missing::pixels;
     const auto [rows, columns, row_stride, pixel_stride] = part;
     const auto load = [&](Index y) HWY_ATTR {
       if constexpr (kIsCut) {
@@ -84,8 +84,8 @@ class Square {
                                 : hn::Zero(kFloat);
       }
       const float* pixel = from + y * row_stride;
-      return kLacks == Lacks::nothing ? hn::LoadU(kFloat, pixel)
-                                      : hn::LoadN(kFloat, pixel, channels);
+      return kMissing == Missing::nothing ? hn::LoadU(kFloat, pixel)
+                                          : hn::LoadN(kFloat, pixel, channels);
     };
     Floats half[S::kPoints][kSide];
     for (Index x = 0; x < kSide; ++x) {

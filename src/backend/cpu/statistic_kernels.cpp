@@ -117,12 +117,12 @@ void pool_channels(const ChannelPool& op, const Row& in, const Row& out) {
   }
 }
 
-HWY_INLINE Floats scaled(const Standardize& op, Floats x, Index c, Index left) {
-  return rectify(op.rectifier,
-                 hn::MulAdd(x, load_up_to(&op.gain[c], left), load_up_to(&op.bias[c], left)));
+HWY_INLINE Floats scaled(const Normalize& op, Floats x, Index c, Index left) {
+  return apply_relu_clip(
+      op.relu_clip, hn::MulAdd(x, load_up_to(&op.gain[c], left), load_up_to(&op.bias[c], left)));
 }
 
-void standardize_pixels(const Standardize& op, const Row& in, const Row& out) {
+void standardize_pixels(const Normalize& op, const Row& in, const Row& out) {
   for (Index i = 0; i < out.pixels; ++i) {
     for (Index first = 0, end = op.group; first < out.channels; first = end, end += op.group) {
       const Floats mean = splat(mean_of(in[i] + first, op.group));
@@ -142,7 +142,7 @@ void standardize_pixels(const Standardize& op, const Row& in, const Row& out) {
   }
 }
 
-void standardize_image(const Standardize& op, const Row& in, const float* moments, const Row& out) {
+void standardize_image(const Normalize& op, const Row& in, const float* moments, const Row& out) {
   const Index channels = out.channels;
   for (Index i = 0; i < out.pixels; ++i) {
     for (Index c = 0; c < channels; c += kLanes) {
@@ -180,11 +180,11 @@ void apply(const ChannelPool& op, const Row& in, const Row& out) {
   HWY_DYNAMIC_DISPATCH(pool_channels)(op, in, out);
 }
 
-void apply(const Standardize& op, const Row& in, const Row& out) {
+void apply(const Normalize& op, const Row& in, const Row& out) {
   HWY_DYNAMIC_DISPATCH(standardize_pixels)(op, in, out);
 }
 
-void apply(const Standardize& op, const Row& in, const float* moments, const Row& out) {
+void apply(const Normalize& op, const Row& in, const float* moments, const Row& out) {
   HWY_DYNAMIC_DISPATCH(standardize_image)(op, in, moments, out);
 }
 

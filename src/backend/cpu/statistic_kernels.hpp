@@ -2,18 +2,18 @@
 
 #include "backend/cpu/row_kernels.hpp"
 
-// The vector loops of layers that take statistics, or apply them.
+// The SIMD loops of layers that compute statistics, or apply them.
 
 namespace tilewise::cpu {
 
 /// Adds a row to each channel's total. For moments, the totals of the squares follow those.
 void accumulate(GlobalPool::Kind kind, const Row& in, double* totals);
-/// The same for `GlobalPool::Kind::products`. The moments may be null.
+/// Accumulates `GlobalPool::Kind::products`. The moments may be null.
 void accumulate_products(const Row& first, const Row& second, const float* moments, double* totals);
 
 void apply(const ChannelPool& op, const Row& in, const Row& out);
-/// With the moments of each pixel's own channels.
-void apply(const Standardize& op, const Row& in, const Row& out);
-void apply(const Standardize& op, const Row& in, const float* moments, const Row& out);
+/// Uses the moments of each pixel's own channels.
+void apply(const Normalize& op, const Row& in, const Row& out);
+void apply(const Normalize& op, const Row& in, const float* moments, const Row& out);
 
 }  // namespace tilewise::cpu

@@ -19,17 +19,17 @@ Index pixels_in(const View& view) { return view.batch * view.box.volume(); }
 // Calls `visit(number, sample, position)`.
 template <class Visit>
 void for_each_numbered(const View& view, Visit visit) {
-  for_each_stretch(view.box, {0, pixels_in(view)},
-                   [&](Index number, int sample, Point at, Index count) {
-                     for (Index i = 0; i < count; ++i, ++at[kX]) visit(number + i, sample, at);
-                   });
+  for_each_row_span(view.box, {0, pixels_in(view)},
+                    [&](Index number, int sample, Point at, Index count) {
+                      for (Index i = 0; i < count; ++i, ++at[kX]) visit(number + i, sample, at);
+                    });
 }
 
 float* pixel_of(const View& view, int sample, const Point& at) {
   return view.sample(sample).at<float>(at[kZ], at[kY], at[kX]);
 }
 
-using Windows = std::array<Window, 3>;
+using Windows = std::array<SlidingWindow, 3>;
 
 Extent kernel_of(const Windows& windows) {
   return {windows[kZ].kernel, windows[kY].kernel, windows[kX].kernel};
@@ -40,8 +40,8 @@ template <class Visit>
 void for_each_tap(const Windows& windows, const Point& at, const Box& box, Visit visit) {
   const Grid taps(Box::of(kernel_of(windows)), {1, 1, 1});
   for (Index tap = 0; tap < taps.size(); ++tap) {
-    Point under = taps.in_rows(tap);
-    for (const int a : kAxes) under[a] = windows[a].under(at[a], under[a]);
+    Point under = taps.row_major(tap);
+    for (const int a : kAxes) under[a] = windows[a].input_index(at[a], under[a]);
     if (box.contains(Box::at(under, {1, 1, 1}))) visit(tap, under);
   }
 }
@@ -64,13 +64,13 @@ void gather_lines(const Windows& windows, std::span<const View> inputs, const Vi
 
 class UnpackedGradient final : public Kernel {
  public:
-  UnpackedGradient(Job& job, const FilterGradient& op) : job_(job), op_(op) {}
+  UnpackedGradient(Job& job, const ConvBackwardWeights& op) : job_(job), op_(op) {}
 
   void run(std::span<const View> inputs, const View& output, std::byte* workspace) override {
     const Index length = op_.weights() / op_.first_channels;
     auto* lines = reinterpret_cast<float*>(workspace);
     gather_lines(op_.window, inputs.subspan(1, 1), inputs[0], length, lines);
-    share_out(job_, op_.first_channels, [&](Index c, int) {
+    parallel_for_affine(job_, op_.first_channels, [&](Index c, int) {
       for_each_numbered(inputs[0], [&](Index number, int sample, const Point& at) {
         add_multiple(pixel_of(inputs[0], sample, at)[c], lines + number * length, length,
                      output.row<float>(0, 0) + c * length);
@@ -80,7 +80,7 @@ class UnpackedGradient final : public Kernel {
 
  private:
   Job& job_;
-  const FilterGradient& op_;
+  const ConvBackwardWeights& op_;
 };
 
 class UnpackedKernel final : public Kernel {
@@ -99,7 +99,7 @@ class UnpackedKernel final : public Kernel {
               lines + (op_.transposed ? pixels_in(inputs[0]) * line_ : 0), 0.0F);
     if (!op_.transposed) gather_lines(op_.window, joined, output, line_, lines);
     const Index pieces = std::clamp<Index>(ceil_div(outs * taps_, kPieceFloats),
-                                           std::min<Index>(job_.team(), outs), outs);
+                                           std::min<Index>(job_.loop_threads(), outs), outs);
     job_.parallel_for(pieces, [&](Index i, int) {
       const Interval own = {outs * i / pieces, outs * (i + 1) / pieces};
       op_.transposed ? spread(joined, own, lines, sums) : multiply(lines, own, sums);
@@ -142,7 +142,7 @@ class UnpackedKernel final : public Kernel {
 
   void finish_pixel(const float* sums, const float* residual, float* out) const {
     for (int c = 0; c < op_.out_channels; ++c)
-      out[c] = op_.rectifier(sums[c] * op_.scale[c] + op_.bias[c] +
+      out[c] = op_.relu_clip(sums[c] * op_.scale[c] + op_.bias[c] +
                              (residual != nullptr ? residual[c] : 0));
     const Row row = {out, op_.out_channels, 1, op_.out_channels};
     if (op_.activation) apply(*op_.activation, row, row);
@@ -156,12 +156,12 @@ class UnpackedKernel final : public Kernel {
 
 }  // namespace
 
-void offer_unpacked(const Layer& layer, int threads, std::vector<Method>& methods) {
+void add_unpacked_algorithm(const Layer& layer, int threads, std::vector<AlgorithmInfo>& methods) {
   constexpr Index kMostPixels = 16;
   constexpr Index kMostMemoryBound = 2;
   constexpr Index kLanes = 3;  // As its loops fare, beside those that keep their sums in registers.
   const auto* op = std::get_if<Convolution>(&layer.op);
-  const auto* gradient = std::get_if<FilterGradient>(&layer.op);
+  const auto* gradient = std::get_if<ConvBackwardWeights>(&layer.op);
   const Index outputs = layer.batch * volume(layer.extent);
   const Index lines =
       op != nullptr && op->transposed ? layer.batch * volume(layer.input_extent) : outputs;
@@ -171,18 +171,18 @@ void offer_unpacked(const Layer& layer, int threads, std::vector<Method>& method
       static_cast<double>(op != nullptr ? op->weights.size() : gradient->weights());
   const Index floats = op != nullptr ? outputs * op->out_channels + lines * line_floats(*op)
                                      : lines * gradient->weights() / gradient->first_channels;
-  const Method method = {
+  const AlgorithmInfo method = {
       .algorithm = kUnpacked,
       .workspace_per_call = floats * Index{sizeof(float)},
       .seconds_per_call = kSecondsPerCall + seconds_to_move(weights * sizeof(float)) / threads,
       .seconds_per_tile = seconds_to_multiply(weights * static_cast<double>(lines), kLanes) /
                           static_cast<double>(outputs * threads),
-      .product_share = 1};
+      .gemm_share = 1};
   methods.insert(lines <= kMostMemoryBound ? methods.begin() : methods.end(), method);
 }
 
 std::unique_ptr<Kernel> prepare_unpacked(Job& job, const Op& op) {
-  if (const auto* gradient = std::get_if<FilterGradient>(&op))
+  if (const auto* gradient = std::get_if<ConvBackwardWeights>(&op))
     return std::make_unique<UnpackedGradient>(job, *gradient);
   return std::make_unique<UnpackedKernel>(job, std::get<Convolution>(op));
 }

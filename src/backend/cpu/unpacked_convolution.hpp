@@ -9,9 +9,9 @@ namespace tilewise::cpu {
 
 inline constexpr Algorithm kUnpacked = "unpacked";
 
-/// Adds it if it suits this convolution or filter gradient: in front, if it is no slower even once
-/// the others are prepared.
-void offer_unpacked(const Layer& layer, int threads, std::vector<Method>& methods);
+/// Adds this algorithm if it suits the convolution or weight gradient. It goes first if it is no
+/// slower even once the others are prepared.
+void add_unpacked_algorithm(const Layer& layer, int threads, std::vector<AlgorithmInfo>& methods);
 std::unique_ptr<Kernel> prepare_unpacked(Job& job, const Op& op);
 
 }  // namespace tilewise::cpu

@@ -51,14 +51,14 @@ HWY_INLINE void for_each_vector(const Row& out, Compute compute) {
   }
 }
 
-/// What a convolution does to its sums while they are in registers. See `activates_later`.
-class Ending {
+/// What a convolution does to its sums while they are in registers. See `has_unfused_activation`.
+class Epilogue {
  public:
-  explicit Ending(const Convolution& op) : rectifier_(op.rectifier) {
-    if (op.activation && !activates_later(op)) {
+  explicit Epilogue(const Convolution& op) : relu_clip_(op.relu_clip) {
+    if (op.activation && !has_unfused_activation(op)) {
       kind_ = op.activation->kind == Activation::Kind::swish ? Kind::silu : Kind::hard_swish;
-    } else if (op.rectifier != Rectifier{}) {
-      kind_ = op.rectifier == Rectifier{.low = 0} ? Kind::relu : Kind::rectifier;
+    } else if (op.relu_clip != ReluClip{}) {
+      kind_ = op.relu_clip == ReluClip{.low = 0} ? Kind::relu : Kind::relu_clip;
     }
   }
 
@@ -69,17 +69,17 @@ class Ending {
       case Kind::none: return use([](Floats x) HWY_ATTR { return x; });
       case Kind::relu:
         return use([](Floats x) HWY_ATTR { return hn::IfThenZeroElse(hn::Lt(x, splat(0)), x); });
-      case Kind::rectifier:
-        return use([op = rectifier_](Floats x) HWY_ATTR { return rectify(op, x); });
+      case Kind::relu_clip:
+        return use([op = relu_clip_](Floats x) HWY_ATTR { return apply_relu_clip(op, x); });
       case Kind::hard_swish: return use([](Floats x) HWY_ATTR { return hard_swish(x); });
       case Kind::silu: return use([](Floats x) HWY_ATTR { return silu(x); });
     }
   }
 
  private:
-  enum class Kind { none, relu, rectifier, hard_swish, silu };
+  enum class Kind { none, relu, relu_clip, hard_swish, silu };
   Kind kind_ = Kind::none;
-  Rectifier rectifier_;
+  ReluClip relu_clip_;
 };
 
 }  // namespace tilewise::cpu::HWY_NAMESPACE

@@ -26,9 +26,11 @@ namespace {
 template <class Size>
 void pick_pixels(const Warp& warp, const View& source, const View& out, Size bytes) {
   const std::byte* from = source.data;
-  for_each_run<float>(warp, source, out, [=](const Run<float>& run, std::byte* to, Index count) {
-    for (Index i = 0; i < count; ++i) std::memcpy(to + i * bytes, from + run.offset[i], bytes);
-  });
+  for_each_run<float>(warp, source, out,
+                      [=](const LocatedRun<float>& run, std::byte* to, Index count) {
+                        for (Index i = 0; i < count; ++i)
+                          std::memcpy(to + i * bytes, from + run.offset[i], bytes);
+                      });
 }
 
 template <Index... kSizes>
@@ -182,7 +184,7 @@ HWY_INLINE Sums<kChannels> sum_group(const std::byte* first, const int32_t* offs
 
 // The usual case, unrolled: a plain filter within one plane.
 template <class T, int kChannels, int kTaps>
-void write_plain_run(const View& source, const Run<float>& run, T* out, Index count) {
+void write_plain_run(const View& source, const LocatedRun<float>& run, T* out, Index count) {
   const std::byte* const first = source.data;
   const Index row_bytes = source.stride[kY];
   for (Index i = 0; i < count; i += kLanes) {
@@ -209,7 +211,7 @@ class Interpolator {
   Interpolator(const Warp& warp, const View& source)
       : source_(source), weights_{{warp, kZ}, {warp, kY}, {warp, kX}} {}
 
-  void write_run(const Run<float>& run, T* out, Index count) {
+  void write_run(const LocatedRun<float>& run, T* out, Index count) {
     const int channels = kGroup > 1 ? kChannels : source_.channels;
     for (Index i = 0; i < count; i += kLanes) {
       HWY_UNROLL(3)
@@ -220,7 +222,7 @@ class Interpolator {
           store_pixels(sums.of, out + i * channels, channels, count - i);
         } else {
           for (int k = 0; k < std::min(kChannels, channels - c); ++k)
-            store_apart(sums.of[k], out + i * channels + c + k, channels, count - i);
+            store_strided(sums.of[k], out + i * channels + c + k, channels, count - i);
         }
       }
     }
@@ -261,13 +263,15 @@ template <class T, int kChannels, int kGroup>
 void interpolate_in_groups(const Warp& warp, const View& source, const View& out) {
   const bool plain = warp.taps(kZ).count == 1 && is_plain(warp, kY) && is_plain(warp, kX);
   Interpolator<T, kChannels, kGroup> interpolator(warp, source);
-  for_each_run<float>(warp, source, out, [&](const Run<float>& run, std::byte* to, Index count) {
-    if constexpr (kGroup > 1) {
-      if (plain)
-        return write_plain_run<T, kChannels, kGroup>(source, run, reinterpret_cast<T*>(to), count);
-    }
-    interpolator.write_run(run, reinterpret_cast<T*>(to), count);
-  });
+  for_each_run<float>(warp, source, out,
+                      [&](const LocatedRun<float>& run, std::byte* to, Index count) {
+                        if constexpr (kGroup > 1) {
+                          if (plain)
+                            return write_plain_run<T, kChannels, kGroup>(
+                                source, run, reinterpret_cast<T*>(to), count);
+                        }
+                        interpolator.write_run(run, reinterpret_cast<T*>(to), count);
+                      });
 }
 
 template <class T>
@@ -284,7 +288,7 @@ void footprints(const Warp& warp, const View& source, const View& out,
                 const std::function<void(const Footprints&)>& visit) {
   constexpr Index kWidth = hn::MaxLanes(hn::ScalableTag<double>());
   Weights<double> weights[3] = {{warp, kZ}, {warp, kY}, {warp, kX}};
-  const auto visit_run = [&](const Run<double>& run, std::byte* to, Index count) HWY_ATTR {
+  const auto visit_run = [&](const LocatedRun<double>& run, std::byte* to, Index count) HWY_ATTR {
     for (Index i = 0; i < count; i += kWidth) {
       for (const int a : kAxes) weights[a].weigh(run.distance[a] + i);
       visit({std::min(kWidth, count - i),

@@ -230,7 +230,7 @@ class Cell {
 
 HWY_FLATTEN void bilinear_u8(const Warp& warp, const View& source, const View& out) {
   const Shuffles shuffles(source.channels);
-  const Lookahead lookahead(warp, source, out);
+  const Prefetcher prefetcher(warp, source, out);
   const auto [top, bottom] = out.box[kY];
   for (Index x = floor_div(out.box[kX].begin, kCell) * kCell; x < out.box[kX].end; x += kCell) {
     const Cell cell(warp, source, out, x);
@@ -241,8 +241,8 @@ HWY_FLATTEN void bilinear_u8(const Warp& warp, const View& source, const View& o
       for (Index y = top; y < bottom; ++y) {
         if (y + 1 < bottom) cell.locate(z, y + 1, rows[~y & 1]);
         const Row& row = rows[y & 1];
-        lookahead.prefetch(y, row.plane, std::span(row.offsets, cell.columns().size()),
-                           out.at(z, y, cell.columns().begin));
+        prefetcher.prefetch(y, row.plane, std::span(row.offsets, cell.columns().size()),
+                            out.at(z, y, cell.columns().begin));
         cell.write(shuffles, row, z, y);
       }
     }

@@ -36,17 +36,17 @@ constexpr Index kPointSkew = 16;
 
 struct Variant {
   Algorithm name;
-  Scheme scheme;
+  Transform scheme;
   Interval kernels;
   bool staged = false;  // The shared block is the whole call.
 };
-constexpr Variant kVariants[] = {{"winograd-2", Scheme::f2x3, {3, 4}},
-                                 {"winograd-4", Scheme::f4x3, {3, 4}},
-                                 {"winograd-4-staged", Scheme::f4x3, {3, 4}, true},
-                                 {"winograd-6", Scheme::f6x3, {3, 4}},
-                                 {"winograd-4x5", Scheme::f4x5, {5, 6}},
-                                 {"winograd-4x5-staged", Scheme::f4x5, {5, 6}, true},
-                                 {"fft", Scheme::fourier, kFourierKernels}};
+constexpr Variant kVariants[] = {{"winograd-2", Transform::f2x3, {3, 4}},
+                                 {"winograd-4", Transform::f4x3, {3, 4}},
+                                 {"winograd-4-staged", Transform::f4x3, {3, 4}, true},
+                                 {"winograd-6", Transform::f6x3, {3, 4}},
+                                 {"winograd-4x5", Transform::f4x5, {5, 6}},
+                                 {"winograd-4x5-staged", Transform::f4x5, {5, 6}, true},
+                                 {"fft", Transform::fourier, kFourierKernels}};
 
 // The sizes that follow from a convolution.
 struct Shape {
@@ -92,7 +92,7 @@ struct Shape {
     return block;
   }
 
-  Registers cpu = registers();
+  RegisterBlocking cpu = register_blocking();
   Tiling tiling;
   Index in_vectors = 0;
   Index panels;
@@ -154,7 +154,7 @@ class FilterTransform {
 };
 
 // All that the prepared weights depend on.
-Label label_of(const Convolution& op, const Variant& variant) {
+CacheKey label_of(const Convolution& op, const Variant& variant) {
   const auto scales = std::as_bytes(std::span(op.scale));
   return {op.weights.identity(),
           text("{} {} {} {} ", static_cast<int>(variant.scheme), op.window[kZ].kernel,
@@ -170,8 +170,8 @@ class WinogradKernel final : public Kernel {
         shape_(op, variant),
         tile_{1, shape_.tiling.tile, shape_.tiling.tile},
         limit_(RangeLimit::of(variant.scheme, op.bias)),
-        weights_(job.budget().make(shape_.weight_bytes(), label_of(op, variant),
-                                   std::bind_front(&WinogradKernel::prepare, this))) {}
+        weights_(job.budget().allocate_cached(shape_.weight_bytes(), label_of(op, variant),
+                                              std::bind_front(&WinogradKernel::prepare, this))) {}
 
   void run(std::span<const View> inputs, const View& output, std::byte* workspace) override {
     const Call call = {inputs.first(op_.input_channels.size()),
@@ -181,7 +181,7 @@ class WinogradKernel final : public Kernel {
     const Index group = shape_.cpu.group_tiles;
     const Index groups = ceil_div(tiles, group);
     Index blocks = shape_.staged ? 1 : ceil_div(tiles, shape_.block_tiles);
-    if (!shape_.shared) blocks = std::min(round_up(blocks, job_.team()), groups);
+    if (!shape_.shared) blocks = std::min(round_up(blocks, job_.loop_threads()), groups);
     const auto tiles_of = [&](Index i) {
       return Interval{groups * i / blocks * group,
                       std::min(groups * (i + 1) / blocks * group, tiles)};
@@ -189,7 +189,7 @@ class WinogradKernel final : public Kernel {
     if (shape_.shared) {
       for (Index i = 0; i < blocks; ++i) run_shared(call, tiles_of(i), workspace);
     } else {
-      share_out(job_, blocks, [&](Index i, int worker) {
+      parallel_for_affine(job_, blocks, [&](Index i, int worker) {
         run_private(call, tiles_of(i), workspace + worker * shape_.bytes_for(shape_.block_tiles));
       });
     }
@@ -207,7 +207,7 @@ class WinogradKernel final : public Kernel {
       list.reserve(numbers.size());
       for (Index i = numbers.begin; i < numbers.end; ++i) {
         list.push_back({i - numbers.begin, static_cast<int>(i / grid.size()),
-                        grid.cell(grid.in_rows(i % grid.size())).origin()});
+                        grid.cell(grid.row_major(i % grid.size())).origin()});
       }
       return list;
     }
@@ -216,7 +216,7 @@ class WinogradKernel final : public Kernel {
   Index plane_taps() const { return shape_.tiling.kernel * shape_.tiling.kernel; }
 
   void prepare(const Buffer& weights) const {
-    make_resident(job_, weights);
+    prefault(job_, weights);
     job_.parallel_for(shape_.panels,
                       [&](Index panel, int) { prepare_panel(panel, weights.as<float>()); });
   }
@@ -257,14 +257,15 @@ class WinogradKernel final : public Kernel {
   void run_shared(const Call& call, Interval numbers, std::byte* space) const {
     const Block block = shape_.block_at(space, numbers.size());
     const std::vector<Tile> tiles = call.tiles(numbers);
-    const Index shares = std::min<Index>(block.tiles, Index{2} * job_.team());
+    const Index shares = std::min<Index>(block.tiles, Index{2} * job_.loop_threads());
     const auto share = [&](Index i) {
       const Index begin = block.tiles * i / shares;
       return std::span(tiles).subspan(begin, block.tiles * (i + 1) / shares - begin);
     };
     job_.parallel_for(shares,
                       [&](Index i, int) { transform_inputs(op_, call.inputs, share(i), block); });
-    const Index cuts = std::min(block.panels, ceil_div(Index{4} * job_.team(), shape_.points()));
+    const Index cuts =
+        std::min(block.panels, ceil_div(Index{4} * job_.loop_threads(), shape_.points()));
     job_.parallel_for(shape_.points() * cuts, [&](Index i, int) {
       multiply(block, weights_.as<float>(), i / cuts,
                {block.panels * (i % cuts) / cuts, block.panels * (i % cuts + 1) / cuts});
@@ -279,7 +280,7 @@ class WinogradKernel final : public Kernel {
       const float least = std::isfinite(peak) ? peak * limit_.share : peak;
       if (least > limit_.floor)
         convolve_below(least, {op_, call.inputs, call.residual, call.output, tile.sample}, box);
-      if (!activates_later(op_)) continue;
+      if (!has_unfused_activation(op_)) continue;
       for_each_row(box, [&](Index z, Index y) {
         const Row row = Row::of(call.output.sample(tile.sample), z, y, box[kX]);
         apply(*op_.activation, row, row);
@@ -296,7 +297,7 @@ class WinogradKernel final : public Kernel {
 };
 
 bool suits(const Convolution& op, const Variant& variant) {
-  const auto plain = [&](const Window& window) {
+  const auto plain = [&](const SlidingWindow& window) {
     return window.kernel == op.window[kX].kernel && window.stride == 1 && window.dilation == 1;
   };
   return !op.transposed && op.groups == 1 && plain(op.window[kY]) && plain(op.window[kX]) &&
@@ -304,7 +305,7 @@ bool suits(const Convolution& op, const Variant& variant) {
          op.out_channels >= kFewestChannels;
 }
 
-Method method_of(const Convolution& op, const Variant& variant, int threads) {
+AlgorithmInfo method_of(const Convolution& op, const Variant& variant, int threads) {
   // The transforms of one value at one point, as a number of multiplications.
   constexpr double kTransformCost = 14;
   constexpr int kSharedStages = 3;
@@ -333,14 +334,14 @@ Method method_of(const Convolution& op, const Variant& variant, int threads) {
           .workspace_per_tile = shape.staged ? shape.tile_bytes() : 0,
           .seconds_per_call = (shape.shared ? kSharedStages : 1) * kSecondsPerCall + idle,
           .seconds_per_tile = tile / threads,
-          .product_share = products / tile,
-          .rounds_coarsely = variant.scheme == Scheme::f6x3};
+          .gemm_share = products / tile,
+          .is_less_accurate = variant.scheme == Transform::f6x3};
 }
 
 }  // namespace
 
-std::vector<Method> winograd_methods(const Convolution& op, int threads) {
-  std::vector<Method> methods;
+std::vector<AlgorithmInfo> winograd_algorithms(const Convolution& op, int threads) {
+  std::vector<AlgorithmInfo> methods;
   for (const Variant& variant : kVariants) {
     if (suits(op, variant)) methods.push_back(method_of(op, variant, threads));
   }

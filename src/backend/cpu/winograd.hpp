@@ -4,10 +4,9 @@
 
 namespace tilewise::cpu {
 
-/// Convolution by Winograd's schemes, or by the FFT, where a kernel's planes are square and have
-/// no stride.
-std::vector<Method> winograd_methods(const Convolution& op, int threads);
-/// Null if the algorithm is none of those.
+/// Winograd and FFT convolution, where a kernel's planes are square and have no stride.
+std::vector<AlgorithmInfo> winograd_algorithms(const Convolution& op, int threads);
+/// Returns null for an algorithm that `winograd_algorithms` does not list.
 std::unique_ptr<Kernel> prepare_winograd(Job& job, const Convolution& op, Algorithm algorithm);
 
 }  // namespace tilewise::cpu

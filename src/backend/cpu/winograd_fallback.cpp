@@ -35,10 +35,10 @@ HWY_INLINE void for_each_tap(const Operands& call, const Point& at, Visit visit)
     const Interval channels = {first, first + input.channels};
     first = channels.end;
     for_each_row(Box::of(call.op.kernel()), [&](Index k, Index j) HWY_ATTR {
-      Point under = {window[kZ].under(at[kZ], k), window[kY].under(at[kY], j)};
+      Point under = {window[kZ].input_index(at[kZ], k), window[kY].input_index(at[kY], j)};
       if (!input.box[kZ].contains(under[kZ]) || !input.box[kY].contains(under[kY])) return;
       for (Index i = 0; i < window[kX].kernel; ++i) {
-        under[kX] = window[kX].under(at[kX], i);
+        under[kX] = window[kX].input_index(at[kX], i);
         if (!input.box[kX].contains(under[kX])) continue;
         visit((k * window[kY].kernel + j) * window[kX].kernel + i, channels,
               pixel_of(input, call.sample, under));
@@ -81,7 +81,7 @@ void finish_pixel(const Operands& call, const Point& at) {
   float* out = pixel_of(call.output, call.sample, at);
   const float* residual =
       call.residual != nullptr ? pixel_of(*call.residual, call.sample, at) : nullptr;
-  Ending(op).with([&](auto end) HWY_ATTR {
+  Epilogue(op).with([&](auto end) HWY_ATTR {
     for (Index c = 0; c < op.out_channels; c += kLanes) {
       const Index left = op.out_channels - c;
       Floats v = hn::MulAdd(load_up_to(out + c, left), load_up_to(&op.scale[c], left),
@@ -182,16 +182,17 @@ class PixelGroup {
   HWY_ALIGN float windows_[kPixels][kPartFloats];
 };
 
-HWY_INLINE bool is_below(const float* pixel, Index channels, Floats least) {
+HWY_INLINE bool is_below(const float* pixel, Index channels, Floats threshold) {
   for (Index c = 0; c < channels; c += kLanes) {
-    if (!hn::AllFalse(kFloat, hn::Ge(hn::Abs(load_up_to(pixel + c, channels - c)), least)))
+    if (!hn::AllFalse(kFloat, hn::Ge(hn::Abs(load_up_to(pixel + c, channels - c)), threshold)))
       return false;
   }
   return true;
 }
 
-void convolve_pixels_below(float least, const Operands& call, const Box& box) {
-  const Floats bound = splat(std::isinf(least) ? NAN : least);  // Not even infinity reaches a NaN.
+void convolve_pixels_below(float threshold, const Operands& call, const Box& box) {
+  const Floats bound =
+      splat(std::isinf(threshold) ? NAN : threshold);  // Not even infinity reaches a NaN.
   const Index channels = call.op.out_channels;
   const Index stride = call.output.stride[kX] / Index{sizeof(float)};
   const Index z = box[kZ].begin;
@@ -214,8 +215,8 @@ namespace tilewise::cpu {
 
 HWY_EXPORT(convolve_pixels_below);
 
-void winograd::convolve_below(float least, const Operands& operands, const Box& box) {
-  HWY_DYNAMIC_DISPATCH(convolve_pixels_below)(least, operands, box);
+void winograd::convolve_below(float threshold, const Operands& operands, const Box& box) {
+  HWY_DYNAMIC_DISPATCH(convolve_pixels_below)(threshold, operands, box);
 }
 
 }  // namespace tilewise::cpu

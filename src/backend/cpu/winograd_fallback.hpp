@@ -6,7 +6,7 @@
 #include "core/view.hpp"
 
 // Direct convolution of single pixels, for those that a tile's transforms leave inexact: see
-// `schemes::RangeLimit`. It reads the model's own weights, and so needs no prepared memory.
+// `fast_conv::RangeLimit`. It reads the model's own weights, and so needs no prepared memory.
 
 namespace tilewise::cpu::winograd {
 
@@ -19,9 +19,9 @@ struct Operands {
   int sample;
 };
 
-/// Computes again those pixels of `box`, in one plane, whose channels are all below `least` in
-/// magnitude, or every pixel if it is infinite. Like `transform_output`, it leaves out an
-/// activation for which `activates_later` holds.
-void convolve_below(float least, const Operands& operands, const Box& box);
+/// Recomputes those pixels of `box`, in one plane, whose channels are all below `threshold` in
+/// magnitude, or every pixel if it is infinite. Like `transform_output`, it leaves out an unfused
+/// activation.
+void convolve_below(float threshold, const Operands& operands, const Box& box);
 
 }  // namespace tilewise::cpu::winograd

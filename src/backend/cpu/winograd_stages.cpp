@@ -20,7 +20,7 @@ constexpr Index kGroupTiles = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 12 : 
 constexpr Index kGroupVector = kGroupTiles * kLanes;  // Floats of one vector of a group's tiles.
 constexpr Index kFloatBytes = sizeof(float);
 
-Registers target_registers() { return {kLanes, kGroupTiles}; }
+RegisterBlocking target_registers() { return {kLanes, kGroupTiles}; }
 
 // Where a tile's first vector is within a point, if a tile has `vectors` of them.
 Index offset_of(Index slot, Index vectors) {
@@ -29,12 +29,12 @@ Index offset_of(Index slot, Index vectors) {
 
 void inputs_to_points(const Convolution& op, std::span<const View> inputs,
                       std::span<const Tile> tiles, const Block& block) {
-  const auto to_points =
-      with_scheme(block.tiling.scheme, []<class S>(S) HWY_ATTR { return &Square<S>::transform; });
+  const auto to_points = with_transform(
+      block.tiling.transform, []<class S>(S) HWY_ATTR { return &TileTransform<S>::transform; });
   for (const Tile& tile : tiles) {
     float* to = block.transformed[0] + offset_of(tile.slot, block.in_vectors);
     for (Index tap = 0; tap < op.window[kZ].kernel; ++tap) {
-      const Point corner = {op.window[kZ].under(tile.origin[kZ], tap),
+      const Point corner = {op.window[kZ].input_index(tile.origin[kZ], tap),
                             tile.origin[kY] - op.window[kY].pad_begin,
                             tile.origin[kX] - op.window[kX].pad_begin};
       for (const View& part : inputs) {
@@ -46,7 +46,7 @@ void inputs_to_points(const Convolution& op, std::span<const View> inputs,
 }
 
 // Weights that a product should fetch for the next one, a little at each step.
-struct Lookahead {
+struct Prefetcher {
   const char* address;
   Index step;
 };
@@ -55,7 +55,7 @@ struct Lookahead {
 template <Index kTiles>
 HWY_NOINLINE void multiply_group(const float* HWY_RESTRICT inputs,
                                  const float* HWY_RESTRICT weights, Index vectors,
-                                 float* HWY_RESTRICT products, Lookahead ahead) {
+                                 float* HWY_RESTRICT products, Prefetcher ahead) {
   prepare_to_store<kTiles>(products, kLanes);
   prepare_to_store<kTiles>(products + kGroupVector, kLanes);
   Floats low[kTiles];
@@ -176,8 +176,8 @@ float points_to_output(const Convolution& op, const Block& block, const Tile& ti
   const Extent size = intersect(Box::at(tile.origin, {1, side, side}), output.box).extent();
   const Corner from = residual != nullptr ? Corner::of(*residual, tile) : Corner{};
   const Corner to = Corner::of(output, tile);
-  const Ending ending(op);
-  return with_scheme(block.tiling.scheme, [&]<class S>(S) HWY_ATTR {
+  const Epilogue ending(op);
+  return with_transform(block.tiling.transform, [&]<class S>(S) HWY_ATTR {
     // Only the usual case has a copy of the loops for each ending.
     if constexpr (S::kPatch - S::kTile == 2) {
       if (volume(size) == side * side && op.out_channels % kLanes == 0) {
@@ -207,7 +207,9 @@ HWY_EXPORT(inputs_to_points);
 HWY_EXPORT(multiply_point);
 HWY_EXPORT(points_to_output);
 
-winograd::Registers winograd::registers() { return HWY_DYNAMIC_DISPATCH(target_registers)(); }
+winograd::RegisterBlocking winograd::register_blocking() {
+  return HWY_DYNAMIC_DISPATCH(target_registers)();
+}
 
 void winograd::transform_inputs(const Convolution& op, std::span<const View> inputs,
                                 std::span<const Tile> tiles, const Block& block) {

@@ -15,16 +15,16 @@
 
 namespace tilewise::cpu::winograd {
 
-using namespace schemes;
+using namespace fast_conv;
 
-/// What the instruction set's registers hold.
-struct Registers {
+/// The register blocking for the current instruction set.
+struct RegisterBlocking {
   Index lanes = 0;
   Index group_tiles = 0;
 
   Index panel() const { return 2 * lanes; }
 };
-Registers registers();
+RegisterBlocking register_blocking();
 
 /// Some floats for each point.
 struct Points {
@@ -38,7 +38,7 @@ struct Block {
   const Tiling& tiling;
   Points transformed;
   Points products;
-  Index in_vectors = 0;  ///< Each joined input is padded to whole vectors.
+  Index in_vectors = 0;  ///< Each concatenated input is padded to whole vectors.
   Index panels = 0;
   Index tiles = 0;
 };

@@ -20,7 +20,7 @@ std::shared_ptr<std::byte> borrow_block(const Gpu& gpu) {
   const std::lock_guard lock(mutex);
   Shelf& shelf = shelves[gpu.number()];
   if (shelf.idle.empty()) {
-    if (shelf.count == Shuttle::kMost) return nullptr;
+    if (shelf.count == StagingStream::kMaxStreams) return nullptr;
     shelf.idle.push_back(gpu.allocate(kBlockBytes));
     ++shelf.count;
   }
@@ -34,10 +34,10 @@ std::shared_ptr<std::byte> borrow_block(const Gpu& gpu) {
 
 }  // namespace
 
-std::shared_ptr<std::byte> borrow_room(const Gpu& gpu, Index bytes) {
+std::shared_ptr<std::byte> acquire_tile_block(const Gpu& gpu, Index bytes) {
   thread_local std::weak_ptr<std::byte> held;
   thread_local Index used = 0;
-  const Index room = Shuttle::room_for(bytes);
+  const Index room = StagingStream::bytes_for(bytes);
   if (used + room > kBlockBytes) return nullptr;
   const std::shared_ptr<std::byte> block = used > 0 ? held.lock() : borrow_block(gpu);
   if (!block) return nullptr;

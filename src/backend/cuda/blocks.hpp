@@ -7,8 +7,8 @@ namespace tilewise::cuda {
 
 inline constexpr Index kBlockBytes = 4 * kMiB;
 
-/// Memory in which a tile waits between two trips. A thread stacks its tiles in one block, which is
-/// then kept for the next, as freeing it would stall the GPU. Null if there is no room.
-std::shared_ptr<std::byte> borrow_room(const Gpu& gpu, Index bytes);
+/// Returns device memory for a tile between two synchronous calls, or null if there is no room. A
+/// thread stacks its tiles in one block, which is then pooled, as freeing it would stall the GPU.
+std::shared_ptr<std::byte> acquire_tile_block(const Gpu& gpu, Index bytes);
 
 }  // namespace tilewise::cuda

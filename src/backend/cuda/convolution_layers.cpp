@@ -14,16 +14,24 @@ constexpr Extent kPricedTile = {4, 8, 32};
 // The libraries are asked about one tile, and about a call of this size.
 constexpr Extent kUsualCall = {4, 32, 256};
 
-Problem problem_of(const Layer& layer) {
-  if (const auto* op = std::get_if<FilterGradient>(&layer.op))
-    return {Product::backward_filter, op->window,         op->groups,
-            op->second_channels,      op->first_channels, layer.precision};
+ConvProblem problem_of(const Layer& layer) {
+  if (const auto* op = std::get_if<ConvBackwardWeights>(&layer.op))
+    return {ConvDirection::backward_filter,
+            op->window,
+            op->groups,
+            op->second_channels,
+            op->first_channels,
+            layer.precision};
   const auto& op = std::get<Convolution>(layer.op);
   if (op.transposed)
-    return {Product::backward_data, op.window,        op.groups,
-            op.out_channels,        op.in_channels(), layer.precision};
-  return {Product::forward, op.window,       op.groups,
-          op.in_channels(), op.out_channels, layer.precision};
+    return {ConvDirection::backward_data,
+            op.window,
+            op.groups,
+            op.out_channels,
+            op.in_channels(),
+            layer.precision};
+  return {ConvDirection::forward, op.window,       op.groups,
+          op.in_channels(),       op.out_channels, layer.precision};
 }
 
 Extent at_most(const Extent& a, const Extent& b) {
@@ -31,27 +39,29 @@ Extent at_most(const Extent& a, const Extent& b) {
 }
 
 // For each pixel of a call.
-double products_of(const Problem& problem) {
+double products_of(const ConvProblem& problem) {
   double products = static_cast<double>(volume(problem.kernel())) * problem.x_channels *
                     problem.y_channels / problem.groups;
-  for (const Window& window : problem.window)
-    products /= problem.product == Product::backward_data ? static_cast<double>(window.stride) : 1;
+  for (const SlidingWindow& window : problem.window)
+    products /=
+        problem.direction == ConvDirection::backward_data ? static_cast<double>(window.stride) : 1;
   return products;
 }
 
 // One call of an engine, laid out in the workspace: x, y, and then the engine's own part.
 struct Packing {
-  Packing(const Problem& problem, Engine& engine, const Domain& domain) : samples(domain.samples) {
+  Packing(const ConvProblem& problem, LibraryAlgorithm& engine, const Domain& domain)
+      : samples(domain.samples) {
     Box y_box = domain.box;
     for (const int a : kAxes) {
-      if (problem.product == Product::backward_data)
+      if (problem.direction == ConvDirection::backward_data)
         y_box[a] = problem.window[a].covering(domain.box[a]);
     }
     if (y_box.empty()) return;
-    const Engine::Traits& traits = engine.traits;
+    const LibraryAlgorithm::Traits& traits = engine.traits;
     const auto place = [&](int channels, const Box& box, bool is_result) -> kernel::Operand {
       constexpr Index kAlignment = 256;
-      const Real real = is_result ? traits.results : traits.operands;
+      const ComputeType real = is_result ? traits.results : traits.operands;
       const Index size = size_of(real);
       const auto [sample, channel, axes] =
           dense_strides(problem, traits.channels_last, channels, box.extent());
@@ -66,8 +76,8 @@ struct Packing {
               real};
     };
     x = place(problem.x_channels, problem.covered_by(y_box),
-              problem.product == Product::backward_data);
-    y = place(problem.y_channels, y_box, problem.product == Product::forward);
+              problem.direction == ConvDirection::backward_data);
+    y = place(problem.y_channels, y_box, problem.direction == ConvDirection::forward);
     own_bytes = engine.workspace_bytes(samples.size(), y_box.extent());
   }
 
@@ -87,17 +97,18 @@ struct Packing {
 };
 
 // Nothing if the engine cannot make a call of one tile.
-std::optional<Method> method_of(const Queue& queue, const Layer& layer, const Problem& problem,
-                                Engine& engine) {
+std::optional<AlgorithmInfo> method_of(const Queue& queue, const Layer& layer,
+                                       const ConvProblem& problem, LibraryAlgorithm& engine) {
   constexpr Index kPaddingBytes = 512;
   constexpr double kShareOfBandwidth = 0.4;
-  Method method = {.algorithm = engine.traits.name,
-                   .tile = at_most(layer.extent, kPricedTile),
-                   .rounds_coarsely = engine.traits.rounds_coarsely};
+  AlgorithmInfo method = {.algorithm = engine.traits.name,
+                          .tile = at_most(layer.extent, kPricedTile),
+                          .is_less_accurate = engine.traits.is_less_accurate};
   // Wherever a tile lies, a transposed window meets no more of the input than for a longer one.
   Box tile = Box::of(method.tile);
   for (const int a : kAxes)
-    tile[a].end += problem.product == Product::backward_data ? problem.window[a].stride - 1 : 0;
+    tile[a].end +=
+        problem.direction == ConvDirection::backward_data ? problem.window[a].stride - 1 : 0;
   const Packing one(problem, engine, {{0, 1}, tile});
   if (!one.own_bytes) return std::nullopt;
   const Extent usual = at_most(layer.extent, kUsualCall);
@@ -109,7 +120,7 @@ std::optional<Method> method_of(const Queue& queue, const Layer& layer, const Pr
       one.operand_bytes + ceil_div(std::max<Index>(more, 0), layer.batch * method.tiles(usual));
 
   const double multiplying = products_of(problem) * static_cast<double>(volume(method.tile)) /
-                             (engine.traits.speed * queue.gpu().products_per_second());
+                             (engine.traits.speed * queue.gpu().macs_per_second());
   const double packing = 2 * static_cast<double>(one.operand_bytes) /
                          (kShareOfBandwidth * queue.gpu().bytes_per_second());
   // A library's kernel reaches its speed only once it has some tens of microseconds of work.
@@ -117,18 +128,18 @@ std::optional<Method> method_of(const Queue& queue, const Layer& layer, const Pr
   const auto launches = static_cast<double>(layer.inputs + 1 + engine.calls(layer.batch, usual));
   method.seconds_per_call = launches * kSecondsPerLaunch + kSecondsToFill;
   method.seconds_per_tile = multiplying + packing;
-  method.product_share = multiplying / method.seconds_per_tile;
+  method.gemm_share = multiplying / method.seconds_per_tile;
   return method;
 }
 
-Engines engines_for(Queue& queue, const Problem& problem) {
+LibraryAlgorithms engines_for(Queue& queue, const ConvProblem& problem) {
   // With one channel in a group there is nothing to multiply as matrices, and packing is all cost.
-  if (problem.product != Product::backward_filter && problem.groups > 1 &&
+  if (problem.direction != ConvDirection::backward_filter && problem.groups > 1 &&
       problem.x_channels == problem.groups)
     return {};
-  Engines engines = cublas_engines(queue, problem);
-  if (engines.empty() || problem.product == Product::backward_data)
-    std::ranges::move(cudnn_engines(queue, problem), std::back_inserter(engines));
+  LibraryAlgorithms engines = cublas_algorithms(queue, problem);
+  if (engines.empty() || problem.direction == ConvDirection::backward_data)
+    std::ranges::move(cudnn_algorithms(queue, problem), std::back_inserter(engines));
   return engines;
 }
 
@@ -146,18 +157,19 @@ bool lie_alike(const Tensor& own, const Tensor& packed, Interval samples) {
 // Runs an engine on as much of a call at a time as the method's workspace holds.
 class PackedLayer {
  public:
-  PackedLayer(Queue& queue, const Layer& layer, const std::shared_ptr<Engine>& engine,
+  PackedLayer(Queue& queue, const Layer& layer, const std::shared_ptr<LibraryAlgorithm>& engine,
               Constants& constants)
       : queue_(queue),
         problem_(problem_of(layer)),
         engine_(engine),
         method_(method_of(queue, layer, problem_, *engine).value()),
         direct_(queue, layer,
-                engine->traits.channels_last ? FilterOrder::taps_between : FilterOrder::onnx,
+                engine->traits.channels_last ? FilterLayout::channels_last : FilterLayout::onnx,
                 engine->traits.operands, constants) {}
 
   void operator()(Inputs inputs, const View& out, Address workspace) const {
-    const Domain all = Domain::of(problem_.product == Product::backward_filter ? inputs[0] : out);
+    const Domain all =
+        Domain::of(problem_.direction == ConvDirection::backward_filter ? inputs[0] : out);
     run(inputs, out, all, workspace,
         method_.workspace_bytes(all.box.extent(), static_cast<int>(all.samples.size())));
   }
@@ -184,7 +196,7 @@ class PackedLayer {
   // Returns the operand, which is the input itself if that lies just as the engine wants it.
   kernel::Operand pack(Inputs inputs, Interval samples, const kernel::Operand& to) const {
     if (const Tensor own = Tensor::of(inputs[0].crop(to.tensor.box));
-        to.real == Real::fp32 && lie_alike(own, to.tensor, samples))
+        to.type == ComputeType::fp32 && lie_alike(own, to.tensor, samples))
       return {own};
     Index first = 0;
     for (const View& input : inputs) {
@@ -206,53 +218,54 @@ class PackedLayer {
       engine_->run(part.samples.size(), y.tensor.box.extent(), first_of(x.tensor), weights,
                    first_of(y.tensor), workspace + packing.operand_bytes, *packing.own_bytes);
     };
-    if (problem_.product == Product::backward_filter) {
+    if (problem_.direction == ConvDirection::backward_filter) {
       y = pack(inputs.first(1), part.samples, y);
       x = pack(inputs.last(1), part.samples, x);
       return multiply(address_of(out.data));
     }
-    const bool is_forward = problem_.product == Product::forward;
+    const bool is_forward = problem_.direction == ConvDirection::forward;
     kernel::Operand& given = is_forward ? x : y;
-    given = pack(direct_.joined(inputs), part.samples, given);
+    given = pack(direct_.concatenated_inputs(inputs), part.samples, given);
     multiply(direct_.filters().data);
     const auto [domain, runs] = in_runs(part);
     queue_.launch(domain, kernel::Unpack{is_forward ? y : x, direct_.products(given, 0),
-                                         Tensor::of(out), direct_.ending(inputs), runs});
+                                         Tensor::of(out), direct_.epilogue(inputs), runs});
   }
 
   Queue& queue_;
-  Problem problem_;
-  std::shared_ptr<Engine> engine_;
-  Method method_;
+  ConvProblem problem_;
+  std::shared_ptr<LibraryAlgorithm> engine_;
+  AlgorithmInfo method_;
   DirectLayer direct_;
 };
 
-Method direct_method(Queue& queue, const Layer& layer, const Problem& problem) {
+AlgorithmInfo direct_method(Queue& queue, const Layer& layer, const ConvProblem& problem) {
   // Each product loads two values. The gradient has only a thread for each weight.
-  const double speed = problem.product == Product::backward_filter ? 0.002 : 0.05;
+  const double speed = problem.direction == ConvDirection::backward_filter ? 0.002 : 0.05;
   const double moved = (layer.values_read + problem.y_channels) * sizeof(float);
   return {.algorithm = kDirect,
           .seconds_per_call = layer.inputs * kSecondsPerLaunch,
-          .seconds_per_tile = products_of(problem) / (speed * queue.gpu().products_per_second()) +
+          .seconds_per_tile = products_of(problem) / (speed * queue.gpu().macs_per_second()) +
                               moved / queue.gpu().bytes_per_second()};
 }
 
 }  // namespace
 
-std::vector<Method> convolution_methods(Queue& queue, const Layer& layer) {
-  const Problem problem = problem_of(layer);
-  const auto with_constants = [&](Method method, Real real) {
+std::vector<AlgorithmInfo> convolution_algorithms(Queue& queue, const Layer& layer) {
+  const ConvProblem problem = problem_of(layer);
+  const auto with_constants = [&](AlgorithmInfo method, ComputeType real) {
     Constants constants;
-    const DirectLayer counted(queue, layer, FilterOrder::onnx, real, constants);
+    const DirectLayer counted(queue, layer, FilterLayout::onnx, real, constants);
     method.prepared_bytes = constants.bytes();
     return method;
   };
-  std::vector<Method> methods = {with_constants(direct_method(queue, layer, problem), Real::fp32)};
-  for (const std::shared_ptr<Engine>& engine : engines_for(queue, problem)) {
-    if (const std::optional<Method> method = method_of(queue, layer, problem, *engine))
+  std::vector<AlgorithmInfo> methods = {
+      with_constants(direct_method(queue, layer, problem), ComputeType::fp32)};
+  for (const std::shared_ptr<LibraryAlgorithm>& engine : engines_for(queue, problem)) {
+    if (const std::optional<AlgorithmInfo> method = method_of(queue, layer, problem, *engine))
       methods.push_back(with_constants(*method, engine->traits.operands));
   }
-  if (const std::optional<Method> method = winograd_method(queue, layer))
+  if (const std::optional<AlgorithmInfo> method = winograd_algorithm(queue, layer))
     methods.push_back(*method);
   return methods;
 }
@@ -261,13 +274,14 @@ Launches convolution_launches(Queue& queue, const Layer& layer, Algorithm algori
                               Constants& constants) {
   if (algorithm == kWinograd) return winograd_launches(queue, layer, constants);
   if (algorithm == kDirect) {
-    const DirectLayer direct(queue, layer, FilterOrder::outputs_last, Real::fp32, constants);
-    const bool is_gradient = is_one_of<FilterGradient>(layer.op);
+    const DirectLayer direct(queue, layer, FilterLayout::outputs_last, ComputeType::fp32,
+                             constants);
+    const bool is_gradient = is_one_of<ConvBackwardWeights>(layer.op);
     return {[=](Inputs inputs, const View& out, Address) {
       direct.run(inputs, out, Domain::of(is_gradient ? inputs[0] : out));
     }};
   }
-  const Engines engines = engines_for(queue, problem_of(layer));
+  const LibraryAlgorithms engines = engines_for(queue, problem_of(layer));
   const auto engine =
       std::ranges::find(engines, algorithm, [](const auto& each) { return each->traits.name; });
   ensure(engine != engines.end(), "a layer is prepared for one of its methods");

@@ -4,16 +4,16 @@
 namespace tilewise::cuda {
 namespace {
 
-class CublasEngine final : public Engine {
+class CublasEngine final : public LibraryAlgorithm {
  public:
   static constexpr double kSpeed = 0.8;
 
-  CublasEngine(Queue& queue, const Problem& problem)
-      : Engine({"cublas", kSpeed * gain_of(problem.precision), real_of(problem.precision),
-                Real::fp32, true}),
+  CublasEngine(Queue& queue, const ConvProblem& problem)
+      : LibraryAlgorithm({"cublas", kSpeed * speedup_of(problem.precision),
+                          compute_type_of(problem.precision), ComputeType::fp32, true}),
         queue_(queue),
         problem_(problem) {
-    prepare_to_multiply(queue);
+    load_cublas(queue);
   }
 
   std::optional<Index> workspace_bytes(Index samples, const Extent& y) override {
@@ -29,7 +29,8 @@ class CublasEngine final : public Engine {
 
   void run(Index samples, const Extent& y_extent, Address x, Address w, Address y,
            Address /*workspace*/, Index /*workspace_bytes*/) override {
-    if (problem_.product == Product::backward_data) return spread(samples, y_extent, x, w, y);
+    if (problem_.direction == ConvDirection::backward_data)
+      return spread(samples, y_extent, x, w, y);
     const Index ins = problem_.x_channels;
     const Index outs = problem_.y_channels;
     multiply(queue_, {.pixels = samples * volume(y_extent),
@@ -74,18 +75,18 @@ class CublasEngine final : public Engine {
   }
 
   Queue& queue_;
-  Problem problem_;
+  ConvProblem problem_;
 };
 
 }  // namespace
 
-Engines cublas_engines(Queue& queue, const Problem& problem) {
-  const bool windows_abut = std::ranges::all_of(problem.window, [](const Window& window) {
+LibraryAlgorithms cublas_algorithms(Queue& queue, const ConvProblem& problem) {
+  const bool windows_abut = std::ranges::all_of(problem.window, [](const SlidingWindow& window) {
     return window.kernel == window.stride && window.span() == window.kernel;
   });
-  const bool is_product = problem.product == Product::forward
+  const bool is_product = problem.direction == ConvDirection::forward
                               ? volume(problem.kernel()) == 1
-                              : problem.product == Product::backward_data;
+                              : problem.direction == ConvDirection::backward_data;
   if (!windows_abut || !is_product || problem.groups > 1) return {};
   return {std::make_shared<CublasEngine>(queue, problem)};
 }

@@ -18,10 +18,12 @@ constexpr Index kLargestDefault = 16 * kGiB;
 // A move is shared between threads in pieces of this size.
 constexpr Index kMovePieceBytes = kMiB;
 
-bool is_convolution(const Layer& layer) { return is_one_of<Convolution, FilterGradient>(layer.op); }
+bool is_convolution(const Layer& layer) {
+  return is_one_of<Convolution, ConvBackwardWeights>(layer.op);
+}
 
 // A loader's threads may have theirs too.
-Index shuttles_for(int threads) { return std::min(2 * threads, Shuttle::kMost); }
+Index staging_streams_for(int threads) { return std::min(2 * threads, StagingStream::kMaxStreams); }
 
 // NVIDIA's libraries take host memory when they are first used, and only measuring tells how much.
 std::atomic<Index> library_growth = 0;
@@ -41,22 +43,22 @@ void counting_growth(Job& job, const std::function<void()>& load) {
 
 class LaunchingKernel final : public Kernel {
  public:
-  LaunchingKernel(Queue& queue, const Layer& layer, const Method& method)
+  LaunchingKernel(Queue& queue, const Layer& layer, const AlgorithmInfo& method)
       : constants_(queue, method.prepared_bytes),
         launches_(is_convolution(layer)
                       ? convolution_launches(queue, layer, method.algorithm, constants_)
-                      : light_launches(queue, layer, constants_)) {}
+                      : memory_bound_launches(queue, layer, constants_)) {}
 
   void run(Inputs inputs, const View& output, std::byte* workspace) override {
     launches_.run(inputs, output, address_of(workspace));
   }
-  void restart() override {
-    if (launches_.restart) launches_.restart();
+  void reset() override {
+    if (launches_.reset) launches_.reset();
   }
   void finish(const View& output) override {
     if (launches_.finish) launches_.finish(output);
   }
-  Subtotals subtotals() const override { return launches_.subtotals(); }
+  PartialSums partial_sums() const override { return launches_.partial_sums(); }
 
  private:
   Constants constants_;
@@ -67,47 +69,51 @@ class CudaDevice final : public Device {
  public:
   CudaDevice(Job& job, int number) : job_(job), gpu_(Gpu::numbered(number)) {
     if (job.device_budget() != nullptr) return;
-    const Index shuttles = shuttles_for(job.threads());
-    job.open_device_budget(needs_of(job.resources(), number).device_memory)
-        .reserve(shuttles * (Shuttle::kBytes + kBlockBytes));
+    const Index staging_streams = staging_streams_for(job.threads());
+    job.open_device_budget(requirements_of(job.resources(), number).device_memory)
+        .reserve(staging_streams * (StagingStream::kBytes + kBlockBytes));
     if (job.resources().whole_process)
-      job.budget().reserve(shuttles * Shuttle::kBytes + library_bytes());
+      job.budget().reserve(staging_streams * StagingStream::kBytes + library_bytes());
   }
   ~CudaDevice() override {
     if (queue_) queue_->drain();
   }
 
   std::string name() const override { return gpu_.name(); }
-  Place place() const override { return Place::device; }
+  MemorySpace memory_space() const override { return MemorySpace::device; }
   Budget& budget() override { return *job_.device_budget(); }
   std::optional<double> seconds_per_byte() const override { return 1 / gpu_.bytes_per_second(); }
 
   std::shared_ptr<std::byte> allocate(Index bytes) override { return queue().allocate(bytes); }
-  std::shared_ptr<std::byte> borrow(Index bytes) override { return borrow_room(gpu_, bytes); }
+  std::shared_ptr<std::byte> acquire_tile_memory(Index bytes) override {
+    return acquire_tile_block(gpu_, bytes);
+  }
 
   void copy(const View& from, const View& to) override {
     queue().launch(Domain::of(to.crop(from.box)), kernel::Copy{Tensor::of(from), Tensor::of(to)});
   }
   void clear(std::byte* memory, Index bytes) override { queue().clear(address_of(memory), bytes); }
-  Mark mark() override { return queue().mark(); }
+  Event record_event() override { return queue().record_event(); }
   void synchronize() override { queue().synchronize(); }
-  void wait_for_others() override { gpu_.synchronize(); }
-  Adder adder(Group& group, Index most) override { return nccl_adder(gpu_, budget(), group, most); }
+  void synchronize_device() override { gpu_.synchronize(); }
+  AllReduce make_all_reduce(ProcessGroup& group, Index most) override {
+    return nccl_all_reduce(gpu_, budget(), group, most);
+  }
 
-  void move(const View& from, const View& to) override {
+  void copy_sync(const View& from, const View& to) override {
     const Box both = intersect(from.box, to.box);
     if (both.empty()) return;
     const Grid pieces(both,
                       shrink_to(both.extent(), kMovePieceBytes / (to.batch * to.pixel_bytes())),
                       both.origin());
     job_.parallel_for(pieces.size(),
-                      [&](Index i, int) { cuda::move(gpu_, from, to.crop(pieces[i])); });
+                      [&](Index i, int) { cuda::copy_sync(gpu_, from, to.crop(pieces[i])); });
   }
   void fill(const View& out, const Pixel& pixel) override {
-    if (out.place == Place::host) return fill_pixels(out, pixel);
+    if (out.space == MemorySpace::host) return fill_pixels(out, pixel);
     cuda::fill(gpu_, out, pixel);
   }
-  bool holds_nan(const View& pixels) override { return cuda::holds_nan(gpu_, pixels); }
+  bool has_nan(const View& pixels) override { return cuda::has_nan(gpu_, pixels); }
   void warp(const Warp& warp, const View& source, const View& out) override {
     cuda::warp(gpu_, warp, source, out);
   }
@@ -119,15 +125,15 @@ class CudaDevice final : public Device {
     cuda::blur(gpu_, filter, source, out);
   }
 
-  std::vector<Method> methods(const Layer& layer) override {
-    if (!is_convolution(layer)) return {light_method(queue(), layer)};
-    std::vector<Method> found;
-    counting_growth(job_, [&] { found = convolution_methods(queue(), layer); });
+  std::vector<AlgorithmInfo> algorithms(const Layer& layer) override {
+    if (!is_convolution(layer)) return {memory_bound_algorithm(queue(), layer)};
+    std::vector<AlgorithmInfo> found;
+    counting_growth(job_, [&] { found = convolution_algorithms(queue(), layer); });
     return found;
   }
   std::unique_ptr<Kernel> prepare(const Layer& layer, Algorithm algorithm) override {
-    const std::vector<Method> all = methods(layer);
-    const auto method = std::ranges::find(all, algorithm, &Method::algorithm);
+    const std::vector<AlgorithmInfo> all = algorithms(layer);
+    const auto method = std::ranges::find(all, algorithm, &AlgorithmInfo::algorithm);
     ensure(method != all.end(), "a layer is prepared for one of its methods");
     return std::make_unique<LaunchingKernel>(queue(), layer, *method);
   }
@@ -149,8 +155,9 @@ class CudaDevice final : public Device {
 
 int count_gpus() { return Gpu::count(); }
 
-GpuNeeds needs_of(const Resources& resources, int number) {
-  GpuNeeds needs = {resources.device_memory, shuttles_for(resources.threads) * Shuttle::kBytes};
+GpuRequirements requirements_of(const Resources& resources, int number) {
+  GpuRequirements needs = {resources.device_memory,
+                           staging_streams_for(resources.threads) * StagingStream::kBytes};
   if (needs.device_memory > 0) return needs;
   // Coarse, so that plans do not change with what others happen to hold.
   const auto half =

@@ -5,7 +5,7 @@
 namespace tilewise::cuda {
 
 int count_gpus();
-GpuNeeds needs_of(const Resources& resources, int number);
+GpuRequirements requirements_of(const Resources& resources, int number);
 std::unique_ptr<Device> make_device(Job& job, int number);
 
 }  // namespace tilewise::cuda

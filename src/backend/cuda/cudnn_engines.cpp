@@ -6,7 +6,7 @@ namespace tilewise::cuda {
 namespace {
 
 struct Choice {
-  Product product;
+  ConvDirection product;
   int algorithm;
   Algorithm name;
   double speed;
@@ -16,23 +16,25 @@ struct Choice {
 
 // Algorithm 0 of both gradients, and algorithm 3 of that by the weights, add with atomics.
 constexpr Choice kChoices[] = {
-    {Product::forward, CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM, "cudnn-precomputed", 0.65},
-    {Product::forward, CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM, "cudnn-implicit", 0.4},
-    {Product::forward, CUDNN_CONVOLUTION_FWD_ALGO_GEMM, "cudnn-gemm", 0.35},
-    {Product::forward, CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD, "cudnn-winograd", 0.9, true},
-    {Product::forward, CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD_NONFUSED, "cudnn-winograd-unfused", 0.8,
-     true, true},
-    {Product::forward, CUDNN_CONVOLUTION_FWD_ALGO_FFT, "cudnn-fft", 0.3, true},
-    {Product::forward, CUDNN_CONVOLUTION_FWD_ALGO_FFT_TILING, "cudnn-fft-tiling", 0.4, true},
-    {Product::backward_data, CUDNN_CONVOLUTION_BWD_DATA_ALGO_1, "cudnn-data", 0.5},
-    {Product::backward_data, CUDNN_CONVOLUTION_BWD_DATA_ALGO_WINOGRAD, "cudnn-data-winograd", 0.9,
-     true},
-    {Product::backward_data, CUDNN_CONVOLUTION_BWD_DATA_ALGO_FFT_TILING, "cudnn-data-fft-tiling",
-     0.3, true},
-    {Product::backward_filter, CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1, "cudnn-filter", 0.45},
-    {Product::backward_filter, CUDNN_CONVOLUTION_BWD_FILTER_ALGO_WINOGRAD_NONFUSED,
+    {ConvDirection::forward, CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM, "cudnn-precomputed",
+     0.65},
+    {ConvDirection::forward, CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM, "cudnn-implicit", 0.4},
+    {ConvDirection::forward, CUDNN_CONVOLUTION_FWD_ALGO_GEMM, "cudnn-gemm", 0.35},
+    {ConvDirection::forward, CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD, "cudnn-winograd", 0.9, true},
+    {ConvDirection::forward, CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD_NONFUSED, "cudnn-winograd-unfused",
+     0.8, true, true},
+    {ConvDirection::forward, CUDNN_CONVOLUTION_FWD_ALGO_FFT, "cudnn-fft", 0.3, true},
+    {ConvDirection::forward, CUDNN_CONVOLUTION_FWD_ALGO_FFT_TILING, "cudnn-fft-tiling", 0.4, true},
+    {ConvDirection::backward_data, CUDNN_CONVOLUTION_BWD_DATA_ALGO_1, "cudnn-data", 0.5},
+    {ConvDirection::backward_data, CUDNN_CONVOLUTION_BWD_DATA_ALGO_WINOGRAD, "cudnn-data-winograd",
+     0.9, true},
+    {ConvDirection::backward_data, CUDNN_CONVOLUTION_BWD_DATA_ALGO_FFT_TILING,
+     "cudnn-data-fft-tiling", 0.3, true},
+    {ConvDirection::backward_filter, CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1, "cudnn-filter", 0.45},
+    {ConvDirection::backward_filter, CUDNN_CONVOLUTION_BWD_FILTER_ALGO_WINOGRAD_NONFUSED,
      "cudnn-filter-winograd", 0.7, false, true},
-    {Product::backward_filter, CUDNN_CONVOLUTION_BWD_FILTER_ALGO_FFT, "cudnn-filter-fft", 0.3},
+    {ConvDirection::backward_filter, CUDNN_CONVOLUTION_BWD_FILTER_ALGO_FFT, "cudnn-filter-fft",
+     0.3},
 };
 
 cudnnHandle_t cudnn_handle_of(Queue& queue) {
@@ -48,21 +50,17 @@ cudnnHandle_t cudnn_handle_of(Queue& queue) {
 
 // In float32 most algorithms want the channels first. The tensor cores want them last, but the
 // gradient by the weights has ONNX's layout, and so stays in floats.
-Engine::Traits traits_of(const Problem& problem, const Choice& choice) {
-  const bool is_gradient = problem.product == Product::backward_filter;
-  const Real real = is_gradient ? Real::fp32 : real_of(problem.precision);
-  return {choice.name,
-          choice.speed * gain_of(problem.precision),
-          real,
-          real,
-          !is_gradient && problem.precision != Precision::fp32,
-          choice.is_unfused};
+LibraryAlgorithm::Traits traits_of(const ConvProblem& problem, const Choice& choice) {
+  const bool is_gradient = problem.direction == ConvDirection::backward_filter;
+  const ComputeType real = is_gradient ? ComputeType::fp32 : compute_type_of(problem.precision);
+  return {choice.name, choice.speed * speedup_of(problem.precision),         real,
+          real,        !is_gradient && problem.precision != Precision::fp32, choice.is_unfused};
 }
 
-class CudnnEngine final : public Engine {
+class CudnnEngine final : public LibraryAlgorithm {
  public:
-  CudnnEngine(Queue& queue, const Problem& problem, const Choice& choice)
-      : Engine(traits_of(problem, choice)),
+  CudnnEngine(Queue& queue, const ConvProblem& problem, const Choice& choice)
+      : LibraryAlgorithm(traits_of(problem, choice)),
         queue_(queue),
         problem_(problem),
         algorithm_(choice.algorithm),
@@ -70,7 +68,7 @@ class CudnnEngine final : public Engine {
     std::vector<int> sides = {problem.y_channels, problem.x_channels / problem.groups};
     std::vector<int> strides;
     std::vector<int> dilations;
-    for (const Window& window : std::span(problem.window).subspan(first_axis_)) {
+    for (const SlidingWindow& window : std::span(problem.window).subspan(first_axis_)) {
       sides.push_back(static_cast<int>(window.kernel));
       strides.push_back(static_cast<int>(window.stride));
       dilations.push_back(static_cast<int>(window.dilation));
@@ -97,7 +95,7 @@ class CudnnEngine final : public Engine {
     if (samples *
             std::max(volume(x_for(y)) * problem_.x_channels, volume(y) * problem_.y_channels) <=
         kMostValues) {
-      const Gpu::Use use(queue_.gpu());
+      const Gpu::ScopedContext use(queue_.gpu());
       if (const std::optional<size_t> found = call_for(samples, y).workspace_bytes())
         bytes = static_cast<Index>(*found);
     }
@@ -106,9 +104,9 @@ class CudnnEngine final : public Engine {
 
   void run(Index samples, const Extent& y_extent, Address x, Address w, Address y,
            Address workspace, Index bytes) override {
-    const Gpu::Use use(queue_.gpu());
+    const Gpu::ScopedContext use(queue_.gpu());
     const float alpha = 1;
-    const float beta = problem_.product == Product::backward_filter ? 1 : 0;
+    const float beta = problem_.direction == ConvDirection::backward_filter ? 1 : 0;
     call_for(samples, y_extent)
         .run(&alpha, as_pointer(x), as_pointer(w), as_pointer(y), &beta, as_pointer(workspace),
              bytes);
@@ -116,8 +114,8 @@ class CudnnEngine final : public Engine {
 
  private:
   cudnnDataType_t type() const {
-    if (traits.operands == Real::fp32) return CUDNN_DATA_FLOAT;
-    return traits.operands == Real::fp16 ? CUDNN_DATA_HALF : CUDNN_DATA_BFLOAT16;
+    if (traits.operands == ComputeType::fp32) return CUDNN_DATA_FLOAT;
+    return traits.operands == ComputeType::fp16 ? CUDNN_DATA_HALF : CUDNN_DATA_BFLOAT16;
   }
   Extent x_for(const Extent& y) const { return problem_.covered_by(Box::of(y)).extent(); }
 
@@ -140,8 +138,13 @@ class CudnnEngine final : public Engine {
   CudnnCall call_for(Index samples, const Extent& y) const {
     describe_tensor(x_.get(), samples, problem_.x_channels, x_for(y));
     describe_tensor(y_.get(), samples, problem_.y_channels, y);
-    return {cudnn_handle_of(queue_), problem_.product, algorithm_, x_.get(), w_.get(),
-            convolution_.get(),      y_.get()};
+    return {cudnn_handle_of(queue_),
+            problem_.direction,
+            algorithm_,
+            x_.get(),
+            w_.get(),
+            convolution_.get(),
+            y_.get()};
   }
 
   static std::shared_ptr<cudnnTensorStruct> new_tensor() {
@@ -149,7 +152,7 @@ class CudnnEngine final : public Engine {
   }
 
   Queue& queue_;
-  Problem problem_;
+  ConvProblem problem_;
   int algorithm_;
   int first_axis_;
   std::shared_ptr<cudnnTensorStruct> x_ = new_tensor();
@@ -163,13 +166,13 @@ class CudnnEngine final : public Engine {
 
 }  // namespace
 
-Engines cudnn_engines(Queue& queue, const Problem& problem) {
-  Engines engines;
+LibraryAlgorithms cudnn_algorithms(Queue& queue, const ConvProblem& problem) {
+  LibraryAlgorithms engines;
   for (const Choice& choice : kChoices) {
     if (choice.is_unfused && problem.kernel() != Extent{1, 3, 3}) continue;
     // cuDNN does not show its tiles, so an outlier cannot be kept to its receptive field.
     if (choice.mixes_pixels && problem.precision == Precision::fp32) continue;
-    if (choice.product == problem.product)
+    if (choice.product == problem.direction)
       engines.push_back(std::make_shared<CudnnEngine>(queue, problem, choice));
   }
   return engines;

@@ -26,43 +26,43 @@ void write_weights(const std::vector<float>& weights, const Extent& sides,
   }
 }
 
-kernel::Filters put_filters(const Convolution& op, FilterOrder named, Real real,
+kernel::Filters put_filters(const Convolution& op, FilterLayout named, ComputeType type,
                             Constants& constants) {
   const Index firsts = op.transposed ? op.in_channels() : op.out_channels;
   const Index seconds = (op.transposed ? op.out_channels : op.in_channels()) / op.groups;
   const Extent sides = {firsts, seconds, volume(op.kernel())};
   std::array order = {0, 1, 2};
-  if (named == FilterOrder::taps_between) order = {0, 2, 1};
-  if (named == FilterOrder::outputs_last)
+  if (named == FilterLayout::channels_last) order = {0, 2, 1};
+  if (named == FilterLayout::outputs_last)
     order = op.transposed ? std::array{2, 0, 1} : std::array{2, 1, 0};
 
   kernel::Filters filters = {
-      constants.room<std::byte>(volume(sides) * size_of(real)).address, {}, real};
-  filters.strides[order[2]] = size_of(real);
+      constants.allocate<std::byte>(volume(sides) * size_of(type)).address, {}, type};
+  filters.strides[order[2]] = size_of(type);
   for (const int i : {1, 0})
     filters.strides[order[i]] = filters.strides[order[i + 1]] * sides[order[i + 1]];
   if (constants.is_counting()) return filters;
-  const auto write = real == Real::fp32   ? write_weights<float>
-                     : real == Real::fp16 ? write_weights<Half>
-                                          : write_weights<Brain>;
+  const auto write = type == ComputeType::fp32   ? write_weights<float>
+                     : type == ComputeType::fp16 ? write_weights<Half>
+                                                 : write_weights<BFloat16>;
   write(*op.weights, sides, order, filters.data, constants);
   return filters;
 }
 
 }  // namespace
 
-DirectLayer::DirectLayer(const Queue& queue, const Layer& layer, FilterOrder order, Real real,
-                         Constants& constants)
+DirectLayer::DirectLayer(const Queue& queue, const Layer& layer, FilterLayout order,
+                         ComputeType type, Constants& constants)
     : queue_(&queue),
       op_(std::get_if<Convolution>(&layer.op)),
-      gradient_(std::get_if<FilterGradient>(&layer.op)) {
+      gradient_(std::get_if<ConvBackwardWeights>(&layer.op)) {
   if (op_ == nullptr) return;
-  filters_ = put_filters(*op_, order, real, constants);
+  filters_ = put_filters(*op_, order, type, constants);
   scale_ = constants.put(op_->scale);
   bias_ = constants.put(op_->bias);
 }
 
-kernel::Products DirectLayer::products(const kernel::Operand& input, Index first_channel) const {
+kernel::DirectSum DirectLayer::products(const kernel::Operand& input, Index first_channel) const {
   return {input,
           first_channel,
           filters_,
@@ -72,11 +72,11 @@ kernel::Products DirectLayer::products(const kernel::Operand& input, Index first
           op_->out_channels / op_->groups};
 }
 
-kernel::Ending DirectLayer::ending(Inputs inputs) const {
+kernel::Epilogue DirectLayer::epilogue(Inputs inputs) const {
   return {scale_,
           bias_,
           op_->residual ? Tensor::of(inputs.back()) : Tensor{},
-          op_->rectifier,
+          op_->relu_clip,
           op_->activation.has_value(),
           op_->activation.value_or(Activation{})};
 }
@@ -84,23 +84,23 @@ kernel::Ending DirectLayer::ending(Inputs inputs) const {
 void DirectLayer::run(Inputs inputs, const View& out, const Domain& part) const {
   if (gradient_ != nullptr) {
     const Index seconds = gradient_->second_channels / gradient_->groups;
-    return part.with_channels(1).for_each_piece([&](const Sites& pixels) {
+    return part.with_channels(1).for_each_piece([&](const IndexRange& pixels) {
       queue_->launch({{0, seconds}, Box::of(gradient_->kernel()), gradient_->first_channels},
-                     kernel::Correlate{Tensor::of(inputs[0]),
-                                       Tensor::of(inputs[1]),
-                                       pixels,
-                                       {address_of(out.data)},
-                                       gradient_->window,
-                                       gradient_->first_channels / gradient_->groups,
-                                       seconds});
+                     kernel::WeightGradient{Tensor::of(inputs[0]),
+                                            Tensor::of(inputs[1]),
+                                            pixels,
+                                            {address_of(out.data)},
+                                            gradient_->window,
+                                            gradient_->first_channels / gradient_->groups,
+                                            seconds});
     });
   }
   Index first = 0;
-  for (const View& input : joined(inputs)) {
-    const kernel::Products sums = products({Tensor::of(input)}, first);
+  for (const View& input : concatenated_inputs(inputs)) {
+    const kernel::DirectSum sums = products({Tensor::of(input)}, first);
     first += input.channels;
-    queue_->launch(
-        part, kernel::Convolve{sums, Tensor::of(out), first == op_->in_channels(), ending(inputs)});
+    queue_->launch(part, kernel::Convolve{sums, Tensor::of(out), first == op_->in_channels(),
+                                          epilogue(inputs)});
   }
 }
 

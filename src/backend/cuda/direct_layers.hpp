@@ -4,32 +4,35 @@
 
 namespace tilewise::cuda {
 
-/// How weights lie, from the slowest axis. The first and the second are ONNX's.
-enum class FilterOrder {
-  onnx,          ///< First, second, tap.
-  taps_between,  ///< First, tap, second.
-  outputs_last,  ///< Tap, input, output: neighbouring threads read neighbouring weights.
+/// The layout of weights, from the slowest axis. "First" and "second" are ONNX's first two axes.
+enum class FilterLayout {
+  onnx,           ///< First, second, tap.
+  channels_last,  ///< First, tap, second.
+  outputs_last,   ///< Tap, input, output: neighbouring threads read neighbouring weights.
 };
 
-/// A Convolution or a FilterGradient by our own kernels, with its weights in any order and type.
+/// Runs a Convolution or a ConvBackwardWeights on our own kernels, with weights in any layout and
+/// type.
 class DirectLayer {
  public:
-  DirectLayer(const Queue& queue, const Layer& layer, FilterOrder order, Real real,
+  DirectLayer(const Queue& queue, const Layer& layer, FilterLayout order, ComputeType type,
               Constants& constants);
 
   /// `part` is of the output, or for a gradient of the first input.
   void run(Inputs inputs, const View& out, const Domain& part) const;
 
-  // The pieces of a Convolution, for those who run it otherwise.
+  // These give the parts of a Convolution to the other algorithms.
   const kernel::Filters& filters() const { return filters_; }
-  Inputs joined(Inputs inputs) const { return inputs.first(op_->input_channels.size()); }
-  kernel::Products products(const kernel::Operand& input, Index first_channel) const;
-  kernel::Ending ending(Inputs inputs) const;
+  Inputs concatenated_inputs(Inputs inputs) const {
+    return inputs.first(op_->input_channels.size());
+  }
+  kernel::DirectSum products(const kernel::Operand& input, Index first_channel) const;
+  kernel::Epilogue epilogue(Inputs inputs) const;
 
  private:
   const Queue* queue_;
   const Convolution* op_;
-  const FilterGradient* gradient_;
+  const ConvBackwardWeights* gradient_;
   kernel::Filters filters_;
   Pointer<float> scale_;
   Pointer<float> bias_;

@@ -10,33 +10,33 @@
 
 namespace tilewise::cuda {
 
-/// What stays the same from call to call.
-struct Problem {
+/// The part of a convolution that is the same in every call.
+struct ConvProblem {
   Extent kernel() const { return {window[kZ].kernel, window[kY].kernel, window[kX].kernel}; }
   /// Whether planes are independent, and so count as further samples.
   bool is_flat() const { return window[kZ].span() == 1 && window[kZ].stride == 1; }
-  /// The positions of x under these of y.
+  /// Returns the positions of x that these positions of y read.
   Box covered_by(const Box& y) const {
     return {
         {window[kZ].covered_by(y[kZ]), window[kY].covered_by(y[kY]), window[kX].covered_by(y[kX])}};
   }
 
-  Product product;
-  std::array<Window, 3> window;
+  ConvDirection direction;
+  std::array<SlidingWindow, 3> window;
   int groups;
   int x_channels;
   int y_channels;
   Precision precision;
 };
 
-/// Of an operand, in values.
+/// An operand's strides, in elements.
 struct Strides {
   Index sample;
   Index channel;
   Extent axes;
 };
 
-inline Strides dense_strides(const Problem& problem, bool channels_last, Index channels,
+inline Strides dense_strides(const ConvProblem& problem, bool channels_last, Index channels,
                              const Extent& extent) {
   const Index plane = extent[kY] * extent[kX];
   const Index sample = channels * volume(extent);
@@ -45,48 +45,50 @@ inline Strides dense_strides(const Problem& problem, bool channels_last, Index c
   return {sample, volume(extent), {plane, extent[kX], 1}};
 }
 
-/// One algorithm of one library, for a Problem.
-class Engine {
+/// One algorithm of one library, for a ConvProblem.
+class LibraryAlgorithm {
  public:
   struct Traits {
     Algorithm name;
-    /// Its products a second, as a share of the GPU's in float32. A guess, which timings replace.
+    /// Its GMAC/s, relative to the GPU's float32 peak. It is a guess, which timings replace.
     double speed;
-    Real operands;  ///< The type of what it reads.
-    Real results;
+    ComputeType operands;  ///< The type of its inputs.
+    ComputeType results;
     bool channels_last;
-    bool rounds_coarsely = false;
+    bool is_less_accurate = false;
   };
 
-  explicit Engine(const Traits& given) : traits(given) {}
-  virtual ~Engine() = default;
+  explicit LibraryAlgorithm(const Traits& given) : traits(given) {}
+  virtual ~LibraryAlgorithm() = default;
 
-  /// For this many samples, with y of this size. Nothing if it cannot make that call.
+  /// Returns the workspace for this many samples with y of this size, or nothing if the call is
+  /// unsupported.
   virtual std::optional<Index> workspace_bytes(Index samples, const Extent& y) = 0;
   /// How often `run` calls the library.
   virtual Index calls(Index /*samples*/, const Extent& /*y*/) const { return 1; }
-  /// The gradient by the weights is added to `w`. The others replace what was there.
+  /// A weight gradient is added to `w`. The other directions overwrite their output.
   virtual void run(Index samples, const Extent& y_extent, Address x, Address w, Address y,
                    Address workspace, Index workspace_bytes) = 0;
 
   const Traits traits;
 };
 
-using Engines = std::vector<std::shared_ptr<Engine>>;
+using LibraryAlgorithms = std::vector<std::shared_ptr<LibraryAlgorithm>>;
 
-/// Only those whose sums are the same in every run.
-Engines cudnn_engines(Queue& queue, const Problem& problem);
-/// One, for a window of one pixel, or for a transposed one that is as long as its stride.
-Engines cublas_engines(Queue& queue, const Problem& problem);
+/// Lists only the deterministic algorithms.
+LibraryAlgorithms cudnn_algorithms(Queue& queue, const ConvProblem& problem);
+/// Lists one algorithm for a 1 x 1 convolution, or for a transposed one whose kernel equals its
+/// stride.
+LibraryAlgorithms cublas_algorithms(Queue& queue, const ConvProblem& problem);
 
 /// The type that the tensor cores are given at this precision.
-constexpr Real real_of(Precision precision) {
-  return precision == Precision::fp16   ? Real::fp16
-         : precision == Precision::bf16 ? Real::bf16
-                                        : Real::fp32;
+constexpr ComputeType compute_type_of(Precision precision) {
+  return precision == Precision::fp16   ? ComputeType::fp16
+         : precision == Precision::bf16 ? ComputeType::bf16
+                                        : ComputeType::fp32;
 }
-/// Their usual speed, over that in float32.
-constexpr double gain_of(Precision precision) {
+/// The usual speed of the tensor cores, relative to float32.
+constexpr double speedup_of(Precision precision) {
   return precision == Precision::fp32 ? 1 : precision == Precision::tf32 ? 4 : 8;
 }
 

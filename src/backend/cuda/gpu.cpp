@@ -24,18 +24,18 @@ void start_driver() {
   const CUresult status =
       getpid() == first_user ? driver().cuInit.unchecked(0) : CUDA_ERROR_NOT_INITIALIZED;
   if (status == CUDA_ERROR_NOT_INITIALIZED) {
-    fail(Fault::system,
+    fail(ErrorKind::system,
          "--device cuda: the driver cannot start, as after a fork from a process that has used the "
          "GPU; start this one with spawn");
   }
   if (status == CUDA_ERROR_NO_DEVICE)
-    fail(Fault::system,
+    fail(ErrorKind::system,
          "--device cuda: the driver finds no GPU; check CUDA_VISIBLE_DEVICES, or use --device cpu");
   driver().cuInit.check(status);
   int version = 0;
   driver().cuDriverGetVersion(&version);
   if (version / kVersionsPerMajor < CUDA_VERSION / kVersionsPerMajor) {
-    fail(Fault::system,
+    fail(ErrorKind::system,
          "--device cuda: the driver is for CUDA {}, and this build needs {}; upgrade it",
          version / kVersionsPerMajor, CUDA_VERSION / kVersionsPerMajor);
   }
@@ -62,8 +62,8 @@ const Gpu& Gpu::numbered(int number) {
 
 Gpu::Gpu(int number) : number_(number) {
   if (number >= count())
-    fail(Fault::system, "--device cuda:{}: the driver finds {} GPUs, from 0; choose one", number,
-         count());
+    fail(ErrorKind::system, "--device cuda:{}: the driver finds {} GPUs, from 0; choose one",
+         number, count());
   CUdevice device = 0;
   driver().cuDeviceGet(&device, number);
   std::array<char, 256> name{};
@@ -78,21 +78,21 @@ Gpu::Gpu(int number) : number_(number) {
   const int major = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
   const int minor = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
   if (major < kOldestCapability) {
-    fail(Fault::system,
+    fail(ErrorKind::system,
          "--device cuda:{}: {} has compute capability {}.{}, and {}.0 is needed; use --device cpu",
          number, name_, major, minor, kOldestCapability);
   }
   const double lanes = major == kOldestCapability && minor == 0 ? 64 : 128;
   constexpr double kKilohertz = 1e3;
-  products_per_second_ = lanes * attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT) *
-                         attribute(CU_DEVICE_ATTRIBUTE_CLOCK_RATE) * kKilohertz;
+  macs_per_second_ = lanes * attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT) *
+                     attribute(CU_DEVICE_ATTRIBUTE_CLOCK_RATE) * kKilohertz;
   constexpr double kBytesPerWireAndCycle = 2.0 / 8;
   bytes_per_second_ = kBytesPerWireAndCycle *
                       attribute(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) *
                       attribute(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE) * kKilohertz;
 
   driver().cuDevicePrimaryCtxRetain(&context_, device);
-  const Use use(*this);
+  const ScopedContext use(*this);
   CUmodule module = nullptr;
   driver().cuModuleLoadData(&module, tilewise_kernels);
 #define TILEWISE_FIND(Name) driver().cuModuleGetFunction(&entries_.emplace_back(), module, #Name);
@@ -100,8 +100,8 @@ Gpu::Gpu(int number) : number_(number) {
 #undef TILEWISE_FIND
 }
 
-Gpu::Use::Use(const Gpu& gpu) { driver().cuCtxPushCurrent(gpu.context_); }
-Gpu::Use::~Use() { leave(); }
+Gpu::ScopedContext::ScopedContext(const Gpu& gpu) { driver().cuCtxPushCurrent(gpu.context_); }
+Gpu::ScopedContext::~ScopedContext() { leave(); }
 
 bool Gpu::enter() const noexcept {
   return driver().cuCtxPushCurrent.unchecked(context_) == CUDA_SUCCESS;
@@ -113,7 +113,7 @@ void Gpu::leave() noexcept {
 }
 
 std::array<Index, 2> Gpu::memory() const {
-  const Use use(*this);
+  const ScopedContext use(*this);
   size_t free = 0;
   size_t total = 0;
   driver().cuMemGetInfo(&free, &total);
@@ -122,18 +122,19 @@ std::array<Index, 2> Gpu::memory() const {
 
 std::shared_ptr<std::byte> Gpu::allocate(Index bytes) const {
   if (bytes == 0) return nullptr;
-  const Use use(*this);
+  const ScopedContext use(*this);
   CUdeviceptr address = 0;
   const CUresult status = driver().cuMemAlloc.unchecked(&address, bytes);
   if (status == CUDA_ERROR_OUT_OF_MEMORY)
-    fail(Fault::system, "the GPU refused {} of memory; lower --device-memory", format_bytes(bytes));
+    fail(ErrorKind::system, "the GPU refused {} of memory; lower --device-memory",
+         format_bytes(bytes));
   driver().cuMemAlloc.check(status);
   return {as_pointer(address),
           [this, address](std::byte*) { release([&] { driver().cuMemFree.unchecked(address); }); }};
 }
 
 std::shared_ptr<std::byte> Gpu::allocate_pinned(Index bytes) const {
-  const Use use(*this);
+  const ScopedContext use(*this);
   void* memory = nullptr;
   driver().cuMemHostAlloc(&memory, bytes, 0);
   return {static_cast<std::byte*>(memory), [this, memory](std::byte*) {
@@ -142,7 +143,7 @@ std::shared_ptr<std::byte> Gpu::allocate_pinned(Index bytes) const {
 }
 
 void Gpu::synchronize() const {
-  const Use use(*this);
+  const ScopedContext use(*this);
   driver().cuCtxSynchronize();
 }
 

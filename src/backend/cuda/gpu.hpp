@@ -20,22 +20,22 @@ class Gpu {
   static int count();
 
   /// Makes the GPU this thread's current one while it lives.
-  class Use {
+  class ScopedContext {
    public:
-    explicit Use(const Gpu& gpu);
-    Use(const Use&) = delete;
-    ~Use();
+    explicit ScopedContext(const Gpu& gpu);
+    ScopedContext(const ScopedContext&) = delete;
+    ~ScopedContext();
   };
 
   int number() const { return number_; }
   const std::string& name() const { return name_; }
-  /// Of float32, without the tensor cores.
-  double products_per_second() const { return products_per_second_; }
+  /// The float32 peak, without the tensor cores.
+  double macs_per_second() const { return macs_per_second_; }
   double bytes_per_second() const { return bytes_per_second_; }
   Index total_bytes() const { return memory()[1]; }
   Index free_bytes() const { return memory()[0]; }
 
-  /// No work that uses the memory may be queued when it goes.
+  /// No queued work may use the memory when it is freed.
   std::shared_ptr<std::byte> allocate(Index bytes) const;
   std::shared_ptr<std::byte> allocate_pinned(Index bytes) const;
   /// Waits for all streams of the process, whoever made them.
@@ -59,7 +59,7 @@ class Gpu {
 
   int number_;
   std::string name_;
-  double products_per_second_ = 0;
+  double macs_per_second_ = 0;
   double bytes_per_second_ = 0;
   CUctx_st* context_ = nullptr;
   std::vector<CUfunc_st*> entries_;

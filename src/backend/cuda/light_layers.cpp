@@ -30,50 +30,54 @@ class LightLauncher {
   LightLauncher(Queue& queue, const Layer& layer, Constants& constants)
       : queue_(queue), layer_(layer), constants_(constants) {}
 
-  Launches operator()(const Rectifier& op) const {
-    return each_value([op](const Call& call) { return kernel::Rectify{call[0], call.out, op}; });
+  Launches operator()(const ReluClip& op) const {
+    return each_value(
+        [op](const Call& call) { return kernel::ReluClipForward{call[0], call.out, op}; });
   }
   Launches operator()(const Activation& op) const {
-    return each_value([op](const Call& call) { return kernel::Activate{call[0], call.out, op}; });
+    return each_value(
+        [op](const Call& call) { return kernel::ActivationForward{call[0], call.out, op}; });
   }
   Launches operator()(const ChannelAffine& op) const {
     const Pointer scale = put(op.scale);
     const Pointer negative = op.negative_scale.empty() ? scale : put(op.negative_scale);
     return each_value([=, shift = put(op.shift)](const Call& call) {
-      return kernel::Scale{call[0], call.out, scale, negative, shift};
+      return kernel::ChannelAffineForward{call[0], call.out, scale, negative, shift};
     });
   }
   Launches operator()(const Binary& op) const {
     return each_value(
-        [op](const Call& call) { return kernel::Combine{call[0], call[1], call.out, op}; });
+        [op](const Call& call) { return kernel::BinaryForward{call[0], call[1], call.out, op}; });
   }
   Launches operator()(const Dropout& op) const {
-    return each_value([op](const Call& call) { return kernel::Drop{call[0], call.out, op}; });
+    return each_value(
+        [op](const Call& call) { return kernel::DropoutForward{call[0], call.out, op}; });
   }
-  Launches operator()(const Shuffle& op) const {
+  Launches operator()(const DepthToSpace& op) const {
     return each_value([block = op.block, channels = put(op.channels)](const Call& call) {
-      return kernel::Rearrange{call[0], call.out, block, channels};
+      return kernel::DepthToSpaceForward{call[0], call.out, block, channels};
     });
   }
   Launches operator()(const Softmax& op) const {
-    return each_pixel([op](const Call& call) { return kernel::Normalize{call[0], call.out, op}; });
+    return each_pixel(
+        [op](const Call& call) { return kernel::SoftmaxForward{call[0], call.out, op}; });
   }
   Launches operator()(const ArgMax& /*op*/) const {
-    return each_pixel([](const Call& call) { return kernel::FindLargest{call[0], call.out}; });
+    return each_pixel([](const Call& call) { return kernel::ArgMaxForward{call[0], call.out}; });
   }
   Launches operator()(const ChannelPool& op) const {
     return each_value(
-        [op](const Call& call) { return kernel::PoolChannels{call[0], call.out, op}; });
+        [op](const Call& call) { return kernel::ChannelPoolForward{call[0], call.out, op}; });
   }
-  Launches operator()(const Standardize& op) const {
-    const kernel::Gains gains = {put(op.gain), put(op.bias), op.rectifier};
+  Launches operator()(const Normalize& op) const {
+    const kernel::Gains gains = {put(op.gain), put(op.bias), op.relu_clip};
     if (layer_.inputs > 1) {
       return each_value([gains](const Call& call) {
-        return kernel::StandardizeImage{call[0], call[1], call.out, gains};
+        return kernel::NormalizeImage{call[0], call[1], call.out, gains};
       });
     }
     return each_of(layer_.channels / op.group, [gains, &op](const Call& call) {
-      return kernel::StandardizeGroups{call[0], call.out, op.group, op.epsilon, gains};
+      return kernel::NormalizeGroups{call[0], call.out, op.group, op.epsilon, gains};
     });
   }
   Launches operator()(const Concat& /*op*/) const {
@@ -87,13 +91,13 @@ class LightLauncher {
     }};
   }
   Launches operator()(const Resample& op) const { return gathering(op, false); }
-  Launches operator()(const Pullback& op) const {
-    return std::visit([&](const auto& layer) { return pull_back(layer, op.share); }, op.layer);
+  Launches operator()(const Vjp& op) const {
+    return std::visit([&](const auto& layer) { return backward(layer, op.share); }, op.layer);
   }
   Launches operator()(const LossGradient& op) const {
-    return each_pixel([criteria = LossCriteria(op.loss, constants_)](const Call& call) {
-      return kernel::SlopeOfLoss{call[0], call[1], call[2], call.out,
-                                 criteria.between(call.inputs)};
+    return each_pixel([loss_params = DeviceLoss(op.loss, constants_)](const Call& call) {
+      return kernel::LossBackward{call[0], call[1], call[2], call.out,
+                                  loss_params.params_for(call.inputs)};
     });
   }
   Launches operator()(const auto& /*op*/) const {
@@ -118,17 +122,17 @@ class LightLauncher {
 
   Launches gathering(const Resample& op, bool backward) const {
     using Kind = kernel::Gather::Kind;
-    kernel::Gather body = {.kind = !op.maximum ? Kind::sum
-                                   : backward  ? Kind::sum_by_places
-                                   : op.places ? Kind::places
-                                               : Kind::maximum,
+    kernel::Gather body = {.kind = !op.maximum  ? Kind::sum
+                                   : backward   ? Kind::sum_by_indices
+                                   : op.indices ? Kind::indices
+                                                : Kind::maximum,
                            .is_backward = backward,
                            .fill = backward ? 0 : op.fill};
     for (const int a : kAxes) {
       const Interval made = {0, layer_.extent[a]};
       const Interval given = {0, layer_.input_extent[a]};
       const Index most = (backward ? given : made).size() * most_taps(op.axes[a]);
-      body.axes[a] = {constants_.room<Tap>(most), constants_.room<Index>(made.size() + 1)};
+      body.axes[a] = {constants_.allocate<Tap>(most), constants_.allocate<Index>(made.size() + 1)};
       if (constants_.is_counting()) continue;
       const TapTable table =
           backward ? backward_taps(op, a, made, given) : forward_taps(op, a, made);
@@ -142,50 +146,54 @@ class LightLauncher {
     });
   }
 
-  Launches pull_back(const Rectifier& op, float /*share*/) const {
-    return each_value(
-        [op](const Call& call) { return kernel::Unrectify{call[0], call[1], call.out, op}; });
-  }
-  Launches pull_back(const Activation& op, float /*share*/) const {
-    return each_value(
-        [op](const Call& call) { return kernel::Deactivate{call[0], call[1], call.out, op}; });
-  }
-  Launches pull_back(const ChannelAffine& op, float /*share*/) const {
-    return each_value([scale = put(op.scale), negative = put(op.negative_scale)](const Call& call) {
-      return kernel::Unscale{call[0], call[1], call.out, scale, negative};
+  Launches backward(const ReluClip& op, float /*share*/) const {
+    return each_value([op](const Call& call) {
+      return kernel::ReluClipBackward{call[0], call[1], call.out, op};
     });
   }
-  Launches pull_back(const Softmax& op, float /*share*/) const {
-    return each_pixel(
-        [op](const Call& call) { return kernel::Unnormalize{call[0], call[1], call.out, op}; });
+  Launches backward(const Activation& op, float /*share*/) const {
+    return each_value([op](const Call& call) {
+      return kernel::ActivationBackward{call[0], call[1], call.out, op};
+    });
   }
-  Launches pull_back(const ChannelPool& op, float /*share*/) const {
+  Launches backward(const ChannelAffine& op, float /*share*/) const {
+    return each_value([scale = put(op.scale), negative = put(op.negative_scale)](const Call& call) {
+      return kernel::ChannelAffineBackward{call[0], call[1], call.out, scale, negative};
+    });
+  }
+  Launches backward(const Softmax& op, float /*share*/) const {
+    return each_pixel(
+        [op](const Call& call) { return kernel::SoftmaxBackward{call[0], call[1], call.out, op}; });
+  }
+  Launches backward(const ChannelPool& op, float /*share*/) const {
     return {[&queue = queue_, op](Inputs inputs, const View& out, Address) {
       const Call call = {inputs, Tensor::of(out)};
       queue.launch(Domain::of(out).with_channels(inputs[0].channels),
-                   kernel::UnpoolChannels{call[0], call[1], call.out, op});
+                   kernel::ChannelPoolBackward{call[0], call[1], call.out, op});
     }};
   }
-  Launches pull_back(const Shuffle& op, float /*share*/) const {
+  Launches backward(const DepthToSpace& op, float /*share*/) const {
     return each_pixel([block = op.block, channels = put(op.channels)](const Call& call) {
-      return kernel::Unarrange{call[0], call.out, block, channels};
+      return kernel::DepthToSpaceBackward{call[0], call.out, block, channels};
     });
   }
-  Launches pull_back(const Resample& op, float /*share*/) const { return gathering(op, true); }
-  Launches pull_back(const Peak& op, float /*share*/) const {
-    return each_value(
-        [op](const Call& call) { return kernel::Unpeak{call[0], call[1], call.out, op}; });
+  Launches backward(const Resample& op, float /*share*/) const { return gathering(op, true); }
+  Launches backward(const GlobalArgMax& op, float /*share*/) const {
+    return each_value([op](const Call& call) {
+      return kernel::GlobalMaxBackward{call[0], call[1], call.out, op};
+    });
   }
-  Launches pull_back(const Standardize& op, float share) const {
+  Launches backward(const Normalize& op, float share) const {
     const Pointer gain = put(op.gain);
     if (layer_.inputs > 2) {
       return each_value([gain, share, &op](const Call& call) {
-        return kernel::UnstandardizeImage{call[0],  call[1],  call[2], call[3], call[4],
-                                          call.out, op.group, share,   gain};
+        return kernel::NormalizeImageBackward{call[0],  call[1],  call[2], call[3], call[4],
+                                              call.out, op.group, share,   gain};
       });
     }
     return each_of(layer_.channels / op.group, [gain, &op](const Call& call) {
-      return kernel::UnstandardizeGroups{call[0], call[1], call.out, op.group, op.epsilon, gain};
+      return kernel::NormalizeGroupsBackward{call[0],  call[1],    call.out,
+                                             op.group, op.epsilon, gain};
     });
   }
 
@@ -196,14 +204,14 @@ class LightLauncher {
 
 }  // namespace
 
-Launches light_launches(Queue& queue, const Layer& layer, Constants& constants) {
+Launches memory_bound_launches(Queue& queue, const Layer& layer, Constants& constants) {
   return std::visit(LightLauncher(queue, layer, constants), layer.op);
 }
 
-Method light_method(Queue& queue, const Layer& layer) {
+AlgorithmInfo memory_bound_algorithm(Queue& queue, const Layer& layer) {
   constexpr double kShareOfBandwidth = 0.5;
   Constants constants;
-  light_launches(queue, layer, constants);
+  memory_bound_launches(queue, layer, constants);
   const double values = layer.values_read + (is_reduction(layer.op) ? 0 : layer.channels);
   return {.algorithm = is_reduction(layer.op) ? "reduce" : "pointwise",
           .prepared_bytes = constants.bytes(),

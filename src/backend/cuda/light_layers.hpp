@@ -2,11 +2,11 @@
 
 #include "backend/cuda/queue.hpp"
 
-// Every layer but convolutions and their gradients by the weights. Each has one method.
+// Every layer but convolutions and their weight gradients. Each has one algorithm.
 
 namespace tilewise::cuda {
 
-Method light_method(Queue& queue, const Layer& layer);
-Launches light_launches(Queue& queue, const Layer& layer, Constants& constants);
+AlgorithmInfo memory_bound_algorithm(Queue& queue, const Layer& layer);
+Launches memory_bound_launches(Queue& queue, const Layer& layer, Constants& constants);
 
 }  // namespace tilewise::cuda

@@ -19,8 +19,8 @@ using Gemm = cublasStatus_t(cublasHandle_t, cublasOperation_t, cublasOperation_t
 static_assert(std::is_pointer_v<decltype(static_cast<Gemm*>(cublasGemmStridedBatchedEx))>);
 
 struct Cublas {
-  Library library = load_library(TILEWISE_CUBLAS_LIBRARY,
-                                 "networks need it; install the CUDA toolkit's libraries");
+  SharedLibrary library = load_library(TILEWISE_CUBLAS_LIBRARY,
+                                       "networks need it; install the CUDA toolkit's libraries");
   TILEWISE_FUNCTION(cublasCreate);
   TILEWISE_FUNCTION(cublasDestroy);
   TILEWISE_FUNCTION(cublasSetStream);
@@ -39,9 +39,9 @@ int as_int(Index number) {
 
 }  // namespace
 
-void prepare_to_multiply(Queue& queue) {
+void load_cublas(Queue& queue) {
   if (queue.cublas_handle) return;
-  const Gpu::Use use(queue.gpu());
+  const Gpu::ScopedContext use(queue.gpu());
   cublasHandle_t handle = nullptr;
   cublas().cublasCreate(&handle);
   const std::shared_ptr<cublasContext> held(handle, [&gpu = queue.gpu()](cublasHandle_t own) {
@@ -52,15 +52,15 @@ void prepare_to_multiply(Queue& queue) {
 }
 
 // cuBLAS stores by columns, and so sees the transpose of each matrix.
-void multiply(Queue& queue, const MatrixProducts& products) {
-  const auto& [count, pixels, ins, outs, values, weights, sums, precision, are_transposed, adds] =
-      products;
+void multiply(Queue& queue, const BatchedGemm& products) {
+  const auto& [count, pixels, ins, outs, values, weights, sums, precision, are_transposed,
+               accumulates] = products;
   const cudaDataType type = precision == Precision::fp16   ? CUDA_R_16F
                             : precision == Precision::bf16 ? CUDA_R_16BF
                                                            : CUDA_R_32F;
   const float alpha = 1;
-  const float beta = adds ? 1 : 0;
-  const Gpu::Use use(queue.gpu());
+  const float beta = accumulates ? 1 : 0;
+  const Gpu::ScopedContext use(queue.gpu());
   cublas().gemm(queue.cublas_handle.get(), are_transposed ? CUBLAS_OP_T : CUBLAS_OP_N, CUBLAS_OP_N,
                 as_int(outs), as_int(pixels), as_int(ins), &alpha, as_pointer(weights.data), type,
                 as_int(weights.row_stride), weights.stride, as_pointer(values.data), type,

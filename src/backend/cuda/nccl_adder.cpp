@@ -13,7 +13,7 @@ namespace tilewise::cuda {
 namespace {
 
 struct Nccl {
-  Library library =
+  SharedLibrary library =
       load_library(TILEWISE_NCCL_LIBRARY, "install NCCL 2, or set nccl = false in [cluster]");
   TILEWISE_FUNCTION(ncclGetUniqueId);
   TILEWISE_FUNCTION(ncclCommInitRank);
@@ -28,15 +28,15 @@ const Nccl& nccl() {
 
 class Ring {
  public:
-  Ring(const Gpu& gpu, Budget& budget, Group& group, Index bytes)
+  Ring(const Gpu& gpu, Budget& budget, ProcessGroup& group, Index bytes)
       : group_(group),
         stream_(gpu, true),
         charge_(budget.charge(bytes)),
         memory_(gpu.allocate(bytes)) {
     ncclUniqueId id{};
     if (group.is_root()) nccl().ncclGetUniqueId(&id);
-    id = from_root(group, id);
-    const Gpu::Use use(gpu);
+    id = broadcast_value(group, id);
+    const Gpu::ScopedContext use(gpu);
     nccl().ncclCommInitRank(&communicator_, group.size(), id, group.rank());
   }
   Ring(const Ring&) = delete;
@@ -49,8 +49,8 @@ class Ring {
   void sum(std::span<float> values) {
     const auto bytes = std::as_writable_bytes(values);
     stream_.upload(bytes.data(), address_of(memory_.get()), std::ssize(bytes));
-    group_.meet();  // A kernel that waits for a late rank could not be interrupted.
-    const Gpu::Use use(stream_.gpu());
+    group_.barrier();  // A kernel that waits for a late rank could not be interrupted.
+    const Gpu::ScopedContext use(stream_.gpu());
     nccl().ncclAllReduce(memory_.get(), memory_.get(), values.size(), ncclFloat32, ncclSum,
                          communicator_, stream_.handle());
     stream_.download(address_of(memory_.get()), bytes.data(), std::ssize(bytes));
@@ -58,7 +58,7 @@ class Ring {
   }
 
  private:
-  Group& group_;
+  ProcessGroup& group_;
   Stream stream_;
   Budget::Charge charge_;
   std::shared_ptr<std::byte> memory_;
@@ -67,8 +67,9 @@ class Ring {
 
 }  // namespace
 
-Device::Adder nccl_adder(const Gpu& gpu, Budget& budget, Group& group, Index most) {
-  const auto ring = std::make_shared<Ring>(gpu, budget, group, most * Index{sizeof(float)});
+Device::AllReduce nccl_all_reduce(const Gpu& gpu, Budget& budget, ProcessGroup& group,
+                                  Index max_values) {
+  const auto ring = std::make_shared<Ring>(gpu, budget, group, max_values * Index{sizeof(float)});
   return [ring](std::span<float> values) { ring->sum(values); };
 }
 
@@ -81,8 +82,9 @@ static std::string describe(ncclResult_t status) {
 
 #else
 
-tilewise::Device::Adder tilewise::cuda::nccl_adder(const Gpu&, Budget&, Group&, Index) {
-  fail(Fault::system,
+tilewise::Device::AllReduce tilewise::cuda::nccl_all_reduce(const Gpu&, Budget&, ProcessGroup&,
+                                                            Index) {
+  fail(ErrorKind::system,
        "--device cuda: this was built without nccl.h; build it again with NCCL, or set nccl = "
        "false in [cluster]");
 }

@@ -5,7 +5,8 @@
 
 namespace tilewise::cuda {
 
-/// As `Device::adder`. It charges the budget for `most` floats.
-Device::Adder nccl_adder(const Gpu& gpu, Budget& budget, Group& group, Index most);
+/// Implements `Device::make_all_reduce`. It charges the budget for `max_values` floats.
+Device::AllReduce nccl_all_reduce(const Gpu& gpu, Budget& budget, ProcessGroup& group,
+                                  Index max_values);
 
 }  // namespace tilewise::cuda

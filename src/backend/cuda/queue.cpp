@@ -20,12 +20,12 @@ std::shared_ptr<std::byte> Queue::allocate(Index bytes) const {
   return {held, held->memory.get()};
 }
 
-void Queue::deliver(std::span<const std::byte> bytes, Address to) const {
-  for (Index done = 0; done < std::ssize(bytes); done += Shuttle::kBytes) {
-    Shuttle shuttle(gpu());
-    shuttle.deliver(bytes.subspan(done, std::min(Shuttle::kBytes, std::ssize(bytes) - done)),
-                    to + done);
-    shuttle.finish();
+void Queue::upload_sync(std::span<const std::byte> bytes, Address to) const {
+  for (Index done = 0; done < std::ssize(bytes); done += StagingStream::kBytes) {
+    StagingStream staging(gpu());
+    staging.upload_to(
+        bytes.subspan(done, std::min(StagingStream::kBytes, std::ssize(bytes) - done)), to + done);
+    staging.finish();
   }
 }
 

@@ -15,10 +15,10 @@ class Queue : public Stream {
  public:
   Queue(const Gpu& gpu, Budget& budget) : Stream(gpu), budget_(budget) {}
 
-  /// When it goes, it first waits for the stream.
+  /// Freeing the memory first waits for the stream.
   std::shared_ptr<std::byte> allocate(Index bytes) const;
   /// Copies bytes from any host memory, before it returns.
-  void deliver(std::span<const std::byte> bytes, Address to) const;
+  void upload_sync(std::span<const std::byte> bytes, Address to) const;
 
   // Null until a layer needs them.
   std::shared_ptr<cudnnContext> cudnn_handle;
@@ -32,7 +32,7 @@ class Queue : public Stream {
 /// them.
 class Constants {
  public:
-  /// Only counts.
+  /// This instance only counts bytes.
   Constants() = default;
   Constants(const Queue& queue, Index bytes) : queue_(&queue), memory_(queue.allocate(bytes)) {}
 
@@ -40,20 +40,20 @@ class Constants {
   Index bytes() const { return bytes_ > kMiB ? round_up(bytes_, 2 * kMiB) : bytes_; }
   bool is_counting() const { return queue_ == nullptr; }
 
-  /// Room that the caller or a kernel will fill.
+  /// Returns uninitialised memory that the caller or a kernel will fill.
   template <class T>
-  Pointer<T> room(Index count) {
+  Pointer<T> allocate(Index count) {
     constexpr Index kAlignment = 256;
     return {address_of(memory_.get()) +
             std::exchange(bytes_, bytes_ + round_up(count * Index{sizeof(T)}, kAlignment))};
   }
   template <class T>
   void write(Pointer<T> to, const std::vector<T>& values) const {
-    if (!is_counting()) queue_->deliver(std::as_bytes(std::span(values)), to.address);
+    if (!is_counting()) queue_->upload_sync(std::as_bytes(std::span(values)), to.address);
   }
   template <class T>
   Pointer<T> put(const std::vector<T>& values) {
-    const Pointer<T> to = room<T>(std::ssize(values));
+    const Pointer<T> to = allocate<T>(std::ssize(values));
     write(to, values);
     return to;
   }
@@ -66,12 +66,12 @@ class Constants {
 
 using Inputs = std::span<const View>;
 
-/// What a Kernel does, for a Queue that outlives it.
+/// The functions of a Kernel. The Queue must outlive them.
 struct Launches {
   std::function<void(Inputs inputs, const View& out, Address workspace)> run;
-  std::function<void()> restart;  ///< These are unset but for a reduction.
+  std::function<void()> reset;  ///< This and the next two are set only for a reduction.
   std::function<void(const View& out)> finish;
-  std::function<Subtotals()> subtotals;
+  std::function<PartialSums()> partial_sums;
 };
 
 /// What every kernel costs beside its work.

@@ -14,7 +14,7 @@ class Reducer {
       : queue_(&queue), batch_(layer.batch) {
     const Index sums = Index{layer.batch} * layer.channels;
     const Index slices = std::clamp<Index>(std::min(kWantedSums / sums, pixels), 1, kMostSlices);
-    partials = {constants.room<double>(sums * slices), slices, layer.channels};
+    partials = {constants.allocate<double>(sums * slices), slices, layer.channels};
   }
 
   void reset(double value) const {
@@ -25,14 +25,14 @@ class Reducer {
   template <class Make>
   void add(const Box& box, Index channels, Make make) const {
     Domain{{0, 1}, box}.for_each_piece(
-        [&](const Sites& pixels) { queue_->launch(slices(channels), make(pixels)); });
+        [&](const IndexRange& pixels) { queue_->launch(slices(channels), make(pixels)); });
   }
 
   void pool(const GlobalPool& op, Inputs inputs, const Box& box) const {
     const auto input = [&](size_t i) {
       return i < inputs.size() ? Tensor::of(inputs[i]) : Tensor{};
     };
-    add(box, inputs[0].channels, [&](const Sites& pixels) {
+    add(box, inputs[0].channels, [&](const IndexRange& pixels) {
       return kernel::Accumulate{input(0), input(1), input(2), pixels, partials, op.kind};
     });
   }
@@ -42,8 +42,8 @@ class Reducer {
                    kernel::WriteStatistic{Tensor::of(out), partials, op, batch_, pixels});
   }
 
-  Subtotals subtotals(Index pixels = 0) const {
-    Subtotals found = {std::vector<double>(batch_ * partials.slices * partials.channels), pixels};
+  PartialSums subtotals(Index pixels = 0) const {
+    PartialSums found = {std::vector<double>(batch_ * partials.slices * partials.channels), pixels};
     const auto bytes = std::as_writable_bytes(std::span(found.values));
     queue_->download(partials.values.address, bytes.data(), std::ssize(bytes));
     queue_->synchronize();
@@ -69,7 +69,7 @@ Launches pool_launches(const Reducer& reducer, const GlobalPool& op) {
           },
           [=] {
             *pixels = 0;
-            reducer.reset(nothing_pooled(op));
+            reducer.reset(pool_identity(op));
           },
           [=](const View& out) { reducer.write_pool(op, *pixels, out); },
           [=] { return reducer.subtotals(*pixels); }};
@@ -79,39 +79,39 @@ Launches plane_launches(const Reducer& reducer, const GlobalPool& op) {
   return {[=](Inputs inputs, const View& out, Address) {
     for (Index z = out.box[kZ].begin; z < out.box[kZ].end; ++z) {
       const Box plane = inputs[0].box.with(kZ, {z, z + 1});
-      reducer.reset(nothing_pooled(op));
+      reducer.reset(pool_identity(op));
       reducer.pool(op, inputs, plane);
       reducer.write_pool(op, plane.volume(), out.crop(out.box.with(kZ, plane[kZ])));
     }
   }};
 }
 
-Launches peak_launches(const Queue& queue, const Reducer& reducer, const Peak& op) {
+Launches peak_launches(const Queue& queue, const Reducer& reducer, const GlobalArgMax& op) {
   return {[=](Inputs inputs, const View&, Address) {
-            reducer.add(inputs[0].box, inputs[0].channels, [&](const Sites& pixels) {
-              return kernel::OfferPeaks{Tensor::of(inputs[0]), pixels, reducer.partials, op};
+            reducer.add(inputs[0].box, inputs[0].channels, [&](const IndexRange& pixels) {
+              return kernel::AccumulateArgMax{Tensor::of(inputs[0]), pixels, reducer.partials, op};
             });
           },
           [=] { reducer.reset(-HUGE_VAL); },
           [=, &queue](const View& out) {
-            queue.launch(Domain::of(out), kernel::WritePeaks{Tensor::of(out), reducer.partials});
+            queue.launch(Domain::of(out), kernel::WriteArgMax{Tensor::of(out), reducer.partials});
           },
           [=] { return reducer.subtotals(); }};
 }
 
-Launches tally_launches(const Queue& queue, const Reducer& reducer, const LossCriteria& criteria,
+Launches tally_launches(const Queue& queue, const Reducer& reducer, const DeviceLoss& loss_params,
                         bool is_dice) {
   return {[=](Inputs inputs, const View&, Address) {
-            reducer.add(inputs[0].box, 1, [&](const Sites& pixels) {
-              return kernel::AddToTally{Tensor::of(inputs[0]), Tensor::of(inputs[1]), pixels,
-                                        reducer.partials, criteria.between(inputs)};
+            reducer.add(inputs[0].box, 1, [&](const IndexRange& pixels) {
+              return kernel::AccumulateLoss{Tensor::of(inputs[0]), Tensor::of(inputs[1]), pixels,
+                                            reducer.partials, loss_params.params_for(inputs)};
             });
           },
           [=] { reducer.reset(0); },
           [=, &queue](const View& out) {
-            queue.launch(Domain::of(out), kernel::JoinSlices{reducer.partials});
+            queue.launch(Domain::of(out), kernel::SumSlices{reducer.partials});
             queue.launch(Domain::of(out).with_channels(1),
-                         kernel::WriteTally{Tensor::of(out), reducer.partials, is_dice});
+                         kernel::WriteLoss{Tensor::of(out), reducer.partials, is_dice});
           },
           [=] { return reducer.subtotals(); }};
 }
@@ -123,8 +123,9 @@ Launches reduction_launches(Queue& queue, const Layer& layer, Constants& constan
   if (const auto* op = std::get_if<GlobalPool>(&layer.op)) return pool_launches(reducer, *op);
   if (const auto* op = std::get_if<PlanePool>(&layer.op))
     return plane_launches(reducer, op->statistic);
-  if (const auto* op = std::get_if<Peak>(&layer.op)) return peak_launches(queue, reducer, *op);
-  const Loss& loss = std::get<Tally>(layer.op).loss;
+  if (const auto* op = std::get_if<GlobalArgMax>(&layer.op))
+    return peak_launches(queue, reducer, *op);
+  const Loss& loss = std::get<LossReduce>(layer.op).loss;
   return tally_launches(queue, reducer, {loss, constants}, loss.kind == Loss::Kind::dice);
 }
 

@@ -5,14 +5,14 @@
 namespace tilewise::cuda {
 
 /// A Loss, with its class weights on the GPU.
-class LossCriteria {
+class DeviceLoss {
  public:
-  LossCriteria(const Loss& loss, Constants& constants)
+  DeviceLoss(const Loss& loss, Constants& constants)
       : loss_(&loss), class_weights_(constants.put(loss.class_weights)) {}
 
   /// The inputs are the scores and the target.
-  Criteria<Pointer<float>> between(Inputs inputs) const {
-    return criteria_of(*loss_, inputs, class_weights_);
+  LossParams<Pointer<float>> params_for(Inputs inputs) const {
+    return loss_params_of(*loss_, inputs, class_weights_);
   }
 
  private:
@@ -20,7 +20,7 @@ class LossCriteria {
   Pointer<float> class_weights_;
 };
 
-/// For a GlobalPool, a PlanePool, a Peak or a Tally.
+/// For a GlobalPool, a PlanePool, a GlobalArgMax or a Tally.
 Launches reduction_launches(Queue& queue, const Layer& layer, Constants& constants);
 
 }  // namespace tilewise::cuda

@@ -7,24 +7,24 @@
 
 namespace tilewise::cuda {
 
-/// One trip of pixels to a GPU and back, on the calling thread. It borrows a stream, a pinned
-/// buffer and its mirror on the GPU, so the trips of several threads overlap each other and their
+/// One round trip of pixels to a GPU, on the calling thread. It takes a stream, a pinned buffer and
+/// a device buffer from a pool, so the transfers of several threads overlap each other and their
 /// decoding.
 ///
-/// Put in all that a kernel needs, launch it, and `finish`.
-class Shuttle {
+/// Call `put` for all that a kernel needs, launch it, and call `finish`.
+class StagingStream {
  public:
   static constexpr Index kBytes = 4 * kMiB;
   /// The process has at most this many for each GPU, and keeps them. Further threads wait.
-  static constexpr int kMost = 16;
+  static constexpr int kMaxStreams = 16;
 
-  /// What it takes of `kBytes` to put in this much, or this view, or to make room for it.
-  static Index room_for(Index bytes) { return round_up(bytes, kAlignment); }
-  static Index room_for(const View& view);
+  /// Returns how much of `kBytes` these bytes, or this view, would take.
+  static Index bytes_for(Index bytes) { return round_up(bytes, kAlignment); }
+  static Index bytes_for(const View& view);
 
-  explicit Shuttle(const Gpu& gpu);
-  Shuttle(const Shuttle&) = delete;
-  ~Shuttle();
+  explicit StagingStream(const Gpu& gpu);
+  StagingStream(const StagingStream&) = delete;
+  ~StagingStream();
 
   template <class T>
   Pointer<T> put(std::span<const T> values) {
@@ -35,9 +35,9 @@ class Shuttle {
   }
   /// Pixels that are on the GPU already stay where they are.
   Tensor put(const View& pixels);
-  /// Where a kernel should write for `finish` to fill this view.
+  /// Returns the tensor that a kernel should write, for `finish` to fill this view.
   Tensor target(const View& out);
-  /// Room for what stays on the GPU.
+  /// Returns a tensor that stays on the GPU.
   Tensor scratch(DType dtype, int channels, const Box& box);
 
   template <class Body>
@@ -45,14 +45,14 @@ class Shuttle {
     send().launch(domain, body);
   }
   /// Copies bytes to another place on the GPU.
-  void deliver(std::span<const std::byte> bytes, Address to);
+  void upload_to(std::span<const std::byte> bytes, Address to);
   /// Waits for the work.
   void finish();
 
  private:
   static constexpr Index kAlignment = 256;
-  struct Vehicle;
-  struct Depot;
+  struct Slot;
+  struct Pool;
 
   Index take(Index bytes);
   View take_like(const View& view);
@@ -61,11 +61,11 @@ class Shuttle {
   Tensor mirror_of(const View& pinned) const;
   const Stream& send();
 
-  Depot& depot_;
-  std::unique_ptr<Vehicle> vehicle_;
+  Pool& pool_;
+  std::unique_ptr<Slot> slot_;
   Index used_ = 0;
   Interval unsent_;
-  std::optional<std::pair<View, View>> return_;  // From the pinned buffer, to the caller's view.
+  std::optional<std::pair<View, View>> download_;  // From the pinned buffer, to the caller's view.
   bool is_finished_ = false;
 };
 

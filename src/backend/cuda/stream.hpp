@@ -15,21 +15,21 @@ struct Domain {
   Domain with_channels(Index count) const { return {samples, box, count}; }
 
   Index count() const { return samples.size() * box.volume() * channels; }
-  /// Cut between samples, or else between pixels.
+  /// Splits it between samples, or else between pixels.
   std::array<Domain, 2> halves() const;
-  /// Visits pieces that one launch can number.
-  void for_each_piece(const std::function<void(const Sites&)>& visit) const;
+  /// Visits pieces that are small enough for one launch.
+  void for_each_piece(const std::function<void(const IndexRange&)>& visit) const;
 
   Interval samples;
   Box box;
   Index channels = 1;
 };
 
-/// Work that a GPU does in order. It waits for no other stream, not even the default one.
+/// A CUDA stream. It waits for no other stream, not even the default one.
 class Stream {
  public:
-  /// The kernels of an urgent one start before those that other streams have queued.
-  explicit Stream(const Gpu& gpu, bool is_urgent = false);
+  /// The kernels of a high-priority stream start before those that other streams have queued.
+  explicit Stream(const Gpu& gpu, bool high_priority = false);
 
   const Gpu& gpu() const { return *gpu_; }
   CUstream_st* handle() const { return handle_.get(); }
@@ -37,21 +37,21 @@ class Stream {
   template <class Body>
   void launch(const Domain& domain, const Body& body) const {
     static_assert(std::is_trivially_copyable_v<Body>);
-    domain.for_each_piece([&](const Sites& sites) { launch(number_of(body), sites, &body); });
+    domain.for_each_piece([&](const IndexRange& sites) { launch(number_of(body), sites, &body); });
   }
   void clear(Address memory, Index bytes) const;
-  // These wait unless the host's memory is pinned.
+  // These two block unless the host's memory is pinned.
   void upload(const std::byte* from, Address to, Index bytes) const;
   void download(Address from, std::byte* to, Index bytes) const;
 
-  /// A function that waits for the work so far.
-  std::function<void()> mark() const;
+  /// Returns a function that waits for the work queued so far.
+  std::function<void()> record_event() const;
   void synchronize() const;
-  /// For destructors.
+  /// Synchronises and ignores errors, for destructors.
   void drain() const noexcept;
 
  private:
-  void launch(KernelNumber kernel, const Sites& sites, const void* body) const;
+  void launch(KernelNumber kernel, const IndexRange& sites, const void* body) const;
 
   const Gpu* gpu_;
   std::shared_ptr<CUstream_st> handle_;

@@ -8,17 +8,17 @@ HWY_INLINE Floats exponential(Floats x) {
   return hn::IfThenElse(hn::Le(x, splat(kOverflow)), finite, hn::Mul(x, splat(kInfinity)));
 }
 
-TILEWISE_ANYWHERE inline Floats sigmoid(Floats x) {
+TILEWISE_HOST_DEVICE inline Floats sigmoid(Floats x) {
   return hn::Div(splat(1), hn::Add(splat(1), exponential(hn::Neg(x))));
 }
 
-TILEWISE_ANYWHERE inline Floats hyperbolic_tangent(Floats x) {
+TILEWISE_HOST_DEVICE inline Floats hyperbolic_tangent(Floats x) {
   constexpr float kSaturated = 20;
   return hn::IfThenElse(hn::IsNaN(x), x,
                         hn::Tanh(kFloat, clamp(x, splat(-kSaturated), splat(kSaturated))));
 }
 
-TILEWISE_ANYWHERE inline Floats softplus(Floats x) {
+TILEWISE_HOST_DEVICE inline Floats softplus(Floats x) {
   return hn::Add(larger(splat(0), x), hn::Log1p(kFloat, exponential(hn::Neg(hn::Abs(x)))));
 }
 
@@ -38,13 +38,13 @@ HWY_INLINE Floats error_function(Floats x) {
 }
 
 // Highway's Log is for positive, finite values.
-TILEWISE_ANYWHERE inline Floats logarithm(Floats x) {
+TILEWISE_HOST_DEVICE inline Floats logarithm(Floats x) {
   const auto usual = hn::And(hn::Gt(x, splat(0)), hn::IsFinite(x));
   const Floats unusual = hn::IfThenElse(hn::Eq(x, splat(0)), splat(-kInfinity), hn::Sqrt(x));
   return hn::IfThenElse(usual, hn::Log(kFloat, hn::IfThenElse(usual, x, splat(1))), unusual);
 }
 
-TILEWISE_ANYWHERE inline Floats power(Floats x, float exponent) {
+TILEWISE_HOST_DEVICE inline Floats power(Floats x, float exponent) {
   constexpr float kLargestByProducts = 16;
   if (exponent != std::floor(exponent)) return exponential(hn::Mul(logarithm(x), splat(exponent)));
   Floats result = splat(1);

@@ -39,9 +39,9 @@ HWY_INLINE Floats combine(Binary::Kind kind, Floats a, Floats b) {
   return smaller(a, b);
 }
 
-HWY_INLINE Floats rectify(const Rectifier& rectifier, Floats x) {
-  const Floats scaled = hn::IfThenElse(hn::Lt(x, splat(0)), hn::Mul(x, splat(rectifier.slope)), x);
-  return clamp(scaled, splat(rectifier.low), splat(rectifier.high));
+HWY_INLINE Floats apply_relu_clip(const ReluClip& relu_clip, Floats x) {
+  const Floats scaled = hn::IfThenElse(hn::Lt(x, splat(0)), hn::Mul(x, splat(relu_clip.slope)), x);
+  return clamp(scaled, splat(relu_clip.low), splat(relu_clip.high));
 }
 
 HWY_INLINE Floats hard_swish(Floats x) {

@@ -89,7 +89,7 @@ HWY_INLINE Rgb restain(const colour::Stains& op, const Rgb& in) {
 
 // As NumPy's: the first of equals, and the first NaN.
 template <class Channel>
-HWY_INLINE Floats largest_of(int channels, Channel channel) {
+HWY_INLINE Floats argmax_of(int channels, Channel channel) {
   Floats best = channel(0);
   Floats index = splat(0);
   for (int c = 1; c < channels; ++c) {

@@ -8,7 +8,7 @@ HWY_INLINE Floats sign(Floats x) {
   return hn::IfThenElseZero(hn::Ne(x, splat(0)), hn::CopySign(splat(1), x));
 }
 
-// Of x (1 + odd) / 2, given the derivative of odd.
+// The derivative of x (1 + odd) / 2, given that of odd.
 HWY_INLINE Floats gate_slope(Floats x, Floats odd, Floats slope) {
   return hn::Mul(splat(0.5F), hn::MulAdd(x, slope, hn::Add(odd, splat(1))));
 }
@@ -18,14 +18,14 @@ HWY_INLINE Floats bell(Floats x) {
 }
 
 // 1 - tanh(x)^2 would cancel where tanh is near 1.
-TILEWISE_ANYWHERE inline Floats logistic_slope(Floats x) {
+TILEWISE_HOST_DEVICE inline Floats logistic_slope(Floats x) {
   return hn::Mul(sigmoid(x), sigmoid(hn::Neg(x)));
 }
-TILEWISE_ANYWHERE inline Floats tanh_slope(Floats x) {
+TILEWISE_HOST_DEVICE inline Floats tanh_slope(Floats x) {
   return hn::Mul(splat(4), logistic_slope(hn::Add(x, x)));
 }
 
-TILEWISE_ANYWHERE inline Floats derivative(const Activation& op, Floats x) {
+TILEWISE_HOST_DEVICE inline Floats derivative(const Activation& op, Floats x) {
   using Kind = Activation::Kind;
   const Floats alpha = splat(op.alpha);
   switch (op.kind) {
@@ -73,7 +73,7 @@ TILEWISE_ANYWHERE inline Floats derivative(const Activation& op, Floats x) {
   return splat(0);
 }
 
-HWY_INLINE Floats unrectify(const Rectifier& op, Floats gradient, Floats value) {
+HWY_INLINE Floats relu_clip_backward(const ReluClip& op, Floats gradient, Floats value) {
   const Floats scaled =
       hn::IfThenElse(hn::Gt(value, splat(0)), gradient, hn::Mul(gradient, splat(op.slope)));
   return hn::IfThenElseZero(between(value, op.low, op.high), scaled);

@@ -1,4 +1,4 @@
-// Winograd's schemes of schemes.hpp, along one axis. `to_points` and `from_points` read with
+// Winograd's transforms of fast_conv.hpp, along one axis. `to_points` and `from_points` read with
 // `get(i)` and write with `put(i, vector)`.
 
 /// Calls `visit` with each of `kCount` indices as a constant.
@@ -20,7 +20,7 @@ HWY_INLINE Floats add_scaled(double factor, Floats x, Floats sum) {
 }
 
 template <Index kPointCount, Index kTileSide>
-struct AtRoots {
+struct WinogradTransform {
   static constexpr Index kPatch = kPointCount;
   static constexpr Index kPoints = kPointCount;
   static constexpr Index kTile = kTileSide;
@@ -30,7 +30,7 @@ struct AtRoots {
   static constexpr std::array<double, kPairs + 1> product_without(Index left_out) {
     std::array<double, kPairs + 1> c = {1};
     for (Index j = 0; j < kPairs; ++j) {
-      const double square = schemes::kRoots<kPoints>[j] * schemes::kRoots<kPoints>[j];
+      const double square = fast_conv::kRoots<kPoints>[j] * fast_conv::kRoots<kPoints>[j];
       for (Index i = kPairs; i >= 0 && j != left_out; --i)
         c[i] = (i > 0 ? c[i - 1] : 0) - square * c[i];
     }
@@ -65,7 +65,7 @@ struct AtRoots {
   }
 
   static constexpr double power(Index root, Index exponent) {
-    return exponent == 0 ? 1 : schemes::kRoots<kPoints>[root] * power(root, exponent - 1);
+    return exponent == 0 ? 1 : fast_conv::kRoots<kPoints>[root] * power(root, exponent - 1);
   }
 
   template <class Get, class Put>

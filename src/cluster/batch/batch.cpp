@@ -31,52 +31,52 @@ constexpr int kMostOnOneGpu = 4;
 constexpr double kMarginOnAGpu = 1.1;  // By which fewer workers must be faster.
 
 // An error names the input, and may name the output.
-Index bytes_of_outcomes(const Errands& errands) {
+Index bytes_of_outcomes(const WorkItems& items) {
   constexpr Index kBytesPerOutcome = 384;
   Index bytes = 0;
-  for (Index i = 0; i < errands.size(); ++i)
-    bytes += kBytesPerOutcome + 2 * std::ssize(errands.input(i));
+  for (Index i = 0; i < items.size(); ++i)
+    bytes += kBytesPerOutcome + 2 * std::ssize(items.input(i));
   return bytes;
 }
 
-std::vector<Receipt> receipts_for(const Errand& errand, const Image& image) {
-  std::vector<std::string> recipe = image.state().recipe;
-  std::ranges::move(stamps_of(image.state().array()->info().sources), std::back_inserter(recipe));
-  recipe.push_back(recipe_line(errand.settings.save) +
-                   errand.output.string().substr(output_place(errand.output).string().size()));
+std::vector<Receipt> receipts_for(const WorkItem& item, const Image& image) {
+  std::vector<std::string> recipe = image.state().fingerprint;
+  std::ranges::move(fingerprints_of(image.state().array()->info().sources),
+                    std::back_inserter(recipe));
+  recipe.push_back(fingerprint_line(item.settings.save) +
+                   item.output.string().substr(output_path(item.output).string().size()));
   std::vector<Receipt> receipts;
-  for (const fs::path& result : errand.results())
-    receipts.emplace_back(result, errand.input, recipe);
+  for (const fs::path& result : item.results()) receipts.emplace_back(result, item.input, recipe);
   return receipts;
 }
 
-void make_folders_for(const Errand& errand) {
-  std::vector<fs::path> files = errand.results();
-  files.push_back(errand.settings.resources.trace);
+void make_folders_for(const WorkItem& item) {
+  std::vector<fs::path> files = item.results();
+  files.push_back(item.settings.resources.trace);
   for (const fs::path& file : files) {
     std::error_code failed;
     if (file.has_parent_path()) fs::create_directories(file.parent_path(), failed);
     if (failed)
-      fail(Fault::system, "{}: cannot create the folder: {}", file.parent_path().string(),
+      fail(ErrorKind::system, "{}: cannot create the folder: {}", file.parent_path().string(),
            failed.message());
   }
 }
 
 class Workshop {
  public:
-  Workshop(const Errands& errands, const BatchRecipe& recipe, const Resources& given)
-      : errands_(errands),
+  Workshop(const WorkItems& items, const MakeImage& recipe, const Resources& given)
+      : work_items_(items),
         recipe_(recipe),
-        whole_(Allowance(given, Allowance::Term::brief).resources()) {
+        whole_(ResourceGrant(given, ResourceGrant::Lifetime::short_lived).resources()) {
     whole_.on_progress = {};
     whole_.on_warning = {};
-    const GpuNeeds gpu = gpu_needs(whole_);
+    const GpuRequirements gpu = gpu_requirements(whole_);
     whole_.device_memory = gpu.device_memory;
     if (!std::exchange(whole_.whole_process, false)) return;
     if (is_on_gpu()) load_libraries();
     malloc_trim(0);
     held_ = round_up(
-        resident_bytes() + gpu.pinned_bytes + bytes_of_outcomes(errands) + kBatchSundryBytes, kMiB);
+        resident_bytes() + gpu.pinned_bytes + bytes_of_outcomes(items) + kBatchSundryBytes, kMiB);
     if (held_ >= whole_.memory) throw BudgetTooSmall(whole_.memory, held_ + kIdleProcessBytes);
     whole_.memory -= held_;
   }
@@ -84,18 +84,18 @@ class Workshop {
   // Judges by a file of middling size. `order` goes from the largest.
   int choose_workers(std::span<const Index> order, int ranks) {
     const auto share = static_cast<int>(
-        std::min<Index>(ceil_div(errands_.size(), ranks),
+        std::min<Index>(ceil_div(work_items_.size(), ranks),
                         is_on_gpu() ? std::min(whole_.threads, kMostOnOneGpu) : whole_.threads));
     const std::span<const Index> middle = order.subspan(order.size() / 2);
     for (const Index typical : middle.first(std::min(std::ssize(middle), kMostTried))) {
       if (share == 1 || whole_.objective == Objective::memory) break;
-      const double longest = static_cast<double>(errands_.bytes(order.front())) /
-                             static_cast<double>(std::max<Index>(errands_.bytes(typical), 1));
-      const auto files = static_cast<double>(ceil_div(errands_.size(), ranks));
+      const double longest = static_cast<double>(work_items_.bytes(order.front())) /
+                             static_cast<double>(std::max<Index>(work_items_.bytes(typical), 1));
+      const auto files = static_cast<double>(ceil_div(work_items_.size(), ranks));
       double least = HUGE_VAL;
       for (int count = share; count > 0; count /= 2) {
         const double rounds = std::max(std::ceil(files / count), longest);
-        const Times times = times_for(errands_[typical], count);
+        const Times times = times_for(work_items_[typical], count);
         const double seconds = std::max(rounds * times.whole, files * times.on_gpu);
         // Predictions leave out how long a GPU is idle between a worker's files.
         if (seconds * (is_on_gpu() ? kMarginOnAGpu : 1) < least) {
@@ -105,7 +105,7 @@ class Workshop {
       }
       if (least < HUGE_VAL) break;
     }
-    leftovers_.resize(workers_);
+    buffer_cache_.resize(workers_);
     return workers_;
   }
 
@@ -115,15 +115,15 @@ class Workshop {
     const Stopwatch watch;
     Outcome outcome;
     try {
-      outcome = make(errands_[number], leftovers_[worker]);
+      outcome = make(work_items_[number], buffer_cache_[worker]);
     } catch (const BudgetTooSmall& refusal) {
       outcome.error = BudgetTooSmall(whole_.memory + held_, refusal.needed() + held_ + kMiB).what();
     } catch (const Error& error) {
-      if (error.kind() == Fault::cancelled) throw;
+      if (error.kind() == ErrorKind::cancelled) throw;
       outcome.error = error.what();
     } catch (const std::bad_alloc&) {
       outcome.error =
-          text("{}: the system ran out of memory; lower --memory", errands_.input(number));
+          text("{}: the system ran out of memory; lower --memory", work_items_.input(number));
     } catch (const std::exception& error) {
       outcome.error = error.what();
     }
@@ -141,111 +141,111 @@ class Workshop {
 
   // Planning a file does, and only measuring tells what NVIDIA's libraries then hold.
   void load_libraries() const {
-    for (Index i = 0; i < std::min(errands_.size(), kMostTried); ++i) {
-      if (times_for(errands_[i], 1).whole < HUGE_VAL) return;
+    for (Index i = 0; i < std::min(work_items_.size(), kMostTried); ++i) {
+      if (times_for(work_items_[i], 1).whole < HUGE_VAL) return;
     }
   }
 
-  Resources share_for(const Errand& errand, int workers) const {
+  Resources share_for(const WorkItem& item, int workers) const {
     Resources share = whole_;
     share.memory = std::max<Index>(whole_.memory / workers, 1);
     share.device_memory = ceil_div(whole_.device_memory, workers);
     share.threads = whole_.threads / workers;
-    share.trace = errand.settings.resources.trace;
+    share.trace = item.settings.resources.trace;
     return share;
   }
 
   // What is wrong with a file is told when its turn comes.
-  Times times_for(const Errand& errand, int workers) const try {
+  Times times_for(const WorkItem& item, int workers) const try {
     const Stopwatch planning;
-    Rehearsal rehearsal(recipe_(errand), output_place(errand.output).filename(),
-                        errand.settings.save, share_for(errand, workers));
-    const Estimate estimate = rehearsal.rough_estimate();
+    DryRun dry_run(recipe_(item), output_path(item.output).filename(), item.settings.save,
+                   share_for(item, workers));
+    const Estimate estimate = dry_run.rough_estimate();
     return {estimate.seconds + planning.seconds(), is_on_gpu() ? estimate.plan.layer_seconds : 0};
   } catch (const Error&) {
     return {};
   }
 
-  Outcome make(const Errand& errand, Leftovers& leftovers) {
+  Outcome make(const WorkItem& item, BufferCache& buffer_cache) {
     using enum Receipt::State;
-    leftovers.trim(whole_.memory / workers_ / 2);  // Opening a file takes memory too.
+    buffer_cache.trim(whole_.memory / workers_ / 2);  // Opening a file takes memory too.
     const Image image = [&] {
       const std::shared_lock beside_others(turns_);
-      return recipe_(errand);
+      return recipe_(item);
     }();
-    const std::vector<Receipt> receipts = receipts_for(errand, image);
+    const std::vector<Receipt> receipts = receipts_for(item, image);
     const auto count = [&](Receipt::State state) {
       return std::ranges::count(receipts, state, &Receipt::state);
     };
     if (count(finished) == std::ssize(receipts)) return {Outcome::Status::skipped};
     // Only what is known to be ours is replaced unasked. `save` refuses the rest.
-    SaveOptions options = errand.settings.save;
+    SaveOptions options = item.settings.save;
     options.overwrite |= count(other) == 0 && count(missing) < std::ssize(receipts);
-    make_folders_for(errand);
-    Report report = save_with_room(errand, image, options,
-                                   {whole_.objective == Objective::speed ? &leftovers : nullptr,
+    make_folders_for(item);
+    Report report = save_with_room(item, image, options,
+                                   {whole_.objective == Objective::speed ? &buffer_cache : nullptr,
                                     [&] { std::ranges::for_each(receipts, &Receipt::begin); }});
     for (const Receipt& receipt : receipts) receipt.finish();
     return {.status = Outcome::Status::done, .warnings = std::move(report.warnings)};
   }
 
   // A file that does not fit in a worker's share waits for all of the memory.
-  Report save_with_room(const Errand& errand, const Image& image, const SaveOptions& options,
-                        Series series) {
+  Report save_with_room(const WorkItem& item, const Image& image, const SaveOptions& options,
+                        BatchContext series) {
     const auto save = [&](int workers) {
-      return save_among(Group::alone(), image, errand.output, options, share_for(errand, workers),
-                        series);
+      return save_distributed(ProcessGroup::self(), image, item.output, options,
+                              share_for(item, workers), series);
     };
     try {
       const std::shared_lock beside_others(turns_);
       return save(workers_);
     } catch (const Error& error) {
-      if (workers_ == 1 || error.kind() != Fault::budget) throw;
+      if (workers_ == 1 || error.kind() != ErrorKind::budget) throw;
     }
     const std::lock_guard alone(turns_);
-    for (Leftovers& leftovers : leftovers_) leftovers.trim(0);
-    series.leftovers = nullptr;
+    for (BufferCache& buffer_cache : buffer_cache_) buffer_cache.trim(0);
+    series.buffer_cache = nullptr;
     return save(1);
   }
 
-  const Errands& errands_;
-  const BatchRecipe& recipe_;
+  const WorkItems& work_items_;
+  const MakeImage& recipe_;
   Resources whole_;  // Of all workers.
   Index held_ = 0;   // The rest of the budget.
   int workers_ = 1;
-  std::deque<Leftovers> leftovers_;  // By worker: the weights that its last files prepared.
+  std::deque<BufferCache> buffer_cache_;  // By worker: the weights that its last files prepared.
   std::shared_mutex turns_;
 };
 
 }  // namespace
 
-BatchReport run_batch(Group& group, const Errands& errands, const BatchRecipe& recipe,
+BatchReport run_batch(ProcessGroup& group, const WorkItems& items, const MakeImage& recipe,
                       const Resources& resources,
                       const std::function<void(Index, const Outcome&)>& on_outcome) try {
-  std::vector<Index> order(errands.size());
+  std::vector<Index> order(items.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater{}, [&](Index i) { return errands.bytes(i); });
-  Workshop workshop(errands, recipe, resources);
+  std::ranges::stable_sort(order, std::greater{}, [&](Index i) { return items.bytes(i); });
+  Workshop workshop(items, recipe, resources);
   const int count = workshop.choose_workers(order, group.size());
-  Dispatch dispatch(group, std::move(order), count, on_outcome);
+  WorkQueue dispatch(group, std::move(order), count, on_outcome);
   const auto work = [&](int worker) {
-    while (const std::optional<Index> errand = dispatch.draw()) {
+    while (const std::optional<Index> item = dispatch.pop()) {
       check_cancelled(resources);
-      Outcome outcome = workshop.run(*errand, worker);
+      Outcome outcome = workshop.run(*item, worker);
       outcome.rank = group.rank();
-      dispatch.report(*errand, outcome);
+      dispatch.report(*item, outcome);
     }
   };
   if (count > 1) grow_pool(workshop.threads() - count);
-  std::deque<Conveyor> workers;
+  std::deque<SerialQueue> workers;
   for (int i = 1; i < count; ++i)
     workers.emplace_back(workshop.threads()).push(std::bind_front(work, i));
   work(0);
-  for (Conveyor& worker : workers) worker.wait(0);
+  for (SerialQueue& worker : workers) worker.wait(0);
   return {dispatch.finish(), count};
 } catch (const Error& error) {
-  if (error.kind() != Fault::cancelled) throw;
-  fail(Fault::cancelled, "interrupted; run this again to do the files that are left");
+  if (error.kind() != ErrorKind::cancelled) throw;
+  fail(ErrorKind::cancelled, "interrupted; run this again to do the files that are left");
 }
 
 }  // namespace tilewise

@@ -6,7 +6,7 @@
 namespace tilewise {
 
 /// The lazy result for one file. Several threads call it at once.
-using BatchRecipe = std::function<Image(const Errand&)>;
+using MakeImage = std::function<Image(const WorkItem&)>;
 
 struct Outcome {
   enum class Status { done, skipped, failed };
@@ -25,8 +25,8 @@ struct BatchReport {
 
 /// Collective. Hands the files to whichever worker is free, the largest first. The root is told of
 /// each as it ends, one at a time.
-BatchReport run_batch(Group& group, const Errands& errands, const BatchRecipe& recipe,
+BatchReport run_batch(ProcessGroup& group, const WorkItems& items, const MakeImage& recipe,
                       const Resources& resources,
-                      const std::function<void(Index errand, const Outcome&)>& on_outcome);
+                      const std::function<void(Index item, const Outcome&)>& on_outcome);
 
 }  // namespace tilewise

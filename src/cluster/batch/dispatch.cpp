@@ -1,4 +1,4 @@
-// A letter to the root is an outcome, or is empty and asks for an errand. One worker's letters
+// A letter to the root is an outcome, or is empty and asks for an work item. One worker's letters
 // arrive in order, so all outcomes are in once each worker has been told that nothing is left.
 
 #include "cluster/batch/dispatch.hpp"
@@ -8,7 +8,7 @@
 namespace tilewise {
 namespace {
 
-constexpr Index kNoErrand = -1;
+constexpr Index kNoWorkItem = -1;
 
 auto fields_of(auto& outcome) {
   return std::tie(outcome.status, outcome.rank, outcome.seconds, outcome.error, outcome.warnings);
@@ -16,52 +16,52 @@ auto fields_of(auto& outcome) {
 
 }  // namespace
 
-Dispatch::Dispatch(Group& group, std::vector<Index> order, int workers,
-                   std::function<void(Index, const Outcome&)> on_outcome)
+WorkQueue::WorkQueue(ProcessGroup& group, std::vector<Index> order, int workers,
+                     std::function<void(Index, const Outcome&)> on_outcome)
     : group_(group), order_(std::move(order)), on_outcome_(std::move(on_outcome)) {
-  const std::vector<int> counts = from_all(group, workers);
+  const std::vector<int> counts = all_gather_values(group, workers);
   if (!group.is_root()) return;
   outcomes_.resize(order_.size());
   if (const int others = std::reduce(counts.begin() + 1, counts.end()); others > 0)
     server_.emplace(group).push([this, others] { serve(others); });
 }
 
-std::optional<Index> Dispatch::draw() {
+std::optional<Index> WorkQueue::pop() {
   if (group_.is_root()) {
-    const size_t place = drawn_++;
+    const size_t place = popped_++;
     return place < order_.size() ? std::optional(order_[place]) : std::nullopt;
   }
-  group_.send(0, "", Tag::errand_request);
-  const auto errand = Unpacker(group_.receive(Tag::errand).bytes).take<Index>();
-  return errand == kNoErrand ? std::nullopt : std::optional(errand);
+  group_.send(0, "", Tag::work_item_request);
+  const auto item = Deserializer(group_.receive(Tag::work_item).bytes).take<Index>();
+  return item == kNoWorkItem ? std::nullopt : std::optional(item);
 }
 
-void Dispatch::report(Index errand, const Outcome& outcome) {
+void WorkQueue::report(Index item, const Outcome& outcome) {
   if (!group_.is_root())
-    return group_.send(0, packed(errand, fields_of(outcome)), Tag::errand_request);
+    return group_.send(0, serialize(item, fields_of(outcome)), Tag::work_item_request);
   const std::lock_guard lock(mutex_);
-  on_outcome_(errand, outcomes_[errand] = outcome);
+  on_outcome_(item, outcomes_[item] = outcome);
 }
 
-void Dispatch::serve(int workers) {
+void WorkQueue::serve(int workers) {
   while (workers > 0) {
-    const Group::Letter letter = group_.receive(Tag::errand_request);
+    const ProcessGroup::Message letter = group_.receive(Tag::work_item_request);
     if (letter.bytes.empty()) {
-      const std::optional<Index> errand = draw();
-      if (!errand) --workers;
-      group_.send(letter.peer, packed(errand.value_or(kNoErrand)), Tag::errand);
+      const std::optional<Index> item = pop();
+      if (!item) --workers;
+      group_.send(letter.peer, serialize(item.value_or(kNoWorkItem)), Tag::work_item);
       continue;
     }
-    Unpacker words(letter.bytes);
-    const auto errand = words.take<Index>();
+    Deserializer words(letter.bytes);
+    const auto item = words.take<Index>();
     Outcome outcome;
     std::apply([&]<class... Fields>(Fields&... fields) { ((fields = words.take<Fields>()), ...); },
                fields_of(outcome));
-    report(errand, outcome);
+    report(item, outcome);
   }
 }
 
-std::vector<Outcome> Dispatch::finish() {
+std::vector<Outcome> WorkQueue::finish() {
   if (server_) server_->wait();
   return std::move(outcomes_);
 }

@@ -12,13 +12,13 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// A file or a folder that an errand reads or writes.
+// A file or a folder that an work item reads or writes.
 struct Use {
   std::string place;  // Ends with a slash, so that what lies within it sorts right after it.
-  Index errand = 0;
+  Index work_item = 0;
   bool writes = false;
 
-  Use(const fs::path& path, Index by, bool is_written) : errand(by), writes(is_written) {
+  Use(const fs::path& path, Index by, bool is_written) : work_item(by), writes(is_written) {
     std::error_code ignored;
     const fs::path real = fs::weakly_canonical(fs::absolute(path), ignored);
     place = (real.empty() ? fs::absolute(path) : real) / "";
@@ -28,18 +28,19 @@ struct Use {
 
 }  // namespace
 
-std::vector<fs::path> Errand::results() const {
-  std::vector<fs::path> all = {output_place(output), settings.save.preview, settings.save.outlines};
+std::vector<fs::path> WorkItem::results() const {
+  std::vector<fs::path> all = {output_path(output), settings.save.preview, settings.save.outlines};
   std::erase(all, fs::path());
   return all;
 }
 
-Errands::Errands(Group& group, std::span<const std::string> inputs, const std::string& output,
-                 Settings settings)
+WorkItems::WorkItems(ProcessGroup& group, std::span<const std::string> inputs,
+                     const std::string& output, Settings settings)
     : output_(output), settings_(std::move(settings)) {
   // Else the last of the names that the shell made of a glob could be taken for it.
   if (!output_.varies())
-    fail(Fault::usage, "{}: the outputs need a pattern; give one such as 'out/{name}.tif'", output);
+    fail(ErrorKind::usage, "{}: the outputs need a pattern; give one such as 'out/{name}.tif'",
+         output);
   check_output_format(output, settings_.save);
   if (group.is_root()) {
     inputs_ = list_inputs(inputs);
@@ -51,21 +52,21 @@ Errands::Errands(Group& group, std::span<const std::string> inputs, const std::s
       bytes_.push_back(failed ? 0 : size);
     }
   }
-  inputs_ = from_root(group, inputs_);
-  bytes_ = from_root(group, bytes_);
+  inputs_ = broadcast_value(group, inputs_);
+  bytes_ = broadcast_value(group, bytes_);
 }
 
-Errand Errands::operator[](Index i) const {
-  Errand errand = {inputs_[i], output_.for_input(inputs_[i], i + 1), settings_};
+WorkItem WorkItems::operator[](Index i) const {
+  WorkItem item = {inputs_[i], output_.for_input(inputs_[i], i + 1), settings_};
   const auto fill = [&](fs::path& path) { path = NamePattern(path).for_input(inputs_[i], i + 1); };
-  Settings& own = errand.settings;
+  Settings& own = item.settings;
   for (fs::path* path : {&own.save.preview, &own.save.outlines, &own.resources.trace}) fill(*path);
   for (auto& [name, path] : own.inputs) fill(path);
-  return errand;
+  return item;
 }
 
 // A rerun finds its outputs among its inputs if they share a folder.
-void Errands::drop_own_results() {
+void WorkItems::drop_own_results() {
   const auto hash = std::hash<std::string>();
   std::vector<size_t> listed;
   listed.reserve(inputs_.size());
@@ -80,18 +81,18 @@ void Errands::drop_own_results() {
             (!preview.empty() && NamePattern(preview).could_give(file)));
   });
   if (inputs_.empty())
-    fail(Fault::usage, "each input was made from another of them; name another output");
+    fail(ErrorKind::usage, "each input was made from another of them; name another output");
 }
 
-void Errands::check_names() const {
+void WorkItems::check_names() const {
   std::vector<Use> uses;
   for (Index i = 0; i < size(); ++i) {
-    const Errand errand = (*this)[i];
-    uses.emplace_back(Location::of(errand.input).file, i, false);
-    for (const auto& [name, path] : errand.settings.inputs)
+    const WorkItem item = (*this)[i];
+    uses.emplace_back(Location::of(item.input).file, i, false);
+    for (const auto& [name, path] : item.settings.inputs)
       uses.emplace_back(Location::of(path).file, i, false);
-    for (const fs::path& path : errand.results()) uses.emplace_back(path, i, true);
-    if (const fs::path& trace = errand.settings.resources.trace; !trace.empty())
+    for (const fs::path& path : item.results()) uses.emplace_back(path, i, true);
+    if (const fs::path& trace = item.settings.resources.trace; !trace.empty())
       uses.emplace_back(trace, i, true);
   }
   std::ranges::stable_sort(uses, {}, &Use::place);
@@ -100,10 +101,10 @@ void Errands::check_names() const {
     if (outer == nullptr || !use.place.starts_with(outer->place)) {
       outer = &use;
     } else if (outer->writes && use.writes) {
-      fail(Fault::usage,
+      fail(ErrorKind::usage,
            "{}: {} and {} would both write it; give each a file of its own with {name}, {folder} "
            "or {number}",
-           outer->name(), inputs_[outer->errand], inputs_[use.errand]);
+           outer->name(), inputs_[outer->work_item], inputs_[use.work_item]);
     } else if (outer->writes || use.writes) {
       fail_as_input((use.writes ? use : *outer).name(), (use.writes ? *outer : use).name());
     }

@@ -7,8 +7,8 @@
 namespace tilewise {
 
 /// One file of a batch.
-struct Errand {
-  /// What it writes for good: the output, and any preview and outlines.
+struct WorkItem {
+  /// Lists its files: the output, and any preview and outlines.
   std::vector<std::filesystem::path> results() const;
 
   std::filesystem::path input;
@@ -16,18 +16,18 @@ struct Errand {
   Settings settings;  ///< With its own names in place of the patterns.
 };
 
-/// All of them, the same on every rank.
-class Errands {
+/// All work items of a batch, the same on every rank.
+class WorkItems {
  public:
   /// Collective. The root lists the inputs, and fails if two would write one file, or one would
   /// replace an input.
-  Errands(Group& group, std::span<const std::string> inputs, const std::string& output,
-          Settings settings);
+  WorkItems(ProcessGroup& group, std::span<const std::string> inputs, const std::string& output,
+            Settings settings);
 
   Index size() const { return std::ssize(inputs_); }
-  Errand operator[](Index i) const;
+  WorkItem operator[](Index i) const;
   const std::string& input(Index i) const { return inputs_[i]; }
-  /// Of its input file, as a guess at its work.
+  /// Returns the size of an input file, as a guess at its work.
   Index bytes(Index i) const { return bytes_[i]; }
 
  private:

@@ -21,14 +21,14 @@ Names in_table(const fs::path& path) {
                ? 0
                : 1 + static_cast<int>(std::ssize(cells) - std::ranges::count(cells, ""));
   });
-  if (!table) fail(Fault::usage, "{}: no column is called image; add a header", path.string());
+  if (!table) fail(ErrorKind::usage, "{}: no column is called image; add a header", path.string());
   const std::vector<size_t> columns = image_columns(table->header);
   if (columns.size() > 1)
-    fail(Fault::usage, "{}: several columns are called {}; keep one", path.string(),
+    fail(ErrorKind::usage, "{}: several columns are called {}; keep one", path.string(),
          table->header[columns[0]]);
   Names names;
   for (Index i = 0; i < std::ssize(table->rows); ++i) {
-    naming(text("{}, row {}", path.string(), table->rows[i].number), [&] {
+    with_error_context(text("{}, row {}", path.string(), table->rows[i].number), [&] {
       names.push_back(file_in(path.parent_path(), filled_cell(*table, i, columns[0])));
     });
   }
@@ -44,13 +44,13 @@ Names in_folder(const fs::path& folder) {
       names.push_back(path);
   }
   if (failed)
-    fail(Fault::system, "{}: cannot list the folder: {}", folder.string(), failed.message());
+    fail(ErrorKind::system, "{}: cannot list the folder: {}", folder.string(), failed.message());
   return names;
 }
 
 // It may end with the name of an HDF5 dataset.
 Names matching(const std::string& pattern) {
-  const std::string files = output_place(pattern);
+  const std::string files = output_path(pattern);
   const std::string dataset = pattern.substr(files.size());
   glob_t found{};
   const std::unique_ptr<glob_t, void (*)(glob_t*)> owner(&found, globfree);
@@ -70,7 +70,7 @@ Names named_by(const std::string& given) {
   if (!is_folder && !is_glob && has_extension(given, ".csv")) return in_table(given);
   Names names = is_folder ? in_folder(given) : is_glob ? matching(given) : Names{given};
   if (names.empty())
-    fail(Fault::usage, "{}: there is no image; name a folder, a glob or a CSV that has some",
+    fail(ErrorKind::usage, "{}: there is no image; name a folder, a glob or a CSV that has some",
          given);
   std::ranges::sort(names);
   return names;
@@ -81,7 +81,7 @@ Names named_by(const std::string& given) {
 std::vector<std::string> list_inputs(std::span<const std::string> given) {
   Names names;
   for (const std::string& one : given) std::ranges::move(named_by(one), std::back_inserter(names));
-  if (names.empty()) fail(Fault::usage, "{}: there is no image; add rows", given.front());
+  if (names.empty()) fail(ErrorKind::usage, "{}: there is no image; add rows", given.front());
   return names;
 }
 

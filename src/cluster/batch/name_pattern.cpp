@@ -31,7 +31,7 @@ NamePattern::NamePattern(const fs::path& pattern) {
     const std::string_view word =
         rest.substr(open, close == std::string::npos ? close : close + 1 - open);
     if (word != "{name}" && word != "{folder}" && word != "{number}")
-      fail(Fault::usage, "{}: {} stands for nothing; use {name}, {folder} or {number}",
+      fail(ErrorKind::usage, "{}: {} stands for nothing; use {name}, {folder} or {number}",
            pattern.string(), word);
     parts_.emplace_back(rest.substr(0, open));
     parts_.emplace_back(word);
@@ -56,7 +56,7 @@ fs::path NamePattern::for_input(const fs::path& input, Index number) const {
 bool NamePattern::could_give(const fs::path& file) const {
   std::string wildcards;
   const NamePattern whole(
-      plain_path(output_place(join(parts_, ""))).lexically_relative(fs::current_path()));
+      plain_path(output_path(join(parts_, ""))).lexically_relative(fs::current_path()));
   for (size_t i = 0; i < whole.parts_.size(); ++i) {
     if (i % 2 == 1) wildcards += '*';
     for (const char c : i % 2 == 0 ? whole.parts_[i] : "") wildcards += {'\\', c};

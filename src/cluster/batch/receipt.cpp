@@ -21,7 +21,7 @@ fs::path receipt_for(const fs::path& output) {
   constexpr size_t kLongestName = 200;
   std::string name = output.filename().string();
   if (name.size() > kLongestName)
-    name = text("{}-{}", name.substr(0, kLongestName), Dice(0)[name].bits());
+    name = text("{}-{}", name.substr(0, kLongestName), RandomKey(0)[name].bits());
   return output.parent_path() / ("." + name + ".tilewise.json");
 }
 
@@ -42,7 +42,9 @@ std::string identity_of(const fs::path& path) {
              : text("{} {}.{}", own.st_ino, own.st_mtim.tv_sec, own.st_mtim.tv_nsec);
 }
 
-std::string stamp_now(const fs::path& output) { return stamps_of(std::array{output}).front(); }
+std::string stamp_now(const fs::path& output) {
+  return fingerprints_of(std::array{output}).front();
+}
 
 // Names need not be UTF-8, and JSON must be.
 Json as_stored(const Json& value) { return parse_json(to_text(value)); }
@@ -59,17 +61,17 @@ std::string Receipt::name_of(const fs::path& input) {
   return as_stored(fs::weakly_canonical(fs::absolute(input), ignored).string());
 }
 
-Receipt::Receipt(fs::path output, const fs::path& input, std::vector<std::string> recipe)
-    : output_(std::move(output)), input_(name_of(input)), recipe_(std::move(recipe)) {}
+Receipt::Receipt(fs::path output, const fs::path& input, std::vector<std::string> fingerprint)
+    : output_(std::move(output)), input_(name_of(input)), fingerprint_(std::move(fingerprint)) {}
 
 Receipt::State Receipt::state() const {
   std::error_code ignored;
   if (!fs::exists(fs::symlink_status(output_, ignored))) return State::missing;
   const Json stored = read_receipt(output_);
   if (member(stored, "version") != kReceiptVersion ||
-      member(stored, "recipe") != as_stored(recipe_))
+      member(stored, "recipe") != as_stored(fingerprint_))
     return State::other;
-  if (member(stored, "partial") == identity_of(output_)) return State::cut_off;
+  if (member(stored, "partial") == identity_of(output_)) return State::interrupted;
   return member(stored, "output") == as_stored(stamp_now(output_)) ? State::finished : State::other;
 }
 
@@ -78,7 +80,7 @@ void Receipt::finish() const { write("output", stamp_now(output_)); }
 
 void Receipt::write(const char* key, const std::string& value) const {
   const Json receipt = {
-      {"version", kReceiptVersion}, {"input", input_}, {"recipe", recipe_}, {key, value}};
+      {"version", kReceiptVersion}, {"input", input_}, {"recipe", fingerprint_}, {key, value}};
   write_text_file(receipt_for(output_), to_text(receipt, 1) + '\n', true);
 }
 

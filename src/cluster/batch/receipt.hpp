@@ -11,10 +11,10 @@ namespace tilewise {
 class Receipt {
  public:
   enum class State {
-    missing,   ///< There is no output.
-    finished,  ///< It was made this way, and has not changed since.
-    cut_off,   ///< A run made it this way, and ended before it could say so.
-    other,     ///< Something else is there.
+    missing,      ///< There is no output.
+    finished,     ///< It was made this way, and has not changed since.
+    interrupted,  ///< A run made it this way, and ended before it could say so.
+    other,        ///< Something else is there.
   };
 
   /// The input that an output was made from, if it has a receipt.
@@ -22,12 +22,12 @@ class Receipt {
   /// An input's name, as a receipt has it.
   static std::string name_of(const std::filesystem::path& input);
 
-  /// Equal `recipe`s mean equal outputs.
+  /// Equal fingerprints mean equal outputs.
   Receipt(std::filesystem::path output, const std::filesystem::path& input,
-          std::vector<std::string> recipe);
+          std::vector<std::string> fingerprint);
 
   State state() const;
-  /// Just before the complete output gets its name, and after.
+  /// Call these just before the complete output gets its name, and after.
   void begin() const;
   void finish() const;
 
@@ -36,7 +36,7 @@ class Receipt {
 
   std::filesystem::path output_;
   std::string input_;
-  std::vector<std::string> recipe_;
+  std::vector<std::string> fingerprint_;
 };
 
 }  // namespace tilewise

@@ -11,7 +11,7 @@
 
 namespace tilewise {
 
-/// By ONNX's numbers.
+/// The values are ONNX's codes.
 enum class Element {
   f32 = 1,
   u8,
@@ -29,7 +29,7 @@ enum class Element {
   bf16 = 16
 };
 
-/// 0 for text, whose elements each have four bytes of length and then their own.
+/// Returns 0 for strings, each of which is a four-byte length followed by its bytes.
 constexpr Index size_of(Element type) {
   using enum Element;
   if (type == text) return 0;
@@ -38,9 +38,9 @@ constexpr Index size_of(Element type) {
   return type == f32 || type == i32 || type == u32 ? 4 : 8;
 }
 
-using Sides = std::vector<Index>;
+using Shape = std::vector<Index>;
 
-/// Its elements have no gaps, and the last axis is the fastest.
+/// A dense, row-major tensor.
 template <class Bytes>
 struct BasicTensor {
   Index count() const {
@@ -50,7 +50,7 @@ struct BasicTensor {
   }
 
   Element type = Element::f32;
-  Sides shape;
+  Shape shape;
   Bytes bytes;
 };
 using TensorView = BasicTensor<std::string_view>;
@@ -59,11 +59,11 @@ struct AnyTensor : BasicTensor<std::string> {
   TensorView view() const { return {type, shape, bytes}; }
 };
 
-/// Is given all of a model's outputs, which last until it returns.
+/// Receives all of a model's outputs, which are valid until it returns.
 using TakeOutputs = std::function<void(std::span<const TensorView>)>;
 
 void append_text(std::string& bytes, std::string_view element);
-/// Removes the first element of a tensor of text, and returns it. Fails if it is cut short.
+/// Removes the first element of a string tensor, and returns it. Fails if it is truncated.
 std::string_view take_text(std::string_view& bytes);
 
 }  // namespace tilewise

@@ -60,7 +60,7 @@ std::vector<Index> permutation(const Lowering& on, Index dimensions) {
   return order;
 }
 
-Stretch Cut::of(Index size) const {
+SliceRange AxisSlice::of(Index size) const {
   if (size == 0) return {0, 0, 1};
   const Index back = step < 0 ? 1 : 0;
   const auto place = [&](Index at, Index least) {
@@ -72,12 +72,12 @@ Stretch Cut::of(Index size) const {
   return {first, count, std::clamp(step, -size, size)};
 }
 
-std::vector<Cut> read_cuts(const Lowering& on, Index dimensions) {
+std::vector<AxisSlice> read_slices(const Lowering& on, Index dimensions) {
   const auto starts = on.integers("starts", 1);
   const auto ends = on.integers("ends", 2);
   const auto listed = on.integers("axes", 3);
   const auto steps = on.integers("", 4);
-  std::vector<Cut> cuts;
+  std::vector<AxisSlice> cuts;
   for (size_t i = 0; i < starts.size(); ++i) {
     const Index axis = i < listed.size() ? listed[i] : static_cast<Index>(i);
     const Index step = i < steps.size() ? steps[i] : 1;

@@ -2,29 +2,31 @@
 
 #include "graph/onnx/lowering.hpp"
 
-// Adds the nodes that bring a tensor's pixels into the order that an operation needs.
+// Adds the nodes that bring a tensor's pixels into the layout that an operator needs.
 
 namespace tilewise {
 
-/// The same values, with every spatial axis whole and without channels within it.
-Tensor settled(Lowering& on, Tensor tensor);
+/// Returns the same values, with every spatial axis whole and with no channels folded into it.
+Tensor materialized(Lowering& on, Tensor tensor);
 
-/// The same values, with the node's channels in the order of these axes. They must hold them all.
-Tensor ordered(Lowering& on, Tensor tensor, std::span<const Index> axes);
+/// Returns the same values, with the node's channels in the order of these axes, which must cover
+/// all channels.
+Tensor with_channel_order(Lowering& on, Tensor tensor, std::span<const Index> axes);
 
-/// A node of these channels of another.
+/// Adds a node that gathers these channels of another.
 int gathered(Lowering& on, int node, std::vector<int> channels);
 
-/// Every `step`-th of a node's positions in `span` along an axis.
+/// Adds a node of every `step`-th position in `span` along an axis.
 int sliced(Lowering& on, int node, int axis, Interval span, Index step);
 
-/// Makes one pixel of each `block` along an axis, with all their channels.
-int phases_as_channels(Lowering& on, int node, int axis, Index block);
+/// Adds a node that makes one pixel of each `block` along an axis, with all their channels.
+int space_to_depth(Lowering& on, int node, int axis, Index block);
 
-/// The node of a tensor that is batch, channels and space. Refuses any other.
+/// Returns the node of a tensor that is batch, channels and space. Refuses any other layout.
 int image_of(Lowering& on, const Tensor& tensor);
 
-/// Any tensor whose spatial axes are in order, with its other axes counting up the node's channels.
+/// Lays out a tensor as a model output: its spatial axes are in order, and its other axes count up
+/// the node's channels.
 Tensor result_of(Lowering& on, const Tensor& tensor);
 
 }  // namespace tilewise

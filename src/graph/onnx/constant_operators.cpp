@@ -32,7 +32,7 @@ Constant made(const Lowering& on, Shape shape, bool integral, Element element) {
   for (size_t i = 0; i < on.input_count(); ++i) {
     if (!on.has_input(i)) continue;
     given += static_cast<double>(on.constant(i).size());
-    unbudgeted = unbudgeted || on.is_measured(i);
+    unbudgeted = unbudgeted || on.depends_on_size(i);
   }
   given += unbudgeted ? kMostUnbudgeted : kMostMadeUp;
   if (std::isnan(count) || count > given)
@@ -93,12 +93,12 @@ void fold_each(Lowering& on, bool integral, Function function, int stored_type =
     for (size_t i = 0; i < on.input_count(); ++i) {
       const Number number = broadcast(on.constant(i), at);
       values[i] = number.value;
-      measured = measured || number.measured;
+      measured = measured || number.depends_on_size;
     }
     return Number{static_cast<double>(function(values)), measured};
   });
   result.stored_type = stored_type;
-  on.yield(std::move(result));
+  on.set_output(std::move(result));
 }
 
 using Values = const std::vector<double>&;
@@ -119,7 +119,7 @@ void fold_division(Lowering& on) {
   for (Index i = 0;
        i < std::ssize(right.numbers) && left.size() == right.size() && on.exported() != nullptr;
        ++i) {
-    if (!left[i].measured && right[i].measured && !on.is_as_exported())
+    if (!left[i].depends_on_size && right[i].depends_on_size && !on.is_as_exported())
       on.refuse(text("the size {} is baked into it, as opsets before 11 do", left[i].value));
   }
   fold_each(on, left.integral, [](Values v) { return v[0] / v[1]; });
@@ -141,7 +141,7 @@ void fold_extreme(Lowering& on) {
 
 void fold_cast(Lowering& on) {
   const Index to = on.integer("to", 1);
-  if (is_floating(to) && !on.constant(0).integral) return on.yield(on.constant(0));
+  if (is_floating(to) && !on.constant(0).integral) return on.set_output(on.constant(0));
   fold_each(
       on, !is_floating(to), [&](Values v) { return to == kOnnxBool && v[0] != 0 ? 1 : v[0]; },
       to == kOnnxBool ? kOnnxBool : 0);
@@ -149,14 +149,15 @@ void fold_cast(Lowering& on) {
 
 void fold_constant(Lowering& on) {
   if (const auto* value = on.attribute("value"); value != nullptr && value->tensor)
-    return on.yield(*value->tensor);
+    return on.set_output(*value->tensor);
   for (const std::string_view name : {"value_int", "value_ints", "value_float", "value_floats"}) {
     if (on.attribute(name) == nullptr) continue;
     const std::vector<double> values = on.numbers(name);
     if (!name.ends_with('s') && values.empty()) break;
-    return on.yield(made(on, name.ends_with('s') ? Shape{std::ssize(values)} : Shape{},
-                         name.starts_with("value_int"),
-                         [&](const Shape& at) { return Number{values[at.empty() ? 0 : at[0]]}; }));
+    return on.set_output(made(on, name.ends_with('s') ? Shape{std::ssize(values)} : Shape{},
+                              name.starts_with("value_int"), [&](const Shape& at) {
+                                return Number{values[at.empty() ? 0 : at[0]]};
+                              }));
   }
   on.refuse("its value is not a number");
 }
@@ -164,14 +165,14 @@ void fold_constant(Lowering& on) {
 void fold_constant_of_shape(Lowering& on) {
   const auto* value = on.attribute("value");
   const bool given = value != nullptr && value->tensor && value->tensor->size() == 1;
-  on.yield(made(on, on.integers("", 0), given && value->tensor->integral,
-                [&](const Shape&) { return given ? (*value->tensor)[0] : Number{}; }));
+  on.set_output(made(on, on.integers("", 0), given && value->tensor->integral,
+                     [&](const Shape&) { return given ? (*value->tensor)[0] : Number{}; }));
 }
 
 void fold_expand(Lowering& on) {
   const Constant& from = on.constant(0);
-  on.yield(made(on, common_shape(on, from.shape, on.integers("", 1)), from.integral,
-                [&](const Shape& at) { return broadcast(from, at); }));
+  on.set_output(made(on, common_shape(on, from.shape, on.integers("", 1)), from.integral,
+                     [&](const Shape& at) { return broadcast(from, at); }));
 }
 
 void fold_range(Lowering& on) {
@@ -180,7 +181,7 @@ void fold_range(Lowering& on) {
     return on.constant(i)[0].value;
   };
   const double count = std::ceil((number(1) - number(0)) / number(2));
-  on.yield(made(
+  on.set_output(made(
       on, {saturate<int32_t>(std::max(count, 0.0))}, on.constant(0).integral,
       [&](const Shape& at) { return Number{number(0) + static_cast<double>(at[0]) * number(2)}; }));
 }
@@ -202,7 +203,7 @@ void fold_gather(Lowering& on) {
   });
   result.shape.insert(result.shape.erase(result.shape.begin() + axis), indices.shape.begin(),
                       indices.shape.end());
-  on.yield(result);
+  on.set_output(result);
 }
 
 void fold_slice(Lowering& on) {
@@ -210,14 +211,14 @@ void fold_slice(Lowering& on) {
   Shape shape = from.shape;
   Shape strides = dense_strides(shape);
   Index first = 0;
-  for (const Cut& cut : read_cuts(on, std::ssize(shape))) {
-    const Stretch stretch = cut.of(shape[cut.axis]);
+  for (const AxisSlice& cut : read_slices(on, std::ssize(shape))) {
+    const SliceRange stretch = cut.of(shape[cut.axis]);
     first += stretch.first * strides[cut.axis];
     shape[cut.axis] = stretch.count;
     strides[cut.axis] *= stretch.step;
   }
-  on.yield(made(on, shape, from.integral,
-                [&](const Shape& at) { return from[first + dot(at, strides)]; }));
+  on.set_output(made(on, shape, from.integral,
+                     [&](const Shape& at) { return from[first + dot(at, strides)]; }));
 }
 
 void fold_transpose(Lowering& on) {
@@ -231,15 +232,15 @@ void fold_transpose(Lowering& on) {
   }
   Constant result =
       made(on, shape, from.integral, [&](const Shape& at) { return from[dot(at, strides)]; });
-  if (from.origin) {
-    result.origin = from.origin->picked([shape, strides](Index i) {
+  if (from.param_ref) {
+    result.param_ref = from.param_ref->gathered([shape, strides](Index i) {
       Index place = 0;
       for (auto a = std::ssize(shape) - 1; a >= 0; i /= shape[a--])
         place += i % shape[a] * strides[a];
       return place;
     });
   }
-  on.yield(std::move(result));
+  on.set_output(std::move(result));
 }
 
 void fold_concat(Lowering& on) {
@@ -250,7 +251,7 @@ void fold_concat(Lowering& on) {
     if (other.size() == shape.size()) other[axis] = shape[axis] += other[axis];
     if (other != shape) on.refuse("its inputs' shapes do not match");
   }
-  on.yield(made(on, shape, on.constant(0).integral, [&](Shape at) {
+  on.set_output(made(on, shape, on.constant(0).integral, [&](Shape at) {
     size_t i = 0;
     for (; at[axis] >= on.constant(i).shape[axis]; ++i) at[axis] -= on.constant(i).shape[axis];
     return broadcast(on.constant(i), at);
@@ -264,7 +265,7 @@ void fold_reshape(Lowering& on) {
       result.size())
     on.refuse(text("it cannot turn {} into {}", join(on.constant(0).shape, " x "),
                    join(result.shape, " x ")));
-  on.yield(result);
+  on.set_output(result);
 }
 
 // As sizes, weight normalisation and weight standardisation have them.
@@ -290,7 +291,7 @@ void fold_reduction(Lowering& on) {
       totals[at] = joined(totals[at], from[i].value);
     }
   };
-  const bool measured = on.is_measured(0);
+  const bool measured = on.depends_on_size(0);
   Constant result = made(on, shape, from.integral, [&](const Shape& at) {
     if (totals.empty()) add_up();  // No sooner, as `made` may leave the weights for later.
     const double total = totals[dot(at, strides)];
@@ -301,7 +302,7 @@ void fold_reduction(Lowering& on) {
   });
   for (auto i = std::ssize(axes) - 1; i >= 0 && on.integer("keepdims", 1) == 0; --i)
     result.shape.erase(result.shape.begin() + axes[i]);
-  on.yield(result);
+  on.set_output(result);
 }
 
 // Weight standardisation is spelt as a batch norm with a filter for each channel. The older
@@ -316,7 +317,7 @@ void fold_batch_norm(Lowering& on) {
   const Index length = from.shape[2];
   double mean = 0;
   double variance = 0;
-  on.yield(made(on, from.shape, false, [&](const Shape& at) {
+  on.set_output(made(on, from.shape, false, [&](const Shape& at) {
     const auto value = [&](Index i) { return from[at[1] * length + i].value; };
     const auto own = [&](size_t input) { return on.constant(input)[at[1]].value; };
     if (at[2] == 0 && !is_training) std::tie(mean, variance) = std::pair(own(3), own(4));
@@ -339,16 +340,16 @@ void fold_clip(Lowering& on) {
   const Constant& from = on.constant(0);
   const double low = bound("min", 1, -HUGE_VAL);
   const double high = bound("max", 2, HUGE_VAL);
-  on.yield(made(on, from.shape, from.integral, [&](const Shape& at) {
+  on.set_output(made(on, from.shape, from.integral, [&](const Shape& at) {
     const Number number = broadcast(from, at);
-    return Number{std::min(std::max(number.value, low), high), number.measured};
+    return Number{std::min(std::max(number.value, low), high), number.depends_on_size};
   }));
 }
 
 constexpr Operator kConstantOperators[] = {
     {"Constant", fold_constant},
     {"ConstantOfShape", fold_constant_of_shape},
-    {"Identity", [](Lowering& on) { on.yield(on.constant(0)); }},
+    {"Identity", [](Lowering& on) { on.set_output(on.constant(0)); }},
     {"Cast", fold_cast},
     {"Concat", fold_concat},
     {"Expand", fold_expand},

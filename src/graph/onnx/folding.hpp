@@ -12,8 +12,9 @@ class ValueInfoProto;
 
 namespace tilewise {
 
-/// Room for the constants that ONNX Runtime would work out as it loads a model, which no allocator
-/// of ours sees. Nothing if they may be large: it must then work them out in each run.
+/// Returns the memory for the constants that ONNX Runtime folds as it loads a model, which no
+/// allocator of ours sees. Returns nothing if they may be large: it must then compute them in each
+/// run.
 std::optional<Index> bytes_to_fold(const onnx::GraphProto& graph,
                                    std::span<const onnx::ValueInfoProto* const> inputs);
 

@@ -8,7 +8,7 @@ class ModelProto;
 
 namespace tilewise {
 
-/// That of the functions which we run as operators. Their bodies are for other runtimes.
+/// The domain of the functions that we run as operators. Their bodies are for other runtimes.
 inline constexpr std::string_view kOwnDomain = "tilewise";
 
 /// Replaces each call of a local function in the graph by the function's nodes. Calls stay if the

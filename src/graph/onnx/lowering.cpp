@@ -19,7 +19,7 @@ Tensor with_axes(const Tensor& usual, std::string_view axes) {
   Tensor result{usual.node};
   size_t next = 2;
   for (const char letter : axes)
-    result.sides.push_back(usual.sides[letter == 'b' ? 0 : letter == 'c' ? 1 : next++]);
+    result.dims.push_back(usual.dims[letter == 'b' ? 0 : letter == 'c' ? 1 : next++]);
   return result;
 }
 
@@ -31,7 +31,7 @@ bool mixes_samples(const Lowering& on) {
   std::vector<Index> axes = {on.integer("axis", 1)};
   if (type.starts_with("Reduce") || type == "Unsqueeze") axes = on.integers("axes", 1);
   if (type == "Slice") axes = on.integers("axes", 3);
-  const Index dimensions = on.tensor(0).dimensions() + (type == "Unsqueeze" ? std::ssize(axes) : 0);
+  const Index dimensions = on.tensor(0).rank() + (type == "Unsqueeze" ? std::ssize(axes) : 0);
   return axes.empty() ||
          std::ranges::any_of(axes, [&](Index a) { return a == 0 || a == -dimensions; });
 }
@@ -39,13 +39,14 @@ bool mixes_samples(const Lowering& on) {
 }  // namespace
 
 Lowering::Lowering(const ModelFile& model, int rank, std::span<const Input> inputs,
-                   const Result* exported, const Tracing* tracing)
+                   const Result* exported, const TrainingMode* training_mode)
     : model_(model),
       exported_(exported),
-      tracing_(tracing),
+      training_mode_(training_mode),
       graph_{.rank = rank, .input_count = static_cast<int>(inputs.size())} {
   for (auto [name, constant] : model.parameters) {
-    if (tracing != nullptr && tracing->parameters.contains(name)) constant.origin = {name};
+    if (training_mode != nullptr && training_mode->parameters.contains(name))
+      constant.param_ref = {name};
     values_[name] = std::move(constant);
   }
   for (const Input& input : inputs) {
@@ -69,7 +70,7 @@ void Lowering::lower_node(std::span<const std::string> wanted) {
     refuse("it works across the samples of a batch, as only a batch norm may");
   const size_t before = graph_.nodes.size();
   rule != nullptr ? rule->lower(*this) : fold_on_runtime();
-  if (tracing_ != nullptr && type() != "Shape" && type() != kDetach) find_untraced(before);
+  if (training_mode_ != nullptr && type() != "Shape" && type() != kDetach) find_untraced(before);
   for (size_t i = 1; i < output_count(); ++i) {
     const std::string& name = node_->outputs[i];
     if (name.empty() || values_.contains(name)) continue;
@@ -102,36 +103,40 @@ void Lowering::fold_on_runtime() {
 void Lowering::find_untraced(size_t first_added) {
   std::set<std::string> traced;
   for (const Graph::Node& node : std::span(graph_.nodes).subspan(first_added))
-    std::ranges::copy(node.lineage.parameters(), std::inserter(traced, traced.end()));
+    std::ranges::copy(node.param_provenance.parameters(), std::inserter(traced, traced.end()));
   const auto* result = std::get_if<Constant>(&values_.at(node_->outputs.front()));
-  if (result != nullptr && result->origin) traced.insert(result->origin->parameter);
+  if (result != nullptr && result->param_ref) traced.insert(result->param_ref->parameter);
   for (size_t i = 0; i < input_count(); ++i) {
     if (!has_input(i) || !is_constant(i)) continue;
-    const std::optional<Origin>& origin = constant(i).origin;
+    const std::optional<ParamRef>& origin = constant(i).param_ref;
     if (origin && !traced.contains(origin->parameter))
       graph_.untraced.emplace(origin->parameter, text("'{}' ({})", node_->name, type()));
   }
 }
 
-Index Lowering::first_sample() const { return tracing_ != nullptr ? tracing_->first_sample : 0; }
+Index Lowering::first_sample() const {
+  return training_mode_ != nullptr ? training_mode_->first_sample : 0;
+}
 
-Index Lowering::traced_batch() const { return tracing_ != nullptr ? tracing_->batch : 1; }
+Index Lowering::traced_batch() const {
+  return training_mode_ != nullptr ? training_mode_->batch : 1;
+}
 
-std::optional<Dice> Lowering::training() const {
+std::optional<RandomKey> Lowering::training_key() const {
   const std::string& name = node_->outputs.front();
-  if (tracing_ == nullptr || !tracing_->training.contains(name)) return std::nullopt;
-  return Dice(tracing_->seed)[name];
+  if (training_mode_ == nullptr || !training_mode_->training.contains(name)) return std::nullopt;
+  return RandomKey(training_mode_->seed)[name];
 }
 
 Lowering::Result Lowering::run(std::span<const std::string> outputs) && {
-  for (const ModelFile::Node* node : model_.nodes_behind(outputs)) {
+  for (const ModelFile::Node* node : model_.upstream_nodes(outputs)) {
     node_ = node;
     lower_node(outputs);
   }
   for (const std::string& name : outputs) {
     const auto found = values_.find(name);
     if (found == values_.end() || !std::holds_alternative<Tensor>(found->second)) {
-      fail(Fault::input,
+      fail(ErrorKind::input,
            "{}: output '{}' is not computed from the image; export the model without it",
            model_.name, name);
     }
@@ -139,7 +144,7 @@ Lowering::Result Lowering::run(std::span<const std::string> outputs) && {
     node_ = &output;
     Tensor result = result_of(*this, std::get<Tensor>(found->second));
     graph_.outputs.push_back(result.node);
-    graph_.output_axes.push_back(std::move(result.sides));
+    graph_.output_axes.push_back(std::move(result.dims));
   }
   node_ = nullptr;
   Result result{std::move(graph_)};
@@ -160,15 +165,15 @@ const Tensor* Lowering::as_exported(const std::string& name) const {
   return found != exported_->tensors.end() ? &found->second : nullptr;
 }
 
-bool Lowering::is_measured(size_t i) const {
-  return std::ranges::any_of(constant(i).numbers, &Constant::Number::measured);
+bool Lowering::depends_on_size(size_t i) const {
+  return std::ranges::any_of(constant(i).numbers, &Constant::Number::depends_on_size);
 }
 
 const Lowering::Value& Lowering::value(size_t i) const {
   if (!has_input(i)) refuse(text("its input {} is missing", i));
   const auto found = values_.find(node_->inputs[i]);
   if (found == values_.end()) {
-    fail(Fault::input,
+    fail(ErrorKind::input,
          "{}: no earlier node gives node '{}' its input '{}', so the file is damaged or cyclic; "
          "export the model again",
          model_.name, node_->name, node_->inputs[i]);
@@ -205,7 +210,7 @@ Index Lowering::integer(std::string_view name, Index fallback) const {
   return to_integer(number(name, static_cast<double>(fallback)));
 }
 
-std::string Lowering::word(std::string_view name, std::string_view fallback) const {
+std::string Lowering::string_attribute(std::string_view name, std::string_view fallback) const {
   return attribute(name) != nullptr ? attribute(name)->text : std::string(fallback);
 }
 
@@ -261,8 +266,8 @@ int Lowering::add(Op op, int input, int channels, const Extent& extent,
     node.stride[a] *= stride[a];
     bytes *= static_cast<double>(extent[a]);
   }
-  if (channels < 1 || channels > kMostChannels || bytes > kMostBytes ||
-      std::ranges::max(extent) > kLongestSide) {
+  if (channels < 1 || channels > kMaxChannels || bytes > kMaxBytes ||
+      std::ranges::max(extent) > kMaxDimension) {
     refuse(text("its output of {} x {} is past the limits", join(extent, " x "), channels));
   }
   graph_.nodes.push_back(std::move(node));
@@ -291,7 +296,7 @@ void Lowering::take_position_by_size(int node) {
   if (own.global || &*model == &own || own.extent == (*this)[own.inputs.front()].extent) return;
   const auto number = static_cast<int>(model - graph_.nodes.begin());
   own.stride = model->stride;
-  own.taken_lead = graph_.lead(number);
+  own.inherited_offset = graph_.offset(number);
 }
 
 }  // namespace tilewise

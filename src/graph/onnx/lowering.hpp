@@ -20,7 +20,8 @@ struct SizeMismatch : std::runtime_error {
 /// The operator with which a traced module says that no gradient passes.
 inline constexpr std::string_view kDetach = "tilewise.Detach";
 
-/// Turns a model into a graph, node by node. An operator's rule gets this, with its node current.
+/// Lowers a model to a Graph, node by node. Each operator's rule receives this object, with its own
+/// node as the current one.
 class Lowering {
  public:
   struct Input {
@@ -31,12 +32,12 @@ class Lowering {
   };
   struct Result {
     Graph graph;
-    std::map<std::string, Tensor> tensors;  ///< By the model's names.
+    std::map<std::string, Tensor> tensors;  ///< Keyed by the model's names.
   };
 
   /// `exported` is the result at the size of the export, if the model states one.
   Lowering(const ModelFile& model, int rank, std::span<const Input> inputs, const Result* exported,
-           const Tracing* tracing);
+           const TrainingMode* training_mode);
   /// Lowers the nodes that these outputs need.
   Result run(std::span<const std::string> outputs) &&;
 
@@ -48,61 +49,61 @@ class Lowering {
   int first_axis() const { return graph_.sweep_axis(); }
   const Graph& graph() const { return graph_; }
   const Graph* exported() const { return exported_ != nullptr ? &exported_->graph : nullptr; }
-  /// Whether the input has the size of the export, if there is one.
+  /// Whether the input has the size of the export, or the export had none.
   bool is_as_exported() const;
   bool has_fixed_size() const { return model_.has_fixed_size(); }
   Index traced_batch() const;
   Index exported_batch() const { return std::max(model_.batch(), traced_batch()); }
   const Graph::Node& operator[](int node) const { return graph_.nodes[node]; }
 
-  // The current node.
+  // The functions below concern the current node.
 
   const std::string& type() const { return node_->type; }
   const std::string& input_name(size_t i) const { return node_->inputs[i]; }
-  /// Its dice, if it is in training mode.
-  std::optional<Dice> training() const;
+  /// Returns the node's random key if it is in training mode.
+  std::optional<RandomKey> training_key() const;
   Index first_sample() const;
   size_t input_count() const { return node_->inputs.size(); }
   bool has_input(size_t i) const { return i < input_count() && !node_->inputs[i].empty(); }
   bool is_constant(size_t i) const;
   size_t output_count() const { return node_->outputs.size(); }
-  /// Refuses a constant.
+  /// Returns an input that depends on the pixels. Refuses a constant.
   const Tensor& tensor(size_t i) const;
-  /// Its node. Refuses a tensor that is not batch, channels and space.
+  /// Returns an input's node. Refuses a tensor that is not batch, channels and space.
   int image(size_t i);
   const Constant& constant(size_t i) const;
-  /// The floats that folding this node gives, to be computed at their first use. Nothing if they
-  /// should be computed now.
+  /// Returns the floats that folding this node gives, to be computed at their first use, or nothing
+  /// if they should be computed now.
   std::optional<Weights> deferred(Index size) const;
-  /// Whether some of a constant follows from the input's size.
-  bool is_measured(size_t i) const;
-  /// Null unless the model was exported at another size than the input's.
+  /// Whether part of a constant input derives from the image's size.
+  bool depends_on_size(size_t i) const;
+  /// These return null unless the model was exported at another size than the input's.
   const Tensor* input_as_exported(size_t i) const { return as_exported(node_->inputs[i]); }
   const Tensor* output_as_exported() const { return as_exported(node_->outputs.front()); }
 
   const ModelFile::Attribute* attribute(std::string_view name) const;
   double number(std::string_view name, double fallback) const;
   Index integer(std::string_view name, Index fallback) const;
-  std::string word(std::string_view name, std::string_view fallback) const;
+  std::string string_attribute(std::string_view name, std::string_view fallback) const;
   /// An attribute, or the constant input that later opsets have in its place. Empty if neither.
   std::vector<double> numbers(std::string_view name, size_t input = SIZE_MAX) const;
   std::vector<Index> integers(std::string_view name, size_t input = SIZE_MAX) const;
   /// An axis attribute, counted from the start. Refuses one that is out of range.
   Index axis(Index fallback, int dimensions) const;
 
-  /// Adds a node that has the size of its inputs, and returns its number. Global inputs are
+  /// Adds a node that has the size of its inputs, and returns its index. Global inputs are
   /// broadcast.
   int add(Op op, const std::vector<int>& inputs, int channels);
   int add(Op op, int input, int channels, const Extent& extent,
           const std::array<double, 3>& stride);
 
-  Lineage& lineage(int node) { return graph_.nodes[node].lineage; }
+  ParamProvenance& provenance(int node) { return graph_.nodes[node].param_provenance; }
   void detach(int node) { graph_.nodes[node].detached = true; }
 
   /// Gives one of the node's outputs its value.
-  void yield(Tensor tensor, size_t output = 0) { bind(std::move(tensor), output); }
-  void yield(Constant constant) { bind(std::move(constant), 0); }
-  void yield_image(int node) { yield(Tensor::of(graph_, node)); }
+  void set_output(Tensor tensor, size_t output = 0) { bind(std::move(tensor), output); }
+  void set_output(Constant constant) { bind(std::move(constant), 0); }
+  void set_image_output(int node) { set_output(Tensor::of(graph_, node)); }
 
   [[noreturn]] void refuse(const std::string& problem) const;
   [[noreturn]] void mismatch(int axis, const std::string& problem) const;
@@ -119,7 +120,7 @@ class Lowering {
 
   const ModelFile& model_;
   const Result* exported_;
-  const Tracing* tracing_;
+  const TrainingMode* training_mode_;
   Graph graph_;
   std::map<std::string, Value> values_;
   const ModelFile::Node* node_ = nullptr;

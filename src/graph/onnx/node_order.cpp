@@ -67,7 +67,7 @@ void sort_nodes(onnx::GraphProto& graph, std::string_view file) {
   }
   for (int i = 0; i < graph.node_size(); ++i) {
     if (awaited[i] == 0) continue;
-    fail(Fault::input,
+    fail(ErrorKind::input,
          "{}: the graph is cyclic, so '{}' cannot be computed; export the model again", file,
          join(graph.node(i).output(), "', '"));
   }

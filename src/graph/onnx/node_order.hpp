@@ -8,8 +8,8 @@ class GraphProto;
 
 namespace tilewise {
 
-/// Puts each node after those that it reads, and otherwise keeps their order. ONNX asks for that,
-/// but ONNX Runtime does not, and its converters write other orders. Fails if there is a cycle.
+/// Sorts the nodes topologically, and otherwise keeps their order. ONNX asks for that order, but
+/// ONNX Runtime does not, and its converters write others. Fails if there is a cycle.
 void sort_nodes(onnx::GraphProto& graph, std::string_view file);
 
 }  // namespace tilewise

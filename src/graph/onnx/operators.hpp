@@ -14,12 +14,12 @@ struct Operator {
   void (*lower)(Lowering&) = nullptr;
 };
 
-/// The rule for inputs of which some depend on the pixels.
+/// Finds the rule for a node of which some inputs depend on the pixels.
 const Operator* find_operator(std::string_view type);
-/// The rule for inputs that are all constants.
+/// Finds the rule for a node whose inputs are all constants.
 const Operator* find_folding(std::string_view type);
 
-// One file each.
+// Each of these tables has a file of its own.
 std::span<const Operator> window_operators();
 std::span<const Operator> resize_operators();
 std::span<const Operator> pointwise_operators();
@@ -27,20 +27,20 @@ std::span<const Operator> statistic_operators();
 std::span<const Operator> layout_operators();
 std::span<const Operator> constant_operators();
 
-// From the pointwise operators, for those that are made of them.
+// Helpers of the pointwise operators, for rules that are composed of them.
 
-/// Broadcasts either against the other.
-Tensor combined(Lowering& on, Binary::Kind kind, const Tensor& left, const Tensor& right);
-/// With a constant that has one value, or one for each channel. It comes second.
-Tensor combined(Lowering& on, Binary::Kind kind, const Tensor& left, const Constant& right);
-/// Such a constant at each pixel of a tensor.
-Tensor spread_over(Lowering& on, const Constant& constant, const Tensor& tensor);
-Tensor applied(Lowering& on, Op op, Tensor tensor);
+/// Broadcasts either operand against the other.
+Tensor add_binary(Lowering& on, Binary::Kind kind, const Tensor& left, const Tensor& right);
+/// The constant has one value, or one for each channel.
+Tensor add_binary(Lowering& on, Binary::Kind kind, const Tensor& left, const Constant& right);
+/// Broadcasts such a constant to each pixel of a tensor.
+Tensor broadcast_to(Lowering& on, const Constant& constant, const Tensor& tensor);
+Tensor add_unary(Lowering& on, Op op, Tensor tensor);
 
-// From the statistic operators.
+// Lowers a BatchNormalization that uses the batch's own statistics.
 
 void lower_batch_norm_in_training(Lowering& on);
-/// A MatMul of two tensors, such as that of attention weights and features.
+/// Lowers a MatMul of two tensors, such as that of attention weights and features.
 void lower_weighted_sum(Lowering& on);
 
 }  // namespace tilewise

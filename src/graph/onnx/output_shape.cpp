@@ -20,8 +20,8 @@ OutputShape with_sides(std::span<const Index> sides, const Extent& input, bool c
     auto stride = static_cast<Index>(std::bit_floor(static_cast<size_t>(input[a] / size)));
     if (ceil_div(input[a], 2 * stride) == size) stride *= 2;
     shape.stride[a] = static_cast<double>(stride);
-    const Index lead = (input[a] / stride - size) / 2 * stride;
-    shape.lead[a] = static_cast<double>(lead);
+    const Index offset = (input[a] / stride - size) / 2 * stride;
+    shape.offset[a] = static_cast<double>(offset);
   }
   return shape;
 }
@@ -31,7 +31,7 @@ int axes_alike(const OutputShape& shape, int rank) {
   if (volume(shape.extent) == 1) return rank;
   int count = 1;
   while (count < rank && shape.stride[kX - count] == shape.stride[kX] &&
-         shape.lead[kX - count] == shape.lead[kX])
+         shape.offset[kX - count] == shape.offset[kX])
     ++count;
   return count;
 }
@@ -56,7 +56,7 @@ void check_is_embedding(std::span<const Index> shape, int rank, const Extent& in
   std::ranges::copy_if(shape, std::back_inserter(sides), [](Index side) { return side != 1; });
   if (sides.size() < 2 || (sides.size() == 2 && holds_tokens(sides[0], sides[1], rank, input)))
     return;
-  fail(Fault::input,
+  fail(ErrorKind::input,
        "the model's output of {} is neither a map nor an embedding, and looks like a detector's "
        "boxes, "
        "which tilewise does not decode; choose another output with --output",

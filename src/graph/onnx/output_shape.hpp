@@ -17,7 +17,7 @@ struct OutputShape {
   Index channels = 1;
   bool channels_last = false;
   Triple stride{1, 1, 1};
-  Triple lead{};  ///< What it lacks of the input at each end.
+  Triple offset{};  ///< The margin of the input that the output lacks at each end.
 };
 
 }  // namespace tilewise

@@ -94,7 +94,7 @@ onnx::ModelProto parse_model(const File& file) {
   file.read_some(0, std::as_writable_bytes(std::span(start)));
   if (start == std::array{'P', 'K'} ||
       start == std::array{'\x80', '\x02'}) {  // A zip, or a pickle.
-    fail(Fault::input,
+    fail(ErrorKind::input,
          "{}: this looks like a file of PyTorch's, not ONNX; load it in Python, and call "
          "tilewise.torch.export(module, path)",
          file.name());

@@ -12,18 +12,18 @@ namespace tilewise {
 /// A tensor of more bytes than this is a weight, and decides no shape.
 inline constexpr Index kSmallTensorBytes = kKiB;
 
-/// A model's message, without the values of its large tensors. Its local functions are inlined, and
-/// the nodes of its graph are in topological order.
+/// Parses a model without the values of its large tensors. Its local functions are inlined, and the
+/// nodes of its graph are in topological order.
 onnx::ModelProto parse_model(const File& file);
 
 /// Where the whole message of a tensor lies in the file, if its values were left out.
 std::optional<Interval> skipped_message(const onnx::TensorProto& tensor);
 
-/// The version of ONNX's own operators that a model has, or 0.
+/// Returns the opset of the standard ONNX domain, or 0.
 int standard_opset(const onnx::ModelProto& model);
 bool is_standard(const std::string& domain);
 
-/// At any depth: in attributes, subgraphs and functions too.
+/// Visits tensors at any depth: in attributes, subgraphs and functions too.
 void for_each_tensor(const google::protobuf::Message& message,
                      const std::function<void(const onnx::TensorProto&)>& visit);
 

@@ -12,7 +12,7 @@ namespace {
 using Kind = Activation::Kind;
 using enum Binary::Kind;
 
-void yield_unary(Lowering& on, Op op) { on.yield(applied(on, std::move(op), on.tensor(0))); }
+void yield_unary(Lowering& on, Op op) { on.set_output(add_unary(on, std::move(op), on.tensor(0))); }
 
 float parameter(const Lowering& on, std::string_view name, double fallback) {
   return static_cast<float>(on.number(name, fallback));
@@ -31,13 +31,13 @@ void lower_clip(Lowering& on) {
     return given.empty() ? fallback : static_cast<float>(given.front());
   };
   const float high = bound("max", 2, kInfinity);
-  yield_unary(on, Rectifier{.low = std::min(bound("min", 1, -kInfinity), high), .high = high});
+  yield_unary(on, ReluClip{.low = std::min(bound("min", 1, -kInfinity), high), .high = high});
 }
 
 // Broadcasting adds axes at the front.
 Tensor with_dimensions(Tensor tensor, size_t dimensions) {
-  if (dimensions > tensor.sides.size())
-    tensor.sides.insert(tensor.sides.begin(), dimensions - tensor.sides.size(), {});
+  if (dimensions > tensor.dims.size())
+    tensor.dims.insert(tensor.dims.begin(), dimensions - tensor.dims.size(), {});
   return tensor;
 }
 
@@ -45,29 +45,29 @@ Tensor with_dimensions(Tensor tensor, size_t dimensions) {
 Tensor repeated_for(Lowering& on, Tensor tensor, std::span<const Index> shape) {
   tensor = with_dimensions(std::move(tensor), shape.size());
   for (size_t back = 1; back <= shape.size(); ++back) {
-    Side& side = tensor.sides[tensor.sides.size() - back];
+    Dim& side = tensor.dims[tensor.dims.size() - back];
     const Index wanted = shape[shape.size() - back];
     const int channels = on[tensor.node].channels;
-    const bool spatial = std::ranges::any_of(side, &Factor::is_spatial);
-    if (size_of(side) > 1 || wanted == 1 || spatial || wanted > kMostChannels / channels) continue;
+    const bool spatial = std::ranges::any_of(side, &SubAxis::is_spatial);
+    if (size_of(side) > 1 || wanted == 1 || spatial || wanted > kMaxChannels / channels) continue;
     std::vector<int> repeats(wanted * channels);
     for (size_t c = 0; c < repeats.size(); ++c) repeats[c] = static_cast<int>(c % channels);
     tensor.node = gathered(on, tensor.node, std::move(repeats));
-    side = {{Factor::kChannels, wanted, channels}};
+    side = {{SubAxis::kChannels, wanted, channels}};
   }
   return tensor;
 }
 
 struct PerChannel {
   std::vector<float> values;
-  std::optional<Origin> origin;
+  std::optional<ParamRef> origin;
 };
 
 // Its value for each channel of the tensor, which may first have to be rearranged.
 PerChannel per_channel(Lowering& on, const Constant& constant, Tensor& tensor) {
-  if (constant.size() > 1) tensor = settled(on, tensor);
+  if (constant.size() > 1) tensor = materialized(on, tensor);
   tensor = repeated_for(on, tensor, constant.shape);
-  const auto places = tensor.places_in(constant.shape, on[tensor.node].channels);
+  const auto places = tensor.broadcast_indices(constant.shape, on[tensor.node].channels);
   if (!places || constant.size() == 0) {
     on.refuse(text("its constant of shape {} is not one value for each channel",
                    join(constant.shape, " x ")));
@@ -75,8 +75,9 @@ PerChannel per_channel(Lowering& on, const Constant& constant, Tensor& tensor) {
   std::vector<float> values(places->size());
   std::ranges::transform(*places, values.begin(),
                          [&](Index i) { return static_cast<float>(constant[i].value); });
-  if (!constant.origin) return {std::move(values)};
-  return {std::move(values), constant.origin->picked([all = *places](Index c) { return all[c]; })};
+  if (!constant.param_ref) return {std::move(values)};
+  return {std::move(values),
+          constant.param_ref->gathered([all = *places](Index c) { return all[c]; })};
 }
 
 ChannelAffine identity_for(size_t channels) {
@@ -84,10 +85,12 @@ ChannelAffine identity_for(size_t channels) {
 }
 
 Tensor with_constant_first(Lowering& on, Binary::Kind kind, const Constant& left, Tensor right) {
-  if (kind == subtract) return combined(on, add, combined(on, multiply, right, scalar(-1)), left);
+  if (kind == subtract)
+    return add_binary(on, add, add_binary(on, multiply, right, scalar(-1)), left);
   if (kind == divide)
-    return combined(on, multiply, applied(on, Activation{Kind::power, -1}, std::move(right)), left);
-  return combined(on, kind, right, left);
+    return add_binary(on, multiply, add_unary(on, Activation{Kind::power, -1}, std::move(right)),
+                      left);
+  return add_binary(on, kind, right, left);
 }
 
 template <Binary::Kind kKind>
@@ -95,8 +98,8 @@ Tensor all_combined(Lowering& on) {
   Tensor result = on.is_constant(0) ? with_constant_first(on, kKind, on.constant(0), on.tensor(1))
                                     : on.tensor(0);
   for (size_t i = on.is_constant(0) ? 2 : 1; i < on.input_count(); ++i) {
-    result = on.is_constant(i) ? combined(on, kKind, result, on.constant(i))
-                               : combined(on, kKind, result, on.tensor(i));
+    result = on.is_constant(i) ? add_binary(on, kKind, result, on.constant(i))
+                               : add_binary(on, kKind, result, on.tensor(i));
   }
   return result;
 }
@@ -106,37 +109,37 @@ void lower_binary(Lowering& on) {
   for (size_t i = 0; i < on.input_count() && kKind == divide; ++i) {
     if (on.is_constant(i) && on.constant(i).integral) on.refuse("it divides integers");
   }
-  on.yield(all_combined<kKind>(on));
+  on.set_output(all_combined<kKind>(on));
 }
 
 // Truth is 1 or 0.
 template <bool kGreater>
 void lower_comparison(Lowering& on) {
   const Tensor excess =
-      combined(on, multiply, all_combined<subtract>(on), scalar(kGreater ? 1 : -1));
-  on.yield(applied(on, Activation{Kind::step, 0}, excess));
+      add_binary(on, multiply, all_combined<subtract>(on), scalar(kGreater ? 1 : -1));
+  on.set_output(add_unary(on, Activation{Kind::step, 0}, excess));
 }
 
 void lower_where(Lowering& on) {
   const Tensor chosen = on.tensor(0);
   const auto part = [&](const Tensor& mask, size_t i) {
-    return combined(on, where, mask,
-                    on.is_constant(i) ? spread_over(on, on.constant(i), mask) : on.tensor(i));
+    return add_binary(on, where, mask,
+                      on.is_constant(i) ? broadcast_to(on, on.constant(i), mask) : on.tensor(i));
   };
   const Tensor first = part(chosen, 1);
-  on.yield(combined(on, add, first, part(combined(on, subtract, chosen, scalar(1)), 2)));
+  on.set_output(add_binary(on, add, first, part(add_binary(on, subtract, chosen, scalar(1)), 2)));
 }
 
 void lower_batch_norm(Lowering& on) {
   const Tensor input = on.tensor(0);
-  if (!on.training() && (on.integer("training_mode", 0) != 0 || on.output_count() > 1))
+  if (!on.training_key() && (on.integer("training_mode", 0) != 0 || on.output_count() > 1))
     on.refuse("it was exported in training mode");
   const auto gain = on.numbers("", 1), bias = on.numbers("", 2), mean = on.numbers("", 3),
              variance = on.numbers("", 4);
-  if (input.dimensions() < 2 || bias.size() != gain.size() || mean.size() != gain.size() ||
+  if (input.rank() < 2 || bias.size() != gain.size() || mean.size() != gain.size() ||
       variance.size() != gain.size())
     on.refuse("its statistics have the wrong length");
-  if (on.training()) return lower_batch_norm_in_training(on);
+  if (on.training_key()) return lower_batch_norm_in_training(on);
   std::vector<float> scale(gain.size());
   std::vector<float> shift(gain.size());
   for (size_t c = 0; c < gain.size(); ++c) {
@@ -146,12 +149,12 @@ void lower_batch_norm(Lowering& on) {
   }
   Tensor tensor = input;
   const auto of_channels = [&](Constant list) {
-    list.shape.assign(input.dimensions() - 1, 1);
+    list.shape.assign(input.rank() - 1, 1);
     list.shape[0] = std::ssize(gain);
     return per_channel(on, list, tensor);
   };
-  const Lineage::Stage first = {of_channels(Constant::of_floats({}, scale)).values,
-                                of_channels(Constant::of_floats({}, shift)).values};
+  const ParamProvenance::Stage first = {of_channels(Constant::of_floats({}, scale)).values,
+                                        of_channels(Constant::of_floats({}, shift)).values};
   const auto [gains, gain_origin] = of_channels(on.constant(1));
   const auto [biases, bias_origin] = of_channels(on.constant(2));
   ChannelAffine op = {first.scale, first.shift};
@@ -159,23 +162,23 @@ void lower_batch_norm(Lowering& on) {
     op.scale[c] *= gains[c];
     op.shift[c] = std::fma(op.shift[c], gains[c], biases[c]);
   }
-  tensor = applied(on, std::move(op), tensor);
+  tensor = add_unary(on, std::move(op), tensor);
   if (gain_origin || bias_origin)
-    on.lineage(tensor.node).stages = {first, {gains, biases, gain_origin, bias_origin}};
-  on.yield(tensor);
+    on.provenance(tensor.node).stages = {first, {gains, biases, gain_origin, bias_origin}};
+  on.set_output(tensor);
 }
 
-// A rectifier's derivative is told from its output, which a negative slope would not allow.
+// A ReLU's derivative is told from its output, which a negative slope would not allow.
 void yield_leaky(Lowering& on, const Constant& slope) {
   Tensor tensor = on.tensor(0);
   const auto [slopes, origin] = per_channel(on, slope, tensor);
   if (slope.size() == 1 && slopes[0] >= 0 && !origin)
-    return on.yield(applied(on, Rectifier{.slope = slopes[0]}, tensor));
+    return on.set_output(add_unary(on, ReluClip{.slope = slopes[0]}, tensor));
   ChannelAffine op = identity_for(slopes.size());
   op.negative_scale = slopes;
-  tensor = applied(on, std::move(op), tensor);
-  on.lineage(tensor.node).slopes = origin;
-  on.yield(tensor);
+  tensor = add_unary(on, std::move(op), tensor);
+  on.provenance(tensor.node).slopes = origin;
+  on.set_output(tensor);
 }
 
 void lower_power(Lowering& on) {
@@ -186,21 +189,21 @@ void lower_power(Lowering& on) {
 void lower_celu(Lowering& on) {
   const float alpha = parameter(on, "alpha", 1);
   if (alpha <= 0) on.refuse(text("its alpha is {}", alpha));
-  on.yield(applied(on, Activation{Kind::elu, 1, alpha},
-                   combined(on, divide, on.tensor(0), scalar(alpha))));
+  on.set_output(add_unary(on, Activation{Kind::elu, 1, alpha},
+                          add_binary(on, divide, on.tensor(0), scalar(alpha))));
 }
 
 void lower_thresholded_relu(Lowering& on) {
-  const Tensor above = applied(on, Activation{Kind::step, parameter(on, "alpha", 1)}, on.tensor(0));
-  on.yield(combined(on, multiply, on.tensor(0), above));
+  const Tensor above =
+      add_unary(on, Activation{Kind::step, parameter(on, "alpha", 1)}, on.tensor(0));
+  on.set_output(add_binary(on, multiply, on.tensor(0), above));
 }
 
 // The leader's layout, with the other's spatial sides where it has none.
 Tensor filled_with(const Tensor& leader, const Tensor& other) {
   Tensor result = leader;
-  for (size_t i = 0; i < result.sides.size(); ++i) {
-    if (size_of(result.sides[i]) == 1 && has_space(other.sides[i]))
-      result.sides[i] = other.sides[i];
+  for (size_t i = 0; i < result.dims.size(); ++i) {
+    if (size_of(result.dims[i]) == 1 && has_space(other.dims[i])) result.dims[i] = other.dims[i];
   }
   return result;
 }
@@ -215,17 +218,18 @@ constexpr Operator kPointwiseOperators[] = {
     {"Min", lower_binary<minimum>},
     {"Mean",
      [](Lowering& on) {
-       on.yield(combined(on, divide, all_combined<add>(on),
-                         scalar(static_cast<double>(on.input_count()))));
+       on.set_output(add_binary(on, divide, all_combined<add>(on),
+                                scalar(static_cast<double>(on.input_count()))));
      }},
-    {"Neg", [](Lowering& on) { on.yield(combined(on, multiply, on.tensor(0), scalar(-1))); }},
+    {"Neg",
+     [](Lowering& on) { on.set_output(add_binary(on, multiply, on.tensor(0), scalar(-1))); }},
     {"Greater", lower_comparison<true>},
     {"Less", lower_comparison<false>},
     {"Where", lower_where},
     {"Pow", lower_power},
     {"Reciprocal", [](Lowering& on) { yield_unary(on, Activation{Kind::power, -1}); }},
     {"BatchNormalization", lower_batch_norm},
-    {"Relu", [](Lowering& on) { yield_unary(on, Rectifier{.low = 0}); }},
+    {"Relu", [](Lowering& on) { yield_unary(on, ReluClip{.low = 0}); }},
     {"LeakyRelu", [](Lowering& on) { yield_leaky(on, scalar(on.number("alpha", 0.01))); }},
     {"PRelu", [](Lowering& on) { yield_leaky(on, on.constant(1)); }},
     {"Clip", lower_clip},
@@ -245,8 +249,9 @@ constexpr Operator kPointwiseOperators[] = {
      }},
     {"Gelu",
      [](Lowering& on) {
-       yield_unary(
-           on, Activation{on.word("approximate", "none") == "tanh" ? Kind::gelu_tanh : Kind::gelu});
+       yield_unary(on,
+                   Activation{on.string_attribute("approximate", "none") == "tanh" ? Kind::gelu_tanh
+                                                                                   : Kind::gelu});
      }},
     {"Swish",
      [](Lowering& on) { yield_unary(on, Activation{Kind::swish, parameter(on, "alpha", 1)}); }},
@@ -265,23 +270,23 @@ constexpr Operator kPointwiseOperators[] = {
 
 }  // namespace
 
-Tensor applied(Lowering& on, Op op, Tensor tensor) {
+Tensor add_unary(Lowering& on, Op op, Tensor tensor) {
   tensor.node = on.add(std::move(op), {tensor.node}, on[tensor.node].channels);
   return tensor;
 }
 
-Tensor spread_over(Lowering& on, const Constant& constant, const Tensor& tensor) {
-  const Tensor zeros = applied(on, Activation{Kind::step, kInfinity}, tensor);
-  return combined(on, add, zeros, constant);
+Tensor broadcast_to(Lowering& on, const Constant& constant, const Tensor& tensor) {
+  const Tensor zeros = add_unary(on, Activation{Kind::step, kInfinity}, tensor);
+  return add_binary(on, add, zeros, constant);
 }
 
-Tensor combined(Lowering& on, Binary::Kind kind, const Tensor& left, const Constant& right) {
+Tensor add_binary(Lowering& on, Binary::Kind kind, const Tensor& left, const Constant& right) {
   Tensor tensor = left;
   const auto [values, origin] = per_channel(on, right, tensor);
   if (kind == maximum || kind == minimum) {
-    if (right.size() != 1) return combined(on, kind, tensor, spread_over(on, right, tensor));
-    return applied(on, kind == maximum ? Rectifier{.low = values[0]} : Rectifier{.high = values[0]},
-                   tensor);
+    if (right.size() != 1) return add_binary(on, kind, tensor, broadcast_to(on, right, tensor));
+    return add_unary(on, kind == maximum ? ReluClip{.low = values[0]} : ReluClip{.high = values[0]},
+                     tensor);
   }
   ChannelAffine op = identity_for(values.size());
   for (size_t c = 0; c < values.size(); ++c) {
@@ -289,42 +294,43 @@ Tensor combined(Lowering& on, Binary::Kind kind, const Tensor& left, const Const
     if (kind == multiply || kind == divide)
       op.scale[c] = kind == multiply ? values[c] : 1 / values[c];
   }
-  tensor = applied(on, op, tensor);
-  if (origin && kind == add) on.lineage(tensor.node).stages = {{op.scale, op.shift, {}, origin}};
-  if (origin && kind == multiply) on.lineage(tensor.node).stages = {{op.scale, op.shift, origin}};
+  tensor = add_unary(on, op, tensor);
+  if (origin && kind == add) on.provenance(tensor.node).stages = {{op.scale, op.shift, {}, origin}};
+  if (origin && kind == multiply)
+    on.provenance(tensor.node).stages = {{op.scale, op.shift, origin}};
   return tensor;
 }
 
-Tensor combined(Lowering& on, Binary::Kind kind, const Tensor& left, const Tensor& right) {
-  const size_t dimensions = std::max(left.sides.size(), right.sides.size());
+Tensor add_binary(Lowering& on, Binary::Kind kind, const Tensor& left, const Tensor& right) {
+  const size_t dimensions = std::max(left.dims.size(), right.dims.size());
   std::array both = {with_dimensions(left, dimensions), with_dimensions(right, dimensions)};
-  if (both[0].sides != both[1].sides) {
-    for (Tensor& tensor : both) tensor = settled(on, tensor);
+  if (both[0].dims != both[1].dims) {
+    for (Tensor& tensor : both) tensor = materialized(on, tensor);
     // The one with more channels leads, and the other's are put in its order.
-    const int lead = on[both[1].node].channels > on[both[0].node].channels ? 1 : 0;
-    Tensor& other = both[1 - lead];
+    const int offset = on[both[1].node].channels > on[both[0].node].channels ? 1 : 0;
+    Tensor& other = both[1 - offset];
     std::vector<Index> shape = other.shape();
     for (size_t i = 0; i < dimensions; ++i) {
-      const Side& led = both[lead].sides[i];
-      if (!has_space(other.sides[i])) continue;
-      if (has_channels(other.sides[i]) ||
+      const Dim& led = both[offset].dims[i];
+      if (!has_space(other.dims[i])) continue;
+      if (has_channels(other.dims[i]) ||
           (size_of(led) > 1 &&
-           !std::ranges::equal(led, other.sides[i], {}, &Factor::along, &Factor::along)))
+           !std::ranges::equal(led, other.dims[i], {}, &SubAxis::along, &SubAxis::along)))
         on.refuse("its inputs have their axes in different orders");
       shape[i] = 1;
     }
-    const auto places = both[lead].places_in(shape, on[both[lead].node].channels);
+    const auto places = both[offset].broadcast_indices(shape, on[both[offset].node].channels);
     if (!places)
       on.refuse(
           text("its inputs are {} and {}", join(left.shape(), " x "), join(right.shape(), " x ")));
-    const std::vector<int> own = channels_of(other.joined(other.others({})));
+    const std::vector<int> own = channels_of(other.flattened(other.other_axes({})));
     std::vector<int> channels(places->size());
     std::ranges::transform(*places, channels.begin(), [&](Index place) { return own[place]; });
     if (own.size() > 1) other.node = gathered(on, other.node, std::move(channels));
-    both[0].sides = filled_with(both[lead], other).sides;
+    both[0].dims = filled_with(both[offset], other).dims;
   }
   const int channels = std::max(on[both[0].node].channels, on[both[1].node].channels);
-  return {on.add(Binary{kind}, {both[0].node, both[1].node}, channels), both[0].sides};
+  return {on.add(Binary{kind}, {both[0].node, both[1].node}, channels), both[0].dims};
 }
 
 std::span<const Operator> pointwise_operators() { return kPointwiseOperators; }

@@ -47,7 +47,7 @@ ModelFile::Node read_node(const onnx::NodeProto& proto, TensorReader& tensors) {
 ModelFile::Input read_input(const onnx::ValueInfoProto& proto, const std::string& file) {
   const auto& type = proto.type().tensor_type();
   if (!is_floating(type.elem_type()) && type.elem_type() != onnx::TensorProto::UINT8) {
-    fail(Fault::input, "{}: input '{}' has the type {}; export the model in float32", file,
+    fail(ErrorKind::input, "{}: input '{}' has the type {}; export the model in float32", file,
          proto.name(), onnx::TensorProto::DataType_Name(type.elem_type()));
   }
   ModelFile::Input input{.name = proto.name(), .type = type.elem_type()};
@@ -90,8 +90,8 @@ void read_graph(const onnx::GraphProto& graph, TensorReader& tensors, ModelFile&
 struct ParsedModel {
   explicit ParsedModel(const File& file) : proto(parse_model(file)), opset(standard_opset(proto)) {
     if (opset < kOldestOpset) {
-      fail(Fault::input, "{}: opset {} is too old; export the model with {} or later", file.name(),
-           opset, kOldestOpset);
+      fail(ErrorKind::input, "{}: opset {} is too old; export the model with {} or later",
+           file.name(), opset, kOldestOpset);
     }
     other_files = external_files(proto, file.name());
     for (const auto& input : proto.graph().input()) {
@@ -100,7 +100,7 @@ struct ParsedModel {
         inputs.push_back(&input);
     }
     if (inputs.empty())
-      fail(Fault::input, "{}: the model has no input; export it again", file.name());
+      fail(ErrorKind::input, "{}: the model has no input; export it again", file.name());
   }
 
   onnx::ModelProto proto;
@@ -109,14 +109,14 @@ struct ParsedModel {
   std::set<std::string> other_files;
 };
 
-Signature::Port port_of(const onnx::ValueInfoProto& proto, const std::string& file) {
+Signature::TensorSpec port_of(const onnx::ValueInfoProto& proto, const std::string& file) {
   const auto& tensor = proto.type().tensor_type();
   const auto type = static_cast<Element>(tensor.elem_type());
   if ((type < Element::f32 || type > Element::u64) && type != Element::bf16)
-    fail(Fault::input,
+    fail(ErrorKind::input,
          "{}: '{}' is not a tensor of real numbers or text; export the model without it", file,
          proto.name());
-  Signature::Port port = {proto.name(), type, {}, tensor.has_shape()};
+  Signature::TensorSpec port = {proto.name(), type, {}, tensor.has_shape()};
   for (const auto& side : tensor.shape().dim())
     port.shape.push_back(side.dim_value() > 0 ? side.dim_value() : -1);
   if (!port.has_rank) port.shape = {-1};
@@ -129,7 +129,7 @@ Signature read_signature(const std::filesystem::path& path) {
   const File file = File::open(path);
   const ParsedModel parsed(file);
   const onnx::GraphProto& graph = parsed.proto.graph();
-  Signature signature = {.row_mixing = possible_row_mixing(parsed.proto, path, parsed.inputs),
+  Signature signature = {.batch_mixing = possible_batch_mixing(parsed.proto, path, parsed.inputs),
                          .weight_files = parsed.other_files,
                          .folded_bytes = bytes_to_fold(graph, parsed.inputs),
                          .session = session_bytes(parsed.proto),
@@ -146,13 +146,13 @@ Signature read_signature(const std::filesystem::path& path) {
 
 ModelFile read_onnx(const std::filesystem::path& path) {
   const File file = File::open(path);
-  std::string stamp = stamp_of(path);
+  std::string stamp = fingerprint_of(path);
   TensorReader tensors(file);
   const ParsedModel parsed(file);
   ModelFile model{.name = file.name(),
                   .opset = parsed.opset,
                   .path = std::filesystem::absolute(path),
-                  .stamp = std::move(stamp)};
+                  .fingerprint = std::move(stamp)};
   for (const std::string& other : parsed.other_files)
     model.weight_files.push_back(model.path.parent_path() / other);
   const onnx::GraphProto& graph = parsed.proto.graph();
@@ -163,7 +163,7 @@ ModelFile read_onnx(const std::filesystem::path& path) {
     model.metadata[entry.key()] = entry.value();
   for (const auto& function : parsed.proto.functions()) {
     if (function.domain() == kOwnDomain)
-      model.own_functions.push_back(function.SerializeAsString());
+      model.local_functions.push_back(function.SerializeAsString());
   }
   restore_same_padding(model);
   return model;

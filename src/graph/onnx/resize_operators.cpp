@@ -91,12 +91,12 @@ Index unbake(const Lowering& on, int input, int axis, Index size) {
 
 // With its channels first or last.
 Tensor spatial_input(Lowering& on) {
-  const Tensor tensor = settled(on, on.tensor(0));
+  const Tensor tensor = materialized(on, on.tensor(0));
   const bool last =
-      tensor.dimensions() == on.rank() + 2 && spatial_axis(tensor.sides[1]) == on.first_axis();
+      tensor.rank() == on.rank() + 2 && spatial_axis(tensor.dims[1]) == on.first_axis();
   if (!last) return Tensor::of(on.graph(), image_of(on, tensor));
   Tensor first = tensor;
-  std::rotate(first.sides.begin() + 1, first.sides.end() - 1, first.sides.end());
+  std::rotate(first.dims.begin() + 1, first.dims.end() - 1, first.dims.end());
   return Tensor::of(on.graph(), image_of(on, first), true);
 }
 
@@ -129,7 +129,7 @@ std::array<Scaling, 3> read_scalings(const Lowering& on, const Tensor& tensor) {
   std::array<Scaling, 3> scalings;
   for (const int a : kAxes) scalings[a].size = on[input].extent[a];
   for (size_t i = 0; i < axes.size(); ++i) {
-    const std::optional<int> along = spatial_axis(tensor.sides[axes[i]]);
+    const std::optional<int> along = spatial_axis(tensor.dims[axes[i]]);
     if (!along) {
       const double unchanged = by_size && axes[i] > 0 ? on[input].channels : 1;
       if (values[i] == unchanged || (by_size && axes[i] == 0)) continue;
@@ -140,7 +140,7 @@ std::array<Scaling, 3> read_scalings(const Lowering& on, const Tensor& tensor) {
     if (by_size) {
       Index size = on.integers("", kSizes)[i];
       if (size < 1) on.mismatch(a, "its size is 0");
-      if (!on.constant(kSizes)[i].measured && on.exported() != nullptr)
+      if (!on.constant(kSizes)[i].depends_on_size && on.exported() != nullptr)
         size = unbake(on, input, a, size);
       scalings[a] = {size, Ratio::reduced(size, given)};
     } else {
@@ -155,7 +155,7 @@ std::array<Scaling, 3> read_scalings(const Lowering& on, const Tensor& tensor) {
 void place(const Lowering& on, ResizeMap& map, const Scaling& scaling, Index given) {
   const bool legacy = on.type() == "Upsample" || on.opset() < 11;
   const std::string mode =
-      on.word("coordinate_transformation_mode", legacy ? "asymmetric" : "half_pixel");
+      on.string_attribute("coordinate_transformation_mode", legacy ? "asymmetric" : "half_pixel");
   const auto [out, in] = scaling.ratio;
   if (static_cast<double>(std::max(out, in)) * static_cast<double>(std::max(scaling.size, given)) >
       0x1p58) {
@@ -180,14 +180,14 @@ void place(const Lowering& on, ResizeMap& map, const Scaling& scaling, Index giv
 ResizeMap read_filter(const Lowering& on) {
   using Filter = ResizeMap::Filter;
   using Rounding = ResizeMap::Rounding;
-  const std::string mode = on.word("mode", "nearest");
+  const std::string mode = on.string_attribute("mode", "nearest");
   const std::string rounding =
-      on.word("nearest_mode", on.opset() < 11 ? "floor" : "round_prefer_floor");
+      on.string_attribute("nearest_mode", on.opset() < 11 ? "floor" : "round_prefer_floor");
   if (mode != "nearest" && mode != "cubic" && !mode.ends_with("linear"))
     on.refuse(text("its mode is {}", mode));
-  if (on.word("coordinate_transformation_mode", "") == "tf_crop_and_resize")
+  if (on.string_attribute("coordinate_transformation_mode", "") == "tf_crop_and_resize")
     on.refuse("its coordinate mode is tf_crop_and_resize");
-  if (on.word("keep_aspect_ratio_policy", "stretch") != "stretch")
+  if (on.string_attribute("keep_aspect_ratio_policy", "stretch") != "stretch")
     on.refuse("it keeps the aspect ratio");
   return {.filter = mode == "nearest" ? Filter::nearest
                     : mode == "cubic" ? Filter::cubic
@@ -222,7 +222,7 @@ void lower_resize(Lowering& on) {
   }
   const int resized = on.add(op, input, on[input].channels, extent, stride);
   if (states_sizes(on)) on.take_position_by_size(resized);
-  on.yield(input_tensor.over(on.graph(), resized).value());
+  on.set_output(input_tensor.over(on.graph(), resized).value());
 }
 
 // One axis after the other, so that a ring never holds a bin's worth of whole rows. An axis with
@@ -244,17 +244,17 @@ void lower_adaptive_pool(Lowering& on) {
     stride[a] = static_cast<double>(given) / static_cast<double>(extent[a]);
     node = on.add(op, node, on[node].channels, extent, stride);
   }
-  on.yield_image(node);
+  on.set_image_output(node);
 }
 
 // Adds channels of one value at either end.
 int with_channels(Lowering& on, int node, Index before, Index after, float fill) {
   const int channels = on[node].channels;
   if (before == 0 && after == 0) return node;
-  if (std::min(before, after) < 0 || std::max(before, after) > kMostChannels)
+  if (std::min(before, after) < 0 || std::max(before, after) > kMaxChannels)
     on.refuse(text("it pads the channels by {} and {}", before, after));
   const Tensor first = Tensor::of(on.graph(), gathered(on, node, {0}));
-  const int plain = spread_over(on, Constant::of_floats({}, {fill}), first).node;
+  const int plain = broadcast_to(on, Constant::of_floats({}, {fill}), first).node;
   std::vector<int> order(before + channels + after, channels);
   std::iota(order.begin() + before, order.end() - after, 0);
   return gathered(on, on.add(Concat{}, {node, plain}, channels + 1), std::move(order));
@@ -263,10 +263,12 @@ int with_channels(Lowering& on, int node, Index before, Index after, float fill)
 void lower_pad(Lowering& on) {
   constexpr std::array<std::string_view, 4> kModes = {"constant", "edge", "reflect", "wrap"};
   const Tensor tensor = spatial_input(on);
-  const Index channel_axis = spatial_axis(tensor.sides[1]) ? on.rank() + 1 : 1;
+  const Index channel_axis = spatial_axis(tensor.dims[1]) ? on.rank() + 1 : 1;
   int input = tensor.node;
-  const auto mode = std::ranges::find(kModes, on.word("mode", "constant")) - kModes.begin();
-  if (mode == std::ssize(kModes)) on.refuse(text("its mode is {}", on.word("mode", "")));
+  const auto mode =
+      std::ranges::find(kModes, on.string_attribute("mode", "constant")) - kModes.begin();
+  if (mode == std::ssize(kModes))
+    on.refuse(text("its mode is {}", on.string_attribute("mode", "")));
   const std::vector<Index> pads = on.integers("pads", 1);
   const std::vector<Index> axes = listed_axes(on, 3, pads.size() / 2);
   const std::vector<double> fill = on.numbers("value", 2);
@@ -282,7 +284,7 @@ void lower_pad(Lowering& on) {
       input = with_channels(on, input, before, after, op.fill);
       continue;
     }
-    const std::optional<int> along = spatial_axis(tensor.sides[axes[i]]);
+    const std::optional<int> along = spatial_axis(tensor.dims[axes[i]]);
     if (!along) on.refuse("it pads the batch or the channels");
     if (mode > 1 && std::min(before, after) < 0) on.refuse("it both crops and reflects or wraps");
     const int a = *along;
@@ -290,7 +292,7 @@ void lower_pad(Lowering& on) {
     extent[a] += before + after;
   }
   const int padded = on.add(op, input, on[input].channels, extent, {1, 1, 1});
-  on.yield(Tensor::of(on.graph(), padded, channel_axis != 1));
+  on.set_output(Tensor::of(on.graph(), padded, channel_axis != 1));
 }
 
 // One channel can be repeated, and a statistic of the whole image can be spread over it.
@@ -302,24 +304,25 @@ void lower_expand(Lowering& on) {
     Index& side = shape[shape.size() - back];
     if (side == 1 && back < shape.size()) side = asked[asked.size() - back];
   }
-  if (shape == on.tensor(0).shape()) return on.yield(on.tensor(0));
+  if (shape == on.tensor(0).shape()) return on.set_output(on.tensor(0));
   int input = on.image(0);
-  if (shape[1] < 1 || shape[1] > kMostChannels) on.refuse(text("it makes {} channels", shape[1]));
+  if (shape[1] < 1 || shape[1] > kMaxChannels) on.refuse(text("it makes {} channels", shape[1]));
   if (shape[1] != on[input].channels) input = gathered(on, input, std::vector(shape[1], 0));
-  if (shape == Tensor::of(on.graph(), input).shape()) return on.yield_image(input);
+  if (shape == Tensor::of(on.graph(), input).shape()) return on.set_image_output(input);
   if (!on[input].global) on.refuse("it repeats pixels");
   Resample op;
   Extent extent = {1, 1, 1};
   std::array<double, 3> stride = {1, 1, 1};
   for (int a = on.first_axis(); a <= kX; ++a) {
     extent[a] = shape[a - on.first_axis() + 2];
-    if (!on.is_measured(1) && on.exported() != nullptr) extent[a] = unbake(on, input, a, extent[a]);
+    if (!on.depends_on_size(1) && on.exported() != nullptr)
+      extent[a] = unbake(on, input, a, extent[a]);
     stride[a] = 1 / static_cast<double>(extent[a]);
     op.axes[a].rule = ResizeMap{.slope = 0};
   }
   const int spread = on.add(op, input, on[input].channels, extent, stride);
   on.take_position_by_size(spread);
-  on.yield_image(spread);
+  on.set_image_output(spread);
 }
 
 constexpr Operator kResizeOperators[] = {{"Expand", lower_expand},

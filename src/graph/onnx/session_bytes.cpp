@@ -45,18 +45,18 @@ Index computed_size_of(int type) {
 SessionBytes session_bytes(const onnx::ModelProto& model) {
   constexpr double kVast = 0x1p50;
   const std::set<const onnx::TensorProto*> matrices = matrices_of(model.graph());
-  double lasting = 0;
+  double resident = 0;
   double loading = 0;
   for_each_tensor(model, [&](const onnx::TensorProto& tensor) {
     const double bytes =
         std::fmax(values_in(tensor) * static_cast<double>(computed_size_of(tensor.data_type())),
                   static_cast<double>(skipped_message(tensor).value_or(Interval{}).size()));
     const bool is_matrix = matrices.contains(&tensor);
-    lasting += bytes * (is_matrix ? kCopiesOfMatrices : kCopiesOfWeights) *
-               (bytes < kSmallBlockBytes ? kWasteOfSmallBlocks : 1);
+    resident += bytes * (is_matrix ? kCopiesOfMatrices : kCopiesOfWeights) *
+                (bytes < kSmallBlockBytes ? kWasteOfSmallBlocks : 1);
     loading = std::max(loading, bytes * (is_matrix ? 1 : kMoreCopiesOfLargest));
   });
-  return {static_cast<Index>(std::min(lasting, kVast)),
+  return {static_cast<Index>(std::min(resident, kVast)),
           static_cast<Index>(std::min(loading, kVast))};
 }
 

@@ -11,8 +11,8 @@ namespace tilewise {
 /// The most that ONNX Runtime takes for a model's weights. It copies them outside any allocator of
 /// ours, so this must be known before a session is made.
 struct SessionBytes {
-  Index lasting = 0;
-  Index loading = 0;  ///< Beyond that, while the session is made.
+  Index resident = 0;
+  Index loading = 0;  ///< The further bytes while the session is created.
 };
 
 SessionBytes session_bytes(const onnx::ModelProto& model);

@@ -9,25 +9,25 @@
 
 namespace tilewise {
 
-/// What a model takes and gives, whether or not our executor can run it.
+/// A model's inputs and outputs, whether or not our executor can run it.
 struct Signature {
-  struct Port {
+  struct TensorSpec {
     std::string name;
     Element type = Element::f32;
-    Sides shape;           ///< -1 where any size will do.
-    bool has_rank = true;  ///< Else any shape will do.
+    Shape shape;           ///< A dynamic dimension is -1.
+    bool has_rank = true;  ///< Without a rank, any shape will do.
   };
 
-  std::vector<Port> inputs;
-  std::vector<Port> outputs;
+  std::vector<TensorSpec> inputs;
+  std::vector<TensorSpec> outputs;
   /// Why the rows along the first axis may affect each other. Empty if it is proved that they
   /// cannot.
-  std::string row_mixing;
+  std::string batch_mixing;
   std::set<std::string> weight_files;  ///< As the model names them.
   std::optional<Index> folded_bytes;   ///< See `bytes_to_fold`.
   SessionBytes session;
   Index nodes = 0;
-  Index stored_bytes = 0;  ///< Of the file, and of those that hold its weights.
+  Index stored_bytes = 0;  ///< The size of the file and its external data.
 };
 
 Signature read_signature(const std::filesystem::path& path);

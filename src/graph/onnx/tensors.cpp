@@ -45,7 +45,7 @@ namespace fs = std::filesystem;
 using Proto = onnx::TensorProto;
 
 [[noreturn]] void fail_as_damaged(std::string_view tensor, std::string_view model) {
-  fail(Fault::input,
+  fail(ErrorKind::input,
        "{}: tensor '{}' is damaged: its shape and its data disagree; export the model again", model,
        tensor);
 }
@@ -123,7 +123,7 @@ struct StoredValues {
 
 template <class T, class Convert>
 Weights streamed_from(const StoredValues<T>& stored, const Convert& convert) {
-  return Weights::streamed(stored.count, [=](const Weights::Take& take) {
+  return Weights::streamed(stored.count, [=](const Weights::Consumer& take) {
     if constexpr (std::is_same_v<T, float>) {
       stored.scan(take);
     } else {
@@ -187,7 +187,7 @@ Constant TensorReader::read_as(const Proto& tensor, const List& list, int list_f
     const File& file = stored.source->file();
     const Index offset = external_number(tensor, "offset");
     if (offset < 0 || count * sizeof(T) > static_cast<double>(file.size() - offset)) {
-      fail(Fault::input, "{}: the file is truncated, and lacks tensor '{}'; copy it again",
+      fail(ErrorKind::input, "{}: the file is truncated, and lacks tensor '{}'; copy it again",
            file.name(), tensor.name());
     }
     stored.count = static_cast<Index>(count);
@@ -257,7 +257,7 @@ fs::path external_file(const Proto& tensor, const fs::path& model) {
     const fs::path location = entry.value();
     path = fs::absolute(model).parent_path() / location;
     if (location.is_absolute() || !lies_with(path, model)) {
-      fail(Fault::input,
+      fail(ErrorKind::input,
            "{}: tensor '{}' is stored outside the model's folder, in {}; save the model again",
            model.string(), tensor.name(), location.string());
     }
@@ -281,7 +281,8 @@ double values_in(const Proto& tensor) {
 }
 
 void fail_as_changed(std::string_view model) {
-  fail(Fault::input, "{}: the file has changed since the model was loaded; load it again", model);
+  fail(ErrorKind::input, "{}: the file has changed since the model was loaded; load it again",
+       model);
 }
 
 }  // namespace tilewise

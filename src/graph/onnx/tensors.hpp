@@ -39,12 +39,12 @@ class TensorReader {
 /// The file that a tensor's data is in, if any. Fails unless that is in the model's folder.
 std::filesystem::path external_file(const onnx::TensorProto& tensor,
                                     const std::filesystem::path& model);
-/// An entry of its `external_data`, or 0.
+/// Returns an entry of a tensor's `external_data`, or 0.
 Index external_number(const onnx::TensorProto& tensor, std::string_view key);
 
 [[noreturn]] void fail_as_changed(std::string_view model);
 
-/// By its shape. A damaged file may make that vast, or NaN.
+/// Counts a tensor's elements by its shape. A damaged file may make that vast, or NaN.
 double values_in(const onnx::TensorProto& tensor);
 
 }  // namespace tilewise

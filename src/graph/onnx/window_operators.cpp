@@ -9,7 +9,7 @@
 namespace tilewise {
 namespace {
 
-using Windows = std::array<Window, 3>;
+using Windows = std::array<SlidingWindow, 3>;
 
 constexpr Index kLargestAttribute = 65536;
 
@@ -29,7 +29,7 @@ Windows read_windows(const Lowering& on, std::span<const Index> kernel) {
   const auto strides = per_axis(on, "strides", 1);
   const auto dilations = per_axis(on, "dilations", 1);
   const auto pads = per_axis(on, "pads", 0, 2);
-  const bool padded = on.word("auto_pad", "NOTSET") == "NOTSET";
+  const bool padded = on.string_attribute("auto_pad", "NOTSET") == "NOTSET";
   Windows windows;
   for (int i = 0; i < on.rank(); ++i) {
     windows[on.first_axis() + i] = {kernel[i], strides[i], dilations[i], padded ? pads[i] : 0,
@@ -38,9 +38,11 @@ Windows read_windows(const Lowering& on, std::span<const Index> kernel) {
   return windows;
 }
 
-bool pads_itself(const Lowering& on) { return on.word("auto_pad", "").starts_with("SAME"); }
+bool pads_itself(const Lowering& on) {
+  return on.string_attribute("auto_pad", "").starts_with("SAME");
+}
 
-void share_padding(Window& window, Index total, bool more_at_end) {
+void share_padding(SlidingWindow& window, Index total, bool more_at_end) {
   window.pad_begin = more_at_end ? floor_div(total, 2) : ceil_div(total, 2);
   window.pad_end = total - window.pad_begin;
 }
@@ -49,11 +51,11 @@ void share_padding(Window& window, Index total, bool more_at_end) {
 Extent slide(const Lowering& on, Windows& windows, const Extent& input) {
   Extent output{};
   for (const int a : kAxes) {
-    Window& window = windows[a];
+    SlidingWindow& window = windows[a];
     if (pads_itself(on)) {
       const Index covered = (ceil_div(input[a], window.stride) - 1) * window.stride + window.span();
       share_padding(window, std::max<Index>(covered - input[a], 0),
-                    on.word("auto_pad", "") == "SAME_UPPER");
+                    on.string_attribute("auto_pad", "") == "SAME_UPPER");
     }
     const Index room = input[a] + window.pad_begin + window.pad_end - window.span();
     output[a] = floor_div(room, window.stride) + 1;
@@ -73,7 +75,7 @@ Extent spread(const Lowering& on, Windows& windows, const Extent& input) {
   const Tensor* then = on.input_as_exported(0);
   Extent output = input;
   for (int a = on.first_axis(); a <= kX; ++a) {
-    Window& window = windows[a];
+    SlidingWindow& window = windows[a];
     const Index full = (input[a] - 1) * window.stride + window.span() + extra[a - on.first_axis()];
     if (fixed) {  // It sets the padding, which stays as it was at the size of the export.
       const Index growth =
@@ -81,10 +83,10 @@ Extent spread(const Lowering& on, Windows& windows, const Extent& input) {
       const Index total = full - growth * window.stride - stated[a - on.first_axis()];
       if (total <= -window.stride || total >= 2 * window.span())
         on.refuse("its output_shape fixes the size");
-      share_padding(window, total, on.word("auto_pad", "") == "SAME_UPPER");
+      share_padding(window, total, on.string_attribute("auto_pad", "") == "SAME_UPPER");
     } else if (pads_itself(on)) {
       share_padding(window, std::max<Index>(full - input[a] * window.stride, 0),
-                    on.word("auto_pad", "") == "SAME_UPPER");
+                    on.string_attribute("auto_pad", "") == "SAME_UPPER");
     }
     output[a] = full - window.pad_begin - window.pad_end;
   }
@@ -128,25 +130,26 @@ Convolution read_parameters(const Lowering& on, const Constant& weights, int inp
 
 void trace_parameters(Lowering& on, int node, const Constant& weights) {
   const auto& op = std::get<Convolution>(*on[node].op);
-  Lineage& lineage = on.lineage(node);
-  lineage.weights = weights.origin;
-  if (!on.has_input(2) || !on.constant(2).origin || on.number("beta", 1) != 1) return;
+  ParamProvenance& provenance = on.provenance(node);
+  provenance.weights = weights.param_ref;
+  if (!on.has_input(2) || !on.constant(2).param_ref || on.number("beta", 1) != 1) return;
   const Index biases = on.constant(2).size();
-  lineage.stages = {{op.scale, op.bias, {}, on.constant(2).origin->picked([biases](Index c) {
-                       return c % biases;
-                     })}};
+  provenance.stages = {
+      {op.scale, op.bias, {}, on.constant(2).param_ref->gathered([biases](Index c) {
+         return c % biases;
+       })}};
 }
 
 // Efficient channel attention slides one filter along the channels.
 void lower_channel_convolution(Lowering& on) {
-  const Tensor input = ordered(on, on.tensor(0), std::array<Index, 3>{0, 1, 2});
+  const Tensor input = with_channel_order(on, on.tensor(0), std::array<Index, 3>{0, 1, 2});
   const Constant& weights = on.constant(1);
   const int channels = on[input.node].channels;
   const Index kernel = weights.size();
   const auto is_all = [&](std::string_view name, Index value) {
     return std::ranges::all_of(on.integers(name), [&](Index each) { return each == value; });
   };
-  if (size_of(input.sides[2]) != channels || weights.shape != std::vector<Index>{1, 1, kernel} ||
+  if (size_of(input.dims[2]) != channels || weights.shape != std::vector<Index>{1, 1, kernel} ||
       on.has_input(2) || !is_all("strides", 1) || !is_all("dilations", 1) ||
       on.integers("pads") != std::vector(2, kernel / 2) || kernel % 2 == 0)
     on.refuse("along the channels, it is supported only as one filter that keeps their count");
@@ -159,17 +162,17 @@ void lower_channel_convolution(Lowering& on) {
       sources[c] = static_cast<int>(std::clamp<Index>(source, 0, channels - 1));
       factors[c] = sources[c] == source ? static_cast<float>(weights[tap].value) : 0;
     }
-    const Tensor shifted = {gathered(on, input.node, std::move(sources)), input.sides};
-    const Tensor term = combined(on, Binary::Kind::multiply, shifted,
-                                 Constant::of_floats({channels}, std::move(factors)));
-    sum = sum ? combined(on, Binary::Kind::add, *sum, term) : term;
+    const Tensor shifted = {gathered(on, input.node, std::move(sources)), input.dims};
+    const Tensor term = add_binary(on, Binary::Kind::multiply, shifted,
+                                   Constant::of_floats({channels}, std::move(factors)));
+    sum = sum ? add_binary(on, Binary::Kind::add, *sum, term) : term;
   }
-  on.yield(sum.value());
+  on.set_output(sum.value());
 }
 
 template <bool kTransposed>
 void lower_convolution(Lowering& on) {
-  if (!kTransposed && on.tensor(0).dimensions() == 3 && !has_space(on.tensor(0).sides[2]))
+  if (!kTransposed && on.tensor(0).rank() == 3 && !has_space(on.tensor(0).dims[2]))
     return lower_channel_convolution(on);
   const int input = on.image(0);
   Convolution op = read_parameters(on, on.constant(1), input, on.rank() + 2, kTransposed);
@@ -178,11 +181,11 @@ void lower_convolution(Lowering& on) {
   const int node =
       on.add(op, input, op.out_channels, extent, strides_of(op.window, kTransposed ? -1 : 1));
   trace_parameters(on, node, on.constant(1));
-  on.yield_image(node);
+  on.set_image_output(node);
 }
 
 // A dense layer's weights, as those of a convolution that covers all of a flattened tensor.
-Constant as_filters(const Constant& weights, bool transposed, const Side& side,
+Constant as_filters(const Constant& weights, bool transposed, const Dim& side,
                     const Graph::Node& node) {
   const Index inputs = size_of(side);
   const Index outputs = weights.size() / inputs;
@@ -195,7 +198,7 @@ Constant as_filters(const Constant& weights, bool transposed, const Side& side,
       places[i] += i / period % side[k].count * side[k].step * strides[side[k].along];
   }
   Constant filters = {
-      .shape = {outputs, node.channels}, .floats = weights.floats, .origin = weights.origin};
+      .shape = {outputs, node.channels}, .floats = weights.floats, .param_ref = weights.param_ref};
   if (!transposed && std::ranges::is_sorted(places)) return filters;
   std::vector<Index> columns(inputs);
   for (Index i = 0; i < inputs; ++i) columns[places[i]] = i;
@@ -209,7 +212,7 @@ Constant as_filters(const Constant& weights, bool transposed, const Side& side,
     for (Index k = 0; k < std::ssize(values); ++k) values[k] = given[source(k)];
     return values;
   });
-  if (weights.origin) filters.origin = weights.origin->picked(source);
+  if (weights.param_ref) filters.param_ref = weights.param_ref->gathered(source);
   return filters;
 }
 
@@ -217,23 +220,22 @@ Constant as_filters(const Constant& weights, bool transposed, const Side& side,
 // kernel is the whole tensor, and so takes only one size.
 void lower_dense(Lowering& on) {
   Tensor input = on.tensor(0);
-  const Index last = input.dimensions() - 1;
+  const Index last = input.rank() - 1;
   const Constant& weights = on.constant(1);
   const bool transposed = on.integer("transB", 0) == 0;
   if (last < 1 || !weights.floats || weights.shape.size() != 2 || weights.size() == 0 ||
       on.integer("transA", 0) != 0)
     on.refuse("it is supported only with a matrix of weights on the right");
   const auto spans = [&](int a) {
-    return std::ranges::any_of(input.sides[last], [&](const Factor& f) { return f.along == a; });
+    return std::ranges::any_of(input.dims[last], [&](const SubAxis& f) { return f.along == a; });
   };
-  const bool flattened = has_space(input.sides[last]);
-  const Side before = input.joined(input.others({&last, 1}));
+  const bool flattened = has_space(input.dims[last]);
+  const Dim before = input.flattened(input.other_axes({&last, 1}));
   if (has_channels(before) || (flattened && has_space(before)))
     on.refuse("it is supported only across all channels");
-  if (const Index wanted = weights.shape[transposed ? 0 : 1];
-      wanted != size_of(input.sides[last])) {
+  if (const Index wanted = weights.shape[transposed ? 0 : 1]; wanted != size_of(input.dims[last])) {
     const std::string problem =
-        text("it takes {} values, and gets {}", wanted, size_of(input.sides[last]));
+        text("it takes {} values, and gets {}", wanted, size_of(input.dims[last]));
     const Tensor* then = on.input_as_exported(0);
     for (int a = 0; a <= kX && then != nullptr; ++a) {
       if (on[input.node].extent[a] < on.exported()->nodes[then->node].extent[a])
@@ -242,9 +244,9 @@ void lower_dense(Lowering& on) {
     on.refuse(flattened ? problem + ", as it was made for images of one size" : problem);
   }
 
-  if (!flattened) input = ordered(on, input, {&last, 1});
+  if (!flattened) input = with_channel_order(on, input, {&last, 1});
   const Constant filters =
-      flattened ? as_filters(weights, transposed, input.sides[last], on[input.node]) : weights;
+      flattened ? as_filters(weights, transposed, input.dims[last], on[input.node]) : weights;
   Convolution op = read_parameters(on, filters, input.node, 2, transposed && !flattened);
   std::ranges::fill(op.scale, static_cast<float>(on.number("alpha", 1)));
   for (float& bias : op.bias) bias *= static_cast<float>(on.number("beta", 1));
@@ -260,8 +262,8 @@ void lower_dense(Lowering& on) {
   trace_parameters(on, input.node, filters);
   if (ends_space && !on[input.node].global && volume(on[input.node].extent) == 1)
     input.node = on.add(GlobalPool{}, input.node, channels, {1, 1, 1}, {1, 1, 1});
-  input.sides[last] = {{Factor::kChannels, channels}};
-  on.yield(input);
+  input.dims[last] = {{SubAxis::kChannels, channels}};
+  on.set_output(input);
 }
 
 // An export of a fixed size spells a global pool as a window over all of the tensor. One that
@@ -283,7 +285,7 @@ void lower_pool(Lowering& on) {
   Windows windows = read_windows(on, per_axis(on, "kernel_shape", 1));
   if (was_global(on, input, windows)) {
     const GlobalPool pool = {kMaximum ? GlobalPool::Kind::maximum : GlobalPool::Kind::mean};
-    return on.yield_image(
+    return on.set_image_output(
         on.add(pool, input, on[input].channels, {1, 1, 1}, to_triple(on[input].extent)));
   }
   const Extent extent = slide(on, windows, on[input].extent);
@@ -292,7 +294,7 @@ void lower_pool(Lowering& on) {
     op.axes[a] = {PoolMap{windows[a], on.integer("count_include_pad", 0) != 0},
                   on[input].extent[a]};
   }
-  on.yield_image(on.add(op, input, on[input].channels, extent, strides_of(windows, 1)));
+  on.set_image_output(on.add(op, input, on[input].channels, extent, strides_of(windows, 1)));
 }
 
 constexpr Operator kWindowOperators[] = {

@@ -5,7 +5,7 @@
 namespace tilewise {
 
 void fail_as_not_onnx(std::string_view file) {
-  fail(Fault::input,
+  fail(ErrorKind::input,
        "{}: this is not an ONNX model, or it is damaged or truncated; name the model before "
        "the image, or export it again",
        file);
@@ -29,8 +29,8 @@ WireReader::WireReader(const File& file, Interval message)
   check(message.size() <= INT32_MAX);
 }
 
-void WireReader::check(bool is_sound) const {
-  if (!is_sound) fail_as_not_onnx(bytes_.file.name());
+void WireReader::check(bool is_valid) const {
+  if (!is_valid) fail_as_not_onnx(bytes_.file.name());
 }
 
 std::uint64_t WireReader::varint() {

@@ -17,8 +17,8 @@ class WireReader {
  public:
   struct Field {
     int number = 0;
-    Interval bytes;  ///< In the file, from its tag on.
-    /// Those after the length, for a string, a message or a packed list.
+    Interval bytes;  ///< Its range in the file, from its tag on.
+    /// The range after the length, for a string, a message or a packed list.
     std::optional<Interval> content;
     std::uint64_t value = 0;  ///< The bits of a single number.
   };
@@ -27,7 +27,7 @@ class WireReader {
 
   bool at_end() const { return position() == message_.end; }
   Field field();
-  /// For the content of a packed list of integers.
+  /// Reads one element of a packed list of integers.
   std::uint64_t varint();
 
  private:
@@ -41,7 +41,7 @@ class WireReader {
   };
 
   Index position() const { return message_.begin + coded_.CurrentPosition(); }
-  void check(bool is_sound) const;
+  void check(bool is_valid) const;
 
   Interval message_;
   Bytes bytes_;

@@ -105,10 +105,10 @@ void write_onnx(const ModelFile& model, int output_dimensions, const File& file)
   proto.set_ir_version(kIrVersion);
   proto.set_producer_name("tilewise");
   proto.add_opset_import()->set_version(model.opset);
-  for (const std::string& function : model.own_functions) {
+  for (const std::string& function : model.local_functions) {
     if (!proto.add_functions()->ParseFromString(function)) throw std::bad_alloc();
   }
-  if (!model.own_functions.empty()) {
+  if (!model.local_functions.empty()) {
     auto& own = *proto.add_opset_import();
     own.set_domain(std::string(kOwnDomain));
     own.set_version(1);
@@ -121,7 +121,7 @@ void write_onnx(const ModelFile& model, int output_dimensions, const File& file)
   onnx::GraphProto& graph = *proto.mutable_graph();
   graph.set_name("model");
   std::set<std::string> read;
-  for (const ModelFile::Node* node : model.nodes_behind({model.outputs.data(), 1})) {
+  for (const ModelFile::Node* node : model.upstream_nodes({model.outputs.data(), 1})) {
     put_node(*node, *graph.add_node());
     read.insert(node->inputs.begin(), node->inputs.end());
   }

@@ -9,11 +9,11 @@ namespace tilewise {
 /// output has so many axes. It holds a copy of the parameters meanwhile.
 void write_onnx(const ModelFile& model, int output_dimensions, const File& file);
 
-/// A model of one node, which has no input but these.
+/// Serialises a model of one node, whose inputs are all these constants.
 std::string serialized_node(const ModelFile::Node& node,
                             const std::map<std::string, Constant>& inputs, int opset);
 
-/// ONNX's numbers for the types of attribute.
+/// ONNX's codes for the types of attribute.
 enum class AttributeType { number = 1, integer = 2, integers = 7 };
 
 }  // namespace tilewise

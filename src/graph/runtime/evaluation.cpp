@@ -35,7 +35,7 @@ Constant constant_of(const ort::Result& result, bool measured) {
     case ONNX_TENSOR_ELEMENT_DATA_TYPE_INT32: return constant_of<int32_t>(result, measured);
     case ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64: return constant_of<int64_t>(result, measured);
     case ONNX_TENSOR_ELEMENT_DATA_TYPE_BOOL: return constant_of<bool>(result, measured);
-    default: fail(Fault::input, "its result is of a type that is not supported");
+    default: fail(ErrorKind::input, "its result is of a type that is not supported");
   }
 }
 
@@ -44,10 +44,10 @@ Constant constant_of(const ort::Result& result, bool measured) {
 std::vector<Constant> evaluate(const ModelFile::Node& node,
                                const std::map<std::string, Constant>& inputs, int opset) {
   // No stage of a job knows of this use, so the library counts itself.
-  static const Library counted(TILEWISE_ONNXRUNTIME_LIBRARY, kRuntimeResidentBytes);
+  static const SharedLibrary counted(TILEWISE_ONNXRUNTIME_LIBRARY, kRuntimeResidentBytes);
   const OrtApi& api = ort::api();
   Heap heap(kEvaluationHeapBytes);
-  const ort::UsingHeap capped(heap);
+  const ort::ScopedHeap capped(heap);
   const auto options = ort::created(node.name, api.ReleaseSessionOptions, api.CreateSessionOptions);
   ort::check(api.SetIntraOpNumThreads(options.get(), 1));
   ort::check(api.SetSessionGraphOptimizationLevel(options.get(), ORT_DISABLE_ALL));
@@ -58,7 +58,7 @@ std::vector<Constant> evaluate(const ModelFile::Node& node,
                                       made);
   });
   const bool measured = std::ranges::any_of(inputs, [](const auto& input) {
-    return std::ranges::any_of(input.second.numbers, &Constant::Number::measured);
+    return std::ranges::any_of(input.second.numbers, &Constant::Number::depends_on_size);
   });
   std::vector<Constant> results;
   for (const std::string& output : node.outputs) {

@@ -4,8 +4,8 @@
 
 namespace tilewise {
 
-/// The outputs of any of ONNX's operators for small constants, from ONNX Runtime. They are measured
-/// if any input is.
+/// Evaluates any of ONNX's operators for small constants, on ONNX Runtime. The outputs depend on
+/// the image's size if any input does.
 std::vector<Constant> evaluate(const ModelFile::Node& node,
                                const std::map<std::string, Constant>& inputs, int opset);
 

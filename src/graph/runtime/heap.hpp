@@ -11,7 +11,7 @@ namespace tilewise {
 /// The memory that ONNX Runtime takes. It has a limit, and reuses what is released. Thread-safe.
 class Heap {
  public:
-  /// Is asked before the heap holds more, and is told, with a negative number, when it holds less.
+  /// Is asked before the heap grows, and is told, with a negative number, when it shrinks.
   using Supply = std::function<bool(Index bytes)>;
 
   explicit Heap(Index limit, Supply supply = {}) : limit_(limit), supply_(std::move(supply)) {}
@@ -26,7 +26,7 @@ class Heap {
   bool trim();
 
   Index peak() const;
-  /// How often it has thrown.
+  /// Returns how often `allocate` has thrown.
   Index overflows() const;
 
  private:

@@ -26,7 +26,8 @@ void with_element(ONNXTensorElementDataType type, std::string_view model, Visit 
     case ONNX_TENSOR_ELEMENT_DATA_TYPE_INT32: return visit(int32_t{});
     case ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64: return visit(int64_t{});
     default:
-      fail(Fault::input, "{}: an input or output is not of numbers; export it in float32", model);
+      fail(ErrorKind::input, "{}: an input or output is not of numbers; export it in float32",
+           model);
   }
 }
 
@@ -46,40 +47,40 @@ void for_each_value(const View& view, bool channels_last, Visit visit) {
 
 }  // namespace
 
-std::vector<Sides> RuntimeCall::input_shapes() const {
-  std::vector<Sides> shapes;
+std::vector<Shape> OrtCall::input_shapes() const {
+  std::vector<Shape> shapes;
   for (const Input& input : inputs) {
-    Sides& shape = shapes.emplace_back(1, model->batch());
+    Shape& shape = shapes.emplace_back(1, model->batch());
     shape.insert(shape.end(), extent.end() - rank, extent.end());
     shape.insert(input.channels_last ? shape.end() : shape.begin() + 1, input.channels);
   }
   return shapes;
 }
 
-OutputShape RuntimeCall::place_output(Sides shape) const {
+OutputShape OrtCall::place_output(Shape shape) const {
   if (!shape.empty() && shape.front() == model->batch()) shape.erase(shape.begin());
   const OutputShape placed = OutputShape::guess(shape, rank, extent, inputs.front().channels_last);
-  if (placed.channels < 1 || placed.channels > kMostChannels) {
-    fail(Fault::input,
+  if (placed.channels < 1 || placed.channels > kMaxChannels) {
+    fail(ErrorKind::input,
          "{}: output '{}' is {} for a window, and 1 to {} values can be stored; choose another "
          "with --output",
-         model->name, output, join(shape, " x "), kMostChannels);
+         model->name, output, join(shape, " x "), kMaxChannels);
   }
   return placed;
 }
 
 // The session has no threads of its own, so all that it allocates is on its caller's.
-struct RuntimeSession::Handle {
-  Handle(const ModelFile& model, const std::optional<RuntimeGpu>& gpu) {
+struct OrtWindowSession::Handle {
+  Handle(const ModelFile& model, const std::optional<OrtGpu>& gpu) {
     check_unchanged(model);
     Heap weights(INT64_MAX / 2);
-    const UsingHeap scope(weights);
+    const ScopedHeap scope(weights);
     session = open_session(model.path, model.name, 1, gpu);
   }
   Handle(const Handle&) = delete;
   ~Handle() {
     Heap heap(0);
-    const UsingHeap scope(heap);
+    const ScopedHeap scope(heap);
     api().ReleaseSession(session);
   }
 
@@ -87,11 +88,11 @@ struct RuntimeSession::Handle {
 };
 
 template <class Use>
-void RuntimeSession::call(std::span<const View> inputs, Heap& heap, Use use) const {
+void OrtWindowSession::call(std::span<const View> inputs, Heap& heap, Use use) const {
   const ModelFile& model = *call_.model;
   const Index batch = model.batch();
-  const std::vector<Sides> shapes = call_.input_shapes();
-  const UsingHeap scope(heap);
+  const std::vector<Shape> shapes = call_.input_shapes();
+  const ScopedHeap scope(heap);
   std::vector<std::shared_ptr<OrtValue>> owned;
   std::vector<const OrtValue*> values;
   std::vector<const char*> names;
@@ -121,37 +122,37 @@ void RuntimeSession::call(std::span<const View> inputs, Heap& heap, Use use) con
   use(output_of(output.get(), model.name));
 }
 
-RuntimeSession::RuntimeSession(RuntimeCall call, const std::optional<RuntimeGpu>& gpu)
+OrtWindowSession::OrtWindowSession(OrtCall call, const std::optional<OrtGpu>& gpu)
     : call_(std::move(call)), handle_(std::make_unique<Handle>(*call_.model, gpu)) {}
 
-RuntimeSession::~RuntimeSession() = default;
+OrtWindowSession::~OrtWindowSession() = default;
 
-std::optional<RuntimeSession::Trial> RuntimeSession::try_within(Index limit) const try {
-  std::vector<float> zeros(kMostChannels);
+std::optional<OrtWindowSession::Trial> OrtWindowSession::try_within(Index limit) const try {
+  std::vector<float> zeros(kMaxChannels);
   std::vector<View> views;
-  for (const RuntimeCall::Input& input : call_.inputs) {
+  for (const OrtCall::Input& input : call_.inputs) {
     views.push_back(View::dense(zeros.data(), DType::f32, input.channels, Box::of(call_.extent)));
     views.back().stride = {};
   }
   Heap heap(limit);
-  Sides output;
+  Shape output;
   const Stopwatch watch;
   call(views, heap, [&](const Result& result) { output = result.shape; });
   return Trial{output, watch.seconds(), heap.peak()};
 } catch (const Error& error) {
-  if (error.kind() != Fault::budget) throw;
+  if (error.kind() != ErrorKind::budget) throw;
   return std::nullopt;
 }
 
-void RuntimeSession::run(std::span<const View> inputs, const View& out, bool channels_last,
-                         Heap& heap) const {
+void OrtWindowSession::run(std::span<const View> inputs, const View& out, bool channels_last,
+                           Heap& heap) const {
   const ModelFile& model = *call_.model;
   call(inputs, heap, [&](const Result& result) {
     const bool has_batch = !result.shape.empty() && result.shape.front() == model.batch();
     const Index size = std::reduce(result.shape.begin() + (has_batch ? 1 : 0), result.shape.end(),
                                    Index{1}, std::multiplies{});
     if (size != out.box.volume() * out.channels) {
-      fail(Fault::input,
+      fail(ErrorKind::input,
            "{}: the size of output '{}' depends on the pixels; choose another with --output",
            model.name, call_.output);
     }

@@ -10,16 +10,17 @@
 namespace tilewise {
 
 /// One output of a model, for inputs of one size.
-struct RuntimeCall {
+struct OrtCall {
   struct Input {
     int channels = 1;
     bool channels_last = false;
   };
 
-  /// As the model takes them. One that insists on a batch gets copies of the window.
-  std::vector<Sides> input_shapes() const;
+  /// Returns the shapes as the model takes them. A model with a fixed batch size gets copies of the
+  /// window.
+  std::vector<Shape> input_shapes() const;
   /// How an output that has this shape in the model lies on the inputs.
-  OutputShape place_output(Sides shape) const;
+  OutputShape place_output(Shape shape) const;
 
   std::shared_ptr<const ModelFile> model;
   std::string output;
@@ -28,21 +29,21 @@ struct RuntimeCall {
   std::vector<Input> inputs;
 };
 
-/// Makes such calls on ONNX Runtime, which is loaded at the first use. A call runs on its own
-/// thread alone, and threads may call at once.
-class RuntimeSession {
+/// Makes OrtCalls on ONNX Runtime, which is loaded at the first use. A call runs on its own thread
+/// alone, and threads may call at once.
+class OrtWindowSession {
  public:
   struct Trial {
-    Sides output;
+    Shape output;
     double seconds = 0;
     Index bytes = 0;
   };
 
   /// Loads the weights, which takes what `session_bytes` says.
-  explicit RuntimeSession(RuntimeCall call, const std::optional<RuntimeGpu>& gpu = {});
-  ~RuntimeSession();
+  explicit OrtWindowSession(OrtCall call, const std::optional<OrtGpu>& gpu = {});
+  ~OrtWindowSession();
 
-  /// Runs the model on zeros. Nothing if that would take more than `limit`.
+  /// Runs the model on zeros. Returns nothing if that would take more than `limit` bytes.
   std::optional<Trial> try_within(Index limit) const;
   /// The views are float32.
   void run(std::span<const View> inputs, const View& out, bool channels_last, Heap& heap) const;
@@ -52,7 +53,7 @@ class RuntimeSession {
   template <class Use>
   void call(std::span<const View> inputs, Heap& heap, Use use) const;
 
-  RuntimeCall call_;
+  OrtCall call_;
   std::unique_ptr<Handle> handle_;
 };
 

@@ -42,10 +42,10 @@ class WithholdingAmx {
 struct Runtime {
   Runtime() {
     const WithholdingAmx withholding;
-    const Library library(TILEWISE_ONNXRUNTIME_LIBRARY);
+    const SharedLibrary library(TILEWISE_ONNXRUNTIME_LIBRARY);
     const decltype(&OrtGetApiBase) base = library["OrtGetApiBase"];
     api = base()->GetApi(kApiVersion);
-    if (api == nullptr) fail(Fault::system, "ONNX Runtime is too old; install 1.22 or later");
+    if (api == nullptr) fail(ErrorKind::system, "ONNX Runtime is too old; install 1.22 or later");
     check(api->CreateEnv(ORT_LOGGING_LEVEL_FATAL, "tilewise", &environment));
     check(api->DisableTelemetryEvents(environment));
     check(api->CreateCpuMemoryInfo(OrtDeviceAllocator, OrtMemTypeDefault, &host));
@@ -69,11 +69,11 @@ struct Runtime {
     api->ReleaseStatus(status);
     std::ranges::replace(message, '\n', ' ');
     if (own_heap != nullptr && own_heap->overflows() > 0)
-      fail(Fault::budget, "{}: ONNX Runtime ran out of memory; raise --memory, or lower --window",
-           model);
+      fail(ErrorKind::budget,
+           "{}: ONNX Runtime ran out of memory; raise --memory, or lower --window", model);
     if (message.find("bad_alloc") != std::string::npos)
-      fail(Fault::budget, "{}: ONNX Runtime ran out of memory; raise --memory", model);
-    fail(Fault::input, "{}: ONNX Runtime cannot run it: {}", model, message);
+      fail(ErrorKind::budget, "{}: ONNX Runtime ran out of memory; raise --memory", model);
+    fail(ErrorKind::input, "{}: ONNX Runtime cannot run it: {}", model, message);
   }
 
   const OrtApi* api = nullptr;
@@ -82,7 +82,7 @@ struct Runtime {
   OrtAllocator allocator{};
 };
 
-void add_cuda(OrtSessionOptions* session, const RuntimeGpu& gpu, std::string_view model) {
+void add_cuda(OrtSessionOptions* session, const OrtGpu& gpu, std::string_view model) {
   const auto options =
       created(model, api().ReleaseCUDAProviderOptions, api().CreateCUDAProviderOptions);
   const std::string number = std::to_string(gpu.number);
@@ -109,16 +109,16 @@ const OrtMemoryInfo* host_memory() { return Runtime::get().host; }
 OrtAllocator* allocator() { return &Runtime::get().allocator; }
 void check(OrtStatus* status, std::string_view model) { Runtime::get().check(status, model); }
 
-UsingHeap::UsingHeap(Heap& heap) : before_(std::exchange(own_heap, &heap)) {}
-UsingHeap::~UsingHeap() { own_heap = before_; }
+ScopedHeap::ScopedHeap(Heap& heap) : before_(std::exchange(own_heap, &heap)) {}
+ScopedHeap::~ScopedHeap() { own_heap = before_; }
 void set_common_heap(Heap* heap) { common_heap = heap; }
 
 void check_unchanged(const ModelFile& model) {
-  if (stamp_of(model.path) != model.stamp) fail_as_changed(model.name);
+  if (fingerprint_of(model.path) != model.fingerprint) fail_as_changed(model.name);
 }
 
 OrtSession* open_session(const std::filesystem::path& path, std::string_view model, int threads,
-                         const std::optional<RuntimeGpu>& gpu, const Loading& loading) {
+                         const std::optional<OrtGpu>& gpu, const Loading& loading) {
   [[maybe_unused]] static const bool registered =
       (check(api().RegisterAllocator(environment(), allocator())), true);
   const auto options = created(model, api().ReleaseSessionOptions, api().CreateSessionOptions);
@@ -166,7 +166,7 @@ Result output_of(OrtValue* value, std::string_view model) {
 
 }  // namespace tilewise::ort
 
-bool tilewise::runtime_supports_cuda() {
+bool tilewise::ort_supports_cuda() {
   char** names = nullptr;
   int count = 0;
   ort::check(ort::api().GetAvailableProviders(&names, &count));

@@ -23,16 +23,16 @@ OrtAllocator* allocator();
 void check(OrtStatus* status, std::string_view model = "");
 
 /// While it lives, this thread's allocations come from the heap.
-class UsingHeap {
+class ScopedHeap {
  public:
-  explicit UsingHeap(Heap& heap);
-  UsingHeap(const UsingHeap&) = delete;
-  ~UsingHeap();
+  explicit ScopedHeap(Heap& heap);
+  ScopedHeap(const ScopedHeap&) = delete;
+  ~ScopedHeap();
 
  private:
   Heap* before_;
 };
-/// That of all other threads, such as a session's own. It must outlive their work.
+/// Sets the heap of all other threads, such as a session's own. It must outlive their work.
 void set_common_heap(Heap* heap);
 
 /// Makes an object with `make`, which takes where to put it.
@@ -52,16 +52,16 @@ struct Loading {
   std::set<std::string> copied;
   bool folds_constants = true;
 };
-/// The caller must release it.
+/// The caller must release the session.
 OrtSession* open_session(const std::filesystem::path& path, std::string_view model, int threads,
-                         const std::optional<RuntimeGpu>& gpu, const Loading& loading = {});
+                         const std::optional<OrtGpu>& gpu, const Loading& loading = {});
 
 struct Result {
   std::vector<Index> shape;
   ONNXTensorElementDataType type{};
   void* data = nullptr;
 };
-/// It has no data.
+/// The result has no data.
 Result shape_of(const OrtTensorTypeAndShapeInfo* info, std::string_view model);
 Result output_of(OrtValue* value, std::string_view model);
 

@@ -4,15 +4,15 @@
 
 namespace tilewise {
 
-inline constexpr Index kRuntimeLibraryBytes = 44 * kMiB;  ///< Its code and its tables of operators.
-inline constexpr Index kRuntimeBytesPerNode = 12 * kKiB;
+inline constexpr Index kOrtLibraryBytes = 44 * kMiB;  ///< The library's code and operator tables.
+inline constexpr Index kOrtBytesPerNode = 12 * kKiB;
 
-struct RuntimeGpu {
+struct OrtGpu {
   int number;
   Index bytes;
 };
 
 /// Whether the installed ONNX Runtime has its CUDA provider.
-bool runtime_supports_cuda();
+bool ort_supports_cuda();
 
 }  // namespace tilewise

@@ -16,7 +16,7 @@ namespace {
 struct ValueShape {
   bool is_known() const { return std::ranges::count(sides, -1) == 0; }
 
-  Sides sides;  // -1 where one is unknown.
+  Shape sides;  // -1 where one is unknown.
   int type = 0;
 };
 using ValueShapes = std::map<std::string, ValueShape>;
@@ -110,7 +110,7 @@ void add_inferred(const onnx::ModelProto& proto, const ModelFile& model, bool fo
                   ValueShapes& shapes) {
   const OrtApi& api = ort::api();
   Heap heap(INT64_MAX / 2);
-  const ort::UsingHeap scope(heap);
+  const ort::ScopedHeap scope(heap);
   const auto options =
       ort::created(model.name, api.ReleaseSessionOptions, api.CreateSessionOptions);
   ort::check(api.SetIntraOpNumThreads(options.get(), 1));
@@ -213,8 +213,8 @@ double im2col_bytes(const onnx::NodeProto& node, const ValueShapes& shapes,
   const auto image = shapes.find(is_transposed ? node.input(0) : node.output(0));
   if ((!is_transposed && !is_quantized) || weights == shapes.end() || image == shapes.end())
     return 0;
-  const Sides& kernel = weights->second.sides;
-  const Sides& sides = image->second.sides;
+  const Shape& kernel = weights->second.sides;
+  const Shape& sides = image->second.sides;
   // Depthwise kernels have a pointer for each tap.
   double bytes = std::max<double>(kernel.size() > 1 ? static_cast<double>(kernel[1]) : 0, 8) *
                  (is_transposed ? sizeof(float) : 2);
@@ -264,7 +264,7 @@ Index whole_bytes(double bytes) {
 }  // namespace
 
 InferredShapes infer_shapes(const ModelFile& model, const std::string& output,
-                            std::span<const Sides> inputs) {
+                            std::span<const Shape> inputs) {
   ort::check_unchanged(model);
   onnx::ModelProto proto = parse_model(File(model.path, O_RDONLY | O_NONBLOCK, model.name));
   InferredShapes inferred = {.session = session_bytes(proto)};
@@ -289,7 +289,7 @@ InferredShapes infer_shapes(const ModelFile& model, const std::string& output,
     if (!ValueSizes(graph, shapes, pixels).knows_all_pixels())
       add_inferred(with_unfoldable_fills(proto, shapes), model, true, shapes);
   } catch (const Error& error) {  // If the model itself is at fault, its first run will say so.
-    if (error.kind() != Fault::input) throw;
+    if (error.kind() != ErrorKind::input) throw;
   }
   const ValueSizes sizes(graph, shapes, pixels);
   const std::set<std::string> computed = values_from(graph, images, true);
@@ -299,7 +299,7 @@ InferredShapes infer_shapes(const ModelFile& model, const std::string& output,
     for (const std::string& value : node.output())
       folded += unfolded.contains(value) ? 0 : sizes[value];
   }
-  inferred.session.lasting += whole_bytes(folded);
+  inferred.session.resident += whole_bytes(folded);
   inferred.call_bytes = whole_bytes(bytes_of_call(graph, computed, shapes, sizes));
   if (const ValueShape& shape = shapes[output]; shape.is_known() && !shape.sides.empty())
     inferred.output = shape.sides;

@@ -58,10 +58,10 @@ std::string texts_of(const OrtValue* value, Index count, std::string_view model)
 
 TensorSession::TensorSession(const std::filesystem::path& path, std::string name,
                              const Signature& signature, Heap& heap, int threads,
-                             const std::optional<RuntimeGpu>& gpu)
+                             const std::optional<OrtGpu>& gpu)
     : name_(std::move(name)), heap_(heap) {
-  for (const Signature::Port& port : signature.inputs) inputs_.push_back(port.name.c_str());
-  for (const Signature::Port& port : signature.outputs) outputs_.push_back(port.name.c_str());
+  for (const Signature::TensorSpec& port : signature.inputs) inputs_.push_back(port.name.c_str());
+  for (const Signature::TensorSpec& port : signature.outputs) outputs_.push_back(port.name.c_str());
   ort::set_common_heap(&heap);
   const DivisionWatch watch;  // The session's threads take their signal mask from this one.
   session_ = ort::open_session(path, name_, threads, gpu,
@@ -88,7 +88,7 @@ void TensorSession::run(std::span<const TensorView> inputs, const std::stop_toke
   for (OrtValue* result : results) owned.emplace_back(result, api.ReleaseValue);
   ort::check(status, name_);
   if (watch.saw_a_fault())
-    fail(Fault::input, "{}: it divides an integer by 0, or overflows; check the inputs", name_);
+    fail(ErrorKind::input, "{}: it divides an integer by 0, or overflows; check the inputs", name_);
 
   std::vector<TensorView> outputs;
   std::deque<std::string> texts;

@@ -17,7 +17,7 @@ class TensorSession {
  public:
   /// All such sessions of a process have one heap. It and the signature must outlive them.
   TensorSession(const std::filesystem::path& path, std::string name, const Signature& signature,
-                Heap& heap, int threads, const std::optional<RuntimeGpu>& gpu);
+                Heap& heap, int threads, const std::optional<OrtGpu>& gpu);
   TensorSession(const TensorSession&) = delete;
   ~TensorSession();
 

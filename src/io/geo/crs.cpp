@@ -50,7 +50,7 @@ std::string printable(std::string words) {
 std::string cited_name(const GeoKeys& keys, bool is_geographic) {
   const Key own = is_geographic ? Key::geographic_citation : Key::projected_citation;
   for (const Key key : {own, Key::citation}) {
-    const std::string name = keys.words_of(key);
+    const std::string name = keys.text_of(key);
     if (!name.empty() && name.find_first_of("=|\n\"") == std::string::npos) return printable(name);
   }
   return {};
@@ -150,7 +150,7 @@ Crs of_keys(const GeoKeys& keys) {
   const bool is_geographic = model == kGeographicModel;
   if (const int code = keys.code(is_geographic ? Key::geographic : Key::projected))
     return of_coded_keys(keys, code, is_geographic);
-  const std::string citation = keys.words_of(Key::projected_citation);
+  const std::string citation = keys.text_of(Key::projected_citation);
   if (const size_t at = citation.find(kBeforeWkt); at != std::string::npos) {
     if (Crs crs = Crs::from_text(citation.substr(at + kBeforeWkt.size())); !crs.id.empty())
       return crs;

@@ -5,7 +5,7 @@
 namespace tilewise::geo {
 
 /// A coordinate reference system, in each form that a file needs. A part that is unknown is empty.
-/// Making one loads PROJ, unless it is a usual one, or its keys give an EPSG code and its unit.
+/// Making one loads PROJ, unless it is a common system, or its keys give an EPSG code and its unit.
 struct Crs {
   static constexpr int kWgs84 = 4326;
 
@@ -18,12 +18,12 @@ struct Crs {
   std::string look_up_name() const;
 
   GeoKeys keys;            ///< A file's own are kept as they are.
-  int code = 0;            ///< EPSG's, for the horizontal part.
+  int code = 0;            ///< The EPSG code of the horizontal part.
   std::string id;          ///< As `World::crs`: the code, or else a PROJ string.
   std::string definition;  ///< What GDAL takes as text: codes, or else WKT.
   std::string name;
   std::string unit;
-  double metres = 0;  ///< In that unit. 0 for an angle.
+  double metres = 0;  ///< The length of that unit, or 0 for an angle.
 };
 
 }  // namespace tilewise::geo

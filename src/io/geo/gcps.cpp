@@ -81,7 +81,7 @@ Affine GcpPolynomial::linear_part() const {
   for (const int a : {kY, kX})
     map.rows[a] = {0, weights_[a][1] / radius_, weights_[a][2] / radius_,
                    origin_[a] + weights_[a][0]};
-  return map.after(Affine::shifting({0, -centre_[kY], -centre_[kX]}));
+  return map.compose(Affine::shifting({0, -centre_[kY], -centre_[kX]}));
 }
 
 std::vector<Gcp> unwrapped(std::vector<Gcp> points) {

@@ -16,9 +16,9 @@ struct Gcp {
 /// The polynomial from pixels to places that fits ground control points by least squares.
 class GcpPolynomial {
  public:
-  /// The order is 1 or 2. Nothing if the points do not settle one.
+  /// The order is 1 or 2. Returns nothing if the points do not determine a polynomial.
   static std::optional<GcpPolynomial> fit(std::span<const Gcp> points, int order);
-  /// That of the order which GDAL chooses for so many points.
+  /// Uses the order that GDAL chooses for so many points.
   static std::optional<GcpPolynomial> fit(std::span<const Gcp> points);
 
   Triple operator()(const Triple& pixel) const;

@@ -95,7 +95,7 @@ std::optional<Affine> transform_in(XmlNode root) {
   Affine map;
   map.rows[kX] = {0, t[2], t[1], t[0]};
   map.rows[kY] = {0, t[5], t[4], t[3]};
-  return checked_transform(map.after(kToCorners));
+  return checked_transform(map.compose(kToCorners));
 }
 
 std::vector<double> doubles_in(XmlNode list) {
@@ -160,7 +160,7 @@ std::string position_xml(const Georeference& own) {
   std::string xml;
   if (!system.empty() && own.gcps.empty()) xml += text("  <SRS>{}</SRS>\n", system);
   if (own.transform) {
-    const auto [z, y, x] = own.transform->after(kFromCorners).rows;
+    const auto [z, y, x] = own.transform->compose(kFromCorners).rows;
     const std::array six = {x[Affine::kShift], x[kX], x[kY], y[Affine::kShift], y[kX], y[kY]};
     xml += text("  <GeoTransform>{}</GeoTransform>\n", decimals_of(six, ", "));
   }
@@ -242,7 +242,7 @@ Georeference apply_aux_xml(std::string_view xml, ArrayInfo& info,
 
 std::string aux_xml_of(const ArrayInfo& info) {
   std::string xml = "<PAMDataset>\n" + position_xml(Georeference::of(info));
-  for (int c = 0; c < info.colours(); ++c) {
+  for (int c = 0; c < info.colour_channels(); ++c) {
     std::string band;
     if (info.no_data) band = text("    <NoDataValue>{}</NoDataValue>\n", decimal_of(*info.no_data));
     const auto values = properties_of(info.band(c));

@@ -52,10 +52,10 @@ std::optional<double> GeoKeys::number(Key key) const {
   return found.empty() ? std::nullopt : std::optional(found.front());
 }
 
-std::string GeoKeys::words_of(Key key) const {
+std::string GeoKeys::text_of(Key key) const {
   const auto [tag, count, first] = entry_of(*this, key);
-  if (tag != kWordsTag || first > words.size()) return {};
-  std::string found = words.substr(first, count);
+  if (tag != kWordsTag || first > ascii.size()) return {};
+  std::string found = ascii.substr(first, count);
   if (found.ends_with('|')) found.pop_back();
   return found;
 }
@@ -65,8 +65,8 @@ void GeoKeys::add(Key key, int value) {
 }
 
 void GeoKeys::add(Key key, std::string_view text) {
-  append_entry(*this, key, {kWordsTag, text.size() + 1, words.size()});
-  words.append(text).append("|");
+  append_entry(*this, key, {kWordsTag, text.size() + 1, ascii.size()});
+  ascii.append(text).append("|");
 }
 
 }  // namespace tilewise::geo

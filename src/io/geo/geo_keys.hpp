@@ -49,11 +49,11 @@ struct GeoKeys {
   bool operator==(const GeoKeys&) const = default;
 
   int value(Key key) const;
-  /// The same, if that is an EPSG code.
+  /// Returns the value if it is an EPSG code, and else 0.
   int code(Key key) const { return value(key) < kUserDefined ? value(key) : 0; }
   std::vector<double> values(Key key) const;
   std::optional<double> number(Key key) const;
-  std::string words_of(Key key) const;
+  std::string text_of(Key key) const;
   /// Whether they follow GeoTIFF 1.1, from which GDAL heeds the vertical system.
   bool is_version_1_1() const { return directory.size() > 2 && directory[2] == 1; }
 
@@ -63,7 +63,7 @@ struct GeoKeys {
 
   std::vector<std::uint16_t> directory;
   std::vector<double> numbers;
-  std::string words;
+  std::string ascii;
 };
 
 }  // namespace tilewise::geo

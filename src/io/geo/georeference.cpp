@@ -67,14 +67,14 @@ std::vector<double> tie_points_of(std::span<const Gcp> gcps, const Affine& from_
 }  // namespace geo
 
 Georeference Georeference::of(const ArrayInfo& info) {
-  const World& world = info.placement.world();
+  const World& world = info.position.world();
   if (!world.georeference) return {};
   Georeference own = *world.georeference;
-  const Affine map = info.placement.to_world();
+  const Affine map = info.position.to_world();
   if (own.transform) own.transform = map;
   const std::optional<Affine> from_world = geo::in_plane(map).inverse();
   if (!from_world) return {own.crs, own.transform};
-  const Affine forward = geo::without_noise(from_world->after(geo::in_plane(own.frame)));
+  const Affine forward = geo::without_noise(from_world->compose(geo::in_plane(own.frame)));
   if (own.rpc && !own.transform && own.gcps.empty() && !own.rpc->moved(forward)) {
     // Points take over, so that the image is not left without a place.
     const Affine back = forward.inverse().value_or(Affine{});
@@ -95,7 +95,7 @@ void Georeference::place(ArrayInfo& info) const {
   constexpr double kMicrometresInMetre = 1e6;
   if (!is_placed() && crs.keys.directory.empty()) return;
   const auto own = std::make_shared<Georeference>(*this);
-  World world = info.placement.world();
+  World world = info.position.world();
   if (is_placed()) {
     if (transform) own->gcps.clear();
     own->frame = geo::nearest_affine(*this, info.extent).value_or(Affine{});
@@ -107,7 +107,7 @@ void Georeference::place(ArrayInfo& info) const {
              .crs = system.id};
   }
   world.georeference = own;
-  info.placement = Placement(std::move(world));
+  info.position = SpatialTransform(std::move(world));
 }
 
 geo::Crs Georeference::world_crs() const {

@@ -9,7 +9,7 @@ namespace tilewise {
 /// Where a raster lies, in GDAL's terms. The first of its transform, its ground control points and
 /// its RPCs places it. All count pixels from the centre of the first.
 struct Georeference {
-  /// That of an array's own pixels. Empty if it has none.
+  /// Returns the georeference of an array's own pixels, which is empty if it has none.
   static Georeference of(const ArrayInfo& info);
 
   /// Makes the array a map, unless this holds no more than a coordinate system.
@@ -36,9 +36,10 @@ namespace geo {
 inline constexpr Affine kToCorners = {{{{1, 0, 0, 0}, {0, 1, 0, 0.5}, {0, 0, 1, 0.5}}}};
 inline constexpr Affine kFromCorners = {{{{1, 0, 0, 0}, {0, 1, 0, -0.5}, {0, 0, 1, -0.5}}}};
 
-/// Nothing if the map is not finite, or is flat.
+/// Returns nothing if the map is not finite, or is singular.
 std::optional<Affine> checked_transform(const Affine& map);
-/// Six numbers for each: pixel, line, 0, x, y and z. Those that are not finite are left out.
+/// Each tie point has six numbers: pixel, line, 0, x, y and z. Those that are not finite are left
+/// out.
 std::vector<Gcp> gcps_from_tie_points(std::span<const double> ties, const Affine& to_centres);
 std::vector<double> tie_points_of(std::span<const Gcp> gcps, const Affine& from_centres);
 

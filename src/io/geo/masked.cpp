@@ -60,19 +60,19 @@ class Masked final : public Array {
   Masked(ArrayInfo info, ArrayPtr values, ArrayPtr mask)
       : Array(std::move(info)), values_(std::move(values)), mask_(std::move(mask)) {}
 
-  Order order() const override { return std::max(values_->order(), mask_->order()); }
+  AccessOrder order() const override { return std::max(values_->order(), mask_->order()); }
   std::optional<Extent> tile() const override {
-    const bool suits_mask = mask_->order() == Order::any || mask_->tile() == values_->tile();
+    const bool suits_mask = mask_->order() == AccessOrder::any || mask_->tile() == values_->tile();
     return suits_mask ? values_->tile() : std::nullopt;
   }
 
-  ArrayPtr only(std::span<const int> channels, const ArrayInfo& described) const override {
+  ArrayPtr with_channels(std::span<const int> channels, const ArrayInfo& described) const override {
     const int last = info().channels - 1;
     const auto uses = std::ranges::count(channels, last);
-    if (uses == 0) return values_->only(channels, described);
+    if (uses == 0) return values_->with_channels(channels, described);
     if (uses > 1 || channels.back() != last || channels.size() == 1) return nullptr;
     const ArrayPtr fewer =
-        values_->only(channels.first(channels.size() - 1), visible_part(described));
+        values_->with_channels(channels.first(channels.size() - 1), visible_part(described));
     return fewer ? std::make_shared<Masked>(described, fewer, mask_) : nullptr;
   }
 
@@ -91,7 +91,7 @@ class NoDataMask final : public Array {
       : Array({.rank = stored->info().rank, .extent = stored->info().extent}),
         stored_(std::move(stored)) {}
 
-  Order order() const override { return stored_->order(); }
+  AccessOrder order() const override { return stored_->order(); }
   std::optional<Extent> tile() const override { return stored_->tile(); }
 
   std::unique_ptr<Reader> open(Job& job, const Access& access) const override {

@@ -18,7 +18,7 @@ namespace {
 constexpr Index kProjBytes = 20 * kMiB;
 
 struct ProjApi {
-  Library library{TILEWISE_PROJ_LIBRARY, kProjBytes};
+  SharedLibrary library{TILEWISE_PROJ_LIBRARY, kProjBytes};
   decltype(&proj_context_create) context_create = library["proj_context_create"];
   decltype(&proj_context_destroy) context_destroy = library["proj_context_destroy"];
   decltype(&proj_context_set_enable_network) enable_network =
@@ -94,7 +94,7 @@ Proj::Proj() : context_(api().context_create(), api().context_destroy) {
   api().enable_network(context(), 0);
   const std::string path = database_path();
   if (api().set_database(context(), path.empty() ? nullptr : path.c_str(), nullptr, nullptr) == 0)
-    fail(Fault::system, "this needs PROJ's proj.db, which cannot be opened; install it");
+    fail(ErrorKind::system, "this needs PROJ's proj.db, which cannot be opened; install it");
 }
 
 Proj::Object Proj::parse(const std::string& definition) const {

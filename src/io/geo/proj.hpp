@@ -16,7 +16,7 @@ class Proj {
   using Object = std::shared_ptr<PJconsts>;
   enum class Category { ellipsoid, prime_meridian, datum, crs, conversion };
 
-  /// Of a coordinate system's first axis.
+  /// The unit of a coordinate system's first axis.
   struct AxisUnit {
     std::string name;
     double metres = 0;  ///< 0 for an angle.
@@ -32,7 +32,7 @@ class Proj {
   Object projected(const std::string& name, const Object& geographic, const Object& conversion,
                    const AxisUnit& unit) const;
   Object with_unit(const Object& crs, const AxisUnit& unit) const;
-  /// Without its vertical part, and without a shift to another datum.
+  /// Drops the vertical part, and any shift to another datum.
   Object horizontal(const Object& crs) const;
   Object vertical(const Object& crs) const;
 

@@ -27,7 +27,7 @@ bool is_signed_by_us(const std::filesystem::path& path) {
   if (!path.native().ends_with(".aux.xml") || !std::filesystem::is_regular_file(path, ignored))
     return false;
   const File file(path, O_RDONLY, path.string());
-  if (*file.descriptor() < 0 || file.size() > kLargestXml) return false;
+  if (*file.descriptor() < 0 || file.size() > kMaxXmlBytes) return false;
   std::string xml(file.size(), '\0');
   file.read(0, std::as_writable_bytes(std::span(xml)));
   const size_t start = xml.rfind("<!--");
@@ -73,9 +73,9 @@ SidecarOutput::SidecarOutput(const std::filesystem::path& raster, const ArrayInf
           stale_.push_back(path);
         }
       } else if (has_whole_name || !own.transform) {
-        const bool is_same = kind == rpc && is_input && info.placement.to_source() == Affine{};
+        const bool is_same = kind == rpc && is_input && info.position.to_source() == Affine{};
         if (is_same) continue;
-        fail(Fault::usage, "{}: GDAL would place it by {}; choose another name, or remove that",
+        fail(ErrorKind::usage, "{}: GDAL would place it by {}; choose another name, or remove that",
              raster.string(), path.string());
       }
     }

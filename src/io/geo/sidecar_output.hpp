@@ -13,7 +13,7 @@ class SidecarOutput {
   /// be open already, as its lock also guards the sidecars.
   SidecarOutput(const std::filesystem::path& raster, const ArrayInfo& info, bool needs_aux_xml);
 
-  /// Says which will be renamed.
+  /// Warns of the sidecars that will be renamed.
   void warn(Job& job) const;
   void sync() const;
   /// Call it once the output has its name.

@@ -37,11 +37,11 @@ std::string upper_case(std::string words) {
   return words;
 }
 
-std::string content_of(const fs::path& path, Index most_bytes) {
+std::string content_of(const fs::path& path, Index max_bytes) {
   const File file = File::open(path);
-  if (file.size() > most_bytes) {
-    fail(Fault::input, "{}: this sidecar has over {}, which is the limit; remove it", file.name(),
-         format_bytes(most_bytes));
+  if (file.size() > max_bytes) {
+    fail(ErrorKind::input, "{}: this sidecar has over {}, which is the limit; remove it",
+         file.name(), format_bytes(max_bytes));
   }
   std::string content(file.size(), '\0');
   file.read(0, std::as_writable_bytes(std::span(content)));
@@ -53,9 +53,9 @@ std::string content_of(const fs::path& path, Index most_bytes) {
 // Offers each sidecar of a kind to `take`, until that returns true.
 bool take_first(const fs::path& raster, Sidecar kind, ArrayInfo& info,
                 const std::function<bool(const std::string&)>& take) {
-  const Index most_bytes = kind == Sidecar::aux_xml ? kLargestXml : kLargestTextSidecar;
+  const Index max_bytes = kind == Sidecar::aux_xml ? kMaxXmlBytes : kLargestTextSidecar;
   for (const fs::path& path : find_sidecars(raster, kind)) {
-    if (!take(content_of(path, most_bytes))) continue;
+    if (!take(content_of(path, max_bytes))) continue;
     add_source(raster, path, info);
     return true;
   }
@@ -102,7 +102,7 @@ std::vector<fs::path> find_sidecars(const fs::path& raster, Sidecar kind) {
   for (const std::string& ending : endings_of(raster, kind)) {
     for (const std::string& spelling : {ending, upper_case(ending)}) {
       const fs::path path = start.string() + spelling;
-      std::error_code ignored;  // A link is not followed, as it may lead out of an Enclosure.
+      std::error_code ignored;  // A link is not followed, as it may lead out of an Sandbox.
       const fs::file_status status = fs::symlink_status(path, ignored);
       if (fs::is_regular_file(status) || fs::is_symlink(status)) found.push_back(path);
     }

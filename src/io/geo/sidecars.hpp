@@ -16,10 +16,11 @@ enum class Sidecar {
   rpc,
 };
 
-/// Those that exist, in GDAL's order of priority. Extensions are in lower case or in upper.
+/// Lists the sidecars that exist, in GDAL's order of priority. Extensions are in lower case or in
+/// upper.
 std::vector<std::filesystem::path> find_sidecars(const std::filesystem::path& raster, Sidecar kind);
 
-/// Adds one to the array's sources, after the raster.
+/// Adds a sidecar to the array's sources, after the raster.
 void add_source(const std::filesystem::path& raster, const std::filesystem::path& sidecar,
                 ArrayInfo& info);
 

@@ -96,7 +96,7 @@ std::string projection_wkt(const GeoKeys& keys) {
 
 // GDAL cites a system's parts as "GCS Name = NAME|Datum = NAME|".
 std::string cited(const GeoKeys& keys, std::string_view part) {
-  const std::string citation = keys.words_of(Key::geographic_citation);
+  const std::string citation = keys.text_of(Key::geographic_citation);
   const size_t at = citation.find(text("{} = ", part));
   if (at == std::string::npos) return "unknown";
   const std::string rest = citation.substr(at + part.size() + std::string_view(" = ").size());

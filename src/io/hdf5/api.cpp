@@ -44,14 +44,14 @@ int errno_in(const std::string& words) {
 
 }  // namespace
 
-Turn::Turn() : lock_(turns()), api_(loaded()) {
+LibraryLock::LibraryLock() : lock_(turns()), api_(loaded()) {
   api_.Eget_auto2(H5E_DEFAULT, &printer_, &printer_data_);
   api_.Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
 }
 
-Turn::~Turn() { api_.Eset_auto2(H5E_DEFAULT, printer_, printer_data_); }
+LibraryLock::~LibraryLock() { api_.Eset_auto2(H5E_DEFAULT, printer_, printer_data_); }
 
-void Turn::fail() const {
+void LibraryLock::fail() const {
   blame_allocations();
   std::string deepest;
   api_.Ewalk2(
@@ -62,22 +62,22 @@ void Turn::fail() const {
       },
       &deepest);
   std::ranges::replace(deepest, '\n', ' ');
-  throw Error(Fault::input, deepest.empty() ? "the HDF5 library refuses it" : deepest,
+  throw Error(ErrorKind::input, deepest.empty() ? "the HDF5 library refuses it" : deepest,
               errno_in(deepest));
 }
 
 Id::~Id() {
-  if (id_ >= 0) Turn()->Idec_ref(id_);
+  if (id_ >= 0) LibraryLock()->Idec_ref(id_);
 }
 
-Id open_file(const Turn& h5, const std::string& path, Mode mode) {
+Id open_file(const LibraryLock& h5, const std::string& path, Mode mode) {
   const Id access(h5, h5->Pcreate(*h5->file_access));
   h5.check(h5->Pset_file_locking(access, false, true));
   if (mode == Mode::create) return {h5, h5->Fcreate(path.c_str(), kTruncate, H5P_DEFAULT, access)};
   return {h5, h5->Fopen(path.c_str(), mode == Mode::read ? kReadOnly : kReadWrite, access)};
 }
 
-bool has_link(const Turn& h5, hid_t file, const std::string& name) {
+bool has_link(const LibraryLock& h5, hid_t file, const std::string& name) {
   for (size_t end = 0; end != std::string::npos;) {
     end = name.find('/', end + 1);
     if (h5->Lexists(file, name.substr(0, end).c_str(), H5P_DEFAULT) <= 0) return false;
@@ -85,13 +85,13 @@ bool has_link(const Turn& h5, hid_t file, const std::string& name) {
   return true;
 }
 
-std::string file_of(const Turn& h5, hid_t object) {
+std::string file_of(const LibraryLock& h5, hid_t object) {
   std::string name(h5.check(h5->Fget_name(object, nullptr, 0)), '\0');
   h5->Fget_name(object, name.data(), name.size() + 1);
   return name;
 }
 
-std::optional<Id> find_object(const Turn& h5, hid_t file, const std::string& name) {
+std::optional<Id> find_object(const LibraryLock& h5, hid_t file, const std::string& name) {
   if (!has_link(h5, file, name)) return std::nullopt;
   const hid_t object = h5->Oopen(file, name.c_str(), H5P_DEFAULT);
   return object >= 0 ? std::optional(Id(h5, object)) : std::nullopt;

@@ -17,7 +17,7 @@ inline constexpr Index kLibraryBytes = 16 * kMiB;
 
 /// The library's functions and constants, less their prefix.
 struct Api {
-  Library library{TILEWISE_HDF5_LIBRARY};
+  SharedLibrary library{TILEWISE_HDF5_LIBRARY};
   decltype(&H5open) open = library["H5open"];
   decltype(&H5dont_atexit) dont_atexit = library["H5dont_atexit"];
   decltype(&H5free_memory) free_memory = library["H5free_memory"];
@@ -112,18 +112,18 @@ struct Api {
                                                            float64};
 };
 
-/// One thread's turn at the library, which prints nothing meanwhile. Turns may nest, and a fork
-/// waits for them.
-class Turn {
+/// Holds the HDF5 library's global lock, and silences its error printing. Locks may nest, and a
+/// fork waits for them.
+class LibraryLock {
  public:
-  Turn();
-  Turn(const Turn&) = delete;
-  Turn& operator=(const Turn&) = delete;
-  ~Turn();
+  LibraryLock();
+  LibraryLock(const LibraryLock&) = delete;
+  LibraryLock& operator=(const LibraryLock&) = delete;
+  ~LibraryLock();
 
   const Api* operator->() const { return &api_; }
 
-  /// Throws Fault::input with the library's words if the result is negative.
+  /// Throws ErrorKind::input with the library's message if the result is negative.
   template <class T>
   T check(T result) const {
     if (result < 0) fail();
@@ -143,8 +143,8 @@ class Turn {
 class Id {
  public:
   Id() = default;
-  /// Checks it.
-  Id(const Turn& h5, hid_t id) : id_(h5.check(id)) {}
+  /// Fails if `id` is negative.
+  Id(const LibraryLock& h5, hid_t id) : id_(h5.check(id)) {}
   Id(Id&& other) noexcept : id_(std::exchange(other.id_, H5I_INVALID_HID)) {}
   Id& operator=(Id&& other) noexcept {
     std::swap(id_, other.id_);
@@ -154,7 +154,7 @@ class Id {
 
   operator hid_t() const { return id_; }
   /// For a file that was written, where closing can fail.
-  void close(const Turn& h5) { h5.check(h5->Idec_ref(std::exchange(id_, H5I_INVALID_HID))); }
+  void close(const LibraryLock& h5) { h5.check(h5->Idec_ref(std::exchange(id_, H5I_INVALID_HID))); }
 
  private:
   hid_t id_ = H5I_INVALID_HID;
@@ -163,12 +163,12 @@ class Id {
 enum class Mode { read, change, create };
 
 /// Takes no lock on the file.
-Id open_file(const Turn& h5, const std::string& path, Mode mode);
+Id open_file(const LibraryLock& h5, const std::string& path, Mode mode);
 /// Whether the path's last link exists. It may still lead nowhere.
-bool has_link(const Turn& h5, hid_t file, const std::string& name);
+bool has_link(const LibraryLock& h5, hid_t file, const std::string& name);
 /// The file that holds an object, which a link may have led to.
-std::string file_of(const Turn& h5, hid_t object);
+std::string file_of(const LibraryLock& h5, hid_t object);
 /// Nothing if the name leads nowhere.
-std::optional<Id> find_object(const Turn& h5, hid_t file, const std::string& name);
+std::optional<Id> find_object(const LibraryLock& h5, hid_t file, const std::string& name);
 
 }  // namespace tilewise::hdf5

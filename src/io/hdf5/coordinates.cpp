@@ -13,7 +13,7 @@ namespace {
 constexpr Index kMostCoordinates = Index{1} << 21;
 constexpr double kCoordinateError = 0.1;  // Of a step. Coordinates are often float32.
 
-std::vector<double> read_coordinates(const Turn& h5, const Dataset& scale, Index count) {
+std::vector<double> read_coordinates(const LibraryLock& h5, const Dataset& scale, Index count) {
   // netCDF gives a dimension that has no variable a dataset too, and never writes it.
   if (!scale.type || scale.shape != std::vector{count} || count > kMostCoordinates ||
       h5->Dget_storage_size(scale.id) == 0)
@@ -26,7 +26,7 @@ std::vector<double> read_coordinates(const Turn& h5, const Dataset& scale, Index
 }
 
 // CF tells an axis by its unit or its attributes, whatever it is called.
-Dimension dimension_of(const Turn& h5, const Dataset& scale, Index count) {
+Dimension dimension_of(const LibraryLock& h5, const Dataset& scale, Index count) {
   Dimension dimension{scale.path.substr(scale.path.rfind('/') + 1),
                       read_coordinates(h5, scale, count), read_text(h5, scale.id, "units")};
   const std::string& unit = dimension.unit;
@@ -47,7 +47,7 @@ Dimension dimension_of(const Turn& h5, const Dataset& scale, Index count) {
   return dimension;
 }
 
-std::optional<Dataset> find_dataset(const Turn& h5, hid_t root, const Dataset& beside,
+std::optional<Dataset> find_dataset(const LibraryLock& h5, hid_t root, const Dataset& beside,
                                     const std::string& path) {
   std::optional<Id> found = path.empty() ? std::nullopt : find_object(h5, root, path);
   if (!found || h5->Iget_type(*found) != H5I_DATASET) return std::nullopt;
@@ -59,17 +59,17 @@ std::string sibling_of(const Dataset& dataset, const std::string& name) {
 }
 
 // Those of an NXdata group's signal.
-std::vector<std::string> nexus_scales(const Turn& h5, hid_t root, const Dataset& dataset) {
+std::vector<std::string> nexus_scales(const LibraryLock& h5, hid_t root, const Dataset& dataset) {
   const std::optional<Id> group = parent_of(h5, root, dataset);
   if (!group || sibling_of(dataset, read_text(h5, *group, "signal")) != dataset.path) return {};
-  std::vector<std::string> paths = read_words(h5, *group, "axes");
+  std::vector<std::string> paths = read_strings(h5, *group, "axes");
   for (std::string& path : paths) path = sibling_of(dataset, path);
   return paths;
 }
 
 // What GDAL takes as a coordinate system. Empty if the file has none, and nothing if it gives only
 // the parameters of a projection.
-std::optional<std::string> crs_definition(const Turn& h5, hid_t root, const Dataset& dataset,
+std::optional<std::string> crs_definition(const LibraryLock& h5, hid_t root, const Dataset& dataset,
                                           bool is_in_degrees) {
   const std::string name = read_text(h5, dataset.id, "grid_mapping");
   const std::optional<Dataset> mapping =
@@ -84,9 +84,9 @@ std::optional<std::string> crs_definition(const Turn& h5, hid_t root, const Data
 void place_on_map(const Affine& from_pixels, const std::string& crs, double micrometres,
                   ArrayInfo& info) {
   Georeference{geo::Crs::from_text(crs), from_pixels}.place(info);
-  World world = info.placement.world();
+  World world = info.position.world();
   if (world.crs.empty()) world.micrometres = {0, micrometres, micrometres};
-  info.placement = Placement(std::move(world));
+  info.position = SpatialTransform(std::move(world));
 }
 
 // Returns what keeps it from being placed, if anything.
@@ -115,7 +115,7 @@ std::string_view apply_stage(std::span<const Dimension* const> spatial, ArrayInf
     world.from_pixels.rows[a][Affine::kShift] = values.front() * micrometres_in(unit);
     world.micrometres[a] = 1;
   }
-  if (world.micrometres != Triple{}) info.placement = Placement(std::move(world));
+  if (world.micrometres != Triple{}) info.position = SpatialTransform(std::move(world));
   return {};
 }
 
@@ -130,7 +130,7 @@ void apply_time_coordinates(const Dimension& dimension, TimeAxis& time) {
 
 }  // namespace
 
-std::vector<Dimension> read_dimensions(const Turn& h5, hid_t root, const Dataset& dataset) {
+std::vector<Dimension> read_dimensions(const LibraryLock& h5, hid_t root, const Dataset& dataset) {
   std::vector<std::string> paths = read_dimension_scales(h5, dataset.id);
   if (paths.empty()) paths = nexus_scales(h5, root, dataset);
   std::vector<Dimension> dimensions(dataset.shape.size());
@@ -152,7 +152,7 @@ std::string axes_of(std::span<const Dimension> dimensions, std::span<const Index
   return letters;
 }
 
-void apply_coordinates(const Turn& h5, hid_t root, const Dataset& dataset,
+void apply_coordinates(const LibraryLock& h5, hid_t root, const Dataset& dataset,
                        std::span<const Dimension> dimensions, std::string_view letters, bool raw,
                        ArrayInfo& info) {
   const Dimension unknown;

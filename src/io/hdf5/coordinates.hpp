@@ -7,7 +7,7 @@
 
 namespace tilewise::hdf5 {
 
-/// What is known of one side of a dataset.
+/// What is known of one dimension of a dataset.
 struct Dimension {
   std::string name;            ///< As `letters_for` takes it.
   std::vector<double> values;  ///< One for each index, or none.
@@ -15,15 +15,15 @@ struct Dimension {
   bool is_on_map = false;
 };
 
-/// One for each side.
-std::vector<Dimension> read_dimensions(const Turn& h5, hid_t root, const Dataset& dataset);
+/// Returns one entry for each dimension.
+std::vector<Dimension> read_dimensions(const LibraryLock& h5, hid_t root, const Dataset& dataset);
 
-/// Empty unless their names give axes that suit the shape.
+/// The result is empty unless their names give axes that suit the shape.
 std::string axes_of(std::span<const Dimension> dimensions, std::span<const Index> shape);
 
 /// Gives the array its place and its time axis. `letters` go with the dimensions. Unless `raw`, it
 /// refuses a place that no affine map and coordinate system can state.
-void apply_coordinates(const Turn& h5, hid_t root, const Dataset& dataset,
+void apply_coordinates(const LibraryLock& h5, hid_t root, const Dataset& dataset,
                        std::span<const Dimension> dimensions, std::string_view letters, bool raw,
                        ArrayInfo& info);
 

@@ -11,7 +11,7 @@ namespace {
 struct RefusedLayout {
   enum class Mark { object, attribute, extension };
 
-  bool matches(const Turn& h5, hid_t root, const std::string& file) const {
+  bool matches(const LibraryLock& h5, hid_t root, const std::string& file) const {
     if (mark == Mark::object) return has_link(h5, root, key);
     return mark == Mark::attribute ? has_attribute(h5, root, key) : has_extension(file, key);
   }
@@ -59,13 +59,13 @@ std::string matlab_axes(const Dataset& dataset) {
   refuse_unknown_axes(dataset, "MATLAB stores its axes in reverse, as in zxy, cxy or tcxy");
 }
 
-bool is_hdf5_image(const Turn& h5, const Dataset& dataset) {
+bool is_hdf5_image(const LibraryLock& h5, const Dataset& dataset) {
   return read_text(h5, dataset.id, "CLASS") == "IMAGE";
 }
 
 }  // namespace
 
-void check_file_dialect(const Turn& h5, hid_t root, const std::string& file) {
+void check_file_dialect(const LibraryLock& h5, hid_t root, const std::string& file) {
   for (const RefusedLayout& layout : kRefusedLayouts) {
     if (!layout.matches(h5, root, file)) continue;
     refuse_format(
@@ -74,7 +74,7 @@ void check_file_dialect(const Turn& h5, hid_t root, const std::string& file) {
   }
 }
 
-void check_dataset_dialect(const Turn& h5, const Dataset& dataset) {
+void check_dataset_dialect(const LibraryLock& h5, const Dataset& dataset) {
   const auto refuse = [&](std::string_view name) { refuse_unless_raw(dataset, name); };
   if (read_text(h5, dataset.id, "MATLAB_class") == "char") refuse("MATLAB's text");
   if (!is_hdf5_image(h5, dataset)) return;
@@ -86,7 +86,7 @@ void check_dataset_dialect(const Turn& h5, const Dataset& dataset) {
     refuse("an HDF5 Image that does not start at the top left");
 }
 
-std::string dialect_axes(const Turn& h5, hid_t root, const Dataset& dataset,
+std::string dialect_axes(const LibraryLock& h5, hid_t root, const Dataset& dataset,
                          std::span<const Dimension> dimensions) {
   if (has_attribute(h5, dataset.id, "MATLAB_class")) return matlab_axes(dataset);
   if (dataset.shape.size() < 3) return {};

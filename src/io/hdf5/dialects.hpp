@@ -8,13 +8,13 @@
 namespace tilewise::hdf5 {
 
 /// Fails, naming the dialect, if we cannot read the file's datasets as they are meant.
-void check_file_dialect(const Turn& h5, hid_t root, const std::string& file);
-/// The same for what a dataset's own attributes say.
-void check_dataset_dialect(const Turn& h5, const Dataset& dataset);
+void check_file_dialect(const LibraryLock& h5, hid_t root, const std::string& file);
+/// Fails likewise for what a dataset's own attributes say.
+void check_dataset_dialect(const LibraryLock& h5, const Dataset& dataset);
 
 /// The axes that a dialect gives the dataset. Empty if it has none, or leaves them to the shape.
 /// Fails if they are unknown and the shape would mislead.
-std::string dialect_axes(const Turn& h5, hid_t root, const Dataset& dataset,
+std::string dialect_axes(const LibraryLock& h5, hid_t root, const Dataset& dataset,
                          std::span<const Dimension> dimensions);
 
 }  // namespace tilewise::hdf5

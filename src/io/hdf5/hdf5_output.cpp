@@ -24,11 +24,11 @@ constexpr const char* kUsualDataset = "/data";
 constexpr Index kIndexBytesPerChunk = 128;
 
 std::string dataset_in(const fs::path& path) {
-  const std::string rest = path.string().substr(output_place(path).string().size());
+  const std::string rest = path.string().substr(output_path(path).string().size());
   if (rest.size() <= 1) return {};
   const std::string name = (fs::path("/") / rest.substr(1)).lexically_normal().string();
   if (name.ends_with('/'))
-    fail(Fault::usage, "{}: name a dataset, as in :{}", path.string(), kUsualDataset);
+    fail(ErrorKind::usage, "{}: name a dataset, as in :{}", path.string(), kUsualDataset);
   return name;
 }
 
@@ -36,18 +36,18 @@ std::string dataset_in(const fs::path& path) {
 template <class Write>
 void writing(const std::string& name, Write write) {
   try {
-    const Turn h5;
+    const LibraryLock h5;
     errno = 0;
     write(h5);
   } catch (const Error& error) {
-    if (error.kind() != Fault::input) throw;
+    if (error.kind() != ErrorKind::input) throw;
     if (error.code() != 0) errno = error.code();
     if (errno == ENOSPC || errno == EDQUOT || errno == EFBIG) fail_with_errno(name, "write");
-    fail(Fault::system, "{}: cannot write ({}); choose another name", name, error.what());
+    fail(ErrorKind::system, "{}: cannot write ({}); choose another name", name, error.what());
   }
 }
 
-H5O_info2_t identity_of(const Turn& h5, hid_t object) {
+H5O_info2_t identity_of(const LibraryLock& h5, hid_t object) {
   H5O_info2_t info{};
   h5.check(h5->Oget_info3(object, &info, H5O_INFO_BASIC));
   return info;
@@ -60,7 +60,7 @@ bool are_the_same(const H5O_info2_t& first, const H5O_info2_t& second) {
 
 // A dataset joins the file that a link leads to, and does not replace the link with a copy.
 fs::path place_of(const fs::path& path) {
-  const fs::path place = output_place(path);
+  const fs::path place = output_path(path);
   std::error_code ignored;
   const bool linked = fs::is_symlink(place, ignored) && fs::is_regular_file(place, ignored);
   return linked && is_hdf5(File::open(place)) ? fs::canonical(place) : place;
@@ -76,10 +76,11 @@ class Hdf5Output final : public Output {
     if (dataset_.empty()) dataset_ = kUsualDataset;
     if (std::optional<File> file = File::open_briefly(place_); file && is_hdf5(*file)) {
       // The library's writers hold this lock, and what they wrote after the copy would be lost.
-      if (try_lock(*file, Lock::shared) == Locking::held_by_another)
-        fail(Fault::system, "{}: another program is writing it; close it there", place_.string());
+      if (try_lock(*file, Lock::shared) == LockResult::held_by_another)
+        fail(ErrorKind::system, "{}: another program is writing it; close it there",
+             place_.string());
       existing_ = std::move(file);
-      naming_damage(place_.string(), "HDF5", [&] { check_existing(); });
+      with_corruption_context(place_.string(), "HDF5", [&] { check_existing(); });
     }
   }
 
@@ -101,7 +102,7 @@ class Hdf5Output final : public Output {
     }
   }
 
-  Id open(const Turn& h5, Index time) const {
+  Id open(const LibraryLock& h5, Index time) const {
     return open_file(h5, partial_.partial_path(),
                      existing_ || time > 0 ? Mode::change : Mode::create);
   }
@@ -125,7 +126,7 @@ class Hdf5Output final : public Output {
   }
 
   void check_existing() const {
-    const Turn h5;
+    const LibraryLock h5;
     const Id file = open_file(h5, place_.string(), Mode::read);
     const std::string name = text("{}:{}", place_.string(), dataset_);
     // Through a link to another file, the library would change that file, and not our copy.
@@ -136,12 +137,13 @@ class Hdf5Output final : public Output {
       const std::optional<Id> group = find_object(h5, file, parent);
       if (!group || h5->Iget_type(*group) != H5I_GROUP ||
           identity_of(h5, *group).fileno != identity_of(h5, file).fileno)
-        fail(Fault::usage, "{}: {} is not a group of this file; choose another name", name, parent);
+        fail(ErrorKind::usage, "{}: {} is not a group of this file; choose another name", name,
+             parent);
     }
     if (h5->Lexists(file, dataset_.c_str(), H5P_DEFAULT) <= 0) return;
     const std::optional<Id> old = find_object(h5, file, dataset_);
     if (old && h5->Iget_type(*old) != H5I_DATASET)
-      fail(Fault::usage, "{}: this is a group, and is not replaced; choose another name", name);
+      fail(ErrorKind::usage, "{}: this is a group, and is not replaced; choose another name", name);
     for (const fs::path& source : request_.info.sources) {
       const std::optional<Id> input = is_dataset_here(source)
                                           ? find_object(h5, file, Location::of(source).dataset)
@@ -169,16 +171,16 @@ class Hdf5Sink final : public Sink {
         info_(info),
         chunk_(default_tile(info)),
         chunk_bytes_(volume(chunk_) * info.pixel_bytes()),
-        coders_([this] { return ChunkCoder(job_.budget(), chunk_bytes_, size_of(info_.dtype)); }) {
+        coders_([this] { return ChunkCodec(job_.budget(), chunk_bytes_, size_of(info_.dtype)); }) {
     if (options.compression != Compression::none) codecs_ = {Codec::shuffle, Codec::zlib};
     if (!codecs_.empty() && size_of(info.dtype) == 1) codecs_ = {Codec::zlib};
     codecs_.push_back(Codec::fletcher32);
-    ChunkCoder::claim(job.budget(), chunk_bytes_, job.threads());
+    ChunkCodec::claim(job.budget(), chunk_bytes_, job.threads());
     job.budget().reserve(kLibraryBytes + Grid(info.box(), chunk_).size() * kIndexBytesPerChunk);
   }
 
   Layout layout() const override {
-    return {.tile = chunk_, .whole_tiles = true, .rate = encoding_rate(codecs_)};
+    return {.tile = chunk_, .whole_tiles = true, .work_kind = encoding_rate(codecs_)};
   }
 
   void start() override {
@@ -186,7 +188,7 @@ class Hdf5Sink final : public Sink {
     if (!compresses(codecs_))
       require_space(output_.partial(), Grid(info_.box(), chunk_).size() * chunk_bytes_);
     warn_if_short_of_space(job_, output_.partial(), info_);
-    writing(output_.partial().name(), [&](const Turn& h5) {
+    writing(output_.partial().name(), [&](const LibraryLock& h5) {
       file_ = output_.open(h5, time_);
       if (time_ == 0) return create_dataset(h5);
       dataset_ = {h5, h5->Oopen(file_, output_.dataset().c_str(), H5P_DEFAULT)};
@@ -194,14 +196,14 @@ class Hdf5Sink final : public Sink {
   }
 
   void write(const View& pixels) override {
-    const auto coder = coders_.borrow();
+    const auto coder = coders_.acquire();
     const View chunk =
         info_.view(coder->input(chunk_bytes_).data(), Box::at(pixels.box.origin(), chunk_));
     if (chunk.box != pixels.box) zero_pixels(chunk);
     copy_pixels(pixels, chunk);
     const std::span<const std::byte> bytes = coder->encode(codecs_);
     job_.count(&Report::tiles_encoded);
-    writing(output_.partial().name(), [&](const Turn& h5) {
+    writing(output_.partial().name(), [&](const LibraryLock& h5) {
       h5.check(h5->Dwrite_chunk(dataset_, H5P_DEFAULT, 0,
                                 sides(time_, pixels.box.origin(), 0).data(), bytes.size(),
                                 bytes.data()));
@@ -211,7 +213,7 @@ class Hdf5Sink final : public Sink {
   }
 
   void finish() override {
-    writing(output_.partial().name(), [&](const Turn& h5) {
+    writing(output_.partial().name(), [&](const LibraryLock& h5) {
       dataset_.close(h5);
       h5.check(h5->Fflush(file_, H5F_SCOPE_LOCAL));
       file_.close(h5);
@@ -226,7 +228,7 @@ class Hdf5Sink final : public Sink {
     return all;
   }
 
-  void create_dataset(const Turn& h5) {
+  void create_dataset(const LibraryLock& h5) {
     const char* name = output_.dataset().c_str();
     if (h5->Lexists(file_, name, H5P_DEFAULT) > 0) h5.check(h5->Ldelete(file_, name, H5P_DEFAULT));
 
@@ -239,7 +241,7 @@ class Hdf5Sink final : public Sink {
     h5.check(h5->Pset_chunk(creation, rank, sides(1, chunk_, info_.channels).data()));
     for (const Codec codec : codecs_) {
       if (codec == Codec::shuffle) h5.check(h5->Pset_shuffle(creation));
-      if (codec == Codec::zlib) h5.check(h5->Pset_deflate(creation, ChunkCoder::kZlibLevel));
+      if (codec == Codec::zlib) h5.check(h5->Pset_deflate(creation, ChunkCodec::kZlibLevel));
       if (codec == Codec::fletcher32) h5.check(h5->Pset_fletcher32(creation));
     }
     const Id space(h5, h5->Screate_simple(rank, shape.data(), nullptr));
@@ -256,7 +258,7 @@ class Hdf5Sink final : public Sink {
   Extent chunk_;
   Index chunk_bytes_;
   std::vector<Codec> codecs_;
-  Lender<ChunkCoder> coders_;
+  ObjectPool<ChunkCodec> coders_;
   Id file_;
   Id dataset_;
 };

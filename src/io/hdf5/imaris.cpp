@@ -26,7 +26,7 @@ class ChannelStores final : public ChunkStore {
     for (const auto& store : stores_) {
       if (store->shape.size() != extent.size() ||
           !std::ranges::equal(store->shape, extent, std::greater_equal{}))
-        fail(Fault::input, "an Imaris dataset is smaller than its image");
+        fail(ErrorKind::input, "an Imaris dataset is smaller than its image");
       if (store->chunk != first.chunk || store->type != first.type) {
         throw Unreadable(
             text("{}: Imaris channels that are stored in different ways are not "
@@ -74,10 +74,10 @@ struct ImarisPart {
 // The attributes of a group that may be missing.
 class ImarisGroup {
  public:
-  ImarisGroup(const Turn& h5, hid_t root, const std::string& path)
+  ImarisGroup(const LibraryLock& h5, hid_t root, const std::string& path)
       : h5_(h5), id_(find_object(h5, root, path)) {
-    if (const Enclosure* enclosure = Enclosure::current(); enclosure != nullptr && id_)
-      enclosure->check(file_of(h5, *id_), path);
+    if (const Sandbox* sandbox = Sandbox::current(); sandbox != nullptr && id_)
+      sandbox->check(file_of(h5, *id_), path);
   }
 
   std::string word(const std::string& name) const {
@@ -93,33 +93,33 @@ class ImarisGroup {
     Extent sides{};
     for (const int a : kAxes) {
       const double side = number(text("{}{}", prefix, "ZYX"[a]));
-      sides[a] = static_cast<Index>(std::clamp<double>(side, 0, kLongestSide));
+      sides[a] = static_cast<Index>(std::clamp<double>(side, 0, kMaxDimension));
     }
     return sides;
   }
 
  private:
-  const Turn& h5_;
+  const LibraryLock& h5_;
   std::optional<Id> id_;
 };
 
 std::string series_suffix(Index series) { return series > 0 ? std::to_string(series) : ""; }
 
 // Groups are numbered from 0 without gaps.
-Interval numbered_links(const Turn& h5, hid_t root, Index most,
+Interval numbered_links(const LibraryLock& h5, hid_t root, Index most,
                         const std::function<std::string(Index)>& path_of) {
   Index count = 0;
   while (count < most && has_link(h5, root, path_of(count))) ++count;
   return {0, count};
 }
 
-ImarisPart whole_image(const Turn& h5, hid_t root, Index series) {
+ImarisPart whole_image(const LibraryLock& h5, hid_t root, Index series) {
   ImarisPart part{series_suffix(series)};
-  part.levels = numbered_links(h5, root, kMostLevels, [&](Index i) { return part.group(i, 0, 0); });
+  part.levels = numbered_links(h5, root, kMaxLevels, [&](Index i) { return part.group(i, 0, 0); });
   part.times =
-      numbered_links(h5, root, kMostDirectories, [&](Index i) { return part.group(0, i, 0); });
+      numbered_links(h5, root, kMaxDirectories, [&](Index i) { return part.group(0, i, 0); });
   part.channels =
-      numbered_links(h5, root, kMostChannels, [&](Index i) { return part.group(0, 0, i); });
+      numbered_links(h5, root, kMaxChannels, [&](Index i) { return part.group(0, 0, i); });
   return part;
 }
 
@@ -139,16 +139,16 @@ std::optional<ImarisPart> named_part(std::string_view path) {
   return own + "/Data" == text("/{}", path) ? std::optional(part) : std::nullopt;
 }
 
-Extent level_extent(const Turn& h5, hid_t root, const ImarisPart& part, Index level) {
+Extent level_extent(const LibraryLock& h5, hid_t root, const ImarisPart& part, Index level) {
   Extent extent = ImarisGroup(h5, root, part.group(level, 0, 0)).extent("ImageSize");
   if (std::ranges::min(extent) == 0 && level == 0)
     extent = ImarisGroup(h5, root, part.info("Image")).extent("");
-  if (std::ranges::min(extent) == 0) fail(Fault::input, "Imaris' level {} has no size", level);
+  if (std::ranges::min(extent) == 0) fail(ErrorKind::input, "Imaris' level {} has no size", level);
   return extent;
 }
 
 // The image's extents are the outer faces of its voxels, and are numbered from x.
-Placement imaris_placement(const ImarisGroup& image, const Extent& extent, int first_axis) {
+SpatialTransform imaris_placement(const ImarisGroup& image, const Extent& extent, int first_axis) {
   const std::string unit_name = image.word("Unit");
   const double unit = unit_name.empty() ? 1 : micrometres_in(unit_name);
   Triple spacing{};
@@ -159,7 +159,7 @@ Placement imaris_placement(const ImarisGroup& image, const Extent& extent, int f
     spacing[a] = checked_spacing((high - low) / static_cast<double>(extent[a]));
     if (spacing[a] > 0) origin[a] = low + spacing[a] / 2;
   }
-  return Placement::on_stage(spacing, origin);
+  return SpatialTransform::on_stage(spacing, origin);
 }
 
 // Its colour is red, green and blue from 0 to 1.
@@ -203,7 +203,7 @@ TimeAxis imaris_time(const ImarisGroup& times, Index count) {
 
 // Makes the pyramid of a time point. It holds nothing open.
 struct ImarisImage {
-  Source read(const Turn& h5, hid_t root, Index time) const {
+  Source read(const LibraryLock& h5, hid_t root, Index time) const {
     Source source{{.format = "imaris"}};
     std::vector<std::filesystem::path> files = {file->name()};
     for (Index level = part.levels.begin; level < part.levels.end; ++level) {
@@ -212,7 +212,7 @@ struct ImarisImage {
         const std::string path = part.group(level, part.times.begin + time, c) + "/Data";
         std::optional<Id> found = find_object(h5, root, path);
         if (!found || h5->Iget_type(*found) != H5I_DATASET)
-          fail(Fault::input, "Imaris' dataset {} is missing", path);
+          fail(ErrorKind::input, "Imaris' dataset {} is missing", path);
         const Dataset dataset(h5, std::move(*found), file, path);
         if (dataset.file != file) files.emplace_back(dataset.file->name());
         std::tie(stores.emplace_back(), source.storage.codec) = open_store(h5, dataset);
@@ -225,7 +225,7 @@ struct ImarisImage {
       if (source.levels.empty()) {
         source.storage.tile.assign(store->chunk.end() - info.rank, store->chunk.end());
       } else if (info.dtype != source.levels.front().array->info().dtype) {
-        fail(Fault::input, "Imaris' level {} has another type than the first", level);
+        fail(ErrorKind::input, "Imaris' level {} has another type than the first", level);
       }
       source.levels.push_back({chunked_array(store, axes, 0, std::move(info), skip_damaged),
                                downsample_of(extents.front(), extent)});
@@ -243,12 +243,12 @@ struct ImarisImage {
   std::vector<Extent> extents;  // Of the part's levels.
 };
 
-void describe_imaris(const Turn& h5, hid_t root, const ImarisPart& part, ArrayInfo& info) {
+void describe_imaris(const LibraryLock& h5, hid_t root, const ImarisPart& part, ArrayInfo& info) {
   const Extent whole = level_extent(h5, root, part, 0);
-  info.placement = imaris_placement({h5, root, part.info("Image")}, whole, info.first_axis());
+  info.position = imaris_placement({h5, root, part.info("Image")}, whole, info.first_axis());
   if (part.levels.begin > 0) {
     const Affine back = Affine::covering(downsample_of(whole, info.extent));
-    info.placement = Placement(info.placement.world().for_pixels(back));
+    info.position = SpatialTransform(info.position.world().for_pixels(back));
   }
   for (Index c = part.channels.begin; c < part.channels.end; ++c)
     info.bands.push_back(imaris_band({h5, root, part.info(text("Channel {}", c))}));
@@ -257,9 +257,9 @@ void describe_imaris(const Turn& h5, hid_t root, const ImarisPart& part, ArrayIn
 
 }  // namespace
 
-std::optional<Source> read_imaris(const Turn& h5, hid_t root, const SharedFile& file,
+std::optional<Source> read_imaris(const LibraryLock& h5, hid_t root, const SharedFile& file,
                                   const std::string& path, const OpenOptions& options) {
-  const Index images = numbered_links(h5, root, kMostSeries, [](Index i) {
+  const Index images = numbered_links(h5, root, kMaxSeries, [](Index i) {
                          return ImarisPart{series_suffix(i)}.group(0, 0, 0);
                        }).size();
   if (images == 0) return std::nullopt;
@@ -274,21 +274,21 @@ std::optional<Source> read_imaris(const Turn& h5, hid_t root, const SharedFile& 
   if (std::ranges::any_of(image.extents, [&](const Extent& extent) {
         return !std::ranges::equal(extent, image.extents.front(), std::less_equal{});
       }))
-    fail(Fault::input, "an Imaris level is larger than the first");
+    fail(ErrorKind::input, "an Imaris level is larger than the first");
 
   Source source = image.read(h5, root, 0);
   if (path.empty()) source.storage.series = images;
   ArrayPtr& base = source.levels.front().array;
   ArrayInfo info = base->info();
   describe_imaris(h5, root, *part, info);
-  base = redescribe(base, std::move(info));
+  base = with_info(base, std::move(info));
   source.time_point = [image, type = base->info().dtype,
                        place = std::filesystem::absolute(file->name()).string()](Index time) {
-    return naming_damage(image.file->name(), "Imaris", [&] {
-      const Turn turn;
+    return with_corruption_context(image.file->name(), "Imaris", [&] {
+      const LibraryLock turn;
       Pyramid levels = image.read(turn, open_file(turn, place, Mode::read), time).levels;
       if (levels.front().array->info().dtype != type)
-        fail(Fault::input, "time point {} has another type than the first", time);
+        fail(ErrorKind::input, "time point {} has another type than the first", time);
       return levels;
     });
   };

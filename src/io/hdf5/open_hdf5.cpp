@@ -13,9 +13,9 @@ namespace {
 using namespace hdf5;
 
 // The names of the first few datasets that have two sides or more.
-std::vector<std::string> find_images(const Turn& h5, hid_t file) {
+std::vector<std::string> find_images(const LibraryLock& h5, hid_t file) {
   struct Search {
-    const Turn& h5;
+    const LibraryLock& h5;
     std::vector<std::string> names;
     int links_left = 10'000;
   } search{h5};
@@ -35,7 +35,7 @@ std::vector<std::string> find_images(const Turn& h5, hid_t file) {
   return search.names;
 }
 
-Dataset open_dataset(const Turn& h5, hid_t root, const SharedFile& file, std::string path) {
+Dataset open_dataset(const LibraryLock& h5, hid_t root, const SharedFile& file, std::string path) {
   const bool named = !path.empty();
   const std::vector<std::string> images =
       named ? std::vector<std::string>() : find_images(h5, root);
@@ -48,12 +48,12 @@ Dataset open_dataset(const Turn& h5, hid_t root, const SharedFile& file, std::st
   const std::vector<std::string> choices = named ? find_images(h5, root) : images;
   if (choices.empty())
     throw Unreadable(text("{}: it holds no image; choose another file", file->name()));
-  fail(Fault::usage, "{}: {}; name one of {}, as in {}:{}", file->name(),
+  fail(ErrorKind::usage, "{}: {}; name one of {}, as in {}:{}", file->name(),
        named ? text("it has no dataset {}", path) : "it has several datasets", join(choices, ", "),
        file->name(), choices.front());
 }
 
-Source read_dataset(const Turn& h5, hid_t root, const Dataset& dataset,
+Source read_dataset(const LibraryLock& h5, hid_t root, const Dataset& dataset,
                     const OpenOptions& options) {
   if (!options.raw) check_dataset_dialect(h5, dataset);
   if (!options.skip_damaged) check_virtual_sources(h5, dataset);
@@ -70,7 +70,8 @@ Source read_dataset(const Turn& h5, hid_t root, const Dataset& dataset,
   apply_coordinates(h5, root, dataset, dimensions, own.empty() ? axes.letters() : own, options.raw,
                     info);
   read_attributes(h5, dataset.id, info);
-  if (!own.empty()) info.placement = Placement(info.placement.world().for_pixels(axes.onto(own)));
+  if (!own.empty())
+    info.position = SpatialTransform(info.position.world().for_pixels(axes.onto(own)));
   info.sources = {dataset.name};
   if (dataset.file != dataset.named) info.sources.emplace_back(dataset.file->name());
   info.sources.insert(info.sources.end(), dataset.parts.begin(), dataset.parts.end());
@@ -79,7 +80,7 @@ Source read_dataset(const Turn& h5, hid_t root, const Dataset& dataset,
   const haddr_t offset = h5->Dget_offset(dataset.id);
   const bool is_contiguous = dataset.type && h5->Dget_storage_size(dataset.id) > 0 &&
                              h5->Pget_layout(dataset.creation) == H5D_CONTIGUOUS &&
-                             offset < static_cast<haddr_t>(kMostBytes);
+                             offset < static_cast<haddr_t>(kMaxBytes);
   for (int a = info.first_axis(); a <= kX && h5->Pget_layout(dataset.creation) == H5D_CHUNKED; ++a)
     source.storage.tile.push_back(axes.of(kAxisNames[a], store->chunk, 1));
   source.time_point = [=, letters = axes.letters(), type = dataset.type, file = dataset.file,
@@ -109,8 +110,8 @@ bool is_hdf5(const File& file) {
 }
 
 Source open_hdf5(const SharedFile& file, const std::string& dataset, const OpenOptions& options) {
-  return naming_damage(file->name(), "HDF5", [&] {
-    const Turn h5;
+  return with_corruption_context(file->name(), "HDF5", [&] {
+    const LibraryLock h5;
     const Id root = open_file(h5, file->name(), Mode::read);
     if (std::optional<Source> imaris = read_imaris(h5, root, file, dataset, options))
       return std::move(*imaris);

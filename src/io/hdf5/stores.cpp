@@ -17,7 +17,7 @@ constexpr Index kMostChunks = 50'000'000;
 constexpr Index kPieceBytes = kMiB;  // For a dataset that has no chunks.
 
 // Nothing unless it fills its bytes as this machine's numbers do.
-std::optional<StoredType> stored_type(const Turn& h5, hid_t type) {
+std::optional<StoredType> stored_type(const LibraryLock& h5, hid_t type) {
   const H5T_class_t family = h5->Tget_class(type);
   if (family == H5T_ENUM) return stored_type(h5, Id(h5, h5->Tget_super(type)));  // As h5py's bool.
   if (family != H5T_INTEGER && family != H5T_FLOAT) return std::nullopt;
@@ -33,7 +33,7 @@ std::optional<StoredType> stored_type(const Turn& h5, hid_t type) {
 }
 
 // The same for a dataset's values, whose attributes may say that they have no sign.
-std::optional<StoredType> value_type(const Turn& h5, hid_t dataset, hid_t type) {
+std::optional<StoredType> value_type(const LibraryLock& h5, hid_t dataset, hid_t type) {
   std::optional<StoredType> stored = stored_type(h5, type);
   if (stored && stored->kind == Kind::signed_integer && is_marked_unsigned(h5, dataset))
     stored->kind = Kind::unsigned_integer;
@@ -47,7 +47,7 @@ struct Filters {
 
 // In a dataset that can grow only along a later axis, the library lists chunks under wrong
 // positions.
-bool has_listed_chunks(const Turn& h5, const Dataset& dataset) {
+bool has_listed_chunks(const LibraryLock& h5, const Dataset& dataset) {
   if (h5->Pget_layout(dataset.creation) != H5D_CHUNKED) return false;
   H5D_chunk_index_t index{};
   h5.check(h5->Dget_chunk_index_type(dataset.id, &index));
@@ -56,7 +56,7 @@ bool has_listed_chunks(const Turn& h5, const Dataset& dataset) {
   return index != H5D_CHUNK_IDX_EARRAY || most.front() == H5S_UNLIMITED;
 }
 
-Filters filters_of(const Turn& h5, const Dataset& dataset, bool ours_may_decode) {
+Filters filters_of(const LibraryLock& h5, const Dataset& dataset, bool ours_may_decode) {
   constexpr std::pair<H5Z_filter_t, Codec> kKnown[] = {{H5Z_FILTER_DEFLATE, Codec::zlib},
                                                        {H5Z_FILTER_SHUFFLE, Codec::shuffle},
                                                        {H5Z_FILTER_FLETCHER32, Codec::fletcher32},
@@ -85,7 +85,7 @@ class DirectStore final : public ChunkStore {
  public:
   explicit DirectStore(SharedFile file) : file_(std::move(file)) {}
 
-  void list_chunks(const Turn& h5, hid_t dataset) {
+  void list_chunks(const LibraryLock& h5, hid_t dataset) {
     const auto add = [](const hsize_t* origin, unsigned skipped, haddr_t address, hsize_t length,
                         void* data) {
       auto& self = *static_cast<DirectStore*>(data);
@@ -113,7 +113,7 @@ class DirectStore final : public ChunkStore {
     const auto entry = std::ranges::lower_bound(chunks_, number, {}, &Entry::number);
     if (entry == chunks_.end() || entry->number != number) return nullptr;
     if (file_->read_some(entry->offset, workspace.coder.input(entry->length)) < entry->length)
-      fail(Fault::input, "it lies past the end of the file");
+      fail(ErrorKind::input, "it lies past the end of the file");
     std::vector<Codec> applied;
     for (size_t i = 0; i < codecs.size(); ++i) {
       if ((entry->skipped >> i & 1) == 0) applied.push_back(codecs[i]);
@@ -160,13 +160,13 @@ class LibraryStore final : public ChunkStore {
       start[i] = position[i] * chunk[i];
       count[i] = std::min(chunk[i], shape[i] - position[i] * chunk[i]);
     }
-    const Turn h5;
+    const LibraryLock h5;
     const Id dataset(h5, h5->Oopen(open_file(h5, file_, Mode::read), path_.c_str(), H5P_DEFAULT));
     const Id in_file(h5, h5->Dget_space(dataset));
     const Id in_memory(h5, h5->Screate_simple(rank, whole.data(), nullptr));
     const Id native = native_type(h5, dataset);
     if (h5->Sget_simple_extent_ndims(in_file) != rank || value_type(h5, dataset, native) != type)
-      fail(Fault::input, "the file has changed");
+      fail(ErrorKind::input, "the file has changed");
     h5.check(h5->Sselect_hyperslab(in_file, H5S_SELECT_SET, start.data(), nullptr, count.data(),
                                    nullptr));
     h5.check(h5->Sselect_hyperslab(in_memory, H5S_SELECT_SET, zero.data(), nullptr, count.data(),
@@ -178,7 +178,7 @@ class LibraryStore final : public ChunkStore {
 
   Index held_bytes() const override { return kLibraryBytes + 3 * chunk_bytes(); }
 
-  static Id native_type(const Turn& h5, hid_t dataset) {
+  static Id native_type(const LibraryLock& h5, hid_t dataset) {
     return {h5, h5->Tget_native_type(Id(h5, h5->Dget_type(dataset)), H5T_DIR_ASCEND)};
   }
 
@@ -187,7 +187,7 @@ class LibraryStore final : public ChunkStore {
   std::string path_;
 };
 
-std::string name_in_mapping(const Turn& h5, decltype(Api::Pget_virtual_filename) get,
+std::string name_in_mapping(const LibraryLock& h5, decltype(Api::Pget_virtual_filename) get,
                             hid_t creation, size_t i) {
   std::string name(h5.check(get(creation, i, nullptr, 0)), '\0');
   get(creation, i, name.data(), name.size() + 1);
@@ -195,7 +195,7 @@ std::string name_in_mapping(const Turn& h5, decltype(Api::Pget_virtual_filename)
 }
 
 // The library decodes the whole of each chunk that a piece of a virtual dataset touches.
-std::vector<hsize_t> chunk_behind(const Turn& h5, const Dataset& dataset) {
+std::vector<hsize_t> chunk_behind(const LibraryLock& h5, const Dataset& dataset) {
   std::error_code ignored;
   if (dataset.parts.empty() || !std::filesystem::exists(dataset.parts.front(), ignored)) return {};
   const std::optional<Id> part =
@@ -211,7 +211,7 @@ std::vector<hsize_t> chunk_behind(const Turn& h5, const Dataset& dataset) {
   return sides;
 }
 
-std::vector<Index> chunk_of(const Turn& h5, const Dataset& dataset, Index sample_bytes) {
+std::vector<Index> chunk_of(const LibraryLock& h5, const Dataset& dataset, Index sample_bytes) {
   std::vector<hsize_t> sides(dataset.shape.begin(), dataset.shape.end());
   if (h5->Pget_layout(dataset.creation) == H5D_CHUNKED) {
     h5.check(h5->Pget_chunk(dataset.creation, static_cast<int>(sides.size()), sides.data()));
@@ -248,13 +248,13 @@ std::vector<std::filesystem::path> places_of_source(const std::filesystem::path&
 
 class SourceCheck {
  public:
-  SourceCheck(const Turn& h5, std::string subject) : h5_(h5), subject_(std::move(subject)) {}
+  SourceCheck(const LibraryLock& h5, std::string subject) : h5_(h5), subject_(std::move(subject)) {}
 
   void check(hid_t dataset, int depth) {
     constexpr int kDeepest = 16;
     const Id creation(h5_, h5_->Dget_create_plist(dataset));
     if (h5_->Pget_layout(creation) != H5D_VIRTUAL) return;
-    if (depth > kDeepest) fail(Fault::input, "a virtual dataset is its own source");
+    if (depth > kDeepest) fail(ErrorKind::input, "a virtual dataset is its own source");
     size_t count = 0;
     h5_.check(h5_->Pget_virtual_count(creation, &count));
     const std::string holder = file_of(h5_, dataset);
@@ -286,14 +286,14 @@ class SourceCheck {
              subject_, source));
   }
 
-  const Turn& h5_;
+  const LibraryLock& h5_;
   std::string subject_;
   std::set<std::array<std::string, 3>> sound_;
 };
 
 }  // namespace
 
-std::optional<Id> parent_of(const Turn& h5, hid_t root, const Dataset& dataset) {
+std::optional<Id> parent_of(const LibraryLock& h5, hid_t root, const Dataset& dataset) {
   return find_object(h5, root,
                      dataset.path.substr(0, std::max<size_t>(dataset.path.rfind('/'), 1)));
 }
@@ -303,11 +303,11 @@ void refuse_unless_raw(const Dataset& dataset, std::string_view meaning) {
                 "convert it to TIFF or GeoTIFF, or pass --raw for the stored values alone");
 }
 
-void check_virtual_sources(const Turn& h5, const Dataset& dataset) {
+void check_virtual_sources(const LibraryLock& h5, const Dataset& dataset) {
   SourceCheck(h5, dataset.name).check(dataset.id, 0);
 }
 
-Dataset::Dataset(const Turn& h5, Id opened, SharedFile through, std::string within)
+Dataset::Dataset(const LibraryLock& h5, Id opened, SharedFile through, std::string within)
     : id(std::move(opened)),
       creation(h5, h5->Dget_create_plist(id)),
       named(std::move(through)),
@@ -315,9 +315,9 @@ Dataset::Dataset(const Turn& h5, Id opened, SharedFile through, std::string with
       name(text("{}:{}", named->name(), path)),
       file(named),
       type(value_type(h5, id, Id(h5, h5->Dget_type(id)))) {
-  if (Enclosure::current() != nullptr &&
+  if (Sandbox::current() != nullptr &&
       (h5->Pget_layout(creation) == H5D_VIRTUAL || h5->Pget_external_count(creation) != 0))
-    Enclosure::refuse(name, "its values are stored in other datasets or files");
+    Sandbox::refuse(name, "its values are stored in other datasets or files");
   const Id space(h5, h5->Dget_space(id));
   std::vector<hsize_t> sides(h5.check(h5->Sget_simple_extent_ndims(space)));
   h5.check(h5->Sget_simple_extent_dims(space, sides.data(), nullptr));
@@ -337,7 +337,7 @@ Dataset::Dataset(const Turn& h5, Id opened, SharedFile through, std::string with
   }
 }
 
-std::pair<std::shared_ptr<const ChunkStore>, std::string> open_store(const Turn& h5,
+std::pair<std::shared_ptr<const ChunkStore>, std::string> open_store(const LibraryLock& h5,
                                                                      const Dataset& dataset) {
   const bool listed = dataset.type && has_listed_chunks(h5, dataset);
   const Filters filters = filters_of(h5, dataset, listed);

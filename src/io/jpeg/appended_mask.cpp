@@ -15,7 +15,7 @@ namespace {
 class AppendedMaskReader final : public RowReader {
  public:
   AppendedMaskReader(Job& job, const ArrayInfo& info, const File& file, Index offset)
-      : RowReader(job, info, Rate::inflate),
+      : RowReader(job, info, WorkKind::inflate),
         job_(job),
         file_(file),
         width_(info.extent[kX]),
@@ -31,7 +31,8 @@ class AppendedMaskReader final : public RowReader {
     const Index fresh = (first + width_ + CHAR_BIT - 1) / CHAR_BIT - bits_.position();
     if (shared > 0) bytes_.front() = bytes_.back();
     bytes_.resize(shared + fresh);
-    naming_damage(file_.name(), "JPEG", [&] { bits_.read(std::span(bytes_).subspan(shared)); });
+    with_corruption_context(file_.name(), "JPEG",
+                            [&] { bits_.read(std::span(bytes_).subspan(shared)); });
     for (Index x = 0; x < width_; ++x) {
       const Index bit = first % CHAR_BIT + x;
       row[x] = bytes_[bit / CHAR_BIT] >> (bit % CHAR_BIT) & std::byte{1};
@@ -39,8 +40,8 @@ class AppendedMaskReader final : public RowReader {
   }
 
   void verify_rest() override {
-    naming_damage(file_.name(), "JPEG", [&] {
-      while (!bits_.approach_end()) job_.check_cancelled();
+    with_corruption_context(file_.name(), "JPEG", [&] {
+      while (!bits_.skip_towards_end()) job_.check_cancelled();
     });
   }
 

@@ -6,8 +6,8 @@
 #include "core/array.hpp"
 #include "core/file.hpp"
 
-// libjpeg-turbo. Bad data throws Fault::input with the library's words, even where the library
-// itself would only warn and carry on.
+// Wraps libjpeg-turbo. Bad data throws ErrorKind::input with the library's message, even where the
+// library itself would only warn and carry on.
 
 namespace tilewise {
 
@@ -28,7 +28,7 @@ class JpegDecoder {
     Index working_bytes = 0;  ///< What decoding will allocate.
     int orientation = 1;
     bool progressive = false;
-    std::string record;  ///< Ours, if it has one.
+    std::string record;  ///< Our output record, if it has one.
   };
   /// Begins a JPEG file, which `read_row` then decodes from the top.
   Header read_header(const File& file);
@@ -41,7 +41,7 @@ class JpegDecoder {
 
 class JpegEncoder {
  public:
-  static constexpr int kUsualQuality = 85;
+  static constexpr int kDefaultQuality = 85;
 
   explicit JpegEncoder(int quality);
   JpegEncoder(JpegEncoder&&) noexcept;

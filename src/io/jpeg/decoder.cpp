@@ -39,7 +39,7 @@ struct JpegDecoder::State {
   static boolean refill(j_decompress_ptr codec) {
     State& self = of(codec);
     Index got = 0;
-    self.trap.shield([&] {
+    self.trap.guard_callback([&] {
       got = self.file->read_some(self.position, std::as_writable_bytes(std::span(self.buffer)));
     });
     if (got == 0) self.trap.escape("it ends too soon");
@@ -155,9 +155,9 @@ JpegDecoder::Header JpegDecoder::read_header(const File& file) {
   if (codec.out_color_space == JCS_CMYK) header.info.name_channels(kInks);
   const double per_metre =
       codec.density_unit < kPerMetre.size() ? kPerMetre[codec.density_unit] : 0;
-  header.info.placement =
-      Placement::on_stage({0, spacing_from_resolution(codec.Y_density * per_metre),
-                           spacing_from_resolution(codec.X_density * per_metre)});
+  header.info.position =
+      SpatialTransform::on_stage({0, spacing_from_resolution(codec.Y_density * per_metre),
+                                  spacing_from_resolution(codec.X_density * per_metre)});
   for (const auto* marker = codec.marker_list; marker != nullptr; marker = marker->next) {
     const std::string_view content(reinterpret_cast<const char*>(marker->data),
                                    marker->data_length);

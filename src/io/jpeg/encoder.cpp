@@ -18,7 +18,7 @@ struct JpegEncoder::State {
   static boolean make_room(j_compress_ptr codec) {
     State& self = *static_cast<State*>(codec->client_data);
     if (self.file == nullptr) self.trap.escape("a JPEG tile outgrew its buffer");
-    self.trap.shield([&] { self.flush(self.buffer.size()); });
+    self.trap.guard_callback([&] { self.flush(self.buffer.size()); });
     return TRUE;
   }
 

@@ -16,14 +16,14 @@ constexpr Index kLongestJpegSide = 65500;
 class JpegReader final : public RowReader {
  public:
   JpegReader(Job& job, const ArrayInfo& info, const File& file)
-      : RowReader(job, info, Rate::decode_jpeg), file_(file) {
-    job.budget().reserve(naming_damage(file.name(), "JPEG",
-                                       [&] { return decoder_.read_header(file).working_bytes; }));
+      : RowReader(job, info, WorkKind::decode_jpeg), file_(file) {
+    job.budget().reserve(with_corruption_context(
+        file.name(), "JPEG", [&] { return decoder_.read_header(file).working_bytes; }));
   }
 
  private:
   void decode_row(Index /*z*/, Index /*y*/, std::byte* row) override {
-    naming_damage(file_.name(), "JPEG", [&] { decoder_.read_row(row); });
+    with_corruption_context(file_.name(), "JPEG", [&] { decoder_.read_row(row); });
   }
 
   const File& file_;
@@ -38,7 +38,9 @@ class JpegSink final : public Sink {
     job.budget().reserve(kMiB + kRowsInWork * info.extent[kX] * info.pixel_bytes());
   }
 
-  Layout layout() const override { return {.order = Order::rows, .rate = Rate::encode_jpeg}; }
+  Layout layout() const override {
+    return {.order = AccessOrder::rows, .work_kind = WorkKind::encode_jpeg};
+  }
   void start() override { encoder_.begin(file_, info_); }
   void write(const View& pixels) override { encoder_.write_rows(pixels); }
   void finish() override { encoder_.end(); }
@@ -52,8 +54,8 @@ class JpegSink final : public Sink {
 }  // namespace
 
 Source open_jpeg(const SharedFile& file, const OpenOptions& options) {
-  JpegDecoder::Header header =
-      naming_damage(file->name(), "JPEG", [&] { return JpegDecoder().read_header(*file); });
+  JpegDecoder::Header header = with_corruption_context(
+      file->name(), "JPEG", [&] { return JpegDecoder().read_header(*file); });
   geo::apply_sidecars(file->name(), header.record, header.info);
   const ArrayPtr array = row_array(header.info, [file](Job& job, const ArrayInfo& info) {
     return std::make_unique<JpegReader>(job, info, *file);
@@ -71,9 +73,10 @@ Source open_jpeg(const SharedFile& file, const OpenOptions& options) {
 
 void check_jpeg(const ArrayInfo& info, std::string_view file) {
   if (info.labels)
-    fail(Fault::usage, "{}: JPEG would corrupt the labels; write a lossless .tif or .png", file);
+    fail(ErrorKind::usage, "{}: JPEG would corrupt the labels; write a lossless .tif or .png",
+         file);
   if (info.dtype != DType::u8 || (info.channels != 1 && info.channels != 3)) {
-    fail(Fault::usage,
+    fail(ErrorKind::usage,
          "{}: JPEG takes 1 or 3 channels of uint8, not {} of {}; write a lossless .tif", file,
          info.channels, name_of(info.dtype));
   }
@@ -83,11 +86,11 @@ std::unique_ptr<Sink> make_jpeg_sink(Job& job, const ArrayInfo& info, const File
                                      const SaveOptions& options) {
   check_jpeg(info, file.name());
   if (std::ranges::max(info.extent) > kLongestJpegSide) {
-    fail(Fault::usage, "{}: a JPEG has sides of at most {}; write .tif with --compression jpeg",
+    fail(ErrorKind::usage, "{}: a JPEG has sides of at most {}; write .tif with --compression jpeg",
          file.name(), kLongestJpegSide);
   }
   return std::make_unique<JpegSink>(job, info, file,
-                                    options.quality.value_or(JpegEncoder::kUsualQuality));
+                                    options.quality.value_or(JpegEncoder::kDefaultQuality));
 }
 
 }  // namespace tilewise

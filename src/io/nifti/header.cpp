@@ -95,15 +95,15 @@ Affine qform_of(const Header& header) {
                          {2 * (b * d - a * c), 2 * (b * c + a * d), a * a + b * b - c * c - d * d});
   const auto& size = header.pixdim;
   const double depth = size[3] != 0 ? size[3] : 1;
-  return Affine::shifting({z, y, x}).after(turn).after(
+  return Affine::shifting({z, y, x}).compose(turn).compose(
       Affine::scaling({size[0] < 0 ? -depth : depth, size[2], size[1]}));
 }
 
 // Only a turn and a mirror have one.
 void set_qform(Header& header, const Affine& map, double code) {
-  const Triple x = unit(map.column(kX));
-  const Triple y = unit(map.column(kY));
-  Triple z = unit(map.column(kZ));
+  const Triple x = normalized(map.column(kX));
+  const Triple y = normalized(map.column(kY));
+  Triple z = normalized(map.column(kZ));
   const double skew = std::abs(dot(x, y)) + std::abs(dot(y, z)) + std::abs(dot(z, x));
   if (std::isnan(skew) || skew > 1e-4) return;
   header.pixdim[0] = dot(cross(z, y), x) < 0 ? -1 : 1;
@@ -137,10 +137,10 @@ Index code_of(std::span<const double> units, double size) {
 
 // A scan keeps its unit. Other images are given in millimetres, which all viewers expect.
 void set_position(Header& header, const ArrayInfo& info) {
-  const World& given = info.placement.world();
+  const World& given = info.position.world();
   const bool patient = given.kind == World::Kind::patient;
-  World world = given.kind == World::Kind::map ? Placement::on_stage(info.spacing()).world()
-                                               : given.for_pixels(info.placement.to_source());
+  World world = given.kind == World::Kind::map ? SpatialTransform::on_stage(info.spacing()).world()
+                                               : given.for_pixels(info.position.to_source());
   if (info.spacing()[kY] > 0 && info.spacing()[kX] > 0) {
     const double own = world.micrometres[kX];
     const double unit = patient && code_of(kLengthUnits, own) > 0 ? own : kMillimetre;
@@ -154,7 +154,7 @@ void set_position(Header& header, const ArrayInfo& info) {
   // Viewers each have their own place for a file with no affine, so its copy must have none either.
   const bool is_plain =
       map == Affine::scaling({map.rows[kZ][kZ], map.rows[kY][kY], map.rows[kX][kX]});
-  if (patient && world.space == 0 && is_plain && info.placement.to_source() == Affine{}) return;
+  if (patient && world.space == 0 && is_plain && info.position.to_source() == Affine{}) return;
   header.sform_code = patient && world.space > 0 ? world.space : kAligned;
   set_qform(header, world.qform.value_or(map), world.qform ? world.qform_space : header.sform_code);
 }
@@ -171,7 +171,7 @@ void set_time(Header& header, TimeAxis time) {
 
 }  // namespace
 
-Index Header::size() const { return version == 1 ? kShortest : kLongest; }
+Index Header::size() const { return version == 1 ? kShortest : kMaxBytes; }
 
 std::optional<Header> Header::parse(std::span<const std::byte> bytes) {
   if (std::ssize(bytes) < kShortest) return std::nullopt;

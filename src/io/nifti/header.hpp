@@ -9,11 +9,11 @@ namespace tilewise::nifti {
 
 /// The fields that we use, under the standard's names. Its axes go x, y, z, time, channels.
 struct Header {
-  static constexpr Index kLongest = 540;
+  static constexpr Index kMaxBytes = 540;
   /// The kind of extension that holds our record.
   static constexpr int kComment = 6;
 
-  /// Nothing unless the bytes begin with one.
+  /// Returns nothing unless the bytes begin with a header.
   static std::optional<Header> parse(std::span<const std::byte> bytes);
   /// For an array whose channels lie one after another. `vox_offset` is left to the caller.
   static Header of(const ArrayInfo& info);

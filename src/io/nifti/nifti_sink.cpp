@@ -17,7 +17,7 @@ std::string header_for(const ArrayInfo& info) {
   for (Band& band : rest.bands) {
     if (info.is_read_scaled) std::tie(band.scale, band.offset) = std::pair(1, 0);
   }
-  std::string record = record_of(rest, info.placement.world().kind != World::Kind::patient);
+  std::string record = record_of(rest, info.position.world().kind != World::Kind::patient);
   const Index length = round_up(std::ssize(record) + 8, kAlignment);
   record.resize(length - 8);
   const std::array<int32_t, 3> start = {1, static_cast<int32_t>(length), nifti::Header::kComment};
@@ -40,7 +40,7 @@ class GzippedSink final : public Sink {
 
   Layout layout() const override {
     Layout plain = plain_->layout();
-    plain.rate = Rate::deflate;
+    plain.work_kind = WorkKind::deflate;
     return plain;
   }
 

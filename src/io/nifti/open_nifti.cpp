@@ -19,13 +19,17 @@ using nifti::SeekableGzip;
 constexpr Index kHighestRatio = 1032;  // Of deflate.
 
 void skip_to(const Job& job, ByteStream& stream, Index position) {
-  while (!stream.approach(position)) job.check_cancelled();
+  while (!stream.skip_towards(position)) job.check_cancelled();
 }
 
 class InflatingReader final : public RowReader {
  public:
   InflatingReader(Job& job, const ArrayInfo& info, SeekableGzip& gzip, const RawLayout& layout)
-      : RowReader(job, info, Rate::inflate), job_(job), info_(info), gzip_(gzip), layout_(layout) {
+      : RowReader(job, info, WorkKind::inflate),
+        job_(job),
+        info_(info),
+        gzip_(gzip),
+        layout_(layout) {
     job.budget().claim(row_bytes());
     job.budget().reserve(SeekableGzip::kWorkingBytes);
   }
@@ -38,7 +42,7 @@ class InflatingReader final : public RowReader {
 
   void decode_row(Index z, Index y, std::byte* row) override {
     const bool native = layout_.type.is_native();
-    naming_damage(gzip_.file().name(), "NIfTI", [&] {
+    with_corruption_context(gzip_.file().name(), "NIfTI", [&] {
       if (!stream_) stream_ = gzip_.open_at(job_, layout_.offset);
       skip_to(job_, *stream_, layout_.offset + z * layout_.stride[kZ] + y * layout_.stride[kY]);
       stream_->read(bytes_at(native ? row : stored_.data(), row_bytes()));
@@ -50,7 +54,8 @@ class InflatingReader final : public RowReader {
   }
 
   void verify_rest() override {
-    naming_damage(gzip_.file().name(), "NIfTI", [&] { gzip_.verify_rest(job_, *stream_); });
+    with_corruption_context(gzip_.file().name(), "NIfTI",
+                            [&] { gzip_.verify_rest(job_, *stream_); });
   }
 
   Job& job_;
@@ -88,7 +93,7 @@ class UnpackingReader final : public Reader {
     std::vector<std::byte> block(kMiB);
     Index written = 0;
     for (const Interval part : parts_) {
-      naming_damage(gzip_.file().name(), "NIfTI", [&] {
+      with_corruption_context(gzip_.file().name(), "NIfTI", [&] {
         const std::unique_ptr<ByteStream> stream = gzip_.open_at(job_, part.begin);
         while (stream->position() < part.end) {
           job_.check_cancelled();
@@ -118,7 +123,9 @@ class GzippedArray final : public Array {
   GzippedArray(std::shared_ptr<SeekableGzip> gzip, ArrayInfo described, const RawLayout& layout)
       : Array(std::move(described)), gzip_(std::move(gzip)), layout_(layout) {}
 
-  Order order() const override { return comes_in_rows() ? Order::rows : Order::any; }
+  AccessOrder order() const override {
+    return comes_in_rows() ? AccessOrder::rows : AccessOrder::any;
+  }
   std::unique_ptr<Reader> open(Job& job, const Access& access) const override {
     if (!comes_in_rows()) return std::make_unique<UnpackingReader>(job, *gzip_, info(), layout_);
     auto reader = std::make_unique<InflatingReader>(job, info(), *gzip_, layout_);
@@ -137,14 +144,14 @@ class GzippedArray final : public Array {
 };
 
 std::optional<Header> read_header(const File& file) {
-  std::array<std::byte, Header::kLongest> bytes{};
+  std::array<std::byte, Header::kMaxBytes> bytes{};
   return Header::parse(std::span(bytes).first(ByteStream(file).read_some(bytes)));
 }
 
 // One that is gzipped apart from its pixels has a checksum of its own.
 void verify_header(const File& file) {
   ByteStream stream(file);
-  for (bool is_done = !stream.is_gzipped(); !is_done;) is_done = stream.approach_end();
+  for (bool is_done = !stream.is_gzipped(); !is_done;) is_done = stream.skip_towards_end();
 }
 
 // Ours is the first extension.
@@ -153,10 +160,10 @@ std::string read_comment(const File& file, const Header& header) {
   if (header.swapped || header.vox_offset < static_cast<double>(header.size() + sizeof(start)))
     return {};
   ByteStream stream(file);
-  stream.approach(header.size());
+  stream.skip_towards(header.size());
   stream.read(std::as_writable_bytes(std::span(start)));
   const auto [present, length, kind] = start;
-  if (present == 0 || kind != Header::kComment || length < 8 || length > kLargestJson) return {};
+  if (present == 0 || kind != Header::kComment || length < 8 || length > kMaxJsonBytes) return {};
   std::string comment(length - 8, '\0');
   stream.read_some(std::as_writable_bytes(std::span(comment)));
   return comment.substr(0, comment.find('\0'));
@@ -179,12 +186,12 @@ SharedFile open_pixels_of_pair(const File& header) {
 // Slowest first, without the sides of 1 that only fill NIfTI's fixed places.
 std::pair<std::vector<Index>, std::string> shape_of(const Header& header, int together) {
   const double rank = header.dim[0];
-  if (rank < 2 || rank > 7) fail(Fault::input, "it has {} axes", rank);
+  if (rank < 2 || rank > 7) fail(ErrorKind::input, "it has {} axes", rank);
   std::vector<Index> shape;
   std::string letters;
   for (auto i = static_cast<int>(rank); i > 0; --i) {
-    if (header.dim[i] < 0 || header.dim[i] > kMostBytes)
-      fail(Fault::input, "it has a side of {}", header.dim[i]);
+    if (header.dim[i] < 0 || header.dim[i] > kMaxBytes)
+      fail(ErrorKind::input, "it has a side of {}", header.dim[i]);
     if (header.dim[i] == 1 && i > 2) continue;
     shape.push_back(static_cast<Index>(header.dim[i]));
     letters += " xyztc??"[i];
@@ -211,7 +218,7 @@ void place(const Header& header, bool is_ours, ArrayInfo& info) {
   const double unit = header.micrometres_in_unit();
   World world = header.world(unit > 0 || is_ours || sizeless ? unit : 1e3);
   if (is_ours && info.rank == 3 && info.spacing()[kZ] == 0) world.micrometres[kZ] = 0;
-  info.placement = Placement(std::move(world));
+  info.position = SpatialTransform(std::move(world));
 }
 
 // Returns whether the values are to be scaled as they are read.
@@ -251,7 +258,7 @@ Source read_nifti(const SharedFile& file, const OpenOptions& options) {
   auto [type, together] = *sample;
 
   const auto [shape, letters] = shape_of(header, together);
-  if (options.axes.empty() && !Axes::suit(letters, shape)) {
+  if (options.axes.empty() && !Axes::are_valid(letters, shape)) {
     throw Unreadable(text("{}: cannot tell the axes of the shape ({}); name them with --axes",
                           file->name(), join(shape, ", ")));
   }
@@ -261,7 +268,7 @@ Source read_nifti(const SharedFile& file, const OpenOptions& options) {
   info.time = header.time_axis(info.time.count);
   info.labels = together == 1 && header.holds_labels();
   place(header, apply_record(read_comment(*file, header), info), info);
-  info.placement = Placement(info.placement.world().for_pixels(axes.onto(letters)));
+  info.position = SpatialTransform(info.position.world().for_pixels(axes.onto(letters)));
   Source source{.storage = {.format = "nifti"}, .takes_axes = true};
   if (together == 1 && take_scale(header, info) && !options.raw) {
     apply_scale(type, info);
@@ -271,8 +278,8 @@ Source read_nifti(const SharedFile& file, const OpenOptions& options) {
   if (header.paired) verify_header(*file);
   const SharedFile pixels = header.paired ? open_pixels_of_pair(*file) : file;
   info.sources = {file->name(), pixels->name()};
-  if (std::isnan(header.vox_offset) || header.vox_offset > kMostBytes)
-    fail(Fault::input, "its pixels lie nowhere");
+  if (std::isnan(header.vox_offset) || header.vox_offset > kMaxBytes)
+    fail(ErrorKind::input, "its pixels lie nowhere");
   const double least = header.paired ? 0 : static_cast<double>(header.size() + 4);
   const auto offset = static_cast<Index>(std::max(header.vox_offset, least));
   const bool gzipped =
@@ -284,7 +291,7 @@ Source read_nifti(const SharedFile& file, const OpenOptions& options) {
         RawLayout::dense(type, offset, Axes(named, shape, pixels->name()), shape, false, time);
     if (!gzipped) return Pyramid{{raw_array(pixels, info, layout)}};
     if (layout.end(info) / kHighestRatio > pixels->size())
-      fail(Fault::input, "{}: this NIfTI file is too short for its shape; copy it again",
+      fail(ErrorKind::input, "{}: this NIfTI file is too short for its shape; copy it again",
            pixels->name());
     return Pyramid{{std::make_shared<GzippedArray>(gzip, info, layout)}};
   };
@@ -295,11 +302,12 @@ Source read_nifti(const SharedFile& file, const OpenOptions& options) {
 }  // namespace
 
 bool is_nifti(const File& file) {
-  return naming_damage(file.name(), "gzip", [&] { return read_header(file).has_value(); });
+  return with_corruption_context(file.name(), "gzip",
+                                 [&] { return read_header(file).has_value(); });
 }
 
 Source open_nifti(const SharedFile& file, const OpenOptions& options) {
-  return naming_damage(file->name(), "NIfTI", [&] { return read_nifti(file, options); });
+  return with_corruption_context(file->name(), "NIfTI", [&] { return read_nifti(file, options); });
 }
 
 }  // namespace tilewise

@@ -33,7 +33,7 @@ class SeekableGzip {
     auto stream =
         nearest ? std::make_unique<ByteStream>(*nearest) : std::make_unique<ByteStream>(*file_);
     if (stream->position() == position) return stream;
-    while (!stream->approach(position)) job.check_cancelled();
+    while (!stream->skip_towards(position)) job.check_cancelled();
     remember(*stream);
     return stream;
   }
@@ -51,7 +51,7 @@ class SeekableGzip {
   /// Reads on to the checksum, which covers all that came before, unless some stream has done so.
   void verify_rest(const Job& job, ByteStream& stream) {
     if (is_verified_) return;
-    while (!stream.approach_end()) job.check_cancelled();
+    while (!stream.skip_towards_end()) job.check_cancelled();
     is_verified_ = true;
   }
 

@@ -21,7 +21,7 @@ std::string digits_of(double coordinate, double steps_in_unit) {
   const auto [end, error] =
       std::to_chars(digits.begin(), digits.end(), rounded, std::chars_format::fixed);
   if (error != std::errc{} || !std::isfinite(rounded))
-    fail(Fault::input,
+    fail(ErrorKind::input,
          "--outlines: the coordinate {} is out of range; correct the input's position", coordinate);
   return {digits.begin(), end};
 }
@@ -55,11 +55,11 @@ GeoJsonWriter::GeoJsonWriter(const ArrayInfo& info, const File& file, Index time
     : info_(info),
       file_(file),
       time_(time),
-      is_map_(info.placement.world().kind == World::Kind::map),
-      correction_(correction_of(info.placement.world())),
-      steps_in_unit_(steps_in_unit_of(info.placement.world())),
-      pending_(text(R"({"type":"FeatureCollection",{}"features":[)",
-                    crs_member(info.placement.world()))),
+      is_map_(info.position.world().kind == World::Kind::map),
+      correction_(correction_of(info.position.world())),
+      steps_in_unit_(steps_in_unit_of(info.position.world())),
+      pending_(
+          text(R"({"type":"FeatureCollection",{}"features":[)", crs_member(info.position.world()))),
       position_(time > 0 ? file.size() : 0),
       has_polygons_(position_ > std::ssize(pending_)) {
   if (time > 0) pending_.clear();
@@ -68,10 +68,10 @@ GeoJsonWriter::GeoJsonWriter(const ArrayInfo& info, const File& file, Index time
 Index GeoJsonWriter::plane_of(Index z) const {
   const auto [depth, height, width] = info_.extent;
   std::array corners = {to_triple({z, 0, 0}), to_triple({z, height, 0}), to_triple({z, 0, width})};
-  info_.placement.trace(corners);
+  info_.position.map_to_source(corners);
   if (std::abs(corners[1][kZ] - corners[0][kZ]) + std::abs(corners[2][kZ] - corners[0][kZ]) >
       1e-3) {
-    fail(Fault::usage,
+    fail(ErrorKind::usage,
          "--outlines: the result's planes lie across those of its source; save it first, and "
          "take the outlines of that file");
   }
@@ -79,7 +79,7 @@ Index GeoJsonWriter::plane_of(Index z) const {
 }
 
 bool GeoJsonWriter::wants_rings_reversed() const {
-  const auto [z, y, x] = info_.placement.to_world().rows;
+  const auto [z, y, x] = info_.position.to_world().rows;
   return is_map_ && x[kX] * y[kY] < x[kY] * y[kX];
 }
 
@@ -111,7 +111,9 @@ void GeoJsonWriter::add_corner(Index y, Index x, bool begins_ring) {
 
 // A bend turns a straight edge into a curve, which needs a point at each pixel.
 void GeoJsonWriter::draw_to(const Point& corner) {
-  const Index stride = info_.placement.is_bent() ? 1 : correction_ ? kLongestChord : kLongestSide;
+  const Index stride = info_.position.is_nonlinear() ? 1
+                       : correction_                 ? kLongestChord
+                                                     : kMaxDimension;
   do {
     // Stops lie on a grid, so that neighbours, which run opposite ways, share theirs.
     for (const int a : {kY, kX}) {
@@ -125,7 +127,7 @@ void GeoJsonWriter::draw_to(const Point& corner) {
 }
 
 Triple GeoJsonWriter::coordinates_of(const Triple& in_source) const {
-  const World& world = info_.placement.world();
+  const World& world = info_.position.world();
   if (!is_map_) {
     const Triple& corner = world.bounds_corner;
     return {0, in_source[kY] + 0.5 - corner[kY], in_source[kX] + 0.5 - corner[kX]};
@@ -135,7 +137,7 @@ Triple GeoJsonWriter::coordinates_of(const Triple& in_source) const {
 }
 
 void GeoJsonWriter::flush_points() {
-  info_.placement.trace(points_);
+  info_.position.map_to_source(points_);
   for (const Triple& point : points_) {
     const Triple place = coordinates_of(point);
     put(text("{}[{},{}]", std::exchange(ring_is_empty_, false) ? "" : ",",

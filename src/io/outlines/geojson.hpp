@@ -37,14 +37,14 @@ class GeoJsonWriter {
   const File& file_;
   Index time_;
   bool is_map_;
-  std::function<Triple(const Triple&)> correction_;  // As a Georeference's.
+  std::function<Triple(const Triple&)> correction_;  // See `Georeference::correction`.
   double steps_in_unit_;                             // Coordinates are rounded to these.
   std::string pending_;
   Index position_;
   bool has_polygons_;
-  std::string ending_;  // Of this polygon.
+  std::string ending_;  // The text that closes the current polygon.
   Index z_ = 0;
-  std::optional<Point> first_;  // Of this ring.
+  std::optional<Point> first_;  // The first corner of the current ring.
   Point last_{};
   std::vector<Triple> points_;
   bool ring_is_empty_ = true;

@@ -12,14 +12,14 @@ namespace {
 constexpr Index kBandRows = 64;
 
 // Tiles come in any order and outlines need rows, so the labels are kept until the end.
-class OutlineSink final : public Relay {
+class OutlineSink final : public ForwardingSink {
  public:
   OutlineSink(std::unique_ptr<Sink> sink, Job& job, const ArrayInfo& info, const File& file,
               Index time)
-      : Relay(std::move(sink)),
+      : ForwardingSink(std::move(sink)),
         job_(job),
         info_(info),
-        store_(make_store(job, info, info.box())),
+        store_(make_spill_store(job, info, info.box())),
         band_claim_(job.budget().claim(row_bytes(), kBandRows * row_bytes())),
         regions_(job, info.extent[kX]),
         writer_(info, file, time) {
@@ -28,22 +28,22 @@ class OutlineSink final : public Relay {
   }
 
   void start() override {
-    Relay::start();
+    ForwardingSink::start();
     store_->start();
   }
 
   void write(const View& pixels) override {
     store_->write(pixels);
-    Relay::write(pixels);
+    ForwardingSink::write(pixels);
   }
 
   void finish() override {
-    Relay::finish();
+    ForwardingSink::finish();
     const Buffer band = job_.budget().allocate(band_claim_.granted);
     for (Index z = 0; z < info_.extent[kZ]; ++z) {
       const Index plane = writer_.plane_of(z);
       if (plane < 0 || (z > 0 && plane == writer_.plane_of(z - 1))) continue;
-      for (int c = 0; c < info_.colours(); ++c) {
+      for (int c = 0; c < info_.colour_channels(); ++c) {
         scan_plane(z, c, band);
         regions_.finish({[&](int32_t label) { writer_.begin_polygon(z, label, name_of(label, c)); },
                          [&](Index y, Index x, bool begins) { writer_.add_corner(y, x, begins); },
@@ -58,11 +58,11 @@ class OutlineSink final : public Relay {
   Index row_bytes() const { return info_.extent[kX] * info_.pixel_bytes(); }
 
   std::string name_of(int32_t label, int channel) const {
-    const Index number = info_.colours() > 1 ? channel : label;
+    const Index number = info_.colour_channels() > 1 ? channel : label;
     const bool is_named = number >= 0 && number < std::ssize(info_.class_names);
-    const std::string name = info_.colours() > 1 ? info_.band(channel).name
-                             : is_named          ? info_.class_names[number]
-                                                 : "";
+    const std::string name = info_.colour_channels() > 1 ? info_.band(channel).name
+                             : is_named                  ? info_.class_names[number]
+                                                         : "";
     return name.empty() ? text("class {}", number) : name;
   }
 
@@ -86,7 +86,7 @@ class OutlineSink final : public Relay {
         with_type(info_.dtype, [&]<class T>(T) {
           read_labels(pixels.row<T>(z, y), channel, saturate<T>(outside), labels);
         });
-        if (info_.colours() > 1) {
+        if (info_.colour_channels() > 1) {
           for (int32_t& label : labels) label = label != 0 ? channel + 1 : 0;
         }
         regions_.add_row(labels);
@@ -98,10 +98,10 @@ class OutlineSink final : public Relay {
   void read_labels(const T* pixel, int channel, T outside, std::span<int32_t> labels) const {
     const ValidValues<T> valid(Validity(info_), info_.channels);
     for (int32_t& label : labels) {
-      const bool counts = pixel[channel] != outside && valid.has(pixel, channel);
+      const bool counts = pixel[channel] != outside && valid.is_valid(pixel, channel);
       const double value = counts ? static_cast<double>(pixel[channel]) : 0;
       if (value < kLowest<int32_t> || value > kHighest<int32_t>)
-        fail(Fault::usage,
+        fail(ErrorKind::usage,
              "--outlines: the label {} is past the limit of 2^31; number the labels from 1", value);
       label = std::is_integral_v<T> ? static_cast<int32_t>(value) : saturate<int32_t>(value);
       pixel += info_.channels;
@@ -110,9 +110,9 @@ class OutlineSink final : public Relay {
 
   Job& job_;
   const ArrayInfo& info_;
-  std::unique_ptr<Store> store_;
+  std::unique_ptr<SpillStore> store_;
   const Claim& band_claim_;
-  Regions regions_;
+  ContourTracer regions_;
   GeoJsonWriter writer_;
 };
 

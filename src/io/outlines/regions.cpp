@@ -7,13 +7,13 @@ constexpr Index kBetweenChecks = 4096;
 
 }  // namespace
 
-Regions::Regions(Job& job, Index width)
+ContourTracer::ContourTracer(Job& job, Index width)
     : job_(job), width_(width), corners_(job), regions_(job), holes_(job) {
   job.budget().reserve(2 * (width + 2) * Index{sizeof(Run)});
 }
 
 // Each row has a run of label 0 before it, and one after it.
-void Regions::add_row(std::span<const int32_t> labels) {
+void ContourTracer::add_row(std::span<const int32_t> labels) {
   if (above_.empty()) above_ = {{-1, 0}, {width_, 0}};
   above_.reserve(width_ + 2);
   below_.reserve(width_ + 2);
@@ -27,7 +27,7 @@ void Regions::add_row(std::span<const int32_t> labels) {
   ++y_;
 }
 
-void Regions::join_rows() {
+void ContourTracer::join_rows() {
   for (auto upper = above_.begin(), lower = below_.begin(); upper->begin < width_;) {
     const Index x = std::min(upper[1].begin, lower[1].begin);
     Run& a = *upper;
@@ -38,13 +38,13 @@ void Regions::join_rows() {
   }
 }
 
-Index Regions::add_corner(Index x, const Run& run, Index next) {
+Index ContourTracer::add_corner(Index x, const Run& run, Index next) {
   return corners_.add({y_, x, run.region, next});
 }
 
 // The four pixels round a point are a and b above, and c and d below. A label turns a corner there
 // if it has one of them apart from its neighbours, or if it has three.
-void Regions::visit_junction(Index x, Run& a, Run& b, Run& c, Run& d) {
+void ContourTracer::visit_junction(Index x, Run& a, Run& b, Run& c, Run& d) {
   const auto same = [](const Run& p, const Run& q) { return p.label != 0 && p.label == q.label; };
   const auto alone = [](const Run& p, const Run& q, const Run& r) {
     return p.label != 0 && p.label != q.label && p.label != r.label;
@@ -73,7 +73,7 @@ void Regions::visit_junction(Index x, Run& a, Run& b, Run& c, Run& d) {
   if (same(a, c) && same(a, b) && !same(c, d)) foot_ = c.right = add_corner(x, b);
 }
 
-Index Regions::root_of(Index region) {
+Index ContourTracer::root_of(Index region) {
   for (Index parent = regions_[region].parent; parent != region; parent = regions_[region].parent) {
     const Index grandparent = regions_[parent].parent;
     region = regions_[region].parent = grandparent;
@@ -83,7 +83,7 @@ Index Regions::root_of(Index region) {
 
 // Where two pixels of one region touch only at a point, a ring that turned round each would touch
 // itself. Turning round the other two pixels instead makes two rings.
-void Regions::part_touching_rings() {
+void ContourTracer::separate_touching_rings() {
   for (Index i = 1; i < corners_.size(); ++i) {
     if (i % kBetweenChecks == 0) job_.check_cancelled();
     const Corner first = corners_[i - 1];
@@ -97,7 +97,7 @@ void Regions::part_touching_rings() {
 }
 
 // A region's topmost corner is on its outer ring. Corners lose their region once they are in one.
-void Regions::gather_rings() {
+void ContourTracer::gather_rings() {
   for (Index start = 0; start < corners_.size(); ++start) {
     if (start % kBetweenChecks == 0) job_.check_cancelled();
     if (corners_[start].region == kNone) continue;
@@ -112,7 +112,7 @@ void Regions::gather_rings() {
   }
 }
 
-void Regions::reverse_ring(Index start) {
+void ContourTracer::reverse_ring(Index start) {
   Index before = start;
   for (Index i = corners_[start].next; i != start;) {
     const Index next = std::exchange(corners_[i].next, before);
@@ -121,7 +121,7 @@ void Regions::reverse_ring(Index start) {
   corners_[start].next = before;
 }
 
-void Regions::visit_ring(Index start, const Visitor& visit) {
+void ContourTracer::visit_ring(Index start, const Visitor& visit) {
   job_.check_cancelled();
   Index i = start;
   for (bool first = true; first || i != start; first = false) {
@@ -131,13 +131,13 @@ void Regions::visit_ring(Index start, const Visitor& visit) {
   }
 }
 
-void Regions::finish(const Visitor& visit, bool backwards) {
+void ContourTracer::finish(const Visitor& visit, bool backwards) {
   const auto follow = [&](Index start) {
     if (backwards) reverse_ring(start);
     visit_ring(start, visit);
   };
   add_row({});
-  part_touching_rings();
+  separate_touching_rings();
   gather_rings();
   for (Index i = 0; i < regions_.size(); ++i) {
     const Region region = regions_[i];

@@ -10,7 +10,7 @@ namespace tilewise {
 ///
 /// A region is pixels of one label other than 0 that share sides. Its outline is rings of corners:
 /// one round it, and one round each hole. No ring crosses or touches itself.
-class Regions {
+class ContourTracer {
  public:
   /// Pixel (y, x) lies between the corners (y, x) and (y + 1, x + 1).
   struct Visitor {
@@ -21,7 +21,7 @@ class Regions {
   };
 
   /// Claims its memory.
-  Regions(Job& job, Index width);
+  ContourTracer(Job& job, Index width);
 
   void add_row(std::span<const std::int32_t> labels);
   /// Ends the plane, and makes ready for another. If `backwards`, rings have the region on their
@@ -35,12 +35,12 @@ class Regions {
     Index y;
     Index x;
     Index region;
-    Index next;  // In its ring.
+    Index next;  // The next corner of its ring.
   };
   struct Region {
-    Index parent;  // Itself, unless it has turned out to be part of another.
+    Index parent;  // Its parent in a union-find forest.
     std::int32_t label;
-    Index outer = kNone;  // A corner of that ring.
+    Index outer = kNone;  // A corner of its outer ring.
     Index last_hole = kNone;
   };
   struct Hole {
@@ -60,7 +60,7 @@ class Regions {
   void visit_junction(Index x, Run& a, Run& b, Run& c, Run& d);
   Index add_corner(Index x, const Run& run, Index next = kNone);
   Index root_of(Index region);
-  void part_touching_rings();
+  void separate_touching_rings();
   void gather_rings();
   void reverse_ring(Index start);
   void visit_ring(Index start, const Visitor& visit);

@@ -40,7 +40,7 @@ DecodeStep zlib_steps() {
     const int result = inflate(stream.get(), Z_NO_FLUSH);
     if (result == Z_MEM_ERROR) throw std::bad_alloc();
     if (result != Z_OK && result != Z_STREAM_END && result != Z_BUF_ERROR)
-      fail(Fault::input, "{}", stream->msg != nullptr ? stream->msg : "zlib rejects it");
+      fail(ErrorKind::input, "{}", stream->msg != nullptr ? stream->msg : "zlib rejects it");
     in = in.last(stream->avail_in);
     out = out.last(stream->avail_out);
     return result == Z_STREAM_END;
@@ -55,7 +55,7 @@ DecodeStep zstd_steps() {
     ZSTD_outBuffer to = {out.data(), out.size(), 0};
     const size_t result = ZSTD_decompressStream(context.get(), &to, &from);
     if (ZSTD_getErrorCode(result) == ZSTD_error_memory_allocation) throw std::bad_alloc();
-    if (ZSTD_isError(result) != 0) fail(Fault::input, "{}", ZSTD_getErrorName(result));
+    if (ZSTD_isError(result) != 0) fail(ErrorKind::input, "{}", ZSTD_getErrorName(result));
     in = in.subspan(from.pos);
     out = out.subspan(to.pos);
     return result == 0;
@@ -75,7 +75,7 @@ struct Lzma {
   enum Result { kOk = 0, kStreamEnd = 1, kNoMemory = 5 };
   static constexpr int kRun = 0;
 
-  Library library{"liblzma.so.5"};
+  SharedLibrary library{"liblzma.so.5"};
   int (*begin)(Stream*, uint64_t memory, uint32_t flags) = library["lzma_stream_decoder"];
   int (*code)(Stream*, int action) = library["lzma_code"];
   void (*end)(Stream*) = library["lzma_end"];
@@ -95,7 +95,8 @@ DecodeStep lzma_steps() {
     stream->avail_out = out.size();
     const int result = lzma.code(stream.get(), Lzma::kRun);
     if (result == Lzma::kNoMemory) throw std::bad_alloc();
-    if (result != Lzma::kOk && result != Lzma::kStreamEnd) fail(Fault::input, "LZMA rejects it");
+    if (result != Lzma::kOk && result != Lzma::kStreamEnd)
+      fail(ErrorKind::input, "LZMA rejects it");
     in = in.last(stream->avail_in);
     out = out.last(stream->avail_out);
     return result == Lzma::kStreamEnd;
@@ -127,11 +128,11 @@ void verify_chunk(const Job& job, const Page& page, const Handle& tiff, Index ch
     const bool had_input = !in.empty();
     std::span<std::byte> out = plain;
     if (step(in, out)) return;
-    if (!had_input && out.size() == plain.size()) fail(Fault::input, "it ends too soon");
+    if (!had_input && out.size() == plain.size()) fail(ErrorKind::input, "it ends too soon");
   }
 }
 
-Index least_stream_buffer(const Page::Format& format) {
+Index min_stream_buffer(const Page::Format& format) {
   return format.type.kind == StoredType::Kind::floating ? format.row_bytes() : 0;
 }
 

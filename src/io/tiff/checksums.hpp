@@ -8,7 +8,7 @@
 
 namespace tilewise::tiff {
 
-/// Decodes a chunk to the end of its stream, and keeps nothing. Throws Fault::input if it is
+/// Decodes a chunk to the end of its stream, and keeps nothing. Throws ErrorKind::input if it is
 /// damaged. It does nothing for a codec without checksums. `tiff` is at the page.
 void verify_chunk(const Job& job, const Page& page, const Handle& tiff, Index chunk);
 
@@ -27,6 +27,6 @@ class CheckedDecoder {
 };
 
 /// The bytes that the buffer of such a stream must have.
-Index least_stream_buffer(const Page::Format& format);
+Index min_stream_buffer(const Page::Format& format);
 
 }  // namespace tilewise::tiff

@@ -37,7 +37,7 @@ void decode_to_rgba(const Handle& tiff, const Box& box, Index stride, std::byte*
   std::array<char, 1024> reason{};
   errno = 0;
   if (TIFFRGBAImageBegin(&image, tiff.get(), 1, reason.data()) == 0)
-    fail(Fault::input, "{}", reason.data());
+    fail(ErrorKind::input, "{}", reason.data());
   image.req_orientation = image.orientation;
   image.row_offset = static_cast<int>(box[kY].begin);
   image.col_offset = static_cast<int>(box[kX].begin);
@@ -53,7 +53,7 @@ void decode_to_rgba(const Handle& tiff, const Box& box, Index stride, std::byte*
 
 class ChunkReader final : public TiledReader {
  public:
-  ChunkReader(Job& job, const Array& array, const Reading& reading, const Access& access)
+  ChunkReader(Job& job, const Array& array, const ReadRequest& reading, const Access& access)
       : TiledReader(job, array, access, decoding_rate(reading.stack->format().compression)),
         job_(job),
         info_(array.info()),
@@ -76,7 +76,7 @@ class ChunkReader final : public TiledReader {
     if (format_.decoding == Decoding::none) return 0;
     // A length that no codec could need is damage, and must not set the budget.
     const Index plausible = 4 * decoded_bytes_ + kMiB;
-    Index longest = least_stream_buffer(format_);
+    Index longest = min_stream_buffer(format_);
     for (const PagePtr& page : reading_.stack->pages) {
       for (const Index length : page ? std::span(page->lengths) : std::span<const Index>())
         longest = std::max(longest, length <= plausible ? length : 0);
@@ -85,20 +85,21 @@ class ChunkReader final : public TiledReader {
   }
 
   void decode(const Point& position, const View& pixels) override {
-    const auto decoder = decoders_.borrow();
-    for (const Layer& layer : reading_.layers) {
+    const auto decoder = decoders_.acquire();
+    for (const SamplePlane& layer : reading_.sample_planes) {
       try {
         const Page* page = reading_.page(position[kZ], layer);
         if (page != nullptr && decode_layer(*page, layer, pixels, *decoder)) continue;
       } catch (const Error& error) {
         reading_.damage.report(job_, pixels.box, info_.rank, error);
       }
-      fill_layer(info_, layer, pixels);
+      fill_sample_plane(info_, layer, pixels);
     }
   }
 
   // Returns whether the chunk was ever written.
-  bool decode_layer(const Page& page, const Layer& layer, const View& pixels, Decoder& decoder) {
+  bool decode_layer(const Page& page, const SamplePlane& layer, const View& pixels,
+                    Decoder& decoder) {
     const View inside = pixels.crop(info_.box());
     const bool takes_stride =
         format_.decoding == Decoding::jpeg || format_.decoding == Decoding::jpeg2000;
@@ -112,8 +113,8 @@ class ChunkReader final : public TiledReader {
     if (format_.decoding == Decoding::none && !format_.tiled) {
       return read_strips(page, layer, inside, direct ? nullptr : &decoder);
     }
-    const Index chunk = page.chunk_number(layer.sample, pixels.box[kY].begin / format_.chunk[kY],
-                                          pixels.box[kX].begin / format_.chunk[kX]);
+    const Index chunk = page.chunk_index(layer.sample, pixels.box[kY].begin / format_.chunk[kY],
+                                         pixels.box[kX].begin / format_.chunk[kX]);
     if (page.lengths[chunk] == 0) return false;
     decode_chunk(page, chunk, inside.box, target, decoder);
     if (!direct) unpacker_.unpack(page, layer, target.data, inside, decoder.scratch.data());
@@ -121,10 +122,11 @@ class ChunkReader final : public TiledReader {
   }
 
   // Without a decoder, the rows go straight into the view.
-  bool read_strips(const Page& page, const Layer& layer, const View& out, Decoder* decoder) const {
+  bool read_strips(const Page& page, const SamplePlane& layer, const View& out,
+                   Decoder* decoder) const {
     const Index height = format_.chunk[kY];
     const Index row = format_.row_bytes();
-    const auto strip_of = [&](Index y) { return page.chunk_number(layer.sample, y / height, 0); };
+    const auto strip_of = [&](Index y) { return page.chunk_index(layer.sample, y / height, 0); };
     const auto offset_of = [&](Index y) { return page.offsets[strip_of(y)] + y % height * row; };
     for (Interval rows = {0, out.box[kY].begin}; rows.end < out.box[kY].end;) {
       rows.begin = rows.end;
@@ -132,7 +134,7 @@ class ChunkReader final : public TiledReader {
       do {  // Strips that follow each other in the file are one read.
         rows.end = std::min(round_up(rows.end + 1, height), out.box[kY].end);
         if (written && page.lengths[strip_of(rows.end - 1)] < ((rows.end - 1) % height + 1) * row)
-          fail(Fault::input, "it is too short");
+          fail(ErrorKind::input, "it is too short");
       } while (written && rows.end < out.box[kY].end && page.lengths[strip_of(rows.end)] > 0 &&
                offset_of(rows.end) == offset_of(rows.begin) + rows.size() * row);
 
@@ -141,7 +143,7 @@ class ChunkReader final : public TiledReader {
       if (written) fetch(page, offset_of(rows.begin), bytes_at(to, rows.size() * row));
       if (written && decoder != nullptr)
         unpacker_.unpack(page, layer, to, part, decoder->scratch.data());
-      if (!written) fill_layer(info_, layer, part);
+      if (!written) fill_sample_plane(info_, layer, part);
     }
     return true;
   }
@@ -150,13 +152,13 @@ class ChunkReader final : public TiledReader {
                     Decoder& decoder) const {
     if (format_.decoding == Decoding::none) {
       const Index bytes = needed[kY].size() * format_.row_bytes();
-      if (page.lengths[chunk] < bytes) fail(Fault::input, "it is too short");
+      if (page.lengths[chunk] < bytes) fail(ErrorKind::input, "it is too short");
       return fetch(page, page.offsets[chunk], bytes_at(to.data, bytes));
     }
-    if (page.lengths[chunk] > longest_) fail(Fault::input, "its length is wrong");
+    if (page.lengths[chunk] > longest_) fail(ErrorKind::input, "its length is wrong");
     if (format_.decoding == Decoding::libtiff_rgba) {
       // libtiff reads the chunks of all samples, if each has its own.
-      const Index in_layer = page.chunk_number(1, 0, 0);
+      const Index in_layer = page.chunk_index(1, 0, 0);
       for (Index own = chunk; own < std::ssize(page.offsets); own += in_layer)
         verify_chunk(job_, page, decoder.at(page), own);
       return decode_to_rgba(decoder.at(page), needed, format_.row_bytes(), to.data);
@@ -185,22 +187,22 @@ class ChunkReader final : public TiledReader {
 
   static void fetch(const Page& page, Index offset, std::span<std::byte> bytes) {
     if (page.file->read_some(offset, bytes) < std::ssize(bytes))
-      fail(Fault::input, "it lies past the end of the file");
+      fail(ErrorKind::input, "it lies past the end of the file");
   }
 
   Job& job_;
   const ArrayInfo& info_;
-  const Reading& reading_;
+  const ReadRequest& reading_;
   const Page::Format& format_;
   Unpacker unpacker_;
   Index decoded_bytes_;
   Index longest_;  // Of the compressed chunks.
-  Lender<Decoder> decoders_;
+  ObjectPool<Decoder> decoders_;
 };
 
 }  // namespace
 
-std::unique_ptr<Reader> open_chunks(Job& job, const Array& array, const Reading& reading,
+std::unique_ptr<Reader> open_chunks(Job& job, const Array& array, const ReadRequest& reading,
                                     const Access& access) {
   return std::make_unique<ChunkReader>(job, array, reading, access);
 }

@@ -157,7 +157,7 @@ void check_pages_are_named(const Series& series, std::string_view dialect,
   throw Unreadable(
       text("{}: this is {}, and its {} pages may be planes, time points or channels; name them "
            "with --axes zyx, tyx or cyx, or {}",
-           stack.model().file->name(), dialect, stack.pages.size(), kUseBioFormats));
+           stack.first_page().file->name(), dialect, stack.pages.size(), kUseBioFormats));
 }
 
 }  // namespace tilewise::tiff

@@ -10,12 +10,12 @@ namespace {
 
 // A page of the fewest tags takes about this many times more room in memory than in the file.
 constexpr Index kGrowth = 8;
-constexpr Index kAllowance = 16 * kMiB;
+constexpr Index kResourceGrant = 16 * kMiB;
 
 }  // namespace
 
 Directories::Directories(SharedFile file)
-    : file_(std::move(file)), bytes_left_(kAllowance + kGrowth * file_->size()) {
+    : file_(std::move(file)), bytes_left_(kResourceGrant + kGrowth * file_->size()) {
   const Index size = file_->size();
   char order = 0;
   file_->read(0, bytes_at(&order, 1));
@@ -36,9 +36,9 @@ Directories::Directories(SharedFile file)
     const Index end = offset + count_bytes + entry_bytes * number(offset, count_bytes);
     broken_ = end > size;
     if (broken_) break;
-    if (std::ssize(*offsets_) == kMostDirectories) {
+    if (std::ssize(*offsets_) == kMaxDirectories) {
       throw Unreadable(text("{}: it has over {} directories, which is the limit; split it",
-                            file_->name(), kMostDirectories));
+                            file_->name(), kMaxDirectories));
     }
     offsets_->push_back(offset);
     offset = number(end, word);
@@ -46,12 +46,12 @@ Directories::Directories(SharedFile file)
 }
 
 Index Directories::size() const {
-  if (broken_) fail(Fault::input, "directory {} lies past its end", offsets_->size());
+  if (broken_) fail(ErrorKind::input, "directory {} lies past its end", offsets_->size());
   return std::ssize(*offsets_);
 }
 
 Index Directories::offset(Index number) const {
-  if (!has(number)) fail(Fault::input, "directory {} is missing", number);
+  if (!has(number)) fail(ErrorKind::input, "directory {} is missing", number);
   return (*offsets_)[number];
 }
 
@@ -62,7 +62,7 @@ PagePtr Directories::page_at(Index offset) {
   auto page =
       std::make_shared<const Page>(read_page(file_, Handle::reading(*file_, offset), most_chunks));
   bytes_left_ -= page->held_bytes();
-  if (bytes_left_ < 0) fail(Fault::input, "its directories hold more than the file does");
+  if (bytes_left_ < 0) fail(ErrorKind::input, "its directories hold more than the file does");
   return page;
 }
 

@@ -13,12 +13,12 @@ class Directories {
   const SharedFile& file() const { return file_; }
   /// Whether the chain leads out of the file.
   bool is_broken() const { return broken_; }
-  /// Throws Fault::input if it is broken.
+  /// Throws ErrorKind::input if it is broken.
   Index size() const;
 
   bool has(Index number) const { return number >= 0 && number < std::ssize(*offsets_); }
 
-  /// These throw Fault::input if there is no such directory.
+  /// These throw ErrorKind::input if there is no such directory.
   Index offset(Index number) const;
   PagePtr page(Index number);
   PagePtr page_at(Index offset);

@@ -27,31 +27,32 @@ Appender::Span Appender::append(std::span<const std::byte> bytes) {
 }
 
 Index Appender::append_aligned(std::span<const std::byte> bytes) {
-  end_ = round_up(end_, word());
+  end_ = round_up(end_, offset_bytes());
   return append(bytes).offset;
 }
 
 void Appender::chain(Index link, Index directory) const {
-  ensure(big_ || end_ <= kLargestClassic, "a classic TIFF stays under 4 GiB");
-  if (link > 0) return file_.write(link, bytes_at(&directory, word()));
+  ensure(big_ || end_ <= kMaxClassicBytes, "a classic TIFF stays under 4 GiB");
+  if (link > 0) return file_.write(link, bytes_at(&directory, offset_bytes()));
   Bytes header;
   put(header, TIFF_LITTLEENDIAN, 2);
   put(header, big_ ? TIFF_VERSION_BIG : TIFF_VERSION_CLASSIC, 2);
-  if (big_) put(header, word(), 4);
-  put(header, directory, word());
+  if (big_) put(header, offset_bytes(), 4);
+  put(header, directory, offset_bytes());
   file_.write(0, header);
 }
 
 void DirectoryWriter::add(int tag, TIFFDataType type, Index count,
                           std::span<const std::byte> values) {
-  const Index word = file_.word();
+  const Index offset_bytes = file_.offset_bytes();
   Bytes& entry = entries_[tag];
   put(entry, tag, 2);
   put(entry, type, 2);
-  put(entry, count, word);
-  if (std::ssize(values) > word) return put(entry, file_.append_aligned(values), word);
+  put(entry, count, offset_bytes);
+  if (std::ssize(values) > offset_bytes)
+    return put(entry, file_.append_aligned(values), offset_bytes);
   entry.insert(entry.end(), values.begin(), values.end());
-  entry.resize(4 + 2 * word);
+  entry.resize(4 + 2 * offset_bytes);
 }
 
 void DirectoryWriter::add_shorts(int tag, const std::vector<int>& values) {
@@ -83,7 +84,7 @@ void DirectoryWriter::add_doubles(int tag, const std::vector<double>& values) {
   add(tag, TIFF_DOUBLE, std::ssize(values), std::as_bytes(std::span(values)));
 }
 
-void DirectoryWriter::add_words(int tag, std::span<const Index> values) {
+void DirectoryWriter::add_offsets(int tag, std::span<const Index> values) {
   if (file_.is_big()) return add(tag, TIFF_LONG8, std::ssize(values), std::as_bytes(values));
   const std::vector<uint32_t> narrow(values.begin(), values.end());
   add(tag, TIFF_LONG, std::ssize(values), std::as_bytes(std::span(narrow)));
@@ -93,7 +94,7 @@ Index DirectoryWriter::write(Index next_directory) {
   Bytes bytes;
   put(bytes, std::ssize(entries_), file_.is_big() ? 8 : 2);
   for (const auto& [tag, entry] : entries_) bytes.insert(bytes.end(), entry.begin(), entry.end());
-  put(bytes, next_directory, file_.word());
+  put(bytes, next_directory, file_.offset_bytes());
   return file_.append_aligned(bytes);
 }
 

@@ -21,14 +21,14 @@ class Appender {
   };
 
   /// The most that a file can hold unless it is `big`.
-  static constexpr Index kLargestClassic = UINT32_MAX;
+  static constexpr Index kMaxClassicBytes = UINT32_MAX;
 
-  /// It goes on after what the file holds.
+  /// It appends to what the file holds.
   Appender(const File& file, bool big)
       : file_(file), big_(big), end_(std::max(file.size(), kHeaderBytes)) {}
 
   bool is_big() const { return big_; }
-  Index word() const { return big_ ? 8 : 4; }
+  Index offset_bytes() const { return big_ ? 8 : 4; }
 
   /// Thread-safe.
   Span append(std::span<const std::byte> bytes);
@@ -59,8 +59,8 @@ class DirectoryWriter {
   void add_text(int tag, std::string value);
   void add_rationals(int tag, const std::vector<double>& values);
   void add_doubles(int tag, const std::vector<double>& values);
-  /// As wide as the file's offsets.
-  void add_words(int tag, std::span<const Index> values);
+  /// The values are as wide as the file's offsets.
+  void add_offsets(int tag, std::span<const Index> values);
 
   /// Returns the directory's offset.
   Index write(Index next_directory);

@@ -33,14 +33,14 @@ int compression_tag(Compression compression) {
 
 // Three unsigned channels are, unless each has a colour of its own.
 bool is_rgb(const ArrayInfo& info) {
-  if (info.colours() < 3) return false;
+  if (info.colour_channels() < 3) return false;
   const std::array stated = {info.band(0).colour, info.band(1).colour, info.band(2).colour};
   if (stated[0] || stated[1] || stated[2]) return std::ranges::equal(stated, kRedGreenBlue);
-  return info.colours() == 3 && lowest_of(info.dtype) == 0;
+  return info.colour_channels() == 3 && lowest_of(info.dtype) == 0;
 }
 
 bool has_plain_rgb(const ArrayInfo& info) {
-  return is_rgb(info) && info.colours() == 3 &&
+  return is_rgb(info) && info.colour_channels() == 3 &&
          std::ranges::count(info.bands, Band{}) == std::ssize(info.bands);
 }
 
@@ -64,7 +64,7 @@ Encoding::Encoding(const ArrayInfo& array, const SaveOptions& options, bool ome,
       samples(!ome || has_plain_rgb(info) ? info.channels : 1),
       tile_side(kTileSide),
       compression(compression_tag(options.compression.value_or(Compression::deflate))),
-      quality(options.quality.value_or(JpegEncoder::kUsualQuality)) {
+      quality(options.quality.value_or(JpegEncoder::kDefaultQuality)) {
   const bool jpeg = compression == COMPRESSION_JPEG;
   const bool floats = is_float(info.dtype);
   if (jpeg) check_jpeg({.channels = samples, .dtype = info.dtype, .labels = info.labels}, file);
@@ -95,7 +95,9 @@ void Encoding::add_tags(DirectoryWriter& directory) const {
   directory.add_shorts(TIFFTAG_PHOTOMETRIC, {photometric});
   if (photometric == PHOTOMETRIC_PALETTE) directory.add_shorts(TIFFTAG_COLORMAP, colour_map(info));
   const bool is_grey = photometric == PHOTOMETRIC_MINISBLACK || photometric == PHOTOMETRIC_PALETTE;
-  const int colours = is_grey ? 1 : photometric == PHOTOMETRIC_SEPARATED ? info.colours() : 3;
+  const int colours = is_grey                                ? 1
+                      : photometric == PHOTOMETRIC_SEPARATED ? info.colour_channels()
+                                                             : 3;
   std::vector<int> extras(samples - colours);
   if (info.alpha != Alpha::none && !extras.empty())
     extras.back() =

@@ -40,7 +40,7 @@ std::optional<Affine> read_transform(const Handle& tiff, const GeoKeys& keys) {
   } else {
     return std::nullopt;
   }
-  return geo::checked_transform(map.after(to_raster(keys)));
+  return geo::checked_transform(map.compose(to_raster(keys)));
 }
 
 Georeference read_geo_tags(const Handle& tiff) {
@@ -80,10 +80,10 @@ void read_georeference(const Stack& stack, const Handle& tiff, ArrayInfo& info) 
   read_geo_tags(tiff).place(info);
   // GDAL calls the first band grey. Without a colour, three would be written as RGB.
   const bool could_be_rgb = info.channels == 3 && lowest_of(info.dtype) == 0;
-  if (could_be_rgb && info.placement.world().kind == World::Kind::map &&
+  if (could_be_rgb && info.position.world().kind == World::Kind::map &&
       stack.format().photometric == PHOTOMETRIC_MINISBLACK && !info.band(0).colour)
     info.edit_band(0).colour = Rgb{255, 255, 255};
-  const Page& page = stack.model();
+  const Page& page = stack.first_page();
   const std::string_view record = tiff.text(TIFFTAG_IMAGEDESCRIPTION);
   if (!is_first(page)) return apply_recorded_unit(record, info);
   const Triple resolution = {0, tiff.field<float>(TIFFTAG_YRESOLUTION),
@@ -124,7 +124,7 @@ void write_georeference(const Encoding& encoding, DirectoryWriter& directory) {
   const Georeference own = Georeference::of(info);
   const auto& [keys, numbers, words] = own.crs.keys;
   const Affine raster = to_raster(own.crs.keys);
-  if (own.transform) write_transform(own.transform->after(raster.inverse().value()), directory);
+  if (own.transform) write_transform(own.transform->compose(raster.inverse().value()), directory);
   if (!own.gcps.empty()) directory.add_doubles(kTiePoints, geo::tie_points_of(own.gcps, raster));
   if (own.rpc)
     directory.add_doubles(kRpcCoefficients, {own.rpc->values().begin(), own.rpc->values().end()});
@@ -136,7 +136,7 @@ void write_georeference(const Encoding& encoding, DirectoryWriter& directory) {
 Index georeference_bytes(const ArrayInfo& info) {
   constexpr Index kFixedTags = 8 * kKiB;
   const Index metadata = std::ssize(geo::gdal_metadata_of(info, info.channels, false));
-  const std::shared_ptr<const Georeference>& own = info.placement.world().georeference;
+  const std::shared_ptr<const Georeference>& own = info.position.world().georeference;
   if (!own) return kFixedTags + metadata;
   const auto& [keys, numbers, words] = own->crs.keys;
   return kFixedTags + metadata + std::ssize(words) +

@@ -18,7 +18,7 @@ bool is_first(const Page& page);
 /// GDAL looks for it in each overview too.
 void write_no_data(const ArrayInfo& info, DirectoryWriter& directory);
 void write_georeference(const Encoding& encoding, DirectoryWriter& directory);
-/// No fewer than `write_georeference` adds to a file.
+/// Returns an upper bound on what `write_georeference` adds to a file.
 Index georeference_bytes(const ArrayInfo& info);
 
 }  // namespace tilewise::tiff

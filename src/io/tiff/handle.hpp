@@ -21,7 +21,7 @@ class Handle {
   static Handle writing();
 
   TIFF* get() const { return state_->tiff; }
-  /// Throws Fault::input with libtiff's words unless `succeeded`.
+  /// Throws ErrorKind::input with libtiff's message unless `succeeded`.
   void check(bool succeeded) const;
   void drop_pages() const;
 

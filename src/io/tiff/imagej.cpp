@@ -29,7 +29,7 @@ void read_spatial_calibration(const Page& page, std::string_view description, Ar
     spacing[a] = checked_spacing(steps[a] * (own > 0 ? own : unit));
     origin[a] = 0 - number_after(description, text("\n{}origin=", kAxisNames[a]), 0) * spacing[a];
   }
-  info.placement = Placement::on_stage(spacing, origin);
+  info.position = SpatialTransform::on_stage(spacing, origin);
 }
 
 void read_value_calibration(std::string_view description, bool raw, Series& series) {
@@ -37,7 +37,7 @@ void read_value_calibration(std::string_view description, bool raw, Series& seri
   const std::string_view function = value_after(description, "\ncf=");
   if (function != kStraightLine) {
     if (function.empty() || raw) return;
-    refuse_format(series.levels.front().model().file->name(),
+    refuse_format(series.levels.front().first_page().file->name(),
                   "ImageJ's calibration of values by a curve",
                   "convert it to 32-bit in ImageJ, or pass --raw for the stored values");
   }
@@ -154,8 +154,8 @@ void read_names_and_colours(const Tags& tags, bool channels_are_fastest, Series&
 
 Index plane_count(std::string_view description, std::string_view key) {
   const double number = number_after(description, key, 1);
-  if (number < 1 || number > kMostDirectories)
-    fail(Fault::input, "it states {} planes, and the limit is {}", number, kMostDirectories);
+  if (number < 1 || number > kMaxDirectories)
+    fail(ErrorKind::input, "it states {} planes, and the limit is {}", number, kMaxDirectories);
   return static_cast<Index>(number);
 }
 
@@ -165,11 +165,11 @@ PageGrid hyperstack_of(std::string_view description, Index images) {
   if (!std::ranges::is_permutation(order, std::string_view("czt"))) order = "czt";
   PageGrid grid{{}, {order.rbegin(), order.rend()}};
   for (const char axis : grid.letters) {
-    grid.sides.push_back(plane_count(description, axis == 't'   ? "\nframes="
-                                                  : axis == 'z' ? "\nslices="
-                                                                : "\nchannels="));
+    grid.dims.push_back(plane_count(description, axis == 't'   ? "\nframes="
+                                                 : axis == 'z' ? "\nslices="
+                                                               : "\nchannels="));
   }
-  if (grid.sides[0] * grid.sides[1] * grid.sides[2] != images) return {{1, images, 1}, "tzc"};
+  if (grid.dims[0] * grid.dims[1] * grid.dims[2] != images) return {{1, images, 1}, "tzc"};
   return grid;
 }
 

@@ -56,7 +56,7 @@ void calibrate_fluoview(std::span<const FluoViewAxis> axes, ArrayInfo& info) {
       if (spacing[a] > 0 && std::isfinite(axis.origin * unit)) origin[a] = axis.origin * unit;
     }
   }
-  info.placement = Placement::on_stage(spacing, origin);
+  info.position = SpatialTransform::on_stage(spacing, origin);
 }
 
 // Such as "Pixel Size = 1.5 nm", on the line after the key.
@@ -74,9 +74,9 @@ Series read_fluoview(Directories& directories, const Tags& first, const OpenOpti
   PageGrid grid{.page = [](Directories& from, Index number) { return from.page(number); }};
   Index planes = 1;
   for (const FluoViewAxis& axis : std::span(axes).first(axes.size() - 2)) {
-    grid.sides.push_back(axis.size);
+    grid.dims.push_back(axis.size);
     grid.letters += axis.letter;
-    planes = std::min(planes * axis.size, kMostDirectories + 1);
+    planes = std::min(planes * axis.size, kMaxDirectories + 1);
   }
   const bool has_planes = axes.back().letter == 'x' && axes[axes.size() - 2].letter == 'y';
   if (!has_planes || grid.letters.find_first_not_of("zct") != std::string::npos) {
@@ -84,7 +84,8 @@ Series read_fluoview(Directories& directories, const Tags& first, const OpenOpti
                   kUseBioFormats);
   }
   if (planes != directories.size())
-    fail(Fault::input, "its FluoView header does not describe its {} pages", directories.size());
+    fail(ErrorKind::input, "its FluoView header does not describe its {} pages",
+         directories.size());
   Series series = grid.series("fluoview", directories, without_palette(options));
   calibrate_fluoview(axes, series.info);
   return series;

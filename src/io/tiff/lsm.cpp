@@ -39,7 +39,7 @@ class LsmInfo {
     constexpr uint32_t kOld = 0x0300494C;
     constexpr uint32_t kNew = 0x0400494C;
     if (get<uint32_t>(magic) != kOld && get<uint32_t>(magic) != kNew)
-      fail(Fault::input, "its LSM header is wrong");
+      fail(ErrorKind::input, "its LSM header is wrong");
     block_.bytes.resize(std::min<size_t>(block_.bytes.size(), get<uint32_t>(length)));
   }
 
@@ -89,7 +89,7 @@ struct LsmLayout {
     stride = has_thumbnails ? 2 : 1;
     const Index there = ceil_div(directories.size(), stride);
     if (there / depth / times / positions / tiles == 0)
-      fail(Fault::input, "it has only {} of the planes that its LSM header states", there);
+      fail(ErrorKind::input, "it has only {} of the planes that its LSM header states", there);
   }
 
   Index series() const { return positions * tiles; }
@@ -189,9 +189,9 @@ Series read_lsm(Directories& directories, const Tags& first, const OpenOptions& 
   series.source.storage.series = layout.series();
   ArrayInfo& info = series.info;
   info.class_colours.clear();
-  info.placement =
-      Placement::on_stage({info.rank == 3 ? lsm.micrometres(LsmInfo::voxel_z) : 0,
-                           lsm.micrometres(LsmInfo::voxel_y), lsm.micrometres(LsmInfo::voxel_x)});
+  info.position = SpatialTransform::on_stage(
+      {info.rank == 3 ? lsm.micrometres(LsmInfo::voxel_z) : 0, lsm.micrometres(LsmInfo::voxel_y),
+       lsm.micrometres(LsmInfo::voxel_x)});
   read_lsm_channels(lsm.part(LsmInfo::channel_colours), info);
   set_time_step(lsm_time_step(lsm, layout.times), info);
   return series;

@@ -17,7 +17,7 @@ Index bytes_of_bits(Index tile_side) { return tile_side * tile_side / kBitsInByt
 
 Pyramid mask_levels(std::span<const PagePtr> pages, int orientation, bool skip_damaged) {
   Pyramid levels;
-  for (const PagePtr& page : pages.first(std::min<size_t>(pages.size(), kMostLevels))) {
+  for (const PagePtr& page : pages.first(std::min<size_t>(pages.size(), kMaxLevels))) {
     const Stack stack{{page}, 1, true, page->held_bytes()};
     levels.push_back({stack_array(stack, stack.describe(), skip_damaged)});
   }
@@ -43,17 +43,17 @@ Pyramid masks_beside(const File& raster, int orientation, bool skip_damaged) {
   const auto found = geo::find_sidecars(raster.name(), geo::Sidecar::mask);
   if (found.empty()) return {};
   const auto file = std::make_shared<const File>(File::open(found.front()));
-  Pyramid levels = naming_damage(file->name(), "TIFF", [&] {
+  Pyramid levels = with_corruption_context(file->name(), "TIFF", [&] {
     if (!is_mask_file(*file)) return Pyramid{};
     Directories directories(file);
-    std::vector<PagePtr> pages(std::min(directories.size(), kMostLevels));
+    std::vector<PagePtr> pages(std::min(directories.size(), kMaxLevels));
     for (Index i = 0; i < std::ssize(pages); ++i) pages[i] = directories.page(i);
     return mask_levels(pages, orientation, skip_damaged);
   });
   if (levels.empty()) return levels;
   ArrayInfo info = levels.front().array->info();
   info.sources = {found.front()};
-  levels.front().array = redescribe(levels.front().array, std::move(info));
+  levels.front().array = with_info(levels.front().array, std::move(info));
   return levels;
 }
 
@@ -91,7 +91,7 @@ std::span<const std::byte> MaskEncoder::encode(const View& tile, const Validity&
       for (Index x = 0; x < tile.width(); x += kBitsInByte) {
         unsigned byte = 0;
         for (Index k = x; k < x + kBitsInByte; ++k)
-          byte = byte << 1 | (valid.has(row + k * tile.channels, 0) ? 1U : 0U);
+          byte = byte << 1 | (valid.is_valid(row + k * tile.channels, 0) ? 1U : 0U);
         *to++ = static_cast<uint8_t>(byte);
       }
     });

@@ -12,9 +12,9 @@ struct libdeflate_compressor;
 
 namespace tilewise::tiff {
 
-/// As `Source::masks`: those among the pages that follow an image's.
+/// Finds the masks among the pages that follow an image's, for `Source::masks`.
 Pyramid masks_among(std::span<const PagePtr> pages, int orientation, bool skip_damaged);
-/// The same, from the raster's .msk file, if it has one.
+/// Finds the masks in the raster's .msk file, if it has one.
 Pyramid masks_beside(const File& raster, int orientation, bool skip_damaged);
 
 /// Packs a tile's validity into bits and deflates those, for one thread at a time.

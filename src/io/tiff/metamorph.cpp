@@ -86,7 +86,7 @@ std::string_view metaseries_property(std::string_view description, std::string_v
 
 Series read_stk(Directories& directories, const Tags& first, const OpenOptions& options) {
   const Index count = std::max<Index>(first.count(kUic2), 1);
-  if (count > kMostDirectories) fail(Fault::input, "it states over {} planes", kMostDirectories);
+  if (count > kMaxDirectories) fail(ErrorKind::input, "it states over {} planes", kMaxDirectories);
   const PagePtr page = directories.page(0);
   if (count > 1 && (page->format.decoding != Decoding::none || page->format.planar))
     refuse_format(first.file().name(), "compressed MetaMorph STK", kUseBioFormats);
@@ -102,9 +102,9 @@ Series read_stk(Directories& directories, const Tags& first, const OpenOptions& 
   const StkCalibration calibration(first);
   const double unit = calibration.is_on ? calibration.unit : 0;
   const double z = series.info.rank == 3 ? std::abs(even_step(planes.depths, kStageError)) : 0;
-  series.info.placement = Placement::on_stage({checked_spacing(z * calibration.unit),
-                                               checked_spacing(calibration.y * unit),
-                                               checked_spacing(calibration.x * unit)});
+  series.info.position = SpatialTransform::on_stage({checked_spacing(z * calibration.unit),
+                                                     checked_spacing(calibration.y * unit),
+                                                     checked_spacing(calibration.x * unit)});
   set_time_step(even_time_step(planes.times), series.info);
   return series;
 }

@@ -6,7 +6,7 @@ namespace tilewise::tiff {
 
 bool is_ome(std::string_view description);
 
-/// Nothing if the OME-XML is unreadable, or is about other pixels than the file has.
+/// Returns nothing if the OME-XML is unreadable, or is about other pixels than the file has.
 std::optional<Series> read_ome(Directories& directories, std::string_view description,
                                const OpenOptions& options);
 

@@ -49,7 +49,7 @@ Pyramid time_point_of(Series series, Directories directories, Index time, bool s
   stack.shifted = first.shifted;
   if (stack.describe().shape() != first.describe().shape() ||
       stack.format().type != first.format().type)
-    fail(Fault::input, "time point {} has another shape or type than the first", time);
+    fail(ErrorKind::input, "time point {} has another shape or type than the first", time);
   series.set_stack(stack, directories);
   return pyramid_of(std::move(series), skip_damaged);
 }
@@ -60,8 +60,8 @@ Source to_source(Series series, const Directories& directories, const OpenOption
   source.levels = pyramid_of(series, options.skip_damaged);
   if (series.levels.front().is_displayed()) source.conversion = Conversion::display;
   source.time_point = [series, directories, skip = options.skip_damaged](Index time) {
-    return naming_damage(directories.file()->name(), "TIFF",
-                         [&] { return time_point_of(series, directories, time, skip); });
+    return with_corruption_context(directories.file()->name(), "TIFF",
+                                   [&] { return time_point_of(series, directories, time, skip); });
   };
   return source;
 }
@@ -87,7 +87,7 @@ void silence_libtiff() {
 
 Source open_tiff(const SharedFile& file, const OpenOptions& options) {
   if (is_large_ndpi(*file)) return open_slide(file->name(), options);
-  return naming_damage(file->name(), "TIFF", [&] {
+  return with_corruption_context(file->name(), "TIFF", [&] {
     const Tags first(*file);
     if (is_for_openslide(first))
       return open_slide(file->name(), options, !first.text(kNdpiFluorescenceFilter).empty());
@@ -103,7 +103,7 @@ bool is_ome_companion(const File& file) {
 }
 
 Source open_ome_companion(const File& file, const OpenOptions& options) {
-  return naming_damage(file.name(), "OME-XML", [&] {
+  return with_corruption_context(file.name(), "OME-XML", [&] {
     auto [series, directories] = read_ome_companion(file, options);
     return to_source(std::move(series), directories, options);
   });

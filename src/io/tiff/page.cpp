@@ -71,7 +71,7 @@ Format read_format(const Handle& tiff) {
         std::min<Index>(tiff.field<uint32_t>(TIFFTAG_ROWSPERSTRIP), format.extent[kY]);
   }
   if (std::ranges::min(format.chunk) < 1 || format.bits < 1 || format.samples < 1)
-    fail(Fault::input, "its tiles or strips have no size");
+    fail(ErrorKind::input, "its tiles or strips have no size");
   return format;
 }
 
@@ -103,14 +103,14 @@ std::string find_unsupported(const Handle& tiff, const Format& format) {
   return {};
 }
 
-void read_chunk_table(const Handle& tiff, Page& page, Index most_chunks) {
+void read_chunk_table(const Handle& tiff, Page& page, Index max_chunks) {
   const Format& format = page.format;
   const Index count = format.tiled ? TIFFNumberOfTiles(tiff.get()) : TIFFNumberOfStrips(tiff.get());
   const Extent counts = Grid(Box::of(format.extent), format.chunk).counts();
   const int layers = format.planar ? format.samples : 1;
-  if (count == 0 || count > most_chunks || counts[kY] > count ||
+  if (count == 0 || count > max_chunks || counts[kY] > count ||
       count / layers / counts[kY] != counts[kX]) {
-    fail(Fault::input, "its size and its count of tiles or strips disagree");
+    fail(ErrorKind::input, "its size and its count of tiles or strips disagree");
   }
   constexpr uint64_t kFarthest = uint64_t{1} << 61;  // Past any file, and safe to add.
   for (uint32_t i = 0; i < count; ++i) {
@@ -156,7 +156,7 @@ std::string Format::codec_name() const {
   return lower_case(codec != nullptr ? codec->name : "unknown");
 }
 
-Index Page::chunk_number(int sample, Index row, Index column) const {
+Index Page::chunk_index(int sample, Index row, Index column) const {
   const Extent counts = Grid(Box::of(format.extent), format.chunk).counts();
   return (sample * counts[kY] + row) * counts[kX] + column;
 }
@@ -164,7 +164,8 @@ Index Page::chunk_number(int sample, Index row, Index column) const {
 Index Page::held_bytes() const {
   constexpr Index kAllocations = 128;
   return static_cast<Index>(sizeof(Page) + kAllocations + shape_note.size() + jpeg_tables.size() +
-                            palette.size() + (below.size() + 2 * offsets.size()) * sizeof(Index));
+                            palette.size() +
+                            (sub_ifds.size() + 2 * offsets.size()) * sizeof(Index));
 }
 
 Handle Page::open(bool mapped) const {
@@ -174,7 +175,7 @@ Handle Page::open(bool mapped) const {
   return tiff;
 }
 
-Page read_page(const SharedFile& file, const Handle& tiff, Index most_chunks) {
+Page read_page(const SharedFile& file, const Handle& tiff, Index max_chunks) {
   const auto kind = tiff.field<uint32_t>(TIFFTAG_SUBFILETYPE);
   Page page{.file = file,
             .directory = static_cast<Index>(TIFFCurrentDirOffset(tiff.get())),
@@ -184,17 +185,18 @@ Page read_page(const SharedFile& file, const Handle& tiff, Index most_chunks) {
   page.unsupported = find_unsupported(tiff, page.format);
   if (!page.unsupported.empty()) return page;
 
-  read_chunk_table(tiff, page, most_chunks);
+  read_chunk_table(tiff, page, max_chunks);
   page.palette = read_palette(tiff, page.format);
-  const auto below = tiff.array<uint64_t>(TIFFTAG_SUBIFD);
-  for (const uint64_t offset : below.first(std::min<size_t>(below.size(), kMostLevels)))
-    page.below.push_back(static_cast<Index>(offset & INT64_MAX));
+  const auto sub_ifds = tiff.array<uint64_t>(TIFFTAG_SUBIFD);
+  for (const uint64_t offset : sub_ifds.first(std::min<size_t>(sub_ifds.size(), kMaxLevels)))
+    page.sub_ifds.push_back(static_cast<Index>(offset & INT64_MAX));
   const std::string_view description = tiff.text(TIFFTAG_IMAGEDESCRIPTION);
   if (description.starts_with(R"({"shape":)") && description.size() < kLongestShapeNote)
     page.shape_note = description;
   if (page.format.compression == COMPRESSION_JPEG) {
     const auto tables = tiff.array<std::byte>(TIFFTAG_JPEGTABLES);
-    if (std::ssize(tables) > kLargestJpegTables) fail(Fault::input, "its JPEG tables are too long");
+    if (std::ssize(tables) > kLargestJpegTables)
+      fail(ErrorKind::input, "its JPEG tables are too long");
     page.jpeg_tables.assign(tables.begin(), tables.end());
   }
   if (page.format.decoding == Decoding::libtiff_rgba) {

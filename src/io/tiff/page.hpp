@@ -13,7 +13,7 @@ namespace tilewise::tiff {
 inline constexpr int kAperioYCbCr = 33003;
 inline constexpr int kAperioRgb = 33005;
 
-/// Who turns a chunk into samples.
+/// What decodes a chunk into samples.
 enum class Decoding {
   none,  ///< They are stored as they are.
   jpeg,
@@ -29,10 +29,10 @@ struct Page {
     Extent extent{};
     Extent chunk{};
     bool tiled = false;
-    int samples = 1;      ///< In a pixel, once it is decoded.
+    int samples = 1;      ///< The samples of a decoded pixel.
     bool planar = false;  ///< Each sample has chunks of its own.
-    int bits = 8;         ///< Of a decoded sample.
-    StoredType type;      ///< The smallest that holds one.
+    int bits = 8;         ///< The bits of a decoded sample.
+    StoredType type;      ///< The smallest type that holds a sample.
     int compression = 0;
     int photometric = 0;
     int orientation = 1;
@@ -41,13 +41,13 @@ struct Page {
 
     bool operator==(const Format&) const = default;
     int samples_in_chunk() const { return planar ? 1 : samples; }
-    /// Of a decoded chunk.
+    /// Returns the size of a row of a decoded chunk.
     Index row_bytes() const;
     std::string codec_name() const;
   };
 
   /// The place in the tables of the chunk at a grid position.
-  Index chunk_number(int sample, Index row, Index column) const;
+  Index chunk_index(int sample, Index row, Index column) const;
   Index held_bytes() const;
   Handle open(bool mapped = false) const;
 
@@ -61,14 +61,14 @@ struct Page {
   std::string shape_note;   ///< Its description, if that is tifffile's.
   std::vector<std::byte> jpeg_tables;
   std::vector<std::uint8_t> palette;  ///< Red, green and blue for each index.
-  std::vector<Index> below;           ///< The offsets of its SubIFDs.
+  std::vector<Index> sub_ifds;
   std::vector<Index> offsets;
   std::vector<Index> lengths;  ///< 0 for a chunk that was never written.
 };
 
 using PagePtr = std::shared_ptr<const Page>;
 
-/// The directory that the handle is at. Its table may have at most `most_chunks` entries.
-Page read_page(const SharedFile& file, const Handle& tiff, Index most_chunks);
+/// Reads the directory that the handle is at. Its table may have at most `max_chunks` entries.
+Page read_page(const SharedFile& file, const Handle& tiff, Index max_chunks);
 
 }  // namespace tilewise::tiff

@@ -36,7 +36,7 @@ class PageStore final : public ChunkStore {
 }  // namespace
 
 std::shared_ptr<const ChunkStore> page_store(std::vector<PagePtr> pages, std::vector<Index> shape,
-                                             Index sides_in_page) {
+                                             Index page_rank) {
   const PagePtr first = pages.front();
   const Page::Format& format = first->format;
   if (format.tiled || format.bits != 8 * format.type.bytes || !first->unsupported.empty() ||
@@ -50,7 +50,7 @@ std::shared_ptr<const ChunkStore> page_store(std::vector<PagePtr> pages, std::ve
   store->name = first->file->name();
   store->type = {format.type.kind, format.type.bytes};
   store->chunk = store->shape = std::move(shape);
-  std::fill(store->chunk.begin(), store->chunk.end() - sides_in_page, 1);
+  std::fill(store->chunk.begin(), store->chunk.end() - page_rank, 1);
   store->lay_out();
   return store;
 }

@@ -5,9 +5,9 @@
 
 namespace tilewise::tiff {
 
-/// Pages as the chunks of an array of this shape, whose last `sides_in_page` sides fill one. It is
+/// Pages as the chunks of an array of this shape, whose last `page_rank` dimensions fill one. It is
 /// for arrays whose y and x are not those of their pages.
 std::shared_ptr<const ChunkStore> page_store(std::vector<PagePtr> pages, std::vector<Index> shape,
-                                             Index sides_in_page);
+                                             Index page_rank);
 
 }  // namespace tilewise::tiff

@@ -45,17 +45,17 @@ std::optional<Note> read_note(const Page& page) {
   const std::vector<double> shape = numbers_of(member(json, "shape"));
   const auto [depth, height, width] = to_triple(page.format.extent);
   const double in_page = height * width * page.format.samples;
-  Note note{.letters = word_of(member(json, "axes")),
+  Note note{.letters = string_of(member(json, "axes")),
             .truncated = member(json, "truncated") == true};
   double samples = 1;
   double pages = 1;
   for (auto i = std::ssize(shape) - 1; i >= 0; --i) {
-    if (shape[i] < 1 || shape[i] > kLongestSide || shape[i] != std::floor(shape[i]))
+    if (shape[i] < 1 || shape[i] > kMaxDimension || shape[i] != std::floor(shape[i]))
       return std::nullopt;
     note.sides_in_page += samples < in_page ? 1 : 0;
     (samples < in_page ? samples : pages) *= shape[i];
   }
-  if (samples != in_page || pages > kMostDirectories) return std::nullopt;
+  if (samples != in_page || pages > kMaxDirectories) return std::nullopt;
   note.shape = {shape.begin(), shape.end()};
   note.pages = static_cast<Index>(pages);
   if (note.letters.size() != shape.size()) note.letters.clear();
@@ -84,7 +84,7 @@ std::vector<Group> find_groups(Directories& directories) {
     if (last == std::ssize(groups)) groups.push_back(std::move(fresh));
     groups[last].pages.push_back(page);
   }
-  if (groups.empty()) fail(Fault::input, "it has no directory");
+  if (groups.empty()) fail(ErrorKind::input, "it has no directory");
   return groups;
 }
 
@@ -106,7 +106,7 @@ Series read_across_pages(const Group& group, const Note& note, const std::string
   const Axes axes(letters, store->shape, store->name);
 
   ArrayInfo info = axes.describe(*store->type.dtype());
-  info.placement = Placement::on_stage(series.info.spacing());
+  info.position = SpatialTransform::on_stage(series.info.spacing());
   series.source.time_point = [=, skip = options.skip_damaged](Index time) {
     return Pyramid{
         {chunked_array(store, Axes(letters, store->shape, store->name), time, info, skip)}};
@@ -126,14 +126,14 @@ Series read_group(const Group& group, Directories& directories, const OpenOption
 
   const Note& note = *group.note;
   const std::string& letters = options.axes.empty() ? note.letters : options.axes;
-  if (!note.truncated && Axes::suit(letters, note.shape) &&
+  if (!note.truncated && Axes::are_valid(letters, note.shape) &&
       !pages_are_planes(note, letters, group.pages.front()->format)) {
     return read_across_pages(group, note, letters, directories, options);
   }
-  grid.sides = {note.shape.begin(), note.shape.end() - note.sides_in_page};
-  grid.letters = note.letters.substr(0, grid.sides.size());
+  grid.dims = {note.shape.begin(), note.shape.end() - note.sides_in_page};
+  grid.letters = note.letters.substr(0, grid.dims.size());
   for (size_t i = 0; i < grid.letters.size(); ++i) {
-    if (grid.sides[i] > 1 && grid.letters.find_first_of("zct", i) != i) grid.letters.clear();
+    if (grid.dims[i] > 1 && grid.letters.find_first_of("zct", i) != i) grid.letters.clear();
   }
   if (note.truncated)
     grid.page = [pages](Directories&, Index number) {
@@ -150,7 +150,7 @@ Series read_plain(Directories& directories, const OpenOptions& options) {
   const Group& group = groups[chosen_series(options, std::ssize(groups), name)];
   Series series = read_group(group, directories, options);
   series.source.storage.series = std::ssize(groups);
-  for (const PagePtr& page : group.reduced) series.offer_level({{page}, 1, options.raw});
+  for (const PagePtr& page : group.reduced) series.try_add_level({{page}, 1, options.raw});
   const Page& first = *group.pages.front();
   Pyramid& masks = series.source.masks;
   masks = masks_among(group.reduced, first.format.orientation, options.skip_damaged);

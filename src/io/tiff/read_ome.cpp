@@ -36,9 +36,9 @@ Index count_of(Node node, const char* name, Index otherwise) {
 }
 
 bool parse(pugi::xml_document& xml, std::string_view content, const File& file) {
-  if (std::ssize(content) > kLargestXml) {
+  if (std::ssize(content) > kMaxXmlBytes) {
     throw Unreadable(text("{}: its OME-XML is over {}, which is the limit; split the data set",
-                          file.name(), format_bytes(kLargestXml)));
+                          file.name(), format_bytes(kMaxXmlBytes)));
   }
   const bool is_xml =
       xml.load_buffer(content.data(), content.size(), pugi::parse_default, pugi::encoding_utf8);
@@ -89,7 +89,7 @@ class Files {
 // A file may leave the description of the data set to another.
 bool load_metadata_file(pugi::xml_document& xml, const fs::path& path) {
   const File file = File::open(path);
-  std::string content(std::min(file.size(), kLargestXml + 1), '\0');
+  std::string content(std::min(file.size(), kMaxXmlBytes + 1), '\0');
   file.read(0,
             std::as_writable_bytes(std::span(content).first(std::min<size_t>(content.size(), 2))));
   if (content.starts_with("II") || content.starts_with("MM"))
@@ -110,7 +110,7 @@ class PlaneOrder {
       const Index size = std::max<Index>(axis == 'C' ? stated / samples : stated, 1);
       sides_[axis] = {size, planes_};
       planes_ *= size;
-      if (planes_ > INT32_MAX) fail(Fault::input, "it states over 2^31 planes");
+      if (planes_ > INT32_MAX) fail(ErrorKind::input, "it states over 2^31 planes");
     }
   }
 
@@ -138,8 +138,8 @@ class PlaneTable {
  public:
   PlaneTable(Node pixels, const PlaneOrder& order, Files& files)
       : groups_(order.size('C')), planes_each_(order.size('Z') * groups_) {
-    if (planes_each_ > kMostDirectories)
-      fail(Fault::input, "it states over {} planes", kMostDirectories);
+    if (planes_each_ > kMaxDirectories)
+      fail(ErrorKind::input, "it states over {} planes", kMaxDirectories);
     for (const Node block : blocks_of(pixels)) {
       const std::string name = files.name_in(child(block, "UUID"));
       if (names_.empty() || names_.back() != name) names_.push_back(name);
@@ -149,8 +149,8 @@ class PlaneTable {
       const Index count =
           std::min(counted ? count_of(block, "PlaneCount", 1) : files.open(name).size(),
                    order.planes() - first);
-      if (std::ssize(entries_) + count > kMostDirectories)
-        fail(Fault::input, "it lists over {} planes", kMostDirectories);
+      if (std::ssize(entries_) + count > kMaxDirectories)
+        fail(ErrorKind::input, "it lists over {} planes", kMaxDirectories);
       for (Index plane = first; plane < first + count; ++plane) {
         entries_.push_back({order.index('T', plane),
                             order.index('Z', plane) * groups_ + order.index('C', plane),
@@ -230,7 +230,7 @@ void read_channels(Node pixels, ArrayInfo& info) {
 
 // A GeoTIFF's own position goes first.
 void read_position(Node pixels, ArrayInfo& info) {
-  if (info.placement.world().kind == World::Kind::map) return;
+  if (info.position.world().kind == World::Kind::map) return;
   Triple spacing = info.spacing();
   Triple origin{};
   Triple units{};
@@ -241,7 +241,8 @@ void read_position(Node pixels, ArrayInfo& info) {
     units[a] = micrometres_in(pixels.attribute((size + "Unit").c_str()).value());
     origin[a] = length_of(child(pixels, "Plane"), text("Position{}", "ZYX"[a]), "");
   }
-  info.placement = Placement(Placement::on_stage(spacing, origin).world().in_units(units));
+  info.position =
+      SpatialTransform(SpatialTransform::on_stage(spacing, origin).world().in_units(units));
 }
 
 // From the stamps of the first plane of each time point.
@@ -380,7 +381,7 @@ std::optional<Series> read_ome(Directories& directories, std::string_view descri
 
 std::pair<Series, Directories> read_ome_companion(const File& file, const OpenOptions& options) {
   pugi::xml_document xml;
-  if (!load_metadata_file(xml, file.name())) fail(Fault::input, "it is not well-formed");
+  if (!load_metadata_file(xml, file.name())) fail(ErrorKind::input, "it is not well-formed");
   const Node image = chosen_image(xml.document_element(), options, file.name());
   const fs::path part =
       child(child(child(image, "Pixels"), "TiffData"), "UUID").attribute("FileName").value();
@@ -391,7 +392,8 @@ std::pair<Series, Directories> read_ome_companion(const File& file, const OpenOp
   const Directories unread = directories;
   Files files(directories, {});
   std::optional<Series> series = read_image(image, files, file.name(), options);
-  if (!series) fail(Fault::input, "it does not describe the pages of {}", part.filename().string());
+  if (!series)
+    fail(ErrorKind::input, "it does not describe the pages of {}", part.filename().string());
   series->info.sources.insert(series->info.sources.begin(), file.name());
   return {std::move(*series), unread};
 }

@@ -58,7 +58,7 @@ Series read_scanimage(Directories& directories, const Tags& first, const OpenOpt
   }
   const PageGrid grid{scanimage_sides(settings, directories.size()), "ztc",
                       [](Directories& from, Index number) { return from.page(number); }};
-  if (grid.sides.empty()) {
+  if (grid.dims.empty()) {
     Series series = read_plain(directories, options);
     check_pages_are_named(series, "ScanImage", options);
     return series;
@@ -68,7 +68,7 @@ Series read_scanimage(Directories& directories, const Tags& first, const OpenOpt
     Triple spacing = series.info.spacing();
     spacing[kZ] = checked_spacing(std::abs(settings.number(
         "hStackManager.actualStackZStepSize", settings.number("hStackManager.stackZStepSize", 0))));
-    series.info.placement = Placement::on_stage(spacing);
+    series.info.position = SpatialTransform::on_stage(spacing);
   }
   set_time_step(settings.number("hRoiManager.scanFramePeriod", 0) *
                     settings.number("hScan2D.logAverageFactor", 1),

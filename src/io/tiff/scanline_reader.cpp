@@ -15,14 +15,14 @@ constexpr Index kCodecRows = 64;
 
 class ScanlineReader final : public RowReader {
  public:
-  ScanlineReader(Job& job, const ArrayInfo& info, const Reading& reading)
+  ScanlineReader(Job& job, const ArrayInfo& info, const ReadRequest& reading)
       : RowReader(job, info, decoding_rate(reading.stack->format().compression)),
         job_(job),
         info_(info),
         reading_(reading),
         format_(reading.stack->format()),
         unpacker_(*reading.stack),
-        streams_(reading.layers.size()) {
+        streams_(reading.sample_planes.size()) {
     const Index rows = format_.compression == COMPRESSION_JPEG ? kCodecRows : 2;
     job.budget().claim(format_.row_bytes() + unpacker_.scratch_bytes());
     job.budget().reserve(kDropEvery + kMappedAhead +
@@ -48,13 +48,13 @@ class ScanlineReader final : public RowReader {
   void decode_row(Index z, Index y, std::byte* row) override {
     const View pixels = info_.view(row, Box::at({z, y, 0}, {1, 1, format_.extent[kX]}));
     for (size_t i = 0; i < streams_.size(); ++i) {
-      const Layer& layer = reading_.layers[i];
+      const SamplePlane& layer = reading_.sample_planes[i];
       const Page* page = reading_.page(z, layer);
       Stream& stream = streams_[i];
       if (y == restart_for(y)) {
         stream.blank =
             page == nullptr ||
-            page->lengths[page->chunk_number(layer.sample, y / format_.chunk[kY], 0)] == 0;
+            page->lengths[page->chunk_index(layer.sample, y / format_.chunk[kY], 0)] == 0;
       }
       try {
         if (!stream.blank && page != nullptr) decode_layer(*page, layer, stream, pixels);
@@ -62,11 +62,11 @@ class ScanlineReader final : public RowReader {
         reading_.damage.report(job_, pixels.box, info_.rank, error);
         stream.blank = true;
       }
-      if (stream.blank) fill_layer(info_, layer, pixels);
+      if (stream.blank) fill_sample_plane(info_, layer, pixels);
     }
   }
 
-  void decode_layer(const Page& page, const Layer& layer, Stream& stream, const View& out) {
+  void decode_layer(const Page& page, const SamplePlane& layer, Stream& stream, const View& out) {
     if (stream.page != &page) {
       stream.tiff = page.open(true);
       stream.tiff->check(TIFFScanlineSize(stream.tiff->get()) == format_.row_bytes());
@@ -76,7 +76,7 @@ class ScanlineReader final : public RowReader {
     // No row is handed on before its strip's checksum is known to be right.
     if (y == restart_for(y))
       verify_chunk(job_, page, *stream.tiff,
-                   page.chunk_number(layer.sample, y / format_.chunk[kY], 0));
+                   page.chunk_index(layer.sample, y / format_.chunk[kY], 0));
     const bool direct = unpacker_.is_needless(layer, out);
     std::byte* to = direct ? out.data : stored_.data();
     stream.tiff->check(TIFFReadScanline(stream.tiff->get(), to, y, layer.sample) == 1);
@@ -87,7 +87,7 @@ class ScanlineReader final : public RowReader {
 
   Job& job_;
   const ArrayInfo& info_;
-  const Reading& reading_;
+  const ReadRequest& reading_;
   const Page::Format& format_;
   Unpacker unpacker_;
   std::vector<Stream> streams_;
@@ -97,7 +97,8 @@ class ScanlineReader final : public RowReader {
 
 }  // namespace
 
-std::unique_ptr<Reader> open_scanlines(Job& job, const ArrayInfo& info, const Reading& reading) {
+std::unique_ptr<Reader> open_scanlines(Job& job, const ArrayInfo& info,
+                                       const ReadRequest& reading) {
   return std::make_unique<ScanlineReader>(job, info, reading);
 }
 

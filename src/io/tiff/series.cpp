@@ -18,22 +18,23 @@ Alpha alpha_of(std::span<const uint16_t> extras) {
 }
 
 void read_tags(const Stack& stack, ArrayInfo& info) {
-  const Handle tiff = stack.model().open();
+  const Handle tiff = stack.first_page().open();
   const Page::Format& format = stack.format();
   const auto unit = tiff.field<uint16_t>(TIFFTAG_RESOLUTIONUNIT);
   const double per_metre = unit == RESUNIT_CENTIMETER ? 100 : unit == RESUNIT_INCH ? 1 / 0.0254 : 0;
-  info.placement = Placement::on_stage(
+  info.position = SpatialTransform::on_stage(
       {0, spacing_from_resolution(tiff.field<float>(TIFFTAG_YRESOLUTION) * per_metre),
        spacing_from_resolution(tiff.field<float>(TIFFTAG_XRESOLUTION) * per_metre)});
   if (stack.groups == 1 && format.decoding != Decoding::libtiff_rgba) {
     if (info.channels > 1) info.alpha = alpha_of(tiff.array<uint16_t>(TIFFTAG_EXTRASAMPLES));
     if (format.photometric == PHOTOMETRIC_SEPARATED) info.name_channels(kInks);
     // Further channels would keep a writer from seeing that these three are colours.
-    for (int c = 0; c < 3 && format.photometric == PHOTOMETRIC_RGB && info.colours() > 3; ++c)
+    for (int c = 0; c < 3 && format.photometric == PHOTOMETRIC_RGB && info.colour_channels() > 3;
+         ++c)
       info.edit_band(c).colour = kRedGreenBlue[c];
   }
   if (stack.raw && info.dtype == DType::u8)
-    info.class_colours = colours_of_palette(stack.model().palette);
+    info.class_colours = colours_of_palette(stack.first_page().palette);
   const auto profile = tiff.array<std::byte>(TIFFTAG_ICCPROFILE);
   if (!profile.empty() && std::ssize(profile) <= kLargestProfile)
     info.icc_profile = std::make_shared<std::vector<std::byte>>(profile.begin(), profile.end());
@@ -65,27 +66,27 @@ Series::Series(std::string format, const Stack& stack, Directories& directories)
 
 void Series::set_stack(const Stack& stack, Directories& directories) {
   levels = {stack};
-  for (size_t k = 0; k < stack.model().below.size(); ++k) {
+  for (size_t k = 0; k < stack.first_page().sub_ifds.size(); ++k) {
     Stack level = stack;
     bool whole = true;
     for (PagePtr& page : level.pages) {
-      whole = whole && (!page || k < page->below.size());
+      whole = whole && (!page || k < page->sub_ifds.size());
       if (!page || !whole) continue;
       const bool blank = page->blank;
-      page = page->file == directories.file() ? directories.page_at(page->below[k])
-                                              : Directories(page->file).page_at(page->below[k]);
+      page = page->file == directories.file() ? directories.page_at(page->sub_ifds[k])
+                                              : Directories(page->file).page_at(page->sub_ifds[k]);
       if (blank) page = blank_page_like(*page);
     }
-    if (whole) offer_level(std::move(level));
+    if (whole) try_add_level(std::move(level));
   }
 }
 
-void Series::offer_level(Stack stack) {
-  const auto fits = [&base = levels.front().model(),
+void Series::try_add_level(Stack stack) {
+  const auto fits = [&base = levels.front().first_page(),
                      &format = stack.format()](const PagePtr& page) {
     return !page || (is_copy_of(base, *page) && page->format == format);
   };
-  if (std::ssize(levels) < kMostLevels && stack.pages.size() == levels.front().pages.size() &&
+  if (std::ssize(levels) < kMaxLevels && stack.pages.size() == levels.front().pages.size() &&
       std::ranges::all_of(stack.pages, fits)) {
     levels.push_back(std::move(stack));
   }
@@ -97,9 +98,9 @@ Series PageGrid::series(std::string format, Directories& directories,
   const PagePtr first = page(directories, 0);
   std::vector<Index> shape;
   std::string named;
-  for (size_t i = 0; i < sides.size(); ++i) {
-    if (sides[i] == 1) continue;
-    shape.push_back(sides[i]);
+  for (size_t i = 0; i < dims.size(); ++i) {
+    if (dims[i] == 1) continue;
+    shape.push_back(dims[i]);
     if (!letters.empty()) named += letters[i];
   }
   const bool stacked = !shape.empty();
@@ -112,11 +113,11 @@ Series PageGrid::series(std::string format, Directories& directories,
     if (Stack{{first}, 1, options.raw}.channels_in_page() > 1 && named.ends_with('c'))
       named.pop_back();
     if (!named.ends_with("yx"))
-      fail(Fault::usage, "--axes {}: the pages of {} are its y and x; name those last", named,
+      fail(ErrorKind::usage, "--axes {}: the pages of {} are its y and x; name those last", named,
            name);
-  } else if (!Axes::suit(named, shape)) {
-    fail(Fault::input, "{}: cannot tell the axes of the shape ({}); name them with --axes", name,
-         join(shape, ", "));
+  } else if (!Axes::are_valid(named, shape)) {
+    fail(ErrorKind::input, "{}: cannot tell the axes of the shape ({}); name them with --axes",
+         name, join(shape, ", "));
   }
 
   const Axes axes(named, shape, name);
@@ -144,14 +145,14 @@ Series PageGrid::series(std::string format, Directories& directories,
 PagePtr following(const Page& first, Index number) {
   const Page::Format& format = first.format;
   if (format.decoding != Decoding::none || format.tiled || format.planar)
-    fail(Fault::input, "it has fewer directories than planes");
+    fail(ErrorKind::input, "it has fewer directories than planes");
   check_chunk_bytes(static_cast<double>(format.row_bytes()), first.file->name());
   const double bytes =
       static_cast<double>(format.row_bytes()) * static_cast<double>(format.extent[kY]);
   if (bytes * static_cast<double>(number + 1) > static_cast<double>(first.file->size()))
-    fail(Fault::input, "plane {} lies past its end", number);
+    fail(ErrorKind::input, "plane {} lies past its end", number);
   auto page = std::make_shared<Page>(first);
-  page->below.clear();
+  page->sub_ifds.clear();
   page->shape_note = {};
   page->format.chunk = format.extent;
   page->lengths = {static_cast<Index>(bytes)};
@@ -173,7 +174,7 @@ OpenOptions without_palette(OpenOptions options) {
 
 void set_pixel_size(double height, double width, ArrayInfo& info) {
   const Triple spacing = {0, checked_spacing(height), checked_spacing(width)};
-  if (spacing[kY] > 0 && spacing[kX] > 0) info.placement = Placement::on_stage(spacing);
+  if (spacing[kY] > 0 && spacing[kX] > 0) info.position = SpatialTransform::on_stage(spacing);
 }
 
 void set_time_step(double step, ArrayInfo& info) {

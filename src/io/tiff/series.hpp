@@ -13,7 +13,7 @@ struct Series {
   Series(std::string format, const Stack& stack, Directories& directories);
 
   /// Takes the stack as a level if it is a smaller copy of the image.
-  void offer_level(Stack stack);
+  void try_add_level(Stack stack);
 
   /// Makes the stack the only level but for those in its SubIFDs.
   void set_stack(const Stack& stack, Directories& directories);
@@ -26,14 +26,14 @@ struct Series {
   ArrayInfo info;
 };
 
-/// Pages that make up an array with more sides than a page has.
+/// Pages that make up an array with more dimensions than a page has.
 struct PageGrid {
-  std::vector<Index> sides;  ///< Slowest first.
-  std::string letters;       ///< For each side z, c or t. Empty if they are unknown.
+  std::vector<Index> dims;  ///< Slowest first.
+  std::string letters;      ///< For each dimension z, c or t. Empty if they are unknown.
   /// As `Series::stack_at`, it holds all that it needs.
   std::function<PagePtr(Directories&, Index number)> page;
 
-  /// Leaves out sides of 1, and follows `OpenOptions::axes`.
+  /// Leaves out dimensions of 1, and follows `OpenOptions::axes`.
   Series series(std::string format, Directories& directories, const OpenOptions& options) const;
 };
 

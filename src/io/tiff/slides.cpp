@@ -35,7 +35,7 @@ Series read_tiled_levels(std::string format, Directories& directories, const Ope
         .push_back(page);
   }
   Series series(std::move(format), full, directories);
-  for (const auto& [extent, pages] : smaller) series.offer_level({pages, 1, options.raw});
+  for (const auto& [extent, pages] : smaller) series.try_add_level({pages, 1, options.raw});
   whiten_if_brightfield(series);
   return series;
 }
@@ -59,7 +59,7 @@ Series read_aperio(Directories& directories, const Tags& first, const OpenOption
   std::string fields = first.text(TIFFTAG_IMAGEDESCRIPTION);
   std::erase(fields, ' ');
   if (const double spacing = checked_spacing(number_after(fields, "|MPP=", 0)); spacing > 0)
-    series.info.placement = Placement::on_stage({0, spacing, spacing});
+    series.info.position = SpatialTransform::on_stage({0, spacing, spacing});
   return series;
 }
 
@@ -69,7 +69,7 @@ Series read_argos(Directories& directories, const Tags& first, const OpenOptions
   if (const Index steps = series.info.extent[kZ] - 1; steps > 0) {
     Triple spacing = series.info.spacing();
     spacing[kZ] = checked_spacing(depth / static_cast<double>(steps));
-    series.info.placement = Placement::on_stage(spacing);
+    series.info.position = SpatialTransform::on_stage(spacing);
   }
   return series;
 }
@@ -87,10 +87,10 @@ Series read_indica(Directories& directories, const Tags& first, const OpenOption
     Stack& stack = stacks.emplace_back(Stack{{}, static_cast<int>(channels.size()), options.raw});
     for (const auto& [channel, number] : channels) stack.pages.push_back(directories.page(number));
   }
-  if (stacks.empty()) fail(Fault::input, "its Indica Labs XML lists no pages");
+  if (stacks.empty()) fail(ErrorKind::input, "its Indica Labs XML lists no pages");
 
   Series series("indica", stacks.front(), directories);
-  for (size_t level = 1; level < stacks.size(); ++level) series.offer_level(stacks[level]);
+  for (size_t level = 1; level < stacks.size(); ++level) series.try_add_level(stacks[level]);
   std::vector<std::string> names;
   for (const pugi::xml_node channel : image.child("channels").children("channel"))
     names.emplace_back(channel.attribute("name").value());
@@ -117,7 +117,7 @@ Series read_qptiff(Directories& directories, const Tags& /*first*/, const OpenOp
   }
   full.groups = std::max(static_cast<int>(full.pages.size()), 1);
   Series series("qptiff", full, directories);
-  for (auto& [extent, stack] : reduced) series.offer_level({stack.pages, full.groups, full.raw});
+  for (auto& [extent, stack] : reduced) series.try_add_level({stack.pages, full.groups, full.raw});
   if (std::ssize(bands) == series.info.channels) series.info.bands = bands;
   whiten_if_brightfield(series);
   return series;

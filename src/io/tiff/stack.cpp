@@ -30,26 +30,26 @@ std::optional<Extent> tile_of(const Page::Format& format) {
 
 class StackArray final : public Array {
  public:
-  StackArray(ArrayInfo info, Reading reading, std::vector<int> channels)
+  StackArray(ArrayInfo info, ReadRequest reading, std::vector<int> channels)
       : Array(std::move(info)),
         reading_(std::move(reading)),
         channels_(std::move(channels)),
         format_(reading_.stack->format()) {
     const int layers_in_page = format_.planar ? format_.samples : 1;
-    reading_.layers.clear();
+    reading_.sample_planes.clear();
     for (ChannelPart& part :
          channel_runs(channels_, reading_.stack->channels_in_page() / layers_in_page)) {
       const auto [group, sample] = std::div(static_cast<int>(part.number), layers_in_page);
-      reading_.layers.push_back({group, sample, std::move(part.runs)});
+      reading_.sample_planes.push_back({group, sample, std::move(part.runs)});
     }
   }
 
-  Order order() const override {
-    return format_.tiled ? order_for_tiles(info(), format_.chunk) : Order::rows;
+  AccessOrder order() const override {
+    return format_.tiled ? order_for_tiles(info(), format_.chunk) : AccessOrder::rows;
   }
   std::optional<Extent> tile() const override { return tile_of(format_); }
 
-  ArrayPtr only(std::span<const int> channels, const ArrayInfo& described) const override {
+  ArrayPtr with_channels(std::span<const int> channels, const ArrayInfo& described) const override {
     return std::make_shared<StackArray>(described, reading_, picked(channels_, channels));
   }
 
@@ -61,7 +61,7 @@ class StackArray final : public Array {
   }
 
  private:
-  Reading reading_;
+  ReadRequest reading_;
   std::vector<int> channels_;  // The stack's, for each of the array's.
   const Page::Format& format_;
 };
@@ -70,7 +70,7 @@ void check_whole(const Page& page) {
   const Index size = page.file->size();
   for (size_t i = 0; i < page.offsets.size(); ++i) {
     if (page.offsets[i] + page.lengths[i] <= size || page.lengths[i] == 0) continue;
-    fail(Fault::input,
+    fail(ErrorKind::input,
          "{}: the file is truncated: it has {} bytes, and pixels up to byte {}; copy it again, or "
          "pass --skip-damaged",
          page.file->name(), size, page.offsets[i] + page.lengths[i]);
@@ -79,10 +79,10 @@ void check_whole(const Page& page) {
 
 }  // namespace
 
-const Page& Stack::model() const {
+const Page& Stack::first_page() const {
   const auto found =
       std::ranges::find_if(pages, [](const PagePtr& page) { return page != nullptr; });
-  if (found == pages.end()) fail(Fault::input, "none of its planes is in the file");
+  if (found == pages.end()) fail(ErrorKind::input, "none of its planes is in the file");
   return **found;
 }
 
@@ -93,8 +93,8 @@ bool Stack::is_displayed() const {
 }
 
 ArrayInfo Stack::describe() const {
-  const std::string& name = model().file->name();
-  const Page& first = model();
+  const std::string& name = first_page().file->name();
+  const Page& first = first_page();
   for (const PagePtr& page : pages) {
     if (page && !page->unsupported.empty()) {
       throw Unreadable(
@@ -122,7 +122,8 @@ ArrayInfo Stack::describe() const {
 ArrayPtr stack_array(Stack stack, ArrayInfo info, bool skip_damaged) {
   info.extent = stack.describe().extent;
   const Page::Format& format = stack.format();
-  DamagePolicy damage{stack.model().file->name(), format.tiled ? "tile" : "strip", skip_damaged};
+  CorruptionPolicy damage{stack.first_page().file->name(), format.tiled ? "tile" : "strip",
+                          skip_damaged};
   const Index rows_at_once = tile_of(format).value_or(Extent{1, 1, 1})[kY];
   check_chunk_bytes(static_cast<double>(format.row_bytes()) * static_cast<double>(rows_at_once),
                     damage.file);
@@ -130,14 +131,14 @@ ArrayPtr stack_array(Stack stack, ArrayInfo info, bool skip_damaged) {
     if (page && !skip_damaged) check_whole(*page);
   }
   std::vector<int> channels = all_channels(info.channels);
-  Reading reading{std::make_shared<const Stack>(std::move(stack)), {}, std::move(damage)};
+  ReadRequest reading{std::make_shared<const Stack>(std::move(stack)), {}, std::move(damage)};
   return std::make_shared<StackArray>(std::move(info), std::move(reading), std::move(channels));
 }
 
 Index codec_bytes(const Page::Format& format) {
   constexpr Index kState = 512 * kKiB;
   constexpr Index kLargestWindow = 64 * kMiB;  // Of zstd and LZMA, at their highest usual settings.
-  const auto chunk = static_cast<Index>(std::min(chunk_bytes(format), kMostBytes));
+  const auto chunk = static_cast<Index>(std::min(chunk_bytes(format), kMaxBytes));
   if (format.decoding == Decoding::none) return 0;
   if (format.decoding == Decoding::jpeg2000)
     return jpeg2000_working_bytes(chunk / format.type.bytes);
@@ -153,10 +154,10 @@ Index codec_bytes(const Page::Format& format) {
   }
 }
 
-void fill_layer(const ArrayInfo& info, const Layer& layer, const View& out) {
+void fill_sample_plane(const ArrayInfo& info, const SamplePlane& sample_plane, const View& out) {
   const Pixel background = make_pixel(info.dtype, info.channels, info.background);
   const Index sample = size_of(info.dtype);
-  for (const ChannelRun& run : layer.runs) {
+  for (const ChannelRun& run : sample_plane.runs) {
     fill_pixels(out.channel_range(run.to, run.count),
                 std::span(background).subspan(run.to * sample, run.count * sample));
   }

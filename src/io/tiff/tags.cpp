@@ -30,7 +30,7 @@ Index unsigned_at(const Block& block, Index offset, Index width) {
 
 Block Block::read(const File& file, Index offset, Index length, bool is_big_endian) {
   if (length <= 0) return {"", is_big_endian};
-  const Index there = std::clamp<Index>(std::min(length, file.size() - offset), 0, kLongest);
+  const Index there = std::clamp<Index>(std::min(length, file.size() - offset), 0, kMaxBytes);
   Block block{std::string(there, '\0'), is_big_endian};
   if (there > 0) file.read(offset, std::as_writable_bytes(std::span(block.bytes)));
   return block;

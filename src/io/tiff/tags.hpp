@@ -27,9 +27,9 @@ inline constexpr int kArgosXml = 65000;
 
 /// A binary structure from a file. What lies past its end reads as 0, or as empty.
 struct Block {
-  /// Reads at most kLongest bytes.
+  /// Reads at most `kMaxBytes`.
   static Block read(const File& file, Index offset, Index length, bool is_big_endian = false);
-  static constexpr Index kLongest = 32 * kMiB;
+  static constexpr Index kMaxBytes = 32 * kMiB;
 
   template <class T>
   T get(Index offset) const {
@@ -41,7 +41,7 @@ struct Block {
     return value;
   }
   std::string_view view(Index offset, Index length) const;
-  /// Up to its first NUL.
+  /// Returns the text up to its first NUL.
   std::string text(Index offset, Index length) const;
 
   std::string bytes;
@@ -66,12 +66,12 @@ class Tags {
   Block block(int tag, Index length) const;
   /// One of its unsigned integers. 0 if there are fewer.
   Index integer(int tag, Index number = 0) const;
-  /// The start of a long one.
+  /// Returns only the start of a long text.
   std::string text(int tag) const;
 
  private:
   struct Entry {
-    Index width;  // Of one value.
+    Index width;  // The bytes of one value.
     Index count;
     Index offset;
   };

@@ -50,12 +50,12 @@ class TiffStore final : public TileStore {
         shape_(info.extent, encoding_.tile()),
         nested_(ome || info.rank == 3),
         description_(ome ? write_ome(info, encoding_.samples)
-                         : record_of(info_, info.placement.world().kind != World::Kind::map)),
-        appender_(file, worst_size() > Appender::kLargestClassic),
+                         : record_of(info_, info.position.world().kind != World::Kind::map)),
+        appender_(file, worst_size() > Appender::kMaxClassicBytes),
         encoders_([this] { return TileEncoder(encoding_, job_.budget()); }),
         mask_encoders_([this] { return MaskEncoder(encoding_.tile_side, job_.budget()); }) {
-    if (std::max(std::ranges::max(info.extent), chunk_count()) > Appender::kLargestClassic) {
-      fail(Fault::usage, "{}: {} is too large for TIFF; write .zarr", file.name(),
+    if (std::max(std::ranges::max(info.extent), chunk_count()) > Appender::kMaxClassicBytes) {
+      fail(ErrorKind::usage, "{}: {} is too large for TIFF; write .zarr", file.name(),
            join(info.shape(), " x "));
     }
     TileEncoder::claim(encoding_, job.budget(), job.threads());
@@ -65,20 +65,20 @@ class TiffStore final : public TileStore {
   }
 
   const PyramidShape& shape() const override { return shape_; }
-  Rate rate() const override { return encoding_rate(encoding_.compression); }
+  WorkKind rate() const override { return encoding_rate(encoding_.compression); }
 
   void start() override {
     const Index least = encoding_.is_compressed() ? 0 : encoding_.tile_bytes();
-    require_space(file_,
-                  groups_ * shape_.tile_count * least + chunk_count() * 2 * appender_.word());
+    require_space(
+        file_, groups_ * shape_.tile_count * least + chunk_count() * 2 * appender_.offset_bytes());
     warn_if_short_of_space(job_, file_, info_);
     table_ = job_.budget().allocate(2 * chunk_count() * Index{sizeof(Index)});
   }
 
   void put(int level, const Point& position, const View& tile, bool plain) override {
-    const auto encoder = encoders_.borrow();
+    const auto encoder = encoders_.acquire();
     const auto enter = [&](int group, const Appender::Span& stored) {
-      const Index number = group * shape_.tile_count + shape_.number_of(level, position);
+      const Index number = group * shape_.tile_count + shape_.tile_index(level, position);
       offsets()[number] = stored.offset;
       lengths()[number] = stored.length;
     };
@@ -86,7 +86,7 @@ class TiffStore final : public TileStore {
       enter(group, store(tile.channel_range(group * encoding_.samples, encoding_.samples), plain,
                          *encoder));
     }
-    if (mask_) enter(groups_, appender_.append(mask_encoders_.borrow()->encode(tile, *mask_)));
+    if (mask_) enter(groups_, appender_.append(mask_encoders_.acquire()->encode(tile, *mask_)));
   }
 
   // Each directory names the next, so they are written from the last to the first.
@@ -99,9 +99,9 @@ class TiffStore final : public TileStore {
       for (auto level = static_cast<int>(below.size()); level > 0; --level)
         below[level - 1] = next_level = directory_for(page, level).write(next_level);
       DirectoryWriter directory = directory_for(page, 0);
-      if (nested_ && !below.empty()) directory.add_words(TIFFTAG_SUBIFD, below);
+      if (nested_ && !below.empty()) directory.add_offsets(TIFFTAG_SUBIFD, below);
       next = directory.write(nested_ ? next : next_level);
-      if (last_link == 0) last_link = appender_.end() - appender_.word();
+      if (last_link == 0) last_link = appender_.end() - appender_.offset_bytes();
     }
     appender_.chain(std::exchange(link_, last_link), next);
   }
@@ -148,9 +148,10 @@ class TiffStore final : public TileStore {
     directory.add_long(TIFFTAG_SUBFILETYPE, kind | (level == 0 ? 0 : FILETYPE_REDUCEDIMAGE));
     directory.add_long(TIFFTAG_IMAGEWIDTH, extent[kX]);
     directory.add_long(TIFFTAG_IMAGELENGTH, extent[kY]);
-    const Index first = group * shape_.tile_count + shape_.number_of(level, {z, 0, 0});
-    directory.add_words(TIFFTAG_TILEOFFSETS, offsets().subspan(first, counts[kY] * counts[kX]));
-    directory.add_words(TIFFTAG_TILEBYTECOUNTS, lengths().subspan(first, counts[kY] * counts[kX]));
+    const Index first = group * shape_.tile_count + shape_.tile_index(level, {z, 0, 0});
+    directory.add_offsets(TIFFTAG_TILEOFFSETS, offsets().subspan(first, counts[kY] * counts[kX]));
+    directory.add_offsets(TIFFTAG_TILEBYTECOUNTS,
+                          lengths().subspan(first, counts[kY] * counts[kX]));
     return directory;
   }
 
@@ -169,7 +170,7 @@ class TiffStore final : public TileStore {
     DirectoryWriter directory = tiles_of(page % groups_, page / groups_, level, 0);
     encoding_.add_tags(directory);
     // A map's pixels are too large for a resolution, and its georeference has their size.
-    const bool on_map = info_.placement.world().kind == World::Kind::map;
+    const bool on_map = info_.position.world().kind == World::Kind::map;
     if (info_.spacing()[kY] > 0 && info_.spacing()[kX] > 0 && !on_map) {
       const double micrometres_per_cm = std::ldexp(1e4, -level);
       directory.add_rationals(TIFFTAG_XRESOLUTION, {micrometres_per_cm / info_.spacing()[kX]});
@@ -197,8 +198,8 @@ class TiffStore final : public TileStore {
   bool nested_;  // Levels are SubIFDs.
   std::string description_;
   Appender appender_;
-  Lender<TileEncoder> encoders_;
-  Lender<MaskEncoder> mask_encoders_;
+  ObjectPool<TileEncoder> encoders_;
+  ObjectPool<MaskEncoder> mask_encoders_;
   Buffer table_;
   std::mutex plain_mutex_;
   std::map<Pixel, Appender::Span> plain_;

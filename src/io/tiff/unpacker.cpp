@@ -40,7 +40,7 @@ bool Unpacker::rewrites_samples() const {
   return uses_palette_ || shifted_ || inverts_ || format_.bits != 8 * format_.type.bytes;
 }
 
-bool Unpacker::is_needless(const Layer& layer, const View& out) const {
+bool Unpacker::is_needless(const SamplePlane& layer, const View& out) const {
   return !rewrites_samples() && format_.type.is_native() &&
          format_.row_bytes() == out.row_bytes() && layer.runs.front().count == out.channels &&
          out.channels == format_.samples_in_chunk();
@@ -51,8 +51,8 @@ Index Unpacker::scratch_bytes() const {
   return format_.chunk[kX] * (uses_palette_ ? 3 : format_.samples_in_chunk() * format_.type.bytes);
 }
 
-void Unpacker::rewrite(const Page& page, const Layer& layer, const std::byte* row, Index width,
-                       std::byte* to) const {
+void Unpacker::rewrite(const Page& page, const SamplePlane& layer, const std::byte* row,
+                       Index width, std::byte* to) const {
   const int samples = format_.samples_in_chunk();
   const uint64_t largest = UINT64_MAX >> (64 - format_.bits);
   const bool is_signed = format_.type.kind == Kind::signed_integer;
@@ -70,8 +70,8 @@ void Unpacker::rewrite(const Page& page, const Layer& layer, const std::byte* ro
   }
 }
 
-void Unpacker::unpack(const Page& page, const Layer& layer, const std::byte* rows, const View& out,
-                      std::byte* scratch) const {
+void Unpacker::unpack(const Page& page, const SamplePlane& layer, const std::byte* rows,
+                      const View& out, std::byte* scratch) const {
   StoredType type = uses_palette_ ? StoredType{} : format_.type;
   if (shifted_) type.kind = Kind::signed_integer;
   type.swapped = type.swapped && !rewrites_samples();

@@ -4,23 +4,23 @@
 
 namespace tilewise::tiff {
 
-/// Turns the rows that a codec gives into an array's pixels: it parts packed bits, applies the
-/// palette, and makes black the least value.
+/// Turns the rows that a codec gives into an array's pixels: it unpacks bits, applies the palette,
+/// and makes black the lowest value.
 class Unpacker {
  public:
   explicit Unpacker(const Stack& stack);
 
   /// Whether a layer's rows are already those of `out`.
-  bool is_needless(const Layer& layer, const View& out) const;
+  bool is_needless(const SamplePlane& layer, const View& out) const;
   Index scratch_bytes() const;
 
   /// `rows` begin with the view's first pixel, and are `Format::row_bytes` apart.
-  void unpack(const Page& page, const Layer& layer, const std::byte* rows, const View& out,
+  void unpack(const Page& page, const SamplePlane& layer, const std::byte* rows, const View& out,
               std::byte* scratch) const;
 
  private:
   bool rewrites_samples() const;
-  void rewrite(const Page& page, const Layer& layer, const std::byte* row, Index width,
+  void rewrite(const Page& page, const SamplePlane& layer, const std::byte* row, Index width,
                std::byte* to) const;
 
   const Page::Format& format_;

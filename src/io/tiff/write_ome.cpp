@@ -50,7 +50,7 @@ class AsciiWriter final : public pugi::xml_writer {
 };
 
 void add_position(pugi::xml_node pixels, const ArrayInfo& info) {
-  const Upright upright(info);
+  const AxisAligned upright(info);
   pugi::xml_node plane;
   for (int a = info.first_axis(); a <= kX; ++a) {
     const Unit* unit = length_unit(upright.micrometres[a]);

@@ -24,7 +24,7 @@ std::optional<double> double_from_base64(std::string_view digits) {
 
 std::optional<double> cf_number(const Json& attribute) {
   const Json& value = elements(attribute).size() == 1 ? attribute.front() : attribute;
-  if (const std::optional<double> decoded = double_from_base64(word_of(value))) return decoded;
+  if (const std::optional<double> decoded = double_from_base64(string_of(value))) return decoded;
   if (number_of(value, 0) == 0 && !value.is_number()) return std::nullopt;
   return number_of(value, 0);
 }
@@ -51,7 +51,7 @@ void read_cf_attributes(const Node& array, double fill, ArrayInfo& info) {
 
   const Band band = {.scale = number("scale_factor").value_or(1),
                      .offset = number("add_offset").value_or(0),
-                     .unit = word_of(member(array.attributes, "units"))};
+                     .unit = string_of(member(array.attributes, "units"))};
   if (band != Band{}) info.bands.assign(info.channels, band);
 }
 

@@ -50,7 +50,8 @@ void consolidate(const fs::path& group, const std::string& name, int version) {
   const fs::path place = fs::canonical(group);
   for (fs::path holder = place.parent_path(); is_zarr(holder) && holder.has_relative_path();
        holder = holder.parent_path())
-    naming_damage(holder.string(), "Zarr", [&] { consolidate_in(holder, place / name, version); });
+    with_corruption_context(holder.string(), "Zarr",
+                            [&] { consolidate_in(holder, place / name, version); });
 }
 
 }  // namespace tilewise::zarr

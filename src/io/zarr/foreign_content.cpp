@@ -49,7 +49,7 @@ class ForeignContent {
     try {
       return Node::read(root_);
     } catch (const Error& error) {
-      if (error.kind() != Fault::input) throw;
+      if (error.kind() != ErrorKind::input) throw;
       return std::nullopt;
     }
   }
@@ -58,7 +58,7 @@ class ForeignContent {
     for (const Json& multiscale : elements(member(node.ome(), "multiscales"))) {
       for (const Json& dataset : elements(member(multiscale, "datasets"))) {
         const fs::path level =
-            (fs::path(word_of(member(dataset, "path"))).relative_path() / "").lexically_normal();
+            (fs::path(string_of(member(dataset, "path"))).relative_path() / "").lexically_normal();
         levels_.insert(level.parent_path());
         for (fs::path above = level.parent_path().parent_path(); !above.empty();
              above = above.parent_path())
@@ -135,7 +135,7 @@ void check_holds_one_image(const fs::path& folder) {
     names.resize(kMostForeignNames);
     names.emplace_back("and more");
   }
-  fail(Fault::usage,
+  fail(ErrorKind::usage,
        "{}: replacing it would delete what is no part of its image: {}; move or remove that, or "
        "choose another name",
        folder.string(), join(names, ", "));

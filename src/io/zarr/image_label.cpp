@@ -10,14 +10,14 @@ constexpr const char* kLabelValue = "label-value";
 // Nothing for a value that is too large to be a class, such as an object's number.
 std::optional<size_t> class_of(const Json& entry) {
   const double value = number_of(member(entry, kLabelValue), -1);
-  if (value < 0 || value > kMostChannels || value != std::floor(value)) return std::nullopt;
+  if (value < 0 || value > kMaxChannels || value != std::floor(value)) return std::nullopt;
   return static_cast<size_t>(value);
 }
 
 // The specification leaves the keys of properties open.
 std::string class_name_in(const Json& properties) {
   for (const char* key : {"name", "class", "label", "label-name", "class_name"}) {
-    if (std::string name = word_of(member(properties, key)); !name.empty()) return name;
+    if (std::string name = string_of(member(properties, key)); !name.empty()) return name;
   }
   return "";
 }
@@ -47,7 +47,7 @@ Json describe_labels(const ArrayInfo& info, std::set<Index> values) {
   const Index classes = std::max(std::ssize(info.class_names), std::ssize(info.class_colours));
   for (Index label = 0; label < classes; ++label) values.insert(label);
   Json json = Json::object();
-  if (values.size() > kMostListedLabels) return json;
+  if (values.size() > kMaxListedLabels) return json;
   for (const Index label : values) {
     const auto [red, green, blue] = colour_of_label(info, label);
     const bool is_clear = label == 0 || static_cast<double>(label) == info.no_data;

@@ -10,7 +10,7 @@
 namespace tilewise::zarr {
 
 /// No more values than this are listed. Viewers then choose the colours.
-inline constexpr size_t kMostListedLabels = 4096;
+inline constexpr size_t kMaxListedLabels = 4096;
 
 /// Takes the classes' colours and names.
 void read_image_label(const Json& image_label, ArrayInfo& info);

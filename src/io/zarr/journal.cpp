@@ -35,14 +35,14 @@ Journal::Journal(const fs::path& folder, std::vector<std::string> job, std::stri
 void Journal::check_job(std::string_view line) const {
   const Json header = parse_json(line);
   if (member(header, "tilewise") != kJournalVersion)
-    fail(Fault::input, "{}: a newer tilewise began it; resume it with that, or leave out --resume",
-         name_);
+    fail(ErrorKind::input,
+         "{}: a newer tilewise began it; resume it with that, or leave out --resume", name_);
   const auto earlier = elements(member(header, "job"));
   for (size_t i = 0; i < std::max(earlier.size(), job_.size()); ++i) {
     const std::string then = i < earlier.size() ? to_text(earlier[i]) : "nothing";
     const std::string now = i < job_.size() ? to_text(Json(job_[i])) : "nothing";
     if (then == now) continue;
-    fail(Fault::usage,
+    fail(ErrorKind::usage,
          "{}: the interrupted run had {} where this one has {}; repeat that run, or leave out "
          "--resume to start afresh",
          name_, then, now);

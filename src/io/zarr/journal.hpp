@@ -14,11 +14,11 @@ namespace tilewise::zarr {
 ///
 ///     job {"tilewise": 1, "job": [...]} SUM    the version, and all that decides the pixels
 ///     tile NUMBER CHECKSUM SUM                 a tile of level 0 was written
-///     note KEY HEX SUM                         see Notebook
+///     note KEY HEX SUM                         see ResumeState
 ///
 /// Nothing is synced. A run that resumes reads each tile back, and trusts it only if it has its
 /// checksum, so it does not matter what a power cut has lost.
-class Journal final : public Notebook {
+class Journal final : public ResumeState {
  public:
   static constexpr std::string_view kName = "tilewise-journal";
 
@@ -38,7 +38,7 @@ class Journal final : public Notebook {
 
   /// What `load` holds for each tile.
   static constexpr Index kBytesPerTile = 32;
-  /// Of an earlier run's tile.
+  /// Returns the checksum of a tile that an earlier run wrote.
   std::optional<std::uint32_t> checksum_of(Index tile) const;
   /// Thread-safe.
   void add_tile(Index tile, std::uint32_t checksum);

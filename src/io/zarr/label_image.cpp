@@ -11,10 +11,10 @@ namespace {
 
 Node read_parent(const std::filesystem::path& folder, const std::string& name) {
   std::optional<Node> node =
-      naming_damage(folder.string(), "Zarr", [&] { return Node::read(folder); });
+      with_corruption_context(folder.string(), "Zarr", [&] { return Node::read(folder); });
   if (node && !Multiscale(*node).datasets().empty()) return std::move(*node);
   const bool may_hold_images = node && !node->is_array();
-  fail(Fault::usage, "{}: {} is not an OME-Zarr image, so it cannot have labels; {}", name,
+  fail(ErrorKind::usage, "{}: {} is not an OME-Zarr image, so it cannot have labels; {}", name,
        folder.string(),
        may_hold_images ? "name a series or a field in it, as in 0/labels or A/1/0/labels"
                        : "write the image there first");
@@ -36,25 +36,25 @@ std::optional<Affine> onto_own_source(const ArrayInfo& labels, const ArrayInfo& 
   if (labels.sources.empty() ||
       !std::filesystem::equivalent(labels.sources.front(), image.sources.front(), ignored))
     return std::nullopt;
-  const Affine renaming = image.placement.to_world().inverse().value_or(Affine{}).after(
-      labels.placement.world().from_pixels);
-  return (is_upright(renaming) ? Affine{} : renaming).after(labels.placement.to_source());
+  const Affine renaming = image.position.to_world().inverse().value_or(Affine{}).compose(
+      labels.position.world().from_pixels);
+  return (is_upright(renaming) ? Affine{} : renaming).compose(labels.position.to_source());
 }
 
 std::optional<Affine> onto_same_world(const ArrayInfo& labels, const ArrayInfo& image) {
-  const World& world = image.placement.world();
-  const World& own = labels.placement.world();
+  const World& world = image.position.world();
+  const World& own = labels.position.world();
   const World alike = own.kind == World::Kind::map ? own : own.in_units(world.micrometres);
-  const Affine map = alike.from_pixels.after(labels.placement.to_source());
+  const Affine map = alike.from_pixels.compose(labels.position.to_source());
   const bool is_at_origin = is_upright(map) && map.column(Affine::kShift) == Triple{};
   // Programs that lose an image's position leave it at 0.
   const bool has_position =
       !is_at_origin || (knows_spacing(labels) && labels.extent != image.extent);
-  const std::optional<Affine> from_world = image.placement.to_world().inverse();
+  const std::optional<Affine> from_world = image.position.to_world().inverse();
   if (!has_position || !from_world || own.kind != world.kind || own.crs != world.crs ||
       knows_spacing(labels) != knows_spacing(image))
     return std::nullopt;
-  Affine back = from_world->after(map);
+  Affine back = from_world->compose(map);
   if (labels.rank < 3) back.rows[kZ] = Affine{}.rows[kZ];
   return back;
 }
@@ -80,14 +80,14 @@ Affine onto_parent(const ArrayInfo& labels, const ArrayInfo& image, const std::s
   std::optional<Affine> back = onto_own_source(labels, image);
   if (!back) back = onto_same_world(labels, image);
   if (!back) back = onto_same_extent(labels, image);
-  if (back && (labels.placement.is_bent() || !is_upright(*back))) {
-    fail(Fault::usage,
+  if (back && (labels.position.is_nonlinear() || !is_upright(*back))) {
+    fail(ErrorKind::usage,
          "{}: the result is turned, mirrored or warped against the image, which a label image "
          "cannot be; leave that step out, or write a .zarr of its own",
          name);
   }
   if (!back || !meets(labels, *back, image)) {
-    fail(Fault::usage,
+    fail(ErrorKind::usage,
          "{}: the result ({}) does not lie on the image ({}); give it the image's position or size",
          name, join(labels.shape(), " x "), join(image.shape(), " x "));
   }
@@ -102,27 +102,27 @@ LabelImage::LabelImage(const std::filesystem::path& parent, const ArrayInfo& inf
   const Source source = open_source(parent, {});
   const ArrayInfo& image = source.levels.front().array->info();
   const Multiscale multiscale(parent_);
-  const Node array = parent_.child(word_of(member(multiscale.datasets().front(), "path")));
+  const Node array = parent_.child(string_of(member(multiscale.datasets().front(), "path")));
   layout_.version = parent_.version;
   layout_.letters = stated_letters(parent_, array, open_store(array).first->shape);
   for (const Json& axis : elements(multiscale.axes()))
-    layout_.names.push_back(word_of(axis.is_object() ? member(axis, "name") : axis));
+    layout_.names.push_back(string_of(axis.is_object() ? member(axis, "name") : axis));
   check_axes_against(image);
 
   const Affine back = onto_parent(info, image, name_);
-  info_.placement = image.placement.behind(back);
-  to_intrinsic_ = multiscale.level_map(0, layout_.letters).after(back);
+  info_.position = image.position.compose(back);
+  to_intrinsic_ = multiscale.level_map(0, layout_.letters).compose(back);
   choose_levels(source.levels);
   multiscale_ = describe_multiscale();
 }
 
 void LabelImage::check_result() const {
   if (!info_.labels) {
-    fail(Fault::usage, "{}: the result does not hold labels; add --argmax, --threshold or --labels",
-         name_);
+    fail(ErrorKind::usage,
+         "{}: the result does not hold labels; add --argmax, --threshold or --labels", name_);
   }
   if (info_.channels > 1 || is_float(info_.dtype)) {
-    fail(Fault::usage,
+    fail(ErrorKind::usage,
          "{}: a label image has one channel of integers, and the result has {} of {}; convert it, "
          "or write a .zarr of its own",
          name_, info_.channels, name_of(info_.dtype));
@@ -131,14 +131,15 @@ void LabelImage::check_result() const {
 
 void LabelImage::check_axes_against(const ArrayInfo& image) const {
   if (layout_.letters.empty())
-    fail(Fault::input, "{}: the image does not name its axes; write a .zarr of its own", name_);
+    fail(ErrorKind::input, "{}: the image does not name its axes; write a .zarr of its own", name_);
   const bool has_depth = layout_.letters.find('z') != std::string::npos;
   if (info_.extent[kZ] > 1 ? !has_depth : info_.rank < 3 && image.extent[kZ] > 1) {
-    fail(Fault::usage, "{}: the result has the axes {}, and the image {}; write a .zarr of its own",
-         name_, info_.axes(), image.axes());
+    fail(ErrorKind::usage,
+         "{}: the result has the axes {}, and the image {}; write a .zarr of its own", name_,
+         info_.axes(), image.axes());
   }
   if (info_.time.count > 1 && info_.time.count != image.time.count) {
-    fail(Fault::usage,
+    fail(ErrorKind::usage,
          "{}: the result has {} time points, and the image {}; choose one with --time", name_,
          info_.time.count, image.time.count);
   }

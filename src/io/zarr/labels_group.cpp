@@ -63,14 +63,15 @@ LabelsGroup::~LabelsGroup() {
 }
 
 Json LabelsGroup::attributes_with(const std::string& name) const {
-  const Node group = naming_damage(folder_.string(), "Zarr", [&] {
+  const Node group = with_corruption_context(folder_.string(), "Zarr", [&] {
     return Node::read(folder_).value_or(Node{folder_, parent_.version});
   });
   const Json& list = member(group.ome(), kLabels);
   const bool is_sound = (list.is_null() || list.is_array()) &&
                         (group.attributes.is_null() || group.attributes.is_object());
   if (group.is_array() || group.version != parent_.version || !is_sound) {
-    fail(Fault::input, "{}: this is not a group of labels in Zarr {}; move it, or write elsewhere",
+    fail(ErrorKind::input,
+         "{}: this is not a group of labels in Zarr {}; move it, or write elsewhere",
          folder_.string(), parent_.version);
   }
   Json attributes = group.attributes;
@@ -80,7 +81,7 @@ Json LabelsGroup::attributes_with(const std::string& name) const {
     attributes["ome"].emplace("version", member(parent_.ome(), "version"));
   }
   Json& names = (is_nested ? attributes["ome"] : attributes)[kLabels] = list;
-  if (std::ranges::count(elements(list), name, word_of) == 0) names.push_back(name);
+  if (std::ranges::count(elements(list), name, string_of) == 0) names.push_back(name);
   return attributes;
 }
 
@@ -110,7 +111,7 @@ void check_holds_no_labels(const fs::path& folder) {
   for (const fs::path& path : std::span(found).first(std::min(found.size(), kMostNamed)))
     names.push_back(path.lexically_relative(folder));
   if (found.size() > kMostNamed) names.push_back(text("and {} more", found.size() - kMostNamed));
-  fail(Fault::usage,
+  fail(ErrorKind::usage,
        "{}: replacing it would delete its label images: {}; move or remove them, or choose "
        "another name",
        folder.string(), join(names, ", "));

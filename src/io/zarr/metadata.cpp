@@ -15,7 +15,7 @@ namespace {
 
 constexpr const char* kVersion = "0.4";
 
-Json describe_axes(const ArrayInfo& info, const ArrayLayout& layout, const Upright& upright) {
+Json describe_axes(const ArrayInfo& info, const ArrayLayout& layout, const AxisAligned& upright) {
   std::array<Json, 3> spatial;
   for (const int a : kAxes) {
     spatial[a] = {{"name", std::string(1, kAxisNames[a])}, {"type", "space"}};
@@ -34,16 +34,16 @@ Json describe_channels(const ArrayInfo& info, std::span<const std::pair<double, 
     if (low >= high) std::tie(low, high) = std::pair(std::min(low, 0.0), std::max(high, 0.0) + 1);
     const bool floats = is_float(info.dtype);
     const Band& band = info.band(c);
-    Json& channel =
-        channels.emplace_back(Json{{"active", c < info.colours()},
-                                   {"color", band.colour           ? hex_of(*band.colour)
-                                             : info.colours() == 1 ? "FFFFFF"
-                                                                   : kColours[c % kColours.size()]},
-                                   {"window",
-                                    {{"start", low},
-                                     {"end", high},
-                                     {"min", floats ? low : lowest_of(info.dtype)},
-                                     {"max", floats ? high : highest_of(info.dtype)}}}});
+    Json& channel = channels.emplace_back(
+        Json{{"active", c < info.colour_channels()},
+             {"color", band.colour                   ? hex_of(*band.colour)
+                       : info.colour_channels() == 1 ? "FFFFFF"
+                                                     : kColours[c % kColours.size()]},
+             {"window",
+              {{"start", low},
+               {"end", high},
+               {"min", floats ? low : lowest_of(info.dtype)},
+               {"max", floats ? high : highest_of(info.dtype)}}}});
     if (!band.name.empty()) channel["label"] = band.name;
   }
   return channels;
@@ -59,10 +59,10 @@ Json describe_fill(const ArrayInfo& info) {
 // Java's readers know zstd only within Blosc.
 Json describe_compressor(std::span<const Codec> codecs) {
   if (codecs.empty()) return nullptr;
-  if (codecs.front() == Codec::zlib) return {{"id", "zlib"}, {"level", ChunkCoder::kZlibLevel}};
+  if (codecs.front() == Codec::zlib) return {{"id", "zlib"}, {"level", ChunkCodec::kZlibLevel}};
   return {{"id", "blosc"},
           {"cname", "zstd"},
-          {"clevel", ChunkCoder::kBloscLevel},
+          {"clevel", ChunkCodec::kBloscLevel},
           {"shuffle", 1},
           {"blocksize", 0}};
 }
@@ -77,10 +77,10 @@ Json describe_codecs(DType dtype, std::span<const Codec> codecs) {
   if (codecs.front() == Codec::crc32c) {
     list.push_back({{"name", "crc32c"}});
   } else if (codecs.front() == Codec::gzip) {
-    add("gzip", {{"level", ChunkCoder::kZlibLevel}});
+    add("gzip", {{"level", ChunkCodec::kZlibLevel}});
   } else {
     add("blosc", {{"cname", "zstd"},
-                  {"clevel", ChunkCoder::kBloscLevel},
+                  {"clevel", ChunkCodec::kBloscLevel},
                   {"shuffle", "shuffle"},
                   {"typesize", size_of(dtype)},
                   {"blocksize", 0}});
@@ -170,7 +170,7 @@ MetadataFiles describe_arrays(const ArrayInfo& info, const ArrayLayout& layout, 
 Json describe_level(const ArrayLayout& layout, size_t dataset, const Affine& base,
                     const TimeAxis& time) {
   const double factor = std::ldexp(1.0, layout.datasets[dataset].level);
-  const Affine map = base.after(Affine::covering({1, factor, factor}));
+  const Affine map = base.compose(Affine::covering({1, factor, factor}));
   const Triple scale = {map.rows[kZ][kZ], map.rows[kY][kY], map.rows[kX][kX]};
   return {
       {{"type", "scale"}, {"scale", layout.per_axis(time.step > 0 ? time.step : 1.0, 1.0, scale)}},
@@ -180,7 +180,7 @@ Json describe_level(const ArrayLayout& layout, size_t dataset, const Affine& bas
 
 Json describe_image(const ArrayInfo& info, const ArrayLayout& layout,
                     std::span<const std::pair<double, double>> ranges) {
-  const Upright upright(info);
+  const AxisAligned upright(info);
   const Affine base = Affine::scaling(upright.steps, upright.origin);
   Json datasets = Json::array();
   for (size_t i = 0; i < layout.datasets.size(); ++i) {

@@ -11,11 +11,11 @@ namespace tilewise::zarr {
 /// How an output's arrays are arranged.
 struct ArrayLayout {
   struct Dataset {
-    int level;      ///< Of the PyramidShape.
-    Extent extent;  ///< At most that level's.
+    int level;      ///< A level of the PyramidShape.
+    Extent extent;  ///< At most the extent of that level.
   };
 
-  /// That of an image of its own: Zarr 2, channels first, and every level.
+  /// Returns the layout of a stand-alone image: Zarr 2, channels first, and every level.
   static ArrayLayout of(const ArrayInfo& info, const PyramidShape& shape);
 
   /// A value for each axis.
@@ -33,9 +33,9 @@ struct ArrayLayout {
   /// The samples of one chunk, in the order of the letters.
   View chunk_view(void* samples, DType dtype, const Box& box) const;
 
-  int version = 2;  ///< Of Zarr.
+  int version = 2;  ///< The Zarr format's version.
   std::string letters;
-  std::vector<std::string> names;  ///< Of the axes, for Zarr 3.
+  std::vector<std::string> names;  ///< The axes' names, for Zarr 3.
   std::vector<Dataset> datasets;   ///< Each is in the folder of its number.
 };
 

@@ -42,7 +42,7 @@ Matrix matrix_in(const Json& rows, size_t width, size_t inputs) {
 
 // Empty unless the type is a known one, with its parameters in the JSON, for this many axes.
 Matrix matrix_of(const Json& step, size_t inputs) {
-  const std::string type = word_of(member(step, "type"));
+  const std::string type = string_of(member(step, "type"));
   const Json& parameters = member(step, type);
   if (type == "affine") return matrix_in(parameters, inputs + 1, inputs);
   if (type == "rotation") return matrix_in(parameters, inputs, inputs);
@@ -66,7 +66,7 @@ Matrix matrix_of(const Json& step, size_t inputs) {
 
 // The drafts of 0.6 give a name alone.
 std::string system_named_by(const Json& end) {
-  return word_of(end.is_object() ? member(end, "name") : end);
+  return string_of(end.is_object() ? member(end, "name") : end);
 }
 
 bool is_spatial(char letter) { return letter == 'z' || letter == 'y' || letter == 'x'; }
@@ -79,9 +79,9 @@ const Json& first_multiscale(const Node& node) {
 }  // namespace
 
 // The way from an array's indices through some transformations.
-class Multiscale::Route {
+class Multiscale::TransformChain {
  public:
-  Route(std::string name, std::string_view letters, const Json& axes)
+  TransformChain(std::string name, std::string_view letters, const Json& axes)
       : name_(std::move(name)),
         from_(letters),
         to_(letters),
@@ -89,7 +89,7 @@ class Multiscale::Route {
         matrix_(identity_matrix(letters.size())) {}
 
   void follow(const Json& step) {
-    const std::string type = word_of(member(step, "type"));
+    const std::string type = string_of(member(step, "type"));
     if (type == "bijection") return follow(member(step, "forward"));
     if (type == "sequence") {
       for (const Json& part : elements(member(step, "transformations"))) follow(part);
@@ -117,7 +117,7 @@ class Multiscale::Route {
   /// Empty if the last system has no such axis.
   std::string unit_along(char letter) const {
     const size_t at = to_.find(letter);
-    return at < elements(*axes_).size() ? word_of(member((*axes_)[at], "unit")) : "";
+    return at < elements(*axes_).size() ? string_of(member((*axes_)[at], "unit")) : "";
   }
 
   /// The step and the start of an axis that depends on no other.
@@ -163,7 +163,8 @@ class Multiscale::Route {
   // A plane's z leads along its normal, so that the map has an inverse.
   static void complete_plane(Affine& map) {
     const bool is_tilted = map.rows[kZ][kY] != 0 || map.rows[kZ][kX] != 0;
-    const Triple normal = is_tilted ? unit(cross(map.column(kY), map.column(kX))) : Triple{1, 0, 0};
+    const Triple normal =
+        is_tilted ? normalized(cross(map.column(kY), map.column(kX))) : Triple{1, 0, 0};
     for (const int a : kAxes) map.rows[a][kZ] = normal[a];
   }
 
@@ -171,8 +172,8 @@ class Multiscale::Route {
   static bool is_invertible(const Affine& map) {
     constexpr double kLeastVolume = 1e-9;
     const Triple shift = map.column(Affine::kShift);
-    const double volume =
-        dot(unit(map.column(kZ)), cross(unit(map.column(kY)), unit(map.column(kX))));
+    const double volume = dot(normalized(map.column(kZ)),
+                              cross(normalized(map.column(kY)), normalized(map.column(kX))));
     return std::abs(volume) > kLeastVolume && std::isfinite(shift[kZ] + shift[kY] + shift[kX]);
   }
 
@@ -192,50 +193,51 @@ std::string Multiscale::intrinsic_name() const {
   const auto steps = elements(member(datasets().front(), "coordinateTransformations"));
   const std::string name = steps.empty() ? "" : system_named_by(member(steps.back(), "output"));
   return axes_of(name).is_array() && !name.empty() ? name
-                                                   : word_of(member(systems.front(), "name"));
+                                                   : string_of(member(systems.front(), "name"));
 }
 
 const Json& Multiscale::axes_of(const std::string& system) const {
   for (const Json& one : elements(member(json_, "coordinateSystems"))) {
-    if (word_of(member(one, "name")) == system) return member(one, "axes");
+    if (string_of(member(one, "name")) == system) return member(one, "axes");
   }
   return member(json_, "axes");
 }
 
 // Of several ways out of one system, the first is taken. Those to other images are left out.
-Multiscale::Route Multiscale::route(size_t level, std::string_view letters, bool to_world) const {
-  Route route(image_.folder.string(), letters, axes());
-  if (level >= datasets().size()) return route;
+Multiscale::TransformChain Multiscale::transform_chain(size_t level, std::string_view letters,
+                                                       bool to_world) const {
+  TransformChain transform_chain(image_.folder.string(), letters, axes());
+  if (level >= datasets().size()) return transform_chain;
   for (const Json& step : elements(member(datasets()[level], "coordinateTransformations")))
-    route.follow(step);
-  if (!to_world) return route;
+    transform_chain.follow(step);
+  if (!to_world) return transform_chain;
   std::string system = intrinsic_name();
   for (const Json& step : elements(member(json_, "coordinateTransformations"))) {
     const Json& input = member(step, "input");
     const Json& output = member(step, "output");
     if (member(input, "path").is_string() || member(output, "path").is_string()) continue;
     if (!system.empty() && !input.is_null() && system_named_by(input) != system) continue;
-    route.follow(step);
+    transform_chain.follow(step);
     if (system.empty() || output.is_null()) continue;
     system = system_named_by(output);
-    route.arrive(axes_of(system));
+    transform_chain.arrive(axes_of(system));
   }
-  return route;
+  return transform_chain;
 }
 
 Affine Multiscale::level_map(size_t level, std::string_view letters) const {
-  return route(level, letters, false).in_space();
+  return transform_chain(level, letters, false).in_space();
 }
 
 World Multiscale::world(std::string_view letters) const {
-  const Route way = route(0, letters, true);
+  const TransformChain way = transform_chain(0, letters, true);
   World world{.from_pixels = way.in_space()};
   for (const int a : kAxes) world.micrometres[a] = micrometres_in(way.unit_along(kAxisNames[a]));
   return world;
 }
 
 TimeAxis Multiscale::time_axis(std::string_view letters, bool in_world) const {
-  const Route way = route(0, letters, in_world);
+  const TransformChain way = transform_chain(0, letters, in_world);
   const auto [step, start] = way.line_along('t');
   return {.step = step, .start = start, .seconds = seconds_in(way.unit_along('t'))};
 }
@@ -243,12 +245,12 @@ TimeAxis Multiscale::time_axis(std::string_view letters, bool in_world) const {
 std::string letters_of(const Json& axes, std::span<const Index> shape) {
   std::vector<std::string> names;
   for (const Json& axis : elements(axes)) {
-    const std::string type = word_of(member(axis, "type"));
+    const std::string type = string_of(member(axis, "type"));
     const bool by_type = type == "time" || type == "channel";
-    names.push_back(by_type ? type : word_of(axis.is_object() ? member(axis, "name") : axis));
+    names.push_back(by_type ? type : string_of(axis.is_object() ? member(axis, "name") : axis));
   }
   // Even three axes that are all of space, under other names, are a volume's.
-  if (!names.empty() && word_of(member(axes.back(), "type")) == "space" &&
+  if (!names.empty() && string_of(member(axes.back(), "type")) == "space" &&
       letters_for(names, shape).empty())
     names.back() = "x";
   return letters_for(names, shape);

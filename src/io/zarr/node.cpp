@@ -9,7 +9,7 @@ namespace tilewise {
 namespace fs = std::filesystem;
 
 bool is_zarr(const fs::path& folder) {
-  return std::ranges::any_of(kZarrMarks, [&](std::string_view name) {
+  return std::ranges::any_of(kZarrMarkerFiles, [&](std::string_view name) {
     std::error_code ignored;
     return fs::exists(folder / name, ignored);
   });
@@ -20,14 +20,14 @@ namespace zarr {
 std::optional<Json> read_json(const fs::path& path) {
   const std::optional<File> file = File::open_briefly(path);
   if (!file) return std::nullopt;
-  if (file->size() > kLargestJson) {
+  if (file->size() > kMaxJsonBytes) {
     throw Unreadable(text("{}: it is over {}, which is the limit for JSON; shorten it",
-                          path.string(), format_bytes(kLargestJson)));
+                          path.string(), format_bytes(kMaxJsonBytes)));
   }
   std::string content(file->size(), '\0');
   file->read(0, std::as_writable_bytes(std::span(content)));
   Json json = parse_json(content);
-  if (!json.is_object()) fail(Fault::input, "{} is not an object", path.filename().string());
+  if (!json.is_object()) fail(ErrorKind::input, "{} is not an object", path.filename().string());
   return json;
 }
 
@@ -35,7 +35,7 @@ std::optional<Node> Node::read(const fs::path& folder) {
   if (!is_zarr(folder)) return std::nullopt;
   if (std::optional<Json> json = read_json(folder / "zarr.json")) {
     Json attributes = std::move((*json)["attributes"]);
-    const bool is_array = word_of(member(*json, "node_type")) == "array";
+    const bool is_array = string_of(member(*json, "node_type")) == "array";
     return Node{folder, 3, is_array ? std::move(*json) : Json(), std::move(attributes)};
   }
   return Node{folder, 2, read_json(folder / ".zarray").value_or(Json()),
@@ -51,7 +51,7 @@ Node Node::child(const std::string& path) const {
   const fs::path below = fs::path(path).lexically_normal().relative_path();
   std::optional<Node> node;
   if (!below.empty() && *below.begin() != ".." && below != ".") node = read(folder / below);
-  if (!node) fail(Fault::input, "it names {}, which it does not hold", to_text(Json(path)));
+  if (!node) fail(ErrorKind::input, "it names {}, which it does not hold", to_text(Json(path)));
   return std::move(*node);
 }
 

@@ -7,7 +7,7 @@ namespace tilewise::zarr {
 
 /// The metadata of a group or an array.
 struct Node {
-  /// Nothing if the folder is neither. Throws Fault::input if its metadata is damaged.
+  /// Returns nothing if the folder is neither. Throws ErrorKind::input if its metadata is damaged.
   static std::optional<Node> read(const std::filesystem::path& folder);
 
   bool is_array() const { return array.is_object(); }
@@ -22,7 +22,7 @@ struct Node {
   Json attributes;
 };
 
-/// One file of metadata, if it exists. Throws Fault::input if it is damaged.
+/// One file of metadata, if it exists. Throws ErrorKind::input if it is damaged.
 std::optional<Json> read_json(const std::filesystem::path& path);
 
 /// An array's chunks, and what `Storage::codec` says of them.

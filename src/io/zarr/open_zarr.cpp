@@ -24,14 +24,15 @@ bool is_image(const Node& node) { return node.is_array() || Multiscale(node).jso
 std::vector<std::string> find_images(const Node& group) {
   std::vector<std::string> paths;
   const auto add = [&](std::string path) {
-    if (std::ssize(paths) == kMostSeries) fail(Fault::input, "it has over {} images", kMostSeries);
+    if (std::ssize(paths) == kMaxSeries)
+      fail(ErrorKind::input, "it has over {} images", kMaxSeries);
     paths.push_back(std::move(path));
   };
   for (const Json& well : elements(member(member(group.ome(), "plate"), "wells"))) {
-    const std::string path = word_of(member(well, "path"));
+    const std::string path = string_of(member(well, "path"));
     const Node node = group.child(path);
     for (const Json& field : elements(member(member(node.ome(), "well"), "images")))
-      add(path + "/" + word_of(member(field, "path")));
+      add(path + "/" + string_of(member(field, "path")));
   }
   if (!paths.empty()) return paths;
   for (const fs::directory_entry& entry : fs::directory_iterator(group.folder)) {
@@ -71,16 +72,16 @@ void read_time_axis(const Multiscale& multiscale, std::string_view letters, Time
 void read_channels(const Node& image, ArrayInfo& info) {
   const auto channels = elements(member(member(image.ome(), "omero"), "channels"));
   for (int c = 0; c < info.channels && std::ssize(channels) == info.channels; ++c) {
-    info.edit_band(c).name = word_of(member(channels[c], "label"));
+    info.edit_band(c).name = string_of(member(channels[c], "label"));
     if (!image.attributes.contains("tilewise"))
-      info.edit_band(c).colour = colour_from_hex(word_of(member(channels[c], "color")));
+      info.edit_band(c).colour = colour_from_hex(string_of(member(channels[c], "color")));
   }
 }
 
 // `letters` are the file's own.
 void describe(const Node& image, const std::string& letters, ArrayInfo& info) {
   const Multiscale multiscale(image);
-  info.placement = Placement(multiscale.world(letters));
+  info.position = SpatialTransform(multiscale.world(letters));
   read_time_axis(multiscale, letters, info.time);
   read_channels(image, info);
   info.labels = image.ome().contains("image-label");
@@ -101,8 +102,9 @@ Level place_level(const Extent& extent, const Affine& onto_base, const Extent& b
     if (stated < 1 || std::abs(implied - static_cast<double>(extent[a])) > 1) continue;
     level.downsample[a] = stated;
     const double shift = onto_base.rows[a][Affine::kShift];
-    const double lead = (stated - 1) / 2 - shift;
-    if (shift != 0 && std::abs(lead) > 1e-6 && std::abs(lead) < stated) level.lead[a] = lead;
+    const double offset = (stated - 1) / 2 - shift;
+    if (shift != 0 && std::abs(offset) > 1e-6 && std::abs(offset) < stated)
+      level.offset[a] = offset;
   }
   return level;
 }
@@ -111,7 +113,7 @@ Level place_level(const Extent& extent, const Affine& onto_base, const Extent& b
 Affine relative_map(const Affine& own, const Affine& base) {
   if (std::ranges::any_of(kAxes,
                           [&](int a) { return std::abs(base.rows[a][a]) < base.step_length(a); }))
-    return base.inverse().value_or(Affine{}).after(own);
+    return base.inverse().value_or(Affine{}).compose(own);
   Affine map;
   for (const int a : kAxes) {
     map.rows[a][a] = own.rows[a][a] / base.rows[a][a];
@@ -125,10 +127,10 @@ Source open_image(const Node& image, const OpenOptions& options) {
   const Multiscale multiscale(image);
   const auto datasets = multiscale.datasets();
   const auto array_at = [&](size_t i) {
-    return image.is_array() ? image : image.child(word_of(member(datasets[i], "path")));
+    return image.is_array() ? image : image.child(string_of(member(datasets[i], "path")));
   };
-  if (!image.is_array() && (datasets.empty() || std::ssize(datasets) > kMostLevels))
-    fail(Fault::input, "it has {} levels, and may have 1 to {}", datasets.size(), kMostLevels);
+  if (!image.is_array() && (datasets.empty() || std::ssize(datasets) > kMaxLevels))
+    fail(ErrorKind::input, "it has {} levels, and may have 1 to {}", datasets.size(), kMaxLevels);
 
   const Node first = array_at(0);
   const auto [store, codec] = zarr::open_store(first);
@@ -140,7 +142,7 @@ Source open_image(const Node& image, const OpenOptions& options) {
   if (image.is_array()) zarr::read_cf_attributes(first, store->fill, info);
   const std::string& own_letters = stated.empty() ? axes.letters() : stated;
   describe(image, own_letters, info);
-  info.placement = Placement(info.placement.world().for_pixels(axes.onto(own_letters)));
+  info.position = SpatialTransform(info.position.world().for_pixels(axes.onto(own_letters)));
   info.sources = {first.folder};
 
   Source source{{image.is_array() ? "zarr" : "ome-zarr", codec}, {}, true};
@@ -150,7 +152,7 @@ Source open_image(const Node& image, const OpenOptions& options) {
   for (size_t i = 1; i < datasets.size() && !image.is_array(); ++i) {
     const Node node = array_at(i);
     const auto coarser = zarr::open_store(node).first;
-    if (!Axes::suit(axes.letters(), coarser->shape)) continue;
+    if (!Axes::are_valid(axes.letters(), coarser->shape)) continue;
     const Axes own(axes.letters(), coarser->shape, coarser->name);
     const ArrayInfo size = own.describe(*coarser->type.dtype());
     if (size.channels != info.channels || size.dtype != info.dtype ||
@@ -182,7 +184,7 @@ Source open_image(const Node& image, const OpenOptions& options) {
 
 Source open_zarr(const fs::path& folder, const OpenOptions& options) {
   const std::string name = folder.string();
-  return naming_damage(name, "Zarr", [&] {
+  return with_corruption_context(name, "Zarr", [&] {
     const Node root = Node::read(folder).value();
     if (zarr::Journal::marks_as_unfinished(root.attributes)) {
       throw Unreadable(

@@ -17,17 +17,17 @@ std::vector<Index> sides_of(const Json& array) {
   std::vector<Index> sides;
   for (const double side : numbers_of(array)) {
     if (side < 0 || side > 0x1p62 || side != std::floor(side))
-      fail(Fault::input, "it has a side of {}", side);
+      fail(ErrorKind::input, "it has a side of {}", side);
     sides.push_back(static_cast<Index>(side));
   }
-  if (std::ssize(sides) > kMostSides) fail(Fault::input, "it has over {} axes", kMostSides);
+  if (std::ssize(sides) > kMaxRank) fail(ErrorKind::input, "it has over {} axes", kMaxRank);
   return sides;
 }
 
 // Zarr 3 may give a name alone, or one with a configuration.
 std::string name_in(const Json& part) {
-  return part.is_string() ? word_of(part)
-                          : word_of(member(part, "name")) + word_of(member(part, "id"));
+  return part.is_string() ? string_of(part)
+                          : string_of(member(part, "name")) + string_of(member(part, "id"));
 }
 
 const Json& setting(const Json& part, std::string_view key) {
@@ -90,7 +90,7 @@ class Store final : public ChunkStore {
     }
     if (count > kMostNamed) return watch.add_tree(folder_);
     watch.add(folder_, part, [store = *this, files, count] {
-      FileStamp stamp;
+      FileFingerprint stamp;
       std::vector<Index> position(files.size());
       for (Index number = 0; number < static_cast<Index>(count); ++number) {
         for (Index i = 0, rest = number; i < std::ssize(files); rest /= files[i++].size())
@@ -136,12 +136,12 @@ class Store final : public ChunkStore {
 
   void read_version_2(const Json& array) {
     const std::optional<StoredType> stored =
-        StoredType::from_numpy(word_of(member(array, "dtype")));
+        StoredType::from_numpy(string_of(member(array, "dtype")));
     if (!stored) refuse("type", member(array, "dtype"));
     type = *stored;
     chunk = sides_of(member(array, "chunks"));
-    if (word_of(member(array, "order")) == "F") std::ranges::reverse(order_);
-    separator_ = word_of(member(array, "dimension_separator")) == "/" ? "/" : ".";
+    if (string_of(member(array, "order")) == "F") std::ranges::reverse(order_);
+    separator_ = string_of(member(array, "dimension_separator")) == "/" ? "/" : ".";
     for (const Json& filter : elements(member(array, "filters"))) add_codec(filter);
     if (!member(array, "compressor").is_null()) add_codec(member(array, "compressor"));
   }
@@ -158,7 +158,7 @@ class Store final : public ChunkStore {
     const Json& keys = member(array, "chunk_key_encoding");
     const bool old_keys = name_in(keys) == "v2";
     if (!old_keys && name_in(keys) != "default") refuse("key encoding", name_in(keys));
-    const std::string separator = word_of(setting(keys, "separator"));
+    const std::string separator = string_of(setting(keys, "separator"));
     separator_ = separator == "." || (old_keys && separator != "/") ? "." : "/";
     has_prefix_ = !old_keys;
     for (const Json& step : elements(member(array, "storage_transformers")))
@@ -170,7 +170,7 @@ class Store final : public ChunkStore {
     for (const Json& codec : elements(list)) {
       const std::string kind = name_in(codec);
       if (kind == "bytes") {
-        type.swapped = word_of(setting(codec, "endian")) == "big";
+        type.swapped = string_of(setting(codec, "endian")) == "big";
       } else if (kind == "transpose") {
         std::vector<Index> order = sides_of(setting(codec, "order"));
         if (!std::ranges::is_permutation(order, order_)) refuse("codec", codec);
@@ -186,11 +186,11 @@ class Store final : public ChunkStore {
 
   void read_sharding(const Json& codec) {
     shard_ = std::exchange(chunk, sides_of(setting(codec, "chunk_shape")));
-    if (shard_.empty()) fail(Fault::input, "its shards have no shape");
-    index_is_first_ = word_of(setting(codec, "index_location")) == "start";
+    if (shard_.empty()) fail(ErrorKind::input, "its shards have no shape");
+    index_is_first_ = string_of(setting(codec, "index_location")) == "start";
     for (const Json& step : elements(setting(codec, "index_codecs"))) {
       const bool sums = name_in(step) == "crc32c" && !index_has_checksum_;
-      if (!sums && (name_in(step) != "bytes" || word_of(setting(step, "endian")) == "big"))
+      if (!sums && (name_in(step) != "bytes" || string_of(setting(step, "endian")) == "big"))
         refuse("index codec", step);
       index_has_checksum_ = index_has_checksum_ || sums;
     }
@@ -202,7 +202,7 @@ class Store final : public ChunkStore {
     double entries = 1;
     for (size_t i = 0; i < shard_.size(); ++i) {
       if (shard_.size() != chunk.size() || shard_[i] < 1 || shard_[i] % chunk[i] != 0)
-        fail(Fault::input, "its chunks do not divide its shards");
+        fail(ErrorKind::input, "its chunks do not divide its shards");
       entries *= static_cast<double>(shard_[i] /= chunk[i]);
     }
     check_chunk_bytes(entries * kIndexEntryBytes, name);
@@ -212,7 +212,7 @@ class Store final : public ChunkStore {
   // A float may be given as its bits.
   void read_fill(const Json& value) {
     fill = number_of(value, 0);
-    const std::string word = word_of(value);
+    const std::string word = string_of(value);
     if (!word.starts_with("0x") || type.kind != StoredType::Kind::floating) return;
     uint64_t bits = 0;
     std::from_chars(word.data() + 2, word.data() + word.size(), bits, 16);
@@ -225,7 +225,7 @@ class Store final : public ChunkStore {
                                         Workspace& workspace) const {
     const Index size = file.size();
     const Index with_sum = index_bytes_ + (index_has_checksum_ ? kChecksumBytes : 0);
-    if (size < with_sum) fail(Fault::input, "its shard is shorter than its index");
+    if (size < with_sum) fail(ErrorKind::input, "its shard is shorter than its index");
     const Index start = index_is_first_ ? 0 : size - with_sum;
     if (index_has_checksum_) check_index(file, start, workspace);
     std::array<Index, 2> entry{};
@@ -233,7 +233,7 @@ class Store final : public ChunkStore {
     const auto [offset, length] = entry;
     if (offset == -1 && length == -1) return std::nullopt;
     if (offset < 0 || length < 0 || length > size - offset)
-      fail(Fault::input, "it lies outside its shard");
+      fail(ErrorKind::input, "it lies outside its shard");
     return Interval{offset, offset + length};
   }
 
@@ -251,7 +251,7 @@ class Store final : public ChunkStore {
     }
     uint32_t stated = 0;
     file.read(start + index_bytes_, bytes_at(&stated, kChecksumBytes));
-    if (sum != stated) fail(Fault::input, "its shard's index has the wrong checksum");
+    if (sum != stated) fail(ErrorKind::input, "its shard's index has the wrong checksum");
     if (workspace.checked.size() == kMostRemembered) workspace.checked.clear();
     workspace.checked.insert(file.name());
   }
@@ -269,7 +269,8 @@ class Store final : public ChunkStore {
 }  // namespace
 
 std::pair<std::shared_ptr<const ChunkStore>, std::string> open_store(const Node& node) {
-  if (!node.is_array()) fail(Fault::input, "{} is not an array", node.folder.filename().string());
+  if (!node.is_array())
+    fail(ErrorKind::input, "{} is not an array", node.folder.filename().string());
   const auto store = std::make_shared<const Store>(node);
   return {store, name_of(store->codecs) + (store->is_sharded() ? ", in shards" : "")};
 }

@@ -6,7 +6,7 @@
 namespace tilewise {
 
 /// A Zarr has a file of one of these names.
-inline constexpr std::string_view kZarrMarks[] = {"zarr.json", ".zarray", ".zgroup"};
+inline constexpr std::string_view kZarrMarkerFiles[] = {"zarr.json", ".zarray", ".zgroup"};
 
 /// Whether the folder is a group or an array of Zarr 2 or 3.
 bool is_zarr(const std::filesystem::path& folder);

@@ -49,7 +49,7 @@ std::vector<Codec> codecs_for(const SaveOptions& options, int version) {
 }
 
 std::optional<LabelImage> label_image_for(const Output::Request& request) {
-  const std::filesystem::path place = output_place(request.path);
+  const std::filesystem::path place = output_path(request.path);
   const std::filesystem::path parent = image_labelled_by(place);
   if (parent.empty()) return std::nullopt;
   return LabelImage(parent, request.info, place.string());
@@ -61,7 +61,7 @@ void gather_labels(const View& pixels, std::set<Index>& values) {
     if constexpr (std::is_integral_v<T>) {
       for_each_row(pixels.box, [&](Index z, Index y) {
         const T* row = pixels.row<T>(z, y);
-        for (Index x = 0; x < pixels.width() && values.size() <= kMostListedLabels; ++x) {
+        for (Index x = 0; x < pixels.width() && values.size() <= kMaxListedLabels; ++x) {
           if ((x == 0 || row[x] != row[x - 1]) && std::in_range<Index>(row[x]))
             values.insert(static_cast<Index>(row[x]));
         }
@@ -82,17 +82,17 @@ class ZarrOutput final : public Output {
  public:
   explicit ZarrOutput(const Request& request)
       : info(request.info),
-        place(output_place(request.path)),
+        place(output_path(request.path)),
         label_image(label_image_for(request)),
         group(label_image ? std::make_unique<LabelsGroup>(label_image->parent()) : nullptr),
         shape(info.extent, chunk_for(info),
               label_image ? label_image->layout().datasets.back().level + 1 : 0),
         layout(label_image ? label_image->layout() : ArrayLayout::of(info, shape)),
         codecs(codecs_for(request.options, layout.version)),
-        folder(place, request.options.overwrite, info.sources, kZarrMarks),
+        folder(place, request.options.overwrite, info.sources, kZarrMarkerFiles),
         journal(folder.partial(), describe_job(request), folder.handle().name()),
         ranges(info.channels, {HUGE_VAL, -HUGE_VAL}),
-        resumable_(!request.recipe.empty()),
+        resumable_(!request.fingerprint.empty()),
         asked_to_resume_(request.options.resume) {
     std::error_code ignored;
     found_earlier_ = !std::filesystem::is_empty(folder.partial(), ignored);
@@ -100,7 +100,8 @@ class ZarrOutput final : public Output {
     check_replaceable();
     if (found_earlier_) check_holds_one_image(folder.partial());
     if (request.options.resume && !resumable_)
-      fail(Fault::usage, "--resume: pixels in memory cannot be checked for changes; open a file");
+      fail(ErrorKind::usage,
+           "--resume: pixels in memory cannot be checked for changes; open a file");
     resumes = request.options.resume && journal.load();
   }
   ZarrOutput(const ZarrOutput&) = delete;
@@ -174,14 +175,14 @@ class ZarrOutput final : public Output {
   }
 
   std::vector<std::string> describe_job(const Request& request) const {
-    std::vector<std::string> lines = request.recipe;
+    std::vector<std::string> lines = request.fingerprint;
     lines.push_back(text("{} {} in {} chunks of {}", join(info.shape(), " x "), name_of(info.dtype),
                          name_of(codecs), join(chunk_for(info), " x ")));
     if (label_image) {
       lines.push_back(text("labels in Zarr {}, with the axes {} and {} levels", layout.version,
                            layout.letters, layout.datasets.size()));
     }
-    std::ranges::move(stamps_of(info.sources), std::back_inserter(lines));
+    std::ranges::move(fingerprints_of(info.sources), std::back_inserter(lines));
     return lines;
   }
 
@@ -202,14 +203,14 @@ class ZarrStore final : public TileStore {
         chunk_bytes_(volume(shape_.tile) * size_of(info_.dtype)),
         fill_(make_pixel(info_.dtype, 1, std::array{fill_of(info_)})),
 
-        coders_([this] { return ChunkCoder(job_.budget(), chunk_bytes_, size_of(info_.dtype)); }) {
-    ChunkCoder::claim(job.budget(), chunk_bytes_, job.threads());
+        coders_([this] { return ChunkCodec(job_.budget(), chunk_bytes_, size_of(info_.dtype)); }) {
+    ChunkCodec::claim(job.budget(), chunk_bytes_, job.threads());
     // Whether or not it resumes, so that a budget that began a run can finish it.
     job.budget().reserve(shape_.tile_count * (info_.time.count * Journal::kBytesPerTile + 1));
   }
 
   const PyramidShape& shape() const override { return shape_; }
-  Rate rate() const override { return encoding_rate(output_.codecs); }
+  WorkKind rate() const override { return encoding_rate(output_.codecs); }
 
   void start() override {
     const File& disk = output_.folder.handle();
@@ -220,18 +221,18 @@ class ZarrStore final : public TileStore {
     if (time_ == 0) output_.begin(job_);
   }
 
-  bool recalls() const override { return output_.resumes; }
+  bool can_restore() const override { return output_.resumes; }
 
-  bool recall(const Point& position, const View& tile) override {
-    const Index number = shape_.number_of(0, position);
+  bool restore(const Point& position, const View& tile) override {
+    const Index number = shape_.tile_index(0, position);
     const std::optional<uint32_t> checksum = output_.journal.checksum_of(in_journal(number));
     if (!checksum) return false;
-    const auto coder = coders_.borrow();
+    const auto coder = coders_.acquire();
     try {
       for (int c = 0; c < info_.channels; ++c)
         read_chunk(position, c, tile.channel_range(c, 1), *coder);
     } catch (const Error& error) {
-      if (!is_damage(error)) throw;
+      if (!is_corruption(error)) throw;
       return false;
     }
     recalled_[number] = checksum_of(tile) == *checksum ? 1 : 0;
@@ -242,7 +243,7 @@ class ZarrStore final : public TileStore {
     const View inside = tile.crop(Box::of(shape_.levels[level].extent));
     if (level + 1 == std::ssize(shape_.levels)) widen_ranges(inside);
     if (level == 0 && output_.label_image) note_labels(inside);
-    const Index number = shape_.number_of(level, position);
+    const Index number = shape_.tile_index(level, position);
     const uint32_t checksum = level == 0 ? checksum_of(inside) : 0;
     if (output_.resumes && recalled_[number] != 0 &&
         output_.journal.checksum_of(in_journal(number)) == checksum)
@@ -264,14 +265,14 @@ class ZarrStore final : public TileStore {
     const auto& datasets = output_.layout.datasets;
     const auto dataset = std::ranges::find(datasets, level, &ArrayLayout::Dataset::level);
     if (dataset == datasets.end() || intersect(tile.box, Box::of(dataset->extent)).empty()) return;
-    const auto coder = coders_.borrow();
+    const auto coder = coders_.acquire();
     for (int c = 0; c < info_.channels; ++c) {
       write_chunk(output_.layout.chunk_key(dataset - datasets.begin(), time_, c, position),
                   tile.channel_range(c, 1), *coder);
     }
   }
 
-  void write_chunk(const std::string& name, const View& channel, ChunkCoder& coder) {
+  void write_chunk(const std::string& name, const View& channel, ChunkCodec& coder) {
     const std::span<std::byte> bytes = coder.input(chunk_bytes_);
     cpu::strided_copy(channel, output_.layout.chunk_view(bytes.data(), info_.dtype, channel.box));
     const bool only_fill =
@@ -285,7 +286,7 @@ class ZarrStore final : public TileStore {
     output_.folder.write_file(name, coder.encode(output_.codecs));
   }
 
-  void read_chunk(const Point& position, int channel, const View& out, ChunkCoder& coder) const {
+  void read_chunk(const Point& position, int channel, const View& out, ChunkCodec& coder) const {
     const std::optional<File> file = File::open_briefly(
         output_.folder.partial() / output_.layout.chunk_key(0, time_, channel, position));
     if (!file) return fill_pixels(out, fill_);
@@ -299,7 +300,7 @@ class ZarrStore final : public TileStore {
     std::set<Index> values;
     gather_labels(pixels, values);
     const std::lock_guard lock(mutex_);
-    if (output_.labels.size() <= kMostListedLabels) output_.labels.merge(values);
+    if (output_.labels.size() <= kMaxListedLabels) output_.labels.merge(values);
   }
 
   void widen_ranges(const View& pixels) {
@@ -311,7 +312,7 @@ class ZarrStore final : public TileStore {
         for (Index i = 0; i < pixels.width() * info_.channels; ++i) {
           const auto c = static_cast<int>(i % info_.channels);
           auto& [low, high] = output_.ranges[c];
-          if (const double value = row[i]; std::isfinite(value) && valid.has(row + i - c, c))
+          if (const double value = row[i]; std::isfinite(value) && valid.is_valid(row + i - c, c))
             std::tie(low, high) = std::pair(std::min(low, value), std::max(high, value));
         }
       });
@@ -328,11 +329,11 @@ class ZarrStore final : public TileStore {
   std::vector<char> recalled_;  // By tile: its chunks are as the journal says.
   std::mutex mutex_;
 
-  Lender<ChunkCoder> coders_;
+  ObjectPool<ChunkCodec> coders_;
 };
 
 std::unique_ptr<Sink> ZarrOutput::make_sink(Job& job, Index time) {
-  job.keep_notes_in(&journal, time);
+  job.set_resume_state(&journal, time);
   return make_pyramid_sink(job, info, std::make_unique<ZarrStore>(job, *this, time));
 }
 

@@ -9,7 +9,7 @@ constexpr double kKilowattHoursPerWattYear = 24 * 365.25 / 1000;
 // How many machines a load would fill, by one of their resources.
 struct Need {
   std::string_view resource;
-  Figure machines;
+  Quantity machines;
 };
 
 Need largest(std::initializer_list<Need> needs) {
@@ -23,7 +23,7 @@ class Sizer {
   Sizer(double queries, const Demand& demand, const Prices& prices)
       : prices_(prices),
         demand_(demand),
-        peak_(Figure{queries} / prices.utilization),
+        peak_(Quantity{queries} / prices.utilization),
         traffic_(peak_ * demand.gigabits),
         gpus_(largest({{"GPUs", peak_ * demand.gpu_seconds}, {"bus", traffic_ / prices.gpu_bus}})) {
   }
@@ -39,7 +39,7 @@ class Sizer {
     const Need need = largest({{"cores", servers_for(demand_.client_seconds)},
                                {gpus_.resource, gpus_.machines / server.gpus},
                                {"bus", traffic_ / server.bus}});
-    const Figure servers = rounded_up(need.machines);
+    const Quantity servers = rounded_up(need.machines);
     return priced({"gpus_in_every_server",
                    "GPUs in every server",
                    need.resource,
@@ -51,50 +51,50 @@ class Sizer {
   // Tensors cross the network. Pool servers are alike, with only the GPUs that they can feed.
   Design gpu_pool() const {
     const Prices::Machine& host = prices_.pool_server;
-    const Figure servers =
+    const Quantity servers =
         rounded_up(greater(servers_for(demand_.client_seconds), traffic_ / prices_.server.network));
     const Need need = largest({{gpus_.resource, gpus_.machines / host.gpus},
                                {"bus", traffic_ / host.bus},
                                {"network", traffic_ / host.network}});
-    const Figure hosts = rounded_up(need.machines);
+    const Quantity hosts = rounded_up(need.machines);
     return priced({"gpu_pool", "A GPU pool", need.resource, servers, hosts,
                    hosts * rounded_up(gpus_.machines / hosts)});
   }
 
  private:
-  Figure servers_for(Figure core_seconds) const {
+  Quantity servers_for(Quantity core_seconds) const {
     return peak_ * core_seconds / prices_.cores + prices_.other_servers;
   }
 
   Design priced(Design design) const {
     const Prices& p = prices_;
-    const auto of_machines = [&](Figure Prices::Machine::* part) {
+    const auto of_machines = [&](Quantity Prices::Machine::* part) {
       return design.servers * p.server.*part + design.pool_servers * p.pool_server.*part;
     };
-    const Figure hardware = of_machines(&Prices::Machine::price) + design.gpus * p.gpu_price;
-    const Figure gigabits = of_machines(&Prices::Machine::network);
-    const Figure network = gigabits * p.price_per_gigabit;
-    const Figure drawn = of_machines(&Prices::Machine::watts) + design.gpus * p.gpu_watts +
-                         gigabits * p.watts_per_gigabit;
-    const Figure building = drawn * p.price_per_watt;
+    const Quantity hardware = of_machines(&Prices::Machine::price) + design.gpus * p.gpu_price;
+    const Quantity gigabits = of_machines(&Prices::Machine::network);
+    const Quantity network = gigabits * p.price_per_gigabit;
+    const Quantity drawn = of_machines(&Prices::Machine::watts) + design.gpus * p.gpu_watts +
+                           gigabits * p.watts_per_gigabit;
+    const Quantity building = drawn * p.price_per_watt;
     design.watts = drawn * p.power_usage_effectiveness;
     // What is written off evenly is half owed, on average.
-    const Figure owed = (hardware + network + building) / Figure{2};
+    const Quantity owed = (hardware + network + building) / Quantity{2};
     design.costs = {
         hardware,
         network,
         building * p.years / p.facility_years,
-        design.watts * Figure{kKilowattHoursPerWattYear} * p.years * p.price_per_kilowatt_hour,
+        design.watts * Quantity{kKilowattHoursPerWattYear} * p.years * p.price_per_kilowatt_hour,
         owed * p.interest * p.years,
         (hardware + network) * p.maintenance * p.years};
-    for (const Figure& cost : design.costs) design.total = design.total + cost;
+    for (const Quantity& cost : design.costs) design.total = design.total + cost;
     return design;
   }
 
   const Prices& prices_;
   const Demand& demand_;
-  Figure peak_;     // The queries a second that the machines must be able to take.
-  Figure traffic_;  // In gigabits a second.
+  Quantity peak_;     // The queries a second that the machines must be able to take.
+  Quantity traffic_;  // In gigabits a second.
   Need gpus_;
 };
 
@@ -105,7 +105,7 @@ Demand::Demand(const Measurement& cpu, const std::optional<Measurement>& gpu, co
     : client_seconds{cpu.client_seconds},
       network_seconds{cpu.threads / cpu.per_second,
                       cpu.is_partial || cpu.threads != prices.cores.value},
-      gpu_seconds(gpu ? Figure{1 / gpu->per_second, gpu->is_partial}
+      gpu_seconds(gpu ? Quantity{1 / gpu->per_second, gpu->is_partial}
                       : network_seconds / prices.gpu_speed_in_cores),
       gigabits{cpu.bytes * kGigabitsPerByte} {}
 

@@ -14,10 +14,10 @@ namespace tilewise::serve {
 struct Demand {
   Demand(const Measurement& cpu, const std::optional<Measurement>& gpu, const Prices& prices);
 
-  Figure client_seconds;  ///< Of one core, as is the next.
-  Figure network_seconds;
-  Figure gpu_seconds;
-  Figure gigabits;
+  Quantity client_seconds;  ///< This and the next are seconds of one core.
+  Quantity network_seconds;
+  Quantity gpu_seconds;
+  Quantity gigabits;
 };
 
 struct Design {
@@ -27,12 +27,12 @@ struct Design {
   std::string_view key;
   std::string_view title;
   std::string_view limit;  ///< What the machines that run the networks have least of.
-  Figure servers;
-  Figure pool_servers;
-  Figure gpus;
-  Figure watts;                                 ///< With the facility's own.
-  std::array<Figure, kCostNames.size()> costs;  ///< Over the fleet's years.
-  Figure total;
+  Quantity servers;
+  Quantity pool_servers;
+  Quantity gpus;
+  Quantity watts;                                 ///< With the facility's own.
+  std::array<Quantity, kCostNames.size()> costs;  ///< Over the fleet's years.
+  Quantity total;
 };
 
 /// For this many queries a second.

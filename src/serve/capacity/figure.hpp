@@ -6,25 +6,25 @@
 namespace tilewise::serve {
 
 /// A number that knows whether anything it came from was assumed.
-struct Figure {
+struct Quantity {
   double value = 0;
   bool is_assumed = false;
 };
 
-inline Figure operator+(Figure a, Figure b) {
+inline Quantity operator+(Quantity a, Quantity b) {
   return {a.value + b.value, a.is_assumed || b.is_assumed};
 }
-inline Figure operator*(Figure a, Figure b) {
+inline Quantity operator*(Quantity a, Quantity b) {
   return {a.value * b.value, a.is_assumed || b.is_assumed};
 }
-inline Figure operator/(Figure a, Figure b) {
+inline Quantity operator/(Quantity a, Quantity b) {
   return {a.value / b.value, a.is_assumed || b.is_assumed};
 }
-inline Figure greater(Figure a, Figure b) {
+inline Quantity greater(Quantity a, Quantity b) {
   return {std::max(a.value, b.value), a.is_assumed || b.is_assumed};
 }
-/// A rounding error buys no machine.
-inline Figure rounded_up(Figure a) {
+/// A floating-point error does not round up to another machine.
+inline Quantity rounded_up(Quantity a) {
   constexpr double kJustBelow = 1 - 1e-12;
   return {std::ceil(a.value * kJustBelow), a.is_assumed};
 }

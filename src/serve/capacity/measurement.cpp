@@ -20,7 +20,7 @@ double measured_at(const Json& object, std::string_view key) {
   constexpr double kMost = 1e12;
   const Json& value = member(object, key);
   if (!value.is_number() || value < kLeast || value > kMost)
-    fail(Fault::usage, "'{}' is {}; give a number above 0", key,
+    fail(ErrorKind::usage, "'{}' is {}; give a number above 0", key,
          value.is_null() ? "missing" : to_text(value));
   return value.get<double>();
 }
@@ -28,8 +28,8 @@ double measured_at(const Json& object, std::string_view key) {
 void check_device(const Json& file, Measurement::Of of) {
   const std::span<const Json> devices = elements(member(file, "devices"));
   const bool is_gpu = of == Measurement::Of::gpu;
-  if (devices.size() != 1 || !word_of(devices.front()).starts_with(is_gpu ? "cuda" : "cpu"))
-    fail(Fault::usage, "its devices are {}; give what was measured with --device {}",
+  if (devices.size() != 1 || !string_of(devices.front()).starts_with(is_gpu ? "cuda" : "cpu"))
+    fail(ErrorKind::usage, "its devices are {}; give what was measured with --device {}",
          to_text(member(file, "devices")), is_gpu ? "cuda" : "cpu");
 }
 
@@ -38,7 +38,7 @@ std::string workload_among(const Json& workloads, const std::string& wanted) {
   for (const auto& [name, value] : workloads.items()) names.push_back(name);
   std::string name = !wanted.empty() ? wanted : names.size() == 1 ? names.front() : "mixed";
   if (!workloads.contains(name))
-    fail(Fault::usage, "it has no workload '{}'; give --workload one of {}", name,
+    fail(ErrorKind::usage, "it has no workload '{}'; give --workload one of {}", name,
          join(names, ", "));
   return name;
 }
@@ -53,9 +53,9 @@ const Json& fastest_trial(const Json& workload, double p99) {
                            measured_at(trial, "per_second") > measured_at(*fastest, "per_second")))
       fastest = &trial;
   }
-  if (quickest == HUGE_VAL) fail(Fault::usage, "the workload has no trials; measure it again");
+  if (quickest == HUGE_VAL) fail(ErrorKind::usage, "the workload has no trials; measure it again");
   if (fastest == nullptr)
-    fail(Fault::usage, "no trial is within --p99 {}; the best took {} s", p99, quickest);
+    fail(ErrorKind::usage, "no trial is within --p99 {}; the best took {} s", p99, quickest);
   return *fastest;
 }
 
@@ -64,13 +64,14 @@ const Json& fastest_trial(const Json& workload, double p99) {
 Measurement Measurement::read(const std::filesystem::path& path, const CapacityOptions& options,
                               Of of) {
   const std::string content = read_text(path, kMiB, "a file of measurements");
-  return naming(path.string(), [&]() -> Measurement {
+  return with_error_context(path.string(), [&]() -> Measurement {
     const Json file = parsed_or_null(content);
     const Json& workloads = member(file, "workloads");
     if (!workloads.is_object() || !member(file, "version").is_number())
-      fail(Fault::usage, "give the measured.json that `tilewise-apps benchmark` writes");
+      fail(ErrorKind::usage, "give the measured.json that `tilewise-apps benchmark` writes");
     if (file["version"] != kMeasurementsVersion)
-      fail(Fault::usage, "this tilewise reads only version {}; upgrade it", kMeasurementsVersion);
+      fail(ErrorKind::usage, "this tilewise reads only version {}; upgrade it",
+           kMeasurementsVersion);
     check_device(file, of);
     const std::string name = workload_among(workloads, options.workload);
     const Json& workload = workloads[name];

@@ -8,12 +8,12 @@ namespace tilewise::serve {
 struct Measurement {
   enum class Of { cpu, gpu };
 
-  /// Of the trials that were within the options' latency.
+  /// Chooses among the trials that were within the options' latency.
   static Measurement read(const std::filesystem::path& path, const CapacityOptions& options, Of of);
 
   std::string workload;
   double threads = 0;
-  double client_seconds = 0;  ///< Of one core, for the application's own work.
+  double client_seconds = 0;  ///< Seconds of one core, for the application's own work.
   double bytes = 0;           ///< In the busier direction.
   double batch = 0;
   double instances = 0;

@@ -15,7 +15,7 @@ constexpr Bounds kShare = {0, 1};
 
 struct PriceKey {
   const char* name;
-  Figure& figure;
+  Quantity& figure;
   Bounds bounds;
   bool is_whole = false;
 };
@@ -83,7 +83,7 @@ Prices Prices::read(const std::filesystem::path& path) {
     table.finish();
   }
   top.finish();  // A misspelt key is a better clue than the one that is then missing.
-  if (!missing.empty()) fail(Fault::usage, "{}: it is missing; give it", file.where(missing));
+  if (!missing.empty()) fail(ErrorKind::usage, "{}: it is missing; give it", file.where(missing));
   if (!measured.empty())
     top.refuse("measured",
                text("there is no '{}'; name keys as in server.watts", measured.front()));

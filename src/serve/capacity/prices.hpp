@@ -11,40 +11,40 @@ namespace tilewise::serve {
 /// A price list. Bandwidths are in gigabits a second, each way.
 struct Prices {
   struct Machine {
-    Figure price;
-    Figure watts;
-    Figure network;
-    Figure gpus;
-    Figure bus;
+    Quantity price;
+    Quantity watts;
+    Quantity network;
+    Quantity gpus;
+    Quantity bus;
   };
 
   /// Fails unless each key is there, and in its range.
   static Prices read(const std::filesystem::path& path);
 
-  Figure years;
-  Figure utilization;
-  Figure other_servers;
+  Quantity years;
+  Quantity utilization;
+  Quantity other_servers;
 
   Machine server;
-  Figure cores;
+  Quantity cores;
   Machine pool_server;
 
-  Figure gpu_price;
-  Figure gpu_watts;
-  Figure gpu_bus;
-  Figure gpu_speed_in_cores;
+  Quantity gpu_price;
+  Quantity gpu_watts;
+  Quantity gpu_bus;
+  Quantity gpu_speed_in_cores;
 
-  Figure price_per_gigabit;
-  Figure watts_per_gigabit;
+  Quantity price_per_gigabit;
+  Quantity watts_per_gigabit;
 
-  Figure price_per_watt;
-  Figure facility_years;
-  Figure power_usage_effectiveness;
-  Figure price_per_kilowatt_hour;
-  Figure interest;
-  Figure maintenance;
+  Quantity price_per_watt;
+  Quantity facility_years;
+  Quantity power_usage_effectiveness;
+  Quantity price_per_kilowatt_hour;
+  Quantity interest;
+  Quantity maintenance;
 
-  std::vector<std::pair<std::string, Figure>> listed;  ///< All of those, by their keys.
+  std::vector<std::pair<std::string, Quantity>> listed;  ///< All of the above, by their keys.
 };
 
 }  // namespace tilewise::serve

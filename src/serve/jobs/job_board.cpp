@@ -27,18 +27,18 @@ fs::path existing_folder(const fs::path& path, std::string_view flag, bool may_c
   std::error_code failed;
   if (may_create) fs::create_directories(path, failed);
   if (failed)
-    fail(Fault::system, "{}: cannot create the folder: {}; choose another with {}", path.string(),
-         failed.message(), flag);
+    fail(ErrorKind::system, "{}: cannot create the folder: {}; choose another with {}",
+         path.string(), failed.message(), flag);
   if (!fs::is_directory(path, failed))
-    fail(Fault::usage, "{} {}: there is no such folder", flag, path.string());
+    fail(ErrorKind::usage, "{} {}: there is no such folder", flag, path.string());
   return fs::canonical(path);
 }
 
 File locked(const fs::path& folder) {
   File handle(folder, O_RDONLY | O_DIRECTORY, folder.string());
-  if (try_lock(handle) == Locking::held_by_another)
-    fail(Fault::system, "{}: another server has its jobs here; choose another with --job-folder",
-         folder.string());
+  if (try_lock(handle) == LockResult::held_by_another)
+    fail(ErrorKind::system,
+         "{}: another server has its jobs here; choose another with --job-folder", folder.string());
   return handle;
 }
 
@@ -52,24 +52,24 @@ std::string fresh_id() {
 
 }  // namespace
 
-JobBoard::JobBoard(const JobOrder::Places& places, const fs::path& folder, Resources resources)
-    : places_{fs::absolute(places.models), existing_folder(places.root, "--data-root", false)},
-      folder_(existing_folder(folder.empty() ? places_.root / ".tilewise-jobs" : folder,
+JobQueue::JobQueue(const JobSpec::Folders& folders, const fs::path& folder, Resources resources)
+    : folders_{fs::absolute(folders.models), existing_folder(folders.root, "--data-root", false)},
+      folder_(existing_folder(folder.empty() ? folders_.root / ".tilewise-jobs" : folder,
                               "--job-folder", true)),
       resources_(std::move(resources)),
-      enclosure_({places_.root, folder_}),
+      sandbox_({folders_.root, folder_}),
       lock_(locked(folder_)) {
-  take_up_records();
+  load_records();
   worker_.start([this] { work(); });
 }
 
-void JobBoard::close() {
+void JobQueue::close() {
   const std::lock_guard lock(mutex_);
   is_closing_ = true;
   changed_.notify_all();
 }
 
-void JobBoard::take_up_records() {
+void JobQueue::load_records() {
   for (const fs::path& path : fs::directory_iterator(folder_)) {
     try {
       JobRecord record = JobRecord::read(path);
@@ -82,18 +82,18 @@ void JobBoard::take_up_records() {
   }
 }
 
-void JobBoard::submit(const Json& request, const std::function<void(Json)>& confirm) {
+void JobQueue::submit(const Json& request, const std::function<void(Json)>& confirm) {
   JobRecord record = {
       .id = fresh_id(), .request = to_text(request), .submitted = std::time(nullptr)};
   const fs::path folder = folder_ / record.id;
   try {
-    JobOrder(request, places_, Enclosure({places_.root}), folder);
+    JobSpec(request, folders_, Sandbox({folders_.root}), folder);
   } catch (const Error& error) {
-    throw Error(error.kind(), without_places(error.what()));
+    throw Error(error.kind(), without_paths(error.what()));
   }
   const std::lock_guard lock(mutex_);
-  if (records_.size() >= kMostJobs)
-    refuse(Status::too_many, "{} jobs are on record, which is the limit; delete some", kMostJobs);
+  if (records_.size() >= kMaxJobs)
+    refuse(Status::too_many, "{} jobs are on record, which is the limit; delete some", kMaxJobs);
   record.number = records_.empty() ? 1 : records_.rbegin()->first + 1;
   try {
     fs::create_directory(folder);
@@ -109,9 +109,9 @@ void JobBoard::submit(const Json& request, const std::function<void(Json)>& conf
   }
 }
 
-void JobBoard::work() {
+void JobQueue::work() {
   while (!unless_out_of_memory(work_in_background) && !is_closing_) wait_for_memory();
-  Enclosure::current() = &enclosure_;
+  Sandbox::current() = &sandbox_;
   std::unique_lock lock(mutex_);
   while (!is_closing_) {
     const auto next = std::ranges::find(records_, JobState::queued,
@@ -130,19 +130,19 @@ void JobBoard::work() {
   }
 }
 
-JobState JobBoard::state_after_error() const {
+JobState JobQueue::state_after_error() const {
   return is_cancelled_ ? JobState::cancelled : is_closing_ ? JobState::queued : JobState::failed;
 }
 
 // It allocates nothing.
-void JobBoard::give_up(JobRecord& record) const {
+void JobQueue::give_up(JobRecord& record) const {
   record.state = state_after_error();
   if (record.state == JobState::failed) record.error = "out of memory";
   --record.unfinished_runs;
 }
 
 // Nobody else changes or removes a record while its job is running.
-void JobBoard::run(JobRecord& record, std::unique_lock<std::mutex>& lock) {
+void JobQueue::run(JobRecord& record, std::unique_lock<std::mutex>& lock) {
   const fs::path folder = folder_ / record.id;
   Resources resources = resources_;
   resources.cancelled = [this] { return is_cancelled_ || is_closing_; };
@@ -164,16 +164,17 @@ void JobBoard::run(JobRecord& record, std::unique_lock<std::mutex>& lock) {
   const Stopwatch watch;
   try {
     if (after.unfinished_runs > kMostUnfinishedRuns)
-      fail(Fault::system, "the server ended {} times while this ran", kMostUnfinishedRuns);
+      fail(ErrorKind::system, "the server ended {} times while this ran", kMostUnfinishedRuns);
     const Report report =
-        JobOrder(Json::parse(after.request), places_, enclosure_, folder).run(resources);
+        JobSpec(Json::parse(after.request), folders_, sandbox_, folder).run(resources);
     std::ranges::transform(report.warnings | std::views::take(kMostWarnings),
                            std::back_inserter(after.warnings),
-                           [this](const std::string& warning) { return without_places(warning); });
+                           [this](const std::string& warning) { return without_paths(warning); });
     after.state = JobState::done;
   } catch (const std::exception&) {
     after.state = state_after_error();
-    if (after.state == JobState::failed) after.error = without_places(Refusal::of_current().what());
+    if (after.state == JobState::failed)
+      after.error = without_paths(StatusError::from_current_exception().what());
     if (std::error_code ignored; after.is_over()) fs::remove_all(folder / "result", ignored);
   }
   --after.unfinished_runs;
@@ -185,13 +186,13 @@ void JobBoard::run(JobRecord& record, std::unique_lock<std::mutex>& lock) {
   changed_.notify_all();
 }
 
-void JobBoard::store(const JobRecord& record) const try {
+void JobQueue::store(const JobRecord& record) const try {
   record.write(folder_ / record.id);
 } catch (const Error& error) {
   resources_.on_warning(error.what());
 }
 
-Json JobBoard::cancel(const std::string& id) {
+Json JobQueue::cancel(const std::string& id) {
   const std::lock_guard lock(mutex_);
   JobRecord& record = find(id);
   if (record.is_over()) return description_of(record);
@@ -203,7 +204,7 @@ Json JobBoard::cancel(const std::string& id) {
   return description_of(record);
 }
 
-Json JobBoard::remove(const std::string& id) {
+Json JobQueue::remove(const std::string& id) {
   std::unique_lock lock(mutex_);
   if (!find(id).is_over()) refuse(Status::conflict, "job {} is not over; cancel it first", id);
   const JobRecord record = std::move(records_.extract(find(id).number).mapped());
@@ -212,18 +213,18 @@ Json JobBoard::remove(const std::string& id) {
   return record.to_json();
 }
 
-const JobRecord& JobBoard::find(const std::string& id) const {
+const JobRecord& JobQueue::find(const std::string& id) const {
   const auto found =
       std::ranges::find(records_, id, [](const auto& entry) { return entry.second.id; });
   if (found == records_.end()) refuse(Status::not_found, "there is no job '{}'", id);
   return found->second;
 }
 
-JobRecord& JobBoard::find(const std::string& id) {
+JobRecord& JobQueue::find(const std::string& id) {
   return records_.at(std::as_const(*this).find(id).number);
 }
 
-Json JobBoard::description_of(const JobRecord& record) const {
+Json JobQueue::description_of(const JobRecord& record) const {
   const bool is_running = record.state == JobState::running;
   Json json = record.to_json();
   json.update({{"stage", is_running ? stage_ : ""},
@@ -236,24 +237,24 @@ Json JobBoard::description_of(const JobRecord& record) const {
   for (const auto& [file, name] :
        {std::pair(JobFile::preview, "preview"), std::pair(JobFile::outlines, "outlines"),
         std::pair(JobFile::sidecar, "sidecar")}) {
-    const fs::path path = JobOrder::path_of(Json::parse(record.request), folder_ / record.id, file);
+    const fs::path path = JobSpec::path_of(Json::parse(record.request), folder_ / record.id, file);
     if (std::error_code ignored; fs::exists(path, ignored)) json["files"].push_back(name);
   }
   return json;
 }
 
-Json JobBoard::describe(const std::string& id) const {
+Json JobQueue::describe(const std::string& id) const {
   const std::lock_guard lock(mutex_);
   return description_of(find(id));
 }
 
-void JobBoard::list(size_t most, const std::function<void(Json)>& take) const {
+void JobQueue::list(size_t most, const std::function<void(Json)>& take) const {
   const std::lock_guard lock(mutex_);
   for (const auto& [number, record] : records_ | std::views::reverse | std::views::take(most))
     take(description_of(record));
 }
 
-std::map<std::string_view, Index> JobBoard::counts() const {
+std::map<std::string_view, Index> JobQueue::counts() const {
   const std::lock_guard lock(mutex_);
   std::map<std::string_view, Index> counts;
   for (const std::string_view state : JobRecord::kStateNames) counts[state] = 0;
@@ -262,15 +263,15 @@ std::map<std::string_view, Index> JobBoard::counts() const {
   return counts;
 }
 
-fs::path JobBoard::file_of(const std::string& id, JobFile file, const std::string& part) const {
+fs::path JobQueue::file_of(const std::string& id, JobFile file, const std::string& part) const {
   const std::lock_guard lock(mutex_);
   const JobRecord& record = find(id);
   if (record.state != JobState::done)
     refuse(Status::conflict, "job {} is {}, and has no result", id,
            JobRecord::kStateNames[static_cast<int>(record.state)]);
-  fs::path path = JobOrder::path_of(Json::parse(record.request), folder_ / id, file);
+  fs::path path = JobSpec::path_of(Json::parse(record.request), folder_ / id, file);
   if (!part.empty()) path /= part;
-  Enclosure({folder_ / id}).check(path, part);
+  Sandbox({folder_ / id}).check(path, part);
   std::error_code ignored;
   if (part.empty() && fs::is_directory(path, ignored))
     refuse(Status::malformed, "the result is a folder; ask for its files, such as result/.zattrs");
@@ -279,8 +280,8 @@ fs::path JobBoard::file_of(const std::string& id, JobFile file, const std::strin
 }
 
 // Clients know nothing of the server's folders.
-std::string JobBoard::without_places(std::string message) const {
-  for (const fs::path& place : {folder_, places_.root, places_.models}) {
+std::string JobQueue::without_paths(std::string message) const {
+  for (const fs::path& place : {folder_, folders_.root, folders_.models}) {
     const std::string start = (place / "").string();
     for (size_t at = 0; start.size() > 1 && (at = message.find(start, at)) != std::string::npos;)
       message.erase(at, start.size());

@@ -12,14 +12,14 @@ namespace tilewise::serve {
 
 /// Keeps jobs on the disk, and runs them one at a time in the background. Thread-safe. Calls that
 /// return JSON return the job's description.
-class JobBoard {
+class JobQueue {
  public:
-  static constexpr size_t kMostJobs = 1000;
+  static constexpr size_t kMaxJobs = 1000;
   /// What their records take at the most.
   static constexpr Index kRecordBytes = 16 * kMiB;
 
-  /// Takes up the jobs that are in the folder. Only one server may have it.
-  JobBoard(const JobOrder::Places& places, const std::filesystem::path& folder,
+  /// Loads the jobs that are in the folder. Only one server may use it.
+  JobQueue(const JobSpec::Folders& folders, const std::filesystem::path& folder,
            Resources resources);
 
   /// `confirm` gets the description. If it throws, there is no job.
@@ -29,14 +29,14 @@ class JobBoard {
   void list(size_t most, const std::function<void(Json)>& take) const;
   std::map<std::string_view, Index> counts() const;
   Json cancel(const std::string& id);
-  /// With its files.
+  /// Removes a job and its files.
   Json remove(const std::string& id);
-  /// Of a job that is done. `part` is a file within a result that is a folder.
+  /// Returns a file of a job that is done. `part` is a file within a result that is a folder.
   std::filesystem::path file_of(const std::string& id, JobFile file,
                                 const std::string& part = "") const;
 
  private:
-  void take_up_records();
+  void load_records();
   /// A job that is running stops, and will run again.
   void close();
   void work();
@@ -47,22 +47,22 @@ class JobBoard {
   JobRecord& find(const std::string& id);
   const JobRecord& find(const std::string& id) const;
   Json description_of(const JobRecord& record) const;
-  std::string without_places(std::string message) const;
+  std::string without_paths(std::string message) const;
 
-  const JobOrder::Places places_;
+  const JobSpec::Folders folders_;
   const std::filesystem::path folder_;
   const Resources resources_;
-  const Enclosure enclosure_;
+  const Sandbox sandbox_;
   const File lock_;
 
   mutable std::mutex mutex_;
   std::condition_variable changed_;
   std::map<Index, JobRecord> records_;  // By number.
-  std::string stage_;                   // Of the one that is running, as are the next two.
+  std::string stage_;                   // This and the next two describe the running job.
   double progress_ = 0;
   std::atomic<bool> is_cancelled_ = false;
   std::atomic<bool> is_closing_ = false;
-  Threads worker_{[this] { close(); }};
+  ThreadGroup worker_{[this] { close(); }};
 };
 
 }  // namespace tilewise::serve

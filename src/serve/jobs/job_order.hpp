@@ -9,22 +9,22 @@ namespace tilewise::serve {
 enum class JobFile { result, preview, outlines, sidecar };
 
 /// What a client asks of a job, checked and with its paths resolved.
-class JobOrder {
+class JobSpec {
  public:
-  struct Places {
+  struct Folders {
     std::filesystem::path models;
     std::filesystem::path root;
   };
 
   /// Fails for all that is wrong and can be told without opening a file. `folder` is the job's own.
-  JobOrder(const Json& request, const Places& places, const Enclosure& enclosure,
-           const std::filesystem::path& folder);
+  JobSpec(const Json& request, const Folders& folders, const Sandbox& sandbox,
+          const std::filesystem::path& folder);
 
   /// Where a request's files go, whether or not it makes them.
   static std::filesystem::path path_of(const Json& request, const std::filesystem::path& folder,
                                        JobFile file);
 
-  /// On a thread that has the enclosure. It takes over what an earlier run has left.
+  /// Call it on a thread that has the sandbox. It takes over what an earlier run has left.
   Report run(const Resources& resources);
 
  private:

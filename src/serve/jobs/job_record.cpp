@@ -15,20 +15,20 @@ constexpr const char* kRecordName = "job.json";
 JobRecord JobRecord::read(const std::filesystem::path& folder) {
   const Json json = parse_json(read_text(folder / kRecordName, kMiB, "a job's record"));
   if (member(json, "version") != kRecordVersion || !member(json, "request").is_object())
-    fail(Fault::input, "its record is damaged, or from a later tilewise");
+    fail(ErrorKind::input, "its record is damaged, or from a later tilewise");
   const auto whole = [&](const char* key) {
     return member(json, key).is_number_integer() ? json[key].get<Index>() : 0;
   };
   JobRecord record = {folder.filename(),
                       whole("number"),
                       to_text(json["request"]),
-                      parse_choice<State>(word_of(member(json, "state")), kStateNames),
+                      parse_choice<State>(string_of(member(json, "state")), kStateNames),
                       whole("submitted"),
                       static_cast<int>(whole("unfinished_runs")),
                       number_of(member(json, "seconds"), 0),
-                      word_of(member(json, "error"))};
+                      string_of(member(json, "error"))};
   std::ranges::transform(elements(member(json, "warnings")), std::back_inserter(record.warnings),
-                         word_of);
+                         string_of);
   return record;
 }
 

@@ -20,12 +20,12 @@ Target::Target(const std::string& url, const Credentials& credentials)
   const size_t colon = authority.ends_with(']') ? std::string::npos : authority.rfind(':');
   endpoint.host = authority.substr(0, colon);
   std::erase_if(endpoint.host, [](char c) { return c == '[' || c == ']'; });
-  naming(url, [&] {
+  with_error_context(url, [&] {
     endpoint.port = colon != std::string::npos ? parse_number<uint16_t>(authority.substr(colon + 1))
                     : is_secure                ? 443
                                                : 80;
     if (endpoint.host.empty() || authority.find_first_of("/ \r\n") != std::string::npos)
-      fail(Fault::usage, "give an address such as localhost:8000");
+      fail(ErrorKind::usage, "give an address such as localhost:8000");
   });
   if (is_secure) endpoint.tls = {credentials.certificate};
 }
@@ -41,7 +41,7 @@ std::string Target::request(std::string_view method, const std::string& path,
 
 std::string HttpClient::Response::explanation() const {
   if (status == 0) return body;
-  std::string words = word_of(member(Json::parse(body, nullptr, false), "error"));
+  std::string words = string_of(member(Json::parse(body, nullptr, false), "error"));
   std::ranges::replace_if(words, [](unsigned char c) { return c < ' '; }, ' ');
   return text("status {}: {}", status, words);
 }
@@ -52,7 +52,7 @@ void HttpClient::on_open() {
 }
 
 void HttpClient::send(std::span<const std::string> requests) {
-  response_ = {.turn = turn_++ % requests.size()};
+  response_ = {.request_index = request_index_++ % requests.size()};
   reader_.emplace(
       HttpReader::Kind::response,
       [this](const HttpReader::Start& start) {
@@ -64,29 +64,29 @@ void HttpClient::send(std::span<const std::string> requests) {
         response_.body += bytes.substr(0, kKeptBodyBytes - response_.body.size());
       });
   sent_ = Clock::now();
-  connection_.write(requests[response_.turn]);
+  connection_.write(requests[response_.request_index]);
   connection_.flush();
 }
 
 void HttpClient::on_bytes(std::string_view bytes) {
-  if (!reader_) return leave();
+  if (!reader_) return disconnect();
   const std::string all = std::exchange(pending_, {}).append(bytes);
   std::string_view rest = all;
   if (!reader_->take(rest)) return void(pending_ = rest);
   reader_.reset();
   response_.seconds = seconds_between(sent_, Clock::now());
   events_.on_response(response_);
-  keeps_alive_ ? events_.on_free(*this) : leave();
+  keeps_alive_ ? events_.on_free(*this) : disconnect();
 }
 
 void HttpClient::on_tick(Clock::time_point now) {
   if (reader_ && seconds_between(sent_, now) > kLongestWait)
-    fail(Fault::system, "no answer came in {} s", kLongestWait);
+    fail(ErrorKind::system, "no answer came in {} s", kLongestWait);
 }
 
-void HttpClient::wind_down() {
+void HttpClient::drain() {
   keeps_alive_ = false;
-  if (!reader_) leave();
+  if (!reader_) disconnect();
 }
 
 void HttpClient::on_closed(const std::string& why) {

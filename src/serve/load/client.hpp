@@ -21,14 +21,14 @@ struct Target {
 class HttpClient final : public Session {
  public:
   struct Response {
-    /// The server's words, or why there were none.
+    /// Returns the server's message, or why there was none.
     std::string explanation() const;
 
     int status = 0;    ///< 0 if the connection ended first.
-    std::string body;  ///< Its start.
+    std::string body;  ///< Only the start of the body.
     Index bytes = 0;
     double seconds = 0;
-    size_t turn = 0;  ///< The client's, when it sent the request.
+    size_t request_index = 0;  ///< The client's index when it sent the request.
   };
   struct Events {
     /// It can take a request.
@@ -38,23 +38,23 @@ class HttpClient final : public Session {
     std::function<void(HttpClient&)> on_gone;
   };
 
-  HttpClient(Connection& connection, const Events& events, size_t first_turn)
-      : connection_(connection), events_(events), turn_(first_turn) {}
+  HttpClient(Connection& connection, const Events& events, size_t first_index)
+      : connection_(connection), events_(events), request_index_(first_index) {}
 
-  /// The one whose turn it is.
+  /// Sends the next of these requests, going round.
   void send(std::span<const std::string> requests);
-  void leave() { connection_.abort(); }
+  void disconnect() { connection_.abort(); }
 
   void on_open() override;
   void on_bytes(std::string_view bytes) override;
   void on_tick(Clock::time_point now) override;
-  void wind_down() override;
+  void drain() override;
   void on_closed(const std::string& why) override;
 
  private:
   Connection& connection_;
   const Events& events_;
-  size_t turn_;
+  size_t request_index_;
   std::optional<HttpReader> reader_;  // While it waits.
   std::string pending_;
   Response response_;

@@ -50,29 +50,29 @@ Response sole_response(const Target& target, const Resources& resources,
   crowd.events = {[&](HttpClient& client) { client.send({&request, 1}); },
                   [&](const Response& given) {
                     response = given;
-                    crowd.loop.wind_down();
+                    crowd.loop.drain();
                   },
                   [](HttpClient&) {}};
   crowd.add_client();
   crowd.run();
   if (response.status != 200)
-    fail(Fault::input, "{}: {}", target.authority, response.explanation());
+    fail(ErrorKind::input, "{}: {}", target.authority, response.explanation());
   return response;
 }
 
 // Reals are from 0 to 1. Integers are 0 or 1, which any table or mask takes.
 AnyTensor random_input(const Json& described, const LoadOptions& options) {
-  const std::string name = word_of(member(described, "name"));
-  AnyTensor tensor = {{element_named(word_of(member(described, "datatype")))}};
+  const std::string name = string_of(member(described, "name"));
+  AnyTensor tensor = {{element_named(string_of(member(described, "datatype")))}};
   for (const double side : numbers_of(member(described, "shape")))
     tensor.shape.push_back(static_cast<Index>(std::clamp(side, -1.0, 1e9)));
   if (!tensor.shape.empty() && tensor.shape.front() < 0) tensor.shape.front() = 1;
   if (options.shapes.contains(name)) tensor.shape = options.shapes.at(name);
   if (std::ranges::count(tensor.shape, -1) > 0)
-    fail(Fault::usage, "input '{}' has free sides; give --shape {}={}, with a size for each -1",
+    fail(ErrorKind::usage, "input '{}' has free sides; give --shape {}={}, with a size for each -1",
          name, name, join(tensor.shape));
   if (checked_count(tensor.shape) > kGiB / 8)
-    fail(Fault::usage, "--shape {}: a request would be too large", name);
+    fail(ErrorKind::usage, "--shape {}: a request would be too large", name);
   std::minstd_rand random;
   with_element(tensor.type, [&]<class T>(T) {
     for (Index i = tensor.count(); i > 0; --i) {
@@ -98,7 +98,7 @@ std::string inference_request(const Target& target, const std::string& path, con
     options.sends_json ? write_values(tensor.view(), values) : void(binary += tensor.bytes);
     inputs.push_back(text(R"({"name":{},"datatype":"{}","shape":{},{}})",
                           to_text(member(input, "name")), name_of(tensor.type),
-                          shape_text(tensor.shape), values));
+                          format_shape(tensor.shape), values));
   }
   const std::string json =
       text(R"({{}"inputs":[{}]})",
@@ -143,7 +143,7 @@ class TrialRun {
     begin_ = counted_from_ = Clock::now();
     warm_ = later(begin_, kWarmingShare * options_.seconds);
     end_ = later(begin_, options_.seconds);
-    crowd_.loop.at(end_, [this] { crowd_.loop.wind_down(); });
+    crowd_.loop.at(end_, [this] { crowd_.loop.drain(); });
     if (options_.rate > 0) send_in_time(1);
     crowd_.run();
     // From an answer to an answer, as a batch's all come at once.
@@ -191,10 +191,10 @@ class TrialRun {
     }
     ++(is_refusal ? trial_.refused : trial_.answered);
     if (now >= warm_)
-      (is_refusal ? refusals_ : latencies_[response.turn])
+      (is_refusal ? refusals_ : latencies_[response.request_index])
           .push_back(static_cast<float>(response.seconds));
     if (is_refusal) return;
-    trial_.models[response.turn].response_bytes = response.bytes;
+    trial_.models[response.request_index].response_bytes = response.bytes;
     if (now < end_) (now < warm_ ? counted_from_ : counted_to_) = now;
     if (now >= warm_ && now < end_) ++answered_in_time_;
   }
@@ -227,11 +227,11 @@ std::vector<LoadTrial> generate_load(const std::string& url, std::span<const std
     const Json metadata = Json::parse(
         sole_response(target, resources, target.request("GET", path)).body, nullptr, false);
     for (const Json& input : elements(member(metadata, "inputs")))
-      unused_shapes.erase(word_of(member(input, "name")));
+      unused_shapes.erase(string_of(member(input, "name")));
     requests.push_back(inference_request(target, path, metadata, settings.load));
   }
   if (!unused_shapes.empty())
-    fail(Fault::usage, "--shape {}: there is no such input", unused_shapes.begin()->first);
+    fail(ErrorKind::usage, "--shape {}: there is no such input", unused_shapes.begin()->first);
   for (const std::string& request : requests) sole_response(target, resources, request);
   const std::vector<int>& counts = settings.load.concurrency;
   std::vector<LoadTrial> trials;

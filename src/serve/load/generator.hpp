@@ -4,7 +4,7 @@
 
 namespace tilewise::serve {
 
-/// What some clients found. Times are in seconds, and leave out the first tenth of the trial.
+/// The results of a load test. Times are in seconds, and leave out the first tenth of the trial.
 struct LoadTrial {
   struct Part {
     double median = 0;

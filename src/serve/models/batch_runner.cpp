@@ -16,9 +16,10 @@ AnyTensor copy_of(const TensorView& tensor, Lease& lease) {
 // Asks a run to stop once all of its callers have left.
 class Audience {
  public:
-  explicit Audience(std::span<const Ticket> tickets) : present_(tickets.size()) {
-    for (const Ticket& ticket : tickets) {
-      watches_.emplace_back(ticket.inquiry->left, [this] {
+  explicit Audience(std::span<const QueuedRequest> queued_requests)
+      : present_(queued_requests.size()) {
+    for (const QueuedRequest& queued_request : queued_requests) {
+      watches_.emplace_back(queued_request.request->disconnected, [this] {
         if (--present_ == 0) gone_.request_stop();
       });
     }
@@ -34,115 +35,120 @@ class Audience {
 
 }  // namespace
 
-BatchRunner::BatchRunner(Facilities& facilities, const std::string& model,
+BatchRunner::BatchRunner(ServerContext& context, const std::string& model,
                          const Signature& signature, const Config& config, bool has_batch_axis)
-    : facilities_(facilities),
+    : context_(context),
       model_(model),
       signature_(signature),
       config_(config),
       has_batch_axis_(has_batch_axis),
-      joins_(has_batch_axis && facilities.options.batches) {
-  if (!joins_ || signature.row_mixing.empty() || config.most_rows) return;
-  joins_ = false;
-  facilities.warn(
+      batches_(has_batch_axis && context.options.batches) {
+  if (!batches_ || signature.batch_mixing.empty() || config.max_batch_size) return;
+  batches_ = false;
+  context.warn(
       text("{}: each request runs by itself, as {}; if its rows cannot affect each other, give it "
            "a max_batch_size",
-           model, signature.row_mixing));
+           model, signature.batch_mixing));
 }
 
-BatchRunner::Result BatchRunner::run(Engine& engine, std::span<const Ticket> tickets) {
+BatchRunner::Result BatchRunner::run(Engine& engine,
+                                     std::span<const QueuedRequest> queued_requests) {
   Result result;
-  if (tickets.size() > 1 && joins_) {
-    const Run& all = result.runs.emplace_back(run_as_one(engine, tickets));
+  if (queued_requests.size() > 1 && batches_) {
+    const Run& all = result.runs.emplace_back(run_as_one(engine, queued_requests));
     if (all.rows > 0) return result;
-    result = {{}, std::get<Refusal>(all.outcomes.front()).status == Status::unavailable};
+    result = {{}, std::get<StatusError>(all.outcomes.front()).status == Status::unavailable};
   }
-  for (const Ticket& ticket : tickets) result.runs.push_back(run_as_one(engine, {&ticket, 1}));
+  for (const QueuedRequest& queued_request : queued_requests)
+    result.runs.push_back(run_as_one(engine, {&queued_request, 1}));
   return result;
 }
 
 // If it fails, there is one outcome.
-BatchRunner::Run BatchRunner::run_as_one(Engine& engine, std::span<const Ticket> tickets) {
+BatchRunner::Run BatchRunner::run_as_one(Engine& engine,
+                                         std::span<const QueuedRequest> queued_requests) {
   Run run;
-  const Audience audience(tickets);
+  const Audience audience(queued_requests);
   try {
-    const std::optional<Witness> witness = witness_for(engine, tickets, audience.gone());
+    const std::optional<SoloRun> solo = run_last_alone(engine, queued_requests, audience.gone());
     const Stopwatch watch;
-    const JoinedInputs inputs(tickets, facilities_.memory);
+    const JoinedInputs inputs(queued_requests, context_.memory);
     run.stages[0] = watch.seconds();
     if (!audience.gone().stop_requested()) {
       engine.run(inputs.views(), audience.gone(), [&](std::span<const TensorView> outputs) {
         run.stages[1] = watch.seconds() - run.stages[0];
-        run.outcomes = divide(tickets, outputs, witness);
+        run.outcomes = divide(queued_requests, outputs, solo);
       });
     }
     run.stages[2] = watch.seconds() - run.stages[1] - run.stages[0];
-    if (!run.outcomes.empty()) run.rows = rows_in(tickets);
+    if (!run.outcomes.empty()) run.rows = rows_in(queued_requests);
   } catch (...) {
     run.outcomes.clear();
-    if (!audience.gone().stop_requested()) run.outcomes.emplace_back(Refusal::of_current());
+    if (!audience.gone().stop_requested())
+      run.outcomes.emplace_back(StatusError::from_current_exception());
   }
   if (run.outcomes.empty())
-    run.outcomes.emplace_back(Refusal(Status::conflict, "the caller has left"));
+    run.outcomes.emplace_back(StatusError(Status::conflict, "the caller has left"));
   return run;
 }
 
 // A config can be wrong. Where only its word says that rows are independent, the first few batches
 // are compared with one of their requests. Equal requests can hide a mixing, and are counted apart.
-std::optional<BatchRunner::Witness> BatchRunner::witness_for(Engine& engine,
-                                                             std::span<const Ticket> tickets,
-                                                             const std::stop_token& stop) {
-  if (signature_.row_mixing.empty() || tickets.size() == 1 || checked_[0] >= kBatchesToCheck)
+std::optional<BatchRunner::SoloRun> BatchRunner::run_last_alone(
+    Engine& engine, std::span<const QueuedRequest> queued_requests, const std::stop_token& stop) {
+  if (signature_.batch_mixing.empty() || queued_requests.size() == 1 ||
+      checked_[0] >= kBatchesToCheck)
     return std::nullopt;
-  const std::vector<TensorView> last = tickets.back().inputs();
-  const bool are_equal = std::ranges::all_of(tickets, [&](const Ticket& ticket) {
-    return std::ranges::equal(ticket.inputs(), last, {}, &TensorView::bytes, &TensorView::bytes);
-  });
-  Witness witness = {&checked_[are_equal ? 1 : 0], Lease(facilities_.memory)};
-  if (*witness.checked >= kBatchesToCheck) return std::nullopt;
+  const std::vector<TensorView> last = queued_requests.back().inputs();
+  const bool are_equal =
+      std::ranges::all_of(queued_requests, [&](const QueuedRequest& queued_request) {
+        return std::ranges::equal(queued_request.inputs(), last, {}, &TensorView::bytes,
+                                  &TensorView::bytes);
+      });
+  SoloRun solo = {&checked_[are_equal ? 1 : 0], Lease(context_.memory)};
+  if (*solo.checked >= kBatchesToCheck) return std::nullopt;
   engine.run(last, stop, [&](std::span<const TensorView> outputs) {
-    witness.outputs.clear();
-    for (const TensorView& output : outputs)
-      witness.outputs.push_back(copy_of(output, witness.lease));
+    solo.outputs.clear();
+    for (const TensorView& output : outputs) solo.outputs.push_back(copy_of(output, solo.lease));
   });
-  return witness;
+  return solo;
 }
 
-std::vector<Outcome> BatchRunner::divide(std::span<const Ticket> tickets,
+std::vector<Outcome> BatchRunner::divide(std::span<const QueuedRequest> queued_requests,
                                          std::span<const TensorView> outputs,
-                                         const std::optional<Witness>& witness) {
+                                         const std::optional<SoloRun>& solo) {
   const auto require_apart = [&](bool holds) {
     if (holds) return;
-    if (joins_.exchange(false))
-      facilities_.warn(model_ + ": its rows affect each other, so each request runs by itself");
+    if (batches_.exchange(false))
+      context_.warn(model_ + ": its rows affect each other, so each request runs by itself");
     refuse(Status::conflict, "the rows affect each other");
   };
   const auto has_all_rows = [&](const TensorView& output) {
-    return !output.shape.empty() && output.shape.front() == rows_in(tickets);
+    return !output.shape.empty() && output.shape.front() == rows_in(queued_requests);
   };
-  require_apart(tickets.size() == 1 || std::ranges::all_of(outputs, has_all_rows));
+  require_apart(queued_requests.size() == 1 || std::ranges::all_of(outputs, has_all_rows));
   std::vector<Outcome> outcomes;
   std::vector<TensorView> left(outputs.begin(), outputs.end());
   std::vector<TensorView> own = left;
-  for (const Ticket& ticket : tickets) {
-    for (size_t i = 0; i < left.size() && tickets.size() > 1; ++i)
-      own[i] = take_rows(left[i], ticket.rows);
-    outcomes.push_back(outcome_for(*ticket.inquiry, own));
+  for (const QueuedRequest& queued_request : queued_requests) {
+    for (size_t i = 0; i < left.size() && queued_requests.size() > 1; ++i)
+      own[i] = take_rows(left[i], queued_request.rows);
+    outcomes.push_back(outcome_for(*queued_request.request, own));
   }
-  if (!witness) return outcomes;
-  require_apart(std::ranges::equal(witness->outputs, own, agree, &AnyTensor::view));
-  ++*witness->checked;
+  if (!solo) return outcomes;
+  require_apart(std::ranges::equal(solo->outputs, own, agree, &AnyTensor::view));
+  ++*solo->checked;
   return outcomes;
 }
 
-Outcome BatchRunner::outcome_for(const Inquiry& inquiry, std::span<const TensorView> outputs) const
-    try {
-  Answer answer = {.lease = Lease(facilities_.memory)};
-  for (const auto& [name, classes] : inquiry.outputs) {
-    const auto port = std::ranges::find(signature_.outputs, name, &Signature::Port::name);
+Outcome BatchRunner::outcome_for(const InferRequest& request,
+                                 std::span<const TensorView> outputs) const try {
+  InferResponse answer = {.lease = Lease(context_.memory)};
+  for (const auto& [name, classes] : request.outputs) {
+    const auto port = std::ranges::find(signature_.outputs, name, &Signature::TensorSpec::name);
     const TensorView& output = outputs[port - signature_.outputs.begin()];
     if (classes > 0) {
-      const Config::Port* stated = config_.find(name, true);
+      const Config::TensorConfig* stated = config_.find(name, true);
       answer.outputs.emplace_back(
           name,
           classes_of(output, classes, has_batch_axis_,
@@ -154,7 +160,7 @@ Outcome BatchRunner::outcome_for(const Inquiry& inquiry, std::span<const TensorV
   }
   return answer;
 } catch (...) {
-  return Refusal::of_current();
+  return StatusError::from_current_exception();
 }
 
 }  // namespace tilewise::serve

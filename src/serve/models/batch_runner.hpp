@@ -19,35 +19,37 @@ class BatchRunner {
   };
 
   /// The arguments must outlive it.
-  BatchRunner(Facilities& facilities, const std::string& model, const Signature& signature,
+  BatchRunner(ServerContext& context, const std::string& model, const Signature& signature,
               const Config& config, bool has_batch_axis);
 
-  /// The graph proves the rows independent, or the config says that they are. It stops being so if
-  /// the config turns out to be wrong.
-  bool joins() const { return joins_; }
-  Result run(Engine& engine, std::span<const Ticket> tickets);
+  /// Whether the graph proves the rows independent, or the config says that they are. It stops
+  /// being so if the config turns out to be wrong.
+  bool batches() const { return batches_; }
+  Result run(Engine& engine, std::span<const QueuedRequest> queued_requests);
 
  private:
   /// The outputs of a batch's last request, run alone.
-  struct Witness {
+  struct SoloRun {
     std::atomic<int>* checked;
     Lease lease;
     std::vector<AnyTensor> outputs;
   };
 
-  Run run_as_one(Engine& engine, std::span<const Ticket> tickets);
-  std::optional<Witness> witness_for(Engine& engine, std::span<const Ticket> tickets,
-                                     const std::stop_token& stop);
-  std::vector<Outcome> divide(std::span<const Ticket> tickets, std::span<const TensorView> outputs,
-                              const std::optional<Witness>& witness);
-  Outcome outcome_for(const Inquiry& inquiry, std::span<const TensorView> outputs) const;
+  Run run_as_one(Engine& engine, std::span<const QueuedRequest> queued_requests);
+  std::optional<SoloRun> run_last_alone(Engine& engine,
+                                        std::span<const QueuedRequest> queued_requests,
+                                        const std::stop_token& stop);
+  std::vector<Outcome> divide(std::span<const QueuedRequest> queued_requests,
+                              std::span<const TensorView> outputs,
+                              const std::optional<SoloRun>& solo);
+  Outcome outcome_for(const InferRequest& request, std::span<const TensorView> outputs) const;
 
-  Facilities& facilities_;
+  ServerContext& context_;
   const std::string& model_;
   const Signature& signature_;
   const Config& config_;
   bool has_batch_axis_;
-  std::atomic<bool> joins_;
+  std::atomic<bool> batches_;
   std::array<std::atomic<int>, 2> checked_{};  // Batches whose requests differ, and that do not.
 };
 

@@ -35,7 +35,7 @@ struct Complaints final : google::protobuf::io::ErrorCollector {
 
 std::string plain_name(const std::string& name, std::string_view key) {
   if (name.find('/') != std::string::npos)
-    fail(Fault::usage, "{} '{}': name a file beside it", key, name);
+    fail(ErrorKind::usage, "{} '{}': name a file beside it", key, name);
   return name;
 }
 
@@ -68,19 +68,19 @@ std::string with_colons_before_lists(std::string_view content) {
 }
 
 void take_batching(const Stated& stated, Config& config) {
-  if (stated.max_batch_size() < 0) fail(Fault::usage, "max_batch_size: give 0 or more");
-  if (stated.has_max_batch_size()) config.most_rows = stated.max_batch_size();
+  if (stated.max_batch_size() < 0) fail(ErrorKind::usage, "max_batch_size: give 0 or more");
+  if (stated.has_max_batch_size()) config.max_batch_size = stated.max_batch_size();
   const Stated::Batching& batching = stated.dynamic_batching();
   for (const Index rows : batching.preferred_batch_size()) {
-    if (rows < 1 || rows > config.most_rows.value_or(rows))
-      fail(Fault::usage, "preferred_batch_size {}: give 1 to max_batch_size", rows);
-    config.preferred_rows = std::max(config.preferred_rows, rows);
+    if (rows < 1 || rows > config.max_batch_size.value_or(rows))
+      fail(ErrorKind::usage, "preferred_batch_size {}: give 1 to max_batch_size", rows);
+    config.preferred_batch_size = std::max(config.preferred_batch_size, rows);
   }
   if (batching.has_max_queue_delay_microseconds())
     config.delay =
         static_cast<double>(batching.max_queue_delay_microseconds()) * kSecondsPerMicrosecond;
   config.default_priority = batching.default_priority_level();
-  config.most_queued = batching.default_queue_policy().max_queue_size();
+  config.max_queued = batching.default_queue_policy().max_queue_size();
   config.queue_timeout =
       static_cast<double>(batching.default_queue_policy().default_timeout_microseconds()) *
       kSecondsPerMicrosecond;
@@ -89,18 +89,19 @@ void take_batching(const Stated& stated, Config& config) {
 void take_instances(const Stated& stated, Config& config) {
   for (const std::string& name : {stated.platform(), stated.backend()}) {
     if (!name.empty() && !name.starts_with("onnxruntime") && name != "tilewise")
-      fail(Fault::usage, "the platform or backend is '{}', and only ONNX models are served", name);
+      fail(ErrorKind::usage, "the platform or backend is '{}', and only ONNX models are served",
+           name);
   }
   for (const auto& [key, setting] : stated.parameters()) {
     if (key == "engine")
-      config.engine = naming(
+      config.engine = with_error_context(
           key, [&] { return parse_choice<EngineChoice>(setting.string_value(), kEngineNames); });
     if (key != "engine") config.ignored.push_back("parameters." + key);
   }
   for (const Stated::Instances& group : stated.instance_group()) {
-    if (group.count() < 0 || group.count() > ServeOptions::kMostInstances)
-      fail(Fault::usage, "count {}: give 1 to {}", group.count(), ServeOptions::kMostInstances);
-    using Kind = Config::Group::Kind;
+    if (group.count() < 0 || group.count() > ServeOptions::kMaxInstances)
+      fail(ErrorKind::usage, "count {}: give 1 to {}", group.count(), ServeOptions::kMaxInstances);
+    using Kind = Config::InstanceGroup::Kind;
     const bool is_gpu = group.kind() == Stated::Instances::KIND_GPU || !group.gpus().empty();
     config.groups.push_back({group.kind() == Stated::Instances::KIND_CPU ? Kind::cpu
                              : is_gpu                                    ? Kind::gpu
@@ -110,32 +111,34 @@ void take_instances(const Stated& stated, Config& config) {
   }
 }
 
-Config::Port port_from(const auto& stated, bool has_batch) {
+Config::TensorConfig port_from(const auto& stated, bool has_batch) {
   const auto whole = [&](const auto& sides) {
-    Sides shape(has_batch ? 1 : 0, -1);
+    Shape shape(has_batch ? 1 : 0, -1);
     shape.insert(shape.end(), sides.begin(), sides.end());
     return shape;
   };
-  Config::Port port = {stated.name(), stated.data_type()};
+  Config::TensorConfig port = {stated.name(), stated.data_type()};
   if (stated.dims().empty()) return port;
   port.dims = whole(stated.dims());
   if (stated.has_reshape()) port.reshape = whole(stated.reshape().shape());
   return port;
 }
 
-void narrow_ports(std::span<const Config::Port> stated, std::vector<Signature::Port>& ports) {
-  for (const Config::Port& wanted : stated) {
-    const auto port = std::ranges::find(ports, wanted.name, &Signature::Port::name);
+void narrow_ports(std::span<const Config::TensorConfig> stated,
+                  std::vector<Signature::TensorSpec>& ports) {
+  for (const Config::TensorConfig& wanted : stated) {
+    const auto port = std::ranges::find(ports, wanted.name, &Signature::TensorSpec::name);
     if (port == ports.end())
-      fail(Fault::usage, "it lists '{}', which the model lacks", wanted.name);
+      fail(ErrorKind::usage, "it lists '{}', which the model lacks", wanted.name);
     if (wanted.type != 0 && wanted.type != config_type_of(port->type))
-      fail(Fault::usage, "data_type of '{}': the model's is {}", wanted.name, name_of(port->type));
-    const Sides dims = wanted.reshape.value_or(wanted.dims);
+      fail(ErrorKind::usage, "data_type of '{}': the model's is {}", wanted.name,
+           name_of(port->type));
+    const Shape dims = wanted.reshape.value_or(wanted.dims);
     if (wanted.dims.empty() || !port->has_rank) continue;
     const auto fit = [](Index a, Index b) { return a < 0 || b < 0 || a == b; };
     if (!std::ranges::equal(dims, port->shape, fit))
-      fail(Fault::usage, "dims of '{}' make it {}, and the model's is {}", wanted.name,
-           shape_text(dims), shape_text(port->shape));
+      fail(ErrorKind::usage, "dims of '{}' make it {}, and the model's is {}", wanted.name,
+           format_shape(dims), format_shape(port->shape));
     std::ranges::transform(dims, port->shape, port->shape.begin(), std::ranges::max);
   }
 }
@@ -144,7 +147,7 @@ void narrow_ports(std::span<const Config::Port> stated, std::vector<Signature::P
 
 Config Config::read(const fs::path& file, const std::string& model) {
   if (std::error_code ignored; !fs::exists(file, ignored)) return {};
-  return naming(file.filename().string(), [&] {
+  return with_error_context(file.filename().string(), [&] {
     constexpr int kDeepest = 32;
     google::protobuf::TextFormat::Parser parser;
     Complaints complaints;
@@ -154,9 +157,9 @@ Config Config::read(const fs::path& file, const std::string& model) {
     Stated stated;
     if (!parser.ParseFromString(with_colons_before_lists(read_text(file, kMiB, "a config")),
                                 &stated))
-      fail(Fault::usage, "{}", complaints.error);
+      fail(ErrorKind::usage, "{}", complaints.error);
     if (!stated.name().empty() && stated.name() != model)
-      fail(Fault::usage, "name '{}': give that of its folder, or none", stated.name());
+      fail(ErrorKind::usage, "name '{}': give that of its folder, or none", stated.name());
 
     const auto& specific = stated.version_policy().specific().versions();
     Config config = {
@@ -196,36 +199,37 @@ std::vector<Index> Config::versions_among(std::vector<Index> versions) const {
   return versions;
 }
 
-Signature Config::offer(Signature& own) const {
-  naming("config.pbtxt", [&] {
-    const bool has_batch = most_rows.value_or(0) > 0;
-    for (const Signature::Port& port : own.inputs) {
+Signature Config::client_signature(Signature& own) const {
+  with_error_context("config.pbtxt", [&] {
+    const bool has_batch = max_batch_size.value_or(0) > 0;
+    for (const Signature::TensorSpec& port : own.inputs) {
       if (has_batch && (port.shape.empty() || port.shape.front() >= 0))
-        fail(Fault::usage, "max_batch_size {}: '{}' is {}, whose first side is not free; give 0",
-             *most_rows, port.name, shape_text(port.shape));
+        fail(ErrorKind::usage,
+             "max_batch_size {}: '{}' is {}, whose first side is not free; give 0", *max_batch_size,
+             port.name, format_shape(port.shape));
     }
     narrow_ports(inputs, own.inputs);
     narrow_ports(outputs, own.outputs);
   });
   Signature offered = own;
-  std::erase_if(offered.outputs, [&](const Signature::Port& port) {
+  std::erase_if(offered.outputs, [&](const Signature::TensorSpec& port) {
     return !outputs.empty() && find(port.name, true) == nullptr;
   });
   for (const bool is_output : {false, true}) {
-    for (Signature::Port& port : is_output ? offered.outputs : offered.inputs) {
+    for (Signature::TensorSpec& port : is_output ? offered.outputs : offered.inputs) {
       if (as_utf8(port.name) != port.name)
-        fail(Fault::input, "the name of '{}' is not UTF-8, which the protocol needs; rename it",
+        fail(ErrorKind::input, "the name of '{}' is not UTF-8, which the protocol needs; rename it",
              port.name);
-      const Port* stated = find(port.name, is_output);
+      const TensorConfig* stated = find(port.name, is_output);
       if (stated != nullptr && stated->reshape) port = {port.name, port.type, stated->dims};
     }
   }
   return offered;
 }
 
-const Config::Port* Config::find(const std::string& name, bool is_output) const {
-  const std::vector<Port>& ports = is_output ? outputs : inputs;
-  const auto found = std::ranges::find(ports, name, &Port::name);
+const Config::TensorConfig* Config::find(const std::string& name, bool is_output) const {
+  const std::vector<TensorConfig>& ports = is_output ? outputs : inputs;
+  const auto found = std::ranges::find(ports, name, &TensorConfig::name);
   return found != ports.end() ? &*found : nullptr;
 }
 

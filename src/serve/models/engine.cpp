@@ -14,9 +14,9 @@ namespace {
 // Inputs of a usual size, to time a model on.
 class Probe {
  public:
-  Probe(const Engine::Order& order, Index batch) : lease_(order.facilities.memory) {
+  Probe(const Engine::Spec& spec, Index batch) : lease_(spec.context.memory) {
     std::minstd_rand random;
-    for (const Signature::Port& port : order.signature.inputs) {
+    for (const Signature::TensorSpec& port : spec.signature.inputs) {
       AnyTensor& tensor = tensors_.emplace_back(AnyTensor{{port.type, port.shape}});
       constexpr Index kImageSide = 224;
       constexpr Index kOtherSide = 32;
@@ -62,16 +62,16 @@ struct Trial {
 };
 
 // Also sets the engine's cost: the planner's, or else by what is measured.
-Trial try_out(const Engine::Order& order, Engine& engine) {
+Trial try_out(const Engine::Spec& spec, Engine& engine) {
   constexpr double kSecondsOfABatch = 0.05;
   constexpr double kLargestBatch = 32;
-  const Probe one(order, 1);
+  const Probe one(spec, 1);
   const Stopwatch watch;
   const std::optional<Cost> planned = engine.predict(one.inputs);
   const double setting_up = watch.seconds();
   const double alone = one.seconds_on(engine);
   const Probe many(
-      order, static_cast<Index>(std::clamp(kSecondsOfABatch / alone + 1, 1.0, kLargestBatch)));
+      spec, static_cast<Index>(std::clamp(kSecondsOfABatch / alone + 1, 1.0, kLargestBatch)));
   const auto values = static_cast<double>(values_of(one.inputs));
   const auto more = static_cast<double>(values_of(many.inputs)) - values;
   const double together = more > 0 ? many.seconds_on(engine) : alone;
@@ -84,8 +84,8 @@ Trial try_out(const Engine::Order& order, Engine& engine) {
 }
 
 // A model may well refuse the probe, and take real inputs.
-Trial try_out_or_guess(const Engine::Order& order, Engine& engine) try {
-  return try_out(order, engine);
+Trial try_out_or_guess(const Engine::Spec& spec, Engine& engine) try {
+  return try_out(spec, engine);
 } catch (const std::runtime_error&) {
   return {};
 }
@@ -106,7 +106,7 @@ class EitherEngine final : public Engine {
 
   void run(std::span<const TensorView> inputs, const std::stop_token& stop,
            const TakeOutputs& take) override {
-    const Sides size(inputs.front().shape.begin() + 1, inputs.front().shape.end());
+    const Shape size(inputs.front().shape.begin() + 1, inputs.front().shape.end());
     const bool is_due =
         values_of(inputs) > 0 &&
         spend(size, runtime_->cost.seconds(values_of(inputs))) >= seconds_to_set_up_;
@@ -114,25 +114,25 @@ class EitherEngine final : public Engine {
     try {
       runtime_->run(inputs, stop, take);
     } catch (const Error& error) {  // Ours needs far less memory.
-      if (error.kind() != Fault::budget || is_due || !run_ours(size, inputs, stop, take)) throw;
+      if (error.kind() != ErrorKind::budget || is_due || !run_ours(size, inputs, stop, take)) throw;
     }
   }
 
  private:
   const Engine& preferred() const { return seconds_to_set_up_ < HUGE_VAL ? *ours_ : *runtime_; }
 
-  bool run_ours(const Sides& size, std::span<const TensorView> inputs, const std::stop_token& stop,
+  bool run_ours(const Shape& size, std::span<const TensorView> inputs, const std::stop_token& stop,
                 const TakeOutputs& take) try {
     ours_->run(inputs, stop, take);
     return true;
-  } catch (const Refusal&) {
+  } catch (const StatusError&) {
     return false;
   } catch (const Error&) {
     spend(size, -HUGE_VAL);
     return false;
   }
 
-  double spend(const Sides& size, double seconds) {
+  double spend(const Shape& size, double seconds) {
     constexpr size_t kMostSizes = 1024;
     const std::lock_guard lock(mutex_);
     if (spent_.size() > kMostSizes) spent_.clear();
@@ -143,11 +143,11 @@ class EitherEngine final : public Engine {
   std::unique_ptr<Engine> runtime_;
   double seconds_to_set_up_;
   std::mutex mutex_;
-  std::map<Sides, double> spent_;
+  std::map<Shape, double> spent_;
 };
 
-bool give_the_same(const Engine::Order& order, Engine& first, Engine& second) try {
-  const Probe probe(order, 2);
+bool give_the_same(const Engine::Spec& spec, Engine& first, Engine& second) try {
+  const Probe probe(spec, 2);
   bool same = false;
   first.run(probe.inputs, {}, [&](std::span<const TensorView> expected) {
     second.run(probe.inputs, {}, [&](std::span<const TensorView> actual) {
@@ -162,16 +162,16 @@ bool give_the_same(const Engine::Order& order, Engine& first, Engine& second) tr
   return false;
 }
 
-std::unique_ptr<Engine> fastest_engine(const Engine::Order& order, std::unique_ptr<Engine> runtime,
+std::unique_ptr<Engine> fastest_engine(const Engine::Spec& spec, std::unique_ptr<Engine> runtime,
                                        const Trial& theirs) try {
-  std::unique_ptr<Engine> ours = executor_engine(order);
-  const Trial own = try_out(order, *ours);
-  const bool has_gpu_alone = gpu_number(order.device) && !runtime_supports_cuda();
+  std::unique_ptr<Engine> ours = executor_engine(spec);
+  const Trial own = try_out(spec, *ours);
+  const bool has_gpu_alone = gpu_number(spec.device) && !ort_supports_cuda();
   const bool is_faster = own.seconds_per_value <= theirs.seconds_per_value || has_gpu_alone;
-  const bool has_free_sides = std::ranges::any_of(order.signature.inputs, [](const auto& port) {
+  const bool has_free_sides = std::ranges::any_of(spec.signature.inputs, [](const auto& port) {
     return std::count(port.shape.begin() + 1, port.shape.end(), -1) > 0;
   });
-  if ((!is_faster && !has_free_sides) || !give_the_same(order, *runtime, *ours)) return runtime;
+  if ((!is_faster && !has_free_sides) || !give_the_same(spec, *runtime, *ours)) return runtime;
   if (!has_free_sides) return ours;
   const double seconds_to_set_up = has_gpu_alone ? 0 : is_faster ? own.seconds_to_set_up : HUGE_VAL;
   return std::make_unique<EitherEngine>(std::move(ours), std::move(runtime), seconds_to_set_up);
@@ -181,14 +181,14 @@ std::unique_ptr<Engine> fastest_engine(const Engine::Order& order, std::unique_p
 
 }  // namespace
 
-std::unique_ptr<Engine> open_engine(const Engine::Order& order, EngineChoice choice) {
+std::unique_ptr<Engine> open_engine(const Engine::Spec& spec, EngineChoice choice) {
   const bool is_ours = choice == EngineChoice::tilewise;
-  std::unique_ptr<Engine> engine = is_ours ? executor_engine(order) : runtime_engine(order);
-  const Trial trial = try_out_or_guess(order, *engine);
-  if (choice == EngineChoice::fastest) engine = fastest_engine(order, std::move(engine), trial);
-  if (gpu_number(order.device) && engine->name() != "tilewise" && !runtime_supports_cuda())
-    order.facilities.warn(
-        text("{}: this ONNX Runtime has no CUDA provider, so it runs on the CPU", order.name));
+  std::unique_ptr<Engine> engine = is_ours ? executor_engine(spec) : ort_engine(spec);
+  const Trial trial = try_out_or_guess(spec, *engine);
+  if (choice == EngineChoice::fastest) engine = fastest_engine(spec, std::move(engine), trial);
+  if (gpu_number(spec.device) && engine->name() != "tilewise" && !ort_supports_cuda())
+    spec.context.warn(
+        text("{}: this ONNX Runtime has no CUDA provider, so it runs on the CPU", spec.name));
   return engine;
 }
 

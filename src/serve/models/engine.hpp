@@ -11,20 +11,20 @@ struct Cost {
   double seconds(Index values) const { return fixed + per_value * static_cast<double>(values); }
 
   double fixed = 1e-4;
-  double per_value = 1e-8;  ///< Of all inputs.
+  double per_value = 1e-8;  ///< For each value of all inputs.
 };
 
 /// One model on one device. Its instances may call it at once.
 class Engine {
  public:
-  /// All must outlive the engine.
-  struct Order {
-    Facilities& facilities;
+  /// All referenced objects must outlive the engine.
+  struct Spec {
+    ServerContext& context;
     const std::filesystem::path& file;
     const std::string& name;
     const Signature& signature;
     std::string device;
-    int threads;  ///< Of one instance.
+    int threads;  ///< The threads of one instance.
     int instances;
   };
 
@@ -45,11 +45,11 @@ class Engine {
 /// Enough to load a model on either engine. `stored_bytes` are those of its files.
 Index bytes_to_load(const std::filesystem::path& file, Index stored_bytes);
 
-std::unique_ptr<Engine> runtime_engine(const Engine::Order& order);
+std::unique_ptr<Engine> ort_engine(const Engine::Spec& spec);
 /// Our executor. This and its runs throw Unsupported for what it cannot do.
-std::unique_ptr<Engine> executor_engine(const Engine::Order& order);
-/// One of those, or both, by what is faster.
-std::unique_ptr<Engine> open_engine(const Engine::Order& order, EngineChoice choice);
+std::unique_ptr<Engine> executor_engine(const Engine::Spec& spec);
+/// Opens one of those engines, or both, by what is faster.
+std::unique_ptr<Engine> open_engine(const Engine::Spec& spec, EngineChoice choice);
 
 Index values_of(std::span<const TensorView> tensors);
 /// Whether they are the same, within the promise on accuracy.

@@ -4,21 +4,21 @@
 
 namespace tilewise::serve {
 
-Facilities::Facilities(const Resources& given, ServeOptions chosen, MemoryPool& for_requests,
-                       const std::map<std::string, Index>& gpu_bytes)
+ServerContext::ServerContext(const Resources& given, ServeOptions chosen, MemoryPool& for_requests,
+                             const std::map<std::string, Index>& gpu_bytes)
     : resources(given),
       options(std::move(chosen)),
       requests(for_requests),
       memory("models", "--memory", given.memory,
-             [this] { return heap.trim() || shelf.drop_oldest(); }),
+             [this] { return heap.trim() || sessions.drop_oldest(); }),
       heap(given.memory, [this](Index bytes) { return memory.take(bytes); }) {
   for (const auto& [name, bytes] : gpu_bytes)
     gpus.try_emplace(name, "models on " + name, "--device-memory", bytes,
-                     [this] { return shelf.drop_oldest(); });
+                     [this] { return sessions.drop_oldest(); });
 }
 
-void Facilities::use_runtime() {
-  std::call_once(uses_runtime_, [this] { runtime_ = Lease(memory, kRuntimeLibraryBytes); });
+void ServerContext::reserve_ort() {
+  std::call_once(uses_runtime_, [this] { runtime_ = Lease(memory, kOrtLibraryBytes); });
 }
 
 }  // namespace tilewise::serve

@@ -10,15 +10,15 @@
 namespace tilewise::serve {
 
 /// What all models share. Thread-safe.
-class Facilities {
+class ServerContext {
  public:
   /// The resources state the models' part of the memory, and the threads. Devices have their
   /// numbers.
-  Facilities(const Resources& given, ServeOptions chosen, MemoryPool& for_requests,
-             const std::map<std::string, Index>& gpu_bytes);
+  ServerContext(const Resources& given, ServeOptions chosen, MemoryPool& for_requests,
+                const std::map<std::string, Index>& gpu_bytes);
 
   /// Counts the code of ONNX Runtime, the first time.
-  void use_runtime();
+  void reserve_ort();
   void warn(const std::string& message) const { resources.on_warning(message); }
 
   const Resources resources;
@@ -26,9 +26,9 @@ class Facilities {
   MemoryPool& requests;
   MemoryPool memory;
   std::map<std::string, MemoryPool> gpus;
-  Shelf shelf;
+  SessionCache sessions;
   Heap heap;
-  std::atomic<int> busy_models = 0;  ///< Those that have requests.
+  std::atomic<int> busy_models = 0;  ///< The models that have requests.
 
  private:
   std::once_flag uses_runtime_;

@@ -29,21 +29,21 @@ std::string_view name_of(Element type) { return kTypeNames[config_type_of(type) 
 Element element_named(std::string_view name) {
   const auto* found = std::ranges::find(kTypeNames, name, &TypeName::name);
   if (found == std::end(kTypeNames))
-    fail(Fault::usage, "'{}' is not a datatype; give one such as FP32", name);
+    fail(ErrorKind::usage, "'{}' is not a datatype; give one such as FP32", name);
   return found->type;
 }
 
-std::string shape_text(const Sides& shape) { return text("[{}]", join(shape)); }
+std::string format_shape(const Shape& shape) { return text("[{}]", join(shape)); }
 
-Index checked_count(const Sides& shape) {
+Index checked_count(const Shape& shape) {
   constexpr size_t kMostAxes = 32;
   constexpr double kMostValues = 0x1p48;
-  if (shape.size() > kMostAxes) fail(Fault::usage, "its shape has over {} axes", kMostAxes);
+  if (shape.size() > kMostAxes) fail(ErrorKind::usage, "its shape has over {} axes", kMostAxes);
   double bound = 1;
   for (const Index side : shape)
     bound *= side < 0 ? HUGE_VAL : static_cast<double>(std::max<Index>(side, 1));
   if (bound > kMostValues)
-    fail(Fault::usage, "its shape {} is negative or too large", shape_text(shape));
+    fail(ErrorKind::usage, "its shape {} is negative or too large", format_shape(shape));
   return TensorView{.shape = shape}.count();
 }
 

@@ -7,7 +7,7 @@
 #include "serve/memory_pool.hpp"
 #include "serve/refusal.hpp"
 
-// A request for inference and its answer, whichever protocol carries them.
+// An inference request and its response, whichever protocol carries them.
 
 namespace tilewise::serve {
 
@@ -16,15 +16,15 @@ struct NamedTensor {
   AnyTensor tensor;
 };
 
-struct Answer {
+struct InferResponse {
   std::string version;
   std::vector<NamedTensor> outputs;  ///< In the order that they were asked for.
   Lease lease;
 };
-using Outcome = std::variant<Answer, Refusal>;
+using Outcome = std::variant<InferResponse, StatusError>;
 
-struct Inquiry {
-  struct Wanted {
+struct InferRequest {
+  struct RequestedOutput {
     std::string name;
     Index classes = 0;  ///< If not 0, only this many of the largest values, as text.
   };
@@ -32,28 +32,28 @@ struct Inquiry {
   std::string model;
   std::string version;  ///< Empty: the latest.
   std::vector<NamedTensor> inputs;
-  std::vector<Wanted> outputs;  ///< Empty: all.
-  bool is_raw = false;          ///< Its one input has only bytes, and the model tells the rest.
-  std::uint64_t priority = 0;   ///< 1 goes first. 0: the model's default.
+  std::vector<RequestedOutput> outputs;  ///< Empty: all.
+  bool is_raw = false;         ///< Its one input has only bytes, and the model tells the rest.
+  std::uint64_t priority = 0;  ///< 1 goes first. 0: the model's default.
   std::uint64_t timeout_microseconds = 0;
   Lease lease;
-  std::stop_token left;
-  /// Called once, on any thread, if the inquiry is accepted and there is memory for an outcome. It
+  std::stop_token disconnected;
+  /// Called once, on any thread, if the request is accepted and there is memory for an outcome. It
   /// must not throw.
   std::function<void(Outcome)> done;
 };
 
-/// "FP32", as the protocol has it.
+/// Returns the protocol's name, such as "FP32".
 std::string_view name_of(Element type);
 /// Refuses an unknown name.
 Element element_named(std::string_view name);
-/// The same as the number of a config's DataType.
+/// Returns the code of a config's DataType.
 int config_type_of(Element type);
 
-/// "[1,3,-1]".
-std::string shape_text(const Sides& shape);
+/// Returns text such as "[1,3,-1]".
+std::string format_shape(const Shape& shape);
 /// Refuses a shape that is negative or absurd.
-Index checked_count(const Sides& shape);
+Index checked_count(const Shape& shape);
 
 /// Calls `visit` with a value of the type, which is not text. A boolean is a byte.
 template <class Visit>

@@ -22,7 +22,8 @@ std::set<fs::path> entries_of(const fs::path& folder) {
   std::error_code failed;
   const fs::directory_iterator entries(folder, failed);
   if (failed)
-    fail(Fault::system, "{}: cannot list it: {}; name a folder", folder.string(), failed.message());
+    fail(ErrorKind::system, "{}: cannot list it: {}; name a folder", folder.string(),
+         failed.message());
   std::set<fs::path> visible;
   for (const fs::path& path : entries) {
     if (!path.filename().string().starts_with('.')) visible.insert(path);
@@ -63,12 +64,12 @@ StoredModel with_versions(const fs::path& folder, const std::string& name) {
   for (const Index number : model.config.versions_among(numbers)) {
     fs::path file = folders[number] / model.config.file_name;
     if (std::error_code ignored; fs::is_directory(file, ignored)) file /= "model.onnx";
-    model.versions[number] = {file,
-                              join(stamps_of(beside)) + join(stamps_of({&folders[number], 1})),
-                              bytes_of(entries_of(file.parent_path()))};
+    model.versions[number] = {
+        file, join(fingerprints_of(beside)) + join(fingerprints_of({&folders[number], 1})),
+        bytes_of(entries_of(file.parent_path()))};
   }
   if (model.versions.empty())
-    fail(Fault::usage, "it has no version to serve; save the model as {}/1/{}", name,
+    fail(ErrorKind::usage, "it has no version to serve; save the model as {}/1/{}", name,
          model.config.file_name);
   return model;
 }
@@ -85,10 +86,10 @@ StoredModel StoredModel::find(const fs::path& folder, const std::string& name) {
   if (found.empty())
     refuse(Status::not_found, "there is no model '{}'; see the repository's index", name);
   if (found.size() > 1)
-    fail(Fault::usage, "both {} and {} have this name; remove one", found[0].filename().string(),
-         found[1].filename().string());
+    fail(ErrorKind::usage, "both {} and {} have this name; remove one",
+         found[0].filename().string(), found[1].filename().string());
   if (fs::is_directory(found.front())) return with_versions(found.front(), name);
-  return {{}, {{1, {found.front(), join(stamps_of(parts)), bytes_of(parts)}}}};
+  return {{}, {{1, {found.front(), join(fingerprints_of(parts)), bytes_of(parts)}}}};
 }
 
 std::vector<std::string> StoredModel::names_in(const fs::path& folder) {

@@ -10,8 +10,8 @@ namespace tilewise::serve {
 struct StoredModel {
   struct Version {
     std::filesystem::path file;
-    std::string stamp;  ///< It changes when its files or the config do.
-    Index bytes;        ///< Of its files.
+    std::string fingerprint;  ///< It changes when its files or the config do.
+    Index bytes;              ///< The size of its files.
   };
 
   /// Refuses a name that the folder lacks. Fails if the config is wrong, or there is no version.

@@ -7,17 +7,17 @@ namespace tilewise::serve {
 namespace {
 
 // The free sides keep their sizes, in their order.
-TensorView relabelled(TensorView tensor, const Sides& from, Sides to) {
+TensorView relabelled(TensorView tensor, const Shape& from, Shape to) {
   const Index count = tensor.count();
   auto free = to.begin();
   for (size_t i = 0; i < std::min(from.size(), tensor.shape.size()); ++i) {
     free = std::find(free, to.end(), -1);
     if (from[i] < 0 && free != to.end()) *free = tensor.shape[i];
   }
-  const Sides before = std::exchange(tensor.shape, std::move(to));
+  const Shape before = std::exchange(tensor.shape, std::move(to));
   if (checked_count(tensor.shape) != count)
-    fail(Fault::usage, "the config's reshape cannot make {} of {}", shape_text(tensor.shape),
-         shape_text(before));
+    fail(ErrorKind::usage, "the config's reshape cannot make {} of {}", format_shape(tensor.shape),
+         format_shape(before));
   return tensor;
 }
 
@@ -35,7 +35,7 @@ class OfferedEngine final : public Engine {
            const TakeOutputs& take) override {
     std::vector<TensorView> given(inputs.begin(), inputs.end());
     for (size_t i = 0; i < given.size(); ++i) {
-      const Config::Port* port = config_.find(own_.inputs[i].name, false);
+      const Config::TensorConfig* port = config_.find(own_.inputs[i].name, false);
       if (port != nullptr && port->reshape)
         given[i] = relabelled(given[i], port->dims, *port->reshape);
     }
@@ -45,10 +45,10 @@ class OfferedEngine final : public Engine {
  private:
   std::vector<TensorView> offered(std::span<const TensorView> outputs) const {
     std::vector<TensorView> listed;
-    for (const Signature::Port& wanted : offered_.outputs) {
-      const auto place = std::ranges::find(own_.outputs, wanted.name, &Signature::Port::name);
+    for (const Signature::TensorSpec& wanted : offered_.outputs) {
+      const auto place = std::ranges::find(own_.outputs, wanted.name, &Signature::TensorSpec::name);
       TensorView& output = listed.emplace_back(outputs[place - own_.outputs.begin()]);
-      const Config::Port* port = config_.find(wanted.name, true);
+      const Config::TensorConfig* port = config_.find(wanted.name, true);
       if (port != nullptr && port->reshape) output = relabelled(output, *port->reshape, port->dims);
     }
     return listed;
@@ -62,8 +62,8 @@ class OfferedEngine final : public Engine {
 
 }  // namespace
 
-std::unique_ptr<Engine> as_offered(std::unique_ptr<Engine> engine, const Signature& own,
-                                   const Signature& offered, const Config& config) {
+std::unique_ptr<Engine> with_config_io(std::unique_ptr<Engine> engine, const Signature& own,
+                                       const Signature& offered, const Config& config) {
   return std::make_unique<OfferedEngine>(std::move(engine), own, offered, config);
 }
 

@@ -2,14 +2,14 @@
 
 namespace tilewise::serve {
 
-void describe_raw_input(Inquiry& inquiry, const Signature& signature, bool has_batch_axis) {
+void describe_raw_input(InferRequest& request, const Signature& signature, bool has_batch_axis) {
   if (signature.inputs.size() != 1)
-    fail(Fault::usage,
+    fail(ErrorKind::usage,
          "a raw binary request has one input, and the model takes {}; describe them in JSON",
          signature.inputs.size());
-  const Signature::Port& port = signature.inputs.front();
-  auto& [name, tensor] = inquiry.inputs.front();
-  Sides shape = port.shape;
+  const Signature::TensorSpec& port = signature.inputs.front();
+  auto& [name, tensor] = request.inputs.front();
+  Shape shape = port.shape;
   if (has_batch_axis && (port.type == Element::text || std::ranges::count(shape, -1) > 1))
     shape.front() = 1;
   const auto free_sides = std::ranges::count(shape, -1);
@@ -18,12 +18,12 @@ void describe_raw_input(Inquiry& inquiry, const Signature& signature, bool has_b
   const bool is_text = port.type == Element::text;
   if (!port.has_rank || free_sides > (is_text ? 0 : 1) || (is_text && checked_count(shape) != 1))
     fail(
-        Fault::usage,
+        ErrorKind::usage,
         "a raw binary request does not tell the shape of '{}', which is {} {}; describe it in JSON",
-        port.name, name_of(port.type), shape_text(port.shape));
+        port.name, name_of(port.type), format_shape(port.shape));
   if (is_text) {
     const std::string element = std::exchange(tensor.bytes, {});
-    inquiry.lease.admit(std::ssize(element));
+    request.lease.admit(std::ssize(element));
     append_text(tensor.bytes, element);
   } else if (free_sides == 1) {
     *free =
@@ -32,7 +32,7 @@ void describe_raw_input(Inquiry& inquiry, const Signature& signature, bool has_b
   name = port.name;
   tensor.type = port.type;
   tensor.shape = std::move(shape);
-  inquiry.is_raw = false;
+  request.is_raw = false;
 }
 
 }  // namespace tilewise::serve

@@ -4,21 +4,21 @@
 
 namespace tilewise::serve {
 
-Repository::Repository(std::filesystem::path folder, Facilities& facilities, Index budget)
+Repository::Repository(std::filesystem::path folder, ServerContext& context, Index budget)
     : folder_(std::move(folder)),
       first_names_(StoredModel::names_in(folder_)),
-      facilities_(facilities),
+      context_(context),
       budget_(budget) {
   for (const std::string& name : first_names_) models_[name].reason = "it is loading";
 }
 
 void Repository::load_all() {
   for (const std::string& name : first_names_) {
-    if (facilities_.resources.cancelled()) return;
+    if (context_.resources.cancelled()) return;
     try {
       load(name);
     } catch (const std::exception& error) {
-      facilities_.warn(error.what());
+      context_.warn(error.what());
     }
   }
   has_loaded_ = true;
@@ -32,22 +32,22 @@ void Repository::load(const std::string& name) {
   try {
     const StoredModel stored = StoredModel::find(folder_, name);
     if (!stored.config.ignored.empty())
-      facilities_.warn(text("{}: config.pbtxt: these keys are ignored: {}", name,
-                            join(stored.config.ignored, ", ")));
+      context_.warn(text("{}: config.pbtxt: these keys are ignored: {}", name,
+                         join(stored.config.ignored, ", ")));
     for (const auto& [number, source] : stored.versions | std::views::reverse) {
       const auto known = before.versions.find(number);
       Version& version = after.versions[number] =
           known != before.versions.end() ? known->second : Version{};
       try {
-        if (!version.model || version.stamp != source.stamp)
-          version = {open(name, number, stored), source.stamp};
+        if (!version.model || version.fingerprint != source.fingerprint)
+          version = {open(name, number, stored), source.fingerprint};
       } catch (...) {
-        version.reason = Refusal::of_current().what();
+        version.reason = StatusError::from_current_exception().what();
         if (failure.empty()) failure = text("version {}: {}", number, version.reason);
       }
     }
   } catch (...) {
-    const Refusal refusal = Refusal::of_current();
+    const StatusError refusal = StatusError::from_current_exception();
     if (refusal.status == Status::not_found) throw;
     failure = after.reason = refusal.what();
   }
@@ -64,14 +64,15 @@ Repository::Model Repository::open(const std::string& name, Index number,
                                    const StoredModel& stored) {
   constexpr Index kPartForWork = 4;
   const StoredModel::Version& source = stored.versions.at(number);
-  MemoryPool& pool = facilities_.memory;
+  MemoryPool& pool = context_.memory;
   try {
-    Model model =
-        std::make_shared<ServedModel>(facilities_, name, number, source.file, stored.config);
+    Model model = std::make_shared<ServedModel>(context_, name, number, source.file, stored.config);
     const Lease room_to_run(pool, pool.limit() / kPartForWork);
     return model;
   } catch (...) {
-    if (Refusal::of_current().status != Status::unavailable || !facilities_.gpus.empty()) throw;
+    if (StatusError::from_current_exception().status != Status::unavailable ||
+        !context_.gpus.empty())
+      throw;
   }
   const auto wanted = static_cast<double>(pool.used() + bytes_to_load(source.file, source.bytes));
   const double growth =
@@ -132,7 +133,7 @@ void Repository::retire_all() {
   for (const Model& model : retiring_) model->retire();
 }
 
-bool Repository::has_leftovers() const {
+bool Repository::has_retiring_versions() const {
   const std::lock_guard lock(mutex_);
   return !retiring_.empty();
 }
@@ -165,9 +166,9 @@ Repository::Model Repository::find(const std::string& name, std::string_view ver
          *reason);
 }
 
-void Repository::submit(std::unique_ptr<Inquiry> inquiry) const {
+void Repository::submit(std::unique_ptr<InferRequest> request) const {
   // One that has just retired has a successor by now, or is gone.
-  while (!find(inquiry->model, inquiry->version)->submit(inquiry)) {
+  while (!find(request->model, request->version)->submit(request)) {
   }
 }
 

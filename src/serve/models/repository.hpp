@@ -17,11 +17,11 @@ class Repository {
   };
 
   /// `budget` is the whole server's, for messages.
-  Repository(std::filesystem::path folder, Facilities& facilities, Index budget);
+  Repository(std::filesystem::path folder, ServerContext& context, Index budget);
 
   // These wait for their work. One thread at a time may call them.
 
-  /// Each that fails is warned of.
+  /// Warns of each model that fails.
   void load_all();
   /// Serves what the folder now has. A version is replaced only once its successor is ready, and
   /// still answers all that it accepted.
@@ -31,16 +31,16 @@ class Repository {
   void drop_finished();
   void retire_all();
 
-  /// Refuses one that is not ready. An empty version is the latest.
+  /// Refuses a model that is not ready. An empty version is the latest.
   Model find(const std::string& name, std::string_view version) const;
-  void submit(std::unique_ptr<Inquiry> inquiry) const;
+  void submit(std::unique_ptr<InferRequest> request) const;
   /// By name and version.
   std::vector<Model> ready_models() const;
   /// With what is in the folder and was never loaded.
   std::vector<Entry> index() const;
   void expire(Clock::time_point now) const;
   /// Whether some replaced version is not yet freed.
-  bool has_leftovers() const;
+  bool has_retiring_versions() const;
   bool has_loaded() const { return has_loaded_; }
   /// Whether every model that was tried, and not unloaded since, has a version that is served.
   bool are_all_ready() const;
@@ -48,7 +48,7 @@ class Repository {
  private:
   struct Version {
     Model model;
-    std::string stamp;
+    std::string fingerprint;
     std::string reason;
   };
   struct State {
@@ -63,7 +63,7 @@ class Repository {
 
   const std::filesystem::path folder_;
   const std::vector<std::string> first_names_;
-  Facilities& facilities_;
+  ServerContext& context_;
   const Index budget_;
   mutable std::mutex mutex_;
   std::map<std::string, State> models_;

@@ -8,22 +8,23 @@
 
 namespace tilewise::serve {
 
-std::vector<TensorView> Ticket::inputs() const {
+std::vector<TensorView> QueuedRequest::inputs() const {
   std::vector<TensorView> views;
-  views.reserve(inquiry->inputs.size());
-  for (const NamedTensor& input : inquiry->inputs) views.push_back(input.tensor.view());
+  views.reserve(request->inputs.size());
+  for (const NamedTensor& input : request->inputs) views.push_back(input.tensor.view());
   return views;
 }
 
-bool RequestQueue::push(Ticket& ticket) {
+bool RequestQueue::push(QueuedRequest& queued_request) {
   const std::lock_guard lock(mutex_);
   if (is_closed_) return false;
-  if (std::ssize(waiting_) >= rules_.most_queued)
+  if (std::ssize(waiting_) >= rules_.max_queued)
     refuse(Status::too_many,
            "{} requests are waiting for this model, which is the limit; try again later",
            waiting_.size());
-  const Ticket& kept =
-      waiting_.emplace(ticket.inquiry->priority - 1, std::move(ticket))->second;  // 0 goes last.
+  const QueuedRequest& kept =
+      waiting_.emplace(queued_request.request->priority - 1, std::move(queued_request))
+          ->second;  // 0 goes last.
   waiting_rows_ += kept.rows;
   // An instance that waits for company needs no waking until that is all here.
   if (waiting_.size() == 1 || rules_.stated_delay ||
@@ -33,27 +34,27 @@ bool RequestQueue::push(Ticket& ticket) {
   return true;
 }
 
-Index RequestQueue::rows_for(const Ticket& first) const {
-  if (first.kind.empty()) return 1;
-  if (rules_.stated_rows > 0) return std::min(rules_.stated_rows, most_rows_);
+Index RequestQueue::rows_for(const QueuedRequest& first) const {
+  if (first.batch_key.empty()) return 1;
+  if (rules_.stated_rows > 0) return std::min(rules_.stated_rows, max_batch_size_);
   // Where the fixed cost alone misses the target, rows that take as long again are still worth it.
   const double seconds =
       std::max(rules_.latency_target / 2 / slowness_ - rules_.cost.fixed, rules_.cost.fixed);
   const double each =
       rules_.cost.per_value * static_cast<double>(std::max<Index>(first.values / first.rows, 1));
-  return std::min(
-      static_cast<Index>(std::clamp(seconds / each, 1.0, static_cast<double>(rules_.most_rows))),
-      most_rows_);
+  return std::min(static_cast<Index>(
+                      std::clamp(seconds / each, 1.0, static_cast<double>(rules_.max_batch_size))),
+                  max_batch_size_);
 }
 
 std::vector<RequestQueue::Waiting::iterator> RequestQueue::choose(Clock::time_point& due) {
-  const Ticket& first = waiting_.begin()->second;
+  const QueuedRequest& first = waiting_.begin()->second;
   const Index limit = rows_for(first);
   std::vector chosen = {waiting_.begin()};
   Index rows = first.rows;
   bool is_full = false;
   for (auto next = std::next(waiting_.begin()); next != waiting_.end() && rows < limit; ++next) {
-    if (next->second.kind != first.kind) continue;
+    if (next->second.batch_key != first.batch_key) continue;
     is_full = rows + next->second.rows > limit;
     if (is_full) break;
     rows += next->second.rows;
@@ -72,8 +73,8 @@ std::vector<RequestQueue::Waiting::iterator> RequestQueue::choose(Clock::time_po
 Batch RequestQueue::take(bool is_on_cpu) {
   std::unique_lock lock(mutex_);
   const auto has_turn = [&] {
-    return !is_on_cpu || running_ == 0 || facilities_.busy_models == 1 ||
-           running_ < facilities_.resources.threads / facilities_.busy_models;
+    return !is_on_cpu || running_ == 0 || context_.busy_models == 1 ||
+           running_ < context_.resources.threads / context_.busy_models;
   };
   while (true) {
     changed_.wait(lock, [&] { return waiting_.empty() ? is_closed_ : has_turn(); });
@@ -100,9 +101,9 @@ void RequestQueue::note_end(const Batch& batch, double seconds) {
   const std::lock_guard lock(mutex_);
   Index values = 0;
   expected_rows_ = waiting_rows_;
-  for (const Ticket& ticket : batch) {
-    values += ticket.values;
-    expected_rows_ += ticket.rows;
+  for (const QueuedRequest& queued_request : batch) {
+    values += queued_request.values;
+    expected_rows_ += queued_request.rows;
   }
   // Rows that one caller sent say nothing of how many will come.
   if (batch.size() == 1) expected_rows_ = waiting_rows_ + 1;
@@ -110,7 +111,7 @@ void RequestQueue::note_end(const Batch& batch, double seconds) {
     slowness_ = std::lerp(slowness_, std::min(seconds / predicted, kLargestSurprise * slowness_),
                           kWeightOfARun);
   last_end_ = Clock::now();
-  if (last_end_ > limited_until_) most_rows_ = INT64_MAX;
+  if (last_end_ > limited_until_) max_batch_size_ = INT64_MAX;
   --running_;
   note_whether_busy();
 }
@@ -120,7 +121,7 @@ Batch RequestQueue::take_expired(Clock::time_point now) {
   Batch expired;
   for (auto next = waiting_.begin(); next != waiting_.end();) {
     const auto place = next++;
-    if (place->second.deadline < now || place->second.inquiry->left.stop_requested())
+    if (place->second.deadline < now || place->second.request->disconnected.stop_requested())
       expired.push_back(remove(place));
   }
   note_whether_busy();
@@ -129,20 +130,20 @@ Batch RequestQueue::take_expired(Clock::time_point now) {
   return expired;
 }
 
-Ticket RequestQueue::remove(Waiting::iterator place) {
+QueuedRequest RequestQueue::remove(Waiting::iterator place) {
   waiting_rows_ -= place->second.rows;
   return std::move(waiting_.extract(place).mapped());
 }
 
 void RequestQueue::note_whether_busy() {
   const bool is_busy = running_ > 0 || !waiting_.empty();
-  if (std::exchange(is_busy_, is_busy) != is_busy) facilities_.busy_models += is_busy ? 1 : -1;
+  if (std::exchange(is_busy_, is_busy) != is_busy) context_.busy_models += is_busy ? 1 : -1;
 }
 
 void RequestQueue::limit_rows(Index rows) {
   constexpr double kSecondsLimited = 30;  // Others may have had the memory.
   const std::lock_guard lock(mutex_);
-  most_rows_ = std::clamp<Index>(rows, 1, most_rows_);
+  max_batch_size_ = std::clamp<Index>(rows, 1, max_batch_size_);
   limited_until_ = later(Clock::now(), kSecondsLimited);
 }
 

@@ -8,45 +8,44 @@
 
 namespace tilewise::serve {
 
-/// An inquiry that suits its model, with its inputs in the model's order.
-struct Ticket {
+/// A request that suits its model, with its inputs in the model's order.
+struct QueuedRequest {
   std::vector<TensorView> inputs() const;
 
-  std::unique_ptr<Inquiry> inquiry;
-  std::string kind;  ///< Those of one kind can share a batch. Empty if it can share none.
+  std::unique_ptr<InferRequest> request;
+  std::string batch_key;  ///< Requests with one key can share a batch. Empty if it can share none.
   Index rows = 1;
   Index values = 0;
   Clock::time_point arrived;
   Clock::time_point deadline;
 };
-using Batch = std::vector<Ticket>;
+using Batch = std::vector<QueuedRequest>;
 
 /// The requests that wait for one model, and the rule by which they become batches. Thread-safe.
 class RequestQueue {
  public:
-  static constexpr Index kMostRows = 256;  ///< Of a batch whose size no config states.
+  static constexpr Index kMaxBatchSize = 256;  ///< The limit where no config states one.
 
-  struct Rules {
-    Index most_queued;
+  struct Policy {
+    Index max_queued;
     double latency_target;
     Cost cost;
-    Index most_rows;
+    Index max_batch_size;
     Index stated_rows = 0;  ///< If not 0, the size of a batch.
     std::optional<double> stated_delay;
   };
 
-  RequestQueue(const Rules& rules, Facilities& facilities)
-      : rules_(rules), facilities_(facilities) {}
+  RequestQueue(const Policy& rules, ServerContext& context) : rules_(rules), context_(context) {}
 
-  /// Takes the ticket, unless the queue is closed. Refuses it if the queue is full.
-  bool push(Ticket& ticket);
+  /// Takes the request, unless the queue is closed. Refuses it if the queue is full.
+  bool push(QueuedRequest& queued_request);
   /// Waits for a batch, and for the model's turn. Empty once the queue is closed and has no more.
   Batch take(bool is_on_cpu);
   /// Call it for each batch, before its answers go out. `seconds` is 0 if it failed.
   void note_end(const Batch& batch, double seconds);
   /// Removes those whose time is up, or whose caller has left.
   Batch take_expired(Clock::time_point now);
-  /// After a batch that found no memory.
+  /// Call it after a batch that found no memory.
   void limit_rows(Index rows);
   void close();
   Index size() const;
@@ -54,16 +53,16 @@ class RequestQueue {
   int running() const;
 
  private:
-  using Waiting = std::multimap<std::uint64_t, Ticket>;  // By priority, and then by age.
+  using Waiting = std::multimap<std::uint64_t, QueuedRequest>;  // By priority, and then by age.
 
-  Index rows_for(const Ticket& first) const;
+  Index rows_for(const QueuedRequest& first) const;
   /// The first, and those that join it.
   std::vector<Waiting::iterator> choose(Clock::time_point& due);
-  Ticket remove(Waiting::iterator place);
+  QueuedRequest remove(Waiting::iterator place);
   void note_whether_busy();
 
-  const Rules rules_;
-  Facilities& facilities_;
+  const Policy rules_;
+  ServerContext& context_;
   mutable std::mutex mutex_;
   std::condition_variable changed_;
   Waiting waiting_;
@@ -71,9 +70,9 @@ class RequestQueue {
   int running_ = 0;
   bool is_busy_ = false;
   bool is_closed_ = false;
-  Index most_rows_ = INT64_MAX;
+  Index max_batch_size_ = INT64_MAX;
   Clock::time_point limited_until_;
-  double slowness_ = 1;      // Of runs, over their cost.
+  double slowness_ = 1;      // Measured time over predicted cost.
   Index expected_rows_ = 0;  // If all callers of the last batch come back.
   Clock::time_point last_end_;
 };

@@ -5,24 +5,26 @@
 
 namespace tilewise::serve {
 
-JoinedInputs::JoinedInputs(std::span<const Ticket> tickets, MemoryPool& pool)
+JoinedInputs::JoinedInputs(std::span<const QueuedRequest> queued_requests, MemoryPool& pool)
     : lease_(pool),
-      bytes_(tickets.front().inquiry->inputs.size()),
-      views_(tickets.front().inputs()) {
-  for (size_t i = 0; i < views_.size() && tickets.size() > 1; ++i) {
+      bytes_(queued_requests.front().request->inputs.size()),
+      views_(queued_requests.front().inputs()) {
+  for (size_t i = 0; i < views_.size() && queued_requests.size() > 1; ++i) {
     size_t size = 0;
-    for (const Ticket& ticket : tickets) size += ticket.inquiry->inputs[i].tensor.bytes.size();
+    for (const QueuedRequest& queued_request : queued_requests)
+      size += queued_request.request->inputs[i].tensor.bytes.size();
     lease_.add(static_cast<Index>(size));
     bytes_[i].reserve(size);
-    views_[i].shape.front() = rows_in(tickets);
-    for (const Ticket& ticket : tickets) bytes_[i] += ticket.inquiry->inputs[i].tensor.bytes;
+    views_[i].shape.front() = rows_in(queued_requests);
+    for (const QueuedRequest& queued_request : queued_requests)
+      bytes_[i] += queued_request.request->inputs[i].tensor.bytes;
     views_[i].bytes = bytes_[i];
   }
 }
 
-Index rows_in(std::span<const Ticket> tickets) {
+Index rows_in(std::span<const QueuedRequest> queued_requests) {
   Index rows = 0;
-  for (const Ticket& ticket : tickets) rows += ticket.rows;
+  for (const QueuedRequest& queued_request : queued_requests) rows += queued_request.rows;
   return rows;
 }
 
@@ -42,7 +44,7 @@ AnyTensor classes_of(const TensorView& scores, Index count, bool by_rows,
   const Index rows = by_rows && !scores.shape.empty() ? scores.shape.front() : 1;
   const Index width = scores.count() / std::max<Index>(rows, 1);
   count = std::min(count, width);
-  AnyTensor classes = {{Element::text, by_rows ? Sides{rows, count} : Sides{count}}};
+  AnyTensor classes = {{Element::text, by_rows ? Shape{rows, count} : Shape{count}}};
   lease.add(width * Index{sizeof(Index)});
   std::vector<Index> order(width);
   with_element(scores.type, [&]<class T>(T) {

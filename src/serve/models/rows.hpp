@@ -6,10 +6,10 @@
 
 namespace tilewise::serve {
 
-/// The tickets' inputs, one after another. They must be of one kind, and outlive it.
+/// The requests' inputs, concatenated. They must have one batch key, and outlive it.
 class JoinedInputs {
  public:
-  JoinedInputs(std::span<const Ticket> tickets, MemoryPool& pool);
+  JoinedInputs(std::span<const QueuedRequest> queued_requests, MemoryPool& pool);
 
   std::span<const TensorView> views() const { return views_; }
 
@@ -19,7 +19,7 @@ class JoinedInputs {
   std::vector<TensorView> views_;
 };
 
-Index rows_in(std::span<const Ticket> tickets);
+Index rows_in(std::span<const QueuedRequest> queued_requests);
 /// Removes the first rows of a tensor, and returns them.
 TensorView take_rows(TensorView& tensor, Index rows);
 

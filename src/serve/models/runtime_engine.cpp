@@ -7,21 +7,21 @@ namespace {
 
 class RuntimeEngine final : public Engine {
  public:
-  explicit RuntimeEngine(const Order& order) {
-    Facilities& facilities = order.facilities;
-    const Signature& signature = order.signature;
-    facilities.use_runtime();
+  explicit RuntimeEngine(const Spec& spec) {
+    ServerContext& context = spec.context;
+    const Signature& signature = spec.signature;
+    context.reserve_ort();
     // Some weights stay in the file's message, beside what the heap counts.
-    const Index lasting = signature.nodes * kRuntimeBytesPerNode + signature.stored_bytes +
+    const Index lasting = signature.nodes * kOrtBytesPerNode + signature.stored_bytes +
                           signature.folded_bytes.value_or(0);
     // External weights are copied first.
-    const Index loading = signature.session.lasting + signature.session.loading -
+    const Index loading = signature.session.resident + signature.session.loading -
                           (signature.weight_files.empty() ? signature.stored_bytes : 0);
-    lease_ = Lease(facilities.memory, lasting + std::max<Index>(loading, 0));
+    lease_ = Lease(context.memory, lasting + std::max<Index>(loading, 0));
     // The instances share the session's threads.
-    const int threads = (order.threads - 1) * order.instances + 1;
-    session_.emplace(order.file, order.name, signature, facilities.heap, threads, gpu_for(order));
-    lease_.keep(lasting);
+    const int threads = (spec.threads - 1) * spec.instances + 1;
+    session_.emplace(spec.file, spec.name, signature, context.heap, threads, gpu_for(spec));
+    lease_.shrink_to(lasting);
   }
 
   std::string_view name() const override { return "onnxruntime"; }
@@ -31,13 +31,13 @@ class RuntimeEngine final : public Engine {
   }
 
  private:
-  std::optional<RuntimeGpu> gpu_for(const Order& order) {
-    const std::optional<int> number = gpu_number(order.device);
-    if (!number || !runtime_supports_cuda()) return std::nullopt;
+  std::optional<OrtGpu> gpu_for(const Spec& spec) {
+    const std::optional<int> number = gpu_number(spec.device);
+    if (!number || !ort_supports_cuda()) return std::nullopt;
     constexpr Index kPartForWork = 8;
-    MemoryPool& pool = order.facilities.gpus.at(order.device);
-    on_gpu_ = Lease(pool, order.signature.stored_bytes + pool.limit() / kPartForWork);
-    return RuntimeGpu{*number, on_gpu_.bytes()};
+    MemoryPool& pool = spec.context.gpus.at(spec.device);
+    on_gpu_ = Lease(pool, spec.signature.stored_bytes + pool.limit() / kPartForWork);
+    return OrtGpu{*number, on_gpu_.bytes()};
   }
 
   Lease lease_;
@@ -50,13 +50,13 @@ class RuntimeEngine final : public Engine {
 // The heap counts the prepared weights once more, beside the lease.
 Index bytes_to_load(const std::filesystem::path& file, Index stored_bytes) {
   const Signature signature = read_signature(file);
-  return kRuntimeLibraryBytes + signature.nodes * kRuntimeBytesPerNode +
-         signature.folded_bytes.value_or(0) + stored_bytes + 2 * signature.session.lasting +
+  return kOrtLibraryBytes + signature.nodes * kOrtBytesPerNode +
+         signature.folded_bytes.value_or(0) + stored_bytes + 2 * signature.session.resident +
          signature.session.loading;
 }
 
-std::unique_ptr<Engine> runtime_engine(const Engine::Order& order) {
-  return std::make_unique<RuntimeEngine>(order);
+std::unique_ptr<Engine> ort_engine(const Engine::Spec& spec) {
+  return std::make_unique<RuntimeEngine>(spec);
 }
 
 }  // namespace tilewise::serve

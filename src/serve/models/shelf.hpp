@@ -10,7 +10,7 @@
 namespace tilewise::serve {
 
 /// Keeps what is costly to make, while it is not in use and the memory is not needed. Thread-safe.
-class Shelf {
+class SessionCache {
  public:
   struct Item {
     virtual ~Item() = default;
@@ -21,12 +21,12 @@ class Shelf {
   /// is no memory for that, it waits for the items that are in use. An error drops the item.
   void with(const void* owner, const std::string& kind, const Make& make,
             const std::function<void(Item&)>& use);
-  /// False if there is none.
+  /// Returns false if no item is idle.
   bool drop_oldest();
   void drop_all_of(const void* owner);
 
  private:
-  struct Place {
+  struct Entry {
     const void* owner;
     std::string kind;
     std::unique_ptr<Item> item;
@@ -36,8 +36,8 @@ class Shelf {
 
   std::mutex mutex_;
   std::condition_variable returned_;
-  std::list<Place> idle_;  // From the oldest.
-  Index lent_ = 0;
+  std::list<Entry> idle_;  // From the oldest.
+  Index in_use_ = 0;
   Index returns_ = 0;
 };
 

@@ -11,9 +11,9 @@ namespace {
 // Stacks larger than this gain nothing more.
 constexpr Index kValuesOfAStack = Index{1} << 21;
 
-bool has_channels_last(const ModelFile& model, size_t input, const Sides& shape) try {
+bool has_channels_last(const ModelFile& model, size_t input, const Shape& shape) try {
   return check_input(model, input, static_cast<int>(shape.size()) - 2,
-                     static_cast<int>(std::min(shape.back(), kMostChannels)));
+                     static_cast<int>(std::min(shape.back(), kMaxChannels)));
 } catch (const Error&) {
   return false;
 }
@@ -41,38 +41,38 @@ T* gather(const float* from, std::span<const Stride> strides, T* to) {
 
 }  // namespace
 
-SizedNetwork::SizedNetwork(const Engine::Order& order, const ModelFile& model,
-                           std::span<const TensorView> like)
-    : order_(order) {
+CompiledModel::CompiledModel(const Engine::Spec& spec, const ModelFile& model,
+                             std::span<const TensorView> like)
+    : spec_(spec) {
   const int rank = static_cast<int>(like.front().shape.size()) - 2;
   for (size_t i = 0; i < like.size(); ++i) {
-    const Sides& shape = like[i].shape;
+    const Shape& shape = like[i].shape;
     const bool last = channels_last_.emplace_back(has_channels_last(model, i, shape));
     const auto sides = std::span(shape).subspan(last ? 1 : 2, rank);
     if (i == 0) std::ranges::copy(sides, extent_.end() - rank);
     const Index channels = last ? shape.back() : shape[1];
-    if (!std::ranges::equal(sides, std::span(extent_).last(rank)) || channels > kMostChannels)
+    if (!std::ranges::equal(sides, std::span(extent_).last(rank)) || channels > kMaxChannels)
       throw Unsupported("its inputs are not images of one size");
     channels_.push_back(static_cast<int>(channels));
   }
   graph_ = fuse(lower(model, rank, extent_, channels_));
   if (graph_.nodes.front().extent != extent_)
-    throw Unsupported(text("it cannot take the shape {}", shape_text(like.front().shape)));
-  if (std::ranges::any_of(graph_.output_axes, &std::vector<Side>::empty))
+    throw Unsupported(text("it cannot take the shape {}", format_shape(like.front().shape)));
+  if (std::ranges::any_of(graph_.output_axes, &std::vector<Dim>::empty))
     throw Unsupported("an output has no axes");
 
   const Index values = values_of(like) / like.front().shape.front();
-  const Index batch = std::clamp<Index>(kValuesOfAStack / values, 1, kLongestStep);
-  Facilities& facilities = order.facilities;
-  const auto gpu = facilities.gpus.find(order.device);
-  for (Grant least = {0, 0};;) {
-    on_host_.keep(0);
-    on_gpu_.keep(0);
-    on_host_ = offer_from(facilities.memory, least.host_bytes);
-    if (gpu != facilities.gpus.end()) on_gpu_ = offer_from(gpu->second, least.bytes);
+  const Index batch = std::clamp<Index>(kValuesOfAStack / values, 1, kMaxStepRows);
+  ServerContext& context = spec.context;
+  const auto gpu = context.gpus.find(spec.device);
+  for (MemoryLimit least = {0, 0};;) {
+    on_host_.shrink_to(0);
+    on_gpu_.shrink_to(0);
+    on_host_ = offer_from(context.memory, least.host_bytes);
+    if (gpu != context.gpus.end()) on_gpu_ = offer_from(gpu->second, least.bytes);
     if (plan(model, batch)) break;
-    least = {job_->device_budget() != nullptr ? job_->device_budget()->least() : 0,
-             job_->budget().least() - model.parameter_bytes()};
+    least = {job_->device_budget() != nullptr ? job_->device_budget()->min_bytes() : 0,
+             job_->budget().min_bytes() - model.parameter_bytes()};
   }
   const auto [alone, each] = executor_->predicted_seconds();
   cost_ = {std::max(alone - each, 0.0), each / static_cast<double>(values)};
@@ -80,42 +80,42 @@ SizedNetwork::SizedNetwork(const Engine::Order& order, const ModelFile& model,
 }
 
 // The model's own parameters are counted already.
-bool SizedNetwork::plan(const ModelFile& model, Index batch) {
-  Resources resources = order_.facilities.resources;
+bool CompiledModel::plan(const ModelFile& model, Index batch) {
+  Resources resources = spec_.context.resources;
   resources.memory = on_host_.bytes() + model.parameter_bytes();
-  resources.device = order_.device;
+  resources.device = spec_.device;
   resources.device_memory = on_gpu_.bytes();
-  resources.threads = order_.threads;
+  resources.threads = spec_.threads;
   resources.cancelled = [this] { return stop_.stop_requested(); };
   executor_.reset();
   Job& job = job_.emplace(resources);
-  job.budget().recycle(true);
+  job.budget().set_pooling(true);
   reserve_model(job, model, graph_);
-  PatchExecutor::Order order = {.extent = extent_, .batch = batch};
+  PatchExecutor::Config spec = {.extent = extent_, .batch = batch};
   // Computing weights from the model's own may take one more copy for a moment.
   for (const Graph::Node& node : graph_.nodes) {
     if (const auto* op = node.as<Convolution>(); op != nullptr && !op->weights.is_loaded())
-      order.least_on_host = std::max(order.least_on_host, op->weights.bytes());
+      spec.min_host_bytes = std::max(spec.min_host_bytes, op->weights.bytes());
   }
   for (const int output : graph_.outputs)
-    order.regions.push_back(Box::of(graph_.nodes[output].extent));
-  executor_.emplace(job, graph_, order);
+    spec.regions.push_back(Box::of(graph_.nodes[output].extent));
+  executor_.emplace(job, graph_, spec);
 
   Budget* device = job.device_budget();
-  if (job.budget().least() > job.budget().limit() ||
-      (device != nullptr && device->least() > device->limit()))
+  if (job.budget().min_bytes() > job.budget().limit() ||
+      (device != nullptr && device->min_bytes() > device->limit()))
     return false;
   const bool is_generous = resources.objective == Objective::speed;
-  job.budget().settle(is_generous);
-  on_host_.keep(job.budget().promised() - model.parameter_bytes());
+  job.budget().resolve(is_generous);
+  on_host_.shrink_to(job.budget().committed() - model.parameter_bytes());
   if (device == nullptr) return true;
-  device->settle(is_generous);
-  on_gpu_.keep(device->promised());
+  device->resolve(is_generous);
+  on_gpu_.shrink_to(device->committed());
   return true;
 }
 
-void SizedNetwork::read(const TensorView& input, size_t number, Index sample,
-                        const View& out) const {
+void CompiledModel::read(const TensorView& input, size_t number, Index sample,
+                         const View& out) const {
   const int channels = channels_[number];
   char* first =
       const_cast<char*>(input.bytes.data()) + sample * volume(extent_) * channels * sizeof(float);
@@ -125,23 +125,23 @@ void SizedNetwork::read(const TensorView& input, size_t number, Index sample,
   for (int c = 0; c < channels; ++c) copy_pixels(planes.sample(c), out.channel_range(c, 1));
 }
 
-View SizedNetwork::output_in(float* values, size_t output, Index sample) const {
+View CompiledModel::output_in(float* values, size_t output, Index sample) const {
   const Graph::Node& node = graph_.nodes[graph_.outputs[output]];
   return View::dense(values + sample * volume(node.extent) * node.channels, DType::f32,
                      node.channels, Box::of(node.extent));
 }
 
 // From pixels to the model's own axes.
-AnyTensor SizedNetwork::arranged(size_t output, const std::vector<float>& values,
-                                 Index samples) const {
+AnyTensor CompiledModel::arranged(size_t output, const std::vector<float>& values,
+                                  Index samples) const {
   const Graph::Node& node = graph_.nodes[graph_.outputs[output]];
   const Index row = node.extent[kX] * node.channels;
-  const Index steps[] = {node.extent[kY] * row, row, node.channels, 1, 0};  // By Factor::along.
-  AnyTensor tensor = {{order_.signature.outputs[output].type}};
+  const Index steps[] = {node.extent[kY] * row, row, node.channels, 1, 0};  // By SubAxis::along.
+  AnyTensor tensor = {{spec_.signature.outputs[output].type}};
   std::vector<Stride> strides = {{1, 0}};
-  for (const Side& side : graph_.output_axes[output]) {
+  for (const Dim& side : graph_.output_axes[output]) {
     tensor.shape.push_back(1);
-    for (const Factor& factor : side) {
+    for (const SubAxis& factor : side) {
       tensor.shape.back() *= factor.count;
       if (factor.count > 1) strides.push_back({factor.count, factor.step * steps[factor.along]});
     }
@@ -150,7 +150,7 @@ AnyTensor SizedNetwork::arranged(size_t output, const std::vector<float>& values
   tensor.shape.front() *= samples;
   tensor.bytes.resize(tensor.count() * size_of(tensor.type));
   constexpr Index kValuesWorthThreads = Index{1} << 16;
-  parallel_for(tensor.count() > kValuesWorthThreads ? order_.threads : 1, samples,
+  parallel_for(tensor.count() > kValuesWorthThreads ? spec_.threads : 1, samples,
                [&](Index n, int) {
                  with_element(tensor.type, [&]<class T>(T) {
                    gather(values.data() + n * std::ssize(values) / samples, strides,
@@ -160,15 +160,15 @@ AnyTensor SizedNetwork::arranged(size_t output, const std::vector<float>& values
   return tensor;
 }
 
-void SizedNetwork::run(std::span<const TensorView> inputs, const std::stop_token& stop,
-                       const TakeOutputs& take) try {
+void CompiledModel::run(std::span<const TensorView> inputs, const std::stop_token& stop,
+                        const TakeOutputs& take) try {
   const Index samples = inputs.front().shape.front();
-  Lease lease(order_.facilities.memory);
+  Lease lease(spec_.context.memory);
   std::vector<std::vector<float>> pixels;
   for (size_t i = 0; i < graph_.outputs.size(); ++i) {
     const Graph::Node& node = graph_.nodes[graph_.outputs[i]];
     const Index count = samples * volume(node.extent) * node.channels;
-    lease.add(count * (Index{sizeof(float)} + size_of(order_.signature.outputs[i].type)));
+    lease.add(count * (Index{sizeof(float)} + size_of(spec_.signature.outputs[i].type)));
     pixels.emplace_back(count);
   }
   stop_ = stop;
@@ -185,7 +185,7 @@ void SizedNetwork::run(std::span<const TensorView> inputs, const std::stop_token
     views[i] = (tensors[i] = arranged(i, pixels[i], samples)).view();
   take(views);
 } catch (const Error& error) {
-  if (error.kind() != Fault::cancelled) throw;
+  if (error.kind() != ErrorKind::cancelled) throw;
 }
 
 }  // namespace tilewise::serve

@@ -6,13 +6,12 @@
 namespace tilewise::serve {
 
 /// A CNN that is planned and prepared for samples of one size, with the memory for that.
-class SizedNetwork final : public Shelf::Item {
+class CompiledModel final : public SessionCache::Item {
  public:
-  /// Throws Unsupported, or a Refusal if there is no memory. The arguments must outlive it.
-  SizedNetwork(const Engine::Order& order, const ModelFile& model,
-               std::span<const TensorView> like);
+  /// Throws Unsupported, or a StatusError if there is no memory. The arguments must outlive it.
+  CompiledModel(const Engine::Spec& spec, const ModelFile& model, std::span<const TensorView> like);
 
-  /// By the planner.
+  /// Returns the planner's prediction.
   Cost cost() const { return cost_; }
   /// Does nothing more once it is told to stop.
   void run(std::span<const TensorView> inputs, const std::stop_token& stop,
@@ -25,7 +24,7 @@ class SizedNetwork final : public Shelf::Item {
   View output_in(float* values, size_t output, Index sample) const;
   AnyTensor arranged(size_t output, const std::vector<float>& values, Index samples) const;
 
-  const Engine::Order& order_;
+  const Engine::Spec& spec_;
   Extent extent_{1, 1, 1};
   std::vector<int> channels_;
   std::vector<bool> channels_last_;

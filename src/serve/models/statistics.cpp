@@ -11,7 +11,7 @@ constexpr size_t kMostBatchSizes = 1024;
 
 }  // namespace
 
-void Statistics::add_run(Index rows, const std::array<double, 3>& stages) {
+void ModelStatistics::add_run(Index rows, const std::array<double, 3>& stages) {
   using namespace std::chrono;
   const std::lock_guard lock(mutex_);
   ++totals_.runs;
@@ -22,7 +22,8 @@ void Statistics::add_run(Index rows, const std::array<double, 3>& stages) {
   for (size_t i = 0; i < stages.size(); ++i) totals_.batches[rows][i].add(stages[i]);
 }
 
-void Statistics::add_success(double latency, double queued, const std::array<double, 3>& stages) {
+void ModelStatistics::add_success(double latency, double queued,
+                                  const std::array<double, 3>& stages) {
   const std::lock_guard lock(mutex_);
   totals_.succeeded.add(latency);
   totals_.queued.add(queued);
@@ -33,12 +34,12 @@ void Statistics::add_success(double latency, double queued, const std::array<dou
   latest_.emplace_back(Clock::now(), latency);
 }
 
-void Statistics::add_failure(double latency) {
+void ModelStatistics::add_failure(double latency) {
   const std::lock_guard lock(mutex_);
   totals_.failed.add(latency);
 }
 
-Totals Statistics::totals() const {
+Totals ModelStatistics::totals() const {
   const std::lock_guard lock(mutex_);
   const Clock::time_point now = Clock::now();
   std::vector<double> latencies;

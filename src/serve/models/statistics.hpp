@@ -32,7 +32,7 @@ struct Totals {
   Sum succeeded;
   Sum failed;
   Sum queued;
-  Stages stages;                    ///< For each request, those of its batch.
+  Stages stages;                    ///< Each request counts the stages of its batch.
   std::map<Index, Stages> batches;  ///< By their rows.
   Index rows = 0;
   Index runs = 0;
@@ -42,7 +42,7 @@ struct Totals {
 };
 
 /// Thread-safe.
-class Statistics {
+class ModelStatistics {
  public:
   void add_run(Index rows, const std::array<double, 3>& stages);
   void add_success(double latency, double queued, const std::array<double, 3>& stages);

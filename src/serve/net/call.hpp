@@ -10,12 +10,12 @@
 
 namespace tilewise::serve {
 
-inline constexpr Index kMostHeaderBytes = 16 * kKiB;
+inline constexpr Index kMaxHeaderBytes = 16 * kKiB;
 
 /// Names are in lower case.
 using Headers = std::vector<std::pair<std::string, std::string>>;
 
-struct Head {
+struct RequestHeader {
   /// Empty if it is missing.
   std::string_view operator[](std::string_view name) const {
     const auto found = std::ranges::find(headers, name, &Headers::value_type::first);
@@ -39,22 +39,22 @@ struct Reply {
 };
 
 struct Call {
-  Head head;
+  RequestHeader header;
   std::string body;
   std::string encoding;  ///< How the body is compressed, if it is.
   Lease lease;
-  std::stop_token left;     ///< The caller is gone.
-  bool is_surplus = false;  ///< As its connection is.
+  std::stop_token disconnected;  ///< The caller is gone.
+  bool is_surplus = false;       ///< Its connection is past the limit.
   /// Any thread may call this, once. It does not throw.
   std::function<void(Reply)> answer;
 };
 
-/// What sessions hand their calls to, on the loop's thread.
-class Gate {
+/// Receives the calls of sessions, on the event loop's thread.
+class RequestHandler {
  public:
   struct Limits {
-    Index most_body_bytes;
-    double patience;  ///< In seconds.
+    Index max_body_bytes;
+    double timeout;  ///< In seconds.
   };
 
   struct Parts {
@@ -63,32 +63,33 @@ class Gate {
     Limits limits;
   };
 
-  explicit Gate(const Parts& parts) : loop(parts.loop), pool(parts.pool), limits(parts.limits) {}
-  virtual ~Gate() = default;
+  explicit RequestHandler(const Parts& parts)
+      : loop(parts.loop), pool(parts.pool), limits(parts.limits) {}
+  virtual ~RequestHandler() = default;
 
-  /// May throw a Refusal, before the body is read.
+  /// May throw a StatusError, before the body is read.
   virtual void admit(const Call& call) = 0;
   /// It must answer, or throw.
   virtual void handle(const std::shared_ptr<Call>& call) = 0;
-  virtual Reply reply_to(const Refusal& refusal) const = 0;
+  virtual Reply reply_to(const StatusError& error) const = 0;
 
   /// Answers with the exception that is being handled, if there is memory for that.
   void refuse_for_current(Call& call) const {
-    unless_out_of_memory([&] { call.answer(reply_to(Refusal::of_current())); });
+    unless_out_of_memory([&] { call.answer(reply_to(StatusError::from_current_exception())); });
   }
   /// Refuses a body of this size if it is past the limit.
   void check_size(std::uint64_t bytes) const {
-    if (std::cmp_less_equal(bytes, limits.most_body_bytes)) return;
+    if (std::cmp_less_equal(bytes, limits.max_body_bytes)) return;
     refuse(Status::too_large,
            "the request is over the limit of {} ({} bytes); raise --max-request and --memory, or "
            "submit a job",
-           format_bytes(limits.most_body_bytes), limits.most_body_bytes);
+           format_bytes(limits.max_body_bytes), limits.max_body_bytes);
   }
-  Refusal impatience() const {
+  StatusError timeout_error() const {
     return {
         Status::too_slow,
         text("the request did not arrive within {} s; send it faster, or raise --client-timeout",
-             limits.patience)};
+             limits.timeout)};
   }
 
   EventLoop& loop;
@@ -102,7 +103,7 @@ inline void append_to_body(Call& call, std::string_view bytes) {
   // While a string grows, it is there twice.
   call.lease.admit(static_cast<Index>(size > call.body.capacity() ? size : bytes.size()));
   call.body += bytes;
-  call.lease.keep(static_cast<Index>(size));
+  call.lease.shrink_to(static_cast<Index>(size));
 }
 
 }  // namespace tilewise::serve

@@ -51,14 +51,14 @@ bool shrinks_well(std::string_view body) {
 
 }  // namespace
 
-void decompress(Call& call, const Gate& gate) {
+void decompress(Call& call, const RequestHandler& handler) {
   const std::string encoding = std::exchange(call.encoding, {});
   if (encoding.empty() || encoding == "identity") return;
   if (encoding != "gzip" && encoding != "deflate")
     refuse(Status::unknown_encoding, "the encoding '{}' is not supported; use gzip or deflate",
            encoding);
   const std::string packed = std::exchange(call.body, {});
-  Lease working = std::exchange(call.lease, Lease(gate.pool));
+  Lease working = std::exchange(call.lease, Lease(handler.pool));
   working.admit(kCodecBytes);
   z_stream stream = stream_over(packed);
   const int wrapper = encoding == "gzip"         ? kGzipWrapper
@@ -75,7 +75,7 @@ void decompress(Call& call, const Gate& gate) {
     if (status != Z_OK && status != Z_STREAM_END)
       refuse(Status::malformed, "the body is not valid {}", encoding);
     const std::string_view bytes(piece.data(), piece.size() - stream.avail_out);
-    gate.check_size(call.body.size() + bytes.size());
+    handler.check_size(call.body.size() + bytes.size());
     append_to_body(call, bytes);
   }
 }

@@ -21,22 +21,22 @@ struct Pending {
 void Dispatcher::dispatch(const std::shared_ptr<Call>& call, std::function<void(Reply)> take) {
   const auto pending =
       std::make_shared<Pending>(has_lost_, session_.weak_from_this(), std::move(take));
-  call->answer = [pending, &connection = connection_, &loop = gate_.loop](Reply reply) {
+  call->answer = [pending, &connection = connection_, &loop = handler_.loop](Reply reply) {
     pending->reply = std::move(reply);
     // A refusal would be untrue by now, as the call has had its effect.
     unless_out_of_memory([&] {
       loop.post([pending, &connection] {
         if (!pending->session.expired())
-          connection.tell([&] { pending->take(std::move(pending->reply)); });
+          connection.notify([&] { pending->take(std::move(pending->reply)); });
         pending->is_awaited = false;
       });
     });
   };
   pending->is_awaited = true;
   try {
-    gate_.handle(call);
+    handler_.handle(call);
   } catch (...) {
-    gate_.refuse_for_current(*call);
+    handler_.refuse_for_current(*call);
   }
 }
 

@@ -4,11 +4,12 @@
 
 namespace tilewise::serve {
 
-/// Hands a session's calls to its gate, and brings their replies back to the loop's thread.
+/// Hands a session's calls to its handler, and brings their replies back to the event loop's
+/// thread.
 class Dispatcher {
  public:
-  Dispatcher(Session& session, Connection& connection, Gate& gate)
-      : session_(session), connection_(connection), gate_(gate) {}
+  Dispatcher(Session& session, Connection& connection, RequestHandler& handler)
+      : session_(session), connection_(connection), handler_(handler) {}
 
   /// `take` gets the reply or the refusal, if the connection is still open then.
   void dispatch(const std::shared_ptr<Call>& call, std::function<void(Reply)> take);
@@ -19,7 +20,7 @@ class Dispatcher {
  private:
   Session& session_;
   Connection& connection_;
-  Gate& gate_;
+  RequestHandler& handler_;
   std::shared_ptr<std::atomic<bool>> has_lost_ = std::make_shared<std::atomic<bool>>();
 };
 

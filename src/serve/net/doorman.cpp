@@ -18,25 +18,25 @@ std::string bearer_token(const Credentials& credentials) {
   token.erase(0, token.find_first_not_of(" \t\n"));
   if ((has_file && token.empty()) ||
       std::ranges::any_of(token, [](char c) { return c <= ' ' || c > '~'; }))
-    fail(Fault::usage, "{}: a token is one word of printable ASCII",
+    fail(ErrorKind::usage, "{}: a token is one word of printable ASCII",
          has_file ? "--token-file " + credentials.token_file.string() : "TILEWISE_TOKEN");
   return token;
 }
 
-Doorman::Doorman(const ServeOptions& options, const Credentials& credentials)
+Authenticator::Authenticator(const ServeOptions& options, const Credentials& credentials)
     : token_(bearer_token(credentials)),
       host_(options.host),
       is_loopback_(Endpoint{options.host}.is_loopback()) {
-  if (!is_loopback_ && token_.empty() && !options.goes_without_token)
-    fail(Fault::usage,
+  if (!is_loopback_ && token_.empty() && !options.allows_no_token)
+    fail(ErrorKind::usage,
          "--host {}: other machines could reach this; give --token-file, or pass --no-token",
          options.host);
 }
 
-void Doorman::check_token(const Head& head) const {
+void Authenticator::check_token(const RequestHeader& header) const {
   constexpr std::string_view kScheme = "Bearer ";
   if (token_.empty()) return;
-  const std::string words(head["authorization"]);
+  const std::string words(header["authorization"]);
   const bool is_bearer =
       strncasecmp(words.c_str(), std::string(kScheme).c_str(), kScheme.size()) == 0;
   const std::string given(is_bearer ? trimmed(std::string_view(words).substr(kScheme.size())) : "");
@@ -47,10 +47,10 @@ void Doorman::check_token(const Head& head) const {
 }
 
 // A page can send a POST to any address, and can make a name of its own lead to loopback.
-void Doorman::check_origin(const Head& head) const {
+void Authenticator::check_origin(const RequestHeader& header) const {
   if (!token_.empty()) return;
-  const std::string_view host = head["host"];
-  const std::string_view origin = head["origin"];
+  const std::string_view host = header["host"];
+  const std::string_view origin = header["origin"];
   if (!origin.empty() && !origin.ends_with(text("://{}", host)))
     refuse(Status::forbidden, "pages of other sites may not call this server");
   const std::string_view name = host.substr(0, host.find(':'));

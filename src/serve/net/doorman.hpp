@@ -5,18 +5,18 @@
 
 namespace tilewise::serve {
 
-/// That of the file, or else of $TILEWISE_TOKEN. It may be empty.
+/// Returns the token in the file, or else $TILEWISE_TOKEN. It may be empty.
 std::string bearer_token(const Credentials& credentials);
 
 /// Decides who may call.
-class Doorman {
+class Authenticator {
  public:
   /// Fails if the options would leave the server open to others by accident.
-  Doorman(const ServeOptions& options, const Credentials& credentials);
+  Authenticator(const ServeOptions& options, const Credentials& credentials);
 
-  void check_token(const Head& head) const;
+  void check_token(const RequestHeader& header) const;
   /// Refuses what a browser sends for another site's page.
-  void check_origin(const Head& head) const;
+  void check_origin(const RequestHeader& header) const;
 
  private:
   std::string token_;

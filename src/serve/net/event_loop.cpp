@@ -30,7 +30,7 @@ std::vector<Tcp::endpoint> addresses_of(const Endpoint& endpoint) {
   Failure failure;
   const auto found = Tcp::resolver(context).resolve(endpoint.host, std::to_string(endpoint.port),
                                                     Tcp::resolver::numeric_service, failure);
-  if (failure) fail(Fault::system, "{}: {}; check the name", endpoint.host, failure.message());
+  if (failure) fail(ErrorKind::system, "{}: {}; check the name", endpoint.host, failure.message());
   std::vector<Tcp::endpoint> all(found.begin(), found.end());
   std::ranges::stable_partition(all,
                                 [](const Tcp::endpoint& each) { return each.address().is_v4(); });
@@ -43,11 +43,11 @@ class Socket final : public Connection, public std::enable_shared_from_this<Sock
  public:
   using All = std::set<std::shared_ptr<Socket>>;
 
-  Socket(Tcp::socket socket, TlsContext tls, bool is_surplus, double patience, All& all)
+  Socket(Tcp::socket socket, TlsContext tls, bool is_surplus, double timeout, All& all)
       : socket_(std::move(socket)),
         context_(std::move(tls)),
         is_surplus_(is_surplus),
-        patience_(patience),
+        timeout_(timeout),
         all_(all) {
     if (context_) tls_.emplace(socket_, *context_);
   }
@@ -60,7 +60,7 @@ class Socket final : public Connection, public std::enable_shared_from_this<Sock
     const auto begin = [this, hold = Hold{shared_from_this()}](Failure failure) {
       if (failure) return close(failure.message());
       is_open_ = true;
-      tell([&] { session_->on_open(); });
+      notify([&] { session_->on_open(); });
       read();
     };
     all_.insert(shared_from_this());
@@ -73,7 +73,7 @@ class Socket final : public Connection, public std::enable_shared_from_this<Sock
   }
   void flush() override {
     if (is_writing_ || unsent_.empty() || is_closed_) return;
-    patience_.restart();
+    timeout_.restart();
     send();
   }
   bool has_unsent() const override { return !unsent_.empty(); }
@@ -84,7 +84,7 @@ class Socket final : public Connection, public std::enable_shared_from_this<Sock
   bool is_surplus() const override { return is_surplus_; }
   void abort() override { close("the connection was closed"); }
 
-  void tell(const std::function<void()>& call) override try {
+  void notify(const std::function<void()>& call) override try {
     if (!is_closed_ && !is_finishing_) call();
   } catch (const std::exception& error) {
     close(error.what());
@@ -96,13 +96,13 @@ class Socket final : public Connection, public std::enable_shared_from_this<Sock
         is_finishing_ && !has_unsent() && seconds_between(last_read_, now) > kSecondsToLinger;
     const bool has_overstayed = is_surplus_ && seconds_between(opened_, now) > kSecondsForSurplus;
     if (has_lingered || has_overstayed ||
-        ((!is_open_ || is_writing_ || is_finishing_) && patience_.is_over(now)))
+        ((!is_open_ || is_writing_ || is_finishing_) && timeout_.is_over(now)))
       return close("it timed out");
-    if (is_open_) tell([&] { session_->on_tick(now); });
+    if (is_open_) notify([&] { session_->on_tick(now); });
   }
-  void wind_down() {
+  void drain() {
     if (!std::exchange(is_winding_down_, true))
-      is_open_ ? tell([&] { session_->wind_down(); }) : abort();
+      is_open_ ? notify([&] { session_->drain(); }) : abort();
   }
 
  private:
@@ -124,7 +124,7 @@ class Socket final : public Connection, public std::enable_shared_from_this<Sock
     auto take = [this, hold = Hold{shared_from_this()}](Failure failure, size_t count) {
       if (failure) return close(failure.message());
       if (is_finishing_) last_read_ = Clock::now();
-      tell([&] { session_->on_bytes({received_.get(), count}); });
+      notify([&] { session_->on_bytes({received_.get(), count}); });
       if (count == kWaitingBytes && !tls_) read_more();
       if (!is_closed_) read();
     };
@@ -138,7 +138,7 @@ class Socket final : public Connection, public std::enable_shared_from_this<Sock
     thread_local std::vector<char> shared(kSharedBytes);
     Failure ignored;
     if (const size_t count = socket_.read_some(asio::buffer(shared), ignored); count > 0)
-      tell([&] { session_->on_bytes({shared.data(), count}); });
+      notify([&] { session_->on_bytes({shared.data(), count}); });
   }
 
   void send() {
@@ -149,12 +149,12 @@ class Socket final : public Connection, public std::enable_shared_from_this<Sock
     auto next = [this, hold = Hold{shared_from_this()}](Failure failure, size_t count) {
       is_writing_ = false;
       if (failure) return close(failure.message());
-      patience_.count(count);
+      timeout_.count(count);
       for (sent_ += count; has_unsent() && sent_ >= unsent_.front().bytes.size();
            unsent_.pop_front())
         sent_ -= unsent_.front().bytes.size();
       if (has_unsent()) return send();
-      is_finishing_ ? linger() : tell([&] { session_->on_sent(); });
+      is_finishing_ ? linger() : notify([&] { session_->on_sent(); });
     };
     is_writing_ = true;
     tls_ ? tls_->async_write_some(parts, std::move(next))
@@ -165,7 +165,7 @@ class Socket final : public Connection, public std::enable_shared_from_this<Sock
   void linger() {
     Failure ignored;
     std::ignore = socket_.shutdown(Tcp::socket::shutdown_send, ignored);
-    patience_.restart();
+    timeout_.restart();
     last_read_ = Clock::now();
   }
 
@@ -190,7 +190,7 @@ class Socket final : public Connection, public std::enable_shared_from_this<Sock
   std::optional<asio::ssl::stream<Tcp::socket&>> tls_;
   bool is_surplus_;
   Clock::time_point opened_ = Clock::now();
-  Patience patience_;
+  Deadline timeout_;
   All& all_;
   std::shared_ptr<Session> session_;
   std::unique_ptr<char[]> received_ = std::make_unique_for_overwrite<char[]>(kWaitingBytes);
@@ -227,9 +227,9 @@ struct EventLoop::State {
       // Out of descriptors, another try at once would spin. The next tick makes one.
       if (failure || !listener.acceptor.is_open()) return;
       accept(listener);
-      if (std::ssize(sockets) >= most_connections + kSurplusConnections) return;
-      const bool is_surplus = std::ssize(sockets) >= most_connections;
-      std::make_shared<Socket>(std::move(socket), listener.tls, is_surplus, patience, sockets)
+      if (std::ssize(sockets) >= max_connections + kSurplusConnections) return;
+      const bool is_surplus = std::ssize(sockets) >= max_connections;
+      std::make_shared<Socket>(std::move(socket), listener.tls, is_surplus, timeout, sockets)
           ->open(listener.open, asio::ssl::stream_base::server);
     });
   }
@@ -239,8 +239,8 @@ struct EventLoop::State {
     for (const auto& socket : sockets) socket->tick(now);
   }
 
-  Index most_connections;
-  double patience;
+  Index max_connections;
+  double timeout;
   asio::io_context context{1};
   std::list<Listener> listeners;
   Socket::All sockets;
@@ -253,8 +253,8 @@ Index EventLoop::bytes_per_connection(bool has_tls) {
   return kPlain + (has_tls ? 96 * kKiB : 0);
 }
 
-EventLoop::EventLoop(Index most_connections, double patience)
-    : state_(std::make_unique<State>(most_connections, patience)) {}
+EventLoop::EventLoop(Index max_connections, double timeout)
+    : state_(std::make_unique<State>(max_connections, timeout)) {}
 EventLoop::~EventLoop() = default;
 
 int EventLoop::listen(const Endpoint& endpoint, Open open) {
@@ -265,7 +265,7 @@ int EventLoop::listen(const Endpoint& endpoint, Open open) {
         Tcp::acceptor(state_->context, address), tls, std::move(open));
     return listener.acceptor.local_endpoint().port();
   } catch (const boost::system::system_error& error) {
-    fail(Fault::system, "cannot listen on port {} of {}: {}; choose another", endpoint.port,
+    fail(ErrorKind::system, "cannot listen on port {} of {}: {}; choose another", endpoint.port,
          endpoint.host, error.code().message());
   }
 }
@@ -276,9 +276,9 @@ void EventLoop::connect(const Endpoint& endpoint, const Open& open) {
   Failure failure;
   asio::connect(socket, addresses_of(endpoint), failure);
   if (failure)
-    fail(Fault::system, "cannot reach port {} of {}: {}; check that the server runs", endpoint.port,
-         endpoint.host, failure.message());
-  std::make_shared<Socket>(std::move(socket), state_->client_tls, false, state_->patience,
+    fail(ErrorKind::system, "cannot reach port {} of {}: {}; check that the server runs",
+         endpoint.port, endpoint.host, failure.message());
+  std::make_shared<Socket>(std::move(socket), state_->client_tls, false, state_->timeout,
                            state_->sockets)
       ->open(open, asio::ssl::stream_base::client);
 }
@@ -300,10 +300,10 @@ void EventLoop::run(const std::function<void(Clock::time_point)>& on_tick) {
   }
 }
 
-void EventLoop::wind_down() {
+void EventLoop::drain() {
   state_->is_winding_down = true;
   for (Listener& listener : state_->listeners) listener.acceptor.close();
-  for (const auto& socket : state_->sockets) socket->wind_down();
+  for (const auto& socket : state_->sockets) socket->drain();
 }
 
 }  // namespace tilewise::serve

@@ -24,13 +24,13 @@ inline Clock::time_point later(Clock::time_point time, double seconds) {
 }
 
 /// How long a peer may take to send or to take something: a fixed time, and more for each byte.
-class Patience {
+class Deadline {
  public:
   static constexpr double kSlowestBytesPerSecond = 64 * kKiB;
 
-  explicit Patience(double seconds) : seconds_(seconds) {}
+  explicit Deadline(double seconds) : seconds_(seconds) {}
 
-  void restart() { *this = Patience(seconds_); }
+  void restart() { *this = Deadline(seconds_); }
   void count(size_t bytes) {
     bytes_ += static_cast<double>(bytes);
     latest_ = Clock::now();
@@ -59,7 +59,7 @@ class Connection {
   virtual void finish() = 0;
   virtual void abort() = 0;
   /// Makes a call to its session, unless it is ending. An exception closes it.
-  virtual void tell(const std::function<void()>& call) = 0;
+  virtual void notify(const std::function<void()>& call) = 0;
   /// It is past the limit, and is kept for a moment only so that it can be told so.
   virtual bool is_surplus() const = 0;
 };
@@ -76,7 +76,7 @@ class Session : public std::enable_shared_from_this<Session> {
   /// Several times a second.
   virtual void on_tick(Clock::time_point /*now*/) {}
   /// Asks it to end once its requests are answered.
-  virtual void wind_down() {}
+  virtual void drain() {}
   /// The last call.
   virtual void on_closed(const std::string& /*why*/) {}
 };
@@ -99,15 +99,15 @@ struct Endpoint {
 
 class EventLoop {
  public:
-  static constexpr Index kMostConnections = 1024;
+  static constexpr Index kMaxConnections = 1024;
   static constexpr Index kSurplusConnections = 64;
   using Open = std::function<std::shared_ptr<Session>(Connection&)>;
 
-  /// Without its requests.
+  /// Leaves out the memory of its requests.
   static Index bytes_per_connection(bool has_tls);
 
-  /// It accepts this many connections. `patience` is in seconds.
-  EventLoop(Index most_connections, double patience);
+  /// It accepts this many connections. `timeout` is in seconds.
+  EventLoop(Index max_connections, double timeout);
   ~EventLoop();
 
   /// Returns the port.
@@ -117,11 +117,11 @@ class EventLoop {
   /// The only call that other threads may make.
   void post(std::function<void()> work);
   void at(Clock::time_point time, std::function<void()> work);
-  /// Returns after `wind_down`, once no connection is left. It calls `on_tick` often. A lack of
-  /// memory costs a connection or a tick, and does not end it.
+  /// Returns after `drain`, once no connection is left. It calls `on_tick` often. A lack of memory
+  /// costs a connection or a tick, and does not end it.
   void run(const std::function<void(Clock::time_point)>& on_tick);
   /// Stops listening, and tells every session that has not been told.
-  void wind_down();
+  void drain();
 
  private:
   struct State;

@@ -67,15 +67,15 @@ int reporting_failure(Step step) {
 
 class GrpcSession final : public Session {
  public:
-  GrpcSession(Connection& connection, Gate& gate)
-      : connection_(connection), gate_(gate), idle_(gate.limits.patience) {
+  GrpcSession(Connection& connection, RequestHandler& handler)
+      : connection_(connection), handler_(handler), idle_(handler.limits.timeout) {
     nghttp2_session* made = nullptr;
     require_memory(nghttp2_session_server_new(&made, callbacks(), this));
     session_.reset(made);
   }
 
   void on_open() override {
-    tables_ = Lease(gate_.pool, kBytesPerSession);
+    tables_ = Lease(handler_.pool, kBytesPerSession);
     const nghttp2_settings_entry settings[] = {
         {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, kMostStreams},
         {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, kWindowBytes},
@@ -105,13 +105,13 @@ class GrpcSession final : public Session {
       }
       if (!stream.patience.is_over(now)) continue;
       if (stream.reply) return connection_.abort();
-      if (stream.call) respond(id, gate_.reply_to(gate_.impatience()));
+      if (stream.call) respond(id, handler_.reply_to(handler_.timeout_error()));
     }
-    if (streams_.empty() && idle_.is_over(now)) wind_down();
+    if (streams_.empty() && idle_.is_over(now)) drain();
     pump();
   }
 
-  void wind_down() override {
+  void drain() override {
     if (std::exchange(is_winding_down_, true)) return;
     require_memory(nghttp2_submit_goaway(session_.get(), NGHTTP2_FLAG_NONE,
                                          nghttp2_session_get_last_proc_stream_id(session_.get()),
@@ -136,7 +136,7 @@ class GrpcSession final : public Session {
       patience.restart();
     }
 
-    Patience patience;
+    Deadline patience;
     Lease lease;
     std::stop_source left;
     std::shared_ptr<Call> call;  // While it arrives.
@@ -160,7 +160,7 @@ class GrpcSession final : public Session {
       if (stream != self.streams_.end() && stream->second.call) step(self, stream->second);
     } catch (...) {
       return reporting_failure(
-          [&] { self.respond(id, self.gate_.reply_to(Refusal::of_current())); });
+          [&] { self.respond(id, self.handler_.reply_to(StatusError::from_current_exception())); });
     }
     return 0;
   }
@@ -195,11 +195,11 @@ class GrpcSession final : public Session {
     return receive(session, frame->hd.stream_id, [&](GrpcSession&, Stream& stream) {
       stream.lease.admit(
           static_cast<Index>(sizeof(Headers::value_type) + name_length + value_length));
-      if (stream.lease.bytes() > kBytesPerStream + kMostHeaderBytes)
+      if (stream.lease.bytes() > kBytesPerStream + kMaxHeaderBytes)
         refuse(Status::header_too_large, "the metadata is over the limit of {}",
-               format_bytes(kMostHeaderBytes));
-      stream.call->head.headers.emplace_back(as_text(name, name_length),
-                                             as_text(value, value_length));
+               format_bytes(kMaxHeaderBytes));
+      stream.call->header.headers.emplace_back(as_text(name, name_length),
+                                               as_text(value, value_length));
     });
   }
 
@@ -213,7 +213,7 @@ class GrpcSession final : public Session {
       stream.prefix += start;
       if (stream.prefix.size() < kPrefixBytes) return;
       const size_t length = length_in(stream.prefix);
-      self.gate_.check_size(length);
+      self.handler_.check_size(length);
       if (stream.call->body.size() + bytes.size() > length)
         refuse(Status::malformed, "a call takes one message");
       stream.call->body.reserve(length);
@@ -225,8 +225,8 @@ class GrpcSession final : public Session {
     if (frame->hd.type != NGHTTP2_HEADERS && frame->hd.type != NGHTTP2_DATA) return 0;
     return receive(session, frame->hd.stream_id, [&](GrpcSession& self, Stream& stream) {
       if (frame->hd.type == NGHTTP2_HEADERS) {
-        stream.call->head.path = stream.call->head[":path"];
-        self.gate_.admit(*stream.call);
+        stream.call->header.path = stream.call->header[":path"];
+        self.handler_.admit(*stream.call);
       }
       if ((frame->hd.flags & NGHTTP2_FLAG_END_STREAM) != 0)
         self.dispatch(frame->hd.stream_id, stream);
@@ -274,9 +274,10 @@ class GrpcSession final : public Session {
 
   void open_stream(int32_t id) {
     Stream& stream =
-        streams_.try_emplace(id, Patience(gate_.limits.patience), Lease(gate_.pool)).first->second;
-    stream.call = std::make_shared<Call>(Call{.lease = Lease(gate_.pool),
-                                              .left = stream.left.get_token(),
+        streams_.try_emplace(id, Deadline(handler_.limits.timeout), Lease(handler_.pool))
+            .first->second;
+    stream.call = std::make_shared<Call>(Call{.lease = Lease(handler_.pool),
+                                              .disconnected = stream.left.get_token(),
                                               .is_surplus = connection_.is_surplus()});
   }
 
@@ -284,7 +285,7 @@ class GrpcSession final : public Session {
     const std::shared_ptr<Call> call = std::exchange(stream.call, nullptr);
     if (stream.prefix.size() < kPrefixBytes || call->body.size() != length_in(stream.prefix))
       refuse(Status::malformed, "the message is cut short");
-    if (stream.prefix.front() != 0) call->encoding = call->head["grpc-encoding"];
+    if (stream.prefix.front() != 0) call->encoding = call->header["grpc-encoding"];
     dispatcher_.dispatch(call, [this, id](Reply reply) {
       respond(id, std::move(reply));
       pump();
@@ -339,9 +340,9 @@ class GrpcSession final : public Session {
   }
 
   Connection& connection_;
-  Gate& gate_;
-  Dispatcher dispatcher_{*this, connection_, gate_};
-  Patience idle_;
+  RequestHandler& handler_;
+  Dispatcher dispatcher_{*this, connection_, handler_};
+  Deadline idle_;
   Lease tables_;
   std::map<int32_t, Stream> streams_;
   std::unique_ptr<nghttp2_session, void (*)(nghttp2_session*)> session_{nullptr,
@@ -351,8 +352,8 @@ class GrpcSession final : public Session {
 
 }  // namespace
 
-std::shared_ptr<Session> grpc_session(Connection& connection, Gate& gate) {
-  return std::make_shared<GrpcSession>(connection, gate);
+std::shared_ptr<Session> grpc_session(Connection& connection, RequestHandler& handler) {
+  return std::make_shared<GrpcSession>(connection, handler);
 }
 
 }  // namespace tilewise::serve

@@ -26,7 +26,7 @@ template <bool kIsRequest>
 class BeastParser final : public HttpReader::Parser, http::basic_parser<kIsRequest> {
  public:
   BeastParser() {
-    this->header_limit(kMostHeaderBytes);
+    this->header_limit(kMaxHeaderBytes);
     this->body_limit(boost::none);
   }
 
@@ -40,9 +40,9 @@ class BeastParser final : public HttpReader::Parser, http::basic_parser<kIsReque
       on_start(std::move(start_));
     }
     if (error == http::error::header_limit ||
-        (error == http::error::need_more && std::ssize(bytes) > kMostHeaderBytes))
+        (error == http::error::need_more && std::ssize(bytes) > kMaxHeaderBytes))
       refuse(Status::header_too_large, "the headers are over the limit of {}",
-             format_bytes(kMostHeaderBytes));
+             format_bytes(kMaxHeaderBytes));
     if (error && error != http::error::need_more)
       refuse(Status::malformed, "this is not valid HTTP/1: {}", error.message());
     return this->is_done();
@@ -51,7 +51,7 @@ class BeastParser final : public HttpReader::Parser, http::basic_parser<kIsReque
  private:
   void on_request_impl(http::verb /*verb*/, BeastText method, BeastText target, int /*version*/,
                        BeastError& /*error*/) override {
-    start_.head = {method, target};
+    start_.header = {method, target};
   }
   void on_response_impl(int status, BeastText /*reason*/, int /*version*/,
                         BeastError& /*error*/) override {
@@ -59,7 +59,7 @@ class BeastParser final : public HttpReader::Parser, http::basic_parser<kIsReque
   }
   void on_field_impl(http::field /*field*/, BeastText name, BeastText value,
                      BeastError& /*error*/) override {
-    start_.head.headers.emplace_back(lower_case(name), value);
+    start_.header.headers.emplace_back(lower_case(name), value);
   }
   void on_trailer_field_impl(http::field /*field*/, BeastText /*name*/, BeastText /*value*/,
                              BeastError& /*error*/) override {}

@@ -4,12 +4,12 @@
 
 namespace tilewise::serve {
 
-/// Parses one HTTP/1 message, from bytes as they come. Throws a Refusal if it is malformed.
+/// Parses one HTTP/1 message, from bytes as they come. Throws a StatusError if it is malformed.
 class HttpReader {
  public:
   enum class Kind { request, response };
   struct Start {
-    Head head;
+    RequestHeader header;
     int status = 0;
     std::optional<std::uint64_t> length;
     bool keeps_alive = false;
@@ -29,7 +29,7 @@ class HttpReader {
   std::unique_ptr<Parser> parser_;
 };
 
-/// "Not Found".
+/// Returns text such as "Not Found".
 std::string_view reason_for(Status status);
 
 }  // namespace tilewise::serve

@@ -12,11 +12,11 @@ constexpr Index kFilePieceBytes = 256 * kKiB;
 // Takes one request at a time. It goes on reading, and so learns when the caller leaves.
 class HttpSession final : public Session {
  public:
-  HttpSession(Connection& connection, Gate& gate)
+  HttpSession(Connection& connection, RequestHandler& handler)
       : connection_(connection),
-        gate_(gate),
-        patience_(gate.limits.patience),
-        ahead_lease_(gate.pool),
+        handler_(handler),
+        patience_(handler.limits.timeout),
+        ahead_lease_(handler.pool),
         is_last_(connection.is_surplus()) {}
 
   void on_bytes(std::string_view bytes) override {
@@ -40,10 +40,10 @@ class HttpSession final : public Session {
     if (dispatcher_.has_lost_a_call()) return connection_.abort();
     if (!patience_.is_over(now)) return;
     if (state_ == State::idle) connection_.abort();
-    if (state_ == State::receiving) turn_away(gate_.impatience());
+    if (state_ == State::receiving) turn_away(handler_.timeout_error());
   }
 
-  void wind_down() override {
+  void drain() override {
     is_last_ = true;
     if (state_ == State::idle) connection_.abort();
   }
@@ -57,35 +57,35 @@ class HttpSession final : public Session {
     if (state_ == State::idle && !bytes.empty()) begin();
     const bool is_complete = state_ == State::receiving && reader_->take(bytes);
     if (bytes.size() > kMostAheadBytes) return connection_.abort();
-    ahead_lease_ = Lease(gate_.pool, std::ssize(bytes));
+    ahead_lease_ = Lease(handler_.pool, std::ssize(bytes));
     ahead_ = bytes;
     if (is_complete) dispatch();
   } catch (...) {
-    turn_away(Refusal::of_current());
+    turn_away(StatusError::from_current_exception());
   }
 
   void begin() {
     state_ = State::receiving;
     wants_body_ = true;
-    call_ = std::make_shared<Call>(Call{.lease = Lease(gate_.pool),
-                                        .left = left_.get_token(),
+    call_ = std::make_shared<Call>(Call{.lease = Lease(handler_.pool),
+                                        .disconnected = left_.get_token(),
                                         .is_surplus = connection_.is_surplus()});
     reader_.emplace(
         HttpReader::Kind::request, [this](HttpReader::Start start) { admit(std::move(start)); },
         [this](std::string_view bytes) {
-          gate_.check_size(call_->body.size() + bytes.size());
+          handler_.check_size(call_->body.size() + bytes.size());
           append_to_body(*call_, bytes);
         });
   }
 
   void admit(HttpReader::Start start) {
-    Head& head = call_->head = std::move(start.head);
+    RequestHeader& head = call_->header = std::move(start.header);
     keeps_alive_ = start.keeps_alive;
     wants_body_ = head.method != "HEAD";
     if (!wants_body_) head.method = "GET";
     call_->encoding = head["content-encoding"];
-    gate_.admit(*call_);
-    gate_.check_size(start.length.value_or(0));
+    handler_.admit(*call_);
+    handler_.check_size(start.length.value_or(0));
     call_->body.reserve(start.length.value_or(0));  // Its pages count only as they are filled.
     if (head["expect"] != "100-continue") return;
     connection_.write("HTTP/1.1 100 Continue\r\n\r\n");
@@ -99,11 +99,11 @@ class HttpSession final : public Session {
   }
 
   // What is left of the request cannot be told from the next.
-  void turn_away(const Refusal& refusal) {
+  void turn_away(const StatusError& refusal) {
     if (state_ != State::receiving) return connection_.abort();
     keeps_alive_ = false;
     call_.reset();
-    send(gate_.reply_to(refusal));
+    send(handler_.reply_to(refusal));
     connection_.finish();
   }
 
@@ -124,7 +124,7 @@ class HttpSession final : public Session {
 
   void send_piece() {
     const Index bytes = std::min(file_left_.size(), kFilePieceBytes);
-    Lease lease(gate_.pool, bytes);
+    Lease lease(handler_.pool, bytes);
     std::string piece(bytes, '\0');
     file_->read(std::exchange(file_left_.begin, file_left_.begin + bytes),
                 std::as_writable_bytes(std::span(piece)));
@@ -133,10 +133,10 @@ class HttpSession final : public Session {
   }
 
   Connection& connection_;
-  Gate& gate_;
-  Dispatcher dispatcher_{*this, connection_, gate_};
+  RequestHandler& handler_;
+  Dispatcher dispatcher_{*this, connection_, handler_};
   State state_ = State::idle;
-  Patience patience_;
+  Deadline patience_;
   std::string ahead_;
   Lease ahead_lease_;
   std::optional<HttpReader> reader_;
@@ -151,8 +151,8 @@ class HttpSession final : public Session {
 
 }  // namespace
 
-std::shared_ptr<Session> http_session(Connection& connection, Gate& gate) {
-  return std::make_shared<HttpSession>(connection, gate);
+std::shared_ptr<Session> http_session(Connection& connection, RequestHandler& handler) {
+  return std::make_shared<HttpSession>(connection, handler);
 }
 
 }  // namespace tilewise::serve

@@ -7,20 +7,20 @@
 
 namespace tilewise::serve {
 
-/// What an answer needs of its request, beside the outputs.
-struct Envelope {
+/// What a response needs of its request, beside the outputs.
+struct RequestMeta {
   std::string model;
   std::string id;
   std::vector<bool> binary;  ///< For each output that was asked for, in HTTP.
   bool are_all_binary = false;
 };
 
-/// The inquiry has its lease, and gets all else that the body says.
-Envelope read_http_inquiry(const Call& call, Inquiry& inquiry, MemoryPool& pool);
-Reply write_http_answer(const Answer& answer, const Envelope& envelope, MemoryPool& pool);
+/// The request has its lease, and gets all else that the body says.
+RequestMeta read_http_request(const Call& call, InferRequest& request, MemoryPool& pool);
+Reply write_http_response(const InferResponse& answer, const RequestMeta& meta, MemoryPool& pool);
 
-Envelope read_grpc_inquiry(const Call& call, Inquiry& inquiry, MemoryPool& pool);
-Reply write_grpc_answer(const Answer& answer, const Envelope& envelope, MemoryPool& pool);
+RequestMeta read_grpc_request(const Call& call, InferRequest& request, MemoryPool& pool);
+Reply write_grpc_response(const InferResponse& answer, const RequestMeta& meta, MemoryPool& pool);
 
 inline constexpr std::string_view kJsonLengthHeader = "inference-header-content-length";
 

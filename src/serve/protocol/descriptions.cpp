@@ -8,13 +8,13 @@ namespace {
 
 constexpr const char* kPlatform = "onnxruntime_onnx";  // Clients know an ONNX model by this.
 
-void describe_port(const Signature::Port& port, inference::TensorHeader& header) {
+void describe_port(const Signature::TensorSpec& port, inference::TensorHeader& header) {
   header.set_name(port.name);
   header.set_datatype(std::string(name_of(port.type)));
   header.mutable_shape()->Add(port.shape.begin(), port.shape.end());
 }
 
-void configure_port(const Signature::Port& port, bool has_batch, auto& to) {
+void configure_port(const Signature::TensorSpec& port, bool has_batch, auto& to) {
   to.set_name(port.name);
   to.set_data_type(static_cast<inference::DataType>(config_type_of(port.type)));
   to.mutable_dims()->Add(port.shape.begin() + (has_batch && !port.shape.empty() ? 1 : 0),
@@ -46,7 +46,7 @@ inference::ServerMetadata server_metadata() {
 
 bool is_ready(const Repository& repository, const std::string& name, std::string_view version) try {
   return repository.find(name, version) != nullptr;
-} catch (const Refusal&) {
+} catch (const StatusError&) {
   return false;
 }
 
@@ -57,9 +57,9 @@ inference::ModelMetadata metadata_of(const Repository& repository, const ServedM
   for (const Repository::Model& each : repository.ready_models()) {
     if (each->name == model.name) metadata.add_versions(each->version);
   }
-  for (const Signature::Port& port : model.signature().inputs)
+  for (const Signature::TensorSpec& port : model.signature().inputs)
     describe_port(port, *metadata.add_inputs());
-  for (const Signature::Port& port : model.signature().outputs)
+  for (const Signature::TensorSpec& port : model.signature().outputs)
     describe_port(port, *metadata.add_outputs());
   return metadata;
 }
@@ -70,27 +70,27 @@ inference::ModelConfig config_of(const ServedModel& model) {
   config.set_name(model.name);
   config.set_platform(kPlatform);
   config.set_backend(std::string(model.placements().front().engine->name()));
-  config.set_max_batch_size(static_cast<int>(model.most_rows()));
+  config.set_max_batch_size(static_cast<int>(model.max_batch_size()));
   config.set_default_model_filename(as_utf8(model.config.file_name));
-  for (const Signature::Port& port : model.signature().inputs) {
+  for (const Signature::TensorSpec& port : model.signature().inputs) {
     Stated::Input& input = *config.add_input();
-    configure_port(port, model.most_rows() > 0, input);
-    if (const Config::Port* stated = model.config.find(port.name, false))
+    configure_port(port, model.max_batch_size() > 0, input);
+    if (const Config::TensorConfig* stated = model.config.find(port.name, false))
       input.set_format(static_cast<Stated::Input::Format>(stated->format));
   }
-  for (const Signature::Port& port : model.signature().outputs)
-    configure_port(port, model.most_rows() > 0, *config.add_output());
-  for (const ServedModel::Placement& placement : model.placements()) {
+  for (const Signature::TensorSpec& port : model.signature().outputs)
+    configure_port(port, model.max_batch_size() > 0, *config.add_output());
+  for (const ServedModel::DeviceInstances& position : model.placements()) {
     Stated::Instances& group = *config.add_instance_group();
-    const std::optional<int> gpu = gpu_number(placement.device);
-    group.set_count(placement.instances);
+    const std::optional<int> gpu = gpu_number(position.device);
+    group.set_count(position.instances);
     group.set_kind(gpu ? Stated::Instances::KIND_GPU : Stated::Instances::KIND_CPU);
     if (gpu) group.add_gpus(*gpu);
   }
-  if (!model.joins_requests()) return config;
+  if (!model.batches_requests()) return config;
   Stated::Batching& batching = *config.mutable_dynamic_batching();
-  if (model.config.preferred_rows > 0)
-    batching.add_preferred_batch_size(static_cast<int>(model.config.preferred_rows));
+  if (model.config.preferred_batch_size > 0)
+    batching.add_preferred_batch_size(static_cast<int>(model.config.preferred_batch_size));
   if (model.config.delay)
     batching.set_max_queue_delay_microseconds(
         std::llround(std::min(*model.config.delay, 1e9) * 1e6));

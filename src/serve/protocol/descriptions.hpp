@@ -12,7 +12,7 @@ inference::ServerMetadata server_metadata();
 bool is_ready(const Repository& repository, const std::string& name, std::string_view version);
 inference::ModelMetadata metadata_of(const Repository& repository, const ServedModel& model);
 inference::ModelConfig config_of(const ServedModel& model);
-/// Of all models if the name is empty, and of all versions if that is.
+/// Covers all models if the name is empty, and all versions if that is.
 inference::StatisticsResponse statistics_of(const Repository& repository, const std::string& name,
                                             const std::string& version);
 inference::IndexResponse index_of(const Repository& repository, bool only_ready);

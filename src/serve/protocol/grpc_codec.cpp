@@ -24,7 +24,7 @@ enum WireType : uint32_t { varint = 0, eight_bytes = 1, delimited = 2, four_byte
 constexpr int kWireTypeBits = 3;
 
 [[noreturn]] void fail_as_garbled() {
-  fail(Fault::usage, "the message is not a valid ModelInferRequest");
+  fail(ErrorKind::usage, "the message is not a valid ModelInferRequest");
 }
 
 uint64_t take_varint(std::string_view& rest) {
@@ -65,14 +65,14 @@ uint64_t contents_field_of(Element type) {
   return found != std::end(kFields) ? found->second : 0;
 }
 
-void append_integers(std::string_view varints, AnyTensor& tensor, Index most_bytes) {
+void append_integers(std::string_view varints, AnyTensor& tensor, Index max_bytes) {
   with_element(tensor.type, [&]<class T>(T) {
     if constexpr (std::is_integral_v<T>) {
-      while (!varints.empty() && std::ssize(tensor.bytes) <= most_bytes) {
+      while (!varints.empty() && std::ssize(tensor.bytes) <= max_bytes) {
         const auto value = static_cast<std::conditional_t<std::is_signed_v<T>, int64_t, uint64_t>>(
             take_varint(varints));
         if (!std::in_range<T>(value))
-          fail(Fault::usage, "{} is not of the datatype {}", value, name_of(tensor.type));
+          fail(ErrorKind::usage, "{} is not of the datatype {}", value, name_of(tensor.type));
         append_value(tensor.bytes, static_cast<T>(value));
       }
     }
@@ -88,12 +88,13 @@ void read_contents(std::string_view contents, AnyTensor& tensor, Lease& lease) {
   tensor.bytes.reserve(most);
   for_each_field(contents, [&](uint64_t field, std::string_view value, std::string_view) {
     if (field != contents_field_of(tensor.type))
-      fail(Fault::usage, "its contents are not those of {}", name_of(tensor.type));
+      fail(ErrorKind::usage, "its contents are not those of {}", name_of(tensor.type));
     const bool is_real = tensor.type == Element::f32 || tensor.type == Element::f64;
     if (tensor.type == Element::text) return append_text(tensor.bytes, value);
     if (!is_real) append_integers(value, tensor, most);
     if (std::ssize(tensor.bytes) + (is_real ? std::ssize(value) : 0) > most)
-      fail(Fault::usage, "it has more values than its shape {} takes", shape_text(tensor.shape));
+      fail(ErrorKind::usage, "it has more values than its shape {} takes",
+           format_shape(tensor.shape));
     if (is_real) tensor.bytes += value;
   });
 }
@@ -119,9 +120,9 @@ struct SplitRequest {
 
   void count(size_t bytes) {
     described += static_cast<Index>(bytes);
-    if (described > kMostDescriptionBytes)
+    if (described > kMaxMetadataBytes)
       refuse(Status::too_large, "the request is over the limit of {}, without its values",
-             format_bytes(kMostDescriptionBytes));
+             format_bytes(kMaxMetadataBytes));
   }
   void keep(std::string& to, std::string_view bytes) {
     count(bytes.size());
@@ -141,54 +142,56 @@ Index natural_in(const google::protobuf::Map<std::string, inference::Parameter>&
   if (found->second.has_natural())
     return static_cast<Index>(std::min<uint64_t>(found->second.natural(), INT64_MAX));
   if (!found->second.has_integer() || found->second.integer() < 0)
-    fail(Fault::usage, "'{}' must be a whole number, 0 or more", key);
+    fail(ErrorKind::usage, "'{}' must be a whole number, 0 or more", key);
   return found->second.integer();
 }
 
 }  // namespace
 
-Envelope read_grpc_inquiry(const Call& call, Inquiry& inquiry, MemoryPool& pool) {
+RequestMeta read_grpc_request(const Call& call, InferRequest& infer_request, MemoryPool& pool) {
   const SplitRequest split(call.body);
   Lease parsing(pool);
-  parsing.admit(kGrowthOfADescription * split.described);
-  inquiry.lease.admit(4 * split.described);
+  parsing.admit(kParsedJsonGrowth * split.described);
+  infer_request.lease.admit(4 * split.described);
   inference::InferRequest request;
   if (!request.ParseFromString(split.rest)) fail_as_garbled();
   if (!split.raw.empty() && split.raw.size() != split.inputs.size())
-    fail(Fault::usage, "there are {} inputs and {} raw_input_contents; give one for each",
+    fail(ErrorKind::usage, "there are {} inputs and {} raw_input_contents; give one for each",
          split.inputs.size(), split.raw.size());
   for (size_t i = 0; i < split.inputs.size(); ++i) {
     inference::TensorHeader header;
     if (!header.ParseFromString(split.inputs[i].header)) fail_as_garbled();
-    naming(text("input '{}'", header.name()), [&] {
+    with_error_context(text("input '{}'", header.name()), [&] {
       AnyTensor& tensor =
-          inquiry.inputs
+          infer_request.inputs
               .emplace_back(header.name(),
                             AnyTensor{{element_named(header.datatype()),
                                        {header.shape().begin(), header.shape().end()}}})
               .tensor;
-      if (split.raw.empty()) return read_contents(split.inputs[i].contents, tensor, inquiry.lease);
+      if (split.raw.empty())
+        return read_contents(split.inputs[i].contents, tensor, infer_request.lease);
       if (!split.inputs[i].contents.empty())
-        fail(Fault::usage, "give contents or raw_input_contents, and not both");
-      inquiry.lease.admit(std::ssize(split.raw[i]));
+        fail(ErrorKind::usage, "give contents or raw_input_contents, and not both");
+      infer_request.lease.admit(std::ssize(split.raw[i]));
       tensor.bytes = split.raw[i];
     });
   }
-  inquiry.model = request.model_name();
-  inquiry.version = request.model_version();
-  inquiry.priority = natural_in(request.parameters(), "priority");
-  inquiry.timeout_microseconds = natural_in(request.parameters(), "timeout");
+  infer_request.model = request.model_name();
+  infer_request.version = request.model_version();
+  infer_request.priority = natural_in(request.parameters(), "priority");
+  infer_request.timeout_microseconds = natural_in(request.parameters(), "timeout");
   for (const auto& output : request.outputs())
-    inquiry.outputs.emplace_back(output.name(), natural_in(output.parameters(), "classification"));
+    infer_request.outputs.emplace_back(output.name(),
+                                       natural_in(output.parameters(), "classification"));
   return {request.model_name(), request.id()};
 }
 
-Reply write_grpc_answer(const Answer& answer, const Envelope& envelope, MemoryPool& pool) {
+Reply write_grpc_response(const InferResponse& answer, const RequestMeta& meta, MemoryPool& pool) {
   constexpr size_t kMostPrefixBytes = 11;
   inference::InferResponse response;
-  response.set_model_name(envelope.model);
+  response.set_model_name(meta.model);
   response.set_model_version(answer.version);
-  response.set_id(envelope.id);
+  response.set_id(meta.id);
   size_t bytes = 0;
   for (const auto& [name, tensor] : answer.outputs) {
     inference::TensorHeader& header = *response.add_outputs();

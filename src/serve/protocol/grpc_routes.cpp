@@ -15,7 +15,7 @@ Message parsed(const std::string& body) {
     refuse(Status::too_large, "the request is over the limit of {} for its kind",
            format_bytes(kMostBytes));
   Message message;
-  if (!message.ParseFromString(body)) fail(Fault::usage, "the message is not valid");
+  if (!message.ParseFromString(body)) fail(ErrorKind::usage, "the message is not valid");
   return message;
 }
 
@@ -43,7 +43,7 @@ Reply check_health(const Repository& models, const Call& call) {
   const std::string service = parsed<inference::HealthCheckRequest>(call.body).service();
   const bool is_known = is_our_service(service);
   Reply reply = {.body = serving_status(is_known, models.are_all_ready())};
-  if (call.head.path == kHealthWatch) {
+  if (call.header.path == kHealthWatch) {
     reply.watch = [&models, is_known](bool is_stopping) {
       return serving_status(is_known, !is_stopping && models.are_all_ready());
     };
@@ -126,38 +126,40 @@ class GrpcRoutes final : public Routes {
 
   void admit(const Call& call) override {
     // A watch may last for ever, so it cannot have one of the connections that are kept for probes.
-    if (call.head.path == kHealthWatch) return require_room(call);
-    if (call.head.path == kHealthCheck) return;
-    if (procedure_at(call.head.path).kind != Procedure::Kind::health) let_in(call);
+    if (call.header.path == kHealthWatch) return require_room(call);
+    if (call.header.path == kHealthCheck) return;
+    if (procedure_at(call.header.path).kind != Procedure::Kind::health) authorize(call);
   }
 
   void handle(const CallPtr& call) override {
-    if (call->head.path == kHealthCheck || call->head.path == kHealthWatch) {
+    if (call->header.path == kHealthCheck || call->header.path == kHealthWatch) {
       const auto check = [this, call] { return check_health(service_.repository, *call); };
-      return call->encoding.empty() ? call->answer(check()) : answer_aside(call, check);
+      return call->encoding.empty() ? call->answer(check()) : answer_async(call, check);
     }
-    const Procedure& procedure = procedure_at(call->head.path);
-    std::erase_if(call->head.headers, [](const auto& header) {
+    const Procedure& procedure = procedure_at(call->header.path);
+    std::erase_if(call->header.headers, [](const auto& header) {
       return header.first == "accept-encoding";
     });  // It is HTTP's.
     if (procedure.kind == Procedure::Kind::inference)
-      return infer(call, {read_grpc_inquiry, write_grpc_answer}, false, "", "");
+      return infer(call, {read_grpc_request, write_grpc_response}, false, "", "");
     const auto make = [this, call, &procedure] {
       return Reply{.body = procedure.answer(service_.repository, call->body)};
     };
     if (procedure.kind <= Procedure::Kind::quick && call->encoding.empty())
       return call->answer(make());
-    procedure.kind == Procedure::Kind::change ? answer_in_turn(call, make)
-                                              : answer_aside(call, make);
+    procedure.kind == Procedure::Kind::change ? answer_on_loader(call, make)
+                                              : answer_async(call, make);
   }
 
  private:
-  Reply explain(const Refusal& refusal) const override { return {refusal.status, refusal.what()}; }
+  Reply explain(const StatusError& refusal) const override {
+    return {refusal.status, refusal.what()};
+  }
 };
 
 }  // namespace
 
-std::unique_ptr<Gate> grpc_routes(Service& service, const Gate::Parts& parts) {
+std::unique_ptr<RequestHandler> grpc_routes(Service& service, const RequestHandler::Parts& parts) {
   return std::make_unique<GrpcRoutes>(service, parts);
 }
 

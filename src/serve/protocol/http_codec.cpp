@@ -9,12 +9,13 @@ namespace {
 const Json& typed(const Json& object, std::string_view key, bool (Json::*is_right)() const noexcept,
                   std::string_view kind) {
   const Json& value = member(object, key);
-  if (!value.is_null() && !(value.*is_right)()) fail(Fault::usage, "'{}' must be {}", key, kind);
+  if (!value.is_null() && !(value.*is_right)())
+    fail(ErrorKind::usage, "'{}' must be {}", key, kind);
   return value;
 }
 
 std::string string_at(const Json& object, std::string_view key) {
-  return word_of(typed(object, key, &Json::is_string, "a string"));
+  return string_of(typed(object, key, &Json::is_string, "a string"));
 }
 std::span<const Json> array_at(const Json& object, std::string_view key) {
   return elements(typed(object, key, &Json::is_array, "an array"));
@@ -37,16 +38,17 @@ bool flag_at(const Json& object, std::string_view key, bool otherwise) {
 AnyTensor read_input(const Json& input, const LiftedJson& request, std::string_view& binary,
                      Lease& lease) {
   AnyTensor tensor = {{element_named(string_at(input, "datatype"))}};
-  if (!member(input, "shape").is_array()) fail(Fault::usage, "'shape' must be an array");
+  if (!member(input, "shape").is_array()) fail(ErrorKind::usage, "'shape' must be an array");
   for (const Json& side : input["shape"]) {
-    if (!side.is_number_integer()) fail(Fault::usage, "'shape' must hold whole numbers");
+    if (!side.is_number_integer()) fail(ErrorKind::usage, "'shape' must hold whole numbers");
     tensor.shape.push_back(side.get<Index>());
   }
   const Json& parameters = parameters_of(input);
   if (parameters.contains("binary_data_size") && !input.contains("data")) {
     const Index size = natural_at(parameters, "binary_data_size");
     if (size > std::ssize(binary))
-      fail(Fault::usage, "its binary_data_size is {}, and {} bytes are left", size, binary.size());
+      fail(ErrorKind::usage, "its binary_data_size is {}, and {} bytes are left", size,
+           binary.size());
     lease.admit(size);
     tensor.bytes = binary.substr(0, size);
     binary.remove_prefix(size);
@@ -54,81 +56,82 @@ AnyTensor read_input(const Json& input, const LiftedJson& request, std::string_v
   }
   const Json& place = member(member(input, "data"), "at");
   if (!place.is_number_unsigned() || place >= request.arrays.size())
-    fail(Fault::usage, "give either an array of 'data', or a binary_data_size");
+    fail(ErrorKind::usage, "give either an array of 'data', or a binary_data_size");
   read_values(request.arrays[place], tensor, lease);
   return tensor;
 }
 
 // With no JSON before it, the body is the one input. All outputs are then binary too.
-Envelope read_raw_inquiry(const Call& call, Inquiry& inquiry) {
-  inquiry.lease.admit(std::ssize(call.body));
-  inquiry.inputs.emplace_back().tensor.bytes = call.body;
-  inquiry.is_raw = true;
-  return {.model = inquiry.model, .are_all_binary = true};
+RequestMeta read_raw_infer_request(const Call& call, InferRequest& infer_request) {
+  infer_request.lease.admit(std::ssize(call.body));
+  infer_request.inputs.emplace_back().tensor.bytes = call.body;
+  infer_request.is_raw = true;
+  return {.model = infer_request.model, .are_all_binary = true};
 }
 
 }  // namespace
 
-Envelope read_http_inquiry(const Call& call, Inquiry& inquiry, MemoryPool& pool) {
-  const std::string_view stated = call.head[kJsonLengthHeader];
+RequestMeta read_http_request(const Call& call, InferRequest& infer_request, MemoryPool& pool) {
+  const std::string_view stated = call.header[kJsonLengthHeader];
   const size_t length = stated.empty() ? call.body.size()
-                                       : naming("Inference-Header-Content-Length",
-                                                [&] { return parse_number<size_t>(stated); });
+                                       : with_error_context("Inference-Header-Content-Length", [&] {
+                                           return parse_number<size_t>(stated);
+                                         });
   if (length > call.body.size())
-    fail(Fault::usage, "Inference-Header-Content-Length is {}, and the body has {} bytes", length,
-         call.body.size());
-  if (length == 0 && !stated.empty()) return read_raw_inquiry(call, inquiry);
+    fail(ErrorKind::usage, "Inference-Header-Content-Length is {}, and the body has {} bytes",
+         length, call.body.size());
+  if (length == 0 && !stated.empty()) return read_raw_infer_request(call, infer_request);
   std::string_view binary = std::string_view(call.body).substr(length);
   Lease parsing(pool);
   const LiftedJson lifted(std::string_view(call.body).substr(0, length), parsing);
   const Json& request = lifted.rest;
-  inquiry.lease.admit(parsing.bytes() / kGrowthOfADescription * 4);  // Names and shapes.
+  infer_request.lease.admit(parsing.bytes() / kParsedJsonGrowth * 4);  // Names and shapes.
 
   for (const Json& input : array_at(request, "inputs")) {
     const std::string name = string_at(input, "name");
-    inquiry.inputs.emplace_back(name, naming(text("input '{}'", name), [&] {
-                                  return read_input(input, lifted, binary, inquiry.lease);
-                                }));
+    infer_request.inputs.emplace_back(name, with_error_context(text("input '{}'", name), [&] {
+                                        return read_input(input, lifted, binary,
+                                                          infer_request.lease);
+                                      }));
   }
   if (!binary.empty())
-    fail(Fault::usage, "{} bytes follow the last input; check each binary_data_size",
+    fail(ErrorKind::usage, "{} bytes follow the last input; check each binary_data_size",
          binary.size());
   const Json& parameters = parameters_of(request);
-  inquiry.priority = natural_at(parameters, "priority");
-  inquiry.timeout_microseconds = natural_at(parameters, "timeout");
-  Envelope envelope = {inquiry.model,
-                       string_at(request, "id"),
-                       {},
-                       flag_at(parameters, "binary_data_output", false)};
+  infer_request.priority = natural_at(parameters, "priority");
+  infer_request.timeout_microseconds = natural_at(parameters, "timeout");
+  RequestMeta meta = {infer_request.model,
+                      string_at(request, "id"),
+                      {},
+                      flag_at(parameters, "binary_data_output", false)};
   for (const Json& output : array_at(request, "outputs")) {
-    inquiry.outputs.emplace_back(string_at(output, "name"),
-                                 natural_at(parameters_of(output), "classification"));
-    envelope.binary.push_back(
-        flag_at(parameters_of(output), "binary_data", envelope.are_all_binary));
+    infer_request.outputs.emplace_back(string_at(output, "name"),
+                                       natural_at(parameters_of(output), "classification"));
+    meta.binary.push_back(flag_at(parameters_of(output), "binary_data", meta.are_all_binary));
   }
-  return envelope;
+  return meta;
 }
 
-Reply write_http_answer(const Answer& answer, const Envelope& envelope, MemoryPool& pool) {
+Reply write_http_response(const InferResponse& answer, const RequestMeta& meta, MemoryPool& pool) {
   const auto is_binary = [&](size_t i) {
-    return envelope.binary.empty() ? envelope.are_all_binary : envelope.binary[i];
+    return meta.binary.empty() ? meta.are_all_binary : meta.binary[i];
   };
   const auto quoted = [](const std::string& words) { return to_text(Json(words)); };
   std::vector<std::string> starts;
-  std::string start = text(R"({"model_name":{},"model_version":{},{}"outputs":[)",
-                           quoted(envelope.model), quoted(answer.version),
-                           envelope.id.empty() ? "" : text(R"("id":{},)", quoted(envelope.id)));
+  std::string start =
+      text(R"({"model_name":{},"model_version":{},{}"outputs":[)", quoted(meta.model),
+           quoted(answer.version), meta.id.empty() ? "" : text(R"("id":{},)", quoted(meta.id)));
   constexpr Index kClosingBytes = 4;
   Index bytes = std::ssize(start) + kClosingBytes;
   for (size_t i = 0; i < answer.outputs.size(); ++i) {
     const auto& [name, tensor] = answer.outputs[i];
     starts.push_back(text(R"({}{"name":{},"datatype":"{}","shape":{},{})", i > 0 ? "," : "",
-                          quoted(name), name_of(tensor.type), shape_text(tensor.shape),
+                          quoted(name), name_of(tensor.type), format_shape(tensor.shape),
                           is_binary(i)
                               ? text(R"("parameters":{"binary_data_size":{}})", tensor.bytes.size())
                               : R"("data":)"));
     bytes += std::ssize(starts.back()) + kClosingBytes +
-             (is_binary(i) ? std::ssize(tensor.bytes) : most_json_bytes(tensor.view()));
+             (is_binary(i) ? std::ssize(tensor.bytes) : max_json_bytes(tensor.view()));
   }
   Reply reply = {.body = std::move(start), .lease = Lease(pool, bytes)};
   reply.body.reserve(bytes);
@@ -144,7 +147,7 @@ Reply write_http_answer(const Answer& answer, const Envelope& envelope, MemoryPo
   if (has_binary) reply.headers.emplace_back(kJsonLengthHeader, std::to_string(reply.body.size()));
   for (size_t i = 0; i < starts.size(); ++i)
     reply.body += is_binary(i) ? std::string_view(answer.outputs[i].tensor.bytes) : "";
-  reply.lease.keep(std::ssize(reply.body));
+  reply.lease.shrink_to(std::ssize(reply.body));
   return reply;
 }
 

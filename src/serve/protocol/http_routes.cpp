@@ -59,7 +59,7 @@ struct Visit {
   Repository& models() const { return service.repository; }
   Repository::Model model() const { return models().find(name, version); }
   Json body() const { return parse_object(call.body, kMostSmallBodyBytes); }
-  JobBoard& jobs() const {
+  JobQueue& jobs() const {
     if (service.jobs == nullptr)
       refuse(Status::not_found, "this server takes no jobs; start it with --data-root");
     return *service.jobs;
@@ -91,7 +91,7 @@ Reply download(const std::filesystem::path& path) {
 Reply list_jobs(const Visit& visit) {
   Reply reply = reply_of(R"({"jobs":[)", "application/json");
   reply.lease = Lease(visit.pool);
-  visit.jobs().list(JobBoard::kMostJobs, [&](const Json& job) {
+  visit.jobs().list(JobQueue::kMaxJobs, [&](const Json& job) {
     const std::string words = (reply.body.ends_with('[') ? "" : ",") + to_text(job);
     reply.lease.add(2 * std::ssize(words));  // A string doubles as it grows.
     reply.body += words;
@@ -210,7 +210,7 @@ bool matches(std::string_view pattern, std::span<const std::string> path, Visit&
 }
 
 std::pair<const Route&, Visit> find_route(Service& service, MemoryPool& pool, const Call& call) {
-  const Head& head = call.head;
+  const RequestHeader& head = call.header;
   std::vector<std::string> path;
   for (const std::string_view part :
        split(std::string_view(head.path).substr(0, head.path.find('?')), '/')) {
@@ -234,22 +234,22 @@ class HttpRoutes final : public Routes {
   using Routes::Routes;
 
   void admit(const Call& call) override {
-    service_.doorman.check_origin(call.head);
-    if (find_route(service_, pool, call).first.kind != Route::Kind::open) let_in(call);
+    service_.authenticator.check_origin(call.header);
+    if (find_route(service_, pool, call).first.kind != Route::Kind::open) authorize(call);
   }
 
   void handle(const CallPtr& call) override {
     const auto [route, visit] = find_route(service_, pool, *call);
     if (route.kind == Route::Kind::inference)
-      return infer(call, {read_http_inquiry, write_http_answer},
-                   call->head[kJsonLengthHeader].empty(), visit.name, visit.version);
+      return infer(call, {read_http_request, write_http_response},
+                   call->header[kJsonLengthHeader].empty(), visit.name, visit.version);
     const auto make = [answer = route.answer, visit] { return answer(visit); };
     if (route.kind <= Route::Kind::quick) return call->answer(make());
-    route.kind == Route::Kind::change ? answer_in_turn(call, make) : answer_aside(call, make);
+    route.kind == Route::Kind::change ? answer_on_loader(call, make) : answer_async(call, make);
   }
 
  private:
-  Reply explain(const Refusal& refusal) const override {
+  Reply explain(const StatusError& refusal) const override {
     constexpr size_t kLongest = 2000;  // It may quote the request.
     Reply reply =
         reply_of(Json{{"error", std::string(refusal.what()).substr(0, kLongest)}}, refusal.status);
@@ -263,7 +263,7 @@ class HttpRoutes final : public Routes {
 
 }  // namespace
 
-std::unique_ptr<Gate> http_routes(Service& service, const Gate::Parts& parts) {
+std::unique_ptr<RequestHandler> http_routes(Service& service, const RequestHandler::Parts& parts) {
   return std::make_unique<HttpRoutes>(service, parts);
 }
 

@@ -23,18 +23,18 @@ size_t string_length(std::string_view rest) {
   for (size_t at = 1; at < rest.size(); at += rest[at] == '\\' ? 2 : 1) {
     if (rest[at] == '"') return at + 1;
   }
-  fail(Fault::usage, "a string has no end");
+  fail(ErrorKind::usage, "a string has no end");
 }
 
 size_t array_length(std::string_view rest) {
   int depth = kDepthOfAnInput;
   for (size_t at = 0; at < rest.size(); ++at) {
     if (rest[at] == '"') at += string_length(rest.substr(at)) - 1;
-    if (rest[at] == '[' && ++depth > kDeepestJson)
-      fail(Fault::usage, "its JSON is over {} deep", kDeepestJson);
+    if (rest[at] == '[' && ++depth > kMaxJsonDepth)
+      fail(ErrorKind::usage, "its JSON is over {} deep", kMaxJsonDepth);
     if (rest[at] == ']' && --depth == kDepthOfAnInput) return at + 1;
   }
-  fail(Fault::usage, "an array has no end");
+  fail(ErrorKind::usage, "an array has no end");
 }
 
 // Calls `take`, which removes one value, at each of them.
@@ -44,7 +44,7 @@ void for_each_value(std::string_view rest, auto take) {
     const char next = rest.front();
     const bool wants_value = last == ',' || last == '[';
     if (next == ',' ? wants_value : next == ']' ? last == ',' : !wants_value)
-      fail(Fault::usage, "its data are not a valid array");
+      fail(ErrorKind::usage, "its data are not a valid array");
     last = next;
     if (next == ',' || next == '[' || next == ']') {
       rest.remove_prefix(1);
@@ -67,7 +67,7 @@ T take_number(std::string_view& rest, Element type) {
   if (std::is_integral_v<T> && rest.substr(length).starts_with(".0")) length += 2;
   const char after = rest[length];  // The array ends in a bracket.
   if (error != std::errc{} || (after != ',' && after != ']' && !is_space(after)))
-    fail(Fault::usage, "{} is not of the datatype {}",
+    fail(ErrorKind::usage, "{} is not of the datatype {}",
          rest.substr(0, std::min<size_t>(rest.find_first_of(",]"), kLongestNumber)), name_of(type));
   rest.remove_prefix(length);
   return static_cast<T>(value);
@@ -77,7 +77,7 @@ std::string take_string(std::string_view& rest) {
   const std::string_view quoted = rest.substr(0, rest.front() == '"' ? string_length(rest) : 0);
   rest.remove_prefix(quoted.size());
   const Json value = Json::parse(quoted, nullptr, false);
-  if (!value.is_string()) fail(Fault::usage, "BYTES are strings of UTF-8, or else binary data");
+  if (!value.is_string()) fail(ErrorKind::usage, "BYTES are strings of UTF-8, or else binary data");
   return value.get<std::string>();
 }
 
@@ -89,7 +89,7 @@ void write_number(T value, Element type, std::string& json) {
   if (type == Element::boolean) {
     json += printed != 0 ? "true" : "false";
   } else if (!std::isfinite(printed)) {
-    json += word_of(json_number(static_cast<double>(printed)));
+    json += string_of(json_number(static_cast<double>(printed)));
   } else {
     json.append(digits.data(), std::to_chars(digits.begin(), digits.end(), printed).ptr);
   }
@@ -116,13 +116,13 @@ LiftedJson::LiftedJson(std::string_view content, Lease& lease) {
       continue;
     }
     depth += next == '[' || next == '{' ? 1 : next == ']' || next == '}' ? -1 : 0;
-    if (kept.size() + length > kMostDescriptionBytes)
+    if (kept.size() + length > kMaxMetadataBytes)
       refuse(Status::too_large, "the request's JSON is over the limit of {}, without its data",
-             format_bytes(kMostDescriptionBytes));
+             format_bytes(kMaxMetadataBytes));
     kept += piece;
     if (!content.empty() && is_space(content.front())) kept += ' ';
   }
-  lease.admit(kGrowthOfADescription * std::ssize(kept));
+  lease.admit(kParsedJsonGrowth * std::ssize(kept));
   rest = parse_object(kept, INT64_MAX);
 }
 
@@ -137,15 +137,15 @@ void read_values(std::string_view array, AnyTensor& tensor, Lease& lease) {
   with_element(tensor.type, [&]<class T>(T) {
     for_each_value(array, [&](std::string_view& rest) {
       if (++found > count)
-        fail(Fault::usage, "it has more values than the {} of its shape {}", count,
-             shape_text(tensor.shape));
+        fail(ErrorKind::usage, "it has more values than the {} of its shape {}", count,
+             format_shape(tensor.shape));
       tensor.type == Element::text ? append_text(tensor.bytes, take_string(rest))
                                    : append_value(tensor.bytes, take_number<T>(rest, tensor.type));
     });
   });
   if (found < count)
-    fail(Fault::usage, "it has {} values, and its shape {} takes {}", found,
-         shape_text(tensor.shape), count);
+    fail(ErrorKind::usage, "it has {} values, and its shape {} takes {}", found,
+         format_shape(tensor.shape), count);
 }
 
 void write_values(const TensorView& tensor, std::string& json) {
@@ -162,19 +162,19 @@ void write_values(const TensorView& tensor, std::string& json) {
   json += ']';
 }
 
-Index most_json_bytes(const TensorView& tensor) {
+Index max_json_bytes(const TensorView& tensor) {
   constexpr Index kLongestEscape = 6;
   if (tensor.type == Element::text) return kLongestEscape * std::ssize(tensor.bytes);
   const Index size = size_of(tensor.type);
   return tensor.count() * (size == 1 ? 6 : size == 8 ? 25 : 16);  // With a comma.
 }
 
-Json parse_object(std::string_view body, Index most_bytes) {
-  if (std::ssize(body) > most_bytes)
+Json parse_object(std::string_view body, Index max_bytes) {
+  if (std::ssize(body) > max_bytes)
     refuse(Status::too_large, "the request is over the limit of {} for its kind",
-           format_bytes(most_bytes));
+           format_bytes(max_bytes));
   Json object = body.empty() ? Json::object() : parse_json(body);
-  if (!object.is_object()) fail(Fault::usage, "the request is not a JSON object");
+  if (!object.is_object()) fail(ErrorKind::usage, "the request is not a JSON object");
   return object;
 }
 

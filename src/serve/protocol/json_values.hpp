@@ -9,9 +9,9 @@
 namespace tilewise::serve {
 
 /// What a request may hold beside its values.
-inline constexpr Index kMostDescriptionBytes = 256 * kKiB;
-/// That takes up to this many times its size, once it is parsed.
-inline constexpr Index kGrowthOfADescription = 64;
+inline constexpr Index kMaxMetadataBytes = 256 * kKiB;
+/// Parsed JSON takes up to this many times the size of its text.
+inline constexpr Index kParsedJsonGrowth = 64;
 
 /// A request whose inputs' "data" are each replaced by {"at": their number among `arrays`}.
 struct LiftedJson {
@@ -23,11 +23,11 @@ struct LiftedJson {
 
 /// Fills the tensor, which has its type and shape. The array may be nested.
 void read_values(std::string_view array, AnyTensor& tensor, Lease& lease);
-/// As a flat array. What is not finite is written as Python does.
+/// Writes a flat array. What is not finite is written as Python does.
 void write_values(const TensorView& tensor, std::string& json);
-Index most_json_bytes(const TensorView& tensor);
+Index max_json_bytes(const TensorView& tensor);
 
-/// Of a body that is small, and must be an object if it is not empty.
-Json parse_object(std::string_view body, Index most_bytes);
+/// Parses a body that is small, and must be an object if it is not empty.
+Json parse_object(std::string_view body, Index max_bytes);
 
 }  // namespace tilewise::serve

@@ -62,7 +62,7 @@ void add_model(const ServedModel& model, Metrics& metrics) {
         {static_cast<uint64_t>(totals.within[i]), Totals::kLatencyBounds[i]});
   auto& sizes = metrics.histogram("batch_rows", "The rows of each run", labels, totals.runs,
                                   static_cast<double>(totals.rows));
-  for (Index bound = 1; bound <= RequestQueue::kMostRows; bound *= 2) {
+  for (Index bound = 1; bound <= RequestQueue::kMaxBatchSize; bound *= 2) {
     auto& bucket = sizes.bucket.emplace_back(0, static_cast<double>(bound));
     for (const auto& [rows, stages] : totals.batches)
       bucket.cumulative_count += rows <= bound ? stages.front().count : 0;
@@ -87,10 +87,10 @@ Json status_of(const Repository::Entry& entry) {
                {"batches", Json::array()}});
   for (const auto& [rows, stages] : totals.batches)
     json["batches"].push_back({{"rows", rows}, {"count", stages.front().count}});
-  for (const ServedModel::Placement& placement : entry.model->placements())
-    json["placements"].push_back({{"device", placement.device},
-                                  {"instances", placement.instances},
-                                  {"engine", placement.engine->name()}});
+  for (const ServedModel::DeviceInstances& position : entry.model->placements())
+    json["placements"].push_back({{"device", position.device},
+                                  {"instances", position.instances},
+                                  {"engine", position.engine->name()}});
   return json;
 }
 

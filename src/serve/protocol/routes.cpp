@@ -11,14 +11,14 @@ constexpr size_t kQuickBinaryBytes = 2 * kMiB;
 
 }  // namespace
 
-Reply Routes::reply_to(const Refusal& refusal) const {
+Reply Routes::reply_to(const StatusError& refusal) const {
   if (refusal.status == Status::too_many || refusal.status == Status::unavailable)
     ++service_.refused;
   return explain(refusal);
 }
 
-void Routes::let_in(const Call& call) const {
-  service_.doorman.check_token(call.head);
+void Routes::authorize(const Call& call) const {
+  service_.authenticator.check_token(call.header);
   require_room(call);
 }
 
@@ -29,7 +29,7 @@ void Routes::require_room(const Call& call) {
 
 void Routes::run(bool is_slow, std::function<void()> work) {
   if (!is_slow) return work();
-  std::ranges::min_element(service_.helpers, {}, &Conveyor::unfinished)->push(std::move(work));
+  std::ranges::min_element(service_.helpers, {}, &SerialQueue::unfinished)->push(std::move(work));
 }
 
 std::function<void()> Routes::answering(const CallPtr& call, std::function<Reply()> make) {
@@ -45,11 +45,11 @@ std::function<void()> Routes::answering(const CallPtr& call, std::function<Reply
   };
 }
 
-void Routes::answer_aside(const CallPtr& call, std::function<Reply()> make) {
+void Routes::answer_async(const CallPtr& call, std::function<Reply()> make) {
   run(true, answering(call, std::move(make)));
 }
 
-void Routes::answer_in_turn(const CallPtr& call, std::function<Reply()> make) {
+void Routes::answer_on_loader(const CallPtr& call, std::function<Reply()> make) {
   service_.loader.push(answering(call, std::move(make)));
 }
 
@@ -60,30 +60,34 @@ void Routes::infer(const CallPtr& call, const Codec& codec, bool is_text, std::s
   run(is_slow, [this, call, codec, name = std::move(model), number = std::move(version)] {
     try {
       decompress(*call, *this);
-      auto inquiry = std::make_unique<Inquiry>(
-          Inquiry{.model = name, .version = number, .lease = Lease(pool), .left = call->left});
-      Envelope envelope = codec.read(*call, *inquiry, pool);
+      auto request =
+          std::make_unique<InferRequest>(InferRequest{.model = name,
+                                                      .version = number,
+                                                      .lease = Lease(pool),
+                                                      .disconnected = call->disconnected});
+      RequestMeta meta = codec.read(*call, *request, pool);
       std::string().swap(call->body);
-      call->lease.keep(0);
-      inquiry->done = [this, call, codec, kept = std::move(envelope)](Outcome outcome) {
+      call->lease.shrink_to(0);
+      request->done = [this, call, codec, kept = std::move(meta)](Outcome outcome) {
         deliver(call, codec, kept, std::move(outcome));
       };
-      service_.repository.submit(std::move(inquiry));
+      service_.repository.submit(std::move(request));
     } catch (...) {
       refuse_for_current(*call);
     }
   });
 }
 
-void Routes::deliver(const CallPtr& call, const Codec& codec, const Envelope& envelope,
+void Routes::deliver(const CallPtr& call, const Codec& codec, const RequestMeta& meta,
                      Outcome outcome) try {
-  if (const auto* refusal = std::get_if<Refusal>(&outcome)) return call->answer(reply_to(*refusal));
-  const auto answer = std::make_shared<Answer>(std::get<Answer>(std::move(outcome)));
+  if (const auto* refusal = std::get_if<StatusError>(&outcome))
+    return call->answer(reply_to(*refusal));
+  const auto answer = std::make_shared<InferResponse>(std::get<InferResponse>(std::move(outcome)));
   run(std::cmp_greater(answer->lease.bytes(), kQuickTextBytes),
-      answering(call, [this, call, codec, envelope, answer] {
-        Reply reply = codec.write(*answer, envelope, pool);
+      answering(call, [this, call, codec, meta, answer] {
+        Reply reply = codec.write(*answer, meta, pool);
         *answer = {};
-        compress(reply, call->head["accept-encoding"], pool);
+        compress(reply, call->header["accept-encoding"], pool);
         return reply;
       }));
 } catch (...) {

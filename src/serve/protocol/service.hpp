@@ -13,12 +13,12 @@ namespace tilewise::serve {
 /// What the routes of both protocols work with.
 struct Service {
   Repository& repository;
-  JobBoard* jobs;  ///< Null without a data root.
-  const Doorman& doorman;
+  JobQueue* jobs;  ///< Null without a data root.
+  const Authenticator& authenticator;
   Index memory;
   std::vector<const MemoryPool*> pools;
-  Conveyor& loader;               ///< The one thread that loads and unloads models.
-  std::deque<Conveyor>& helpers;  ///< For work that would hold up the sockets.
+  SerialQueue& loader;               ///< The one thread that loads and unloads models.
+  std::deque<SerialQueue>& helpers;  ///< For work that would hold up the sockets.
   Stopwatch uptime;
   std::atomic<Index> refused = 0;  ///< With 429 or 503.
 };

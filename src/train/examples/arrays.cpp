@@ -7,12 +7,12 @@
 namespace tilewise {
 namespace {
 
-std::function<Picture(Index)> slices_of(const std::filesystem::path& path, OpenOptions options) {
+std::function<LazyImage(Index)> slices_of(const std::filesystem::path& path, OpenOptions options) {
   options.axes.insert(0, "t");
   return [path, options](Index i) {
     OpenOptions own = options;
     own.time = i;
-    return open_picture(path, own);
+    return open_image(path, own);
   };
 }
 
@@ -23,20 +23,20 @@ Examples read_arrays(const DataConfig::Split& split, const OpenOptions& options,
   const std::vector<Index> images = shape_in(split.source);
   const std::vector<Index> targets = shape_in(split.targets);
   if (images.size() < 3 || images.front() != targets.front()) {
-    fail(Fault::usage,
+    fail(ErrorKind::usage,
          "{}: its shape is {}, and that of {} is {}; give both a first axis that counts the "
          "examples",
          split.source.string(), join(images, " x "), split.targets.string(), join(targets, " x "));
   }
   OpenOptions each = options;
   if (each.axes.empty()) {
-    each.axes = naming(split.source.string(),
-                       [&] { return axes_for(std::span(images).subspan(1), model_input); });
+    each.axes = with_error_context(
+        split.source.string(), [&] { return axes_for(std::span(images).subspan(1), model_input); });
   }
   Examples examples = {
       .count = images.front(),
-      .alike = true,
-      .place = [name = split.source.string()](Index i) { return text("{}, index {}", name, i); },
+      .is_uniform = true,
+      .location = [name = split.source.string()](Index i) { return text("{}, index {}", name, i); },
       .image = slices_of(split.source, each)};
   if (targets.size() > 2) {
     const std::string axes = mask_axes_for(std::span(targets).subspan(1), examples.image(0).info());

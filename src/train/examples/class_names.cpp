@@ -16,11 +16,11 @@ bool is_missing_name(const std::string& word) {
 std::vector<std::string> classes_in(const Examples& examples) {
   std::map<std::string, std::string> names;  // By their folded case.
   Index balance = 0;
-  for (const std::string& word : examples.words) {
+  for (const std::string& word : examples.label_names) {
     if (!is_missing(word)) balance += number_in(word) ? -1 : 1;
   }
   if (balance <= 0) return {};
-  for (const std::string& word : examples.words) {
+  for (const std::string& word : examples.label_names) {
     if (!number_in(word) && !is_missing_name(word))
       names.emplace(case_folded(word), composed(word));
   }
@@ -33,16 +33,16 @@ std::vector<std::string> classes_in(const Examples& examples) {
 void refuse_near_twins(std::span<Examples* const> splits) {
   std::map<std::string, std::pair<const Examples*, Index>> first_with;  // By their base letters.
   for (const Examples* examples : splits) {
-    for (Index i = 0; i < std::ssize(examples->words); ++i) {
-      const std::string& word = examples->words[i];
+    for (Index i = 0; i < std::ssize(examples->label_names); ++i) {
+      const std::string& word = examples->label_names[i];
       if (number_in(word) || is_missing_name(word)) continue;
       const auto [other, row] =
           first_with.try_emplace(base_letters(word), examples, i).first->second;
-      if (case_folded(other->words[row]) == case_folded(word)) continue;
-      fail(Fault::usage,
+      if (case_folded(other->label_names[row]) == case_folded(word)) continue;
+      fail(ErrorKind::usage,
            "{}: its label '{}' differs from '{}' ({}) only in punctuation, spacing or accents; "
            "spell them alike, or list both in classes in [data]",
-           examples->place(i), word, other->words[row], other->place(row));
+           examples->location(i), word, other->label_names[row], other->location(row));
     }
   }
 }
@@ -58,7 +58,7 @@ std::map<std::string, double> numbers_by_name(std::span<const std::string> class
 
 }  // namespace
 
-std::vector<std::string> number_labels(std::span<Examples* const> splits,
+std::vector<std::string> encode_labels(std::span<Examples* const> splits,
                                        std::vector<std::string> classes,
                                        std::vector<std::string>& warnings) {
   const bool are_stated = !classes.empty();
@@ -74,12 +74,12 @@ std::vector<std::string> number_labels(std::span<Examples* const> splits,
   };
   for (Examples* examples : splits) {
     std::vector<Index> missing;
-    for (Index i = 0; i < std::ssize(examples->words); ++i) {
-      const std::optional<double> number = number_for(examples->words[i]);
+    for (Index i = 0; i < std::ssize(examples->label_names); ++i) {
+      const std::optional<double> number = number_for(examples->label_names[i]);
       if (!number) {
-        fail(Fault::usage,
+        fail(ErrorKind::usage,
              "{}: its label '{}' is not {}; correct it, or list the classes in [data]",
-             examples->place(i), examples->words[i],
+             examples->location(i), examples->label_names[i],
              classes.empty() ? "a number, as the others are" : "one of " + join(classes, ", "));
       }
       if (std::isnan(*number)) missing.push_back(i);
@@ -90,9 +90,10 @@ std::vector<std::string> number_labels(std::span<Examples* const> splits,
       warnings.push_back(
           text("{}: its label '{}' is a missing value, and such rows do not count ({} in all); if "
                "it is a class, list the classes in [data]",
-               examples->place(missing.front()), examples->words[missing.front()], missing.size()));
+               examples->location(missing.front()), examples->label_names[missing.front()],
+               missing.size()));
     }
-    examples->words.clear();
+    examples->label_names.clear();
   }
   return classes;
 }

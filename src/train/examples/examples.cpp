@@ -22,15 +22,15 @@ std::function<Result(Index)> picking(std::function<Result(Index)> all,
 Examples Examples::subset(std::vector<Index> numbers) const {
   const auto kept = std::make_shared<const std::vector<Index>>(std::move(numbers));
   Examples part = {.count = std::ssize(*kept),
-                   .alike = alike,
-                   .place = picking(place, kept),
+                   .is_uniform = is_uniform,
+                   .location = picking(location, kept),
                    .image = picking(image, kept),
                    .mask = picking(mask, kept),
                    .has_labels = has_labels,
                    .values_each = values_each,
                    .value_names = value_names};
   for (const Index i : *kept) {
-    if (!words.empty()) part.words.push_back(words[i]);
+    if (!label_names.empty()) part.label_names.push_back(label_names[i]);
     std::ranges::copy(values_of(i), std::back_inserter(part.values));
   }
   return part;
@@ -58,12 +58,12 @@ bool Examples::has_value_in(Index column) const {
   return false;
 }
 
-void Examples::at(Index example, const std::function<void()>& act) const {
+void Examples::with_context(Index example, const std::function<void()>& act) const {
   try {
     act();
   } catch (const Error& error) {
-    if (error.kind() == Fault::budget || error.kind() == Fault::cancelled) throw;
-    throw Error(error.kind(), text("{}: {}", place(example), error.what()), error.code());
+    if (error.kind() == ErrorKind::budget || error.kind() == ErrorKind::cancelled) throw;
+    throw Error(error.kind(), text("{}: {}", location(example), error.what()), error.code());
   }
 }
 
@@ -74,19 +74,19 @@ Examples read_examples(const TrainingConfig& config, const DataConfig::Split& sp
     return read_folder(split.source, config.data, model_input, resources);
   const std::string ending = lower_case(split.source.extension().string());
   if (ending == ".xlsx" || ending == ".xls" || ending == ".ods")
-    fail(Fault::usage, "{}: save this workbook as CSV", config.where("data." + split.key));
+    fail(ErrorKind::usage, "{}: save this workbook as CSV", config.where("data." + split.key));
   if (ending != ".csv" && ending != ".tsv" && ending != ".txt") {
-    fail(Fault::usage, "{}: name a .csv file or a folder; an array needs {}_targets too",
+    fail(ErrorKind::usage, "{}: name a .csv file or a folder; an array needs {}_targets too",
          config.where("data." + split.key), split.key);
   }
   return read_table(split.source, config.data.open, model_input);
 }
 
-Examples hold_out(Examples& examples, double share, Dice dice) {
-  if (examples.count < 2) fail(Fault::usage, "there is only one example; leave this out");
+Examples hold_out(Examples& examples, double share, RandomKey random_key) {
+  if (examples.count < 2) fail(ErrorKind::usage, "there is only one example; leave this out");
   std::vector<Index> order(examples.count);
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, {}, [&](Index i) { return dice[i].bits(); });
+  std::ranges::sort(order, {}, [&](Index i) { return random_key[i].bits(); });
   const auto cut =
       order.begin() + std::clamp<Index>(std::llround(share * static_cast<double>(examples.count)),
                                         1, examples.count - 1);

@@ -6,10 +6,10 @@ namespace tilewise {
 
 /// Images with their targets, which are labels, values or masks. No file stays open.
 struct Examples {
-  /// The same, but for only those with these numbers.
+  /// Returns only the examples with these indices.
   Examples subset(std::vector<Index> numbers) const;
-  /// Calls `act`, and puts an example's place before the message of any error.
-  void at(Index example, const std::function<void()>& act) const;
+  /// Calls `act`, and puts an example's location before the message of any error.
+  void with_context(Index example, const std::function<void()>& act) const;
   /// Puts a table's columns of values in this order. Returns false, and does nothing, unless these
   /// are their names, in any case or Unicode spelling.
   bool order_values_as(std::span<const std::string> names);
@@ -20,13 +20,13 @@ struct Examples {
   }
 
   Index count = 0;
-  bool alike = false;                       ///< They differ only in their pixels.
-  std::function<std::string(Index)> place;  ///< Such as "train.csv, row 5".
-  std::function<Picture(Index)> image;
-  std::function<Picture(Index)> mask;  ///< Unset if the targets are not masks.
+  bool is_uniform = false;                     ///< They differ only in their pixels.
+  std::function<std::string(Index)> location;  ///< Such as "train.csv, row 5".
+  std::function<LazyImage(Index)> image;
+  std::function<LazyImage(Index)> mask;  ///< Unset if the targets are not masks.
 
-  bool has_labels = false;         ///< The targets are marked as classes, or stored as integers.
-  std::vector<std::string> words;  ///< A table's labels, until they are numbered.
+  bool has_labels = false;  ///< The targets are marked as classes, or stored as integers.
+  std::vector<std::string> label_names;  ///< A table's labels, until they are encoded.
   std::vector<float> values;
   Index values_each = 0;
   std::vector<std::string> value_names;  ///< The headings of a table's columns of values.
@@ -38,9 +38,9 @@ Examples read_examples(const TrainingConfig& config, const DataConfig::Split& sp
                        const std::vector<Index>& model_input, const Resources& resources);
 
 /// Moves a random share of the examples to the result.
-Examples hold_out(Examples& examples, double share, Dice dice);
+Examples hold_out(Examples& examples, double share, RandomKey random_key);
 
-// The kinds of source.
+// One reader for each kind of source.
 Examples read_table(const std::filesystem::path& path, const OpenOptions& options,
                     const std::vector<Index>& model_input);
 Examples read_folder(const std::filesystem::path& path, const DataConfig& config,

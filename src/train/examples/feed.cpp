@@ -5,26 +5,27 @@
 
 namespace tilewise {
 
-FeedJob::FeedJob(const Resources& resources, const Feed& feed, const std::array<Box, 2>& regions,
-                 float ignored) {
-  for (const bool frugal : {false, true}) {
+ReaderJob::ReaderJob(const Resources& resources, const SampleBatch& micro_batch,
+                     const std::array<Box, 2>& regions, float ignored) {
+  for (const bool low_memory : {false, true}) {
     readers_ = {};
-    Job& job = job_.emplace(resources, frugal);
-    const Effort effort = job.forecast().apart([&] {
-      for (const ArrayPtr& image : feed.images)
-        readers_[0].push_back(open_surrounded(*image, job, regions[0], Border::constant, 0));
+    Job& job = job_.emplace(resources, low_memory);
+    const WorkEstimate work = job.cost_estimator().measure_nested([&] {
+      for (const ArrayPtr& image : micro_batch.images)
+        readers_[0].push_back(open_with_border(*image, job, regions[0], Border::constant, 0));
     });
-    for (const ArrayPtr& mask : feed.masks)
-      readers_[1].push_back(open_surrounded(*mask, job, regions[1], Border::constant, ignored));
-    effort_ = effort * (1 / static_cast<double>(regions[0].volume() * std::ssize(feed.images)));
-    if (least_bytes() <= resources.memory) break;
+    for (const ArrayPtr& mask : micro_batch.masks)
+      readers_[1].push_back(open_with_border(*mask, job, regions[1], Border::constant, ignored));
+    work_estimate_ =
+        work * (1 / static_cast<double>(regions[0].volume() * std::ssize(micro_batch.images)));
+    if (min_bytes() <= resources.memory) break;
   }
 }
 
-std::vector<std::vector<Reader*>> FeedJob::start() {
-  if (least_bytes() > job_->budget().limit())
-    throw BudgetTooSmall(job_->budget().limit(), least_bytes());
-  job_->budget().settle();
+std::vector<std::vector<Reader*>> ReaderJob::start() {
+  if (min_bytes() > job_->budget().limit())
+    throw BudgetTooSmall(job_->budget().limit(), min_bytes());
+  job_->budget().resolve();
   job_->begin();
   std::vector<std::vector<Reader*>> inputs;
   for (const auto& readers : readers_) {

@@ -20,7 +20,7 @@ std::vector<fs::path> files_in(const fs::path& folder) {
       files.push_back(file);
   }
   if (files.empty())
-    fail(Fault::usage, "{}: this folder has no .h5 or .hdf5 file", folder.string());
+    fail(ErrorKind::usage, "{}: this folder has no .h5 or .hdf5 file", folder.string());
   std::ranges::sort(files);
   return files;
 }
@@ -37,17 +37,17 @@ Keys keys_of(const fs::path& file) {
       shape_in(dataset_in(file, keys.front()));
       return keys;
     } catch (const Error& error) {
-      if (error.kind() != Fault::usage) throw;
+      if (error.kind() != ErrorKind::usage) throw;
     }
   }
   fail(
-      Fault::usage,
+      ErrorKind::usage,
       R"({}: it has no dataset called full, volume, image or raw; name them in [data], as in keys = ["x", "y"])",
       file.string());
 }
 
 bool names_own_axes(const fs::path& dataset) {
-  return open_picture(dataset, {}).info().axes_from == AxesFrom::names;
+  return open_image(dataset, {}).info().axes_from == AxesFrom::names;
 }
 
 }  // namespace
@@ -62,23 +62,25 @@ Examples read_folder(const fs::path& path, const DataConfig& config,
   OpenOptions options = config.open;
   if (options.axes.empty() && !names_own_axes(dataset(0, 0))) {
     const std::vector<Index> shape = shape_in(dataset(0, 0));
-    options.axes = naming(dataset(0, 0).string(), [&] { return axes_for(shape, model_input); });
+    options.axes =
+        with_error_context(dataset(0, 0).string(), [&] { return axes_for(shape, model_input); });
   }
   Examples examples = {.count = std::ssize(*files),
-                       .place = [files](Index i) { return (*files)[i].string(); },
-                       .image = [=](Index i) { return open_picture(dataset(i, 0), options); }};
+                       .location = [files](Index i) { return (*files)[i].string(); },
+                       .image = [=](Index i) { return open_image(dataset(i, 0), options); }};
   const std::vector<Index> target = shape_in(dataset(0, 1));
   if (target.size() > 1) {
     const OpenOptions as_mask = {.axes = mask_axes_for(target, examples.image(0).info())};
-    examples.mask = [=](Index i) { return open_picture(dataset(i, 1), as_mask); };
+    examples.mask = [=](Index i) { return open_image(dataset(i, 1), as_mask); };
     return examples;
   }
   examples.values_each = target.front();
   for (Index i = 0; i < examples.count; ++i) {
     const Numbers numbers = read_numbers(dataset(i, 1), 1, resources);
     if (std::ssize(numbers.values) != examples.values_each) {
-      fail(Fault::usage, "{}: it has {} targets, and the first file {}; give all the same number",
-           examples.place(i), numbers.values.size(), examples.values_each);
+      fail(ErrorKind::usage,
+           "{}: it has {} targets, and the first file {}; give all the same number",
+           examples.location(i), numbers.values.size(), examples.values_each);
     }
     examples.has_labels = numbers.are_integers;
     std::ranges::copy(numbers.values, std::back_inserter(examples.values));

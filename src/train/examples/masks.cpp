@@ -11,7 +11,7 @@ namespace tilewise {
 namespace {
 
 // nibabel spreads a mask's labels over the stored type, which leaves each up to half a step off.
-float rounding_error_of(const Picture& mask) {
+float rounding_error_of(const LazyImage& mask) {
   constexpr double kStepsOff = 0.51;
   constexpr double kLargestError = 0.1;
   if (mask.stored() == nullptr || is_float(mask.stored()->info().dtype) ||
@@ -21,12 +21,12 @@ float rounding_error_of(const Picture& mask) {
   return static_cast<float>(std::min(kStepsOff * step, kLargestError));
 }
 
-Picture rounded_to_integers(const Picture& mask) {
+LazyImage rounded_to_integers(const LazyImage& mask) {
   ArrayInfo info = mask.info();
   info.dtype = DType::i32;
   const colour::Rescale unchanged = {std::vector(info.channels, 0.0),
                                      std::vector(info.channels, 1.0)};
-  return Picture(recoloured(mask.array(), unchanged, info.channels, info));
+  return LazyImage(recoloured(mask.array(), unchanged, info.channels, info));
 }
 
 // Gathers the whole numbers in a mask, and notes whether it has any other.
@@ -40,7 +40,7 @@ class Census final : public Sink {
   Census(const ArrayInfo& info, float tolerance, Findings& findings)
       : tile_(default_tile(info)), tolerance_(tolerance), findings_(findings) {}
 
-  Layout layout() const override { return {.tile = tile_, .growth = 0}; }
+  Layout layout() const override { return {.tile = tile_, .encoded_ratio = 0}; }
   void write(const View& pixels) override {
     const std::lock_guard lock(mutex_);
     float last = NAN;
@@ -50,7 +50,7 @@ class Census final : public Sink {
         if (std::isnan(value) || std::exchange(last, value) == value) continue;
         const float whole = std::round(value);
         if (std::abs(value - whole) > tolerance_) findings_.has_fraction = true;
-        if (whole >= 0 && whole < kMostChannels) findings_.values.insert(whole);
+        if (whole >= 0 && whole < kMaxChannels) findings_.values.insert(whole);
       }
     });
   }
@@ -63,7 +63,7 @@ class Census final : public Sink {
 };
 
 // The run's own budget is not claimed yet, so this takes little more than it must.
-Census::Findings take_census(const Picture& mask, Resources resources) {
+Census::Findings take_census(const LazyImage& mask, Resources resources) {
   constexpr Index kSpareBytes = 8 * kMiB;
   Census::Findings findings;
   const ArrayPtr floats = normalize(mask.array(), mask, {}, {}, {});
@@ -72,7 +72,7 @@ Census::Findings take_census(const Picture& mask, Resources resources) {
         job, *floats, std::make_shared<Census>(floats->info(), rounding_error_of(mask), findings),
         "checking");
   };
-  resources.memory = smallest_budget(resources, plan) + kSpareBytes;
+  resources.memory = min_budget(resources, plan) + kSpareBytes;
   run_job(resources, plan);
   return findings;
 }
@@ -82,7 +82,7 @@ void merge_class_names(const std::vector<std::string>& own, std::vector<std::str
   for (size_t label = 0; label < own.size(); ++label) {
     if (names[label].empty()) names[label] = own[label];
     if (own[label].empty() || own[label] == names[label]) continue;
-    fail(Fault::usage,
+    fail(ErrorKind::usage,
          "its mask calls label {} '{}', and an earlier one '{}'; number them alike, or list the "
          "classes in [data]",
          label, own[label], names[label]);
@@ -91,17 +91,17 @@ void merge_class_names(const std::vector<std::string>& own, std::vector<std::str
 
 }  // namespace
 
-void settle_zeros(Examples& examples, const LossConfig& loss) {
+void check_zero_no_data(Examples& examples, const LossConfig& loss) {
   if (!examples.mask) return;
   examples.mask = [open = std::move(examples.mask), ignore = loss.ignore](Index i) {
-    Picture mask = open(i);
+    LazyImage mask = open(i);
     if (mask.info().no_data != 0 || ignore == 0) return mask;
     if (!ignore) {
-      fail(Fault::usage,
+      fail(ErrorKind::usage,
            "its mask's no-data value is 0, which could be background or not labelled; set ignore "
            "in [loss]: to 0 to leave those pixels out, or to an unused label to learn them");
     }
-    return mask.redescribed([](ArrayInfo& info) { info.no_data.reset(); });
+    return mask.with_edited_info([](ArrayInfo& info) { info.no_data.reset(); });
   };
 }
 
@@ -109,9 +109,10 @@ std::vector<std::string> class_names_of_masks(std::span<Examples* const> splits,
                                               const LossConfig& loss) {
   std::vector<std::string> names;
   for (const Examples* examples : splits) {
-    const Index kinds = examples->alike ? 1 : examples->count;
+    const Index kinds = examples->is_uniform ? 1 : examples->count;
     for (Index i = 0; i < kinds && examples->mask; ++i)
-      examples->at(i, [&] { merge_class_names(examples->mask(i).info().class_names, names); });
+      examples->with_context(
+          i, [&] { merge_class_names(examples->mask(i).info().class_names, names); });
   }
   if (loss.ignore == static_cast<double>(names.size()) - 1 && !names.empty()) names.pop_back();
   while (!names.empty() && names.back().empty()) names.pop_back();
@@ -127,7 +128,7 @@ std::optional<std::map<double, Index>> whole_numbers_in_masks(const Examples& ex
   std::map<double, Index> first_with;
   for (Index i = 0; i < examples.count; ++i) {
     Census::Findings findings;
-    examples.at(i, [&] { findings = take_census(examples.mask(i), resources); });
+    examples.with_context(i, [&] { findings = take_census(examples.mask(i), resources); });
     if (findings.has_fraction) return std::nullopt;
     for (const float value : findings.values) first_with.emplace(value, i);
   }
@@ -138,7 +139,7 @@ void take_masks_as_classes(Examples& examples) {
   if (!examples.mask) return;
   examples.has_labels = true;
   examples.mask = [open = std::move(examples.mask)](Index i) {
-    const Picture mask = open(i);
+    const LazyImage mask = open(i);
     return rounding_error_of(mask) > 0 ? rounded_to_integers(mask) : mask;
   };
 }

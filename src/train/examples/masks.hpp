@@ -8,15 +8,15 @@ namespace tilewise {
 
 /// Makes `examples.mask` fail for a mask whose no-data value is 0, unless the loss's `ignore` tells
 /// whether its zeros are background or were not labelled.
-void settle_zeros(Examples& examples, const LossConfig& loss);
+void check_zero_no_data(Examples& examples, const LossConfig& loss);
 
 /// The names that the masks give to their classes, but for a last one that is ignored. Fails if
 /// two masks disagree.
 std::vector<std::string> class_names_of_masks(std::span<Examples* const> splits,
                                               const LossConfig& loss);
 
-/// The valid values of all masks, with the first example that has each. Nothing, as soon as one is
-/// not a whole number. Values past the most classes are left out.
+/// Returns the valid values of all masks, with the first example that has each, or nothing as soon
+/// as one is not a whole number. Values past the limit on classes are left out.
 std::optional<std::map<double, Index>> whole_numbers_in_masks(const Examples& examples,
                                                               const Resources& resources);
 

@@ -47,7 +47,7 @@ std::vector<Index> shape_in(const std::filesystem::path& path) {
       if (!std::string_view(error.what()).starts_with("--axes")) throw;
     }
   }
-  fail(Fault::usage, "{}: give a .npy or HDF5 array of 1 to 5 axes", path.string());
+  fail(ErrorKind::usage, "{}: give a .npy or HDF5 array of 1 to 5 axes", path.string());
 }
 
 std::string axes_for(std::span<const Index> shape, std::span<const Index> model_input) {
@@ -58,18 +58,18 @@ std::string axes_for(std::span<const Index> shape, std::span<const Index> model_
   if (choices.empty() || std::min(shape.front(), shape.back()) <= kMostUsualChannels)
     return usual_axes(shape);
   if (choices.size() > 1) {
-    fail(Fault::usage, "an image's shape ({}) could be {}; name its axes with data.axes",
+    fail(ErrorKind::usage, "an image's shape ({}) could be {}; name its axes with data.axes",
          join(shape, ", "), join(choices, " or "));
   }
   return choices.front();
 }
 
-Picture open_example(const std::filesystem::path& path, OpenOptions options,
-                     std::span<const Index> model_input) {
-  Picture picture = open_picture(path, options);
-  if (picture.info().axes_from != AxesFrom::ambiguous) return picture;
-  options.axes = axes_taken_by(model_input, picture.info().shape());
-  return options.axes.empty() ? picture : open_picture(path, options);
+LazyImage open_example(const std::filesystem::path& path, OpenOptions options,
+                       std::span<const Index> model_input) {
+  LazyImage lazy_image = open_image(path, options);
+  if (lazy_image.info().axes_from != AxesFrom::ambiguous) return lazy_image;
+  options.axes = axes_taken_by(model_input, lazy_image.info().shape());
+  return options.axes.empty() ? lazy_image : open_image(path, options);
 }
 
 std::string mask_axes_for(std::span<const Index> shape, const ArrayInfo& image) {
@@ -84,30 +84,30 @@ std::string mask_axes_for(std::span<const Index> shape, const ArrayInfo& image) 
   return channels_first ? "c" + spatial : spatial + "c";
 }
 
-Picture open_mask(const std::filesystem::path& path, const ArrayInfo& image,
-                  std::optional<Index> time) {
+LazyImage open_mask(const std::filesystem::path& path, const ArrayInfo& image,
+                    std::optional<Index> time) {
   OpenOptions options;
   Source source = open_labels(path, options);
   const ArrayInfo info = source.levels.front().array->info();
   if (info.axes_from != AxesFrom::names && (info.rank != image.rank || info.extent != image.extent))
     options.axes = mask_axes_for(info.shape(), image);
-  if (info.time.count > 1 && !time) naming("its mask", [&] { check_sample(info); });
+  if (info.time.count > 1 && !time) with_error_context("its mask", [&] { check_sample(info); });
   if (info.time.count > 1) options.time = time;
   if (options.time || !options.axes.empty()) source = open_labels(path, options);
-  if (source.conversion != Conversion::scale) return Picture(source.levels);
+  if (source.conversion != Conversion::scale) return LazyImage(source.levels);
   options.raw = true;
-  return Picture(source.levels).with_stored(open_picture(path, options));
+  return LazyImage(source.levels).with_stored(open_image(path, options));
 }
 
 Numbers read_numbers(const std::filesystem::path& path, size_t axes, const Resources& resources) {
-  const Picture stored = open_picture(path, {.axes = axes == 1 ? "x" : "yx"});
+  const LazyImage stored = open_image(path, {.axes = axes == 1 ? "x" : "yx"});
   const Index count = stored.info().box().volume();
   if (count > kMostNumbers)
-    fail(Fault::usage, "{}: it has {} targets, and the limit is {}", path.string(), count,
+    fail(ErrorKind::usage, "{}: it has {} targets, and the limit is {}", path.string(), count,
          kMostNumbers);
   Numbers numbers = {std::vector<float>(count), !is_float(stored.info().dtype)};
   const ArrayPtr floats = normalize(stored.array(), stored, {}, {}, {});
-  run_job(resources, loading(*floats, reinterpret_cast<std::byte*>(numbers.values.data())));
+  run_job(resources, load_job(*floats, reinterpret_cast<std::byte*>(numbers.values.data())));
   return numbers;
 }
 

@@ -7,25 +7,26 @@
 
 namespace tilewise {
 
-inline Picture open_picture(const std::filesystem::path& path, const OpenOptions& options) {
-  return Picture(open_source(path, options).levels);
+inline LazyImage open_image(const std::filesystem::path& path, const OpenOptions& options) {
+  return LazyImage(open_source(path, options).levels);
 }
 
-/// That of an array in a .npy or HDF5 file.
+/// Returns the shape of an array in a .npy or HDF5 file.
 std::vector<Index> shape_in(const std::filesystem::path& path);
-/// Those of one image. Up to four channels may be first or last. Fails if the shape is ambiguous,
-/// unless `model_input` settles it: a model file's batch, channels and sides, with 0 for any.
+/// Returns the axes of one image. Up to four channels may be first or last. Fails if the shape is
+/// ambiguous, unless `model_input` decides: it is a model file's input shape, with 0 for a dynamic
+/// dimension.
 std::string axes_for(std::span<const Index> shape, std::span<const Index> model_input);
 /// Where the file leaves its axes ambiguous, `model_input` may settle them.
-Picture open_example(const std::filesystem::path& path, OpenOptions options,
-                     std::span<const Index> model_input);
-/// Those of a mask of this shape for such an image.
+LazyImage open_example(const std::filesystem::path& path, OpenOptions options,
+                       std::span<const Index> model_input);
+/// Returns the axes of a mask of this shape for such an image.
 std::string mask_axes_for(std::span<const Index> shape, const ArrayInfo& image);
 
 /// A palette's indices, not its colours. Where the file leaves its axes open, they follow the
 /// image. `time` chooses among several time points. Scaled values come with the stored ones.
-Picture open_mask(const std::filesystem::path& path, const ArrayInfo& image,
-                  std::optional<Index> time);
+LazyImage open_mask(const std::filesystem::path& path, const ArrayInfo& image,
+                    std::optional<Index> time);
 
 struct Numbers {
   std::vector<float> values;

@@ -56,7 +56,7 @@ Headings names_of_values(const Csv& table, std::span<const size_t> columns, cons
   for (const size_t column : columns) {
     const std::string name = composed(table.headings[column]);
     if (std::ranges::count(names, case_folded(name), case_folded) > 0)
-      fail(Fault::usage, "{}: several columns are called {}; rename one", path.string(), name);
+      fail(ErrorKind::usage, "{}: several columns are called {}; rename one", path.string(), name);
     names.push_back(name);
   }
   return names;
@@ -67,24 +67,25 @@ Headings names_of_values(const Csv& table, std::span<const size_t> columns, cons
 Examples read_table(const fs::path& path, const OpenOptions& options,
                     const std::vector<Index>& model_input) {
   std::optional<Csv> found = read_csv(path, fitness_as_header);
-  if (!found) fail(Fault::usage, "{}: no column is called image; add a header", path.string());
+  if (!found) fail(ErrorKind::usage, "{}: no column is called image; add a header", path.string());
   const auto table = std::make_shared<const Csv>(std::move(*found));
   const Columns columns(table->header);
   if (!columns.are_complete()) {
-    fail(Fault::usage,
+    fail(ErrorKind::usage,
          "{}: its columns are {}; give one called image, and either one called label or mask, or "
          "some whose names begin with target",
          path.string(), join(table->header, ", "));
   }
-  if (table->rows.empty()) fail(Fault::usage, "{}: it has no row below its header", path.string());
+  if (table->rows.empty())
+    fail(ErrorKind::usage, "{}: it has no row below its header", path.string());
 
   const auto file = [table, folder = path.parent_path()](Index row, size_t column) {
     return file_in(folder, filled_cell(*table, row, column));
   };
   Examples examples = {
       .count = std::ssize(table->rows),
-      .place = [table,
-                path](Index i) { return text("{}, row {}", path.string(), table->rows[i].number); },
+      .location = [table, path](
+                      Index i) { return text("{}, row {}", path.string(), table->rows[i].number); },
       .image = [=, column = columns.images.front()](
                    Index i) { return open_example(file(i, column), options, model_input); },
       .has_labels = !columns.labels.empty(),
@@ -96,14 +97,14 @@ Examples read_table(const fs::path& path, const OpenOptions& options,
     };
   const auto number_of = table->numbers_in(columns.values);
   for (Index i = 0; i < examples.count; ++i) {
-    examples.at(i, [&] {
+    examples.with_context(i, [&] {
       for (const size_t column : columns.labels)
-        examples.words.push_back(filled_cell(*table, i, column));
+        examples.label_names.push_back(filled_cell(*table, i, column));
       for (const size_t column : columns.values) {
         const std::string& cell = table->rows[i].cells[column];
         const std::optional<double> number = is_missing(cell) ? NAN : number_of(cell);
         if (!number)
-          fail(Fault::usage, "its {} is '{}'; give a number", table->header[column], cell);
+          fail(ErrorKind::usage, "its {} is '{}'; give a number", table->header[column], cell);
         examples.values.push_back(static_cast<float>(*number));
       }
     });

@@ -16,7 +16,8 @@ constexpr float kWhite = 255;
 
 int channels_of_targets(const Examples& examples) {
   int channels = static_cast<int>(examples.values_each);
-  if (examples.mask) examples.at(0, [&] { channels = examples.mask(0).info().visible_channels(); });
+  if (examples.mask)
+    examples.with_context(0, [&] { channels = examples.mask(0).info().visible_channels(); });
   return channels;
 }
 
@@ -33,7 +34,7 @@ bool suits(float target, const Criterion& criterion) {
                              : criterion.has_labels()
                                  ? text("labels from 0 to {}", criterion.outputs - 1)
                                  : "values from 0 to 1";
-  fail(Fault::usage, "{} {}, which is out of range; give {}, or set ignore{} in [loss]", what,
+  fail(ErrorKind::usage, "{} {}, which is out of range; give {}, or set ignore{} in [loss]", what,
        target, wanted,
        criterion.is_dense && criterion.loss.kind != Kind::squared_error
            ? R"(, or for a regression name = "mean_squared_error",)"
@@ -51,7 +52,7 @@ class Inspection final : public Sink {
   Inspection(const ArrayInfo& info, const Criterion& criterion, Findings& findings)
       : tile_(default_tile(info)), criterion_(criterion), findings_(findings) {}
 
-  Layout layout() const override { return {.tile = tile_, .growth = 0}; }
+  Layout layout() const override { return {.tile = tile_, .encoded_ratio = 0}; }
   void write(const View& pixels) override {
     Findings own;
     for_each_row(pixels.box, [&](Index z, Index y) {
@@ -80,7 +81,7 @@ class Inspection final : public Sink {
 bool has_labels(const Examples& examples) {
   bool labels = examples.has_labels;
   if (examples.mask && !labels)
-    examples.at(0, [&] { labels = !is_float(examples.mask(0).info().dtype); });
+    examples.with_context(0, [&] { labels = !is_float(examples.mask(0).info().dtype); });
   return labels;
 }
 
@@ -95,8 +96,7 @@ int outputs_for(const TrainingConfig& config, const Examples& examples,
   if (!classes.empty()) return static_cast<int>(classes.size());
   std::map<double, Index> first_with = examples.mask ? in_masks() : std::map<double, Index>();
   for (Index i = 0; i < examples.count && !examples.mask; ++i) {
-    if (const double label = examples.values[i]; label < kMostChannels)
-      first_with.emplace(label, i);
+    if (const double label = examples.values[i]; label < kMaxChannels) first_with.emplace(label, i);
   }
   if (config.loss.ignore) first_with.erase(*config.loss.ignore);
   const auto is_black_or_white = [](const auto& entry) {
@@ -106,10 +106,10 @@ int outputs_for(const TrainingConfig& config, const Examples& examples,
   first_with.insert({{0, 0}, {1, 0}});
   const auto [largest, example] = *first_with.rbegin();
   if (largest >= 2 * static_cast<double>(first_with.size())) {
-    fail(Fault::usage,
+    fail(ErrorKind::usage,
          "{}: its {} {}, and most labels below that are unused; correct it, or set ignore in "
          "[loss] or outputs in [model]{}",
-         examples.place(example), examples.mask ? "mask holds" : "label is", largest,
+         examples.location(example), examples.mask ? "mask holds" : "label is", largest,
          examples.mask ? R"(, or for a regression name = "mean_squared_error" in [loss])" : "");
   }
   return static_cast<int>(largest) + 1;
@@ -127,7 +127,7 @@ Criterion criterion_for(const TrainingConfig& config, const Examples& examples, 
   const bool suits_labels = takes_labels && criterion.target_channels == 1 && outputs > 1;
   const bool suits_values = kind != Kind::cross_entropy && criterion.target_channels == outputs;
   if (!suits_labels && !suits_values) {
-    fail(Fault::usage,
+    fail(ErrorKind::usage,
          "{}: {} needs {}, and there are {} outputs and {} targets{}; choose another loss, or set "
          "outputs in [model]",
          config.where("loss.name"), kLossNames[static_cast<int>(kind)],
@@ -136,7 +136,7 @@ Criterion criterion_for(const TrainingConfig& config, const Examples& examples, 
   }
   if (!given.class_weights.empty() &&
       (kind != Kind::cross_entropy || std::ssize(given.class_weights) != outputs)) {
-    fail(Fault::usage, "{}: give one for each of the {} classes, and only with cross_entropy",
+    fail(ErrorKind::usage, "{}: give one for each of the {} classes, and only with cross_entropy",
          config.where("loss.class_weights"), outputs);
   }
   criterion.loss = {
@@ -147,12 +147,12 @@ Criterion criterion_for(const TrainingConfig& config, const Examples& examples, 
 void check_values(const Examples& examples, const Criterion& criterion) {
   if (examples.count > 0 && (static_cast<bool>(examples.mask) != criterion.is_dense ||
                              channels_of_targets(examples) != criterion.target_channels))
-    fail(Fault::usage, "{}: its targets are not like those for training; make them so",
-         examples.place(0));
+    fail(ErrorKind::usage, "{}: its targets are not like those for training; make them so",
+         examples.location(0));
   for (Index i = 0; i < examples.count; ++i) {
     for (const float value : examples.values_of(i)) {
       if (!suits(value, criterion))
-        examples.at(i, [&] { refuse(value, criterion, "its target is"); });
+        examples.with_context(i, [&] { refuse(value, criterion, "its target is"); });
     }
   }
 }
@@ -170,7 +170,7 @@ std::optional<std::string> rare_class(const Examples& examples, const Criterion&
   const auto label = single - counts.begin();
   const auto example = std::ranges::find(examples.values, static_cast<float>(label));
   return text("{}: no other example has its label, {}; check it",
-              examples.place(example - examples.values.begin()),
+              examples.location(example - examples.values.begin()),
               label < std::ssize(classes) ? classes[label] : std::to_string(label));
 }
 
@@ -179,8 +179,8 @@ double check_masks(const Examples& examples, const Criterion& criterion, const J
   std::optional<Index> first_unsuitable;
   float value = 0;
   for (Index i = 0; i < examples.count && criterion.is_dense; ++i) {
-    examples.at(i, [&] {
-      const Picture mask = examples.mask(i);
+    examples.with_context(i, [&] {
+      const LazyImage mask = examples.mask(i);
       const ArrayPtr floats = normalize(mask.array(), mask, {}, {}, {});
       run([&](Job& job) {
         return plan_transfer(job, *floats,
@@ -192,7 +192,7 @@ double check_masks(const Examples& examples, const Criterion& criterion, const J
       std::tie(first_unsuitable, value) = std::pair(i, *findings.unsuitable);
     if (first_unsuitable &&
         (findings.has_grey || (criterion.has_labels() && criterion.outputs > 2)))
-      examples.at(*first_unsuitable, [&] { refuse(value, criterion, "its mask holds"); });
+      examples.with_context(*first_unsuitable, [&] { refuse(value, criterion, "its mask holds"); });
   }
   return first_unsuitable ? kWhite : 1;
 }

@@ -32,7 +32,7 @@ Criterion criterion_for(const TrainingConfig& config, const Examples& examples, 
 
 /// Fails for the first label or value that is out of range.
 void check_values(const Examples& examples, const Criterion& criterion);
-/// After that: a warning, if one example has a class to itself.
+/// Call it after `check_values`. Returns a warning if one example has a class to itself.
 std::optional<std::string> rare_class(const Examples& examples, const Criterion& criterion,
                                       std::span<const std::string> classes);
 /// As `check_values` for masks, which it reads. Returns the value that stands for 1, which is 255

@@ -6,11 +6,11 @@
 
 namespace tilewise {
 
-/// NFC, in which each accent is joined to its letter.
+/// Returns NFC, in which each accent is joined to its letter.
 std::string composed(const std::string& name);
-/// NFKC_Casefold, which is the same for all spellings of one name, in either case.
+/// Returns NFKC_Casefold, which is the same for all spellings of one name, in either case.
 std::string case_folded(const std::string& name);
-/// That without accents, punctuation and spaces.
+/// Returns the case-folded form without accents, punctuation and spaces.
 std::string base_letters(const std::string& name);
 
 }  // namespace tilewise

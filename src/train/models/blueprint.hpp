@@ -6,12 +6,12 @@
 namespace tilewise {
 
 /// Builds a model with fresh weights, layer by layer. Parameters are named as PyTorch names them.
-class Blueprint {
+class ModelBuilder {
  public:
   struct Value {
     std::string name;
     int channels = 0;
-    Extent extent{1, 1, 1};  ///< For the image that it was given.
+    Extent extent{1, 1, 1};  ///< For the image that the builder was given.
   };
   struct Filter {
     int kernel = 3;
@@ -20,7 +20,7 @@ class Blueprint {
   };
   enum class Role { hidden, last };
 
-  Blueprint(std::string name, const ArrayInfo& image, bool has_batch_norm, Dice dice);
+  ModelBuilder(std::string name, const ArrayInfo& image, bool has_batch_norm, RandomKey key);
 
   const Value& image() const { return image_; }
   int rank() const { return rank_; }
@@ -28,11 +28,11 @@ class Blueprint {
   Value convolution(const std::string& name, const Value& x, int outputs, Filter filter,
                     bool has_bias = true, Role role = Role::hidden);
   /// A convolution and its batch norm, or else its bias. The result begins `gain` times as large.
-  Value normed(const std::string& name, const std::string& norm, const Value& x, int outputs,
-               Filter filter, float gain = 1);
+  Value conv_norm(const std::string& name, const std::string& norm, const Value& x, int outputs,
+                  Filter filter, float gain = 1);
   /// Does nothing in a model without batch norm.
   Value batch_norm(const std::string& name, const Value& x, float gain = 1);
-  /// Doubles the sides.
+  /// Doubles the height and the width, and any depth.
   Value upsampling(const std::string& name, const Value& x, int outputs);
   Value pool(const std::string& type, const Value& x, Filter filter);
   Value global_pool(const std::string& type, const Value& x);
@@ -62,7 +62,7 @@ class Blueprint {
   Value image_;
   int rank_;
   bool has_batch_norm_;
-  Dice dice_;
+  RandomKey key_;
   bool is_pooled_ = false;
 };
 

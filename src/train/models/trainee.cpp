@@ -28,26 +28,28 @@ std::string escaped_list(const std::vector<std::string>& names) {
 
 }  // namespace
 
-Trainee::Trainee(ModelFile model, const TrainingConfig& config, const ArrayInfo& image)
+TrainableModel::TrainableModel(ModelFile model, const TrainingConfig& config,
+                               const ArrayInfo& image)
     : model_(std::move(model)) {
   const ModelConfig& wishes = config.model;
   if (model_.inputs.size() > 1)
-    fail(Fault::input, "{}: it has {} inputs; only a model with one can be trained", model_.name,
-         model_.inputs.size());
+    fail(ErrorKind::input, "{}: it has {} inputs; only a model with one can be trained",
+         model_.name, model_.inputs.size());
   model_.outputs.resize(1);
   untie_parameters(model_);
   leave_training_mode(model_);
-  const Dice dice = Dice(config.seed)["weights"];
-  if (wishes.fresh) draw_parameters(model_, dice);
+  const RandomKey random_key = RandomKey(config.seed)["weights"];
+  if (wishes.fresh) reset_parameters(model_, random_key);
   Graph graph = graph_for(image);
   if (wishes.outputs && wishes.outputs != graph.nodes[graph.outputs.front()].channels) {
-    naming(config.where("model.outputs"), [&] { replace_head(model_, *wishes.outputs, dice); });
+    with_error_context(config.where("model.outputs"),
+                       [&] { replace_head(model_, *wishes.outputs, random_key); });
     graph = graph_for(image);
   }
   outputs_ = graph.nodes[graph.outputs.front()].channels;
   output_dimensions_ = static_cast<int>(graph.output_axes.front().size());
   if (outputs_ != wishes.outputs.value_or(outputs_))
-    fail(Fault::usage, "{}: the model's last layer does not decide this; leave it out",
+    fail(ErrorKind::usage, "{}: the model's last layer does not decide this; leave it out",
          config.where("model.outputs"));
   graph = {};
 
@@ -57,7 +59,7 @@ Trainee::Trainee(ModelFile model, const TrainingConfig& config, const ArrayInfo&
   choose_parameters(config, image);
 }
 
-const NamedValues& Trainee::parameters() const {
+const NamedValues& TrainableModel::parameters() const {
   std::call_once(loading_, [this] {
     for (const auto& [name, parameter] : model_.parameters) {
       if (parameter.floats && !parameter.integral) parameters_[name] = parameter.floats.writable();
@@ -66,17 +68,17 @@ const NamedValues& Trainee::parameters() const {
   return parameters_;
 }
 
-Graph Trainee::graph_for(const ArrayInfo& image) const {
-  return lower(model_, image.rank, image.extent, {&image.channels, 1}, {}, &tracing_);
+Graph TrainableModel::graph_for(const ArrayInfo& image) const {
+  return lower(model_, image.rank, image.extent, {&image.channels, 1}, {}, &training_mode_);
 }
 
-void Trainee::choose_parameters(const TrainingConfig& config, const ArrayInfo& image) {
+void TrainableModel::choose_parameters(const TrainingConfig& config, const ArrayInfo& image) {
   const std::vector<std::string> all = learnable_parameters(model_);
-  std::set<std::string>& chosen = tracing_.parameters = {all.begin(), all.end()};
+  std::set<std::string>& chosen = training_mode_.parameters = {all.begin(), all.end()};
   for (const std::string& pattern : config.model.freeze) {
     const auto is_frozen = [&](const std::string& name) { return matches(pattern, name); };
     if (std::ranges::none_of(all, is_frozen)) {
-      fail(Fault::usage, "{}: '{}' matches no parameter; their names are like {}",
+      fail(ErrorKind::usage, "{}: '{}' matches no parameter; their names are like {}",
            config.where("model.freeze"), pattern,
            join(std::span(all).first(std::min<size_t>(all.size(), 4)), ", "));
     }
@@ -86,7 +88,7 @@ void Trainee::choose_parameters(const TrainingConfig& config, const ArrayInfo& i
     const bool is_norm = node.type == "BatchNormalization" && node.inputs.size() > 4;
     if (node.type == "Dropout" || (is_norm && chosen.contains(node.inputs[1]) &&
                                    config.model.batch_norm == ModelConfig::BatchNorm::train))
-      tracing_.training.insert(node.outputs.front());
+      training_mode_.training.insert(node.outputs.front());
     for (size_t i = 3; is_norm && i < node.inputs.size(); ++i) chosen.erase(node.inputs[i]);
   }
   if (config.model.batch_norm == ModelConfig::BatchNorm::train &&
@@ -100,7 +102,7 @@ void Trainee::choose_parameters(const TrainingConfig& config, const ArrayInfo& i
   const Graph graph = graph_for(image);
   chosen.clear();
   for (const Graph::Node& node : graph.nodes)
-    std::ranges::copy(node.lineage.parameters(), std::inserter(chosen, chosen.end()));
+    std::ranges::copy(node.param_provenance.parameters(), std::inserter(chosen, chosen.end()));
   for (const auto& [name, node] : graph.untraced) {
     chosen.erase(name);
     if (model_.parameters.at(name).size() >= kFewestWeights)
@@ -109,20 +111,20 @@ void Trainee::choose_parameters(const TrainingConfig& config, const ArrayInfo& i
                name, node));
   }
   if (chosen.empty())
-    fail(Fault::usage, "{}: no parameter of the model is left to learn",
+    fail(ErrorKind::usage, "{}: no parameter of the model is left to learn",
          config.where("model.freeze"));
 }
 
-ModelFile Trainee::scoring(Loss::Kind loss) const {
+ModelFile TrainableModel::logits_model(Loss::Kind loss) const {
   ModelFile scores = model_;
-  const ModelFile::Node* last = model_.maker_of(model_.outputs.front());
+  const ModelFile::Node* last = model_.producer_of(model_.outputs.front());
   if (loss != Loss::Kind::squared_error && last != nullptr &&
       (last->type == "Sigmoid" || last->type.ends_with("Softmax")))
     scores.nodes[last - model_.nodes.data()].type = "Identity";
   return scores;
 }
 
-void Trainee::write(const DataConfig& data, const File& file) const {
+void TrainableModel::write(const DataConfig& data, const File& file) const {
   ModelFile described = model_;
   std::erase_if(described.metadata,
                 [](const auto& entry) { return entry.first.starts_with("tilewise."); });

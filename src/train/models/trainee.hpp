@@ -12,22 +12,23 @@ namespace tilewise {
 using NamedValues = std::map<std::string, std::span<float>>;
 
 /// A model whose parameters change in place. Graphs see them as they are when they are lowered.
-class Trainee {
+class TrainableModel {
  public:
   /// Applies what the config asks of the model, which must take such an image.
-  Trainee(ModelFile model, const TrainingConfig& config, const ArrayInfo& image);
-  Trainee(const Trainee&) = delete;
+  TrainableModel(ModelFile model, const TrainingConfig& config, const ArrayInfo& image);
+  TrainableModel(const TrainableModel&) = delete;
 
   const ModelFile& model() const { return model_; }
   int outputs() const { return outputs_; }
-  /// The first call reads or draws them, so it must come after the budget is settled.
+  /// The first call reads or initialises the parameters, so it must come after the budget is
+  /// resolved.
   const NamedValues& parameters() const;
-  /// Those that learn, and the layers that are in training mode.
-  const Tracing& tracing() const { return tracing_; }
+  /// Returns the trainable parameters, and the layers that are in training mode.
+  const TrainingMode& training_mode() const { return training_mode_; }
   const std::vector<std::string>& warnings() const { return warnings_; }
 
   /// The model without a last softmax or sigmoid, if the loss has that in it.
-  ModelFile scoring(Loss::Kind loss) const;
+  ModelFile logits_model(Loss::Kind loss) const;
   /// Writes it as ONNX, with the defaults that repeat how its images were prepared.
   void write(const DataConfig& data, const File& file) const;
 
@@ -40,7 +41,7 @@ class Trainee {
   int output_dimensions_ = 0;
   mutable std::once_flag loading_;
   mutable NamedValues parameters_;
-  Tracing tracing_;
+  TrainingMode training_mode_;
   std::vector<std::string> warnings_;
 };
 

@@ -46,7 +46,7 @@ class Holder {
   }
 
   // Draws the weights and zeroes the bias, perhaps for another number of outputs.
-  void redraw(double gain, Dice dice, std::optional<Index> outputs = {}) const {
+  void redraw(double gain, RandomKey key, std::optional<Index> outputs = {}) const {
     std::vector<Index> shape = parameter(1)->shape;
     const bool outputs_first =
         node_.type == "Conv" || numbers_of(node_, "transB") == std::vector{1.0};
@@ -60,7 +60,7 @@ class Holder {
       if (outputs && !sides.empty()) *std::ranges::max_element(sides) = *outputs;
       *own = filled(std::move(sides), 0);
     }
-    *parameter(1) = drawn(shape, std::max<Index>(fan_in, 1), gain, dice[node_.inputs[1]]);
+    *parameter(1) = uniform_init(shape, std::max<Index>(fan_in, 1), gain, key[node_.inputs[1]]);
   }
 
  private:
@@ -81,7 +81,7 @@ class Holder {
 
 const Node* head_of(ModelFile& model) {
   const Node* head = nullptr;
-  for (const Node* node : model.nodes_behind({model.outputs.data(), 1}))
+  for (const Node* node : model.upstream_nodes({model.outputs.data(), 1}))
     head = Holder(model, *node).has_weights() ? node : head;
   return head;
 }
@@ -93,13 +93,13 @@ Constant filled(std::vector<Index> shape, float value) {
   return {std::move(shape), Weights::computed(size, [=] { return std::vector(size, value); })};
 }
 
-Constant drawn(std::vector<Index> shape, Index fan_in, double gain, Dice dice) {
+Constant uniform_init(std::vector<Index> shape, Index fan_in, double gain, RandomKey key) {
   const double bound = std::sqrt(3 * gain / static_cast<double>(fan_in));
   const Index size = size_of(shape);
   const auto draw = [=] {
     std::vector<float> values(size);
     for (Index i = 0; i < size; ++i)
-      values[i] = static_cast<float>((2 * dice[i].uniform() - 1) * bound);
+      values[i] = static_cast<float>((2 * key[i].uniform() - 1) * bound);
     return values;
   };
   return {std::move(shape), Weights::computed(size, draw)};
@@ -122,22 +122,22 @@ void leave_training_mode(ModelFile& model) {
   }
 }
 
-void draw_parameters(ModelFile& model, Dice dice) {
+void reset_parameters(ModelFile& model, RandomKey key) {
   const Node* head = head_of(model);
   for (const Node& node : model.nodes) {
     const Holder layer(model, node);
-    if (layer.has_weights())
-      layer.redraw(&node == head ? kGainOfLastLayer : kGainBeforeRectifier, dice);
+    if (layer.has_weights()) layer.redraw(&node == head ? kLastLayerGain : kReluGain, key);
     if (node.type == "PRelu") layer.fill(1, kFreshSlope);
     // The scale, the shift, the mean and the variance.
     for (size_t i = 1; i <= 4 && is_norm(node); ++i) layer.fill(i, i == 1 || i == 4 ? 1 : 0);
   }
 }
 
-void replace_head(ModelFile& model, int outputs, Dice dice) {
+void replace_head(ModelFile& model, int outputs, RandomKey key) {
   const Node* head = head_of(model);
-  if (head == nullptr) fail(Fault::usage, "the model has no last layer to replace; leave this out");
-  Holder(model, *head).redraw(kGainOfLastLayer, dice, outputs);
+  if (head == nullptr)
+    fail(ErrorKind::usage, "the model has no last layer to replace; leave this out");
+  Holder(model, *head).redraw(kLastLayerGain, key, outputs);
 }
 
 std::vector<std::string> learnable_parameters(const ModelFile& model) {

@@ -23,15 +23,15 @@ double median_of(std::vector<double> values) {
 
 // The median time in which all ranks swap messages with the rank half the group away, which is on
 // another machine if any is.
-double seconds_to_swap(Group& group, Index bytes, int rounds) {
+double seconds_to_swap(ProcessGroup& group, Index bytes, int rounds) {
   const int half = group.size() / 2;
   std::vector<std::byte> out(bytes);
   std::vector<std::byte> in(bytes);
-  const std::array sent = {Group::Parcel{(group.rank() + half) % group.size(), out}};
+  const std::array sent = {ProcessGroup::PeerBuffer{(group.rank() + half) % group.size(), out}};
   const std::array received = {
-      Group::Parcel{(group.rank() + group.size() - half) % group.size(), in}};
+      ProcessGroup::PeerBuffer{(group.rank() + group.size() - half) % group.size(), in}};
   std::vector<double> times(rounds);
-  group.meet();
+  group.barrier();
   for (double& seconds : times) {
     const Stopwatch watch;
     group.exchange(sent, received, Tag::echo);
@@ -41,13 +41,13 @@ double seconds_to_swap(Group& group, Index bytes, int rounds) {
 }
 
 // A machine's ranks share its memory, its power, and often its cores.
-double crowding_of(Group& group, Job& job, Device& device) {
+double crowding_of(ProcessGroup& group, Job& job, Device& device) {
   constexpr int kRounds = 7;
   std::vector<double> alone;
   std::vector<double> together;
   for (int round = 0; round < kRounds; ++round) {
-    alone.push_back(from_root(group, group.is_root() ? slowness_now(job, device) : 0));
-    together.push_back(std::ranges::max(from_all(group, slowness_now(job, device))));
+    alone.push_back(broadcast_value(group, group.is_root() ? slowness_now(job, device) : 0));
+    together.push_back(std::ranges::max(all_gather_values(group, slowness_now(job, device))));
   }
   return std::clamp(median_of(std::move(together)) / median_of(std::move(alone)), 1.0,
                     kMostCrowding);
@@ -56,11 +56,11 @@ double crowding_of(Group& group, Job& job, Device& device) {
 }  // namespace
 
 Cluster Cluster::stored() {
-  Timings::Table table = Timings(processor_name()).read(kClusterKey);
+  TimingCache::Table table = TimingCache(processor_name()).read(kClusterKey);
   if (table["latency"] == 0 || table["bandwidth"] == 0) return {};
   return {.latency = table["latency"],
           .bandwidth = table["bandwidth"],
-          .crowding = std::max(table["crowding"], 1.0),
+          .contention = std::max(table["crowding"], 1.0),
           .ranks = static_cast<int>(table["ranks"])};
 }
 
@@ -73,7 +73,7 @@ Cluster Cluster::read(const std::filesystem::path& path) {
   table.read("latency", cluster.latency, {0, 1});
   table.read("bandwidth", cluster.bandwidth, {1e3, 1e15});
   table.read("device_rate", cluster.device_rate, {1e6, 1e18});
-  table.read("crowding", cluster.crowding, {1, kMostCrowding});
+  table.read("crowding", cluster.contention, {1, kMostCrowding});
   table.read("ranks", cluster.ranks, {1, 1e6});
   table.finish();
   if (!table.has("latency")) table.refuse("latency", "give the seconds that a short message takes");
@@ -82,12 +82,12 @@ Cluster Cluster::read(const std::filesystem::path& path) {
   return cluster;
 }
 
-Cluster Cluster::measure(Group& group, const Resources& resources) {
+Cluster Cluster::measure(ProcessGroup& group, const Resources& resources) {
   constexpr int kShortRounds = 200;
   constexpr int kLongRounds = 20;
   Cluster cluster = {.ranks = group.size()};
   run_job(resources, [&](Job& job) {
-    job.share_among(group);
+    job.set_group(group);
     job.budget().reserve(2 * kLongMessage);
     const std::shared_ptr device = open_device(job);
     device->budget().claim(kCalibrationBytes);
@@ -95,14 +95,14 @@ Cluster Cluster::measure(Group& group, const Resources& resources) {
       cluster.latency = seconds_to_swap(group, 1, kShortRounds);
       cluster.bandwidth = kLongMessage / seconds_to_swap(group, kLongMessage, kLongRounds);
       cluster.device_rate = tilewise::device_rate(job, *device);
-      cluster.crowding = crowding_of(group, job, *device);
+      cluster.contention = crowding_of(group, job, *device);
     };
   });
   if (group.is_root()) {
-    Timings(processor_name())
+    TimingCache(processor_name())
         .update(kClusterKey, {{"latency", cluster.latency},
                               {"bandwidth", cluster.bandwidth},
-                              {"crowding", cluster.crowding},
+                              {"crowding", cluster.contention},
                               {"ranks", cluster.ranks}});
   }
   return cluster;
@@ -112,12 +112,12 @@ std::vector<std::string> Cluster::to_lines() const {
   std::vector<std::string> lines = {text("version = {}", kClusterVersion),
                                     text("ranks = {}", ranks), text("latency = {}", latency),
                                     text("bandwidth = {}", bandwidth),
-                                    text("crowding = {}", crowding)};
+                                    text("crowding = {}", contention)};
   if (device_rate) lines.push_back(text("device_rate = {}", *device_rate));
   return lines;
 }
 
-double Cluster::seconds_to_sum(double bytes, int among) const {
+double Cluster::all_reduce_seconds(double bytes, int among) const {
   return 2 * (std::ceil(std::log2(among)) * latency + bytes * (among - 1) / among / bandwidth);
 }
 

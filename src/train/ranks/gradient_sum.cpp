@@ -9,75 +9,81 @@ namespace tilewise {
 namespace {
 
 bool rounds(const ClusterConfig& config, int ranks) {
-  return ranks > 1 && config.wire != ClusterConfig::Wire::fp32;
+  return ranks > 1 && config.gradient_type != ClusterConfig::GradientType::fp32;
 }
 
 }  // namespace
 
-void GradientSum::claim(Job& job, Device& device, const ClusterConfig& config,
-                        const ParameterList& list, int ranks) {
+void GradientReducer::claim(Job& job, Device& device, const ClusterConfig& config,
+                            const ParameterList& list, int ranks) {
   if (ranks == 1) return;
   const Index bucket = std::min(kBucketValues * Index{sizeof(float)}, list.bytes());
   job.budget().reserve(2 * bucket);
   if (rounds(config, ranks)) {
     job.budget().claim(list.bytes());
-  } else if (config.nccl && device.place() == Place::device) {
+  } else if (config.nccl && device.memory_space() == MemorySpace::device) {
     device.budget().claim(bucket);
   }
 }
 
-GradientSum::GradientSum(Job& job, Device& device, Group& group, const ClusterConfig& config,
-                         const ParameterList& list, std::span<float> gradients)
-    : group_(group), wire_(config.wire), list_(list), gradients_(gradients), courier_(group) {
+GradientReducer::GradientReducer(Job& job, Device& device, ProcessGroup& group,
+                                 const ClusterConfig& config, const ParameterList& list,
+                                 std::span<float> gradients)
+    : group_(group),
+      gradient_type_(config.gradient_type),
+      list_(list),
+      gradients_(gradients),
+      comm_thread_(group) {
   if (rounds(config, group.size())) {
-    lost_ = job.budget().allocate(list.bytes());
-    std::memset(lost_.data(), 0, lost_.size());
+    residual_ = job.budget().allocate(list.bytes());
+    std::memset(residual_.data(), 0, residual_.size());
   } else if (config.nccl && group.size() > 1) {
-    adder_ = device.adder(group, std::min(kBucketValues, list.size()));
+    all_reduce_ = device.make_all_reduce(group, std::min(kBucketValues, list.size()));
   } else {
-    adder_ = [&group](std::span<float> values) { group.sum(values); };
+    all_reduce_ = [&group](std::span<float> values) { group.all_reduce(values); };
   }
 }
 
-void GradientSum::complete(const std::string& parameter) {
+void GradientReducer::complete(const std::string& parameter) {
   complete_.insert(parameter);
   while (awaited_ < list_.names().size() && complete_.erase(list_.names()[awaited_]) > 0)
     ++awaited_;
   send_buckets();
 }
 
-void GradientSum::finish() {
+void GradientReducer::finish() {
   awaited_ = list_.names().size();
   send_buckets();
-  courier_.wait();
+  comm_thread_.wait();
   complete_.clear();
   awaited_ = unsent_ = 0;
 }
 
-void GradientSum::send_buckets() {
+void GradientReducer::send_buckets() {
   while (unsent_ < list_.size() && group_.size() > 1) {
     const Interval bucket = {unsent_, std::min(unsent_ + kBucketValues, list_.size())};
     if (bucket.end > list_.starts()[awaited_]) return;
     unsent_ = bucket.end;
-    courier_.push([this, bucket] { adder_ ? sum_exactly(bucket) : sum_rounded(bucket); });
+    comm_thread_.push(
+        [this, bucket] { all_reduce_ ? reduce_exactly(bucket) : reduce_compressed(bucket); });
   }
 }
 
 // Layers that are too small to divide fall to the root. It is then the busiest rank, and need not
 // add up the others' zeros.
-void GradientSum::sum_exactly(Interval bucket) {
+void GradientReducer::reduce_exactly(Interval bucket) {
   const std::span values = gradients_.subspan(bucket.begin, bucket.size());
   const auto is_set = [](float value) { return std::bit_cast<std::uint32_t>(value) != 0; };
   std::array others = {group_.rank() > 0 && std::ranges::any_of(values, is_set) ? 1.0 : 0.0};
-  group_.sum(others);
-  others[0] > 0 ? adder_(values) : group_.broadcast(std::as_writable_bytes(values));
+  group_.all_reduce(others);
+  others[0] > 0 ? all_reduce_(values) : group_.broadcast(std::as_writable_bytes(values));
   const Index rounds = others[0] > 0 ? 2 : 1;
   bytes_sent_ += rounds * std::ssize(std::as_bytes(values)) * (group_.size() - 1) / group_.size();
 }
 
 // Each rank adds up one part in float32, and tells the others. So a value is rounded twice, however
 // many ranks there are.
-void GradientSum::sum_rounded(Interval bucket) {
+void GradientReducer::reduce_compressed(Interval bucket) {
   const std::vector<Interval> own = runs_of(bucket, group_.rank());
   std::vector<std::string> sent(group_.size());
   std::vector<std::string> received(group_.size());
@@ -97,7 +103,7 @@ void GradientSum::sum_rounded(Interval bucket) {
   for (int peer = 0; peer < group_.size(); ++peer) add(received[peer], runs_of(bucket, peer));
 }
 
-std::vector<Interval> GradientSum::runs_of(Interval bucket, int rank) const {
+std::vector<Interval> GradientReducer::runs_of(Interval bucket, int rank) const {
   const auto cut = [&](Index i) { return bucket.begin + bucket.size() * i / group_.size(); };
   std::vector<Interval> runs;
   for (Interval rest = {cut(rank), cut(rank + 1)}; !rest.empty(); rest.begin = runs.back().end)
@@ -106,37 +112,37 @@ std::vector<Interval> GradientSum::runs_of(Interval bucket, int rank) const {
   return runs;
 }
 
-Index GradientSum::bytes_of(std::span<const Interval> runs) const {
+Index GradientReducer::bytes_of(std::span<const Interval> runs) const {
   Index bytes = 0;
-  for (const Interval run : runs) bytes += wire_bytes(wire_, run.size());
+  for (const Interval run : runs) bytes += compressed_bytes(gradient_type_, run.size());
   return bytes;
 }
 
 // Leaves those gradients 0.
-std::string GradientSum::encode(std::span<const Interval> runs) {
+std::string GradientReducer::encode(std::span<const Interval> runs) {
   std::string encoded(bytes_of(runs), '\0');
   auto* to = reinterpret_cast<std::byte*>(encoded.data());
   for (const Interval run : runs) {
-    const std::span lost(lost_.as<float>() + run.begin, run.size());
+    const std::span lost(residual_.as<float>() + run.begin, run.size());
     for (Index i = 0; i < run.size(); ++i) lost[i] += std::exchange(gradients_[run.begin + i], 0);
-    encode_for_wire(wire_, lost, to);
-    to += wire_bytes(wire_, run.size());
+    compress_gradients(gradient_type_, lost, to);
+    to += compressed_bytes(gradient_type_, run.size());
   }
   return encoded;
 }
 
-void GradientSum::add(std::string_view encoded, std::span<const Interval> runs) {
+void GradientReducer::add(std::string_view encoded, std::span<const Interval> runs) {
   const auto* from = reinterpret_cast<const std::byte*>(encoded.data());
   for (const Interval run : runs) {
-    add_from_wire(wire_, from, gradients_.subspan(run.begin, run.size()));
-    from += wire_bytes(wire_, run.size());
+    add_decompressed(gradient_type_, from, gradients_.subspan(run.begin, run.size()));
+    from += compressed_bytes(gradient_type_, run.size());
   }
 }
 
-void GradientSum::exchange(const std::function<std::string&(int)>& sent,
-                           std::span<std::string> received) {
-  std::vector<Group::Parcel> out;
-  std::vector<Group::Parcel> in;
+void GradientReducer::exchange(const std::function<std::string&(int)>& sent,
+                               std::span<std::string> received) {
+  std::vector<ProcessGroup::PeerBuffer> out;
+  std::vector<ProcessGroup::PeerBuffer> in;
   for (int peer = 0; peer < group_.size(); ++peer) {
     if (peer == group_.rank()) continue;
     bytes_sent_ +=

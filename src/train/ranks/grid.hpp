@@ -4,30 +4,31 @@
 
 namespace tilewise {
 
-class Course;
+class TrainingSetup;
 
-/// How ranks divide a step. A lane is the ranks that have slabs of the same samples. Theirs are
-/// consecutive numbers, so that halos stay on one machine where they can.
+/// How ranks divide a training step. A replica is the ranks that have slabs of the same samples.
+/// Their numbers are consecutive, so that halos stay on one machine where they can.
 struct RankGrid {
-  static constexpr int kMostRanks = 1 << 16;
+  static constexpr int kMaxRanks = 1 << 16;
 
-  /// From "2x1x4x1": samples, depth, height and width.
+  /// Parses "2x1x4x1": samples, depth, height and width.
   static RankGrid parse(std::string_view given);
   std::string to_text() const;
 
-  int lane_size() const { return static_cast<int>(volume(space)); }
-  int ranks() const { return lanes * lane_size(); }
-  int lane_of(int rank) const { return rank / lane_size(); }
-  Shard shard_of(int rank) const { return {space, rank % lane_size()}; }
+  int replica_size() const { return static_cast<int>(volume(space)); }
+  int ranks() const { return replicas * replica_size(); }
+  int replica_of(int rank) const { return rank / replica_size(); }
+  Shard shard_of(int rank) const { return {space, rank % replica_size()}; }
   bool operator==(const RankGrid&) const = default;
 
-  int lanes = 1;
+  int replicas = 1;
   Extent space{1, 1, 1};
 };
 
-/// Those that give every rank work. The most lanes come first, and then the least border.
-std::vector<RankGrid> grids_for(const Course& course, int ranks);
-/// Fails, listing those, unless it is one. With no grid, fails if there is none.
-void check_grid(const Course& course, const std::optional<RankGrid>& grid, int ranks);
+/// Lists the grids that give every rank work. The most replicas come first, and then the least
+/// border.
+std::vector<RankGrid> grids_for(const TrainingSetup& setup, int ranks);
+/// Fails, listing the valid grids, unless this is one. With no grid, fails if there is none.
+void check_grid(const TrainingSetup& setup, const std::optional<RankGrid>& grid, int ranks);
 
 }  // namespace tilewise

@@ -49,15 +49,15 @@ class PooledCache::CachedArray final : public Array {
   class CachedReader final : public TiledReader {
    public:
     CachedReader(const CachedArray& array, Job& job, const Access& access)
-        : TiledReader(job, array, access, Rate::copy), array_(array) {
+        : TiledReader(job, array, access, WorkKind::copy), array_(array) {
       const Grid tiles(access.region, array.tile_);
       const Box region =
-          hull(tiles.cell(tiles.in_rows(0)), tiles.cell(tiles.in_rows(tiles.size() - 1)));
+          hull(tiles.cell(tiles.row_major(0)), tiles.cell(tiles.row_major(tiles.size() - 1)));
       source_ = open_any_order(*array.source_, job, intersect(region, array.info().box()));
       // The tile, its stored form, and a letter.
       job.budget().reserve(job.threads() *
                            (3 * volume(array.tile_) * array.info().pixel_bytes() +
-                            (array.cache_.compresses_ ? Dictionary::kCallBytes : 0)));
+                            (array.cache_.compresses_ ? ZstdDictionary::kCallBytes : 0)));
     }
 
    private:
@@ -66,7 +66,7 @@ class PooledCache::CachedArray final : public Array {
       const RankGrid& grid = array_.cache_.grid_;
       const Box box = intersect(pixels.box, info.box());
       const Key key = {array_.key_.example, array_.key_.array, position};
-      const int owner = static_cast<int>(key.example % grid.lanes) * grid.lane_size() +
+      const int owner = static_cast<int>(key.example % grid.replicas) * grid.replica_size() +
                         Shard{grid.space}.rank_at(box.origin(), info.extent);
       std::vector<std::byte> dense(box.volume() * info.pixel_bytes());
       const View view = info.view(dense.data(), box);
@@ -96,49 +96,51 @@ PooledCache::PooledCache(std::span<Examples> splits, const RankGrid& grid, bool 
   constexpr Index kKinds = 4;
   Index kind = 0;
   for (Examples& examples : splits) {
-    for (std::function<Picture(Index)>* open : {&examples.image, &examples.mask}) {
+    for (std::function<LazyImage(Index)>* open : {&examples.image, &examples.mask}) {
       if (!*open) continue;
       *open = [this, stored = *open, own = kind++](Index example) {
         Pyramid levels = stored(example).levels();
         for (Index i = 0; i < std::ssize(levels); ++i)
           levels[i].array =
               std::make_shared<CachedArray>(*this, levels[i].array, Key{example, i * kKinds + own});
-        return Picture(std::move(levels));
+        return LazyImage(std::move(levels));
       };
     }
   }
 }
 
-Index PooledCache::least_bytes(bool compresses) {
-  return compresses ? Dictionary::kLearningBytes : 0;
+Index PooledCache::min_bytes(bool compresses) {
+  return compresses ? ZstdDictionary::kTrainingBytes : 0;
 }
 
-std::string PooledCache::learn_dictionary(const JobRunner& run) const {
+std::string PooledCache::train_dictionary(const JobRunner& run) const {
   constexpr Index kMostExamples = 512;
   std::vector<std::string> blocks;
-  for (Index bytes = 0;
-       bytes < Dictionary::kSampleBytes && std::ssize(blocks) < std::min(count_, kMostExamples);) {
+  for (Index bytes = 0; bytes < ZstdDictionary::kSampleBytes &&
+                        std::ssize(blocks) < std::min(count_, kMostExamples);) {
     const ArrayPtr image = stored_image_(std::ssize(blocks)).array();
     const Grid tiles(image->info().box(), pooled_tile(*image, grid_.space));
     const ArrayPtr middle = crop(image, tiles[tiles.size() / 2]);
     std::string& block = blocks.emplace_back(bytes_of(middle), '\0');
-    run(loading(*middle, reinterpret_cast<std::byte*>(block.data())));
+    run(load_job(*middle, reinterpret_cast<std::byte*>(block.data())));
     bytes += std::ssize(block);
   }
-  return Dictionary::learn(blocks);
+  return ZstdDictionary::train(blocks);
 }
 
-PooledCache::Service::Service(PooledCache& cache, Group& group, Index bytes, const JobRunner& run)
-    : courier_(group) {
+PooledCache::Service::Service(PooledCache& cache, ProcessGroup& group, Index bytes,
+                              const JobRunner& run)
+    : comm_thread_(group) {
   if (cache.compresses_)
-    cache.dictionary_.emplace(from_root(group, group.is_root() ? cache.learn_dictionary(run) : ""));
+    cache.dictionary_.emplace(
+        broadcast_value(group, group.is_root() ? cache.train_dictionary(run) : ""));
   cache.group_ = &group;
   cache.limit_ = bytes;
   if (group.size() == 1) return;
-  courier_.push([&, this] {
-    for (Patience patience; !is_closing_; patience.wait()) {
-      while (const std::optional<Group::Letter> letter = group.poll(Tag::tile_request)) {
-        cache.answer(*letter);
+  comm_thread_.push([&, this] {
+    for (Backoff patience; !is_closing_; patience.wait()) {
+      while (const std::optional<ProcessGroup::Message> message = group.poll(Tag::tile_request)) {
+        cache.answer(*message);
         patience = {};
       }
     }
@@ -152,7 +154,7 @@ void PooledCache::fetch(const Key& key, int owner, std::span<std::byte> pixels,
   std::string tile = is_own ? find(key) : "";
   if (!is_own) {
     const std::lock_guard lock(asking_);
-    group_->send(owner, packed(key), Tag::tile_request);
+    group_->send(owner, serialize(key), Tag::tile_request);
     tile = group_->receive(Tag::tile).bytes;
   }
   if (!tile.empty()) {
@@ -164,7 +166,7 @@ void PooledCache::fetch(const Key& key, int owner, std::span<std::byte> pixels,
   bytes_from_files_ += std::ssize(pixels);
   tile = dictionary_ ? dictionary_->compress(pixels)
                      : std::string(reinterpret_cast<const char*>(pixels.data()), pixels.size());
-  is_own ? keep(key, tile) : group_->send(owner, packed(key) + tile, Tag::tile_request);
+  is_own ? keep(key, tile) : group_->send(owner, serialize(key) + tile, Tag::tile_request);
 }
 
 std::string PooledCache::find(const Key& key) {
@@ -179,10 +181,10 @@ void PooledCache::keep(const Key& key, std::string_view tile) {
   if (held_bytes_ + bytes <= limit_ && tiles_.emplace(key, tile).second) held_bytes_ += bytes;
 }
 
-void PooledCache::answer(const Group::Letter& letter) {
-  Unpacker request(letter.bytes);
+void PooledCache::answer(const ProcessGroup::Message& message) {
+  Deserializer request(message.bytes);
   const auto key = request.take<Key>();
-  request.rest().empty() ? group_->send(letter.peer, find(key), Tag::tile)
+  request.rest().empty() ? group_->send(message.peer, find(key), Tag::tile)
                          : keep(key, request.rest());
 }
 

@@ -8,51 +8,52 @@
 
 namespace tilewise {
 
-/// Suits the course's feeders to a grid.
-void divide_course(const Course& course, const RankGrid& grid);
+/// Fits the micro-batches of a setup to a grid.
+void configure_for_grid(const TrainingSetup& setup, const RankGrid& grid);
 ClusterConfig::Cache cache_for(const ClusterConfig& config, const RankGrid& grid);
 
 /// Claims all that one rank needs to train, and then tells what each part got.
-class Provisions {
+class RankMemoryPlan {
  public:
-  /// The course must be divided for the grid. Without a basis, the machine's is used.
-  Provisions(Job& job, const Course& course, const RankGrid& grid, int rank,
-             const PlanBasis* basis = nullptr);
+  /// The setup must be configured for the grid. Without a basis, the machine's is used.
+  RankMemoryPlan(Job& job, const TrainingSetup& setup, const RankGrid& grid, int rank,
+                 const PlanBasis* basis = nullptr);
 
   GraphRunner& runner() { return runner_; }
   const ParameterList& parameters() const { return parameters_; }
-  const Grant& least() const { return least_; }
+  const MemoryLimit& min_memory() const { return min_memory_; }
 
-  // Once the budget is settled.
-  Grant granted() const { return network_->granted(); }
+  // Call this and the next ones once the budget is resolved.
+  MemoryLimit granted() const { return network_->granted(); }
   Index unused_by(const Schedule& schedule) const { return network_->unused_by(schedule); }
   Index cache_bytes() const { return cache_->granted; }
-  Resources feed_resources() const;
-  std::optional<Loader::GpuRoom> gpu_room(const Feeder& feeder) const;
+  Resources reader_resources() const;
+  std::optional<Loader::GpuMemory> gpu_memory(const BatchProducer& producer) const;
 
-  /// What the feeder's largest feed takes on the runner's basis. Endless if it does not fit.
-  struct Ways {
-    /// Of the slowest rank.
-    Ways& operator|=(const Ways& other);
-    bool prefers_layers() const;
+  /// The seconds that the largest micro-batch takes with each way to get halos. A way that does not
+  /// fit takes infinitely long.
+  struct StrategyTimes {
+    /// Keeps the times of the slower rank.
+    StrategyTimes& operator|=(const StrategyTimes& other);
+    bool prefers_exchange() const;
 
-    double by_layers = HUGE_VAL;
-    double streamed = HUGE_VAL;
+    double with_halo_exchange = HUGE_VAL;
+    double with_recompute = HUGE_VAL;
   };
-  Ways ways_for(const Feeder& feeder);
+  StrategyTimes strategy_times(const BatchProducer& producer);
 
  private:
-  Grant least_for(const Feeder& feeder, const GraphWork& work) const;
+  MemoryLimit min_memory_for(const BatchProducer& producer, const GraphWork& work) const;
   void claim_network();
 
   Job& job_;
-  const Course& course_;
+  const TrainingSetup& setup_;
   Shard shard_;
   ParameterList parameters_;
   Schedules schedules_;
   GraphRunner runner_;
-  Grant least_{0, 0};
-  const Claim* feeds_;
+  MemoryLimit min_memory_{0, 0};
+  const Claim* micro_batches_;
   const Claim* batches_on_gpu_ = nullptr;
   const Claim* cache_;
   std::optional<NetworkClaim> network_;

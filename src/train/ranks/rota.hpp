@@ -6,32 +6,32 @@
 
 namespace tilewise {
 
-/// Deals the samples of a step to lanes of ranks. All ranks make the same one.
-class Rota {
+/// Assigns the samples of a step to replicas. All ranks compute the same assignment.
+class SampleAssignment {
  public:
-  /// One feed of a lane.
-  struct Turn {
-    Interval places;
-    Index coupled = 0;  ///< If not 0, the size of a batch that lanes run together.
+  /// One micro-batch of a replica.
+  struct Share {
+    Interval indices;
+    Index coupled = 0;  ///< If not 0, the size of a batch that replicas run together.
   };
 
-  /// The most of so many samples that a lane may get at once.
-  static Index largest_share(Index samples, int lanes, bool balances);
+  /// Returns the most of so many samples that a replica may get at once.
+  static Index largest_share(Index samples, int replicas, bool balances);
 
-  /// A feed has at most `together` samples. `coupled_batch` is as in `Course`.
-  Rota(int lanes, Index together, Index coupled_batch)
-      : speeds_(lanes, 1), together_(together), coupled_batch_(coupled_batch) {}
+  /// `coupled_batch` is as in `TrainingSetup`.
+  SampleAssignment(int replicas, Index micro_batch_size, Index coupled_batch)
+      : speeds_(replicas, 1), micro_batch_size_(micro_batch_size), coupled_batch_(coupled_batch) {}
 
-  /// Lanes are equally fast until this is called.
-  void follow(std::vector<double> speeds) { speeds_ = std::move(speeds); }
-  /// The first lanes each have some of a step that is too small for all.
-  std::vector<Turn> turns(Interval step, int lane) const;
+  /// Replicas are equally fast until this is called.
+  void set_speeds(std::vector<double> speeds) { speeds_ = std::move(speeds); }
+  /// If a step is too small for all replicas, the first ones each get a part.
+  std::vector<Share> shares_for(Interval step, int replica) const;
 
  private:
-  Interval share_of(Interval places, int lane) const;
+  Interval share_of(Interval indices, int replica) const;
 
   std::vector<double> speeds_;
-  Index together_;
+  Index micro_batch_size_;
   Index coupled_batch_;
 };
 

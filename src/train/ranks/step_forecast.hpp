@@ -6,7 +6,7 @@
 namespace tilewise {
 
 /// What a training step is predicted to take on the busiest rank of a grid.
-struct StepForecast {
+struct StepEstimate {
   /// Workers that do not wait for each other, after Oyama et al. (2016).
   struct Asynchronous {
     double epoch_seconds = 0;
@@ -34,14 +34,15 @@ struct StepForecast {
   bool is_extrapolated = false;
 };
 
-/// It leaves the course divided for the grid. Fails if the budget is too small.
-StepForecast forecast_step(const Course& course, const RankGrid& grid, const Cluster& cluster,
+/// It leaves the setup configured for the grid. Fails if the budget is too small.
+StepEstimate estimate_step(const TrainingSetup& setup, const RankGrid& grid, const Cluster& cluster,
                            const Resources& resources);
 
 /// The few grids that are worth predicting. None if none is valid.
-std::vector<RankGrid> likely_grids(const Course& course, int ranks);
-/// Those of them that fit the budget, from the fastest. Fails if there are some, and none fits.
-std::vector<StepForecast> forecast_grids(const Course& course, std::span<const RankGrid> grids,
-                                         const Cluster& cluster, const Resources& resources);
+std::vector<RankGrid> likely_grids(const TrainingSetup& setup, int ranks);
+/// Estimates the grids that fit the budget, fastest first. Fails if there are some, and none fits.
+std::vector<StepEstimate> estimate_grids(const TrainingSetup& setup,
+                                         std::span<const RankGrid> grids, const Cluster& cluster,
+                                         const Resources& resources);
 
 }  // namespace tilewise

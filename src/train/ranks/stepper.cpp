@@ -2,54 +2,55 @@
 
 namespace tilewise {
 
-Stepper::Stepper(Job& job, const Course& course, Provisions& provisions, Group& all)
-    : course_(course),
-      list_(provisions.parameters()),
+DistributedOptimizer::DistributedOptimizer(Job& job, const TrainingSetup& setup,
+                                           RankMemoryPlan& memory_plan, ProcessGroup& all)
+    : setup_(setup),
+      list_(memory_plan.parameters()),
       all_(all),
-      summing_(all.split(0)),
-      loop_(course.config.cluster.asynchronous
-                ? std::make_unique<UpdateLoop>(job, course, list_, *summing_)
+      reduction_group_(all.split(0)),
+      loop_(setup.config.cluster.asynchronous
+                ? std::make_unique<UpdateLoop>(job, setup, list_, *reduction_group_)
                 : nullptr),
-      optimizer_(job, course.config.optimizer, list_,
-                 loop_ ? loop_->weights() : course.trainee->parameters(),
-                 course.config.epochs * course.steps_per_epoch()),
-      sum_(job, provisions.runner().device(), *summing_, course.config.cluster, list_,
-           optimizer_.gradients()),
+      optimizer_(job, setup.config.optimizer, list_,
+                 loop_ ? loop_->weights() : setup.model->parameters(),
+                 setup.config.epochs * setup.steps_per_epoch()),
+      reducer_(job, memory_plan.runner().device(), *reduction_group_, setup.config.cluster, list_,
+               optimizer_.gradients()),
       sink_{list_.views_of(optimizer_.gradients().data()),
-            [this](const std::string& name) { sum_.complete(name); }} {}
+            [this](const std::string& name) { reducer_.complete(name); }} {}
 
-Stepper::Stride Stepper::take(Worker& worker, Index steps, TrainingState& state,
-                              const std::function<void()>& vouch) {
+DistributedOptimizer::StepResult DistributedOptimizer::step(
+    Worker& worker, Index steps, TrainingState& state, const std::function<void()>& on_finite) {
   const double rate = optimizer_.learning_rate(state.step);
   if (loop_) {
-    vouch();
-    auto [tallies, norm] = loop_->run(worker, steps, optimizer_, sum_, state);
-    take_roots_statistics();
-    return {steps, std::move(tallies), norm, rate};
+    on_finite();
+    auto [metric_sums, norm] = loop_->run(worker, steps, optimizer_, reducer_, state);
+    broadcast_running_stats();
+    return {steps, std::move(metric_sums), norm, rate};
   }
-  Findings findings = worker.learn(sink_);
-  sum_.finish();
-  findings.tallies.sum_over(all_, course_.criterion.outputs);
-  const double scale = findings.tallies.gradient_scale();
+  StepStats findings = worker.forward_backward(sink_);
+  reducer_.finish();
+  findings.metric_sums.all_reduce(all_, setup_.criterion.outputs);
+  const double scale = findings.metric_sums.gradient_scale();
   const double norm = optimizer_.norm(scale);
   if (!std::isfinite(norm)) throw NotFinite("the gradient is");
   const std::vector<BatchMoments> moments = moments_of_all(findings.moments);
-  vouch();
+  on_finite();
   // Nothing from here on can be cancelled.
   optimizer_.update(state.updates++, rate, scale, norm);
-  for (const BatchMoments& some : moments) follow(some, course_.trainee->parameters());
-  return {1, std::move(findings.tallies), norm, rate};
+  for (const BatchMoments& some : moments) update_running_stats(some, setup_.model->parameters());
+  return {1, std::move(findings.metric_sums), norm, rate};
 }
 
 // Lanes have the step's samples in their order.
-std::vector<BatchMoments> Stepper::moments_of_all(std::span<const BatchMoments> own) {
-  if (course_.config.model.batch_norm != ModelConfig::BatchNorm::train) return {};
+std::vector<BatchMoments> DistributedOptimizer::moments_of_all(std::span<const BatchMoments> own) {
+  if (setup_.config.model.batch_norm != ModelConfig::BatchNorm::train) return {};
   using Floats = std::vector<float>;
   std::vector<std::tuple<std::string, std::string, double, Floats, Floats>> plain;
   for (const auto& [running, mean, variance] : own)
     plain.emplace_back(running.mean, running.variance, running.momentum, mean, variance);
   std::vector<BatchMoments> moments;
-  for (const auto& theirs : from_all(all_, plain)) {
+  for (const auto& theirs : all_gather_values(all_, plain)) {
     for (const auto& [mean_name, variance_name, momentum, mean, variance] : theirs)
       moments.push_back({{mean_name, variance_name, momentum}, mean, variance});
   }
@@ -57,10 +58,10 @@ std::vector<BatchMoments> Stepper::moments_of_all(std::span<const BatchMoments> 
 }
 
 // Each asynchronous worker's running statistics have followed only its own samples.
-void Stepper::take_roots_statistics() {
-  if (course_.config.model.batch_norm != ModelConfig::BatchNorm::train) return;
-  for (const auto& [name, values] : course_.trainee->parameters()) {
-    if (!course_.trainee->tracing().parameters.contains(name))
+void DistributedOptimizer::broadcast_running_stats() {
+  if (setup_.config.model.batch_norm != ModelConfig::BatchNorm::train) return;
+  for (const auto& [name, values] : setup_.model->parameters()) {
+    if (!setup_.model->training_mode().parameters.contains(name))
       all_.broadcast(std::as_writable_bytes(values));
   }
 }

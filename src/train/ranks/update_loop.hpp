@@ -13,48 +13,48 @@ class UpdateLoop {
  public:
   static Index bytes_for(const ParameterList& list) { return 3 * list.bytes(); }
 
-  /// `group` is that of the gradients' sum.
-  UpdateLoop(Job& job, const Course& course, const ParameterList& list, Group& group);
+  /// `group` is that of the GradientReducer.
+  UpdateLoop(Job& job, const TrainingSetup& setup, const ParameterList& list, ProcessGroup& group);
 
-  /// Those for the optimiser.
+  /// Returns the weights that the optimiser updates.
   NamedValues weights() const { return list_.views_of(weights_.as<float>()); }
 
   /// Collective. Runs steps that the worker has begun, from the state's, and counts the updates in
-  /// that. When it returns, all gradients are in the model's weights. Returns the sum of all ranks'
-  /// tallies, and the last gradient's length.
-  std::pair<Tallies, double> run(Worker& worker, Index steps, Optimizer& optimizer,
-                                 GradientSum& sum, TrainingState& state);
+  /// that. When it returns, all gradients are in the model's weights. Returns the metric sums of
+  /// all ranks, and the last gradient's L2 norm.
+  std::pair<MetricSums, double> run(Worker& worker, Index steps, Optimizer& optimizer,
+                                    GradientReducer& sum, TrainingState& state);
 
  private:
   // Gradients that wait for an update.
   struct Ready {
-    Tallies tallies;
+    MetricSums metric_sums;
     Index samples = 0;
-    std::vector<Index> versions;  // Of their weights.
+    std::vector<Index> versions;  // The version of each gradient's weights.
     bool are_last = false;
   };
 
   void work(Worker& worker, Index steps, const Optimizer& optimizer);
-  void update(Optimizer& optimizer, GradientSum& sum, Index first_step);
+  void update(Optimizer& optimizer, GradientReducer& sum, Index first_step);
   void copy_weights(const NamedValues& from, const NamedValues& to) const;
 
-  const Course& course_;
+  const TrainingSetup& setup_;
   const ParameterList& list_;
-  Group& group_;
-  Buffer fresh_;  // The gradient in work.
-  // The loop's own, until it has ended.
-  Tallies tallies_;
-  Asynchrony seen_;
+  ProcessGroup& group_;
+  Buffer fresh_;  // The gradient that is being computed.
+  // These belong to the loop's thread until it has ended.
+  MetricSums tallies_;
+  AsyncStats seen_;
   double norm_ = 0;
   std::atomic<bool> has_failed_ = false;
 
-  std::mutex mutex_;  // For all below.
+  std::mutex mutex_;  // Guards all members below.
   Buffer weights_;
   Buffer waiting_;
   Ready ready_;
   Index updates_ = 0;
   double rate_ = 0;
-  Index staleness_ = 0;  // Of this rank's last gradient.
+  Index staleness_ = 0;  // That is the staleness of this rank's last gradient.
 };
 
 }  // namespace tilewise

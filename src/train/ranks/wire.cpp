@@ -6,7 +6,7 @@
 namespace tilewise {
 namespace {
 
-using Wire = ClusterConfig::Wire;
+using Wire = ClusterConfig::GradientType;
 
 // IEEE's half, or its first byte. What is below the normal range becomes 0.
 template <class Code>
@@ -59,17 +59,17 @@ struct SmallFloat {
 
 }  // namespace
 
-Index wire_bytes(Wire wire, Index values) {
-  return Index{sizeof(float)} + values * (wire == Wire::fp8 ? 1 : 2);
+Index compressed_bytes(Wire type, Index values) {
+  return Index{sizeof(float)} + values * (type == Wire::fp8 ? 1 : 2);
 }
 
-void encode_for_wire(Wire wire, std::span<float> values, std::byte* to) {
-  wire == Wire::fp8 ? SmallFloat<uint8_t>::encode(values, to)
+void compress_gradients(Wire type, std::span<float> values, std::byte* to) {
+  type == Wire::fp8 ? SmallFloat<uint8_t>::encode(values, to)
                     : SmallFloat<uint16_t>::encode(values, to);
 }
 
-void add_from_wire(Wire wire, const std::byte* from, std::span<float> sums) {
-  wire == Wire::fp8 ? SmallFloat<uint8_t>::add(from, sums) : SmallFloat<uint16_t>::add(from, sums);
+void add_decompressed(Wire type, const std::byte* from, std::span<float> sums) {
+  type == Wire::fp8 ? SmallFloat<uint8_t>::add(from, sums) : SmallFloat<uint16_t>::add(from, sums);
 }
 
 }  // namespace tilewise

@@ -5,37 +5,39 @@
 namespace tilewise {
 namespace {
 
-void append_places(std::span<const Rota::Turn> turns, std::vector<Interval>& places) {
-  for (const Rota::Turn& turn : turns) places.push_back(turn.places);
+void append_places(std::span<const SampleAssignment::Share> turns, std::vector<Interval>& places) {
+  for (const SampleAssignment::Share& turn : turns) places.push_back(turn.indices);
 }
 
 }  // namespace
 
-Worker::Worker(Job& job, const Course& course, Provisions& provisions, Group& all,
+Worker::Worker(Job& job, const TrainingSetup& setup, RankMemoryPlan& memory_plan, ProcessGroup& all,
                const RankGrid& grid)
     : job_(job),
-      course_(course),
-      provisions_(provisions),
+      setup_(setup),
+      memory_plan_(memory_plan),
       all_(all),
       grid_(grid),
-      lane_(grid.lane_of(all.rank())),
-      own_lane_(all.split(lane_)),
-      training_(agree_on_portion(*course.training)),
-      validation_(course.validation ? agree_on_portion(*course.validation) : Portion{}),
-      rota_(grid.lanes, course.training->together(), course.coupled_batch()) {
-  if (const Index batch = course.coupled_batch(); batch > 0)
-    last_batch_ = all.split(lane_ < course.training->examples().count % batch ? 0 : 1);
+      replica_(grid.replica_of(all.rank())),
+      own_replica_(all.split(replica_)),
+      training_(agree_on_shard(*setup.training)),
+      validation_(setup.validation ? agree_on_shard(*setup.validation) : RankShard{}),
+      assignment_(grid.replicas, setup.training->micro_batch_size(), setup.coupled_batch()) {
+  if (const Index batch = setup.coupled_batch(); batch > 0)
+    last_batch_ = all.split(replica_ < setup.training->examples().count % batch ? 0 : 1);
 }
 
-Portion Worker::agree_on_portion(const Feeder& feeder) {
-  Provisions::Ways slowest = {0, 0};
-  for (const Provisions::Ways& ways : from_all(all_, provisions_.ways_for(feeder))) slowest |= ways;
-  return {grid_.shard_of(all_.rank()), slowest.prefers_layers()};
+RankShard Worker::agree_on_shard(const BatchProducer& producer) {
+  RankMemoryPlan::StrategyTimes slowest = {0, 0};
+  for (const RankMemoryPlan::StrategyTimes& ways :
+       all_gather_values(all_, memory_plan_.strategy_times(producer)))
+    slowest |= ways;
+  return {grid_.shard_of(all_.rank()), slowest.prefers_exchange()};
 }
 
-Group& Worker::group_for(const Rota::Turn& turn) const {
-  if (turn.coupled == 0) return *own_lane_;
-  return turn.coupled < grid_.lanes ? *last_batch_ : all_;
+ProcessGroup& Worker::group_for(const SampleAssignment::Share& turn) const {
+  if (turn.coupled == 0) return *own_replica_;
+  return turn.coupled < grid_.replicas ? *last_batch_ : all_;
 }
 
 void Worker::report(const std::string& stage, Index place, Index count) const {
@@ -43,83 +45,85 @@ void Worker::report(const std::string& stage, Index place, Index count) const {
 }
 
 void Worker::begin(Index epoch, Interval steps) {
-  const Index size = course_.config.samples_per_step();
-  const Index count = course_.training->examples().count;
+  const Index size = setup_.config.samples_per_step();
+  const Index count = setup_.training->examples().count;
   epoch_ = epoch;
   best_speed_ = 0;
-  std::vector<Interval> feeds;
+  std::vector<Interval> micro_batches;
   for (Index step = steps.begin; step < steps.end; ++step)
-    append_places(
-        steps_.emplace_back(rota_.turns({step * size, std::min((step + 1) * size, count)}, lane_)),
-        feeds);
-  cursor_.emplace(*course_.training, epoch, std::move(feeds), provisions_.feed_resources(),
-                  provisions_.gpu_room(*course_.training));
+    append_places(steps_.emplace_back(assignment_.shares_for(
+                      {step * size, std::min((step + 1) * size, count)}, replica_)),
+                  micro_batches);
+  cursor_.emplace(*setup_.training, epoch, std::move(micro_batches),
+                  memory_plan_.reader_resources(), memory_plan_.gpu_memory(*setup_.training));
 }
 
-Findings Worker::learn(const GradientSink& sink) {
-  const Examples& examples = course_.training->examples();
+StepStats Worker::forward_backward(const GradientSink& sink) {
+  const Examples& examples = setup_.training->examples();
   const GradientSink unfinished = {sink.values};
-  const Index before = samples_learnt_;
+  const Index before = samples_seen_;
   const double waited = all_.seconds_waited();
   const Stopwatch watch;
-  Findings findings;
-  for (const Rota::Turn& turn : steps_.front()) {
-    report(text("epoch {} of {}", epoch_ + 1, course_.config.epochs), turn.places.begin,
+  StepStats findings;
+  for (const SampleAssignment::Share& turn : steps_.front()) {
+    report(text("epoch {} of {}", epoch_ + 1, setup_.config.epochs), turn.indices.begin,
            examples.count);
-    const Lesson lesson = {
-        .feed = cursor_->next(),
+    const StepInput input = {
+        .micro_batch = cursor_->next(),
         .resources = cursor_->resources(),
-        .portion = training_,
-        .company = {own_lane_.get(), &group_for(turn)},
-        .whole_batch = static_cast<int>(std::max(turn.coupled, turn.places.size())),
-        .seed = Dice(course_.config.seed)["dropout"][epoch_].bits(),
-        .first_sample = turn.places.begin};
-    course_.learner->learn(provisions_.runner(), lesson,
-                           &turn == &steps_.front().back() ? sink : unfinished, findings);
-    if (!std::isfinite(findings.tallies.loss())) {
-      throw NotFinite(text("the loss of {}{} is", lesson.whole_batch > 1 ? "the batch with " : "",
-                           examples.place(lesson.feed.examples.front())));
+        .rank_shard = training_,
+        .groups = {own_replica_.get(), &group_for(turn)},
+        .whole_batch = static_cast<int>(std::max(turn.coupled, turn.indices.size())),
+        .seed = RandomKey(setup_.config.seed)["dropout"][epoch_].bits(),
+        .first_sample = turn.indices.begin};
+    setup_.trainer->forward_backward(memory_plan_.runner(), input,
+                                     &turn == &steps_.front().back() ? sink : unfinished, findings);
+    if (!std::isfinite(findings.metric_sums.loss())) {
+      throw NotFinite(text("the loss of {}{} is", input.whole_batch > 1 ? "the batch with " : "",
+                           examples.location(input.micro_batch.examples.front())));
     }
-    if (!lesson.company.batch->is_root()) findings.moments.clear();
-    samples_learnt_ += turn.places.size();
+    if (!input.groups.batch->is_root()) findings.moments.clear();
+    samples_seen_ += turn.indices.size();
   }
-  if (!own_lane_->is_root()) findings.tallies = {};
+  if (!own_replica_->is_root()) findings.metric_sums = {};
   const double busy = watch.seconds() - (all_.seconds_waited() - waited);
-  best_speed_ = std::max(best_speed_, static_cast<double>(samples_learnt_ - before) / busy);
+  best_speed_ = std::max(best_speed_, static_cast<double>(samples_seen_ - before) / busy);
   steps_.pop_front();
   if (steps_.empty()) cursor_.reset();
   return findings;
 }
 
 void Worker::rebalance() {
-  std::vector<double> speeds(grid_.lanes, HUGE_VAL);
-  const std::vector<double> own = from_all(all_, best_speed_);
+  std::vector<double> speeds(grid_.replicas, HUGE_VAL);
+  const std::vector<double> own = all_gather_values(all_, best_speed_);
   for (int rank = 0; rank < all_.size(); ++rank)
-    speeds[grid_.lane_of(rank)] = std::min(speeds[grid_.lane_of(rank)], own[rank]);
-  if (std::ranges::min(speeds) > 0) rota_.follow(std::move(speeds));
+    speeds[grid_.replica_of(rank)] = std::min(speeds[grid_.replica_of(rank)], own[rank]);
+  if (std::ranges::min(speeds) > 0) assignment_.set_speeds(std::move(speeds));
 }
 
-Tallies Worker::evaluate(const Feeder& feeder, Index count, const std::string& stage) {
-  const bool validates = feeder.purpose() == Feeder::Purpose::validation;
-  std::vector<Interval> feeds;
-  append_places(Rota(grid_.lanes, feeder.together(), 0).turns({0, count}, lane_), feeds);
-  Feeder::Cursor cursor(feeder, 0, feeds, provisions_.feed_resources(),
-                        provisions_.gpu_room(feeder));
-  Tallies tallies;
-  for (Index i = 0; i < std::ssize(feeds); ++i) {
-    report(stage, i, std::ssize(feeds));
-    const Lesson lesson = {cursor.next(),
-                           cursor.resources(),
-                           validates ? validation_ : training_,
-                           {own_lane_.get(), own_lane_.get()}};
-    course_.learner->evaluate(provisions_.runner(), lesson, tallies);
-    if (std::isfinite(tallies.loss())) continue;
-    const std::string place = feeder.examples().place(lesson.feed.examples.front());
+MetricSums Worker::evaluate(const BatchProducer& producer, Index count, const std::string& stage) {
+  const bool validates = producer.purpose() == BatchProducer::Purpose::validation;
+  std::vector<Interval> micro_batches;
+  append_places(SampleAssignment(grid_.replicas, producer.micro_batch_size(), 0)
+                    .shares_for({0, count}, replica_),
+                micro_batches);
+  BatchProducer::Cursor cursor(producer, 0, micro_batches, memory_plan_.reader_resources(),
+                               memory_plan_.gpu_memory(producer));
+  MetricSums metric_sums;
+  for (Index i = 0; i < std::ssize(micro_batches); ++i) {
+    report(stage, i, std::ssize(micro_batches));
+    const StepInput input = {cursor.next(),
+                             cursor.resources(),
+                             validates ? validation_ : training_,
+                             {own_replica_.get(), own_replica_.get()}};
+    setup_.trainer->evaluate(memory_plan_.runner(), input, metric_sums);
+    if (std::isfinite(metric_sums.loss())) continue;
+    const std::string place = producer.examples().location(input.micro_batch.examples.front());
     throw NotFinite(validates ? text("the validation loss at {} is", place) : "the loss is");
   }
-  if (!own_lane_->is_root()) tallies = {};
-  tallies.sum_over(all_, course_.criterion.outputs);
-  return tallies;
+  if (!own_replica_->is_root()) metric_sums = {};
+  metric_sums.all_reduce(all_, setup_.criterion.outputs);
+  return metric_sums;
 }
 
 }  // namespace tilewise

@@ -22,10 +22,10 @@ Index count_of(const cudnnTensorStruct& tensor) {
   return std::reduce(tensor.sides.begin(), tensor.sides.end(), Index{1}, std::multiplies{});
 }
 
-Real real_of(const cudnnTensorStruct& tensor) {
-  return tensor.type == CUDNN_DATA_FLOAT  ? Real::fp32
-         : tensor.type == CUDNN_DATA_HALF ? Real::fp16
-                                          : Real::bf16;
+ComputeType real_of(const cudnnTensorStruct& tensor) {
+  return tensor.type == CUDNN_DATA_FLOAT  ? ComputeType::fp32
+         : tensor.type == CUDNN_DATA_HALF ? ComputeType::fp16
+                                          : ComputeType::bf16;
 }
 
 bool is_packed(const cudnnTensorStruct& tensor, cudnnTensorFormat_t format) {
@@ -71,10 +71,10 @@ void for_each_product(const Convolver& call, Visit visit) {
           map % outs / (outs / call.layer.groups) * ins + w / volume(kernel) % ins;
       const Index from = map / outs * call.x.sides[1] + channel;
       for_each_row(Box::of(out), [&](Index z, Index y) {
-        const Index k = deep.under(z, w / kernel[kX] / kernel[kY] % kernel[kZ]);
-        const Index j = down.under(y, w / kernel[kX] % kernel[kY]);
+        const Index k = deep.input_index(z, w / kernel[kX] / kernel[kY] % kernel[kZ]);
+        const Index j = down.input_index(y, w / kernel[kX] % kernel[kY]);
         if (k < 0 || k >= in[kZ] || j < 0 || j >= in[kY]) return;
-        for (Index x = 0, i = across.under(0, w % kernel[kX]); x < out[kX];
+        for (Index x = 0, i = across.input_index(0, w % kernel[kX]); x < out[kX];
              ++x, i += across.stride) {
           if (i >= 0 && i < in[kX])
             visit(((from * in[kZ] + k) * in[kY] + j) * in[kX] + i, w,
@@ -110,7 +110,7 @@ std::optional<size_t> Convolver::workspace_bytes() const {
          "descriptors differ in samples or channels");
   bool is_plain = layer.axes == 2 && layer.groups == 1 && w.format == CUDNN_TENSOR_NCHW;
   for (const int a : kAxes) {
-    Window window = layer.windows[a];
+    SlidingWindow window = layer.windows[a];
     window.kernel = w.sides[2 + a];
     expect(y.sides[2 + a] ==
                floor_div(x.sides[2 + a] + 2 * window.pad_begin - window.span(), window.stride) + 1,

@@ -18,7 +18,7 @@ struct cudnnFilterStruct : cudnnTensorStruct {
 
 struct cudnnConvolutionStruct {
   int axes = 0;
-  std::array<tilewise::Window, 3> windows;
+  std::array<tilewise::SlidingWindow, 3> windows;
   int groups = 1;
   cudnnMathType_t math = CUDNN_DEFAULT_MATH;
 };

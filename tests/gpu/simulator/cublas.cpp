@@ -9,10 +9,12 @@ struct cublasContext {
 
 namespace {
 
-Real real_in(cudaDataType type) {
+ComputeType real_in(cudaDataType type) {
   expect(type == CUDA_R_32F || type == CUDA_R_16F || type == CUDA_R_16BF,
          "a matrix has an unknown type");
-  return type == CUDA_R_32F ? Real::fp32 : type == CUDA_R_16F ? Real::fp16 : Real::bf16;
+  return type == CUDA_R_32F   ? ComputeType::fp32
+         : type == CUDA_R_16F ? ComputeType::fp16
+                              : ComputeType::bf16;
 }
 
 // Stored by columns.
@@ -23,7 +25,7 @@ struct Matrices {
   }
 
   Address data;
-  Real real;
+  ComputeType real;
   int leading;
   Index stride;
   cublasOperation_t operation = CUBLAS_OP_N;

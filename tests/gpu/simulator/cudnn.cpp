@@ -83,7 +83,8 @@ cudnnStatus_t convolve(cudnnHandle_t handle, const Convolver& convolver, const v
             .pending.emplace_back([=, times = *static_cast<const float*>(alpha),
                                    plus = *static_cast<const float*>(beta)] {
               if (bytes > 0)
-                std::memset(reach(address_of(workspace), static_cast<Index>(bytes)), 0xFF, bytes);
+                std::memset(host_pointer(address_of(workspace), static_cast<Index>(bytes)), 0xFF,
+                            bytes);
               convolver.run(times, address_of(x), address_of(w), address_of(y), plus);
             });
       },

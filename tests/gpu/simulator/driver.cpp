@@ -35,10 +35,10 @@ bool is_setting(std::string_view name) {
 // Copies a launch's arguments.
 template <class Body>
 std::function<void()> bind_kernel(void** arguments, unsigned blocks) {
-  static_assert(sizeof(Sites) + sizeof(Body) <= 4096, "a kernel's arguments fit");
+  static_assert(sizeof(IndexRange) + sizeof(Body) <= 4096, "a kernel's arguments fit");
   const Body& body = *static_cast<const Body*>(arguments[1]);
   Machine::get().probe.launched |= std::uint64_t{1} << static_cast<int>(number_of(body));
-  return [sites = *static_cast<const Sites*>(arguments[0]), body, blocks] {
+  return [sites = *static_cast<const IndexRange*>(arguments[0]), body, blocks] {
     std::vector<unsigned> order(blocks);
     std::iota(order.begin(), order.end(), 0);
     std::ranges::shuffle(order, Machine::get().random);
@@ -193,7 +193,7 @@ CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstr
     machine.stream(stream).pending.emplace_back([=, then = std::string(
                                                         static_cast<const char*>(from), bytes)] {
       expect(std::memcmp(then.data(), from, bytes) == 0, "a buffer was reused before its upload");
-      std::memcpy(reach(to, static_cast<Index>(bytes)), from, bytes);
+      std::memcpy(host_pointer(to, static_cast<Index>(bytes)), from, bytes);
     });
   });
 }
@@ -204,14 +204,14 @@ CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream st
     machine.probe.downloaded_bytes += static_cast<Index>(bytes);
     std::fill_n(static_cast<std::byte*>(to), bytes, kPoison);
     machine.stream(stream).pending.emplace_back(
-        [=] { std::memcpy(to, reach(from, static_cast<Index>(bytes)), bytes); });
+        [=] { std::memcpy(to, host_pointer(from, static_cast<Index>(bytes)), bytes); });
   });
 }
 
 CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream) {
   return driver_call([&](Machine& machine) {
     machine.stream(stream).pending.emplace_back(
-        [=] { std::memset(reach(to, static_cast<Index>(bytes)), value, bytes); });
+        [=] { std::memset(host_pointer(to, static_cast<Index>(bytes)), value, bytes); });
   });
 }
 

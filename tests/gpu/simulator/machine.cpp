@@ -26,7 +26,7 @@ void expect(bool holds, const char* what) {
   std::abort();
 }
 
-void* reach(Address address, Index bytes) {
+void* host_pointer(Address address, Index bytes) {
   std::vector<std::byte>& block = block_of(address);
   const auto offset = static_cast<Index>(address % (Address{1} << kOffsetBits));
   expect(offset + bytes <= std::ssize(block),
@@ -46,7 +46,7 @@ Address Machine::allocate(Index bytes) {
 }
 
 void Machine::release(Address address) {
-  expect(reach(address, 1) == block_of(address).data(), "what is freed was not allocated");
+  expect(host_pointer(address, 1) == block_of(address).data(), "what is freed was not allocated");
   probe.allocated_bytes -= std::ssize(std::exchange(block_of(address), {}));
 }
 

@@ -72,7 +72,7 @@ ncclResult_t ncclAllReduce(const void* from, void* to, size_t count, ncclDataTyp
   return call(ncclInternalError, [&](Machine& machine) {
     expect(from == to && type == ncclFloat32 && operation == ncclSum, "this sum is not simulated");
     machine.stream(stream).pending.emplace_back([=, number = ring->calls++] {
-      void* values = reach(address_of(to), static_cast<Index>(count * sizeof(float)));
+      void* values = host_pointer(address_of(to), static_cast<Index>(count * sizeof(float)));
       add_up(*ring, number, {static_cast<float*>(values), count});
     });
   });

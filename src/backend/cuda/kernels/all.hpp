@@ -14,14 +14,16 @@
 // clang-format off
 /// Calls a macro with the name of each kernel, which is also that of its entry in the GPU's code.
 #define TILEWISE_KERNELS(X) \
-  X(Copy) X(Smooth) X(WarpBytes) X(WarpAny) X(Rescale) X(Gamma) X(Mix) X(Hue) X(Restain) \
-  X(Noise) X(Select) X(Largest) X(Above) X(RescaleIntegers) X(Rectify) X(Activate) X(Scale) \
-  X(Combine) X(Drop) X(Rearrange) X(Normalize) X(FindLargest) X(PoolChannels) \
-  X(StandardizeImage) X(StandardizeGroups) X(Unrectify) X(Deactivate) X(Unscale) X(Unnormalize) \
-  X(UnpoolChannels) X(Unarrange) X(Unpeak) X(UnstandardizeGroups) X(UnstandardizeImage) \
-  X(SlopeOfLoss) X(Gather) X(ResetPartials) X(Accumulate) X(WriteStatistic) X(OfferPeaks) \
-  X(WritePeaks) X(AddToTally) X(JoinSlices) X(WriteTally) X(Convolve) X(Pack) X(Unpack) \
-  X(Correlate) X(FindNan) X(FiltersToPoints) X(ToPoints) X(FromPoints)
+  X(Copy) X(BlurAxis) X(WarpBilinearU8) X(WarpAny) X(Rescale) X(Gamma) X(Mix) X(Hue) X(Restain) \
+  X(Noise) X(Select) X(ArgMax) X(Threshold) X(RescaleIntegers) X(ReluClipForward) \
+  X(ActivationForward) X(ChannelAffineForward) X(BinaryForward) X(DropoutForward) \
+  X(DepthToSpaceForward) X(SoftmaxForward) X(ArgMaxForward) X(ChannelPoolForward) \
+  X(NormalizeImage) X(NormalizeGroups) X(ReluClipBackward) X(ActivationBackward) \
+  X(ChannelAffineBackward) X(SoftmaxBackward) X(ChannelPoolBackward) X(DepthToSpaceBackward) \
+  X(GlobalMaxBackward) X(NormalizeGroupsBackward) X(NormalizeImageBackward) X(LossBackward) \
+  X(Gather) X(ResetPartials) X(Accumulate) X(WriteStatistic) X(AccumulateArgMax) X(WriteArgMax) \
+  X(AccumulateLoss) X(SumSlices) X(WriteLoss) X(Convolve) X(Pack) X(Unpack) X(WeightGradient) \
+  X(FindNan) X(WinogradFilterTransform) X(WinogradInputTransform) X(WinogradOutputTransform)
 // clang-format on
 
 namespace tilewise::cuda {
@@ -38,10 +40,10 @@ TILEWISE_KERNELS(TILEWISE_NUMBERED)
 
 /// What one thread of a launch does.
 template <class Body>
-TILEWISE_ANYWHERE void run_thread(const Sites& sites, const Body& body, unsigned block,
-                                  unsigned thread) {
+TILEWISE_HOST_DEVICE void run_thread(const IndexRange& elements, const Body& body, unsigned block,
+                                     unsigned thread) {
   const Index number = Index{block} * kBlockThreads + thread;
-  if (number < sites.count()) body(sites[number]);
+  if (number < elements.count()) body(elements[number]);
 }
 
 }  // namespace tilewise::cuda

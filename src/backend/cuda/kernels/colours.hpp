@@ -3,19 +3,19 @@
 #include "backend/cuda/kernels/one_lane.hpp"
 #include "backend/cuda/kernels/tensor.hpp"
 
-// Each kernel is one step of a Recolour. A site is a value of its result.
+// Each kernel is one operation of a Recolour. An element is a value of its result.
 
 namespace tilewise::cuda::kernel {
 
 template <class Change>
-struct ColourStep {
-  TILEWISE_ANYWHERE void operator()(const Site& site) const {
+struct ColourOp {
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
     const auto channel = [&](Index c) {
-      const float value = in.load(site.with_channel(c));
+      const float value = in.load(element.with_channel(c));
       return rounds_first ? lane::rounded(value) : value;
     };
-    if (site.c >= colours) return out.store(site, channel(site.c));
-    out.store(site, lane::clamp(change(site, channel), range.low, range.high));
+    if (element.c >= colours) return out.store(element, channel(element.c));
+    out.store(element, lane::clamp(change(element, channel), range.low, range.high));
   }
 
   Tensor in;
@@ -27,89 +27,92 @@ struct ColourStep {
 };
 
 struct ByLines {
-  TILEWISE_ANYWHERE float operator()(const Site& site, auto channel) const {
-    return lane::rescale(lines[site.c], channel(site.c));
+  TILEWISE_HOST_DEVICE float operator()(const ElementIndex& element, auto channel) const {
+    return lane::rescale(lines[element.c], channel(element.c));
   }
   Pointer<colour::Line> lines;
 };
 
 struct ByPower {
-  TILEWISE_ANYWHERE float operator()(const Site& site, auto channel) const {
-    return lane::raise(channel(site.c), exponent, white);
+  TILEWISE_HOST_DEVICE float operator()(const ElementIndex& element, auto channel) const {
+    return lane::raise(channel(element.c), exponent, white);
   }
   float exponent;
   float white;
 };
 
-TILEWISE_ANYWHERE lane::Rgb rgb_of(auto channel) { return {{channel(0), channel(1), channel(2)}}; }
+TILEWISE_HOST_DEVICE lane::Rgb rgb_of(auto channel) {
+  return {{channel(0), channel(1), channel(2)}};
+}
 
 struct ByMatrix {
-  TILEWISE_ANYWHERE float operator()(const Site& site, auto channel) const {
-    return lane::mix(matrix, rgb_of(channel)).of[site.c];
+  TILEWISE_HOST_DEVICE float operator()(const ElementIndex& element, auto channel) const {
+    return lane::mix(matrix, rgb_of(channel)).of[element.c];
   }
   colour::Matrix matrix;
 };
 
 struct ByHue {
-  TILEWISE_ANYWHERE float operator()(const Site& site, auto channel) const {
-    return lane::turn_hue(rgb_of(channel), sixths).of[site.c];
+  TILEWISE_HOST_DEVICE float operator()(const ElementIndex& element, auto channel) const {
+    return lane::turn_hue(rgb_of(channel), sixths).of[element.c];
   }
   float sixths;
 };
 
 struct ByStains {
-  TILEWISE_ANYWHERE float operator()(const Site& site, auto channel) const {
-    return lane::restain(stains, rgb_of(channel)).of[site.c];
+  TILEWISE_HOST_DEVICE float operator()(const ElementIndex& element, auto channel) const {
+    return lane::restain(stains, rgb_of(channel)).of[element.c];
   }
   colour::Stains stains;
 };
 
 struct ByNoise {
-  TILEWISE_ANYWHERE float operator()(const Site& site, auto channel) const {
-    const uint64_t key = colour::key_of(noise, site.at[kZ], site.at[kY], static_cast<int>(site.c));
-    return channel(site.c) + static_cast<float>(noise.deviation) *
-                                 lane::gaussian(key, static_cast<uint32_t>(site.at[kX]));
+  TILEWISE_HOST_DEVICE float operator()(const ElementIndex& element, auto channel) const {
+    const uint64_t key =
+        colour::key_of(noise, element.at[kZ], element.at[kY], static_cast<int>(element.c));
+    return channel(element.c) + static_cast<float>(noise.deviation) *
+                                    lane::gaussian(key, static_cast<uint32_t>(element.at[kX]));
   }
   colour::Noise noise;
 };
 
 struct ByChoice {
-  TILEWISE_ANYWHERE float operator()(const Site& site, auto channel) const {
-    return channel(channels[site.c]);
+  TILEWISE_HOST_DEVICE float operator()(const ElementIndex& element, auto channel) const {
+    return channel(channels[element.c]);
   }
   Pointer<int> channels;
 };
 
-struct ByLargest {
-  TILEWISE_ANYWHERE float operator()(const Site& /*site*/, auto channel) const {
-    return lane::largest_of(channels, channel);
+struct ByArgMax {
+  TILEWISE_HOST_DEVICE float operator()(const ElementIndex& /*element*/, auto channel) const {
+    return lane::argmax_of(channels, channel);
   }
   int channels;
 };
 
-struct ByLevel {
-  TILEWISE_ANYWHERE float operator()(const Site& site, auto channel) const {
-    return channel(site.c) > level ? 1 : 0;
+struct ByThreshold {
+  TILEWISE_HOST_DEVICE float operator()(const ElementIndex& element, auto channel) const {
+    return channel(element.c) > level ? 1 : 0;
   }
   float level;
 };
 
-using Rescale = ColourStep<ByLines>;
-using Gamma = ColourStep<ByPower>;
-using Mix = ColourStep<ByMatrix>;
-using Hue = ColourStep<ByHue>;
-using Restain = ColourStep<ByStains>;
-using Noise = ColourStep<ByNoise>;
-using Select = ColourStep<ByChoice>;
-using Largest = ColourStep<ByLargest>;
-using Above = ColourStep<ByLevel>;
+using Rescale = ColourOp<ByLines>;
+using Gamma = ColourOp<ByPower>;
+using Mix = ColourOp<ByMatrix>;
+using Hue = ColourOp<ByHue>;
+using Restain = ColourOp<ByStains>;
+using Noise = ColourOp<ByNoise>;
+using Select = ColourOp<ByChoice>;
+using ArgMax = ColourOp<ByArgMax>;
+using Threshold = ColourOp<ByThreshold>;
 
 /// See `colour::rescales_integers`.
 struct RescaleIntegers {
-  TILEWISE_ANYWHERE void operator()(const Site& site) const {
-    const auto value = in.load<double>(site);
-    out[site] =
-        static_cast<float>(site.c < colours ? (value - zero[site.c]) * factor[site.c] : value);
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
+    const auto value = in.load<double>(element);
+    out[element] = static_cast<float>(
+        element.c < colours ? (value - zero[element.c]) * factor[element.c] : value);
   }
 
   Tensor in;

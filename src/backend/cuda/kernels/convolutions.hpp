@@ -11,38 +11,40 @@
 namespace tilewise::cuda {
 
 /// The types that cuDNN and cuBLAS are given.
-enum class Real { fp32, fp16, bf16 };
+enum class ComputeType { fp32, fp16, bf16 };
 
 #ifdef __CUDACC__
 using Half = __half;
-using Brain = __nv_bfloat16;
+using BFloat16 = __nv_bfloat16;
 #else
 using Half = _Float16;
-using Brain = __bf16;
+using BFloat16 = __bf16;
 #endif
 
-constexpr Index size_of(Real real) { return real == Real::fp32 ? 4 : 2; }
+constexpr Index size_of(ComputeType type) { return type == ComputeType::fp32 ? 4 : 2; }
 
-TILEWISE_ANYWHERE inline float load(Real real, Address address) {
-  if (real == Real::fp32) return Pointer<float>{address}[0];
-  return real == Real::fp16 ? static_cast<float>(Pointer<Half>{address}[0])
-                            : static_cast<float>(Pointer<Brain>{address}[0]);
+TILEWISE_HOST_DEVICE inline float load(ComputeType type, Address address) {
+  if (type == ComputeType::fp32) return Pointer<float>{address}[0];
+  return type == ComputeType::fp16 ? static_cast<float>(Pointer<Half>{address}[0])
+                                   : static_cast<float>(Pointer<BFloat16>{address}[0]);
 }
 
-TILEWISE_ANYWHERE inline void store(Real real, Address address, float value) {
-  if (real == Real::fp32) Pointer<float>{address}[0] = value;
-  if (real == Real::fp16) Pointer<Half>{address}[0] = static_cast<Half>(value);
-  if (real == Real::bf16) Pointer<Brain>{address}[0] = static_cast<Brain>(value);
+TILEWISE_HOST_DEVICE inline void store(ComputeType type, Address address, float value) {
+  if (type == ComputeType::fp32) Pointer<float>{address}[0] = value;
+  if (type == ComputeType::fp16) Pointer<Half>{address}[0] = static_cast<Half>(value);
+  if (type == ComputeType::bf16) Pointer<BFloat16>{address}[0] = static_cast<BFloat16>(value);
 }
 
 namespace kernel {
 
 /// A tensor of one of those types.
 struct Operand {
-  TILEWISE_ANYWHERE Address at(const Site& site) const { return tensor.from(site).address; }
+  TILEWISE_HOST_DEVICE Address at(const ElementIndex& element) const {
+    return tensor.from(element).address;
+  }
 
   Tensor tensor;
-  Real real = Real::fp32;
+  ComputeType type = ComputeType::fp32;
 };
 
 /// Weights, by ONNX's first axis, its second, and the tap. Strides are in bytes.
@@ -53,21 +55,21 @@ struct Filters {
 
   Address data = 0;
   std::array<Index, 3> strides{};
-  Real real = Real::fp32;
+  ComputeType type = ComputeType::fp32;
 };
 
-/// What one input adds to a convolution's sums. What lies outside it is zero.
-struct Products {
+/// One input's contribution to a convolution's sums. What lies outside the input is zero.
+struct DirectSum {
   /// The input position under a tap, or none that the input holds.
   constexpr Index under(int axis, Index out, Index tap) const {
-    const Window& along = window[axis];
-    if (!transposed) return along.under(out, tap);
+    const SlidingWindow& along = window[axis];
+    if (!transposed) return along.input_index(out, tap);
     const Index spread = out + along.pad_begin - tap * along.dilation;
     return spread % along.stride == 0 ? spread / along.stride : in.tensor.box[axis].end;
   }
 
-  TILEWISE_ANYWHERE float operator()(const Site& site) const {
-    const Index group = site.c / outs;
+  TILEWISE_HOST_DEVICE float operator()(const ElementIndex& element) const {
+    const Index group = element.c / outs;
     const Interval channels = intersect(Interval{group * ins, (group + 1) * ins},
                                         {first_channel, first_channel + in.tensor.channels});
     if (channels.empty()) return 0;
@@ -77,16 +79,16 @@ struct Products {
     for (Index k = 0; k < window[kZ].kernel; ++k) {
       for (Index j = 0; j < window[kY].kernel; ++j) {
         for (Index i = 0; i < window[kX].kernel; ++i, ++tap) {
-          const Point at = {under(kZ, site.at[kZ], k), under(kY, site.at[kY], j),
-                            under(kX, site.at[kX], i)};
-          if (!in.tensor.holds(at)) continue;
-          Address value = in.at({site.n, at, channels.begin - first_channel});
-          Address weight = transposed ? filters.at(channels.begin, site.c - group * outs, tap)
-                                      : filters.at(site.c, channels.begin - group * ins, tap);
+          const Point at = {under(kZ, element.at[kZ], k), under(kY, element.at[kY], j),
+                            under(kX, element.at[kX], i)};
+          if (!in.tensor.contains(at)) continue;
+          Address value = in.at({element.n, at, channels.begin - first_channel});
+          Address weight = transposed ? filters.at(channels.begin, element.c - group * outs, tap)
+                                      : filters.at(element.c, channels.begin - group * ins, tap);
           float part = 0;
           for (Index c = channels.size(); c > 0;
                --c, value += in.tensor.channel_stride, weight += step)
-            part = std::fma(load(in.real, value), load(filters.real, weight), part);
+            part = std::fma(load(in.type, value), load(filters.type, weight), part);
           sum += part;
         }
       }
@@ -94,69 +96,69 @@ struct Products {
     return sum;
   }
 
-  TILEWISE_APART float seldom(Site site) const { return (*this)(site); }
+  TILEWISE_NOINLINE float slow_path(ElementIndex element) const { return (*this)(element); }
 
   Operand in;
-  Index first_channel;  ///< Its place among the joined inputs.
+  Index first_channel;  ///< Its offset among the concatenated inputs.
   Filters filters;
-  std::array<Window, 3> window;
+  std::array<SlidingWindow, 3> window;
   bool transposed;
   Index ins;  ///< The channels of a group, as is the next.
   Index outs;
 };
 
-/// What a convolution does to its sums. A kernel that ends several takes all through `rectified`
-/// first, so that no load has to wait for a store.
-struct Ending {
-  TILEWISE_ANYWHERE float rectified(const Site& site, float sum) const {
-    const float value = std::fma(sum, scale[site.c], bias[site.c]);
-    return lane::rectify(rectifier, residual.data != 0 ? value + residual[site] : value);
+/// What a convolution does to its sums. A kernel that writes several calls `pre_activation` on all
+/// of them first, so that no load has to wait for a store.
+struct Epilogue {
+  TILEWISE_HOST_DEVICE float pre_activation(const ElementIndex& element, float sum) const {
+    const float value = std::fma(sum, scale[element.c], bias[element.c]);
+    return lane::apply_relu_clip(relu_clip, residual.data != 0 ? value + residual[element] : value);
   }
-  TILEWISE_ANYWHERE float activated(float value) const {
+  TILEWISE_HOST_DEVICE float activated(float value) const {
     return activates ? activate(value) : value;
   }
-  TILEWISE_APART float activate(float value) const { return lane::activate(activation, value); }
+  TILEWISE_NOINLINE float activate(float value) const { return lane::activate(activation, value); }
 
   Pointer<float> scale, bias;
   Tensor residual;
-  Rectifier rectifier;
+  ReluClip relu_clip;
   bool activates;
   Activation activation;
 };
 
-/// One launch for each joined input. Between them, the output holds the sums so far.
+/// One launch for each concatenated input. Between them, the output holds the partial sums.
 struct Convolve {
-  TILEWISE_ANYWHERE void operator()(const Site& site) const {
-    const float sum = products(site) + (products.first_channel > 0 ? out[site] : 0);
-    out[site] = is_last ? ending.activated(ending.rectified(site, sum)) : sum;
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
+    const float sum = products(element) + (products.first_channel > 0 ? out[element] : 0);
+    out[element] = is_last ? epilogue.activated(epilogue.pre_activation(element, sum)) : sum;
   }
-  Products products;
+  DirectSum products;
   Tensor out;
   bool is_last;
-  Ending ending;
+  Epilogue epilogue;
 };
 
-/// Adds to a FilterGradient. A site's position is a tap, its sample is a channel of the second
+/// Adds to a weight gradient. An element's position is a tap, its sample is a channel of the second
 /// input within a group, and its channel is one of the first input.
-struct Correlate {
-  TILEWISE_ANYWHERE void operator()(const Site& site) const {
-    const Index channel = site.c / firsts * seconds + site.n;
+struct WeightGradient {
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
+    const Index channel = element.c / firsts * seconds + element.n;
     double sum = 0;
     for (Index i = 0; i < pixels.count(); ++i) {
-      const Site pixel = pixels[i];
+      const ElementIndex pixel = pixels[i];
       Point at{};
-      for (int a = kZ; a <= kX; ++a) at[a] = window[a].under(pixel.at[a], site.at[a]);
-      if (second.holds(at))
-        sum += first[pixel.with_channel(site.c)] * second[{pixel.n, at, channel}];
+      for (int a = kZ; a <= kX; ++a) at[a] = window[a].input_index(pixel.at[a], element.at[a]);
+      if (second.contains(at))
+        sum += first[pixel.with_channel(element.c)] * second[{pixel.n, at, channel}];
     }
-    Index weight = site.c * seconds + site.n;
-    for (int a = kZ; a <= kX; ++a) weight = weight * window[a].kernel + site.at[a];
+    Index weight = element.c * seconds + element.n;
+    for (int a = kZ; a <= kX; ++a) weight = weight * window[a].kernel + element.at[a];
     weights[weight] += static_cast<float>(sum);
   }
   Tensor first, second;
-  Sites pixels;
+  IndexRange pixels;
   Pointer<float> weights;
-  std::array<Window, 3> window;
+  std::array<SlidingWindow, 3> window;
   Index firsts;  ///< The channels of a group, as is the next.
   Index seconds;
 };

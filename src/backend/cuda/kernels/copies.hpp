@@ -4,11 +4,11 @@
 
 namespace tilewise::cuda::kernel {
 
-/// To the nearest values of the target's type. Strides of 0 make it a fill.
+/// Converts to the nearest values of the target's type. Strides of 0 make it a fill.
 struct Copy {
-  TILEWISE_ANYWHERE void operator()(const Site& site) const {
-    if (from.dtype != to.dtype) return to.store(site, from.load<double>(site));
-    to.with_value(site, [&]<class T>(T& value) { value = from.from<T>(site)[0]; });
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
+    if (from.dtype != to.dtype) return to.store(element, from.load<double>(element));
+    to.with_value(element, [&]<class T>(T& value) { value = from.from<T>(element)[0]; });
   }
 
   Tensor from;
@@ -17,8 +17,8 @@ struct Copy {
 
 /// Writes 1 to all of `found`, whose strides are 0, if a value is NaN.
 struct FindNan {
-  TILEWISE_ANYWHERE void operator()(const Site& site) const {
-    if (std::isnan(in.load(site))) found.store(site, 1.0F);
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
+    if (std::isnan(in.load(element))) found.store(element, 1.0F);
   }
 
   Tensor in;
@@ -26,13 +26,13 @@ struct FindNan {
 };
 
 /// One axis of a blur.
-struct Smooth {
-  TILEWISE_ANYWHERE void operator()(const Site& site) const {
-    Site tap = site;
+struct BlurAxis {
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
+    ElementIndex tap = element;
     tap.at[axis] -= count / 2;
     float sum = 0;
     for (Index k = 0; k < count; ++k, ++tap.at[axis]) sum += weights[k] * in.load(tap);
-    out.store(site, sum);
+    out.store(element, sum);
   }
 
   Tensor in;

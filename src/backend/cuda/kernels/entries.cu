@@ -4,10 +4,10 @@
 
 namespace tilewise::cuda {
 
-#define TILEWISE_ENTRY(Name)                                                                 \
-  extern "C" __global__ void __launch_bounds__(kBlockThreads)                                \
-      Name(const __grid_constant__ Sites sites, const __grid_constant__ kernel::Name body) { \
-    run_thread(sites, body, blockIdx.x, threadIdx.x);                                        \
+#define TILEWISE_ENTRY(Name)                                                                    \
+  extern "C" __global__ void __launch_bounds__(kBlockThreads) Name(                             \
+      const __grid_constant__ IndexRange elements, const __grid_constant__ kernel::Name body) { \
+    run_thread(elements, body, blockIdx.x, threadIdx.x);                                        \
   }
 TILEWISE_KERNELS(TILEWISE_ENTRY)
 

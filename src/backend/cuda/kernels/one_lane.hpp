@@ -11,7 +11,7 @@
 // As much of Highway as backend/lanes/ uses, for vectors of one number, and then those fragments.
 // A tag is a number too, of which only the type counts.
 
-#define HWY_INLINE TILEWISE_ANYWHERE inline
+#define HWY_INLINE TILEWISE_HOST_DEVICE inline
 #define HWY_ATTR
 #define HWY_UNROLL(count)
 

@@ -2,8 +2,8 @@
 
 #include "backend/cuda/kernels/convolutions.hpp"
 
-// To and from the operands of cuDNN and cuBLAS. A GPU reaches the speed of its memory only if each
-// thread moves several channels at once.
+// Packs and unpacks the operands of cuDNN and cuBLAS. A GPU reaches its memory bandwidth only if
+// each thread moves several channels at once.
 
 namespace tilewise::cuda::kernel {
 
@@ -15,13 +15,13 @@ struct alignas(kQuadChannels * sizeof(T)) Quad {
 };
 
 /// Up to four channels of an operand, which move as one where they can.
-class QuadPlace {
+class QuadRef {
  public:
-  TILEWISE_ANYWHERE QuadPlace(const Tensor& tensor, const Site& first, int count)
+  TILEWISE_HOST_DEVICE QuadRef(const Tensor& tensor, const ElementIndex& first, int count)
       : first_(tensor.from(first).address), step_(tensor.channel_stride), count_(count) {}
 
   template <class T = float>
-  TILEWISE_ANYWHERE Quad<float> load() const {
+  TILEWISE_HOST_DEVICE Quad<float> load() const {
     Quad<T> stored{};
     if (is_whole<T>()) stored = Pointer<Quad<T>>{first_}[0];
     Quad<float> quad{};
@@ -32,12 +32,14 @@ class QuadPlace {
     }
     return quad;
   }
-  TILEWISE_ANYWHERE Quad<float> load(Real real) const {
-    return real == Real::fp32 ? load() : real == Real::fp16 ? load<Half>() : load<Brain>();
+  TILEWISE_HOST_DEVICE Quad<float> load(ComputeType type) const {
+    return type == ComputeType::fp32   ? load()
+           : type == ComputeType::fp16 ? load<Half>()
+                                       : load<BFloat16>();
   }
 
   template <class T = float>
-  TILEWISE_ANYWHERE void store(const Quad<float>& quad) const {
+  TILEWISE_HOST_DEVICE void store(const Quad<float>& quad) const {
     Quad<T> stored{};
     TILEWISE_UNROLLED
     for (int i = 0; i < kQuadChannels; ++i) {
@@ -46,8 +48,10 @@ class QuadPlace {
     }
     if (is_whole<T>()) Pointer<Quad<T>>{first_}[0] = stored;
   }
-  TILEWISE_ANYWHERE void store(Real real, const Quad<float>& quad) const {
-    real == Real::fp32 ? store(quad) : real == Real::fp16 ? store<Half>(quad) : store<Brain>(quad);
+  TILEWISE_HOST_DEVICE void store(ComputeType type, const Quad<float>& quad) const {
+    type == ComputeType::fp32   ? store(quad)
+    : type == ComputeType::fp16 ? store<Half>(quad)
+                                : store<BFloat16>(quad);
   }
 
  private:
@@ -69,12 +73,14 @@ struct Runs {
 
   /// Calls `visit` with the first site of each quad, and with its count.
   template <class Visit>
-  TILEWISE_ANYWHERE void for_each(const Site& site, Visit visit) const {
-    auto sample = static_cast<std::uint32_t>(site.n);
-    const Index first = are_pairs ? pairs.divide(sample) * kPairChannels : site.c * kQuadChannels;
+  TILEWISE_HOST_DEVICE void for_each(const ElementIndex& element, Visit visit) const {
+    auto sample = static_cast<std::uint32_t>(element.n);
+    const Index first =
+        are_pairs ? pairs.divide(sample) * kPairChannels : element.c * kQuadChannels;
     const Index end = std::min(first + (are_pairs ? 2 : 1) * Index{kQuadChannels}, channels);
     for (Index c = first; c < end; c += kQuadChannels)
-      visit(Site{sample, site.at, c}, static_cast<int>(std::min(end - c, Index{kQuadChannels})));
+      visit(ElementIndex{sample, element.at, c},
+            static_cast<int>(std::min(end - c, Index{kQuadChannels})));
   }
 
   bool are_pairs;
@@ -84,10 +90,11 @@ struct Runs {
 
 /// Lays an input out for a library, with zeros around it.
 struct Pack {
-  TILEWISE_ANYWHERE void operator()(const Site& run) const {
-    runs.for_each(run, [&](const Site& site, int count) {
-      QuadPlace(to.tensor, site.with_channel(first_channel + site.c), count)
-          .store(to.real, in.holds(site.at) ? QuadPlace(in, site, count).load() : Quad<float>{});
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& run) const {
+    runs.for_each(run, [&](const ElementIndex& element, int count) {
+      QuadRef(to.tensor, element.with_channel(first_channel + element.c), count)
+          .store(to.type,
+                 in.contains(element.at) ? QuadRef(in, element, count).load() : Quad<float>{});
     });
   }
   Tensor in;
@@ -96,29 +103,30 @@ struct Pack {
   Runs runs;
 };
 
-/// Ends a library's sums. Those that are not finite are taken again directly, as Winograd and
-/// Fourier transforms spread one NaN over a whole tile, and half precision overflows.
+/// Applies the epilogue to a library's sums. Those that are not finite are recomputed directly, as
+/// Winograd and Fourier transforms spread one NaN over a whole tile, and half precision overflows.
 struct Unpack {
-  TILEWISE_ANYWHERE void operator()(const Site& run) const {
-    runs.for_each(run, [&](const Site& first, int count) {
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& run) const {
+    runs.for_each(run, [&](const ElementIndex& first, int count) {
       Quad<float> quad{};
-      if (sums.tensor.holds(first.at)) quad = QuadPlace(sums.tensor, first, count).load(sums.real);
+      if (sums.tensor.contains(first.at)) quad = QuadRef(sums.tensor, first, count).load(sums.type);
       TILEWISE_UNROLLED
       for (int i = 0; i < kQuadChannels; ++i) {
         if (i >= count) continue;
-        const Site site = first.with_channel(first.c + i);
+        const ElementIndex element = first.with_channel(first.c + i);
         float& value = quad.values[i];
-        value = ending.rectified(site, std::isfinite(value) ? value : products.seldom(site));
+        value = epilogue.pre_activation(element,
+                                        std::isfinite(value) ? value : products.slow_path(element));
       }
       TILEWISE_UNROLLED
-      for (float& value : quad.values) value = ending.activated(value);
-      QuadPlace(out, first, count).store(quad);
+      for (float& value : quad.values) value = epilogue.activated(value);
+      QuadRef(out, first, count).store(quad);
     });
   }
   Operand sums;
-  Products products;
+  DirectSum products;
   Tensor out;
-  Ending ending;
+  Epilogue epilogue;
   Runs runs;
 };
 

@@ -8,60 +8,61 @@
 
 namespace tilewise::cuda::kernel {
 
-struct Rectify {
-  TILEWISE_ANYWHERE void operator()(const Site& site) const {
-    out[site] = lane::rectify(op, in[site]);
+struct ReluClipForward {
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
+    out[element] = lane::apply_relu_clip(op, in[element]);
   }
   Tensor in, out;
-  Rectifier op;
+  ReluClip op;
 };
 
-struct Activate {
-  TILEWISE_ANYWHERE void operator()(const Site& site) const {
-    out[site] = lane::activate(op, in[site]);
+struct ActivationForward {
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
+    out[element] = lane::activate(op, in[element]);
   }
   Tensor in, out;
   Activation op;
 };
 
-struct Scale {
-  TILEWISE_ANYWHERE void operator()(const Site& site) const {
-    const float x = in[site];
-    out[site] = std::fma(x, (x < 0 ? negative_scale : scale)[site.c], shift[site.c]);
+struct ChannelAffineForward {
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
+    const float x = in[element];
+    out[element] = std::fma(x, (x < 0 ? negative_scale : scale)[element.c], shift[element.c]);
   }
   Tensor in, out;
   Pointer<float> scale, negative_scale, shift;
 };
 
-struct Combine {
-  TILEWISE_ANYWHERE void operator()(const Site& site) const {
+struct BinaryForward {
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
     const auto value = [&](const Tensor& in) {
-      return in[site.with_channel(in.channels > 1 ? site.c : 0)];
+      return in[element.with_channel(in.channels > 1 ? element.c : 0)];
     };
-    out[site] = lane::combine(op.kind, value(left), value(right));
+    out[element] = lane::combine(op.kind, value(left), value(right));
   }
   Tensor left, right, out;
   Binary op;
 };
 
-struct Drop {
-  TILEWISE_ANYWHERE void operator()(const Site& site) const {
-    const Dice dice = Dice(op.seed + site.n)[site.at[kZ]][site.at[kY]][site.at[kX]][site.c];
-    out[site] = dropped(op, dice, in[site]);
+struct DropoutForward {
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
+    const RandomKey key =
+        RandomKey(op.seed + element.n)[element.at[kZ]][element.at[kY]][element.at[kX]][element.c];
+    out[element] = dropout(op, key, in[element]);
   }
   Tensor in, out;
   Dropout op;
 };
 
-struct Rearrange {
-  TILEWISE_ANYWHERE void operator()(const Site& site) const {
+struct DepthToSpaceForward {
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
     Point from{};
     Index place = 0;
     for (int a = kZ; a <= kX; ++a) {
-      from[a] = site.at[a] / block[a];
-      place = place * block[a] + site.at[a] % block[a];
+      from[a] = element.at[a] / block[a];
+      place = place * block[a] + element.at[a] % block[a];
     }
-    out[site] = in[{site.n, from, channels[place * out.channels + site.c]}];
+    out[element] = in[{element.n, from, channels[place * out.channels + element.c]}];
   }
   Tensor in, out;
   Extent block;
@@ -69,11 +70,11 @@ struct Rearrange {
 };
 
 /// A site is a pixel.
-struct Normalize {
-  TILEWISE_ANYWHERE void operator()(const Site& site) const {
-    const Pointer x = in.from(site);
-    const Pointer y = out.from(site);
-    const float largest = x[index_of_largest(x, in.channels)];
+struct SoftmaxForward {
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
+    const Pointer x = in.from(element);
+    const Pointer y = out.from(element);
+    const float largest = x[argmax(x, in.channels)];
     float total = 0;
     for (int c = 0; c < in.channels; ++c) total += std::exp(x[c] - largest);
     for (int c = 0; c < in.channels; ++c)
@@ -83,21 +84,21 @@ struct Normalize {
   Softmax op;
 };
 
-struct FindLargest {
-  TILEWISE_ANYWHERE void operator()(const Site& site) const {
-    out[site] = static_cast<float>(index_of_largest(in.from(site), in.channels));
+struct ArgMaxForward {
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
+    out[element] = static_cast<float>(argmax(in.from(element), in.channels));
   }
   Tensor in, out;
 };
 
-struct PoolChannels {
-  TILEWISE_ANYWHERE void operator()(const Site& site) const {
+struct ChannelPoolForward {
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
     const int group = in.channels / out.channels;
-    const Pointer x = in.from(site.with_channel(site.c * group));
+    const Pointer x = in.from(element.with_channel(element.c * group));
     double result = x[0];
     for (int k = 1; k < group; ++k)
       result = op.maximum ? lane::larger(static_cast<float>(result), x[k]) : result + x[k];
-    out[site] = static_cast<float>(op.maximum ? result : result / group);
+    out[element] = static_cast<float>(op.maximum ? result : result / group);
   }
   Tensor in, out;
   ChannelPool op;
@@ -105,26 +106,26 @@ struct PoolChannels {
 
 /// What follows the division by the deviation.
 struct Gains {
-  TILEWISE_ANYWHERE float operator()(float x, Index c) const {
-    return lane::rectify(rectifier, std::fma(x, gain[c], bias[c]));
+  TILEWISE_HOST_DEVICE float operator()(float x, Index c) const {
+    return lane::apply_relu_clip(relu_clip, std::fma(x, gain[c], bias[c]));
   }
   Pointer<float> gain, bias;
-  Rectifier rectifier;
+  ReluClip relu_clip;
 };
 
-struct StandardizeImage {
-  TILEWISE_ANYWHERE void operator()(const Site& site) const {
-    const Pointer mean = moments.from(site);
-    out[site] = gains((in[site] - mean[0]) * mean[out.channels], site.c);
+struct NormalizeImage {
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
+    const Pointer mean = moments.from(element);
+    out[element] = gains((in[element] - mean[0]) * mean[out.channels], element.c);
   }
   Tensor in, moments, out;
   Gains gains;
 };
 
 /// A site is a group of a pixel's channels.
-struct StandardizeGroups {
-  TILEWISE_ANYWHERE void operator()(const Site& site) const {
-    const Site first = site.with_channel(site.c * group);
+struct NormalizeGroups {
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
+    const ElementIndex first = element.with_channel(element.c * group);
     const Pointer x = in.from(first);
     double sum = 0;
     for (int k = 0; k < group; ++k) sum += x[k];

@@ -8,60 +8,61 @@
 
 namespace tilewise::cuda::kernel {
 
-struct Unrectify {
-  TILEWISE_ANYWHERE void operator()(const Site& site) const {
-    dx[site] = lane::unrectify(op, dy[site], y[site]);
+struct ReluClipBackward {
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
+    dx[element] = lane::relu_clip_backward(op, dy[element], y[element]);
   }
   Tensor dy, y, dx;
-  Rectifier op;
+  ReluClip op;
 };
 
-struct Deactivate {
-  TILEWISE_ANYWHERE void operator()(const Site& site) const {
-    dx[site] = dy[site] * lane::derivative(op, x[site]);
+struct ActivationBackward {
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
+    dx[element] = dy[element] * lane::derivative(op, x[element]);
   }
   Tensor dy, x, dx;
   Activation op;
 };
 
-struct Unscale {
-  TILEWISE_ANYWHERE void operator()(const Site& site) const {
-    dx[site] = dy[site] * (x[site] > 0 ? scale : negative_scale)[site.c];
+struct ChannelAffineBackward {
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
+    dx[element] = dy[element] * (x[element] > 0 ? scale : negative_scale)[element.c];
   }
   Tensor dy, x, dx;
   Pointer<float> scale, negative_scale;
 };
 
 /// A site is a pixel.
-struct Unnormalize {
-  TILEWISE_ANYWHERE void operator()(const Site& site) const {
-    pull_back_pixel(op, dx.channels, dy.from(site), y.from(site), dx.from(site));
+struct SoftmaxBackward {
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
+    softmax_backward(op, dx.channels, dy.from(element), y.from(element), dx.from(element));
   }
   Tensor dy, y, dx;
   Softmax op;
 };
 
 /// A site is a value of dy.
-struct UnpoolChannels {
-  TILEWISE_ANYWHERE void operator()(const Site& site) const {
+struct ChannelPoolBackward {
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
     const int group = dx.channels / dy.channels;
-    const Site first = site.with_channel(site.c * group);
-    pull_back_group(op, group, dy[site], x.from(first), dx.from(first));
+    const ElementIndex first = element.with_channel(element.c * group);
+    channel_pool_backward(op, group, dy[element], x.from(first), dx.from(first));
   }
   Tensor dy, x, dx;
   ChannelPool op;
 };
 
 /// A site is a pixel.
-struct Unarrange {
-  TILEWISE_ANYWHERE void operator()(const Site& site) const {
-    const Pointer out = dx.from(site);
+struct DepthToSpaceBackward {
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
+    const Pointer out = dx.from(element);
     for (int c = 0; c < dx.channels; ++c) out[c] = 0;
     for (Index place = 0; place < volume(block); ++place) {
       Point at{};
       Index left = place;
-      for (int a = kX; a >= kZ; left /= block[a--]) at[a] = site.at[a] * block[a] + left % block[a];
-      const Pointer from = dy.from(site.with_pixel(at));
+      for (int a = kX; a >= kZ; left /= block[a--])
+        at[a] = element.at[a] * block[a] + left % block[a];
+      const Pointer from = dy.from(element.with_pixel(at));
       for (int c = 0; c < dy.channels; ++c) out[channels[place * dy.channels + c]] += from[c];
     }
   }
@@ -70,23 +71,23 @@ struct Unarrange {
   Pointer<int> channels;
 };
 
-struct Unpeak {
-  TILEWISE_ANYWHERE void operator()(const Site& site) const {
-    const Pointer digits = peaks.first_of(site.n) + site.c;
-    const Index number =
-        static_cast<Index>(digits[0]) * Peak::kBase + static_cast<Index>(digits[dx.channels]);
-    dx[site] = number == op.number_of(site.at) ? dy.first_of(site.n)[site.c] : 0;
+struct GlobalMaxBackward {
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
+    const Pointer digits = peaks.first_of(element.n) + element.c;
+    const Index number = static_cast<Index>(digits[0]) * GlobalArgMax::kBase +
+                         static_cast<Index>(digits[dx.channels]);
+    dx[element] = number == op.flat_index(element.at) ? dy.first_of(element.n)[element.c] : 0;
   }
   Tensor dy, peaks, dx;
-  Peak op;
+  GlobalArgMax op;
 };
 
 /// A site is a group of a pixel's channels.
-struct UnstandardizeGroups {
-  TILEWISE_ANYWHERE void operator()(const Site& site) const {
-    const Site first = site.with_channel(site.c * group);
-    unstandardize_group(group, epsilon, gain + first.c, dy.from(first), x.from(first),
-                        dx.from(first));
+struct NormalizeGroupsBackward {
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
+    const ElementIndex first = element.with_channel(element.c * group);
+    normalization_backward(group, epsilon, gain + first.c, dy.from(first), x.from(first),
+                           dx.from(first));
   }
   Tensor dy, x, dx;
   int group;
@@ -94,20 +95,20 @@ struct UnstandardizeGroups {
   Pointer<float> gain;
 };
 
-struct UnstandardizeImage {
-  TILEWISE_ANYWHERE void operator()(const Site& site) const {
-    const Index first = site.c / group * group;
+struct NormalizeImageBackward {
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
+    const Index first = element.c / group * group;
     const auto gained = [&](Index offset) {
-      const Pointer sums = products.first_of(site.n) + offset;
+      const Pointer sums = products.first_of(element.n) + offset;
       double total = 0;
       for (Index c = first; c < first + group; ++c) total += sums[c] * gain[c];
       return static_cast<float>(total / group);
     };
-    const Pointer mean = moments.first_of(site.n) + site.c;
+    const Pointer mean = moments.first_of(element.n) + element.c;
     const float factor = mean[dx.channels];
-    const float through_moments = gained(0) + factor * gained(dx.channels) * (x[site] - mean[0]);
-    const float own_share = shares.data != 0 ? shares[site.with_channel(0)] : share;
-    dx[site] = factor * (gain[site.c] * dy[site] - own_share * through_moments);
+    const float through_moments = gained(0) + factor * gained(dx.channels) * (x[element] - mean[0]);
+    const float own_share = shares.data != 0 ? shares[element.with_channel(0)] : share;
+    dx[element] = factor * (gain[element.c] * dy[element] - own_share * through_moments);
   }
   Tensor dy, x, moments, products, shares, dx;
   int group;
@@ -116,13 +117,13 @@ struct UnstandardizeImage {
 };
 
 /// A site is a pixel.
-struct SlopeOfLoss {
-  TILEWISE_ANYWHERE void operator()(const Site& site) const {
-    Comparison(criteria, scores.from(site), target.from(site))
-        .write_gradient(tally.data != 0 ? tally.from(site) : Pointer<float>{}, dx.from(site));
+struct LossBackward {
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
+    PixelLoss(loss_params, scores.from(element), target.from(element))
+        .write_gradient(sums.data != 0 ? sums.from(element) : Pointer<float>{}, dx.from(element));
   }
-  Tensor scores, target, tally, dx;
-  Criteria<Pointer<float>> criteria;
+  Tensor scores, target, sums, dx;
+  LossParams<Pointer<float>> loss_params;
 };
 
 }  // namespace tilewise::cuda::kernel

@@ -17,9 +17,10 @@ struct Partials {
 
   /// Calls `visit` with each pixel of a site's slice, at the site's sample and channel.
   template <class Visit>
-  TILEWISE_ANYWHERE void for_each_pixel(const Sites& pixels, const Site& site, Visit visit) const {
-    for (Index i = site.at[kX]; i < pixels.count(); i += slices)
-      visit(site.with_pixel(pixels[i].at));
+  TILEWISE_HOST_DEVICE void for_each_pixel(const IndexRange& pixels, const ElementIndex& element,
+                                           Visit visit) const {
+    for (Index i = element.at[kX]; i < pixels.count(); i += slices)
+      visit(element.with_pixel(pixels[i].at));
   }
 
   Pointer<double> values;
@@ -28,23 +29,23 @@ struct Partials {
 };
 
 struct ResetPartials {
-  TILEWISE_ANYWHERE void operator()(const Site& site) const {
-    partials.of(site.n, site.at[kX])[site.c] = value;
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
+    partials.of(element.n, element.at[kX])[element.c] = value;
   }
   Partials partials;
   double value;
 };
 
 struct Accumulate {
-  TILEWISE_ANYWHERE void operator()(const Site& site) const {
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
     using Kind = GlobalPool::Kind;
-    const Pointer totals = partials.of(site.n, site.at[kX]) + site.c;
+    const Pointer totals = partials.of(element.n, element.at[kX]) + element.c;
     const bool has_moments = moments.data != 0;
-    const double mean = has_moments ? moments.first_of(site.n)[site.c] : 0;
-    const double factor = has_moments ? moments.first_of(site.n)[in.channels + site.c] : 1;
+    const double mean = has_moments ? moments.first_of(element.n)[element.c] : 0;
+    const double factor = has_moments ? moments.first_of(element.n)[in.channels + element.c] : 1;
     double total = totals[0];
     double products = 0;
-    partials.for_each_pixel(pixels, site, [&](const Site& at) {
+    partials.for_each_pixel(pixels, element, [&](const ElementIndex& at) {
       const double x = in[at];
       if (kind != Kind::maximum) total += x;
       if (kind == Kind::maximum && (x > total || std::isnan(x))) total = x;
@@ -55,17 +56,17 @@ struct Accumulate {
     if (partials.channels > in.channels) totals[in.channels] += products * factor;
   }
   Tensor in, second, moments;
-  Sites pixels;
+  IndexRange pixels;
   Partials partials;
   GlobalPool::Kind kind;
 };
 
 struct WriteStatistic {
-  TILEWISE_ANYWHERE void operator()(const Site& site) const {
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
     const Index together = op.across_batch ? batch : 1;
-    out[site] =
-        pooled_statistic(op, partials.of(site.n / together * together, 0),
-                         together * partials.slices, out.channels, together * pixels, site.c);
+    out[element] =
+        pooled_statistic(op, partials.of(element.n / together * together, 0),
+                         together * partials.slices, out.channels, together * pixels, element.c);
   }
   Tensor out;
   Partials partials;
@@ -74,60 +75,62 @@ struct WriteStatistic {
   Index pixels;
 };
 
-struct OfferPeaks {
-  TILEWISE_ANYWHERE void operator()(const Site& site) const {
-    const Pointer best = partials.of(site.n, site.at[kX]) + site.c;
-    partials.for_each_pixel(pixels, site, [&](const Site& at) {
-      offer_peak(in[at], -static_cast<double>(op.number_of(at.at)), best[0], best[in.channels]);
+struct AccumulateArgMax {
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
+    const Pointer best = partials.of(element.n, element.at[kX]) + element.c;
+    partials.for_each_pixel(pixels, element, [&](const ElementIndex& at) {
+      update_argmax(in[at], -static_cast<double>(op.flat_index(at.at)), best[0], best[in.channels]);
     });
   }
   Tensor in;
-  Sites pixels;
+  IndexRange pixels;
   Partials partials;
-  Peak op;
+  GlobalArgMax op;
 };
 
-struct WritePeaks {
-  TILEWISE_ANYWHERE void operator()(const Site& site) const {
+struct WriteArgMax {
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
     const Index half = out.channels / 2;
-    const Index number = peak_number(partials.of(site.n, 0), partials.slices, half, site.c % half);
-    const Index digit = site.c < half ? number / Peak::kBase : number % Peak::kBase;
-    out[site] = static_cast<float>(digit);
+    const Index number =
+        argmax_index(partials.of(element.n, 0), partials.slices, half, element.c % half);
+    const Index digit =
+        element.c < half ? number / GlobalArgMax::kBase : number % GlobalArgMax::kBase;
+    out[element] = static_cast<float>(digit);
   }
   Tensor out;
   Partials partials;
 };
 
-struct AddToTally {
-  TILEWISE_ANYWHERE void operator()(const Site& site) const {
-    partials.for_each_pixel(pixels, site, [&](const Site& at) {
-      Comparison(criteria, scores.from(at), target.from(at))
-          .add_to(partials.of(site.n, site.at[kX]));
+struct AccumulateLoss {
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
+    partials.for_each_pixel(pixels, element, [&](const ElementIndex& at) {
+      PixelLoss(loss_params, scores.from(at), target.from(at))
+          .add_to(partials.of(element.n, element.at[kX]));
     });
   }
   Tensor scores, target;
-  Sites pixels;
+  IndexRange pixels;
   Partials partials;
-  Criteria<Pointer<float>> criteria;
+  LossParams<Pointer<float>> loss_params;
 };
 
 /// Adds each sample's other slices to its first.
-struct JoinSlices {
-  TILEWISE_ANYWHERE void operator()(const Site& site) const {
+struct SumSlices {
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
     double total = 0;
     for (Index slice = 0; slice < partials.slices; ++slice)
-      total += partials.of(site.n, slice)[site.c];
-    partials.of(site.n, 0)[site.c] = total;
+      total += partials.of(element.n, slice)[element.c];
+    partials.of(element.n, 0)[element.c] = total;
   }
   Partials partials;
 };
 
-/// After that. A site is a sample.
-struct WriteTally {
-  TILEWISE_ANYWHERE void operator()(const Site& site) const {
-    const Pointer totals = partials.of(site.n, 0);
+/// It runs after SumSlices. An element is a sample.
+struct WriteLoss {
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
+    const Pointer totals = partials.of(element.n, 0);
     if (is_dice) set_dice_loss(totals, out.channels);
-    for (int c = 0; c < out.channels; ++c) out.from(site)[c] = static_cast<float>(totals[c]);
+    for (int c = 0; c < out.channels; ++c) out.from(element)[c] = static_cast<float>(totals[c]);
   }
   Tensor out;
   Partials partials;

@@ -16,15 +16,15 @@ struct Gather {
   enum class Kind {
     sum,
     maximum,
-    places,
-    sum_by_places,  ///< Of the taps whose place is the site's own.
+    indices,
+    sum_by_indices,  ///< Sums the taps whose index is that of this element.
   };
 
   /// Calls `visit` with each tap in the input, and with its weight along each axis.
   template <class Visit>
-  TILEWISE_ANYWHERE void for_each_tap(const Site& site, Visit visit) const {
+  TILEWISE_HOST_DEVICE void for_each_tap(const ElementIndex& element, Visit visit) const {
     const auto along = [&](int a, auto take) {
-      for (Index i = axes[a].starts[site.at[a]]; i < axes[a].starts[site.at[a] + 1]; ++i) {
+      for (Index i = axes[a].starts[element.at[a]]; i < axes[a].starts[element.at[a] + 1]; ++i) {
         const Tap tap = axes[a].taps[i];
         expect(is_backward || in.box[a].contains(tap.index), "a tap lies outside its input");
         if (in.box[a].contains(tap.index)) take(tap);
@@ -33,36 +33,36 @@ struct Gather {
     along(kZ, [&](const Tap& z) {
       along(kY, [&](const Tap& y) {
         along(kX, [&](const Tap& x) {
-          visit(site.with_pixel({z.index, y.index, x.index}), z.weight, y.weight, x.weight);
+          visit(element.with_pixel({z.index, y.index, x.index}), z.weight, y.weight, x.weight);
         });
       });
     });
   }
 
-  TILEWISE_ANYWHERE void operator()(const Site& site) const {
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
     bool has_taps = false;
     double sum = 0;  // A vast window's small terms must not be rounded away.
     float largest = -kInfinity;
     float place = -1;
-    for_each_tap(site, [&](const Site& tap, float z, float y, float x) {
+    for_each_tap(element, [&](const ElementIndex& tap, float z, float y, float x) {
       const float value = in[tap];
       has_taps = true;
       if (kind == Kind::sum) sum += value * (z * y * x);
       if (kind == Kind::maximum) largest = lane::larger(largest, value);
-      if (kind == Kind::places && value > largest) {
+      if (kind == Kind::indices && value > largest) {
         largest = value;
         place = z + y + x;
       }
-      if (kind == Kind::sum_by_places && places[tap] == z + y + x) sum += value;
+      if (kind == Kind::sum_by_indices && indices[tap] == z + y + x) sum += value;
     });
     const float result = kind == Kind::maximum ? largest : static_cast<float>(sum);
-    out[site] = kind == Kind::places ? place : has_taps ? result : fill;
+    out[element] = kind == Kind::indices ? place : has_taps ? result : fill;
   }
 
-  Tensor in, places, out;
+  Tensor in, indices, out;
   std::array<AxisTaps, 3> axes;
   Kind kind;
-  bool is_backward;  ///< Then the input holds only some of the readers.
+  bool is_backward;  ///< The input then holds only some of the outputs that read this element.
   float fill;
 };
 

@@ -5,11 +5,11 @@
 
 #include "core/view.hpp"
 
-// A kernel is a struct of its arguments, with an operator() that computes one site. It uses no
+// A kernel is a struct of its arguments, with an operator() that computes one element. It uses no
 // shared memory and waits for no other thread, so the tests run the same code on the host.
 
 /// For a path that is long and seldom taken, which would crowd a kernel's registers and its cache.
-#define TILEWISE_APART __attribute__((noinline)) TILEWISE_ANYWHERE
+#define TILEWISE_NOINLINE __attribute__((noinline)) TILEWISE_HOST_DEVICE
 #ifdef __CUDACC__
 #define TILEWISE_UNROLLED _Pragma("unroll")
 #else
@@ -22,13 +22,13 @@ using Address = std::uint64_t;
 
 #ifdef TILEWISE_SIMULATED
 // The simulated GPU defines these, and faults where a real one might go on.
-void* reach(Address address, Index bytes);
+void* host_pointer(Address address, Index bytes);
 void expect(bool holds, const char* what);
 #else
-TILEWISE_ANYWHERE inline void* reach(Address address, Index /*bytes*/) {
+TILEWISE_HOST_DEVICE inline void* host_pointer(Address address, Index /*bytes*/) {
   return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
 }
-constexpr void expect(bool /*holds*/, const char* /*what*/) {}
+constexpr void expect(bool /*contains*/, const char* /*what*/) {}
 #endif
 
 inline Address address_of(const void* memory) { return reinterpret_cast<Address>(memory); }
@@ -37,18 +37,18 @@ inline std::byte* as_pointer(Address address) { return std::bit_cast<std::byte*>
 
 template <class T>
 struct Pointer {
-  TILEWISE_ANYWHERE T& operator[](Index i) const {
-    return *static_cast<T*>(reach((*this + i).address, sizeof(T)));
+  TILEWISE_HOST_DEVICE T& operator[](Index i) const {
+    return *static_cast<T*>(host_pointer((*this + i).address, sizeof(T)));
   }
   constexpr Pointer operator+(Index i) const { return {address + i * Index{sizeof(T)}}; }
 
   Address address = 0;
 };
 
-/// One value of one sample.
-struct Site {
-  constexpr Site with_channel(Index channel) const { return {n, at, channel}; }
-  constexpr Site with_pixel(const Point& point) const { return {n, point, c}; }
+/// The position of one value in a batch of tensors.
+struct ElementIndex {
+  constexpr ElementIndex with_channel(Index channel) const { return {n, at, channel}; }
+  constexpr ElementIndex with_pixel(const Point& point) const { return {n, point, c}; }
 
   Index n = 0;
   Point at{};
@@ -62,46 +62,49 @@ struct Tensor {
             size_of(view.dtype),   view.channels, view.dtype};
   }
 
-  constexpr bool holds(const Point& at) const {
+  constexpr bool contains(const Point& at) const {
     return box[kZ].contains(at[kZ]) && box[kY].contains(at[kY]) && box[kX].contains(at[kX]);
   }
 
-  /// From a site's channel on, if the channels are adjacent.
+  /// Points to an element and the following channels, which must be adjacent.
   template <class T = float>
-  TILEWISE_ANYWHERE Pointer<T> from(const Site& site) const {
-    expect(holds(site.at) && site.c >= 0 && site.c < channels, "a site lies outside its tensor");
-    return {address(site)};
+  TILEWISE_HOST_DEVICE Pointer<T> from(const ElementIndex& element) const {
+    expect(contains(element.at) && element.c >= 0 && element.c < channels,
+           "a site lies outside its tensor");
+    return {address(element)};
   }
   /// The site may lie outside.
-  constexpr Address address(const Site& site) const {
-    Address found = data + site.n * batch_stride + site.c * channel_stride;
-    for (int a = kZ; a <= kX; ++a) found += (site.at[a] - box[a].begin) * stride[a];
+  constexpr Address address(const ElementIndex& element) const {
+    Address found = data + element.n * batch_stride + element.c * channel_stride;
+    for (int a = kZ; a <= kX; ++a) found += (element.at[a] - box[a].begin) * stride[a];
     return found;
   }
-  TILEWISE_ANYWHERE float& operator[](const Site& site) const { return from(site)[0]; }
+  TILEWISE_HOST_DEVICE float& operator[](const ElementIndex& element) const {
+    return from(element)[0];
+  }
   /// A sample's first pixel, which for a statistic is the only one.
-  TILEWISE_ANYWHERE Pointer<float> first_of(Index n) const { return from({n, box.origin(), 0}); }
+  TILEWISE_HOST_DEVICE Pointer<float> first_of(Index n) const { return from({n, box.origin(), 0}); }
 
   /// Calls `visit` with a reference to the value, in its own type.
   template <class Visit>
-  TILEWISE_ANYWHERE auto with_value(const Site& site, Visit visit) const {
+  TILEWISE_HOST_DEVICE auto with_value(const ElementIndex& element, Visit visit) const {
     switch (dtype) {
-      case DType::u8: return visit(from<std::uint8_t>(site)[0]);
-      case DType::u16: return visit(from<std::uint16_t>(site)[0]);
-      case DType::i16: return visit(from<std::int16_t>(site)[0]);
-      case DType::i32: return visit(from<std::int32_t>(site)[0]);
-      default: return visit(from<float>(site)[0]);
+      case DType::u8: return visit(from<std::uint8_t>(element)[0]);
+      case DType::u16: return visit(from<std::uint16_t>(element)[0]);
+      case DType::i16: return visit(from<std::int16_t>(element)[0]);
+      case DType::i32: return visit(from<std::int32_t>(element)[0]);
+      default: return visit(from<float>(element)[0]);
     }
   }
   template <class Real = float>
-  TILEWISE_ANYWHERE Real load(const Site& site) const {
-    return with_value(site, [](auto value) { return static_cast<Real>(value); });
+  TILEWISE_HOST_DEVICE Real load(const ElementIndex& element) const {
+    return with_value(element, [](auto value) { return static_cast<Real>(value); });
   }
   /// Stores the nearest value. A float is rounded in float32, as the CPU's vectors round it.
   template <class Real>
-  TILEWISE_ANYWHERE void store(const Site& site, Real value) const {
+  TILEWISE_HOST_DEVICE void store(const ElementIndex& element, Real value) const {
     if (dtype != DType::f32) value = std::floor(value + Real{0.5});
-    with_value(site, [&]<class T>(T& to) { to = saturate<T>(value); });
+    with_value(element, [&]<class T>(T& to) { to = saturate<T>(value); });
   }
 
   Address data = 0;
@@ -136,29 +139,29 @@ class Divisor {
   std::uint32_t shift_ = 0;
 };
 
-/// The sites of one launch, in the order of a dense tensor's memory.
-class Sites {
+/// The elements of one launch, in the order of a dense tensor's memory.
+class IndexRange {
  public:
-  static constexpr Index kMost = (Index{1} << 31) - 1;
+  static constexpr Index kMaxCount = (Index{1} << 31) - 1;
 
-  /// There must be at least one, and at most `kMost`.
-  constexpr Sites(Interval samples, const Box& box, Index channels)
+  /// There must be at least one element, and at most `kMaxCount`.
+  constexpr IndexRange(Interval samples, const Box& box, Index channels)
       : first_{samples.begin, box.origin(), 0},
         count_(samples.size() * box.volume() * channels),
         channels_(channels),
         sides_{Divisor(box[kZ].size()), Divisor(box[kY].size()), Divisor(box[kX].size())} {}
 
   constexpr Index count() const { return count_; }
-  constexpr Site operator[](Index number) const {
+  constexpr ElementIndex operator[](Index number) const {
     auto left = static_cast<std::uint32_t>(number);
-    Site site = first_.with_channel(channels_.divide(left));
-    for (int a = kX; a >= kZ; --a) site.at[a] += sides_[a].divide(left);
-    site.n += left;
-    return site;
+    ElementIndex element = first_.with_channel(channels_.divide(left));
+    for (int a = kX; a >= kZ; --a) element.at[a] += sides_[a].divide(left);
+    element.n += left;
+    return element;
   }
 
  private:
-  Site first_;
+  ElementIndex first_;
   Index count_;
   Divisor channels_;
   Divisor sides_[3];

@@ -9,14 +9,14 @@
 
 namespace tilewise::cuda::kernel {
 
-/// For the warps that `fixed_point::suits`. cpu/warp_bilinear_u8.cpp explains the blend.
-struct WarpBytes {
+/// For the warps that `fixed_point::supports`. cpu/image/warp_bilinear_u8.cpp explains the blend.
+struct WarpBilinearU8 {
   struct Position {
     Index pixel;
     int lean;  ///< 2 f - 1, in 15 bits after the point, where f is the fraction.
   };
 
-  TILEWISE_ANYWHERE Position locate(int axis, const Point& at) const {
+  TILEWISE_HOST_DEVICE Position locate(int axis, const Point& at) const {
     using namespace fixed_point;
     const Index cell = floor_div(at[kX], kCell) * kCell;
     const double slope = map.rows[axis][kX];
@@ -31,16 +31,16 @@ struct WarpBytes {
     return (difference * lean + 0x4000) >> 15;
   }
 
-  TILEWISE_ANYWHERE void operator()(const Site& site) const {
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
     const auto z =
-        static_cast<Index>(std::floor(map.row_start(kZ, site.at[kZ], site.at[kY]) + 0.5));
-    const Position y = locate(kY, site.at);
-    const Position x = locate(kX, site.at);
+        static_cast<Index>(std::floor(map.row_start(kZ, element.at[kZ], element.at[kY]) + 0.5));
+    const Position y = locate(kY, element.at);
+    const Position x = locate(kX, element.at);
     const auto pixel = [&](Index down, Index across) {
       return source.from<uint8_t>({0, {z, y.pixel + down, x.pixel + across}, 0});
     };
     const Pointer<uint8_t> corners[2][2] = {{pixel(0, 0), pixel(0, 1)}, {pixel(1, 0), pixel(1, 1)}};
-    const Pointer<uint8_t> to = out.from<uint8_t>(site);
+    const Pointer<uint8_t> to = out.from<uint8_t>(element);
     for (int c = 0; c < out.channels; ++c) {
       const auto row = [&](int down) {
         const int left = corners[down][0][c];
@@ -58,9 +58,9 @@ struct WarpBytes {
   Affine map;
 };
 
-/// A Leg, with nothing on the heap.
-struct FlatLeg {
-  enum class Kind { affine, elastic, fence };
+/// A WarpStage, with nothing on the heap.
+struct FlatWarpStage {
+  enum class Kind { affine, elastic, border_clamp };
 
   Kind kind = Kind::affine;
   Affine map;
@@ -73,7 +73,7 @@ struct FlatLeg {
 /// The filter along one axis.
 struct AxisFilter {
   Index count;
-  double lead;
+  double offset;
   double narrowing;
 };
 
@@ -81,8 +81,8 @@ struct AxisFilter {
 template <class Real>
 class Taps {
  public:
-  TILEWISE_ANYWHERE Taps(const AxisFilter& filter, Interpolation interpolation, double position)
-      : first(static_cast<Index>(std::floor(position + filter.lead))),
+  TILEWISE_HOST_DEVICE Taps(const AxisFilter& filter, Interpolation interpolation, double position)
+      : first(static_cast<Index>(std::floor(position + filter.offset))),
         count(filter.count),
         interpolation_(interpolation),
         narrowing_(static_cast<Real>(filter.narrowing)),
@@ -93,7 +93,7 @@ class Taps {
     scale_ = 1 / total;
   }
 
-  TILEWISE_ANYWHERE Real operator[](Index k) const {
+  TILEWISE_HOST_DEVICE Real operator[](Index k) const {
     if (!is_plain()) return unscaled(k) * scale_;
     return count == 1 ? 1 : count == 2 ? plain<2>(k) : plain<4>(k);
   }
@@ -105,11 +105,11 @@ class Taps {
   constexpr bool is_plain() const {
     return count <= 2 || (count == 4 && interpolation_ == Interpolation::cubic);
   }
-  TILEWISE_ANYWHERE Real unscaled(Index k) const {
+  TILEWISE_HOST_DEVICE Real unscaled(Index k) const {
     return lane::weigh_tap(Real{}, interpolation_, narrowing_, distance_, k);
   }
   template <int kCount>
-  TILEWISE_ANYWHERE Real plain(Index k) const {
+  TILEWISE_HOST_DEVICE Real plain(Index k) const {
     Real weights[kCount];
     lane::weigh_plainly(Real{}, distance_, weights);
     return weights[k];
@@ -121,26 +121,28 @@ class Taps {
   Real scale_ = 1;
 };
 
-/// Any type, filter and rank.
+/// Warps any type and rank with any filter.
 struct WarpAny {
-  TILEWISE_ANYWHERE void operator()(const Site& site) const {
-    Triple position = to_triple(site.at);
-    for (Index i = 0; i < leg_count; ++i) {
-      const FlatLeg& leg = legs[i];
-      if (leg.kind == FlatLeg::Kind::affine) position = leg.map(position);
-      if (leg.kind == FlatLeg::Kind::elastic) position = moved(leg.elastic, position);
-      if (leg.kind == FlatLeg::Kind::fence && confine(position, leg.sides, leg.border))
-        return put(leg.fill, site);
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
+    Triple position = to_triple(element.at);
+    for (Index i = 0; i < stage_count; ++i) {
+      const FlatWarpStage& stage = stages[i];
+      if (stage.kind == FlatWarpStage::Kind::affine) position = stage.map(position);
+      if (stage.kind == FlatWarpStage::Kind::elastic) position = moved(stage.elastic, position);
+      if (stage.kind == FlatWarpStage::Kind::border_clamp &&
+          clamp_position(position, stage.sides, stage.border))
+        return put(stage.fill, element);
     }
     position = map(position);
-    if (filters[kZ].count * filters[kY].count * filters[kX].count == 1) return pick(position, site);
-    if (source.dtype == DType::i32) return blend_in_doubles(position, site);
-    blend(position, site);
+    if (filters[kZ].count * filters[kY].count * filters[kX].count == 1)
+      return pick(position, element);
+    if (source.dtype == DType::i32) return blend_in_doubles(position, element);
+    blend(position, element);
   }
 
-  TILEWISE_ANYWHERE static Triple moved(const Elastic& elastic, const Triple& position) {
-    return moved_by(elastic, position, [&](const Triple& at) {
-      const PlaceInGrid place = place_in_grid(elastic, at);
+  TILEWISE_HOST_DEVICE static Triple moved(const Elastic& elastic, const Triple& position) {
+    return deform(elastic, position, [&](const Triple& at) {
+      const GridPosition place = grid_position(elastic, at);
       return spline_along(place.fraction, [&](int i) {
         return spline_across(elastic, place.fraction, [&](int k, int j) {
           return control_point(elastic, place.cell, k, j, i);
@@ -149,24 +151,24 @@ struct WarpAny {
     });
   }
 
-  TILEWISE_ANYWHERE void put(Pointer<std::byte> pixel, const Site& site) const {
-    const Pointer<std::byte> to = out.from<std::byte>(site);
+  TILEWISE_HOST_DEVICE void put(Pointer<std::byte> pixel, const ElementIndex& element) const {
+    const Pointer<std::byte> to = out.from<std::byte>(element);
     for (Index i = 0; i < out.channels * out.channel_stride; ++i) to[i] = pixel[i];
   }
 
-  TILEWISE_ANYWHERE void pick(const Triple& position, const Site& site) const {
+  TILEWISE_HOST_DEVICE void pick(const Triple& position, const ElementIndex& element) const {
     Point nearest{};
     for (int a = kZ; a <= kX; ++a)
-      nearest[a] = static_cast<Index>(std::floor(position[a] + filters[a].lead));
-    put(source.from<std::byte>({0, nearest, 0}), site);
+      nearest[a] = static_cast<Index>(std::floor(position[a] + filters[a].offset));
+    put(source.from<std::byte>({0, nearest, 0}), element);
   }
 
   template <class Real>
-  TILEWISE_ANYWHERE Taps<Real> taps(int axis, const Triple& position) const {
+  TILEWISE_HOST_DEVICE Taps<Real> taps(int axis, const Triple& position) const {
     return {filters[axis], interpolation, position[axis]};
   }
 
-  TILEWISE_ANYWHERE void blend(const Triple& position, const Site& site) const {
+  TILEWISE_HOST_DEVICE void blend(const Triple& position, const ElementIndex& element) const {
     const Taps zs = taps<float>(kZ, position);
     const Taps ys = taps<float>(kY, position);
     const Taps xs = taps<float>(kX, position);
@@ -190,11 +192,12 @@ struct WarpAny {
       const auto plane = [&](Index z) {
         return sum(ys, 0, ys.count, [&](Index y) { return row(z, y); });
       };
-      out.store(site.with_channel(c), sum(zs, 0, zs.count, plane));
+      out.store(element.with_channel(c), sum(zs, 0, zs.count, plane));
     }
   }
 
-  TILEWISE_ANYWHERE void blend_in_doubles(const Triple& position, const Site& site) const {
+  TILEWISE_HOST_DEVICE void blend_in_doubles(const Triple& position,
+                                             const ElementIndex& element) const {
     const Taps zs = taps<double>(kZ, position);
     const Taps ys = taps<double>(kY, position);
     const Taps xs = taps<double>(kX, position);
@@ -203,19 +206,19 @@ struct WarpAny {
       for (Index k = 0; k < zs.count; ++k) {
         for (Index j = 0; j < ys.count; ++j) {
           for (Index i = 0; i < xs.count; ++i) {
-            const Site tap = {0, {zs.first + k, ys.first + j, xs.first + i}, c};
+            const ElementIndex tap = {0, {zs.first + k, ys.first + j, xs.first + i}, c};
             sum += source.load<double>(tap) * (zs[k] * ys[j] * xs[i]);
           }
         }
       }
-      out.store(site.with_channel(c), sum);
+      out.store(element.with_channel(c), sum);
     }
   }
 
   Tensor source;
   Tensor out;
-  Pointer<FlatLeg> legs;
-  Index leg_count;
+  Pointer<FlatWarpStage> stages;
+  Index stage_count;
   Affine map;
   Interpolation interpolation;
   AxisFilter filters[3];

@@ -7,18 +7,18 @@
 
 namespace tilewise::cuda::kernel {
 
-using Winograd = lane::AtRoots<6, 4>;
+using Winograd = lane::WinogradTransform<6, 4>;
 inline constexpr Index kPoints = Winograd::kPoints;
 inline constexpr Index kTileSide = Winograd::kTile;
 inline constexpr Index kWinogradTaps = 3;
 
 /// A matrix of tiles by channels, for each point.
-struct AtPoints {
-  TILEWISE_ANYWHERE float& operator()(const Site& tile, Index down, Index across) const {
+struct TransformedTiles {
+  TILEWISE_HOST_DEVICE float& operator()(const ElementIndex& tile, Index down, Index across) const {
     return Pointer<float>{tiles.from(tile).address + (down * kPoints + across) * point_stride}[0];
   }
   /// The first pixel of a tile, or of its patch.
-  constexpr Site corner_of(const Site& tile) const {
+  constexpr ElementIndex corner_of(const ElementIndex& tile) const {
     return tile.with_pixel(
         {tile.at[kZ], top + kTileSide * tile.at[kY], left + kTileSide * tile.at[kX]});
   }
@@ -30,31 +30,31 @@ struct AtPoints {
 };
 
 /// A site's sample is a point. It lies at a tap along z and at an input channel along x.
-struct FiltersToPoints {
-  TILEWISE_ANYWHERE void operator()(const Site& site) const {
+struct WinogradFilterTransform {
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
     double sum = 0;
     for (Index j = 0; j < kWinogradTaps; ++j) {
       for (Index i = 0; i < kWinogradTaps; ++i) {
-        const Index tap = (site.at[kZ] * kWinogradTaps + j) * kWinogradTaps + i;
-        sum += matrix[site.n / kPoints * kWinogradTaps + j] *
-               matrix[site.n % kPoints * kWinogradTaps + i] *
-               load(filters.real, filters.at(site.c, site.at[kX], tap));
+        const Index tap = (element.at[kZ] * kWinogradTaps + j) * kWinogradTaps + i;
+        sum += matrix[element.n / kPoints * kWinogradTaps + j] *
+               matrix[element.n % kPoints * kWinogradTaps + i] *
+               load(filters.type, filters.at(element.c, element.at[kX], tap));
       }
     }
-    out[site] = static_cast<float>(sum);
+    out[element] = static_cast<float>(sum);
   }
   Filters filters;
   std::array<double, kPoints * kWinogradTaps> matrix;
   Tensor out;
 };
 
-/// One launch for each joined input.
-struct ToPoints {
-  TILEWISE_ANYWHERE void operator()(const Site& tile) const {
-    const Site corner = out.corner_of(tile);
+/// One launch for each concatenated input.
+struct WinogradInputTransform {
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& tile) const {
+    const ElementIndex corner = out.corner_of(tile);
     const Address first = in.address(corner);
     const auto pixel = [&](Index y, Index x) {
-      const bool is_held = in.holds({corner.at[kZ], corner.at[kY] + y, corner.at[kX] + x});
+      const bool is_held = in.contains({corner.at[kZ], corner.at[kY] + y, corner.at[kX] + x});
       return is_held ? Pointer<float>{first + y * in.stride[kY] + x * in.stride[kX]}[0] : 0;
     };
     float half[kPoints][kPoints];
@@ -62,7 +62,7 @@ struct ToPoints {
       Winograd::to_points([&](Index x) { return pixel(y, x); },
                           [&](Index across, float value) { half[y][across] = value; });
     });
-    const Site joined = tile.with_channel(first_channel + tile.c);
+    const ElementIndex joined = tile.with_channel(first_channel + tile.c);
     lane::unrolled<kPoints>([&](Index across) {
       Winograd::to_points([&](Index y) { return half[y][across]; },
                           [&](Index down, float value) { out(joined, down, across) = value; });
@@ -70,13 +70,13 @@ struct ToPoints {
   }
   Tensor in;
   Index first_channel;
-  AtPoints out;
+  TransformedTiles out;
 };
 
-/// Pixels that are beyond the `schemes::RangeLimit` are taken again directly, as are all those of a
-/// tile with a sum that is not finite.
-struct FromPoints {
-  static constexpr size_t kMostInputs = 6;
+/// Pixels that are beyond the `fast_conv::RangeLimit` are taken again directly, as are all those of
+/// a tile with a sum that is not finite.
+struct WinogradOutputTransform {
+  static constexpr size_t kMaxInputs = 6;
   /// A thread has one channel. Where that is small, it looks at no more than this many others.
   static constexpr Index kOtherChannels = 15;
 
@@ -85,24 +85,25 @@ struct FromPoints {
 
   struct Sums {
     float at[kTileSide][kTileSide];
-    float least;  ///< What the limit asks of a pixel. Infinite if a sum is not finite.
+    /// The magnitude that a pixel must reach. It is infinite if a sum is not finite.
+    float threshold;
   };
 
-  TILEWISE_ANYWHERE void operator()(const Site& tile) const {
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& tile) const {
     Sums sums = sums_of(tile);
-    const Site corner = in.corner_of(tile);
-    if (!std::isfinite(sums.least)) return convolve(corner, ~Pixels{0});
-    const Pixels small = sums.least > limit.floor ? below(sums.least, corner, sums) : 0;
-    for_each_pixel(corner, [&](const Site& site, Index y, Index x) {
-      sums.at[y][x] = ending.rectified(site, sums.at[y][x]);
+    const ElementIndex corner = in.corner_of(tile);
+    if (!std::isfinite(sums.threshold)) return convolve(corner, ~Pixels{0});
+    const Pixels small = sums.threshold > limit.floor ? below(sums.threshold, corner, sums) : 0;
+    for_each_pixel(corner, [&](const ElementIndex& element, Index y, Index x) {
+      sums.at[y][x] = epilogue.pre_activation(element, sums.at[y][x]);
     });
-    for_each_pixel(corner, [&](const Site& site, Index y, Index x) {
-      out[site] = ending.activated(sums.at[y][x]);
+    for_each_pixel(corner, [&](const ElementIndex& element, Index y, Index x) {
+      out[element] = epilogue.activated(sums.at[y][x]);
     });
-    if (small != 0) convolve(corner, below_in_other_channels(sums.least, tile, small));
+    if (small != 0) convolve(corner, below_in_other_channels(sums.threshold, tile, small));
   }
 
-  TILEWISE_ANYWHERE Sums sums_of(const Site& tile) const {
+  TILEWISE_HOST_DEVICE Sums sums_of(const ElementIndex& tile) const {
     float half[kTileSide][kPoints];
     float peak = 0;
     lane::unrolled<kPoints>([&](Index across) {
@@ -121,35 +122,37 @@ struct FromPoints {
           [&](Index across) { return half[y][across]; },
           [&](Index x, float sum) { are_finite &= std::isfinite(sums.at[y][x] = sum); });
     });
-    sums.least = are_finite ? peak * limit.share * std::abs(ending.scale[tile.c]) : INFINITY;
+    sums.threshold = are_finite ? peak * limit.share * std::abs(epilogue.scale[tile.c]) : INFINITY;
     return sums;
   }
 
   static constexpr Pixels bit_of(Index y, Index x) { return Pixels{1} << (y * kTileSide + x); }
 
-  TILEWISE_ANYWHERE Pixels below(float least, const Site& corner, const Sums& sums) const {
-    const float scale = ending.scale[corner.c];
-    const float bias = ending.bias[corner.c];
+  TILEWISE_HOST_DEVICE Pixels below(float threshold, const ElementIndex& corner,
+                                    const Sums& sums) const {
+    const float scale = epilogue.scale[corner.c];
+    const float bias = epilogue.bias[corner.c];
     Pixels found = 0;
-    for_each_pixel(corner, [&](const Site&, Index y, Index x) {
-      if (std::abs(std::fma(sums.at[y][x], scale, bias)) < least) found |= bit_of(y, x);
+    for_each_pixel(corner, [&](const ElementIndex&, Index y, Index x) {
+      if (std::abs(std::fma(sums.at[y][x], scale, bias)) < threshold) found |= bit_of(y, x);
     });
     return found;
   }
 
   /// Another channel's value counts only if it is more than that channel's own rounding error.
-  TILEWISE_APART Pixels below_in_other_channels(float least, Site tile, Pixels pixels) const {
+  TILEWISE_NOINLINE Pixels below_in_other_channels(float threshold, ElementIndex tile,
+                                                   Pixels pixels) const {
     for (Index i = 1; i <= kOtherChannels && i < out.channels && pixels != 0; ++i) {
-      const Site other = tile.with_channel((tile.c + i) % out.channels);
+      const ElementIndex other = tile.with_channel((tile.c + i) % out.channels);
       const Sums sums = sums_of(other);
-      if (std::isfinite(sums.least))
-        pixels &= below(std::fmax(least, sums.least), in.corner_of(other), sums);
+      if (std::isfinite(sums.threshold))
+        pixels &= below(std::fmax(threshold, sums.threshold), in.corner_of(other), sums);
     }
     return pixels;
   }
 
   template <class Visit>
-  TILEWISE_ANYWHERE void for_each_pixel(const Site& corner, Visit visit) const {
+  TILEWISE_HOST_DEVICE void for_each_pixel(const ElementIndex& corner, Visit visit) const {
     lane::unrolled<kTileSide * kTileSide>([&](Index i) {
       const Point at = {corner.at[kZ], corner.at[kY] + i / kTileSide,
                         corner.at[kX] + i % kTileSide};
@@ -158,21 +161,21 @@ struct FromPoints {
     });
   }
 
-  TILEWISE_APART void convolve(Site corner, Pixels pixels) const {
-    for_each_pixel(corner, [&](const Site& site, Index y, Index x) {
+  TILEWISE_NOINLINE void convolve(ElementIndex corner, Pixels pixels) const {
+    for_each_pixel(corner, [&](const ElementIndex& element, Index y, Index x) {
       if ((pixels & bit_of(y, x)) == 0) return;
       float sum = 0;
-      for (size_t i = 0; i < input_count; ++i) sum += products[i].seldom(site);
-      out[site] = ending.activated(ending.rectified(site, sum));
+      for (size_t i = 0; i < input_count; ++i) sum += products[i].slow_path(element);
+      out[element] = epilogue.activated(epilogue.pre_activation(element, sum));
     });
   }
 
-  AtPoints in;
+  TransformedTiles in;
   Tensor out;
-  Ending ending;
-  schemes::RangeLimit limit;
+  Epilogue epilogue;
+  fast_conv::RangeLimit limit;
   size_t input_count;
-  std::array<Products, kMostInputs> products;
+  std::array<DirectSum, kMaxInputs> products;
 };
 
 }  // namespace tilewise::cuda::kernel

@@ -34,14 +34,14 @@ std::optional<size_t> CudnnCall::workspace_bytes() const {
     constexpr size_t kAbsurdBytes = size_t{1} << 40;  // Some algorithms' sums overflow.
     return bytes < kAbsurdBytes ? std::optional(bytes) : std::nullopt;
   };
-  switch (product) {
-    case Product::forward:
+  switch (direction) {
+    case ConvDirection::forward:
       return ask(cudnn().cudnnGetConvolutionForwardWorkspaceSize, x, w, convolution, y,
                  static_cast<cudnnConvolutionFwdAlgo_t>(algorithm));
-    case Product::backward_data:
+    case ConvDirection::backward_data:
       return ask(cudnn().cudnnGetConvolutionBackwardDataWorkspaceSize, w, y, convolution, x,
                  static_cast<cudnnConvolutionBwdDataAlgo_t>(algorithm));
-    case Product::backward_filter: break;
+    case ConvDirection::backward_filter: break;
   }
   return ask(cudnn().cudnnGetConvolutionBackwardFilterWorkspaceSize, x, y, convolution, w,
              static_cast<cudnnConvolutionBwdFilterAlgo_t>(algorithm));
@@ -49,16 +49,16 @@ std::optional<size_t> CudnnCall::workspace_bytes() const {
 
 void CudnnCall::run(const void* alpha, void* x_data, void* w_data, void* y_data, const void* beta,
                     void* workspace, size_t bytes) const {
-  switch (product) {
-    case Product::forward:
+  switch (direction) {
+    case ConvDirection::forward:
       return cudnn().cudnnConvolutionForward(handle, alpha, x, x_data, w, w_data, convolution,
                                              static_cast<cudnnConvolutionFwdAlgo_t>(algorithm),
                                              workspace, bytes, beta, y, y_data);
-    case Product::backward_data:
+    case ConvDirection::backward_data:
       return cudnn().cudnnConvolutionBackwardData(
           handle, alpha, w, w_data, y, y_data, convolution,
           static_cast<cudnnConvolutionBwdDataAlgo_t>(algorithm), workspace, bytes, beta, x, x_data);
-    case Product::backward_filter:
+    case ConvDirection::backward_filter:
       return cudnn().cudnnConvolutionBackwardFilter(
           handle, alpha, x, x_data, y, y_data, convolution,
           static_cast<cudnnConvolutionBwdFilterAlgo_t>(algorithm), workspace, bytes, beta, w,

@@ -15,7 +15,7 @@ namespace tilewise::cuda {
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 struct Cudnn {
-  Library library = load_library(TILEWISE_CUDNN_LIBRARY, "networks need it; install cuDNN 9");
+  SharedLibrary library = load_library(TILEWISE_CUDNN_LIBRARY, "networks need it; install cuDNN 9");
   TILEWISE_FUNCTION(cudnnCreate);
   TILEWISE_FUNCTION(cudnnDestroy);
   TILEWISE_FUNCTION(cudnnSetStream);
@@ -55,20 +55,20 @@ std::shared_ptr<Object> owned(const Function<cudnnStatus_t(Object**)>& create,
   return {object, destroy.unchecked};
 }
 
-/// The three products of a convolution: of x and w, of w and dy, and of x and dy.
-enum class Product { forward, backward_data, backward_filter };
+/// The three directions of a convolution take x and w, w and dy, and x and dy.
+enum class ConvDirection { forward, backward_data, backward_filter };
 
 /// One call of a convolution, in any direction.
 struct CudnnCall {
-  /// Nothing if the algorithm cannot make this call.
+  /// Returns nothing if the algorithm cannot make this call.
   std::optional<size_t> workspace_bytes() const;
-  /// Writes the operand that the product makes. A factor points to a float, or for doubles a
+  /// Writes the direction's output. `alpha` and `beta` point to a float, or for doubles to a
   /// double.
   void run(const void* alpha, void* x_data, void* w_data, void* y_data, const void* beta,
            void* workspace, size_t bytes) const;
 
   cudnnHandle_t handle;
-  Product product;
+  ConvDirection direction;
   int algorithm;
   cudnnTensorDescriptor_t x;
   cudnnFilterDescriptor_t w;

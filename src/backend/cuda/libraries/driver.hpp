@@ -9,7 +9,8 @@ std::string describe(CUresult status);
 namespace tilewise::cuda {
 
 struct Driver {
-  Library library = load_library("libcuda.so.1", "install NVIDIA's driver, or use --device cpu");
+  SharedLibrary library =
+      load_library("libcuda.so.1", "install NVIDIA's driver, or use --device cpu");
   TILEWISE_FUNCTION(cuInit);
   TILEWISE_FUNCTION(cuDriverGetVersion);
   TILEWISE_FUNCTION(cuGetErrorString);
@@ -41,7 +42,7 @@ struct Driver {
   TILEWISE_FUNCTION(cuEventSynchronize);
 };
 
-/// Loads it, the first time.
+/// Loads the driver at the first call.
 const Driver& driver();
 
 }  // namespace tilewise::cuda

@@ -12,13 +12,14 @@ class Function;
 template <class Status, class... Arguments>
 class Function<Status(Arguments...)> {
  public:
-  Function(const Library& library, const char* name) : unchecked(library[name]), name_(name) {}
+  Function(const SharedLibrary& library, const char* name)
+      : unchecked(library[name]), name_(name) {}
 
   void operator()(Arguments... arguments) const { check(unchecked(arguments...)); }
   /// `describe` is the library's own, and is found by the status's type.
   void check(Status status) const {
     if (status != Status{})
-      fail(Fault::system, "--device cuda: {} failed: {}", name_, describe(status));
+      fail(ErrorKind::system, "--device cuda: {} failed: {}", name_, describe(status));
   }
 
   Status (*unchecked)(Arguments...);
@@ -28,11 +29,11 @@ class Function<Status(Arguments...)> {
 };
 
 /// Fails with this advice if the library is missing.
-inline Library load_library(const char* path, std::string_view advice) {
+inline SharedLibrary load_library(const char* path, std::string_view advice) {
   try {
-    return Library(path);
+    return SharedLibrary(path);
   } catch (const Error&) {
-    fail(Fault::system, "--device cuda: {} cannot be loaded; {}",
+    fail(ErrorKind::system, "--device cuda: {} cannot be loaded; {}",
          std::filesystem::path(path).filename().string(), advice);
   }
 }

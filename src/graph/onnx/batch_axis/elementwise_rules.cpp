@@ -86,16 +86,16 @@ void elementwise(Node& node) {
       return is_arithmetic ? integer_result(node, operands) : unknown_result(node, operands);
     });
   }
-  node.yield(std::move(result));
+  node.add_output(std::move(result));
 }
 
-void identity(Node& node) { node.yield(node.tensor(0)); }
+void identity(Node& node) { node.add_output(node.tensor(0)); }
 
 void cast(Node& node) {
   using Proto = onnx::TensorProto;
   const Value& input = node.tensor(0);
   const Index to = node.integer("to", 0);
-  if (input.is_integer && to == Proto::INT64) return node.yield(input);
+  if (input.is_integer && to == Proto::INT64) return node.add_output(input);
   Value result = {.shape = input.shape, .is_integer = to == Proto::INT64 || to == Proto::INT32};
   if (input.numbers) {
     fill_numbers(result, [&](const Coordinates& place) {
@@ -106,18 +106,18 @@ void cast(Node& node) {
       return input.is_integer && result.is_integer ? number : unknown_result(node, {&number, 1});
     });
   }
-  node.yield(std::move(result));
+  node.add_output(std::move(result));
 }
 
 void cast_like(Node& node) {
   node.shape_of(1);
-  node.yield({node.tensor(0).shape});
+  node.add_output({node.tensor(0).shape});
 }
 
 void dropout(Node& node) {
   require(!node.has(2) || node.sizes(2).at(0).is(0));  // In training it is random.
-  node.yield({node.tensor(0).shape});
-  node.yield({node.tensor(0).shape});
+  node.add_output({node.tensor(0).shape});
+  node.add_output({node.tensor(0).shape});
 }
 
 void quantize(Node& node) {
@@ -126,14 +126,14 @@ void quantize(Node& node) {
     inner_axis(shape, node.integer("axis", 1));
     if (node.integer("block_size", 0) != 0) node.shared(0);
   }
-  node.yield({shape});
+  node.add_output({shape});
 }
 
 // Its scale comes from the whole tensor.
 void quantize_dynamically(Node& node) {
-  node.yield({node.shared(0).shape});
-  node.yield({});
-  node.yield({});
+  node.add_output({node.shared(0).shape});
+  node.add_output({});
+  node.add_output({});
 }
 
 }  // namespace

@@ -65,7 +65,7 @@ void concat(Node& node) {
       return number_at(node.tensor(i), place);
     });
   }
-  node.yield(std::move(result));
+  node.add_output(std::move(result));
 }
 
 void split(Node& node) {
@@ -76,7 +76,7 @@ void split(Node& node) {
   for (Index i = 0; i < node.output_count; ++i) {
     shape[axis] = lengths.empty() ? even.value_or(node.symbols.fresh()) : lengths.at(i);
     require(!shape[axis].has_batch());
-    node.yield({shape});
+    node.add_output({shape});
   }
 }
 
@@ -114,7 +114,7 @@ void slice(Node& node) {
   const Sizes ends = operand(node, "ends", 2);
   const Sizes steps = node.has(4) ? node.sizes(4) : Sizes(starts.size());
   const std::vector<Index> axes = axes_of(node, 3, std::ssize(starts));
-  Value result = moved(input, input.shape);
+  Value result = rearranged(input, input.shape);
   std::vector<Span> spans;
   for (size_t i = 0; i < axes.size(); ++i) {
     spans.push_back(sliced(input.shape[axes[i]], starts.at(i), ends.at(i), steps.at(i), node));
@@ -127,7 +127,7 @@ void slice(Node& node) {
       return number_at(input, place);
     });
   }
-  node.yield(std::move(result));
+  node.add_output(std::move(result));
 }
 
 // Whether each index along this batch axis lies in the part that belongs to the index's own row.
@@ -156,7 +156,7 @@ void gather(Node& node) {
       return data.numbers->at(normalized(number_at(indices, place).factor, data.shape[0].factor));
     });
   }
-  node.yield(std::move(result));
+  node.add_output(std::move(result));
 }
 
 // Along the other axes, an element comes from its own position in the data.
@@ -168,7 +168,7 @@ void gather_elements(Node& node) {
     if (i != axis && (data.shape[i].has_batch() || indices.shape.at(i).has_batch()))
       require(data.shape[i] == indices.shape.at(i));
   }
-  node.yield({indices.shape});
+  node.add_output({indices.shape});
 }
 
 void gather_nd(Node& node) {
@@ -187,7 +187,7 @@ void gather_nd(Node& node) {
   }
   Sizes shape(indices.shape.begin(), indices.shape.end() - 1);
   shape.insert(shape.end(), data.shape.begin() + leading + depth.factor, data.shape.end());
-  node.yield({shape});
+  node.add_output({shape});
 }
 
 void one_hot(Node& node) {
@@ -196,7 +196,7 @@ void one_hot(Node& node) {
   const Size& depth = node.sizes(1).at(0);
   require(!depth.has_batch());
   shape.insert(shape.begin() + axis, depth.is_known() ? depth : node.symbols.fresh());
-  node.yield({shape});
+  node.add_output({shape});
 }
 
 void pad(Node& node) {
@@ -208,7 +208,7 @@ void pad(Node& node) {
       if (!width.is(0)) shape[axes[i]] = sum_of(shape[axes[i]], width, node.symbols);
     }
   }
-  node.yield({shape});
+  node.add_output({shape});
 }
 
 Sizes scales_of(Node& node) {
@@ -225,12 +225,12 @@ void resize(Node& node) {
   const Value& input = node.tensor(0);
   if (input.has_rows()) {
     // The two modes of TensorFlow's move an axis even at a scale of 1.
-    require(!node.word("coordinate_transformation_mode", "").starts_with("tf_"));
+    require(!node.string_attribute("coordinate_transformation_mode", "").starts_with("tf_"));
     // With fewer axes, a neighbouring row is read with a weight of 0, which passes on a NaN.
-    require(node.word("mode", "nearest") == "nearest" ||
+    require(node.string_attribute("mode", "nearest") == "nearest" ||
             (input.rank() >= 4 && input.shape[0].has_batch()));
   }
-  require(node.word("keep_aspect_ratio_policy", "stretch") == "stretch");
+  require(node.string_attribute("keep_aspect_ratio_policy", "stretch") == "stretch");
   const Sizes scales = scales_of(node);
   const Sizes& given = scales.empty() ? node.sizes(3) : scales;
   const std::vector<Index> axes = axes_of(node, -1, input.rank());
@@ -242,7 +242,7 @@ void resize(Node& node) {
     require(!side.has_batch() && !wanted.has_batch());
     side = scales.empty() ? wanted : wanted.is_known() ? side * wanted : node.symbols.fresh();
   }
-  node.yield({shape});
+  node.add_output({shape});
 }
 
 void grid_sample(Node& node) {
@@ -253,7 +253,7 @@ void grid_sample(Node& node) {
   require(image[0].batch == grid[0].batch);
   Sizes shape = {image[0], image[1]};
   shape.insert(shape.end(), grid.begin() + 1, grid.end() - 1);
-  node.yield({shape});
+  node.add_output({shape});
 }
 
 }  // namespace

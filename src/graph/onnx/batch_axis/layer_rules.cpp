@@ -27,7 +27,7 @@ Size windows_along(Node& node, size_t axis, const Size& side, const Size& kernel
   if (!kernel.is_known() || kernel.factor < 1 || kernel.factor > kLargest || side.factor < 0 ||
       side.factor > kLargest)
     return node.symbols.fresh();
-  const std::string padding = node.word("auto_pad", "NOTSET");
+  const std::string padding = node.string_attribute("auto_pad", "NOTSET");
   const Index stride = at("strides", axis, 1);
   const Index dilation = at("dilations", axis, 1);
   const Index reach = (kernel.factor - 1) * dilation;
@@ -49,14 +49,14 @@ void convolve(Node& node) {
   shape[1] = weights.at(0);
   for (size_t i = 2; i < shape.size(); ++i)
     shape[i] = windows_along(node, i - 2, shape[i], weights.at(i));
-  node.yield({shape});
+  node.add_output({shape});
 }
 
 void convolve_transposed(Node& node) {
   Sizes shape = image_of(node);
   shape[1] = node.shared(1).shape.at(1) * Size{node.integer("group", 1)};
   for (size_t i = 2; i < shape.size(); ++i) shape[i] = node.symbols.fresh();
-  node.yield({shape});
+  node.add_output({shape});
 }
 
 // MaxPool's indices count from the start of the batch, so that output is left unknown.
@@ -65,17 +65,17 @@ void pool(Node& node) {
   const std::vector<Index> kernel = node.integers("kernel_shape");
   for (size_t i = 2; i < shape.size(); ++i)
     shape[i] = windows_along(node, i - 2, shape[i], {kernel.at(i - 2)});
-  node.yield({shape});
+  node.add_output({shape});
 }
 
 void pool_globally(Node& node) {
   require(node.integer("channels_last", 0) == 0);
   Sizes shape = image_of(node);
   std::fill(shape.begin() + 2, shape.end(), Size{1});
-  node.yield({shape});
+  node.add_output({shape});
 }
 
-void normalize_image(Node& node) { node.yield({image_of(node)}); }
+void normalize_image(Node& node) { node.add_output({image_of(node)}); }
 
 // In training it has further outputs, and takes its statistics from the batch. NFNets standardise
 // their weights that way.
@@ -90,7 +90,7 @@ void normalize_layer(Node& node) {
   for (const Index i : {1, 2}) {
     if (node.has(i)) shape = broadcast(shape, node.shared(i).shape, node.symbols);
   }
-  node.yield({shape});
+  node.add_output({shape});
 }
 
 void softmax(Node& node) {
@@ -100,18 +100,18 @@ void softmax(Node& node) {
     require_inner_from(shape, node.integer("axis", 1));
   else
     inner_axis(shape, node.integer("axis", -1));
-  node.yield({shape});
+  node.add_output({shape});
 }
 
 void along_one_axis(Node& node) {
   const Sizes& shape = node.tensor(0).shape;
   inner_axis(shape, node.type == "CumSum" ? node.integers("", 1).at(0) : node.integer("axis", -1));
-  node.yield({shape});
+  node.add_output({shape});
 }
 
 void triangle(Node& node) {
   require_inner_from(node.tensor(0).shape, -2);
-  node.yield({node.tensor(0).shape});
+  node.add_output({node.tensor(0).shape});
 }
 
 Sizes reduced(const Sizes& from, std::vector<Index> axes, bool keeps_axes) {
@@ -129,16 +129,16 @@ void reduce(Node& node) {
   const Value& input = node.tensor(0);
   const std::vector<Index> axes = node.integers("axes", 1);
   if (axes.empty() && node.integer("noop_with_empty_axes", 0) != 0)
-    return node.yield({input.shape});
+    return node.add_output({input.shape});
   Value result = {.shape = reduced(input.shape, axes, node.integer("keepdims", 1) != 0),
                   .is_integer = input.is_integer};
   if (node.type == "ReduceProd" && input.is_integer && input.numbers && input.rank() == 1)
     result.numbers = Sizes{product(*input.numbers)};
-  node.yield(std::move(result));
+  node.add_output(std::move(result));
 }
 
 void find_extreme(Node& node) {
-  node.yield(
+  node.add_output(
       {reduced(node.tensor(0).shape, {node.integer("axis", 0)}, node.integer("keepdims", 1) != 0)});
 }
 
@@ -147,8 +147,8 @@ void top_k(Node& node) {
   const Size count = node.has(1) ? node.sizes(1).at(0) : Size{node.integer("k", 0)};
   require(!count.has_batch());
   shape[inner_axis(shape, node.integer("axis", -1))] = count;
-  node.yield({shape});
-  node.yield({shape});
+  node.add_output({shape});
+  node.add_output({shape});
 }
 
 void multiply_matrices(Node& node, Sizes a, Sizes b) {
@@ -163,7 +163,7 @@ void multiply_matrices(Node& node, Sizes a, Sizes b) {
   }
   Sizes shape = broadcast(a, b, node.symbols);
   shape.insert(shape.end(), matrix.begin(), matrix.end());
-  node.yield({shape});
+  node.add_output({shape});
 }
 
 void matmul(Node& node) { multiply_matrices(node, node.tensor(0).shape, node.tensor(1).shape); }
@@ -185,12 +185,12 @@ void gemm(Node& node) {
     const Sizes with_bias = broadcast(shape, node.tensor(2).shape, node.symbols);
     require(std::ranges::equal(shape, with_bias, {}, &Size::batch, &Size::batch));
   }
-  node.yield({shape});
+  node.add_output({shape});
 }
 
 // Only the explicit form, without an ellipsis. The batch axis needs a letter that is in the result.
 void einsum(Node& node) {
-  std::string equation = node.word("equation", "");
+  std::string equation = node.string_attribute("equation", "");
   std::erase(equation, ' ');
   const size_t arrow = equation.find("->");
   require(arrow != std::string::npos && equation.find('.') == std::string::npos);
@@ -209,7 +209,7 @@ void einsum(Node& node) {
   for (const char letter : equation.substr(arrow + 2))
     shape.push_back(std::exchange(sides.at(letter), {}).at(0));
   for (const auto& [letter, summed] : sides) require(!product(summed).has_batch());
-  node.yield({shape});
+  node.add_output({shape});
 }
 
 // Time x N x features, as ONNX Runtime has no other layout.
@@ -225,8 +225,9 @@ void recur(Node& node) {
       require(std::ranges::equal(node.tensor(state).shape, x, {}, &Size::batch, &Size::batch));
   }
   const Sizes& recurrence = node.shared(2).shape;
-  node.yield({{x[0], recurrence.at(0), x[1], recurrence.at(2)}});
-  for (Index i = 1; i < node.output_count; ++i) node.yield({{recurrence[0], x[1], recurrence[2]}});
+  node.add_output({{x[0], recurrence.at(0), x[1], recurrence.at(2)}});
+  for (Index i = 1; i < node.output_count; ++i)
+    node.add_output({{recurrence[0], x[1], recurrence[2]}});
 }
 
 }  // namespace

@@ -57,14 +57,14 @@ Index Node::integer(std::string_view name, Index otherwise) const {
   return given != nullptr ? given->i() : otherwise;
 }
 
-std::string Node::word(std::string_view name, std::string_view otherwise) const {
+std::string Node::string_attribute(std::string_view name, std::string_view otherwise) const {
   const onnx::AttributeProto* given = attribute(name);
   return given != nullptr ? given->s() : std::string(otherwise);
 }
 
-void Node::yield_reshaped(Value value) {
+void Node::add_reshaped_output(Value value) {
   is_reshaped_ = true;
-  yield(std::move(value));
+  add_output(std::move(value));
 }
 
 std::vector<Value> Node::finish() {
@@ -125,7 +125,7 @@ Sizes broadcast(Sizes a, Sizes b, Symbols& symbols) {
   return a;
 }
 
-Value moved(const Value& from, Sizes shape) {
+Value rearranged(const Value& from, Sizes shape) {
   Value value = {.shape = std::move(shape), .is_integer = from.is_integer};
   if (from.indices && !from.indices->is_first_coordinate) value.indices = from.indices;
   return value;

@@ -27,7 +27,7 @@ class Node {
   /// An input whose batch axis the rule carries to the outputs.
   const Value& tensor(Index input);
   const Value& shared(Index input) const;
-  /// The same as `tensor`, for indices that the rule has shown to stay within their own row.
+  /// As `tensor`, for indices that the rule has shown to stay within their own row.
   void accept_own_row_indices(Index input);
   /// An input whose elements do not reach the outputs.
   const Sizes& shape_of(Index input);
@@ -36,15 +36,15 @@ class Node {
   /// Known numbers, from the attribute if there is one, else from the input. Empty without either.
   std::vector<Index> integers(std::string_view name, Index input = -1);
 
-  /// Null if it is missing.
+  /// Returns null if the attribute is missing.
   const onnx::AttributeProto* attribute(std::string_view name) const;
   Index integer(std::string_view name, Index otherwise) const;
-  std::string word(std::string_view name, std::string_view otherwise) const;
+  std::string string_attribute(std::string_view name, std::string_view otherwise) const;
 
   /// Adds the next output.
-  void yield(Value value) { outputs_.push_back(std::move(value)); }
-  /// The same, if the rule has set its `outer`.
-  void yield_reshaped(Value value);
+  void add_output(Value value) { outputs_.push_back(std::move(value)); }
+  /// Adds the next output, whose `outer` the rule has set.
+  void add_reshaped_output(Value value);
   /// Checks what holds for every operator, and completes the outputs.
   std::vector<Value> finish();
 
@@ -65,15 +65,15 @@ class Node {
   bool is_reshaped_ = false;
 };
 
-/// From 0 to rank - 1, for an axis that may count from the end.
+/// Maps an axis that may count from the end to the range 0 to rank - 1.
 Index normalized(Index axis, Index rank);
-/// The same, for an axis that an operator works along, and so must not be the batch's.
+/// As `normalized`, for an axis that an operator works along, and so must not be the batch axis.
 Index inner_axis(const Sizes& shape, Index axis);
 /// Requires that none from `first` on is the batch axis.
 void require_inner_from(const Sizes& shape, Index first);
-/// By NumPy's rule. The batch axis may meet only itself, or a dimension of 1.
+/// Broadcasts by NumPy's rule. The batch axis may meet only itself, or a dimension of 1.
 Sizes broadcast(Sizes a, Sizes b, Symbols& symbols);
-/// The same elements in another shape or order. It lacks their numbers.
-Value moved(const Value& from, Sizes shape);
+/// Returns the same elements in another shape or order, without their known values.
+Value rearranged(const Value& from, Sizes shape);
 
 }  // namespace tilewise::batch_axis

@@ -283,8 +283,8 @@ class Prover {
 
 namespace tilewise {
 
-std::string possible_row_mixing(const onnx::ModelProto& model, const std::filesystem::path& path,
-                                std::span<const onnx::ValueInfoProto* const> inputs) try {
+std::string possible_batch_mixing(const onnx::ModelProto& model, const std::filesystem::path& path,
+                                  std::span<const onnx::ValueInfoProto* const> inputs) try {
   batch_axis::Prover(model, path).prove(inputs);
   return "";
 } catch (const batch_axis::Obstacle& obstacle) {

@@ -14,7 +14,7 @@ namespace tilewise {
 /// Tries to prove that each row of each output depends only on the same row of the inputs, and not
 /// on how many rows there are. Rows lie along the first axis. Gives what stopped the proof, as a
 /// clause for a message, or nothing if it holds. It reads no large tensor.
-std::string possible_row_mixing(const onnx::ModelProto& model, const std::filesystem::path& path,
-                                std::span<const onnx::ValueInfoProto* const> inputs);
+std::string possible_batch_mixing(const onnx::ModelProto& model, const std::filesystem::path& path,
+                                  std::span<const onnx::ValueInfoProto* const> inputs);
 
 }  // namespace tilewise

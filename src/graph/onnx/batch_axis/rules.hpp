@@ -7,7 +7,8 @@
 namespace tilewise::batch_axis {
 
 struct Rule {
-  std::string_view types;  ///< With spaces between. One outside ONNX's domain is DOMAIN.TYPE.
+  /// Separated by spaces. An operator outside ONNX's domain is DOMAIN.TYPE.
+  std::string_view types;
   void (*apply)(Node&);
 };
 

@@ -15,11 +15,11 @@ Value vector_of(Sizes numbers, bool is_integer) {
 
 void constant(Node& node) {
   if (const auto* tensor = node.attribute("value"))
-    return node.yield(node.symbols.constant(tensor->t()));
+    return node.add_output(node.symbols.constant(tensor->t()));
   if (const auto* one = node.attribute("value_int"))
-    return node.yield({.numbers = Sizes{{one->i()}}, .is_integer = true});
+    return node.add_output({.numbers = Sizes{{one->i()}}, .is_integer = true});
   if (const auto* one = node.attribute("value_float"))
-    return node.yield({.numbers = Sizes{node.symbols.of_real(one->f())}});
+    return node.add_output({.numbers = Sizes{node.symbols.of_real(one->f())}});
   Sizes numbers;
   const auto* reals = node.attribute("value_floats");
   require(reals != nullptr || node.attribute("value_ints") != nullptr);
@@ -27,7 +27,7 @@ void constant(Node& node) {
     for (const float real : reals->floats()) numbers.push_back(node.symbols.of_real(real));
   }
   for (const Index integer : node.integers("value_ints")) numbers.push_back({integer});
-  node.yield(vector_of(std::move(numbers), reals == nullptr));
+  node.add_output(vector_of(std::move(numbers), reals == nullptr));
 }
 
 void constant_of_shape(Node& node) {
@@ -36,7 +36,7 @@ void constant_of_shape(Node& node) {
       given != nullptr ? node.symbols.constant(given->t()) : Value{.numbers = Sizes{{0}}};
   Value result = {.shape = node.sizes(0), .is_integer = element.is_integer};
   fill_numbers(result, [&](const Coordinates&) { return element.numbers.value().at(0); });
-  node.yield(std::move(result));
+  node.add_output(std::move(result));
 }
 
 void range(Node& node) {
@@ -56,7 +56,7 @@ void range(Node& node) {
     result.indices = {{0}, limit};
     fill_numbers(result, [](const Coordinates& place) { return Size{place[0]}; });
   }
-  node.yield(std::move(result));
+  node.add_output(std::move(result));
 }
 
 void read_shape(Node& node) {
@@ -65,11 +65,11 @@ void read_shape(Node& node) {
   const auto within = [&](Index at) { return std::clamp<Index>(at < 0 ? at + rank : at, 0, rank); };
   const Index start = within(node.integer("start", 0));
   const Index end = std::max(within(node.integer("end", rank)), start);
-  node.yield(vector_of({shape.begin() + start, shape.begin() + end}, true));
+  node.add_output(vector_of({shape.begin() + start, shape.begin() + end}, true));
 }
 
 void read_size(Node& node) {
-  node.yield({.numbers = Sizes{product(node.shape_of(0))}, .is_integer = true});
+  node.add_output({.numbers = Sizes{product(node.shape_of(0))}, .is_integer = true});
 }
 
 Size count_before_batch_axis(const Sizes& shape) {
@@ -80,7 +80,7 @@ Size count_before_batch_axis(const Sizes& shape) {
 // axis, and not straddle it and a neighbour.
 void yield_in_shape(Node& node, Sizes shape) {
   const Value& input = node.tensor(0);
-  Value result = moved(input, std::move(shape));
+  Value result = rearranged(input, std::move(shape));
   require(result.has_rows() == input.has_rows());
   if (input.has_rows()) {
     const Size before = count_before_batch_axis(input.shape) * input.outer;
@@ -90,7 +90,7 @@ void yield_in_shape(Node& node, Sizes shape) {
   }
   if (input.numbers && result.small_count() == std::ssize(*input.numbers))
     result.numbers = input.numbers;
-  node.yield_reshaped(std::move(result));
+  node.add_reshaped_output(std::move(result));
 }
 
 void reshape(Node& node) {
@@ -126,9 +126,9 @@ void squeeze(Node& node) {
     require(!axes.empty() || from[i].is_known());
     if (axes.empty() ? !from[i].is(1) : std::ranges::count(axes, i) == 0) shape.push_back(from[i]);
   }
-  Value result = moved(node.tensor(0), std::move(shape));
+  Value result = rearranged(node.tensor(0), std::move(shape));
   result.numbers = node.tensor(0).numbers;
-  node.yield(std::move(result));
+  node.add_output(std::move(result));
 }
 
 void unsqueeze(Node& node) {
@@ -150,7 +150,7 @@ void transpose(Node& node) {
     for (Index axis = input.rank() - 1; axis >= 0; --axis) order.push_back(axis);
   }
   require(std::ssize(order) == input.rank());
-  Value result = moved(input, {});
+  Value result = rearranged(input, {});
   for (const Index axis : order) result.shape.push_back(input.shape.at(axis));
   if (input.numbers) {
     fill_numbers(result, [&](const Coordinates& place) {
@@ -159,15 +159,15 @@ void transpose(Node& node) {
       return number_at(input, source);
     });
   }
-  node.yield(std::move(result));
+  node.add_output(std::move(result));
 }
 
 void expand(Node& node) {
   const Value& input = node.tensor(0);
-  Value result = moved(input, broadcast(input.shape, node.sizes(1), node.symbols));
+  Value result = rearranged(input, broadcast(input.shape, node.sizes(1), node.symbols));
   if (input.numbers)
     fill_numbers(result, [&](const Coordinates& place) { return number_at(input, place); });
-  node.yield(std::move(result));
+  node.add_output(std::move(result));
 }
 
 void tile(Node& node) {
@@ -177,7 +177,7 @@ void tile(Node& node) {
     require(!shape[i].has_batch() || repeats.at(i).is(1));
     shape[i] = shape[i] * repeats.at(i);
   }
-  node.yield({shape});
+  node.add_output({shape});
 }
 
 void move_blocks(Node& node) {
@@ -190,7 +190,7 @@ void move_blocks(Node& node) {
   const bool is_to_space = node.type == "DepthToSpace";
   scale(shape.at(1), block * block, !is_to_space);
   for (const int axis : {2, 3}) scale(shape.at(axis), block, is_to_space);
-  node.yield({shape});
+  node.add_output({shape});
 }
 
 }  // namespace

@@ -41,7 +41,7 @@ inline void require(bool holds) {
 /// Throws Unproven if it overflows.
 Size operator*(const Size& a, const Size& b);
 Size product(std::span<const Size> sizes);
-/// Nothing unless `b` is certain to divide `a`.
+/// Returns nothing unless `b` is certain to divide `a`.
 std::optional<Size> exact_quotient(const Size& a, const Size& b);
 
 }  // namespace tilewise::batch_axis

@@ -28,7 +28,7 @@ struct Value {
   Index rank() const { return std::ssize(shape); }
   bool has_rows() const;
   bool is_shared() const { return !has_rows() && !sees_batch; }
-  /// Nothing unless that is known, and small enough for `numbers`.
+  /// Returns the number of elements, if it is known and small enough for `numbers`.
   std::optional<Index> small_count() const;
 
   Sizes shape;
@@ -36,7 +36,7 @@ struct Value {
   /// Only the shape is as described above, and the elements may depend on N or on n.
   bool sees_batch = false;
   std::optional<Sizes> numbers;  ///< The elements of a small tensor with no batch axis.
-  bool is_integer = false;       ///< If it is known to be.
+  bool is_integer = false;       ///< False if the type is unknown.
   std::optional<Indices> indices;
 };
 
@@ -57,8 +57,8 @@ class Symbols {
 
 using Coordinates = std::vector<Index>;
 
-/// The element there of a value that has numbers. Leading coordinates, and those of a dimension of
-/// 1, are broadcast.
+/// Returns one element of a value that has numbers. Leading coordinates, and those of a dimension
+/// of 1, are broadcast.
 const Size& number_at(const Value& value, const Coordinates& place);
 /// Gives the value numbers, if it is small.
 void fill_numbers(Value& value, const std::function<Size(Coordinates)>& element);
