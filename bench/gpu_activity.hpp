@@ -6,7 +6,7 @@
 #include <mutex>
 
 #include "backend/cuda/libraries/function.hpp"
-#include "core/box.hpp"
+#include "base/box.hpp"
 
 inline std::string describe(CUptiResult status) { return std::to_string(status); }
 

@@ -5,14 +5,14 @@
 #include <cstdio>
 #include <numbers>
 
+#include "array/memory_array.hpp"
 #include "backend/cuda/stream.hpp"
-#include "core/memory_array.hpp"
-#include "core/run.hpp"
-#include "core/stopwatch.hpp"
-#include "core/transfer.hpp"
-#include "stream/inference.hpp"
-#include "transform/recoloured.hpp"
-#include "transform/warped.hpp"
+#include "base/stopwatch.hpp"
+#include "inference/inference.hpp"
+#include "pipeline/run.hpp"
+#include "pipeline/transfer.hpp"
+#include "transform/colour/recoloured.hpp"
+#include "transform/geometry/warped.hpp"
 
 #ifdef TILEWISE_CUPTI_LIBRARY
 #include "gpu_activity.hpp"

@@ -6,14 +6,14 @@
 #include <iostream>
 #include <set>
 
-#include "core/fail.hpp"
-#include "core/machine.hpp"
+#include "base/error.hpp"
+#include "graph/batch_as_depth.hpp"
 #include "graph/fuse.hpp"
 #include "graph/lower.hpp"
 #include "graph/onnx/read.hpp"
-#include "graph/stack.hpp"
-#include "stream/executor.hpp"
-#include "stream/tuning.hpp"
+#include "platform/machine.hpp"
+#include "runtime/executor.hpp"
+#include "runtime/tuning.hpp"
 
 namespace tilewise {
 namespace {

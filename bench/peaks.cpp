@@ -6,9 +6,9 @@
 #include <iostream>
 #include <vector>
 
-#include "core/allowance.hpp"
-#include "core/stopwatch.hpp"
-#include "core/thread_pool.hpp"
+#include "base/stopwatch.hpp"
+#include "pipeline/resource_grant.hpp"
+#include "threads/thread_pool.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "peaks.cpp"

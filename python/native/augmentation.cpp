@@ -1,9 +1,9 @@
 #include <nanobind/ndarray.h>
 
+#include "base/error.hpp"
 #include "binding.hpp"
-#include "core/fail.hpp"
-#include "transform/arguments.hpp"
-#include "transform/pipeline_file.hpp"
+#include "transform/steps/arguments.hpp"
+#include "transform/steps/pipeline_file.hpp"
 
 namespace tilewise::python {
 namespace {

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "api/renaming.hpp"
-#include "core/fail.hpp"
+#include "base/error.hpp"
 
 namespace tilewise::python {
 namespace {

@@ -14,7 +14,7 @@
 #include <thread>
 
 #include "api/state.hpp"
-#include "core/dtype.hpp"
+#include "base/dtype.hpp"
 
 // The module is private. It passes plain values, and the package gives them their Python form.
 

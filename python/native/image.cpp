@@ -3,21 +3,21 @@
 #include <nanobind/stl/tuple.h>
 #include <sys/mman.h>
 
-#include "api/calibrate.hpp"
-#include "api/estimate.hpp"
-#include "api/rehearsal.hpp"
+#include "api/plan/dry_run.hpp"
+#include "api/plan/estimate.hpp"
+#include "base/error.hpp"
+#include "base/units.hpp"
 #include "binding.hpp"
-#include "core/fail.hpp"
-#include "core/tile_walk.hpp"
-#include "core/transfer.hpp"
-#include "core/units.hpp"
-#include "io/preview.hpp"
-#include "transform/arguments.hpp"
-#include "transform/colour.hpp"
-#include "transform/geometry.hpp"
-#include "transform/joined.hpp"
-#include "transform/stain.hpp"
-#include "transform/tissue.hpp"
+#include "commands/calibrate.hpp"
+#include "io/report/preview.hpp"
+#include "pipeline/tile_iterator.hpp"
+#include "pipeline/transfer.hpp"
+#include "transform/colour/colour.hpp"
+#include "transform/colour/stain.hpp"
+#include "transform/concat_channels.hpp"
+#include "transform/geometry/geometry.hpp"
+#include "transform/statistics/tissue.hpp"
+#include "transform/steps/arguments.hpp"
 
 namespace tilewise::python {
 namespace {

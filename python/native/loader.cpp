@@ -1,10 +1,10 @@
-#include "train/loader.hpp"
+#include "train/data/loader.hpp"
 
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/shared_ptr.h>
 
 #include "binding.hpp"
-#include "train/preparation.hpp"
+#include "train/data/preparation.hpp"
 
 namespace tilewise::python {
 namespace {

@@ -5,10 +5,10 @@
 
 #include "binding.hpp"
 #include "graph/onnx/read.hpp"
-#include "train/data_set.hpp"
+#include "train/data/data_set.hpp"
 #include "train/tape.hpp"
-#include "transform/filled.hpp"
-#include "transform/normalize.hpp"
+#include "transform/colour/normalize.hpp"
+#include "transform/imputation.hpp"
 
 namespace tilewise::python {
 namespace {

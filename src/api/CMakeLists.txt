@@ -1,11 +1,11 @@
 find_package(nlohmann_json CONFIG REQUIRED)
 find_package(yaml-cpp CONFIG REQUIRED)
 find_package(OpenSSL REQUIRED)
-tilewise_layer(api USES io stream train
+tilewise_layer(api USES inference io train
   LINKS nlohmann_json::nlohmann_json yaml-cpp::yaml-cpp OpenSSL::Crypto)
 tilewise_load_later(api zip)
 add_library(tilewise::tilewise ALIAS tilewise_api)
 
 # These run once, and would take long to optimise.
-set_source_files_properties(estimate.cpp info.cpp model_info.cpp
+set_source_files_properties(info.cpp model/model_info.cpp plan/estimate.cpp
   PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)

@@ -1,23 +1,23 @@
 #include <charconv>
 #include <numeric>
 
+#include "api/fingerprint.hpp"
 #include "api/pixels.hpp"
-#include "api/recipe.hpp"
 #include "api/state.hpp"
+#include "array/axes.hpp"
+#include "array/memory_array.hpp"
 #include "backend/device.hpp"
 #include "backend/device_array.hpp"
-#include "core/axes.hpp"
-#include "core/fail.hpp"
-#include "core/memory_array.hpp"
-#include "core/per_axis.hpp"
-#include "core/transfer.hpp"
-#include "io/input_watch.hpp"
+#include "base/error.hpp"
+#include "base/per_axis.hpp"
 #include "io/location.hpp"
-#include "io/source.hpp"
-#include "io/trace_file.hpp"
-#include "transform/colour.hpp"
-#include "transform/geometry.hpp"
-#include "transform/steps.hpp"
+#include "io/open.hpp"
+#include "io/read/input_watch.hpp"
+#include "io/report/trace_file.hpp"
+#include "pipeline/transfer.hpp"
+#include "transform/colour/colour.hpp"
+#include "transform/geometry/geometry.hpp"
+#include "transform/steps/steps.hpp"
 
 namespace tilewise {
 namespace {

@@ -3,13 +3,13 @@
 #include <nlohmann/json.hpp>
 
 #include "api/state.hpp"
-#include "backend/warp.hpp"
-#include "core/axes.hpp"
-#include "core/units.hpp"
-#include "io/colour_text.hpp"
+#include "array/axes.hpp"
+#include "base/units.hpp"
 #include "io/geo/georeference.hpp"
-#include "transform/colour.hpp"
-#include "transform/orientation.hpp"
+#include "io/metadata/colour_text.hpp"
+#include "ops/image/warp.hpp"
+#include "transform/colour/colour.hpp"
+#include "transform/geometry/orientation.hpp"
 
 namespace tilewise {
 namespace {

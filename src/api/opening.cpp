@@ -2,15 +2,15 @@
 
 #include <charconv>
 
+#include "api/fingerprint.hpp"
 #include "api/pixels.hpp"
-#include "api/recipe.hpp"
 #include "api/state.hpp"
+#include "array/axes.hpp"
 #include "backend/device_array.hpp"
-#include "core/axes.hpp"
-#include "core/per_axis.hpp"
+#include "base/per_axis.hpp"
 #include "io/location.hpp"
-#include "io/source.hpp"
-#include "transform/colour.hpp"
+#include "io/open.hpp"
+#include "transform/colour/colour.hpp"
 
 namespace tilewise {
 namespace {

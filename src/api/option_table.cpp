@@ -7,12 +7,12 @@
 #include <cmath>
 
 #include "backend/device.hpp"
-#include "core/parse.hpp"
-#include "core/units.hpp"
-#include "io/output.hpp"
-#include "transform/normalize.hpp"
-#include "transform/orientation.hpp"
-#include "transform/steps.hpp"
+#include "base/parse.hpp"
+#include "base/units.hpp"
+#include "io/create.hpp"
+#include "transform/colour/normalize.hpp"
+#include "transform/geometry/orientation.hpp"
+#include "transform/steps/steps.hpp"
 
 namespace tilewise {
 namespace {

@@ -8,7 +8,7 @@
 #include "api/service_options.hpp"
 #include "tilewise/options.hpp"
 #include "tilewise/step.hpp"
-#include "train/ranks/grid.hpp"
+#include "train/distributed/grid.hpp"
 
 // Every option is declared here once, as text. Front ends and model metadata go through it.
 

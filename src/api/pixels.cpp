@@ -1,7 +1,7 @@
 #include "api/pixels.hpp"
 
-#include "core/axes.hpp"
-#include "core/fail.hpp"
+#include "array/axes.hpp"
+#include "base/error.hpp"
 
 namespace tilewise {
 

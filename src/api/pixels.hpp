@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/memory_array.hpp"
+#include "array/memory_array.hpp"
 #include "tilewise/image.hpp"
 
 namespace tilewise {

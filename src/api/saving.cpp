@@ -1,13 +1,13 @@
 #include "api/saving.hpp"
 
-#include "core/fail.hpp"
-#include "core/gathering.hpp"
-#include "core/transfer.hpp"
+#include "base/error.hpp"
 #include "io/location.hpp"
+#include "io/open.hpp"
 #include "io/outlines/outlines.hpp"
-#include "io/preview.hpp"
-#include "io/source.hpp"
-#include "transform/colour.hpp"
+#include "io/report/preview.hpp"
+#include "pipeline/gather.hpp"
+#include "pipeline/transfer.hpp"
+#include "transform/colour/colour.hpp"
 
 namespace tilewise {
 namespace {

@@ -3,8 +3,8 @@
 #include <list>
 
 #include "api/state.hpp"
-#include "io/output.hpp"
-#include "io/output_file.hpp"
+#include "io/create.hpp"
+#include "io/write/output_file.hpp"
 
 namespace tilewise {
 

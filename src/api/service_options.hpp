@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "core/budget.hpp"
+#include "base/bytes.hpp"
 
 // The options of `tilewise serve`, `load` and `capacity`. Times are in seconds.
 

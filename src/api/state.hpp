@@ -1,12 +1,12 @@
 #pragma once
 
+#include "api/model/package.hpp"
 #include "api/option_table.hpp"
-#include "api/package.hpp"
-#include "core/group.hpp"
-#include "core/run.hpp"
-#include "stream/inference.hpp"
+#include "distributed/process_group.hpp"
+#include "inference/inference.hpp"
+#include "pipeline/run.hpp"
 #include "tilewise/model.hpp"
-#include "transform/picture.hpp"
+#include "transform/lazy_image.hpp"
 
 namespace tilewise {
 

@@ -1,7 +1,7 @@
 // An image with several time points is a way to make each of them.
 
 #include "api/state.hpp"
-#include "core/fail.hpp"
+#include "base/error.hpp"
 
 namespace tilewise {
 

@@ -1,4 +1,4 @@
-tilewise_layer(backend USES core LINKS hwy::hwy)
+tilewise_layer(backend USES ops pipeline LINKS hwy::hwy)
 if(TILEWISE_CUDA)
   target_link_libraries(tilewise_backend PRIVATE tilewise_cuda_headers)
   target_compile_definitions(tilewise_backend PRIVATE TILEWISE_CUDA)
@@ -6,8 +6,8 @@ if(TILEWISE_CUDA)
 endif()
 
 # Each algorithm has its own Shape and Variant.
-set_source_files_properties(cpu/direct_convolution.cpp cpu/filter_gradient.cpp
-  cpu/gemm_convolution.cpp cpu/planar_convolution.cpp cpu/winograd.cpp
+set_source_files_properties(cpu/conv/direct_convolution.cpp cpu/conv/gemm_convolution.cpp
+  cpu/conv/planar_convolution.cpp cpu/conv/winograd.cpp
   PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # Kernels are built for AVX-512, AVX2, SSE2 and NEON. The other targets would add build time and

@@ -4,8 +4,8 @@
 
 #include "backend/cpu/cpu_device.hpp"
 #include "backend/cuda/cuda_device.hpp"
-#include "core/fail.hpp"
-#include "core/job.hpp"
+#include "base/error.hpp"
+#include "pipeline/job.hpp"
 
 namespace tilewise {
 

@@ -6,12 +6,12 @@
 #include <span>
 #include <vector>
 
-#include "backend/blur.hpp"
-#include "backend/ops.hpp"
-#include "backend/recolour.hpp"
-#include "backend/warp.hpp"
-#include "core/budget.hpp"
-#include "core/view.hpp"
+#include "array/view.hpp"
+#include "memory/budget.hpp"
+#include "ops/image/blur.hpp"
+#include "ops/image/recolour.hpp"
+#include "ops/image/warp.hpp"
+#include "ops/ops.hpp"
 
 namespace tilewise {
 

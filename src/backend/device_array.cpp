@@ -1,7 +1,7 @@
 #include "backend/device_array.hpp"
 
 #include "backend/device.hpp"
-#include "core/job.hpp"
+#include "pipeline/job.hpp"
 
 namespace tilewise {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/memory_array.hpp"
+#include "array/memory_array.hpp"
 
 // The counterpart of array/memory_array.hpp for pixels on any device.
 

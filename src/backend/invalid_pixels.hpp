@@ -3,8 +3,8 @@
 
 #pragma once
 
-#include "backend/warp.hpp"
-#include "core/validity.hpp"
+#include "array/validity.hpp"
+#include "ops/image/warp.hpp"
 
 namespace tilewise::cpu {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/view.hpp"
+#include "array/view.hpp"
 
 namespace tilewise::cpu {
 

@@ -1,8 +1,8 @@
 #include "cluster/batch/batch.hpp"
 
 #include "cli/results.hpp"
-#include "core/allowance.hpp"
-#include "io/json.hpp"
+#include "io/text/json.hpp"
+#include "pipeline/resource_grant.hpp"
 
 namespace tilewise::cli {
 namespace {

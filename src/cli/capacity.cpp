@@ -1,8 +1,8 @@
 #include <ranges>
 
 #include "cli/command.hpp"
-#include "io/chart.hpp"
-#include "io/json.hpp"
+#include "io/report/chart.hpp"
+#include "io/text/json.hpp"
 #include "serve/capacity/designs.hpp"
 
 namespace tilewise::cli {

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "api/commands.hpp"
 #include "cli/console.hpp"
+#include "commands/commands.hpp"
 
 namespace tilewise::cli {
 

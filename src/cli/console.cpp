@@ -6,7 +6,7 @@
 #include <indicators/progress_bar.hpp>
 #include <iostream>
 
-#include "core/fail.hpp"
+#include "base/error.hpp"
 
 namespace tilewise::cli {
 namespace {

@@ -1,9 +1,9 @@
 #include "api/state.hpp"
+#include "base/error.hpp"
 #include "cli/demo_model.hpp"
 #include "cli/demo_slide.hpp"
 #include "cli/results.hpp"
-#include "core/budget.hpp"
-#include "core/fail.hpp"
+#include "memory/budget.hpp"
 
 namespace tilewise::cli {
 namespace {

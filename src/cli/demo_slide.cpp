@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "core/grid.hpp"
+#include "base/grid.hpp"
 
 namespace tilewise::cli {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/array.hpp"
+#include "array/array.hpp"
 
 namespace tilewise::cli {
 

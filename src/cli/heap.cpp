@@ -5,7 +5,7 @@
 
 #include <new>
 
-#include "core/pages.hpp"
+#include "platform/pages.hpp"
 
 namespace tilewise::cli {
 namespace {

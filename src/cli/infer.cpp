@@ -1,6 +1,6 @@
 #include "api/saving.hpp"
+#include "base/error.hpp"
 #include "cli/results.hpp"
-#include "core/fail.hpp"
 
 namespace tilewise::cli {
 namespace {

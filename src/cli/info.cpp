@@ -1,8 +1,8 @@
-#include "api/package.hpp"
-#include "core/budget.hpp"
-#include "core/dtype.hpp"
-#include "core/fail.hpp"
-#include "core/units.hpp"
+#include "api/model/package.hpp"
+#include "base/dtype.hpp"
+#include "base/error.hpp"
+#include "base/units.hpp"
+#include "memory/budget.hpp"
 #include "tilewise/model.hpp"
 
 #include <nlohmann/json.hpp>

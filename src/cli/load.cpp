@@ -1,6 +1,6 @@
 #include "cli/command.hpp"
-#include "io/chart.hpp"
-#include "io/json.hpp"
+#include "io/report/chart.hpp"
+#include "io/text/json.hpp"
 #include "serve/load/generator.hpp"
 
 namespace tilewise::cli {

@@ -1,8 +1,8 @@
 #include <CLI/CLI.hpp>
 
+#include "base/error.hpp"
 #include "cli/command.hpp"
-#include "core/fail.hpp"
-#include "transform/steps.hpp"
+#include "transform/steps/steps.hpp"
 
 namespace tilewise::cli {
 namespace {

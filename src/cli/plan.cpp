@@ -1,8 +1,8 @@
-#include "api/rehearsal.hpp"
+#include "api/plan/dry_run.hpp"
+#include "base/error.hpp"
 #include "cli/command.hpp"
-#include "core/budget.hpp"
-#include "core/fail.hpp"
 #include "io/location.hpp"
+#include "memory/budget.hpp"
 
 namespace tilewise::cli {
 namespace {

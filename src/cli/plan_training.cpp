@@ -1,6 +1,6 @@
-#include "api/training.hpp"
 #include "cli/command.hpp"
-#include "io/json.hpp"
+#include "commands/training.hpp"
+#include "io/text/json.hpp"
 
 namespace tilewise::cli {
 namespace {

@@ -3,11 +3,11 @@
 #include <nlohmann/json.hpp>
 
 #include "api/state.hpp"
-#include "core/budget.hpp"
-#include "core/fail.hpp"
-#include "core/machine.hpp"
-#include "io/channel_runs.hpp"
-#include "io/scores.hpp"
+#include "base/error.hpp"
+#include "io/read/channel_runs.hpp"
+#include "io/report/scores.hpp"
+#include "memory/budget.hpp"
+#include "platform/machine.hpp"
 
 namespace tilewise::cli {
 namespace {

@@ -2,12 +2,12 @@
 #include <cstdlib>
 
 #include "backend/cpu/simd.hpp"
+#include "base/error.hpp"
 #include "cli/command.hpp"
 #include "cli/heap.hpp"
 #include "cluster/launch.hpp"
-#include "core/allowance.hpp"
-#include "core/fail.hpp"
-#include "io/tiff/tiff.hpp"
+#include "io/formats/tiff/tiff.hpp"
+#include "pipeline/resource_grant.hpp"
 #include "tilewise/error.hpp"
 
 namespace tilewise::cli {

@@ -1,7 +1,7 @@
 #include "cli/command.hpp"
 #include "cli/heap.hpp"
-#include "core/machine.hpp"
-#include "io/json.hpp"
+#include "io/text/json.hpp"
+#include "platform/machine.hpp"
 #include "serve/server.hpp"
 
 namespace tilewise::cli {

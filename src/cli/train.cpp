@@ -1,7 +1,7 @@
-#include "api/training.hpp"
+#include "base/error.hpp"
 #include "cli/results.hpp"
-#include "core/fail.hpp"
-#include "io/json.hpp"
+#include "commands/training.hpp"
+#include "io/text/json.hpp"
 
 namespace tilewise::cli {
 namespace {

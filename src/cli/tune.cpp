@@ -1,10 +1,10 @@
-#include "api/calibrate.hpp"
+#include "base/error.hpp"
 #include "cli/command.hpp"
-#include "core/fail.hpp"
-#include "core/machine.hpp"
-#include "core/timings.hpp"
-#include "io/json.hpp"
-#include "train/ranks/cluster.hpp"
+#include "commands/calibrate.hpp"
+#include "cost/timing_cache.hpp"
+#include "io/text/json.hpp"
+#include "platform/machine.hpp"
+#include "train/distributed/cluster.hpp"
 
 namespace tilewise::cli {
 namespace {

@@ -9,7 +9,7 @@
 
 #include "backend/device.hpp"
 #include "cluster/mpi_group.hpp"
-#include "core/machine.hpp"
+#include "platform/machine.hpp"
 
 namespace tilewise {
 namespace {

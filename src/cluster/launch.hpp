@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/group.hpp"
+#include "distributed/process_group.hpp"
 #include "tilewise/options.hpp"
 
 namespace tilewise {

@@ -3,7 +3,7 @@
 #define OMPI_SKIP_MPICXX
 #include <mpi.h>
 
-#include "core/library.hpp"
+#include "platform/shared_library.hpp"
 
 namespace tilewise {
 

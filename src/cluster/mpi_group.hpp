@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cluster/exchange.hpp"
+#include "cluster/mpi_runtime.hpp"
 
 namespace tilewise {
 

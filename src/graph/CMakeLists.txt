@@ -1,6 +1,6 @@
 find_package(Protobuf CONFIG REQUIRED)
 find_package(ONNX CONFIG REQUIRED)
-tilewise_layer(graph USES backend LINKS ONNX::onnx_proto protobuf::libprotobuf)
+tilewise_layer(graph USES ops LINKS ONNX::onnx_proto protobuf::libprotobuf)
 
 find_path(onnxruntime_INCLUDE onnxruntime_c_api.h
   PATH_SUFFIXES onnxruntime onnxruntime/core/session REQUIRED)

@@ -1,7 +1,7 @@
 #include "graph/describe.hpp"
 
-#include "core/fail.hpp"
-#include "graph/cone.hpp"
+#include "base/error.hpp"
+#include "graph/bounds.hpp"
 
 namespace tilewise {
 namespace {

@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "backend/ops.hpp"
-#include "core/view.hpp"
-#include "graph/lineage.hpp"
-#include "graph/side.hpp"
+#include "array/view.hpp"
+#include "graph/dims.hpp"
+#include "graph/param_provenance.hpp"
+#include "ops/ops.hpp"
 
 namespace tilewise {
 

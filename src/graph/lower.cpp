@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "graph/onnx/operators.hpp"
+#include "graph/onnx/lowering/operators.hpp"
 
 namespace tilewise {
 namespace {

@@ -9,8 +9,8 @@
 #include <string>
 #include <vector>
 
-#include "backend/weights.hpp"
-#include "graph/lineage.hpp"
+#include "graph/param_provenance.hpp"
+#include "ops/weights.hpp"
 #include "tilewise/error.hpp"
 
 namespace tilewise {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/budget.hpp"
+#include "base/bytes.hpp"
 
 // What a file may claim. Each is far above real data, and is checked before anything is allocated.
 

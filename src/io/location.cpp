@@ -1,8 +1,8 @@
 #include "io/location.hpp"
 
-#include "core/file.hpp"
-#include "core/parse.hpp"
-#include "io/codecs.hpp"
+#include "base/parse.hpp"
+#include "io/codecs/codecs.hpp"
+#include "platform/file.hpp"
 
 namespace tilewise {
 namespace {

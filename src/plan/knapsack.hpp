@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "core/box.hpp"
+#include "base/box.hpp"
 
 namespace tilewise {
 

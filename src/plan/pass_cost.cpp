@@ -1,7 +1,7 @@
 #include "plan/pass_cost.hpp"
 
-#include "plan/division.hpp"
-#include "plan/pace.hpp"
+#include "plan/micro_batch_split.hpp"
+#include "plan/step_sizes.hpp"
 
 namespace tilewise {
 namespace {

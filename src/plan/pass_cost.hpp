@@ -1,7 +1,7 @@
 #pragma once
 
-#include "plan/choices.hpp"
-#include "plan/crew.hpp"
+#include "plan/algorithm_sets.hpp"
+#include "plan/thread_split.hpp"
 
 // The time and the memory of a pass whose strips, steps and rings are set.
 

@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "core/fail.hpp"
-#include "plan/keeping.hpp"
+#include "base/error.hpp"
+#include "plan/checkpointing.hpp"
 #include "plan/pass_cost.hpp"
 
 namespace tilewise {

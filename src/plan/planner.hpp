@@ -2,8 +2,8 @@
 
 #include <deque>
 
-#include "plan/layering.hpp"
-#include "plan/sweeps.hpp"
+#include "plan/halo_schedule.hpp"
+#include "plan/pass_candidates.hpp"
 
 namespace tilewise {
 

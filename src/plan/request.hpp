@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/effort.hpp"
+#include "cost/work.hpp"
 #include "plan/schedule.hpp"
 
 namespace tilewise {

@@ -1,6 +1,6 @@
 #include "plan/schedule.hpp"
 
-#include "core/grid.hpp"
+#include "base/grid.hpp"
 
 namespace tilewise {
 namespace {

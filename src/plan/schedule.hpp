@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "backend/device.hpp"
-#include "core/forecast.hpp"
-#include "core/shard.hpp"
+#include "cost/estimate.hpp"
+#include "distributed/shard.hpp"
 #include "graph/graph.hpp"
 
 // A schedule is a list of passes. A pass cuts the image into strips, and sweeps each: it goes along

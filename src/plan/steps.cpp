@@ -120,7 +120,7 @@ Index StepIterator::keep_from(int task) const {
   return first;
 }
 
-// See stream/ring.hpp for how a ring wraps, and so for why these sizes suffice.
+// See runtime/ring_buffer.hpp for how a ring wraps, and so for why these sizes suffice.
 void size_rings(const Graph& graph, RingSizing how, Pass& pass) {
   constexpr int kSketchedSteps = 4;
   struct Most {

@@ -20,7 +20,7 @@ foreach(name inference.pb.h inference.pb.cc status_page.inc)
   file(COPY_FILE ${made}/new/${name} ${made}/${name} ONLY_IF_DIFFERENT)
 endforeach()
 
-tilewise_layer(serve USES api LINKS nlohmann_json::nlohmann_json OpenSSL::SSL prometheus-cpp::core
+tilewise_layer(serve USES commands LINKS nlohmann_json::nlohmann_json OpenSSL::SSL prometheus-cpp::core
   protobuf::libprotobuf tomlplusplus::tomlplusplus ZLIB::ZLIB ${NGHTTP2_LIBRARY})
 target_sources(tilewise_serve PRIVATE ${made}/inference.pb.cc)
 set_source_files_properties(${made}/inference.pb.cc PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)

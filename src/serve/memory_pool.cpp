@@ -1,6 +1,6 @@
 #include "serve/memory_pool.hpp"
 
-#include "serve/refusal.hpp"
+#include "serve/status.hpp"
 
 namespace tilewise::serve {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <utility>
 
-#include "core/budget.hpp"
+#include "memory/budget.hpp"
 
 namespace tilewise::serve {
 

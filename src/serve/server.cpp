@@ -6,10 +6,10 @@
 #include <csignal>
 
 #include "backend/device.hpp"
-#include "core/allowance.hpp"
+#include "pipeline/resource_grant.hpp"
+#include "serve/memory_split.hpp"
 #include "serve/net/sessions.hpp"
 #include "serve/protocol/routes.hpp"
-#include "serve/shares.hpp"
 
 namespace tilewise::serve {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <cmath>
 
-#include "core/fail.hpp"
-#include "io/codecs.hpp"
-#include "io/json.hpp"
+#include "base/error.hpp"
+#include "io/codecs/codecs.hpp"
 #include "io/limits.hpp"
+#include "io/text/json.hpp"
 
 namespace tilewise {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "train/graph_runner.hpp"
 #include "train/metrics.hpp"
-#include "train/models/trainee.hpp"
+#include "train/models/trainable_model.hpp"
 
 // A checkpoint is a safetensors file. Its metadata holds a version, a checksum and the state.
 

@@ -1,8 +1,8 @@
 #include "train/config.hpp"
 
 #include "train/config_table.hpp"
-#include "transform/normalize.hpp"
-#include "transform/pipeline_file.hpp"
+#include "transform/colour/normalize.hpp"
+#include "transform/steps/pipeline_file.hpp"
 
 namespace tilewise {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "backend/gradient_ops.hpp"
-#include "transform/pipeline.hpp"
+#include "ops/gradient_ops.hpp"
+#include "transform/steps/pipeline.hpp"
 
 // What a training run's TOML file says. The manual's page on training explains each key.
 

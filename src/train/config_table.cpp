@@ -2,12 +2,12 @@
 
 #include <cmath>
 
-#include "core/budget.hpp"
-#include "core/parse.hpp"
-#include "core/text_file.hpp"
-#include "core/units.hpp"
-#include "io/csv.hpp"
+#include "base/parse.hpp"
+#include "base/units.hpp"
 #include "io/location.hpp"
+#include "io/text/csv.hpp"
+#include "memory/budget.hpp"
+#include "platform/text_file.hpp"
 
 namespace tilewise {
 namespace {

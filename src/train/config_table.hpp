@@ -2,7 +2,7 @@
 
 #include <toml++/toml.h>
 
-#include "core/parse.hpp"
+#include "base/parse.hpp"
 #include "train/config.hpp"
 
 namespace tilewise {

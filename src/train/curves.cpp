@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "core/fail.hpp"
-#include "io/chart.hpp"
+#include "base/error.hpp"
+#include "io/report/chart.hpp"
 
 namespace tilewise {
 

@@ -1,14 +1,14 @@
 #include "train/graph_runner.hpp"
 
-#include "core/fail.hpp"
-#include "core/run.hpp"
-#include "graph/backward_nodes.hpp"
+#include "base/error.hpp"
+#include "graph/autodiff/backward_nodes.hpp"
+#include "graph/autodiff/gradient.hpp"
 #include "graph/describe.hpp"
 #include "graph/fuse.hpp"
-#include "graph/gradient.hpp"
+#include "inference/network_array.hpp"
+#include "pipeline/run.hpp"
 #include "plan/planner.hpp"
-#include "stream/network_array.hpp"
-#include "stream/tuning.hpp"
+#include "runtime/tuning.hpp"
 
 namespace tilewise {
 namespace {

@@ -1,9 +1,9 @@
 #pragma once
 
 #include "graph/lower.hpp"
+#include "inference/network_claim.hpp"
 #include "plan/request.hpp"
-#include "stream/executor.hpp"
-#include "stream/network_claim.hpp"
+#include "runtime/executor.hpp"
 
 namespace tilewise {
 

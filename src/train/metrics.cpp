@@ -1,6 +1,6 @@
 #include "train/metrics.hpp"
 
-#include "core/group.hpp"
+#include "distributed/process_group.hpp"
 #include "train/examples/targets.hpp"
 
 namespace tilewise {

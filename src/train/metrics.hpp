@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "backend/gradient_ops.hpp"
+#include "ops/gradient_ops.hpp"
 
 namespace tilewise {
 

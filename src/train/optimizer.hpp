@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/job.hpp"
+#include "pipeline/job.hpp"
 #include "train/parameter_list.hpp"
 
 namespace tilewise {

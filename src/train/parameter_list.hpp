@@ -1,6 +1,6 @@
 #pragma once
 
-#include "train/models/trainee.hpp"
+#include "train/models/trainable_model.hpp"
 
 namespace tilewise {
 

@@ -3,9 +3,9 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "core/fail.hpp"
-#include "io/output_file.hpp"
-#include "io/partial.hpp"
+#include "base/error.hpp"
+#include "io/write/output_file.hpp"
+#include "io/write/partial.hpp"
 #include "train/curves.hpp"
 
 namespace tilewise {

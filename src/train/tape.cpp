@@ -1,10 +1,10 @@
 #include "train/tape.hpp"
 
-#include "core/fail.hpp"
-#include "core/run.hpp"
-#include "graph/backward_nodes.hpp"
-#include "stream/network_array.hpp"
-#include "transform/border.hpp"
+#include "base/error.hpp"
+#include "graph/autodiff/backward_nodes.hpp"
+#include "inference/network_array.hpp"
+#include "pipeline/run.hpp"
+#include "transform/geometry/border.hpp"
 
 namespace tilewise {
 namespace {

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "core/memory_array.hpp"
-#include "graph/harvest.hpp"
-#include "train/cells.hpp"
+#include "array/memory_array.hpp"
+#include "graph/autodiff/param_gradients.hpp"
 #include "train/graph_runner.hpp"
+#include "train/owned_mask.hpp"
 
 namespace tilewise {
 

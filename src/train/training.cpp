@@ -5,12 +5,12 @@
 
 #include <cmath>
 
-#include "core/fail.hpp"
-#include "core/stopwatch.hpp"
-#include "train/data_files.hpp"
-#include "train/ranks/pooled_cache.hpp"
-#include "train/ranks/step_forecast.hpp"
-#include "train/ranks/stepper.hpp"
+#include "base/error.hpp"
+#include "base/stopwatch.hpp"
+#include "train/data/data_files.hpp"
+#include "train/distributed/distributed_optimizer.hpp"
+#include "train/distributed/pooled_cache.hpp"
+#include "train/distributed/step_estimate.hpp"
 #include "train/run_folder.hpp"
 
 namespace tilewise {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "train/checkpoint.hpp"
-#include "train/ranks/grid.hpp"
+#include "train/distributed/grid.hpp"
 
 namespace tilewise {
 

@@ -2,13 +2,13 @@
 
 #include <numeric>
 
+#include "array/sink.hpp"
 #include "backend/device.hpp"
-#include "core/grid.hpp"
-#include "core/job.hpp"
-#include "core/lender.hpp"
-#include "core/sink.hpp"
-#include "transform/border.hpp"
-#include "transform/handover.hpp"
+#include "base/grid.hpp"
+#include "pipeline/job.hpp"
+#include "threads/object_pool.hpp"
+#include "transform/geometry/border.hpp"
+#include "transform/tile_buffer.hpp"
 
 namespace tilewise {
 namespace {

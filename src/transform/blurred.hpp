@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/affine.hpp"
-#include "core/array.hpp"
+#include "array/array.hpp"
+#include "base/affine.hpp"
 
 namespace tilewise {
 

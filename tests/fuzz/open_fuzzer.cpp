@@ -6,12 +6,12 @@
 
 #include <fstream>
 
-#include "core/fail.hpp"
-#include "core/run.hpp"
-#include "core/spill.hpp"
-#include "io/hdf5/hdf5.hpp"
-#include "io/openslide.hpp"
-#include "io/source.hpp"
+#include "base/error.hpp"
+#include "io/formats/hdf5/hdf5.hpp"
+#include "io/formats/openslide/openslide.hpp"
+#include "io/open.hpp"
+#include "pipeline/run.hpp"
+#include "pipeline/spill.hpp"
 
 namespace tilewise {
 namespace {

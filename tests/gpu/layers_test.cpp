@@ -3,7 +3,7 @@
 #include <set>
 
 #include "../unit/outliers.hpp"
-#include "core/grid.hpp"
+#include "base/grid.hpp"
 #include "rig.hpp"
 
 namespace tilewise {

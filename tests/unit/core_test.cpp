@@ -5,9 +5,9 @@
 #include <set>
 #include <thread>
 
-#include "core/fail.hpp"
-#include "core/grid.hpp"
-#include "core/run.hpp"
+#include "base/error.hpp"
+#include "base/grid.hpp"
+#include "pipeline/run.hpp"
 #include "support.hpp"
 
 namespace tilewise {

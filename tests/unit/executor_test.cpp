@@ -1,6 +1,6 @@
 // What the command line cannot reach or show. Its tests hold the results to ONNX Runtime's.
 
-#include "stream/executor.hpp"
+#include "runtime/executor.hpp"
 
 #include <gtest/gtest.h>
 

@@ -1,8 +1,8 @@
-#include "stream/kept_tensors.hpp"
+#include "runtime/checkpoint_store.hpp"
 
 #include <gtest/gtest.h>
 
-#include "core/grid.hpp"
+#include "base/grid.hpp"
 #include "support.hpp"
 
 namespace tilewise {

@@ -1,6 +1,6 @@
 // The loader and the shared budget from C++, where the sanitizers can watch their threads.
 
-#include "train/loader.hpp"
+#include "train/data/loader.hpp"
 
 #include <gtest/gtest.h>
 
@@ -8,7 +8,7 @@
 
 #include "api/state.hpp"
 #include "support.hpp"
-#include "transform/pipeline_file.hpp"
+#include "transform/steps/pipeline_file.hpp"
 
 namespace tilewise {
 namespace {

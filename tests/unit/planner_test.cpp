@@ -3,9 +3,9 @@
 #include <gtest/gtest.h>
 
 #include "models.hpp"
-#include "plan/crew.hpp"
-#include "plan/division.hpp"
 #include "plan/knapsack.hpp"
+#include "plan/micro_batch_split.hpp"
+#include "plan/thread_split.hpp"
 
 namespace tilewise {
 namespace {

@@ -4,10 +4,10 @@
 #include <numeric>
 #include <random>
 
-#include "core/shard.hpp"
-#include "io/dictionary.hpp"
-#include "train/ranks/rota.hpp"
-#include "train/ranks/wire.hpp"
+#include "distributed/shard.hpp"
+#include "io/codecs/zstd_dictionary.hpp"
+#include "train/distributed/gradient_compression.hpp"
+#include "train/distributed/sample_assignment.hpp"
 
 namespace tilewise {
 namespace {

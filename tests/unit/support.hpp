@@ -3,9 +3,9 @@
 #include <random>
 #include <vector>
 
-#include "core/array.hpp"
-#include "core/job.hpp"
-#include "core/memory_array.hpp"
+#include "array/array.hpp"
+#include "array/memory_array.hpp"
+#include "pipeline/job.hpp"
 
 namespace tilewise {
 

@@ -2,10 +2,10 @@
 
 #include "backend/cpu/simd.hpp"
 #include "backend/device.hpp"
-#include "core/run.hpp"
-#include "core/transfer.hpp"
+#include "pipeline/run.hpp"
+#include "pipeline/transfer.hpp"
 #include "support.hpp"
-#include "transform/warped.hpp"
+#include "transform/geometry/warped.hpp"
 
 namespace tilewise {
 namespace {

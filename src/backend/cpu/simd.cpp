@@ -3,7 +3,7 @@
 #include <hwy/targets.h>
 #include <strings.h>
 
-#include "core/fail.hpp"
+#include "base/error.hpp"
 
 namespace tilewise::cpu {
 namespace {

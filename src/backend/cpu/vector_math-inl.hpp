@@ -11,14 +11,14 @@
 
 #include <numbers>
 
-#include "backend/cpu/row_kernels.hpp"
+#include "backend/cpu/layers/row_kernels.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tilewise::cpu::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-#include "backend/lanes/basics-inl.hpp"
+#include "backend/common/simd/basics-inl.hpp"
 
 inline constexpr Index kLanes = hn::MaxLanes(kFloat);
 

@@ -1,15 +1,15 @@
 #include "backend/cuda/cuda_device.hpp"
 
-#include "backend/cuda/blocks.hpp"
-#include "backend/cuda/convolution_layers.hpp"
-#include "backend/cuda/light_layers.hpp"
-#include "backend/cuda/nccl_adder.hpp"
-#include "backend/cuda/pixel_work.hpp"
-#include "backend/cuda/shuttle.hpp"
-#include "core/fail.hpp"
-#include "core/grid.hpp"
-#include "core/job.hpp"
-#include "core/machine.hpp"
+#include "backend/cuda/image_ops.hpp"
+#include "backend/cuda/layers/convolution.hpp"
+#include "backend/cuda/layers/memory_bound.hpp"
+#include "backend/cuda/nccl_all_reduce.hpp"
+#include "backend/cuda/staging_stream.hpp"
+#include "backend/cuda/tile_blocks.hpp"
+#include "base/error.hpp"
+#include "base/grid.hpp"
+#include "pipeline/job.hpp"
+#include "platform/machine.hpp"
 
 namespace tilewise::cuda {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "backend/cuda/kernels/all.hpp"
 #include "backend/cuda/libraries/driver.hpp"
-#include "core/budget.hpp"
+#include "memory/budget.hpp"
 
 /// The fatbin of kernels/entries.cu.
 extern "C" const unsigned long long tilewise_kernels[];

@@ -1,6 +1,6 @@
 #include "backend/cuda/queue.hpp"
 
-#include "backend/cuda/shuttle.hpp"
+#include "backend/cuda/staging_stream.hpp"
 
 namespace tilewise::cuda {
 

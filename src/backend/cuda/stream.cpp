@@ -1,7 +1,7 @@
 #include "backend/cuda/stream.hpp"
 
 #include "backend/cuda/libraries/driver.hpp"
-#include "core/grid.hpp"
+#include "base/grid.hpp"
 
 namespace tilewise::cuda {
 

@@ -10,15 +10,15 @@
 #include <numeric>
 #include <shared_mutex>
 
-#include "api/recipe.hpp"
-#include "api/rehearsal.hpp"
+#include "api/fingerprint.hpp"
+#include "api/plan/dry_run.hpp"
 #include "api/saving.hpp"
 #include "backend/device.hpp"
-#include "cluster/batch/dispatch.hpp"
+#include "base/stopwatch.hpp"
 #include "cluster/batch/receipt.hpp"
-#include "core/machine.hpp"
-#include "core/stopwatch.hpp"
+#include "cluster/batch/work_queue.hpp"
 #include "io/location.hpp"
+#include "platform/machine.hpp"
 
 namespace tilewise {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cluster/batch/errands.hpp"
+#include "cluster/batch/work_items.hpp"
 #include "tilewise/image.hpp"
 
 namespace tilewise {

@@ -2,12 +2,12 @@
 
 #include <glob.h>
 
+#include "base/parse.hpp"
 #include "cluster/batch/name_pattern.hpp"
-#include "core/parse.hpp"
-#include "io/file_table.hpp"
+#include "io/create.hpp"
+#include "io/formats/zarr/zarr.hpp"
 #include "io/location.hpp"
-#include "io/output.hpp"
-#include "io/zarr/zarr.hpp"
+#include "io/text/file_table.hpp"
 
 namespace tilewise {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <fnmatch.h>
 
-#include "core/fail.hpp"
+#include "base/error.hpp"
+#include "io/create.hpp"
 #include "io/location.hpp"
-#include "io/output.hpp"
 
 namespace tilewise {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "core/box.hpp"
+#include "base/box.hpp"
 
 namespace tilewise {
 

@@ -2,11 +2,11 @@
 
 #include <sys/stat.h>
 
-#include "core/dice.hpp"
-#include "core/fail.hpp"
-#include "io/json.hpp"
+#include "base/error.hpp"
+#include "base/random.hpp"
 #include "io/location.hpp"
-#include "io/output_file.hpp"
+#include "io/text/json.hpp"
+#include "io/write/output_file.hpp"
 
 namespace tilewise {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "core/fail.hpp"
+#include "base/error.hpp"
 
 namespace tilewise {
 

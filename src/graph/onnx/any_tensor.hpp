@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "core/box.hpp"
+#include "base/box.hpp"
 
 // Tensors as a model has them, of any type and any number of axes.
 

@@ -7,7 +7,7 @@
 
 #include <map>
 
-#include "core/fail.hpp"
+#include "base/error.hpp"
 
 namespace tilewise {
 namespace {

@@ -6,7 +6,7 @@
 #include <set>
 #include <unordered_map>
 
-#include "core/fail.hpp"
+#include "base/error.hpp"
 
 namespace tilewise {
 namespace {

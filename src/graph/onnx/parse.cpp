@@ -1,6 +1,6 @@
 #include "graph/onnx/parse.hpp"
 
-#include "core/fail.hpp"
+#include "base/error.hpp"
 #include "graph/onnx/functions.hpp"
 #include "graph/onnx/node_order.hpp"
 #include "graph/onnx/tensors.hpp"

@@ -5,7 +5,7 @@
 #include <functional>
 #include <optional>
 
-#include "core/file.hpp"
+#include "platform/file.hpp"
 
 namespace tilewise {
 

@@ -1,16 +1,16 @@
 #include "graph/onnx/read.hpp"
 
-#include "core/fail.hpp"
-#include "core/file.hpp"
+#include "base/error.hpp"
 #include "graph/lower.hpp"
-#include "graph/onnx/arguments.hpp"
-#include "graph/onnx/batch_axis/row_mixing.hpp"
-#include "graph/onnx/folding.hpp"
+#include "graph/onnx/batch_axis/batch_mixing.hpp"
 #include "graph/onnx/functions.hpp"
+#include "graph/onnx/lowering/arguments.hpp"
+#include "graph/onnx/lowering/folding.hpp"
 #include "graph/onnx/parse.hpp"
 #include "graph/onnx/signature.hpp"
 #include "graph/onnx/tensors.hpp"
 #include "graph/same_padding.hpp"
+#include "platform/file.hpp"
 
 namespace tilewise {
 namespace {

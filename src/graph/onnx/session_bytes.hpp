@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/box.hpp"
+#include "base/box.hpp"
 
 namespace onnx {
 class ModelProto;

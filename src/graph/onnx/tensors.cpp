@@ -6,9 +6,9 @@
 #include <charconv>
 #include <cstring>
 
-#include "core/dtype.hpp"
-#include "core/fail.hpp"
-#include "graph/onnx/arguments.hpp"
+#include "base/dtype.hpp"
+#include "base/error.hpp"
+#include "graph/onnx/lowering/arguments.hpp"
 #include "graph/onnx/parse.hpp"
 #include "graph/onnx/wire.hpp"
 

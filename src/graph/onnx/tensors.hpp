@@ -3,8 +3,8 @@
 #include <filesystem>
 #include <map>
 
-#include "core/file.hpp"
 #include "graph/model.hpp"
+#include "platform/file.hpp"
 
 namespace onnx {
 class TensorProto;

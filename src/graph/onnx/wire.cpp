@@ -1,6 +1,6 @@
 #include "graph/onnx/wire.hpp"
 
-#include "core/fail.hpp"
+#include "base/error.hpp"
 
 namespace tilewise {
 

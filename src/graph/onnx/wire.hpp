@@ -5,7 +5,7 @@
 
 #include <optional>
 
-#include "core/file.hpp"
+#include "platform/file.hpp"
 
 namespace tilewise {
 

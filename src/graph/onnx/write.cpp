@@ -4,10 +4,10 @@
 
 #include <set>
 
-#include "core/dtype.hpp"
-#include "core/fail.hpp"
-#include "graph/onnx/arguments.hpp"
+#include "base/dtype.hpp"
+#include "base/error.hpp"
 #include "graph/onnx/functions.hpp"
+#include "graph/onnx/lowering/arguments.hpp"
 
 namespace tilewise {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/file.hpp"
 #include "graph/model.hpp"
+#include "platform/file.hpp"
 
 namespace tilewise {
 

@@ -3,9 +3,9 @@
 #include <cmath>
 #include <mutex>
 
-#include "core/box.hpp"
-#include "core/fail.hpp"
-#include "core/parse.hpp"
+#include "base/box.hpp"
+#include "base/error.hpp"
+#include "base/parse.hpp"
 #include "io/geo/user_defined.hpp"
 
 namespace tilewise::geo {

@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "core/affine.hpp"
+#include "base/affine.hpp"
 
 namespace tilewise::geo {
 

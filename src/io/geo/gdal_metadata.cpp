@@ -2,7 +2,7 @@
 
 #include <pugixml.hpp>
 
-#include "core/parse.hpp"
+#include "base/parse.hpp"
 #include "io/geo/decimals.hpp"
 
 namespace tilewise::geo {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/array_info.hpp"
+#include "array/array_info.hpp"
 #include "io/geo/crs.hpp"
 #include "io/geo/rpc.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "core/job.hpp"
+#include "pipeline/job.hpp"
 
 namespace tilewise::geo {
 namespace {

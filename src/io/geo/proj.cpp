@@ -4,11 +4,11 @@
 #include <proj.h>
 #include <proj_experimental.h>
 
-#include "core/budget.hpp"
-#include "core/fail.hpp"
-#include "core/library.hpp"
-#include "core/parse.hpp"
+#include "base/error.hpp"
+#include "base/parse.hpp"
 #include "io/geo/decimals.hpp"
+#include "memory/budget.hpp"
+#include "platform/shared_library.hpp"
 
 namespace tilewise::geo {
 namespace {

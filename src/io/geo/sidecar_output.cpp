@@ -6,13 +6,13 @@
 #include <cerrno>
 #include <cstdio>
 
-#include "core/fail.hpp"
-#include "core/job.hpp"
-#include "io/codecs.hpp"
+#include "base/error.hpp"
+#include "io/codecs/codecs.hpp"
 #include "io/geo/gdal_metadata.hpp"
 #include "io/geo/sidecars.hpp"
 #include "io/limits.hpp"
 #include "io/location.hpp"
+#include "pipeline/job.hpp"
 
 namespace tilewise::geo {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "io/output_file.hpp"
+#include "io/write/output_file.hpp"
 
 namespace tilewise::geo {
 

@@ -1,11 +1,11 @@
 #include "io/geo/sidecars.hpp"
 
-#include "core/file.hpp"
-#include "core/parse.hpp"
+#include "base/parse.hpp"
 #include "io/geo/gdal_metadata.hpp"
 #include "io/geo/text_sidecars.hpp"
 #include "io/limits.hpp"
-#include "io/record.hpp"
+#include "io/metadata/record.hpp"
+#include "platform/file.hpp"
 
 namespace tilewise::geo {
 namespace {

@@ -1,6 +1,6 @@
 #include "io/geo/text_sidecars.hpp"
 
-#include "core/parse.hpp"
+#include "base/parse.hpp"
 #include "io/geo/decimals.hpp"
 
 namespace tilewise::geo {

@@ -2,7 +2,7 @@
 
 #include "io/geo/user_defined.hpp"
 
-#include "core/fail.hpp"
+#include "base/error.hpp"
 #include "io/geo/decimals.hpp"
 
 namespace tilewise::geo {

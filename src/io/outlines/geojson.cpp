@@ -2,10 +2,10 @@
 
 #include <charconv>
 
-#include "core/fail.hpp"
+#include "base/error.hpp"
 #include "io/geo/georeference.hpp"
-#include "io/json.hpp"
-#include "io/label_colours.hpp"
+#include "io/metadata/label_colours.hpp"
+#include "io/text/json.hpp"
 
 namespace tilewise {
 namespace {

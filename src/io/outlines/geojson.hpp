@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/array.hpp"
-#include "core/file.hpp"
+#include "array/array.hpp"
+#include "platform/file.hpp"
 
 namespace tilewise {
 

@@ -1,10 +1,10 @@
 #include "io/outlines/outlines.hpp"
 
-#include "core/fail.hpp"
-#include "core/spill.hpp"
-#include "core/validity.hpp"
+#include "array/validity.hpp"
+#include "base/error.hpp"
+#include "io/outlines/contour_tracer.hpp"
 #include "io/outlines/geojson.hpp"
-#include "io/outlines/regions.hpp"
+#include "pipeline/spill.hpp"
 
 namespace tilewise {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/file.hpp"
-#include "core/sink.hpp"
+#include "array/sink.hpp"
+#include "platform/file.hpp"
 
 namespace tilewise {
 

@@ -1,8 +1,8 @@
 #include "serve/capacity/measurement.hpp"
 
-#include "core/parse.hpp"
-#include "core/text_file.hpp"
-#include "io/json.hpp"
+#include "base/parse.hpp"
+#include "io/text/json.hpp"
+#include "platform/text_file.hpp"
 
 namespace tilewise::serve {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "serve/capacity/figure.hpp"
+#include "serve/capacity/quantity.hpp"
 
 namespace tilewise::serve {
 

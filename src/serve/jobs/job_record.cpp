@@ -1,8 +1,8 @@
 #include "serve/jobs/job_record.hpp"
 
-#include "core/parse.hpp"
-#include "core/text_file.hpp"
-#include "io/output_file.hpp"
+#include "base/parse.hpp"
+#include "io/write/output_file.hpp"
+#include "platform/text_file.hpp"
 
 namespace tilewise::serve {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "io/json.hpp"
+#include "io/text/json.hpp"
 
 namespace tilewise::serve {
 

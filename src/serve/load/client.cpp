@@ -1,8 +1,8 @@
 #include "serve/load/client.hpp"
 
-#include "core/parse.hpp"
-#include "io/json.hpp"
-#include "serve/net/doorman.hpp"
+#include "base/parse.hpp"
+#include "io/text/json.hpp"
+#include "serve/net/authenticator.hpp"
 
 namespace tilewise::serve {
 namespace {

@@ -3,8 +3,8 @@
 #include <deque>
 #include <random>
 
-#include "core/job.hpp"
-#include "core/parse.hpp"
+#include "base/parse.hpp"
+#include "pipeline/job.hpp"
 #include "serve/load/client.hpp"
 #include "serve/net/escapes.hpp"
 #include "serve/protocol/codecs.hpp"

@@ -1,6 +1,6 @@
 #include "serve/models/admission.hpp"
 
-#include "core/parse.hpp"
+#include "base/parse.hpp"
 
 namespace tilewise::serve {
 namespace {

@@ -1,6 +1,6 @@
 #include "serve/models/batch_runner.hpp"
 
-#include "core/stopwatch.hpp"
+#include "base/stopwatch.hpp"
 #include "serve/models/rows.hpp"
 
 namespace tilewise::serve {

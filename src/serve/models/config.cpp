@@ -4,9 +4,9 @@
 #include <google/protobuf/text_format.h>
 #include <inference.pb.h>
 
-#include "core/parse.hpp"
-#include "core/text_file.hpp"
-#include "serve/models/inquiry.hpp"
+#include "base/parse.hpp"
+#include "platform/text_file.hpp"
+#include "serve/models/infer_request.hpp"
 #include "serve/net/escapes.hpp"
 
 namespace tilewise::serve {

@@ -5,7 +5,7 @@
 
 #include "io/location.hpp"
 #include "serve/net/escapes.hpp"
-#include "serve/refusal.hpp"
+#include "serve/status.hpp"
 
 namespace tilewise::serve {
 namespace {

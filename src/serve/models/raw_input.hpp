@@ -1,7 +1,7 @@
 #pragma once
 
 #include "graph/onnx/signature.hpp"
-#include "serve/models/inquiry.hpp"
+#include "serve/models/infer_request.hpp"
 
 namespace tilewise::serve {
 

@@ -3,7 +3,7 @@
 #include <condition_variable>
 #include <map>
 
-#include "serve/models/engine.hpp"
+#include "serve/engines/engine.hpp"
 #include "serve/net/event_loop.hpp"
 
 namespace tilewise::serve {

@@ -1,8 +1,8 @@
 #include "serve/models/served_model.hpp"
 
-#include "core/file.hpp"
+#include "platform/file.hpp"
+#include "serve/engines/config_io.hpp"
 #include "serve/models/admission.hpp"
-#include "serve/models/offered_engine.hpp"
 #include "serve/models/raw_input.hpp"
 #include "serve/models/rows.hpp"
 

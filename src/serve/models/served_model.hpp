@@ -1,8 +1,8 @@
 #pragma once
 
-#include "core/threads.hpp"
 #include "serve/models/batch_runner.hpp"
 #include "serve/models/statistics.hpp"
+#include "threads/thread_group.hpp"
 
 namespace tilewise::serve {
 

@@ -2,9 +2,9 @@
 
 #include <stop_token>
 
-#include "core/file.hpp"
+#include "platform/file.hpp"
 #include "serve/net/event_loop.hpp"
-#include "serve/refusal.hpp"
+#include "serve/status.hpp"
 
 // A request and its reply, as both HTTP and gRPC have them.
 

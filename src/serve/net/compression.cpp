@@ -3,7 +3,7 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
-#include "core/parse.hpp"
+#include "base/parse.hpp"
 
 namespace tilewise::serve {
 namespace {

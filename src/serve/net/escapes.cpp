@@ -2,7 +2,7 @@
 
 #include <charconv>
 
-#include "io/json.hpp"
+#include "io/text/json.hpp"
 
 namespace tilewise::serve {
 

@@ -9,7 +9,7 @@
 #include <set>
 
 #include "serve/net/tls.hpp"
-#include "serve/refusal.hpp"
+#include "serve/status.hpp"
 
 namespace tilewise::serve {
 namespace {

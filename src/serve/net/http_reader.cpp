@@ -1,6 +1,6 @@
 #include "serve/net/http_reader.hpp"
 
-#include "core/parse.hpp"
+#include "base/parse.hpp"
 
 #include <boost/beast/http/basic_parser.hpp>
 #include <boost/beast/http/status.hpp>

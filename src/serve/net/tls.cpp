@@ -2,7 +2,7 @@
 
 #include <boost/asio/ssl/host_name_verification.hpp>
 
-#include "core/fail.hpp"
+#include "base/error.hpp"
 
 namespace tilewise::serve {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "serve/models/inquiry.hpp"
+#include "serve/models/infer_request.hpp"
 #include "serve/net/call.hpp"
 
 // Inference requests and responses, in each protocol.

@@ -4,7 +4,7 @@
 #include <google/protobuf/io/coded_stream.h>
 #include <inference.pb.h>
 
-#include "core/parse.hpp"
+#include "base/parse.hpp"
 #include "serve/protocol/codecs.hpp"
 #include "serve/protocol/json_values.hpp"
 

@@ -1,4 +1,4 @@
-#include "core/parse.hpp"
+#include "base/parse.hpp"
 #include "serve/protocol/codecs.hpp"
 #include "serve/protocol/json_values.hpp"
 

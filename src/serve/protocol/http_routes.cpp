@@ -1,6 +1,6 @@
 #include <google/protobuf/util/json_util.h>
 
-#include "core/parse.hpp"
+#include "base/parse.hpp"
 #include "serve/net/escapes.hpp"
 #include "serve/protocol/descriptions.hpp"
 #include "serve/protocol/json_values.hpp"

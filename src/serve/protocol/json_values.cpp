@@ -3,7 +3,7 @@
 #include <charconv>
 #include <cmath>
 
-#include "core/parse.hpp"
+#include "base/parse.hpp"
 #include "io/limits.hpp"
 
 namespace tilewise::serve {

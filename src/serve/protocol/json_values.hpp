@@ -1,7 +1,7 @@
 #pragma once
 
-#include "io/json.hpp"
-#include "serve/models/inquiry.hpp"
+#include "io/text/json.hpp"
+#include "serve/models/infer_request.hpp"
 
 // A tensor's values in JSON. They never become a tree, which would take up to ten times the memory
 // of their text, and most of a small request's time.

@@ -5,7 +5,7 @@
 
 #include <sstream>
 
-#include "core/machine.hpp"
+#include "platform/machine.hpp"
 
 namespace tilewise::serve {
 namespace {

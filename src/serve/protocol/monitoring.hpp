@@ -1,6 +1,6 @@
 #pragma once
 
-#include "io/json.hpp"
+#include "io/text/json.hpp"
 #include "serve/protocol/service.hpp"
 
 namespace tilewise::serve {

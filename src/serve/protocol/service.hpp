@@ -2,11 +2,11 @@
 
 #include <deque>
 
-#include "core/conveyor.hpp"
-#include "core/stopwatch.hpp"
-#include "serve/jobs/job_board.hpp"
+#include "base/stopwatch.hpp"
+#include "serve/jobs/job_queue.hpp"
 #include "serve/models/repository.hpp"
-#include "serve/net/doorman.hpp"
+#include "serve/net/authenticator.hpp"
+#include "threads/serial_queue.hpp"
 
 namespace tilewise::serve {
 

@@ -1,6 +1,6 @@
 // Two arrays, of images and of targets, whose first axes count the examples.
 
-#include "core/parse.hpp"
+#include "base/parse.hpp"
 #include "train/examples/examples.hpp"
 #include "train/examples/opening.hpp"
 

@@ -1,7 +1,7 @@
 #include "train/examples/class_names.hpp"
 
-#include "core/parse.hpp"
-#include "io/csv.hpp"
+#include "base/parse.hpp"
+#include "io/text/csv.hpp"
 #include "train/examples/unicode.hpp"
 
 namespace tilewise {

@@ -3,8 +3,8 @@
 #include <cmath>
 #include <numeric>
 
-#include "core/fail.hpp"
-#include "core/parse.hpp"
+#include "base/error.hpp"
+#include "base/parse.hpp"
 #include "train/examples/unicode.hpp"
 
 namespace tilewise {

@@ -1,8 +1,8 @@
 // A folder with an HDF5 file for each example.
 
-#include "core/parse.hpp"
-#include "io/csv.hpp"
+#include "base/parse.hpp"
 #include "io/location.hpp"
+#include "io/text/csv.hpp"
 #include "train/examples/examples.hpp"
 #include "train/examples/opening.hpp"
 

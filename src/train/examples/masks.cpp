@@ -2,10 +2,10 @@
 
 #include <set>
 
-#include "core/transfer.hpp"
-#include "core/validity.hpp"
-#include "transform/normalize.hpp"
-#include "transform/recoloured.hpp"
+#include "array/validity.hpp"
+#include "pipeline/transfer.hpp"
+#include "transform/colour/normalize.hpp"
+#include "transform/colour/recoloured.hpp"
 
 namespace tilewise {
 namespace {

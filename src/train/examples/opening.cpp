@@ -1,9 +1,9 @@
 #include "train/examples/opening.hpp"
 
-#include "core/axes.hpp"
-#include "core/parse.hpp"
-#include "train/data_set.hpp"
-#include "transform/normalize.hpp"
+#include "array/axes.hpp"
+#include "base/parse.hpp"
+#include "train/data/data_set.hpp"
+#include "transform/colour/normalize.hpp"
 
 namespace tilewise {
 namespace {

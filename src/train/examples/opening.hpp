@@ -1,7 +1,7 @@
 #pragma once
 
-#include "io/source.hpp"
-#include "transform/picture.hpp"
+#include "io/open.hpp"
+#include "transform/lazy_image.hpp"
 
 // Arrays in .npy and HDF5 files seldom name their axes. These tell them from the shapes.
 

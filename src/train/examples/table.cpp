@@ -1,7 +1,7 @@
 // A CSV file with a row for each example.
 
-#include "core/fail.hpp"
-#include "io/file_table.hpp"
+#include "base/error.hpp"
+#include "io/text/file_table.hpp"
 #include "train/examples/examples.hpp"
 #include "train/examples/opening.hpp"
 #include "train/examples/unicode.hpp"

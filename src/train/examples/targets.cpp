@@ -2,10 +2,10 @@
 
 #include <cmath>
 
-#include "core/fail.hpp"
-#include "core/parse.hpp"
-#include "core/transfer.hpp"
-#include "transform/normalize.hpp"
+#include "base/error.hpp"
+#include "base/parse.hpp"
+#include "pipeline/transfer.hpp"
+#include "transform/colour/normalize.hpp"
 
 namespace tilewise {
 namespace {

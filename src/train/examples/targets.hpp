@@ -1,6 +1,6 @@
 #pragma once
 
-#include "train/data_set.hpp"
+#include "train/data/data_set.hpp"
 #include "train/examples/examples.hpp"
 
 // What the targets mean, and whether they suit the model and the loss.

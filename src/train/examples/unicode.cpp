@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <memory>
 
-#include "core/fail.hpp"
+#include "base/error.hpp"
 
 namespace tilewise {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <bit>
 
-#include "core/fail.hpp"
-#include "train/models/blueprint.hpp"
+#include "base/error.hpp"
+#include "train/models/model_builder.hpp"
 
 namespace tilewise {
 namespace {

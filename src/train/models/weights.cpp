@@ -4,7 +4,7 @@
 #include <numeric>
 #include <set>
 
-#include "core/fail.hpp"
+#include "base/error.hpp"
 
 namespace tilewise {
 namespace {

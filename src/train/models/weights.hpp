@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/dice.hpp"
+#include "base/random.hpp"
 #include "graph/model.hpp"
 
 // Changes to a model's parameters before it is trained.

@@ -1,11 +1,11 @@
 #pragma once
 
+#include "backend/cuda/kernels/backward.hpp"
 #include "backend/cuda/kernels/colours.hpp"
 #include "backend/cuda/kernels/convolutions.hpp"
 #include "backend/cuda/kernels/copies.hpp"
 #include "backend/cuda/kernels/packing.hpp"
 #include "backend/cuda/kernels/pointwise.hpp"
-#include "backend/cuda/kernels/pullbacks.hpp"
 #include "backend/cuda/kernels/reductions.hpp"
 #include "backend/cuda/kernels/resampling.hpp"
 #include "backend/cuda/kernels/warps.hpp"

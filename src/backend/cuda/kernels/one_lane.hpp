@@ -4,9 +4,9 @@
 #include <cmath>
 #include <numbers>
 
-#include "backend/forward_ops.hpp"
-#include "backend/recolour_factors.hpp"
-#include "backend/schemes.hpp"
+#include "backend/common/fast_conv.hpp"
+#include "backend/common/recolour_factors.hpp"
+#include "ops/forward_ops.hpp"
 
 // As much of Highway as backend/lanes/ uses, for vectors of one number, and then those fragments.
 // A tag is a number too, of which only the type counts.
@@ -77,13 +77,13 @@ HWY_INLINE float Tanh(float /*tag*/, float a) { return std::tanh(a); }
 
 // Each needs those above it.
 // clang-format off
-#include "backend/lanes/basics-inl.hpp"
-#include "backend/lanes/portable_math-inl.hpp"
-#include "backend/lanes/activations-inl.hpp"
-#include "backend/lanes/derivatives-inl.hpp"
-#include "backend/lanes/filters-inl.hpp"
-#include "backend/lanes/colours-inl.hpp"
-#include "backend/lanes/winograd-inl.hpp"
+#include "backend/common/simd/basics-inl.hpp"
+#include "backend/common/simd/portable_math-inl.hpp"
+#include "backend/common/simd/activations-inl.hpp"
+#include "backend/common/simd/derivatives-inl.hpp"
+#include "backend/common/simd/filters-inl.hpp"
+#include "backend/common/simd/colours-inl.hpp"
+#include "backend/common/simd/winograd-inl.hpp"
 // clang-format on
 
 }  // namespace tilewise::cuda::lane

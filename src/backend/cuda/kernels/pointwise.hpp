@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backend/across_channels.hpp"
+#include "backend/common/across_channels.hpp"
 #include "backend/cuda/kernels/one_lane.hpp"
 #include "backend/cuda/kernels/tensor.hpp"
 

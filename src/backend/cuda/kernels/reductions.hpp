@@ -1,8 +1,8 @@
 #pragma once
 
-#include "backend/comparison.hpp"
+#include "backend/common/pixel_loss.hpp"
+#include "backend/common/statistics.hpp"
 #include "backend/cuda/kernels/tensor.hpp"
-#include "backend/statistics.hpp"
 
 // A reduction keeps doubles for each channel of its output, for each sample and each slice. A slice
 // takes a fixed share of every box's pixels, so no sum depends on the order of threads. In the

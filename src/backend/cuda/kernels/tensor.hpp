@@ -3,7 +3,7 @@
 #include <bit>
 #include <cstdint>
 
-#include "core/view.hpp"
+#include "array/view.hpp"
 
 // A kernel is a struct of its arguments, with an operator() that computes one element. It uses no
 // shared memory and waits for no other thread, so the tests run the same code on the host.

@@ -1,9 +1,9 @@
 #pragma once
 
+#include "backend/common/fixed_point.hpp"
 #include "backend/cuda/kernels/one_lane.hpp"
 #include "backend/cuda/kernels/tensor.hpp"
-#include "backend/detour_math.hpp"
-#include "backend/fixed_point.hpp"
+#include "ops/image/warp_chain_math.hpp"
 
 // A site is a pixel. Sums are taken in the order of the CPU's, so both give the same bits.
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/fail.hpp"
-#include "core/library.hpp"
+#include "base/error.hpp"
+#include "platform/shared_library.hpp"
 
 namespace tilewise::cuda {
 

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "core/box.hpp"
+#include "base/box.hpp"
 
 namespace tilewise::batch_axis {
 

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/file.hpp"
-#include "core/parse.hpp"
+#include "base/parse.hpp"
 #include "graph/onnx/tensors.hpp"
+#include "platform/file.hpp"
 
 namespace tilewise::batch_axis {
 namespace {

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "api/model/description.hpp"
+
+namespace tilewise {
+
+/// The YAML file of a bioimage.io model, of format 0.4 or 0.5.
+class BioimageioFile {
+ public:
+  /// Finds the YAML file of a folder, if it has one.
+  static std::optional<std::filesystem::path> find_in(const std::filesystem::path& folder);
+
+  /// A file of the package.
+  struct Part {
+    std::string source;
+    std::string sha256;  ///< Empty if it is not stated.
+  };
+
+  /// Messages call the file `name`.
+  BioimageioFile(const std::filesystem::path& path, std::string name);
+
+  /// The ONNX file, and then its external data if it has any. Empty if it has no ONNX weights.
+  std::vector<Part> weights() const;
+  void describe(const ModelFile& model, ModelDescription& description) const;
+
+ private:
+  struct Document;
+
+  std::shared_ptr<const Document> document_;
+  std::string name_;
+};
+
+}  // namespace tilewise

@@ -1,0 +1,165 @@
+#include "api/model/package.hpp"
+
+#include <openssl/evp.h>
+#include <unistd.h>
+
+#include "api/model/bioimageio.hpp"
+#include "api/model/zip_archive.hpp"
+#include "graph/onnx/read.hpp"
+#include "io/location.hpp"
+
+namespace tilewise {
+namespace {
+
+namespace fs = std::filesystem;
+using Parts = std::vector<BioimageioFile::Part>;
+
+bool is_yaml(const fs::path& path) {
+  return has_extension(path, ".yaml") || has_extension(path, ".yml");
+}
+
+std::string sha256_of(const File& file) {
+  const std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> hash(EVP_MD_CTX_new(),
+                                                                     EVP_MD_CTX_free);
+  if (!hash || EVP_DigestInit(hash.get(), EVP_sha256()) != 1) throw std::bad_alloc();
+  std::vector<std::byte> block(256 * kKiB);
+  for (Index done = 0, got = 0; (got = file.read_some(done, block)) > 0; done += got)
+    EVP_DigestUpdate(hash.get(), block.data(), got);
+  std::array<unsigned char, EVP_MAX_MD_SIZE> digest{};
+  unsigned length = 0;
+  EVP_DigestFinal(hash.get(), digest.data(), &length);
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  std::string digits;
+  for (const unsigned char byte : std::span(digest).first(length))
+    digits += {kDigits[byte / 16], kDigits[byte % 16]};
+  return digits;
+}
+
+// A file that the description names by a URL has been downloaded beside it.
+fs::path place_of(const std::string& source) {
+  const fs::path path = fs::path(source).lexically_normal();
+  const bool is_within =
+      source.find("://") == std::string::npos && path.is_relative() && *path.begin() != "..";
+  return is_within ? path : path.filename();
+}
+
+Parts weights_of(const BioimageioFile& yaml, const fs::path& name) {
+  Parts parts = yaml.weights();
+  if (parts.empty())
+    fail(ErrorKind::input,
+         "{}: the package has no ONNX weights; add them with `bioimageio add-weights`",
+         name.string());
+  return parts;
+}
+
+void verify(const Parts& parts, const fs::path& folder, const fs::path& name) {
+  for (const auto& [source, sha256] : parts) {
+    if (sha256.empty() || sha256 == sha256_of(File::open(folder / place_of(source)))) continue;
+    fail(ErrorKind::input,
+         "{}: {} does not have the SHA-256 that the description gives; download it again",
+         name.string(), source);
+  }
+}
+
+// `yaml` may be null. `holder` lives as long as the file.
+ModelPackage described(ModelFile model, const BioimageioFile* yaml, std::vector<fs::path> sources,
+                       std::shared_ptr<void> holder = {}) {
+  ModelDescription description;
+  for (const ModelFile::Input& input : model.inputs) description.inputs.push_back({input.name});
+  for (const std::string& output : model.outputs) description.outputs.push_back({output});
+  if (yaml != nullptr) {
+    ModelDescription own = description;
+    read_metadata(model, own);
+    for (size_t i = 0; i < own.outputs.size(); ++i)
+      description.outputs[i].classes = own.outputs[i].classes;
+    yaml->describe(model, description);
+  } else {
+    read_metadata(model, description);
+  }
+  for (size_t i = 0; i < model.inputs.size(); ++i)
+    model.inputs[i].axes = description.inputs[i].axes;
+  for (fs::path& source : sources) source = fs::absolute(source);
+  description.sources = std::move(sources);
+  if (!holder) std::ranges::copy(model.weight_files, std::back_inserter(description.sources));
+  const auto both = std::make_shared<const std::pair<std::shared_ptr<void>, ModelFile>>(
+      std::move(holder), std::move(model));
+  return {{both, &both->second}, std::move(description)};
+}
+
+// Its own metadata goes before a description that lies beside it and names it.
+ModelPackage read_plain(const fs::path& path) {
+  ModelFile model = read_onnx(path);
+  const std::optional<fs::path> beside = BioimageioFile::find_in(path.parent_path());
+  if (!beside || has_own_description(model)) return described(std::move(model), nullptr, {path});
+  const BioimageioFile yaml(*beside, beside->string());
+  const Parts parts = yaml.weights();
+  if (parts.empty() || place_of(parts.front().source) != path.filename())
+    return described(std::move(model), nullptr, {path});
+  verify(parts, path.parent_path(), *beside);
+  return described(std::move(model), &yaml, {path, *beside});
+}
+
+ModelPackage read_unpacked(const fs::path& path) {
+  const BioimageioFile yaml(path, path.string());
+  const Parts parts = weights_of(yaml, path);
+  const fs::path weights = path.parent_path() / place_of(parts.front().source);
+  verify(parts, path.parent_path(), path);
+  return described(read_onnx(weights), &yaml, {weights, path});
+}
+
+// A forked child must leave its parent's files.
+std::shared_ptr<TemporaryFolder> folder_of_this_process() {
+  return {new TemporaryFolder(fs::temp_directory_path()),
+          [owner = getpid()](TemporaryFolder* folder) {
+            if (getpid() == owner) delete folder;
+          }};
+}
+
+ModelPackage read_zip(const fs::path& path) {
+  const ZipArchive archive(path);
+  std::vector<std::string> names = archive.names();
+  std::erase_if(names, [](const std::string& name) {
+    return name.starts_with("__MACOSX") ||
+           (!name.ends_with("bioimageio.yaml") && fs::path(name).filename() != "rdf.yaml");
+  });
+  if (names.empty())
+    fail(ErrorKind::input,
+         "{}: the zip has no bioimageio.yaml or rdf.yaml, so it is no model package",
+         path.string());
+  const fs::path member = std::ranges::min(
+      names, {}, [](const std::string& name) { return std::ranges::count(name, '/'); });
+  const std::shared_ptr<TemporaryFolder> folder = folder_of_this_process();
+  archive.extract(member, *folder / "description");
+  const BioimageioFile yaml(*folder / "description", path.string());
+  Parts parts = weights_of(yaml, path);
+  for (auto& [source, sha256] : parts) {
+    const fs::path place = place_of(source);
+    archive.extract(member.parent_path() / place, *folder / (source = place.filename()));
+  }
+  verify(parts, *folder / "", path);
+  ModelFile model = read_onnx(*folder / parts.front().source);
+  model.name = path.string();
+  return described(std::move(model), &yaml, {path}, folder);
+}
+
+}  // namespace
+
+ModelPackage ModelPackage::read(const fs::path& path) {
+  if (has_extension(path, ".zip")) return read_zip(path);
+  if (is_yaml(path)) return read_unpacked(path);
+  if (std::error_code ignored; !fs::is_directory(path, ignored)) return read_plain(path);
+  const std::optional<fs::path> yaml = BioimageioFile::find_in(path);
+  if (!yaml)
+    fail(ErrorKind::input, "{}: this folder has no bioimageio.yaml or rdf.yaml; name an ONNX file",
+         path.string());
+  return read_unpacked(*yaml);
+}
+
+ModelPackage ModelPackage::of(ModelFile model) { return described(std::move(model), nullptr, {}); }
+
+bool ModelPackage::is_named(const fs::path& path) {
+  return has_extension(path, ".onnx") || has_extension(path, ".zip") || is_yaml(path) ||
+         BioimageioFile::find_in(path).has_value();
+}
+
+}  // namespace tilewise

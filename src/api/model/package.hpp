@@ -1,0 +1,21 @@
+#pragma once
+
+#include "api/model/description.hpp"
+#include "platform/file.hpp"
+
+namespace tilewise {
+
+/// A model's graph, and its description.
+struct ModelPackage {
+  /// Reads an ONNX file, or a bioimage.io package as a zip, a folder or its YAML file.
+  static ModelPackage read(const std::filesystem::path& path);
+  /// Wraps a graph whose only description is its metadata.
+  static ModelPackage of(ModelFile model);
+  /// Whether a path names a model, by its extension or as a folder.
+  static bool is_named(const std::filesystem::path& path);
+
+  std::shared_ptr<const ModelFile> file;  ///< It keeps what was taken out of a zip.
+  ModelDescription description;
+};
+
+}  // namespace tilewise

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "api/plan/estimate.hpp"
+#include "api/saving.hpp"
+
+namespace tilewise {
+
+/// Plans `Image::save` and does not run it. Its outputs are opened, empty, in a folder of its own.
+class DryRun {
+ public:
+  DryRun(Image image, const std::filesystem::path& path, SaveOptions options,
+         const Resources& resources);
+
+  Estimate estimate();
+  /// Leaves out the smallest budget, which takes more planning.
+  Estimate rough_estimate() { return estimate_with(resources_); }
+  /// Draws the time for budgets from the smallest on, with that of `own` marked.
+  void plot(const std::filesystem::path& path, const Estimate& own);
+  /// Times the layers of the run's networks. Returns how many timings are new.
+  Index tune();
+
+ private:
+  JobPlanner planner();
+  Estimate estimate_with(const Resources& resources);
+
+  Image image_;
+  Resources resources_;
+  TemporaryFolder folder_;
+  std::filesystem::path path_;
+  SaveOptions options_;
+  std::optional<PendingOutput> output_;
+};
+
+}  // namespace tilewise

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "cost/estimate.hpp"
+
+namespace tilewise {
+
+/// A job's plan, and what it is predicted to take.
+struct Estimate {
+  PlanReport plan;
+  double seconds = 0;
+  std::array<double, kStageNames.size()> stage_seconds{};  ///< As if the stages ran serially.
+  Index peak_bytes = 0;
+  Index memory = 0;  ///< The budget.
+  Index min_memory = 0;
+  Index output_bytes = 0;  ///< Before compression.
+  int threads = 0;
+  std::vector<std::string> warnings;
+
+  double gemm_share() const { return plan.gemm_seconds / (seconds + plan.overlap_seconds); }
+};
+
+/// The object of `tilewise plan --json`.
+std::string json_of(const Estimate& estimate);
+
+}  // namespace tilewise

@@ -1,0 +1,1 @@
+tilewise_layer(array USES cost memory)

@@ -1,0 +1,37 @@
+#include "array/array.hpp"
+
+#include <atomic>
+
+namespace tilewise {
+namespace {
+
+class Redescribed final : public Array {
+ public:
+  Redescribed(ArrayPtr source, ArrayInfo info)
+      : Array(std::move(info)), source_(std::move(source)) {}
+
+  AccessOrder order() const override { return source_->order(); }
+  std::optional<Extent> tile() const override { return source_->tile(); }
+  ArrayPtr with_channels(std::span<const int> channels, const ArrayInfo& info) const override {
+    return source_->with_channels(channels, info);
+  }
+  std::unique_ptr<Reader> open(Job& job, const Access& access) const override {
+    return source_->open(job, access);
+  }
+
+ private:
+  ArrayPtr source_;
+};
+
+}  // namespace
+
+Array::Array(ArrayInfo info) : info_(std::move(info)) {
+  static std::atomic<Index> made = 0;
+  id_ = made++;
+}
+
+ArrayPtr with_info(ArrayPtr array, ArrayInfo info) {
+  return std::make_shared<Redescribed>(std::move(array), std::move(info));
+}
+
+}  // namespace tilewise

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "array/array.hpp"
+
+namespace tilewise {
+
+/// Says which dimension of a stored array is which axis.
+class Axes {
+ public:
+  /// `letters` has y, x, and perhaps z, c and t. A dimension of length 1 may also be b or n, and is
+  /// dropped. A list, such as one of labels, is just x. With no letters, they are guessed. Messages
+  /// call the array `subject`.
+  Axes(std::string letters, std::span<const Index> shape, std::string_view subject);
+
+  /// Whether the letters that a file states are valid for this shape.
+  static bool are_valid(std::string_view letters, std::span<const Index> shape);
+
+  /// The plausible letters for a shape that has none, the usual ones first.
+  static std::vector<std::string> choices_for(std::span<const Index> shape);
+
+  const std::string& letters() const { return letters_; }
+  Index time_points() const { return of('t', shape_, 1); }
+  /// Describes one time point. Fails if the shape is past the limits.
+  ArrayInfo describe(DType dtype) const;
+  /// Maps pixels along these axes to the same pixels along the axes that the file itself states,
+  /// `own`.
+  Affine onto(std::string_view own) const;
+
+  /// Returns the entry of `values`, which has one for each dimension, that belongs to an axis.
+  Index of(char axis, std::span<const Index> values, Index absent) const;
+
+ private:
+  bool is_guess_;
+  std::string letters_;
+  std::span<const Index> shape_;
+  std::string_view subject_;
+};
+
+}  // namespace tilewise

@@ -1,0 +1,217 @@
+// A task is a block of outputs that fits in the cache with its inputs. It is cut into runs of
+// pixels that have the same taps inside the image, so padding, joined inputs and strides need no
+// copy.
+
+#include "backend/cpu/conv/direct_convolution.hpp"
+
+#include "backend/cpu/conv/panels.hpp"
+#include "backend/cpu/conv/phases.hpp"
+#include "backend/cpu/cost_model.hpp"
+#include "backend/cpu/partition.hpp"
+
+namespace tilewise::cpu {
+namespace {
+
+using namespace direct;
+
+constexpr Index kFloat = sizeof(float);
+constexpr Index kTaskBytes = 128 * kKiB;
+constexpr Index kTaskRows = 4;
+// Each weight that a task fetches is used at least this often.
+constexpr Index kFewestTaskPixels = 2 * kPixelAlignment;
+
+// The part of a view that a phase makes, addressed by the phase's positions.
+View phase_view(const View& view, const Phase& phase, const Box& positions) {
+  Point first{};
+  View part = view;
+  for (const int a : kAxes) {
+    first[a] = phase[a].offset + positions[a].begin * phase[a].period;
+    part.stride[a] *= phase[a].period;
+  }
+  part.data = view.at(first[kZ], first[kY], first[kX]);
+  part.box = positions;
+  return part;
+}
+
+// The taps of one position that fall on the input.
+Interval taps_inside(const AxisPhase& phase, Index position, Interval input) {
+  const Index start = phase.window.covered_by({position, position + 1}).begin;
+  return intersect(Interval{ceil_div(input.begin - start, phase.window.dilation),
+                            ceil_div(input.end - start, phase.window.dilation)},
+                   {0, std::ssize(phase.taps)});
+}
+
+// The positions from the first of these on that have its taps.
+Interval alike(const AxisPhase& phase, Interval positions, Interval input) {
+  const Interval taps = taps_inside(phase, positions.begin, input);
+  const SlidingWindow& window = phase.window;
+  Index end = positions.begin + 1;
+  if (taps.size() == window.kernel)
+    end = floor_div(input.end + window.pad_begin - window.span(), window.stride) + 1;
+  while (end < positions.end && taps_inside(phase, end, input) == taps) ++end;
+  return {positions.begin, std::min(end, positions.end)};
+}
+
+class DirectKernel final : public Kernel {
+ public:
+  DirectKernel(Job& job, const Convolution& op)
+      : job_(job),
+        op_(op),
+        panels_(op),
+        phases_(phases_of(op)),
+        weights_(panels_.prepare(job, op)),
+        lists_(job.threads()) {}
+
+  void run(std::span<const View> inputs, const View& output, std::byte* /*workspace*/) override {
+    const Grid blocks(output.box, task_extent(output), output.box.origin());
+    const Index tasks = output.batch * blocks.size();
+    // Where pixels are few, threads divide the channels too.
+    const Index panels = std::ssize(panels_.list);
+    const Index cuts = std::min(panels, ceil_div(job_.loop_threads(), tasks));
+    parallel_for_affine(
+        job_, output.batch * static_cast<int>(cuts), blocks,
+        [&](int i, const Box& box, int worker) {
+          const Index cut = i / output.batch;
+          const Index first = panels * cut / cuts;
+          const int sample = i % output.batch;
+          run_task(inputs, sample, output.sample(sample).crop(box),
+                   std::span(panels_.list).subspan(first, panels * (cut + 1) / cuts - first),
+                   lists_[worker]);
+        });
+  }
+
+ private:
+  struct alignas(64) Lists {
+    std::vector<Segment> segments;
+    std::vector<PixelRun> runs;
+  };
+
+  Extent task_extent(const View& output) const {
+    const Phase& phase = phases_.front();
+    const Index stride = phase[kY].window.stride * phase[kX].window.stride;
+    const Index pixel_bytes = (op_.in_channels() * stride + op_.out_channels) * kFloat;
+    const Index pixels = std::max(kTaskBytes / pixel_bytes, kFewestTaskPixels);
+    // Rows share their inputs only if the kernel is tall.
+    const Index rows = phase[kY].window.kernel > 1 ? std::min(kTaskRows, output.box[kY].size()) : 1;
+    const Index width = ceil_div(output.width(), phase[kX].period);
+    Index across = ceil_div(width, round_up(ceil_div(pixels, rows), kPixelAlignment));
+    if (width >= job_.loop_threads() * kFewestTaskPixels)
+      across = round_up(across, job_.loop_threads());
+    const Index columns = std::min(round_up(ceil_div(width, across), kPixelAlignment), width);
+    return {1, std::max(rows, pixels / columns) * phase[kY].period, columns * phase[kX].period};
+  }
+
+  void run_task(std::span<const View> inputs, int sample, const View& output,
+                std::span<const Panel> panels, Lists& lists) const {
+    lists.segments.clear();
+    lists.runs.clear();
+    Index first_tap = 0;
+    for (const Phase& phase : phases_) {
+      list_runs(phase, first_tap, inputs, sample, output, lists);
+      first_tap +=
+          std::ssize(phase[kZ].taps) * std::ssize(phase[kY].taps) * std::ssize(phase[kX].taps);
+    }
+    const Batch batch = {op_, lists.segments, lists.runs, panels};
+    (panels_.depthwise ? multiply_depthwise : multiply_dense)(batch);
+    activate_runs(batch);
+  }
+
+  void list_runs(const Phase& phase, Index first_tap, std::span<const View> inputs, int sample,
+                 const View& output, Lists& lists) const {
+    Box positions;
+    for (const int a : kAxes) positions[a] = phase[a].positions_in(output.box[a]);
+    if (positions.empty()) return;
+    const View out = phase_view(output, phase, positions);
+    const View residual =
+        op_.residual ? phase_view(inputs.back().sample(sample), phase, positions) : View{};
+    for (Interval left = positions[kX]; !left.empty();) {
+      const Interval columns = alike(phase[kX], left, inputs.front().box[kX]);
+      left.begin = columns.end;
+      for_each_row(positions, [&](Index z, Index y) {
+        const Index begin = std::ssize(lists.segments);
+        list_segments(phase, first_tap, inputs, sample, {z, y, columns.begin}, lists.segments);
+        lists.runs.push_back({{begin, std::ssize(lists.segments)},
+                              columns.size(),
+                              out.at<float>(z, y, columns.begin),
+                              out.stride[kX] / kFloat,
+                              op_.residual ? residual.at<float>(z, y, columns.begin) : nullptr,
+                              residual.stride[kX] / kFloat});
+      });
+    }
+  }
+
+  void list_segments(const Phase& phase, Index first_tap, std::span<const View> inputs, int sample,
+                     const Point& position, std::vector<Segment>& segments) const {
+    Box taps;
+    for (const int a : kAxes) taps[a] = taps_inside(phase[a], position[a], inputs.front().box[a]);
+    const auto under = [&](int a, Index tap) {
+      return phase[a].window.input_index(position[a], tap);
+    };
+    const SlidingWindow& across = phase[kX].window;
+    for_each_row(taps, [&](Index z, Index y) {
+      const Index tap = (z * phase[kY].window.kernel + y) * across.kernel + taps[kX].begin;
+      Index first = (first_tap + tap) * panels_.ins;
+      for (const View& input : inputs.first(op_.input_channels.size())) {
+        const Index step = input.stride[kX] / kFloat;
+        Segment segment = {input.at<float>(under(kZ, z), under(kY, y), under(kX, taps[kX].begin)) +
+                               sample * input.batch_stride / kFloat,
+                           step * across.stride,
+                           step * across.dilation,
+                           taps[kX].size(),
+                           input.channels / op_.groups,
+                           first};
+        first += segment.depth;
+        // Taps that touch are one long tap.
+        if (segment.tap_step == panels_.ins && segment.depth == panels_.ins)
+          segment.depth *= std::exchange(segment.taps, 1);
+        segments.push_back(segment);
+      }
+    });
+  }
+
+  Job& job_;
+  const Convolution& op_;
+  Panels panels_;
+  std::vector<Phase> phases_;
+  Buffer weights_;
+  std::vector<Lists> lists_;  // By worker.
+};
+
+}  // namespace
+
+AlgorithmInfo direct_algorithm(const Layer& layer, int threads) {
+  // Loads, not multiplications, limit a panel of one vector.
+  constexpr double kLanewiseSlowdown = 2;
+  constexpr double kOneVectorSlowdown = 1.6;
+  // A line's odd pixels, and those on its padding, go in blocks too small to fill the processor.
+  constexpr double kPixelsPerLine = 1;
+  constexpr double kPixelsPerPad = 1.5;
+  constexpr double kSecondsPerLine = 1e-7;
+
+  const auto& op = std::get<Convolution>(layer.op);
+  const Panels panels(op);
+  double slowdown = panels.vectors == op.groups ? kOneVectorSlowdown : 1;
+  if (panels.depthwise) slowdown = kLanewiseSlowdown;
+  const double products =
+      seconds_to_multiply(static_cast<double>(panels.weight_floats()), panels.cpu.lanes) /
+      static_cast<double>(phases_of(op).size()) * slowdown;
+  double pixel = overlapped(products, (layer.values_read + op.out_channels) * kFloat);
+  const double weights = seconds_to_move(panels.weight_bytes());
+  if (panels.weight_bytes() > kCachedWeightBytes)
+    pixel += weights /
+             static_cast<double>(std::min(kFewestTaskPixels, layer.extent[kY] * layer.extent[kX]));
+  const auto pads = static_cast<double>(op.window[kX].pad_begin + op.window[kX].pad_end);
+  return {.algorithm = panels.depthwise ? "depthwise" : "direct",
+          .prepared_bytes = panels.weight_bytes(),
+          .seconds_per_call = kSecondsPerCall + weights / threads,
+          .seconds_per_line =
+              (kSecondsPerLine + products * (kPixelsPerLine + pads * kPixelsPerPad)) / threads,
+          .seconds_per_tile = pixel / threads,
+          .gemm_share = panels.depthwise ? 0 : products / pixel};
+}
+
+std::unique_ptr<Kernel> prepare_direct(Job& job, const Convolution& op) {
+  return std::make_unique<DirectKernel>(job, op);
+}
+
+}  // namespace tilewise::cpu

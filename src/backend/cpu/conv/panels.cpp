@@ -1,0 +1,98 @@
+#include "backend/cpu/conv/panels.hpp"
+
+#include "backend/cpu/conv/phases.hpp"
+#include "backend/cpu/layers/row_kernels.hpp"
+#include "backend/cpu/prefault.hpp"
+
+namespace tilewise::cpu {
+namespace {
+
+// Each block of pixels reads a whole panel, which must stay in the second-level cache.
+constexpr Index kPanelFloats = Index{160} * 1024;
+
+std::vector<Index> taps_by_phase(const Convolution& op) {
+  const Extent kernel = op.kernel();
+  std::vector<Index> taps;
+  for (const Phase& phase : phases_of(op)) {
+    for (const Index z : phase[kZ].taps) {
+      for (const Index y : phase[kY].taps) {
+        for (const Index x : phase[kX].taps) taps.push_back((z * kernel[kY] + y) * kernel[kX] + x);
+      }
+    }
+  }
+  return taps;
+}
+
+}  // namespace
+
+Panels::Panels(const Convolution& op, Precision precision)
+    : paired(precision == Precision::bf16),
+      ins(op.in_channels() / op.groups),
+      rows(ceil_div(volume(op.kernel()) * ins, paired ? 2 : 1)) {
+  const Index outs = op.out_channels / op.groups;
+  const Index groups_in_vector = cpu.lanes / std::max(ins, outs);
+  depthwise = op.groups > 1 && groups_in_vector > 1;
+  const Index together = depthwise ? groups_in_vector : 1;
+  const Index widest = std::clamp<Index>(kPanelFloats / (rows * cpu.lanes), 2, cpu.panel_vectors);
+  for (Index group = 0; group < op.groups; group += together) {
+    const Interval all = {group * outs, std::min<Index>(group + together, op.groups) * outs};
+    const Index total = ceil_div(all.size(), cpu.lanes);
+    const Index count = ceil_div(total, widest);
+    // The wider panels come first.
+    const auto cut = [&](Index i) {
+      return all.begin + (total / count * i + std::min(total % count, i)) * cpu.lanes;
+    };
+    for (Index i = 0; i < count; ++i)
+      list.push_back({intersect({cut(i), cut(i + 1)}, all), group * ins});
+    vectors += total;
+  }
+}
+
+Buffer Panels::prepare(Job& job, const Convolution& op) {
+  const auto width_of = [&](const direct::Panel& panel) {
+    return round_up(panel.outs.size(), cpu.lanes);
+  };
+  Buffer weights = allocate_prefaulted(job, weight_bytes());
+  std::vector<float*> starts = {weights.as<float>()};
+  for (direct::Panel& panel : list) {
+    panel.weights = starts.back();
+    starts.push_back(starts.back() + rows * width_of(panel));
+  }
+  const std::vector<Index> taps = taps_by_phase(op);
+  const Index in_step = op.filter_offset(0, 1);
+  job.parallel_for(std::ssize(list), [&](Index i, int) {
+    const Interval outs = list[i].outs;
+    const Index width = width_of(list[i]);
+    if (paired || outs.size() < width) std::fill(starts[i], starts[i + 1], 0.0F);
+    std::vector<const float*> filters;
+    for (Index out = outs.begin; out < outs.end; ++out) filters.push_back(op.filter(out, 0));
+    const float* scale = &op.scale[outs.begin];
+    for (Index in = 0; in < ins; ++in) {
+      for (Index t = 0, row = in; t < std::ssize(taps); ++t, row += ins) {
+        const Index at = in * in_step + taps[t];
+        float* to = starts[i] + (paired ? row / 2 : row) * width;
+        if (!paired) {
+          for (Index c = 0; c < outs.size(); ++c) to[c] = filters[c][at] * scale[c];
+          continue;
+        }
+        for (Index c = 0; c < outs.size(); ++c) {
+          const float weight = filters[c][at] * scale[c];
+          direct::to_bfloat16(&weight, 1,
+                              reinterpret_cast<std::byte*>(to + c) + row % 2 * direct::kHalfBytes);
+        }
+      }
+    }
+  });
+  return weights;
+}
+
+void activate_runs(const direct::Batch& batch) {
+  if (!has_unfused_activation(batch.op)) return;
+  const Interval outs = {batch.panels.front().outs.begin, batch.panels.back().outs.end};
+  for (const direct::PixelRun& run : batch.runs) {
+    const Row row = {run.out + outs.begin, run.out_step, run.pixels, outs.size()};
+    apply(*batch.op.activation, row, row);
+  }
+}
+
+}  // namespace tilewise::cpu

@@ -1,0 +1,357 @@
+#include "backend/cpu/conv/winograd.hpp"
+
+#include <cmath>
+#include <cstring>
+#include <utility>
+
+#include "backend/cpu/conv/winograd_fallback.hpp"
+#include "backend/cpu/conv/winograd_microkernels.hpp"
+#include "backend/cpu/cost_model.hpp"
+#include "backend/cpu/layers/row_kernels.hpp"
+#include "backend/cpu/partition.hpp"
+#include "backend/cpu/prefault.hpp"
+#include "base/error.hpp"
+#include "base/grid.hpp"
+#include "pipeline/job.hpp"
+
+namespace tilewise::cpu {
+namespace {
+
+using namespace winograd;
+
+constexpr Index kFloat = sizeof(float);
+constexpr int kFewestChannels = 8;  // Below this the transforms cost more than they save.
+
+// Each thread takes blocks of its own through all three stages, in its own cache, as long as the
+// weights are small enough to read again for each such block. Otherwise the threads share one large
+// block and divide its points, so that each weight is read by one thread, once.
+constexpr Index kPrivateWeightBytes = 8 * kMiB;
+constexpr Index kPrivateBlockBytes = 200 * kKiB;
+// All are whole groups of tiles, on every instruction set.
+constexpr Index kPrivateTilesLeast = 24;
+constexpr Index kPrivateTilesMost = 48;
+constexpr Index kSharedTiles = 72;
+// Keeps the points of a tile from falling into one set of the cache.
+constexpr Index kPointSkew = 16;
+
+struct Variant {
+  Algorithm name;
+  Transform scheme;
+  Interval kernels;
+  bool staged = false;  // The shared block is the whole call.
+};
+constexpr Variant kVariants[] = {{"winograd-2", Transform::f2x3, {3, 4}},
+                                 {"winograd-4", Transform::f4x3, {3, 4}},
+                                 {"winograd-4-staged", Transform::f4x3, {3, 4}, true},
+                                 {"winograd-6", Transform::f6x3, {3, 4}},
+                                 {"winograd-4x5", Transform::f4x5, {5, 6}},
+                                 {"winograd-4x5-staged", Transform::f4x5, {5, 6}, true},
+                                 {"fft", Transform::fourier, kFourierKernels}};
+
+// The sizes that follow from a convolution.
+struct Shape {
+  Shape(const Convolution& op, const Variant& variant)
+      : tiling(variant.scheme, op.window[kX].kernel),
+        panels(ceil_div(op.out_channels, cpu.panel())),
+        staged(variant.staged) {
+    for (const int channels : op.input_channels) in_vectors += ceil_div(channels, cpu.lanes);
+    in_vectors *= op.window[kZ].kernel;
+    shared = staged || weight_bytes() > kPrivateWeightBytes;
+    const Index fitting = kPrivateBlockBytes / tile_bytes() / cpu.group_tiles * cpu.group_tiles;
+    block_tiles =
+        shared ? kSharedTiles : std::clamp(fitting, kPrivateTilesLeast, kPrivateTilesMost);
+  }
+
+  Index points() const { return tiling.plane_points(); }
+  Index in_floats() const { return in_vectors * cpu.lanes; }
+  Index out_floats() const { return panels * cpu.panel(); }
+  Index weight_bytes() const { return points() * in_floats() * out_floats() * kFloat; }
+  Index moved_floats() const { return points() * (in_floats() + out_floats()); }
+  Index tile_bytes() const {
+    return (shared ? moved_floats() : (points() + 1) * std::max(in_floats(), out_floats())) *
+           kFloat;
+  }
+  Index bytes_for(Index tiles) const {
+    return tiles * tile_bytes() + points() * 2 * kPointSkew * kFloat;
+  }
+
+  Block block_at(std::byte* space, Index tiles) const {
+    const Index slots = round_up(tiles, cpu.group_tiles);
+    const auto stride = [&](Index floats) { return slots * floats + kPointSkew; };
+    auto* first = reinterpret_cast<float*>(space);
+    Block block = {.tiling = tiling, .in_vectors = in_vectors, .panels = panels, .tiles = tiles};
+    if (shared) {
+      block.transformed = {first, stride(in_floats())};
+      block.products = {block.transformed[points()], stride(out_floats())};
+    } else {
+      // One thread takes the points in order, so each one's products can replace the inputs of the
+      // point before, which are still in its first-level cache.
+      block.products = {first, stride(std::max(in_floats(), out_floats()))};
+      block.transformed = {block.products[1], block.products.stride};
+    }
+    return block;
+  }
+
+  RegisterBlocking cpu = register_blocking();
+  Tiling tiling;
+  Index in_vectors = 0;
+  Index panels;
+  bool staged;
+  bool shared;
+  Index block_tiles;
+};
+
+// Takes a panel's filters for one input to the points. Values go [tap or point][output].
+class FilterTransform {
+ public:
+  FilterTransform(const Tiling& tiling, Index width)
+      : tiling_(tiling),
+        width_(width),
+        matrix_(tiling.filter_matrix()),
+        taps_(tiling.kernel * tiling.kernel * width),
+        half_(tiling.points * tiling.kernel * width),
+        points_(tiling.points * width) {}
+
+  void set(Index output, const float* filter, double scale) {
+    for (Index t = 0; t < tiling_.kernel * tiling_.kernel; ++t)
+      taps_[t * width_ + output] = filter[t] * scale;
+  }
+
+  void write(float* to, Index point_stride) {
+    const Index line = tiling_.kernel * width_;
+    along_axis(taps_.data(), line, half_);
+    for (Index y = 0; y < tiling_.points; ++y) {
+      along_axis(&half_[y * line], width_, points_);
+      for (Index x = 0; x < tiling_.points; ++x, to += point_stride)
+        std::transform(&points_[x * width_], &points_[x * width_] + width_, to,
+                       [](double value) { return static_cast<float>(value); });
+    }
+  }
+
+ private:
+  void along_axis(const double* from, Index count, std::vector<double>& to) const {
+    constexpr Index kRun = 8;  // Divides every panel, and stays in registers.
+    for (Index p = 0; p < tiling_.points; ++p) {
+      for (Index first = 0; first < count; first += kRun) {
+        std::array<double, kRun> sums{};
+        for (Index t = 0; t < tiling_.kernel; ++t) {
+          const double factor = matrix_[p * tiling_.kernel + t];
+          if (factor == 0) continue;
+#pragma GCC unroll kRun
+          for (Index i = 0; i < kRun; ++i) sums[i] += factor * from[t * count + first + i];
+        }
+        std::ranges::copy(sums, &to[p * count + first]);
+      }
+    }
+  }
+
+  const Tiling& tiling_;
+  Index width_;
+  std::vector<double> matrix_;
+  std::vector<double> taps_;
+  std::vector<double> half_;
+  std::vector<double> points_;
+};
+
+// All that the prepared weights depend on.
+CacheKey label_of(const Convolution& op, const Variant& variant) {
+  const auto scales = std::as_bytes(std::span(op.scale));
+  return {op.weights.identity(),
+          text("{} {} {} {} ", static_cast<int>(variant.scheme), op.window[kZ].kernel,
+               op.window[kX].kernel, join(op.input_channels, ","))
+              .append(reinterpret_cast<const char*>(scales.data()), scales.size())};
+}
+
+class WinogradKernel final : public Kernel {
+ public:
+  WinogradKernel(Job& job, const Convolution& op, const Variant& variant)
+      : job_(job),
+        op_(op),
+        shape_(op, variant),
+        tile_{1, shape_.tiling.tile, shape_.tiling.tile},
+        limit_(RangeLimit::of(variant.scheme, op.bias)),
+        weights_(job.budget().allocate_cached(shape_.weight_bytes(), label_of(op, variant),
+                                              std::bind_front(&WinogradKernel::prepare, this))) {}
+
+  void run(std::span<const View> inputs, const View& output, std::byte* workspace) override {
+    const Call call = {inputs.first(op_.input_channels.size()),
+                       op_.residual ? &inputs.back() : nullptr, output,
+                       Grid(output.box, tile_, output.box.origin())};
+    const Index tiles = output.batch * call.grid.size();
+    const Index group = shape_.cpu.group_tiles;
+    const Index groups = ceil_div(tiles, group);
+    Index blocks = shape_.staged ? 1 : ceil_div(tiles, shape_.block_tiles);
+    if (!shape_.shared) blocks = std::min(round_up(blocks, job_.loop_threads()), groups);
+    const auto tiles_of = [&](Index i) {
+      return Interval{groups * i / blocks * group,
+                      std::min(groups * (i + 1) / blocks * group, tiles)};
+    };
+    if (shape_.shared) {
+      for (Index i = 0; i < blocks; ++i) run_shared(call, tiles_of(i), workspace);
+    } else {
+      parallel_for_affine(job_, blocks, [&](Index i, int worker) {
+        run_private(call, tiles_of(i), workspace + worker * shape_.bytes_for(shape_.block_tiles));
+      });
+    }
+  }
+
+ private:
+  struct Call {
+    std::span<const View> inputs;
+    const View* residual;
+    const View& output;
+    Grid grid;
+
+    std::vector<Tile> tiles(Interval numbers) const {
+      std::vector<Tile> list;
+      list.reserve(numbers.size());
+      for (Index i = numbers.begin; i < numbers.end; ++i) {
+        list.push_back({i - numbers.begin, static_cast<int>(i / grid.size()),
+                        grid.cell(grid.row_major(i % grid.size())).origin()});
+      }
+      return list;
+    }
+  };
+
+  Index plane_taps() const { return shape_.tiling.kernel * shape_.tiling.kernel; }
+
+  void prepare(const Buffer& weights) const {
+    prefault(job_, weights);
+    job_.parallel_for(shape_.panels,
+                      [&](Index panel, int) { prepare_panel(panel, weights.as<float>()); });
+  }
+
+  void prepare_panel(Index panel, float* weights) const {
+    const Index width = shape_.cpu.panel();
+    const Index outputs = std::min(width, op_.out_channels - panel * width);
+    const Index point_stride = shape_.in_floats() * shape_.out_floats();
+    float* to = weights + panel * shape_.in_floats() * width;
+    FilterTransform filters(shape_.tiling, width);
+    const auto prepare_input = [&](Index plane, Index first, int channels) {
+      for (Index c = 0; c < round_up(channels, shape_.cpu.lanes); ++c, to += width) {
+        for (Index p = 0; p < shape_.points() && c >= channels; ++p)
+          std::fill_n(to + p * point_stride, width, 0.0F);
+        if (c >= channels) continue;
+        for (Index out = panel * width, i = 0; i < outputs; ++i, ++out)
+          filters.set(i, op_.filter(out, first + c) + plane * plane_taps(), op_.scale[out]);
+        filters.write(to, point_stride);
+      }
+    };
+    for (Index plane = 0; plane < op_.window[kZ].kernel; ++plane) {
+      Index first = 0;
+      for (const int channels : op_.input_channels)
+        prepare_input(plane, std::exchange(first, first + channels), channels);
+    }
+  }
+
+  void run_private(const Call& call, Interval numbers, std::byte* space) const {
+    const Block block = shape_.block_at(space, numbers.size());
+    const std::vector<Tile> tiles = call.tiles(numbers);
+    transform_inputs(op_, call.inputs, tiles, block);
+    for (Index point = 0; point < shape_.points(); ++point) {
+      multiply(block, weights_.as<float>(), point, {0, block.panels});
+    }
+    write_tiles(call, block, tiles);
+  }
+
+  void run_shared(const Call& call, Interval numbers, std::byte* space) const {
+    const Block block = shape_.block_at(space, numbers.size());
+    const std::vector<Tile> tiles = call.tiles(numbers);
+    const Index shares = std::min<Index>(block.tiles, Index{2} * job_.loop_threads());
+    const auto share = [&](Index i) {
+      const Index begin = block.tiles * i / shares;
+      return std::span(tiles).subspan(begin, block.tiles * (i + 1) / shares - begin);
+    };
+    job_.parallel_for(shares,
+                      [&](Index i, int) { transform_inputs(op_, call.inputs, share(i), block); });
+    const Index cuts =
+        std::min(block.panels, ceil_div(Index{4} * job_.loop_threads(), shape_.points()));
+    job_.parallel_for(shape_.points() * cuts, [&](Index i, int) {
+      multiply(block, weights_.as<float>(), i / cuts,
+               {block.panels * (i % cuts) / cuts, block.panels * (i % cuts + 1) / cuts});
+    });
+    job_.parallel_for(shares, [&](Index i, int) { write_tiles(call, block, share(i)); });
+  }
+
+  void write_tiles(const Call& call, const Block& block, std::span<const Tile> tiles) const {
+    for (const Tile& tile : tiles) {
+      const Box box = intersect(Box::at(tile.origin, tile_), call.output.box);
+      const float peak = transform_output(op_, block, tile, call.residual, call.output);
+      const float least = std::isfinite(peak) ? peak * limit_.share : peak;
+      if (least > limit_.floor)
+        convolve_below(least, {op_, call.inputs, call.residual, call.output, tile.sample}, box);
+      if (!has_unfused_activation(op_)) continue;
+      for_each_row(box, [&](Index z, Index y) {
+        const Row row = Row::of(call.output.sample(tile.sample), z, y, box[kX]);
+        apply(*op_.activation, row, row);
+      });
+    }
+  }
+
+  Job& job_;
+  const Convolution& op_;
+  Shape shape_;
+  Extent tile_;
+  RangeLimit limit_;
+  Buffer weights_;
+};
+
+bool suits(const Convolution& op, const Variant& variant) {
+  const auto plain = [&](const SlidingWindow& window) {
+    return window.kernel == op.window[kX].kernel && window.stride == 1 && window.dilation == 1;
+  };
+  return !op.transposed && op.groups == 1 && plain(op.window[kY]) && plain(op.window[kX]) &&
+         variant.kernels.contains(op.window[kX].kernel) && op.in_channels() >= kFewestChannels &&
+         op.out_channels >= kFewestChannels;
+}
+
+AlgorithmInfo method_of(const Convolution& op, const Variant& variant, int threads) {
+  // The transforms of one value at one point, as a number of multiplications.
+  constexpr double kTransformCost = 14;
+  constexpr int kSharedStages = 3;
+  constexpr Index kSecondLevelBytes = 800 * kKiB;  // What a block can expect of that cache.
+
+  const Shape shape(op, variant);
+  const Index lanes = shape.cpu.lanes;
+  const double products =
+      seconds_to_multiply(static_cast<double>(shape.weight_bytes()) / kFloat, lanes);
+  const double weights = seconds_to_move(shape.weight_bytes());
+  const Index block_bytes = shape.bytes_for(shape.block_tiles);
+  double tile = products + seconds_to_multiply(
+                               kTransformCost * static_cast<double>(shape.moved_floats()), lanes);
+  if (shape.shared || block_bytes > kSecondLevelBytes) tile += seconds_to_move(shape.tile_bytes());
+  if (!shape.staged)
+    tile += weights / static_cast<double>(4 * shape.block_tiles);  // Mostly prefetched.
+  // Threads wait for each other's last group of tiles.
+  const double idle = shape.shared
+                          ? weights / threads
+                          : weights + tile * static_cast<double>(shape.cpu.group_tiles) / 2;
+  return {.algorithm = variant.name,
+          .tile = {1, shape.tiling.tile, shape.tiling.tile},
+          .prepared_bytes = shape.weight_bytes(),
+          .workspace_per_call = shape.staged ? shape.bytes_for(shape.cpu.group_tiles - 1)
+                                             : block_bytes * (shape.shared ? 1 : threads),
+          .workspace_per_tile = shape.staged ? shape.tile_bytes() : 0,
+          .seconds_per_call = (shape.shared ? kSharedStages : 1) * kSecondsPerCall + idle,
+          .seconds_per_tile = tile / threads,
+          .gemm_share = products / tile,
+          .is_less_accurate = variant.scheme == Transform::f6x3};
+}
+
+}  // namespace
+
+std::vector<AlgorithmInfo> winograd_algorithms(const Convolution& op, int threads) {
+  std::vector<AlgorithmInfo> methods;
+  for (const Variant& variant : kVariants) {
+    if (suits(op, variant)) methods.push_back(method_of(op, variant, threads));
+  }
+  return methods;
+}
+
+std::unique_ptr<Kernel> prepare_winograd(Job& job, const Convolution& op, Algorithm algorithm) {
+  const auto* variant = std::ranges::find(kVariants, algorithm, &Variant::name);
+  return variant != std::end(kVariants) ? std::make_unique<WinogradKernel>(job, op, *variant)
+                                        : nullptr;
+}
+
+}  // namespace tilewise::cpu

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cmath>
+
+#include "ops/image/warp.hpp"
+
+namespace tilewise::cpu {
+
+/// Prefetches for a warp that goes down its output in narrow columns. That moves diagonally through
+/// the source and across the output's rows, and the hardware prefetcher predicts neither.
+class Prefetcher {
+ public:
+  Prefetcher(const Warp& warp, const View& source, const View& out)
+      : to_source_(bytes_ahead(warp, source)),
+        to_out_(kOutputRows * out.stride[kY]),
+        pixel_bytes_(out.pixel_bytes()),
+        every_(pixel_bytes_ <= 4   ? 8
+               : pixel_bytes_ <= 8 ? 4
+                                   : 2) {}
+
+  /// For row y, whose pixels are read at `offsets` from `source` and written at `out`. A cache line
+  /// serves several pixels, so they take turns.
+  void prefetch(Index y, const std::byte* source, std::span<const int32_t> offsets,
+                const std::byte* out) const {
+    for (Index i = y * 3 & (every_ - 1); i < std::ssize(offsets); i += every_)
+      __builtin_prefetch(source + to_source_ + offsets[i]);
+    for (Index at = 0; at < std::ssize(offsets) * pixel_bytes_ + kCacheLine; at += kCacheLine)
+      __builtin_prefetch(out + to_out_ + at, 1);
+  }
+
+ private:
+  static constexpr double kSourceRows = 14;
+  static constexpr Index kOutputRows = 3;
+  static constexpr Index kCacheLine = 64;
+
+  static Index bytes_ahead(const Warp& warp, const View& source) {
+    constexpr double kFarthest = 1024;
+    Index bytes = 0;
+    for (const int a : kAxes) {
+      const double pixels = kSourceRows * warp.to_source.rows[a][kY];
+      bytes += std::lround(std::clamp(pixels, -kFarthest, kFarthest)) * source.stride[a];
+    }
+    return bytes;
+  }
+
+  Index to_source_;
+  Index to_out_;
+  Index pixel_bytes_;
+  Index every_;
+};
+
+}  // namespace tilewise::cpu

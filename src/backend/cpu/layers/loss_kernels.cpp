@@ -1,0 +1,81 @@
+#include "backend/cpu/layers/loss_kernels.hpp"
+
+#include "backend/common/pixel_loss.hpp"
+#include "backend/cpu/layers/partials.hpp"
+#include "backend/cpu/layers/row_kernels.hpp"
+
+namespace tilewise::cpu {
+namespace {
+
+class TallyKernel final : public Kernel {
+ public:
+  TallyKernel(Job& job, const LossReduce& op, const Layer& layer)
+      : loss_(op.loss), partials_(job, layer) {}
+
+  void reset() override { partials_.fill(0); }
+
+  void run(std::span<const View> inputs, const View& /*output*/,
+           std::byte* /*workspace*/) override {
+    const LossParams loss_params = loss_params_of(loss_, inputs, loss_.class_weights.data());
+    partials_.add(inputs[0], [&](int n, Index z, Index y, Interval columns, double* totals) {
+      const Row scores = Row::of(inputs[0].sample(n), z, y, columns);
+      const Row targets = Row::of(inputs[1].sample(n), z, y, columns);
+      for (Index i = 0; i < columns.size(); ++i)
+        PixelLoss<const float*>(loss_params, scores[i], targets[i]).add_to(totals);
+    });
+  }
+
+  void finish(const View& output) override {
+    for (int n = 0; n < output.batch; ++n) {
+      const std::span totals(partials_.of(n, 0), output.channels);
+      for (Index slice = 1; slice < partials_.slices(); ++slice)
+        std::transform(totals.begin(), totals.end(), partials_.of(n, slice), totals.begin(),
+                       std::plus{});
+      if (loss_.kind == Loss::Kind::dice) set_dice_loss(totals.data(), output.channels);
+      std::ranges::transform(totals, output.sample(n).row<float>(0, 0),
+                             [](double total) { return static_cast<float>(total); });
+    }
+  }
+
+  PartialSums partial_sums() const override { return {partials_.all()}; }
+
+ private:
+  const Loss& loss_;
+  Partials partials_;
+};
+
+class LossGradientKernel final : public Kernel {
+ public:
+  LossGradientKernel(const Job& job, const Loss& loss) : job_(job), loss_(loss) {}
+
+  void run(std::span<const View> inputs, const View& output, std::byte* /*workspace*/) override {
+    const LossParams loss_params = loss_params_of(loss_, inputs, loss_.class_weights.data());
+    for_each_task(job_, output, [&](int n, const Box& box, int) {
+      for_each_row(box, [&](Index z, Index y) {
+        const auto row = [&](const View& view) { return Row::of(view.sample(n), z, y, box[kX]); };
+        const Row scores = row(inputs[0]);
+        const Row targets = row(inputs[1]);
+        const float* tally = inputs.size() > 2 ? row(inputs[2]).data : nullptr;
+        const Row out = row(output);
+        for (Index i = 0; i < out.pixels; ++i)
+          PixelLoss<const float*>(loss_params, scores[i], targets[i]).write_gradient(tally, out[i]);
+      });
+    });
+  }
+
+ private:
+  const Job& job_;
+  const Loss& loss_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> prepare_loss(Job& job, const LossReduce& op, const Layer& layer) {
+  return std::make_unique<TallyKernel>(job, op, layer);
+}
+
+std::unique_ptr<Kernel> prepare_loss(Job& job, const LossGradient& op, const Layer& /*layer*/) {
+  return std::make_unique<LossGradientKernel>(job, op.loss);
+}
+
+}  // namespace tilewise::cpu

@@ -1,0 +1,140 @@
+#include "backend/cpu/layers/pool_kernels.hpp"
+
+#include <cmath>
+
+#include "backend/common/statistics.hpp"
+#include "backend/cpu/layers/partials.hpp"
+#include "backend/cpu/layers/statistic_kernels.hpp"
+
+namespace tilewise::cpu {
+namespace {
+
+using Statistic = GlobalPool::Kind;
+
+void write_statistic(const GlobalPool& op, const double* partials, Index count, Index channels,
+                     Index pixels, float* out) {
+  for (Index c = 0; c < channels; ++c) {
+    const bool repeats = op.kind == Statistic::moments && c % op.group != 0;
+    out[c] = repeats ? out[c - 1] : pooled_statistic(op, partials, count, channels, pixels, c);
+  }
+}
+
+class GlobalPoolKernel final : public Kernel {
+ public:
+  GlobalPoolKernel(Job& job, const GlobalPool& op, const Layer& layer)
+      : op_(op), partials_(job, layer) {}
+
+  void reset() override {
+    partials_.fill(pool_identity(op_));
+    pixels_ = 0;
+  }
+
+  void run(std::span<const View> inputs, const View& /*output*/,
+           std::byte* /*workspace*/) override {
+    pixels_ += inputs[0].box.volume();
+    partials_.add(inputs[0], [&](int n, Index z, Index y, Interval columns, double* totals) {
+      const auto row = [&](size_t i) { return Row::of(inputs[i].sample(n), z, y, columns); };
+      if (op_.kind != Statistic::products) return accumulate(op_.kind, row(0), totals);
+      accumulate_products(row(0), row(1), inputs.size() > 2 ? row(2).data : nullptr, totals);
+    });
+  }
+
+  void finish(const View& output) override {
+    const int together = op_.across_batch ? output.batch : 1;
+    const auto out = [&](int n) { return output.sample(n).row<float>(0, 0); };
+    for (int n = 0; n < output.batch; n += together) {
+      write_statistic(op_, partials_.of(n, 0), together * partials_.slices(), output.channels,
+                      pixels_ * together, out(n));
+      for (int k = 1; k < together; ++k) std::copy_n(out(n), output.channels, out(n + k));
+    }
+  }
+
+  PartialSums partial_sums() const override { return {partials_.all(), pixels_}; }
+
+ private:
+  const GlobalPool& op_;
+  Partials partials_;
+  Index pixels_ = 0;
+};
+
+class PlanePoolKernel final : public Kernel {
+ public:
+  PlanePoolKernel(Job& job, const PlanePool& op, const Layer& layer)
+      : job_(job), op_(op.statistic), partials_(job, layer) {}
+
+  void run(std::span<const View> inputs, const View& output, std::byte* /*workspace*/) override {
+    const Index depth = output.box[kZ].size();
+    job_.parallel_for(output.batch * depth, [&](Index i, int worker) {
+      const auto n = static_cast<int>(i / depth);
+      const Index z = output.box[kZ].begin + i % depth;
+      const Box plane = inputs[0].box.with(kZ, {z, z + 1});
+      const std::span totals(partials_.of(n, worker), output.channels);
+      std::ranges::fill(totals, pool_identity(op_));
+      for_each_row(plane, [&](Index, Index y) {
+        accumulate(op_.kind, Row::of(inputs[0].sample(n), z, y, plane[kX]), totals.data());
+      });
+      write_statistic(op_, totals.data(), 1, output.channels, plane.volume(),
+                      output.sample(n).row<float>(z, 0));
+    });
+  }
+
+ private:
+  const Job& job_;
+  const GlobalPool& op_;
+  Partials partials_;
+};
+
+class PeakKernel final : public Kernel {
+ public:
+  PeakKernel(Job& job, const GlobalArgMax& op, const Layer& layer)
+      : op_(op), half_(layer.channels / 2), partials_(job, layer) {}
+
+  void reset() override { partials_.fill(-HUGE_VAL); }
+
+  void run(std::span<const View> inputs, const View& /*output*/,
+           std::byte* /*workspace*/) override {
+    partials_.add(inputs[0], [&](int n, Index z, Index y, Interval columns, double* best) {
+      const Row row = Row::of(inputs[0].sample(n), z, y, columns);
+      const Index first = op_.flat_index({z, y, columns.begin});
+      for (Index i = 0; i < row.pixels; ++i) {
+        for (Index c = 0; c < half_; ++c)
+          update_argmax(row[i][c], -static_cast<double>(first + i), best[c], best[half_ + c]);
+      }
+    });
+  }
+
+  void finish(const View& output) override {
+    for (int n = 0; n < output.batch; ++n) {
+      float* out = output.sample(n).row<float>(0, 0);
+      for (Index c = 0; c < half_; ++c) {
+        const auto [high, low] = std::div(
+            argmax_index(partials_.of(n, 0), partials_.slices(), half_, c), GlobalArgMax::kBase);
+        out[c] = static_cast<float>(high);
+        out[half_ + c] = static_cast<float>(low);
+      }
+    }
+  }
+
+  PartialSums partial_sums() const override { return {partials_.all()}; }
+
+ private:
+  const GlobalArgMax& op_;
+  Index half_;
+  Partials partials_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> prepare_pool(Job& job, const GlobalPool& op, const Layer& layer) {
+  return std::make_unique<GlobalPoolKernel>(job, op, layer);
+}
+
+std::unique_ptr<Kernel> prepare_pool(Job& job, const PlanePool& op, const Layer& layer) {
+  return std::make_unique<PlanePoolKernel>(job, op, layer);
+}
+
+std::unique_ptr<Kernel> prepare_pool(Job& job, const GlobalArgMax& op, const Layer& layer) {
+  return std::make_unique<PeakKernel>(job, op, layer);
+}
+
+}  // namespace tilewise::cpu

@@ -1,0 +1,27 @@
+#include "backend/cpu/partition.hpp"
+
+namespace tilewise::cpu {
+
+Grid tasks_of(const View& view) {
+  constexpr Index kTaskBytes = 64 * kKiB;
+  constexpr Index kLongestRun = 2048;  // Bounds the tables of a resampling, however wide the strip.
+  const Index pixels = std::clamp<Index>(kTaskBytes / view.pixel_bytes(), 1, kLongestRun);
+  return {view.box, {1, ceil_div(pixels, view.width()), pixels}, view.box.origin()};
+}
+
+void parallel_for_affine(const Job& job, Index count, const LoopBody& body) {
+  struct alignas(64) Stretch {
+    std::atomic<Index> taken = 0;
+  };
+  const Index threads = std::min<Index>(job.loop_threads(), count);
+  std::vector<Stretch> stretches(threads);
+  job.parallel_for(threads, [&](Index, int worker) {
+    for (Index k = 0; k < threads; ++k) {
+      const Index owner = (worker + k) % threads;
+      const Interval all = {count * owner / threads, count * (owner + 1) / threads};
+      for (Index i = 0; (i = all.begin + stretches[owner].taken++) < all.end;) body(i, worker);
+    }
+  });
+}
+
+}  // namespace tilewise::cpu

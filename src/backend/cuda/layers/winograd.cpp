@@ -1,0 +1,149 @@
+#include "backend/cuda/layers/winograd.hpp"
+
+#include "backend/cuda/layers/direct.hpp"
+#include "backend/cuda/layers/gemm.hpp"
+
+namespace tilewise::cuda {
+namespace {
+
+using kernel::kTileSide;
+using kernel::kWinogradTaps;
+
+constexpr Index kPlanePoints = kernel::kPoints * kernel::kPoints;
+constexpr Index kFloatBytes = sizeof(float);
+
+bool suits_winograd(const Layer& layer) {
+  const auto* op = std::get_if<Convolution>(&layer.op);
+  const auto is_plain = [](const SlidingWindow& window) {
+    return window.kernel == kWinogradTaps && window.stride == 1 && window.dilation == 1;
+  };
+  return op != nullptr && layer.precision == Precision::fp32 && !op->transposed &&
+         op->groups == 1 &&
+         op->input_channels.size() <= kernel::WinogradOutputTransform::kMaxInputs &&
+         op->window[kZ].stride == 1 && is_plain(op->window[kY]) && is_plain(op->window[kX]);
+}
+
+// For the tiles of a box. Planes come first, so that the taps along z see the same tiles further
+// on.
+kernel::TransformedTiles points_at(Address data, const Box& box, Interval planes, int samples,
+                                   int channels) {
+  const Box tiles = {
+      {planes, {0, ceil_div(box[kY].size(), kTileSide)}, {0, ceil_div(box[kX].size(), kTileSide)}}};
+  Tensor tensor = Tensor::of(View::dense(as_pointer(data), DType::f32, channels, tiles));
+  tensor.batch_stride = tensor.stride[kZ];
+  tensor.stride[kZ] *= samples;
+  return {tensor, planes.size() * tensor.stride[kZ], box[kY].begin, box[kX].begin};
+}
+
+class WinogradLayer {
+ public:
+  WinogradLayer(Queue& queue, const Layer& layer, Constants& constants)
+      : queue_(&queue),
+        op_(&std::get<Convolution>(layer.op)),
+        limit_(fast_conv::RangeLimit::of(fast_conv::Transform::f4x3, op_->bias)),
+        direct_(queue, layer, FilterLayout::onnx, ComputeType::fp32, constants),
+        filters_(
+            constants.allocate<float>(kPlanePoints * op_->window[kZ].kernel * weights_per_tap())) {
+    if (constants.is_counting()) return;
+    const View all =
+        View::dense(as_pointer(filters_.address), DType::f32, op_->out_channels,
+                    Box::of({op_->window[kZ].kernel, 1, op_->in_channels()}), kPlanePoints);
+    kernel::WinogradFilterTransform body = {direct_.filters(), {}, Tensor::of(all)};
+    std::ranges::copy(fast_conv::Tiling(fast_conv::Transform::f4x3, kWinogradTaps).filter_matrix(),
+                      body.matrix.begin());
+    queue.launch(Domain::of(all), body);
+  }
+
+  void operator()(Inputs inputs, const View& out, Address workspace) const {
+    if (out.box.empty()) return;
+    const Interval samples = {0, out.batch};
+    kernel::TransformedTiles patches = points_at(
+        workspace, out.box, op_->window[kZ].covered_by(out.box[kZ]), out.batch, op_->in_channels());
+    patches.top -= op_->window[kY].pad_begin;
+    patches.left -= op_->window[kX].pad_begin;
+    kernel::WinogradOutputTransform ending = {
+        points_at(workspace + kPlanePoints * patches.point_stride, out.box, out.box[kZ], out.batch,
+                  op_->out_channels),
+        Tensor::of(out), direct_.epilogue(inputs), limit_};
+    Index first = 0;
+    for (const View& input : direct_.concatenated_inputs(inputs)) {
+      queue_->launch({samples, patches.tiles.box, input.channels},
+                     kernel::WinogradInputTransform{Tensor::of(input), first, patches});
+      ending.products[ending.input_count++] = direct_.products({Tensor::of(input)}, first);
+      first += input.channels;
+    }
+    multiply_at_points(patches, ending.in);
+    queue_->launch({samples, ending.in.tiles.box, out.channels}, ending);
+  }
+
+ private:
+  Index weights_per_tap() const { return Index{op_->in_channels()} * op_->out_channels; }
+
+  void multiply_at_points(const kernel::TransformedTiles& patches,
+                          const kernel::TransformedTiles& sums) const {
+    const SlidingWindow& depth = op_->window[kZ];
+    const Index ins = op_->in_channels();
+    const Index outs = op_->out_channels;
+    for (Index tap = 0; tap < depth.kernel; ++tap) {
+      const Address values = patches.tiles.data + tap * depth.dilation * patches.tiles.stride[kZ];
+      multiply(*queue_, {.count = kPlanePoints,
+                         .pixels = sums.point_stride / kFloatBytes / outs,
+                         .ins = ins,
+                         .outs = outs,
+                         .values = {values, ins, patches.point_stride / kFloatBytes},
+                         .weights = {(filters_ + tap * weights_per_tap()).address, outs,
+                                     depth.kernel * weights_per_tap()},
+                         .sums = {sums.tiles.data, outs, sums.point_stride / kFloatBytes},
+                         .accumulates = tap > 0});
+    }
+  }
+
+  Queue* queue_;
+  const Convolution* op_;
+  fast_conv::RangeLimit limit_;
+  DirectLayer direct_;
+  Pointer<float> filters_;
+};
+
+}  // namespace
+
+std::optional<AlgorithmInfo> winograd_algorithm(Queue& queue, const Layer& layer) {
+  constexpr double kShareOfBandwidth = 0.7;
+  constexpr double kShareOfPeak = 0.65;
+  constexpr Index kOutsOfABlock = 32;  // The least that cuBLAS computes at once.
+  constexpr double kSecondsToFill = 2e-5;
+  if (!suits_winograd(layer)) return std::nullopt;
+  load_cublas(queue);
+  Constants constants;
+  const WinogradLayer counted(queue, layer, constants);
+
+  const auto& op = std::get<Convolution>(layer.op);
+  const Index taps = op.window[kZ].kernel;
+  const Index ins = op.in_channels();
+  const Index outs = op.out_channels;
+  const auto seconds_to_move = [&](Index values) {
+    return static_cast<double>(values * kFloatBytes) /
+           (kShareOfBandwidth * queue.gpu().bytes_per_second());
+  };
+  const double transforming =
+      seconds_to_move((kPlanePoints + kTileSide * kTileSide) * (ins + outs));
+  const double multiplying =
+      std::max(seconds_to_move(taps * kPlanePoints * (ins + outs)),
+               static_cast<double>(taps * kPlanePoints * ins * round_up(outs, kOutsOfABlock)) /
+                   (kShareOfPeak * queue.gpu().macs_per_second()));
+  return AlgorithmInfo{
+      .algorithm = kWinograd,
+      .tile = {1, kTileSide, kTileSide},
+      .prepared_bytes = constants.bytes(),
+      .workspace_per_tile = kPlanePoints * (op.window[kZ].span() * ins + outs) * kFloatBytes,
+      .seconds_per_call =
+          static_cast<double>(layer.inputs + taps + 1) * kSecondsPerLaunch + kSecondsToFill,
+      .seconds_per_tile = transforming + multiplying,
+      .gemm_share = multiplying / (transforming + multiplying)};
+}
+
+Launches winograd_launches(Queue& queue, const Layer& layer, Constants& constants) {
+  return {WinogradLayer(queue, layer, constants)};
+}
+
+}  // namespace tilewise::cuda

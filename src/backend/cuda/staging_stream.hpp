@@ -1,0 +1,72 @@
+#pragma once
+
+#include <optional>
+
+#include "backend/cuda/stream.hpp"
+#include "memory/budget.hpp"
+
+namespace tilewise::cuda {
+
+/// One round trip of pixels to a GPU, on the calling thread. It takes a stream, a pinned buffer and
+/// a device buffer from a pool, so the transfers of several threads overlap each other and their
+/// decoding.
+///
+/// Call `put` for all that a kernel needs, launch it, and call `finish`.
+class StagingStream {
+ public:
+  static constexpr Index kBytes = 4 * kMiB;
+  /// The process has at most this many for each GPU, and keeps them. Further threads wait.
+  static constexpr int kMaxStreams = 16;
+
+  /// Returns how much of `kBytes` these bytes, or this view, would take.
+  static Index bytes_for(Index bytes) { return round_up(bytes, kAlignment); }
+  static Index bytes_for(const View& view);
+
+  explicit StagingStream(const Gpu& gpu);
+  StagingStream(const StagingStream&) = delete;
+  ~StagingStream();
+
+  template <class T>
+  Pointer<T> put(std::span<const T> values) {
+    const Index at = take(std::ssize(values) * Index{sizeof(T)});
+    std::ranges::copy(std::as_bytes(values), host(at));
+    unsent_ = hull(unsent_, {at, used_});
+    return {address(at)};
+  }
+  /// Pixels that are on the GPU already stay where they are.
+  Tensor put(const View& pixels);
+  /// Returns the tensor that a kernel should write, for `finish` to fill this view.
+  Tensor target(const View& out);
+  /// Returns a tensor that stays on the GPU.
+  Tensor scratch(DType dtype, int channels, const Box& box);
+
+  template <class Body>
+  void launch(const Domain& domain, const Body& body) {
+    send().launch(domain, body);
+  }
+  /// Copies bytes to another place on the GPU.
+  void upload_to(std::span<const std::byte> bytes, Address to);
+  /// Waits for the work.
+  void finish();
+
+ private:
+  static constexpr Index kAlignment = 256;
+  struct Slot;
+  struct Pool;
+
+  Index take(Index bytes);
+  View take_like(const View& view);
+  std::byte* host(Index at) const;
+  Address address(Index at) const;
+  Tensor mirror_of(const View& pinned) const;
+  const Stream& send();
+
+  Pool& pool_;
+  std::unique_ptr<Slot> slot_;
+  Index used_ = 0;
+  Interval unsent_;
+  std::optional<std::pair<View, View>> download_;  // From the pinned buffer, to the caller's view.
+  bool is_finished_ = false;
+};
+
+}  // namespace tilewise::cuda

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <limits>
+#include <string_view>
+#include <type_traits>
+
+#include "base/host_device.hpp"
+#include "tilewise/options.hpp"
+
+namespace tilewise {
+
+/// NumPy's names, in the order of DType.
+inline constexpr std::string_view kTypeNames[] = {"uint8",   "uint16",  "int16",  "int32",
+                                                  "float32", "int8",    "uint32", "int64",
+                                                  "uint64",  "float16", "float64"};
+
+constexpr std::string_view name_of(DType dtype) { return kTypeNames[static_cast<int>(dtype)]; }
+constexpr bool is_float(DType dtype) { return name_of(dtype).starts_with('f'); }
+
+/// Whether the SIMD and GPU kernels take this type. Other types are computed in float64, on the
+/// host.
+constexpr bool is_kernel_type(DType dtype) { return dtype <= DType::f32; }
+
+/// Calls `visit(T{})` with the C++ type of a kernel type.
+template <class Visit>
+constexpr decltype(auto) with_kernel_type(DType dtype, Visit visit) {
+  switch (dtype) {
+    case DType::u8: return visit(std::uint8_t{});
+    case DType::u16: return visit(std::uint16_t{});
+    case DType::i16: return visit(std::int16_t{});
+    case DType::i32: return visit(std::int32_t{});
+    default: return visit(float{});
+  }
+}
+
+/// Calls `visit(T{})` with the C++ type of any DType.
+template <class Visit>
+constexpr decltype(auto) with_type(DType dtype, Visit visit) {
+  switch (dtype) {
+    case DType::i8: return visit(std::int8_t{});
+    case DType::u32: return visit(std::uint32_t{});
+    case DType::i64: return visit(std::int64_t{});
+    case DType::u64: return visit(std::uint64_t{});
+    case DType::f16: return visit(_Float16{});
+    case DType::f64: return visit(double{});
+    default: return with_kernel_type(dtype, visit);
+  }
+}
+
+constexpr std::int64_t size_of(DType dtype) {
+  return with_type(dtype, [](auto sample) { return std::int64_t{sizeof(sample)}; });
+}
+
+template <class T>
+inline constexpr double kLowest = static_cast<double>(std::numeric_limits<T>::lowest());
+/// For 64-bit integers this is rounded up.
+template <class T>
+inline constexpr double kHighest = static_cast<double>(std::numeric_limits<T>::max());
+template <>
+inline constexpr double kHighest<_Float16> = 65504;
+template <>
+inline constexpr double kLowest<_Float16> = -kHighest<_Float16>;
+
+constexpr double lowest_of(DType dtype) {
+  return with_type(dtype, []<class T>(T) { return kLowest<T>; });
+}
+
+constexpr double highest_of(DType dtype) {
+  return with_type(dtype, []<class T>(T) { return kHighest<T>; });
+}
+
+/// The nearest value of type T.
+template <class T>
+TILEWISE_HOST_DEVICE T saturate(double value) {
+  if constexpr (!std::is_integral_v<T>) {
+    return static_cast<T>(value);
+  } else {
+    if (std::isnan(value)) return 0;
+    if constexpr (sizeof(T) == sizeof(double)) {
+      if (value >= kHighest<T>) return std::numeric_limits<T>::max();
+    }
+    return static_cast<T>(std::clamp(std::floor(value + 0.5), +kLowest<T>, +kHighest<T>));
+  }
+}
+
+/// Whether a type has this value, or for a float one that it rounds to.
+inline bool is_value_of(DType dtype, double value) {
+  if (is_float(dtype)) {
+    return !std::isfinite(value) || with_type(dtype, [&]<class T>(T) {
+      return std::isfinite(static_cast<double>(static_cast<T>(value)));
+    });
+  }
+  return value >= lowest_of(dtype) && value <= highest_of(dtype) && value == std::floor(value);
+}
+
+}  // namespace tilewise

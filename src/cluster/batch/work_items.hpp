@@ -1,0 +1,43 @@
+#pragma once
+
+#include "api/option_table.hpp"
+#include "cluster/batch/name_pattern.hpp"
+#include "distributed/process_group.hpp"
+
+namespace tilewise {
+
+/// One file of a batch.
+struct WorkItem {
+  /// Lists its files: the output, and any preview and outlines.
+  std::vector<std::filesystem::path> results() const;
+
+  std::filesystem::path input;
+  std::filesystem::path output;
+  Settings settings;  ///< With its own names in place of the patterns.
+};
+
+/// All work items of a batch, the same on every rank.
+class WorkItems {
+ public:
+  /// Collective. The root lists the inputs, and fails if two would write one file, or one would
+  /// replace an input.
+  WorkItems(ProcessGroup& group, std::span<const std::string> inputs, const std::string& output,
+            Settings settings);
+
+  Index size() const { return std::ssize(inputs_); }
+  WorkItem operator[](Index i) const;
+  const std::string& input(Index i) const { return inputs_[i]; }
+  /// Returns the size of an input file, as a guess at its work.
+  Index bytes(Index i) const { return bytes_[i]; }
+
+ private:
+  void drop_own_results();
+  void check_names() const;
+
+  NamePattern output_;
+  Settings settings_;
+  std::vector<std::string> inputs_;
+  std::vector<Index> bytes_;
+};
+
+}  // namespace tilewise

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "api/option_table.hpp"
+#include "train/distributed/step_estimate.hpp"
+#include "train/training.hpp"
+
+namespace tilewise {
+
+/// Runs a config file. A model's own defaults stand in for what that leaves out.
+TrainingResult train_from(const std::filesystem::path& path, const TrainingOptions& options,
+                          const Resources& resources);
+
+struct TrainingEstimate {
+  Cluster cluster;
+  std::vector<StepEstimate> grids;    ///< For the ranks that were asked about, from the fastest.
+  std::vector<StepEstimate> scaling;  ///< The fastest for each power of two, if a plot was drawn.
+};
+
+/// Predicts that run for the settings' ranks, grid and cluster, and draws their plot.
+TrainingEstimate estimate_training(const std::filesystem::path& path, const Settings& settings);
+
+}  // namespace tilewise

@@ -1,0 +1,1 @@
+tilewise_layer(distributed USES threads)

@@ -1,0 +1,1 @@
+tilewise_layer(inference USES runtime transform)

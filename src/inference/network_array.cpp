@@ -1,0 +1,267 @@
+#include "inference/network_array.hpp"
+
+#include <set>
+
+#include "base/error.hpp"
+#include "base/grid.hpp"
+#include "graph/autodiff/gradient.hpp"
+#include "graph/batch_as_depth.hpp"
+#include "graph/flip.hpp"
+#include "inference/network_claim.hpp"
+#include "plan/explain.hpp"
+#include "runtime/executor.hpp"
+#include "runtime/tuning.hpp"
+
+namespace tilewise {
+namespace {
+
+constexpr double kRepetitionWorthAWarning = 2;
+// The model's nodes, in the file's form, the graph's and the planner's.
+constexpr Index kBytesPerNode = 8 * kKiB;
+
+// The statistics that earlier runs found: in this process, or before an interruption.
+class Findings {
+ public:
+  GlobalValues recall(const Graph& graph, const ResumeSlot& slot) const {
+    GlobalValues known;
+    {
+      const ProcessLock lock;
+      known = values_;
+    }
+    for (int node = 0; node < std::ssize(graph.nodes); ++node) {
+      if (!graph.reduces(node)) continue;
+      auto noted = slot.part(node).read<float>();
+      if (noted && std::ssize(*noted) == graph.nodes[node].channels)
+        known[node] = std::move(*noted);
+    }
+    return known;
+  }
+
+  void add(int node, const std::vector<float>& values) {
+    const ProcessLock lock;
+    values_.emplace(node, values);
+  }
+
+ private:
+  GlobalValues values_;
+};
+
+class NetworkArray final : public Array {
+ public:
+  NetworkArray(Inference inference, const OutputGeometry& scores, Graph graph)
+      : Array(describe_result(inference, scores)),
+        inference_(std::move(inference)),
+        scores_(scores),
+        graph_(std::move(graph)) {}
+
+  AccessOrder order() const override { return AccessOrder::strips; }
+
+  std::unique_ptr<Reader> open(Job& job, const Access& access) const override {
+    reserve_model(job, *inference_.model, graph_);
+
+    return job.with_resume_slot([&](const ResumeSlot& slot) {
+      return std::make_unique<SweepReader>(*this, job, access, slot);
+    });
+  }
+
+ private:
+  class SweepReader final : public Reader {
+   public:
+    SweepReader(const NetworkArray& array, Job& job, const Access& access, const ResumeSlot& slot)
+        : array_(array),
+          job_(job),
+          notes_(slot),
+          known_(array.findings_.recall(array.graph_, slot)),
+          device_(open_device(job)),
+          inputs_(job, array.inference_),
+          planner_(array.graph_, open_inputs(access), *device_),
+          claim_(
+              job, *device_, planner_.min_memory(),
+              [this] { return memory_of(planner_.plan(kUnlimited)); },
+              array.inference_.model->largest_parameter_bytes()) {
+      const auto describe = [this](PlanReport& plan) {
+        const Schedule& schedule = planner_.plan(claim_.granted());
+        explain(planner_, schedule, 1, plan).rank = array_.inference_.rank();
+        warn_of_repetition(schedule);
+        plan.unused_bytes += claim_.unused_by(schedule);
+        plan.starved_seconds += schedule.seconds - planner_.plan(kUnlimited).seconds;
+      };
+      job.cost_estimator().add({describe, [this] {
+                                  return tune_layers(job_, *device_, planner_,
+                                                     planner_.plan(claim_.granted()),
+                                                     claim_.granted().bytes);
+                                }});
+    }
+
+    void start() override {
+      const Graph& graph = array_.graph_;
+      const Schedule& schedule = planner_.plan(claim_.granted());
+      warn_of_repetition(schedule);
+      const Pass& last = schedule.passes.back();
+      thread_split_ = last.thread_split;
+      for (Index i = 0; i < volume(last.strips); ++i)
+        strips_.push_back(last.boxes(graph, i)[last.leader]);
+      inputs_.start();
+      if (inputs_.is_all_glass()) return;
+
+      Executor::Inputs run = {.known = known_,
+                              .groups = {&job_.group(), &job_.group()},
+                              .mask = inputs_.mask(),
+                              .is_whole_image = true};
+      for (size_t i = 0; i < inputs_.size(); ++i) run.inputs.push_back({&inputs_[i]});
+      run.on_reduced = [this](const Executor& executor, int node) {
+        if (!array_.graph_.reduces(node)) return;
+        const std::vector<float> values = executor.values_of(node);
+        array_.findings_.add(node, values);
+        notes_.part(node).write(values);
+      };
+      for (const auto& [node, values] : known_) notes_.part(node).write(values);
+      executor_.emplace(job_, *device_, graph, schedule).start(std::move(run));
+    }
+
+    std::vector<Box> strips() const override { return strips_; }
+    ThreadSplit thread_split() const override { return thread_split_; }
+
+    void read(const View& out) override {
+      if (array_.inference_.tissue) zero_pixels(out);
+      if (!executor_) return;
+      const int axis = array_.graph_.sweep_axis();
+      if (strip_ < 0 || !strips_[strip_].contains(out.box)) {
+        const auto holds = [&](const Box& strip) { return strip.contains(out.box); };
+        strip_ = std::find_if(strips_.begin() + strip_ + 1, strips_.end(), holds) - strips_.begin();
+        ensure(strip_ < std::ssize(strips_), "a network is read strip by strip");
+        executor_->begin_strip(
+            strip_, out.box.with(axis, {out.box[axis].begin, strips_[strip_][axis].end}));
+        piece_ = executor_->next();
+      }
+      for (; piece_; piece_ = executor_->next()) {
+        convert(piece_->pixels, out);
+        if (piece_->pixels.box[axis].end >= out.box[axis].end) break;
+      }
+      const ScopedThreadLimit team(thread_split_.layers);
+      inputs_.mark_invalid(out, array_.info(), array_.scores_);
+    }
+
+   private:
+    // One thread could not keep up with a GPU.
+    void convert(const View& from, const View& to) const {
+      constexpr Index kBytesPerThread = 256 * kKiB;
+      const Box both = intersect(from.box, to.box);
+      if (both.empty()) return;
+      const ScopedThreadLimit team(thread_split_.layers);
+      const Grid parts(both, shrink_to(both.extent(), kBytesPerThread / from.pixel_bytes()),
+                       both.origin());
+      job_.parallel_for(parts.size(),
+                        [&](Index i, int) { convert_pixels(from, to.crop(parts[i])); });
+    }
+
+    void warn_of_repetition(const Schedule& schedule) {
+      const double repetition = recompute_factor_of(schedule);
+      if (repetition <= kRepetitionWorthAWarning || job_.resources().objective == Objective::memory)
+        return;
+      job_.warn(text(
+          "this budget forces narrow strips, and {} times the work; raise --memory to run faster",
+          fixed(repetition, 1)));
+    }
+
+    PlanRequest open_inputs(const Access& access) {
+      const Graph& graph = array_.graph_;
+      OutputRequest goal = {.regions = {access.region},
+                            .shard = Shard::for_rank(job_.group(), graph.nodes.front().extent)};
+      for (const auto& [node, values] : known_) goal.known.push_back(node);
+      std::vector<Box> regions(graph.input_count);
+      for (int i = 0; i < graph.input_count; ++i) regions[i] = input_region(graph, goal, i);
+
+      PlanRequest request = request_for(job_, *device_, std::move(goal));
+      request.alignment = access.alignment;
+      request.band_rows = access.band;
+      request.band_pixel_bytes = array_.info().pixel_bytes();
+      request.scratch_bytes = File::scratch_free_space(job_.resources().scratch) / 2;
+      if (array_.inference_.tissue) request.max_strip_width = kWidestTissueStrip;
+      request.precision = array_.inference_.options.precision;
+      request.load = inputs_.open(regions);
+      request.emit = access.consumer;
+      return request;
+    }
+
+    const NetworkArray& array_;
+    Job& job_;
+    ResumeSlot notes_;
+    GlobalValues known_;
+    std::unique_ptr<Device> device_;
+    InferenceInputs inputs_;
+    Planner planner_;
+    NetworkClaim claim_;
+    ThreadSplit thread_split_;
+    std::optional<Executor> executor_;
+    std::vector<Box> strips_;
+    Index strip_ = -1;
+    std::optional<Executor::OutputRows>
+        piece_;  // The latest, which the next read may need the rest of.
+  };
+
+  Inference inference_;
+  OutputGeometry scores_;
+  Graph graph_;
+  mutable Findings findings_;
+};
+
+}  // namespace
+
+void reserve_model(Job& job, const ModelFile& model, const Graph& graph) {
+  // Beside the model's own weights, a graph may have transposed or mirrored copies.
+  std::set<std::shared_ptr<const void>> seen;
+  for (const auto& [name, parameter] : model.parameters) seen.insert(parameter.floats.identity());
+  for (const ModelFile::Node& node : model.nodes) {
+    for (const auto& [name, attribute] : node.attributes) {
+      if (attribute.tensor) seen.insert(attribute.tensor->floats.identity());
+    }
+  }
+  Index bytes = model.parameter_bytes();
+  job.cost_estimator().add_unloaded(model.unloaded_bytes());
+  for (const Graph::Node& node : graph.nodes) {
+    const auto* op = node.as<Convolution>();
+    if (op == nullptr || !seen.insert(op->weights.identity()).second) continue;
+    bytes += op->weights.bytes();
+    if (!op->weights.is_loaded()) job.cost_estimator().add_unloaded(op->weights.bytes());
+  }
+  // A command's time includes reading the model, which takes as long as this many copies.
+  constexpr double kCopiesToLoad = 1.5;
+  if (job.resources().whole_process)
+    job.cost_estimator().commit(WorkEstimate::of(
+        WorkKind::fresh_memory, kCopiesToLoad * static_cast<double>(bytes), false));
+  // Planning a node takes about as long as moving this many bytes.
+  constexpr double kBytesToPlanNode = 16 * kMiB;
+  job.cost_estimator().commit(WorkEstimate::of(
+      WorkKind::main_memory, kBytesToPlanNode * static_cast<double>(graph.nodes.size()), false));
+  job.budget().reserve(bytes +
+                       std::max(std::ssize(model.nodes), std::ssize(graph.nodes)) * kBytesPerNode);
+}
+
+ArrayPtr apply_to_whole(Inference& inference) {
+  Extent given = inference.input().extent;
+  const Index planes = inference.options.planes ? std::exchange(given[kZ], 1) : 0;
+  Graph graph = inference.graph_at(given);
+  if (graph.nodes.front().extent != given) inference.padded = graph.nodes.front().extent;
+  OutputGeometry scores = output_geometry_of(graph, given);
+  if (inference.options.tta) graph = averaged_over_flips(graph, given, scores.extent);
+  if (planes > 0) {
+    graph = batch_as_depth(std::move(graph), planes);
+    scores.extent[kZ] = planes;
+    for (const int a : {kY, kX})
+      scores.stride[a] = scores.global ? static_cast<double>(given[a]) : scores.stride[a];
+    scores.global = false;
+  }
+  // The last steps join the graph, so that scores which only become labels are never stored.
+  add_postprocessing(graph, inference.options);
+  if (const std::optional<int> channel = inference.options.saliency) {
+    if (*channel < 0 || *channel >= scores.channels)
+      fail(ErrorKind::usage, "--saliency {}: the model's channels are 0 to {}", *channel,
+           scores.channels - 1);
+    graph = saliency_of(std::move(graph), *channel, scores.extent);
+    scores = {given, inference.inputs.front().array->info().channels};
+  }
+  return std::make_shared<NetworkArray>(inference, scores, std::move(graph));
+}
+
+}  // namespace tilewise

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+
+#include "cost/work.hpp"
+#include "memory/budget.hpp"
+
+// Compression of plain bytes, as Zarr and HDF5 use it.
+
+namespace tilewise {
+
+enum class Codec { zlib, gzip, zstd, blosc, lz4, lzf, shuffle, crc32c, fletcher32 };
+
+/// Returns text such as "shuffle + zlib", or "none".
+std::string name_of(std::span<const Codec> codecs);
+
+/// Whether any does more than reorder bytes or add a checksum.
+bool compresses(std::span<const Codec> codecs);
+WorkKind decoding_rate(std::span<const Codec> codecs);
+WorkKind encoding_rate(std::span<const Codec> codecs);
+
+/// Room for a chunk of this many bytes after any codecs.
+Index encoded_bound(Index bytes);
+
+/// Encodes and decodes chunks, for one thread at a time.
+class ChunkCodec {
+ public:
+  /// Claims the memory of `count` coders.
+  static void claim(Budget& budget, Index chunk_bytes, int count);
+  ChunkCodec(Budget& budget, Index chunk_bytes, Index sample_bytes);
+  ChunkCodec(ChunkCodec&&) noexcept;
+  ~ChunkCodec();
+
+  /// Where the bytes to encode or decode go. Throws ErrorKind::input if no chunk can be that long.
+  std::span<std::byte> input(Index length);
+  /// Undoes the codecs, last first. Throws ErrorKind::input unless that gives a whole chunk. The
+  /// result is valid until the next call, as is that of `encode`.
+  std::span<const std::byte> decode(std::span<const Codec> codecs);
+  /// Takes zlib, gzip, blosc, shuffle and the checksums. All but shuffle add a checksum.
+  std::span<const std::byte> encode(std::span<const Codec> codecs);
+
+  /// Higher levels take several times as long, for a few percent.
+  static constexpr int kZlibLevel = 1;
+  static constexpr int kBloscLevel = 1;
+
+ private:
+  struct Libraries;
+
+  Index decode_step(Codec codec, std::span<const std::byte> from, std::span<std::byte> to);
+  Index encode_step(Codec codec, std::span<const std::byte> from, std::span<std::byte> to);
+  void shuffle_blosc_blocks();
+
+  Index chunk_bytes_;
+  Index sample_bytes_;
+  Buffer current_;
+  Buffer spare_;
+  Index length_ = 0;
+  std::unique_ptr<Libraries> libraries_;
+};
+
+std::uint32_t crc32c_of(std::span<const std::byte> bytes, std::uint32_t so_far = 0);
+
+}  // namespace tilewise

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <csetjmp>
+#include <exception>
+#include <string>
+
+#include "base/error.hpp"
+#include "io/codecs/allocation_watch.hpp"
+
+namespace tilewise {
+
+/// libjpeg and libpng leave by longjmp on an error. This turns that into an exception.
+class ErrorTrap {
+ public:
+  /// Runs `calls`, which must hold no object with a destructor while it is inside the library. An
+  /// error becomes ErrorKind::input with the library's message.
+  template <class Calls>
+  void run(Calls calls) {
+    errno = 0;
+    if (setjmp(jump_buffer_) == 0) return calls();
+    blame_allocations();
+    std::rethrow_exception(error_);
+  }
+
+  /// For the library's error callback.
+  [[noreturn]] void escape(const char* message) {
+    guard_callback([&] { error_ = std::make_exception_ptr(Error(ErrorKind::input, message)); });
+    std::longjmp(jump_buffer_, 1);
+  }
+
+  /// For our own callbacks: carries what `body` throws past the library.
+  template <class Body>
+  void guard_callback(Body body) {
+    try {
+      body();
+      return;
+    } catch (...) {
+      error_ = std::current_exception();
+    }
+    std::longjmp(jump_buffer_, 1);
+  }
+
+ private:
+  std::jmp_buf jump_buffer_{};
+  std::exception_ptr error_;
+};
+
+}  // namespace tilewise

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "memory/budget.hpp"
+
+namespace tilewise {
+
+/// Compresses blocks with zstd against shared content, so that each can be decoded alone.
+/// Thread-safe.
+class ZstdDictionary {
+ public:
+  static constexpr Index kSampleBytes = 2 * kMiB;  ///< More samples than this do not help.
+  static constexpr Index kTrainingBytes = 16 * kMiB;
+  static constexpr Index kCallBytes = kMiB;  ///< What a call takes, beside its blocks.
+
+  /// Trains a dictionary for blocks like these. It is empty if they are too few.
+  static std::string train(std::span<const std::string> blocks);
+
+  explicit ZstdDictionary(std::string_view content);
+
+  std::string compress(std::span<const std::byte> block) const;
+  void decompress(std::string_view compressed, std::span<std::byte> block) const;
+
+ private:
+  struct Digests;
+  std::shared_ptr<const Digests> digests_;
+};
+
+}  // namespace tilewise

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "array/sink.hpp"
+#include "platform/file.hpp"
+
+namespace tilewise {
+
+inline constexpr std::string_view kCompressionNames[] = {"none", "jpeg", "deflate", "zstd", "lzw"};
+
+/// A result on its way to the disk. It appears under its name only when it is committed.
+class Output {
+ public:
+  /// All referenced objects must outlive the output.
+  struct Request {
+    const std::filesystem::path& path;
+    const ArrayInfo& info;
+    const SaveOptions& options;
+    /// What decides the pixels, beside the content of the sources. Empty if that cannot be told.
+    const std::vector<std::string>& fingerprint;
+  };
+
+  virtual ~Output() = default;
+
+  /// Has the contract of a SinkMaker.
+  virtual std::unique_ptr<Sink> make_sink(Job& job, Index time) = 0;
+  virtual void sync() = 0;
+  virtual void commit() = 0;
+  /// Whether what has been done so far will be kept for `SaveOptions::resume`.
+  virtual bool can_resume() const { return false; }
+};
+
+/// Takes the format from the name's extension. Fails if there is none, if it cannot take an array
+/// of this rank or these options, or if the name is taken.
+std::unique_ptr<Output> open_output(const Output::Request& request);
+/// Makes the checks of `open_output` that need only the name and the options.
+void check_output_format(const std::filesystem::path& path, const SaveOptions& options);
+
+/// What an array must be turned into before a format can hold it.
+struct OutputRequirements {
+  DType dtype;
+  bool drops_mask;  ///< The format cannot hold a mask, or only as a channel that the user left out.
+  bool applies_scale;  ///< Its readers apply the scale, so values can stay as stored.
+};
+OutputRequirements output_requirements(const std::filesystem::path& path, const ArrayInfo& info);
+
+/// The file or folder that `open_output` would write.
+std::filesystem::path output_path(const std::filesystem::path& path);
+
+}  // namespace tilewise

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "base/error.hpp"
+#include "pipeline/job.hpp"
+
+// Parsers and codecs throw ErrorKind::input with a few words of reason. These helpers make the
+// whole message.
+
+namespace tilewise {
+
+/// The file is valid, but holds what we cannot read. The message is complete.
+struct Unreadable : Error {
+  explicit Unreadable(const std::string& message) : Error(Kind::input, message) {}
+};
+
+/// Whether an error reports corrupt data. Throws bad_alloc if that was the real cause.
+bool is_corruption(const Error& error);
+
+/// Runs `decode`. If it finds bad input, fails with a message that names the file.
+template <class Decode>
+auto with_corruption_context(std::string_view file, std::string_view format, Decode decode) {
+  try {
+    return decode();
+  } catch (const Error& error) {
+    if (!is_corruption(error) || std::string_view(error.what()).starts_with(text("{}:", file)))
+      throw;
+    fail(ErrorKind::input, "{}: this {} file is damaged or truncated ({}); copy it again", file,
+         format, error.what());
+  }
+}
+
+/// What to do about the tiles of a file that cannot be decoded.
+struct CorruptionPolicy {
+  std::string file;
+  std::string_view unit;  ///< Such as "tile".
+  bool skip = false;
+
+  /// Call it while handling `error`. Fails, or warns that the piece is to be filled.
+  void report(Job& job, const Box& piece, int rank, const Error& error) const;
+};
+
+/// Fails if a tile of this many bytes is past the limit.
+void check_chunk_bytes(double bytes, std::string_view file);
+
+}  // namespace tilewise

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "io/formats/hdf5/coordinates.hpp"
+
+// Formats that are built on HDF5, and give its datasets a meaning that they lack alone. With
+// `OpenOptions::raw`, nothing is refused: the user asks for the dataset as it is stored.
+
+namespace tilewise::hdf5 {
+
+/// Fails, naming the dialect, if we cannot read the file's datasets as they are meant.
+void check_file_dialect(const LibraryLock& h5, hid_t root, const std::string& file);
+/// Fails likewise for what a dataset's own attributes say.
+void check_dataset_dialect(const LibraryLock& h5, const Dataset& dataset);
+
+/// The axes that a dialect gives the dataset. Empty if it has none, or leaves them to the shape.
+/// Fails if they are unknown and the shape would mislead.
+std::string dialect_axes(const LibraryLock& h5, hid_t root, const Dataset& dataset,
+                         std::span<const Dimension> dimensions);
+
+}  // namespace tilewise::hdf5

@@ -1,0 +1,123 @@
+#include "io/decode_errors.hpp"
+#include "io/formats/hdf5/attributes.hpp"
+#include "io/formats/hdf5/coordinates.hpp"
+#include "io/formats/hdf5/dialects.hpp"
+#include "io/formats/hdf5/hdf5.hpp"
+#include "io/formats/hdf5/imaris.hpp"
+#include "io/formats/hdf5/stores.hpp"
+#include "io/read/raw_array.hpp"
+
+namespace tilewise {
+namespace {
+
+using namespace hdf5;
+
+// The names of the first few datasets that have two sides or more.
+std::vector<std::string> find_images(const LibraryLock& h5, hid_t file) {
+  struct Search {
+    const LibraryLock& h5;
+    std::vector<std::string> names;
+    int links_left = 10'000;
+  } search{h5};
+  const auto visit = [](hid_t root, const char* name, const H5L_info2_t* link, void* data) {
+    constexpr size_t kMostListed = 12;
+    auto& [api, names, links_left] = *static_cast<Search*>(data);
+    const hid_t object = link->type != H5L_TYPE_SOFT ? api->Oopen(root, name, H5P_DEFAULT) : -1;
+    const hid_t space = object >= 0 ? api->Dget_space(object) : -1;
+    if (space >= 0 && api->Sget_simple_extent_ndims(space) >= 2) names.push_back(text("/{}", name));
+    for (const hid_t id : {space, object}) api->Idec_ref(id);
+    if (names.size() < kMostListed && --links_left > 0) return 0;
+    names.emplace_back("...");
+    return 1;
+  };
+  h5.check(h5->Lvisit2(file, H5_INDEX_NAME, H5_ITER_INC, visit, &search));
+  for (std::string& name : search.names) std::ranges::replace(name, '\n', ' ');
+  return search.names;
+}
+
+Dataset open_dataset(const LibraryLock& h5, hid_t root, const SharedFile& file, std::string path) {
+  const bool named = !path.empty();
+  const std::vector<std::string> images =
+      named ? std::vector<std::string>() : find_images(h5, root);
+  if (images.size() == 1) path = images.front();
+  if (!path.starts_with('/')) path.insert(0, "/");
+  if (std::optional<Id> found = find_object(h5, root, path);
+      found && h5->Iget_type(*found) == H5I_DATASET)
+    return {h5, std::move(*found), file, path};
+
+  const std::vector<std::string> choices = named ? find_images(h5, root) : images;
+  if (choices.empty())
+    throw Unreadable(text("{}: it holds no image; choose another file", file->name()));
+  fail(ErrorKind::usage, "{}: {}; name one of {}, as in {}:{}", file->name(),
+       named ? text("it has no dataset {}", path) : "it has several datasets", join(choices, ", "),
+       file->name(), choices.front());
+}
+
+Source read_dataset(const LibraryLock& h5, hid_t root, const Dataset& dataset,
+                    const OpenOptions& options) {
+  if (!options.raw) check_dataset_dialect(h5, dataset);
+  if (!options.skip_damaged) check_virtual_sources(h5, dataset);
+  const std::vector<Dimension> dimensions = read_dimensions(h5, root, dataset);
+  std::string own = read_axes(h5, dataset.id, dataset.shape);
+  if (own.empty()) own = axes_of(dimensions, dataset.shape);
+  if (own.empty() && options.axes.empty()) own = dialect_axes(h5, root, dataset, dimensions);
+  const Axes axes(options.axes.empty() ? own : options.axes, dataset.shape, dataset.name);
+  axes.describe(DType::u8);  // An empty or a vast shape is refused before its chunks are looked at.
+  const auto [store, codec] = open_store(h5, dataset);
+
+  ArrayInfo info = axes.describe(*store->type.dtype());
+  read_value_attributes(h5, dataset.id, info);
+  apply_coordinates(h5, root, dataset, dimensions, own.empty() ? axes.letters() : own, options.raw,
+                    info);
+  read_attributes(h5, dataset.id, info);
+  if (!own.empty())
+    info.position = SpatialTransform(info.position.world().for_pixels(axes.onto(own)));
+  info.sources = {dataset.name};
+  if (dataset.file != dataset.named) info.sources.emplace_back(dataset.file->name());
+  info.sources.insert(info.sources.end(), dataset.parts.begin(), dataset.parts.end());
+
+  Source source{{.format = "hdf5", .codec = codec}, {}, true};
+  const haddr_t offset = h5->Dget_offset(dataset.id);
+  const bool is_contiguous = dataset.type && h5->Dget_storage_size(dataset.id) > 0 &&
+                             h5->Pget_layout(dataset.creation) == H5D_CONTIGUOUS &&
+                             offset < static_cast<haddr_t>(kMaxBytes);
+  for (int a = info.first_axis(); a <= kX && h5->Pget_layout(dataset.creation) == H5D_CHUNKED; ++a)
+    source.storage.tile.push_back(axes.of(kAxisNames[a], store->chunk, 1));
+  source.time_point = [=, letters = axes.letters(), type = dataset.type, file = dataset.file,
+                       skip = options.skip_damaged](Index time) {
+    const Axes named(letters, store->shape, store->name);
+    if (!is_contiguous) return Pyramid{{chunked_array(store, named, time, info, skip)}};
+    const auto layout =
+        RawLayout::dense(*type, static_cast<Index>(offset), named, store->shape, false, time);
+    return Pyramid{{raw_array(file, info, layout, kLibraryBytes)}};
+  };
+  source.levels = source.time_point(0);
+  return source;
+}
+
+}  // namespace
+
+// The signature may follow a block of the user's, as in MATLAB's files.
+bool is_hdf5(const File& file) {
+  constexpr std::string_view kSignature = "\x89HDF\r\n\x1A\n";
+  constexpr Index kSmallestBlock = 512;
+  std::string found(kSignature.size(), '\0');
+  for (Index at = 0; file.read_some(at, std::as_writable_bytes(std::span(found))) > 0;
+       at = std::max(2 * at, kSmallestBlock)) {
+    if (found == kSignature) return true;
+  }
+  return false;
+}
+
+Source open_hdf5(const SharedFile& file, const std::string& dataset, const OpenOptions& options) {
+  return with_corruption_context(file->name(), "HDF5", [&] {
+    const LibraryLock h5;
+    const Id root = open_file(h5, file->name(), Mode::read);
+    if (std::optional<Source> imaris = read_imaris(h5, root, file, dataset, options))
+      return std::move(*imaris);
+    if (!options.raw) check_file_dialect(h5, root, file->name());
+    return read_dataset(h5, root, open_dataset(h5, root, file, dataset), options);
+  });
+}
+
+}  // namespace tilewise

@@ -1,0 +1,372 @@
+#include "io/formats/hdf5/stores.hpp"
+
+#include <numeric>
+
+#include "base/parse.hpp"
+#include "io/decode_errors.hpp"
+#include "io/formats/hdf5/attributes.hpp"
+#include "io/formats/refused_formats.hpp"
+#include "platform/sandbox.hpp"
+
+namespace tilewise::hdf5 {
+namespace {
+
+using Kind = StoredType::Kind;
+
+constexpr Index kMostChunks = 50'000'000;
+constexpr Index kPieceBytes = kMiB;  // For a dataset that has no chunks.
+
+// Nothing unless it fills its bytes as this machine's numbers do.
+std::optional<StoredType> stored_type(const LibraryLock& h5, hid_t type) {
+  const H5T_class_t family = h5->Tget_class(type);
+  if (family == H5T_ENUM) return stored_type(h5, Id(h5, h5->Tget_super(type)));  // As h5py's bool.
+  if (family != H5T_INTEGER && family != H5T_FLOAT) return std::nullopt;
+  const StoredType stored = {family == H5T_FLOAT                   ? Kind::floating
+                             : h5->Tget_sign(type) == H5T_SGN_NONE ? Kind::unsigned_integer
+                                                                   : Kind::signed_integer,
+                             static_cast<Index>(h5->Tget_size(type)),
+                             h5->Tget_order(type) == H5T_ORDER_BE};
+  const size_t usual_bias = stored.bytes == 2 ? 15 : stored.bytes == 4 ? 127 : 1023;
+  const bool usual = std::cmp_equal(h5->Tget_precision(type), 8 * stored.bytes) &&
+                     (family != H5T_FLOAT || h5->Tget_ebias(type) == usual_bias);
+  return usual && stored.dtype() ? std::optional(stored) : std::nullopt;
+}
+
+// The same for a dataset's values, whose attributes may say that they have no sign.
+std::optional<StoredType> value_type(const LibraryLock& h5, hid_t dataset, hid_t type) {
+  std::optional<StoredType> stored = stored_type(h5, type);
+  if (stored && stored->kind == Kind::signed_integer && is_marked_unsigned(h5, dataset))
+    stored->kind = Kind::unsigned_integer;
+  return stored;
+}
+
+struct Filters {
+  std::vector<Codec> codecs;
+  std::vector<std::string> others;  // Those that only the library decodes.
+};
+
+// In a dataset that can grow only along a later axis, the library lists chunks under wrong
+// positions.
+bool has_listed_chunks(const LibraryLock& h5, const Dataset& dataset) {
+  if (h5->Pget_layout(dataset.creation) != H5D_CHUNKED) return false;
+  H5D_chunk_index_t index{};
+  h5.check(h5->Dget_chunk_index_type(dataset.id, &index));
+  std::vector<hsize_t> most(dataset.shape.size());
+  h5.check(h5->Sget_simple_extent_dims(Id(h5, h5->Dget_space(dataset.id)), nullptr, most.data()));
+  return index != H5D_CHUNK_IDX_EARRAY || most.front() == H5S_UNLIMITED;
+}
+
+Filters filters_of(const LibraryLock& h5, const Dataset& dataset, bool ours_may_decode) {
+  constexpr std::pair<H5Z_filter_t, Codec> kKnown[] = {{H5Z_FILTER_DEFLATE, Codec::zlib},
+                                                       {H5Z_FILTER_SHUFFLE, Codec::shuffle},
+                                                       {H5Z_FILTER_FLETCHER32, Codec::fletcher32},
+                                                       {32000, Codec::lzf},
+                                                       {32001, Codec::blosc},
+                                                       {32015, Codec::zstd}};
+  Filters filters;
+  for (int i = 0; i < h5->Pget_nfilters(dataset.creation); ++i) {
+    std::array<char, 32> label{};
+    const H5Z_filter_t number = h5.check(h5->Pget_filter2(
+        dataset.creation, i, nullptr, nullptr, nullptr, label.size(), label.data(), nullptr));
+    const auto* known = std::ranges::find(kKnown, number, &std::pair<H5Z_filter_t, Codec>::first);
+    if (known != std::end(kKnown) && ours_may_decode) {
+      filters.codecs.push_back(known->second);
+    } else if (h5->Zfilter_avail(number) > 0) {
+      filters.others.emplace_back(label.data());
+    } else {
+      throw Unreadable(
+          text("{}: HDF5's filter {} is not supported; save it with gzip", dataset.name, number));
+    }
+  }
+  return filters;
+}
+
+class DirectStore final : public ChunkStore {
+ public:
+  explicit DirectStore(SharedFile file) : file_(std::move(file)) {}
+
+  void list_chunks(const LibraryLock& h5, hid_t dataset) {
+    const auto add = [](const hsize_t* origin, unsigned skipped, haddr_t address, hsize_t length,
+                        void* data) {
+      auto& self = *static_cast<DirectStore*>(data);
+      std::vector<Index> position(self.shape.size());
+      for (size_t i = 0; i < position.size(); ++i) {
+        if (std::cmp_greater_equal(origin[i], self.shape[i])) return 0;  // The dataset has shrunk.
+        position[i] = static_cast<Index>(origin[i]) / self.chunk[i];
+      }
+      self.chunks_.push_back({self.number_of(position),
+                              static_cast<Index>(address & (INT64_MAX / 2)),
+                              static_cast<uint32_t>(length), skipped});
+      return std::ssize(self.chunks_) > kMostChunks ? 1 : 0;
+    };
+    if (h5.check(h5->Dchunk_iter(dataset, H5P_DEFAULT, add, this)) > 0) {
+      throw Unreadable(
+          text("{}: it has over {} chunks, which is the limit; save it with larger ones", name,
+               kMostChunks));
+    }
+    chunks_.shrink_to_fit();
+    std::ranges::sort(chunks_, {}, &Entry::number);
+  }
+
+  const std::byte* load(std::span<const Index> position, Workspace& workspace) const override {
+    const uint64_t number = number_of(position);
+    const auto entry = std::ranges::lower_bound(chunks_, number, {}, &Entry::number);
+    if (entry == chunks_.end() || entry->number != number) return nullptr;
+    if (file_->read_some(entry->offset, workspace.coder.input(entry->length)) < entry->length)
+      fail(ErrorKind::input, "it lies past the end of the file");
+    std::vector<Codec> applied;
+    for (size_t i = 0; i < codecs.size(); ++i) {
+      if ((entry->skipped >> i & 1) == 0) applied.push_back(codecs[i]);
+    }
+    return workspace.coder.decode(applied).data();
+  }
+
+  Index held_bytes() const override {
+    return kLibraryBytes + std::ssize(chunks_) * Index{sizeof(Entry)};
+  }
+
+ private:
+  struct Entry {
+    uint64_t number;
+    Index offset;
+    uint32_t length;
+    uint32_t skipped;  // A bit for each filter that was not applied.
+  };
+
+  uint64_t number_of(std::span<const Index> position) const {
+    uint64_t number = 0;
+    for (size_t i = 0; i < position.size(); ++i)
+      number = number * ceil_div(shape[i], chunk[i]) + position[i];
+    return number;
+  }
+
+  SharedFile file_;
+  std::vector<Entry> chunks_;
+};
+
+// It holds nothing open, so that it needs no care across a fork.
+class LibraryStore final : public ChunkStore {
+ public:
+  explicit LibraryStore(const Dataset& dataset)
+      : file_(std::filesystem::absolute(dataset.named->name())), path_(dataset.path) {}
+
+  const std::byte* load(std::span<const Index> position, Workspace& workspace) const override {
+    const auto rank = static_cast<int>(shape.size());
+    const std::vector<hsize_t> whole(chunk.begin(), chunk.end());
+    const std::vector<hsize_t> zero(rank);
+    std::vector<hsize_t> start(rank);
+    std::vector<hsize_t> count(rank);
+    for (int i = 0; i < rank; ++i) {
+      start[i] = position[i] * chunk[i];
+      count[i] = std::min(chunk[i], shape[i] - position[i] * chunk[i]);
+    }
+    const LibraryLock h5;
+    const Id dataset(h5, h5->Oopen(open_file(h5, file_, Mode::read), path_.c_str(), H5P_DEFAULT));
+    const Id in_file(h5, h5->Dget_space(dataset));
+    const Id in_memory(h5, h5->Screate_simple(rank, whole.data(), nullptr));
+    const Id native = native_type(h5, dataset);
+    if (h5->Sget_simple_extent_ndims(in_file) != rank || value_type(h5, dataset, native) != type)
+      fail(ErrorKind::input, "the file has changed");
+    h5.check(h5->Sselect_hyperslab(in_file, H5S_SELECT_SET, start.data(), nullptr, count.data(),
+                                   nullptr));
+    h5.check(h5->Sselect_hyperslab(in_memory, H5S_SELECT_SET, zero.data(), nullptr, count.data(),
+                                   nullptr));
+    std::byte* samples = workspace.coder.input(chunk_bytes()).data();
+    h5.check(h5->Dread(dataset, native, in_memory, in_file, H5P_DEFAULT, samples));
+    return samples;
+  }
+
+  Index held_bytes() const override { return kLibraryBytes + 3 * chunk_bytes(); }
+
+  static Id native_type(const LibraryLock& h5, hid_t dataset) {
+    return {h5, h5->Tget_native_type(Id(h5, h5->Dget_type(dataset)), H5T_DIR_ASCEND)};
+  }
+
+ private:
+  std::string file_;
+  std::string path_;
+};
+
+std::string name_in_mapping(const LibraryLock& h5, decltype(Api::Pget_virtual_filename) get,
+                            hid_t creation, size_t i) {
+  std::string name(h5.check(get(creation, i, nullptr, 0)), '\0');
+  get(creation, i, name.data(), name.size() + 1);
+  return name;
+}
+
+// The library decodes the whole of each chunk that a piece of a virtual dataset touches.
+std::vector<hsize_t> chunk_behind(const LibraryLock& h5, const Dataset& dataset) {
+  std::error_code ignored;
+  if (dataset.parts.empty() || !std::filesystem::exists(dataset.parts.front(), ignored)) return {};
+  const std::optional<Id> part =
+      find_object(h5, open_file(h5, dataset.parts.front(), Mode::read),
+                  name_in_mapping(h5, h5->Pget_virtual_dsetname, dataset.creation, 0));
+  if (!part || h5->Iget_type(*part) != H5I_DATASET) return {};
+  std::vector<hsize_t> sides(dataset.shape.size());
+  const auto rank = static_cast<int>(sides.size());
+  const int found = h5->Pget_chunk(Id(h5, h5->Dget_create_plist(*part)), rank, sides.data());
+  if (found < 1 || found > rank) return {};
+  sides.resize(found);
+  sides.insert(sides.begin(), rank - found, 1);
+  return sides;
+}
+
+std::vector<Index> chunk_of(const LibraryLock& h5, const Dataset& dataset, Index sample_bytes) {
+  std::vector<hsize_t> sides(dataset.shape.begin(), dataset.shape.end());
+  if (h5->Pget_layout(dataset.creation) == H5D_CHUNKED) {
+    h5.check(h5->Pget_chunk(dataset.creation, static_cast<int>(sides.size()), sides.data()));
+  } else if (const std::vector<hsize_t> behind = chunk_behind(h5, dataset);
+             !behind.empty() &&
+             std::accumulate(behind.begin(), behind.end(), 1.0, std::multiplies<double>{}) *
+                     static_cast<double>(sample_bytes) >
+                 kPieceBytes) {
+    sides = behind;
+  } else {
+    const auto first = static_cast<double>(sample_bytes);
+    while (std::accumulate(sides.begin(), sides.end(), first, std::multiplies<double>{}) >
+           kPieceBytes) {
+      hsize_t& longest = *std::ranges::max_element(sides);
+      longest -= longest / 2;
+    }
+  }
+  return {sides.begin(), sides.end()};
+}
+
+// The places where the library looks for a source's file, in its order.
+std::vector<std::filesystem::path> places_of_source(const std::filesystem::path& holder,
+                                                    std::filesystem::path name) {
+  if (name == ".") return {holder};
+  std::vector<std::filesystem::path> places;
+  if (name.is_absolute()) places.push_back(std::exchange(name, name.filename()));
+  if (const char* prefixes = std::getenv("HDF5_VDS_PREFIX")) {
+    for (const std::string_view prefix : split(prefixes, ':')) places.push_back(prefix / name);
+  }
+  places.push_back(holder.parent_path() / name);
+  places.push_back(name);
+  return places;
+}
+
+class SourceCheck {
+ public:
+  SourceCheck(const LibraryLock& h5, std::string subject) : h5_(h5), subject_(std::move(subject)) {}
+
+  void check(hid_t dataset, int depth) {
+    constexpr int kDeepest = 16;
+    const Id creation(h5_, h5_->Dget_create_plist(dataset));
+    if (h5_->Pget_layout(creation) != H5D_VIRTUAL) return;
+    if (depth > kDeepest) fail(ErrorKind::input, "a virtual dataset is its own source");
+    size_t count = 0;
+    h5_.check(h5_->Pget_virtual_count(creation, &count));
+    const std::string holder = file_of(h5_, dataset);
+    for (size_t i = 0; i < count; ++i) {
+      const std::string file = name_in_mapping(h5_, h5_->Pget_virtual_filename, creation, i);
+      const std::string path = name_in_mapping(h5_, h5_->Pget_virtual_dsetname, creation, i);
+      // A pattern stands for as many sources as exist, and those give the dataset its size.
+      if ((file + path).find('%') != std::string::npos || sound_.contains({holder, file, path}))
+        continue;
+      check(open_source_dataset(holder, file, path), depth + 1);
+      sound_.insert({holder, file, path});
+    }
+  }
+
+ private:
+  Id open_source_dataset(const std::string& holder, const std::string& file,
+                         const std::string& path) const {
+    for (const std::filesystem::path& place : places_of_source(holder, file)) {
+      if (std::error_code ignored; !std::filesystem::is_regular_file(place, ignored)) continue;
+      std::optional<Id> found = find_object(h5_, open_file(h5_, place, Mode::read), path);
+      if (found && h5_->Iget_type(*found) == H5I_DATASET) return std::move(*found);
+      break;
+    }
+    std::string source = text("{}:{}", file == "." ? holder : file, path);
+    std::ranges::replace(source, '\n', ' ');
+    throw Unreadable(
+        text("{}: this virtual dataset's source {} is missing; put it back, or pass "
+             "--skip-damaged to read the fill value there",
+             subject_, source));
+  }
+
+  const LibraryLock& h5_;
+  std::string subject_;
+  std::set<std::array<std::string, 3>> sound_;
+};
+
+}  // namespace
+
+std::optional<Id> parent_of(const LibraryLock& h5, hid_t root, const Dataset& dataset) {
+  return find_object(h5, root,
+                     dataset.path.substr(0, std::max<size_t>(dataset.path.rfind('/'), 1)));
+}
+
+void refuse_unless_raw(const Dataset& dataset, std::string_view meaning) {
+  refuse_format(dataset.name, meaning,
+                "convert it to TIFF or GeoTIFF, or pass --raw for the stored values alone");
+}
+
+void check_virtual_sources(const LibraryLock& h5, const Dataset& dataset) {
+  SourceCheck(h5, dataset.name).check(dataset.id, 0);
+}
+
+Dataset::Dataset(const LibraryLock& h5, Id opened, SharedFile through, std::string within)
+    : id(std::move(opened)),
+      creation(h5, h5->Dget_create_plist(id)),
+      named(std::move(through)),
+      path(std::move(within)),
+      name(text("{}:{}", named->name(), path)),
+      file(named),
+      type(value_type(h5, id, Id(h5, h5->Dget_type(id)))) {
+  if (Sandbox::current() != nullptr &&
+      (h5->Pget_layout(creation) == H5D_VIRTUAL || h5->Pget_external_count(creation) != 0))
+    Sandbox::refuse(name, "its values are stored in other datasets or files");
+  const Id space(h5, h5->Dget_space(id));
+  std::vector<hsize_t> sides(h5.check(h5->Sget_simple_extent_ndims(space)));
+  h5.check(h5->Sget_simple_extent_dims(space, sides.data(), nullptr));
+  for (const hsize_t side : sides)
+    shape.push_back(static_cast<Index>(std::min<hsize_t>(side, INT64_MAX / 2)));
+  if (shape.empty()) shape = {1};  // A scalar, such as a label.
+
+  const std::string holder = file_of(h5, id);
+  if (holder != named->name()) file = std::make_shared<const File>(File::open(holder));
+
+  size_t count = 0;
+  if (h5->Pget_layout(creation) == H5D_VIRTUAL) h5.check(h5->Pget_virtual_count(creation, &count));
+  for (size_t i = 0; i < count; ++i) {
+    const std::string part = name_in_mapping(h5, h5->Pget_virtual_filename, creation, i);
+    parts.push_back(part == "." ? holder
+                                : (std::filesystem::path(holder).parent_path() / part).string());
+  }
+}
+
+std::pair<std::shared_ptr<const ChunkStore>, std::string> open_store(const LibraryLock& h5,
+                                                                     const Dataset& dataset) {
+  const bool listed = dataset.type && has_listed_chunks(h5, dataset);
+  const Filters filters = filters_of(h5, dataset, listed);
+  const bool direct = listed && filters.others.empty();
+  const std::optional<StoredType> type =
+      direct ? dataset.type : value_type(h5, dataset.id, LibraryStore::native_type(h5, dataset.id));
+  if (!type)
+    throw Unreadable(text("{}: its type is not supported; save integers or floats", dataset.name));
+
+  const auto describe = [&](ChunkStore& store) {
+    store.name = dataset.name;
+    store.shape = dataset.shape;
+    store.type = *type;
+    store.chunk = chunk_of(h5, dataset, type->bytes);
+    store.lay_out();
+  };
+  if (!direct) {
+    const auto store = std::make_shared<LibraryStore>(dataset);
+    describe(*store);
+    return {store, filters.others.empty() ? name_of(filters.codecs) : join(filters.others, " + ")};
+  }
+  const auto store = std::make_shared<DirectStore>(dataset.file);
+  describe(*store);
+  store->codecs = filters.codecs;
+  if (h5->Pget_fill_value(dataset.creation, *h5->float64, &store->fill) < 0) store->fill = 0;
+  if (store->fill < 0 && type->kind == Kind::unsigned_integer)
+    store->fill += highest_of(*type->dtype()) + 1;
+  store->list_chunks(h5, dataset.id);
+  return {store, name_of(filters.codecs)};
+}
+
+}  // namespace tilewise::hdf5

@@ -1,0 +1,96 @@
+#include "io/formats/jpeg/jpeg.hpp"
+
+#include "io/decode_errors.hpp"
+#include "io/formats/jpeg/appended_mask.hpp"
+#include "io/formats/jpeg/codec.hpp"
+#include "io/formats/tiff/mask.hpp"
+#include "io/geo/sidecars.hpp"
+#include "io/read/oriented.hpp"
+#include "io/read/row_reader.hpp"
+
+namespace tilewise {
+namespace {
+
+constexpr Index kLongestJpegSide = 65500;
+
+class JpegReader final : public RowReader {
+ public:
+  JpegReader(Job& job, const ArrayInfo& info, const File& file)
+      : RowReader(job, info, WorkKind::decode_jpeg), file_(file) {
+    job.budget().reserve(with_corruption_context(
+        file.name(), "JPEG", [&] { return decoder_.read_header(file).working_bytes; }));
+  }
+
+ private:
+  void decode_row(Index /*z*/, Index /*y*/, std::byte* row) override {
+    with_corruption_context(file_.name(), "JPEG", [&] { decoder_.read_row(row); });
+  }
+
+  const File& file_;
+  JpegDecoder decoder_;
+};
+
+class JpegSink final : public Sink {
+ public:
+  JpegSink(Job& job, const ArrayInfo& info, const File& file, int quality)
+      : info_(info), file_(file), encoder_(quality) {
+    constexpr Index kRowsInWork = 64;
+    job.budget().reserve(kMiB + kRowsInWork * info.extent[kX] * info.pixel_bytes());
+  }
+
+  Layout layout() const override {
+    return {.order = AccessOrder::rows, .work_kind = WorkKind::encode_jpeg};
+  }
+  void start() override { encoder_.begin(file_, info_); }
+  void write(const View& pixels) override { encoder_.write_rows(pixels); }
+  void finish() override { encoder_.end(); }
+
+ private:
+  const ArrayInfo& info_;
+  const File& file_;
+  JpegEncoder encoder_;
+};
+
+}  // namespace
+
+Source open_jpeg(const SharedFile& file, const OpenOptions& options) {
+  JpegDecoder::Header header = with_corruption_context(
+      file->name(), "JPEG", [&] { return JpegDecoder().read_header(*file); });
+  geo::apply_sidecars(file->name(), header.record, header.info);
+  const ArrayPtr array = row_array(header.info, [file](Job& job, const ArrayInfo& info) {
+    return std::make_unique<JpegReader>(job, info, *file);
+  });
+  // In one expression, GCC 15 would free the names twice if the levels threw.
+  Source source = {{"jpeg", header.progressive ? "progressive jpeg" : "jpeg"}};
+  source.levels = oriented({{array}}, header.orientation);
+  if (const ArrayPtr mask = appended_mask(file, header.info.extent)) {
+    source.masks = oriented({{mask}}, header.orientation);
+  } else {
+    source.masks = tiff::masks_beside(*file, header.orientation, options.skip_damaged);
+  }
+  return source;
+}
+
+void check_jpeg(const ArrayInfo& info, std::string_view file) {
+  if (info.labels)
+    fail(ErrorKind::usage, "{}: JPEG would corrupt the labels; write a lossless .tif or .png",
+         file);
+  if (info.dtype != DType::u8 || (info.channels != 1 && info.channels != 3)) {
+    fail(ErrorKind::usage,
+         "{}: JPEG takes 1 or 3 channels of uint8, not {} of {}; write a lossless .tif", file,
+         info.channels, name_of(info.dtype));
+  }
+}
+
+std::unique_ptr<Sink> make_jpeg_sink(Job& job, const ArrayInfo& info, const File& file,
+                                     const SaveOptions& options) {
+  check_jpeg(info, file.name());
+  if (std::ranges::max(info.extent) > kLongestJpegSide) {
+    fail(ErrorKind::usage, "{}: a JPEG has sides of at most {}; write .tif with --compression jpeg",
+         file.name(), kLongestJpegSide);
+  }
+  return std::make_unique<JpegSink>(job, info, file,
+                                    options.quality.value_or(JpegEncoder::kDefaultQuality));
+}
+
+}  // namespace tilewise

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "array/sink.hpp"
+#include "io/open.hpp"
+#include "io/write/sink_maker.hpp"
+
+namespace tilewise {
+
+/// NIfTI-1 and 2, gzipped or not, in one file or as the header of a pair.
+bool is_nifti(const File& file);
+Source open_nifti(const SharedFile& file, const OpenOptions& options);
+
+SinkMaker nifti_writer(const ArrayInfo& info, const File& file, const SaveOptions& options);
+SinkMaker gzipped_nifti_writer(const ArrayInfo& info, const File& file, const SaveOptions& options);
+
+}  // namespace tilewise

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "io/formats/tiff/series.hpp"
+#include "io/formats/tiff/tags.hpp"
+
+// Each dialect of TIFF says in its own way which pages are an image, its planes and its levels.
+
+namespace tilewise::tiff {
+
+/// Reads the file as its dialect is meant, or refuses it by the dialect's name.
+Series read_dialect(Directories& directories, const Tags& first, const OpenOptions& options);
+
+/// For a dialect whose pages may be planes, time points or channels, and whose word on that we
+/// cannot use. Refuses a series of several pages, unless the user has named their axis.
+void check_pages_are_named(const Series& series, std::string_view dialect,
+                           const OpenOptions& options);
+
+using DialectReader = Series(Directories& directories, const Tags& first,
+                             const OpenOptions& options);
+
+DialectReader read_imagej;
+DialectReader read_lsm;
+DialectReader read_scanimage;
+// MetaMorph's.
+DialectReader read_stk, read_metaseries;
+// Slides.
+DialectReader read_aperio, read_argos, read_indica, read_qptiff;
+// Other instruments.
+DialectReader read_fei, read_fluoview, read_md_gel, read_nih, read_sis, read_zeiss_sem;
+
+}  // namespace tilewise::tiff

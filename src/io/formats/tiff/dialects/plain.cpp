@@ -1,0 +1,162 @@
+// TIFF that is of no dialect, but perhaps has the description that tifffile writes.
+
+#include <cctype>
+
+#include "base/parse.hpp"
+#include "io/formats/tiff/geo.hpp"
+#include "io/formats/tiff/mask.hpp"
+#include "io/formats/tiff/series.hpp"
+#include "io/formats/tiff/write/page_store.hpp"
+#include "io/limits.hpp"
+#include "io/text/json.hpp"
+
+namespace tilewise::tiff {
+namespace {
+
+// tifffile gives the whole array's shape, which ends in that of a page.
+struct Note {
+  std::vector<Index> shape;
+  std::string letters;  // Empty if it has none.
+  Index sides_in_page = 0;
+  Index pages = 1;
+  bool truncated = false;  // Only the first of them has a directory.
+};
+
+struct Group {
+  std::optional<Note> note;
+  std::vector<PagePtr> pages;
+  std::vector<PagePtr> reduced;  // Those that follow its last page.
+
+  // Frames that were saved one by one each have a note of one page, and still make a stack.
+  bool is_counted() const { return note && note->pages > 1; }
+  bool is_full() const {
+    return is_counted() && (note->truncated || std::ssize(pages) == note->pages);
+  }
+};
+
+std::optional<Note> read_note(const Page& page) {
+  if (page.shape_note.empty()) return std::nullopt;
+  Json json;
+  try {
+    json = parse_json(page.shape_note);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+  const std::vector<double> shape = numbers_of(member(json, "shape"));
+  const auto [depth, height, width] = to_triple(page.format.extent);
+  const double in_page = height * width * page.format.samples;
+  Note note{.letters = string_of(member(json, "axes")),
+            .truncated = member(json, "truncated") == true};
+  double samples = 1;
+  double pages = 1;
+  for (auto i = std::ssize(shape) - 1; i >= 0; --i) {
+    if (shape[i] < 1 || shape[i] > kMaxDimension || shape[i] != std::floor(shape[i]))
+      return std::nullopt;
+    note.sides_in_page += samples < in_page ? 1 : 0;
+    (samples < in_page ? samples : pages) *= shape[i];
+  }
+  if (samples != in_page || pages > kMaxDirectories) return std::nullopt;
+  note.shape = {shape.begin(), shape.end()};
+  note.pages = static_cast<Index>(pages);
+  if (note.letters.size() != shape.size()) note.letters.clear();
+  note.letters = lower_case(note.letters);
+  return note;
+}
+
+std::vector<Group> find_groups(Directories& directories) {
+  constexpr Index kMostSearched = 256;  // Keeps a file whose pages all differ from taking long.
+  std::vector<Group> groups;
+  Index last = -1;
+  for (Index i = 0; i < directories.size(); ++i) {
+    const PagePtr page = directories.page(i);
+    if (last >= 0 && (page->reduced || page->mask)) {
+      groups[last].reduced.push_back(page);
+      continue;
+    }
+    Group fresh{read_note(*page)};
+    const auto takes = [&](const Group& group) {
+      const Page& model = *group.pages.front();
+      return !group.is_full() && !fresh.is_counted() && model.format == page->format &&
+             model.unsupported == page->unsupported && model.palette.size() == page->palette.size();
+    };
+    const auto recent = groups.end() - std::min(std::ssize(groups), kMostSearched);
+    last = std::find_if(recent, groups.end(), takes) - groups.begin();
+    if (last == std::ssize(groups)) groups.push_back(std::move(fresh));
+    groups[last].pages.push_back(page);
+  }
+  if (groups.empty()) fail(ErrorKind::input, "it has no directory");
+  return groups;
+}
+
+// tifffile makes a page of an array's last sides, whichever axes they are, and takes a side of 3 or
+// 4 for colours.
+bool pages_are_planes(const Note& note, std::string_view letters, const Page::Format& format) {
+  std::string in_page;
+  for (size_t i = note.shape.size() - note.sides_in_page; i < letters.size(); ++i) {
+    if (note.shape[i] > 1 || letters[i] == 'y' || letters[i] == 'x') in_page += letters[i];
+  }
+  const std::string_view usual = format.samples == 1 ? "yx" : format.planar ? "cyx" : "yxc";
+  return in_page == usual || in_page.size() < 2;
+}
+
+Series read_across_pages(const Group& group, const Note& note, const std::string& letters,
+                         Directories& directories, const OpenOptions& options) {
+  Series series("tiff", {{group.pages.front()}, 1, true}, directories);
+  const auto store = page_store(group.pages, note.shape, note.sides_in_page);
+  const Axes axes(letters, store->shape, store->name);
+
+  ArrayInfo info = axes.describe(*store->type.dtype());
+  info.position = SpatialTransform::on_stage(series.info.spacing());
+  series.source.time_point = [=, skip = options.skip_damaged](Index time) {
+    return Pyramid{
+        {chunked_array(store, Axes(letters, store->shape, store->name), time, info, skip)}};
+  };
+  series.source.levels = series.source.time_point(0);
+  series.source.takes_axes = true;
+  return series;
+}
+
+Series read_group(const Group& group, Directories& directories, const OpenOptions& options) {
+  const auto pages = std::make_shared<const std::vector<PagePtr>>(group.pages);
+  PageGrid grid{
+      {std::ssize(*pages)}, "", [pages](Directories&, Index number) { return (*pages)[number]; }};
+  // Programs that edit a file often keep a description that no longer holds.
+  if (!group.note || (!group.note->truncated && group.note->pages != std::ssize(group.pages)))
+    return grid.series("tiff", directories, options);
+
+  const Note& note = *group.note;
+  const std::string& letters = options.axes.empty() ? note.letters : options.axes;
+  if (!note.truncated && Axes::are_valid(letters, note.shape) &&
+      !pages_are_planes(note, letters, group.pages.front()->format)) {
+    return read_across_pages(group, note, letters, directories, options);
+  }
+  grid.dims = {note.shape.begin(), note.shape.end() - note.sides_in_page};
+  grid.letters = note.letters.substr(0, grid.dims.size());
+  for (size_t i = 0; i < grid.letters.size(); ++i) {
+    if (grid.dims[i] > 1 && grid.letters.find_first_of("zct", i) != i) grid.letters.clear();
+  }
+  if (note.truncated)
+    grid.page = [pages](Directories&, Index number) {
+      return number == 0 ? pages->front() : following(*pages->front(), number);
+    };
+  return grid.series("tiff", directories, options);
+}
+
+}  // namespace
+
+Series read_plain(Directories& directories, const OpenOptions& options) {
+  const std::string& name = directories.file()->name();
+  const std::vector<Group> groups = find_groups(directories);
+  const Group& group = groups[chosen_series(options, std::ssize(groups), name)];
+  Series series = read_group(group, directories, options);
+  series.source.storage.series = std::ssize(groups);
+  for (const PagePtr& page : group.reduced) series.try_add_level({{page}, 1, options.raw});
+  const Page& first = *group.pages.front();
+  Pyramid& masks = series.source.masks;
+  masks = masks_among(group.reduced, first.format.orientation, options.skip_damaged);
+  if (masks.empty() && is_first(first))
+    masks = masks_beside(*first.file, first.format.orientation, options.skip_damaged);
+  return series;
+}
+
+}  // namespace tilewise::tiff

@@ -1,0 +1,124 @@
+#include <bit>
+#include <pugixml.hpp>
+
+#include "base/units.hpp"
+#include "io/codecs/allocation_watch.hpp"
+#include "io/formats/tiff/dialects/ome.hpp"
+#include "io/metadata/axis_aligned.hpp"
+#include "io/metadata/record.hpp"
+
+namespace tilewise::tiff {
+namespace {
+
+constexpr const char* kSchema = "http://www.openmicroscopy.org/Schemas/OME/2016-06";
+constexpr const char* kRecordId = "Annotation:0";
+
+using Attributes = std::initializer_list<std::pair<const char*, std::string>>;
+
+void set(pugi::xml_node node, const std::string& name, const std::string& value) {
+  node.append_attribute(name.c_str()) = value.c_str();
+}
+
+pugi::xml_node add(pugi::xml_node parent, const char* name, Attributes attributes = {}) {
+  const pugi::xml_node node = parent.append_child(name);
+  for (const auto& [key, value] : attributes) set(node, key, value);
+  return node;
+}
+
+// The tag is ASCII by the standard, and readers disagree about what else it may hold.
+class AsciiWriter final : public pugi::xml_writer {
+ public:
+  void write(const void* data, size_t size) override {
+    for (const unsigned char byte : std::span(static_cast<const unsigned char*>(data), size)) {
+      if (byte < 0x80) {
+        result += static_cast<char>(byte);
+      } else if (byte >= 0xC0) {
+        missing_ = std::countl_one(byte) - 1;
+        code_ = byte & (0x3F >> missing_);
+      } else {
+        code_ = code_ << 6 | (byte & 0x3F);
+        if (--missing_ == 0) result += text("&#{};", code_);
+      }
+    }
+  }
+
+  std::string result;
+
+ private:
+  int missing_ = 0;  // The bytes of a UTF-8 sequence that are still to come.
+  uint32_t code_ = 0;
+};
+
+void add_position(pugi::xml_node pixels, const ArrayInfo& info) {
+  const AxisAligned upright(info);
+  pugi::xml_node plane;
+  for (int a = info.first_axis(); a <= kX; ++a) {
+    const Unit* unit = length_unit(upright.micrometres[a]);
+    if (unit == nullptr) continue;
+    const char axis = "ZYX"[a];
+    set(pixels, text("PhysicalSize{}", axis), text("{}", upright.steps[a]));
+    if (unit->size != 1) set(pixels, text("PhysicalSize{}Unit", axis), std::string(unit->symbol));
+    if (upright.origin == Triple{}) continue;
+    if (!plane) plane = add(pixels, "Plane", {{"TheZ", "0"}, {"TheC", "0"}, {"TheT", "0"}});
+    set(plane, text("Position{}", axis), text("{}", upright.origin[a]));
+    set(plane, text("Position{}Unit", axis), std::string(unit->symbol));
+  }
+  if (const Unit* unit = time_unit(info.time.seconds); unit != nullptr && info.time.step > 0) {
+    set(pixels, "TimeIncrement", text("{}", info.time.step));
+    set(pixels, "TimeIncrementUnit", std::string(unit->symbol));
+  }
+}
+
+std::string type_name(DType dtype) {
+  return std::string(dtype == DType::f32   ? "float"
+                     : dtype == DType::f64 ? "double"
+                                           : name_of(dtype));
+}
+
+// Red, green, blue and opacity, as one signed number.
+int32_t packed_colour(const Rgb& colour) {
+  return std::bit_cast<int32_t>(std::array<uint8_t, 4>{UINT8_MAX, colour[2], colour[1], colour[0]});
+}
+
+}  // namespace
+
+std::string write_ome(const ArrayInfo& info, int samples) {
+  errno = 0;
+  pugi::xml_document xml;
+  const auto root = add(xml, "OME", {{"xmlns", kSchema}, {"Creator", "tilewise"}});
+  const auto image = add(root, "Image", {{"ID", "Image:0"}});
+  const auto pixels = add(image, "Pixels",
+                          {{"ID", "Pixels:0"},
+                           {"DimensionOrder", "XYCZT"},
+                           {"Type", type_name(info.dtype)},
+                           {"SizeX", text("{}", info.extent[kX])},
+                           {"SizeY", text("{}", info.extent[kY])},
+                           {"SizeZ", text("{}", info.extent[kZ])},
+                           {"SizeC", text("{}", info.channels)},
+                           {"SizeT", text("{}", info.time.count)},
+                           {"BigEndian", "false"},
+                           {"Interleaved", samples > 1 ? "true" : "false"}});
+  const int groups = info.channels / samples;
+  for (int c = 0; c < groups; ++c) {
+    const auto channel =
+        add(pixels, "Channel",
+            {{"ID", text("Channel:0:{}", c)}, {"SamplesPerPixel", text("{}", samples)}});
+    const Band& band = info.band(c);
+    if (!band.name.empty()) set(channel, "Name", band.name);
+    if (band.colour) set(channel, "Color", text("{}", packed_colour(*band.colour)));
+  }
+  add(pixels, "TiffData",
+      {{"IFD", "0"}, {"PlaneCount", text("{}", groups * info.extent[kZ] * info.time.count)}});
+  add_position(pixels, info);
+
+  add(image, "AnnotationRef", {{"ID", kRecordId}});
+  const auto comment = add(add(root, "StructuredAnnotations"), "CommentAnnotation",
+                           {{"ID", kRecordId}, {"Namespace", "tilewise"}});
+  add(comment, "Value").text() = record_of(info, true).c_str();
+  check_allocations();
+  AsciiWriter writer;
+  xml.save(writer, "", pugi::format_raw | pugi::format_no_declaration);
+  return R"(<?xml version="1.0" encoding="UTF-8"?>)" + writer.result;
+}
+
+}  // namespace tilewise::tiff

@@ -1,0 +1,69 @@
+#include "io/formats/tiff/directories.hpp"
+
+#include <unordered_set>
+
+#include "io/decode_errors.hpp"
+#include "io/limits.hpp"
+
+namespace tilewise::tiff {
+namespace {
+
+// A page of the fewest tags takes about this many times more room in memory than in the file.
+constexpr Index kGrowth = 8;
+constexpr Index kResourceGrant = 16 * kMiB;
+
+}  // namespace
+
+Directories::Directories(SharedFile file)
+    : file_(std::move(file)), bytes_left_(kResourceGrant + kGrowth * file_->size()) {
+  const Index size = file_->size();
+  char order = 0;
+  file_->read(0, bytes_at(&order, 1));
+  const auto number = [&](Index offset, Index width) {
+    Index value = 0;
+    const auto bytes = bytes_at(&value, width);
+    if (file_->read_some(offset, bytes) < width) return Index{0};
+    if (order == 'M') std::ranges::reverse(bytes);
+    return std::clamp<Index>(value & INT64_MAX, 0, size);
+  };
+  const bool big = number(2, 2) == TIFF_VERSION_BIG;
+  const Index word = big ? 8 : 4;
+  const Index count_bytes = big ? 8 : 2;
+  const Index entry_bytes = 4 + 2 * word;
+
+  std::unordered_set<Index> seen;  // A chain that loops ends there.
+  for (Index offset = number(word, word); offset != 0 && seen.insert(offset).second;) {
+    const Index end = offset + count_bytes + entry_bytes * number(offset, count_bytes);
+    broken_ = end > size;
+    if (broken_) break;
+    if (std::ssize(*offsets_) == kMaxDirectories) {
+      throw Unreadable(text("{}: it has over {} directories, which is the limit; split it",
+                            file_->name(), kMaxDirectories));
+    }
+    offsets_->push_back(offset);
+    offset = number(end, word);
+  }
+}
+
+Index Directories::size() const {
+  if (broken_) fail(ErrorKind::input, "directory {} lies past its end", offsets_->size());
+  return std::ssize(*offsets_);
+}
+
+Index Directories::offset(Index number) const {
+  if (!has(number)) fail(ErrorKind::input, "directory {} is missing", number);
+  return (*offsets_)[number];
+}
+
+PagePtr Directories::page(Index number) { return page_at(offset(number)); }
+
+PagePtr Directories::page_at(Index offset) {
+  const Index most_chunks = bytes_left_ / Index{2 * sizeof(Index)};
+  auto page =
+      std::make_shared<const Page>(read_page(file_, Handle::reading(*file_, offset), most_chunks));
+  bytes_left_ -= page->held_bytes();
+  if (bytes_left_ < 0) fail(ErrorKind::input, "its directories hold more than the file does");
+  return page;
+}
+
+}  // namespace tilewise::tiff

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "array/array.hpp"
+#include "io/formats/tiff/stack.hpp"
+#include "io/formats/tiff/write/directory_writer.hpp"
+#include "io/formats/tiff/write/encoding.hpp"
+
+// GeoTIFF's tags, and GDAL's.
+
+namespace tilewise::tiff {
+
+/// Sets the placement, the no-data value and the bands, from the tags of the stack's first page, at
+/// which `tiff` is, and from the file's sidecars.
+void read_georeference(const Stack& stack, const Handle& tiff, ArrayInfo& info);
+/// Whether it is the first of its file, which is the one that sidecars describe.
+bool is_first(const Page& page);
+
+/// GDAL looks for it in each overview too.
+void write_no_data(const ArrayInfo& info, DirectoryWriter& directory);
+void write_georeference(const Encoding& encoding, DirectoryWriter& directory);
+/// Returns an upper bound on what `write_georeference` adds to a file.
+Index georeference_bytes(const ArrayInfo& info);
+
+}  // namespace tilewise::tiff

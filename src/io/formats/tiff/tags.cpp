@@ -1,0 +1,103 @@
+#include "io/formats/tiff/tags.hpp"
+
+#include <tiff.h>
+
+#include <charconv>
+#include <cmath>
+
+#include "base/parse.hpp"
+
+namespace tilewise::tiff {
+namespace {
+
+constexpr Index kLongestTagText = 256 * kKiB;
+constexpr Index kMostEntries = 4096;  // As libtiff allows.
+// The bytes in a value of each of TIFF's types.
+constexpr std::array kTypeWidths = {0, 1, 1, 2, 4, 8, 1, 1, 2, 4, 8, 4, 8, 4, 0, 0, 8, 8, 8};
+
+// It is cut to a value that lies past any file, and is safe to multiply by a width.
+Index unsigned_at(const Block& block, Index offset, Index width) {
+  constexpr uint64_t kLargest = uint64_t{1} << 56;
+  switch (width) {
+    case 1: return block.get<uint8_t>(offset);
+    case 2: return block.get<uint16_t>(offset);
+    case 4: return block.get<uint32_t>(offset);
+    default: return static_cast<Index>(std::min(block.get<uint64_t>(offset), kLargest));
+  }
+}
+
+}  // namespace
+
+Block Block::read(const File& file, Index offset, Index length, bool is_big_endian) {
+  if (length <= 0) return {"", is_big_endian};
+  const Index there = std::clamp<Index>(std::min(length, file.size() - offset), 0, kMaxBytes);
+  Block block{std::string(there, '\0'), is_big_endian};
+  if (there > 0) file.read(offset, std::as_writable_bytes(std::span(block.bytes)));
+  return block;
+}
+
+std::string_view Block::view(Index offset, Index length) const {
+  return std::string_view(bytes).substr(std::min(offset, std::ssize(bytes)), length);
+}
+
+std::string Block::text(Index offset, Index length) const {
+  const std::string_view part = view(offset, length);
+  return std::string(part.substr(0, part.find('\0')));
+}
+
+Tags::Tags(const File& file, Index offset)
+    : file_(file), is_big_endian_(Block::read(file, 0, 1).bytes == "M") {
+  const auto read = [&](Index at, Index length) {
+    return Block::read(file, at, length, is_big_endian_);
+  };
+  const Block header = read(0, 16);
+  const bool is_big = header.get<uint16_t>(2) == TIFF_VERSION_BIG;
+  const Index word = is_big ? 8 : 4;
+  const Index count_bytes = is_big ? 8 : 2;
+  const Index entry_bytes = 4 + 2 * word;
+  if (offset == 0) offset = unsigned_at(header, word, word);
+
+  const Index count = unsigned_at(read(offset, count_bytes), 0, count_bytes);
+  const Index first = offset + count_bytes;
+  const Block table = read(first, std::min(count, kMostEntries) * entry_bytes);
+  for (Index at = 0; at + entry_bytes <= std::ssize(table.bytes); at += entry_bytes) {
+    const auto type = table.get<uint16_t>(at + 2);
+    const Index field = at + 4 + word;
+    Entry entry{type < kTypeWidths.size() ? kTypeWidths[type] : 0, unsigned_at(table, at + 4, word),
+                first + field};
+    if (entry.width * entry.count > word) entry.offset = unsigned_at(table, field, word);
+    entries_.emplace(table.get<uint16_t>(at), entry);
+  }
+}
+
+Block Tags::block(int tag, Index length) const {
+  return Block::read(file_, offset(tag), has(tag) ? length : 0, is_big_endian_);
+}
+
+Index Tags::integer(int tag, Index number) const {
+  if (number >= count(tag)) return 0;
+  const Index width = entries_.at(tag).width;
+  return unsigned_at(Block::read(file_, offset(tag) + number * width, width, is_big_endian_), 0,
+                     width);
+}
+
+std::string Tags::text(int tag) const {
+  return block(tag, std::min(count(tag), kLongestTagText)).text(0, kLongestTagText);
+}
+
+std::string_view value_after(std::string_view description, std::string_view key) {
+  const size_t at = description.find(key);
+  if (at == std::string::npos) return {};
+  description.remove_prefix(at + key.size());
+  return description.substr(0, description.find_first_of("|\r\n"));
+}
+
+double number_after(std::string_view description, std::string_view key, double otherwise) {
+  std::string digits(trimmed(value_after(description, key)).substr(0, 32));
+  std::ranges::replace(digits, ',', '.');
+  double number = otherwise;
+  std::from_chars(digits.data(), digits.data() + digits.size(), number);
+  return std::isfinite(number) ? number : otherwise;
+}
+
+}  // namespace tilewise::tiff

@@ -1,0 +1,225 @@
+// Tiles of any level are appended as they come, and the directories last.
+
+#include <map>
+
+#include "io/formats/tiff/dialects/ome.hpp"
+#include "io/formats/tiff/geo.hpp"
+#include "io/formats/tiff/mask.hpp"
+#include "io/formats/tiff/rates.hpp"
+#include "io/formats/tiff/tiff.hpp"
+#include "io/formats/tiff/write/encoding.hpp"
+#include "io/geo/masked.hpp"
+#include "io/metadata/record.hpp"
+#include "io/write/output_file.hpp"
+#include "io/write/pyramid_sink.hpp"
+#include "threads/object_pool.hpp"
+
+namespace tilewise {
+namespace {
+
+using namespace tiff;
+
+constexpr size_t kMostPlainColours = 256;
+
+// JPEG's errors would make no-data pixels valid, so it needs a mask for them too.
+std::optional<Validity> mask_for(const ArrayInfo& info, const SaveOptions& options) {
+  const bool blurs_no_data = info.no_data && options.compression == Compression::jpeg;
+  if (info.rank != 2 || (info.alpha != Alpha::mask && !blurs_no_data)) return std::nullopt;
+  Validity mask({.alpha = info.alpha});
+  if (blurs_no_data) mask.no_data = info.no_data;
+  return mask;
+}
+
+ArrayInfo without_markers(ArrayInfo info, const Validity& mask) {
+  if (mask.no_data) info.no_data.reset();
+  return geo::visible_part(std::move(info));
+}
+
+class TiffStore final : public TileStore {
+ public:
+  // `link` is where the last directory of the time point before names the next. 0 for the first.
+  TiffStore(Job& job, const ArrayInfo& info, const File& file, const SaveOptions& options, bool ome,
+            Index& link)
+      : job_(job),
+        link_(link),
+        mask_(ome ? std::nullopt : mask_for(info, options)),
+        info_(mask_ ? without_markers(info, *mask_) : info),
+        file_(file),
+        encoding_(info_, options, ome, file.name()),
+        groups_(info_.channels / encoding_.samples),
+        shape_(info.extent, encoding_.tile()),
+        nested_(ome || info.rank == 3),
+        description_(ome ? write_ome(info, encoding_.samples)
+                         : record_of(info_, info.position.world().kind != World::Kind::map)),
+        appender_(file, worst_size() > Appender::kMaxClassicBytes),
+        encoders_([this] { return TileEncoder(encoding_, job_.budget()); }),
+        mask_encoders_([this] { return MaskEncoder(encoding_.tile_side, job_.budget()); }) {
+    if (std::max(std::ranges::max(info.extent), chunk_count()) > Appender::kMaxClassicBytes) {
+      fail(ErrorKind::usage, "{}: {} is too large for TIFF; write .zarr", file.name(),
+           join(info.shape(), " x "));
+    }
+    TileEncoder::claim(encoding_, job.budget(), job.threads());
+    if (mask_) MaskEncoder::claim(encoding_.tile_side, job.budget(), job.threads());
+    job.budget().claim(2 * chunk_count() * Index{sizeof(Index)});
+    job.budget().reserve(shape_.tile_count / info.extent[kZ] * Index{sizeof(uint32_t)});
+  }
+
+  const PyramidShape& shape() const override { return shape_; }
+  WorkKind rate() const override { return encoding_rate(encoding_.compression); }
+
+  void start() override {
+    const Index least = encoding_.is_compressed() ? 0 : encoding_.tile_bytes();
+    require_space(
+        file_, groups_ * shape_.tile_count * least + chunk_count() * 2 * appender_.offset_bytes());
+    warn_if_short_of_space(job_, file_, info_);
+    table_ = job_.budget().allocate(2 * chunk_count() * Index{sizeof(Index)});
+  }
+
+  void put(int level, const Point& position, const View& tile, bool plain) override {
+    const auto encoder = encoders_.acquire();
+    const auto enter = [&](int group, const Appender::Span& stored) {
+      const Index number = group * shape_.tile_count + shape_.tile_index(level, position);
+      offsets()[number] = stored.offset;
+      lengths()[number] = stored.length;
+    };
+    for (int group = 0; group < groups_; ++group) {
+      enter(group, store(tile.channel_range(group * encoding_.samples, encoding_.samples), plain,
+                         *encoder));
+    }
+    if (mask_) enter(groups_, appender_.append(mask_encoders_.acquire()->encode(tile, *mask_)));
+  }
+
+  // Each directory names the next, so they are written from the last to the first.
+  void finish() override {
+    Index next = 0;
+    Index last_link = 0;
+    for (Index page = info_.extent[kZ] * groups_ - 1; page >= 0; --page) {
+      std::vector<Index> below(shape_.levels.size() - 1);
+      Index next_level = mask_ ? write_masks() : 0;
+      for (auto level = static_cast<int>(below.size()); level > 0; --level)
+        below[level - 1] = next_level = directory_for(page, level).write(next_level);
+      DirectoryWriter directory = directory_for(page, 0);
+      if (nested_ && !below.empty()) directory.add_offsets(TIFFTAG_SUBIFD, below);
+      next = directory.write(nested_ ? next : next_level);
+      if (last_link == 0) last_link = appender_.end() - appender_.offset_bytes();
+    }
+    appender_.chain(std::exchange(link_, last_link), next);
+  }
+
+ private:
+  // The mask's tiles follow those of the last group.
+  Index chunk_count() const { return (groups_ + (mask_ ? 1 : 0)) * shape_.tile_count; }
+  std::span<Index> offsets() const {
+    return {table_.as<Index>(), static_cast<size_t>(chunk_count())};
+  }
+  std::span<Index> lengths() const { return {offsets().end(), offsets().size()}; }
+
+  Index worst_size() const {
+    const Index directories = info_.extent[kZ] * groups_ * std::ssize(shape_.levels);
+    const Index masks =
+        mask_ ? shape_.tile_count * MaskEncoder::worst_tile_bytes(encoding_.tile_side) : 0;
+    const Index once = kMiB + masks + georeference_bytes(info_) + std::ssize(description_) +
+                       (info_.icc_profile ? std::ssize(*info_.icc_profile) : 0);
+    const Index each = groups_ * shape_.tile_count * encoding_.worst_tile_bytes() +
+                       chunk_count() * 16 + directories * (kKiB + Index{6} * encoding_.samples);
+    return info_.time.count * each + once;
+  }
+
+  // A tile of one colour is encoded and stored once. Uncompressed tiles are never shared, as
+  // programs may change those in place.
+  Appender::Span store(const View& tile, bool plain, TileEncoder& encoder) {
+    const auto encode = [&] {
+      job_.count(&Report::tiles_encoded);
+      return appender_.append(encoder.encode(tile));
+    };
+    if (!encoding_.is_compressed() || !plain) return encode();
+    const Pixel colour(tile.data, tile.data + tile.pixel_bytes());
+    std::unique_lock lock(plain_mutex_);
+    if (const auto known = plain_.find(colour); known != plain_.end()) return known->second;
+    if (plain_.size() < kMostPlainColours) return plain_.emplace(colour, encode()).first->second;
+    lock.unlock();
+    return encode();
+  }
+
+  // The size and the tiles of one level of a group.
+  DirectoryWriter tiles_of(Index group, Index z, int level, int kind) {
+    const auto& [extent, counts, first_tile] = shape_.levels[level];
+    DirectoryWriter directory(appender_);
+    directory.add_long(TIFFTAG_SUBFILETYPE, kind | (level == 0 ? 0 : FILETYPE_REDUCEDIMAGE));
+    directory.add_long(TIFFTAG_IMAGEWIDTH, extent[kX]);
+    directory.add_long(TIFFTAG_IMAGELENGTH, extent[kY]);
+    const Index first = group * shape_.tile_count + shape_.tile_index(level, {z, 0, 0});
+    directory.add_offsets(TIFFTAG_TILEOFFSETS, offsets().subspan(first, counts[kY] * counts[kX]));
+    directory.add_offsets(TIFFTAG_TILEBYTECOUNTS,
+                          lengths().subspan(first, counts[kY] * counts[kX]));
+    return directory;
+  }
+
+  // They follow all levels of the image. Returns the offset of the first.
+  Index write_masks() {
+    Index next = 0;
+    for (auto level = static_cast<int>(shape_.levels.size()) - 1; level >= 0; --level) {
+      DirectoryWriter directory = tiles_of(groups_, 0, level, FILETYPE_MASK);
+      MaskEncoder::add_tags(encoding_.tile_side, directory);
+      next = directory.write(next);
+    }
+    return next;
+  }
+
+  DirectoryWriter directory_for(Index page, int level) {
+    DirectoryWriter directory = tiles_of(page % groups_, page / groups_, level, 0);
+    encoding_.add_tags(directory);
+    // A map's pixels are too large for a resolution, and its georeference has their size.
+    const bool on_map = info_.position.world().kind == World::Kind::map;
+    if (info_.spacing()[kY] > 0 && info_.spacing()[kX] > 0 && !on_map) {
+      const double micrometres_per_cm = std::ldexp(1e4, -level);
+      directory.add_rationals(TIFFTAG_XRESOLUTION, {micrometres_per_cm / info_.spacing()[kX]});
+      directory.add_rationals(TIFFTAG_YRESOLUTION, {micrometres_per_cm / info_.spacing()[kY]});
+      directory.add_shorts(TIFFTAG_RESOLUTIONUNIT, {RESUNIT_CENTIMETER});
+    }
+    if (page == 0 && link_ == 0) write_no_data(info_, directory);
+    if (page > 0 || level > 0 || link_ > 0) return directory;
+    directory.add_text(TIFFTAG_SOFTWARE, "tilewise");
+    directory.add_text(TIFFTAG_IMAGEDESCRIPTION, description_);
+    if (const auto& profile = info_.icc_profile)
+      directory.add(TIFFTAG_ICCPROFILE, TIFF_UNDEFINED, std::ssize(*profile), *profile);
+    write_georeference(encoding_, directory);
+    return directory;
+  }
+
+  Job& job_;
+  Index& link_;
+  std::optional<Validity> mask_;  // What goes to GDAL's mask directories. `info_` lacks it.
+  ArrayInfo info_;
+  const File& file_;
+  Encoding encoding_;
+  int groups_;  // The pages of a plane.
+  PyramidShape shape_;
+  bool nested_;  // Levels are SubIFDs.
+  std::string description_;
+  Appender appender_;
+  ObjectPool<TileEncoder> encoders_;
+  ObjectPool<MaskEncoder> mask_encoders_;
+  Buffer table_;
+  std::mutex plain_mutex_;
+  std::map<Pixel, Appender::Span> plain_;
+};
+
+SinkMaker writer_of(const ArrayInfo& info, const File& file, const SaveOptions& options, bool ome) {
+  return [&, ome, link = std::make_shared<Index>()](Job& job, Index /*time*/) {
+    return make_pyramid_sink(job, info,
+                             std::make_unique<TiffStore>(job, info, file, options, ome, *link));
+  };
+}
+
+}  // namespace
+
+SinkMaker tiff_writer(const ArrayInfo& info, const File& file, const SaveOptions& options) {
+  return writer_of(info, file, options, false);
+}
+
+SinkMaker ome_tiff_writer(const ArrayInfo& info, const File& file, const SaveOptions& options) {
+  return writer_of(info, file, options, true);
+}
+
+}  // namespace tilewise

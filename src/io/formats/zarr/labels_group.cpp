@@ -1,0 +1,121 @@
+#include "io/formats/zarr/labels_group.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <list>
+
+#include "io/decode_errors.hpp"
+#include "io/formats/zarr/consolidated.hpp"
+#include "io/formats/zarr/metadata.hpp"
+#include "io/formats/zarr/zarr.hpp"
+#include "io/location.hpp"
+#include "io/write/output_file.hpp"
+
+namespace tilewise {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kLabels = "labels";
+// From a plate to a label image: its row, column, field, the group, and one group within that.
+constexpr int kDeepestLabels = 6;
+
+// It reads no metadata, so that a damaged Zarr can still be replaced.
+void find_label_images(const fs::path& folder, bool in_labels, int depth,
+                       std::vector<fs::path>& found) {
+  std::error_code ignored;
+  if (depth == 0 || fs::exists(folder / ".zarray", ignored)) return;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
+    const fs::path& path = entry.path();
+    if (!entry.is_directory(ignored) || entry.is_symlink(ignored)) continue;
+    if (in_labels && is_zarr(path)) {
+      if (path.extension() != ".partial") found.push_back(path);
+    } else if (path.filename() != "c" || is_zarr(path)) {  // Zarr 3 keeps its chunks in c.
+      find_label_images(path, in_labels || path.filename() == kLabels, depth - 1, found);
+    }
+  }
+}
+
+}  // namespace
+
+fs::path image_labelled_by(const fs::path& path) {
+  const fs::path place = path.lexically_normal();
+  const fs::path group = (place.has_filename() ? place : place.parent_path()).parent_path();
+  if (group.filename() != kLabels) return {};
+  const fs::path image = group.has_parent_path() ? group.parent_path() : ".";
+  return has_extension(image, ".zarr") || is_zarr(image) ? image : fs::path();
+}
+
+namespace zarr {
+
+LabelsGroup::LabelsGroup(const Node& parent) : parent_(parent), folder_(parent.folder / kLabels) {
+  attributes_with("");
+  created_ = mkdir(folder_.c_str(), 0777) == 0;
+  if (!created_ && errno != EEXIST) fail_with_errno(folder_.string(), "create it");
+}
+
+LabelsGroup::~LabelsGroup() {
+  if (created_) rmdir(folder_.c_str());
+}
+
+Json LabelsGroup::attributes_with(const std::string& name) const {
+  const Node group = with_corruption_context(folder_.string(), "Zarr", [&] {
+    return Node::read(folder_).value_or(Node{folder_, parent_.version});
+  });
+  const Json& list = member(group.ome(), kLabels);
+  const bool is_sound = (list.is_null() || list.is_array()) &&
+                        (group.attributes.is_null() || group.attributes.is_object());
+  if (group.is_array() || group.version != parent_.version || !is_sound) {
+    fail(ErrorKind::input,
+         "{}: this is not a group of labels in Zarr {}; move it, or write elsewhere",
+         folder_.string(), parent_.version);
+  }
+  Json attributes = group.attributes;
+  const bool is_nested = parent_.attributes.contains("ome");
+  if (is_nested) {
+    if (!member(attributes, "ome").is_object()) attributes["ome"] = Json::object();
+    attributes["ome"].emplace("version", member(parent_.ome(), "version"));
+  }
+  Json& names = (is_nested ? attributes["ome"] : attributes)[kLabels] = list;
+  if (std::ranges::count(elements(list), name, string_of) == 0) names.push_back(name);
+  return attributes;
+}
+
+void LabelsGroup::add(const std::string& name, const std::function<void()>& commit) const {
+  const File lock(folder_, O_RDONLY | O_DIRECTORY, folder_.string());
+  flock(*lock.descriptor(), LOCK_EX);  // Some file systems have no locks.
+  std::list<OutputFile> files;
+  for (const auto& [file, json] : describe_group(parent_.version, attributes_with(name))) {
+    const std::string content = to_text(json, 2);
+    const OutputFile& output = files.emplace_back(folder_ / file, true, std::span<fs::path>());
+    output.file().write(0, std::as_bytes(std::span(content)));
+    output.sync();
+  }
+  commit();
+  for (OutputFile& file : files) file.commit();
+  consolidate(folder_, name, parent_.version);
+}
+
+void check_holds_no_labels(const fs::path& folder) {
+  constexpr size_t kMostNamed = 5;
+  std::vector<fs::path> found;
+  std::error_code ignored;
+  if (!fs::is_symlink(folder, ignored)) find_label_images(folder, false, kDeepestLabels, found);
+  if (found.empty()) return;
+  std::ranges::sort(found);
+  std::vector<std::string> names;
+  for (const fs::path& path : std::span(found).first(std::min(found.size(), kMostNamed)))
+    names.push_back(path.lexically_relative(folder));
+  if (found.size() > kMostNamed) names.push_back(text("and {} more", found.size() - kMostNamed));
+  fail(ErrorKind::usage,
+       "{}: replacing it would delete its label images: {}; move or remove them, or choose "
+       "another name",
+       folder.string(), join(names, ", "));
+}
+
+}  // namespace zarr
+}  // namespace tilewise

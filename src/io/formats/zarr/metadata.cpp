@@ -1,0 +1,207 @@
+#include "io/formats/zarr/metadata.hpp"
+
+#include <ranges>
+
+#include "base/error.hpp"
+#include "base/units.hpp"
+#include "io/formats/zarr/image_label.hpp"
+#include "io/metadata/axis_aligned.hpp"
+#include "io/metadata/colour_text.hpp"
+#include "io/metadata/record.hpp"
+#include "io/read/sample_convert.hpp"
+
+namespace tilewise::zarr {
+namespace {
+
+constexpr const char* kVersion = "0.4";
+
+Json describe_axes(const ArrayInfo& info, const ArrayLayout& layout, const AxisAligned& upright) {
+  std::array<Json, 3> spatial;
+  for (const int a : kAxes) {
+    spatial[a] = {{"name", std::string(1, kAxisNames[a])}, {"type", "space"}};
+    if (const Unit* unit = length_unit(upright.micrometres[a])) spatial[a]["unit"] = unit->name;
+  }
+  Json time = {{"name", "t"}, {"type", "time"}};
+  if (const Unit* unit = time_unit(info.time.seconds)) time["unit"] = unit->name;
+  return layout.per_axis(time, Json{{"name", "c"}, {"type", "channel"}}, spatial);
+}
+
+Json describe_channels(const ArrayInfo& info, std::span<const std::pair<double, double>> ranges) {
+  constexpr std::array kColours = {"FF0000", "00FF00", "0000FF", "FF00FF", "00FFFF", "FFFF00"};
+  Json channels = Json::array();
+  for (int c = 0; c < info.channels; ++c) {
+    auto [low, high] = info.dtype == DType::u8 ? std::pair(0.0, 255.0) : ranges[c];
+    if (low >= high) std::tie(low, high) = std::pair(std::min(low, 0.0), std::max(high, 0.0) + 1);
+    const bool floats = is_float(info.dtype);
+    const Band& band = info.band(c);
+    Json& channel = channels.emplace_back(
+        Json{{"active", c < info.colour_channels()},
+             {"color", band.colour                   ? hex_of(*band.colour)
+                       : info.colour_channels() == 1 ? "FFFFFF"
+                                                     : kColours[c % kColours.size()]},
+             {"window",
+              {{"start", low},
+               {"end", high},
+               {"min", floats ? low : lowest_of(info.dtype)},
+               {"max", floats ? high : highest_of(info.dtype)}}}});
+    if (!band.name.empty()) channel["label"] = band.name;
+  }
+  return channels;
+}
+
+// Readers want an integer's own digits, which a float does not have past 2^53.
+Json describe_fill(const ArrayInfo& info) {
+  const double fill = fill_of(info);
+  if (is_float(info.dtype)) return json_number(fill);
+  return fill < 0 ? Json(saturate<int64_t>(fill)) : Json(saturate<uint64_t>(fill));
+}
+
+// Java's readers know zstd only within Blosc.
+Json describe_compressor(std::span<const Codec> codecs) {
+  if (codecs.empty()) return nullptr;
+  if (codecs.front() == Codec::zlib) return {{"id", "zlib"}, {"level", ChunkCodec::kZlibLevel}};
+  return {{"id", "blosc"},
+          {"cname", "zstd"},
+          {"clevel", ChunkCodec::kBloscLevel},
+          {"shuffle", 1},
+          {"blocksize", 0}};
+}
+
+Json describe_codecs(DType dtype, std::span<const Codec> codecs) {
+  Json list = Json::array();
+  const auto add = [&](const char* name, const Json& configuration) {
+    list.push_back({{"name", name}, {"configuration", configuration}});
+  };
+  add("bytes", {{"endian", "little"}});
+  if (codecs.empty()) return list;
+  if (codecs.front() == Codec::crc32c) {
+    list.push_back({{"name", "crc32c"}});
+  } else if (codecs.front() == Codec::gzip) {
+    add("gzip", {{"level", ChunkCodec::kZlibLevel}});
+  } else {
+    add("blosc", {{"cname", "zstd"},
+                  {"clevel", ChunkCodec::kBloscLevel},
+                  {"shuffle", "shuffle"},
+                  {"typesize", size_of(dtype)},
+                  {"blocksize", 0}});
+  }
+  return list;
+}
+
+// These two leave the shape out.
+Json describe_version_2(const ArrayInfo& info, const Json& chunk, std::span<const Codec> codecs) {
+  return {{"zarr_format", 2},
+          {"chunks", chunk},
+          {"dtype", StoredType::of(info.dtype).numpy_name()},
+          {"fill_value", describe_fill(info)},
+          {"order", "C"},
+          {"dimension_separator", "/"},
+          {"filters", nullptr},
+          {"compressor", describe_compressor(codecs)}};
+}
+
+Json describe_version_3(const ArrayInfo& info, const Json& chunk, std::span<const Codec> codecs) {
+  return {{"zarr_format", 3},
+          {"node_type", "array"},
+          {"data_type", name_of(info.dtype)},
+          {"chunk_grid", {{"name", "regular"}, {"configuration", {{"chunk_shape", chunk}}}}},
+          {"chunk_key_encoding", {{"name", "default"}, {"configuration", {{"separator", "/"}}}}},
+          {"fill_value", describe_fill(info)},
+          {"codecs", describe_codecs(info.dtype, codecs)},
+          {"attributes", Json::object()}};
+}
+
+}  // namespace
+
+ArrayLayout ArrayLayout::of(const ArrayInfo& info, const PyramidShape& shape) {
+  ArrayLayout layout = {.letters =
+                            text("{}{}{}", info.time.count > 1 ? "t" : "",
+                                 info.channel_axis ? "c" : "", info.rank == 3 ? "zyx" : "yx")};
+  for (int level = 0; level < std::ssize(shape.levels); ++level)
+    layout.datasets.push_back({level, shape.levels[level].extent});
+  return layout;
+}
+
+std::string ArrayLayout::chunk_key(size_t dataset, Index time, Index channel,
+                                   const Point& position) const {
+  return text("{}/{}{}", dataset, version == 3 ? "c/" : "",
+              join(per_axis(time, channel, position), "/"));
+}
+
+View ArrayLayout::chunk_view(void* samples, DType dtype, const Box& box) const {
+  View view = View::dense(samples, dtype, 1, box);
+  Index stride = size_of(dtype);
+  for (const char letter : std::views::reverse(letters)) {
+    for (const int a : kAxes) {
+      if (letter == kAxisNames[a]) view.stride[a] = std::exchange(stride, stride * box[a].size());
+    }
+  }
+  return view;
+}
+
+double fill_of(const ArrayInfo& info) {
+  if (info.background.size() != 1) return 0;
+  return with_type(info.dtype,
+                   [&]<class T>(T) -> double { return saturate<T>(info.background[0]); });
+}
+
+MetadataFiles describe_group(int version, const Json& attributes) {
+  if (version == 2) return {{".zgroup", {{"zarr_format", 2}}}, {".zattrs", attributes}};
+  return {{"zarr.json", {{"zarr_format", 3}, {"node_type", "group"}, {"attributes", attributes}}}};
+}
+
+MetadataFiles describe_arrays(const ArrayInfo& info, const ArrayLayout& layout, const Extent& chunk,
+                              std::span<const Codec> codecs) {
+  const bool is_old = layout.version == 2;
+  Json array = (is_old ? describe_version_2 : describe_version_3)(
+      info, layout.per_axis<Index>(1, 1, chunk), codecs);
+  if (!is_old && layout.names.size() == layout.letters.size())
+    array["dimension_names"] = layout.names;
+  MetadataFiles files;
+  for (size_t i = 0; i < layout.datasets.size(); ++i) {
+    array["shape"] =
+        layout.per_axis<Index>(info.time.count, info.channels, layout.datasets[i].extent);
+    files.emplace_back(text("{}/{}", i, is_old ? ".zarray" : "zarr.json"), array);
+  }
+  return files;
+}
+
+// The centre of a coarser pixel lies amid the pixels that it covers.
+Json describe_level(const ArrayLayout& layout, size_t dataset, const Affine& base,
+                    const TimeAxis& time) {
+  const double factor = std::ldexp(1.0, layout.datasets[dataset].level);
+  const Affine map = base.compose(Affine::covering({1, factor, factor}));
+  const Triple scale = {map.rows[kZ][kZ], map.rows[kY][kY], map.rows[kX][kX]};
+  return {
+      {{"type", "scale"}, {"scale", layout.per_axis(time.step > 0 ? time.step : 1.0, 1.0, scale)}},
+      {{"type", "translation"},
+       {"translation", layout.per_axis(time.start, 0.0, map.column(Affine::kShift))}}};
+}
+
+Json describe_image(const ArrayInfo& info, const ArrayLayout& layout,
+                    std::span<const std::pair<double, double>> ranges) {
+  const AxisAligned upright(info);
+  const Affine base = Affine::scaling(upright.steps, upright.origin);
+  Json datasets = Json::array();
+  for (size_t i = 0; i < layout.datasets.size(); ++i) {
+    datasets.push_back({{"path", std::to_string(i)},
+                        {"coordinateTransformations", describe_level(layout, i, base, info.time)}});
+  }
+  const Json multiscale = {{"version", kVersion},
+                           {"name", "image"},
+                           {"type", info.labels ? "nearest" : "mean"},
+                           {"axes", describe_axes(info, layout, upright)},
+                           {"datasets", datasets}};
+  Json attributes = {{"multiscales", Json::array({multiscale})},
+                     {"tilewise", parse_json(record_of(info, !upright.exact))}};
+  if (info.labels && info.channels == 1 && !is_float(info.dtype)) {
+    attributes["image-label"] = describe_labels(info, {});
+    attributes["image-label"]["version"] = kVersion;
+  } else {
+    attributes["omero"] = {{"channels", describe_channels(info, ranges)},
+                           {"rdefs", {{"model", "color"}}}};
+  }
+  return attributes;
+}
+
+}  // namespace tilewise::zarr

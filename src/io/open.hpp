@@ -1,0 +1,54 @@
+#pragma once
+
+#include <string>
+
+#include "array/array.hpp"
+#include "platform/file.hpp"
+
+namespace tilewise {
+
+/// What a reader does to the stored values unless `OpenOptions::raw` is set.
+enum class Conversion {
+  none,
+  display,  ///< A palette, an inversion or a stretch. The stored values are a mask's classes.
+  scale,    ///< NIfTI's slope and intercept. The scaled values are what was measured.
+};
+
+/// One image of an opened file.
+struct Source {
+  Storage storage;
+  Pyramid levels;           ///< The pyramid of the first time point.
+  bool takes_axes = false;  ///< It has followed `OpenOptions::axes`.
+  std::vector<std::string> warnings;
+  /// Makes the pyramid of any time point, on any thread. Unset if there is only one. A format need
+  /// only give the levels their pixels and extents.
+  std::function<Pyramid(Index)> time_point;
+  Conversion conversion = Conversion::none;
+  /// GDAL's mask, at any sizes, as a format finds it. `open_source` joins it to the levels.
+  Pyramid masks;
+};
+
+/// The arrays of one file share its descriptor.
+using SharedFile = std::shared_ptr<const File>;
+
+/// Reads the file's header. Its content, not its name, tells the format. All channels are kept.
+Source open_source(const std::filesystem::path& path, const OpenOptions& options);
+
+/// As `open_source`, for a file that is known to hold labels, which are then a palette's indices.
+Source open_labels(const std::filesystem::path& path, const OpenOptions& options);
+
+// Helpers for the formats' readers.
+
+/// Fails if the options ask for a series that the file does not have.
+Index chosen_series(const OpenOptions& options, Index count, std::string_view file);
+
+/// Derives the downsample of a level that says nothing of its own scale.
+Triple downsample_of(const Extent& base, const Extent& level);
+
+/// Names end up on terminals and in XML, so they are made UTF-8 without control characters.
+void clean_names(std::vector<std::string>& names);
+
+/// The channel names of a CMYK image.
+inline const std::vector<std::string> kInks = {"cyan", "magenta", "yellow", "black"};
+
+}  // namespace tilewise

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <functional>
+
+#include "pipeline/scratch_vector.hpp"
+
+namespace tilewise {
+
+/// Finds the outlines of a plane's regions in one pass over its rows, within a fixed budget.
+///
+/// A region is pixels of one label other than 0 that share sides. Its outline is rings of corners:
+/// one round it, and one round each hole. No ring crosses or touches itself.
+class ContourTracer {
+ public:
+  /// Pixel (y, x) lies between the corners (y, x) and (y + 1, x + 1).
+  struct Visitor {
+    std::function<void(std::int32_t label)> begin_region;
+    /// The ring has the region on its right, as displayed. The outer ring is the first.
+    std::function<void(Index y, Index x, bool begins_ring)> corner;
+    std::function<void()> end_region;
+  };
+
+  /// Claims its memory.
+  ContourTracer(Job& job, Index width);
+
+  void add_row(std::span<const std::int32_t> labels);
+  /// Ends the plane, and makes ready for another. If `backwards`, rings have the region on their
+  /// left.
+  void finish(const Visitor& visit, bool backwards = false);
+
+ private:
+  static constexpr Index kNone = -1;
+
+  struct Corner {
+    Index y;
+    Index x;
+    Index region;
+    Index next;  // The next corner of its ring.
+  };
+  struct Region {
+    Index parent;  // Its parent in a union-find forest.
+    std::int32_t label;
+    Index outer = kNone;  // A corner of its outer ring.
+    Index last_hole = kNone;
+  };
+  struct Hole {
+    Index corner;
+    Index previous;
+  };
+  // Pixels of one label in a row.
+  struct Run {
+    Index begin;
+    std::int32_t label;
+    Index region = kNone;
+    Index left = kNone;  // The corners at the top of its two sides.
+    Index right = kNone;
+  };
+
+  void join_rows();
+  void visit_junction(Index x, Run& a, Run& b, Run& c, Run& d);
+  Index add_corner(Index x, const Run& run, Index next = kNone);
+  Index root_of(Index region);
+  void separate_touching_rings();
+  void gather_rings();
+  void reverse_ring(Index start);
+  void visit_ring(Index start, const Visitor& visit);
+
+  Job& job_;
+  Index width_;
+  Index y_ = 0;
+  std::vector<Run> above_;
+  std::vector<Run> below_;
+  // Where the open edges between the two rows began: the top of the lower, the foot of the upper.
+  Index top_ = kNone;
+  Index foot_ = kNone;
+  ScratchVector<Corner> corners_;
+  ScratchVector<Region> regions_;
+  ScratchVector<Hole> holes_;
+};
+
+}  // namespace tilewise

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "base/box.hpp"
+
+// Planar formats store channels in parts, each of which has the same number of them.
+
+namespace tilewise {
+
+/// Channels that follow each other both in a part and in the array.
+struct ChannelRun {
+  int from;  ///< The first channel's index in the part.
+  int to;
+  int count;
+};
+
+struct ChannelPart {
+  Index number;
+  std::vector<ChannelRun> runs;
+};
+
+/// The parts that hold these stored channels, which become the array's in this order.
+std::vector<ChannelPart> channel_runs(std::span<const int> channels, Index per_part);
+
+std::vector<int> all_channels(int count);
+std::vector<int> picked(std::span<const int> channels, std::span<const int> indices);
+
+}  // namespace tilewise

@@ -1,0 +1,181 @@
+#include "io/read/chunked_array.hpp"
+
+#include <numeric>
+#include <ranges>
+
+#include "io/decode_errors.hpp"
+#include "io/read/channel_runs.hpp"
+#include "pipeline/tiled_reader.hpp"
+#include "threads/object_pool.hpp"
+
+namespace tilewise {
+namespace {
+
+struct Selection {
+  std::shared_ptr<const ChunkStore> store;
+  std::string letters;
+  Index time;
+  std::vector<int> channels;  // The store's, for each of the array's.
+  CorruptionPolicy damage;
+
+  Index along(char axis, std::span<const Index> values, Index absent) const {
+    return Axes(letters, store->shape, store->name).of(axis, values, absent);
+  }
+};
+
+class ChunkReader final : public TiledReader {
+ public:
+  ChunkReader(Job& job, const Array& array, const Selection& selection, const Access& access)
+      : TiledReader(job, array, access, decoding_rate(selection.store->codecs)),
+        job_(job),
+        info_(array.info()),
+        selection_(selection),
+        store_(*selection.store),
+        axes_(selection.letters, store_.shape, store_.name),
+        parts_(channel_runs(selection.channels, axes_.of('c', store_.chunk, 1))),
+        workspaces_([this] {
+          return ChunkStore::Workspace{{job_.budget(), store_.chunk_bytes(), store_.type.bytes}};
+        }) {
+    ChunkCodec::claim(job.budget(), store_.chunk_bytes(), job.threads());
+    job.budget().reserve(store_.held_bytes());
+    if (InputWatch* watch = InputWatch::current(); watch != nullptr && !access.region.empty())
+      store_.watch(chunks_in(access.region, array.tile().value(), watch->covers_all_times()),
+                   *watch);
+  }
+
+ private:
+  std::vector<Interval> chunks_in(const Box& region, const Extent& tile, bool all_times) const {
+    Point first;
+    Point last;
+    for (const int a : kAxes) {
+      first[a] = region[a].begin / tile[a];
+      last[a] = (region[a].end - 1) / tile[a];
+    }
+    const auto [least, most] = std::ranges::minmax_element(parts_, {}, &ChannelPart::number);
+    const std::vector<Index> begins = chunk_at(first, least->number);
+    const std::vector<Index> lasts = chunk_at(last, most->number);
+    std::vector<Interval> ranges(begins.size());
+    for (size_t side = 0; side < ranges.size(); ++side) {
+      ranges[side] = all_times && selection_.letters[side] == 't'
+                         ? Interval{0, ceil_div(store_.shape[side], store_.chunk[side])}
+                         : Interval{begins[side], lasts[side] + 1};
+    }
+    return ranges;
+  }
+
+  void decode(const Point& position, const View& pixels) override {
+    const View inside = pixels.crop(info_.box());
+    try {
+      const auto workspace = workspaces_.acquire();
+      for (const ChannelPart& part : parts_)
+        copy(store_.load(chunk_at(position, part.number), *workspace), part, inside);
+    } catch (const Error& error) {
+      selection_.damage.report(job_, pixels.box, info_.rank, error);
+      fill_pixels(inside, make_pixel(info_.dtype, info_.channels, info_.background));
+    }
+  }
+
+  std::vector<Index> chunk_at(const Point& position, Index channel_part) const {
+    std::vector<Index> at(store_.shape.size());
+    for (size_t side = 0; side < at.size(); ++side) {
+      const char letter = selection_.letters[side];
+      for (const int a : kAxes) at[side] = letter == kAxisNames[a] ? position[a] : at[side];
+      if (letter == 'c') at[side] = channel_part;
+      if (letter == 't') at[side] = selection_.time / store_.chunk[side];
+    }
+    return at;
+  }
+
+  void copy(const std::byte* chunk, const ChannelPart& part, const View& out) const {
+    StoredPixels from{.type = store_.type, .channel_stride = axes_.of('c', store_.strides, 0)};
+    for (const int a : kAxes) from.stride[a] = axes_.of(kAxisNames[a], store_.strides, 0);
+    const Index moment =
+        selection_.time % axes_.of('t', store_.chunk, 1) * axes_.of('t', store_.strides, 0);
+    for (const ChannelRun& run : part.runs) {
+      const View to = out.channel_range(run.to, run.count);
+      if (chunk == nullptr) {
+        fill_pixels(to, make_pixel(to.dtype, to.channels, {&store_.fill, 1}));
+        continue;
+      }
+      from.first = chunk + moment + run.from * from.channel_stride;
+      convert_stored(from, to);
+    }
+  }
+
+  Job& job_;
+  const ArrayInfo& info_;
+  const Selection& selection_;
+  const ChunkStore& store_;
+  Axes axes_;
+  std::vector<ChannelPart> parts_;
+  ObjectPool<ChunkStore::Workspace> workspaces_;
+};
+
+class ChunkedArray final : public Array {
+ public:
+  ChunkedArray(ArrayInfo described, Selection selection)
+      : Array(std::move(described)), selection_(std::move(selection)) {
+    for (const int a : kAxes) {
+      tile_[a] =
+          std::min(selection_.along(kAxisNames[a], selection_.store->chunk, 1), info().extent[a]);
+    }
+  }
+
+  AccessOrder order() const override { return order_for_tiles(info(), tile_); }
+  std::optional<Extent> tile() const override { return tile_; }
+
+  ArrayPtr with_channels(std::span<const int> channels, const ArrayInfo& described) const override {
+    Selection fewer = selection_;
+    fewer.channels = picked(selection_.channels, channels);
+    return std::make_shared<ChunkedArray>(described, std::move(fewer));
+  }
+
+  std::unique_ptr<Reader> open(Job& job, const Access& access) const override {
+    return std::make_unique<ChunkReader>(job, *this, selection_, access);
+  }
+
+ private:
+  Selection selection_;
+  Extent tile_{};
+};
+
+}  // namespace
+
+void ChunkStore::lay_out(std::vector<Index> order) {
+  if (order.empty()) {
+    order.resize(shape.size());
+    std::iota(order.begin(), order.end(), 0);
+  }
+  if (chunk.size() != shape.size() || std::ranges::any_of(chunk, [](Index n) { return n < 1; }))
+    fail(ErrorKind::input, "its chunks do not match its shape");
+  auto bytes = static_cast<double>(type.bytes);
+  for (const Index side : chunk) bytes *= static_cast<double>(side);
+  check_chunk_bytes(bytes, name);
+  strides.resize(chunk.size());
+  Index stride = type.bytes;
+  for (const Index side : std::views::reverse(order))
+    strides[side] = std::exchange(stride, stride * chunk[side]);
+}
+
+Index ChunkStore::chunk_bytes() const {
+  return std::reduce(chunk.begin(), chunk.end(), type.bytes, std::multiplies{});
+}
+
+ArrayPtr chunked_array(std::shared_ptr<const ChunkStore> store, const Axes& axes, Index time,
+                       ArrayInfo info, bool skip_damaged) {
+  CorruptionPolicy damage{store->name, "chunk", skip_damaged};
+  Selection selection{std::move(store), axes.letters(), time, all_channels(info.channels),
+                      std::move(damage)};
+  return std::make_shared<ChunkedArray>(std::move(info), std::move(selection));
+}
+
+AccessOrder order_for_tiles(const ArrayInfo& info, const Extent& tile) {
+  constexpr Index kWidestSmall = 512;
+  constexpr Index kFewAcross = 4;
+  constexpr Index kElongated = 8;
+  const Index across = ceil_div(info.extent[kX], tile[kX]);
+  const bool costly = info.rank == 3 ? across <= kFewAcross : tile[kX] > kElongated * tile[kY];
+  return tile[kZ] == 1 && tile[kX] > kWidestSmall && costly ? AccessOrder::rows : AccessOrder::any;
+}
+
+}  // namespace tilewise

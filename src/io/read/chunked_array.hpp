@@ -1,0 +1,52 @@
+#pragma once
+
+#include <set>
+
+#include "array/axes.hpp"
+#include "io/codecs/codecs.hpp"
+#include "io/read/input_watch.hpp"
+#include "io/read/sample_convert.hpp"
+
+namespace tilewise {
+
+/// An array of any rank, stored as chunks of one shape that decode independently. Immutable.
+class ChunkStore {
+ public:
+  /// The scratch memory of one thread.
+  struct Workspace {
+    ChunkCodec coder;
+    std::set<std::string> checked;  ///< For the store's own use.
+  };
+
+  virtual ~ChunkStore() = default;
+
+  /// The decoded chunk at a grid position, or null if it was never written. Throws ErrorKind::input
+  /// if it is damaged.
+  virtual const std::byte* load(std::span<const Index> position, Workspace& workspace) const = 0;
+  /// Adds the chunks at these grid positions, if they lie in files of their own.
+  virtual void watch(std::span<const Interval> /*positions*/, InputWatch& /*watch*/) const {}
+  /// What the store and its library hold, or allocate for themselves.
+  virtual Index held_bytes() const { return 0; }
+
+  /// Sets `strides` for dimensions that lie in this order, slowest first, or else in their own.
+  /// Fails past the limits.
+  void lay_out(std::vector<Index> order = {});
+  Index chunk_bytes() const;
+
+  std::string name;  ///< For messages.
+  std::vector<Index> shape;
+  std::vector<Index> chunk;
+  std::vector<Index> strides;  ///< In bytes, within a decoded chunk.
+  StoredType type;
+  double fill = 0;  ///< The value of chunks that were never written.
+  std::vector<Codec> codecs;
+};
+
+/// One time point of a store. `info` is what `axes`, which are of its shape, describe.
+ArrayPtr chunked_array(std::shared_ptr<const ChunkStore> store, const Axes& axes, Index time,
+                       ArrayInfo info, bool skip_damaged);
+
+/// The order for a source in tiles. A warp or a network would decode wide, flat ones many times.
+AccessOrder order_for_tiles(const ArrayInfo& info, const Extent& tile);
+
+}  // namespace tilewise

@@ -1,0 +1,151 @@
+#include "io/read/oriented.hpp"
+
+#include "base/grid.hpp"
+#include "io/metadata/record.hpp"
+#include "pipeline/job.hpp"
+#include "pipeline/spill.hpp"
+#include "threads/object_pool.hpp"
+
+namespace tilewise {
+namespace {
+
+// The stored image is mirrored, and then perhaps transposed.
+struct Turn {
+  std::array<bool, 3> mirrors;
+  bool transposes;
+
+  /// The stored axis for a shown one, and the other way round.
+  int across(int axis) const { return transposes && axis != kZ ? kY + kX - axis : axis; }
+  template <class T>
+  std::array<T, 3> across(const std::array<T, 3>& values) const {
+    return {values[kZ], values[across(kY)], values[across(kX)]};
+  }
+};
+
+constexpr int kOrientations = 8;
+
+Turn turn_of(int orientation) {
+  const bool upside_down =
+      orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
+  const bool mirrored = orientation == 2 || orientation == 3 || orientation >= 7;
+  return {{false, upside_down, mirrored}, orientation >= 5};
+}
+
+class OrientedReader final : public Reader {
+ public:
+  OrientedReader(Job& job, const Array& stored, const Turn& turn, const Box& region)
+      : job_(job),
+        info_(stored.info()),
+        turn_(turn),
+        piece_(turn.across(default_tile(info_))),
+        source_(open_any_order(stored, job, stored_box(region))),
+        buffers_([this] { return job_.budget().allocate(volume(piece_) * info_.pixel_bytes()); }) {
+    job.budget().claim(job.threads() * volume(piece_) * info_.pixel_bytes());
+  }
+
+  void start() override { source_->start(); }
+
+  void read(const View& out) override {
+    const Grid pieces(out.box, piece_, out.box.origin());
+    job_.parallel_for(pieces.size(), [&](Index i, int) {
+      const auto buffer = buffers_.acquire();
+      View pixels = info_.view(buffer->data(), stored_box(pieces[i]));
+      source_->read(pixels);
+      for (const int a : kAxes) {
+        if (!turn_.mirrors[a]) continue;
+        pixels.data += (pixels.box[a].size() - 1) * pixels.stride[a];
+        pixels.stride[a] = -pixels.stride[a];
+      }
+      pixels.stride = turn_.across(pixels.stride);
+      pixels.box = pieces[i];
+      copy_pixels(pixels, out);
+    });
+  }
+
+ private:
+  Box stored_box(const Box& shown) const {
+    Box box = {turn_.across(shown.axes)};
+    for (const int a : kAxes) {
+      if (turn_.mirrors[a]) box[a] = {info_.extent[a] - box[a].end, info_.extent[a] - box[a].begin};
+    }
+    return box;
+  }
+
+  Job& job_;
+  const ArrayInfo& info_;
+  Turn turn_;
+  Extent piece_;
+  std::unique_ptr<Reader> source_;
+  ObjectPool<Buffer> buffers_;
+};
+
+class Oriented final : public Array {
+ public:
+  Oriented(ArrayPtr stored, const Turn& turn)
+      : Array(describe(stored->info(), turn)), stored_(std::move(stored)), turn_(turn) {}
+
+  std::unique_ptr<Reader> open(Job& job, const Access& access) const override {
+    return std::make_unique<OrientedReader>(job, *stored_, turn_, access.region);
+  }
+
+ private:
+  static ArrayInfo describe(ArrayInfo info, const Turn& turn) {
+    Affine back = Affine::scaling({});
+    for (const int a : kAxes) {
+      back.rows[a][turn.across(a)] = turn.mirrors[a] ? -1 : 1;
+      back.rows[a][Affine::kShift] = turn.mirrors[a] ? static_cast<double>(info.extent[a] - 1) : 0;
+    }
+    // A plain image is taken to lie as it is shown.
+    const Triple spacing = turn.across(info.spacing());
+    info.position = says_more_than_spacing(info)
+                        ? SpatialTransform(info.position.world().for_pixels(back))
+                        : SpatialTransform::on_stage(spacing);
+    info.extent = turn.across(info.extent);
+
+    return info;
+  }
+
+  ArrayPtr stored_;
+  Turn turn_;
+};
+
+}  // namespace
+
+Pyramid oriented(Pyramid stored, int orientation) {
+  if (orientation <= 1 || orientation > kOrientations) return stored;
+  const Turn turn = turn_of(orientation);
+  const Triple base = to_triple(stored.front().array->info().extent);
+  for (Level& level : stored) {
+    const Triple sides = to_triple(level.array->info().extent);
+    for (const int a : kAxes) {  // What a level lacks at its end, or has too much, now comes first.
+      if (turn.mirrors[a])
+        level.offset[a] = sides[a] * level.downsample[a] - base[a] - level.offset[a];
+    }
+    level = {std::make_shared<Oriented>(level.array, turn), turn.across(level.downsample),
+             turn.across(level.offset)};
+  }
+  return stored;
+}
+
+int exif_orientation(std::span<const std::byte> exif) {
+  constexpr Index kTag = 274;
+  constexpr Index kEntryBytes = 12;
+  const auto number = [&](Index at, Index bytes) {
+    Index value = 0;
+    for (Index i = 0; i < bytes && at + bytes <= std::ssize(exif); ++i)
+      value = value << 8 |
+              static_cast<Index>(exif[at + (exif[0] == std::byte{'M'} ? i : bytes - 1 - i)]);
+    return value;
+  };
+  const Index directory = number(4, 4);
+  for (Index i = 0; i < number(directory, 2); ++i) {
+    const Index entry = directory + 2 + i * kEntryBytes;
+    constexpr Index kLong = 4;
+    if (number(entry, 2) == kTag)
+      return static_cast<int>(
+          std::min<Index>(number(entry + 8, number(entry + 2, 2) == kLong ? 4 : 2), 9));
+  }
+  return 1;
+}
+
+}  // namespace tilewise

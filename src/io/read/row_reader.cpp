@@ -1,0 +1,54 @@
+#include "io/read/row_reader.hpp"
+
+#include <utility>
+
+#include "base/error.hpp"
+
+namespace tilewise {
+namespace {
+
+using Open = std::function<std::unique_ptr<RowReader>(Job&, const ArrayInfo&)>;
+
+class RowArray final : public Array {
+ public:
+  RowArray(ArrayInfo info, Open open) : Array(std::move(info)), open_(std::move(open)) {}
+
+  AccessOrder order() const override { return AccessOrder::rows; }
+  std::unique_ptr<Reader> open(Job& job, const Access& access) const override {
+    std::unique_ptr<RowReader> reader = open_(job, info());
+    reader->limit_to(access.region);
+    return reader;
+  }
+
+ private:
+  Open open_;
+};
+
+}  // namespace
+
+ArrayPtr row_array(ArrayInfo info, Open open) {
+  return std::make_shared<RowArray>(std::move(info), std::move(open));
+}
+
+RowReader::RowReader(Job& job, const ArrayInfo& info, WorkKind rate)
+    : job_(job), info_(info), region_(info.box()) {
+  job.cost_estimator().add(WorkEstimate::of(rate, info.bytes_in(info.box()), false));
+  job.budget().claim(info.extent[kX] * info.pixel_bytes());
+}
+
+void RowReader::read(const View& out) {
+  const TraceSpan span = job_.span(Stage::decode, "rows");
+  if (row_.size() == 0) row_ = job_.budget().allocate(info_.extent[kX] * info_.pixel_bytes());
+  for_each_row(out.box, [&](Index z, Index y) {
+    if (std::exchange(plane_, z) != z) next_row_ = 0;
+    ensure(y >= next_row_, "rows are read from the top down");
+    for (next_row_ = std::max(next_row_, restart_for(y)); next_row_ <= y; ++next_row_) {
+      job_.check_cancelled();
+      decode_row(z, next_row_, row_.data());
+    }
+    copy_pixels(info_.view(row_.data(), Box::at({z, y, 0}, {1, 1, info_.extent[kX]})), out);
+    if (z + 1 == region_[kZ].end && y + 1 == region_[kY].end) verify_rest();
+  });
+}
+
+}  // namespace tilewise

@@ -1,0 +1,104 @@
+#include "io/read/sample_convert.hpp"
+
+#include <bit>
+#include <cstring>
+#include <utility>
+
+#include "backend/strided_copy.hpp"
+#include "io/decode_errors.hpp"
+
+namespace tilewise {
+namespace {
+
+using Kind = StoredType::Kind;
+using InRun = StridedSamples<const std::byte>;
+using OutRun = StridedSamples<std::byte>;
+
+template <class T>
+T load(const std::byte* from, bool swapped) {
+  std::array<std::byte, sizeof(T)> bytes{};
+  std::memcpy(bytes.data(), from, sizeof(T));
+  if (swapped) std::ranges::reverse(bytes);
+  return std::bit_cast<T>(bytes);
+}
+
+template <class From>
+void convert(const StoredType& type, InRun from, OutRun to, Index count) {
+  const auto each = [=, swapped = type.swapped](auto change) {
+    for (Index i = 0; i < count; ++i) {
+      const auto result = change(load<From>(from.first + i * from.stride, swapped));
+      std::memcpy(to.first + i * to.stride, &result, sizeof(result));
+    }
+  };
+  if (type.is_scaled()) {
+    return each([&](From value) {
+      return static_cast<float>(static_cast<double>(value) * type.slope + type.intercept);
+    });
+  }
+  each(std::identity{});
+}
+
+constexpr std::string_view kNumpyKinds = "uif";
+
+std::optional<DType> unscaled_type(const StoredType& type) {
+  for (size_t i = 0; i < std::size(kTypeNames); ++i) {
+    const StoredType own = StoredType::of(static_cast<DType>(i));
+    if (own.kind == type.kind && own.bytes == type.bytes) return static_cast<DType>(i);
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+StoredType StoredType::of(DType dtype) {
+  return {static_cast<Kind>(kNumpyKinds.find(name_of(dtype).front())), size_of(dtype)};
+}
+
+std::optional<StoredType> StoredType::from_numpy(std::string_view name) {
+  const size_t kind =
+      name.size() == 3 ? kNumpyKinds.find(name[1] == 'b' ? 'u' : name[1]) : std::string::npos;
+  if (kind == std::string::npos) return std::nullopt;
+  const StoredType type = {static_cast<Kind>(kind), name[2] - '0', name[0] == '>'};
+  return type.dtype() ? std::optional(type) : std::nullopt;
+}
+
+std::string StoredType::numpy_name() const {
+  const char order = bytes == 1 ? '|' : swapped ? '>' : '<';
+  return text("{}{}{}", order, kNumpyKinds[static_cast<int>(kind)], bytes);
+}
+
+std::optional<DType> StoredType::dtype() const {
+  const std::optional<DType> stored = unscaled_type(*this);
+  return stored && is_scaled() ? DType::f32 : stored;
+}
+
+bool StoredType::is_native() const { return (!swapped || bytes == 1) && !is_scaled(); }
+
+void convert_samples(const StoredType& type, InRun from, OutRun to, Index count) {
+  with_type(unscaled_type(type).value(), [&]<class T>(T) { convert<T>(type, from, to, count); });
+}
+
+void convert_stored(const StoredPixels& from, const View& to) {
+  const Index sample = size_of(to.dtype);
+  const bool interleaved = to.channels == 1 || from.channel_stride == from.type.bytes;
+  if (from.type.is_native()) {
+    const int together = interleaved ? to.channels : 1;
+    for (int c = 0; c < to.channels; c += together) {
+      View same = to.channel_range(c, together);
+      same.data = const_cast<std::byte*>(from.first) + c * from.channel_stride;
+      same.stride = from.stride;
+      cpu::strided_copy(same, to.channel_range(c, together));
+    }
+    return;
+  }
+  for_each_row(to.box, [&](Index z, Index y) {
+    const std::byte* row = from.first + (z - to.box[kZ].begin) * from.stride[kZ] +
+                           (y - to.box[kY].begin) * from.stride[kY];
+    for (int c = 0; c < to.channels; ++c) {
+      convert_samples(from.type, {row + c * from.channel_stride, from.stride[kX]},
+                      {to.row(z, y) + c * sample, to.stride[kX]}, to.width());
+    }
+  });
+}
+
+}  // namespace tilewise

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/box.hpp"
+
+namespace tilewise {
+
+/// A table as a spreadsheet saves it. Cells have no spaces at their ends.
+struct Csv {
+  struct Row {
+    Index number = 0;  ///< The row number that a spreadsheet shows.
+    std::vector<std::string> cells;
+  };
+
+  /// Returns a parser for the numbers in these columns, whose cells together tell a decimal comma
+  /// from a thousands separator. It returns nothing for a cell that is no number, and fails for an
+  /// ambiguous one.
+  std::function<std::optional<double>(const std::string&)> numbers_in(
+      std::span<const size_t> columns) const;
+
+  char separator = ',';
+  std::vector<std::string> header;    ///< In lower case.
+  std::vector<std::string> headings;  ///< The header as it is written.
+  std::vector<Row> rows;              ///< As wide as the header. Blank ones are left out.
+};
+
+/// Cells have commas, semicolons or tabs between them. The header is the first row with the highest
+/// `fitness`, and rows above it are titles. Returns nothing if no row has a fitness above 0.
+std::optional<Csv> read_csv(const std::filesystem::path& path,
+                            const std::function<int(const std::vector<std::string>&)>& fitness);
+
+/// Whether a cell is blank, or is what spreadsheets, pandas, R or a database write for no value.
+bool is_missing(std::string_view cell);
+
+/// Parses a number with a decimal point or a decimal comma.
+std::optional<double> number_in(std::string cell);
+
+}  // namespace tilewise

@@ -1,0 +1,104 @@
+#include "memory/budget.hpp"
+
+#include "base/error.hpp"
+
+namespace tilewise {
+
+Buffer& Buffer::operator=(Buffer other) noexcept {
+  std::swap(budget_, other.budget_);
+  std::swap(pages_, other.pages_);
+  std::swap(key_, other.key_);
+  return *this;
+}
+
+Buffer::~Buffer() {
+  if (data() != nullptr) budget_->release(*this);
+}
+
+const Claim& Budget::claim(Index min_bytes, Index max_bytes, int weight) {
+  return claims_.emplace_back(Claim{min_bytes, std::max(min_bytes, max_bytes), weight, min_bytes});
+}
+
+void Budget::reserve(Index bytes) { reserved_ += bytes; }
+
+Index Budget::min_bytes() const {
+  Index total = reserved_;
+  for (const Claim& claim : claims_) total += claim.min_bytes;
+  return total;
+}
+
+void Budget::resolve(bool share_surplus) {
+  Index spare = limit_ - min_bytes();
+  ensure(spare >= 0, "the budget covers its claims");
+  add_use(reserved_);
+  // What a satisfied claim leaves of its share goes to the others in the next round.
+  for (size_t round = 0; share_surplus && round < claims_.size(); ++round) {
+    Index weights = 0;
+    for (const Claim& claim : claims_)
+      weights += claim.granted < claim.max_bytes ? claim.weight : 0;
+    if (weights == 0) break;
+    const Index share = spare / weights;
+    for (Claim& claim : claims_) {
+      const Index more = std::min(share * claim.weight, claim.max_bytes - claim.granted);
+      claim.granted += more;
+      spare -= more;
+    }
+  }
+  committed_ = limit_ - spare;
+}
+
+void Budget::add_use(Index bytes) {
+  const Index used = used_ += bytes;
+  if (used > limit_) used_ -= bytes;
+  ensure(used <= limit_, "each stage stays within the memory that it claimed");
+  for (Index peak = peak_; peak < used && !peak_.compare_exchange_weak(peak, used);) {
+  }
+  if (is_pooling_) free_blocks_.trim(peak_ - used);
+  if (cache_ != nullptr) cache_->trim(limit_ - used);
+}
+
+Budget::Charge Budget::charge(Index bytes) {
+  add_use(bytes);
+  return {this, {bytes}};
+}
+
+Buffer Budget::allocate(Index bytes) {
+  return adopt(is_pooling_ ? free_blocks_.take(bytes, {}) : Pages(), bytes);
+}
+
+Buffer Budget::allocate_cached(Index bytes, CacheKey key,
+                               const std::function<void(const Buffer&)>& fill) {
+  Pages found = cache_ != nullptr ? cache_->take(bytes, key) : Pages();
+  const bool is_made = found.data() != nullptr;
+  Buffer buffer = is_made ? adopt(std::move(found), bytes) : allocate(bytes);
+  if (!is_made) fill(buffer);
+  if (cache_ != nullptr) buffer.key_ = std::make_unique<CacheKey>(std::move(key));
+  return buffer;
+}
+
+// Takes fresh pages if these are empty.
+Buffer Budget::adopt(Pages pages, Index bytes) {
+  add_use(bytes);
+  Buffer buffer;
+  buffer.budget_ = this;
+  buffer.pages_ = pages.data() != nullptr ? std::move(pages) : Pages(bytes);
+  if (buffer.data() != nullptr) return buffer;
+  used_ -= bytes;
+  fail(ErrorKind::system, "the system refused {} of memory; lower --memory", format_bytes(bytes));
+}
+
+void Budget::release(Buffer& buffer) noexcept {
+  const Index bytes = buffer.size();
+  try {
+    Pages pages = std::move(buffer.pages_);
+    if (bytes >= Pages::kLarge && buffer.key_) {
+      cache_->put(std::move(pages), std::move(*buffer.key_));
+    } else if (bytes >= Pages::kLarge && is_pooling_) {
+      free_blocks_.put(std::move(pages), {});
+    }
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the pages are just freed.
+  }
+  used_ -= bytes;
+}
+
+}  // namespace tilewise

@@ -1,0 +1,112 @@
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "memory/buffer_cache.hpp"
+
+namespace tilewise {
+
+class Budget;
+
+/// Pages of the host, charged to a Budget while they live.
+class Buffer {
+ public:
+  Buffer() = default;
+  Buffer(Buffer&&) noexcept = default;
+  Buffer& operator=(Buffer other) noexcept;
+  ~Buffer();
+
+  std::byte* data() const { return pages_.data(); }
+  template <class T>
+  T* as() const {
+    return reinterpret_cast<T*>(data());
+  }
+  Index size() const { return pages_.size(); }
+
+ private:
+  friend class Budget;
+  Budget* budget_ = nullptr;
+  Pages pages_;
+  std::unique_ptr<CacheKey> key_;
+};
+
+/// One stage's share of a Budget.
+struct Claim {
+  Index min_bytes = 0;  ///< The stage cannot run with less.
+  Index max_bytes = 0;  ///< The stage has no use for more.
+  int weight = 1;       ///< Its share of spare memory is in proportion to this.
+  Index granted = 0;    ///< Known once the budget is resolved.
+};
+
+/// The memory of one run. First every stage claims what it needs, then `resolve` divides the limit
+/// between them, and only then is anything allocated.
+class Budget {
+ public:
+  explicit Budget(Index limit) : limit_(limit) {}
+  Budget(const Budget&) = delete;
+
+  /// Asks for memory that the stage will `allocate`. The reference lives as long as the budget.
+  const Claim& claim(Index min_bytes, Index max_bytes = 0, int weight = 1);
+  /// Sets aside memory that others allocate: a codec's state, code pages, a model's weights.
+  void reserve(Index bytes);
+
+  /// The smallest limit that satisfies all claims so far.
+  Index min_bytes() const;
+  /// Grants each claim its minimum, and optionally divides the surplus by weight. `min_bytes()`
+  /// must be within the limit.
+  void resolve(bool share_surplus = true);
+
+  /// Thread-safe. Going over the limit is an internal error: some stage claimed too little.
+  Buffer allocate(Index bytes);
+
+  /// With pooling, large blocks stay mapped when they are freed, and serve the next allocation of
+  /// their size. They never raise the peak.
+  void set_pooling(bool enabled) {
+    is_pooling_ = enabled;
+    free_blocks_.trim(0);
+  }
+  bool is_pooling() const { return is_pooling_; }
+
+  /// For jobs that follow each other: large results of `allocate_cached` go to this cache when they
+  /// are freed. Cached blocks count against the limit.
+  void use_cache(BufferCache& cache) { cache_ = &cache; }
+  /// Returns the cached buffer that has this key, or else a new one that `fill` has initialised.
+  Buffer allocate_cached(Index bytes, CacheKey key, const std::function<void(const Buffer&)>& fill);
+
+  struct Release {
+    Index bytes;
+    void operator()(Budget* budget) const { budget->used_ -= bytes; }
+  };
+  using Charge = std::unique_ptr<Budget, Release>;
+  /// Counts memory that the caller allocates itself, for as long as the result lives.
+  Charge charge(Index bytes);
+
+  Index limit() const { return limit_; }
+  /// Returns the bytes that were granted or reserved. Call it once the budget is resolved.
+  Index committed() const { return committed_; }
+  Index reserved() const { return reserved_; }
+  Index peak() const { return peak_; }
+
+ private:
+  friend class Buffer;
+  void add_use(Index bytes);
+  Buffer adopt(Pages pages, Index bytes);
+  void release(Buffer& buffer) noexcept;
+
+  Index limit_;
+  Index reserved_ = 0;
+  Index committed_ = 0;
+  std::deque<Claim> claims_;
+  std::atomic<Index> used_ = 0;
+  std::atomic<Index> peak_ = 0;
+
+  bool is_pooling_ = false;
+  BufferCache free_blocks_;
+  BufferCache* cache_ = nullptr;
+};
+
+}  // namespace tilewise

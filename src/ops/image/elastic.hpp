@@ -1,0 +1,55 @@
+#pragma once
+
+#include "base/affine.hpp"
+
+namespace tilewise {
+
+/// The positions from `low` to `high`, both included.
+struct Bounds {
+  Triple low;
+  Triple high;
+};
+
+/// Moves each position by a smooth random field that has no edge: a cubic B-spline, whose control
+/// points lie on the multiples of `grid` and are drawn evenly from -`strength` to `strength`.
+struct Elastic {
+  /// With `strength` at most this share of `grid`, the field cannot fold (Choi and Lee, 2000).
+  static constexpr double kMaxStrength = 0.4;
+  /// The control points that affect a position, along one axis.
+  static constexpr int kSupport = 4;
+
+  std::uint64_t seed = 0;
+  int first_axis = kY;  ///< Earlier axes neither move nor matter.
+  double strength = 0;
+  double grid = 1;
+  bool inverted = false;  ///< The inverse deformation is applied.
+
+  /// Returns the number of planes of control points that affect a position.
+  constexpr int depth() const { return first_axis == kZ ? kSupport : 1; }
+  Elastic inverse() const { return {seed, first_axis, strength, grid, !inverted}; }
+  /// Returns bounds on what these positions are mapped to.
+  Bounds bounds(const Bounds& from) const;
+};
+
+/// Applies an Elastic. It is quickest for positions that follow each other along x.
+class ElasticField {
+ public:
+  explicit ElasticField(const Elastic& elastic) : elastic_(elastic) {}
+
+  Triple operator()(const Triple& position);
+  /// Returns the forward displacement, even if the deformation is inverted.
+  Triple displacement(const Triple& position);
+
+ private:
+  static constexpr int kSupport = Elastic::kSupport;
+
+  void draw_controls(const Point& cell);
+
+  Elastic elastic_;
+  std::optional<Point> cell_;
+  Triple controls_[kSupport][kSupport][kSupport]{};
+  std::optional<std::array<double, 2>> line_;  // The z and y that `columns_` are blended for.
+  Triple columns_[kSupport]{};
+};
+
+}  // namespace tilewise

@@ -1,0 +1,216 @@
+// A letter holds a box, and its pixels unless an interrupted run has written them already.
+
+#include "pipeline/gather.hpp"
+
+#include <semaphore>
+
+#include "base/grid.hpp"
+#include "distributed/comm_thread.hpp"
+#include "distributed/shard.hpp"
+#include "pipeline/spill.hpp"
+#include "pipeline/transfer.hpp"
+
+namespace tilewise {
+namespace {
+
+constexpr Index kLetterBytes = kMiB;
+// If whole tiles leave a rank more than this many times its share, pixels go through a store.
+constexpr double kMostImbalance = 1.15;
+
+// What both ends know.
+class GatheringEnd : public Sink {
+ public:
+  GatheringEnd(Job& job, const ArrayInfo& info, const Layout& layout, const Box& own)
+      : job_(job), info_(info), layout_(layout), own_(own), tiles_(info.box(), layout.tile) {
+    const Index letter = std::max(kLetterBytes, volume(layout.tile) * info.pixel_bytes());
+    job.budget().reserve(job.threads() * letter + (layout.can_restore ? 3 * tiles_.size() : 0));
+  }
+
+  Layout layout() const final { return layout_; }
+
+ protected:
+  Job& job_;
+  const ArrayInfo& info_;
+  Layout layout_;
+  Box own_;
+  Grid tiles_;
+};
+
+class Sender final : public GatheringEnd {
+ public:
+  using GatheringEnd::GatheringEnd;
+
+  void start() override { written_ = broadcast_value(job_.group(), written_); }
+
+  bool restore(const View& tile) override {
+    const Point at = Grid(tile.box, layout_.tile).row_major(0);
+    const Extent counts = tiles_.counts();
+    return layout_.can_restore &&
+           written_[(at[kZ] * counts[kY] + at[kY]) * counts[kX] + at[kX]] != 0;
+  }
+
+  void write(const View& pixels) override {
+    const Box box = intersect(pixels.box, own_);
+    if (box.empty()) return;
+    if (restore(pixels)) return job_.group().send(0, serialize(box), Tag::pixels);
+    const Extent most = layout_.whole_tiles
+                            ? layout_.tile
+                            : shrink_to(box.extent(), kLetterBytes / info_.pixel_bytes());
+    const Grid pieces(box, most, box.origin());
+    for (Index i = 0; i < pieces.size(); ++i) {
+      std::string letter = serialize(pieces[i]);
+      letter.resize(sizeof(Box) + pieces[i].volume() * info_.pixel_bytes());
+      copy_pixels(pixels, info_.view(&letter[sizeof(Box)], pieces[i]));
+      job_.group().send(0, std::move(letter), Tag::pixels);
+    }
+  }
+
+ private:
+  std::vector<char> written_;  // By tile.
+};
+
+class Receiver final : public GatheringEnd {
+ public:
+  Receiver(Job& job, const ArrayInfo& info, const Layout& layout, const Box& own, Sink& sink)
+      : GatheringEnd(job, info, layout, own),
+        sink_(sink),
+        turns_(job.threads()),
+        awaited_(info.box().volume() - own.volume()) {}
+
+  void start() override {
+    sink_.start();
+    std::vector<char> written(layout_.can_restore ? tiles_.size() : 0);
+    job_.parallel_for(std::ssize(written), [&](Index i, int) {
+      if (own_.contains(tiles_[i])) return;
+      Pixel pixels(tiles_[i].volume() * info_.pixel_bytes());
+      written[i] = sink_.restore(info_.view(pixels.data(), tiles_[i])) ? 1 : 0;
+    });
+    broadcast_value(job_.group(), written);
+    for (int i = 0; i < job_.threads(); ++i)
+      comm_threads_.emplace_back(job_.group()).push([this] { serve(); });
+  }
+
+  bool restore(const View& tile) override {
+    const Turn turn(turns_);
+    return sink_.restore(tile);
+  }
+
+  void write(const View& pixels) override {
+    if (has_failed_) finish();
+    const Turn turn(turns_);
+    if (!own_.empty()) sink_.write(pixels);
+  }
+
+  void finish() override {
+    for (CommThread& comm_thread : comm_threads_) comm_thread.wait();
+    sink_.finish();
+  }
+
+ private:
+  // A sink has claimed memory for as many callers as the job has threads.
+  class Turn {
+   public:
+    explicit Turn(std::counting_semaphore<>& turns) : turns_(turns) { turns.acquire(); }
+    Turn(const Turn&) = delete;
+    ~Turn() { turns_.release(); }
+
+   private:
+    std::counting_semaphore<>& turns_;
+    ScopedThreadLimit alone_{1};
+  };
+
+  void serve() try {
+    for (Backoff patience; awaited_ > 0 && !has_failed_; patience.wait()) {
+      while (std::optional<ProcessGroup::Message> letter = job_.group().poll(Tag::pixels)) {
+        take(letter->bytes);
+        patience = {};
+      }
+    }
+  } catch (...) {
+    has_failed_ = true;
+    throw;
+  }
+
+  void take(std::string& letter) {
+    const auto box = Deserializer(letter).take<Box>();
+    const bool is_written = letter.size() == sizeof box;
+    letter.resize(sizeof box + box.volume() * info_.pixel_bytes());
+    const View pixels = info_.view(&letter[sizeof box], box);
+    const Turn turn(turns_);
+    if (is_written && !sink_.restore(pixels))
+      fail(ErrorKind::system, "the unfinished output changed while it was read; run this again");
+    sink_.write(pixels);
+    awaited_ -= box.volume();
+  }
+
+  Sink& sink_;
+  std::counting_semaphore<> turns_;
+  std::atomic<Index> awaited_;  // Pixels.
+  std::atomic<bool> has_failed_ = false;
+  std::deque<CommThread> comm_threads_;
+};
+
+class StoredArray final : public Array {
+ public:
+  StoredArray(Job& job, const ArrayInfo& info)
+      : Array(info), store(make_spill_store(job, info, info.box())) {}
+
+  std::unique_ptr<Reader> open(Job& /*job*/, const Access& /*access*/) const override {
+    return std::make_unique<StoreReader>(*store);
+  }
+
+  const std::unique_ptr<SpillStore> store;
+
+ private:
+  struct StoreReader final : Reader {
+    explicit StoreReader(SpillStore& from) : store(from) {}
+    void read(const View& out) override { store.read(out); }
+    SpillStore& store;
+  };
+};
+
+bool takes_parts(const Sink::Layout& layout, const Extent& grid, const Extent& extent) {
+  const Index largest = Shard{grid}.part_of(extent, layout.tile).volume();
+  const double share = static_cast<double>(volume(extent)) / static_cast<double>(volume(grid));
+  return layout.order == AccessOrder::any &&
+         (!layout.whole_tiles || static_cast<double>(largest) <= kMostImbalance * share);
+}
+
+}  // namespace
+
+std::function<void()> plan_gather(Job& job, const Array& array, const Sink::Layout& layout,
+                                  std::shared_ptr<Sink> sink, const std::string& stage) {
+  if (job.group().size() == 1) return plan_transfer(job, array, std::move(sink), stage);
+  const ArrayInfo& info = array.info();
+  const Shard shard = Shard::for_rank(job.group(), info.extent);
+  const bool is_direct = takes_parts(layout, shard.grid, info.extent);
+  Sink::Layout parts = is_direct ? layout : Sink::Layout{.tile = default_tile(info)};
+  const Box own = shard.part_of(info.extent, parts.whole_tiles ? parts.tile : Extent{1, 1, 1});
+
+  // In the order in which they may end.
+  struct Stages {
+    std::shared_ptr<Sink> sink;
+    std::optional<StoredArray> stored;
+    std::optional<Transfer> from_store;
+    std::unique_ptr<Sink> end;
+    std::optional<Transfer> to_end;
+  };
+  const auto stages = std::make_shared<Stages>(std::move(sink));
+  if (job.group().is_root()) {
+    Sink& target = is_direct ? *stages->sink : *stages->stored.emplace(job, info).store;
+    if (!is_direct)
+      stages->from_store.emplace(job, *stages->stored, info.box(), *stages->sink, stage);
+    stages->end = std::make_unique<Receiver>(job, info, parts, own, target);
+  } else {
+    parts.work_kind = WorkKind::copy;
+    stages->end = std::make_unique<Sender>(job, info, parts, own);
+  }
+  stages->to_end.emplace(job, array, at_least_one_pixel(own), *stages->end,
+                         is_direct ? stage : "computing");
+  return [stages] {
+    stages->to_end->run();
+    if (stages->from_store) stages->from_store->run();
+  };
+}
+
+}  // namespace tilewise

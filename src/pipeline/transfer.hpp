@@ -1,0 +1,60 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "array/sink.hpp"
+#include "base/grid.hpp"
+#include "pipeline/job.hpp"
+
+namespace tilewise {
+
+/// Moves a region of an array into a sink, in an order that suits both, or through a spill if there
+/// is no such order. Constructing it claims the memory of the whole chain of stages upstream of the
+/// array.
+class Transfer {
+ public:
+  /// Progress is reported under the name `stage`.
+  Transfer(Job& job, const Array& array, const Box& region, Sink& sink, std::string stage);
+
+  /// Starts the chain and the sink, moves every pixel, and finishes the sink.
+  void run();
+
+ private:
+  bool is_banded() const {
+    return order_ != AccessOrder::any || layout_.order == AccessOrder::rows;
+  }
+  Index bytes_per_row() const { return region_[kX].size() * info_.pixel_bytes(); }
+  std::optional<View> direct_view(const Box& box) const;
+  void open_reader(const Array& array);
+  WorkEstimate work_estimate_to_write() const;
+  void copy_tiles();
+  void copy_bands(const Box& strip, const Extent& band, const ThreadSplit& split = {});
+  /// Returns what is left to read.
+  Box restore_bands(const Grid& bands, const Buffer& buffer);
+  bool restore(const View& tile);
+  void read_band(const View& band);
+  void write_band(const View& band);
+  void write(const View& pixels);
+  void advance(const Box& box);
+  void report(double share);
+
+  Job& job_;
+  const ArrayInfo& info_;
+  Box region_;
+  Sink& sink_;
+  Sink::Layout layout_;
+  std::string stage_;
+  std::unique_ptr<Reader> reader_;
+  AccessOrder order_;
+  const Claim* band_claim_ = nullptr;
+  std::atomic<Index> pixels_done_ = 0;
+  std::atomic<double> share_reported_ = 0;
+};
+
+/// Plans a Transfer of the whole array. Returns the function that runs it, which keeps the sink
+/// alive.
+std::function<void()> plan_transfer(Job& job, const Array& array, std::shared_ptr<Sink> sink,
+                                    std::string stage);
+
+}  // namespace tilewise

@@ -1,0 +1,190 @@
+// Algorithms are prepared once for all passes, so they are chosen before any strip is cut, by their
+// times on typical calls. The planner then prices each choice on the strips that fit beside it.
+
+#include "plan/algorithm_sets.hpp"
+
+#include <cmath>
+#include <set>
+
+#include "plan/knapsack.hpp"
+#include "plan/micro_batch_split.hpp"
+#include "plan/step_sizes.hpp"
+
+namespace tilewise {
+namespace {
+
+using Offer = Knapsack::Item;
+
+// A strip's side in the input's pixels, and the rows of an image's step or the pixels of a
+// volume's.
+struct Typical {
+  double image_side;
+  Index image_rows;
+  double volume_side;
+  Index volume_pixels;
+};
+constexpr Typical kTypical[] = {{2048, 24, 256, 8192}, {256, 12, 64, 1024}};
+
+// A choice is worth pricing if it saves this share of the time of the next smaller one.
+constexpr double kLeastGain = 0.02;
+
+// One node's calls for its typical step.
+struct Menu {
+  std::vector<MicroBatch> calls;
+  Index rows = 0;
+  double steps = 0;
+};
+
+Menu menu_of(const Graph& graph, int node, const PlanRequest& request,
+             std::span<const CostModel> costs, const Typical& typical) {
+  const int axis = graph.sweep_axis();
+  const Extent whole =
+      Shard{request.wanted.shard.grid}.slab_of(layer_of(graph, node, request).extent).extent();
+  Extent box = whole;
+  const double side = graph.rank == 2 ? typical.image_side : typical.volume_side;
+  for (int a = axis + 1; a <= kX && !request.step_rows; ++a)
+    box[a] = std::clamp<Index>(std::llround(side / graph.nodes[node].stride[a]), 1, whole[a]);
+  Index rows = typical.image_rows;
+  if (graph.rank == 3)
+    rows = std::min(ceil_div(typical.volume_pixels, box[kY] * box[kX]), kMaxStepRows);
+  for (const CostModel& price : costs) rows = round_up(rows, price.info().tile[axis]);
+  box[axis] = std::min(request.step_rows.value_or(rows), whole[axis]);
+
+  Menu menu = {.rows = box[axis],
+               .steps = static_cast<double>(volume(whole)) / static_cast<double>(volume(box))};
+  for (const CostModel& price : costs) append_calls(price, request.policy, box, axis, menu.calls);
+  return menu;
+}
+
+// The workspace is shared, so it is not a sum. Each of these limits is a knapsack of its own.
+std::set<Index> workspace_limits(std::span<const Menu> menus, Index least, Index most) {
+  constexpr Index kLeastLimit = 256 * kKiB;
+  Index largest = least;
+  for (const Menu& menu : menus) {
+    const auto fastest = menu.rows > 0 ? fastest_split(menu.calls, menu.rows, most) : std::nullopt;
+    if (fastest) largest = std::max(largest, fastest->workspace_bytes);
+  }
+  std::set<Index> limits = {least, largest};
+  for (Index limit = kLeastLimit; limit < largest; limit *= 2)
+    limits.insert(std::max(limit, least));
+  return limits;
+}
+
+// The solution for one limit.
+class Front {
+ public:
+  Front(std::span<const Menu> menus, const PlanRequest& request, const CostModels& costs,
+        Index limit) {
+    std::vector<std::vector<Offer>> offers;
+    for (size_t node = 0; node < menus.size(); ++node) {
+      offers.emplace_back();
+      options_.emplace_back();
+      if (costs[node].empty()) {
+        offers.back().emplace_back();
+        options_.back().emplace_back();
+        continue;
+      }
+      for (const MicroBatchSplit& division :
+           splits_by_algorithms(menus[node].calls, menus[node].rows, limit)) {
+        Option& option =
+            options_.back().emplace_back(Option{.workspace_bytes = division.workspace_bytes});
+        Index bytes = 0;
+        for (const CostModel& price : costs[node]) {
+          if (std::ranges::count(division.calls, price.info().algorithm, &MicroBatch::algorithm) ==
+              0)
+            continue;
+          option.costs.push_back(&price);
+          bytes += price.info().prepared_bytes;
+        }
+        offers.back().push_back(
+            {division.seconds * menus[node].steps + seconds_to_prepare(bytes, request), bytes});
+      }
+    }
+    knapsack_.emplace(offers);
+  }
+
+  std::vector<Offer> totals() const { return knapsack_->front(); }
+
+  AlgorithmSet choice(size_t point) const {
+    AlgorithmSet choice = {.prepared_bytes = totals()[point].bytes};
+    const std::vector<int> picks = knapsack_->picks(point);
+    for (size_t node = 0; node < picks.size(); ++node) {
+      const Option& option = options_[node][picks[node]];
+      choice.costs.push_back(option.costs);
+      choice.workspace_bytes = std::max(choice.workspace_bytes, option.workspace_bytes);
+    }
+    return choice;
+  }
+
+ private:
+  struct Option {
+    std::vector<const CostModel*> costs;
+    Index workspace_bytes = 0;
+  };
+
+  std::vector<std::vector<Option>> options_;  // By node.
+  std::optional<Knapsack> knapsack_;
+};
+
+void add_choices(std::span<const Menu> menus, const PlanRequest& request, const CostModels& costs,
+                 std::vector<AlgorithmSet>& choices) {
+  struct Point {
+    Index bytes;
+    double seconds;
+    size_t front;
+    size_t number;
+    auto operator<=>(const Point&) const = default;
+  };
+  std::vector<Front> fronts;
+  std::vector<Point> points;
+  const Index least = baseline_algorithms(costs).workspace_bytes;
+  for (const Index limit : workspace_limits(menus, least, request.workspace_limit)) {
+    const std::vector<Offer> totals = fronts.emplace_back(menus, request, costs, limit).totals();
+    for (size_t i = 0; i < totals.size(); ++i)
+      points.push_back({totals[i].bytes + limit, totals[i].seconds, fronts.size() - 1, i});
+  }
+  std::ranges::sort(points);
+  const Point* fastest = &*std::ranges::min_element(points, {}, &Point::seconds);
+  double last = HUGE_VAL;
+  for (const Point& point : points) {
+    if (point.seconds > (1 - kLeastGain) * last && &point != fastest) continue;
+    last = point.seconds;
+    AlgorithmSet choice = fronts[point.front].choice(point.number);
+    if (std::ranges::count(choices, choice) == 0) choices.push_back(std::move(choice));
+  }
+}
+
+}  // namespace
+
+double seconds_to_prepare(Index bytes, const PlanRequest& request) {
+  constexpr double kSecondsToFillByte = 0.5e-9;  // Weights are reordered or transformed.
+  const double fresh = request.maps_memory ? request.rates[WorkKind::fresh_memory] : 0;
+  return static_cast<double>(bytes) * (fresh + kSecondsToFillByte) / request.threads;
+}
+
+AlgorithmSet baseline_algorithms(const CostModels& costs) {
+  AlgorithmSet choice = {.costs = {costs.size(), std::vector<const CostModel*>()}};
+  for (size_t node = 0; node < costs.size(); ++node) {
+    if (costs[node].empty()) continue;
+    choice.costs[node] = {&costs[node].front()};
+    const AlgorithmInfo& method = costs[node].front().info();
+    choice.prepared_bytes += method.prepared_bytes;
+    choice.workspace_bytes = std::max(choice.workspace_bytes, method.workspace_per_call);
+  }
+  return choice;
+}
+
+std::vector<AlgorithmSet> pareto_algorithm_sets(const Graph& graph, const PlanRequest& request,
+                                                const CostModels& costs) {
+  std::vector<AlgorithmSet> choices;
+  for (const Typical& typical : kTypical) {
+    std::vector<Menu> menus(graph.nodes.size());
+    for (int node = graph.input_count; node < std::ssize(menus); ++node)
+      menus[node] = menu_of(graph, node, request, costs[node], typical);
+    add_choices(menus, request, costs, choices);
+  }
+  std::ranges::stable_sort(choices, {}, &AlgorithmSet::bytes);
+  return choices;
+}
+
+}  // namespace tilewise

@@ -1,0 +1,158 @@
+#include "plan/checkpointing.hpp"
+
+#include <cmath>
+
+#include "plan/pass_cost.hpp"
+
+namespace tilewise {
+namespace {
+
+// Goes through the passes in order. After each, every tensor that it made and that a later pass
+// reads is either kept, or left to be made again from tensors that are.
+class Keeper {
+ public:
+  Keeper(const Graph& graph, const PlanRequest& request, std::span<const double> seconds,
+         Index memory)
+      : graph_(graph),
+        request_(request),
+        goal_(request.wanted),
+        seconds_(seconds),
+        memory_(memory),
+        footprints_(required_boxes(graph, goal_)),
+        stages_(stages_of(graph, goal_)),
+        last_(last_pass(graph, stages_)),
+        stored_(graph.nodes.size()) {}
+
+  std::vector<CheckpointedTensor> choose() && {
+    for (pass_ = 0; pass_ < last_; ++pass_) {
+      const std::vector<bool> now = upstream_of(graph_, ends(pass_, pass_), stored_);
+      const std::vector<bool> later = upstream_of(graph_, ends(pass_ + 1, last_), stored_);
+      for (CheckpointedTensor& kept : kept_) {
+        if (now[kept.node] || later[kept.node]) kept.last_pass = pass_;
+      }
+      share_ = pass_ + 1 == last_ ? share_of_outputs() : 1;
+      settled_.assign(graph_.nodes.size(), false);
+      std::vector<bool> at_hand(now.size());
+      std::transform(now.begin(), now.end(), stored_.begin(), at_hand.begin(), std::logical_or{});
+      const std::vector<bool> read = upstream_of(graph_, ends(pass_ + 1, last_), at_hand);
+      for (int node = 0; node < std::ssize(graph_.nodes); ++node) {
+        if (now[node] && read[node]) settle(node);
+      }
+    }
+    const std::vector<bool> read = upstream_of(graph_, ends(last_, last_), stored_);
+    for (CheckpointedTensor& kept : kept_)
+      kept.last_pass = read[kept.node] ? last_ : kept.last_pass;
+    return std::move(kept_);
+  }
+
+ private:
+  // The tensors that these passes reduce or emit.
+  std::vector<int> ends(int first, int last) const {
+    std::vector<int> nodes = last == last_ ? graph_.outputs : std::vector<int>();
+    for (int i = 0; i < std::ssize(stages_); ++i) {
+      if (graph_.reduces(i) && first < stages_[i] && stages_[i] <= last + 1)
+        std::ranges::copy(graph_.nodes[i].inputs, std::back_inserter(nodes));
+    }
+    return nodes;
+  }
+
+  double share_of_outputs() const {
+    if (std::ranges::max(stages_) > last_) return 1;  // A reduction takes all pixels.
+    const Index own = volume(graph_.nodes[graph_.outputs.front()].extent) / goal_.shard.count();
+    return std::min(static_cast<double>(goal_.regions.front().volume()) / static_cast<double>(own),
+                    1.0);
+  }
+
+  Index bytes_of(int node) const {
+    return stored_bytes(graph_.nodes[node], footprints_[node], goal_.batch);
+  }
+
+  // The lowest free place in memory, else the scratch folder.
+  std::optional<CheckpointedTensor> place(int node) const {
+    CheckpointedTensor fresh = {node, pass_, pass_, footprints_[node], bytes_of(node)};
+    const Index offset = lowest_offset(kept_, fresh);
+    if (offset + fresh.bytes <= memory_) fresh.offset = offset;
+    Index spilled = fresh.bytes;
+    for (const CheckpointedTensor& kept : kept_)
+      spilled += kept.offset || kept.last_pass < pass_ ? 0 : kept.bytes;
+    return fresh.offset || spilled <= request_.scratch_bytes ? std::optional(fresh) : std::nullopt;
+  }
+
+  double seconds_to_read(const CheckpointedTensor& kept) const {
+    return share_ * static_cast<double>(bytes_of(kept.node)) *
+           seconds_to_fetch(request_, kept.offset.has_value());
+  }
+
+  double seconds_to_keep(int node) const {
+    const std::optional<CheckpointedTensor> kept =
+        node < graph_.input_count ? std::nullopt : place(node);
+    if (!kept) return HUGE_VAL;
+    return seconds_to_read(*kept) +
+           static_cast<double>(bytes_of(node)) *
+               tilewise::seconds_to_keep(request_, kept->offset.has_value());
+  }
+
+  // With the cheapest way to have its inputs, beyond what is settled.
+  double seconds_to_repeat(int node) const {
+    std::vector<double> best(node + 1);
+    for (const CheckpointedTensor& kept : kept_) {
+      if (kept.node < node && !settled_[kept.node]) best[kept.node] = seconds_to_read(kept);
+    }
+    const std::vector<bool> wanted = upstream_of(graph_, {node}, stored_);
+    for (int i = 0; i <= node; ++i) {
+      if (!wanted[i] || settled_[i] || stored_[i]) continue;
+      best[i] = share_ * seconds_[i];
+      for (const int input : graph_.nodes[i].inputs) best[i] += best[input];
+      if (i < node) best[i] = std::min(best[i], seconds_to_keep(i));
+    }
+    return best[node];
+  }
+
+  void settle(int node) {
+    if (settled_[node] || graph_.nodes[node].global) return;
+    if (!stored_[node] && seconds_to_keep(node) < seconds_to_repeat(node)) {
+      kept_.push_back(*place(node));
+      stored_[node] = true;
+    }
+    settled_[node] = true;
+    if (stored_[node]) return;
+    for (const int input : graph_.nodes[node].inputs) settle(input);
+  }
+
+  const Graph& graph_;
+  const PlanRequest& request_;
+  const OutputRequest& goal_;
+  std::span<const double> seconds_;
+  Index memory_;
+  std::vector<Box> footprints_;
+  std::vector<int> stages_;
+  int last_;  // Of the passes.
+  std::vector<CheckpointedTensor> kept_;
+  std::vector<bool> stored_;   // By node: it is among `kept_`.
+  std::vector<bool> settled_;  // By node: later passes are sure to have it.
+  int pass_ = 0;
+  double share_ = 1;  // Of each tensor, that the next pass needs.
+};
+
+}  // namespace
+
+Index lowest_offset(std::span<const CheckpointedTensor> earlier, const CheckpointedTensor& fresh) {
+  std::vector<Interval> taken;
+  for (const CheckpointedTensor& kept : earlier) {
+    if (kept.offset && kept.last_pass >= fresh.first_pass)
+      taken.push_back({*kept.offset, *kept.offset + kept.bytes});
+  }
+  std::ranges::sort(taken, {}, &Interval::begin);
+  Index offset = 0;
+  for (const Interval& block : taken) {
+    if (offset + fresh.bytes > block.begin) offset = std::max(offset, block.end);
+  }
+  return offset;
+}
+
+std::vector<CheckpointedTensor> choose_checkpoints(const Graph& graph, const PlanRequest& request,
+                                                   std::span<const double> seconds, Index memory) {
+  return Keeper(graph, request, seconds, memory).choose();
+}
+
+}  // namespace tilewise

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <map>
+
+#include "plan/step_sizes.hpp"
+#include "plan/steps.hpp"
+
+namespace tilewise {
+
+/// The candidates for running one pass: each set of step sizes, in strips of each width, with or
+/// without a thread split. They do not depend on the budget, so more of it can only add faster
+/// ones.
+class PassCandidates {
+ public:
+  /// The graph and the request must outlive it, and so must each algorithm set.
+  PassCandidates(const Graph& graph, const PlanRequest& request, Pass pass);
+
+  const Pass& pass() const { return pass_; }
+
+  /// Returns a lower bound on the time of any candidate with these algorithms.
+  double min_seconds(const AlgorithmSet& choice) const;
+  /// Returns a tighter bound, for the candidates that fit these bytes. It is infinite if none can.
+  double min_seconds(const AlgorithmSet& choice, Index bytes);
+  std::optional<Pass> fastest(const AlgorithmSet& choice, Index bytes, RingSizing how);
+  /// Returns the memory of the shortest steps in the narrowest strips.
+  Index min_bytes(const AlgorithmSet& choice);
+
+ private:
+  // A candidate's cost is estimated from a few of its strips, and without simulating its steps, so
+  // its bytes are only a bound until it is instantiated.
+  struct Candidate {
+    Index min_bytes = 0;
+    size_t step_sizes = 0;
+    Extent strips{};
+    bool splits_threads = false;
+    bool is_costed = true;  // Otherwise it stands for all step sizes, and its time is a bound.
+  };
+  using CandidateQueue = std::multimap<double, Candidate>;  // Ordered by time.
+  struct CandidateSet {
+    std::vector<StepSizes> step_size_options;
+    CandidateQueue list;
+  };
+  // The sizes of the tasks along one axis, over some number of strips.
+  struct Spans {
+    std::vector<Index> widest;
+    std::vector<double> total;
+  };
+
+  CandidateSet& candidates_for(const AlgorithmSet& choice);
+  /// Returns the first candidate from this one on that has a cost, and may fit.
+  CandidateQueue::iterator next_candidate(const AlgorithmSet& choice, Index bytes,
+                                          CandidateQueue::iterator from);
+  void estimate_cost(const AlgorithmSet& choice, double bound, const Extent& strips);
+  double min_seconds(const AlgorithmSet& choice, const Pass& pass) const;
+  const Spans& spans_of(int axis, Index count, bool exact);
+  void set_step_sizes(const StepSizes& step_sizes, Pass& pass);
+  void cut(const Extent& strips, bool exact, Pass& pass);
+  std::optional<Pass> instantiate(const AlgorithmSet& choice, const StepSizes& step_sizes,
+                                  const Candidate& candidate, RingSizing how);
+
+  const Graph& graph_;
+  const PlanRequest& request_;
+  Pass pass_;
+  std::vector<Extent> cuts_;  // Strips along each axis, fewest first.
+  std::map<const AlgorithmSet*, CandidateSet> candidates_;
+  std::map<std::tuple<int, Index, bool>, Spans> spans_;
+  // For each task: the rows of its window, and those that the next one shares.
+  std::map<StepSizes, std::vector<std::array<Index, 2>>> windows_;
+  // The rows of each ring and of its window.
+  std::map<std::pair<StepSizes, RingSizing>, std::vector<std::array<Index, 2>>> rings_;
+};
+
+}  // namespace tilewise

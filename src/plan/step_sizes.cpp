@@ -1,0 +1,96 @@
+// A long step spreads the cost of a call over more rows, and lengthens every ring that is live
+// across the layer. For any total of memory, the time is least when each layer's step goes with the
+// square root of its cost for a call over those bytes. So early, wide layers take short steps, and
+// late ones with many weights take long ones.
+
+#include "plan/step_sizes.hpp"
+
+#include <cmath>
+#include <numbers>
+
+namespace tilewise {
+namespace {
+
+// Thin loads would fetch a rotated source many times over.
+constexpr Index kThickLoadRows = 16;
+constexpr int kMostChannelsForThickLoads = 8;
+
+struct StepScale {
+  Index grain = 1;
+  Index all = 1;
+  double share = 1;  // Of the longest step of any task.
+};
+
+// For each task, the whole sizes of the tensors whose rings its step lengthens.
+std::vector<double> live_bytes(const Graph& graph, const Pass& pass) {
+  const size_t count = pass.tasks.size();
+  std::vector<size_t> last_reader(count);
+  for (size_t t = 0; t < count; ++t) {
+    last_reader[t] = t;
+    for (const int source : pass.tasks[t].sources) {
+      if (source != Task::kGlobal && !pass.tasks[t].is_final()) last_reader[source] = t;
+    }
+  }
+  std::vector<double> live(count, 1);
+  for (size_t t = 0; t < count; ++t) {
+    const Task& task = pass.tasks[t];
+    const double bytes =
+        static_cast<double>(task.domain.volume()) * graph.nodes[task.rows_of(graph)].channels;
+    for (size_t k = t; k <= last_reader[t]; ++k) live[k] += bytes;
+  }
+  return live;
+}
+
+std::vector<StepScale> step_scales_of(const Graph& graph, const PlanRequest& request,
+                                      const Pass& pass, const AlgorithmSet& choice) {
+  const int axis = graph.sweep_axis();
+  const std::vector<double> live = live_bytes(graph, pass);
+  std::vector<StepScale> scales;
+  for (const Task& task : pass.tasks) {
+    StepScale scale = {.all = std::max<Index>(task.domain[axis].size(), 1)};
+    double call = kSecondsPerTransfer;
+    if (task.runs_kernel()) {
+      const AlgorithmInfo& method = choice.costs[task.node].back()->info();
+      scale.grain = method.tile[axis];
+      call = method.seconds_per_call;
+    }
+    if (task.kind == Task::Kind::load && graph.rank == 2 &&
+        graph.nodes[task.node].channels <= kMostChannelsForThickLoads)
+      scale.grain = kThickLoadRows;
+    scale.share = static_cast<double>(scale.all);
+    if (request.policy != Policy::undivided) scale.share *= std::sqrt(call / live[scales.size()]);
+    scales.push_back(scale);
+  }
+  const double longest = std::ranges::max(scales, {}, &StepScale::share).share;
+  for (StepScale& scale : scales) scale.share /= longest;
+  return scales;
+}
+
+Index step_near(double rows, const StepScale& scale, Policy policy) {
+  double grains = std::clamp(rows, 1.0, double{kMaxStepRows}) / static_cast<double>(scale.grain);
+  if (policy != Policy::all) grains = std::exp2(std::round(std::log2(grains)));
+  return std::min(std::max<Index>(std::llround(grains), 1) * scale.grain, scale.all);
+}
+
+}  // namespace
+
+std::vector<StepSizes> candidate_step_sizes(const Graph& graph, const PlanRequest& request,
+                                            const Pass& pass, const AlgorithmSet& choice) {
+  constexpr double kFurthest = 16 * kMaxStepRows;
+  const std::vector<StepScale> scales = step_scales_of(graph, request, pass, choice);
+  const double growth = request.policy == Policy::all ? std::numbers::sqrt2 : 2;
+  std::vector<StepSizes> step_size_options;
+  for (int rung = 0; std::pow(growth, rung) <= kFurthest; ++rung) {
+    StepSizes step_sizes;
+    for (const StepScale& scale : scales) {
+      step_sizes.push_back(request.step_rows ? std::min(*request.step_rows, scale.all)
+                                             : step_near(std::pow(growth, rung) * scale.share,
+                                                         scale, request.policy));
+    }
+    if (step_size_options.empty() || step_sizes != step_size_options.back())
+      step_size_options.push_back(std::move(step_sizes));
+  }
+  return step_size_options;
+}
+
+}  // namespace tilewise

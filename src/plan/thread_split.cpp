@@ -1,0 +1,56 @@
+#include "plan/thread_split.hpp"
+
+#include <cmath>
+
+namespace tilewise {
+namespace {
+
+// Queues take pixels out of the cache that made them, and teams do not end together.
+constexpr double kHandoverCost = 1.05;
+
+// None, and the whole numbers around the side's share of all the work.
+std::array<int, 3> team_sizes(const Workload::HostStage& side, const Workload& work, int threads) {
+  const double all = work.load.time_cost.seconds(1) + work.emit.time_cost.seconds(1) +
+                     work.layer_seconds * threads;
+  const double share = side.time_cost.parallel / all * threads;
+  const auto below =
+      static_cast<int>(std::clamp<double>(share, 1, static_cast<double>(side.max_threads)));
+  return side.time_cost.seconds(1) > 0 ? std::array{0, below, below + 1} : std::array{0, 0, 0};
+}
+
+}  // namespace
+
+double Workload::seconds(const ThreadSplit& split, int threads) const {
+  if (!layers_need_threads)
+    return std::max(layer_seconds, load.seconds(threads) + emit.seconds(threads));
+  double middle = layer_seconds * threads / split.layers;
+  double sides = 0;
+  for (const auto& [side, team] : {std::pair{load, split.producers}, {emit, split.consumers}}) {
+    if (team == 0) middle += side.seconds(split.layers);
+    if (team > 0) sides = std::max(sides, side.seconds(team));
+  }
+  return kHandoverCost * std::max(middle, sides);
+}
+
+std::optional<ThreadSplit> divide_threads(const Workload& work, int threads) {
+  if (!work.layers_need_threads && threads > 1) {
+    const auto team = [&](const Workload::HostStage& side) {
+      return side.time_cost.seconds(1) > 0 ? threads : 0;
+    };
+    return ThreadSplit{team(work.load), threads, team(work.emit)};
+  }
+  std::optional<ThreadSplit> best;
+  double least = work.serial_seconds(threads);
+  if (least <= kHandoverCost * work.layer_seconds) return best;
+  for (const int producers : team_sizes(work.load, work, threads)) {
+    for (const int consumers : team_sizes(work.emit, work, threads)) {
+      const ThreadSplit split = {producers, threads - producers - consumers, consumers};
+      if (split.layers < 1 || work.seconds(split, threads) >= least) continue;
+      best = split;
+      least = work.seconds(split, threads);
+    }
+  }
+  return best;
+}
+
+}  // namespace tilewise

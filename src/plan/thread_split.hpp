@@ -1,0 +1,36 @@
+#pragma once
+
+#include "cost/estimate.hpp"
+
+namespace tilewise {
+
+/// The three stages of a pass: loading, the layers, and emitting.
+struct Workload {
+  /// Decoding or encoding.
+  struct HostStage {
+    TimeCost time_cost;
+    Index max_threads = 1;  ///< The most threads that one step keeps busy.
+
+    double seconds(int threads) const {
+      return time_cost.seconds(static_cast<double>(std::min<Index>(threads, max_threads)));
+    }
+  };
+
+  HostStage load;
+  double layer_seconds = 0;  ///< The time on all threads.
+  HostStage emit;
+  bool layers_need_threads = true;  ///< With a GPU, loading and emitting each have all threads.
+
+  /// The time if all threads run the stages one after another.
+  double serial_seconds(int threads) const {
+    return load.seconds(threads) + layer_seconds + emit.seconds(threads);
+  }
+  /// The time of the slowest stage, if the stages run in parallel.
+  double seconds(const ThreadSplit& split, int threads) const;
+};
+
+/// Returns the fastest split of the threads, if that is well ahead of running the stages serially.
+/// It leaves the queue depths to the caller.
+std::optional<ThreadSplit> divide_threads(const Workload& work, int threads);
+
+}  // namespace tilewise

@@ -1,0 +1,119 @@
+#include "platform/machine.hpp"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <filesystem>
+#include <fstream>
+#include <limits>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/bytes.hpp"
+
+namespace tilewise {
+namespace {
+
+namespace fs = std::filesystem;
+
+// The number after the word `key`.
+std::optional<Index> read_field(const fs::path& file, std::string_view key) {
+  std::ifstream in(file);
+  Index value = 0;
+  for (std::string word; in >> word;) {
+    if (word == key && in >> value) return value;
+  }
+  return std::nullopt;
+}
+
+// The numbers that the file starts with. A limit of "max" gives none.
+std::vector<Index> read_numbers(const fs::path& file) {
+  std::ifstream in(file);
+  std::vector<Index> numbers;
+  for (Index value = 0; in >> value;) numbers.push_back(value);
+  return numbers;
+}
+
+// The folders of this process's control groups and of their ancestors, in version 1 and 2.
+std::vector<fs::path> control_groups() {
+  std::vector<fs::path> folders;
+  std::ifstream in("/proc/self/cgroup");
+  for (std::string line; std::getline(in, line);) {  // id:controllers:path
+    const size_t first = line.find(':');
+    const size_t second = line.find(':', first + 1);
+    if (second == std::string::npos) continue;
+    fs::path folder = fs::path("/sys/fs/cgroup") / line.substr(first + 1, second - first - 1);
+    folders.push_back(folder);
+    for (const fs::path& part : fs::path(line.substr(second + 1)).relative_path()) {
+      folders.push_back(folder /= part);
+    }
+  }
+  return folders;
+}
+
+Index memory_left_in(const fs::path& group) {
+  struct Names {
+    const char* limit;
+    const char* anonymous;  // Page cache is left out: the kernel gives it back on demand.
+  };
+  for (const Names names : {Names{"memory.max", "anon"}, {"memory.limit_in_bytes", "total_rss"}}) {
+    const std::vector<Index> limit = read_numbers(group / names.limit);
+    if (limit.empty()) continue;
+    return limit[0] - read_field(group / "memory.stat", names.anonymous).value_or(0);
+  }
+  return std::numeric_limits<Index>::max();
+}
+
+Index cores_allowed_by(const fs::path& group) {
+  std::vector<Index> quota = read_numbers(group / "cpu.max");  // Microseconds, and the period.
+  for (const char* name : {"cpu.cfs_quota_us", "cpu.cfs_period_us"}) {
+    for (const Index value : read_numbers(group / name)) quota.push_back(value);
+  }
+  const bool limited = quota.size() == 2 && quota[0] > 0 && quota[1] > 0;
+  return limited ? ceil_div(quota[0], quota[1]) : std::numeric_limits<Index>::max();
+}
+
+}  // namespace
+
+std::string processor_name() {
+  // Virtual machines give many generations one name, so their numbers are part of it.
+  constexpr std::string_view kKeys[] = {"model", "cpu family", "CPU implementer", "CPU part"};
+  std::string name;
+  std::ifstream in("/proc/cpuinfo");
+  for (std::string line; std::getline(in, line) && !line.empty();) {
+    if (std::ranges::any_of(kKeys, [&](std::string_view key) { return line.starts_with(key); }))
+      name += line.substr(line.find(':') + 1);
+  }
+  return name.erase(0, name.find_first_not_of(' '));
+}
+
+int available_cores() {
+  cpu_set_t set;
+  Index cores =
+      sched_getaffinity(0, sizeof set, &set) == 0 ? CPU_COUNT(&set) : sysconf(_SC_NPROCESSORS_ONLN);
+  static const Index quota = [] {
+    Index least = std::numeric_limits<Index>::max();
+    for (const fs::path& group : control_groups()) least = std::min(least, cores_allowed_by(group));
+    return least;
+  }();
+  return static_cast<int>(std::max<Index>(std::min(cores, quota), 1));
+}
+
+Index available_memory() {
+  const std::optional<Index> kib = read_field("/proc/meminfo", "MemAvailable:");
+  Index bytes = kib ? *kib * kKiB : sysconf(_SC_AVPHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  for (const fs::path& group : control_groups()) bytes = std::min(bytes, memory_left_in(group));
+  return std::max<Index>(bytes, 0);
+}
+
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+// About an idle process's. The sanitizer's own memory would fill any budget.
+Index resident_bytes() { return 16 * kMiB; }
+Index peak_resident_bytes() { return resident_bytes(); }
+#else
+Index resident_bytes() { return read_field("/proc/self/status", "VmRSS:").value_or(0) * kKiB; }
+Index peak_resident_bytes() { return read_field("/proc/self/status", "VmHWM:").value_or(0) * kKiB; }
+#endif
+
+}  // namespace tilewise

@@ -1,0 +1,81 @@
+#include "runtime/checkpoint_store.hpp"
+
+namespace tilewise {
+namespace {
+
+constexpr Index kLeastStripeBytes = 64 * kKiB;
+constexpr int kMostFiles = 4;  // For each tensor.
+// Training can keep hundreds at once, and a process may have only a thousand files open.
+constexpr size_t kMostStriped = 4;
+
+}  // namespace
+
+CheckpointStore::CheckpointStore(Job& job, Device& device, const Graph& graph,
+                                 const Schedule& schedule, int batch)
+    : job_(job),
+      device_(device),
+      graph_(graph),
+      kept_(schedule.kept),
+      batch_(batch),
+      memory_(device.allocate(schedule.kept_bytes)) {}
+
+void CheckpointStore::begin_pass(int pass, bool clear) {
+  for (const CheckpointedTensor& kept : kept_) {
+    if (pass < kept.first_pass || kept.last_pass < pass) files_.erase(kept.node);
+  }
+  for (const CheckpointedTensor& kept : kept_) {
+    if (kept.first_pass != pass) continue;
+    const Index bytes = kept.bytes;
+    if (kept.offset && clear) device_.clear(view_of(kept.node).data, bytes);
+    if (kept.offset) continue;
+    // Threads write neighbouring rows.
+    const Index stripe =
+        round_up(kLeastStripeBytes, std::max<Index>(view_of(kept.node).row_bytes(), 1));
+    const int files =
+        files_.size() < kMostStriped ? std::min(2 * job_.threads() - 1, kMostFiles) : 1;
+    files_.insert_or_assign(kept.node, StripedFile(job_.resources().scratch, bytes, stripe, files));
+    job_.count(&Report::scratch_bytes, bytes);
+  }
+}
+
+View CheckpointStore::view_of(int node) const {
+  const CheckpointedTensor& kept = *std::ranges::find(kept_, node, &CheckpointedTensor::node);
+  View view = View::dense(kept.offset ? memory_.get() + *kept.offset : nullptr, DType::f32,
+                          graph_.nodes[node].channels, kept.box, batch_);
+  view.space = device_.memory_space();
+  return view;
+}
+
+// A file holds its tensor as memory would. Visits each stretch that is whole in both.
+template <class Visit>
+void CheckpointStore::for_each_range(int node, const View& view, Visit visit) const {
+  const Box stored = view_of(node).box;
+  const Extent whole = stored.extent();
+  const Point origin = stored.origin();
+  const Extent size = view.box.extent();
+  const Index rows = size[kX] == whole[kX] ? size[kY] : 1;
+  const Index in_plane = size[kY] / rows;
+  job_.parallel_for(view.batch * size[kZ] * in_plane, [&](Index i, int) {
+    const auto sample = static_cast<int>(i / in_plane / size[kZ]);
+    const Index z = view.box[kZ].begin + i / in_plane % size[kZ];
+    const Index y = view.box[kY].begin + i % in_plane;
+    const Index pixel =
+        ((sample * whole[kZ] + z - origin[kZ]) * whole[kY] + y - origin[kY]) * whole[kX] +
+        view.box[kX].begin - origin[kX];
+    visit(pixel * view.pixel_bytes(),
+          bytes_at(view.sample(sample).row(z, y), rows * view.row_bytes()));
+  });
+}
+
+void CheckpointStore::write(int node, const View& pixels) const {
+  const StripedFile& file = files_.at(node);
+  for_each_range(node, pixels,
+                 [&](Index at, std::span<std::byte> bytes) { file.write(at, bytes); });
+}
+
+void CheckpointStore::read(int node, const View& out) const {
+  const StripedFile& file = files_.at(node);
+  for_each_range(node, out, [&](Index at, std::span<std::byte> bytes) { file.read(at, bytes); });
+}
+
+}  // namespace tilewise

@@ -1,0 +1,139 @@
+#pragma once
+
+#include <deque>
+
+#include "array/array.hpp"
+#include "pipeline/job.hpp"
+#include "plan/steps.hpp"
+#include "runtime/active_regions.hpp"
+#include "runtime/checkpoint_store.hpp"
+#include "runtime/halo_exchange.hpp"
+#include "runtime/process_groups.hpp"
+#include "runtime/read_ahead.hpp"
+#include "runtime/ring_buffer.hpp"
+#include "runtime/staging.hpp"
+
+namespace tilewise {
+
+/// The values of global nodes, by node index.
+using GlobalValues = std::map<int, std::vector<float>>;
+
+/// Runs a schedule on a device, as far as each call needs.
+class Executor {
+ public:
+  /// Prepares the weights. All arguments must outlive the executor.
+  Executor(Job& job, Device& device, const Graph& graph, const Schedule& schedule, int batch = 1);
+
+  struct Inputs {
+    /// For each of the graph's inputs, a started float32 reader of Order::any for each sample.
+    std::vector<std::vector<Reader*>> inputs;
+    GlobalValues known;  ///< The values that the schedule was planned with.
+    /// Called as soon as a reduction is complete.
+    std::function<void(const Executor&, int node)> on_reduced;
+    ProcessGroups groups;
+    std::optional<Mask> mask;
+    bool is_whole_image = false;  ///< If so, it reports its progress and its strips.
+  };
+  /// Runs all passes but the last. Call it again for other inputs.
+  void start(Inputs run);
+
+  /// Makes `next` give a strip of the last pass, or just a part of it.
+  void begin_strip(Index strip, const std::optional<Box>& part = {});
+
+  struct OutputRows {
+    int output = 0;
+    View pixels;  ///< In host memory, for all samples, and valid until the next call.
+  };
+  /// Returns the strip's next rows of an output, or nothing after its last. What a mask leaves out
+  /// is 0 or is skipped.
+  std::optional<OutputRows> next();
+
+  /// Call it after `start`. Runs all of the last pass, and the global nodes that follow it.
+  void finish(const std::function<void(const OutputRows&)>& take);
+  /// Returns the values of a complete global node, for each of its samples in turn.
+  std::vector<float> values_of(int node) const;
+  /// Returns the same values in place, if they are on the host, and else copied to `room`.
+  std::span<const float> values_of(int node, std::vector<float>& room) const;
+
+  /// Ends all reading ahead as it goes out of scope, so that the readers may go too.
+  class StopGuard {
+   public:
+    explicit StopGuard(Executor& executor) : executor_(executor) {}
+    StopGuard(const StopGuard&) = delete;
+    ~StopGuard() { executor_.ahead_.reset(); }
+
+   private:
+    Executor& executor_;
+  };
+
+  struct NodeCounters {
+    Index rows = 0;
+    Index pixels = 0;
+  };
+  /// What each node has computed so far, for one sample.
+  const std::vector<NodeCounters>& work() const { return work_; }
+
+ private:
+  const Pass& pass() const { return schedule_.passes[pass_]; }
+  bool every_pool_has_pixels(const Mask& mask) const;
+  void begin_pass(int number);
+  void begin_sweep(const std::vector<Box>& wanted);
+  void sweep_strips(const std::function<void(const OutputRows&)>& take);
+  void restart_reduction(int node);
+  void finish_reduction(int node);
+  void compute_globals(std::span<const int> nodes);
+  void report_progress(const TaskStep& step);
+  void run(const TaskStep& step);
+  View stage(int task, const Box& box, Staging& staging);
+  void upload(int task, const View& out);
+  void download(int task, const Box& box);
+  bool has_output_ready() const;
+  std::optional<OutputRows> take_output();
+  void call_kernels(const Task& task, const Box& box, const View& out);
+  void read_input(int input, const View& staging) const;
+  std::vector<View> inputs_for(const Task& task, const Box& box) const;
+  View global_view(int node) const;
+  View staged_shape(int task, const Box& box) const;
+
+  Job& job_;
+  Device& device_;
+  const Graph& graph_;
+  const Schedule& schedule_;
+  int batch_;
+  std::vector<std::map<Algorithm, std::unique_ptr<Kernel>>> kernels_;  // By node.
+  std::vector<std::shared_ptr<std::byte>> globals_;                    // By node.
+  std::vector<NodeCounters> work_;
+  std::shared_ptr<std::byte> workspace_;
+  CheckpointStore checkpoints_;
+  std::optional<HaloExchange> halos_;
+  Inputs run_;
+  std::optional<Mask> swept_;  // Set if all that lies outside it can be skipped.
+  Mask::Rows swept_rows_;
+
+  // The current pass. Here and below, the vectors are by task.
+  int pass_ = 0;
+  std::shared_ptr<std::byte> ring_memory_;
+  Index ring_capacity_ = 0;
+  std::vector<Staging> staging_;
+  std::vector<Staging> loads_ahead_;  // Not by task.
+  std::optional<ActiveRegions> active_regions_;
+  std::vector<std::optional<ResampledMask>> masks_;
+
+  // The current strip, and the sweep over one part of it.
+  Index strip_ = 0;
+  std::deque<std::vector<Box>> parts_;
+  std::vector<Box> boxes_;
+  std::vector<RingBuffer> rings_;
+  std::optional<StepIterator> steps_;
+  Index pixels_left_ = 0;  // The pixels that the final tasks have left.
+  // Rows of a final task that the queue is copying to a slot, oldest first.
+  struct PendingDownload {
+    int task;
+    View slot;
+    Device::Event arrived;
+  };
+  std::deque<PendingDownload> downloads_;
+  std::optional<ReadAhead> ahead_;
+};
+
+}  // namespace tilewise

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "backend/device.hpp"
+#include "distributed/process_group.hpp"
+#include "graph/graph.hpp"
+
+namespace tilewise {
+
+/// Whether a node is a statistic over all of a batch's samples.
+bool spans_batch(const Graph::Node& node);
+/// Nothing reads a parameter's gradient, so each rank is left with its own part of that.
+bool stays_partial(const Graph& graph, int node);
+
+/// The ranks that run one graph together.
+struct ProcessGroups {
+  /// Returns the ranks that complete a reduction together.
+  ProcessGroup& for_node(const Graph& graph, int node) const;
+  /// Whether this rank's value of a global node counts towards a sum over all ranks. Of those that
+  /// have the same, only the first's does.
+  bool contributes(const Graph& graph, int node) const;
+  /// Completes a reduction that `for_node` shares. Returns the values of each of the rank's
+  /// samples.
+  std::vector<float> all_reduce(const Graph& graph, int node, int samples,
+                                const PartialSums& own) const;
+
+  ProcessGroup* sample = &ProcessGroup::self();  ///< The ranks that have slabs of the same samples.
+  ProcessGroup* batch = &ProcessGroup::self();   ///< All ranks that have samples of the same batch.
+};
+
+}  // namespace tilewise

@@ -1,0 +1,68 @@
+#include "serve/engines/session_cache.hpp"
+
+#include "serve/status.hpp"
+
+namespace tilewise::serve {
+
+std::unique_ptr<SessionCache::Item> SessionCache::obtain(const void* owner, const std::string& kind,
+                                                         const Make& make) {
+  std::unique_lock lock(mutex_);
+  const Index last_try = returns_ + in_use_;  // It must end, however busy the others are.
+  while (true) {
+    const auto found = std::ranges::find_if(
+        idle_, [&](const Entry& place) { return place.owner == owner && place.kind == kind; });
+    std::unique_ptr<Item> item;
+    const Index returns = returns_;
+    if (found != idle_.end()) {
+      item = std::move(found->item);
+      idle_.erase(found);
+    } else
+      try {
+        lock.unlock();
+        item = make();
+        lock.lock();
+      } catch (const StatusError&) {
+        lock.lock();
+        if (returns >= last_try) throw;
+        returned_.wait(lock, [&] { return returns_ > returns; });
+        continue;
+      }
+    ++in_use_;
+    return item;
+  }
+}
+
+void SessionCache::with(const void* owner, const std::string& kind, const Make& make,
+                        const std::function<void(Item&)>& use) {
+  std::list<Entry> own;  // Made now, so that the item's return needs no memory.
+  std::unique_ptr<Item>& item = own.emplace_back(owner, kind).item;
+  item = obtain(owner, kind, make);
+  std::exception_ptr error;
+  try {
+    use(*item);
+  } catch (...) {
+    error = std::current_exception();
+    item.reset();
+  }
+  const std::lock_guard lock(mutex_);
+  if (item) idle_.splice(idle_.end(), own);
+  --in_use_;
+  ++returns_;
+  returned_.notify_all();
+  if (error) std::rethrow_exception(error);
+}
+
+// Items go under the lock, so that none outlasts its owner's `drop_all_of`.
+bool SessionCache::drop_oldest() {
+  const std::lock_guard lock(mutex_);
+  if (idle_.empty()) return false;
+  idle_.pop_front();
+  return true;
+}
+
+void SessionCache::drop_all_of(const void* owner) {
+  const std::lock_guard lock(mutex_);
+  idle_.remove_if([&](const Entry& place) { return place.owner == owner; });
+}
+
+}  // namespace tilewise::serve

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <condition_variable>
+#include <map>
+
+#include "platform/file.hpp"
+#include "serve/jobs/job_record.hpp"
+#include "serve/jobs/job_spec.hpp"
+#include "threads/thread_group.hpp"
+
+namespace tilewise::serve {
+
+/// Keeps jobs on the disk, and runs them one at a time in the background. Thread-safe. Calls that
+/// return JSON return the job's description.
+class JobQueue {
+ public:
+  static constexpr size_t kMaxJobs = 1000;
+  /// What their records take at the most.
+  static constexpr Index kRecordBytes = 16 * kMiB;
+
+  /// Loads the jobs that are in the folder. Only one server may use it.
+  JobQueue(const JobSpec::Folders& folders, const std::filesystem::path& folder,
+           Resources resources);
+
+  /// `confirm` gets the description. If it throws, there is no job.
+  void submit(const Json& request, const std::function<void(Json)>& confirm);
+  Json describe(const std::string& id) const;
+  /// The latest first.
+  void list(size_t most, const std::function<void(Json)>& take) const;
+  std::map<std::string_view, Index> counts() const;
+  Json cancel(const std::string& id);
+  /// Removes a job and its files.
+  Json remove(const std::string& id);
+  /// Returns a file of a job that is done. `part` is a file within a result that is a folder.
+  std::filesystem::path file_of(const std::string& id, JobFile file,
+                                const std::string& part = "") const;
+
+ private:
+  void load_records();
+  /// A job that is running stops, and will run again.
+  void close();
+  void work();
+  JobRecord::State state_after_error() const;
+  void give_up(JobRecord& record) const;
+  void run(JobRecord& record, std::unique_lock<std::mutex>& lock);
+  void store(const JobRecord& record) const;
+  JobRecord& find(const std::string& id);
+  const JobRecord& find(const std::string& id) const;
+  Json description_of(const JobRecord& record) const;
+  std::string without_paths(std::string message) const;
+
+  const JobSpec::Folders folders_;
+  const std::filesystem::path folder_;
+  const Resources resources_;
+  const Sandbox sandbox_;
+  const File lock_;
+
+  mutable std::mutex mutex_;
+  std::condition_variable changed_;
+  std::map<Index, JobRecord> records_;  // By number.
+  std::string stage_;                   // This and the next two describe the running job.
+  double progress_ = 0;
+  std::atomic<bool> is_cancelled_ = false;
+  std::atomic<bool> is_closing_ = false;
+  ThreadGroup worker_{[this] { close(); }};
+};
+
+}  // namespace tilewise::serve

@@ -1,0 +1,148 @@
+#include "serve/jobs/job_spec.hpp"
+
+#include "api/state.hpp"
+#include "commands/commands.hpp"
+#include "io/create.hpp"
+#include "io/location.hpp"
+#include "serve/models/model_folder.hpp"
+#include "serve/status.hpp"
+
+namespace tilewise::serve {
+namespace {
+
+namespace fs = std::filesystem;
+
+fs::path within(const fs::path& root, const Sandbox& sandbox, const std::string& name) {
+  if (name.empty() || name.find('\0') != std::string::npos)
+    fail(ErrorKind::usage, "name a file, by its path from the data root");
+  const fs::path path = root / name;
+  try {
+    sandbox.check(path, name);
+    sandbox.check(Location::of(path).file, name);
+  } catch (const Error& error) {
+    refuse(Status::forbidden, "{}", error.what());
+  }
+  if (std::error_code ignored; !fs::exists(Location::of(path).file, ignored))
+    refuse(Status::not_found, "{}: the data root has no such file", name);
+  return path;
+}
+
+fs::path model_file(const fs::path& folder, const Json& request) {
+  const std::string name = string_of(member(request, "model"));
+  const Json& stated = member(request, "version");
+  const std::optional<Index> number =
+      version_number(stated.is_number() ? to_text(stated) : string_of(stated));
+  const StoredModel model = StoredModel::find(folder, name);
+  const auto version = model.versions.find(number.value_or(model.versions.rbegin()->first));
+  if (version == model.versions.end())
+    refuse(Status::not_found, "model '{}' has no version {}", name, *number);
+  return version->second.file;
+}
+
+std::string as_given(const Json& value) {
+  if (!value.is_string() && !value.is_number())
+    fail(ErrorKind::usage, "an option's value is a string, a number, or an array of those");
+  return value.is_string() ? string_of(value) : to_text(value);
+}
+
+// The model folder is the server's own, and lies outside the sandbox.
+Model load_unenclosed(const fs::path& file) {
+  struct Lifted {
+    ~Lifted() { Sandbox::current() = sandbox; }
+    const Sandbox* sandbox = std::exchange(Sandbox::current(), nullptr);
+  } const lifted;
+  return Model::load(file);
+}
+
+}  // namespace
+
+JobSpec::JobSpec(const Json& request, const Folders& folders, const Sandbox& sandbox,
+                 const fs::path& folder) {
+  constexpr std::string_view kKeys[] = {"command", "input", "output",
+                                        "options", "model", "version"};
+  const std::string command = string_of(member(request, "command"));
+  const bool infers = command == "infer";
+  if (!infers && command != "transform")
+    fail(ErrorKind::usage, "command '{}': choose transform or infer", command);
+  const auto keys = std::span(kKeys).first(std::size(kKeys) - (infers ? 0 : 2));
+  for (const auto& [key, value] : request.items()) {
+    if (std::ranges::count(keys, key) == 0)
+      fail(ErrorKind::usage, "'{}' is no key of this job; choose from {}", key, join(keys, ", "));
+  }
+  const Json& options = member(request, "options");
+  if (!options.is_null() && !options.is_object())
+    fail(ErrorKind::usage, "'options' must be an object");
+  for (const auto& [name, value] : options.items()) {
+    if (name == "outlines" && value == true)
+      settings_.save.outlines = path_of(request, folder, JobFile::outlines);
+    if (name != "outlines" || !value.is_boolean()) set(name, value, infers);
+  }
+  if (infers) model_ = model_file(folders.models, request);
+
+  const auto resolved = [&](const std::string& name) {
+    return within(folders.root, sandbox, name);
+  };
+  input_ = resolved(string_of(member(request, "input")));
+  if (!settings_.augment.empty()) settings_.augment = resolved(settings_.augment);
+  for (auto& [name, path] : settings_.inputs) path = resolved(path);
+  for (Step& step : settings_.steps) {
+    const auto target = step.arguments.find("target");
+    if (target != step.arguments.end() && !target->second.word.empty())
+      target->second.word = resolved(target->second.word);
+  }
+  output_ = path_of(request, folder, JobFile::result);
+  preview_ = path_of(request, folder, JobFile::preview);
+  check_output_format(output_, settings_.save);
+}
+
+void JobSpec::set(const std::string& name, const Json& value, bool infers) {
+  using Topic = Option::Topic;
+  std::string flag = name;
+  std::ranges::replace(flag, '_', '-');
+  const Option& option = find_option(flag);
+  const bool is_taken = option.topic <= Topic::tissue ||
+                        option.topic == (infers ? Topic::network : Topic::augmentation) ||
+                        (option.topic == Topic::output && flag != "preview" && flag != "outlines");
+  if (!is_taken)
+    fail(ErrorKind::usage, "--{}: {}", flag,
+         flag == "outlines" ? "give true or false" : "this job does not take it");
+  if (option.value.empty()) {
+    if (!value.is_boolean()) fail(ErrorKind::usage, "--{}: give true or false", flag);
+    if (value == true) option.set(settings_, "");
+    return;
+  }
+  std::vector<std::string> parts;
+  std::ranges::transform(value.is_array() ? elements(value) : std::span(&value, 1),
+                         std::back_inserter(parts), as_given);
+  if (!option.repeats) parts = {join(parts)};
+  for (const std::string& part : parts) option.set(settings_, part);
+}
+
+fs::path JobSpec::path_of(const Json& request, const fs::path& folder, JobFile file) {
+  constexpr size_t kLongestName = 200;
+  if (file == JobFile::sidecar) return path_of(request, folder, JobFile::result) += ".aux.xml";
+  if (file != JobFile::result)
+    return folder / (file == JobFile::preview ? "preview.png" : "outlines.geojson");
+  const std::string name = request.contains("output") ? string_of(request["output"]) : "result.tif";
+  if (name.empty() || name.size() > kLongestName || name.starts_with('.') ||
+      name.find_first_of(std::string_view("/:\0", 3)) != std::string::npos)
+    fail(ErrorKind::usage,
+         "output '{}': give a plain name, such as mask.tif; the file stays in the job's folder",
+         name);
+  return folder / "result" / name;
+}
+
+Report JobSpec::run(const Resources& resources) {
+  settings_.resources = resources;
+  const std::vector<Step> steps = steps_of(settings_);
+  const Image image = model_.empty() ? transformed(input_, settings_, steps)
+                                     : inferred(load_unenclosed(model_), input_, settings_, steps);
+  SaveOptions options = settings_.save;
+  options.overwrite = true;
+  options.resume = has_extension(output_, ".zarr");
+  if (image.state().array()->info().rank > 0) options.preview = preview_;
+  fs::create_directories(output_.parent_path());
+  return image.save(output_, options, resources);
+}
+
+}  // namespace tilewise::serve

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <stop_token>
+#include <variant>
+
+#include "graph/onnx/any_tensor.hpp"
+#include "serve/memory_pool.hpp"
+#include "serve/status.hpp"
+
+// An inference request and its response, whichever protocol carries them.
+
+namespace tilewise::serve {
+
+struct NamedTensor {
+  std::string name;
+  AnyTensor tensor;
+};
+
+struct InferResponse {
+  std::string version;
+  std::vector<NamedTensor> outputs;  ///< In the order that they were asked for.
+  Lease lease;
+};
+using Outcome = std::variant<InferResponse, StatusError>;
+
+struct InferRequest {
+  struct RequestedOutput {
+    std::string name;
+    Index classes = 0;  ///< If not 0, only this many of the largest values, as text.
+  };
+
+  std::string model;
+  std::string version;  ///< Empty: the latest.
+  std::vector<NamedTensor> inputs;
+  std::vector<RequestedOutput> outputs;  ///< Empty: all.
+  bool is_raw = false;         ///< Its one input has only bytes, and the model tells the rest.
+  std::uint64_t priority = 0;  ///< 1 goes first. 0: the model's default.
+  std::uint64_t timeout_microseconds = 0;
+  Lease lease;
+  std::stop_token disconnected;
+  /// Called once, on any thread, if the request is accepted and there is memory for an outcome. It
+  /// must not throw.
+  std::function<void(Outcome)> done;
+};
+
+/// Returns the protocol's name, such as "FP32".
+std::string_view name_of(Element type);
+/// Refuses an unknown name.
+Element element_named(std::string_view name);
+/// Returns the code of a config's DataType.
+int config_type_of(Element type);
+
+/// Returns text such as "[1,3,-1]".
+std::string format_shape(const Shape& shape);
+/// Refuses a shape that is negative or absurd.
+Index checked_count(const Shape& shape);
+
+/// Calls `visit` with a value of the type, which is not text. A boolean is a byte.
+template <class Visit>
+auto with_element(Element type, Visit visit) {
+  using enum Element;
+  switch (type) {
+    case boolean:
+    case u8: return visit(uint8_t{});
+    case i8: return visit(int8_t{});
+    case u16: return visit(uint16_t{});
+    case i16: return visit(int16_t{});
+    case u32: return visit(uint32_t{});
+    case i32: return visit(int32_t{});
+    case u64: return visit(uint64_t{});
+    case i64: return visit(int64_t{});
+    case f16: return visit(_Float16{});
+    case bf16: return visit(__bf16{});
+    case f64: return visit(double{});
+    default: return visit(float{});
+  }
+}
+
+template <class T>
+std::span<const T> values_in(std::string_view bytes) {
+  return {reinterpret_cast<const T*>(bytes.data()), bytes.size() / sizeof(T)};
+}
+
+template <class T>
+void append_value(std::string& bytes, T value) {
+  bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
+}
+
+}  // namespace tilewise::serve

@@ -1,0 +1,29 @@
+#include "serve/status.hpp"
+
+#include <thread>
+
+namespace tilewise::serve {
+
+StatusError StatusError::from_current_exception() {
+  try {
+    throw;
+  } catch (const StatusError& refusal) {
+    return refusal;
+  } catch (const Error& error) {
+    const bool is_passing =
+        error.kind() == ErrorKind::budget || error.kind() == ErrorKind::cancelled;
+    const bool is_ours = error.kind() == ErrorKind::system || error.kind() == ErrorKind::internal;
+    return {is_passing ? Status::unavailable
+            : is_ours  ? Status::internal
+                       : Status::malformed,
+            error.what()};
+  } catch (const std::bad_alloc&) {
+    return {Status::unavailable, "the server is out of memory; try again later"};
+  } catch (const std::exception& error) {
+    return {Status::internal, error.what()};
+  }
+}
+
+void wait_for_memory() { std::this_thread::sleep_for(std::chrono::milliseconds(10)); }
+
+}  // namespace tilewise::serve

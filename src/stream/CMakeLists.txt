@@ -1,1 +1,0 @@
-tilewise_layer(stream USES plan transform)

@@ -1,0 +1,2 @@
+find_package(Threads REQUIRED)
+tilewise_layer(threads USES platform LINKS Threads::Threads)

@@ -1,0 +1,202 @@
+#include "threads/thread_pool.hpp"
+
+#include <pthread.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <csignal>
+#include <exception>
+#include <mutex>
+#include <system_error>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "base/error.hpp"
+#include "platform/sandbox.hpp"
+
+namespace tilewise {
+namespace {
+
+thread_local bool inside_loop = false;
+thread_local int team_size = 0;  // 0: no limit.
+
+// A network runs thousands of short loops a second. Waking a sleeping thread for each would cost
+// as much as some of them, so threads look for work this long before they sleep.
+constexpr std::chrono::microseconds kSpinTime{300};
+
+// For this long they do not even offer the core to others, which takes a system call.
+constexpr std::chrono::microseconds kEagerTime{10};
+
+template <class Ready>
+bool spin_until(Ready ready) {
+  if (ready()) return true;
+  for (const auto start = std::chrono::steady_clock::now(); !ready();) {
+    const auto waited = std::chrono::steady_clock::now() - start;
+    if (waited > kSpinTime) return false;
+    if (waited > kEagerTime) std::this_thread::yield();
+  }
+  return true;
+}
+
+// The pool's mutex is held for a moment, which is not worth a sleep.
+void acquire(std::unique_lock<std::mutex>& lock) {
+  if (!spin_until([&] { return lock.try_lock(); })) lock.lock();
+}
+
+struct Loop {
+  const LoopBody& body;
+  const Index count;
+  const int threads;
+  std::atomic<Index> next = 0;
+  int joined = 1;                // Workers so far, the caller included. Under the pool's mutex.
+  std::atomic<int> helping = 0;  // Pool threads still inside.
+  std::atomic<bool> failed = false;
+  std::exception_ptr error;
+
+  void work(int worker) {
+    inside_loop = true;
+    try {
+      for (Index item = next++; item < count; item = next++) body(item, worker);
+    } catch (...) {
+      next = count;
+      if (!failed.exchange(true)) error = std::current_exception();
+    }
+    inside_loop = false;
+  }
+};
+
+class Pool {
+ public:
+  void run(Loop& loop, int threads) {
+    std::unique_lock lock(mutex_, std::defer_lock);
+    acquire(lock);
+    start_up_to(threads - 1);
+    open_.push_back(&loop);
+    has_work_ = true;
+    lock.unlock();
+    work_posted_.notify_all();
+    loop.work(0);
+
+    acquire(lock);
+    close(loop);
+    lock.unlock();
+    const auto finished = [&] { return loop.helping == 0; };
+    if (spin_until(finished)) return;
+    lock.lock();
+    helper_left_.wait(lock, finished);
+  }
+
+  void grow(int threads) {
+    const std::lock_guard lock(mutex_);
+    start_up_to(threads);
+  }
+
+ private:
+  void start_up_to(int threads) {
+    for (; threads_ < threads; ++threads_) start_thread([this] { serve(); }).detach();
+  }
+
+  void close(Loop& loop) {
+    std::erase(open_, &loop);
+    has_work_ = !open_.empty();
+  }
+
+  [[noreturn]] void serve() {
+    while (true) {
+      const bool seen = spin_until([&] { return has_work_.load(); });
+      std::unique_lock lock(mutex_, std::defer_lock);
+      acquire(lock);
+      if (seen && !has_work_) continue;  // It has gone, but more is likely to follow.
+      work_posted_.wait(lock, [&] { return has_work_.load(); });
+      Loop& loop = *open_.front();
+      const int worker = loop.joined++;
+      if (loop.joined == loop.threads) close(loop);
+      ++loop.helping;
+      lock.unlock();
+
+      loop.work(worker);
+
+      acquire(lock);
+      close(loop);
+      --loop.helping;
+      lock.unlock();
+      helper_left_.notify_all();
+    }
+  }
+
+  std::mutex mutex_;
+  std::condition_variable work_posted_;
+  std::condition_variable helper_left_;
+  std::vector<Loop*> open_;  // Loops that can take another thread.
+  std::atomic<bool> has_work_ = false;
+  int threads_ = 0;
+};
+
+// Pools are never destroyed. A forked child has none of its parent's threads and may find the
+// mutex locked, so it abandons that pool.
+Pool* shared_pool = new Pool;
+thread_local Pool* own_pool = nullptr;
+[[maybe_unused]] const int pool_fork_handler = pthread_atfork(nullptr, nullptr, [] {
+  shared_pool = new Pool;
+  own_pool = nullptr;
+});
+
+Pool& current_pool() { return own_pool != nullptr ? *own_pool : *shared_pool; }
+
+}  // namespace
+
+void parallel_for(int threads, Index count, const LoopBody& body) {
+  const auto team = static_cast<int>(std::min<Index>(ScopedThreadLimit::limit(threads), count));
+  if (team <= 1) {
+    for (Index item = 0; item < count; ++item) body(item, 0);
+    return;
+  }
+  Loop loop{body, count, team};
+  current_pool().run(loop, team_size > 0 ? threads : team);  // Enough for the other teams too.
+  if (loop.error) std::rethrow_exception(loop.error);
+}
+
+void grow_pool(int threads) { current_pool().grow(threads); }
+
+void work_in_background() {
+  constexpr int kNiceness = 10;  // A tenth of a core that others want too.
+  setpriority(PRIO_PROCESS, gettid(), std::max(kNiceness, getpriority(PRIO_PROCESS, gettid())));
+  own_pool = new Pool;
+}
+
+ScopedThreadLimit::ScopedThreadLimit(int threads)
+    : outer_(std::exchange(team_size, limit(threads))) {}
+ScopedThreadLimit::~ScopedThreadLimit() { team_size = outer_; }
+
+int ScopedThreadLimit::limit(int threads) {
+  if (inside_loop) return 1;
+  return team_size > 0 ? std::min(threads, team_size) : threads;
+}
+
+std::thread start_thread(std::function<void()> body) try {
+  // A thread inherits its maker's mask.
+  struct BlockSignals {
+    sigset_t before{};
+    BlockSignals() {
+      sigset_t all;
+      sigfillset(&all);
+      pthread_sigmask(SIG_SETMASK, &all, &before);
+    }
+    ~BlockSignals() { pthread_sigmask(SIG_SETMASK, &before, nullptr); }
+  } const blocked;
+  return std::thread([run = std::move(body), pool = own_pool, sandbox = Sandbox::current()] {
+    own_pool = pool;
+    Sandbox::current() = sandbox;
+    run();
+  });
+} catch (const std::system_error&) {
+  fail(ErrorKind::system,
+       "the system refused a thread; raise its limits on memory and processes, or lower --threads "
+       "or a served model's instances");
+}
+
+}  // namespace tilewise

@@ -1,0 +1,185 @@
+#include "train/data/data_set.hpp"
+
+#include <bit>
+
+#include "backend/device_array.hpp"
+#include "base/parse.hpp"
+#include "pipeline/transfer.hpp"
+#include "transform/colour/colour.hpp"
+#include "transform/geometry/geometry.hpp"
+#include "transform/geometry/match.hpp"
+#include "transform/imputation.hpp"
+
+namespace tilewise {
+namespace {
+
+// A Feistel network permutes a power of four, and is repeated until it lands within the count.
+Index shuffled(Index slot, Index count, RandomKey key) {
+  constexpr int kRounds = 8;
+  const int half = static_cast<int>(std::bit_width(static_cast<std::uint64_t>(count)) + 1) / 2;
+  const Index side = Index{1} << half;
+  do {
+    for (int round = 0; round < kRounds; ++round) {
+      const Index low = slot % side;
+      slot = low * side + ((slot / side) ^ key[round][low].below(side));
+    }
+  } while (slot >= count);
+  return slot;
+}
+
+Extent patch_extent(const DataSet::Patches& patches, const ArrayInfo& info) {
+  const std::vector<Index>& size = patches.size;
+  if ((size.size() != 1 && std::ssize(size) != info.rank) || std::ranges::min(size) < 1) {
+    fail(ErrorKind::usage, "patch {}: give a side of 1 or more, or one for each of the {} axes",
+         join(size), info.rank);
+  }
+  Extent extent = {1, 1, 1};
+  for (int i = 0; i < info.rank; ++i) extent[kX - i] = size[i % size.size()];
+  return extent;
+}
+
+Triple patch_zoom(const DataSet::Patches& patches, const ArrayInfo& info) {
+  return patches.mpp.empty() ? Triple{1, 1, 1} : factors_for_spacing(info, patches.mpp, "mpp");
+}
+
+// In the scaled image. A patch stays within it, or is centred on it if it is the larger.
+Point patch_origin(const Extent& scaled, const Extent& patch, std::optional<Triple> centre,
+                   RandomKey key) {
+  Point origin{};
+  for (const int a : kAxes) {
+    const Index slack = scaled[a] - patch[a];
+    const Index wanted = centre ? static_cast<Index>((*centre)[a]) - patch[a] / 2
+                                : key[a].below(std::max<Index>(slack, 0) + 1);
+    origin[a] = slack < 0 ? slack / 2 : std::clamp<Index>(wanted, 0, slack);
+  }
+  return origin;
+}
+
+// Where there is no label, or no pixel to learn from, a mask must not say class 0.
+void check_mask_fill(const DataSet& data, Index source) {
+  const ArrayInfo image = data.images[source].info();
+  const ArrayInfo mask = data.masks[source].info();
+  if (!data.mask_fill.empty() || !mask.background.empty()) return;
+  if (image.no_data || (image.alpha == Alpha::mask && !image.is_mask_hidden))
+    fail(ErrorKind::usage, "it has no-data pixels; give their label with mask_fill");
+  if (!lies_within(image, matching(image, mask), mask))
+    fail(ErrorKind::usage,
+         "its mask covers only a part of it; give the rest's label with mask_fill");
+}
+
+// A patch lies round `centre`, which counts from the image's corner, or else where the dice say.
+DataSet::Sample make_sample(const DataSet& data, Index source, const AugmentParams& draw,
+                            std::optional<Triple> centre, RandomKey key) {
+  const LazyImage whole = data.images[source];
+  DataSet::Sample sample{.source = source};
+  std::function<LazyImage(const LazyImage&)> frame = std::identity{};
+  if (data.patches) {
+    const Triple zoom = patch_zoom(*data.patches, whole.info());
+    const Extent extent = patch_extent(*data.patches, whole.info());
+    if (centre) centre = Affine::scaling(zoom)(*centre);
+    const Triple origin = to_triple(
+        patch_origin(scale(whole.with_new_chain(), zoom, {}).info().extent, extent, centre, key));
+    for (const int a : kAxes) sample.origin[a] = origin[a] / zoom[a];
+    // A move and not a crop, so that a rotation finds more of the slide in the corners.
+    frame = [=](const LazyImage& lazy_image) {
+      return scale(lazy_image, zoom, {}).transformed(Affine::shifting(origin), extent, {});
+    };
+  }
+  const ArrayPtr image = draw.patch(frame(whole.with_new_chain()), whole).array();
+  sample.image = imputed(without_mask(image));
+  if (data.masks.empty()) return sample;
+  const LazyImage mask = as_mask(data.masks[source], whole.info(), data.mask_fill, "its mask");
+  sample.mask = without_mask(draw.mask(frame(mask)).array());
+  if (!mask.info().background.empty()) sample.mask = blanked_where_invalid(sample.mask, image);
+  return sample;
+}
+
+}  // namespace
+
+ImageList::ImageList(std::vector<LazyImage> all)
+    : count_(std::ssize(all)),
+      make_([kept = std::make_shared<const std::vector<LazyImage>>(std::move(all))](Index i) {
+        return (*kept)[i];
+      }) {}
+
+JobPlanner load_job(const Array& array, std::byte* pixels, MemorySpace slot) {
+  return [&array, pixels, slot](Job& job) {
+    const ArrayInfo& info = array.info();
+    const DevicePixels target = {info.view(pixels, info.box()),
+                                 slot == MemorySpace::host ? "cpu" : job.resources().device, false};
+    return plan_transfer(job, array, device_sink(job, info, target), "loading");
+  };
+}
+
+std::string DataSet::name_of(Index source) const {
+  if (names) return names(source);
+  const auto files = images[source].info().sources;
+  return files.empty() ? text("images[{}]", source)
+                       : text("images[{}] ({})", source, files.front().string());
+}
+
+void DataSet::check() const {
+  if (images.empty()) fail(ErrorKind::usage, "images: give at least one");
+  if (!masks.empty() && masks.size() != images.size())
+    fail(ErrorKind::usage, "masks: there are {}; give one for each of the {} images", masks.size(),
+         images.size());
+  if (patches && patches->count < 1)
+    fail(ErrorKind::usage, "length {}: give 1 or more", patches->count);
+  for (Index i = 0; i < images.representative_count(); ++i) {
+    const ArrayInfo info = images[i].info();
+    with_error_context(name_of(i), [&] { check_sample(info); });
+    if (!masks.empty()) {
+      as_mask(masks[i], info, mask_fill, text("masks[{}]", i));
+      with_error_context(name_of(i), [&] { check_mask_fill(*this, i); });
+    }
+    if (!patches) continue;
+    with_error_context(name_of(i), [&] {
+      patch_extent(*patches, info);
+      patch_zoom(*patches, info);
+      if (patches->tissue_threshold) tissue_statistic(images[i], *patches->tissue_threshold);
+    });
+  }
+}
+
+std::shared_ptr<const Tissue> DataSet::tissue_of(Index source, const JobRunner& run) const {
+  const LazyStatistic<Tissue> statistic =
+      tissue_statistic(images[source], *patches->tissue_threshold);
+  if (!statistic.cached()) run(measuring_job(statistic));
+  if (statistic.cached()->count == 0)
+    fail(ErrorKind::usage, "it shows no tissue; leave it out, or turn tissue off");
+  return statistic.cached();
+}
+
+DataSet::Sample DataSet::sample(Index epoch, Index slot, const JobRunner& run) const {
+  const RandomKey of_epoch = RandomKey(seed)["samples"][epoch];
+  const Index index = shuffle && !patches ? shuffled(slot, size(), of_epoch["order"]) : slot;
+  const RandomKey key = of_epoch[index];
+  const Index source = patches ? key["image"].below(images.size()) : index;
+  return with_error_context(name_of(source), [&] {
+    std::optional<Triple> centre;
+    if (patches && patches->tissue_threshold) {
+      const auto cell = static_cast<double>(tissue_cell(images[source].info()));
+      centre = to_triple(tissue_of(source, run)->random_cell(key["cell"]));
+      for (const int a : {kY, kX}) (*centre)[a] = ((*centre)[a] + key[a].uniform()) * cell;
+    }
+    Sample sample = make_sample(*this, source, pipeline.draw(seed, epoch, index), centre, key);
+    sample.index = index;
+    return sample;
+  });
+}
+
+DataSet::Sample DataSet::central_sample(Index source, const AugmentParams& draw) const {
+  const Triple centre = Affine::scaling({0.5, 0.5, 0.5})(to_triple(images[source].info().extent));
+  return with_error_context(name_of(source),
+                            [&] { return make_sample(*this, source, draw, centre, RandomKey(0)); });
+}
+
+void check_sample(const ArrayInfo& info) {
+  check_axes(info);
+  if (info.time.count > 1)
+    fail(ErrorKind::usage,
+         "it has {} time points, and a sample has one; choose it with --time, or name other --axes",
+         info.time.count);
+}
+
+}  // namespace tilewise

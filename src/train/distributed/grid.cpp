@@ -1,0 +1,72 @@
+#include "train/distributed/grid.hpp"
+
+#include "base/parse.hpp"
+#include "train/setup.hpp"
+
+namespace tilewise {
+namespace {
+
+Index most_lanes(const TrainingSetup& setup) {
+  const Index step = std::min(setup.config.samples_per_step(), setup.training->examples().count);
+  return setup.coupled_batch() > 0 ? setup.coupled_batch() : step;
+}
+
+Extent most_slabs(const TrainingSetup& setup) {
+  Extent most = {kMaxDimension, kMaxDimension, kMaxDimension};
+  for (const BatchProducer::Shape& shape : setup.training->shapes()) {
+    for (const int a : kAxes)
+      most[a] = std::clamp<Index>(shape.image.extent[a] / Shard::kMinThickness, 1, most[a]);
+  }
+  return setup.config.cluster.asynchronous ? Extent{1, 1, 1} : most;
+}
+
+}  // namespace
+
+RankGrid RankGrid::parse(std::string_view given) {
+  std::string list(given);
+  std::ranges::replace_if(list, [](char c) { return c == 'x' || c == 'X'; }, ',');
+  const std::vector<int> sides = parse_numbers<int>(list);
+  if (sides.size() != 4 || std::ranges::min(sides) < 1 ||
+      1.0 * sides[0] * sides[1] * sides[2] * sides[3] > kMaxRanks)
+    fail(ErrorKind::usage,
+         "give the ranks along samples, depth, height and width, such as 2x1x4x1");
+  return {sides[0], {sides[1], sides[2], sides[3]}};
+}
+
+std::string RankGrid::to_text() const { return text("{}x{}", replicas, join(space, "x")); }
+
+std::vector<RankGrid> grids_for(const TrainingSetup& setup, int ranks) {
+  const Extent most = most_slabs(setup);
+  const Extent extent = setup.training->shapes().front().image.extent;
+  std::vector<RankGrid> grids;
+  for (auto replicas = static_cast<int>(std::min<Index>(ranks, most_lanes(setup))); replicas > 0;
+       --replicas) {
+    if (ranks % replicas != 0) continue;
+    for (const Extent& space : grids_over(extent, ranks / replicas)) {
+      if (Box::of(most).contains(Box::of(space))) grids.push_back({replicas, space});
+    }
+  }
+  return grids;
+}
+
+void check_grid(const TrainingSetup& setup, const std::optional<RankGrid>& grid, int ranks) {
+  constexpr size_t kMostListed = 40;
+  const std::vector<RankGrid> valid = grids_for(setup, ranks);
+  if (grid ? std::ranges::count(valid, *grid) > 0 : !valid.empty()) return;
+  const std::string limits = text("these samples and batches allow at most {}x{}",
+                                  most_lanes(setup), join(most_slabs(setup), "x"));
+  if (valid.empty()) {
+    int fewer = ranks - 1;
+    while (grids_for(setup, fewer).empty()) --fewer;
+    fail(ErrorKind::usage, "{} ranks fit no grid, as {}; use {} ranks, or larger batches", ranks,
+         limits, fewer);
+  }
+  std::vector<std::string> names;
+  for (const RankGrid& one : std::span(valid).first(std::min(valid.size(), kMostListed)))
+    names.push_back(one.to_text());
+  fail(ErrorKind::usage, "--grid {}: {}; choose from {}{}", grid->to_text(),
+       grid->ranks() != ranks ? text("this is for {} ranks, not {}", grid->ranks(), ranks) : limits,
+       join(names, ", "), valid.size() > kMostListed ? " and more" : "");
+}
+
+}  // namespace tilewise

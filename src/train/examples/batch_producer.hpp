@@ -1,0 +1,86 @@
+#pragma once
+
+#include "train/data/loader.hpp"
+#include "train/examples/examples.hpp"
+#include "train/examples/sample_batch.hpp"
+
+namespace tilewise {
+
+/// Returns the steps that validation needs too: those that always change what values mean.
+Pipeline steps_for_validation(const Pipeline& augment);
+
+/// Makes an epoch's micro-batches. Small samples are prefetched whole. Others stay lazy.
+class BatchProducer {
+ public:
+  enum class Purpose { training, validation };
+  struct Shape {
+    ArrayInfo image;
+    Index example = 0;  ///< The first example that has this shape.
+  };
+
+  /// Opens every file, and fails for all that is wrong and can be told without reading a pixel.
+  /// The examples must outlive it.
+  BatchProducer(const TrainingConfig& config, const Examples& examples, Purpose purpose);
+
+  const Examples& examples() const { return examples_; }
+  /// Returns the shapes that samples have under the most demanding augmentations.
+  const std::vector<Shape>& shapes() const { return shapes_; }
+  /// Returns the most samples that a micro-batch has.
+  int micro_batch_size() const { return micro_batch_size_; }
+  /// Limits the samples of a micro-batch. With `in_slabs`, a rank may read only its slabs.
+  void limit(Index max_size, bool in_slabs);
+  Purpose purpose() const { return purpose_; }
+  /// What the files of all examples hold at the most.
+  Index stored_bytes() const { return stored_bytes_ * examples_.count; }
+  bool uses_tissue() const { return uses_tissue_; }
+  Index min_bytes(int threads) const;
+  Index max_bytes(int threads) const;
+  /// Returns the size of the largest prefetched batch.
+  Index largest_batch() const;
+  WorkEstimate work_estimate_per_pixel() const;
+  /// Masks are divided by this.
+  void set_mask_unit(double unit) { *mask_unit_ = unit; }
+
+  /// Iterates over some micro-batches of an epoch.
+  class Cursor {
+   public:
+    /// Each micro-batch is given by its indices. The resources state the memory for all that they
+    /// need.
+    Cursor(const BatchProducer& producer, Index epoch, std::vector<Interval> micro_batches,
+           const Resources& resources, const std::optional<Loader::GpuMemory>& gpu);
+
+    SampleBatch next();
+    /// Returns the resources of a ReaderJob.
+    const Resources& resources() const { return resources_; }
+
+   private:
+    const BatchProducer& batch_producer_;
+    Index epoch_;
+    std::vector<Interval> micro_batches_;
+    size_t taken_ = 0;
+    Resources resources_;
+    std::optional<Loader> loader_;
+  };
+
+ private:
+  void scan_examples(const TrainingConfig& config);
+  Index batch_bytes() const;
+  SampleBatch micro_batch_of(std::span<const DataSet::Sample> samples) const;
+  /// Calls `visit` for each kind of example under each of the most demanding augmentations.
+  void for_each_extreme(const std::function<void(const DataSet::Sample&)>& visit) const;
+
+  const Examples& examples_;
+  Purpose purpose_;
+  bool uses_tissue_;
+  std::shared_ptr<double> mask_unit_ = std::make_shared<double>(1);
+  std::shared_ptr<DataSet> data_;
+  std::vector<Index> representatives_;  // Examples that stand for all in the cost of reading.
+  std::vector<Shape> shapes_;
+  Index sample_bytes_ = 0;  // The size of the largest sample.
+  Index stored_bytes_ = 0;  // The stored size of the largest sample.
+  int max_micro_batch_size_ = 1;
+  int micro_batch_size_ = 1;
+  bool prefetches_ = false;
+};
+
+}  // namespace tilewise

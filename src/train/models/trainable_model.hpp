@@ -1,0 +1,48 @@
+#pragma once
+
+#include <mutex>
+
+#include "graph/lower.hpp"
+#include "platform/file.hpp"
+#include "train/config.hpp"
+
+namespace tilewise {
+
+/// Views of float tensors that may be changed, by their names.
+using NamedValues = std::map<std::string, std::span<float>>;
+
+/// A model whose parameters change in place. Graphs see them as they are when they are lowered.
+class TrainableModel {
+ public:
+  /// Applies what the config asks of the model, which must take such an image.
+  TrainableModel(ModelFile model, const TrainingConfig& config, const ArrayInfo& image);
+  TrainableModel(const TrainableModel&) = delete;
+
+  const ModelFile& model() const { return model_; }
+  int outputs() const { return outputs_; }
+  /// The first call reads or initialises the parameters, so it must come after the budget is
+  /// resolved.
+  const NamedValues& parameters() const;
+  /// Returns the trainable parameters, and the layers that are in training mode.
+  const TrainingMode& training_mode() const { return training_mode_; }
+  const std::vector<std::string>& warnings() const { return warnings_; }
+
+  /// The model without a last softmax or sigmoid, if the loss has that in it.
+  ModelFile logits_model(Loss::Kind loss) const;
+  /// Writes it as ONNX, with the defaults that repeat how its images were prepared.
+  void write(const DataConfig& data, const File& file) const;
+
+ private:
+  Graph graph_for(const ArrayInfo& image) const;
+  void choose_parameters(const TrainingConfig& config, const ArrayInfo& image);
+
+  ModelFile model_;
+  int outputs_ = 0;
+  int output_dimensions_ = 0;
+  mutable std::once_flag loading_;
+  mutable NamedValues parameters_;
+  TrainingMode training_mode_;
+  std::vector<std::string> warnings_;
+};
+
+}  // namespace tilewise

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "transform/lazy_image.hpp"
+
+namespace tilewise {
+
+/// Parses text such as "unit" or "percentile:1,99.8".
+Normalization parse_normalization(std::string_view given);
+std::string to_text(const Normalization& normalization);
+
+/// The source as float32, with NaN for its invalid values, scaled by `normalization`, less `mean`,
+/// over `deviation`. Those two have no value, one, or one for each channel. Statistics come from
+/// the whole of `reference`, which has the source's channels, and are measured once. With
+/// `by_plane`, each plane has its own.
+ArrayPtr normalize(const ArrayPtr& source, const LazyImage& reference,
+                   const Normalization& normalization, const std::vector<double>& mean,
+                   const std::vector<double>& deviation, bool by_plane = false);
+
+/// The source as float32, with NaN for its invalid values.
+ArrayPtr as_floats(const LazyImage& source);
+
+}  // namespace tilewise

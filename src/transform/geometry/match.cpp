@@ -1,0 +1,153 @@
+#include "transform/geometry/match.hpp"
+
+#include "base/error.hpp"
+#include "ops/image/warp.hpp"
+
+namespace tilewise {
+namespace {
+
+std::string sides_of(const ArrayInfo& info) {
+  return join(std::span(info.extent).last(info.rank), " x ");
+}
+
+bool has_position(const ArrayInfo& info) {
+  const World& world = info.position.world();
+  if (world.kind == World::Kind::stage) return info.spacing()[kY] > 0 && info.spacing()[kX] > 0;
+  return world.kind == World::Kind::map || world.space > 0;
+}
+
+// As programs write an image whose position they have lost: upright, and from 0.
+bool is_at_origin(const ArrayInfo& info) {
+  const Affine map = info.position.to_world();
+  return map == Affine::scaling({map.step_length(kZ), map.step_length(kY), map.step_length(kX)});
+}
+
+// Files round their maps, which must not turn a flip or a shift into a blend.
+Affine rounded_over(Affine map, const Extent& extent) {
+  constexpr double kNegligiblePixels = 0.01;
+  for (auto& row : map.rows) {
+    for (int k = 0; k <= Affine::kShift; ++k) {
+      const double lever = k == Affine::kShift ? 1 : static_cast<double>(extent[k]);
+      if (std::abs(row[k] - std::round(row[k])) * lever < kNegligiblePixels)
+        row[k] = std::round(row[k]);
+    }
+  }
+  return map;
+}
+
+std::optional<Affine> by_position(const ArrayInfo& image, const ArrayInfo& other) {
+  const World& own = image.position.world();
+  const World& theirs = other.position.world();
+  if (own.kind != theirs.kind || !has_position(image) || !has_position(other)) return std::nullopt;
+  if (!own.crs.empty() && !theirs.crs.empty() && own.crs != theirs.crs)
+    fail(ErrorKind::usage, "its coordinate system is {}, and the image's is {}; reproject it first",
+         theirs.crs.substr(0, 80), own.crs.substr(0, 80));
+  const World alike = own.kind == World::Kind::map ? theirs : theirs.in_units(own.micrometres);
+  const std::optional<Affine> from_world =
+      alike.from_pixels.compose(other.position.to_source()).inverse();
+  if (!from_world) return std::nullopt;
+  Affine back = from_world->compose(image.position.to_world());
+  const bool has_depth =
+      image.rank == 3 &&
+      (own.kind != World::Kind::stage || (image.spacing()[kZ] > 0) == (other.spacing()[kZ] > 0));
+  if (!has_depth) back.rows[kZ] = Affine{}.rows[kZ];
+  return rounded_over(back, image.extent);
+}
+
+// The image's outer edges, in the other's pixels and from that one's corner.
+Bounds edges_in(const ArrayInfo& image, const Affine& back) {
+  const Affine half = Affine::shifting({0.5, 0.5, 0.5});
+  return bounds_after(half.compose(back).compose(*half.inverse()),
+                      Bounds{{}, to_triple(image.extent)});
+}
+
+// To within a pixel of the coarser.
+bool have_same_edges(const ArrayInfo& image, const Affine& back, const ArrayInfo& other) {
+  const Bounds edges = edges_in(image, back);
+  return std::ranges::all_of(kAxes, [&](int a) {
+    const double pixel =
+        std::max(std::hypot(back.rows[a][kZ], back.rows[a][kY], back.rows[a][kX]), 1.0);
+    return std::abs(edges.low[a]) < pixel &&
+           std::abs(edges.high[a] - static_cast<double>(other.extent[a])) < pixel;
+  });
+}
+
+bool overlaps(const ArrayInfo& image, const Affine& back, const ArrayInfo& other) {
+  const Bounds edges = edges_in(image, back);
+  return std::ranges::all_of(kAxes, [&](int a) {
+    return edges.high[a] > 0 && edges.low[a] < static_cast<double>(other.extent[a]);
+  });
+}
+
+// One factor must give both sides of a plane, however they were rounded. A side that differs by a
+// few pixels was cropped or padded, which a resize would not undo.
+Affine by_extent(const ArrayInfo& image, const ArrayInfo& other) {
+  constexpr double kLeastResize = 1.2;
+  Triple steps = to_triple(other.extent);
+  for (const int a : kAxes) steps[a] /= static_cast<double>(image.extent[a]);
+  const int longer = image.extent[kY] > image.extent[kX] ? kY : kX;
+  const double factor = steps[longer];
+  const auto follows = [&](int a) {
+    return std::abs(factor * static_cast<double>(image.extent[a]) -
+                    static_cast<double>(other.extent[a])) < 2 * std::max(factor, 1.0);
+  };
+  const bool is_resize = std::max(factor, 1 / factor) >= kLeastResize && follows(kY) &&
+                         follows(kX) && (steps[kZ] == 1 || follows(kZ));
+  if (image.extent != other.extent && !is_resize) {
+    fail(ErrorKind::usage,
+         "its size is {}, and the image's is {}, and no position tells how they lie; give them one "
+         "extent",
+         sides_of(other), sides_of(image));
+  }
+  return Affine::covering(steps);
+}
+
+}  // namespace
+
+Affine matching(const ArrayInfo& image, const ArrayInfo& other) {
+  if (image.rank != other.rank)
+    fail(ErrorKind::usage, "its size is {}, and the image's is {}; name the axes of both",
+         sides_of(other), sides_of(image));
+  const std::optional<Affine> back = by_position(image, other);
+  if (!back) return by_extent(image, other);
+  // On a stage, a file that states no origin states no direction either.
+  const bool is_on_stage = image.position.world().kind == World::Kind::stage;
+  if (is_on_stage && is_at_origin(other) && image.extent == other.extent) return {};
+  if (have_same_edges(image, *back, other)) return *back;
+  if (is_at_origin(other)) {
+    const Affine covering =
+        Affine::covering({back->step_length(kZ), back->step_length(kY), back->step_length(kX)});
+    if (image.extent == other.extent || have_same_edges(image, covering, other))
+      return by_extent(image, other);
+    // A resolution that some program made up would place it anywhere.
+    if (is_at_origin(image) && covering != Affine{}) {
+      fail(ErrorKind::usage,
+           "its {} pixels of {} micrometres do not cover the image's {} of {}; correct the spacing "
+           "that is wrong",
+           sides_of(other), other.spacing()[kX], sides_of(image), image.spacing()[kX]);
+    }
+  }
+  if (overlaps(image, *back, other)) return *back;
+  if (is_at_origin(image) && image.extent == other.extent) return {};
+  fail(ErrorKind::usage, "it lies elsewhere in the world than the image; correct its position");
+}
+
+bool lies_within(const ArrayInfo& image, const Affine& back, const ArrayInfo& other) {
+  const Bounds centres = bounds_after(back, bounds_of(image.box()));
+  return std::ranges::all_of(kAxes, [&](int a) {
+    return centres.low[a] > -1 &&
+           centres.high[a] <
+               static_cast<double>(other.extent[a]) + (have_same_edges(image, back, other) ? 1 : 0);
+  });
+}
+
+LazyImage matched(const LazyImage& other, const ArrayInfo& image, const Affine& back) {
+  const LazyImage moved = other.with_new_chain().transformed(
+      back, image.extent, {.is_resize = lies_within(image, back, other.info())});
+  ArrayInfo info = moved.info();
+  info.position = image.position;
+  info.axes_from = image.axes_from;
+  return LazyImage(with_info(moved.array(), std::move(info)));
+}
+
+}  // namespace tilewise

@@ -1,0 +1,239 @@
+#include "transform/statistics/statistics.hpp"
+
+#include <bit>
+#include <numeric>
+
+#include "backend/invalid_pixels.hpp"
+#include "distributed/process_group.hpp"
+#include "pipeline/job.hpp"
+
+namespace tilewise {
+namespace {
+
+// Calls `visit(channel, value)` for each valid, finite sample. If `joint`, the channel is 0.
+template <class Visit>
+void for_each_sample(const ArrayInfo& info, const View& pixels, bool joint, Visit visit) {
+  const Validity validity(info);
+  const bool has_markers = validity.has_markers() && cpu::may_hold_invalid(validity, pixels);
+  with_type(pixels.dtype, [&]<class T>(T) {
+    const ValidValues<T> valid(validity, pixels.channels);
+    for_each_row(pixels.box, [&](Index z, Index y) {
+      const T* sample = pixels.row<T>(z, y);
+      for (Index x = 0; x < pixels.width(); ++x) {
+        for (int c = 0; c < pixels.channels; ++c, ++sample) {
+          if (has_markers && !valid.is_valid(sample - c, c)) continue;
+          if (std::is_integral_v<T> || std::isfinite(static_cast<double>(*sample)))
+            visit(joint ? 0 : c, *sample);
+        }
+      }
+    });
+  });
+}
+
+class Moments final : public ChannelStatistics {
+ public:
+  Moments(ProcessGroup& group, const ArrayInfo& info, int channels)
+      : group_(group), info_(info), channels_(channels), totals_(channels) {}
+
+  Layout layout() const override { return {.tile = default_tile(info_)}; }
+  int passes() const override { return 1; }
+
+  void write(const View& pixels) override {
+    std::vector<Summary> parts(channels_);
+    for_each_sample(info_, pixels, channels_ == 1, [&](int c, double value) {
+      parts[c].count += 1;
+      parts[c].mean += value;
+    });
+    for (Summary& part : parts) part.mean /= std::max(part.count, 1.0);
+    for_each_sample(info_, pixels, channels_ == 1, [&](int c, double value) {
+      parts[c].squares += (value - parts[c].mean) * (value - parts[c].mean);
+    });
+    const std::lock_guard lock(mutex_);
+    for (int c = 0; c < channels_; ++c) totals_[c].merge(parts[c]);
+  }
+
+  void finish() override {
+    for (const std::vector<Summary>& parts :
+         all_gather_values(group_, std::exchange(totals_, std::vector<Summary>(channels_)))) {
+      for (int c = 0; c < channels_; ++c) totals_[c].merge(parts[c]);
+    }
+  }
+
+  std::vector<Range> take_ranges() override {
+    std::vector<Range> found;
+    found.reserve(totals_.size());
+    for (const Summary& total : std::exchange(totals_, std::vector<Summary>(channels_))) {
+      found.push_back({total.mean, std::sqrt(total.squares / std::max(total.count, 1.0))});
+    }
+    return found;
+  }
+
+ private:
+  // Squares are about the mean, which loses nothing when the mean dwarfs the deviation.
+  struct Summary {
+    double count = 0;
+    double mean = 0;
+    double squares = 0;
+
+    void merge(const Summary& other) {
+      if (other.count == 0) return;
+      const double gap = other.mean - mean;
+      const double share = other.count / (count + other.count);
+      squares += other.squares + gap * gap * count * share;
+      mean += gap * share;
+      count += other.count;
+    }
+  };
+
+  ProcessGroup& group_;
+  const ArrayInfo& info_;
+  int channels_;
+  std::mutex mutex_;
+  std::vector<Summary> totals_;
+};
+
+template <class T>
+using Bits =
+    std::conditional_t<sizeof(T) == 8, uint64_t,
+                       std::conditional_t<sizeof(T) == 4, uint32_t,
+                                          std::conditional_t<sizeof(T) == 2, uint16_t, uint8_t>>>;
+
+template <class T>
+constexpr Bits<T> kSignBit = kLowest<T> < 0 ? Bits<T>{1} << (8 * sizeof(T) - 1) : 0;
+
+// An unsigned number that sorts as the sample does.
+template <class T>
+uint64_t key_of(T value) {
+  const auto bits = std::bit_cast<Bits<T>>(value);
+  const bool counts_down = !std::is_integral_v<T> && (bits & kSignBit<T>) != 0;
+  return static_cast<Bits<T>>(counts_down ? ~bits : bits ^ kSignBit<T>);
+}
+
+double value_of(DType dtype, uint64_t key) {
+  return with_type(dtype, [&]<class T>(T) {
+    const bool counts_down = !std::is_integral_v<T> && (key & kSignBit<T>) == 0;
+    return static_cast<double>(
+        std::bit_cast<T>(static_cast<Bits<T>>(counts_down ? ~key : key ^ kSignBit<T>)));
+  });
+}
+
+// Finds four ranks in each channel, the two around each percentile, by radix selection: each pass
+// counts the next 16 bits of the keys that share the bits found so far.
+class Percentiles final : public ChannelStatistics {
+ public:
+  Percentiles(Job& job, const ArrayInfo& info, int channels, double low, double high,
+              bool interpolates)
+      : job_(job),
+        info_(info),
+        channels_(channels),
+        interpolates_(interpolates),
+        percents_{low, high},
+        bins_(size_of(info.dtype) == 1 ? 1 << 8 : 1 << kDigitBits),
+        searches_(channels * kRanks) {
+    job.budget().claim(table_bytes(passes() - 1));
+  }
+
+  Layout layout() const override { return {.tile = default_tile(info_)}; }
+  int passes() const override {
+    return static_cast<int>(ceil_div(8 * size_of(info_.dtype), kDigitBits));
+  }
+
+  void start() override {
+    counts_ = job_.budget().allocate(table_bytes(pass_));
+    std::fill_n(counts_.data(), counts_.size(), std::byte{});
+  }
+
+  void write(const View& pixels) override {
+    const int shift = (passes() - 1 - pass_) * kDigitBits;
+    const std::lock_guard lock(mutex_);
+    for_each_sample(info_, pixels, channels_ == 1, [&](int c, auto value) {
+      const uint64_t key = key_of(value) >> shift;
+      if (pass_ == 0) ++histogram(c * kRanks)[key];
+      for (Index i = c * kRanks; pass_ > 0 && i < (c + 1) * kRanks; ++i) {
+        if (key >> kDigitBits == searches_[i].key) ++histogram(i)[key % bins_];
+      }
+    });
+  }
+
+  void finish() override {
+    job_.group().all_reduce(std::span(counts_.as<double>(), counts_.size() / sizeof(double)));
+    for (Index i = 0; i < std::ssize(searches_); ++i) {
+      Search& search = searches_[i];
+      const double* counts = histogram(i);
+      if (pass_ == 0) aim(search, i % kRanks, std::llround(std::reduce(counts, counts + bins_)));
+      uint32_t digit = 0;
+      for (; digit + 1 < bins_ && search.rank >= std::llround(counts[digit]); ++digit)
+        search.rank -= std::llround(counts[digit]);
+      search.key = search.key << kDigitBits | digit;
+    }
+    counts_ = {};
+    ++pass_;
+  }
+
+  std::vector<Range> take_ranges() override {
+    const auto percentile = [&](size_t i) {
+      return std::lerp(value_of(info_.dtype, searches_[i].key),
+                       value_of(info_.dtype, searches_[i + 1].key), searches_[i].fraction);
+    };
+    std::vector<Range> found;
+    for (size_t i = 0; i < searches_.size(); i += kRanks) {
+      found.push_back({percentile(i), percentile(i + 2) - percentile(i)});
+    }
+    std::ranges::fill(searches_, Search{});
+    pass_ = 0;
+    return found;
+  }
+
+ private:
+  static constexpr int kDigitBits = 16;
+  static constexpr Index kRanks = 4;
+
+  struct Search {
+    Index rank = 0;    // Among the samples whose keys begin with `key`.
+    uint64_t key = 0;  // The digits found so far.
+    double fraction = 0;
+  };
+
+  void aim(Search& search, Index which, Index samples) const {
+    const Index last = std::max<Index>(samples - 1, 0);
+    const double share = percents_[which / 2] / 100;
+    const double position =
+        interpolates_ ? share * static_cast<double>(last)
+                      : std::max(std::ceil(share * static_cast<double>(samples)) - 1, 0.0);
+    search.rank = std::min(static_cast<Index>(position) + which % 2, last);
+    search.fraction = position - std::floor(position);
+  }
+
+  // In the first pass, a channel's searches share one histogram.
+  Index table_bytes(int pass) const {
+    return channels_ * (pass == 0 ? 1 : kRanks) * bins_ * Index{sizeof(double)};
+  }
+  double* histogram(Index search) const {
+    return counts_.as<double>() + (pass_ == 0 ? search / kRanks : search) * bins_;
+  }
+
+  Job& job_;
+  const ArrayInfo& info_;
+  int channels_;
+  bool interpolates_;
+  std::array<double, 2> percents_;
+  Index bins_;
+  std::vector<Search> searches_;
+  int pass_ = 0;
+  std::mutex mutex_;
+  Buffer counts_;
+};
+
+}  // namespace
+
+std::unique_ptr<ChannelStatistics> mean_and_deviation(Job& job, const ArrayInfo& info, bool joint) {
+  return std::make_unique<Moments>(job.group(), info, joint ? 1 : info.channels);
+}
+
+std::unique_ptr<ChannelStatistics> percentiles(Job& job, const ArrayInfo& info, bool joint,
+                                               double low, double high, bool interpolates) {
+  return std::make_unique<Percentiles>(job, info, joint ? 1 : info.channels, low, high,
+                                       interpolates);
+}
+
+}  // namespace tilewise

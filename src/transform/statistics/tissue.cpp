@@ -1,0 +1,271 @@
+#include "transform/statistics/tissue.hpp"
+
+#include <bit>
+#include <utility>
+
+#include "base/error.hpp"
+#include "ops/image/recolour.hpp"
+#include "pipeline/job.hpp"
+#include "pipeline/spill.hpp"
+#include "transform/colour/colour.hpp"
+
+namespace tilewise {
+namespace {
+
+constexpr Index kSmallestCell = 16;
+constexpr Index kMostCellsAcross = 1024;
+// As shares of white. Glass is pale and nearly grey. Scanners leave pure white where they
+// did not look.
+constexpr double kPaleAbove = 0.7;
+constexpr double kGreyWithin = 0.1;
+constexpr double kPureWhiteAbove = 0.998;
+// Fewer cells than this share say nothing about the glass.
+constexpr double kLeastGlass = 0.02;
+
+Extent cells_of(const ArrayInfo& info) {
+  const Index cell = tissue_cell(info);
+  return {1, ceil_div(info.extent[kY], cell), ceil_div(info.extent[kX], cell)};
+}
+
+// Calls `visit(y, x, shares of white)` for each cell, row by row.
+template <class Visit>
+void for_each_cell(const View& cells, int colours, Visit visit) {
+  const double white = white_of(cells.dtype);
+  const int next = colours == 3 ? 1 : 0;
+  with_kernel_type(cells.dtype, [&]<class T>(T) {
+    for_each_row(cells.box, [&](Index z, Index y) {
+      for (Index x = 0; x < cells.width(); ++x) {
+        const T* cell = cells.at<T>(z, y, x);
+        visit(y, x, Triple{cell[0] / white, cell[next] / white, cell[2 * next] / white});
+      }
+    });
+  });
+}
+
+// The median of the cells that look like glass, or white.
+Triple colour_of_glass(const View& cells, int colours) {
+  constexpr int kLevels = 256;
+  std::array<std::array<Index, kLevels>, 3> counts{};
+  Index total = 0;
+  for_each_cell(cells, colours, [&](Index, Index, const Triple& colour) {
+    const auto [low, high] = std::ranges::minmax(colour);
+    const bool glassy = low > kPaleAbove && low < kPureWhiteAbove && high - low < kGreyWithin;
+    if (!glassy) return;
+    for (int c = 0; c < 3; ++c) ++counts[c][saturate<uint8_t>(colour[c] * (kLevels - 1))];
+    ++total;
+  });
+  Triple glass = {1, 1, 1};
+  if (static_cast<double>(total) < kLeastGlass * static_cast<double>(cells.box.volume()))
+    return glass;
+  for (int c = 0; c < 3; ++c) {
+    int level = 0;
+    for (Index seen = counts[c][0]; 2 * seen < total;) seen += counts[c][++level];
+    glass[c] = level / (kLevels - 1.0);
+  }
+  return glass;
+}
+
+// The runs must come in order of their beginnings.
+void add_run(std::vector<Interval>& row, Interval run) {
+  if (row.empty() || row.back().end < run.begin) return row.push_back(run);
+  row.back() = hull(row.back(), run);
+}
+
+Tissue::Rows grown(const Tissue::Rows& rows) {
+  Tissue::Rows result(rows.size());
+  for (size_t y = 0; y < rows.size(); ++y) {
+    std::vector<Interval> near;
+    for (size_t from = y > 0 ? y - 1 : 0; from < std::min(y + 2, rows.size()); ++from)
+      near.insert(near.end(), rows[from].begin(), rows[from].end());
+    std::ranges::sort(near, {}, &Interval::begin);
+    for (const Interval& run : near) add_run(result[y], {run.begin - 1, run.end + 1});
+  }
+  return result;
+}
+
+Tissue detect(const View& cells, int colours, double threshold) {
+  const Triple glass = colour_of_glass(cells, colours);
+  Tissue tissue{Tissue::Rows(cells.box[kY].size())};
+  for_each_cell(cells, colours, [&](Index y, Index x, const Triple& colour) {
+    const auto darker = [&](int c) { return colour[c] < glass[c] * (1 - threshold); };
+    if (std::ranges::max(colour) < colour::kUnscannedBelow || std::ranges::none_of(kAxes, darker))
+      return;
+    add_run(tissue.found[y], {x, x + 1});
+    ++tissue.count;
+  });
+  tissue.with_margin = grown(tissue.found);
+  return tissue;
+}
+
+class MaskArray final : public Array {
+ public:
+  MaskArray(ArrayInfo info, LazyStatistic<Tissue> statistic)
+      : Array(std::move(info)), survey_(std::move(statistic)) {}
+
+  std::unique_ptr<Reader> open(Job& job, const Access& /*access*/) const override {
+    return std::make_unique<MaskReader>(survey_.open(job));
+  }
+
+ private:
+  class MaskReader final : public Reader {
+   public:
+    explicit MaskReader(LazyStatistic<Tissue>::Measure measure) : measure_(std::move(measure)) {}
+
+    void start() override { tissue_ = measure_(); }
+    void read(const View& out) override {
+      zero_pixels(out);
+      for_each_row(out.box, [&](Index z, Index y) {
+        for (const Interval& run : tissue_->found[y])
+          fill_pixels(out.crop({{Interval{z, z + 1}, {y, y + 1}, run}}), Pixel{std::byte{1}});
+      });
+    }
+
+   private:
+    LazyStatistic<Tissue>::Measure measure_;
+    std::shared_ptr<const Tissue> tissue_;
+  };
+
+  LazyStatistic<Tissue> survey_;
+};
+
+// One level, less its glass.
+class Gated final : public Array {
+ public:
+  Gated(Level level, Index cell, LazyStatistic<Tissue> statistic)
+      : Array(level.array->info()),
+        level_(std::move(level)),
+        cell_(static_cast<double>(cell)),
+        survey_(std::move(statistic)) {}
+
+  std::unique_ptr<Reader> open(Job& job, const Access& access) const override {
+    return std::make_unique<GateReader>(*this, job, access.region);
+  }
+
+ private:
+  class GateReader final : public Reader {
+   public:
+    GateReader(const Gated& array, Job& job, const Box& region)
+        : array_(array),
+          glass_(make_pixel(array.info().dtype, array.info().channels, array.info().background)),
+          measure_(array.survey_.open(job)),
+          source_(open_any_order(*array.level_.array, job, region)) {}
+
+    void start() override {
+      tissue_ = std::exchange(measure_, {})();
+      source_->start();
+    }
+
+    void read(const View& out) override {
+      fill_pixels(out, glass_);
+      for (const Box& part : array_.tissue_in(*tissue_, out.box)) source_->read(out.crop(part));
+    }
+
+    std::optional<Pixel> constant_value(const Box& box) override {
+      return array_.tissue_in(*tissue_, box).empty() ? std::optional(glass_) : std::nullopt;
+    }
+
+   private:
+    const Gated& array_;
+    Pixel glass_;
+    LazyStatistic<Tissue>::Measure measure_;
+    std::unique_ptr<Reader> source_;
+    std::shared_ptr<const Tissue> tissue_;
+  };
+
+  // The pixels whose centres lie in these cells.
+  Interval pixels_of(int axis, Interval cells) const {
+    const auto edge = [&](Index cell) {
+      const double at = static_cast<double>(cell) * cell_ + level_.offset[axis];
+      return static_cast<Index>(std::ceil(at / level_.downsample[axis] - 0.5));
+    };
+    return {edge(cells.begin), edge(cells.end)};
+  }
+
+  std::vector<Box> tissue_in(const Tissue& tissue, const Box& box) const {
+    const Index rows = std::ssize(tissue.with_margin);
+    const double top =
+        static_cast<double>(box[kY].begin) * level_.downsample[kY] - level_.offset[kY];
+    std::vector<Box> parts;
+    for (Index y = std::clamp<Index>(static_cast<Index>(top / cell_), 0, rows - 1); y < rows; ++y) {
+      Interval band = pixels_of(kY, {y, y + 1});
+      if (y == 0) band.begin = 0;
+      if (y == rows - 1) band.end = info().extent[kY];
+      if (band.begin >= box[kY].end) break;
+      for (const Interval& run : tissue.with_margin[y]) {
+        const Box part = intersect(box, {{box[kZ], band, pixels_of(kX, run)}});
+        if (part.empty()) continue;
+        const bool continues = !parts.empty() && parts.back()[kX] == part[kX] &&
+                               parts.back()[kY].end == part[kY].begin;
+        if (continues) parts.back()[kY].end = part[kY].end;
+        if (!continues) parts.push_back(part);
+      }
+    }
+    return parts;
+  }
+
+  Level level_;
+  double cell_;
+  LazyStatistic<Tissue> survey_;
+};
+
+}  // namespace
+
+Point Tissue::random_cell(RandomKey key) const {
+  Index left = key.below(count);
+  for (Index y = 0;; ++y) {
+    for (const Interval& run : found[y]) {
+      if (left < run.size()) return {0, y, run.begin + left};
+      left -= run.size();
+    }
+  }
+}
+
+Index tissue_cell(const ArrayInfo& info) {
+  const Index least = ceil_div(std::ranges::max(info.extent), kMostCellsAcross);
+  return std::max(kSmallestCell, static_cast<Index>(std::bit_ceil(static_cast<uint64_t>(least))));
+}
+
+LazyStatistic<Tissue> tissue_statistic(const LazyImage& image, double threshold) {
+  const ArrayInfo& info = image.info();
+  const int colours = info.colour_channels();
+  if (info.rank != 2 || (colours != 1 && colours != 3) || info.labels) {
+    fail(ErrorKind::usage,
+         "tissue is found only in grey or RGB slides, and this image is {} ({}){}; turn tissue off",
+         join(info.shape(), " x "), info.axes(), info.labels ? " labels" : "");
+  }
+  const auto cell = static_cast<double>(tissue_cell(info));
+  const Affine back = Affine::covering({1, cell, cell});
+  const Sampling sampling{Interpolation::linear, Border::edge, {}, true};
+  const ArrayPtr cells =
+      of_kernel_type(image.with_new_chain().transformed(back, cells_of(info), sampling).array());
+  LazyStatistic<Tissue> statistic([=](Job& job) {
+    const std::shared_ptr<Reader> reader = open_in_memory(*cells, job, "finding tissue");
+    return [=] {
+      reader->start();
+      return detect(*reader->peek(cells->info().box()), colours, threshold);
+    };
+  });
+  return image.cached(text("tissue {}", threshold), std::move(statistic));
+}
+
+ArrayPtr tissue_mask(const LazyImage& image, double threshold) {
+  const ArrayInfo& slide = image.info();
+  ArrayInfo info{
+      .extent = cells_of(slide), .time = slide.time, .labels = true, .sources = slide.sources};
+  const auto cell = static_cast<double>(tissue_cell(slide));
+
+  info.position = slide.position.compose(Affine::covering({1, cell, cell}));
+  info.class_names = {"glass", "tissue"};
+  return std::make_shared<MaskArray>(std::move(info), tissue_statistic(image, threshold));
+}
+
+LazyImage without_glass(const LazyImage& image, double threshold, const std::vector<double>& fill) {
+  const LazyStatistic<Tissue> statistic = tissue_statistic(image, threshold);
+  const std::vector<double> white = {white_of(image.info().dtype)};
+  Pyramid levels = image.with_fill(fill.empty() ? white : fill, false).levels();
+  for (Level& level : levels)
+    level.array = std::make_shared<Gated>(level, tissue_cell(image.info()), statistic);
+  return image.with_pixels(std::move(levels));
+}
+
+}  // namespace tilewise

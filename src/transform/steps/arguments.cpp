@@ -1,0 +1,61 @@
+#include "transform/steps/arguments.hpp"
+
+#include "base/parse.hpp"
+
+namespace tilewise {
+
+std::vector<double> StepValues::list(std::string_view name) const {
+  return has(name) ? step_.arguments.find(name)->second.numbers : std::vector<double>{};
+}
+
+std::string StepValues::string(std::string_view name, std::string_view absent) const {
+  return has(name) ? step_.arguments.find(name)->second.word : std::string(absent);
+}
+
+double StepValues::number(std::string_view name, double absent) const {
+  return has(name) ? list(name).front() : absent;
+}
+
+Triple StepValues::per_axis(std::string_view name, int rank, double absent) const {
+  Triple result = {absent, absent, absent};
+  if (!has(name)) return result;
+  const std::vector<double> values = list(name);
+  // A draw does not know the image, and so has a value for z too.
+  const bool drawn = values.size() == 3 &&
+                     find_step(step_.name).parameter(name).range_use == Parameter::RangeUse::apart;
+  if (values.size() != 1 && std::ssize(values) != rank && !drawn) {
+    fail(ErrorKind::usage, "{} {}: give one value, or one for each of the {} axes", name,
+         join(values), rank);
+  }
+  for (int i = 0; i < rank; ++i) result[kX - i] = values[i % values.size()];
+  return result;
+}
+
+Extent StepArguments::whole_per_axis(std::string_view name, Index absent) const {
+  const Triple values = per_axis(name, static_cast<double>(absent));
+  return {static_cast<Index>(values[kZ]), static_cast<Index>(values[kY]),
+          static_cast<Index>(values[kX])};
+}
+
+Triple StepValues::triple(std::string_view name, double absent) const {
+  const std::vector<double> values = has(name) ? list(name) : std::vector{absent};
+  if (values.size() == 1) return {values[0], values[0], values[0]};
+  if (values.size() != 3)
+    fail(ErrorKind::usage, "{} {}: give one value or three", name, join(values));
+  return {values[0], values[1], values[2]};
+}
+
+std::optional<Border> StepValues::border() const {
+  if (!has("border")) return std::nullopt;
+  return parse_choice<Border>(string("border", ""), kBorders);
+}
+
+Sampling StepValues::sampling() const {
+  Sampling sampling{.border = border(), .fill = list("fill")};
+  if (has("interp"))
+    sampling.interpolation = parse_choice<Interpolation>(string("interp", ""), kFilters);
+  if (has("antialias")) sampling.antialias = flag("antialias");
+  return sampling;
+}
+
+}  // namespace tilewise

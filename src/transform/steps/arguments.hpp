@@ -1,0 +1,48 @@
+#pragma once
+
+#include "transform/steps/steps.hpp"
+
+namespace tilewise {
+
+/// A step's values, each of which has passed its parameter's check.
+class StepValues {
+ public:
+  explicit StepValues(const Step& step) : step_(step) {}
+
+  bool has(std::string_view name) const { return step_.arguments.contains(name); }
+  /// The result is empty if the argument is not given.
+  std::vector<double> list(std::string_view name) const;
+  std::string string(std::string_view name, std::string_view absent) const;
+  double number(std::string_view name, double absent = 0) const;
+  bool flag(std::string_view name) const { return number(name) != 0; }
+  std::uint64_t seed() const { return static_cast<std::uint64_t>(number("seed")); }
+
+  /// Returns z, y, x. An axis beyond the rank gets `absent`, as all do if the argument is not
+  /// given.
+  Triple per_axis(std::string_view name, int rank, double absent) const;
+  /// One value for each of three things, or one for all.
+  Triple triple(std::string_view name, double absent) const;
+  std::optional<Border> border() const;
+  Sampling sampling() const;
+
+ private:
+  const Step& step_;
+};
+
+/// What a step is applied with.
+class StepArguments : public StepValues {
+ public:
+  StepArguments(const Step& step, const LazyImage& subject, const LazyImage& fitted_to)
+      : StepValues(step), image(subject), reference(fitted_to) {}
+
+  const ArrayInfo& info() const { return image.info(); }
+  Triple per_axis(std::string_view name, double absent) const {
+    return StepValues::per_axis(name, info().rank, absent);
+  }
+  Extent whole_per_axis(std::string_view name, Index absent) const;
+
+  const LazyImage& image;
+  const LazyImage& reference;
+};
+
+}  // namespace tilewise

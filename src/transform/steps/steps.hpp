@@ -1,0 +1,84 @@
+#pragma once
+
+#include "tilewise/step.hpp"
+#include "transform/lazy_image.hpp"
+
+// Every step is declared here once. The command line, Python and pipelines go through it.
+
+namespace tilewise {
+
+inline constexpr std::string_view kFilters[] = {"nearest", "linear", "cubic", "lanczos"};
+inline constexpr std::string_view kBorders[] = {"constant", "edge", "reflect", "wrap"};
+
+struct Parameter {
+  enum class Form {
+    number,
+    list,  ///< Of numbers. A list for the axes goes x, y, z, and one value stands for all.
+    flag,
+    word,
+    direction,  ///< "x", "y", "z", or three numbers.
+  };
+  /// What a pipeline does with one range.
+  enum class RangeUse {
+    none,      ///< It takes no range, so two numbers are a list.
+    together,  ///< It draws one value.
+    apart,     ///< It draws three.
+    seed,      ///< It takes no range, but draws a value if none is given.
+  };
+
+  std::string_view name;
+  Form form = Form::number;
+  RangeUse range_use = RangeUse::none;
+  double min = -1e12;
+  double max = 1e12;
+  bool whole = false;
+  bool required = false;
+  std::span<const std::string_view> words;  ///< The choices, if there is a list of them.
+
+  bool takes_range() const {
+    return range_use == RangeUse::together || range_use == RangeUse::apart;
+  }
+  /// Fails, naming the parameter and the value.
+  void check(const Step::Value& value) const;
+};
+
+class StepArguments;
+class StepValues;
+
+struct StepKind {
+  enum class Effect {
+    geometric,    ///< It applies to masks and points too.
+    photometric,  ///< It changes how an image looks.
+    conversion,   ///< It changes what values mean, so later steps are fitted to its result.
+  };
+
+  std::string_view name;
+  Effect effect;
+  std::string_view help;
+  std::vector<Parameter> parameters;
+  LazyImage (*apply)(const StepArguments& arguments);
+  /// Fails for values that are wrong together, whatever the image.
+  void (*check)(const StepValues& values) = nullptr;
+
+  /// Fails if there is no such parameter.
+  const Parameter& parameter(std::string_view wanted) const;
+};
+
+std::span<const StepKind> all_steps();
+/// Fails if there is no such step.
+const StepKind& find_step(std::string_view name);
+
+/// Fails for all that is wrong whatever the image.
+void check_step(const Step& step);
+
+/// Statistics and stains are fitted to `reference`.
+LazyImage apply_step(const Step& step, const LazyImage& image, const LazyImage& reference);
+
+/// Parses text such as "elastic:8:grid=64". A value without a name is the first parameter's.
+Step parse_step(std::string_view given);
+/// The shortest text that `parse_step` reads as this step.
+std::string to_text(const Step& step);
+/// The shortest digits that give this number back.
+std::string exact_text(double number);
+
+}  // namespace tilewise
