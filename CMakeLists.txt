@@ -24,8 +24,8 @@ endif()
 
 include(cmake/Cuda.cmake)
 include(cmake/Layer.cmake)
-foreach(layer base platform threads memory cost distributed array pipeline ops backend io transform
-    graph plan runtime inference train api commands cluster serve cli)
+foreach(layer base platform threads memory cost distributed array pipeline graph image_ops
+    backend io transform model plan runtime inference train api commands cluster serve cli)
   add_subdirectory(src/${layer})
 endforeach()
 if(TILEWISE_CUDA)

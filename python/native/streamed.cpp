@@ -4,9 +4,9 @@
 #include <nanobind/stl/tuple.h>
 
 #include "binding.hpp"
-#include "graph/onnx/read.hpp"
+#include "model/onnx/read.hpp"
 #include "train/data/data_set.hpp"
-#include "train/tape.hpp"
+#include "train/execution/tape.hpp"
 #include "transform/colour/normalize.hpp"
 #include "transform/imputation.hpp"
 

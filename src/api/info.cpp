@@ -5,9 +5,9 @@
 #include "api/state.hpp"
 #include "array/axes.hpp"
 #include "base/units.hpp"
+#include "image_ops/warp.hpp"
 #include "io/geo/georeference.hpp"
 #include "io/metadata/colour_text.hpp"
-#include "ops/image/warp.hpp"
 #include "transform/colour/colour.hpp"
 #include "transform/geometry/orientation.hpp"
 

@@ -1,4 +1,4 @@
-tilewise_layer(backend USES ops pipeline LINKS hwy::hwy)
+tilewise_layer(backend USES graph image_ops pipeline LINKS hwy::hwy)
 if(TILEWISE_CUDA)
   target_link_libraries(tilewise_backend PRIVATE tilewise_cuda_headers)
   target_compile_definitions(tilewise_backend PRIVATE TILEWISE_CUDA)

@@ -7,11 +7,11 @@
 #include <vector>
 
 #include "array/view.hpp"
+#include "graph/ops/ops.hpp"
+#include "image_ops/blur.hpp"
+#include "image_ops/recolour.hpp"
+#include "image_ops/warp.hpp"
 #include "memory/budget.hpp"
-#include "ops/image/blur.hpp"
-#include "ops/image/recolour.hpp"
-#include "ops/image/warp.hpp"
-#include "ops/ops.hpp"
 
 namespace tilewise {
 

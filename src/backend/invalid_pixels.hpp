@@ -4,7 +4,7 @@
 #pragma once
 
 #include "array/validity.hpp"
-#include "ops/image/warp.hpp"
+#include "image_ops/warp.hpp"
 
 namespace tilewise::cpu {
 

@@ -12,7 +12,7 @@ using serve::Design;
 using serve::Measurement;
 using serve::Quantity;
 
-struct NamedFigure {
+struct NamedQuantity {
   std::string key;
   std::string title;
   Quantity figure;
@@ -34,18 +34,18 @@ std::string marked(const Quantity& figure) {
   return amount_text(figure.value) + (figure.is_assumed ? "*" : "");
 }
 
-Json json_of_figures(std::span<const NamedFigure> figures) {
+Json json_of_figures(std::span<const NamedQuantity> figures) {
   Json object = Json::object();
   for (const auto& [key, title, figure] : figures)
     object[key] = {{"value", figure.value}, {"assumed", figure.is_assumed}};
   return object;
 }
 
-std::vector<NamedFigure> figures_of(const Design& design) {
-  std::vector<NamedFigure> figures = {{"servers", "Servers", design.servers},
-                                      {"pool_servers", "Pool servers", design.pool_servers},
-                                      {"gpus", "GPUs", design.gpus},
-                                      {"watts", "Watts", design.watts}};
+std::vector<NamedQuantity> figures_of(const Design& design) {
+  std::vector<NamedQuantity> figures = {{"servers", "Servers", design.servers},
+                                        {"pool_servers", "Pool servers", design.pool_servers},
+                                        {"gpus", "GPUs", design.gpus},
+                                        {"watts", "Watts", design.watts}};
   for (size_t i = 0; i < design.costs.size(); ++i) {
     const char* name = Design::kCostNames[i];
     figures.push_back({text("{}_cost", name), text("Cost of {}", name), design.costs[i]});
@@ -54,7 +54,7 @@ std::vector<NamedFigure> figures_of(const Design& design) {
   return figures;
 }
 
-std::vector<NamedFigure> figures_of(const serve::Demand& demand) {
+std::vector<NamedQuantity> figures_of(const serve::Demand& demand) {
   return {{"client_seconds", "A core's seconds in the application", demand.client_seconds},
           {"network_seconds", "A core's seconds in the networks", demand.network_seconds},
           {"gpu_seconds", "Or a GPU's seconds", demand.gpu_seconds},
@@ -69,9 +69,9 @@ std::string described(const Measurement& trial, std::string_view where) {
       trial.instances == 1 ? "" : "s");
 }
 
-class Study {
+class CapacityAnalysis {
  public:
-  Study(const Invocation& invocation, const CapacityOptions& options)
+  CapacityAnalysis(const Invocation& invocation, const CapacityOptions& options)
       : queries_(options.queries),
         cpu_(Measurement::read(invocation.operands[0], options, Measurement::Of::cpu)),
         gpu_(on_a_gpu(options)),
@@ -94,13 +94,13 @@ class Study {
     console.print_line(heading());
     console.print_line("");
     std::vector<std::vector<std::string>> rows = {{""}, {"Limited by"}};
-    for (const NamedFigure& each : figures_of(designs_.front())) rows.push_back({each.title});
+    for (const NamedQuantity& each : figures_of(designs_.front())) rows.push_back({each.title});
     for (const Design& design : designs_) {
       auto row = rows.begin();
       (row++)->emplace_back(design.title);
       (row++)->push_back(
           text("{}{}", design.limit, (design.servers + design.pool_servers).is_assumed ? "*" : ""));
-      for (const NamedFigure& each : figures_of(design)) (row++)->push_back(marked(each.figure));
+      for (const NamedQuantity& each : figures_of(design)) (row++)->push_back(marked(each.figure));
     }
     console.print_table(rows);
     console.print_line("");
@@ -108,7 +108,7 @@ class Study {
     console.print_line(gpu_ ? described(*gpu_, "a GPU") : "No GPU was measured.");
     console.print_line("");
     rows = {{"For one query", ""}};
-    for (const NamedFigure& each : figures_of(demand_))
+    for (const NamedQuantity& each : figures_of(demand_))
       rows.push_back({each.title, marked(each.figure)});
     rows.push_back({"", ""});
     rows.push_back({"From the price list", ""});
@@ -180,9 +180,9 @@ void run_capacity(const Invocation& invocation, Console& console) {
   const Settings& settings = invocation.settings;
   if (settings.capacity.queries == 0)
     fail(ErrorKind::usage, "--queries is missing; give the queries a second to size for");
-  const Study study(invocation, settings.capacity);
-  ChartFile(settings.plot, settings.save.overwrite, {}).draw(study.charts());
-  console.wants_json() ? console.print_json(to_text(study.to_json())) : study.print(console);
+  const CapacityAnalysis analysis(invocation, settings.capacity);
+  ChartFile(settings.plot, settings.save.overwrite, {}).draw(analysis.charts());
+  console.wants_json() ? console.print_json(to_text(analysis.to_json())) : analysis.print(console);
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/model.hpp"
+#include "model/model_file.hpp"
 
 namespace tilewise::cli {
 

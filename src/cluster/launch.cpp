@@ -56,15 +56,15 @@ void wait_until_heard() {
   std::this_thread::sleep_for(kPause);
 }
 
-struct Seat {
-  static Seat own() {
-    Seat seat;
-    gethostname(seat.host.data(), HOST_NAME_MAX);
-    sched_getaffinity(0, sizeof seat.cores, &seat.cores);
-    return seat;
+struct RankLocality {
+  static RankLocality own() {
+    RankLocality locality;
+    gethostname(locality.host.data(), HOST_NAME_MAX);
+    sched_getaffinity(0, sizeof locality.cores, &locality.cores);
+    return locality;
   }
 
-  bool shares_cores_with(const Seat& other) const {
+  bool shares_cores_with(const RankLocality& other) const {
     cpu_set_t both;
     CPU_AND(&both, &cores, &other.cores);
     return host == other.host && CPU_COUNT(&both) > 0;
@@ -97,17 +97,18 @@ void Launch::init(const std::function<bool()>& interrupted) {
 
 void Launch::share_machines(Resources& resources) {
   if (!group_) return;
-  const std::vector<Seat> seats = all_gather_values(*group_, Seat::own());
-  const Seat& own = seats[group_->rank()];
-  resources.processes = static_cast<int>(std::ranges::count(seats, own.host, &Seat::host));
+  const std::vector<RankLocality> localities = all_gather_values(*group_, RankLocality::own());
+  const RankLocality& own = localities[group_->rank()];
+  resources.processes =
+      static_cast<int>(std::ranges::count(localities, own.host, &RankLocality::host));
   if (resources.threads == 0) {
-    const auto sharers =
-        std::ranges::count_if(seats, [&](const Seat& seat) { return own.shares_cores_with(seat); });
+    const auto sharers = std::ranges::count_if(
+        localities, [&](const RankLocality& locality) { return own.shares_cores_with(locality); });
     resources.threads = std::max(available_cores() / std::max(static_cast<int>(sharers), 1), 1);
   }
   if (resources.device == "cuda") {
-    const auto before =
-        std::ranges::count(std::span(seats).first(group_->rank()), own.host, &Seat::host);
+    const auto before = std::ranges::count(std::span(localities).first(group_->rank()), own.host,
+                                           &RankLocality::host);
     resources.device = text("cuda:{}", before % gpu_count());
   }
   resources.cancelled = [this, cancelled = std::move(resources.cancelled)] {

@@ -27,11 +27,11 @@ class Texture final : public Array {
   Texture() : Array({.extent = {1, kSide, kSide}, .channels = 3, .channel_axis = true}) {}
 
   std::unique_ptr<Reader> open(Job& /*job*/, const Access& /*access*/) const override {
-    return std::make_unique<Painter>();
+    return std::make_unique<TextureReader>();
   }
 
  private:
-  struct Painter final : Reader {
+  struct TextureReader final : Reader {
     void read(const View& out) override {
       for_each_row(out.box, [&](Index z, Index y) {
         for (Index x = out.box[kX].begin; x < out.box[kX].end; ++x) {

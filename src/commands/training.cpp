@@ -52,8 +52,8 @@ std::filesystem::path scratch_near(const std::filesystem::path& output) {
   return folder;
 }
 
-struct Briefing {
-  Briefing(const std::filesystem::path& path, Resources given)
+struct TrainingRequest {
+  TrainingRequest(const std::filesystem::path& path, Resources given)
       : config(read_training_config(path)), resources(std::move(given)) {
     if (!config.model.file.empty()) {
       package = ModelPackage::read(config.model.file);
@@ -106,18 +106,18 @@ std::vector<StepEstimate> strong_scaling(const TrainingSetup& setup, const Clust
   return steps;
 }
 
-Plot plot_of(const TrainingEstimate& estimator) {
+Plot plot_of(const TrainingEstimate& estimate) {
   const auto point_of = [](const StepEstimate& step) {
     return Plot::Point{static_cast<double>(step.grid.ranks()), step.seconds(),
                        step.is_extrapolated};
   };
-  const StepEstimate& own = estimator.grids.front();
+  const StepEstimate& own = estimate.grids.front();
   Plot plot = {.title = text("Predicted step: {} on a grid of {}",
                              Plot::seconds_text(own.seconds()), own.grid.to_text()),
                .resource = "Ranks",
                .amount_text = [](double ranks) { return fixed(ranks, 0); },
                .marked = point_of(own)};
-  std::ranges::transform(estimator.scaling, std::back_inserter(plot.points), point_of);
+  std::ranges::transform(estimate.scaling, std::back_inserter(plot.points), point_of);
   if (plot.points.empty()) plot.points.push_back(plot.marked);
   return plot;
 }
@@ -128,8 +128,8 @@ TrainingResult train_from(const std::filesystem::path& path, const TrainingOptio
                           const Resources& resources) try {
   if (options.resume && options.overwrite)
     fail(ErrorKind::usage, "--resume: give this or --overwrite, not both");
-  Briefing briefing(path, resources);
-  return train(std::move(briefing.config), std::move(briefing.file), options, briefing.resources);
+  TrainingRequest request(path, resources);
+  return train(std::move(request.config), std::move(request.file), options, request.resources);
 } catch (const Error& error) {
   rethrow_with_config_keys(error);
 }
@@ -137,21 +137,21 @@ TrainingResult train_from(const std::filesystem::path& path, const TrainingOptio
 TrainingEstimate estimate_training(const std::filesystem::path& path,
                                    const Settings& settings) try {
   ChartFile plot(settings.plot, settings.save.overwrite, {&path, 1});
-  TrainingEstimate estimator = {settings.cluster.empty() ? Cluster::stored()
-                                                         : Cluster::read(settings.cluster)};
-  Briefing briefing(path, settings.resources);
-  const Resources& resources = briefing.resources;
-  const TrainingSetup setup(std::move(briefing.config), std::move(briefing.file),
+  TrainingEstimate estimate = {settings.cluster.empty() ? Cluster::stored()
+                                                        : Cluster::read(settings.cluster)};
+  TrainingRequest request(path, settings.resources);
+  const Resources& resources = request.resources;
+  const TrainingSetup setup(std::move(request.config), std::move(request.file),
                             {.threads = 1, .cancelled = resources.cancelled});
   const int ranks = settings.ranks.value_or(settings.grid.value_or(RankGrid{}).ranks());
   check_grid(setup, settings.grid, ranks);
-  estimator.grids = estimate_grids(
+  estimate.grids = estimate_grids(
       setup, settings.grid ? std::vector{*settings.grid} : likely_grids(setup, ranks),
-      estimator.cluster, resources);
-  if (settings.plot.empty()) return estimator;
-  estimator.scaling = strong_scaling(setup, estimator.cluster, resources);
-  plot_of(estimator).draw(plot);
-  return estimator;
+      estimate.cluster, resources);
+  if (settings.plot.empty()) return estimate;
+  estimate.scaling = strong_scaling(setup, estimate.cluster, resources);
+  plot_of(estimate).draw(plot);
+  return estimate;
 } catch (const Error& error) {
   rethrow_with_config_keys(error);
 }

@@ -8,13 +8,15 @@
 namespace tilewise {
 namespace {
 
-class Alone final : public ProcessGroup {
+class SingleProcessGroup final : public ProcessGroup {
  public:
   int rank() const override { return 0; }
   int size() const override { return 1; }
   double seconds_waited() const override { return 0; }
 
-  std::unique_ptr<ProcessGroup> split(int /*colour*/) override { return std::make_unique<Alone>(); }
+  std::unique_ptr<ProcessGroup> split(int /*colour*/) override {
+    return std::make_unique<SingleProcessGroup>();
+  }
   void all_reduce(std::span<float> /*values*/) override {}
   void all_reduce(std::span<double> /*values*/) override {}
   void broadcast(std::span<std::byte> /*bytes*/) override {}
@@ -33,7 +35,7 @@ class Alone final : public ProcessGroup {
 }  // namespace
 
 ProcessGroup& ProcessGroup::self() {
-  static Alone group;
+  static SingleProcessGroup group;
   return group;
 }
 

@@ -1,8 +1,1 @@
-find_package(Protobuf CONFIG REQUIRED)
-find_package(ONNX CONFIG REQUIRED)
-tilewise_layer(graph USES ops LINKS ONNX::onnx_proto protobuf::libprotobuf)
-
-find_path(onnxruntime_INCLUDE onnxruntime_c_api.h
-  PATH_SUFFIXES onnxruntime onnxruntime/core/session REQUIRED)
-target_include_directories(tilewise_graph SYSTEM PRIVATE ${onnxruntime_INCLUDE})
-tilewise_load_later(graph onnxruntime)
+tilewise_layer(graph USES array)

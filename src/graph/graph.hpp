@@ -7,8 +7,8 @@
 
 #include "array/view.hpp"
 #include "graph/dims.hpp"
+#include "graph/ops/ops.hpp"
 #include "graph/param_provenance.hpp"
-#include "ops/ops.hpp"
 
 namespace tilewise {
 

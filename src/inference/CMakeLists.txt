@@ -1,1 +1,1 @@
-tilewise_layer(inference USES runtime transform)
+tilewise_layer(inference USES model runtime transform)

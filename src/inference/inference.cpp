@@ -4,10 +4,10 @@
 #include "base/error.hpp"
 #include "base/parse.hpp"
 #include "graph/fuse.hpp"
-#include "graph/lower.hpp"
 #include "graph/size_dependence.hpp"
 #include "inference/network_array.hpp"
 #include "inference/window_array.hpp"
+#include "model/lower.hpp"
 #include "transform/colour/normalize.hpp"
 #include "transform/geometry/crop.hpp"
 

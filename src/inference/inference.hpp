@@ -2,7 +2,7 @@
 
 #include "array/array.hpp"
 #include "graph/graph.hpp"
-#include "graph/model.hpp"
+#include "model/model_file.hpp"
 #include "runtime/active_regions.hpp"
 #include "transform/imputation.hpp"
 #include "transform/statistics/tissue.hpp"

@@ -20,9 +20,9 @@ constexpr double kRepetitionWorthAWarning = 2;
 constexpr Index kBytesPerNode = 8 * kKiB;
 
 // The statistics that earlier runs found: in this process, or before an interruption.
-class Findings {
+class ReductionCache {
  public:
-  GlobalValues recall(const Graph& graph, const ResumeSlot& slot) const {
+  GlobalValues restore(const Graph& graph, const ResumeSlot& slot) const {
     GlobalValues known;
     {
       const ProcessLock lock;
@@ -60,18 +60,18 @@ class NetworkArray final : public Array {
     reserve_model(job, *inference_.model, graph_);
 
     return job.with_resume_slot([&](const ResumeSlot& slot) {
-      return std::make_unique<SweepReader>(*this, job, access, slot);
+      return std::make_unique<StripReader>(*this, job, access, slot);
     });
   }
 
  private:
-  class SweepReader final : public Reader {
+  class StripReader final : public Reader {
    public:
-    SweepReader(const NetworkArray& array, Job& job, const Access& access, const ResumeSlot& slot)
+    StripReader(const NetworkArray& array, Job& job, const Access& access, const ResumeSlot& slot)
         : array_(array),
           job_(job),
           notes_(slot),
-          known_(array.findings_.recall(array.graph_, slot)),
+          known_(array.reduction_cache_.restore(array.graph_, slot)),
           device_(open_device(job)),
           inputs_(job, array.inference_),
           planner_(array.graph_, open_inputs(access), *device_),
@@ -112,7 +112,7 @@ class NetworkArray final : public Array {
       run.on_reduced = [this](const Executor& executor, int node) {
         if (!array_.graph_.reduces(node)) return;
         const std::vector<float> values = executor.values_of(node);
-        array_.findings_.add(node, values);
+        array_.reduction_cache_.add(node, values);
         notes_.part(node).write(values);
       };
       for (const auto& [node, values] : known_) notes_.part(node).write(values);
@@ -203,7 +203,7 @@ class NetworkArray final : public Array {
   Inference inference_;
   OutputGeometry scores_;
   Graph graph_;
-  mutable Findings findings_;
+  mutable ReductionCache reduction_cache_;
 };
 
 }  // namespace

@@ -2,8 +2,8 @@
 
 #include "backend/device.hpp"
 #include "base/error.hpp"
-#include "graph/lower.hpp"
 #include "inference/sized_session.hpp"
+#include "model/lower.hpp"
 
 namespace tilewise {
 namespace {
@@ -11,14 +11,14 @@ namespace {
 using SessionMaker = std::function<std::unique_ptr<OrtWindowSession>()>;
 
 // Each thread takes whole patches, with a heap of its own.
-class RuntimeRunner final : public PatchModel::Runner {
+class OrtRunner final : public PatchModel::Runner {
  public:
   static constexpr Index kClaimed = SizedSession::kClaimed;
   static constexpr Index kUsable = SizedSession::kUsable;
 
   // `on_gpu` makes the session that runs instead, once the budgets are settled. It may be unset.
-  RuntimeRunner(Job& job, const SizedSession& session, const SizedSession::Needs& needs,
-                const WorkEstimate& load, SessionMaker on_gpu)
+  OrtRunner(Job& job, const SizedSession& session, const SizedSession::Needs& needs,
+            const WorkEstimate& load, SessionMaker on_gpu)
       : job_(job),
         session_(session),
         needs_(needs),
@@ -47,29 +47,30 @@ class RuntimeRunner final : public PatchModel::Runner {
     ensure(needs_.session != nullptr, "a job that fits has tried a window");
     if (on_gpu_) gpu_session_ = on_gpu_();
     for (int i = 0; i < job_.threads(); ++i) {
-      Lane& lane = lanes_.emplace_back(
+      ThreadState& state = thread_states_.emplace_back(
           std::make_unique<Heap>(claim_.granted / job_.threads() / kClaimed * kUsable), views());
-      for (View& view : lane.views)
-        view.data = lane.memory.emplace_back(job_.budget().allocate(view.batch_stride)).data();
+      for (View& view : state.views)
+        view.data = state.memory.emplace_back(job_.budget().allocate(view.batch_stride)).data();
     }
   }
 
   void run(const PatchModel::Patches& patches) override {
-    for (Index first = 0; first < patches.count; first += std::ssize(lanes_)) {
-      const Index count = std::min(std::ssize(lanes_), patches.count - first);
+    for (Index first = 0; first < patches.count; first += std::ssize(thread_states_)) {
+      const Index count = std::min(std::ssize(thread_states_), patches.count - first);
       job_.parallel_for(count, [&](Index k, int) {
-        const auto inputs = std::span(lanes_[k].views).first(session_.call().inputs.size());
+        const auto inputs = std::span(thread_states_[k].views).first(session_.call().inputs.size());
         for (size_t i = 0; i < inputs.size(); ++i) patches.read(first + k, i, inputs[i]);
         const TraceSpan span = job_.span(Stage::layers, "ONNX Runtime");
         (gpu_session_ ? *gpu_session_ : *needs_.session)
-            .run(inputs, lanes_[k].views.back(), session_.output().channels_last, *lanes_[k].heap);
+            .run(inputs, thread_states_[k].views.back(), session_.output().channels_last,
+                 *thread_states_[k].heap);
       });
-      for (Index k = 0; k < count; ++k) patches.take(first + k, 0, lanes_[k].views.back());
+      for (Index k = 0; k < count; ++k) patches.take(first + k, 0, thread_states_[k].views.back());
     }
   }
 
  private:
-  struct Lane {
+  struct ThreadState {
     std::unique_ptr<Heap> heap;
     std::vector<View> views;
     std::vector<Buffer> memory;
@@ -93,7 +94,7 @@ class RuntimeRunner final : public PatchModel::Runner {
   std::unique_ptr<OrtWindowSession> gpu_session_;
   WorkEstimate load_;
   const Claim& claim_;
-  std::vector<Lane> lanes_;
+  std::vector<ThreadState> thread_states_;
 };
 
 std::vector<OrtCall::Input> runtime_inputs(const Inference& inference, const Extent& extent) {
@@ -123,9 +124,9 @@ std::vector<OrtCall::Input> runtime_inputs(const Inference& inference, const Ext
   return inputs;
 }
 
-class RuntimeModel final : public PatchModel {
+class OrtModel final : public PatchModel {
  public:
-  RuntimeModel(const Inference& inference, const Extent& extent, std::string reason)
+  OrtModel(const Inference& inference, const Extent& extent, std::string reason)
       : session_({inference.model, inference.outputs().front(), inference.rank(), extent,
                   runtime_inputs(inference, extent)}),
         reason_(std::move(reason)) {
@@ -149,8 +150,7 @@ class RuntimeModel final : public PatchModel {
     if (session_.output().offset != Triple{})
       job.warn(
           "the model's output is smaller than its window, and is taken to be the middle of it");
-    return std::make_unique<RuntimeRunner>(job, session_, needs, load,
-                                           on_gpu(job, needs.call_bytes));
+    return std::make_unique<OrtRunner>(job, session_, needs, load, on_gpu(job, needs.call_bytes));
   }
 
  private:
@@ -178,7 +178,7 @@ class RuntimeModel final : public PatchModel {
 
 std::unique_ptr<PatchModel> ort_model(const Inference& inference, const Extent& extent,
                                       std::string reason) {
-  return std::make_unique<RuntimeModel>(inference, extent, std::move(reason));
+  return std::make_unique<OrtModel>(inference, extent, std::move(reason));
 }
 
 }  // namespace tilewise

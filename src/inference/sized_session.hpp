@@ -2,8 +2,8 @@
 
 #include <mutex>
 
-#include "graph/ort/shape_inference.hpp"
-#include "graph/ort/window_session.hpp"
+#include "model/ort/shape_inference.hpp"
+#include "model/ort/window_session.hpp"
 #include "pipeline/job.hpp"
 
 namespace tilewise {

@@ -29,7 +29,7 @@ Extent window_of(const InferOptions& options, int rank) {
           static_cast<Index>(sides[kX])};
 }
 
-struct Recipe {
+struct WindowSpec {
   Inference inference;
   std::unique_ptr<PatchModel> model;
   WindowGrid windows;
@@ -39,17 +39,17 @@ struct Recipe {
 
 class BlendReader final : public Reader {
  public:
-  BlendReader(Job& job, const Recipe& recipe, const ArrayInfo& info, const Access& access)
+  BlendReader(Job& job, const WindowSpec& spec, const ArrayInfo& info, const Access& access)
       : job_(job),
-        recipe_(recipe),
-        windows_(recipe.windows),
+        spec_(spec),
+        windows_(spec.windows),
         info_(info),
         access_(access),
         axis_(info.first_axis()),
         depth_(windows_.patch()[axis_]),
         channels_(windows_.result().channels),
         caller_bytes_(access.band * info.pixel_bytes()),
-        runner_(job, recipe.inference, *recipe.model, windows_, access.region),
+        runner_(job, spec.inference, *spec.model, windows_, access.region),
         claim_(job.budget().claim(bytes_for(strip_of(1)), bytes_for(strip_of(kMaxDimension)),
                                   kNetworkWeight)),
         host_(open_device(job, "cpu")) {
@@ -64,7 +64,7 @@ class BlendReader final : public Reader {
     const Index floats = depth_ * pixels_per_row(widest_strip()) * Index{sizeof(float)};
     sums_ = job_.budget().allocate(floats * channels_);
     weights_ = job_.budget().allocate(floats);
-    for (const Graph::Node& node : std::span(recipe_.last_steps.nodes).subspan(1))
+    for (const Graph::Node& node : std::span(spec_.last_steps.nodes).subspan(1))
       last_steps_.push_back(host_->prepare({*node.op, node.extent, node.channels}, {}));
     runner_.start();
     const OutputGeometry& result = windows_.result();
@@ -162,7 +162,7 @@ class BlendReader final : public Reader {
   void add(const Point& origin, const View& part, Index first_row) const {
     const View patch = part.moved_to(part.box.shifted(origin).origin());
     const Box box = intersect(patch.box, part_.with(axis_, {first_row, part_[axis_].end}));
-    const auto weigh = recipe_.labels ? &WindowGrid::curve : &WindowGrid::weight;
+    const auto weigh = spec_.labels ? &WindowGrid::curve : &WindowGrid::weight;
     job_.parallel_for(box[axis_].size(), [&](Index i, int) {
       const Index row = box[axis_].begin + i;
       const View sums = slot(sums_, channels_, row);
@@ -173,7 +173,7 @@ class BlendReader final : public Reader {
           const float* from = patch.at<float>(z, y, x);
           float* to = sums.at<float>(z, y, x);
           float& total = *weights.at<float>(z, y, x);
-          if (!recipe_.labels) {
+          if (!spec_.labels) {
             for (int c = 0; c < channels_; ++c) to[c] += weight * from[c];
             total += weight;
           } else if (weight > total) {
@@ -198,9 +198,9 @@ class BlendReader final : public Reader {
         pixel += scores.stride[kX] / Index{sizeof(float)};
       }
     };
-    if (!recipe_.labels) for_each_score([](float& score, float total) { score /= total; });
+    if (!spec_.labels) for_each_score([](float& score, float total) { score /= total; });
     for (size_t i = 0; i < last_steps_.size(); ++i) {
-      const View next = scores.channel_range(0, recipe_.last_steps.nodes[i + 1].channels);
+      const View next = scores.channel_range(0, spec_.last_steps.nodes[i + 1].channels);
       last_steps_[i]->run({&scores, 1}, next, nullptr);
       scores = next;
     }
@@ -209,7 +209,7 @@ class BlendReader final : public Reader {
   }
 
   Job& job_;
-  const Recipe& recipe_;
+  const WindowSpec& spec_;
   const WindowGrid& windows_;
   const ArrayInfo& info_;
   Access access_;
@@ -231,25 +231,24 @@ class BlendReader final : public Reader {
   Index cleared_ = 0;      // The end of the rows that the ring holds.
 };
 
-ArrayInfo describe_windows(const Recipe& recipe) {
-  ArrayInfo info = describe_result(recipe.inference, recipe.windows.result());
-  info.is_costly = recipe.windows.is_heat_map() || recipe.inference.options.planes;
+ArrayInfo describe_windows(const WindowSpec& spec) {
+  ArrayInfo info = describe_result(spec.inference, spec.windows.result());
+  info.is_costly = spec.windows.is_heat_map() || spec.inference.options.planes;
   return info;
 }
 
 class WindowArray final : public Array {
  public:
-  explicit WindowArray(Recipe recipe)
-      : Array(describe_windows(recipe)), recipe_(std::move(recipe)) {}
+  explicit WindowArray(WindowSpec spec) : Array(describe_windows(spec)), spec_(std::move(spec)) {}
 
   AccessOrder order() const override { return AccessOrder::strips; }
 
   std::unique_ptr<Reader> open(Job& job, const Access& access) const override {
-    return std::make_unique<BlendReader>(job, recipe_, info(), access);
+    return std::make_unique<BlendReader>(job, spec_, info(), access);
   }
 
  private:
-  Recipe recipe_;
+  WindowSpec spec_;
 };
 
 }  // namespace
@@ -275,9 +274,9 @@ ArrayPtr apply_in_windows(Inference& inference) {
   Inference extended = inference;
   if (windows.is_heat_map())
     extended.normalize_to(windows.input_of(Box::of(windows.result().extent)).extent());
-  return std::make_shared<WindowArray>(Recipe{std::move(extended), std::move(model),
-                                              std::move(windows), std::move(last_steps),
-                                              inference.gives_labels()});
+  return std::make_shared<WindowArray>(WindowSpec{std::move(extended), std::move(model),
+                                                  std::move(windows), std::move(last_steps),
+                                                  inference.gives_labels()});
 }
 
 }  // namespace tilewise

@@ -31,15 +31,15 @@ SinkMaker single(const ArrayInfo& info, const File& file, const SaveOptions& opt
 }
 
 // Where GDAL finds the place of a file of some format.
-enum class GdalFinds { nothing, tags, aux_xml };
+enum class GeoreferenceStorage { nothing, tags, aux_xml };
 
 class FileOutput final : public Output {
  public:
-  FileOutput(const Request& request, Writer writer, GdalFinds finds)
+  FileOutput(const Request& request, Writer writer, GeoreferenceStorage finds)
       : file_(request.path, request.options.overwrite, request.info.sources),
         make_(writer(request.info, file_.file(), request.options)) {
-    if (finds != GdalFinds::nothing)
-      sidecars_.emplace(request.path, request.info, finds == GdalFinds::aux_xml);
+    if (finds != GeoreferenceStorage::nothing)
+      sidecars_.emplace(request.path, request.info, finds == GeoreferenceStorage::aux_xml);
   }
 
   std::unique_ptr<Sink> make_sink(Job& job, Index time) override {
@@ -61,7 +61,7 @@ class FileOutput final : public Output {
   std::optional<geo::SidecarOutput> sidecars_;
 };
 
-template <Writer kWriter, GdalFinds kFinds = GdalFinds::nothing>
+template <Writer kWriter, GeoreferenceStorage kFinds = GeoreferenceStorage::nothing>
 std::unique_ptr<Output> open_file(const Output::Request& request) {
   return std::make_unique<FileOutput>(request, kWriter, kFinds);
 }
@@ -86,12 +86,12 @@ const std::vector<OutputFormat>& formats() {
   constexpr int kOfNifti = kTime | kMask | kInt64 | kAppliedScale;
   static const std::vector<OutputFormat> all = {
       {{".ome.tif", ".ome.tiff"},
-       open_file<ome_tiff_writer, GdalFinds::tags>,
+       open_file<ome_tiff_writer, GeoreferenceStorage::tags>,
        kSpatial,
        {none, jpeg, deflate, zstd, lzw},
        kTime | kMask},
       {{".tif", ".tiff"},
-       open_file<tiff_writer, GdalFinds::tags>,
+       open_file<tiff_writer, GeoreferenceStorage::tags>,
        kSpatial,
        {none, jpeg, deflate, zstd, lzw},
        kMask | kGdalMask | kAnyType},
@@ -100,11 +100,14 @@ const std::vector<OutputFormat>& formats() {
       {{".nii"}, open_file<nifti_writer>, kSpatial, {none}, kOfNifti},
       {{".nii.gz"}, open_file<gzipped_nifti_writer>, kSpatial, {deflate}, kOfNifti},
       {{".png"},
-       open_file<single<make_png_sink>, GdalFinds::aux_xml>,
+       open_file<single<make_png_sink>, GeoreferenceStorage::aux_xml>,
        kFlat,
        {deflate},
        kMask | kAnyType},
-      {{".jpg", ".jpeg"}, open_file<single<make_jpeg_sink>, GdalFinds::aux_xml>, kFlat, {jpeg}},
+      {{".jpg", ".jpeg"},
+       open_file<single<make_jpeg_sink>, GeoreferenceStorage::aux_xml>,
+       kFlat,
+       {jpeg}},
       {{".json"}, open_file<single<make_json_sink>>, {0, 1}, {none}},
       {{".csv"}, open_file<single<make_csv_sink>>, {0, 1}, {none}},
       {{".npy"}, open_file<single<make_npy_sink>>, {0, 4}, {none}}};

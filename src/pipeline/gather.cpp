@@ -18,9 +18,9 @@ constexpr Index kLetterBytes = kMiB;
 constexpr double kMostImbalance = 1.15;
 
 // What both ends know.
-class GatheringEnd : public Sink {
+class GatherSink : public Sink {
  public:
-  GatheringEnd(Job& job, const ArrayInfo& info, const Layout& layout, const Box& own)
+  GatherSink(Job& job, const ArrayInfo& info, const Layout& layout, const Box& own)
       : job_(job), info_(info), layout_(layout), own_(own), tiles_(info.box(), layout.tile) {
     const Index letter = std::max(kLetterBytes, volume(layout.tile) * info.pixel_bytes());
     job.budget().reserve(job.threads() * letter + (layout.can_restore ? 3 * tiles_.size() : 0));
@@ -36,9 +36,9 @@ class GatheringEnd : public Sink {
   Grid tiles_;
 };
 
-class Sender final : public GatheringEnd {
+class Sender final : public GatherSink {
  public:
-  using GatheringEnd::GatheringEnd;
+  using GatherSink::GatherSink;
 
   void start() override { written_ = broadcast_value(job_.group(), written_); }
 
@@ -69,10 +69,10 @@ class Sender final : public GatheringEnd {
   std::vector<char> written_;  // By tile.
 };
 
-class Receiver final : public GatheringEnd {
+class Receiver final : public GatherSink {
  public:
   Receiver(Job& job, const ArrayInfo& info, const Layout& layout, const Box& own, Sink& sink)
-      : GatheringEnd(job, info, layout, own),
+      : GatherSink(job, info, layout, own),
         sink_(sink),
         turns_(job.threads()),
         awaited_(info.box().volume() - own.volume()) {}
@@ -91,13 +91,13 @@ class Receiver final : public GatheringEnd {
   }
 
   bool restore(const View& tile) override {
-    const Turn turn(turns_);
+    const SemaphoreGuard turn(turns_);
     return sink_.restore(tile);
   }
 
   void write(const View& pixels) override {
     if (has_failed_) finish();
-    const Turn turn(turns_);
+    const SemaphoreGuard turn(turns_);
     if (!own_.empty()) sink_.write(pixels);
   }
 
@@ -108,11 +108,11 @@ class Receiver final : public GatheringEnd {
 
  private:
   // A sink has claimed memory for as many callers as the job has threads.
-  class Turn {
+  class SemaphoreGuard {
    public:
-    explicit Turn(std::counting_semaphore<>& turns) : turns_(turns) { turns.acquire(); }
-    Turn(const Turn&) = delete;
-    ~Turn() { turns_.release(); }
+    explicit SemaphoreGuard(std::counting_semaphore<>& turns) : turns_(turns) { turns.acquire(); }
+    SemaphoreGuard(const SemaphoreGuard&) = delete;
+    ~SemaphoreGuard() { turns_.release(); }
 
    private:
     std::counting_semaphore<>& turns_;
@@ -136,7 +136,7 @@ class Receiver final : public GatheringEnd {
     const bool is_written = letter.size() == sizeof box;
     letter.resize(sizeof box + box.volume() * info_.pixel_bytes());
     const View pixels = info_.view(&letter[sizeof box], box);
-    const Turn turn(turns_);
+    const SemaphoreGuard turn(turns_);
     if (is_written && !sink_.restore(pixels))
       fail(ErrorKind::system, "the unfinished output changed while it was read; run this again");
     sink_.write(pixels);

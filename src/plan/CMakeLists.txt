@@ -1,1 +1,1 @@
-tilewise_layer(plan USES backend graph)
+tilewise_layer(plan USES backend)

@@ -17,26 +17,26 @@ using Offer = Knapsack::Item;
 
 // A strip's side in the input's pixels, and the rows of an image's step or the pixels of a
 // volume's.
-struct Typical {
+struct TypicalStep {
   double image_side;
   Index image_rows;
   double volume_side;
   Index volume_pixels;
 };
-constexpr Typical kTypical[] = {{2048, 24, 256, 8192}, {256, 12, 64, 1024}};
+constexpr TypicalStep kTypical[] = {{2048, 24, 256, 8192}, {256, 12, 64, 1024}};
 
 // A choice is worth pricing if it saves this share of the time of the next smaller one.
 constexpr double kLeastGain = 0.02;
 
 // One node's calls for its typical step.
-struct Menu {
+struct NodeCandidates {
   std::vector<MicroBatch> calls;
   Index rows = 0;
   double steps = 0;
 };
 
-Menu menu_of(const Graph& graph, int node, const PlanRequest& request,
-             std::span<const CostModel> costs, const Typical& typical) {
+NodeCandidates menu_of(const Graph& graph, int node, const PlanRequest& request,
+                       std::span<const CostModel> costs, const TypicalStep& typical) {
   const int axis = graph.sweep_axis();
   const Extent whole =
       Shard{request.wanted.shard.grid}.slab_of(layer_of(graph, node, request).extent).extent();
@@ -50,18 +50,23 @@ Menu menu_of(const Graph& graph, int node, const PlanRequest& request,
   for (const CostModel& price : costs) rows = round_up(rows, price.info().tile[axis]);
   box[axis] = std::min(request.step_rows.value_or(rows), whole[axis]);
 
-  Menu menu = {.rows = box[axis],
-               .steps = static_cast<double>(volume(whole)) / static_cast<double>(volume(box))};
-  for (const CostModel& price : costs) append_calls(price, request.policy, box, axis, menu.calls);
-  return menu;
+  NodeCandidates node_candidates = {
+      .rows = box[axis],
+      .steps = static_cast<double>(volume(whole)) / static_cast<double>(volume(box))};
+  for (const CostModel& price : costs)
+    append_calls(price, request.policy, box, axis, node_candidates.calls);
+  return node_candidates;
 }
 
 // The workspace is shared, so it is not a sum. Each of these limits is a knapsack of its own.
-std::set<Index> workspace_limits(std::span<const Menu> menus, Index least, Index most) {
+std::set<Index> workspace_limits(std::span<const NodeCandidates> all_candidates, Index least,
+                                 Index most) {
   constexpr Index kLeastLimit = 256 * kKiB;
   Index largest = least;
-  for (const Menu& menu : menus) {
-    const auto fastest = menu.rows > 0 ? fastest_split(menu.calls, menu.rows, most) : std::nullopt;
+  for (const NodeCandidates& node_candidates : all_candidates) {
+    const auto fastest = node_candidates.rows > 0
+                             ? fastest_split(node_candidates.calls, node_candidates.rows, most)
+                             : std::nullopt;
     if (fastest) largest = std::max(largest, fastest->workspace_bytes);
   }
   std::set<Index> limits = {least, largest};
@@ -71,12 +76,12 @@ std::set<Index> workspace_limits(std::span<const Menu> menus, Index least, Index
 }
 
 // The solution for one limit.
-class Front {
+class ParetoPoint {
  public:
-  Front(std::span<const Menu> menus, const PlanRequest& request, const CostModels& costs,
-        Index limit) {
+  ParetoPoint(std::span<const NodeCandidates> all_candidates, const PlanRequest& request,
+              const CostModels& costs, Index limit) {
     std::vector<std::vector<Offer>> offers;
-    for (size_t node = 0; node < menus.size(); ++node) {
+    for (size_t node = 0; node < all_candidates.size(); ++node) {
       offers.emplace_back();
       options_.emplace_back();
       if (costs[node].empty()) {
@@ -85,7 +90,7 @@ class Front {
         continue;
       }
       for (const MicroBatchSplit& division :
-           splits_by_algorithms(menus[node].calls, menus[node].rows, limit)) {
+           splits_by_algorithms(all_candidates[node].calls, all_candidates[node].rows, limit)) {
         Option& option =
             options_.back().emplace_back(Option{.workspace_bytes = division.workspace_bytes});
         Index bytes = 0;
@@ -97,7 +102,8 @@ class Front {
           bytes += price.info().prepared_bytes;
         }
         offers.back().push_back(
-            {division.seconds * menus[node].steps + seconds_to_prepare(bytes, request), bytes});
+            {division.seconds * all_candidates[node].steps + seconds_to_prepare(bytes, request),
+             bytes});
       }
     }
     knapsack_.emplace(offers);
@@ -126,8 +132,8 @@ class Front {
   std::optional<Knapsack> knapsack_;
 };
 
-void add_choices(std::span<const Menu> menus, const PlanRequest& request, const CostModels& costs,
-                 std::vector<AlgorithmSet>& choices) {
+void add_choices(std::span<const NodeCandidates> all_candidates, const PlanRequest& request,
+                 const CostModels& costs, std::vector<AlgorithmSet>& choices) {
   struct Point {
     Index bytes;
     double seconds;
@@ -135,11 +141,12 @@ void add_choices(std::span<const Menu> menus, const PlanRequest& request, const 
     size_t number;
     auto operator<=>(const Point&) const = default;
   };
-  std::vector<Front> fronts;
+  std::vector<ParetoPoint> fronts;
   std::vector<Point> points;
   const Index least = baseline_algorithms(costs).workspace_bytes;
-  for (const Index limit : workspace_limits(menus, least, request.workspace_limit)) {
-    const std::vector<Offer> totals = fronts.emplace_back(menus, request, costs, limit).totals();
+  for (const Index limit : workspace_limits(all_candidates, least, request.workspace_limit)) {
+    const std::vector<Offer> totals =
+        fronts.emplace_back(all_candidates, request, costs, limit).totals();
     for (size_t i = 0; i < totals.size(); ++i)
       points.push_back({totals[i].bytes + limit, totals[i].seconds, fronts.size() - 1, i});
   }
@@ -177,11 +184,11 @@ AlgorithmSet baseline_algorithms(const CostModels& costs) {
 std::vector<AlgorithmSet> pareto_algorithm_sets(const Graph& graph, const PlanRequest& request,
                                                 const CostModels& costs) {
   std::vector<AlgorithmSet> choices;
-  for (const Typical& typical : kTypical) {
-    std::vector<Menu> menus(graph.nodes.size());
-    for (int node = graph.input_count; node < std::ssize(menus); ++node)
-      menus[node] = menu_of(graph, node, request, costs[node], typical);
-    add_choices(menus, request, costs, choices);
+  for (const TypicalStep& typical : kTypical) {
+    std::vector<NodeCandidates> all_candidates(graph.nodes.size());
+    for (int node = graph.input_count; node < std::ssize(all_candidates); ++node)
+      all_candidates[node] = menu_of(graph, node, request, costs[node], typical);
+    add_choices(all_candidates, request, costs, choices);
   }
   std::ranges::stable_sort(choices, {}, &AlgorithmSet::bytes);
   return choices;

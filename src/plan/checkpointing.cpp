@@ -9,10 +9,10 @@ namespace {
 
 // Goes through the passes in order. After each, every tensor that it made and that a later pass
 // reads is either kept, or left to be made again from tensors that are.
-class Keeper {
+class CheckpointChooser {
  public:
-  Keeper(const Graph& graph, const PlanRequest& request, std::span<const double> seconds,
-         Index memory)
+  CheckpointChooser(const Graph& graph, const PlanRequest& request, std::span<const double> seconds,
+                    Index memory)
       : graph_(graph),
         request_(request),
         goal_(request.wanted),
@@ -152,7 +152,7 @@ Index lowest_offset(std::span<const CheckpointedTensor> earlier, const Checkpoin
 
 std::vector<CheckpointedTensor> choose_checkpoints(const Graph& graph, const PlanRequest& request,
                                                    std::span<const double> seconds, Index memory) {
-  return Keeper(graph, request, seconds, memory).choose();
+  return CheckpointChooser(graph, request, seconds, memory).choose();
 }
 
 }  // namespace tilewise

@@ -49,9 +49,9 @@ std::vector<bool> passing_tensors(const Graph& graph, const Shard& shard) {
   return passing;
 }
 
-class Layering {
+class HaloScheduler {
  public:
-  Layering(const Graph& graph, const OutputRequest& goal)
+  HaloScheduler(const Graph& graph, const OutputRequest& goal)
       : graph_(graph),
         goal_(goal),
         passing_(passing_tensors(graph, goal.shard)),
@@ -144,7 +144,7 @@ std::vector<Box> slabs_with_halos(const Graph& graph, const Shard& shard) {
 
 PassOutline outline_with_halos(const Graph& graph, const OutputRequest& goal) {
   ensure(graph.outputs.empty(), "a graph that runs by layers has only results");
-  return Layering(graph, goal).outline();
+  return HaloScheduler(graph, goal).outline();
 }
 
 void trim_interior(const Extent& tile, Pass& pass) {

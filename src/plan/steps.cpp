@@ -123,12 +123,12 @@ Index StepIterator::keep_from(int task) const {
 // See runtime/ring_buffer.hpp for how a ring wraps, and so for why these sizes suffice.
 void size_rings(const Graph& graph, RingSizing how, Pass& pass) {
   constexpr int kSketchedSteps = 4;
-  struct Most {
+  struct PeakRows {
     Index live = 0;  // Rows in use just after a step.
     Index kept = 0;  // Rows in use just before one.
     Index steps = 0;
   };
-  std::vector<Most> peaks(pass.tasks.size());
+  std::vector<PeakRows> peaks(pass.tasks.size());
   const int axis = graph.sweep_axis();
   for (Task& task : pass.tasks) task.window_rows = 1;
   StepIterator steps(graph, pass);
@@ -137,7 +137,7 @@ void size_rings(const Graph& graph, RingSizing how, Pass& pass) {
   while (how == RingSizing::exact || unsketched > 0) {
     const std::optional<TaskStep> step = steps.next();
     if (!step) break;
-    Most& peak = peaks[step->task];
+    PeakRows& peak = peaks[step->task];
     const bool ends = step->rows.end == pass.tasks[step->task].domain[axis].end;
     ++peak.steps;
     if (peak.steps == kSketchedSteps || (ends && peak.steps < kSketchedSteps)) --unsketched;

@@ -22,9 +22,9 @@ double border_of(const Graph& graph, const Pass& pass) {
 }
 
 // The outputs and the reductions, which a mask applies to.
-class Ends {
+class MaskedNodes {
  public:
-  Ends(const Mask& mask, const Graph& graph, bool with_backward) : graph_(graph) {
+  MaskedNodes(const Mask& mask, const Graph& graph, bool with_backward) : graph_(graph) {
     for (int i = 0; i < std::ssize(graph.nodes); ++i) {
       if (graph.nodes[i].is_backward() && !with_backward) continue;
       if (graph.reduces(i))
@@ -63,7 +63,7 @@ class Ends {
 
 // For each cell along an axis, those that it draws on.
 std::vector<Interval> spreads_along(int axis, const Mask& mask, const Graph& graph) {
-  const Ends ends(mask, graph, false);
+  const MaskedNodes ends(mask, graph, false);
   const std::vector<double> leads = graph.offsets(axis);
   std::vector<Interval> spreads;
   for (Index cell = 0; cell < mask.cells[axis]; ++cell) {
@@ -169,7 +169,7 @@ ActiveRegions::ActiveRegions(const Mask& mask, const Graph& graph, const Pass& p
   for (size_t t = 0; t < pass.tasks.size(); ++t) {
     if (pass.tasks[t].is_final()) finals_.push_back(t);
   }
-  const Ends ends(mask, graph, true);
+  const MaskedNodes ends(mask, graph, true);
   for (const int a : {kY, kX}) {
     for (Index cell = 0; cell < mask.cells[a]; ++cell) {
       const std::vector<Interval> own = ends.own(a, cell);
@@ -202,14 +202,14 @@ Interval ActiveRegions::cells_under(int axis, const std::vector<Box>& strip) con
 
 // Joins neighbouring bands into the boxes whose area, with their borders, is least.
 std::vector<Box> ActiveRegions::gather(const std::vector<Box>& bands) const {
-  struct Way {
+  struct Partition {
     double area = 0;
     size_t first = 0;  // The first band of its last box.
     Box last;
   };
-  std::vector<Way> best = {{}};
+  std::vector<Partition> best = {{}};
   for (size_t end = 1; end <= bands.size(); ++end) {
-    Way way = {HUGE_VAL};
+    Partition way = {HUGE_VAL};
     Box box = bands[end - 1];
     for (size_t first = end; first-- > 0;) {
       for (const int a : {kY, kX}) box[a] = hull(box[a], bands[first][a]);

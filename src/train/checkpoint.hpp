@@ -1,6 +1,6 @@
 #pragma once
 
-#include "train/graph_runner.hpp"
+#include "train/execution/graph_runner.hpp"
 #include "train/metrics.hpp"
 #include "train/models/trainable_model.hpp"
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "ops/gradient_ops.hpp"
+#include "graph/ops/gradient_ops.hpp"
 
 namespace tilewise {
 

@@ -17,9 +17,10 @@ std::string size_of(const Graph& graph, int node) {
 }
 
 // Takes each layer's gradient to the parameters as soon as its reductions are complete.
-class Harvester {
+class ParamGradCollector {
  public:
-  Harvester(const Gradient& gradient, const ProcessGroups& groups, const GradientSink& sink)
+  ParamGradCollector(const Gradient& gradient, const ProcessGroups& groups,
+                     const GradientSink& sink)
       : gradient_(gradient), company_(groups), sink_(sink) {
     for (const LayerGradient& layer : gradient.layers) {
       std::vector<int>& nodes = awaited_.emplace_back(&layer, layer.weight_nodes).second;
@@ -194,13 +195,13 @@ void Trainer::forward_backward(GraphRunner& runner, const StepInput& step_input,
   const LossGraph graph =
       graph_for(micro_batch.images.front()->info(), static_cast<int>(micro_batch.images.size()),
                 micro_batch.tissue.has_value(), &step_input);
-  Harvester harvester(graph.gradient, step_input.groups, sink);
+  ParamGradCollector collector(graph.gradient, step_input.groups, sink);
   const auto on_reduced = [&](const Executor& executor, int node) {
-    harvester.take(executor, node);
+    collector.take(executor, node);
   };
   const auto executor =
       run(runner, graph, step_input, {.on_reduced = on_reduced}, stats.metric_sums);
-  harvester.finish(*executor);
+  collector.finish(*executor);
   std::ranges::move(moments_of(graph.gradient.graph, *executor, step_input.whole_batch,
                                mask_of(micro_batch.tissue)),
                     std::back_inserter(stats.moments));

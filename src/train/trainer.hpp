@@ -3,7 +3,7 @@
 #include "graph/autodiff/param_gradients.hpp"
 #include "train/examples/batch_producer.hpp"
 #include "train/examples/targets.hpp"
-#include "train/graph_runner.hpp"
+#include "train/execution/graph_runner.hpp"
 #include "train/metrics.hpp"
 #include "train/models/trainable_model.hpp"
 

@@ -82,7 +82,7 @@ RankGrid choose_grid(const TrainingSetup& setup, const TrainingOptions& options,
 }
 
 // What a run is given, beside its job.
-struct Syllabus {
+struct RunArguments {
   const TrainingSetup& training_setup;
   const TrainingOptions& options;
   const std::optional<Checkpoint>& checkpoint;
@@ -95,7 +95,7 @@ struct Syllabus {
 class TrainingLoop {
  public:
   // Claims its memory.
-  TrainingLoop(Job& job, const Syllabus& given)
+  TrainingLoop(Job& job, const RunArguments& given)
       : job_(job),
         given_(given),
         training_setup_(given.training_setup),
@@ -322,7 +322,7 @@ class TrainingLoop {
   }
 
   Job& job_;
-  const Syllabus& given_;
+  const RunArguments& given_;
   const TrainingSetup& training_setup_;
   const TrainingConfig& config_;
   ProcessGroup& all_;
@@ -362,15 +362,15 @@ TrainingResult train(TrainingConfig config, std::optional<ModelFile> file,
   if (const auto kind = cache_for(setup.config.cluster, result.grid);
       kind != ClusterConfig::Cache::none)
     cache.emplace(setup.splits(), result.grid, kind == ClusterConfig::Cache::zstd);
-  const Syllabus syllabus = {setup,
-                             options,
-                             checkpoint,
-                             data,
-                             result.grid,
-                             cache ? &*cache : nullptr,
-                             resources.memory != 0};
+  const RunArguments arguments = {setup,
+                                  options,
+                                  checkpoint,
+                                  data,
+                                  result.grid,
+                                  cache ? &*cache : nullptr,
+                                  resources.memory != 0};
   result.report = run_job(resources, [&](Job& job) {
-    return [&, loop = std::make_shared<TrainingLoop>(job, syllabus)] { loop->run(result); };
+    return [&, loop = std::make_shared<TrainingLoop>(job, arguments)] { loop->run(result); };
   });
   if (cache)
     std::tie(result.cache_bytes, result.bytes_past_cache) =

@@ -21,9 +21,9 @@ void for_each_float(const View& pixels, Visit visit) {
   });
 }
 
-class Filled final : public Array {
+class Imputed final : public Array {
  public:
-  Filled(ArrayInfo info, ArrayPtr source) : Array(std::move(info)), source_(std::move(source)) {}
+  Imputed(ArrayInfo info, ArrayPtr source) : Array(std::move(info)), source_(std::move(source)) {}
 
   std::unique_ptr<Reader> open(Job& job, const Access& access) const override {
     return std::make_unique<ImputingReader>(job, *source_, access.region, 0, means_);
@@ -220,7 +220,7 @@ ArrayPtr imputed(ArrayPtr array) {
   info.may_hold_nan = false;
   info.no_data.reset();
   info.background.clear();
-  return std::make_shared<Filled>(std::move(info), std::move(array));
+  return std::make_shared<Imputed>(std::move(info), std::move(array));
 }
 
 ArrayPtr blanked_where_invalid(ArrayPtr mask, ArrayPtr image) {

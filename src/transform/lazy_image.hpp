@@ -4,7 +4,7 @@
 #include <map>
 
 #include "array/array.hpp"
-#include "ops/image/warp.hpp"
+#include "image_ops/warp.hpp"
 #include "platform/process_lock.hpp"
 #include "tilewise/step.hpp"
 #include "transform/geometry/border.hpp"

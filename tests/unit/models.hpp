@@ -1,7 +1,7 @@
 #pragma once
 
 #include "graph/fuse.hpp"
-#include "graph/lower.hpp"
+#include "model/lower.hpp"
 #include "support.hpp"
 
 namespace tilewise {

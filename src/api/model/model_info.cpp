@@ -3,8 +3,8 @@
 #include <nlohmann/json.hpp>
 
 #include "api/state.hpp"
-#include "graph/lower.hpp"
 #include "graph/size_dependence.hpp"
+#include "model/lower.hpp"
 #include "transform/colour/normalize.hpp"
 #include "transform/geometry/orientation.hpp"
 #include "transform/steps/steps.hpp"

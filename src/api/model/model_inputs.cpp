@@ -2,7 +2,7 @@
 
 #include "array/axes.hpp"
 #include "base/parse.hpp"
-#include "graph/lower.hpp"
+#include "model/lower.hpp"
 #include "transform/geometry/match.hpp"
 
 namespace tilewise {

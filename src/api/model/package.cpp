@@ -5,8 +5,8 @@
 
 #include "api/model/bioimageio.hpp"
 #include "api/model/zip_archive.hpp"
-#include "graph/onnx/read.hpp"
 #include "io/location.hpp"
+#include "model/onnx/read.hpp"
 
 namespace tilewise {
 namespace {

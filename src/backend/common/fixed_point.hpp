@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/image/warp.hpp"
+#include "image_ops/warp.hpp"
 
 // Up to four 8-bit channels are interpolated within planes in 16.16 fixed point. A position is the
 // sum of one that is computed afresh at every 128th column of the whole image, and a step to the

@@ -3,7 +3,7 @@
 #include <span>
 
 #include "base/random.hpp"
-#include "ops/image/recolour.hpp"
+#include "image_ops/recolour.hpp"
 
 // The operations of `Recolour`, as the float32 coefficients that every device computes with.
 

@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "ops/forward_ops.hpp"
+#include "graph/ops/forward_ops.hpp"
 
 namespace tilewise {
 

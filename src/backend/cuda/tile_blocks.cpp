@@ -9,26 +9,26 @@
 namespace tilewise::cuda {
 namespace {
 
-std::shared_ptr<std::byte> borrow_block(const Gpu& gpu) {
-  struct Shelf {
+std::shared_ptr<std::byte> acquire_block(const Gpu& gpu) {
+  struct FreeList {
     std::vector<std::shared_ptr<std::byte>> idle;
     int count = 0;
   };
   static std::mutex mutex;
-  static auto& shelves = *new std::map<int, Shelf>;  // Never destroyed, as the GPUs are not.
+  static auto& free_lists = *new std::map<int, FreeList>;  // Never destroyed, as the GPUs are not.
 
   const std::lock_guard lock(mutex);
-  Shelf& shelf = shelves[gpu.number()];
-  if (shelf.idle.empty()) {
-    if (shelf.count == StagingStream::kMaxStreams) return nullptr;
-    shelf.idle.push_back(gpu.allocate(kBlockBytes));
-    ++shelf.count;
+  FreeList& free_list = free_lists[gpu.number()];
+  if (free_list.idle.empty()) {
+    if (free_list.count == StagingStream::kMaxStreams) return nullptr;
+    free_list.idle.push_back(gpu.allocate(kBlockBytes));
+    ++free_list.count;
   }
-  const std::shared_ptr<std::byte> block = std::move(shelf.idle.back());
-  shelf.idle.pop_back();
-  return {block.get(), [&shelf, block](std::byte*) {
+  const std::shared_ptr<std::byte> block = std::move(free_list.idle.back());
+  free_list.idle.pop_back();
+  return {block.get(), [&free_list, block](std::byte*) {
             const std::lock_guard returning(mutex);
-            shelf.idle.push_back(block);
+            free_list.idle.push_back(block);
           }};
 }
 
@@ -39,7 +39,7 @@ std::shared_ptr<std::byte> acquire_tile_block(const Gpu& gpu, Index bytes) {
   thread_local Index used = 0;
   const Index room = StagingStream::bytes_for(bytes);
   if (used + room > kBlockBytes) return nullptr;
-  const std::shared_ptr<std::byte> block = used > 0 ? held.lock() : borrow_block(gpu);
+  const std::shared_ptr<std::byte> block = used > 0 ? held.lock() : acquire_block(gpu);
   if (!block) return nullptr;
   held = block;
   return {block.get() + std::exchange(used, used + room),

@@ -62,9 +62,9 @@ void make_folders_for(const WorkItem& item) {
   }
 }
 
-class Workshop {
+class WorkerPool {
  public:
-  Workshop(const WorkItems& items, const MakeImage& recipe, const Resources& given)
+  WorkerPool(const WorkItems& items, const MakeImage& recipe, const Resources& given)
       : work_items_(items),
         recipe_(recipe),
         whole_(ResourceGrant(given, ResourceGrant::Lifetime::short_lived).resources()) {
@@ -225,21 +225,21 @@ BatchReport run_batch(ProcessGroup& group, const WorkItems& items, const MakeIma
   std::vector<Index> order(items.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater{}, [&](Index i) { return items.bytes(i); });
-  Workshop workshop(items, recipe, resources);
-  const int count = workshop.choose_workers(order, group.size());
+  WorkerPool pool(items, recipe, resources);
+  const int count = pool.choose_workers(order, group.size());
   WorkQueue dispatch(group, std::move(order), count, on_outcome);
   const auto work = [&](int worker) {
     while (const std::optional<Index> item = dispatch.pop()) {
       check_cancelled(resources);
-      Outcome outcome = workshop.run(*item, worker);
+      Outcome outcome = pool.run(*item, worker);
       outcome.rank = group.rank();
       dispatch.report(*item, outcome);
     }
   };
-  if (count > 1) grow_pool(workshop.threads() - count);
+  if (count > 1) grow_pool(pool.threads() - count);
   std::deque<SerialQueue> workers;
   for (int i = 1; i < count; ++i)
-    workers.emplace_back(workshop.threads()).push(std::bind_front(work, i));
+    workers.emplace_back(pool.threads()).push(std::bind_front(work, i));
   work(0);
   for (SerialQueue& worker : workers) worker.wait(0);
   return {dispatch.finish(), count};

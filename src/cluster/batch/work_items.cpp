@@ -12,7 +12,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// A file or a folder that an work item reads or writes.
+// A file or a folder that a work item reads or writes.
 struct Use {
   std::string place;  // Ends with a slash, so that what lies within it sorts right after it.
   Index work_item = 0;

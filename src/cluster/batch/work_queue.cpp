@@ -1,4 +1,4 @@
-// A letter to the root is an outcome, or is empty and asks for an work item. One worker's letters
+// A letter to the root is an outcome, or is empty and asks for a work item. One worker's letters
 // arrive in order, so all outcomes are in once each worker has been told that nothing is left.
 
 #include "cluster/batch/work_queue.hpp"

@@ -10,7 +10,7 @@ namespace tilewise {
 namespace {
 
 // The stored image is mirrored, and then perhaps transposed.
-struct Turn {
+struct Orientation {
   std::array<bool, 3> mirrors;
   bool transposes;
 
@@ -24,7 +24,7 @@ struct Turn {
 
 constexpr int kOrientations = 8;
 
-Turn turn_of(int orientation) {
+Orientation turn_of(int orientation) {
   const bool upside_down =
       orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
   const bool mirrored = orientation == 2 || orientation == 3 || orientation >= 7;
@@ -33,7 +33,7 @@ Turn turn_of(int orientation) {
 
 class OrientedReader final : public Reader {
  public:
-  OrientedReader(Job& job, const Array& stored, const Turn& turn, const Box& region)
+  OrientedReader(Job& job, const Array& stored, const Orientation& turn, const Box& region)
       : job_(job),
         info_(stored.info()),
         turn_(turn),
@@ -73,7 +73,7 @@ class OrientedReader final : public Reader {
 
   Job& job_;
   const ArrayInfo& info_;
-  Turn turn_;
+  Orientation turn_;
   Extent piece_;
   std::unique_ptr<Reader> source_;
   ObjectPool<Buffer> buffers_;
@@ -81,7 +81,7 @@ class OrientedReader final : public Reader {
 
 class Oriented final : public Array {
  public:
-  Oriented(ArrayPtr stored, const Turn& turn)
+  Oriented(ArrayPtr stored, const Orientation& turn)
       : Array(describe(stored->info(), turn)), stored_(std::move(stored)), turn_(turn) {}
 
   std::unique_ptr<Reader> open(Job& job, const Access& access) const override {
@@ -89,7 +89,7 @@ class Oriented final : public Array {
   }
 
  private:
-  static ArrayInfo describe(ArrayInfo info, const Turn& turn) {
+  static ArrayInfo describe(ArrayInfo info, const Orientation& turn) {
     Affine back = Affine::scaling({});
     for (const int a : kAxes) {
       back.rows[a][turn.across(a)] = turn.mirrors[a] ? -1 : 1;
@@ -106,14 +106,14 @@ class Oriented final : public Array {
   }
 
   ArrayPtr stored_;
-  Turn turn_;
+  Orientation turn_;
 };
 
 }  // namespace
 
 Pyramid oriented(Pyramid stored, int orientation) {
   if (orientation <= 1 || orientation > kOrientations) return stored;
-  const Turn turn = turn_of(orientation);
+  const Orientation turn = turn_of(orientation);
   const Triple base = to_triple(stored.front().array->info().extent);
   for (Level& level : stored) {
     const Triple sides = to_triple(level.array->info().extent);

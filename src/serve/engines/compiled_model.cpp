@@ -2,8 +2,8 @@
 
 #include "array/memory_array.hpp"
 #include "graph/fuse.hpp"
-#include "graph/lower.hpp"
 #include "inference/network_array.hpp"
+#include "model/lower.hpp"
 
 namespace tilewise::serve {
 namespace {

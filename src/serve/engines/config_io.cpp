@@ -21,10 +21,10 @@ TensorView relabelled(TensorView tensor, const Shape& from, Shape to) {
   return tensor;
 }
 
-class OfferedEngine final : public Engine {
+class ConfigIoEngine final : public Engine {
  public:
-  OfferedEngine(std::unique_ptr<Engine> engine, const Signature& own, const Signature& offered,
-                const Config& config)
+  ConfigIoEngine(std::unique_ptr<Engine> engine, const Signature& own, const Signature& offered,
+                 const Config& config)
       : engine_(std::move(engine)), own_(own), offered_(offered), config_(config) {
     cost = engine_->cost;
   }
@@ -64,7 +64,7 @@ class OfferedEngine final : public Engine {
 
 std::unique_ptr<Engine> with_config_io(std::unique_ptr<Engine> engine, const Signature& own,
                                        const Signature& offered, const Config& config) {
-  return std::make_unique<OfferedEngine>(std::move(engine), own, offered, config);
+  return std::make_unique<ConfigIoEngine>(std::move(engine), own, offered, config);
 }
 
 }  // namespace tilewise::serve

@@ -5,8 +5,8 @@
 
 #include "backend/device.hpp"
 #include "base/stopwatch.hpp"
-#include "graph/model.hpp"
-#include "graph/ort/options.hpp"
+#include "model/model_file.hpp"
+#include "model/ort/options.hpp"
 
 namespace tilewise::serve {
 namespace {
@@ -92,10 +92,10 @@ Trial try_out_or_guess(const Engine::Spec& spec, Engine& engine) try {
 
 // Where the model has free sides. Our executor must be set up for each size, so a size stays on
 // ONNX Runtime until that has taken as long as setting up would, or until it does not fit there.
-class EitherEngine final : public Engine {
+class AdaptiveEngine final : public Engine {
  public:
-  EitherEngine(std::unique_ptr<Engine> ours, std::unique_ptr<Engine> runtime,
-               double seconds_to_set_up)
+  AdaptiveEngine(std::unique_ptr<Engine> ours, std::unique_ptr<Engine> runtime,
+                 double seconds_to_set_up)
       : ours_(std::move(ours)),
         runtime_(std::move(runtime)),
         seconds_to_set_up_(seconds_to_set_up) {
@@ -174,7 +174,7 @@ std::unique_ptr<Engine> fastest_engine(const Engine::Spec& spec, std::unique_ptr
   if ((!is_faster && !has_free_sides) || !give_the_same(spec, *runtime, *ours)) return runtime;
   if (!has_free_sides) return ours;
   const double seconds_to_set_up = has_gpu_alone ? 0 : is_faster ? own.seconds_to_set_up : HUGE_VAL;
-  return std::make_unique<EitherEngine>(std::move(ours), std::move(runtime), seconds_to_set_up);
+  return std::make_unique<AdaptiveEngine>(std::move(ours), std::move(runtime), seconds_to_set_up);
 } catch (const std::runtime_error&) {
   return runtime;
 }

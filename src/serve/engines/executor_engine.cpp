@@ -1,5 +1,5 @@
-#include "graph/onnx/read.hpp"
-#include "graph/ort/options.hpp"
+#include "model/onnx/read.hpp"
+#include "model/ort/options.hpp"
 #include "serve/engines/compiled_model.hpp"
 
 namespace tilewise::serve {

@@ -1,13 +1,13 @@
 #include "backend/device.hpp"
-#include "graph/ort/tensor_session.hpp"
+#include "model/ort/tensor_session.hpp"
 #include "serve/engines/engine.hpp"
 
 namespace tilewise::serve {
 namespace {
 
-class RuntimeEngine final : public Engine {
+class OrtEngine final : public Engine {
  public:
-  explicit RuntimeEngine(const Spec& spec) {
+  explicit OrtEngine(const Spec& spec) {
     ServerContext& context = spec.context;
     const Signature& signature = spec.signature;
     context.reserve_ort();
@@ -56,7 +56,7 @@ Index bytes_to_load(const std::filesystem::path& file, Index stored_bytes) {
 }
 
 std::unique_ptr<Engine> ort_engine(const Engine::Spec& spec) {
-  return std::make_unique<RuntimeEngine>(spec);
+  return std::make_unique<OrtEngine>(spec);
 }
 
 }  // namespace tilewise::serve

@@ -46,11 +46,11 @@ std::string as_given(const Json& value) {
 }
 
 // The model folder is the server's own, and lies outside the sandbox.
-Model load_unenclosed(const fs::path& file) {
-  struct Lifted {
-    ~Lifted() { Sandbox::current() = sandbox; }
+Model load_outside_sandbox(const fs::path& file) {
+  struct SandboxSuspension {
+    ~SandboxSuspension() { Sandbox::current() = sandbox; }
     const Sandbox* sandbox = std::exchange(Sandbox::current(), nullptr);
-  } const lifted;
+  } const suspension;
   return Model::load(file);
 }
 
@@ -135,8 +135,9 @@ fs::path JobSpec::path_of(const Json& request, const fs::path& folder, JobFile f
 Report JobSpec::run(const Resources& resources) {
   settings_.resources = resources;
   const std::vector<Step> steps = steps_of(settings_);
-  const Image image = model_.empty() ? transformed(input_, settings_, steps)
-                                     : inferred(load_unenclosed(model_), input_, settings_, steps);
+  const Image image = model_.empty()
+                          ? transformed(input_, settings_, steps)
+                          : inferred(load_outside_sandbox(model_), input_, settings_, steps);
   SaveOptions options = settings_.save;
   options.overwrite = true;
   options.resume = has_extension(output_, ".zarr");

@@ -19,9 +19,9 @@ constexpr double kClientPatience = 300;
 constexpr double kWarmingShare = 0.1;
 
 // An event loop with clients of one server.
-class Crowd {
+class ClientPool {
  public:
-  Crowd(const Target& target, const Resources& resources)
+  ClientPool(const Target& target, const Resources& resources)
       : target_(target), resources_(resources) {}
 
   void add_client() {
@@ -45,16 +45,16 @@ class Crowd {
 // It must succeed.
 Response sole_response(const Target& target, const Resources& resources,
                        const std::string& request) {
-  Crowd crowd(target, resources);
+  ClientPool clients(target, resources);
   Response response;
-  crowd.events = {[&](HttpClient& client) { client.send({&request, 1}); },
-                  [&](const Response& given) {
-                    response = given;
-                    crowd.loop.drain();
-                  },
-                  [](HttpClient&) {}};
-  crowd.add_client();
-  crowd.run();
+  clients.events = {[&](HttpClient& client) { client.send({&request, 1}); },
+                    [&](const Response& given) {
+                      response = given;
+                      clients.loop.drain();
+                    },
+                    [](HttpClient&) {}};
+  clients.add_client();
+  clients.run();
   if (response.status != 200)
     fail(ErrorKind::input, "{}: {}", target.authority, response.explanation());
   return response;
@@ -123,29 +123,29 @@ class TrialRun {
            int clients)
       : options_(settings.load),
         requests_(requests),
-        crowd_(target, settings.resources),
+        client_pool_(target, settings.resources),
         trial_{.clients = clients},
         latencies_(requests.size()) {
     for (const std::string& request : requests)
       trial_.models.push_back({.request_bytes = std::ssize(request)});
-    crowd_.events = {[this](HttpClient& client) {
-                       options_.rate > 0 ? free_.push_back(&client) : client.send(requests_);
-                     },
-                     [this](const Response& response) { count(response); },
-                     [this](HttpClient& client) {
-                       std::erase(free_, &client);
-                       if (Clock::now() < end_) crowd_.add_client();
-                     }};
-    for (int i = 0; i < clients; ++i) crowd_.add_client();
+    client_pool_.events = {[this](HttpClient& client) {
+                             options_.rate > 0 ? free_.push_back(&client) : client.send(requests_);
+                           },
+                           [this](const Response& response) { count(response); },
+                           [this](HttpClient& client) {
+                             std::erase(free_, &client);
+                             if (Clock::now() < end_) client_pool_.add_client();
+                           }};
+    for (int i = 0; i < clients; ++i) client_pool_.add_client();
   }
 
   LoadTrial run() {
     begin_ = counted_from_ = Clock::now();
     warm_ = later(begin_, kWarmingShare * options_.seconds);
     end_ = later(begin_, options_.seconds);
-    crowd_.loop.at(end_, [this] { crowd_.loop.drain(); });
+    client_pool_.loop.at(end_, [this] { client_pool_.loop.drain(); });
     if (options_.rate > 0) send_in_time(1);
-    crowd_.run();
+    client_pool_.run();
     // From an answer to an answer, as a batch's all come at once.
     if (answered_in_time_ > 0)
       trial_.per_second =
@@ -168,7 +168,7 @@ class TrialRun {
       return later(begin_, static_cast<double>(i) / options_.rate);
     };
     if (time_of(number) >= end_) return;
-    crowd_.loop.at(time_of(number), [this, time_of, next = number]() mutable {
+    client_pool_.loop.at(time_of(number), [this, time_of, next = number]() mutable {
       for (const Clock::time_point now = Clock::now(); time_of(next) <= now && now < end_; ++next) {
         if (free_.empty()) {
           ++trial_.unsent;
@@ -201,7 +201,7 @@ class TrialRun {
 
   const LoadOptions& options_;
   std::span<const std::string> requests_;
-  Crowd crowd_;
+  ClientPool client_pool_;
   LoadTrial trial_;
   std::deque<HttpClient*> free_;
   Clock::time_point begin_;

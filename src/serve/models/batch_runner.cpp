@@ -14,9 +14,9 @@ AnyTensor copy_of(const TensorView& tensor, Lease& lease) {
 }
 
 // Asks a run to stop once all of its callers have left.
-class Audience {
+class DisconnectWatch {
  public:
-  explicit Audience(std::span<const QueuedRequest> queued_requests)
+  explicit DisconnectWatch(std::span<const QueuedRequest> queued_requests)
       : present_(queued_requests.size()) {
     for (const QueuedRequest& queued_request : queued_requests) {
       watches_.emplace_back(queued_request.request->disconnected, [this] {
@@ -68,14 +68,15 @@ BatchRunner::Result BatchRunner::run(Engine& engine,
 BatchRunner::Run BatchRunner::run_as_one(Engine& engine,
                                          std::span<const QueuedRequest> queued_requests) {
   Run run;
-  const Audience audience(queued_requests);
+  const DisconnectWatch disconnect_watch(queued_requests);
   try {
-    const std::optional<SoloRun> solo = run_last_alone(engine, queued_requests, audience.gone());
+    const std::optional<SoloRun> solo =
+        run_last_alone(engine, queued_requests, disconnect_watch.gone());
     const Stopwatch watch;
     const JoinedInputs inputs(queued_requests, context_.memory);
     run.stages[0] = watch.seconds();
-    if (!audience.gone().stop_requested()) {
-      engine.run(inputs.views(), audience.gone(), [&](std::span<const TensorView> outputs) {
+    if (!disconnect_watch.gone().stop_requested()) {
+      engine.run(inputs.views(), disconnect_watch.gone(), [&](std::span<const TensorView> outputs) {
         run.stages[1] = watch.seconds() - run.stages[0];
         run.outcomes = divide(queued_requests, outputs, solo);
       });
@@ -84,7 +85,7 @@ BatchRunner::Run BatchRunner::run_as_one(Engine& engine,
     if (!run.outcomes.empty()) run.rows = rows_in(queued_requests);
   } catch (...) {
     run.outcomes.clear();
-    if (!audience.gone().stop_requested())
+    if (!disconnect_watch.gone().stop_requested())
       run.outcomes.emplace_back(StatusError::from_current_exception());
   }
   if (run.outcomes.empty())

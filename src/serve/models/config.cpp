@@ -17,7 +17,7 @@ using Stated = inference::ModelConfig;
 
 constexpr double kSecondsPerMicrosecond = 1e-6;
 
-struct Complaints final : google::protobuf::io::ErrorCollector {
+struct ParseErrors final : google::protobuf::io::ErrorCollector {
   void RecordError(int line, int /*column*/, absl::string_view message) override {
     if (error.empty()) error = text("line {}: {}", line + 1, std::string(message));
   }
@@ -150,14 +150,14 @@ Config Config::read(const fs::path& file, const std::string& model) {
   return with_error_context(file.filename().string(), [&] {
     constexpr int kDeepest = 32;
     google::protobuf::TextFormat::Parser parser;
-    Complaints complaints;
-    parser.RecordErrorsTo(&complaints);
+    ParseErrors errors;
+    parser.RecordErrorsTo(&errors);
     parser.AllowUnknownField(true);
     parser.SetRecursionLimit(kDeepest);
     Stated stated;
     if (!parser.ParseFromString(with_colons_before_lists(read_text(file, kMiB, "a config")),
                                 &stated))
-      fail(ErrorKind::usage, "{}", complaints.error);
+      fail(ErrorKind::usage, "{}", errors.error);
     if (!stated.name().empty() && stated.name() != model)
       fail(ErrorKind::usage, "name '{}': give that of its folder, or none", stated.name());
 
@@ -167,7 +167,7 @@ Config Config::read(const fs::path& file, const std::string& model) {
                                ? std::max(stated.version_policy().latest().num_versions(), 1U)
                                : 0,
         .specific_versions = {specific.begin(), specific.end()},
-        .ignored = std::move(complaints.keys)};
+        .ignored = std::move(errors.keys)};
     if (!stated.default_model_filename().empty())
       config.file_name = plain_name(stated.default_model_filename(), "default_model_filename");
     for (const Stated::Input& input : stated.input()) {

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "api/service_options.hpp"
-#include "graph/onnx/signature.hpp"
+#include "model/onnx/signature.hpp"
 
 namespace tilewise::serve {
 

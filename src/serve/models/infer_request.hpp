@@ -3,7 +3,7 @@
 #include <stop_token>
 #include <variant>
 
-#include "graph/onnx/any_tensor.hpp"
+#include "model/onnx/any_tensor.hpp"
 #include "serve/memory_pool.hpp"
 #include "serve/status.hpp"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/onnx/signature.hpp"
+#include "model/onnx/signature.hpp"
 #include "serve/models/infer_request.hpp"
 
 namespace tilewise::serve {

@@ -1,6 +1,6 @@
 #include "serve/models/server_context.hpp"
 
-#include "graph/ort/options.hpp"
+#include "model/ort/options.hpp"
 
 namespace tilewise::serve {
 

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "api/service_options.hpp"
-#include "graph/ort/heap.hpp"
+#include "model/ort/heap.hpp"
 #include "serve/engines/session_cache.hpp"
 #include "tilewise/options.hpp"
 

@@ -55,7 +55,7 @@ Json json_of(const google::protobuf::Message& message) {
 }
 
 // What a route's pattern found in a path.
-struct Visit {
+struct RouteMatch {
   Repository& models() const { return service.repository; }
   Repository::Model model() const { return models().find(name, version); }
   Json body() const { return parse_object(call.body, kMostSmallBodyBytes); }
@@ -88,7 +88,7 @@ Reply download(const std::filesystem::path& path) {
 }
 
 // As text, which is far smaller than a tree of them all.
-Reply list_jobs(const Visit& visit) {
+Reply list_jobs(const RouteMatch& visit) {
   Reply reply = reply_of(R"({"jobs":[)", "application/json");
   reply.lease = Lease(visit.pool);
   visit.jobs().list(JobQueue::kMaxJobs, [&](const Json& job) {
@@ -101,7 +101,7 @@ Reply list_jobs(const Visit& visit) {
 }
 
 // A caller who is refused will try again, so the job must not run then.
-Reply submit_job(const Visit& visit) {
+Reply submit_job(const RouteMatch& visit) {
   Reply reply;
   visit.jobs().submit(visit.body(), [&](const Json& job) {
     reply = reply_of(job, Status::accepted);
@@ -118,79 +118,82 @@ struct Route {
   /// "*" is a name, "@" a model's name and perhaps "versions/N", and "**" all that is left.
   std::string_view pattern;
   Kind kind;
-  Reply (*answer)(const Visit&);
+  Reply (*answer)(const RouteMatch&);
 };
 
 constexpr Route kRoutes[] = {
     {"POST", "v2/models/@/infer", Route::Kind::inference, nullptr},
     {"GET", "v2/health/live", Route::Kind::open,
-     [](const Visit&) { return reply_of(Json{{"live", true}}); }},
+     [](const RouteMatch&) { return reply_of(Json{{"live", true}}); }},
     {"GET", "v2/health/ready", Route::Kind::open,
-     [](const Visit& v) {
+     [](const RouteMatch& v) {
        return readiness(v.models().are_all_ready(),
                         v.models().has_loaded()
                             ? "a model cannot be loaded; see the repository's index"
                             : "the models are loading");
      }},
     {"GET", "v2", Route::Kind::question,
-     [](const Visit&) { return reply_of(json_of(server_metadata())); }},
+     [](const RouteMatch&) { return reply_of(json_of(server_metadata())); }},
     {"GET", "v2/models/stats", Route::Kind::question,
-     [](const Visit& v) { return reply_of(json_of(statistics_of(v.models(), "", ""))); }},
+     [](const RouteMatch& v) { return reply_of(json_of(statistics_of(v.models(), "", ""))); }},
     {"GET", "v2/models/@", Route::Kind::question,
-     [](const Visit& v) { return reply_of(json_of(metadata_of(v.models(), *v.model()))); }},
+     [](const RouteMatch& v) { return reply_of(json_of(metadata_of(v.models(), *v.model()))); }},
     {"GET", "v2/models/@/ready", Route::Kind::quick,
-     [](const Visit& v) { return reply_of(Json{{"name", v.model()->name}, {"ready", true}}); }},
+     [](const RouteMatch& v) {
+       return reply_of(Json{{"name", v.model()->name}, {"ready", true}});
+     }},
     {"GET", "v2/models/@/config", Route::Kind::question,
-     [](const Visit& v) { return reply_of(json_of(config_of(*v.model()))); }},
+     [](const RouteMatch& v) { return reply_of(json_of(config_of(*v.model()))); }},
     {"GET", "v2/models/@/stats", Route::Kind::question,
-     [](const Visit& v) {
+     [](const RouteMatch& v) {
        return reply_of(json_of(statistics_of(v.models(), v.name, v.version)));
      }},
     {"POST", "v2/repository/index", Route::Kind::question,
-     [](const Visit& v) {
+     [](const RouteMatch& v) {
        return reply_of(json_of(index_of(v.models(), member(v.body(), "ready") == true))["models"]);
      }},
     {"POST", "v2/repository/models/*/load", Route::Kind::change,
-     [](const Visit& v) {
+     [](const RouteMatch& v) {
        refuse_uploaded_model(!member(v.body(), "parameters").empty());
        v.models().load(v.name);
        return reply_of(Json::object());
      }},
     {"POST", "v2/repository/models/*/unload", Route::Kind::change,
-     [](const Visit& v) {
+     [](const RouteMatch& v) {
        v.models().unload(v.name);
        return reply_of(Json::object());
      }},
     {"GET", "metrics", Route::Kind::question,
-     [](const Visit& v) {
+     [](const RouteMatch& v) {
        return reply_of(metrics_of(v.service), "text/plain; version=0.0.4; charset=utf-8");
      }},
     {"GET", "", Route::Kind::open,
-     [](const Visit&) {
+     [](const RouteMatch&) {
        Reply reply = reply_of(std::string(kStatusPage), "text/html; charset=utf-8");
        reply.headers.emplace_back("content-security-policy", kPagePolicy);
        return reply;
      }},
     {"GET", "tilewise/v1/status", Route::Kind::question,
-     [](const Visit& v) { return reply_of(status_of(v.service)); }},
+     [](const RouteMatch& v) { return reply_of(status_of(v.service)); }},
     {"GET", "tilewise/v1/jobs", Route::Kind::question, list_jobs},
     {"POST", "tilewise/v1/jobs", Route::Kind::question, submit_job},
     {"GET", "tilewise/v1/jobs/*", Route::Kind::question,
-     [](const Visit& v) { return reply_of(v.jobs().describe(v.name)); }},
+     [](const RouteMatch& v) { return reply_of(v.jobs().describe(v.name)); }},
     {"DELETE", "tilewise/v1/jobs/*", Route::Kind::question,
-     [](const Visit& v) { return reply_of(v.jobs().remove(v.name)); }},
+     [](const RouteMatch& v) { return reply_of(v.jobs().remove(v.name)); }},
     {"POST", "tilewise/v1/jobs/*/cancel", Route::Kind::question,
-     [](const Visit& v) { return reply_of(v.jobs().cancel(v.name)); }},
+     [](const RouteMatch& v) { return reply_of(v.jobs().cancel(v.name)); }},
     {"GET", "tilewise/v1/jobs/*/preview", Route::Kind::question,
-     [](const Visit& v) { return download(v.jobs().file_of(v.name, JobFile::preview)); }},
+     [](const RouteMatch& v) { return download(v.jobs().file_of(v.name, JobFile::preview)); }},
     {"GET", "tilewise/v1/jobs/*/outlines", Route::Kind::question,
-     [](const Visit& v) { return download(v.jobs().file_of(v.name, JobFile::outlines)); }},
+     [](const RouteMatch& v) { return download(v.jobs().file_of(v.name, JobFile::outlines)); }},
     {"GET", "tilewise/v1/jobs/*/sidecar", Route::Kind::question,
-     [](const Visit& v) { return download(v.jobs().file_of(v.name, JobFile::sidecar)); }},
-    {"GET", "tilewise/v1/jobs/*/result/**", Route::Kind::question,
-     [](const Visit& v) { return download(v.jobs().file_of(v.name, JobFile::result, v.rest)); }}};
+     [](const RouteMatch& v) { return download(v.jobs().file_of(v.name, JobFile::sidecar)); }},
+    {"GET", "tilewise/v1/jobs/*/result/**", Route::Kind::question, [](const RouteMatch& v) {
+       return download(v.jobs().file_of(v.name, JobFile::result, v.rest));
+     }}};
 
-bool matches(std::string_view pattern, std::span<const std::string> path, Visit& visit) {
+bool matches(std::string_view pattern, std::span<const std::string> path, RouteMatch& visit) {
   const auto take = [&] { return std::exchange(path, path.subspan(1)).front(); };
   for (const std::string_view part :
        pattern.empty() ? std::vector<std::string_view>() : split(pattern, '/')) {
@@ -209,7 +212,8 @@ bool matches(std::string_view pattern, std::span<const std::string> path, Visit&
   return path.empty();
 }
 
-std::pair<const Route&, Visit> find_route(Service& service, MemoryPool& pool, const Call& call) {
+std::pair<const Route&, RouteMatch> find_route(Service& service, MemoryPool& pool,
+                                               const Call& call) {
   const RequestHeader& head = call.header;
   std::vector<std::string> path;
   for (const std::string_view part :
@@ -218,7 +222,7 @@ std::pair<const Route&, Visit> find_route(Service& service, MemoryPool& pool, co
   }
   const Route* other = nullptr;
   for (const Route& route : kRoutes) {
-    Visit visit = {service, pool, call};
+    RouteMatch visit = {service, pool, call};
     if (!matches(route.pattern, path, visit)) continue;
     if (route.method == head.method) return {route, visit};
     other = &route;

@@ -9,8 +9,8 @@
 
 #include "base/error.hpp"
 #include "threads/thread_group.hpp"
-#include "train/block_pool.hpp"
 #include "train/data/preparation.hpp"
+#include "train/execution/block_pool.hpp"
 
 namespace tilewise {
 namespace {

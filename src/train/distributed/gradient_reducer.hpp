@@ -5,7 +5,7 @@
 #include "backend/device.hpp"
 #include "distributed/comm_thread.hpp"
 #include "pipeline/job.hpp"
-#include "train/parameter_list.hpp"
+#include "train/execution/parameter_list.hpp"
 
 namespace tilewise {
 

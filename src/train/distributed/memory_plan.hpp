@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "train/distributed/grid.hpp"
-#include "train/parameter_list.hpp"
+#include "train/execution/parameter_list.hpp"
 #include "train/setup.hpp"
 
 namespace tilewise {

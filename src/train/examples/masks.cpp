@@ -30,15 +30,15 @@ LazyImage rounded_to_integers(const LazyImage& mask) {
 }
 
 // Gathers the whole numbers in a mask, and notes whether it has any other.
-class Census final : public Sink {
+class LabelCollector final : public Sink {
  public:
-  struct Findings {
+  struct Summary {
     std::set<float> values;
     bool has_fraction = false;
   };
 
-  Census(const ArrayInfo& info, float tolerance, Findings& findings)
-      : tile_(default_tile(info)), tolerance_(tolerance), findings_(findings) {}
+  LabelCollector(const ArrayInfo& info, float tolerance, Summary& summary)
+      : tile_(default_tile(info)), tolerance_(tolerance), summary_(summary) {}
 
   Layout layout() const override { return {.tile = tile_, .encoded_ratio = 0}; }
   void write(const View& pixels) override {
@@ -49,8 +49,8 @@ class Census final : public Sink {
            std::span(pixels.row<float>(z, y), pixels.width() * pixels.channels)) {
         if (std::isnan(value) || std::exchange(last, value) == value) continue;
         const float whole = std::round(value);
-        if (std::abs(value - whole) > tolerance_) findings_.has_fraction = true;
-        if (whole >= 0 && whole < kMaxChannels) findings_.values.insert(whole);
+        if (std::abs(value - whole) > tolerance_) summary_.has_fraction = true;
+        if (whole >= 0 && whole < kMaxChannels) summary_.values.insert(whole);
       }
     });
   }
@@ -58,23 +58,24 @@ class Census final : public Sink {
  private:
   Extent tile_;
   float tolerance_;
-  Findings& findings_;
+  Summary& summary_;
   std::mutex mutex_;
 };
 
 // The run's own budget is not claimed yet, so this takes little more than it must.
-Census::Findings take_census(const LazyImage& mask, Resources resources) {
+LabelCollector::Summary take_census(const LazyImage& mask, Resources resources) {
   constexpr Index kSpareBytes = 8 * kMiB;
-  Census::Findings findings;
+  LabelCollector::Summary summary;
   const ArrayPtr floats = normalize(mask.array(), mask, {}, {}, {});
   const JobPlanner plan = [&](Job& job) {
     return plan_transfer(
-        job, *floats, std::make_shared<Census>(floats->info(), rounding_error_of(mask), findings),
+        job, *floats,
+        std::make_shared<LabelCollector>(floats->info(), rounding_error_of(mask), summary),
         "checking");
   };
   resources.memory = min_budget(resources, plan) + kSpareBytes;
   run_job(resources, plan);
-  return findings;
+  return summary;
 }
 
 void merge_class_names(const std::vector<std::string>& own, std::vector<std::string>& names) {
@@ -127,10 +128,10 @@ std::optional<std::map<double, Index>> whole_numbers_in_masks(const Examples& ex
                                                               const Resources& resources) {
   std::map<double, Index> first_with;
   for (Index i = 0; i < examples.count; ++i) {
-    Census::Findings findings;
-    examples.with_context(i, [&] { findings = take_census(examples.mask(i), resources); });
-    if (findings.has_fraction) return std::nullopt;
-    for (const float value : findings.values) first_with.emplace(value, i);
+    LabelCollector::Summary summary;
+    examples.with_context(i, [&] { summary = take_census(examples.mask(i), resources); });
+    if (summary.has_fraction) return std::nullopt;
+    for (const float value : summary.values) first_with.emplace(value, i);
   }
   return first_with;
 }

@@ -2,7 +2,7 @@
 
 #include "array/array.hpp"
 #include "pipeline/job.hpp"
-#include "train/owned_mask.hpp"
+#include "train/execution/owned_mask.hpp"
 
 namespace tilewise {
 

@@ -42,19 +42,19 @@ bool suits(float target, const Criterion& criterion) {
 }
 
 // Looks at every value of a mask.
-class Inspection final : public Sink {
+class MaskValidator final : public Sink {
  public:
-  struct Findings {
+  struct Summary {
     std::optional<float> unsuitable;  // The least.
     bool has_grey = false;            // Neither 0 nor white.
   };
 
-  Inspection(const ArrayInfo& info, const Criterion& criterion, Findings& findings)
-      : tile_(default_tile(info)), criterion_(criterion), findings_(findings) {}
+  MaskValidator(const ArrayInfo& info, const Criterion& criterion, Summary& summary)
+      : tile_(default_tile(info)), criterion_(criterion), summary_(summary) {}
 
   Layout layout() const override { return {.tile = tile_, .encoded_ratio = 0}; }
   void write(const View& pixels) override {
-    Findings own;
+    Summary own;
     for_each_row(pixels.box, [&](Index z, Index y) {
       for (const float value :
            std::span(pixels.row<float>(z, y), pixels.width() * pixels.channels)) {
@@ -64,15 +64,15 @@ class Inspection final : public Sink {
       }
     });
     const std::lock_guard lock(mutex_);
-    findings_.has_grey = findings_.has_grey || own.has_grey;
+    summary_.has_grey = summary_.has_grey || own.has_grey;
     if (own.unsuitable)
-      findings_.unsuitable = std::min(*own.unsuitable, findings_.unsuitable.value_or(kInfinity));
+      summary_.unsuitable = std::min(*own.unsuitable, summary_.unsuitable.value_or(kInfinity));
   }
 
  private:
   Extent tile_;
   const Criterion& criterion_;
-  Findings& findings_;
+  Summary& summary_;
   std::mutex mutex_;
 };
 
@@ -175,7 +175,7 @@ std::optional<std::string> rare_class(const Examples& examples, const Criterion&
 }
 
 double check_masks(const Examples& examples, const Criterion& criterion, const JobRunner& run) {
-  Inspection::Findings findings;
+  MaskValidator::Summary summary;
   std::optional<Index> first_unsuitable;
   float value = 0;
   for (Index i = 0; i < examples.count && criterion.is_dense; ++i) {
@@ -184,14 +184,13 @@ double check_masks(const Examples& examples, const Criterion& criterion, const J
       const ArrayPtr floats = normalize(mask.array(), mask, {}, {}, {});
       run([&](Job& job) {
         return plan_transfer(job, *floats,
-                             std::make_shared<Inspection>(floats->info(), criterion, findings),
+                             std::make_shared<MaskValidator>(floats->info(), criterion, summary),
                              "checking");
       });
     });
-    if (findings.unsuitable && !first_unsuitable)
-      std::tie(first_unsuitable, value) = std::pair(i, *findings.unsuitable);
-    if (first_unsuitable &&
-        (findings.has_grey || (criterion.has_labels() && criterion.outputs > 2)))
+    if (summary.unsuitable && !first_unsuitable)
+      std::tie(first_unsuitable, value) = std::pair(i, *summary.unsuitable);
+    if (first_unsuitable && (summary.has_grey || (criterion.has_labels() && criterion.outputs > 2)))
       examples.with_context(*first_unsuitable, [&] { refuse(value, criterion, "its mask holds"); });
   }
   return first_unsuitable ? kWhite : 1;

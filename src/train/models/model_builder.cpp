@@ -1,7 +1,7 @@
 #include "train/models/model_builder.hpp"
 
 #include "base/error.hpp"
-#include "graph/onnx/write.hpp"
+#include "model/onnx/write.hpp"
 
 namespace tilewise {
 namespace {

@@ -3,7 +3,7 @@
 #include <fnmatch.h>
 
 #include "base/parse.hpp"
-#include "graph/onnx/write.hpp"
+#include "model/onnx/write.hpp"
 #include "train/models/weights.hpp"
 #include "transform/colour/normalize.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <mutex>
 
-#include "graph/lower.hpp"
+#include "model/lower.hpp"
 #include "platform/file.hpp"
 #include "train/config.hpp"
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/random.hpp"
-#include "graph/model.hpp"
+#include "model/model_file.hpp"
 
 // Changes to a model's parameters before it is trained.
 

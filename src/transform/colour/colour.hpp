@@ -1,7 +1,7 @@
 #pragma once
 
 #include "array/array.hpp"
-#include "ops/image/recolour.hpp"
+#include "image_ops/recolour.hpp"
 
 // Pointwise operations. Intensities are fractions of white, and alpha is left alone.
 

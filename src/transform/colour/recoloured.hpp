@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "array/array.hpp"
-#include "ops/image/recolour.hpp"
+#include "image_ops/recolour.hpp"
 
 namespace tilewise {
 

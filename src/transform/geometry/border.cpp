@@ -52,10 +52,9 @@ Box drawn_on(const Box& region, const Extent& extent, const Borders& borders) {
   return drawn.empty() ? Box::of({1, 1, 1}) : drawn;
 }
 
-class SurroundingReader final : public Reader {
+class BorderReader final : public Reader {
  public:
-  SurroundingReader(const Array& array, Job& job, const Box& region, const Borders& borders,
-                    Pixel fill)
+  BorderReader(const Array& array, Job& job, const Box& region, const Borders& borders, Pixel fill)
       : all_(array.info().box()),
         borders_(borders),
         fill_(std::move(fill)),
@@ -132,7 +131,7 @@ class SurroundingReader final : public Reader {
 std::unique_ptr<Reader> open_with_border(const Array& array, Job& job, const Box& region,
                                          const Borders& borders, std::optional<double> fill) {
   const ArrayInfo& info = array.info();
-  return std::make_unique<SurroundingReader>(
+  return std::make_unique<BorderReader>(
       array, job, region, borders,
       make_pixel(info.dtype, info.channels, fill ? std::vector{*fill} : info.background));
 }

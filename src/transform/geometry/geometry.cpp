@@ -6,7 +6,7 @@
 
 #include "base/error.hpp"
 #include "base/per_axis.hpp"
-#include "ops/image/warp.hpp"
+#include "image_ops/warp.hpp"
 #include "transform/geometry/warped.hpp"
 
 namespace tilewise {

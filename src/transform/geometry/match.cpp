@@ -1,7 +1,7 @@
 #include "transform/geometry/match.hpp"
 
 #include "base/error.hpp"
-#include "ops/image/warp.hpp"
+#include "image_ops/warp.hpp"
 
 namespace tilewise {
 namespace {

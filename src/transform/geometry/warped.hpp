@@ -1,7 +1,7 @@
 #pragma once
 
 #include "array/array.hpp"
-#include "ops/image/warp.hpp"
+#include "image_ops/warp.hpp"
 #include "transform/geometry/border.hpp"
 
 namespace tilewise {

@@ -12,9 +12,9 @@ namespace tilewise {
 namespace {
 
 // For a rank that has no part of the image.
-class Onlooker final : public Sink {
+class IdleRankSink final : public Sink {
  public:
-  explicit Onlooker(Sink& sink) : sink_(sink) {}
+  explicit IdleRankSink(Sink& sink) : sink_(sink) {}
 
   Layout layout() const override { return sink_.layout(); }
   void start() override { sink_.start(); }
@@ -93,7 +93,7 @@ std::function<Ranges()> plan_ranges(Job& job, const Array& array, const RangeQue
       return planes->measure();
     };
   const std::shared_ptr<Sink> sink =
-      own.empty() ? std::make_shared<Onlooker>(*statistics) : std::shared_ptr<Sink>(statistics);
+      own.empty() ? std::make_shared<IdleRankSink>(*statistics) : std::shared_ptr<Sink>(statistics);
   const auto passes = std::make_shared<std::deque<Transfer>>();
   for (int pass = 0; pass < statistics->passes(); ++pass)
     passes->emplace_back(job, array, at_least_one_pixel(own), *sink, "measuring");

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/error.hpp"
-#include "ops/image/recolour.hpp"
+#include "image_ops/recolour.hpp"
 #include "pipeline/job.hpp"
 #include "pipeline/spill.hpp"
 #include "transform/colour/colour.hpp"
@@ -129,22 +129,22 @@ class MaskArray final : public Array {
 };
 
 // One level, less its glass.
-class Gated final : public Array {
+class TissueOnly final : public Array {
  public:
-  Gated(Level level, Index cell, LazyStatistic<Tissue> statistic)
+  TissueOnly(Level level, Index cell, LazyStatistic<Tissue> statistic)
       : Array(level.array->info()),
         level_(std::move(level)),
         cell_(static_cast<double>(cell)),
         survey_(std::move(statistic)) {}
 
   std::unique_ptr<Reader> open(Job& job, const Access& access) const override {
-    return std::make_unique<GateReader>(*this, job, access.region);
+    return std::make_unique<TissueOnlyReader>(*this, job, access.region);
   }
 
  private:
-  class GateReader final : public Reader {
+  class TissueOnlyReader final : public Reader {
    public:
-    GateReader(const Gated& array, Job& job, const Box& region)
+    TissueOnlyReader(const TissueOnly& array, Job& job, const Box& region)
         : array_(array),
           glass_(make_pixel(array.info().dtype, array.info().channels, array.info().background)),
           measure_(array.survey_.open(job)),
@@ -165,7 +165,7 @@ class Gated final : public Array {
     }
 
    private:
-    const Gated& array_;
+    const TissueOnly& array_;
     Pixel glass_;
     LazyStatistic<Tissue>::Measure measure_;
     std::unique_ptr<Reader> source_;
@@ -264,7 +264,7 @@ LazyImage without_glass(const LazyImage& image, double threshold, const std::vec
   const std::vector<double> white = {white_of(image.info().dtype)};
   Pyramid levels = image.with_fill(fill.empty() ? white : fill, false).levels();
   for (Level& level : levels)
-    level.array = std::make_shared<Gated>(level, tissue_cell(image.info()), statistic);
+    level.array = std::make_shared<TissueOnly>(level, tissue_cell(image.info()), statistic);
   return image.with_pixels(std::move(levels));
 }
 

@@ -12,7 +12,7 @@
 
 #include "backend/cpu/image/prefetcher.hpp"
 #include "backend/cpu/vector_math-inl.hpp"
-#include "ops/image/warp.hpp"
+#include "image_ops/warp.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace tilewise::cpu::HWY_NAMESPACE {

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <functional>
-#include "ops/image/blur.hpp"
-#include "ops/image/recolour.hpp"
-#include "ops/image/warp.hpp"
+#include "image_ops/blur.hpp"
+#include "image_ops/recolour.hpp"
+#include "image_ops/warp.hpp"
 
 // The CPU's image kernels. Each runs on the calling thread, under the contract that Device states,
 // and gives the same bits on every instruction set.

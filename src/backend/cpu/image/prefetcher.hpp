@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "ops/image/warp.hpp"
+#include "image_ops/warp.hpp"
 
 namespace tilewise::cpu {
 

@@ -1,7 +1,7 @@
 #include <cmath>
 
 #include "base/error.hpp"
-#include "ops/image/recolour.hpp"
+#include "image_ops/recolour.hpp"
 
 namespace tilewise::cpu {
 namespace {

@@ -67,9 +67,9 @@ class ConcatKernel final : public Kernel {
   const Job& job_;
 };
 
-class ShuffleKernel final : public Kernel {
+class DepthToSpaceKernel final : public Kernel {
  public:
-  ShuffleKernel(const Job& job, const DepthToSpace& op) : job_(job), op_(op) {}
+  DepthToSpaceKernel(const Job& job, const DepthToSpace& op) : job_(job), op_(op) {}
 
   void run(std::span<const View> inputs, const View& output, std::byte* /*workspace*/) override {
     const auto [depth, height, width] = op_.block;
@@ -142,7 +142,7 @@ std::unique_ptr<Kernel> prepare_memory_bound(Job& job, const Layer& layer) {
         } else if constexpr (kIsOneOf<Operation, LossReduce, LossGradient>) {
           return prepare_loss(job, op, layer);
         } else if constexpr (std::is_same_v<Operation, DepthToSpace>) {
-          return std::make_unique<ShuffleKernel>(job, op);
+          return std::make_unique<DepthToSpaceKernel>(job, op);
         } else if constexpr (std::is_same_v<Operation, Concat>) {
           return std::make_unique<ConcatKernel>(job);
         } else {

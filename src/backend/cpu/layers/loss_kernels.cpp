@@ -7,9 +7,9 @@
 namespace tilewise::cpu {
 namespace {
 
-class TallyKernel final : public Kernel {
+class LossReduceKernel final : public Kernel {
  public:
-  TallyKernel(Job& job, const LossReduce& op, const Layer& layer)
+  LossReduceKernel(Job& job, const LossReduce& op, const Layer& layer)
       : loss_(op.loss), partials_(job, layer) {}
 
   void reset() override { partials_.fill(0); }
@@ -71,7 +71,7 @@ class LossGradientKernel final : public Kernel {
 }  // namespace
 
 std::unique_ptr<Kernel> prepare_loss(Job& job, const LossReduce& op, const Layer& layer) {
-  return std::make_unique<TallyKernel>(job, op, layer);
+  return std::make_unique<LossReduceKernel>(job, op, layer);
 }
 
 std::unique_ptr<Kernel> prepare_loss(Job& job, const LossGradient& op, const Layer& /*layer*/) {

@@ -84,9 +84,9 @@ class PlanePoolKernel final : public Kernel {
   Partials partials_;
 };
 
-class PeakKernel final : public Kernel {
+class GlobalArgMaxKernel final : public Kernel {
  public:
-  PeakKernel(Job& job, const GlobalArgMax& op, const Layer& layer)
+  GlobalArgMaxKernel(Job& job, const GlobalArgMax& op, const Layer& layer)
       : op_(op), half_(layer.channels / 2), partials_(job, layer) {}
 
   void reset() override { partials_.fill(-HUGE_VAL); }
@@ -134,7 +134,7 @@ std::unique_ptr<Kernel> prepare_pool(Job& job, const PlanePool& op, const Layer&
 }
 
 std::unique_ptr<Kernel> prepare_pool(Job& job, const GlobalArgMax& op, const Layer& layer) {
-  return std::make_unique<PeakKernel>(job, op, layer);
+  return std::make_unique<GlobalArgMaxKernel>(job, op, layer);
 }
 
 }  // namespace tilewise::cpu

@@ -4,7 +4,8 @@
 #include "backend/cuda/kernels/one_lane.hpp"
 #include "backend/cuda/kernels/tensor.hpp"
 
-// The gradients of pointwise.hpp, and of losses. A site is a value of dx, unless it says otherwise.
+// The gradients of pointwise.hpp, and of losses. A thread computes a value of dx, unless it says
+// otherwise.
 
 namespace tilewise::cuda::kernel {
 
@@ -32,7 +33,7 @@ struct ChannelAffineBackward {
   Pointer<float> scale, negative_scale;
 };
 
-/// A site is a pixel.
+/// A thread computes a pixel.
 struct SoftmaxBackward {
   TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
     softmax_backward(op, dx.channels, dy.from(element), y.from(element), dx.from(element));
@@ -41,7 +42,7 @@ struct SoftmaxBackward {
   Softmax op;
 };
 
-/// A site is a value of dy.
+/// A thread computes a value of dy.
 struct ChannelPoolBackward {
   TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
     const int group = dx.channels / dy.channels;
@@ -52,7 +53,7 @@ struct ChannelPoolBackward {
   ChannelPool op;
 };
 
-/// A site is a pixel.
+/// A thread computes a pixel.
 struct DepthToSpaceBackward {
   TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
     const Pointer out = dx.from(element);
@@ -82,7 +83,7 @@ struct GlobalMaxBackward {
   GlobalArgMax op;
 };
 
-/// A site is a group of a pixel's channels.
+/// A thread computes a group of a pixel's channels.
 struct NormalizeGroupsBackward {
   TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
     const ElementIndex first = element.with_channel(element.c * group);
@@ -116,7 +117,7 @@ struct NormalizeImageBackward {
   Pointer<float> gain;
 };
 
-/// A site is a pixel.
+/// A thread computes a pixel.
 struct LossBackward {
   TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
     PixelLoss(loss_params, scores.from(element), target.from(element))

@@ -65,7 +65,7 @@ class QuadRef {
   int count_;
 };
 
-/// The channels that a site stands for. With the operand's channels last, it is one quad, and its
+/// The channels that a thread handles. With the operand's channels last, it is one quad, and its
 /// channel numbers the quads. With them first, it is two, which fill a sector of memory, and its
 /// sample numbers those pairs, so that threads follow each other along x.
 struct Runs {

@@ -4,7 +4,8 @@
 #include "backend/cuda/kernels/one_lane.hpp"
 #include "backend/cuda/kernels/tensor.hpp"
 
-// The layers that need no neighbours. A site is a value of the output, unless it says otherwise.
+// The layers that need no neighbours. A thread computes a value of the output, unless it says
+// otherwise.
 
 namespace tilewise::cuda::kernel {
 
@@ -69,7 +70,7 @@ struct DepthToSpaceForward {
   Pointer<int> channels;
 };
 
-/// A site is a pixel.
+/// A thread computes a pixel.
 struct SoftmaxForward {
   TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
     const Pointer x = in.from(element);
@@ -122,7 +123,7 @@ struct NormalizeImage {
   Gains gains;
 };
 
-/// A site is a group of a pixel's channels.
+/// A thread computes a group of a pixel's channels.
 struct NormalizeGroups {
   TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
     const ElementIndex first = element.with_channel(element.c * group);

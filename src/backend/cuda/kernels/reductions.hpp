@@ -6,7 +6,7 @@
 
 // A reduction keeps doubles for each channel of its output, for each sample and each slice. A slice
 // takes a fixed share of every box's pixels, so no sum depends on the order of threads. In the
-// kernels that add to them, a site's x is its slice.
+// kernels that add to them, a thread's x is its slice.
 
 namespace tilewise::cuda::kernel {
 
@@ -15,7 +15,7 @@ struct Partials {
     return values + (n * slices + slice) * channels;
   }
 
-  /// Calls `visit` with each pixel of a site's slice, at the site's sample and channel.
+  /// Calls `visit` with each pixel of a thread's slice, at the thread's sample and channel.
   template <class Visit>
   TILEWISE_HOST_DEVICE void for_each_pixel(const IndexRange& pixels, const ElementIndex& element,
                                            Visit visit) const {

@@ -11,7 +11,7 @@ struct AxisTaps {
   Pointer<Index> starts;
 };
 
-/// A Resample or its gradient. A site is a value of the output.
+/// A Resample or its gradient. A thread computes a value of the output.
 struct Gather {
   enum class Kind {
     sum,

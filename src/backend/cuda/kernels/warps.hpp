@@ -3,9 +3,9 @@
 #include "backend/common/fixed_point.hpp"
 #include "backend/cuda/kernels/one_lane.hpp"
 #include "backend/cuda/kernels/tensor.hpp"
-#include "ops/image/warp_chain_math.hpp"
+#include "image_ops/warp_chain_math.hpp"
 
-// A site is a pixel. Sums are taken in the order of the CPU's, so both give the same bits.
+// A thread computes a pixel. Sums are taken in the order of the CPU's, so both give the same bits.
 
 namespace tilewise::cuda::kernel {
 

@@ -2,8 +2,9 @@
 
 #include "backend/cuda/kernels/convolutions.hpp"
 
-// Winograd's F(4x4, 3x3) within each plane. A site is one channel of one tile, so neighbouring
-// threads use neighbouring memory. Between the two transforms, cuBLAS multiplies at each point.
+// Winograd's F(4x4, 3x3) within each plane. A thread computes one channel of one tile, so
+// neighbouring threads use neighbouring memory. Between the two transforms, cuBLAS multiplies at
+// each point.
 
 namespace tilewise::cuda::kernel {
 
@@ -29,7 +30,8 @@ struct TransformedTiles {
   Index left;
 };
 
-/// A site's sample is a point. It lies at a tap along z and at an input channel along x.
+/// A thread's sample index is a point of the transform domain. It lies at a tap along z and at an
+/// input channel along x.
 struct WinogradFilterTransform {
   TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
     double sum = 0;

@@ -83,7 +83,7 @@ struct Packing {
 
   bool fits(Index bytes) const { return own_bytes && operand_bytes + *own_bytes <= bytes; }
 
-  // An operand at its address, for sites that count all samples.
+  // An operand at its address, for threads that count all samples.
   kernel::Operand in(Address workspace, kernel::Operand operand) const {
     operand.tensor.data += workspace - samples.begin * operand.tensor.batch_stride;
     return operand;

@@ -5,7 +5,7 @@
 namespace tilewise::cuda {
 namespace {
 
-struct Choice {
+struct CudnnAlgorithm {
   ConvDirection product;
   int algorithm;
   Algorithm name;
@@ -15,7 +15,7 @@ struct Choice {
 };
 
 // Algorithm 0 of both gradients, and algorithm 3 of that by the weights, add with atomics.
-constexpr Choice kChoices[] = {
+constexpr CudnnAlgorithm kChoices[] = {
     {ConvDirection::forward, CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM, "cudnn-precomputed",
      0.65},
     {ConvDirection::forward, CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM, "cudnn-implicit", 0.4},
@@ -50,7 +50,7 @@ cudnnHandle_t cudnn_handle_of(Queue& queue) {
 
 // In float32 most algorithms want the channels first. The tensor cores want them last, but the
 // gradient by the weights has ONNX's layout, and so stays in floats.
-LibraryAlgorithm::Traits traits_of(const ConvProblem& problem, const Choice& choice) {
+LibraryAlgorithm::Traits traits_of(const ConvProblem& problem, const CudnnAlgorithm& choice) {
   const bool is_gradient = problem.direction == ConvDirection::backward_filter;
   const ComputeType real = is_gradient ? ComputeType::fp32 : compute_type_of(problem.precision);
   return {choice.name, choice.speed * speedup_of(problem.precision),         real,
@@ -59,7 +59,7 @@ LibraryAlgorithm::Traits traits_of(const ConvProblem& problem, const Choice& cho
 
 class CudnnEngine final : public LibraryAlgorithm {
  public:
-  CudnnEngine(Queue& queue, const ConvProblem& problem, const Choice& choice)
+  CudnnEngine(Queue& queue, const ConvProblem& problem, const CudnnAlgorithm& choice)
       : LibraryAlgorithm(traits_of(problem, choice)),
         queue_(queue),
         problem_(problem),
@@ -168,7 +168,7 @@ class CudnnEngine final : public LibraryAlgorithm {
 
 LibraryAlgorithms cudnn_algorithms(Queue& queue, const ConvProblem& problem) {
   LibraryAlgorithms engines;
-  for (const Choice& choice : kChoices) {
+  for (const CudnnAlgorithm& choice : kChoices) {
     if (choice.is_unfused && problem.kernel() != Extent{1, 3, 3}) continue;
     // cuDNN does not show its tiles, so an outlier cannot be kept to its receptive field.
     if (choice.mixes_pixels && problem.precision == Precision::fp32) continue;

@@ -8,7 +8,7 @@ namespace tilewise::cuda {
 namespace {
 
 // The most taps that one output position has.
-Index most_taps(const AxisMap& map) {
+Index max_taps(const AxisMap& map) {
   constexpr Index kCubicTaps = 4;
   if (const auto* pool = std::get_if<PoolMap>(&map.rule)) return pool->window.kernel;
   const auto* resize = std::get_if<ResizeMap>(&map.rule);
@@ -25,9 +25,9 @@ struct Call {
   Tensor out;
 };
 
-class LightLauncher {
+class MemoryBoundLauncher {
  public:
-  LightLauncher(Queue& queue, const Layer& layer, Constants& constants)
+  MemoryBoundLauncher(Queue& queue, const Layer& layer, Constants& constants)
       : queue_(queue), layer_(layer), constants_(constants) {}
 
   Launches operator()(const ReluClip& op) const {
@@ -110,7 +110,7 @@ class LightLauncher {
     return constants_.put(values);
   }
 
-  // One launch, with this many sites in each pixel of the output.
+  // One launch, with this many threads in each pixel of the output.
   template <class Make>
   Launches each_of(Index channels, Make make) const {
     return {[&queue = queue_, channels, make](Inputs inputs, const View& out, Address) {
@@ -131,7 +131,7 @@ class LightLauncher {
     for (const int a : kAxes) {
       const Interval made = {0, layer_.extent[a]};
       const Interval given = {0, layer_.input_extent[a]};
-      const Index most = (backward ? given : made).size() * most_taps(op.axes[a]);
+      const Index most = (backward ? given : made).size() * max_taps(op.axes[a]);
       body.axes[a] = {constants_.allocate<Tap>(most), constants_.allocate<Index>(made.size() + 1)};
       if (constants_.is_counting()) continue;
       const TapTable table =
@@ -205,7 +205,7 @@ class LightLauncher {
 }  // namespace
 
 Launches memory_bound_launches(Queue& queue, const Layer& layer, Constants& constants) {
-  return std::visit(LightLauncher(queue, layer, constants), layer.op);
+  return std::visit(MemoryBoundLauncher(queue, layer, constants), layer.op);
 }
 
 AlgorithmInfo memory_bound_algorithm(Queue& queue, const Layer& layer) {

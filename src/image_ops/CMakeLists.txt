@@ -1,0 +1,1 @@
+tilewise_layer(image_ops USES array)

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "image_ops/warp_chain.hpp"
+
+// Pixel centres lie on integers, in the output and in the source alike.
+
+namespace tilewise {
+
+/// Resamples with a separable filter. An output pixel's position goes through the chain, if there
+/// is one, and then through the affine map.
+struct Warp {
+  std::vector<WarpStage> chain;
+  Affine to_source;
+  Interpolation interpolation = Interpolation::linear;
+  /// How much the filter is widened along each of the source's axes: 1 or more.
+  Triple widening{1, 1, 1};
+
+  /// The source pixels that an axis uses for position p: `count` of them, from floor(p + offset).
+  struct Taps {
+    Index count = 1;
+    double offset = 0;
+  };
+  Taps taps(int axis) const;
+
+  bool interpolates() const {
+    return taps(kZ).count > 1 || taps(kY).count > 1 || taps(kX).count > 1;
+  }
+
+  /// All source pixels that `out` touches. They may lie outside the source.
+  Box source_box(const Box& out) const;
+};
+
+/// The positions of a box's pixels.
+Bounds bounds_of(const Box& box);
+
+/// The most bytes that the source view of one call may span, as kernels address it with 32 bits.
+inline constexpr Index kMaxWarpSourceBytes = Index{1} << 30;
+/// What a call allocates for each tap of each axis.
+inline constexpr Index kWarpBytesPerTap = 64;
+
+}  // namespace tilewise

@@ -1,0 +1,120 @@
+#pragma once
+
+#include "base/dtype.hpp"
+#include "base/random.hpp"
+#include "image_ops/elastic.hpp"
+
+// What a BorderClamp and an elastic field do to one position, shared by all devices.
+
+namespace tilewise {
+
+/// Rounding must not decide on which side of a border a position lies.
+inline constexpr double kBorderClampLeeway = 0x1p-24;
+
+/// Pixels reach from half a pixel before their centre to just short of half a pixel after it.
+constexpr bool is_inside(double position, double side) {
+  return position >= -0.5 - kBorderClampLeeway && position < side - 0.5 - kBorderClampLeeway;
+}
+
+TILEWISE_HOST_DEVICE inline double apply_border(double position, double side, Border border) {
+  if (border == Border::edge) return std::clamp(position, 0.0, side - 1);
+  if (is_inside(position, side)) return position;
+  if (border == Border::constant) return std::clamp(position, -0.5, side - 0.5);
+  const double period = std::floor((position + 0.5 + kBorderClampLeeway) / side);
+  const double rest = position - period * side;
+  return border == Border::reflect && std::fmod(period, 2.0) != 0 ? side - 1 - rest : rest;
+}
+
+/// Applies the border rule to a position. Returns true if its pixel gets the fill.
+TILEWISE_HOST_DEVICE inline bool clamp_position(Triple& position, const Triple& sides,
+                                                Border border) {
+  bool stopped = false;
+  for (int a = kZ; a <= kX; ++a) {
+    stopped = stopped || (border == Border::constant && !is_inside(position[a], sides[a]));
+    position[a] = apply_border(position[a], sides[a], border);
+  }
+  return stopped;
+}
+
+constexpr void add_weighted(Triple& sum, double weight, const Triple& value) {
+  for (int a = kZ; a <= kX; ++a) sum[a] += weight * value[a];
+}
+
+constexpr std::array<double, Elastic::kSupport> spline_weights(double t) {
+  constexpr double kSixth = 1.0 / 6;
+  const double u = 1 - t;
+  return {u * u * u * kSixth, ((3 * t - 6) * t * t + 4) * kSixth,
+          ((3 * u - 6) * u * u + 4) * kSixth, t * t * t * kSixth};
+}
+
+struct GridPosition {
+  Point cell{};
+  Triple fraction{};
+};
+
+constexpr GridPosition grid_position(const Elastic& elastic, const Triple& position) {
+  GridPosition place;
+  for (int a = elastic.first_axis; a <= kX; ++a) {
+    const double along = position[a] / elastic.grid;
+    place.cell[a] = static_cast<Index>(along);
+    place.cell[a] -= along < static_cast<double>(place.cell[a]) ? 1 : 0;
+    place.fraction[a] = along - static_cast<double>(place.cell[a]);
+  }
+  return place;
+}
+
+/// Returns one of the control points whose support covers a cell.
+constexpr Triple control_point(const Elastic& elastic, const Point& cell, int k, int j, int i) {
+  const RandomKey key = RandomKey(
+      elastic.seed)[elastic.depth() > 1 ? cell[kZ] + k - 1 : 0][cell[kY] + j - 1][cell[kX] + i - 1];
+  Triple control{};
+  for (int a = elastic.first_axis; a <= kX; ++a)
+    control[a] = (2 * key[a].uniform() - 1) * elastic.strength;
+  return control;
+}
+
+/// Blends one column of control points, `control(k, j)`, along z and y.
+template <class Control>
+TILEWISE_HOST_DEVICE Triple spline_across(const Elastic& elastic, const Triple& fraction,
+                                          Control control) {
+  const auto along_z = spline_weights(fraction[kZ]);
+  const auto along_y = spline_weights(fraction[kY]);
+  Triple sum{};
+  for (int k = 0; k < elastic.depth(); ++k) {
+    for (int j = 0; j < Elastic::kSupport; ++j)
+      add_weighted(sum, (elastic.depth() > 1 ? along_z[k] : 1) * along_y[j], control(k, j));
+  }
+  return sum;
+}
+
+/// Blends those columns, `column(i)`, along x.
+template <class Column>
+TILEWISE_HOST_DEVICE Triple spline_along(const Triple& fraction, Column column) {
+  const auto weights = spline_weights(fraction[kX]);
+  Triple sum{};
+  for (int i = 0; i < Elastic::kSupport; ++i) add_weighted(sum, weights[i], column(i));
+  return sum;
+}
+
+template <class Displacement>
+TILEWISE_HOST_DEVICE Triple deform(const Elastic& elastic, const Triple& position,
+                                   Displacement displacement) {
+  constexpr double kSolvedWithin = 1e-7;
+  constexpr int kMaxIterations = 1000;
+  // Fixed-point iteration can oscillate where the field stretches most. Half steps do not.
+  constexpr int kFullSteps = 12;
+  Triple moved = position;
+  if (!elastic.inverted) {
+    add_weighted(moved, 1, displacement(position));
+    return moved;
+  }
+  for (int i = 0; i < kMaxIterations; ++i) {
+    Triple residual = displacement(moved);
+    for (int a = kZ; a <= kX; ++a) residual[a] += moved[a] - position[a];
+    add_weighted(moved, i < kFullSteps ? -1 : -0.5, residual);
+    if (dot(residual, residual) < kSolvedWithin * kSolvedWithin) break;
+  }
+  return moved;
+}
+
+}  // namespace tilewise

@@ -1,0 +1,24 @@
+#include "model/onnx/any_tensor.hpp"
+
+#include <cstring>
+
+#include "base/error.hpp"
+
+namespace tilewise {
+
+void append_text(std::string& bytes, std::string_view element) {
+  const auto length = static_cast<uint32_t>(element.size());
+  bytes.append(reinterpret_cast<const char*>(&length), sizeof length).append(element);
+}
+
+std::string_view take_text(std::string_view& bytes) {
+  uint32_t length = 0;
+  if (bytes.size() >= sizeof length) std::memcpy(&length, &bytes.front(), sizeof length);
+  if (bytes.size() < sizeof length + length)
+    fail(ErrorKind::usage, "its bytes end before its last element does");
+  const std::string_view element = bytes.substr(sizeof length, length);
+  bytes.remove_prefix(sizeof length + length);
+  return element;
+}
+
+}  // namespace tilewise

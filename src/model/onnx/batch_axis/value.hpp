@@ -1,0 +1,66 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+
+#include "model/onnx/batch_axis/size.hpp"
+
+namespace onnx {
+class TensorProto;
+}
+
+namespace tilewise::batch_axis {
+
+/// What is known of a tensor for every batch size N.
+///
+/// At most one dimension is a multiple of N, and that is the batch axis. Seen as [outer, N, inner],
+/// its index n holds what the nth row gives when it runs alone. A tensor with no such axis is
+/// shared: it is the same for every batch of that shape.
+struct Value {
+  /// Indices that lie in n * stride + [0, bound), where n is their own row. `x[arange(N)]` has
+  /// them.
+  struct Indices {
+    Size stride;
+    Size bound;
+    bool is_first_coordinate = false;  ///< It holds only at index 0 of the last axis.
+  };
+
+  Index rank() const { return std::ssize(shape); }
+  bool has_rows() const;
+  bool is_shared() const { return !has_rows() && !sees_batch; }
+  /// Returns the number of elements, if it is known and small enough for `numbers`.
+  std::optional<Index> small_count() const;
+
+  Sizes shape;
+  Size outer;
+  /// Only the shape is as described above, and the elements may depend on N or on n.
+  bool sees_batch = false;
+  std::optional<Sizes> numbers;  ///< The elements of a small tensor with no batch axis.
+  bool is_integer = false;       ///< False if the type is unknown.
+  std::optional<Indices> indices;
+};
+
+/// Hands out symbols, each of them once.
+class Symbols {
+ public:
+  Size fresh() { return {.symbols = {count_++}}; }
+  /// Gives a small shared tensor numbers, if it has none.
+  Value with_numbers(Value value);
+  /// Whole numbers are known, and others get a symbol.
+  Size of_real(double number);
+  /// With the model's path, small tensors are also read from external data.
+  Value constant(const onnx::TensorProto& tensor, const std::filesystem::path& model = {});
+
+ private:
+  int count_ = 0;
+};
+
+using Coordinates = std::vector<Index>;
+
+/// Returns one element of a value that has numbers. Leading coordinates, and those of a dimension
+/// of 1, are broadcast.
+const Size& number_at(const Value& value, const Coordinates& place);
+/// Gives the value numbers, if it is small.
+void fill_numbers(Value& value, const std::function<Size(Coordinates)>& element);
+
+}  // namespace tilewise::batch_axis

@@ -1,0 +1,131 @@
+#include "model/onnx/parse.hpp"
+
+#include "base/error.hpp"
+#include "model/onnx/functions.hpp"
+#include "model/onnx/node_order.hpp"
+#include "model/onnx/tensors.hpp"
+#include "model/onnx/wire.hpp"
+
+namespace tilewise {
+namespace {
+
+using google::protobuf::FieldDescriptor;
+using google::protobuf::Message;
+
+// Keys that we add to a tensor's `external_data`, as these stay with it when it is copied.
+constexpr const char* kMessageBegin = "tilewise.begin";
+constexpr const char* kMessageEnd = "tilewise.end";
+
+bool holds_values(int field) {
+  using T = onnx::TensorProto;
+  return std::ranges::count(std::to_array<int>({T::kRawDataFieldNumber, T::kFloatDataFieldNumber,
+                                                T::kDoubleDataFieldNumber, T::kInt32DataFieldNumber,
+                                                T::kInt64DataFieldNumber, T::kUint64DataFieldNumber,
+                                                T::kStringDataFieldNumber}),
+                            field) > 0;
+}
+
+void note_place(onnx::TensorProto& tensor, Interval message) {
+  for (const auto& [key, value] :
+       {std::pair(kMessageBegin, message.begin), std::pair(kMessageEnd, message.end)}) {
+    auto& entry = *tensor.add_external_data();
+    entry.set_key(key);
+    entry.set_value(std::to_string(value));
+  }
+}
+
+// Protobuf parses each run of short fields. Only long messages are opened here.
+void parse_message(const File& file, Interval bytes, Message& to, int depth) {
+  constexpr int kDeepest = 100;  // As in protobuf.
+  constexpr Index kLongestRun = 256 * kKiB;
+  if (depth > kDeepest) fail_as_not_onnx(file.name());
+  auto* tensor = to.GetDescriptor() == onnx::TensorProto::descriptor()
+                     ? static_cast<onnx::TensorProto*>(&to)
+                     : nullptr;
+  Index begin = bytes.begin;
+  const auto parse_up_to = [&](Index end) {
+    if (end == begin) return;
+    std::string run(end - begin, '\0');
+    file.read(std::exchange(begin, end), std::as_writable_bytes(std::span(run)));
+    if (!to.MergeFromString(run)) fail_as_not_onnx(file.name());
+  };
+  bool has_skipped = false;
+  for (WireReader reader(file, bytes); !reader.at_end();) {
+    const WireReader::Field field = reader.field();
+    const FieldDescriptor* known = field.content && field.content->size() > kSmallTensorBytes
+                                       ? to.GetDescriptor()->FindFieldByNumber(field.number)
+                                       : nullptr;
+    const bool is_values = tensor != nullptr && holds_values(field.number);
+    const bool is_message = known != nullptr && known->type() == FieldDescriptor::TYPE_MESSAGE;
+    if (!is_values && !is_message && (known == nullptr || known->name() != "doc_string")) {
+      if (field.bytes.end - begin > kLongestRun) parse_up_to(field.bytes.end);
+      continue;
+    }
+    parse_up_to(field.bytes.begin);
+    begin = field.bytes.end;
+    has_skipped = has_skipped || is_values;
+    if (is_values && field.number == onnx::TensorProto::kRawDataFieldNumber)
+      tensor->set_raw_data("");
+    if (!is_message) continue;
+    const google::protobuf::Reflection& mirror = *to.GetReflection();
+    parse_message(
+        file, *field.content,
+        known->is_repeated() ? *mirror.AddMessage(&to, known) : *mirror.MutableMessage(&to, known),
+        depth + 1);
+  }
+  parse_up_to(bytes.end);
+  if (has_skipped) note_place(*tensor, bytes);
+}
+
+}  // namespace
+
+bool is_standard(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
+
+int standard_opset(const onnx::ModelProto& model) {
+  int opset = 0;
+  for (const auto& imported : model.opset_import()) {
+    if (is_standard(imported.domain())) opset = static_cast<int>(imported.version());
+  }
+  return opset;
+}
+
+onnx::ModelProto parse_model(const File& file) {
+  std::array<char, 2> start{};
+  file.read_some(0, std::as_writable_bytes(std::span(start)));
+  if (start == std::array{'P', 'K'} ||
+      start == std::array{'\x80', '\x02'}) {  // A zip, or a pickle.
+    fail(ErrorKind::input,
+         "{}: this looks like a file of PyTorch's, not ONNX; load it in Python, and call "
+         "tilewise.torch.export(module, path)",
+         file.name());
+  }
+  onnx::ModelProto model;
+  parse_message(file, {0, file.size()}, model, 0);
+  inline_functions(model);
+  if (model.graph().output_size() == 0 || standard_opset(model) == 0) fail_as_not_onnx(file.name());
+  sort_nodes(*model.mutable_graph(), file.name());
+  return model;
+}
+
+std::optional<Interval> skipped_message(const onnx::TensorProto& tensor) {
+  const Interval bytes = {external_number(tensor, kMessageBegin),
+                          external_number(tensor, kMessageEnd)};
+  return bytes.empty() || bytes.begin < 0 ? std::nullopt : std::optional(bytes);
+}
+
+void for_each_tensor(const Message& message,
+                     const std::function<void(const onnx::TensorProto&)>& visit) {
+  if (message.GetDescriptor() == onnx::TensorProto::descriptor())
+    return visit(static_cast<const onnx::TensorProto&>(message));
+  const google::protobuf::Reflection& mirror = *message.GetReflection();
+  std::vector<const FieldDescriptor*> fields;
+  mirror.ListFields(message, &fields);
+  for (const FieldDescriptor* field : fields) {
+    if (field->cpp_type() != FieldDescriptor::CPPTYPE_MESSAGE) continue;
+    if (!field->is_repeated()) for_each_tensor(mirror.GetMessage(message, field), visit);
+    for (int i = 0; field->is_repeated() && i < mirror.FieldSize(message, field); ++i)
+      for_each_tensor(mirror.GetRepeatedMessage(message, field, i), visit);
+  }
+}
+
+}  // namespace tilewise

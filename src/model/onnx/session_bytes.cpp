@@ -1,0 +1,63 @@
+#include "model/onnx/session_bytes.hpp"
+
+#include <set>
+
+#include "model/onnx/any_tensor.hpp"
+#include "model/onnx/parse.hpp"
+#include "model/onnx/tensors.hpp"
+
+namespace tilewise {
+namespace {
+
+// These were measured with ONNX Runtime 1.24. It keeps the old weights of a convolution while it
+// fuses and reorders them, but packs those of matrix products one at a time.
+constexpr double kCopiesOfWeights = 2;
+constexpr double kCopiesOfMatrices = 1.125;
+constexpr double kMoreCopiesOfLargest = 3;
+// The C library reuses blocks below this size poorly, and does not give them back.
+constexpr double kSmallBlockBytes = kMiB;
+constexpr double kWasteOfSmallBlocks = 2;
+
+// The float32 initializers that only matrix products and look-ups read.
+std::set<const onnx::TensorProto*> matrices_of(const onnx::GraphProto& graph) {
+  std::set<std::string_view> others;
+  for (const onnx::NodeProto& node : graph.node()) {
+    if (node.op_type() != "MatMul" && node.op_type() != "Gemm" && node.op_type() != "Gather")
+      others.insert(node.input().begin(), node.input().end());
+  }
+  std::set<const onnx::TensorProto*> matrices;
+  for (const onnx::TensorProto& tensor : graph.initializer()) {
+    if (tensor.data_type() == onnx::TensorProto::FLOAT && !others.contains(tensor.name()))
+      matrices.insert(&tensor);
+  }
+  return matrices;
+}
+
+}  // namespace
+
+Index computed_size_of(int type) {
+  const auto element = static_cast<Element>(type);
+  if (element == Element::f16 || element == Element::bf16) return sizeof(float);
+  if (element == Element::text) return sizeof(std::string);
+  return element > Element::bf16 ? 1 : size_of(element);  // Later types have 8 bits or fewer.
+}
+
+SessionBytes session_bytes(const onnx::ModelProto& model) {
+  constexpr double kVast = 0x1p50;
+  const std::set<const onnx::TensorProto*> matrices = matrices_of(model.graph());
+  double resident = 0;
+  double loading = 0;
+  for_each_tensor(model, [&](const onnx::TensorProto& tensor) {
+    const double bytes =
+        std::fmax(values_in(tensor) * static_cast<double>(computed_size_of(tensor.data_type())),
+                  static_cast<double>(skipped_message(tensor).value_or(Interval{}).size()));
+    const bool is_matrix = matrices.contains(&tensor);
+    resident += bytes * (is_matrix ? kCopiesOfMatrices : kCopiesOfWeights) *
+                (bytes < kSmallBlockBytes ? kWasteOfSmallBlocks : 1);
+    loading = std::max(loading, bytes * (is_matrix ? 1 : kMoreCopiesOfLargest));
+  });
+  return {static_cast<Index>(std::min(resident, kVast)),
+          static_cast<Index>(std::min(loading, kVast))};
+}
+
+}  // namespace tilewise

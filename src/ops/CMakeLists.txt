@@ -1,1 +1,0 @@
-tilewise_layer(ops USES array)

@@ -1,0 +1,92 @@
+#pragma once
+
+#include "inference/network_claim.hpp"
+#include "model/lower.hpp"
+#include "plan/request.hpp"
+#include "runtime/executor.hpp"
+
+namespace tilewise {
+
+/// All that a schedule follows from, beside its graph and the job's resources.
+struct PlanBasis {
+  /// Returns this machine's basis, as it is now.
+  static PlanBasis current(Job& job, const Device& device);
+
+  MemoryLimit memory;
+  Index scratch_bytes = 0;
+  TimingCache::Table rates;
+  TimingCache::Table factors;
+};
+
+/// The part of a graph that a rank computes. See `OutputRequest`.
+struct RankShard {
+  Shard shard;
+  bool exchanges_halos = false;
+};
+
+/// One run of a whole graph.
+struct GraphWork {
+  const Graph& graph;
+  int batch = 1;
+  std::vector<int> known;  ///< The nodes whose values the run will be given.
+  bool masked = false;
+  RankShard rank_shard;
+
+  OutputRequest output_request() const;
+};
+
+/// Schedules by their work, so that only a step of a new shape has to plan.
+using Schedules = std::map<std::string, Schedule>;
+
+/// The batch statistics of a batch norm in training mode.
+struct BatchMoments {
+  ParamProvenance::RunningStats running;
+  std::vector<float> mean;
+  std::vector<float> variance;  ///< Unbiased.
+};
+
+/// Plans and runs whole graphs in a job, one at a time.
+class GraphRunner {
+ public:
+  /// `load` is the work to read a pixel of an input.
+  GraphRunner(Job& job, Schedules& schedules, const WorkEstimate& load,
+              Precision precision = Precision::fp32);
+
+  PlanBasis& basis() { return basis_; }
+  /// What the tensors of a run have taken at the most.
+  Index peak_activation_bytes() const { return peak_activation_bytes_; }
+  Device& device() const { return *device_; }
+  MemoryLimit min_memory_for(const GraphWork& work) const;
+  /// The result is valid until the next call.
+  const Schedule& schedule_for(const GraphWork& work);
+  /// Claims this minimum, and as much more as there is.
+  NetworkClaim claim(const MemoryLimit& least) const;
+
+  /// The inputs that `run` leaves out are taken for shares of its mask. The graph must outlive the
+  /// result, which holds all of the schedule's memory.
+  std::unique_ptr<Executor> run(const Graph& graph, int batch, Executor::Inputs run,
+                                const std::function<void(const Executor::OutputRows&)>& take = {},
+                                const RankShard& rank_shard = {});
+
+ private:
+  PlanRequest request_for(const GraphWork& work) const;
+
+  Job& job_;
+  Schedules& schedules_;
+  WorkEstimate load_;
+  Precision precision_;
+  std::unique_ptr<Device> device_;
+  PlanBasis basis_;
+  Index peak_activation_bytes_ = 0;
+};
+
+/// The model's first output, fused for its gradient. Its results are what that needs of the whole
+/// image, and the moments of its batch norms.
+Graph trace(const ModelFile& model, const ArrayInfo& input, const TrainingMode& tracing);
+/// Fails if a batch norm in training mode would find no variance.
+void check_batch_norms(const Graph& graph, int batch, std::string_view remedy);
+/// Returns the batch statistics of a finished run.
+std::vector<BatchMoments> moments_of(const Graph& graph, const Executor& executor, int batch,
+                                     const std::optional<Mask>& mask);
+
+}  // namespace tilewise

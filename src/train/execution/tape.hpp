@@ -1,0 +1,51 @@
+#pragma once
+
+#include "array/memory_array.hpp"
+#include "graph/autodiff/param_gradients.hpp"
+#include "train/execution/graph_runner.hpp"
+#include "train/execution/owned_mask.hpp"
+
+namespace tilewise {
+
+/// One call of a network whose loss is computed elsewhere. Between its two directions it keeps only
+/// the parameters, and the statistics of the whole images. Each direction is a job of its own.
+class Tape {
+ public:
+  /// The images are float32, and of one shape. Fails if a traced parameter has no gradient.
+  Tape(ModelFile model, const TrainingMode& tracing, std::vector<ArrayPtr> images,
+       std::optional<OwnedMask> cells);
+
+  /// The batch norms and dropouts that a model was saved with in training mode.
+  static std::set<std::string> nodes_in_training(const ModelFile& model);
+
+  const Graph::Node& output() const { return graph_.nodes[graph_.outputs.front()]; }
+  const std::vector<Dim>& output_axes() const { return graph_.output_axes.front(); }
+
+  /// Writes each image's output.
+  Report forward(std::span<const StridedPixels> outputs, Schedules& schedules,
+                 const Resources& resources);
+  /// Known after `forward`.
+  const std::vector<BatchMoments>& moments() const { return moments_; }
+
+  /// Takes the gradient of each output. Adds to the parameters' gradients, and writes those of the
+  /// images if there is a place for them.
+  Report backward(std::span<const StridedPixels> seeds, const GradientOf& gradient_of,
+                  std::span<const StridedPixels> image_gradients, Schedules& schedules,
+                  const Resources& resources) const;
+
+ private:
+  /// `inputs` has each sample's array for the graph's first inputs, or none for one that is known.
+  Report run(const Graph& graph, const std::vector<std::vector<ArrayPtr>>& inputs,
+             GlobalValues known, std::span<const StridedPixels> outputs, Schedules& schedules,
+             const Resources& resources, const std::function<void(const Executor&)>& read) const;
+  int batch() const { return static_cast<int>(images_.size()); }
+
+  ModelFile model_;
+  std::vector<ArrayPtr> images_;
+  std::optional<OwnedMask> cells_;
+  Graph graph_;
+  GlobalValues statistics_;
+  std::vector<BatchMoments> moments_;
+};
+
+}  // namespace tilewise
