@@ -3,18 +3,8 @@
 namespace tilewise {
 namespace {
 
-template <class Layer>
-const Layer* pulled_back(const Graph::Node& node) {
-  const auto* op = node.as<Vjp>();
-  return op != nullptr ? std::get_if<Layer>(&op->layer) : nullptr;
-}
-
-bool rule_moves_along(const AxisMap& map, Index by, Index input_by) {
-  if (const auto* pool = std::get_if<PoolMap>(&map.rule))
-    return by * pool->window.stride == input_by;
-  if (const auto* resize = std::get_if<ResizeMap>(&map.rule))
-    return by * resize->slope == input_by * resize->divisor;
-  return by == input_by && std::get<PadMap>(map.rule).border != Border::wrap;
+AxisRelation relation_at(const Graph::Node& node, size_t input, int axis) {
+  return std::visit([&](const auto& op) { return relation_of(op, input, axis); }, *node.op);
 }
 
 }  // namespace
@@ -37,42 +27,16 @@ InputRanges Graph::required_region(const Node& node, size_t input, int axis, Int
   const Interval all = {0, source.extent[axis]};
   if (out.empty()) return {};
   if (source.global || (axis != kZ && (source.per_plane || node.per_plane))) return {all};
-  if (const auto* resample = node.as<Resample>()) return resample->axes[axis].required_input(out);
-  if (const auto* shuffle = node.as<DepthToSpace>()) {
-    const Index block = shuffle->block[axis];
-    return {Interval{out.begin / block, ceil_div(out.end, block)}};
-  }
-  if (const auto* op = node.as<Convolution>(); op != nullptr && input < op->input_channels.size()) {
-    const SlidingWindow& window = op->window[axis];
-    return {intersect(op->transposed ? window.covering(out) : window.covered_by(out), all)};
-  }
-  if (const auto* op = node.as<ConvBackwardWeights>(); op != nullptr && input == 1)
-    return {intersect(op->window[axis].covered_by(out), all)};
-  if (const auto* op = pulled_back<Resample>(node))
-    return {op->axes[axis].dependent_outputs(out, all.end)};
-  if (const auto* op = pulled_back<DepthToSpace>(node))
-    return {Interval{out.begin * op->block[axis], out.end * op->block[axis]}};
-  return {out};
+  return relation_at(node, input, axis).required_input(out, all.end);
 }
 
 bool Graph::is_shift_invariant(const Node& node, size_t input, int axis, Index by, Index input_by) {
-  if (const auto* op = node.as<Convolution>(); op != nullptr && input < op->input_channels.size()) {
-    const Index stride = op->window[axis].stride;
-    return op->transposed ? by == input_by * stride : by * stride == input_by;
-  }
-  if (const auto* op = node.as<ConvBackwardWeights>(); op != nullptr && input == 1)
-    return by * op->window[axis].stride == input_by;
-  if (const auto* op = node.as<DepthToSpace>()) return by == input_by * op->block[axis];
-  if (const auto* op = pulled_back<DepthToSpace>(node)) return by * op->block[axis] == input_by;
-  if (const auto* op = node.as<Resample>()) return rule_moves_along(op->axes[axis], by, input_by);
-  if (const auto* op = pulled_back<Resample>(node))  // NOLINTNEXTLINE(*-suspicious-call-argument)
-    return rule_moves_along(op->axes[axis], input_by, by);
-  return by == input_by;
+  return relation_at(node, input, axis).is_shift_invariant(by, input_by);
 }
 
 View Graph::as_input(const Node& node, size_t input, View pixels, const Box& out) const {
   const Node& source = nodes[node.inputs[input]];
-  if (!is_one_of<Binary, Normalize, GlobalPool, LossGradient>(*node.op)) return pixels;
+  if (!traits_of(*node.op).has(OpTraits::broadcasts)) return pixels;
   for (const int a : kAxes) {
     if (!source.global && (!source.per_plane || a == kZ)) continue;
     pixels.box[a] = out[a];

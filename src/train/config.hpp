@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/ops/gradient_ops.hpp"
+#include "graph/ops/loss.hpp"
 #include "transform/steps/pipeline.hpp"
 
 // What a training run's TOML file says. The manual's page on training explains each key.

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "graph/ops/gradient_ops.hpp"
+#include "graph/ops/loss.hpp"
 
 namespace tilewise {
 

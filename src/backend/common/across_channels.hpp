@@ -4,7 +4,7 @@
 
 #include "base/dtype.hpp"
 #include "base/random.hpp"
-#include "graph/ops/forward_ops.hpp"
+#include "graph/ops/ops.hpp"
 
 // The per-pixel arithmetic of layers that have no SIMD kernel, shared by all devices. `Values` acts
 // as a pointer to a pixel's floats.

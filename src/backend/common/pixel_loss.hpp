@@ -2,7 +2,7 @@
 
 #include "array/view.hpp"
 #include "backend/common/across_channels.hpp"
-#include "graph/ops/gradient_ops.hpp"
+#include "graph/ops/loss.hpp"
 
 // The arithmetic of the losses, shared by all devices. `Values` acts as a pointer to floats.
 

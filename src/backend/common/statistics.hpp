@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/dtype.hpp"
-#include "graph/ops/gradient_ops.hpp"
+#include "graph/ops/ops.hpp"
 
 // How every device turns partial results into statistics. `Doubles` acts as a pointer.
 

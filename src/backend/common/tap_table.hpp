@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "graph/ops/forward_ops.hpp"
+#include "graph/ops/ops.hpp"
 
 namespace tilewise {
 

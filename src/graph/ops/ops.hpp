@@ -1,23 +1,30 @@
 #pragma once
 
-#include "graph/ops/gradient_ops.hpp"
+#include "graph/ops/convolution.hpp"
+#include "graph/ops/loss.hpp"
+#include "graph/ops/vjp.hpp"
 
 namespace tilewise {
 
+/// A variant that accepts only operators with all of their rules.
+template <CompleteOp... Operators>
+using OpVariant = std::variant<Operators...>;
+
 /// The operators that every device runs, on channels-last float32 tensors.
 using Op =
-    std::variant<Convolution, Resample, DepthToSpace, GlobalPool, PlanePool, ChannelPool, Normalize,
-                 Concat, Binary, ChannelAffine, ReluClip, Activation, Softmax, ArgMax, Dropout,
-                 GlobalArgMax, Vjp, ConvBackwardWeights, LossReduce, LossGradient>;
+    OpVariant<Convolution, Resample, DepthToSpace, GlobalPool, PlanePool, ChannelPool, Normalize,
+              Concat, Binary, ChannelAffine, ReluClip, Activation, Softmax, ArgMax, Dropout,
+              GlobalArgMax, Vjp, ConvBackwardWeights, LossReduce, LossGradient>;
 
-template <class... Operations>
+template <class... Operators>
 bool is_one_of(const Op& op) {
-  return (std::holds_alternative<Operations>(op) || ...);
+  return (std::holds_alternative<Operators>(op) || ...);
 }
 
-/// Whether an operator reduces all the boxes of its first input to one pixel.
-inline bool is_reduction(const Op& op) {
-  return is_one_of<GlobalPool, GlobalArgMax, ConvBackwardWeights, LossReduce>(op);
+inline OpTraits traits_of(const Op& op) {
+  return std::visit([]<class T>(const T&) { return T::kTraits; }, op);
 }
+
+inline bool is_reduction(const Op& op) { return traits_of(op).kind == OpKind::reduction; }
 
 }  // namespace tilewise

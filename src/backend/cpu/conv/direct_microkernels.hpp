@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "graph/ops/forward_ops.hpp"
+#include "graph/ops/ops.hpp"
 
 // The microkernels of direct convolution. They read inputs in place, and write finished outputs.
 // All strides are in floats.

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "graph/ops/forward_ops.hpp"
+#include "graph/ops/ops.hpp"
 
 // A transposed convolution of stride s is s ordinary convolutions along each axis. Each makes
 // every s-th output from its own share of the kernel. An ordinary convolution is its own one phase.

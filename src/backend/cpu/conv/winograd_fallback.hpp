@@ -3,7 +3,7 @@
 #include <span>
 
 #include "array/view.hpp"
-#include "graph/ops/forward_ops.hpp"
+#include "graph/ops/ops.hpp"
 
 // Direct convolution of single pixels, for those that a tile's transforms leave inexact: see
 // `fast_conv::RangeLimit`. It reads the model's own weights, and so needs no prepared memory.

@@ -4,7 +4,7 @@
 
 #include "array/view.hpp"
 #include "backend/common/fast_conv.hpp"
-#include "graph/ops/forward_ops.hpp"
+#include "graph/ops/ops.hpp"
 
 // The three vector stages of Winograd and FFT convolution, on a block of tiles. At each point the
 // convolution is one matrix product. In a volume, the planes under the kernel count as further

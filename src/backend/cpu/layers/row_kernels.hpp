@@ -4,7 +4,7 @@
 
 #include "array/view.hpp"
 #include "base/random.hpp"
-#include "graph/ops/forward_ops.hpp"
+#include "graph/ops/ops.hpp"
 
 // The SIMD loops of the memory-bound layers. Each handles a run of pixels.
 

@@ -6,7 +6,7 @@
 
 #include "backend/common/fast_conv.hpp"
 #include "backend/common/recolour_factors.hpp"
-#include "graph/ops/forward_ops.hpp"
+#include "graph/ops/ops.hpp"
 
 // As much of Highway as backend/lanes/ uses, for vectors of one number, and then those fragments.
 // A tag is a number too, of which only the type counts.

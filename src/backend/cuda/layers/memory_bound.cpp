@@ -100,8 +100,13 @@ class MemoryBoundLauncher {
                                   loss_params.params_for(call.inputs)};
     });
   }
-  Launches operator()(const auto& /*op*/) const {
+  template <class T>
+    requires(T::kTraits.kind == OpKind::reduction || std::is_same_v<T, PlanePool>)
+  Launches operator()(const T& /*op*/) const {
     return reduction_launches(queue_, layer_, constants_);
+  }
+  Launches operator()(const Convolution& /*op*/) const {
+    fail(ErrorKind::internal, "a convolution has no memory-bound kernel");
   }
 
  private:

@@ -2,7 +2,7 @@
 
 #include "array/view.hpp"
 #include "backend/common/fast_conv.hpp"
-#include "graph/ops/gradient_ops.hpp"
+#include "graph/ops/ops.hpp"
 
 // The microkernels of `ConvBackwardWeights`. A block of pixels or tiles, which are its slots, is
 // packed into two operands, laid out [point][vector][slot][lane]. At each point, their outer

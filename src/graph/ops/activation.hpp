@@ -1,0 +1,54 @@
+#pragma once
+
+#include <limits>
+
+#include "graph/ops/rules.hpp"
+
+namespace tilewise {
+
+inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+/// ReLU, leaky ReLU and clipping in one: negative values are scaled, then all are clamped.
+struct ReluClip {
+  float slope = 1;
+  float low = -kInfinity;
+  float high = kInfinity;
+
+  bool operator==(const ReluClip&) const = default;
+  float operator()(float x) const { return std::clamp(x < 0 ? x * slope : x, low, high); }
+
+  static constexpr OpTraits kTraits = {"ReluClip", OpKind::pointwise};
+  void backward(BackwardBuilder& graph, int dy) const;
+};
+
+struct Activation {
+  enum class Kind {
+    elu,           ///< beta * (x, or alpha * (exp(x) - 1) below 0)
+    hard_sigmoid,  ///< alpha * x + beta, clamped to 0..1
+    hard_swish,
+    sigmoid,
+    tanh,
+    softplus,
+    softsign,
+    swish,  ///< x * sigmoid(alpha * x)
+    mish,
+    gelu,
+    gelu_tanh,
+    erf,
+    exp,
+    log,
+    power,  ///< x to the alpha
+    sqrt,
+    abs,
+    step,  ///< 1 above alpha, else 0
+  };
+  Kind kind = Kind::sigmoid;
+  float alpha = 1;
+  float beta = 1;
+
+  static constexpr OpTraits kTraits = {"Activation", OpKind::pointwise};
+  std::string describe() const;
+  void backward(BackwardBuilder& graph, int dy) const;
+};
+
+}  // namespace tilewise
