@@ -2,16 +2,46 @@
 
 #include <string>
 
+#include "base/error.hpp"
 #include "tilewise/options.hpp"
+#include "transform/steps/steps.hpp"
 
-// Options as lines of an image's fingerprint. Equal lines mean equal pixels.
+// Options as lines of an image's fingerprint. Equal lines mean equal pixels, which is how --resume
+// and `batch` recognise a job.
 
 namespace tilewise {
+
+/// Receives the value of one option. What is unset is left out, so that a new option does not
+/// change the lines of earlier runs.
+class FingerprintLine {
+ public:
+  FingerprintLine(std::string& line, std::string_view option) : line_(line), option_(option) {}
+
+  void add(const std::string& value);
+  void add(bool is_set) { add_word(option_, is_set); }
+  /// Adds a flag that has another name than the option.
+  void add_word(std::string_view word, bool is_set);
+
+  template <class T>
+  void add(const std::vector<T>& values) {
+    std::vector<std::string> words(values.size());
+    std::ranges::transform(values, words.begin(),
+                           [](T value) { return exact_text(static_cast<double>(value)); });
+    add(join(words));
+  }
+  template <class T>
+  void add(const std::optional<T>& value) {
+    if (value) add(std::vector{*value});
+  }
+
+ private:
+  std::string& line_;
+  std::string_view option_;
+};
 
 std::string fingerprint_line(const OpenOptions& options);
 std::string fingerprint_line(const Geometry& geometry);
 std::string fingerprint_line(const InferOptions& options);
-/// Only what decides the bytes of an output.
 std::string fingerprint_line(const SaveOptions& options);
 
 }  // namespace tilewise

@@ -5,12 +5,12 @@
 #include <string_view>
 #include <utility>
 
-#include "api/service_options.hpp"
+#include "api/fingerprint.hpp"
+#include "base/parse.hpp"
 #include "tilewise/options.hpp"
 #include "tilewise/step.hpp"
-#include "train/distributed/grid.hpp"
 
-// Every option is declared here once, as text. Front ends and model metadata go through it.
+// The options of a run on an image, as text. Front ends and model metadata go through this table.
 
 namespace tilewise {
 
@@ -25,47 +25,49 @@ struct Settings {
   std::map<std::string, std::filesystem::path> inputs;  ///< A model's further ones, by name.
   SaveOptions save;
   std::filesystem::path plot;
-  std::optional<int> ranks;
-  std::filesystem::path cluster;
-  std::optional<RankGrid> grid;
-  Credentials credentials;
-  ServeOptions serve;
-  LoadOptions load;
-  CapacityOptions capacity;
   Resources resources;
 };
 
-struct Option {
-  enum class Topic {
-    input,
-    geometry,
-    steps,
-    tissue,
-    augmentation,
-    network,
-    output,
-    restart,
-    plot,
-    grid,
-    service,
-    load,
-    capacity,
-    chart,
-    credentials,
-    resources,
-    trace
-  };
-
-  Topic topic;
+/// How one option is named, described and parsed into settings of type `Target`.
+template <class Target, class Group>
+struct OptionSyntax {
+  Group topic;
   std::string_view name;
   std::string_view value;  ///< The form of its value. Empty for a flag.
   std::string_view help;
   /// Throws ErrorKind::usage, saying only what the value should be.
-  void (*parse)(Settings& settings, std::string_view given);
-  bool repeats = false;  ///< Each use adds to those before.
+  void (*parse)(Target& settings, std::string_view given);
 
   /// As `parse`, but the message names the option and the value.
-  void set(Settings& settings, std::string_view given) const;
+  void set(Target& settings, std::string_view given) const {
+    with_error_context(text("--{} {}", name, given), [&] { parse(settings, given); });
+  }
+};
+
+enum class OptionTopic {
+  input,
+  geometry,
+  steps,
+  tissue,
+  augmentation,
+  network,
+  output,
+  restart,
+  plot,
+  resources,
+  trace
+};
+
+struct Option : OptionSyntax<Settings, OptionTopic> {
+  using Topic = OptionTopic;
+  /// Has no default, so a row that does not say whether it affects the output does not compile.
+  struct Fingerprint {
+    constexpr Fingerprint(auto function) : add(function) {}
+    void (*add)(FingerprintLine& line, const Settings& settings);
+  };
+
+  Fingerprint fingerprint;
+  bool repeats = false;  ///< Each use adds to those before.
 };
 
 /// Names and values, as they would be given.

@@ -177,7 +177,7 @@ class CapacityAnalysis {
 };
 
 void run_capacity(const Invocation& invocation, Console& console) {
-  const Settings& settings = invocation.settings;
+  const CommandSettings& settings = invocation.settings;
   if (settings.capacity.queries == 0)
     fail(ErrorKind::usage, "--queries is missing; give the queries a second to size for");
   const CapacityAnalysis analysis(invocation, settings.capacity);
@@ -188,12 +188,12 @@ void run_capacity(const Invocation& invocation, Console& console) {
 }  // namespace
 
 Command capacity_command() {
-  using enum Option::Topic;
+  using enum CommandTopic;
   return {.name = "capacity",
           .summary = "Size and cost a service for a load, with CPUs alone and with GPUs",
           .operands = {{"MEASURED.json", "From `tilewise-apps benchmark`"},
                        {"PRICES.toml", "The price list, which that writes for you to edit"}},
-          .topics = {capacity, chart},
+          .command_topics = {capacity, chart},
           .examples =
               "  tilewise capacity measured.json prices.toml --queries 5000 --plot cost.svg\n"
               "  tilewise capacity measured.json prices.toml --queries 1e6 --workload language "

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "cli/console.hpp"
+#include "commands/command_options.hpp"
 #include "commands/commands.hpp"
 
 namespace tilewise::cli {
@@ -31,6 +32,7 @@ struct Command {
   std::string summary;
   std::vector<Operand> operands;
   std::vector<Option::Topic> topics;
+  std::vector<CommandTopic> command_topics;
   std::string examples;
   void (*run)(const Invocation&, Console&);
   bool takes_all_ranks = false;  ///< Else only the root runs it.
@@ -39,7 +41,7 @@ struct Command {
 struct Invocation {
   Command command;
   std::vector<std::string> operands;
-  Settings settings;
+  CommandSettings settings;
   bool json = false;
   bool quiet = false;
   ProcessGroup* group = &ProcessGroup::self();

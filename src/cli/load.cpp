@@ -63,7 +63,7 @@ void print_trials(Console& console, std::span<const std::string> models,
 }
 
 void run_load(const Invocation& invocation, Console& console) {
-  const Settings& settings = invocation.settings;
+  const CommandSettings& settings = invocation.settings;
   const auto models = std::span(invocation.operands).subspan(1);
   ChartFile plot(settings.plot, settings.save.overwrite, {});
   const std::vector<LoadTrial> trials =
@@ -75,12 +75,12 @@ void run_load(const Invocation& invocation, Console& console) {
 }  // namespace
 
 Command load_command() {
-  using enum Option::Topic;
+  using enum CommandTopic;
   return {.name = "load",
           .summary = "Measure a server's throughput and latency under many clients",
           .operands = {{"URL", "Of any server of the Open Inference Protocol, over HTTP"},
                        {"MODEL", "Its name there. Each client calls several in turn", "", true}},
-          .topics = {load, chart, credentials},
+          .command_topics = {load, chart, credentials},
           .examples =
               "  tilewise load localhost:8000 resnet --plot load.svg\n"
               "  tilewise load https://host:8000 unet --shape image=1,3,512,512 --concurrency 8 "

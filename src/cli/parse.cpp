@@ -16,14 +16,10 @@ constexpr const char* kTopicTitles[] = {"Input",
                                         "Output",
                                         "Output",
                                         "Plan",
-                                        "Ranks",
-                                        "Service",
-                                        "Load",
-                                        "Capacity",
-                                        "Plot",
-                                        "Credentials",
                                         "Resources",
                                         "Resources"};
+constexpr const char* kCommandTopicTitles[] = {"Ranks",    "Ranks", "Service",    "Load",
+                                               "Capacity", "Plot",  "Credentials"};
 constexpr size_t kHelpColumn = 28;
 
 std::string describe_steps() {
@@ -40,7 +36,7 @@ std::string describe_steps() {
   return lines;
 }
 
-void add_option(CLI::App& app, const Option& option, Settings& settings) {
+void add_option(CLI::App& app, const auto& option, const char* title, CommandSettings& settings) {
   const std::string flag = text("--{}", option.name);
   const std::string help(option.help);
   CLI::Option* added = nullptr;
@@ -52,7 +48,7 @@ void add_option(CLI::App& app, const Option& option, Settings& settings) {
     added->type_name(std::string(option.value));
     added->trigger_on_parse(option.repeats);
   }
-  added->group(kTopicTitles[static_cast<int>(option.topic)]);
+  added->group(title);
 }
 
 // A repeated operand takes all words that are left, and so those of the last one too.
@@ -95,10 +91,17 @@ CLI::App* add_command(CLI::App& parent, Invocation& invocation,
   add_operands(app, invocation);
   app.add_flag("--json", invocation.json, "Print the result as one JSON object");
   app.add_flag("--quiet", invocation.quiet, "Print nothing but errors, warnings and JSON");
-  for (const Option& option : all_options()) {
-    if (std::ranges::count(command.topics, option.topic) > 0)
-      add_option(app, option, invocation.settings);
-  }
+  const auto add_topics = [&](const auto& topics, auto options,
+                              std::span<const char* const> titles) {
+    for (const auto topic : topics) {
+      for (const auto& option : options) {
+        if (option.topic == topic)
+          add_option(app, option, titles[static_cast<int>(topic)], invocation.settings);
+      }
+    }
+  };
+  add_topics(command.command_topics, command_options(), kCommandTopicTitles);
+  add_topics(command.topics, all_options(), kTopicTitles);
   return &app;
 }
 

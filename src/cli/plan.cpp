@@ -91,7 +91,7 @@ void print_estimate(Console& console, const Estimate& estimate) {
 }
 
 void run_plan(const Invocation& invocation, Console& console) {
-  const Settings& settings = invocation.settings;
+  const CommandSettings& settings = invocation.settings;
   if (has_extension(invocation.operands[0], ".toml")) return plan_training(invocation, console);
   if (settings.ranks || settings.grid || !settings.cluster.empty())
     fail(
@@ -113,21 +113,21 @@ void run_plan(const Invocation& invocation, Console& console) {
 
 Command plan_command() {
   using enum Option::Topic;
-  return {
-      .name = "plan",
-      .summary = "Show how infer or train would run, and predict its time and memory",
-      .operands =
-          {{"MODEL", "An ONNX file, or a CONFIG.toml for train"},
-           {"IN", kInputHelp, kNoOperand},
-           {"OUT",
-            "Tells the format, and is not written (default: .npy, or .zarr for a time series)",
-            kNoOperand}},
-      .topics = {input, geometry, steps, tissue, network, output, restart, plot, grid, resources},
-      .examples =
-          "  tilewise plan unet.onnx slide.svs --memory 512M\n"
-          "  tilewise plan unet.onnx slide.svs mask.tif --argmax --plot time.svg\n"
-          "  tilewise plan cosmoflow.toml --ranks 64 --cluster cluster.toml --plot scaling.svg",
-      .run = run_plan};
+  return {.name = "plan",
+          .summary = "Show how infer or train would run, and predict its time and memory",
+          .operands =
+              {{"MODEL", "An ONNX file, or a CONFIG.toml for train"},
+               {"IN", kInputHelp, kNoOperand},
+               {"OUT",
+                "Tells the format, and is not written (default: .npy, or .zarr for a time series)",
+                kNoOperand}},
+          .topics = {input, geometry, steps, tissue, network, output, restart, plot, resources},
+          .command_topics = {CommandTopic::ranks, CommandTopic::grid},
+          .examples =
+              "  tilewise plan unet.onnx slide.svs --memory 512M\n"
+              "  tilewise plan unet.onnx slide.svs mask.tif --argmax --plot time.svg\n"
+              "  tilewise plan cosmoflow.toml --ranks 64 --cluster cluster.toml --plot scaling.svg",
+          .run = run_plan};
 }
 
 }  // namespace tilewise::cli

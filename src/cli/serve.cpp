@@ -39,12 +39,13 @@ void run_serve(const Invocation& invocation, Console& console) {
 }  // namespace
 
 Command serve_command() {
-  using enum Option::Topic;
+  using enum CommandTopic;
   return {.name = "serve",
           .summary = "Serve models to Triton and KServe clients, and take whole-slide jobs",
           .operands = {{"MODEL_FOLDER",
                         "With NAME.onnx files, or NAME/1/model.onnx as Triton has them"}},
-          .topics = {service, credentials, resources},
+          .topics = {Option::Topic::resources},
+          .command_topics = {service, credentials},
           .examples =
               "  tilewise serve models --memory 2G\n"
               "  tilewise serve models --data-root /data/slides --devices cuda:0,cuda:1\n"

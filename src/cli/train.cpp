@@ -18,7 +18,7 @@ std::string describe_epoch(std::span<const EpochRecord> epochs, Index count) {
 }
 
 void run_train(const Invocation& invocation, Console& console) {
-  const Settings& settings = invocation.settings;
+  const CommandSettings& settings = invocation.settings;
   const TrainingOptions options = {settings.save.resume,
                                    settings.save.overwrite,
                                    [&](std::span<const EpochRecord> epochs, Index count) {
@@ -65,7 +65,8 @@ Command train_command() {
   return {.name = "train",
           .summary = "Train a CNN on whole images, with exact gradients",
           .operands = {{"CONFIG", "A TOML file that names the model, the data and the optimiser"}},
-          .topics = {restart, grid, resources},
+          .topics = {restart, resources},
+          .command_topics = {CommandTopic::grid},
           .examples =
               "  tilewise train slides.toml --memory 2G\n"
               "  tilewise train slides.toml --memory 2G --resume\n"

@@ -135,7 +135,7 @@ TrainingResult train_from(const std::filesystem::path& path, const TrainingOptio
 }
 
 TrainingEstimate estimate_training(const std::filesystem::path& path,
-                                   const Settings& settings) try {
+                                   const CommandSettings& settings) try {
   ChartFile plot(settings.plot, settings.save.overwrite, {&path, 1});
   TrainingEstimate estimate = {settings.cluster.empty() ? Cluster::stored()
                                                         : Cluster::read(settings.cluster)};

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "api/option_table.hpp"
+#include "commands/command_options.hpp"
 #include "train/distributed/step_estimate.hpp"
 #include "train/training.hpp"
 
@@ -17,6 +17,7 @@ struct TrainingEstimate {
 };
 
 /// Predicts that run for the settings' ranks, grid and cluster, and draws their plot.
-TrainingEstimate estimate_training(const std::filesystem::path& path, const Settings& settings);
+TrainingEstimate estimate_training(const std::filesystem::path& path,
+                                   const CommandSettings& settings);
 
 }  // namespace tilewise

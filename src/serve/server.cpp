@@ -14,7 +14,7 @@
 namespace tilewise::serve {
 namespace {
 
-ServeOptions checked(const Settings& settings) {
+ServeOptions checked(const CommandSettings& settings) {
   ServeOptions options = settings.serve;
   if (settings.credentials.certificate.empty() != options.tls_key.empty())
     fail(ErrorKind::usage, "--tls-cert and --tls-key go together; give both");
@@ -31,7 +31,7 @@ ServeOptions checked(const Settings& settings) {
 }
 
 // Any thread may warn.
-Resources resources_for(const Settings& settings) {
+Resources resources_for(const CommandSettings& settings) {
   Resources resources =
       ResourceGrant(settings.resources, ResourceGrant::Lifetime::short_lived).resources();
   resources.on_warning = [warn = resources.on_warning,
@@ -72,7 +72,7 @@ std::string line_for(const ServedModel& model) {
 
 class Server {
  public:
-  Server(const std::filesystem::path& folder, const Settings& settings)
+  Server(const std::filesystem::path& folder, const CommandSettings& settings)
       : options_(checked(settings)),
         certificate_(settings.credentials.certificate),
         authenticator_(options_, settings.credentials),
@@ -178,7 +178,7 @@ class Server {
 
 }  // namespace
 
-void run_server(const std::filesystem::path& model_folder, const Settings& settings,
+void run_server(const std::filesystem::path& model_folder, const CommandSettings& settings,
                 const Hooks& hooks) {
   allow_many_descriptors();
   Server(model_folder, settings).run(hooks);

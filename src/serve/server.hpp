@@ -1,6 +1,6 @@
 #pragma once
 
-#include "api/option_table.hpp"
+#include "commands/command_options.hpp"
 
 namespace tilewise::serve {
 
@@ -21,7 +21,7 @@ struct Hooks {
 };
 
 /// Serves until the resources say that it is cancelled, and then answers what it has accepted.
-void run_server(const std::filesystem::path& model_folder, const Settings& settings,
+void run_server(const std::filesystem::path& model_folder, const CommandSettings& settings,
                 const Hooks& hooks);
 
 }  // namespace tilewise::serve

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "api/service_options.hpp"
+#include "commands/service_options.hpp"
 #include "serve/net/http_reader.hpp"
 
 namespace tilewise::serve {

@@ -119,8 +119,8 @@ double quantile(std::vector<float>& values, double share) {
 
 class TrialRun {
  public:
-  TrialRun(const Target& target, const Settings& settings, std::span<const std::string> requests,
-           int clients)
+  TrialRun(const Target& target, const CommandSettings& settings,
+           std::span<const std::string> requests, int clients)
       : options_(settings.load),
         requests_(requests),
         client_pool_(target, settings.resources),
@@ -217,7 +217,7 @@ class TrialRun {
 }  // namespace
 
 std::vector<LoadTrial> generate_load(const std::string& url, std::span<const std::string> models,
-                                     const Settings& settings) {
+                                     const CommandSettings& settings) {
   const Target target(url, settings.credentials);
   const Resources& resources = settings.resources;
   std::vector<std::string> requests;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "api/option_table.hpp"
+#include "commands/command_options.hpp"
 
 namespace tilewise::serve {
 
@@ -28,6 +28,6 @@ struct LoadTrial {
 
 /// Sends random inputs over HTTP, for each count of clients. A client calls the models in turn.
 std::vector<LoadTrial> generate_load(const std::string& url, std::span<const std::string> models,
-                                     const Settings& settings);
+                                     const CommandSettings& settings);
 
 }  // namespace tilewise::serve

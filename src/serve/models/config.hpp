@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "api/service_options.hpp"
+#include "commands/service_options.hpp"
 #include "model/onnx/signature.hpp"
 
 namespace tilewise::serve {

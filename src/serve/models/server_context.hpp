@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "api/service_options.hpp"
+#include "commands/service_options.hpp"
 #include "model/ort/heap.hpp"
 #include "serve/engines/session_cache.hpp"
 #include "tilewise/options.hpp"
