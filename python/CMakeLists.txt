@@ -7,7 +7,7 @@ find_package(nanobind CONFIG REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
 nanobind_add_module(_native STABLE_ABI NOSTRIP NB_SUPPRESS_WARNINGS ${sources})
 tilewise_join_folders(_native)
-target_link_libraries(_native PRIVATE tilewise_api)
+target_link_libraries(_native PRIVATE tilewise_commands)
 target_compile_definitions(_native PRIVATE TILEWISE_VERSION="${PROJECT_VERSION}")
 
 if(SKBUILD)

@@ -1,1 +1,1 @@
-tilewise_layer(commands USES api)
+tilewise_layer(commands USES api train)

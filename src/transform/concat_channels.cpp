@@ -1,6 +1,7 @@
 #include "transform/concat_channels.hpp"
 
 #include "array/sink.hpp"
+#include "base/error.hpp"
 #include "base/grid.hpp"
 #include "pipeline/job.hpp"
 #include "pipeline/spill.hpp"

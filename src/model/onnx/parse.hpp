@@ -5,6 +5,7 @@
 #include <functional>
 #include <optional>
 
+#include "base/bytes.hpp"
 #include "platform/file.hpp"
 
 namespace tilewise {

@@ -1,5 +1,6 @@
 #include "model/onnx/read.hpp"
 
+#include "base/bytes.hpp"
 #include "base/error.hpp"
 #include "model/lower.hpp"
 #include "model/onnx/batch_axis/batch_mixing.hpp"

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "base/bytes.hpp"
 #include "model/onnx/any_tensor.hpp"
 #include "model/onnx/parse.hpp"
 #include "model/onnx/tensors.hpp"

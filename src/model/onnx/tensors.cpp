@@ -6,6 +6,7 @@
 #include <charconv>
 #include <cstring>
 
+#include "base/bytes.hpp"
 #include "base/dtype.hpp"
 #include "base/error.hpp"
 #include "model/onnx/lowering/arguments.hpp"
