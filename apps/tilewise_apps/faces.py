@@ -79,7 +79,7 @@ class Faces(Application):
         detector = bench.detector or download(*YUNET, bench.folder, "--detector") / YUNET_FILE
         outputs = copy_model(detector, bench.folder / "faces-finder.onnx").output
         if "kps_32" not in [output.name for output in outputs]:
-            raise Problem(f"{detector}: this is not YuNet; give an export of that, with free sides")
+            raise Problem(f"{detector}: this is not YuNet; export it with dynamic axes")
         source, path = bench.source or DEFAULT_MODEL, bench.folder / "faces.onnx"
         if source.lower().endswith(".onnx"):
             name = copy_model(Path(source), path).input[0].name

@@ -28,7 +28,7 @@ def lookup_of_text(words: str, path: Path) -> None:
 def export(
     module: Any, forward: Any, path: Path, outputs: list[str], free_sides: int, **examples: Any
 ) -> None:
-    """Exports `forward`, which calls the PyTorch module, with its inputs' first sides free."""
+    """Exports `forward`, which calls the PyTorch module, with a dynamic batch dimension."""
     import torch
 
     class Whole(torch.nn.Module):  # type: ignore[misc]  # The linter has no PyTorch.

@@ -9,11 +9,11 @@
 namespace tilewise::python {
 namespace {
 
-std::vector<LazyImage> pictures_of(const std::vector<Image>& images) {
-  std::vector<LazyImage> pictures;
-  pictures.reserve(images.size());
-  for (const Image& image : images) pictures.push_back(image.state().lazy);
-  return pictures;
+std::vector<LazyImage> lazy_images_of(const std::vector<Image>& images) {
+  std::vector<LazyImage> lazy_images;
+  lazy_images.reserve(images.size());
+  for (const Image& image : images) lazy_images.push_back(image.state().lazy);
+  return lazy_images;
 }
 
 // The array shares the batch's memory.
@@ -92,8 +92,8 @@ void bind_loader(nb::module_& module) {
           [](DataSet* self, const std::vector<Image>& images, const std::vector<Image>& masks,
              const std::vector<double>& mask_fill, const Pipeline& pipeline,
              const std::optional<Patches>& patches, std::uint64_t seed, bool shuffle) {
-            DataSet data{pictures_of(images),
-                         pictures_of(masks),
+            DataSet data{lazy_images_of(images),
+                         lazy_images_of(masks),
                          mask_fill,
                          pipeline,
                          patches,

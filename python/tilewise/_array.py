@@ -90,7 +90,7 @@ class Array(Steps):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """The sides, in the order of `axes`."""
+        """The size of each axis, in the order of `axes`."""
         return tuple(self._image.shape)
 
     @property

@@ -37,5 +37,5 @@ def _along(item: Any, side: int) -> int | range:
             "call numpy() first"
         ) from None
     if not -side <= index < side:
-        raise IndexError(f"index {index} is out of range for a side of {side}")
+        raise IndexError(f"index {index} is out of range for an axis of size {side}")
     return index % side

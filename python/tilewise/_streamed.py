@@ -170,7 +170,7 @@ def _samples_of(image: Any, device: str) -> list[Array]:
     if isinstance(image, torch.Tensor):
         if image.ndim not in (4, 5) or len(image) == 0:
             raise ValueError(
-                f"image: its shape is {tuple(image.shape)}; give samples, channels and 2 or 3 sides"
+                f"image: its shape is {tuple(image.shape)}; give (N, C, H, W) or (N, C, D, H, W)"
             )
         is_there = str(image.device) == ("cuda:0" if device == "cuda" else device)
         pixels = image.detach() if is_there else image.detach().cpu()
@@ -223,7 +223,7 @@ def _cells_of(mask: Any, image: Array, resources: Resources) -> tuple[NDArray[An
                 return np.ascontiguousarray(cells != 0).view(np.uint8), cell
     raise ValueError(
         f"mask: its shape is {cells.shape}, and the image's {tuple(sides.tolist())}; give a 2-D "
-        "image, and a mask with its sides over a whole number, rounded up"
+        "image, and a mask of its size divided by an integer, rounded up"
     )
 
 

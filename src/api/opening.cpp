@@ -58,7 +58,7 @@ struct OpenFile {
   }
 
   // The first time point, with the time axis of all, if none is given.
-  LazyImage picture(std::optional<Index> time = {}) const {
+  LazyImage lazy_image(std::optional<Index> time = {}) const {
     const auto of = [&](const Source& source) {
       return with_channels(time ? source.time_point(*time) : source.levels, channels);
     };
@@ -81,7 +81,7 @@ OpenOptions along(OpenOptions options, const std::string& axes) {
 
 Image Image::open(const fs::path& path, const OpenOptions& options) {
   const auto opened = std::make_shared<const OpenFile>(path, options);
-  State state{opened->picture(), {fingerprint_line(options)}, opened->shown.warnings};
+  State state{opened->lazy_image(), {fingerprint_line(options)}, opened->shown.warnings};
   // An open file stays as it was, even if another takes its name.
   if (const fs::path file = Location::of(path).file; fs::is_regular_file(file))
     state.fingerprint.push_back(
@@ -90,7 +90,7 @@ Image Image::open(const fs::path& path, const OpenOptions& options) {
   if (opened->shown.time_point) {
     state.fingerprint.push_back(text("all {} time points", state.storage.time_points));
     state.time_point = [opened](Index time) {
-      return image_of(State{opened->picture(time), {}, opened->shown.warnings});
+      return image_of(State{opened->lazy_image(time), {}, opened->shown.warnings});
     };
   }
   if (state.lazy.info().axes_from != AxesFrom::names)
@@ -107,18 +107,18 @@ Image Image::wrap(const Pixels& pixels, const OpenOptions& options,
   if (!options.source_mpp.empty())
     info.position = SpatialTransform::on_stage(
         positive_per_axis(options.source_mpp, info.rank, "--source-mpp", 0));
-  const auto picture_at = [=, letters = axes.letters(), owner = std::move(owner)](
-                              const ArrayInfo& described, Index time) {
+  const auto lazy_image_at = [=, letters = axes.letters(), owner = std::move(owner)](
+                                 const ArrayInfo& described, Index time) {
     const StridedPixels view = strided(pixels, described, letters, time, "array");
     return with_channels({{device_array(described, {view, pixels.device}, owner)}},
                          options.channels);
   };
-  State state{picture_at(info, 0)};
+  State state{lazy_image_at(info, 0)};
   if (info.time.count > 1) {
-    state.time_point = [info, picture_at](Index time) {
+    state.time_point = [info, lazy_image_at](Index time) {
       ArrayInfo one = info;
       one.time = {.first = time};
-      return image_of(State{picture_at(one, time)});
+      return image_of(State{lazy_image_at(one, time)});
     };
   }
   if (info.axes_from != AxesFrom::names) {

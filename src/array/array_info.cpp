@@ -52,8 +52,8 @@ void check_limits(const ArrayInfo& info, std::string_view subject) {
   if (std::ranges::max(info.extent) > kMaxDimension || info.channels > kMaxChannels ||
       bytes > kMaxBytes) {
     fail(ErrorKind::input,
-         "{}: the shape {} is past the limits: 2^40 a side, {} channels, 2^56 bytes", subject,
-         join(info.shape(), " x "), kMaxChannels);
+         "{}: the shape {} is past the limits: 2^40 along an axis, {} channels, 2^56 bytes",
+         subject, join(info.shape(), " x "), kMaxChannels);
   }
 }
 

@@ -69,7 +69,7 @@ void print_batch(Console& console, const WorkItems& items, const BatchReport& ba
 
 // The operands are the inputs, and then the pattern.
 void run_files(const Invocation& invocation, std::span<const std::string> operands,
-               Console& console, const MakeImage& recipe) {
+               Console& console, const MakeImage& make_image) {
   ProcessGroup& group = *invocation.group;
   const WorkItems items(group, operands.first(operands.size() - 1), operands.back(),
                         invocation.settings);
@@ -78,7 +78,7 @@ void run_files(const Invocation& invocation, std::span<const std::string> operan
           .resources();
   double ended = 0;
   const BatchReport batch =
-      run_batch(group, items, recipe, resources, [&](Index i, const Outcome& outcome) {
+      run_batch(group, items, make_image, resources, [&](Index i, const Outcome& outcome) {
         tell_of(console, items[i], outcome);
         console.progress("batch", ++ended / static_cast<double>(items.size()));
       });

@@ -78,7 +78,7 @@ void print_estimate(Console& console, const Estimate& estimate) {
   for (size_t i = 0; i < stages.size(); ++i)
     stages[i] = text("{} {}", kStageNames[i], format_seconds(estimate.stage_seconds[i]));
   rows.push_back({"Stages", join(stages, ", ")});
-  rows.push_back({"Matrix products", percent(estimate.gemm_share()) + " of their time"});
+  rows.push_back({"GEMMs", percent(estimate.gemm_share()) + " of their time"});
   rows.push_back({"Time", text("{} on {} thread{}", format_seconds(estimate.seconds),
                                estimate.threads, estimate.threads > 1 ? "s" : "")});
   rows.push_back(

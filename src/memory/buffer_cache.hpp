@@ -12,11 +12,11 @@ namespace tilewise {
 /// Identifies the contents of a block of memory: what it was computed from, and how.
 struct CacheKey {
   std::weak_ptr<const void> source;
-  std::string recipe;
+  std::string derivation;
 
   bool operator==(const CacheKey& other) const {
     return !source.owner_before(other.source) && !other.source.owner_before(source) &&
-           recipe == other.recipe;
+           derivation == other.derivation;
   }
 };
 

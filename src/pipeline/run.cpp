@@ -68,7 +68,7 @@ std::vector<PlannedJob::Setting> PlannedJob::settings() const {
 Index PlannedJob::try_setting(const Setting& setting, const JobPlanner& plan, SharedCache shared) {
   const Resources& resources = setting.resources;
   work_ = {};
-  Budget& budget = job_.emplace(resources, setting.frugal, shared).budget();
+  Budget& budget = job_.emplace(resources, setting.low_memory, shared).budget();
   budget.reserve(
       kSundryBytes + resources.threads * kThreadBytes +
       (resources.whole_process ? kIdleProcessBytes + SharedLibrary::resident_bytes() : 0));

@@ -37,7 +37,7 @@ class PlannedJob {
  private:
   struct Setting {
     Resources resources;
-    bool frugal = false;
+    bool low_memory = false;
   };
 
   std::vector<Setting> settings() const;

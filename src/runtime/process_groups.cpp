@@ -44,8 +44,8 @@ Rows merged(const Graph::Node& node, const Rows& rows, Index count) {
 
 void append_values(const Graph::Node& node, double* row, Index pixels, std::vector<float>& values) {
   const Index half = node.channels / 2;
-  if (const auto* tally = node.as<LossReduce>();
-      tally != nullptr && tally->loss.kind == Loss::Kind::dice)
+  if (const auto* reduce = node.as<LossReduce>();
+      reduce != nullptr && reduce->loss.kind == Loss::Kind::dice)
     set_dice_loss(row, node.channels);
   for (Index c = 0; c < node.channels; ++c) {
     auto value = static_cast<float>(row[c]);

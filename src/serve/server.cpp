@@ -113,7 +113,7 @@ class Server {
   }
 
   Server(const Server&) = delete;
-  // Instances hand their last answers to the helpers, which may have inquiries for the instances.
+  // Instances hand their last responses to the helpers, which may have requests for the instances.
   ~Server() {
     loader_.wait(0);
     for (SerialQueue& helper : helpers_) helper.wait(0);

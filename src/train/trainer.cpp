@@ -126,13 +126,14 @@ Trainer::LossGraph Trainer::graph_for(const ArrayInfo& image, int samples, bool 
   if (!learns) end_pass_at_one_pixel(graph);
   const int scores = graph.outputs.front();
   std::vector<int> inputs = {scores, add_input_over(graph, scores, criterion_.target_channels)};
-  const int tally = add_backward(graph, LossReduce{criterion_.loss}, inputs, scores,
-                                 LossReduce::size_for(criterion_.outputs));
-  graph.nodes[tally].backward_offset.reset();  // A mask applies to it, as it does to any pool.
-  graph.results.push_back(tally);
+  const int loss_reduce = add_backward(graph, LossReduce{criterion_.loss}, inputs, scores,
+                                       LossReduce::size_for(criterion_.outputs));
+  graph.nodes[loss_reduce]
+      .backward_offset.reset();  // A mask applies to it, as it does to any pool.
+  graph.results.push_back(loss_reduce);
   Gradient gradient;
   if (learns) {
-    if (criterion_.loss.kind == Loss::Kind::dice) inputs.push_back(tally);
+    if (criterion_.loss.kind == Loss::Kind::dice) inputs.push_back(loss_reduce);
     const int by_scores =
         add_backward(graph, LossGradient{criterion_.loss}, inputs, scores, criterion_.outputs);
     gradient =
@@ -143,7 +144,7 @@ Trainer::LossGraph Trainer::graph_for(const ArrayInfo& image, int samples, bool 
     gradient.node_map = prune(graph);
     gradient.graph = std::move(graph);
   }
-  const int number = gradient.node_map[tally];
+  const int number = gradient.node_map[loss_reduce];
   return {std::move(gradient), number};
 }
 

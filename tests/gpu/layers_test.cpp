@@ -190,8 +190,8 @@ TEST_F(Layers, Losses) {
                                          {{squared_error}, noise(3)}};
   for (const auto& [loss, target] : cases) {
     std::vector inputs = {noise(3), target};
-    const Held tally = check(LossReduce{loss}, inputs, LossReduce::size_for(3));
-    if (loss.kind == dice) inputs.push_back(tally);
+    const Held totals = check(LossReduce{loss}, inputs, LossReduce::size_for(3));
+    if (loss.kind == dice) inputs.push_back(totals);
     check(LossGradient{loss}, inputs, 3);
   }
 }

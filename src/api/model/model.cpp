@@ -189,7 +189,7 @@ class ModelRun {
       const std::vector<Index> sides(extent->rbegin(), extent->rbegin() + inference_.rank());
       history.padded = orient_.inverse().permuted(order_.inverse().permuted(sides));
     }
-    Image::State result = history.then(orient_.inverse()(processed), recipe()).state();
+    Image::State result = history.then(orient_.inverse()(processed), history_line()).state();
     if (after_.empty() && !output->info().labels && !inference_.options.saliency) {
       result.labels = [inference = inference_, order = order_.inverse(),
                        orient = orient_.inverse()](std::optional<double> threshold) {
@@ -294,7 +294,7 @@ class ModelRun {
     return all;
   }
 
-  std::string recipe() const {
+  std::string history_line() const {
     InferOptions options = inference_.options;
     const auto& [how, mean, deviation] = inference_.scalings[request_.first_input];
     std::tie(options.normalize, options.mean, options.std) = std::tie(how, mean, deviation);

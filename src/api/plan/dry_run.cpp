@@ -30,7 +30,7 @@ auto hiding(const fs::path& folder, Action action) try {
 }
 
 // A label image costs what a Zarr of its own does, and its group may not exist yet.
-fs::path rehearsed_place(const fs::path& path) {
+fs::path planned_path(const fs::path& path) {
   const fs::path place = output_path(path);
   const fs::path image = image_labelled_by(place);
   return image.empty() ? place : image / place.filename() += ".zarr";
@@ -40,15 +40,15 @@ fs::path rehearsed_place(const fs::path& path) {
 
 DryRun::DryRun(Image image, const fs::path& path, SaveOptions options, const Resources& resources)
     : image_(std::move(image)),
-      resources_(with_scratch_beside(rehearsed_place(path), resources)),
+      resources_(with_scratch_beside(planned_path(path), resources)),
       folder_(resources.scratch),
-      path_(folder_ / rehearsed_place(path).filename()),
+      path_(folder_ / planned_path(path).filename()),
       options_(std::move(options)) {
   for (fs::path* extra : {&options_.preview, &options_.outlines}) {
     if (!extra->empty()) *extra = folder_ / extra->filename();
   }
   std::error_code ignored;
-  if (const fs::path parent = rehearsed_place(path).parent_path();
+  if (const fs::path parent = planned_path(path).parent_path();
       !parent.empty() && !fs::is_directory(parent, ignored))
     fail(ErrorKind::usage, "{}: there is no such folder; create it", parent.string());
   hiding(folder_ / "", [&] { output_.emplace(image_, path_, options_); });

@@ -14,7 +14,8 @@ void in_trips(const View& out, Room room, Run run) {
   if (room(out) <= StagingStream::kBytes) return run(out);
   if (out.box.volume() == 1) {
     fail(ErrorKind::usage,
-         "--device cuda: one pixel of a step draws on over {}; take smaller steps, or use --device "
+         "--device cuda: the filter's footprint for one pixel exceeds {}; shrink in several steps, "
+         "or use --device "
          "cpu",
          format_bytes(StagingStream::kBytes));
   }

@@ -40,13 +40,14 @@ Index bytes_of_outcomes(const WorkItems& items) {
 }
 
 std::vector<Receipt> receipts_for(const WorkItem& item, const Image& image) {
-  std::vector<std::string> recipe = image.state().fingerprint;
+  std::vector<std::string> fingerprint = image.state().fingerprint;
   std::ranges::move(fingerprints_of(image.state().array()->info().sources),
-                    std::back_inserter(recipe));
-  recipe.push_back(fingerprint_line(item.settings.save) +
-                   item.output.string().substr(output_path(item.output).string().size()));
+                    std::back_inserter(fingerprint));
+  fingerprint.push_back(fingerprint_line(item.settings.save) +
+                        item.output.string().substr(output_path(item.output).string().size()));
   std::vector<Receipt> receipts;
-  for (const fs::path& result : item.results()) receipts.emplace_back(result, item.input, recipe);
+  for (const fs::path& result : item.results())
+    receipts.emplace_back(result, item.input, fingerprint);
   return receipts;
 }
 
@@ -64,9 +65,9 @@ void make_folders_for(const WorkItem& item) {
 
 class WorkerPool {
  public:
-  WorkerPool(const WorkItems& items, const MakeImage& recipe, const Resources& given)
+  WorkerPool(const WorkItems& items, const MakeImage& make_image, const Resources& given)
       : work_items_(items),
-        recipe_(recipe),
+        make_image_(make_image),
         whole_(ResourceGrant(given, ResourceGrant::Lifetime::short_lived).resources()) {
     whole_.on_progress = {};
     whole_.on_warning = {};
@@ -158,7 +159,7 @@ class WorkerPool {
   // What is wrong with a file is told when its turn comes.
   Times times_for(const WorkItem& item, int workers) const try {
     const Stopwatch planning;
-    DryRun dry_run(recipe_(item), output_path(item.output).filename(), item.settings.save,
+    DryRun dry_run(make_image_(item), output_path(item.output).filename(), item.settings.save,
                    share_for(item, workers));
     const Estimate estimate = dry_run.rough_estimate();
     return {estimate.seconds + planning.seconds(), is_on_gpu() ? estimate.plan.layer_seconds : 0};
@@ -171,7 +172,7 @@ class WorkerPool {
     buffer_cache.trim(whole_.memory / workers_ / 2);  // Opening a file takes memory too.
     const Image image = [&] {
       const std::shared_lock beside_others(turns_);
-      return recipe_(item);
+      return make_image_(item);
     }();
     const std::vector<Receipt> receipts = receipts_for(item, image);
     const auto count = [&](Receipt::State state) {
@@ -209,7 +210,7 @@ class WorkerPool {
   }
 
   const WorkItems& work_items_;
-  const MakeImage& recipe_;
+  const MakeImage& make_image_;
   Resources whole_;  // Of all workers.
   Index held_ = 0;   // The rest of the budget.
   int workers_ = 1;
@@ -219,13 +220,13 @@ class WorkerPool {
 
 }  // namespace
 
-BatchReport run_batch(ProcessGroup& group, const WorkItems& items, const MakeImage& recipe,
+BatchReport run_batch(ProcessGroup& group, const WorkItems& items, const MakeImage& make_image,
                       const Resources& resources,
                       const std::function<void(Index, const Outcome&)>& on_outcome) try {
   std::vector<Index> order(items.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater{}, [&](Index i) { return items.bytes(i); });
-  WorkerPool pool(items, recipe, resources);
+  WorkerPool pool(items, make_image, resources);
   const int count = pool.choose_workers(order, group.size());
   WorkQueue dispatch(group, std::move(order), count, on_outcome);
   const auto work = [&](int worker) {

@@ -25,7 +25,7 @@ struct BatchReport {
 
 /// Collective. Hands the files to whichever worker is free, the largest first. The root is told of
 /// each as it ends, one at a time.
-BatchReport run_batch(ProcessGroup& group, const WorkItems& items, const MakeImage& recipe,
+BatchReport run_batch(ProcessGroup& group, const WorkItems& items, const MakeImage& make_image,
                       const Resources& resources,
                       const std::function<void(Index item, const Outcome&)>& on_outcome);
 

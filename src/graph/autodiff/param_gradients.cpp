@@ -43,8 +43,9 @@ void add_run(const float* from, Interval run, float scale, const ParamRef& origi
   for (Index k = 0; k < run.size(); ++k) gradient[run.begin + k] += from[k] * scale;
 }
 
-void harvest_filters(const LayerGradient& layer, const Convolution& op, const ReadResult& read,
-                     const GradientOf& gradient_of, std::vector<double>& by_scale) {
+void accumulate_weight_grads(const LayerGradient& layer, const Convolution& op,
+                             const ReadResult& read, const GradientOf& gradient_of,
+                             std::vector<double>& by_scale) {
   const std::optional<ParamRef>& origin = layer.param_provenance.weights;
   float* gradient = origin ? gradient_of(origin->parameter).data() : nullptr;
   const bool has_scale = layer.param_provenance.learns_scale();
@@ -77,8 +78,8 @@ void add_to(const std::optional<ParamRef>& origin, std::span<const double> value
     gradient[origin->at(c)] += static_cast<float>(values[c]);
 }
 
-void harvest_stages(std::span<const ParamProvenance::Stage> stages, const ChannelGradients& whole,
-                    const GradientOf& gradient_of) {
+void accumulate_affine_grads(std::span<const ParamProvenance::Stage> stages,
+                             const ChannelGradients& whole, const GradientOf& gradient_of) {
   for (size_t own = 0; own < stages.size(); ++own) {
     ChannelGradients stage = whole;
     for (size_t k = 0; k < stages.size(); ++k) {
@@ -99,9 +100,10 @@ void accumulate_param_grads(const Graph& graph, const LayerGradient& layer, cons
                             const GradientOf& gradient_of) {
   ChannelGradients sums;
   if (layer.sums >= 0) sums = read_sums(graph.nodes[layer.sums], read(layer.sums));
-  if (layer.convolution) harvest_filters(layer, *layer.convolution, read, gradient_of, sums.scale);
+  if (layer.convolution)
+    accumulate_weight_grads(layer, *layer.convolution, read, gradient_of, sums.scale);
   sums.shift.resize(sums.scale.size());
-  harvest_stages(layer.param_provenance.stages, sums, gradient_of);
+  accumulate_affine_grads(layer.param_provenance.stages, sums, gradient_of);
   add_to(layer.param_provenance.slopes, sums.scale, gradient_of);
 }
 

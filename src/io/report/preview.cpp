@@ -26,16 +26,16 @@ class PreviewSink final : public ForwardingSink {
     const Index shrink = ceil_div(std::max(info.extent[kY], info.extent[kX]), kLongestPreviewSide);
     step_ = ceil_div(shrink, kMostSamplesAcross);
     cell_ = round_up(shrink, step_);
-    picture_ = {.extent = {1, ceil_div(info.extent[kY], cell_), ceil_div(info.extent[kX], cell_)},
-                .channels = 3,
-                .channel_axis = true};
-    png_ = make_png_sink(job, picture_, file, {});
-    job.budget().claim(picture_.box().volume() * Index{sizeof(Colour)});
+    thumbnail_ = {.extent = {1, ceil_div(info.extent[kY], cell_), ceil_div(info.extent[kX], cell_)},
+                  .channels = 3,
+                  .channel_axis = true};
+    png_ = make_png_sink(job, thumbnail_, file, {});
+    job.budget().claim(thumbnail_.box().volume() * Index{sizeof(Colour)});
   }
 
   void start() override {
     ForwardingSink::start();
-    sums_ = job_.budget().allocate(picture_.box().volume() * Index{sizeof(Colour)});
+    sums_ = job_.budget().allocate(thumbnail_.box().volume() * Index{sizeof(Colour)});
     std::ranges::fill(colours(), Colour{});
   }
 
@@ -51,14 +51,14 @@ class PreviewSink final : public ForwardingSink {
   void finish() override {
     ForwardingSink::finish();
     const auto [low, high] = displayed_range();
-    std::vector<uint8_t> row(picture_.extent[kX] * 3);
+    std::vector<uint8_t> row(thumbnail_.extent[kX] * 3);
     png_->start();
-    for (Index y = 0; y < picture_.extent[kY]; ++y) {
+    for (Index y = 0; y < thumbnail_.extent[kY]; ++y) {
       for (size_t i = 0; i < row.size(); ++i) {
-        const float value = colours()[y * picture_.extent[kX] + i / 3][i % 3];
+        const float value = colours()[y * thumbnail_.extent[kX] + i / 3][i % 3];
         row[i] = saturate<uint8_t>(255 * (value - low) / (high - low));
       }
-      png_->write(picture_.view(row.data(), picture_.box().with(kY, {y, y + 1})));
+      png_->write(thumbnail_.view(row.data(), thumbnail_.box().with(kY, {y, y + 1})));
     }
     png_->finish();
   }
@@ -96,7 +96,7 @@ class PreviewSink final : public ForwardingSink {
   void add(const View& pixels, Index z) {
     const ValidValues<T> valid(Validity(info_), pixels.channels);
     for (Index y = round_up(pixels.box[kY].begin, step_); y < pixels.box[kY].end; y += step_) {
-      Colour* row = &colours()[y / cell_ * picture_.extent[kX]];
+      Colour* row = &colours()[y / cell_ * thumbnail_.extent[kX]];
       const Index rows = samples_in(kY, y / cell_);
       for (Index cell = pixels.box[kX].begin / cell_; cell * cell_ < pixels.box[kX].end; ++cell) {
         const Interval columns = intersect({cell * cell_, (cell + 1) * cell_}, pixels.box[kX]);
@@ -130,7 +130,7 @@ class PreviewSink final : public ForwardingSink {
   bool has_colours_;  // Each channel states one, and is shown in it.
   Index step_;        // Between samples.
   Index cell_;        // The pixels that one preview pixel covers along an axis.
-  ArrayInfo picture_;
+  ArrayInfo thumbnail_;
   std::unique_ptr<Sink> png_;
   std::mutex mutex_;
   Buffer sums_;

@@ -51,7 +51,7 @@ class ExecutorEngine final : public Engine {
     std::string kind;
     for (const TensorView& input : inputs) {
       if (input.count() == 0 || input.shape.front() != inputs.front().shape.front())
-        throw Unsupported("its inputs are empty, or differ in their first side");
+        throw Unsupported("its inputs are empty, or differ in their first dimension");
       kind += join(std::span(input.shape).subspan(1)) + ";";
     }
     spec_.context.sessions.with(

@@ -69,8 +69,9 @@ AnyTensor random_input(const Json& described, const LoadOptions& options) {
   if (!tensor.shape.empty() && tensor.shape.front() < 0) tensor.shape.front() = 1;
   if (options.shapes.contains(name)) tensor.shape = options.shapes.at(name);
   if (std::ranges::count(tensor.shape, -1) > 0)
-    fail(ErrorKind::usage, "input '{}' has free sides; give --shape {}={}, with a size for each -1",
-         name, name, join(tensor.shape));
+    fail(ErrorKind::usage,
+         "input '{}' has dynamic dimensions; give --shape {}={}, with a size for each -1", name,
+         name, join(tensor.shape));
   if (checked_count(tensor.shape) > kGiB / 8)
     fail(ErrorKind::usage, "--shape {}: a request would be too large", name);
   std::minstd_rand random;

@@ -205,8 +205,8 @@ Signature Config::client_signature(Signature& own) const {
     for (const Signature::TensorSpec& port : own.inputs) {
       if (has_batch && (port.shape.empty() || port.shape.front() >= 0))
         fail(ErrorKind::usage,
-             "max_batch_size {}: '{}' is {}, whose first side is not free; give 0", *max_batch_size,
-             port.name, format_shape(port.shape));
+             "max_batch_size {}: '{}' is {}, whose first dimension is not dynamic; give 0",
+             *max_batch_size, port.name, format_shape(port.shape));
     }
     narrow_ports(inputs, own.inputs);
     narrow_ports(outputs, own.outputs);

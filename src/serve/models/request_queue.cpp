@@ -1,6 +1,6 @@
 // A request may have to wait for one batch and then run in the next, so a batch takes half of the
-// latency target. Waiting for company pays only where callers are known to be on their way: just
-// after a batch has ended, and for no longer than one more run's fixed cost.
+// latency target. Waiting for more requests pays only where callers are known to be on their way:
+// just after a batch has ended, and for no longer than one more run's fixed cost.
 
 #include "serve/models/request_queue.hpp"
 
@@ -26,7 +26,7 @@ bool RequestQueue::push(QueuedRequest& queued_request) {
       waiting_.emplace(queued_request.request->priority - 1, std::move(queued_request))
           ->second;  // 0 goes last.
   waiting_rows_ += kept.rows;
-  // An instance that waits for company needs no waking until that is all here.
+  // An instance that waits for a full batch needs no waking until the batch is full.
   if (waiting_.size() == 1 || rules_.stated_delay ||
       waiting_rows_ >= std::min(expected_rows_, rows_for(kept)))
     changed_.notify_one();

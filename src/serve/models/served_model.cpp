@@ -95,7 +95,7 @@ void ServedModel::describe(QueuedRequest& queued_request) const {
   const bool is_batch = rows > 0 && std::ranges::count(inputs, rows, rows_of) == std::ssize(inputs);
   if (config.max_batch_size && (!is_batch || rows > max_batch_size_))
     fail(ErrorKind::usage,
-         "the first side of each input is the batch; give them all the same, from 1 to {}",
+         "the first dimension of each input is the batch; give them all the same, from 1 to {}",
          max_batch_size_);
   if (!is_batch) return;
   queued_request.rows = rows;

@@ -244,8 +244,8 @@ ArrayPtr normalize_stain(const ArrayPtr& given, const LazyImage& reference, Stai
     fail(ErrorKind::usage, "target {}: give the {} numbers of a fit by this method", join(target),
          usual.size());
   }
-  const OpEstimator fitting = [=, survey = stain_statistic(reference, method)](Job& job) {
-    return [=, &job, measure = survey.open(job)]() -> Recolour::Op {
+  const OpEstimator fitting = [=, target_statistic = stain_statistic(reference, method)](Job& job) {
+    return [=, &job, measure = target_statistic.open(job)]() -> Recolour::Op {
       const StainParams found = *measure();
       if (!found.empty()) return restaining(found, target, method);
       job.warn(

@@ -77,8 +77,8 @@ Sampling as_resize(Sampling sampling) {
 
 Index checked_side(double side) {
   if (side > static_cast<double>(kMaxDimension))
-    fail(ErrorKind::usage, "--scale: the result would have a side of {}, and the limit is 2^40",
-         side);
+    fail(ErrorKind::usage,
+         "--scale: the result would have a dimension of {}, and the limit is 2^40", side);
   return std::max<Index>(static_cast<Index>(side), 1);
 }
 

@@ -21,7 +21,7 @@ LazyImage flip(const LazyImage& image, std::string_view axes, std::string_view o
 /// Returns the inverse of a rotation that is anticlockwise to one who looks along `axis`. It is
 /// rigid in the world, as far as the spacing is known.
 Affine rotation(const ArrayInfo& info, double degrees, const Triple& axis);
-/// Moves the picture by the inverse of `back`, whose shift is ignored, about its centre. `expand`
+/// Moves the image by the inverse of `back`, whose shift is ignored, about its centre. `expand`
 /// grows the result to hold all of it.
 LazyImage move_about_centre(const LazyImage& image, const Affine& back, bool expand,
                             const Sampling& sampling);

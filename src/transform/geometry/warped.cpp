@@ -43,7 +43,7 @@ class WarpReader final : public Reader {
         staging_claim_(claim_staging(region)),
         staging_([this] { return job_.budget().allocate(staging_bytes()); }) {
     double taps = taps_per_pixel();
-    // Bytes have a kernel of their own, and a detour is followed for each pixel.
+    // Bytes have a kernel of their own, and a nonlinear chain is evaluated for each pixel.
     constexpr double kWideSlowdown = 3;
     constexpr double kChainTaps = 30;
     if (info_.dtype != DType::u8) taps *= kWideSlowdown;
@@ -87,7 +87,7 @@ class WarpReader final : public Reader {
            taps_per_pixel() * static_cast<double>(out.volume()) > kHeavyTaps;
   }
 
-  // A detour's bounds are loose, and a part's may reach further than the whole's.
+  // A nonlinear chain's bounds are loose, and a part's may reach further than the whole's.
   Box source_box(const Box& out) const { return intersect(warp_.source_box(out), reach_); }
 
   std::optional<Pixel> plain_from(const Box& from) {
@@ -115,7 +115,8 @@ class WarpReader final : public Reader {
     };
     const double least = std::max<double>(bytes_for({1, 1, 1}), kStagingBytes);
     if (least > kMaxWarpSourceBytes) {
-      fail(ErrorKind::usage, "--scale: one output pixel would draw on over {}; shrink in two steps",
+      fail(ErrorKind::usage,
+           "--scale: the filter's footprint for one pixel exceeds {}; shrink in two steps",
            format_bytes(kMaxWarpSourceBytes));
     }
     const double wanted =

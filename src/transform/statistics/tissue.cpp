@@ -100,10 +100,10 @@ Tissue detect(const View& cells, int colours, double threshold) {
 class MaskArray final : public Array {
  public:
   MaskArray(ArrayInfo info, LazyStatistic<Tissue> statistic)
-      : Array(std::move(info)), survey_(std::move(statistic)) {}
+      : Array(std::move(info)), statistic_(std::move(statistic)) {}
 
   std::unique_ptr<Reader> open(Job& job, const Access& /*access*/) const override {
-    return std::make_unique<MaskReader>(survey_.open(job));
+    return std::make_unique<MaskReader>(statistic_.open(job));
   }
 
  private:
@@ -125,7 +125,7 @@ class MaskArray final : public Array {
     std::shared_ptr<const Tissue> tissue_;
   };
 
-  LazyStatistic<Tissue> survey_;
+  LazyStatistic<Tissue> statistic_;
 };
 
 // One level, less its glass.
@@ -135,7 +135,7 @@ class TissueOnly final : public Array {
       : Array(level.array->info()),
         level_(std::move(level)),
         cell_(static_cast<double>(cell)),
-        survey_(std::move(statistic)) {}
+        statistic_(std::move(statistic)) {}
 
   std::unique_ptr<Reader> open(Job& job, const Access& access) const override {
     return std::make_unique<TissueOnlyReader>(*this, job, access.region);
@@ -147,7 +147,7 @@ class TissueOnly final : public Array {
     TissueOnlyReader(const TissueOnly& array, Job& job, const Box& region)
         : array_(array),
           glass_(make_pixel(array.info().dtype, array.info().channels, array.info().background)),
-          measure_(array.survey_.open(job)),
+          measure_(array.statistic_.open(job)),
           source_(open_any_order(*array.level_.array, job, region)) {}
 
     void start() override {
@@ -205,7 +205,7 @@ class TissueOnly final : public Array {
 
   Level level_;
   double cell_;
-  LazyStatistic<Tissue> survey_;
+  LazyStatistic<Tissue> statistic_;
 };
 
 }  // namespace

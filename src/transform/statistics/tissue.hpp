@@ -30,7 +30,7 @@ LazyStatistic<Tissue> tissue_statistic(const LazyImage& image, double threshold)
 /// Labels with a pixel for each cell: 1 for tissue, and 0 for glass.
 ArrayPtr tissue_mask(const LazyImage& image, double threshold);
 
-/// The picture with its glass replaced by `fill`, or by white, and never read.
+/// The image with its glass replaced by `fill`, or by white, and never read.
 LazyImage without_glass(const LazyImage& image, double threshold, const std::vector<double>& fill);
 
 }  // namespace tilewise

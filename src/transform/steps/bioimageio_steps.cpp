@@ -18,7 +18,7 @@ constexpr std::string_view kAlong[] = {"z", "y", "x", "c"};
 constexpr std::string_view kCasts[] = {"bool",   "uint8", "int8",   "uint16", "int16",
                                        "uint32", "int32", "uint64", "int64"};
 
-// One operation on one picture.
+// One operation on one image.
 class Operand {
  public:
   explicit Operand(const StepArguments& given) : given_(given), floats_(as_floats(given.image)) {
@@ -56,8 +56,8 @@ class Operand {
     return with_table(std::move(table));
   }
 
-  // `map` gets the range of each picture over `axes`.
-  LazyImage with_ranges(RangeQuery query, const std::vector<LazyImage>& pictures,
+  // `map` gets the range of each image over `axes`.
+  LazyImage with_ranges(RangeQuery query, const std::vector<LazyImage>& images,
                         std::function<ValueMap(std::span<const Range>)> map) const {
     const ArrayInfo& info = floats_->info();
     const std::string axes = given_.string("axes", "czyx");
@@ -66,16 +66,16 @@ class Operand {
       fail(ErrorKind::usage, "axes {}: statistics must cover both y and x", axes);
     query.joint = covers('c');
     query.by_plane = !covers('z') && info.extent[kZ] > 1;
-    std::vector<LazyStatistic<Ranges>> surveys;
-    surveys.reserve(pictures.size());
-    for (const LazyImage& image : pictures)
-      surveys.push_back(channel_ranges(measurable(image, query), query));
+    std::vector<LazyStatistic<Ranges>> statistics;
+    statistics.reserve(images.size());
+    for (const LazyImage& image : images)
+      statistics.push_back(channel_ranges(measurable(image, query), query));
     const Index apart = query.joint ? 1 : part_.size();
     const auto axis = query.by_plane ? std::optional<int>(kZ) : std::nullopt;
     return with_maker([=, part = part_, map = std::move(map)](Job& job) {
       std::vector<LazyStatistic<Ranges>::Measure> measures;
-      measures.reserve(surveys.size());
-      for (const LazyStatistic<Ranges>& statistic : surveys)
+      measures.reserve(statistics.size());
+      for (const LazyStatistic<Ranges>& statistic : statistics)
         measures.push_back(statistic.open(job));
       return [=] {
         std::vector<std::shared_ptr<const Ranges>> found(measures.size());

@@ -181,7 +181,7 @@ class DirectKernel final : public Kernel {
 
 AlgorithmInfo direct_algorithm(const Layer& layer, int threads) {
   // Loads, not multiplications, limit a panel of one vector.
-  constexpr double kLanewiseSlowdown = 2;
+  constexpr double kDepthwiseSlowdown = 2;
   constexpr double kOneVectorSlowdown = 1.6;
   // A line's odd pixels, and those on its padding, go in blocks too small to fill the processor.
   constexpr double kPixelsPerLine = 1;
@@ -191,7 +191,7 @@ AlgorithmInfo direct_algorithm(const Layer& layer, int threads) {
   const auto& op = std::get<Convolution>(layer.op);
   const Panels panels(op);
   double slowdown = panels.vectors == op.groups ? kOneVectorSlowdown : 1;
-  if (panels.depthwise) slowdown = kLanewiseSlowdown;
+  if (panels.depthwise) slowdown = kDepthwiseSlowdown;
   const double products =
       seconds_to_multiply(static_cast<double>(panels.weight_floats()), panels.cpu.lanes) /
       static_cast<double>(phases_of(op).size()) * slowdown;

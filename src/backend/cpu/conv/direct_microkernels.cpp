@@ -244,8 +244,8 @@ struct GroupedRow {
 };
 
 template <Index kPixels, class AddRow>
-HWY_NOINLINE HWY_FLATTEN void lanewise_block(const Work& work, std::span<const Panel> panels,
-                                             Index pixel, AddRow add_row) {
+HWY_NOINLINE HWY_FLATTEN void depthwise_block(const Work& work, std::span<const Panel> panels,
+                                              Index pixel, AddRow add_row) {
   const auto make = [&](const Panel& panel, Index channels) HWY_ATTR {
     Sums<kPixels, 1> sums(work, panel, pixel);
     for (const Segment& segment : work.segments) {
@@ -268,11 +268,11 @@ Index slide(const Work& work, std::span<const Panel> panels) {
   if (row.taps != kTaps || row.pixel_step != kStride * row.tap_step) return 0;
   Index done = 0;
   for (; done + kMostPixels <= work.run.pixels; done += kMostPixels)
-    lanewise_block<kMostPixels>(work, panels, done, SlidingRow<kTaps, kStride>{});
+    depthwise_block<kMostPixels>(work, panels, done, SlidingRow<kTaps, kStride>{});
   return done;
 }
 
-void lanewise(const Batch& batch) {
+void depthwise(const Batch& batch) {
   const Index ins = batch.op.in_channels() / batch.op.groups;
   const Index outs = batch.op.out_channels / batch.op.groups;
   std::array<int32_t, kLanes> lanes{};
@@ -282,7 +282,7 @@ void lanewise(const Batch& batch) {
     const Work work(batch, run);
     const auto finish = [&](Index first, auto add_row) HWY_ATTR {
       in_blocks<kMostPixels>(first, run.pixels, [&](auto pixels, Index pixel) HWY_ATTR {
-        lanewise_block<decltype(pixels)::value>(work, batch.panels, pixel, add_row);
+        depthwise_block<decltype(pixels)::value>(work, batch.panels, pixel, add_row);
       });
     };
     if (ins > 1 || outs > 1 || work.segments.empty()) {
@@ -307,7 +307,7 @@ HWY_EXPORT(target_registers);
 HWY_EXPORT(narrow_floats);
 HWY_EXPORT(dense_floats);
 HWY_EXPORT(dense_pairs);
-HWY_EXPORT(lanewise);
+HWY_EXPORT(depthwise);
 
 direct::RegisterBlocking direct::register_blocking() {
   return HWY_DYNAMIC_DISPATCH(target_registers)();
@@ -317,7 +317,7 @@ void direct::to_bfloat16(const float* from, Index count, std::byte* to) {
 }
 void direct::multiply_dense(const Batch& batch) { HWY_DYNAMIC_DISPATCH(dense_floats)(batch); }
 void direct::multiply_pairs(const Batch& batch) { HWY_DYNAMIC_DISPATCH(dense_pairs)(batch); }
-void direct::multiply_depthwise(const Batch& batch) { HWY_DYNAMIC_DISPATCH(lanewise)(batch); }
+void direct::multiply_depthwise(const Batch& batch) { HWY_DYNAMIC_DISPATCH(depthwise)(batch); }
 
 }  // namespace tilewise::cpu
 #endif

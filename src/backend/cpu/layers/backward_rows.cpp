@@ -24,7 +24,7 @@ HWY_INLINE void map_pairs(const Row& dy, const Row& x, const Row& dx, Function f
 
 #include "backend/common/simd/derivatives-inl.hpp"
 
-void unrectify_row(const ReluClip& op, const Row& dy, const Row& y, const Row& dx) {
+void relu_clip_backward_row(const ReluClip& op, const Row& dy, const Row& y, const Row& dx) {
   map_pairs(dy, y, dx, [op](Floats gradient, Floats value) HWY_ATTR {
     return relu_clip_backward(op, gradient, value);
   });
@@ -78,14 +78,14 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tilewise::cpu {
 
-HWY_EXPORT(unrectify_row);
+HWY_EXPORT(relu_clip_backward_row);
 HWY_EXPORT(deactivate_row);
 HWY_EXPORT(unscale_row);
 HWY_EXPORT(unstandardize_row);
 HWY_EXPORT(unpool_row);
 
 void backward(const ReluClip& op, const Row& dy, const Row& y, const Row& dx) {
-  HWY_DYNAMIC_DISPATCH(unrectify_row)(op, dy, y, dx);
+  HWY_DYNAMIC_DISPATCH(relu_clip_backward_row)(op, dy, y, dx);
 }
 
 void backward(const Activation& op, const Row& dy, const Row& x, const Row& dx) {

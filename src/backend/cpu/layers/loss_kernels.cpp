@@ -55,10 +55,11 @@ class LossGradientKernel final : public Kernel {
         const auto row = [&](const View& view) { return Row::of(view.sample(n), z, y, box[kX]); };
         const Row scores = row(inputs[0]);
         const Row targets = row(inputs[1]);
-        const float* tally = inputs.size() > 2 ? row(inputs[2]).data : nullptr;
+        const float* totals = inputs.size() > 2 ? row(inputs[2]).data : nullptr;
         const Row out = row(output);
         for (Index i = 0; i < out.pixels; ++i)
-          PixelLoss<const float*>(loss_params, scores[i], targets[i]).write_gradient(tally, out[i]);
+          PixelLoss<const float*>(loss_params, scores[i], targets[i])
+              .write_gradient(totals, out[i]);
       });
     });
   }

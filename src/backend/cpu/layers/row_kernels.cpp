@@ -21,7 +21,7 @@ HWY_INLINE void map_values(const Row& in, const Row& out, Function function) {
                       HWY_ATTR { return function(load_up_to(in.data + c, left)); });
 }
 
-void rectify_row(const ReluClip& op, const Row& in, const Row& out) {
+void relu_clip_row(const ReluClip& op, const Row& in, const Row& out) {
   map_values(in, out, [op](Floats x) HWY_ATTR { return apply_relu_clip(op, x); });
 }
 
@@ -184,7 +184,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tilewise::cpu {
 
-HWY_EXPORT(rectify_row);
+HWY_EXPORT(relu_clip_row);
 HWY_EXPORT(activate_row);
 HWY_EXPORT(affine_row);
 HWY_EXPORT(softmax_row);
@@ -202,7 +202,7 @@ void add_multiple(float factor, const float* from, Index count, float* to) {
 }
 
 void apply(const ReluClip& op, const Row& in, const Row& out) {
-  HWY_DYNAMIC_DISPATCH(rectify_row)(op, in, out);
+  HWY_DYNAMIC_DISPATCH(relu_clip_row)(op, in, out);
 }
 
 void apply(const Activation& op, const Row& in, const Row& out) {

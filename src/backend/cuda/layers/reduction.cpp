@@ -99,8 +99,8 @@ Launches peak_launches(const Queue& queue, const Reducer& reducer, const GlobalA
           [=] { return reducer.subtotals(); }};
 }
 
-Launches tally_launches(const Queue& queue, const Reducer& reducer, const DeviceLoss& loss_params,
-                        bool is_dice) {
+Launches loss_launches(const Queue& queue, const Reducer& reducer, const DeviceLoss& loss_params,
+                       bool is_dice) {
   return {[=](Inputs inputs, const View&, Address) {
             reducer.add(inputs[0].box, 1, [&](const IndexRange& pixels) {
               return kernel::AccumulateLoss{Tensor::of(inputs[0]), Tensor::of(inputs[1]), pixels,
@@ -126,7 +126,7 @@ Launches reduction_launches(Queue& queue, const Layer& layer, Constants& constan
   if (const auto* op = std::get_if<GlobalArgMax>(&layer.op))
     return peak_launches(queue, reducer, *op);
   const Loss& loss = std::get<LossReduce>(layer.op).loss;
-  return tally_launches(queue, reducer, {loss, constants}, loss.kind == Loss::Kind::dice);
+  return loss_launches(queue, reducer, {loss, constants}, loss.kind == Loss::Kind::dice);
 }
 
 }  // namespace tilewise::cuda

@@ -20,7 +20,7 @@ class DeviceLoss {
   Pointer<float> class_weights_;
 };
 
-/// For a GlobalPool, a PlanePool, a GlobalArgMax or a Tally.
+/// For a GlobalPool, a PlanePool, a GlobalArgMax or a LossReduce.
 Launches reduction_launches(Queue& queue, const Layer& layer, Constants& constants);
 
 }  // namespace tilewise::cuda

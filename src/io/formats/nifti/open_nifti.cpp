@@ -191,7 +191,7 @@ std::pair<std::vector<Index>, std::string> shape_of(const Header& header, int to
   std::string letters;
   for (auto i = static_cast<int>(rank); i > 0; --i) {
     if (header.dim[i] < 0 || header.dim[i] > kMaxBytes)
-      fail(ErrorKind::input, "it has a side of {}", header.dim[i]);
+      fail(ErrorKind::input, "it has a dimension of {}", header.dim[i]);
     if (header.dim[i] == 1 && i > 2) continue;
     shape.push_back(static_cast<Index>(header.dim[i]));
     letters += " xyztc??"[i];

@@ -17,7 +17,7 @@ std::vector<Index> sides_of(const Json& array) {
   std::vector<Index> sides;
   for (const double side : numbers_of(array)) {
     if (side < 0 || side > 0x1p62 || side != std::floor(side))
-      fail(ErrorKind::input, "it has a side of {}", side);
+      fail(ErrorKind::input, "it has a dimension of {}", side);
     sides.push_back(static_cast<Index>(side));
   }
   if (std::ssize(sides) > kMaxRank) fail(ErrorKind::input, "it has over {} axes", kMaxRank);

@@ -81,8 +81,11 @@ std::vector<AxisSlice> read_slices(const Lowering& on, Index dimensions) {
   for (size_t i = 0; i < starts.size(); ++i) {
     const Index axis = i < listed.size() ? listed[i] : static_cast<Index>(i);
     const Index step = i < steps.size() ? steps[i] : 1;
-    if (i >= ends.size() || step == 0 || axis < -dimensions || axis >= dimensions)
-      on.refuse("its ends, axes or steps are wrong");
+    if (i >= ends.size())
+      on.refuse(text("it has {} starts and {} ends", starts.size(), ends.size()));
+    if (step == 0) on.refuse(text("its step along axis {} is 0", axis));
+    if (axis < -dimensions || axis >= dimensions)
+      on.refuse(text("its axis {} is out of range for a tensor of rank {}", axis, dimensions));
     cuts.push_back({floor_mod(axis, dimensions), starts[i], ends[i], step});
   }
   return cuts;

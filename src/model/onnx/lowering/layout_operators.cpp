@@ -269,7 +269,7 @@ void lower_concat(Lowering& on) {
   joined.node = on.add(Concat{}, nodes, channels);
   for (const int node : nodes) {
     if (on[node].extent != on[joined.node].extent)
-      on.refuse("it joins an image and a single pixel");
+      on.refuse("it concatenates a spatial tensor and a pooled one");
   }
   joined.dims[axis] = {{SubAxis::kChannels, length}};
   joined.number_channels(leading(joined, axis));
