@@ -193,8 +193,13 @@ const Schedule& Planner::plan(Index bytes) {
       known != schedules_.end() && known->second.bytes <= bytes)
     return known->second;
   find_candidates();
-  // The candidate with the least bound on its time gets a closer one, until that is its true time.
-  enum class Bound { arithmetic, ways, sketch, exact };
+  // A best-first search. Each candidate has a lower bound on its time. The one with the lowest gets
+  // a tighter bound, which costs more to compute, until the lowest is an exact time.
+  //
+  // Say A, B and C start at 1.0, 1.2 and 3.0 s. A is refined to 1.5, as its weights leave room only
+  // for narrow strips. B is then refined three times, to an exact 1.4. That is below the bounds of
+  // A and C, so B is the fastest, and the ring buffers of the other two are never sized.
+  enum class Bound { arithmetic, within_memory, estimated, exact };
   struct Candidate {
     const CheckpointPlan* checkpoints;
     const AlgorithmSet* choice;
@@ -212,7 +217,7 @@ const Schedule& Planner::plan(Index bytes) {
     auto& [checkpoints, choice, bound, schedule] = entry.mapped();
     if (schedule && bound == Bound::exact) return schedules_[bytes] = std::move(*schedule);
     bound = static_cast<Bound>(static_cast<int>(bound) + 1);
-    if (bound == Bound::ways) {
+    if (bound == Bound::within_memory) {
       entry.key() = min_seconds(*checkpoints, *choice, bytes);
     } else {
       schedule = plan_with(*checkpoints, *choice, bytes,

@@ -90,7 +90,7 @@ std::optional<StepIterator::Need> StepIterator::next_final() const {
 }
 
 std::optional<StepIterator::Need> StepIterator::missing_input(const Need& need) const {
-  // The latest source goes first: it is the long branch, which then sets the pace of a skip.
+  // The latest source goes first: it is the long branch, which a skip connection then follows.
   const Task& task = pass_.tasks[need.task];
   std::optional<Need> missing;
   for (size_t i = 0; i < task.sources.size(); ++i) {
@@ -120,9 +120,16 @@ Index StepIterator::keep_from(int task) const {
   return first;
 }
 
-// See runtime/ring_buffer.hpp for how a ring wraps, and so for why these sizes suffice.
+// Simulates the pass, and notes the most rows of each tensor that are in use at once. See
+// runtime/ring_buffer.hpp for how a ring wraps, and so for why these sizes suffice.
+//
+// Take a tensor that is written 4 rows at a time, for a 3x3 convolution with the same step. That
+// reads a window of 6 rows. At most 2 rows are in use before a write and 6 after it. A wrap copies up
+// to 5 rows, which covers those 2, so the ring needs 6 rows. If a skip connection lags by 10 more
+// rows, 12 are in use before a write. The ring then needs those 16 live rows, the 5 that are
+// copied, and a gap of up to 3 at the end of a lap: 24 in all.
 void size_rings(const Graph& graph, RingSizing how, Pass& pass) {
-  constexpr int kSketchedSteps = 4;
+  constexpr int kSimulatedSteps = 4;
   struct PeakRows {
     Index live = 0;  // Rows in use just after a step.
     Index kept = 0;  // Rows in use just before one.
@@ -132,15 +139,15 @@ void size_rings(const Graph& graph, RingSizing how, Pass& pass) {
   const int axis = graph.sweep_axis();
   for (Task& task : pass.tasks) task.window_rows = 1;
   StepIterator steps(graph, pass);
-  auto unsketched =
+  auto unfinished =
       std::ranges::count_if(pass.tasks, [](const Task& task) { return !task.domain.empty(); });
-  while (how == RingSizing::exact || unsketched > 0) {
+  while (how == RingSizing::exact || unfinished > 0) {
     const std::optional<TaskStep> step = steps.next();
     if (!step) break;
     PeakRows& peak = peaks[step->task];
     const bool ends = step->rows.end == pass.tasks[step->task].domain[axis].end;
     ++peak.steps;
-    if (peak.steps == kSketchedSteps || (ends && peak.steps < kSketchedSteps)) --unsketched;
+    if (peak.steps == kSimulatedSteps || (ends && peak.steps < kSimulatedSteps)) --unfinished;
     peak.live = std::max(peak.live, step->rows.end - step->keep_from);
     peak.kept = std::max(peak.kept, step->rows.begin - step->keep_from);
     const Task& task = pass.tasks[step->task];

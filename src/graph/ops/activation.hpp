@@ -42,12 +42,15 @@ struct Activation {
     abs,
     step,  ///< 1 above alpha, else 0
   };
+  static constexpr std::string_view kNames[] = {"Elu", "HardSigmoid", "HardSwish", "Sigmoid", "Tanh", "Softplus", "Softsign", "Swish", "Mish", "Gelu", "GeluTanh", "Erf", "Exp", "Log", "Pow", "Sqrt", "Abs", "Greater"};
+  static_assert(std::size(kNames) == static_cast<size_t>(Kind::step) + 1);
+
   Kind kind = Kind::sigmoid;
   float alpha = 1;
   float beta = 1;
 
   static constexpr OpTraits kTraits = {"Activation", OpKind::pointwise};
-  std::string describe() const;
+  std::string describe() const { return std::string(kNames[static_cast<int>(kind)]); }
   void backward(BackwardBuilder& graph, int dy) const;
 };
 
