@@ -77,7 +77,7 @@ def show(result: Result) -> None:
             ("at least", check.least),
             ("at most", check.most),
             ("goal", check.goal),
-            ("at the floor", check.at_floor),
+            ("at the roofline", check.at_roofline),
         )
         required = ", ".join(f"{word} {bound:.3g}" for word, bound in bounds if bound is not None)
         verdict = "ok   " if check.passed else "SHORT"

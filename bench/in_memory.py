@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bench import floors
+from bench import rooflines
 from bench.measure import MIB, WORK, Check, Contender, Result, alternate, speed_check
 
 ROUNDS = 5
@@ -48,9 +48,9 @@ class Case:
         # The peers' weights are coarser, and their cubic is another one.
         difference = float(np.abs(mine["levels"] - theirs["levels"]).mean())
         pixel_bytes = np.dtype(self.dtype).itemsize * (3 if self.rank == 2 else 1)
-        floor = floors.copy_rate(pixel_bytes * (1 + SHARE_READ) / 2)
+        roofline = rooflines.copy_rate(pixel_bytes * (1 + SHARE_READ) / 2)
         name = f"{self.label}: speed, over {best}"
-        ratio = speed_check(name, ours, peers[best], self.required, self.goal, floor)
+        ratio = speed_check(name, ours, peers[best], self.required, self.goal, roofline)
         return Result(
             [*peers.values(), ours],
             [

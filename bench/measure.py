@@ -77,8 +77,8 @@ class Check:
     least: float | None = None
     most: float | None = None
     goal: float | None = None
-    at_floor: float | None = None
-    """What a ratio of speeds would be if tilewise took only the floor's time."""
+    at_roofline: float | None = None
+    """What a ratio of speeds would be if tilewise took only the roofline's time."""
 
     @property
     def passed(self) -> bool:
@@ -93,9 +93,9 @@ class Result:
 
 
 def speed_check(
-    name: str, ours: Contender, peer: Contender, least: float, goal: float, floor_rate: float
+    name: str, ours: Contender, peer: Contender, least: float, goal: float, roofline_rate: float
 ) -> Check:
-    return Check(name, ours.rate / peer.rate, least, goal=goal, at_floor=floor_rate / peer.rate)
+    return Check(name, ours.rate / peer.rate, least, goal=goal, at_roofline=roofline_rate / peer.rate)
 
 
 def alternate(contenders: list[Contender], rounds: int) -> None:

@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 
-from bench import floors, patch_stream
+from bench import rooflines, patch_stream
 from bench.measure import WORK, Check, Contender, Result, alternate, speed_check
 from bench.patch_stream import BATCH, SIDE, TIMED_BATCHES
 from bench.slide import TILE, mirrored_slide
@@ -29,7 +29,7 @@ def run() -> Result:
     peer, ours = contender("albumentations"), contender("tilewise")
     alternate([peer, ours], ROUNDS)
 
-    floor = floors.jpeg_rates()[0] * (SIDE / (SIDE + TILE)) ** 2  # Whole tiles are decoded.
+    roofline = rooflines.jpeg_rates()[0] * (SIDE / (SIDE + TILE)) ** 2  # Whole tiles are decoded.
     middle = np.s_[
         ..., SIDE // 4 : -SIDE // 4, SIDE // 4 : -SIDE // 4
     ]  # The peer's corners are fill.
@@ -39,7 +39,7 @@ def run() -> Result:
     return Result(
         [peer, ours],
         [
-            speed_check("speed, over OpenSlide and Albumentations", ours, peer, 3, 5, floor),
+            speed_check("speed, over OpenSlide and Albumentations", ours, peer, 3, 5, roofline),
             Check("mean difference under one fixed draw, of 255", difference, most=1.5),
         ],
     )

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from bench import floors
+from bench import rooflines
 from bench.measure import (
     ROOT,
     TILEWISE,
@@ -172,7 +172,7 @@ def run_batch() -> Result:
         [theirs, ours],
         [
             speed_check(
-                "speed, over the loop's", ours, theirs, 1.6, 2.5, floors.network_rate(model)
+                "speed, over the loop's", ours, theirs, 1.6, 2.5, rooflines.network_rate(model)
             ),
             Check("largest difference from the loop", error, most=1e-4),
             Check("peak memory, GiB", ours.peak_bytes / 2**30, most=1),

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pyvips
 
-from bench import floors
+from bench import rooflines
 from bench.measure import (
     TILEWISE,
     WORK,
@@ -67,7 +67,7 @@ def run() -> Result:
     whole = tilewise_on(SIDE, "tilewise")
     tenth = tilewise_on(round(SIDE / 10**0.5), "tilewise, a tenth")
     alternate([vips, whole, tenth], ROUNDS)
-    decoding, encoding = floors.jpeg_rates()
+    decoding, encoding = rooflines.jpeg_rates()
     codec_rate = 1 / (1 / decoding + PYRAMID / encoding)
     difference = mean_difference(WORK / f"turned-{SIDE}.tif", theirs)
     return Result(

@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from bench import floors
+from bench import rooflines
 from bench.measure import MIB, ROOT, TILEWISE, WORK, Check, Result, difference
 from bench.whole_array_peer import on_onnxruntime
 
@@ -186,9 +186,9 @@ def accuracy(name: str, server: Server, model: Path) -> Check:
 
 
 def gain_check(name: str, model: Path, own: Speed, peer: Speed, least: float, goal: float) -> Check:
-    floor = floors.sample_rate(model, SHAPES[model.parent.name][1:])
+    roofline = rooflines.sample_rate(model, SHAPES[model.parent.name][1:])
     ratio = own.per_second / peer.per_second
-    return Check(name, ratio, least, goal=goal, at_floor=floor / peer.per_second)
+    return Check(name, ratio, least, goal=goal, at_roofline=roofline / peer.per_second)
 
 
 def run_lenet() -> Result:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bench import floors
+from bench import rooflines
 from bench.measure import MIB, TILEWISE, WORK, Check, Contender, Result, alternate, speed_check
 from bench.unet import image_of
 
@@ -123,7 +123,7 @@ def run_resnet() -> Result:
     ours = trainer("tilewise", RESNET.format("frozen"), image_of(16384), BUDGET_MIB)
     alternate([whole, ours], 1)
     ratio = speed_check(
-        "pixel rate, over PyTorch's", ours, whole, 1.2, 2, floors.training_rate(TRAINED)
+        "pixel rate, over PyTorch's", ours, whole, 1.2, 2, rooflines.training_rate(TRAINED)
     )
     return Result([whole, ours], [ratio, *exact, within_budget(ours)])
 
@@ -138,9 +138,9 @@ def run_lightstream() -> Result:
     ours = trainer(f"tilewise at {mib}M", RESNET.format("frozen"), image, mib)
     wrapped = peer("Streamed at 768M", image, "streamed", image, "768M")
     alternate([ours, wrapped], 1)
-    checks, floor = [], floors.training_rate(TRAINED)
+    checks, roofline = [], rooflines.training_rate(TRAINED)
     for side in (ours, wrapped):
-        ratio = speed_check(f"speed of {side.name}, over theirs", side, theirs, 2, 3, floor)
+        ratio = speed_check(f"speed of {side.name}, over theirs", side, theirs, 2, 3, roofline)
         checks += [
             ratio,
             Check("its peak memory, over theirs", side.peak_bytes / theirs.peak_bytes, most=1),
@@ -154,8 +154,8 @@ def run_cosmoflow() -> Result:
     whole = best_pytorch("cosmoflow", [volume], 5)
     ours = trainer("tilewise", 'name = "cosmoflow"', volume, BUDGET_MIB, steps=2)
     alternate([whole, ours], 3)
-    floor = floors.training_rate(TRAINED, (256,) * 3)
-    ratio = speed_check("speed, over PyTorch's", ours, whole, 1, 1.5, floor)
+    roofline = rooflines.training_rate(TRAINED, (256,) * 3)
+    ratio = speed_check("speed, over PyTorch's", ours, whole, 1, 1.5, roofline)
     return Result([whole, ours], [ratio, within_budget(ours)])
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bench import floors
+from bench import rooflines
 from bench.measure import (
     MIB,
     TILEWISE,
@@ -50,11 +50,11 @@ def run(name: str, required: float, goal: float) -> Result:
 
     ours = tilewise_on(model, SIDE, BUDGET_MIB)
     alternate([*peers, ours], ROUNDS)
-    faster, floor = max(peers, key=lambda peer: peer.rate), floors.network_rate(model)
+    faster, roofline = max(peers, key=lambda peer: peer.rate), rooflines.network_rate(model)
     return Result(
         [*peers, ours],
         [
-            speed_check("pixel rate, over the faster peer", ours, faster, required, goal, floor),
+            speed_check("pixel rate, over the faster peer", ours, faster, required, goal, roofline),
             Check("difference from PyTorch in float64, of its largest", error, most=1e-4),
             Check("ONNX Runtime's difference from that", peer_error),
             Check("peak memory, MiB", ours.peak_bytes / MIB, most=BUDGET_MIB),

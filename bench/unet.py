@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bench import floors
+from bench import rooflines
 from bench.measure import (
     TILEWISE,
     WORK,
@@ -69,7 +69,7 @@ def run() -> Result:
         [peer, whole, tenth],
         [
             speed_check(
-                "pixel rate, over ONNX Runtime", whole, peer, 2, 3, floors.network_rate(MODEL)
+                "pixel rate, over ONNX Runtime", whole, peer, 2, 3, rooflines.network_rate(MODEL)
             ),
             Check("difference from it, of its largest", error, most=1e-4),
             *scaling_checks(whole, tenth, BUDGET_MIB),

@@ -6,7 +6,7 @@ from pathlib import Path
 import nibabel
 import numpy as np
 
-from bench import floors
+from bench import rooflines
 from bench.measure import (
     MIB,
     TILEWISE,
@@ -60,7 +60,7 @@ def run_unet() -> Result:
     return Result(
         [peer, ours],
         [
-            speed_check("speed, over MONAI", ours, peer, 3, 5, floors.network_rate(model, SIDES)),
+            speed_check("speed, over MONAI", ours, peer, 3, 5, rooflines.network_rate(model, SIDES)),
             Check("difference from a whole array, of its largest", error, most=1e-4),
             Check("MONAI's difference, of the largest", difference(np.load(windows), scores)),
             Check("MONAI's share of changed labels", float(changed)),
@@ -80,7 +80,7 @@ def run_brainchop() -> Result:
         [peer, ours],
         [
             speed_check(
-                "speed, over ONNX Runtime", ours, peer, 1.5, 3, floors.network_rate(model, SIDES)
+                "speed, over ONNX Runtime", ours, peer, 1.5, 3, rooflines.network_rate(model, SIDES)
             ),
             Check("difference from it, of its largest", error, most=1e-4),
             Check("peak memory, MiB", ours.peak_bytes / MIB, most=budget_mib),
