@@ -95,7 +95,9 @@ class Result:
 def speed_check(
     name: str, ours: Contender, peer: Contender, least: float, goal: float, roofline_rate: float
 ) -> Check:
-    return Check(name, ours.rate / peer.rate, least, goal=goal, at_roofline=roofline_rate / peer.rate)
+    return Check(
+        name, ours.rate / peer.rate, least, goal=goal, at_roofline=roofline_rate / peer.rate
+    )
 
 
 def alternate(contenders: list[Contender], rounds: int) -> None:

@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 
-from bench import rooflines, patch_stream
+from bench import patch_stream, rooflines
 from bench.measure import WORK, Check, Contender, Result, alternate, speed_check
 from bench.patch_stream import BATCH, SIDE, TIMED_BATCHES
 from bench.slide import TILE, mirrored_slide

@@ -60,7 +60,9 @@ def run_unet() -> Result:
     return Result(
         [peer, ours],
         [
-            speed_check("speed, over MONAI", ours, peer, 3, 5, rooflines.network_rate(model, SIDES)),
+            speed_check(
+                "speed, over MONAI", ours, peer, 3, 5, rooflines.network_rate(model, SIDES)
+            ),
             Check("difference from a whole array, of its largest", error, most=1e-4),
             Check("MONAI's difference, of the largest", difference(np.load(windows), scores)),
             Check("MONAI's share of changed labels", float(changed)),

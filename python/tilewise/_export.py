@@ -142,7 +142,9 @@ def _guess_shape(module: torch.nn.Module) -> Shape:
             rank = len(layer.kernel_size)
             _, *sides = _own_shape(module) or [USUAL_SIDES[rank]] * (rank + 1)
             return (layer.in_channels, *sides)
-    raise ValueError("shape: the module has no convolution to tell it; give (C, H, W) or (C, D, H, W)")
+    raise ValueError(
+        "shape: the module has no convolution to tell it; give (C, H, W) or (C, D, H, W)"
+    )
 
 
 def _spatial_letters(rank: int, axes: str | None) -> str:

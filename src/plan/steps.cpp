@@ -124,9 +124,9 @@ Index StepIterator::keep_from(int task) const {
 // runtime/ring_buffer.hpp for how a ring wraps, and so for why these sizes suffice.
 //
 // Take a tensor that is written 4 rows at a time, for a 3x3 convolution with the same step. That
-// reads a window of 6 rows. At most 2 rows are in use before a write and 6 after it. A wrap copies up
-// to 5 rows, which covers those 2, so the ring needs 6 rows. If a skip connection lags by 10 more
-// rows, 12 are in use before a write. The ring then needs those 16 live rows, the 5 that are
+// reads a window of 6 rows. At most 2 rows are in use before a write and 6 after it. A wrap copies
+// up to 5 rows, which covers those 2, so the ring needs 6 rows. If a skip connection lags by 10
+// more rows, 12 are in use before a write. The ring then needs those 16 live rows, the 5 that are
 // copied, and a gap of up to 3 at the end of a lap: 24 in all.
 void size_rings(const Graph& graph, RingSizing how, Pass& pass) {
   constexpr int kSimulatedSteps = 4;

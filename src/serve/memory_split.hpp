@@ -1,6 +1,6 @@
 #pragma once
 
-#include "api/option_table.hpp"
+#include "commands/command_options.hpp"
 
 namespace tilewise::serve {
 

@@ -42,7 +42,10 @@ struct Activation {
     abs,
     step,  ///< 1 above alpha, else 0
   };
-  static constexpr std::string_view kNames[] = {"Elu", "HardSigmoid", "HardSwish", "Sigmoid", "Tanh", "Softplus", "Softsign", "Swish", "Mish", "Gelu", "GeluTanh", "Erf", "Exp", "Log", "Pow", "Sqrt", "Abs", "Greater"};
+  static constexpr std::string_view kNames[] = {
+      "Elu",      "HardSigmoid", "HardSwish", "Sigmoid", "Tanh",     "Softplus",
+      "Softsign", "Swish",       "Mish",      "Gelu",    "GeluTanh", "Erf",
+      "Exp",      "Log",         "Pow",       "Sqrt",    "Abs",      "Greater"};
   static_assert(std::size(kNames) == static_cast<size_t>(Kind::step) + 1);
 
   Kind kind = Kind::sigmoid;

@@ -3,6 +3,7 @@
 #include <condition_variable>
 #include <map>
 
+#include "base/bytes.hpp"
 #include "platform/file.hpp"
 #include "serve/jobs/job_record.hpp"
 #include "serve/jobs/job_spec.hpp"

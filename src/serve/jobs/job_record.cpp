@@ -1,5 +1,6 @@
 #include "serve/jobs/job_record.hpp"
 
+#include "base/bytes.hpp"
 #include "base/parse.hpp"
 #include "io/write/output_file.hpp"
 #include "platform/text_file.hpp"
