@@ -1,5 +1,6 @@
 #include "transform/colour/colour.hpp"
 
+#include <numeric>
 #include <utility>
 
 #include "array/validity.hpp"

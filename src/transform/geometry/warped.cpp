@@ -1,5 +1,7 @@
 #include "transform/geometry/warped.hpp"
 
+#include <cstring>
+
 #include "backend/device.hpp"
 #include "base/error.hpp"
 #include "base/grid.hpp"

@@ -1,5 +1,7 @@
 #include "transform/steps/bioimageio_steps.hpp"
 
+#include <numeric>
+
 #include "base/parse.hpp"
 #include "transform/colour/colour.hpp"
 #include "transform/colour/normalize.hpp"
