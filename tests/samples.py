@@ -86,7 +86,7 @@ SAMPLES = {
     "a.png": picture(),
     "a.jpg": picture(progressive=True),
     "a.ppm": picture(),
-    "text.pgm": lambda path: Path(path).write_text("P2 # c\n9 9 999\n" + "123 " * 81),
+    "text.pgm": lambda path: Path(path).write_text("P2 # c\n9 9 999\n" + "123 45 6 " * 27),
     "a.npy": lambda path: np.save(path, RGB),
     "a.nii": nifti(nibabel.Nifti2Image, STACK[0]),
     "a.nii.gz": nifti(nibabel.Nifti1Image, STACK),

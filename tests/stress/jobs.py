@@ -56,7 +56,7 @@ def writing(output):
 
 
 def reading(name):
-    return lambda: SAMPLES[name](Path(name)), f"transform {name} out.npy"
+    return lambda: SAMPLES[name](Path(name)), f"transform {name} out.npy --time 0"
 
 
 INFER = "infer net.onnx in.tif {} --normalize unit"

@@ -123,7 +123,8 @@ def test_a_batch_of_thousands(tilewise):
     Path("in").mkdir()
     for i in range(2000):
         Path(f"in/{i}.npy").write_bytes(Path("seed.npy").read_bytes())
-    assert tilewise.capped(96)("batch infer net.onnx in out/{name}.npy")["done"] == 2000
+    report = tilewise.capped(96)("batch infer net.onnx in out/{name}.npy --normalize none")
+    assert report["done"] == 2000
     assert_exact(np.load("out/1999.npy"), whole_array(image))
 
 

@@ -265,6 +265,7 @@ class PngSink final : public Sink {
                    has_palette(image_) ? PNG_COLOR_TYPE_PALETTE : kColours[image_.channels - 1],
                    PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_DEFAULT, PNG_FILTER_TYPE_DEFAULT);
       describe();
+      check_allocations();  // A chunk that libpng has no memory for is a benign error too.
       png_write_info(png_, info_);
       png_set_swap(png_);
     });

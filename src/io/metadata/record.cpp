@@ -107,7 +107,8 @@ void apply_map_unit(const Json& json, ArrayInfo& info) {
     info.position = SpatialTransform(world);
   }
   // Records without a unit give a map's spacing alone.
-  const bool overrides = !unit.is_object() && member(member(json, "world"), "kind") == "map";
+  const bool overrides =
+      !unit.is_object() && string_of(member(member(json, "world"), "kind")) == "map";
   const Triple present = info.spacing();
   for (const int a : kAxes) {
     const bool differs = std::abs(spacing[a] - present[a]) > kRounding * spacing[a];

@@ -3,7 +3,6 @@
 #include <pthread.h>
 
 #include "base/error.hpp"
-#include "io/codecs/allocation_watch.hpp"
 
 namespace tilewise::hdf5 {
 namespace {
@@ -80,20 +79,20 @@ Id open_file(const LibraryLock& h5, const std::string& path, Mode mode) {
 bool has_link(const LibraryLock& h5, hid_t file, const std::string& name) {
   for (size_t end = 0; end != std::string::npos;) {
     end = name.find('/', end + 1);
-    if (h5->Lexists(file, name.substr(0, end).c_str(), H5P_DEFAULT) <= 0) return false;
+    if (h5.tolerate(h5->Lexists(file, name.substr(0, end).c_str(), H5P_DEFAULT)) <= 0) return false;
   }
   return true;
 }
 
 std::string file_of(const LibraryLock& h5, hid_t object) {
   std::string name(h5.check(h5->Fget_name(object, nullptr, 0)), '\0');
-  h5->Fget_name(object, name.data(), name.size() + 1);
+  h5.check(h5->Fget_name(object, name.data(), name.size() + 1));
   return name;
 }
 
 std::optional<Id> find_object(const LibraryLock& h5, hid_t file, const std::string& name) {
   if (!has_link(h5, file, name)) return std::nullopt;
-  const hid_t object = h5->Oopen(file, name.c_str(), H5P_DEFAULT);
+  const hid_t object = h5.tolerate(h5->Oopen(file, name.c_str(), H5P_DEFAULT));
   return object >= 0 ? std::optional(Id(h5, object)) : std::nullopt;
 }
 

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/dtype.hpp"
+#include "io/codecs/allocation_watch.hpp"
 #include "memory/budget.hpp"
 #include "platform/shared_library.hpp"
 
@@ -127,6 +128,14 @@ class LibraryLock {
   template <class T>
   T check(T result) const {
     if (result < 0) fail();
+    return result;
+  }
+
+  /// For a call whose failure means only that something is absent. Throws std::bad_alloc if the
+  /// call failed for lack of memory instead.
+  template <class T>
+  T tolerate(T result) const {
+    if (result < 0) check_allocations();
     return result;
   }
 

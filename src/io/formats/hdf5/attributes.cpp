@@ -22,7 +22,7 @@ struct Attribute {
 
 // Its count is 0 if it is missing, or has more values than any that we read.
 Attribute find(const LibraryLock& h5, hid_t dataset, const char* name, Index most = kMaxRank) {
-  if (h5->Aexists(dataset, name) <= 0) return {};
+  if (h5.tolerate(h5->Aexists(dataset, name)) <= 0) return {};
   Attribute found{{h5, h5->Aopen(dataset, name, H5P_DEFAULT)}};
   found.type = {h5, h5->Aget_type(found.id)};
   found.count = h5->Sget_simple_extent_npoints(Id(h5, h5->Aget_space(found.id)));
@@ -73,11 +73,11 @@ void write(const LibraryLock& h5, hid_t dataset, const char* name, hid_t type,
 }
 
 std::string path_of_reference(const LibraryLock& h5, hid_t dataset, const void* reference) {
-  const hid_t found = h5->Rdereference2(dataset, H5P_DEFAULT, H5R_OBJECT, reference);
+  const hid_t found = h5.tolerate(h5->Rdereference2(dataset, H5P_DEFAULT, H5R_OBJECT, reference));
   if (found < 0) return {};
   const Id object(h5, found);
   std::string path(h5.check(h5->Iget_name(object, nullptr, 0)), '\0');
-  h5->Iget_name(object, path.data(), path.size() + 1);
+  h5.check(h5->Iget_name(object, path.data(), path.size() + 1));
   return path;
 }
 
@@ -93,7 +93,7 @@ std::optional<double> any_number(const LibraryLock& h5, hid_t object,
 }  // namespace
 
 bool has_attribute(const LibraryLock& h5, hid_t object, const char* name) {
-  return h5->Aexists(object, name) > 0;
+  return h5.tolerate(h5->Aexists(object, name)) > 0;
 }
 
 std::vector<std::string> read_strings(const LibraryLock& h5, hid_t object, const char* name) {
@@ -108,7 +108,7 @@ std::string read_text(const LibraryLock& h5, hid_t object, const char* name) {
 std::optional<double> read_number(const LibraryLock& h5, hid_t object, const char* name) {
   const auto [id, type, count] = find(h5, object, name, 1);
   double number = 0;
-  if (count == 0 || h5->Aread(id, *h5->float64, &number) < 0) return std::nullopt;
+  if (count == 0 || h5.tolerate(h5->Aread(id, *h5->float64, &number)) < 0) return std::nullopt;
   return number;
 }
 
@@ -167,7 +167,8 @@ std::string read_axes(const LibraryLock& h5, hid_t dataset, std::span<const Inde
 void read_attributes(const LibraryLock& h5, hid_t dataset, ArrayInfo& info) {
   const auto [id, type, count] = find(h5, dataset, kSpacing);
   std::vector<double> sizes(count);
-  if (count >= info.rank && count <= 3 && h5->Aread(id, *h5->float64, sizes.data()) >= 0) {
+  if (count >= info.rank && count <= 3 &&
+      h5.tolerate(h5->Aread(id, *h5->float64, sizes.data())) >= 0) {
     Triple spacing{};
     for (int a = info.first_axis(); a <= kX; ++a)
       spacing[a] = checked_spacing(sizes[count - 3 + a]);

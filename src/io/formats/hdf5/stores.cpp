@@ -362,7 +362,8 @@ std::pair<std::shared_ptr<const ChunkStore>, std::string> open_store(const Libra
   const auto store = std::make_shared<DirectStore>(dataset.file);
   describe(*store);
   store->codecs = filters.codecs;
-  if (h5->Pget_fill_value(dataset.creation, *h5->float64, &store->fill) < 0) store->fill = 0;
+  if (h5.tolerate(h5->Pget_fill_value(dataset.creation, *h5->float64, &store->fill)) < 0)
+    store->fill = 0;
   if (store->fill < 0 && type->kind == Kind::unsigned_integer)
     store->fill += highest_of(*type->dtype()) + 1;
   store->list_chunks(h5, dataset.id);
