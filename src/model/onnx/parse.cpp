@@ -77,12 +77,13 @@ void parse_message(const File& file, Interval bytes, Message& to, int depth) {
   if (has_skipped) note_place(*tensor, bytes);
 }
 
-// Protobuf builds its descriptors on first use. If an allocation fails then, it keeps a lock, and
-// a second attempt would hang.
+// Protobuf builds its descriptors and prototypes on first use. If an allocation fails then, it
+// keeps a lock, and a second attempt would hang.
 void build_descriptors() {
   static const bool are_built = [] {
     try {
-      return onnx::ModelProto::descriptor() != nullptr;
+      auto& factory = *google::protobuf::MessageFactory::generated_factory();
+      return factory.GetPrototype(onnx::ModelProto::descriptor()) != nullptr;
     } catch (const std::bad_alloc&) {
       return false;
     }
