@@ -203,7 +203,11 @@ def test_a_used_wrapper_can_be_pickled():
     [
         (lambda: Streamed(len), TypeError, "give a torch.nn.Module"),
         (lambda: Streamed(trunk(), memory="much"), ValueError, "much"),
-        (lambda: Streamed(trunk())(noise(3, 9, 9)), ValueError, r"give \(N, C, H"),
+        (
+            lambda: Streamed(trunk())(noise(3, 9, 9)),
+            ValueError,
+            r"give \(N, C, H, W\) or \(N, C, D, H, W\)",
+        ),
         (lambda: Streamed(trunk())(np.zeros((9, 9, 3))), TypeError, "not ndarray"),
         (lambda: Streamed(trunk())(noise(1, 3, 9, 9), np.ones((2, 9))), ValueError, "mask: its"),
         (lambda: Streamed(trunk())(noise(1, 2, 900, 900)), ValueError, "3 channels"),

@@ -22,7 +22,7 @@ struct Attribute {
 
 // Its count is 0 if it is missing, or has more values than any that we read.
 Attribute find(const LibraryLock& h5, hid_t dataset, const char* name, Index most = kMaxRank) {
-  if (h5.tolerate(h5->Aexists(dataset, name)) <= 0) return {};
+  if (!has_attribute(h5, dataset, name)) return {};
   Attribute found{{h5, h5->Aopen(dataset, name, H5P_DEFAULT)}};
   found.type = {h5, h5->Aget_type(found.id)};
   found.count = h5->Sget_simple_extent_npoints(Id(h5, h5->Aget_space(found.id)));

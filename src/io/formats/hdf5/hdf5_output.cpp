@@ -133,14 +133,14 @@ class Hdf5Output final : public Output {
     for (size_t end = dataset_.find('/', 1); end != std::string::npos;
          end = dataset_.find('/', end + 1)) {
       const std::string parent = dataset_.substr(0, end);
-      if (h5.tolerate(h5->Lexists(file, parent.c_str(), H5P_DEFAULT)) <= 0) return;
+      if (!has_link(h5, file, parent)) return;
       const std::optional<Id> group = find_object(h5, file, parent);
       if (!group || h5->Iget_type(*group) != H5I_GROUP ||
           identity_of(h5, *group).fileno != identity_of(h5, file).fileno)
         fail(ErrorKind::usage, "{}: {} is not a group of this file; choose another name", name,
              parent);
     }
-    if (h5.tolerate(h5->Lexists(file, dataset_.c_str(), H5P_DEFAULT)) <= 0) return;
+    if (!has_link(h5, file, dataset_)) return;
     const std::optional<Id> old = find_object(h5, file, dataset_);
     if (old && h5->Iget_type(*old) != H5I_DATASET)
       fail(ErrorKind::usage, "{}: this is a group, and is not replaced; choose another name", name);
@@ -230,8 +230,7 @@ class Hdf5Sink final : public Sink {
 
   void create_dataset(const LibraryLock& h5) {
     const char* name = output_.dataset().c_str();
-    if (h5.tolerate(h5->Lexists(file_, name, H5P_DEFAULT)) > 0)
-      h5.check(h5->Ldelete(file_, name, H5P_DEFAULT));
+    if (has_link(h5, file_, name)) h5.check(h5->Ldelete(file_, name, H5P_DEFAULT));
 
     const Id link(h5, h5->Pcreate(*h5->link_creation));
     h5.check(h5->Pset_create_intermediate_group(link, 1));
