@@ -163,7 +163,7 @@ class Array(Steps):
         else:
             is_exact = isinstance(other, float | np.floating)
         if is_exact:
-            below, equal, above = (relation(side, 0) for side in (-1, 0, 1))
+            below, equal, above = (relation(sign, 0) for sign in (-1, 0, 1))
             return Array(_compare, self, *numbers("other", other), below, equal, above)
         if isinstance(other, int | np.integer | list | tuple) or hasattr(other, "__array__"):
             return relation(self.numpy(), np.asarray(other))
@@ -213,27 +213,27 @@ class Array(Steps):
 
         The result is lazy, unless it is empty or has fewer than two spatial axes.
         """
-        kept = _index.expand(key, self.shape)
-        shape = tuple(len(indices) for indices in kept if isinstance(indices, range))
+        selection = _index.expand(key, self.shape)
+        shape = tuple(len(indices) for indices in selection if isinstance(indices, range))
         if 0 in shape:
             return np.empty(shape, self.dtype)
         if self.axes.startswith("t"):
-            return self._slice_in_time(kept[0], tuple(map(_index.as_key, kept[1:])))
+            return self._slice_in_time(selection[0], tuple(map(_index.as_key, selection[1:])))
         rank = len(self.axes.removesuffix("c"))
         if rank == 0:
             return self.numpy()[key]
-        result = self._slice_in_space(kept)
-        stays_lazy = sum(isinstance(indices, range) for indices in kept[:rank]) >= 2
+        result = self._slice_in_space(selection)
+        stays_lazy = sum(isinstance(indices, range) for indices in selection[:rank]) >= 2
         return result if stays_lazy else result.numpy().reshape(shape)[()]
 
-    def _slice_in_space(self, kept: list[int | range]) -> "Array":
+    def _slice_in_space(self, selection: list[int | range]) -> "Array":
         """An axis that is indexed keeps a length of 1, unless two spatial axes are left."""
         rank = len(self.axes.strip("tc"))
-        spatial = [0] * (3 - rank) + kept[:rank]
+        spatial = [0] * (3 - rank) + selection[:rank]
         ranges = [i if isinstance(i, range) else range(i, i + 1) for i in spatial]
         dropped = [axis for axis in range(3 - rank, 3) if isinstance(spatial[axis], int)]
         result = Array(_pick, self, ranges, dropped[0] if rank == 3 and len(dropped) == 1 else None)
-        for channels in kept[rank:]:
+        for channels in selection[rank:]:
             if isinstance(channels, int):
                 result = Array(_channel, result, channels)
             elif channels != range(self.shape[-1]):
@@ -351,8 +351,8 @@ class Array(Steps):
         walk = _native.Tiles(self._image, numbers("size", size), as_options(resources))
         while box := walk.next():
             where = tuple(slice(begin, end) for begin, end in zip(*box, strict=True))[-rank:]
-            sides = tuple(side.stop - side.start for side in where)
-            pixels = np.empty(sides + self.shape[rank:], self.dtype)
+            tile_shape = tuple(span.stop - span.start for span in where)
+            pixels = np.empty(tile_shape + self.shape[rank:], self.dtype)
             walk.read(pixels.view(self._image.dtype))
             yield where, self._with_no_data_false(pixels)
 

@@ -22,7 +22,7 @@ from tilewise._streamed import Streamed
 from tilewise._tracing import OPSET
 
 FIRST_VERSION_KEYS = {"mpp", "normalize", "mean", "std", "classes", "dtype"}
-USUAL_SIDES = {2: 128, 3: 32}
+USUAL_SIZES = {2: 128, 3: 32}
 TOLERANCE = 1e-3  # Of the largest value. Both sides round to float32, each in its own way.
 
 Shape = Sequence[int]
@@ -106,8 +106,8 @@ def export(
             _check_runs(module, small)
             _write(module, small, draft, is_free=False)
             _check(module, small, draft, None)
-            sides = _in_order_of_window(next(iter(shapes.values()))[1:], axes)
-            description |= {"version": "2", "window": ",".join(map(str, sides))}
+            dims = _in_order_of_window(next(iter(shapes.values()))[1:], axes)
+            description |= {"version": "2", "window": ",".join(map(str, dims))}
         _describe(draft, description)
         os.replace(draft, path)
 
@@ -153,8 +153,8 @@ def _guess_shape(module: torch.nn.Module) -> Shape:
     for layer in module.modules():
         if isinstance(layer, torch.nn.Conv2d | torch.nn.Conv3d):
             rank = len(layer.kernel_size)
-            _, *sides = _own_shape(module) or [USUAL_SIDES[rank]] * (rank + 1)
-            return (layer.in_channels, *sides)
+            _, *dims = _own_shape(module) or [USUAL_SIZES[rank]] * (rank + 1)
+            return (layer.in_channels, *dims)
     raise ValueError(
         "shape: the module has no convolution to tell it; give (C, H, W) or (C, D, H, W)"
     )
@@ -165,14 +165,14 @@ def _spatial_letters(rank: int, axes: str | None) -> str:
 
 
 def _with_window(shape: Shape, window: Integers, axes: str | None) -> Shape:
-    channels, *sides = shape
-    by_letter = dict(zip("xyz", np.broadcast_to(window, len(sides)).tolist(), strict=False))
-    return (channels, *(by_letter[letter] for letter in _spatial_letters(len(sides), axes)))
+    channels, *dims = shape
+    by_letter = dict(zip("xyz", np.broadcast_to(window, len(dims)).tolist(), strict=False))
+    return (channels, *(by_letter[letter] for letter in _spatial_letters(len(dims), axes)))
 
 
-def _in_order_of_window(sides: Shape, axes: str | None) -> list[int]:
-    by_letter = zip(_spatial_letters(len(sides), axes), sides, strict=True)
-    return [side for _, side in sorted(by_letter)]
+def _in_order_of_window(dims: Shape, axes: str | None) -> list[int]:
+    by_letter = zip(_spatial_letters(len(dims), axes), dims, strict=True)
+    return [dim for _, dim in sorted(by_letter)]
 
 
 def _description(given: Mapping[str, Any]) -> dict[str, str]:
@@ -189,8 +189,8 @@ def _examples(shapes: Mapping[str, Shape], zoom: int) -> Examples:
     """When zoomed, the axes grow by different factors."""
     random = torch.Generator().manual_seed(0)
     examples = {}
-    for name, (channels, *sides) in shapes.items():
-        size = [side * (1 + (zoom - 1) * (1 + i % 2)) for i, side in enumerate(sides)]
+    for name, (channels, *dims) in shapes.items():
+        size = [dim * (1 + (zoom - 1) * (1 + i % 2)) for i, dim in enumerate(dims)]
         examples[name] = torch.randn(1, channels, *size, generator=random)
     return examples
 
@@ -303,7 +303,7 @@ def _check(
 
 def _check_odd_size(module: torch.nn.Module, shapes: Mapping[str, Shape], path: str) -> None:
     """Tracing freezes branches such as "pad if the size is odd". A module may refuse that size."""
-    odd = {name: (own[0], *(side + 5 for side in own[1:])) for name, own in shapes.items()}
+    odd = {name: (own[0], *(dim + 5 for dim in own[1:])) for name, own in shapes.items()}
     examples = _examples(odd, 1)
     try:
         _run(module, examples)
@@ -318,8 +318,8 @@ def _agrees(actual: Any, result: Any) -> bool:
     wrong_share = 0 if result.dtype.kind == "f" else TOLERANCE
     limit = TOLERANCE * np.abs(result).max()
     if result.ndim == actual.ndim > 2:  # Rows that a model rounds up are cropped.
-        sides = zip(result.shape[1:], actual.shape[:-1], strict=True)
-        result = result[:, *(slice(own if made < 2 * own else None) for made, own in sides)]
+        pairs = zip(result.shape[1:], actual.shape[:-1], strict=True)
+        result = result[:, *(slice(own if made < 2 * own else None) for made, own in pairs)]
     actual = actual.squeeze()
     return any(
         actual.shape == expected.shape

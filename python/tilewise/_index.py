@@ -13,20 +13,20 @@ def expand(key: Any, shape: tuple[int, ...]) -> list[int | range]:
         raise IndexError(f"too many indices or ellipses for the shape {shape}")
     at = dots[0] if dots else len(items)
     items[at : at + 1] = [slice(None)] * missing
-    return [_along(item, side) for item, side in zip(items, shape, strict=True)]
+    return [_along(item, size) for item, size in zip(items, shape, strict=True)]
 
 
-def as_key(kept: int | range) -> int | slice:
+def as_key(indices: int | range) -> int | slice:
     """The index or the slice that keeps these."""
-    if isinstance(kept, int):
-        return kept
-    return slice(kept.start, kept.stop if kept.stop >= 0 else None, kept.step)
+    if isinstance(indices, int):
+        return indices
+    return slice(indices.start, indices.stop if indices.stop >= 0 else None, indices.step)
 
 
-def _along(item: Any, side: int) -> int | range:
+def _along(item: Any, size: int) -> int | range:
     if isinstance(item, slice):
-        kept = range(side)[item]
-        return range(kept.start, kept.start + 1) if len(kept) == 1 else kept
+        indices = range(size)[item]
+        return range(indices.start, indices.start + 1) if len(indices) == 1 else indices
     try:
         if isinstance(item, bool):
             raise TypeError
@@ -36,6 +36,6 @@ def _along(item: Any, side: int) -> int | range:
             f"a lazy array takes integers, slices and ..., not {type(item).__name__}; "
             "call numpy() first"
         ) from None
-    if not -side <= index < side:
-        raise IndexError(f"index {index} is out of range for an axis of size {side}")
-    return index % side
+    if not -size <= index < size:
+        raise IndexError(f"index {index} is out of range for an axis of size {size}")
+    return index % size

@@ -194,9 +194,9 @@ def _patches(
         threshold = _native.tissue_threshold if tissue else None
     elif not 0 <= (threshold := float(tissue)) <= 1:
         raise ValueError(f"tissue {tissue}: give True, False, or a threshold from 0 to 1")
-    sides = [integer("patch", side, 1, 40) for side in np.ravel(size)]
+    dims = [integer("patch", dim, 1, 40) for dim in np.ravel(size)]
     return (
-        sides,
+        dims,
         [] if mpp is None else lengths("mpp", mpp),
         integer("length", length, 1),
         threshold,

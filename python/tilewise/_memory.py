@@ -83,7 +83,7 @@ def output_of(
         raise TypeError(f"out: its dtype is {out.dtype}; give one of {dtype}")
     if out.shape != shape:
         raise ValueError(f"out: its shape is {out.shape}; give one of {shape}")
-    repeats = any(step == 0 and side > 1 for step, side in zip(out.strides, shape, strict=True))
+    repeats = any(stride == 0 and n > 1 for stride, n in zip(out.strides, shape, strict=True))
     if not out.flags.writeable or not out.flags.aligned or repeats:
         raise ValueError("out: it is read-only, misaligned or broadcast; give a plain array")
     sources = (source.outline() if isinstance(source, OnGpu) else source for source in inputs)

@@ -121,11 +121,11 @@ class Rewrites(TorchFunctionMode):  # type: ignore[misc]
             return _instance_norm(given[0], named)
         return call(*given, **named)
 
-    def _reshaped(self, tensor: Any, *sides: Any) -> Any:
+    def _reshaped(self, tensor: Any, *dims: Any) -> Any:
         """PyTorch cannot tell what -1 stands for in an empty tensor."""
-        first, *rest = sides[0] if isinstance(sides[0], tuple | list) else sides
+        first, *rest = dims[0] if isinstance(dims[0], tuple | list) else dims
         if int(first) not in (0, self._samples):
             return tensor.reshape(first, *rest)
         size = math.prod(map(int, tensor.shape[1:]))
         free = size // abs(math.prod(map(int, rest)))
-        return tensor.reshape(tensor.size(0), *(free if int(side) < 0 else side for side in rest))
+        return tensor.reshape(tensor.size(0), *(free if int(dim) < 0 else dim for dim in rest))

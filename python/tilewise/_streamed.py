@@ -143,7 +143,7 @@ def _arranged(output: Any, axes: list[list[tuple[int, int]]]) -> Any:
     """From samples, channels, z, y and x to the module's own axes."""
     factors = [(len(output), output.stride(0)), *(factor for axis in axes for factor in axis)]
     shape = [math.prod(count for count, _ in axis) for axis in axes]
-    shape[:1] = [len(output) * side for side in shape[:1]]
+    shape[:1] = [len(output) * dim for dim in shape[:1]]
     return output.as_strided(*zip(*factors, strict=True)).reshape(shape)
 
 
@@ -162,8 +162,8 @@ def _with_all_axes(images: Any) -> NDArray[Any]:
 
 
 def _shape_of(sample: Array) -> tuple[int, ...]:
-    sides = dict(zip(sample.axes, sample.shape, strict=True))
-    return sides.pop("c", 1), *sides.values()
+    dims = dict(zip(sample.axes, sample.shape, strict=True))
+    return dims.pop("c", 1), *dims.values()
 
 
 def _samples_of(image: Any, device: str) -> list[Array]:
@@ -210,19 +210,19 @@ def _join_channels(*images: _native.Image) -> _native.Image:
 
 
 def _cells_of(mask: Any, image: Array, resources: Resources) -> tuple[NDArray[Any] | None, int]:
-    """The mask as bytes, and the side of its cells."""
+    """The mask as bytes, and the size of its cells."""
     if mask is None:
         return None, 1
     cells = mask.numpy(**resources) if isinstance(mask, Array) else np.asarray(mask)
-    sides = np.array(_shape_of(image)[1:])
-    if cells.ndim == sides.size == 2 and cells.size > 0:
-        least = int(np.ceil(sides / cells.shape).max())
-        divides = not isinstance(mask, Array) and np.array_equal(sides / least, cells.shape)
+    dims = np.array(_shape_of(image)[1:])
+    if cells.ndim == dims.size == 2 and cells.size > 0:
+        least = int(np.ceil(dims / cells.shape).max())
+        divides = not isinstance(mask, Array) and np.array_equal(dims / least, cells.shape)
         for cell in (least if divides else 1 << (least - 1).bit_length(), least):
-            if tuple(np.ceil(sides / cell)) == cells.shape:
+            if tuple(np.ceil(dims / cell)) == cells.shape:
                 return np.ascontiguousarray(cells != 0).view(np.uint8), cell
     raise ValueError(
-        f"mask: its shape is {cells.shape}, and the image's {tuple(sides.tolist())}; give a 2-D "
+        f"mask: its shape is {cells.shape}, and the image's {tuple(dims.tolist())}; give a 2-D "
         "image, and a mask of its size divided by an integer, rounded up"
     )
 

@@ -16,7 +16,7 @@ from tilewise._rewrites import AdaptivePools, Rewrites
 
 OPSET = 18
 IMAGE = "the image"  # No parameter can have this name.
-# By rank. A stand-in's side differs from the image's by a multiple of this, so both round alike.
+# By rank. A stand-in's size differs from the image's by a multiple of this, so both round alike.
 PERIODS = {2: 64, 3: 32}
 
 BatchNorm = torch.nn.modules.batchnorm._BatchNorm
@@ -47,7 +47,7 @@ def trace(
 ) -> _native.Network:
     """The module's layers for an input of this shape. Its parameters and buffers are inputs.
 
-    `channels` divides that input among the module's arguments. An empty batch has the true sides,
+    `channels` divides that input among the module's arguments. An empty batch has the true shape,
     and takes no memory.
     """
     twin = _twin(module, freeze)
@@ -83,12 +83,12 @@ def _twin(module: torch.nn.Module, freeze_batch_norm: bool) -> torch.nn.Module:
 def _record_small(twin: torch.nn.Module, shape: tuple[int, ...]) -> bytes:
     """Small images stand in, if the layers are the same for two sizes."""
     period = PERIODS[len(shape) - 2]
-    sizes = {tuple(min(side, n * period + side % period) for side in shape[2:]) for n in (1, 2)}
-    free = range(0) if shape[2:] in sizes else range(2, len(shape))
+    sizes = {tuple(min(dim, n * period + dim % period) for dim in shape[2:]) for n in (1, 2)}
+    dynamic = range(0) if shape[2:] in sizes else range(2, len(shape))
     try:
         first, *others = (
-            _record(twin, (*shape[:2], *sides), shape[0], free)
-            for sides in (sizes if free else [shape[2:]])
+            _record(twin, (*shape[:2], *dims), shape[0], dynamic)
+            for dims in (sizes if dynamic else [shape[2:]])
         )
     except (RuntimeError, ValueError) as error:
         raise ValueError(f"module: it cannot be traced: {str(error).splitlines()[0]}") from error
@@ -104,8 +104,8 @@ def _nodes_of(content: bytes) -> Any:
     return onnx.load_from_string(content).graph.node
 
 
-def _record(twin: torch.nn.Module, shape: tuple[int, ...], samples: int, free: range) -> bytes:
-    """An ONNX file whose input has these axes free."""
+def _record(twin: torch.nn.Module, shape: tuple[int, ...], samples: int, dynamic: range) -> bytes:
+    """An ONNX file whose input has dynamic sizes along these axes."""
     rewrites, during = Rewrites(samples), contextlib.ExitStack()
 
     def begin(_module: Any, _inputs: Any) -> None:
@@ -130,7 +130,7 @@ def _record(twin: torch.nn.Module, shape: tuple[int, ...], samples: int, free: r
             (torch.zeros(shape),),
             file,
             input_names=[IMAGE],
-            dynamic_axes={IMAGE: list(free)},
+            dynamic_axes={IMAGE: list(dynamic)},
             opset_version=OPSET,
             dynamo=False,
             export_params=False,

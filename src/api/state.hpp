@@ -56,8 +56,8 @@ Image for_each_time(std::vector<Image> images, std::function<Image(std::span<con
 Image derived(const Image& image, std::function<LazyImage(const LazyImage&)> make,
               std::string line);
 
-/// Every `step`-th time point from `first`. There must be several.
-Image time_points_of(const Image& image, Index first, Index step, Index count);
+/// Every `stride`-th time point from `first`. There must be several.
+Image time_points_of(const Image& image, Index first, Index stride, Index count);
 
 /// Views one time point of a caller's array, whose dimensions are the axes `letters`. Fails,
 /// calling it `name`, if its strides or its type cannot be used.

@@ -48,16 +48,16 @@ Image derived(const Image& image, std::function<LazyImage(const LazyImage&)> mak
       });
 }
 
-Image time_points_of(const Image& image, Index first, Index step, Index count) {
+Image time_points_of(const Image& image, Index first, Index stride, Index count) {
   const Image::State& all = image.state();
   const LazyImage lazy_image =
       image.at_time(first).state().lazy.with_edited_info([&](ArrayInfo& info) {
         info.time.count = count;
-        info.time.step *= static_cast<double>(step);
+        info.time.step *= static_cast<double>(stride);
       });
-  Image::State result = all.then(lazy_image, text("times {} {} {}", first, step, count)).state();
+  Image::State result = all.then(lazy_image, text("times {} {} {}", first, stride, count)).state();
   result.time_point = [=, of_all = all.time_point](Index time) {
-    return of_all(first + time * step);
+    return of_all(first + time * stride);
   };
   return image_of(std::move(result));
 }

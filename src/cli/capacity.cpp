@@ -73,7 +73,7 @@ class CapacityAnalysis {
  public:
   CapacityAnalysis(const Invocation& invocation, const CapacityOptions& options)
       : queries_(options.queries),
-        cpu_(Measurement::read(invocation.operands[0], options, Measurement::Of::cpu)),
+        cpu_(Measurement::read(invocation.operands[0], options, Measurement::DeviceKind::cpu)),
         gpu_(on_a_gpu(options)),
         prices_(serve::Prices::read(invocation.operands[1])),
         demand_(cpu_, gpu_, prices_),
@@ -160,7 +160,7 @@ class CapacityAnalysis {
   std::optional<Measurement> on_a_gpu(CapacityOptions options) const {
     if (options.gpu_measurements.empty()) return std::nullopt;
     options.workload = cpu_.workload;
-    return Measurement::read(options.gpu_measurements, options, Measurement::Of::gpu);
+    return Measurement::read(options.gpu_measurements, options, Measurement::DeviceKind::gpu);
   }
 
   std::string heading() const {

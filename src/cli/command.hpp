@@ -24,8 +24,8 @@ struct Command {
   struct Operand {
     std::string name;
     std::string help;
-    std::string fallback;      ///< Empty if it must be given.
-    bool is_repeated = false;  ///< Only one of the last two operands can be.
+    std::string default_value;  ///< Empty if it must be given.
+    bool is_repeated = false;   ///< Only one of the last two operands can be.
   };
 
   std::string name;  ///< Two words for one of a family.
@@ -35,7 +35,7 @@ struct Command {
   std::vector<CommandTopic> command_topics;
   std::string examples;
   void (*run)(const Invocation&, Console&);
-  bool takes_all_ranks = false;  ///< Else only the root runs it.
+  bool runs_on_all_ranks = false;  ///< Else only the root runs it.
 };
 
 struct Invocation {

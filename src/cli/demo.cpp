@@ -185,7 +185,7 @@ void run_demo(const Invocation& invocation, Console& console) {
   Resources resources = invocation.settings.resources;
   if (resources.memory == 0) resources.memory = kDefaultBudget;
   // The default folder is the demo's own. In any other, files of these names are the user's.
-  const bool overwrite = folder == invocation.command.operands[0].fallback;
+  const bool overwrite = folder == invocation.command.operands[0].default_value;
   std::error_code failed;
   fs::create_directories(folder, failed);
   if (failed) throw SystemError(folder.string(), "cannot create the folder: {}", failed.message());

@@ -35,7 +35,7 @@ void prepare_heap() {
 
 bool is_out_of_memory() { return reserve_was_needed; }
 
-void outlive_lack_of_memory() { std::set_new_handler(spend_reserve); }
+void survive_failed_allocations() { std::set_new_handler(spend_reserve); }
 
 void renew_heap_reserve() {
   static Index held = 0;

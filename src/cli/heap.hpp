@@ -10,7 +10,7 @@ bool is_out_of_memory();
 
 /// For a server, which fails one request and goes on: from here, a failed allocation does not end
 /// the process.
-void outlive_lack_of_memory();
+void survive_failed_allocations();
 /// Sets that memory aside again, or as much of it as there is. Only one thread may call this.
 void renew_heap_reserve();
 

@@ -54,7 +54,7 @@ Command infer_command() {
           "  tilewise infer nuclei.onnx cells.tif odds.npy --normalize standard --activation "
           "sigmoid",
       .run = run_infer,
-      .takes_all_ranks = true};
+      .runs_on_all_ranks = true};
 }
 
 }  // namespace tilewise::cli

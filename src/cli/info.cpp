@@ -120,7 +120,7 @@ void print_image(Console& console, const InfoJson& info, Index sample_bytes) {
 
 void run_info(const Invocation& invocation, Console& console) {
   const std::string& path = invocation.operands[0];
-  if (ModelPackage::is_named(path)) {
+  if (ModelPackage::is_model_path(path)) {
     const std::string info = Model::load(path).info();
     if (console.wants_json()) return console.print_json(info);
     console.print_line(path);

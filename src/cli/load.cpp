@@ -34,7 +34,7 @@ void print_trials(Console& console, std::span<const std::string> models,
       {"Clients", "Answers a second", "p50", "p99", "Refused", "Failed", "Not sent"}};
   for (const LoadTrial& trial : trials) {
     Json parts = Json::array();
-    for (const LoadTrial::Part& part : trial.models)
+    for (const LoadTrial::ModelResult& part : trial.models)
       parts.push_back({{"name", models[parts.size()]},
                        {"p50_seconds", part.median},
                        {"p99_seconds", part.p99},

@@ -57,11 +57,11 @@ void add_operands(CLI::App& app, Invocation& invocation) {
   invocation.operands.resize(operands.size());
   for (size_t i = 0; i < operands.size(); ++i) {
     const Command::Operand& operand = operands[i];
-    invocation.operands[i] = operand.fallback;
+    invocation.operands[i] = operand.default_value;
     if (!operand.is_repeated) {
       app.add_option(operand.name, invocation.operands[i], operand.help)
           ->type_name("")
-          ->required(operand.fallback.empty());
+          ->required(operand.default_value.empty());
       continue;
     }
     const Command::Operand& last = operands.back();

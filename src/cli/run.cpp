@@ -50,7 +50,7 @@ int run_in(Launch& launch, Invocation& invocation) {
   resources.on_warning = [&](std::string_view message) { console.warn(message); };
   launch.share_machines(resources);
   set_process_budget(resources.memory);
-  if (invocation.command.takes_all_ranks || launch.group().is_root())
+  if (invocation.command.runs_on_all_ranks || launch.group().is_root())
     invocation.command.run(invocation, console);
   return console.has_errors() ? kFailure : 0;
 }

@@ -29,7 +29,7 @@ void announce(const serve::ListenInfo& info, Console& console) {
 }
 
 void run_serve(const Invocation& invocation, Console& console) {
-  outlive_lack_of_memory();
+  survive_failed_allocations();
   serve::run_server(
       invocation.operands[0], invocation.settings,
       {[&](const serve::ListenInfo& info) { announce(info, console); }, renew_heap_reserve});

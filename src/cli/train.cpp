@@ -71,7 +71,7 @@ Command train_command() {
               "  tilewise train slides.toml --memory 2G --resume\n"
               "  mpirun -n 8 tilewise train cosmoflow.toml --grid 2x4x1x1",
           .run = run_train,
-          .takes_all_ranks = true};
+          .runs_on_all_ranks = true};
 }
 
 }  // namespace tilewise::cli

@@ -32,7 +32,7 @@ Command transform_command() {
           "  tilewise transform volume.npy tilted.npy --step rotate:20:axis=x --step blur:1.5\n"
           "  tilewise transform slide.svs sample.tif --augment pipeline.toml --seed 7",
       .run = run_transform,
-      .takes_all_ranks = true};
+      .runs_on_all_ranks = true};
 }
 
 }  // namespace tilewise::cli

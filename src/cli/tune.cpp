@@ -61,7 +61,7 @@ Command tune_command() {
           "  tilewise tune resnet.onnx slide.svs --window 224 --policy all\n"
           "  mpirun -n 8 tilewise tune > cluster.toml",
       .run = run_tune,
-      .takes_all_ranks = true};
+      .runs_on_all_ranks = true};
 }
 
 }  // namespace tilewise::cli

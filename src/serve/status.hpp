@@ -41,11 +41,11 @@ template <class... Args>
   throw StatusError(status, message(pattern, args...).text());
 }
 
-/// Runs a step that is tried again later, or whose loss another part notices. Returns false if it
+/// Runs a action that is tried again later, or whose loss another part notices. Returns false if it
 /// ran out of memory.
-template <class Step>
-bool unless_out_of_memory(Step step) try {
-  step();
+template <class Action>
+bool unless_out_of_memory(Action action) try {
+  action();
   return true;
 } catch (const std::bad_alloc&) {
   return false;

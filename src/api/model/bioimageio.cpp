@@ -193,9 +193,9 @@ BioimageioFile::BioimageioFile(const fs::path& path, std::string name) : name_(s
   }
 }
 
-std::vector<BioimageioFile::Part> BioimageioFile::weights() const {
+std::vector<BioimageioFile::FileEntry> BioimageioFile::weights() const {
   const YAML::Node onnx = child(child(root_, "weights"), "onnx");
-  std::vector<Part> parts;
+  std::vector<FileEntry> parts;
   for (const YAML::Node& file : {onnx, child(onnx, "external_data")}) {
     if (const std::string source = word(child(file, "source")); !source.empty())
       parts.push_back({source, lower_case(word(child(file, "sha256")))});

@@ -13,7 +13,7 @@ class BioimageioFile {
   static std::optional<std::filesystem::path> find_in(const std::filesystem::path& folder);
 
   /// A file of the package.
-  struct Part {
+  struct FileEntry {
     std::string source;
     std::string sha256;  ///< Empty if it is not stated.
   };
@@ -22,7 +22,7 @@ class BioimageioFile {
   BioimageioFile(const std::filesystem::path& path, std::string name);
 
   /// The ONNX file, and then its external data if it has any. Empty if it has no ONNX weights.
-  std::vector<Part> weights() const;
+  std::vector<FileEntry> weights() const;
   void describe(const ModelFile& model, ModelDescription& description) const;
 
  private:

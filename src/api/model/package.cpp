@@ -16,7 +16,7 @@ namespace tilewise {
 namespace {
 
 namespace fs = std::filesystem;
-using Parts = std::vector<BioimageioFile::Part>;
+using FileEntries = std::vector<BioimageioFile::FileEntry>;
 
 struct Libzip {
   SharedLibrary library{TILEWISE_ZIP_LIBRARY, 2 * kMiB};
@@ -104,15 +104,15 @@ fs::path place_of(const std::string& source) {
   return is_within ? path : path.filename();
 }
 
-Parts weights_of(const BioimageioFile& yaml, const fs::path& name) {
-  Parts parts = yaml.weights();
+FileEntries weights_of(const BioimageioFile& yaml, const fs::path& name) {
+  FileEntries parts = yaml.weights();
   if (parts.empty())
     throw InputError(name.string(), "the package has no ONNX weights")
         .with_hint("add them with `bioimageio add-weights`");
   return parts;
 }
 
-void verify(const Parts& parts, const fs::path& folder, const fs::path& name) {
+void verify(const FileEntries& parts, const fs::path& folder, const fs::path& name) {
   for (const auto& [source, sha256] : parts) {
     if (sha256.empty() || sha256 == sha256_of(File::open(folder / place_of(source)))) continue;
     throw InputError(name.string(), "{} does not have the SHA-256 that the description gives",
@@ -152,7 +152,7 @@ ModelPackage read_plain(const fs::path& path) {
   const std::optional<fs::path> beside = BioimageioFile::find_in(path.parent_path());
   if (!beside || has_own_description(model)) return described(std::move(model), nullptr, {path});
   const BioimageioFile yaml(*beside, beside->string());
-  const Parts parts = yaml.weights();
+  const FileEntries parts = yaml.weights();
   if (parts.empty() || place_of(parts.front().source) != path.filename())
     return described(std::move(model), nullptr, {path});
   verify(parts, path.parent_path(), *beside);
@@ -161,7 +161,7 @@ ModelPackage read_plain(const fs::path& path) {
 
 ModelPackage read_unpacked(const fs::path& path) {
   const BioimageioFile yaml(path, path.string());
-  const Parts parts = weights_of(yaml, path);
+  const FileEntries parts = weights_of(yaml, path);
   const fs::path weights = path.parent_path() / place_of(parts.front().source);
   verify(parts, path.parent_path(), path);
   return described(read_onnx(weights), &yaml, {weights, path});
@@ -190,7 +190,7 @@ ModelPackage read_zip(const fs::path& path) {
   const std::shared_ptr<TemporaryFolder> folder = folder_of_this_process();
   archive.extract(member, *folder / "description");
   const BioimageioFile yaml(*folder / "description", path.string());
-  Parts parts = weights_of(yaml, path);
+  FileEntries parts = weights_of(yaml, path);
   for (auto& [source, sha256] : parts) {
     const fs::path place = place_of(source);
     archive.extract(member.parent_path() / place, *folder / (source = place.filename()));
@@ -216,7 +216,7 @@ ModelPackage ModelPackage::read(const fs::path& path) {
 
 ModelPackage ModelPackage::of(ModelFile model) { return described(std::move(model), nullptr, {}); }
 
-bool ModelPackage::is_named(const fs::path& path) {
+bool ModelPackage::is_model_path(const fs::path& path) {
   return has_extension(path, ".onnx") || has_extension(path, ".zip") || is_yaml(path) ||
          BioimageioFile::find_in(path).has_value();
 }

@@ -12,7 +12,7 @@ struct ModelPackage {
   /// Wraps a graph whose only description is its metadata.
   static ModelPackage of(ModelFile model);
   /// Whether a path names a model, by its extension or as a folder.
-  static bool is_named(const std::filesystem::path& path);
+  static bool is_model_path(const std::filesystem::path& path);
 
   std::shared_ptr<const ModelFile>
       file;  ///< The model, with any files that were unpacked from a zip.

@@ -80,10 +80,11 @@ struct Prices {
 
 /// One workload's fastest trial, from the applications' benchmark. Figures are for one query.
 struct Measurement {
-  enum class Of { cpu, gpu };
+  enum class DeviceKind { cpu, gpu };
 
   /// Chooses among the trials that were within the options' latency.
-  static Measurement read(const std::filesystem::path& path, const CapacityOptions& options, Of of);
+  static Measurement read(const std::filesystem::path& path, const CapacityOptions& options,
+                          DeviceKind device_kind);
 
   std::string workload;
   double threads = 0;

@@ -18,9 +18,9 @@ double measured_at(const Json& object, std::string_view key) {
   return value.get<double>();
 }
 
-void check_device(const Json& file, Measurement::Of of) {
+void check_device(const Json& file, Measurement::DeviceKind device_kind) {
   const std::span<const Json> devices = elements(member(file, "devices"));
-  const bool is_gpu = of == Measurement::Of::gpu;
+  const bool is_gpu = device_kind == Measurement::DeviceKind::gpu;
   if (devices.size() != 1 || !string_of(devices.front()).starts_with(is_gpu ? "cuda" : "cpu"))
     throw UsageError("its devices are {}", to_text(member(file, "devices")))
         .with_hint("give what was measured with {}", option("device", is_gpu ? "cuda" : "cpu"));
@@ -57,7 +57,7 @@ const Json& fastest_trial(const Json& workload, double p99) {
 }  // namespace
 
 Measurement Measurement::read(const std::filesystem::path& path, const CapacityOptions& options,
-                              Of of) {
+                              DeviceKind device_kind) {
   const std::string content = read_text(path, kMiB, "a file of measurements");
   return with_error_context(path.string(), [&]() -> Measurement {
     const Json file = parse_json_or_null(content);
@@ -67,7 +67,7 @@ Measurement Measurement::read(const std::filesystem::path& path, const CapacityO
     if (file["version"] != kMeasurementsVersion)
       throw UsageError("this tilewise reads only version {}", kMeasurementsVersion)
           .with_hint("upgrade it");
-    check_device(file, of);
+    check_device(file, device_kind);
     const std::string name = workload_among(workloads, options.workload);
     const Json& workload = workloads[name];
     const Json& trial = fastest_trial(workload, options.p99);

@@ -74,8 +74,8 @@ Timing time_model(const ModelSpec& spec, const Model& model) {
   const double alone = one.seconds_on(model);
   const Probe many(
       spec, static_cast<Index>(std::clamp(kSecondsOfABatch / alone + 1, 1.0, kLargestBatch)));
-  const auto values = static_cast<double>(values_of(one.inputs));
-  const auto more = static_cast<double>(values_of(many.inputs)) - values;
+  const auto values = static_cast<double>(total_elements(one.inputs));
+  const auto more = static_cast<double>(total_elements(many.inputs)) - values;
   const double together = more > 0 ? many.seconds_on(model) : alone;
   const double per_value = together / (values + more);
   // Noise could make a batch seem free, or dearer than its parts.
@@ -160,7 +160,7 @@ void EngineSelector::compare_with_executor(double ort_seconds_per_value) {
     return executor_.reset();
   }
   if (!is_dynamic) return ort_.reset();
-  seconds_to_set_up_ = ort_lacks_gpu ? 0 : is_faster ? timing.seconds_to_set_up : HUGE_VAL;
+  planning_seconds_ = ort_lacks_gpu ? 0 : is_faster ? timing.seconds_to_set_up : HUGE_VAL;
 }
 
 void EngineSelector::run(std::span<const TensorView> inputs, const std::stop_token& stop,
@@ -190,9 +190,9 @@ void EngineSelector::run_on_either(std::span<const TensorView> inputs, const std
     }
     return false;
   };
-  const Index values = values_of(inputs);
+  const Index values = total_elements(inputs);
   const bool is_due =
-      values > 0 && add_ort_seconds(size, ort_cost_.seconds(values)) >= seconds_to_set_up_;
+      values > 0 && add_ort_seconds(size, ort_cost_.seconds(values)) >= planning_seconds_;
   if (is_due && try_executor()) return;
   try {
     ort_->run(inputs, stop, take);
@@ -208,7 +208,7 @@ double EngineSelector::add_ort_seconds(const Shape& size, double seconds) {
   return ort_seconds_[size] += seconds;
 }
 
-Index values_of(std::span<const TensorView> tensors) {
+Index total_elements(std::span<const TensorView> tensors) {
   Index values = 0;
   for (const TensorView& tensor : tensors) values += tensor.count();
   return values;

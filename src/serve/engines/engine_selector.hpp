@@ -51,7 +51,7 @@ class EngineSelector {
            const TakeOutputs& take);
 
  private:
-  bool prefers_executor() const { return executor_ && seconds_to_set_up_ < HUGE_VAL; }
+  bool prefers_executor() const { return executor_ && planning_seconds_ < HUGE_VAL; }
   void compare_with_executor(double ort_seconds_per_value);
   void run_on_either(std::span<const TensorView> inputs, const std::stop_token& stop,
                      const TakeOutputs& take);
@@ -62,12 +62,12 @@ class EngineSelector {
   std::unique_ptr<ExecutorModel> executor_;
   Cost ort_cost_;
   Cost executor_cost_;
-  double seconds_to_set_up_ = 0;  // For a new size on the executor. Infinite if that is slower.
+  double planning_seconds_ = 0;  // For a new size on the executor. Infinite if that is slower.
   std::mutex mutex_;
   std::map<Shape, double> ort_seconds_;  // What each size of sample has cost so far.
 };
 
-Index values_of(std::span<const TensorView> tensors);
+Index total_elements(std::span<const TensorView> tensors);
 /// Whether two tensors are the same, within the promise on accuracy.
 bool agree(const TensorView& first, const TensorView& second);
 

@@ -70,7 +70,7 @@ class CompiledModel final : public ModelCache::Item {
     if (std::ranges::any_of(graph_.output_axes, &std::vector<Dim>::empty))
       throw Unsupported("an output has no axes");
 
-    const Index values = values_of(like) / like.front().shape.front();
+    const Index values = total_elements(like) / like.front().shape.front();
     plan_within_pools(model, std::clamp<Index>(kMostValuesInBatch / values, 1, kMaxStepRows));
     const auto [alone, each] = engine_->predicted_seconds();
     cost = {std::max(alone - each, 0.0), each / static_cast<double>(values)};
@@ -108,19 +108,19 @@ class CompiledModel final : public ModelCache::Item {
   Cost cost;
 
  private:
-  struct Stride {
+  struct StridedAxis {
     Index count;
-    Index step;
+    Index stride;
   };
 
   template <class T>
-  static T* gather(const float* from, std::span<const Stride> strides, T* to) {
-    const auto [count, step] = strides.front();
+  static T* gather(const float* from, std::span<const StridedAxis> strides, T* to) {
+    const auto [count, stride] = strides.front();
     if (strides.size() == 1) {
-      for (Index i = 0; i < count; ++i) to[i] = static_cast<T>(from[i * step]);
+      for (Index i = 0; i < count; ++i) to[i] = static_cast<T>(from[i * stride]);
       return to + count;
     }
-    for (Index i = 0; i < count; ++i) to = gather(from + i * step, strides.subspan(1), to);
+    for (Index i = 0; i < count; ++i) to = gather(from + i * stride, strides.subspan(1), to);
     return to;
   }
 
@@ -196,14 +196,16 @@ class CompiledModel final : public ModelCache::Item {
   AnyTensor to_model_axes(size_t output, const std::vector<float>& values, Index samples) const {
     const Graph::Node& node = graph_.nodes[graph_.outputs[output]];
     const Index row = node.extent[kX] * node.channels;
-    const Index steps[] = {node.extent[kY] * row, row, node.channels, 1, 0};  // By SubAxis::along.
+    const Index axis_strides[] = {node.extent[kY] * row, row, node.channels, 1,
+                                  0};  // By SubAxis::along.
     AnyTensor tensor = {{spec_.signature.outputs[output].type}};
-    std::vector<Stride> strides = {{1, 0}};
+    std::vector<StridedAxis> strides = {{1, 0}};
     for (const Dim& side : graph_.output_axes[output]) {
       tensor.shape.push_back(1);
       for (const SubAxis& factor : side) {
         tensor.shape.back() *= factor.count;
-        if (factor.count > 1) strides.push_back({factor.count, factor.step * steps[factor.along]});
+        if (factor.count > 1)
+          strides.push_back({factor.count, factor.step * axis_strides[factor.along]});
       }
     }
     const Index count = tensor.count();

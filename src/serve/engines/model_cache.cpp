@@ -4,13 +4,13 @@
 
 namespace tilewise::serve {
 
-std::unique_ptr<ModelCache::Item> ModelCache::obtain(const void* owner, const std::string& kind,
+std::unique_ptr<ModelCache::Item> ModelCache::obtain(const void* owner, const std::string& key,
                                                      const Make& make) {
   std::unique_lock lock(mutex_);
   const Index last_try = returns_ + in_use_;  // It must end, however busy the others are.
   while (true) {
     const auto found = std::ranges::find_if(
-        idle_, [&](const Entry& place) { return place.owner == owner && place.kind == kind; });
+        idle_, [&](const Entry& place) { return place.owner == owner && place.key == key; });
     std::unique_ptr<Item> item;
     const Index returns = returns_;
     if (found != idle_.end()) {
@@ -32,11 +32,11 @@ std::unique_ptr<ModelCache::Item> ModelCache::obtain(const void* owner, const st
   }
 }
 
-void ModelCache::with(const void* owner, const std::string& kind, const Make& make,
+void ModelCache::with(const void* owner, const std::string& key, const Make& make,
                       const std::function<void(Item&)>& use) {
   std::list<Entry> own;  // Made now, so that the item's return needs no memory.
-  std::unique_ptr<Item>& item = own.emplace_back(owner, kind).item;
-  item = obtain(owner, kind, make);
+  std::unique_ptr<Item>& item = own.emplace_back(owner, key).item;
+  item = obtain(owner, key, make);
   std::exception_ptr error;
   try {
     use(*item);

@@ -17,9 +17,9 @@ class ModelCache {
   };
   using Make = std::function<std::unique_ptr<Item>()>;
 
-  /// Calls `use` with one of an owner's items of this kind, which is made if none is idle. If there
+  /// Calls `use` with one of an owner's items of this key, which is made if none is idle. If there
   /// is no memory for that, it waits for the items that are in use. An error drops the item.
-  void with(const void* owner, const std::string& kind, const Make& make,
+  void with(const void* owner, const std::string& key, const Make& make,
             const std::function<void(Item&)>& use);
   /// Returns false if no item is idle.
   bool drop_oldest();
@@ -28,11 +28,11 @@ class ModelCache {
  private:
   struct Entry {
     const void* owner;
-    std::string kind;
+    std::string key;
     std::unique_ptr<Item> item;
   };
 
-  std::unique_ptr<Item> obtain(const void* owner, const std::string& kind, const Make& make);
+  std::unique_ptr<Item> obtain(const void* owner, const std::string& key, const Make& make);
 
   std::mutex mutex_;
   std::condition_variable returned_;

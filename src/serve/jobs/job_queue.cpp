@@ -121,7 +121,7 @@ void JobQueue::work() {
     } else if (JobRecord& record = next->second;
                !unless_out_of_memory([&] { run(record, lock); })) {
       if (!lock) lock.lock();
-      if (record.state == JobState::running) give_up(record);
+      if (record.state == JobState::running) end_after_out_of_memory(record);
       unless_out_of_memory([&] { store(record); });
       lock.unlock();
       wait_for_memory();
@@ -135,7 +135,7 @@ JobState JobQueue::state_after_error() const {
 }
 
 // This must not allocate, as it runs when memory has run out.
-void JobQueue::give_up(JobRecord& record) const {
+void JobQueue::end_after_out_of_memory(JobRecord& record) const {
   record.state = state_after_error();
   if (record.state == JobState::failed) record.error = "out of memory";
   --record.unfinished_runs;

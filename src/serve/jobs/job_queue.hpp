@@ -67,7 +67,7 @@ class JobQueue {
   void close();
   void work();
   JobRecord::State state_after_error() const;
-  void give_up(JobRecord& record) const;
+  void end_after_out_of_memory(JobRecord& record) const;
   void run(JobRecord& record, std::unique_lock<std::mutex>& lock);
   void store(const JobRecord& record) const;
   const JobRecord& find(const std::string& id) const;

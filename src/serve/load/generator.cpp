@@ -89,7 +89,7 @@ class HttpClient final : public ProtocolHandler {
     response_ = {.request_index = request_index_++ % requests.size()};
     reader_.emplace(
         HttpReader::Kind::response,
-        [this](const HttpReader::Start& start) {
+        [this](const HttpReader::Head& start) {
           response_.status = start.status;
           keeps_alive_ = keeps_alive_ && start.keeps_alive;
         },

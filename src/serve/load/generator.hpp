@@ -6,7 +6,7 @@ namespace tilewise::serve {
 
 /// The results of a load test. Times are in seconds, and leave out the first tenth of the trial.
 struct LoadTrial {
-  struct Part {
+  struct ModelResult {
     double median = 0;
     double p99 = 0;
     Index request_bytes = 0;
@@ -23,7 +23,7 @@ struct LoadTrial {
   Index failed = 0;   ///< With any other status, or with none.
   Index unsent = 0;   ///< At a stated rate, as no client was free.
   std::string first_failure;
-  std::vector<Part> models;
+  std::vector<ModelResult> models;
 };
 
 /// Sends random inputs over HTTP, for each count of clients. A client calls the models in turn.

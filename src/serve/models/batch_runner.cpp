@@ -150,7 +150,7 @@ BatchRunner::Run BatchRunner::run_as_one(EngineSelector& engine,
     if (!disconnect_watch.gone().stop_requested()) {
       engine.run(inputs.views(), disconnect_watch.gone(), [&](std::span<const TensorView> outputs) {
         run.stages[1] = watch.seconds() - run.stages[0];
-        run.outcomes = divide(queued_requests, outputs, solo);
+        run.outcomes = split_outputs(queued_requests, outputs, solo);
       });
     }
     run.stages[2] = watch.seconds() - run.stages[1] - run.stages[0];
@@ -188,9 +188,9 @@ std::optional<BatchRunner::SoloRun> BatchRunner::run_last_alone(
   return solo;
 }
 
-std::vector<Outcome> BatchRunner::divide(std::span<const QueuedRequest> queued_requests,
-                                         std::span<const TensorView> outputs,
-                                         const std::optional<SoloRun>& solo) {
+std::vector<Outcome> BatchRunner::split_outputs(std::span<const QueuedRequest> queued_requests,
+                                                std::span<const TensorView> outputs,
+                                                const std::optional<SoloRun>& solo) {
   const auto require_apart = [&](bool holds) {
     if (holds) return;
     if (batches_.exchange(false))

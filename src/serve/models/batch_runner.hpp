@@ -39,9 +39,9 @@ class BatchRunner {
   std::optional<SoloRun> run_last_alone(EngineSelector& engine,
                                         std::span<const QueuedRequest> queued_requests,
                                         const std::stop_token& stop);
-  std::vector<Outcome> divide(std::span<const QueuedRequest> queued_requests,
-                              std::span<const TensorView> outputs,
-                              const std::optional<SoloRun>& solo);
+  std::vector<Outcome> split_outputs(std::span<const QueuedRequest> queued_requests,
+                                     std::span<const TensorView> outputs,
+                                     const std::optional<SoloRun>& solo);
   Outcome outcome_for(const InferRequest& request, std::span<const TensorView> outputs) const;
 
   ServerContext& context_;

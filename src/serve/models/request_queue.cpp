@@ -28,24 +28,25 @@ bool RequestQueue::push(QueuedRequest& queued_request) {
     refuse(Status::too_many,
            "{} requests are waiting for this model, which is the limit; try again later",
            waiting_.size());
-  const QueuedRequest& kept =
+  const QueuedRequest& queued =
       waiting_.emplace(queued_request.request->priority - 1, std::move(queued_request))
           ->second;  // 0 goes last.
-  waiting_rows_ += kept.rows;
+  waiting_rows_ += queued.rows;
   // An instance that waits for a full batch needs no waking until the batch is full.
-  if (waiting_.size() == 1 || policy_.stated_delay ||
-      waiting_rows_ >= std::min(expected_rows_, rows_for(kept)))
+  if (waiting_.size() == 1 || policy_.max_queue_delay ||
+      waiting_rows_ >= std::min(expected_rows_, batch_size_for(queued)))
     changed_.notify_one();
-  note_whether_busy();
+  update_busy_models();
   return true;
 }
 
-Index RequestQueue::rows_for(const QueuedRequest& first) const {
+Index RequestQueue::batch_size_for(const QueuedRequest& first) const {
   if (first.batch_key.empty()) return 1;
-  if (policy_.stated_rows > 0) return std::min(policy_.stated_rows, max_batch_size_);
+  if (policy_.preferred_batch_size > 0)
+    return std::min(policy_.preferred_batch_size, max_batch_size_);
   // Where the fixed cost alone misses the target, rows that take as long again are still worth it.
-  const double seconds =
-      std::max(policy_.latency_target / 2 / slowness_ - policy_.cost.fixed, policy_.cost.fixed);
+  const double seconds = std::max(
+      policy_.latency_target / 2 / cost_correction_ - policy_.cost.fixed, policy_.cost.fixed);
   const double each =
       policy_.cost.per_value * static_cast<double>(std::max<Index>(first.values / first.rows, 1));
   return std::min(static_cast<Index>(
@@ -55,7 +56,7 @@ Index RequestQueue::rows_for(const QueuedRequest& first) const {
 
 std::vector<RequestQueue::Waiting::iterator> RequestQueue::choose(Clock::time_point& due) {
   const QueuedRequest& first = waiting_.begin()->second;
-  const Index limit = rows_for(first);
+  const Index limit = batch_size_for(first);
   std::vector chosen = {waiting_.begin()};
   Index rows = first.rows;
   bool is_full = false;
@@ -68,10 +69,11 @@ std::vector<RequestQueue::Waiting::iterator> RequestQueue::choose(Clock::time_po
   }
   due = {};
   if (is_full || rows >= limit || is_closed_) return chosen;
-  if (policy_.stated_delay) {
-    due = later(first.arrived, *policy_.stated_delay);
+  if (policy_.max_queue_delay) {
+    due = later(first.arrived, *policy_.max_queue_delay);
   } else if (waiting_rows_ < expected_rows_) {
-    due = later(last_end_, std::min(slowness_ * policy_.cost.fixed, policy_.latency_target / 4));
+    due = later(last_end_,
+                std::min(cost_correction_ * policy_.cost.fixed, policy_.latency_target / 4));
   }
   return chosen;
 }
@@ -101,7 +103,7 @@ Batch RequestQueue::take(bool is_on_cpu) {
   }
 }
 
-void RequestQueue::note_end(const Batch& batch, double seconds) {
+void RequestQueue::finish_batch(const Batch& batch, double seconds) {
   constexpr double kSmoothing = 0.1;
   constexpr double kMaxSlowdown = 8;  // A run may include setting up.
   const std::lock_guard lock(mutex_);
@@ -110,12 +112,13 @@ void RequestQueue::note_end(const Batch& batch, double seconds) {
   // Rows that one caller sent say nothing of how many will come.
   expected_rows_ = waiting_rows_ + (batch.size() == 1 ? 1 : rows_in(batch));
   if (const double predicted = policy_.cost.seconds(values); seconds > 0 && predicted > 0)
-    slowness_ =
-        std::lerp(slowness_, std::min(seconds / predicted, kMaxSlowdown * slowness_), kSmoothing);
+    cost_correction_ =
+        std::lerp(cost_correction_, std::min(seconds / predicted, kMaxSlowdown * cost_correction_),
+                  kSmoothing);
   last_end_ = Clock::now();
   if (last_end_ > limited_until_) max_batch_size_ = INT64_MAX;
   --running_;
-  note_whether_busy();
+  update_busy_models();
 }
 
 Batch RequestQueue::take_expired(Clock::time_point now) {
@@ -126,7 +129,7 @@ Batch RequestQueue::take_expired(Clock::time_point now) {
     if (place->second.deadline < now || place->second.request->disconnected.stop_requested())
       expired.push_back(remove(place));
   }
-  note_whether_busy();
+  update_busy_models();
   if (is_busy_ || is_closed_)
     changed_.notify_all();  // It may be the turn of more instances by now.
   return expired;
@@ -137,7 +140,7 @@ QueuedRequest RequestQueue::remove(Waiting::iterator place) {
   return std::move(waiting_.extract(place).mapped());
 }
 
-void RequestQueue::note_whether_busy() {
+void RequestQueue::update_busy_models() {
   const bool is_busy = running_ > 0 || !waiting_.empty();
   if (std::exchange(is_busy_, is_busy) != is_busy) context_.busy_models += is_busy ? 1 : -1;
 }

@@ -33,8 +33,8 @@ class RequestQueue {
     double latency_target;
     Cost cost;
     Index max_batch_size;
-    Index stated_rows = 0;  ///< If not 0, the size of a batch.
-    std::optional<double> stated_delay;
+    Index preferred_batch_size = 0;  ///< If not 0, the size of a batch.
+    std::optional<double> max_queue_delay;
   };
 
   RequestQueue(const Policy& policy, ServerContext& context) : policy_(policy), context_(context) {}
@@ -44,7 +44,7 @@ class RequestQueue {
   /// Waits for a batch, and for the model's turn. Empty once the queue is closed and has no more.
   Batch take(bool is_on_cpu);
   /// Call it for each batch, before its answers go out. `seconds` is 0 if it failed.
-  void note_end(const Batch& batch, double seconds);
+  void finish_batch(const Batch& batch, double seconds);
   /// Removes those whose time is up, or whose caller has left.
   Batch take_expired(Clock::time_point now);
   /// Call it after a batch that found no memory.
@@ -57,11 +57,11 @@ class RequestQueue {
  private:
   using Waiting = std::multimap<std::uint64_t, QueuedRequest>;  // By priority, and then by age.
 
-  Index rows_for(const QueuedRequest& first) const;
+  Index batch_size_for(const QueuedRequest& first) const;
   /// The first, and those that join it.
   std::vector<Waiting::iterator> choose(Clock::time_point& due);
   QueuedRequest remove(Waiting::iterator place);
-  void note_whether_busy();
+  void update_busy_models();
 
   const Policy policy_;
   ServerContext& context_;
@@ -74,8 +74,8 @@ class RequestQueue {
   bool is_closed_ = false;
   Index max_batch_size_ = INT64_MAX;
   Clock::time_point limited_until_;
-  double slowness_ = 1;      // Measured time over predicted cost.
-  Index expected_rows_ = 0;  // If all callers of the last batch come back.
+  double cost_correction_ = 1;  // Measured time over predicted cost.
+  Index expected_rows_ = 0;     // If all callers of the last batch come back.
   Clock::time_point last_end_;
 };
 

@@ -81,9 +81,9 @@ ServedModel::ServedModel(ServerContext& context, std::string model, Index number
   }
 }
 
-void ServedModel::describe(QueuedRequest& queued_request) const {
+void ServedModel::set_batching_fields(QueuedRequest& queued_request) const {
   const std::vector<TensorView> inputs = queued_request.inputs();
-  queued_request.values = values_of(inputs);
+  queued_request.values = total_elements(inputs);
   if (max_batch_size_ == 0) return;
   const auto rows_of = [](const TensorView& input) {
     return input.shape.empty() ? 0 : input.shape.front();
@@ -109,7 +109,7 @@ bool ServedModel::submit(std::unique_ptr<InferRequest>& request) try {
   const double asked = static_cast<double>(request->timeout_microseconds) / 1e6;
   QueuedRequest queued_request = {.request = std::move(request), .arrived = Clock::now()};
   queued_request.deadline = later(queued_request.arrived, asked > 0 ? asked : usual);
-  describe(queued_request);
+  set_batching_fields(queued_request);
   // So that no work is done for an answer that would find no room.
   queued_request.request->lease.admit(std::min(
       static_cast<Index>(answer_bytes_per_value_ * static_cast<double>(queued_request.values)),
@@ -151,7 +151,7 @@ void ServedModel::answer(const DeviceInstances& placement, Batch& batch) try {
   const Clock::time_point began = Clock::now();
   BatchRunner::Result result = run(placement, batch, began);
   if (result.lacked_memory) queue_->limit_rows(rows_in(batch) / 2);
-  queue_->note_end(batch, result.runs.size() == 1 ? result.runs.front().stages[1] : 0);
+  queue_->finish_batch(batch, result.runs.size() == 1 ? result.runs.front().stages[1] : 0);
   auto queued_request = batch.begin();
   for (BatchRunner::Run& each : result.runs) {
     if (each.rows > 0) statistics_.add_run(each.rows, each.stages);
@@ -176,7 +176,7 @@ BatchRunner::Result ServedModel::run(const DeviceInstances& placement, Batch& ba
       ceil_div(context_.resources.threads, std::max(context_.busy_models.load(), 1))));
   return runner_->run(*placement.engine, batch);
 } catch (...) {
-  queue_->note_end(batch, 0);
+  queue_->finish_batch(batch, 0);
   throw;
 }
 

@@ -43,7 +43,7 @@ class ServedModel {
   const Config config;
 
  private:
-  void describe(QueuedRequest& queued_request) const;
+  void set_batching_fields(QueuedRequest& queued_request) const;
   void serve(const DeviceInstances& placement);
   void answer(const DeviceInstances& placement, Batch& batch);
   BatchRunner::Result run(const DeviceInstances& placement, Batch& batch, Clock::time_point began);

@@ -37,7 +37,7 @@ void Dispatcher::dispatch(const std::shared_ptr<Call>& call, std::function<void(
   try {
     handler_.handle(call);
   } catch (...) {
-    handler_.refuse_for_current(*call);
+    handler_.reply_with_current_exception(*call);
   }
 }
 

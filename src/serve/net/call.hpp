@@ -74,7 +74,7 @@ class RequestHandler {
   virtual Reply reply_to(const StatusError& error) const = 0;
 
   /// Answers with the exception that is being handled, if there is memory for that.
-  void refuse_for_current(Call& call) const {
+  void reply_with_current_exception(Call& call) const {
     unless_out_of_memory([&] { call.answer(reply_to(StatusError::from_current_exception())); });
   }
   /// Refuses a body of this size if it is past the limit.

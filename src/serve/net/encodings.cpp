@@ -107,22 +107,22 @@ void compress(Reply& reply, std::string_view accepted, MemoryPool& pool) {
   reply.headers.emplace_back("content-encoding", encoding);
 }
 
-std::string percent_encoded(std::string_view words, std::string_view kept) {
+std::string percent_encoded(std::string_view input, std::string_view safe) {
   std::string encoded;
-  for (const char c : words) {
+  for (const char c : input) {
     const auto byte = static_cast<unsigned char>(c);
     const bool is_plain =
-        (c > 0 && std::isalnum(byte) != 0) || kept.find(c) != std::string_view::npos;
+        (c > 0 && std::isalnum(byte) != 0) || safe.find(c) != std::string_view::npos;
     encoded += is_plain ? std::string{c} : text("%{:02X}", byte);
   }
   return encoded;
 }
 
-std::string percent_decoded(std::string_view words) {
+std::string percent_decoded(std::string_view input) {
   std::string decoded;
-  for (const char* at = words.begin(); at != words.end();) {
+  for (const char* at = input.begin(); at != input.end();) {
     unsigned char byte = 0;
-    const bool is_escape = *at == '%' && words.end() - at > 2 &&
+    const bool is_escape = *at == '%' && input.end() - at > 2 &&
                            std::from_chars(at + 1, at + 3, byte, 16).ptr == at + 3;
     decoded += is_escape ? static_cast<char>(byte) : *at;
     at += is_escape ? 3 : 1;

@@ -14,8 +14,8 @@ void decompress(Call& call, const RequestHandler& handler);
 void compress(Reply& reply, std::string_view accepted, MemoryPool& pool);
 
 /// Writes each byte as %XX, but for letters, digits and those that are listed.
-std::string percent_encoded(std::string_view words, std::string_view kept);
-std::string percent_decoded(std::string_view words);
+std::string percent_encoded(std::string_view input, std::string_view safe);
+std::string percent_decoded(std::string_view input);
 
 /// Protobuf's strings and Prometheus's labels must be UTF-8. A name that is not is percent-encoded,
 /// which keeps two such names apart.

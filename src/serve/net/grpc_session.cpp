@@ -61,9 +61,9 @@ void require_memory(int result) {
 
 // Runs the body of a callback, as no exception may pass through nghttp2. A failure ends the
 // session.
-template <class Step>
-int reporting_failure(Step step) {
-  return unless_out_of_memory(step) ? 0 : NGHTTP2_ERR_CALLBACK_FAILURE;
+template <class Action>
+int reporting_failure(Action action) {
+  return unless_out_of_memory(action) ? 0 : NGHTTP2_ERR_CALLBACK_FAILURE;
 }
 
 class GrpcSession final : public ProtocolHandler {
@@ -152,14 +152,14 @@ class GrpcSession final : public ProtocolHandler {
     return length;
   }
 
-  // Calls `step` for a stream whose request is still arriving. An exception becomes the stream's
+  // Calls `action` for a stream whose request is still arriving. An exception becomes the stream's
   // error reply.
-  template <class Step>
-  static int receive(void* session, int32_t id, Step step) {
+  template <class Action>
+  static int receive(void* session, int32_t id, Action action) {
     auto& self = *static_cast<GrpcSession*>(session);
     const auto stream = self.streams_.find(id);
     try {
-      if (stream != self.streams_.end() && stream->second.call) step(self, stream->second);
+      if (stream != self.streams_.end() && stream->second.call) action(self, stream->second);
     } catch (...) {
       return reporting_failure(
           [&] { self.respond(id, self.handler_.reply_to(StatusError::from_current_exception())); });

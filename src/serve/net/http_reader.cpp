@@ -12,7 +12,7 @@ class HttpReader::Parser {
   virtual ~Parser() = default;
   virtual bool take(std::string_view& bytes) = 0;
 
-  std::function<void(Start)> on_start;
+  std::function<void(Head)> on_head;
   std::function<void(std::string_view)> on_body;
 };
 
@@ -37,7 +37,7 @@ class BeastParser final : public HttpReader::Parser, http::basic_parser<kIsReque
       if (error || !this->is_header_done() || std::exchange(has_started_, true)) continue;
       if (this->content_length()) start_.length = *this->content_length();
       start_.keeps_alive = this->keep_alive();
-      on_start(std::move(start_));
+      on_head(std::move(start_));
     }
     if (error == http::error::header_limit ||
         (error == http::error::need_more && std::ssize(bytes) > kMaxHeaderBytes))
@@ -77,17 +77,17 @@ class BeastParser final : public HttpReader::Parser, http::basic_parser<kIsReque
   }
   void on_finish_impl(BeastError& /*error*/) override {}
 
-  HttpReader::Start start_;
+  HttpReader::Head start_;
   bool has_started_ = false;
 };
 
 }  // namespace
 
-HttpReader::HttpReader(Kind kind, std::function<void(Start)> on_start,
+HttpReader::HttpReader(Kind kind, std::function<void(Head)> on_head,
                        std::function<void(std::string_view)> on_body) {
   if (kind == Kind::request) parser_ = std::make_unique<BeastParser<true>>();
   if (kind == Kind::response) parser_ = std::make_unique<BeastParser<false>>();
-  parser_->on_start = std::move(on_start);
+  parser_->on_head = std::move(on_head);
   parser_->on_body = std::move(on_body);
 }
 

@@ -8,14 +8,14 @@ namespace tilewise::serve {
 class HttpReader {
  public:
   enum class Kind { request, response };
-  struct Start {
+  struct Head {
     RequestHeader header;
     int status = 0;
     std::optional<std::uint64_t> length;
     bool keeps_alive = false;
   };
 
-  HttpReader(Kind kind, std::function<void(Start)> on_start,
+  HttpReader(Kind kind, std::function<void(Head)> on_head,
              std::function<void(std::string_view)> on_body);
   ~HttpReader();
 

@@ -71,14 +71,14 @@ class HttpSession final : public ProtocolHandler {
                                         .disconnected = disconnected_.get_token(),
                                         .is_over_limit = connection_.is_over_limit()});
     reader_.emplace(
-        HttpReader::Kind::request, [this](HttpReader::Start start) { admit(std::move(start)); },
+        HttpReader::Kind::request, [this](HttpReader::Head start) { admit(std::move(start)); },
         [this](std::string_view bytes) {
           handler_.check_size(call_->body.size() + bytes.size());
           append_to_body(*call_, bytes);
         });
   }
 
-  void admit(HttpReader::Start start) {
+  void admit(HttpReader::Head start) {
     RequestHeader& head = call_->header = std::move(start.header);
     keeps_alive_ = start.keeps_alive;
     wants_body_ = head.method != "HEAD";

@@ -66,43 +66,45 @@ struct Procedure {
 
 constexpr Procedure kProcedures[] = {
     {"ModelInfer", RouteKind::inference, nullptr},
-    {"ServerLive", RouteKind::open, [](Repository&, const std::string&) { return health(true); }},
-    {"ServerReady", RouteKind::open,
+    {"ServerLive", RouteKind::unauthenticated,
+     [](Repository&, const std::string&) { return health(true); }},
+    {"ServerReady", RouteKind::unauthenticated,
      [](Repository& models, const std::string&) { return health(models.are_all_ready()); }},
-    {"ServerMetadata", RouteKind::query,
+    {"ServerMetadata", RouteKind::on_helper_thread,
      [](Repository&, const std::string&) { return server_metadata().SerializeAsString(); }},
-    {"ModelReady", RouteKind::quick,
+    {"ModelReady", RouteKind::on_event_loop,
      [](Repository& models, const std::string& body) {
        const auto request = parsed<inference::ModelRequest>(body);
        return health(is_ready(models, request.name(), request.version()));
      }},
-    {"ModelMetadata", RouteKind::query,
+    {"ModelMetadata", RouteKind::on_helper_thread,
      [](Repository& models, const std::string& body) {
        return metadata_of(models, *model_in(models, body)).SerializeAsString();
      }},
-    {"ModelConfig", RouteKind::query,
+    {"ModelConfig", RouteKind::on_helper_thread,
      [](Repository& models, const std::string& body) {
        inference::ConfigResponse response;
        *response.mutable_config() = config_of(*model_in(models, body));
        return response.SerializeAsString();
      }},
-    {"ModelStatistics", RouteKind::query,
+    {"ModelStatistics", RouteKind::on_helper_thread,
      [](Repository& models, const std::string& body) {
        const auto request = parsed<inference::ModelRequest>(body);
        return statistics_of(models, request.name(), request.version()).SerializeAsString();
      }},
-    {"RepositoryIndex", RouteKind::query,
+    {"RepositoryIndex", RouteKind::on_helper_thread,
      [](Repository& models, const std::string& body) {
        return index_of(models, parsed<inference::IndexRequest>(body).ready()).SerializeAsString();
      }},
-    {"RepositoryModelLoad", RouteKind::change,
+    {"RepositoryModelLoad", RouteKind::on_loader_thread,
      [](Repository& models, const std::string& body) {
        const auto request = parsed<inference::RepositoryRequest>(body);
        refuse_uploaded_model(!request.parameters().empty());
        models.load(request.model_name());
        return std::string();
      }},
-    {"RepositoryModelUnload", RouteKind::change, [](Repository& models, const std::string& body) {
+    {"RepositoryModelUnload", RouteKind::on_loader_thread,
+     [](Repository& models, const std::string& body) {
        models.unload(parsed<inference::RepositoryRequest>(body).model_name());
        return std::string();
      }}};
@@ -121,14 +123,15 @@ class GrpcRoutes final : public Routes {
 
   void admit(const Call& call) override {
     // A watch may last for ever, so it cannot have one of the connections that are kept for probes.
-    if (call.header.path == kHealthWatch) return require_room(call);
+    if (call.header.path == kHealthWatch) return check_connection_limit(call);
     if (call.header.path == kHealthCheck) return;
-    if (procedure_at(call.header.path).kind != RouteKind::open) authorize(call);
+    if (procedure_at(call.header.path).kind != RouteKind::unauthenticated) authorize(call);
   }
 
   void handle(const CallPtr& call) override {
     // The event loop does not decompress.
-    const RouteKind quickest = call->encoding.empty() ? RouteKind::quick : RouteKind::query;
+    const RouteKind quickest =
+        call->encoding.empty() ? RouteKind::on_event_loop : RouteKind::on_helper_thread;
     if (call->header.path == kHealthCheck || call->header.path == kHealthWatch)
       return respond(call, quickest,
                      [this, call] { return check_health(service_.repository, *call); });

@@ -120,73 +120,73 @@ struct Route {
 
 constexpr Route kRoutes[] = {
     {"POST", "v2/models/@/infer", RouteKind::inference, nullptr},
-    {"GET", "v2/health/live", RouteKind::open,
+    {"GET", "v2/health/live", RouteKind::unauthenticated,
      [](const RouteMatch&) { return reply_of(Json{{"live", true}}); }},
-    {"GET", "v2/health/ready", RouteKind::open,
+    {"GET", "v2/health/ready", RouteKind::unauthenticated,
      [](const RouteMatch& v) {
        return readiness(v.models().are_all_ready(),
                         v.models().has_loaded()
                             ? "a model cannot be loaded; see the repository's index"
                             : "the models are loading");
      }},
-    {"GET", "v2", RouteKind::query,
+    {"GET", "v2", RouteKind::on_helper_thread,
      [](const RouteMatch&) { return reply_of(json_of(server_metadata())); }},
-    {"GET", "v2/models/stats", RouteKind::query,
+    {"GET", "v2/models/stats", RouteKind::on_helper_thread,
      [](const RouteMatch& v) { return reply_of(json_of(statistics_of(v.models(), "", ""))); }},
-    {"GET", "v2/models/@", RouteKind::query,
+    {"GET", "v2/models/@", RouteKind::on_helper_thread,
      [](const RouteMatch& v) { return reply_of(json_of(metadata_of(v.models(), *v.model()))); }},
-    {"GET", "v2/models/@/ready", RouteKind::quick,
+    {"GET", "v2/models/@/ready", RouteKind::on_event_loop,
      [](const RouteMatch& v) {
        return reply_of(Json{{"name", v.model()->name}, {"ready", true}});
      }},
-    {"GET", "v2/models/@/config", RouteKind::query,
+    {"GET", "v2/models/@/config", RouteKind::on_helper_thread,
      [](const RouteMatch& v) { return reply_of(json_of(config_of(*v.model()))); }},
-    {"GET", "v2/models/@/stats", RouteKind::query,
+    {"GET", "v2/models/@/stats", RouteKind::on_helper_thread,
      [](const RouteMatch& v) {
        return reply_of(json_of(statistics_of(v.models(), v.name, v.version)));
      }},
-    {"POST", "v2/repository/index", RouteKind::query,
+    {"POST", "v2/repository/index", RouteKind::on_helper_thread,
      [](const RouteMatch& v) {
        return reply_of(json_of(index_of(v.models(), member(v.body(), "ready") == true))["models"]);
      }},
-    {"POST", "v2/repository/models/*/load", RouteKind::change,
+    {"POST", "v2/repository/models/*/load", RouteKind::on_loader_thread,
      [](const RouteMatch& v) {
        refuse_uploaded_model(!member(v.body(), "parameters").empty());
        v.models().load(v.name);
        return reply_of(Json::object());
      }},
-    {"POST", "v2/repository/models/*/unload", RouteKind::change,
+    {"POST", "v2/repository/models/*/unload", RouteKind::on_loader_thread,
      [](const RouteMatch& v) {
        v.models().unload(v.name);
        return reply_of(Json::object());
      }},
-    {"GET", "metrics", RouteKind::query,
+    {"GET", "metrics", RouteKind::on_helper_thread,
      [](const RouteMatch& v) {
        return reply_of(metrics_of(v.service), "text/plain; version=0.0.4; charset=utf-8");
      }},
-    {"GET", "", RouteKind::open,
+    {"GET", "", RouteKind::unauthenticated,
      [](const RouteMatch&) {
        Reply reply = reply_of(std::string(kStatusPage), "text/html; charset=utf-8");
        reply.headers.emplace_back("content-security-policy", kPagePolicy);
        return reply;
      }},
-    {"GET", "tilewise/v1/status", RouteKind::query,
+    {"GET", "tilewise/v1/status", RouteKind::on_helper_thread,
      [](const RouteMatch& v) { return reply_of(status_of(v.service)); }},
-    {"GET", "tilewise/v1/jobs", RouteKind::query, list_jobs},
-    {"POST", "tilewise/v1/jobs", RouteKind::query, submit_job},
-    {"GET", "tilewise/v1/jobs/*", RouteKind::query,
+    {"GET", "tilewise/v1/jobs", RouteKind::on_helper_thread, list_jobs},
+    {"POST", "tilewise/v1/jobs", RouteKind::on_helper_thread, submit_job},
+    {"GET", "tilewise/v1/jobs/*", RouteKind::on_helper_thread,
      [](const RouteMatch& v) { return reply_of(v.jobs().describe(v.name)); }},
-    {"DELETE", "tilewise/v1/jobs/*", RouteKind::query,
+    {"DELETE", "tilewise/v1/jobs/*", RouteKind::on_helper_thread,
      [](const RouteMatch& v) { return reply_of(v.jobs().remove(v.name)); }},
-    {"POST", "tilewise/v1/jobs/*/cancel", RouteKind::query,
+    {"POST", "tilewise/v1/jobs/*/cancel", RouteKind::on_helper_thread,
      [](const RouteMatch& v) { return reply_of(v.jobs().cancel(v.name)); }},
-    {"GET", "tilewise/v1/jobs/*/preview", RouteKind::query,
+    {"GET", "tilewise/v1/jobs/*/preview", RouteKind::on_helper_thread,
      [](const RouteMatch& v) { return download(v.jobs().file_of(v.name, JobFile::preview)); }},
-    {"GET", "tilewise/v1/jobs/*/outlines", RouteKind::query,
+    {"GET", "tilewise/v1/jobs/*/outlines", RouteKind::on_helper_thread,
      [](const RouteMatch& v) { return download(v.jobs().file_of(v.name, JobFile::outlines)); }},
-    {"GET", "tilewise/v1/jobs/*/sidecar", RouteKind::query,
+    {"GET", "tilewise/v1/jobs/*/sidecar", RouteKind::on_helper_thread,
      [](const RouteMatch& v) { return download(v.jobs().file_of(v.name, JobFile::sidecar)); }},
-    {"GET", "tilewise/v1/jobs/*/result/**", RouteKind::query, [](const RouteMatch& v) {
+    {"GET", "tilewise/v1/jobs/*/result/**", RouteKind::on_helper_thread, [](const RouteMatch& v) {
        return download(v.jobs().file_of(v.name, JobFile::result, v.rest));
      }}};
 
@@ -236,7 +236,7 @@ class HttpRoutes final : public Routes {
 
   void admit(const Call& call) override {
     service_.authenticator.check_origin(call.header);
-    if (find_route(service_, pool, call).first.kind != RouteKind::open) authorize(call);
+    if (find_route(service_, pool, call).first.kind != RouteKind::unauthenticated) authorize(call);
   }
 
   void handle(const CallPtr& call) override {

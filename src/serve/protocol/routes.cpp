@@ -19,10 +19,10 @@ Reply Routes::reply_to(const StatusError& refusal) const {
 
 void Routes::authorize(const Call& call) const {
   service_.authenticator.check_token(call.header);
-  require_room(call);
+  check_connection_limit(call);
 }
 
-void Routes::require_room(const Call& call) {
+void Routes::check_connection_limit(const Call& call) {
   if (call.is_over_limit)
     refuse(Status::unavailable, "the server has all the connections that it can; try again later");
 }
@@ -32,7 +32,7 @@ void Routes::run(bool is_slow, std::function<void()> work) {
   std::ranges::min_element(service_.helpers, {}, &SerialQueue::unfinished)->push(std::move(work));
 }
 
-std::function<void()> Routes::answering(const CallPtr& call, std::function<Reply()> make) {
+std::function<void()> Routes::reply_task(const CallPtr& call, std::function<Reply()> make) {
   return [this, call, make_reply = std::move(make)] {
     try {
       decompress(*call, *this);
@@ -40,15 +40,16 @@ std::function<void()> Routes::answering(const CallPtr& call, std::function<Reply
       if (reply.lease.bytes() == 0) reply.lease = Lease(pool, std::ssize(reply.body));
       call->answer(std::move(reply));
     } catch (...) {
-      refuse_for_current(*call);
+      reply_with_current_exception(*call);
     }
   };
 }
 
 void Routes::respond(const CallPtr& call, RouteKind kind, std::function<Reply()> make) {
-  if (kind <= RouteKind::quick) return call->answer(make());
-  if (kind == RouteKind::change) return service_.loader.push(answering(call, std::move(make)));
-  run(true, answering(call, std::move(make)));
+  if (kind <= RouteKind::on_event_loop) return call->answer(make());
+  if (kind == RouteKind::on_loader_thread)
+    return service_.loader.push(reply_task(call, std::move(make)));
+  run(true, reply_task(call, std::move(make)));
 }
 
 void Routes::infer(const CallPtr& call, const Codec& codec, bool is_text, std::string model,
@@ -71,7 +72,7 @@ void Routes::infer(const CallPtr& call, const Codec& codec, bool is_text, std::s
       };
       service_.repository.submit(std::move(request));
     } catch (...) {
-      refuse_for_current(*call);
+      reply_with_current_exception(*call);
     }
   });
 }
@@ -82,14 +83,14 @@ void Routes::deliver(const CallPtr& call, const Codec& codec, const RequestMeta&
     return call->answer(reply_to(*refusal));
   const auto answer = std::make_shared<InferResponse>(std::get<InferResponse>(std::move(outcome)));
   run(std::cmp_greater(answer->lease.bytes(), kQuickTextBytes),
-      answering(call, [this, call, codec, meta, answer] {
+      reply_task(call, [this, call, codec, meta, answer] {
         Reply reply = codec.write(*answer, meta, pool);
         *answer = {};
         compress(reply, call->header["accept-encoding"], pool);
         return reply;
       }));
 } catch (...) {
-  refuse_for_current(*call);
+  reply_with_current_exception(*call);
 }
 
 void refuse_uploaded_model(bool has_parameters) {

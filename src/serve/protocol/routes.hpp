@@ -27,7 +27,13 @@ inline constexpr std::string_view kJsonLengthHeader = "inference-header-content-
 
 /// Says where a call is answered. `open`, which needs no token, and `quick` run on the event loop,
 /// `query` on a helper thread, and `change` on the loader's, in order with other loads and unloads.
-enum class RouteKind { open, quick, query, change, inference };
+enum class RouteKind {
+  unauthenticated,
+  on_event_loop,
+  on_helper_thread,
+  on_loader_thread,
+  inference
+};
 
 /// What the two protocols do alike.
 class Routes : public RequestHandler {
@@ -50,7 +56,7 @@ class Routes : public RequestHandler {
 
   /// Refuses a caller without the token, or for whom there is no room.
   void authorize(const Call& call) const;
-  static void require_room(const Call& call);
+  static void check_connection_limit(const Call& call);
   /// `is_text` tells that the values are slow to read.
   void infer(const CallPtr& call, const Codec& codec, bool is_text, std::string model,
              std::string version);
@@ -62,7 +68,7 @@ class Routes : public RequestHandler {
 
  private:
   void run(bool is_slow, std::function<void()> work);
-  std::function<void()> answering(const CallPtr& call, std::function<Reply()> make);
+  std::function<void()> reply_task(const CallPtr& call, std::function<Reply()> make);
   void deliver(const CallPtr& call, const Codec& codec, const RequestMeta& meta, Outcome outcome);
 };
 
