@@ -40,13 +40,13 @@ class CostEstimator {
   };
 
   /// Adds the work of reading a region once.
-  void add(const WorkEstimate& work) { open_ += work; }
+  void add(const WorkEstimate& work) { per_read_ += work; }
   /// Calls `open`, and returns the work that it added, for the caller to multiply or to `commit`.
   template <class Open>
   WorkEstimate measure_nested(Open open) {
-    const WorkEstimate outer = std::exchange(open_, {});
+    const WorkEstimate outer = std::exchange(per_read_, {});
     open();
-    return std::exchange(open_, outer);
+    return std::exchange(per_read_, outer);
   }
   /// Adds work that is done once, however often its result is read.
   void commit(const WorkEstimate& work) { fixed_.work_estimate += work; }
@@ -57,13 +57,13 @@ class CostEstimator {
   const std::vector<DeferredStage>& deferred() const { return deferred_; }
   PlanReport plan() const {
     PlanReport plan = fixed_;
-    plan.work_estimate += open_;
+    plan.work_estimate += per_read_;
     for (const DeferredStage& stage : deferred_) stage.describe(plan);
     return plan;
   }
 
  private:
-  WorkEstimate open_;
+  WorkEstimate per_read_;
   PlanReport fixed_;
   std::vector<DeferredStage> deferred_;
 };

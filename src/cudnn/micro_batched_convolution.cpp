@@ -12,11 +12,11 @@ using cuda::CudnnCall;
 class BatchDescriptor {
  public:
   explicit BatchDescriptor(cudnnTensorDescriptor_t whole) {
-    cudnn().cudnnGetTensorNdDescriptor(whole, CUDNN_DIM_MAX, &type_, &axes_, sides_.data(),
+    cudnn().cudnnGetTensorNdDescriptor(whole, CUDNN_DIM_MAX, &type_, &axes_, dims_.data(),
                                        strides_.data());
   }
 
-  Index samples() const { return sides_[0]; }
+  Index samples() const { return dims_[0]; }
   bool is_double() const { return type_ == CUDNN_DATA_DOUBLE; }
   Index sample_bytes() const {
     if (type_ == CUDNN_DATA_HALF || type_ == CUDNN_DATA_BFLOAT16) return Index{2} * strides_[0];
@@ -28,16 +28,16 @@ class BatchDescriptor {
   }
 
   cudnnTensorDescriptor_t of(Index samples) const {
-    std::array sides = sides_;
-    sides[0] = static_cast<int>(samples);
-    cudnn().cudnnSetTensorNdDescriptor(part_.get(), type_, axes_, sides.data(), strides_.data());
+    std::array dims = dims_;
+    dims[0] = static_cast<int>(samples);
+    cudnn().cudnnSetTensorNdDescriptor(part_.get(), type_, axes_, dims.data(), strides_.data());
     return part_.get();
   }
 
  private:
   cudnnDataType_t type_{};
   int axes_ = 0;
-  std::array<int, CUDNN_DIM_MAX> sides_{};
+  std::array<int, CUDNN_DIM_MAX> dims_{};
   std::array<int, CUDNN_DIM_MAX> strides_{};
   std::shared_ptr<cudnnTensorStruct> part_ =
       cuda::owned(cudnn().cudnnCreateTensorDescriptor, cudnn().cudnnDestroyTensorDescriptor);

@@ -16,13 +16,13 @@ class OrtEngine final : public Engine {
   OrtEngine(Job& job, const OrtWindowModel& model, const WorkEstimate& load)
       : job_(job),
         model_(model),
-        needs_(model.reserve(job)),
+        cost_(model.reserve(job)),
         load_(load),
         // Loading the weights takes this memory before any window does.
         claim_(
-            job.budget().claim(std::max(job.threads() * kClaimed * ceil_div(needs_.bytes, kUsable),
+            job.budget().claim(std::max(job.threads() * kClaimed * ceil_div(cost_.bytes, kUsable),
                                         model.weights().loading),
-                               job.threads() * kClaimed * needs_.bytes)) {
+                               job.threads() * kClaimed * cost_.bytes)) {
     for (const View& view : views()) job.budget().claim(job.threads() * view.batch_stride);
     if (gpu_) claim_gpu();
   }
@@ -32,13 +32,13 @@ class OrtEngine final : public Engine {
     const auto count = static_cast<double>(patches);
     plan.work_estimate +=
         load_ * (count * static_cast<double>(volume(spec.extent) * std::ssize(spec.inputs)));
-    plan.modelled_seconds += count * needs_.seconds / job_.threads();
+    plan.modelled_seconds += count * cost_.seconds / job_.threads();
     plan.unused_bytes += claim_.granted - claim_.min_bytes;
     return add_network(plan, {.receptive_field = spec.extent, .timings = "one window's"});
   }
 
   void start() override {
-    ensure(needs_.session != nullptr, "a job that fits has tried a window");
+    ensure(cost_.session != nullptr, "a job that fits has tried a window");
     if (gpu_claim_ != nullptr) gpu_session_ = model_.load(ort::Gpu{*gpu_, gpu_claim_->granted});
     for (int i = 0; i < job_.threads(); ++i) {
       ThreadState& state = thread_states_.emplace_back(
@@ -55,7 +55,7 @@ class OrtEngine final : public Engine {
         const auto inputs = std::span(thread_states_[k].views).first(model_.spec().inputs.size());
         for (size_t i = 0; i < inputs.size(); ++i) patches.read(first + k, i, inputs[i]);
         const TraceSpan span = job_.span(Stage::layers, "ONNX Runtime");
-        model_.run(gpu_session_ ? *gpu_session_ : *needs_.session, inputs,
+        model_.run(gpu_session_ ? *gpu_session_ : *cost_.session, inputs,
                    thread_states_[k].views.back(), *thread_states_[k].heap);
       });
       for (Index k = 0; k < count; ++k) patches.take(first + k, 0, thread_states_[k].views.back());
@@ -75,7 +75,7 @@ class OrtEngine final : public Engine {
       return job_.warn("this ONNX Runtime has no CUDA provider, so the windows run on the CPU");
     Budget& budget = open_device(job_)->budget();
     gpu_claim_ =
-        &budget.claim(model_.weights().resident + job_.threads() * needs_.bytes, budget.limit());
+        &budget.claim(model_.weights().resident + job_.threads() * cost_.bytes, budget.limit());
     job_.budget().reserve(model_.resident_bytes() + model_.weights().loading);
   }
 
@@ -92,7 +92,7 @@ class OrtEngine final : public Engine {
 
   Job& job_;
   const OrtWindowModel& model_;
-  OrtWindowModel::Needs needs_;
+  OrtWindowModel::WindowCost cost_;
   std::optional<int> gpu_ = gpu_number(job_.resources().device);
   const Claim* gpu_claim_ = nullptr;
   std::unique_ptr<ort::Session> gpu_session_;

@@ -62,7 +62,7 @@ Index OrtWindowModel::resident_bytes() const {
 }
 
 Index OrtWindowModel::estimated_bytes() const {
-  return std::max(inferred_.call_bytes, 2 * too_little_);
+  return std::max(inferred_.call_bytes, 2 * failed_limit_);
 }
 
 std::unique_ptr<ort::Session> OrtWindowModel::load(const std::optional<ort::Gpu>& gpu) const {
@@ -116,10 +116,10 @@ void OrtWindowModel::run(const ort::Session& session, std::span<const View> inpu
   });
 }
 
-// Runs a window of zeros in `room` beyond the resident bytes, unless the outcome is known. A job is
-// planned several times, often with the same room.
-void OrtWindowModel::try_within(Index room) const {
-  if (trial_ || room < std::max<Index>(weights().loading, 1) || room <= too_little_) return;
+// Runs a window of zeros in `limit` beyond the resident bytes, unless the outcome is known. A job
+// is planned several times, often with the same room.
+void OrtWindowModel::try_within(Index limit) const {
+  if (trial_ || limit < std::max<Index>(weights().loading, 1) || limit <= failed_limit_) return;
   if (!session_) {
     trim_heap();  // Gives back what shape inference took.
     session_ = load({});
@@ -131,14 +131,14 @@ void OrtWindowModel::try_within(Index room) const {
     views.back().stride = {};
   }
   try {
-    Heap heap(room / kClaimed * kUsable);
+    Heap heap(limit / kClaimed * kUsable);
     const Stopwatch watch;
     call(*session_, views, heap, [&](std::span<const TensorView> outputs) {
       trial_ = {outputs.front().shape, {heap.peak(), watch.seconds(), session_.get()}};
     });
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::budget) throw;
-    too_little_ = room;
+    failed_limit_ = limit;
   }
   trim_heap();
 }
@@ -154,7 +154,7 @@ Shape OrtWindowModel::shape_by_trial() const {
                        std::max(held + std::max(weights().loading, estimated_bytes()), limit) * 2);
 }
 
-OrtWindowModel::Needs OrtWindowModel::reserve(Job& job) const {
+OrtWindowModel::WindowCost OrtWindowModel::reserve(Job& job) const {
   Budget& budget = job.budget();
   budget.reserve(resident_bytes());
   job.cost_estimator().add_unloaded(weights().resident);
@@ -167,7 +167,7 @@ OrtWindowModel::Needs OrtWindowModel::reserve(Job& job) const {
                      spec_.output, join(trial_->output, " x "), join(*inferred_.output, " x "))
         .with_hint("export the model again, or choose another {}", option("window"));
   }
-  return trial_->needs;
+  return trial_->cost;
 }
 
 }  // namespace tilewise

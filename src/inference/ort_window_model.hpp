@@ -30,7 +30,7 @@ class OrtWindowModel {
     std::vector<Input> inputs;
   };
   /// What one window takes.
-  struct Needs {
+  struct WindowCost {
     Index bytes = 0;
     double seconds = 0;
     const ort::Session* session = nullptr;  ///< Null if the job cannot hold those bytes.
@@ -45,7 +45,7 @@ class OrtWindowModel {
   Index resident_bytes() const;
 
   /// Reserves `resident_bytes`, and measures a window if the rest of the budget allows.
-  Needs reserve(Job& job) const;
+  WindowCost reserve(Job& job) const;
   /// Loads the model into a new session, whose runs use only their caller's thread.
   std::unique_ptr<ort::Session> load(const std::optional<ort::Gpu>& gpu) const;
   /// Runs one window. The views are float32.
@@ -55,12 +55,12 @@ class OrtWindowModel {
  private:
   struct Trial {
     Shape output;
-    Needs needs;
+    WindowCost cost;
   };
 
   void call(const ort::Session& session, std::span<const View> inputs, Heap& heap,
             const TakeOutputs& take) const;
-  void try_within(Index room) const;
+  void try_within(Index limit) const;
   Index estimated_bytes() const;
   Shape shape_by_trial() const;
 
@@ -71,7 +71,7 @@ class OrtWindowModel {
   mutable std::mutex mutex_;
   mutable std::unique_ptr<ort::Session> session_;
   mutable std::optional<Trial> trial_;
-  mutable Index too_little_ = 0;  // The most room in which a trial has failed.
+  mutable Index failed_limit_ = 0;  // The most room in which a trial has failed.
 };
 
 }  // namespace tilewise

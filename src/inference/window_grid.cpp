@@ -31,47 +31,51 @@ Index scaled_down(Index length, double stride) {
 
 WindowGrid::WindowGrid(const Extent& image, const Extent& window, const OutputGeometry& patch,
                        const InferOptions& options)
-    : image_(image), window_(window), patch_(patch.extent), stride_(patch.stride), result_(patch) {
+    : image_(image),
+      window_(window),
+      patch_(patch.extent),
+      output_stride_(patch.stride),
+      result_(patch) {
   const double overlap = options.overlap.value_or(is_heat_map() ? 0 : kUsualOverlap);
   result_.global = false;
   for (const int a : kAxes) {
     // A network that crops its input covers less than its window.
     auto covered = static_cast<double>(window[a]);
     if (!is_heat_map())
-      covered = std::min(covered, static_cast<double>(patch_[a]) * stride_[a] + kTolerance);
-    step_[a] = std::max<Index>(static_cast<Index>(covered * (1 - overlap)), 1);
-    if (!is_heat_map() && stride_[a] == std::floor(stride_[a]))
-      alignment_[a] = static_cast<Index>(stride_[a]);
-    step_[a] = std::max(step_[a] / alignment_[a], Index{1}) * alignment_[a];
+      covered = std::min(covered, static_cast<double>(patch_[a]) * output_stride_[a] + kTolerance);
+    window_stride_[a] = std::max<Index>(static_cast<Index>(covered * (1 - overlap)), 1);
+    if (!is_heat_map() && output_stride_[a] == std::floor(output_stride_[a]))
+      alignment_[a] = static_cast<Index>(output_stride_[a]);
+    window_stride_[a] = std::max(window_stride_[a] / alignment_[a], Index{1}) * alignment_[a];
     counts_[a] =
         1 + ceil_div(std::max<Index>(image[a] - window[a], 0) / alignment_[a] * alignment_[a],
-                     step_[a]);
+                     window_stride_[a]);
     weights_[a] = weights_along(window[a], patch_[a], options.blend.value_or(Blend::constant));
     if (is_heat_map()) {
       result_.extent[a] = counts_[a];
-      result_.stride[a] = static_cast<double>(step_[a]);
-      result_.offset[a] = static_cast<double>(window[a] - step_[a]) / 2;
+      result_.stride[a] = static_cast<double>(window_stride_[a]);
+      result_.offset[a] = static_cast<double>(window[a] - window_stride_[a]) / 2;
     } else {
       result_.extent[a] =
-          std::max<Index>(scaled_down(image[a] - window[a], stride_[a]) + patch_[a], 1);
+          std::max<Index>(scaled_down(image[a] - window[a], output_stride_[a]) + patch_[a], 1);
     }
   }
 }
 
 // A small image lies in the middle of its one window.
 Index WindowGrid::input_start(int axis, Index number) const {
-  if (is_heat_map()) return number * step_[axis];
+  if (is_heat_map()) return number * window_stride_[axis];
   const Index spare = image_[axis] - window_[axis];
-  return (spare < 0 ? spare / 2 : std::min(number * step_[axis], spare)) / alignment_[axis] *
-         alignment_[axis];
+  return (spare < 0 ? spare / 2 : std::min(number * window_stride_[axis], spare)) /
+         alignment_[axis] * alignment_[axis];
 }
 
 Index WindowGrid::output_start(int axis, Index number) const {
   if (is_heat_map()) return number;
   const Index start = input_start(axis, number);
-  return start < 0
-             ? -std::min(scaled_down(-start, stride_[axis]), patch_[axis] - result_.extent[axis])
-             : scaled_down(start, stride_[axis]);
+  return start < 0 ? -std::min(scaled_down(-start, output_stride_[axis]),
+                               patch_[axis] - result_.extent[axis])
+                   : scaled_down(start, output_stride_[axis]);
 }
 
 Box WindowGrid::touching(const Box& box) const {

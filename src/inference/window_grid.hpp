@@ -41,9 +41,9 @@ class WindowGrid {
   Extent image_;
   Extent window_;
   Extent patch_;
-  Triple stride_;
+  Triple output_stride_;
   Extent alignment_{1, 1, 1};  // Windows begin at its multiples.
-  Extent step_{};
+  Extent window_stride_{};
   Extent counts_{};
   OutputGeometry result_;
   std::array<std::vector<float>, 3> weights_;

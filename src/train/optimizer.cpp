@@ -33,8 +33,8 @@ Optimizer::Optimizer(Job& job, const OptimizerConfig& config, const ParameterLis
     const std::span<float> all = weights.at(name);
     parameters_[name] = {all, count_};
     for (size_t first = 0; first < all.size(); first += kPieceSize) {
-      pieces_.push_back({all.subspan(first, std::min(kPieceSize, all.size() - first)), count_});
-      count_ += std::ssize(pieces_.back().values);
+      slices_.push_back({all.subspan(first, std::min(kPieceSize, all.size() - first)), count_});
+      count_ += std::ssize(slices_.back().values);
     }
   }
 }
@@ -65,12 +65,12 @@ double Optimizer::learning_rate(Index step) const {
 }
 
 double Optimizer::norm(double scale) const {
-  std::vector<double> sums(pieces_.size());
-  parallel_for(threads_, std::ssize(pieces_), [&](Index i, int) {
-    const float* first = list(grads) + pieces_[i].offset;
+  std::vector<double> sums(slices_.size());
+  parallel_for(threads_, std::ssize(slices_), [&](Index i, int) {
+    const float* first = list(grads) + slices_[i].offset;
     double sum = 0;
 #pragma omp simd simdlen(8) reduction(+ : sum)
-    for (size_t k = 0; k < pieces_[i].values.size(); ++k) sum += double{first[k]} * first[k];
+    for (size_t k = 0; k < slices_[i].values.size(); ++k) sum += double{first[k]} * first[k];
     sums[i] = sum;
   });
   return scale * std::sqrt(std::reduce(sums.begin(), sums.end()));
@@ -78,12 +78,12 @@ double Optimizer::norm(double scale) const {
 
 void Optimizer::update(Index number, double rate, double scale, double norm) {
   if (config_.clip) scale *= std::min(*config_.clip / (norm + kClipGuard), 1.0);
-  parallel_for(threads_, std::ssize(pieces_), [&](Index i, int) {
-    const ParamSlice& piece = pieces_[i];
+  parallel_for(threads_, std::ssize(slices_), [&](Index i, int) {
+    const ParamSlice& slice = slices_[i];
     config_.kind == Kind::sgd
-        ? sgd_update(piece, static_cast<float>(rate), static_cast<float>(scale))
-        : adam_update(piece, number, rate, static_cast<float>(scale));
-    std::fill_n(list(grads) + piece.offset, piece.values.size(), 0);
+        ? sgd_update(slice, static_cast<float>(rate), static_cast<float>(scale))
+        : adam_update(slice, number, rate, static_cast<float>(scale));
+    std::fill_n(list(grads) + slice.offset, slice.values.size(), 0);
   });
 }
 
@@ -98,19 +98,19 @@ void Optimizer::predict(double rate, double updates, const NamedValues& to) cons
   }
 }
 
-void Optimizer::sgd_update(const ParamSlice& piece, float rate, float scale) const {
+void Optimizer::sgd_update(const ParamSlice& slice, float rate, float scale) const {
   const auto momentum = static_cast<float>(config_.momentum);
   const auto decay = static_cast<float>(config_.weight_decay);
-  const float* gradient = list(grads) + piece.offset;
-  float* velocity = list(means) + piece.offset;
+  const float* gradient = list(grads) + slice.offset;
+  float* velocity = list(means) + slice.offset;
 #pragma omp simd
-  for (size_t i = 0; i < piece.values.size(); ++i) {
-    velocity[i] = momentum * velocity[i] + (scale * gradient[i] + decay * piece.values[i]);
-    piece.values[i] -= rate * velocity[i];
+  for (size_t i = 0; i < slice.values.size(); ++i) {
+    velocity[i] = momentum * velocity[i] + (scale * gradient[i] + decay * slice.values[i]);
+    slice.values[i] -= rate * velocity[i];
   }
 }
 
-void Optimizer::adam_update(const ParamSlice& piece, Index number, double rate, float scale) const {
+void Optimizer::adam_update(const ParamSlice& slice, Index number, double rate, float scale) const {
   const auto debias = [&](double beta) {
     return 1 - std::pow(beta, static_cast<double>(number + 1));
   };
@@ -123,15 +123,15 @@ void Optimizer::adam_update(const ParamSlice& piece, Index number, double rate, 
   const auto step_size = static_cast<float>(rate / debias(first));
   const auto bias_correction = static_cast<float>(1 / std::sqrt(debias(second)));
   const auto epsilon = static_cast<float>(config_.epsilon);
-  const float* gradient = list(grads) + piece.offset;
-  float* mean = list(means) + piece.offset;
-  float* square = list(squares) + piece.offset;
+  const float* gradient = list(grads) + slice.offset;
+  float* mean = list(means) + slice.offset;
+  float* square = list(squares) + slice.offset;
 #pragma omp simd
-  for (size_t i = 0; i < piece.values.size(); ++i) {
-    const float grad = scale * gradient[i] + decay * piece.values[i];
+  for (size_t i = 0; i < slice.values.size(); ++i) {
+    const float grad = scale * gradient[i] + decay * slice.values[i];
     mean[i] += to_mean * (grad - mean[i]);
     square[i] += to_square * (grad * grad - square[i]);
-    piece.values[i] = kept * piece.values[i] -
+    slice.values[i] = kept * slice.values[i] -
                       step_size * mean[i] / (std::sqrt(square[i]) * bias_correction + epsilon);
   }
 }

@@ -38,14 +38,14 @@ class Optimizer {
   };
 
   float* list(int number) const { return memory_.as<float>() + number * count_; }
-  void sgd_update(const ParamSlice& piece, float rate, float scale) const;
-  void adam_update(const ParamSlice& piece, Index number, double rate, float scale) const;
+  void sgd_update(const ParamSlice& slice, float rate, float scale) const;
+  void adam_update(const ParamSlice& slice, Index number, double rate, float scale) const;
 
   int threads_;
   OptimizerConfig config_;
   Index steps_;
   std::map<std::string, ParamSlice> parameters_;
-  std::vector<ParamSlice> pieces_;
+  std::vector<ParamSlice> slices_;
   Index count_ = 0;
   Buffer memory_;  // The gradients, their means, and for Adam the means of their squares.
 };

@@ -58,7 +58,7 @@ void TrainingSetup::describe_preprocessing() {
                             name_of(dtype)));
 }
 
-Index TrainingSetup::coupled_batch() const {
+Index TrainingSetup::sync_batch_size() const {
   const Index batch = std::min(config.batch_size, splits_[0].count);
   const bool couples =
       config.model.batch_norm == ModelConfig::BatchNorm::train && !config.cluster.asynchronous;

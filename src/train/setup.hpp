@@ -22,7 +22,7 @@ class TrainingSetup {
   }
   /// Returns the samples that batch norms in training mode see together, whichever ranks have them,
   /// or 0 if each micro-batch stands alone.
-  Index coupled_batch() const;
+  Index sync_batch_size() const;
   std::vector<BatchProducer*> producers() const;
   /// Each class's name, or else its number. None for a regression.
   std::vector<std::string> classes() const;

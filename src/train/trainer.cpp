@@ -76,8 +76,10 @@ void update_running_stats(const BatchMoments& found, const NamedValues& paramete
   move(found.running.variance, found.variance);
 }
 
-Trainer::Trainer(ModelFile model, TrainingMode tracing, Criterion criterion)
-    : model_(std::move(model)), tracing_(std::move(tracing)), criterion_(std::move(criterion)) {}
+Trainer::Trainer(ModelFile model, TrainingMode training_mode, Criterion criterion)
+    : model_(std::move(model)),
+      training_mode_(std::move(training_mode)),
+      criterion_(std::move(criterion)) {}
 
 void Trainer::check_output(const Graph& graph) const {
   const int output = graph.outputs.front();
@@ -106,9 +108,9 @@ void Trainer::check_last_batch(const BatchProducer& producer) const {
   const auto batch =
       static_cast<int>((producer.examples().count - 1) % producer.micro_batch_size() + 1);
   for (const BatchProducer::Shape& shape : producer.shapes()) {
-    if (batch > 1 || tracing_.training.empty()) return;
+    if (batch > 1 || training_mode_.training.empty()) return;
     check_batch_norms(
-        trace(model_, shape.image, tracing_), batch,
+        trace(model_, shape.image, training_mode_), batch,
         R"(choose a batch_size that leaves no sample alone, or batch_norm = "frozen")");
   }
 }
@@ -117,8 +119,8 @@ Trainer::LossGraph Trainer::graph_for(const ArrayInfo& image, int samples, bool 
                                       const StepInput* step_input) const {
   const bool learns = step_input != nullptr;
   Graph graph = learns ? trace(model_, image,
-                               {.parameters = tracing_.parameters,
-                                .training = tracing_.training,
+                               {.parameters = training_mode_.parameters,
+                                .training = training_mode_.training,
                                 .seed = step_input->seed,
                                 .first_sample = step_input->first_sample})
                        : fuse(lower(model_, image.rank, image.extent, {&image.channels, 1}));

@@ -39,7 +39,7 @@ void update_running_stats(const BatchMoments& found, const NamedValues& paramete
 /// output nor its gradient is ever whole in memory.
 class Trainer {
  public:
-  Trainer(ModelFile model, TrainingMode tracing, Criterion criterion);
+  Trainer(ModelFile model, TrainingMode training_mode, Criterion criterion);
 
   /// Fails if the model cannot take one of the producer's shapes, or its output does not suit.
   void check(const BatchProducer& producer) const;
@@ -74,7 +74,7 @@ class Trainer {
                                MetricSums& metric_sums) const;
 
   ModelFile model_;
-  TrainingMode tracing_;
+  TrainingMode training_mode_;
   Criterion criterion_;
 };
 

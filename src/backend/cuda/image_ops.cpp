@@ -34,7 +34,7 @@ std::vector<kernel::FlatWarpStage> flattened(std::span<const WarpStage> stages,
       flat.push_back({.kind = Kind::elastic, .elastic = *elastic});
     if (const auto* border_clamp = std::get_if<BorderClamp>(&stage)) {
       flat.push_back({.kind = Kind::border_clamp,
-                      .sides = to_triple(border_clamp->extent),
+                      .extent = to_triple(border_clamp->extent),
                       .border = border_clamp->border,
                       .fill = staging.put<std::byte>(border_clamp->fill)});
     }

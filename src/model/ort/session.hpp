@@ -50,9 +50,9 @@ struct Options {
 };
 
 struct ValueShape {
-  bool is_known() const { return std::ranges::count(sides, -1) == 0; }
+  bool is_known() const { return std::ranges::count(dims, -1) == 0; }
 
-  Shape sides;   ///< A dimension is -1 where it is unknown.
+  Shape dims;    ///< A dimension is -1 where it is unknown.
   int type = 0;  ///< ONNX's code.
 };
 

@@ -54,7 +54,7 @@ void declare_input(onnx::GraphProto& graph, const std::string& name, const Value
   auto& type = *input.mutable_type()->mutable_tensor_type();
   type.set_elem_type(shape.type);
   type.mutable_shape()->clear_dim();
-  for (const Index side : shape.sides) type.mutable_shape()->add_dim()->set_dim_value(side);
+  for (const Index side : shape.dims) type.mutable_shape()->add_dim()->set_dim_value(side);
 }
 
 // A session tells the shapes of its outputs only. Stated shapes may be those of another size.
@@ -80,9 +80,9 @@ onnx::ModelProto with_unfoldable_fills(onnx::ModelProto proto, const ValueShapes
     if ((!is_fill && node.op_type() != "Expand" && node.op_type() != "Tile") ||
         node.input_size() == 0 || node.output_size() == 0 || !shapes.contains(node.output(0)))
       continue;
-    const auto& [sides, type] = shapes.at(node.output(0));
+    const auto& [dims, type] = shapes.at(node.output(0));
     const bool can_multiply = is_floating(type) || type == onnx::TensorProto::INT64;
-    if ((!is_floating(type) && sides.size() < 2) || (!is_fill && !can_multiply)) continue;
+    if ((!is_floating(type) && dims.size() < 2) || (!is_fill && !can_multiply)) continue;
     const std::string scalar = node.output(0) + "#scalar";
     declare_input(graph, scalar, {{}, type});
     if (is_fill) {
@@ -150,11 +150,11 @@ class ValueSizes {
     const std::set<std::string> blocked = blocked_values(graph);
     for (const auto& [name, shape] : shapes) {
       const bool is_pixels = pixels.contains(name);
-      if (!shape.is_known() || (is_pixels && shape.sides.empty())) continue;
+      if (!shape.is_known() || (is_pixels && shape.dims.empty())) continue;
       auto size = static_cast<double>(computed_size_of(shape.type));
-      for (size_t a = 0; a < shape.sides.size(); ++a) {
-        const bool is_padded = a == 1 && shape.sides.size() == 4 && blocked.contains(name);
-        size *= static_cast<double>(round_up(shape.sides[a], is_padded ? kChannelBlock : 1));
+      for (size_t a = 0; a < shape.dims.size(); ++a) {
+        const bool is_padded = a == 1 && shape.dims.size() == 4 && blocked.contains(name);
+        size *= static_cast<double>(round_up(shape.dims[a], is_padded ? kChannelBlock : 1));
       }
       known_[name] = size;
       if (is_pixels) largest_ = std::max(largest_, size);
@@ -188,13 +188,13 @@ double im2col_bytes(const onnx::NodeProto& node, const ValueShapes& shapes,
   const auto image = shapes.find(is_transposed ? node.input(0) : node.output(0));
   if ((!is_transposed && !is_quantized) || weights == shapes.end() || image == shapes.end())
     return 0;
-  const Shape& kernel = weights->second.sides;
-  const Shape& sides = image->second.sides;
+  const Shape& kernel = weights->second.dims;
+  const Shape& dims = image->second.dims;
   // Depthwise kernels have a pointer for each tap.
   double bytes = std::max<double>(kernel.size() > 1 ? static_cast<double>(kernel[1]) : 0, 8) *
                  (is_transposed ? sizeof(float) : 2);
-  for (size_t a = 2; a < std::min(kernel.size(), sides.size()); ++a)
-    bytes *= static_cast<double>(kernel[a]) * static_cast<double>(sides[a]);
+  for (size_t a = 2; a < std::min(kernel.size(), dims.size()); ++a)
+    bytes *= static_cast<double>(kernel[a]) * static_cast<double>(dims[a]);
   return bytes;
 }
 
@@ -276,8 +276,8 @@ InferredShapes infer_shapes(const ModelFile& model, const std::string& output,
   }
   inferred.session.resident += whole_bytes(folded);
   inferred.call_bytes = whole_bytes(bytes_of_call(graph, computed, shapes, sizes));
-  if (const ValueShape& shape = shapes[output]; shape.is_known() && !shape.sides.empty())
-    inferred.output = shape.sides;
+  if (const ValueShape& shape = shapes[output]; shape.is_known() && !shape.dims.empty())
+    inferred.output = shape.dims;
   return inferred;
 }
 

@@ -29,13 +29,13 @@ class BlockPool {
     Block block;
     {
       const ProcessLock lock;
-      std::swap(block, *kept_);
+      std::swap(block, *idle_);
     }
     if (block.bytes != bytes) {
       block = {};
       block = {allocate_(bytes), bytes};
     }
-    const std::weak_ptr<Block> pool = bytes <= largest_ ? kept_ : nullptr;
+    const std::weak_ptr<Block> pool = bytes <= largest_ ? idle_ : nullptr;
     std::byte* const data = block.memory.get();
     return {data, [pool, lent = std::move(block)](std::byte*) mutable {
               Block returned = std::move(lent);
@@ -64,7 +64,7 @@ class BlockPool {
 
   Index largest_;
   Allocate allocate_;
-  std::shared_ptr<Block> kept_ = std::make_shared<Block>();
+  std::shared_ptr<Block> idle_ = std::make_shared<Block>();
 };
 
 // Eighths of the budget.

@@ -133,12 +133,12 @@ void GradientReducer::reduce_exactly(Interval bucket) {
 // Each rank adds up one part in float32, and tells the others. So a value is rounded twice, however
 // many ranks there are.
 void GradientReducer::reduce_compressed(Interval bucket) {
-  const std::vector<Interval> own = runs_of(bucket, group_.rank());
+  const std::vector<Interval> own = segments_of(bucket, group_.rank());
   std::vector<std::string> sent(group_.size());
   std::vector<std::string> received(group_.size());
   for (int peer = 0; peer < group_.size(); ++peer) {
     if (peer == group_.rank()) continue;
-    sent[peer] = encode(runs_of(bucket, peer));
+    sent[peer] = encode(segments_of(bucket, peer));
     received[peer].resize(bytes_of(own));
   }
   exchange([&](int peer) -> std::string& { return sent[peer]; }, received);
@@ -149,43 +149,43 @@ void GradientReducer::reduce_compressed(Interval bucket) {
   }
   std::string& sums = received[group_.rank()] = encode(own);
   exchange([&](int) -> std::string& { return sums; }, received);
-  for (int peer = 0; peer < group_.size(); ++peer) add(received[peer], runs_of(bucket, peer));
+  for (int peer = 0; peer < group_.size(); ++peer) add(received[peer], segments_of(bucket, peer));
 }
 
-std::vector<Interval> GradientReducer::runs_of(Interval bucket, int rank) const {
+std::vector<Interval> GradientReducer::segments_of(Interval bucket, int rank) const {
   const auto cut = [&](Index i) { return bucket.begin + bucket.size() * i / group_.size(); };
-  std::vector<Interval> runs;
-  for (Interval rest = {cut(rank), cut(rank + 1)}; !rest.empty(); rest.begin = runs.back().end)
-    runs.push_back(
+  std::vector<Interval> segments;
+  for (Interval rest = {cut(rank), cut(rank + 1)}; !rest.empty(); rest.begin = segments.back().end)
+    segments.push_back(
         {rest.begin, std::min(*std::ranges::upper_bound(list_.starts(), rest.begin), rest.end)});
-  return runs;
+  return segments;
 }
 
-Index GradientReducer::bytes_of(std::span<const Interval> runs) const {
+Index GradientReducer::bytes_of(std::span<const Interval> segments) const {
   Index bytes = 0;
-  for (const Interval run : runs) bytes += compressed_bytes(gradient_type_, run.size());
+  for (const Interval segment : segments) bytes += compressed_bytes(gradient_type_, segment.size());
   return bytes;
 }
 
 // Leaves those gradients 0.
-std::string GradientReducer::encode(std::span<const Interval> runs) {
-  std::string encoded(bytes_of(runs), '\0');
+std::string GradientReducer::encode(std::span<const Interval> segments) {
+  std::string encoded(bytes_of(segments), '\0');
   auto* to = reinterpret_cast<std::byte*>(encoded.data());
-  for (const Interval run : runs) {
-    const std::span residual(residual_.as<float>() + run.begin, run.size());
-    for (Index i = 0; i < run.size(); ++i)
-      residual[i] += std::exchange(gradients_[run.begin + i], 0);
+  for (const Interval segment : segments) {
+    const std::span residual(residual_.as<float>() + segment.begin, segment.size());
+    for (Index i = 0; i < segment.size(); ++i)
+      residual[i] += std::exchange(gradients_[segment.begin + i], 0);
     compress_gradients(gradient_type_, residual, to);
-    to += compressed_bytes(gradient_type_, run.size());
+    to += compressed_bytes(gradient_type_, segment.size());
   }
   return encoded;
 }
 
-void GradientReducer::add(std::string_view encoded, std::span<const Interval> runs) {
+void GradientReducer::add(std::string_view encoded, std::span<const Interval> segments) {
   const auto* from = reinterpret_cast<const std::byte*>(encoded.data());
-  for (const Interval run : runs) {
-    add_decompressed(gradient_type_, from, gradients_.subspan(run.begin, run.size()));
-    from += compressed_bytes(gradient_type_, run.size());
+  for (const Interval segment : segments) {
+    add_decompressed(gradient_type_, from, gradients_.subspan(segment.begin, segment.size()));
+    from += compressed_bytes(gradient_type_, segment.size());
   }
 }
 

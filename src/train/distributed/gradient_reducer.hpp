@@ -47,10 +47,10 @@ class GradientReducer {
   void reduce_exactly(Interval bucket);
   void reduce_compressed(Interval bucket);
   /// A rank's part of a bucket, cut where parameters end.
-  std::vector<Interval> runs_of(Interval bucket, int rank) const;
-  Index bytes_of(std::span<const Interval> runs) const;
-  std::string encode(std::span<const Interval> runs);
-  void add(std::string_view encoded, std::span<const Interval> runs);
+  std::vector<Interval> segments_of(Interval bucket, int rank) const;
+  Index bytes_of(std::span<const Interval> segments) const;
+  std::string encode(std::span<const Interval> segments);
+  void add(std::string_view encoded, std::span<const Interval> segments);
   void exchange(const std::function<std::string&(int)>& sent, std::span<std::string> received);
 
   ProcessGroup& group_;

@@ -11,7 +11,7 @@ namespace {
 
 Index max_replicas(const TrainingSetup& setup) {
   const Index step = std::min(setup.config.samples_per_step(), setup.training->examples().count);
-  return setup.coupled_batch() > 0 ? setup.coupled_batch() : step;
+  return setup.sync_batch_size() > 0 ? setup.sync_batch_size() : step;
 }
 
 Extent max_slabs(const TrainingSetup& setup) {
@@ -86,7 +86,7 @@ Interval SampleAssignment::share_of(Interval indices, int replica) const {
   for (Index left = indices.size(); left > 0; --left) {
     const int next = finish_times.top().second;
     finish_times.pop();
-    if (++counts[next] < micro_batch_size_ || coupled_batch_ == 0)
+    if (++counts[next] < micro_batch_size_ || sync_batch_size_ == 0)
       finish_times.emplace(static_cast<double>(counts[next] + 1) / speeds_[next], next);
   }
   const Index first = std::reduce(counts.begin(), counts.begin() + replica, indices.begin);
@@ -96,13 +96,13 @@ Interval SampleAssignment::share_of(Interval indices, int replica) const {
 std::vector<SampleAssignment::Share> SampleAssignment::shares_for(Interval step,
                                                                   int replica) const {
   std::vector<Share> shares;
-  const Index stride = coupled_batch_ > 0 ? coupled_batch_ : step.size();
+  const Index stride = sync_batch_size_ > 0 ? sync_batch_size_ : step.size();
   for (Index first = step.begin; first < step.end; first += stride) {
     const Interval batch = intersect({first, first + stride}, step);
     const Interval own = share_of(batch, replica);
     for (Index at = own.begin; at < own.end; at += micro_batch_size_)
       shares.push_back(
-          {intersect({at, at + micro_batch_size_}, own), coupled_batch_ > 0 ? batch.size() : 0});
+          {intersect({at, at + micro_batch_size_}, own), sync_batch_size_ > 0 ? batch.size() : 0});
   }
   return shares;
 }

@@ -40,15 +40,17 @@ class SampleAssignment {
   /// One micro-batch of a replica.
   struct Share {
     Interval indices;
-    Index coupled = 0;  ///< If not 0, the size of a batch that replicas run together.
+    Index sync_batch_size = 0;  ///< If not 0, the size of a batch that replicas run together.
   };
 
   /// Returns the most of so many samples that a replica may get at once.
   static Index largest_share(Index samples, int replicas, bool balances);
 
-  /// `coupled_batch` is as in `TrainingSetup`.
-  SampleAssignment(int replicas, Index micro_batch_size, Index coupled_batch)
-      : speeds_(replicas, 1), micro_batch_size_(micro_batch_size), coupled_batch_(coupled_batch) {}
+  /// `sync_batch_size` is as in `TrainingSetup`.
+  SampleAssignment(int replicas, Index micro_batch_size, Index sync_batch_size)
+      : speeds_(replicas, 1),
+        micro_batch_size_(micro_batch_size),
+        sync_batch_size_(sync_batch_size) {}
 
   /// Replicas are equally fast until this is called.
   void set_speeds(std::vector<double> speeds) { speeds_ = std::move(speeds); }
@@ -60,7 +62,7 @@ class SampleAssignment {
 
   std::vector<double> speeds_;
   Index micro_batch_size_;
-  Index coupled_batch_;
+  Index sync_batch_size_;
 };
 
 }  // namespace tilewise

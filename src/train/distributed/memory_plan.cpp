@@ -10,7 +10,7 @@ using Halos = ClusterConfig::Halos;
 
 void configure_for_grid(const TrainingSetup& setup, const RankGrid& grid) {
   const Index assigned =
-      setup.coupled_batch() > 0 ? setup.coupled_batch() : setup.config.samples_per_step();
+      setup.sync_batch_size() > 0 ? setup.sync_batch_size() : setup.config.samples_per_step();
   for (BatchProducer* producer : setup.producers())
     producer->limit(
         SampleAssignment::largest_share(assigned, grid.replicas, setup.config.cluster.balance),

@@ -40,7 +40,7 @@ class StepModel {
         .steps_per_epoch = setup_.steps_per_epoch(),
         .is_extrapolated = grid_.ranks() > cluster_.ranks || std::abs(slowness_ - 1) > kSameDevice};
     const Index step = std::min(setup_.config.samples_per_step(), producer.examples().count);
-    const Index assigned = setup_.coupled_batch() > 0 ? setup_.coupled_batch() : step;
+    const Index assigned = setup_.sync_batch_size() > 0 ? setup_.sync_batch_size() : step;
     const auto share =
         static_cast<double>(ceil_div(step, assigned) * ceil_div(assigned, grid_.replicas));
     micro_batches_ = share / producer.micro_batch_size();
@@ -73,11 +73,11 @@ class StepModel {
     for (int node = 0; node < std::ssize(work.graph.nodes); ++node) {
       if (!work.graph.reduces(node) || stays_partial(work.graph, node)) continue;
       const Graph::Node& own = work.graph.nodes[node];
-      const bool is_coupled = spans_batch(own) && setup_.coupled_batch() > 0;
+      const bool is_synchronized = spans_batch(own) && setup_.sync_batch_size() > 0;
       step_.statistic_seconds +=
           micro_batches_ *
           cluster_.all_reduce_seconds(2.0 * static_cast<double>(global_bytes(own, work.batch)),
-                                      is_coupled ? grid_.ranks() : grid_.replica_size());
+                                      is_synchronized ? grid_.ranks() : grid_.replica_size());
     }
   }
 

@@ -23,8 +23,8 @@ Worker::Worker(Job& job, const TrainingSetup& setup, RankMemoryPlan& memory_plan
       own_replica_(all.split(replica_)),
       training_(agree_on_shard(*setup.training)),
       validation_(setup.validation ? agree_on_shard(*setup.validation) : RankShard{}),
-      assignment_(grid.replicas, setup.training->micro_batch_size(), setup.coupled_batch()) {
-  if (const Index batch = setup.coupled_batch(); batch > 0)
+      assignment_(grid.replicas, setup.training->micro_batch_size(), setup.sync_batch_size()) {
+  if (const Index batch = setup.sync_batch_size(); batch > 0)
     last_batch_ = all.split(replica_ < setup.training->examples().count % batch ? 0 : 1);
 }
 
@@ -38,8 +38,8 @@ RankShard Worker::agree_on_shard(const BatchProducer& producer) {
 }
 
 ProcessGroup& Worker::group_for(const SampleAssignment::Share& share) const {
-  if (share.coupled == 0) return *own_replica_;
-  return share.coupled < grid_.replicas ? *last_batch_ : all_;
+  if (share.sync_batch_size == 0) return *own_replica_;
+  return share.sync_batch_size < grid_.replicas ? *last_batch_ : all_;
 }
 
 void Worker::report(const std::string& stage, Index place, Index count) const {
@@ -75,7 +75,7 @@ StepStats Worker::forward_backward(const GradientSink& sink) {
         .resources = cursor_->resources(),
         .rank_shard = training_,
         .groups = {own_replica_.get(), &group_for(share)},
-        .whole_batch = static_cast<int>(std::max(share.coupled, share.indices.size())),
+        .whole_batch = static_cast<int>(std::max(share.sync_batch_size, share.indices.size())),
         .seed = RandomKey(setup_.config.seed)["dropout"][epoch_].bits(),
         .first_sample = share.indices.begin};
     setup_.trainer->forward_backward(memory_plan_.runner(), input,

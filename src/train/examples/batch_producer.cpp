@@ -150,10 +150,10 @@ void BatchProducer::scan_examples(const TrainingConfig& config) {
   limit(batch, false);
 }
 
-void BatchProducer::limit(Index max_size, bool in_slabs) {
+void BatchProducer::limit(Index max_size, bool is_sharded) {
   micro_batch_size_ = static_cast<int>(std::min<Index>(max_micro_batch_size_, max_size));
   prefetches_ =
-      !uses_tissue_ && !in_slabs && sample_bytes_ <= kLargestPrefetchedBatch / micro_batch_size_;
+      !uses_tissue_ && !is_sharded && sample_bytes_ <= kLargestPrefetchedBatch / micro_batch_size_;
 }
 
 void BatchProducer::for_each_extreme(

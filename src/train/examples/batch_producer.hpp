@@ -56,8 +56,8 @@ class BatchProducer {
   const std::vector<Shape>& shapes() const { return shapes_; }
   /// Returns the most samples that a micro-batch has.
   int micro_batch_size() const { return micro_batch_size_; }
-  /// Limits the samples of a micro-batch. With `in_slabs`, a rank may read only its slabs.
-  void limit(Index max_size, bool in_slabs);
+  /// Limits the samples of a micro-batch. With `is_sharded`, a rank may read only its slabs.
+  void limit(Index max_size, bool is_sharded);
   Purpose purpose() const { return purpose_; }
   /// What the files of all examples hold at the most.
   Index stored_bytes() const { return stored_bytes_ * examples_.count; }

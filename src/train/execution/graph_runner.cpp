@@ -141,9 +141,9 @@ std::unique_ptr<Session> GraphRunner::run(const Graph& graph, int batch, RunInpu
   return session;
 }
 
-Graph trace(const ModelFile& model, const ArrayInfo& input, const TrainingMode& tracing) {
+Graph trace(const ModelFile& model, const ArrayInfo& input, const TrainingMode& training_mode) {
   Graph graph = fuse(lower(model, input.rank, input.extent, {&input.channels, 1},
-                           {model.outputs.data(), 1}, &tracing),
+                           {model.outputs.data(), 1}, &training_mode),
                      FusionMode::gradient);
   // These are left out, so that a backward run has a first pass too, and can keep its tensors.
   const std::vector<int> pools = end_pass_at_one_pixel(graph);

@@ -99,7 +99,7 @@ class GraphRunner {
 
 /// The model's first output, fused for its gradient. Its results are what that needs of the whole
 /// image, and the moments of its batch norms.
-Graph trace(const ModelFile& model, const ArrayInfo& input, const TrainingMode& tracing);
+Graph trace(const ModelFile& model, const ArrayInfo& input, const TrainingMode& training_mode);
 /// Fails if a batch norm in training mode would find no variance.
 void check_batch_norms(const Graph& graph, int batch, std::string_view remedy);
 /// Returns the batch statistics of a finished run.

@@ -18,12 +18,12 @@ ArrayInfo info_of(const Graph& graph, int node) {
 
 }  // namespace
 
-Tape::Tape(ModelFile model, const TrainingMode& tracing, std::vector<ArrayPtr> images,
-           std::optional<OwnedMask> cells)
+Tape::Tape(ModelFile model, const TrainingMode& training_mode, std::vector<ArrayPtr> images,
+           std::optional<OwnedMask> mask)
     : model_(std::move(model)),
       images_(std::move(images)),
-      cells_(std::move(cells)),
-      graph_(trace(model_, images_.front()->info(), tracing)) {
+      mask_(std::move(mask)),
+      graph_(trace(model_, images_.front()->info(), training_mode)) {
   check_batch_norms(graph_, batch(), "give more samples, or freeze it");
   for (const auto& [parameter, node] : graph_.untraced) {
     throw Unsupported(model_.name, "parameter '{}' has no gradient through node {}", parameter,
@@ -57,13 +57,13 @@ Report Tape::run(const Graph& graph, const std::vector<std::vector<ArrayPtr>>& i
     for (int n = 0; n < batch(); ++n)
       MemorySink(info_of(graph, graph.outputs.front()), outputs[n]).write(piece.pixels.sample(n));
   };
-  GraphWork work = {.graph = graph, .batch = batch(), .masked = cells_.has_value()};
+  GraphWork work = {.graph = graph, .batch = batch(), .masked = mask_.has_value()};
   for (const auto& [node, values] : known) work.known.push_back(node);
   return run_job(resources, [&](Job& job) {
     reserve_model(job, model_, graph);
     job.budget().reserve(model_.largest_parameter_bytes());  // A gradient on its way out.
     const auto readers = std::make_shared<std::vector<std::unique_ptr<Reader>>>();
-    RunInputs run = {.known = known, .mask = mask_of(cells_)};
+    RunInputs run = {.known = known, .mask = mask_of(mask_)};
     double pixels = 0;
     const WorkEstimate work_estimate = job.cost_estimator().measure_nested([&] {
       for (const std::vector<ArrayPtr>& samples : inputs) {
@@ -93,19 +93,19 @@ Report Tape::forward(std::span<const StridedPixels> outputs, Schedules& schedule
     for (const int node : graph_.results) {
       if (graph_.reduces(node)) statistics_[node] = session.values_of(node);
     }
-    moments_ = moments_of(graph_, session, batch(), mask_of(cells_));
+    moments_ = moments_of(graph_, session, batch(), mask_of(mask_));
   });
 }
 
-Report Tape::backward(std::span<const StridedPixels> seeds, const GradientOf& gradient_of,
-                      std::span<const StridedPixels> image_gradients, Schedules& schedules,
-                      const Resources& resources) const {
+Report Tape::backward(std::span<const StridedPixels> output_gradients,
+                      const GradientOf& gradient_of, std::span<const StridedPixels> image_gradients,
+                      Schedules& schedules, const Resources& resources) const {
   Graph graph = graph_;
   graph.results.clear();
   const int seed = add_input_over(graph, graph.outputs.front(), output().channels);
   const Gradient gradient = differentiate(
       std::move(graph), seed,
-      {.wrt_input = !image_gradients.empty(), .masked = cells_.has_value(), .batch = batch()});
+      {.wrt_input = !image_gradients.empty(), .masked = mask_.has_value(), .batch = batch()});
   if (gradient.graph.outputs.empty() && gradient.layers.empty()) return {};
 
   GlobalValues known;
@@ -113,7 +113,7 @@ Report Tape::backward(std::span<const StridedPixels> seeds, const GradientOf& gr
     if (gradient.node_map[node] >= 0) known[gradient.node_map[node]] = values;
   }
   std::vector<ArrayPtr> arrays;
-  for (const StridedPixels& pixels : seeds) {
+  for (const StridedPixels& pixels : output_gradients) {
     for (int c = 0; c < output().channels && output().global; ++c)
       known[gradient.node_map[seed]].push_back(*pixels.channel(c).row<float>(0, 0));
     if (!output().global)

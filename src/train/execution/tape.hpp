@@ -11,8 +11,8 @@ namespace tilewise {
 class Tape {
  public:
   /// The images are float32, and of one shape. Fails if a traced parameter has no gradient.
-  Tape(ModelFile model, const TrainingMode& tracing, std::vector<ArrayPtr> images,
-       std::optional<OwnedMask> cells);
+  Tape(ModelFile model, const TrainingMode& training_mode, std::vector<ArrayPtr> images,
+       std::optional<OwnedMask> mask);
 
   /// The batch norms and dropouts that a model was saved with in training mode.
   static std::set<std::string> nodes_in_training(const ModelFile& model);
@@ -28,7 +28,7 @@ class Tape {
 
   /// Takes the gradient of each output. Adds to the parameters' gradients, and writes those of the
   /// images if there is a place for them.
-  Report backward(std::span<const StridedPixels> seeds, const GradientOf& gradient_of,
+  Report backward(std::span<const StridedPixels> output_gradients, const GradientOf& gradient_of,
                   std::span<const StridedPixels> image_gradients, Schedules& schedules,
                   const Resources& resources) const;
 
@@ -41,7 +41,7 @@ class Tape {
 
   ModelFile model_;
   std::vector<ArrayPtr> images_;
-  std::optional<OwnedMask> cells_;
+  std::optional<OwnedMask> mask_;
   Graph graph_;
   GlobalValues statistics_;
   std::vector<BatchMoments> moments_;

@@ -57,7 +57,7 @@ struct Filters {
 /// One input's contribution to a convolution's sums. What lies outside the input is zero.
 struct DirectSum {
   /// The input position under a tap, or none that the input holds.
-  constexpr Index under(int axis, Index out, Index tap) const {
+  constexpr Index input_position(int axis, Index out, Index tap) const {
     const SlidingWindow& along = window[axis];
     if (!transposed) return along.input_index(out, tap);
     const Index spread = out + along.pad_begin - tap * along.dilation;
@@ -65,25 +65,27 @@ struct DirectSum {
   }
 
   TILEWISE_HOST_DEVICE float operator()(const ElementIndex& element) const {
-    const Index group = element.c / outs;
-    const Interval channels = intersect(Interval{group * ins, (group + 1) * ins},
+    const Index group = element.c / out_per_group;
+    const Interval channels = intersect(Interval{group * in_per_group, (group + 1) * in_per_group},
                                         {first_channel, first_channel + in.tensor.channels});
     if (channels.empty()) return 0;
-    const Index step = filters.strides[transposed ? 0 : 1];
+    const Index weight_stride = filters.strides[transposed ? 0 : 1];
     float sum = 0;
     Index tap = 0;
     for (Index k = 0; k < window[kZ].kernel; ++k) {
       for (Index j = 0; j < window[kY].kernel; ++j) {
         for (Index i = 0; i < window[kX].kernel; ++i, ++tap) {
-          const Point at = {under(kZ, element.at[kZ], k), under(kY, element.at[kY], j),
-                            under(kX, element.at[kX], i)};
+          const Point at = {input_position(kZ, element.at[kZ], k),
+                            input_position(kY, element.at[kY], j),
+                            input_position(kX, element.at[kX], i)};
           if (!in.tensor.contains(at)) continue;
           Address value = in.at({element.n, at, channels.begin - first_channel});
-          Address weight = transposed ? filters.at(channels.begin, element.c - group * outs, tap)
-                                      : filters.at(element.c, channels.begin - group * ins, tap);
+          Address weight = transposed
+                               ? filters.at(channels.begin, element.c - group * out_per_group, tap)
+                               : filters.at(element.c, channels.begin - group * in_per_group, tap);
           float part = 0;
           for (Index c = channels.size(); c > 0;
-               --c, value += in.tensor.channel_stride, weight += step)
+               --c, value += in.tensor.channel_stride, weight += weight_stride)
             part = std::fma(load(in.type, value), load(filters.type, weight), part);
           sum += part;
         }
@@ -99,8 +101,8 @@ struct DirectSum {
   Filters filters;
   std::array<SlidingWindow, 3> window;
   bool transposed;
-  Index ins;  ///< The channels of a group, as is the next.
-  Index outs;
+  Index in_per_group;  ///< The channels of a group, as is the next.
+  Index out_per_group;
 };
 
 /// What a convolution does to its sums. A kernel that writes several calls `pre_activation` on all
@@ -125,10 +127,10 @@ struct Epilogue {
 /// One launch for each concatenated input. Between them, the output holds the partial sums.
 struct Convolve {
   TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
-    const float sum = products(element) + (products.first_channel > 0 ? out[element] : 0);
+    const float sum = direct_sum(element) + (direct_sum.first_channel > 0 ? out[element] : 0);
     out[element] = is_last ? epilogue.activated(epilogue.pre_activation(element, sum)) : sum;
   }
-  DirectSum products;
+  DirectSum direct_sum;
   Tensor out;
   bool is_last;
   Epilogue epilogue;
@@ -138,7 +140,7 @@ struct Convolve {
 /// input within a group, and its channel is one of the first input.
 struct WeightGradient {
   TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
-    const Index channel = element.c / firsts * seconds + element.n;
+    const Index channel = element.c / first_per_group * second_per_group + element.n;
     double sum = 0;
     for (Index i = 0; i < pixels.count(); ++i) {
       const ElementIndex pixel = pixels[i];
@@ -147,7 +149,7 @@ struct WeightGradient {
       if (second.contains(at))
         sum += first[pixel.with_channel(element.c)] * second[{pixel.n, at, channel}];
     }
-    Index weight = element.c * seconds + element.n;
+    Index weight = element.c * second_per_group + element.n;
     for (int a = kZ; a <= kX; ++a) weight = weight * window[a].kernel + element.at[a];
     weights[weight] += static_cast<float>(sum);
   }
@@ -155,8 +157,8 @@ struct WeightGradient {
   IndexRange pixels;
   Pointer<float> weights;
   std::array<SlidingWindow, 3> window;
-  Index firsts;  ///< The channels of a group, as is the next.
-  Index seconds;
+  Index first_per_group;  ///< The channels of a group, as is the next.
+  Index second_per_group;
 };
 
 }  // namespace kernel

@@ -18,7 +18,7 @@ struct alignas(kQuadChannels * sizeof(T)) Quad {
 class QuadRef {
  public:
   TILEWISE_HOST_DEVICE QuadRef(const Tensor& tensor, const ElementIndex& first, int count)
-      : first_(tensor.from(first).address), step_(tensor.channel_stride), count_(count) {}
+      : first_(tensor.from(first).address), channel_stride_(tensor.channel_stride), count_(count) {}
 
   template <class T = float>
   TILEWISE_HOST_DEVICE Quad<float> load() const {
@@ -27,7 +27,8 @@ class QuadRef {
     Quad<float> quad{};
     TILEWISE_UNROLLED
     for (int i = 0; i < kQuadChannels; ++i) {
-      if (i < count_ && !is_whole<T>()) stored.values[i] = Pointer<T>{first_ + i * step_}[0];
+      if (i < count_ && !is_whole<T>())
+        stored.values[i] = Pointer<T>{first_ + i * channel_stride_}[0];
       quad.values[i] = static_cast<float>(stored.values[i]);
     }
     return quad;
@@ -42,7 +43,8 @@ class QuadRef {
     TILEWISE_UNROLLED
     for (int i = 0; i < kQuadChannels; ++i) {
       stored.values[i] = static_cast<T>(quad.values[i]);
-      if (i < count_ && !is_whole<T>()) Pointer<T>{first_ + i * step_}[0] = stored.values[i];
+      if (i < count_ && !is_whole<T>())
+        Pointer<T>{first_ + i * channel_stride_}[0] = stored.values[i];
     }
     if (is_whole<T>()) Pointer<Quad<T>>{first_}[0] = stored;
   }
@@ -55,18 +57,18 @@ class QuadRef {
  private:
   template <class T>
   constexpr bool is_whole() const {
-    return count_ == kQuadChannels && step_ == sizeof(T) && first_ % sizeof(Quad<T>) == 0;
+    return count_ == kQuadChannels && channel_stride_ == sizeof(T) && first_ % sizeof(Quad<T>) == 0;
   }
 
   Address first_;
-  Index step_;
+  Index channel_stride_;
   int count_;
 };
 
 /// The channels that a thread handles. With the operand's channels last, it is one quad, and its
 /// channel numbers the quads. With them first, it is two, which fill a sector of memory, and its
 /// sample numbers those pairs, so that threads follow each other along x.
-struct Runs {
+struct ThreadChannels {
   static constexpr Index kPairChannels = Index{2} * kQuadChannels;
 
   /// Calls `visit` with the first site of each quad, and with its count.
@@ -88,8 +90,8 @@ struct Runs {
 
 /// Lays an input out for a library, with zeros around it.
 struct Pack {
-  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& run) const {
-    runs.for_each(run, [&](const ElementIndex& element, int count) {
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& thread) const {
+    thread_channels.for_each(thread, [&](const ElementIndex& element, int count) {
       QuadRef(to.tensor, element.with_channel(first_channel + element.c), count)
           .store(to.type,
                  in.contains(element.at) ? QuadRef(in, element, count).load() : Quad<float>{});
@@ -98,14 +100,14 @@ struct Pack {
   Tensor in;
   Operand to;
   Index first_channel;
-  Runs runs;
+  ThreadChannels thread_channels;
 };
 
 /// Applies the epilogue to a library's sums. Those that are not finite are recomputed directly, as
 /// Winograd and Fourier transforms spread one NaN over a whole tile, and half precision overflows.
 struct Unpack {
-  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& run) const {
-    runs.for_each(run, [&](const ElementIndex& first, int count) {
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& thread) const {
+    thread_channels.for_each(thread, [&](const ElementIndex& first, int count) {
       Quad<float> quad{};
       if (sums.tensor.contains(first.at)) quad = QuadRef(sums.tensor, first, count).load(sums.type);
       TILEWISE_UNROLLED
@@ -113,8 +115,8 @@ struct Unpack {
         if (i >= count) continue;
         const ElementIndex element = first.with_channel(first.c + i);
         float& value = quad.values[i];
-        value = epilogue.pre_activation(element,
-                                        std::isfinite(value) ? value : products.slow_path(element));
+        value = epilogue.pre_activation(
+            element, std::isfinite(value) ? value : direct_sum.slow_path(element));
       }
       TILEWISE_UNROLLED
       for (float& value : quad.values) value = epilogue.activated(value);
@@ -122,10 +124,10 @@ struct Unpack {
     });
   }
   Operand sums;
-  DirectSum products;
+  DirectSum direct_sum;
   Tensor out;
   Epilogue epilogue;
-  Runs runs;
+  ThreadChannels thread_channels;
 };
 
 }  // namespace tilewise::cuda::kernel

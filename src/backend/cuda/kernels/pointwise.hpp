@@ -106,7 +106,7 @@ struct ChannelPoolForward {
 };
 
 /// What follows the division by the deviation.
-struct Gains {
+struct NormalizeEpilogue {
   TILEWISE_HOST_DEVICE float operator()(float x, Index c) const {
     return lane::apply_relu_clip(relu_clip, std::fma(x, gain[c], bias[c]));
   }
@@ -117,10 +117,10 @@ struct Gains {
 struct NormalizeImage {
   TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
     const Pointer mean = moments.from(element);
-    out[element] = gains((in[element] - mean[0]) * mean[out.channels], element.c);
+    out[element] = epilogue((in[element] - mean[0]) * mean[out.channels], element.c);
   }
   Tensor in, moments, out;
-  Gains gains;
+  NormalizeEpilogue epilogue;
 };
 
 /// A thread computes a group of a pixel's channels.
@@ -134,12 +134,13 @@ struct NormalizeGroups {
     double squares = 0;
     for (int k = 0; k < group; ++k) squares += (x[k] - mean) * (x[k] - mean);
     const float factor = 1 / std::sqrt(static_cast<float>(squares / group) + epsilon);
-    for (int k = 0; k < group; ++k) out.from(first)[k] = gains((x[k] - mean) * factor, first.c + k);
+    for (int k = 0; k < group; ++k)
+      out.from(first)[k] = epilogue((x[k] - mean) * factor, first.c + k);
   }
   Tensor in, out;
   int group;
   float epsilon;
-  Gains gains;
+  NormalizeEpilogue epilogue;
 };
 
 }  // namespace tilewise::cuda::kernel

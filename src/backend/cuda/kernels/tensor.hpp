@@ -149,13 +149,13 @@ class IndexRange {
       : first_{samples.begin, box.origin(), 0},
         count_(samples.size() * box.volume() * channels),
         channels_(channels),
-        sides_{Divisor(box[kZ].size()), Divisor(box[kY].size()), Divisor(box[kX].size())} {}
+        dims_{Divisor(box[kZ].size()), Divisor(box[kY].size()), Divisor(box[kX].size())} {}
 
   constexpr Index count() const { return count_; }
   constexpr ElementIndex operator[](Index number) const {
     auto left = static_cast<std::uint32_t>(number);
     ElementIndex element = first_.with_channel(channels_.divide(left));
-    for (int a = kX; a >= kZ; --a) element.at[a] += sides_[a].divide(left);
+    for (int a = kX; a >= kZ; --a) element.at[a] += dims_[a].divide(left);
     element.n += left;
     return element;
   }
@@ -164,7 +164,7 @@ class IndexRange {
   ElementIndex first_;
   Index count_;
   Divisor channels_;
-  Divisor sides_[3];
+  Divisor dims_[3];
 };
 
 }  // namespace tilewise::cuda

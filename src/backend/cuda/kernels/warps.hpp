@@ -66,7 +66,7 @@ struct FlatWarpStage {
   Kind kind = Kind::affine;
   Affine map;
   Elastic elastic;
-  Triple sides{};
+  Triple extent{};
   Border border = Border::constant;
   Pointer<std::byte> fill;
 };
@@ -86,7 +86,7 @@ class Taps {
       : first(static_cast<Index>(std::floor(position + filter.offset))),
         count(filter.count),
         interpolation_(interpolation),
-        narrowing_(static_cast<Real>(filter.inverse_scale)),
+        inverse_scale_(static_cast<Real>(filter.inverse_scale)),
         distance_(static_cast<Real>(static_cast<double>(first) - position)) {
     if (is_simple()) return;
     Real total = 0;
@@ -107,7 +107,7 @@ class Taps {
     return count <= 2 || (count == 4 && interpolation_ == Interpolation::cubic);
   }
   TILEWISE_HOST_DEVICE Real unscaled(Index k) const {
-    return lane::weigh_tap(Real{}, interpolation_, narrowing_, distance_, k);
+    return lane::weigh_tap(Real{}, interpolation_, inverse_scale_, distance_, k);
   }
   template <int kCount>
   TILEWISE_HOST_DEVICE Real plain(Index k) const {
@@ -117,7 +117,7 @@ class Taps {
   }
 
   Interpolation interpolation_;
-  Real narrowing_;
+  Real inverse_scale_;
   Real distance_;
   Real scale_ = 1;
 };
@@ -131,7 +131,7 @@ struct WarpAny {
       if (stage.kind == FlatWarpStage::Kind::affine) position = stage.map(position);
       if (stage.kind == FlatWarpStage::Kind::elastic) position = moved(stage.elastic, position);
       if (stage.kind == FlatWarpStage::Kind::border_clamp &&
-          clamp_position(position, stage.sides, stage.border))
+          clamp_position(position, stage.extent, stage.border))
         return put(stage.fill, element);
     }
     position = map(position);

@@ -167,7 +167,7 @@ struct WinogradOutputTransform {
     for_each_pixel(corner, [&](const ElementIndex& element, Index y, Index x) {
       if ((pixels & bit_of(y, x)) == 0) return;
       float sum = 0;
-      for (size_t i = 0; i < input_count; ++i) sum += products[i].slow_path(element);
+      for (size_t i = 0; i < input_count; ++i) sum += direct_sums[i].slow_path(element);
       out[element] = epilogue.activated(epilogue.pre_activation(element, sum));
     });
   }
@@ -177,7 +177,7 @@ struct WinogradOutputTransform {
   Epilogue epilogue;
   fast_conv::RangeLimit limit;
   size_t input_count;
-  std::array<DirectSum, kMaxInputs> products;
+  std::array<DirectSum, kMaxInputs> direct_sums;
 };
 
 }  // namespace tilewise::cuda::kernel

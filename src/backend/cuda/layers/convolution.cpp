@@ -184,12 +184,15 @@ class PackedLayer {
     for (const Domain& half : part.halves()) run(inputs, out, half, workspace, bytes);
   }
 
-  std::pair<Domain, kernel::Runs> in_runs(const Domain& values) const {
-    const Index pairs = ceil_div(values.channels, kernel::Runs::kPairChannels);
-    const kernel::Runs runs = {!engine_->traits.channels_last, Divisor(pairs), values.channels};
-    if (!runs.are_pairs)
-      return {values.with_channels(ceil_div(values.channels, kernel::kQuadChannels)), runs};
-    return {{{values.samples.begin * pairs, values.samples.end * pairs}, values.box}, runs};
+  std::pair<Domain, kernel::ThreadChannels> packing_domain(const Domain& values) const {
+    const Index pairs = ceil_div(values.channels, kernel::ThreadChannels::kPairChannels);
+    const kernel::ThreadChannels thread_channels = {!engine_->traits.channels_last, Divisor(pairs),
+                                                    values.channels};
+    if (!thread_channels.are_pairs)
+      return {values.with_channels(ceil_div(values.channels, kernel::kQuadChannels)),
+              thread_channels};
+    return {{{values.samples.begin * pairs, values.samples.end * pairs}, values.box},
+            thread_channels};
   }
 
   // Packs the input for the library, unless it already has the layout that the library needs.
@@ -199,8 +202,9 @@ class PackedLayer {
       return {own};
     Index first = 0;
     for (const View& input : inputs) {
-      const auto [domain, runs] = in_runs({samples, to.tensor.box, input.channels});
-      queue_.launch(domain, kernel::Pack{Tensor::of(input), to, first, runs});
+      const auto [domain, thread_channels] =
+          packing_domain({samples, to.tensor.box, input.channels});
+      queue_.launch(domain, kernel::Pack{Tensor::of(input), to, first, thread_channels});
       first += input.channels;
     }
     return to;
@@ -226,9 +230,10 @@ class PackedLayer {
     kernel::Operand& given = is_forward ? x : y;
     given = pack(direct_.concatenated_inputs(inputs), part.samples, given);
     multiply(direct_.filters().data);
-    const auto [domain, runs] = in_runs(part);
-    queue_.launch(domain, kernel::Unpack{is_forward ? y : x, direct_.products(given, 0),
-                                         Tensor::of(out), direct_.epilogue(inputs), runs});
+    const auto [domain, thread_channels] = packing_domain(part);
+    queue_.launch(domain,
+                  kernel::Unpack{is_forward ? y : x, direct_.direct_sum(given, 0), Tensor::of(out),
+                                 direct_.epilogue(inputs), thread_channels});
   }
 
   Queue& queue_;

@@ -31,14 +31,14 @@ class CublasEngine final : public LibraryAlgorithm {
            Address /*workspace*/, Index /*workspace_bytes*/) override {
     if (problem_.direction == ConvDirection::backward_data)
       return spread(samples, y_extent, x, w, y);
-    const Index ins = problem_.x_channels;
-    const Index outs = problem_.y_channels;
-    multiply(queue_, {.pixels = samples * volume(y_extent),
-                      .ins = ins,
-                      .outs = outs,
-                      .values = {x, ins},
-                      .weights = {w, ins},
-                      .sums = {y, outs},
+    const Index in_channels = problem_.x_channels;
+    const Index out_channels = problem_.y_channels;
+    run_gemm(queue_, {.pixels = samples * volume(y_extent),
+                      .in_channels = in_channels,
+                      .out_channels = out_channels,
+                      .values = {x, in_channels},
+                      .weights = {w, in_channels},
+                      .sums = {y, out_channels},
                       .precision = problem_.precision,
                       .weights_are_transposed = true});
   }
@@ -53,23 +53,24 @@ class CublasEngine final : public LibraryAlgorithm {
   void spread(Index samples, const Extent& y_extent, Address x, Address w, Address y) const {
     const auto [deep, high, wide] = problem_.kernel();
     const Index size = size_of(traits.operands);
-    const Index ins = problem_.y_channels;
-    const Index outs = wide * problem_.x_channels;
+    const Index in_channels = problem_.y_channels;
+    const Index out_channels = wide * problem_.x_channels;
     const Index pixels = y_extent[kX];
     const Index planes = planes_of(samples, y_extent);
     const Index rows = samples * y_extent[kZ] * y_extent[kY] / planes;
     for (Index plane = 0; plane < planes; ++plane) {
       for (Index tap = 0; tap < deep * high; ++tap) {
         const Index first_row = (plane * deep + tap / high) * rows * high + tap % high;
-        multiply(queue_,
-                 {rows,
-                  pixels,
-                  ins,
-                  outs,
-                  {y + plane * rows * pixels * ins * size, ins, pixels * ins},
-                  {w + tap * outs * size, deep * high * outs},
-                  {x + first_row * pixels * outs * sizeof(float), outs, high * pixels * outs},
-                  problem_.precision});
+        run_gemm(queue_, {rows,
+                          pixels,
+                          in_channels,
+                          out_channels,
+                          {y + plane * rows * pixels * in_channels * size, in_channels,
+                           pixels * in_channels},
+                          {w + tap * out_channels * size, deep * high * out_channels},
+                          {x + first_row * pixels * out_channels * sizeof(float), out_channels,
+                           high * pixels * out_channels},
+                          problem_.precision});
       }
     }
   }

@@ -65,18 +65,18 @@ class CudnnEngine final : public LibraryAlgorithm {
         queue_(queue),
         problem_(problem),
         algorithm_(choice.algorithm),
-        first_axis_(problem.is_flat() ? kY : kZ) {
-    std::vector<int> sides = {problem.y_channels, problem.x_channels / problem.groups};
+        first_axis_(problem.is_2d() ? kY : kZ) {
+    std::vector<int> dims = {problem.y_channels, problem.x_channels / problem.groups};
     std::vector<int> strides;
     std::vector<int> dilations;
     for (const SlidingWindow& window : std::span(problem.window).subspan(first_axis_)) {
-      sides.push_back(static_cast<int>(window.kernel));
+      dims.push_back(static_cast<int>(window.kernel));
       strides.push_back(static_cast<int>(window.stride));
       dilations.push_back(static_cast<int>(window.dilation));
     }
     cudnn().cudnnSetFilterNdDescriptor(w_.get(), type(),
                                        traits.channels_last ? CUDNN_TENSOR_NHWC : CUDNN_TENSOR_NCHW,
-                                       static_cast<int>(sides.size()), sides.data());
+                                       static_cast<int>(dims.size()), dims.data());
     const std::vector<int> no_padding(strides.size());
     cudnn().cudnnSetConvolutionNdDescriptor(convolution_.get(), static_cast<int>(strides.size()),
                                             no_padding.data(), strides.data(), dilations.data(),
@@ -123,17 +123,18 @@ class CudnnEngine final : public LibraryAlgorithm {
   void describe_tensor(cudnnTensorDescriptor_t tensor, Index samples, Index channels,
                        const Extent& extent) const {
     const Strides strides = dense_strides(problem_, traits.channels_last, channels, extent);
-    std::vector<Index> sides = {samples, channels};
-    std::vector<Index> steps = {strides.sample, strides.channel};
-    if (problem_.is_flat()) {
-      sides[0] *= extent[kZ];
-      steps[0] = strides.axes[kZ];
+    std::vector<Index> dims = {samples, channels};
+    std::vector<Index> dim_strides = {strides.sample, strides.channel};
+    if (problem_.is_2d()) {
+      dims[0] *= extent[kZ];
+      dim_strides[0] = strides.axes[kZ];
     }
-    sides.insert(sides.end(), extent.begin() + first_axis_, extent.end());
-    steps.insert(steps.end(), strides.axes.begin() + first_axis_, strides.axes.end());
-    cudnn().cudnnSetTensorNdDescriptor(tensor, type(), static_cast<int>(sides.size()),
-                                       std::vector<int>(sides.begin(), sides.end()).data(),
-                                       std::vector<int>(steps.begin(), steps.end()).data());
+    dims.insert(dims.end(), extent.begin() + first_axis_, extent.end());
+    dim_strides.insert(dim_strides.end(), strides.axes.begin() + first_axis_, strides.axes.end());
+    cudnn().cudnnSetTensorNdDescriptor(
+        tensor, type(), static_cast<int>(dims.size()),
+        std::vector<int>(dims.begin(), dims.end()).data(),
+        std::vector<int>(dim_strides.begin(), dim_strides.end()).data());
   }
 
   CudnnCall call_for(Index samples, const Extent& y) const {

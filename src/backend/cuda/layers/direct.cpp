@@ -8,17 +8,17 @@ constexpr Index kWeightsAtOnce = Index{1} << 16;
 
 // Writes the weights with their axes in this order, from the slowest.
 template <class T>
-void write_weights(const std::vector<float>& weights, const Extent& sides,
+void write_weights(const std::vector<float>& weights, const Extent& dims,
                    const std::array<int, 3>& order, Address to, const Constants& constants) {
-  const Extent own = {sides[1] * sides[2], sides[2], 1};
+  const Extent own = {dims[1] * dims[2], dims[2], 1};
   std::vector<T> chunk;
   Index written = 0;
-  for (Index i = 0; i < sides[order[0]]; ++i) {
-    for (Index j = 0; j < sides[order[1]]; ++j) {
-      for (Index k = 0; k < sides[order[2]]; ++k)
+  for (Index i = 0; i < dims[order[0]]; ++i) {
+    for (Index j = 0; j < dims[order[1]]; ++j) {
+      for (Index k = 0; k < dims[order[2]]; ++k)
         chunk.push_back(
             static_cast<T>(weights[i * own[order[0]] + j * own[order[1]] + k * own[order[2]]]));
-      if (std::ssize(chunk) < kWeightsAtOnce && written + std::ssize(chunk) < volume(sides))
+      if (std::ssize(chunk) < kWeightsAtOnce && written + std::ssize(chunk) < volume(dims))
         continue;
       constants.write(Pointer<T>{to} + written, chunk);
       written += std::ssize(std::exchange(chunk, {}));
@@ -28,24 +28,24 @@ void write_weights(const std::vector<float>& weights, const Extent& sides,
 
 kernel::Filters put_filters(const Convolution& op, FilterLayout named, DType type,
                             Constants& constants) {
-  const Index firsts = op.transposed ? op.in_channels() : op.out_channels;
-  const Index seconds = (op.transposed ? op.out_channels : op.in_channels()) / op.groups;
-  const Extent sides = {firsts, seconds, volume(op.kernel())};
+  const Index first_dim = op.transposed ? op.in_channels() : op.out_channels;
+  const Index second_dim = (op.transposed ? op.out_channels : op.in_channels()) / op.groups;
+  const Extent dims = {first_dim, second_dim, volume(op.kernel())};
   std::array order = {0, 1, 2};
   if (named == FilterLayout::channels_last) order = {0, 2, 1};
   if (named == FilterLayout::outputs_last)
     order = op.transposed ? std::array{2, 0, 1} : std::array{2, 1, 0};
 
   kernel::Filters filters = {
-      constants.allocate<std::byte>(volume(sides) * size_of(type)).address, {}, type};
+      constants.allocate<std::byte>(volume(dims) * size_of(type)).address, {}, type};
   filters.strides[order[2]] = size_of(type);
   for (const int i : {1, 0})
-    filters.strides[order[i]] = filters.strides[order[i + 1]] * sides[order[i + 1]];
+    filters.strides[order[i]] = filters.strides[order[i + 1]] * dims[order[i + 1]];
   if (constants.is_counting()) return filters;
   const auto write = type == DType::f32   ? write_weights<float>
                      : type == DType::f16 ? write_weights<Half>
                                           : write_weights<BFloat16>;
-  write(*op.weights, sides, order, filters.data, constants);
+  write(*op.weights, dims, order, filters.data, constants);
   return filters;
 }
 
@@ -62,7 +62,7 @@ DirectLayer::DirectLayer(const Queue& queue, const Layer& layer, FilterLayout or
   bias_ = constants.put(op_->bias);
 }
 
-kernel::DirectSum DirectLayer::products(const kernel::Operand& input, Index first_channel) const {
+kernel::DirectSum DirectLayer::direct_sum(const kernel::Operand& input, Index first_channel) const {
   return {input,
           first_channel,
           filters_,
@@ -83,21 +83,21 @@ kernel::Epilogue DirectLayer::epilogue(Inputs inputs) const {
 
 void DirectLayer::run(Inputs inputs, const View& out, const Domain& part) const {
   if (gradient_ != nullptr) {
-    const Index seconds = gradient_->second_channels / gradient_->groups;
+    const Index second_dim = gradient_->second_channels / gradient_->groups;
     return part.with_channels(1).for_each_piece([&](const IndexRange& pixels) {
-      queue_->launch({{0, seconds}, Box::of(gradient_->kernel()), gradient_->first_channels},
+      queue_->launch({{0, second_dim}, Box::of(gradient_->kernel()), gradient_->first_channels},
                      kernel::WeightGradient{Tensor::of(inputs[0]),
                                             Tensor::of(inputs[1]),
                                             pixels,
                                             {address_of(out.data)},
                                             gradient_->window,
                                             gradient_->first_channels / gradient_->groups,
-                                            seconds});
+                                            second_dim});
     });
   }
   Index first = 0;
   for (const View& input : concatenated_inputs(inputs)) {
-    const kernel::DirectSum sums = products({Tensor::of(input)}, first);
+    const kernel::DirectSum sums = direct_sum({Tensor::of(input)}, first);
     first += input.channels;
     queue_->launch(part, kernel::Convolve{sums, Tensor::of(out), first == op_->in_channels(),
                                           epilogue(inputs)});

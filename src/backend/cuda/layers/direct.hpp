@@ -26,7 +26,7 @@ class DirectLayer {
   Inputs concatenated_inputs(Inputs inputs) const {
     return inputs.first(op_->input_channels.size());
   }
-  kernel::DirectSum products(const kernel::Operand& input, Index first_channel) const;
+  kernel::DirectSum direct_sum(const kernel::Operand& input, Index first_channel) const;
   kernel::Epilogue epilogue(Inputs inputs) const;
 
  private:

@@ -52,9 +52,9 @@ void load_cublas(Queue& queue) {
 }
 
 // cuBLAS is column-major, and so sees the transpose of each matrix.
-void multiply(Queue& queue, const BatchedGemm& products) {
-  const auto& [count, pixels, ins, outs, values, weights, sums, precision, are_transposed,
-               accumulates] = products;
+void run_gemm(Queue& queue, const BatchedGemm& batch) {
+  const auto& [count, pixels, in_channels, out_channels, values, weights, sums, precision,
+               are_transposed, accumulates] = batch;
   const cudaDataType type = precision == Precision::fp16   ? CUDA_R_16F
                             : precision == Precision::bf16 ? CUDA_R_16BF
                                                            : CUDA_R_32F;
@@ -62,10 +62,11 @@ void multiply(Queue& queue, const BatchedGemm& products) {
   const float beta = accumulates ? 1 : 0;
   const Gpu::ScopedContext use(queue.gpu());
   cublas().gemm(queue.cublas_handle.get(), are_transposed ? CUBLAS_OP_T : CUBLAS_OP_N, CUBLAS_OP_N,
-                as_int(outs), as_int(pixels), as_int(ins), &alpha, as_pointer(weights.data), type,
-                as_int(weights.row_stride), weights.stride, as_pointer(values.data), type,
-                as_int(values.row_stride), values.stride, &beta, as_pointer(sums.data), CUDA_R_32F,
-                as_int(sums.row_stride), sums.stride, as_int(count),
+                as_int(out_channels), as_int(pixels), as_int(in_channels), &alpha,
+                as_pointer(weights.data), type, as_int(weights.row_stride), weights.stride,
+                as_pointer(values.data), type, as_int(values.row_stride), values.stride, &beta,
+                as_pointer(sums.data), CUDA_R_32F, as_int(sums.row_stride), sums.stride,
+                as_int(count),
                 precision == Precision::tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
                 CUBLAS_GEMM_DEFAULT);
 }

@@ -16,8 +16,8 @@ struct StridedMatrices {
 struct BatchedGemm {
   Index count = 1;
   Index pixels;
-  Index ins;
-  Index outs;
+  Index in_channels;
+  Index out_channels;
   StridedMatrices values;
   StridedMatrices weights;
   StridedMatrices sums;
@@ -28,6 +28,6 @@ struct BatchedGemm {
 
 /// Loads cuBLAS. Call it while planning, so that it is counted, or found missing.
 void load_cublas(Queue& queue);
-void multiply(Queue& queue, const BatchedGemm& products);
+void run_gemm(Queue& queue, const BatchedGemm& batch);
 
 }  // namespace tilewise::cuda

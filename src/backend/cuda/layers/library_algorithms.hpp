@@ -14,7 +14,7 @@ namespace tilewise::cuda {
 struct ConvProblem {
   Extent kernel() const { return {window[kZ].kernel, window[kY].kernel, window[kX].kernel}; }
   /// Whether planes are independent, and so count as further samples.
-  bool is_flat() const { return window[kZ].span() == 1 && window[kZ].stride == 1; }
+  bool is_2d() const { return window[kZ].span() == 1 && window[kZ].stride == 1; }
   /// Returns the positions of x that these positions of y read.
   Box covered_by(const Box& y) const {
     return {
@@ -41,7 +41,7 @@ inline Strides dense_strides(const ConvProblem& problem, bool channels_last, Ind
   const Index plane = extent[kY] * extent[kX];
   const Index sample = channels * volume(extent);
   if (channels_last) return {sample, 1, {plane * channels, extent[kX] * channels, channels}};
-  if (problem.is_flat()) return {sample, plane, {plane * channels, extent[kX], 1}};
+  if (problem.is_2d()) return {sample, plane, {plane * channels, extent[kX], 1}};
   return {sample, volume(extent), {plane, extent[kX], 1}};
 }
 

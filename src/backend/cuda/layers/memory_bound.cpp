@@ -68,14 +68,14 @@ class MemoryBoundLauncher {
         [op](const Call& call) { return kernel::ChannelPoolForward{call[0], call.out, op}; });
   }
   Launches operator()(const Normalize& op) const {
-    const kernel::Gains gains = {put(op.gain), put(op.bias), op.relu_clip};
+    const kernel::NormalizeEpilogue epilogue = {put(op.gain), put(op.bias), op.relu_clip};
     if (layer_.inputs > 1) {
-      return each_value([gains](const Call& call) {
-        return kernel::NormalizeImage{call[0], call[1], call.out, gains};
+      return each_value([epilogue](const Call& call) {
+        return kernel::NormalizeImage{call[0], call[1], call.out, epilogue};
       });
     }
-    return each_of(layer_.channels / op.group, [gains, &op](const Call& call) {
-      return kernel::NormalizeGroups{call[0], call.out, op.group, op.epsilon, gains};
+    return each_of(layer_.channels / op.group, [epilogue, &op](const Call& call) {
+      return kernel::NormalizeGroups{call[0], call.out, op.group, op.epsilon, epilogue};
     });
   }
   Launches operator()(const Concat& /*op*/) const {

@@ -68,7 +68,7 @@ class WinogradLayer {
     for (const View& input : direct_.concatenated_inputs(inputs)) {
       queue_->launch({samples, patches.tiles.box, input.channels},
                      kernel::WinogradInputTransform{Tensor::of(input), first, patches});
-      ending.products[ending.input_count++] = direct_.products({Tensor::of(input)}, first);
+      ending.direct_sums[ending.input_count++] = direct_.direct_sum({Tensor::of(input)}, first);
       first += input.channels;
     }
     multiply_at_points(patches, ending.in);
@@ -81,18 +81,18 @@ class WinogradLayer {
   void multiply_at_points(const kernel::TransformedTiles& patches,
                           const kernel::TransformedTiles& sums) const {
     const SlidingWindow& depth = op_->window[kZ];
-    const Index ins = op_->in_channels();
-    const Index outs = op_->out_channels;
+    const Index in_channels = op_->in_channels();
+    const Index out_channels = op_->out_channels;
     for (Index tap = 0; tap < depth.kernel; ++tap) {
       const Address values = patches.tiles.data + tap * depth.dilation * patches.tiles.stride[kZ];
-      multiply(*queue_, {.count = kPlanePoints,
-                         .pixels = sums.point_stride / kFloatBytes / outs,
-                         .ins = ins,
-                         .outs = outs,
-                         .values = {values, ins, patches.point_stride / kFloatBytes},
-                         .weights = {(filters_ + tap * weights_per_tap()).address, outs,
+      run_gemm(*queue_, {.count = kPlanePoints,
+                         .pixels = sums.point_stride / kFloatBytes / out_channels,
+                         .in_channels = in_channels,
+                         .out_channels = out_channels,
+                         .values = {values, in_channels, patches.point_stride / kFloatBytes},
+                         .weights = {(filters_ + tap * weights_per_tap()).address, out_channels,
                                      depth.kernel * weights_per_tap()},
-                         .sums = {sums.tiles.data, outs, sums.point_stride / kFloatBytes},
+                         .sums = {sums.tiles.data, out_channels, sums.point_stride / kFloatBytes},
                          .accumulates = tap > 0});
     }
   }
@@ -118,23 +118,25 @@ std::optional<AlgorithmInfo> winograd_algorithm(Queue& queue, const Layer& layer
 
   const auto& op = std::get<Convolution>(layer.op);
   const Index taps = op.window[kZ].kernel;
-  const Index ins = op.in_channels();
-  const Index outs = op.out_channels;
+  const Index in_channels = op.in_channels();
+  const Index out_channels = op.out_channels;
   const auto seconds_to_move = [&](Index values) {
     return static_cast<double>(values * kFloatBytes) /
            (kShareOfBandwidth * queue.gpu().bytes_per_second());
   };
   const double transforming =
-      seconds_to_move((kPlanePoints + kTileSide * kTileSide) * (ins + outs));
+      seconds_to_move((kPlanePoints + kTileSide * kTileSide) * (in_channels + out_channels));
   const double multiplying =
-      std::max(seconds_to_move(taps * kPlanePoints * (ins + outs)),
-               static_cast<double>(taps * kPlanePoints * ins * round_up(outs, kOutsOfABlock)) /
+      std::max(seconds_to_move(taps * kPlanePoints * (in_channels + out_channels)),
+               static_cast<double>(taps * kPlanePoints * in_channels *
+                                   round_up(out_channels, kOutsOfABlock)) /
                    (kShareOfPeak * queue.gpu().macs_per_second()));
   return AlgorithmInfo{
       .algorithm = kWinograd,
       .tile = {1, kTileSide, kTileSide},
       .prepared_bytes = constants.bytes(),
-      .workspace_per_tile = kPlanePoints * (op.window[kZ].span() * ins + outs) * kFloatBytes,
+      .workspace_per_tile =
+          kPlanePoints * (op.window[kZ].span() * in_channels + out_channels) * kFloatBytes,
       .seconds_per_call =
           static_cast<double>(layer.inputs + taps + 1) * kSecondsPerLaunch + kSecondsToFill,
       .seconds_per_tile = transforming + multiplying,

@@ -123,7 +123,7 @@ class Prover {
       const std::string& name = model_.graph().output(i).name();
       if (outputs[i].shape.empty() || outputs[i].shape[0] != Size::of_batch())
         throw Obstacle{text("the first axis of '{}' is not that of the inputs", name)};
-      if (outputs[i].sees_batch)
+      if (outputs[i].depends_on_batch)
         throw Obstacle{text("'{}' depends on the number or the order of the rows", name)};
     }
   }
@@ -211,7 +211,7 @@ class Prover {
   // What holds for both. They must have the same batch axis.
   Value either(const Value& a, const Value& b) {
     require(a.rank() == b.rank() && a.outer == b.outer);
-    Value value = {a.shape, a.outer, a.sees_batch || b.sees_batch};
+    Value value = {a.shape, a.outer, a.depends_on_batch || b.depends_on_batch};
     for (Index i = 0; i < a.rank(); ++i) {
       if (a.shape[i] == b.shape[i]) continue;
       require(!a.shape[i].has_batch() && !b.shape[i].has_batch());
@@ -242,7 +242,7 @@ class Prover {
     Values carried;
     for (int i = 0; i < body.input_size(); ++i) {
       const Value input = inputs[i] != nullptr ? *inputs[i] : Value{};
-      require(i < kControls ? input.is_shared() : !input.sees_batch);
+      require(i < kControls ? input.is_shared() : !input.depends_on_batch);
       const Value& any_step = inner.values[body.input(i).name()] = either(input, input);
       if (i >= kControls) carried.push_back(any_step);
     }
@@ -251,7 +251,8 @@ class Prover {
     results.erase(results.begin());
     for (size_t i = 0; i < results.size(); ++i) {
       const bool is_carried = i < carried.size();
-      require(!results[i].sees_batch && (!is_carried || results[i].shape == carried[i].shape));
+      require(!results[i].depends_on_batch &&
+              (!is_carried || results[i].shape == carried[i].shape));
       if (!is_carried) results[i].shape.insert(results[i].shape.begin(), symbols_.fresh());
       results[i] = either(results[i], is_carried ? carried[i] : results[i]);
     }

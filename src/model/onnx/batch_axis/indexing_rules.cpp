@@ -54,7 +54,7 @@ void concat(Node& node) {
     require(std::ranges::equal(first.shape, part.shape, {}, &Size::batch, &Size::batch));
     result.shape[axis] = sum_of(result.shape[axis], part.shape[axis], node.symbols);
     has_numbers = has_numbers && part.numbers;
-    starts_with_row = starts_with_row && !part.sees_batch;
+    starts_with_row = starts_with_row && !part.depends_on_batch;
   }
   if (starts_with_row) result.indices = {{1}, {1}, true};
   if (has_numbers) {
@@ -132,7 +132,7 @@ void slice(Node& node) {
 
 // Whether each index along this batch axis lies in the part that belongs to the index's own row.
 bool stays_in_row(const Value& data, const Size& side, const Value& indices) {
-  if (!indices.indices || !indices.has_rows() || !data.outer.is(1)) return false;
+  if (!indices.indices || !indices.has_batch_axis() || !data.outer.is(1)) return false;
   const Size& stride = indices.indices->stride;
   const Size& bound = indices.indices->bound;
   const bool is_less = bound.is_known() && stride.is_known() && bound.factor < stride.factor;
@@ -223,7 +223,7 @@ Sizes scales_of(Node& node) {
 
 void resize(Node& node) {
   const Value& input = node.tensor(0);
-  if (input.has_rows()) {
+  if (input.has_batch_axis()) {
     // The two modes of TensorFlow's move an axis even at a scale of 1.
     require(!node.string_attribute("coordinate_transformation_mode", "").starts_with("tf_"));
     // With fewer axes, a neighbouring row is read with a weight of 0, which passes on a NaN.

@@ -23,7 +23,7 @@ const Value& Node::use(Index input, Use how) {
 }
 
 const Value& Node::shared(Index input) const {
-  require(has(input) && !inputs_[input]->has_rows());
+  require(has(input) && !inputs_[input]->has_batch_axis());
   return *inputs_[input];
 }
 
@@ -62,12 +62,13 @@ void Node::add_reshaped_output(Value value) {
 std::vector<Value> Node::finish() {
   constexpr Index kMostAxes = 32;
   std::optional<Size> outer;  // Of the inputs that have rows.
-  bool sees_batch = false;
+  bool depends_on_batch = false;
   for (Index i = 0; i < input_count(); ++i) {
     if (!has(i) || uses_[i] == Use::description) continue;
     const Value& input = *inputs_[i];
-    sees_batch = sees_batch || (input.sees_batch && uses_[i] != Use::own_row_indices);
-    if (!input.has_rows()) continue;
+    depends_on_batch =
+        depends_on_batch || (input.depends_on_batch && uses_[i] != Use::own_row_indices);
+    if (!input.has_batch_axis()) continue;
     require(uses_[i] != Use::shared && outer.value_or(input.outer) == input.outer);
     outer = input.outer;
   }
@@ -77,8 +78,9 @@ std::vector<Value> Node::finish() {
     for (const Size& side : output.shape)
       require(!side.has_batch() || (side.batch == Size::Batch::linear && side.factor > 0));
     if (!is_reshaped_) output.outer = outer.value_or(Size{1});
-    output.sees_batch = output.numbers ? std::ranges::any_of(*output.numbers, &Size::has_batch)
-                                       : output.sees_batch || sees_batch;
+    output.depends_on_batch = output.numbers
+                                  ? std::ranges::any_of(*output.numbers, &Size::has_batch)
+                                  : output.depends_on_batch || depends_on_batch;
     output = symbols.with_numbers(std::move(output));
   }
   return std::move(outputs_);

@@ -49,7 +49,7 @@ void range(Node& node) {
     result.shape = {node.symbols.fresh()};
   } else if (limit.has_batch()) {
     require(limit == Size::of_batch());
-    result.sees_batch = true;
+    result.depends_on_batch = true;
     result.indices = {{1}, {1}};
   } else {
     require(limit.factor >= 0);
@@ -81,8 +81,8 @@ Size count_before_batch_axis(const Sizes& shape) {
 void yield_in_shape(Node& node, Sizes shape) {
   const Value& input = node.tensor(0);
   Value result = rearranged(input, std::move(shape));
-  require(result.has_rows() == input.has_rows());
-  if (input.has_rows()) {
+  require(result.has_batch_axis() == input.has_batch_axis());
+  if (input.has_batch_axis()) {
     const Size before = count_before_batch_axis(input.shape) * input.outer;
     result.outer = exact_quotient(before, count_before_batch_axis(result.shape)).value();
     const Size& side = *std::ranges::find_if(result.shape, &Size::has_batch);

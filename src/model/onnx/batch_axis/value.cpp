@@ -56,7 +56,7 @@ std::optional<Value::Indices> as_offsets(std::span<const int64_t> numbers) {
 
 }  // namespace
 
-bool Value::has_rows() const { return std::ranges::any_of(shape, &Size::has_batch); }
+bool Value::has_batch_axis() const { return std::ranges::any_of(shape, &Size::has_batch); }
 
 std::optional<Index> Value::small_count() const {
   constexpr Index kMostNumbers = 32;

@@ -65,15 +65,15 @@ struct Value {
   };
 
   Index rank() const { return std::ssize(shape); }
-  bool has_rows() const;
-  bool is_shared() const { return !has_rows() && !sees_batch; }
+  bool has_batch_axis() const;
+  bool is_shared() const { return !has_batch_axis() && !depends_on_batch; }
   /// Returns the number of elements, if it is known and small enough for `numbers`.
   std::optional<Index> small_count() const;
 
   Sizes shape;
   Size outer;
   /// Only the shape is as described above, and the elements may depend on N or on n.
-  bool sees_batch = false;
+  bool depends_on_batch = false;
   std::optional<Sizes> numbers;  ///< The elements of a small tensor with no batch axis.
   bool is_integer = false;       ///< False if the type is unknown.
   std::optional<Indices> indices;

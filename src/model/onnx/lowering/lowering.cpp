@@ -243,7 +243,7 @@ void Lowering::mismatch(int axis, const std::string& problem) const {
                                 node_->name, node_->type, kAxisNames[axis], problem));
 }
 
-void Lowering::take_position_by_size(int node) {
+void Lowering::inherit_geometry_by_size(int node) {
   Graph::Node& own = graph_.nodes[node];
   const auto model = std::ranges::find_if(graph_.nodes, [&](const Graph::Node& other) {
     return !other.global && other.extent == own.extent;

@@ -44,7 +44,7 @@ class Lowering {
   int opset() const { return model_.opset; }
   int rank() const { return graph_.rank; }
   /// Gives a node that was just resized the position of the first tensor of its size, if any.
-  void take_position_by_size(int node);
+  void inherit_geometry_by_size(int node);
 
   int first_axis() const { return graph_.sweep_axis(); }
   const Graph& graph() const { return graph_; }

@@ -218,7 +218,7 @@ void lower_resize(Lowering& on) {
                   static_cast<double>(ratio.in) / static_cast<double>(ratio.out)};
   }
   const int resized = on.add(op, {input});
-  if (states_sizes(on)) on.take_position_by_size(resized);
+  if (states_sizes(on)) on.inherit_geometry_by_size(resized);
   on.set_output(input_tensor.over(on.graph(), resized).value());
 }
 
@@ -309,7 +309,7 @@ void lower_expand(Lowering& on) {
     op.axes[a] = {ResizeMap{.slope = 0}, 1, size, 1 / static_cast<double>(size)};
   }
   const int spread = on.add(op, {input});
-  on.take_position_by_size(spread);
+  on.inherit_geometry_by_size(spread);
   on.set_image_output(spread);
 }
 
