@@ -12,7 +12,7 @@ namespace tilewise {
 
 /// What a job will do, as far as that is known before a pixel is read.
 struct PlanReport {
-  WorkEstimate work_estimate;   ///< The work that the rates can price.
+  WorkEstimate work_estimate;   ///< The work that `Rates` converts to seconds.
   double modelled_seconds = 0;  ///< The time of stages that have a cost model of their own.
   double gemm_seconds = 0;      ///< The part of `modelled_seconds` that GEMMs take.
   double overlap_seconds = 0;   ///< The time saved by stages that run in parallel.
@@ -21,7 +21,7 @@ struct PlanReport {
   Index unused_bytes = 0;    ///< Granted, but never touched.
   Index unloaded_bytes = 0;  ///< Reserved for what is not loaded yet.
   Index scratch_bytes = 0;
-  /// What stages report of themselves, each in a type of its own layer.
+  /// Each stage's own report. The types belong to higher-level modules, which this cannot include.
   std::vector<std::any> details;
 
   double seconds(const Rates& rates, int threads) const {
@@ -29,11 +29,11 @@ struct PlanReport {
   }
 };
 
-/// Collects the work that a job's stages declare as they are opened.
+/// Collects the work that a job's stages, such as readers and networks, declare as they are opened.
 class CostEstimator {
  public:
-  /// A stage whose work depends on its share of the budget. Its functions are called once the
-  /// budget is resolved.
+  /// A stage whose work depends on its share of the budget. Its functions are called once
+  /// `Budget::resolve` has divided the memory.
   struct DeferredStage {
     std::function<void(PlanReport&)> describe;
     std::function<Index()> tune;  ///< Times its kernels, and returns how many timings are new.

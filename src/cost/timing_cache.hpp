@@ -7,8 +7,8 @@
 
 namespace tilewise {
 
-/// The timings of one device, with one number of threads, by this version. They lie on disk in
-/// small tables, which any number of processes may read and update at once.
+/// The timings of one device, with one number of threads, by this version of tilewise. They lie on
+/// disk in small tables, which any number of processes may read and update at once.
 class TimingCache {
  public:
   using Table = std::map<std::string, double, std::less<>>;

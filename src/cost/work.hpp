@@ -5,8 +5,8 @@
 
 #include "cost/timing_cache.hpp"
 
-// The cost model of everything but a network's layers: each kind of work has a single-threaded
-// rate.
+// The cost model of everything but a network's layers: each kind of work has a rate, in seconds per
+// unit on one thread.
 
 namespace tilewise {
 
@@ -23,11 +23,11 @@ enum class WorkKind {
   decode_jpeg2000,
   decode_png,
   copy,
-  warp,      ///< The unit is one filter tap of one channel.
-  recolour,  ///< The unit is one operation on one channel.
-  blur,      ///< The unit is one filter tap of one channel.
-  fresh_memory,
-  main_memory,
+  warp,          ///< The unit is one filter tap of one channel.
+  recolour,      ///< The unit is one operation on one channel.
+  blur,          ///< The unit is one filter tap of one channel.
+  fresh_memory,  ///< The first write to newly mapped pages.
+  main_memory,   ///< Memory traffic that misses the caches.
   write,
   sync,  ///< Writing, and waiting for the disk.
   deflate,
@@ -54,18 +54,20 @@ struct TimeCost {
 struct WorkEstimate {
   std::array<TimeCost, kWorkKindCount> units{};
 
+  /// The work is parallel if `shared`, and otherwise serial.
   static WorkEstimate of(WorkKind kind, double amount, bool shared = true);
   WorkEstimate& operator+=(const WorkEstimate& more);
   WorkEstimate operator*(double factor) const;
 };
 
+/// The seconds that one unit of each kind of work takes on one thread.
 class Rates {
  public:
   /// Has the built-in rates of a typical processor.
   Rates();
   /// Takes rates from the table, by name, and the built-in ones for the rest.
   explicit Rates(const TimingCache::Table& table);
-  /// Returns this machine's calibrated rates, or else the built-in ones.
+  /// Returns the rates that `tilewise tune` measured on this machine, or else the built-in ones.
   static Rates stored();
 
   bool calibrated() const { return calibrated_; }

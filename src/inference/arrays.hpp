@@ -7,10 +7,10 @@
 namespace tilewise {
 
 /// The result as if the model saw all of the inputs at once. Inputs of a size that it cannot take
-/// are padded with zeros at their high ends, and the output is cropped to match.
+/// are padded with zeros at the end of each axis, and the output is cropped to match.
 ArrayPtr apply_to_whole(Inference& inference);
 
-/// Sets aside the memory that a model and its graph hold.
+/// Reserves, in the job's budget, the memory that a model and its graph hold.
 void reserve_model(Job& job, const ModelFile& model, const Graph& graph);
 
 /// The result of running the model on one window at a time: their outputs blended, or a pixel for

@@ -5,12 +5,13 @@
 
 namespace tilewise {
 
-/// Runs a model on patches of one size, within a job's budget. There is one for our executor, and
-/// one for ONNX Runtime. Making it claims its memory, and the rest needs a resolved budget.
+/// Runs a model on patches of one size, within a job's budget. There is one for tilewise's own
+/// executor, and one for ONNX Runtime. Its constructor claims its memory. Call the methods only
+/// after `Budget::resolve`.
 class Engine {
  public:
-  /// Some patches, by their numbers from 0. Views are float32, in host memory, with dense rows, and
-  /// in a patch's own coordinates.
+  /// Some patches, by their numbers from 0. Views are float32, in host memory, with contiguous
+  /// rows, and in a patch's own coordinates.
   struct Patches {
     Index count = 0;
     /// Fills part of one of a patch's inputs. Threads call it at once.
@@ -32,7 +33,7 @@ class Engine {
 /// What is known of a model, for patches of one size, before there is a job.
 struct EngineFactory {
   OutputGeometry output;
-  /// Runs will have about `batch` patches, and a pixel of an input takes `load` to read. The
+  /// Runs will have about `batch` patches, and `load` is the work to read a pixel of an input. The
   /// factory must outlive the engine.
   std::function<std::unique_ptr<Engine>(Job&, Index batch, const WorkEstimate& load)> open;
 };

@@ -40,7 +40,7 @@ class ExecutorEngine final : public Engine {
 
     Index patches;
     Graph graph;
-    Box wanted;  ///< The hull of the outputs' regions.
+    Box wanted;  ///< The bounding box of the outputs' regions.
     Session session;
   };
 

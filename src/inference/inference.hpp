@@ -9,12 +9,12 @@
 
 namespace tilewise {
 
-/// A model, and all that it is applied to.
+/// A model, with the images and the options that it is applied with.
 struct Inference {
   std::shared_ptr<const ModelFile> model;
   std::vector<LazyImage> images;  ///< They have one size, and are in the model's order.
   InferOptions options;
-  /// The inputs' tissue, if their glass is to be skipped.
+  /// The inputs' tissue, if the blank parts of a slide are to be skipped.
   std::optional<LazyStatistic<Tissue>> tissue;
 
   /// How one of the images is normalised.
@@ -24,11 +24,11 @@ struct Inference {
     std::vector<double> std;
   };
   std::vector<Scaling> scalings;  ///< One for each input, in place of the scaling in `options`.
-  /// If not empty, why it must not run. It can still be planned.
+  /// If set, the error that running it throws. It can still be planned.
   std::optional<Error> refusal;
-  /// The size that the model was made for, if its description has one and its file has not.
+  /// The input size that the model's metadata states, for use if the ONNX graph does not fix one.
   std::optional<Extent> stated_extent;
-  bool has_models_window = false;  ///< The options' window is the model's own.
+  bool has_models_window = false;  ///< `options.window` came from the model, not the user.
   std::optional<Extent> padded;    ///< What the images are padded to, if they are.
 
   /// One of the images, normalised.
@@ -38,7 +38,7 @@ struct Inference {
   };
   std::vector<Input> inputs;
 
-  /// Makes the inputs. Where this extent passes the images', they have their background.
+  /// Makes `inputs` of this extent. Beyond an image's edge, they have its background value.
   void normalize_to(const Extent& extent);
 
   const ArrayInfo& input() const { return images.front().info(); }
@@ -55,23 +55,23 @@ struct Inference {
 };
 
 /// The model's output, after the activation and the argmax or threshold that the options name. It
-/// fills in the windows that the model needs, and the padding.
+/// records in `inference` the window size and the padding that the model needs.
 ArrayPtr apply_network(Inference& inference);
 
-// What the whole-image array and the array of windows share.
+// The rest is shared by whole-image and sliding-window inference.
 
 /// Where a result's pixels lie on the inputs.
 struct OutputGeometry {
   Affine to_input() const { return Affine::covering(stride, offset); }
   Extent extent{1, 1, 1};
   int channels = 1;
-  bool global = false;
+  bool global = false;  ///< The result is one pixel for the whole image, as a classifier's is.
   Triple offset{};
   Triple stride{1, 1, 1};
   int classes = 0;  ///< The number of classes of the model's final ArgMax, or 0 if unknown.
 };
-/// Returns the geometry of a graph's output. If the graph's inputs are `given` with padding, it is
-/// cropped to match.
+/// Returns the geometry of a graph's output. `given` is the inputs' size before padding, and the
+/// output is cropped to match.
 OutputGeometry output_geometry_of(const Graph& graph, const Extent& given);
 
 /// Makes the activation, and the argmax or threshold, the end of the graph.
@@ -89,13 +89,14 @@ class InferenceInputs {
   WorkEstimate open(const std::vector<Box>& regions);
   void start();
 
-  /// Marks the pixels of a result that lie on invalid ones of what has been read.
+  /// Marks a result's pixels as invalid where the input that was read is invalid: NaN or no-data.
   void mark_invalid(const View& out, const ArrayInfo& result, const OutputGeometry& geometry) const;
 
   Reader& operator[](size_t input) const { return *readers_[input]; }
   size_t size() const { return readers_.size(); }
-  /// Known after `start`.
+  /// Returns the tissue mask, if any. It is known after `start`.
   std::optional<Mask> mask() const;
+  /// Whether the slide is blank, with no tissue at all.
   bool is_all_glass() const { return tissue_ && tissue_->count == 0; }
 
  private:

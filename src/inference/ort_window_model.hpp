@@ -14,7 +14,8 @@ namespace tilewise {
 /// its memory is estimated. Thread-safe.
 class OrtWindowModel {
  public:
-  /// The C library keeps some of what is freed, so a heap gets only 4 / 5 of its claim.
+  /// malloc keeps some freed memory, so a Heap's limit is kUsable / kClaimed of the bytes claimed
+  /// for it.
   static constexpr Index kClaimed = 5;
   static constexpr Index kUsable = 4;
 
@@ -29,7 +30,7 @@ class OrtWindowModel {
     Extent extent{};
     std::vector<Input> inputs;
   };
-  /// What one window takes.
+  /// The memory and time of running one window.
   struct WindowCost {
     Index bytes = 0;
     double seconds = 0;
@@ -71,7 +72,7 @@ class OrtWindowModel {
   mutable std::mutex mutex_;
   mutable std::unique_ptr<ort::Session> session_;
   mutable std::optional<Trial> trial_;
-  mutable Index failed_limit_ = 0;  // The most room in which a trial has failed.
+  mutable Index failed_limit_ = 0;  // The largest limit under which a trial has failed.
 };
 
 }  // namespace tilewise

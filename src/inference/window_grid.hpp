@@ -4,9 +4,10 @@
 
 namespace tilewise {
 
-/// Where the windows over an image lie, where their outputs go, and how those are weighted. They
-/// are MONAI's: evenly spaced from the start, but for the last, which ends with the image. They
-/// begin on the grid of the output's pixels, so those of a heat map may reach past the image.
+/// Where the windows over an image lie, where their outputs go, and how those are weighted. As in
+/// MONAI, they are evenly spaced, except that the last ends at the image's edge. Each starts on a
+/// pixel of the output. In a heat map, which has one pixel for each window, the last may therefore
+/// reach past the image.
 class WindowGrid {
  public:
   /// `patch` is the geometry of the model's output for one window. If that is one pixel, the result
@@ -21,11 +22,12 @@ class WindowGrid {
 
   /// The grid indices of the windows whose outputs reach into a box of the result.
   Box touching(const Box& box) const;
-  /// What some windows read. It reaches past an image that is smaller than a window.
+  /// Returns the region that the windows with these grid indices read. It reaches past an image
+  /// that is smaller than a window.
   Box input_of(const Box& numbers) const;
   Point output_origin(const Point& number) const;
 
-  /// For one pixel of a window's output: the blend's curve, and its weight in a mean.
+  /// Returns the blending weight of one pixel of a window's output. `weight` adds a lower bound.
   float curve(Index z, Index y, Index x) const {
     return weights_[kZ][z] * weights_[kY][y] * weights_[kX][x];
   }

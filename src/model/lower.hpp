@@ -8,7 +8,7 @@
 
 namespace tilewise {
 
-/// How a model is lowered for training.
+/// How a model is lowered, that is, converted to a Graph, for training.
 struct TrainingMode {
   std::set<std::string> parameters;  ///< The parameters that get gradients.
   /// The batch norms and dropouts that are in training mode, by their first outputs.
@@ -26,7 +26,7 @@ std::optional<std::string> unknown_operator(const ModelFile& model,
 /// channels last.
 bool check_input(const ModelFile& model, size_t input, int rank, int channels);
 
-/// The channels that the file gives an input. 0 if it leaves them open.
+/// The channels that the file gives an input. 0 if that dimension is dynamic.
 int stated_channels(const ModelFile& model, size_t input, int rank);
 /// The size that the file gives its first input, if it fixes one.
 std::optional<Extent> exported_extent(const ModelFile& model, int rank, int channels);

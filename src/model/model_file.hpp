@@ -28,11 +28,11 @@ struct Constant {
   };
 
   std::vector<Index> shape;
-  Weights floats;  ///< Unset for computed shapes, and for integers other than long lists.
+  Weights floats;               ///< Unset for computed shapes, and for small integer tensors.
   std::vector<Number> numbers;  ///< Used when `floats` is unset.
   bool integral = false;
   int stored_type = 0;  ///< ONNX's code for the type of a file's integers. 0 means int64.
-  std::optional<ParamRef> param_ref;  ///< Set only while parameters are traced.
+  std::optional<ParamRef> param_ref;  ///< Its source parameter. Set only for training.
 
   static Constant of_floats(std::vector<Index> shape, std::vector<float> values) {
     return {std::move(shape), std::move(values)};
@@ -42,8 +42,8 @@ struct Constant {
   Number operator[](Index i) const { return floats ? Number{(*floats)[i]} : numbers[i]; }
 };
 
-/// A network as its author saved it, in ONNX's terms: unfolded, with its names, and for no
-/// particular input size. Large tensors stay in the file until they are used.
+/// A network as its author saved it, in ONNX's terms: before constant folding, with its names, and
+/// for no particular input size. Large tensors stay in the file until they are used.
 struct ModelFile {
   struct Attribute {
     std::vector<double> numbers;
@@ -63,8 +63,8 @@ struct ModelFile {
     std::string name;
     std::vector<Index> shape;  ///< Batch, channels, then space. A dynamic dimension is 0.
     int type = 1;              ///< ONNX's code for the element type.
-    /// A letter for each dimension, if a description gives them: c, b for a length of 1, or any
-    /// other for the next spatial axis.
+    /// A letter for each dimension, if the model's metadata gives them: c, b for a length of 1, or
+    /// any other for the next spatial axis.
     std::string axes;
   };
 
@@ -113,8 +113,9 @@ struct ModelFile {
   void check_unchanged() const;
 };
 
-/// TensorFlow's "same" padding depends on the size, and an export of a fixed size bakes it in.
-/// Where the file shows that its source pads so, this gives the layers `auto_pad` instead.
+/// TensorFlow's "same" padding depends on the size, and an export of a fixed size bakes it in. If
+/// the file shows that the original model used such padding, this gives the layers `auto_pad`
+/// instead.
 void restore_same_padding(ModelFile& model);
 
 }  // namespace tilewise

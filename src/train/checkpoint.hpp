@@ -9,7 +9,7 @@
 namespace tilewise {
 
 struct EpochRecord {
-  Index step = 0;  ///< The steps taken by its end.
+  Index step = 0;  ///< The training steps taken by the end of the epoch.
   double loss = 0;
   double seconds = 0;  ///< Since the run began.
   Metrics validation;
@@ -18,18 +18,18 @@ struct EpochRecord {
 /// How often each value was seen.
 using Histogram = std::map<Index, Index>;
 
-/// What asynchronous updates were made of.
+/// Statistics of asynchronous SGD.
 struct AsyncStats {
   Histogram mini_batches;  ///< The samples in an update.
-  Histogram staleness;     ///< The updates between a gradient's weights and its own.
+  Histogram staleness;     ///< How many updates old a gradient's weights were when it was applied.
 };
 
-/// All of a run but its tensors, before a step.
+/// The state of a training run between two training steps, apart from its tensors.
 struct TrainingState {
   std::map<std::string, std::string> settings;  ///< The settings that must not change on resuming.
   std::map<std::string, std::string> digests;   ///< Digests of the data. See DataFiles.
   Index step = 0;
-  Index updates = 0;  ///< One for each step, unless they are asynchronous.
+  Index updates = 0;  ///< Optimiser updates: one for each step, unless SGD is asynchronous.
   AsyncStats async_stats;
   std::vector<EpochRecord> epochs;
   // These sums cover the epoch so far.
@@ -37,7 +37,7 @@ struct TrainingState {
   double loss_weight = 0;
   double seconds = 0;
   Index log_bytes = 0;
-  // Schedules follow from these, and the order of every sum from the schedules.
+  // The planner's inputs. They fix the order of every sum, so a resumed run is bit-identical.
   Index memory = 0;
   int threads = 0;
   PlanBasis basis;
@@ -45,7 +45,7 @@ struct TrainingState {
   std::string grid;
 };
 
-/// Tensors that are not parameters of the model are written as lists.
+/// Tensors that are not parameters of the model are written as 1-D tensors.
 void write_checkpoint(const File& file, const TrainingState& state, const NamedValues& tensors,
                       const ModelFile& model);
 
@@ -55,7 +55,7 @@ class Checkpoint {
   explicit Checkpoint(const std::filesystem::path& path);
 
   const TrainingState& state() const { return state_; }
-  /// Fails unless the file has exactly these tensors, whole.
+  /// Fails unless the file has exactly these tensors, undamaged.
   void read(const NamedValues& tensors) const;
 
  private:

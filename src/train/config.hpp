@@ -16,8 +16,8 @@ struct ModelConfig {
   enum class Pool { mean, max, attention };
   enum class BatchNorm { frozen, train, none };
 
-  std::filesystem::path file;  ///< Empty for one that is built in.
-  bool fresh = false;
+  std::filesystem::path file;  ///< Empty for a built-in model.
+  bool fresh = false;          ///< Whether the file's weights are initialised at random.
   std::optional<Architecture> architecture;
   std::optional<int> width;
   std::optional<int> depth;
@@ -41,18 +41,18 @@ struct DataConfig {
   std::vector<std::string> keys;  ///< The datasets of an HDF5 sample: its image and its target.
   OpenOptions open;
   Geometry geometry;
-  std::vector<Step> preprocess;  ///< A model's own, which comes before `normalize`.
+  std::vector<Step> preprocess;  ///< The model's transform steps, run before `normalize`.
   std::optional<Normalization> normalize;
   std::vector<double> mean;
   std::vector<double> std;
   bool tissue = false;
   Pipeline augment;
   std::vector<std::string> classes;
-  std::map<std::string, std::string> metadata;  ///< What else the result's description says.
+  std::map<std::string, std::string> metadata;  ///< Further metadata for the exported model.
 };
 
 struct LossConfig {
-  /// What an augmentation brings in from outside a mask has this value too.
+  /// Returns the target value that the loss ignores. Augmentation fills masks with it too.
   float ignored() const {
     return static_cast<float>(ignore.value_or(std::numeric_limits<float>::lowest()));
   }
@@ -72,7 +72,7 @@ struct OptimizerConfig {
   std::array<double, 2> betas = {0.9, 0.999};
   double epsilon = 1e-8;
   double weight_decay = 0;
-  Index warmup = 0;  ///< In steps.
+  Index warmup = 0;  ///< In training steps.
   Decay decay = Decay::none;
   std::optional<double> clip;  ///< The largest L2 norm of the gradient, over all parameters.
 };
@@ -92,7 +92,7 @@ struct ClusterConfig {
   bool predict = false;
 };
 
-/// Where a TOML file has its keys.
+/// The line numbers of a TOML file's keys, for error messages.
 struct ConfigFile {
   /// Begins a message about a key such as "model.width": the file, the line if it has one, the key.
   std::string where(const std::string& key) const;
@@ -111,7 +111,7 @@ struct TrainingConfig : ConfigFile {
   Index batch_size = 1;
   Index accumulate = 1;
   std::uint64_t seed = 0;
-  std::optional<Index> checkpoint_every;  ///< In steps. Unset: by the clock.
+  std::optional<Index> checkpoint_every;  ///< In training steps. Unset: once a minute.
   Precision precision = Precision::fp32;
   ModelConfig model;
   DataConfig data;
@@ -120,7 +120,8 @@ struct TrainingConfig : ConfigFile {
   ClusterConfig cluster;
 };
 
-/// Fails, naming the line, for all that is wrong whatever the data. Paths count from the file.
+/// Fails, naming the line, for every error that can be found without the data. Relative paths start
+/// from the file's folder.
 TrainingConfig read_training_config(const std::filesystem::path& path);
 
 }  // namespace tilewise

@@ -17,7 +17,7 @@ class ConfigTable {
     double max = 1e12;
   };
 
-  /// Notes the keys' lines in the config.
+  /// Records the line number of each key in `config`.
   ConfigTable(const toml::table& table, std::string name, ConfigFile& config);
 
   /// The result is empty if there is no such table.
@@ -28,10 +28,11 @@ class ConfigTable {
   [[noreturn]] void refuse(const std::string& key, std::string_view problem) const;
   /// Fails for the first key that nothing has asked for.
   void finish() const;
-  /// Fails if the key `version` names another.
+  /// Fails if the key `version` is given and differs from `known`.
   void check_version(int known);
 
-  /// Gives the key's node to `use`, and puts its place before the usage errors of that.
+  /// Calls `use` with the key's TOML node. Its usage errors are prefixed with the file, line and
+  /// key.
   void visit(const std::string& key, const std::function<void(const toml::node&)>& use);
 
   void read(const std::string& key, bool& to);
@@ -41,7 +42,7 @@ class ConfigTable {
   void read(const std::string& key, std::filesystem::path& to);
   void read(const std::string& key, std::vector<double>& to, Bounds bounds);
 
-  /// Micrometres, or text with a unit.
+  /// Reads lengths in micrometres. Each is a number, or text with a unit.
   void read_lengths(const std::string& key, std::vector<double>& to, Bounds bounds);
 
   template <class Number>

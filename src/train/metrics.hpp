@@ -24,7 +24,7 @@ class MetricSums {
   void all_reduce(ProcessGroup& group, int outputs);
 
   double operator[](Index i) const { return i < std::ssize(sums_) ? sums_[i] : 0; }
-  /// Returns 0 if nothing counted.
+  /// Returns the mean loss, or 0 if every target was ignored.
   double loss() const;
   /// Returns the factor that turns the gradient of the sum into that of the mean.
   double gradient_scale() const;

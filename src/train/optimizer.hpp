@@ -10,17 +10,17 @@ class Optimizer {
  public:
   static Index bytes_for(const OptimizerConfig& config, const ParameterList& list);
 
-  /// It changes the `weights`. The job's budget must have that much for it. `steps` is the length
-  /// of the whole run.
+  /// Updates `weights` in place. The job's budget must have `bytes_for` to spare. `steps` is the
+  /// number of training steps in the whole run.
   Optimizer(Job& job, const OptimizerConfig& config, const ParameterList& list,
             const NamedValues& weights, Index steps);
 
   /// Returns the flat gradient buffer, to be added to.
   std::span<float> gradients() const { return {list(0), list(1)}; }
-  /// What it carries from step to step.
+  /// Returns the optimiser's state: SGD's momentum, or Adam's moments.
   NamedValues state() const;
 
-  /// The step counts from 0.
+  /// Training steps count from 0.
   double learning_rate(Index step) const;
   /// Returns the L2 norm of the gradients, over all parameters, times `scale`.
   double norm(double scale) const;
@@ -37,6 +37,7 @@ class Optimizer {
     Index offset = 0;
   };
 
+  /// Returns one of the flat buffers in `memory_`.
   float* list(int number) const { return memory_.as<float>() + number * count_; }
   void sgd_update(const ParamSlice& slice, float rate, float scale) const;
   void adam_update(const ParamSlice& slice, Index number, double rate, float scale) const;
@@ -47,7 +48,7 @@ class Optimizer {
   std::map<std::string, ParamSlice> parameters_;
   std::vector<ParamSlice> slices_;
   Index count_ = 0;
-  Buffer memory_;  // The gradients, their means, and for Adam the means of their squares.
+  Buffer memory_;  // The gradients, their first moments, and for Adam their second moments.
 };
 
 }  // namespace tilewise

@@ -5,7 +5,7 @@
 namespace tilewise {
 
 struct StepRecord {
-  Index step = 0;  ///< The step and the epoch count from 1.
+  Index step = 0;  ///< The training step and the epoch count from 1.
   Index epoch = 0;
   double learning_rate = 0;
   double loss = 0;
@@ -13,7 +13,8 @@ struct StepRecord {
   double seconds = 0;  ///< Since the run began.
 };
 
-/// The files of a training run. But for the log of steps, each is replaced whole.
+/// The files of a training run. The log of training steps is appended to. The others are replaced
+/// atomically.
 class RunFolder {
  public:
   static std::filesystem::path checkpoint_in(const std::filesystem::path& folder);
@@ -29,7 +30,7 @@ class RunFolder {
   void set_earlier_run_aside() const;
   void drop_earlier_run() const;
 
-  /// Cuts the logs back to this state, which the checkpoint must have.
+  /// Truncates the logs to this state, which must be the checkpoint's.
   void rewind(const TrainingState& state);
   void save(TrainingState& state, const NamedValues& tensors, const ModelFile& model) const;
   void log(const StepRecord& record);

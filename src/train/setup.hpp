@@ -6,10 +6,10 @@
 namespace tilewise {
 
 /// The examples, the model and the loss that a config describes, checked against each other. Making
-/// it reads no image, and masks only if their values must tell what they mean.
+/// it reads no image, and masks only if their values must show whether they are classes.
 class TrainingSetup {
  public:
-  /// What float masks of whole numbers are, unless the config names a loss.
+  /// How float masks that hold only whole numbers are interpreted, unless the config names a loss.
   enum class FloatMasks { classes, values };
 
   /// `file` is the model that the config names, if it does.
@@ -20,8 +20,8 @@ class TrainingSetup {
   Index steps_per_epoch() const {
     return ceil_div(training->examples().count, config.samples_per_step());
   }
-  /// Returns the samples that batch norms in training mode see together, whichever ranks have them,
-  /// or 0 if each micro-batch stands alone.
+  /// Returns the size of the batch over which batch norms synchronise their statistics across
+  /// ranks, as in SyncBatchNorm, or 0 if each micro-batch is independent.
   Index sync_batch_size() const;
   std::vector<BatchProducer*> producers() const;
   /// Each class's name, or else its number. None for a regression.

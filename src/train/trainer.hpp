@@ -15,7 +15,7 @@ struct StepInput {
   Resources resources;  ///< The resources of the job that reads it.
   RankShard rank_shard;
   ProcessGroups groups;
-  int whole_batch = 1;     ///< The samples of all ranks that one batch norm sees.
+  int whole_batch = 1;     ///< The batch size that batch norms see, over all ranks.
   std::uint64_t seed = 0;  ///< This and `first_sample` seed the dropouts.
   Index first_sample = 0;
 };
@@ -45,20 +45,21 @@ class Trainer {
   void check(const BatchProducer& producer) const;
   /// Fails if the last batch is too small for a batch norm.
   void check_last_batch(const BatchProducer& producer) const;
-  /// Gives `use` the work of the producer's largest micro-batch.
+  /// Calls `use` with the GraphWork of the producer's largest micro-batch.
   void with_largest(const BatchProducer& producer, const RankShard& rank_shard,
                     const std::function<void(const GraphWork&)>& use) const;
-  /// Sets aside what the model and such a graph of it hold.
+  /// Reserves memory in the job's budget for the model, this graph of it, and one parameter's
+  /// gradient.
   void reserve(Job& job, const Graph& graph) const;
 
-  /// Adds the rank's part of the gradient of `loss_sum` to the sink, and the metrics and moments to
-  /// `stats`.
+  /// Adds the rank's part of the gradient of the summed loss to the sink, and the metrics and
+  /// moments to `stats`.
   void forward_backward(GraphRunner& runner, const StepInput& step_input, const GradientSink& sink,
                         StepStats& stats) const;
   void evaluate(GraphRunner& runner, const StepInput& step_input, MetricSums& metric_sums) const;
 
  private:
-  /// Its second input is the target.
+  /// The model with its loss. The graph's second input is the target.
   struct LossGraph {
     Gradient gradient;
     int loss_node = 0;

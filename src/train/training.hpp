@@ -8,12 +8,12 @@ namespace tilewise {
 struct TrainingOptions {
   bool resume = false;  ///< From the checkpoint, if there is one.
   bool overwrite = false;
-  /// Gets all epochs so far, and how many there will be.
+  /// Called after each epoch, with the records so far and the total number of epochs.
   std::function<void(std::span<const EpochRecord>, Index)> on_epoch;
   ProcessGroup* group =
       &ProcessGroup::self();     ///< All of its ranks must train. Its root writes the files.
   std::optional<RankGrid> grid;  ///< Unset: the one that is predicted to be fastest.
-  /// Gets `TrainingResult::classes` before the first step, if there are any.
+  /// Gets `TrainingResult::classes` before the first training step, if there are any.
   std::function<void(std::span<const std::string>)> on_classes;
 };
 
@@ -30,7 +30,7 @@ struct TrainingResult {
   Index activation_bytes = 0;
   Index gradient_bytes_sent = 0;
   Index cache_bytes = 0;
-  Index bytes_past_cache = 0;  ///< The pixels that the cache had to read from files.
+  Index bytes_past_cache = 0;  ///< The bytes of pixels that missed the cache.
 };
 
 /// Trains to the end, and writes the model. `file` is the model that the config names, if it does.

@@ -43,8 +43,8 @@ class Gpu {
   void synchronize() const;
   CUfunc_st* entry(int kernel) const { return entries_[kernel]; }
 
-  /// Calls `release` with the GPU current, in a destructor. An error there has been reported
-  /// already, or will be by the next call.
+  /// Runs `call` with the GPU's context current, for use in a destructor. An error there has been
+  /// reported already, or will be by the next call.
   template <class Release>
   void release(Release call) const noexcept {
     if (!enter()) return;
@@ -68,8 +68,9 @@ class Gpu {
 
 inline constexpr Index kBlockBytes = 4 * kMiB;
 
-/// Returns device memory for a tile between two synchronous calls, or null if there is no room. A
-/// thread stacks its tiles in one block, which is then pooled, as freeing it would stall the GPU.
+/// Returns device memory for a tile between two synchronous calls, or null if there is no room.
+/// Each thread allocates from one block in stack order. Blocks are pooled, as freeing one would
+/// stall the GPU.
 std::shared_ptr<std::byte> acquire_tile_block(const Gpu& gpu, Index bytes);
 
 }  // namespace tilewise::cuda

@@ -28,8 +28,8 @@ class Queue : public Stream {
   Budget& budget_;
 };
 
-/// A layer's constants, in one allocation. List them once to count their bytes, and again to store
-/// them.
+/// A layer's constants, in one allocation. Make the same calls twice: on an instance that counts
+/// their bytes, and then on one that stores them.
 class Constants {
  public:
   /// This instance only counts bytes.
@@ -74,7 +74,7 @@ struct Launches {
   std::function<PartialSums()> partial_sums;
 };
 
-/// What every kernel costs beside its work.
+/// The fixed overhead of launching a kernel.
 inline constexpr double kSecondsPerLaunch = 4e-6;
 
 }  // namespace tilewise::cuda

@@ -9,7 +9,7 @@ struct CUstream_st;
 
 namespace tilewise::cuda {
 
-/// The values of a box, for some samples.
+/// The index space of a launch: a range of samples, a box of pixels, and channels.
 struct Domain {
   static Domain of(const View& view) { return {{0, view.batch}, view.box, view.channels}; }
   Domain with_channels(Index count) const { return {samples, box, count}; }

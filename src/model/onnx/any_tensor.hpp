@@ -13,7 +13,8 @@
 
 namespace tilewise {
 
-/// Returns the type for one of ONNX's codes, or nothing for complex numbers and the narrow types.
+/// Returns the type for one of ONNX's codes, or nothing for complex numbers and for types such as
+/// float8 and int4.
 std::optional<DType> from_onnx_type(int code);
 int onnx_type_of(DType dtype);
 /// Takes ONNX's code for an element type.

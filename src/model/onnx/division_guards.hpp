@@ -18,8 +18,8 @@ inline constexpr std::string_view kDivisionGuardName = "#division_guard";
 
 /// Returns how many of the model's divisions may be of integers, and lack a safe constant divisor.
 Index count_unsafe_divisions(const onnx::ModelProto& model);
-/// Puts nodes before each of those that fail where it would end the process. Returns whether there
-/// are any.
+/// Inserts a check before each unsafe division, which fails the run instead of ending the process.
+/// Returns whether it inserted any.
 bool guard_divisions(onnx::ModelProto& model);
 
 }  // namespace tilewise

@@ -20,7 +20,7 @@ onnx::ModelProto parse_model(const File& file);
 
 /// Where the whole message of a tensor lies in the file, if its values were left out.
 std::optional<Interval> skipped_message(const onnx::TensorProto& tensor);
-/// Gives a model of `parse_model`'s the values that were left out.
+/// Reads the tensor values that `parse_model` left out into its result.
 void read_skipped_tensors(onnx::ModelProto& model, const File& file);
 
 /// Returns the inputs that a caller must feed, which are those without an initializer.

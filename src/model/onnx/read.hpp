@@ -13,8 +13,9 @@ namespace tilewise {
 /// Reads the graph. Large weights are read when they are first used: see `TensorReader`.
 ModelFile read_onnx(const std::filesystem::path& path);
 
-/// Builds what protobuf would build for the first model. Protobuf keeps a lock if an allocation
-/// fails in that, so a process that outlives errors calls this as it starts.
+/// Builds the descriptors that protobuf would build lazily for the first model. If an allocation
+/// fails in that, protobuf never releases a lock, so a process that survives errors calls this as
+/// it starts.
 void prepare_onnx_parser();
 
 /// A model's inputs and outputs, whether or not our executor can run it.

@@ -13,11 +13,11 @@ class ValueInfoProto;
 
 namespace tilewise {
 
-/// What ONNX Runtime takes for each node of a model.
+/// The memory that ONNX Runtime takes for each node of a model.
 inline constexpr Index kOrtBytesPerNode = 12 * kKiB;
 
-/// The most that ONNX Runtime takes for a model's weights. It copies them outside any allocator of
-/// ours, so this must be known before a session is made.
+/// The most memory that ONNX Runtime takes for a model's weights. It copies them outside any
+/// allocator of ours, so this must be known before a session is made.
 struct SessionBytes {
   Index resident = 0;
   Index loading = 0;  ///< The further bytes while the session is created.

@@ -21,8 +21,8 @@ class TensorReader {
   /// Make it before the file is parsed, so that no change is missed.
   explicit TensorReader(const File& model);
 
-  /// The tensor is one of `parse_model`'s. Its data may lie in another file, in the model's folder
-  /// or below it.
+  /// The tensor must come from `parse_model`. Its data may lie in another file, in the model's
+  /// folder or below it.
   Constant read(const onnx::TensorProto& tensor);
 
  private:

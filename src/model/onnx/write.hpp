@@ -9,8 +9,8 @@ class ModelProto;
 
 namespace tilewise {
 
-/// Writes what the model's first output needs, with all floating-point values as float32. That
-/// output has so many axes. It holds a copy of the parameters meanwhile.
+/// Writes what the model's first output needs, with all floating-point values as float32.
+/// `output_dimensions` is that output's rank. It holds a copy of the parameters meanwhile.
 void write_onnx(const ModelFile& model, int output_dimensions, const File& file);
 
 /// Returns a model of one node, whose inputs are all these constants.

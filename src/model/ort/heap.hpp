@@ -7,7 +7,8 @@
 
 namespace tilewise {
 
-/// The memory that ONNX Runtime takes. It has a limit, and reuses what is released. Thread-safe.
+/// The allocator for ONNX Runtime's tensors. It has a limit, and reuses what is released.
+/// Thread-safe.
 class Heap {
  public:
   /// If there is a `pool`, all blocks count against that too, idle ones included.
@@ -17,9 +18,9 @@ class Heap {
 
   /// Throws std::bad_alloc past the limit.
   void* allocate(Index bytes);
-  /// Takes memory from any heap. It does not throw, as destructors call it.
+  /// Accepts memory that any Heap allocated. It does not throw, as destructors call it.
   void release(void* memory);
-  /// Frees what waits to be reused. Returns whether there was any.
+  /// Frees the idle blocks that are cached for reuse. Returns whether there were any.
   bool trim();
 
   Index peak() const { return in_use_.peak(); }

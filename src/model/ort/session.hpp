@@ -36,13 +36,13 @@ struct Gpu {
 enum class Optimization { none, basic, all };
 
 struct Options {
-  int threads = 1;  ///< They include the caller's, and concurrent runs share the others.
+  int threads = 1;  ///< Includes the calling thread. Concurrent runs share the others.
   std::optional<Gpu> gpu;
   Optimization optimization = Optimization::all;
   bool folds_constants = true;
   std::string output;  ///< The only output to compute. If it is empty, all are computed.
   /// Files of external weights, by their names in the model. These are copied, and so may be
-  /// replaced while the session lives. Others are mapped.
+  /// replaced while the session lives. Others are memory-mapped.
   std::set<std::string> copied_files;
   /// Serves all allocations, on any thread. A process has only one, and it must outlive the
   /// session. Without it, the session must have one thread, and each run brings its own heap.
@@ -60,7 +60,8 @@ struct ValueShape {
 /// integer division by 0 is an error of that run.
 class Session {
  public:
-  /// Loads the model in a file, which takes what `session_bytes` says. `name` is for messages.
+  /// Loads the model in a file, which takes the memory that `session_bytes` estimates. `name` is
+  /// for messages.
   Session(const std::filesystem::path& file, std::string name, const Options& options);
   /// Loads a model that is in memory. Its external data lies beside `path`.
   Session(onnx::ModelProto model, const std::filesystem::path& path, std::string name,

@@ -10,7 +10,7 @@ namespace tilewise {
 struct InferredShapes {
   std::optional<Shape> output;  ///< Unset where only a run can tell.
   SessionBytes session;         ///< It includes the constants that the session folds.
-  Index call_bytes = 0;         ///< A generous estimate of a call's tensors.
+  Index call_bytes = 0;         ///< A generous estimate of the memory of one run's tensors.
 };
 
 /// Runs ONNX Runtime's shape inference on the graph without its weights. The shapes of the inputs

@@ -11,10 +11,10 @@ class DataFiles {
   /// Begins to watch the tables and the model, so make it before they are read.
   explicit DataFiles(const TrainingConfig& config);
 
-  /// Adds the files of all examples, and takes the digests. `cancelled` is asked as it reads.
+  /// Adds the files of all examples, and computes the digests. It polls `resources.cancelled`.
   void add_examples(TrainingSetup& setup, const Resources& resources);
 
-  /// For each split, one of its targets and one of its files, in the order of the examples. They do
+  /// Returns two digests for each split, of its targets and of its files in example order. They do
   /// not depend on where the files are.
   const std::map<std::string, std::string>& digests() const { return digests_; }
   /// Fails unless a checkpoint's digests are the same. A checkpoint that has none is accepted.

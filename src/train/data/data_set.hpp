@@ -9,7 +9,7 @@ namespace tilewise {
 /// Runs a job for the caller.
 using JobRunner = std::function<void(const JobPlanner&)>;
 
-/// Plans a job that writes all of the array to `pixels`, without gaps. They may be on its GPU.
+/// Plans a job that writes all of the array to `pixels`, contiguously. They may be in GPU memory.
 JobPlanner load_job(const Array& array, std::byte* pixels, MemorySpace space = MemorySpace::host);
 
 /// A list of images, which may be made only when they are asked for.
@@ -23,7 +23,7 @@ class ImageList {
   Index size() const { return count_; }
   bool empty() const { return count_ == 0; }
   LazyImage operator[](Index i) const { return make_(i); }
-  /// How many of the first ones stand for all, in size and in the cost of reading.
+  /// Returns how many images, from the first, must be opened to know all sizes and reading costs.
   Index representative_count() const { return is_uniform_ ? std::min<Index>(count_, 1) : count_; }
   bool is_uniform() const { return is_uniform_; }
 
@@ -33,11 +33,11 @@ class ImageList {
   bool is_uniform_ = false;
 };
 
-/// What an epoch is made of. A sample is a pure function of the seed, the epoch and its index.
+/// The samples of an epoch. A sample is a pure function of the seed, the epoch and its index.
 struct DataSet {
   struct Patches {
-    std::vector<Index> size;                 ///< One side, or x, y and perhaps z.
-    std::vector<double> mpp;                 ///< Empty: the image's own spacing.
+    std::vector<Index> size;                 ///< One length for all axes, or x, y[, z].
+    std::vector<double> mpp;                 ///< Micrometres per pixel. Empty: the image's own.
     Index count = 0;                         ///< The number of patches in an epoch.
     std::optional<double> tissue_threshold;  ///< Unset: anywhere in the image.
   };
@@ -45,12 +45,12 @@ struct DataSet {
   struct Sample {
     Index index = 0;   ///< The index that seeds its augmentation.
     Index source = 0;  ///< The index of its image.
-    Triple origin{};   ///< A patch's corner before it was augmented, in the pixels of level 0.
+    Triple origin{};   ///< A patch's corner before it was augmented, in full-resolution pixels.
     ArrayPtr image;
     ArrayPtr mask;  ///< Null without masks.
   };
 
-  /// Fails for all that is wrong and can be told without reading a pixel.
+  /// Fails for every error that can be found without reading a pixel.
   void check() const;
   Index size() const { return patches ? patches->count : images.size(); }
   /// Returns the sample at an index in the epoch. It reads pixels only to find a slide's tissue,
@@ -81,8 +81,8 @@ void check_sample(const ArrayInfo& info);
 /// most demanding augmentations. It reads no pixel.
 Index min_job_bytes(const DataSet& data);
 
-/// Finds the tissue of every image, and fits its stains and statistics. A forked child inherits
-/// the results. Returns the warnings.
+/// Finds the tissue of every image, and estimates its stain colours and statistics. A forked
+/// process inherits the results. Returns the warnings.
 std::vector<std::string> prepare(const DataSet& data, const Resources& resources);
 
 }  // namespace tilewise

@@ -15,7 +15,8 @@ struct Batch {
 };
 
 /// Makes some of an epoch's batches on worker threads, prefetching as far as the budget allows. The
-/// batch that `next` is waiting for, and those that it gave, are the caller's memory.
+/// batch that `next` is waiting for, and those that it has returned, do not count against the
+/// budget.
 class Loader {
  public:
   struct BatchPlan {
@@ -29,20 +30,20 @@ class Loader {
 
   /// Memory for batches on the GPU that makes them. The device must outlive the batches.
   struct GpuMemory {
-    static constexpr Index kBatchesInUse = 3;  ///< The caller's two, and one that has come back.
+    static constexpr Index kBatchesInUse = 3;  ///< The caller holds two, and one awaits reuse.
 
     Device* device;
     Index largest_batch;  ///< Larger ones are made on the host.
-    Index bytes;          ///< For those in use, and for those that are made ahead.
+    Index bytes;          ///< For the batches in use and the prefetched ones.
   };
-  /// What a batch of samples of this size takes at the most.
+  /// Returns an upper bound on the memory of a batch.
   static Index batch_bytes(Index samples, Index bytes_each);
 
   /// Fails, before any pixel is read, if some image does not suit the pipeline, or if `memory` is
   /// stated and too small.
   static void check_budget(const DataSet& data, Index memory);
 
-  /// The smallest budget.
+  /// Returns the smallest memory budget that the loader can run in.
   static Index min_bytes(const DataSet& data);
 
   /// Does not use the callbacks of `resources`.

@@ -7,12 +7,13 @@
 
 namespace tilewise {
 
-/// What predictions know of the machines and their network.
+/// The speeds of a cluster's machines and interconnect, for predicting the time of training.
 struct Cluster {
-  /// Returns what `measure` has stored, or else a typical network of which nothing is measured.
+  /// Returns what `measure` has stored, or else typical figures.
   static Cluster stored();
   static Cluster read(const std::filesystem::path& path);
-  /// Collective. The root returns and stores it. That rank's machine must be calibrated.
+  /// Collective. The root returns and stores the result. `tilewise tune` must have run on its
+  /// machine.
   static Cluster measure(ProcessGroup& group, const Resources& resources);
 
   /// Returns TOML that `read` takes.
@@ -24,10 +25,10 @@ struct Cluster {
 
   double latency = 5e-6;   ///< In seconds.
   double bandwidth = 5e9;  ///< The bytes a second that one rank can send.
-  /// The speed of one rank, as `device_rate` counts it. Unset, it is this machine's.
+  /// One rank's FLOP/s, as the function `device_rate` measures them. Unset: this machine's.
   std::optional<double> device_rate;
   double contention = 1;  ///< How many times longer the slowest rank computes while all are busy.
-  int ranks = 1;          ///< The most that the figures are known to hold for.
+  int ranks = 1;          ///< The number of ranks that the figures were measured with.
 };
 
 }  // namespace tilewise

@@ -28,9 +28,9 @@ class DistributedOptimizer {
     double gradient_norm = 0;
     double learning_rate = 0;
   };
-  /// Collective. Takes the worker's next step, or if updates are asynchronous, all `steps` that it
-  /// has begun. `on_finite` is called once the weights have given a finite loss, before they
-  /// change. If it is cancelled, the model and the optimiser are as the last whole update left
+  /// Collective. Runs the worker's next training step, or if updates are asynchronous, all `steps`
+  /// that it has begun. `on_finite` is called once the weights have given a finite loss, before
+  /// they change. If it is cancelled, the model and the optimiser are as the last whole update left
   /// them.
   StepResult step(Worker& worker, Index steps, TrainingState& state,
                   const std::function<void()>& on_finite);

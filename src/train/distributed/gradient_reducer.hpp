@@ -11,14 +11,14 @@
 
 namespace tilewise {
 
-// Gradients as 8- or 16-bit floats, with 5 bits of exponent. A run of them begins with a float32
-// that scales the largest to near the top of their range.
+// Gradients are compressed to 8- or 16-bit floats, with 5 bits of exponent. Each encoded segment
+// begins with a float32 scale, which puts its largest value near the top of that range.
 
 Index compressed_bytes(ClusterConfig::GradientType type, Index values);
 
-/// Leaves in `values` what rounding took from them.
+/// Replaces each of `values` by its rounding error.
 void compress_gradients(ClusterConfig::GradientType type, std::span<float> values, std::byte* to);
-/// If one of the encoded values was not finite, none of these will be.
+/// If one of the encoded values was not finite, none of the sums will be.
 void add_decompressed(ClusterConfig::GradientType type, const std::byte* from,
                       std::span<float> sums);
 
@@ -27,6 +27,7 @@ class GradientReducer {
  public:
   static constexpr Index kBucketValues = Index{1} << 20;
 
+  /// Claims the reducer's memory from the job's budget.
   static void claim(Job& job, Device& device, const ClusterConfig& config,
                     const ParameterList& list, int ranks);
 
@@ -34,9 +35,9 @@ class GradientReducer {
   GradientReducer(Job& job, Device& device, ProcessGroup& group, const ClusterConfig& config,
                   const ParameterList& list, std::span<float> gradients);
 
-  /// Declares that nothing more will be added to this parameter's gradient in this step.
+  /// Declares that nothing more will be added to this parameter's gradient in this training step.
   void complete(const std::string& parameter);
-  /// Declares that of all parameters. Returns when every rank has the same sums.
+  /// Marks all parameters as complete. Returns when every rank has the same sums.
   void finish();
   /// Returns the bytes that this rank has sent. For float32, it is what a ring all-reduce would
   /// send.
@@ -58,7 +59,7 @@ class GradientReducer {
   const ParameterList& list_;
   std::span<float> gradients_;
   Device::AllReduce all_reduce_;
-  Buffer residual_;  // Error feedback: what rounding took from earlier steps.
+  Buffer residual_;  // Error feedback: the rounding errors of earlier training steps.
   Index bytes_sent_ = 0;
 
   std::set<std::string> complete_;

@@ -9,8 +9,9 @@ namespace tilewise {
 
 class TrainingSetup;
 
-/// How ranks divide a training step. A replica is the ranks that have slabs of the same samples.
-/// Their numbers are consecutive, so that halos stay on one machine where they can.
+/// How ranks divide a training step. A replica is a group of ranks that split the same samples in
+/// space, into one shard each. Its ranks are consecutive, so that halo exchanges stay on one
+/// machine where they can.
 struct RankGrid {
   static constexpr int kMaxRanks = 1 << 16;
 
@@ -25,25 +26,25 @@ struct RankGrid {
   bool operator==(const RankGrid&) const = default;
 
   int replicas = 1;
-  Extent space{1, 1, 1};
+  Extent space{1, 1, 1};  ///< The number of shards along z, y and x.
 };
 
-/// Lists the grids that give every rank work. The most replicas come first, and then the least
-/// border.
+/// Lists the grids that give every rank work. Those with the most replicas come first, and then
+/// those with the least boundary between shards.
 std::vector<RankGrid> grids_for(const TrainingSetup& setup, int ranks);
 /// Fails, listing the valid grids, unless this is one. With no grid, fails if there is none.
 void check_grid(const TrainingSetup& setup, const std::optional<RankGrid>& grid, int ranks);
 
-/// Assigns the samples of a step to replicas. All ranks compute the same assignment.
+/// Assigns the samples of a training step to replicas. All ranks compute the same assignment.
 class SampleAssignment {
  public:
   /// One micro-batch of a replica.
   struct Share {
     Interval indices;
-    Index sync_batch_size = 0;  ///< If not 0, the size of a batch that replicas run together.
+    Index sync_batch_size = 0;  ///< As `TrainingSetup::sync_batch_size`, for this batch.
   };
 
-  /// Returns the most of so many samples that a replica may get at once.
+  /// Returns the most samples that one replica may get, out of `samples`.
   static Index largest_share(Index samples, int replicas, bool balances);
 
   /// `sync_batch_size` is as in `TrainingSetup`.
@@ -54,7 +55,8 @@ class SampleAssignment {
 
   /// Replicas are equally fast until this is called.
   void set_speeds(std::vector<double> speeds) { speeds_ = std::move(speeds); }
-  /// If a step is too small for all replicas, the first ones each get a part.
+  /// Returns a replica's micro-batches, given the sample indices of a training step. If there are
+  /// fewer samples than replicas, the last replicas get none.
   std::vector<Share> shares_for(Interval step, int replica) const;
 
  private:

@@ -8,14 +8,14 @@
 
 namespace tilewise {
 
-/// Fits the micro-batches of a setup to a grid.
+/// Limits the setup's micro-batch size to what one replica of the grid may get.
 void configure_for_grid(const TrainingSetup& setup, const RankGrid& grid);
 ClusterConfig::Cache cache_for(const ClusterConfig& config, const RankGrid& grid);
 
-/// Claims all that one rank needs to train, and then tells what each part got.
+/// Claims one rank's training memory from the job's budget, and reports what each part was granted.
 class RankMemoryPlan {
  public:
-  /// The setup must be configured for the grid. Without a basis, the machine's is used.
+  /// The setup must be configured for the grid. A null `basis` means `PlanBasis::current`.
   RankMemoryPlan(Job& job, const TrainingSetup& setup, const RankGrid& grid, int rank,
                  const PlanBasis* basis = nullptr);
 
@@ -23,15 +23,15 @@ class RankMemoryPlan {
   const ParameterList& parameters() const { return parameters_; }
   const MemoryLimit& min_memory() const { return min_memory_; }
 
-  // Call this and the next ones once the budget is resolved.
+  // Call the functions below only after `Budget::resolve` has divided the memory.
   MemoryLimit granted() const { return network_->granted(); }
   Index unused_by(const Schedule& schedule) const { return network_->unused_by(schedule); }
   Index cache_bytes() const { return cache_->granted; }
   Resources reader_resources() const;
   std::optional<Loader::GpuMemory> gpu_memory(const BatchProducer& producer) const;
 
-  /// The seconds that the largest micro-batch takes with each way to get halos. A way that does not
-  /// fit takes infinitely long.
+  /// The seconds that the largest micro-batch takes if halos are exchanged, and if they are
+  /// recomputed. A strategy that does not fit in memory takes infinitely long.
   struct StrategyTimes {
     bool prefers_exchange() const;
 

@@ -13,21 +13,21 @@ namespace tilewise {
 /// full it takes no more, as an epoch would evict each tile before its next use.
 class PooledCache {
  public:
-  /// About what it adds to each thread that reads a sample.
+  /// The approximate extra memory of each thread that reads through the cache.
   static constexpr Index kReadingBytes = 4 * kMiB;
 
-  /// Gives the examples images that can use the cache. Without a Service, they only read their
+  /// Wraps the examples' images so that they use the cache. Without a Service, they only read their
   /// files.
   PooledCache(std::span<Examples> splits, const RankGrid& grid, bool compresses);
   PooledCache(const PooledCache&) = delete;
 
-  /// What a Service needs, for a while, on the root.
+  /// Returns the memory that the root needs briefly, to train a zstd dictionary.
   static Index min_bytes(bool compresses);
 
   /// While it lives, this rank holds tiles and gives them to the others.
   class Service {
    public:
-    /// Collective. The group is the cache's alone. `run` is for reading a few examples.
+    /// Collective. Nothing else may use the group. `run` reads examples to train the dictionary on.
     Service(PooledCache& cache, ProcessGroup& group, Index bytes, const JobRunner& run);
     ~Service() { is_closing_ = true; }
 
@@ -50,7 +50,7 @@ class PooledCache {
   };
 
   std::string train_dictionary(const JobRunner& run) const;
-  /// Calls `read` if no rank has the tile. The pixels are dense.
+  /// Calls `read` if no rank has the tile. The pixels are contiguous.
   void fetch(const Key& key, int owner, std::span<std::byte> pixels,
              const std::function<void()>& read);
   std::string find(const Key& key);

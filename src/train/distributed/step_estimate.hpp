@@ -5,9 +5,9 @@
 
 namespace tilewise {
 
-/// What a training step is predicted to take on the busiest rank of a grid.
+/// The predicted time and memory of a training step on the busiest rank of a grid.
 struct StepEstimate {
-  /// Workers that do not wait for each other, after Oyama et al. (2016).
+  /// The estimate for asynchronous SGD, after Oyama et al. (2016).
   struct Asynchronous {
     double epoch_seconds = 0;
     double mini_batch = 0;
@@ -21,7 +21,7 @@ struct StepEstimate {
   RankGrid grid;
   bool exchanges_halos = false;
   double layer_seconds = 0;
-  // Messages count only as far as the layers do not hide them.
+  // Communication counts only where it does not overlap with computation.
   double halo_seconds = 0;
   double statistic_seconds = 0;
   double gradient_seconds = 0;
@@ -29,8 +29,9 @@ struct StepEstimate {
   Index peak_bytes = 0;
   Index memory = 0;  ///< The budget.
   Index steps_per_epoch = 0;
-  std::optional<Asynchronous> asynchronous;  ///< Only if no sample is cut.
-  /// It rests on more ranks than the cluster was measured with, or on another device.
+  std::optional<Asynchronous> asynchronous;  ///< Set only if each replica is one rank.
+  /// Whether the estimate is for more ranks than the cluster was measured with, or for another
+  /// device.
   bool is_extrapolated = false;
 };
 
@@ -38,7 +39,7 @@ struct StepEstimate {
 StepEstimate estimate_step(const TrainingSetup& setup, const RankGrid& grid, const Cluster& cluster,
                            const Resources& resources);
 
-/// The few grids that are worth predicting. None if none is valid.
+/// Returns the few grids that are worth estimating. The result is empty if none is valid.
 std::vector<RankGrid> likely_grids(const TrainingSetup& setup, int ranks);
 /// Estimates the grids that fit the budget, fastest first. Fails if there are some, and none fits.
 std::vector<StepEstimate> estimate_grids(const TrainingSetup& setup,

@@ -10,7 +10,7 @@ struct NotFinite : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// Does one rank's share of steps and of validation.
+/// Does one rank's share of the training steps and of validation.
 class Worker {
  public:
   /// Collective. The runner's basis must be set.
@@ -18,17 +18,17 @@ class Worker {
          const RankGrid& grid);
 
   bool exchanges_halos() const { return training_.exchanges_halos; }
-  /// The most that tensors and their halos have taken at once.
+  /// Returns the peak memory of the activations and their halos.
   Index activation_bytes() const { return memory_plan_.runner().peak_activation_bytes(); }
 
-  /// Starts to read some steps of an epoch, which count from its first.
+  /// Starts to load the samples of these training steps, which are numbered within the epoch.
   void begin(Index epoch, Interval steps);
-  /// Runs the rank's share of the next step. Only the first rank of a replica has metrics, and of a
-  /// batch norm's ranks only the first has moments.
+  /// Runs the rank's share of the next training step. Only the first rank of a replica returns
+  /// metrics, and only the first of the ranks that share a batch norm returns its statistics.
   StepStats forward_backward(const GradientSink& sink);
   /// Counts the samples that its replica has trained on.
   Index samples_seen() const { return samples_seen_; }
-  /// Collective. Gives replicas shares to suit their speeds since `begin`.
+  /// Collective. Divides later samples among the replicas by their speeds since `begin`.
   void rebalance();
 
   /// Collective. Evaluates the first `count` samples, and returns the sums over all replicas.

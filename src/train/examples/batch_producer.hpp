@@ -13,7 +13,7 @@ struct SampleBatch {
   std::vector<Index> examples;
   std::vector<ArrayPtr> images;  ///< The images and the masks are float32.
   std::vector<ArrayPtr> masks;
-  std::vector<float> values;  ///< The values of each example in turn.
+  std::vector<float> values;  ///< The labels or regression targets of each example in turn.
   std::optional<OwnedMask> tissue;
 };
 
@@ -35,10 +35,12 @@ class ReaderJob {
   WorkEstimate work_estimate_;
 };
 
-/// Returns the steps that validation needs too: those that always change what values mean.
+/// Returns the augmentation's transform steps that validation needs too: the unconditional
+/// conversions of colour or type.
 Pipeline steps_for_validation(const Pipeline& augment);
 
-/// Makes an epoch's micro-batches. Small samples are prefetched whole. Others stay lazy.
+/// Makes an epoch's micro-batches. Small samples are prefetched whole. Larger ones are read as the
+/// network streams over them.
 class BatchProducer {
  public:
   enum class Purpose { training, validation };
@@ -47,8 +49,8 @@ class BatchProducer {
     Index example = 0;  ///< The first example that has this shape.
   };
 
-  /// Opens every file, and fails for all that is wrong and can be told without reading a pixel.
-  /// The examples must outlive it.
+  /// Opens every file, and fails for every error that can be found without reading a pixel. The
+  /// examples must outlive it.
   BatchProducer(const TrainingConfig& config, const Examples& examples, Purpose purpose);
 
   const Examples& examples() const { return examples_; }
@@ -56,10 +58,11 @@ class BatchProducer {
   const std::vector<Shape>& shapes() const { return shapes_; }
   /// Returns the most samples that a micro-batch has.
   int micro_batch_size() const { return micro_batch_size_; }
-  /// Limits the samples of a micro-batch. With `is_sharded`, a rank may read only its slabs.
+  /// Limits the samples of a micro-batch. With `is_sharded`, each rank reads only its part of a
+  /// sample, so nothing is prefetched.
   void limit(Index max_size, bool is_sharded);
   Purpose purpose() const { return purpose_; }
-  /// What the files of all examples hold at the most.
+  /// Returns an upper bound on the bytes of all examples' stored pixels.
   Index stored_bytes() const { return stored_bytes_ * examples_.count; }
   bool uses_tissue() const { return uses_tissue_; }
   Index min_bytes(int threads) const;
@@ -67,14 +70,14 @@ class BatchProducer {
   /// Returns the size of the largest prefetched batch.
   Index largest_batch() const;
   WorkEstimate work_estimate_per_pixel() const;
-  /// Masks are divided by this.
+  /// Sets the value that masks are divided by, such as 255 for black-and-white ones.
   void set_mask_unit(double unit) { *mask_unit_ = unit; }
 
   /// Iterates over some micro-batches of an epoch.
   class Cursor {
    public:
-    /// Each micro-batch is given by its indices. The resources state the memory for all that they
-    /// need.
+    /// Each micro-batch is given by its indices. `resources.memory` bounds the memory for loading
+    /// them.
     Cursor(const BatchProducer& producer, Index epoch, std::vector<Interval> micro_batches,
            const Resources& resources, const std::optional<Loader::GpuMemory>& gpu);
 
@@ -95,7 +98,7 @@ class BatchProducer {
   void scan_examples(const TrainingConfig& config);
   Index batch_bytes() const;
   SampleBatch micro_batch_of(std::span<const DataSet::Sample> samples) const;
-  /// Calls `visit` for each kind of example under each of the most demanding augmentations.
+  /// Calls `visit` for each of `representatives_` under each of the most demanding augmentations.
   void for_each_extreme(const std::function<void(const DataSet::Sample&)>& visit) const;
 
   const Examples& examples_;
@@ -103,7 +106,7 @@ class BatchProducer {
   bool uses_tissue_;
   std::shared_ptr<double> mask_unit_ = std::make_shared<double>(1);
   std::shared_ptr<DataSet> data_;
-  std::vector<Index> representatives_;  // Examples that stand for all in the cost of reading.
+  std::vector<Index> representatives_;  // Examples that cover all sizes and reading costs.
   std::vector<Shape> shapes_;
   Index sample_bytes_ = 0;  // The size of the largest sample.
   Index stored_bytes_ = 0;  // The stored size of the largest sample.

@@ -13,9 +13,9 @@ struct Examples {
   /// Calls `act`, and puts an example's location before the message of any error.
   void with_context(Index example, const std::function<void()>& act) const;
   /// Puts a table's columns of values in this order. Returns false, and does nothing, unless these
-  /// are their names, in any case or Unicode spelling.
+  /// are their names, in any case or Unicode normalisation form.
   bool order_values_as(std::span<const std::string> names);
-  /// Whether any example has a value there that is not missing.
+  /// Whether any example has a value in this column that is not missing.
   bool has_value_in(Index column) const;
   std::span<const float> values_of(Index example) const {
     return std::span(values).subspan(example * values_each, values_each);
@@ -34,12 +34,13 @@ struct Examples {
   std::vector<std::string> value_names;  ///< The headings of a table's columns of values.
 };
 
-/// Reads the targets, but for masks, and no image. Its jobs run within `resources`. `model_input`
-/// is the shape that a model file takes, or is empty, and settles ambiguous axes.
+/// Lists the examples, and reads their labels or values, but no image or mask. Its jobs run within
+/// `resources`. `model_input` is the shape that a model file takes, or is empty, and settles
+/// ambiguous axes.
 Examples read_examples(const TrainingConfig& config, const DataConfig::Split& split,
                        const std::vector<Index>& model_input, const Resources& resources);
 
-/// Moves a random share of the examples to the result.
+/// Moves a random fraction of the examples to the result.
 Examples hold_out(Examples& examples, double share, RandomKey random_key);
 
 // One reader for each kind of source.
@@ -50,9 +51,9 @@ Examples read_folder(const std::filesystem::path& path, const DataConfig& config
 Examples read_arrays(const DataConfig::Split& split, const OpenOptions& options,
                      const std::vector<Index>& model_input, const Resources& resources);
 
-/// Turns the words of all the splits into values, with NaN for a missing one, of which it warns.
-/// Returns the names of the classes, if they have any: `classes`, or else the first split's,
-/// sorted. Fails if two of those are nearly the same.
+/// Encodes the text labels of all the splits as numbers. A missing label becomes NaN, with a
+/// warning. Returns the names of the classes, if they have any: `classes`, or else the first
+/// split's, sorted. Fails if two of those are nearly the same.
 std::vector<std::string> encode_labels(std::span<Examples* const> splits,
                                        std::vector<std::string> classes,
                                        std::vector<std::string>& warnings);

@@ -3,7 +3,7 @@
 #include "pipeline/run.hpp"
 #include "train/examples/examples.hpp"
 
-// What masks say of their own meaning, before there is a loss to check them against.
+// Inspects segmentation masks for their classes, before the loss is chosen.
 
 namespace tilewise {
 
@@ -21,8 +21,8 @@ void for_each_value(const View& tile, auto visit) {
 /// whether its zeros are background or were not labelled.
 void check_zero_no_data(Examples& examples, const LossConfig& loss);
 
-/// The names that the masks give to their classes, but for a last one that is ignored. Fails if
-/// two masks disagree.
+/// Returns the class names in the masks' metadata, without the last if the loss ignores it. Fails
+/// if two masks disagree.
 std::vector<std::string> class_names_of_masks(std::span<Examples* const> splits,
                                               const LossConfig& loss);
 
@@ -31,7 +31,8 @@ std::vector<std::string> class_names_of_masks(std::span<Examples* const> splits,
 std::optional<std::map<double, Index>> whole_numbers_in_masks(const Examples& examples,
                                                               const Resources& resources);
 
-/// Marks the targets as classes, and rounds the masks that are stored with a scale.
+/// Marks the targets as classes, and rounds the masks that are stored with a scale factor, as NIfTI
+/// allows.
 void take_masks_as_classes(Examples& examples);
 
 }  // namespace tilewise

@@ -3,7 +3,7 @@
 #include "io/open.hpp"
 #include "transform/lazy_image.hpp"
 
-// Arrays in .npy and HDF5 files seldom name their axes. These tell them from the shapes.
+// Arrays in .npy and HDF5 files seldom name their axes. These functions infer them from the shapes.
 
 namespace tilewise {
 
@@ -21,8 +21,9 @@ LazyImage open_example(const std::filesystem::path& path, OpenOptions options,
 /// Returns the axes of a mask of this shape for such an image.
 std::string mask_axes_for(std::span<const Index> shape, const ArrayInfo& image);
 
-/// A palette's indices, not its colours. Where the file leaves its axes open, they follow the
-/// image. `time` chooses among several time points. Scaled values come with the stored ones.
+/// Opens a mask. A palette image gives its indices. Axes that the file does not name follow the
+/// image. `time` chooses among several time points. If the file has a scale factor, the result also
+/// keeps the unscaled values.
 LazyImage open_mask(const std::filesystem::path& path, const ArrayInfo& image,
                     std::optional<Index> time);
 
@@ -30,7 +31,7 @@ struct Numbers {
   std::vector<float> values;
   bool are_integers = false;
 };
-/// All of an array of one or two axes.
+/// Reads all values of a 1-D or 2-D array.
 Numbers read_numbers(const std::filesystem::path& path, size_t axes, const Resources& resources);
 
 }  // namespace tilewise

@@ -22,7 +22,7 @@ struct Criterion {
 bool has_labels(const Examples& examples);
 
 /// How many outputs a model should have. `in_masks` gives each label that the masks hold, with its
-/// first example, and is called only if nothing else tells.
+/// first example, and is called only if the number is not known otherwise.
 int outputs_for(const TrainingConfig& config, const Examples& examples,
                 std::span<const std::string> classes,
                 const std::function<std::map<double, Index>()>& in_masks);
@@ -32,7 +32,7 @@ Criterion criterion_for(const TrainingConfig& config, const Examples& examples, 
 
 /// Fails for the first label or value that is out of range.
 void check_values(const Examples& examples, const Criterion& criterion);
-/// Call it after `check_values`. Returns a warning if one example has a class to itself.
+/// Call it after `check_values`. Returns a warning if a class has only one example.
 std::optional<std::string> rare_class(const Examples& examples, const Criterion& criterion,
                                       std::span<const std::string> classes);
 /// As `check_values` for masks, which it reads. Returns the value that stands for 1, which is 255

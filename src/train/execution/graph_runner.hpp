@@ -9,7 +9,8 @@ namespace tilewise {
 /// A mask that owns its rows.
 class OwnedMask {
  public:
-  /// The cells that are not 0 in a plane of bytes, and those within `margin` cells of them.
+  /// Selects the non-zero cells of a uint8 plane, dilated by `margin` cells. Each cell is a square
+  /// of `cell` image pixels.
   OwnedMask(const View& plane, Index cell, Index margin);
 
   Mask mask() const { return {cell_, extent_, rows_}; }
@@ -24,15 +25,15 @@ inline std::optional<Mask> mask_of(const std::optional<OwnedMask>& cells) {
   return cells ? std::optional(cells->mask()) : std::nullopt;
 }
 
-/// All that a schedule follows from, beside its graph and the job's resources.
+/// The planner's inputs, apart from the graph and the job's resources. Checkpoints store them.
 struct PlanBasis {
   /// Returns this machine's basis, as it is now.
   static PlanBasis current(Job& job, const Device& device);
 
   MemoryLimit memory;
   Index scratch_bytes = 0;
-  TimingCache::Table rates;
-  TimingCache::Table factors;
+  TimingCache::Table rates;    ///< See `Rates`.
+  TimingCache::Table factors;  ///< Each algorithm's measured time over its modelled time.
 };
 
 /// The part of a graph that a rank computes. See `OutputRequest`.
@@ -41,7 +42,7 @@ struct RankShard {
   bool exchanges_halos = false;
 };
 
-/// One run of a whole graph.
+/// Describes one run of a graph, for planning it.
 struct GraphWork {
   const Graph& graph;
   int batch = 1;
@@ -52,7 +53,7 @@ struct GraphWork {
   OutputRequest output_request() const;
 };
 
-/// Schedules by their work, so that only a step of a new shape has to plan.
+/// A cache of schedules, so that a training step is planned only if its shapes are new.
 using Schedules = std::map<std::string, Schedule>;
 
 /// The batch statistics of a batch norm in training mode.
@@ -70,7 +71,7 @@ class GraphRunner {
               Precision precision = Precision::fp32);
 
   PlanBasis& basis() { return basis_; }
-  /// What the tensors of a run have taken at the most.
+  /// Returns the peak memory of the activations, over all runs so far.
   Index peak_activation_bytes() const { return peak_activation_bytes_; }
   Device& device() const { return *device_; }
   MemoryLimit min_memory_for(const GraphWork& work) const;
@@ -80,8 +81,9 @@ class GraphRunner {
   NetworkClaim claim(const MemoryLimit& least) const;
 
   using OnReduced = std::function<void(const Session&, int node)>;
-  /// The inputs that `run` leaves out are taken for shares of its mask. The graph must outlive the
-  /// result, which holds all of the schedule's memory.
+  /// Runs the graph. Each input that `run` leaves out is filled with the weights of a mean over the
+  /// mask: 1 / (its pixel count) inside, and 0 outside. The graph must outlive the result, which
+  /// holds all of the schedule's memory.
   std::unique_ptr<Session> run(const Graph& graph, int batch, RunInputs run, const TakeRows& take,
                                const RankShard& rank_shard = {}, const OnReduced& on_reduced = {});
 
@@ -97,10 +99,10 @@ class GraphRunner {
   Index peak_activation_bytes_ = 0;
 };
 
-/// The model's first output, fused for its gradient. Its results are what that needs of the whole
-/// image, and the moments of its batch norms.
+/// Lowers the model's first output to a graph that can be differentiated. Its `results` are the
+/// whole-image statistics that the backward pass needs, and those of the batch norms.
 Graph trace(const ModelFile& model, const ArrayInfo& input, const TrainingMode& training_mode);
-/// Fails if a batch norm in training mode would find no variance.
+/// Fails if a batch norm in training mode would see only one value for each channel.
 void check_batch_norms(const Graph& graph, int batch, std::string_view remedy);
 /// Returns the batch statistics of a finished run.
 std::vector<BatchMoments> moments_of(const Graph& graph, const Session& session, int batch,

@@ -6,15 +6,16 @@
 
 namespace tilewise {
 
-/// One call of a network whose loss is computed elsewhere. Between its two directions it keeps only
-/// the parameters, and the statistics of the whole images. Each direction is a job of its own.
+/// The forward and backward pass of a network whose loss is computed elsewhere, as an autograd
+/// function. Between them it keeps only the parameters and the whole-image statistics. Each is a
+/// job of its own.
 class Tape {
  public:
-  /// The images are float32, and of one shape. Fails if a traced parameter has no gradient.
+  /// The images are float32, and of one shape. Fails if a trainable parameter has no gradient.
   Tape(ModelFile model, const TrainingMode& training_mode, std::vector<ArrayPtr> images,
        std::optional<OwnedMask> mask);
 
-  /// The batch norms and dropouts that a model was saved with in training mode.
+  /// Names the batch norms and dropouts that were in training mode when the model was exported.
   static std::set<std::string> nodes_in_training(const ModelFile& model);
 
   const Graph::Node& output() const { return graph_.nodes[graph_.outputs.front()]; }
@@ -27,13 +28,14 @@ class Tape {
   const std::vector<BatchMoments>& moments() const { return moments_; }
 
   /// Takes the gradient of each output. Adds to the parameters' gradients, and writes those of the
-  /// images if there is a place for them.
+  /// images unless `image_gradients` is empty.
   Report backward(std::span<const StridedPixels> output_gradients, const GradientOf& gradient_of,
                   std::span<const StridedPixels> image_gradients, Schedules& schedules,
                   const Resources& resources) const;
 
  private:
-  /// `inputs` has each sample's array for the graph's first inputs, or none for one that is known.
+  /// `inputs` has each sample's array for the graph's first inputs, or none for an input whose
+  /// values are in `known`.
   Report run(const Graph& graph, const std::vector<std::vector<ArrayPtr>>& inputs,
              GlobalValues known, std::span<const StridedPixels> outputs, Schedules& schedules,
              const Resources& resources, const std::function<void(const Session&)>& read) const;

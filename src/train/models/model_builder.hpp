@@ -6,7 +6,8 @@
 
 namespace tilewise {
 
-/// Builds a model with fresh weights, layer by layer. Parameters are named as PyTorch names them.
+/// Builds a model with randomly initialised weights, layer by layer. Parameters are named as
+/// PyTorch names them.
 class ModelBuilder {
  public:
   struct Value {
@@ -28,7 +29,8 @@ class ModelBuilder {
 
   Value convolution(const std::string& name, const Value& x, int outputs, Filter filter,
                     bool has_bias = true, Role role = Role::hidden);
-  /// A convolution and its batch norm, or else its bias. The result begins `gain` times as large.
+  /// A convolution and its batch norm, or else its bias. `gain` is the batch norm's initial scale.
+  /// Without batch norm, a gain of 0 zeroes the weights.
   Value conv_norm(const std::string& name, const std::string& norm, const Value& x, int outputs,
                   Filter filter, float gain = 1);
   /// Does nothing in a model without batch norm.
@@ -39,7 +41,8 @@ class ModelBuilder {
   Value global_pool(const std::string& type, const Value& x);
   /// The mean of the pixels, weighted by a softmax of their scores.
   Value weighted_pool(const Value& x, const Value& scores);
-  /// Makes one row of all values. That fixes the image's size, unless they are one pixel's.
+  /// Flattens each sample to a vector. That fixes the input's size, unless a global pool came
+  /// first.
   Value flatten(const Value& x);
   Value dense(const std::string& name, const Value& x, int outputs, Role role = Role::hidden);
   Value dropout(const Value& x, double share);
@@ -67,7 +70,7 @@ class ModelBuilder {
   bool is_pooled_ = false;
 };
 
-/// The built-in model that the config names, with fresh weights, for images like this one.
+/// The built-in model that the config names, with random weights, for images like this one.
 ModelFile build_model(const ModelConfig& config, const ArrayInfo& image, int outputs,
                       RandomKey key);
 

@@ -27,9 +27,9 @@ class TrainableModel {
   const TrainingMode& training_mode() const { return training_mode_; }
   const std::vector<std::string>& warnings() const { return warnings_; }
 
-  /// The model without a last softmax or sigmoid, if the loss has that in it.
+  /// Returns the model without its final softmax or sigmoid, if the loss includes that.
   ModelFile logits_model(Loss::Kind loss) const;
-  /// Writes it as ONNX, with the defaults that repeat how its images were prepared.
+  /// Writes the model as ONNX, with metadata that makes inference repeat its preprocessing.
   void write(const DataConfig& data, const File& file) const;
 
  private:

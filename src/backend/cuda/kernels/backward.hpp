@@ -96,6 +96,9 @@ struct NormalizeGroupsBackward {
   Pointer<float> gain;
 };
 
+/// The gradient of a norm over the whole image. For each channel, `products` has the sum of dy, and
+/// then that of dy times the normalised x. `share`, or `shares` under a mask, is a pixel's weight
+/// in the mean.
 struct NormalizeImageBackward {
   TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
     const Index first = element.c / group * group;

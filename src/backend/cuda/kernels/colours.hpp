@@ -3,7 +3,7 @@
 #include "backend/cuda/kernels/one_lane.hpp"
 #include "backend/cuda/kernels/tensor.hpp"
 
-// Each kernel is one operation of a Recolour. An element is a value of its result.
+// Each kernel is one colour operation (see `Recolour`). A thread computes one value of the result.
 
 namespace tilewise::cuda::kernel {
 

@@ -33,7 +33,7 @@ TILEWISE_HOST_DEVICE inline void store(DType type, Address address, float value)
 
 namespace kernel {
 
-/// A tensor of one of those types.
+/// A tensor of f32, f16 or bf16.
 struct Operand {
   TILEWISE_HOST_DEVICE Address at(const ElementIndex& element) const {
     return tensor.from(element).address;
@@ -43,7 +43,8 @@ struct Operand {
   DType type = DType::f32;
 };
 
-/// Weights, by ONNX's first axis, its second, and the tap. Strides are in bytes.
+/// Weights, indexed by ONNX's first axis, its second, and the tap: the position in the kernel.
+/// Strides are in bytes.
 struct Filters {
   constexpr Address at(Index first, Index second, Index tap) const {
     return data + first * strides[0] + second * strides[1] + tap * strides[2];
@@ -56,7 +57,7 @@ struct Filters {
 
 /// One input's contribution to a convolution's sums. What lies outside the input is zero.
 struct DirectSum {
-  /// The input position under a tap, or none that the input holds.
+  /// Returns the input position that a tap reads, or one outside the input if it reads none.
   constexpr Index input_position(int axis, Index out, Index tap) const {
     const SlidingWindow& along = window[axis];
     if (!transposed) return along.input_index(out, tap);
@@ -101,12 +102,13 @@ struct DirectSum {
   Filters filters;
   std::array<SlidingWindow, 3> window;
   bool transposed;
-  Index in_per_group;  ///< The channels of a group, as is the next.
+  Index in_per_group;  ///< The input channels of a group.
   Index out_per_group;
 };
 
-/// What a convolution does to its sums. A kernel that writes several calls `pre_activation` on all
-/// of them first, so that no load has to wait for a store.
+/// The scale, bias, residual and activation that are fused after a convolution. A kernel that
+/// writes several values calls `pre_activation` on all of them first, so that no load has to wait
+/// for a store.
 struct Epilogue {
   TILEWISE_HOST_DEVICE float pre_activation(const ElementIndex& element, float sum) const {
     const float value = std::fma(sum, scale[element.c], bias[element.c]);
@@ -157,7 +159,7 @@ struct WeightGradient {
   IndexRange pixels;
   Pointer<float> weights;
   std::array<SlidingWindow, 3> window;
-  Index first_per_group;  ///< The channels of a group, as is the next.
+  Index first_per_group;  ///< The channels of `first` in a group.
   Index second_per_group;
 };
 

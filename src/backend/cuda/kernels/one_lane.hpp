@@ -8,8 +8,8 @@
 #include "backend/common/recolour_factors.hpp"
 #include "graph/ops/ops.hpp"
 
-// As much of Highway as backend/lanes/ uses, for vectors of one number, and then those fragments.
-// A tag is a number too, of which only the type counts.
+// Emulates the part of the Highway SIMD library that backend/common/simd/ uses, for vectors of one
+// lane, so that the GPU runs the CPU's arithmetic. Highway's type tags are plain numbers here.
 
 #define HWY_INLINE TILEWISE_HOST_DEVICE inline
 #define HWY_ATTR

@@ -14,7 +14,8 @@ struct alignas(kQuadChannels * sizeof(T)) Quad {
   T values[kQuadChannels];
 };
 
-/// Up to four channels of an operand, which move as one where they can.
+/// Up to four channels of an operand, loaded or stored as one vector if they are contiguous and
+/// aligned.
 class QuadRef {
  public:
   TILEWISE_HOST_DEVICE QuadRef(const Tensor& tensor, const ElementIndex& first, int count)
@@ -65,13 +66,14 @@ class QuadRef {
   int count_;
 };
 
-/// The channels that a thread handles. With the operand's channels last, it is one quad, and its
-/// channel numbers the quads. With them first, it is two, which fill a sector of memory, and its
-/// sample numbers those pairs, so that threads follow each other along x.
+/// The channels that a thread handles. For a channels-last operand they are one quad, which the
+/// thread's `c` selects. For a channels-first one they are a pair of quads, which fill a 32-byte
+/// sector. The thread's `n` then selects the sample and the pair, so that accesses along x
+/// coalesce.
 struct ThreadChannels {
   static constexpr Index kPairChannels = Index{2} * kQuadChannels;
 
-  /// Calls `visit` with the first site of each quad, and with its count.
+  /// Calls `visit` with the first element of each quad, and its number of channels.
   template <class Visit>
   TILEWISE_HOST_DEVICE void for_each(const ElementIndex& element, Visit visit) const {
     auto sample = static_cast<std::uint32_t>(element.n);
@@ -84,7 +86,7 @@ struct ThreadChannels {
   }
 
   bool are_pairs;
-  Divisor pairs;  ///< In a pixel.
+  Divisor pairs;  ///< The number of pairs in a pixel.
   Index channels;
 };
 

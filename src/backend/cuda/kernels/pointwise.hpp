@@ -105,7 +105,7 @@ struct ChannelPoolForward {
   ChannelPool op;
 };
 
-/// What follows the division by the deviation.
+/// The scale, bias and ReLU that follow a norm's division by the standard deviation.
 struct NormalizeEpilogue {
   TILEWISE_HOST_DEVICE float operator()(float x, Index c) const {
     return lane::apply_relu_clip(relu_clip, std::fma(x, gain[c], bias[c]));

@@ -4,9 +4,9 @@
 #include "backend/common/statistics.hpp"
 #include "backend/cuda/kernels/tensor.hpp"
 
-// A reduction keeps doubles for each channel of its output, for each sample and each slice. A slice
-// takes a fixed share of every box's pixels, so no sum depends on the order of threads. In the
-// kernels that add to them, a thread's x is its slice.
+// A reduction keeps partial results as doubles, for each output channel, sample and slice. Slice i
+// takes every `slices`-th pixel from pixel i, so no sum depends on the order of threads. In the
+// kernels that accumulate, a thread's x is its slice.
 
 namespace tilewise::cuda::kernel {
 
@@ -125,7 +125,7 @@ struct SumSlices {
   Partials partials;
 };
 
-/// It runs after SumSlices. An element is a sample.
+/// It runs after SumSlices. A thread computes a sample.
 struct WriteLoss {
   TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
     const Pointer totals = partials.of(element.n, 0);

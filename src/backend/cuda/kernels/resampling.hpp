@@ -5,7 +5,7 @@
 
 namespace tilewise::cuda::kernel {
 
-/// A TapTable of a whole axis.
+/// The filter taps of a whole axis, in device memory. See `TapTable`.
 struct AxisTaps {
   Pointer<Tap> taps;
   Pointer<Index> starts;

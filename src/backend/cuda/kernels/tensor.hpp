@@ -21,7 +21,7 @@ namespace tilewise::cuda {
 using Address = std::uint64_t;
 
 #ifdef TILEWISE_SIMULATED
-// The simulated GPU defines these, and faults where a real one might go on.
+// The simulated GPU defines these, and aborts on invalid accesses that a real one might allow.
 void* host_pointer(Address address, Index bytes);
 void expect(bool holds, const char* what);
 #else
@@ -55,7 +55,7 @@ struct ElementIndex {
   Index c = 0;
 };
 
-/// A View of a GPU's memory, whose channels may lie apart.
+/// A View of a GPU's memory, whose channels may be strided.
 struct Tensor {
   static Tensor of(const View& view) {
     return {address_of(view.data), view.box,      view.stride, view.batch_stride,
@@ -73,7 +73,7 @@ struct Tensor {
            "a site lies outside its tensor");
     return {address(element)};
   }
-  /// The site may lie outside.
+  /// Returns an element's address, without checking its bounds.
   constexpr Address address(const ElementIndex& element) const {
     Address found = data + element.n * batch_stride + element.c * channel_stride;
     for (int a = kZ; a <= kX; ++a) found += (element.at[a] - box[a].begin) * stride[a];

@@ -9,7 +9,8 @@
 
 namespace tilewise::cuda::kernel {
 
-/// For the warps that `fixed_point::supports`. cpu/image/warp_bilinear_u8.cpp explains the blend.
+/// A bilinear warp of uint8 in fixed point, for the cases that `fixed_point::supports`.
+/// cpu/image/warp_bilinear_u8.cpp explains the arithmetic.
 struct WarpBilinearU8 {
   struct Position {
     Index pixel;

@@ -3,8 +3,8 @@
 #include "backend/cuda/kernels/convolutions.hpp"
 
 // Winograd's F(4x4, 3x3) within each plane. A thread computes one channel of one tile, so
-// neighbouring threads use neighbouring memory. Between the two transforms, cuBLAS multiplies at
-// each point.
+// neighbouring threads use neighbouring memory. Between the two transforms, cuBLAS runs one GEMM
+// for each of the 6 x 6 points of the transform domain.
 
 namespace tilewise::cuda::kernel {
 
@@ -18,7 +18,7 @@ struct TransformedTiles {
   TILEWISE_HOST_DEVICE float& operator()(const ElementIndex& tile, Index down, Index across) const {
     return Pointer<float>{tiles.from(tile).address + (down * kPoints + across) * point_stride}[0];
   }
-  /// The first pixel of a tile, or of its patch.
+  /// Returns the first pixel of an output tile, or of the input patch that it reads.
   constexpr ElementIndex corner_of(const ElementIndex& tile) const {
     return tile.with_pixel(
         {tile.at[kZ], top + kTileSide * tile.at[kY], left + kTileSide * tile.at[kX]});
@@ -30,8 +30,8 @@ struct TransformedTiles {
   Index left;
 };
 
-/// A thread's sample index is a point of the transform domain. It lies at a tap along z and at an
-/// input channel along x.
+/// A thread's sample index is a point of the transform domain. Its z is the kernel's position along
+/// z, and its x is an input channel.
 struct WinogradFilterTransform {
   TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
     double sum = 0;
@@ -75,11 +75,12 @@ struct WinogradInputTransform {
   TransformedTiles out;
 };
 
-/// Pixels that are beyond the `fast_conv::RangeLimit` are taken again directly, as are all those of
-/// a tile with a sum that is not finite.
+/// Pixels that rounding error may swamp (see `fast_conv::RangeLimit`) are recomputed by direct
+/// convolution, as are all those of a tile with a sum that is not finite.
 struct WinogradOutputTransform {
   static constexpr size_t kMaxInputs = 6;
-  /// A thread has one channel. Where that is small, it looks at no more than this many others.
+  /// A thread has one channel. Where its value is below the threshold, it checks at most this many
+  /// other channels before it recomputes the pixel.
   static constexpr Index kOtherChannels = 15;
 
   /// A bit for each pixel of a tile.
@@ -87,7 +88,7 @@ struct WinogradOutputTransform {
 
   struct Sums {
     float at[kTileSide][kTileSide];
-    /// The magnitude that a pixel must reach. It is infinite if a sum is not finite.
+    /// A pixel of smaller magnitude is recomputed. It is infinite if a sum is not finite.
     float threshold;
   };
 

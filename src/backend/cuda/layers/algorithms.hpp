@@ -13,12 +13,12 @@ std::vector<AlgorithmInfo> convolution_algorithms(Queue& queue, const Layer& lay
 Launches convolution_launches(Queue& queue, const Layer& layer, Algorithm algorithm,
                               Constants& constants);
 
-// Our own Winograd transforms around cuBLAS. They read and write the ring buffers, so nothing is
-// packed.
+// Our own Winograd transforms around cuBLAS. They read and write the layers' ring buffers of rows
+// in place, so nothing is packed.
 
 inline constexpr Algorithm kWinograd = "cublas-winograd";
 
-/// For a Convolution in float32, of one group, whose planes are 3 x 3 and have no stride.
+/// For a Convolution in float32, of one group, whose kernel is 3 x 3 with stride 1 along y and x.
 std::optional<AlgorithmInfo> winograd_algorithm(Queue& queue, const Layer& layer);
 Launches winograd_launches(Queue& queue, const Layer& layer, Constants& constants);
 

@@ -4,7 +4,8 @@
 
 namespace tilewise::cuda {
 
-/// The layout of weights, from the slowest axis. "First" and "second" are ONNX's first two axes.
+/// The layout of weights, from the slowest axis. "First" and "second" are the first two axes of
+/// ONNX's weight tensor. A tap is a position in the kernel.
 enum class FilterLayout {
   onnx,           ///< First, second, tap.
   channels_last,  ///< First, tap, second.
@@ -18,7 +19,7 @@ class DirectLayer {
   DirectLayer(const Queue& queue, const Layer& layer, FilterLayout order, DType type,
               Constants& constants);
 
-  /// `part` is of the output, or for a gradient of the first input.
+  /// `part` is a region of the output, or for a weight gradient, of the first input.
   void run(Inputs inputs, const View& out, const Domain& part) const;
 
   // These give the parts of a Convolution to the other algorithms.

@@ -11,8 +11,9 @@ struct StridedMatrices {
   Index stride = 0;
 };
 
-/// Each of `count` GEMMs makes `sums` (pixels by outs) from `values` (pixels by ins) and `weights`
-/// (ins by outs). Sums are floats, and the others have the precision's type.
+/// Each of `count` GEMMs makes `sums` (pixels by out_channels) from `values` (pixels by
+/// in_channels) and `weights` (in_channels by out_channels). Sums are floats, and the others have
+/// the precision's type.
 struct BatchedGemm {
   Index count = 1;
   Index pixels;
@@ -26,7 +27,8 @@ struct BatchedGemm {
   bool accumulates = false;
 };
 
-/// Loads cuBLAS. Call it while planning, so that it is counted, or found missing.
+/// Loads cuBLAS. Call it while planning, so that its memory is counted, and a missing library fails
+/// early.
 void load_cublas(Queue& queue);
 void run_gemm(Queue& queue, const BatchedGemm& batch);
 

@@ -5,8 +5,9 @@
 #include "backend/cuda/libraries/cudnn.hpp"
 #include "backend/cuda/queue.hpp"
 
-// The libraries' convolutions, on dense operands that need no padding. The window slides over x and
-// makes y, whichever of the three is computed. The weights' first axis is that of y's channels.
+// The convolutions of cuDNN and cuBLAS, on dense operands that need no padding. As in cuDNN, x is
+// the forward input, w the weights and y the forward output, in the backward directions too. The
+// weights' first axis is that of y's channels.
 
 namespace tilewise::cuda {
 

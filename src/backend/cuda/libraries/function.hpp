@@ -16,7 +16,7 @@ class Function<Status(Arguments...)> {
       : unchecked(library[name]), name_(name) {}
 
   void operator()(Arguments... arguments) const { check(unchecked(arguments...)); }
-  /// `describe` is the library's own, and is found by the status's type.
+  /// Throws unless the status is 0. Each library overloads `describe` for its status type.
   void check(Status status) const {
     if (status != Status{})
       throw SystemError(option("device", "cuda"), "{} failed: {}", name_, describe(status));

@@ -15,7 +15,8 @@ namespace tilewise::batch_axis {
 using Attributes = std::map<std::string, const onnx::AttributeProto*, std::less<>>;
 
 /// A node as its rule sees it. A rule infers the shapes of the outputs, and throws Unproven if the
-/// operator works along the batch axis. An input that it does not ask for must be shared.
+/// operator works along the batch axis. An input that it does not ask for must be shared: the same
+/// for all rows of a batch.
 class Node {
  public:
   /// An input that is left out is null.
@@ -31,7 +32,7 @@ class Node {
   void accept_own_row_indices(Index input) { use(input, Use::own_row_indices); }
   /// An input whose elements do not reach the outputs.
   const Sizes& shape_of(Index input) { return use(input, Use::description).shape; }
-  /// The elements of an input that gives sizes or positions. They may depend on N.
+  /// The elements of an input that gives sizes or positions. They may depend on the batch size.
   const Sizes& sizes(Index input) { return use(input, Use::description).numbers.value(); }
   /// Known numbers, from the attribute if there is one, else from the input. Empty without either.
   std::vector<Index> integers(std::string_view name, Index input = -1);
@@ -43,7 +44,7 @@ class Node {
 
   /// Adds the next output.
   void add_output(Value value) { outputs_.push_back(std::move(value)); }
-  /// Adds the next output, whose `outer` the rule has set.
+  /// Adds the next output, whose `Value::outer` the rule has set.
   void add_reshaped_output(Value value);
   /// Checks what holds for every operator, and completes the outputs.
   std::vector<Value> finish();
@@ -71,7 +72,8 @@ Index normalized(Index axis, Index rank);
 Index inner_axis(const Sizes& shape, Index axis);
 /// Requires that none from `first` on is the batch axis.
 void require_inner_from(const Sizes& shape, Index first);
-/// Broadcasts by NumPy's rule. The batch axis may meet only itself, or a dimension of 1.
+/// Broadcasts by NumPy's rule. The batch axis may be paired only with itself, or with a dimension
+/// of 1.
 Sizes broadcast(Sizes a, Sizes b, Symbols& symbols);
 /// Returns the same elements in another shape or order, without their known values.
 Value rearranged(const Value& from, Sizes shape);

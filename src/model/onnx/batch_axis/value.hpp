@@ -71,8 +71,9 @@ struct Value {
   std::optional<Index> small_count() const;
 
   Sizes shape;
-  Size outer;
-  /// Only the shape is as described above, and the elements may depend on N or on n.
+  Size outer;  ///< The `outer` of the view [outer, N, inner].
+  /// If set, the elements may depend on N or on n, and only the shape is independent of the other
+  /// rows.
   bool depends_on_batch = false;
   std::optional<Sizes> numbers;  ///< The elements of a small tensor with no batch axis.
   bool is_integer = false;       ///< False if the type is unknown.
@@ -83,7 +84,7 @@ struct Value {
 class Symbols {
  public:
   Size fresh() { return {.symbols = {count_++}}; }
-  /// Gives a small shared tensor numbers, if it has none.
+  /// Fills in the `numbers` of a small shared tensor with new symbols, if it has none.
   Value with_numbers(Value value);
   /// Whole numbers are known, and others get a symbol.
   Size of_real(double number);
@@ -96,10 +97,10 @@ class Symbols {
 
 using Coordinates = std::vector<Index>;
 
-/// Returns one element of a value that has numbers. Leading coordinates, and those of a dimension
+/// Returns one element of a value that has `numbers`. Leading coordinates, and those of a dimension
 /// of 1, are broadcast.
 const Size& number_at(const Value& value, const Coordinates& place);
-/// Gives the value numbers, if it is small.
+/// Sets the value's `numbers` by calling `element` at each position, if it is small.
 void fill_numbers(Value& value, const std::function<Size(Coordinates)>& element);
 
 }  // namespace tilewise::batch_axis

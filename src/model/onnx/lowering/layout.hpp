@@ -7,8 +7,8 @@
 #include "graph/graph.hpp"
 
 // A model reshapes and transposes its tensors freely, but a node's pixels are always channels-last.
-// So a Tensor is a node, and a record of where each of the model's dimensions runs in it. Only an
-// operator that computes with the tensor may have to move pixels.
+// So a Tensor is a node, and a map from each of the model's dimensions to sub-axes of that node
+// (see `Dim`). Only an operator that computes with the tensor may have to move pixels.
 
 namespace tilewise {
 
@@ -23,7 +23,7 @@ std::vector<int> channels_of(const Dim& dim);
 
 /// A value of the model that depends on the pixels.
 struct Tensor {
-  /// Views a node as batch, channels and space, or with the channels last.
+  /// Views a node as NCHW or NCDHW, or with the channels last.
   static Tensor of(const Graph& graph, int node, bool channels_last = false);
 
   int rank() const { return static_cast<int>(dims.size()); }
@@ -37,7 +37,7 @@ struct Tensor {
   /// all along `channel_axis`. Returns nothing if a sub-axis does not divide its size.
   std::optional<Tensor> over(const Graph& graph, int other,
                              std::optional<Index> channel_axis = {}) const;
-  /// Makes the channels count up through these axes in this order, as after gathering them so.
+  /// Declares that the node's channels are these axes, flattened in this order. It moves no pixels.
   void number_channels(std::span<const Index> axes);
 
   /// Returns, for each of the node's channels, its index in an array that is broadcast against the

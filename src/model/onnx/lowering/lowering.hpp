@@ -17,7 +17,7 @@ struct SizeMismatch : std::runtime_error {
   int axis;
 };
 
-/// The operator with which a traced module says that no gradient passes.
+/// The custom operator that stands for PyTorch's `detach` in a traced module.
 inline constexpr std::string_view kDetach = "tilewise.Detach";
 
 /// Lowers a model to a Graph, node by node. Each operator's rule receives this object, with its own
@@ -43,7 +43,8 @@ class Lowering {
 
   int opset() const { return model_.opset; }
   int rank() const { return graph_.rank; }
-  /// Gives a node that was just resized the position of the first tensor of its size, if any.
+  /// Gives a node that was just resized the stride and offset of the first node of its size, if
+  /// any.
   void inherit_geometry_by_size(int node);
 
   int first_axis() const { return graph_.sweep_axis(); }
@@ -71,11 +72,11 @@ class Lowering {
   size_t output_count() const { return node_->outputs.size(); }
   /// Returns an input that depends on the pixels. Refuses a constant.
   const Tensor& tensor(size_t i) const;
-  /// Returns an input's node. Refuses a tensor that is not batch, channels and space.
+  /// Returns an input's node. Refuses a tensor that is not in NCHW or NCDHW order.
   int image(size_t i);
   const Constant& constant(size_t i) const;
-  /// Returns the floats that folding this node gives, to be computed at their first use, or nothing
-  /// if they should be computed now.
+  /// Returns the floats that constant-folding this node gives, to be computed at their first use,
+  /// or nothing if they should be computed now.
   std::optional<Weights> deferred(Index size) const;
   /// Whether part of a constant input derives from the image's size.
   bool depends_on_size(size_t i) const;

@@ -33,7 +33,7 @@ std::span<const Operator> constant_operators();
 Tensor add_binary(Lowering& on, Binary::Kind kind, const Tensor& left, const Tensor& right);
 /// The constant has one value, or one for each channel.
 Tensor add_binary(Lowering& on, Binary::Kind kind, const Tensor& left, const Constant& right);
-/// Broadcasts such a constant to each pixel of a tensor.
+/// Broadcasts a scalar or per-channel constant to each pixel of a tensor.
 Tensor broadcast_to(Lowering& on, const Constant& constant, const Tensor& tensor);
 Tensor add_unary(Lowering& on, Op op, Tensor tensor);
 
