@@ -18,12 +18,14 @@ namespace tilewise {
 /// A cuDNN convolution that divides its batch into micro-batches, so that faster algorithms fit a
 /// limit on the workspace. The method is that of Oyama, Ben-Nun, Hoefler and Matsuoka (2018).
 ///
-/// The calls are cuDNN's, less their descriptors and algorithm, and queue on the handle's stream.
-/// Only deterministic algorithms are used. Failures throw Error. One thread may use it at a time.
+/// The methods take cuDNN's arguments, without the descriptors and algorithm, and run on the
+/// handle's stream. Only deterministic algorithms are used. Failures throw Error. One thread may
+/// use it at a time.
 class [[gnu::visibility("default")]] MicroBatchedConvolution {
  public:
-  /// Times cuDNN's algorithms at each size that the policy allows, which waits for the GPU and for
-  /// a moment allocates memory there. The handle, `w` and `convolution` must outlive it.
+  /// Times cuDNN's algorithms at each micro-batch size that the policy allows. This synchronises
+  /// with the GPU, and briefly allocates memory there. The handle, `w` and `convolution` must
+  /// outlive it.
   MicroBatchedConvolution(cudnnContext* handle, cudnnTensorStruct* x, cudnnFilterStruct* w,
                           cudnnConvolutionStruct* convolution, cudnnTensorStruct* y,
                           std::size_t workspace_limit, Policy policy = Policy::power_of_two);

@@ -20,14 +20,14 @@ struct OptionRef {
 /// options are spelt as in C++: "source_mpp 0.5".
 using Wording = std::function<std::string(const OptionRef&)>;
 
-/// Text whose arguments are kept apart, so that each front end can name options in its own way.
+/// A format string and its arguments, so that each front end can spell options in its own way.
 class Message {
  public:
   Message(std::string text = "") : text_(std::move(text)) {}  ///< Holds plain text.
   Message(const char* text) : text_(text) {}                  ///< Holds plain text.
   Message(std::string_view text) : text_(text) {}             ///< Holds plain text.
   Message(OptionRef option) : option_(std::move(option)) {}   ///< Names an option.
-  /// Holds a `pattern` that has a {} for each argument.
+  /// Holds a format string, `pattern`, that has a {} for each argument.
   Message(std::string pattern, std::vector<Message> arguments);
 
   /// Returns whether the message says nothing.
@@ -77,9 +77,9 @@ class Error : public std::runtime_error {
   int code() const noexcept { return code_; }
   /// Returns the subject, the problem and the hint.
   const Parts& parts() const noexcept { return *parts_; }
-  /// Returns the name of the option at fault, or else of the first that is advised, or nothing.
+  /// Returns the name of the first option in the subject, the problem or the hint, or "".
   std::string option() const;
-  /// Returns the whole line, for a front end to word.
+  /// Returns the whole line, for a front end to format.
   Message message() const;
 
  private:

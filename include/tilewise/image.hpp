@@ -41,14 +41,14 @@ class [[gnu::visibility("default")]] Image {
   /// Returns the size of each axis, in the order of `axes`.
   std::vector<std::int64_t> shape() const;
   /// Returns "yx", "yxc", "zyx" or "zyxc". A result without spatial axes has "c". A time series has
-  /// a "t" before those, and every operation takes each of its time points alone.
+  /// a "t" before those, and every operation processes each time point separately.
   std::string axes() const;
   /// Returns the type of the pixels' values.
   DType dtype() const;
   /// Returns the micrometres per pixel along x, y and, for a volume, z. An unknown one is 0, and
   /// the list is empty if all are.
   std::vector<double> mpp() const;
-  /// Returns the pyramid's levels, finest first. After any step but a crop there is only one.
+  /// Returns the pyramid's levels, finest first. Any transform but a crop leaves only one.
   std::vector<Level> levels() const;
   /// Returns a name for each channel, or an empty list.
   std::vector<std::string> channel_names() const;
@@ -63,8 +63,8 @@ class [[gnu::visibility("default")]] Image {
 
   /// Returns the image cropped, resized, flipped and rotated as `geometry` says.
   Image transform(const Geometry& geometry) const;
-  /// Returns the image after one step. Consecutive geometric steps, from this function or from
-  /// `transform`, are composed, so that they interpolate the source once.
+  /// Returns the image after one transform step. Consecutive geometric steps, from this function or
+  /// from `transform`, are composed, so that they interpolate the source once.
   Image apply(const Step& step) const;
 
   /// Computes the image and writes it, in the format that the extension names. The output appears

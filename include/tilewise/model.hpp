@@ -12,16 +12,16 @@ class [[gnu::visibility("default")]] Model {
   /// Reads an ONNX file and its description, or a bioimage.io package: a zip, a folder or its YAML.
   static Model load(const std::filesystem::path& path);
 
-  /// Returns the model's description (its spacing, preprocessing, windows and postprocessing), as
-  /// the JSON that `tilewise info --json` prints.
+  /// Returns the model's description (its pixel spacing, preprocessing, sliding windows and
+  /// postprocessing), as the JSON that `tilewise info --json` prints.
   std::string info() const;
 
   /// Returns the network's lazy output for the image after `geometry` and `steps`, as if it saw the
-  /// whole image at once. The model's description stands in for each option that is not given.
+  /// whole image at once. The model's description supplies each option that is not given.
   ///
   /// A model with several inputs gets `others` by name, and `image` as the remaining one. The
   /// others are aligned with `image` by their world coordinates, and get the same geometry and
-  /// steps.
+  /// transform steps.
   Image infer(const Image& image, const InferOptions& options = {}, const Geometry& geometry = {},
               const std::vector<Step>& steps = {},
               const std::map<std::string, Image>& others = {}) const;

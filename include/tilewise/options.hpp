@@ -25,9 +25,11 @@ struct OpenOptions {
   std::string axes;
   /// Micrometres per pixel, in place of what the file says: one value, or one per axis.
   std::vector<double> source_mpp;
-  /// Fill tiles that cannot be decoded with the background, and warn, instead of failing.
+  /// Fill tiles that cannot be decoded with the image's default fill value, and warn, instead of
+  /// failing.
   bool skip_damaged = false;
-  /// Which of a file's images, from 0. Unset: the first, or an error if another has a like size.
+  /// The index of the image to read, in a file of several. Unset: the first, or an error if another
+  /// is of similar size.
   std::optional<std::int64_t> series;
   std::optional<std::int64_t> time;  ///< Only this time point, from 0. Unset: all of them.
   /// The channels to read, by name or by number from 0. Empty: all.
@@ -68,9 +70,9 @@ struct Geometry {
   std::optional<Interpolation> interpolation;
   /// What lies outside the source. Unset: edge for a plain resize, and otherwise constant.
   std::optional<Border> border;
-  /// The constant border: one value, or one per channel. Empty: the image's background.
+  /// The constant border: one value, or one per channel. Empty: the image's default fill.
   std::vector<double> fill;
-  bool labels = false;  ///< Pixels name classes, and are never blended.
+  bool labels = false;  ///< Pixels are class numbers, and are never interpolated.
 };
 
 /// How pixels become a network's input.
@@ -99,7 +101,7 @@ enum class Blend { constant, gaussian };
 /// and `fp16` need a GPU.
 enum class Precision { fp32, bf16, tf32, fp16 };
 
-/// How to run a model. What is unset or empty follows the model's own description.
+/// How to run a model. An option that is unset or empty takes the value in the model's metadata.
 struct InferOptions {
   /// The name of the output to compute, or several names with commas, whose channels are
   /// concatenated. Empty: the first.
@@ -119,15 +121,17 @@ struct InferOptions {
   std::optional<double> overlap;
   /// The weights where windows overlap. Unset: constant, or Gaussian if the model sets the window.
   std::optional<Blend> blend;
-  bool tissue = false;  ///< Skip a slide's blank glass, which gives 0 and enters no statistic.
-  bool tta = false;     ///< Average the model's output over all flips of its input.
+  /// Skip the parts of a microscope slide that have no tissue. Their output is 0, and whole-image
+  /// statistics leave them out.
+  bool tissue = false;
+  bool tta = false;     ///< Test-time augmentation: average the output over all flips.
   bool planes = false;  ///< Run a 2-D model on each plane of a volume, as on a batch.
   Precision precision = Precision::fp32;  ///< The lowest precision that convolutions may use.
   /// Give a saliency map: the gradient of the sum of this output channel with respect to the
   /// network's input.
   std::optional<int> saliency;
   bool whole = false;  ///< Run on the whole image, whatever windows the model asks for.
-  /// The directions of x, y and z that the model expects, such as "RAS", or "none".
+  /// The anatomical directions of x, y and z that the model expects, such as "RAS", or "none".
   std::string orientation;
   std::string model_axes;  ///< The axes of the model's inputs, such as "bcxyz".
 };
@@ -142,8 +146,8 @@ struct SaveOptions {
   std::optional<int> quality;     ///< The JPEG quality, from 1 to 100. Unset: 85.
   std::filesystem::path preview;  ///< Also write a small PNG picture of the result here.
   bool overwrite = false;         ///< Replace the output if it exists.
-  /// Also write labels here as GeoJSON polygons: in a map's coordinate system, and otherwise in the
-  /// pixels of the source's level 0.
+  /// Also write the regions of a label image here as GeoJSON polygons: in the CRS of a
+  /// georeferenced image, and otherwise in the pixels of the source's pyramid level 0.
   std::filesystem::path outlines;
   /// The names of labels 0, 1 and so on. A single name is that of label 1.
   std::vector<std::string> classes;
@@ -152,22 +156,23 @@ struct SaveOptions {
 
 /// The micro-batch sizes that the planner chooses from: the rows, or images, of one kernel call.
 enum class Policy {
-  undivided,     ///< All layers advance at the same rate, with one call each.
-  power_of_two,  ///< Each layer has its own size, a power of two times its algorithm's tile.
-  all,           ///< Any multiple of the tile is tried, so planning takes longer.
+  undivided,     ///< All layers advance at the same rate, with one kernel call each.
+  power_of_two,  ///< Per layer, a power of two times its algorithm's tile height.
+  all,           ///< Any multiple of the tile height is tried, so planning takes longer.
 };
 
-/// What the planner minimises: the time within the budget, or the memory.
+/// What the planner minimises: the time within the memory budget, or the memory.
 enum class Objective { speed, memory };
 
 /// What a run may use, and how it reports back.
 struct Resources {
-  /// The bytes that the run may add to the process. 0: a part of the default budget, which is half
-  /// of what is available, at most 4 GiB, and which all such runs in the process share.
+  /// The memory budget: the bytes that the run may add to the process. 0: a part of the default
+  /// budget, which is half of what is available, at most 4 GiB, and which all such runs in the
+  /// process share.
   std::int64_t memory = 0;
   /// Count the memory that the process already holds against `memory` too.
   bool whole_process = false;
-  int threads = 0;  ///< The most threads. 0: one for each core that the process may use.
+  int threads = 0;  ///< The thread limit. 0: one for each core that the process may use.
   /// The default memory and threads are divided among this many processes, such as loader workers.
   int processes = 1;
   std::string device = "cpu";  ///< Where to compute: "cpu", "cuda" or "cuda:N".
@@ -175,7 +180,7 @@ struct Resources {
   std::int64_t device_memory = 0;
   /// The folder for temporary files. Empty: $TMPDIR, else the output's folder, else /var/tmp.
   std::filesystem::path scratch;
-  std::optional<std::int64_t> workspace;   ///< The most scratch memory for one layer's call.
+  std::optional<std::int64_t> workspace;   ///< The limit on one kernel call's scratch bytes.
   Policy policy = Policy::power_of_two;    ///< The micro-batch sizes to choose from.
   Objective objective = Objective::speed;  ///< `memory` uses the smallest budget that works.
   /// `save` and `read` write a timeline here, in the Chrome trace format. It may replace an earlier
@@ -199,9 +204,11 @@ struct Report {
   int threads = 0;                 ///< The threads used, which a tight budget can lower.
   std::int64_t tiles_decoded = 0;  ///< The tiles decoded from the inputs.
   std::int64_t tiles_encoded = 0;  ///< The tiles encoded for the output.
-  std::int64_t tiles_resumed = 0;  ///< The tiles taken over from an interrupted run.
+  std::int64_t tiles_resumed = 0;  ///< The tiles reused from an interrupted run.
   std::int64_t scratch_bytes = 0;  ///< The size of the temporary files.
-  std::int64_t strips = 0;         ///< The vertical strips that networks ran on, over all passes.
+  /// The vertical bands that images were cut into for networks, summed over all sweeps of the
+  /// image.
+  std::int64_t strips = 0;
   std::vector<std::string> warnings;  ///< One line for each warning.
   std::int64_t device_memory = 0;     ///< The budget on a GPU in bytes, or 0.
   std::int64_t device_peak = 0;       ///< The most bytes that were in use on the GPU.

@@ -9,7 +9,7 @@ namespace tilewise {
 /// One transform, such as `{"rotate", {{"angle", 30}, {"axis", "x"}}}`. The manual's pages on
 /// geometry and steps list the names and the arguments.
 struct Step {
-  /// An argument's value: numbers or a word. A boolean is the number 0 or 1.
+  /// An argument's value: numbers, or a string (`word`). A boolean is the number 0 or 1.
   struct Value {
     Value(double number) : numbers{number} {}                          ///< Holds one number.
     Value(int number) : Value(static_cast<double>(number)) {}          ///< Holds one number.

@@ -22,20 +22,20 @@ namespace tilewise::python {
 
 namespace nb = nanobind;
 
-/// Options of the table by their Python names, with values as the command line takes them.
+/// Options of api/option_table.hpp by their Python names, with values as command-line text.
 using Options = std::map<std::string, nb::bytes>;
 using Value = std::variant<std::string, std::vector<double>>;
-/// A name and arguments.
+/// A transform step's name and arguments.
 using PlainStep = std::pair<std::string, std::map<std::string, Value>>;
 
 inline std::string to_string(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
-/// Raises TypeError for an option that is in none of the topics.
+/// Raises TypeError for an option that is in none of these topics (groups of options).
 Settings settings_of(const Options& options, std::initializer_list<Option::Topic> topics);
 Resources resources_of(const Options& options, bool may_trace = false);
 Step to_step(const PlainStep& plain);
 std::vector<LazyImage> lazy_images_of(const std::vector<Image>& images);
 
-/// Sets up the translation of errors.
+/// Registers the translation of `Error` into Python exceptions.
 void translate_errors();
 void warn(const std::vector<std::string>& messages);
 
@@ -45,7 +45,8 @@ class Signals {
   /// Also stops the run after this long, with TimeoutError.
   explicit Signals(double seconds = std::numeric_limits<double>::infinity()) : seconds_(seconds) {}
 
-  /// For `Resources::cancelled`. On the main thread it runs Python's signal handlers now and then.
+  /// Returns a `Resources::cancelled` callback. On the main thread it periodically runs Python's
+  /// signal handlers.
   std::function<bool()> poller();
 
   /// Calls `run` without the GIL. If a handler raised meanwhile, that exception is raised instead.

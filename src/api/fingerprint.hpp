@@ -7,13 +7,13 @@
 #include "tilewise/options.hpp"
 #include "transform/steps/steps.hpp"
 
-// Options as lines of an image's fingerprint. Equal lines mean equal pixels, which is how --resume
-// and `batch` recognise a job.
+// An image's fingerprint is a line of text for each operation that made it, with its options. Equal
+// lines mean equal pixels, which is how --resume and `batch` recognise an earlier run.
 
 namespace tilewise {
 
-/// Receives the value of one option. What is unset is left out, so that a new option does not
-/// change the lines of earlier runs.
+/// Appends one option's value to a fingerprint line. An unset value is left out, so that a new
+/// option does not change the lines of earlier runs.
 class FingerprintLine {
  public:
   FingerprintLine(std::string& line, std::string_view option) : line_(line), option_(option) {}
@@ -22,7 +22,7 @@ class FingerprintLine {
     if (!value.empty()) line_ += text(" {}={}", option_, value);
   }
   void add(bool is_set) { add_word(option_, is_set); }
-  /// Adds a flag that has another name than the option.
+  /// Adds a flag under the name `word`, instead of the option's name.
   void add_word(std::string_view word, bool is_set) {
     if (is_set) line_ += text(" {}=true", word);
   }

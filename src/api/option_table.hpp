@@ -11,10 +11,12 @@
 #include "tilewise/options.hpp"
 #include "tilewise/step.hpp"
 
-// The options of a run on an image, as text. Front ends and model metadata go through this table.
+// The table that declares each option once. The command line, Python and model metadata all parse
+// their options through it.
 
 namespace tilewise {
 
+/// The parsed values of all options.
 struct Settings {
   OpenOptions open;
   Geometry geometry;
@@ -23,7 +25,7 @@ struct Settings {
   std::filesystem::path augment;
   std::optional<std::uint64_t> seed;
   InferOptions infer;
-  std::map<std::string, std::filesystem::path> inputs;  ///< A model's further ones, by name.
+  std::map<std::string, std::filesystem::path> inputs;  ///< A model's secondary inputs.
   SaveOptions save;
   std::filesystem::path plot;
   Resources resources;
@@ -32,9 +34,9 @@ struct Settings {
 /// How one option is named, described and parsed into settings of type `Target`.
 template <class Target, class Group>
 struct OptionSyntax {
-  Group topic;
+  Group topic;  ///< The group of options that it belongs to. A command accepts whole groups.
   std::string_view name;
-  std::string_view value;  ///< The form of its value. Empty for a flag.
+  std::string_view value;  ///< The metavar in --help. Empty if it takes no value.
   std::string_view help;
   /// Throws ErrorKind::usage, saying only what the value should be.
   void (*parse)(Target& settings, std::string_view given);
@@ -61,17 +63,18 @@ enum class OptionTopic {
 
 struct Option : OptionSyntax<Settings, OptionTopic> {
   using Topic = OptionTopic;
-  /// Has no default, so a row that does not say whether it affects the output does not compile.
+  /// Adds the option to the fingerprint that identifies an output (see fingerprint.hpp). It has no
+  /// default, so a table row that does not say whether it affects the output does not compile.
   struct Fingerprint {
     constexpr Fingerprint(auto function) : add(function) {}
     void (*add)(FingerprintLine& line, const Settings& settings);
   };
 
   Fingerprint fingerprint;
-  bool repeats = false;  ///< Each use adds to those before.
+  bool repeats = false;  ///< It may be given several times, and the values accumulate.
 };
 
-/// Names and values, as they would be given.
+/// Option names, each with its value as command-line text.
 using OptionValues = std::vector<std::pair<std::string, std::string>>;
 
 std::span<const Option> all_options();

@@ -6,7 +6,8 @@
 
 namespace tilewise {
 
-/// An image's output and the further files that its options ask for, until they are complete.
+/// An image's output file, with any preview and GeoJSON outlines, from opening until `commit` gives
+/// them their final names.
 class PendingOutput {
  public:
   /// The arguments must outlive it.
@@ -29,19 +30,19 @@ class PendingOutput {
   std::optional<OutputFile> outlines_;
 };
 
-/// For a save that is one of many.
+/// What `tilewise batch` passes to the save of each of its files.
 struct BatchContext {
   BufferCache* buffer_cache = nullptr;
-  /// Called while the files are complete, and still end in .partial.
+  /// Called when the files are complete, just before they lose their .partial suffix.
   std::function<void()> before_commit;
 };
 
-/// `Image::save`, by all ranks of a group. Each computes a part, and the root writes the files.
+/// Runs `Image::save` as a collective. Each rank computes a part, and the root writes the files.
 Report save_distributed(ProcessGroup& group, const Image& image, const std::filesystem::path& path,
                         const SaveOptions& options, const Resources& resources,
                         const BatchContext& batch = {});
 
-/// The resources, with the scratch folder that a run to this path uses.
+/// Returns the resources with the output's folder as `scratch`, unless that or $TMPDIR is set.
 Resources with_scratch_beside(const std::filesystem::path& path, Resources resources);
 
 }  // namespace tilewise

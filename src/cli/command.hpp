@@ -21,21 +21,22 @@ struct Invocation;
 
 /// A subcommand. Each has a file of its own.
 struct Command {
+  /// A positional argument.
   struct Operand {
     std::string name;
     std::string help;
     std::string default_value;  ///< Empty if it must be given.
-    bool is_repeated = false;   ///< Only one of the last two operands can be.
+    bool is_repeated = false;   ///< It takes many values. Only one of the last two operands may.
   };
 
-  std::string name;  ///< Two words for one of a family.
+  std::string name;  ///< It may be two words, as in "batch infer".
   std::string summary;
   std::vector<Operand> operands;
-  std::vector<Option::Topic> topics;
+  std::vector<Option::Topic> topics;  ///< The groups of options that it accepts.
   std::vector<CommandTopic> command_topics;
   std::string examples;
   void (*run)(const Invocation&, Console&);
-  bool runs_on_all_ranks = false;  ///< Else only the root runs it.
+  bool runs_on_all_ranks = false;  ///< If false, only MPI rank 0 runs it.
 };
 
 struct Invocation {
@@ -60,7 +61,7 @@ Command serve_command();
 Command load_command();
 Command capacity_command();
 
-/// The lazy result of the model and the input that the first two operands name.
+/// Returns the lazy output of the model in the first operand, for the image in the second.
 Image inferred(const Invocation& invocation);
 
 /// Returns nothing if it printed help or the version instead. Throws ErrorKind::usage.

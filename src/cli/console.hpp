@@ -12,25 +12,25 @@ namespace tilewise::cli {
 /// Results go to standard output. Notes, warnings and progress go to standard error.
 class Console {
  public:
-  /// Only the root's console prints.
+  /// Only the console of MPI rank 0, the root, prints.
   Console(bool json, bool quiet, bool is_root);
   ~Console();
 
   bool wants_json() const { return json_; }
   double seconds_elapsed() const { return watch_.seconds(); }
 
-  /// A line for people. With --json or --quiet there is none.
+  /// Prints a human-readable line, except with --json or --quiet.
   void print_line(std::string_view line);
   void print_json(const std::string& object);
-  /// The start of an object, of which `print_json` gives the end.
+  /// Prints the start of a JSON object, which a later `print_json` completes.
   void print_json_part(const std::string& part);
   void warn(std::string_view message);
-  /// A table for people. Its first row may be its headings.
+  /// Prints a human-readable table. Its first row may be its headings.
   void print_table(const std::vector<std::vector<std::string>>& rows);
-  /// An error that the command goes on after, and that makes its status 1.
+  /// Prints a non-fatal error. The command goes on, and exits with status 1.
   void report_error(std::string_view message);
   bool has_errors() const { return has_errors_; }
-  /// Draws a bar with the time left, if standard error is a terminal.
+  /// Draws a progress bar with the time left, if standard error is a terminal.
   void progress(std::string_view stage, double fraction);
 
  private:

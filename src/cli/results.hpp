@@ -5,7 +5,7 @@
 #include "cli/command.hpp"
 #include "tilewise/image.hpp"
 
-// What the commands print, for people or as JSON.
+// What the commands print, as text or as JSON.
 
 namespace tilewise::cli {
 
@@ -14,14 +14,14 @@ std::string describe(const Image& image);
 
 // Every rank must call the functions below.
 
-/// The peaks of the rank that had the most, the sums of the counters, and all warnings. Prints the
-/// warnings that rank 0 has not printed.
+/// The reports of all ranks, reduced: the maximum of each peak, the sum of each counter, and all
+/// warnings. Its constructor prints the warnings that rank 0 has not printed.
 struct JointReport : Report {
   JointReport(Console& console, ProcessGroup& group, const Report& own);
 
   /// Returns "Peak memory: ... of ...".
   std::string describe_peak() const;
-  /// The keys that every run has.
+  /// Returns the JSON keys that all commands' runs have in common.
   nlohmann::ordered_json to_json(const Console& console) const;
 
   int ranks = 1;

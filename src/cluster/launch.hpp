@@ -7,7 +7,8 @@ namespace tilewise {
 
 class MpiRuntime;
 
-/// All ranks that a launcher has started. Without one, it is this process, and MPI is not loaded.
+/// The ranks that an MPI launcher, such as mpirun, has started. Without a launcher, the group is
+/// this process alone, and MPI is not loaded.
 class Launch {
  public:
   Launch();
@@ -21,7 +22,7 @@ class Launch {
   /// failure of any rank cancel this rank's run.
   void share_machines(Resources& resources);
 
-  /// Collective. Ends a run that went well.
+  /// Collective. Finalises MPI after a successful run.
   void finalize();
 
   /// Stops all ranks after an error on this one. On the root, it returns the error to print.

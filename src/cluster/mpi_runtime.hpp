@@ -10,8 +10,8 @@
 
 namespace tilewise {
 
-/// The process's only way into MPI. No call blocks inside the library, so a thread that waits for a
-/// rank can still learn that one has failed, or that the run is interrupted.
+/// All of the process's MPI calls go through this. No call blocks inside the library, so a thread
+/// that waits for a rank can still learn that one has failed, or that the run is interrupted.
 ///
 /// A call that throws leaves requests that point into its caller's memory. The runtime has then
 /// stopped: MPI is never again asked to make progress, and every call throws.
@@ -49,7 +49,7 @@ class MpiRuntime {
     std::array<char, 2000> text{};
   };
 
-  // The caller of these must hold the lock.
+  // The caller of these three must hold the lock.
   void poll_failure();
   void stop();
   void throw_if_stopped() const;
@@ -66,7 +66,7 @@ class MpiRuntime {
   std::mutex mutex_;
   bool is_stopped_ = false;
   ErrorReport in_flight_;
-  std::optional<ErrorReport> cause_;  // On the root: that of the lowest rank that has failed.
+  std::optional<ErrorReport> cause_;  // On the root: the lowest failed rank's error.
 };
 
 /// The runtime must outlive the group. The communicator is freed only when MPI ends.

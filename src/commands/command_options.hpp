@@ -4,7 +4,8 @@
 #include "commands/service_options.hpp"
 #include "train/distributed/grid.hpp"
 
-// The options that only the command line has: those of serving, load tests and training on ranks.
+// The options that only the command line has: those of serving, load tests and distributed
+// training.
 
 namespace tilewise {
 
@@ -21,7 +22,7 @@ struct CommandSettings : Settings {
 enum class CommandTopic { ranks, grid, service, load, capacity, chart, credentials };
 
 struct CommandOption : OptionSyntax<CommandSettings, CommandTopic> {
-  bool repeats = false;  ///< Each use adds to those before.
+  bool repeats = false;  ///< It may be given several times, and the values accumulate.
 };
 
 std::span<const CommandOption> command_options();

@@ -4,11 +4,12 @@
 #include "tilewise/image.hpp"
 #include "tilewise/model.hpp"
 
-// The lazy results of `transform` and `infer`, for the command line and the service.
+// The lazy results of `transform` and `infer`, for the command line and the server.
 
 namespace tilewise {
 
-/// Returns the steps of --step, ready to apply. A stain target that names a file is fitted now.
+/// Returns the transform steps of --step, ready to apply. If a stain normalisation's `target` is a
+/// file, that image's stain parameters are estimated now.
 std::vector<Step> steps_of(const Settings& settings);
 
 Image transformed(const std::filesystem::path& input, const Settings& settings,
@@ -16,8 +17,9 @@ Image transformed(const std::filesystem::path& input, const Settings& settings,
 Image inferred(const Model& model, const std::filesystem::path& input, const Settings& settings,
                const std::vector<Step>& steps);
 
-/// Without an image, calibrates the time model. With one, does that only if it was never done, and
-/// times the layers of the networks behind it. Returns the number of new timings of layers.
+/// Calibrates the planner's cost model for this machine. Given an image, it calibrates only if that
+/// was never done, and times the layers of the networks that compute the image. Returns the number
+/// of new layer timings.
 std::int64_t tune_machine(const std::optional<Image>& image, const Resources& resources);
 
 }  // namespace tilewise

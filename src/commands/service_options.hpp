@@ -36,11 +36,11 @@ struct ServeOptions {
 
   bool batches = true;
   double latency_target = 0.1;
-  int instances = 0;  ///< 0: one for every four threads.
+  int instances = 0;  ///< The batches of a model that run at once. 0: one per four threads.
   EngineChoice engine = EngineChoice::fastest;
-  std::vector<std::string> devices;  ///< Empty: the device of the resources.
+  std::vector<std::string> devices;  ///< Empty: `Resources::device`.
 
-  std::filesystem::path data_root;  ///< Empty: there are no jobs.
+  std::filesystem::path data_root;  ///< The folder that background jobs read. Empty: no jobs.
   std::filesystem::path job_folder;
   Index job_memory = 0;
 };
@@ -48,7 +48,7 @@ struct ServeOptions {
 struct LoadOptions {
   std::vector<int> concurrency = {1, 2, 4, 8, 16, 32, 64};
   double seconds = 3;
-  double rate = 0;  ///< Requests a second, whatever the answers. 0: a client waits for its answer.
+  double rate = 0;  ///< Open-loop requests a second. 0: each client waits for its response.
   std::map<std::string, std::vector<Index>> shapes;
   bool sends_json = false;
 };

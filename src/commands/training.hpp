@@ -6,17 +6,19 @@
 
 namespace tilewise {
 
-/// Runs a config file. A model's own defaults stand in for what that leaves out.
+/// Trains as a config file says. The model's own defaults fill in the keys that it leaves out.
 TrainingResult train_from(const std::filesystem::path& path, const TrainingOptions& options,
                           const Resources& resources);
 
 struct TrainingEstimate {
   Cluster cluster;
-  std::vector<StepEstimate> grids;    ///< For the ranks that were asked about, from the fastest.
-  std::vector<StepEstimate> scaling;  ///< The fastest for each power of two, if a plot was drawn.
+  /// An estimate for each process grid of the requested number of ranks, fastest first.
+  std::vector<StepEstimate> grids;
+  /// The fastest grid for each power-of-two number of ranks. Only set if a plot was drawn.
+  std::vector<StepEstimate> scaling;
 };
 
-/// Predicts that run for the settings' ranks, grid and cluster, and draws their plot.
+/// Predicts a config's training time for the settings' ranks, grid and cluster, and draws any plot.
 TrainingEstimate estimate_training(const std::filesystem::path& path,
                                    const CommandSettings& settings);
 

@@ -22,7 +22,7 @@ class CommThread {
     serial_queue_.push(std::move(task));
     return ++count_;
   }
-  /// Waits for that task and all before it, or throws the error of one.
+  /// Waits for that task and all before it, and rethrows any task's error.
   void wait_for(Index number) { serial_queue_.wait(count_ - number); }
   void wait() { wait_for(count_); }
 

@@ -10,7 +10,7 @@
 
 namespace tilewise {
 
-/// Keeps each kind of message apart from the others.
+/// The MPI tag of each kind of point-to-point message.
 enum class Tag {
   pixels,
   halo,
@@ -41,7 +41,7 @@ class ProcessGroup {
   virtual int rank() const = 0;
   virtual int size() const = 0;
   bool is_root() const { return rank() == 0; }
-  /// Returns the time that calls have taken so far.
+  /// Returns the time that communication calls have taken so far.
   virtual double seconds_waited() const = 0;
 
   // Collective calls.
@@ -49,7 +49,7 @@ class ProcessGroup {
   /// Returns the group of the ranks that give this colour, in their order, as MPI_Comm_split does.
   /// No other thread may be in a call of any group.
   virtual std::unique_ptr<ProcessGroup> split(int colour) = 0;
-  /// Sums the values over the ranks. Each rank ends with the same bits.
+  /// Sums the values over the ranks. The result is bit-identical on all ranks.
   virtual void all_reduce(std::span<float> values) = 0;
   virtual void all_reduce(std::span<double> values) = 0;
   /// Copies the root's bytes to all ranks.
@@ -58,7 +58,7 @@ class ProcessGroup {
   virtual std::vector<std::string> all_gather(std::string_view bytes) = 0;
   void barrier();
 
-  // Point-to-point calls. Of one rank's messages with one tag, none overtakes another.
+  // Point-to-point calls. Messages from one rank with one tag arrive in order.
 
   struct PeerBuffer {
     int peer = 0;
@@ -81,7 +81,7 @@ class ProcessGroup {
   virtual void abort() = 0;
 };
 
-/// Paces a polling loop: it spins at first, and then sleeps to leave the core to others.
+/// The delay in a polling loop: it spins at first, and then sleeps to leave the core to others.
 class Backoff {
  public:
   void wait() const;
@@ -90,7 +90,7 @@ class Backoff {
   std::chrono::steady_clock::time_point began_ = std::chrono::steady_clock::now();
 };
 
-/// The root's value, on all ranks.
+/// Returns the root's value on all ranks.
 template <class T>
 T broadcast_value(ProcessGroup& group, const T& value) {
   std::string bytes = serialize(value);
@@ -101,7 +101,7 @@ T broadcast_value(ProcessGroup& group, const T& value) {
   return Deserializer(bytes).take<T>();
 }
 
-/// The values of all ranks, on all ranks.
+/// Returns the values of all ranks on all ranks.
 template <class T>
 std::vector<T> all_gather_values(ProcessGroup& group, const T& value) {
   std::vector<T> values;

@@ -8,7 +8,7 @@
 
 namespace tilewise::serve {
 
-/// A part of the server's budget. What does not fit is refused with status 503.
+/// A part of the server's memory budget. A request that does not fit gets HTTP status 503.
 class MemoryPool final : public ByteCounter {
  public:
   /// `purpose` and `flag` are for messages.

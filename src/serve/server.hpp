@@ -8,7 +8,7 @@ struct ListenInfo {
   std::string url;
   int http_port;
   int grpc_port;
-  /// A line for each version that is ready, with what it takes and gives.
+  /// A line for each model version that is ready, with its inputs and outputs.
   std::vector<std::string> models;
   Index memory;
   int threads;
@@ -20,7 +20,7 @@ struct Hooks {
   std::function<void()> on_tick;                   ///< Called many times a second.
 };
 
-/// Serves until the resources say that it is cancelled, and then answers what it has accepted.
+/// Serves until `Resources::cancelled` returns true, and then finishes the accepted requests.
 void run_server(const std::filesystem::path& model_folder, const CommandSettings& settings,
                 const Hooks& hooks);
 

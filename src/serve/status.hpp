@@ -41,8 +41,8 @@ template <class... Args>
   throw StatusError(status, message(pattern, args...).text());
 }
 
-/// Runs a action that is tried again later, or whose loss another part notices. Returns false if it
-/// ran out of memory.
+/// Calls `action`, and returns false if it throws std::bad_alloc. The caller must retry it later,
+/// or detect elsewhere that it was not done.
 template <class Action>
 bool unless_out_of_memory(Action action) try {
   action();
@@ -51,7 +51,7 @@ bool unless_out_of_memory(Action action) try {
   return false;
 }
 
-/// Sleeps before another try.
+/// Sleeps briefly, before a retry of something that ran out of memory.
 void wait_for_memory();
 
 }  // namespace tilewise::serve

@@ -12,17 +12,19 @@ class BioimageioFile {
   /// Finds the YAML file of a folder, if it has one.
   static std::optional<std::filesystem::path> find_in(const std::filesystem::path& folder);
 
-  /// A file of the package.
+  /// A file that the YAML refers to.
   struct FileEntry {
     std::string source;
     std::string sha256;  ///< Empty if it is not stated.
   };
 
-  /// Messages call the file `name`.
+  /// `name` is the file's name in error messages.
   BioimageioFile(const std::filesystem::path& path, std::string name);
 
-  /// The ONNX file, and then its external data if it has any. Empty if it has no ONNX weights.
+  /// Returns the ONNX file, and then its external data if it has any. Empty if it has no ONNX
+  /// weights.
   std::vector<FileEntry> weights() const;
+  /// Fills `description` with what the YAML says about running the model.
   void describe(const ModelFile& model, ModelDescription& description) const;
 
  private:

@@ -5,13 +5,13 @@
 
 namespace tilewise {
 
-/// A model's graph, and its description.
+/// A model's ONNX graph, and the description of how to run it.
 struct ModelPackage {
   /// Reads an ONNX file, or a bioimage.io package as a zip, a folder or its YAML file.
   static ModelPackage read(const std::filesystem::path& path);
   /// Wraps a graph whose only description is its metadata.
   static ModelPackage of(ModelFile model);
-  /// Whether a path names a model, by its extension or as a folder.
+  /// Whether a path has a model's extension, or is the folder of a bioimage.io package.
   static bool is_model_path(const std::filesystem::path& path);
 
   std::shared_ptr<const ModelFile>

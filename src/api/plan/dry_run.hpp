@@ -5,16 +5,16 @@
 
 namespace tilewise {
 
-/// Plans `Image::save` and does not run it. Its outputs are opened, empty, in a folder of its own.
+/// Plans `Image::save` and does not run it. Its outputs are opened, empty, in a temporary folder.
 class DryRun {
  public:
   DryRun(Image image, const std::filesystem::path& path, SaveOptions options,
          const Resources& resources);
 
   Estimate estimate();
-  /// Leaves out the smallest budget, which takes more planning.
+  /// Like `estimate`, but leaves out `min_memory`, which takes more planning.
   Estimate rough_estimate() { return estimate_with(resources_); }
-  /// Draws the time for budgets from the smallest on, with that of `own` marked.
+  /// Plots predicted time against the memory budget, and marks the budget of `own`.
   void plot(const std::filesystem::path& path, const Estimate& own);
   /// Times the layers of the run's networks. Returns how many timings are new.
   Index tune();

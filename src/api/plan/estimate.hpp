@@ -11,8 +11,8 @@ struct Estimate {
   double seconds = 0;
   std::array<double, kStageNames.size()> stage_seconds{};  ///< As if the stages ran serially.
   Index peak_bytes = 0;
-  Index memory = 0;  ///< The budget.
-  Index min_memory = 0;
+  Index memory = 0;        ///< The memory budget, in bytes.
+  Index min_memory = 0;    ///< The smallest budget that the job fits in.
   Index output_bytes = 0;  ///< Before compression.
   int threads = 0;
   std::vector<std::string> warnings;
@@ -20,7 +20,7 @@ struct Estimate {
   double gemm_share() const { return plan.gemm_seconds / (seconds + plan.overlap_seconds); }
 };
 
-/// The object of `tilewise plan --json`.
+/// Returns the JSON object of `tilewise plan --json`.
 std::string json_of(const Estimate& estimate);
 
 /// Predicted time against a resource, on logarithmic axes.

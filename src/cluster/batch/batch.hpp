@@ -5,7 +5,7 @@
 
 namespace tilewise {
 
-/// The lazy result for one file. Several threads call it at once.
+/// Returns the lazy result for one file. Several threads call it at once.
 using MakeImage = std::function<Image(const WorkItem&)>;
 
 struct Outcome {
@@ -19,12 +19,12 @@ struct Outcome {
 };
 
 struct BatchReport {
-  std::vector<Outcome> outcomes;  ///< Only the root has them.
-  int workers = 0;                ///< This rank's.
+  std::vector<Outcome> outcomes;  ///< One for each file. Only the root rank has them.
+  int workers = 0;                ///< How many files this rank ran at once.
 };
 
-/// Collective. Hands the files to whichever worker is free, the largest first. The root is told of
-/// each as it ends, one at a time.
+/// Collective. Hands the files to whichever worker thread is free, on any rank, the largest first.
+/// The root calls `on_outcome` as each file ends, one call at a time.
 BatchReport run_batch(ProcessGroup& group, const WorkItems& items, const MakeImage& make_image,
                       const Resources& resources,
                       const std::function<void(Index item, const Outcome&)>& on_outcome);

@@ -7,19 +7,20 @@
 
 namespace tilewise {
 
-/// A hidden file beside a batch's output, which tells a rerun how that was made.
+/// A hidden JSON file beside an output of `tilewise batch`. It records the output's fingerprint
+/// (its inputs and options), so that a rerun can skip what is up to date.
 class Receipt {
  public:
   enum class State {
     missing,      ///< There is no output.
-    finished,     ///< It was made this way, and has not changed since.
-    interrupted,  ///< A run made it this way, and ended before it could say so.
-    other,        ///< Something else is there.
+    finished,     ///< The fingerprint matches, and the output has not changed since.
+    interrupted,  ///< The fingerprint matches, but the run ended before `finish`.
+    other,        ///< The output exists, but has no matching receipt.
   };
 
-  /// The input that an output was made from, if it has a receipt.
+  /// Returns the input that an output was made from, if it has a receipt.
   static std::optional<std::string> input_of(const std::filesystem::path& output);
-  /// An input's name, as a receipt has it.
+  /// Returns an input's canonical path, as a receipt stores it.
   static std::string name_of(const std::filesystem::path& input);
 
   /// Equal fingerprints mean equal outputs.
@@ -27,7 +28,7 @@ class Receipt {
           std::vector<std::string> fingerprint);
 
   State state() const;
-  /// Call these just before the complete output gets its name, and after.
+  /// Call `begin` just before the complete output is renamed from .partial, and `finish` after.
   void begin() const;
   void finish() const;
 

@@ -21,7 +21,7 @@ class NamePattern {
   bool varies() const { return parts_.size() > 1; }
   /// Numbers begin at 1.
   std::filesystem::path for_input(const std::filesystem::path& input, Index number) const;
-  /// Whether some input would give this file.
+  /// Whether the pattern could expand to this path, for some input.
   bool could_give(const std::filesystem::path& file) const;
 
  private:
@@ -30,12 +30,12 @@ class NamePattern {
 
 /// One file of a batch.
 struct WorkItem {
-  /// Lists its files: the output, and any preview and outlines.
+  /// Lists its files: the output, and any PNG preview and GeoJSON outlines.
   std::vector<std::filesystem::path> results() const;
 
   std::filesystem::path input;
   std::filesystem::path output;
-  Settings settings;  ///< With its own names in place of the patterns.
+  Settings settings;  ///< Its paths have their placeholders filled in.
 };
 
 /// All work items of a batch, the same on every rank.

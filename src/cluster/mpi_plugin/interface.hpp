@@ -15,7 +15,7 @@ struct TilewiseMpi {
 
   bool is_open_mpi;
 
-  /// Asks for MPI_THREAD_SERIALIZED, and makes errors return.
+  /// Asks for MPI_THREAD_SERIALIZED, and sets MPI_ERRORS_RETURN.
   int (*init)(Handle* world, bool* has_threads);
   int (*finalize)();
   int (*abort)(int status);
@@ -35,7 +35,7 @@ struct TilewiseMpi {
 
   int (*isend)(const void* data, int count, int peer, int tag, Handle comm, Handle* request);
   int (*issend)(const void* data, int count, int peer, int tag, Handle comm, Handle* request);
-  /// A negative `peer` stands for any.
+  /// A negative `peer` stands for MPI_ANY_SOURCE.
   int (*irecv)(void* data, int count, int peer, int tag, Handle comm, Handle* request);
   /// Looks for a message from any peer. Leaves `peer` and `count` as they are if there is none.
   int (*iprobe)(int tag, Handle comm, int* peer, int* count);

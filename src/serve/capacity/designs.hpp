@@ -15,7 +15,7 @@
 
 namespace tilewise::serve {
 
-/// A number that knows whether anything it came from was assumed.
+/// A number, with a flag for whether it depends on an assumed rather than a measured figure.
 struct Quantity {
   double value = 0;
   bool is_assumed = false;
@@ -33,13 +33,13 @@ inline Quantity operator/(Quantity a, Quantity b) {
 inline Quantity greater(Quantity a, Quantity b) {
   return {std::max(a.value, b.value), a.is_assumed || b.is_assumed};
 }
-/// A floating-point error does not round up to another machine.
+/// The ceiling, with a tolerance so that a rounding error does not add a machine.
 inline Quantity rounded_up(Quantity a) {
   constexpr double kJustBelow = 1 - 1e-12;
   return {std::ceil(a.value * kJustBelow), a.is_assumed};
 }
 
-/// A price list. Bandwidths are in gigabits a second, each way.
+/// A price list. Bandwidths, `network` and the PCIe `bus`, are in gigabits a second, each way.
 struct Prices {
   struct Machine {
     Quantity price;
@@ -54,16 +54,17 @@ struct Prices {
 
   Quantity years;
   Quantity utilization;
-  Quantity other_servers;
+  Quantity other_servers;  ///< The servers that do unrelated work.
 
   Machine server;
   Quantity cores;
+  /// A server that only hosts GPUs, in the design with a separate pool of them.
   Machine pool_server;
 
   Quantity gpu_price;
   Quantity gpu_watts;
   Quantity gpu_bus;
-  Quantity gpu_speed_in_cores;
+  Quantity gpu_speed_in_cores;  ///< A GPU's throughput divided by one CPU core's.
 
   Quantity price_per_gigabit;
   Quantity watts_per_gigabit;
@@ -78,51 +79,52 @@ struct Prices {
   std::vector<std::pair<std::string, Quantity>> listed;  ///< All of the above, by their keys.
 };
 
-/// One workload's fastest trial, from the applications' benchmark. Figures are for one query.
+/// One workload's fastest trial in `tilewise-apps benchmark`. Figures are for one query.
 struct Measurement {
   enum class DeviceKind { cpu, gpu };
 
-  /// Chooses among the trials that were within the options' latency.
+  /// Reads the trial of the highest throughput whose p99 latency is within `options.p99`.
   static Measurement read(const std::filesystem::path& path, const CapacityOptions& options,
                           DeviceKind device_kind);
 
   std::string workload;
   double threads = 0;
-  double client_seconds = 0;  ///< Seconds of one core, for the application's own work.
-  double bytes = 0;           ///< In the busier direction.
+  double client_seconds = 0;  ///< CPU seconds of pre- and postprocessing.
+  double bytes = 0;           ///< The larger of the request and the response bytes.
   double batch = 0;
   double instances = 0;
   double per_second = 0;
   double p99 = 0;
-  bool is_partial = false;  ///< Real queries take more than the benchmark's.
+  bool is_partial = false;  ///< The benchmark measures only part of a real query's work.
 };
 
-/// What one query takes.
+/// The resources that one query takes.
 struct Demand {
   Demand(const Measurement& cpu, const std::optional<Measurement>& gpu, const Prices& prices);
 
-  Quantity client_seconds;  ///< This and the next are seconds of one core.
-  Quantity network_seconds;
+  Quantity client_seconds;   ///< CPU seconds of pre- and postprocessing.
+  Quantity network_seconds;  ///< CPU seconds of inference, where there is no GPU.
   Quantity gpu_seconds;
   Quantity gigabits;
 };
 
+/// The size and the cost of one data-centre design.
 struct Design {
   static constexpr std::array kCostNames = {"hardware", "network",  "facility",
                                             "power",    "interest", "maintenance"};
 
   std::string_view key;
   std::string_view title;
-  std::string_view limit;  ///< What the machines that run the networks have least of.
+  std::string_view limit;  ///< The bottleneck: "cores", "GPUs", "bus" or "network".
   Quantity servers;
   Quantity pool_servers;
   Quantity gpus;
   Quantity watts;                                 ///< The power, with the data centre's overhead.
-  std::array<Quantity, kCostNames.size()> costs;  ///< Over the fleet's years.
+  std::array<Quantity, kCostNames.size()> costs;  ///< Summed over `Prices::years`.
   Quantity total;
 };
 
-/// For this many queries a second.
+/// Sizes and costs the three designs, for this many queries a second.
 std::array<Design, 3> designs_for(double queries, const Demand& demand, const Prices& prices);
 
 }  // namespace tilewise::serve

@@ -11,12 +11,12 @@ namespace tilewise::serve {
 class ExecutorModel;
 class OrtModel;
 
-/// The seconds of a run.
+/// A linear model of one batch's run time, in seconds.
 struct Cost {
   double seconds(Index values) const { return fixed + per_value * static_cast<double>(values); }
 
   double fixed = 1e-4;
-  double per_value = 1e-8;  ///< For each value of all inputs.
+  double per_value = 1e-8;  ///< Seconds for each element of the inputs.
 };
 
 /// One model on one device. All that it refers to must outlive its users.
@@ -25,15 +25,16 @@ struct ModelSpec {
   const std::filesystem::path& file;
   const std::string& name;
   const Config& config;
-  const Signature& signature;  ///< The model's own.
+  /// The ONNX file's inputs and outputs, before any config reshapes them.
+  const Signature& signature;
   std::string device;
-  int threads;  ///< The threads of one instance.
+  int threads;  ///< The threads of one instance. Each instance runs one batch at a time.
   int instances;
 };
 
-/// Runs a model's batches on our executor or on ONNX Runtime. Unless the choice is made for it, it
-/// times both as it loads, and keeps the faster. It keeps both if the model has dynamic dimensions,
-/// as the executor must be planned for each size. Thread-safe.
+/// Runs a model's batches on one of two engines: tilewise's own executor, or ONNX Runtime. Unless
+/// `choice` names one, it times both as it loads, and keeps the faster. It keeps both if the model
+/// has dynamic dimensions, as the executor must be planned for each input size. Thread-safe.
 ///
 /// ONNX Runtime takes over only what the executor does not support, or has no memory for. Any other
 /// error of the executor's is the error of the load, or of the run.
@@ -62,13 +63,15 @@ class EngineSelector {
   std::unique_ptr<ExecutorModel> executor_;
   Cost ort_cost_;
   Cost executor_cost_;
-  double planning_seconds_ = 0;  // For a new size on the executor. Infinite if that is slower.
+  // The time to plan the executor for a new input size. Infinite if ONNX Runtime is faster.
+  double planning_seconds_ = 0;
   std::mutex mutex_;
-  std::map<Shape, double> ort_seconds_;  // What each size of sample has cost so far.
+  std::map<Shape, double> ort_seconds_;  // The time spent so far, by sample shape.
 };
 
 Index total_elements(std::span<const TensorView> tensors);
-/// Whether two tensors are the same, within the promise on accuracy.
+/// Whether two tensors match: integers and strings exactly, and floats to 1e-4 of the largest
+/// magnitude (1e-2 for 16-bit floats).
 bool agree(const TensorView& first, const TensorView& second);
 
 }  // namespace tilewise::serve

@@ -7,7 +7,7 @@ namespace tilewise::serve {
 
 class CompiledModel;
 
-/// A CNN on our executor. It is planned and prepared for each size of sample at that size's first
+/// A CNN on tilewise's own executor. It is compiled for each sample shape at that shape's first
 /// use, and the result stays in the server's cache until its memory is needed. Thread-safe.
 ///
 /// Every method throws Unsupported for what the executor cannot do, and a StatusError if the server

@@ -9,7 +9,7 @@
 
 namespace tilewise::serve {
 
-/// Keeps what is costly to make, while it is not in use and the memory is not needed. Thread-safe.
+/// An LRU pool of idle compiled models, which are evicted when their memory is needed. Thread-safe.
 class ModelCache {
  public:
   struct Item {
@@ -17,8 +17,8 @@ class ModelCache {
   };
   using Make = std::function<std::unique_ptr<Item>()>;
 
-  /// Calls `use` with one of an owner's items of this key, which is made if none is idle. If there
-  /// is no memory for that, it waits for the items that are in use. An error drops the item.
+  /// Calls `use` with an idle item of this owner and key, or with a new one if none is idle. If
+  /// there is no memory for that, it waits for the items that are in use. An error drops the item.
   void with(const void* owner, const std::string& key, const Make& make,
             const std::function<void(Item&)>& use);
   /// Returns false if no item is idle.
@@ -36,7 +36,7 @@ class ModelCache {
 
   std::mutex mutex_;
   std::condition_variable returned_;
-  std::list<Entry> idle_;  // From the oldest.
+  std::list<Entry> idle_;  // Least recently used first.
   Index in_use_ = 0;
   Index returns_ = 0;
 };

@@ -5,7 +5,7 @@
 
 namespace tilewise::serve {
 
-/// A model on ONNX Runtime, with the memory for that. Thread-safe.
+/// An ONNX Runtime session, and the memory that is reserved for it. Thread-safe.
 class OrtModel {
  public:
   explicit OrtModel(const ModelSpec& spec);
@@ -22,7 +22,8 @@ class OrtModel {
   std::optional<ort::Session> session_;
 };
 
-/// Returns enough memory to load a model on either engine. `stored_bytes` are those of its files.
+/// Returns the bytes that loading a model takes, on tilewise's executor or on ONNX Runtime.
+/// `stored_bytes` is the size of its files.
 Index bytes_to_load(const std::filesystem::path& file, Index stored_bytes);
 
 }  // namespace tilewise::serve

@@ -12,7 +12,8 @@
 
 namespace tilewise::serve {
 
-/// What is known of a job. It is stored as job.json, in a folder that has the job's id.
+/// The state of a job, which is a `transform` or `infer` that the server runs in the background. It
+/// is stored as job.json, in a folder named after the job's id.
 struct JobRecord {
   enum class State { queued, running, done, failed, cancelled };
   static constexpr std::string_view kStateNames[] = {"queued", "running", "done", "failed",
@@ -20,17 +21,17 @@ struct JobRecord {
 
   /// Fails if it is damaged, or of a later version.
   static JobRecord read(const std::filesystem::path& folder);
-  /// It is on the disk when this returns.
+  /// Writes job.json, and syncs it to the disk.
   void write(const std::filesystem::path& folder) const;
   Json to_json() const;
   bool is_over() const { return state > State::running; }
 
   std::string id;
   Index number = 0;     ///< Jobs run in this order.
-  std::string request;  ///< As JSON, which is far smaller than its tree.
+  std::string request;  ///< As JSON text, which is far smaller than parsed JSON.
   State state = State::queued;
-  Index submitted = 0;  ///< In seconds since 1970.
-  int unfinished_runs = 0;
+  Index submitted = 0;      ///< In seconds since 1970.
+  int unfinished_runs = 0;  ///< The runs that began and never ended, as when the server crashed.
   double seconds = 0;
   std::string error;
   std::vector<std::string> warnings;
@@ -41,17 +42,17 @@ struct JobRecord {
 class JobQueue {
  public:
   static constexpr size_t kMaxJobs = 1000;
-  /// What their records take at the most.
+  /// The most memory that the records of that many jobs take.
   static constexpr Index kRecordBytes = 16 * kMiB;
 
   /// Loads the jobs that are in the folder. Only one server may use it.
   JobQueue(const JobSpec::Folders& folders, const std::filesystem::path& folder,
            Resources resources);
 
-  /// `confirm` gets the description. If it throws, there is no job.
+  /// Queues a job, and calls `confirm` with its description. If that throws, the job is dropped.
   void submit(const Json& request, const std::function<void(Json)>& confirm);
   Json describe(const std::string& id) const;
-  /// The latest first.
+  /// Calls `take` with the descriptions of at most `most` jobs, the latest first.
   void list(size_t most, const std::function<void(Json)>& take) const;
   std::map<std::string_view, Index> counts() const;
   Json cancel(const std::string& id);

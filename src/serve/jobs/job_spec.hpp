@@ -6,9 +6,11 @@
 
 namespace tilewise::serve {
 
+/// A job's files: its result, a PNG preview, GeoJSON polygons of labels, and GDAL's .aux.xml.
 enum class JobFile { result, preview, outlines, sidecar };
 
-/// What a client asks of a job, checked and with its paths resolved.
+/// A client's request for a background `transform` or `infer`, validated and with its paths
+/// resolved.
 class JobSpec {
  public:
   struct Folders {
@@ -16,15 +18,15 @@ class JobSpec {
     std::filesystem::path root;
   };
 
-  /// Fails for all that is wrong and can be told without opening a file. `folder` is the job's own.
+  /// Fails on any error that shows without opening a file. `folder` is the job's output folder.
   JobSpec(const Json& request, const Folders& folders, const Sandbox& sandbox,
           const std::filesystem::path& folder);
 
-  /// Where a request's files go, whether or not it makes them.
+  /// Returns the path of one of a job's files, whether or not the request asks for that file.
   static std::filesystem::path path_of(const Json& request, const std::filesystem::path& folder,
                                        JobFile file);
 
-  /// Call it on a thread that has the sandbox. It takes over what an earlier run has left.
+  /// Runs the job, resuming any partial Zarr output. The thread's `Sandbox::current` must be set.
   Report run(const Resources& resources);
 
  private:

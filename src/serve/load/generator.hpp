@@ -4,7 +4,8 @@
 
 namespace tilewise::serve {
 
-/// The results of a load test. Times are in seconds, and leave out the first tenth of the trial.
+/// The results of a load test at one number of clients. Times are in seconds, and leave out the
+/// first tenth of the trial.
 struct LoadTrial {
   struct ModelResult {
     double median = 0;
@@ -17,11 +18,11 @@ struct LoadTrial {
   double per_second = 0;
   double median = 0;
   double p99 = 0;
-  double refusal_p99 = 0;
+  double refusal_p99 = 0;  ///< The p99 latency of the refused requests.
   Index answered = 0;
   Index refused = 0;  ///< The requests that got status 429 or 503.
-  Index failed = 0;   ///< With any other status, or with none.
-  Index unsent = 0;   ///< At a stated rate, as no client was free.
+  Index failed = 0;   ///< The requests that got another error status, or no response.
+  Index unsent = 0;   ///< The requests that --rate called for while no client was free.
   std::string first_failure;
   std::vector<ModelResult> models;
 };

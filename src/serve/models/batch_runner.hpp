@@ -5,13 +5,14 @@
 
 namespace tilewise::serve {
 
-/// Gives each request of a batch the outcome that it would have had alone. Thread-safe.
+/// Runs requests as one batch, and gives each the response or error that it would have had alone.
+/// If the batch fails, it runs them one by one. A row is one sample of a batch. Thread-safe.
 class BatchRunner {
  public:
   struct Run {
     std::vector<Outcome> outcomes;
-    Index rows = 0;                  ///< 0 if it failed.
-    std::array<double, 3> stages{};  ///< The seconds of each stage, in the order of Totals.
+    Index rows = 0;                  ///< The batch size, or 0 if the run failed.
+    std::array<double, 3> stages{};  ///< Seconds to concatenate, to run and to split.
   };
   struct Result {
     std::vector<Run> runs;  ///< One for the batch, or one for each of its requests.
@@ -22,13 +23,13 @@ class BatchRunner {
   BatchRunner(ServerContext& context, const std::string& model, const Signature& signature,
               const Config& config, bool has_batch_axis);
 
-  /// Whether the graph proves the rows independent, or the config says that they are. It stops
-  /// being so if the config turns out to be wrong.
+  /// Whether requests are batched. That needs independent rows, as proved from the graph or
+  /// declared in the config. It turns false if a check shows the config to be wrong.
   bool batches() const { return batches_; }
   Result run(EngineSelector& engine, std::span<const QueuedRequest> queued_requests);
 
  private:
-  /// The outputs of a batch's last request, run alone.
+  /// The outputs of a batch's last request, run alone to check that rows are independent.
   struct SoloRun {
     std::atomic<int>* checked;
     Lease lease;
@@ -50,7 +51,8 @@ class BatchRunner {
   const Config& config_;
   bool has_batch_axis_;
   std::atomic<bool> batches_;
-  std::array<std::atomic<int>, 2> checked_{};  // Batches whose requests differ, and that do not.
+  // How many batches were checked: [0] with differing requests, [1] with identical ones.
+  std::array<std::atomic<int>, 2> checked_{};
 };
 
 }  // namespace tilewise::serve

@@ -7,12 +7,12 @@
 
 namespace tilewise::serve {
 
-/// What a config.pbtxt says, and what is assumed without one.
+/// A model's config.pbtxt, in Triton's format, or the defaults if it has none.
 struct Config {
   struct TensorConfig {
     std::string name;
-    int type = 0;  ///< A DataType, or 0.
-    Shape dims;    ///< This and the next include the batch dimension. They are empty if not stated.
+    int type = 0;  ///< Triton's DataType, or 0 if it is not stated.
+    Shape dims;  ///< `dims` and `reshape` include the batch dimension, and are empty if not stated.
     std::optional<Shape> reshape;  ///< The model's shape, where that is not the client's.
     int format = 0;
     std::vector<std::string> labels;
@@ -25,7 +25,7 @@ struct Config {
     std::vector<int> gpus;  ///< Empty: all.
   };
 
-  /// Fails if it is wrong. The file need not exist.
+  /// Fails if the config is invalid. The file need not exist.
   static Config read(const std::filesystem::path& file, const std::string& model);
 
   /// Selects among the versions that exist, and returns them in ascending order.
@@ -37,20 +37,20 @@ struct Config {
   std::vector<TensorView> to_model(std::span<const TensorView> given, const Signature& own) const;
   std::vector<TensorView> to_client(std::span<const TensorView> results,
                                     const Signature& own) const;
-  /// Null if it does not list the input or output.
+  /// Returns null if the config does not list the input or output.
   const TensorConfig* find(const std::string& name, bool is_output) const;
 
   std::string file_name = "model.onnx";
-  size_t latest_versions = 0;  ///< 0: all.
+  size_t latest_versions = 0;  ///< Serve only this many of the latest versions. 0: all.
   std::vector<Index> specific_versions;
   std::vector<TensorConfig> inputs;
   std::vector<TensorConfig> outputs;
   std::vector<InstanceGroup> groups;
   std::optional<EngineChoice> engine;
 
-  std::optional<Index> max_batch_size;  ///< 0: the first axis is no batch.
+  std::optional<Index> max_batch_size;  ///< 0: the model has no batch axis.
   Index preferred_batch_size = 0;
-  std::optional<double> delay;  ///< This and the next are in seconds.
+  std::optional<double> delay;  ///< The maximum queue delay. It and the timeout are in seconds.
   double queue_timeout = 0;
   Index max_queued = 0;
   std::uint64_t default_priority = 0;

@@ -27,14 +27,15 @@ using Outcome = std::variant<InferResponse, StatusError>;
 struct InferRequest {
   struct RequestedOutput {
     std::string name;
-    Index classes = 0;  ///< If not 0, only this many of the largest values, as text.
+    Index classes = 0;  ///< If not 0, the k of a top-k classification, returned as text.
   };
 
   std::string model;
   std::string version;  ///< Empty: the latest.
   std::vector<NamedTensor> inputs;
   std::vector<RequestedOutput> outputs;  ///< Empty: all.
-  bool is_raw = false;  ///< A raw binary request: the model gives its one input's type and shape.
+  /// The body is the bare bytes of the model's only input (Triton's raw binary request).
+  bool is_raw = false;
   std::uint64_t priority = 0;  ///< 1 goes first. 0: the model's default.
   std::uint64_t timeout_microseconds = 0;
   Lease lease;
@@ -46,14 +47,14 @@ struct InferRequest {
 
 /// Returns the protocol's name, such as "FP32".
 std::string_view datatype_of(DType type);
-/// Refuses an unknown name.
+/// Parses a name such as "FP32". Fails if it is unknown.
 DType from_datatype(std::string_view name);
-/// Returns the code of a config's DataType.
+/// Returns the value of the DataType enum in Triton's config.pbtxt.
 int config_type_of(DType type);
 
 /// Returns text such as "[1,3,-1]".
 std::string format_shape(const Shape& shape);
-/// Refuses a shape that is negative or absurd.
+/// Returns the number of elements. Fails for a negative size, over 32 axes or over 2^48 elements.
 Index checked_count(const Shape& shape);
 
 template <class T>
@@ -65,12 +66,12 @@ void append_value(std::string& bytes, T value) {
 /// with ErrorKind::usage for a wrong name, type or shape.
 void conform(InferRequest& request, const Signature& signature);
 
-/// Whether the first dimension of every input and output is dynamic, and so may count samples.
+/// Whether the first dimension of every input and output is dynamic, and so may be a batch axis.
 bool may_have_batch_axis(const Signature& signature);
 
 /// Gives the input of a raw binary request its name, type and shape. Its length determines one
-/// dynamic dimension, and a batch axis beside that has one row. BYTES are one element. Fails with
-/// ErrorKind::usage if that is not enough.
+/// dynamic dimension, and a dynamic batch axis besides that gets size 1. A BYTES input is one
+/// element. Fails with ErrorKind::usage if the shape is still undetermined.
 void describe_raw_input(InferRequest& request, const Signature& signature, bool has_batch_axis);
 
 }  // namespace tilewise::serve

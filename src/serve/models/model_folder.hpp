@@ -6,7 +6,7 @@
 
 namespace tilewise::serve {
 
-/// One model as it lies in the folder: NAME.onnx, or NAME/VERSION/model.onnx.
+/// One model's files in the model folder: NAME.onnx, or NAME/VERSION/model.onnx.
 struct StoredModel {
   struct Version {
     std::filesystem::path file;
@@ -14,7 +14,7 @@ struct StoredModel {
     Index bytes;              ///< The size of its files.
   };
 
-  /// Refuses a name that the folder lacks. Fails if the config is wrong, or there is no version.
+  /// Fails if the folder has no such model, if its config is invalid, or if it has no version.
   static StoredModel find(const std::filesystem::path& folder, const std::string& name);
   static std::vector<std::string> names_in(const std::filesystem::path& folder);
 
@@ -22,7 +22,7 @@ struct StoredModel {
   std::map<Index, Version> versions;  ///< The versions that the config's policy selects.
 };
 
-/// The number that a client means, or nothing for the latest. Refuses what is no number.
+/// Parses a request's version, or returns nothing for the latest. Fails if it is not a number.
 std::optional<Index> version_number(std::string_view version);
 
 }  // namespace tilewise::serve

@@ -11,30 +11,30 @@ class Repository {
   using Model = std::shared_ptr<ServedModel>;
   struct Entry {
     std::string name;
-    std::string version;  ///< Empty if it has none that was tried.
+    std::string version;  ///< Empty if no load of any version was attempted.
     Model model;          ///< Null unless it is ready.
     std::string reason;   ///< Why the model is not ready.
   };
 
-  /// `budget` is the whole server's, for messages.
+  /// `budget` is the whole server's memory budget, and is only quoted in messages.
   Repository(std::filesystem::path folder, ServerContext& context, Index budget);
 
-  // These wait for their work. One thread at a time may call them.
+  // The next five calls block until they are done. One thread at a time may call them.
 
   /// Warns of each model that fails.
   void load_all();
-  /// Serves what the folder now has. A version is replaced only once its successor is ready, and
-  /// still answers all that it accepted.
+  /// Loads or reloads a model from the folder. A version is replaced only once its successor is
+  /// ready, and still answers the requests that it accepted.
   void load(const std::string& name);
   void unload(const std::string& name);
-  /// Frees the replaced versions that have no more to do.
+  /// Frees the replaced versions that have no requests left.
   void drop_finished();
   void retire_all();
 
-  /// Refuses a model that is not ready. An empty version is the latest.
+  /// Throws a StatusError if the model is not ready. An empty version is the latest.
   Model find(const std::string& name, std::string_view version) const;
   void submit(std::unique_ptr<InferRequest> request) const;
-  /// By name and version.
+  /// Returns them sorted by name and version.
   std::vector<Model> ready_models() const;
   /// Lists all models, including those that were never loaded.
   std::vector<Entry> index() const;
@@ -42,7 +42,7 @@ class Repository {
   /// Whether some replaced version is not yet freed.
   bool has_retiring_versions() const;
   bool has_loaded() const { return has_loaded_; }
-  /// Whether every model that was tried, and not unloaded since, has a version that is served.
+  /// Whether every model whose load was attempted has a served version, or has been unloaded.
   bool are_all_ready() const;
 
  private:

@@ -8,14 +8,14 @@
 
 namespace tilewise::serve {
 
-/// A request that suits its model, with its inputs in the model's order.
+/// A validated request, with its inputs in the model's order. A row is one sample of a batch.
 struct QueuedRequest {
   std::vector<TensorView> inputs() const;
 
   std::unique_ptr<InferRequest> request;
   std::string batch_key;  ///< Requests with one key can share a batch. Empty if it can share none.
   Index rows = 1;
-  Index values = 0;
+  Index values = 0;  ///< The number of elements in all inputs.
   Clock::time_point arrived;
   Clock::time_point deadline;
 };
@@ -33,7 +33,7 @@ class RequestQueue {
     double latency_target;
     Cost cost;
     Index max_batch_size;
-    Index preferred_batch_size = 0;  ///< If not 0, the size of a batch.
+    Index preferred_batch_size = 0;  ///< If not 0, it replaces the size that `cost` would give.
     std::optional<double> max_queue_delay;
   };
 
@@ -41,24 +41,25 @@ class RequestQueue {
 
   /// Takes the request, unless the queue is closed. Refuses it if the queue is full.
   bool push(QueuedRequest& queued_request);
-  /// Waits for a batch, and for the model's turn. Empty once the queue is closed and has no more.
+  /// Waits for a batch and, on the CPU, until the model is within its fair share of the threads.
+  /// Returns an empty batch once the queue is closed and empty.
   Batch take(bool is_on_cpu);
-  /// Call it for each batch, before its answers go out. `seconds` is 0 if it failed.
+  /// Call it after each batch has run, before its responses are sent. `seconds` is 0 if it failed.
   void finish_batch(const Batch& batch, double seconds);
-  /// Removes those whose time is up, or whose caller has left.
+  /// Removes and returns the requests that have timed out, or whose client has disconnected.
   Batch take_expired(Clock::time_point now);
-  /// Call it after a batch that found no memory.
+  /// Caps the batch size for a while, after a batch ran out of memory.
   void limit_rows(Index rows);
   void close();
   Index size() const;
-  /// The batches that are being run.
+  /// Returns the number of batches that are running.
   int running() const;
 
  private:
   using Waiting = std::multimap<std::uint64_t, QueuedRequest>;  // By priority, and then by age.
 
   Index batch_size_for(const QueuedRequest& first) const;
-  /// The first, and those that join it.
+  /// Picks the next batch: the first request and those that can join it. `due` is when to run it.
   std::vector<Waiting::iterator> choose(Clock::time_point& due);
   QueuedRequest remove(Waiting::iterator place);
   void update_busy_models();
@@ -75,7 +76,7 @@ class RequestQueue {
   Index max_batch_size_ = INT64_MAX;
   Clock::time_point limited_until_;
   double cost_correction_ = 1;  // Measured time over predicted cost.
-  Index expected_rows_ = 0;     // If all callers of the last batch come back.
+  Index expected_rows_ = 0;     // The rows queued if the last batch's clients all send again.
   Clock::time_point last_end_;
 };
 

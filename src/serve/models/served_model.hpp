@@ -6,7 +6,8 @@
 
 namespace tilewise::serve {
 
-/// One version of a model: its queue, and a thread for each of its instances. Thread-safe.
+/// One version of a model: its queue, and a thread for each instance. An instance runs one batch at
+/// a time, as in Triton. Thread-safe.
 class ServedModel {
  public:
   struct DeviceInstances {
@@ -18,20 +19,20 @@ class ServedModel {
   ServedModel(ServerContext& context, std::string model, Index number, std::filesystem::path file,
               Config stated);
 
-  /// Takes the request, unless the model has retired. Throws if it is wrong, or the queue is full.
+  /// Takes the request, unless the model is closed. Throws if it is invalid, or the queue is full.
   bool submit(std::unique_ptr<InferRequest>& request);
   /// Refuses the requests that have waited too long.
   void expire(Clock::time_point now);
   /// Refuses new requests, and still answers those in the queue.
   void close() { queue_->close(); }
   bool is_busy() const { return queued() > 0 || running() > 0; }
-  /// Closes it, and waits for those answers. Only one thread may call this.
+  /// Closes the model, and waits until its queue is drained. Only one thread may call this.
   void retire() { instances_.stop_and_join(); }
 
   /// The inputs and outputs as clients see them.
   const Signature& signature() const { return signature_; }
   const std::vector<DeviceInstances>& placements() const { return placements_; }
-  /// 0 if the first axis is no batch.
+  /// Returns 0 if the model has no batch axis.
   Index max_batch_size() const { return max_batch_size_; }
   bool batches_requests() const { return runner_->batches(); }
   Index queued() const { return queue_->size(); }
@@ -55,7 +56,8 @@ class ServedModel {
   const std::filesystem::path file_;
   Signature own_signature_;
   Signature signature_;
-  std::atomic<double> answer_bytes_per_value_ = 0;  // Measured on the last request.
+  // The last request's response bytes for each input element.
+  std::atomic<double> answer_bytes_per_value_ = 0;
   Index max_batch_size_ = 0;
   std::optional<BatchRunner> runner_;
   std::vector<DeviceInstances> placements_;

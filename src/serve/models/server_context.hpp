@@ -13,7 +13,8 @@ namespace tilewise::serve {
 /// What all models share. Thread-safe.
 class ServerContext {
  public:
-  /// `given` must state the models' part of the memory, and the threads. Each GPU has its number.
+  /// `given` must state the models' share of the memory, and the threads. `gpu_bytes` has the
+  /// memory budget of each GPU, by a name such as "cuda:0".
   ServerContext(const Resources& given, ServeOptions chosen, MemoryPool& for_requests,
                 const std::map<std::string, Index>& gpu_bytes)
       : resources(given),
@@ -27,7 +28,7 @@ class ServerContext {
                        [this] { return sessions.drop_oldest(); });
   }
 
-  /// Counts the code of ONNX Runtime, the first time.
+  /// Charges the ONNX Runtime library's own memory to the budget, on the first call only.
   void reserve_ort() {
     std::call_once(uses_runtime_, [this] { runtime_ = Lease(memory, ort::kLibraryBytes); });
   }
@@ -41,7 +42,7 @@ class ServerContext {
   std::map<std::string, MemoryPool> gpus;
   ModelCache sessions;
   Heap heap;
-  std::atomic<int> busy_models = 0;  ///< The models that have requests.
+  std::atomic<int> busy_models = 0;  ///< The models with queued or running requests.
 
  private:
   std::once_flag uses_runtime_;

@@ -9,7 +9,7 @@
 
 namespace tilewise::serve {
 
-/// What one version of a model has done. Times are in seconds.
+/// The statistics of one version of a model. Times are in seconds.
 struct Totals {
   struct Sum {
     void add(double more) {
@@ -19,7 +19,7 @@ struct Totals {
     Index count = 0;
     double seconds = 0;
   };
-  /// Joining the inputs, running, and dividing the outputs.
+  /// The stages of a batch: concatenating the inputs, running, and splitting the outputs.
   using Stages = std::array<Sum, 3>;
   struct Recent {
     double per_second = 0;
@@ -33,12 +33,13 @@ struct Totals {
   Sum failed;
   Sum queued;
   Stages stages;                    ///< Each request counts the stages of its batch.
-  std::map<Index, Stages> batches;  ///< By their rows.
-  Index rows = 0;
+  std::map<Index, Stages> batches;  ///< By batch size.
+  Index rows = 0;                   ///< The samples in all batches.
   Index runs = 0;
-  Index last_milliseconds = 0;                        ///< Since 1970.
-  std::array<Index, kLatencyBounds.size()> within{};  ///< Successes within each bound.
-  Recent recent;                                      ///< Over the last ten seconds.
+  Index last_milliseconds = 0;  ///< The Unix time of the last run.
+  /// A cumulative histogram of the latencies of successful requests.
+  std::array<Index, kLatencyBounds.size()> within{};
+  Recent recent;  ///< Over the last ten seconds.
 };
 
 /// Thread-safe.

@@ -6,7 +6,8 @@
 #include "serve/net/event_loop.hpp"
 #include "serve/status.hpp"
 
-// A request and its reply, as both HTTP and gRPC have them.
+// A request and its reply, in a form common to HTTP and gRPC. A session is the protocol state of
+// one connection. A `Lease` counts a buffer's bytes against a memory pool while it lives.
 
 namespace tilewise::serve {
 
@@ -16,7 +17,7 @@ inline constexpr Index kMaxHeaderBytes = 16 * kKiB;
 using Headers = std::vector<std::pair<std::string, std::string>>;
 
 struct RequestHeader {
-  /// Empty if it is missing.
+  /// Returns a header's value, or "" if it is missing.
   std::string_view operator[](std::string_view name) const {
     const auto found = std::ranges::find(headers, name, &Headers::value_type::first);
     return found != headers.end() ? found->second : std::string_view();
@@ -32,9 +33,9 @@ struct Reply {
   std::string body;  ///< In gRPC, the message, or else the reason for the status.
   Lease lease;
   Headers headers;
-  std::optional<File> file;  ///< In place of the body, in HTTP.
-  /// Makes it a stream, in gRPC. It is called often on the loop's thread, and its message is sent
-  /// whenever that differs from the last. The stream ends when the server stops.
+  std::optional<File> file;  ///< In HTTP, a file to send as the body.
+  /// If set, the gRPC reply is a server stream. It is polled on the event loop's thread, and its
+  /// message is sent whenever that differs from the last. The stream ends when the server stops.
   std::function<std::string(bool is_stopping)> watch;
 };
 
@@ -43,9 +44,9 @@ struct Call {
   std::string body;
   std::string encoding;  ///< How the body is compressed, if it is.
   Lease lease;
-  std::stop_token disconnected;  ///< The caller is gone.
+  std::stop_token disconnected;  ///< It is signalled when the client disconnects.
   bool is_over_limit = false;    ///< Whether its connection exceeds the connection limit.
-  /// Any thread may call this, once. It does not throw.
+  /// Sends the reply. Any thread may call this, once. It does not throw.
   std::function<void(Reply)> answer;
 };
 
@@ -67,7 +68,7 @@ class RequestHandler {
       : loop(parts.loop), pool(parts.pool), limits(parts.limits) {}
   virtual ~RequestHandler() = default;
 
-  /// May throw a StatusError, before the body is read.
+  /// Checks the headers before the body is read, and throws a StatusError to reject the call.
   virtual void admit(const Call& call) = 0;
   /// Must call `call->answer`, or throw.
   virtual void handle(const std::shared_ptr<Call>& call) = 0;
@@ -97,10 +98,10 @@ class RequestHandler {
   const Limits limits;
 };
 
-/// Adds to a body, and counts all that it then holds.
+/// Appends to a call's body, and charges the bytes to its lease.
 inline void append_to_body(Call& call, std::string_view bytes) {
   const size_t size = call.body.size() + bytes.size();
-  // While a string grows, it is there twice.
+  // While a string reallocates, its old and new buffers both exist.
   call.lease.admit(static_cast<Index>(size > call.body.capacity() ? size : bytes.size()));
   call.body += bytes;
   call.lease.shrink_to(static_cast<Index>(size));
@@ -120,8 +121,8 @@ class Dispatcher {
 
   /// `take` gets the reply or the refusal, if the connection is still open then.
   void dispatch(const std::shared_ptr<Call>& call, std::function<void(Reply)> take);
-  /// Whether a call was dropped, as there was no memory to refuse it or to bring its reply. Closing
-  /// the connection is then the only way to tell the caller.
+  /// Whether a call was dropped, as there was no memory to deliver its reply or error. Closing the
+  /// connection is then the only way to tell the caller.
   bool has_lost_a_call() const { return *has_lost_; }
 
  private:

@@ -8,7 +8,7 @@
 
 #include "serve/memory_pool.hpp"
 
-// One thread has all sockets. Protocols see only bytes, and run on that thread too.
+// One thread does all socket I/O. Protocol handlers see only bytes, and run on that thread too.
 
 namespace tilewise::serve {
 
@@ -23,7 +23,7 @@ inline Clock::time_point later(Clock::time_point time, double seconds) {
                     std::chrono::duration<double>(std::min(seconds, kLongest)));
 }
 
-/// How long a peer may take to send or to take something: a fixed time, and more for each byte.
+/// How long a peer may take to send or receive a message: a fixed time, and more for each byte.
 class Deadline {
  public:
   static constexpr double kSlowestBytesPerSecond = 64 * kKiB;
@@ -51,31 +51,33 @@ class Connection {
  public:
   virtual ~Connection() = default;
 
-  /// The lease lasts until the bytes are sent. Parts that are written together go out together.
+  /// Queues bytes until `flush`. `lease`, their charge to a memory pool, lasts until they are sent.
   virtual void write(std::string bytes, Lease lease = {}) = 0;
   virtual void flush() = 0;
   virtual bool has_unsent() const = 0;
-  /// Sends what is left, and drops what still comes for a while, so that the peer can read it all.
+  /// A lingering close: sends what is queued, then discards input for a while so the peer reads it
+  /// all.
   virtual void finish() = 0;
   virtual void abort() = 0;
-  /// Makes a call to its session, unless it is ending. An exception closes it.
+  /// Runs `call` for the protocol handler, unless the connection is closing. An exception closes
+  /// it.
   virtual void notify(const std::function<void()>& call) = 0;
   /// Whether the connection exceeds the limit, and is open only to be refused.
   virtual bool is_over_limit() const = 0;
 };
 
-/// The protocol on one connection, which owns it. An exception closes the connection.
+/// The protocol state of one connection, which owns it. An exception closes the connection.
 class ProtocolHandler : public std::enable_shared_from_this<ProtocolHandler> {
  public:
   virtual ~ProtocolHandler() = default;
 
   virtual void on_open() {}
   virtual void on_bytes(std::string_view bytes) = 0;
-  /// All that was written has been sent.
+  /// Called when all that was written has been sent.
   virtual void on_sent() {}
   /// Called several times a second.
   virtual void on_tick(Clock::time_point /*now*/) {}
-  /// Asks it to end once its requests are answered.
+  /// Asks the handler to close the connection once its requests are answered.
   virtual void drain() {}
   /// Called last, once the connection has closed.
   virtual void on_closed(const std::string& /*why*/) {}
@@ -83,7 +85,8 @@ class ProtocolHandler : public std::enable_shared_from_this<ProtocolHandler> {
 
 struct Endpoint {
   struct Tls {
-    /// A server's chain, or the authority that a client trusts if it is not one of the system's.
+    /// A server's certificate chain, or the CA that a client trusts if it is not one of the
+    /// system's.
     std::filesystem::path certificate;
     std::filesystem::path key;
     std::string protocol;  ///< The protocol's name in ALPN.
@@ -100,27 +103,28 @@ struct Endpoint {
 class EventLoop {
  public:
   static constexpr Index kMaxConnections = 1024;
+  /// This many more are accepted past the limit, only for health probes and to be sent status 503.
   static constexpr Index kSurplusConnections = 64;
   using Open = std::function<std::shared_ptr<ProtocolHandler>(Connection&)>;
 
-  /// Leaves out the memory of its requests.
+  /// Returns the memory that one connection takes, without that of its requests.
   static Index bytes_per_connection(bool has_tls);
 
-  /// It accepts this many connections. `timeout` is in seconds.
+  /// It accepts up to `max_connections`. `timeout` is in seconds.
   EventLoop(Index max_connections, double timeout);
   ~EventLoop();
 
-  /// Returns the port.
+  /// Starts listening, and returns the port that was bound.
   int listen(const Endpoint& endpoint, Open open);
   void connect(const Endpoint& endpoint, const Open& open);
 
-  /// The only call that other threads may make.
+  /// Queues work for the loop's thread. This is the only call that other threads may make.
   void post(std::function<void()> work);
   void at(Clock::time_point time, std::function<void()> work);
-  /// Returns after `drain`, once no connection is left. It calls `on_tick` often. A lack of memory
-  /// costs a connection or a tick, and does not end it.
+  /// Returns after `drain`, once no connection is left. It calls `on_tick` often. A failed
+  /// allocation closes one connection or skips one tick, and the loop goes on.
   void run(const std::function<void(Clock::time_point)>& on_tick);
-  /// Stops listening, and tells every session that has not been told.
+  /// Stops listening, and calls `drain` once on each protocol handler.
   void drain();
 
  private:

@@ -8,6 +8,7 @@ namespace tilewise::serve {
 class HttpReader {
  public:
   enum class Kind { request, response };
+  /// The start line and the headers of a message.
   struct Head {
     RequestHeader header;
     int status = 0;
@@ -19,8 +20,8 @@ class HttpReader {
              std::function<void(std::string_view)> on_body);
   ~HttpReader();
 
-  /// Removes what it takes from the bytes. It leaves a line that is not complete, and all that is
-  /// past the message. Returns whether that has ended.
+  /// Consumes from the front of `bytes`, leaving an incomplete line and anything after the message.
+  /// Returns whether the message has ended.
   bool take(std::string_view& bytes);
 
   class Parser;

@@ -8,15 +8,15 @@ namespace tilewise::serve {
 
 // Inference requests and responses, in each protocol.
 
-/// What a response needs of its request, beside the outputs.
+/// The fields of a request that are needed to encode its response.
 struct RequestMeta {
   std::string model;
   std::string id;
-  std::vector<bool> binary;  ///< For each output that was asked for, in HTTP.
+  std::vector<bool> binary;  ///< In HTTP, whether each requested output is sent as binary.
   bool are_all_binary = false;
 };
 
-/// The request has its lease, and gets all else that the body says.
+/// Decodes the call's body into `request`, whose `lease` on the memory pool must already be set.
 RequestMeta read_http_request(const Call& call, InferRequest& request, MemoryPool& pool);
 Reply write_http_response(const InferResponse& answer, const RequestMeta& meta, MemoryPool& pool);
 
@@ -25,8 +25,8 @@ Reply write_grpc_response(const InferResponse& answer, const RequestMeta& meta, 
 
 inline constexpr std::string_view kJsonLengthHeader = "inference-header-content-length";
 
-/// Says where a call is answered. `open`, which needs no token, and `quick` run on the event loop,
-/// `query` on a helper thread, and `change` on the loader's, in order with other loads and unloads.
+/// Says which thread answers a call. `unauthenticated` routes need no token, and run on the event
+/// loop. The loader thread runs model loads and unloads in order.
 enum class RouteKind {
   unauthenticated,
   on_event_loop,
@@ -35,7 +35,7 @@ enum class RouteKind {
   inference
 };
 
-/// What the two protocols do alike.
+/// The request handling that HTTP and gRPC share.
 class Routes : public RequestHandler {
  public:
   using CallPtr = std::shared_ptr<Call>;
@@ -51,13 +51,13 @@ class Routes : public RequestHandler {
     Reply (*write)(const InferResponse&, const RequestMeta&, MemoryPool&);
   };
 
-  /// The body of a refusal.
+  /// Formats an error as this protocol's reply.
   virtual Reply explain(const StatusError& refusal) const = 0;
 
-  /// Refuses a caller without the token, or for whom there is no room.
+  /// Refuses a call that lacks the bearer token, or whose connection is over the limit.
   void authorize(const Call& call) const;
   static void check_connection_limit(const Call& call);
-  /// `is_text` tells that the values are slow to read.
+  /// Decodes and submits an inference request. `is_text` means JSON tensors, which parse slowly.
   void infer(const CallPtr& call, const Codec& codec, bool is_text, std::string model,
              std::string version);
   /// Answers with what `make` returns or throws. Off the event loop, the body is decompressed
@@ -75,7 +75,7 @@ class Routes : public RequestHandler {
 std::unique_ptr<RequestHandler> http_routes(Service& service, const RequestHandler::Parts& parts);
 std::unique_ptr<RequestHandler> grpc_routes(Service& service, const RequestHandler::Parts& parts);
 
-/// What a request to load a model may not bring.
+/// Throws if a load request has parameters, as uploading a config or files is not supported.
 void refuse_uploaded_model(bool has_parameters);
 
 }  // namespace tilewise::serve

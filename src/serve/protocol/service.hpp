@@ -13,20 +13,20 @@
 
 namespace tilewise::serve {
 
-/// What the routes of both protocols work with.
+/// The server state that the HTTP and gRPC routes share.
 struct Service {
   Repository& repository;
-  JobQueue* jobs;  ///< Null without a data root.
+  JobQueue* jobs;  ///< Null without --data-root.
   const Authenticator& authenticator;
   Index memory;
   std::vector<const MemoryPool*> pools;
   SerialQueue& loader;               ///< The one thread that loads and unloads models.
-  std::deque<SerialQueue>& helpers;  ///< For work that would hold up the sockets.
+  std::deque<SerialQueue>& helpers;  ///< Threads for work that would block the event loop.
   Stopwatch uptime;
   std::atomic<Index> refused = 0;  ///< The requests that got status 429 or 503.
 };
 
-// The answers to all but inference. gRPC sends these messages, and HTTP their JSON.
+// The responses to requests other than inference. gRPC sends these messages, and HTTP their JSON.
 
 inference::ServerMetadata server_metadata();
 bool is_ready(const Repository& repository, const std::string& name, std::string_view version);
@@ -37,9 +37,9 @@ inference::StatisticsResponse statistics_of(const Repository& repository, const 
                                             const std::string& version);
 inference::IndexResponse index_of(const Repository& repository, bool only_ready);
 
-/// In Prometheus's text format.
+/// Returns the metrics in Prometheus's text format.
 std::string metrics_of(const Service& service);
-/// What the status page shows.
+/// Returns the data of the status page.
 Json status_of(const Service& service);
 
 }  // namespace tilewise::serve
