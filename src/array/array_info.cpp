@@ -6,9 +6,9 @@
 namespace tilewise {
 
 std::vector<Index> ArrayInfo::shape() const {
-  std::vector<Index> sides(extent.end() - rank, extent.end());
-  if (channel_axis) sides.push_back(channels);
-  return sides;
+  std::vector<Index> sizes(extent.end() - rank, extent.end());
+  if (channel_axis) sizes.push_back(channels);
+  return sizes;
 }
 
 std::string ArrayInfo::axes() const {

@@ -48,7 +48,7 @@ SpatialTransform SpatialTransform::with_spacing(const Triple& spacing) const {
       const bool learns =
           spacing[a] > 0 && map.rows[w][a] != 0 && (is_map || world().micrometres[w] == 0);
       if (!learns) continue;
-      changed.micrometres[w] = spacing[a] / map.step_length(a);
+      changed.micrometres[w] = spacing[a] / map.column_norm(a);
       if (!is_map) usual[w] = changed.kind == World::Kind::patient ? kMillimetre : 1;
     }
   }
@@ -58,8 +58,8 @@ SpatialTransform SpatialTransform::with_spacing(const Triple& spacing) const {
   const Affine lengths = Affine::scaling(result.world().micrometres).compose(result.to_world());
   Triple stretch = {1, 1, 1};
   for (const int a : kAxes) {
-    if (spacing[a] > 0 && lengths.step_length(a) > 0)
-      stretch[a] = spacing[a] / lengths.step_length(a);
+    if (spacing[a] > 0 && lengths.column_norm(a) > 0)
+      stretch[a] = spacing[a] / lengths.column_norm(a);
   }
   return result.moved_to(result.to_world().compose(Affine::scaling(stretch)));
 }
@@ -106,7 +106,7 @@ Triple SpatialTransform::spacing() const {
   for (const int a : kAxes) {
     if (std::ranges::any_of(kAxes, [&](int w) { return map.rows[w][a] != 0 && units[w] == 0; }))
       continue;
-    const double length = Affine::scaling(units).compose(map).step_length(a);
+    const double length = Affine::scaling(units).compose(map).column_norm(a);
     lengths[a] = checked_spacing(length);
     if (lengths[a] > 0 && world().kind == World::Kind::map)
       lengths[a] = rounded_to_digits(length, kMapDigits);

@@ -64,9 +64,9 @@ class ValidValues {
     if constexpr (std::is_integral_v<T>) {
       pixel[channel] = no_data_ > 0 ? no_data_ - 1 : no_data_ + 1;
     } else {
-      constexpr double kStep = sizeof(T) == 2 ? 0x1p-10 : 0x1p-23;
+      constexpr double kEpsilon = sizeof(T) == 2 ? 0x1p-10 : 0x1p-23;
       const auto value = static_cast<double>(no_data_);
-      pixel[channel] = static_cast<T>(value == 0 ? kStep : value * (1 - kStep));
+      pixel[channel] = static_cast<T>(value == 0 ? kEpsilon : value * (1 - kEpsilon));
     }
   }
 

@@ -13,13 +13,13 @@ Affine Affine::scaling(const Triple& factors, const Triple& shift) {
   return map;
 }
 
-Affine Affine::covering(const Triple& steps, const Triple& offset) {
+Affine Affine::covering(const Triple& factors, const Triple& offset) {
   Triple shift{};
-  for (const int a : kAxes) shift[a] = offset[a] + (steps[a] - 1) / 2;
-  return scaling(steps, shift);
+  for (const int a : kAxes) shift[a] = offset[a] + (factors[a] - 1) / 2;
+  return scaling(factors, shift);
 }
 
-double Affine::step_length(int axis) const {
+double Affine::column_norm(int axis) const {
   return std::hypot(rows[kZ][axis], rows[kY][axis], rows[kX][axis]);
 }
 

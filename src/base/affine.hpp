@@ -18,9 +18,9 @@ struct Affine {
   /// Multiplies each coordinate by its factor, and then shifts it.
   static Affine scaling(const Triple& factors, const Triple& shift = {});
   static Affine shifting(const Triple& shift) { return scaling({1, 1, 1}, shift); }
-  /// Maps a coarser grid onto a finer one. A coarse pixel spans `steps` fine ones, and the first
+  /// Maps a coarser grid onto a finer one. A coarse pixel spans `factors` fine ones, and the first
   /// begins `offset` fine pixels in.
-  static Affine covering(const Triple& steps, const Triple& offset = {});
+  static Affine covering(const Triple& factors, const Triple& offset = {});
   static Affine of_columns(const Triple& first, const Triple& second, const Triple& third);
 
   bool operator==(const Affine&) const = default;
@@ -33,7 +33,7 @@ struct Affine {
 
   Triple column(int k) const { return {rows[kZ][k], rows[kY][k], rows[kX][k]}; }
   /// Returns how far the result moves when the input moves by 1 along an axis.
-  double step_length(int axis) const;
+  double column_norm(int axis) const;
 
   /// The map that applies `first`, and then this one.
   Affine compose(const Affine& first) const;

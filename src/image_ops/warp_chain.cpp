@@ -64,9 +64,9 @@ void ChainEvaluator::evaluate(std::span<Triple> positions, std::span<const Pixel
     if (const auto* map = std::get_if<Affine>(&stage)) {
       std::ranges::transform(positions, positions.begin(), *map);
     } else if (const auto* border_clamp = std::get_if<BorderClamp>(&stage)) {
-      const Triple sides = to_triple(border_clamp->extent);
+      const Triple sizes = to_triple(border_clamp->extent);
       for (size_t i = 0; i < positions.size(); ++i) {
-        if (clamp_position(positions[i], sides, border_clamp->border) && fills[i] == nullptr)
+        if (clamp_position(positions[i], sizes, border_clamp->border) && fills[i] == nullptr)
           fills[i] = &border_clamp->fill;
       }
     } else {

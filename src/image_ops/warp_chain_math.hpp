@@ -12,28 +12,28 @@ namespace tilewise {
 inline constexpr double kBorderClampTolerance = 0x1p-24;
 
 /// Pixels reach from half a pixel before their centre to just short of half a pixel after it.
-constexpr bool is_inside(double position, double side) {
-  return position >= -0.5 - kBorderClampTolerance && position < side - 0.5 - kBorderClampTolerance;
+constexpr bool is_inside(double position, double size) {
+  return position >= -0.5 - kBorderClampTolerance && position < size - 0.5 - kBorderClampTolerance;
 }
 
-TILEWISE_HOST_DEVICE inline double apply_border(double position, double side, Border border) {
-  if (border == Border::edge) return std::clamp(position, 0.0, side - 1);
-  if (is_inside(position, side)) return position;
-  if (border == Border::constant) return std::clamp(position, -0.5, side - 0.5);
-  const double period = std::floor((position + 0.5 + kBorderClampTolerance) / side);
-  const double rest = position - period * side;
-  return border == Border::reflect && std::fmod(period, 2.0) != 0 ? side - 1 - rest : rest;
+TILEWISE_HOST_DEVICE inline double apply_border(double position, double size, Border border) {
+  if (border == Border::edge) return std::clamp(position, 0.0, size - 1);
+  if (is_inside(position, size)) return position;
+  if (border == Border::constant) return std::clamp(position, -0.5, size - 0.5);
+  const double period = std::floor((position + 0.5 + kBorderClampTolerance) / size);
+  const double rest = position - period * size;
+  return border == Border::reflect && std::fmod(period, 2.0) != 0 ? size - 1 - rest : rest;
 }
 
 /// Applies the border rule to a position. Returns true if its pixel gets the fill.
-TILEWISE_HOST_DEVICE inline bool clamp_position(Triple& position, const Triple& sides,
+TILEWISE_HOST_DEVICE inline bool clamp_position(Triple& position, const Triple& sizes,
                                                 Border border) {
-  bool stopped = false;
+  bool is_filled = false;
   for (int a = kZ; a <= kX; ++a) {
-    stopped = stopped || (border == Border::constant && !is_inside(position[a], sides[a]));
-    position[a] = apply_border(position[a], sides[a], border);
+    is_filled = is_filled || (border == Border::constant && !is_inside(position[a], sizes[a]));
+    position[a] = apply_border(position[a], sizes[a], border);
   }
-  return stopped;
+  return is_filled;
 }
 
 constexpr void add_weighted(Triple& sum, double weight, const Triple& value) {
@@ -102,7 +102,7 @@ TILEWISE_HOST_DEVICE Triple deform(const Elastic& elastic, const Triple& positio
   constexpr double kSolvedWithin = 1e-7;
   constexpr int kMaxIterations = 1000;
   // Fixed-point iteration can oscillate where the field stretches most. Half steps do not.
-  constexpr int kFullSteps = 12;
+  constexpr int kUndampedIterations = 12;
   Triple moved = position;
   if (!elastic.inverted) {
     add_weighted(moved, 1, displacement(position));
@@ -111,7 +111,7 @@ TILEWISE_HOST_DEVICE Triple deform(const Elastic& elastic, const Triple& positio
   for (int i = 0; i < kMaxIterations; ++i) {
     Triple residual = displacement(moved);
     for (int a = kZ; a <= kX; ++a) residual[a] += moved[a] - position[a];
-    add_weighted(moved, i < kFullSteps ? -1 : -0.5, residual);
+    add_weighted(moved, i < kUndampedIterations ? -1 : -0.5, residual);
     if (dot(residual, residual) < kSolvedWithin * kSolvedWithin) break;
   }
   return moved;

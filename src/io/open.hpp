@@ -64,6 +64,6 @@ OpenOptions as_stored(OpenOptions options);
 void clean_names(std::vector<std::string>& names);
 
 /// The channel names of a CMYK image.
-inline const std::vector<std::string> kInks = {"cyan", "magenta", "yellow", "black"};
+inline const std::vector<std::string> kCmykNames = {"cyan", "magenta", "yellow", "black"};
 
 }  // namespace tilewise

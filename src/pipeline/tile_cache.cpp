@@ -4,8 +4,8 @@ namespace tilewise {
 
 void TileCache::add_reader(Index source, const Needs& needs) {
   Source& known = sources_.try_emplace(source, needs.total_bytes).first->second;
-  const Index more = std::clamp<Index>(known.all - known.wanted, 0, needs.max_bytes);
-  known.wanted += more;
+  const Index more = std::clamp<Index>(known.total_bytes - known.claimed_bytes, 0, needs.max_bytes);
+  known.claimed_bytes += more;
   claims_.push_back(&budget_.claim(needs.min_bytes, more));
 }
 
@@ -17,7 +17,7 @@ Index TileCache::capacity() const {
 
 Index TileCache::surplus_bytes() const {
   Index bytes = capacity();
-  for (const auto& [id, source] : sources_) bytes -= source.all;
+  for (const auto& [id, source] : sources_) bytes -= source.total_bytes;
   return std::max<Index>(bytes, 0);
 }
 

@@ -54,8 +54,8 @@ class TileCache {
   using Entries = std::list<Entry>;
 
   struct Source {
-    Index all = 0;
-    Index wanted = 0;
+    Index total_bytes = 0;
+    Index claimed_bytes = 0;
   };
 
   Index capacity() const;

@@ -30,7 +30,7 @@ TileCache& claim_cache(Job& job, const Array& array, const Grid& tiles, Index ti
 
 }  // namespace
 
-TiledReader::TiledReader(Job& job, const Array& array, const Access& access, WorkKind rate)
+TiledReader::TiledReader(Job& job, const Array& array, const Access& access, WorkKind work_kind)
     : job_(job),
       info_(array.info()),
       tile_(array.tile().value()),
@@ -40,7 +40,7 @@ TiledReader::TiledReader(Job& job, const Array& array, const Access& access, Wor
       cache_(claim_cache(job, array, Grid(access.region, tile_),
                          tile_bytes_ + TileCache::kEntryBytes)) {
   const auto tiles = static_cast<double>(Grid(access.region, tile_).size());
-  job.cost_estimator().add(WorkEstimate::of(rate, tiles * static_cast<double>(tile_bytes_)));
+  job.cost_estimator().add(WorkEstimate::of(work_kind, tiles * static_cast<double>(tile_bytes_)));
 }
 
 void TiledReader::read(const View& out) {

@@ -10,7 +10,7 @@ namespace tilewise {
 class TiledReader : public Reader {
  public:
   /// The array must have a `tile`.
-  TiledReader(Job& job, const Array& array, const Access& access, WorkKind rate);
+  TiledReader(Job& job, const Array& array, const Access& access, WorkKind work_kind);
 
   void read(const View& out) final;
 

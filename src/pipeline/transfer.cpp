@@ -60,8 +60,9 @@ WorkEstimate Transfer::work_estimate_to_write() const {
 }
 
 void Transfer::open_reader(const Array& array) {
-  Access access{
-      .region = region_, .once = true, .on_progress = [this](double share) { report(share); }};
+  Access access{.region = region_, .once = true, .on_progress = [this](double fraction) {
+                  report(fraction);
+                }};
   Index least_rows = order_ == AccessOrder::any ? kBandRows : 1;
   if (layout_.whole_tiles) {
     access.alignment = layout_.tile;
@@ -221,10 +222,10 @@ void Transfer::advance(const Box& box) {
   report(static_cast<double>(done) / static_cast<double>(region_.volume()));
 }
 
-void Transfer::report(double share) {
-  if (share < share_reported_) return;
-  share_reported_ = share;
-  job_.report_progress(stage_, share);
+void Transfer::report(double fraction) {
+  if (fraction < fraction_reported_) return;
+  fraction_reported_ = fraction;
+  job_.report_progress(stage_, fraction);
 }
 
 std::function<void()> plan_transfer(Job& job, const Array& array, std::shared_ptr<Sink> sink,

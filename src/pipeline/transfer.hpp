@@ -37,7 +37,7 @@ class Transfer {
   void write_band(const View& band);
   void write(const View& pixels);
   void advance(const Box& box);
-  void report(double share);
+  void report(double fraction);
 
   Job& job_;
   const ArrayInfo& info_;
@@ -49,7 +49,7 @@ class Transfer {
   AccessOrder order_;
   const Claim* band_claim_ = nullptr;
   std::atomic<Index> pixels_done_ = 0;
-  std::atomic<double> share_reported_ = 0;
+  std::atomic<double> fraction_reported_ = 0;
 };
 
 /// Plans a Transfer of the whole array. Returns the function that runs it, which keeps the sink

@@ -126,7 +126,7 @@ ImputingReader::ImputingReader(Job& job, const Array& array, const Box& region, 
 void ImputingReader::read(const View& out) {
   source_->read(out);
   if (!finder_ || !may_hold_invalid(*device_, Validity(info_), out)) return;
-  has_met_nan_ = true;
+  has_seen_nan_ = true;
   const std::span<const float> fill = means();
   change_on_host(*device_, out, [&](const View& part) {
     for_each_float(part, [&](float& value, Index z, int c) {

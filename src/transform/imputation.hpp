@@ -57,7 +57,7 @@ class ImputingReader final : public Reader {
 
   /// As `InvalidFinder::mark`, for a result of what has been read so far.
   void mark(const View& out, const Affine& back, const Pixel& marker) {
-    if (has_met_nan_) finder_->mark(out, back, marker);
+    if (has_seen_nan_) finder_->mark(out, back, marker);
   }
 
  private:
@@ -71,7 +71,7 @@ class ImputingReader final : public Reader {
   std::unique_ptr<Device> device_;
   std::optional<InvalidFinder> finder_;  // Unset if no value can be NaN.
   std::shared_ptr<ValidMeans> means_;
-  std::atomic<bool> has_met_nan_ = false;
+  std::atomic<bool> has_seen_nan_ = false;
 
   // Each thread that needs the means helps to find them.
   std::mutex mutex_;

@@ -63,7 +63,7 @@ Triple shrinkage_of(const Affine& back) {
     lengths[a] = row_length(back, a);
     if (forth)
       lengths[a] =
-          std::min(lengths[a], std::max(row_length(unsheared(back), a), 1 / forth->step_length(a)));
+          std::min(lengths[a], std::max(row_length(unsheared(back), a), 1 / forth->column_norm(a)));
     lengths[a] = snapped(lengths[a], 1e-9);
   }
   return lengths;
@@ -224,7 +224,7 @@ LazyImage LazyImage::with_fill(const std::vector<double>& fill, bool labels) con
   return next;
 }
 
-void LazyImage::note_uncovered(std::span<const WarpStage> back, const Extent& extent) {
+void LazyImage::mark_uncovered_axes(std::span<const WarpStage> back, const Extent& extent) {
   constexpr double kRounding = 1e-6;
   const auto edges_of = [](const Extent& sides) {
     return Bounds{{-0.5, -0.5, -0.5}, Affine::shifting({-0.5, -0.5, -0.5})(to_triple(sides))};
@@ -260,7 +260,7 @@ LazyImage LazyImage::transformed(std::span<const WarpStage> back, const Extent& 
   next.interpolation_ =
       info().labels ? Interpolation::nearest : sampling.interpolation.value_or(interpolation_);
   if (sampling.border) next.border_ = sampling.border;
-  if (!sampling.is_resize) next.note_uncovered(back, extent);
+  if (!sampling.is_resize) next.mark_uncovered_axes(back, extent);
   next.antialias_ = sampling.antialias.value_or(antialias_);
   next.full_chain_.insert(next.full_chain_.begin(), back.begin(), back.end());
   next.stages_.insert(next.stages_.begin(), back.begin(), back.end());

@@ -89,7 +89,7 @@ class LazyImage {
 
  private:
   LazyImage successor() const;
-  void note_uncovered(std::span<const WarpStage> back, const Extent& extent);
+  void mark_uncovered_axes(std::span<const WarpStage> back, const Extent& extent);
   Borders borders() const;
   std::vector<WarpStage> simplified_stages(const Extent& extent) const;
   /// Reads a level that is up to `coarsest` times as coarse as the result.

@@ -30,8 +30,8 @@ class LazyStatistic {
   Measure open(Job& job) const {
     return job.with_resume_slot([&](const ResumeSlot& slot) -> Measure {
       if constexpr (std::ranges::contiguous_range<Result>) {
-        if (auto noted = slot.read<typename Result::value_type>())
-          return [result = std::make_shared<const Result>(std::move(*noted))] { return result; };
+        if (auto saved = slot.read<typename Result::value_type>())
+          return [result = std::make_shared<const Result>(std::move(*saved))] { return result; };
         return [slot, measure = plan(job)] {
           auto result = measure();
           slot.write(*result);

@@ -42,10 +42,10 @@ inline bool may_hold_invalid(Device& device, const Validity& validity, const Vie
   return validity.has_markers() || (validity.by_nan && device.has_nan(pixels));
 }
 
-/// The pixels themselves if they are on the host, and else a copy of them in `room`.
-inline View on_host(Device& device, const View& pixels, std::byte* room) {
+/// The pixels themselves if they are on the host, and else a copy of them in `buffer`.
+inline View on_host(Device& device, const View& pixels, std::byte* buffer) {
   if (pixels.space == MemorySpace::host) return pixels;
-  const View copy = View::dense(room, pixels.dtype, pixels.channels, pixels.box);
+  const View copy = View::dense(buffer, pixels.dtype, pixels.channels, pixels.box);
   device.copy_sync(pixels, copy);
   return copy;
 }
@@ -55,11 +55,11 @@ template <class Change>
 void change_on_host(Device& device, const View& pixels, Change change) {
   constexpr Index kBytesAtOnce = 64 * kKiB;
   if (pixels.space == MemorySpace::host) return change(pixels);
-  const Extent most = shrink_to(pixels.box.extent(), kBytesAtOnce / pixels.pixel_bytes());
-  std::vector<std::byte> room(volume(most) * pixels.pixel_bytes());
-  const Grid parts(pixels.box, most, pixels.box.origin());
+  const Extent part_extent = shrink_to(pixels.box.extent(), kBytesAtOnce / pixels.pixel_bytes());
+  std::vector<std::byte> buffer(volume(part_extent) * pixels.pixel_bytes());
+  const Grid parts(pixels.box, part_extent, pixels.box.origin());
   for (Index i = 0; i < parts.size(); ++i) {
-    const View part = on_host(device, pixels.crop(parts[i]), room.data());
+    const View part = on_host(device, pixels.crop(parts[i]), buffer.data());
     change(part);
     device.copy_sync(part, pixels);
   }

@@ -133,15 +133,15 @@ bool compresses(std::span<const Codec> codecs) {
       codecs, [](Codec codec) { return codec != Codec::shuffle && !is_checksum(codec); });
 }
 
-WorkKind decoding_rate(std::span<const Codec> codecs) {
+WorkKind decoding_work_kind(std::span<const Codec> codecs) {
   if (!compresses(codecs)) return WorkKind::read;
   const auto deflates = [](Codec codec) { return codec == Codec::zlib || codec == Codec::gzip; };
   return std::ranges::any_of(codecs, deflates) ? WorkKind::inflate : WorkKind::unzstd;
 }
 
-WorkKind encoding_rate(std::span<const Codec> codecs) {
+WorkKind encoding_work_kind(std::span<const Codec> codecs) {
   if (!compresses(codecs)) return WorkKind::sync;
-  return decoding_rate(codecs) == WorkKind::inflate ? WorkKind::deflate : WorkKind::zstd;
+  return decoding_work_kind(codecs) == WorkKind::inflate ? WorkKind::deflate : WorkKind::zstd;
 }
 
 Index encoded_bound(Index bytes) { return bytes + bytes / 16 + 4 * kKiB; }
@@ -168,7 +168,7 @@ Out ChunkCodec::input(Index length) {
   return content();
 }
 
-Index ChunkCodec::decode_step(Codec codec, In from, Out to) {
+Index ChunkCodec::decode_with(Codec codec, In from, Out to) {
   switch (codec) {
     case Codec::zlib:
     case Codec::gzip: {
@@ -199,7 +199,7 @@ Index ChunkCodec::decode_step(Codec codec, In from, Out to) {
 
 In ChunkCodec::decode(std::span<const Codec> codecs) {
   for (const Codec codec : std::views::reverse(codecs)) {
-    length_ = decode_step(codec, content(), bytes_at(spare_.data(), spare_.size()));
+    length_ = decode_with(codec, content(), bytes_at(spare_.data(), spare_.size()));
     if (length_ < 0) throw InputError("{} rejects it", kNames[static_cast<int>(codec)]);
     std::swap(current_, spare_);
   }
@@ -216,7 +216,7 @@ void ChunkCodec::shuffle_blosc_blocks() {
   std::swap(current_, spare_);
 }
 
-Index ChunkCodec::encode_step(Codec codec, In from, Out to) {
+Index ChunkCodec::encode_with(Codec codec, In from, Out to) {
   if (codec == Codec::shuffle) return shuffle(from, to, sample_bytes_, false);
   if (codec == Codec::blosc) {
     if (!zstd_encoder_) zstd_encoder_.emplace(kBloscLevel);
@@ -241,7 +241,7 @@ In ChunkCodec::encode(std::span<const Codec> codecs) {
       continue;
     }
     if (codec == Codec::blosc && sample_bytes_ > 1) shuffle_blosc_blocks();
-    length_ = encode_step(codec, content(), bytes_at(spare_.data(), spare_.size()));
+    length_ = encode_with(codec, content(), bytes_at(spare_.data(), spare_.size()));
     ensure(length_ > 0, "an encoded chunk fits its buffer");
     std::swap(current_, spare_);
   }

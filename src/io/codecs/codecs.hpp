@@ -25,8 +25,8 @@ std::string name_of(std::span<const Codec> codecs);
 
 /// Whether any does more than reorder bytes or add a checksum.
 bool compresses(std::span<const Codec> codecs);
-WorkKind decoding_rate(std::span<const Codec> codecs);
-WorkKind encoding_rate(std::span<const Codec> codecs);
+WorkKind decoding_work_kind(std::span<const Codec> codecs);
+WorkKind encoding_work_kind(std::span<const Codec> codecs);
 
 /// Room for a chunk of this many bytes after any codecs.
 Index encoded_bound(Index bytes);
@@ -52,8 +52,8 @@ class ChunkCodec {
 
  private:
   std::span<std::byte> content() const { return bytes_at(current_.data(), length_); }
-  Index decode_step(Codec codec, std::span<const std::byte> from, std::span<std::byte> to);
-  Index encode_step(Codec codec, std::span<const std::byte> from, std::span<std::byte> to);
+  Index decode_with(Codec codec, std::span<const std::byte> from, std::span<std::byte> to);
+  Index encode_with(Codec codec, std::span<const std::byte> from, std::span<std::byte> to);
   void shuffle_blosc_blocks();
 
   Index chunk_bytes_;

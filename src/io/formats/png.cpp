@@ -362,7 +362,7 @@ std::unique_ptr<Sink> make_png_sink(Job& job, const ArrayInfo& info, const File&
                      join(info.shape(), " x "), name_of(info.dtype))
         .with_hint("write .tif or .npy");
   }
-  if (info.channel_names() == kInks)
+  if (info.channel_names() == kCmykNames)
     throw UsageError(file.name(), "PNG would take the black of CMYK for alpha")
         .with_hint("write .tif");
   if (info.alpha == Alpha::premultiplied) {

@@ -33,7 +33,7 @@ GcpPolynomial::Terms GcpPolynomial::terms_at(const Triple& pixel) const {
 
 std::optional<GcpPolynomial> GcpPolynomial::fit(std::span<const Gcp> points, int order) {
   constexpr double kLeastPivot = 1e-13;
-  const int count = order == 1 ? 3 : kMostTerms;
+  const int count = order == 1 ? 3 : kMaxTerms;
   if (std::ssize(points) < count) return std::nullopt;
   const auto size = static_cast<double>(points.size());
   GcpPolynomial result;
@@ -46,18 +46,18 @@ std::optional<GcpPolynomial> GcpPolynomial::fit(std::span<const Gcp> points, int
       result.radius_ = std::max(result.radius_, std::abs(point.pixel[a] - result.centre_[a]));
   }
   // The normal equations, with a right side for each axis.
-  std::array<std::array<double, kMostTerms + 3>, kMostTerms> rows{};
+  std::array<std::array<double, kMaxTerms + 3>, kMaxTerms> rows{};
   for (const Gcp& point : points) {
     const Terms terms = result.terms_at(point.pixel);
     for (int i = 0; i < count; ++i) {
       for (int k = 0; k < count; ++k) rows[i][k] += terms[i] * terms[k];
       for (const int a : {kY, kX})
-        rows[i][kMostTerms + a] += terms[i] * (point.place[a] - result.origin_[a]);
+        rows[i][kMaxTerms + a] += terms[i] * (point.place[a] - result.origin_[a]);
     }
   }
   if (!eliminate(rows, count, kLeastPivot * size)) return std::nullopt;
   for (int i = 0; i < count; ++i) {
-    for (const int a : {kY, kX}) result.weights_[a][i] = rows[i][kMostTerms + a];
+    for (const int a : {kY, kX}) result.weights_[a][i] = rows[i][kMaxTerms + a];
   }
   return result;
 }

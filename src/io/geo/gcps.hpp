@@ -24,8 +24,8 @@ class GcpPolynomial {
   Affine linear_part() const;
 
  private:
-  static constexpr int kMostTerms = 6;
-  using Terms = std::array<double, kMostTerms>;
+  static constexpr int kMaxTerms = 6;
+  using Terms = std::array<double, kMaxTerms>;
 
   Terms terms_at(const Triple& pixel) const;
 

@@ -51,12 +51,12 @@ AxisAligned::AxisAligned(const ArrayInfo& info) {
   Triple centre = to_triple(info.extent);
   for (double& side : centre) side = (side - 1) / 2;
   const bool aligned =
-      std::ranges::all_of(kAxes, [&](int a) { return map.rows[a][a] == map.step_length(a); });
+      std::ranges::all_of(kAxes, [&](int a) { return map.rows[a][a] == map.column_norm(a); });
   exact = aligned && given.kind == World::Kind::stage && micrometres == given.micrometres;
   for (const int a : kAxes) {
-    steps[a] = spacing[a] > 0 && !exact ? spacing[a] / micrometres[a] : map.step_length(a);
-    steps[a] = steps[a] > 0 ? rounded_to_digits(steps[a], kExactDigits) : 1;
-    origin[a] = aligned ? map.rows[a][Affine::kShift] : map(centre)[a] - steps[a] * centre[a];
+    scale[a] = spacing[a] > 0 && !exact ? spacing[a] / micrometres[a] : map.column_norm(a);
+    scale[a] = scale[a] > 0 ? rounded_to_digits(scale[a], kExactDigits) : 1;
+    origin[a] = aligned ? map.rows[a][Affine::kShift] : map(centre)[a] - scale[a] * centre[a];
   }
 }
 

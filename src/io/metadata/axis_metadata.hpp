@@ -18,20 +18,21 @@ std::string letters_for(std::span<const std::string> names, std::span<const Inde
 
 /// The step between evenly spaced values. 0 if there are fewer than two, or if one lies further
 /// from its place than this fraction of a step.
-inline double even_step(std::span<const double> values, double tolerance) {
+inline double even_increment(std::span<const double> values, double tolerance) {
   if (values.size() < 2) return 0;
-  const double step = (values.back() - values.front()) / static_cast<double>(values.size() - 1);
+  const double increment =
+      (values.back() - values.front()) / static_cast<double>(values.size() - 1);
   for (size_t i = 0; i < values.size(); ++i) {
-    const double error = std::abs(values.front() + step * static_cast<double>(i) - values[i]);
-    if (!std::isfinite(error) || error > tolerance * std::abs(step)) return 0;
+    const double error = std::abs(values.front() + increment * static_cast<double>(i) - values[i]);
+    if (!std::isfinite(error) || error > tolerance * std::abs(increment)) return 0;
   }
-  return step;
+  return increment;
 }
 
-/// As `even_step`, for time stamps, which jitter, and must rise.
+/// As `even_increment`, for time stamps, which jitter, and must rise.
 inline double even_time_step(std::span<const double> stamps) {
   constexpr double kJitter = 0.25;
-  return std::fmax(even_step(stamps, kJitter), 0);
+  return std::fmax(even_increment(stamps, kJitter), 0);
 }
 
 /// Where an array lies, for formats that hold only a scale and an origin along each axis. One that
@@ -40,7 +41,7 @@ struct AxisAligned {
   explicit AxisAligned(const ArrayInfo& info);
 
   Triple micrometres{};  ///< The length of each axis's unit, or 0 if unknown.
-  Triple steps{};
+  Triple scale{};
   Triple origin{};  ///< The centre of the first pixel.
   bool exact;       ///< Whether these say all that its spatial transform does.
 };

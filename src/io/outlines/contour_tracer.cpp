@@ -56,19 +56,19 @@ void ContourTracer::visit_junction(Index x, Run& a, Run& b, Run& c, Run& d) {
 
   const auto link = [&](Index from, Index to) { return corners_[from].next = to; };
   const Index top = top_;
-  const Index foot = foot_;
+  const Index bottom = bottom_;
   // The corners of pixels that touch only at this point follow each other in the list.
-  if (alone(a, b, c)) link(a.right, add_corner(x, a, foot));
+  if (alone(a, b, c)) link(a.right, add_corner(x, a, bottom));
   if (alone(d, b, c)) top_ = d.left = add_corner(x, d);
-  if (alone(b, a, d)) foot_ = add_corner(x, b, b.left);
+  if (alone(b, a, d)) bottom_ = add_corner(x, b, b.left);
   if (alone(c, a, d)) c.right = link(top, add_corner(x, c));
 
   if (same(b, d) && !same(a, b) && !same(c, d)) d.left = b.left;
   if (same(a, c) && !same(a, b) && !same(c, d)) c.right = a.right;
   if (same(b, d) && same(c, d) && !same(a, b)) link(top, add_corner(x, d, b.left));
   if (same(a, c) && same(c, d) && !same(a, b)) top_ = link(a.right, add_corner(x, d));
-  if (same(b, d) && same(a, b) && !same(c, d)) d.left = add_corner(x, b, foot);
-  if (same(a, c) && same(a, b) && !same(c, d)) foot_ = c.right = add_corner(x, b);
+  if (same(b, d) && same(a, b) && !same(c, d)) d.left = add_corner(x, b, bottom);
+  if (same(a, c) && same(a, b) && !same(c, d)) bottom_ = c.right = add_corner(x, b);
 }
 
 Index ContourTracer::root_of(Index region) {

@@ -73,7 +73,7 @@ class ContourTracer {
   std::vector<Run> below_;
   // Where the open edges between the two rows began: the top of the lower, the foot of the upper.
   Index top_ = kNone;
-  Index foot_ = kNone;
+  Index bottom_ = kNone;
   ScratchVector<Corner> corners_;
   ScratchVector<Region> regions_;
   ScratchVector<Hole> holes_;

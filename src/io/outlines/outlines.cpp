@@ -35,7 +35,7 @@ std::string digits_of(double coordinate, double steps_in_unit) {
 double steps_in_unit_of(const World& world) {
   if (world.kind != World::Kind::map) return kStepsInPixel;
   const double pixel =
-      std::min(world.from_pixels.step_length(kY), world.from_pixels.step_length(kX));
+      std::min(world.from_pixels.column_norm(kY), world.from_pixels.column_norm(kX));
   return kStepsInPixel * std::pow(10, std::max(std::ceil(-std::log10(pixel)), 0.0));
 }
 

@@ -23,7 +23,7 @@ std::vector<int> all_channels(int count) {
   return channels;
 }
 
-std::vector<int> picked(std::span<const int> channels, std::span<const int> indices) {
+std::vector<int> channels_at(std::span<const int> channels, std::span<const int> indices) {
   std::vector<int> result(indices.size());
   std::ranges::transform(indices, result.begin(), [&](int index) { return channels[index]; });
   return result;

@@ -24,6 +24,6 @@ using ChannelParts = std::map<Index, std::vector<ChannelRun>>;
 ChannelParts channel_runs(std::span<const int> channels, Index per_part);
 
 std::vector<int> all_channels(int count);
-std::vector<int> picked(std::span<const int> channels, std::span<const int> indices);
+std::vector<int> channels_at(std::span<const int> channels, std::span<const int> indices);
 
 }  // namespace tilewise

@@ -23,15 +23,15 @@ struct Selection {
 class ChunkReader final : public TiledReader {
  public:
   ChunkReader(Job& job, const Array& array, const Selection& selection, const Access& access)
-      : TiledReader(job, array, access, decoding_rate(selection.store->codecs)),
+      : TiledReader(job, array, access, decoding_work_kind(selection.store->codecs)),
         job_(job),
         info_(array.info()),
         selection_(selection),
         store_(*selection.store),
         axes_(selection.letters, store_.shape, store_.name),
         parts_(channel_runs(selection.channels, axes_.of('c', store_.chunk, 1))),
-        workspaces_([this] {
-          return ChunkStore::Workspace{{job_.budget(), store_.chunk_bytes(), store_.type.bytes()}};
+        scratches_([this] {
+          return ChunkStore::Scratch{{job_.budget(), store_.chunk_bytes(), store_.type.bytes()}};
         }) {
     ChunkCodec::claim(job.budget(), store_.chunk_bytes(), job.threads());
     job.budget().reserve(store_.held_bytes());
@@ -58,9 +58,9 @@ class ChunkReader final : public TiledReader {
   void decode(const Point& position, const View& pixels) override {
     const View inside = pixels.crop(info_.box());
     try {
-      const auto workspace = workspaces_.acquire();
+      const auto scratch = scratches_.acquire();
       for (const auto& [part, runs] : parts_)
-        copy(store_.load(chunk_at(position, part), *workspace), runs, inside);
+        copy(store_.load(chunk_at(position, part), *scratch), runs, inside);
     } catch (const Error& error) {
       selection_.corruption.report(job_, pixels.box, info_.rank, error);
       fill_pixels(inside, make_pixel(info_.dtype, info_.channels, info_.background));
@@ -100,7 +100,7 @@ class ChunkReader final : public TiledReader {
   const ChunkStore& store_;
   Axes axes_;
   ChannelParts parts_;
-  ObjectPool<ChunkStore::Workspace> workspaces_;
+  ObjectPool<ChunkStore::Scratch> scratches_;
 };
 
 class ChunkedArray final : public Array {
@@ -118,7 +118,7 @@ class ChunkedArray final : public Array {
 
   ArrayPtr with_channels(std::span<const int> channels, const ArrayInfo& described) const override {
     Selection fewer = selection_;
-    fewer.channels = picked(selection_.channels, channels);
+    fewer.channels = channels_at(selection_.channels, channels);
     return std::make_shared<ChunkedArray>(described, std::move(fewer));
   }
 

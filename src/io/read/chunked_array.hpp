@@ -13,7 +13,7 @@ namespace tilewise {
 class ChunkStore {
  public:
   /// The scratch memory of one thread.
-  struct Workspace {
+  struct Scratch {
     ChunkCodec coder;
     std::set<std::string> checked;  ///< The files that the store has already verified.
   };
@@ -22,7 +22,7 @@ class ChunkStore {
 
   /// The decoded chunk at a grid position, or null if it was never written. Throws ErrorKind::input
   /// if it is damaged.
-  virtual const std::byte* load(std::span<const Index> position, Workspace& workspace) const = 0;
+  virtual const std::byte* load(std::span<const Index> position, Scratch& scratch) const = 0;
   /// Adds the chunks at these grid positions, if they lie in files of their own.
   virtual void watch(std::span<const Interval> /*positions*/, InputWatch& /*watch*/) const {}
   /// What the store and its library hold, or allocate for themselves.

@@ -18,9 +18,9 @@ ArrayPtr row_array(ArrayInfo info,
                                          std::move(open_region));
 }
 
-RowReader::RowReader(Job& job, const ArrayInfo& info, WorkKind rate)
+RowReader::RowReader(Job& job, const ArrayInfo& info, WorkKind work_kind)
     : job_(job), info_(info), region_(info.box()) {
-  job.cost_estimator().add(WorkEstimate::of(rate, info.bytes_in(info.box()), false));
+  job.cost_estimator().add(WorkEstimate::of(work_kind, info.bytes_in(info.box()), false));
   job.budget().claim(info.extent[kX] * info.pixel_bytes());
 }
 

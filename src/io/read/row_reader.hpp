@@ -8,7 +8,7 @@ namespace tilewise {
 /// The base of readers whose format can only be decoded from the top, row by row.
 class RowReader : public Reader {
  public:
-  RowReader(Job& job, const ArrayInfo& info, WorkKind rate);
+  RowReader(Job& job, const ArrayInfo& info, WorkKind work_kind);
 
   void read(const View& out) final;
   /// Names the part of the array that will be read. The default is all of it.

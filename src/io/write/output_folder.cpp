@@ -91,7 +91,7 @@ OutputFolder::OutputFolder(const fs::path& path, bool overwrite, std::span<const
 
 OutputFolder::~OutputFolder() {
   std::error_code ignored;
-  if (!kept_) remove_tree(partial_, ignored);
+  if (!keeps_partial_) remove_tree(partial_, ignored);
 }
 
 void OutputFolder::check_target() const {
@@ -135,9 +135,9 @@ void OutputFolder::commit() {
   if (!exists_or_is_link(path_)) {
     move(partial_, path_);
   } else if (!swap_with_earlier()) {
-    replace_in_two_steps();
+    replace_by_two_renames();
   }
-  kept_ = true;
+  keeps_partial_ = true;
   sync_folder_of(path_);
 }
 
@@ -151,7 +151,7 @@ bool OutputFolder::swap_with_earlier() {
   if (*earlier.descriptor() < 0 || try_lock(earlier) != LockResult::taken ||
       !exchange_paths(partial_, path_))
     return false;
-  kept_ = true;
+  keeps_partial_ = true;
   sync_folder_of(path_);
   fchmod(*earlier.descriptor(), S_IRWXU);
   if (!empty_folder(partial_, markers_)) rmdir(partial_.c_str());
@@ -160,7 +160,7 @@ bool OutputFolder::swap_with_earlier() {
 
 // This serves for a link, for a folder that someone has locked, and on a file system without an
 // atomic exchange.
-void OutputFolder::replace_in_two_steps() const {
+void OutputFolder::replace_by_two_renames() const {
   std::string aside = path_.string() + ".replaced-XXXXXX";
   if (mkdtemp(aside.data()) == nullptr) fail_with_errno(handle_.name(), "replace it");
   const fs::path earlier = aside / path_.filename();

@@ -23,7 +23,7 @@ class OutputFolder {
   const std::filesystem::path& partial() const { return partial_; }
   /// The partial folder, under the final name.
   const File& handle() const { return handle_; }
-  void keep(bool keep) { kept_ = keep; }
+  void keep(bool keep) { keeps_partial_ = keep; }
   void clear() const;
 
   /// Creates any missing folders on the file's path. Thread-safe.
@@ -36,14 +36,14 @@ class OutputFolder {
   void check_target() const;
   void move(const std::filesystem::path& from, const std::filesystem::path& to) const;
   bool swap_with_earlier();
-  void replace_in_two_steps() const;
+  void replace_by_two_renames() const;
 
   std::filesystem::path path_;
   std::filesystem::path partial_;
   bool overwrite_;
   MarkerFiles markers_;
   File handle_;
-  bool kept_ = false;
+  bool keeps_partial_ = false;
 };
 
 }  // namespace tilewise

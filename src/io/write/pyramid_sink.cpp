@@ -118,7 +118,7 @@ class PyramidSink final : public Sink {
     return {.tile = shape_.tile,
             .whole_tiles = true,
             .can_restore = store_->can_restore(),
-            .work_kind = store_->rate(),
+            .work_kind = store_->work_kind(),
             .encoded_ratio = shape_.levels.size() > 1 ? 4.0 / 3 : 1};
   }
   void start() override { store_->start(); }

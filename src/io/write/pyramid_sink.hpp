@@ -31,7 +31,7 @@ class TileStore {
   virtual ~TileStore() = default;
 
   virtual const PyramidShape& shape() const = 0;
-  virtual WorkKind rate() const = 0;
+  virtual WorkKind work_kind() const = 0;
   virtual void start() = 0;
   // These two have the contracts of a Sink's.
   virtual bool can_restore() const { return false; }

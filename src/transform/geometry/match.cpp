@@ -14,7 +14,7 @@ bool has_position(const ArrayInfo& info) {
 // Whether the image is axis-aligned and starts at 0, as programs write one whose position is lost.
 bool is_at_origin(const ArrayInfo& info) {
   const Affine map = info.position.to_world();
-  return map == Affine::scaling({map.step_length(kZ), map.step_length(kY), map.step_length(kX)});
+  return map == Affine::scaling({map.column_norm(kZ), map.column_norm(kY), map.column_norm(kX)});
 }
 
 // Files round their maps, which must not turn a flip or a shift into a blend.
@@ -115,7 +115,7 @@ Affine matching(const ArrayInfo& image, const ArrayInfo& other) {
   if (have_same_edges(image, *back, other)) return *back;
   if (is_at_origin(other)) {
     const Affine covering =
-        Affine::covering({back->step_length(kZ), back->step_length(kY), back->step_length(kX)});
+        Affine::covering({back->column_norm(kZ), back->column_norm(kY), back->column_norm(kX)});
     if (image.extent == other.extent || have_same_edges(image, covering, other))
       return by_extent(image, other);
     // The spacing may be a default that some program wrote, so it cannot be trusted to place the

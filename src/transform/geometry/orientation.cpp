@@ -25,7 +25,7 @@ std::string orientation_of(const ArrayInfo& info) {
     std::tuple<double, int, int> best = {-1, kX, kX};
     for (int a = info.first_axis(); a <= kX; ++a) {
       for (int w = 0; w <= kX && codes[kX - a] == ' '; ++w) {
-        const double share = std::abs(map.rows[w][a]) / std::max(map.step_length(a), 1e-300);
+        const double share = std::abs(map.rows[w][a]) / std::max(map.column_norm(a), 1e-300);
         if (!is_taken[w]) best = std::max(best, {share, a, w});
       }
     }

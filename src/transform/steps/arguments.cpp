@@ -9,8 +9,8 @@ Triple StepValues::per_axis(std::string_view name, int rank, double absent) cons
   if (!has(name)) return result;
   const std::vector<double> values = list(name);
   // A random augmentation is sampled without knowing the rank, and so always has a value for z.
-  const bool drawn = values.size() == 3 &&
-                     find_step(step_.name).parameter(name).range_use == Parameter::RangeUse::apart;
+  const bool drawn = values.size() == 3 && find_step(step_.name).parameter(name).range_use ==
+                                               Parameter::RangeUse::each_axis;
   if (values.size() != 1 && std::ssize(values) != rank && !drawn) {
     throw UsageError(text("{} {}", name, join(values)),
                      "give one value, or one for each of the {} axes", rank);

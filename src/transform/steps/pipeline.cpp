@@ -32,7 +32,7 @@ Step with_choices(const Pipeline& member, Choose choose) {
   Step step = member.step;
   for (const auto& [name, ranges] : member.ranges) {
     const Parameter& parameter = find_step(step.name).parameter(name);
-    const bool spreads = ranges.size() == 1 && parameter.range_use == RangeUse::apart;
+    const bool spreads = ranges.size() == 1 && parameter.range_use == RangeUse::each_axis;
     std::vector<double> values(spreads ? 3 : ranges.size());
     for (Index i = 0; i < std::ssize(values); ++i)
       values[i] = choose(ranges[spreads ? 0 : i], parameter, i);

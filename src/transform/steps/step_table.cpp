@@ -31,9 +31,9 @@ constexpr Parameter needed(Parameter parameter) {
 }
 
 constexpr Parameter kSize = {"size", list, none, 1, kMost, true};
-constexpr Parameter kFactors = {"factor", list, together, kLeastFactor};
-constexpr Parameter kFactor = needed({"factor", number, together, 0, kStrongest});
-constexpr Parameter kAxis = {"axis", direction, apart};
+constexpr Parameter kFactors = {"factor", list, all_axes, kLeastFactor};
+constexpr Parameter kFactor = needed({"factor", number, all_axes, 0, kStrongest});
+constexpr Parameter kAxis = {"axis", direction, each_axis};
 constexpr Parameter kExpand = {"expand", flag};
 constexpr Parameter kSeed = {"seed", number, seed, 0, 0x1p53, true};
 constexpr Parameter kBorder = {.name = "border", .form = word, .words = kBorders};
@@ -99,7 +99,7 @@ LazyImage upright(const LazyImage& image, const Triple& spacing) {
   Affine map = Affine::shifting(before.column(Affine::kShift));
   for (const int a : kAxes)
     map.rows[a][a] =
-        std::copysign(before.step_length(a), info.position.world().from_pixels.rows[a][a]);
+        std::copysign(before.column_norm(a), info.position.world().from_pixels.rows[a][a]);
   const bool is_map = info.position.world().kind == World::Kind::map;
   for (int a = kY; a <= kX && is_map && info.spacing()[a] > 0; ++a)
     map.rows[a][a] *= spacing[a] / info.spacing()[a];
@@ -287,7 +287,7 @@ const StepKind kSteps[] = {
      "Keep a box",
      {needed(kSize),
       {"origin", list, none, -kMost, kMost, true},
-      {"place", list, apart, 0, 1},
+      {"place", list, each_axis, 0, 1},
       kBorder,
       kFill},
      step::crop,
@@ -301,55 +301,55 @@ const StepKind kSteps[] = {
       kFill},
      step::pad},
     {"scale", geometric, "Resize",
-     sampled({kFactors, {"mpp", list, together, kLeastFactor}, kSize}), step::scale,
+     sampled({kFactors, {"mpp", list, all_axes, kLeastFactor}, kSize}), step::scale,
      step::check_scale},
     {"flip", geometric, "Mirror", {needed({"axes", word})}, step::flip, step::check_flip},
     {"rotate", geometric, "Turn about any axis",
-     sampled({needed({"angle", number, together}), kAxis, kExpand}), step::rotate},
+     sampled({needed({"angle", number, all_axes}), kAxis, kExpand}), step::rotate},
     {"turn",
      geometric,
      "Turn by right angles",
-     {needed({"quarters", number, together, -kMost, kMost, true}), kAxis},
+     {needed({"quarters", number, all_axes, -kMost, kMost, true}), kAxis},
      step::turn},
     {"zoom", geometric, "Magnify about the centre", sampled({needed(kFactors)}), step::zoom},
-    {"shear", geometric, "Slant", sampled({needed({"angle", list, together, -89, 89}), kExpand}),
+    {"shear", geometric, "Slant", sampled({needed({"angle", list, all_axes, -89, 89}), kExpand}),
      step::shear, step::check_shear},
-    {"shift", geometric, "Move", sampled({needed({"offset", list, apart}), {"relative", flag}}),
+    {"shift", geometric, "Move", sampled({needed({"offset", list, each_axis}), {"relative", flag}}),
      step::shift},
     {"affine", geometric, "Apply a matrix",
      sampled({needed({"matrix", list}), kSize, kExpand, {"mpp", list, none, kLeastFactor}}),
      step::affine, step::check_affine},
     {"elastic", geometric, "Bend smoothly",
-     sampled({needed({"strength", number, together, 0}), {"grid", number, together, 1}, kSeed}),
+     sampled({needed({"strength", number, all_axes, 0}), {"grid", number, all_axes, 1}, kSeed}),
      step::elastic, step::check_elastic},
 
     {"brightness", photometric, "Multiply intensities", {kFactor}, from_array<brightness>},
     {"contrast",
      photometric,
      "Stretch intensities",
-     {kFactor, {"centre", number, together}},
+     {kFactor, {"centre", number, all_axes}},
      from_array<contrast>},
     {"gamma",
      photometric,
      "Raise intensities to a power",
-     {needed({"exponent", number, together, 1 / kStrongest, kStrongest})},
+     {needed({"exponent", number, all_axes, 1 / kStrongest, kStrongest})},
      from_array<gamma>},
-    {"hue", photometric, "Turn hues", {needed({"turns", number, together})}, from_array<hue>},
+    {"hue", photometric, "Turn hues", {needed({"turns", number, all_axes})}, from_array<hue>},
     {"saturation", photometric, "Strengthen or fade colours", {kFactor}, from_array<saturation>},
     {"stain_jitter",
      photometric,
      "Vary haematoxylin and eosin",
-     {{"gain", list, apart, 0, kStrongest}, {"bias", list, apart, -kStrongest, kStrongest}},
+     {{"gain", list, each_axis, 0, kStrongest}, {"bias", list, each_axis, -kStrongest, kStrongest}},
      from_array<stain_jitter>},
     {"blur",
      photometric,
      "Apply a Gaussian filter",
-     {needed({"sigma", list, together, 0, kWidestBlur}), kBorder},
+     {needed({"sigma", list, all_axes, 0, kWidestBlur}), kBorder},
      from_array<blur>},
     {"noise",
      photometric,
      "Add Gaussian noise",
-     {needed({"sigma", number, together, 0}), kSeed},
+     {needed({"sigma", number, all_axes, 0}), kSeed},
      from_array<noise>},
     {"skip_glass",
      photometric,

@@ -20,10 +20,10 @@ struct Parameter {
   };
   /// What a pipeline does with one range.
   enum class RangeUse {
-    none,      ///< It takes no range, so two numbers are a list.
-    together,  ///< One random value serves all three axes.
-    apart,     ///< Each axis gets its own random value.
-    seed,      ///< It takes no range, but draws a value if none is given.
+    none,       ///< It takes no range, so two numbers are a list.
+    all_axes,   ///< One random value serves all three axes.
+    each_axis,  ///< Each axis gets its own random value.
+    seed,       ///< It takes no range, but draws a value if none is given.
   };
 
   std::string_view name;
@@ -36,7 +36,7 @@ struct Parameter {
   std::span<const std::string_view> words;  ///< The choices, if there is a list of them.
 
   bool takes_range() const {
-    return range_use == RangeUse::together || range_use == RangeUse::apart;
+    return range_use == RangeUse::all_axes || range_use == RangeUse::each_axis;
   }
   /// Fails, naming the parameter and the value.
   void check(const Step::Value& value) const;

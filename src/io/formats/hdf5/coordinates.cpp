@@ -98,8 +98,8 @@ std::string_view apply_map(const Dimension& y, const Dimension& x,
   if (!crs) return "a netCDF grid mapping without crs_wkt";
   // Coordinate systems are in metres, also where the variables are in kilometres.
   const double factor = x.unit == "km" ? 1000 : 1;
-  const Triple steps = {1, even_step(y.values, kCoordinateError) * factor,
-                        even_step(x.values, kCoordinateError) * factor};
+  const Triple steps = {1, even_increment(y.values, kCoordinateError) * factor,
+                        even_increment(x.values, kCoordinateError) * factor};
   if (steps[kY] == 0 || steps[kX] == 0) return "a netCDF grid with uneven coordinates";
   place_on_map(Affine::scaling(steps, {0, y.values.front() * factor, x.values.front() * factor}),
                *crs, micrometres_in(x.unit) / factor, info);
@@ -110,7 +110,7 @@ std::string_view apply_stage(std::span<const Dimension* const> spatial, ArrayInf
   World world;
   for (int a = info.first_axis(); a <= kX; ++a) {
     const auto& [name, values, unit, is_on_map] = *spatial[a];
-    const double step = even_step(values, kCoordinateError);
+    const double step = even_increment(values, kCoordinateError);
     if (micrometres_in(unit) == 0 || values.size() < 2) continue;
     if (step == 0 && a != kZ) return "a netCDF or NeXus grid with uneven coordinates";
     if (checked_spacing(std::abs(step) * micrometres_in(unit)) == 0) continue;

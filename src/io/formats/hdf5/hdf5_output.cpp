@@ -179,7 +179,7 @@ class Hdf5Sink final : public Sink {
   }
 
   Layout layout() const override {
-    return {.tile = chunk_, .whole_tiles = true, .work_kind = encoding_rate(codecs_)};
+    return {.tile = chunk_, .whole_tiles = true, .work_kind = encoding_work_kind(codecs_)};
   }
 
   void start() override {

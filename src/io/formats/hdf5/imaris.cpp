@@ -43,8 +43,8 @@ class ChannelStores final : public ChunkStore {
     lay_out();
   }
 
-  const std::byte* load(std::span<const Index> position, Workspace& workspace) const override {
-    return stores_[position.front()]->load(position.subspan(1), workspace);
+  const std::byte* load(std::span<const Index> position, Scratch& scratch) const override {
+    return stores_[position.front()]->load(position.subspan(1), scratch);
   }
 
   Index held_bytes() const override {

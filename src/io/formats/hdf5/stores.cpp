@@ -110,17 +110,17 @@ class DirectStore final : public ChunkStore {
     std::ranges::sort(chunks_, {}, &Entry::number);
   }
 
-  const std::byte* load(std::span<const Index> position, Workspace& workspace) const override {
+  const std::byte* load(std::span<const Index> position, Scratch& scratch) const override {
     const uint64_t number = number_of(position);
     const auto entry = std::ranges::lower_bound(chunks_, number, {}, &Entry::number);
     if (entry == chunks_.end() || entry->number != number) return nullptr;
-    if (file_->read_some(entry->offset, workspace.coder.input(entry->length)) < entry->length)
+    if (file_->read_some(entry->offset, scratch.coder.input(entry->length)) < entry->length)
       throw InputError("it lies past the end of the file");
     std::vector<Codec> applied;
     for (size_t i = 0; i < codecs.size(); ++i) {
       if ((entry->skipped >> i & 1) == 0) applied.push_back(codecs[i]);
     }
-    return workspace.coder.decode(applied).data();
+    return scratch.coder.decode(applied).data();
   }
 
   Index held_bytes() const override {
@@ -152,7 +152,7 @@ class LibraryStore final : public ChunkStore {
   explicit LibraryStore(const Dataset& dataset)
       : file_(std::filesystem::absolute(dataset.named->name())), path_(dataset.path) {}
 
-  const std::byte* load(std::span<const Index> position, Workspace& workspace) const override {
+  const std::byte* load(std::span<const Index> position, Scratch& scratch) const override {
     const auto rank = static_cast<int>(shape.size());
     const std::vector<hsize_t> whole(chunk.begin(), chunk.end());
     const std::vector<hsize_t> zero(rank);
@@ -173,7 +173,7 @@ class LibraryStore final : public ChunkStore {
                                    nullptr));
     h5.check(h5->Sselect_hyperslab(in_memory, H5S_SELECT_SET, zero.data(), nullptr, count.data(),
                                    nullptr));
-    std::byte* samples = workspace.coder.input(chunk_bytes()).data();
+    std::byte* samples = scratch.coder.input(chunk_bytes()).data();
     h5.check(h5->Dread(dataset, native, in_memory, in_file, H5P_DEFAULT, samples));
     return samples;
   }

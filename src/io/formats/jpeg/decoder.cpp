@@ -148,7 +148,7 @@ JpegDecoder::Header JpegDecoder::read_header(const File& file) {
   state.has_header = true;
   header.orientation = state.orientation();
   header.progressive = codec.progressive_mode != 0;
-  if (codec.out_color_space == JCS_CMYK) header.info.name_channels(kInks);
+  if (codec.out_color_space == JCS_CMYK) header.info.name_channels(kCmykNames);
   const double per_metre =
       codec.density_unit < kPerMetre.size() ? kPerMetre[codec.density_unit] : 0;
   header.info.position =

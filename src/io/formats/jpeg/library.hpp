@@ -26,11 +26,11 @@ struct JpegErrors {
     jpeg_std_error(&manager);
     manager.error_exit = escape;
     manager.emit_message = [](j_common_ptr codec, int level) {
-      if (level < 0 && spoils_pixels(codec->err->msg_code)) escape(codec);
+      if (level < 0 && corrupts_pixels(codec->err->msg_code)) escape(codec);
     };
   }
 
-  static bool spoils_pixels(int warning) {
+  static bool corrupts_pixels(int warning) {
     return warning != JWRN_EXTRANEOUS_DATA && warning != JWRN_JFIF_MAJOR &&
            warning != JWRN_ADOBE_XFORM && warning != JWRN_BOGUS_ICC &&
            warning != JWRN_NOT_SEQUENTIAL;

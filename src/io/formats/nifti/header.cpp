@@ -113,13 +113,13 @@ void set_qform(Header& header, const Affine& map, double code) {
   header.quatern = {factor * row[1], factor * row[2], factor * row[3],
                     offset[kX],      offset[kY],      offset[kZ]};
   header.qform_code = code;
-  for (const int a : kAxes) header.pixdim[1 + from_nifti(a)] = map.step_length(a);
+  for (const int a : kAxes) header.pixdim[1 + from_nifti(a)] = map.column_norm(a);
 }
 
 bool is_usable(const Affine& map) {
   const Triple probe = map({1, 1, 1});
-  return std::isfinite(probe[kZ] + probe[kY] + probe[kX]) && map.step_length(kX) > 0 &&
-         map.step_length(kY) > 0;
+  return std::isfinite(probe[kZ] + probe[kY] + probe[kX]) && map.column_norm(kX) > 0 &&
+         map.column_norm(kY) > 0;
 }
 
 // Returns the code of the unit with this size, or 0 if there is none.
@@ -142,7 +142,7 @@ void set_position(Header& header, const ArrayInfo& info) {
   const Affine& map = world.from_pixels;
   for (int i = 0; i < std::ssize(header.srow); ++i)
     header.srow[i] = map.rows[from_nifti(i / 4)][from_nifti(i % 4)];
-  for (const int a : kAxes) header.pixdim[1 + from_nifti(a)] = map.step_length(a);
+  for (const int a : kAxes) header.pixdim[1 + from_nifti(a)] = map.column_norm(a);
   // Viewers each have their own place for a file with no affine, so its copy must have none either.
   const bool is_plain =
       map == Affine::scaling({map.rows[kZ][kZ], map.rows[kY][kY], map.rows[kX][kX]});

@@ -52,7 +52,7 @@ void decode_to_rgba(const Handle& tiff, const Box& box, Index stride, std::byte*
 class ChunkReader final : public TiledReader {
  public:
   ChunkReader(Job& job, const Array& array, const ReadRequest& reading, const Access& access)
-      : TiledReader(job, array, access, decoding_rate(reading.stack->format().compression)),
+      : TiledReader(job, array, access, decoding_work_kind(reading.stack->format().compression)),
         job_(job),
         info_(array.info()),
         reading_(reading),

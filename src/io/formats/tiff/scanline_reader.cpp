@@ -15,7 +15,7 @@ constexpr Index kCodecRows = 64;
 class ScanlineReader final : public RowReader {
  public:
   ScanlineReader(Job& job, const ArrayInfo& info, const ReadRequest& reading)
-      : RowReader(job, info, decoding_rate(reading.stack->format().compression)),
+      : RowReader(job, info, decoding_work_kind(reading.stack->format().compression)),
         reading_(reading),
         format_(reading.stack->format()),
         unpacker_(*reading.stack),

@@ -27,7 +27,7 @@ void read_tags(const Stack& stack, ArrayInfo& info) {
        spacing_from_resolution(tiff.field<float>(TIFFTAG_XRESOLUTION) * per_metre)});
   if (stack.groups == 1 && format.decoding != Decoding::libtiff_rgba) {
     if (info.channels > 1) info.alpha = alpha_of(tiff.array<uint16_t>(TIFFTAG_EXTRASAMPLES));
-    if (format.photometric == PHOTOMETRIC_SEPARATED) info.name_channels(kInks);
+    if (format.photometric == PHOTOMETRIC_SEPARATED) info.name_channels(kCmykNames);
     // Further channels would keep a writer from seeing that these three are colours.
     for (int c = 0; c < 3 && format.photometric == PHOTOMETRIC_RGB && info.colour_channels() > 3;
          ++c)
@@ -144,7 +144,7 @@ Series PageGrid::series(std::string format, Directories& directories,
   return result;
 }
 
-PagePtr following(const Page& first, Index number) {
+PagePtr contiguous_page(const Page& first, Index number) {
   const Page::Format& format = first.format;
   if (format.decoding != Decoding::none || format.tiled || format.planar)
     throw InputError("it has fewer directories than planes");

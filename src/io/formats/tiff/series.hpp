@@ -38,7 +38,7 @@ struct PageGrid {
 };
 
 /// Page number `number` of planes that follow the first in the file, and have no directories.
-PagePtr following(const Page& first, Index number);
+PagePtr contiguous_page(const Page& first, Index number);
 
 /// A page of the same format and levels, none of whose chunks was written.
 PagePtr blank_page_like(const Page& model);

@@ -46,7 +46,7 @@ class StackArray final : public Array {
   std::optional<Extent> tile() const override { return tile_of(format_); }
 
   ArrayPtr with_channels(std::span<const int> channels, const ArrayInfo& described) const override {
-    return std::make_shared<StackArray>(described, reading_, picked(channels_, channels));
+    return std::make_shared<StackArray>(described, reading_, channels_at(channels_, channels));
   }
 
   std::unique_ptr<Reader> open(Job& job, const Access& access) const override {
@@ -128,7 +128,7 @@ ArrayPtr stack_array(Stack stack, ArrayInfo info, bool skip_damaged) {
   return std::make_shared<StackArray>(std::move(info), std::move(reading), std::move(channels));
 }
 
-WorkKind decoding_rate(int compression) {
+WorkKind decoding_work_kind(int compression) {
   switch (compression) {
     case kAperioYCbCr:
     case kAperioRgb:

@@ -53,7 +53,7 @@ std::unique_ptr<Reader> open_chunks(Job& job, const Array& array, const ReadRequ
 /// Decodes large strips row by row.
 std::unique_ptr<Reader> open_scanlines(Job& job, const ArrayInfo& info, const ReadRequest& reading);
 
-WorkKind decoding_rate(int compression);
+WorkKind decoding_work_kind(int compression);
 /// What a codec allocates for itself, to decode one chunk.
 Index codec_bytes(const Page::Format& format);
 

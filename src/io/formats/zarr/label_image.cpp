@@ -27,7 +27,7 @@ Node read_parent(const std::filesystem::path& folder, const std::string& name) {
 bool is_axis_aligned(const Affine& map) {
   constexpr double kRounding = 1e-12;
   return std::ranges::all_of(kAxes, [&](int a) {
-    return map.rows[a][a] > 0 && map.rows[a][a] >= map.step_length(a) * (1 - kRounding);
+    return map.rows[a][a] > 0 && map.rows[a][a] >= map.column_norm(a) * (1 - kRounding);
   });
 }
 

@@ -198,7 +198,7 @@ Json describe_level(const ArrayLayout& layout, size_t dataset, const Affine& bas
 Json describe_image(const ArrayInfo& info, const ArrayLayout& layout,
                     std::span<const std::pair<double, double>> ranges) {
   const AxisAligned aligned(info);
-  const Affine base = Affine::scaling(aligned.steps, aligned.origin);
+  const Affine base = Affine::scaling(aligned.scale, aligned.origin);
   Json datasets = Json::array();
   for (size_t i = 0; i < layout.datasets.size(); ++i) {
     datasets.push_back({{"path", std::to_string(i)},

@@ -166,7 +166,7 @@ Level place_level(const Extent& extent, const Affine& onto_base, const Extent& b
 // scales exact.
 Affine relative_map(const Affine& own, const Affine& base) {
   if (std::ranges::any_of(kAxes,
-                          [&](int a) { return std::abs(base.rows[a][a]) < base.step_length(a); }))
+                          [&](int a) { return std::abs(base.rows[a][a]) < base.column_norm(a); }))
     return base.inverse().value_or(Affine{}).compose(own);
   Affine map;
   for (const int a : kAxes) {

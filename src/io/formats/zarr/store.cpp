@@ -60,7 +60,7 @@ class Store final : public ChunkStore {
 
   bool is_sharded() const { return !shard_.empty(); }
 
-  const std::byte* load(std::span<const Index> position, Workspace& workspace) const override {
+  const std::byte* load(std::span<const Index> position, Scratch& scratch) const override {
     std::vector<Index> outer(position.begin(), position.end());
     Index inner = 0;
     for (size_t i = 0; i < shard_.size(); ++i) {
@@ -70,10 +70,10 @@ class Store final : public ChunkStore {
     const std::optional<File> file = open_chunk(outer);
     if (!file) return nullptr;
     const std::optional<Interval> span =
-        is_sharded() ? find_in_shard(*file, inner, workspace) : Interval{0, file->size()};
+        is_sharded() ? find_in_shard(*file, inner, scratch) : Interval{0, file->size()};
     if (!span) return nullptr;
-    file->read(span->begin, workspace.coder.input(span->size()));
-    return workspace.coder.decode(codecs).data();
+    file->read(span->begin, scratch.coder.input(span->size()));
+    return scratch.coder.decode(codecs).data();
   }
 
   // For many chunks, listing the files that exist is quicker than examining each name.
@@ -223,13 +223,12 @@ class Store final : public ChunkStore {
     convert_pixels(View::dense(&bits, dtype, 1, one), View::dense(&fill, DType::f64, 1, one));
   }
 
-  std::optional<Interval> find_in_shard(const File& file, Index number,
-                                        Workspace& workspace) const {
+  std::optional<Interval> find_in_shard(const File& file, Index number, Scratch& scratch) const {
     const Index size = file.size();
     const Index with_sum = index_bytes_ + (index_has_checksum_ ? kChecksumBytes : 0);
     if (size < with_sum) throw InputError("its shard is shorter than its index");
     const Index start = index_is_first_ ? 0 : size - with_sum;
-    if (index_has_checksum_) check_index(file, start, workspace);
+    if (index_has_checksum_) check_index(file, start, scratch);
     std::array<Index, 2> entry{};
     file.read(start + number * kIndexEntryBytes, bytes_at(entry.data(), kIndexEntryBytes));
     const auto [offset, length] = entry;
@@ -240,22 +239,21 @@ class Store final : public ChunkStore {
   }
 
   // Verifies a shard's index once. The set of verified shards is cleared when it grows large.
-  void check_index(const File& file, Index start, Workspace& workspace) const {
+  void check_index(const File& file, Index start, Scratch& scratch) const {
     constexpr size_t kMostRemembered = 1024;
-    if (workspace.checked.contains(file.name())) return;
+    if (scratch.checked.contains(file.name())) return;
     uint32_t sum = 0;
     const Index block = encoded_bound(chunk_bytes());
     for (Index done = 0; done < index_bytes_; done += block) {
-      const std::span<std::byte> bytes =
-          workspace.coder.input(std::min(block, index_bytes_ - done));
+      const std::span<std::byte> bytes = scratch.coder.input(std::min(block, index_bytes_ - done));
       file.read(start + done, bytes);
       sum = crc32c_of(bytes, sum);
     }
     uint32_t stated = 0;
     file.read(start + index_bytes_, bytes_at(&stated, kChecksumBytes));
     if (sum != stated) throw InputError("its shard's index has the wrong checksum");
-    if (workspace.checked.size() == kMostRemembered) workspace.checked.clear();
-    workspace.checked.insert(file.name());
+    if (scratch.checked.size() == kMostRemembered) scratch.checked.clear();
+    scratch.checked.insert(file.name());
   }
 
   std::filesystem::path folder_;

@@ -215,7 +215,7 @@ class ZarrStore final : public TileStore {
   }
 
   const PyramidShape& shape() const override { return shape_; }
-  WorkKind rate() const override { return encoding_rate(output_.codecs); }
+  WorkKind work_kind() const override { return encoding_work_kind(output_.codecs); }
 
   void start() override {
     const File& disk = output_.folder.handle();

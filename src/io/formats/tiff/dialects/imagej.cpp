@@ -175,7 +175,7 @@ Series read_imagej(Directories& directories, const Tags& first, const OpenOption
   const PagePtr page = directories.page(0);
   PageGrid grid = hyperstack_of(description, images);
   grid.page = [=](Directories& from, Index i) {
-    return listed || images == 1 ? from.page(i) : following(*page, i);
+    return listed || images == 1 ? from.page(i) : contiguous_page(*page, i);
   };
 
   // Other programs append pages, and keep the description.

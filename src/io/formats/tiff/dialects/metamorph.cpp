@@ -91,7 +91,7 @@ Series read_stk(Directories& directories, const Tags& first, const OpenOptions& 
     refuse_format(first.file().name(), "compressed MetaMorph STK", kUseBioFormats);
   const StkPlanes planes(first, count);
   const PageGrid grid{{count}, planes.letters(), [=](Directories&, Index number) {
-                        return following(*page, number);
+                        return contiguous_page(*page, number);
                       }};
   Series series = count > 1 ? grid.series("stk", directories, as_stored(options))
                             : read_plain(directories, as_stored(options));
@@ -100,7 +100,7 @@ Series read_stk(Directories& directories, const Tags& first, const OpenOptions& 
   constexpr double kStageError = 0.1;  // As a fraction of a step.
   const StkCalibration calibration(first);
   const double unit = calibration.is_on ? calibration.unit : 0;
-  const double z = series.info.rank == 3 ? std::abs(even_step(planes.depths, kStageError)) : 0;
+  const double z = series.info.rank == 3 ? std::abs(even_increment(planes.depths, kStageError)) : 0;
   series.info.position = SpatialTransform::on_stage({checked_spacing(z * calibration.unit),
                                                      checked_spacing(calibration.y * unit),
                                                      checked_spacing(calibration.x * unit)});

@@ -16,12 +16,12 @@ class PageStore final : public ChunkStore {
  public:
   explicit PageStore(std::vector<PagePtr> pages) : pages_(std::move(pages)) {}
 
-  const std::byte* load(std::span<const Index> position, Workspace& workspace) const override {
+  const std::byte* load(std::span<const Index> position, Scratch& scratch) const override {
     Index number = 0;
     for (size_t i = 0; i < position.size(); ++i)
       number = number * (shape[i] / chunk[i]) + position[i];
     const Handle tiff = pages_[number]->open();
-    const std::span<std::byte> samples = workspace.coder.input(chunk_bytes());
+    const std::span<std::byte> samples = scratch.coder.input(chunk_bytes());
     Index done = 0;
     for (uint32_t strip = 0; done < std::ssize(samples); ++strip) {
       const Index got =
@@ -180,7 +180,7 @@ Series read_group(const Group& group, Directories& directories, const OpenOption
   }
   if (stated.truncated)
     grid.page = [pages](Directories&, Index number) {
-      return number == 0 ? pages->front() : following(*pages->front(), number);
+      return number == 0 ? pages->front() : contiguous_page(*pages->front(), number);
     };
   return grid.series("tiff", directories, options);
 }

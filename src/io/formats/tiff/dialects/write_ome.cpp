@@ -47,7 +47,7 @@ void add_position(pugi::xml_node pixels, const ArrayInfo& info) {
     const Unit* unit = length_unit(aligned.micrometres[a]);
     if (unit == nullptr) continue;
     const char axis = "ZYX"[a];
-    set(pixels, text("PhysicalSize{}", axis), text("{}", aligned.steps[a]));
+    set(pixels, text("PhysicalSize{}", axis), text("{}", aligned.scale[a]));
     if (unit->size != 1) set(pixels, text("PhysicalSize{}Unit", axis), std::string(unit->symbol));
     if (aligned.origin == Triple{}) continue;
     if (!plane) plane = add(pixels, "Plane", {{"TheZ", "0"}, {"TheC", "0"}, {"TheT", "0"}});

@@ -59,7 +59,7 @@ Encoding::Encoding(const ArrayInfo& array, const SaveOptions& options, bool ome,
     : info(array),
       // OME's readers take three samples in a page for red, green and blue, and drop their names.
       samples(!ome || has_plain_rgb(info) ? info.channels : 1),
-      tile_side(kTileSide),
+      tile_size(kTileSide),
       quality(options.quality.value_or(JpegEncoder::kDefaultQuality)) {
   std::tie(compression, work_kind) =
       kCompressions[static_cast<int>(options.compression.value_or(Compression::deflate))];
@@ -69,14 +69,14 @@ Encoding::Encoding(const ArrayInfo& array, const SaveOptions& options, bool ome,
   // The tiles of a small volume would be mostly padding.
   const Index needed = info.rank == 3 ? std::max(info.extent[kY], info.extent[kX]) : kTileSide;
   while (
-      tile_side > kSmallestTileSide &&
-      (tile_side * tile_side * info.pixel_bytes() > kLargestTileBytes || tile_side >= 2 * needed))
-    tile_side /= 2;
+      tile_size > kSmallestTileSide &&
+      (tile_size * tile_size * info.pixel_bytes() > kLargestTileBytes || tile_size >= 2 * needed))
+    tile_size /= 2;
 
   photometric = PHOTOMETRIC_MINISBLACK;
   if (samples > 1 && (jpeg || is_rgb(info)))
     photometric = jpeg ? PHOTOMETRIC_YCBCR : PHOTOMETRIC_RGB;
-  if (samples > 1 && info.channel_names() == kInks) photometric = PHOTOMETRIC_SEPARATED;
+  if (samples > 1 && info.channel_names() == kCmykNames) photometric = PHOTOMETRIC_SEPARATED;
   if (!ome && has_palette(info)) photometric = PHOTOMETRIC_PALETTE;
   const bool is_signed = lowest_of(info.dtype) < 0;
   sample_format = floats ? SAMPLEFORMAT_IEEEFP : is_signed ? SAMPLEFORMAT_INT : SAMPLEFORMAT_UINT;
@@ -110,8 +110,8 @@ void Encoding::add_tags(DirectoryWriter& directory) const {
     directory.add_shorts(TIFFTAG_YCBCRSUBSAMPLING, {step, step});
     directory.add_rationals(TIFFTAG_REFERENCEBLACKWHITE, {0, 255, 128, 255, 128, 255});
   }
-  directory.add_long(TIFFTAG_TILEWIDTH, tile_side);
-  directory.add_long(TIFFTAG_TILELENGTH, tile_side);
+  directory.add_long(TIFFTAG_TILEWIDTH, tile_size);
+  directory.add_long(TIFFTAG_TILELENGTH, tile_size);
 }
 
 Index Encoding::worst_tile_bytes() const {
@@ -182,7 +182,7 @@ Index TileEncoder::encode_with_libtiff() {
   };
   for (const uint32_t tag :
        {TIFFTAG_IMAGEWIDTH, TIFFTAG_IMAGELENGTH, TIFFTAG_TILEWIDTH, TIFFTAG_TILELENGTH}) {
-    set(tag, encoding_.tile_side);
+    set(tag, encoding_.tile_size);
   }
   set(TIFFTAG_PLANARCONFIG, PLANARCONFIG_CONTIG);
   set(TIFFTAG_SAMPLESPERPIXEL, encoding_.samples);

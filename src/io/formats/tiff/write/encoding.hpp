@@ -14,8 +14,8 @@ struct Encoding {
   /// Fails, naming `file`, if the options do not suit the array.
   Encoding(const ArrayInfo& array, const SaveOptions& options, bool ome, std::string_view file);
 
-  Extent tile() const { return {1, tile_side, tile_side}; }
-  Index tile_bytes() const { return tile_side * tile_side * samples * size_of(info.dtype); }
+  Extent tile() const { return {1, tile_size, tile_size}; }
+  Index tile_bytes() const { return tile_size * tile_size * samples * size_of(info.dtype); }
   bool is_compressed() const { return compression != COMPRESSION_NONE; }
   /// No tile grows past this.
   Index worst_tile_bytes() const;
@@ -23,7 +23,7 @@ struct Encoding {
 
   const ArrayInfo& info;
   int samples;  ///< The channels that share a page.
-  Index tile_side;
+  Index tile_size;
   int compression;
   int predictor;
   int photometric;

@@ -40,28 +40,28 @@ ArrayInfo without_markers(ArrayInfo info, const Validity& mask) {
 // Packs a tile's validity into bits and deflates those, for one thread at a time.
 class MaskEncoder {
  public:
-  MaskEncoder(Index tile_side, Budget& budget)
+  MaskEncoder(Index tile_size, Budget& budget)
       : deflater_(own_or_throw(libdeflate_alloc_compressor(1), libdeflate_free_compressor)),
-        bits_(budget.allocate(bytes_of_bits(tile_side))),
-        packed_(budget.allocate(worst_tile_bytes(tile_side))) {}
+        bits_(budget.allocate(bytes_of_bits(tile_size))),
+        packed_(budget.allocate(worst_tile_bytes(tile_size))) {}
 
   // Claims the memory of `count` encoders.
-  static void claim(Index tile_side, Budget& budget, int count) {
+  static void claim(Index tile_size, Budget& budget, int count) {
     constexpr Index kDeflaterBytes = 256 * kKiB;
-    budget.claim(count * (bytes_of_bits(tile_side) + worst_tile_bytes(tile_side)));
+    budget.claim(count * (bytes_of_bits(tile_size) + worst_tile_bytes(tile_size)));
     budget.reserve(count * kDeflaterBytes);
   }
 
-  static Index worst_tile_bytes(Index tile_side) { return bytes_of_bits(tile_side) + kKiB; }
+  static Index worst_tile_bytes(Index tile_size) { return bytes_of_bits(tile_size) + kKiB; }
 
-  static void add_tags(Index tile_side, DirectoryWriter& directory) {
+  static void add_tags(Index tile_size, DirectoryWriter& directory) {
     directory.add_shorts(TIFFTAG_SAMPLESPERPIXEL, {1});
     directory.add_shorts(TIFFTAG_BITSPERSAMPLE, {1});
     directory.add_shorts(TIFFTAG_PHOTOMETRIC, {PHOTOMETRIC_MASK});
     directory.add_shorts(TIFFTAG_PLANARCONFIG, {PLANARCONFIG_CONTIG});
     directory.add_shorts(TIFFTAG_COMPRESSION, {COMPRESSION_ADOBE_DEFLATE});
-    directory.add_long(TIFFTAG_TILEWIDTH, tile_side);
-    directory.add_long(TIFFTAG_TILELENGTH, tile_side);
+    directory.add_long(TIFFTAG_TILEWIDTH, tile_size);
+    directory.add_long(TIFFTAG_TILELENGTH, tile_size);
   }
 
   // The result is valid until the next call.
@@ -86,7 +86,7 @@ class MaskEncoder {
   }
 
  private:
-  static Index bytes_of_bits(Index tile_side) { return tile_side * tile_side / CHAR_BIT; }
+  static Index bytes_of_bits(Index tile_size) { return tile_size * tile_size / CHAR_BIT; }
 
   std::shared_ptr<libdeflate_compressor> deflater_;
   Buffer bits_;
@@ -112,19 +112,19 @@ class TiffStore final : public TileStore {
                          : record_of(info_, info.position.world().kind != World::Kind::map)),
         appender_(file, worst_size() > Appender::kMaxClassicBytes),
         encoders_([this] { return TileEncoder(encoding_, job_.budget()); }),
-        mask_encoders_([this] { return MaskEncoder(encoding_.tile_side, job_.budget()); }) {
+        mask_encoders_([this] { return MaskEncoder(encoding_.tile_size, job_.budget()); }) {
     if (std::max(std::ranges::max(info.extent), chunk_count()) > Appender::kMaxClassicBytes) {
       throw UsageError(file.name(), "{} is too large for TIFF", join(info.shape(), " x "))
           .with_hint("write .zarr");
     }
     TileEncoder::claim(encoding_, job.budget(), job.threads());
-    if (mask_) MaskEncoder::claim(encoding_.tile_side, job.budget(), job.threads());
+    if (mask_) MaskEncoder::claim(encoding_.tile_size, job.budget(), job.threads());
     job.budget().claim(2 * chunk_count() * Index{sizeof(Index)});
     job.budget().reserve(shape_.tile_count / info.extent[kZ] * Index{sizeof(uint32_t)});
   }
 
   const PyramidShape& shape() const override { return shape_; }
-  WorkKind rate() const override { return encoding_.work_kind; }
+  WorkKind work_kind() const override { return encoding_.work_kind; }
 
   void start() override {
     const Index least = encoding_.is_compressed() ? 0 : encoding_.tile_bytes();
@@ -176,7 +176,7 @@ class TiffStore final : public TileStore {
   Index worst_size() const {
     const Index directories = info_.extent[kZ] * groups_ * std::ssize(shape_.levels);
     const Index masks =
-        mask_ ? shape_.tile_count * MaskEncoder::worst_tile_bytes(encoding_.tile_side) : 0;
+        mask_ ? shape_.tile_count * MaskEncoder::worst_tile_bytes(encoding_.tile_size) : 0;
     const Index once = kMiB + masks + georeference_bytes(info_) + std::ssize(description_) +
                        (info_.icc_profile ? std::ssize(*info_.icc_profile) : 0);
     const Index each = groups_ * shape_.tile_count * encoding_.worst_tile_bytes() +
@@ -222,7 +222,7 @@ class TiffStore final : public TileStore {
     Index next = 0;
     for (auto level = static_cast<int>(shape_.levels.size()) - 1; level >= 0; --level) {
       DirectoryWriter directory = tiles_of(groups_, 0, level, FILETYPE_MASK);
-      MaskEncoder::add_tags(encoding_.tile_side, directory);
+      MaskEncoder::add_tags(encoding_.tile_size, directory);
       next = directory.write(next);
     }
     return next;
