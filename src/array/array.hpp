@@ -13,8 +13,9 @@ namespace tilewise {
 
 class Job;
 
-/// The order in which boxes are read or written. Rows may be skipped, and so may all but one box of
-/// a strip. A strip is a column of the image, and a band is some consecutive rows of it.
+/// The order in which boxes are read or written. A strip is a vertical slab of the image, and a
+/// band is some consecutive rows of a strip or of the image. Rows may be skipped, and so may all
+/// but one box of a strip.
 enum class AccessOrder {
   any,     ///< Any box, from many threads at once.
   rows,    ///< Bands as wide as the region, top to bottom, plane after plane, one at a time.
@@ -26,8 +27,8 @@ struct Access {
   Box region;  ///< No box reaches outside this.
   /// Strips must start at multiples of this from the region's origin.
   Extent alignment{1, 1, 1};
-  /// The caller will hold a band of a strip this thick. A reader of AccessOrder::strips chooses the
-  /// strips, so it claims that band's memory too.
+  /// The height of the band that the caller will hold, in rows or planes. A reader of
+  /// AccessOrder::strips chooses the strips' width, so it claims that band's memory too.
   Index band = 0;
   bool once = false;  ///< No pixel is read twice.
   /// The caller's time for each pixel of a band, if it can work in parallel with the reader.
@@ -37,10 +38,11 @@ struct Access {
   std::function<void(double)> on_progress;
 };
 
-/// How a caller may write bands while the reader computes the next. Without threads it takes turns.
+/// The resources with which a caller writes bands while the reader computes the next. With 0
+/// threads, writing and reading alternate.
 struct WriteBehind {
   int threads = 0;
-  int bands = 0;  ///< How many it may hold, besides the one being read.
+  int bands = 0;  ///< How many bands may be queued, besides the one being read.
 };
 
 /// One run's access to an Array.
@@ -48,21 +50,22 @@ class Reader {
  public:
   virtual ~Reader() = default;
 
-  /// Called once the budget is resolved. Does what must precede the first read, such as a spill.
+  /// Called after `Budget::resolve`. Does what must precede the first read, such as spilling the
+  /// source to a scratch file.
   virtual void start() {}
   /// For AccessOrder::strips: returns the boxes that divide the region. Call it after `start`.
   virtual std::vector<Box> strips() const { return {}; }
   /// For AccessOrder::strips: returns the caller's share of the threads and the memory.
   virtual WriteBehind write_behind() const { return {}; }
-  /// Fills the view, which has the array's type and channels, and dense rows.
+  /// Fills the view, which has the array's type and channels, and contiguous rows.
   virtual void read(const View& out) = 0;
 
   // The rest are optional fast paths, for readers of AccessOrder::any.
 
   /// Whether each row of a box costs a system call, so that threads should not share a row.
   virtual bool reads_by_rows() const { return false; }
-  /// The box's pixels, if they lie in host memory as dense rows, with `Pages::kReadSlack` bytes
-  /// readable after them.
+  /// The box's pixels, if they lie in host memory as contiguous rows, with `Pages::kReadSlack`
+  /// bytes readable after them.
   virtual std::optional<View> peek(const Box& /*box*/) { return std::nullopt; }
   /// Whether `read` takes views, with any strides, in the memory of the job's GPU.
   virtual bool fills_device() const { return false; }
@@ -77,7 +80,7 @@ class Array {
   virtual ~Array() = default;
 
   const ArrayInfo& info() const { return info_; }
-  /// No other array of the process has this number.
+  /// Returns a number that is unique among the process's arrays.
   Index id() const { return id_; }
   virtual AccessOrder order() const { return AccessOrder::any; }
   /// The size of the tiles that are cheapest to read whole, if any. They may be read in any order,
@@ -88,7 +91,8 @@ class Array {
                                                      const ArrayInfo& /*info*/) const {
     return nullptr;
   }
-  /// Claims the reader's memory from the job. Reads no pixel. The array must outlive the reader.
+  /// Makes a reader and claims its memory from the job's budget, but reads no pixel. The array must
+  /// outlive the reader.
   virtual std::unique_ptr<Reader> open(Job& job, const Access& access) const = 0;
 
  private:
@@ -112,8 +116,7 @@ struct Level {
 };
 using Pyramid = std::vector<Level>;
 
-/// Returns the same pixels under another description, which must keep their extent, channels and
-/// type.
+/// Returns the same pixels with other metadata, which must have the same extent, channels and type.
 ArrayPtr with_info(ArrayPtr array, ArrayInfo info);
 
 }  // namespace tilewise

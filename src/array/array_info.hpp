@@ -13,7 +13,7 @@
 
 namespace tilewise {
 
-/// Limits on what an array may claim to be. They keep byte counts within 64 bits.
+/// Limits on what an array may declare. They keep byte counts within 64 bits.
 inline constexpr Index kMaxDimension = Index{1} << 40;
 inline constexpr Index kMaxChannels = 65535;
 inline constexpr double kMaxBytes = 0x1p56;
@@ -24,7 +24,8 @@ enum class Alpha {
   none,
   straight,
   premultiplied,  ///< The other channels are already multiplied by it.
-  mask,           ///< GDAL's mask: 0 or `opaque_of` its type. Users do not see it as a channel.
+  /// GDAL's mask band: 0 or `opaque_of` its type. Users do not see it as a channel.
+  mask,
 };
 
 constexpr double opaque_of(DType dtype) {
@@ -34,7 +35,7 @@ constexpr double opaque_of(DType dtype) {
 using Rgb = std::array<std::uint8_t, 3>;
 inline constexpr std::array<Rgb, 3> kRedGreenBlue = {{{255, 0, 0}, {0, 255, 0}, {0, 0, 255}}};
 
-/// What one channel's values mean.
+/// The metadata of one channel, which GDAL calls a band.
 struct Band {
   bool operator==(const Band&) const = default;
   bool is_scaled() const { return scale != 1 || offset != 0; }
@@ -50,7 +51,7 @@ struct Band {
 struct TimeAxis {
   Index count = 1;
   Index first = 0;  ///< The index of its first time point in the source.
-  double step = 0;  ///< In the axis's unit, as is `start`. It is 0 if unknown.
+  double step = 0;  ///< The time step, or 0 if unknown. It and `start` are in the axis's unit.
   double start = 0;
   double seconds = 0;  ///< The length of the axis's unit, or 0 if unknown.
 };
@@ -59,13 +60,13 @@ struct TimeAxis {
 enum class AxesFrom {
   names,      ///< The file or the user has named them.
   shape,      ///< The axes are the usual ones for this shape.
-  ambiguous,  ///< The shape suits others as well, so no step or writer may rely on them.
+  ambiguous,  ///< The shape suits others as well, so no transform or writer may rely on them.
 };
 
-/// An array's description: all that is known of it but its pixels. Readers fill it, each step and
-/// network derives that of its result, and writers store it.
+/// An array's metadata. Readers fill it in, each transform step and network derives that of its
+/// result, and writers store it.
 struct ArrayInfo {
-  int rank = 2;  ///< Spatial axes: 2, 3, or 0 for a result such as class scores.
+  int rank = 2;  ///< The number of spatial axes: 2, 3, or 0 for a result such as class scores.
   Extent extent{1, 1, 1};
   int channels = 1;
   bool channel_axis = false;  ///< Whether the shape has a channel axis, as it must for several.
@@ -75,7 +76,8 @@ struct ArrayInfo {
   SpatialTransform position;
 
   std::vector<Band> bands;  ///< One for each channel, or none.
-  /// Whether readers are meant to apply the bands' scale, as NIfTI's do, and not only to report it.
+  /// Whether the format requires readers to apply `Band::scale`, as NIfTI does, and not only to
+  /// report it.
   bool is_read_scaled = false;
   std::shared_ptr<const std::vector<std::byte>> icc_profile;
   std::vector<double> background;  ///< The fill value outside the image, as for `make_pixel`.
@@ -86,14 +88,15 @@ struct ArrayInfo {
 
   // These mark the pixels where nothing was measured. `Validity` applies them.
   Alpha alpha = Alpha::none;
-  /// The mask is an alpha that the user has left out, so no output has a channel for it.
+  /// Whether the mask is an alpha channel that the user deselected. No output has a channel for it.
   bool is_mask_hidden = false;
   std::optional<double> no_data;
   bool may_hold_nan = true;  ///< False for floats that were computed from valid pixels alone.
 
-  /// Each pixel takes a run of a network, so a small array is worth storing in several parts.
+  /// Whether each pixel costs a forward pass of a network. Even a small array is then stored in
+  /// several chunks, so that an interrupted run can resume.
   bool is_costly = false;
-  std::vector<std::filesystem::path> sources;  ///< The files behind it, which no output may be.
+  std::vector<std::filesystem::path> sources;  ///< Its input files, which no output may overwrite.
 
   Box box() const { return Box::of(extent); }
   Index pixel_bytes() const { return channels * size_of(dtype); }
@@ -127,7 +130,7 @@ struct ArrayInfo {
   /// Does nothing unless there is one name for each visible channel.
   void name_channels(const std::vector<std::string>& names);
 
-  /// Returns a view of dense pixels of this array's type.
+  /// Returns a view of contiguous pixels of this array's type.
   View view(void* data, const Box& part) const { return View::dense(data, dtype, channels, part); }
 };
 

@@ -9,7 +9,7 @@
 
 namespace tilewise {
 
-/// The letters that were given do not fit the array.
+/// The error for axis letters, such as "zyx", that do not fit the array's shape.
 struct AxesMismatch : Error {
   AxesMismatch(const Error& error, std::span<const Index> stored)
       : Error(error), shape(stored.begin(), stored.end()) {}
@@ -20,9 +20,9 @@ struct AxesMismatch : Error {
 /// Says which dimension of a stored array is which axis.
 class Axes {
  public:
-  /// `letters` has y, x, and perhaps z, c and t. A dimension of length 1 may also be b or n, and is
-  /// dropped. A list, such as one of labels, is just x. With no letters, they are guessed. Messages
-  /// call the array `subject`.
+  /// `letters` names each dimension, as in "zyxc". It has y, x, and perhaps z, c and t. A dimension
+  /// of length 1 may also be b or n, and is dropped. A 1-D array, such as one of labels, is just x.
+  /// With no letters, they are guessed. Messages call the array `subject`.
   Axes(std::string letters, std::span<const Index> shape, std::string_view subject);
 
   /// Whether the letters that a file states are valid for this shape.
@@ -33,7 +33,7 @@ class Axes {
 
   const std::string& letters() const { return letters_; }
   Index time_points() const { return of('t', shape_, 1); }
-  /// Describes one time point. Fails if the shape is past the limits.
+  /// Returns the metadata of one time point. Fails if the shape is past the limits.
   ArrayInfo describe(DType dtype) const;
   /// Maps pixels along these axes to the same pixels along the axes that the file itself states,
   /// `own`.

@@ -4,22 +4,24 @@
 
 namespace tilewise {
 
-/// The destination of an array's pixels. Constructing a sink claims its memory, and writes nothing.
+/// The destination of an array's pixels. Constructing a sink claims its memory from the job's
+/// budget, and writes nothing.
 class Sink {
  public:
   struct Layout {
     AccessOrder order = AccessOrder::any;  ///< AccessOrder::any or AccessOrder::rows.
     Extent tile{1, 1, 1};                  ///< The size of write that suits it best.
-    bool whole_tiles = false;  ///< Whether each write must be exactly one tile, less any overhang.
-    bool can_restore = false;  ///< Whether `restore` may find tiles.
-    WorkKind work_kind = WorkKind::copy;  ///< It gives the cost of writing.
+    /// Whether each write must be exactly one tile, clipped to the image.
+    bool whole_tiles = false;
+    bool can_restore = false;             ///< Whether `restore` may find tiles.
+    WorkKind work_kind = WorkKind::copy;  ///< Selects the cost model's rate for writing.
     double encoded_ratio = 1;  ///< The bytes that it encodes for each byte that it is given.
   };
 
   virtual ~Sink() = default;
 
   virtual Layout layout() const = 0;
-  /// Called once the budget is resolved.
+  /// Called after `Budget::resolve`, before the first write.
   virtual void start() {}
   /// Returns the memory that a box's pixels belong in, if they can be put there without a `write`.
   /// It may be on the job's GPU. This works for all boxes or for none, and may be called before
@@ -28,7 +30,7 @@ class Sink {
   /// Fills a whole tile with what an interrupted run wrote there, if it did. The caller then passes
   /// the tile to `write` like any other.
   virtual bool restore(const View& /*tile*/) { return false; }
-  /// Each pixel is written once. Rows are dense.
+  /// Each pixel is written once. Rows are contiguous.
   virtual void write(const View& pixels) = 0;
   virtual void finish() {}
 };

@@ -11,14 +11,14 @@
 
 namespace tilewise {
 
-/// The georeferencing of a map beyond its affine transform. Only readers and writers look into it.
+/// The georeferencing of a raster beyond its geotransform. Only readers and writers look into it.
 struct Georeference;
 
 /// The world coordinate system of a file's pixels.
 struct World {
   enum class Kind {
     stage,    ///< A microscope's stage, or the system of an image that states none.
-    patient,  ///< RAS: x, y and z lead to the right, the front and the top.
+    patient,  ///< RAS: x, y and z lead to the patient's right, anterior and superior.
     map,      ///< A geographic or projected coordinate system.
   };
 
@@ -26,20 +26,21 @@ struct World {
   /// unchanged.
   World in_units(const Triple& wanted) const;
 
-  /// Returns the same positions for other pixels, which `back` maps to the present ones.
+  /// Returns the world for another pixel grid, which `back` maps to the present one.
   World for_pixels(const Affine& back) const;
 
   Kind kind = Kind::stage;
-  Affine from_pixels;    ///< Maps the centres of the file's finest pixels to the world.
+  Affine from_pixels;    ///< Maps the centres of the file's level-0 pixels to the world.
   Triple micrometres{};  ///< The length of one unit along each axis, or 0 where unknown.
 
-  /// For a patient: NIfTI's sform code. It is 0 if the file states no position.
+  /// For Kind::patient: NIfTI's sform code. It is 0 if the file states no position.
   int space = 0;
-  /// NIfTI's qform and its code, for a file that has both forms.
+  /// NIfTI's qform and its code, for a file that has both a qform and an sform.
   std::optional<Affine> qform;
   int qform_space = 0;
 
-  /// For a map: its coordinate system, as "EPSG:32633" if it has a code. Empty if it is unknown.
+  /// For Kind::map: its coordinate system, as "EPSG:32633" if it has a code. Empty if it is
+  /// unknown.
   std::string crs;
   std::shared_ptr<const Georeference> georeference;
 
@@ -57,8 +58,8 @@ class SpatialTransform {
   SpatialTransform() = default;
   explicit SpatialTransform(World world)
       : world_(std::make_shared<const World>(std::move(world))) {}
-  /// Places a source on a stage, with its first pixel at `origin`. Both arguments are in
-  /// micrometres, but along an axis whose spacing is 0, and so unknown, the origin is in pixels.
+  /// Places a source on a microscope's stage, with its first pixel at `origin`. Both arguments are
+  /// in micrometres, but along an axis whose spacing is 0, and so unknown, the origin is in pixels.
   static SpatialTransform on_stage(const Triple& spacing, const Triple& origin = {});
 
   /// Returns the transform of a derived array, whose pixels `back` maps to this array's.
@@ -66,7 +67,8 @@ class SpatialTransform {
   SpatialTransform compose(NonlinearMap back) const;
 
   /// Returns a copy whose pixels have this many micrometres. The first pixel stays in place, and an
-  /// axis whose value is 0 is unchanged. A map keeps its coordinates, and learns their unit.
+  /// axis whose value is 0 is unchanged. A georeferenced image keeps its coordinates, and the
+  /// length of their unit is set instead.
   SpatialTransform with_spacing(const Triple& spacing) const;
   /// Returns a copy with the same map to the source, whose pixels `map` places in the world.
   SpatialTransform moved_to(const Affine& map) const;

@@ -33,6 +33,7 @@ class ValidValues {
         has_no_data_(validity.no_data.has_value()),
         no_data_(saturate<T>(validity.no_data.value_or(NAN))) {}
 
+  /// Returns the number of channels other than alpha.
   int colours() const { return colours_; }
 
   /// In 8-bit images the no-data value is also an ordinary part of a colour, so it counts only in a
@@ -101,7 +102,7 @@ inline void inherit_validity(const ArrayInfo& source, ArrayInfo& result) {
   result.background = {*result.no_data};
 }
 
-/// The smallest type for this many classes, with room for a marker if `source` needs one.
+/// The smallest type for this many classes, and for a no-data value if `source` needs one.
 inline DType label_type(Index classes, const ArrayInfo& source) {
   const Index values = classes + (Validity(source).all_valid() ? 0 : 1);
   return values <= highest_of(DType::u8) + 1 ? DType::u8 : DType::u16;

@@ -12,8 +12,9 @@ namespace tilewise {
 /// Whose memory a pointer points into. Only a Device may touch `device` memory.
 enum class MemorySpace { host, device };
 
-/// The pixels of a box, somewhere in memory, addressed by whole-array coordinates. A pixel's
-/// channels are adjacent. A view owns nothing, and its constness does not extend to the pixels.
+/// The pixels of a box, somewhere in memory, addressed by their coordinates in the whole array. A
+/// pixel's channels are adjacent. A view owns nothing, and its constness does not extend to the
+/// pixels.
 struct View {
   std::byte* data = nullptr;  ///< The pixel at the box's origin.
   DType dtype = DType::u8;
@@ -24,7 +25,7 @@ struct View {
   Index batch_stride = 0;  ///< In bytes.
   MemorySpace space = MemorySpace::host;
 
-  /// A view with no gaps between pixels, rows, planes or samples.
+  /// Returns a dense (contiguous) view: no gaps between pixels, rows, planes or batch samples.
   static View dense(void* data, DType dtype, int channels, const Box& box, int batch = 1);
 
   template <class T = std::byte>
@@ -66,7 +67,7 @@ Pixel make_pixel(DType dtype, int channels, std::span<const double> values);
 void copy_pixels(const View& from, const View& to);
 /// As `copy_pixels`, but to the nearest values of another type.
 void convert_pixels(const View& from, const View& to);
-/// Whether all pixels have the same bits. Rows must be dense.
+/// Whether all pixels have the same bits. Rows must be contiguous.
 bool is_constant(const View& view);
 
 void fill_pixels(const View& view, std::span<const std::byte> pixel);
@@ -74,7 +75,7 @@ void zero_pixels(const View& view);
 
 /// Returns a view of the same memory and box, with a negative stride along the axis.
 View mirrored_along(View view, int axis);
-/// Moves the pixels themselves, in host memory.
+/// Reverses the order of the pixels along the axis, in place.
 void reverse_along(const View& view, int axis);
 
 }  // namespace tilewise

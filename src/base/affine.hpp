@@ -10,7 +10,8 @@ namespace tilewise {
 /// A position as z, y, x, or a colour as red, green, blue.
 using Triple = std::array<double, 3>;
 
-/// p[a] = rows[a][kZ] z + rows[a][kY] y + rows[a][kX] x + rows[a][kShift].
+/// An affine map of 3-D space. Coordinate a of the result is rows[a][kZ] z + rows[a][kY] y +
+/// rows[a][kX] x + rows[a][kShift].
 struct Affine {
   static constexpr int kShift = 3;
   std::array<std::array<double, 4>, 3> rows = {{{1, 0, 0, 0}, {0, 1, 0, 0}, {0, 0, 1, 0}}};
@@ -37,11 +38,11 @@ struct Affine {
 
   /// The map that applies `first`, and then this one.
   Affine compose(const Affine& first) const;
-  /// Nothing if the map is singular, or so nearly that its inverse would be noise.
+  /// Returns nothing if the map is singular, or so nearly that its inverse would be noise.
   std::optional<Affine> inverse() const;
 
-  /// One coordinate of the image of (z, y, 0). Kernels add rows[axis][kX] x to it, so that a
-  /// pixel's position depends on its own index alone.
+  /// Returns one coordinate of where (z, y, 0) is mapped to. Kernels add rows[axis][kX] x to it, so
+  /// that a pixel's position depends on its own index alone.
   constexpr double row_start(int axis, Index z, Index y) const {
     const auto& row = rows[axis];
     return row[kZ] * static_cast<double>(z) + row[kY] * static_cast<double>(y) + row[kShift];

@@ -51,7 +51,7 @@ constexpr Interval hull(Interval a, Interval b) {
   return {std::min(a.begin, b.begin), std::max(a.end, b.end)};
 }
 
-/// A rectangular set of pixels, in whole-array coordinates.
+/// A rectangular set of pixels, in the coordinates of the whole array.
 struct Box {
   std::array<Interval, 3> axes;
 
@@ -94,7 +94,7 @@ constexpr Box intersect(const Box& a, const Box& b) {
   return {{intersect(a[kZ], b[kZ]), intersect(a[kY], b[kY]), intersect(a[kX], b[kX])}};
 }
 
-/// Takes the hull along each axis separately.
+/// Returns the bounding box of both, computed along each axis separately.
 constexpr Box hull(const Box& a, const Box& b) {
   return {{hull(a[kZ], b[kZ]), hull(a[kY], b[kY]), hull(a[kX], b[kX])}};
 }

@@ -65,7 +65,7 @@ constexpr decltype(auto) with_type(DType dtype, Visit visit) {
   }
 }
 
-/// Returns 0 for text, whose elements differ in size.
+/// Returns the bytes of one element, or 0 for strings, whose size varies.
 constexpr std::int64_t size_of(DType dtype) {
   if (!is_pixel_type(dtype)) return dtype == DType::bf16 ? 2 : dtype == DType::boolean ? 1 : 0;
   return with_type(dtype, [](auto sample) { return std::int64_t{sizeof(sample)}; });
@@ -81,7 +81,7 @@ constexpr std::optional<DType> pixel_type(char kind, std::int64_t bytes) {
 
 template <class T>
 inline constexpr double kLowest = static_cast<double>(std::numeric_limits<T>::lowest());
-/// For 64-bit integers this is rounded up.
+/// The largest value of T. For 64-bit integers it is rounded up to a double.
 template <class T>
 inline constexpr double kHighest = static_cast<double>(std::numeric_limits<T>::max());
 template <>
@@ -97,7 +97,7 @@ constexpr double highest_of(DType dtype) {
   return with_type(dtype, []<class T>(T) { return kHighest<T>; });
 }
 
-/// The nearest value of type T.
+/// Converts to T. For an integer type it rounds and clamps, and turns NaN into 0.
 template <class T>
 TILEWISE_HOST_DEVICE T saturate(double value) {
   if constexpr (!std::is_integral_v<T>) {
@@ -111,7 +111,7 @@ TILEWISE_HOST_DEVICE T saturate(double value) {
   }
 }
 
-/// Whether a type has this value, or for a float one that it rounds to.
+/// Whether the type can represent the value. A float type may round it, but must not overflow.
 inline bool is_value_of(DType dtype, double value) {
   if (is_float(dtype)) {
     return !std::isfinite(value) || with_type(dtype, [&]<class T>(T) {

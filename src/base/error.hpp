@@ -5,8 +5,9 @@
 #include "base/text.hpp"
 #include "tilewise/error.hpp"
 
-// Code below the front ends never spells an option, since it is a flag on the command line, a
-// keyword in Python and a key in a config. It passes `option(NAME)` as an argument instead:
+// Only the front ends (the CLI, Python and the server) spell an option's name, since it is a flag
+// on the command line, a keyword in Python and a key in a config. Other code passes `option(NAME)`
+// as an argument instead:
 //
 //   throw UsageError(path, "it has {} series", count)
 //       .with_hint("choose with {}", option("series"));
@@ -15,7 +16,7 @@ namespace tilewise {
 
 using ErrorKind = Error::Kind;
 
-/// A literal with a {} for each argument. One that lacks an argument does not compile.
+/// A format string with a {} for each argument. A missing argument is a compile error.
 template <class... Args>
 struct Pattern {
   consteval Pattern(const char* literal) : checked(literal) {}
@@ -44,13 +45,13 @@ Message to_message(const T& value) {
   }
 }
 
-/// Like `text`, for what may mention options.
+/// Formats a message as `text` does, but its arguments may include `option(...)`.
 template <class... Args>
 [[gnu::cold]] Message message(PatternFor<Args...> pattern, const Args&... args) {
   return {pattern.checked.get().data(), {to_message(args)...}};
 }
 
-/// An Error that is made from a pattern. A `Tag` gives it a type that can be caught apart.
+/// An Error of one kind, made from a format string. A `Tag` makes it a distinct type to catch.
 template <ErrorKind kKind, class Tag = void>
 struct ErrorOf : Error {
   explicit ErrorOf(Parts parts, int code = 0) : Error(kKind, std::move(parts), code) {}
@@ -81,10 +82,10 @@ using BudgetError = ErrorOf<ErrorKind::budget>;
 using CancelledError = ErrorOf<ErrorKind::cancelled>;
 using InternalError = ErrorOf<ErrorKind::internal>;
 
-/// Returns the error with `subject` before its own.
+/// Returns the error with `subject`, such as a file name, prefixed to its own subject.
 Error in_context(const Message& subject, const Error& error);
 
-/// Calls `act`, and puts `subject` before that of a usage error.
+/// Calls `act`. If that throws a usage error, rethrows it through `in_context`.
 template <class Subject, class Act>
 decltype(auto) with_error_context(const Subject& subject, Act act) try {
   return act();
@@ -98,7 +99,7 @@ Error out_of_memory();
 
 [[noreturn]] void throw_broken_invariant(const char* invariant);
 
-/// Checks an invariant of our own.
+/// Throws an internal error unless the invariant holds.
 inline void ensure(bool holds, const char* invariant) {
   if (!holds) throw_broken_invariant(invariant);
 }

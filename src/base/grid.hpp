@@ -16,8 +16,8 @@ class Grid {
   /// The grid position of the i-th cell, going row by row.
   Point row_major(Index i) const;
   /// The grid position of the i-th cell along a Hilbert curve, which finishes each aligned block of
-  /// 2^k cells a side before it leaves it. Neighbours are then close in time, which suits both a
-  /// cache and a pyramid.
+  /// 2^k cells along each axis before it leaves it. Neighbours are then visited close together,
+  /// which suits both a tile cache and building a pyramid.
   Point hilbert_order(Index i) const;
 
   /// The whole cell, which may reach past the box.
@@ -33,10 +33,10 @@ class Grid {
   Box cells_;
 };
 
-/// The box cut across its longest side, at a round distance from its start.
+/// Splits the box along its longest axis, at a power of two from its start.
 std::array<Box, 2> halves(const Box& box);
 
-/// `extent`, with its longest side halved until it has at most `pixels` pixels, or is one.
+/// Halves the largest dimension of `extent` until it holds at most `pixels` pixels, or just one.
 Extent shrink_to(Extent extent, Index pixels);
 
 }  // namespace tilewise

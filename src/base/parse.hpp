@@ -52,7 +52,7 @@ std::vector<T> parse_numbers(std::string_view given) {
   return values;
 }
 
-/// The names are in the order of the enumeration.
+/// Returns the enumerator that `given` names. `names` must be in the order of the enumeration.
 template <class Enum>
 Enum parse_choice(std::string_view given, std::span<const std::string_view> names) {
   const auto found = std::ranges::find(names, given);

@@ -6,7 +6,7 @@
 namespace tilewise {
 
 /// A counter-based random number generator. Each number is a hash of the keys that lead to it, as
-/// in `RandomKey(seed)[epoch][index]["angle"].uniform()`, so no draw depends on any other.
+/// in `RandomKey(seed)[epoch][index]["angle"].uniform()`, so no number depends on any other.
 class RandomKey {
  public:
   explicit constexpr RandomKey(std::uint64_t seed) : bits_(mix(seed)) {}
@@ -21,7 +21,7 @@ class RandomKey {
   }
 
   constexpr std::uint64_t bits() const { return bits_; }
-  /// From 0 up to, but not including, 1.
+  /// Returns a uniformly distributed number in [0, 1).
   constexpr double uniform() const { return static_cast<double>(bits_ >> 11) * 0x1p-53; }
   constexpr std::int64_t below(std::int64_t count) const {
     return static_cast<std::int64_t>(uniform() * static_cast<double>(count));

@@ -7,7 +7,7 @@
 
 #include "base/error.hpp"
 
-// Serializes values for other ranks of the same program. A value is trivially copyable, or a
+// Serializes values for other MPI ranks of the same program. A value is trivially copyable, or a
 // container, pair or tuple of values.
 
 namespace tilewise {

@@ -13,7 +13,8 @@ inline std::string fixed(double value, int decimals) {
   return fmt::format("{:.{}f}", value, decimals);
 }
 
-/// Real numbers get 9 significant digits, which hide float64's rounding errors.
+/// Prepares a value for formatting. Floats get 9 significant digits, which hide float64's rounding
+/// errors.
 template <class T>
 decltype(auto) formattable(const T& value) {
   if constexpr (std::floating_point<T>) {

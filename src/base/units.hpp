@@ -26,10 +26,11 @@ const Unit* time_unit(double seconds);
 /// next unit in the list, or else is in micrometres.
 std::vector<double> parse_lengths(std::string_view given);
 
-/// A spacing from a file, to the seven digits that files hold. 0 unless it is a plausible length.
+/// Rounds a pixel size from a file to the seven digits that files hold. Returns 0 if it is
+/// implausible.
 double checked_spacing(double micrometres);
 
-/// Micrometres per pixel, or 0 if the resolution is one that programs write for want of a real one.
+/// Micrometres per pixel, or 0 if the resolution is a placeholder, such as 72 dpi.
 double spacing_from_resolution(double pixels_per_metre);
 
 /// The nearest number of this many significant digits.

@@ -10,19 +10,20 @@ struct Bounds {
   Triple high;
 };
 
-/// Moves each position by a smooth random field that has no edge: a cubic B-spline, whose control
-/// points lie on the multiples of `grid` and are drawn evenly from -`strength` to `strength`.
+/// An elastic deformation. It moves each position by a smooth, unbounded random field: a cubic
+/// B-spline, whose control points lie on the multiples of `grid` and are drawn uniformly from
+/// -`strength` to `strength`.
 struct Elastic {
-  /// With `strength` at most this share of `grid`, the field cannot fold (Choi and Lee, 2000).
+  /// With `strength` at most this fraction of `grid`, the field cannot fold (Choi and Lee, 2000).
   static constexpr double kMaxStrength = 0.4;
   /// The control points that affect a position, along one axis.
   static constexpr int kSupport = 4;
 
   std::uint64_t seed = 0;
-  int first_axis = kY;  ///< Earlier axes neither move nor matter.
+  int first_axis = kY;  ///< The first axis that is deformed: kY in 2-D, and kZ in 3-D.
   double strength = 0;
   double grid = 1;
-  bool inverted = false;  ///< The inverse deformation is applied.
+  bool inverted = false;  ///< Whether the inverse deformation is applied.
 
   /// Returns the number of planes of control points that affect a position.
   constexpr int depth() const { return first_axis == kZ ? kSupport : 1; }
@@ -31,7 +32,7 @@ struct Elastic {
   Bounds bounds(const Bounds& from) const;
 };
 
-/// Applies an Elastic. It is quickest for positions that follow each other along x.
+/// Applies an Elastic. It is quickest for consecutive positions along x.
 class ElasticField {
  public:
   explicit ElasticField(const Elastic& elastic) : elastic_(elastic) {}

@@ -19,16 +19,16 @@ constexpr double log_floor_of(DType dtype) { return dtype == DType::u8 ? 1.0 / 2
 
 namespace colour {
 
-/// The share of red, green and blue in grey (ITU-R BT.601).
+/// The weights of red, green and blue in grey (ITU-R BT.601).
 inline constexpr Triple kLuma = {0.299, 0.587, 0.114};
-/// A pixel is glass if its darkest channel is above the first fraction of white, and wholly tissue
-/// if it is below the second.
+/// A slide's pixel is glass (blank background) if its darkest channel is above the first fraction
+/// of white, and wholly tissue if it is below the second.
 inline constexpr double kGlassAbove = 0.86;
 inline constexpr double kTissueBelow = 0.78;
-/// A pixel whose brightest channel is below this was never scanned.
+/// A pixel whose brightest channel is below this fraction of white was never scanned.
 inline constexpr double kUnscannedBelow = 0.02;
 
-/// (v - zero) factor + plus, for as many channels as are listed.
+/// Computes (v - zero) * factor + plus, for as many channels as are listed.
 struct Rescale {
   std::vector<double> zero;
   std::vector<double> factor;
@@ -45,13 +45,13 @@ struct Mix {
   Affine map;
 };
 
-/// Turns the hue of HSV.
+/// Rotates the hue of HSV. One turn is 360 degrees.
 struct Hue {
   double turns;
 };
 
-/// An affine map of logarithms, in which stains add up: after(exp(between(log(before(v /
-/// white))))).
+/// Applies an affine map in log space, where stains are additive. It computes
+/// after(exp(between(log(before(v / white))))).
 struct Restain {
   Affine before;
   Affine between;
@@ -70,15 +70,16 @@ struct Select {
   std::vector<int> channels;
 };
 
-/// Makes the index of the largest channel the only one.
+/// Replaces the channels with the index of the largest.
 struct ArgMax {};
 
-/// 1 where a value is above this, else 0.
+/// Gives 1 where a value is above the threshold, and else 0.
 struct Threshold {
   double threshold;
 };
 
-/// 1 where a value compares so, else 0. Only `cpu::recolour_exactly` takes it.
+/// Gives 1 where a value is below, equal to or above `value`, as the flags select, and else 0. Only
+/// `cpu::recolour_exactly` takes it.
 struct Compare {
   double value;
   bool below;
@@ -105,12 +106,12 @@ namespace cpu {
 
 /// Applies one operation between any types, in float64, on the host. It takes Rescale, Select,
 /// ArgMax, Threshold and Compare. A Rescale of no channels converts the type, and fails on a value
-/// that the new type lacks.
+/// that the new type cannot represent.
 void recolour_exactly(const Recolour& step, const View& source, const View& out);
 
 }  // namespace cpu
 
-/// What a call allocates for each channel, beyond a few kibibytes.
+/// The bytes that a kernel call allocates for each channel, beyond a few kibibytes.
 inline constexpr Index kRecolourBytesPerChannel = 256;
 
 }  // namespace tilewise

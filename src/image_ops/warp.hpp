@@ -6,13 +6,14 @@
 
 namespace tilewise {
 
-/// Resamples with a separable filter. An output pixel's position goes through the chain, if there
-/// is one, and then through the affine map.
+/// Resamples with a separable filter. An output pixel's position is mapped to the source by the
+/// stages of `chain`, if any, and then by `to_source`.
 struct Warp {
   std::vector<WarpStage> chain;
   Affine to_source;
   Interpolation interpolation = Interpolation::linear;
-  /// How much the filter is widened along each of the source's axes: 1 or more.
+  /// The antialiasing factor by which the filter is widened along each of the source's axes: 1 or
+  /// more.
   Triple widening{1, 1, 1};
 
   /// The source pixels that an axis uses for position p: `count` of them, from floor(p + offset).
@@ -30,12 +31,12 @@ struct Warp {
   Box source_box(const Box& out) const;
 };
 
-/// The positions of a box's pixels.
+/// Returns the bounds of a box's pixel centres.
 Bounds bounds_of(const Box& box);
 
 /// The most bytes that the source view of one call may span, as kernels address it with 32 bits.
 inline constexpr Index kMaxWarpSourceBytes = Index{1} << 30;
-/// What a call allocates for each tap of each axis.
+/// The bytes that a kernel call allocates for each filter tap of each axis.
 inline constexpr Index kWarpBytesPerTap = 64;
 
 }  // namespace tilewise

@@ -7,12 +7,12 @@
 #include "array/view.hpp"
 #include "image_ops/elastic.hpp"
 
-// The stages of a map from output to source that is not one affine map.
+// The stages that make up a warp from output to source, where one affine map is not enough.
 
 namespace tilewise {
 
 /// The edge of an intermediate image, such as a crop. A position beyond it is moved inside by the
-/// border rule, or gives its pixel the fill.
+/// border rule (padding mode), or else its output pixel is set to `fill`.
 struct BorderClamp {
   Extent extent;
   Border border = Border::constant;

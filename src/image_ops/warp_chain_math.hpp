@@ -4,7 +4,7 @@
 #include "base/random.hpp"
 #include "image_ops/elastic.hpp"
 
-// What a BorderClamp and an elastic field do to one position, shared by all devices.
+// The per-position arithmetic of a BorderClamp and an elastic field, shared by CPU and GPU.
 
 namespace tilewise {
 
@@ -101,7 +101,8 @@ TILEWISE_HOST_DEVICE Triple deform(const Elastic& elastic, const Triple& positio
                                    Displacement displacement) {
   constexpr double kSolvedWithin = 1e-7;
   constexpr int kMaxIterations = 1000;
-  // Fixed-point iteration can oscillate where the field stretches most. Half steps do not.
+  // Fixed-point iteration can oscillate where the field stretches most. Damped by a half, it does
+  // not.
   constexpr int kUndampedIterations = 12;
   Triple moved = position;
   if (!elastic.inverted) {

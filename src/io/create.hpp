@@ -12,7 +12,8 @@ using SinkMaker = std::function<std::unique_ptr<Sink>(Job& job, Index time)>;
 
 inline constexpr std::string_view kCompressionNames[] = {"none", "jpeg", "deflate", "zstd", "lzw"};
 
-/// A result on its way to the disk. It appears under its name only when it is committed.
+/// An output file or folder that is being written. It appears under its name only when it is
+/// committed.
 class Output {
  public:
   /// All referenced objects must outlive the output.
@@ -20,7 +21,8 @@ class Output {
     const std::filesystem::path& path;
     const ArrayInfo& info;
     const SaveOptions& options;
-    /// What decides the pixels, beside the content of the sources. Empty if that cannot be told.
+    /// Everything that determines the pixels, besides the sources' content. Empty if that is
+    /// unknown.
     const std::vector<std::string>& fingerprint;
   };
 
@@ -34,8 +36,8 @@ class Output {
   virtual bool can_resume() const { return false; }
 };
 
-/// Takes the format from the name's extension. Fails if there is none, if it cannot take an array
-/// of this rank or these options, or if the name is taken.
+/// Chooses the format by the name's extension. Fails if there is none, if it cannot hold an array
+/// of this rank or these options, or if the file exists and may not be overwritten.
 std::unique_ptr<Output> open_output(const Output::Request& request);
 /// Makes the checks of `open_output` that need only the name and the options.
 void check_output_format(const std::filesystem::path& path, const SaveOptions& options);
@@ -43,8 +45,9 @@ void check_output_format(const std::filesystem::path& path, const SaveOptions& o
 /// What an array must be turned into before a format can hold it.
 struct OutputRequirements {
   DType dtype;
-  bool drops_mask;  ///< The format cannot hold a mask, or only as a channel that the user left out.
-  bool applies_scale;  ///< Its readers apply the scale, so values can stay as stored.
+  /// The format cannot hold a mask, or only as a channel that the user deselected.
+  bool drops_mask;
+  bool applies_scale;  ///< The format's readers apply `Band::scale`, so values can stay unscaled.
 };
 OutputRequirements output_requirements(const std::filesystem::path& path, const ArrayInfo& info);
 

@@ -3,8 +3,8 @@
 #include "base/error.hpp"
 #include "pipeline/job.hpp"
 
-// Parsers and codecs throw ErrorKind::input with a few words of reason. These helpers make the
-// whole message.
+// Parsers and codecs throw ErrorKind::input with a short reason. These helpers make the whole
+// message.
 
 namespace tilewise {
 
@@ -53,7 +53,7 @@ struct CorruptionPolicy {
   std::string_view unit;  ///< Such as "tile".
   bool skip = false;
 
-  /// Call it while handling `error`. Fails, or warns that the piece is to be filled.
+  /// Call it while handling `error`. Fails, or warns that `piece` is filled with the background.
   void report(Job& job, const Box& piece, int rank, const Error& error) const;
 };
 

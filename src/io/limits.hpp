@@ -2,7 +2,8 @@
 
 #include "base/bytes.hpp"
 
-// What a file may claim. Each is far above real data, and is checked before anything is allocated.
+// Limits on the sizes that a file may declare. Each is far above real data, and is checked before
+// anything is allocated.
 
 namespace tilewise {
 
@@ -10,7 +11,7 @@ inline constexpr Index kMaxChunkBytes = 2 * kGiB;  ///< A tile or a chunk, decod
 inline constexpr Index kMaxXmlBytes = 64 * kMiB;
 inline constexpr Index kMaxJsonBytes = 16 * kMiB;
 inline constexpr int kMaxJsonDepth = 64;
-/// It also bounds the planes that a TIFF names.
+/// The limit on a TIFF's directories, and on the planes that its metadata declares.
 inline constexpr Index kMaxDirectories = 1'000'000;
 inline constexpr Index kMaxSeries = 100'000;
 inline constexpr Index kMaxLevels = 64;

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-// What can be told of a file without reading it.
+// Queries on paths that do not read a file's content.
 
 namespace tilewise {
 

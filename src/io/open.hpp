@@ -10,7 +10,7 @@ namespace tilewise {
 /// What a reader does to the stored values unless `OpenOptions::raw` is set.
 enum class Conversion {
   none,
-  display,  ///< A palette, an inversion or a stretch. The stored values are a mask's classes.
+  display,  ///< A palette, min-is-white inversion, or stretching to 8 bits. Labels skip it.
   scale,    ///< NIfTI's slope and intercept. The scaled values are what was measured.
 };
 
@@ -24,7 +24,7 @@ struct Source {
   /// only give the levels their pixels and extents.
   std::function<Pyramid(Index)> time_point;
   Conversion conversion = Conversion::none;
-  /// GDAL's mask, at any sizes, as a format finds it. `open_source` joins it to the levels.
+  /// GDAL's mask band and its overviews, if any. `open_source` appends them to the levels.
   Pyramid masks;
 };
 
@@ -37,7 +37,7 @@ inline SharedFile open_shared(const std::filesystem::path& path) {
 /// Reads the file's header. Its content, not its name, tells the format. All channels are kept.
 Source open_source(const std::filesystem::path& path, const OpenOptions& options);
 
-/// As `open_source`, for a file that is known to hold labels, which are then a palette's indices.
+/// As `open_source`, for a file that is known to hold labels, so a palette is not applied.
 Source open_labels(const std::filesystem::path& path, const OpenOptions& options);
 
 /// Returns the shape of an array as it is stored, whatever its axes mean.
@@ -48,10 +48,11 @@ std::vector<Index> read_shape(const std::filesystem::path& path);
 /// Fails if the options ask for a series that the file does not have.
 Index chosen_series(const OpenOptions& options, Index count, std::string_view file);
 
-/// Derives the downsample of a level that says nothing of its own scale.
+/// Infers the downsampling factors of a level that does not state its own scale.
 Triple downsample_of(const Extent& base, const Extent& level);
 
-/// The pyramid as it is meant to be shown. `orientation` is the value of the TIFF and EXIF tag.
+/// Rotates and mirrors the pyramid for display. `orientation` is the value of the TIFF and EXIF
+/// tag.
 Pyramid oriented(Pyramid stored, int orientation);
 
 /// The orientation in an EXIF block, which is laid out as a TIFF. 1, for upright, if it has none.

@@ -40,7 +40,7 @@ class BufferCache {
 
 class Budget;
 
-/// Pages of the host, charged to a Budget while they live.
+/// A block of host memory, charged to a Budget while it lives.
 class Buffer {
  public:
   Buffer() = default;
@@ -63,7 +63,7 @@ class Buffer {
   std::unique_ptr<CacheKey> key_;
 };
 
-/// One stage's share of a Budget.
+/// The share of a Budget that one stage of a run, such as a reader, a network or a sink, asks for.
 struct Claim {
   Index min_bytes = 0;  ///< The stage cannot run with less.
   Index max_bytes = 0;  ///< The stage has no use for more.
@@ -71,8 +71,8 @@ struct Claim {
   Index granted = 0;    ///< Known once the budget is resolved.
 };
 
-/// The memory of one run. First every stage claims what it needs, then `resolve` divides the limit
-/// between them, and only then is anything allocated.
+/// The memory budget of one run. First every stage claims what it needs, then `resolve` divides the
+/// limit between them, and only then is anything allocated.
 class Budget final : public ByteCounter {
  public:
   explicit Budget(Index limit) : ByteCounter(limit) {}
@@ -99,8 +99,8 @@ class Budget final : public ByteCounter {
   }
   bool is_pooling() const { return is_pooling_; }
 
-  /// For jobs that follow each other: large results of `allocate_cached` go to this cache when they
-  /// are freed. Cached blocks count against the limit.
+  /// Lets consecutive jobs reuse memory: large results of `allocate_cached` go to this cache when
+  /// they are freed. Cached blocks count against the limit.
   void use_cache(BufferCache& cache) { cache_ = &cache; }
   /// Returns the cached buffer that has this key, or else a new one that `fill` has initialised.
   Buffer allocate_cached(Index bytes, CacheKey key, const std::function<void(const Buffer&)>& fill);

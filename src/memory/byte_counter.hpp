@@ -11,7 +11,7 @@ namespace tilewise {
 /// Counts the bytes in use against a limit. Thread-safe.
 class ByteCounter {
  public:
-  /// Frees something that can be made again. Returns false if there is nothing left to free.
+  /// Evicts something that can be recomputed. Returns false if there is nothing left to free.
   using Reclaim = std::function<bool()>;
 
   explicit ByteCounter(Index limit, Reclaim reclaim = {})

@@ -25,10 +25,10 @@ void check_cancelled(const Resources& resources);
 /// A tile cache that outlives the jobs that use it, so that they share decoded tiles.
 struct SharedCache {
   TileCache* cache = nullptr;
-  Index bytes_per_job = 0;  ///< A job that needs more than this keeps to a cache of its own.
+  Index bytes_per_job = 0;  ///< A job that needs more than this uses a cache of its own.
 };
 
-/// Everything that the stages of one run share.
+/// The state that the stages of one run (its readers, transforms, networks and sinks) share.
 class Job {
  public:
   /// `resources` must state its memory and its threads. A low-memory job trades time and scratch
@@ -50,15 +50,15 @@ class Job {
   TileCache& cache_for(Index source, const TileCache::Needs& needs);
   const TileCache& own_cache() const { return cache_; }
 
-  /// The ranks that plan this same pipeline, each for a part of the image, and so share the work of
-  /// its statistics. Set it before any stage is planned.
+  /// Returns the MPI ranks that run this same pipeline, each on a part of the image, and compute
+  /// its statistics together. Set it before any stage is planned.
   ProcessGroup& group() const { return *group_; }
   void set_group(ProcessGroup& group);
 
   /// Makes the run resumable. Call it before any stage is planned.
   void set_resume_state(ResumeState* state, Index time);
-  /// Calls `plan` with a slot in the resume state. The slot is the same in every run of this chain,
-  /// even if restored results let other stages plan less.
+  /// Calls `plan` with its own key in the ResumeState. The key is the same in every run of this
+  /// pipeline, even if restored results let other stages skip part of their planning.
   template <class Plan>
   auto with_resume_slot(Plan plan) {
     const ResumeSlot own = resume_.parent.child(resume_.children++);

@@ -8,11 +8,12 @@
 namespace tilewise {
 
 /// The memory and the threads that a run may plan with. They are those that its caller stated, or
-/// else the process's cores and a share that is borrowed from its default budget.
+/// else the process's cores and a share that is borrowed from the default memory budget, which all
+/// runs of the process share.
 class ResourceGrant {
  public:
-  /// A long-lived run may lie idle for ever, as an iterator does. It borrows half of what is left
-  /// of the default budget, and nobody waits for it. Any other run borrows all that is left.
+  /// A long-lived run may stay idle indefinitely, as an iterator does. It borrows half of what is
+  /// left of the default budget, and nobody waits for it. Any other run borrows all that is left.
   enum class Lifetime { short_lived, long_lived };
 
   ResourceGrant(Resources asked, Lifetime lifetime);
@@ -40,8 +41,8 @@ class ResourceGrant {
   pid_t process_;
 };
 
-/// The budget of the whole process, for the little work that must come before any job. Only the
-/// command-line program sets one. It is 0 if there is none.
+/// The budget of the whole process, for work that precedes any job. Only the command-line program
+/// sets one. It is 0 if there is none.
 Index process_budget();
 void set_process_budget(Index bytes);
 

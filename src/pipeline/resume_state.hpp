@@ -14,7 +14,7 @@ class ResumeState {
   virtual ~ResumeState() = default;
 
   virtual std::optional<std::string> find(const std::string& key) const = 0;
-  /// Call it only once the budget is resolved.
+  /// Stores a value. Call it only after `Budget::resolve`.
   virtual void write(const std::string& key, std::string_view bytes) = 0;
 };
 

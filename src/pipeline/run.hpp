@@ -6,13 +6,13 @@
 
 namespace tilewise {
 
-/// An upper bound on the memory of a process that has only opened its files. Counting this, and not
-/// the slightly varying truth, makes the smallest budget the same from run to run.
+/// An upper bound on the memory of a process that has only opened its files. Using this instead of
+/// the measured value, which varies slightly, makes the smallest budget the same from run to run.
 inline constexpr Index kIdleProcessBytes = 22 * kMiB;
 
-/// Runs a chain of stages, and owns them.
+/// Runs a job's stages (its readers, transforms, networks and sinks), and owns them.
 using JobBody = std::function<void()>;
-/// Builds a chain of stages, claiming memory and reading no pixel.
+/// Builds a job's stages. They claim memory from its budget, but read no pixel yet.
 using JobPlanner = std::function<JobBody(Job&)>;
 
 class BudgetTooSmall : public Error {
@@ -24,8 +24,8 @@ class BudgetTooSmall : public Error {
   Index needed_;
 };
 
-/// The fastest job that fits the budget. If none does, making it fails with the smallest budget
-/// that would do.
+/// The fastest job that fits the budget. If none fits, the constructor fails, and the error gives
+/// the smallest sufficient budget.
 class PlannedJob {
  public:
   PlannedJob(const Resources& resources, ResourceGrant::Lifetime lifetime, const JobPlanner& plan,
@@ -35,6 +35,7 @@ class PlannedJob {
   void work() { work_(); }
 
  private:
+  /// One candidate configuration of the job: a thread count, with or without low-memory mode.
   struct Setting {
     Resources resources;
     bool low_memory = false;

@@ -7,7 +7,7 @@
 
 namespace tilewise {
 
-/// Pages of bytes, numbered without limit. Those that the budget cannot hold go to a scratch file.
+/// An unbounded array of fixed-size pages. Those that the budget cannot hold go to a scratch file.
 class ScratchPages {
  public:
   static constexpr Index kPageBytes = 4 * kKiB;
@@ -32,7 +32,8 @@ class ScratchPages {
   Index file_pages_ = 0;
 };
 
-/// A list of any length within a fixed budget. Neighbouring elements are cheap to reach.
+/// A vector of any length that pages to a scratch file, and so needs a fixed amount of memory.
+/// Access to neighbouring elements is cheap.
 template <class T>
 class ScratchVector {
  public:

@@ -4,7 +4,7 @@
 
 namespace tilewise {
 
-/// A sink whose pixels can be read back.
+/// A sink that pixels are spilled to: it holds them so that they can be read back in any order.
 class SpillStore : public Sink {
  public:
   virtual void read(const View& out) = 0;
@@ -12,7 +12,8 @@ class SpillStore : public Sink {
   virtual std::optional<View> pixels() const { return std::nullopt; }
 };
 
-/// The store is in memory if the region is small beside the budget, and else in a scratch file.
+/// The store is in memory if the region is small relative to the budget, and else in a scratch
+/// file.
 std::unique_ptr<SpillStore> make_spill_store(Job& job, const ArrayInfo& info, const Box& region);
 
 /// Opens a reader of AccessOrder::any that, when started, copies the region into a SpillStore.

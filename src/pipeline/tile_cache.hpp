@@ -19,7 +19,7 @@ class TileCache {
     Point tile{};
     auto operator<=>(const Key&) const = default;
   };
-  /// The sizes include the tiles' entries.
+  /// The cache memory that one reader asks for. The sizes include `kEntryBytes` for each tile.
   struct Needs {
     Index min_bytes = 0;  ///< At least one tile for each thread.
     Index max_bytes = 0;
@@ -27,18 +27,18 @@ class TileCache {
   };
   using Visit = std::function<void(std::byte* tile)>;
 
-  /// What the cache spends on a tile beyond its pixels.
+  /// The bookkeeping overhead of one cached tile.
   static constexpr Index kEntryBytes = 512;
 
   explicit TileCache(Budget& budget) : budget_(budget) {}
 
   /// Claims room for one reader of a source. Its readers share its tiles.
   void add_reader(Index source, const Needs& needs);
-  /// Returns the bytes granted beyond all tiles of all its sources, which it will never touch.
+  /// Returns the granted bytes that exceed the total size of all sources, and so are never used.
   Index surplus_bytes() const;
 
-  /// Calls `use` on the tile, after `decode` if it is not here. Threads that want the same tile
-  /// wait for one decode. If that throws, the cache stays usable.
+  /// Calls `use` on the tile, after `decode` on a cache miss. Threads that want the same tile wait
+  /// for one decode. If that throws, the cache stays usable.
   void with_tile(const Key& key, Index bytes, const Visit& decode, const Visit& use);
 
   /// Whether another thread is decoding the tile, so that `with_tile` would wait.

@@ -7,12 +7,12 @@
 namespace tilewise {
 
 /// Yields an array's tiles on demand, in the order that costs least. Constructing it claims the
-/// memory of the whole chain of stages upstream of the array.
+/// memory of all stages upstream of the array.
 class TileIterator {
  public:
   TileIterator(Job& job, const Array& array, const Extent& tile);
 
-  /// Call it once the budget is resolved.
+  /// Call it after `Budget::resolve`, before the first `next`.
   void start();
   /// Advances to the next tile. Returns nothing after the last.
   std::optional<Box> next();
@@ -25,7 +25,7 @@ class TileIterator {
   Job& job_;
   const ArrayInfo& info_;
   Extent tile_;
-  bool reads_strips_;  // The array gives bands of strips, and the tiles are cut from those.
+  bool reads_strips_;  // Whether the array has AccessOrder::strips, so tiles are cut from bands.
   std::unique_ptr<Reader> reader_;
   std::vector<Box> strips_;  // The remaining strips, last first.
   Buffer buffer_;

@@ -5,8 +5,8 @@
 
 namespace tilewise {
 
-/// The base of readers whose source is cut into tiles that decode apart from each other. It
-/// serves any box from the job's tile cache.
+/// The base of readers whose source is cut into tiles that decode independently. It serves any box
+/// from the job's tile cache.
 class TiledReader : public Reader {
  public:
   /// The array must have a `tile`.
@@ -16,7 +16,7 @@ class TiledReader : public Reader {
 
  protected:
   /// Fills `pixels` with the tile at a grid position. They are the whole tile, which may reach past
-  /// the array, and have dense rows. Called from many threads.
+  /// the array, and have contiguous rows. Called from many threads.
   virtual void decode(const Point& position, const View& pixels) = 0;
 
  private:

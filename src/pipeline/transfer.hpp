@@ -9,15 +9,15 @@
 
 namespace tilewise {
 
-/// Moves a region of an array into a sink, in an order that suits both, or through a spill if there
-/// is no such order. Constructing it claims the memory of the whole chain of stages upstream of the
-/// array.
+/// Copies a region of an array into a sink, in an AccessOrder that suits both. If there is none, it
+/// spills the pixels to a SpillStore first. Constructing it claims the memory of all stages
+/// upstream of the array.
 class Transfer {
  public:
   /// Progress is reported under the name `stage`.
   Transfer(Job& job, const Array& array, const Box& region, Sink& sink, std::string stage);
 
-  /// Starts the chain and the sink, moves every pixel, and finishes the sink.
+  /// Starts the reader and the sink, copies every pixel, and finishes the sink.
   void run();
 
  private:
@@ -30,7 +30,7 @@ class Transfer {
   WorkEstimate work_estimate_to_write() const;
   void copy_tiles();
   void copy_bands(const Box& strip, const Extent& band, WriteBehind behind = {});
-  /// Returns what is left to read.
+  /// Restores the tiles that an interrupted run wrote. Returns the box that is left to read.
   Box restore_bands(const Grid& bands, const Buffer& buffer);
   bool restore(const View& tile);
   void read_band(const View& band);
@@ -57,8 +57,8 @@ class Transfer {
 std::function<void()> plan_transfer(Job& job, const Array& array, std::shared_ptr<Sink> sink,
                                     std::string stage);
 
-/// As `plan_transfer`, but each rank of the job's group reads a part of the array, and sends it to
-/// the root. Only the root has the sink, and all ranks are given its layout.
+/// As `plan_transfer`, but each MPI rank of the job reads a part of the array, and sends it to the
+/// root. Only the root has the sink, and all ranks are given its layout.
 std::function<void()> plan_gather(Job& job, const Array& array, const Sink::Layout& layout,
                                   std::shared_ptr<Sink> sink, const std::string& stage);
 

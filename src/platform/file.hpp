@@ -12,7 +12,7 @@
 
 namespace tilewise {
 
-/// An open file. It has no position, so threads and forked children can share it.
+/// An open file. It has no file offset, so threads and forked children can share it.
 class File {
  public:
   /// The file stays open while a copy of this lives.
@@ -23,8 +23,8 @@ class File {
   static File open(const std::filesystem::path& path);
   /// Opens a file that is read at once and closed. Returns nothing if it does not exist.
   static std::optional<File> open_briefly(const std::filesystem::path& path);
-  /// An empty file in `folder` that has no name, and so cannot be left behind. Fails unless there
-  /// is room for `bytes`.
+  /// Creates an anonymous temporary file in `folder`, which cannot be left behind. Fails unless
+  /// there is room for `bytes`.
   static File scratch(const std::filesystem::path& folder, Index bytes);
   static File in_memory(std::string name);
 
@@ -39,7 +39,7 @@ class File {
   Descriptor descriptor() const;
   const std::string& name() const { return name_; }
   Index size() const;
-  /// What the file system still has room for.
+  /// Returns the free bytes of the file system that holds the file.
   Index free_space() const;
 
   /// Reads until `bytes` is full or the file ends. Returns the count.
@@ -47,8 +47,8 @@ class File {
   /// Fails if the file ends first.
   void read(Index offset, std::span<std::byte> bytes) const;
   void write(Index offset, std::span<const std::byte> bytes) const;
-  /// Asks the kernel to start writing to the disk, now and then, so that the last sync has little
-  /// left to do, and a few pages of its cache serve a whole output. `written` was just added.
+  /// Periodically starts write-back and drops written pages from the page cache, so that the final
+  /// sync is short and the cache stays small. `written` is the byte range just written.
   void write_behind(Interval written) const;
 
  private:
@@ -57,8 +57,9 @@ class File {
   Descriptor descriptor_;
   std::shared_ptr<Input> input_;  // If it is set, it owns the descriptor.
   std::string name_;
-  Message subject_ = name_;           // What errors call the file.
-  mutable Index written_behind_ = 0;  // Counted atomically.
+  Message subject_ = name_;  // What errors call the file.
+  // The bytes passed to `write_behind`. It is updated atomically.
+  mutable Index written_behind_ = 0;
 };
 
 /// A new folder in a scratch folder. The destructor deletes it and its contents.

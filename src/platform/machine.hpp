@@ -6,7 +6,7 @@
 
 #include "base/box.hpp"
 
-// What the operating system says about the machine and this process. Container limits count.
+// What the operating system says about the machine and this process. Container limits apply.
 
 namespace tilewise {
 
@@ -38,7 +38,7 @@ void configure_malloc();
 /// Makes malloc return all of its free pages now.
 void trim_heap();
 
-/// Returns the system's number for the calling thread. The main thread has that of the process.
+/// Returns the kernel's ID of the calling thread. For the main thread it is the process ID.
 int thread_id();
 /// Returns the path of the running executable, or an empty one.
 std::filesystem::path program_path();

@@ -17,7 +17,7 @@ class Pages {
   static constexpr Index kLarge = 256 * kKiB;
 
   Pages() = default;
-  /// Empty if the system refuses.
+  /// The result is empty if the allocation fails.
   explicit Pages(Index bytes);
 
   std::byte* data() const { return memory_.get(); }

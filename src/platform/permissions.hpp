@@ -9,7 +9,7 @@ namespace tilewise {
 /// Who may use a file or a folder: its owner, its group, its mode and its POSIX ACLs.
 class Permissions {
  public:
-  /// Follows links. Returns nothing if there is no such file.
+  /// Follows symbolic links. Returns nothing if there is no such file.
   static std::optional<Permissions> of(const std::filesystem::path& path);
 
   /// Applies them to a file of ours. Where the system refuses the group or an ACL, the mode is
@@ -28,8 +28,8 @@ class Permissions {
   std::string default_acl_;
 };
 
-/// Gives a folder, and all in it, the permissions of what has the same name in `earlier`. What is
-/// new gets those of the least open file, or folder, there.
+/// Gives a folder and its contents the permissions of their namesakes in `earlier`. A new file or
+/// folder gets the strictest permissions of any file or folder there.
 void copy_permissions_of_tree(const std::filesystem::path& earlier,
                               const std::filesystem::path& folder);
 

@@ -2,8 +2,8 @@
 
 namespace tilewise {
 
-/// Guards the little that is shared between runs. A fork waits for it, so a child never finds it
-/// taken by a thread that the child lacks. Hold it briefly, and take no other lock meanwhile.
+/// Holds the process-wide mutex that guards state shared between runs. `fork` waits for it, so a
+/// child never inherits it locked. Hold it briefly, and take no other lock meanwhile.
 class ProcessLock {
  public:
   ProcessLock();

@@ -6,8 +6,8 @@
 
 namespace tilewise {
 
-/// The folders that a thread may read files in. Every File checks the place that it really opened,
-/// so no link, and no name within another file, leads out of them.
+/// The folders that a thread may read files in. Every File checks the resolved path that it opened,
+/// so neither a symbolic link nor a path stored in another file can escape them.
 class Sandbox {
  public:
   /// The folders must exist.

@@ -5,7 +5,7 @@
 
 namespace tilewise {
 
-/// The source under a Gaussian filter that is cut off at four deviations, as SciPy's is.
+/// Applies a Gaussian filter that is truncated at four standard deviations, as SciPy's is.
 ArrayPtr gaussian_blur(const ArrayPtr& source, const Triple& sigma, Border border);
 
 }  // namespace tilewise

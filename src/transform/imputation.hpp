@@ -1,4 +1,4 @@
-// Replaces invalid pixels before a network, and marks its results there as invalid.
+// Fills in invalid pixels before a network sees them, and marks its output there as invalid.
 
 #pragma once
 
@@ -12,17 +12,17 @@
 
 namespace tilewise {
 
-/// Finds the invalid pixels of an image under those of a result.
+/// Finds the pixels of a network's output that lie on invalid pixels of its input image.
 class InvalidFinder {
  public:
   /// `source` is a reader of AccessOrder::any for the image. The arguments must outlive the finder.
   InvalidFinder(Job& job, const ArrayInfo& info, Reader& source);
 
-  /// Gives `marker` to each pixel of `out` whose centre, which `back` takes to the image, lies on
-  /// an invalid one. That map only scales and shifts.
+  /// Sets each pixel of `out` to `marker` if `back` maps its centre to an invalid pixel of the
+  /// image. `back` may only scale and translate.
   void mark(const View& out, const Affine& back, const Pixel& marker);
 
-  /// The boxes that `read` takes are no larger.
+  /// Returns the largest extent of a box that `read` takes.
   const Extent& piece() const { return piece_; }
   void read(const Box& box, const std::function<void(const View&)>& use);
 
@@ -37,12 +37,12 @@ class InvalidFinder {
 
 /// The mean of each channel's valid values, once some run has needed it.
 struct ValidMeans {
-  bool by_plane = false;      ///< Each plane has its own.
+  bool by_plane = false;      ///< Whether each plane has its own means.
   std::vector<float> values;  ///< Guarded by a ProcessLock.
 };
 
 /// Reads float32 pixels with each NaN replaced by the mean of its channel's valid values, or by 0
-/// if there is none. The means take a pass over the image, when the first NaN is met.
+/// if there is none. The means take a pass over the image, when the first NaN is read.
 class ImputingReader final : public Reader {
  public:
   /// The region may reach past the array, where each value is `outside`.
@@ -86,7 +86,7 @@ class ImputingReader final : public Reader {
 /// Returns a float32 array as an ImputingReader gives it. An array of another type is unchanged.
 ArrayPtr imputed(ArrayPtr array);
 
-/// The mask, with its background wherever the image, which has its size, is invalid.
+/// Sets the mask to its background wherever the image, which has the same size, is invalid.
 ArrayPtr blanked_where_invalid(ArrayPtr mask, const ArrayPtr& image);
 
 }  // namespace tilewise

@@ -11,19 +11,21 @@
 
 namespace tilewise {
 
-/// How a geometric step samples. What it leaves unset stays as earlier steps of the chain set it.
+/// How a geometric transform step resamples. Unset members keep the values from earlier steps of
+/// the chain (see LazyImage).
 struct Sampling {
   std::optional<Interpolation> interpolation;
   std::optional<Border> border;
   std::vector<double> fill;
   std::optional<bool> antialias;
-  /// It exposes nothing outside the source, even where a side is rounded up.
+  /// Whether the step only resizes, and so shows nothing outside the source, even where a size is
+  /// rounded up.
   bool is_resize = false;
 };
 
-/// An image that steps apply to. Beside its pixels it keeps the chain of geometric steps that made
-/// them, so that one more such step can resample the chain's source, and still interpolate only
-/// once.
+/// An image that transform steps, such as `rotate`, apply to. It remembers its chain: the
+/// consecutive geometric steps that made it. A further geometric step is composed with the chain
+/// and resamples the chain's source, so pixels are interpolated only once.
 class LazyImage {
  public:
   explicit LazyImage(Pyramid source);
@@ -34,28 +36,28 @@ class LazyImage {
   /// Returns the source's pyramid, or only the array once it has been warped.
   Pyramid levels() const { return stages_.empty() ? source_ : Pyramid{{array_}}; }
 
-  /// `back` maps the result, which has this extent, to this image.
+  /// Adds a geometric step. `back` maps pixels of the result, which has this extent, to this image.
   LazyImage transformed(std::span<const WarpStage> back, const Extent& extent,
                         const Sampling& sampling) const;
   LazyImage transformed(const WarpStage& back, const Extent& extent,
                         const Sampling& sampling) const {
     return transformed({&back, 1}, extent, sampling);
   }
-  /// What lies outside the box is outside the image for later steps.
+  /// Crops the image. Later steps treat what lies outside the box as outside the image.
   LazyImage cropped(const Box& box, Border border, const std::vector<double>& fill) const;
-  /// Returns a copy with this fill, if there is one, that holds labels if asked to or if it already
-  /// does.
+  /// Returns a copy whose background is `fill`, unless that is empty. With `labels`, the copy is
+  /// marked as a label image.
   LazyImage with_fill(const std::vector<double>& fill, bool labels) const;
-  /// Returns a copy with each of its arrays' descriptions changed. The change must keep their
-  /// meaning.
+  /// Returns a copy with `change` applied to the ArrayInfo of each of its arrays. The change must
+  /// not alter what the pixels mean.
   LazyImage with_edited_info(const std::function<void(ArrayInfo&)>& change) const;
 
-  /// The file's stored values under the same geometry, where its reader has converted them and no
-  /// step has computed with them. They are labels, or else have a scale. Null otherwise.
+  /// Returns the file's raw values (palette indices, or unscaled values) under the same geometry.
+  /// Null unless the reader converted them, and no step has changed the values since.
   const LazyImage* stored() const { return stored_.get(); }
   LazyImage with_stored(LazyImage stored) const;
 
-  /// A step that led to this image, and the type of the pixels that it was given.
+  /// A transform step that led to this image, and the type of the pixels that it was given.
   struct AppliedStep {
     Step step;
     DType input_type;
@@ -66,7 +68,7 @@ class LazyImage {
   /// The type whose range the values have. `clip` gives floats, but does not rescale them.
   DType range_type() const;
 
-  /// Returns the same geometry with other pixels, which ends the chain.
+  /// Returns an image of these pixels that starts a new chain, but keeps `full_chain`.
   LazyImage with_pixels(Pyramid levels) const;
 
   /// Returns at most `pixels` pixels, evenly spread and never interpolated, for statistics.
@@ -92,7 +94,7 @@ class LazyImage {
   void mark_uncovered_axes(std::span<const WarpStage> back, const Extent& extent);
   Borders borders() const;
   std::vector<WarpStage> simplified_stages(const Extent& extent) const;
-  /// Reads a level that is up to `coarsest` times as coarse as the result.
+  /// Resamples from a pyramid level that is up to `coarsest` times as coarse as the result.
   ArrayPtr resampled(const Extent& extent, double coarsest) const;
 
   Pyramid source_;
@@ -110,7 +112,7 @@ class LazyImage {
   std::shared_ptr<std::map<std::string, std::any>> cache_;
 };
 
-/// Returns the inverse of a chain. Each BorderClamp stays where it is.
+/// Returns the inverse of a chain. Each BorderClamp keeps its place between its neighbours.
 std::vector<WarpStage> inverse_of(std::span<const WarpStage> stages);
 
 }  // namespace tilewise

@@ -14,7 +14,7 @@ namespace tilewise {
 template <class Result>
 class LazyStatistic {
  public:
-  /// Returns the result. Call it once the budget is resolved.
+  /// Returns the result. Call it after `Budget::resolve`.
   using Measure = std::function<std::shared_ptr<const Result>()>;
   /// Claims memory, and returns the function that computes the statistic.
   using Planner = std::function<std::function<Result()>(Job&)>;

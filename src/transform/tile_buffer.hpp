@@ -8,7 +8,7 @@
 
 namespace tilewise {
 
-/// Holds a tile between two stages: on the GPU if it can stay there, and else in the host's view.
+/// Holds a tile between two stages: on the GPU if it can stay there, and else in `on_host`.
 class TileBuffer {
  public:
   TileBuffer(Device& device, const View& on_host, bool can_stay)
@@ -18,7 +18,7 @@ class TileBuffer {
     pixels_.data = memory_.get();
     pixels_.space = MemorySpace::device;
   }
-  /// Reads the tile.
+  /// Also reads the tile from `source`.
   TileBuffer(Device& device, const View& on_host, Reader& source)
       : TileBuffer(device, on_host, source.fills_device()) {
     source.read(pixels_);
@@ -31,7 +31,7 @@ class TileBuffer {
   View pixels_;
 };
 
-/// The job's device, or the CPU for a type that only it takes.
+/// The job's device, or the CPU for a type that GPU kernels do not support.
 inline std::unique_ptr<Device> open_device_for(Job& job, DType dtype) {
   return is_kernel_type(dtype) ? open_device(job) : open_device(job, "cpu");
 }
@@ -50,7 +50,8 @@ inline View on_host(Device& device, const View& pixels, std::byte* buffer) {
   return copy;
 }
 
-/// Lets host code change pixels in any memory space. It may get them in parts.
+/// Lets host code change pixels in any memory space. `change` may be called on several parts of
+/// them.
 template <class Change>
 void change_on_host(Device& device, const View& pixels, Change change) {
   constexpr Index kBytesAtOnce = 64 * kKiB;

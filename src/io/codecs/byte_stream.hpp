@@ -26,10 +26,11 @@ class ByteStream {
 
   // The functions below throw ErrorKind::input on bad data.
 
-  /// Returns the count, which is short only at the end.
+  /// Returns the number of bytes read, which is short only at the end of the stream.
   Index read_some(std::span<std::byte> bytes);
   void read(std::span<std::byte> bytes);
-  /// Skips at most a megabyte, so that the caller can be cancelled. Returns whether it has arrived.
+  /// Skips at most a megabyte, so that the caller can be cancelled. Returns whether it reached
+  /// `position`.
   bool skip_towards(Index position);
   /// Skips at most a megabyte. Returns whether that reached the end, and so has verified all
   /// checksums.

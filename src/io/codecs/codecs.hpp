@@ -23,30 +23,31 @@ enum class Codec { zlib, gzip, zstd, blosc, lz4, lzf, shuffle, crc32c, fletcher3
 /// Returns text such as "shuffle + zlib", or "none".
 std::string name_of(std::span<const Codec> codecs);
 
-/// Whether any does more than reorder bytes or add a checksum.
+/// Whether any of the codecs does more than reorder bytes or add a checksum.
 bool compresses(std::span<const Codec> codecs);
 WorkKind decoding_work_kind(std::span<const Codec> codecs);
 WorkKind encoding_work_kind(std::span<const Codec> codecs);
 
-/// Room for a chunk of this many bytes after any codecs.
+/// Returns an upper bound on the encoded size of a chunk of this many bytes.
 Index encoded_bound(Index bytes);
 
 /// Encodes and decodes chunks, for one thread at a time.
 class ChunkCodec {
  public:
-  /// Claims the memory of `count` of them.
+  /// Claims the memory of `count` ChunkCodecs from the budget.
   static void claim(Budget& budget, Index chunk_bytes, int count);
   ChunkCodec(Budget& budget, Index chunk_bytes, Index sample_bytes);
 
-  /// Where the bytes to encode or decode go. Throws ErrorKind::input if no chunk can be that long.
+  /// Returns the buffer for the bytes to encode or decode. Throws ErrorKind::input if no chunk can
+  /// be that long.
   std::span<std::byte> input(Index length);
   /// Undoes the codecs, last first. Throws ErrorKind::input unless that gives a whole chunk. The
   /// result is valid until the next call, as is that of `encode`.
   std::span<const std::byte> decode(std::span<const Codec> codecs);
-  /// Takes zlib, gzip, blosc, shuffle and the checksums. All but shuffle add a checksum.
+  /// Supports zlib, gzip, blosc, shuffle and the checksums. All but shuffle add a checksum.
   std::span<const std::byte> encode(std::span<const Codec> codecs);
 
-  /// Higher levels take several times as long, for a few percent.
+  /// Higher levels take several times as long, to save a few percent.
   static constexpr int kZlibLevel = 1;
   static constexpr int kBloscLevel = 1;
 
@@ -73,7 +74,7 @@ std::uint32_t crc32c_of(std::span<const std::byte> bytes, std::uint32_t so_far =
 /// Compresses a whole file into one gzip stream, on all of the job's threads.
 using Gzip = std::function<void(const File& from, const File& to)>;
 
-/// Claims the memory.
+/// Claims its memory from the job, and returns the compressor.
 Gzip plan_gzip(Job& job);
 
 /// Decodes a JPEG 2000 tile into the top left of `out`. It must cover at least `needed` pixels.
@@ -81,7 +82,7 @@ Gzip plan_gzip(Job& job);
 void decode_jpeg2000(std::span<const std::byte> stream, bool ycbcr, const Extent& needed,
                      const View& out);
 
-/// What OpenJPEG allocates to decode this many samples.
+/// Returns the bytes that OpenJPEG allocates to decode this many samples.
 Index jpeg2000_working_bytes(Index samples);
 
 }  // namespace tilewise

@@ -9,7 +9,7 @@
 
 namespace tilewise {
 
-/// libjpeg and libpng leave by longjmp on an error. This turns that into an exception.
+/// libjpeg and libpng report errors by longjmp. This turns that into an exception.
 class ErrorTrap {
  public:
   /// Runs `calls`, which must hold no object with a destructor while it is inside the library. An
@@ -24,13 +24,14 @@ class ErrorTrap {
   /// Makes `run` throw std::bad_alloc, even if the library carries on.
   void set_out_of_memory() { is_out_of_memory_ = true; }
 
-  /// For the library's error callback.
+  /// Makes `run` throw this message. Call it from the library's error callback.
   [[noreturn]] void escape(const char* message) {
     guard_callback([&] { error_ = std::make_exception_ptr(Error(ErrorKind::input, message)); });
     std::longjmp(jump_buffer_, 1);
   }
 
-  /// For our own callbacks: carries what `body` throws past the library.
+  /// Runs the body of one of our callbacks. If it throws, jumps out of the library, and `run`
+  /// rethrows the exception.
   template <class Body>
   void guard_callback(Body body) {
     try {

@@ -11,13 +11,13 @@ struct ZSTD_DDict_s;
 
 namespace tilewise {
 
-/// Compresses blocks with zstd against shared content, so that each can be decoded alone.
+/// Compresses blocks with zstd and a shared dictionary, so that each can be decoded alone.
 /// Thread-safe.
 class ZstdDictionary {
  public:
   static constexpr Index kSampleBytes = 2 * kMiB;  ///< More samples than this do not help.
   static constexpr Index kTrainingBytes = 16 * kMiB;
-  static constexpr Index kCallBytes = kMiB;  ///< What a call takes, beside its blocks.
+  static constexpr Index kCallBytes = kMiB;  ///< The working memory of one call.
 
   /// Trains a dictionary for blocks like these. It is empty if they are too few.
   static std::string train(std::span<const std::string> blocks);

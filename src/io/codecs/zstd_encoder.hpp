@@ -19,8 +19,8 @@ class ZstdEncoder {
   Index encode(std::span<const std::byte> from, std::span<std::byte> to);
 
   static constexpr Index kBloscBlockBytes = Index{128} << 10;
-  /// A Blosc 1 buffer of such frames. Each block of `shuffled` has had its bytes shuffled apart
-  /// from the others.
+  /// Writes a Blosc 1 buffer of such frames. Each block of `shuffled` must have been byte-shuffled
+  /// on its own.
   Index encode_blosc(std::span<const std::byte> shuffled, Index sample_bytes,
                      std::span<std::byte> to);
 

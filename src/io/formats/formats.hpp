@@ -22,7 +22,8 @@ void silence_libtiff();
 
 /// A tiled pyramid. An image's levels are top-level directories, and a volume's are SubIFDs.
 SinkMaker tiff_writer(const ArrayInfo& info, const File& file, const SaveOptions& options);
-/// A tiled pyramid whose levels are SubIFDs, with a page for each plane and channel but RGB.
+/// A tiled pyramid whose levels are SubIFDs, with a page for each plane and channel. RGB shares one
+/// page.
 SinkMaker ome_tiff_writer(const ArrayInfo& info, const File& file, const SaveOptions& options);
 
 /// A Zarr has a file of one of these names.
@@ -32,14 +33,15 @@ inline constexpr std::string_view kZarrMarkerFiles[] = {"zarr.json", ".zarray", 
 bool is_zarr(const std::filesystem::path& folder);
 Source open_zarr(const std::filesystem::path& folder, const OpenOptions& options);
 
-/// IMAGE for a path of the form IMAGE/labels/NAME, if that is a Zarr or is named as one. Else
-/// empty.
+/// Returns IMAGE for a path of the form IMAGE/labels/NAME, if IMAGE is a Zarr or is named like one.
+/// Otherwise returns an empty path.
 std::filesystem::path image_labelled_by(const std::filesystem::path& path);
 
-/// OME-Zarr 0.4, or a label image that follows the image in whose `labels` it lies.
+/// Writes OME-Zarr 0.4, or for a path IMAGE/labels/NAME, a label image with IMAGE's versions and
+/// axes.
 std::unique_ptr<Output> open_zarr_output(const Output::Request& request);
 
-// The HDF5 library reads and writes the metadata. Chunks are ours to code, in parallel.
+// The HDF5 library reads and writes the metadata. We encode and decode chunks, in parallel.
 
 bool is_hdf5(const File& file);
 /// With no name for the dataset, the file must hold only one image.
@@ -82,7 +84,7 @@ Source open_npy(const SharedFile& file, const OpenOptions& options);
 std::unique_ptr<Sink> make_npy_sink(Job& job, const ArrayInfo& info, const File& file,
                                     const SaveOptions& options);
 
-/// Refuses, by its name, a file that no reader takes. Returns only if its signature is unknown too.
+/// Fails, naming the format, if the file's signature is that of a known but unsupported format.
 void refuse_known_format(const File& file);
 
 /// PGM and PPM, binary or as text.

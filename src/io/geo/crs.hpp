@@ -27,8 +27,8 @@ struct Crs {
   double metres = 0;  ///< The length of that unit, or 0 for an angle.
 };
 
-/// The coordinate system that keys spell out, for want of a code. Null if they are incomplete, or
-/// name a projection that we do not know.
+/// The coordinate system that GeoKeys define by its parameters, without an EPSG code. Null if they
+/// are incomplete, or name a projection that we do not know.
 Proj::Object user_defined_crs(const Proj& proj, const GeoKeys& keys, const std::string& name,
                               const Proj::AxisUnit& unit);
 

@@ -18,7 +18,7 @@ inline std::string upper_case(std::string words) {
   return words;
 }
 
-/// The fewest digits that give the same value back.
+/// Returns the shortest decimal text that round-trips.
 inline std::string decimal_of(double value) {
   std::array<char, 32> digits{};
   return {digits.begin(), std::to_chars(digits.begin(), digits.end(), value).ptr};

@@ -10,17 +10,18 @@ namespace tilewise::geo {
 /// A ground control point.
 struct Gcp {
   Triple pixel;  ///< The centre of the first pixel is 0. Its z is 0.
-  Triple place;  ///< Its z is the height.
+  Triple place;  ///< The ground coordinates. Its z is the height.
 };
 
-/// The polynomial from pixels to places that fits ground control points by least squares.
+/// The polynomial from pixels to ground coordinates that fits ground control points by least
+/// squares.
 class GcpPolynomial {
  public:
   /// The order is 1 or 2. Returns nothing if the points do not determine a polynomial.
   static std::optional<GcpPolynomial> fit(std::span<const Gcp> points, int order);
 
   Triple operator()(const Triple& pixel) const;
-  /// It leaves z as it is, and is the whole polynomial if that is of order 1.
+  /// Returns the affine terms, which are the whole polynomial at order 1. z is unchanged.
   Affine linear_part() const;
 
  private:
@@ -33,7 +34,7 @@ class GcpPolynomial {
   Triple centre_{};
   double radius_ = 0;
   Triple origin_{};
-  std::array<Terms, 3> weights_{};  // For each axis of the places.
+  std::array<Terms, 3> weights_{};  // The coefficients for each ground axis.
 };
 
 /// Points that all lie near the antimeridian get longitudes that run on past 180, as in GDAL.

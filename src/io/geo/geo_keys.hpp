@@ -8,7 +8,7 @@
 
 namespace tilewise::geo {
 
-/// The GeoKeys that we read or write, but for the parameters of projections.
+/// The GeoKeys that we read or write, except the parameters of projections.
 enum class Key : std::uint16_t {
   model = 1024,
   raster = 1025,

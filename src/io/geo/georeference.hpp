@@ -6,27 +6,28 @@
 
 namespace tilewise {
 
-/// Where a raster lies, in GDAL's terms. The first of its transform, its ground control points and
-/// its RPCs places it. All count pixels from the centre of the first.
+/// A raster's georeferencing, in GDAL's terms. Its geotransform takes precedence over its ground
+/// control points, and those over its RPCs. In all three, the first pixel's centre is 0.
 struct Georeference {
   /// Returns the georeference of an array's own pixels, which is empty if it has none.
   static Georeference of(const ArrayInfo& info);
 
-  /// Makes the array a map, unless this holds no more than a coordinate system.
+  /// Georeferences the array. A coordinate system alone is recorded, but gives it no position.
   void place(ArrayInfo& info) const;
 
   bool is_placed() const { return transform || !gcps.empty() || rpc; }
-  /// The system of the world's coordinates. Empty if too few points leave those in pixels.
+  /// Returns the CRS of the world coordinates. Empty if too few control points leave them in
+  /// pixels.
   geo::Crs world_crs() const;
-  /// From the world's coordinates to the true ones, which they only come near if there is no
-  /// transform. Unset if they are the same.
+  /// Returns the map from world coordinates, which are only an affine fit to the control points or
+  /// the RPCs, to exact ones. Unset if they are exact already.
   std::function<Triple(const Triple&)> correction() const;
 
   geo::Crs crs;
   std::optional<Affine> transform;
   std::vector<geo::Gcp> gcps;
   std::optional<geo::Rpc> rpc;
-  /// From the pixels that the others count to the world. `place` sets it.
+  /// Maps the pixel coordinates that the members above use to the world. `place` sets it.
   Affine frame;
 };
 

@@ -8,7 +8,7 @@ struct pj_ctx;
 
 namespace tilewise::geo {
 
-/// PROJ and its database, for one thread. The first of these loads the library. It opens no other
+/// PROJ and its database, for one thread. The first instance loads the library. It opens no other
 /// file, and never uses the network. A function that is given a null object returns nothing.
 class Proj {
  public:

@@ -7,17 +7,17 @@
 #include "array/array.hpp"
 #include "base/box.hpp"
 
-// What files say of their axes: names, even steps, and scales and origins.
+// Helpers for files' axis metadata: names, evenly spaced coordinates, scales and origins.
 
 namespace tilewise {
 
-/// Letters for `Axes`, from what a file calls its axes. Those that are neither time nor channels,
-/// nor called x, y or z, are the last of z, y and x that are left. Empty if no name is known, or if
-/// the letters do not suit the shape.
+/// Returns the letters for `Axes`, such as "tzyx", from a file's axis names. Axes with other names
+/// than time, channels, x, y or z take the last unused letters of z, y and x. Empty if no name is
+/// known, or if the letters do not suit the shape.
 std::string letters_for(std::span<const std::string> names, std::span<const Index> shape);
 
-/// The step between evenly spaced values. 0 if there are fewer than two, or if one lies further
-/// from its place than this fraction of a step.
+/// Returns the increment between evenly spaced values. Returns 0 if there are fewer than two, or if
+/// one is off by more than `tolerance` times the increment.
 inline double even_increment(std::span<const double> values, double tolerance) {
   if (values.size() < 2) return 0;
   const double increment =
@@ -35,15 +35,15 @@ inline double even_time_step(std::span<const double> stamps) {
   return std::fmax(even_increment(stamps, kJitter), 0);
 }
 
-/// Where an array lies, for formats that hold only a scale and an origin along each axis. One that
-/// is turned or mirrored keeps its centre in place.
+/// Where an array lies, for formats that hold only a scale and an origin along each axis. An array
+/// that is rotated or mirrored keeps its centre in place.
 struct AxisAligned {
   explicit AxisAligned(const ArrayInfo& info);
 
   Triple micrometres{};  ///< The length of each axis's unit, or 0 if unknown.
   Triple scale{};
   Triple origin{};  ///< The centre of the first pixel.
-  bool exact;       ///< Whether these say all that its spatial transform does.
+  bool exact;       ///< Whether these describe its SpatialTransform completely.
 };
 
 }  // namespace tilewise

@@ -10,21 +10,22 @@
 
 namespace tilewise {
 
-/// Whether an array's position needs more than its spacing in micrometres, with the origin at 0.
+/// Whether an array's position is more than a spacing in micrometres with the origin at 0.
 bool says_more_than_spacing(const ArrayInfo& info);
 
-/// `with_world` is for formats that cannot hold where the array lies.
+/// Returns the record. `with_world` adds the position, for formats that cannot hold it.
 std::string record_of(const ArrayInfo& info, bool with_world);
 
-/// Returns the record with the world, for a format that has only so many bytes. It keeps as many of
-/// the ground control points as fit.
+/// Returns the record with the position, for a format that limits it to `bytes`. It keeps as many
+/// of the ground control points as fit.
 std::string record_within(const ArrayInfo& info, size_t bytes);
 
-/// Returns whether the text is a record. What the format itself has said of the spacing, the
-/// channels and the time stands.
+/// Applies a record to `info`, and returns whether the text is one. The format's own spacing,
+/// channel and time metadata take precedence.
 bool apply_record(std::string_view record, ArrayInfo& info);
 
-/// For a map that the format or a sidecar has placed: takes the spacing that the user gave it.
+/// For a raster that its format or a sidecar georeferences: restores the length of its unit, which
+/// the user set by giving a spacing.
 void apply_recorded_unit(std::string_view record, ArrayInfo& info);
 
 }  // namespace tilewise

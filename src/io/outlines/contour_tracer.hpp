@@ -8,8 +8,8 @@ namespace tilewise {
 
 /// Finds the outlines of a plane's regions in one pass over its rows, within a fixed budget.
 ///
-/// A region is pixels of one label other than 0 that share sides. Its outline is rings of corners:
-/// one round it, and one round each hole. No ring crosses or touches itself.
+/// A region is a 4-connected component of one nonzero label. Its outline is a polygon of pixel
+/// corners: an outer ring, and one ring for each hole. No ring crosses or touches itself.
 class ContourTracer {
  public:
   /// Pixel (y, x) lies between the corners (y, x) and (y + 1, x + 1).
@@ -20,7 +20,7 @@ class ContourTracer {
     std::function<void()> end_region;
   };
 
-  /// Claims its memory.
+  /// Claims its memory from the job's budget.
   ContourTracer(Job& job, Index width);
 
   void add_row(std::span<const std::int32_t> labels);
@@ -53,7 +53,7 @@ class ContourTracer {
     Index begin;
     std::int32_t label;
     Index region = kNone;
-    Index left = kNone;  // The corners at the top of its two sides.
+    Index left = kNone;  // The top corners of its left and right edges.
     Index right = kNone;
   };
 
@@ -71,7 +71,8 @@ class ContourTracer {
   Index y_ = 0;
   std::vector<Run> above_;
   std::vector<Run> below_;
-  // Where the open edges between the two rows began: the top of the lower, the foot of the upper.
+  // The corners where the unfinished horizontal edges between the two rows began: the top edge of
+  // the lower row, and the bottom edge of the upper.
   Index top_ = kNone;
   Index bottom_ = kNone;
   ScratchVector<Corner> corners_;

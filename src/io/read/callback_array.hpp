@@ -4,7 +4,7 @@
 
 namespace tilewise {
 
-/// An array whose readers a function opens. What that function holds outlives the readers.
+/// An array whose readers a function opens. What that function captures outlives the readers.
 class CallbackArray final : public Array {
  public:
   using Open = std::function<std::unique_ptr<Reader>(Job&, const Array&, const Access&)>;

@@ -23,13 +23,13 @@ class ChunkStore {
   /// The decoded chunk at a grid position, or null if it was never written. Throws ErrorKind::input
   /// if it is damaged.
   virtual const std::byte* load(std::span<const Index> position, Scratch& scratch) const = 0;
-  /// Adds the chunks at these grid positions, if they lie in files of their own.
+  /// Adds the chunks at these grid positions to `watch`, if they are files of their own.
   virtual void watch(std::span<const Interval> /*positions*/, InputWatch& /*watch*/) const {}
-  /// What the store and its library hold, or allocate for themselves.
+  /// Returns the bytes that the store and its library hold or allocate themselves.
   virtual Index held_bytes() const { return 0; }
 
-  /// Sets `strides` for dimensions that lie in this order, slowest first, or else in their own.
-  /// Fails past the limits.
+  /// Sets `strides` for dimensions stored in `order`, slowest first, or else in C order. Fails if a
+  /// chunk exceeds the size limit.
   void lay_out(std::vector<Index> order = {});
   Index chunk_bytes() const;
 
@@ -46,7 +46,8 @@ class ChunkStore {
 ArrayPtr chunked_array(std::shared_ptr<const ChunkStore> store, const Axes& axes, Index time,
                        ArrayInfo info, bool skip_damaged);
 
-/// The order for a source in tiles. A warp or a network would decode wide, flat ones many times.
+/// Returns the AccessOrder for a tiled source. Wide, flat tiles are read by rows, as a warp or a
+/// network would otherwise decode them many times.
 AccessOrder order_for_tiles(const ArrayInfo& info, const Extent& tile);
 
 }  // namespace tilewise

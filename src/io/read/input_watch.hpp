@@ -9,7 +9,7 @@
 
 namespace tilewise {
 
-/// A hash of what the file system says of some files, whatever their order.
+/// An order-independent hash of the `stat` results of some files.
 class FileFingerprint {
  public:
   /// Adds one file, which may be missing.
@@ -24,15 +24,16 @@ class FileFingerprint {
 
  private:
   std::uint64_t content_ = 0;
-  std::uint64_t status_times_ = 0;  // These change even if a writer restores the date.
-  std::uint64_t attributes_ = 0;    // The status times also change when these do.
+  std::uint64_t status_times_ = 0;  // The ctimes, which change even if a writer restores the mtime.
+  // The modes, owners and link counts, which also affect the ctimes.
+  std::uint64_t attributes_ = 0;
 };
 
 /// Notices inputs that change while a run reads them. Thread-safe.
 class InputWatch {
  public:
-  /// The watch of the run that this thread plans, to which readers add what only they know. It may
-  /// be null.
+  /// Returns the watch of the run that this thread is planning, or null. Readers add to it the
+  /// files that only they know of.
   static InputWatch* current();
 
   /// Makes a watch the current one while it lives.
@@ -54,8 +55,8 @@ class InputWatch {
   /// Takes the fingerprint now, unless that `part` of `input` is watched already.
   void add(const std::string& input, const std::string& part,
            std::function<FileFingerprint()> stamp);
-  /// Of a Zarr among these, only the metadata is watched: its readers add the chunks of their
-  /// regions, so that a small read of a vast array stays quick.
+  /// Watches the sources. Of a Zarr, only the metadata is watched: its readers add the chunks of
+  /// their regions, so that a small read of a vast array stays quick.
   void add_sources(std::span<const std::filesystem::path> sources);
   /// Watches a file, or all files below a folder.
   void add_tree(const std::filesystem::path& path);

@@ -11,7 +11,7 @@ namespace tilewise {
 struct RawLayout {
   StoredType type;
   Index offset = 0;
-  Extent stride{};  ///< In bytes, as is the channels'.
+  Extent stride{};  ///< In bytes, as is `channel_stride`.
   Index channel_stride = 0;
 
   /// One time point of an array with no gaps that starts at `offset`.
@@ -21,13 +21,14 @@ struct RawLayout {
   Index end(const ArrayInfo& info) const;
 };
 
-/// Fails if the file is too short. `held_bytes` is the memory that finding the layout has cost.
+/// Fails if the file is too short. `held_bytes` is the memory that parsing the file's metadata has
+/// used.
 ArrayPtr raw_array(SharedFile file, ArrayInfo info, const RawLayout& layout, Index held_bytes = 0);
 /// Opens a reader for such an array. The file and the layout must outlive it.
 std::unique_ptr<Reader> open_raw(Job& job, const File& file, const RawLayout& layout);
 
-/// Writes the header, and then the pixels: with their channels together, or one channel after
-/// another, each with all of its time points.
+/// Writes the header, and then the pixels: interleaved, or if `planar` one channel after another,
+/// each with all of its time points.
 std::unique_ptr<Sink> make_raw_sink(Job& job, const ArrayInfo& info, const File& file,
                                     std::string header, bool planar, Index time = 0);
 

@@ -19,7 +19,7 @@ class RowReader : public Reader {
   virtual void decode_row(Index z, Index y, std::byte* row) = 0;
   /// The last row at or above `y` at which decoding can begin.
   virtual Index restart_for(Index /*y*/) const { return 0; }
-  /// Follows the region's last row. A format whose checksum lies further on reads on to it here.
+  /// Called after the region's last row, so that a format can read on to a later checksum.
   virtual void verify_rest() {}
 
   Job& job_;
@@ -32,7 +32,7 @@ class RowReader : public Reader {
   Index next_row_ = 0;
 };
 
-/// An array of AccessOrder::rows. `open` holds all that the reader needs, and outlives it.
+/// An array of AccessOrder::rows. `open` owns all that the reader needs, and outlives it.
 ArrayPtr row_array(ArrayInfo info,
                    std::function<std::unique_ptr<RowReader>(Job&, const ArrayInfo&)> open);
 

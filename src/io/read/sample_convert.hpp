@@ -8,7 +8,7 @@
 
 namespace tilewise {
 
-/// A number as a file stores it.
+/// How a file stores a sample: its type, byte order and scaling.
 struct StoredType {
   DType stored = DType::u8;
   bool swapped = false;  ///< In the other byte order than this machine's.
@@ -39,7 +39,7 @@ struct StridedSamples {
 void convert_samples(const StoredType& type, StridedSamples<const std::byte> from,
                      StridedSamples<std::byte> to, Index count);
 
-/// Decoded samples in any order. Strides are in bytes.
+/// Decoded samples with any axis order. Strides are in bytes.
 struct StoredPixels {
   const std::byte* first;
   StoredType type;

@@ -10,7 +10,7 @@
 
 namespace tilewise {
 
-/// Lines on two axes. All values are finite, and above 0 unless the axes are linear.
+/// A line chart. All values are finite, and above 0 unless the axes are linear.
 struct Chart {
   static constexpr int kLinear = 0;
 
@@ -31,13 +31,14 @@ struct Chart {
   std::function<std::string(double)> y_text;
   std::vector<Line> lines;
   std::optional<Point> marked;
-  int base = 2;  ///< Ticks are its powers. With kLinear, they are round steps from 0.
+  int base = 2;  ///< Ticks are its powers. With kLinear, they are multiples of a round number.
 };
 
 /// Draws the charts one above the other.
 std::string to_svg(std::span<const Chart> charts);
 
-/// An SVG file, which is claimed before the work that it shows. With no path it does nothing.
+/// An SVG file, which is opened before the work that it shows, so that a bad path fails early. With
+/// no path it does nothing.
 class ChartFile {
  public:
   ChartFile(const std::filesystem::path& path, bool overwrite,

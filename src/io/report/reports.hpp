@@ -19,7 +19,7 @@ std::unique_ptr<Sink> with_preview(std::unique_ptr<Sink> sink, Job& job, const A
 
 // Text files for results that have no spatial axes.
 
-/// {"version": 1, "values": [...], "names": [...]}. NaN and infinities are null.
+/// Writes {"version": 1, "values": [...], "names": [...]}. NaN and infinities are null.
 std::unique_ptr<Sink> make_json_sink(Job& job, const ArrayInfo& info, const File& file,
                                      const SaveOptions& options);
 /// The columns are channel, name and value.
@@ -32,8 +32,8 @@ std::string name_of_score(const ArrayInfo& info, int channel, float value);
 /// Returns the shortest digits that round-trip.
 std::string digits_of_score(float value);
 
-/// A trace in the JSON format of Chrome's tracing, which Perfetto opens. It is written as it comes,
-/// so it holds little memory.
+/// A trace in the JSON format of Chrome's tracing, which Perfetto opens. It is written
+/// incrementally, so it holds little memory.
 class TraceFile final : public Tracer {
  public:
   static constexpr Index kHeldBytes = Index{256} * 1024;

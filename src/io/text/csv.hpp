@@ -42,9 +42,9 @@ bool is_missing(std::string_view cell);
 /// Parses a number with a decimal point or a decimal comma.
 std::optional<double> number_in(std::string cell);
 
-/// Returns the columns with the likeliest of the headings `image`, `path`, `file` and `slide`.
+/// Returns the columns with the heading `image`, or else `path`, `file` or `slide`, in that order.
 std::vector<size_t> image_columns(std::span<const std::string> header);
-/// Fails if the cell is blank.
+/// Returns a cell. Fails if it is blank.
 const std::string& filled_cell(const Csv& table, Index row, size_t column);
 /// The file that a cell names, which may have been written on Windows.
 std::filesystem::path file_in(const std::filesystem::path& folder, std::string cell);

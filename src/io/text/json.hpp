@@ -10,13 +10,13 @@ namespace tilewise {
 
 using Json = nlohmann::json;
 
-/// Follows a document as it is parsed, to bound its tree and to keep large arrays out of it. Any
-/// method may throw to end the parsing.
+/// SAX-style callbacks that limit the size of a parsed document, and keep large arrays out of it.
+/// Any method may throw to end the parsing.
 class JsonListener {
  public:
   virtual ~JsonListener() = default;
 
-  /// The tree is about to take in this many more bytes of the text, white space aside.
+  /// Called before this many more bytes of text, white space aside, are added to the document.
   virtual void on_growth(Index bytes) = 0;
   /// An array begins within `parents`, outermost first, and has `key` if it is an object's member.
   /// If this returns true, the array stays empty, and its values go to `on_value`, flattened.
@@ -26,15 +26,15 @@ class JsonListener {
   virtual void on_array_end() = 0;
 };
 
-/// Takes a byte order mark, and Python's NaN and Infinity, which become strings. Throws
+/// Accepts a byte order mark, and Python's NaN and Infinity, which become strings. Throws
 /// ErrorKind::input if the text is not JSON, or is past the limits. A listener replaces the limit
 /// on its size.
 Json parse_json(std::string_view content, JsonListener* listener = nullptr);
-/// For text that may be another program's, or damaged.
+/// Returns null instead of failing, for text that may be another program's, or damaged.
 Json parse_json_or_null(std::string_view content);
 /// Replaces what is not UTF-8 with U+FFFD.
 std::string as_utf8(const std::string& bytes);
-/// Bytes that are not UTF-8 are replaced.
+/// Serializes the JSON, and replaces invalid UTF-8 with U+FFFD.
 std::string to_text(const Json& json, int indent = -1);
 
 const Json& member(const Json& object, std::string_view key);

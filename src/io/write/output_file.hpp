@@ -10,7 +10,7 @@ namespace tilewise {
 
 /// A file that appears under its name only when it is complete. Until then it is a locked
 /// NAME.partial, which is removed unless `commit` succeeds. It gets the permissions of the file
-/// that it replaces, and until then is its owner's alone.
+/// that it replaces, and until then only its owner can access it.
 class OutputFile {
  public:
   /// Fails if the file exists without `overwrite`, is one of `inputs`, or is being written. If it
@@ -26,7 +26,7 @@ class OutputFile {
 
   /// Flushes the file to the disk.
   void sync() const;
-  /// Gives the synced file its name.
+  /// Renames the synced file to its final name.
   void commit();
 
  private:
@@ -44,10 +44,10 @@ void write_text_file(const std::filesystem::path& path, std::string_view content
 
 /// Fails unless the file's disk has room for `bytes`.
 void require_space(const File& file, Index bytes);
-/// For a compressed output, whose size is not known.
+/// Warns if the disk may be too small for a compressed output, whose size is not known.
 void warn_if_short_of_space(Job& job, const File& file, const ArrayInfo& info);
 
-// What unfinished files and folders have in common.
+// Helpers that OutputFile and OutputFolder share.
 
 void check_not_an_input(const std::filesystem::path& path, const std::filesystem::path& partial,
                         std::span<const std::filesystem::path> inputs);

@@ -6,7 +6,7 @@ namespace tilewise {
 
 /// A folder that appears under its name only when it is complete. Until then it is a locked
 /// NAME.partial, which holds whatever an earlier run left there. It gets the permissions of the
-/// folder that it replaces, file by file, and until then is its owner's alone.
+/// folder that it replaces, file by file, and until then only its owner can access it.
 class OutputFolder {
  public:
   /// A folder with a file of one of these names is of the format, and so may be replaced.
@@ -21,7 +21,7 @@ class OutputFolder {
   ~OutputFolder();
 
   const std::filesystem::path& partial() const { return partial_; }
-  /// The partial folder, under the final name.
+  /// Returns the open partial folder. Messages call it by its final name.
   const File& handle() const { return handle_; }
   void keep(bool keep) { keeps_partial_ = keep; }
   void clear() const;

@@ -8,7 +8,7 @@ namespace tilewise {
 /// Each level halves the width and the height of the one before, rounding up, until one tile holds
 /// a plane of it.
 struct PyramidShape {
-  /// The tile's width and height must be even. A `count` other than 0 fixes that of the levels.
+  /// The tile's width and height must be even. A `count` other than 0 fixes the number of levels.
   PyramidShape(const Extent& extent, const Extent& tile_extent, Index count = 0);
 
   struct LevelShape {
@@ -17,7 +17,7 @@ struct PyramidShape {
     Index first_tile;
   };
 
-  /// The result is below `tile_count`.
+  /// Returns the tile's index among those of all levels, which is below `tile_count`.
   Index tile_index(int level, const Point& position) const;
 
   Extent tile;
@@ -33,11 +33,11 @@ class TileStore {
   virtual const PyramidShape& shape() const = 0;
   virtual WorkKind work_kind() const = 0;
   virtual void start() = 0;
-  // These two have the contracts of a Sink's.
+  // These two are as `Sink::Layout::can_restore` and `Sink::restore`.
   virtual bool can_restore() const { return false; }
   virtual bool restore(const Point& /*position*/, const View& /*tile*/) { return false; }
-  /// Takes a whole tile, whose overhang repeats its edge. `constant` says that its pixels are all
-  /// equal. Called from many threads, in any order.
+  /// Takes a whole tile, padded beyond the image by repeating the edge. `constant` says that its
+  /// pixels are all equal. Called from many threads, in any order.
   virtual void put(int level, const Point& position, const View& tile, bool constant) = 0;
   virtual void finish() = 0;
 };

@@ -5,13 +5,14 @@
 #include "array/array.hpp"
 #include "image_ops/recolour.hpp"
 
-// Pointwise operations. Intensities are fractions of white, and alpha is left alone.
+// Pointwise operations. Intensities are fractions of white (`white_of` the type), and alpha is left
+// alone.
 
 namespace tilewise {
 
 /// Fails unless the image has red, green and blue.
 void require_rgb(const ArrayInfo& info);
-/// Fails if its pixels are labels.
+/// Fails if the image's pixels are class labels.
 void require_intensities(const ArrayInfo& info);
 
 /// Whether the type's largest value, or 1 for a float, is white. Signed data, such as a CT, and
@@ -20,7 +21,7 @@ constexpr bool has_white(DType dtype) {
   return is_float(dtype) || dtype == DType::u8 || dtype == DType::u16;
 }
 
-/// Fails unless its type has a white.
+/// Fails unless `has_white` is true of the image's type.
 void require_white(const ArrayInfo& info);
 
 /// Converts the values to another type. Reading fails on one that does not fit.
@@ -29,35 +30,38 @@ ArrayPtr converted(const ArrayPtr& source, DType dtype);
 /// Returns the source itself, or a float32 copy if the kernels do not take its type.
 ArrayPtr of_kernel_type(const ArrayPtr& source);
 
-/// The channels that users see.
+/// Drops the GDAL mask channel, if the source has one.
 ArrayPtr without_mask(const ArrayPtr& source);
 
-/// Multiplies the differences from `centre`.
+/// Multiplies each value's difference from `centre` by `factor`.
 ArrayPtr adjust_contrast(const ArrayPtr& source, double factor, double centre);
 ArrayPtr adjust_gamma(const ArrayPtr& source, double exponent);
 ArrayPtr adjust_hue(const ArrayPtr& source, double turns);
-/// Multiplies the differences from grey.
+/// Multiplies each channel's difference from the pixel's luma by `factor`.
 ArrayPtr adjust_saturation(const ArrayPtr& source, double factor);
 ArrayPtr add_noise(const ArrayPtr& source, double deviation, std::uint64_t seed);
 
-/// Without `keep_axis`, there must be one index. Negative ones count from the end.
+/// Keeps the channels at `indices`, of which negative ones count from the end. Without `keep_axis`
+/// there must be one index, and the result has no channel axis.
 ArrayPtr select_channels(const ArrayPtr& source, std::vector<int> indices, bool keep_axis);
-/// One channel of luma.
+/// Converts the image to one channel of luma.
 ArrayPtr to_grey(const ArrayPtr& source);
 
-/// Labels, as a network's `--argmax` and `--threshold` give them.
+/// These two give class labels, as `--argmax` and `--threshold` do for a network's output.
 ArrayPtr argmax_channels(const ArrayPtr& source);
 ArrayPtr threshold_above(const ArrayPtr& source, double level);
 
-/// Labels of 0 and 1, from the values as they are, valid or not.
+/// Compares each value with a constant, and gives labels of 0 and 1. No-data and masked pixels stay
+/// invalid, unless this tests for equality or inequality with the no-data value.
 ArrayPtr compared(const ArrayPtr& source, colour::Compare how);
 
-/// Claims memory, and returns the function that fits an operation once the budget is resolved.
+/// Claims memory, and returns a function that computes an operation's parameters, such as image
+/// statistics. That function is called after `Budget::resolve`.
 using OpEstimator = std::function<std::function<Recolour::Op()>(Job&)>;
 
-/// The source with `op` applied to its first `colours` channels, as an array that `info` describes.
-/// If the source is recoloured too, the two become one pass. A value that is computed from an
-/// invalid one gets the marker of `info`, unless that keeps the alpha that made it so.
+/// Applies `op` to the source's first `colours` channels. The result has the metadata `info`.
+/// Consecutive calls are fused into one pass. A value that is computed from an invalid one becomes
+/// the no-data value of `info`, or NaN, unless an alpha channel still marks it.
 ArrayPtr recoloured(const ArrayPtr& source, OpEstimator op, int colours, ArrayInfo info);
 ArrayPtr recoloured(const ArrayPtr& source, const Recolour::Op& op, int colours, ArrayInfo info);
 

@@ -6,7 +6,7 @@
 
 namespace tilewise {
 
-/// Computes (v - zero) * factor + plus, clips it, and applies `then`.
+/// Computes (v - zero) * factor + plus, clips it to [low, high], and applies `then`.
 struct ValueMap {
   enum class Then { nothing, sigmoid, is_positive, is_not_zero, truncate };
 
@@ -21,15 +21,15 @@ struct ValueMap {
 };
 
 struct ValueTable {
-  std::vector<ValueMap> maps;  ///< For each position along the axis, and within that each channel.
-  std::optional<int> axis;     ///< Unset if all positions are alike.
+  std::vector<ValueMap> maps;  ///< Indexed by position along `axis`, and then by channel.
+  std::optional<int> axis;     ///< Unset if the maps do not depend on the position.
   Interval softmax;            ///< The channels that a final softmax covers.
 };
 
-/// Claims memory, and returns the function that makes the table once the budget is resolved.
+/// Claims memory, and returns the function that makes the table after `Budget::resolve`.
 using TableMaker = std::function<std::function<ValueTable()>(Job&)>;
 
-/// A float32 array with its values changed on the host, in whatever order it is read. NaN stays.
+/// Applies the table to a float32 array, on the host and in any AccessOrder. NaN stays NaN.
 ArrayPtr remapped(const ArrayPtr& source, TableMaker table);
 
 }  // namespace tilewise

@@ -6,22 +6,24 @@ namespace tilewise {
 
 enum class StainMethod { macenko, reinhard };
 
-/// How an image is stained, or nothing if it shows too little tissue to tell.
+/// The stain parameters of an H&E (haematoxylin and eosin) image. Empty if it has too little
+/// tissue.
 ///
 /// Macenko: the optical density of haematoxylin in red, green and blue, that of eosin, and the 99th
-/// percentile of the amount of each. Reinhard: the means of l, alpha and beta, and their
-/// deviations.
+/// percentile of the concentration of each. Reinhard: the means of l, alpha and beta, and their
+/// standard deviations.
 using StainParams = std::vector<double>;
 
 /// Computes the parameters now, unless they are cached. Fails if there is too little tissue.
 StainParams fit_staining(const LazyImage& image, StainMethod method, const Resources& resources);
 
-/// Restains the source from the way that `reference` is stained to `target`, or to a usual H&E if
-/// that is empty. Glass stays as it is.
+/// Normalises the source's stains from the parameters of `reference` to `target`, or to a standard
+/// H&E if that is empty. The slide's blank background is unchanged.
 ArrayPtr normalize_stain(const ArrayPtr& source, const LazyImage& reference, StainMethod method,
                          StainParams target);
 
-/// Multiplies the amounts of haematoxylin, eosin and the rest by `gain`, and adds `bias`.
+/// Multiplies the concentrations of haematoxylin, eosin and the residual by `gain`, and adds
+/// `bias`.
 ArrayPtr jitter_stain(const ArrayPtr& source, const Triple& gain, const Triple& bias);
 
 }  // namespace tilewise

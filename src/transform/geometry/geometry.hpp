@@ -5,16 +5,16 @@
 #include "transform/geometry/border.hpp"
 #include "transform/lazy_image.hpp"
 
-// Lists that users give go x, y, z. `name` is what errors call a value.
+// Users' per-axis lists are in the order x, y, z. `name` is what error messages call a value.
 
 namespace tilewise {
 
-/// Applies all of the geometry's steps in one sampling of the pyramid's best level.
+/// Applies all of the geometry's transforms by resampling the best pyramid level once.
 LazyImage apply_geometry(const LazyImage& image, const Geometry& geometry);
 
-/// Makes each side `factors` times as long. The top left corner stays in place.
+/// Multiplies the size along each axis by its factor. The top left corner stays in place.
 LazyImage scale(const LazyImage& image, const Triple& factors, const Sampling& sampling);
-/// The factors that lead to this spacing.
+/// Returns the scale factors that give a pixel size of `mpp` micrometres.
 Triple factors_for_spacing(const ArrayInfo& info, std::span<const double> mpp, const Message& name);
 LazyImage resize(const LazyImage& image, const Extent& extent, const Sampling& sampling);
 
@@ -23,13 +23,13 @@ LazyImage flip(const LazyImage& image, std::string_view axes, const Message& nam
 /// Returns the inverse of a rotation that is anticlockwise to one who looks along `axis`. It is
 /// rigid in the world, as far as the spacing is known.
 Affine rotation(const ArrayInfo& info, double degrees, const Triple& axis);
-/// Moves the image by the inverse of `back`, whose shift is ignored, about its centre. `expand`
-/// grows the result to hold all of it.
+/// Transforms the image about its centre. `back` maps output pixels to input pixels, and its
+/// translation is ignored. `expand` grows the result to hold all of it.
 LazyImage move_about_centre(const LazyImage& image, const Affine& back, bool expand,
                             const Sampling& sampling);
 
-/// Every `step`-th pixel from `first`, as a slice of NumPy's. `dropped` is an axis of a volume that
-/// has one pixel left, and becomes no axis.
+/// Takes every `step`-th pixel from `first`, as a NumPy slice does. `dropped` is an axis of a
+/// volume that has length 1 afterwards, and is squeezed out.
 LazyImage strided_slice(const LazyImage& image, const Point& first, const Point& step,
                         const Extent& count, std::optional<int> dropped);
 
@@ -44,16 +44,16 @@ ArrayPtr warped(ArrayPtr source, const Warp& warp, const Borders& border, ArrayI
 /// Formats the spatial shape for messages, as in "512 x 768".
 std::string sides_of(const ArrayInfo& info);
 
-/// The map from an image's pixels to those of another that is used with it: by their places in the
-/// world if both have one, and else by their extents. Fails, saying why, if they do not go
-/// together.
+/// Returns the map from an image's pixels to those of `other`, such as its mask. It uses their
+/// world coordinates if both have them, and else their extents. Fails, saying why, if they cannot
+/// be aligned.
 Affine matching(const ArrayInfo& image, const ArrayInfo& other);
 
-/// Whether all of the image lies on the other, to within a pixel of that.
+/// Whether `back` maps all of the image to within one pixel of `other`.
 bool lies_within(const ArrayInfo& image, const Affine& back, const ArrayInfo& other);
 
-/// `other` on the image's pixels, with the image's position, at the start of a new chain. `back` is
-/// their matching.
+/// Resamples `other` onto the image's pixel grid, through the map `back` from `matching`. The
+/// result has the image's position, and starts a new chain (see LazyImage).
 LazyImage matched(const LazyImage& other, const ArrayInfo& image, const Affine& back);
 
 }  // namespace tilewise

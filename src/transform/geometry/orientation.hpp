@@ -9,14 +9,15 @@ struct AxisOrder {
   /// Returns the order that gives an image's x, y and z these directions, such as "RAS". Fails if
   /// the image has no orientation.
   static AxisOrder to_orientation(const ArrayInfo& info, std::string_view codes);
-  /// Returns the order of the spatial axes among these letters, slowest first.
+  /// Returns the order of the spatial axes among letters such as "zyxc", slowest first.
   static AxisOrder of_letters(std::string_view letters);
 
   bool operator==(const AxisOrder&) const = default;
   AxisOrder inverse() const;
   LazyImage operator()(const LazyImage& image) const;
 
-  /// From values for the source's x, y and z to those for the result's. One value stands for all.
+  /// Permutes values for the source's x, y and z to those for the result's. One value stands for
+  /// all.
   template <class T>
   std::vector<T> permuted(const std::vector<T>& values) const {
     std::vector<T> result = values;
@@ -31,11 +32,11 @@ struct AxisOrder {
   std::array<bool, 3> flips{};
 };
 
-/// The direction that each of x, y and z comes nearest to, as nibabel's letters. Empty if the image
-/// does not lie in a patient.
+/// Returns the nearest anatomical direction of x, y and z, as nibabel's axis codes, such as "RAS".
+/// Empty unless the image has patient coordinates.
 std::string orientation_of(const ArrayInfo& info);
 
-/// Fails unless they are one each of R or L, A or P, and S or I.
+/// Fails unless the codes are one each of R or L, A or P, and S or I.
 void check_orientation(std::string_view codes);
 
 }  // namespace tilewise

@@ -7,20 +7,21 @@
 
 namespace tilewise {
 
-/// The mean and the standard deviation, or a percentile and the distance to another.
+/// The offset and scale for normalising a channel: its mean and standard deviation, or a low
+/// percentile and the distance from it to a high one.
 struct ChannelRange {
   double start = 0;
   double length = 1;
 };
 
-/// One range for each plane or for all, and within that for each channel or for all.
+/// Indexed by plane, and then by channel. Either dimension has length 1 if its range is shared.
 using Ranges = std::vector<ChannelRange>;
 
 struct RangeQuery {
   Normalization statistic;  ///< `standard` or `percentile`.
-  bool joint = false;       ///< All channels count together.
+  bool joint = false;       ///< Whether all channels are pooled into one statistic.
   bool by_plane = false;
-  bool interpolates = true;  ///< NumPy's `linear` percentiles, and else its `inverted_cdf`.
+  bool interpolates = true;  ///< NumPy's `linear` percentiles, or else its `inverted_cdf`.
 };
 
 /// The ranges are exact, and are computed once for an image and its copies. Invalid values and

@@ -4,7 +4,7 @@
 
 namespace tilewise {
 
-/// A step's values, each of which has passed its parameter's check.
+/// The arguments of a transform step, each of which has passed `Parameter::check`.
 class StepValues {
  public:
   explicit StepValues(const Step& step) : step_(step) {}
@@ -26,7 +26,7 @@ class StepValues {
   /// Returns z, y, x. An axis beyond the rank gets `absent`, as all do if the argument is not
   /// given.
   Triple per_axis(std::string_view name, int rank, double absent) const;
-  /// One value for each of three things, or one for all.
+  /// Returns an argument of three values. A single value is repeated.
   Triple triple(std::string_view name, double absent) const;
   std::optional<Border> border() const;
   Sampling sampling() const;
@@ -35,7 +35,7 @@ class StepValues {
   const Step& step_;
 };
 
-/// What a step is applied with.
+/// A transform step's arguments, its input image, and the image that statistics are fitted to.
 class StepArguments : public StepValues {
  public:
   StepArguments(const Step& step, const LazyImage& subject, const LazyImage& fitted_to)

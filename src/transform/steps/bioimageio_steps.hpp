@@ -2,11 +2,11 @@
 
 #include "transform/steps/steps.hpp"
 
-// The pre- and postprocessing operations of bioimage.io, as steps. Each gives float32.
+// The pre- and postprocessing operations of bioimage.io, as transform steps. Each gives float32.
 
 namespace tilewise {
 
-/// Null if there is none of this name.
+/// Returns null if no operation has this name.
 const StepKind* find_operation(std::string_view name);
 
 /// Whether a step puts values on a new scale, as `normalize` does and `clip` does not.

@@ -5,36 +5,37 @@
 
 namespace tilewise {
 
-/// A step whose arguments may be random, or a group of pipelines.
+/// An augmentation pipeline: a transform step whose arguments may be random, or a group of
+/// pipelines.
 struct Pipeline {
-  /// Takes its members in turn.
+  /// A group that applies its members in order.
   static constexpr std::string_view kCompose = "compose";
-  /// Takes one member. Their probabilities are their weights.
+  /// A group that applies one random member, with their probabilities as weights.
   static constexpr std::string_view kOneOf = "one_of";
 
   struct Range {
     double low;
-    double high;  ///< Included, for whole numbers.
+    double high;  ///< Inclusive, for integers.
   };
 
-  /// Takes just these steps.
+  /// Returns a pipeline that always applies exactly these steps.
   static Pipeline replaying(const AugmentParams& draw);
 
   bool is_group() const { return step.name == kCompose || step.name == kOneOf; }
-  /// Two numbers are a range, for a parameter that takes one.
+  /// Sets an argument. Two numbers are a range, if the parameter takes one.
   void set(const std::string& argument, const Step::Value& value);
-  /// A range or a number for each of the argument's values, or the rows of a matrix.
+  /// Sets a range or a number for each of the argument's values, or the rows of a matrix.
   void set(const std::string& argument, const std::vector<std::vector<double>>& rows);
-  /// Fails for all that is wrong with this member whatever the image.
+  /// Validates this member, as far as is possible without an image.
   void check() const;
 
-  /// The result is a pure function of the pipeline and the arguments.
+  /// Samples the random arguments. The result is a pure function of the pipeline and the arguments.
   AugmentParams draw(std::uint64_t seed, Index epoch, Index index) const;
-  /// Returns samples that take every step that can be taken, with all ranges at their low ends or
+  /// Returns samples that together apply every reachable step, with all ranges at their low ends or
   /// all at their high ends.
   std::vector<AugmentParams> extremes() const;
 
-  Step step{std::string(kCompose)};  ///< With the arguments that are fixed.
+  Step step{std::string(kCompose)};  ///< It holds the arguments that are not random.
   std::map<std::string, std::vector<Range>, std::less<>> ranges;
   double probability = 1;
   std::vector<Pipeline> members;
@@ -44,7 +45,7 @@ struct Pipeline {
 Pipeline parse_pipeline(std::string_view toml, std::string_view name);
 Pipeline read_pipeline(const std::filesystem::path& path);
 
-/// TOML from which `parse_pipeline` makes a pipeline with the same draws.
+/// TOML from which `parse_pipeline` makes a pipeline that samples the same values.
 std::string to_toml(const Pipeline& pipeline);
 
 }  // namespace tilewise

@@ -3,7 +3,8 @@
 #include "tilewise/step.hpp"
 #include "transform/lazy_image.hpp"
 
-// Every step is declared here once. The command line, Python and pipelines go through it.
+// Transform steps, such as `rotate`. Each is declared once, for the command line, Python and
+// augmentation pipelines.
 
 namespace tilewise {
 
@@ -18,12 +19,12 @@ struct Parameter {
     word,
     direction,  ///< "x", "y", "z", or three numbers.
   };
-  /// What a pipeline does with one range.
+  /// How an augmentation pipeline samples from a range, [low, high], that is given for it.
   enum class RangeUse {
     none,       ///< It takes no range, so two numbers are a list.
     all_axes,   ///< One random value serves all three axes.
     each_axis,  ///< Each axis gets its own random value.
-    seed,       ///< It takes no range, but draws a value if none is given.
+    seed,       ///< It takes no range, but gets a random value if none is given.
   };
 
   std::string_view name;
@@ -49,7 +50,7 @@ struct StepKind {
   enum class Effect {
     geometric,    ///< It applies to masks and points too.
     photometric,  ///< It changes how an image looks.
-    conversion,   ///< It changes what values mean, so later steps are fitted to its result.
+    conversion,   ///< It changes what values mean, so later statistics are fitted to its result.
   };
 
   std::string_view name;
@@ -57,7 +58,7 @@ struct StepKind {
   std::string_view help;
   std::vector<Parameter> parameters;
   LazyImage (*apply)(const StepArguments& arguments);
-  /// Fails for values that are wrong together, whatever the image.
+  /// Rejects invalid combinations of arguments, as far as is possible without an image.
   void (*check)(const StepValues& values) = nullptr;
 
   /// Fails if there is no such parameter.
@@ -68,7 +69,7 @@ std::span<const StepKind> all_steps();
 /// Fails if there is no such step.
 const StepKind& find_step(std::string_view name);
 
-/// Fails for all that is wrong whatever the image.
+/// Validates the step, as far as is possible without an image.
 void check_step(const Step& step);
 
 /// Statistics and stains are fitted to `reference`.
@@ -80,7 +81,7 @@ Step parse_step(std::string_view given);
 std::string to_text(const Step& step);
 /// The text of each step, separated by spaces.
 std::string steps_as_text(std::span<const Step> steps);
-/// The shortest digits that give this number back.
+/// Returns the shortest decimal text that round-trips.
 std::string exact_text(double number);
 
 }  // namespace tilewise

@@ -13,10 +13,10 @@
 
 namespace tilewise::hdf5 {
 
-/// The library's code, and its cache of a file's metadata.
+/// The memory of the HDF5 library's code and of its metadata cache.
 inline constexpr Index kLibraryBytes = 16 * kMiB;
 
-/// The library's functions and constants, less their prefix.
+/// The HDF5 library's functions and constants, loaded at run time. Their names omit "H5".
 struct Api {
   SharedLibrary library{TILEWISE_HDF5_LIBRARY};
   decltype(&H5open) open = library["H5open"];
@@ -148,7 +148,7 @@ class LibraryLock {
   void* printer_data_ = nullptr;
 };
 
-/// Any of the library's objects, which it closes.
+/// Owns an HDF5 identifier of any type, and closes it.
 class Id {
  public:
   Id() = default;
@@ -162,7 +162,7 @@ class Id {
   ~Id();
 
   operator hid_t() const { return id_; }
-  /// For a file that was written, where closing can fail.
+  /// Closes it now, and reports a failure. Use it for a file that was written.
   void close(const LibraryLock& h5) { h5.check(h5->Idec_ref(std::exchange(id_, H5I_INVALID_HID))); }
 
  private:
@@ -171,9 +171,9 @@ class Id {
 
 enum class Mode { read, change, create };
 
-/// Takes no lock on the file.
+/// Opens the file with HDF5's file locking turned off.
 Id open_file(const LibraryLock& h5, const std::string& path, Mode mode);
-/// Whether the path's last link exists. It may still lead nowhere.
+/// Whether the path's last link exists. The link may be dangling.
 bool has_link(const LibraryLock& h5, hid_t file, const std::string& name);
 /// Calls one of the library's functions that copy a name, first for the length and then for the
 /// text.
@@ -183,9 +183,9 @@ std::string get_name(const LibraryLock& h5, Get get, const Arguments&... argumen
   h5.check(get(arguments..., name.data(), name.size() + 1));
   return name;
 }
-/// Nothing if the name leads nowhere.
+/// Returns nothing if no object has this name.
 std::optional<Id> find_object(const LibraryLock& h5, hid_t file, const std::string& name);
-/// Nothing unless the name leads to a dataset.
+/// Returns nothing unless the name is that of a dataset.
 std::optional<Id> find_dataset(const LibraryLock& h5, hid_t file, const std::string& name);
 
 }  // namespace tilewise::hdf5

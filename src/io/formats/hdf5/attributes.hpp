@@ -19,13 +19,13 @@ std::optional<double> read_number(const LibraryLock& h5, hid_t object, const cha
 /// empty if the dataset has none.
 std::vector<std::string> read_dimension_scales(const LibraryLock& h5, hid_t dataset);
 
-// What the CF conventions and HDF-EOS say of the values.
+// These read the value attributes of netCDF's CF conventions and HDF-EOS, such as `scale_factor`.
 Band read_packing(const LibraryLock& h5, hid_t dataset);
 bool is_marked_unsigned(const LibraryLock& h5, hid_t dataset);
-/// The bands' scale, offset and unit, and the no-data value.
+/// Sets the bands' scale, offset and unit, and the no-data value.
 void read_value_attributes(const LibraryLock& h5, hid_t dataset, ArrayInfo& info);
 
-/// The result is empty unless the axes suit the shape.
+/// Returns axis letters, such as "zyx". They are empty unless the stated axes suit the shape.
 std::string read_axes(const LibraryLock& h5, hid_t dataset, std::span<const Index> shape);
 void read_attributes(const LibraryLock& h5, hid_t dataset, ArrayInfo& info);
 void write_attributes(const LibraryLock& h5, hid_t dataset, const ArrayInfo& info);

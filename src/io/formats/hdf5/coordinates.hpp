@@ -12,17 +12,18 @@ struct Dimension {
   std::string name;            ///< The axis's name in the file.
   std::vector<double> values;  ///< One for each index, or none.
   std::string unit;
+  /// Whether it is a geographic or projected x or y coordinate.
   bool is_on_map = false;
 };
 
 /// Returns one entry for each dimension.
 std::vector<Dimension> read_dimensions(const LibraryLock& h5, hid_t root, const Dataset& dataset);
 
-/// The result is empty unless their names give axes that suit the shape.
+/// Returns axis letters, such as "tyx". They are empty unless the names suit the shape.
 std::string axes_of(std::span<const Dimension> dimensions, std::span<const Index> shape);
 
-/// Gives the array its place and its time axis. `letters` go with the dimensions. Unless `raw`, it
-/// refuses a place that no affine map and coordinate system can state.
+/// Sets the array's position and time axis. `letters` has an axis letter for each dimension. Unless
+/// `raw`, it fails on a position that no affine map and coordinate system can express.
 void apply_coordinates(const LibraryLock& h5, hid_t root, const Dataset& dataset,
                        std::span<const Dimension> dimensions, std::string_view letters, bool raw,
                        ArrayInfo& info);

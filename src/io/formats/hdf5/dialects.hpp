@@ -3,12 +3,12 @@
 #include "io/formats/hdf5/coordinates.hpp"
 #include "io/formats/hdf5/stores.hpp"
 
-// Formats that are built on HDF5, and give its datasets a meaning that they lack alone. With
-// `OpenOptions::raw`, nothing is refused: the user asks for the dataset as it is stored.
+// Dialects are formats that are built on HDF5 and add conventions of their own, such as Imaris.
+// With `OpenOptions::raw`, nothing is refused: the user asks for the dataset as it is stored.
 
 namespace tilewise::hdf5 {
 
-/// Fails, naming the dialect, if we cannot read the file's datasets as they are meant.
+/// Fails, naming the dialect, if we cannot read the file's datasets as the dialect defines them.
 void check_file_dialect(const LibraryLock& h5, hid_t root, const std::string& file);
 /// Fails, naming the dialect, if a dataset's attributes ask for what we cannot read.
 void check_dataset_dialect(const LibraryLock& h5, const Dataset& dataset);

@@ -25,14 +25,14 @@ struct Dataset {
 /// Returns the group that holds a dataset.
 std::optional<Id> parent_of(const LibraryLock& h5, hid_t root, const Dataset& dataset);
 
-/// Refuses, by its name, a meaning that we cannot give the dataset, and names --raw.
+/// Fails because we cannot interpret the dataset as `meaning`, and suggests --raw.
 [[noreturn]] void refuse_unless_raw(const Dataset& dataset, std::string_view meaning);
 
 /// The library gives the fill value for a virtual dataset's missing source. This fails instead.
 void check_virtual_sources(const LibraryLock& h5, const Dataset& dataset);
 
-/// The dataset's chunks, and what `Storage::codec` says of them. Where we cannot find or decode
-/// them ourselves, the library does, one at a time.
+/// Returns the dataset's chunks, and the name of their codecs for `Storage::codec`. Where we cannot
+/// find or decode them ourselves, the library does, one at a time.
 std::pair<std::shared_ptr<const ChunkStore>, std::string> open_store(const LibraryLock& h5,
                                                                      const Dataset& dataset);
 

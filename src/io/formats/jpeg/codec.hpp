@@ -27,7 +27,7 @@ class JpegDecoder {
     Index working_bytes = 0;  ///< What decoding will allocate.
     int orientation = 1;
     bool progressive = false;
-    std::string record;  ///< Our output record, if it has one.
+    std::string record;  ///< The file's tilewise metadata (see record.hpp), if any.
   };
   /// Begins a JPEG file, which `read_row` then decodes from the top.
   Header read_header(const File& file);
@@ -45,7 +45,7 @@ class JpegEncoder {
   explicit JpegEncoder(int quality);
   ~JpegEncoder();
 
-  /// Whether colour has half the resolution of brightness at this quality.
+  /// Whether this quality uses 4:2:0 chroma subsampling.
   static bool subsamples(int quality);
 
   /// Encodes 1 or 3 channels of 8 bits into `out`, and returns the length.

@@ -19,7 +19,7 @@ inline constexpr Index kJpegBufferBytes = 64 * kKiB;
 inline constexpr std::array kPerMetre = {0.0, 1 / 0.0254, 100.0};  ///< By JFIF's unit of density.
 
 struct JpegErrors {
-  jpeg_error_mgr manager{};  // First, so that libjpeg's pointer to it is one to us.
+  jpeg_error_mgr manager{};  // First, so that a pointer to it also points to this struct.
   ErrorTrap* trap;
 
   explicit JpegErrors(ErrorTrap& target) : trap(&target) {

@@ -7,28 +7,29 @@
 
 namespace tilewise::nifti {
 
-/// The fields that we use, under the standard's names. Its axes go x, y, z, time, channels.
+/// The NIfTI header fields that we use, under the standard's names. Its axes go x, y, z, time,
+/// channels.
 struct Header {
   static constexpr Index kMaxBytes = 540;
-  /// The kind of extension that holds our record.
+  /// The code of the comment extension, which holds tilewise's metadata (see record.hpp).
   static constexpr int kComment = 6;
 
   /// Returns nothing unless the bytes begin with a header.
   static std::optional<Header> parse(std::span<const std::byte> bytes);
-  /// For an array whose channels lie one after another. `vox_offset` is left to the caller.
+  /// Makes the header for an array with planar channels. `vox_offset` is left to the caller.
   static Header of(const ArrayInfo& info);
   std::string to_bytes() const;
   Index size() const;
 
-  /// The type of a sample, and how many of them lie together as a colour.
+  /// Returns the type of a sample, and the number of interleaved samples in a voxel: 3 for RGB.
   std::optional<std::pair<StoredType, int>> sample_type() const;
-  /// Where its pixels lie, if its unit has this many micrometres.
+  /// Returns its world coordinate system, given the micrometres in its spatial unit.
   World world(double micrometres_in_unit) const;
   TimeAxis time_axis(Index count) const;
   bool holds_labels() const;
   /// CIFTI-2 uses the header for a matrix over the vertices of a brain.
   bool is_cifti() const;
-  /// 0 if the header does not say.
+  /// Returns the length of its spatial unit, or 0 if the header states none.
   double micrometres_in_unit() const;
 
   int version = 1;

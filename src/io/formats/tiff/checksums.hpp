@@ -5,15 +5,15 @@
 
 namespace tilewise::tiff {
 
-/// Decodes a chunk to the end of its stream, and keeps nothing. Throws ErrorKind::input if it is
-/// damaged. It does nothing for a codec without checksums. `tiff` is at the page.
+/// Decodes a whole tile or strip only to verify its checksum. Throws ErrorKind::input if it is
+/// damaged. It does nothing for a codec without checksums. `tiff` must be at the page's directory.
 void verify_chunk(const Job& job, const Page& page, const Handle& tiff, Index chunk);
 
 /// Decodes and verifies the usual deflate and zstd chunks in one pass. For one thread at a time.
 class CheckedDecoder {
  public:
-  /// Returns false unless the chunk is of that kind, is sound, and fills `to` exactly. `stream` is
-  /// left as it was in that case, and lies in a buffer that holds a row.
+  /// Returns false, and leaves `stream` unchanged, unless the chunk is of that kind, is intact and
+  /// fills `to` exactly. Otherwise `stream` is overwritten as scratch memory.
   bool decode(const Page::Format& format, const Handle& tiff, std::span<std::byte> stream,
               std::span<std::byte> to);
 
@@ -23,7 +23,7 @@ class CheckedDecoder {
   std::shared_ptr<void> context_;
 };
 
-/// The bytes that the buffer of such a stream must have.
+/// Returns the minimum size of the buffer that holds the `stream` of `CheckedDecoder::decode`.
 Index min_stream_buffer(const Page::Format& format);
 
 }  // namespace tilewise::tiff

@@ -4,16 +4,16 @@
 
 namespace tilewise::tiff {
 
-/// The chain of a file's directories. Only those that are asked for are read. Copies are cheap, and
-/// inherit what is left of the limit on reading.
+/// The linked list of a TIFF's directories (IFDs). Only those that are asked for are read. Copies
+/// are cheap, and inherit the remaining limit on the bytes read.
 class Directories {
  public:
   explicit Directories(SharedFile file);
 
   const SharedFile& file() const { return file_; }
-  /// Whether the chain leads out of the file.
+  /// Whether a directory's offset points outside the file.
   bool is_broken() const { return broken_; }
-  /// Throws ErrorKind::input if it is broken.
+  /// Returns the number of directories. Throws ErrorKind::input if `is_broken`.
   Index size() const;
 
   bool has(Index number) const { return number >= 0 && number < std::ssize(*offsets_); }
@@ -27,7 +27,7 @@ class Directories {
   SharedFile file_;
   std::shared_ptr<std::vector<Index>> offsets_ = std::make_shared<std::vector<Index>>();
   bool broken_ = false;
-  // Directories can share their tables, and would multiply them in memory.
+  // Limits the memory of the pages read, as many directories can point to the same large table.
   Index bytes_left_;
 };
 

@@ -9,13 +9,13 @@
 
 namespace tilewise::tiff {
 
-/// Sets the placement, the no-data value and the bands, from the tags of the stack's first page, at
-/// which `tiff` is, and from the file's sidecars.
+/// Sets the georeferencing, the no-data value and the bands, from the tags of the stack's first
+/// page, at which `tiff` is, and from the file's sidecars.
 void read_georeference(const Stack& stack, const Handle& tiff, ArrayInfo& info);
-/// Whether it is the first of its file, which is the one that sidecars describe.
+/// Whether the page is the first of its file, which is the one that sidecars describe.
 bool is_first(const Page& page);
 
-/// GDAL looks for it in each overview too.
+/// Writes the GDAL_NODATA tag, which GDAL looks for in each overview too.
 void write_no_data(const ArrayInfo& info, DirectoryWriter& directory);
 void write_georeference(const Encoding& encoding, DirectoryWriter& directory);
 /// Returns an upper bound on what `write_georeference` adds to a file.

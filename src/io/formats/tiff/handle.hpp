@@ -11,13 +11,13 @@
 
 namespace tilewise::tiff {
 
-/// A libtiff handle with a position and an error message of its own. For one thread at a time.
+/// A libtiff handle with a file offset and an error message of its own. For one thread at a time.
 class Handle {
  public:
-  /// Reads a file's directory at `offset`, or its first. If `mapped`, the file's pages are mapped
-  /// and stay resident until `drop_pages`.
+  /// Reads a file's directory at `offset`, or its first. If `mapped`, the file is memory-mapped,
+  /// and what is read stays resident until `drop_pages`.
   static Handle reading(const File& file, Index offset = 0, bool mapped = false);
-  /// Writes nowhere but to what `capture` names.
+  /// Makes a handle for encoding, which writes only to the buffer that is passed to `capture`.
   static Handle writing();
 
   TIFF* get() const { return state_->tiff; }
@@ -26,7 +26,7 @@ class Handle {
   void check(bool succeeded) const;
   void drop_pages() const;
 
-  /// Sends the bytes that libtiff writes from now on to `buffer`, or to nowhere if it is empty.
+  /// Sends the bytes that libtiff writes from now on to `buffer`, or discards them if it is empty.
   void capture(std::span<std::byte> buffer) const;
   Index captured() const { return state_->captured; }
 
@@ -61,7 +61,7 @@ class Handle {
     std::span<std::byte> target;
     Index captured = 0;
     std::string problem;
-    bool corrupt = false;  // A library has only warned of it.
+    bool corrupt = false;  // Set for corrupt data that a library only warns about.
     bool is_out_of_memory = false;
     bool has_refused_size = false;
   };

@@ -13,7 +13,7 @@ namespace tilewise::tiff {
 inline constexpr int kAperioYCbCr = 33003;
 inline constexpr int kAperioRgb = 33005;
 
-/// What decodes a chunk into samples.
+/// Which decoder turns a tile or a strip into samples.
 enum class Decoding {
   none,  ///< The samples are not compressed.
   jpeg,
@@ -43,14 +43,14 @@ struct Page {
     int samples_in_chunk() const { return planar ? 1 : samples; }
     /// Returns the size of a row of a decoded chunk.
     Index row_bytes() const;
-    /// The size of this many such rows, which in a damaged file can be past any integer.
+    /// The size of this many such rows, which in a damaged file can overflow any integer type.
     double bytes_in_rows(Index rows) const {
       return static_cast<double>(row_bytes()) * static_cast<double>(rows);
     }
     std::string codec_name() const;
   };
 
-  /// The place in the tables of the chunk at a grid position.
+  /// Returns the index in `offsets` and `lengths` of the chunk at a grid position.
   Index chunk_index(int sample, Index row, Index column) const;
   Index held_bytes() const;
   Handle open(bool mapped = false) const;
@@ -62,7 +62,7 @@ struct Page {
   bool mask = false;        ///< Marked as the transparency of another page.
   bool blank = false;       ///< It stands for a plane that was never written.
   std::string unsupported;  ///< What keeps its pixels from being read, if anything.
-  std::string shape_json;   ///< Its description, if that is tifffile's.
+  std::string shape_json;   ///< Its ImageDescription, if that is tifffile's JSON.
   std::vector<std::byte> jpeg_tables;
   std::vector<std::uint8_t> palette;  ///< Red, green and blue for each index.
   std::vector<Index> sub_ifds;
@@ -72,7 +72,7 @@ struct Page {
 
 using PagePtr = std::shared_ptr<const Page>;
 
-/// Reads the directory that the handle is at. Its table may have at most `max_chunks` entries.
+/// Reads the directory that the handle is at. It may have at most `max_chunks` tiles or strips.
 Page read_page(const SharedFile& file, const Handle& tiff, Index max_chunks);
 
 }  // namespace tilewise::tiff

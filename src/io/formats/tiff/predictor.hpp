@@ -8,9 +8,9 @@ namespace tilewise::tiff {
 
 /// TIFF's Predictor, for rows of samples that are 1, 2, 4 or 8 bytes.
 struct Predictor {
-  /// Writes the row as a codec takes it, for a file in this machine's byte order.
+  /// Applies the predictor to a row before compression, for a file in this machine's byte order.
   void apply(const std::byte* row, std::byte* to) const;
-  /// Turns a row that a codec gave into this machine's samples. `scratch` holds a row.
+  /// Undoes the predictor on a decompressed row, giving native byte order. `scratch` holds a row.
   void undo(std::byte* row, std::byte* scratch) const;
 
   int kind;  ///< The tag's value.

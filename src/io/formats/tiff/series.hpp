@@ -3,11 +3,11 @@
 #include "io/formats/tiff/directories.hpp"
 #include "io/formats/tiff/stack.hpp"
 
-// What the readers of all dialects build.
+// The types that the readers of all TIFF dialects (vendors' formats) build.
 
 namespace tilewise::tiff {
 
-/// The image that the options choose.
+/// One image of a file, which `OpenOptions::series` chooses. Each of its levels is a Stack.
 struct Series {
   /// Describes the stack from the tags of its first page, and finds the levels in its SubIFDs.
   Series(std::string format, const Stack& stack, Directories& directories);
@@ -15,11 +15,10 @@ struct Series {
   /// Takes the stack as a level if it is a smaller copy of the image.
   void try_add_level(Stack stack);
 
-  /// Makes the stack the only level but for those in its SubIFDs.
+  /// Replaces the levels with the stack and the levels in its SubIFDs.
   void set_stack(const Stack& stack, Directories& directories);
 
-  /// Makes the stack of any time point. It holds all that it needs, and threads may call it at
-  /// once.
+  /// Makes the stack of any time point. It owns all that it captures, and is thread-safe.
   std::function<Stack(Directories&, Index time)> stack_at;
   Source source;  ///< Its levels, if it has none yet, are made from the stacks.
   std::vector<Stack> levels;
@@ -29,21 +28,23 @@ struct Series {
 /// Pages that make up an array with more dimensions than a page has.
 struct PageGrid {
   std::vector<Index> dims;  ///< Slowest first.
-  std::string letters;      ///< For each dimension z, c or t. Empty if they are unknown.
-  /// As `Series::stack_at`, it holds all that it needs.
+  std::string letters;      ///< The axis of each dimension: z, c or t. Empty if they are unknown.
+  /// Returns a page by its number. It owns all that it captures.
   std::function<PagePtr(Directories&, Index number)> page = &Directories::page;
 
-  /// Leaves out dimensions of 1, and follows `OpenOptions::axes`.
+  /// Drops dimensions of length 1, and applies `OpenOptions::axes`.
   Series series(std::string format, Directories& directories, const OpenOptions& options) const;
 };
 
-/// Page number `number` of planes that follow the first in the file, and have no directories.
+/// Makes the page of plane `number`, for planes that are stored contiguously after `first` and have
+/// no directories.
 PagePtr contiguous_page(const Page& first, Index number);
 
 /// A page of the same format and levels, none of whose chunks was written.
 PagePtr blank_page_like(const Page& model);
 
-/// Pages of one format are planes, unless tifffile's description says more.
+/// Reads a TIFF of no known dialect. Pages of one format are planes, unless tifffile's description
+/// says otherwise.
 Series read_plain(Directories& directories, const OpenOptions& options);
 
 // These take micrometres and seconds, and ignore values that cannot be right.

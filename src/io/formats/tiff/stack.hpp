@@ -6,8 +6,8 @@
 
 namespace tilewise::tiff {
 
-/// The pages of one level, all of one format. Each plane has `groups` of them, which hold its
-/// channels. A page that was never written is null, but not all are.
+/// The pages of one pyramid level, all of one format. Each plane's channels are spread over
+/// `groups` pages. A page that was never written is null. At least one page is not.
 struct Stack {
   std::vector<PagePtr> pages;
   int groups = 1;
@@ -21,7 +21,7 @@ struct Stack {
   /// Whether the stored values are changed, to look as they do in a viewer.
   bool is_displayed() const;
   int channels_in_page() const { return uses_palette() ? 3 : format().samples; }
-  /// Its extent, channels and type.
+  /// Returns its extent, channels and type.
   ArrayInfo describe() const;
 };
 
@@ -54,10 +54,10 @@ std::unique_ptr<Reader> open_chunks(Job& job, const Array& array, const ReadRequ
 std::unique_ptr<Reader> open_scanlines(Job& job, const ArrayInfo& info, const ReadRequest& reading);
 
 WorkKind decoding_work_kind(int compression);
-/// What a codec allocates for itself, to decode one chunk.
+/// Returns the bytes that a codec allocates to decode one chunk.
 Index codec_bytes(const Page::Format& format);
 
-/// Gives the channels of a SamplePlane the background.
+/// Fills the channels of a SamplePlane with the background value.
 void fill_sample_plane(const ArrayInfo& info, const SamplePlane& sample_plane, const View& out);
 
 }  // namespace tilewise::tiff

@@ -13,7 +13,7 @@
 
 namespace tilewise::tiff {
 
-// The vendors' tags that mark a dialect, and that its reader needs.
+// The vendors' tags that identify a vendor's format, and that its reader needs.
 inline constexpr int kMdFileTag = 33445;
 inline constexpr int kOlympusSis = 33560;
 inline constexpr int kUic1 = 33628;
@@ -70,12 +70,12 @@ class Tags {
 
   bool has(int tag) const { return entries_.contains(tag); }
   Index count(int tag) const { return has(tag) ? entries_.at(tag).count : 0; }
-  /// Where its values are in the file.
+  /// Returns the file offset of the tag's values.
   Index offset(int tag) const { return has(tag) ? entries_.at(tag).offset : 0; }
 
-  /// The bytes where its values are, however many it claims to have.
+  /// Returns `length` bytes at the tag's values, whatever count the tag declares.
   Block block(int tag, Index length) const;
-  /// Its first unsigned integer, or 0 if it has none.
+  /// Returns the tag's first unsigned integer, or 0 if it has none.
   Index integer(int tag) const;
   /// Returns only the start of a long text.
   std::string text(int tag) const;

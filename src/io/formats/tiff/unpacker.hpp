@@ -4,13 +4,13 @@
 
 namespace tilewise::tiff {
 
-/// Turns the rows that a codec gives into an array's pixels: it unpacks bits, applies the palette,
-/// and makes black the lowest value.
+/// Turns decompressed rows into an array's pixels: it unpacks bits, applies the palette, and
+/// inverts min-is-white.
 class Unpacker {
  public:
   explicit Unpacker(const Stack& stack);
 
-  /// Whether a sample plane's rows are already those of `out`.
+  /// Whether the decompressed rows already have the layout and the values that `out` needs.
   bool is_identity(const SamplePlane& plane, const View& out) const;
   Index scratch_bytes() const;
 
@@ -27,7 +27,7 @@ class Unpacker {
   bool uses_palette_;
   bool shifted_;
   bool inverts_;
-  bool widens_;  // From fewer than 8 bits to the range of 8.
+  bool widens_;  // Whether samples of under 8 bits are stretched to 0..255.
 };
 
 }  // namespace tilewise::tiff

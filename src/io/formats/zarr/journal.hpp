@@ -10,7 +10,7 @@
 
 namespace tilewise::zarr {
 
-/// What a run has finished, in a file that only grows. Each line ends in the CRC-32C of the rest:
+/// An append-only log of what a run has finished. Each line ends in the CRC-32C of the rest:
 ///
 ///     job {"tilewise": 1, "job": [...]} SUM    the version, and all that decides the pixels
 ///     tile NUMBER CHECKSUM SUM                 a tile of level 0 was written
@@ -26,17 +26,17 @@ class Journal final : public ResumeState {
   static Json unfinished_attributes();
   static bool marks_as_unfinished(const Json& attributes);
 
-  /// `name` is the output's.
+  /// `job` lists all that determines the pixels. `name` is what messages call the output.
   Journal(const std::filesystem::path& folder, std::vector<std::string> job, std::string name);
 
   /// Reads what an earlier run left. Returns whether there is any. Fails if that was another job.
   bool load();
-  /// Carries on from what was loaded, if anything was.
+  /// Opens the journal for appending, after any entries that were loaded.
   void begin();
   void remove() const;
   bool has_entries() const { return has_entries_; }
 
-  /// What `load` holds for each tile.
+  /// The memory that `load` uses for each tile.
   static constexpr Index kBytesPerTile = 32;
   /// Returns the checksum of a tile that an earlier run wrote.
   std::optional<std::uint32_t> checksum_of(Index tile) const;

@@ -17,8 +17,8 @@ class LabelsGroup {
   ~LabelsGroup();
 
   /// Calls `commit`, which puts the label image in place, and then lists it. The new list is on the
-  /// disk before that, and other processes that add to the group wait. Consolidated metadata above
-  /// the group follows last.
+  /// disk before that, and other processes that add to the group wait. Consolidated metadata in
+  /// ancestor groups is updated last.
   void add(const std::string& name, const std::function<void()>& commit) const;
 
  private:

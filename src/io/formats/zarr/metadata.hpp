@@ -22,7 +22,7 @@ struct ArrayLayout {
   /// Returns the layout of a stand-alone image: Zarr 2, channels first, and every level.
   static ArrayLayout of(const ArrayInfo& info, const PyramidShape& shape);
 
-  /// A value for each axis.
+  /// Returns a value for each axis, in the order of `letters`.
   template <class T>
   std::vector<T> per_axis(const T& time, const T& channel, const std::array<T, 3>& spatial) const {
     std::vector<T> values;
@@ -34,7 +34,7 @@ struct ArrayLayout {
   }
 
   std::string chunk_key(size_t dataset, Index time, Index channel, const Point& position) const;
-  /// The samples of one chunk, in the order of the letters.
+  /// Returns a view of one chunk's samples, which are stored in the axis order of `letters`.
   View chunk_view(void* samples, DType dtype, const Box& box) const;
 
   int version = 2;  ///< The Zarr format's version.
@@ -46,7 +46,7 @@ struct ArrayLayout {
 /// JSON files, each with its name.
 using MetadataFiles = std::vector<std::pair<std::string, Json>>;
 
-/// What a chunk that is not written holds.
+/// Returns Zarr's `fill_value`, which unwritten chunks hold.
 double fill_of(const ArrayInfo& info);
 
 MetadataFiles describe_group(int version, const Json& attributes);
@@ -69,7 +69,7 @@ void check_holds_one_image(const std::filesystem::path& folder);
 /// No more values than this are listed. Viewers then choose the colours.
 inline constexpr size_t kMaxListedLabels = 4096;
 
-/// Takes the classes' colours and names.
+/// Reads the classes' colours and names into `info`.
 void read_image_label(const Json& image_label, ArrayInfo& info);
 
 /// The `colors` and `properties` of these values, and of the classes that have a name or a colour.

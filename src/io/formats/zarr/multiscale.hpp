@@ -6,8 +6,8 @@
 namespace tilewise::zarr {
 
 /// An entry of OME's `multiscales`, of any version: an image's axes, its levels, and where they
-/// lie. A level's transformations lead from its indices to the intrinsic coordinate system, and
-/// those that the levels share lead on to the world.
+/// lie. A level's transformations map its indices to OME's intrinsic coordinate system, and those
+/// that the levels share map that to the world.
 class Multiscale {
  public:
   /// It is empty if the node is no such image. The node must outlive it.
@@ -23,11 +23,11 @@ class Multiscale {
   // `letters` are those of the arrays' axes. These throw Unreadable, naming the transformation, for
   // one that is not an invertible affine map of space.
 
-  /// From a level's pixels to the intrinsic system.
+  /// Returns the map from a level's pixels to the intrinsic system.
   Affine level_map(size_t level, std::string_view letters) const;
   /// Returns the world of level 0.
   World world(std::string_view letters) const;
-  /// The step and the start along the axis t, in the intrinsic system or in the world.
+  /// Returns the time step and the start time, in the intrinsic system or in the world.
   TimeAxis time_axis(std::string_view letters, bool in_world) const;
 
  private:
@@ -40,7 +40,8 @@ class Multiscale {
   const Json& json_;
 };
 
-/// The letters for a list of axes or of their names. Empty if they do not suit the shape.
+/// Returns axis letters, such as "czyx", for a list of axes or of their names. Empty if they do not
+/// suit the shape.
 std::string letters_of(const Json& axes, std::span<const Index> shape);
 
 /// Returns the letters that the file gives to the dimensions of an image's array, or none.

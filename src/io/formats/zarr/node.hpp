@@ -5,7 +5,7 @@
 
 namespace tilewise::zarr {
 
-/// The metadata of a group or an array.
+/// The metadata of a Zarr group or an array.
 struct Node {
   /// Returns nothing if the folder is neither a group nor an array. Throws ErrorKind::input if its
   /// metadata is damaged.
@@ -26,7 +26,7 @@ struct Node {
 /// One file of metadata, if it exists. Throws ErrorKind::input if it is damaged.
 std::optional<Json> read_json(const std::filesystem::path& path);
 
-/// An array's chunks, and what `Storage::codec` says of them.
+/// Returns an array's chunks, and the name of their codecs for `Storage::codec`.
 std::pair<std::shared_ptr<const ChunkStore>, std::string> open_store(const Node& node);
 
 }  // namespace tilewise::zarr

@@ -3,11 +3,12 @@
 #include "io/formats/tiff/series.hpp"
 #include "io/formats/tiff/tags.hpp"
 
-// Each dialect of TIFF says in its own way which pages are an image, its planes and its levels.
+// A dialect is a vendor's format that is built on TIFF. Each says in its own way which pages are an
+// image, its planes and its levels.
 
 namespace tilewise::tiff {
 
-/// Reads the file as its dialect is meant, or refuses it by the dialect's name.
+/// Reads the file by its dialect's conventions, or fails, naming the dialect.
 Series read_dialect(Directories& directories, const Tags& first, const OpenOptions& options);
 
 /// For a dialect whose pages may be planes, time points or channels, and whose metadata does not
@@ -21,9 +22,9 @@ using DialectReader = Series(Directories& directories, const Tags& first,
 DialectReader read_imagej;
 DialectReader read_lsm;
 DialectReader read_scanimage;
-// MetaMorph's.
+// MetaMorph's formats.
 DialectReader read_stk, read_metaseries;
-// Slides.
+// Whole-slide scanners' formats.
 DialectReader read_aperio, read_argos, read_indica, read_qptiff;
 // Other instruments.
 DialectReader read_fei, read_fluoview, read_md_gel, read_nih, read_sis, read_zeiss_sem;
@@ -37,8 +38,8 @@ std::optional<Series> read_ome(Directories& directories, std::string_view descri
 /// Also gives the directories that `Series::stack_at` is to be called with.
 std::pair<Series, Directories> read_ome_companion(const File& file, const OpenOptions& options);
 
-/// OME-XML for a file whose pages each have this many samples, and go through a plane's channels
-/// before the next plane.
+/// Returns the OME-XML for a file with this many samples per page, in which the channel varies
+/// faster than z.
 std::string write_ome(const ArrayInfo& info, int samples);
 
 }  // namespace tilewise::tiff

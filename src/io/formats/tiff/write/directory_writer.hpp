@@ -20,7 +20,7 @@ class Appender {
     Index length = 0;
   };
 
-  /// The most that a file can hold unless it is `big`.
+  /// The size limit of a TIFF that is not BigTIFF.
   static constexpr Index kMaxClassicBytes = UINT32_MAX;
 
   /// It appends to what the file holds.
@@ -32,7 +32,7 @@ class Appender {
 
   /// Thread-safe.
   Span append(std::span<const std::byte> bytes);
-  /// Returns the offset, which is that of a whole word.
+  /// Returns the offset, which is word-aligned.
   Index append_aligned(std::span<const std::byte> bytes);
   Index end() const { return end_; }
 
@@ -47,7 +47,8 @@ class Appender {
   std::atomic<Index> end_;
 };
 
-/// Writes values that do not fit an entry as they come, and the entries at the end.
+/// Builds one directory (IFD). Values too large for an entry are written at once, and the entries
+/// last.
 class DirectoryWriter {
  public:
   explicit DirectoryWriter(Appender& file) : file_(file) {}

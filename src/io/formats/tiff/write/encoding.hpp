@@ -17,7 +17,7 @@ struct Encoding {
   Extent tile() const { return {1, tile_size, tile_size}; }
   Index tile_bytes() const { return tile_size * tile_size * samples * size_of(info.dtype); }
   bool is_compressed() const { return compression != COMPRESSION_NONE; }
-  /// No tile grows past this.
+  /// Returns an upper bound on the size of a compressed tile.
   Index worst_tile_bytes() const;
   void add_tags(DirectoryWriter& directory) const;
 
