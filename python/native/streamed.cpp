@@ -108,7 +108,7 @@ auto output_axes(const Tape& tape) {
   for (const Dim& side : tape.output_axes()) {
     axes.emplace_back();
     for (const SubAxis& factor : side)
-      axes.back().emplace_back(factor.count, factor.step * strides[factor.along]);
+      axes.back().emplace_back(factor.count, factor.stride * strides[factor.along]);
   }
   return axes;
 }

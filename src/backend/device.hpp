@@ -155,7 +155,8 @@ class Device {
   /// `warp`, `recolour` and `blur`, views of host memory have dense rows.
   virtual void warp(const Warp& warp, const View& source, const View& out) = 0;
   /// Applies the operations, of which there is at least one, to each pixel.
-  virtual void recolour(std::span<const Recolour> steps, const View& source, const View& out) = 0;
+  virtual void recolour(std::span<const Recolour> operations, const View& source,
+                        const View& out) = 0;
   /// `source` is exactly `Blur::source_box` of `out`, which is one plane, and may have another
   /// type.
   virtual void blur(const Blur& filter, const View& source, const View& out,

@@ -47,10 +47,10 @@ Box Shard::part_of(const Extent& extent, const Extent& alignment) const {
   });
 }
 
-Box Shard::slab_of(const Extent& extent) const {
+Box Shard::block_of(const Extent& extent) const {
   return between_cuts(position_in(grid, rank), [&](int a, Index i) {
-    const Index slabs = std::clamp<Index>(extent[a] / kMinThickness, 1, grid[a]);
-    return ceil_div(extent[a] * ceil_div(i * slabs, grid[a]), slabs);
+    const Index blocks = std::clamp<Index>(extent[a] / kMinThickness, 1, grid[a]);
+    return ceil_div(extent[a] * ceil_div(i * blocks, grid[a]), blocks);
   });
 }
 

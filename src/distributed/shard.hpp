@@ -21,7 +21,7 @@ struct Shard {
   Box part_of(const Extent& extent, const Extent& alignment = {1, 1, 1}) const;
   /// Returns this shard's block of an activation tensor. A small tensor is split among fewer ranks,
   /// or lies on rank 0 alone.
-  Box slab_of(const Extent& extent) const;
+  Box block_of(const Extent& extent) const;
   /// Returns the rank whose part holds a pixel.
   int rank_at(const Point& pixel, const Extent& extent) const;
   /// Returns a shard that has the most neighbours.

@@ -13,14 +13,14 @@
 
 namespace tilewise {
 
-/// A factor of a model's dimension: `count` positions, `step` apart, along one of a node's axes.
+/// A factor of a model's dimension: `count` positions, `stride` apart, along one of a node's axes.
 struct SubAxis {
   static constexpr int kChannels = 3;
   static constexpr int kBatch = 4;
 
   int along = kBatch;  ///< kZ, kY, kX, kChannels or kBatch.
   Index count = 1;
-  Index step = 1;
+  Index stride = 1;
 
   bool operator==(const SubAxis&) const = default;
   bool is_spatial() const { return along <= kX; }

@@ -107,7 +107,7 @@ namespace cpu {
 /// Applies one operation between any types, in float64, on the host. It takes Rescale, Select,
 /// ArgMax, Threshold and Compare. A Rescale of no channels converts the type, and fails on a value
 /// that the new type cannot represent.
-void recolour_exactly(const Recolour& step, const View& source, const View& out);
+void recolour_exactly(const Recolour& operation, const View& source, const View& out);
 
 }  // namespace cpu
 

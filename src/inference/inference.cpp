@@ -69,7 +69,7 @@ std::optional<Extent> open_window(const Inference& inference) {
   if (options.whole || options.saliency) return std::nullopt;
   const auto exported = exported_extent(*inference.model, inference.rank(),
                                         inference.inputs.front().array->info().channels);
-  return exported ? exported : inference.stated_extent;
+  return exported ? exported : inference.metadata_extent;
 }
 
 bool is_tied(const Inference& inference, const Extent& window) {
@@ -80,7 +80,7 @@ bool is_tied(const Inference& inference, const Extent& window) {
 
 ArrayPtr apply_in_models_windows(Inference& inference, const Extent& window) {
   inference.options.window.assign(window.rbegin(), window.rbegin() + inference.rank());
-  inference.has_models_window = true;
+  inference.is_window_from_model = true;
   return apply_in_windows(inference);
 }
 

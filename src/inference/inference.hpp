@@ -27,9 +27,9 @@ struct Inference {
   /// If set, the error that running it throws. It can still be planned.
   std::optional<Error> refusal;
   /// The input size that the model's metadata states, for use if the ONNX graph does not fix one.
-  std::optional<Extent> stated_extent;
-  bool has_models_window = false;  ///< `options.window` came from the model, not the user.
-  std::optional<Extent> padded;    ///< What the images are padded to, if they are.
+  std::optional<Extent> metadata_extent;
+  bool is_window_from_model = false;  ///< `options.window` came from the model, not the user.
+  std::optional<Extent> padded;       ///< What the images are padded to, if they are.
 
   /// One of the images, normalised.
   struct Input {

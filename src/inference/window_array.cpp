@@ -360,7 +360,7 @@ ArrayPtr apply_in_windows(Inference& inference) {
   const ArrayInfo& input = inference.input();
   const Extent window = window_of(inference.options, inference.rank());
   EngineFactory engine = choose_engine(inference, window);
-  if (inference.has_models_window && volume(engine.output.extent) > 1) {
+  if (inference.is_window_from_model && volume(engine.output.extent) > 1) {
     inference.options.overlap = inference.options.overlap.value_or(kOverlapOfModelsWindow);
     if (!inference.gives_labels())
       inference.options.blend = inference.options.blend.value_or(Blend::gaussian);

@@ -27,8 +27,8 @@ class CheckpointChooser {
     for (pass_ = 0; pass_ < last_; ++pass_) {
       const std::vector<bool> now = upstream_of(graph_, ends(pass_, pass_), stored_);
       const std::vector<bool> later = upstream_of(graph_, ends(pass_ + 1, last_), stored_);
-      for (CheckpointedTensor& kept : kept_) {
-        if (now[kept.node] || later[kept.node]) kept.last_pass = pass_;
+      for (CheckpointedTensor& checkpoint : checkpoints_) {
+        if (now[checkpoint.node] || later[checkpoint.node]) checkpoint.last_pass = pass_;
       }
       share_ = pass_ + 1 == last_ ? share_of_outputs() : 1;
       settled_.assign(graph_.nodes.size(), false);
@@ -40,9 +40,9 @@ class CheckpointChooser {
       }
     }
     const std::vector<bool> read = upstream_of(graph_, ends(last_, last_), stored_);
-    for (CheckpointedTensor& kept : kept_)
-      kept.last_pass = read[kept.node] ? last_ : kept.last_pass;
-    return std::move(kept_);
+    for (CheckpointedTensor& checkpoint : checkpoints_)
+      checkpoint.last_pass = read[checkpoint.node] ? last_ : checkpoint.last_pass;
+    return std::move(checkpoints_);
   }
 
  private:
@@ -70,34 +70,35 @@ class CheckpointChooser {
   // Places a tensor at the lowest free offset in memory, or else in a scratch file.
   std::optional<CheckpointedTensor> place(int node) const {
     CheckpointedTensor fresh = {node, pass_, pass_, footprints_[node], bytes_of(node)};
-    const Index offset = lowest_offset(kept_, fresh);
+    const Index offset = lowest_offset(checkpoints_, fresh);
     if (offset + fresh.bytes <= memory_) fresh.offset = offset;
     Index spilled = fresh.bytes;
-    for (const CheckpointedTensor& kept : kept_)
-      spilled += kept.offset || kept.last_pass < pass_ ? 0 : kept.bytes;
+    for (const CheckpointedTensor& checkpoint : checkpoints_)
+      spilled += checkpoint.offset || checkpoint.last_pass < pass_ ? 0 : checkpoint.bytes;
     return fresh.offset || spilled <= request_.scratch_bytes ? std::optional(fresh) : std::nullopt;
   }
 
-  double seconds_to_read(const CheckpointedTensor& kept) const {
-    return share_ * static_cast<double>(bytes_of(kept.node)) *
-           seconds_to_fetch(request_, kept.offset.has_value());
+  double seconds_to_read(const CheckpointedTensor& checkpoint) const {
+    return share_ * static_cast<double>(bytes_of(checkpoint.node)) *
+           seconds_to_fetch(request_, checkpoint.offset.has_value());
   }
 
   double seconds_to_keep(int node) const {
-    const std::optional<CheckpointedTensor> kept =
+    const std::optional<CheckpointedTensor> checkpoint =
         node < graph_.input_count ? std::nullopt : place(node);
-    if (!kept) return HUGE_VAL;
-    return seconds_to_read(*kept) +
+    if (!checkpoint) return HUGE_VAL;
+    return seconds_to_read(*checkpoint) +
            static_cast<double>(bytes_of(node)) *
-               tilewise::seconds_to_keep(request_, kept->offset.has_value());
+               tilewise::seconds_to_keep(request_, checkpoint->offset.has_value());
   }
 
   // Returns the time to recompute a node, with each input that is not yet available obtained in the
   // cheapest way.
   double seconds_to_repeat(int node) const {
     std::vector<double> best(node + 1);
-    for (const CheckpointedTensor& kept : kept_) {
-      if (kept.node < node && !settled_[kept.node]) best[kept.node] = seconds_to_read(kept);
+    for (const CheckpointedTensor& checkpoint : checkpoints_) {
+      if (checkpoint.node < node && !settled_[checkpoint.node])
+        best[checkpoint.node] = seconds_to_read(checkpoint);
     }
     const std::vector<bool> wanted = upstream_of(graph_, {node}, stored_);
     for (int i = 0; i <= node; ++i) {
@@ -112,7 +113,7 @@ class CheckpointChooser {
   void settle(int node) {
     if (settled_[node] || graph_.nodes[node].global) return;
     if (!stored_[node] && seconds_to_keep(node) < seconds_to_repeat(node)) {
-      kept_.push_back(*place(node));
+      checkpoints_.push_back(*place(node));
       stored_[node] = true;
     }
     settled_[node] = true;
@@ -128,8 +129,8 @@ class CheckpointChooser {
   std::vector<Box> footprints_;
   std::vector<int> stages_;
   int last_;  // The index of the last pass.
-  std::vector<CheckpointedTensor> kept_;
-  std::vector<bool> stored_;   // By node: it is among `kept_`.
+  std::vector<CheckpointedTensor> checkpoints_;
+  std::vector<bool> stored_;   // By node: it is among `checkpoints_`.
   std::vector<bool> settled_;  // By node: later passes are sure to have it.
   int pass_ = 0;
   double share_ = 1;  // The fraction of each tensor that the next pass needs.
@@ -139,9 +140,9 @@ class CheckpointChooser {
 
 Index lowest_offset(std::span<const CheckpointedTensor> earlier, const CheckpointedTensor& fresh) {
   std::vector<Interval> taken;
-  for (const CheckpointedTensor& kept : earlier) {
-    if (kept.offset && kept.last_pass >= fresh.first_pass)
-      taken.push_back({*kept.offset, *kept.offset + kept.bytes});
+  for (const CheckpointedTensor& checkpoint : earlier) {
+    if (checkpoint.offset && checkpoint.last_pass >= fresh.first_pass)
+      taken.push_back({*checkpoint.offset, *checkpoint.offset + checkpoint.bytes});
   }
   std::ranges::sort(taken, {}, &Interval::begin);
   Index offset = 0;

@@ -82,16 +82,16 @@ NetworkReport& explain(const Planner& planner, const Schedule& schedule, double 
   NetworkReport network = {.rank = graph.rank,
                            .receptive_field = receptive_field(graph, graph.outputs.front()),
                            .recomputed_share = recomputed_share(graph, schedule),
-                           .kept_bytes = schedule.kept_bytes,
+                           .checkpoint_bytes = schedule.checkpoint_bytes,
                            .timings = source_of_timings(planner, schedule)};
   plan.modelled_seconds += schedule.setup_seconds;
   Index most_spilled = 0;
   for (const Pass& pass : schedule.passes) {
     Index spilled = 0;
-    for (const CheckpointedTensor& kept : schedule.kept) {
+    for (const CheckpointedTensor& checkpoint : schedule.checkpoints) {
       const Index number = std::ssize(network.passes);
-      if (!kept.offset && kept.first_pass <= number && number <= kept.last_pass)
-        spilled += kept.bytes;
+      if (!checkpoint.offset && checkpoint.first_pass <= number && number <= checkpoint.last_pass)
+        spilled += checkpoint.bytes;
     }
     most_spilled = std::max(most_spilled, spilled);
     NetworkReport::Pass shown = {volume(pass.strips), strip_of(graph, pass), pass.thread_split,

@@ -34,7 +34,7 @@ struct NetworkReport {
   Extent receptive_field{};
   Index windows = 0;  ///< It is 0 if the network runs on the whole image.
   double recomputed_share = 0;
-  Index kept_bytes = 0;
+  Index checkpoint_bytes = 0;
   std::string timings;       ///< "built-in", "calibrated" or "measured".
   std::vector<Pass> passes;  ///< Empty on ONNX Runtime.
 };

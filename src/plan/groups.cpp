@@ -130,13 +130,14 @@ bool pads(const Graph::Node& node) {
 }
 
 // Returns one core's time for a tile. `layers` receives each layer's pixels and seconds.
-double tile_seconds(const Graph& graph, const PlanRequest& request, const AlgorithmSet& choice,
-                    const Group& group, const Extent& tile, std::span<Task> layers = {}) {
+double tile_seconds(const Graph& graph, const PlanRequest& request,
+                    const AlgorithmSet& algorithm_set, const Group& group, const Extent& tile,
+                    std::span<Task> layers = {}) {
   const Index steps = ceil_div(tile[kY], group.rows);
   const double rings = ring_bytes_of(graph, group, tile);
   double resident = rings;
   for (const Task& task : group.layers()) {
-    const AlgorithmInfo& info = choice.fastest(task.node).info();
+    const AlgorithmInfo& info = algorithm_set.fastest(task.node).info();
     resident += static_cast<double>(info.prepared_bytes + info.workspace_per_call);
   }
   const double missed = std::max(1 - static_cast<double>(cached_bytes()) / resident, 0.0);
@@ -147,7 +148,7 @@ double tile_seconds(const Graph& graph, const PlanRequest& request, const Algori
     const Extent whole = extent_of(group, t, tile);
     const Extent first = extent_of(group, t, {tile[kZ], std::min(group.rows, tile[kY]), tile[kX]});
     const Task& task = group.tasks[t];
-    const CostModel& cost = choice.fastest(task.node);
+    const CostModel& cost = algorithm_set.fastest(task.node);
     const AlgorithmInfo& info = cost.info();
     const Extent later = {whole[kZ], ceil_div(whole[kY] - first[kY], std::max<Index>(steps - 1, 1)),
                           whole[kX]};
@@ -177,11 +178,11 @@ double tile_seconds(const Graph& graph, const PlanRequest& request, const Algori
 
 class Grouper {
  public:
-  Grouper(const Graph& graph, const PlanRequest& request, const AlgorithmSet& choice,
+  Grouper(const Graph& graph, const PlanRequest& request, const AlgorithmSet& algorithm_set,
           const Pass& pass)
       : graph_(graph),
         request_(request),
-        choice_(choice),
+        algorithm_set_(algorithm_set),
         pass_(pass),
         last_reader_(pass.tasks.size()) {
     // A reduction follows its last source, so that it can end that one's group.
@@ -189,16 +190,16 @@ class Grouper {
       const Task& task = pass.tasks[t];
       return task.kind == Task::Kind::reduce ? std::ranges::max(task.sources) : t;
     };
-    for (int t = 0; t < std::ssize(pass.tasks); ++t) line_.push_back(t);
-    std::ranges::stable_sort(line_, {}, place);
-    std::erase_if(line_,
+    for (int t = 0; t < std::ssize(pass.tasks); ++t) order_.push_back(t);
+    std::ranges::stable_sort(order_, {}, place);
+    std::erase_if(order_,
                   [&](int t) { return !pass.tasks[t].is_final() && !pass.tasks[t].runs_kernel(); });
-    for (size_t i = 0; i < line_.size(); ++i) {
-      const Task& task = pass.tasks[line_[i]];
+    for (size_t i = 0; i < order_.size(); ++i) {
+      const Task& task = pass.tasks[order_[i]];
       for (const int source : task.sources) {
         if (source == Task::kGlobal) continue;
         const bool is_shared = !can_join(task) || pads(graph.nodes[task.node]);
-        last_reader_[source] = std::max(last_reader_[source], is_shared ? line_.size() : i);
+        last_reader_[source] = std::max(last_reader_[source], is_shared ? order_.size() : i);
       }
     }
   }
@@ -210,28 +211,28 @@ class Grouper {
       std::optional<Group> group;
     };
     std::vector<Best> best(1);
-    for (size_t last = 0; last < line_.size(); ++last) {
-      Best way = {best[last].seconds + seconds_alone(pass_.tasks[line_[last]]), last};
+    for (size_t last = 0; last < order_.size(); ++last) {
+      Best candidate = {best[last].seconds + seconds_alone(pass_.tasks[order_[last]]), last};
       for (size_t length = 2; length <= std::min(last + 1, Group::kMostLayers); ++length) {
         const size_t first = last + 1 - length;
         if (!is_private(first, last)) break;
         const std::vector<int> sources = sources_of(first, last);
         Group group = group_of(sources, first, last);
         const double seconds = best[first].seconds + choose_tile(group, sources);
-        if (seconds < way.seconds) way = {seconds, first, std::move(group)};
+        if (seconds < candidate.seconds) candidate = {seconds, first, std::move(group)};
       }
-      best.push_back(std::move(way));
+      best.push_back(std::move(candidate));
     }
     std::vector<Task> tasks = pass_.tasks;
     std::vector<bool> is_member(tasks.size());
-    for (size_t end = line_.size(); end > 0; end = best[end].first) {
+    for (size_t end = order_.size(); end > 0; end = best[end].first) {
       if (!best[end].group) continue;
       Group& group = *best[end].group;
       group.private_bytes = max_private_bytes(graph_, group);
-      Task& task = tasks[line_[end - 1]];
+      Task& task = tasks[order_[end - 1]];
       task.sources = sources_of(best[end].first, end - 1);
       task.group = std::make_shared<const Group>(std::move(group));
-      for (size_t i = best[end].first; i + 1 < end; ++i) is_member[line_[i]] = true;
+      for (size_t i = best[end].first; i + 1 < end; ++i) is_member[order_[i]] = true;
     }
     return without(std::move(tasks), is_member);
   }
@@ -240,19 +241,19 @@ class Grouper {
   bool can_join(const Task& task) const {
     if (!task.runs_kernel() || task.domain.empty() || graph_.nodes[task.node].per_plane)
       return false;
-    return suits_a_group(choice_.fastest(task.node).info(), request_.workers());
+    return suits_a_group(algorithm_set_.fastest(task.node).info(), request_.workers());
   }
 
   // Whether the task at `place` in the line can be private to a group that ends at `last`.
   bool is_private(size_t place, size_t last) const {
-    const Task& task = pass_.tasks[line_[place]];
+    const Task& task = pass_.tasks[order_[place]];
     return task.kind == Task::Kind::compute && !task.in_place && can_join(task) &&
-           last_reader_[line_[place]] <= last && can_join(pass_.tasks[line_[last]]);
+           last_reader_[order_[place]] <= last && can_join(pass_.tasks[order_[last]]);
   }
 
   // Lists the tasks that a run of the line reads from outside.
   std::vector<int> sources_of(size_t first, size_t last) const {
-    const auto members = std::span(line_).subspan(first, last - first + 1);
+    const auto members = std::span(order_).subspan(first, last - first + 1);
     std::vector<int> sources;
     for (const int member : members) {
       for (const int source : pass_.tasks[member].sources) {
@@ -266,7 +267,7 @@ class Grouper {
 
   Group group_of(std::vector<int> numbers, size_t first, size_t last) const {
     Group group = {.inputs = static_cast<int>(numbers.size())};
-    numbers.insert(numbers.end(), line_.begin() + first, line_.begin() + last + 1);
+    numbers.insert(numbers.end(), order_.begin() + first, order_.begin() + last + 1);
     group.tasks.reserve(numbers.size());
     for (const int number : numbers) {
       const Task& own = pass_.tasks[number];
@@ -310,14 +311,15 @@ class Grouper {
   double seconds_alone(const Task& task) const {
     if (!can_join(task)) return 0;
     const Extent step = usual_step(task);
-    return seconds_for(task, step, choice_.fastest(task.node).call(step, kY).seconds, task.sources);
+    return seconds_for(task, step, algorithm_set_.fastest(task.node).call(step, kY).seconds,
+                       task.sources);
   }
 
   // For each number of rows in a private step, it tries the widest tile whose rings fit.
   double choose_tile(Group& group, std::span<const int> sources) const {
     const Task& last = group.tasks.back();
     const Extent step = usual_step(last);
-    const Index grain = choice_.fastest(last.node).info().tile[kY];
+    const Index granularity = algorithm_set_.fastest(last.node).info().tile[kY];
     struct {
       double seconds = HUGE_VAL;
       Index rows = 1;
@@ -325,7 +327,7 @@ class Grouper {
     } best;
     for (const Index planes : {Index{1}, Index{4}, Index{16}}) {
       if (planes > 1 && planes >= 4 * step[kZ]) break;
-      for (Index rows = round_up(2, grain); rows <= kTallestTile; rows *= 2) {
+      for (Index rows = round_up(2, granularity); rows <= kTallestTile; rows *= 2) {
         group.rows = std::min(rows, step[kY]);
         group.tile = {std::min(planes, step[kZ]), kTallestTile,
                       std::min(4 * kNarrowestTile, step[kX])};
@@ -336,7 +338,7 @@ class Grouper {
         group.tile[kX] = std::min(
             std::clamp(fitting / kNarrowestTile * kNarrowestTile, kNarrowestTile, kWidestTile),
             last.domain[kX].size());
-        const double seconds = group_call(graph_, request_, choice_, group, step).seconds;
+        const double seconds = group_call(graph_, request_, algorithm_set_, group, step).seconds;
         if (seconds < best.seconds) best = {seconds, group.rows, group.tile};
         if (rows >= step[kY]) break;
       }
@@ -363,58 +365,61 @@ class Grouper {
 
   const Graph& graph_;
   const PlanRequest& request_;
-  const AlgorithmSet& choice_;
+  const AlgorithmSet& algorithm_set_;
   const Pass& pass_;
-  std::vector<int> line_;  // All tasks but those that load or fetch.
+  std::vector<int> order_;  // All tasks but those that load or fetch.
   std::vector<size_t>
       last_reader_;  // By task: a place in the line, or its end if it must be shared.
 };
 
 }  // namespace
 
-Pass with_groups(const Graph& graph, const PlanRequest& request, const AlgorithmSet& choice,
+Pass with_groups(const Graph& graph, const PlanRequest& request, const AlgorithmSet& algorithm_set,
                  const Pass& pass) {
-  return Grouper(graph, request, choice, pass).grouped();
+  return Grouper(graph, request, algorithm_set, pass).grouped();
 }
 
 std::optional<Pass> with_algorithms(const Graph& graph, const PlanRequest& request,
-                                    const AlgorithmSet& choice, Pass pass) {
+                                    const AlgorithmSet& algorithm_set, Pass pass) {
   for (Task& task : pass.tasks) {
     if (!task.group) continue;
     for (const Task& layer : task.group->layers()) {
-      if (!suits_a_group(choice.fastest(layer.node).info(), request.workers())) return std::nullopt;
+      if (!suits_a_group(algorithm_set.fastest(layer.node).info(), request.workers()))
+        return std::nullopt;
     }
     Group group = *task.group;
     Extent tile = group.tile;
     tile[kY] = std::min(kUsualImageStep[kY], task.domain[kY].size());
-    tile_seconds(graph, request, choice, *task.group, tile,
+    tile_seconds(graph, request, algorithm_set, *task.group, tile,
                  std::span(group.tasks).subspan(group.inputs));
     task.group = std::make_shared<const Group>(std::move(group));
   }
   return pass;
 }
 
-MicroBatch group_call(const Graph& graph, const PlanRequest& request, const AlgorithmSet& choice,
-                      const Group& group, const Extent& box) {
+MicroBatch group_call(const Graph& graph, const PlanRequest& request,
+                      const AlgorithmSet& algorithm_set, const Group& group, const Extent& box) {
   const int batch = request.wanted.batch;
   const int threads = request.workers();
-  const Extent grain = {1, group.rows, choice.fastest(group.tasks.back().node).info().tile[kX]};
+  const Extent granularity = {1, group.rows,
+                              algorithm_set.fastest(group.tasks.back().node).info().tile[kX]};
   Tiling tiling;
   for (const int a : kAxes)
-    tiling.tile[a] = std::min(tile_side(box[a], ceil_div(box[a], group.tile[a]),
-                                        a == kX ? std::lcm(grain[a], kNarrowestTile) : grain[a]),
-                              group.tile[a]);
+    tiling.tile[a] = std::min(
+        even_tile_size(box[a], ceil_div(box[a], group.tile[a]),
+                       a == kX ? std::lcm(granularity[a], kNarrowestTile) : granularity[a]),
+        group.tile[a]);
   // Few tiles are cut further, to a multiple of the threads.
   if (const Index tiles = tiling.tiles(box, batch); tiles < 2 * threads && tiles % threads != 0) {
     const int a = tiling.tile[kX] > tiling.tile[kY] ? kX : kY;
     const Index along = ceil_div(box[a], tiling.tile[a]);
-    tiling.tile[a] =
-        std::min(tile_side(box[a], ceil_div(round_up(tiles, threads), tiles / along), grain[a]),
-                 tiling.tile[a]);
+    tiling.tile[a] = std::min(
+        even_tile_size(box[a], ceil_div(round_up(tiles, threads), tiles / along), granularity[a]),
+        tiling.tile[a]);
   }
   const double pieces =
       batch * static_cast<double>(volume(box)) / static_cast<double>(volume(tiling.tile));
-  const double seconds = pieces * tile_seconds(graph, request, choice, group, tiling.tile);
+  const double seconds = pieces * tile_seconds(graph, request, algorithm_set, group, tiling.tile);
   return {.rows = box[graph.sweep_axis()],
           .seconds = parallel_seconds(seconds, tiling.tiles(box, batch), threads),
           .tiling = tiling};

@@ -6,25 +6,25 @@ namespace tilewise {
 namespace {
 
 // Returns the part of a node that a rank computes, or for a reduction the part that it reduces.
-Box slab_for(const Graph& graph, int node, const Shard& shard) {
+Box block_for(const Graph& graph, int node, const Shard& shard) {
   const Graph::Node& own = graph.nodes[node];
   if (own.global && !graph.reduces(node)) return {};
-  return shard.slab_of(own.global ? graph.nodes[own.inputs[0]].extent : own.extent);
+  return shard.block_of(own.global ? graph.nodes[own.inputs[0]].extent : own.extent);
 }
 
-// Returns the part of a pass's slab that needs no halo from another rank.
+// Returns the part of a pass's block that needs no halo from another rank.
 Box interior_of(const Graph& graph, const Pass& pass, const Shard& shard) {
-  const Box slab = pass.tasks[pass.leader].domain;
+  const Box block = pass.tasks[pass.leader].domain;
   std::vector<Box> finals(pass.tasks.size());
   const auto is_own = [&](int axis, Interval out) {
-    finals[pass.leader] = slab.with(axis, out);
+    finals[pass.leader] = block.with(axis, out);
     const std::vector<Box> boxes = pass.with_sources(graph, finals);
     return std::ranges::equal(pass.tasks, boxes, [&](const Task& task, const Box& read) {
       return task.kind != Task::Kind::fetch || read[axis].empty() ||
-             intersect(read[axis], slab_for(graph, task.node, shard)[axis]) == read[axis];
+             intersect(read[axis], block_for(graph, task.node, shard)[axis]) == read[axis];
     });
   };
-  Box box = slab;
+  Box box = block;
   for (const int a : kAxes) {
     Interval& span = box[a];
     while (!span.empty() && !is_own(a, {span.begin, span.begin + 1})) ++span.begin;
@@ -42,9 +42,9 @@ std::vector<bool> passing_tensors(const Graph& graph, const Shard& shard) {
     passing[node] = !graph.nodes[node].global && uses[node] == 1;
   for (const int result : graph.results) passing[result] = false;
   for (Shard each = {shard.grid, 0}; each.rank < shard.count(); ++each.rank) {
-    const std::vector<Box> held = slabs_with_halos(graph, each);
+    const std::vector<Box> held = blocks_with_halos(graph, each);
     for (int node = 0; node < std::ssize(held); ++node)
-      passing[node] = passing[node] && held[node] == slab_for(graph, node, each);
+      passing[node] = passing[node] && held[node] == block_for(graph, node, each);
   }
   return passing;
 }
@@ -67,12 +67,12 @@ class HaloScheduler {
         add_pass(node);
       }
     }
-    const std::vector<Box> held = slabs_with_halos(graph_, wanted_.shard);
-    for (size_t i = 0; i < outline_.kept.size(); ++i) {
-      CheckpointedTensor& kept = outline_.kept[i];
-      kept.box = held[kept.node];
-      kept.bytes = stored_bytes(graph_.nodes[kept.node], kept.box, wanted_.batch);
-      kept.offset = lowest_offset(std::span(outline_.kept).first(i), kept);
+    const std::vector<Box> held = blocks_with_halos(graph_, wanted_.shard);
+    for (size_t i = 0; i < outline_.checkpoints.size(); ++i) {
+      CheckpointedTensor& checkpoint = outline_.checkpoints[i];
+      checkpoint.box = held[checkpoint.node];
+      checkpoint.bytes = stored_bytes(graph_.nodes[checkpoint.node], checkpoint.box, wanted_.batch);
+      checkpoint.offset = lowest_offset(std::span(outline_.checkpoints).first(i), checkpoint);
     }
     for (int peer = 0; peer < wanted_.shard.count(); ++peer) {
       if (peer != wanted_.shard.rank) add_halos({wanted_.shard.grid, peer});
@@ -95,30 +95,32 @@ class HaloScheduler {
     const auto number = static_cast<int>(outline_.passes.size());
     const Task last = {.kind = own.global ? Task::Kind::reduce : Task::Kind::keep,
                        .node = node,
-                       .domain = slab_for(graph_, node, wanted_.shard)};
+                       .domain = block_for(graph_, node, wanted_.shard)};
     Pass& pass = outline_.passes.emplace_back(pass_for(graph_, {last}, stored_));
     for (Task& task : pass.tasks) {
       task.in_place = task.kind != Task::Kind::reduce && !passing_[task.node];
-      if (task.kind == Task::Kind::fetch) outline_.kept[places_[task.node]].last_pass = number;
+      if (task.kind == Task::Kind::fetch)
+        outline_.checkpoints[places_[task.node]].last_pass = number;
     }
     pass.globals = std::exchange(outline_.last_globals, {});
     if (const Box interior = interior_of(graph_, pass, wanted_.shard); interior != last.domain)
       pass.interior = interior;
     if (own.global) return;
     stored_[node] = true;
-    places_[node] = outline_.kept.size();
-    outline_.kept.push_back({node, number, number});
+    places_[node] = outline_.checkpoints.size();
+    outline_.checkpoints.push_back({node, number, number});
   }
 
   // A peer's boxes are recomputed, as storing them for thousands of ranks would take tens of
   // megabytes.
   void add_halos(const Shard& peer) {
-    const std::vector<Box> held = slabs_with_halos(graph_, peer);
-    for (CheckpointedTensor& kept : outline_.kept) {
-      const Halo halo = {peer.rank,
-                         intersect(slab_for(graph_, kept.node, wanted_.shard), held[kept.node]),
-                         intersect(slab_for(graph_, kept.node, peer), kept.box)};
-      if (!halo.sent.empty() || !halo.received.empty()) kept.halos.push_back(halo);
+    const std::vector<Box> held = blocks_with_halos(graph_, peer);
+    for (CheckpointedTensor& checkpoint : outline_.checkpoints) {
+      const Halo halo = {
+          peer.rank,
+          intersect(block_for(graph_, checkpoint.node, wanted_.shard), held[checkpoint.node]),
+          intersect(block_for(graph_, checkpoint.node, peer), checkpoint.box)};
+      if (!halo.sent.empty() || !halo.received.empty()) checkpoint.halos.push_back(halo);
     }
   }
 
@@ -132,13 +134,13 @@ class HaloScheduler {
 
 }  // namespace
 
-std::vector<Box> slabs_with_halos(const Graph& graph, const Shard& shard) {
+std::vector<Box> blocks_with_halos(const Graph& graph, const Shard& shard) {
   std::vector<Box> held;
   for (int node = 0; node < std::ssize(graph.nodes); ++node) {
-    const Box slab = held.emplace_back(slab_for(graph, node, shard));
+    const Box block = held.emplace_back(block_for(graph, node, shard));
     const std::vector<int>& inputs = graph.nodes[node].inputs;
     for (size_t i = 0; i < inputs.size(); ++i)
-      held[inputs[i]] = hull(held[inputs[i]], required_box(graph, node, i, slab));
+      held[inputs[i]] = hull(held[inputs[i]], required_box(graph, node, i, block));
   }
   return held;
 }
@@ -150,13 +152,13 @@ PassOutline outline_with_halos(const Graph& graph, const OutputRequest& wanted) 
 
 void trim_interior(const Extent& tile, Pass& pass) {
   Box& box = pass.interior.value();
-  const Box& slab = pass.tasks[pass.leader].domain;
+  const Box& block = pass.tasks[pass.leader].domain;
   for (const int a : kAxes) {
-    const Index first = slab[a].begin;
+    const Index first = block[a].begin;
     box[a].begin = first + round_up(box[a].begin - first, tile[a]);
-    if (box[a].end < slab[a].end) box[a].end -= floor_mod(box[a].end - first, tile[a]);
+    if (box[a].end < block[a].end) box[a].end -= floor_mod(box[a].end - first, tile[a]);
   }
-  if (2 * box.volume() <= slab.volume()) box = {};
+  if (2 * box.volume() <= block.volume()) box = {};
 }
 
 }  // namespace tilewise

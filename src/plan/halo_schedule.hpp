@@ -6,7 +6,7 @@ namespace tilewise {
 
 /// The outline of a schedule: its passes, with no steps yet, and what they leave for each other.
 struct PassOutline {
-  std::vector<CheckpointedTensor> kept;
+  std::vector<CheckpointedTensor> checkpoints;
   std::vector<Pass> passes;
   std::vector<int> last_globals;
 };
@@ -14,8 +14,8 @@ struct PassOutline {
 /// Returns the outline for `OutputRequest::exchanges_halos`.
 PassOutline outline_with_halos(const Graph& graph, const OutputRequest& wanted);
 
-/// For each node, the rank's slab and the halo that its readers need.
-std::vector<Box> slabs_with_halos(const Graph& graph, const Shard& shard);
+/// For each node, the rank's block and the halo that its readers need.
+std::vector<Box> blocks_with_halos(const Graph& graph, const Shard& shard);
 
 /// Shrinks a pass's interior to whole tiles of its algorithm, or to nothing if it is then too small
 /// to be worth a call of its own.

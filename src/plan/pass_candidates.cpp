@@ -122,38 +122,40 @@ void PassCandidates::cut(CandidateSet& set, const Extent& strips, bool exact, Pa
   }
 }
 
-PassCandidates::CandidateSet& PassCandidates::candidates_for(const AlgorithmSet& choice) {
-  const auto [entry, fresh] = candidates_.try_emplace(&choice);
+PassCandidates::CandidateSet& PassCandidates::candidates_for(const AlgorithmSet& algorithm_set) {
+  const auto [entry, fresh] = candidates_.try_emplace(&algorithm_set);
   CandidateSet& candidates = entry->second;
   if (!fresh) return candidates;
-  if (choice.has_groups && !grouped_)
+  if (algorithm_set.has_groups && !grouped_)
     grouped_ = {with_groups(graph_, request_, *grouping_set_, pass_)};
   const std::optional<Pass> grouped =
-      choice.has_groups ? with_algorithms(graph_, request_, choice, grouped_->pass) : std::nullopt;
+      algorithm_set.has_groups ? with_algorithms(graph_, request_, algorithm_set, grouped_->pass)
+                               : std::nullopt;
   candidates.layout = grouped ? &*grouped_ : &plain_;
   Pass pass = candidates.pass = grouped.value_or(pass_);
-  candidates.step_size_options = candidate_step_sizes(graph_, request_, pass, choice);
+  candidates.step_size_options = candidate_step_sizes(graph_, request_, pass, algorithm_set);
   set_step_sizes(candidates, candidates.step_size_options.front(), pass);
   for (const Extent& strips : cuts_) {
     cut(candidates, strips, false, pass);
     count_bytes(graph_, request_, pass);
-    candidates.list.emplace(min_seconds(choice, pass),
+    candidates.list.emplace(min_seconds(algorithm_set, pass),
                             Candidate{pass.bytes, 0, strips, false, false});
   }
   return candidates;
 }
 
-void PassCandidates::estimate_cost(const AlgorithmSet& choice, double bound, const Extent& strips) {
+void PassCandidates::estimate_cost(const AlgorithmSet& algorithm_set, double bound,
+                                   const Extent& strips) {
   request_.check_cancelled();
-  CandidateSet& candidates = candidates_for(choice);
+  CandidateSet& candidates = candidates_for(algorithm_set);
   const int threads = request_.threads;
   Pass pass = candidates.pass;
   cut(candidates, strips, false, pass);
   for (size_t step_sizes = 0; step_sizes < candidates.step_size_options.size(); ++step_sizes) {
     set_step_sizes(candidates, candidates.step_size_options[step_sizes], pass);
-    if (!split_steps(graph_, request_, choice, pass)) continue;
+    if (!split_steps(graph_, request_, algorithm_set, pass)) continue;
     count_bytes(graph_, request_, pass);
-    const Workload work = time_tasks(graph_, request_, choice, pass);
+    const Workload work = time_tasks(graph_, request_, algorithm_set, pass);
     candidates.list.emplace(std::max(work.serial_seconds(threads), bound),
                             Candidate{pass.bytes, step_sizes, strips});
     if (const std::optional<ThreadSplit> split = divide_threads(work, threads))
@@ -163,28 +165,28 @@ void PassCandidates::estimate_cost(const AlgorithmSet& choice, double bound, con
 }
 
 PassCandidates::CandidateQueue::iterator PassCandidates::next_candidate(
-    const AlgorithmSet& choice, Index bytes, CandidateQueue::iterator from) {
-  CandidateQueue& list = candidates_for(choice).list;
+    const AlgorithmSet& algorithm_set, Index bytes, CandidateQueue::iterator from) {
+  CandidateQueue& list = candidates_for(algorithm_set).list;
   while (from != list.end() && (from->second.min_bytes > bytes || !from->second.is_costed)) {
     const bool fits = from->second.min_bytes <= bytes;
-    if (fits) estimate_cost(choice, from->first, from->second.strips);
+    if (fits) estimate_cost(algorithm_set, from->first, from->second.strips);
     from = fits ? list.erase(from) : std::next(from);
   }
   return from;
 }
 
-std::optional<Pass> PassCandidates::instantiate(const AlgorithmSet& choice,
+std::optional<Pass> PassCandidates::instantiate(const AlgorithmSet& algorithm_set,
                                                 const StepSizes& step_sizes,
                                                 const Candidate& candidate, RingSizing how) {
   request_.check_cancelled();
-  CandidateSet& candidates = candidates_for(choice);
+  CandidateSet& candidates = candidates_for(algorithm_set);
   Pass pass = candidates.pass;
   set_step_sizes(candidates, step_sizes, pass);
   cut(candidates, candidate.strips, false, pass);
-  if (!split_steps(graph_, request_, choice, pass)) return std::nullopt;
+  if (!split_steps(graph_, request_, algorithm_set, pass)) return std::nullopt;
   pass.thread_split = {.layers = request_.threads};
   count_bytes(graph_, request_, pass);
-  const Workload work = time_tasks(graph_, request_, choice, pass);
+  const Workload work = time_tasks(graph_, request_, algorithm_set, pass);
   if (candidate.splits_threads)
     pass.thread_split = divide_threads(work, request_.threads).value_or(pass.thread_split);
   add_queues(graph_, request_, pass, pass.thread_split);
@@ -199,16 +201,16 @@ std::optional<Pass> PassCandidates::instantiate(const AlgorithmSet& choice,
     task.window_rows = rings->second[t][1];
   }
   cut(candidates, candidate.strips, true, pass);
-  if (!split_steps(graph_, request_, choice, pass)) return std::nullopt;
+  if (!split_steps(graph_, request_, algorithm_set, pass)) return std::nullopt;
   count_bytes(graph_, request_, pass);
   return pass;
 }
 
-double PassCandidates::min_seconds(const AlgorithmSet& choice) const {
-  return min_seconds(choice, pass_);
+double PassCandidates::min_seconds(const AlgorithmSet& algorithm_set) const {
+  return min_seconds(algorithm_set, pass_);
 }
 
-double PassCandidates::min_seconds(const AlgorithmSet& choice, const Pass& pass) const {
+double PassCandidates::min_seconds(const AlgorithmSet& algorithm_set, const Pass& pass) const {
   double seconds = 0;
   for (const Task& task : pass.tasks) {
     const double pixels = task.pixels;
@@ -221,40 +223,40 @@ double PassCandidates::min_seconds(const AlgorithmSet& choice, const Pass& pass)
     for (const Task& layer : task.group ? task.group->layers() : std::span(&task, 1)) {
       const double share = static_cast<double>(layer.domain.volume()) /
                            static_cast<double>(std::max<Index>(task.domain.volume(), 1));
-      seconds += share * pixels * choice.fastest(layer.node).min_seconds_per_pixel();
+      seconds += share * pixels * algorithm_set.fastest(layer.node).min_seconds_per_pixel();
     }
   }
   return seconds;
 }
 
-double PassCandidates::min_seconds(const AlgorithmSet& choice, Index bytes) {
-  CandidateQueue& list = candidates_for(choice).list;
-  const auto candidate = next_candidate(choice, bytes, list.begin());
+double PassCandidates::min_seconds(const AlgorithmSet& algorithm_set, Index bytes) {
+  CandidateQueue& list = candidates_for(algorithm_set).list;
+  const auto candidate = next_candidate(algorithm_set, bytes, list.begin());
   return candidate != list.end() ? candidate->first : HUGE_VAL;
 }
 
-std::optional<Pass> PassCandidates::fastest(const AlgorithmSet& choice, Index bytes,
+std::optional<Pass> PassCandidates::fastest(const AlgorithmSet& algorithm_set, Index bytes,
                                             RingSizing how) {
-  CandidateSet& candidates = candidates_for(choice);
-  for (auto at = next_candidate(choice, bytes, candidates.list.begin());
-       at != candidates.list.end(); at = next_candidate(choice, bytes, std::next(at))) {
+  CandidateSet& candidates = candidates_for(algorithm_set);
+  for (auto at = next_candidate(algorithm_set, bytes, candidates.list.begin());
+       at != candidates.list.end(); at = next_candidate(algorithm_set, bytes, std::next(at))) {
     const Candidate& candidate = at->second;
     std::optional<Pass> pass =
-        instantiate(choice, candidates.step_size_options[candidate.step_sizes], candidate,
+        instantiate(algorithm_set, candidates.step_size_options[candidate.step_sizes], candidate,
                     RingSizing::estimated);
     if (pass && pass->bytes <= bytes && how == RingSizing::exact)
-      pass =
-          instantiate(choice, candidates.step_size_options[candidate.step_sizes], candidate, how);
+      pass = instantiate(algorithm_set, candidates.step_size_options[candidate.step_sizes],
+                         candidate, how);
     if (pass && pass->bytes <= bytes) return pass;
   }
   return std::nullopt;
 }
 
-Index PassCandidates::min_bytes(const AlgorithmSet& choice) {
-  CandidateSet& candidates = candidates_for(choice);
+Index PassCandidates::min_bytes(const AlgorithmSet& algorithm_set) {
+  CandidateSet& candidates = candidates_for(algorithm_set);
   const StepSizes& shortest = candidates.step_size_options.front();
   const std::optional<Pass> pass =
-      instantiate(choice, shortest, {.strips = cuts_.back()}, RingSizing::exact);
+      instantiate(algorithm_set, shortest, {.strips = cuts_.back()}, RingSizing::exact);
   Pass bound = candidates.pass;
   set_step_sizes(candidates, shortest, bound);
   cut(candidates, cuts_.back(), false, bound);

@@ -17,15 +17,15 @@ class PassCandidates {
 
   const Pass& pass() const { return pass_; }
   /// Groups are chosen once, for these algorithms, and serve every set that `has_groups`.
-  void group_for(const AlgorithmSet& choice) { grouping_set_ = &choice; }
+  void group_for(const AlgorithmSet& algorithm_set) { grouping_set_ = &algorithm_set; }
 
   /// Returns a lower bound on the time of any candidate with these algorithms.
-  double min_seconds(const AlgorithmSet& choice) const;
+  double min_seconds(const AlgorithmSet& algorithm_set) const;
   /// Returns a tighter bound, for the candidates that fit these bytes. It is infinite if none can.
-  double min_seconds(const AlgorithmSet& choice, Index bytes);
-  std::optional<Pass> fastest(const AlgorithmSet& choice, Index bytes, RingSizing how);
+  double min_seconds(const AlgorithmSet& algorithm_set, Index bytes);
+  std::optional<Pass> fastest(const AlgorithmSet& algorithm_set, Index bytes, RingSizing how);
   /// Returns the memory of the shortest steps in the narrowest strips.
-  Index min_bytes(const AlgorithmSet& choice);
+  Index min_bytes(const AlgorithmSet& algorithm_set);
 
  private:
   // A candidate's cost is estimated from a few of its strips, and without simulating its steps, so
@@ -60,16 +60,16 @@ class PassCandidates {
     CandidateQueue list;
   };
 
-  CandidateSet& candidates_for(const AlgorithmSet& choice);
+  CandidateSet& candidates_for(const AlgorithmSet& algorithm_set);
   /// Returns the first candidate from this one on that has a cost, and may fit.
-  CandidateQueue::iterator next_candidate(const AlgorithmSet& choice, Index bytes,
+  CandidateQueue::iterator next_candidate(const AlgorithmSet& algorithm_set, Index bytes,
                                           CandidateQueue::iterator from);
-  void estimate_cost(const AlgorithmSet& choice, double bound, const Extent& strips);
-  double min_seconds(const AlgorithmSet& choice, const Pass& pass) const;
+  void estimate_cost(const AlgorithmSet& algorithm_set, double bound, const Extent& strips);
+  double min_seconds(const AlgorithmSet& algorithm_set, const Pass& pass) const;
   const Spans& spans_of(CandidateSet& set, int axis, Index count, bool exact) const;
   void set_step_sizes(CandidateSet& set, const StepSizes& step_sizes, Pass& pass) const;
   void cut(CandidateSet& set, const Extent& strips, bool exact, Pass& pass) const;
-  std::optional<Pass> instantiate(const AlgorithmSet& choice, const StepSizes& step_sizes,
+  std::optional<Pass> instantiate(const AlgorithmSet& algorithm_set, const StepSizes& step_sizes,
                                   const Candidate& candidate, RingSizing how);
 
   const Graph& graph_;

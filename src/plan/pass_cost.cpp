@@ -20,27 +20,29 @@ Extent step_box(const Task& task, int axis) {
   return box;
 }
 
-double prepared_bytes_of(const AlgorithmSet& choice, const Task& task) {
+double prepared_bytes_of(const AlgorithmSet& algorithm_set, const Task& task) {
   Index bytes = 0;
   for (const Task& layer : task.group ? task.group->layers() : std::span(&task, 1))
-    bytes += choice.costs[layer.node].back()->info().prepared_bytes;
+    bytes += algorithm_set.costs[layer.node].back()->info().prepared_bytes;
   return static_cast<double>(bytes);
 }
 
 // The share of its rings and weights that a pass must fetch from main memory at each use.
-double missed_share(const AlgorithmSet& choice, const Pass& pass) {
-  auto bytes = static_cast<double>(pass.bytes + choice.workspace_bytes);
+double missed_share(const AlgorithmSet& algorithm_set, const Pass& pass) {
+  auto bytes = static_cast<double>(pass.bytes + algorithm_set.workspace_bytes);
   for (const Task& task : pass.tasks) {
-    if (task.kind == Task::Kind::compute) bytes += prepared_bytes_of(choice, task);
+    if (task.kind == Task::Kind::compute) bytes += prepared_bytes_of(algorithm_set, task);
   }
   return std::max(1 - kCacheShare * static_cast<double>(cache_sizes().l3) / bytes, 0.0);
 }
 
-void time_kernel(const AlgorithmSet& choice, int axis, double seconds_per_missed_byte, Task& task) {
+void time_kernel(const AlgorithmSet& algorithm_set, int axis, double seconds_per_missed_byte,
+                 Task& task) {
   const double steps = task.pixels / static_cast<double>(volume(step_box(task, axis)));
   if (task.group && !task.calls.empty()) {
     const double seconds = steps * task.calls.front().seconds;
-    task.seconds += seconds + steps * prepared_bytes_of(choice, task) * seconds_per_missed_byte;
+    task.seconds +=
+        seconds + steps * prepared_bytes_of(algorithm_set, task) * seconds_per_missed_byte;
     task.gemm_seconds =
         seconds * task.group->total(&Task::gemm_seconds) / task.group->total(&Task::seconds);
     return;
@@ -49,7 +51,8 @@ void time_kernel(const AlgorithmSet& choice, int axis, double seconds_per_missed
     const auto is_its = [&](const CostModel* cost_model) {
       return cost_model->info().algorithm == call.algorithm;
     };
-    const AlgorithmInfo& info = (*std::ranges::find_if(choice.costs[task.node], is_its))->info();
+    const AlgorithmInfo& info =
+        (*std::ranges::find_if(algorithm_set.costs[task.node], is_its))->info();
     Extent box = task.max_extent;
     box[axis] = call.rows;
     const double in_tiles = info.seconds_per_tile * static_cast<double>(info.tiles(box));
@@ -61,7 +64,7 @@ void time_kernel(const AlgorithmSet& choice, int axis, double seconds_per_missed
 
 }  // namespace
 
-bool split_steps(const Graph& graph, const PlanRequest& request, const AlgorithmSet& choice,
+bool split_steps(const Graph& graph, const PlanRequest& request, const AlgorithmSet& algorithm_set,
                  Pass& pass) {
   const int axis = graph.sweep_axis();
   for (Task& task : pass.tasks) {
@@ -69,22 +72,23 @@ bool split_steps(const Graph& graph, const PlanRequest& request, const Algorithm
     const Extent box = step_box(task, axis);
     if (!task.runs_kernel() || volume(box) == 0) continue;
     if (task.group) {
-      task.calls = {group_call(graph, request, choice, *task.group, box)};
+      task.calls = {group_call(graph, request, algorithm_set, *task.group, box)};
       continue;
     }
-    const std::vector<const CostModel*>& cost_models = choice.costs[task.node];
+    const std::vector<const CostModel*>& cost_models = algorithm_set.costs[task.node];
     task.calls.push_back(cost_models.front()->call(box, axis));
-    if (cost_models.size() == 1 && task.calls.front().workspace_bytes <= choice.workspace_bytes)
+    if (cost_models.size() == 1 &&
+        task.calls.front().workspace_bytes <= algorithm_set.workspace_bytes)
       continue;
     task.calls.clear();
     for (const CostModel* cost_model : cost_models)
       append_calls(*cost_model, request.policy, box, axis, task.calls);
     std::optional<MicroBatchSplit> split =
-        fastest_split(task.calls, task.step_rows, choice.workspace_bytes);
+        fastest_split(task.calls, task.step_rows, algorithm_set.workspace_bytes);
     if (!split) return false;
     double to_beat = kLeastGainToDivide * split->seconds;
     for (const MicroBatch& call : task.calls) {
-      if (call.rows < task.step_rows || call.workspace_bytes > choice.workspace_bytes ||
+      if (call.rows < task.step_rows || call.workspace_bytes > algorithm_set.workspace_bytes ||
           call.seconds > to_beat)
         continue;
       to_beat = call.seconds;
@@ -95,13 +99,13 @@ bool split_steps(const Graph& graph, const PlanRequest& request, const Algorithm
   return true;
 }
 
-Workload time_tasks(const Graph& graph, const PlanRequest& request, const AlgorithmSet& choice,
-                    Pass& pass) {
+Workload time_tasks(const Graph& graph, const PlanRequest& request,
+                    const AlgorithmSet& algorithm_set, Pass& pass) {
   using enum Task::Kind;
   const int axis = graph.sweep_axis();
   const double per_byte = request.seconds_to_move();
   const double per_staged_byte = request.rates[WorkKind::main_memory] / request.threads;
-  const double missed = request.is_on_host() ? missed_share(choice, pass) : 0;
+  const double missed = request.is_on_host() ? missed_share(algorithm_set, pass) : 0;
   Workload work = {.layer_seconds = static_cast<double>(pass.bytes) * request.seconds_to_map(),
                    .layers_need_threads = request.is_on_host()};
   for (Task& task : pass.tasks) {
@@ -127,7 +131,7 @@ Workload time_tasks(const Graph& graph, const PlanRequest& request, const Algori
       }
       task.seconds += traffic * kSecondsPerSharedByte / request.threads;
     }
-    if (task.runs_kernel()) time_kernel(choice, axis, missed * per_byte, task);
+    if (task.runs_kernel()) time_kernel(algorithm_set, axis, missed * per_byte, task);
     if (task.is_transfer())
       task.seconds += bytes * per_staged_byte +
                       task.pixels / static_cast<double>(step_pixels) * kSecondsPerTransfer;

@@ -20,15 +20,15 @@ inline constexpr double kSecondsPerSharedByte = 1 / 35e9;
 
 /// Lists the step sizes to choose from, shortest first.
 std::vector<StepSizes> candidate_step_sizes(const Graph& graph, const PlanRequest& request,
-                                            const Pass& pass, const AlgorithmSet& choice);
+                                            const Pass& pass, const AlgorithmSet& algorithm_set);
 
 /// Sets each task's calls. Returns false if some step does not fit the algorithm set's workspace.
-bool split_steps(const Graph& graph, const PlanRequest& request, const AlgorithmSet& choice,
+bool split_steps(const Graph& graph, const PlanRequest& request, const AlgorithmSet& algorithm_set,
                  Pass& pass);
 
 /// Sets each task's seconds, from its calls and its pixels.
-Workload time_tasks(const Graph& graph, const PlanRequest& request, const AlgorithmSet& choice,
-                    Pass& pass);
+Workload time_tasks(const Graph& graph, const PlanRequest& request,
+                    const AlgorithmSet& algorithm_set, Pass& pass);
 
 /// Sets the depths of the queues between the stages of a ThreadSplit.
 void add_queues(const Graph& graph, const PlanRequest& request, const Pass& pass,

@@ -52,42 +52,44 @@ Planner::Planner(const Graph& graph, PlanRequest request, Device& device)
 Planner::CheckpointPlan Planner::checkpoints_for(Index memory) {
   const OutputRequest& wanted = request_.wanted;
   PassOutline outline = {choose_checkpoints(graph_, request_, seconds_, memory)};
-  outline.passes = make_passes(graph_, wanted, outline.kept);
+  outline.passes = make_passes(graph_, wanted, outline.checkpoints);
   outline.last_globals =
       globals_at(graph_, stages_of(graph_, wanted), static_cast<int>(outline.passes.size()));
   return checkpoints_of(std::move(outline));
 }
 
 Planner::CheckpointPlan Planner::checkpoints_of(PassOutline outline) {
-  CheckpointPlan checkpoints = {std::move(outline.kept)};
-  for (const CheckpointedTensor& one : checkpoints.kept) {
+  CheckpointPlan checkpoint_plan = {std::move(outline.checkpoints)};
+  for (const CheckpointedTensor& one : checkpoint_plan.checkpoints) {
     if (one.offset)
-      checkpoints.kept_bytes = std::max(checkpoints.kept_bytes, *one.offset + one.bytes);
-    checkpoints.halo_bytes = std::max(checkpoints.halo_bytes, one.halo_bytes());
+      checkpoint_plan.checkpoint_bytes =
+          std::max(checkpoint_plan.checkpoint_bytes, *one.offset + one.bytes);
+    checkpoint_plan.halo_bytes = std::max(checkpoint_plan.halo_bytes, one.halo_bytes());
   }
   for (Pass& pass : outline.passes) {
-    checkpoints.globals.push_back(std::exchange(pass.globals, {}));
+    checkpoint_plan.globals.push_back(std::exchange(pass.globals, {}));
     const auto known = std::ranges::find_if(pass_candidates_, [&](const PassCandidates& other) {
       return has_same_tasks(other.pass(), pass);
     });
-    checkpoints.passes.push_back(
+    checkpoint_plan.passes.push_back(
         known != pass_candidates_.end()
             ? &*known
             : &pass_candidates_.emplace_back(graph_, request_, std::move(pass)));
   }
-  checkpoints.globals.push_back(std::move(outline.last_globals));
-  return checkpoints;
+  checkpoint_plan.globals.push_back(std::move(outline.last_globals));
+  return checkpoint_plan;
 }
 
 // This is put off until it is needed, since the minimum budget takes only the smallest candidates.
 void Planner::find_candidates() {
   if (std::exchange(has_all_candidates_, true)) return;
-  for (AlgorithmSet& choice : pareto_algorithm_sets(graph_, request_, costs_)) {
-    if (choice != algorithm_sets_.front()) algorithm_sets_.push_back(std::move(choice));
+  for (AlgorithmSet& algorithm_set : pareto_algorithm_sets(graph_, request_, costs_)) {
+    if (algorithm_set != algorithm_sets_.front())
+      algorithm_sets_.push_back(std::move(algorithm_set));
   }
   if (!request_.wanted.exchanges_halos) find_checkpoint_plans();
-  const auto all_passes = [&](const AlgorithmSet& choice) {
-    return min_seconds(checkpoint_plans_.front(), choice);
+  const auto all_passes = [&](const AlgorithmSet& algorithm_set) {
+    return min_seconds(checkpoint_plans_.front(), algorithm_set);
   };
   const AlgorithmSet& fastest = *std::ranges::min_element(algorithm_sets_, {}, all_passes);
   for (PassCandidates& pass : pass_candidates_) pass.group_for(fastest);
@@ -95,40 +97,45 @@ void Planner::find_candidates() {
 
 void Planner::find_checkpoint_plans() {
   std::vector<CheckpointPlan> found;
-  for (CheckpointPlan checkpoints = checkpoints_for(kUnlimited); checkpoints.kept_bytes > 0;) {
+  for (CheckpointPlan checkpoint_plan = checkpoints_for(kUnlimited);
+       checkpoint_plan.checkpoint_bytes > 0;) {
     const auto less =
-        static_cast<Index>(kNextPlanShare * static_cast<double>(checkpoints.kept_bytes));
-    found.push_back(std::exchange(checkpoints, checkpoints_for(less)));
+        static_cast<Index>(kNextPlanShare * static_cast<double>(checkpoint_plan.checkpoint_bytes));
+    found.push_back(std::exchange(checkpoint_plan, checkpoints_for(less)));
   }
-  const auto seconds = [&](const CheckpointPlan& checkpoints) {
-    return min_seconds(checkpoints, algorithm_sets_.back());
+  const auto seconds = [&](const CheckpointPlan& checkpoint_plan) {
+    return min_seconds(checkpoint_plan, algorithm_sets_.back());
   };
   std::ranges::reverse(found);
-  for (CheckpointPlan& checkpoints : found) {
-    if (seconds(checkpoints) < (1 - kLeastPlanGain) * seconds(checkpoint_plans_.back()))
-      checkpoint_plans_.push_back(std::move(checkpoints));
+  for (CheckpointPlan& checkpoint_plan : found) {
+    if (seconds(checkpoint_plan) < (1 - kLeastPlanGain) * seconds(checkpoint_plans_.back()))
+      checkpoint_plans_.push_back(std::move(checkpoint_plan));
   }
 }
 
 // Returns the bytes that stay allocated through all passes.
-Index Planner::fixed_bytes(const CheckpointPlan& checkpoints, const AlgorithmSet& choice) const {
-  Index bytes = choice.bytes() + checkpoints.kept_bytes + checkpoints.halo_bytes;
+Index Planner::fixed_bytes(const CheckpointPlan& checkpoint_plan,
+                           const AlgorithmSet& algorithm_set) const {
+  Index bytes =
+      algorithm_set.bytes() + checkpoint_plan.checkpoint_bytes + checkpoint_plan.halo_bytes;
   for (const Graph::Node& node : graph_.nodes) {
     if (node.global) bytes += global_bytes(node, request_.wanted.batch);
   }
   return bytes;
 }
 
-double Planner::seconds_to_set_up(const CheckpointPlan& checkpoints,
-                                  const AlgorithmSet& choice) const {
-  return seconds_to_prepare(choice.prepared_bytes, request_) +
-         static_cast<double>(checkpoints.kept_bytes + choice.workspace_bytes) *
+double Planner::seconds_to_set_up(const CheckpointPlan& checkpoint_plan,
+                                  const AlgorithmSet& algorithm_set) const {
+  return seconds_to_prepare(algorithm_set.prepared_bytes, request_) +
+         static_cast<double>(checkpoint_plan.checkpoint_bytes + algorithm_set.workspace_bytes) *
              request_.seconds_to_map();
 }
 
-double Planner::min_seconds(const CheckpointPlan& checkpoints, const AlgorithmSet& choice) const {
-  double seconds = seconds_to_set_up(checkpoints, choice);
-  for (const PassCandidates* pass : checkpoints.passes) seconds += pass->min_seconds(choice);
+double Planner::min_seconds(const CheckpointPlan& checkpoint_plan,
+                            const AlgorithmSet& algorithm_set) const {
+  double seconds = seconds_to_set_up(checkpoint_plan, algorithm_set);
+  for (const PassCandidates* pass : checkpoint_plan.passes)
+    seconds += pass->min_seconds(algorithm_set);
   return seconds;
 }
 
@@ -139,41 +146,43 @@ Index Planner::min_bytes() {
   return fixed_bytes(checkpoint_plans_.front(), algorithm_sets_.front()) + largest;
 }
 
-double Planner::min_seconds(const CheckpointPlan& checkpoints, const AlgorithmSet& choice,
-                            Index bytes) const {
-  const Index left = bytes - fixed_bytes(checkpoints, choice);
-  double seconds = left >= 0 ? seconds_to_set_up(checkpoints, choice) : HUGE_VAL;
-  for (PassCandidates* pass : checkpoints.passes) {
-    if (seconds < HUGE_VAL) seconds += pass->min_seconds(choice, left);
+double Planner::min_seconds(const CheckpointPlan& checkpoint_plan,
+                            const AlgorithmSet& algorithm_set, Index bytes) const {
+  const Index left = bytes - fixed_bytes(checkpoint_plan, algorithm_set);
+  double seconds = left >= 0 ? seconds_to_set_up(checkpoint_plan, algorithm_set) : HUGE_VAL;
+  for (PassCandidates* pass : checkpoint_plan.passes) {
+    if (seconds < HUGE_VAL) seconds += pass->min_seconds(algorithm_set, left);
   }
   return seconds;
 }
 
-std::optional<Schedule> Planner::plan_with(const CheckpointPlan& checkpoints,
-                                           const AlgorithmSet& choice, Index bytes,
+std::optional<Schedule> Planner::plan_with(const CheckpointPlan& checkpoint_plan,
+                                           const AlgorithmSet& algorithm_set, Index bytes,
                                            RingSizing how) const {
-  const Index fixed = fixed_bytes(checkpoints, choice);
-  Schedule schedule = {.kept = checkpoints.kept,
-                       .kept_bytes = checkpoints.kept_bytes,
-                       .halo_bytes = checkpoints.halo_bytes};
-  schedule.seconds = schedule.setup_seconds = seconds_to_set_up(checkpoints, choice);
-  for (size_t i = 0; i < checkpoints.passes.size(); ++i) {
-    std::optional<Pass> pass = checkpoints.passes[i]->fastest(choice, bytes - fixed, how);
+  const Index fixed = fixed_bytes(checkpoint_plan, algorithm_set);
+  Schedule schedule = {.checkpoints = checkpoint_plan.checkpoints,
+                       .checkpoint_bytes = checkpoint_plan.checkpoint_bytes,
+                       .halo_bytes = checkpoint_plan.halo_bytes};
+  schedule.seconds = schedule.setup_seconds = seconds_to_set_up(checkpoint_plan, algorithm_set);
+  for (size_t i = 0; i < checkpoint_plan.passes.size(); ++i) {
+    std::optional<Pass> pass =
+        checkpoint_plan.passes[i]->fastest(algorithm_set, bytes - fixed, how);
     if (!pass) return std::nullopt;
-    pass->globals = checkpoints.globals[i];
+    pass->globals = checkpoint_plan.globals[i];
     if (pass->interior)
-      trim_interior(choice.costs[pass->tasks[pass->leader].node].back()->info().tile, *pass);
+      trim_interior(algorithm_set.costs[pass->tasks[pass->leader].node].back()->info().tile, *pass);
     schedule.seconds += pass->seconds;
     schedule.sweep_bytes = std::max(schedule.sweep_bytes, pass->bytes);
-    schedule.host_bytes = std::max(schedule.host_bytes, pass->host_bytes + checkpoints.halo_bytes);
+    schedule.host_bytes =
+        std::max(schedule.host_bytes, pass->host_bytes + checkpoint_plan.halo_bytes);
     schedule.passes.push_back(std::move(*pass));
   }
-  schedule.last_globals = checkpoints.globals.back();
+  schedule.last_globals = checkpoint_plan.globals.back();
   schedule.precision = request_.precision;
   schedule.workers = request_.workers();
-  schedule.workspace_bytes = choice.workspace_bytes;
+  schedule.workspace_bytes = algorithm_set.workspace_bytes;
   schedule.bytes = fixed + schedule.sweep_bytes;
-  for (const std::vector<const CostModel*>& costs : choice.costs) {
+  for (const std::vector<const CostModel*>& costs : algorithm_set.costs) {
     std::vector<AlgorithmInfo>& algorithms = schedule.algorithms.emplace_back();
     for (const CostModel* cost_model : costs) algorithms.push_back(cost_model->info());
   }
@@ -210,26 +219,27 @@ const Schedule& Planner::plan(Index bytes) {
   // A and C, so B is the fastest, and the ring buffers of the other two are never sized.
   enum class Bound { arithmetic, within_memory, estimated, exact };
   struct Candidate {
-    const CheckpointPlan* checkpoints;
-    const AlgorithmSet* choice;
+    const CheckpointPlan* checkpoint_plan;
+    const AlgorithmSet* algorithm_set;
     Bound bound = Bound::arithmetic;
     std::optional<Schedule> schedule;
   };
   std::multimap<double, Candidate> candidates;
-  for (const CheckpointPlan& checkpoints : checkpoint_plans_) {
-    for (const AlgorithmSet& choice : algorithm_sets_)
-      candidates.emplace(min_seconds(checkpoints, choice), Candidate{&checkpoints, &choice});
+  for (const CheckpointPlan& checkpoint_plan : checkpoint_plans_) {
+    for (const AlgorithmSet& algorithm_set : algorithm_sets_)
+      candidates.emplace(min_seconds(checkpoint_plan, algorithm_set),
+                         Candidate{&checkpoint_plan, &algorithm_set});
   }
   while (true) {
     ensure(!candidates.empty(), "the least memory admits a schedule");
     auto entry = candidates.extract(candidates.begin());
-    auto& [checkpoints, choice, bound, schedule] = entry.mapped();
+    auto& [checkpoint_plan, algorithm_set, bound, schedule] = entry.mapped();
     if (schedule && bound == Bound::exact) return schedules_[bytes] = std::move(*schedule);
     bound = static_cast<Bound>(static_cast<int>(bound) + 1);
     if (bound == Bound::within_memory) {
-      entry.key() = min_seconds(*checkpoints, *choice, bytes);
+      entry.key() = min_seconds(*checkpoint_plan, *algorithm_set, bytes);
     } else {
-      schedule = plan_with(*checkpoints, *choice, bytes,
+      schedule = plan_with(*checkpoint_plan, *algorithm_set, bytes,
                            bound == Bound::exact ? RingSizing::exact : RingSizing::estimated);
       entry.key() = schedule ? schedule->seconds : HUGE_VAL;
     }

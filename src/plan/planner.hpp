@@ -35,8 +35,8 @@ class Planner {
 
  private:
   struct CheckpointPlan {
-    std::vector<CheckpointedTensor> kept;
-    Index kept_bytes = 0;
+    std::vector<CheckpointedTensor> checkpoints;
+    Index checkpoint_bytes = 0;
     Index halo_bytes = 0;
     std::vector<PassCandidates*> passes;
     std::vector<std::vector<int>> globals;  // By pass, and then those after the last.
@@ -46,13 +46,16 @@ class Planner {
   CheckpointPlan checkpoints_of(PassOutline outline);
   void find_candidates();
   void find_checkpoint_plans();
-  Index fixed_bytes(const CheckpointPlan& checkpoints, const AlgorithmSet& choice) const;
-  double seconds_to_set_up(const CheckpointPlan& checkpoints, const AlgorithmSet& choice) const;
-  double min_seconds(const CheckpointPlan& checkpoints, const AlgorithmSet& choice) const;
-  double min_seconds(const CheckpointPlan& checkpoints, const AlgorithmSet& choice,
+  Index fixed_bytes(const CheckpointPlan& checkpoint_plan, const AlgorithmSet& algorithm_set) const;
+  double seconds_to_set_up(const CheckpointPlan& checkpoint_plan,
+                           const AlgorithmSet& algorithm_set) const;
+  double min_seconds(const CheckpointPlan& checkpoint_plan,
+                     const AlgorithmSet& algorithm_set) const;
+  double min_seconds(const CheckpointPlan& checkpoint_plan, const AlgorithmSet& algorithm_set,
                      Index bytes) const;
-  std::optional<Schedule> plan_with(const CheckpointPlan& checkpoints, const AlgorithmSet& choice,
-                                    Index bytes, RingSizing how) const;
+  std::optional<Schedule> plan_with(const CheckpointPlan& checkpoint_plan,
+                                    const AlgorithmSet& algorithm_set, Index bytes,
+                                    RingSizing how) const;
 
   const Graph& graph_;
   PlanRequest request_;

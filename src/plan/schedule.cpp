@@ -245,7 +245,7 @@ std::vector<Box> required_boxes(const Graph& graph, const OutputRequest& wanted)
     const Graph::Node& node = graph.nodes[i];
     if (node.global && std::ranges::count(wanted.known, i) > 0) continue;
     const Box made =
-        node.global ? wanted.shard.slab_of(graph.nodes[node.inputs[0]].extent) : boxes[i];
+        node.global ? wanted.shard.block_of(graph.nodes[node.inputs[0]].extent) : boxes[i];
     for (size_t k = 0; k < node.inputs.size(); ++k)
       boxes[node.inputs[k]] = hull(boxes[node.inputs[k]], required_box(graph, i, k, made));
   }
@@ -253,7 +253,7 @@ std::vector<Box> required_boxes(const Graph& graph, const OutputRequest& wanted)
 }
 
 Box input_region(const Graph& graph, const OutputRequest& wanted, int input) {
-  const Box box = wanted.exchanges_halos ? wanted.shard.slab_of(graph.nodes[input].extent)
+  const Box box = wanted.exchanges_halos ? wanted.shard.block_of(graph.nodes[input].extent)
                                          : required_boxes(graph, wanted)[input];
   return box.empty() ? Box::of({1, 1, 1}) : box;
 }
@@ -286,7 +286,7 @@ Pass pass_for(const Graph& graph, const std::vector<Task>& finals,
 }
 
 std::vector<Pass> make_passes(const Graph& graph, const OutputRequest& wanted,
-                              std::span<const CheckpointedTensor> kept) {
+                              std::span<const CheckpointedTensor> checkpoints) {
   const std::vector<int> stages = stages_of(graph, wanted);
   const int last = last_pass(graph, stages);
   std::vector<Pass> passes;
@@ -297,7 +297,7 @@ std::vector<Pass> make_passes(const Graph& graph, const OutputRequest& wanted,
       finals.push_back(
           {.kind = Task::Kind::reduce,
            .node = i,
-           .domain = wanted.shard.slab_of(graph.nodes[graph.nodes[i].inputs[0]].extent)});
+           .domain = wanted.shard.block_of(graph.nodes[graph.nodes[i].inputs[0]].extent)});
     }
     for (int i = 0; stage == last && i < std::ssize(graph.outputs); ++i) {
       finals.push_back({.kind = Task::Kind::emit,
@@ -307,7 +307,7 @@ std::vector<Pass> make_passes(const Graph& graph, const OutputRequest& wanted,
     }
     std::vector<bool> stored(graph.nodes.size());
     std::vector<bool> in_memory(graph.nodes.size());
-    for (const CheckpointedTensor& one : kept) {
+    for (const CheckpointedTensor& one : checkpoints) {
       if (stage < one.first_pass || one.last_pass < stage) continue;
       stored[one.node] = one.first_pass < stage;
       in_memory[one.node] = one.offset.has_value();

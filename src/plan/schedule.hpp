@@ -152,13 +152,13 @@ struct CheckpointedTensor {
 struct Schedule {
   std::vector<Pass> passes;
   std::vector<int> last_globals;  ///< Global nodes to compute after the passes.
-  std::vector<CheckpointedTensor> kept;
+  std::vector<CheckpointedTensor> checkpoints;
   std::vector<std::vector<AlgorithmInfo>>
       algorithms;  ///< The algorithms to prepare, for each node.
   Precision precision = Precision::fp32;
   int workers = 1;  ///< The threads that run kernels. A GPU has one, which queues them.
   Index workspace_bytes = 0;
-  Index kept_bytes = 0;
+  Index checkpoint_bytes = 0;
   Index halo_bytes = 0;      ///< Host memory for the halos of one tensor at a time.
   Index sweep_bytes = 0;     ///< The most that a pass needs for its rings and on the host.
   Index bytes = 0;           ///< The most memory in use at once.
@@ -184,7 +184,7 @@ struct OutputRequest {
   int batch = 1;
   std::vector<Box> regions;  ///< The part of each output that is wanted.
   std::vector<int> known;    ///< Reductions and global inputs whose values are given.
-  Shard shard;               ///< The rank reduces only its slab of each tensor.
+  Shard shard;               ///< The rank reduces only its block of each tensor.
   /// A layer whose border a peer reads gets its own pass, and is checkpointed. Ranks then exchange
   /// those borders, and do not recompute them. The graph must have no outputs.
   bool exchanges_halos = false;
@@ -227,6 +227,6 @@ Pass pass_for(const Graph& graph, const std::vector<Task>& finals, const std::ve
 /// Cuts a graph into passes, with no strips or steps yet. A reduction ends a pass, and the next
 /// recomputes what it needs and was not checkpointed.
 std::vector<Pass> make_passes(const Graph& graph, const OutputRequest& wanted,
-                              std::span<const CheckpointedTensor> kept);
+                              std::span<const CheckpointedTensor> checkpoints);
 
 }  // namespace tilewise

@@ -20,7 +20,7 @@ constexpr double kSecondsPerStep = 3e-6;
 constexpr Index kUsualStripWidth = 4096;
 
 struct StepScale {
-  Index grain = 1;
+  Index granularity = 1;
   Index all = 1;
   double share = 1;  // Relative to the longest step of any task.
 };
@@ -46,7 +46,7 @@ std::vector<double> live_bytes(const Graph& graph, const Pass& pass) {
 }
 
 std::vector<StepScale> step_scales_of(const Graph& graph, const PlanRequest& request,
-                                      const Pass& pass, const AlgorithmSet& choice) {
+                                      const Pass& pass, const AlgorithmSet& algorithm_set) {
   const int axis = graph.sweep_axis();
   const std::vector<double> live = live_bytes(graph, pass);
   std::vector<StepScale> scales;
@@ -61,18 +61,19 @@ std::vector<StepScale> step_scales_of(const Graph& graph, const PlanRequest& req
                             std::llround(std::ceil(graph.nodes[task.rows_of(graph)].stride[kX]))));
       const auto seconds = [&](Index rows) {
         box[axis] = std::min(rows, scale.all);
-        return group_call(graph, request, choice, *task.group, box).seconds;
+        return group_call(graph, request, algorithm_set, *task.group, box).seconds;
       };
-      scale.grain = axis == kY ? task.group->rows : 1;
-      call = std::max(2 * seconds(scale.grain) - seconds(2 * scale.grain), kSecondsPerStep);
+      scale.granularity = axis == kY ? task.group->rows : 1;
+      call = std::max(2 * seconds(scale.granularity) - seconds(2 * scale.granularity),
+                      kSecondsPerStep);
     } else if (task.runs_kernel()) {
-      const AlgorithmInfo& info = choice.costs[task.node].back()->info();
-      scale.grain = info.tile[axis];
+      const AlgorithmInfo& info = algorithm_set.costs[task.node].back()->info();
+      scale.granularity = info.tile[axis];
       call = std::max(info.seconds_per_call + info.weight_seconds, kSecondsPerStep);
     }
     if (task.kind == Task::Kind::load && graph.rank == 2 &&
         graph.nodes[task.node].channels <= kMostChannelsForThickLoads)
-      scale.grain = kThickLoadRows;
+      scale.granularity = kThickLoadRows;
     scale.share = static_cast<double>(scale.all);
     if (request.policy != Policy::undivided) scale.share *= std::sqrt(call / live[scales.size()]);
     scales.push_back(scale);
@@ -83,17 +84,18 @@ std::vector<StepScale> step_scales_of(const Graph& graph, const PlanRequest& req
 }
 
 Index step_near(double rows, const StepScale& scale, Policy policy) {
-  double grains = std::clamp(rows, 1.0, double{kMaxStepRows}) / static_cast<double>(scale.grain);
-  if (policy != Policy::all) grains = std::exp2(std::round(std::log2(grains)));
-  return std::min(std::max<Index>(std::llround(grains), 1) * scale.grain, scale.all);
+  double multiples =
+      std::clamp(rows, 1.0, double{kMaxStepRows}) / static_cast<double>(scale.granularity);
+  if (policy != Policy::all) multiples = std::exp2(std::round(std::log2(multiples)));
+  return std::min(std::max<Index>(std::llround(multiples), 1) * scale.granularity, scale.all);
 }
 
 }  // namespace
 
 std::vector<StepSizes> candidate_step_sizes(const Graph& graph, const PlanRequest& request,
-                                            const Pass& pass, const AlgorithmSet& choice) {
+                                            const Pass& pass, const AlgorithmSet& algorithm_set) {
   constexpr double kFurthest = 16 * kMaxStepRows;
-  const std::vector<StepScale> scales = step_scales_of(graph, request, pass, choice);
+  const std::vector<StepScale> scales = step_scales_of(graph, request, pass, algorithm_set);
   const double growth = request.policy == Policy::all ? std::numbers::sqrt2 : 2;
   std::vector<StepSizes> step_size_options;
   for (int level = 0; std::pow(growth, level) <= kFurthest; ++level) {

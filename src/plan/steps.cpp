@@ -130,8 +130,8 @@ Index StepIterator::keep_from(int task) const {
 void size_rings(const Graph& graph, RingSizing how, Pass& pass) {
   constexpr int kSimulatedSteps = 4;
   struct PeakRows {
-    Index live = 0;  // Rows in use just after a step.
-    Index kept = 0;  // Rows in use just before one.
+    Index live = 0;         // Rows in use just after a step.
+    Index live_before = 0;  // Rows in use just before one.
     Index steps = 0;
   };
   std::vector<PeakRows> peaks(pass.tasks.size());
@@ -148,7 +148,7 @@ void size_rings(const Graph& graph, RingSizing how, Pass& pass) {
     ++peak.steps;
     if (peak.steps == kSimulatedSteps || (ends && peak.steps < kSimulatedSteps)) --unfinished;
     peak.live = std::max(peak.live, step->rows.end - step->keep_from);
-    peak.kept = std::max(peak.kept, step->rows.begin - step->keep_from);
+    peak.live_before = std::max(peak.live_before, step->rows.begin - step->keep_from);
     const Task& task = pass.tasks[step->task];
     for (size_t i = 0; i < task.sources.size(); ++i) {
       if (task.sources[i] == Task::kGlobal) continue;
@@ -161,7 +161,7 @@ void size_rings(const Graph& graph, RingSizing how, Pass& pass) {
     Task& task = pass.tasks[t];
     const Index carried = task.window_rows - 1;
     const Index rows =
-        peaks[t].live + (peaks[t].kept <= carried ? 0 : carried + task.step_rows - 1);
+        peaks[t].live + (peaks[t].live_before <= carried ? 0 : carried + task.step_rows - 1);
     task.ring_rows =
         task.is_final() || task.in_place ? 0 : std::min(rows, task.domain[axis].size());
   }

@@ -12,24 +12,25 @@ constexpr double kShortestTask = 1e-5;
 constexpr double kUsualTask = 3e-4;
 constexpr Index kMostTasksPerThread = 8;
 // Kernels take rows in blocks of up to 12 pixels, which divide this.
-constexpr Index kColumnGrain = 24;
-constexpr Index kNarrowestColumn = 4 * kColumnGrain;
+constexpr Index kColumnGranularity = 24;
+constexpr Index kNarrowestColumn = 4 * kColumnGranularity;
 
 // Cuts a box into about so many tiles. Columns go before rows, as the next step's tasks then wait
 // for few of this one's.
-Tiling cut_into(Index pieces, const Extent& grain, const Extent& box, int batch) {
-  Tiling tiling = {box, static_cast<int>(tile_side(batch, pieces, 1))};
+Tiling cut_into(Index pieces, const Extent& granularity, const Extent& box, int batch) {
+  Tiling tiling = {box, static_cast<int>(even_tile_size(batch, pieces, 1))};
   const auto cut = [&](int axis, Index most, Index multiple) {
     const Index wanted = ceil_div(pieces, tiling.tiles(box, batch));
     if (wanted <= 1 || most <= 1) return;
     const Index now = ceil_div(box[axis], tiling.tile[axis]);
-    tiling.tile[axis] = tile_side(box[axis], std::min(now * wanted, most), multiple);
+    tiling.tile[axis] = even_tile_size(box[axis], std::min(now * wanted, most), multiple);
   };
-  cut(kZ, box[kZ], grain[kZ]);
+  cut(kZ, box[kZ], granularity[kZ]);
   if (box[kZ] == 1 && box[kX] >= pieces * kNarrowestColumn)
-    cut(kX, box[kX], std::max(grain[kX], kColumnGrain) / grain[kX] * grain[kX]);
-  cut(kY, box[kY], grain[kY]);
-  cut(kX, box[kX], grain[kX]);
+    cut(kX, box[kX],
+        std::max(granularity[kX], kColumnGranularity) / granularity[kX] * granularity[kX]);
+  cut(kY, box[kY], granularity[kY]);
+  cut(kX, box[kX], granularity[kX]);
   return tiling;
 }
 

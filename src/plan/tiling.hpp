@@ -23,9 +23,10 @@ Tiling divide_call(const AlgorithmInfo& info, const Extent& box, int batch, int 
 /// Returns the time of tasks that would take so long one after another.
 double parallel_seconds(double seconds, Index tasks, int threads);
 
-/// Returns the side of `count` near-equal tiles that cover `size`, in multiples of `grain`.
-constexpr Index tile_side(Index size, Index count, Index grain) {
-  return std::clamp<Index>(round_up(ceil_div(size, count), grain), 1, std::max<Index>(size, 1));
+/// Returns the side of `count` near-equal tiles that cover `size`, in multiples of `granularity`.
+constexpr Index even_tile_size(Index size, Index count, Index granularity) {
+  return std::clamp<Index>(round_up(ceil_div(size, count), granularity), 1,
+                           std::max<Index>(size, 1));
 }
 
 }  // namespace tilewise

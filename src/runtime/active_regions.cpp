@@ -210,15 +210,15 @@ std::vector<Box> ActiveRegions::gather(const std::vector<Box>& bands) const {
   };
   std::vector<Partition> best = {{}};
   for (size_t end = 1; end <= bands.size(); ++end) {
-    Partition way = {HUGE_VAL};
+    Partition candidate = {HUGE_VAL};
     Box box = bands[end - 1];
     for (size_t first = end; first-- > 0;) {
       for (const int a : {kY, kX}) box[a] = hull(box[a], bands[first][a]);
       const double area = best[first].area + (static_cast<double>(box[kY].size()) + border_) *
                                                  (static_cast<double>(box[kX].size()) + border_);
-      if (area <= way.area) way = {area, first, box};
+      if (area <= candidate.area) candidate = {area, first, box};
     }
-    best.push_back(way);
+    best.push_back(candidate);
   }
   std::vector<Box> boxes;
   for (size_t end = bands.size(); end > 0; end = best[end].first) boxes.push_back(best[end].last);

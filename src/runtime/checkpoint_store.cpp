@@ -19,33 +19,35 @@ CheckpointStore::CheckpointStore(Job& job, Device& device, const Graph& graph,
     : job_(job),
       device_(device),
       graph_(graph),
-      kept_(schedule.kept),
+      checkpoints_(schedule.checkpoints),
       batch_(batch),
-      memory_(device.allocate(schedule.kept_bytes)) {}
+      memory_(device.allocate(schedule.checkpoint_bytes)) {}
 
 void CheckpointStore::begin_pass(int pass, bool clear) {
-  for (const CheckpointedTensor& kept : kept_) {
-    if (pass < kept.first_pass || kept.last_pass < pass) files_.erase(kept.node);
+  for (const CheckpointedTensor& checkpoint : checkpoints_) {
+    if (pass < checkpoint.first_pass || checkpoint.last_pass < pass) files_.erase(checkpoint.node);
   }
-  for (const CheckpointedTensor& kept : kept_) {
-    if (kept.first_pass != pass) continue;
-    const Index bytes = kept.bytes;
-    if (kept.offset && clear) device_.clear(view_of(kept.node).data, bytes);
-    if (kept.offset) continue;
+  for (const CheckpointedTensor& checkpoint : checkpoints_) {
+    if (checkpoint.first_pass != pass) continue;
+    const Index bytes = checkpoint.bytes;
+    if (checkpoint.offset && clear) device_.clear(view_of(checkpoint.node).data, bytes);
+    if (checkpoint.offset) continue;
     // Threads write neighbouring rows.
     const Index stripe =
-        round_up(kLeastStripeBytes, std::max<Index>(view_of(kept.node).row_bytes(), 1));
+        round_up(kLeastStripeBytes, std::max<Index>(view_of(checkpoint.node).row_bytes(), 1));
     const int files =
         files_.size() < kMostStriped ? std::min(2 * job_.threads() - 1, kMostFiles) : 1;
-    files_.insert_or_assign(kept.node, StripedFile(job_.resources().scratch, bytes, stripe, files));
+    files_.insert_or_assign(checkpoint.node,
+                            StripedFile(job_.resources().scratch, bytes, stripe, files));
     job_.count(&Report::scratch_bytes, bytes);
   }
 }
 
 View CheckpointStore::view_of(int node) const {
-  const CheckpointedTensor& kept = *std::ranges::find(kept_, node, &CheckpointedTensor::node);
-  View view = View::dense(kept.offset ? memory_.get() + *kept.offset : nullptr, DType::f32,
-                          graph_.nodes[node].channels, kept.box, batch_);
+  const CheckpointedTensor& checkpoint =
+      *std::ranges::find(checkpoints_, node, &CheckpointedTensor::node);
+  View view = View::dense(checkpoint.offset ? memory_.get() + *checkpoint.offset : nullptr,
+                          DType::f32, graph_.nodes[node].channels, checkpoint.box, batch_);
   view.space = device_.memory_space();
   return view;
 }

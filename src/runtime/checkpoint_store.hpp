@@ -51,7 +51,7 @@ class CheckpointStore {
   Job& job_;
   Device& device_;
   const Graph& graph_;
-  const std::vector<CheckpointedTensor>& kept_;
+  const std::vector<CheckpointedTensor>& checkpoints_;
   int batch_;
   std::shared_ptr<std::byte> memory_;
   std::map<int, StripedFile> files_;  // By node.

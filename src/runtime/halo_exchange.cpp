@@ -13,12 +13,12 @@ HaloExchange::HaloExchange(Job& job, Device& device, ProcessGroup& group, const 
       comm_thread_(group) {}
 
 void HaloExchange::begin_pass(int pass) {
-  for (const CheckpointedTensor& kept : schedule_.kept) {
-    if (kept.first_pass == pass - 1 && !kept.halos.empty())
-      tasks_[kept.node] = comm_thread_.push([this, &kept] { exchange(kept); });
+  for (const CheckpointedTensor& checkpoint : schedule_.checkpoints) {
+    if (checkpoint.first_pass == pass - 1 && !checkpoint.halos.empty())
+      tasks_[checkpoint.node] = comm_thread_.push([this, &checkpoint] { exchange(checkpoint); });
   }
-  for (const CheckpointedTensor& kept : schedule_.kept) {
-    if (kept.last_pass == pass - 1) comm_thread_.wait_for(tasks_[kept.node]);
+  for (const CheckpointedTensor& checkpoint : schedule_.checkpoints) {
+    if (checkpoint.last_pass == pass - 1) comm_thread_.wait_for(tasks_[checkpoint.node]);
   }
 }
 
@@ -27,9 +27,9 @@ void HaloExchange::wait_for(const Pass& pass) {
 }
 
 // Each neighbour gets its part at once, even one that shares only a corner.
-void HaloExchange::exchange(const CheckpointedTensor& kept) {
+void HaloExchange::exchange(const CheckpointedTensor& checkpoint) {
   const TraceSpan span = job_.span(Stage::layers, "halos");
-  const View tensor = tensors_.view_of(kept.node);
+  const View tensor = tensors_.view_of(checkpoint.node);
   std::byte* unused = buffer_.data();
   const auto room_for = [&](const Box& box, int peer,
                             std::vector<ProcessGroup::PeerBuffer>& buffers) {
@@ -41,7 +41,7 @@ void HaloExchange::exchange(const CheckpointedTensor& kept) {
   std::vector<ProcessGroup::PeerBuffer> sent;
   std::vector<ProcessGroup::PeerBuffer> received;
   std::vector<View> arrivals;
-  for (const Halo& halo : kept.halos) {
+  for (const Halo& halo : checkpoint.halos) {
     if (!halo.sent.empty()) device_.copy_sync(tensor, room_for(halo.sent, halo.peer, sent));
     if (!halo.received.empty()) arrivals.push_back(room_for(halo.received, halo.peer, received));
   }

@@ -20,7 +20,7 @@ class HaloExchange {
   void wait() { comm_thread_.wait(); }
 
  private:
-  void exchange(const CheckpointedTensor& kept);
+  void exchange(const CheckpointedTensor& checkpoint);
 
   Job& job_;
   Device& device_;

@@ -23,8 +23,9 @@ struct ProcessGroups {
   std::vector<float> all_reduce(const Graph& graph, int node, int samples,
                                 const PartialSums& own) const;
 
-  ProcessGroup* sample = &ProcessGroup::self();  ///< The ranks that have slabs of the same samples.
-  ProcessGroup* batch = &ProcessGroup::self();   ///< All ranks that have samples of the same batch.
+  ProcessGroup* sample =
+      &ProcessGroup::self();                    ///< The ranks that have blocks of the same samples.
+  ProcessGroup* batch = &ProcessGroup::self();  ///< All ranks that have samples of the same batch.
 };
 
 }  // namespace tilewise

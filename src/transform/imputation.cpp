@@ -200,7 +200,7 @@ ArrayPtr imputed(ArrayPtr array) {
   });
 }
 
-ArrayPtr blanked_where_invalid(ArrayPtr mask, const ArrayPtr& image) {
+ArrayPtr masked_where_invalid(ArrayPtr mask, const ArrayPtr& image) {
   if (Validity(image->info()).all_valid()) return mask;
   return lazy_array(mask->info(), [mask, image](Job& job, const Access& access) {
     return std::make_unique<BlankingReader>(job, *mask, *image, access.region);

@@ -87,6 +87,6 @@ class ImputingReader final : public Reader {
 ArrayPtr imputed(ArrayPtr array);
 
 /// Sets the mask to its background wherever the image, which has the same size, is invalid.
-ArrayPtr blanked_where_invalid(ArrayPtr mask, const ArrayPtr& image);
+ArrayPtr masked_where_invalid(ArrayPtr mask, const ArrayPtr& image);
 
 }  // namespace tilewise

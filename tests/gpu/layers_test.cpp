@@ -148,8 +148,8 @@ TEST_F(Layers, Statistics) {
     const Held dy = noise(6);
     const Held moments = check(GlobalPool{Kind::moments, 3, 1e-3, across_batch}, {x}, 12);
     const Held products =
-        check(GlobalPool{Kind::products, 1, 0, across_batch}, {dy, x, moments}, 12);
-    check(GlobalPool{Kind::products}, {dy, x}, 12);
+        check(GlobalPool{Kind::sum_of_products, 1, 0, across_batch}, {dy, x, moments}, 12);
+    check(GlobalPool{Kind::sum_of_products}, {dy, x}, 12);
     check(norm, {x, moments}, 6);
     check(Vjp{norm, 0.01F}, {dy, x, moments, products}, 6);
     check(Vjp{norm}, {dy, x, moments, products, noise(1, kVolume, 0, 0.01)}, 6);

@@ -220,8 +220,8 @@ TEST(Executor, KeepsTensorsBetweenPassesInMemoryOrOnDisk) {
     const Outcome kept =
         execute(graph, {.seeds = {{1, 2}}, .least_memory = on_disk, .scratch_bytes = kGiB});
     EXPECT_LE(sweeps_of_input(kept), 3);
-    EXPECT_EQ(kept.schedule.kept_bytes == 0, on_disk);
-    EXPECT_LE(kept.schedule.kept_bytes,
+    EXPECT_EQ(kept.schedule.checkpoint_bytes == 0, on_disk);
+    EXPECT_LE(kept.schedule.checkpoint_bytes,
               2 * stored_bytes(graph.nodes[1], Box::of(graph.nodes[1].extent), 2));
     EXPECT_LE(kept.peak_bytes, kept.schedule.bytes);
     expect_close(kept.outputs[0], repeated.outputs[0]);

@@ -22,7 +22,8 @@ TEST(CheckpointStore, ManyInFilesTakeAboutOneDescriptorEachAndComeBackWhole) {
   graph.nodes.resize(kTensors, {.channels = kChannels});
   Schedule schedule;
   for (int node = 0; node < kTensors; ++node)
-    schedule.kept.push_back({.node = node, .box = box, .bytes = count * Index{sizeof(float)}});
+    schedule.checkpoints.push_back(
+        {.node = node, .box = box, .bytes = count * Index{sizeof(float)}});
   Job job({.memory = kGiB, .threads = 3});
   const auto device = open_device(job);
   CheckpointStore tensors(job, *device, graph, schedule, kSamples);

@@ -165,7 +165,8 @@ TEST(Layering, KeepsOnlyTheTensorsThatARankNeedsAHaloOf) {
   };
   const auto kept_in = [](const PassOutline& outline) {
     std::vector<int> nodes;
-    std::ranges::transform(outline.kept, std::back_inserter(nodes), &CheckpointedTensor::node);
+    std::ranges::transform(outline.checkpoints, std::back_inserter(nodes),
+                           &CheckpointedTensor::node);
     return nodes;
   };
   for (const int rank : {0, 1}) {

@@ -12,24 +12,25 @@
 namespace tilewise {
 namespace {
 
-TEST(Shard, PartsAndSlabsCoverAnImageOnce) {
+TEST(Shard, PartsAndBlocksCoverAnImageOnce) {
   for (const Extent extent : {Extent{1, 37, 50}, {9, 5, 2}, {1, 1, 1}}) {
     for (const Extent& grid : grids_over(extent, 12)) {
       Index parts = 0;
-      Index slabs = 0;
+      Index blocks = 0;
       for (int rank = 0; rank < 12; ++rank) {
         const Shard shard = {grid, rank};
         const Box part = shard.part_of(extent);
         parts += part.volume();
-        slabs += shard.slab_of(extent).volume();
+        blocks += shard.block_of(extent).volume();
         if (!part.empty()) {
           EXPECT_EQ(shard.rank_at(part.origin(), extent), rank);
         }
         for (int other = 0; other < rank; ++other)
-          EXPECT_TRUE(intersect(shard.slab_of(extent), Shard{grid, other}.slab_of(extent)).empty());
+          EXPECT_TRUE(
+              intersect(shard.block_of(extent), Shard{grid, other}.block_of(extent)).empty());
       }
       EXPECT_EQ(parts, volume(extent));
-      EXPECT_EQ(slabs, volume(extent));
+      EXPECT_EQ(blocks, volume(extent));
     }
   }
 }

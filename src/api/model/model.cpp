@@ -215,13 +215,13 @@ class ModelRun {
 
   void settle_windows() {
     InferOptions& options = inference_.options;
-    inference_.has_models_window = options.window.empty() && !options.whole && !options.saliency &&
-                                   !stated_.windows.window.empty();
+    inference_.is_window_from_model = options.window.empty() && !options.whole &&
+                                      !options.saliency && !stated_.windows.window.empty();
     options.window =
-        order_.permuted(inference_.has_models_window ? stated_.windows.window : options.window);
+        order_.permuted(inference_.is_window_from_model ? stated_.windows.window : options.window);
     if (std::ssize(stated_.size) != inference_.rank()) return;
     std::ranges::copy(order_.permuted(stated_.size),
-                      inference_.stated_extent.emplace(Extent{1, 1, 1}).rbegin());
+                      inference_.metadata_extent.emplace(Extent{1, 1, 1}).rbegin());
   }
 
   ArrayInfo described(ArrayInfo info) const {

@@ -10,7 +10,7 @@ using Json = nlohmann::ordered_json;
 constexpr int kVersion = 1;
 
 // Lists the sizes with x first, as options do.
-Json sides_of(const Extent& extent, int rank) {
+Json sizes_json(const Extent& extent, int rank) {
   return std::vector(extent.rbegin(), extent.rbegin() + rank);
 }
 
@@ -33,7 +33,7 @@ Json json_of(const NetworkReport::Pass& pass, int rank) {
   const ThreadSplit& split = pass.thread_split;
   Json object = {
       {"strips", pass.strips},
-      {"strip_size", sides_of(pass.strip, rank)},
+      {"strip_size", sizes_json(pass.strip, rank)},
       {"threads",
        {{"producers", split.producers}, {"layers", split.layers}, {"consumers", split.consumers}}},
       {"queues", {{"loads", split.loads_ahead}, {"bands", split.bands_behind}}},
@@ -43,10 +43,10 @@ Json json_of(const NetworkReport::Pass& pass, int rank) {
 }
 
 Json json_of(const NetworkReport& network) {
-  Json object = {{"receptive_field", sides_of(network.receptive_field, network.rank)},
+  Json object = {{"receptive_field", sizes_json(network.receptive_field, network.rank)},
                  {"windows", network.windows},
                  {"recomputed_share", network.recomputed_share},
-                 {"kept_bytes", network.kept_bytes},
+                 {"kept_bytes", network.checkpoint_bytes},
                  {"timings", network.timings},
                  {"passes", Json::array()}};
   for (const NetworkReport::Pass& pass : network.passes)

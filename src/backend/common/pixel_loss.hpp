@@ -135,12 +135,12 @@ class PixelLoss {
 template <class Totals>
 TILEWISE_HOST_DEVICE void set_dice_loss(Totals totals, Index size) {
   const Index channels = (size - LossReduce::kTotals) / LossReduce::kCounts;
-  double key = 0;
+  double dice_sum = 0;
   for (Index c = 0; c < channels; ++c) {
-    key += (2 * totals[LossReduce::at(LossReduce::intersection, c)] + Loss::kDiceSmoothing) /
-           (totals[LossReduce::at(LossReduce::cardinality, c)] + Loss::kDiceSmoothing);
+    dice_sum += (2 * totals[LossReduce::at(LossReduce::intersection, c)] + Loss::kDiceSmoothing) /
+                (totals[LossReduce::at(LossReduce::cardinality, c)] + Loss::kDiceSmoothing);
   }
-  totals[LossReduce::loss_sum] = 1 - key / static_cast<double>(channels);
+  totals[LossReduce::loss_sum] = 1 - dice_sum / static_cast<double>(channels);
   totals[LossReduce::loss_weight] = 1;
 }
 

@@ -34,13 +34,14 @@ Stains Stains::of(const Restain& op, DType dtype) {
 
 float sixths_of(const Hue& op) { return static_cast<float>(6 * std::remainder(op.turns, 1)); }
 
-bool rescales_integers(std::span<const Recolour> steps, DType source) {
-  return source == DType::i32 && steps[0].dtype == DType::f32 &&
-         std::holds_alternative<Rescale>(steps[0].op);
+bool rescales_integers(std::span<const Recolour> operations, DType source) {
+  return source == DType::i32 && operations[0].dtype == DType::f32 &&
+         std::holds_alternative<Rescale>(operations[0].op);
 }
 
-const Select* selects_integers(std::span<const Recolour> steps, DType source) {
-  return source == DType::i32 && steps.size() == 1 ? std::get_if<Select>(&steps[0].op) : nullptr;
+const Select* selects_integers(std::span<const Recolour> operations, DType source) {
+  return source == DType::i32 && operations.size() == 1 ? std::get_if<Select>(&operations[0].op)
+                                                        : nullptr;
 }
 
 }  // namespace tilewise::colour

@@ -55,8 +55,8 @@ constexpr std::uint64_t key_of(const Noise& op, Index z, Index y, int channel) {
 // Large integers lose digits as floats, so these two cases avoid float32.
 
 /// Whether the first operation must rescale in float64.
-bool rescales_integers(std::span<const Recolour> steps, DType source);
+bool rescales_integers(std::span<const Recolour> operations, DType source);
 /// Returns the only operation, if it selects channels of large integers.
-const Select* selects_integers(std::span<const Recolour> steps, DType source);
+const Select* selects_integers(std::span<const Recolour> operations, DType source);
 
 }  // namespace tilewise::colour

@@ -18,7 +18,7 @@ template <class Doubles>
 TILEWISE_HOST_DEVICE float pooled_statistic(const GlobalPool& op, Doubles partials, Index count,
                                             Index channels, Index pixels, Index channel) {
   using Kind = GlobalPool::Kind;
-  if (op.kind == Kind::sum || op.kind == Kind::products) pixels = 1;
+  if (op.kind == Kind::sum || op.kind == Kind::sum_of_products) pixels = 1;
   const auto total = [&](Index first, Index group) {
     double result = pool_identity(op);
     for (Index i = 0; i < count; ++i) {

@@ -6,7 +6,7 @@
 #include "backend/cpu/conv/algorithms.hpp"
 #include "backend/cpu/image/pixel_kernels.hpp"
 #include "backend/cpu/layers/kernels.hpp"
-#include "backend/cpu/partition.hpp"
+#include "backend/cpu/prefault.hpp"
 #include "backend/host_kernels.hpp"
 #include "base/error.hpp"
 #include "base/grid.hpp"
@@ -58,8 +58,9 @@ class CpuDevice final : public Device {
     warp_any(warp, source, out);
   }
 
-  void recolour(std::span<const Recolour> steps, const View& source, const View& out) override {
-    cpu::recolour(steps, source, out);
+  void recolour(std::span<const Recolour> operations, const View& source,
+                const View& out) override {
+    cpu::recolour(operations, source, out);
   }
 
   void blur(const Blur& filter, const View& source, const View& out,

@@ -114,8 +114,9 @@ class CudaDevice final : public Device {
   void warp(const Warp& warp, const View& source, const View& out) override {
     cuda::warp(gpu_, warp, source, out);
   }
-  void recolour(std::span<const Recolour> steps, const View& source, const View& out) override {
-    cuda::recolour(gpu_, steps, source, out);
+  void recolour(std::span<const Recolour> operations, const View& source,
+                const View& out) override {
+    cuda::recolour(gpu_, operations, source, out);
   }
   void blur(const Blur& filter, const View& source, const View& out,
             std::byte* /*workspace*/) override {

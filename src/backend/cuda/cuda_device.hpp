@@ -15,7 +15,8 @@ void copy_sync(const Gpu& gpu, const View& from, const View& to);
 void fill(const Gpu& gpu, const View& out, const Pixel& pixel);
 bool has_nan(const Gpu& gpu, const View& pixels);
 void warp(const Gpu& gpu, const Warp& warp, const View& source, const View& out);
-void recolour(const Gpu& gpu, std::span<const Recolour> steps, const View& source, const View& out);
+void recolour(const Gpu& gpu, std::span<const Recolour> operations, const View& source,
+              const View& out);
 void blur(const Gpu& gpu, const Blur& filter, const View& source, const View& out);
 
 /// Implements `Device::make_all_reduce`. It charges the budget for `max_values` floats.

@@ -45,29 +45,29 @@ std::vector<kernel::FlatWarpStage> flattened(std::span<const WarpStage> stages,
 // Launches one step of a Recolour.
 class ColourLauncher {
  public:
-  ColourLauncher(StagingStream& staging, const Recolour& step, DType before, const Tensor& in,
+  ColourLauncher(StagingStream& staging, const Recolour& operation, DType before, const Tensor& in,
                  const Tensor& out)
-      : staging_stream_(staging), step_(step), before_(before), in_(in), out_(out) {}
+      : staging_stream_(staging), operation_(operation), before_(before), in_(in), out_(out) {}
 
   void operator()(const colour::Rescale& op) const {
-    std::vector<colour::Line> lines(step_.colours);
-    for (int c = 0; c < step_.colours; ++c) lines[c] = colour::Line::of(op, c);
+    std::vector<colour::Line> lines(operation_.colours);
+    for (int c = 0; c < operation_.colours; ++c) lines[c] = colour::Line::of(op, c);
     launch(kernel::ByRescale{staging_stream_.put<colour::Line>(lines)});
   }
   void operator()(const colour::Gamma& op) const {
     launch(kernel::ByPower{static_cast<float>(op.exponent),
-                           static_cast<float>(white_of(step_.dtype))});
+                           static_cast<float>(white_of(operation_.dtype))});
   }
   void operator()(const colour::Mix& op) const {
     launch(kernel::ByMatrix{colour::Matrix::of(op.map)}, 3);
   }
   void operator()(const colour::Hue& op) const { launch(kernel::ByHue{colour::sixths_of(op)}, 3); }
   void operator()(const colour::Restain& op) const {
-    launch(kernel::ByStains{colour::Stains::of(op, step_.dtype)}, 3);
+    launch(kernel::ByStains{colour::Stains::of(op, operation_.dtype)}, 3);
   }
   void operator()(const colour::Noise& op) const { launch(kernel::ByNoise{op}); }
   void operator()(const colour::Select& op) const {
-    launch(kernel::BySelect{staging_stream_.put<int>(op.channels)}, step_.channels);
+    launch(kernel::BySelect{staging_stream_.put<int>(op.channels)}, operation_.channels);
   }
   void operator()(const colour::ArgMax& /*op*/) const { launch(kernel::ByArgMax{in_.channels}, 1); }
   void operator()(const colour::Threshold& op) const {
@@ -77,26 +77,27 @@ class ColourLauncher {
   void operator()(const colour::Compare& /*op*/) const { ensure(false, "comparisons are exact"); }
 
   void rescale_integers() const {
-    const auto& op = std::get<colour::Rescale>(step_.op);
+    const auto& op = std::get<colour::Rescale>(operation_.op);
     staging_stream_.launch(
         domain(),
-        kernel::RescaleIntegers{in_, out_, step_.colours, staging_stream_.put<double>(op.zero),
+        kernel::RescaleIntegers{in_, out_, operation_.colours, staging_stream_.put<double>(op.zero),
                                 staging_stream_.put<double>(op.factor)});
   }
 
  private:
-  Domain domain() const { return {{0, 1}, out_.box, step_.channels}; }
+  Domain domain() const { return {{0, 1}, out_.box, operation_.channels}; }
 
   template <class Change>
   void launch(const Change& change, std::optional<int> colours = {}) const {
-    const bool rounds_first = before_ != step_.dtype && before_ != DType::f32;
+    const bool rounds_first = before_ != operation_.dtype && before_ != DType::f32;
     staging_stream_.launch(
-        domain(), kernel::ColourOp<Change>{in_, out_, colours.value_or(step_.colours), rounds_first,
-                                           colour::Range::of(step_.dtype), change});
+        domain(),
+        kernel::ColourOp<Change>{in_, out_, colours.value_or(operation_.colours), rounds_first,
+                                 colour::Range::of(operation_.dtype), change});
   }
 
   StagingStream& staging_stream_;
-  const Recolour& step_;
+  const Recolour& operation_;
   DType before_;
   const Tensor& in_;
   const Tensor& out_;
@@ -179,19 +180,19 @@ void warp(const Gpu& gpu, const Warp& warp, const View& source, const View& out)
   });
 }
 
-void recolour(const Gpu& gpu, std::span<const Recolour> steps, const View& source,
+void recolour(const Gpu& gpu, std::span<const Recolour> operations, const View& source,
               const View& out) {
-  if (const colour::Select* select = colour::selects_integers(steps, source.dtype)) {
+  if (const colour::Select* select = colour::selects_integers(operations, source.dtype)) {
     for (int c = 0; c < out.channels; ++c)
       copy_sync(gpu, source.channel_range(select->channels[c], 1), out.channel_range(c, 1));
     return;
   }
   const int most =
-      std::max(source.channels, std::ranges::max(steps, {}, &Recolour::channels).channels);
+      std::max(source.channels, std::ranges::max(operations, {}, &Recolour::channels).channels);
   // Successive steps alternate between two float buffers.
-  const Index between = std::min<Index>(std::ssize(steps) - 1, 2);
+  const Index between = std::min<Index>(std::ssize(operations) - 1, 2);
   const Index tables =
-      2 * std::ssize(steps) * StagingStream::bytes_for(most * Index{sizeof(double)});
+      2 * std::ssize(operations) * StagingStream::bytes_for(most * Index{sizeof(double)});
   const auto room = [&](const View& part) {
     return tables + StagingStream::bytes_for(source.crop(part.box)) +
            StagingStream::bytes_for(part) + between * room_for_floats(most, part.box);
@@ -202,15 +203,15 @@ void recolour(const Gpu& gpu, std::span<const Recolour> steps, const View& sourc
     std::vector<Tensor> floats(between);
     for (Tensor& tensor : floats) tensor = staging.scratch(DType::f32, most, part.box);
     Tensor in = staging.put(source.crop(part.box));
-    for (size_t i = 0; i < steps.size(); ++i) {
-      Tensor result = i + 1 < steps.size() ? floats[i % 2] : target;
-      result.channels = steps[i].channels;
-      const ColourLauncher launcher(staging, steps[i], i > 0 ? steps[i - 1].dtype : source.dtype,
-                                    in, result);
-      if (i == 0 && colour::rescales_integers(steps, source.dtype)) {
+    for (size_t i = 0; i < operations.size(); ++i) {
+      Tensor result = i + 1 < operations.size() ? floats[i % 2] : target;
+      result.channels = operations[i].channels;
+      const ColourLauncher launcher(staging, operations[i],
+                                    i > 0 ? operations[i - 1].dtype : source.dtype, in, result);
+      if (i == 0 && colour::rescales_integers(operations, source.dtype)) {
         launcher.rescale_integers();
       } else {
-        std::visit(launcher, steps[i].op);
+        std::visit(launcher, operations[i].op);
       }
       in = result;
     }

@@ -106,9 +106,9 @@ int BackwardBuilder::scaled(int node, float factor) {
   return add(ChannelAffine::times((*this)[node].channels, factor), {node}, node);
 }
 
-int BackwardBuilder::products(std::vector<int> inputs, bool across_batch) {
+int BackwardBuilder::sum_of_products(std::vector<int> inputs, bool across_batch) {
   const int first = inputs.front();
-  return add(GlobalPool{.kind = GlobalPool::Kind::products, .across_batch = across_batch},
+  return add(GlobalPool{.kind = GlobalPool::Kind::sum_of_products, .across_batch = across_batch},
              std::move(inputs), first, 2 * (*this)[first].channels);
 }
 

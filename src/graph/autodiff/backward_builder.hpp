@@ -40,8 +40,8 @@ class BackwardBuilder {
   int add_over_input(Op op, std::vector<int> inputs, int over);
   int binary(Binary::Kind kind, int left, int right);
   int scaled(int node, float factor);
-  /// Adds a pool of `GlobalPool::Kind::products`.
-  int products(std::vector<int> inputs, bool across_batch = false);
+  /// Adds a pool of `GlobalPool::Kind::sum_of_products`.
+  int sum_of_products(std::vector<int> inputs, bool across_batch = false);
 
   /// Returns the gradient before a ReLU that is applied last in the current node.
   int through_relu(const ReluClip& relu_clip, int dy);

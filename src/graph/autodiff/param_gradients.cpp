@@ -12,7 +12,7 @@ struct ChannelGradients {
 
 ChannelGradients read_sums(const Graph::Node& node, std::span<const float> values) {
   const auto& pool = std::get<GlobalPool>(*node.op);
-  const bool has_products = pool.kind == GlobalPool::Kind::products;
+  const bool has_products = pool.kind == GlobalPool::Kind::sum_of_products;
   const Index channels = node.channels / (has_products ? 2 : 1);
   ChannelGradients sums = {std::vector<double>(channels), std::vector<double>(channels)};
   const Index end = pool.across_batch && !values.empty() ? node.channels : std::ssize(values);

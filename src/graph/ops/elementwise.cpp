@@ -50,7 +50,7 @@ void ChannelAffine::backward(BackwardBuilder& graph, int dy) const {
     x = graph.add(ReluClip{.high = 0}, {x}, x);
   }
   if (!graph.node().param_provenance.parameters().empty())
-    graph.add_layer_sums(graph.products({dy, x}));
+    graph.add_layer_sums(graph.sum_of_products({dy, x}));
 }
 
 void Dropout::backward(BackwardBuilder& graph, int dy) const {

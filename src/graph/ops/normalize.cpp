@@ -15,11 +15,11 @@ void Normalize::backward(BackwardBuilder& graph, int dy) const {
     const auto identity = ChannelAffine::times(node.channels, 1);
     const int standard =
         graph.add(Normalize{group, epsilon, identity.scale, identity.shift}, {x}, x);
-    return graph.add_layer_sums(graph.products({dy, standard}));
+    return graph.add_layer_sums(graph.sum_of_products({dy, standard}));
   }
   const int moments = graph.input(1);
   const bool across_batch = graph[moments].as<GlobalPool>()->across_batch;
-  const int sums = graph.products({dy, x, moments}, across_batch);
+  const int sums = graph.sum_of_products({dy, x, moments}, across_batch);
   if (is_traced) graph.add_layer_sums(sums);
   std::vector<int> inputs = {dy, x, moments, sums};
   if (graph.is_masked(x) && graph.requires_grad(x)) inputs.push_back(graph.mask_weights(x));

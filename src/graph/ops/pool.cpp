@@ -6,7 +6,7 @@ namespace tilewise {
 
 TensorShape GlobalPool::shape(std::span<const TensorShape> inputs) const {
   TensorShape out = inputs[0];
-  if (kind == Kind::moments || kind == Kind::products) out.channels *= 2;
+  if (kind == Kind::moments || kind == Kind::sum_of_products) out.channels *= 2;
   for (const int a : kAxes) out.stride[a] *= static_cast<double>(std::exchange(out.extent[a], 1));
   return out;
 }

@@ -14,7 +14,7 @@ struct GlobalPool {
     moments,
     /// Twice the channels: the sums of the first input, then those of its products with the second.
     /// An optional third input holds moments, which normalise the second.
-    products,
+    sum_of_products,
   };
   Kind kind = Kind::mean;
   int group = 1;  ///< The neighbouring channels that share their moments.

@@ -104,12 +104,13 @@ std::string describe_windows(const std::array<SlidingWindow, 3>& windows);
 /// Reverses one axis of each block of `extent` cells, of `cell` values each.
 template <class T>
 void reverse_along(std::vector<T>& values, const Extent& extent, int axis, Index cell) {
-  Index step = cell;
-  for (int a = axis + 1; a <= kX; ++a) step *= extent[a];
+  Index stride = cell;
+  for (int a = axis + 1; a <= kX; ++a) stride *= extent[a];
   const Index length = extent[axis];
-  for (auto line = values.begin(); line != values.end(); line += length * step) {
+  for (auto line = values.begin(); line != values.end(); line += length * stride) {
     for (Index i = 0; i < length / 2; ++i)
-      std::swap_ranges(line + i * step, line + (i + 1) * step, line + (length - 1 - i) * step);
+      std::swap_ranges(line + i * stride, line + (i + 1) * stride,
+                       line + (length - 1 - i) * stride);
   }
 }
 

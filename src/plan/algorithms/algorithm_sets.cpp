@@ -40,7 +40,7 @@ NodeCandidates typical_calls(const Graph& graph, int node, const PlanRequest& re
                              std::span<const CostModel> costs, const TypicalStep& typical) {
   const int axis = graph.sweep_axis();
   const Extent whole =
-      Shard{request.wanted.shard.grid}.slab_of(layer_of(graph, node, request).extent).extent();
+      Shard{request.wanted.shard.grid}.block_of(layer_of(graph, node, request).extent).extent();
   Extent box = whole;
   const double side = graph.rank == 2 ? typical.image_side : typical.volume_side;
   for (int a = axis + 1; a <= kX && !request.step_rows; ++a)
@@ -113,15 +113,16 @@ class ParetoPoint {
 
   std::vector<Candidate> totals() const { return knapsack_->front(); }
 
-  AlgorithmSet choice(size_t point) const {
-    AlgorithmSet choice = {.prepared_bytes = totals()[point].bytes};
+  AlgorithmSet set_at(size_t point) const {
+    AlgorithmSet algorithm_set = {.prepared_bytes = totals()[point].bytes};
     const std::vector<int> picks = knapsack_->picks(point);
     for (size_t node = 0; node < picks.size(); ++node) {
       const Option& option = options_[node][picks[node]];
-      choice.costs.push_back(option.costs);
-      choice.workspace_bytes = std::max(choice.workspace_bytes, option.workspace_bytes);
+      algorithm_set.costs.push_back(option.costs);
+      algorithm_set.workspace_bytes =
+          std::max(algorithm_set.workspace_bytes, option.workspace_bytes);
     }
-    return choice;
+    return algorithm_set;
   }
 
  private:
@@ -134,8 +135,8 @@ class ParetoPoint {
   std::optional<Knapsack> knapsack_;
 };
 
-void add_choices(std::span<const NodeCandidates> all_candidates, const PlanRequest& request,
-                 const CostModels& costs, std::vector<AlgorithmSet>& choices) {
+void add_algorithm_sets(std::span<const NodeCandidates> all_candidates, const PlanRequest& request,
+                        const CostModels& costs, std::vector<AlgorithmSet>& algorithm_sets) {
   struct Point {
     Index bytes;
     double seconds;
@@ -158,8 +159,9 @@ void add_choices(std::span<const NodeCandidates> all_candidates, const PlanReque
   for (const Point& point : points) {
     if (point.seconds > (1 - kLeastGain) * last && &point != fastest) continue;
     last = point.seconds;
-    AlgorithmSet choice = fronts[point.front].choice(point.number);
-    if (std::ranges::count(choices, choice) == 0) choices.push_back(std::move(choice));
+    AlgorithmSet algorithm_set = fronts[point.front].set_at(point.number);
+    if (std::ranges::count(algorithm_sets, algorithm_set) == 0)
+      algorithm_sets.push_back(std::move(algorithm_set));
   }
 }
 
@@ -172,33 +174,33 @@ double seconds_to_prepare(Index bytes, const PlanRequest& request) {
 }
 
 AlgorithmSet baseline_algorithms(const CostModels& costs) {
-  AlgorithmSet choice = {.costs = {costs.size(), std::vector<const CostModel*>()}};
+  AlgorithmSet algorithm_set = {.costs = {costs.size(), std::vector<const CostModel*>()}};
   for (size_t node = 0; node < costs.size(); ++node) {
     if (costs[node].empty()) continue;
-    choice.costs[node] = {&costs[node].front()};
+    algorithm_set.costs[node] = {&costs[node].front()};
     const AlgorithmInfo& info = costs[node].front().info();
-    choice.prepared_bytes += info.prepared_bytes;
-    choice.workspace_bytes =
-        std::max(choice.workspace_bytes, costs[node].front().min_workspace_bytes());
+    algorithm_set.prepared_bytes += info.prepared_bytes;
+    algorithm_set.workspace_bytes =
+        std::max(algorithm_set.workspace_bytes, costs[node].front().min_workspace_bytes());
   }
-  return choice;
+  return algorithm_set;
 }
 
 std::vector<AlgorithmSet> pareto_algorithm_sets(const Graph& graph, const PlanRequest& request,
                                                 const CostModels& costs) {
-  std::vector<AlgorithmSet> choices;
+  std::vector<AlgorithmSet> algorithm_sets;
   for (const TypicalStep& typical : kTypical) {
     std::vector<NodeCandidates> all_candidates(graph.nodes.size());
     for (int node = graph.input_count; node < std::ssize(all_candidates); ++node)
       all_candidates[node] = typical_calls(graph, node, request, costs[node], typical);
-    add_choices(all_candidates, request, costs, choices);
+    add_algorithm_sets(all_candidates, request, costs, algorithm_sets);
   }
-  if (std::ranges::count(choices, baseline_algorithms(costs)) == 0)
-    choices.push_back(baseline_algorithms(costs));
-  for (AlgorithmSet& choice : choices)
-    choice.has_groups = request.allows_groups && request.is_on_host();
-  std::ranges::stable_sort(choices, {}, &AlgorithmSet::bytes);
-  return choices;
+  if (std::ranges::count(algorithm_sets, baseline_algorithms(costs)) == 0)
+    algorithm_sets.push_back(baseline_algorithms(costs));
+  for (AlgorithmSet& algorithm_set : algorithm_sets)
+    algorithm_set.has_groups = request.allows_groups && request.is_on_host();
+  std::ranges::stable_sort(algorithm_sets, {}, &AlgorithmSet::bytes);
+  return algorithm_sets;
 }
 
 }  // namespace tilewise

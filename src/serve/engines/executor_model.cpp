@@ -205,7 +205,7 @@ class CompiledModel final : public ModelCache::Item {
       for (const SubAxis& factor : side) {
         tensor.shape.back() *= factor.count;
         if (factor.count > 1)
-          strides.push_back({factor.count, factor.step * axis_strides[factor.along]});
+          strides.push_back({factor.count, factor.stride * axis_strides[factor.along]});
       }
     }
     const Index count = tensor.count();

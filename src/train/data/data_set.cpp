@@ -89,7 +89,7 @@ DataSet::Sample make_sample(const DataSet& data, Index source, const AugmentPara
   if (data.masks.empty()) return sample;
   const LazyImage mask = as_mask(data.masks[source], whole.info(), data.mask_fill, "its mask");
   sample.mask = without_mask(draw.mask(frame(mask)).array());
-  if (!mask.info().background.empty()) sample.mask = blanked_where_invalid(sample.mask, image);
+  if (!mask.info().background.empty()) sample.mask = masked_where_invalid(sample.mask, image);
   return sample;
 }
 

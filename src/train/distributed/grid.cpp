@@ -14,7 +14,7 @@ Index max_replicas(const TrainingSetup& setup) {
   return setup.sync_batch_size() > 0 ? setup.sync_batch_size() : step;
 }
 
-Extent max_slabs(const TrainingSetup& setup) {
+Extent max_blocks(const TrainingSetup& setup) {
   Extent most = {kMaxDimension, kMaxDimension, kMaxDimension};
   for (const BatchProducer::Shape& shape : setup.training->shapes()) {
     for (const int a : kAxes)
@@ -38,7 +38,7 @@ RankGrid RankGrid::parse(std::string_view given) {
 std::string RankGrid::to_text() const { return text("{}x{}", replicas, join(space, "x")); }
 
 std::vector<RankGrid> grids_for(const TrainingSetup& setup, int ranks) {
-  const Extent most = max_slabs(setup);
+  const Extent most = max_blocks(setup);
   const Extent extent = setup.training->shapes().front().image.extent;
   std::vector<RankGrid> grids;
   for (auto replicas = static_cast<int>(std::min<Index>(ranks, max_replicas(setup))); replicas > 0;
@@ -56,7 +56,7 @@ void check_grid(const TrainingSetup& setup, const std::optional<RankGrid>& grid,
   const std::vector<RankGrid> valid = grids_for(setup, ranks);
   if (grid ? std::ranges::count(valid, *grid) > 0 : !valid.empty()) return;
   const std::string limits = text("these samples and batches allow at most {}x{}",
-                                  max_replicas(setup), join(max_slabs(setup), "x"));
+                                  max_replicas(setup), join(max_blocks(setup), "x"));
   if (valid.empty()) {
     int fewer = ranks - 1;
     while (grids_for(setup, fewer).empty()) --fewer;

@@ -61,12 +61,12 @@ class StepModel {
     step_.layer_seconds = micro_batches_ * (slowdown() * schedule.seconds +
                                             kPassesToAccumulate * parameter_bytes() * per_byte_);
     step_.peak_bytes = job_.budget().committed() - memory_plan_.unused_by(schedule);
-    for (const CheckpointedTensor& kept : schedule.kept) {
-      if (kept.halos.empty()) continue;
-      const auto bytes = static_cast<double>(kept.halo_bytes());  // Both ways.
+    for (const CheckpointedTensor& checkpoint : schedule.checkpoints) {
+      if (checkpoint.halos.empty()) continue;
+      const auto bytes = static_cast<double>(checkpoint.halo_bytes());  // Both ways.
       const double travel = cluster_.seconds_to_send(bytes / 2) +
-                            static_cast<double>(kept.halos.size() - 1) * cluster_.latency;
-      const double hidden = slowdown() * seconds_before_halo(schedule, kept);
+                            static_cast<double>(checkpoint.halos.size() - 1) * cluster_.latency;
+      const double hidden = slowdown() * seconds_before_halo(schedule, checkpoint);
       step_.halo_seconds +=
           micro_batches_ * (std::max(travel - hidden, 0.0) + 2 * bytes * per_byte_);
     }
@@ -82,10 +82,11 @@ class StepModel {
   }
 
   // The passes before the first that needs the halo, and the interior of that.
-  static double seconds_before_halo(const Schedule& schedule, const CheckpointedTensor& kept) {
+  static double seconds_before_halo(const Schedule& schedule,
+                                    const CheckpointedTensor& checkpoint) {
     double seconds = 0;
-    for (const Pass& pass : std::span(schedule.passes).subspan(kept.first_pass + 1)) {
-      if (pass.interior && std::ranges::count(pass.tasks, kept.node, &Task::node) > 0) {
+    for (const Pass& pass : std::span(schedule.passes).subspan(checkpoint.first_pass + 1)) {
+      if (pass.interior && std::ranges::count(pass.tasks, checkpoint.node, &Task::node) > 0) {
         return seconds +
                pass.seconds * static_cast<double>(pass.interior->volume()) /
                    static_cast<double>(std::max<Index>(pass.tasks[pass.leader].domain.volume(), 1));

@@ -133,8 +133,9 @@ std::unique_ptr<Session> GraphRunner::run(const Graph& graph, int batch, RunInpu
   for (auto input = static_cast<int>(run.inputs.size()); input < graph.input_count; ++input)
     run.inputs.emplace_back(batch, &shares.emplace_back(run.mask.value(), graph, input));
   const Schedule& schedule = schedule_for(work);
-  peak_activation_bytes_ = std::max(
-      peak_activation_bytes_, schedule.kept_bytes + schedule.halo_bytes + schedule.sweep_bytes);
+  peak_activation_bytes_ =
+      std::max(peak_activation_bytes_,
+               schedule.checkpoint_bytes + schedule.halo_bytes + schedule.sweep_bytes);
   auto session = std::make_unique<Session>(job_, *device_, graph, schedule, batch);
   if (on_reduced) run.on_reduced = std::bind_front(on_reduced, std::cref(*session));
   session->run(std::move(run), take);

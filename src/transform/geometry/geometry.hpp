@@ -42,7 +42,7 @@ ArrayPtr crop(ArrayPtr source, const Box& box, Border border = Border::constant)
 ArrayPtr warped(ArrayPtr source, const Warp& warp, const Borders& border, ArrayInfo info);
 
 /// Formats the spatial shape for messages, as in "512 x 768".
-std::string sides_of(const ArrayInfo& info);
+std::string shape_text(const ArrayInfo& info);
 
 /// Returns the map from an image's pixels to those of `other`, such as its mask. It uses their
 /// world coordinates if both have them, and else their extents. Fails, saying why, if they cannot

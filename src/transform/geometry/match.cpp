@@ -91,7 +91,7 @@ Affine by_extent(const ArrayInfo& image, const ArrayInfo& other) {
                          follows(kX) && (steps[kZ] == 1 || follows(kZ));
   if (image.extent != other.extent && !is_resize) {
     throw UsageError("its size is {}, and the image's is {}, and no position tells how they lie",
-                     sides_of(other), sides_of(image))
+                     shape_text(other), shape_text(image))
         .with_hint("give them one extent");
   }
   return Affine::covering(steps);
@@ -99,13 +99,13 @@ Affine by_extent(const ArrayInfo& image, const ArrayInfo& other) {
 
 }  // namespace
 
-std::string sides_of(const ArrayInfo& info) {
+std::string shape_text(const ArrayInfo& info) {
   return join(std::span(info.extent).last(info.rank), " x ");
 }
 
 Affine matching(const ArrayInfo& image, const ArrayInfo& other) {
   if (image.rank != other.rank)
-    throw UsageError("its size is {}, and the image's is {}", sides_of(other), sides_of(image))
+    throw UsageError("its size is {}, and the image's is {}", shape_text(other), shape_text(image))
         .with_hint("name the axes of both");
   const std::optional<Affine> back = by_position(image, other);
   if (!back) return by_extent(image, other);
@@ -122,7 +122,8 @@ Affine matching(const ArrayInfo& image, const ArrayInfo& other) {
     // file.
     if (is_at_origin(image) && covering != Affine{}) {
       throw UsageError("its {} pixels of {} micrometres do not cover the image's {} of {}",
-                       sides_of(other), other.spacing()[kX], sides_of(image), image.spacing()[kX])
+                       shape_text(other), other.spacing()[kX], shape_text(image),
+                       image.spacing()[kX])
           .with_hint("correct the spacing that is wrong");
     }
   }

@@ -17,8 +17,8 @@ double stride_of(const ArrayInfo& result, const ArrayInfo& image, int axis) {
     if (result.rank == image.rank && stride >= 1 && std::abs(whole / stride - part) < 1)
       return stride;
   }
-  throw UsageError("prediction: its size is {}", sides_of(result))
-      .with_hint("give the augmented image's, {}, or that over a stride", sides_of(image));
+  throw UsageError("prediction: its size is {}", shape_text(result))
+      .with_hint("give the augmented image's, {}, or that over a stride", shape_text(image));
 }
 
 }  // namespace

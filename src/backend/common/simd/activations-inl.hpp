@@ -19,7 +19,7 @@ TILEWISE_HOST_DEVICE inline Floats hyperbolic_tangent(Floats x) {
 }
 
 TILEWISE_HOST_DEVICE inline Floats softplus(Floats x) {
-  return hn::Add(larger(splat(0), x), hn::Log1p(kFloat, exponential(hn::Neg(hn::Abs(x)))));
+  return hn::Add(nan_max(splat(0), x), hn::Log1p(kFloat, exponential(hn::Neg(hn::Abs(x)))));
 }
 
 // Abramowitz and Stegun's formula 7.1.26, within 1.5e-7, with a series near 0.

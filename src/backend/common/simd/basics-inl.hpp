@@ -18,11 +18,11 @@ HWY_INLINE Floats clamp(Floats x, Floats low, Floats high) {
   return hn::IfThenElse(hn::Gt(x, high), high, hn::IfThenElse(hn::Lt(x, low), low, x));
 }
 
-HWY_INLINE Floats larger(Floats a, Floats b) {
+HWY_INLINE Floats nan_max(Floats a, Floats b) {
   return hn::IfThenElse(hn::Or(hn::Gt(b, a), hn::IsNaN(b)), b, a);
 }
 
-HWY_INLINE Floats smaller(Floats a, Floats b) { return hn::Neg(larger(hn::Neg(a), hn::Neg(b))); }
+HWY_INLINE Floats nan_min(Floats a, Floats b) { return hn::Neg(nan_max(hn::Neg(a), hn::Neg(b))); }
 
 HWY_INLINE Floats rounded(Floats values) { return hn::Floor(hn::Add(values, splat(0.5F))); }
 
@@ -32,11 +32,11 @@ HWY_INLINE Floats combine(Binary::Kind kind, Floats a, Floats b) {
     case Binary::Kind::subtract: return hn::Sub(a, b);
     case Binary::Kind::multiply: return hn::Mul(a, b);
     case Binary::Kind::divide: return hn::Div(a, b);
-    case Binary::Kind::maximum: return larger(a, b);
+    case Binary::Kind::maximum: return nan_max(a, b);
     case Binary::Kind::where: return hn::IfThenElseZero(hn::Ne(a, splat(0)), b);
     case Binary::Kind::minimum: break;
   }
-  return smaller(a, b);
+  return nan_min(a, b);
 }
 
 HWY_INLINE Floats apply_relu_clip(const ReluClip& relu_clip, Floats x) {

@@ -11,8 +11,8 @@ HWY_INLINE Rgb each_of(const Rgb& in, Change change) {
 
 HWY_INLINE Rgb turn_hue(const Rgb& in, Floats sixths) {
   const auto& [red, green, blue] = in.of;
-  const Floats high = larger(larger(red, green), blue);
-  const Floats chroma = hn::Sub(high, smaller(smaller(red, green), blue));
+  const Floats high = nan_max(nan_max(red, green), blue);
+  const Floats chroma = hn::Sub(high, nan_min(nan_min(red, green), blue));
   const auto choose = [&](Floats if_red, Floats if_green, Floats if_blue) HWY_ATTR {
     return hn::IfThenElse(hn::Eq(high, red), if_red,
                           hn::IfThenElse(hn::Eq(high, green), if_green, if_blue));
@@ -39,8 +39,8 @@ HWY_INLINE Bits scrambled(Bits x) {
 // Box and Muller's transform of two hashes of the column and the row's key.
 HWY_INLINE Floats gaussian(uint64_t key, Bits columns) {
   const auto uniform = [](Bits bits) HWY_ATTR {  // Above 0, and at most 1.
-    const Floats steps = hn::ConvertTo(kFloat, hn::BitCast(kInt, hn::ShiftRight<8>(bits)));
-    return hn::Mul(hn::Add(steps, splat(1)), splat(0x1p-24F));
+    const Floats integers = hn::ConvertTo(kFloat, hn::BitCast(kInt, hn::ShiftRight<8>(bits)));
+    return hn::Mul(hn::Add(integers, splat(1)), splat(0x1p-24F));
   };
   const Bits first = scrambled(hn::Add(columns, hn::Set(kBits, static_cast<uint32_t>(key))));
   const Bits second = scrambled(hn::Xor(first, hn::Set(kBits, static_cast<uint32_t>(key >> 32))));
@@ -74,12 +74,12 @@ HWY_INLINE Rgb mix(const colour::Matrix& matrix, const Rgb& in) {
 
 HWY_INLINE Rgb restain(const colour::Stains& op, const Rgb& in) {
   const Rgb logs = each_of(mix(op.before, in), [&](Floats v) HWY_ATTR {
-    return portable::logarithm(larger(v, splat(op.darkest)));
+    return portable::logarithm(nan_max(v, splat(op.darkest)));
   });
   Rgb out = mix(op.after, each_of(mix(op.between, logs),
                                   [](Floats v) HWY_ATTR { return portable::exponential(v); }));
   if (!op.spares_glass) return out;
-  const Floats darkest = smaller(smaller(in.of[0], in.of[1]), in.of[2]);
+  const Floats darkest = nan_min(nan_min(in.of[0], in.of[1]), in.of[2]);
   const Floats share =
       clamp(hn::Mul(hn::Sub(splat(op.glass), darkest), splat(op.fading)), splat(0), splat(1));
   for (int c = 0; c < 3; ++c)

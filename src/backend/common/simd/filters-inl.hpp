@@ -4,11 +4,11 @@
 template <class D, class V = hn::Vec<D>>
 HWY_INLINE V filter(D d, Interpolation interpolation, V t) {
   const auto set = [&](double v) HWY_ATTR { return hn::Set(d, static_cast<hn::TFromD<D>>(v)); };
-  const auto step = [&](V sum, double c) HWY_ATTR { return hn::Add(hn::Mul(sum, t), set(c)); };
+  const auto horner = [&](V sum, double c) HWY_ATTR { return hn::Add(hn::Mul(sum, t), set(c)); };
   if (interpolation == Interpolation::linear) return hn::Max(hn::Sub(set(1), t), set(0));
   if (interpolation == Interpolation::cubic) {  // Catmull-Rom.
-    const V inner = step(hn::Mul(step(set(1.5), -2.5), t), 1);
-    const V outer = step(step(step(set(-0.5), 2.5), -4), 2);
+    const V inner = horner(hn::Mul(horner(set(1.5), -2.5), t), 1);
+    const V outer = horner(horner(horner(set(-0.5), 2.5), -4), 2);
     return hn::IfThenElse(hn::Lt(t, set(1)), inner, hn::IfThenElseZero(hn::Lt(t, set(2)), outer));
   }
   const V sines = hn::Mul(portable::sin_of_pi_times(d, t),

@@ -7,7 +7,8 @@
 #include "backend/cpu/conv/algorithms.hpp"
 #include "backend/cpu/conv/panels.hpp"
 #include "backend/cpu/cost_model.hpp"
-#include "backend/cpu/partition.hpp"
+#include "base/grid.hpp"
+#include "pipeline/job.hpp"
 
 namespace tilewise::cpu {
 namespace {

@@ -1,7 +1,7 @@
 #include "backend/cpu/conv/panels.hpp"
 
 #include "backend/cpu/layers/row_kernels.hpp"
-#include "backend/cpu/partition.hpp"
+#include "backend/cpu/prefault.hpp"
 #include "platform/machine.hpp"
 
 namespace tilewise::cpu {

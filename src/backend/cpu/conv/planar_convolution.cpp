@@ -9,8 +9,9 @@
 #include "backend/cpu/conv/planar_microkernels.hpp"
 #include "backend/cpu/cost_model.hpp"
 #include "backend/cpu/layers/row_kernels.hpp"
-#include "backend/cpu/partition.hpp"
 #include "base/error.hpp"
+#include "base/grid.hpp"
+#include "pipeline/job.hpp"
 
 namespace tilewise::cpu {
 namespace {

@@ -4,7 +4,8 @@
 #include "backend/cpu/conv/algorithms.hpp"
 #include "backend/cpu/cost_model.hpp"
 #include "backend/cpu/layers/row_kernels.hpp"
-#include "backend/cpu/partition.hpp"
+#include "backend/cpu/row_iteration.hpp"
+#include "base/grid.hpp"
 
 namespace tilewise::cpu {
 namespace {

@@ -7,7 +7,7 @@
 #include "backend/cpu/conv/winograd_microkernels.hpp"
 #include "backend/cpu/cost_model.hpp"
 #include "backend/cpu/layers/row_kernels.hpp"
-#include "backend/cpu/partition.hpp"
+#include "backend/cpu/prefault.hpp"
 #include "base/error.hpp"
 #include "base/grid.hpp"
 #include "pipeline/job.hpp"

@@ -37,7 +37,7 @@ void for_each_footprint(const Warp& warp, const View& source, const View& out,
 /// The fast path for the warps that `fixed_point::supports`.
 void warp_bilinear_u8(const Warp& warp, const View& source, const View& out);
 
-void recolour(std::span<const Recolour> steps, const View& source, const View& out);
+void recolour(std::span<const Recolour> operations, const View& source, const View& out);
 void blur(const Blur& filter, const View& source, const View& out, std::byte* workspace);
 
 }  // namespace tilewise::cpu

@@ -42,14 +42,14 @@ class Planes {
     for (int c = 0; c < channels_; ++c) load_channels<1>(from + c, c);
   }
 
-  void load_rescaled(const View& source, const Recolour& step) {
-    const auto& op = std::get<colour::Rescale>(step.op);
+  void load_rescaled(const View& source, const Recolour& operation) {
+    const auto& op = std::get<colour::Rescale>(operation.op);
     const auto* from = source.at<int32_t>(start_[kZ], start_[kY], start_[kX]);
-    for (int c = 0; c < step.colours; ++c) {
+    for (int c = 0; c < operation.colours; ++c) {
       for (Index i = 0; i < count_; ++i)
         plane(c)[i] = static_cast<float>((from[i * channels_ + c] - op.zero[c]) * op.factor[c]);
     }
-    dtype_ = step.dtype;
+    dtype_ = operation.dtype;
   }
 
   template <class T>
@@ -59,15 +59,15 @@ class Planes {
     for (int c = 0; c < channels_; ++c) store_channels<1>(to + c, c);
   }
 
-  void take(const Recolour& step) {
-    if (dtype_ != step.dtype && dtype_ != DType::f32) {
+  void take(const Recolour& operation) {
+    if (dtype_ != operation.dtype && dtype_ != DType::f32) {
       for (int c = 0; c < channels_; ++c)
         change(c, [](Floats v, Index) HWY_ATTR { return rounded(v); });
     }
-    colours_ = step.colours;
-    dtype_ = step.dtype;
-    std::visit([&](const auto& op) { apply(op); }, step.op);
-    channels_ = step.channels;
+    colours_ = operation.colours;
+    dtype_ = operation.dtype;
+    std::visit([&](const auto& op) { apply(op); }, operation.op);
+    channels_ = operation.channels;
   }
 
  private:
@@ -197,16 +197,17 @@ class Planes {
   DType dtype_ = DType::f32;
 };
 
-void recolour_box(std::span<const Recolour> steps, const View& source, const View& out) {
+void recolour_box(std::span<const Recolour> operations, const View& source, const View& out) {
   Planes planes(
-      std::max(source.channels, std::ranges::max(steps, {}, &Recolour::channels).channels));
-  const bool rescales_integers = colour::rescales_integers(steps, source.dtype);
+      std::max(source.channels, std::ranges::max(operations, {}, &Recolour::channels).channels));
+  const bool rescales_integers = colour::rescales_integers(operations, source.dtype);
   for_each_row(out.box, [&](Index z, Index y) {
     for (Index x = out.box[kX].begin; x < out.box[kX].end; x += planes.length()) {
       const Index count = std::min(planes.length(), out.box[kX].end - x);
       with_kernel_type(source.dtype, [&]<class T>(T) { planes.load<T>(source, {z, y, x}, count); });
-      if (rescales_integers) planes.load_rescaled(source, steps[0]);
-      for (const Recolour& step : steps.subspan(rescales_integers ? 1 : 0)) planes.take(step);
+      if (rescales_integers) planes.load_rescaled(source, operations[0]);
+      for (const Recolour& operation : operations.subspan(rescales_integers ? 1 : 0))
+        planes.take(operation);
       with_kernel_type(out.dtype, [&]<class T>(T) { planes.store<T>(out); });
     }
   });
@@ -221,9 +222,9 @@ namespace tilewise::cpu {
 
 HWY_EXPORT(recolour_box);
 
-void recolour(std::span<const Recolour> steps, const View& source, const View& out) {
-  const colour::Select* select = colour::selects_integers(steps, source.dtype);
-  if (select == nullptr) return HWY_DYNAMIC_DISPATCH(recolour_box)(steps, source, out);
+void recolour(std::span<const Recolour> operations, const View& source, const View& out) {
+  const colour::Select* select = colour::selects_integers(operations, source.dtype);
+  if (select == nullptr) return HWY_DYNAMIC_DISPATCH(recolour_box)(operations, source, out);
   for (int c = 0; c < out.channels; ++c)
     copy_pixels(source.channel_range(select->channels[c], 1), out.channel_range(c, 1));
 }

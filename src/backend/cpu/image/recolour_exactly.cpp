@@ -9,8 +9,8 @@ namespace {
 // Changes some pixels in place. Each has `stride` values, of which the first are the result's.
 class ExactChange {
  public:
-  ExactChange(const Recolour& step, std::span<double> values, int stride)
-      : step_(step), values_(values), stride_(stride) {}
+  ExactChange(const Recolour& operation, std::span<double> values, int stride)
+      : operation_(operation), values_(values), stride_(stride) {}
 
   void operator()(const colour::Rescale& op) const {
     for_each_value(
@@ -36,7 +36,8 @@ class ExactChange {
   void operator()(const colour::ArgMax& /*op*/) const {
     const auto less = [](double a, double b) { return a < b || (std::isnan(b) && !std::isnan(a)); };
     for (double* pixel = values_.data(); pixel != values_.data() + values_.size(); pixel += stride_)
-      *pixel = static_cast<double>(std::max_element(pixel, pixel + step_.colours, less) - pixel);
+      *pixel =
+          static_cast<double>(std::max_element(pixel, pixel + operation_.colours, less) - pixel);
   }
 
   void operator()(const auto& /*op*/) const {
@@ -46,11 +47,11 @@ class ExactChange {
  private:
   void for_each_value(auto change) const {
     for (size_t first = 0; first < values_.size(); first += stride_) {
-      for (int c = 0; c < step_.colours; ++c) change(values_[first + c], c);
+      for (int c = 0; c < operation_.colours; ++c) change(values_[first + c], c);
     }
   }
 
-  const Recolour& step_;
+  const Recolour& operation_;
   std::span<double> values_;
   int stride_;
 };
@@ -66,8 +67,8 @@ void check_range(std::span<const double> values, DType dtype) {
 
 }  // namespace
 
-void recolour_exactly(const Recolour& step, const View& source, const View& out) {
-  if (const auto* select = std::get_if<colour::Select>(&step.op)) {
+void recolour_exactly(const Recolour& operation, const View& source, const View& out) {
+  if (const auto* select = std::get_if<colour::Select>(&operation.op)) {
     for (int c = 0; c < out.channels; ++c)
       copy_pixels(source.channel_range(select->channels[c], 1), out.channel_range(c, 1));
     return;
@@ -81,8 +82,8 @@ void recolour_exactly(const Recolour& step, const View& source, const View& out)
       const View wide = View::dense(buffer.data(), DType::f64, source.channels, run);
       const auto values = std::span(buffer).first(run.volume() * source.channels);
       convert_pixels(source, wide);
-      std::visit(ExactChange(step, values, source.channels), step.op);
-      if (step.colours == 0) check_range(values, out.dtype);
+      std::visit(ExactChange(operation, values, source.channels), operation.op);
+      if (operation.colours == 0) check_range(values, out.dtype);
       convert_pixels(wide.channel_range(0, out.channels), out);
     }
   });

@@ -1,6 +1,5 @@
 #include "backend/cpu/layers/backward_rows.hpp"
 #include "backend/cpu/layers/kernels.hpp"
-#include "backend/cpu/partition.hpp"
 
 namespace tilewise::cpu {
 namespace {

@@ -3,7 +3,7 @@
 #include "backend/cpu/cost_model.hpp"
 #include "backend/cpu/layers/kernels.hpp"
 #include "backend/cpu/layers/partials.hpp"
-#include "backend/cpu/partition.hpp"
+#include "backend/cpu/row_iteration.hpp"
 #include "base/error.hpp"
 #include "pipeline/job.hpp"
 

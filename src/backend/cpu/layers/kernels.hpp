@@ -23,7 +23,7 @@ std::unique_ptr<Kernel> prepare_resample(const Resample& op, Direction direction
 
 /// Adds a row to each channel's total. For moments, the totals of the squares follow those.
 void accumulate(GlobalPool::Kind kind, const Row& in, double* totals);
-/// Accumulates `GlobalPool::Kind::products`. The moments may be null.
+/// Accumulates `GlobalPool::Kind::sum_of_products`. The moments may be null.
 void accumulate_products(const Row& first, const Row& second, const float* moments, double* totals);
 
 void apply(const ChannelPool& op, const Row& in, const Row& out);

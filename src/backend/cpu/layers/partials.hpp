@@ -1,7 +1,8 @@
 #pragma once
 
-#include "backend/cpu/partition.hpp"
+#include "backend/cpu/row_iteration.hpp"
 #include "backend/device.hpp"
+#include "pipeline/job.hpp"
 
 namespace tilewise::cpu {
 

@@ -32,7 +32,7 @@ class GlobalPoolKernel final : public Kernel {
     if (call.first_sample == 0) pixels_ += inputs[0].box.volume();
     partials_.add(call, [&](int n, Index z, Index y, Interval columns, double* totals) {
       const auto row = [&](size_t i) { return Row::of(inputs[i].sample(n), z, y, columns); };
-      if (op_.kind != Statistic::products) return accumulate(op_.kind, row(0), totals);
+      if (op_.kind != Statistic::sum_of_products) return accumulate(op_.kind, row(0), totals);
       accumulate_products(row(0), row(1), inputs.size() > 2 ? row(2).data : nullptr, totals);
     });
   }

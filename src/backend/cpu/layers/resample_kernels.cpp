@@ -3,7 +3,7 @@
 #include "backend/common/tap_table.hpp"
 #include "backend/cpu/layers/backward_rows.hpp"
 #include "backend/cpu/layers/kernels.hpp"
-#include "backend/cpu/partition.hpp"
+#include "backend/cpu/row_iteration.hpp"
 
 namespace tilewise::cpu {
 namespace {

@@ -86,7 +86,7 @@ HWY_INLINE void gather_vectors(std::span<const RowTap> rows, std::span<const Tap
     for (Index v = 0; v < kVectors; ++v) visit(v);
   };
   const auto join = [](Floats sum, Floats x, float weight) HWY_ATTR {
-    return kMaximum ? larger(sum, x) : hn::MulAdd(x, splat(weight), sum);
+    return kMaximum ? nan_max(sum, x) : hn::MulAdd(x, splat(weight), sum);
   };
   const Floats nothing = splat(kMaximum ? -kInfinity : 0);
   Floats result[kVectors];

@@ -98,7 +98,7 @@ struct ChannelPoolForward {
     const Pointer x = in.from(element.with_channel(element.c * group));
     double result = x[0];
     for (int k = 1; k < group; ++k)
-      result = op.maximum ? lane::larger(static_cast<float>(result), x[k]) : result + x[k];
+      result = op.maximum ? lane::nan_max(static_cast<float>(result), x[k]) : result + x[k];
     out[element] = static_cast<float>(op.maximum ? result : result / group);
   }
   Tensor in, out;

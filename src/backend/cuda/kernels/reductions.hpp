@@ -50,7 +50,7 @@ struct Accumulate {
       if (kind != Kind::maximum) total += x;
       if (kind == Kind::maximum && (x > total || std::isnan(x))) total = x;
       if (kind == Kind::moments) products += x * x;
-      if (kind == Kind::products) products += x * (second[at] - mean);
+      if (kind == Kind::sum_of_products) products += x * (second[at] - mean);
     });
     totals[0] = total;
     if (partials.channels > in.channels) totals[in.channels] += products * factor;

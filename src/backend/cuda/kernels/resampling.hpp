@@ -48,7 +48,7 @@ struct Gather {
       const float value = in[tap];
       has_taps = true;
       if (kind == Kind::sum) sum += value * (z * y * x);
-      if (kind == Kind::maximum) largest = lane::larger(largest, value);
+      if (kind == Kind::maximum) largest = lane::nan_max(largest, value);
       if (kind == Kind::indices && value > largest) {
         largest = value;
         place = z + y + x;

@@ -14,15 +14,15 @@ void gather_blocks(Lowering& on, Tensor& tensor, int axis) {
     }
   }
   if (parts.size() < 2) return;
-  SubAxis& outer = **std::ranges::max_element(parts, {}, &SubAxis::step);
-  const Index block = outer.step;
+  SubAxis& outer = **std::ranges::max_element(parts, {}, &SubAxis::stride);
+  const Index block = outer.stride;
   if (block > kLargestBlock) on.refuse(text("it cuts the image into blocks of {} pixels", block));
   const int channels = on[tensor.node].channels;
   tensor.node = space_to_depth(on, tensor.node, axis, block);
   for (SubAxis* part : parts) {
-    if (part != &outer) *part = {SubAxis::kChannels, part->count, part->step * channels};
+    if (part != &outer) *part = {SubAxis::kChannels, part->count, part->stride * channels};
   }
-  outer.step = 1;
+  outer.stride = 1;
 }
 
 // Channels that follow a spatial axis within a side become pixels.

@@ -12,9 +12,9 @@ bool runs_along_channels(const SubAxis& factor) { return factor.along == SubAxis
 // Appends a sub-axis to a dimension, or merges it with the last if it continues that one.
 void append_sub_axis(Dim& dim, const SubAxis& factor) {
   if (dim.empty() || dim.back().along != factor.along ||
-      dim.back().step != factor.count * factor.step)
+      dim.back().stride != factor.count * factor.stride)
     return dim.push_back(factor);
-  dim.back() = {factor.along, dim.back().count * factor.count, factor.step};
+  dim.back() = {factor.along, dim.back().count * factor.count, factor.stride};
 }
 
 // A sub-axis of length 1 is kept only in a dimension of length 1, where it tells which axis that
@@ -45,7 +45,7 @@ bool has_channels(const Dim& dim) {
 }
 
 std::optional<int> spatial_axis(const Dim& dim) {
-  if (dim.size() != 1 || !dim[0].is_spatial() || dim[0].step != 1) return std::nullopt;
+  if (dim.size() != 1 || !dim[0].is_spatial() || dim[0].stride != 1) return std::nullopt;
   return dim[0].along;
 }
 
@@ -57,7 +57,7 @@ std::vector<int> channels_of(const Dim& dim) {
     finer.reserve(channels.size() * factor.count);
     for (const int first : channels) {
       for (Index i = 0; i < factor.count; ++i)
-        finer.push_back(static_cast<int>(first + i * factor.step));
+        finer.push_back(static_cast<int>(first + i * factor.stride));
     }
     channels = std::move(finer);
   }
@@ -101,23 +101,24 @@ std::optional<Tensor> Tensor::over(const Graph& graph, int other,
     SubAxis* outermost = nullptr;
     for (Dim& dim : result.dims) {
       for (SubAxis& factor : dim) {
-        if (factor.along == a && (outermost == nullptr || factor.step > outermost->step))
+        if (factor.along == a && (outermost == nullptr || factor.stride > outermost->stride))
           outermost = &factor;
       }
     }
-    if (outermost == nullptr ? described.extent[a] > 1 : described.extent[a] % outermost->step != 0)
+    if (outermost == nullptr ? described.extent[a] > 1
+                             : described.extent[a] % outermost->stride != 0)
       return std::nullopt;
-    if (outermost != nullptr) outermost->count = described.extent[a] / outermost->step;
+    if (outermost != nullptr) outermost->count = described.extent[a] / outermost->stride;
   }
   return result;
 }
 
 void Tensor::number_channels(std::span<const Index> axes) {
-  Index step = 1;
+  Index stride = 1;
   for (auto i = std::ssize(axes) - 1; i >= 0; --i) {
     Dim& dim = dims[axes[i]];
     for (auto k = std::ssize(dim) - 1; k >= 0; --k) {
-      if (runs_along_channels(dim[k])) dim[k].step = std::exchange(step, step * dim[k].count);
+      if (runs_along_channels(dim[k])) dim[k].stride = std::exchange(stride, stride * dim[k].count);
     }
     dim = simplified(dim);
   }
@@ -134,7 +135,7 @@ std::optional<std::vector<Index>> Tensor::broadcast_indices(std::span<const Inde
     const Dim& dim = dims[rank() - back];
     if (has_space(dim) || size_of(dim) != size) return std::nullopt;
     for (auto k = std::ssize(dim) - 1; k >= 0; stride *= dim[k--].count) {
-      for (int c = 0; c < channels; ++c) places[c] += c / dim[k].step % dim[k].count * stride;
+      for (int c = 0; c < channels; ++c) places[c] += c / dim[k].stride % dim[k].count * stride;
     }
   }
   return places;
@@ -159,7 +160,7 @@ std::variant<Tensor, ReshapeError> reshape(const Tensor& tensor, std::span<const
       }
       if (next->count % wanted != 0) return misfit(*next);
       next->count /= wanted;
-      dim.push_back({next->along, std::exchange(wanted, 1), next->step * next->count});
+      dim.push_back({next->along, std::exchange(wanted, 1), next->stride * next->count});
     }
     result.dims.push_back(simplified(dim));
   }

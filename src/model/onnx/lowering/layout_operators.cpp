@@ -40,8 +40,8 @@ Tensor with_flat_axes(Lowering& on, const Tensor& given) {
 
 void check_blocks_fit(const Lowering& on, const Tensor& blocks, int node) {
   for (const SubAxis& factor : blocks.dims | std::views::join) {
-    if (factor.is_spatial() && on[node].extent[factor.along] % factor.step != 0)
-      on.mismatch(factor.along, text("its blocks are {} long", factor.step));
+    if (factor.is_spatial() && on[node].extent[factor.along] % factor.stride != 0)
+      on.mismatch(factor.along, text("its blocks are {} long", factor.stride));
   }
 }
 

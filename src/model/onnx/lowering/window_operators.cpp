@@ -189,7 +189,7 @@ Constant as_filters(const Constant& weights, bool transposed, const Dim& side,
   Index period = 1;
   for (auto k = std::ssize(side) - 1; k >= 0; period *= side[k--].count) {
     for (Index i = 0; i < inputs; ++i)
-      places[i] += i / period % side[k].count * side[k].step * strides[side[k].along];
+      places[i] += i / period % side[k].count * side[k].stride * strides[side[k].along];
   }
   Constant filters = {
       .shape = {outputs, node.channels}, .floats = weights.floats, .param_ref = weights.param_ref};

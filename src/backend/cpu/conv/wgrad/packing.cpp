@@ -1,6 +1,7 @@
 #include "backend/cpu/conv/wgrad/packing.hpp"
 
-#include "backend/cpu/partition.hpp"
+#include "backend/cpu/row_iteration.hpp"
+#include "base/grid.hpp"
 
 namespace tilewise::cpu::filters {
 namespace {

@@ -4,7 +4,8 @@
 #include "backend/cpu/conv/algorithms.hpp"
 #include "backend/cpu/conv/wgrad/packing.hpp"
 #include "backend/cpu/cost_model.hpp"
-#include "backend/cpu/partition.hpp"
+#include "backend/cpu/prefault.hpp"
+#include "backend/cpu/row_iteration.hpp"
 
 namespace tilewise::cpu {
 namespace {

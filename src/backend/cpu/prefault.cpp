@@ -1,4 +1,4 @@
-#include "backend/cpu/partition.hpp"
+#include "backend/cpu/prefault.hpp"
 
 namespace tilewise::cpu {
 

@@ -1,8 +1,6 @@
 #pragma once
 
 #include "array/view.hpp"
-#include "base/grid.hpp"
-#include "pipeline/job.hpp"
 
 namespace tilewise::cpu {
 
@@ -28,10 +26,5 @@ void for_each_sample_row(const View& view, Visit visit) {
   for (int n = 0; n < view.batch; ++n)
     for_each_row(view.box, [&](Index z, Index y) { visit(n, z, y); });
 }
-
-/// Touches a buffer's pages on all threads. A kernel's threads work on neighbouring memory, so they
-/// would queue for one page fault after another.
-void prefault(const Job& job, const Buffer& buffer);
-Buffer allocate_prefaulted(Job& job, Index bytes);
 
 }  // namespace tilewise::cpu
