@@ -47,7 +47,7 @@ struct AlgorithmInfo {
   double seconds_per_call = 0;
   double seconds_per_line = 0;  ///< A line is a row of tiles along x.
   double seconds_per_tile = 0;
-  double weight_seconds = 0;      ///< What a call adds if its weights are not in that cache.
+  double weight_seconds = 0;      ///< A call's extra time if its weights miss that cache.
   double gemm_share = 0;          ///< The fraction of a tile's time that GEMM takes.
   bool is_less_accurate = false;  ///< Its rounding error is several times that of the others.
 
@@ -83,7 +83,7 @@ struct PartialSums {
 /// The work that fills `output`, or that adds a box to a reduction. The views carry whole-image
 /// coordinates, and each input covers what the output needs of it.
 struct KernelCall {
-  /// Returns the call's part of `count` units of channels.
+  /// Returns this call's range of `count` channels, or of `count` blocks of channels.
   Interval own_part(Index count) const { return part_of(count, part, parts); }
 
   std::span<const View> inputs;

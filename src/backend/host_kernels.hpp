@@ -4,7 +4,7 @@
 #include "array/view.hpp"
 #include "image_ops/warp.hpp"
 
-// Kernels that other layers call directly, on host memory and on the calling thread.
+// Kernels that code outside backend/ calls directly, on host memory and on the calling thread.
 
 namespace tilewise::cpu {
 
@@ -28,7 +28,8 @@ bool may_hold_invalid(const Validity& validity, const View& pixels);
 void warp_valid(const Warp& warp, const Validity& validity, const View& source, const View& out,
                 bool only_changes);
 
-/// Makes each invalid value 0, and with `weights`, each valid one 1. The type is a kernel type.
+/// Makes each invalid value 0, and with `weights`, each valid one 1. The type must satisfy
+/// `is_kernel_type`.
 void split_valid(const Validity& validity, const View& pixels, bool weights);
 
 /// Takes a filter's float32 results for the values and the weights of `split_valid`. Sets each

@@ -38,9 +38,9 @@ struct Graph {
     std::vector<int> inputs;
     Extent extent{1, 1, 1};
     int channels = 1;
-    bool global = false;                    ///< One pixel that stands for the whole image.
+    bool global = false;                    ///< It is 1 x 1, as a global pool is.
     std::array<double, 3> stride{1, 1, 1};  ///< Pixels of the input for each pixel of its own.
-    /// In a batch that runs as planes: one pixel that stands for each plane.
+    /// As `global`, but with one pixel for each plane. See `batch_as_depth`.
     bool per_plane = false;
     bool detached = false;  ///< No gradient passes through it.
     /// For a tensor that is resized to another's size: the `offset` of the other.
@@ -66,13 +66,13 @@ struct Graph {
   /// For each output, the layout of the model's dimensions in it.
   std::vector<std::vector<Dim>> output_axes;
   std::vector<int> results;  ///< Global nodes that are read after the run.
-  /// Parameters that were to be traced and could not be, each with the node that lost it.
+  /// Trainable parameters whose ParamProvenance was lost, each with the node where that happened.
   std::map<std::string, std::string> untraced;
   /// For a backward graph: the forward graph, some of whose nodes it may not need.
   std::shared_ptr<const Graph> forward;
 
   int sweep_axis() const { return rank == 3 ? kZ : kY; }
-  /// Whether a node is a reduction over pixels, whose value takes a pass.
+  /// Whether a node is a reduction over pixels, which needs a pass over the image.
   bool reduces(int node) const;
 
   /// Adds a node, whose shape follows from the operator's shape rule, and returns its index.
@@ -103,7 +103,7 @@ std::vector<int> prune(Graph& graph);
 std::vector<int> count_uses(const Graph& graph);
 
 /// Bounds inference along one axis: extends each node's span to all that its consumers need,
-/// statistics aside. `spans` are those of the graph's first nodes.
+/// ignoring whole-image statistics. `spans` are those of the graph's first nodes.
 void infer_bounds(const Graph& graph, int axis, std::span<Interval> spans);
 
 }  // namespace tilewise

@@ -23,9 +23,9 @@ inline bool is_flipped(int flip, int axis) { return (flip >> (kX - axis) & 1) !=
 /// The new graph's inputs have the extent `given`, which each copy pads, and its output `wanted`.
 Graph averaged_over_flips(const Graph& graph, const Extent& given, const Extent& wanted);
 
-/// Rewrites a 2-D graph for a batch of images that are the planes of a volume. Streaming that
-/// volume goes through the batch, so a layer's step is its micro-batch, and its ring buffer holds
-/// only a few images.
+/// Rewrites a 2-D graph for a batch of images that are the planes of a volume. The volume is
+/// streamed plane by plane, so the planes that a layer computes at a time are its micro-batch, and
+/// its ring buffer holds only a few images.
 Graph batch_as_depth(Graph graph, Index planes);
 
 }  // namespace tilewise

@@ -5,7 +5,8 @@
 namespace tilewise {
 
 /// Chooses the tensors that are cheaper to store for a later pass than to recompute. `seconds` is
-/// the time to compute all of each node, and `memory` what those in memory may take at one time.
+/// the time to compute all of each node, and `memory` the most bytes of checkpoints to hold in
+/// memory at once.
 std::vector<CheckpointedTensor> choose_checkpoints(const Graph& graph, const PlanRequest& request,
                                                    std::span<const double> seconds, Index memory);
 

@@ -4,10 +4,10 @@
 
 namespace tilewise {
 
-/// An algorithm's times: the analytical model's, scaled to pass through those that were measured.
+/// Predicts an algorithm's times: the analytical model's, scaled to match any measured timings.
 class CostModel {
  public:
-  /// `factor` comes from calibration, and stands in for measurements.
+  /// `factor` is calibration's scale for the analytical times, used if nothing was measured.
   CostModel(const AlgorithmInfo& info, int batch, int workers, double factor,
             const TimingCache::Table& measured);
 
@@ -45,7 +45,7 @@ CostModels cost_models_of(const Graph& graph, const PlanRequest& request, Device
 
 Layer layer_of(const Graph& graph, int node, const PlanRequest& request);
 
-// The names under which `TimingCache` holds a layer's table, and one call.
+// The keys in a `TimingCache`: of a layer's table, and of one call's timing in that table.
 std::string timing_key(const Graph& graph, int node, int batch);
 std::string timing_name(Algorithm algorithm, const Extent& box);
 

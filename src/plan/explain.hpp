@@ -14,8 +14,8 @@ struct NetworkReport {
   struct Layer {
     std::string name;
     std::string operation;
-    int group = 0;   ///< Groups count from 1 in each pass. It is 0 for a layer that runs alone.
-    Index step = 0;  ///< In rows, or in planes.
+    int group = 0;   ///< Its group of fused layers, from 1 in each pass, or 0 if it has none.
+    Index step = 0;  ///< The rows, or planes of a volume, that it computes at a time.
     std::vector<Call> calls;  ///< The kernel calls that a step is divided into.
     Index ring_bytes = 0;
     Index prepared_bytes = 0;
@@ -32,7 +32,7 @@ struct NetworkReport {
 
   int rank = 2;
   Extent receptive_field{};
-  Index windows = 0;  ///< It is 0 if the network runs on the whole image.
+  Index windows = 0;  ///< The number of sliding windows, or 0 for the whole image at once.
   double recomputed_share = 0;
   Index checkpoint_bytes = 0;
   std::string timings;       ///< "built-in", "calibrated" or "measured".

@@ -2,8 +2,8 @@
 
 #include "plan/algorithms/algorithm_sets.hpp"
 
-// Layers that wait on memory run faster in a Group, where the tensors between them stay in one
-// core's cache. In return, each tile of a group recomputes its border.
+// Memory-bound layers run faster fused into a Group, where the tensors between them stay in one
+// core's cache. In return, each tile of a group recomputes its halo.
 
 namespace tilewise {
 
@@ -20,7 +20,8 @@ std::optional<Pass> with_algorithms(const Graph& graph, const PlanRequest& reque
 MicroBatch group_call(const Graph& graph, const PlanRequest& request,
                       const AlgorithmSet& algorithm_set, const Group& group, const Extent& box);
 
-/// Lists a pass's tasks, with the layers of each group in place of it. They share its time.
+/// Lists a pass's tasks, with the layers of each group in place of it. The group's time is divided
+/// between its layers.
 std::vector<Task> layers_of(const Pass& pass);
 
 }  // namespace tilewise

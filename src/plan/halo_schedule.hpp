@@ -4,7 +4,7 @@
 
 namespace tilewise {
 
-/// The outline of a schedule: its passes, with no steps yet, and what they leave for each other.
+/// The outline of a schedule: its passes, with no step sizes yet, and its checkpointed tensors.
 struct PassOutline {
   std::vector<CheckpointedTensor> checkpoints;
   std::vector<Pass> passes;
@@ -14,10 +14,10 @@ struct PassOutline {
 /// Returns the outline for `OutputRequest::exchanges_halos`.
 PassOutline outline_with_halos(const Graph& graph, const OutputRequest& wanted);
 
-/// For each node, the rank's block and the halo that its readers need.
+/// For each node, the rank's block and the halo that its consumers need.
 std::vector<Box> blocks_with_halos(const Graph& graph, const Shard& shard);
 
-/// Shrinks a pass's interior to whole tiles of its algorithm, or to nothing if it is then too small
+/// Shrinks `Pass::interior` to whole tiles of its algorithm, or to nothing if it is then too small
 /// to be worth a call of its own.
 void trim_interior(const Extent& tile, Pass& pass);
 

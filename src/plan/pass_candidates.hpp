@@ -7,16 +7,16 @@
 
 namespace tilewise {
 
-/// The candidates for running one pass: each set of step sizes, in strips of each width, with or
-/// without a thread split. They do not depend on the budget, so more of it can only add faster
-/// ones.
+/// The candidates for running one pass: each set of StepSizes, in strips of each width, with or
+/// without a ThreadSplit. They do not depend on the budget, so a larger budget only lets more of
+/// them fit.
 class PassCandidates {
  public:
   /// The graph and the request must outlive it, and so must each algorithm set.
   PassCandidates(const Graph& graph, const PlanRequest& request, Pass pass);
 
   const Pass& pass() const { return pass_; }
-  /// Groups are chosen once, for these algorithms, and serve every set that `has_groups`.
+  /// Groups are chosen once, for these algorithms, and are reused for every set that `has_groups`.
   void group_for(const AlgorithmSet& algorithm_set) { grouping_set_ = &algorithm_set; }
 
   /// Returns a lower bound on the time of any candidate with these algorithms.
@@ -47,9 +47,9 @@ class PassCandidates {
   struct Layout {
     Pass pass;
     std::map<std::tuple<int, Index, bool>, Spans> spans;
-    // For each task: the rows of its window, and those that the next one shares.
+    // For each task: its `window_rows` and `shared_rows`.
     std::map<StepSizes, std::vector<std::array<Index, 2>>> windows;
-    // The rows of each ring and of its window.
+    // For each task: its `ring_rows` and `window_rows`.
     std::map<std::pair<StepSizes, RingSizing>, std::vector<std::array<Index, 2>>> rings;
   };
   // The candidates of one algorithm set.

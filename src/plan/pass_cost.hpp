@@ -3,7 +3,7 @@
 #include "plan/algorithms/algorithm_sets.hpp"
 #include "plan/thread_split.hpp"
 
-// The time and the memory of a pass whose strips, steps and rings are set.
+// The time and the memory of a pass whose strips, step sizes and ring buffers are set.
 
 namespace tilewise {
 
@@ -12,10 +12,11 @@ using StepSizes = std::vector<Index>;
 
 inline constexpr Index kMaxStepRows = 64;
 
-/// What a step costs a task that runs no kernel, whatever its size.
+/// The fixed cost of one step of a task that only moves pixels.
 inline constexpr double kSecondsPerTransfer = 2e-5;
 
-/// What one core takes to read or write a byte of a shared ring, if the L3 cache holds it.
+/// One core's time to read or write a byte of a ring buffer that threads share, if the L3 cache
+/// holds it.
 inline constexpr double kSecondsPerSharedByte = 1 / 35e9;
 
 /// Lists the step sizes to choose from, shortest first.
@@ -26,7 +27,7 @@ std::vector<StepSizes> candidate_step_sizes(const Graph& graph, const PlanReques
 bool split_steps(const Graph& graph, const PlanRequest& request, const AlgorithmSet& algorithm_set,
                  Pass& pass);
 
-/// Sets each task's seconds, from its calls and its pixels.
+/// Sets each task's seconds, from its calls and its pixels, and returns the totals by stage.
 Workload time_tasks(const Graph& graph, const PlanRequest& request,
                     const AlgorithmSet& algorithm_set, Pass& pass);
 

@@ -29,7 +29,7 @@ class Planner {
   Index min_bytes();
   /// `bytes` must be at least `min_bytes()`. The result lives as long as the planner.
   const Schedule& plan(Index bytes);
-  // As above, with a limit on host memory too, which smaller schedules meet sooner.
+  // These two also limit host memory, which matters when the device is a GPU.
   MemoryLimit min_memory();
   const Schedule& plan(const MemoryLimit& limit);
 

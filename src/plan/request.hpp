@@ -27,7 +27,7 @@ struct PlanRequest {
 
   OutputRequest wanted;
   Extent alignment{1, 1, 1};  ///< Strips of the outputs start at multiples of this.
-  /// The caller holds a band of this many rows of a strip, and of so many bytes for each pixel.
+  /// The caller buffers this many output rows of a strip, at `band_pixel_bytes` for each pixel.
   Index band_rows = 0;
   Index band_pixel_bytes = 0;
   Index max_strip_width = kUnlimited;  ///< In the input's pixels.
@@ -40,16 +40,15 @@ struct PlanRequest {
   /// whole tensor, and layers run one after another.
   std::optional<Index> step_rows;
   bool allows_groups = true;
-  /// Filters the algorithms, other than each layer's first. Unset, it allows all.
+  /// Says which algorithms may be used. Each layer's first is always allowed. Unset, all are.
   std::function<bool(const AlgorithmInfo&)> allows;
 
   int threads = 1;
   Rates rates;
   std::optional<double> device_seconds_per_byte;  ///< The planner asks its device for this.
   WorkEstimate load;                              ///< The work to read one pixel of an input.
-  TimeCost emit;  ///< What the caller spends on one pixel of an output.
-  TimingCache::Table
-      factors;  ///< Each algorithm's time over the analytical model's, by calibration.
+  TimeCost emit;               ///< What the caller spends on one pixel of an output.
+  TimingCache::Table factors;  ///< Each algorithm's calibrated time, over the analytical one.
   std::optional<TimingCache> timings;  ///< The measured timings of the device's layers.
 
   std::function<void()> check_cancelled = [] {};

@@ -13,6 +13,9 @@
 // the first axis from top to bottom, so a "row" of a volume is a plane. This is Halide's sliding
 // window. In a sweep each task computes each of its rows once, a few in each step, into a ring
 // buffer that keeps them until their last consumer is done.
+//
+// A step, in plan/ and runtime/, is one such batch of rows. A global node has one value per channel
+// for the whole image, as a global pool does. A pass's final tasks are those that no task reads.
 
 namespace tilewise {
 
@@ -36,16 +39,16 @@ struct Task {
     // The rest are the final tasks, which have no ring buffer.
     reduce,  ///< Feeds a reduction.
     keep,    ///< Stores a node for later passes.
-    emit,    ///< Hands over an output.
+    emit,    ///< Gives an output to the caller.
   };
-  /// In `sources`: the input is a global value, which an earlier pass left.
+  /// In `sources`: the input is a global value, which an earlier pass computed.
   static constexpr int kGlobal = -1;
 
   Kind kind = Kind::compute;
   int node = 0;
   int output = 0;            ///< For Kind::emit: its index in the graph's outputs.
   std::vector<int> sources;  ///< The task that makes each input.
-  Box domain;                ///< All that the pass needs of it.
+  Box domain;                ///< The region of the node that the pass needs.
   bool in_place = false;  ///< The node is checkpointed in memory, which serves as its ring buffer.
   /// If set, the task runs these layers, of which its own node is the last. Its sources are then
   /// the group's inputs.
@@ -56,7 +59,7 @@ struct Task {
   Index window_rows = 0;          ///< The most rows that one step reads of its ring.
   Index shared_rows = 0;          ///< How many of those the next step reads again.
   Extent max_extent{};            ///< Its largest size in any strip.
-  std::vector<MicroBatch> calls;  ///< For a kernel: they add up to a step.
+  std::vector<MicroBatch> calls;  ///< The kernel calls that make up one step.
 
   // These are predicted, over all strips.
   double pixels = 0;
@@ -64,7 +67,7 @@ struct Task {
   double gemm_seconds = 0;
 
   bool is_final() const { return kind >= Kind::reduce; }
-  /// Whether its pixels come from or go to a reader, a file or the caller.
+  /// Whether it moves pixels from or to a reader, a scratch file or the caller.
   bool is_transfer() const { return kind == Kind::load || (!runs_kernel() && !in_place); }
   /// Returns the node whose rows it iterates over.
   int rows_of(const Graph& graph) const {
@@ -76,14 +79,14 @@ struct Task {
   }
 };
 
-/// Layers that run together. One thread takes a tile of the last layer down through all of them,
-/// and the tensors between them lie in rings of its own, which stay in its core's cache. Each tile
-/// computes all that it needs of those tensors, so tiles do not wait for each other.
+/// Fused layers. One thread takes a tile of the last layer down through all of them, and the
+/// tensors between them lie in the thread's private ring buffers, which stay in its core's cache.
+/// Each tile computes all that it needs of those tensors, so tiles do not wait for each other.
 struct Group {
   static constexpr size_t kMostLayers = 10;
   static constexpr Index kAlignment = 64;
 
-  /// A task needs about `scale` positions for each of the last layer's, and `border` more.
+  /// Along each axis, n pixels of the last layer need about `scale` * n + `border` of this task.
   struct Footprint {
     std::array<double, 3> scale{1, 1, 1};
     std::array<double, 3> border{};
@@ -94,25 +97,26 @@ struct Group {
   std::vector<Interval> bounds(const Graph& graph, int axis, Interval out) const;
   double total(double Task::* field) const;
 
-  /// The tasks that it reads from outside, and then its layers. Sources count within this list. A
+  /// The tasks that it reads from outside, and then its layers. `Task::sources` index this list. A
   /// layer's pixels and times are those for one pixel of the last.
   std::vector<Task> tasks;
   std::vector<Footprint> footprints;  ///< By task.
   int inputs = 0;
   Extent tile{1, 1, 1};  ///< The largest tile.
-  Index rows = 1;        ///< A tile goes along y, by so many rows of the last layer at a time.
+  Index rows = 1;        ///< How many rows of the last layer a tile computes at a time.
   Index private_bytes = 0;
 };
 
 struct Pass {
   std::vector<int> globals;  ///< Global nodes to compute first, in this order.
   std::vector<Task> tasks;   ///< In topological order.
-  int leader = 0;  ///< The final task whose domain the cuts divide. Others follow in proportion.
-  Extent alignment{1, 1, 1};  ///< Cuts fall on multiples of this.
+  int leader = 0;  ///< The final task that is cut into strips. Others are cut in proportion.
+  Extent alignment{1, 1, 1};  ///< Strips begin at multiples of this.
   Extent strips{1, 1, 1};     ///< The number of strips along each axis.
   Index host_bytes = 0;  ///< Its staging buffers and queues, and the caller's memory for a strip.
   Index bytes = 0;  ///< `host_bytes`, its shared and private rings, and a GPU's staging buffers.
-  /// If its task reads halos: the part that it computes while they travel, which may be empty.
+  /// If the pass reads halos: the region that needs none, and so is computed during their exchange.
+  /// It may be empty.
   std::optional<Box> interior;
   ThreadSplit thread_split;
   double seconds = 0;          ///< It includes decoding and encoding.
@@ -140,7 +144,7 @@ struct CheckpointedTensor {
   int node = 0;
   int first_pass = 0;
   int last_pass = 0;
-  Box box;  ///< All that the rank needs of it.
+  Box box;  ///< The region of it that this rank needs.
   Index bytes = 0;
   /// Its offset in the checkpoints' memory, or unset if it is in a scratch file.
   std::optional<Index> offset;
@@ -160,9 +164,9 @@ struct Schedule {
   Index workspace_bytes = 0;
   Index checkpoint_bytes = 0;
   Index halo_bytes = 0;      ///< Host memory for the halos of one tensor at a time.
-  Index sweep_bytes = 0;     ///< The most that a pass needs for its rings and on the host.
+  Index sweep_bytes = 0;     ///< The largest `Pass::bytes`.
   Index bytes = 0;           ///< The most memory in use at once.
-  Index host_bytes = 0;      ///< The most that a pass needs on the host.
+  Index host_bytes = 0;      ///< The most host memory that a pass needs.
   double setup_seconds = 0;  ///< The time to map memory and prepare weights.
   double seconds = 0;        ///< It includes `setup_seconds`.
 };
@@ -185,16 +189,16 @@ struct OutputRequest {
   std::vector<Box> regions;  ///< The part of each output that is wanted.
   std::vector<int> known;    ///< Reductions and global inputs whose values are given.
   Shard shard;               ///< The rank reduces only its block of each tensor.
-  /// A layer whose border a peer reads gets its own pass, and is checkpointed. Ranks then exchange
-  /// those borders, and do not recompute them. The graph must have no outputs.
+  /// A layer whose border another rank reads gets its own pass, and is checkpointed. Ranks then
+  /// exchange those borders, and do not recompute them. The graph must have no outputs.
   bool exchanges_halos = false;
 };
 
-/// For each node, how many passes must end before it can be computed.
+/// Returns each node's stage: how many passes must end before it can be computed.
 std::vector<int> stages_of(const Graph& graph, const OutputRequest& wanted);
 /// The number of the last pass. Global nodes of a later stage are computed after it.
 int last_pass(const Graph& graph, std::span<const int> stages);
-/// The global nodes that take no pass, and can be computed at this stage.
+/// Returns the global nodes of this stage that need no pass over pixels.
 std::vector<int> globals_at(const Graph& graph, std::span<const int> stages, int stage);
 /// Marks these nodes and all that they depend on, as far as those in `stops`, but no global ones.
 std::vector<bool> upstream_of(const Graph& graph, const std::vector<int>& nodes,

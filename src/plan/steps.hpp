@@ -11,15 +11,15 @@ struct TaskStep {
 };
 
 /// Unrolls a pass into steps, in each of which one layer computes some rows. All strips have the
-/// same. A task steps only when a consumer lacks its rows. Planning and running both use this, so
-/// they cannot disagree.
+/// same steps. A task takes a step only when a consumer lacks its rows. Planning and running both
+/// use this, so they cannot disagree.
 class StepIterator {
  public:
   StepIterator(const Graph& graph, const Pass& pass);
 
   std::optional<TaskStep> next();
-  /// Call it after each step. Once the steps are seen to repeat, further on in the rows, this
-  /// leaves out the repeats but for the last few.
+  /// Call it after each step. Once the sequence of steps is seen to be periodic, this skips all but
+  /// the last few periods.
   void skip_repeats();
 
  private:
@@ -46,12 +46,12 @@ class StepIterator {
   std::vector<int> finals_;
   std::vector<Index> done_;  // The end of the rows that each task has made.
   std::vector<Need> needs_;  // A stack: each waits for the one above it.
-  std::vector<Index> mark_;  // An earlier `done_`, renewed at each doubling of the final steps.
+  std::vector<Index> mark_;  // An earlier `done_`, saved whenever `final_steps_` doubles.
   size_t final_steps_ = 0;
 };
 
-/// An estimate runs only each task's first steps. Its rings are never longer than the exact ones,
-/// and seldom shorter.
+/// An estimate simulates only each task's first steps. Its ring buffers are never longer than the
+/// exact ones, and seldom shorter.
 enum class RingSizing { estimated, exact };
 
 /// Simulates the pass on row numbers, and sets the rows of its ring buffers. A ring must hold the

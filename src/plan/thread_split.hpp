@@ -21,7 +21,7 @@ struct Workload {
   /// Decoding or encoding.
   struct HostStage {
     TimeCost time_cost;
-    Index max_threads = 1;  ///< The most threads that one step keeps busy.
+    Index max_threads = 1;  ///< The most threads that this stage can keep busy.
 
     double seconds(int threads) const {
       return time_cost.seconds(static_cast<double>(std::min<Index>(threads, max_threads)));
@@ -41,8 +41,8 @@ struct Workload {
   double seconds(const ThreadSplit& split, int threads) const;
 };
 
-/// Returns the fastest split of the threads, if that is well ahead of running the stages serially.
-/// It leaves the queue depths to the caller.
+/// Returns the fastest split of the threads, if that is clearly faster than running the stages
+/// serially. It leaves the queue depths to the caller.
 std::optional<ThreadSplit> divide_threads(const Workload& work, int threads);
 
 }  // namespace tilewise

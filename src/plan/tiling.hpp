@@ -20,10 +20,10 @@ struct Tiling {
 /// reading all weights once more.
 Tiling divide_call(const AlgorithmInfo& info, const Extent& box, int batch, int threads);
 
-/// Returns the time of tasks that would take so long one after another.
+/// Returns the time on `threads` threads of tasks that take `seconds` in all on one.
 double parallel_seconds(double seconds, Index tasks, int threads);
 
-/// Returns the side of `count` near-equal tiles that cover `size`, in multiples of `granularity`.
+/// Returns the size of `count` near-equal tiles that cover `size`, in multiples of `granularity`.
 constexpr Index even_tile_size(Index size, Index count, Index granularity) {
   return std::clamp<Index>(round_up(ceil_div(size, count), granularity), 1,
                            std::max<Index>(size, 1));

@@ -7,7 +7,7 @@
 
 namespace tilewise {
 
-/// The square cells of a grid over an image that are wanted.
+/// A coarse mask: the cells of a square grid over an image whose outputs are wanted.
 struct Mask {
   using Rows = std::vector<std::vector<Interval>>;
 
@@ -39,13 +39,13 @@ class ResampledMask {
 /// them.
 Mask::Rows required_cells(const Mask& mask, const Graph& graph);
 
-/// Finds the parts of a pass's strips that are worth sweeping.
+/// Finds the parts of a pass's strips that a mask needs, so that the rest can be skipped.
 class ActiveRegions {
  public:
   ActiveRegions(const Mask& mask, const Graph& graph, const Pass& pass);
 
   /// Takes what each task computes in a strip, and returns what each final task should compute in
-  /// each sweep. The sweeps go from top to bottom.
+  /// each of those parts, from top to bottom.
   std::vector<std::vector<Box>> parts(const std::vector<Box>& strip) const;
 
  private:

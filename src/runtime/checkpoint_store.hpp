@@ -27,7 +27,7 @@ class StripedFile {
   std::vector<File> files_;
 };
 
-/// The tensors that passes leave for later ones, in a device's memory or in scratch files.
+/// The tensors that passes store for later ones, in a device's memory or in scratch files.
 class CheckpointStore {
  public:
   CheckpointStore(Job& job, Device& device, const Graph& graph, const Schedule& schedule,
@@ -37,7 +37,7 @@ class CheckpointStore {
   /// pixels that are never written are 0.
   void begin_pass(int pass, bool clear);
 
-  /// All of a tensor, which has an address if it is in memory.
+  /// Returns a view of a whole tensor. Its data is null if the tensor is in a file.
   View view_of(int node) const;
 
   // These two are for a tensor in a file. The views are in host memory.

@@ -12,7 +12,8 @@
 
 namespace tilewise {
 
-/// Runs a schedule on a device, as far as each call needs. Other layers use it through a Session.
+/// Runs a schedule on a device, lazily: each call computes only what it needs. Code outside
+/// runtime/ uses it through a Session.
 class Executor {
  public:
   /// Prepares the weights. All arguments must outlive the executor.
@@ -53,7 +54,7 @@ class Executor {
     Index rows = 0;
     Index pixels = 0;
   };
-  /// What each node has computed so far, for one sample. A group's private layers are not counted.
+  /// What each node has computed so far, for one sample. Of a Group, only the last layer counts.
   const std::vector<NodeCounters>& work() const { return work_; }
 
  private:
@@ -92,7 +93,7 @@ class Executor {
   CheckpointStore checkpoints_;
   std::optional<HaloExchange> halos_;
   RunInputs run_;
-  std::optional<Mask> swept_;  // Set if all that lies outside it can be skipped.
+  std::optional<Mask> swept_;  // If set, everything outside this mask is skipped.
   Mask::Rows swept_rows_;
 
   // The current pass. Here and below, the vectors are by task.
@@ -116,7 +117,7 @@ class Executor {
     int task;
     View slot;
     Device::Event arrived;
-    Index tasks;  // How many must end first.
+    Index tasks;  // How many tasks of `tasks_` must end first.
   };
   std::deque<PendingDownload> downloads_;
   std::optional<ReadAhead> ahead_;

@@ -6,20 +6,20 @@
 
 namespace tilewise {
 
-/// Holds a schedule's kernels and the values of its global nodes, and turns the steps of layers
-/// into tasks. Those refer to it, so it must outlive them.
+/// Holds a schedule's kernels and the values of its global nodes, and turns each step of a layer (a
+/// few rows) into tasks of a TaskGraph. Those refer to it, so it must outlive them.
 class LayerRunner {
  public:
   /// Prepares the weights. All arguments must outlive it.
   LayerRunner(Job& job, Device& device, const Graph& graph, const Schedule& schedule, int batch,
               TaskGraph& tasks);
 
-  /// Gives each thread so many bytes for the private rings of groups.
+  /// Gives each thread `bytes_each` for the ring buffers inside Groups.
   void set_private_memory(std::byte* memory, Index bytes_each);
   /// Adds the tasks that compute or reduce a box of a pass's task. `rings` are by task.
   void add_step(const Pass& pass, int task, const Box& box, std::span<const RingBuffer> rings);
 
-  // The functions below need all earlier tasks to have ended, and leave none behind.
+  // The functions below need all earlier tasks to have ended, and leave none running.
 
   View global_view(int node) const;
   /// Computes a global node whose inputs are all global. A reduction must then be finished.

@@ -10,10 +10,10 @@ namespace tilewise {
 
 class Executor;
 
-/// A network's weight in the division of a budget. Wider strips save it far more than a larger
-/// cache saves its source.
+/// A network's priority when a budget's spare memory is divided. Wider strips save far more time
+/// than a larger tile cache does.
 inline constexpr int kNetworkWeight = 8;
-/// Only whole rows of a strip's tissue are left out, so masked strips are no wider than this.
+/// With a tissue mask, strips are no wider than this, as narrow ones skip more of the background.
 inline constexpr Index kWidestTissueStrip = 2048;
 
 /// Returns a request with the job's resources, rates and timings.
@@ -22,8 +22,8 @@ PlanRequest request_for(Job& job, const Device& device, OutputRequest wanted);
 /// A network's share of its job's budgets: that of its device, and that of the host if they differ.
 class NetworkClaim {
  public:
-  /// `wanted` may take a search, so it is not called if the job cannot fit. The host's share is at
-  /// least `min_host_bytes`.
+  /// `wanted` gives the most useful memory. It may run the planner, so it is not called if the job
+  /// cannot fit. The host's share is at least `min_host_bytes`.
   NetworkClaim(Job& job, Device& device, const MemoryLimit& minimum,
                const std::function<MemoryLimit()>& wanted, Index min_host_bytes = 0);
 
@@ -82,7 +82,8 @@ class Session {
   const Schedule& plan(const MemoryLimit& limit) const;
 
   /// Claims the least memory that the graph runs in, and as much more as makes it faster.
-  /// `fastest` replaces this session in finding the latter, if the claim is to be shared.
+  /// If the claim is to be shared, `fastest` gives the session whose fastest schedule sets that
+  /// maximum.
   void claim(Index min_host_bytes = 0, const std::function<const Session&()>& fastest = {});
   /// Uses the memory of another session. Only one of the two may be run.
   void share_claim(const Session& other) { claim_ = other.claim_; }
@@ -91,14 +92,14 @@ class Session {
 
   MemoryLimit granted() const { return claim_->granted(); }
   const Schedule& schedule() const { return schedule_ != nullptr ? *schedule_ : plan(granted()); }
-  /// Adds so many runs to a report, and returns their entry.
+  /// Adds the cost of `runs` runs to a report, and returns their entry.
   NetworkReport& describe(double runs, PlanReport& report) const;
   /// Times the layers, stores the timings that were not known, and returns their number.
   Index tune() const;
 
   /// Allocates, and prepares the weights. Otherwise the first run does that.
   void prepare();
-  /// Runs the graph, and gives its outputs to `take`, or only what they have of `part`.
+  /// Runs the graph, and gives its outputs to `take`, or only their pixels within `part`.
   void run(RunInputs inputs, const TakeRows& take, const std::optional<Box>& part = {});
 
   /// Begins a run whose one output is then pulled with `read`. The readers must outlive the

@@ -33,7 +33,8 @@ class Staging {
   size_t current_ = 0;
 };
 
-/// Runs the loads of one sweep on the pass's producer threads, ahead of the steps that need them.
+/// Runs the input loads of one sweep down a strip on the pass's producer threads, ahead of the
+/// steps that need them.
 class ReadAhead {
  public:
   /// Reads a box of a task into the staging's next slot, and returns that.

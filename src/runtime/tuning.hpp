@@ -8,9 +8,9 @@ namespace tilewise {
 /// The key of a device's calibration in its TimingCache.
 inline constexpr std::string_view kCalibrationKey = "algorithms";
 
-/// Times the algorithms of a schedule's layers, on its strips, at each size of step that the policy
-/// allows and that fits in `bytes`. Stores the timings that were not known, and returns their
-/// number.
+/// Times the algorithms of a schedule's layers, on its strips, at each number of rows per call that
+/// the policy allows and that fits in `bytes`. Stores the timings that were not known, and returns
+/// their number.
 Index tune_layers(Job& job, Device& device, const Planner& planner, const Schedule& schedule,
                   Index bytes);
 
@@ -21,7 +21,8 @@ void calibrate_algorithms(Job& job, Device& device);
 bool has_calibration(const Device& device);
 /// Returns the FLOP/s of a 3 x 3 convolution of 64 channels, counted as if direct.
 double device_rate(Job& job, Device& device);
-/// Times that layer, in no fixed unit. It takes as much memory as a calibration.
+/// Times the layer of `device_rate`. The result is only for comparison with other calls. It takes
+/// as much memory as a calibration.
 double slowness_now(Job& job, Device& device);
 
 }  // namespace tilewise

@@ -27,8 +27,8 @@ bool pool_has_work();
 /// Gives the pool at least this many threads, for callers whose loops run side by side.
 void grow_pool(int threads);
 
-/// Gives the calling thread a low priority and a pool of its own, for good. Threads that it starts
-/// have those too.
+/// Gives the calling thread a low priority and a pool of its own, permanently. Threads that it
+/// starts have those too.
 void work_in_background();
 
 /// While it lives, parallel loops that begin on its thread take at most this many threads, which

@@ -9,14 +9,14 @@
 // Winograd and FFT convolution along one axis. Each transforms a patch of the input and the filter
 // to some evaluation points, multiplies them there, and transforms the products back to a tile of
 // the output. Winograd's F(m, r) evaluates polynomials at real numbers, and the FFT at roots of
-// unity. Two axes nest.
+// unity. A 2-D transform applies this along each axis in turn.
 
 namespace tilewise::fast_conv {
 
 enum class Transform { f2x3, f4x3, f6x3, f4x5, fourier };
 
-/// The points are 0, each of these and its negative, and infinity. Reciprocals near 1 round
-/// several times less than the usual 1, 2 and 1/2.
+/// Winograd's evaluation points are 0, each of these and its negative, and infinity. Reciprocal
+/// pairs near 1 have several times less rounding error than the usual 1, 2 and 1/2.
 template <Index kPoints>
 inline constexpr std::array<double, kPoints / 2 - 1> kRoots = {1};
 template <>

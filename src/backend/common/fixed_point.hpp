@@ -3,8 +3,8 @@
 #include "image_ops/warp.hpp"
 
 // Up to four 8-bit channels are interpolated within planes in 16.16 fixed point. A position is the
-// sum of one that is computed afresh at every 128th column of the whole image, and a step to the
-// columns between. So errors do not add up, and no box boundary changes them.
+// sum of one that is computed afresh at every 128th column of the whole image, and an offset for
+// each column between. So errors do not add up, and no box boundary changes them.
 
 namespace tilewise::fixed_point {
 
@@ -17,7 +17,7 @@ TILEWISE_HOST_DEVICE inline int32_t to_fixed(double position) {
 
 /// Whether the fixed-point kernel can run a warp. The answer does not depend on the source's box.
 inline bool supports(const Warp& warp, const View& source) {
-  constexpr double kMaxSlope = 16;  // Keeps a cell's positions within 16 bits.
+  constexpr double kMaxSlope = 16;  // Keeps kCell columns' offsets within 16 bits.
   const auto& rows = warp.to_source.rows;
   return warp.chain.empty() && source.dtype == DType::u8 && source.channels <= 4 &&
          warp.taps(kZ).count == 1 && warp.taps(kY).count == 2 && warp.taps(kX).count == 2 &&

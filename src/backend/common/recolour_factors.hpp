@@ -17,8 +17,8 @@ struct Range {
   float high;
 };
 
-/// One channel of a Rescale. Its zero is the sum of two floats, as it may be far larger than the
-/// differences from it.
+/// One channel of a Rescale: (x - coarse - fine) * factor + plus. The zero point is split into two
+/// floats, as it may be far larger than the differences from it.
 struct Line {
   static Line of(const Rescale& op, int channel);
 
@@ -46,6 +46,7 @@ struct Stains {
   float fading;
 };
 
+/// Returns the hue rotation in sixths of a turn.
 float sixths_of(const Hue& op);
 
 constexpr std::uint64_t key_of(const Noise& op, Index z, Index y, int channel) {

@@ -10,8 +10,8 @@ namespace tilewise::cpu {
 inline constexpr double kSecondsPerCall = 4e-7;
 /// Up to this size, weights arrive from the cache as fast as they are used.
 inline Index cached_weight_bytes() { return cache_sizes().l3 * 3 / 32; }
-/// A block's inputs and outputs take this much of the L2 cache, which leaves the rest to the
-/// weights.
+/// The inputs and outputs of one block of a convolution take this much of the L2 cache, which
+/// leaves the rest to the weights.
 inline Index conv_block_bytes() { return cache_sizes().l2 / 8; }
 
 inline double seconds_to_multiply(double products, Index lanes) {

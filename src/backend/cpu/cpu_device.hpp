@@ -6,7 +6,8 @@
 
 namespace tilewise::cpu {
 
-/// Runs work at once, on the job's threads and in the job's budget.
+/// Returns the CPU device. It runs work synchronously, on the job's threads and in the job's
+/// budget.
 std::unique_ptr<Device> make_device(Job& job);
 
 /// Returns the instruction set that kernels use.

@@ -32,7 +32,8 @@ HWY_INLINE void store_up_to(Floats values, float* to, Index count) {
   hn::StoreN(values, kFloat, to, count);
 }
 
-/// Stores retire in order, so those that miss the cache wait one after another. Prefetches overlap.
+/// Prefetches for writing. Stores retire in order, so those that miss the cache wait one after
+/// another. Prefetches overlap.
 template <Index kCount>
 HWY_INLINE void prepare_to_store(float* first, Index stride) {
   HWY_UNROLL(12)
@@ -62,7 +63,7 @@ class Epilogue {
     }
   }
 
-  /// Calls `use` with the function, so that its loops need not choose again.
+  /// Calls `use` with the activation as a lambda, so that its loops need not branch on the kind.
   template <class Use>
   HWY_INLINE void with(Use use) const {
     switch (kind_) {

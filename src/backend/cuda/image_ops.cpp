@@ -42,7 +42,7 @@ std::vector<kernel::FlatWarpStage> flattened(std::span<const WarpStage> stages,
   return flat;
 }
 
-// Launches one step of a Recolour.
+// Launches one Recolour operation.
 class ColourLauncher {
  public:
   ColourLauncher(StagingStream& staging, const Recolour& operation, DType before, const Tensor& in,
@@ -189,7 +189,7 @@ void recolour(const Gpu& gpu, std::span<const Recolour> operations, const View& 
   }
   const int most =
       std::max(source.channels, std::ranges::max(operations, {}, &Recolour::channels).channels);
-  // Successive steps alternate between two float buffers.
+  // Successive operations alternate between two float buffers.
   const Index between = std::min<Index>(std::ssize(operations) - 1, 2);
   const Index tables =
       2 * std::ssize(operations) * StagingStream::bytes_for(most * Index{sizeof(double)});

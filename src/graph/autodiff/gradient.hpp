@@ -21,10 +21,10 @@ struct LayerGradient {
 };
 
 struct Gradient {
-  /// Its results are the layers' nodes, and those that it was given. Each input that it adds is a
-  /// pixel's weight in a mean over the mask.
+  /// The backward graph. Its `results` are the original ones and the nodes of `layers`. Each added
+  /// input holds a pixel's weight in a mean over the mask.
   Graph graph;
-  std::vector<int> node_map;  ///< The new index of each node that it was given, or -1.
+  std::vector<int> node_map;  ///< The new index of each forward node, or -1.
   std::vector<LayerGradient> layers;
 };
 
@@ -36,8 +36,8 @@ struct GradientOptions {
   int samples = batch;  ///< The samples of the batch that are on this rank.
 };
 
-/// Backpropagates `seed`, the gradient of the graph's first output, to the traced parameters. The
-/// graph must be fused for gradients, and have passed `add_argmax_nodes`.
+/// Backpropagates `seed`, the gradient of the graph's first output, to the parameters that have a
+/// ParamProvenance. The graph must be fused for gradients, and have passed `add_argmax_nodes`.
 Gradient differentiate(Graph graph, int seed, const GradientOptions& options);
 
 /// Returns the graph that computes the gradient of one output channel with respect to the first

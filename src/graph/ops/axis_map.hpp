@@ -37,7 +37,7 @@ struct SlidingWindow {
   Interval covered_by(Interval out) const {
     return {out.begin * stride - pad_begin, (out.end - 1) * stride - pad_begin + span()};
   }
-  /// The windows that reach into `in`, as if there were no end to them.
+  /// The windows that reach into `in`, not clipped to the output's size.
   Interval covering(Interval in) const {
     return {ceil_div(in.begin + pad_begin - span() + 1, stride),
             floor_div(in.end - 1 + pad_begin, stride) + 1};
@@ -78,7 +78,7 @@ struct AxisMap {
   Index input_size = 1;
   Index output_size = input_size;
   double stride = 1;     ///< Pixels of the input for each of the output.
-  bool flipped = false;  ///< Both input and output are flipped around the rule.
+  bool flipped = false;  ///< The input is flipped before the rule, and the output after it.
 
   /// Appends the taps of one output position. There are none where constant padding applies.
   void append_taps(Index out, std::vector<Tap>& taps) const;

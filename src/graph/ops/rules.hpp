@@ -22,8 +22,8 @@ struct OpTraits {
   enum Flag {
     /// An input that is one pixel, or one for each plane, is repeated over the output.
     broadcasts = 1,
-    /// A pass over a finished graph adds the operator and gives it its shape, so it has no shape,
-    /// flip or gradient rule.
+    /// Only graph rewrites, such as differentiation, add the operator. They give it its shape, so
+    /// it has no shape, flip or gradient rule.
     is_derived = 2,
     /// The output has the shape of the first input, so the operator needs no shape rule.
     keeps_shape = 4,

@@ -18,7 +18,7 @@ namespace tilewise {
 ///   Resample                                 for a maximum, its indices
 ///   GlobalArgMax                             its output; dy is that of the global maximum
 ///   Normalize                                x, and for moments of the image: those, the
-///                                            `products` of dy and x, and perhaps a share
+///                                            `sum_of_products` of dy and x, and perhaps a share
 ///
 /// The dy of a Normalize is that of the value before its ReluClip. The share is each pixel's weight
 /// in the moments.

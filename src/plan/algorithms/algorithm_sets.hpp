@@ -9,7 +9,7 @@ struct AlgorithmSet {
   std::vector<std::vector<const CostModel*>> costs;  ///< For each node.
   Index workspace_bytes = 0;
   Index prepared_bytes = 0;
-  bool has_groups = false;  ///< Groups take memory of their own, so the smallest schedule has none.
+  bool has_groups = false;  ///< Whether layers may be fused into Groups, which takes more memory.
 
   const CostModel& fastest(int node) const {
     return *std::ranges::min(costs[node], {}, &CostModel::min_seconds_per_pixel);

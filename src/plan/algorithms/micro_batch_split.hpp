@@ -2,8 +2,9 @@
 
 #include "plan/cost_model.hpp"
 
-// Dividing a step into micro-batches lets algorithms whose workspace grows with a call fit a limit.
-// The method is that of Oyama, Ben-Nun, Hoefler and Matsuoka (2018).
+// Dividing a step (the rows that a layer computes at a time) into micro-batches lets algorithms
+// whose workspace grows with a call fit a limit. The method is that of Oyama, Ben-Nun, Hoefler and
+// Matsuoka (2018).
 
 namespace tilewise {
 
@@ -17,13 +18,14 @@ struct MicroBatchSplit {
   std::vector<Algorithm> algorithms() const;
 };
 
-/// Lists the rows that a policy allows a call of at most `max_rows`, for tiles of `tile` rows.
+/// Lists the row counts, up to `max_rows`, that a policy allows a call with tiles of `tile` rows.
 std::vector<Index> sizes_under(Policy policy, Index max_rows, Index tile);
 /// Appends the calls that an algorithm may divide a box into.
 void append_calls(const CostModel& cost, Policy policy, Extent box, int axis,
                   std::vector<MicroBatch>& calls);
 
-/// Returns the fastest way to make `rows` of any number of each of these calls, if some fit.
+/// Returns the fastest combination of these calls, with repeats, that computes `rows` within the
+/// workspace limit, if there is one.
 std::optional<MicroBatchSplit> fastest_split(std::span<const MicroBatch> calls, Index rows,
                                              Index workspace_limit);
 

@@ -18,6 +18,7 @@ HWY_INLINE Floats clamp(Floats x, Floats low, Floats high) {
   return hn::IfThenElse(hn::Gt(x, high), high, hn::IfThenElse(hn::Lt(x, low), low, x));
 }
 
+/// The maximum, or NaN if either is NaN, as `torch.maximum` gives. `nan_min` does likewise.
 HWY_INLINE Floats nan_max(Floats a, Floats b) {
   return hn::IfThenElse(hn::Or(hn::Gt(b, a), hn::IsNaN(b)), b, a);
 }
@@ -49,7 +50,7 @@ HWY_INLINE Floats hard_swish(Floats x) {
   return hn::Mul(x, hn::Min(hn::Max(ramp, splat(0)), splat(1)));
 }
 
-/// x / (1 + exp(-x)), within 3e-7 of x. A NaN stays one, whatever the rest makes of it.
+/// x / (1 + exp(-x)), within 3e-7 of x. NaN gives NaN.
 HWY_INLINE Floats silu(Floats x) {
   constexpr float kLog2E = std::numbers::log2e_v<float>;
   constexpr float kBias =
@@ -62,7 +63,8 @@ HWY_INLINE Floats silu(Floats x) {
   const Floats rest = hn::NegMulAdd(held, splat(kLog2E), hn::Sub(shifter, shifted));
   const Floats scale =
       hn::BitCast(kFloat, hn::ShiftLeft<kFractionBits>(hn::BitCast(kBits, shifted)));
-  // 2^rest is about above / below. That shares the one division, and waits less than a polynomial.
+  // 2^rest is about above / below. That shares the one division, and has lower latency than a
+  // polynomial.
   const Floats even = hn::MulAdd(rest, rest, splat(25.0391067F));
   const Floats odd = splat(8.67783884F);
   const Floats above = hn::MulAdd(rest, odd, even);

@@ -1,4 +1,4 @@
-// The steps of `Recolour`. A fragment: see basics-inl.hpp. It needs portable_math-inl.hpp.
+// The operations of `Recolour`. A fragment: see basics-inl.hpp. It needs portable_math-inl.hpp.
 
 struct Rgb {
   Floats of[3];

@@ -26,7 +26,8 @@ HWY_INLINE V weigh_tap(D d, Interpolation interpolation, hn::TFromD<D> inverse_s
   return filter(d, interpolation, hn::Mul(t, hn::Set(d, inverse_scale)));
 }
 
-// The weights of a linear or a cubic filter that is not widened, which have two taps and four.
+// The weights of a linear or a cubic filter that is not widened for antialiasing, which have two
+// taps and four.
 template <class D, size_t kTaps, class V = hn::Vec<D>>
 HWY_INLINE void simple_weights(D d, V distance, V (&weights)[kTaps]) {
   if constexpr (kTaps == 2) {
@@ -47,5 +48,5 @@ template <class T>
 HWY_INLINE Floats weighted(Floats value, Floats weight) {
   const Floats product = hn::Mul(value, weight);
   if constexpr (std::is_integral_v<T>) return product;
-  return hn::IfThenZeroElse(hn::Eq(weight, splat(0)), product);  // A NaN of no weight stays out.
+  return hn::IfThenZeroElse(hn::Eq(weight, splat(0)), product);  // 0 * NaN must give 0.
 }

@@ -29,7 +29,7 @@ HWY_INLINE Floats logarithm(Floats x) {
   return hn::Add(hn::Add(of_m, of_e), hn::Sub(x, x));
 }
 
-/// It stops at the largest and the smallest normal numbers.
+/// The result saturates near the largest and the smallest normal numbers.
 HWY_INLINE Floats exponential(Floats x) {
   constexpr float kLn2High = 0.693359375F;  // Few bits, so that its multiples are exact.
   constexpr auto kLn2Low = static_cast<float>(std::numbers::ln2 - kLn2High);

@@ -30,7 +30,8 @@ struct Footprints {
   Index stride;
 };
 
-/// Leaves the sums of a warp to `visit`. Pixels outside a BorderClamp get their fill afterwards.
+/// Finds a warp's taps and weights, and lets `visit` compute the weighted sums. Pixels outside a
+/// BorderClamp get their fill afterwards.
 void for_each_footprint(const Warp& warp, const View& source, const View& out,
                         const std::function<void(const Footprints&)>& visit);
 

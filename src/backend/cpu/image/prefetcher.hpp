@@ -19,7 +19,7 @@ class Prefetcher {
                                    : 2) {}
 
   /// For row y, whose pixels are read at `offsets` from `source` and written at `out`. A cache line
-  /// serves several pixels, so they take turns.
+  /// serves several pixels, so only every few are prefetched, and different ones in each row.
   void prefetch(Index y, const std::byte* source, std::span<const int32_t> offsets,
                 const std::byte* out) const {
     for (Index i = y * 3 & (every_ - 1); i < std::ssize(offsets); i += every_)

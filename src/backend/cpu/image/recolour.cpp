@@ -1,5 +1,5 @@
-// A run of pixels is spread into one plane of floats for each channel. Every step then works on
-// those planes, which stay in the first-level cache, and the result is packed once.
+// A run of pixels is spread into one plane of floats for each channel. Every operation then works
+// on those planes, which stay in the first-level cache, and the result is packed once.
 
 #include "backend/common/recolour_factors.hpp"
 #include "backend/cpu/image/pixel_kernels.hpp"

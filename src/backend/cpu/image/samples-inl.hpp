@@ -34,7 +34,7 @@ HWY_INLINE hn::Vec<SampleTag<T>> to_samples(Floats values) {
   if constexpr (std::is_floating_point_v<T>) {
     return values;
   } else {
-    // Some instruction sets make the lowest integer of a NaN.
+    // Some instruction sets convert a NaN to the lowest integer.
     if constexpr (std::is_signed_v<T>) values = hn::IfThenZeroElse(hn::IsNaN(values), values);
     if constexpr (sizeof(T) == sizeof(float)) {
       return hn::ConvertTo(kInt, rounded(values));

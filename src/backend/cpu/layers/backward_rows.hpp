@@ -16,7 +16,8 @@ void backward(const ChannelPool& op, const Row& dy, const Row& x, const Row& dx)
 /// Uses the moments of each pixel's own channels.
 void backward(const Normalize& op, const Row& dy, const Row& x, const Row& dx);
 
-/// dx = direct dy - share (level + slope (x - mean)), for each channel.
+/// The per-channel coefficients of a norm's gradient: dx = direct * dy - share * (level + slope *
+/// (x - mean)). `share` is the pixel's weight in the mean and variance.
 struct NormalizeBackward {
   /// The arguments are those of one sample, laid out as `Vjp` describes.
   NormalizeBackward(const Normalize& op, const float* moments, const float* products);
@@ -34,8 +35,8 @@ struct IndexedRow {
   const float* dy = nullptr;
   const float* indices = nullptr;
 };
-/// The taps are as for `resample_row`, and a column tap's weight is its pixel's term of the index.
-/// `place` is the row's term.
+/// The taps are as for `resample_row`, and a column tap's weight is its pixel's
+/// `Resample::index_term`. `place` is that of the row.
 void max_pool_backward(std::span<const IndexedRow> rows, const Tap* columns, const Index* starts,
                        float place, const Row& dx);
 

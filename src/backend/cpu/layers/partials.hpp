@@ -10,7 +10,8 @@ namespace tilewise::cpu {
 /// slot.
 class Partials {
  public:
-  /// Slots are taken in turn, so with more of them than threads, a thread seldom waits for one.
+  /// A slot is an accumulator that one task uses at a time. Slots are taken in turn, so with more
+  /// of them than threads, a thread seldom waits for one.
   static int slots_for(int threads) { return 2 * threads - 1; }
   static Index bytes_for(const Layer& layer, int threads) {
     return Index{slots_for(threads)} * layer.batch * layer.channels * kDouble;

@@ -38,7 +38,8 @@ void apply(const Dropout& op, RandomKey key, Index first, const Row& in, const R
 float dot(const float* first, const float* second, Index count);
 void add_multiple(float factor, const float* from, Index count, float* to);
 
-/// Whether a convolution's activation is too long for its inner loop, and is applied to its output.
+/// Whether a convolution's activation is too costly for its inner loop, and so is applied to its
+/// output afterwards.
 inline bool has_unfused_activation(const Convolution& op) {
   if (!op.activation) return false;
   const bool silu = op.activation->kind == Activation::Kind::swish && op.activation->alpha == 1;
