@@ -48,7 +48,13 @@ struct Graph {
     /// For a backward node: the `offset` of the tensor whose gradient it is.
     std::optional<std::array<double, 3>> backward_offset;
     ParamProvenance param_provenance;
+    DType dtype = DType::f32;  ///< The type in which its values are stored.
 
+    Index pixel_bytes() const { return channels * size_of(dtype); }
+    /// Returns a dense view of a box of the tensor.
+    View view(void* data, const Box& box, int batch = 1) const {
+      return View::dense(data, dtype, channels, box, batch);
+    }
     bool is_backward() const { return backward_offset.has_value(); }
     /// How many samples of a batch have a value of their own.
     int samples(int batch) const { return as<ConvBackwardWeights>() != nullptr ? 1 : batch; }

@@ -18,8 +18,6 @@
 namespace tilewise {
 namespace {
 
-constexpr Index kFloat = sizeof(float);
-
 constexpr Index kNarrowestTile = 12;
 constexpr Index kWidestTile = 384;
 constexpr Index kTallestTile = 64;
@@ -68,7 +66,7 @@ Extent extent_of(const Group& group, size_t task, const Extent& tile) {
 }
 
 double bytes_of(const Graph& graph, const Task& task, const Extent& extent) {
-  return static_cast<double>(volume(extent) * graph.nodes[task.rows_of(graph)].channels * kFloat);
+  return static_cast<double>(volume(extent) * graph.nodes[task.rows_of(graph)].pixel_bytes());
 }
 
 // Estimates the private rings for a tile.

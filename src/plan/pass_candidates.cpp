@@ -214,8 +214,7 @@ double PassCandidates::min_seconds(const AlgorithmSet& algorithm_set, const Pass
   double seconds = 0;
   for (const Task& task : pass.tasks) {
     const double pixels = task.pixels;
-    const double bytes =
-        pixels * request_.wanted.batch * graph_.nodes[task.node].channels * sizeof(float);
+    const double bytes = pixels * request_.wanted.batch * graph_.nodes[task.node].pixel_bytes();
     if (task.kind == Task::Kind::keep) seconds += bytes * seconds_to_keep(request_, task.in_place);
     if (task.kind == Task::Kind::fetch)
       seconds += bytes * seconds_to_fetch(request_, task.in_place);

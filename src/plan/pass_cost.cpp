@@ -110,7 +110,7 @@ Workload time_tasks(const Graph& graph, const PlanRequest& request,
                    .layers_need_threads = request.is_on_host()};
   for (Task& task : pass.tasks) {
     const double pixels = task.pixels * request.wanted.batch;
-    const double bytes = pixels * graph.nodes[task.rows_of(graph)].channels * sizeof(float);
+    const double bytes = pixels * graph.nodes[task.rows_of(graph)].pixel_bytes();
     const Index step_pixels = std::max<Index>(volume(step_box(task, axis)), 1);
     task.seconds = task.gemm_seconds = 0;
     if (task.ring_rows > 0) {
@@ -126,8 +126,7 @@ Workload time_tasks(const Graph& graph, const PlanRequest& request,
       for (const int source : task.sources) {
         if (source == Task::kGlobal) continue;
         const Task& read = pass.tasks[source];
-        traffic +=
-            read.pixels * request.wanted.batch * graph.nodes[read.node].channels * sizeof(float);
+        traffic += read.pixels * request.wanted.batch * graph.nodes[read.node].pixel_bytes();
       }
       task.seconds += traffic * kSecondsPerSharedByte / request.threads;
     }

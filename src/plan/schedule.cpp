@@ -10,8 +10,7 @@ namespace {
 constexpr Index kCacheLine = 64;
 
 Index row_bytes(const Graph& graph, const Task& task, int batch) {
-  return task.pixels_per_row(graph.sweep_axis()) * graph.nodes[task.node].channels * batch *
-         Index{sizeof(float)};
+  return task.pixels_per_row(graph.sweep_axis()) * graph.nodes[task.node].pixel_bytes() * batch;
 }
 
 // `whole` times `part` over `parts`, without overflow.
@@ -204,11 +203,11 @@ std::vector<bool> upstream_of(const Graph& graph, const std::vector<int>& nodes,
 }
 
 Index global_bytes(const Graph::Node& node, int batch) {
-  return Index{node.channels} * node.samples(batch) * Index{sizeof(float)};
+  return node.pixel_bytes() * node.samples(batch);
 }
 
 Index stored_bytes(const Graph::Node& node, const Box& box, int batch) {
-  return round_up(box.volume() * node.channels * batch * Index{sizeof(float)}, kCacheLine);
+  return round_up(box.volume() * node.pixel_bytes() * batch, kCacheLine);
 }
 
 Index CheckpointedTensor::halo_bytes() const {

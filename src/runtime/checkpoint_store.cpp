@@ -46,8 +46,8 @@ void CheckpointStore::begin_pass(int pass, bool clear) {
 View CheckpointStore::view_of(int node) const {
   const CheckpointedTensor& checkpoint =
       *std::ranges::find(checkpoints_, node, &CheckpointedTensor::node);
-  View view = View::dense(checkpoint.offset ? memory_.get() + *checkpoint.offset : nullptr,
-                          DType::f32, graph_.nodes[node].channels, checkpoint.box, batch_);
+  View view = graph_.nodes[node].view(
+      checkpoint.offset ? memory_.get() + *checkpoint.offset : nullptr, checkpoint.box, batch_);
   view.space = device_.memory_space();
   return view;
 }

@@ -203,10 +203,10 @@ void Executor::begin_sweep(const std::vector<Box>& wanted) {
     if (task.in_place) {
       const View all = checkpoints_.view_of(task.node);
       rings_.emplace_back(device_, all.data, all.box, axis, all.box[axis].size(), task.window_rows,
-                          node.channels, batch_);
+                          node, batch_);
     } else {
-      rings_.emplace_back(device_, memory, boxes_[t], axis, task.ring_rows, task.window_rows,
-                          node.channels, batch_);
+      rings_.emplace_back(device_, memory, boxes_[t], axis, task.ring_rows, task.window_rows, node,
+                          batch_);
     }
     memory += ring_bytes(graph_, task, batch_);
     if (task.is_final()) pixels_left_ += boxes_[t].volume();
@@ -377,8 +377,7 @@ View Executor::source_of(const Task& task, const Box& box) const {
 }
 
 View Executor::staged_shape(int task, const Box& box) const {
-  return View::dense(nullptr, DType::f32, graph_.nodes[pass().tasks[task].node].channels, box,
-                     batch_);
+  return graph_.nodes[pass().tasks[task].node].view(nullptr, box, batch_);
 }
 
 }  // namespace tilewise

@@ -34,9 +34,8 @@ void sweep_tile(const Graph& graph, const Group& group, const Box& tile,
   for (size_t t = rings.size(); t + 1 < group.tasks.size(); ++t) {
     Index rows = 0;
     for (const std::vector<Interval>& step : steps) rows = std::max(rows, step[t].size());
-    View& ring = rings.emplace_back(View::dense(memory + used, DType::f32,
-                                                graph.nodes[group.tasks[t].node].channels,
-                                                {{planes[t], {0, rows}, columns[t]}}));
+    View& ring = rings.emplace_back(
+        graph.nodes[group.tasks[t].node].view(memory + used, {{planes[t], {0, rows}, columns[t]}}));
     used += round_up(ring.box.volume() * ring.pixel_bytes(), Group::kAlignment);
     ring.box[kY] = {};
   }

@@ -33,7 +33,7 @@ void HaloExchange::exchange(const CheckpointedTensor& checkpoint) {
   std::byte* unused = buffer_.data();
   const auto room_for = [&](const Box& box, int peer,
                             std::vector<ProcessGroup::PeerBuffer>& buffers) {
-    const View view = View::dense(unused, DType::f32, tensor.channels, box, tensor.batch);
+    const View view = View::dense(unused, tensor.dtype, tensor.channels, box, tensor.batch);
     unused +=
         buffers.emplace_back(peer, bytes_at(unused, view.batch * view.batch_stride)).bytes.size();
     return view;

@@ -53,8 +53,8 @@ void LayerRunner::set_private_memory(std::byte* memory, Index bytes_each) {
 }
 
 View LayerRunner::global_view(int node) const {
-  View view = View::dense(globals_[node].get(), DType::f32, graph_.nodes[node].channels,
-                          Box::of({1, 1, 1}), graph_.nodes[node].samples(batch_));
+  View view = graph_.nodes[node].view(globals_[node].get(), Box::of({1, 1, 1}),
+                                      graph_.nodes[node].samples(batch_));
   view.space = device_.memory_space();
   return view;
 }

@@ -19,9 +19,9 @@ Extent transfer_tile(const View& pixels) {
 }
 
 RingBuffer::RingBuffer(Device& device, std::byte* memory, const Box& box, int axis, Index rows,
-                       Index window, int channels, int batch)
+                       Index window, const Graph::Node& tensor, int batch)
     : device_(&device),
-      memory_(View::dense(memory, DType::f32, channels, box.with(axis, {0, rows}), batch)),
+      memory_(tensor.view(memory, box.with(axis, {0, rows}), batch)),
       axis_(axis),
       window_(window),
       lap_(box[axis].begin),

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backend/device.hpp"
+#include "graph/graph.hpp"
 #include "threads/task_graph.hpp"
 
 namespace tilewise {
@@ -25,7 +26,7 @@ class RingBuffer {
   RingBuffer() = default;
   /// `box` is all that will be written, and `window` the most rows in one read.
   RingBuffer(Device& device, std::byte* memory, const Box& box, int axis, Index rows, Index window,
-             int channels, int batch);
+             const Graph::Node& tensor, int batch);
 
   /// Makes room for the next rows, with tasks that copy any to the front. Rows before `keep_from`
   /// may be lost.

@@ -75,14 +75,14 @@ class Trial {
         const InputRanges reach = graph_.required_region(node_, i, a, box[a]);
         part[a] = hull(reach[0], reach[1]);
       }
-      views.push_back(graph_.as_input(node_, i, view_of(input.channels, part), box));
+      views.push_back(graph_.as_input(node_, i, view_of(input, part), box));
     }
-    views.push_back(view_of(node_.channels, node_.global ? Box::of({1, 1, 1}) : box));
+    views.push_back(view_of(node_, node_.global ? Box::of({1, 1, 1}) : box));
     return views;
   }
 
-  View view_of(int channels, const Box& box) const {
-    View view = View::dense(nullptr, DType::f32, channels, box, layer_.batch);
+  View view_of(const Graph::Node& tensor, const Box& box) const {
+    View view = tensor.view(nullptr, box, layer_.batch);
     view.space = device_.memory_space();
     return view;
   }
