@@ -16,7 +16,7 @@ std::string sides(const Extent& extent, int rank) {
   return join(std::vector(extent.rbegin(), extent.rbegin() + rank), " x ");
 }
 
-// Such as "gemm", or "3 x 16 gemm-staged + 4 direct".
+// Such as "gemm", or "3 x 16 winograd-4-staged + 4 direct".
 std::string describe_plan(std::span<const NetworkReport::Call> calls) {
   if (calls.size() == 1) return calls.front().algorithm;
   std::vector<std::string> parts;

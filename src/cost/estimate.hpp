@@ -19,7 +19,7 @@ struct PlanReport {
   /// The time lost by stages that have less memory than they could use.
   double memory_penalty_seconds = 0;
   Index unused_bytes = 0;    ///< Granted, but never touched.
-  Index unloaded_bytes = 0;  ///< Reserved for what is not loaded yet.
+  Index unloaded_bytes = 0;  ///< Reserved for model weights that are not loaded yet.
   Index scratch_bytes = 0;
   /// Each stage's own report. The types belong to higher-level modules, which this cannot include.
   std::vector<std::any> details;

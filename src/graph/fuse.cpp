@@ -6,16 +6,19 @@ namespace {
 using Node = Graph::Node;
 
 void absorb_concatenations(const Graph& graph, Node& node) {
-  auto& op = std::get<Convolution>(*node.op);
   for (size_t i = 0; i < node.inputs.size();) {
     const Node& input = graph.nodes[node.inputs[i]];
-    if (input.as<Concat>() == nullptr || op.groups > 1) {
+    if (input.as<Concat>() == nullptr) {
       ++i;
       continue;
     }
     node.inputs.insert(node.inputs.erase(node.inputs.begin() + i), input.inputs.begin(),
                        input.inputs.end());
   }
+}
+
+void absorb_concatenations(const Graph& graph, Node& node, Convolution& op) {
+  if (op.groups == 1) absorb_concatenations(graph, node);
   op.input_channels.clear();
   for (const int input : node.inputs) op.input_channels.push_back(graph.nodes[input].channels);
 }
@@ -37,7 +40,7 @@ void follow_with(const Node& next, Node& node, std::vector<float>& scale,
 
 bool is_linear(const Node& node) {
   const auto* affine = node.as<ChannelAffine>();
-  return affine != nullptr && affine->negative_scale.empty();
+  return affine != nullptr && affine->negative_scale.empty() && node.inputs.size() == 1;
 }
 
 // Each `absorb` fuses `node` into the epilogue of the operator that makes its input number `input`,
@@ -66,23 +69,25 @@ bool absorb(const Graph& graph, Node& convolution, Convolution& op, const Node& 
   return op.residual;
 }
 
-bool absorb(Node& first, Normalize& op, const Node& node) {
-  if (op.relu_clip != ReluClip{}) return false;
-  if (const auto* relu_clip = node.as<ReluClip>()) op.relu_clip = *relu_clip;
-  if (is_linear(node)) follow_with(node, first, op.gain, op.bias);
+bool absorb(Node& first, std::vector<float>& scale, std::vector<float>& shift, ReluClip& relu_clip,
+            const Node& node) {
+  if (relu_clip != ReluClip{}) return false;
+  if (const auto* next = node.as<ReluClip>()) relu_clip = *next;
+  if (is_linear(node)) follow_with(node, first, scale, shift);
   return node.as<ReluClip>() != nullptr || is_linear(node);
 }
 
-std::optional<Node> merge(const Graph& graph, const Node& node, size_t input) {
+std::optional<Node> merge(const Graph& graph, const Node& node, size_t input, FusionMode use) {
   Node first = graph.nodes[node.inputs[input]];
   if (!first.op) return std::nullopt;
   bool merged = false;
   if (auto* op = std::get_if<Convolution>(&*first.op))
     merged = absorb(graph, first, *op, node, input);
-  if (auto* op = std::get_if<Normalize>(&*first.op)) merged = absorb(first, *op, node);
-  if (auto* op = std::get_if<ChannelAffine>(&*first.op); op != nullptr && is_linear(first)) {
-    merged = is_linear(node);
-    if (merged) follow_with(node, first, op->scale, op->shift);
+  if (auto* op = std::get_if<Normalize>(&*first.op))
+    merged = absorb(first, op->gain, op->bias, op->relu_clip, node);
+  if (auto* op = std::get_if<ChannelAffine>(&*first.op)) {
+    merged = op->negative_scale.empty() && (use == FusionMode::inference || is_linear(node)) &&
+             absorb(first, op->scale, op->shift, op->relu_clip, node);
   }
   return merged ? std::optional(std::move(first)) : std::nullopt;
 }
@@ -112,14 +117,15 @@ Graph fuse(Graph graph, FusionMode use) {
   const std::vector<int> uses = count_uses(graph);
   for (Node& node : graph.nodes) {
     if (node.as<Convolution>() != nullptr) {
-      absorb_concatenations(graph, node);
+      absorb_concatenations(graph, node, std::get<Convolution>(*node.op));
       continue;
     }
+    if (use == FusionMode::inference && is_linear(node)) absorb_concatenations(graph, node);
     if (use == FusionMode::gradient && node.as<Activation>() != nullptr) continue;
     // The merged node takes the later place, where all of its inputs are ready.
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       if (uses[node.inputs[i]] != 1) continue;
-      if (std::optional<Node> merged = merge(graph, node, i)) {
+      if (std::optional<Node> merged = merge(graph, node, i, use)) {
         node = std::move(*merged);
         break;
       }

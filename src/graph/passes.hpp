@@ -10,7 +10,8 @@ namespace tilewise {
 enum class FusionMode { inference, gradient };
 
 /// Fuses into each convolution the concatenation before it, and the batch norm, residual addition
-/// and ReLU after it. Drops the nodes that no output needs.
+/// and ReLU after it. For inference, a batch norm of its own takes its concatenation and ReLU too.
+/// Drops the nodes that no output needs.
 Graph fuse(Graph graph, FusionMode use = FusionMode::inference);
 
 /// Flips are numbered from 0 to 2^rank - 1, with a bit for each axis.

@@ -27,7 +27,7 @@ constexpr Extent kUsualImageStep = {1, 32, 4096};
 constexpr Extent kUsualVolumeStep = {8, 128, 256};
 
 // Private rings take this much of the L2 cache, and weights are kept there while all fits in that.
-Index usual_private_bytes() { return cache_sizes().l2 / 2; }
+Index usual_private_bytes() { return cache_sizes().l2 * 5 / 8; }
 Index cached_bytes() { return cache_sizes().l2 * 7 / 8; }
 
 Interval centred(Interval all, Index size) {

@@ -15,10 +15,8 @@ constexpr Index kSampledStrips = 4;
 constexpr Index kWidthsPerHalving = 4;
 
 void set_seconds(const Workload& work, const PlanRequest& request, Pass& pass) {
-  const double in_turn = work.serial_seconds(request.threads);
-  const bool splits_threads = pass.thread_split.producers > 0 || pass.thread_split.consumers > 0;
-  pass.seconds = splits_threads ? work.seconds(pass.thread_split, request.threads) : in_turn;
-  pass.overlap_seconds = in_turn - pass.seconds;
+  pass.seconds = work.seconds(pass.thread_split, request.threads);
+  pass.overlap_seconds = work.serial_seconds(request.threads) - pass.seconds;
 }
 
 std::vector<std::array<Index, 2>> windows_at(const Graph& graph, const Pass& pass,
@@ -156,7 +154,7 @@ void PassCandidates::estimate_cost(const AlgorithmSet& algorithm_set, double bou
     if (!split_steps(graph_, request_, algorithm_set, pass)) continue;
     count_bytes(graph_, request_, pass);
     const Workload work = time_tasks(graph_, request_, algorithm_set, pass);
-    candidates.list.emplace(std::max(work.serial_seconds(threads), bound),
+    candidates.list.emplace(std::max(work.seconds({.layers = threads}, threads), bound),
                             Candidate{pass.bytes, step_sizes, strips});
     if (const std::optional<ThreadSplit> split = divide_threads(work, threads))
       candidates.list.emplace(std::max(work.seconds(*split, threads), bound),

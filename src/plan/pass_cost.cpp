@@ -186,7 +186,10 @@ void count_bytes(const Graph& graph, const PlanRequest& request, Pass& pass) {
 }
 
 double seconds_to_keep(const PlanRequest& request, bool in_memory) {
-  return in_memory ? request.seconds_to_move() : request.rates[WorkKind::write];
+  // A scratch file takes fresh pages of the page cache.
+  return in_memory ? request.seconds_to_move()
+                   : request.rates[WorkKind::write] +
+                         request.rates[WorkKind::fresh_memory] / request.threads;
 }
 
 double seconds_to_fetch(const PlanRequest& request, bool in_memory) {

@@ -8,6 +8,10 @@ namespace {
 // Pipelining costs this factor: queues move pixels between cores' caches, and stages end unevenly.
 constexpr double kHandoverCost = 1.05;
 
+// While one thread encodes a band, the others run the tasks that are queued. Those last for about
+// this share of its time.
+constexpr double kQueuedShare = 0.6;
+
 // Returns the thread counts to try for a stage: 0, and the two nearest to its share of the work.
 std::array<int, 3> thread_counts(const Workload::HostStage& side, const Workload& work,
                                  int threads) {
@@ -22,15 +26,18 @@ std::array<int, 3> thread_counts(const Workload::HostStage& side, const Workload
 }  // namespace
 
 double Workload::seconds(const ThreadSplit& split, int threads) const {
-  if (!layers_need_threads)
-    return std::max(layer_seconds, load.seconds(threads) + emit.seconds(threads));
-  double middle = layer_seconds * threads / split.layers;
-  double sides = 0;
-  for (const auto& [side, count] : {std::pair{load, split.producers}, {emit, split.consumers}}) {
-    if (count == 0) middle += side.seconds(split.layers);
-    if (count > 0) sides = std::max(sides, side.seconds(count));
+  if (!layers_need_threads) {
+    return split.producers + split.consumers == 0
+               ? serial_seconds(threads)
+               : std::max(layer_seconds, load.seconds(threads) + emit.seconds(threads));
   }
-  return kHandoverCost * std::max(middle, sides);
+  if (split.consumers == 0) {
+    const double others = 1 - 1.0 / threads;
+    return serial_seconds(threads) -
+           kQueuedShare * std::min(others * emit.time_cost.serial, layer_seconds);
+  }
+  const double layers = layer_seconds * threads / split.layers + load.seconds(split.layers);
+  return kHandoverCost * std::max(layers, emit.seconds(split.consumers));
 }
 
 std::optional<ThreadSplit> divide_threads(const Workload& work, int threads) {
@@ -41,7 +48,7 @@ std::optional<ThreadSplit> divide_threads(const Workload& work, int threads) {
     return ThreadSplit{count(work.load), threads, count(work.emit)};
   }
   std::optional<ThreadSplit> best;
-  double least = work.serial_seconds(threads);
+  double least = work.seconds({.layers = threads}, threads);
   if (least <= kHandoverCost * work.layer_seconds) return best;
   // On the host, loads are tasks among those of the layers.
   for (const int consumers : thread_counts(work.emit, work, threads)) {

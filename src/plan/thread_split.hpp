@@ -37,7 +37,7 @@ struct Workload {
   double serial_seconds(int threads) const {
     return load.seconds(threads) + layer_seconds + emit.seconds(threads);
   }
-  /// The time of the slowest stage, if the stages run in parallel.
+  /// The time with such overlap of the stages as the split allows.
   double seconds(const ThreadSplit& split, int threads) const;
 };
 

@@ -9,7 +9,8 @@ namespace tilewise {
 /// Returns the part of a view that one task should copy. The view must not be empty.
 Extent transfer_tile(const View& pixels);
 
-/// The latest rows of one tensor in one strip, in memory for a fixed number of rows.
+/// The latest rows of one tensor in one strip (a vertical band of the image, see `Pass`), in memory
+/// for a fixed number of rows.
 ///
 /// Every read and write is contiguous. A write that would pass the end wraps to the beginning
 /// instead, behind a copy of the `window` - 1 rows before it, so a read that spans the join finds

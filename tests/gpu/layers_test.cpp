@@ -107,6 +107,7 @@ TEST_F(Layers, Activations) {
   check(Vjp{relu_clip}, {noise(5), check(relu_clip, {noise(5)}, 5)}, 5);
   const ChannelAffine affine = {floats(5), floats(5), floats(5)};
   check(affine, {noise(5)}, 5);
+  check(ChannelAffine{floats(5), floats(5), {}, relu_clip}, {noise(2), noise(3)}, 5);
   check(Vjp{affine}, {noise(5), noise(5)}, 5);
   check(Dropout{0.3F, 5}, {noise(5)}, 5);
 }

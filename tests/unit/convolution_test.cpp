@@ -6,6 +6,7 @@
 #include <set>
 
 #include "backend/cpu/cpu_device.hpp"
+#include "backend/cpu/gemm/matrix.hpp"
 #include "backend/device.hpp"
 #include "outliers.hpp"
 #include "simd_targets.hpp"
@@ -17,35 +18,71 @@ namespace {
 constexpr int kBatch = 2;
 constexpr int kSecondIns = 5;
 
+struct CaseShape {
+  int ins;
+  int outs;
+  Index kernel;
+  Extent extent;
+  Index depth = 1;
+  Index dilation = 1;
+  Index stride = 1;
+  int groups = 0;  // If not 0, there is one input and no residual.
+};
+
 // Joins two inputs, one of them with a NaN and an infinity, and adds a residual.
 class Case {
  public:
-  Case(int ins, int outs, Index kernel, const Extent& extent, Index depth = 1, Index dilation = 1)
-      : box_(Box::at({0, 3, 5}, extent)) {
+  Case(const CaseShape& shape) : box_(Box::at({0, 3, 5}, shape.extent)) {
     const auto padded = [&](Index taps) {
-      const Index pad = taps / 2 * dilation;
-      return SlidingWindow{.kernel = taps, .dilation = dilation, .pad_begin = pad, .pad_end = pad};
+      const Index pad = taps / 2 * shape.dilation;
+      return SlidingWindow{taps, taps > 1 ? shape.stride : 1, shape.dilation, pad, pad};
     };
-    const Index weights = depth * kernel * kernel * (ins + kSecondIns) * outs;
-    op_ = Convolution{.window = {padded(depth), padded(kernel), padded(kernel)},
-                      .input_channels = {ins, kSecondIns},
-                      .out_channels = outs,
-                      .weights = random_floats(weights, 1),
-                      .scale = random_floats(outs, 2),
-                      .bias = random_floats(outs, 3),
-                      .residual = true,
+    const bool joins = shape.groups == 0;
+    Convolution op = {.window = {padded(shape.depth), padded(shape.kernel), padded(shape.kernel)},
+                      .groups = std::max(shape.groups, 1),
+                      .input_channels = {shape.ins},
+                      .out_channels = shape.outs,
+                      .scale = random_floats(shape.outs, 2),
+                      .bias = random_floats(shape.outs, 3),
+                      .residual = joins,
                       .relu_clip = {.slope = 0.5F}};
-    for (const int channels : {ins, kSecondIns, outs}) {
-      // Kernels may load a vector past the end, as rings have room for that.
-      tensors_.push_back(random_floats(kBatch * box_.volume() * channels + 16, tensors_.size()));
-      views_.push_back(View::dense(tensors_.back().data(), DType::f32, channels, box_, kBatch));
+    if (joins) op.input_channels.push_back(kSecondIns);
+    op.weights = random_floats(volume(op.kernel()) * op.in_channels() / op.groups * shape.outs, 1);
+    Box read;
+    for (const int a : kAxes) {
+      read[a] = {box_[a].begin * op.window[a].stride, box_[a].end * op.window[a].stride};
     }
-    *views_[1].at<float>(0, 4, 6) = NAN;
-    *views_[1].sample(1).at<float>(0, box_[kY].end - 1, box_[kX].end - 2) = kInfinity;
+    const auto add_input = [&](int channels, const Box& box) {
+      // Kernels may load a vector past the end, as rings have room for that.
+      tensors_.push_back(random_floats(kBatch * box.volume() * channels + 16, tensors_.size()));
+      views_.push_back(View::dense(tensors_.back().data(), DType::f32, channels, box, kBatch));
+    };
+    for (const int channels : op.input_channels) add_input(channels, read);
+    const View spoilt = views_.back();
+    if (joins) add_input(shape.outs, box_);
+    *spoilt.at<float>(0, read[kY].begin + 1, read[kX].begin + 1) = NAN;
+    *spoilt.sample(1).at<float>(0, read[kY].end - 1, read[kX].end - 2) = kInfinity;
+    op_ = std::move(op);
   }
 
+  // Multiplies each channel of the one input by a factor, and divides its weights by it.
+  void scale_channels(const std::function<float(int)>& factor) {
+    const auto& op = std::get<Convolution>(op_);
+    const Index taps = volume(op.kernel());
+    for (size_t i = 0; i < tensors_[0].size(); ++i)
+      tensors_[0][i] *= factor(static_cast<int>(i % op.in_channels()));
+    for (Index i = 0; i < op.weights.size(); ++i)
+      op.weights.writable()[i] /= factor(static_cast<int>(i / taps % op.in_channels()));
+  }
+  // Makes the inputs positive, as after a ReLU, and multiplies them and the biases by a factor.
+  void scale_values(float factor) {
+    for (float& value : tensors_[0]) value = std::abs(value) * factor;
+    for (float& bias : std::get<Convolution>(op_).bias) bias *= factor;
+  }
+
+  int outs() const { return std::get<Convolution>(op_).out_channels; }
   Layer layer(Precision precision) const {
-    return {op_, box_.extent(), views_[2].channels, kBatch, 0, precision};
+    return {op_, box_.extent(), outs(), kBatch, 0, precision};
   }
 
   std::vector<float> run(const AlgorithmInfo& method, std::byte leftover = {}) const {
@@ -56,9 +93,9 @@ class Case {
     const Index bytes = method.workspace_bytes(box_.extent(), kBatch);
     const auto workspace = device->allocate(bytes);
     std::fill_n(workspace.get(), bytes, leftover);
-    std::vector<float> out(kBatch * box_.volume() * views_[2].channels);
-    kernel->run({views_, View::dense(out.data(), DType::f32, views_[2].channels, box_, kBatch),
-                 workspace.get()});
+    std::vector<float> out(kBatch * box_.volume() * outs());
+    kernel->run(
+        {views_, View::dense(out.data(), DType::f32, outs(), box_, kBatch), workspace.get()});
     return out;
   }
 
@@ -77,25 +114,24 @@ class Case {
     const auto& op = std::get<Convolution>(op_);
     const auto [depth, height, width] = op.kernel();
     const Index taps = depth * height * width;
-    const Index dilation = op.window[kX].dilation;
     std::vector<double> window(op.in_channels() * taps);
     for (Index tap = 0; tap < taps; ++tap) {
-      const Point p = {at[kZ] + (tap / width / height - depth / 2) * dilation,
-                       at[kY] + (tap / width % height - height / 2) * dilation,
-                       at[kX] + (tap % width - width / 2) * dilation};
-      Index channel = 0;
-      for (size_t i = 0; i < 2 && box_.contains(Box::at(p, {1, 1, 1})); ++i) {
+      Point p = {tap / width / height, tap / width % height, tap % width};
+      for (const int a : kAxes)
+        p[a] =
+            at[a] * op.window[a].stride + (p[a] - op.window[a].kernel / 2) * op.window[a].dilation;
+      if (!views_[0].box.contains(Box::at(p, {1, 1, 1}))) continue;
+      for (size_t i = 0, channel = 0; i < op.input_channels.size(); ++i) {
         const float* pixel = views_[i].sample(sample).at<float>(p[kZ], p[kY], p[kX]);
         for (int c = 0; c < views_[i].channels; ++c) window[channel++ * taps + tap] = pixel[c];
       }
     }
-    const float* residual = views_[2].sample(sample).at<float>(at[kZ], at[kY], at[kX]);
-    const double* values = window.data();
-    for (int c = 0, count = static_cast<int>(window.size()); c < op.out_channels; ++c) {
-      const float* filter = op.filter(c, 0);
-      double sum = 0;
-      for (int i = 0; i < count; ++i) sum += values[i] * filter[i];
-      sum = sum * op.scale[c] + op.bias[c] + residual[c];
+    const Index count = std::ssize(window) / op.groups;
+    for (int c = 0; c < op.out_channels; ++c) {
+      const double* values = &window[c / (op.out_channels / op.groups) * count];
+      double sum = std::inner_product(values, values + count, op.filter(c, 0), 0.0);
+      sum = sum * op.scale[c] + op.bias[c];
+      if (op.residual) sum += views_.back().sample(sample).at<float>(at[kZ], at[kY], at[kX])[c];
       out.push_back(static_cast<float>(sum < 0 ? sum / 2 : sum));
     }
   }
@@ -119,45 +155,119 @@ double error_of(const std::vector<float>& actual, const std::vector<float>& expe
   return error / largest;
 }
 
-TEST(Convolution, EveryAlgorithmMatchesPlainLoopsOnEveryTarget) {
-  cpu::emulates_bf16 = true;
+// Runs the test on each instruction set, and where FIP can run, once more with FIP for all sizes.
+void on_every_target(const std::function<void(const std::string&)>& test) {
+  for (const std::string& target : cpu::simd_targets()) {
+    SCOPED_TRACE(target);
+    cpu::use_simd_target(target);
+    test(target);
+    cpu::gemm::forces_fip = true;
+    SCOPED_TRACE("with FIP");
+    if (cpu::gemm::suits_fip()) test(target);
+    cpu::gemm::forces_fip = false;
+  }
+  cpu::use_simd_target(cpu::simd_targets().front());
+}
+
+// Returns the algorithms that it ran.
+std::set<Algorithm> expect_all_algorithms_to_match(const Case& one) {
   constexpr std::byte kNanByte{0xFF};
+  cpu::emulates_bf16 = true;
+  const std::vector<float> expected = one.expected();
+  std::set<Algorithm> seen;
+  on_every_target([&](const std::string& target) {
+    Job job(resources_of(kGiB));
+    const auto device = open_device(job);
+    std::map<Algorithm, std::vector<float>> results;
+    const bool lacks_units = target == "AVX3" && !cpu::has_bf16();
+    for (const AlgorithmInfo& method :
+         device->algorithms(one.layer(lacks_units ? Precision::fp32 : Precision::bf16))) {
+      SCOPED_TRACE(text("{}, {} outputs", method.algorithm, one.outs()));
+      const std::vector<float>& actual = results[method.algorithm] = one.run(method);
+      EXPECT_EQ(error_of(one.run(method, kNanByte), actual), 0);
+      const double error = error_of(actual, expected);
+      const bool rounds = method.algorithm.ends_with("bf16");
+      EXPECT_LT(error, rounds ? 6e-3 : method.is_less_accurate ? 2e-5 : 1e-5);
+      EXPECT_EQ(error > 1e-4, rounds);
+      seen.insert(method.algorithm);
+    }
+    if (results.contains("planar-winograd")) {  // It must not always fall back.
+      EXPECT_GT(error_of(results["planar-winograd"], results["planar"]), 0);
+    }
+  });
+  return seen;
+}
+
+TEST(Convolution, EveryAlgorithmMatchesPlainLoopsOnEveryTarget) {
   std::set<Algorithm> seen;
   // The widest has weights enough for the threads to share each block.
-  for (const Case& one :
-       {Case(3, 8, 3, {1, 22, 29}), Case(32, 32, 3, {1, 22, 29}), Case(19, 37, 3, {1, 13, 50}),
-        Case(160, 170, 3, {1, 7, 9}), Case(11, 16, 3, {4, 9, 14}, 3), Case(12, 9, 1, {1, 5, 31}),
-        Case(11, 16, 5, {1, 22, 29}), Case(8, 10, 7, {1, 22, 29}), Case(3, 8, 13, {1, 19, 22}),
-        Case(19, 37, 3, {1, 2, 4}), Case(7, 5, 3, {1, 13, 70}), Case(3, 7, 3, {1, 13, 70}),
-        Case(1, 3, 3, {1, 13, 70}), Case(3, 5, 3, {3, 37, 19}, 3),
-        Case(1, 5, 3, {1, 29, 270}, 1, 3)}) {
-    const std::vector<float> expected = one.expected();
-    for (const std::string& target : cpu::simd_targets()) {
-      cpu::use_simd_target(target);
-      Job job(resources_of(kGiB));
-      const auto device = open_device(job);
-      std::map<Algorithm, std::vector<float>> results;
-      const bool lacks_units = target == "AVX3" && !cpu::has_bf16();
-      for (const AlgorithmInfo& method :
-           device->algorithms(one.layer(lacks_units ? Precision::fp32 : Precision::bf16))) {
-        const std::vector<float>& actual = results[method.algorithm] = one.run(method);
-        EXPECT_EQ(error_of(one.run(method, kNanByte), actual), 0)
-            << target << ' ' << method.algorithm;
-        const double error = error_of(actual, expected);
-        const bool rounds = method.algorithm.ends_with("bf16");
-        EXPECT_LT(error, rounds ? 6e-3 : 1e-5) << target << ' ' << method.algorithm;
-        EXPECT_EQ(error > 1e-4, rounds) << target << ' ' << method.algorithm;
-        seen.insert(method.algorithm);
-      }
-      if (results.contains("planar-winograd")) {  // It must not always fall back.
-        EXPECT_GT(error_of(results["planar-winograd"], results["planar"]), 0) << target;
-      }
-    }
-  }
+  for (const CaseShape& shape : std::vector<CaseShape>{
+           {3, 8, 3, {1, 22, 29}},
+           {32, 32, 3, {1, 22, 29}},
+           {19, 37, 3, {1, 13, 50}},
+           {160, 170, 3, {1, 7, 9}},
+           {11, 16, 3, {4, 9, 14}, 3},
+           {12, 9, 1, {1, 5, 31}},
+           {11, 16, 5, {1, 22, 29}},
+           {8, 10, 7, {1, 22, 29}},
+           {3, 8, 13, {1, 19, 22}},
+           {19, 37, 3, {1, 2, 4}},
+           {7, 5, 3, {1, 13, 70}},
+           {3, 7, 3, {1, 13, 70}},
+           {1, 3, 3, {1, 13, 70}},
+           {3, 5, 3, {3, 37, 19}, 3},
+           {1, 5, 3, {1, 29, 270}, 1, 3},
+           {.ins = 75, .outs = 40, .kernel = 3, .extent = {1, 7, 11}, .stride = 2, .groups = 1},
+           {.ins = 3, .outs = 20, .kernel = 7, .extent = {1, 6, 9}, .stride = 2, .groups = 1}})
+    seen.merge(expect_all_algorithms_to_match(shape));
   for (const Algorithm name : {"direct", "planar", "planar-winograd", "gemm", "gemm-bf16",
                                "winograd-2", "winograd-4", "winograd-4x5", "fft", "unpacked"})
     EXPECT_TRUE(seen.contains(name)) << name;
-  cpu::use_simd_target(cpu::simd_targets().front());
+}
+
+TEST(Convolution, LayersOfFewOutputsMatchPlainLoops) {
+  for (int outs = 1; outs <= 4; ++outs) {
+    expect_all_algorithms_to_match({{21, outs, 3, {1, 5, 23}}});
+    expect_all_algorithms_to_match(
+        {{.ins = 35, .outs = outs, .kernel = 3, .extent = {1, 4, 15}, .groups = 1}});
+  }
+}
+
+TEST(Convolution, GroupedLayersMatchPlainLoops) {
+  for (const auto& [ins, outs] : {std::pair{24, 24}, {9, 40}, {16, 8}}) {
+    const CaseShape shape = {
+        .ins = 3 * ins, .outs = 3 * outs, .kernel = 3, .extent = {1, 13, 15}, .groups = 3};
+    EXPECT_TRUE(expect_all_algorithms_to_match(shape).contains("winograd-4"));
+  }
+}
+
+TEST(Convolution, DepthwiseLayersMatchPlainLoops) {
+  constexpr int kChannels = 21;
+  for (const Index kernel : {3, 5, 7}) {
+    for (const auto& [stride, dilation, depth] :
+         {std::array<Index, 3>{1, 1, 1}, {2, 1, 1}, {1, 2, 1}, {1, 1, 3}}) {
+      const CaseShape shape = {kChannels, kChannels, kernel, {depth, 11, 25},
+                               depth,     dilation,  stride, kChannels};
+      EXPECT_TRUE(expect_all_algorithms_to_match(shape).contains("depthwise"));
+    }
+  }
+}
+
+// FIP adds inputs to weights, which is accurate only if it first brings them to like sizes.
+TEST(Convolution, AccuracyDoesNotDependOnTheScaleOfValuesOrChannels) {
+  for (const Index kernel : {1, 3}) {
+    for (const float factor : {1e-25F, 1e-9F, 1.0F, 3e4F, 1e25F}) {
+      SCOPED_TRACE(factor);
+      Case one({.ins = kernel == 1 ? 700 : 70,
+                .outs = 48,
+                .kernel = kernel,
+                .extent = {1, 7, 13},
+                .groups = 1});
+      one.scale_values(factor);
+      one.scale_channels([](int c) { return std::pow(10.0F, static_cast<float>(c % 7 - 3)); });
+      expect_all_algorithms_to_match(one);
+    }
+  }
 }
 
 // Returns the algorithms that it ran.
@@ -197,16 +307,12 @@ TEST(Convolution, AnOutlierStaysWithinItsReceptiveField) {
                                      OutlierCase(1, 1, {1, 3, 3}, {1, 23, 70}, false)}) {
     one.add_outliers(NAN);
     const std::vector<double> expected = one.expected();
-    for (const std::string& target : cpu::simd_targets()) {
-      SCOPED_TRACE(target);
-      cpu::use_simd_target(target);
-      seen.merge(expect_outliers_contained(one, expected));
-    }
+    on_every_target(
+        [&](const std::string&) { seen.merge(expect_outliers_contained(one, expected)); });
   }
   for (const Algorithm name : {"planar-winograd", "winograd-2", "winograd-4", "winograd-4-staged",
                                "winograd-6", "winograd-4x5", "winograd-4x5-staged", "fft"})
     EXPECT_TRUE(seen.contains(name)) << name;
-  cpu::use_simd_target(cpu::simd_targets().front());
 }
 
 }  // namespace

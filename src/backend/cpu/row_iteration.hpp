@@ -4,8 +4,9 @@
 
 namespace tilewise::cpu {
 
-/// A call's pixels are numbered through its rows, planes and samples. Calls `visit(number, sample,
-/// first pixel, count)` for the parts of rows that a range of numbers covers.
+/// The pixels of `box` are numbered row by row, then by plane, then by sample of the batch. Calls
+/// `visit(number, sample, first pixel, count)` for the parts of rows that a range of numbers
+/// covers.
 template <class Visit>
 void for_each_row_span(const Box& box, Interval numbers, Visit visit) {
   const auto [depth, height, width] = box.extent();

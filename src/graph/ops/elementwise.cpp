@@ -1,5 +1,6 @@
 #include "graph/ops/elementwise.hpp"
 
+#include "base/error.hpp"
 #include "graph/autodiff/backward_builder.hpp"
 
 namespace tilewise {
@@ -41,6 +42,8 @@ void Binary::backward(BackwardBuilder& graph, int dy) const {
 }
 
 void ChannelAffine::backward(BackwardBuilder& graph, int dy) const {
+  ensure(relu_clip == ReluClip{} && graph.node().inputs.size() == 1,
+         "a graph is fused for its gradient");
   int x = graph.input(0);
   if (negative_scale.empty()) {
     const ChannelAffine linear = {scale, std::vector(scale.size(), 0.0F)};

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/ops/rules.hpp"
+#include "graph/ops/activation.hpp"
 
 namespace tilewise {
 
@@ -15,11 +15,13 @@ struct Binary {
   void backward(BackwardBuilder& graph, int dy) const;
 };
 
-/// x * scale + shift, for each channel. Negative x takes `negative_scale`, if there is one.
+/// Computes relu_clip(x * scale + shift) for each channel, where x is the concatenation of the
+/// inputs. Negative x takes `negative_scale`, if there is one.
 struct ChannelAffine {
   std::vector<float> scale;
   std::vector<float> shift;
   std::vector<float> negative_scale;
+  ReluClip relu_clip;
 
   static ChannelAffine times(int channels, float factor) {
     return {std::vector(channels, factor), std::vector(channels, 0.0F)};

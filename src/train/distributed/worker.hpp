@@ -13,7 +13,7 @@ struct NotFinite : std::runtime_error {
 /// Does one rank's share of the training steps and of validation.
 class Worker {
  public:
-  /// Collective. The runner's basis must be set.
+  /// Collective. `memory_plan.runner()` must have its `PlanBasis` set.
   Worker(Job& job, const TrainingSetup& setup, RankMemoryPlan& memory_plan, ProcessGroup& all,
          const RankGrid& grid);
 

@@ -15,8 +15,8 @@ struct AugmentParams {
   /// Augments an image. It starts a new chain (see LazyImage), so that the result does not depend
   /// on how the image was made.
   LazyImage image(const LazyImage& image) const { return patch(image.with_new_chain(), image); }
-  /// Augments a patch of `whole`, and continues the patch's chain. Statistics and stains are fitted
-  /// to `whole`.
+  /// Augments a patch of `whole`, and continues the patch's chain. Steps that measure the whole
+  /// image, such as stain normalisation, measure `whole`.
   LazyImage patch(LazyImage patch, LazyImage whole) const;
   /// Applies only the geometric steps, without their `fill` and `interp` arguments. The mask must
   /// come from `as_mask`.

@@ -72,7 +72,7 @@ const StepKind& find_step(std::string_view name);
 /// Validates the step, as far as is possible without an image.
 void check_step(const Step& step);
 
-/// Statistics and stains are fitted to `reference`.
+/// Steps that measure the whole image, such as stain normalisation, measure `reference`.
 LazyImage apply_step(const Step& step, const LazyImage& image, const LazyImage& reference);
 
 /// Parses text such as "elastic:8:grid=64". A value without a name is the first parameter's.

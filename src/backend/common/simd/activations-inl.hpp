@@ -37,6 +37,28 @@ HWY_INLINE Floats error_function(Floats x) {
   return hn::IfThenElse(hn::Lt(square, splat(0.01F)), near, hn::CopySign(far, x));
 }
 
+// max(x, 0) - |x| Q(|x|), where Q is the normal distribution's upper tail. A fitted polynomial
+// gives the binary logarithm of Q, and the result is within 3e-7 of the smaller of |x| and 1.
+HWY_INLINE Floats gelu(Floats x) {
+  constexpr float kSaturated = 12;
+  constexpr int kFractionBits = 23;
+  const Floats size = hn::Min(hn::Abs(x), splat(kSaturated));
+  Floats exponent = splat(2.38610134e-5F);
+  for (const float c :
+       {-6.8933749e-4F, 7.82349485e-3F, -0.053027655F, -0.459041522F, -1.15112184F, -1.0F})
+    exponent = hn::MulAdd(exponent, size, splat(c));
+  // Adding this rounds to a whole number, and leaves that in the low bits with float32's bias.
+  const Floats shifter = splat(0x1.8p23F + 127);
+  const Floats shifted = hn::Add(exponent, shifter);
+  const Floats rest = hn::Sub(exponent, hn::Sub(shifted, shifter));
+  Floats tail = splat(1.32646545e-3F);
+  for (const float c : {9.67151933e-3F, 0.0555073398F, 0.24022242F, 0.693146977F, 1.0F})
+    tail = hn::MulAdd(tail, rest, splat(c));
+  const Floats scale =
+      hn::BitCast(kFloat, hn::ShiftLeft<kFractionBits>(hn::BitCast(kBits, shifted)));
+  return hn::NegMulAdd(hn::Mul(size, scale), tail, hn::IfThenZeroElse(hn::Lt(x, splat(0)), x));
+}
+
 // Highway's Log is for positive, finite values.
 TILEWISE_HOST_DEVICE inline Floats logarithm(Floats x) {
   const auto usual = hn::And(hn::Gt(x, splat(0)), hn::IsFinite(x));
@@ -80,8 +102,7 @@ HWY_INLINE Floats activate(const Activation& op, Floats x) {
     case Kind::log: return logarithm(x);
     case Kind::power: return power(x, op.alpha);
     case Kind::mish: return hn::Mul(x, hyperbolic_tangent(softplus(x)));
-    case Kind::gelu:
-      return gate(error_function(hn::Mul(x, splat(1 / std::numbers::sqrt2_v<float>))));
+    case Kind::gelu: return gelu(x);
     case Kind::gelu_tanh: {
       const Floats cubic = hn::MulAdd(hn::Mul(hn::Mul(x, x), splat(kGeluCubic)), x, x);
       return gate(

@@ -104,7 +104,9 @@ class DirectKernel final : public Kernel {
           std::ssize(phase[kZ].taps) * std::ssize(phase[kY].taps) * std::ssize(phase[kX].taps);
     }
     const Batch batch = {op_, lists.segments, lists.runs, panels};
-    (panels_.depthwise ? multiply_depthwise : multiply_dense)(batch);
+    (panels_.depthwise ? multiply_depthwise
+     : panels_.narrow  ? multiply_narrow
+                       : multiply_dense)(batch);
     activate_runs(batch);
   }
 
@@ -198,6 +200,7 @@ AlgorithmInfo direct_algorithm(const Layer& layer) {
   constexpr double kPixelsPerLine = 1;
   constexpr double kPixelsPerPad = 1.5;
   constexpr double kSecondsPerLine = 1e-7;
+  constexpr double kSecondsToSumLanes = 2e-9;
 
   const auto& op = std::get<Convolution>(layer.op);
   const Panels panels(op);
@@ -206,7 +209,8 @@ AlgorithmInfo direct_algorithm(const Layer& layer) {
   const double products =
       seconds_to_multiply(static_cast<double>(panels.weight_floats()), panels.cpu.lanes) /
       static_cast<double>(phases_of(op).size()) * slowdown;
-  double pixel = std::hypot(products, seconds_to_touch(layer.values_read + op.out_channels));
+  double pixel = (panels.narrow ? kSecondsToSumLanes : 0) +
+                 std::hypot(products, seconds_to_touch(layer.values_read + op.out_channels));
   const double weights = seconds_to_move(panels.weight_bytes());
   if (panels.weight_bytes() > cached_weight_bytes())
     pixel += weights / static_cast<double>(std::min(2 * fewest_pixels(panels),

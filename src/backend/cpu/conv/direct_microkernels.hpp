@@ -52,10 +52,6 @@ struct RegisterBlocking {
 };
 RegisterBlocking register_blocking();
 
-inline constexpr Index kHalfBytes = 2;
-/// Rounds to bfloat16.
-void to_bfloat16(const float* from, Index count, std::byte* to);
-
 struct Batch {
   const Convolution& op;
   std::span<const Segment> segments;
@@ -65,8 +61,10 @@ struct Batch {
 
 /// For panels that lie within one group each.
 void multiply_dense(const Batch& batch);
-/// As `multiply_dense`, where each input and each weight is a pair of bfloat16 values.
-void multiply_pairs(const Batch& batch);
+/// A layer is narrow if a vector has at least so many lanes for each of its outputs.
+inline constexpr Index kNarrowLanesPerOutput = 4;
+/// For a narrow layer's one panel, whose weights are [output][tap][input].
+void multiply_narrow(const Batch& batch);
 /// For panels of one vector, which spans several groups whose inputs fit in one vector too.
 void multiply_depthwise(const Batch& batch);
 

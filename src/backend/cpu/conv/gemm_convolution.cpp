@@ -1,192 +1,284 @@
-// The copy puts the pixels of all rows, planes and samples in one line, with their padding written
-// out. That fills the registers where direct convolution has only short runs, as in small images.
-
-#include <cstring>
+// Convolution as a GEMM on a packed copy of each output's window (im2col). The copy puts the pixels
+// of all rows, planes and samples in one line, with their padding written out. That fills the
+// registers where direct convolution has only short runs, and lets the GEMM convert its rows.
 
 #include "backend/cpu/conv/algorithms.hpp"
-#include "backend/cpu/conv/panels.hpp"
+#include "backend/cpu/conv/gemm_microkernels.hpp"
 #include "backend/cpu/cost_model.hpp"
+#include "backend/cpu/prefault.hpp"
 #include "backend/cpu/row_iteration.hpp"
-#include "pipeline/job.hpp"
+#include "base/error.hpp"
 
 namespace tilewise::cpu {
 namespace {
 
-using namespace direct;
+using namespace im2col;
 
+constexpr Algorithm kGemm = "gemm";
+constexpr Algorithm kGemmBf16 = "gemm-bf16";
 constexpr Index kFloat = sizeof(float);
-constexpr Index kLineFloats = 16;
 
-struct Variant {
-  Algorithm name;
-  Precision precision;
-  // The whole call is copied first, so that each weight is read once. Otherwise small blocks of
-  // pixels go through both stages.
-  bool staged;
+// The block sizes are whole tiles of rows, on every instruction set. Each block reads all weights,
+// so it is larger where those do not stay in the L2 cache.
+constexpr Index kSmallBlockPixels = 24;
+constexpr Index kLargeBlockPixels = 144;
+constexpr Index kMaxSliceFloats = 512;
+constexpr Index kFewestTileRows = 6;
+
+// Values of a window that are consecutive in one input's memory.
+struct Segment {
+  Point tap;
+  size_t input;
+  Index first_channel;  // The input's first, within the concatenation.
+  Interval floats;  // Counted from the pixel under the tap. They may go on into the next pixels.
 };
-constexpr Variant kVariants[] = {{"gemm", Precision::fp32, false},
-                                 {"gemm-staged", Precision::fp32, true},
-                                 {"gemm-bf16", Precision::bf16, false}};
 
-struct Shape {
-  Shape(const Convolution& op, const Variant& variant)
-      : panels(op, variant.precision),
-        // An odd number of cache lines spreads neighbouring pixels over the cache's sets.
-        row_floats((ceil_div(panels.rows, kLineFloats) | 1) * kLineFloats),
-        block_pixels(std::max<Index>(conv_block_bytes() / row_bytes() / kPixelAlignment, 2) *
-                     kPixelAlignment) {}
+std::vector<Segment> segments_of(const Convolution& op) {
+  const bool taps_adjoin = op.input_channels.size() == 1 && op.window[kX].dilation == 1;
+  const Index together = taps_adjoin ? op.window[kX].kernel : 1;
+  std::vector<Segment> segments;
+  for_each_row(Box::of(op.kernel()), [&](Index z, Index y) {
+    for (Index x = 0; x < op.window[kX].kernel; x += together) {
+      Index first = 0;
+      for (size_t i = 0; i < op.input_channels.size(); first += op.input_channels[i++])
+        segments.push_back({{z, y, x}, i, first, {0, together * op.input_channels[i]}});
+    }
+  });
+  return segments;
+}
 
-  Index row_bytes() const { return row_floats * kFloat; }
+// Long windows are cut into slices, whose packed rows stay in the cache. Each is a GEMM of its own,
+// and adds to the output.
+struct Slice {
+  std::vector<Segment> segments;
+  gemm::Shape shape;
+  Index offset;  // That of its matrix within the weights, in floats.
+};
 
-  Panels panels;
-  Index row_floats;
+struct Layout {
+  Layout(const Convolution& op, bool is_bf16) {
+    const std::vector<Segment> all = segments_of(op);
+    Index vectors = 0;
+    for (const Segment& segment : all) vectors += ceil_div(segment.floats.size(), cpu.lanes);
+    row_vectors = ceil_div(vectors, ceil_div(vectors * cpu.lanes, kMaxSliceFloats));
+    std::vector<Segment> segments;
+    std::vector<Index> sizes;
+    Index room = row_vectors;
+    for (const Segment& whole : all) {
+      for (Interval left = whole.floats; !left.empty();) {
+        const Index size = sizes.emplace_back(std::min(left.size(), room * cpu.lanes));
+        segments.emplace_back(whole).floats = {left.begin, left.begin + size};
+        left.begin += size;
+        room -= ceil_div(size, cpu.lanes);
+        if (room > 0 && (!left.empty() || &whole != &all.back())) continue;
+        slices.push_back({std::exchange(segments, {}),
+                          {std::exchange(sizes, {}), op.out_channels, is_bf16},
+                          weight_floats});
+        weight_floats += slices.back().shape.floats();
+        room = row_vectors;
+      }
+    }
+    block_pixels = weight_bytes() > cache_sizes().l2 / 4 ? kLargeBlockPixels : kSmallBlockPixels;
+  }
+
+  Index weight_bytes() const { return weight_floats * kFloat; }
+
+  gemm::RegisterBlocking cpu = gemm::register_blocking();
+  std::vector<Slice> slices;
+  Index row_vectors;  // The most of any slice.
+  Index weight_floats = 0;
   Index block_pixels;
 };
 
 class GemmKernel final : public Kernel {
  public:
-  GemmKernel(Job& job, const Convolution& op, const Variant& variant)
-      : op_(op),
-        staged_(variant.staged),
-        shape_(op, variant),
-        weights_(shape_.panels.prepare(job, op)) {}
+  GemmKernel(Job& job, const Convolution& op, bool is_bf16)
+      : op_(op), layout_(op, is_bf16), weights_(allocate_prefaulted(job, layout_.weight_bytes())) {
+    const std::vector<Slice>& slices = layout_.slices;
+    const Index panels = slices.front().shape.panels();
+    job.parallel_for(std::ssize(slices) * panels,
+                     [&](Index i, int) { prepare_panel(slices[i / panels], i % panels); });
+    job.parallel_for(std::ssize(slices), [&](Index i, int) { matrix_of(slices[i]).finish(); });
+  }
 
   void run(const KernelCall& call) const override {
+    ensure(call.inputs.front().has_dense_rows(), "a ring's rows are dense");
     const Index pixels = call.output.batch * call.output.box.volume();
-    const Index grains = ceil_div(pixels, kPixelAlignment);
-    const Index blocks = staged_ ? 1 : ceil_div(pixels, shape_.block_pixels);
-    const Interval own = call.own_part(std::ssize(shape_.panels.list));
-    const auto panels = std::span(shape_.panels.list).subspan(own.begin, own.size());
+    const Index tile_rows = layout_.cpu.tile_rows;
+    const Index blocks = ceil_div(pixels, layout_.block_pixels);
     for (Index i = 0; i < blocks; ++i) {
-      const auto [first, end] = part_of(grains, i, blocks);
-      const Interval numbers = {first * kPixelAlignment, std::min(end * kPixelAlignment, pixels)};
-      copy_windows(call.inputs, call.output.box, numbers, call.workspace);
-      multiply(call.inputs, call.output, numbers, call.workspace, panels);
+      const Interval tiles = part_of(ceil_div(pixels, tile_rows), i, blocks);
+      run_block(call, {tiles.begin * tile_rows, std::min(tiles.end * tile_rows, pixels)});
     }
   }
 
  private:
-  Index value_bytes() const { return shape_.panels.paired ? kHalfBytes : kFloat; }
-
-  void copy_windows(std::span<const View> inputs, const Box& box, Interval numbers,
-                    std::byte* rows) const {
-    for_each_row_span(box, numbers, [&](Index number, int sample, Point at, Index count) {
-      for (Index i = 0; i < count; ++i, ++at[kX]) {
-        std::byte* to = rows + (number + i - numbers.begin) * shape_.row_bytes();
-        std::memset(to + (shape_.panels.rows - 1) * kFloat, 0, kFloat);  // An odd value's partner.
-        for_each_row(Box::of(op_.kernel()), [&](Index z, Index y) {
-          const Point first = {op_.window[kZ].input_index(at[kZ], z),
-                               op_.window[kY].input_index(at[kY], y),
-                               op_.window[kX].input_index(at[kX], 0)};
-          to = copy_taps(inputs.first(op_.input_channels.size()), sample, first, to);
-        });
-      }
-    });
+  gemm::Matrix matrix_of(const Slice& slice) const {
+    return {slice.shape, weights_.as<float>() + slice.offset};
+  }
+  Interval channels_of(Interval panels) const {
+    const Index columns = layout_.cpu.panel_columns();
+    return intersect(Interval{panels.begin * columns, panels.end * columns}, {0, op_.out_channels});
   }
 
-  // One row of a window. Returns where the next goes.
-  std::byte* copy_taps(std::span<const View> inputs, int sample, Point at, std::byte* to) const {
-    const SlidingWindow& across = op_.window[kX];
-    const Box& box = inputs.front().box;
-    const bool in_row = box[kZ].contains(at[kZ]) && box[kY].contains(at[kY]);
-    const bool adjoin = inputs.size() == 1 && across.dilation == 1 && inputs[0].has_dense_rows() &&
-                        box[kX].contains(at[kX]) && box[kX].contains(at[kX] + across.kernel - 1);
-    const Index together = adjoin ? across.kernel : 1;
-    for (Index tap = 0; tap < across.kernel; tap += together, at[kX] += across.dilation) {
-      for (const View& input : inputs) {
-        const Index count = together * input.channels;
-        if (!in_row || !box[kX].contains(at[kX])) {
-          std::memset(to, 0, count * value_bytes());
-        } else {
-          const float* from =
-              input.at<float>(at[kZ], at[kY], at[kX]) + sample * input.batch_stride / kFloat;
-          if (shape_.panels.paired) to_bfloat16(from, count, to);
-          if (!shape_.panels.paired) std::memcpy(to, from, count * kFloat);
-        }
-        to += count * value_bytes();
-      }
+  void prepare_panel(const Slice& slice, Index panel) const {
+    const Extent kernel = op_.kernel();
+    const Index channel_stride = op_.filter_offset(0, 1);
+    std::vector<Index> offsets;  // Within a filter, for each term.
+    for (const auto& [tap, input, first_channel, floats] : slice.segments) {
+      const Index channels = op_.input_channels[input];
+      const Index first_tap = (tap[kZ] * kernel[kY] + tap[kY]) * kernel[kX] + tap[kX];
+      for (Index i = floats.begin; i < floats.end; ++i)
+        offsets.push_back((first_channel + i % channels) * channel_stride + first_tap +
+                          i / channels);
     }
-    return to;
+    const Index width = slice.shape.width_of(panel);
+    const Interval outs = channels_of({panel, panel + 1});
+    std::vector<float> weights(offsets.size() * width);
+    for (Index c = 0; c < outs.size(); ++c) {
+      const float* filter = op_.filter(outs.begin + c, 0);
+      const float scale = op_.scale[outs.begin + c];
+      for (size_t term = 0; term < offsets.size(); ++term)
+        weights[term * width + c] = filter[offsets[term]] * scale;
+    }
+    matrix_of(slice).set_panel(panel, weights.data());
   }
 
-  void multiply(std::span<const View> inputs, const View& output, Interval numbers,
-                const std::byte* rows, std::span<const Panel> panels) const {
-    const View& residual = op_.residual ? inputs.back() : output;
-    std::vector<Segment> segments;
-    std::vector<PixelRun> runs;
-    for_each_row_span(output.box, numbers, [&](Index number, int sample, Point at, Index count) {
-      const auto pixel = [&](const View& view) {
-        return view.sample(sample).at<float>(at[kZ], at[kY], at[kX]);
+  void run_block(const KernelCall& call, Interval numbers) const {
+    float* pixels[kLargeBlockPixels];
+    const float* residuals[kLargeBlockPixels];
+    for_each_row_span(call.output.box, numbers, [&](Index number, int n, Point at, Index count) {
+      const auto list = [&](const View& view, auto* to) {
+        const Row row = Row::of(view.sample(n), at[kZ], at[kY], {at[kX], at[kX] + count});
+        for (Index i = 0; i < count; ++i) to[number - numbers.begin + i] = row[i];
       };
-      const PixelRun run = {{std::ssize(runs), std::ssize(runs) + 1},
-                            count,
-                            pixel(output),
-                            output.stride[kX] / kFloat,
-                            op_.residual ? pixel(residual) : nullptr,
-                            residual.stride[kX] / kFloat};
-      if (!runs.empty() && runs.back().is_followed_by(run)) {
-        runs.back().pixels += count;
-        return;
-      }
-      runs.push_back(run);
-      segments.push_back({.input = reinterpret_cast<const float*>(rows) +
-                                   (number - numbers.begin) * shape_.row_floats,
-                          .pixel_step = shape_.row_floats,
-                          .taps = 1,
-                          .depth = shape_.panels.rows});
+      list(call.output, pixels);
+      if (op_.residual) list(call.inputs.back(), residuals);
     });
-    const Batch batch = {op_, segments, runs, panels};
-    (shape_.panels.paired ? multiply_pairs : multiply_dense)(batch);
-    activate_runs(batch);
+    const std::vector<Slice>& slices = layout_.slices;
+    const Interval panels = call.own_part(slices.front().shape.panels());
+    Outputs outputs = {op_, pixels, op_.residual ? residuals : nullptr};
+    for (size_t s = 0; s < slices.size(); ++s, outputs.addends = pixels) {
+      gemm::RowScales scales[kLargeBlockPixels / kFewestTileRows];
+      const gemm::PackedRows rows = pack_block(call, slices[s], numbers, scales);
+      outputs.is_last = s + 1 == slices.size();
+      multiply(matrix_of(slices[s]), rows, panels,
+               matrix_of(slices[outputs.is_last ? 0 : s + 1]).panel(panels.begin), outputs);
+    }
+    const Interval channels = channels_of(panels);
+    for (Index i = 0; i < numbers.size() && has_unfused_activation(op_); ++i) {
+      const Row row = {pixels[i] + channels.begin, 0, 1, channels.size()};
+      apply(*op_.activation, row, row);
+    }
+  }
+
+  // Each tile is converted while it is in the L1 cache.
+  gemm::PackedRows pack_block(const KernelCall& call, const Slice& slice, Interval numbers,
+                              gemm::RowScales* scales) const {
+    auto* tile = reinterpret_cast<float*>(call.workspace);
+    const gemm::PackedRows rows = {tile, numbers.size(), scales};
+    for (Index first = numbers.begin; first < numbers.end; first += layout_.cpu.tile_rows) {
+      const Interval own = {first, std::min(first + layout_.cpu.tile_rows, numbers.end)};
+      pack_windows(call, slice, own, tile);
+      matrix_of(slice).convert_tile(tile, own.size(), *scales++);
+      tile += slice.shape.row_vectors() * layout_.cpu.tile_vector();
+    }
+    return rows;
+  }
+
+  void pack_windows(const KernelCall& call, const Slice& slice, Interval numbers,
+                    float* tile) const {
+    for_each_row_span(call.output.box, numbers, [&](Index number, int n, Point at, Index count) {
+      float* to = tile + (number - numbers.begin) * layout_.cpu.lanes;
+      for (const Segment& segment : slice.segments) {
+        pack_segment(call.inputs[segment.input].sample(n), segment, at, count, to);
+        to += ceil_div(segment.floats.size(), layout_.cpu.lanes) * layout_.cpu.tile_vector();
+      }
+    });
+  }
+
+  // Packs one segment for `count` outputs from `at` on. Those away from the padding go together.
+  void pack_segment(const View& input, const Segment& segment, const Point& at, Index count,
+                    float* to) const {
+    Point under{};
+    for (const int a : kAxes) under[a] = op_.window[a].input_index(at[a], segment.tap[a]);
+    const Index size = segment.floats.size();
+    if (!input.box[kZ].contains(under[kZ]) || !input.box[kY].contains(under[kY]))
+      return pack({nullptr, 0, count, size}, {}, to);
+    const Index stride = op_.window[kX].stride;
+    const Index step = input.stride[kX] / kFloat;
+    const Interval row = {0, (input.width() - 1) * step + input.channels};
+    for (Index i = 0; i < count;) {
+      const Index first =
+          (under[kX] + i * stride - input.box[kX].begin) * step + segment.floats.begin;
+      const Interval inside = intersect(Interval{-first, row.end - first}, {0, size});
+      const Index alike = inside.size() < size ? 1 : (row.end - first - size) / (stride * step) + 1;
+      const Index pixels = std::min(alike, count - i);
+      pack({input.row<float>(under[kZ], under[kY]) + first, stride * step, pixels, size}, inside,
+           to + i * layout_.cpu.lanes);
+      i += pixels;
+    }
   }
 
   const Convolution& op_;
-  bool staged_;
-  Shape shape_;
+  Layout layout_;
   Buffer weights_;
 };
 
-AlgorithmInfo info_of(const Convolution& op, const Variant& variant) {
-  constexpr double kSecondsPerCopy = 8e-9;
-  const Shape shape(op, variant);
-  const Panels& panels = shape.panels;
-  const double products =
-      seconds_to_multiply(static_cast<double>(panels.weight_floats()), panels.cpu.lanes);
-  const double weights = seconds_to_move(panels.weight_bytes());
-  const Index copies = volume(op.kernel()) / op.window[kX].kernel;
-  const double copying =
-      kSecondsPerCopy * static_cast<double>(copies) +
-      (variant.staged ? seconds_to_move(2 * shape.row_bytes())
-                      : seconds_to_touch(2.0 * static_cast<double>(shape.row_floats)));
-  double pixel = products + copying;
-  if (!variant.staged && panels.weight_bytes() > cached_weight_bytes())
-    pixel += weights / static_cast<double>(2 * shape.block_pixels);
-  return {.algorithm = variant.name,
-          .prepared_bytes = panels.weight_bytes(),
-          .workspace_per_call = variant.staged ? 0 : shape.block_pixels * shape.row_bytes(),
-          .workspace_per_tile = variant.staged ? shape.row_bytes() : 0,
-          .seconds_per_call = kSecondsPerCall + products,
-          .seconds_per_tile = pixel,
-          .weight_seconds = weights,
-          .gemm_share = products / pixel,
-          .max_parts = static_cast<int>(panels.list.size()),
-          .repeated_share = copying / pixel};
+AlgorithmInfo info_of(const Convolution& op, Algorithm algorithm) {
+  // As numbers of vector FMA instructions.
+  constexpr double kToPackVector = 7;
+  constexpr double kToPackSegment = 10;
+  constexpr double kToUnpackVector = 3;
+  constexpr double kSecondsPerSegmentAndLine = 3e-8;
+
+  const Layout layout(op, algorithm == kGemmBf16);
+  double products = 0;
+  double packing = 0;
+  double unpacking = 0;
+  double segments = 0;
+  for (const Slice& slice : layout.slices) {
+    products += slice.shape.seconds_per_row();
+    packing +=
+        seconds_to_multiply(kToPackVector, 1) * static_cast<double>(slice.shape.row_vectors());
+    unpacking +=
+        seconds_to_multiply(kToUnpackVector, 1) * static_cast<double>(slice.shape.column_vectors());
+    segments += static_cast<double>(slice.segments.size());
+  }
+  packing += seconds_to_multiply(kToPackSegment, 1) * segments;
+  const double weights = seconds_to_move(layout.weight_bytes());
+  double pixel = products + packing + unpacking;
+  if (layout.weight_bytes() > cached_weight_bytes())
+    pixel += weights / static_cast<double>(2 * layout.block_pixels);
+  return {
+      .algorithm = algorithm,
+      .prepared_bytes = layout.weight_bytes(),
+      .workspace_per_call = layout.block_pixels * layout.row_vectors * layout.cpu.lanes * kFloat,
+      .seconds_per_call = kSecondsPerCall + products,
+      .seconds_per_line = kSecondsPerSegmentAndLine * segments,
+      .seconds_per_tile = pixel,
+      .weight_seconds = weights,
+      .gemm_share = products / pixel,
+      .max_parts = static_cast<int>(layout.slices.front().shape.panels()),
+      .repeated_share = 2 * packing / pixel};
 }
 
 }  // namespace
 
 std::vector<AlgorithmInfo> gemm_algorithms(const Convolution& op, Precision precision) {
-  std::vector<AlgorithmInfo> infos;
-  for (const Variant& variant : kVariants) {
-    if (!op.transposed && op.groups == 1 && variant.precision <= precision)
-      infos.push_back(info_of(op, variant));
-  }
+  // A transposed 1 x 1 convolution differs from an ordinary one only in its weights' layout.
+  const auto is_pointwise = [](const SlidingWindow& window) {
+    return window.kernel == 1 && window.stride == 1 && window.pad_begin == 0;
+  };
+  if (op.groups > 1 || (op.transposed && !std::ranges::all_of(op.window, is_pointwise))) return {};
+  std::vector<AlgorithmInfo> infos = {info_of(op, kGemm)};
+  if (precision == Precision::bf16) infos.push_back(info_of(op, kGemmBf16));
   return infos;
 }
 
 std::unique_ptr<Kernel> prepare_gemm(Job& job, const Convolution& op, Algorithm algorithm) {
-  const auto* variant = std::ranges::find(kVariants, algorithm, &Variant::name);
-  return variant != std::end(kVariants) ? std::make_unique<GemmKernel>(job, op, *variant) : nullptr;
+  if (algorithm != kGemm && algorithm != kGemmBf16) return nullptr;
+  return std::make_unique<GemmKernel>(job, op, algorithm == kGemmBf16);
 }
 
 }  // namespace tilewise::cpu

@@ -47,10 +47,11 @@ std::vector<AxisPhase> phases_along(const SlidingWindow& window, bool transposed
 
 }  // namespace
 
-Panels::Panels(const Convolution& op, Precision precision)
-    : paired(precision == Precision::bf16),
-      ins(op.in_channels() / op.groups),
-      rows(ceil_div(volume(op.kernel()) * ins, paired ? 2 : 1)) {
+Panels::Panels(const Convolution& op)
+    : ins(op.in_channels() / op.groups),
+      rows(volume(op.kernel()) * ins),
+      narrow(op.groups == 1 && ins >= cpu.lanes &&
+             op.out_channels * direct::kNarrowLanesPerOutput <= cpu.lanes) {
   const Index outs = op.out_channels / op.groups;
   const Index groups_in_vector = cpu.lanes / std::max(ins, outs);
   depthwise = op.groups > 1 && groups_in_vector > 1;
@@ -73,7 +74,7 @@ Panels::Panels(const Convolution& op, Precision precision)
 
 Buffer Panels::prepare(Job& job, const Convolution& op) {
   const auto width_of = [&](const direct::Panel& panel) {
-    return round_up(panel.outs.size(), cpu.lanes);
+    return round_up(panel.outs.size(), narrow ? 1 : cpu.lanes);
   };
   Buffer weights = allocate_prefaulted(job, weight_bytes());
   std::vector<float*> starts = {weights.as<float>()};
@@ -83,26 +84,19 @@ Buffer Panels::prepare(Job& job, const Convolution& op) {
   }
   const std::vector<Index> taps = taps_by_phase(op);
   const Index in_step = op.filter_offset(0, 1);
+  const Index out_step = narrow ? rows : 1;
   job.parallel_for(std::ssize(list), [&](Index i, int) {
     const Interval outs = list[i].outs;
     const Index width = width_of(list[i]);
-    if (paired || outs.size() < width) std::fill(starts[i], starts[i + 1], 0.0F);
+    if (outs.size() < width) std::fill(starts[i], starts[i + 1], 0.0F);
     std::vector<const float*> filters;
     for (Index out = outs.begin; out < outs.end; ++out) filters.push_back(op.filter(out, 0));
     const float* scale = &op.scale[outs.begin];
     for (Index in = 0; in < ins; ++in) {
       for (Index t = 0, row = in; t < std::ssize(taps); ++t, row += ins) {
         const Index at = in * in_step + taps[t];
-        float* to = starts[i] + (paired ? row / 2 : row) * width;
-        if (!paired) {
-          for (Index c = 0; c < outs.size(); ++c) to[c] = filters[c][at] * scale[c];
-          continue;
-        }
-        for (Index c = 0; c < outs.size(); ++c) {
-          const float weight = filters[c][at] * scale[c];
-          direct::to_bfloat16(&weight, 1,
-                              reinterpret_cast<std::byte*>(to + c) + row % 2 * direct::kHalfBytes);
-        }
+        float* to = starts[i] + row * (narrow ? 1 : width);
+        for (Index c = 0; c < outs.size(); ++c) to[c * out_step] = filters[c][at] * scale[c];
       }
     }
   });

@@ -30,17 +30,19 @@ std::vector<Phase> phases_of(const Convolution& op);
 
 /// Divides a convolution's output channels into panels, for `direct_microkernels.hpp`.
 struct Panels {
-  explicit Panels(const Convolution& op, Precision precision = Precision::fp32);
+  explicit Panels(const Convolution& op);
 
-  Index weight_floats() const { return rows * vectors * cpu.lanes; }
+  Index weight_floats() const {
+    return rows * (narrow ? list.front().outs.size() : vectors * cpu.lanes);
+  }
   Index weight_bytes() const { return weight_floats() * Index{sizeof(float)}; }
   /// Packs the panels' weights into the buffer that it returns. Their taps are ordered by phase.
   Buffer prepare(Job& job, const Convolution& op);
 
   direct::RegisterBlocking cpu = direct::register_blocking();
-  bool paired;  ///< Each 32-bit word holds two neighbouring rows, in bfloat16.
   Index ins;    ///< The input channels of one group.
   Index rows;   ///< The rows of each panel's weights.
+  bool narrow;  ///< See `direct::multiply_narrow`.
   bool depthwise;
   Index vectors = 0;
   std::vector<direct::Panel> list;

@@ -1,11 +1,11 @@
 #include <cmath>
-#include <cstring>
 #include <utility>
 
 #include "backend/cpu/conv/algorithms.hpp"
 #include "backend/cpu/conv/winograd_fallback.hpp"
 #include "backend/cpu/conv/winograd_microkernels.hpp"
 #include "backend/cpu/cost_model.hpp"
+#include "backend/cpu/gemm/matrix.hpp"
 #include "backend/cpu/layers/row_kernels.hpp"
 #include "backend/cpu/prefault.hpp"
 #include "base/error.hpp"
@@ -23,7 +23,7 @@ constexpr int kFewestChannels = 8;  // Below this the transforms cost more than 
 // A block of tiles goes through all three stages. It aims at a quarter of this much of the L2
 // cache.
 Index usable_l2_bytes() { return cache_sizes().l2 * 25 / 32; }
-// All are whole groups of tiles, on every instruction set.
+// All fill whole tiles of a GEMM, on every instruction set.
 constexpr Index kFewestBlockTiles = 24;
 constexpr Index kMostBlockTiles = 48;
 // Each block reads all weights, so where those come from main memory, blocks are larger.
@@ -45,24 +45,33 @@ constexpr Variant kVariants[] = {{"winograd-2", Transform::f2x3, {3, 4}},
                                  {"winograd-4x5-staged", Transform::f4x5, {5, 6}, true},
                                  {"fft", Transform::fourier, kFourierKernels}};
 
-// The sizes that follow from a convolution.
+// The inputs of one group of channels, for each plane under the kernel.
+std::vector<Index> row_parts(const Convolution& op) {
+  std::vector<Index> parts;
+  for (Index plane = 0; plane < op.window[kZ].kernel; ++plane) {
+    for (const int channels : op.input_channels) parts.push_back(channels / op.groups);
+  }
+  return parts;
+}
+
+// The sizes that follow from a convolution. Each group of channels has a matrix for each point.
 struct Shape {
   Shape(const Convolution& op, const Variant& variant)
       : tiling(variant.transform, op.window[kX].kernel),
-        panels(ceil_div(op.out_channels, cpu.panel())),
+        matrix(row_parts(op), op.out_channels / op.groups),
+        groups(op.groups),
         staged(variant.staged) {
-    for (const int channels : op.input_channels) in_vectors += ceil_div(channels, cpu.lanes);
-    in_vectors *= op.window[kZ].kernel;
-    const Index fitting = usable_l2_bytes() / 4 / tile_bytes() / cpu.group_tiles * cpu.group_tiles;
+    const Index fitting = usable_l2_bytes() / 4 / tile_bytes() / tile_rows() * tile_rows();
     block_tiles = weight_bytes() > cache_sizes().l3 / 4
                       ? kLargeBlockTiles
                       : std::clamp(fitting, kFewestBlockTiles, kMostBlockTiles);
   }
 
   Index points() const { return tiling.plane_points(); }
-  Index in_floats() const { return in_vectors * cpu.lanes; }
-  Index out_floats() const { return panels * cpu.panel(); }
-  Index weight_bytes() const { return points() * in_floats() * out_floats() * kFloat; }
+  Index tile_rows() const { return matrix.cpu.tile_rows; }
+  Index in_floats() const { return matrix.row_vectors() * matrix.cpu.lanes; }
+  Index out_floats() const { return matrix.column_vectors() * matrix.cpu.lanes; }
+  Index weight_bytes() const { return groups * points() * matrix.floats() * kFloat; }
 
   Index tile_bytes() const { return (points() + 1) * std::max(in_floats(), out_floats()) * kFloat; }
   Index bytes_for(Index tiles) const {
@@ -74,16 +83,18 @@ struct Shape {
   Block block_at(std::byte* space, Index tiles) const {
     const Points products = {
         reinterpret_cast<float*>(space),
-        round_up(tiles, cpu.group_tiles) * std::max(in_floats(), out_floats()) + kPointSkew};
-    return {tiling, {products[1], products.stride}, products, in_vectors, panels, tiles};
+        round_up(tiles, tile_rows()) * std::max(in_floats(), out_floats()) + kPointSkew};
+    return {tiling,
+            {products[1], products.stride},
+            products,
+            matrix.row_vectors(),
+            matrix.column_vectors()};
   }
 
-  RegisterBlocking cpu = register_blocking();
   Tiling tiling;
-  Index in_vectors = 0;
-  Index panels;
+  gemm::Shape matrix;
+  Index groups;
   bool staged;
-
   Index block_tiles;
 };
 
@@ -103,13 +114,13 @@ class FilterTransform {
       taps_[t * width_ + output] = filter[t] * scale;
   }
 
-  void write(float* to, Index point_stride) {
+  void write(float* to, Index count, Index point_stride) {
     const Index line = tiling_.kernel * width_;
     along_axis(taps_.data(), line, half_);
     for (Index y = 0; y < tiling_.points; ++y) {
       along_axis(&half_[y * line], width_, points_);
       for (Index x = 0; x < tiling_.points; ++x, to += point_stride)
-        std::transform(&points_[x * width_], &points_[x * width_] + width_, to,
+        std::transform(&points_[x * width_], &points_[x * width_] + count, to,
                        [](double value) { return static_cast<float>(value); });
     }
   }
@@ -143,8 +154,8 @@ class FilterTransform {
 CacheKey cache_key_of(const Convolution& op, const Variant& variant) {
   const auto scales = std::as_bytes(std::span(op.scale));
   return {op.weights.identity(),
-          text("{} {} {} {} ", static_cast<int>(variant.transform), op.window[kZ].kernel,
-               op.window[kX].kernel, join(op.input_channels, ","))
+          text("{} {} {} {} {} ", static_cast<int>(variant.transform), op.groups,
+               op.window[kZ].kernel, op.window[kX].kernel, join(op.input_channels, ","))
               .append(reinterpret_cast<const char*>(scales.data()), scales.size())};
 }
 
@@ -162,65 +173,76 @@ class WinogradKernel final : public Kernel {
   void run(const KernelCall& call) const override {
     const Grid grid(call.output.box, tile_, call.output.box.origin());
     const Index count = call.output.batch * grid.size();
-    const Index group = shape_.cpu.group_tiles;
+    const Index rows = shape_.tile_rows();
     const Index blocks = shape_.staged ? 1 : ceil_div(count, shape_.block_tiles);
+    // The parts of a call divide the groups, or else the panels of the only one.
+    const bool is_grouped = op_.groups > 1;
+    const Interval groups = is_grouped ? call.own_part(op_.groups) : Interval{0, 1};
+    const Index all_panels = shape_.matrix.panels();
+    const Interval panels = is_grouped ? Interval{0, all_panels} : call.own_part(all_panels);
     std::vector<Tile> tiles;
     for (Index block = 0; block < blocks; ++block) {
-      const Interval groups = part_of(ceil_div(count, group), block, blocks);
+      const auto [first, end] = part_of(ceil_div(count, rows), block, blocks);
       tiles.clear();
-      for (Index i = groups.begin * group; i < std::min(groups.end * group, count); ++i) {
+      for (Index i = first * rows; i < std::min(end * rows, count); ++i) {
         tiles.push_back({std::ssize(tiles), static_cast<int>(i / grid.size()),
                          grid.cell(grid.row_major(i % grid.size())).origin()});
       }
-      run_block(call, tiles);
+      for (Index group = groups.begin; group < groups.end; ++group)
+        run_block(call, tiles, group, panels);
     }
   }
 
  private:
   Index plane_taps() const { return shape_.tiling.kernel * shape_.tiling.kernel; }
-
-  void prepare(const Buffer& weights) const {
-    prefault(job_, weights);
-    job_.parallel_for(shape_.panels,
-                      [&](Index panel, int) { prepare_panel(panel, weights.as<float>()); });
+  // Matrices are numbered through the points of each group.
+  gemm::Matrix matrix_in(const Buffer& weights, Index number) const {
+    return {shape_.matrix, weights.as<float>() + number * shape_.matrix.floats()};
+  }
+  Interval channels_of(Index group, Interval panels) const {
+    const Index first = group * shape_.matrix.columns;
+    const Index width = shape_.matrix.cpu.panel_columns();
+    return {first + panels.begin * width,
+            first + std::min(panels.end * width, shape_.matrix.columns)};
   }
 
-  void prepare_panel(Index panel, float* weights) const {
-    const Index width = shape_.cpu.panel();
-    const Index outputs = std::min(width, op_.out_channels - panel * width);
-    const Index point_stride = shape_.in_floats() * shape_.out_floats();
-    float* to = weights + panel * shape_.in_floats() * width;
-    FilterTransform filters(shape_.tiling, width);
-    const auto prepare_input = [&](Index plane, Index first, int channels) {
-      for (Index c = 0; c < round_up(channels, shape_.cpu.lanes); ++c, to += width) {
-        for (Index p = 0; p < shape_.points() && c >= channels; ++p)
-          std::fill_n(to + p * point_stride, width, 0.0F);
-        if (c >= channels) continue;
-        for (Index out = panel * width, i = 0; i < outputs; ++i, ++out)
-          filters.set(i, op_.filter(out, first + c) + plane * plane_taps(), op_.scale[out]);
-        filters.write(to, point_stride);
-      }
-    };
+  void prepare(const Buffer& weights) const {
+    const Index panels = shape_.matrix.panels();
+    prefault(job_, weights);
+    job_.parallel_for(op_.groups * panels,
+                      [&](Index i, int) { prepare_panel(i / panels, i % panels, weights); });
+    job_.parallel_for(op_.groups * shape_.points(),
+                      [&](Index i, int) { matrix_in(weights, i).finish(); });
+  }
+
+  void prepare_panel(Index group, Index panel, const Buffer& weights) const {
+    const Index width = shape_.matrix.width_of(panel);
+    const Interval outs = channels_of(group, {panel, panel + 1});
+    float* to = matrix_in(weights, group * shape_.points()).panel(panel);
+    FilterTransform filters(shape_.tiling, shape_.matrix.cpu.panel_columns());
     for (Index plane = 0; plane < op_.window[kZ].kernel; ++plane) {
-      Index first = 0;
-      for (const int channels : op_.input_channels)
-        prepare_input(plane, std::exchange(first, first + channels), channels);
+      for (Index in = 0, ins = op_.in_channels() / op_.groups; in < ins; ++in, to += width) {
+        for (Index out = outs.begin; out < outs.end; ++out)
+          filters.set(out - outs.begin, op_.filter(out, in) + plane * plane_taps(), op_.scale[out]);
+        filters.write(to, width, shape_.matrix.floats());
+      }
     }
   }
 
-  void run_block(const KernelCall& call, std::span<const Tile> tiles) const {
+  void run_block(const KernelCall& call, std::span<const Tile> tiles, Index group,
+                 Interval panels) const {
     const Block block = shape_.block_at(call.workspace, std::ssize(tiles));
-    const Interval panels = call.own_part(shape_.panels);
-    const Index width = shape_.cpu.panel();
+    const int ins = call.inputs.front().channels / op_.groups;
+    const View own = call.inputs.front().channel_range(static_cast<int>(group) * ins, ins);
     Operands operands = {
         op_,
-        call.inputs.first(op_.input_channels.size()),
+        op_.groups > 1 ? std::span(&own, 1) : call.inputs.first(op_.input_channels.size()),
         op_.residual ? &call.inputs.back() : nullptr,
         call.output,
-        {panels.begin * width, std::min<Index>(panels.end * width, op_.out_channels)}};
+        channels_of(group, panels),
+        group * shape_.matrix.columns};
     transform_inputs(op_, operands.inputs, tiles, block);
-    for (Index point = 0; point < shape_.points(); ++point)
-      multiply(block, weights_.as<float>(), point, panels);
+    multiply(block, std::ssize(tiles), matrix_in(weights_, group * shape_.points()), panels);
     for (const Tile& tile : tiles) {
       operands.sample = tile.sample;
       write_tile(operands, block, tile);
@@ -253,9 +275,9 @@ bool suits(const Convolution& op, const Variant& variant) {
   const auto plain = [&](const SlidingWindow& window) {
     return window.kernel == op.window[kX].kernel && window.stride == 1 && window.dilation == 1;
   };
-  return !op.transposed && op.groups == 1 && plain(op.window[kY]) && plain(op.window[kX]) &&
-         variant.kernels.contains(op.window[kX].kernel) && op.in_channels() >= kFewestChannels &&
-         op.out_channels >= kFewestChannels;
+  return !op.transposed && plain(op.window[kY]) && plain(op.window[kX]) &&
+         variant.kernels.contains(op.window[kX].kernel) &&
+         std::min(op.in_channels(), op.out_channels) / op.groups >= kFewestChannels;
 }
 
 AlgorithmInfo info_of(const Convolution& op, const Variant& variant) {
@@ -263,33 +285,32 @@ AlgorithmInfo info_of(const Convolution& op, const Variant& variant) {
   constexpr double kTransformCost = 14;
 
   const Shape shape(op, variant);
-  const Index lanes = shape.cpu.lanes;
-  const double products =
-      seconds_to_multiply(static_cast<double>(shape.weight_bytes()) / kFloat, lanes);
+  const auto matrices = static_cast<double>(op.groups * shape.points());
+  const double products = matrices * shape.matrix.seconds_per_row();
   const double weights = seconds_to_move(shape.weight_bytes());
   const Index block_bytes = shape.bytes_for(shape.block_tiles);
   const auto transform = [&](Index floats) {
-    return seconds_to_multiply(kTransformCost * static_cast<double>(shape.points() * floats),
-                               lanes);
+    return seconds_to_multiply(kTransformCost * matrices * static_cast<double>(floats),
+                               shape.matrix.cpu.lanes);
   };
   double tile = products + transform(shape.in_floats() + shape.out_floats());
-  if (shape.staged || block_bytes > usable_l2_bytes()) tile += seconds_to_move(shape.tile_bytes());
+  if (shape.staged || block_bytes > usable_l2_bytes())
+    tile += seconds_to_move(op.groups * shape.tile_bytes());
   if (!shape.staged && shape.weight_bytes() > cache_sizes().l2 / 2)
     tile += weights / static_cast<double>(4 * shape.block_tiles);  // Mostly prefetched.
-  return {
-      .algorithm = variant.name,
-      .tile = {1, shape.tiling.tile, shape.tiling.tile},
-      .prepared_bytes = shape.weight_bytes(),
-      .workspace_per_call = shape.staged ? shape.bytes_for(shape.cpu.group_tiles - 1) : block_bytes,
-      .workspace_per_tile = shape.staged ? shape.tile_bytes() : 0,
-      // The last group of tiles does not fill the registers.
-      .seconds_per_call = kSecondsPerCall + products,
-      .seconds_per_tile = tile,
-      .weight_seconds = weights,
-      .gemm_share = products / tile,
-      .is_less_accurate = variant.transform == Transform::f6x3,
-      .max_parts = static_cast<int>(shape.panels),
-      .repeated_share = transform(shape.in_floats()) / tile};
+  return {.algorithm = variant.name,
+          .tile = {1, shape.tiling.tile, shape.tiling.tile},
+          .prepared_bytes = shape.weight_bytes(),
+          .workspace_per_call = shape.staged ? shape.bytes_for(shape.tile_rows() - 1) : block_bytes,
+          .workspace_per_tile = shape.staged ? shape.tile_bytes() : 0,
+          // The last rows of a GEMM do not fill the registers.
+          .seconds_per_call = kSecondsPerCall + products,
+          .seconds_per_tile = tile,
+          .weight_seconds = weights,
+          .gemm_share = products / tile,
+          .is_less_accurate = variant.transform == Transform::f6x3,
+          .max_parts = op.groups > 1 ? op.groups : static_cast<int>(shape.matrix.panels()),
+          .repeated_share = op.groups > 1 ? 0 : transform(shape.in_floats()) / tile};
 }
 
 }  // namespace

@@ -16,7 +16,7 @@ namespace {
 using winograd::Operands;
 
 // The sums of this many pixels and output channels fit in the registers, with their operands.
-constexpr Index kPixels = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
+constexpr Index kPixels = kVectorRegisters / 8;
 constexpr Index kOuts = 4;
 // Windows are gathered in parts of this length, which stay in the first-level cache.
 constexpr Index kPartFloats = 1152;
@@ -83,7 +83,7 @@ void finish_pixel(const Operands& call, const Point& at) {
       call.residual != nullptr ? pixel_of(*call.residual, call.sample, at) : nullptr;
   Epilogue(op).with([&](auto end) HWY_ATTR {
     for (Index c = call.outs.begin; c < call.outs.end; c += kLanes) {
-      const Index left = op.out_channels - c;
+      const Index left = call.outs.end - c;
       Floats v = hn::MulAdd(load_up_to(out + c, left), load_up_to(&op.scale[c], left),
                             load_up_to(&op.bias[c], left));
       if (residual != nullptr) v = hn::Add(v, load_up_to(residual + c, left));
@@ -103,7 +103,7 @@ class PixelGroup {
     const bool is_known = norm == 0 || std::isnan(norm);
     float* sums = pixel_of(call_.output, call_.sample, at);
     for (Index c = call_.outs.begin; c < call_.outs.end; c += kLanes)
-      store_up_to(splat(is_known ? norm : 0), sums + c, call_.op.out_channels - c);
+      store_up_to(splat(is_known ? norm : 0), sums + c, call_.outs.end - c);
     if (is_known) return finish_pixel(call_, at);
     places_[count_] = at;
     sums_[count_] = sums;
@@ -112,7 +112,7 @@ class PixelGroup {
 
   void flush() {
     if (count_ == 0) return;
-    const Index length = call_.op.in_channels() * volume(call_.op.kernel());
+    const Index length = call_.op.in_channels() / call_.op.groups * volume(call_.op.kernel());
     for (Index begin = 0; begin < length; begin += kPartFloats) {
       const Interval part = {begin, std::min(begin + kPartFloats, length)};
       for (Index p = 0; p < count_; ++p) gather(call_, places_[p], part, windows_[p]);
@@ -127,7 +127,7 @@ class PixelGroup {
   // Places beyond the last pixel or the last output channel repeat it, and are not stored.
   HWY_NOINLINE HWY_FLATTEN void add_products(const float* weights, Index filter_length, Index count,
                                              Index first_out) {
-    const Index outs = std::min(kOuts, call_.op.out_channels - first_out);
+    const Index outs = std::min(kOuts, call_.outs.end - first_out);
     const float* filters[kOuts];
     for (Index o = 0; o < kOuts; ++o)
       filters[o] = weights + (first_out + std::min(o, outs - 1)) * filter_length;

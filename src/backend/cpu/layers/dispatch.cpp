@@ -25,6 +25,10 @@ class PointwiseKernel final : public Kernel {
       const Row out = Row::of(call.output.sample(n), z, y, columns);
       if constexpr (std::is_same_v<Operation, Binary>) {
         apply(op_, row(0), row(1), out);
+      } else if constexpr (std::is_same_v<Operation, ChannelAffine>) {
+        for (Index i = 0, first = 0; i < std::ssize(call.inputs);
+             first += call.inputs[i++].channels)
+          apply(op_, first, row(i), out.channel_range(first, call.inputs[i].channels));
       } else if constexpr (std::is_same_v<Operation, Dropout>) {
         apply(op_, RandomKey(op_.seed + call.first_sample + n)[z][y], columns.begin, row(0), out);
       } else {
@@ -53,25 +57,40 @@ class ConcatKernel final : public Kernel {
 
 class DepthToSpaceKernel final : public Kernel {
  public:
-  explicit DepthToSpaceKernel(const DepthToSpace& op) : op_(op) {}
+  DepthToSpaceKernel(const DepthToSpace& op, int channels)
+      : op_(op), is_slice_(volume(op.block), true) {
+    for (Index i = 0; i < std::ssize(op.channels); ++i) {
+      if (i % channels > 0 && op.channels[i] != op.channels[i - 1] + 1)
+        is_slice_[i / channels] = false;
+    }
+  }
 
+  // It takes the outputs at one place within their blocks at a time.
   void run(const KernelCall& call) const override {
     const auto [depth, height, width] = op_.block;
+    const auto [begin, end] = call.output.box[kX];
     for_each_sample_row(call.output, [&](int n, Index z, Index y) {
-      const View from = call.inputs[0].sample(n);
-      const View to = call.output.sample(n);
-      const Index first = (z % depth * height + y % height) * width;
-      for (Index x = to.box[kX].begin; x < to.box[kX].end; ++x) {
-        const float* in = from.at<float>(z / depth, y / height, x / width);
-        const int* channels = &op_.channels[(first + x % width) * to.channels];
-        std::transform(channels, channels + to.channels, to.at<float>(z, y, x),
-                       [&](int c) { return in[c]; });
+      for (Index x = begin; x < std::min(begin + width, end); ++x) {
+        Row to = Row::of(call.output.sample(n), z, y, {x, x + ceil_div(end - x, width)});
+        to.stride *= width;
+        const Row from = Row::of(call.inputs[0].sample(n), z / depth, y / height,
+                                 {x / width, x / width + to.pixels});
+        gather_channels((z % depth * height + y % height) * width + x % width, from, to);
       }
     });
   }
 
  private:
+  void gather_channels(Index place, const Row& from, const Row& to) const {
+    const int* channels = &op_.channels[place * to.channels];
+    if (is_slice_[place]) return copy(from.channel_range(*channels, to.channels), to);
+    for (Index i = 0; i < to.pixels; ++i)
+      std::transform(channels, channels + to.channels, to[i],
+                     [in = from[i]](int c) { return in[c]; });
+  }
+
   const DepthToSpace& op_;
+  std::vector<bool> is_slice_;  // By place in a block: whether its channels are consecutive.
 };
 
 }  // namespace
@@ -126,7 +145,7 @@ std::unique_ptr<Kernel> prepare_memory_bound(Job& job, const Layer& layer) {
         } else if constexpr (kIsOneOf<Operation, LossReduce, LossGradient>) {
           return prepare_loss(job, op, layer);
         } else if constexpr (std::is_same_v<Operation, DepthToSpace>) {
-          return std::make_unique<DepthToSpaceKernel>(op);
+          return std::make_unique<DepthToSpaceKernel>(op, layer.channels);
         } else if constexpr (std::is_same_v<Operation, Concat>) {
           return std::make_unique<ConcatKernel>();
         } else {

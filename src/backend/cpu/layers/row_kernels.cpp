@@ -26,20 +26,35 @@ void relu_clip_row(const ReluClip& op, const Row& in, const Row& out) {
 }
 
 HWY_FLATTEN void activate_row(const Activation& op, const Row& in, const Row& out) {
-  const auto function = [op](Floats x) HWY_ATTR { return activate(op, x); };
-  if (out.stride == out.channels) return map_values(in, out, function);
-  for (Index i = 0; i < out.pixels; ++i)
-    map_values({in[i]}, {out[i], 0, 1, out.channels}, function);
+  const auto map_as = [&](Activation known) HWY_ATTR {
+    const Index lines = out.stride == out.channels ? 1 : out.pixels;
+    for (Index i = 0; i < lines; ++i) {
+      map_values({in[i]}, {out[i], 0, out.pixels / lines, out.channels},
+                 [known](Floats x) HWY_ATTR { return activate(known, x); });
+    }
+  };
+  // The usual one gets a loop of its own.
+  op.kind == Activation::Kind::gelu ? map_as({Activation::Kind::gelu}) : map_as(op);
 }
 
-void affine_row(const ChannelAffine& op, const Row& in, const Row& out) {
-  const float* negative = (op.negative_scale.empty() ? op.scale : op.negative_scale).data();
-  for_each_vector(out, [&](Index i, Index c, Index left) HWY_ATTR {
-    const Floats x = load_up_to(in[i] + c, left);
-    const Floats scale = hn::IfThenElse(hn::Lt(x, splat(0)), load_up_to(negative + c, left),
-                                        load_up_to(&op.scale[c], left));
-    return hn::MulAdd(x, scale, load_up_to(&op.shift[c], left));
+HWY_FLATTEN void affine_row(const ChannelAffine& op, Index first, const Row in, const Row out) {
+  const float* scales = &op.scale[first];
+  const float* negatives = op.negative_scale.empty() ? scales : &op.negative_scale[first];
+  const float* shifts = &op.shift[first];
+  Epilogue(op.relu_clip).with([&](auto end) HWY_ATTR {
+    for_each_vector(out, [=](Index i, Index c, Index left) HWY_ATTR {
+      const Floats x = load_up_to(in[i] + c, left);
+      Floats scale = load_up_to(scales + c, left);
+      if (negatives != scales)
+        scale = hn::IfThenElse(hn::Lt(x, splat(0)), load_up_to(negatives + c, left), scale);
+      return end(hn::MulAdd(x, scale, load_up_to(shifts + c, left)));
+    });
   });
+}
+
+HWY_FLATTEN void copy_row(const Row in, const Row out) {
+  for_each_vector(
+      out, [=](Index i, Index c, Index left) HWY_ATTR { return load_up_to(in[i] + c, left); });
 }
 
 void softmax_row(const Softmax& op, const Row& in, const Row& out) {
@@ -187,11 +202,14 @@ namespace tilewise::cpu {
 HWY_EXPORT(relu_clip_row);
 HWY_EXPORT(activate_row);
 HWY_EXPORT(affine_row);
+HWY_EXPORT(copy_row);
 HWY_EXPORT(softmax_row);
 HWY_EXPORT(binary_row);
 HWY_EXPORT(gather_row);
 HWY_EXPORT(dot_lines);
 HWY_EXPORT(add_to_line);
+
+void copy(const Row& in, const Row& out) { HWY_DYNAMIC_DISPATCH(copy_row)(in, out); }
 
 float dot(const float* first, const float* second, Index count) {
   return HWY_DYNAMIC_DISPATCH(dot_lines)(first, second, count);
@@ -209,8 +227,8 @@ void apply(const Activation& op, const Row& in, const Row& out) {
   HWY_DYNAMIC_DISPATCH(activate_row)(op, in, out);
 }
 
-void apply(const ChannelAffine& op, const Row& in, const Row& out) {
-  HWY_DYNAMIC_DISPATCH(affine_row)(op, in, out);
+void apply(const ChannelAffine& op, Index first, const Row& in, const Row& out) {
+  HWY_DYNAMIC_DISPATCH(affine_row)(op, first, in, out);
 }
 
 void apply(const Softmax& op, const Row& in, const Row& out) {

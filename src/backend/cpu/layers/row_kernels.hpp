@@ -23,18 +23,24 @@ struct Row {
             columns.size(), view.channels};
   }
   float* operator[](Index pixel) const { return data + pixel * stride; }
+  Row channel_range(Index first, Index count) const {
+    return {data + first, stride, pixels, count};
+  }
 };
 
 /// The rows must be dense.
 void apply(const ReluClip& op, const Row& in, const Row& out);
 void apply(const Activation& op, const Row& in, const Row& out);
-void apply(const ChannelAffine& op, const Row& in, const Row& out);
+
 void apply(const Softmax& op, const Row& in, const Row& out);
 void apply(const ArgMax& op, const Row& in, const Row& out);
 void apply(const Binary& op, const Row& left, const Row& right, const Row& out);
+/// The rows hold the operator's channels from `first` on.
+void apply(const ChannelAffine& op, Index first, const Row& in, const Row& out);
 /// `key` is unique to the row, and `first` is the position of its first pixel.
 void apply(const Dropout& op, RandomKey key, Index first, const Row& in, const Row& out);
 
+void copy(const Row& in, const Row& out);
 float dot(const float* first, const float* second, Index count);
 void add_multiple(float factor, const float* from, Index count, float* to);
 

@@ -28,10 +28,12 @@ struct ActivationForward {
 struct ChannelAffineForward {
   TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
     const float x = in[element];
-    out[element] = std::fma(x, (x < 0 ? negative_scale : scale)[element.c], shift[element.c]);
+    out[element] = lane::apply_relu_clip(
+        relu_clip, std::fma(x, (x < 0 ? negative_scale : scale)[element.c], shift[element.c]));
   }
   Tensor in, out;
   Pointer<float> scale, negative_scale, shift;
+  ReluClip relu_clip;
 };
 
 struct BinaryForward {

@@ -39,9 +39,11 @@ class MemoryBoundLauncher {
   Launches operator()(const ChannelAffine& op) const {
     const Pointer scale = put(op.scale);
     const Pointer negative = op.negative_scale.empty() ? scale : put(op.negative_scale);
-    return each_value([=, shift = put(op.shift)](const Call& call) {
-      return kernel::ChannelAffineForward{call[0], call.out, scale, negative, shift};
-    });
+    return each_part(
+        [=, shift = put(op.shift), relu_clip = op.relu_clip](Tensor in, Tensor out, int first) {
+          return kernel::ChannelAffineForward{
+              in, out, scale + first, negative + first, shift + first, relu_clip};
+        });
   }
   Launches operator()(const Binary& op) const {
     return each_value(
@@ -79,14 +81,7 @@ class MemoryBoundLauncher {
     });
   }
   Launches operator()(const Concat& /*op*/) const {
-    return {[&queue = queue_](Inputs inputs, const View& out, Address) {
-      int first = 0;
-      for (const View& input : inputs) {
-        const View part =
-            out.channel_range(std::exchange(first, first + input.channels), input.channels);
-        queue.launch(Domain::of(part), kernel::Copy{Tensor::of(input), Tensor::of(part)});
-      }
-    }};
+    return each_part([](Tensor in, Tensor out, int /*first*/) { return kernel::Copy{in, out}; });
   }
   Launches operator()(const Resample& op) const { return gathering(op, false); }
   Launches operator()(const Vjp& op) const {
@@ -122,6 +117,17 @@ class MemoryBoundLauncher {
   }
   Launches each_value(auto make) const { return each_of(layer_.channels, make); }
   Launches each_pixel(auto make) const { return each_of(1, make); }
+  // One launch for each input of a concatenation, which is given its first channel of the output.
+  Launches each_part(auto make) const {
+    return {[&queue = queue_, make](Inputs inputs, const View& out, Address) {
+      int first = 0;
+      for (const View& input : inputs) {
+        const View part = out.channel_range(first, input.channels);
+        queue.launch(Domain::of(part), make(Tensor::of(input), Tensor::of(part), first));
+        first += input.channels;
+      }
+    }};
+  }
 
   Launches gathering(const Resample& op, bool backward) const {
     using Kind = kernel::Gather::Kind;

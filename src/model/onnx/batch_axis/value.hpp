@@ -37,7 +37,7 @@ struct Size {
 
 using Sizes = std::vector<Size>;
 
-/// Thrown where the rows of a batch cannot be shown to stay independent.
+/// Thrown where the rows of a batch, its samples, cannot be shown to stay independent.
 struct Unproven {};
 
 inline void require(bool holds) {

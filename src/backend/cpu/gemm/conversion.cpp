@@ -1,0 +1,224 @@
+// Converts weights and rows from float32 to the form that an arithmetic multiplies.
+
+#include <bit>
+#include <cmath>
+
+#include "backend/cpu/gemm/fip.hpp"
+#include "backend/cpu/gemm/matrix.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backend/cpu/gemm/conversion.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "backend/cpu/gemm/tile-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace tilewise::cpu::HWY_NAMESPACE {
+namespace {
+
+using namespace gemm;
+
+RegisterBlocking target_registers() { return {kLanes, kTileRows}; }
+
+constexpr hn::Rebind<hwy::bfloat16_t, hn::ScalableTag<float>> kHalves;
+
+// Each lane of the result holds two neighbouring terms.
+void narrow_panel(const Shape& shape, const float* from, Index width, float* to) {
+  constexpr int kHalfBits = 16;
+  const auto narrowed = [](const float* weights) HWY_ATTR {
+    return hn::BitCast(kBits,
+                       hn::PromoteTo(kFloat, hn::DemoteTo(kHalves, hn::LoadU(kFloat, weights))));
+  };
+  for (const Index terms : shape.vector_terms) {
+    for (Index term = 0; term < terms; term += 2, to += width) {
+      for (Index c = 0; c < width; c += kLanes) {
+        Bits pair = hn::ShiftRight<kHalfBits>(narrowed(from + term * width + c));
+        if (term + 1 < terms) pair = hn::Or(pair, narrowed(from + (term + 1) * width + c));
+        hn::Store(hn::BitCast(kFloat, pair), kFloat, to + c);
+      }
+    }
+    from += terms * width;
+  }
+}
+
+void narrow_tile(const Shape& shape, float* tile) {
+  for (float* end = tile + shape.row_vectors() * kTileVector; tile != end; tile += kLanes) {
+    const auto halves = hn::DemoteTo(kHalves, hn::Load(kFloat, tile));
+    const hn::Half<hn::ScalableTag<float>> pairs;
+    hn::Store(hn::BitCast(pairs, halves), pairs, tile);
+  }
+}
+
+constexpr int kFractionBits = 23;
+constexpr uint32_t kExponentBias = 127;
+
+// Returns a power of two that is within a factor of the root of 2 from the root of x.
+HWY_INLINE Floats rough_root(Floats x) {
+  const Bits exponent = hn::Add(hn::ShiftRight<kFractionBits + 1>(hn::BitCast(kBits, hn::Abs(x))),
+                                hn::Set(kBits, kExponentBias / 2 + 1));
+  return hn::BitCast(kFloat, hn::ShiftLeft<kFractionBits>(exponent));
+}
+
+// Scales each term so that its largest weight is from 1 to 2. A row's values then have the sizes of
+// their largest products, whatever the scales of their channels. Every other pair gets a minus
+// sign, so that the sums over pairs do not grow with their number where all values are positive.
+void find_term_scales(const Matrix& matrix) {
+  const Shape& shape = matrix.shape();
+  std::fill_n(matrix.term_scales(), shape.row_vectors() * kLanes, 0.0F);
+  for (Index v = 0, term = 0; v < shape.row_vectors(); ++v) {
+    for (Index lane = 0; lane < shape.vector_terms[v]; ++lane, ++term) {
+      Floats largest = hn::Zero(kFloat);
+      for (Index p = 0; p < shape.panels(); ++p) {
+        const Index width = shape.width_of(p);
+        for (Index c = 0; c < width; c += kLanes) {
+          const Floats size = hn::Abs(hn::Load(kFloat, matrix.panel(p) + term * width + c));
+          largest = hn::Max(largest, hn::IfThenElseZero(hn::IsFinite(size), size));
+        }
+      }
+      const auto bits = std::bit_cast<uint32_t>(hn::ReduceMax(kFloat, largest));
+      const auto scale = std::bit_cast<float>(bits >> kFractionBits << kFractionBits);
+      const bool flips = lane % kFipPeriod == 1 && (v + lane) % 2 == 1;
+      matrix.term_scales()[v * kLanes + lane] = flips ? -scale : scale;
+    }
+  }
+}
+
+// Applies the terms' scales to one vector of columns, and scales each to a norm of about 1.
+void equilibrate_columns(const Matrix& matrix, float* columns, Index width) {
+  const Shape& shape = matrix.shape();
+  Floats squares = hn::Zero(kFloat);
+  float* line = columns;
+  for (Index v = 0; v < shape.row_vectors(); ++v) {
+    const Floats scales = hn::Load(kFloat, matrix.term_scales() + v * kLanes);
+    HWY_ALIGN float inverses[kLanes];
+    hn::Store(hn::IfThenElseZero(hn::Ne(scales, splat(0)), hn::Div(splat(1), scales)), kFloat,
+              inverses);
+    for (Index lane = 0; lane < shape.vector_terms[v]; ++lane, line += width) {
+      const Floats weights = hn::Mul(hn::Load(kFloat, line), splat(inverses[lane]));
+      squares = hn::MulAdd(weights, weights, squares);
+      hn::Store(weights, kFloat, line);
+    }
+  }
+  const Floats norm = rough_root(squares);
+  const Floats inverse = hn::Div(splat(1), norm);
+  Floats pair_sum = hn::Zero(kFloat);
+  line = columns;
+  for (const Index terms : shape.vector_terms) {
+    Floats previous = hn::Zero(kFloat);
+    for (Index lane = 0; lane < terms; ++lane, line += width) {
+      const Floats weights = hn::Mul(hn::Load(kFloat, line), inverse);
+      if (lane % kFipPeriod == 1 && lane + 1 < terms)
+        pair_sum = hn::NegMulAdd(previous, weights, pair_sum);
+      hn::Store(previous = weights, kFloat, line);
+    }
+  }
+  hn::Store(pair_sum, kFloat, line);
+  hn::Store(hn::IfThenElseZero(hn::Ne(squares, splat(0)), norm), kFloat, line + width);
+}
+
+void equilibrate_matrix(const Matrix& matrix) {
+  find_term_scales(matrix);
+  for (Index p = 0; p < matrix.shape().panels(); ++p) {
+    const Index width = matrix.shape().width_of(p);
+    for (Index c = 0; c < width; c += kLanes)
+      equilibrate_columns(matrix, matrix.panel(p) + c, width);
+  }
+}
+
+bool is_zero(const float* row, Index vectors) {
+  for (Index v = 0; v < vectors; ++v) {
+    if (!hn::AllTrue(kFloat, hn::Eq(hn::Load(kFloat, row + v * kTileVector), splat(0))))
+      return false;
+  }
+  return true;
+}
+
+// Scales each row to a norm of about 1. Those whose squares would overflow or underflow get only
+// the terms' scales.
+HWY_FLATTEN void equilibrate_tile(const Matrix& matrix, float* tile, Index rows, RowScales& out) {
+  if constexpr (kLanes == kFipLanes) {
+    constexpr float kLargestSquares = 0x1p100F;
+    constexpr uint8_t kFirstOfPair[sizeof(uint64_t)] = {0b01001001, 0b00010010};
+    const Index vectors = matrix.shape().row_vectors();
+    const float* term_scales = matrix.term_scales();
+
+    Floats squares[kTileRows];
+    Floats pairs[kTileRows];
+    for_each_index<kTileRows>([&](Index r) HWY_ATTR { squares[r] = pairs[r] = hn::Zero(kFloat); });
+    for (Index v = 0; v < vectors; ++v) {
+      const Floats scales = hn::Load(kFloat, term_scales + v * kLanes);
+      const Index in_triples = matrix.shape().vector_terms[v] / kFipPeriod * kFipPeriod;
+      const auto is_first =
+          hn::And(hn::LoadMaskBits(kFloat, kFirstOfPair), hn::FirstN(kFloat, in_triples));
+      for_each_index<kTileRows>([&](Index r) HWY_ATTR {
+        const Floats x = hn::Mul(hn::Load(kFloat, tile + v * kTileVector + r * kLanes), scales);
+        squares[r] = hn::MulAdd(x, x, squares[r]);
+        pairs[r] = hn::MulAdd(x, hn::IfThenElseZero(is_first, hn::Slide1Down(kFloat, x)), pairs[r]);
+      });
+    }
+    const Floats square = lane_sums(squares);
+    const auto is_extreme =
+        hn::Or(hn::Gt(square, splat(kLargestSquares)), hn::Lt(square, splat(1 / kLargestSquares)));
+    const Floats norm = hn::IfThenElse(is_extreme, splat(1), rough_root(square));
+    const Floats inverse = hn::Div(splat(1), norm);
+    hn::StoreU(hn::Mul(hn::Mul(lane_sums(pairs), inverse), inverse), kFloat, out.pair_sum.data());
+    hn::StoreU(norm, kFloat, out.scale.data());
+    HWY_ALIGN float inverses[kLanes];
+    hn::Store(inverse, kFloat, inverses);
+    for (Index v = 0; v < vectors; ++v) {
+      const Floats scales = hn::Load(kFloat, term_scales + v * kLanes);
+      for_each_index<kTileRows>([&](Index r) HWY_ATTR {
+        float* at = tile + v * kTileVector + r * kLanes;
+        hn::Store(hn::Mul(hn::Mul(hn::Load(kFloat, at), scales), splat(inverses[r])), kFloat, at);
+      });
+    }
+    out.are_balanced = true;
+    for (auto left = hn::BitsFromMask(kFloat, hn::And(is_extreme, hn::FirstN(kFloat, rows)));
+         left != 0; left &= left - 1) {
+      const int row = std::countr_zero(left);
+      if (is_zero(tile + row * kLanes, vectors)) {
+        out.scale[row] = 0;
+      } else {
+        out.are_balanced = false;
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace tilewise::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tilewise::cpu {
+
+HWY_EXPORT(target_registers);
+HWY_EXPORT(narrow_panel);
+HWY_EXPORT(narrow_tile);
+HWY_EXPORT(equilibrate_matrix);
+HWY_EXPORT(equilibrate_tile);
+
+gemm::RegisterBlocking gemm::register_blocking() {
+  return HWY_DYNAMIC_DISPATCH(target_registers)();
+}
+
+void gemm::Matrix::set_panel(Index number, const float* weights) const {
+  const Index width = shape_.width_of(number);
+  if (shape_.arithmetic == Arithmetic::bf16)
+    return HWY_DYNAMIC_DISPATCH(narrow_panel)(shape_, weights, width, panel(number));
+  std::copy_n(weights, shape_.terms * width, panel(number));
+}
+
+void gemm::Matrix::finish() const {
+  if (shape_.arithmetic == Arithmetic::fip) HWY_DYNAMIC_DISPATCH(equilibrate_matrix)(*this);
+}
+
+void gemm::Matrix::convert_tile(float* tile, Index rows, RowScales& scales) const {
+  if (shape_.arithmetic == Arithmetic::bf16) HWY_DYNAMIC_DISPATCH(narrow_tile)(shape_, tile);
+  if (shape_.arithmetic == Arithmetic::fip)
+    HWY_DYNAMIC_DISPATCH(equilibrate_tile)(*this, tile, rows, scales);
+}
+
+}  // namespace tilewise::cpu
+#endif
