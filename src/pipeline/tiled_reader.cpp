@@ -28,46 +28,94 @@ TileCache& claim_cache(Job& job, const Array& array, const Grid& tiles, Index ti
                                     Grid(array.info().box(), tile).size() * tile_bytes});
 }
 
+// Tiles are spilled once they have been decoded so many times each, and for so many times the
+// pixels that were read. For computed tiles the first is enough, as in a chain the factors
+// multiply.
+constexpr Index kDecodesBeforeSpill = 2;
+constexpr Index kWasteBeforeSpill = 4;
+
 }  // namespace
 
-TiledReader::TiledReader(Job& job, const Array& array, const Access& access, WorkKind work_kind)
+TiledReader::TiledReader(Job& job, const Array& array, const Access& access, WorkKind work_kind,
+                         Stage stage)
     : job_(job),
       info_(array.info()),
       tile_(array.tile().value()),
       tile_bytes_(volume(tile_) * info_.pixel_bytes()),
       id_(array.id()),
       once_(access.once),
-      cache_(claim_cache(job, array, Grid(access.region, tile_),
-                         tile_bytes_ + TileCache::kEntryBytes)) {
-  const auto tiles = static_cast<double>(Grid(access.region, tile_).size());
+      stage_(stage),
+      tiles_(access.region, tile_),
+      cache_(claim_cache(job, array, tiles_, tile_bytes_ + TileCache::kEntryBytes)) {
+  const auto tiles = static_cast<double>(tiles_.size());
   job.cost_estimator().add(WorkEstimate::of(work_kind, tiles * static_cast<double>(tile_bytes_)));
 }
 
 void TiledReader::read(const View& out) {
   const Grid grid(out.box, tile_);
-  const auto copy_tile = [&](const Point& position) {
-    const Box box = grid.cell(position);
-    const auto decode_into = [&](const View& pixels) {
-      const TraceSpan span = job_.span(Stage::decode, "tile");
-      decode(position, pixels);
-      job_.count(&Report::tiles_decoded);
-    };
-    if (once_ && out.box.contains(box)) return decode_into(out.crop(box));
-    cache_.with_tile(
-        {id_, position}, tile_bytes_, [&](std::byte* tile) { decode_into(info_.view(tile, box)); },
-        [&](std::byte* tile) { copy_pixels(info_.view(tile, box), out); });
-  };
-
+  delivered_pixels_ += out.box.volume();
   // Threads on neighbouring boxes want the same tiles. Each defers the tiles that another is
   // decoding, so that they decode in parallel instead of waiting.
   std::vector<char> put_off(grid.size());
   job_.parallel_for(grid.size(), [&](Index i, int) {
     put_off[i] = cache_.is_pending({id_, grid.row_major(i)}) ? 1 : 0;
-    if (put_off[i] == 0) copy_tile(grid.row_major(i));
+    if (put_off[i] == 0) copy_tile(grid.row_major(i), out);
   });
   for (Index i = 0; i < grid.size(); ++i) {
-    if (put_off[i] != 0) copy_tile(grid.row_major(i));
+    if (put_off[i] != 0) copy_tile(grid.row_major(i), out);
   }
+}
+
+void TiledReader::copy_tile(const Point& position, const View& out) {
+  const Box box = tiles_.cell(position);
+  if (once_ && out.box.contains(box)) return make_tile(position, out.crop(box));
+  if (spills_ && is_spilled_[number_of(position)]) return read_spilled(position, out.crop(box));
+  const auto fill = [&](std::byte* tile) {
+    make_tile(position, info_.view(tile, box));
+    const Index decoded = ++decoded_tiles_;
+    const bool is_wasteful =
+        stage_ != Stage::decode || decoded * volume(tile_) > kWasteBeforeSpill * delivered_pixels_;
+    if (spills_ || (decoded > kDecodesBeforeSpill * tiles_.size() && is_wasteful))
+      spill(position, info_.view(tile, box));
+  };
+  cache_.with_tile({id_, position}, tile_bytes_, fill,
+                   [&](std::byte* tile) { copy_pixels(info_.view(tile, box), out); });
+}
+
+void TiledReader::make_tile(const Point& position, const View& pixels) {
+  const TraceSpan span = job_.span(stage_, "tile");
+  decode(position, pixels);
+  if (stage_ == Stage::decode) job_.count(&Report::tiles_decoded);
+}
+
+Index TiledReader::number_of(const Point& position) const {
+  const Point first = tiles_.row_major(0);
+  Index number = 0;
+  for (const int a : kAxes) number = number * tiles_.counts()[a] + position[a] - first[a];
+  return number;
+}
+
+void TiledReader::spill(const Point& position, const View& pixels) {
+  if (const std::lock_guard lock(spill_mutex_); !spills_) {
+    // Without the room, a run is only slower.
+    const Index bytes = tiles_.size() * tile_bytes_;
+    if (File::scratch_free_space(job_.resources().scratch) / 2 < bytes) return;
+    spill_file_.emplace(File::scratch(job_.resources().scratch, bytes));
+    is_spilled_ = std::vector<std::atomic<bool>>(tiles_.size());
+    job_.count(&Report::scratch_bytes, bytes);
+    spills_ = true;
+  }
+  spill_file_->write(number_of(position) * tile_bytes_, bytes_at(pixels.data, tile_bytes_));
+  is_spilled_[number_of(position)] = true;
+}
+
+void TiledReader::read_spilled(const Point& position, const View& out) const {
+  const Point origin = tiles_.cell(position).origin();
+  const Index first = number_of(position) * volume(tile_) + out.box[kX].begin - origin[kX];
+  for_each_row(out.box, [&](Index z, Index y) {
+    const Index pixel = first + ((z - origin[kZ]) * tile_[kY] + y - origin[kY]) * tile_[kX];
+    spill_file_->read(pixel * out.pixel_bytes(), bytes_at(out.row(z, y), out.row_bytes()));
+  });
 }
 
 }  // namespace tilewise

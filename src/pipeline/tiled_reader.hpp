@@ -1,16 +1,23 @@
 #pragma once
 
+#include <atomic>
+#include <mutex>
+
 #include "array/array.hpp"
+#include "base/grid.hpp"
 #include "pipeline/job.hpp"
+#include "platform/file.hpp"
 
 namespace tilewise {
 
 /// The base of readers whose source is cut into tiles that decode independently. It serves any box
-/// from the job's tile cache.
+/// from the job's tile cache. If reads come in an order that the cache cannot serve, so that tiles
+/// are decoded again and again, it spills them to a scratch file.
 class TiledReader : public Reader {
  public:
-  /// The array must have a `tile`.
-  TiledReader(Job& job, const Array& array, const Access& access, WorkKind work_kind);
+  /// The array must have a `tile`. Only those of `Stage::decode` count in the job's report.
+  TiledReader(Job& job, const Array& array, const Access& access, WorkKind work_kind,
+              Stage stage = Stage::decode);
 
   void read(const View& out) final;
 
@@ -20,13 +27,28 @@ class TiledReader : public Reader {
   virtual void decode(const Point& position, const View& pixels) = 0;
 
  private:
+  void copy_tile(const Point& position, const View& out);
+  void make_tile(const Point& position, const View& pixels);
+  Index number_of(const Point& position) const;
+  void spill(const Point& position, const View& pixels);
+  void read_spilled(const Point& position, const View& out) const;
+
   Job& job_;
   const ArrayInfo& info_;
   Extent tile_;
   Index tile_bytes_;
   Index id_;
   bool once_;
+  Stage stage_;
+  Grid tiles_;  // Those of the region.
   TileCache& cache_;
+
+  std::atomic<Index> decoded_tiles_ = 0;
+  std::atomic<Index> delivered_pixels_ = 0;
+  std::mutex spill_mutex_;
+  std::atomic<bool> spills_ = false;  // Once it is set, the two members below are.
+  std::optional<File> spill_file_;
+  std::vector<std::atomic<bool>> is_spilled_;  // By tile.
 };
 
 }  // namespace tilewise

@@ -7,6 +7,7 @@
 #include "base/grid.hpp"
 #include "pipeline/job.hpp"
 #include "threads/object_pool.hpp"
+#include "transform/filter_cache.hpp"
 #include "transform/geometry/border.hpp"
 #include "transform/lazy_array.hpp"
 #include "transform/tile_buffer.hpp"
@@ -48,6 +49,21 @@ struct Filters {
   }
 };
 
+// A tile also blurs its halo along the first axes, so it should be at least as large as the filter.
+// Returns nothing if the boxes that callers read are large enough.
+std::optional<Extent> tile_for(const Filters& filter, const ArrayInfo& info) {
+  constexpr Index kMaxTileBytes = 16 * kMiB;
+  const Extent kernel = filter.source_box(Box::of({1, 1, 1})).extent();
+  const Extent usual = default_tile(info);
+  Extent tile = usual;
+  for (const int a : kAxes) {
+    while (tile[a] < std::min(kernel[a] - 1, info.extent[a]))
+      tile[a] = std::min(2 * tile[a], info.extent[a]);
+  }
+  if (tile == usual && !filter.is_deep()) return std::nullopt;
+  return shrink_to(tile, kMaxTileBytes / (info.channels * Index{sizeof(float)}));
+}
+
 // Returns row y of every plane, viewed as one plane.
 View slice_at(const View& view, Index y) {
   View slice = view.crop(view.box.with(kY, {y, y + 1}));
@@ -58,13 +74,14 @@ View slice_at(const View& view, Index y) {
 
 class BlurReader final : public Reader {
  public:
-  BlurReader(Job& job, const Array& source, const Filters& filter, Border border, const Box& region)
+  BlurReader(Job& job, const Array& source, const Filters& filter, Border border, const Box& region,
+             const Extent& piece)
       : job_(job),
         info_(source.info()),
         filter_(filter),
         source_(open_with_border(source, job, filter.source_box(region), border)),
         device_(open_device(job)),
-        piece_(default_tile(info_)),
+        piece_(piece),
         validity_(info_),
         sums_([this] { return job_.budget().allocate(sum_bytes()); }),
         scratch_([this] {
@@ -181,7 +198,15 @@ ArrayPtr gaussian_blur(const ArrayPtr& source, const Triple& sigma, Border borde
   };
   const Filters filter{{along(kY), along(kX)}, {along(kZ), {1}}};
   return lazy_array(source->info(), [=](Job& job, const Access& access) {
-    return std::make_unique<BlurReader>(job, *source, filter, border, access.region);
+    const ArrayInfo& info = source->info();
+    const std::optional<Extent> tile = job.low_memory() ? std::nullopt : tile_for(filter, info);
+    const Extent piece = tile.value_or(default_tile(info));
+    const auto open = [&](Job&, const Access&) {
+      return std::make_unique<BlurReader>(job, *source, filter, border, access.region, piece);
+    };
+    const double overlap = static_cast<double>(filter.source_box(Box::of(piece)).volume()) /
+                           static_cast<double>(volume(piece));
+    return open_filter(job, info, access, overlap, open, tile);
   });
 }
 

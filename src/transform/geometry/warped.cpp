@@ -1,11 +1,13 @@
 #include <cstring>
 
+#include "array/sink.hpp"
 #include "backend/device.hpp"
 #include "base/error.hpp"
 #include "base/grid.hpp"
 #include "pipeline/job.hpp"
 #include "platform/machine.hpp"
 #include "threads/object_pool.hpp"
+#include "transform/filter_cache.hpp"
 #include "transform/geometry/border.hpp"
 #include "transform/geometry/geometry.hpp"
 #include "transform/lazy_array.hpp"
@@ -28,6 +30,20 @@ constexpr Index kSmallestWorthSplitting = 1024;
 // Near the edge the source must be copied. Splitting boxes down to this size keeps the copies
 // small.
 constexpr Index kLargestAtAnEdge = 8192;
+
+// Returns the pixels in a tile's source box, over those that the tile covers. A nonlinear chain is
+// taken to be like a rotation by 45 degrees.
+double overlap_of(const Warp& warp, const Extent& tile) {
+  if (!warp.chain.empty()) return 2;
+  double boxed = 1;
+  const Box from = warp.source_box(Box::of(tile));
+  for (const int a : kAxes) boxed *= static_cast<double>(from[a].size());
+  return std::max(
+      boxed / (std::abs(dot(warp.to_source.column(kZ),
+                            cross(warp.to_source.column(kY), warp.to_source.column(kX)))) *
+               static_cast<double>(volume(tile))),
+      1.0);
+}
 
 class WarpReader final : public Reader {
  public:
@@ -203,8 +219,11 @@ class WarpReader final : public Reader {
 ArrayPtr warped(ArrayPtr source, const Warp& warp, const Borders& border, ArrayInfo info) {
   if (warp.chain.empty() && warp.to_source == Affine{} && info.extent == source->info().extent)
     return with_info(std::move(source), std::move(info));
-  return lazy_array(std::move(info), [=](Job& job, const Access& access) {
+  const OpenReader open = [=](Job& job, const Access& access) {
     return std::make_unique<WarpReader>(job, *source, warp, border, access.region);
+  };
+  return lazy_array(info, [=](Job& job, const Access& access) {
+    return open_filter(job, info, access, overlap_of(warp, default_tile(info)), open);
   });
 }
 
