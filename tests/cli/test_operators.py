@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from networks import Net, assert_exact, check, unet
+from networks import Net, assert_exact, check, layers_of, unet
 from onnx.reference import ReferenceEvaluator
 from reference import random_image
 from scipy.special import expit
@@ -122,6 +122,26 @@ def test_pools(tilewise, kind, seed):
     net = Net(19, opset=19)
     net(kind, "x", **attributes)
     check(tilewise, net)
+
+
+@pytest.mark.parametrize("kind", ["MaxPool", "AveragePool"])
+@pytest.mark.parametrize(("channels", "stride"), [(1, 1), (3, 2), (19, 1), (300, 3)])
+def test_pools_with_wide_windows(tilewise, kind, channels, stride):
+    net = Net(channels, opset=19)
+    net(kind, "x", kernel_shape=[9, 21], pads=[4, 10, 3, 7], strides=[2, stride])
+    check(tilewise, net, (23, 130))
+
+
+def test_batch_norm_and_relu_of_a_concatenation_are_one_layer(tilewise):
+    net = Net(5)
+    joined = net("Concat", "x", net.conv("x", 5, 19), net.conv("x", 5, 16), axis=1)
+    net.conv(net("Relu", net.batch_norm(joined, 40)), 40, 3, 1)
+    check(tilewise, net)
+    np.save("in.npy", random_image(0, (40, 50, 5), np.float32))
+    plan = tilewise("plan net.onnx in.npy --axes yxc")
+    operations = [layer["operation"] for layer in layers_of(plan)]
+    assert "ChannelAffine, 5+19+16 to 40" in operations
+    assert not any(operation.startswith(("Concat", "ReluClip")) for operation in operations)
 
 
 def test_average_pool_with_ceil_mode_and_counted_padding(tilewise):

@@ -122,9 +122,11 @@ AlgorithmInfo memory_bound_algorithm(const Layer& layer, int threads) {
   const double written = is_reduction(op) ? 0 : layer.channels;
   const double pixel = seconds_to_touch(layer.values_read + written) +
                        layer.values_read * kind.read + written * kind.written + kSecondsPerPixel;
+  Index workspace = is_plane_pool ? layer.channels * Index{sizeof(double)} : 0;
+  if (is_separable_pool(layer)) workspace = kSeparablePoolWorkspace;
   return {.algorithm = kind.name,
           .prepared_bytes = is_reduction(op) ? Partials::bytes_for(layer, threads) : 0,
-          .workspace_per_call = is_plane_pool ? layer.channels * Index{sizeof(double)} : 0,
+          .workspace_per_call = workspace,
           .seconds_per_call = kSecondsPerCall,
           .seconds_per_line = kSecondsPerLine,
           .seconds_per_tile = pixel,
@@ -137,7 +139,8 @@ std::unique_ptr<Kernel> prepare_memory_bound(Job& job, const Layer& layer) {
         if constexpr (kIsOneOf<Operation, Convolution, ConvBackwardWeights>) {
           throw InternalError("a convolution has no memory-bound kernel");
         } else if constexpr (std::is_same_v<Operation, Resample>) {
-          return prepare_resample(op, Direction::forward);
+          return is_separable_pool(layer) ? prepare_separable_pool(op)
+                                          : prepare_resample(op, Direction::forward);
         } else if constexpr (std::is_same_v<Operation, Vjp>) {
           return prepare_vjp(op);
         } else if constexpr (kIsOneOf<Operation, GlobalPool, PlanePool, GlobalArgMax>) {

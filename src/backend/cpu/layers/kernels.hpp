@@ -19,6 +19,11 @@ enum class Direction { forward, backward };
 /// The kernel of a resampling, or of its `Vjp`.
 std::unique_ptr<Kernel> prepare_resample(const Resample& op, Direction direction);
 
+/// Whether a layer is a pool that is quicker one axis at a time.
+bool is_separable_pool(const Layer& layer);
+inline constexpr Index kSeparablePoolWorkspace = 64 * kKiB;
+std::unique_ptr<Kernel> prepare_separable_pool(const Resample& op);
+
 // The SIMD loops of layers that compute statistics, or apply them.
 
 /// Adds a row to each channel's total. For moments, the totals of the squares follow those.
