@@ -92,8 +92,7 @@ def run_predictions() -> Result:
     times: dict[str, list[float]] = {"calibrated": [], "tuned": []}
     peaks, shares, slowdowns = [], [], []
     for work in works():
-        use_cache("timings", fresh=True)
-        ask("tune")
+        use_cache("timings", fresh=True)  # The first plan calibrates.
         for state, errors in times.items():
             for budget in work.budgets_mib:
                 if state == "tuned":
@@ -109,7 +108,12 @@ def run_predictions() -> Result:
         [],
         [
             Check("median error of time, tuned", statistics.median(times["tuned"]), most=0.1),
-            Check("the same, only calibrated", statistics.median(times["calibrated"])),
+            Check(
+                "the same, with no tune",
+                statistics.median(times["calibrated"]),
+                most=0.15,
+                goal=0.05,
+            ),
             Check("largest error of time", max(times["tuned"] + times["calibrated"])),
             Check("median error of peak memory", statistics.median(peaks)),
             Check("largest error of peak memory", max(peaks), most=0.1),
@@ -127,17 +131,18 @@ def run_planning() -> Result:
     loading = Contender("reading the model", ["sh", "-c", refused], 0)
     empty, warm = (
         Contender(name, [TILEWISE, "plan", *work.words(1024), "--json"], 0)
-        for name in ("empty cache", "warm cache")
+        for name in ("calibrated", "tuned")
     )
     use_cache("timings", fresh=True)
+    ask("tune")
     alternate([empty], 9)
     ask("tune", *work.words(1024, output=False))
     alternate([loading, warm], 9)
     return Result(
         [loading, empty, warm],
         [
-            Check("seconds to plan from a warm cache", warm.median - loading.median, most=0.2),
-            Check("seconds of the whole command, empty cache", empty.median, most=1),
+            Check("seconds to plan, tuned", warm.median - loading.median, most=0.2),
+            Check("seconds of the whole command, calibrated", empty.median, most=1),
         ],
     )
 

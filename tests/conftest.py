@@ -29,6 +29,7 @@ def timings(tmp_path_factory, monkeypatch):
     """Each test begins with no timings, whatever this user has measured."""
     folder = tmp_path_factory.mktemp("cache")
     monkeypatch.setenv("TILEWISE_CACHE", str(folder))
+    monkeypatch.setenv("TILEWISE_CALIBRATE", "0")
     return folder / "timings"
 
 

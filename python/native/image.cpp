@@ -89,6 +89,7 @@ std::string plan(const Image& image, const nb::bytes& path, const Options& optio
   const Settings settings = settings_of(options, {output, restart, plot});
   return interruptibly(resources_of(resources),
                        [&, name = to_string(path)](const Resources& given) {
+                         calibrate_once(given);
                          DryRun dry_run(image, name, settings.save, given);
                          const Estimate estimate = dry_run.estimate();
                          if (!settings.plot.empty()) dry_run.plot(settings.plot, estimate);

@@ -1,6 +1,7 @@
 #include "api/plan/dry_run.hpp"
 #include "base/error.hpp"
 #include "cli/command.hpp"
+#include "commands/commands.hpp"
 #include "commands/training.hpp"
 #include "io/location.hpp"
 #include "io/text/json.hpp"
@@ -141,6 +142,7 @@ void plan_training(const Invocation& invocation, Console& console) {
   if (invocation.operands[1] != kNoOperand)
     throw UsageError(invocation.operands[1], "a config names its own data")
         .with_hint("leave this out");
+  calibrate_once(invocation.settings.resources);
   const TrainingEstimate estimate = estimate_training(invocation.operands[0], invocation.settings);
   const Cluster& cluster = estimate.cluster;
   const StepEstimate& best = estimate.grids.front();
@@ -178,6 +180,7 @@ void run_plan(const Invocation& invocation, Console& console) {
         .with_hint("name a CONFIG.toml in place of the model");
   if (invocation.operands[1] == kNoOperand)
     throw UsageError("IN is required").with_hint("see tilewise plan --help");
+  calibrate_once(settings.resources);
   const Image result = inferred(invocation);
   const std::string& given = invocation.operands[2];
   const std::string usual = result.axes().starts_with('t') ? "result.zarr" : "result.npy";

@@ -1,5 +1,8 @@
 // Each probe is a small job of the usual stages, in which one rate is unknown.
 
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <cmath>
 #include <cstring>
 
@@ -154,16 +157,42 @@ class Calibration {
   Rates rates_;
 };
 
+bool is_calibrated(const Resources& resources) {
+  Job job(ResourceGrant(resources, ResourceGrant::Lifetime::short_lived).resources());
+  return job.rates().calibrated() && has_calibration(*open_device(job));
+}
+
+void try_to_calibrate(Resources resources) {
+  resources.trace.clear();
+  try {
+    if (!is_calibrated(resources)) tune_machine({}, resources);
+  } catch (const Error&) {
+    check_cancelled(resources);
+  }
+}
+
 }  // namespace
 
+void calibrate_once(const Resources& resources) {
+  const char* setting = std::getenv("TILEWISE_CALIBRATE");
+  if (setting != nullptr && std::string_view(setting) == "0") return;
+  if (!resources.whole_process) return try_to_calibrate(resources);
+  // The process's peak so far is part of the smallest budget that it predicts, so a child does it.
+  const pid_t child = fork();
+  if (child > 0) waitpid(child, nullptr, 0);
+  if (child != 0) return;
+  try {
+    try_to_calibrate(resources);
+  } catch (...) {
+    _exit(1);
+  }
+  _exit(0);
+}
+
 Index tune_machine(const std::optional<Image>& image, const Resources& resources) {
-  const auto is_calibrated = [&] {
-    Job job(ResourceGrant(resources, ResourceGrant::Lifetime::short_lived).resources());
-    return job.rates().calibrated() && has_calibration(*open_device(job));
-  };
   TimingCache(processor_name()).create_folder();
   try {
-    if (!image || !is_calibrated()) Calibration(resources).run();
+    if (!image || !is_calibrated(resources)) Calibration(resources).run();
   } catch (const BudgetTooSmall&) {
     if (!image) throw;
     throw BudgetError("this budget is too small to calibrate the machine")

@@ -119,3 +119,17 @@ def test_only_tuning_needs_a_cache(tilewise):
 
 def test_a_model_needs_an_input(tilewise):
     assert "IN is missing" in tilewise.fails("tune net.onnx", status=2)
+
+
+def test_the_first_plan_calibrates_the_machine_within_its_budget(tilewise, timings):
+    shutil.rmtree(timings)
+    before = tilewise("plan", FILES)
+    assert before["networks"][0]["timings"] == "built-in"
+    on = {"TILEWISE_CALIBRATE": "1"}
+    assert source(tilewise, f"{FILES} --memory 40M", env=on) == "built-in"
+    after = tilewise("plan", FILES, env=on)
+    assert after["networks"][0]["timings"] == "calibrated"
+    assert after["smallest_memory_bytes"] < before["smallest_memory_bytes"] + 2 * 2**20
+    written = {path: path.stat().st_mtime_ns for path in tables(timings)}
+    assert source(tilewise, env=on) == "calibrated"
+    assert {path: path.stat().st_mtime_ns for path in tables(timings)} == written
