@@ -1,5 +1,7 @@
 add_executable(micro_batches EXCLUDE_FROM_ALL micro_batches.cpp)
 target_link_libraries(micro_batches PRIVATE tilewise_api)
+add_executable(replay EXCLUDE_FROM_ALL replay.cpp)
+target_link_libraries(replay PRIVATE tilewise_api)
 add_executable(peaks EXCLUDE_FROM_ALL peaks.cpp)
 target_include_directories(peaks PRIVATE .)
 target_link_libraries(peaks PRIVATE tilewise_pipeline hwy::hwy)

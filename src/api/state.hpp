@@ -47,6 +47,7 @@ struct Image::State {
 
 struct Model::State : ModelPackage {
   std::uint32_t checksum = 0;  ///< A checksum of its parameters.
+  std::shared_ptr<WarmState> warm = make_warm_state();
 };
 
 /// Maps `make` over the time points of the images. `make` need only read each `State::lazy`. An

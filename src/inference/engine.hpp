@@ -33,9 +33,10 @@ class Engine {
 /// What is known of a model, for patches of one size, before there is a job.
 struct EngineFactory {
   OutputGeometry output;
-  /// Runs will have about `batch` patches, and `load` is the work to read a pixel of an input. The
-  /// factory must outlive the engine.
-  std::function<std::unique_ptr<Engine>(Job&, Index batch, const WorkEstimate& load)> open;
+  /// There will be about `total` patches, in runs of `batch`, and `load` is the work to read a
+  /// pixel of an input. The factory must outlive the engine.
+  std::function<std::unique_ptr<Engine>(Job&, Index batch, Index total, const WorkEstimate& load)>
+      open;
 };
 
 /// Throws Unsupported if our executor cannot run the model.

@@ -19,6 +19,8 @@ PlanRequest patch_request(Job& job, const Device& device, Index planes,
     region[kZ] = planes > 1 ? Interval{0, planes} : region[kZ];
   request.precision = config.precision;
   request.load = config.load;
+  request.setup_share =
+      static_cast<double>(planes) / static_cast<double>(std::max(config.total, planes));
   return request;
 }
 
@@ -115,7 +117,7 @@ EngineFactory executor_engine(const Inference& inference, const Extent& extent) 
   Graph graph = inference.graph_at(extent);
   const OutputGeometry output = output_geometry_of(graph, extent);
   return {output, [=, graph = std::move(graph), model = inference.model,
-                   precision = inference.options.precision](Job& job, Index batch,
+                   precision = inference.options.precision](Job& job, Index batch, Index total,
                                                             const WorkEstimate& load) {
             reserve_model(job, *model, graph);
             return std::make_unique<ExecutorEngine>(
@@ -125,7 +127,8 @@ EngineFactory executor_engine(const Inference& inference, const Extent& extent) 
                                        batch,
                                        load,
                                        precision,
-                                       model->largest_parameter_bytes()});
+                                       model->largest_parameter_bytes(),
+                                       total});
           }};
 }
 

@@ -17,6 +17,7 @@ class ExecutorEngine final : public Engine {
     WorkEstimate load;         ///< The work to read a pixel of an input.
     Precision precision = Precision::fp32;
     Index min_host_bytes = 0;
+    Index total = 1;  ///< About how many patches will share the prepared weights.
   };
 
   ExecutorEngine(Job& job, const Graph& graph, const Config& config);

@@ -9,6 +9,11 @@
 
 namespace tilewise {
 
+/// What a model keeps from one run on a small image for the next: plans, prepared weights and
+/// buffers. For such images, making those takes longer than the run.
+struct WarmState;
+std::shared_ptr<WarmState> make_warm_state();
+
 /// A model, with the images and the options that it is applied with.
 struct Inference {
   std::shared_ptr<const ModelFile> model;
@@ -30,6 +35,7 @@ struct Inference {
   std::optional<Extent> metadata_extent;
   bool is_window_from_model = false;  ///< `options.window` came from the model, not the user.
   std::optional<Extent> padded;       ///< What the images are padded to, if they are.
+  std::shared_ptr<WarmState> warm;    ///< The model's own. It may be null.
 
   /// One of the images, normalised.
   struct Input {

@@ -1,3 +1,4 @@
+#include <bit>
 #include <set>
 
 #include "base/error.hpp"
@@ -6,10 +7,23 @@
 #include "inference/arrays.hpp"
 #include "plan/explain.hpp"
 #include "platform/file.hpp"
+#include "runtime/planner_cache.hpp"
 #include "runtime/session.hpp"
 
 namespace tilewise {
+
+struct WarmState {
+  PlannerCache planners;
+  BufferCache buffers;
+};
+
+std::shared_ptr<WarmState> make_warm_state() { return std::make_shared<WarmState>(); }
+
 namespace {
+
+constexpr Index kMaxWarmPixels = Index{1} << 20;
+// The number of runs that are expected to share one warm state's set-up.
+constexpr double kWarmRuns = 20;
 
 constexpr double kRecomputeFactorToWarnOf = 2;
 // The model's nodes, in the file's form, the graph's and the planner's.
@@ -70,7 +84,10 @@ class NetworkArray final : public Array {
           known_(array.reduction_cache_.restore(array.graph_, slot)),
           device_(open_device(job)),
           inputs_(job, array.inference_),
-          session_(job, *device_, array.graph_, open_inputs(access)) {
+          warm_(warm_state()),
+          session_(job, *device_, array.graph_, open_inputs(access),
+                   warm_ != nullptr ? &warm_->planners : nullptr) {
+      if (warm_ != nullptr) job.budget().use_cache(warm_->buffers);
       session_.claim(array.inference_.model->largest_parameter_bytes());
       const auto describe = [this](PlanReport& plan) {
         session_.describe(1, plan).rank = array_.inference_.rank();
@@ -98,6 +115,7 @@ class NetworkArray final : public Array {
       };
       for (const auto& [node, values] : known_) resume_slot_.part(node).write(values);
       session_.start(std::move(run));
+      if (warm_ != nullptr) warm_->buffers.trim(0);  // This run has taken all that it can use.
     }
 
     std::vector<Box> strips() const override { return session_.strips(); }
@@ -114,6 +132,16 @@ class NetworkArray final : public Array {
     }
 
    private:
+    // Only a library's caller runs a model again. A job has one cache of buffers.
+    WarmState* warm_state() const {
+      const Graph& graph = array_.graph_;
+      const bool suits = !job_.resources().whole_process && !job_.budget().has_cache() &&
+                         job_.resources().objective == Objective::speed &&
+                         job_.group().size() == 1 && !graph.forward &&
+                         volume(graph.nodes.front().extent) <= kMaxWarmPixels;
+      return suits ? array_.inference_.warm.get() : nullptr;
+    }
+
     void warn_of_recomputation() {
       const double factor = recompute_factor_of(session_.schedule());
       if (factor <= kRecomputeFactorToWarnOf || job_.resources().objective == Objective::memory)
@@ -135,7 +163,11 @@ class NetworkArray final : public Array {
       request.alignment = access.alignment;
       request.band_rows = access.band;
       request.band_pixel_bytes = array_.info().pixel_bytes();
-      request.scratch_bytes = File::scratch_free_space(job_.resources().scratch) / 2;
+      // Rounded down, so that one run's request equals the next one's.
+      request.scratch_bytes = static_cast<Index>(std::bit_floor(static_cast<uint64_t>(
+                                  File::scratch_free_space(job_.resources().scratch)))) /
+                              2;
+      if (warm_ != nullptr) request.setup_share = 1 / kWarmRuns;
       if (array_.inference_.tissue) request.max_strip_width = kWidestTissueStrip;
       request.precision = array_.inference_.options.precision;
       request.load = inputs_.open(regions);
@@ -149,6 +181,7 @@ class NetworkArray final : public Array {
     GlobalValues known_;
     std::unique_ptr<Device> device_;
     InferenceInputs inputs_;
+    WarmState* warm_;
     Session session_;
   };
 

@@ -145,7 +145,7 @@ EngineFactory ort_engine(const Inference& inference, const Extent& extent, const
   const OutputShape& shape = model->output();
   return {
       {shape.extent, static_cast<int>(shape.channels), false, shape.offset, shape.stride},
-      [model, reason](Job& job, Index /*batch*/, const WorkEstimate& load) {
+      [model, reason](Job& job, Index /*batch*/, Index /*total*/, const WorkEstimate& load) {
         job.warn(message("{}; the windows run on ONNX Runtime", reason));
         if (model->output().offset != Triple{})
           job.warn(

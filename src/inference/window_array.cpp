@@ -66,7 +66,7 @@ WindowRunner::WindowRunner(Job& job, const Inference& inference, const EngineFac
   const Box numbers = windows.touching(region);
   const WorkEstimate load =
       inputs_.open(std::vector(inference.inputs.size(), windows.input_of(numbers)));
-  engine_ = factory.open(job, flips_ * numbers[kX].size(), load);
+  engine_ = factory.open(job, flips_ * numbers[kX].size(), flips_ * numbers.volume(), load);
 }
 
 void WindowRunner::describe(Index windows, PlanReport& plan) {

@@ -94,7 +94,7 @@ void Budget::release(Buffer& buffer) noexcept {
   const Index bytes = buffer.size();
   try {
     Pages pages = std::move(buffer.pages_);
-    if (bytes >= Pages::kLarge && buffer.key_) {
+    if (buffer.key_) {
       cache_->put(std::move(pages), std::move(*buffer.key_));
     } else if (bytes >= Pages::kLarge && is_pooling_) {
       free_blocks_.put(std::move(pages), {});

@@ -99,9 +99,10 @@ class Budget final : public ByteCounter {
   }
   bool is_pooling() const { return is_pooling_; }
 
-  /// Lets consecutive jobs reuse memory: large results of `allocate_cached` go to this cache when
+  /// Lets consecutive jobs reuse memory: the results of `allocate_cached` go to this cache when
   /// they are freed. Cached blocks count against the limit.
   void use_cache(BufferCache& cache) { cache_ = &cache; }
+  bool has_cache() const { return cache_ != nullptr; }
   /// Returns the cached buffer that has this key, or else a new one that `fill` has initialised.
   Buffer allocate_cached(Index bytes, CacheKey key, const std::function<void(const Buffer&)>& fill);
 

@@ -84,7 +84,7 @@ NetworkReport& explain(const Planner& planner, const Schedule& schedule, double 
                            .recomputed_share = recomputed_share(graph, schedule),
                            .checkpoint_bytes = schedule.checkpoint_bytes,
                            .timings = source_of_timings(planner, schedule)};
-  plan.modelled_seconds += schedule.setup_seconds;
+  plan.modelled_seconds += schedule.setup_seconds / request.setup_share;
   Index most_spilled = 0;
   for (const Pass& pass : schedule.passes) {
     Index spilled = 0;

@@ -407,18 +407,24 @@ MicroBatch group_call(const Graph& graph, const PlanRequest& request,
         even_tile_size(box[a], ceil_div(box[a], group.tile[a]),
                        a == kX ? std::lcm(granularity[a], kNarrowestTile) : granularity[a]),
         group.tile[a]);
-  // Few tiles are cut further, to a multiple of the threads.
+  const auto seconds_of_tile = [&] {
+    return tile_seconds(graph, request, algorithm_set, group, tiling.tile);
+  };
+  // Few tiles are cut further, to a multiple of the threads, as far as each stays worth a task.
   if (const Index tiles = tiling.tiles(box, batch); tiles < 2 * threads && tiles % threads != 0) {
+    const auto worthwhile = static_cast<Index>(static_cast<double>(tiles) * seconds_of_tile() /
+                                               shortest_task_seconds(threads));
+    const Index wanted = std::clamp(worthwhile, tiles, round_up(tiles, threads));
     const int a = tiling.tile[kX] > tiling.tile[kY] ? kX : kY;
     const Index along = ceil_div(box[a], tiling.tile[a]);
     tiling.tile[a] = std::min(
-        even_tile_size(box[a], ceil_div(round_up(tiles, threads), tiles / along), granularity[a]),
-        tiling.tile[a]);
+        even_tile_size(box[a], ceil_div(wanted, tiles / along), granularity[a]), tiling.tile[a]);
   }
   const double pieces =
       batch * static_cast<double>(volume(box)) / static_cast<double>(volume(tiling.tile));
-  const double seconds = pieces * tile_seconds(graph, request, algorithm_set, group, tiling.tile);
-  return {.rows = box[graph.sweep_axis()],
+  const double seconds = pieces * seconds_of_tile();
+  return {.algorithm = algorithm_set.fastest(group.tasks.back().node).info().algorithm,
+          .rows = box[graph.sweep_axis()],
           .seconds = parallel_seconds(seconds, tiling.tiles(box, batch), threads),
           .tiling = tiling};
 }

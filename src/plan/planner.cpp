@@ -140,10 +140,12 @@ double Planner::min_seconds(const CheckpointPlan& checkpoint_plan,
 }
 
 Index Planner::min_bytes() {
+  if (min_bytes_) return *min_bytes_;
   Index largest = 0;
   for (PassCandidates* pass : checkpoint_plans_.front().passes)
     largest = std::max(largest, pass->min_bytes(algorithm_sets_.front()));
-  return fixed_bytes(checkpoint_plans_.front(), algorithm_sets_.front()) + largest;
+  return min_bytes_.emplace(fixed_bytes(checkpoint_plans_.front(), algorithm_sets_.front()) +
+                            largest);
 }
 
 double Planner::min_seconds(const CheckpointPlan& checkpoint_plan,

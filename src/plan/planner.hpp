@@ -25,6 +25,10 @@ class Planner {
   const Graph& graph() const { return graph_; }
   const PlanRequest& request() const { return request_; }
   const CostModels& costs() const { return costs_; }
+  /// Replaces the request's, for a planner that outlives its first job.
+  void set_check_cancelled(std::function<void()> check) {
+    request_.check_cancelled = std::move(check);
+  }
 
   Index min_bytes();
   /// `bytes` must be at least `min_bytes()`. The result lives as long as the planner.
@@ -65,6 +69,7 @@ class Planner {
   std::deque<PassCandidates> pass_candidates_;    // Checkpoint plans share many passes.
   std::vector<CheckpointPlan> checkpoint_plans_;  // The first needs the least memory.
   bool has_all_candidates_ = false;
+  std::optional<Index> min_bytes_;
   std::map<Index, Schedule> schedules_;
 };
 

@@ -22,7 +22,7 @@ struct PlanRequest {
     return device_seconds_per_byte.value_or(rates[WorkKind::main_memory] / threads);
   }
   double seconds_to_map() const {
-    return is_on_host() && maps_memory ? rates[WorkKind::fresh_memory] / threads : 0;
+    return is_on_host() && maps_memory ? setup_share * rates[WorkKind::fresh_memory] / threads : 0;
   }
 
   OutputRequest wanted;
@@ -53,6 +53,9 @@ struct PlanRequest {
 
   std::function<void()> check_cancelled = [] {};
   bool maps_memory = true;  ///< False if it reuses the memory of an earlier run.
+  /// The share of the time to map memory and prepare weights that counts. It is below 1 if later
+  /// runs will reuse them.
+  double setup_share = 1;
 };
 
 }  // namespace tilewise

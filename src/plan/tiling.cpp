@@ -8,6 +8,8 @@ namespace {
 constexpr double kSecondsPerTask = 1.5e-6;
 // A shorter task is not worth handing to another thread.
 constexpr double kShortestTask = 1e-5;
+// One thread adds all tasks, and must keep ahead of the others. This is a few times its cost.
+constexpr double kSecondsToAddTask = 4e-6;
 // Longer tasks are divided, so that threads end a step at nearly the same time.
 constexpr double kUsualTask = 3e-4;
 constexpr Index kMostTasksPerThread = 8;
@@ -36,13 +38,17 @@ Tiling cut_into(Index pieces, const Extent& granularity, const Extent& box, int 
 
 }  // namespace
 
+double shortest_task_seconds(int threads) {
+  return std::max(kShortestTask, kSecondsToAddTask * threads);
+}
+
 Tiling divide_call(const AlgorithmInfo& info, const Extent& box, int batch, int threads) {
   const double fixed = info.seconds_per_call + info.weight_seconds;
   const double total = info.seconds(box, batch);
   const auto count = [](double tasks, Index most) {
     return static_cast<Index>(std::clamp(tasks, 1.0, static_cast<double>(most)));
   };
-  const Index wanted = count(total / kShortestTask, threads);
+  const Index wanted = count(total / shortest_task_seconds(threads), threads);
   if (wanted == 1 || volume(box) == 0)
     return {{std::max<Index>(box[kZ], 1), std::max<Index>(box[kY], 1), std::max<Index>(box[kX], 1)},
             batch};
@@ -54,7 +60,9 @@ Tiling divide_call(const AlgorithmInfo& info, const Extent& box, int batch, int 
     const bool grows = info.workspace_per_tile > 0;  // Such an algorithm wants large calls.
     const Index rounds =
         grows ? 1
-              : count(std::min(total / kUsualTask, static_cast<double>(pieces)) / threads,
+              : count(std::min(total / std::max(kUsualTask, 2 * shortest_task_seconds(threads)),
+                               static_cast<double>(pieces)) /
+                          threads,
                       kMostTasksPerThread);
     return cut_into(rounds * wanted, info.tile, box, batch);
   }

@@ -15,6 +15,9 @@ struct Tiling {
   }
 };
 
+/// Returns the time below which work is not worth a task of its own.
+double shortest_task_seconds(int threads);
+
 /// Divides a call into enough tasks to keep the threads busy, as long as each is worth its fixed
 /// costs. Pixels are divided first. Channels are divided where pixels are too few to pay for
 /// reading all weights once more.

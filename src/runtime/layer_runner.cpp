@@ -99,9 +99,7 @@ void LayerRunner::add_step(const Pass& pass, int task, const Box& box,
 void LayerRunner::add_tile(Tile tile, const MicroBatch& call,
                            std::vector<TaskGraph::Access>& accesses) {
   const int node = tile.task->node;
-  const Algorithm algorithm =
-      tile.task->group ? tile.task->group->tasks.back().calls.front().algorithm : call.algorithm;
-  Prepared& prepared = layers_[node][number_of(node, algorithm)];
+  Prepared& prepared = layers_[node][number_of(node, call.algorithm)];
   const auto slots = [&](Interval numbers) {
     return TaskGraph::Access{&layers_[node], Box::of({1, 1, 1}), numbers, true};
   };

@@ -3,6 +3,7 @@
 #include "base/error.hpp"
 #include "base/grid.hpp"
 #include "runtime/executor.hpp"
+#include "runtime/planner_cache.hpp"
 #include "runtime/tuning.hpp"
 
 namespace tilewise {
@@ -45,17 +46,25 @@ NetworkClaim::NetworkClaim(Job& job, Device& device, const MemoryLimit& minimum,
                               std::min(most.host_bytes, job.budget().limit()), kNetworkWeight);
 }
 
-Session::Session(Job& job, Device& device, const Graph& graph, PlanRequest request)
+Session::Session(Job& job, Device& device, const Graph& graph, PlanRequest request,
+                 PlannerCache* cache)
     : job_(job),
       device_(device),
       graph_(graph),
       batch_(request.wanted.batch),
-      planner_(std::make_unique<Planner>(graph, std::move(request), device)) {}
+      cache_(cache),
+      planner_(cache != nullptr ? cache->take(graph, std::move(request), device)
+                                : std::make_shared<Planner>(graph, std::move(request), device)) {}
 
 Session::Session(Job& job, Device& device, const Graph& graph, const Schedule& schedule, int batch)
     : job_(job), device_(device), graph_(graph), batch_(batch), schedule_(&schedule) {}
 
-Session::~Session() = default;
+// A planner that led to no executor may have been cancelled halfway.
+Session::~Session() {
+  if (cache_ == nullptr || !executor_) return;
+  executor_.reset();
+  cache_->put(std::move(planner_));
+}
 
 MemoryLimit Session::min_memory() const { return planner_->min_memory(); }
 

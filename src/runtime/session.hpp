@@ -9,6 +9,7 @@
 namespace tilewise {
 
 class Executor;
+class PlannerCache;
 
 /// A network's priority when a budget's spare memory is divided. Wider strips save far more time
 /// than a larger tile cache does.
@@ -71,7 +72,9 @@ using TakeRows = std::function<void(const OutputRows&)>;
 class Session {
  public:
   /// The job, the device and the graph must outlive the session.
-  Session(Job& job, Device& device, const Graph& graph, PlanRequest request);
+  /// With a `cache`, which must outlive it, it reuses the plans of earlier sessions.
+  Session(Job& job, Device& device, const Graph& graph, PlanRequest request,
+          PlannerCache* cache = nullptr);
   /// Makes a session that only runs, by a schedule that an earlier one planned for the same work.
   Session(Job& job, Device& device, const Graph& graph, const Schedule& schedule, int batch);
   Session(const Session&) = delete;
@@ -122,7 +125,8 @@ class Session {
   Device& device_;
   const Graph& graph_;
   int batch_;
-  std::unique_ptr<Planner> planner_;
+  PlannerCache* cache_ = nullptr;
+  std::shared_ptr<Planner> planner_;
   const Schedule* schedule_ = nullptr;
   std::optional<NetworkClaim> claim_;
   std::unique_ptr<Executor> executor_;

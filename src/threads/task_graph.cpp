@@ -11,6 +11,7 @@
 
 #include "base/error.hpp"
 #include "threads/thread_pool.hpp"
+#include "threads/work_recorder.hpp"
 
 namespace tilewise {
 namespace {
@@ -26,11 +27,6 @@ bool spin_for_a_task(Ready ready) {
     if (spin_until(ready)) return true;
   }
   return false;
-}
-
-bool conflict(const TaskGraph::Access& a, const TaskGraph::Access& b) {
-  return (a.writes || b.writes) && !intersect(a.box, b.box).empty() &&
-         !intersect(a.samples, b.samples).empty();
 }
 
 }  // namespace
@@ -115,7 +111,7 @@ class TaskGraph::State : public std::enable_shared_from_this<State> {
       std::vector<Use>& uses = uses_[access.buffer];
       std::erase_if(uses, [&](const Use& use) { return is_done(use.node); });
       for (const Use& use : uses) {
-        if (use.node == number || !conflict(use.access, access)) continue;
+        if (use.node == number || !use.access.conflicts_with(access)) continue;
         std::vector<Index>& successors = at(use.node).successors;
         if (!successors.empty() && successors.back() == number) continue;
         successors.push_back(number);
@@ -231,17 +227,23 @@ void TaskGraph::add(std::span<const Access> accesses, int parts,
     return;
   }
   if (size_ % kPendingPerThread == 0) wait_for(size_ - kPendingPerThread * threads_);
-  state().add(accesses, parts, std::move(body), ScopedThreadLimit::limit(threads_));
+  if (WorkRecorder* recorder = WorkRecorder::current()) {
+    recorder->add_tasks(accesses, parts, body);
+  } else {
+    state().add(accesses, parts, std::move(body), ScopedThreadLimit::limit(threads_));
+  }
   ++size_;
 }
 
 void TaskGraph::wait_for(Index count) {
   if (threads_ == 1) return;
+  if (WorkRecorder* recorder = WorkRecorder::current())
+    return recorder->wait_for_all_but(size_ - count);
   if (const std::exception_ptr error = state().wait_for(count)) std::rethrow_exception(error);
 }
 
 void TaskGraph::cancel() noexcept {
-  if (threads_ == 1 || state_->is_inherited()) return;
+  if (threads_ == 1 || state_->is_inherited() || WorkRecorder::current() != nullptr) return;
   state_->skip_the_rest();
   state_->wait_for(size_);
   state_->resume();

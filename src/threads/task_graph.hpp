@@ -23,6 +23,11 @@ class TaskGraph {
 
   /// A region of a buffer. Two conflict if they overlap, and one of them is written.
   struct Access {
+    bool conflicts_with(const Access& other) const {
+      return (writes || other.writes) && !intersect(box, other.box).empty() &&
+             !intersect(samples, other.samples).empty();
+    }
+
     const void* buffer = nullptr;
     Box box;
     Interval samples;

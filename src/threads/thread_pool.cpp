@@ -16,6 +16,7 @@
 #include "base/error.hpp"
 #include "platform/machine.hpp"
 #include "platform/sandbox.hpp"
+#include "threads/work_recorder.hpp"
 
 namespace tilewise {
 namespace {
@@ -147,6 +148,7 @@ void parallel_for(int threads, Index count, const LoopBody& body) {
     for (Index item = 0; item < count; ++item) body(item, 0);
     return;
   }
+  if (WorkRecorder* recorder = WorkRecorder::current()) return recorder->run_loop(count, body);
   Loop loop{body, count, width};
   current_pool().run(loop, thread_limit > 0 ? threads : width);  // Other scopes need threads too.
   if (loop.error) std::rethrow_exception(loop.error);

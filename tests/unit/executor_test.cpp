@@ -159,17 +159,20 @@ TEST(Executor, GroupsAndThreadsDoNotChangeTheResult) {
     const Outcome plain =
         execute(graph, {.seeds = {{1, 2}}, .adjust = without_groups, .threads = 1});
     for (const int threads : {1, 2, 7}) {
-      // On so small an image, groups would not repay the page faults of their rings.
-      const auto has_memory = [](PlanRequest& request) { request.maps_memory = false; };
+      // On so small an image, groups pay only if page faults are free and main memory is slow.
+      const auto favours_groups = [](PlanRequest& request) {
+        request.maps_memory = false;
+        request.rates.scale(WorkKind::main_memory, 20);
+      };
       const Outcome grouped =
-          execute(graph, {.seeds = {{1, 2}}, .adjust = has_memory, .threads = threads});
+          execute(graph, {.seeds = {{1, 2}}, .adjust = favours_groups, .threads = threads});
       const std::vector<Task>& tasks = grouped.schedule.passes[0].tasks;
       EXPECT_TRUE(
           std::ranges::any_of(tasks, [](const Task& task) { return task.group != nullptr; }));
       EXPECT_LE(grouped.peak_bytes, grouped.schedule.bytes);
       expect_close(grouped.outputs[0], plain.outputs[0]);
       EXPECT_EQ(
-          execute(graph, {.seeds = {{1, 2}}, .adjust = has_memory, .threads = threads}).outputs,
+          execute(graph, {.seeds = {{1, 2}}, .adjust = favours_groups, .threads = threads}).outputs,
           grouped.outputs);
     }
   }

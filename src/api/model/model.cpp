@@ -158,7 +158,8 @@ class ModelRun {
         stated_(request.model->description),
         orient_(orientation_for(request.settings.infer, images.front().info())),
         order_(AxisOrder::of_letters(request.file->inputs.front().axes)),
-        inference_{.model = request.file, .options = request.settings.infer} {
+        inference_{
+            .model = request.file, .options = request.settings.infer, .warm = request.model->warm} {
     const InferOptions& options = inference_.options;
     for (size_t i = 0; i < images.size(); ++i)
       references_.emplace(stated_.inputs[i].name,

@@ -56,6 +56,7 @@ DryRun::DryRun(Image image, const fs::path& path, SaveOptions options, const Res
 
 JobPlanner DryRun::planner() {
   return image_.state().planner([this](Job& job) {
+    job.budget().use_cache(buffers_);
     return with_paths_relative_to(folder_ / "", [&] { return output_->plan(job); });
   });
 }

@@ -30,7 +30,8 @@ class CpuDevice final : public Device {
   Budget& budget() override { return job_.budget(); }
 
   std::shared_ptr<std::byte> allocate(Index bytes) override {
-    const auto buffer = std::make_shared<Buffer>(allocate_prefaulted(job_, bytes));
+    const auto buffer = std::make_shared<Buffer>(
+        job_.budget().allocate_cached(bytes, {}, std::bind_front(prefault, std::cref(job_))));
     return {buffer, buffer->data()};
   }
 

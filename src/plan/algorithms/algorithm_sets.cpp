@@ -26,6 +26,10 @@ struct TypicalStep {
 };
 constexpr TypicalStep kTypical[] = {{2048, 24, 256, 8192}, {256, 12, 64, 1024}};
 
+// With more workers than this, calls are larger in proportion.
+constexpr double kTypicalWorkers = 2;
+constexpr Index kTallestTypicalStep = 60;
+
 // A set is a candidate only if it is faster by this fraction than the next smaller one.
 constexpr double kLeastGain = 0.02;
 
@@ -42,12 +46,21 @@ NodeCandidates typical_calls(const Graph& graph, int node, const PlanRequest& re
   const Extent whole =
       Shard{request.wanted.shard.grid}.block_of(layer_of(graph, node, request).extent).extent();
   Extent box = whole;
-  const double side = graph.rank == 2 ? typical.image_side : typical.volume_side;
+  const double scale = std::max(request.workers() / kTypicalWorkers, 1.0);
+  const double side =
+      graph.rank == 2 ? typical.image_side * scale : typical.volume_side * std::sqrt(scale);
   for (int a = axis + 1; a <= kX && !request.step_rows; ++a)
     box[a] = std::clamp<Index>(std::llround(side / graph.nodes[node].stride[a]), 1, whole[a]);
-  Index rows = typical.image_rows;
+  // Where the image is too narrow for that, steps are longer.
+  const double narrowing =
+      std::max(side / graph.nodes[node].stride[kX] / static_cast<double>(box[kX]), 1.0);
+  Index rows = std::min<Index>(
+      std::llround(static_cast<double>(typical.image_rows) * std::min(narrowing, scale)),
+      kTallestTypicalStep);
   if (graph.rank == 3)
-    rows = std::min(ceil_div(typical.volume_pixels, box[kY] * box[kX]), kMaxStepRows);
+    rows = std::min(ceil_div(std::llround(static_cast<double>(typical.volume_pixels) * scale),
+                             box[kY] * box[kX]),
+                    kMaxStepRows);
   for (const CostModel& cost_model : costs) rows = round_up(rows, cost_model.info().tile[axis]);
   box[axis] = std::min(request.step_rows.value_or(rows), whole[axis]);
 
@@ -170,7 +183,8 @@ void add_algorithm_sets(std::span<const NodeCandidates> all_candidates, const Pl
 double seconds_to_prepare(Index bytes, const PlanRequest& request) {
   constexpr double kSecondsToFillByte = 0.5e-9;  // Weights are reordered or transformed.
   const double fresh = request.maps_memory ? request.rates[WorkKind::fresh_memory] : 0;
-  return static_cast<double>(bytes) * (fresh + kSecondsToFillByte) / request.threads;
+  return request.setup_share * static_cast<double>(bytes) * (fresh + kSecondsToFillByte) /
+         request.threads;
 }
 
 AlgorithmSet baseline_algorithms(const CostModels& costs) {

@@ -4,8 +4,8 @@
 
 #include "backend/cpu/conv/algorithms.hpp"
 #include "backend/cpu/conv/gemm_microkernels.hpp"
+#include "backend/cpu/conv/prepared_weights.hpp"
 #include "backend/cpu/cost_model.hpp"
-#include "backend/cpu/prefault.hpp"
 #include "backend/cpu/row_iteration.hpp"
 #include "base/error.hpp"
 
@@ -50,6 +50,10 @@ std::vector<Segment> segments_of(const Convolution& op) {
 // Long windows are cut into slices, whose packed rows stay in the cache. Each is a GEMM of its own,
 // and adds to the output.
 struct Slice {
+  gemm::Matrix matrix_in(const Buffer& weights) const {
+    return {shape, weights.as<float>() + offset};
+  }
+
   std::vector<Segment> segments;
   gemm::Shape shape;
   Index offset;  // That of its matrix within the weights, in floats.
@@ -92,14 +96,11 @@ struct Layout {
 
 class GemmKernel final : public Kernel {
  public:
-  GemmKernel(Job& job, const Convolution& op, bool is_bf16)
-      : op_(op), layout_(op, is_bf16), weights_(allocate_prefaulted(job, layout_.weight_bytes())) {
-    const std::vector<Slice>& slices = layout_.slices;
-    const Index panels = slices.front().shape.panels();
-    job.parallel_for(std::ssize(slices) * panels,
-                     [&](Index i, int) { prepare_panel(slices[i / panels], i % panels); });
-    job.parallel_for(std::ssize(slices), [&](Index i, int) { matrix_of(slices[i]).finish(); });
-  }
+  GemmKernel(Job& job, const Convolution& op, Algorithm algorithm)
+      : op_(op),
+        layout_(op, algorithm == kGemmBf16),
+        weights_(prepared_weights(job, op, algorithm, layout_.weight_bytes(),
+                                  [&](const Buffer& weights) { prepare(job, weights); })) {}
 
   void run(const KernelCall& call) const override {
     ensure(call.inputs.front().has_dense_rows(), "a ring's rows are dense");
@@ -113,18 +114,32 @@ class GemmKernel final : public Kernel {
   }
 
  private:
-  gemm::Matrix matrix_of(const Slice& slice) const {
-    return {slice.shape, weights_.as<float>() + slice.offset};
-  }
+  gemm::Matrix matrix_of(const Slice& slice) const { return slice.matrix_in(weights_); }
   Interval channels_of(Interval panels) const {
     const Index columns = layout_.cpu.panel_columns();
     return intersect(Interval{panels.begin * columns, panels.end * columns}, {0, op_.out_channels});
   }
 
-  void prepare_panel(const Slice& slice, Index panel) const {
+  void prepare(const Job& job, const Buffer& weights) const {
+    const std::vector<Slice>& slices = layout_.slices;
+    const Index panels = slices.front().shape.panels();
+    std::vector<std::vector<Index>> offsets;
+    std::ranges::transform(slices, std::back_inserter(offsets),
+                           std::bind_front(&GemmKernel::filter_offsets, this));
+    // A task takes all slices of a panel, as they read the same filters.
+    job.parallel_for(panels, [&](Index panel, int) {
+      for (size_t s = 0; s < slices.size(); ++s)
+        prepare_panel(slices[s].matrix_in(weights), offsets[s], panel);
+    });
+    job.parallel_for(std::ssize(slices),
+                     [&](Index i, int) { slices[i].matrix_in(weights).finish(); });
+  }
+
+  // Returns where each of a slice's terms is within a filter.
+  std::vector<Index> filter_offsets(const Slice& slice) const {
     const Extent kernel = op_.kernel();
     const Index channel_stride = op_.filter_offset(0, 1);
-    std::vector<Index> offsets;  // Within a filter, for each term.
+    std::vector<Index> offsets;
     for (const auto& [tap, input, first_channel, floats] : slice.segments) {
       const Index channels = op_.input_channels[input];
       const Index first_tap = (tap[kZ] * kernel[kY] + tap[kY]) * kernel[kX] + tap[kX];
@@ -132,16 +147,29 @@ class GemmKernel final : public Kernel {
         offsets.push_back((first_channel + i % channels) * channel_stride + first_tap +
                           i / channels);
     }
-    const Index width = slice.shape.width_of(panel);
+    return offsets;
+  }
+
+  void prepare_panel(const gemm::Matrix& matrix, std::span<const Index> offsets,
+                     Index panel) const {
+    const Index width = matrix.shape().width_of(panel);
     const Interval outs = channels_of({panel, panel + 1});
     std::vector<float> weights(offsets.size() * width);
-    for (Index c = 0; c < outs.size(); ++c) {
-      const float* filter = op_.filter(outs.begin + c, 0);
-      const float scale = op_.scale[outs.begin + c];
-      for (size_t term = 0; term < offsets.size(); ++term)
-        weights[term * width + c] = filter[offsets[term]] * scale;
+    const float* filters = op_.filter(outs.begin, 0);
+    const float* scales = &op_.scale[outs.begin];
+    const Index filter_stride = op_.filter_offset(1, 0);
+    // A few filters at a time, whose cache lines then stay in the L1 cache even if they share a
+    // set.
+    constexpr Index kFiltersAtOnce = 8;
+    for (Index first = 0; first < outs.size(); first += kFiltersAtOnce) {
+      const Index end = std::min(first + kFiltersAtOnce, outs.size());
+      float* to = weights.data();
+      for (const Index offset : offsets) {
+        for (Index c = first; c < end; ++c) to[c] = filters[c * filter_stride + offset] * scales[c];
+        to += width;
+      }
     }
-    matrix_of(slice).set_panel(panel, weights.data());
+    matrix.set_panel(panel, weights.data());
   }
 
   void run_block(const KernelCall& call, Interval numbers) const {
@@ -278,7 +306,7 @@ std::vector<AlgorithmInfo> gemm_algorithms(const Convolution& op, Precision prec
 
 std::unique_ptr<Kernel> prepare_gemm(Job& job, const Convolution& op, Algorithm algorithm) {
   if (algorithm != kGemm && algorithm != kGemmBf16) return nullptr;
-  return std::make_unique<GemmKernel>(job, op, algorithm == kGemmBf16);
+  return std::make_unique<GemmKernel>(job, op, algorithm);
 }
 
 }  // namespace tilewise::cpu

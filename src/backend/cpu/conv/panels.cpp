@@ -1,7 +1,7 @@
 #include "backend/cpu/conv/panels.hpp"
 
+#include "backend/cpu/conv/prepared_weights.hpp"
 #include "backend/cpu/layers/row_kernels.hpp"
-#include "backend/cpu/prefault.hpp"
 #include "platform/machine.hpp"
 
 namespace tilewise::cpu {
@@ -73,21 +73,27 @@ Panels::Panels(const Convolution& op)
 }
 
 Buffer Panels::prepare(Job& job, const Convolution& op) {
-  const auto width_of = [&](const direct::Panel& panel) {
-    return round_up(panel.outs.size(), narrow ? 1 : cpu.lanes);
-  };
-  Buffer weights = allocate_prefaulted(job, weight_bytes());
+  Buffer weights = prepared_weights(job, op, "direct", weight_bytes(),
+                                    [&](const Buffer& fresh) { pack(job, op, starts_in(fresh)); });
+  const std::vector<float*> starts = starts_in(weights);
+  for (size_t i = 0; i < list.size(); ++i) list[i].weights = starts[i];
+  return weights;
+}
+
+std::vector<float*> Panels::starts_in(const Buffer& weights) const {
   std::vector<float*> starts = {weights.as<float>()};
-  for (direct::Panel& panel : list) {
-    panel.weights = starts.back();
-    starts.push_back(starts.back() + rows * width_of(panel));
-  }
+  for (const direct::Panel& panel : list)
+    starts.push_back(starts.back() + rows * round_up(panel.outs.size(), narrow ? 1 : cpu.lanes));
+  return starts;
+}
+
+void Panels::pack(const Job& job, const Convolution& op, std::span<float* const> starts) const {
   const std::vector<Index> taps = taps_by_phase(op);
   const Index in_step = op.filter_offset(0, 1);
   const Index out_step = narrow ? rows : 1;
   job.parallel_for(std::ssize(list), [&](Index i, int) {
     const Interval outs = list[i].outs;
-    const Index width = width_of(list[i]);
+    const Index width = (starts[i + 1] - starts[i]) / rows;
     if (outs.size() < width) std::fill(starts[i], starts[i + 1], 0.0F);
     std::vector<const float*> filters;
     for (Index out = outs.begin; out < outs.end; ++out) filters.push_back(op.filter(out, 0));
@@ -100,7 +106,6 @@ Buffer Panels::prepare(Job& job, const Convolution& op) {
       }
     }
   });
-  return weights;
 }
 
 void activate_runs(const direct::Batch& batch) {

@@ -46,6 +46,11 @@ struct Panels {
   bool depthwise;
   Index vectors = 0;
   std::vector<direct::Panel> list;
+
+ private:
+  // Returns where each panel's weights begin, and then their end.
+  std::vector<float*> starts_in(const Buffer& weights) const;
+  void pack(const Job& job, const Convolution& op, std::span<float* const> starts) const;
 };
 
 /// Applies an activation that the microkernels leave out to these panels' channels.

@@ -2,12 +2,12 @@
 #include <utility>
 
 #include "backend/cpu/conv/algorithms.hpp"
+#include "backend/cpu/conv/prepared_weights.hpp"
 #include "backend/cpu/conv/winograd_fallback.hpp"
 #include "backend/cpu/conv/winograd_microkernels.hpp"
 #include "backend/cpu/cost_model.hpp"
 #include "backend/cpu/gemm/matrix.hpp"
 #include "backend/cpu/layers/row_kernels.hpp"
-#include "backend/cpu/prefault.hpp"
 #include "base/error.hpp"
 #include "base/grid.hpp"
 #include "pipeline/job.hpp"
@@ -150,15 +150,6 @@ class FilterTransform {
   std::vector<double> points_;
 };
 
-// All that the prepared weights depend on.
-CacheKey cache_key_of(const Convolution& op, const Variant& variant) {
-  const auto scales = std::as_bytes(std::span(op.scale));
-  return {op.weights.identity(),
-          text("{} {} {} {} {} ", static_cast<int>(variant.transform), op.groups,
-               op.window[kZ].kernel, op.window[kX].kernel, join(op.input_channels, ","))
-              .append(reinterpret_cast<const char*>(scales.data()), scales.size())};
-}
-
 class WinogradKernel final : public Kernel {
  public:
   WinogradKernel(Job& job, const Convolution& op, const Variant& variant)
@@ -167,8 +158,8 @@ class WinogradKernel final : public Kernel {
         shape_(op, variant),
         tile_{1, shape_.tiling.tile, shape_.tiling.tile},
         limit_(RangeLimit::of(variant.transform, op.bias)),
-        weights_(job.budget().allocate_cached(shape_.weight_bytes(), cache_key_of(op, variant),
-                                              std::bind_front(&WinogradKernel::prepare, this))) {}
+        weights_(prepared_weights(job, op, variant.name, shape_.weight_bytes(),
+                                  std::bind_front(&WinogradKernel::prepare, this))) {}
 
   void run(const KernelCall& call) const override {
     const Grid grid(call.output.box, tile_, call.output.box.origin());
@@ -208,7 +199,7 @@ class WinogradKernel final : public Kernel {
 
   void prepare(const Buffer& weights) const {
     const Index panels = shape_.matrix.panels();
-    prefault(job_, weights);
+
     job_.parallel_for(op_.groups * panels,
                       [&](Index i, int) { prepare_panel(i / panels, i % panels, weights); });
     job_.parallel_for(op_.groups * shape_.points(),
