@@ -157,8 +157,8 @@ struct SaveOptions {
 /// The micro-batch sizes that the planner chooses from: the rows, or images, of one kernel call.
 enum class Policy {
   undivided,     ///< All layers advance at the same rate, with one kernel call each.
-  power_of_two,  ///< Per layer, a power of two times its algorithm's tile height.
-  all,           ///< Any multiple of the tile height is tried, so planning takes longer.
+  power_of_two,  ///< Per layer, 2^k times the rows that its algorithm computes at once.
+  all,           ///< Any multiple of those rows is tried, so planning takes longer.
 };
 
 /// What the planner minimises: the time within the memory budget, or the memory.
@@ -206,8 +206,8 @@ struct Report {
   std::int64_t tiles_encoded = 0;  ///< The tiles encoded for the output.
   std::int64_t tiles_resumed = 0;  ///< The tiles reused from an interrupted run.
   std::int64_t scratch_bytes = 0;  ///< The size of the temporary files.
-  /// The vertical bands that images were cut into for networks, summed over all sweeps of the
-  /// image.
+  /// The vertical bands that images were cut into for networks, summed over all traversals
+  /// of the image.
   std::int64_t strips = 0;
   std::vector<std::string> warnings;  ///< One line for each warning.
   std::int64_t device_memory = 0;     ///< The budget on a GPU in bytes, or 0.

@@ -25,7 +25,7 @@ struct Settings {
   std::filesystem::path augment;
   std::optional<std::uint64_t> seed;
   InferOptions infer;
-  std::map<std::string, std::filesystem::path> inputs;  ///< A model's secondary inputs.
+  std::map<std::string, std::filesystem::path> inputs;  ///< A model's further inputs, by name.
   SaveOptions save;
   std::filesystem::path plot;
   Resources resources;

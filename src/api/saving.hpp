@@ -37,7 +37,7 @@ struct BatchContext {
   std::function<void()> before_commit;
 };
 
-/// Runs `Image::save` as a collective. Each rank computes a part, and the root writes the files.
+/// Runs `Image::save` as a collective. Each rank computes a part, and rank 0 writes the files.
 Report save_distributed(ProcessGroup& group, const Image& image, const std::filesystem::path& path,
                         const SaveOptions& options, const Resources& resources,
                         const BatchContext& batch = {});

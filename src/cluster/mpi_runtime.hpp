@@ -36,7 +36,8 @@ class MpiRuntime {
   /// Whether another rank has failed. This is cheap enough to ask while computing.
   bool has_peer_failed();
   /// Each rank calls this once, with the error that ended its run. On the root, it returns the
-  /// error to print. On another rank, it returns only if the root has not aborted the job in time.
+  /// error to print. On another rank, it returns only if the root has not aborted all ranks in
+  /// time.
   Error gather_error(const Error& own);
 
  private:

@@ -23,7 +23,8 @@ Image inferred(const Model& model, const std::filesystem::path& input, const Set
 std::int64_t tune_machine(const std::optional<Image>& image, const Resources& resources);
 
 /// Calibrates the machine before its first prediction, unless TILEWISE_CALIBRATE is 0. If the
-/// budget, the scratch folder or the cache does not allow that, the built-in rates stay in use.
+/// budget, the scratch folder or the cache does not allow that, the built-in speed figures stay in
+/// use.
 void calibrate_once(const Resources& resources);
 
 }  // namespace tilewise

@@ -40,7 +40,8 @@ struct ServeOptions {
   EngineChoice engine = EngineChoice::fastest;
   std::vector<std::string> devices;  ///< Empty: `Resources::device`.
 
-  std::filesystem::path data_root;  ///< The folder that background jobs read. Empty: no jobs.
+  // A job is a `transform` or `infer` that the server runs in the background.
+  std::filesystem::path data_root;  ///< The folder that jobs read. Empty: no jobs.
   std::filesystem::path job_folder;
   Index job_memory = 0;
 };

@@ -12,7 +12,7 @@ TrainingResult train_from(const std::filesystem::path& path, const TrainingOptio
 
 struct TrainingEstimate {
   Cluster cluster;
-  /// An estimate for each process grid of the requested number of ranks, fastest first.
+  /// An estimate for each `RankGrid` of the requested number of ranks, fastest first.
   std::vector<StepEstimate> grids;
   /// The fastest grid for each power-of-two number of ranks. Only set if a plot was drawn.
   std::vector<StepEstimate> scaling;

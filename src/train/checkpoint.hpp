@@ -42,7 +42,7 @@ struct TrainingState {
   int threads = 0;
   PlanBasis basis;
   std::string device;
-  std::string grid;
+  std::string grid;  ///< How the ranks divide the work, as `RankGrid::to_text` gives it.
 };
 
 /// Tensors that are not parameters of the model are written as 1-D tensors.

@@ -83,13 +83,13 @@ struct ClusterConfig {
   enum class Cache { none, raw, zstd };
   enum class GradientType { fp32, fp16, fp8 };
 
-  Halos halos = Halos::automatic;
-  std::optional<Cache> cache;  ///< Unset: raw among several ranks, else none.
-  bool balance = false;
+  Halos halos = Halos::automatic;  ///< How a rank gets the border pixels of its part of a sample.
+  std::optional<Cache> cache;  ///< See `PooledCache`. Unset: raw among several ranks, else none.
+  bool balance = false;        ///< Faster ranks take more of a batch.
   GradientType gradient_type = GradientType::fp32;
   bool nccl = true;
   bool asynchronous = false;
-  bool predict = false;
+  bool predict = false;  ///< Asynchronous SGD takes gradients at weights extrapolated by momentum.
 };
 
 /// The line numbers of a TOML file's keys, for error messages.

@@ -12,7 +12,7 @@ namespace tilewise {
 /// A micro-batch, and what this rank does with it.
 struct StepInput {
   SampleBatch micro_batch;
-  Resources resources;  ///< The resources of the job that reads it.
+  Resources resources;  ///< The resources of the `ReaderJob` that reads it.
   RankShard rank_shard;
   ProcessGroups groups;
   int whole_batch = 1;     ///< The batch size that batch norms see, over all ranks.
@@ -35,8 +35,8 @@ struct StepStats {
 /// Updates a batch norm's running statistics, where they are among these parameters.
 void update_running_stats(const BatchMoments& found, const NamedValues& parameters);
 
-/// Runs a model and its loss on micro-batches. The loss is part of the graph, so neither a dense
-/// output nor its gradient is ever whole in memory.
+/// Runs a model and its loss on micro-batches. The loss is part of the graph, so neither a
+/// per-pixel output nor its gradient is ever whole in memory.
 class Trainer {
  public:
   Trainer(ModelFile model, TrainingMode training_mode, Criterion criterion);

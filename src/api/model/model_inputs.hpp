@@ -19,7 +19,7 @@ void check_time_is_not_channels(const ModelFile& model, size_t input, const Arra
 LazyImage with_alpha_for(const ModelFile& model, size_t input, const LazyImage& lazy_image,
                          const InferOptions& options);
 
-/// Returns a secondary input of the model, resampled onto the main image's pixel grid.
+/// Returns `other`, a further input of the model, resampled onto the pixel grid of `image`.
 Image matched_input(const Image& other, const ArrayInfo& image, const std::string& name);
 
 }  // namespace tilewise

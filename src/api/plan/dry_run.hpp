@@ -28,7 +28,7 @@ class DryRun {
   TemporaryFolder folder_;
   std::filesystem::path path_;
   SaveOptions options_;
-  // With a cache of their own, its jobs neither use nor change a model's `WarmState`.
+  // With its own cache, planning neither uses nor changes a model's `WarmState`.
   BufferCache buffers_;
   std::optional<PendingOutput> output_;
 };

@@ -5,11 +5,12 @@
 
 namespace tilewise {
 
-/// A job's plan, and what it is predicted to take.
+/// The plan of a `Job` (one run), and what it is predicted to take.
 struct Estimate {
   PlanReport plan;
   double seconds = 0;
-  std::array<double, kStageNames.size()> stage_seconds{};  ///< As if the stages ran serially.
+  /// To decode, to transform, to run layers and to encode, as if those ran serially.
+  std::array<double, kStageNames.size()> stage_seconds{};
   Index peak_bytes = 0;
   Index memory = 0;        ///< The memory budget, in bytes.
   Index min_memory = 0;    ///< The smallest budget that the job fits in.

@@ -28,7 +28,7 @@ class NamePattern {
   std::vector<std::string> parts_;  // Plain text and placeholders, in turn.
 };
 
-/// One file of a batch.
+/// One file of a batch, which is the set of files that `tilewise batch` processes.
 struct WorkItem {
   /// Lists its files: the output, and any PNG preview and GeoJSON outlines.
   std::vector<std::filesystem::path> results() const;

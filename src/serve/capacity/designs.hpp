@@ -11,7 +11,8 @@
 #include "commands/service_options.hpp"
 
 // The capacity model. From a price list and measurements, it sizes and costs the three ways to
-// serve networks that DjiNN compares (Hauswald et al., 2015).
+// serve networks that DjiNN compares (Hauswald et al., 2015): on CPUs only, with GPUs in each
+// server, or with a separate pool of GPUs.
 
 namespace tilewise::serve {
 
@@ -79,7 +80,8 @@ struct Prices {
   std::vector<std::pair<std::string, Quantity>> listed;  ///< All of the above, by their keys.
 };
 
-/// One workload's fastest trial in `tilewise-apps benchmark`. Figures are for one query.
+/// One workload's fastest trial (one load test) in `tilewise-apps benchmark`, which serves
+/// the example applications. Figures are for one query.
 struct Measurement {
   enum class DeviceKind { cpu, gpu };
 

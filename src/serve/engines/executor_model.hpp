@@ -7,8 +7,9 @@ namespace tilewise::serve {
 
 class CompiledModel;
 
-/// A CNN on tilewise's own executor. It is compiled for each sample shape at that shape's first
-/// use, and the result stays in the server's cache until its memory is needed. Thread-safe.
+/// A CNN on tilewise's own inference engine, the executor. It is compiled for each sample shape at
+/// that shape's first use, and the result stays in the server's cache until its memory is needed.
+/// Thread-safe.
 ///
 /// Every method throws Unsupported for what the executor cannot do, and a StatusError if the server
 /// has no memory for it.

@@ -5,7 +5,7 @@
 namespace tilewise::serve {
 
 /// The results of a load test at one number of clients. Times are in seconds, and leave out the
-/// first tenth of the trial.
+/// first tenth of the test.
 struct LoadTrial {
   struct ModelResult {
     double median = 0;

@@ -31,6 +31,7 @@ class ServedModel {
 
   /// The inputs and outputs as clients see them.
   const Signature& signature() const { return signature_; }
+  /// Returns the model's instances on each device.
   const std::vector<DeviceInstances>& placements() const { return placements_; }
   /// Returns 0 if the model has no batch axis.
   Index max_batch_size() const { return max_batch_size_; }
@@ -49,6 +50,7 @@ class ServedModel {
   void answer(const DeviceInstances& placement, Batch& batch);
   BatchRunner::Result run(const DeviceInstances& placement, Batch& batch, Clock::time_point began);
   void reject(QueuedRequest& queued_request);
+  /// `stages` is as in `BatchRunner::Run`.
   void complete(QueuedRequest& queued_request, Outcome outcome, Clock::time_point began,
                 const std::array<double, 3>& stages);
 

@@ -16,7 +16,7 @@ namespace tilewise::serve {
 /// The server state that the HTTP and gRPC routes share.
 struct Service {
   Repository& repository;
-  JobQueue* jobs;  ///< Null without --data-root.
+  JobQueue* jobs;  ///< Background `transform` and `infer` runs. Null without --data-root.
   const Authenticator& authenticator;
   Index memory;
   std::vector<const MemoryPool*> pools;

@@ -8,7 +8,7 @@ namespace tilewise {
 /// The files that a run learns from, which must stay as they are until it has finished.
 class DataFiles {
  public:
-  /// Begins to watch the tables and the model, so make it before they are read.
+  /// Begins to watch the CSV tables of examples and the model, so make it before they are read.
   explicit DataFiles(const TrainingConfig& config);
 
   /// Adds the files of all examples, and computes the digests. It polls `resources.cancelled`.

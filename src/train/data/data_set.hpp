@@ -6,7 +6,7 @@
 
 namespace tilewise {
 
-/// Runs a job for the caller.
+/// Plans and runs a `Job` for the caller.
 using JobRunner = std::function<void(const JobPlanner&)>;
 
 /// Plans a job that writes all of the array to `pixels`, contiguously. They may be in GPU memory.

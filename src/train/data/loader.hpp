@@ -39,8 +39,8 @@ class Loader {
   /// Returns an upper bound on the memory of a batch.
   static Index batch_bytes(Index samples, Index bytes_each);
 
-  /// Fails, before any pixel is read, if some image does not suit the pipeline, or if `memory` is
-  /// stated and too small.
+  /// Fails, before any pixel is read, if some image does not suit `data.pipeline`, or if `memory`
+  /// is stated and too small.
   static void check_budget(const DataSet& data, Index memory);
 
   /// Returns the smallest memory budget that the loader can run in.

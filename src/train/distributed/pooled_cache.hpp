@@ -44,7 +44,7 @@ class PooledCache {
   class CachedArray;
   struct Key {
     Index example = 0;
-    Index array = 0;  // Which split, whether it is a mask, and which level.
+    Index array = 0;  // Which split, whether it is a mask, and which pyramid level.
     Point tile{};
     auto operator<=>(const Key&) const = default;
   };

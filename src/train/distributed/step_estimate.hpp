@@ -5,13 +5,13 @@
 
 namespace tilewise {
 
-/// The predicted time and memory of a training step on the busiest rank of a grid.
+/// The predicted time and memory of a training step on the busiest rank of a `RankGrid`.
 struct StepEstimate {
   /// The estimate for asynchronous SGD, after Oyama et al. (2016).
   struct Asynchronous {
     double epoch_seconds = 0;
     double mini_batch = 0;
-    double staleness = 0;
+    double staleness = 0;  ///< How many updates old a gradient's weights are when it is applied.
   };
 
   double message_seconds() const { return halo_seconds + statistic_seconds + gradient_seconds; }

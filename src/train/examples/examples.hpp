@@ -6,7 +6,8 @@
 
 namespace tilewise {
 
-/// Images with their targets, which are labels, values or masks. No file stays open.
+/// Images with their targets, which are labels, values or masks. They come from a table (a CSV file
+/// with a row for each), a folder or arrays. No file stays open.
 struct Examples {
   /// Returns only the examples with these indices.
   Examples subset(std::vector<Index> numbers) const;
@@ -34,7 +35,7 @@ struct Examples {
   std::vector<std::string> value_names;  ///< The headings of a table's columns of values.
 };
 
-/// Lists the examples, and reads their labels or values, but no image or mask. Its jobs run within
+/// Lists the examples, and reads their labels or values, but no image or mask. It runs within
 /// `resources`. `model_input` is the shape that a model file takes, or is empty, and settles
 /// ambiguous axes.
 Examples read_examples(const TrainingConfig& config, const DataConfig::Split& split,

@@ -6,7 +6,7 @@
 
 namespace tilewise {
 
-/// A mask that owns its rows.
+/// A `Mask` that owns its rows.
 class OwnedMask {
  public:
   /// Selects the non-zero cells of a uint8 plane, dilated by `margin` cells. Each cell is a square
@@ -27,7 +27,7 @@ inline std::optional<Mask> mask_of(const std::optional<OwnedMask>& cells) {
 
 /// The planner's inputs, apart from the graph and the job's resources. Checkpoints store them.
 struct PlanBasis {
-  /// Returns this machine's basis, as it is now.
+  /// Returns these inputs for this machine, as it is now.
   static PlanBasis current(Job& job, const Device& device);
 
   MemoryLimit memory;
@@ -77,7 +77,7 @@ class GraphRunner {
   MemoryLimit min_memory_for(const GraphWork& work) const;
   /// The result is valid until the next call.
   const Schedule& schedule_for(const GraphWork& work);
-  /// Claims this minimum, and as much more as there is.
+  /// Asks the job's budget for this much memory, and as much more as there is.
   NetworkClaim claim(const MemoryLimit& least) const;
 
   using OnReduced = std::function<void(const Session&, int node)>;

@@ -7,8 +7,8 @@
 namespace tilewise {
 
 /// The forward and backward pass of a network whose loss is computed elsewhere, as an autograd
-/// function. Between them it keeps only the parameters and the whole-image statistics. Each is a
-/// job of its own.
+/// function. Between them it keeps only the parameters and the whole-image statistics. Each pass
+/// runs as a `Job` of its own.
 class Tape {
  public:
   /// The images are float32, and of one shape. Fails if a trainable parameter has no gradient.
