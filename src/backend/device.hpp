@@ -42,8 +42,8 @@ struct AlgorithmInfo {
   Index prepared_bytes = 0;  ///< Held for as long as the kernel lives.
   Index workspace_per_call = 0;
   Index workspace_per_tile = 0;
-  // The times come from the analytical model. On the CPU they are those of one core, whose cache
-  // holds the inputs and the output.
+  // The times come from an analytical model: formulas, not measurements. On the CPU they are those
+  // of one core, whose cache holds the inputs and the output.
   double seconds_per_call = 0;
   double seconds_per_line = 0;  ///< A line is a row of tiles along x.
   double seconds_per_tile = 0;

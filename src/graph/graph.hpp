@@ -65,7 +65,7 @@ struct Graph {
     }
   };
 
-  int rank = 2;
+  int rank = 2;             ///< The number of spatial axes.
   int input_count = 0;      ///< The inputs are the first nodes.
   std::vector<Node> nodes;  ///< In topological order.
   std::vector<int> outputs;
@@ -77,6 +77,7 @@ struct Graph {
   /// For a backward graph: the forward graph, some of whose nodes it may not need.
   std::shared_ptr<const Graph> forward;
 
+  /// The axis along which the image is streamed: y, or z for a volume.
   int sweep_axis() const { return rank == 3 ? kZ : kY; }
   /// Whether a node is a reduction over pixels, which needs a pass over the image.
   bool reduces(int node) const;
@@ -97,8 +98,8 @@ struct Graph {
   /// `input_by`.
   static bool is_shift_invariant(const Node& node, size_t input, int axis, Index by,
                                  Index input_by);
-  /// Returns an input's pixels as the node's kernel takes them: a statistic is broadcast over
-  /// `out`.
+  /// Returns an input's pixels as the node's kernel takes them: a whole-image statistic is
+  /// broadcast over `out`.
   View as_input(const Node& node, size_t input, View pixels, const Box& out) const;
 };
 

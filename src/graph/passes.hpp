@@ -14,7 +14,7 @@ enum class FusionMode { inference, gradient };
 /// Drops the nodes that no output needs.
 Graph fuse(Graph graph, FusionMode use = FusionMode::inference);
 
-/// Flips are numbered from 0 to 2^rank - 1, with a bit for each axis.
+/// Flips are numbered from 0 to 2^`Graph::rank` - 1, with a bit for each axis.
 inline bool is_flipped(int flip, int axis) { return (flip >> (kX - axis) & 1) != 0; }
 
 /// Test-time augmentation: the mean, over every choice of axes to flip, of the graph's output for

@@ -6,8 +6,8 @@
 namespace tilewise {
 
 /// Runs a model on patches of one size, within a job's budget. There is one for tilewise's own
-/// executor, and one for ONNX Runtime. Its constructor claims its memory. Call the methods only
-/// after `Budget::resolve`.
+/// executor, and one for ONNX Runtime. Its constructor makes a `Claim` for its memory. Call the
+/// methods only after `Budget::resolve`.
 class Engine {
  public:
   /// Some patches, by their numbers from 0. Views are float32, in host memory, with contiguous

@@ -26,7 +26,7 @@ class OrtWindowModel {
   struct Spec {
     std::shared_ptr<const ModelFile> model;
     std::string output;
-    int rank = 2;
+    int rank = 2;  ///< The number of spatial axes.
     Extent extent{};
     std::vector<Input> inputs;
   };

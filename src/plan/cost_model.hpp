@@ -7,7 +7,7 @@ namespace tilewise {
 /// Predicts an algorithm's times: the analytical model's, scaled to match any measured timings.
 class CostModel {
  public:
-  /// `factor` is calibration's scale for the analytical times, used if nothing was measured.
+  /// `factor` is the scale from `calibrate_algorithms`, used if nothing was measured.
   CostModel(const AlgorithmInfo& info, int batch, int workers, double factor,
             const TimingCache::Table& measured);
 

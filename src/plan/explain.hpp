@@ -30,7 +30,7 @@ struct NetworkReport {
     std::vector<Layer> layers;
   };
 
-  int rank = 2;
+  int rank = 2;  ///< The number of spatial axes.
   Extent receptive_field{};
   Index windows = 0;  ///< The number of sliding windows, or 0 for the whole image at once.
   double recomputed_share = 0;

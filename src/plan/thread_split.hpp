@@ -13,7 +13,7 @@ struct ThreadSplit {
   int layers = 1;
   int consumers = 0;     ///< They encode behind the layers.
   int loads_ahead = 0;   ///< The depth of the queue before the layers.
-  int bands_behind = 0;  ///< The depth of the queue after them.
+  int bands_behind = 0;  ///< The depth of the queue after them, in bands of output rows.
 };
 
 /// The three stages of a pass: loading, the layers, and emitting.

@@ -4,7 +4,7 @@
 
 namespace tilewise {
 
-/// How the box of one call is divided into tasks, each of which one thread runs.
+/// How the box of one kernel call is divided into tasks, each of which one thread runs.
 struct Tiling {
   Extent tile{1, 1, 1};
   int samples = 1;

@@ -23,8 +23,8 @@ struct ProcessGroups {
   std::vector<float> all_reduce(const Graph& graph, int node, int samples,
                                 const PartialSums& own) const;
 
-  ProcessGroup* sample =
-      &ProcessGroup::self();                    ///< The ranks that have blocks of the same samples.
+  /// The ranks that each have a `Shard` of the same samples.
+  ProcessGroup* sample = &ProcessGroup::self();
   ProcessGroup* batch = &ProcessGroup::self();  ///< All ranks that have samples of the same batch.
 };
 

@@ -9,8 +9,8 @@ namespace tilewise {
 inline constexpr std::string_view kCalibrationKey = "algorithms";
 
 /// Times the algorithms of a schedule's layers, on its strips, at each number of rows per call that
-/// the policy allows and that fits in `bytes`. Stores the timings that were not known, and returns
-/// their number.
+/// the `Policy` allows and that fits in `bytes`. Stores the timings that were not known, and
+/// returns their number.
 Index tune_layers(Job& job, Device& device, const Planner& planner, const Schedule& schedule,
                   Index bytes);
 

@@ -3,7 +3,7 @@
 #include "base/dtype.hpp"
 #include "graph/ops/ops.hpp"
 
-// How every device turns partial results into statistics. `Doubles` acts as a pointer.
+// How every device turns partial results into whole-image statistics. `Doubles` acts as a pointer.
 
 namespace tilewise {
 

@@ -3,7 +3,8 @@
 #include "memory/budget.hpp"
 #include "platform/machine.hpp"
 
-// The analytical model's speeds for one core. Calibration scales each algorithm's times.
+// One core's speeds, from which the times in `AlgorithmInfo` are estimated. `calibrate_algorithms`
+// measures a scale for each algorithm's times.
 
 namespace tilewise::cpu {
 

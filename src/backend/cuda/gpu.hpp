@@ -68,7 +68,7 @@ class Gpu {
 
 inline constexpr Index kBlockBytes = 4 * kMiB;
 
-/// Returns device memory for a tile between two synchronous calls, or null if there is no room.
+/// Returns device memory for `Device::acquire_tile_memory`, or null if there is no room.
 /// Each thread allocates from one block in stack order. Blocks are pooled, as freeing one would
 /// stall the GPU.
 std::shared_ptr<std::byte> acquire_tile_block(const Gpu& gpu, Index bytes);

@@ -33,7 +33,7 @@ class BackwardBuilder {
   /// Adds a Vjp to the gradient of the first input, if that requires one.
   void accumulate_vjp(Vjp op, std::vector<int> inputs);
 
-  /// Adds a node with the extent and position of `over`, and unless they are given its channels.
+  /// Adds a node with the extent, stride and offset of `over`, and by default its channels.
   int add(Op op, std::vector<int> inputs, int over, int channels);
   int add(Op op, std::vector<int> inputs, int over);
   /// As `add`, but the result is global only if its first input is global too.

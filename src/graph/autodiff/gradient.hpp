@@ -31,13 +31,14 @@ struct Gradient {
 struct GradientOptions {
   /// The output is the gradient of the first input. Otherwise there is no output.
   bool wrt_input = false;
-  bool masked = false;  ///< A mask will leave pixels out of the pools and the output.
+  bool masked = false;  ///< A `Mask` will leave pixels out of the pools and the output.
   int batch = 1;
   int samples = batch;  ///< The samples of the batch that are on this rank.
 };
 
 /// Backpropagates `seed`, the gradient of the graph's first output, to the parameters that have a
-/// ParamProvenance. The graph must be fused for gradients, and have passed `add_argmax_nodes`.
+/// ParamProvenance. The graph must be fused with `FusionMode::gradient`, and have passed
+/// `add_argmax_nodes`.
 Gradient differentiate(Graph graph, int seed, const GradientOptions& options);
 
 /// Returns the graph that computes the gradient of one output channel with respect to the first
@@ -52,10 +53,10 @@ Graph saliency_of(Graph graph, int channel, const Extent& extent);
 std::vector<int> end_pass_at_one_pixel(Graph& graph);
 /// Adds, as results, the nodes that find where global maxima lie. A gradient needs them.
 void add_argmax_nodes(Graph& graph);
-/// Adds an input with the extent and position of a node, and returns it.
+/// Adds an input with the extent, stride and offset of a node, and returns it.
 int add_input_over(Graph& graph, int node, int channels);
-/// Adds a backward node with the extent and position of the node `over`, or a global one if it is a
-/// reduction.
+/// Adds a backward node with the extent, stride and offset of the node `over`, or a global one if
+/// it is a reduction.
 int add_backward(Graph& graph, Op op, std::vector<int> inputs, int over, int channels);
 
 /// Gives a global node's values, for each of its samples in turn, or none if they do not count.

@@ -26,8 +26,8 @@ struct GlobalPool {
   void backward(BackwardBuilder& graph, int dy) const;
 };
 
-/// The statistic of a GlobalPool, for each plane separately. Its node is `per_plane`, so each
-/// kernel call gets whole planes.
+/// The statistic of a GlobalPool, for each plane separately. Its `Graph::Node` is `per_plane`, so
+/// each kernel call gets whole planes.
 struct PlanePool {
   GlobalPool statistic;
 

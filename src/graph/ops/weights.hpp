@@ -10,8 +10,8 @@
 namespace tilewise {
 
 /// The floats of a model's tensor, or none. They may be read or computed only at their first use,
-/// so that a network is planned, and its budget resolved, before they take any memory. Copies share
-/// the values, and threads may use them at once.
+/// so that a network is planned, and its `Budget` divided, before they take any memory. Copies
+/// share the values, and threads may use them at once.
 class Weights {
  public:
   using Make = std::function<std::vector<float>()>;

@@ -9,7 +9,7 @@ namespace tilewise::cpu::winograd {
 
 /// Recomputes those pixels of `box`, in one plane, whose channels are all below `threshold` in
 /// magnitude, or every pixel if it is infinite. Like `transform_output`, it leaves out an unfused
-/// activation.
+/// activation (see `has_unfused_activation`).
 void convolve_below(float threshold, const Operands& operands, const Box& box);
 
 }  // namespace tilewise::cpu::winograd

@@ -31,7 +31,7 @@ struct Block {
   Index out_vectors = 0;
 };
 
-/// One sample of a call, and one group of its channels.
+/// One sample of a `KernelCall`, and one group of its channels.
 struct Operands {
   const Convolution& op;
   std::span<const View> inputs;
@@ -44,7 +44,7 @@ struct Operands {
 
 /// One tile of a block, and its first output pixel.
 struct Tile {
-  Index slot = 0;
+  Index slot = 0;  ///< Its row in each point's matrix.
   int sample = 0;
   Point origin{};
 };

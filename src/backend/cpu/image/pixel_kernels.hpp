@@ -11,7 +11,7 @@
 
 namespace tilewise::cpu {
 
-/// Warps any type and rank with any filter.
+/// Warps any type, in 2-D or 3-D, with any filter.
 void warp_any(const Warp& warp, const View& source, const View& out);
 
 /// The source pixels that some neighbouring output pixels read, and their weights.

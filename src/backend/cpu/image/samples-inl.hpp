@@ -13,7 +13,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace tilewise::cpu::HWY_NAMESPACE {
 
-/// As many samples as there are floats in a vector.
+/// As many samples (channel values, as in TIFF) as there are floats in a vector.
 template <class T>
 using SampleTag = hn::Rebind<T, hn::ScalableTag<float>>;
 

@@ -36,7 +36,7 @@ struct IndexedRow {
   const float* indices = nullptr;
 };
 /// The taps are as for `resample_row`, and a column tap's weight is its pixel's
-/// `Resample::index_term`. `place` is that of the row.
+/// `Resample::index_term`. `place` is the sum of the row's index terms along z and y.
 void max_pool_backward(std::span<const IndexedRow> rows, const Tap* columns, const Index* starts,
                        float place, const Row& dx);
 

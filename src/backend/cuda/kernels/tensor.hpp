@@ -21,7 +21,7 @@ namespace tilewise::cuda {
 using Address = std::uint64_t;
 
 #ifdef TILEWISE_SIMULATED
-// The simulated GPU defines these, and aborts on invalid accesses that a real one might allow.
+// The tests' mock GPU defines these, and aborts on invalid accesses that a real one might allow.
 void* host_pointer(Address address, Index bytes);
 void expect(bool holds, const char* what);
 #else
@@ -82,7 +82,7 @@ struct Tensor {
   TILEWISE_HOST_DEVICE float& operator[](const ElementIndex& element) const {
     return from(element)[0];
   }
-  /// A sample's first pixel, which for a statistic is the only one.
+  /// A sample's first pixel, which for a whole-image statistic is the only one.
   TILEWISE_HOST_DEVICE Pointer<float> first_of(Index n) const { return from({n, box.origin(), 0}); }
 
   /// Calls `visit` with a reference to the value, in its own type.

@@ -123,7 +123,7 @@ class Taps {
   Real scale_ = 1;
 };
 
-/// Warps any type and rank with any filter.
+/// Warps any type, in 2-D or 3-D, with any filter.
 struct WarpAny {
   TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
     Triple position = to_triple(element.at);

@@ -10,7 +10,7 @@ class Packing {
  public:
   virtual ~Packing() = default;
 
-  /// Packs a range of a call's tiles.
+  /// Packs a range of the tiles of one `KernelCall`.
   virtual void pack(std::span<const View> inputs, Interval tiles, const Product& block) const = 0;
   /// Adds the sums of one of `parts` to the weights' gradient. Parts share no weight.
   virtual void add_to(const float* sums, Index part, float* gradient) const = 0;
