@@ -45,7 +45,7 @@ struct WriteBehind {
   int bands = 0;  ///< How many bands may be queued, besides the one being read.
 };
 
-/// One run's access to an Array.
+/// The access of one run (a Job) to an Array.
 class Reader {
  public:
   virtual ~Reader() = default;

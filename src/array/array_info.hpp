@@ -88,7 +88,8 @@ struct ArrayInfo {
 
   // These mark the pixels where nothing was measured. `Validity` applies them.
   Alpha alpha = Alpha::none;
-  /// Whether the mask is an alpha channel that the user deselected. No output has a channel for it.
+  /// Whether the Alpha::mask is an alpha channel that the user deselected. No output has a channel
+  /// for it.
   bool is_mask_hidden = false;
   std::optional<double> no_data;
   bool may_hold_nan = true;  ///< False for floats that were computed from valid pixels alone.

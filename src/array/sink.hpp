@@ -4,8 +4,8 @@
 
 namespace tilewise {
 
-/// The destination of an array's pixels. Constructing a sink claims its memory from the job's
-/// budget, and writes nothing.
+/// The destination of an array's pixels. Constructing a sink claims its memory from the Job's
+/// Budget, and writes nothing.
 class Sink {
  public:
   struct Layout {

@@ -19,8 +19,8 @@ struct Affine {
   /// Multiplies each coordinate by its factor, and then shifts it.
   static Affine scaling(const Triple& factors, const Triple& shift = {});
   static Affine shifting(const Triple& shift) { return scaling({1, 1, 1}, shift); }
-  /// Maps a coarser grid onto a finer one. A coarse pixel spans `factors` fine ones, and the first
-  /// begins `offset` fine pixels in.
+  /// Maps a coarser pixel grid onto a finer one. A coarse pixel spans `factors` fine ones, and the
+  /// first begins `offset` fine pixels in.
   static Affine covering(const Triple& factors, const Triple& offset = {});
   static Affine of_columns(const Triple& first, const Triple& second, const Triple& third);
 

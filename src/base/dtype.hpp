@@ -39,7 +39,7 @@ constexpr bool is_float(DType dtype) { return kind_of(dtype) == 'f'; }
 /// host.
 constexpr bool is_kernel_type(DType dtype) { return dtype <= DType::f32; }
 
-/// Calls `visit(T{})` with the C++ type of a kernel type.
+/// Calls `visit(T{})` with the C++ type of a DType that passes `is_kernel_type`.
 template <class Visit>
 constexpr decltype(auto) with_kernel_type(DType dtype, Visit visit) {
   switch (dtype) {

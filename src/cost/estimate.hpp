@@ -10,7 +10,7 @@
 
 namespace tilewise {
 
-/// What a job will do, as far as that is known before a pixel is read.
+/// What a Job will do, as far as that is known before a pixel is read.
 struct PlanReport {
   WorkEstimate work_estimate;   ///< The work that `Rates` converts to seconds.
   double modelled_seconds = 0;  ///< The time of stages that have a cost model of their own.

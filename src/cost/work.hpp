@@ -10,6 +10,7 @@
 
 namespace tilewise {
 
+/// The phase of a run that time is counted under. `layers` are those of a network.
 enum class Stage { decode, transform, layers, encode };
 inline constexpr std::array<std::string_view, 4> kStageNames = {"decode", "transform", "layers",
                                                                 "encode"};

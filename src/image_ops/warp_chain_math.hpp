@@ -25,7 +25,7 @@ TILEWISE_HOST_DEVICE inline double apply_border(double position, double size, Bo
   return border == Border::reflect && std::fmod(period, 2.0) != 0 ? size - 1 - rest : rest;
 }
 
-/// Applies the border rule to a position. Returns true if its pixel gets the fill.
+/// Applies the border rule (padding mode) to a position. Returns true if its pixel gets the fill.
 TILEWISE_HOST_DEVICE inline bool clamp_position(Triple& position, const Triple& sizes,
                                                 Border border) {
   bool is_filled = false;
@@ -47,6 +47,7 @@ constexpr std::array<double, Elastic::kSupport> spline_weights(double t) {
           ((3 * u - 6) * u * u + 4) * kSixth, t * t * t * kSixth};
 }
 
+/// A position among an Elastic's control points: its cell, and how far across that cell it lies.
 struct GridPosition {
   Point cell{};
   Triple fraction{};

@@ -6,7 +6,7 @@
 
 namespace tilewise {
 
-/// Makes the sink for one time point of a file. Each time point is a job of its own, and they run
+/// Makes the sink for one time point of a file. Each time point is a Job of its own, and they run
 /// in order. It may be called for several jobs of one time point, of which only the last runs.
 using SinkMaker = std::function<std::unique_ptr<Sink>(Job& job, Index time)>;
 
@@ -45,7 +45,7 @@ void check_output_format(const std::filesystem::path& path, const SaveOptions& o
 /// What an array must be turned into before a format can hold it.
 struct OutputRequirements {
   DType dtype;
-  /// The format cannot hold a mask, or only as a channel that the user deselected.
+  /// The format cannot hold an Alpha::mask, or only as a channel that the user deselected.
   bool drops_mask;
   bool applies_scale;  ///< The format's readers apply `Band::scale`, so values can stay unscaled.
 };

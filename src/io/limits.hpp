@@ -15,6 +15,6 @@ inline constexpr int kMaxJsonDepth = 64;
 inline constexpr Index kMaxDirectories = 1'000'000;
 inline constexpr Index kMaxSeries = 100'000;
 inline constexpr Index kMaxLevels = 64;
-inline constexpr Index kMaxRank = 32;
+inline constexpr Index kMaxRank = 32;  ///< The dimensions of a stored array.
 
 }  // namespace tilewise

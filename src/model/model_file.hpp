@@ -78,7 +78,7 @@ struct ModelFile {
   std::map<std::string, std::string> metadata;
   std::filesystem::path path;
   std::vector<std::filesystem::path> weight_files;  ///< The files of its external data.
-  std::string fingerprint;                          ///< The file's fingerprint when it was read.
+  std::string fingerprint;                          ///< `fingerprint_of` the file when it was read.
   /// If not empty, why only ONNX Runtime can run it. The parameters are then left in the file.
   std::string unsupported;
 

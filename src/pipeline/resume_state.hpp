@@ -18,7 +18,8 @@ class ResumeState {
   virtual void write(const std::string& key, std::string_view bytes) = 0;
 };
 
-/// One stage's key in a ResumeState. Without a state, it reads and writes nothing.
+/// The key in a ResumeState of one stage of a run, such as a reader or a network. Without a state,
+/// it reads and writes nothing.
 class ResumeSlot {
  public:
   ResumeSlot() = default;

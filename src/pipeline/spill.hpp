@@ -19,8 +19,8 @@ std::unique_ptr<SpillStore> make_spill_store(Job& job, const ArrayInfo& info, co
 /// Opens a reader of AccessOrder::any that, when started, copies the region into a SpillStore.
 std::unique_ptr<Reader> open_spilled(const Array& array, Job& job, const Box& region);
 
-/// Spills the whole array to memory, so that `peek` gives any box. Progress is reported under the
-/// name `stage`.
+/// Spills the whole array to memory, so that `Reader::peek` gives any box. Progress is reported
+/// under the name `stage`.
 std::unique_ptr<Reader> open_in_memory(const Array& array, Job& job, std::string stage);
 
 /// Opens a reader of AccessOrder::any: the array's own if it has one, or else a spill.

@@ -21,7 +21,7 @@ struct CacheSizes {
 
 /// Returns the sizes, limited to the range in which the kernels' blocking has been tested.
 const CacheSizes& cache_sizes();
-/// Makes the process plan for another machine's caches. No job may be running.
+/// Makes the process assume another machine's caches. No Job may be running.
 void set_cache_sizes(const CacheSizes& sizes);
 
 std::string processor_name();

@@ -19,8 +19,8 @@ class SharedLibrary {
   };
 
   /// Loads the Python package's private copy if there is one, or else any library of this name.
-  /// `resident` is the resident memory that it will add, in bytes, if no job reserves that in its
-  /// budget.
+  /// `resident` is the resident memory that it will add, in bytes, if no Job reserves that in its
+  /// Budget.
   explicit SharedLibrary(const std::filesystem::path& path, std::int64_t resident = 0);
 
   /// Loads exactly this file.

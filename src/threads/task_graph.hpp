@@ -8,7 +8,7 @@
 
 namespace tilewise {
 
-/// Runs tasks on the process's pool, with the result that running them in order would give. As with
+/// Runs tasks on the thread pool, with the result that running them in order would give. As with
 /// OpenMP's `depend` clause, a task states what it reads and writes, and waits only for the earlier
 /// tasks that conflict with that. Of the tasks that are ready, the oldest goes first.
 ///
@@ -30,7 +30,7 @@ class TaskGraph {
 
     const void* buffer = nullptr;
     Box box;
-    Interval samples;
+    Interval samples;  ///< Indices along the batch axis.
     bool writes = false;
   };
 

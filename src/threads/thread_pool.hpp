@@ -32,7 +32,7 @@ void grow_pool(int threads);
 void work_in_background();
 
 /// While it lives, parallel loops that begin on its thread take at most this many threads, which
-/// leaves the others to concurrent stages.
+/// leaves the others to concurrent work.
 class ScopedThreadLimit {
  public:
   explicit ScopedThreadLimit(int threads);

@@ -5,8 +5,8 @@
 
 namespace tilewise {
 
-/// Takes the pool's place for one thread, to time each piece of work alone and replay them all on
-/// simulated workers. It must run the work that it is given before it returns.
+/// Takes the thread pool's place for one thread, to time each piece of work alone and replay them
+/// all on simulated workers. It must run the work that it is given before it returns.
 class WorkRecorder {
  public:
   virtual ~WorkRecorder() = default;

@@ -61,7 +61,7 @@ SinkMaker gzipped_nifti_writer(const ArrayInfo& info, const File& file, const Sa
 
 /// Whether a file that is in none of our own formats begins as some vendor's slide does.
 bool may_be_slide(const File& file);
-/// Whether the file is the thumbnail that stands for a MIRAX slide in a folder beside it.
+/// Whether the file is the thumbnail that stands for a MIRAX (.mrxs) slide in a folder beside it.
 bool has_slide_folder(const std::filesystem::path& path);
 std::optional<std::filesystem::path> find_dicom_in(const std::filesystem::path& folder);
 

@@ -13,7 +13,7 @@ namespace tilewise {
 /// Channels that are consecutive both in a part and in the array.
 struct ChannelRun {
   int from;  ///< The first channel's index in the part.
-  int to;
+  int to;    ///< Its index in the array.
   int count;
 };
 

@@ -29,8 +29,7 @@ struct Signature {
 
   std::vector<TensorSpec> inputs;
   std::vector<TensorSpec> outputs;
-  /// Why the rows along the first axis may affect each other. Empty if it is proved that they
-  /// cannot.
+  /// Why the samples of a batch may affect each other. Empty if it is proved that they cannot.
   std::string batch_mixing;
   std::set<std::string> weight_files;  ///< The external data files, as the model names them.
   std::optional<Index> folded_bytes;   ///< See `bytes_to_fold`.

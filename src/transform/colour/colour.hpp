@@ -36,6 +36,7 @@ ArrayPtr without_mask(const ArrayPtr& source);
 /// Multiplies each value's difference from `centre` by `factor`.
 ArrayPtr adjust_contrast(const ArrayPtr& source, double factor, double centre);
 ArrayPtr adjust_gamma(const ArrayPtr& source, double exponent);
+/// One turn is 360 degrees.
 ArrayPtr adjust_hue(const ArrayPtr& source, double turns);
 /// Multiplies each channel's difference from the pixel's luma by `factor`.
 ArrayPtr adjust_saturation(const ArrayPtr& source, double factor);

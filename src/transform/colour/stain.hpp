@@ -4,14 +4,15 @@
 
 namespace tilewise {
 
+/// Stain normalisation by Macenko et al. (2009), or colour transfer by Reinhard et al. (2001).
 enum class StainMethod { macenko, reinhard };
 
 /// The stain parameters of an H&E (haematoxylin and eosin) image. Empty if it has too little
 /// tissue.
 ///
 /// Macenko: the optical density of haematoxylin in red, green and blue, that of eosin, and the 99th
-/// percentile of the concentration of each. Reinhard: the means of l, alpha and beta, and their
-/// standard deviations.
+/// percentile of the concentration of each. Reinhard: the means in the l-alpha-beta colour space,
+/// and their standard deviations.
 using StainParams = std::vector<double>;
 
 /// Computes the parameters now, unless they are cached. Fails if there is too little tissue.

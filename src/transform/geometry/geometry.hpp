@@ -9,7 +9,7 @@
 
 namespace tilewise {
 
-/// Applies all of the geometry's transforms by resampling the best pyramid level once.
+/// Applies all of the Geometry's transforms by resampling the best pyramid level once.
 LazyImage apply_geometry(const LazyImage& image, const Geometry& geometry);
 
 /// Multiplies the size along each axis by its factor. The top left corner stays in place.
@@ -34,7 +34,7 @@ LazyImage strided_slice(const LazyImage& image, const Point& first, const Point&
                         const Extent& count, std::optional<int> dropped);
 
 /// The pixels of `box`, as an array of their own. Where the box reaches past the source, the border
-/// rule holds, with the source's background as its constant.
+/// rule (padding mode) holds, with the source's background as its constant.
 ArrayPtr crop(ArrayPtr source, const Box& box, Border border = Border::constant);
 
 /// The source, sampled through a warp into an array that `info` describes. Beyond the source the

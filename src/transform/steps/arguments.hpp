@@ -35,7 +35,7 @@ class StepValues {
   const Step& step_;
 };
 
-/// A transform step's arguments, its input image, and the image that statistics are fitted to.
+/// A transform step's arguments, its input image, and the image that statistics are measured on.
 class StepArguments : public StepValues {
  public:
   StepArguments(const Step& step, const LazyImage& subject, const LazyImage& fitted_to)

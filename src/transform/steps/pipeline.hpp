@@ -31,7 +31,7 @@ struct Pipeline {
 
   /// Samples the random arguments. The result is a pure function of the pipeline and the arguments.
   AugmentParams draw(std::uint64_t seed, Index epoch, Index index) const;
-  /// Returns samples that together apply every reachable step, with all ranges at their low ends or
+  /// Returns draws that together apply every reachable step, with all ranges at their low ends or
   /// all at their high ends.
   std::vector<AugmentParams> extremes() const;
 

@@ -50,7 +50,7 @@ struct StepKind {
   enum class Effect {
     geometric,    ///< It applies to masks and points too.
     photometric,  ///< It changes how an image looks.
-    conversion,   ///< It changes what values mean, so later statistics are fitted to its result.
+    conversion,   ///< It changes what values mean, so later statistics measure its result.
   };
 
   std::string_view name;

@@ -4,7 +4,8 @@
 #include "io/formats/hdf5/api.hpp"
 
 // What a dataset's attributes say of its values, axes and spacing. For the last two: the dimension
-// labels of HDF5 itself, ilastik's `axistags`, and `element_size_um` as Fiji and PlantSeg have it.
+// labels of HDF5 itself, and two conventions of bioimage tools: ilastik's `axistags`, and Fiji's
+// and PlantSeg's `element_size_um`.
 
 namespace tilewise::hdf5 {
 

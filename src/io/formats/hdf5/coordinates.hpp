@@ -3,7 +3,7 @@
 #include "io/formats/hdf5/stores.hpp"
 
 // The coordinate variables of netCDF and the CF conventions, which are HDF5's dimension scales, and
-// the axes of NeXus.
+// the axes of NeXus, the HDF5 format of X-ray and neutron facilities.
 
 namespace tilewise::hdf5 {
 

@@ -3,7 +3,8 @@
 #include "io/formats/hdf5/coordinates.hpp"
 #include "io/formats/hdf5/stores.hpp"
 
-// Dialects are formats that are built on HDF5 and add conventions of their own, such as Imaris.
+// Dialects are formats that are built on HDF5 and add conventions of their own, such as that of
+// Imaris, a microscopy viewer.
 // With `OpenOptions::raw`, nothing is refused: the user asks for the dataset as it is stored.
 
 namespace tilewise::hdf5 {

@@ -59,7 +59,7 @@ struct JpegRows {
   Index count;
 };
 
-/// tilewise's own metadata is in this segment, which editors do not copy.
+/// tilewise's own metadata (see record.hpp) is in this segment, which editors do not copy.
 inline constexpr int kRecordMarker = JPEG_APP0 + 15;
 
 }  // namespace tilewise

@@ -9,7 +9,7 @@
 
 namespace tilewise::tiff {
 
-/// Aperio's JPEG 2000, which libtiff does not know.
+/// The Compression values for JPEG 2000 in Aperio's slides, which libtiff does not know.
 inline constexpr int kAperioYCbCr = 33003;
 inline constexpr int kAperioRgb = 33005;
 
@@ -37,7 +37,7 @@ struct Page {
     int photometric = 0;
     int orientation = 1;
     Decoding decoding = Decoding::none;
-    bool corrected = false;  ///< Whether we have corrected the chunk tables that libtiff reads.
+    bool corrected = false;  ///< Whether `offsets` and `lengths` correct those in the file.
 
     bool operator==(const Format&) const = default;
     int samples_in_chunk() const { return planar ? 1 : samples; }
@@ -62,7 +62,7 @@ struct Page {
   bool mask = false;        ///< Marked as the transparency of another page.
   bool blank = false;       ///< It stands for a plane that was never written.
   std::string unsupported;  ///< What keeps its pixels from being read, if anything.
-  std::string shape_json;   ///< Its ImageDescription, if that is tifffile's JSON.
+  std::string shape_json;   ///< Its ImageDescription, if that is Python tifffile's JSON.
   std::vector<std::byte> jpeg_tables;
   std::vector<std::uint8_t> palette;  ///< Red, green and blue for each index.
   std::vector<Index> sub_ifds;

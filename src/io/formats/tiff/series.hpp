@@ -43,8 +43,8 @@ PagePtr contiguous_page(const Page& first, Index number);
 /// A page of the same format and levels, none of whose chunks was written.
 PagePtr blank_page_like(const Page& model);
 
-/// Reads a TIFF of no known dialect. Pages of one format are planes, unless tifffile's description
-/// says otherwise.
+/// Reads a TIFF of no known dialect. Pages of one format are planes, unless an ImageDescription
+/// from Python's tifffile says otherwise.
 Series read_plain(Directories& directories, const OpenOptions& options);
 
 // These take micrometres and seconds, and ignore values that cannot be right.

@@ -50,7 +50,7 @@ struct ReadRequest {
 /// Decodes whole chunks, in parallel.
 std::unique_ptr<Reader> open_chunks(Job& job, const Array& array, const ReadRequest& reading,
                                     const Access& access);
-/// Decodes large strips row by row.
+/// Decodes large TIFF strips row by row.
 std::unique_ptr<Reader> open_scanlines(Job& job, const ArrayInfo& info, const ReadRequest& reading);
 
 WorkKind decoding_work_kind(int compression);

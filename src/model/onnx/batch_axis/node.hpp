@@ -16,7 +16,7 @@ using Attributes = std::map<std::string, const onnx::AttributeProto*, std::less<
 
 /// A node as its rule sees it. A rule infers the shapes of the outputs, and throws Unproven if the
 /// operator works along the batch axis. An input that it does not ask for must be shared: the same
-/// for all rows of a batch.
+/// for all rows (samples) of a batch.
 class Node {
  public:
   /// An input that is left out is null.

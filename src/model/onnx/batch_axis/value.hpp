@@ -16,7 +16,7 @@ namespace tilewise::batch_axis {
 
 /// A symbolic dimension, or a number that is computed from dimensions. It is the product of a
 /// factor, of symbols, and perhaps of the batch size N. A symbol stands for an unknown number that
-/// depends neither on N nor on the values of a request.
+/// depends neither on N nor on the values of the model's inputs.
 struct Size {
   enum class Batch { none, linear, other };
 

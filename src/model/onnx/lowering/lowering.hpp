@@ -35,7 +35,7 @@ class Lowering {
     std::map<std::string, Tensor> tensors;  ///< Keyed by the model's names.
   };
 
-  /// `exported` is the result at the size of the export, if the model states one.
+  /// `exported` is the result for the input size that the model was exported with, if it has one.
   Lowering(const ModelFile& model, int rank, std::span<const Input> inputs, const Result* exported,
            const TrainingMode* training_mode);
   /// Lowers the nodes that these outputs need.
@@ -47,12 +47,14 @@ class Lowering {
   /// any.
   void inherit_geometry_by_size(int node);
 
+  /// Returns the outermost spatial axis: kY in 2-D, and kZ in 3-D.
   int first_axis() const { return graph_.sweep_axis(); }
   const Graph& graph() const { return graph_; }
   const Graph* exported() const { return exported_ != nullptr ? &exported_->graph : nullptr; }
   /// Whether the input has the size of the export, or the export had none.
   bool is_as_exported() const;
   bool has_fixed_size() const { return model_.has_fixed_size(); }
+  /// Returns `TrainingMode::batch`, or 1 outside training.
   Index traced_batch() const { return training_mode_ != nullptr ? training_mode_->batch : 1; }
   Index exported_batch() const { return std::max(model_.batch(), traced_batch()); }
   const Graph::Node& operator[](int node) const { return graph_.nodes[node]; }
@@ -115,7 +117,9 @@ class Lowering {
   using Value = std::variant<Tensor, Constant>;
 
   void lower_node(std::span<const std::string> wanted);
+  /// Constant-folds the node with ONNX Runtime.
   void fold_on_runtime();
+  /// Adds to `Graph::untraced` the node's parameters that no new ParamProvenance records.
   void find_untraced(size_t first_added);
   void bind(Value value, size_t output) {
     values_.insert_or_assign(node_->outputs[output], std::move(value));

@@ -16,8 +16,8 @@ struct OutputShape {
   Extent extent{1, 1, 1};
   Index channels = 1;
   bool channels_last = false;
-  Triple stride{1, 1, 1};
-  Triple offset{};  ///< The margin of the input that the output lacks at each end.
+  Triple stride{1, 1, 1};  ///< Input pixels for each output pixel.
+  Triple offset{};         ///< The margin of the input that the output lacks at each end.
 };
 
 }  // namespace tilewise

@@ -22,7 +22,7 @@ using DialectReader = Series(Directories& directories, const Tags& first,
 DialectReader read_imagej;
 DialectReader read_lsm;
 DialectReader read_scanimage;
-// MetaMorph's formats.
+// The formats of MetaMorph, a microscope control program.
 DialectReader read_stk, read_metaseries;
 // Whole-slide scanners' formats.
 DialectReader read_aperio, read_argos, read_indica, read_qptiff;
