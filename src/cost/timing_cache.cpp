@@ -6,6 +6,7 @@
 
 #include <fcntl.h>
 
+#include <atomic>
 #include <charconv>
 #include <cmath>
 #include <sstream>
@@ -21,6 +22,8 @@ namespace fs = std::filesystem;
 
 constexpr int kVersion = 1;
 constexpr Index kLargestFile = 256 * kKiB;
+
+std::atomic<int> update_count = 0;
 
 // FNV-1a, in hexadecimal.
 std::string hash_of(std::string_view content) {
@@ -73,6 +76,8 @@ fs::path TimingCache::root() {
   return {};
 }
 
+int TimingCache::updates() { return update_count; }
+
 std::string TimingCache::heading(std::string_view key) const {
   return text("timings {}\n{}\n{}\n", kVersion, owner_, key);
 }
@@ -113,6 +118,7 @@ void TimingCache::update(std::string_view key, const Table& entries) const {
   std::error_code failed;
   if (fs::rename(draft, folder_ / hash_of(key), failed); failed)
     throw SystemError(draft.string(), "cannot rename: {}", failed.message());
+  ++update_count;
 }
 
 }  // namespace tilewise

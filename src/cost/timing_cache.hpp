@@ -19,6 +19,9 @@ class TimingCache {
   /// Returns $TILEWISE_CACHE, or else the user's cache folder, or else an empty path.
   static std::filesystem::path root();
 
+  /// Counts the updates that this process has made, to any table.
+  static int updates();
+
   /// The result is empty if the table is missing or damaged. Values are positive and finite.
   Table read(std::string_view key) const;
   /// Fails if the folder cannot be made.

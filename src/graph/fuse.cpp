@@ -110,10 +110,38 @@ void find_silu_and_hard_swish(Graph& graph) {
   }
 }
 
+// An average pool commutes with a linear 1 x 1 convolution, which then has fewer pixels to compute.
+void pool_before_convolving(Graph& graph) {
+  const auto averages = [](const AxisMap& axis) {
+    const auto* pool = std::get_if<PoolMap>(&axis.rule);
+    return pool != nullptr && pool->window.pad_begin == 0 &&
+           pool->window.covered_by({0, axis.output_size}).end <= axis.input_size;
+  };
+  const std::vector<int> uses = count_uses(graph);
+  for (Node& second : graph.nodes) {
+    const auto* pool = second.as<Resample>();
+    if (pool == nullptr || pool->maximum || uses[second.inputs[0]] != 1 ||
+        !std::all_of(pool->axes.begin() + graph.sweep_axis(), pool->axes.end(), averages))
+      continue;
+    Node& first = graph.nodes[second.inputs[0]];
+    const auto* op = first.as<Convolution>();
+    if (op == nullptr || !op->is_pointwise() || op->residual || op->activation ||
+        op->relu_clip != ReluClip{} || first.inputs.size() != 1 ||
+        volume(second.extent) >= volume(first.extent) || first.global)
+      continue;
+    std::swap(first.op, second.op);
+    std::swap(first.name, second.name);
+    first.extent = second.extent;
+    first.stride = second.stride;
+    first.channels = graph.nodes[first.inputs[0]].channels;
+  }
+}
+
 }  // namespace
 
 Graph fuse(Graph graph, FusionMode use) {
   find_silu_and_hard_swish(graph);
+  if (use == FusionMode::inference) pool_before_convolving(graph);
   const std::vector<int> uses = count_uses(graph);
   for (Node& node : graph.nodes) {
     if (node.as<Convolution>() != nullptr) {

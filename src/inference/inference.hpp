@@ -13,6 +13,8 @@ namespace tilewise {
 /// buffers. For such images, making those takes longer than the run.
 struct WarmState;
 std::shared_ptr<WarmState> make_warm_state();
+/// Frees its buffers that no run is using. The state may be null.
+void free_idle_buffers(WarmState* state);
 
 /// A model, with the images and the options that it is applied with.
 struct Inference {

@@ -19,6 +19,10 @@ struct WarmState {
 
 std::shared_ptr<WarmState> make_warm_state() { return std::make_shared<WarmState>(); }
 
+void free_idle_buffers(WarmState* state) {
+  if (state != nullptr) state->buffers.trim(0);
+}
+
 namespace {
 
 constexpr Index kMaxWarmPixels = Index{1} << 20;
@@ -98,6 +102,7 @@ class NetworkArray final : public Array {
     }
 
     void start() override {
+      if (warm_ == nullptr) free_idle_buffers(array_.inference_.warm.get());
       warn_of_recomputation();
       inputs_.start();
       if (inputs_.is_all_glass()) return;
@@ -115,7 +120,7 @@ class NetworkArray final : public Array {
       };
       for (const auto& [node, values] : known_) resume_slot_.part(node).write(values);
       session_.start(std::move(run));
-      if (warm_ != nullptr) warm_->buffers.trim(0);  // This run has taken all that it can use.
+      free_idle_buffers(warm_);  // This run has taken all that it can use.
     }
 
     std::vector<Box> strips() const override { return session_.strips(); }

@@ -76,6 +76,7 @@ void WindowRunner::describe(Index windows, PlanReport& plan) {
 }
 
 void WindowRunner::start() {
+  free_idle_buffers(inference_.warm.get());
   inputs_.start();
   if (const auto cells = mask())
     tissue_.emplace(*cells, inference_.input().extent, Triple{}, Triple{1, 1, 1});

@@ -1,6 +1,7 @@
 #include "memory/budget.hpp"
 
 #include "base/error.hpp"
+#include "platform/process_lock.hpp"
 
 namespace tilewise {
 
@@ -94,7 +95,8 @@ void Budget::release(Buffer& buffer) noexcept {
   const Index bytes = buffer.size();
   try {
     Pages pages = std::move(buffer.pages_);
-    if (buffer.key_) {
+    // A small block goes back to malloc, which may keep it, so only results are worth caching.
+    if (buffer.key_ && (bytes >= Pages::kLarge || !buffer.key_->derivation.empty())) {
       cache_->put(std::move(pages), std::move(*buffer.key_));
     } else if (bytes >= Pages::kLarge && is_pooling_) {
       free_blocks_.put(std::move(pages), {});
@@ -104,12 +106,12 @@ void Budget::release(Buffer& buffer) noexcept {
 }
 
 void BufferCache::put(Pages pages, CacheKey key) {
-  const std::lock_guard lock(mutex_);
+  const ProcessLock lock;
   bytes_ += blocks_.emplace_back(std::move(pages), std::move(key)).first.size();
 }
 
 Pages BufferCache::take(Index bytes, const CacheKey& key) {
-  const std::lock_guard lock(mutex_);
+  const ProcessLock lock;
   const auto found = std::ranges::find_if(blocks_, [&](const auto& block) {
     return block.first.size() == bytes && block.second == key;
   });
@@ -121,9 +123,14 @@ Pages BufferCache::take(Index bytes, const CacheKey& key) {
 }
 
 void BufferCache::trim(Index max_bytes) {
-  const std::lock_guard lock(mutex_);
-  for (; bytes_ > max_bytes && !blocks_.empty(); blocks_.pop_front())
-    bytes_ -= blocks_.front().first.size();
+  while (true) {
+    Pages oldest;  // It is unmapped after the lock is released.
+    const ProcessLock lock;
+    if (bytes_ <= max_bytes || blocks_.empty()) return;
+    oldest = std::move(blocks_.front().first);
+    blocks_.pop_front();
+    bytes_ -= oldest.size();
+  }
 }
 
 }  // namespace tilewise

@@ -3,7 +3,6 @@
 #include <deque>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <string>
 
 #include "memory/byte_counter.hpp"
@@ -23,7 +22,7 @@ struct CacheKey {
 };
 
 /// Blocks that were freed, and stay mapped for the next request of the same size and key.
-/// Thread-safe.
+/// Thread-safe, and safe across `fork`.
 class BufferCache {
  public:
   void put(Pages pages, CacheKey key);
@@ -33,7 +32,6 @@ class BufferCache {
   void trim(Index max_bytes);
 
  private:
-  std::mutex mutex_;
   std::deque<std::pair<Pages, CacheKey>> blocks_;
   Index bytes_ = 0;
 };

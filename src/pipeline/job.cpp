@@ -20,7 +20,8 @@ Job::Job(const Resources& resources, bool low_memory, SharedCache shared)
       report_{.memory = resources.memory, .threads = resources.threads} {}
 
 TileCache& Job::cache_for(Index source, const TileCache::Needs& needs) {
-  if (shared_.cache != nullptr && needs.min_bytes <= shared_.bytes_per_job) return *shared_.cache;
+  if (shared_.cache != nullptr && needs.is_shareable && needs.min_bytes <= shared_.bytes_per_job)
+    return *shared_.cache;
   cache_.add_reader(source, needs);
   return cache_;
 }

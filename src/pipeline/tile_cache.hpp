@@ -23,7 +23,8 @@ class TileCache {
   struct Needs {
     Index min_bytes = 0;  ///< At least one tile for each thread.
     Index max_bytes = 0;
-    Index total_bytes = 0;  ///< The size of all of the source's tiles.
+    Index total_bytes = 0;     ///< The size of all of the source's tiles.
+    bool is_shareable = true;  ///< Whether other jobs could use its tiles.
   };
   using Visit = std::function<void(std::byte* tile)>;
 

@@ -1,5 +1,6 @@
 #include "pipeline/tiled_reader.hpp"
 
+#include "base/error.hpp"
 #include "base/grid.hpp"
 
 namespace tilewise {
@@ -13,7 +14,8 @@ constexpr Index kAmpleCacheBytes = 96 * kMiB;
 constexpr Index kAmpleTileRows = 4;
 constexpr Index kAmpleDepth = 64;  // A volume is read in blocks of up to this many planes.
 
-TileCache& claim_cache(Job& job, const Array& array, const Grid& tiles, Index tile_bytes) {
+TileCache& claim_cache(Job& job, const Array& array, const Grid& tiles, Index tile_bytes,
+                       Stage stage) {
   const Extent tile = array.tile().value();
   const Index depth = tile[kZ];
   const Index layers = kAmpleTileRows * std::min(tiles.counts()[kZ], kAmpleDepth / depth);
@@ -24,8 +26,9 @@ TileCache& claim_cache(Job& job, const Array& array, const Grid& tiles, Index ti
   const Index least =
       job.threads() * tile_bytes + std::max(near, is_ordered ? row - tile_bytes : 0);
   const Index ample = std::max({kAmpleCacheBytes, kAmpleTileRows * row, layers * tile_bytes});
-  return job.cache_for(array.id(), {std::min(least, all), is_ordered ? 0 : std::min(ample, all),
-                                    Grid(array.info().box(), tile).size() * tile_bytes});
+  return job.cache_for(
+      array.id(), {std::min(least, all), is_ordered ? 0 : std::min(ample, all),
+                   Grid(array.info().box(), tile).size() * tile_bytes, stage == Stage::decode});
 }
 
 // Tiles are spilled once they have been decoded so many times each, and for so many times the
@@ -46,7 +49,7 @@ TiledReader::TiledReader(Job& job, const Array& array, const Access& access, Wor
       once_(access.once),
       stage_(stage),
       tiles_(access.region, tile_),
-      cache_(claim_cache(job, array, tiles_, tile_bytes_ + TileCache::kEntryBytes)) {
+      cache_(claim_cache(job, array, tiles_, tile_bytes_ + TileCache::kEntryBytes, stage)) {
   const auto tiles = static_cast<double>(tiles_.size());
   job.cost_estimator().add(WorkEstimate::of(work_kind, tiles * static_cast<double>(tile_bytes_)));
 }
@@ -95,11 +98,12 @@ Index TiledReader::number_of(const Point& position) const {
   return number;
 }
 
-void TiledReader::spill(const Point& position, const View& pixels) {
+// Without a scratch file, a run is only slower. Most of the free space is left to the output.
+void TiledReader::spill(const Point& position, const View& pixels) try {
+  constexpr Index kFreeSpacePerByte = 8;
   if (const std::lock_guard lock(spill_mutex_); !spills_) {
-    // Without the room, a run is only slower.
     const Index bytes = tiles_.size() * tile_bytes_;
-    if (File::scratch_free_space(job_.resources().scratch) / 2 < bytes) return;
+    if (File::scratch_free_space(job_.resources().scratch) / kFreeSpacePerByte < bytes) return;
     spill_file_.emplace(File::scratch(job_.resources().scratch, bytes));
     is_spilled_ = std::vector<std::atomic<bool>>(tiles_.size());
     job_.count(&Report::scratch_bytes, bytes);
@@ -107,6 +111,8 @@ void TiledReader::spill(const Point& position, const View& pixels) {
   }
   spill_file_->write(number_of(position) * tile_bytes_, bytes_at(pixels.data, tile_bytes_));
   is_spilled_[number_of(position)] = true;
+} catch (const Error&) {
+  return;
 }
 
 void TiledReader::read_spilled(const Point& position, const View& out) const {

@@ -22,15 +22,16 @@ struct CachedPlanner : PlannedGraph, Planner {
   }
 };
 
-// Within one model, this is all that a schedule's validity depends on. Rates and timings only make
-// it faster or slower.
+// Within one model, this is all that a schedule's validity depends on. Timings only make it faster,
+// and count if this process has changed them.
 std::string key_of(const Graph& graph, const PlanRequest& request, const Device& device) {
   const OutputRequest& wanted = request.wanted;
-  std::string key = text("{} {} {} {} {} {} {} {} {} {} {} {} {}", device.name(), request.threads,
-                         name_of(request.precision), static_cast<int>(request.policy),
-                         request.workspace_limit, request.max_strip_width, request.band_rows,
-                         request.band_pixel_bytes, request.scratch_bytes, join(request.alignment),
-                         wanted.batch, join(wanted.known), join(graph.outputs));
+  std::string key =
+      text("{} {} {} {} {} {} {} {} {} {} {} {} {} {}", device.name(), TimingCache::updates(),
+           request.threads, name_of(request.precision), static_cast<int>(request.policy),
+           request.workspace_limit, request.max_strip_width, request.band_rows,
+           request.band_pixel_bytes, request.scratch_bytes, join(request.alignment), wanted.batch,
+           join(wanted.known), join(graph.outputs));
   for (const Box& box : wanted.regions)
     key += text(" {} {}", join(box.origin()), join(box.extent()));
   for (int i = 0; i < std::ssize(graph.nodes); ++i) {

@@ -132,6 +132,16 @@ def test_pools_with_wide_windows(tilewise, kind, channels, stride):
     check(tilewise, net, (23, 130))
 
 
+@pytest.mark.parametrize("pads", [0, 1])
+@pytest.mark.parametrize("ceil_mode", [0, 1])
+def test_an_average_pool_after_a_pointwise_convolution(tilewise, pads, ceil_mode):
+    net = Net(5)
+    window = {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [pads] * 4, "ceil_mode": ceil_mode}
+    pooled = net("AveragePool", net.conv("x", 5, 9, 1), count_include_pad=1, **window)
+    net("Relu", net.batch_norm(pooled, 9))
+    check(tilewise, net, (46, 151))
+
+
 def test_batch_norm_and_relu_of_a_concatenation_are_one_layer(tilewise):
     net = Net(5)
     joined = net("Concat", "x", net.conv("x", 5, 19), net.conv("x", 5, 16), axis=1)

@@ -80,6 +80,16 @@ class Case {
     for (float& bias : std::get<Convolution>(op_).bias) bias *= factor;
   }
 
+  // Makes the first inputs so many times larger, and the first half of the outputs ignore them.
+  void add_ignored_inputs(int count, float factor) {
+    const auto& op = std::get<Convolution>(op_);
+    const int ins = op.in_channels();
+    for (size_t i = 0; i < tensors_[0].size(); ++i)
+      tensors_[0][i] *= static_cast<int>(i % ins) < count ? factor : 1;
+    for (Index out = 0; out < op.out_channels / 2; ++out)
+      std::fill_n(&op.weights.writable()[out * ins], count, 0.0F);
+  }
+
   int outs() const { return std::get<Convolution>(op_).out_channels; }
   Layer layer(Precision precision) const {
     return {op_, box_.extent(), outs(), kBatch, 0, precision};
@@ -241,6 +251,13 @@ TEST(Convolution, GroupedLayersMatchPlainLoops) {
   }
 }
 
+TEST(Convolution, LayersOfNarrowGroupsMatchPlainLoops) {
+  for (const int width : {2, 3, 4, 8}) {
+    for (const Index stride : {1, 2})
+      expect_all_algorithms_to_match({{5 * width, 5 * width, 3, {1, 5, 25}, 1, 1, stride, 5}});
+  }
+}
+
 TEST(Convolution, DepthwiseLayersMatchPlainLoops) {
   constexpr int kChannels = 21;
   for (const Index kernel : {3, 5, 7}) {
@@ -267,6 +284,26 @@ TEST(Convolution, AccuracyDoesNotDependOnTheScaleOfValuesOrChannels) {
       one.scale_channels([](int c) { return std::pow(10.0F, static_cast<float>(c % 7 - 3)); });
       expect_all_algorithms_to_match(one);
     }
+  }
+}
+
+TEST(Convolution, LargeInputsDoNotSpoilTheOutputsThatIgnoreThem) {
+  constexpr int kChannels = 128;
+  for (const int count : {1, kChannels / 2}) {
+    Case one({.ins = kChannels, .outs = kChannels, .kernel = 1, .extent = {1, 5, 19}, .groups = 1});
+    one.scale_values(1);
+    one.add_ignored_inputs(count, 1e5F);
+    const auto first_half = [](std::vector<float> values) {
+      for (size_t i = 0; i < values.size(); ++i)
+        values[i] = i % kChannels < kChannels / 2 ? values[i] : 0;
+      return values;
+    };
+    on_every_target([&](const std::string&) {
+      Job job(resources_of(kGiB));
+      for (const AlgorithmInfo& method : open_device(job)->algorithms(one.layer(Precision::fp32)))
+        EXPECT_LT(error_of(first_half(one.run(method)), first_half(one.expected())), 1e-5)
+            << method.algorithm << count;
+    });
   }
 }
 

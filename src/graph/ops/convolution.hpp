@@ -29,6 +29,13 @@ struct Convolution {
   int in_channels() const { return std::reduce(input_channels.begin(), input_channels.end()); }
   Extent kernel() const { return {window[kZ].kernel, window[kY].kernel, window[kX].kernel}; }
 
+  /// Whether it is 1 x 1, with no stride or padding. If so, transposing changes only its layout.
+  bool is_pointwise() const {
+    return std::ranges::all_of(window, [](const SlidingWindow& own) {
+      return own.kernel == 1 && own.stride == 1 && own.pad_begin == 0 && own.pad_end == 0;
+    });
+  }
+
   /// Returns the offset of the filter from input channel `in`, counted within its group, to output
   /// channel `out`.
   Index filter_offset(Index out, Index in) const {

@@ -67,7 +67,7 @@ HWY_NOINLINE HWY_FLATTEN void walk_columns(const Work& upper, const Work& lower,
   }
 }
 
-// Each of these three adds one segment to the sums of a panel, whose first input is `in`.
+// Each of these adds one segment to the sums of a panel, whose first input is `in`.
 
 // For the usual widths and strides: each input is loaded once for all of its taps.
 template <Index kTaps, Index kStride, Index kDilation>
@@ -120,6 +120,34 @@ struct GroupedRow {
                                      sums.at[p][0]);
         });
       }
+    }
+  }
+};
+
+// The same for the usual width and a stride of 1, with each input picked once for all of its taps.
+struct SlidingGroupedRow {
+  static constexpr Index kTaps = 3;
+  const int32_t* lanes;
+
+  template <Index kPixels>
+  HWY_INLINE void operator()(Sums<kPixels, 1>& sums, const Segment& segment, const float* in,
+                             FirstLanes channels, const float* weights) const {
+    constexpr Index kColumns = kPixels - 1 + kTaps;
+    Floats columns[kColumns];
+    for_each_index<kColumns>([&](Index x) HWY_ATTR {
+      __builtin_prefetch(in + x * segment.tap_step + 2 * kLanes);
+      columns[x] = channels.load(in + x * segment.tap_step);
+    });
+    for (int32_t i = 0; i < segment.depth; ++i, weights += kLanes) {
+      const auto picks =
+          hn::IndicesFromVec(kFloat, hn::Add(hn::LoadU(kInt, lanes), hn::Set(kInt, i)));
+      for_each_index<kTaps>([&](Index tap) HWY_ATTR {
+        const Floats weight = hn::Load(kFloat, weights + tap * segment.depth * kLanes);
+        sums.each([&](Index p, Index) HWY_ATTR {
+          sums.at[p][0] =
+              hn::MulAdd(hn::TableLookupLanes(columns[p + tap], picks), weight, sums.at[p][0]);
+        });
+      });
     }
   }
 };
@@ -187,8 +215,13 @@ void depthwise(const Batch& batch) {
     }
     left = left.subspan(std::max<Index>(done, 1));
     if (done > 0) continue;
+    const bool slides = !work.segments.empty() &&
+                        work.segments.front().taps == SlidingGroupedRow::kTaps &&
+                        work.segments.front().pixel_step == work.segments.front().tap_step;
     in_blocks<kMostPixels>(0, work.run.pixels, [&](auto pixels, Index pixel) HWY_ATTR {
       constexpr Index kPixels = decltype(pixels)::value;
+      if (is_grouped && slides)
+        return depthwise_block<kPixels>(work, batch.panels, pixel, SlidingGroupedRow{lanes.data()});
       if (is_grouped)
         return depthwise_block<kPixels>(work, batch.panels, pixel, GroupedRow{lanes.data()});
       depthwise_block<kPixels>(work, batch.panels, pixel, DepthwiseRow{});

@@ -294,11 +294,7 @@ AlgorithmInfo info_of(const Convolution& op, Algorithm algorithm) {
 }  // namespace
 
 std::vector<AlgorithmInfo> gemm_algorithms(const Convolution& op, Precision precision) {
-  // A transposed 1 x 1 convolution differs from an ordinary one only in its weights' layout.
-  const auto is_pointwise = [](const SlidingWindow& window) {
-    return window.kernel == 1 && window.stride == 1 && window.pad_begin == 0;
-  };
-  if (op.groups > 1 || (op.transposed && !std::ranges::all_of(op.window, is_pointwise))) return {};
+  if (op.groups > 1 || (op.transposed && !op.is_pointwise())) return {};
   std::vector<AlgorithmInfo> infos = {info_of(op, kGemm)};
   if (precision == Precision::bf16) infos.push_back(info_of(op, kGemmBf16));
   return infos;

@@ -66,6 +66,7 @@ HWY_INLINE Floats rough_root(Floats x) {
 void find_term_scales(const Matrix& matrix) {
   const Shape& shape = matrix.shape();
   std::fill_n(matrix.term_scales(), shape.row_vectors() * kLanes, 0.0F);
+  Index nonzero = 0;
   for (Index v = 0, term = 0; v < shape.row_vectors(); ++v) {
     for (Index lane = 0; lane < shape.vector_terms[v]; ++lane, ++term) {
       Floats largest = hn::Zero(kFloat);
@@ -74,6 +75,7 @@ void find_term_scales(const Matrix& matrix) {
         for (Index c = 0; c < width; c += kLanes) {
           const Floats size = hn::Abs(hn::Load(kFloat, matrix.panel(p) + term * width + c));
           largest = hn::Max(largest, hn::IfThenElseZero(hn::IsFinite(size), size));
+          nonzero += static_cast<Index>(hn::CountTrue(kFloat, hn::Ne(size, splat(0))));
         }
       }
       const auto bits = std::bit_cast<uint32_t>(hn::ReduceMax(kFloat, largest));
@@ -82,6 +84,11 @@ void find_term_scales(const Matrix& matrix) {
       matrix.term_scales()[v * kLanes + lane] = flips ? -scale : scale;
     }
   }
+  // Every input of a row adds its rounding error to every output, even to one that ignores it.
+  constexpr double kLeastDensity = 0.8;
+  const bool is_sparse = static_cast<double>(nonzero) <
+                         kLeastDensity * static_cast<double>(shape.terms * shape.columns);
+  matrix.term_scales()[shape.row_vectors() * kLanes] = is_sparse ? 1 : 0;
 }
 
 // Applies the terms' scales to one vector of columns, and scales each to a norm of about 1.
@@ -102,18 +109,25 @@ void equilibrate_columns(const Matrix& matrix, float* columns, Index width) {
   }
   const Floats norm = rough_root(squares);
   const Floats inverse = hn::Div(splat(1), norm);
+  // Its error would be the same in all rows, and so not average out in a pool. The sum is
+  // compensated.
   Floats pair_sum = hn::Zero(kFloat);
+  Floats lost = hn::Zero(kFloat);
+  const auto subtract_product = [&](Floats a, Floats b) HWY_ATTR {
+    const Floats next = hn::NegMulAdd(a, b, pair_sum);
+    lost = hn::Add(lost, hn::NegMulAdd(a, b, hn::Sub(pair_sum, next)));
+    pair_sum = next;
+  };
   line = columns;
   for (const Index terms : shape.vector_terms) {
     Floats previous = hn::Zero(kFloat);
     for (Index lane = 0; lane < terms; ++lane, line += width) {
       const Floats weights = hn::Mul(hn::Load(kFloat, line), inverse);
-      if (lane % kFipPeriod == 1 && lane + 1 < terms)
-        pair_sum = hn::NegMulAdd(previous, weights, pair_sum);
+      if (lane % kFipPeriod == 1 && lane + 1 < terms) subtract_product(previous, weights);
       hn::Store(previous = weights, kFloat, line);
     }
   }
-  hn::Store(pair_sum, kFloat, line);
+  hn::Store(hn::Add(pair_sum, lost), kFloat, line);
   hn::Store(hn::IfThenElseZero(hn::Ne(squares, splat(0)), norm), kFloat, line + width);
 }
 
@@ -134,18 +148,22 @@ bool is_zero(const float* row, Index vectors) {
   return true;
 }
 
-// Scales each row to a norm of about 1. Those whose squares would overflow or underflow get only
-// the terms' scales.
+// Scales each row to a norm of about 1. A tile goes without pairs if a row's squares would overflow
+// or underflow, or if a few outliers dominate a row, as the error of all its outputs would be
+// theirs.
 HWY_FLATTEN void equilibrate_tile(const Matrix& matrix, float* tile, Index rows, RowScales& out) {
   if constexpr (kLanes == kFipLanes) {
     constexpr float kLargestSquares = 0x1p100F;
+    constexpr float kFewestEffectiveTerms = 3;
     constexpr uint8_t kFirstOfPair[sizeof(uint64_t)] = {0b01001001, 0b00010010};
     const Index vectors = matrix.shape().row_vectors();
     const float* term_scales = matrix.term_scales();
 
     Floats squares[kTileRows];
     Floats pairs[kTileRows];
-    for_each_index<kTileRows>([&](Index r) HWY_ATTR { squares[r] = pairs[r] = hn::Zero(kFloat); });
+    Floats sizes[kTileRows];
+    for_each_index<kTileRows>(
+        [&](Index r) HWY_ATTR { squares[r] = pairs[r] = sizes[r] = hn::Zero(kFloat); });
     for (Index v = 0; v < vectors; ++v) {
       const Floats scales = hn::Load(kFloat, term_scales + v * kLanes);
       const Index in_triples = matrix.shape().vector_terms[v] / kFipPeriod * kFipPeriod;
@@ -170,10 +188,17 @@ HWY_FLATTEN void equilibrate_tile(const Matrix& matrix, float* tile, Index rows,
       const Floats scales = hn::Load(kFloat, term_scales + v * kLanes);
       for_each_index<kTileRows>([&](Index r) HWY_ATTR {
         float* at = tile + v * kTileVector + r * kLanes;
-        hn::Store(hn::Mul(hn::Mul(hn::Load(kFloat, at), scales), splat(inverses[r])), kFloat, at);
+        const Floats x = hn::Mul(hn::Mul(hn::Load(kFloat, at), scales), splat(inverses[r]));
+        sizes[r] = hn::Add(sizes[r], hn::Abs(x));
+        hn::Store(x, kFloat, at);
       });
     }
-    out.are_balanced = true;
+    // The square of a row's 1-norm over that of its 2-norm counts the terms that matter.
+    const Floats size = hn::Mul(lane_sums(sizes), norm);
+    const auto has_outliers =
+        hn::Lt(hn::Mul(size, size), hn::Mul(square, splat(kFewestEffectiveTerms)));
+    out.are_balanced = term_scales[vectors * kLanes] == 0 &&
+                       hn::AllFalse(kFloat, hn::And(has_outliers, hn::FirstN(kFloat, rows)));
     for (auto left = hn::BitsFromMask(kFloat, hn::And(is_extreme, hn::FirstN(kFloat, rows)));
          left != 0; left &= left - 1) {
       const int row = std::countr_zero(left);

@@ -11,6 +11,7 @@
 //
 // Rows are packed in tiles of as many as fill the registers, laid out [vector][row][lane]. So are
 // their products. The matrix is packed in panels of two vectors of columns, [panel][term][column].
+// A term is one index of the inner dimension, GEMM's K.
 
 namespace tilewise::cpu::gemm {
 
@@ -20,8 +21,8 @@ enum class Arithmetic {
   ///
   ///     a0 b0 + a1 b1 = (a0 + b1) (a1 + b0) - a0 a1 - b0 b1
   ///
-  /// The last two terms are summed once for each row and each column. Two of every three terms are
-  /// paired so, which gives a processor's adders as much work as its FMA units. Additions round
+  /// The last two products are summed once for each row and each column. Two of every three terms
+  /// are paired so, which gives a processor's adders as much work as its FMA units. Additions round
   /// well only between numbers of like size, so all rows, columns and terms are equilibrated by
   /// powers of two.
   fip,
@@ -77,7 +78,7 @@ struct RowScales {
 
   std::array<float, kMaxRows> pair_sum;  ///< The sum of a0 a1 over its pairs.
   std::array<float, kMaxRows> scale;     ///< What its products must be multiplied by.
-  /// False if some row is too large or too small to be scaled, so that the tile cannot use pairs.
+  /// False if pairs would round badly for this tile, which is then multiplied plainly.
   bool are_balanced;
 };
 
@@ -98,7 +99,7 @@ class Matrix {
   float* panel(Index number) const {
     return data_ + number * shape_.panel_lines * shape_.cpu.panel_columns();
   }
-  /// For FIP: what each lane of a row is multiplied by.
+  /// For FIP: what each lane of a row is multiplied by, and then 1 if the matrix is sparse.
   float* term_scales() const {
     return data_ + shape_.panel_lines * shape_.column_vectors() * shape_.cpu.lanes;
   }

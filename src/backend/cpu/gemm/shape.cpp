@@ -52,7 +52,7 @@ Shape::Shape(std::span<const Index> parts, Index column_count, bool is_bf16)
 }
 
 Index Shape::floats() const {
-  const Index term_scales = arithmetic == Arithmetic::fip ? row_vectors() : 0;
+  const Index term_scales = arithmetic == Arithmetic::fip ? row_vectors() + 1 : 0;
   return (panel_lines * column_vectors() + term_scales) * cpu.lanes;
 }
 
