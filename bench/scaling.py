@@ -35,7 +35,7 @@ def replayed(model: Path, image: Path, workers: list[int]) -> list[dict[str, flo
 
 
 def run() -> Result:
-    """The baseline is one worker's time on the top rows, beside a copy of itself as the others are."""
+    """The baseline is one worker on the top rows. Like the replays, it has a busy neighbour."""
     from bench.torch_models import export
 
     write_unet(MODEL)

@@ -3,6 +3,7 @@
 import statistics
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 
@@ -40,8 +41,8 @@ def run() -> Result:
         model = WORK / f"{name}.onnx"
         write_unet(model) if name == "unet" else export(name, model)
         peer = peers.whole_array_peer("onnxruntime", model, image, SECONDS)
-        command = [sys.executable, "-m", "bench.small_images", model, image]
-        ours = Contender(f"tilewise, {name}", [*command], SIDE**2, prints_seconds=True)
+        command: list[str | Path] = [sys.executable, "-m", "bench.small_images", model, image]
+        ours = Contender(f"tilewise, {name}", command, SIDE**2, prints_seconds=True)
         alternate([peer, ours], ROUNDS)
         error = difference(np.load(OUTPUT), np.load(peers.OUTPUT))
         result.contenders += [peer, ours]

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from torch import nn
 from torchvision import models
 
+from bench.slide import real_slide
 from bench.zoo_models import network_named
 
 
@@ -82,11 +83,17 @@ def fitted(module: nn.Module, example: torch.Tensor) -> nn.Module:
     return module.eval()
 
 
+def patches_of_tissue() -> torch.Tensor:
+    """Norms that are fitted to noise let a real image's activations grow a thousandfold."""
+    corner = torch.from_numpy(real_slide()[700:1148, 700:1148] / np.float32(255))
+    return corner.unfold(0, 224, 224).unfold(1, 224, 224).flatten(0, 1).contiguous()
+
+
 def build(name: str) -> tuple[nn.Module, torch.Tensor]:
     """A network and an input."""
     torch.manual_seed(0)
     module = UNet3d() if name == "unet3d" else network_named(name)
-    example = torch.rand(2, 1, 64, 64, 64) if name.endswith("3d") else torch.rand(2, 3, 224, 224)
+    example = torch.rand(2, 1, 64, 64, 64) if name.endswith("3d") else patches_of_tissue()
     return fitted(module, example), example[:1]
 
 
