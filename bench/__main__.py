@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from bench import (
+    filters,
     formats,
     in_memory,
     patches,
@@ -60,6 +61,7 @@ ROWS: dict[str, Callable[[], Result]] = {
     "array-16000": in_memory.run_16000,
     "array-40000": in_memory.run_40000,
     "array-types": in_memory.run_types,
+    "filters": filters.run,
     "patches": patches.run,
     "svs": formats.run_svs,
     "tiff": formats.run_tiff,

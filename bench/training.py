@@ -123,7 +123,7 @@ def run_resnet() -> Result:
     ours = trainer("tilewise", RESNET.format("frozen"), image_of(16384), BUDGET_MIB)
     alternate([whole, ours], 1)
     ratio = speed_check(
-        "pixel rate, over PyTorch's", ours, whole, 1.2, 2, rooflines.training_rate(TRAINED)
+        "pixel rate, over PyTorch's", ours, whole, 2, 3, rooflines.training_rate(TRAINED)
     )
     return Result([whole, ours], [ratio, *exact, within_budget(ours)])
 

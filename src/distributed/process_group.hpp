@@ -18,9 +18,9 @@ enum class Tag {
   all_reduce,
   tile_request,
   tile,
-  work_item_request,
-  work_item,
-  echo,
+  work_item_request,  ///< Asks rank 0 for a file of `tilewise batch`, or reports on one.
+  work_item,          ///< The index of the file to process next.
+  echo,               ///< Its bytes mean nothing. It opens a connection, or times one.
   failure
 };
 

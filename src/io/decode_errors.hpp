@@ -54,6 +54,7 @@ struct CorruptionPolicy {
   bool skip = false;
 
   /// Call it while handling `error`. Fails, or warns that `piece` is filled with the background.
+  /// `rank` is the image's number of spatial axes, as in `ArrayInfo::rank`.
   void report(Job& job, const Box& piece, int rank, const Error& error) const;
 };
 

@@ -78,7 +78,7 @@ class TemporaryFolder {
 /// Returns text that changes whenever the file is modified or replaced.
 std::string fingerprint_of(const std::filesystem::path& file);
 
-/// Fails with "`name`: cannot `action`: " and the reason that errno gives.
+/// Fails with "`subject`: cannot `action`: " and the reason that errno gives.
 [[noreturn]] void fail_with_errno(const Message& subject, std::string_view action);
 
 inline std::span<std::byte> bytes_at(void* data, Index size) {

@@ -7,7 +7,7 @@ namespace tilewise {
 /// The mean or the largest of each group of neighbouring channels.
 struct ChannelPool {
   bool maximum = false;
-  int group = 1;
+  int group = 1;  ///< The number of channels in each group.
 
   static constexpr OpTraits kTraits = {"ChannelPool", OpKind::pointwise};
   TensorShape shape(std::span<const TensorShape> inputs) const;

@@ -8,7 +8,7 @@ namespace tilewise {
 /// norm. The moments are a second input, from a pool and broadcast, or else those of each pixel's
 /// groups of neighbouring channels.
 struct Normalize {
-  int group = 1;
+  int group = 1;  ///< The number of channels in each group.
   float epsilon = 0;
   std::vector<float> gain;  ///< For each channel, as is the bias.
   std::vector<float> bias;

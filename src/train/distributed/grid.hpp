@@ -44,7 +44,8 @@ class SampleAssignment {
     Index sync_batch_size = 0;  ///< As `TrainingSetup::sync_batch_size`, for this batch.
   };
 
-  /// Returns the most samples that one replica may get, out of `samples`.
+  /// Returns the most samples that one replica may get, out of `samples`. With `balances` (load
+  /// balancing), a faster replica may get up to twice as many as an even split would give it.
   static Index largest_share(Index samples, int replicas, bool balances);
 
   /// `sync_batch_size` is as in `TrainingSetup`.

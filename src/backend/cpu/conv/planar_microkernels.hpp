@@ -32,6 +32,8 @@ struct Term {
   const float* weights = nullptr;  ///< [input][tap][output]
 };
 
+/// The arguments of `multiply`, which computes one planar row of the output: `sums` becomes the
+/// bias plus each term's convolution along x, from `ins` channels to `outs`.
 struct Line {
   std::span<const Term> terms;
   Index ins = 0;
@@ -42,7 +44,7 @@ struct Line {
   Index pixels = 0;  ///< The rows have room for whole blocks.
   const float* bias = nullptr;
   float* sums = nullptr;                          ///< A planar row.
-  std::span<const std::span<const float>> ahead;  ///< Memory to prefetch for the next line.
+  std::span<const std::span<const float>> ahead;  ///< Memory to prefetch for the next row.
 };
 void multiply(const Line& line);
 
