@@ -46,7 +46,8 @@ struct TensorShape {
 };
 
 /// The region rule of an operator: how its output positions depend on those of one input, along one
-/// axis. Bounds inference and the test of shift invariance both follow from it.
+/// axis. From it follow the region of each tensor that must be computed (Halide's bounds
+/// inference), and the test of shift invariance.
 ///
 /// With a window of 3, a stride of 2 and a padding of 1, outputs [2, 4) need inputs [3, 8), and
 /// shifting them by 1 shifts those by 2. Transposed, outputs [3, 8) need inputs [1, 5).

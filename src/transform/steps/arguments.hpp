@@ -45,6 +45,7 @@ class StepArguments : public StepValues {
   Triple per_axis(std::string_view name, double absent) const {
     return StepValues::per_axis(name, info().rank, absent);
   }
+  /// As `per_axis`, for an argument whose values are whole numbers.
   Extent whole_per_axis(std::string_view name, Index absent) const;
 
   const LazyImage& image;
