@@ -40,14 +40,14 @@ std::function<void()> bind_kernel(void** arguments, unsigned blocks) {
   static_assert(sizeof(IndexRange) + sizeof(Body) <= 4096, "a kernel's arguments fit");
   const Body& body = *static_cast<const Body*>(arguments[1]);
   Machine::get().probe.launched |= std::uint64_t{1} << static_cast<int>(number_of(body));
-  return [sites = *static_cast<const IndexRange*>(arguments[0]), body, blocks] {
+  return [elements = *static_cast<const IndexRange*>(arguments[0]), body, blocks] {
     std::vector<unsigned> order(blocks);
     std::iota(order.begin(), order.end(), 0);
     std::ranges::shuffle(order, Machine::get().random);
     const unsigned flipped = Machine::get().random() % kBlockThreads;
     for (const unsigned block : order) {
       for (unsigned thread = 0; thread < kBlockThreads; ++thread)
-        run_thread(sites, body, block, thread ^ flipped);
+        run_thread(elements, body, block, thread ^ flipped);
     }
   };
 }

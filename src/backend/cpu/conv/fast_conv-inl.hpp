@@ -1,11 +1,11 @@
 // The SIMD code of each transform in fast_conv.hpp, as in common/simd/winograd-inl.hpp. Highway
 // compiles this once for each instruction set.
 
-#if defined(TILEWISE_SCHEMES_INL) == defined(HWY_TARGET_TOGGLE)
-#ifdef TILEWISE_SCHEMES_INL
-#undef TILEWISE_SCHEMES_INL
+#if defined(TILEWISE_FAST_CONV_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef TILEWISE_FAST_CONV_INL
+#undef TILEWISE_FAST_CONV_INL
 #else
-#define TILEWISE_SCHEMES_INL
+#define TILEWISE_FAST_CONV_INL
 #endif
 
 #include "backend/common/fast_conv.hpp"

@@ -70,7 +70,7 @@ struct Tensor {
   template <class T = float>
   TILEWISE_HOST_DEVICE Pointer<T> from(const ElementIndex& element) const {
     expect(contains(element.at) && element.c >= 0 && element.c < channels,
-           "a site lies outside its tensor");
+           "an element lies outside its tensor");
     return {address(element)};
   }
   /// Returns an element's address, without checking its bounds.
