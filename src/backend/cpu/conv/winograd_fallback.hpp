@@ -3,7 +3,7 @@
 #include "backend/cpu/conv/winograd_microkernels.hpp"
 
 // Direct convolution of single pixels, for those that a tile's transforms leave inexact: see
-// `fast_conv::RangeLimit`. It reads the model's own weights, and so needs no prepared memory.
+// `fast_conv::RangeLimit`. It reads the model's own weights, and so needs no packed copy of them.
 
 namespace tilewise::cpu::winograd {
 

@@ -5,8 +5,8 @@
 //
 //     kRowMultiple                    The microkernel's rows are rounded up to a multiple of this.
 //     kTakesBf16                      Whether the bf16 microkernels are compiled for it.
-//     prefetch(sums, rows, panel)     Called before a tile is multiplied. Only the sums' size
-//     counts. store(sums, rows, panel)
+//     prefetch(sums, rows, panel)     Called before a tile is multiplied. The sums are not set.
+//     store(sums, rows, panel)        Takes the tile's finished sums.
 
 #if defined(TILEWISE_GEMM_MICROKERNEL_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef TILEWISE_GEMM_MICROKERNEL_INL
@@ -53,7 +53,8 @@ HWY_INLINE Floats add_product(Floats a, Floats b, Floats sum) {
   return hn::MulAdd(a, b, sum);
 }
 
-/// Adds one line of a panel, or with FIP a pair of them.
+/// Adds one line of a panel, or with FIP a pair of them. A line is one float for each of the
+/// panel's columns: the weights of one term, or in bf16 of two.
 template <gemm::Arithmetic kArithmetic, Index kRows, Index kVectors>
 HWY_INLINE void add_terms(Floats (&sums)[kRows][kVectors], const float* tile, const float* panel) {
   constexpr bool kIsPair = kArithmetic == gemm::Arithmetic::fip;
@@ -79,7 +80,7 @@ struct TileProduct {
   Interval rows;
   Index panel;
   const float* weights;
-  const char* prefetched;  ///< It prefetches from here on, by this stride for each line.
+  const char* prefetched;  ///< It prefetches from here on, by this stride for each panel line.
   Index prefetch_stride;
 };
 
