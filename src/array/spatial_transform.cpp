@@ -30,9 +30,9 @@ World World::for_pixels(const Affine& back) const {
 }
 
 SpatialTransform SpatialTransform::on_stage(const Triple& spacing, const Triple& origin) {
-  Triple steps = spacing;
-  std::ranges::replace(steps, 0.0, 1.0);
-  World world{.from_pixels = Affine::scaling(steps, origin)};
+  Triple scales = spacing;
+  std::ranges::replace(scales, 0.0, 1.0);
+  World world{.from_pixels = Affine::scaling(scales, origin)};
   for (const int a : kAxes) world.micrometres[a] = spacing[a] > 0 ? 1 : 0;
   return SpatialTransform(std::move(world));
 }

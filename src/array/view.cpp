@@ -24,12 +24,13 @@ void repeat_pixel(std::span<const std::byte> pixel, std::byte* to, Index count) 
 
 // Copies pixel by pixel. A constant `pixel_bytes` lets the compiler inline each memcpy.
 void copy_apart(const View& from, const View& to, auto pixel_bytes) {
-  for_each_row(to.box, [&, in_step = from.stride[kX], out_step = to.stride[kX]](Index z, Index y) {
-    const std::byte* in = from.row(z, y);
-    std::byte* out = to.row(z, y);
-    for (Index i = 0, count = to.width(); i < count; ++i)
-      std::memcpy(out + i * out_step, in + i * in_step, pixel_bytes);
-  });
+  for_each_row(to.box,
+               [&, in_stride = from.stride[kX], out_stride = to.stride[kX]](Index z, Index y) {
+                 const std::byte* in = from.row(z, y);
+                 std::byte* out = to.row(z, y);
+                 for (Index i = 0, count = to.width(); i < count; ++i)
+                   std::memcpy(out + i * out_stride, in + i * in_stride, pixel_bytes);
+               });
 }
 
 template <class From, class To>

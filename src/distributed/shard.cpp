@@ -9,7 +9,7 @@ Point position_in(const Extent& grid, int rank) {
   return Grid(Box::of(grid), {1, 1, 1}).row_major(rank);
 }
 
-// Later steps look at one axis at a time, so an empty box must be empty along all.
+// Bounds inference looks at one axis at a time, so an empty box must be empty along all.
 template <class Cut>
 Box between_cuts(const Point& position, Cut cut) {
   Box box;

@@ -196,8 +196,8 @@ void add_postprocessing(Graph& graph, const InferOptions& options) {
   }
   if (options.argmax) output = graph.add("argmax", ArgMax{}, {output});
   if (!options.threshold) return;
-  const Activation step = {Activation::Kind::step, static_cast<float>(*options.threshold)};
-  output = graph.add("threshold", step, {output});
+  const Activation above = {Activation::Kind::greater, static_cast<float>(*options.threshold)};
+  output = graph.add("threshold", above, {output});
 }
 
 ArrayInfo describe_result(const Inference& inference, const OutputGeometry& scores) {

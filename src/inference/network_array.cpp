@@ -242,7 +242,7 @@ ArrayPtr apply_to_whole(Inference& inference) {
       scores.stride[a] = scores.global ? static_cast<double>(given[a]) : scores.stride[a];
     scores.global = false;
   }
-  // The last steps join the graph, so that scores which only become labels are never stored.
+  // The postprocessing joins the graph, so that scores which only become labels are never stored.
   add_postprocessing(graph, inference.options);
   if (const std::optional<int> channel = inference.options.saliency) {
     if (*channel < 0 || *channel >= scores.channels)

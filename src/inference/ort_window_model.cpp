@@ -11,13 +11,13 @@ namespace {
 // Calls `visit` with each value of a view, and its place in a dense tensor.
 template <class Visit>
 void for_each_value(const View& view, bool channels_last, Visit visit) {
-  const Index pixel_step = channels_last ? view.channels : 1;
-  const Index channel_step = channels_last ? 1 : view.box.volume();
+  const Index pixel_stride = channels_last ? view.channels : 1;
+  const Index channel_stride = channels_last ? 1 : view.box.volume();
   Index first = 0;
   for_each_row(view.box, [&](Index z, Index y) {
-    for (Index x = view.box[kX].begin; x < view.box[kX].end; ++x, first += pixel_step) {
+    for (Index x = view.box[kX].begin; x < view.box[kX].end; ++x, first += pixel_stride) {
       float* pixel = view.at<float>(z, y, x);
-      for (Index c = 0; c < view.channels; ++c) visit(pixel[c], first + c * channel_step);
+      for (Index c = 0; c < view.channels; ++c) visit(pixel[c], first + c * channel_stride);
     }
   });
 }

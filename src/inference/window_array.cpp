@@ -137,8 +137,8 @@ struct WindowSpec {
   Inference inference;
   EngineFactory engine;
   WindowGrid windows;
-  Graph last_steps;  // From the blended scores, pixel by pixel.
-  bool labels;       // They are not blended: the window whose centre is nearest gives each.
+  Graph postprocessing;  // From the blended scores, pixel by pixel.
+  bool labels;           // They are not blended: the window whose centre is nearest gives each.
 };
 
 class BlendReader final : public Reader {
@@ -168,8 +168,8 @@ class BlendReader final : public Reader {
     const Index floats = depth_ * pixels_per_row(widest_strip()) * Index{sizeof(float)};
     sums_ = job_.budget().allocate(floats * channels_);
     weights_ = job_.budget().allocate(floats);
-    for (const Graph::Node& node : std::span(spec_.last_steps.nodes).subspan(1))
-      last_steps_.push_back(host_->prepare({*node.op, node.extent, node.channels}, {}));
+    for (const Graph::Node& node : std::span(spec_.postprocessing.nodes).subspan(1))
+      postprocessing_.push_back(host_->prepare({*node.op, node.extent, node.channels}, {}));
     runner_.start();
     const OutputGeometry& result = windows_.result();
     if (runner_.mask() && !windows_.is_heat_map())
@@ -303,9 +303,9 @@ class BlendReader final : public Reader {
       }
     };
     if (!spec_.labels) for_each_score([](float& score, float total) { score /= total; });
-    for (size_t i = 0; i < last_steps_.size(); ++i) {
-      const View next = scores.channel_range(0, spec_.last_steps.nodes[i + 1].channels);
-      last_steps_[i]->run({{&scores, 1}, next});
+    for (size_t i = 0; i < postprocessing_.size(); ++i) {
+      const View next = scores.channel_range(0, spec_.postprocessing.nodes[i + 1].channels);
+      postprocessing_[i]->run({{&scores, 1}, next});
       scores = next;
     }
     for_each_score([](float& score, float total) { score = total > 0 ? score : 0; });
@@ -324,7 +324,7 @@ class BlendReader final : public Reader {
   WindowRunner runner_;
   const Claim& claim_;
   std::unique_ptr<Device> host_;
-  std::vector<std::unique_ptr<Kernel>> last_steps_;
+  std::vector<std::unique_ptr<Kernel>> postprocessing_;
   std::optional<ResampledMask> tissue_;
   std::vector<Box> strips_;
   Buffer sums_;
@@ -372,14 +372,14 @@ ArrayPtr apply_in_windows(Inference& inference) {
   InferOptions options = inference.options;
   if (inference.gives_labels()) options.blend = Blend::gaussian;
   WindowGrid windows(input.extent, window, engine.output, options);
-  Graph last_steps = {
+  Graph postprocessing = {
       .input_count = 1, .nodes = {{.channels = windows.result().channels}}, .outputs = {0}};
-  add_postprocessing(last_steps, inference.options);
+  add_postprocessing(postprocessing, inference.options);
   Inference extended = inference;
   if (windows.is_heat_map())
     extended.normalize_to(windows.input_of(Box::of(windows.result().extent)).extent());
   return std::make_shared<WindowArray>(WindowSpec{std::move(extended), std::move(engine),
-                                                  std::move(windows), std::move(last_steps),
+                                                  std::move(windows), std::move(postprocessing),
                                                   inference.gives_labels()});
 }
 

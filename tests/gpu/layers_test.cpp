@@ -95,7 +95,7 @@ class Layers : public testing::Test {
 
 TEST_F(Layers, Activations) {
   using Kind = Activation::Kind;
-  for (int kind = 0; kind <= static_cast<int>(Kind::step); ++kind) {
+  for (int kind = 0; kind <= static_cast<int>(Kind::greater); ++kind) {
     SCOPED_TRACE(kind);
     const Activation op = {static_cast<Kind>(kind), 1.5F, 0.4F};
     const bool is_rooted = op.kind == Kind::log || op.kind == Kind::power || op.kind == Kind::sqrt;

@@ -11,26 +11,26 @@ namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-// Copies between a plane and every kStep-th sample of `mixed`. Vectors stop short of the last
+// Copies between a plane and every kStride-th sample of `mixed`. Vectors stop short of the last
 // pixel, whose later channels may lie outside the memory. Returns the samples copied.
-template <class T, int kStep, bool kGather>
+template <class T, int kStride, bool kGather>
 Index copy_vectors(T* plane, T* mixed, Index count) {
   const hn::ScalableTag<T> d;
   const auto lanes = static_cast<Index>(hn::Lanes(d));
   Index i = 0;
   for (; i + lanes < count; i += lanes) {
-    T* at = mixed + i * kStep;
+    T* at = mixed + i * kStride;
     hn::Vec<decltype(d)> v[4];
-    if constexpr (kStep == 2) hn::LoadInterleaved2(d, at, v[0], v[1]);
-    if constexpr (kStep == 3) hn::LoadInterleaved3(d, at, v[0], v[1], v[2]);
-    if constexpr (kStep == 4) hn::LoadInterleaved4(d, at, v[0], v[1], v[2], v[3]);
+    if constexpr (kStride == 2) hn::LoadInterleaved2(d, at, v[0], v[1]);
+    if constexpr (kStride == 3) hn::LoadInterleaved3(d, at, v[0], v[1], v[2]);
+    if constexpr (kStride == 4) hn::LoadInterleaved4(d, at, v[0], v[1], v[2], v[3]);
     if constexpr (kGather) {
       hn::StoreU(v[0], d, plane + i);
     } else {
       v[0] = hn::LoadU(d, plane + i);
-      if constexpr (kStep == 2) hn::StoreInterleaved2(v[0], v[1], d, at);
-      if constexpr (kStep == 3) hn::StoreInterleaved3(v[0], v[1], v[2], d, at);
-      if constexpr (kStep == 4) hn::StoreInterleaved4(v[0], v[1], v[2], v[3], d, at);
+      if constexpr (kStride == 2) hn::StoreInterleaved2(v[0], v[1], d, at);
+      if constexpr (kStride == 3) hn::StoreInterleaved3(v[0], v[1], v[2], d, at);
+      if constexpr (kStride == 4) hn::StoreInterleaved4(v[0], v[1], v[2], v[3], d, at);
     }
   }
   return i;
@@ -38,18 +38,18 @@ Index copy_vectors(T* plane, T* mixed, Index count) {
 
 template <class T, bool kGather>
 void copy_rows(const View& plane, const View& mixed) {
-  const Index step = mixed.stride[kX] / Index{sizeof(T)};
+  const Index stride = mixed.stride[kX] / Index{sizeof(T)};
   const Index count = plane.width();
   for_each_row(plane.box, [&](Index z, Index y) HWY_ATTR {
     T* dense = plane.row<T>(z, y);
     T* sparse = mixed.row<T>(z, y);
-    Index i = step == 2   ? copy_vectors<T, 2, kGather>(dense, sparse, count)
-              : step == 3 ? copy_vectors<T, 3, kGather>(dense, sparse, count)
-              : step == 4 ? copy_vectors<T, 4, kGather>(dense, sparse, count)
-                          : 0;
+    Index i = stride == 2   ? copy_vectors<T, 2, kGather>(dense, sparse, count)
+              : stride == 3 ? copy_vectors<T, 3, kGather>(dense, sparse, count)
+              : stride == 4 ? copy_vectors<T, 4, kGather>(dense, sparse, count)
+                            : 0;
     for (; i < count; ++i) {
-      if constexpr (kGather) dense[i] = sparse[i * step];
-      if constexpr (!kGather) sparse[i * step] = dense[i];
+      if constexpr (kGather) dense[i] = sparse[i * stride];
+      if constexpr (!kGather) sparse[i * stride] = dense[i];
     }
   });
 }

@@ -26,7 +26,7 @@ BackwardBuilder::BackwardBuilder(Graph graph, const GradientOptions& options)
   for (const Graph::Node& node : graph_.nodes) {
     const auto* activation = node.as<Activation>();
     const bool is_flat = node.detached || node.as<ArgMax>() != nullptr ||
-                         (activation != nullptr && activation->kind == Activation::Kind::step);
+                         (activation != nullptr && activation->kind == Activation::Kind::greater);
     const bool has_source =
         (requires_grad_.empty() && options.wrt_input) ||
         !node.param_provenance.parameters().empty() ||
@@ -51,7 +51,7 @@ Gradient BackwardBuilder::run(int seed) && {
   }
   graph_.outputs.clear();
   if (options_.wrt_input) {
-    constexpr Activation kZeros = {Activation::Kind::step, kInfinity};
+    constexpr Activation kZeros = {Activation::Kind::greater, kInfinity};
     graph_.outputs = {has_gradient(0) ? gradients_[0] : add(kZeros, {0}, 0)};
   }
   Gradient gradient = {.node_map = prune(graph_)};

@@ -17,7 +17,7 @@ Graph saliency_of(Graph graph, int channel, const Extent& extent) {
   const auto then = [&](Op op, int input) {
     return add_backward(graph, std::move(op), {input}, output, scores.channels);
   };
-  int seed = then(pick, then(Activation{Activation::Kind::step, kInfinity}, output));
+  int seed = then(pick, then(Activation{Activation::Kind::greater, kInfinity}, output));
   if (extent != scores.extent) {
     seed = then(Resample::identity(extent), seed);
   }

@@ -49,7 +49,7 @@ void accumulate_weight_grads(const LayerGradient& layer, const Convolution& op,
   const std::optional<ParamRef>& origin = layer.param_provenance.weights;
   float* gradient = origin ? gradient_of(origin->parameter).data() : nullptr;
   const bool has_scale = layer.param_provenance.learns_scale();
-  const Index step = op.filter_offset(0, 1);
+  const Index in_stride = op.filter_offset(0, 1);
   by_scale.resize(op.out_channels);
   Convolution part = op;
   Index first = 0;
@@ -61,8 +61,8 @@ void accumulate_weight_grads(const LayerGradient& layer, const Convolution& op,
     const std::span<const float> values = read(layer.weight_nodes[i]);
     for (Index out = 0; out < op.out_channels && !values.empty(); ++out) {
       for (Index in = 0; in < ins; in += adjoining) {
-        const float* from = &values[part.filter_offset(out, 0) + in * step];
-        const Index to = op.filter_offset(out, first) + in * step;
+        const float* from = &values[part.filter_offset(out, 0) + in * in_stride];
+        const Index to = op.filter_offset(out, first) + in * in_stride;
         if (has_scale) by_scale[out] += dot(from, &(*op.weights)[to], length);
         if (origin) add_run(from, {to, to + length}, op.scale[out], *origin, gradient);
       }

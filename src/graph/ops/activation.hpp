@@ -40,13 +40,13 @@ struct Activation {
     power,  ///< x to the alpha
     sqrt,
     abs,
-    step,  ///< 1 above alpha, else 0
+    greater,  ///< 1 above alpha, else 0
   };
   static constexpr std::string_view kNames[] = {
       "Elu",      "HardSigmoid", "HardSwish", "Sigmoid", "Tanh",     "Softplus",
       "Softsign", "Swish",       "Mish",      "Gelu",    "GeluTanh", "Erf",
       "Exp",      "Log",         "Pow",       "Sqrt",    "Abs",      "Greater"};
-  static_assert(std::size(kNames) == static_cast<size_t>(Kind::step) + 1);
+  static_assert(std::size(kNames) == static_cast<size_t>(Kind::greater) + 1);
 
   Kind kind = Kind::sigmoid;
   float alpha = 1;

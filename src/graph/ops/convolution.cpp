@@ -15,15 +15,15 @@ std::vector<float> backward_weights(const Convolution& op, const Convolution& ba
   const Index ins = back.out_channels / op.groups;
   const Index outs = op.out_channels / op.groups;
   std::vector<float> weights(op.out_channels * ins * taps);
-  const Index step = back.filter_offset(1, 0);
-  const Index own_step = op.filter_offset(0, 1);
+  const Index back_stride = back.filter_offset(1, 0);
+  const Index own_stride = op.filter_offset(0, 1);
   for (Index out = 0; out < op.out_channels; ++out) {
     const float* from = op.filter(out, first);
     const Index to = back.filter_offset(out / outs * ins, out % outs);
     for (Index in = 0; in < ins; ++in) {
       for (Index t = 0; t < taps; ++t)
-        weights[to + in * step + (mirrors ? taps - 1 - t : t)] =
-            from[in * own_step + t] * op.scale[out];
+        weights[to + in * back_stride + (mirrors ? taps - 1 - t : t)] =
+            from[in * own_stride + t] * op.scale[out];
     }
   }
   return weights;

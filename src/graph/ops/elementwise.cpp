@@ -30,7 +30,7 @@ void Binary::backward(BackwardBuilder& graph, int dy) const {
     case minimum: {
       const int margin =
           kind == maximum ? graph.binary(subtract, b, a) : graph.binary(subtract, a, b);
-      const int b_wins = graph.add(Activation{Activation::Kind::step, 0}, {margin}, margin);
+      const int b_wins = graph.add(Activation{Activation::Kind::greater, 0}, {margin}, margin);
       db = graph.binary(where, b_wins, dy);
       da = graph.binary(subtract, dy, db);
       break;

@@ -112,7 +112,7 @@ HWY_INLINE Floats activate(const Activation& op, Floats x) {
     case Kind::exp: return exponential(x);
     case Kind::sqrt: return hn::Sqrt(x);
     case Kind::abs: return hn::Abs(x);
-    case Kind::step: break;
+    case Kind::greater: break;
   }
   return hn::IfThenElseZero(hn::Gt(x, splat(op.alpha)), splat(1));
 }

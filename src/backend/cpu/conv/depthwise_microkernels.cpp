@@ -23,8 +23,8 @@ HWY_NOINLINE HWY_FLATTEN void walk_columns(const Work& upper, const Work& lower,
                                            std::span<const Panel> panels, End end) {
   constexpr Index kLines = kTaps + kStride;
   constexpr Index kOpen = (kTaps - 1) / kStride + 1;
-  const Index step = upper.segments.front().tap_step;
-  const Index out_step = upper.run.out_step;
+  const Index stride = upper.segments.front().tap_stride;
+  const Index out_stride = upper.run.out_stride;
   const float* lines[kLines];
   for_each_index<kLines>([&](Index i) {
     lines[i] = i < kTaps ? upper.segments[i].input : lower.segments[i - kStride].input;
@@ -51,11 +51,11 @@ HWY_NOINLINE HWY_FLATTEN void walk_columns(const Work& upper, const Work& lower,
           if (y >= 0 && y < kTaps && x >= 0) sum = hn::MulAdd(value, weights[y * kTaps + x], sum);
         });
       });
-      at += step;
+      at += stride;
     };
     for_each_index<kTaps - kStride>(add_column);
-    const Index last = panel.outs.begin + upper.run.pixels * out_step;
-    for (Index to = panel.outs.begin; to != last; to += out_step) {
+    const Index last = panel.outs.begin + upper.run.pixels * out_stride;
+    for (Index to = panel.outs.begin; to != last; to += out_stride) {
       for_each_index<kStride>([&](Index i) HWY_ATTR { add_column(kTaps - kStride + i); });
       for_each_index<2>([&](Index row) HWY_ATTR {
         __builtin_prefetch(outs[row] + to + kLanes, 1);
@@ -79,7 +79,7 @@ struct SlidingRow {
     for_each_index<(kPixels - 1) * kStride + (kTaps - 1) * kDilation + 1>([&](Index x) HWY_ATTR {
       __builtin_prefetch(in + kChannelsAhead);
       const Floats value = channels.load(in);
-      in += segment.pixel_step / kStride;
+      in += segment.pixel_stride / kStride;
       sums.each([&](Index p, Index) HWY_ATTR {
         const Index tap = (x - p * kStride) / kDilation;
         if (tap < 0 || tap >= kTaps || p * kStride + tap * kDilation != x) return;
@@ -93,9 +93,9 @@ struct DepthwiseRow {
   template <Index kPixels>
   HWY_INLINE void operator()(Sums<kPixels, 1>& sums, const Segment& segment, const float* in,
                              FirstLanes channels, const float* weights) const {
-    for (Index tap = 0; tap < segment.taps; ++tap, in += segment.tap_step, weights += kLanes) {
+    for (Index tap = 0; tap < segment.taps; ++tap, in += segment.tap_stride, weights += kLanes) {
       sums.each([&](Index p, Index) HWY_ATTR {
-        sums.at[p][0] = hn::MulAdd(channels.load(in + p * segment.pixel_step),
+        sums.at[p][0] = hn::MulAdd(channels.load(in + p * segment.pixel_stride),
                                    hn::Load(kFloat, weights), sums.at[p][0]);
       });
     }
@@ -110,12 +110,12 @@ struct GroupedRow {
   HWY_INLINE void operator()(Sums<kPixels, 1>& sums, const Segment& segment, const float* in,
                              FirstLanes channels, const float* weights) const {
     const hn::RebindToSigned<hn::ScalableTag<float>> integers;
-    for (Index tap = 0; tap < segment.taps; ++tap, in += segment.tap_step) {
+    for (Index tap = 0; tap < segment.taps; ++tap, in += segment.tap_stride) {
       for (int32_t i = 0; i < segment.depth; ++i, weights += kLanes) {
         const auto picks =
             hn::IndicesFromVec(kFloat, hn::Add(hn::LoadU(integers, lanes), hn::Set(integers, i)));
         sums.each([&](Index p, Index) HWY_ATTR {
-          const Floats value = channels.load(in + p * segment.pixel_step);
+          const Floats value = channels.load(in + p * segment.pixel_stride);
           sums.at[p][0] = hn::MulAdd(hn::TableLookupLanes(value, picks), hn::Load(kFloat, weights),
                                      sums.at[p][0]);
         });
@@ -135,8 +135,8 @@ struct SlidingGroupedRow {
     constexpr Index kColumns = kPixels - 1 + kTaps;
     Floats columns[kColumns];
     for_each_index<kColumns>([&](Index x) HWY_ATTR {
-      __builtin_prefetch(in + x * segment.tap_step + 2 * kLanes);
-      columns[x] = channels.load(in + x * segment.tap_step);
+      __builtin_prefetch(in + x * segment.tap_stride + 2 * kLanes);
+      columns[x] = channels.load(in + x * segment.tap_stride);
     });
     for (int32_t i = 0; i < segment.depth; ++i, weights += kLanes) {
       const auto picks =
@@ -158,7 +158,7 @@ HWY_NOINLINE HWY_FLATTEN void depthwise_block(const Work& work, std::span<const 
   for (const Panel& panel : panels) {
     Sums<kPixels, 1> sums(work, panel, pixel);
     for (const Segment& segment : work.segments) {
-      add_row(sums, segment, segment.input + pixel * segment.pixel_step + panel.first_in,
+      add_row(sums, segment, segment.input + pixel * segment.pixel_stride + panel.first_in,
               FirstLanes(work.in_channels - panel.first_in),
               panel.weights + segment.first * kLanes);
     }
@@ -181,7 +181,7 @@ bool are_stacked(const Work& upper, const Work& lower, Index taps, Index stride)
 template <Index kTaps, Index kStride, Index kDilation = 1>
 Index slide(const Batch& batch, const Work& work, const Work& next) {
   const Segment& line = work.segments.front();
-  if (line.taps != kTaps || line.pixel_step * kDilation != kStride * line.tap_step) return 0;
+  if (line.taps != kTaps || line.pixel_stride * kDilation != kStride * line.tap_stride) return 0;
   if constexpr (kDilation == 1) {
     if (batch.op.kernel() == Extent{1, kTaps, kTaps} && are_stacked(work, next, kTaps, kStride)) {
       work.epilogue.with(
@@ -217,7 +217,7 @@ void depthwise(const Batch& batch) {
     if (done > 0) continue;
     const bool slides = !work.segments.empty() &&
                         work.segments.front().taps == SlidingGroupedRow::kTaps &&
-                        work.segments.front().pixel_step == work.segments.front().tap_step;
+                        work.segments.front().pixel_stride == work.segments.front().tap_stride;
     in_blocks<kMostPixels>(0, work.run.pixels, [&](auto pixels, Index pixel) HWY_ATTR {
       constexpr Index kPixels = decltype(pixels)::value;
       if (is_grouped && slides)

@@ -119,7 +119,7 @@ class DirectKernel final : public Kernel {
       return std::span(lists.segments).subspan(numbers.begin, numbers.size());
     };
     const auto continues = [&](const Segment& a, const Segment& b) {
-      return b.input == a.input + run.pixels * a.pixel_step && b.first == a.first &&
+      return b.input == a.input + run.pixels * a.pixel_stride && b.first == a.first &&
              b.taps == a.taps && b.depth == a.depth;
     };
     if (!run.is_followed_by(next) ||
@@ -167,17 +167,17 @@ class DirectKernel final : public Kernel {
       const Index tap = (z * phase[kY].window.kernel + y) * across.kernel + taps[kX].begin;
       Index first = (first_tap + tap) * panels_.ins;
       for (const View& input : inputs.first(op_.input_channels.size())) {
-        const Index step = input.stride[kX] / kFloat;
+        const Index pixel_floats = input.stride[kX] / kFloat;
         Segment segment = {input.at<float>(under(kZ, z), under(kY, y), under(kX, taps[kX].begin)) +
                                sample * input.batch_stride / kFloat,
-                           step * across.stride,
-                           step * across.dilation,
+                           pixel_floats * across.stride,
+                           pixel_floats * across.dilation,
                            taps[kX].size(),
                            input.channels / op_.groups,
                            first};
         first += segment.depth;
         // Taps that touch are one long tap.
-        if (segment.tap_step == panels_.ins && segment.depth == panels_.ins)
+        if (segment.tap_stride == panels_.ins && segment.depth == panels_.ins)
           segment.depth *= std::exchange(segment.taps, 1);
         segments.push_back(segment);
       }

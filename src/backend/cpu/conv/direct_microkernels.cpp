@@ -26,16 +26,16 @@ HWY_NOINLINE HWY_FLATTEN void dense_block(const Work& work, const Panel& panel, 
   constexpr Index kWidth = kVectors * kLanes;
   Sums<kPixels, kVectors> sums(work, panel, pixel);
   for (const Segment& segment : work.segments) {
-    const Index step = segment.pixel_step;
+    const Index stride = segment.pixel_stride;
     for (Index tap = 0; tap < segment.taps; ++tap) {
-      const float* in = segment.input + pixel * step + tap * segment.tap_step + panel.first_in;
+      const float* in = segment.input + pixel * stride + tap * segment.tap_stride + panel.first_in;
       const float* weights = panel.weights + (segment.first + tap * work.tap_rows) * kWidth;
-      const float* next_block = in + kPixels * step;
+      const float* next_block = in + kPixels * stride;
       for (const float* end = in + segment.depth; in != end; ++in, weights += kWidth) {
         __builtin_prefetch(next_block);
         next_block += kPixels;
         sums.each([&](Index p, Index v) HWY_ATTR {
-          sums.at[p][v] = hn::MulAdd(splat(in[p * step]), hn::Load(kFloat, weights + v * kLanes),
+          sums.at[p][v] = hn::MulAdd(splat(in[p * stride]), hn::Load(kFloat, weights + v * kLanes),
                                      sums.at[p][v]);
         });
       }
@@ -84,12 +84,12 @@ HWY_NOINLINE HWY_FLATTEN void narrow_block(const Work& work, const Panel& panel,
   for_each_index<kPixels * kOuts>([&](Index i) HWY_ATTR { products[i] = hn::Zero(kFloat); });
   for (const Segment& segment : work.segments) {
     for (Index tap = 0; tap < segment.taps; ++tap) {
-      const float* in = segment.input + pixel * segment.pixel_step + tap * segment.tap_step;
+      const float* in = segment.input + pixel * segment.pixel_stride + tap * segment.tap_stride;
       const float* weights = panel.weights + segment.first + tap * work.tap_rows;
       for (Index c = 0; c < segment.depth; c += kLanes) {
         const FirstLanes lanes(segment.depth - c);
         for_each_index<kPixels * kOuts>([&](Index i) HWY_ATTR {
-          products[i] = hn::MulAdd(lanes.load(in + i / kOuts * segment.pixel_step + c),
+          products[i] = hn::MulAdd(lanes.load(in + i / kOuts * segment.pixel_stride + c),
                                    lanes.load(weights + i % kOuts * filter_size + c), products[i]);
         });
       }

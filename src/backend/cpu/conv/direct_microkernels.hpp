@@ -15,8 +15,8 @@ inline constexpr Index kPixelAlignment = 24;
 /// One row of the kernel over one of the concatenated inputs, less the taps that fall on padding.
 struct Segment {
   const float* input = nullptr;  ///< The input under the first tap, for the run's first pixel.
-  Index pixel_step = 0;
-  Index tap_step = 0;
+  Index pixel_stride = 0;
+  Index tap_stride = 0;
   Index taps = 0;
   Index depth = 0;  ///< The values that each output takes from a tap.
   Index first = 0;  ///< Its first row of a panel's weights.
@@ -26,16 +26,16 @@ struct Segment {
 struct PixelRun {
   /// Whether the next run's outputs and residuals continue this one's in memory.
   bool is_followed_by(const PixelRun& next) const {
-    return next.out == out + pixels * out_step &&
-           (residual == nullptr || next.residual == residual + pixels * residual_step);
+    return next.out == out + pixels * out_stride &&
+           (residual == nullptr || next.residual == residual + pixels * residual_stride);
   }
 
   Interval segments;
   Index pixels = 0;
   float* out = nullptr;
-  Index out_step = 0;
+  Index out_stride = 0;
   const float* residual = nullptr;
-  Index residual_step = 0;
+  Index residual_stride = 0;
 };
 
 /// Output channels that are summed in registers together.

@@ -39,16 +39,17 @@ struct Work {
 template <Index kPixels, Index kVectors>
 struct Sums {
   HWY_INLINE Sums(const Work& work, const direct::Panel& panel, Index pixel)
-      : out(work.run.out + pixel * work.run.out_step + panel.outs.begin),
+      : out(work.run.out + pixel * work.run.out_stride + panel.outs.begin),
         last(panel.outs.size() - (kVectors - 1) * kLanes) {
     each([&](Index p, Index v) HWY_ATTR {
-      __builtin_prefetch(out + p * work.run.out_step + v * kLanes, 1);
+      __builtin_prefetch(out + p * work.run.out_stride + v * kLanes, 1);
       at[p][v] = p > 0 ? at[0][v] : load(work.bias + panel.outs.begin, v);
     });
     if (work.run.residual == nullptr) return;
-    residual = work.run.residual + pixel * work.run.residual_step + panel.outs.begin;
-    each([&](Index p, Index v)
-             HWY_ATTR { __builtin_prefetch(residual + p * work.run.residual_step + v * kLanes); });
+    residual = work.run.residual + pixel * work.run.residual_stride + panel.outs.begin;
+    each([&](Index p, Index v) HWY_ATTR {
+      __builtin_prefetch(residual + p * work.run.residual_stride + v * kLanes);
+    });
   }
 
   template <class Visit>
@@ -64,12 +65,12 @@ struct Sums {
 
   HWY_INLINE void store(const Work& work) {
     if (residual != nullptr) {
-      each([&, step = work.run.residual_step](Index p, Index v)
-               HWY_ATTR { at[p][v] = hn::Add(at[p][v], load(residual + p * step, v)); });
+      each([&, stride = work.run.residual_stride](Index p, Index v)
+               HWY_ATTR { at[p][v] = hn::Add(at[p][v], load(residual + p * stride, v)); });
     }
-    work.epilogue.with([&, step = work.run.out_step](auto end) HWY_ATTR {
+    work.epilogue.with([&, stride = work.run.out_stride](auto end) HWY_ATTR {
       each([&](Index p, Index v) HWY_ATTR {
-        float* to = out + p * step + v * kLanes;
+        float* to = out + p * stride + v * kLanes;
         v + 1 < kVectors ? hn::StoreU(end(at[p][v]), kFloat, to) : last.store(end(at[p][v]), to);
       });
     });

@@ -36,12 +36,12 @@ struct FourierTransform {
     Floats imaginary;
   };
 
-  // Rotates by `steps` sixteenths of a circle, from -4 to 4.
-  static HWY_INLINE Complex twiddled(const Complex& z, Index steps) {
+  // Rotates by `angle` sixteenths of a circle, from -4 to 4.
+  static HWY_INLINE Complex twiddled(const Complex& z, Index angle) {
     constexpr float kCosines[] = {1, 0.92387953251F, 0.70710678119F, 0.38268343237F, 0};
-    if (steps == 0) return z;
-    const Floats cosine = splat(kCosines[std::abs(steps)]);
-    const Floats sine = splat(steps > 0 ? kCosines[4 - steps] : -kCosines[4 + steps]);
+    if (angle == 0) return z;
+    const Floats cosine = splat(kCosines[std::abs(angle)]);
+    const Floats sine = splat(angle > 0 ? kCosines[4 - angle] : -kCosines[4 + angle]);
     return {hn::NegMulAdd(z.imaginary, sine, hn::Mul(z.real, cosine)),
             hn::MulAdd(z.real, sine, hn::Mul(z.imaginary, cosine))};
   }

@@ -234,16 +234,17 @@ class GemmKernel final : public Kernel {
     if (!input.box[kZ].contains(under[kZ]) || !input.box[kY].contains(under[kY]))
       return pack({nullptr, 0, count, size}, {}, to);
     const Index stride = op_.window[kX].stride;
-    const Index step = input.stride[kX] / kFloat;
-    const Interval row = {0, (input.width() - 1) * step + input.channels};
+    const Index pixel_floats = input.stride[kX] / kFloat;
+    const Interval row = {0, (input.width() - 1) * pixel_floats + input.channels};
     for (Index i = 0; i < count;) {
       const Index first =
-          (under[kX] + i * stride - input.box[kX].begin) * step + segment.floats.begin;
+          (under[kX] + i * stride - input.box[kX].begin) * pixel_floats + segment.floats.begin;
       const Interval inside = intersect(Interval{-first, row.end - first}, {0, size});
-      const Index alike = inside.size() < size ? 1 : (row.end - first - size) / (stride * step) + 1;
+      const Index alike =
+          inside.size() < size ? 1 : (row.end - first - size) / (stride * pixel_floats) + 1;
       const Index pixels = std::min(alike, count - i);
-      pack({input.row<float>(under[kZ], under[kY]) + first, stride * step, pixels, size}, inside,
-           to + i * layout_.cpu.lanes);
+      pack({input.row<float>(under[kZ], under[kY]) + first, stride * pixel_floats, pixels, size},
+           inside, to + i * layout_.cpu.lanes);
       i += pixels;
     }
   }

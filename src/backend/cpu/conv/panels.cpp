@@ -89,8 +89,8 @@ std::vector<float*> Panels::starts_in(const Buffer& weights) const {
 
 void Panels::pack(const Job& job, const Convolution& op, std::span<float* const> starts) const {
   const std::vector<Index> taps = taps_by_phase(op);
-  const Index in_step = op.filter_offset(0, 1);
-  const Index out_step = narrow ? rows : 1;
+  const Index in_stride = op.filter_offset(0, 1);
+  const Index out_stride = narrow ? rows : 1;
   job.parallel_for(std::ssize(list), [&](Index i, int) {
     const Interval outs = list[i].outs;
     const Index width = (starts[i + 1] - starts[i]) / rows;
@@ -100,9 +100,9 @@ void Panels::pack(const Job& job, const Convolution& op, std::span<float* const>
     const float* scale = &op.scale[outs.begin];
     for (Index in = 0; in < ins; ++in) {
       for (Index t = 0, row = in; t < std::ssize(taps); ++t, row += ins) {
-        const Index at = in * in_step + taps[t];
+        const Index at = in * in_stride + taps[t];
         float* to = starts[i] + row * (narrow ? 1 : width);
-        for (Index c = 0; c < outs.size(); ++c) to[c * out_step] = filters[c][at] * scale[c];
+        for (Index c = 0; c < outs.size(); ++c) to[c * out_stride] = filters[c][at] * scale[c];
       }
     }
   });
@@ -112,7 +112,7 @@ void activate_runs(const direct::Batch& batch) {
   if (!has_unfused_activation(batch.op)) return;
   const Interval outs = {batch.panels.front().outs.begin, batch.panels.back().outs.end};
   for (const direct::PixelRun& run : batch.runs) {
-    const Row row = {run.out + outs.begin, run.out_step, run.pixels, outs.size()};
+    const Row row = {run.out + outs.begin, run.out_stride, run.pixels, outs.size()};
     apply(*batch.op.activation, row, row);
   }
 }

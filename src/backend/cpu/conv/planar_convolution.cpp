@@ -57,7 +57,7 @@ struct Shape {
 };
 
 // Some columns of one plane of one sample. Its rows, and those of the input under them, are
-// numbered from 0 in steps of the dilation.
+// numbered from 0 in multiples of the dilation.
 class Block {
  public:
   Block(const Convolution& op, const Shape& shape, const float* weights,

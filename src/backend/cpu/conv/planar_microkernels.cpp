@@ -20,12 +20,12 @@ constexpr Index kBlockPixels = kVectors * kLanes;
 
 RegisterBlocking target_registers() { return {kLanes, kBlockPixels}; }
 
-// Groups of as many vectors as there are channels. Steps are in floats.
+// Groups of as many vectors as there are channels. Strides are in floats.
 template <class Float>
 struct Groups {
   Float* data;
-  Index vector_step;
-  Index group_step;
+  Index vector_stride;
+  Index group_stride;
 };
 
 // Fills each value of a group with the one that `source(vector, lane)` numbers.
@@ -41,11 +41,11 @@ HWY_INLINE void permute(Groups<const float> from, Groups<float> to, int channels
     for (int k = 0; k < channels; ++k)
       masks[k] = hn::RebindMask(kFloat, hn::Eq(vectors, hn::Set(integers, k)));
     for (Index g = 0; g < groups; ++g) {
-      const float* in = from.data + g * from.group_step;
+      const float* in = from.data + g * from.group_stride;
       Floats out = hn::Zero(kFloat);
-      for (int k = 0; k < channels; ++k, in += from.vector_step)
+      for (int k = 0; k < channels; ++k, in += from.vector_stride)
         out = hn::IfThenElse(masks[k], hn::TableLookupLanes(hn::LoadU(kFloat, in), lanes), out);
-      hn::StoreU(out, kFloat, to.data + g * to.group_step + v * to.vector_step);
+      hn::StoreU(out, kFloat, to.data + g * to.group_stride + v * to.vector_stride);
     }
   }
 }

@@ -102,9 +102,9 @@ class UnpackedKernel final : public Kernel {
               lines + (op_.transposed ? pixels_in(inputs[0]) * line_ : 0), 0.0F);
     if (!op_.transposed) gather_lines(op_.window, joined, output, line_, lines);
     const Interval own = call.own_part(outs);
-    const Index step = std::max<Index>(kPieceFloats / taps_, 1);
-    for (Index first = own.begin; first < own.end; first += step) {
-      const Interval piece = {first, std::min(first + step, own.end)};
+    const Index at_once = std::max<Index>(kPieceFloats / taps_, 1);
+    for (Index first = own.begin; first < own.end; first += at_once) {
+      const Interval piece = {first, std::min(first + at_once, own.end)};
       op_.transposed ? spread(joined, piece, lines, sums) : multiply(lines, piece, sums);
     }
     for_each_numbered(output, [&](Index, int sample, const Point& at) {

@@ -136,7 +136,7 @@ class PixelGroup {
     Floats sums[kPixels][kOuts];
     HWY_UNROLL(16)
     for (Index i = 0; i < kPixels * kOuts; ++i) sums[i / kOuts][i % kOuts] = hn::Zero(kFloat);
-    const auto step = [&](Index i, Index left) HWY_ATTR {
+    const auto add_vector = [&](Index i, Index left) HWY_ATTR {
       HWY_UNROLL(4)
       for (Index o = 0; o < kOuts; ++o) {
         const Floats filter = load_up_to(filters[o] + i, left);
@@ -146,8 +146,8 @@ class PixelGroup {
       }
     };
     Index i = 0;
-    for (; i + kLanes <= count; i += kLanes) step(i, kLanes);
-    if (i < count) step(i, count - i);
+    for (; i + kLanes <= count; i += kLanes) add_vector(i, kLanes);
+    if (i < count) add_vector(i, count - i);
     HWY_UNROLL(4)
     for (Index p = 0; p < kPixels; ++p) {
       if (p < count_) add_totals(sums[p], sums_[p] + first_out, outs);
@@ -155,7 +155,7 @@ class PixelGroup {
   }
 
   // Adds the total of each vector's lanes to one float. Neighbours are added within blocks of four
-  // lanes first, so that the vectors share the steps between blocks.
+  // lanes first, so that the vectors share the shuffles between blocks.
   static HWY_INLINE void add_totals(const Floats (&sums)[kOuts], float* to, Index count) {
     const auto fold = [](Floats a, Floats b) HWY_ATTR {
       return hn::Add(hn::InterleaveLower(kFloat, a, b), hn::InterleaveUpper(kFloat, a, b));

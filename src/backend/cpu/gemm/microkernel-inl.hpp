@@ -127,13 +127,13 @@ HWY_NOINLINE HWY_FLATTEN void microkernel(const TileProduct& call, const Sink& s
 
 template <gemm::Arithmetic kArithmetic, class Sink>
 HWY_INLINE void multiply_tile(const TileProduct& call, const Sink& sink) {
-  constexpr Index kStep = Sink::kRowMultiple;
+  constexpr Index kMultiple = Sink::kRowMultiple;
   static constexpr auto kBySize = []<size_t... kIndex>(std::index_sequence<kIndex...>) {
-    return std::array{std::array{&microkernel<kArithmetic, (kIndex + 1) * kStep, 1, Sink>,
-                                 &microkernel<kArithmetic, (kIndex + 1) * kStep, 2, Sink>}...};
-  }(std::make_index_sequence<kTileRows / kStep>{});
+    return std::array{std::array{&microkernel<kArithmetic, (kIndex + 1) * kMultiple, 1, Sink>,
+                                 &microkernel<kArithmetic, (kIndex + 1) * kMultiple, 2, Sink>}...};
+  }(std::make_index_sequence<kTileRows / kMultiple>{});
   const bool is_wide = call.shape.columns > (2 * call.panel + 1) * kLanes;
-  kBySize[(call.rows.size() - 1) / kStep][is_wide ? 1 : 0](call, sink);
+  kBySize[(call.rows.size() - 1) / kMultiple][is_wide ? 1 : 0](call, sink);
 }
 
 /// Multiplies rows by some of a matrix's panels. `next` is the panel that will be used after those.

@@ -22,13 +22,13 @@ Index halve_vectors(const uint8_t* top, const uint8_t* bottom, uint8_t* out, Ind
     const auto sum = hn::Add(hn::Add(hn::SumsOf2(a), hn::SumsOf2(b)), hn::Set(wide, 2));
     return hn::TruncateTo(half, hn::ShiftRight<2>(sum));
   };
-  const auto step = static_cast<Index>(hn::Lanes(half));
+  const auto lanes = static_cast<Index>(hn::Lanes(half));
   Index x = 0;
-  for (; channels == 1 && x + step <= width; x += step) {
+  for (; channels == 1 && x + lanes <= width; x += lanes) {
     hn::StoreU(mean(hn::LoadU(whole, top + 2 * x), hn::LoadU(whole, bottom + 2 * x)), half,
                out + x);
   }
-  for (; channels == 3 && x + step <= width; x += step) {
+  for (; channels == 3 && x + lanes <= width; x += lanes) {
     V a[3];
     V b[3];
     hn::LoadInterleaved3(whole, top + 6 * x, a[0], a[1], a[2]);

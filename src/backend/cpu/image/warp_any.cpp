@@ -235,9 +235,10 @@ class Interpolator {
     HWY_UNROLL(4)
     for (int c = 0; c < kChannels; ++c) sums.of[c] = splat(0);
     const Weights<float>& weights = weights_[kAxis];
-    constexpr Index kStep = kAxis == kX ? kGroup : 1;
-    const Index count = kStep == 2 ? 2 : weights.count();
-    for (Index tap = 0; tap < count; tap += kStep, first += kStep * source_.stride[kAxis]) {
+    constexpr Index kTapsAtOnce = kAxis == kX ? kGroup : 1;
+    const Index count = kTapsAtOnce == 2 ? 2 : weights.count();
+    for (Index tap = 0; tap < count;
+         tap += kTapsAtOnce, first += kTapsAtOnce * source_.stride[kAxis]) {
       Sums<kChannels> part;
       if constexpr (kAxis == kX) {
         Floats group[kGroup];

@@ -113,14 +113,14 @@ class CellPositions {
     for (Index i = 0; i < kCell; ++i) {
       // Spare lanes repeat the last column, so that they read inside the source too.
       const Index column = std::min(columns.begin + i, columns.end - 1) - cell;
-      steps_[i] = to_fixed(map_.rows[axis][kX] * static_cast<double>(column));
+      column_offsets_[i] = to_fixed(map_.rows[axis][kX] * static_cast<double>(column));
     }
     int16_t* offset_q15 = offsets_q15_;
     for (Index first = 0; first < kCell; first += kLanes) {
       for (Index i = 0; i < kLanes; ++i) {
-        const int32_t step =
-            steps_[first + pixel_at(static_cast<int>(2 * i / kLanes), i % (kLanes / 2))];
-        offset_q15 = std::fill_n(offset_q15, 4, static_cast<int16_t>(step ^ 0x8000));
+        const int32_t offset =
+            column_offsets_[first + pixel_at(static_cast<int>(2 * i / kLanes), i % (kLanes / 2))];
+        offset_q15 = std::fill_n(offset_q15, 4, static_cast<int16_t>(offset ^ 0x8000));
       }
     }
   }
@@ -134,7 +134,7 @@ class CellPositions {
 
   HWY_INLINE I32 pixels(int32_t start, Index first) const {
     return hn::ShiftRight<kFractionBits>(
-        hn::Add(hn::Set(kI32, start), hn::Load(kI32, steps_ + first)));
+        hn::Add(hn::Set(kI32, start), hn::Load(kI32, column_offsets_ + first)));
   }
   // 2 f - 1, where f is the position's fraction.
   HWY_INLINE I16 leans(int32_t start, Index first, int vector) const {
@@ -143,7 +143,7 @@ class CellPositions {
   }
 
  private:
-  HWY_ALIGN int32_t steps_[kCell];
+  HWY_ALIGN int32_t column_offsets_[kCell];
   HWY_ALIGN int16_t offsets_q15_[4 * kCell];
   const Affine& map_;
   int axis_;

@@ -1,5 +1,5 @@
 // A pool with a wide window goes down the columns first, and then along the rows, so its time grows
-// with the window's side and not with its area. Both steps take a run of pixels as one long pixel,
+// with the window's side and not with its area. Both passes take a run of pixels as one long pixel,
 // which fills the vectors whatever the channel count.
 
 #include "backend/common/tap_table.hpp"

@@ -27,9 +27,9 @@ bool has_reversed_bits(const Handle& tiff) {
 }
 
 // Decodes some of `in` into `out`, and advances both spans. Returns whether the stream has ended.
-using DecodeStep = std::function<bool(std::span<std::byte>& in, std::span<std::byte>& out)>;
+using StreamDecoder = std::function<bool(std::span<std::byte>& in, std::span<std::byte>& out)>;
 
-DecodeStep zlib_steps() {
+StreamDecoder zlib_decoder() {
   const std::shared_ptr<z_stream> stream(new z_stream{}, [](z_stream* own) {
     inflateEnd(own);
     delete own;
@@ -50,7 +50,7 @@ DecodeStep zlib_steps() {
   };
 }
 
-DecodeStep zstd_steps() {
+StreamDecoder zstd_decoder() {
   const std::shared_ptr<ZSTD_DCtx> context = own_or_throw(ZSTD_createDCtx(), ZSTD_freeDCtx);
   return [context](std::span<std::byte>& in, std::span<std::byte>& out) {
     ZSTD_inBuffer from = {in.data(), in.size(), 0};
@@ -83,7 +83,7 @@ struct Lzma {
   void (*end)(Stream*) = library["lzma_end"];
 };
 
-DecodeStep lzma_steps() {
+StreamDecoder lzma_decoder() {
   static const Lzma lzma;
   const std::shared_ptr<Lzma::Stream> stream(new Lzma::Stream{}, [](Lzma::Stream* own) {
     lzma.end(own);
@@ -104,17 +104,17 @@ DecodeStep lzma_steps() {
   };
 }
 
-DecodeStep steps_for(int compression) {
-  if (is_deflate(compression)) return zlib_steps();
-  if (compression == COMPRESSION_ZSTD) return zstd_steps();
-  return compression == COMPRESSION_LZMA ? lzma_steps() : DecodeStep();
+StreamDecoder decoder_for(int compression) {
+  if (is_deflate(compression)) return zlib_decoder();
+  if (compression == COMPRESSION_ZSTD) return zstd_decoder();
+  return compression == COMPRESSION_LZMA ? lzma_decoder() : StreamDecoder();
 }
 
 }  // namespace
 
 void verify_chunk(const Job& job, const Page& page, const Handle& tiff, Index chunk) {
-  const DecodeStep step = steps_for(page.format.compression);
-  if (!step || page.lengths[chunk] == 0) return;
+  const StreamDecoder decode = decoder_for(page.format.compression);
+  if (!decode || page.lengths[chunk] == 0) return;
   std::vector<std::byte> packed(kVerifyBlockBytes);
   std::vector<std::byte> plain(kVerifyBlockBytes);
   Interval unread = {page.offsets[chunk], page.offsets[chunk] + page.lengths[chunk]};
@@ -128,7 +128,7 @@ void verify_chunk(const Job& job, const Page& page, const Handle& tiff, Index ch
     }
     const bool had_input = !in.empty();
     std::span<std::byte> out = plain;
-    if (step(in, out)) return;
+    if (decode(in, out)) return;
     if (!had_input && out.size() == plain.size()) throw InputError("it ends too soon");
   }
 }

@@ -78,29 +78,29 @@ void Predictor::apply(const std::byte* row, std::byte* to) const {
     });
   } else {
     const Index pixel = channels * sample_bytes;
-    const Index step = sample_bytes;
-    for (Index plane = 0; plane < step; ++plane) {
-      const auto* from = reinterpret_cast<const uint8_t*>(row) + step - 1 - plane;
+    const Index stride = sample_bytes;
+    for (Index plane = 0; plane < stride; ++plane) {
+      const auto* from = reinterpret_cast<const uint8_t*>(row) + stride - 1 - plane;
       auto* out = reinterpret_cast<uint8_t*>(to) + plane * count;
       for (Index i = 0; i < channels; ++i)
-        out[i] = from[i * step] - (plane > 0 ? from[(count + i) * step - pixel + 1] : 0);
-      for (Index i = channels; i < count; ++i) out[i] = from[i * step] - from[i * step - pixel];
+        out[i] = from[i * stride] - (plane > 0 ? from[(count + i) * stride - pixel + 1] : 0);
+      for (Index i = channels; i < count; ++i) out[i] = from[i * stride] - from[i * stride - pixel];
     }
   }
 }
 
 void Predictor::undo(std::byte* row, std::byte* scratch) const {
-  const Index step = sample_bytes;
-  const Index count = row_bytes / step;
+  const Index stride = sample_bytes;
+  const Index count = row_bytes / stride;
   if (kind == PREDICTOR_FLOATINGPOINT) {
     accumulate(reinterpret_cast<uint8_t*>(row), row_bytes, channels);
     std::copy_n(row, row_bytes, scratch);
-    with_unsigned(step, [&]<class T>(T) {
+    with_unsigned(stride, [&]<class T>(T) {
       join_planes(reinterpret_cast<const uint8_t*>(scratch), reinterpret_cast<T*>(row), count);
     });
     return;
   }
-  with_unsigned(step, [&]<class T>(T) {
+  with_unsigned(stride, [&]<class T>(T) {
     if (swapped && sizeof(T) > 1) {
       for (Index i = 0; i < count; ++i)
         std::reverse(row + i * sizeof(T), row + (i + 1) * sizeof(T));

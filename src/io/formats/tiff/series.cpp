@@ -124,11 +124,11 @@ Series PageGrid::series(std::string format, Directories& directories,
 
   const Axes axes(named, shape, name);
   const ArrayInfo size = axes.describe(DType::u8);
-  std::vector<Index> steps(shape.size(), 1);
-  for (auto i = std::ssize(shape) - 4; i >= 0; --i) steps[i] = steps[i + 1] * shape[i + 1];
-  const auto step = [&](char axis) { return axes.of(axis, steps, 0); };
-  const auto stack_at = [size, page = page, raw = options.raw, t = step('t'), z = step('z'),
-                         c = step('c')](Directories& from, Index time) {
+  std::vector<Index> strides(shape.size(), 1);
+  for (auto i = std::ssize(shape) - 4; i >= 0; --i) strides[i] = strides[i + 1] * shape[i + 1];
+  const auto stride = [&](char axis) { return axes.of(axis, strides, 0); };
+  const auto stack_at = [size, page = page, raw = options.raw, t = stride('t'), z = stride('z'),
+                         c = stride('c')](Directories& from, Index time) {
     Stack stack{{}, size.channels, raw};
     for (Index i = 0; i < size.extent[kZ] * size.channels; ++i)
       stack.pages.push_back(page(from, time * t + i / size.channels * z + i % size.channels * c));

@@ -163,8 +163,8 @@ class Store final : public ChunkStore {
     const std::string separator = string_of(setting(keys, "separator"));
     separator_ = separator == "." || (old_keys && separator != "/") ? "." : "/";
     has_prefix_ = !old_keys;
-    for (const Json& step : elements(member(array, "storage_transformers")))
-      refuse("transformer", step);
+    for (const Json& entry : elements(member(array, "storage_transformers")))
+      refuse("transformer", entry);
     read_codecs(member(array, "codecs"));
   }
 
@@ -190,10 +190,10 @@ class Store final : public ChunkStore {
     shard_ = std::exchange(chunk, dims_of(setting(codec, "chunk_shape")));
     if (shard_.empty()) throw InputError("its shards have no shape");
     index_is_first_ = string_of(setting(codec, "index_location")) == "start";
-    for (const Json& step : elements(setting(codec, "index_codecs"))) {
-      const bool sums = name_in(step) == "crc32c" && !index_has_checksum_;
-      if (!sums && (name_in(step) != "bytes" || string_of(setting(step, "endian")) == "big"))
-        refuse("index codec", step);
+    for (const Json& entry : elements(setting(codec, "index_codecs"))) {
+      const bool sums = name_in(entry) == "crc32c" && !index_has_checksum_;
+      if (!sums && (name_in(entry) != "bytes" || string_of(setting(entry, "endian")) == "big"))
+        refuse("index codec", entry);
       index_has_checksum_ = index_has_checksum_ || sums;
     }
     read_codecs(setting(codec, "codecs"));

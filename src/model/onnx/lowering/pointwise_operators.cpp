@@ -114,7 +114,7 @@ template <bool kGreater>
 void lower_comparison(Lowering& on) {
   const Tensor excess =
       add_binary(on, multiply, all_combined<subtract>(on), scalar(kGreater ? 1 : -1));
-  on.set_output(add_unary(on, Activation{Kind::step, 0}, excess));
+  on.set_output(add_unary(on, Activation{Kind::greater, 0}, excess));
 }
 
 void lower_where(Lowering& on) {
@@ -192,7 +192,7 @@ void lower_celu(Lowering& on) {
 
 void lower_thresholded_relu(Lowering& on) {
   const Tensor above =
-      add_unary(on, Activation{Kind::step, parameter(on, "alpha", 1)}, on.tensor(0));
+      add_unary(on, Activation{Kind::greater, parameter(on, "alpha", 1)}, on.tensor(0));
   on.set_output(add_binary(on, multiply, on.tensor(0), above));
 }
 
@@ -273,7 +273,7 @@ Tensor add_unary(Lowering& on, Op op, Tensor tensor) {
 }
 
 Tensor broadcast_to(Lowering& on, const Constant& constant, const Tensor& tensor) {
-  const Tensor zeros = add_unary(on, Activation{Kind::step, kInfinity}, tensor);
+  const Tensor zeros = add_unary(on, Activation{Kind::greater, kInfinity}, tensor);
   return add_binary(on, add, zeros, constant);
 }
 

@@ -23,12 +23,12 @@ constexpr Index kCacheBytesPerSlot = 512;
 
 Index target_lanes() { return kLanes; }
 
-void pack_pixels(const float* from, Index step, Index count, Index values, float* to,
+void pack_pixels(const float* from, Index stride, Index count, Index values, float* to,
                  Index vector_stride) {
   for (Index c = 0; c < values; c += kLanes, to += vector_stride) {
     const Index left = values - c;
     for (Index i = 0; i < count; ++i)
-      hn::Store(load_up_to(from + i * step + c, left), kFloat, to + i * kLanes);
+      hn::Store(load_up_to(from + i * stride + c, left), kFloat, to + i * kLanes);
   }
 }
 
@@ -119,13 +119,13 @@ void multiply_operands(const Product& product, Index point, Interval vectors) {
   }
 }
 
-void multiply_lanes(const float* first, Index first_step, const float* second, Index second_step,
-                    Index count, Index channels, float* sums) {
+void multiply_lanes(const float* first, Index first_stride, const float* second,
+                    Index second_stride, Index count, Index channels, float* sums) {
   for (Index c = 0; c < channels; c += kLanes) {
     const Index left = channels - c;
     const auto add = [&](Index i, Floats sum) HWY_ATTR {
-      return hn::MulAdd(load_up_to(first + i * first_step + c, left),
-                        load_up_to(second + i * second_step + c, left), sum);
+      return hn::MulAdd(load_up_to(first + i * first_stride + c, left),
+                        load_up_to(second + i * second_stride + c, left), sum);
     };
     Floats even = splat(0);
     Floats odd = splat(0);
@@ -153,9 +153,9 @@ HWY_EXPORT(multiply_lanes);
 
 Index filters::lanes() { return HWY_DYNAMIC_DISPATCH(target_lanes)(); }
 
-void filters::pack(const float* from, Index step, Index count, Index values, float* to,
+void filters::pack(const float* from, Index stride, Index count, Index values, float* to,
                    Index vector_stride) {
-  HWY_DYNAMIC_DISPATCH(pack_pixels)(from, step, count, values, to, vector_stride);
+  HWY_DYNAMIC_DISPATCH(pack_pixels)(from, stride, count, values, to, vector_stride);
 }
 
 void filters::tile_to_points(fast_conv::Transform conv_transform, const View& view,
@@ -172,9 +172,9 @@ void filters::add_products(const Product& product, Index point, Interval vectors
   HWY_DYNAMIC_DISPATCH(multiply_operands)(product, point, vectors);
 }
 
-void filters::add_depthwise(const float* first, Index first_step, const float* second,
-                            Index second_step, Index count, Index channels, float* sums) {
-  HWY_DYNAMIC_DISPATCH(multiply_lanes)(first, first_step, second, second_step, count, channels,
+void filters::add_depthwise(const float* first, Index first_stride, const float* second,
+                            Index second_stride, Index count, Index channels, float* sums) {
+  HWY_DYNAMIC_DISPATCH(multiply_lanes)(first, first_stride, second, second_stride, count, channels,
                                        sums);
 }
 

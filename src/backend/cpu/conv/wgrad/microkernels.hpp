@@ -24,9 +24,10 @@ struct Operand {
   }
 };
 
-/// Copies `values` floats of each of `count` pixels, `step` apart, to whole vectors in consecutive
-/// slots. The rest of the last vector is 0.
-void pack(const float* from, Index step, Index count, Index values, float* to, Index vector_stride);
+/// Copies `values` floats of each of `count` pixels, `stride` apart, to whole vectors in
+/// consecutive slots. The rest of the last vector is 0.
+void pack(const float* from, Index stride, Index count, Index values, float* to,
+          Index vector_stride);
 
 /// Takes a tile of the first input, or a patch of the second, to the points of one slot. What lies
 /// outside the view is 0.
@@ -49,7 +50,7 @@ inline constexpr Index kPanelVectors = 3;
 void add_products(const Product& product, Index point, Interval vectors);
 
 /// sums[c] += first[c] * second[c], over `count` pixels.
-void add_depthwise(const float* first, Index first_step, const float* second, Index second_step,
+void add_depthwise(const float* first, Index first_stride, const float* second, Index second_stride,
                    Index count, Index channels, float* sums);
 
 }  // namespace tilewise::cpu::filters
