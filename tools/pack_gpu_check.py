@@ -3,7 +3,7 @@
 Run it in the build environment: pack_gpu_check.py BUILD
 """
 
-import gzip
+import lzma
 import os
 import re
 import shutil
@@ -39,24 +39,31 @@ def mib_in(folder: Path) -> float:
     return sum(path.stat().st_size for path in folder.rglob("*")) / 2**20
 
 
+def copy_scripts(folder: Path) -> None:
+    (folder / "bench" / "gpu").mkdir(parents=True)
+    for pattern in ("bench/__init__.py", "bench/unet_model.py", "bench/gpu/*.py"):
+        for script in ROOT.glob(pattern):
+            shutil.copy(script, folder / script.relative_to(ROOT))
+    (folder / "gpu.py").write_text("from bench.gpu.check import main\n\nraise SystemExit(main())\n")
+
+
 def main(build: Path) -> None:
     folder = build / "gpu"
     libraries = folder / "lib"
     shutil.rmtree(folder, ignore_errors=True)
     libraries.mkdir(parents=True)
-    shutil.copy(ROOT / "bench" / "gpu.py", folder)
+    copy_scripts(folder)
     strip = output_of("g++", "-print-prog-name=strip").strip()
     programs = [build / "bin" / name for name in PROGRAMS]
-    for library in own_libraries(programs):
+    for library in [*own_libraries(programs), *build.glob("bin/libgpu_activity.so")]:
         output_of(strip, "-o", libraries / library.name, library)
     for program in programs:
         output_of(strip, "-o", folder / program.name, program)
         look_in_lib(folder / program.name)
-    # gpu.py unpacks these. tilewise stays as it is, to be run by hand.
+    # The check unpacks these. tilewise stays as it is, to be run by hand.
     for name in PROGRAMS[:-1]:
-        if mib_in(folder) > MOST_MIB:
-            (folder / f"{name}.gz").write_bytes(gzip.compress((folder / name).read_bytes(), 6))
-            (folder / name).unlink()
+        (folder / f"{name}.xz").write_bytes(lzma.compress((folder / name).read_bytes(), preset=0))
+        (folder / name).unlink()
     if (mib := mib_in(folder)) > MOST_MIB:
         sys.exit(f"{folder} has {mib:.1f} MiB, and may have {MOST_MIB}")
     print(f"Packed {folder}: {mib:.1f} MiB")

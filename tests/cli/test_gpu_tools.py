@@ -1,7 +1,7 @@
 """No CUDA toolkit breaks the build, and the GPU check gives all that it can."""
 
 import json
-import shutil
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -15,7 +15,7 @@ CHECK = """case $1 in
   *Crashes) kill -SEGV $$ ;;
   *Hangs) exec sleep 60 ;;
 esac"""
-ROTATION = {"side": 8, "seconds": 9, "copy_seconds": 1, "pinned_copy_seconds": 1}
+ROTATION = {"seconds": [11, 9], "copy_seconds": 1, "pinned_copy_seconds": 1}
 
 
 def script(path, body):
@@ -57,22 +57,20 @@ def test_a_broken_toolkit_is_left_out(tmp_path, nvcc, header, words):
 
 
 def run_check(folder, check):
-    """With stand-ins for the programs. The rotation is slow, and the U-Net is not asked for."""
-    report = {"gpu": "G", "context_bytes": 0, "rotation": ROTATION | {"device_peak_bytes": 1}}
+    """With stand-ins for the programs. The rotation is slow."""
     script(folder / "gpu_check", check)
-    script(folder / "gpu_speed", f"echo '{json.dumps(report)}'")
-    script(folder / "tilewise", 'cp "$2" "$3"')
-    shutil.copy(ROOT / "bench" / "gpu.py", folder)
-    command = [sys.executable, folder / "gpu.py", "8", "0", "--timeout", "2", "--out", "results"]
-    status = subprocess.call(command, cwd=folder)
+    script(folder / "gpu_speed", f"echo '{json.dumps(ROTATION)}'")
+    runpy.run_path(ROOT / "tools" / "pack_gpu_check.py")["copy_scripts"](folder)
+    flags = "8 0 --only tests rotation --timeout 2 --out results"
+    status = subprocess.call([sys.executable, folder / "gpu.py", *flags.split()], cwd=folder)
     return status, json.loads(Path(folder, "results/gpu.json").read_text())
 
 
 def test_the_check_carries_on_after_a_crash_and_a_hang(tmp_path):
     status, results = run_check(tmp_path, CHECK)
     assert (status, results["failed"]) == (1, ["A.Crashes", "A.Hangs"])
-    assert results["steps"]["A.Works/0"]["outcome"] == "status 0"
-    assert results["rotation"]["seconds"] == 9
+    assert results["processes"]["A.Works/0"]["outcome"] == "status 0"
+    assert results["timings"]["rotation"]["best"] == 9
 
 
 def test_a_missed_target_is_no_failure(tmp_path):
@@ -81,6 +79,6 @@ def test_a_missed_target_is_no_failure(tmp_path):
 
 
 def test_results_are_written_as_they_come(tmp_path):
-    _, results = run_check(tmp_path, CHECK.replace("exec sleep 60", "kill -KILL $PPID"))
+    _, results = run_check(tmp_path, CHECK.replace("exec sleep 60", "sleep 1; kill -KILL $PPID"))
     assert (results["finished"], results["failed"]) == (False, ["A.Crashes"])
     assert "FAIL  A.Crashes: signal 11" in (tmp_path / "results/summary.txt").read_text()

@@ -1,0 +1,1 @@
+"""The GPU check. `./dev gpu --pack` gathers it, for a machine without this checkout."""
