@@ -29,10 +29,12 @@ class Redescribed final : public Array {
 
 }  // namespace
 
-Array::Array(ArrayInfo info) : info_(std::move(info)) {
-  static std::atomic<Index> made = 0;
-  id_ = made++;
+Index new_array_id() {
+  static std::atomic<Index> count = 0;
+  return ++count;
 }
+
+Array::Array(ArrayInfo info) : info_(std::move(info)), id_(new_array_id()) {}
 
 ArrayPtr with_info(ArrayPtr array, ArrayInfo info) {
   return std::make_shared<Redescribed>(std::move(array), std::move(info));

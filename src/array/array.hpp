@@ -73,6 +73,9 @@ class Reader {
   virtual std::optional<Pixel> constant_value(const Box& /*box*/) { return std::nullopt; }
 };
 
+/// Returns a number that no array of the process has had.
+Index new_array_id();
+
 /// An image or a volume whose pixels are produced on demand. Immutable, and so thread-safe.
 class Array {
  public:

@@ -14,21 +14,20 @@ constexpr Index kAmpleCacheBytes = 96 * kMiB;
 constexpr Index kAmpleTileRows = 4;
 constexpr Index kAmpleDepth = 64;  // A volume is read in blocks of up to this many planes.
 
-TileCache& claim_cache(Job& job, const Array& array, const Grid& tiles, Index tile_bytes,
-                       Stage stage) {
-  const Extent tile = array.tile().value();
+TileCache& claim_cache(Job& job, const TiledReader::Source& source, const Grid& tiles,
+                       Index tile_bytes) {
+  const auto& [info, tile, id, is_ordered, is_file] = source;
   const Index depth = tile[kZ];
   const Index layers = kAmpleTileRows * std::min(tiles.counts()[kZ], kAmpleDepth / depth);
   const Index all = tiles.size() * tile_bytes;
   const Index row = tiles.counts()[kX] * tile_bytes;
   const Index near = std::min(kNeighbourhoodTiles * tile_bytes, kNeighbourhoodBytes);
-  const bool is_ordered = array.order() != AccessOrder::any;
+
   const Index least =
       job.threads() * tile_bytes + std::max(near, is_ordered ? row - tile_bytes : 0);
   const Index ample = std::max({kAmpleCacheBytes, kAmpleTileRows * row, layers * tile_bytes});
-  return job.cache_for(
-      array.id(), {std::min(least, all), is_ordered ? 0 : std::min(ample, all),
-                   Grid(array.info().box(), tile).size() * tile_bytes, stage == Stage::decode});
+  return job.cache_for(id, {std::min(least, all), is_ordered ? 0 : std::min(ample, all),
+                            Grid(info.box(), tile).size() * tile_bytes, is_file});
 }
 
 // Tiles are spilled once they have been decoded so many times each, and for so many times the
@@ -39,17 +38,16 @@ constexpr Index kWasteBeforeSpill = 4;
 
 }  // namespace
 
-TiledReader::TiledReader(Job& job, const Array& array, const Access& access, WorkKind work_kind,
-                         Stage stage)
+TiledReader::TiledReader(Job& job, const Source& source, const Access& access, WorkKind work_kind)
     : job_(job),
-      info_(array.info()),
-      tile_(array.tile().value()),
+      info_(source.info),
+      tile_(source.tile),
       tile_bytes_(volume(tile_) * info_.pixel_bytes()),
-      id_(array.id()),
+      id_(source.id),
       once_(access.once),
-      stage_(stage),
+      is_file_(source.is_file),
       tiles_(access.region, tile_),
-      cache_(claim_cache(job, array, tiles_, tile_bytes_ + TileCache::kEntryBytes, stage)) {
+      cache_(claim_cache(job, source, tiles_, tile_bytes_ + TileCache::kEntryBytes)) {
   const auto tiles = static_cast<double>(tiles_.size());
   job.cost_estimator().add(WorkEstimate::of(work_kind, tiles * static_cast<double>(tile_bytes_)));
 }
@@ -77,7 +75,7 @@ void TiledReader::copy_tile(const Point& position, const View& out) {
     make_tile(position, info_.view(tile, box));
     const Index decoded = ++decoded_tiles_;
     const bool is_wasteful =
-        stage_ != Stage::decode || decoded * volume(tile_) > kWasteBeforeSpill * delivered_pixels_;
+        !is_file_ || decoded * volume(tile_) > kWasteBeforeSpill * delivered_pixels_;
     if (spills_ || (decoded > kDecodesBeforeSpill * tiles_.size() && is_wasteful))
       spill(position, info_.view(tile, box));
   };
@@ -86,9 +84,9 @@ void TiledReader::copy_tile(const Point& position, const View& out) {
 }
 
 void TiledReader::make_tile(const Point& position, const View& pixels) {
-  const TraceSpan span = job_.span(stage_, "tile");
+  const TraceSpan span = job_.span(is_file_ ? Stage::decode : Stage::transform, "tile");
   decode(position, pixels);
-  if (stage_ == Stage::decode) job_.count(&Report::tiles_decoded);
+  if (is_file_) job_.count(&Report::tiles_decoded);
 }
 
 Index TiledReader::number_of(const Point& position) const {
@@ -101,14 +99,15 @@ Index TiledReader::number_of(const Point& position) const {
 // Without a scratch file, a run is only slower. Most of the free space is left to the output.
 void TiledReader::spill(const Point& position, const View& pixels) try {
   constexpr Index kFreeSpacePerByte = 8;
-  if (const std::lock_guard lock(spill_mutex_); !spills_) {
+  std::call_once(tried_to_spill_, [&] {
     const Index bytes = tiles_.size() * tile_bytes_;
     if (File::scratch_free_space(job_.resources().scratch) / kFreeSpacePerByte < bytes) return;
     spill_file_.emplace(File::scratch(job_.resources().scratch, bytes));
     is_spilled_ = std::vector<std::atomic<bool>>(tiles_.size());
     job_.count(&Report::scratch_bytes, bytes);
     spills_ = true;
-  }
+  });
+  if (!spills_) return;
   spill_file_->write(number_of(position) * tile_bytes_, bytes_at(pixels.data, tile_bytes_));
   is_spilled_[number_of(position)] = true;
 } catch (const Error&) {

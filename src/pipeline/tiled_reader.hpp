@@ -15,9 +15,21 @@ namespace tilewise {
 /// are decoded again and again, it spills them to a scratch file.
 class TiledReader : public Reader {
  public:
-  /// The array must have a `tile`. Only those of `Stage::decode` count in the job's report.
-  TiledReader(Job& job, const Array& array, const Access& access, WorkKind work_kind,
-              Stage stage = Stage::decode);
+  struct Source {
+    const ArrayInfo& info;
+    Extent tile;
+    Index id = new_array_id();  ///< Readers with the same id share their cached tiles.
+    bool is_ordered = false;    ///< Its AccessOrder is not `any`.
+    bool is_file = false;       ///< Otherwise its tiles are computed, and no report counts them.
+  };
+
+  TiledReader(Job& job, const Source& source, const Access& access, WorkKind work_kind);
+  /// Reads the tiles of a file. The array must have a `tile`.
+  TiledReader(Job& job, const Array& array, const Access& access, WorkKind work_kind)
+      : TiledReader(job,
+                    {array.info(), array.tile().value(), array.id(),
+                     array.order() != AccessOrder::any, true},
+                    access, work_kind) {}
 
   void read(const View& out) final;
 
@@ -39,13 +51,13 @@ class TiledReader : public Reader {
   Index tile_bytes_;
   Index id_;
   bool once_;
-  Stage stage_;
+  bool is_file_;
   Grid tiles_;  // Those of the region.
   TileCache& cache_;
 
   std::atomic<Index> decoded_tiles_ = 0;
   std::atomic<Index> delivered_pixels_ = 0;
-  std::mutex spill_mutex_;
+  std::once_flag tried_to_spill_;
   std::atomic<bool> spills_ = false;  // Once it is set, the two members below are.
   std::optional<File> spill_file_;
   std::vector<std::atomic<bool>> is_spilled_;  // By tile.

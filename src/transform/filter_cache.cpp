@@ -11,24 +11,12 @@ constexpr double kMaxUncachedReads = 3;
 // How often the filters that this thread is opening read each pixel of their innermost source.
 thread_local double reads_per_pixel = 1;
 
-// Each reader has an array of its own, as its tiles hold only its own region.
-struct FilterTiles {
-  struct TiledArray final : Array {
-    TiledArray(const ArrayInfo& described, const Extent& tile) : Array(described), size(tile) {}
-    std::optional<Extent> tile() const override { return size; }
-    std::unique_ptr<Reader> open(Job& /*job*/, const Access& /*access*/) const override {
-      return nullptr;
-    }
-    Extent size;
-  } array;
-};
-
-class CachedFilter final : FilterTiles, public TiledReader {
+// Readers do not share their tiles, as those hold only one region.
+class CachedFilter final : public TiledReader {
  public:
   CachedFilter(Job& job, const ArrayInfo& info, const Access& access, const Extent& tile,
                std::unique_ptr<Reader> filter)
-      : FilterTiles{{info, tile}},
-        TiledReader(job, array, access, WorkKind::copy, Stage::transform),
+      : TiledReader(job, Source{info, tile}, access, WorkKind::copy),
         region_(access.region),
         filter_(std::move(filter)) {}
 
