@@ -33,6 +33,8 @@ struct Layer {
   Precision precision = Precision::fp32;
   int inputs = 1;
   Extent input_extent{};  ///< The extent of the first input.
+  /// The types in which its inputs and then its output are stored. If it is empty, all are f32.
+  std::vector<DType> dtypes;
 };
 
 /// One algorithm for a layer, and the cost of a call that computes a box of the output.
@@ -127,6 +129,11 @@ class Device {
   virtual MemorySpace memory_space() const = 0;
   /// The time to read or write a byte there. It is unset for the host, whose rates are calibrated.
   virtual std::optional<double> seconds_per_byte() const = 0;
+  /// The type in which it keeps the tensors between convolutions. See `with_storage_type`.
+  virtual DType storage_type(Precision precision) const = 0;
+  /// How many bytes of a source one call of `warp` or `recolour` should take: what a core's cache
+  /// holds, or what makes a transfer to a GPU worth its overhead.
+  virtual Index piece_bytes() const = 0;
   /// The budget that `allocate` and prepared weights are charged to.
   virtual Budget& budget() = 0;
   /// Thread-safe.

@@ -1,19 +1,19 @@
-#include "backend/cuda/libraries/cudnn.hpp"
+#include "cudnn/legacy_api.hpp"
 #include "plan/algorithms/micro_batch_split.hpp"
 #include "tilewise/cudnn.hpp"
 
 namespace tilewise {
 
 using cuda::ConvDirection;
-using cuda::cudnn;
 using cuda::CudnnCall;
+using cuda::legacy_cudnn;
 
 // A tensor's descriptor, for any number of its samples.
 class BatchDescriptor {
  public:
   explicit BatchDescriptor(cudnnTensorDescriptor_t whole) {
-    cudnn().cudnnGetTensorNdDescriptor(whole, CUDNN_DIM_MAX, &type_, &axes_, dims_.data(),
-                                       strides_.data());
+    legacy_cudnn().cudnnGetTensorNdDescriptor(whole, CUDNN_DIM_MAX, &type_, &axes_, dims_.data(),
+                                              strides_.data());
   }
 
   Index samples() const { return dims_[0]; }
@@ -30,7 +30,8 @@ class BatchDescriptor {
   cudnnTensorDescriptor_t of(Index samples) const {
     std::array dims = dims_;
     dims[0] = static_cast<int>(samples);
-    cudnn().cudnnSetTensorNdDescriptor(part_.get(), type_, axes_, dims.data(), strides_.data());
+    legacy_cudnn().cudnnSetTensorNdDescriptor(part_.get(), type_, axes_, dims.data(),
+                                              strides_.data());
     return part_.get();
   }
 
@@ -39,8 +40,8 @@ class BatchDescriptor {
   int axes_ = 0;
   std::array<int, CUDNN_DIM_MAX> dims_{};
   std::array<int, CUDNN_DIM_MAX> strides_{};
-  std::shared_ptr<cudnnTensorStruct> part_ =
-      cuda::owned(cudnn().cudnnCreateTensorDescriptor, cudnn().cudnnDestroyTensorDescriptor);
+  std::shared_ptr<cudnnTensorStruct> part_ = cuda::owned(
+      legacy_cudnn().cudnnCreateTensorDescriptor, legacy_cudnn().cudnnDestroyTensorDescriptor);
 };
 
 namespace {
@@ -58,7 +59,7 @@ void append_timed(CudnnCall call, Index samples, Find find, std::vector<MicroBat
   int count = 0;
   find(static_cast<int>(timings.size()), &count, timings.data());
   cudnnMathType_t math{};
-  cudnn().cudnnGetConvolutionMathType(call.convolution, &math);
+  legacy_cudnn().cudnnGetConvolutionMathType(call.convolution, &math);
   const auto uses_tensor_cores = [](cudnnMathType_t type) {
     return type != CUDNN_DEFAULT_MATH && type != CUDNN_FMA_MATH;
   };
@@ -81,24 +82,24 @@ void append_timed(const CudnnCall& c, Index samples, std::vector<MicroBatch>& ca
     append_timed<cudnnConvolutionFwdAlgoPerf_t>(
         c, samples,
         [&](auto... results) {
-          cudnn().cudnnFindConvolutionForwardAlgorithm(c.handle, c.x, c.w, c.convolution, c.y,
-                                                       results...);
+          legacy_cudnn().cudnnFindConvolutionForwardAlgorithm(c.handle, c.x, c.w, c.convolution,
+                                                              c.y, results...);
         },
         calls);
   } else if (c.direction == ConvDirection::backward_data) {
     append_timed<cudnnConvolutionBwdDataAlgoPerf_t>(
         c, samples,
         [&](auto... results) {
-          cudnn().cudnnFindConvolutionBackwardDataAlgorithm(c.handle, c.w, c.y, c.convolution, c.x,
-                                                            results...);
+          legacy_cudnn().cudnnFindConvolutionBackwardDataAlgorithm(c.handle, c.w, c.y,
+                                                                   c.convolution, c.x, results...);
         },
         calls);
   } else {
     append_timed<cudnnConvolutionBwdFilterAlgoPerf_t>(
         c, samples,
         [&](auto... results) {
-          cudnn().cudnnFindConvolutionBackwardFilterAlgorithm(c.handle, c.x, c.y, c.convolution,
-                                                              c.w, results...);
+          legacy_cudnn().cudnnFindConvolutionBackwardFilterAlgorithm(
+              c.handle, c.x, c.y, c.convolution, c.w, results...);
         },
         calls);
   }

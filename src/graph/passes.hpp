@@ -14,6 +14,12 @@ enum class FusionMode { inference, gradient };
 /// Drops the nodes that no output needs.
 Graph fuse(Graph graph, FusionMode use = FusionMode::inference);
 
+/// Stores the tensors between an inference graph's convolutions as `narrow`, which is f16 or bf16,
+/// or f32 for no change. Inputs, outputs, whole-image statistics, and tensors that an operator such
+/// as Softmax reads or writes stay f32. A kernel converts as it loads and stores, so no cast is
+/// added.
+Graph with_storage_type(Graph graph, DType narrow);
+
 /// Flips are numbered from 0 to 2^`Graph::rank` - 1, with a bit for each axis.
 inline bool is_flipped(int flip, int axis) { return (flip >> (kX - axis) & 1) != 0; }
 

@@ -29,7 +29,8 @@ PlanRequest patch_request(Job& job, const Device& device, Index planes,
 ExecutorEngine::Batching::Batching(Job& job, Device& device, const Graph& source, Index count,
                                    const Config& config)
     : patches(count),
-      graph(count > 1 ? batch_as_depth(source, count) : source),
+      graph(with_storage_type(count > 1 ? batch_as_depth(source, count) : source,
+                              device.storage_type(config.precision))),
       session(job, device, graph, patch_request(job, device, count, config)) {
   for (const Box& region : config.regions) wanted = hull(wanted, region);
 }

@@ -87,9 +87,11 @@ class NetworkArray final : public Array {
           resume_slot_(slot),
           known_(array.reduction_cache_.restore(array.graph_, slot)),
           device_(open_device(job)),
+          graph_(with_storage_type(array.graph_,
+                                   device_->storage_type(array.inference_.options.precision))),
           inputs_(job, array.inference_),
           warm_(warm_state()),
-          session_(job, *device_, array.graph_, open_inputs(access),
+          session_(job, *device_, graph_, open_inputs(access),
                    warm_ != nullptr ? &warm_->planners : nullptr) {
       if (warm_ != nullptr) job.budget().use_cache(warm_->buffers);
       session_.claim(array.inference_.model->largest_parameter_bytes());
@@ -159,7 +161,8 @@ class NetworkArray final : public Array {
     PlanRequest open_inputs(const Access& access) {
       const Graph& graph = array_.graph_;
       OutputRequest wanted = {.regions = {access.region},
-                              .shard = Shard::for_rank(job_.group(), graph.nodes.front().extent)};
+                              .shard = Shard::for_rank(job_.group(), graph.nodes.front().extent),
+                              .dtype = array_.info().dtype};
       for (const auto& [node, values] : known_) wanted.known.push_back(node);
       std::vector<Box> regions(graph.input_count);
       for (int i = 0; i < graph.input_count; ++i) regions[i] = input_region(graph, wanted, i);
@@ -168,11 +171,13 @@ class NetworkArray final : public Array {
       request.alignment = access.alignment;
       request.band_rows = access.band;
       request.band_pixel_bytes = array_.info().pixel_bytes();
-      // Rounded down, so that one run's request equals the next one's.
-      request.scratch_bytes = static_cast<Index>(std::bit_floor(static_cast<uint64_t>(
-                                  File::scratch_free_space(job_.resources().scratch)))) /
-                              2;
-      if (warm_ != nullptr) request.setup_share = 1 / kWarmRuns;
+      request.scratch_bytes = File::scratch_free_space(job_.resources().scratch) / 2;
+      if (warm_ != nullptr) {
+        request.setup_share = 1 / kWarmRuns;
+        // Rounded down, so that one run's request equals the next one's.
+        request.scratch_bytes =
+            static_cast<Index>(std::bit_floor(static_cast<uint64_t>(request.scratch_bytes)));
+      }
       if (array_.inference_.tissue) request.max_strip_width = kWidestTissueStrip;
       request.precision = array_.inference_.options.precision;
       request.load = inputs_.open(regions);
@@ -185,6 +190,7 @@ class NetworkArray final : public Array {
     ResumeSlot resume_slot_;
     GlobalValues known_;
     std::unique_ptr<Device> device_;
+    Graph graph_;
     InferenceInputs inputs_;
     WarmState* warm_;
     Session session_;

@@ -67,7 +67,7 @@ CostModels cost_models_of(const Graph& graph, const PlanRequest& request, Device
   };
   CostModels cost_models(graph.nodes.size());
   for (int node = graph.input_count; node < std::ssize(graph.nodes); ++node) {
-    const TimingCache::Table& measured = table(timing_key(graph, node, request.wanted.batch));
+    const TimingCache::Table& measured = table(timing_key(graph, node, request));
     for (const AlgorithmInfo& info : device.algorithms(layer_of(graph, node, request))) {
       const bool admitted = (!graph.nodes[node].global || graph.reduces(node)) &&
                             (!request.allows || request.allows(info));
@@ -90,13 +90,21 @@ Layer layer_of(const Graph& graph, int node, const PlanRequest& request) {
   for (const int input : own.inputs) {
     layer.values_read += static_cast<double>(volume(graph.nodes[input].extent)) /
                          static_cast<double>(volume(layer.extent)) * graph.nodes[input].channels;
+    layer.dtypes.push_back(graph.nodes[input].dtype);
   }
+  layer.dtypes.push_back(own.dtype);
   return layer;
 }
 
-std::string timing_key(const Graph& graph, int node, int batch) {
-  return text("{}; {}; batch {}", graph.nodes[node].is_backward() ? "backward" : "forward",
-              describe_operation(graph, node), batch);
+std::string timing_key(const Graph& graph, int node, const PlanRequest& request) {
+  std::string key =
+      text("{}; {}; batch {}", graph.nodes[node].is_backward() ? "backward" : "forward",
+           describe_operation(graph, node), request.wanted.batch);
+  if (request.precision == Precision::fp32) return key;
+  key += text("; {}", name_of(request.precision));
+  for (const DType dtype : layer_of(graph, node, request).dtypes)
+    key += text(" {}", name_of(dtype));
+  return key;
 }
 
 std::string timing_name(Algorithm algorithm, const Extent& box) {

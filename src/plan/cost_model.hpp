@@ -46,7 +46,7 @@ CostModels cost_models_of(const Graph& graph, const PlanRequest& request, Device
 Layer layer_of(const Graph& graph, int node, const PlanRequest& request);
 
 // The keys in a `TimingCache`: of a layer's table, and of one call's timing in that table.
-std::string timing_key(const Graph& graph, int node, int batch);
+std::string timing_key(const Graph& graph, int node, const PlanRequest& request);
 std::string timing_name(Algorithm algorithm, const Extent& box);
 
 }  // namespace tilewise

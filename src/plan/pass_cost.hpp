@@ -10,8 +10,6 @@ namespace tilewise {
 /// The rows that each task of a pass computes in one step.
 using StepSizes = std::vector<Index>;
 
-inline constexpr Index kMaxStepRows = 64;
-
 /// The fixed cost of one step of a task that only moves pixels.
 inline constexpr double kSecondsPerTransfer = 2e-5;
 

@@ -7,6 +7,10 @@ namespace tilewise {
 
 inline constexpr Index kUnlimited = Index{1} << 60;
 
+/// The most rows of a step on the host. A GPU needs longer steps, for a launch to last 100 µs.
+inline constexpr Index kMaxStepRows = 64;
+inline constexpr Index kMaxGpuStepRows = 512;
+
 /// The memory for a schedule.
 struct MemoryLimit {
   Index bytes = kUnlimited;       ///< All memory on the schedule's device.
@@ -17,12 +21,16 @@ struct PlanRequest {
   bool is_on_host() const { return !device_seconds_per_byte; }
   /// The threads that run kernels.
   int workers() const { return is_on_host() ? threads : 1; }
+  Index max_step_rows() const { return is_on_host() ? kMaxStepRows : kMaxGpuStepRows; }
   // Returns the time to move one byte of the device's memory.
   double seconds_to_move() const {
     return device_seconds_per_byte.value_or(rates[WorkKind::main_memory] / threads);
   }
   double seconds_to_map() const {
-    return is_on_host() && maps_memory ? setup_share * rates[WorkKind::fresh_memory] / threads : 0;
+    constexpr double kGpuSecondsPerByte = 2e-12;  // To allocate it and to free it.
+    if (!maps_memory) return 0;
+    return setup_share *
+           (is_on_host() ? rates[WorkKind::fresh_memory] / threads : kGpuSecondsPerByte);
   }
 
   OutputRequest wanted;

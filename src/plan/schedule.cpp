@@ -10,7 +10,8 @@ namespace {
 constexpr Index kCacheLine = 64;
 
 Index row_bytes(const Graph& graph, const Task& task, int batch) {
-  return task.pixels_per_row(graph.sweep_axis()) * graph.nodes[task.node].pixel_bytes() * batch;
+  return task.pixels_per_row(graph.sweep_axis()) * graph.nodes[task.node].channels *
+         size_of(task.staged_dtype(graph)) * batch;
 }
 
 // `whole` times `part` over `parts`, without overflow.
@@ -302,7 +303,8 @@ std::vector<Pass> make_passes(const Graph& graph, const OutputRequest& wanted,
       finals.push_back({.kind = Task::Kind::emit,
                         .node = graph.outputs[i],
                         .output = i,
-                        .domain = wanted.regions[i]});
+                        .domain = wanted.regions[i],
+                        .emitted_dtype = wanted.dtype});
     }
     std::vector<bool> stored(graph.nodes.size());
     std::vector<bool> in_memory(graph.nodes.size());

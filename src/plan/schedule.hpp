@@ -53,6 +53,7 @@ struct Task {
   /// If set, the task runs these layers, of which its own node is the last. Its sources are then
   /// the group's inputs.
   std::shared_ptr<const Group> group;
+  std::optional<DType> emitted_dtype;  ///< For Kind::emit. See `OutputRequest::dtype`.
 
   Index step_rows = 1;
   Index ring_rows = 0;
@@ -72,6 +73,10 @@ struct Task {
   /// Returns the node whose rows it iterates over.
   int rows_of(const Graph& graph) const {
     return kind == Kind::reduce ? graph.nodes[node].inputs[0] : node;
+  }
+  /// Returns the type of the pixels that it transfers.
+  DType staged_dtype(const Graph& graph) const {
+    return emitted_dtype.value_or(graph.nodes[node].dtype);
   }
   bool runs_kernel() const { return kind == Kind::compute || kind == Kind::reduce; }
   Index pixels_per_row(int sweep_axis) const {
@@ -192,6 +197,8 @@ struct OutputRequest {
   /// A layer whose border another rank reads gets its own pass, and is checkpointed. Ranks then
   /// exchange those borders, and do not recompute them. The graph must have no outputs.
   bool exchanges_halos = false;
+  DType dtype =
+      DType::f32;  ///< The type that the outputs are converted to, before they leave the device.
 };
 
 /// Returns each node's stage: how many passes must end before it can be computed.

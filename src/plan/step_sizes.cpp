@@ -83,10 +83,10 @@ std::vector<StepScale> step_scales_of(const Graph& graph, const PlanRequest& req
   return scales;
 }
 
-Index step_near(double rows, const StepScale& scale, Policy policy) {
-  double multiples =
-      std::clamp(rows, 1.0, double{kMaxStepRows}) / static_cast<double>(scale.granularity);
-  if (policy != Policy::all) multiples = std::exp2(std::round(std::log2(multiples)));
+Index step_near(double rows, const StepScale& scale, const PlanRequest& request) {
+  double multiples = std::clamp(rows, 1.0, static_cast<double>(request.max_step_rows())) /
+                     static_cast<double>(scale.granularity);
+  if (request.policy != Policy::all) multiples = std::exp2(std::round(std::log2(multiples)));
   return std::min(std::max<Index>(std::llround(multiples), 1) * scale.granularity, scale.all);
 }
 
@@ -94,16 +94,16 @@ Index step_near(double rows, const StepScale& scale, Policy policy) {
 
 std::vector<StepSizes> candidate_step_sizes(const Graph& graph, const PlanRequest& request,
                                             const Pass& pass, const AlgorithmSet& algorithm_set) {
-  constexpr double kFurthest = 16 * kMaxStepRows;
+  const auto furthest = static_cast<double>(16 * request.max_step_rows());
   const std::vector<StepScale> scales = step_scales_of(graph, request, pass, algorithm_set);
   const double growth = request.policy == Policy::all ? std::numbers::sqrt2 : 2;
   std::vector<StepSizes> step_size_options;
-  for (int level = 0; std::pow(growth, level) <= kFurthest; ++level) {
+  for (int level = 0; std::pow(growth, level) <= furthest; ++level) {
     StepSizes step_sizes;
     for (const StepScale& scale : scales) {
-      step_sizes.push_back(request.step_rows ? std::min(*request.step_rows, scale.all)
-                                             : step_near(std::pow(growth, level) * scale.share,
-                                                         scale, request.policy));
+      step_sizes.push_back(request.step_rows
+                               ? std::min(*request.step_rows, scale.all)
+                               : step_near(std::pow(growth, level) * scale.share, scale, request));
     }
     if (step_size_options.empty() || step_sizes != step_size_options.back())
       step_size_options.push_back(std::move(step_sizes));

@@ -12,6 +12,10 @@ constexpr double kHandoverCost = 1.05;
 // this share of its time.
 constexpr double kQueuedShare = 0.6;
 
+// A GPU and the host wait for each other for about this share of the quicker one's time, as one
+// thread both launches kernels and takes the output.
+constexpr double kUnhiddenShare = 0.25;
+
 // Returns the thread counts to try for a stage: 0, and the two nearest to its share of the work.
 std::array<int, 3> thread_counts(const Workload::HostStage& side, const Workload& work,
                                  int threads) {
@@ -27,9 +31,9 @@ std::array<int, 3> thread_counts(const Workload::HostStage& side, const Workload
 
 double Workload::seconds(const ThreadSplit& split, int threads) const {
   if (!layers_need_threads) {
-    return split.producers + split.consumers == 0
-               ? serial_seconds(threads)
-               : std::max(layer_seconds, load.seconds(threads) + emit.seconds(threads));
+    if (split.producers + split.consumers == 0) return serial_seconds(threads);
+    const double host = load.seconds(threads) + emit.seconds(threads);
+    return std::max(layer_seconds, host) + kUnhiddenShare * std::min(layer_seconds, host);
   }
   if (split.consumers == 0) {
     const double others = 1 - 1.0 / threads;

@@ -360,7 +360,13 @@ void Executor::add_transfer(int task, const View& pixels) {
 
 Grid Executor::load_pieces(int input, const Box& box) const {
   const bool by_rows = graph_.rank == 2 && run_.inputs[input].front()->reads_by_rows();
-  return {box, by_rows ? kRowsPiece : kLoadPiece, box.origin()};
+  if (is_on_host()) return {box, by_rows ? kRowsPiece : kLoadPiece, box.origin()};
+  // Each piece is a transfer to the GPU, so there are few more than threads.
+  const Index pixels = std::clamp(
+      box.volume() * batch_ / job_.threads(), volume(kRowsPiece),
+      std::max(device_.piece_bytes() / graph_.nodes[input].channels, volume(kRowsPiece)));
+  const Extent rows = {1, std::max<Index>(pixels / box[kX].size(), 1), box[kX].size()};
+  return {box, by_rows ? rows : shrink_to(box.extent(), pixels), box.origin()};
 }
 
 void Executor::read_input(int input, const View& staging) const {
@@ -377,7 +383,9 @@ View Executor::source_of(const Task& task, const Box& box) const {
 }
 
 View Executor::staged_shape(int task, const Box& box) const {
-  return graph_.nodes[pass().tasks[task].node].view(nullptr, box, batch_);
+  const Task& own = pass().tasks[task];
+  return View::dense(nullptr, own.staged_dtype(graph_), graph_.nodes[own.node].channels, box,
+                     batch_);
 }
 
 }  // namespace tilewise

@@ -32,6 +32,7 @@ std::string key_of(const Graph& graph, const PlanRequest& request, const Device&
            request.workspace_limit, request.max_strip_width, request.band_rows,
            request.band_pixel_bytes, request.scratch_bytes, join(request.alignment), wanted.batch,
            join(wanted.known), join(graph.outputs));
+  key += name_of(wanted.dtype);
   for (const Box& box : wanted.regions)
     key += text(" {} {}", join(box.origin()), join(box.extent()));
   for (int i = 0; i < std::ssize(graph.nodes); ++i) {

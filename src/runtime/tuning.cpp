@@ -107,8 +107,8 @@ void time_task(Job& job, Device& device, const Planner& planner, const Task& tas
   const PlanRequest& request = planner.request();
   const int axis = graph.sweep_axis();
   Extent box = task.max_extent;
-  box[axis] =
-      request.policy == Policy::undivided ? task.step_rows : std::min(box[axis], kMaxStepRows);
+  box[axis] = request.policy == Policy::undivided ? task.step_rows
+                                                  : std::min(box[axis], request.max_step_rows());
   const std::vector<CostModel>& cost_models = planner.costs()[task.node];
   const auto modelled = [&](const CostModel& cost_model) {
     return cost_model.info().seconds(box, 1);
@@ -199,7 +199,7 @@ Index tune_layers(Job& job, Device& device, const Planner& planner, const Schedu
   for (const Pass& pass : schedule.passes) {
     for (const Task& task : layers_of(pass)) {
       if (task.runs_kernel() && !task.domain.empty())
-        tasks.emplace(timing_key(planner.graph(), task.node, planner.request().wanted.batch), task);
+        tasks.emplace(timing_key(planner.graph(), task.node, planner.request()), task);
     }
   }
   std::map<std::string, TimingCache::Table> found;

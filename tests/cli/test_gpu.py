@@ -1,12 +1,14 @@
 """The commands with `--device cuda`, on the simulated GPU."""
 
+import json
+import os
 import re
 import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
-from networks import Net, assert_exact, whole_array
+from networks import Net, assert_exact, unet, whole_array
 from training import column, squares, write_config, write_table
 
 pytestmark = pytest.mark.usefixtures("simulated_gpu")
@@ -58,6 +60,62 @@ def test_lower_precisions_are_near_and_not_exact(tilewise, network, precision):
     assert 1e-5 < np.abs(np.load("out.npy") - network).max() / np.abs(network).max() < 0.03
 
 
+@pytest.mark.parametrize(
+    ("setting", "flags"),
+    [
+        ("", ""),
+        ("", "--objective memory"),
+        ("", "--window 32"),
+        ("", "--crop 3,1,61,45 --workspace 200K"),
+        ("unfused", ""),
+        ("h100", ""),
+    ],
+)
+@pytest.mark.usefixtures("image")
+def test_a_unet_keeps_its_tensors_in_half_precision(tilewise, setting, flags):
+    unet().save(version="1", normalize="unit")
+    tilewise("infer net.onnx in.npy cpu.npy", flags)
+    env = {"SIMULATED_GPU": setting}
+    tilewise("infer net.onnx in.npy gpu.npy --precision fp16", flags, GPU, env=env)
+    expected = np.load("cpu.npy")
+    assert 1e-5 < np.abs(np.load("gpu.npy") - expected).max() / np.abs(expected).max() < 5e-3
+
+
+def test_squares_stay_in_float32(tilewise, image):
+    net = Net(3)
+    x = net.conv("x", 3, 8)
+    net.conv(net("Sqrt", net("Add", net("Mul", x, x), np.float32(1))), 8, 8)
+    net.save(version="1", normalize="none")
+    tilewise("infer net.onnx in.npy out.npy --precision fp16", GPU)
+    expected = whole_array(image)
+    assert np.abs(np.load("out.npy") - expected).max() < 5e-3 * np.abs(expected).max()
+
+
+@pytest.mark.skipif("TILEWISE_TEST_GPU" in os.environ, reason="only the simulator counts")
+def test_cudnn_needs_no_copies_between_convolutions(tilewise):
+    """With the engines that the real cuDNN has for an H100."""
+    unet(width=32).save(version="1", normalize="unit")
+    np.save("in.npy", np.zeros((2048, 4096, 3), np.uint8))
+    env = {"SIMULATED_GPU": "h100-dry", "SIMULATED_COUNTS": "counts.json"}
+    tilewise("infer net.onnx in.npy out.npy --argmax --precision fp16", GPU, env=env)
+    counts = json.loads(Path("counts.json").read_text())
+    launches = counts["launches"]
+    assert counts["downloaded_bytes"] == 2048 * 4096
+    assert "cuDNN" not in launches
+    assert launches.get("ApplyEpilogue", 0) <= launches["ArgMaxForward"] * 2  # The last layer's.
+    assert sum(launches.values()) < 1000
+
+
+@pytest.mark.skipif("TILEWISE_TEST_GPU" in os.environ, reason="a real cuDNN has engines")
+def test_a_layer_that_cudnn_refuses_is_reported(tilewise, image):
+    net = Net(3)
+    net.conv("x", 3, 8, 5)
+    net.save(version="1", normalize="none")
+    report = tilewise("infer net.onnx in.npy out.npy", GPU, env={"SIMULATED_GPU": "no-engines"})
+    assert any("cuDNN has no engine for Conv 5x5" in warning for warning in report["warnings"])
+    assert_exact(np.load("out.npy"), whole_array(image))
+
+
 @pytest.mark.usefixtures("network")
 @pytest.mark.parametrize("flags", ["--window 32", "--tta", "--saliency 1", "--tissue --rotate 5"])
 def test_other_ways_to_infer(tilewise, flags):
@@ -68,7 +126,10 @@ def test_other_ways_to_infer(tilewise, flags):
 
 @pytest.mark.usefixtures("network")
 def test_a_plan_names_the_libraries_algorithms(tilewise):
-    assert "cudnn-" in tilewise.run("plan net.onnx in.npy out.npy", GPU).stdout
+    net = Net(3)
+    net.conv(net.conv("x", 3, 32), 32, 32)
+    net.save(version="1", normalize="none")
+    assert "cudnn-fp16" in tilewise.run("plan net.onnx in.npy out.npy --precision fp16", GPU).stdout
 
 
 def test_windows_say_if_onnx_runtime_stays_on_the_cpu(tilewise, image):

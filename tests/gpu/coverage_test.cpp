@@ -8,8 +8,7 @@ namespace {
 class EveryKernelRan final : public testing::Environment {
   void TearDown() override {
     if (simulator() == nullptr || GTEST_FLAG_GET(filter) != "*") return;
-#define TILEWISE_EXPECT_RAN(Name) \
-  EXPECT_TRUE(simulator()->launched >> static_cast<int>(cuda::KernelNumber::Name) & 1U) << #Name;
+#define TILEWISE_EXPECT_RAN(Name) EXPECT_TRUE(simulator()->launches.contains(#Name)) << #Name;
     TILEWISE_KERNELS(TILEWISE_EXPECT_RAN)
   }
 };

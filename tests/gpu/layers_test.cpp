@@ -40,6 +40,9 @@ class Layers : public testing::Test {
                    first};
     const Held expected = run(*rig_.cpu, layer, rig_.cpu->algorithms(layer).front(), inputs);
     layer.precision = precision;
+    for (const Held& input : inputs)
+      layer.dtypes.push_back(input.view.box.volume() > 1 ? stored_ : DType::f32);
+    layer.dtypes.push_back(is_reduction(op) ? DType::f32 : stored_);
     for (const AlgorithmInfo& method : rig_.gpu->algorithms(layer)) {
       SCOPED_TRACE(method.algorithm);
       const Held actual = run(*rig_.gpu, layer, method, inputs);
@@ -62,6 +65,7 @@ class Layers : public testing::Test {
   Rig rig_;
   std::mt19937 random_{0};
   std::set<Algorithm> used_;
+  DType stored_ = DType::f32;  // The type of the GPU's tensors.
 
  private:
   // In two calls.
@@ -70,11 +74,15 @@ class Layers : public testing::Test {
     const bool reduces = is_reduction(layer.op);
     const Held result(DType::f32, layer.channels, Box::of(reduces ? kPoint : layer.extent),
                       is_one_of<ConvBackwardWeights>(layer.op) ? 1 : kSamples);
-    const Placed out(device, result.view);
+    const auto dtype = [&](size_t i) {
+      return layer.dtypes.empty() ? DType::f32 : layer.dtypes[i];
+    };
+    const Placed out(device, result.view, dtype(inputs.size()));
     std::vector<Placed> placed;
     std::vector<View> views;
     for (const Held& input : inputs) {
-      View& view = views.emplace_back(placed.emplace_back(device, input.view).view);
+      View& view =
+          views.emplace_back(placed.emplace_back(device, input.view, dtype(placed.size())).view);
       if (view.box.volume() > 1 || is_one_of<Vjp>(layer.op)) continue;
       view.box = Box::of(layer.extent);
       view.stride = {};
@@ -264,8 +272,51 @@ TEST_F(Layers, ConvolutionsInEveryPrecision) {
     }
   }
   for (const Algorithm name :
-       {"direct", "cublas", "cublas-winograd", "cudnn-precomputed", "cudnn-data"})
+       {"direct", "cublas", "cublas-winograd", "cudnn", "cudnn-tf32", "cudnn-fp16", "cudnn-bf16"})
     EXPECT_TRUE(used_.contains(name)) << name;
+}
+
+TEST_F(Layers, TensorsMayHaveSixteenBits) {
+  for (const auto& [precision, dtype, share] :
+       {std::tuple{Precision::fp16, DType::f16, 5e-3}, {Precision::bf16, DType::bf16, 4e-2}}) {
+    stored_ = dtype;
+    const auto check_layer = [&](const Op& op, const std::vector<Held>& inputs, int channels,
+                                 const Extent& extent = kVolume) {
+      return check(op, inputs, channels, extent, precision, share);
+    };
+    for (const bool transposed : {false, true}) {
+      const SlidingWindow window = {3, 1, 1, 1, 1};
+      Convolution op = convolution({SlidingWindow{}, window, window}, {8, 16}, 16, 1, transposed);
+      op.relu_clip = {.low = 0};
+      op.residual = true;
+      check_layer(op, {noise(8), noise(16), noise(16)}, 16);
+      check_layer(convolution({window, window, window}, {16}, 16, 16, transposed), {noise(16)}, 16);
+    }
+    const SlidingWindow abutting = {2, 2};
+    for (const Extent& from : {kVolume, Extent{1, 9, 3}}) {
+      check_layer(convolution({SlidingWindow{}, abutting, abutting}, {16}, 8, 1, true),
+                  {noise(16, from)}, 8, {from[kZ], 2 * from[kY], 2 * from[kX]});
+    }
+    const AxisMap halved = {PoolMap{{.kernel = 2, .stride = 2}}, kVolume[kX]};
+    check_layer(Resample{{AxisMap{PoolMap{}, kVolume[kZ]}, {PoolMap{}, kVolume[kY]}, halved}, true},
+                {noise(16)}, 16, {2, 9, 7});
+    check_layer(Activation{Activation::Kind::swish}, {noise(16)}, 16);
+    check_layer(ReluClip{0.1F}, {noise(16)}, 16);
+    check_layer(ChannelAffine{floats(16), floats(16)}, {noise(3), noise(13)}, 16);
+    check_layer(Binary{Binary::Kind::multiply}, {noise(16), noise(16, kPoint)}, 16);
+    check_layer(Concat{}, {noise(8), noise(8)}, 16);
+    const Held x = noise(16);
+    const Held moments = check_layer(GlobalPool{GlobalPool::Kind::moments, 1, 1e-3}, {x}, 32);
+    check_layer(Normalize{1, 1e-3F, floats(16), floats(16)}, {x, moments}, 16);
+  }
+}
+
+TEST_F(Layers, LargeReductionsAreFolded) {
+  const Held x = noise(3, {1, 40, 50});
+  for (const auto kind : {GlobalPool::Kind::mean, GlobalPool::Kind::maximum})
+    check(GlobalPool{kind}, {x}, 3);
+  check(LossReduce{{Loss::Kind::squared_error}}, {x, noise(3, {1, 40, 50})},
+        LossReduce::size_for(3));
 }
 
 std::vector<float> output_of(Device& device, const OutlierCase& one, const AlgorithmInfo& method) {
@@ -299,10 +350,6 @@ TEST_F(Layers, AnOutlierStaysWithinItsReceptiveField) {
     }
   }
   EXPECT_TRUE(used_.contains("cublas-winograd"));
-  // The simulator does not round as these do.
-  for (const Algorithm name :
-       {"cudnn-winograd", "cudnn-winograd-unfused", "cudnn-fft", "cudnn-fft-tiling"})
-    EXPECT_FALSE(used_.contains(name)) << name;
 }
 
 TEST_F(Layers, GradientsByWeights) {
@@ -314,7 +361,7 @@ TEST_F(Layers, GradientsByWeights) {
     check(op, inputs, static_cast<int>(op.weights()), kPoint, Precision::fp32, 1e-4);
     check(op, inputs, static_cast<int>(op.weights()), kPoint, Precision::bf16, 5e-3);
   }
-  EXPECT_TRUE(used_.contains("cudnn-filter"));
+  EXPECT_TRUE(used_.contains("cudnn"));
 }
 
 }  // namespace

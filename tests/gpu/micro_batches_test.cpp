@@ -1,12 +1,28 @@
 #include "backend/cuda/gpu.hpp"
-#include "backend/cuda/libraries/cudnn.hpp"
+#include "cudnn/legacy_api.hpp"
 #include "rig.hpp"
 #include "tilewise/cudnn.hpp"
 
 namespace tilewise {
 namespace {
 
-using cuda::cudnn;
+// With what a caller's own program would use.
+struct CallersCudnn : cuda::LegacyCudnn {
+  TILEWISE_FUNCTION(cudnnCreate);
+  TILEWISE_FUNCTION(cudnnDestroy);
+  TILEWISE_FUNCTION(cudnnCreateFilterDescriptor);
+  TILEWISE_FUNCTION(cudnnDestroyFilterDescriptor);
+  TILEWISE_FUNCTION(cudnnSetFilterNdDescriptor);
+  TILEWISE_FUNCTION(cudnnCreateConvolutionDescriptor);
+  TILEWISE_FUNCTION(cudnnDestroyConvolutionDescriptor);
+  TILEWISE_FUNCTION(cudnnSetConvolutionNdDescriptor);
+  TILEWISE_FUNCTION(cudnnSetConvolutionMathType);
+};
+
+const CallersCudnn& cudnn() {
+  static const CallersCudnn loaded;
+  return loaded;
+}
 
 // Seven samples, which no power of two divides, through a 3 x 3 convolution that keeps their size.
 class MicroBatches : public testing::Test {

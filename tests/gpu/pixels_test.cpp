@@ -69,6 +69,29 @@ TEST(Pixels, AWarpTooLargeForOneTripIsDivided) {
   expect_near(actual, expected);
 }
 
+TEST(Pixels, ARotationUploadsLittleMoreThanItReads) {
+  const Rig rig;
+  std::mt19937 random(0);
+  for (const Interpolation interpolation :
+       {Interpolation::linear, Interpolation::nearest, Interpolation::lanczos}) {
+    const double angle = std::uniform_real_distribution(0.4, 1.1)(random);
+    const Warp warp = {
+        .to_source = Affine::of_columns({1, 0, 0}, {0, std::cos(angle), -std::sin(angle)},
+                                        {0, std::sin(angle), std::cos(angle)}),
+        .interpolation = interpolation};
+    const Held expected(DType::u8, 1, Box::of({1, 200, 256}));
+    const Held source =
+        Held(DType::u8, 1, warp.source_box(expected.view.box)).randomize(random, 0, 255);
+    const Held actual = expected.twin();
+    const Index before = simulator() != nullptr ? simulator()->uploaded_bytes : 0;
+    rig.cpu->warp(warp, source.view, expected.view);
+    rig.gpu->warp(warp, source.view, actual.view);
+    expect_near(actual, expected);
+    if (simulator() != nullptr)
+      EXPECT_LT(simulator()->uploaded_bytes - before, 1.2 * expected.count());
+  }
+}
+
 Recolour random_step(std::mt19937& random, DType dtype, int channels) {
   const auto between = [&](double low, double high) {
     return std::uniform_real_distribution(low, high)(random);

@@ -78,8 +78,10 @@ inline void expect_near(const Held& actual, const Held& expected, double share =
 
 /// A copy of pixels, where a device's kernels can take them.
 struct Placed {
-  Placed(Device& device, const View& like)
-      : memory(device.allocate(like.batch * like.batch_stride)), view(like) {
+  Placed(Device& device, const View& like, std::optional<DType> dtype = {})
+      : view(
+            View::dense(nullptr, dtype.value_or(like.dtype), like.channels, like.box, like.batch)) {
+    memory = device.allocate(view.batch * view.batch_stride);
     view.data = memory.get();
     view.space = device.memory_space();
     device.copy_sync(like, view);

@@ -27,6 +27,8 @@ class CpuDevice final : public Device {
   std::string name() const override { return text("{}, {}", processor_name(), simd_target()); }
   MemorySpace memory_space() const override { return MemorySpace::host; }
   std::optional<double> seconds_per_byte() const override { return std::nullopt; }
+  DType storage_type(Precision /*precision*/) const override { return DType::f32; }
+  Index piece_bytes() const override { return cache_sizes().l2 / 2; }
   Budget& budget() override { return job_.budget(); }
 
   std::shared_ptr<std::byte> allocate(Index bytes) override {

@@ -15,10 +15,6 @@ constexpr Index kLargestDefault = 16 * kGiB;
 // A copy is divided between threads in pieces of this size.
 constexpr Index kMovePieceBytes = kMiB;
 
-bool is_convolution(const Layer& layer) {
-  return is_one_of<Convolution, ConvBackwardWeights>(layer.op);
-}
-
 // There are twice as many streams as threads, since a data loader's threads may need some too.
 Index staging_streams_for(int threads) { return std::min(2 * threads, StagingStream::kMaxStreams); }
 
@@ -42,9 +38,7 @@ class LaunchingKernel final : public Kernel {
  public:
   LaunchingKernel(Queue& queue, const Layer& layer, const AlgorithmInfo& info)
       : constants_(queue, info.prepared_bytes),
-        launches_(is_convolution(layer)
-                      ? convolution_launches(queue, layer, info.algorithm, constants_)
-                      : memory_bound_launches(queue, layer, constants_)) {}
+        launches_(launches_for(queue, layer, info.algorithm, constants_)) {}
 
   void run(const KernelCall& call) const override {
     launches_.run(call.inputs, call.output, address_of(call.workspace));
@@ -72,12 +66,11 @@ class CudaDevice final : public Device {
     if (job.resources().whole_process)
       job.budget().reserve(staging_streams * StagingStream::kBytes + library_bytes());
   }
-  ~CudaDevice() override {
-    if (queue_) queue_->drain();
-  }
 
   std::string name() const override { return gpu_.name(); }
   MemorySpace memory_space() const override { return MemorySpace::device; }
+  DType storage_type(Precision precision) const override { return operand_type_of(precision); }
+  Index piece_bytes() const override { return kBlockBytes / 2; }
   Budget& budget() override { return *job_.device_budget(); }
   std::optional<double> seconds_per_byte() const override { return 1 / gpu_.bytes_per_second(); }
 
@@ -87,7 +80,7 @@ class CudaDevice final : public Device {
   }
 
   void copy(const View& from, const View& to) override {
-    queue().launch(Domain::of(to.crop(from.box)), kernel::Copy{Tensor::of(from), Tensor::of(to)});
+    launch_copy(queue(), Domain::of(to.crop(from.box)), Tensor::of(from), Tensor::of(to));
   }
   void clear(std::byte* memory, Index bytes) override { queue().clear(address_of(memory), bytes); }
   Event record_event() override { return queue().record_event(); }
@@ -124,9 +117,8 @@ class CudaDevice final : public Device {
   }
 
   std::vector<AlgorithmInfo> algorithms(const Layer& layer) override {
-    if (!is_convolution(layer)) return {memory_bound_algorithm(queue(), layer)};
     std::vector<AlgorithmInfo> found;
-    counting_growth(job_, [&] { found = convolution_algorithms(queue(), layer); });
+    counting_growth(job_, [&] { found = algorithms_for(queue(), layer); });
     return found;
   }
   std::unique_ptr<Kernel> prepare(const Layer& layer, Algorithm algorithm) override {
@@ -139,7 +131,7 @@ class CudaDevice final : public Device {
  private:
   // The queue is made on first use, as readers that only warp or recolour never need one.
   Queue& queue() {
-    std::call_once(has_queue_, [this] { queue_.emplace(gpu_, budget()); });
+    std::call_once(has_queue_, [this] { queue_.emplace(gpu_, job_); });
     return *queue_;
   }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backend/cuda/gpu.hpp"
+#include "backend/cuda/stream.hpp"
 #include "backend/device.hpp"
 
 namespace tilewise::cuda {
@@ -8,6 +8,16 @@ namespace tilewise::cuda {
 int count_gpus();
 GpuRequirements requirements_of(const Resources& resources, int number);
 std::unique_ptr<Device> make_device(Job& job, int number);
+
+/// Launches the fastest kernel that copies between two types.
+void launch_copy(auto& stream, const Domain& domain, const Tensor& from, const Tensor& to) {
+  const auto is_vector_type = [](DType dtype) {
+    return dtype == DType::f32 || dtype == DType::f16 || dtype == DType::bf16;
+  };
+  if (is_vector_type(from.dtype) && is_vector_type(to.dtype) && to.channels > 1)
+    return stream.launch(domain, kernel::CopyVectors{from, to});
+  stream.launch(domain, kernel::Copy{from, to});
+}
 
 // The synchronous calls of Device. Each makes one or more transfers through a StagingStream.
 

@@ -49,12 +49,10 @@ std::shared_ptr<std::byte> acquire_block(const Gpu& gpu) {
   struct FreeList {
     std::vector<std::shared_ptr<std::byte>> idle;
     int count = 0;
+    std::mutex mutex;
   };
-  static std::mutex mutex;
-  static auto& free_lists = *new std::map<int, FreeList>;  // Never destroyed, as the GPUs are not.
-
-  const std::lock_guard lock(mutex);
-  FreeList& free_list = free_lists[gpu.number()];
+  auto& free_list = gpu.state<FreeList>();
+  const std::lock_guard lock(free_list.mutex);
   if (free_list.idle.empty()) {
     if (free_list.count == StagingStream::kMaxStreams) return nullptr;
     free_list.idle.push_back(gpu.allocate(kBlockBytes));
@@ -63,7 +61,7 @@ std::shared_ptr<std::byte> acquire_block(const Gpu& gpu) {
   const std::shared_ptr<std::byte> block = std::move(free_list.idle.back());
   free_list.idle.pop_back();
   return {block.get(), [&free_list, block](std::byte*) {
-            const std::lock_guard returning(mutex);
+            const std::lock_guard returning(free_list.mutex);
             free_list.idle.push_back(block);
           }};
 }

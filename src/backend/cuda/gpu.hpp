@@ -1,6 +1,8 @@
 #pragma once
 
+#include <map>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
@@ -42,6 +44,16 @@ class Gpu {
   /// Waits for all streams of the process, whoever made them.
   void synchronize() const;
   CUfunc_st* entry(int kernel) const { return entries_[kernel]; }
+
+  /// Returns this GPU's one object of a type. It is never destroyed, as the driver may be gone by
+  /// then.
+  template <class State>
+  State& state() const {
+    static std::mutex mutex;
+    static auto& all = *new std::map<int, State>;
+    const std::lock_guard lock(mutex);
+    return all[number_];
+  }
 
   /// Runs `call` with the GPU's context current, for use in a destructor. An error there has been
   /// reported already, or will be by the next call.

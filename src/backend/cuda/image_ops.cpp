@@ -1,5 +1,6 @@
 #include "backend/cuda/cuda_device.hpp"
 #include "backend/cuda/staging_stream.hpp"
+#include "backend/cuda/warp_footprint.hpp"
 #include "base/error.hpp"
 #include "base/grid.hpp"
 
@@ -112,7 +113,8 @@ void copy_sync(const Gpu& gpu, const View& from, const View& to) {
   if (StagingStream::bytes_for(source) + StagingStream::bytes_for(target) <=
       StagingStream::kBytes) {
     StagingStream staging(gpu);
-    staging.launch(Domain::of(target), kernel::Copy{staging.put(source), staging.target(target)});
+    const Tensor on_gpu = staging.put(source);
+    launch_copy(staging, Domain::of(target), on_gpu, staging.target(target));
     return staging.finish();
   }
   if (target.batch > 1) {
@@ -155,17 +157,17 @@ bool has_nan(const Gpu& gpu, const View& pixels) {
 }
 
 void warp(const Gpu& gpu, const Warp& warp, const View& source, const View& out) {
-  const auto needed = [&](const View& part) { return source.crop(warp.source_box(part.box)); };
   const Index tables =
       std::ssize(warp.chain) * (StagingStream::bytes_for(sizeof(kernel::FlatWarpStage)) +
                                 StagingStream::bytes_for(out.pixel_bytes()));
   const auto room = [&](const View& part) {
-    return tables + StagingStream::bytes_for(needed(part)) + StagingStream::bytes_for(part);
+    return tables + WarpFootprint(warp, source, part.box).staged_bytes() +
+           StagingStream::bytes_for(part);
   };
   in_transfers(out, room, [&](const View& part) {
     StagingStream staging(gpu);
     const Domain pixels = Domain::of(part).with_channels(1);
-    const Tensor from = staging.put(needed(part));
+    const kernel::WarpSource from = WarpFootprint(warp, source, part.box).put(staging);
     if (fixed_point::supports(warp, source)) {
       staging.launch(pixels, kernel::WarpBilinearU8{from, staging.target(part), warp.to_source});
       return staging.finish();

@@ -4,6 +4,8 @@
 
 #include "backend/cuda/stream.hpp"
 #include "backend/device.hpp"
+#include "pipeline/job.hpp"
+#include "threads/object_pool.hpp"
 
 struct cudnnContext;
 struct cublasContext;
@@ -13,19 +15,29 @@ namespace tilewise::cuda {
 /// The stream on which a network's layers run, with what they allocate and the libraries' handles.
 class Queue : public Stream {
  public:
-  Queue(const Gpu& gpu, Budget& budget) : Stream(gpu), budget_(budget) {}
+  /// Each is null until a layer needs it. They take milliseconds to make, so the process keeps them
+  /// for later queues.
+  struct Libraries {
+    cudnnContext* cudnn = nullptr;
+    cublasContext* cublas = nullptr;
+  };
 
-  /// Freeing the memory first waits for the stream.
+  Queue(const Gpu& gpu, Job& job);
+  Queue(const Queue&) = delete;
+  ~Queue() { drain(); }
+
+  Job& job() const { return job_; }
+  Libraries& libraries() const { return *libraries_; }
+  /// Freeing the memory first waits for the stream. If the job's budget `is_pooling`, a freed block
+  /// serves the next allocation of its size, as long as it does not raise this queue's peak.
   std::shared_ptr<std::byte> allocate(Index bytes) const;
-  /// Copies bytes from any host memory, before it returns.
-  void upload_sync(std::span<const std::byte> bytes, Address to) const;
-
-  // Null until a layer needs them.
-  std::shared_ptr<cudnnContext> cudnn_handle;
-  std::shared_ptr<cublasContext> cublas_handle;
 
  private:
-  Budget& budget_;
+  struct Blocks;
+
+  Job& job_;
+  ObjectPool<Libraries>::Handle libraries_;
+  std::shared_ptr<Blocks> blocks_;
 };
 
 /// A layer's constants, in one allocation. Make the same calls twice: on an instance that counts
@@ -49,11 +61,13 @@ class Constants {
   }
   template <class T>
   void write(Pointer<T> to, const std::vector<T>& values) const {
-    if (!is_counting()) queue_->upload_sync(std::as_bytes(std::span(values)), to.address);
+    const auto bytes = std::as_bytes(std::span(values));
+    if (!is_counting()) queue_->upload(bytes.data(), to.address, std::ssize(bytes));
   }
+  /// A whole vector can be loaded from any of the values.
   template <class T>
   Pointer<T> put(const std::vector<T>& values) {
-    const Pointer<T> to = allocate<T>(std::ssize(values));
+    const Pointer<T> to = allocate<T>(std::ssize(values) + kLanes);
     write(to, values);
     return to;
   }
@@ -74,7 +88,7 @@ struct Launches {
   std::function<PartialSums()> partial_sums;
 };
 
-/// The fixed overhead of launching a kernel.
-inline constexpr double kSecondsPerLaunch = 4e-6;
+/// The fixed cost of a kernel: its launch, and the time in which it fills and leaves the GPU.
+inline constexpr double kSecondsPerLaunch = 1e-5;
 
 }  // namespace tilewise::cuda

@@ -1,7 +1,6 @@
 #include "backend/cuda/staging_stream.hpp"
 
 #include <condition_variable>
-#include <map>
 #include <mutex>
 #include <utility>
 
@@ -17,13 +16,6 @@ struct StagingStream::Slot {
 
 // Streams and pinned memory take milliseconds to make, and a loader runs a job for each sample.
 struct StagingStream::Pool {
-  static Pool& of(const Gpu& gpu) {
-    static std::mutex mutex;
-    static auto& all = *new std::map<int, Pool>;  // Never destroyed, as the GPUs are not.
-    const std::lock_guard lock(mutex);
-    return all[gpu.number()];
-  }
-
   std::unique_ptr<Slot> acquire(const Gpu& gpu) {
     std::unique_lock lock(mutex);
     returned.wait(lock, [&] { return !idle.empty() || count < kMaxStreams; });
@@ -55,7 +47,8 @@ Index StagingStream::bytes_for(const View& view) {
              : 0;
 }
 
-StagingStream::StagingStream(const Gpu& gpu) : pool_(Pool::of(gpu)), slot_(pool_.acquire(gpu)) {}
+StagingStream::StagingStream(const Gpu& gpu)
+    : pool_(gpu.state<Pool>()), slot_(pool_.acquire(gpu)) {}
 
 StagingStream::~StagingStream() {
   if (!is_finished_) slot_->stream.drain();
@@ -102,12 +95,6 @@ const Stream& StagingStream::send() {
   const Interval part = std::exchange(unsent_, {});
   slot_->stream.upload(host(part.begin), address(part.begin), part.size());
   return slot_->stream;
-}
-
-void StagingStream::upload_to(std::span<const std::byte> bytes, Address to) {
-  std::byte* pinned = host(take(std::ssize(bytes)));
-  std::ranges::copy(bytes, pinned);
-  slot_->stream.upload(pinned, to, std::ssize(bytes));
 }
 
 void StagingStream::finish() {

@@ -28,10 +28,15 @@ class StagingStream {
 
   template <class T>
   Pointer<T> put(std::span<const T> values) {
-    const Index at = take(std::ssize(values) * Index{sizeof(T)});
-    std::ranges::copy(std::as_bytes(values), host(at));
+    const auto copy = [&](std::byte* to) { std::ranges::copy(std::as_bytes(values), to); };
+    return {put(std::ssize(values) * Index{sizeof(T)}, copy)};
+  }
+  /// `fill` writes the bytes.
+  Address put(Index bytes, auto fill) {
+    const Index at = take(bytes);
+    fill(host(at));
     unsent_ = hull(unsent_, {at, used_});
-    return {address(at)};
+    return address(at);
   }
   /// Pixels that are on the GPU already stay where they are.
   Tensor put(const View& pixels);
@@ -44,8 +49,6 @@ class StagingStream {
   void launch(const Domain& domain, const Body& body) {
     send().launch(domain, body);
   }
-  /// Copies bytes to another place on the GPU.
-  void upload_to(std::span<const std::byte> bytes, Address to);
   /// Waits for the work.
   void finish();
 

@@ -37,11 +37,12 @@ class Stream {
   template <class Body>
   void launch(const Domain& domain, const Body& body) const {
     static_assert(std::is_trivially_copyable_v<Body>);
-    domain.for_each_piece(
-        [&](const IndexRange& indices) { launch(number_of(body), indices, &body); });
+    domain.with_channels(ceil_div(domain.channels, kChannelsPerThread<Body>))
+        .for_each_piece(
+            [&](const IndexRange& indices) { launch(number_of(body), indices, &body); });
   }
   void clear(Address memory, Index bytes) const;
-  // These two block unless the host's memory is pinned.
+  // Unless the host's memory is pinned, these two are done with it when they return.
   void upload(const std::byte* from, Address to, Index bytes) const;
   void download(Address from, std::byte* to, Index bytes) const;
 

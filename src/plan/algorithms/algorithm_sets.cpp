@@ -25,6 +25,8 @@ struct TypicalStep {
   Index volume_pixels;
 };
 constexpr TypicalStep kTypical[] = {{2048, 24, 256, 8192}, {256, 12, 64, 1024}};
+constexpr TypicalStep kTypicalOnGpu[] = {
+    {16384, 256, 512, 4194304}, {2048, 64, 128, 262144}, kTypical[1]};
 
 // With more workers than this, calls are larger in proportion.
 constexpr double kTypicalWorkers = 2;
@@ -56,11 +58,11 @@ NodeCandidates typical_calls(const Graph& graph, int node, const PlanRequest& re
       std::max(side / graph.nodes[node].stride[kX] / static_cast<double>(box[kX]), 1.0);
   Index rows = std::min<Index>(
       std::llround(static_cast<double>(typical.image_rows) * std::min(narrowing, scale)),
-      kTallestTypicalStep);
+      std::max(kTallestTypicalStep, typical.image_rows));
   if (graph.rank == 3)
     rows = std::min(ceil_div(std::llround(static_cast<double>(typical.volume_pixels) * scale),
                              box[kY] * box[kX]),
-                    kMaxStepRows);
+                    request.max_step_rows());
   for (const CostModel& cost_model : costs) rows = round_up(rows, cost_model.info().tile[axis]);
   box[axis] = std::min(request.step_rows.value_or(rows), whole[axis]);
 
@@ -203,7 +205,8 @@ AlgorithmSet baseline_algorithms(const CostModels& costs) {
 std::vector<AlgorithmSet> pareto_algorithm_sets(const Graph& graph, const PlanRequest& request,
                                                 const CostModels& costs) {
   std::vector<AlgorithmSet> algorithm_sets;
-  for (const TypicalStep& typical : kTypical) {
+  for (const TypicalStep& typical :
+       request.is_on_host() ? std::span<const TypicalStep>(kTypical) : kTypicalOnGpu) {
     std::vector<NodeCandidates> all_candidates(graph.nodes.size());
     for (int node = graph.input_count; node < std::ssize(all_candidates); ++node)
       all_candidates[node] = typical_calls(graph, node, request, costs[node], typical);

@@ -120,10 +120,10 @@ class RecolourReader final : public Reader {
         source_(open_any_order(*array.source, job, region)),
         device_(array.is_exact ? open_device(job, "cpu") : open_device(job)),
         is_exact_(array.is_exact),
-        piece_pixels_(volume(default_tile(from_))),
-        buffers_([this] { return job_.budget().allocate(piece_pixels_ * from_.pixel_bytes()); }) {
+        buffer_claim_(claim_buffers()),
+        buffers_([this] { return job_.budget().allocate(piece_pixels() * from_.pixel_bytes()); }) {
     const int channels = std::ranges::max(steps_, {}, &Recolour::channels).channels;
-    job.budget().claim(job.threads() * piece_pixels_ * from_.pixel_bytes());
+
     job.budget().reserve(job.threads() * std::max(channels, from_.channels) *
                          kRecolourBytesPerChannel);
     job.cost_estimator().add(WorkEstimate::of(
@@ -142,7 +142,7 @@ class RecolourReader final : public Reader {
   bool fills_device() const override { return device_->memory_space() == MemorySpace::device; }
 
   void read(const View& out) override {
-    const Grid pieces(out.box, shrink_to(out.box.extent(), piece_pixels_), out.box.origin());
+    const Grid pieces(out.box, shrink_to(out.box.extent(), piece_pixels()), out.box.origin());
     job_.parallel_for(pieces.size(), [&](Index i, int) { fill(out.crop(pieces[i])); });
   }
 
@@ -159,6 +159,17 @@ class RecolourReader final : public Reader {
   }
 
  private:
+  const Claim& claim_buffers() const {
+    const Index least = volume(default_tile(from_)) * from_.pixel_bytes();
+    const Index most = fills_device() ? std::min(device_->piece_bytes(),
+                                                 from_.box().volume() * from_.pixel_bytes())
+                                      : 0;
+    return job_.budget().claim(job_.threads() * least, job_.threads() * most);
+  }
+  Index piece_pixels() const {
+    return buffer_claim_.granted / job_.threads() / from_.pixel_bytes();
+  }
+
   void fill(const View& out) {
     if (const std::optional<Pixel> pixel = constant_value(out.box))
       return device_->fill(out, *pixel);
@@ -188,7 +199,7 @@ class RecolourReader final : public Reader {
   std::unique_ptr<Device> device_;
   bool is_exact_;
   std::optional<ValidityPropagator> propagator_;
-  Index piece_pixels_;
+  const Claim& buffer_claim_;
   ObjectPool<Buffer> buffers_;
 };
 

@@ -5,7 +5,6 @@
 #include "base/error.hpp"
 #include "base/grid.hpp"
 #include "pipeline/job.hpp"
-#include "platform/machine.hpp"
 #include "threads/object_pool.hpp"
 #include "transform/filter_cache.hpp"
 #include "transform/geometry/border.hpp"
@@ -16,8 +15,6 @@
 namespace tilewise {
 namespace {
 
-// The source box of one kernel call should stay in a core's cache.
-Index cached_source_bytes() { return cache_sizes().l2 / 2; }
 // When shrinking a lot, a call should still make this many pixels, or it would mostly copy overlap.
 constexpr Extent kSmallBlock = {4, 8, 16};
 constexpr Index kShortfallWorthAWarning = 4;
@@ -28,7 +25,7 @@ constexpr Extent kHeavyPiece = {16, 32, 64};
 constexpr double kWorthSplitting = 0.7;
 constexpr Index kSmallestWorthSplitting = 1024;
 // Near the edge the source must be copied. Splitting boxes down to this size keeps the copies
-// small.
+// small. For a GPU, all of it is copied anyway.
 constexpr Index kLargestAtAnEdge = 8192;
 
 // Returns the pixels in a tile's source box, over those that the tile covers. A nonlinear chain is
@@ -135,7 +132,7 @@ class WarpReader final : public Reader {
       return bytes_of(box);
     };
     const double least =
-        std::max<double>(bytes_for({1, 1, 1}), static_cast<double>(cached_source_bytes()));
+        std::max<double>(bytes_for({1, 1, 1}), static_cast<double>(device_->piece_bytes()));
     if (least > kMaxWarpSourceBytes) {
       throw UsageError(option("scale"), "the filter's footprint for one pixel exceeds {}",
                        format_bytes(kMaxWarpSourceBytes))
@@ -153,7 +150,8 @@ class WarpReader final : public Reader {
     if (bytes_of(from) > static_cast<double>(staging_bytes())) return true;
     if (out.volume() < kSmallestWorthSplitting) return false;
     const Box inside = intersect(from, info_.box());
-    if (out.volume() > kLargestAtAnEdge && !inside.empty() && in_place(inside)) return true;
+    if (!fills_device() && out.volume() > kLargestAtAnEdge && !inside.empty() && in_place(inside))
+      return true;
     const auto [first, second] = halves(out);
     return bytes_of(warp_.source_box(first)) + bytes_of(warp_.source_box(second)) <
            kWorthSplitting * bytes_of(from);

@@ -43,15 +43,6 @@ Address address_in(const cudnnTensorStruct& tensor, Address data, Index i) {
   return data;
 }
 
-std::vector<double> gathered(const cudnnTensorStruct& tensor, Address data, bool as_tensor_cores) {
-  std::vector<double> values(count_of(tensor));
-  for (Index i = 0; i < std::ssize(values); ++i) {
-    const float value = load(dtype_of(tensor), address_in(tensor, data, i));
-    values[i] = as_tensor_cores ? as_tf32(value) : value;
-  }
-  return values;
-}
-
 // Calls `visit(x, w, y)` with the numbers of the values in each product.
 template <class Visit>
 void for_each_product(const Convolver& call, Visit visit) {
@@ -86,6 +77,32 @@ void for_each_product(const Convolver& call, Visit visit) {
 }
 
 }  // namespace
+
+std::array<int, 5> five_of(int axes, const int* values) {
+  expect(axes == 4 || axes == 5, "a convolution's tensor has 4 or 5 axes");
+  expect(std::all_of(values, values + axes, [](int value) { return value > 0; }),
+         "a side or a stride is not positive");
+  return {values[0], values[1], axes == 5 ? values[2] : 1, values[axes - 2], values[axes - 1]};
+}
+
+std::vector<double> gathered(const cudnnTensorStruct& tensor, Address data, bool as_tensor_cores) {
+  std::vector<double> values(count_of(tensor));
+  for (Index i = 0; i < std::ssize(values); ++i) {
+    const float value = load_vector(dtype_of(tensor), address_in(tensor, data, i), 1)[0];
+    values[i] = as_tensor_cores ? as_tf32(value) : value;
+  }
+  return values;
+}
+
+void scatter(const std::vector<double>& values, const cudnnTensorStruct& tensor, Address data) {
+  for (Index i = 0; i < std::ssize(values); ++i) {
+    const Tensor one = {.data = address_in(tensor, data, i),
+                        .box = Box::of({1, 1, 1}),
+                        .channels = 1,
+                        .dtype = dtype_of(tensor)};
+    one.store_float({}, static_cast<float>(values[i]));
+  }
+}
 
 std::array<int, 5> packed_strides(const std::array<int, 5>& sides, cudnnTensorFormat_t format) {
   std::array<int, 5> strides{};
@@ -139,7 +156,7 @@ std::optional<size_t> Convolver::workspace_bytes() const {
   return std::nullopt;
 }
 
-void Convolver::run(float alpha, Address x_data, Address w_data, Address y_data, float beta) const {
+std::vector<double> Convolver::sums(Address x_data, Address w_data, Address y_data) const {
   const bool rounds = layer.math != CUDNN_FMA_MATH;
   const auto values_of = [&](Result operand, const cudnnTensorStruct& tensor, Address data) {
     return operand == result ? std::vector<double>(count_of(tensor))
@@ -155,20 +172,20 @@ void Convolver::run(float alpha, Address x_data, Address w_data, Address y_data,
   if (result == Result::w)
     for_each_product(*this, [&](Index i, Index k, Index o) { ws[k] += xs[i] * ys[o]; });
 
-  const std::vector<double>& sums = result == Result::x ? xs : result == Result::w ? ws : ys;
+  return result == Result::x ? xs : result == Result::w ? ws : ys;
+}
+
+void Convolver::run(float alpha, Address x_data, Address w_data, Address y_data, float beta) const {
+  std::vector<double> values = sums(x_data, w_data, y_data);
   const cudnnTensorStruct& tensor = result == Result::x ? x
                                     : result == Result::y
                                         ? y
                                         : static_cast<const cudnnTensorStruct&>(w);
   const Address data = result == Result::x ? x_data : result == Result::w ? w_data : y_data;
-  // A transform mixes all that it is given.
-  const bool is_spoilt =
-      family() >= Family::winograd && !std::isfinite(std::reduce(sums.begin(), sums.end()));
-  for (Index i = 0; i < std::ssize(sums); ++i) {
-    const Address at = address_in(tensor, data, i);
-    const float before = beta != 0 ? beta * load(dtype_of(tensor), at) : 0;
-    store(dtype_of(tensor), at, is_spoilt ? NAN : static_cast<float>(alpha * sums[i] + before));
-  }
+  const std::vector<double> before = gathered(tensor, data, false);
+  for (size_t i = 0; i < values.size(); ++i)
+    values[i] = alpha * values[i] + (beta != 0 ? beta * before[i] : 0);
+  scatter(values, tensor, data);
 }
 
 }  // namespace tilewise::cuda

@@ -5,18 +5,9 @@
 using namespace tilewise;
 using namespace tilewise::cuda;
 
-struct cudnnContext {
-  CUstream stream = nullptr;
-};
-
 namespace {
 
 using Result = Convolver::Result;
-
-template <class Body>
-cudnnStatus_t cudnn_call(Body body, bool needs_context = false) {
-  return call(CUDNN_STATUS_INTERNAL_ERROR, body, needs_context);
-}
 
 template <class Object>
 cudnnStatus_t create(Object** made) {
@@ -27,13 +18,6 @@ template <class Object>
 cudnnStatus_t destroy(Object* made) {
   delete made;
   return CUDNN_STATUS_SUCCESS;
-}
-
-std::array<int, 5> five_of(int axes, const int* values) {
-  expect(axes == 4 || axes == 5, "a convolution's tensor has 4 or 5 axes");
-  expect(std::all_of(values, values + axes, [](int value) { return value > 0; }),
-         "a side or a stride is not positive");
-  return {values[0], values[1], axes == 5 ? values[2] : 1, values[axes - 2], values[axes - 1]};
 }
 
 cudnnStatus_t query(const Convolver& convolver, size_t* bytes) {

@@ -1,11 +1,9 @@
-// SIMULATED_GPU in the environment may be "none", "old" or "old-driver". With "breakable", launches
-// fail while the working folder has a file called "broken".
-
 #include <cstring>
 #include <filesystem>
 #include <numeric>
 
 #include "machine.hpp"
+#include "memory/budget.hpp"
 
 using namespace tilewise;
 using namespace tilewise::cuda;
@@ -22,16 +20,11 @@ struct CUfunc_st {
 
 namespace {
 
-constexpr Index kMemoryBytes = Index{4} << 30;
+const Index kMemoryBytes = (Machine::is_h100() ? 80 : 4) * kGiB;
 
 template <class Body>
 CUresult driver_call(Body body, bool needs_context = true) {
   return call(CUDA_ERROR_UNKNOWN, body, needs_context);
-}
-
-bool is_setting(std::string_view name) {
-  const char* setting = std::getenv("SIMULATED_GPU");
-  return setting != nullptr && name == setting;
 }
 
 // Copies a launch's arguments.
@@ -39,7 +32,7 @@ template <class Body>
 std::function<void()> bind_kernel(void** arguments, unsigned blocks) {
   static_assert(sizeof(IndexRange) + sizeof(Body) <= 4096, "a kernel's arguments fit");
   const Body& body = *static_cast<const Body*>(arguments[1]);
-  Machine::get().probe.launched |= std::uint64_t{1} << static_cast<int>(number_of(body));
+
   return [elements = *static_cast<const IndexRange*>(arguments[0]), body, blocks] {
     std::vector<unsigned> order(blocks);
     std::iota(order.begin(), order.end(), 0);
@@ -68,11 +61,11 @@ bool is_pinned(const Machine& machine, const void* memory, size_t bytes) {
 }  // namespace
 
 CUresult cuInit(unsigned /*flags*/) {
-  return is_setting("none") ? CUDA_ERROR_NO_DEVICE : CUDA_SUCCESS;
+  return Machine::is_set("none") ? CUDA_ERROR_NO_DEVICE : CUDA_SUCCESS;
 }
 
 CUresult cuDriverGetVersion(int* version) {
-  *version = CUDA_VERSION - (is_setting("old-driver") ? 1000 : 0);
+  *version = CUDA_VERSION - (Machine::is_set("old-driver") ? 1000 : 0);
   return CUDA_SUCCESS;
 }
 
@@ -94,13 +87,15 @@ CUresult cuDeviceGetName(char* name, int length, CUdevice /*device*/) {
 }
 
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice /*device*/) {
+  const bool is_h100 = Machine::is_h100();
   const std::map<CUdevice_attribute, int> known = {
-      {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, is_setting("old") ? 7 : 9},
+      {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, Machine::is_set("old") ? 7 : 9},
       {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 0},
-      {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 1},  // So that small layers are worth a library.
-      {CU_DEVICE_ATTRIBUTE_CLOCK_RATE, 1'000'000},
-      {CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH, 512},
-      {CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, 1'000'000}};
+      // With one, even small layers are worth a library.
+      {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, is_h100 ? 132 : 1},
+      {CU_DEVICE_ATTRIBUTE_CLOCK_RATE, is_h100 ? 1'980'000 : 1'000'000},
+      {CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH, is_h100 ? 5120 : 512},
+      {CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, is_h100 ? 2'619'000 : 1'000'000}};
   return driver_call([&](Machine&) { *value = known.at(attribute); }, false);
 }
 
@@ -142,11 +137,13 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule /*module*/, const ch
 CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned down, unsigned deep,
                         unsigned threads, unsigned rows, unsigned planes, unsigned shared,
                         CUstream stream, void** arguments, void** /*extra*/) {
-  if (is_setting("breakable") && std::filesystem::exists("broken")) return CUDA_ERROR_LAUNCH_FAILED;
+  if (Machine::is_set("breakable") && std::filesystem::exists("broken"))
+    return CUDA_ERROR_LAUNCH_FAILED;
   return driver_call([&](Machine& machine) {
     expect(blocks > 0 && blocks < 1U << 31 && threads == kBlockThreads &&
                down * deep * rows * planes == 1 && shared == 0,
            "a launch has the wrong shape");
+    ++machine.probe.launches[function->name];
     machine.stream(stream).pending.push_back(function->bind(arguments, blocks));
   });
 }
@@ -191,21 +188,23 @@ CUresult cuMemFreeHost(void* memory) {
 
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstream stream) {
   return driver_call([&](Machine& machine) {
-    machine.probe.pageable_copies += is_pinned(machine, from, bytes) ? 0 : 1;
+    const bool is_in_use = is_pinned(machine, from, bytes);  // Otherwise the driver has a copy.
+    machine.probe.pageable_bytes += is_in_use ? 0 : static_cast<Index>(bytes);
     machine.probe.uploaded_bytes += static_cast<Index>(bytes);
-    machine.stream(stream).pending.emplace_back([=, then = std::string(
-                                                        static_cast<const char*>(from), bytes)] {
-      expect(std::memcmp(then.data(), from, bytes) == 0, "a buffer was reused before its upload");
-      std::memcpy(host_pointer(to, static_cast<Index>(bytes)), from, bytes);
-    });
+    machine.stream(stream).pending.emplace_back(
+        [=, then = std::string(static_cast<const char*>(from), machine.is_dry ? 0 : bytes)] {
+          expect(!is_in_use || std::memcmp(then.data(), from, bytes) == 0,
+                 "a buffer was reused before its upload");
+          std::memcpy(host_pointer(to, static_cast<Index>(bytes)), then.data(), bytes);
+        });
   });
 }
 
 CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream stream) {
   return driver_call([&](Machine& machine) {
-    machine.probe.pageable_copies += is_pinned(machine, to, bytes) ? 0 : 1;
+    machine.probe.pageable_bytes += is_pinned(machine, to, bytes) ? 0 : static_cast<Index>(bytes);
     machine.probe.downloaded_bytes += static_cast<Index>(bytes);
-    std::fill_n(static_cast<std::byte*>(to), bytes, kPoison);
+    if (!machine.is_dry) std::fill_n(static_cast<std::byte*>(to), bytes, kPoison);
     machine.stream(stream).pending.emplace_back(
         [=] { std::memcpy(to, host_pointer(from, static_cast<Index>(bytes)), bytes); });
   });
@@ -232,7 +231,7 @@ CUresult cuStreamDestroy(CUstream stream) {
 CUresult cuStreamSynchronize(CUstream stream) {
   const std::lock_guard lock(Machine::get().mutex);
   Machine::get().drain(Machine::get().stream(stream));
-  return driver_call([](Machine&) {});
+  return driver_call([](Machine& machine) { ++machine.probe.synchronizations; });
 }
 
 CUresult cuEventCreate(CUevent* event, unsigned /*flags*/) {
@@ -253,6 +252,7 @@ CUresult cuEventRecord(CUevent event, CUstream handle) {
 
 CUresult cuEventSynchronize(CUevent event) {
   return driver_call([&](Machine& machine) {
+    ++machine.probe.synchronizations;
     if (event->stream == nullptr || event->stream->done >= event->done) return;
     machine.run_until(*event->stream, event->done);
     machine.probe.drains += event->stream->pending.empty() ? 1 : 0;

@@ -1,6 +1,8 @@
 #include "machine.hpp"
 
 #include <cstdio>
+#include <fstream>
+#include <iomanip>
 #include <utility>
 
 namespace tilewise::cuda {
@@ -14,6 +16,20 @@ std::vector<std::byte>& block_of(Address address) {
   const Address number = (address ^ kDeviceBit) >> kOffsetBits;
   expect(number < Machine::get().blocks.size(), "an address is not of the GPU");
   return Machine::get().blocks[number];
+}
+
+[[gnu::destructor]] void write_counts() {
+  const char* path = std::getenv("SIMULATED_COUNTS");
+  if (path == nullptr) return;
+  const SimulatorProbe& probe = Machine::get().probe;
+  std::ofstream file(path);
+  file << R"({"uploaded_bytes": )" << probe.uploaded_bytes << R"(, "downloaded_bytes": )"
+       << probe.downloaded_bytes << R"(, "allocations": )" << probe.allocations
+       << R"(, "queries": )" << probe.queries << R"(, "synchronizations": )"
+       << probe.synchronizations << R"(, "launches": {)";
+  for (const char* comma = ""; const auto& [name, count] : probe.launches)
+    file << std::exchange(comma, ", ") << std::quoted(name) << ": " << count;
+  file << "}}\n";
 }
 
 }  // namespace
@@ -39,15 +55,23 @@ Machine& Machine::get() {
   return machine;
 }
 
+bool Machine::is_set(std::string_view setting) {
+  const char* given = std::getenv("SIMULATED_GPU");
+  return given != nullptr && setting == given;
+}
+
 Address Machine::allocate(Index bytes) {
-  blocks.emplace_back(bytes, kPoison);
+  blocks.emplace_back(is_dry ? 1 : bytes, kPoison);
+  sizes.push_back(bytes);
+  ++probe.allocations;
   probe.peak_bytes = std::max(probe.peak_bytes, probe.allocated_bytes += bytes);
   return kDeviceBit | (blocks.size() - 1) << kOffsetBits;
 }
 
 void Machine::release(Address address) {
   expect(host_pointer(address, 1) == block_of(address).data(), "what is freed was not allocated");
-  probe.allocated_bytes -= std::ssize(std::exchange(block_of(address), {}));
+  probe.allocated_bytes -= sizes[&block_of(address) - blocks.data()];
+  block_of(address) = std::vector<std::byte>();
 }
 
 CUstream_st& Machine::stream(CUstream handle) {
@@ -56,7 +80,7 @@ CUstream_st& Machine::stream(CUstream handle) {
 
 void Machine::run_until(CUstream_st& stream, Index done) {
   for (; stream.done < done; ++stream.done) {
-    stream.pending.front()();
+    if (!is_dry) stream.pending.front()();
     stream.pending.pop_front();
   }
 }

@@ -6,6 +6,16 @@
 // - Its addresses fault if the host follows them, and kernels' accesses are checked against their
 //   allocations. Fresh memory, workspaces and the targets of pending copies hold NaNs.
 // - Work runs as late as it may, or else at random times, and a launch's threads in a random order.
+//
+// SIMULATED_GPU in the environment changes it:
+//
+// - "none", "old" and "old-driver" are what a user's machine may lack.
+// - "breakable": launches fail while the working folder has a file called "broken".
+// - "unfused" and "no-engines": cuDNN has no engine for a fused graph, or none at all.
+// - "h100": it has an H100's rates, and the real cuDNN checks each graph and ranks the engines.
+// - "h100-dry": as that, but no work runs, so that the calls of a large job can be counted.
+//
+// If SIMULATED_COUNTS names a file, the process writes the counts of its probe there, as JSON.
 
 #include <deque>
 #include <functional>
@@ -34,6 +44,8 @@ inline constexpr std::byte kPoison{0xFF};
 
 struct Machine {
   static Machine& get();
+  static bool is_set(std::string_view setting);
+  static bool is_h100() { return is_set("h100") || is_set("h100-dry"); }
 
   Address allocate(Index bytes);
   void release(Address address);
@@ -48,6 +60,8 @@ struct Machine {
   SimulatorProbe probe;
   std::mt19937 random{0};
   std::vector<std::vector<std::byte>> blocks;
+  std::vector<Index> sizes;  ///< By block.
+  const bool is_dry = is_set("h100-dry");
   std::map<const std::byte*, Index> pinned;
   std::deque<CUstream_st> streams{1};
 };

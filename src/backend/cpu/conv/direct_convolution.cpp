@@ -23,19 +23,6 @@ Index fewest_pixels(const Panels& panels) {
   return (panels.weight_bytes() > cache_sizes().l2 / 2 ? 4 : 2) * kPixelAlignment;
 }
 
-// The part of a view that a phase makes, addressed by the phase's positions.
-View phase_view(const View& view, const Phase& phase, const Box& positions) {
-  Point first{};
-  View part = view;
-  for (const int a : kAxes) {
-    first[a] = phase[a].offset + positions[a].begin * phase[a].period;
-    part.stride[a] *= phase[a].period;
-  }
-  part.data = view.at(first[kZ], first[kY], first[kX]);
-  part.box = positions;
-  return part;
-}
-
 // The taps of one position that fall on the input.
 Interval taps_inside(const AxisPhase& phase, Index position, Interval input) {
   const Index start = phase.window.covered_by({position, position + 1}).begin;
@@ -132,8 +119,7 @@ class DirectKernel final : public Kernel {
 
   void list_runs(const Phase& phase, Index first_tap, std::span<const View> inputs, int sample,
                  const View& output, Lists& lists) const {
-    Box positions;
-    for (const int a : kAxes) positions[a] = phase[a].positions_in(output.box[a]);
+    const Box positions = positions_in(phase, output.box);
     if (positions.empty()) return;
     const View out = phase_view(output, phase, positions);
     const View residual =

@@ -4,7 +4,6 @@
 #include "backend/cuda/kernels/colours.hpp"
 #include "backend/cuda/kernels/convolutions.hpp"
 #include "backend/cuda/kernels/copies.hpp"
-#include "backend/cuda/kernels/packing.hpp"
 #include "backend/cuda/kernels/pointwise.hpp"
 #include "backend/cuda/kernels/reductions.hpp"
 #include "backend/cuda/kernels/resampling.hpp"
@@ -22,7 +21,8 @@
   X(ChannelAffineBackward) X(SoftmaxBackward) X(ChannelPoolBackward) X(DepthToSpaceBackward) \
   X(GlobalMaxBackward) X(NormalizeGroupsBackward) X(NormalizeImageBackward) X(LossBackward) \
   X(Gather) X(ResetPartials) X(Accumulate) X(WriteStatistic) X(AccumulateArgMax) X(WriteArgMax) \
-  X(AccumulateLoss) X(SumSlices) X(WriteLoss) X(Convolve) X(Pack) X(Unpack) X(WeightGradient) \
+  X(AccumulateLoss) X(FoldSlices) X(WriteLoss) X(Convolve) X(ApplyEpilogue) \
+  X(ArrangeFilters) X(AddFilters) X(WeightGradient) X(CopyVectors) \
   X(FindNan) X(WinogradFilterTransform) X(WinogradInputTransform) X(WinogradOutputTransform)
 // clang-format on
 
@@ -43,7 +43,9 @@ template <class Body>
 TILEWISE_HOST_DEVICE void run_thread(const IndexRange& elements, const Body& body, unsigned block,
                                      unsigned thread) {
   const Index number = Index{block} * kBlockThreads + thread;
-  if (number < elements.count()) body(elements[number]);
+  if (number >= elements.count()) return;
+  const ElementIndex element = elements[number];
+  body(element.with_channel(element.c * kChannelsPerThread<Body>));
 }
 
 }  // namespace tilewise::cuda

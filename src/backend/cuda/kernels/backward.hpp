@@ -2,16 +2,20 @@
 
 #include "backend/common/pixel_loss.hpp"
 #include "backend/cuda/kernels/one_lane.hpp"
-#include "backend/cuda/kernels/tensor.hpp"
+#include "backend/cuda/kernels/vectors.hpp"
 
-// The gradients of pointwise.hpp, and of losses. A thread computes a value of dx, unless it says
-// otherwise.
+// The gradients of pointwise.hpp, and of losses. A thread computes a value or a vector of dx,
+// unless it says otherwise.
 
 namespace tilewise::cuda::kernel {
 
 struct ReluClipBackward {
-  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
-    dx[element] = lane::relu_clip_backward(op, dy[element], y[element]);
+  static constexpr bool kIsVectorized = true;
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& first) const {
+    const Vector given = load_vector(dy, first);
+    const Vector made = load_vector(y, first);
+    store_vector(dx, first,
+                 vector_of([&](int i) { return lane::relu_clip_backward(op, given[i], made[i]); }));
   }
   Tensor dy, y, dx;
   ReluClip op;

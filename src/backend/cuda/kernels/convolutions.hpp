@@ -1,167 +1,185 @@
 #pragma once
 
 #include "backend/cuda/kernels/one_lane.hpp"
-#include "backend/cuda/kernels/tensor.hpp"
+#include "backend/cuda/kernels/vectors.hpp"
 
-#ifdef __CUDACC__
-#include <cuda_bf16.h>
-#include <cuda_fp16.h>
-#endif
+// In a tensor of filters, a sample is an output channel, a position is a tap (a position in the
+// kernel), and a channel is an input channel within the group.
 
-namespace tilewise::cuda {
+namespace tilewise::cuda::kernel {
 
-#ifdef __CUDACC__
-using Half = __half;
-using BFloat16 = __nv_bfloat16;
-#else
-using Half = _Float16;
-using BFloat16 = __bf16;
-#endif
-
-/// Loads one of the types that cuDNN and cuBLAS are given: f32, f16 or bf16.
-TILEWISE_HOST_DEVICE inline float load(DType type, Address address) {
-  if (type == DType::f32) return Pointer<float>{address}[0];
-  return type == DType::f16 ? static_cast<float>(Pointer<Half>{address}[0])
-                            : static_cast<float>(Pointer<BFloat16>{address}[0]);
-}
-
-TILEWISE_HOST_DEVICE inline void store(DType type, Address address, float value) {
-  if (type == DType::f32) Pointer<float>{address}[0] = value;
-  if (type == DType::f16) Pointer<Half>{address}[0] = static_cast<Half>(value);
-  if (type == DType::bf16) Pointer<BFloat16>{address}[0] = static_cast<BFloat16>(value);
-}
-
-namespace kernel {
-
-/// A tensor of f32, f16 or bf16.
-struct Operand {
-  TILEWISE_HOST_DEVICE Address at(const ElementIndex& element) const {
-    return tensor.from(element).address;
+/// Copies some of a convolution's weights out of ONNX's layout, times the scale of their output
+/// channel. Channels that only pad `out` are 0.
+struct ArrangeFilters {
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
+    if (element.n >= out_channels || element.c >= in_channels)
+      return out.store_float(element, 0.0F);
+    Index offset = element.n / out_per_group * group_stride +
+                   element.n % out_per_group * out_stride + element.c * in_stride;
+    for (int a = kZ; a <= kX; ++a) offset += element.at[a] * tap_strides[a];
+    out.store_float(element, weights[offset] * scale[element.n]);
   }
 
-  Tensor tensor;
-  DType type = DType::f32;
+  Pointer<float> weights;  ///< The first one that is copied.
+  Pointer<float> scale;
+  Tensor out;
+  Index out_channels, in_channels, out_per_group;
+  Index group_stride, out_stride, in_stride;
+  Extent tap_strides;
 };
 
-/// Weights, indexed by ONNX's first axis, its second, and the tap: the position in the kernel.
-/// Strides are in bytes.
-struct Filters {
-  constexpr Address at(Index first, Index second, Index tap) const {
-    return data + first * strides[0] + second * strides[1] + tap * strides[2];
-  }
-
-  Address data = 0;
-  std::array<Index, 3> strides{};
-  DType type = DType::f32;
-};
-
-/// One input's contribution to a convolution's sums. What lies outside the input is zero.
+/// One input's part in a convolution's sums, for a vector of output channels. What lies outside the
+/// input is zero. The filters are float32, with their output channels adjacent and padded to whole
+/// vectors.
 struct DirectSum {
-  /// Returns the input position that a tap reads, or one outside the input if it reads none.
-  constexpr Index input_position(int axis, Index out, Index tap) const {
-    const SlidingWindow& along = window[axis];
-    if (!transposed) return along.input_index(out, tap);
-    const Index spread = out + along.pad_begin - tap * along.dilation;
-    return spread % along.stride == 0 ? spread / along.stride : in.tensor.box[axis].end;
-  }
-
-  TILEWISE_HOST_DEVICE float operator()(const ElementIndex& element) const {
-    const Index group = element.c / out_per_group;
-    const Interval channels = intersect(Interval{group * in_per_group, (group + 1) * in_per_group},
-                                        {first_channel, first_channel + in.tensor.channels});
-    if (channels.empty()) return 0;
-    const Index weight_stride = filters.strides[transposed ? 0 : 1];
-    float sum = 0;
-    Index tap = 0;
-    for (Index k = 0; k < window[kZ].kernel; ++k) {
-      for (Index j = 0; j < window[kY].kernel; ++j) {
-        for (Index i = 0; i < window[kX].kernel; ++i, ++tap) {
-          const Point at = {input_position(kZ, element.at[kZ], k),
-                            input_position(kY, element.at[kY], j),
-                            input_position(kX, element.at[kX], i)};
-          if (!in.tensor.contains(at)) continue;
-          Address value = in.at({element.n, at, channels.begin - first_channel});
-          Address weight = transposed
-                               ? filters.at(channels.begin, element.c - group * out_per_group, tap)
-                               : filters.at(element.c, channels.begin - group * in_per_group, tap);
-          float part = 0;
-          for (Index c = channels.size(); c > 0;
-               --c, value += in.tensor.channel_stride, weight += weight_stride)
-            part = std::fma(load(in.type, value), load(filters.type, weight), part);
-          sum += part;
-        }
-      }
+  TILEWISE_HOST_DEVICE Vector operator()(const ElementIndex& first) const {
+    Vector sums{};
+    if (out_per_group == 1 && filters.channels == 1) {  // It is depthwise.
+      for_each_tap(first, first.c, [&](Address values, Pointer<float> weights) {
+        const Vector x = load_vector(in.dtype, values, in.channels - first.c);
+        const Vector w = load_vector(weights);
+        sums = vector_of([&](int i) { return std::fma(x[i], w[i], sums[i]); });
+      });
+      return sums;
     }
-    return sum;
+    const Index end = std::min(first.c + kLanes, out_channels);
+    for (Index group = first.c / out_per_group; group * out_per_group < end; ++group) {
+      const Vector own = sums_of_group(first, group);
+      const Index lane = group * out_per_group - first.c;
+      sums = vector_of([&](int i) { return i >= lane ? own[i] : sums[i]; });
+    }
+    return sums;
   }
 
-  TILEWISE_NOINLINE float slow_path(ElementIndex element) const { return (*this)(element); }
+  /// Returns the sum of one channel.
+  TILEWISE_NOINLINE float slow_path(ElementIndex element) const {
+    const Vector sums = (*this)(element.with_channel(element.c / kLanes * kLanes));
+    return sums[static_cast<int>(element.c % kLanes)];
+  }
 
-  Operand in;
-  Index first_channel;  ///< Its offset among the concatenated inputs.
-  Filters filters;
+  // Each tap is summed apart, which keeps the rounding error of wide layers low.
+  TILEWISE_HOST_DEVICE Vector sums_of_group(const ElementIndex& first, Index group) const {
+    Vector sums{};
+    for_each_tap(first, group * filters.channels, [&](Address values, Pointer<float> weights) {
+      Vector part{};
+      for (int c = 0; c < filters.channels; c += kLanes, values += kLanes * in.channel_stride) {
+        const Vector x = load_vector(in.dtype, values, filters.channels - c);
+        for_each_lane([&](int k) {
+          if (c + k >= filters.channels) return;
+          const Vector w = load_vector(weights);
+          part = vector_of([&](int i) { return std::fma(x[k], w[i], part[i]); });
+          weights.address += filters.channel_stride;
+        });
+      }
+      sums = vector_of([&](int i) { return sums[i] + part[i]; });
+    });
+    return sums;
+  }
+
+  /// Calls `visit` with the input from `channel` on, and the weights, of each tap inside the input.
+  template <class Visit>
+  TILEWISE_HOST_DEVICE void for_each_tap(const ElementIndex& first, Index channel,
+                                         Visit visit) const {
+    const auto along = [&](int a, Address values, Address weights, auto inner) {
+      Index at = window[a].input_index(first.at[a], 0);
+      values += (at - in.box[a].begin) * in.stride[a];
+      for (auto left = static_cast<int>(window[a].kernel); left > 0; --left) {
+        if (in.box[a].contains(at)) inner(values, weights);
+        at += window[a].dilation;
+        values += window[a].dilation * in.stride[a];
+        weights += filters.stride[a];
+      }
+    };
+    const auto row = [&](Address values, Address weights) {
+      along(kX, values, weights, [&](Address x, Address w) { visit(x, Pointer<float>{w}); });
+    };
+    along(kZ, in.address({first.n, in.box.origin(), channel}), filters.address({first.c}),
+          [&](Address values, Address weights) { along(kY, values, weights, row); });
+  }
+
+  Tensor in;
+  Tensor filters;
   std::array<SlidingWindow, 3> window;
-  bool transposed;
-  Index in_per_group;  ///< The input channels of a group.
+  Index out_channels;
   Index out_per_group;
 };
 
-/// The scale, bias, residual and activation that are fused after a convolution. A kernel that
-/// writes several values calls `pre_activation` on all of them first, so that no load has to wait
-/// for a store.
+/// What follows a convolution's sums. The bias and the addend may be absent.
 struct Epilogue {
+  TILEWISE_HOST_DEVICE Vector operator()(const ElementIndex& first, const Vector& sums) const {
+    const Vector shift = bias.address != 0 ? load_vector(bias + first.c) : Vector{};
+    const Vector other = addend.data != 0 ? load_vector(addend, first) : Vector{};
+    return vector_of([&](int i) {
+      return activated(lane::apply_relu_clip(relu_clip, sums[i] + shift[i] + other[i]));
+    });
+  }
+  /// A kernel that writes several single values calls this on all of them first, so that no load
+  /// has to wait for a store. It needs a bias.
   TILEWISE_HOST_DEVICE float pre_activation(const ElementIndex& element, float sum) const {
-    const float value = std::fma(sum, scale[element.c], bias[element.c]);
-    return lane::apply_relu_clip(relu_clip, residual.data != 0 ? value + residual[element] : value);
+    const float value = sum + bias[element.c];
+    return lane::apply_relu_clip(relu_clip, addend.data != 0 ? value + addend[element] : value);
   }
   TILEWISE_HOST_DEVICE float activated(float value) const {
     return activates ? activate(value) : value;
   }
   TILEWISE_NOINLINE float activate(float value) const { return lane::activate(activation, value); }
 
-  Pointer<float> scale, bias;
-  Tensor residual;
+  Pointer<float> bias;
+  Tensor addend;
   ReluClip relu_clip;
-  bool activates;
+  bool activates = false;
   Activation activation;
 };
 
-/// One launch for each concatenated input. Between them, the output holds the partial sums.
 struct Convolve {
-  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
-    const float sum = direct_sum(element) + (direct_sum.first_channel > 0 ? out[element] : 0);
-    out[element] = is_last ? epilogue.activated(epilogue.pre_activation(element, sum)) : sum;
+  static constexpr bool kIsVectorized = true;
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& first) const {
+    store_vector(out, first, epilogue(first, direct_sum(first)));
   }
   DirectSum direct_sum;
   Tensor out;
-  bool is_last;
   Epilogue epilogue;
 };
 
-/// Adds to a weight gradient. An element's position is a tap, its sample is a channel of the second
-/// input within a group, and its channel is one of the first input.
+/// Does what cuDNN has left of an epilogue. The sums are 0 if they are absent, and may be `out`.
+struct ApplyEpilogue {
+  static constexpr bool kIsVectorized = true;
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& first) const {
+    store_vector(out, first, epilogue(first, sums.data != 0 ? load_vector(sums, first) : Vector{}));
+  }
+  Tensor sums;
+  Tensor out;
+  Epilogue epilogue;
+};
+
+/// Adds one tensor of filters to another, which may have another layout.
+struct AddFilters {
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
+    total[element] += part[element];
+  }
+  Tensor part, total;
+};
+
+/// Adds to a weight gradient. A thread computes one weight, of which `first` has the sample and
+/// `second` the channel.
 struct WeightGradient {
   TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
-    const Index channel = element.c / first_per_group * second_per_group + element.n;
+    const Index channel = element.n / first_per_group * total.channels + element.c;
     double sum = 0;
     for (Index i = 0; i < pixels.count(); ++i) {
       const ElementIndex pixel = pixels[i];
       Point at{};
       for (int a = kZ; a <= kX; ++a) at[a] = window[a].input_index(pixel.at[a], element.at[a]);
       if (second.contains(at))
-        sum += first[pixel.with_channel(element.c)] * second[{pixel.n, at, channel}];
+        sum += first[pixel.with_channel(element.n)] * second[{pixel.n, at, channel}];
     }
-    Index weight = element.c * second_per_group + element.n;
-    for (int a = kZ; a <= kX; ++a) weight = weight * window[a].kernel + element.at[a];
-    weights[weight] += static_cast<float>(sum);
+    total[element] += static_cast<float>(sum);
   }
   Tensor first, second;
   IndexRange pixels;
-  Pointer<float> weights;
+  Tensor total;
   std::array<SlidingWindow, 3> window;
   Index first_per_group;  ///< The channels of `first` in a group.
-  Index second_per_group;
 };
 
-}  // namespace kernel
-}  // namespace tilewise::cuda
+}  // namespace tilewise::cuda::kernel

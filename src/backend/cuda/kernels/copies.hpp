@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backend/cuda/kernels/tensor.hpp"
+#include "backend/cuda/kernels/vectors.hpp"
 
 namespace tilewise::cuda::kernel {
 
@@ -9,6 +9,18 @@ struct Copy {
   TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
     if (from.dtype != to.dtype) return to.store(element, from.load<double>(element));
     to.with_value(element, [&]<class T>(T& value) { value = from.from<T>(element)[0]; });
+  }
+
+  Tensor from;
+  Tensor to;
+};
+
+/// Copies between f32, f16 and bf16. Pixels and channels that the source lacks become 0.
+struct CopyVectors {
+  static constexpr bool kIsVectorized = true;
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& first) const {
+    const bool is_held = from.contains(first.at) && first.c < from.channels;
+    store_vector(to, first, is_held ? load_vector(from, first) : Vector{});
   }
 
   Tensor from;

@@ -2,34 +2,45 @@
 
 #include "backend/common/across_channels.hpp"
 #include "backend/cuda/kernels/one_lane.hpp"
-#include "backend/cuda/kernels/tensor.hpp"
+#include "backend/cuda/kernels/vectors.hpp"
 
-// The layers that need no neighbours. A thread computes a value of the output, unless it says
-// otherwise.
+// The layers that need no neighbours. A thread computes a value or a vector of the output, unless
+// it says otherwise.
 
 namespace tilewise::cuda::kernel {
 
 struct ReluClipForward {
-  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
-    out[element] = lane::apply_relu_clip(op, in[element]);
+  static constexpr bool kIsVectorized = true;
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& first) const {
+    const Vector x = load_vector(in, first);
+    store_vector(out, first, vector_of([&](int i) { return lane::apply_relu_clip(op, x[i]); }));
   }
   Tensor in, out;
   ReluClip op;
 };
 
 struct ActivationForward {
-  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
-    out[element] = lane::activate(op, in[element]);
+  static constexpr bool kIsVectorized = true;
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& first) const {
+    const Vector x = load_vector(in, first);
+    store_vector(out, first, vector_of([&](int i) { return activate(x[i]); }));
   }
+  TILEWISE_NOINLINE float activate(float x) const { return lane::activate(op, x); }
   Tensor in, out;
   Activation op;
 };
 
 struct ChannelAffineForward {
-  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
-    const float x = in[element];
-    out[element] = lane::apply_relu_clip(
-        relu_clip, std::fma(x, (x < 0 ? negative_scale : scale)[element.c], shift[element.c]));
+  static constexpr bool kIsVectorized = true;
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& first) const {
+    const Vector x = load_vector(in, first);
+    const Vector above = load_vector(scale + first.c);
+    const Vector below = load_vector(negative_scale + first.c);
+    const Vector added = load_vector(shift + first.c);
+    store_vector(out, first, vector_of([&](int i) {
+                   return lane::apply_relu_clip(
+                       relu_clip, std::fma(x[i], x[i] < 0 ? below[i] : above[i], added[i]));
+                 }));
   }
   Tensor in, out;
   Pointer<float> scale, negative_scale, shift;
@@ -37,11 +48,15 @@ struct ChannelAffineForward {
 };
 
 struct BinaryForward {
-  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
-    const auto value = [&](const Tensor& in) {
-      return in[element.with_channel(in.channels > 1 ? element.c : 0)];
+  static constexpr bool kIsVectorized = true;
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& first) const {
+    const auto load = [&](const Tensor& in) {
+      const Vector x = load_vector(in, first.with_channel(in.channels > 1 ? first.c : 0));
+      return vector_of([&](int i) { return in.channels > 1 ? x[i] : x[0]; });
     };
-    out[element] = lane::combine(op.kind, value(left), value(right));
+    const Vector a = load(left);
+    const Vector b = load(right);
+    store_vector(out, first, vector_of([&](int i) { return lane::combine(op.kind, a[i], b[i]); }));
   }
   Tensor left, right, out;
   Binary op;
@@ -117,9 +132,14 @@ struct NormalizeEpilogue {
 };
 
 struct NormalizeImage {
-  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
-    const Pointer mean = moments.from(element);
-    out[element] = epilogue((in[element] - mean[0]) * mean[out.channels], element.c);
+  static constexpr bool kIsVectorized = true;
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& first) const {
+    const Vector x = load_vector(in, first);
+    const Vector mean = load_vector(moments, first);
+    const Vector factor = load_vector(moments, first.with_channel(out.channels + first.c));
+    store_vector(out, first, vector_of([&](int i) {
+                   return epilogue((x[i] - mean[i]) * factor[i], first.c + i);
+                 }));
   }
   Tensor in, moments, out;
   NormalizeEpilogue epilogue;

@@ -2,7 +2,8 @@
 
 #include "backend/common/pixel_loss.hpp"
 #include "backend/common/statistics.hpp"
-#include "backend/cuda/kernels/tensor.hpp"
+#include "backend/cuda/kernels/one_lane.hpp"
+#include "backend/cuda/kernels/vectors.hpp"
 
 // A reduction keeps partial results as doubles, for each output channel, sample and slice. Slice i
 // takes every `slices`-th pixel from pixel i, so no sum depends on the order of threads. In the
@@ -37,23 +38,34 @@ struct ResetPartials {
 };
 
 struct Accumulate {
-  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
+  static constexpr bool kIsVectorized = true;
+  TILEWISE_HOST_DEVICE void operator()(const ElementIndex& first) const {
     using Kind = GlobalPool::Kind;
-    const Pointer totals = partials.of(element.n, element.at[kX]) + element.c;
-    const bool has_moments = moments.data != 0;
-    const double mean = has_moments ? moments.first_of(element.n)[element.c] : 0;
-    const double factor = has_moments ? moments.first_of(element.n)[in.channels + element.c] : 1;
-    double total = totals[0];
-    double products = 0;
-    partials.for_each_pixel(pixels, element, [&](const ElementIndex& at) {
-      const double x = in[at];
-      if (kind != Kind::maximum) total += x;
-      if (kind == Kind::maximum && (x > total || std::isnan(x))) total = x;
-      if (kind == Kind::moments) products += x * x;
-      if (kind == Kind::sum_of_products) products += x * (second[at] - mean);
+    const auto moment = [&](Index offset) {
+      return load_vector(moments, {first.n, moments.box.origin(), offset + first.c});
+    };
+    const Vector mean = moments.data != 0 ? moment(0) : Vector{};
+    Lanes<double> totals{};
+    Lanes<double> products{};
+    Vector largest = vector_of([](int) { return -kInfinity; });
+    partials.for_each_pixel(pixels, first, [&](const ElementIndex& at) {
+      const Vector x = load_vector(in, at);
+      const Vector other = kind == Kind::sum_of_products ? load_vector(second, at) : x;
+      for_each_lane([&](int i) {
+        if (kind == Kind::maximum) largest[i] = lane::nan_max(largest[i], x[i]);
+        if (kind != Kind::maximum) totals[i] += x[i];
+        if (partials.channels > in.channels) products[i] += x[i] * (double{other[i]} - mean[i]);
+      });
     });
-    totals[0] = total;
-    if (partials.channels > in.channels) totals[in.channels] += products * factor;
+    const Vector factor =
+        moments.data != 0 ? moment(in.channels) : vector_of([](int) { return 1.0F; });
+    const Pointer own = partials.of(first.n, first.at[kX]) + first.c;
+    for_each_lane([&](int i) {
+      if (first.c + i >= in.channels) return;
+      own[i] = kind == Kind::maximum ? lane::nan_max(static_cast<float>(own[i]), largest[i])
+                                     : own[i] + totals[i];
+      if (partials.channels > in.channels) own[in.channels + i] += products[i] * factor[i];
+    });
   }
   Tensor in, second, moments;
   IndexRange pixels;
@@ -114,21 +126,27 @@ struct AccumulateLoss {
   LossParams<Pointer<float>> loss_params;
 };
 
-/// Adds each sample's other slices to its first.
-struct SumSlices {
+/// Reduces partial results to fewer slices, by their sums or their maxima.
+struct FoldSlices {
   TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
-    double total = 0;
-    for (Index slice = 0; slice < partials.slices; ++slice)
-      total += partials.of(element.n, slice)[element.c];
-    partials.of(element.n, 0)[element.c] = total;
+    double total = from.of(element.n, element.at[kX])[element.c];
+    for (Index slice = element.at[kX] + to.slices; slice < from.slices; slice += to.slices) {
+      const double value = from.of(element.n, slice)[element.c];
+      total = is_maximum ? lane::nan_max(static_cast<float>(total), static_cast<float>(value))
+                         : total + value;
+    }
+    to.of(element.n, element.at[kX])[element.c] = total;
   }
-  Partials partials;
+  Partials from, to;
+  bool is_maximum;
 };
 
-/// It runs after SumSlices. A thread computes a sample.
+/// A thread computes a sample. It adds the other slices to the first.
 struct WriteLoss {
   TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
     const Pointer totals = partials.of(element.n, 0);
+    for (Index i = out.channels; i < partials.slices * out.channels; ++i)
+      totals[i % out.channels] += totals[i];
     if (is_dice) set_dice_loss(totals, out.channels);
     for (int c = 0; c < out.channels; ++c) out.from(element)[c] = static_cast<float>(totals[c]);
   }

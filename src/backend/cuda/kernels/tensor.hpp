@@ -5,6 +5,11 @@
 
 #include "array/view.hpp"
 
+#ifdef __CUDACC__
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#endif
+
 // A kernel is a struct of its arguments, with an operator() that computes one element. It uses no
 // shared memory and waits for no other thread, so the tests run the same code on the host.
 
@@ -19,6 +24,14 @@
 namespace tilewise::cuda {
 
 using Address = std::uint64_t;
+
+#ifdef __CUDACC__
+using Half = __half;
+using BFloat16 = __nv_bfloat16;
+#else
+using Half = _Float16;
+using BFloat16 = __bf16;
+#endif
 
 #ifdef TILEWISE_SIMULATED
 // The tests' mock GPU defines these, and aborts on invalid accesses that a real one might allow.
@@ -80,14 +93,16 @@ struct Tensor {
     return found;
   }
   TILEWISE_HOST_DEVICE float& operator[](const ElementIndex& element) const {
+    expect(dtype == DType::f32, "a tensor is taken for float32");
     return from(element)[0];
   }
   /// A sample's first pixel, which for a whole-image statistic is the only one.
   TILEWISE_HOST_DEVICE Pointer<float> first_of(Index n) const { return from({n, box.origin(), 0}); }
 
-  /// Calls `visit` with a reference to the value, in its own type.
+  /// Calls `visit` with a reference to the value, in its own type, which passes `is_kernel_type`.
   template <class Visit>
   TILEWISE_HOST_DEVICE auto with_value(const ElementIndex& element, Visit visit) const {
+    expect(is_kernel_type(dtype), "a tensor has a type that only vectors take");
     switch (dtype) {
       case DType::u8: return visit(from<std::uint8_t>(element)[0]);
       case DType::u16: return visit(from<std::uint16_t>(element)[0]);
@@ -99,6 +114,12 @@ struct Tensor {
   template <class Real = float>
   TILEWISE_HOST_DEVICE Real load(const ElementIndex& element) const {
     return with_value(element, [](auto value) { return static_cast<Real>(value); });
+  }
+  /// Stores a value as f32, f16 or bf16.
+  TILEWISE_HOST_DEVICE void store_float(const ElementIndex& element, float value) const {
+    if (dtype == DType::f32) from<float>(element)[0] = value;
+    if (dtype == DType::f16) from<Half>(element)[0] = static_cast<Half>(value);
+    if (dtype == DType::bf16) from<BFloat16>(element)[0] = static_cast<BFloat16>(value);
   }
   /// Stores the nearest value. A float is rounded in float32, as the CPU's vectors round it.
   template <class Real>

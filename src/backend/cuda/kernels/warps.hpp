@@ -9,6 +9,19 @@
 
 namespace tilewise::cuda::kernel {
 
+/// The pixels that a warp reads. If there are `row_offsets`, only a part of each row is there, and
+/// lies this many bytes after where the tensor has it.
+struct WarpSource {
+  TILEWISE_HOST_DEVICE Tensor row(Index y) const {
+    Tensor shifted = tensor;
+    if (row_offsets.address != 0) shifted.data += row_offsets[y - tensor.box[kY].begin];
+    return shifted;
+  }
+
+  Tensor tensor;
+  Pointer<int32_t> row_offsets;
+};
+
 /// A bilinear warp of uint8 in fixed point, for the cases that `fixed_point::supports`.
 /// cpu/image/warp_bilinear_u8.cpp explains the arithmetic.
 struct WarpBilinearU8 {
@@ -38,7 +51,8 @@ struct WarpBilinearU8 {
     const Position y = locate(kY, element.at);
     const Position x = locate(kX, element.at);
     const auto pixel = [&](Index down, Index across) {
-      return source.from<uint8_t>({0, {z, y.pixel + down, x.pixel + across}, 0});
+      return source.row(y.pixel + down)
+          .from<uint8_t>({0, {z, y.pixel + down, x.pixel + across}, 0});
     };
     const Pointer<uint8_t> corners[2][2] = {{pixel(0, 0), pixel(0, 1)}, {pixel(1, 0), pixel(1, 1)}};
     const Pointer<uint8_t> to = out.from<uint8_t>(element);
@@ -55,7 +69,7 @@ struct WarpBilinearU8 {
     }
   }
 
-  Tensor source;
+  WarpSource source;
   Tensor out;
   Affine map;
 };
@@ -138,7 +152,7 @@ struct WarpAny {
     position = map(position);
     if (filters[kZ].count * filters[kY].count * filters[kX].count == 1)
       return pick(position, element);
-    if (source.dtype == DType::i32) return blend_in_doubles(position, element);
+    if (source.tensor.dtype == DType::i32) return blend_in_doubles(position, element);
     blend(position, element);
   }
 
@@ -162,7 +176,7 @@ struct WarpAny {
     Point nearest{};
     for (int a = kZ; a <= kX; ++a)
       nearest[a] = static_cast<Index>(std::floor(position[a] + filters[a].offset));
-    put(source.from<std::byte>({0, nearest, 0}), element);
+    put(source.row(nearest[kY]).from<std::byte>({0, nearest, 0}), element);
   }
 
   template <class Real>
@@ -187,7 +201,7 @@ struct WarpAny {
         float total = 0;
         for (Index k = 0; k < xs.count; k += group) {
           total += sum(xs, k, std::min(k + group, xs.count),
-                       [&](Index x) { return source.load({0, {z, y, x}, c}); });
+                       [&](Index x) { return source.row(y).load({0, {z, y, x}, c}); });
         }
         return total;
       };
@@ -209,7 +223,7 @@ struct WarpAny {
         for (Index j = 0; j < ys.count; ++j) {
           for (Index i = 0; i < xs.count; ++i) {
             const ElementIndex tap = {0, {zs.first + k, ys.first + j, xs.first + i}, c};
-            sum += source.load<double>(tap) * (zs[k] * ys[j] * xs[i]);
+            sum += source.row(tap.at[kY]).load<double>(tap) * (zs[k] * ys[j] * xs[i]);
           }
         }
       }
@@ -217,7 +231,7 @@ struct WarpAny {
     }
   }
 
-  Tensor source;
+  WarpSource source;
   Tensor out;
   Pointer<FlatWarpStage> stages;
   Index stage_count;

@@ -37,15 +37,14 @@ struct WinogradFilterTransform {
     double sum = 0;
     for (Index j = 0; j < kWinogradTaps; ++j) {
       for (Index i = 0; i < kWinogradTaps; ++i) {
-        const Index tap = (element.at[kZ] * kWinogradTaps + j) * kWinogradTaps + i;
         sum += matrix[element.n / kPoints * kWinogradTaps + j] *
                matrix[element.n % kPoints * kWinogradTaps + i] *
-               load(filters.type, filters.at(element.c, element.at[kX], tap));
+               filters[{element.c, {element.at[kZ], j, i}, element.at[kX]}];
       }
     }
     out[element] = static_cast<float>(sum);
   }
-  Filters filters;
+  Tensor filters;
   std::array<double, kPoints * kWinogradTaps> matrix;
   Tensor out;
 };
@@ -125,7 +124,7 @@ struct WinogradOutputTransform {
           [&](Index across) { return half[y][across]; },
           [&](Index x, float sum) { are_finite &= std::isfinite(sums.at[y][x] = sum); });
     });
-    sums.threshold = are_finite ? peak * limit.share * std::abs(epilogue.scale[tile.c]) : INFINITY;
+    sums.threshold = are_finite ? peak * limit.share : INFINITY;
     return sums;
   }
 
@@ -133,11 +132,10 @@ struct WinogradOutputTransform {
 
   TILEWISE_HOST_DEVICE Pixels below(float threshold, const ElementIndex& corner,
                                     const Sums& sums) const {
-    const float scale = epilogue.scale[corner.c];
     const float bias = epilogue.bias[corner.c];
     Pixels found = 0;
     for_each_pixel(corner, [&](const ElementIndex&, Index y, Index x) {
-      if (std::abs(std::fma(sums.at[y][x], scale, bias)) < threshold) found |= bit_of(y, x);
+      if (std::abs(sums.at[y][x] + bias) < threshold) found |= bit_of(y, x);
     });
     return found;
   }

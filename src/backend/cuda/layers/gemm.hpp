@@ -4,6 +4,8 @@
 
 namespace tilewise::cuda {
 
+inline constexpr Index kFloatBytes = sizeof(float);
+
 /// Matrices at a constant stride. Strides are in elements.
 struct StridedMatrices {
   Address data;
@@ -12,8 +14,7 @@ struct StridedMatrices {
 };
 
 /// Each of `count` GEMMs makes `sums` (pixels by out_channels) from `values` (pixels by
-/// in_channels) and `weights` (in_channels by out_channels). Sums are floats, and the others have
-/// the precision's type.
+/// in_channels) and `weights` (in_channels by out_channels). All are float32.
 struct BatchedGemm {
   Index count = 1;
   Index pixels;
@@ -22,8 +23,7 @@ struct BatchedGemm {
   StridedMatrices values;
   StridedMatrices weights;
   StridedMatrices sums;
-  Precision precision = Precision::fp32;
-  bool weights_are_transposed = false;
+
   bool accumulates = false;
 };
 

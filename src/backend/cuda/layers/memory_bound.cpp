@@ -81,7 +81,8 @@ class MemoryBoundLauncher {
     });
   }
   Launches operator()(const Concat& /*op*/) const {
-    return each_part([](Tensor in, Tensor out, int /*first*/) { return kernel::Copy{in, out}; });
+    return each_part(
+        [](Tensor in, Tensor out, int /*first*/) { return kernel::CopyVectors{in, out}; });
   }
   Launches operator()(const Resample& op) const { return gathering(op, false); }
   Launches operator()(const Vjp& op) const {
@@ -218,15 +219,12 @@ Launches memory_bound_launches(Queue& queue, const Layer& layer, Constants& cons
 }
 
 AlgorithmInfo memory_bound_algorithm(Queue& queue, const Layer& layer) {
-  constexpr double kShareOfBandwidth = 0.5;
   Constants constants;
   memory_bound_launches(queue, layer, constants);
-  const double values = layer.values_read + (is_reduction(layer.op) ? 0 : layer.channels);
   return {.algorithm = is_reduction(layer.op) ? "reduce" : "pointwise",
           .prepared_bytes = constants.bytes(),
           .seconds_per_call = kSecondsPerLaunch,
-          .seconds_per_tile =
-              values * sizeof(float) / (kShareOfBandwidth * queue.gpu().bytes_per_second())};
+          .seconds_per_tile = seconds_to_stream_pixel(queue.gpu(), layer)};
 }
 
 }  // namespace tilewise::cuda

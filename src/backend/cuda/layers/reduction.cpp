@@ -3,9 +3,12 @@
 namespace tilewise::cuda {
 namespace {
 
-// Enough sums in flight to fill a GPU, but few enough slices for one thread to add up.
-constexpr Index kWantedSums = Index{1} << 17;
-constexpr Index kMostSlices = 1024;
+// Enough sums in flight to fill a GPU. They are folded into few enough slices for one thread.
+constexpr Index kWantedSums = Index{1} << 19;
+constexpr Index kLeastPixelsPerSlice = 8;
+constexpr Index kFoldedSlices = 64;
+// The positions of maxima are not folded.
+constexpr Index kMostArgMaxSlices = 1024;
 
 // The partial results of one layer.
 class Reducer {
@@ -13,8 +16,25 @@ class Reducer {
   Reducer(const Queue& queue, const Layer& layer, Constants& constants, Index pixels)
       : queue_(&queue), batch_(layer.batch) {
     const Index sums = Index{layer.batch} * layer.channels;
-    const Index slices = std::clamp<Index>(std::min(kWantedSums / sums, pixels), 1, kMostSlices);
-    partials = {constants.allocate<double>(sums * slices), slices, layer.channels};
+    const bool folds = !is_one_of<GlobalArgMax>(layer.op);
+    const Index slices =
+        std::clamp<Index>(std::min(kWantedSums / sums, pixels / kLeastPixelsPerSlice), 1,
+                          folds ? kWantedSums : kMostArgMaxSlices);
+    folded_ = partials = {constants.allocate<double>(sums * slices), slices, layer.channels};
+    if (folds && slices > kFoldedSlices)
+      folded_ = {constants.allocate<double>(sums * kFoldedSlices), kFoldedSlices, layer.channels};
+    const auto* pool = std::get_if<PlanePool>(&layer.op) != nullptr
+                           ? &std::get<PlanePool>(layer.op).statistic
+                           : std::get_if<GlobalPool>(&layer.op);
+    is_maximum_ = pool != nullptr && pool->kind == GlobalPool::Kind::maximum;
+  }
+
+  // Returns the partial results in few slices, and leaves `partials` as they are if they are many.
+  const kernel::Partials& fold() const {
+    if (folded_.slices < partials.slices)
+      queue_->launch({{0, batch_}, Box::of({1, 1, folded_.slices}), folded_.channels},
+                     kernel::FoldSlices{partials, folded_, is_maximum_});
+    return folded_;
   }
 
   void reset(double value) const {
@@ -39,13 +59,13 @@ class Reducer {
 
   void write_pool(const GlobalPool& op, Index pixels, const View& out) const {
     queue_->launch(Domain::of(out),
-                   kernel::WriteStatistic{Tensor::of(out), partials, op, batch_, pixels});
+                   kernel::WriteStatistic{Tensor::of(out), fold(), op, batch_, pixels});
   }
 
   PartialSums partial_sums(Index pixels = 0) const {
-    PartialSums found = {std::vector<double>(batch_ * partials.slices * partials.channels), pixels};
+    PartialSums found = {std::vector<double>(batch_ * folded_.slices * folded_.channels), pixels};
     const auto bytes = std::as_writable_bytes(std::span(found.values));
-    queue_->download(partials.values.address, bytes.data(), std::ssize(bytes));
+    queue_->download(fold().values.address, bytes.data(), std::ssize(bytes));
     queue_->synchronize();
     return found;
   }
@@ -59,6 +79,8 @@ class Reducer {
 
   const Queue* queue_;
   Index batch_;
+  kernel::Partials folded_{};
+  bool is_maximum_;
 };
 
 Launches pool_launches(const Reducer& reducer, const GlobalPool& op) {
@@ -109,9 +131,8 @@ Launches loss_launches(const Queue& queue, const Reducer& reducer, const DeviceL
           },
           [=] { reducer.reset(0); },
           [=, &queue](const View& out) {
-            queue.launch(Domain::of(out), kernel::SumSlices{reducer.partials});
             queue.launch(Domain::of(out).with_channels(1),
-                         kernel::WriteLoss{Tensor::of(out), reducer.partials, is_dice});
+                         kernel::WriteLoss{Tensor::of(out), reducer.fold(), is_dice});
           },
           [=] { return reducer.partial_sums(); }};
 }

@@ -1,5 +1,5 @@
 #include "backend/cuda/layers/algorithms.hpp"
-#include "backend/cuda/layers/direct.hpp"
+#include "backend/cuda/layers/conv_terms.hpp"
 #include "backend/cuda/layers/gemm.hpp"
 
 namespace tilewise::cuda {
@@ -9,7 +9,6 @@ using kernel::kTileSide;
 using kernel::kWinogradTaps;
 
 constexpr Index kPlanePoints = kernel::kPoints * kernel::kPoints;
-constexpr Index kFloatBytes = sizeof(float);
 
 bool suits_winograd(const Layer& layer) {
   const auto* op = std::get_if<Convolution>(&layer.op);
@@ -40,22 +39,31 @@ class WinogradLayer {
       : queue_(&queue),
         op_(&std::get<Convolution>(layer.op)),
         limit_(fast_conv::RangeLimit::of(fast_conv::Transform::f4x3, op_->bias)),
-        direct_(queue, layer, FilterLayout::onnx, DType::f32, constants),
+        terms_(queue, *op_, kDirectLayout, constants),
         filters_(
             constants.allocate<float>(kPlanePoints * op_->window[kZ].kernel * weights_per_tap())) {
+    load_cublas(queue);
     if (constants.is_counting()) return;
     const View all =
         View::dense(as_pointer(filters_.address), DType::f32, op_->out_channels,
                     Box::of({op_->window[kZ].kernel, 1, op_->in_channels()}), kPlanePoints);
-    kernel::WinogradFilterTransform body = {direct_.filters(), {}, Tensor::of(all)};
+    kernel::WinogradFilterTransform body{};
     std::ranges::copy(fast_conv::Tiling(fast_conv::Transform::f4x3, kWinogradTaps).filter_matrix(),
                       body.matrix.begin());
-    queue.launch(Domain::of(all), body);
+    Index first = 0;
+    for (size_t i = 0; i < op_->input_channels.size(); first += op_->input_channels[i++]) {
+      const View own =
+          all.crop(all.box.with(kX, {first, first + op_->input_channels[i]})).moved_to({});
+      body.filters = terms_.filters_of(i);
+      body.out = Tensor::of(own);
+      queue.launch(Domain::of(own), body);
+    }
   }
 
   void operator()(Inputs inputs, const View& out, Address workspace) const {
     if (out.box.empty()) return;
     const Interval samples = {0, out.batch};
+    const std::vector<ConvTerms::Call> calls = terms_.calls(inputs, out);
     kernel::TransformedTiles patches = points_at(
         workspace, out.box, op_->window[kZ].covered_by(out.box[kZ]), out.batch, op_->in_channels());
     patches.top -= op_->window[kY].pad_begin;
@@ -63,12 +71,14 @@ class WinogradLayer {
     kernel::WinogradOutputTransform ending = {
         points_at(workspace + kPlanePoints * patches.point_stride, out.box, out.box[kZ], out.batch,
                   op_->out_channels),
-        Tensor::of(out), direct_.epilogue(inputs), limit_};
+        Tensor::of(out), calls.back().epilogue, limit_};
+    ending.epilogue.addend = calls.front().epilogue.addend;
     Index first = 0;
-    for (const View& input : direct_.concatenated_inputs(inputs)) {
+    for (const ConvTerms::Call& call : calls) {
+      const View& input = call.in;
       queue_->launch({samples, patches.tiles.box, input.channels},
                      kernel::WinogradInputTransform{Tensor::of(input), first, patches});
-      ending.direct_sums[ending.input_count++] = direct_.direct_sum({Tensor::of(input)}, first);
+      ending.direct_sums[ending.input_count++] = terms_.direct_sum(call);
       first += input.channels;
     }
     multiply_at_points(patches, ending.in);
@@ -100,7 +110,7 @@ class WinogradLayer {
   Queue* queue_;
   const Convolution* op_;
   fast_conv::RangeLimit limit_;
-  DirectLayer direct_;
+  ConvTerms terms_;
   Pointer<float> filters_;
 };
 
@@ -112,7 +122,6 @@ std::optional<AlgorithmInfo> winograd_algorithm(Queue& queue, const Layer& layer
   constexpr Index kOutsOfABlock = 32;  // The least that cuBLAS computes at once.
   constexpr double kSecondsToFill = 2e-5;
   if (!suits_winograd(layer)) return std::nullopt;
-  load_cublas(queue);
   Constants constants;
   const WinogradLayer counted(queue, layer, constants);
 
