@@ -204,7 +204,7 @@ CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream st
   return driver_call([&](Machine& machine) {
     machine.probe.pageable_bytes += is_pinned(machine, to, bytes) ? 0 : static_cast<Index>(bytes);
     machine.probe.downloaded_bytes += static_cast<Index>(bytes);
-    if (!machine.is_dry) std::fill_n(static_cast<std::byte*>(to), bytes, kPoison);
+    std::fill_n(static_cast<std::byte*>(to), bytes, machine.is_dry ? std::byte{} : kPoison);
     machine.stream(stream).pending.emplace_back(
         [=] { std::memcpy(to, host_pointer(from, static_cast<Index>(bytes)), bytes); });
   });
