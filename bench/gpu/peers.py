@@ -110,7 +110,7 @@ class SlideReader:
             data = page.jpegtables[:-2] + data[2:] if page.jpegtables else data
             y, x = i // across * height, i % across * width
             place = out[y : y + height, x : x + width]
-            tile: Any = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB)
+            tile: Any = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR)
             place[:] = tile[: place.shape[0], : place.shape[1]]
             return int(y + height if (i + 1) % across == 0 else y)
 

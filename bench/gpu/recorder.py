@@ -66,7 +66,8 @@ class Recorder:
             "LD_LIBRARY_PATH": os.pathsep.join(filter(None, folders)),
             "TILEWISE_CACHE": tempfile.mkdtemp(dir=self.scratch),
         }
-        own = {"PYTHONPATH": str(PACK)} if program == PYTHON else ours
+        modules = os.pathsep.join(filter(None, [str(PACK), os.environ.get("PYTHONPATH")]))
+        own = {"PYTHONPATH": modules} if program == PYTHON else ours
         with self.log(name, "out").open("w") as stdout, self.log(name, "err").open("w") as stderr:
             return subprocess.Popen(
                 [self.find(program), *map(str, arguments)],

@@ -93,9 +93,13 @@ class CudaDevice final : public Device {
   void copy_sync(const View& from, const View& to) override {
     const Box both = intersect(from.box, to.box);
     if (both.empty()) return;
-    const Grid pieces(both,
-                      shrink_to(both.extent(), kMovePieceBytes / (to.batch * to.pixel_bytes())),
-                      both.origin());
+    // Whole rows of a dense view are dense, and so need no kernel.
+    Extent piece = both.extent();
+    for (const int a : kAxes) {
+      const Index others = volume(piece) / piece[a] * to.batch * to.pixel_bytes();
+      piece[a] = std::clamp<Index>(kMovePieceBytes / others, 1, piece[a]);
+    }
+    const Grid pieces(both, piece, both.origin());
     job_.parallel_for(pieces.size(),
                       [&](Index i, int) { cuda::copy_sync(gpu_, from, to.crop(pieces[i])); });
   }

@@ -113,8 +113,13 @@ void copy_sync(const Gpu& gpu, const View& from, const View& to) {
   if (StagingStream::bytes_for(source) + StagingStream::bytes_for(target) <=
       StagingStream::kBytes) {
     StagingStream staging(gpu);
-    const Tensor on_gpu = staging.put(source);
-    launch_copy(staging, Domain::of(target), on_gpu, staging.target(target));
+    const View& on_gpu = source.space == MemorySpace::device ? source : target;
+    if (source.space != target.space && source.dtype == target.dtype &&
+        Tensor::of(on_gpu).is_dense(on_gpu.batch)) {
+      staging.transfer(source, target);
+    } else {
+      launch_copy(staging, Domain::of(target), staging.put(source), staging.target(target));
+    }
     return staging.finish();
   }
   if (target.batch > 1) {

@@ -84,7 +84,9 @@ Tensor StagingStream::put(const View& pixels) {
 
 Tensor StagingStream::target(const View& out) {
   if (out.space == MemorySpace::device) return Tensor::of(out);
-  return mirror_of(download_.emplace(take_like(out), out).first);
+  const View pinned = take_like(out);
+  download_ = {mirror_of(pinned).data, pinned, out};
+  return mirror_of(pinned);
 }
 
 Tensor StagingStream::scratch(DType dtype, int channels, const Box& box) {
@@ -97,14 +99,24 @@ const Stream& StagingStream::send() {
   return slot_->stream;
 }
 
+void StagingStream::transfer(const View& from, const View& to) {
+  if (to.space == MemorySpace::host) {
+    download_ = {address_of(from.data), take_like(to), to};
+    return;
+  }
+  const View pinned = take_like(from);
+  copy_pixels(from, pinned);
+  slot_->stream.upload(pinned.data, address_of(to.data), pinned.batch * pinned.batch_stride);
+}
+
 void StagingStream::finish() {
   if (download_) {
-    const View& pinned = download_->first;
-    slot_->stream.download(mirror_of(pinned).data, pinned.data, pinned.batch * pinned.batch_stride);
+    const View& pinned = download_->pinned;
+    slot_->stream.download(download_->from, pinned.data, pinned.batch * pinned.batch_stride);
   }
   slot_->stream.synchronize();
   is_finished_ = true;
-  if (download_) copy_pixels(download_->first, download_->second);
+  if (download_) copy_pixels(download_->pinned, download_->to);
 }
 
 }  // namespace tilewise::cuda

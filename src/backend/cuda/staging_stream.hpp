@@ -49,6 +49,8 @@ class StagingStream {
   void launch(const Domain& domain, const Body& body) {
     send().launch(domain, body);
   }
+  /// Copies between two views of one type and box, without a kernel. The one on the GPU is dense.
+  void transfer(const View& from, const View& to);
   /// Waits for the work.
   void finish();
 
@@ -68,7 +70,12 @@ class StagingStream {
   std::unique_ptr<Slot> slot_;
   Index used_ = 0;
   Interval unsent_;
-  std::optional<std::pair<View, View>> download_;  // From the pinned buffer, to the caller's view.
+  struct Download {
+    Address from;
+    View pinned;
+    View to;
+  };
+  std::optional<Download> download_;
   bool is_finished_ = false;
 };
 

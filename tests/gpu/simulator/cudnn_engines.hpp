@@ -48,6 +48,7 @@ struct EngineConfig {
   Index workspace_bytes = 0;
   bool compiles_at_run_time = false;
   Failure failure = Failure::none;
+  Index number = 1;  ///< The engine's. Number 0 is a naive kernel.
 };
 
 /// Asks the real cuDNN, which can rank its engines for a GPU that it is only given the properties

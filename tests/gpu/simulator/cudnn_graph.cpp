@@ -94,6 +94,7 @@ std::vector<EngineConfig> ranking_of(const Descriptor& heuristics) {
   const auto& [result, algorithm, x, w, layer, y] = operation.convolver;
   const Index copy = Index{x.sides[0]} * x.strides[0] * 2;
   std::vector<EngineConfig> found = {{.compiles_at_run_time = true},
+                                     {.number = 0},
                                      {{CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC}},
                                      {{CUDNN_NUMERICAL_NOTE_WINOGRAD}},
                                      {{CUDNN_NUMERICAL_NOTE_TENSOR_CORE}, 0, false, to_build},
@@ -217,6 +218,7 @@ cudnnStatus_t cudnnBackendGetAttribute(void* const descriptor, cudnnBackendAttri
     return CUDNN_STATUS_SUCCESS;
   }
   const EngineConfig& config = own.configs.at(0);
+  if (name == CUDNN_ATTR_ENGINE_GLOBAL_INDEX) give(std::vector{config.number}, most, count, values);
   if (name == CUDNN_ATTR_ENGINE_NUMERICAL_NOTE) give(config.notes, most, count, values);
   if (name == CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE)
     give(std::vector(config.compiles_at_run_time ? 1 : 0, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION),
@@ -231,10 +233,10 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, void* plan, void* varian
   const auto has = [&](cudnnBackendNumericalNote_t note) {
     return std::ranges::count(config.notes, note) > 0;
   };
-  expect(!config.compiles_at_run_time && !has(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC) &&
-             !has(CUDNN_NUMERICAL_NOTE_WINOGRAD),
-         "an engine is slow to build, not deterministic, or inexact");
-  if (config.failure == EngineConfig::Failure::to_run) return CUDNN_STATUS_NOT_SUPPORTED;
+  expect(config.number != 0 && !config.compiles_at_run_time &&
+             !has(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC) && !has(CUDNN_NUMERICAL_NOTE_WINOGRAD),
+         "an engine is slow, not deterministic, or inexact");
+  if (config.failure == EngineConfig::Failure::to_run) return CUDNN_STATUS_EXECUTION_FAILED;
   return cudnn_call(
       [&](Machine& machine) {
         const Descriptor pack = object_at(variant_pack);

@@ -115,7 +115,10 @@ std::vector<EngineConfig> ranking_on_h100(const Descriptor& heuristics) {
          Query::get(config, CUDNN_ATTR_ENGINECFG_WORKSPACE_SIZE, CUDNN_TYPE_INT64,
                     std::vector<Index>(1))
              .at(0),
-         std::ranges::count(behaviour, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) > 0});
+         std::ranges::count(behaviour, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) > 0,
+         EngineConfig::Failure::none,
+         Query::get(engine, CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64, std::vector<Index>(1))
+             .at(0)});
   }
   return found;
 }

@@ -29,6 +29,10 @@
 namespace tilewise::cuda {
 
 inline constexpr unsigned kBlockThreads = 256;
+/// How many blocks must fit on a multiprocessor, or 0 for the compiler's choice, with which
+/// `Convolve` would spill its sums.
+template <class Body>
+inline constexpr int kMinBlocks = std::is_same_v<Body, kernel::Convolve> ? 2 : 0;
 
 #define TILEWISE_LISTED(Name) Name,
 enum class KernelNumber { TILEWISE_KERNELS(TILEWISE_LISTED) };

@@ -51,10 +51,16 @@ struct DirectSum {
     return sums;
   }
 
-  /// Returns the sum of one channel.
+  /// Returns the sum of one channel, for float32 and one group.
   TILEWISE_NOINLINE float slow_path(ElementIndex element) const {
-    const Vector sums = (*this)(element.with_channel(element.c / kLanes * kLanes));
-    return sums[static_cast<int>(element.c % kLanes)];
+    float sum = 0;
+    for_each_tap(element, 0, [&](Address values, Pointer<float> weights) {
+      float part = 0;
+      for (int c = 0; c < filters.channels; ++c, weights.address += filters.channel_stride)
+        part = std::fma(Pointer<float>{values}[c], weights[0], part);
+      sum += part;
+    });
+    return sum;
   }
 
   // Each tap is summed apart, which keeps the rounding error of wide layers low.

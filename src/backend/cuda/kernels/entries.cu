@@ -5,7 +5,7 @@
 namespace tilewise::cuda {
 
 #define TILEWISE_ENTRY(Name)                                                                    \
-  extern "C" __global__ void __launch_bounds__(kBlockThreads) Name(                             \
+  extern "C" __global__ void __launch_bounds__(kBlockThreads, kMinBlocks<kernel::Name>) Name(   \
       const __grid_constant__ IndexRange elements, const __grid_constant__ kernel::Name body) { \
     run_thread(elements, body, blockIdx.x, threadIdx.x);                                        \
   }

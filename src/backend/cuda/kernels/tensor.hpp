@@ -75,6 +75,14 @@ struct Tensor {
             size_of(view.dtype),   view.channels, view.dtype};
   }
 
+  /// Whether so many samples have no gaps, with their channels last.
+  bool is_dense(int batch) const {
+    const View dense = View::dense(nullptr, dtype, channels, box);
+    const auto is_alike = [&](int a) { return box[a].size() == 1 || stride[a] == dense.stride[a]; };
+    return std::ranges::all_of(kAxes, is_alike) &&
+           (batch == 1 || batch_stride == dense.batch_stride);
+  }
+
   constexpr bool contains(const Point& at) const {
     return box[kZ].contains(at[kZ]) && box[kY].contains(at[kY]) && box[kX].contains(at[kX]);
   }

@@ -12,6 +12,9 @@ namespace {
 // A server that meets ever new sizes must not keep ever more plans.
 constexpr size_t kMostPlans = 4096;
 
+// It takes any graph, so it would hide that packing or halving a call finds a fast engine.
+constexpr Index kNaiveEngine = 0;
+
 enum Id : Index { kInput = 1, kFilters, kOutput, kAddend, kBias, kFirstVirtual };
 
 template <class T>
@@ -206,6 +209,9 @@ bool is_admissible(const Descriptor& config, CudnnGraph::TensorCores tensor_core
   using enum CudnnGraph::TensorCores;
   const Descriptor engine =
       config.children(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1).at(0);
+  Index number = 0;
+  engine.read(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, &number, 1);
+  if (number == kNaiveEngine) return false;
   const auto notes =
       engine.notes(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
   const auto has = [&](cudnnBackendNumericalNote_t note) {
@@ -339,7 +345,7 @@ bool try_to_run(Queue& queue, const CudnnGraph& graph, const CudnnOperands& oper
       const cudnnStatus_t status = cudnn().cudnnBackendExecute.unchecked(
           handle, plan->get(), variant_pack_of(operands).get());
       if (status == CUDNN_STATUS_SUCCESS) return true;
-      if (!is_unsupported(status)) cudnn().cudnnBackendExecute.check(status);
+      if (!is_unsupported(status)) queue.synchronize();  // It throws if the GPU itself has failed.
     }
   } catch (const Refusal&) {
     return false;

@@ -52,23 +52,27 @@ bool has_engine_for_tile(Queue& queue, const Layer& layer, const TermShape& shap
 }
 
 // Sets only the tile and the workspace. That has room for both operands, even if they should be
-// used in place, as a strip may be narrower than its ring buffers. Without tensor cores, or for a
-// few channels, cuDNN's engines copy both again, to other layouts.
+// used in place, as a strip may be narrower than its ring buffers. Without tensor cores, for
+// groups, or for a few channels, cuDNN's engines copy both again, to other layouts.
 AlgorithmInfo workspace_of(const Layer& layer, const TermShape& shape, const Format& format) {
   constexpr Index kEngineBytes = 64 * kKiB;
   // cuDNN divides a weight gradient's pixels between blocks, each with sums of its own.
   constexpr Index kGradientCopies = 10;
+  constexpr Index kMostHaloFactor = 4;
   const Box tile = intersect(Box::of(layer.extent), Box::of(kPricedTile));
-  const Index operands = format.bytes(shape.x_channels, covered_by(shape.window, tile)) +
-                         format.bytes(shape.y_channels, tile);
+  const Index x = format.bytes(shape.x_channels, covered_by(shape.window, tile));
+  const Index y = format.bytes(shape.y_channels, tile);
+  // The tiles of a call share most of a dilated kernel's halo.
+  Index shared = kMostHaloFactor * format.bytes(shape.x_channels, tile);
+  for (const SlidingWindow& window : shape.window) shared *= window.stride;
   const Index weights =
       format.filters().bytes(shape.y_channels, shape.kernel(), shape.x_channels / shape.groups);
-  const bool is_copied = !format.uses_tensor_cores || shape.x_channels < kLanes;
-  return {
-      .tile = tile.extent(),
-      .workspace_per_call =
-          kEngineBytes + weights * (is_one_of<ConvBackwardWeights>(layer.op) ? kGradientCopies : 1),
-      .workspace_per_tile = operands * (is_copied ? 2 : 1)};
+  const bool is_copied = !format.uses_tensor_cores || shape.x_channels < kLanes || shape.groups > 1;
+  return {.tile = tile.extent(),
+          .workspace_per_call =
+              kEngineBytes + 2 * x +
+              weights * (is_one_of<ConvBackwardWeights>(layer.op) ? kGradientCopies : 1),
+          .workspace_per_tile = (std::min(x, shared) + y) * (is_copied ? 2 : 1)};
 }
 
 // Returns the bytes of a pixel's operands that cannot be used in place, whatever the strip.

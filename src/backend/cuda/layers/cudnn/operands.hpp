@@ -29,12 +29,7 @@ struct Format {
     return stored == dtype && channels == padded(channels);
   }
   bool takes_in_place(const Tensor& tensor, int batch) const {
-    const Tensor dense = Tensor::of(View::dense(nullptr, dtype, tensor.channels, tensor.box));
-    const auto is_dense = [&](int a) {
-      return tensor.box[a].size() == 1 || tensor.stride[a] == dense.stride[a];
-    };
-    return suits(tensor.dtype, tensor.channels) && std::ranges::all_of(kAxes, is_dense) &&
-           (batch == 1 || tensor.batch_stride == dense.batch_stride);
+    return suits(tensor.dtype, tensor.channels) && tensor.is_dense(batch);
   }
   bool takes_in_place(const View& view) const {
     return takes_in_place(Tensor::of(view), view.batch);
@@ -46,7 +41,7 @@ struct Format {
   /// Any engine will do for operands that are as regular as they can be made.
   TensorCores tensor_cores(bool is_last_resort) const {
     if (!uses_tensor_cores) return TensorCores::forbidden;
-    return is_last_resort || multiple == 1 ? TensorCores::allowed : TensorCores::required;
+    return is_last_resort ? TensorCores::allowed : TensorCores::required;
   }
 
   DType dtype;
