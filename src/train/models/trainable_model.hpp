@@ -20,8 +20,7 @@ class TrainableModel {
 
   const ModelFile& model() const { return model_; }
   int outputs() const { return outputs_; }
-  /// The first call reads or initialises the parameters, so it must come after the budget is
-  /// resolved.
+  /// The first call reads or initialises the parameters, so it must come after `Budget::resolve`.
   const NamedValues& parameters() const;
   /// Returns the trainable parameters, and the layers that are in training mode.
   const TrainingMode& training_mode() const { return training_mode_; }
