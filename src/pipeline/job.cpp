@@ -1,5 +1,7 @@
 #include "pipeline/job.hpp"
 
+#include <atomic>
+
 #include "base/error.hpp"
 #include "distributed/process_group.hpp"
 
@@ -68,13 +70,15 @@ void Job::warn(const Message& warning) {
 
 void Job::report_progress(std::string_view stage, double fraction) {
   if (!resources_.on_progress) return;
-  const std::lock_guard lock(mutex_);
+  // A thread skips its report rather than wait for another's, unless a stage begins or ends.
+  std::unique_lock lock(mutex_, std::try_to_lock);
+  if (!lock && fraction > 0 && fraction < 1) return;
+  if (!lock) lock.lock();
   resources_.on_progress(stage, fraction);
 }
 
 void Job::count(Index Report::* counter, Index amount) {
-  const std::lock_guard lock(mutex_);
-  report_.*counter += amount;
+  std::atomic_ref(report_.*counter).fetch_add(amount, std::memory_order_relaxed);
 }
 
 Report Job::report() {

@@ -21,72 +21,86 @@ Index TileCache::surplus_bytes() const {
   return std::max<Index>(bytes, 0);
 }
 
+TileCache::Bucket& TileCache::bucket_of(const Key& key) {
+  const auto [z, y, x] = key.tile;
+  return buckets_[static_cast<size_t>(key.array * 29 + z * 23 + y * 11 + x) % buckets_.size()];
+}
+
 void TileCache::with_tile(const Key& key, Index bytes, const Visit& decode, const Visit& use) {
   struct Pin {
-    std::mutex& mutex;
     Entry& entry;
-    ~Pin() {
-      const std::lock_guard lock(mutex);
-      --entry.users;
-    }
-  } const pinned{mutex_, *pin(key, bytes, decode)};
+    ~Pin() { --entry.users; }
+  } const pinned{pin(key, bytes, decode)};
   use(pinned.entry.pixels.data());
 }
 
 bool TileCache::is_pending(const Key& key) {
-  const std::lock_guard lock(mutex_);
-  const auto found = index_.find(key);
-  return found != index_.end() && !found->second->ready;
+  Bucket& bucket = bucket_of(key);
+  const std::lock_guard lock(bucket.mutex);
+  const auto found = bucket.entries.find(key);
+  return found != bucket.entries.end() && !found->second.ready;
 }
 
-TileCache::Entries::iterator TileCache::pin(const Key& key, Index bytes, const Visit& decode) {
-  std::unique_lock lock(mutex_);
-  for (auto found = index_.find(key); found != index_.end(); found = index_.find(key)) {
-    const auto entry = found->second;
-    if (entry->ready) {
-      ++entry->users;
-      entries_.splice(entries_.end(), entries_, entry);
+TileCache::Entry& TileCache::pin(const Key& key, Index bytes, const Visit& decode) {
+  auto& [mutex, decoded, entries] = bucket_of(key);
+  std::unique_lock lock(mutex);
+  for (auto found = entries.find(key); found != entries.end(); found = entries.find(key)) {
+    if (Entry& entry = found->second; entry.ready) {
+      ++entry.users;
+      entry.last_use = clock_ + 1;
       return entry;
     }
-    decoded_.wait(lock);
+    decoded.wait(lock);
   }
-
-  const auto entry = entries_.insert(entries_.end(), {key, make_room(bytes), 1, false});
-  index_.emplace(key, entry);
-  held_ += bytes + kEntryBytes;
+  Entry& entry = entries[key];
   lock.unlock();
+
+  std::optional<std::multimap<Index, Key>::iterator> age;
   try {
-    decode(entry->pixels.data());
+    std::unique_lock eviction(eviction_mutex_);
+    age = by_age_.emplace(clock_ += 2, key);
+    entry.pixels = make_room(bytes);
+    held_ += bytes + kEntryBytes;
+    eviction.unlock();
+    decode(entry.pixels.data());
   } catch (...) {
+    const std::lock_guard eviction(eviction_mutex_);
     lock.lock();
-    remove(entry);
-    decoded_.notify_all();
+    if (age) by_age_.erase(*age);
+    if (entry.pixels.size() > 0) held_ -= bytes + kEntryBytes;
+    entries.erase(key);
+    decoded.notify_all();
     throw;
   }
   lock.lock();
-  entry->ready = true;
-  decoded_.notify_all();
+  entry.ready = true;
+  decoded.notify_all();
   return entry;
 }
 
+// A tile that was used since it was filed moves back in the order, and is met again there.
 Buffer TileCache::make_room(Index bytes) {
   const Index limit = capacity();
-  for (auto entry = entries_.begin();
-       entry != entries_.end() && held_ + bytes + kEntryBytes > limit;) {
-    const auto candidate = entry++;
-    if (candidate->users > 0) continue;
-    Buffer freed = remove(candidate);
-    if (freed.size() == bytes) return freed;  // Its pages are already mapped.
+  for (auto age = by_age_.begin(); age != by_age_.end() && held_ + bytes + kEntryBytes > limit;) {
+    Bucket& bucket = bucket_of(age->second);
+    const std::lock_guard lock(bucket.mutex);
+    Entry& entry = bucket.entries.at(age->second);
+    if (entry.users > 0) {
+      ++age;
+    } else if (entry.last_use > age->first) {
+      auto node = by_age_.extract(age);
+      const Index filed = std::exchange(node.key(), entry.last_use);
+      by_age_.insert(std::move(node));
+      age = by_age_.lower_bound(filed);
+    } else {
+      Buffer freed = std::move(entry.pixels);
+      held_ -= freed.size() + kEntryBytes;
+      bucket.entries.erase(age->second);
+      age = by_age_.erase(age);
+      if (freed.size() == bytes) return freed;  // Its pages are already mapped.
+    }
   }
   return budget_.allocate(bytes);
-}
-
-Buffer TileCache::remove(Entries::iterator entry) {
-  Buffer pixels = std::move(entry->pixels);
-  held_ -= pixels.size() + kEntryBytes;
-  index_.erase(entry->key);
-  entries_.erase(entry);
-  return pixels;
 }
 
 }  // namespace tilewise

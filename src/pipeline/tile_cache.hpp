@@ -1,8 +1,9 @@
 #pragma once
 
+#include <array>
+#include <atomic>
 #include <condition_variable>
 #include <functional>
-#include <list>
 #include <map>
 #include <mutex>
 #include <vector>
@@ -11,7 +12,8 @@
 
 namespace tilewise {
 
-/// An LRU cache of the decoded tiles of all of a run's sources. Thread-safe.
+/// An LRU cache of the decoded tiles of all of a run's sources. Thread-safe. A hit locks only the
+/// bucket of its tile, so threads on different tiles do not meet.
 class TileCache {
  public:
   struct Key {
@@ -47,30 +49,36 @@ class TileCache {
 
  private:
   struct Entry {
-    Key key;
     Buffer pixels;
-    int users = 0;
+    std::atomic<int> users = 1;
+    Index last_use = 0;  // Just after the `clock_` of its last hit.
     bool ready = false;
   };
-  using Entries = std::list<Entry>;
-
+  struct alignas(64) Bucket {
+    std::mutex mutex;
+    std::condition_variable decoded;
+    std::map<Key, Entry> entries;
+  };
   struct Source {
     Index total_bytes = 0;
     Index claimed_bytes = 0;
   };
 
   Index capacity() const;
-  Entries::iterator pin(const Key& key, Index bytes, const Visit& decode);
+  Bucket& bucket_of(const Key& key);
+  Entry& pin(const Key& key, Index bytes, const Visit& decode);
   Buffer make_room(Index bytes);
-  Buffer remove(Entries::iterator entry);
 
   Budget& budget_;
   std::vector<const Claim*> claims_;
   std::map<Index, Source> sources_;
-  std::mutex mutex_;
-  std::condition_variable decoded_;
-  Entries entries_;  // Least recently used first.
-  std::map<Key, Entries::iterator> index_;
+  std::array<Bucket, 64> buckets_;
+  std::atomic<Index> clock_ = 0;  // It advances only on a miss, so that hits share no counter.
+
+  // A miss takes this before any bucket's mutex.
+  std::mutex eviction_mutex_;
+  // Each tile, by the time of its miss or of a later use.
+  std::multimap<Index, Key> by_age_;
   Index held_ = 0;
 };
 

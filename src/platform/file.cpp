@@ -110,11 +110,13 @@ class File::Input {
     std::erase(open_inputs, descriptor_.lock());
   }
 
+  // A thread remembers the last one, so that its reads of one file take no lock.
   Descriptor descriptor() {
-    if (const ProcessLock lock; Descriptor held = descriptor_.lock()) return held;
-    const Descriptor again = open_regular(path_, path_.string());
-    check_version(*again);
-    return keep(again);
+    thread_local std::pair<Index, std::weak_ptr<const int>> last;
+    if (Descriptor held = last.first == id_ ? last.second.lock() : nullptr) return held;
+    const Descriptor found = find_or_reopen();
+    last = {id_, found};
+    return found;
   }
 
   // Many small reads share one look.
@@ -141,6 +143,13 @@ class File::Input {
     return {status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
   }
 
+  Descriptor find_or_reopen() {
+    if (const ProcessLock lock; Descriptor held = descriptor_.lock()) return held;
+    const Descriptor again = open_regular(path_, path_.string());
+    check_version(*again);
+    return keep(again);
+  }
+
   Descriptor keep(const Descriptor& descriptor) {
     const ProcessLock lock;
     if (Descriptor held = descriptor_.lock()) return held;  // Another thread was quicker.
@@ -149,6 +158,9 @@ class File::Input {
     return descriptor;
   }
 
+  static inline std::atomic<Index> count = 0;
+
+  Index id_ = ++count;
   std::filesystem::path path_;
   Version version_{};
   std::atomic<std::chrono::steady_clock::time_point> next_look_;

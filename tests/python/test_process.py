@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
-from networks import Net
+from networks import Net, unet
 from reference import random_image
 
 import tilewise as tw
@@ -35,6 +35,18 @@ def in_fresh_python(code, *arguments):
     done = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def test_a_call_on_a_large_image_frees_what_a_small_one_left(tmp_path):
+    unet(width=64, depth=1).save(tmp_path / "net.onnx")
+    code = """
+        model = tw.Model(sys.argv[1])
+        model(np.zeros((1024, 1024, 3), np.float32)).numpy()
+        warm = mib("VmRSS")
+        model(np.zeros((1024, 1040, 3), np.float32)).crop((8, 8)).numpy()
+        print(warm - mib("VmRSS"))
+    """
+    assert float(in_fresh_python(code, tmp_path / "net.onnx")) > 5
 
 
 def endless():

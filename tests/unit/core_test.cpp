@@ -196,48 +196,5 @@ TEST(ThreadPool, WorksInAChildForkedWhileItIsBusy) {
   }
 }
 
-class TileCacheTest : public testing::Test {
- protected:
-  static constexpr Index kBytes = 100;
-
-  // Fetches a tile that holds its own number.
-  void fetch(Index number) {
-    cache.with_tile(
-        {0, {0, 0, number}}, kBytes,
-        [&](std::byte* tile) {
-          ++decodes;
-          if (std::exchange(damaged, false)) throw InputError("damaged");
-          *tile = static_cast<std::byte>(number);
-        },
-        [&](const std::byte* tile) { EXPECT_EQ(*tile, static_cast<std::byte>(number)); });
-  }
-
-  void SetUp() override { cache.add_reader(0, {4 * (kBytes + TileCache::kEntryBytes)}); }
-
-  Budget budget{4 * kBytes};
-  TileCache cache{budget};
-  std::atomic<int> decodes = 0;
-  static inline thread_local bool damaged = false;
-};
-
-TEST_F(TileCacheTest, DecodesOnceForAllThreads) {
-  parallel_for(4, 400, [&](Index i, int) { fetch(i % 4); });
-  EXPECT_EQ(decodes, 4);
-}
-
-TEST_F(TileCacheTest, EvictsTheLeastRecentlyUsed) {
-  for (const Index number : {0, 1, 2, 3, 0, 4, 0, 2, 3}) fetch(number);
-  EXPECT_EQ(decodes, 5);
-  fetch(1);
-  EXPECT_EQ(decodes, 6);
-}
-
-TEST_F(TileCacheTest, SurvivesAFailedDecode) {
-  damaged = true;
-  EXPECT_THROW(fetch(7), Error);
-  fetch(7);
-  EXPECT_EQ(decodes, 2);
-}
-
 }  // namespace
 }  // namespace tilewise

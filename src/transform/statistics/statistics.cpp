@@ -146,9 +146,9 @@ class Percentiles final : public ChannelStatistics {
         interpolates_(query.interpolates),
         percents_{query.statistic.low, query.statistic.high},
         bins_(size_of(info.dtype) == 1 ? 1 << 8 : 1 << kDigitBits),
-        searches_(channels * kRanks) {
-    job.budget().claim(table_bytes(passes() - 1));
-  }
+        searches_(channels * kRanks),
+        claim_(job.budget().claim(table_bytes(passes() - 1),
+                                  job.threads() * table_bytes(passes() - 1))) {}
 
   Layout layout() const override { return {.tile = default_tile(info_)}; }
   int passes() const override {
@@ -156,34 +156,36 @@ class Percentiles final : public ChannelStatistics {
   }
 
   void start() override {
-    counts_ = job_.budget().allocate(table_bytes(pass_));
-    std::fill_n(counts_.data(), counts_.size(), std::byte{});
+    tables_ = std::vector<Table>(claim_.granted / table_bytes(passes() - 1));
+    counts_of(tables_.front());
   }
 
+  // It takes the first table that is free, so a small image needs only one.
   void write(const View& pixels) override {
-    const int shift = (passes() - 1 - pass_) * kDigitBits;
-    const std::lock_guard lock(mutex_);
-    for_each_sample(info_, pixels, channels_ == 1, [&](int c, auto value) {
-      const uint64_t key = key_of(value) >> shift;
-      if (pass_ == 0) ++histogram(c * kRanks)[key];
-      for (Index i = c * kRanks; pass_ > 0 && i < (c + 1) * kRanks; ++i) {
-        if (key >> kDigitBits == searches_[i].key) ++histogram(i)[key % bins_];
-      }
-    });
+    auto table = std::ranges::find_if(tables_, [](Table& each) { return each.mutex.try_lock(); });
+    if (table == tables_.end())
+      (table = tables_.begin() + thread_number() % tables_.size())->mutex.lock();
+    const std::lock_guard lock(table->mutex, std::adopt_lock);
+    count(pixels, counts_of(*table).data());
   }
 
   void finish() override {
-    job_.group().all_reduce(std::span(counts_.as<double>(), counts_.size() / sizeof(double)));
+    const std::span<double> totals = counts_of(tables_.front());
+    for (Table& table : std::span(tables_).subspan(1)) {
+      if (table.counts.size() > 0)
+        std::ranges::transform(totals, counts_of(table), totals.begin(), std::plus());
+    }
+    job_.group().all_reduce(totals);
     for (Index i = 0; i < std::ssize(searches_); ++i) {
       Search& search = searches_[i];
-      const double* counts = histogram(i);
+      const double* counts = &totals[(pass_ == 0 ? i / kRanks : i) * bins_];
       if (pass_ == 0) aim(search, i % kRanks, std::llround(std::reduce(counts, counts + bins_)));
       uint32_t digit = 0;
       for (; digit + 1 < bins_ && search.rank >= std::llround(counts[digit]); ++digit)
         search.rank -= std::llround(counts[digit]);
       search.key = search.key << kDigitBits | digit;
     }
-    counts_ = {};
+    tables_.clear();
     ++pass_;
   }
 
@@ -211,6 +213,38 @@ class Percentiles final : public ChannelStatistics {
     double fraction = 0;
   };
 
+  // The histograms that one thread at a time adds to.
+  struct Table {
+    std::mutex mutex;
+    Buffer counts;
+  };
+
+  std::span<double> counts_of(Table& table) const {
+    if (table.counts.size() == 0) {
+      table.counts = job_.budget().allocate(table_bytes(pass_));
+      std::fill_n(table.counts.data(), table.counts.size(), std::byte{});
+    }
+    return {table.counts.as<double>(), table.counts.size() / sizeof(double)};
+  }
+
+  void count(const View& pixels, double* counts) const {
+    const int shift = (passes() - 1 - pass_) * kDigitBits;
+    if (pass_ == 0) {
+      return for_each_sample(info_, pixels, channels_ == 1,
+                             [counts, shift, bins = bins_](int c, auto value) {
+                               ++counts[c * bins + static_cast<Index>(key_of(value) >> shift)];
+                             });
+    }
+    for_each_sample(info_, pixels, channels_ == 1,
+                    [counts, shift, searches = searches_.data()](int c, auto value) {
+                      const uint64_t key = key_of(value) >> shift;
+                      for (Index i = c * kRanks; i < (c + 1) * kRanks; ++i) {
+                        if (key >> kDigitBits == searches[i].key)
+                          ++counts[i << kDigitBits | static_cast<uint16_t>(key)];
+                      }
+                    });
+  }
+
   void aim(Search& search, Index which, Index samples) const {
     const Index last = std::max<Index>(samples - 1, 0);
     const double share = percents_[which / 2] / 100;
@@ -225,9 +259,6 @@ class Percentiles final : public ChannelStatistics {
   Index table_bytes(int pass) const {
     return channels_ * (pass == 0 ? 1 : kRanks) * bins_ * Index{sizeof(double)};
   }
-  double* histogram(Index search) const {
-    return counts_.as<double>() + (pass_ == 0 ? search / kRanks : search) * bins_;
-  }
 
   Job& job_;
   const ArrayInfo& info_;
@@ -236,9 +267,9 @@ class Percentiles final : public ChannelStatistics {
   std::array<double, 2> percents_;
   Index bins_;
   std::vector<Search> searches_;
+  const Claim& claim_;
   int pass_ = 0;
-  std::mutex mutex_;
-  Buffer counts_;
+  std::vector<Table> tables_;
 };
 
 // For a rank that has no part of the image.

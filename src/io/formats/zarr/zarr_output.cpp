@@ -309,19 +309,35 @@ class ZarrStore final : public TileStore {
   }
 
   void widen_ranges(const View& pixels) {
-    const std::lock_guard lock(mutex_);
-    with_type(info_.dtype, [&]<class T>(T) {
-      for_each_row(pixels.box, [&](Index z, Index y) {
-        const T* row = pixels.row<T>(z, y);
-        const ValidValues<T> valid(Validity(info_), info_.channels);
-        for (Index i = 0; i < pixels.width() * info_.channels; ++i) {
-          const auto c = static_cast<int>(i % info_.channels);
-          auto& [low, high] = output_.ranges[c];
-          if (const double value = row[i]; std::isfinite(value) && valid.is_valid(row + i - c, c))
-            std::tie(low, high) = std::pair(std::min(low, value), std::max(high, value));
-        }
-      });
+    const Validity validity(info_);
+
+    for (int c = 0; c < info_.channels; ++c) {
+      const auto [least, most] =
+          with_type(info_.dtype, [&]<class T>(T) { return range_of<T>(pixels, c, validity); });
+      const std::lock_guard lock(mutex_);
+      auto& [low, high] = output_.ranges[c];
+      std::tie(low, high) = std::pair(std::min(low, least), std::max(high, most));
+    }
+  }
+
+  // Returns the least and the greatest of a channel's valid, finite values.
+  template <class T>
+  static std::pair<double, double> range_of(const View& pixels, int channel,
+                                            const Validity& validity) {
+    const ValidValues<T> valid(validity, pixels.channels);
+    double low = HUGE_VAL;
+    double high = -HUGE_VAL;
+    for_each_row(pixels.box, [&](Index z, Index y) {
+      const T* pixel = pixels.row<T>(z, y);
+      for (Index x = 0; x < pixels.width(); ++x, pixel += pixels.channels) {
+        const auto value = static_cast<double>(pixel[channel]);
+        if (value >= low && value <= high) continue;
+        if (!std::isfinite(value) || !valid.is_valid(pixel, channel)) continue;
+        low = std::min(low, value);
+        high = std::max(high, value);
+      }
     });
+    return {low, high};
   }
 
   Job& job_;
