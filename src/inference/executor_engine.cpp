@@ -67,6 +67,12 @@ NetworkReport& ExecutorEngine::describe(Index patches, PlanReport& plan) {
   return best.session.describe(count / static_cast<double>(best.patches), plan);
 }
 
+void ExecutorEngine::start() {
+  Session& session = chosen().session;
+  for (const Batching& batching : batchings_) batching.session.end_planning();
+  session.prepare();
+}
+
 void ExecutorEngine::run(const Patches& patches) {
   for (Index first = 0; first < patches.count; first += chosen().patches) run_batch(patches, first);
 }

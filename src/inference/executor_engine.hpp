@@ -24,7 +24,7 @@ class ExecutorEngine final : public Engine {
 
   NetworkReport& describe(Index patches, PlanReport& plan) override;
   Index tune() override { return chosen().session.tune(); }
-  void start() override { chosen().session.prepare(); }
+  void start() override;
   void run(const Patches& patches) override;
 
   /// Returns the planner's time for a run of one patch, and for each patch of many.

@@ -14,6 +14,10 @@ constexpr Index kMostStripsAcross = 4096;
 constexpr Index kSampledStrips = 4;
 constexpr Index kWidthsPerHalving = 4;
 
+// These include the overhead of their allocations.
+constexpr Index kBytesPerCandidate = 96;
+constexpr Index kBytesPerTask = sizeof(Task) + 160;
+
 void set_seconds(const Workload& work, const PlanRequest& request, Pass& pass) {
   pass.seconds = work.seconds(pass.thread_split, request.threads);
   pass.overlap_seconds = work.serial_seconds(request.threads) - pass.seconds;
@@ -139,7 +143,17 @@ PassCandidates::CandidateSet& PassCandidates::candidates_for(const AlgorithmSet&
     candidates.list.emplace(min_seconds(algorithm_set, pass),
                             Candidate{pass.bytes, 0, strips, false, false});
   }
+  held_bytes_ += std::ssize(cuts_) * kBytesPerCandidate;
+  for (const Task& task : pass.tasks) {
+    held_bytes_ += (1 + (task.group ? std::ssize(task.group->tasks) : 0)) * kBytesPerTask +
+                   std::ssize(candidates.step_size_options) * Index{sizeof(Index)};
+  }
   return candidates;
+}
+
+void PassCandidates::forget() {
+  candidates_.clear();
+  held_bytes_ = 0;
 }
 
 void PassCandidates::estimate_cost(const AlgorithmSet& algorithm_set, double bound,
@@ -149,6 +163,7 @@ void PassCandidates::estimate_cost(const AlgorithmSet& algorithm_set, double bou
   const int threads = request_.threads;
   Pass pass = candidates.pass;
   cut(candidates, strips, false, pass);
+  const Index listed = std::ssize(candidates.list);
   for (size_t step_sizes = 0; step_sizes < candidates.step_size_options.size(); ++step_sizes) {
     set_step_sizes(candidates, candidates.step_size_options[step_sizes], pass);
     if (!split_steps(graph_, request_, algorithm_set, pass)) continue;
@@ -160,6 +175,7 @@ void PassCandidates::estimate_cost(const AlgorithmSet& algorithm_set, double bou
       candidates.list.emplace(std::max(work.seconds(*split, threads), bound),
                               Candidate{pass.bytes, step_sizes, strips, true});
   }
+  held_bytes_ += (std::ssize(candidates.list) - listed) * kBytesPerCandidate;
 }
 
 PassCandidates::CandidateQueue::iterator PassCandidates::next_candidate(

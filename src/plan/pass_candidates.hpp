@@ -27,6 +27,11 @@ class PassCandidates {
   /// Returns the memory of the shortest steps in the narrowest strips.
   Index min_bytes(const AlgorithmSet& algorithm_set);
 
+  /// Returns about how much memory the candidates that it has listed take.
+  Index held_bytes() const { return held_bytes_; }
+  /// Frees those. They are listed again if they are needed.
+  void forget();
+
  private:
   // A candidate's cost is estimated from a few of its strips, and without simulating its steps, so
   // its bytes are only a bound until it is instantiated.
@@ -80,6 +85,7 @@ class PassCandidates {
   Layout plain_;
   std::optional<Layout> grouped_;
   std::map<const AlgorithmSet*, CandidateSet> candidates_;
+  Index held_bytes_ = 0;
 };
 
 }  // namespace tilewise

@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "plan/checkpointing.hpp"
 #include "plan/pass_cost.hpp"
+#include "platform/machine.hpp"
 
 namespace tilewise {
 namespace {
@@ -207,6 +208,18 @@ const Schedule& Planner::plan(const MemoryLimit& limit) {
   return *schedule;
 }
 
+bool Planner::forget_beyond(Index bytes) {
+  for (const PassCandidates& pass : pass_candidates_) bytes -= pass.held_bytes();
+  if (bytes >= 0) return false;
+  for (PassCandidates& pass : pass_candidates_) pass.forget();
+  return true;
+}
+
+void Planner::end_search() {
+  constexpr Index kWorthReturning = 512 * kKiB;
+  if (forget_beyond(kWorthReturning)) trim_heap();
+}
+
 const Schedule& Planner::plan(Index bytes) {
   // The best for a larger budget is also the best for any that it fits.
   if (const auto known = schedules_.lower_bound(bytes);
@@ -234,6 +247,7 @@ const Schedule& Planner::plan(Index bytes) {
   }
   while (true) {
     ensure(!candidates.empty(), "the least memory admits a schedule");
+    forget_beyond(request_.search_bytes);
     auto entry = candidates.extract(candidates.begin());
     auto& [checkpoint_plan, algorithm_set, bound, schedule] = entry.mapped();
     if (schedule && bound == Bound::exact) return schedules_[bytes] = std::move(*schedule);

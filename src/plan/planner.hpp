@@ -25,9 +25,11 @@ class Planner {
   const Graph& graph() const { return graph_; }
   const PlanRequest& request() const { return request_; }
   const CostModels& costs() const { return costs_; }
-  /// Replaces the request's, for a planner that outlives its first job.
-  void set_check_cancelled(std::function<void()> check) {
-    request_.check_cancelled = std::move(check);
+  /// Takes what depends on the job from a later one's request, for a planner that outlives its
+  /// first.
+  void rebind(const PlanRequest& later) {
+    request_.check_cancelled = later.check_cancelled;
+    request_.search_bytes = later.search_bytes;
   }
 
   Index min_bytes();
@@ -36,6 +38,8 @@ class Planner {
   // These two also limit host memory, which matters when the device is a GPU.
   MemoryLimit min_memory();
   const Schedule& plan(const MemoryLimit& limit);
+  /// Returns the memory of its searches to the system. The schedules stay.
+  void end_search();
 
  private:
   struct CheckpointPlan {
@@ -48,6 +52,8 @@ class Planner {
 
   CheckpointPlan checkpoints_for(Index memory);
   CheckpointPlan checkpoints_of(PassOutline outline);
+  /// Frees the candidates of all passes if they take more than this, and returns whether it has.
+  bool forget_beyond(Index bytes);
   void find_candidates();
   void find_checkpoint_plans();
   Index fixed_bytes(const CheckpointPlan& checkpoint_plan, const AlgorithmSet& algorithm_set) const;

@@ -59,6 +59,9 @@ struct PlanRequest {
   TimingCache::Table factors;  ///< Each algorithm's calibrated time, over the analytical one.
   std::optional<TimingCache> timings;  ///< The measured timings of the device's layers.
 
+  /// The planner's own memory for the candidates that it has costed. Past this, it costs them
+  /// again.
+  Index search_bytes = kUnlimited;
   std::function<void()> check_cancelled = [] {};
   bool maps_memory = true;  ///< False if it reuses the memory of an earlier run.
   /// The share of the time to map memory and prepare weights that counts. It is below 1 if later

@@ -50,7 +50,7 @@ std::shared_ptr<Planner> PlannerCache::take(const Graph& graph, PlanRequest requ
   std::string key = key_of(graph, request, device);
   for (const ProcessLock lock; std::shared_ptr<Planner>& planner : planners_) {
     if (!planner || static_cast<const CachedPlanner&>(*planner).key != key) continue;
-    planner->set_check_cancelled(std::move(request.check_cancelled));
+    planner->rebind(request);
     return std::exchange(planner, nullptr);
   }
   return std::make_shared<CachedPlanner>(PlannedGraph{std::move(key), graph}, std::move(request),

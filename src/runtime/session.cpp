@@ -9,6 +9,9 @@
 namespace tilewise {
 namespace {
 
+// The allowance for a job's small allocations covers this much.
+constexpr Index kLeastSearchBytes = kMiB;
+
 // One thread could not keep up with a GPU.
 void convert_in_parallel(const Job& job, const View& from, const View& to) {
   constexpr Index kBytesPerThread = 256 * kKiB;
@@ -23,6 +26,9 @@ void convert_in_parallel(const Job& job, const View& from, const View& to) {
 
 PlanRequest request_for(Job& job, const Device& device, OutputRequest wanted) {
   const Resources& resources = job.resources();
+  // What no stage has claimed is free until the run begins.
+  const Budget& budget = job.budget();
+  const Index spare = budget.limit() - std::max(budget.min_bytes(), budget.used());
   return {.wanted = std::move(wanted),
           .policy = resources.policy,
           .workspace_limit = resources.workspace.value_or(kUnlimited),
@@ -30,6 +36,7 @@ PlanRequest request_for(Job& job, const Device& device, OutputRequest wanted) {
           .rates = job.rates(),
           .factors = TimingCache(device.name()).read(kCalibrationKey),
           .timings = TimingCache(device.name(), job.threads()),
+          .search_bytes = std::max(spare / 2, kLeastSearchBytes),
           .check_cancelled = [&job] { job.check_cancelled(); }};
 }
 
@@ -61,6 +68,7 @@ Session::Session(Job& job, Device& device, const Graph& graph, const Schedule& s
 
 // A planner that led to no executor may have been cancelled halfway.
 Session::~Session() {
+  end_planning();
   if (cache_ == nullptr || !executor_) return;
   executor_.reset();
   cache_->put(std::move(planner_));
@@ -87,9 +95,14 @@ Index Session::tune() const {
   return tune_layers(job_, device_, *planner_, schedule(), granted().bytes);
 }
 
+void Session::end_planning() const {
+  if (planner_) planner_->end_search();
+}
+
 void Session::prepare() {
   if (executor_) return;
   schedule_ = &schedule();
+  end_planning();
   executor_ = std::make_unique<Executor>(job_, device_, graph_, *schedule_, batch_);
 }
 

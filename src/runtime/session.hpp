@@ -100,6 +100,9 @@ class Session {
   /// Times the layers, stores the timings that were not known, and returns their number.
   Index tune() const;
 
+  /// Frees the planner's own memory, which the budget does not hold beside a run. `prepare` calls
+  /// it.
+  void end_planning() const;
   /// Allocates, and prepares the weights. Otherwise the first run does that.
   void prepare();
   /// Runs the graph, and gives its outputs to `take`, or only their pixels within `part`.

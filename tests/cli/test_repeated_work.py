@@ -57,3 +57,18 @@ def test_chunks_that_the_cache_cannot_hold_are_decoded_only_a_few_times(tilewise
     report = tilewise("infer net.onnx in.h5 out.npy", flags, f"--memory {memory}M")
     assert report["tiles_decoded"] <= 3 * 3 + 1
     assert_exact(np.load("out.npy").squeeze(), whole_array(image[..., None]).squeeze())
+
+
+@pytest.mark.parametrize("spare", [0, 4])
+def test_the_planners_search_stays_within_the_budget(tilewise, spare):
+    """Each squeeze-and-excitation adds a pass, and each pass has candidates of its own."""
+    net = Net(3)
+    x = net.conv("x", 3, 32)
+    for _ in range(14):
+        x = net("Relu", net.conv(net.conv(x, 32, 32), 32, 32, 1))
+        x = net("Mul", x, net("Sigmoid", net.conv(net("GlobalAveragePool", x), 32, 32, 1)))
+    net.save(version="1", normalize="unit")
+    np.save("in.npy", random_image(0, (96, 1024, 3)))
+    memory = tilewise.least_mib("infer net.onnx in.npy out.npy") + spare
+    report = tilewise(f"infer net.onnx in.npy out.npy --memory {memory}M")
+    assert report["peak_bytes"] <= memory << 20 or not tilewise.measures_memory

@@ -87,8 +87,8 @@ TEST(Pixels, ARotationUploadsLittleMoreThanItReads) {
     rig.cpu->warp(warp, source.view, expected.view);
     rig.gpu->warp(warp, source.view, actual.view);
     expect_near(actual, expected);
-    if (simulator() != nullptr)
-      EXPECT_LT(simulator()->uploaded_bytes - before, 1.2 * expected.count());
+    if (simulator() == nullptr) continue;
+    EXPECT_LT(simulator()->uploaded_bytes - before, 1.2 * expected.count());
   }
 }
 

@@ -110,7 +110,7 @@ struct Tensor {
   /// Calls `visit` with a reference to the value, in its own type, which passes `is_kernel_type`.
   template <class Visit>
   TILEWISE_HOST_DEVICE auto with_value(const ElementIndex& element, Visit visit) const {
-    expect(is_kernel_type(dtype), "a tensor has a type that only vectors take");
+    expect(is_kernel_type(dtype), "f16 and bf16 need load_vector or store_vector");
     switch (dtype) {
       case DType::u8: return visit(from<std::uint8_t>(element)[0]);
       case DType::u16: return visit(from<std::uint16_t>(element)[0]);
