@@ -9,9 +9,9 @@
 
 namespace tilewise {
 
-/// One output of a model on ONNX Runtime, for windows of one size. The model is loaded, and tried
-/// on one window, only once a job has room for it. Until then its output's shape is inferred, and
-/// its memory is estimated. Thread-safe.
+/// One output of a model on ONNX Runtime, for sliding windows of one size. The model is loaded, and
+/// tried on one window, only once a job has room for it. Until then its output's shape is inferred,
+/// and its memory is estimated. Thread-safe.
 class OrtWindowModel {
  public:
   /// malloc keeps some freed memory, so a Heap's limit is kUsable / kClaimed of the bytes claimed

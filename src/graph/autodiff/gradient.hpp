@@ -4,8 +4,9 @@
 
 #include "graph/graph.hpp"
 
-// A backward pass is more nodes of the graph, so the same planner cuts it into strips and passes,
-// and chooses which activations to keep, to spill or to compute again.
+// Backpropagation is more nodes of the graph. So the same planner divides it into traversals of the
+// image (passes) and vertical slabs (strips), as plan/schedule.hpp describes, and chooses which
+// activations to keep, to spill or to compute again.
 
 namespace tilewise {
 

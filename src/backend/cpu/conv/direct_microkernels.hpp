@@ -52,6 +52,7 @@ struct RegisterBlocking {
 };
 RegisterBlocking register_blocking();
 
+/// The work of one microkernel call: runs of pixels, by panels of output channels.
 struct Batch {
   const Convolution& op;
   std::span<const Segment> segments;

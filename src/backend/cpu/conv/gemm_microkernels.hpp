@@ -11,7 +11,7 @@ namespace tilewise::cpu::im2col {
 /// Only the channels in `inside` are read, and the others are 0.
 void pack(const Row& from, Interval inside, float* to);
 
-/// Where the products of a block's rows go. A convolution may be the sum of several GEMMs.
+/// Where the products of one `multiply` call go. A convolution may be the sum of several GEMMs.
 struct Outputs {
   const Convolution& op;
   float* const* pixels;         ///< The first channel of each row's output.

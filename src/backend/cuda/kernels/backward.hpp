@@ -76,6 +76,7 @@ struct DepthToSpaceBackward {
   Pointer<int> channels;
 };
 
+/// `peaks` is GlobalArgMax's output: each maximum's index, as two digits in base `kBase`.
 struct GlobalMaxBackward {
   TILEWISE_HOST_DEVICE void operator()(const ElementIndex& element) const {
     const Pointer digits = peaks.first_of(element.n) + element.c;
