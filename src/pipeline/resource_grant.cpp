@@ -28,6 +28,19 @@ std::atomic<Index> stated_for_process = 0;
   short_lived_bytes = 0;
 });
 
+// Asking the kernel takes longer than transforming a small image, so an answer is kept briefly.
+Index recent_default_budget() {
+  using Clock = std::chrono::steady_clock;
+  constexpr std::chrono::milliseconds kKeptFor{20};
+  static std::atomic<Clock::time_point> expiry;
+  static std::atomic<Index> bytes;
+  if (const Clock::time_point now = Clock::now(); now >= expiry.load()) {
+    bytes = std::min(available_memory() / 2, kLargestDefaultBudget);
+    expiry = now + kKeptFor;
+  }
+  return bytes;
+}
+
 void check(const Resources& resources) {
   if (resources.memory < 0) {
     throw UsageError("{} is negative", option("memory", resources.memory))
@@ -55,7 +68,7 @@ ResourceGrant::ResourceGrant(Resources asked, Lifetime lifetime)
   if (resources_.threads == 0)
     resources_.threads = std::max(available_cores() / resources_.processes, 1);
   if (!borrows_) return;
-  const Index size = std::min(available_memory() / 2, kLargestDefaultBudget) / resources_.processes;
+  const Index size = recent_default_budget() / resources_.processes;
   {
     const ProcessLock lock;
     if (default_budget->used() == 0) default_budget.emplace(size);
