@@ -52,8 +52,21 @@ Bounds Elastic::bounds(const Bounds& from) const {
   return result;
 }
 
-Triple ElasticField::operator()(const Triple& position) {
-  return deform(elastic_, position, [this](const Triple& at) { return displacement(at); });
+void ElasticField::move(std::span<Triple> positions) {
+  for (auto next = positions.begin(); next != positions.end();) {
+    const Triple first = *next;
+    *next++ = deform(elastic_, first, [this](const Triple& at) { return displacement(at); });
+    if (elastic_.inverted) continue;
+    // The following positions of the same row and cell blend the same columns.
+    const auto cell = static_cast<double>((*cell_)[kX]);
+    for (; next != positions.end() && (*next)[kZ] == first[kZ] && (*next)[kY] == first[kY];
+         ++next) {
+      const double along = (*next)[kX] / elastic_.grid;
+      if (along < cell || along >= cell + 1) break;
+      add_weighted(*next, 1,
+                   spline_along({0, 0, along - cell}, [&](int i) { return columns_[i]; }));
+    }
+  }
 }
 
 Triple ElasticField::displacement(const Triple& position) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "base/affine.hpp"
 
 namespace tilewise {
@@ -37,7 +39,7 @@ class ElasticField {
  public:
   explicit ElasticField(const Elastic& elastic) : elastic_(elastic) {}
 
-  Triple operator()(const Triple& position);
+  void move(std::span<Triple> positions);
   /// Returns the forward displacement, even if the deformation is inverted.
   Triple displacement(const Triple& position);
 

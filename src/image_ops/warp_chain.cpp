@@ -59,7 +59,7 @@ ChainEvaluator::ChainEvaluator(std::span<const WarpStage> stages) : stages_(stag
 }
 
 void ChainEvaluator::evaluate(std::span<Triple> positions, std::span<const Pixel*> fills) {
-  auto mover = fields_.begin();
+  auto field = fields_.begin();
   for (const WarpStage& stage : stages_) {
     if (const auto* map = std::get_if<Affine>(&stage)) {
       std::ranges::transform(positions, positions.begin(), *map);
@@ -70,7 +70,7 @@ void ChainEvaluator::evaluate(std::span<Triple> positions, std::span<const Pixel
           fills[i] = &border_clamp->fill;
       }
     } else {
-      std::ranges::transform(positions, positions.begin(), std::ref(*mover++));
+      field++->move(positions);
     }
   }
 }
