@@ -27,6 +27,14 @@ struct Warp {
     return taps(kZ).count > 1 || taps(kY).count > 1 || taps(kX).count > 1;
   }
 
+  /// Whether each axis of the source depends on the same axis of the output alone.
+  bool is_separable() const {
+    const auto& [z, y, x] = to_source.rows;
+    constexpr int kShift = Affine::kShift;
+    return chain.empty() &&
+           to_source == Affine::scaling({z[kZ], y[kY], x[kX]}, {z[kShift], y[kShift], x[kShift]});
+  }
+
   /// All source pixels that `out` touches. They may lie outside the source.
   Box source_box(const Box& out) const;
 };
@@ -36,7 +44,7 @@ Bounds bounds_of(const Box& box);
 
 /// The most bytes that the source view of one call may span, as kernels address it with 32 bits.
 inline constexpr Index kMaxWarpSourceBytes = Index{1} << 30;
-/// The bytes that a kernel call allocates for each filter tap of each axis.
+/// The bytes that a kernel call allocates for each filter tap of each axis, beyond its stack.
 inline constexpr Index kWarpBytesPerTap = 64;
 
 }  // namespace tilewise

@@ -87,6 +87,14 @@ def test_intensity_steps_take_volumes_signs_and_many_channels(dtype, shape):
         assert_close(steadily(getattr(lazy, name)(**arguments)), expected(image / white) * white)
 
 
+@pytest.mark.parametrize("channels", [1, 2, 3, 5])
+def test_a_table_of_gamma_gives_the_values_of_the_arithmetic(channels):
+    image = tw.asarray(random_image(4, (40, 300, channels)), axes="yxc")
+    looked_up = image.contrast(1.3, centre=0.4).gamma(0.6)
+    # Noise depends on the position, so no table can hold it.
+    np.testing.assert_array_equal(looked_up, looked_up.noise(1e-30))
+
+
 def test_nan_stays_in_its_pixel():
     image = picture(2, np.float32)
     image[7, 8, 1] = np.nan

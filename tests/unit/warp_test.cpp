@@ -1,6 +1,9 @@
 #include <gtest/gtest.h>
 
+#include <random>
+
 #include "backend/cpu/cpu_device.hpp"
+#include "backend/cpu/image/pixel_kernels.hpp"
 #include "backend/device.hpp"
 #include "pipeline/run.hpp"
 #include "pipeline/transfer.hpp"
@@ -48,6 +51,49 @@ TEST(Warp, BytesFillTheirBoxAndNoMoreOnEveryTarget) {
       for (Index end = 101; end < 200 && !HasFailure(); ++end)
         check_shifted_bytes(*device, channels, end);
     }
+  }
+  cpu::use_simd_target(cpu::simd_targets().front());
+}
+
+// A chain of one identity moves nothing, and makes the warp take the general kernel.
+void check_separable(std::mt19937& random) {
+  const auto pick = [&]<class T>(std::initializer_list<T> from) {
+    return from.begin()[random() % from.size()];
+  };
+  const DType dtype = pick({DType::u8, DType::u16, DType::i16, DType::f32});
+  const int channels = pick({1, 2, 3, 3, 4, 5, 9});
+  Warp warp = {.interpolation = pick({Interpolation::nearest, Interpolation::linear,
+                                      Interpolation::cubic, Interpolation::lanczos})};
+  for (int a = pick({+kZ, +kY, +kY}); a <= kX; ++a) {
+    const double step = pick({-1.0, 1.0, 0.3, -0.77, 2.7});
+    warp.to_source.rows[a][a] = step;
+    warp.to_source.rows[a][Affine::kShift] = pick({0.0, 0.5, -3.3});
+    if (warp.interpolation != Interpolation::nearest) warp.widening[a] = std::max(step, 1.0);
+  }
+  const Box all = Box::of({3, 9, 600});
+  const Box box = {{{{1, 3}, {1, 8}, {7, 7 + pick({1, 5, 16, 33, 257, 580})}}}};
+  const Box from = warp.source_box(box);
+  const Index pixel_bytes = channels * size_of(dtype);
+  std::vector<uint8_t> given(from.volume() * pixel_bytes + Pages::kReadSlack);
+  for (uint8_t& byte : given) byte = random() & (dtype == DType::f32 ? 0xbf : 0xff);  // Finite.
+  const auto result = [&] {
+    std::vector<uint8_t> made(all.volume() * pixel_bytes, 1);
+    cpu::warp_any(warp, View::dense(given.data(), dtype, channels, from),
+                  View::dense(made.data(), dtype, channels, all).crop(box));
+    return made;
+  };
+  ASSERT_TRUE(warp.is_separable());
+  const std::vector<uint8_t> separable = result();
+  warp.chain = {Affine{}};
+  ASSERT_FALSE(warp.is_separable());
+  EXPECT_TRUE(separable == result()) << cpu::simd_target() << ", " << pixel_bytes << " bytes";
+}
+
+TEST(Warp, SeparableKernelsGiveTheGeneralOnesBitsOnEveryTarget) {
+  std::mt19937 random(0);
+  for (const std::string& target : cpu::simd_targets()) {
+    cpu::use_simd_target(target);
+    for (int i = 0; i < 200 && !HasFailure(); ++i) check_separable(random);
   }
   cpu::use_simd_target(cpu::simd_targets().front());
 }

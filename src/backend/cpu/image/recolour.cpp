@@ -1,8 +1,13 @@
 // A run of pixels is spread into one plane of floats for each channel. Every operation then works
 // on those planes, which stay in the first-level cache, and the result is packed once.
 
+#include <hwy/aligned_allocator.h>
+
+#include <numeric>
+
 #include "backend/common/recolour_factors.hpp"
 #include "backend/cpu/image/pixel_kernels.hpp"
+#include "backend/cpu/image/prefetcher.hpp"
 #include "base/error.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -188,8 +193,8 @@ class Planes {
   }
 
   Index length_;
-  std::vector<float> values_;
-  std::vector<float> spare_;
+  hwy::AlignedVector<float> values_;
+  hwy::AlignedVector<float> spare_;
   Point start_{};
   Index count_ = 0;
   int channels_ = 0;
@@ -204,6 +209,8 @@ void recolour_box(std::span<const Recolour> operations, const View& source, cons
   for_each_row(out.box, [&](Index z, Index y) {
     for (Index x = out.box[kX].begin; x < out.box[kX].end; x += planes.length()) {
       const Index count = std::min(planes.length(), out.box[kX].end - x);
+      prefetch_below(source, {z, y, x}, count);
+      prefetch_below(out, {z, y, x}, count);
       with_kernel_type(source.dtype, [&]<class T>(T) { planes.load<T>(source, {z, y, x}, count); });
       if (rescales_integers) planes.load_rescaled(source, operations[0]);
       for (const Recolour& operation : operations.subspan(rescales_integers ? 1 : 0))
@@ -222,7 +229,62 @@ namespace tilewise::cpu {
 
 HWY_EXPORT(recolour_box);
 
+namespace {
+
+bool is_gamma(const Recolour& operation) {
+  return std::holds_alternative<colour::Gamma>(operation.op);
+}
+
+// Whether an operation applies one and the same function to each sample.
+bool is_uniform(const Recolour& operation) {
+  if (operation.colours != operation.channels) return false;
+  const auto* rescale = std::get_if<colour::Rescale>(&operation.op);
+  if (rescale == nullptr)
+    return is_gamma(operation) || std::holds_alternative<colour::Threshold>(operation.op);
+  return std::ranges::adjacent_find(rescale->zero, std::not_equal_to()) == rescale->zero.end() &&
+         std::ranges::adjacent_find(rescale->factor, std::not_equal_to()) == rescale->factor.end();
+}
+
+// The same dense rows, with each sample as a pixel of one channel.
+View as_samples(View view) {
+  view.box[kX] = {0, view.width() * view.channels};
+  view.stride[kX] = size_of(view.dtype);
+  view.channels = 1;
+  return view;
+}
+
+constexpr Index kByteValues = 256;
+
+void look_up(std::span<const Recolour> operations, const View& source, const View& out) {
+  std::array<uint8_t, kByteValues> table{};
+  std::iota(table.begin(), table.end(), 0);
+  const View all = View::dense(table.data(), DType::u8, 1, Box::of({1, 1, kByteValues}));
+  HWY_DYNAMIC_DISPATCH(recolour_box)(operations, all, all);
+  for_each_row(out.box, [&](Index z, Index y) {
+    prefetch_below(source, {z, y, 0}, out.width());
+    prefetch_below(out, {z, y, 0}, out.width());
+    const uint8_t* const from = source.row<uint8_t>(z, y);
+    std::transform(from, from + out.width(), out.row<uint8_t>(z, y),
+                   [&](uint8_t value) { return table[value]; });
+  });
+}
+
+// Uniform operations need no planes. On bytes, a power is slower than a lookup table.
+void recolour_samples(std::vector<Recolour> operations, const View& source, const View& out) {
+  for (Recolour& operation : operations) operation.colours = operation.channels = 1;
+  if (source.dtype == DType::u8 && out.dtype == DType::u8 &&
+      std::ranges::any_of(operations, is_gamma))
+    return look_up(operations, source, out);
+  HWY_DYNAMIC_DISPATCH(recolour_box)(operations, source, out);
+}
+
+}  // namespace
+
 void recolour(std::span<const Recolour> operations, const View& source, const View& out) {
+  if (std::ranges::all_of(operations, is_uniform)) {
+    return recolour_samples({operations.begin(), operations.end()},
+                            as_samples(source.crop(out.box)), as_samples(out));
+  }
   const colour::Select* select = colour::selects_integers(operations, source.dtype);
   if (select == nullptr) return HWY_DYNAMIC_DISPATCH(recolour_box)(operations, source, out);
   for (int c = 0; c < out.channels; ++c)
