@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from bench import (
+    features,
     filters,
     formats,
     in_memory,
@@ -61,6 +62,7 @@ ROWS: dict[str, Callable[[], Result]] = {
     "array-16000": in_memory.run_16000,
     "array-40000": in_memory.run_40000,
     "array-types": in_memory.run_types,
+    "features": features.run,
     "filters": filters.run,
     "patches": patches.run,
     "svs": formats.run_svs,
