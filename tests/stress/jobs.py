@@ -70,6 +70,10 @@ WRITING = {
     "nifti": writing("out.nii.gz --crop 0,0,20,20"),
     "jpeg": writing("out.jpg"),
     "spill": (write_strips, "transform in.tif out.npy --rotate 30 --objective memory"),
+    "steps": (
+        write_strips,
+        "transform in.tif out.npy --step gamma:0.6 --step scale:0.6:interp=cubic",
+    ),
     "scores": (write_network, INFER.format("out.zarr")),
     "outlines": (write_network, INFER.format("out.png --argmax --outlines out.geojson")),
     "batch": (write_folder, "batch transform in out/{name}.npy --rotate 30"),

@@ -76,6 +76,9 @@ void check_separable(std::mt19937& random) {
   const Index pixel_bytes = channels * size_of(dtype);
   std::vector<uint8_t> given(from.volume() * pixel_bytes + Pages::kReadSlack);
   for (uint8_t& byte : given) byte = random() & (dtype == DType::f32 ? 0xbf : 0xff);  // Finite.
+  if (dtype == DType::f32 && random() % 2 == 0) {  // Sums of -0 show what they started from.
+    for (size_t i = 0; i < given.size() / 2; ++i) given[i] = i % 4 == 3 ? 0x80 : 0;
+  }
   const auto result = [&] {
     std::vector<uint8_t> made(all.volume() * pixel_bytes, 1);
     cpu::warp_any(warp, View::dense(given.data(), dtype, channels, from),

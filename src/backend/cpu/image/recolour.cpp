@@ -1,11 +1,10 @@
 // A run of pixels is spread into one plane of floats for each channel. Every operation then works
 // on those planes, which stay in the first-level cache, and the result is packed once.
 
-#include <hwy/aligned_allocator.h>
-
 #include <numeric>
 
 #include "backend/common/recolour_factors.hpp"
+#include "backend/cpu/image/aligned_vector.hpp"
 #include "backend/cpu/image/pixel_kernels.hpp"
 #include "backend/cpu/image/prefetcher.hpp"
 #include "base/error.hpp"
@@ -193,8 +192,8 @@ class Planes {
   }
 
   Index length_;
-  hwy::AlignedVector<float> values_;
-  hwy::AlignedVector<float> spare_;
+  AlignedVector<float> values_;
+  AlignedVector<float> spare_;
   Point start_{};
   Index count_ = 0;
   int channels_ = 0;

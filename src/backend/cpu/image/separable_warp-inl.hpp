@@ -133,9 +133,10 @@ template <class T, int kChannels, int kGroup>
 class SeparableWarp {
  public:
   /// Returns the vectors of pixels in the widest strip that fits the workspace. Returns 0 if none
-  /// does, or if the warp is not separable.
+  /// does, if the warp is not separable, or if it skips source rows and so reuses none.
   static Index widest_strip(const Warp& warp, const View& out) {
-    if (!warp.is_separable()) return 0;
+    const double y_step = std::abs(warp.to_source.rows[kY][kY]);
+    if (!warp.is_separable() || y_step > static_cast<double>(warp.taps(kY).count)) return 0;
     const Index floats = weights_per_vector(warp) + ring_rows(warp) * floats_per_vector(out);
     return std::min(kWorkspaceFloats / floats, kMostVectors);
   }
@@ -145,7 +146,7 @@ class SeparableWarp {
         source_(source),
         locate_(warp, source),
         vectors_(vectors),
-        start_(is_plain(warp) ? -0.0F : 0.0F),
+        start_(kGroup > 1 && is_plain(warp) ? -0.0F : 0.0F),
         weights_{{warp, kZ}, {warp, kY}, {warp, kX}},
         ring_(workspace_ + vectors * weights_per_vector(warp)),
         held_(ring_rows(warp)),
@@ -267,7 +268,7 @@ class SeparableWarp {
   AxisLocator locate_;
   Index vectors_;
   Index count_ = 0;  // The pixels across the strip.
-  // A plain warp adds its first term to nothing, which is the same as adding it to -0.
+  // `write_plain_run` adds its first term to nothing, which is the same as adding it to -0.
   float start_;
   Weights<float> weights_[3];
   float* ring_;

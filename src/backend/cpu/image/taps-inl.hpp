@@ -11,8 +11,7 @@
 #define TILEWISE_TAPS_INL
 #endif
 
-#include <hwy/aligned_allocator.h>
-
+#include "backend/cpu/image/aligned_vector.hpp"
 #include "backend/cpu/image/samples-inl.hpp"
 #include "image_ops/warp.hpp"
 
@@ -84,7 +83,7 @@ class Weights {
   Interpolation interpolation_;
   Real narrowing_;
   Index count_;
-  hwy::AlignedVector<Real> values_;  // [tap][lane]
+  AlignedVector<Real> values_;  // [tap][lane]
 };
 
 // Each 16 bytes of the vector come from the offset of their first lane.
