@@ -118,7 +118,7 @@ class SlideReader:
 
 
 def infer(path: str, precision: str, mask_path: str | None = None) -> Found:
-    """Runs the U-Net in tiles, from pinned memory to pinned memory, with copies on their own stream.
+    """Runs the U-Net in tiles, from pinned memory to pinned memory, copying on other streams.
 
     With `mask_path`, it also decodes the slide as it goes, and writes the labels there.
     """

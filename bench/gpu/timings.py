@@ -36,9 +36,9 @@ def activity_of(rows: list[list[str]], begin: int, end: int) -> Found:
             totals[kind][name][1] += (int(last) - int(first)) / 1e9
             kernels += [(int(first), int(last))] if kind == "kernel" else []
     busy = 0
-    for first, last in sorted(kernels):
-        busy += max(last - max(first, begin), 0)
-        begin = max(begin, last)
+    for started, ended in sorted(kernels):
+        busy += max(ended - max(started, begin), 0)
+        begin = max(begin, ended)
     return {"busy_seconds": busy / 1e9, **totals}
 
 

@@ -20,7 +20,7 @@ void* real(const char* name) {
   expect(library != nullptr, "the real cuDNN cannot be loaded");
   return dlsym(library, name);
 }
-#define TILEWISE_REAL(name) reinterpret_cast<decltype(&name)>(real(#name))
+#define TILEWISE_REAL(name) reinterpret_cast<decltype(&(name))>(real(#name))
 
 // The real descriptors of one query.
 class Query {
@@ -57,7 +57,8 @@ class Query {
     for (const auto& [name, children] : descriptor.children) {
       std::vector<void*> copies;
       for (const Descriptor& child : children) copies.push_back(finalized(copy_of(child)));
-      set(made, name, CUDNN_TYPE_BACKEND_DESCRIPTOR, copies.size(), copies.data());
+      set(made, name, CUDNN_TYPE_BACKEND_DESCRIPTOR, copies.size(),
+          static_cast<void*>(copies.data()));
     }
     return made;
   }
@@ -67,7 +68,7 @@ class Query {
                             cudnnBackendAttributeType_t type, std::vector<T> values) {
     Index count = 0;
     check(TILEWISE_REAL(cudnnBackendGetAttribute)(from, name, type, std::ssize(values), &count,
-                                                  values.data()));
+                                                  static_cast<void*>(values.data())));
     values.resize(std::min(count, std::ssize(values)));
     return values;
   }
@@ -99,7 +100,8 @@ std::vector<EngineConfig> ranking_on_h100(const Descriptor& heuristics) {
              kH100.data());
   Query::finalized(gpu);
   void* ranking = query.copy_of(heuristics);
-  Query::set(ranking, CUDNN_ATTR_ENGINEHEUR_DEVICEPROP, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &gpu);
+  Query::set(ranking, CUDNN_ATTR_ENGINEHEUR_DEVICEPROP, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1,
+             static_cast<void*>(&gpu));
   std::vector<EngineConfig> found;
   for (void* config : query.children(Query::finalized(ranking), CUDNN_ATTR_ENGINEHEUR_RESULTS,
                                      CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, kMost)) {

@@ -67,7 +67,8 @@ class Descriptor {
   template <class T>
   Index read(cudnnBackendAttributeName_t name, T* values, Index count) const {
     Index found = 0;
-    check(cudnn().cudnnBackendGetAttribute, get(), name, kAttributeType<T>, count, &found, values);
+    check(cudnn().cudnnBackendGetAttribute, get(), name, kAttributeType<T>, count, &found,
+          static_cast<void*>(values));
     return found;
   }
   template <class Note>
@@ -96,7 +97,8 @@ class Descriptor {
 
   template <class T>
   Descriptor& set(cudnnBackendAttributeName_t name, const T* values, Index count) {
-    check(cudnn().cudnnBackendSetAttribute, get(), name, kAttributeType<T>, count, values);
+    check(cudnn().cudnnBackendSetAttribute, get(), name, kAttributeType<T>, count,
+          static_cast<const void*>(values));
     return *this;
   }
   Descriptor& set(cudnnBackendAttributeName_t name, const Descriptor* values, Index count) {
@@ -236,7 +238,7 @@ class Engines {
       try {
         if (configs_.empty()) list_configs(handle, graph, kQueries[queries_++]);
         if (configs_.empty()) continue;
-        const Descriptor config = configs_.front();
+        Descriptor config = std::move(configs_.front());
         configs_.pop_front();
         if (is_admissible(config, graph.tensor_cores)) return config;
       } catch (const Refusal&) {  // NOLINT(bugprone-empty-catch): the next one is tried.
