@@ -1,6 +1,7 @@
 #include "platform/file.hpp"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
@@ -13,6 +14,7 @@
 #include <deque>
 #include <functional>
 #include <limits>
+#include <mutex>
 #include <system_error>
 #include <utility>
 
@@ -110,12 +112,22 @@ class File::Input {
     std::erase(open_inputs, descriptor_.lock());
   }
 
-  // A thread remembers the last one, so that its reads of one file take no lock.
+  // Each core remembers its last one, so that its reads of one file take no shared lock. A
+  // thread_local would abort the process if there were no memory to register its destructor.
   Descriptor descriptor() {
-    thread_local std::pair<Index, std::weak_ptr<const int>> last;
-    if (Descriptor held = last.first == id_ ? last.second.lock() : nullptr) return held;
-    const Descriptor found = find_or_reopen();
-    last = {id_, found};
+    struct alignas(64) Last {
+      std::mutex mutex;
+      Index id = 0;
+      std::weak_ptr<const int> descriptor;
+    };
+    static auto& by_core = *new std::array<Last, 64>;  // Threads may read while the process exits.
+    Last& last = by_core[static_cast<size_t>(sched_getcpu()) % by_core.size()];
+    const std::unique_lock lock(last.mutex, std::try_to_lock);  // A fork may leave it locked.
+    if (!lock) return find_or_reopen();
+    if (Descriptor held = last.id == id_ ? last.descriptor.lock() : nullptr) return held;
+    Descriptor found = find_or_reopen();
+    last.id = id_;
+    last.descriptor = found;
     return found;
   }
 

@@ -175,15 +175,17 @@ void Gpu::synchronize() const {
 }
 
 std::shared_ptr<std::byte> acquire_tile_block(const Gpu& gpu, Index bytes) {
-  thread_local std::weak_ptr<std::byte> held;
+  thread_local std::byte* start = nullptr;
   thread_local Index used = 0;
   const Index room = StagingStream::bytes_for(bytes);
   if (used + room > kBlockBytes) return nullptr;
-  const std::shared_ptr<std::byte> block = used > 0 ? held.lock() : acquire_block(gpu);
-  if (!block) return nullptr;
-  held = block;
-  return {block.get() + std::exchange(used, used + room),
-          [block, room](std::byte*) { used -= room; }};
+  std::shared_ptr<std::byte> block;  // The first allocation owns it, as that is freed last.
+  if (used == 0) {
+    block = acquire_block(gpu);
+    if (!block) return nullptr;
+    start = block.get();
+  }
+  return {start + std::exchange(used, used + room), [block, room](std::byte*) { used -= room; }};
 }
 
 }  // namespace tilewise::cuda
