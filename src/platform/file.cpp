@@ -237,8 +237,10 @@ File::File(int descriptor, std::string name)
     : descriptor_(owning([=] { return descriptor; })), name_(std::move(name)) {}
 
 File::File(const std::filesystem::path& path, int flags, std::string name, unsigned mode)
-    : descriptor_(owning([&] { return ::open(path.c_str(), flags | O_CLOEXEC, mode); })),
-      name_(std::move(name)) {}
+    : name_(std::move(name)) {
+  // This comes last, so that nothing can fail once the file is created.
+  descriptor_ = owning([&] { return ::open(path.c_str(), flags | O_CLOEXEC, mode); });
+}
 
 File::Descriptor File::descriptor() const { return input_ ? input_->descriptor() : descriptor_; }
 

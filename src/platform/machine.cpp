@@ -1,5 +1,6 @@
 #include "platform/machine.hpp"
 
+#include <fcntl.h>
 #include <malloc.h>
 #include <sched.h>
 #include <sys/ioctl.h>
@@ -15,6 +16,7 @@
 #include "base/bytes.hpp"
 #include "base/stopwatch.hpp"
 #include "base/text.hpp"
+#include "platform/file.hpp"
 
 namespace tilewise {
 namespace {
@@ -77,19 +79,28 @@ Index cores_allowed_by(const std::string& group) {
   return limited ? ceil_div(quota[0], quota[1]) : std::numeric_limits<Index>::max();
 }
 
+// A short sysfs file, or "" if it is missing. A stream would take a failed allocation for that, and
+// other cache sizes give a plan that rounds differently.
+std::string read_attribute(const fs::path& path) {
+  const File file(path, O_RDONLY, "");
+  std::array<char, 32> content{};
+  const ssize_t count = read(*file.descriptor(), content.data(), content.size());
+  return {content.data(), static_cast<size_t>(std::max<ssize_t>(count, 0))};
+}
+
 // sysconf has no sizes on Arm, and on AMD gives the sum of a socket's L3 caches. hwloc reads these
 // same files, but adds 4 MiB of resident memory.
 CacheSizes read_cache_sizes() {
   std::array<Index, 4> bytes_by_level = {0, 32 * kKiB, kMiB, 16 * kMiB};  // Where none is given.
   for (int i = 0;; ++i) {
     const fs::path cache = text("/sys/devices/system/cpu/cpu0/cache/index{}", i);
-    std::string type;
-    if (!(std::ifstream(cache / "type") >> type)) break;
-    const std::vector<Index> level = read_numbers(cache / "level");
-    const std::vector<Index> kib = read_numbers(cache / "size");
-    if (type != "Instruction" && !level.empty() && !kib.empty() &&
-        level[0] < std::ssize(bytes_by_level))
-      bytes_by_level[level[0]] = kib[0] * kKiB;
+    const std::string type = read_attribute(cache / "type");
+    if (type.empty()) break;
+    const Index level = std::strtol(read_attribute(cache / "level").c_str(), nullptr, 10);
+    const Index kib = std::strtol(read_attribute(cache / "size").c_str(), nullptr, 10);
+    if (!type.starts_with("Instruction") && kib > 0 && level > 0 &&
+        level < std::ssize(bytes_by_level))
+      bytes_by_level[level] = kib * kKiB;
   }
   return {std::clamp(bytes_by_level[1], 16 * kKiB, 128 * kKiB),
           std::clamp(bytes_by_level[2], 256 * kKiB, 2 * kMiB),
