@@ -6,6 +6,7 @@
 
 namespace tilewise {
 
+inline constexpr Index kCacheLine = 64;
 inline constexpr Index kKiB = 1024;
 inline constexpr Index kMiB = 1024 * kKiB;
 inline constexpr Index kGiB = 1024 * kMiB;

@@ -9,14 +9,16 @@ namespace {
 
 void announce(const serve::ListenInfo& info, Console& console) {
   if (console.wants_json()) {
-    return console.print_json(to_text(Json{{"version", 1},
-                                           {"url", info.url},
-                                           {"http_port", info.http_port},
-                                           {"grpc_port", info.grpc_port},
-                                           {"models", info.models.size()},
-                                           {"threads", info.threads},
-                                           {"devices", info.devices},
-                                           {"memory_bytes", info.memory}}));
+    // Destroying a Json allocates, so it is gone before any caller learns the port.
+    const std::string line = to_text(Json{{"version", 1},
+                                          {"url", info.url},
+                                          {"http_port", info.http_port},
+                                          {"grpc_port", info.grpc_port},
+                                          {"models", info.models.size()},
+                                          {"threads", info.threads},
+                                          {"devices", info.devices},
+                                          {"memory_bytes", info.memory}});
+    return console.print_json(line);
   }
   console.print_line(
       text("Serving {} model{} within {}, at {} and by gRPC on port {}. Ctrl-C stops it.",

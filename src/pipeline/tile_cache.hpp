@@ -8,6 +8,7 @@
 #include <mutex>
 #include <vector>
 
+#include "base/bytes.hpp"
 #include "memory/budget.hpp"
 
 namespace tilewise {
@@ -54,7 +55,7 @@ class TileCache {
     Index last_use = 0;  // Just after the `clock_` of its last hit.
     bool ready = false;
   };
-  struct alignas(64) Bucket {
+  struct alignas(kCacheLine) Bucket {
     std::mutex mutex;
     std::condition_variable decoded;
     std::map<Key, Entry> entries;

@@ -2,12 +2,11 @@
 
 #include <utility>
 
+#include "base/bytes.hpp"
 #include "base/grid.hpp"
 
 namespace tilewise {
 namespace {
-
-constexpr Index kCacheLine = 64;
 
 Index row_bytes(const Graph& graph, const Task& task, int batch) {
   return task.pixels_per_row(graph.sweep_axis()) * graph.nodes[task.node].channels *

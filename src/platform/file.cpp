@@ -115,7 +115,7 @@ class File::Input {
   // Each core remembers its last one, so that its reads of one file take no shared lock. A
   // thread_local would abort the process if there were no memory to register its destructor.
   Descriptor descriptor() {
-    struct alignas(64) Last {
+    struct alignas(kCacheLine) Last {
       std::mutex mutex;
       Index id = 0;
       std::weak_ptr<const int> descriptor;

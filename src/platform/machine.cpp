@@ -7,13 +7,13 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include <fstream>
 #include <limits>
 #include <optional>
 #include <thread>
 #include <vector>
 
 #include "base/bytes.hpp"
+#include "base/parse.hpp"
 #include "base/stopwatch.hpp"
 #include "base/text.hpp"
 #include "platform/file.hpp"
@@ -23,34 +23,51 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// The number after the word `key`.
-std::optional<Index> read_field(const fs::path& file, std::string_view key) {
-  std::ifstream in(file);
-  Index value = 0;
-  for (std::string word; in >> word;) {
-    if (word == key && in >> value) return value;
-  }
-  return std::nullopt;
+// A file of /proc or /sys, or "" if it is missing. A stream would take a failed allocation for
+// that, and so drop a limit.
+std::string read_system_file(const fs::path& path) {
+  constexpr size_t kMostBytes = 4 * kKiB;  // Holds the first processor of /proc/cpuinfo.
+  const File file(path, O_RDONLY, "");
+  std::string content(kMostBytes, '\0');
+  content.resize(std::max<ssize_t>(read(*file.descriptor(), content.data(), content.size()), 0));
+  return content;
 }
 
-// The numbers that the file starts with. A limit of "max" gives none.
-std::vector<Index> read_numbers(const fs::path& file) {
-  std::ifstream in(file);
+// The numbers that the text starts with. A limit of "max" gives none.
+std::vector<Index> leading_numbers(const std::string& content, size_t start = 0) {
   std::vector<Index> numbers;
-  for (Index value = 0; in >> value;) numbers.push_back(value);
-  return numbers;
+  char* end = nullptr;
+  for (const char* at = &content[start];; at = end) {
+    const Index value = std::strtoll(at, &end, 10);
+    if (end == at) return numbers;
+    numbers.push_back(value);
+  }
+}
+
+std::vector<Index> read_numbers(const fs::path& file) {
+  return leading_numbers(read_system_file(file));
+}
+
+// The number on the line that starts with the word `key`.
+std::optional<Index> read_field(const fs::path& file, const std::string& key) {
+  const std::string content = '\n' + read_system_file(file);
+  for (const char space : {' ', '\t'}) {
+    const size_t at = content.find('\n' + key + space);
+    if (at != std::string::npos) return leading_numbers(content, at + 1 + key.size()).at(0);
+  }
+  return std::nullopt;
 }
 
 // The folders of this process's control groups and of their ancestors, in version 1 and 2. They are
 // strings, as libstdc++ frees twice if an allocation fails while it appends a long name to a path.
 std::vector<std::string> control_groups() {
   std::vector<std::string> folders;
-  std::ifstream in("/proc/self/cgroup");
-  for (std::string line; std::getline(in, line);) {  // id:controllers:path
+  const std::string groups = read_system_file("/proc/self/cgroup");
+  for (const std::string_view line : split(groups, '\n')) {  // id:controllers:path
     const size_t first = line.find(':');
     const size_t second = line.find(':', first + 1);
     if (second == std::string::npos) continue;
-    folders.push_back("/sys/fs/cgroup/" + line.substr(first + 1, second - first - 1) + "/");
+    folders.push_back(text("/sys/fs/cgroup/{}/", line.substr(first + 1, second - first - 1)));
     for (const fs::path& part : fs::path(line.substr(second + 1)).relative_path())
       folders.push_back(folders.back() + part.string() + "/");
   }
@@ -79,25 +96,16 @@ Index cores_allowed_by(const std::string& group) {
   return limited ? ceil_div(quota[0], quota[1]) : std::numeric_limits<Index>::max();
 }
 
-// A short sysfs file, or "" if it is missing. A stream would take a failed allocation for that, and
-// other cache sizes give a plan that rounds differently.
-std::string read_attribute(const fs::path& path) {
-  const File file(path, O_RDONLY, "");
-  std::array<char, 32> content{};
-  const ssize_t count = read(*file.descriptor(), content.data(), content.size());
-  return {content.data(), static_cast<size_t>(std::max<ssize_t>(count, 0))};
-}
-
 // sysconf has no sizes on Arm, and on AMD gives the sum of a socket's L3 caches. hwloc reads these
 // same files, but adds 4 MiB of resident memory.
 CacheSizes read_cache_sizes() {
   std::array<Index, 4> bytes_by_level = {0, 32 * kKiB, kMiB, 16 * kMiB};  // Where none is given.
   for (int i = 0;; ++i) {
     const fs::path cache = text("/sys/devices/system/cpu/cpu0/cache/index{}", i);
-    const std::string type = read_attribute(cache / "type");
+    const std::string type = read_system_file(cache / "type");
     if (type.empty()) break;
-    const Index level = std::strtol(read_attribute(cache / "level").c_str(), nullptr, 10);
-    const Index kib = std::strtol(read_attribute(cache / "size").c_str(), nullptr, 10);
+    const Index level = std::strtol(read_system_file(cache / "level").c_str(), nullptr, 10);
+    const Index kib = std::strtol(read_system_file(cache / "size").c_str(), nullptr, 10);
     if (!type.starts_with("Instruction") && kib > 0 && level > 0 &&
         level < std::ssize(bytes_by_level))
       bytes_by_level[level] = kib * kKiB;
@@ -121,8 +129,9 @@ std::string processor_name() {
   // Virtual machines give many generations one name, so their numbers are part of it.
   constexpr std::string_view kKeys[] = {"model", "cpu family", "CPU implementer", "CPU part"};
   std::string name;
-  std::ifstream in("/proc/cpuinfo");
-  for (std::string line; std::getline(in, line) && !line.empty();) {
+  const std::string processors = read_system_file("/proc/cpuinfo");
+  for (const std::string_view line : split(processors, '\n')) {
+    if (line.empty()) break;
     if (std::ranges::any_of(kKeys, [&](std::string_view key) { return line.starts_with(key); }))
       name += line.substr(line.find(':') + 1);
   }

@@ -4,10 +4,12 @@
 
 #include <new>
 
+#include "base/bytes.hpp"
+
 namespace tilewise {
 namespace {
 
-constexpr std::align_val_t kCacheLine{64};
+constexpr std::align_val_t kAlignment{kCacheLine};
 constexpr Index kHugePage = 2 * kMiB;
 
 bool is_mapped([[maybe_unused]] Index bytes) {
@@ -20,7 +22,7 @@ bool is_mapped([[maybe_unused]] Index bytes) {
 
 void* obtain(Index bytes) {
   const Index all = bytes + Pages::kReadSlack;
-  if (!is_mapped(bytes)) return operator new(all, kCacheLine, std::nothrow);
+  if (!is_mapped(bytes)) return operator new(all, kAlignment, std::nothrow);
   void* memory = mmap(nullptr, all, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) return nullptr;
   if (all >= kHugePage) madvise(memory, all, MADV_HUGEPAGE);
@@ -35,7 +37,7 @@ void Pages::Release::operator()(std::byte* memory) const {
   if (is_mapped(bytes)) {
     munmap(memory, bytes + kReadSlack);
   } else {
-    operator delete(memory, kCacheLine);
+    operator delete(memory, kAlignment);
   }
 }
 

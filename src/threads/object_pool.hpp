@@ -6,6 +6,8 @@
 #include <mutex>
 #include <vector>
 
+#include "base/bytes.hpp"
+
 namespace tilewise {
 
 /// Returns a number that differs between the process's threads, counted from 0.
@@ -40,7 +42,7 @@ class ObjectPool {
   }
 
  private:
-  struct alignas(64) Slot {
+  struct alignas(kCacheLine) Slot {
     std::atomic<T*> object = nullptr;
   };
   static constexpr size_t kSlots = 64;

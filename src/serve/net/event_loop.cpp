@@ -93,14 +93,18 @@ std::vector<Tcp::endpoint> addresses_of(const Endpoint& endpoint) {
 
 class Socket final : public Connection, public std::enable_shared_from_this<Socket> {
  public:
-  using All = std::set<std::shared_ptr<Socket>>;
+  // What the sockets of one event loop share.
+  struct Shared {
+    std::set<std::shared_ptr<Socket>> open;
+    std::vector<char> read_buffer = std::vector<char>(kSharedBytes);
+  };
 
-  Socket(Tcp::socket socket, TlsContext tls, bool is_over_limit, double timeout, All& all)
+  Socket(Tcp::socket socket, TlsContext tls, bool is_over_limit, double timeout, Shared& shared)
       : socket_(std::move(socket)),
         context_(std::move(tls)),
         is_surplus_(is_over_limit),
         timeout_(timeout),
-        all_(all) {
+        shared_(shared) {
     if (context_) tls_.emplace(socket_, *context_);
   }
 
@@ -115,7 +119,7 @@ class Socket final : public Connection, public std::enable_shared_from_this<Sock
       notify([&] { session_->on_open(); });
       read();
     };
-    all_.insert(shared_from_this());
+    shared_.open.insert(shared_from_this());
     tls_ ? tls_->async_handshake(side, begin)
          : asio::post(socket_.get_executor(), [begin] { begin({}); });
   }
@@ -188,10 +192,10 @@ class Socket final : public Connection, public std::enable_shared_from_this<Sock
 
   // Errors are ignored here, as the next asynchronous read reports them.
   void read_more() {
-    thread_local std::vector<char> shared(kSharedBytes);
+    std::vector<char>& buffer = shared_.read_buffer;
     ErrorCode ignored;
-    if (const size_t count = socket_.read_some(asio::buffer(shared), ignored); count > 0)
-      notify([&] { session_->on_bytes({shared.data(), count}); });
+    if (const size_t count = socket_.read_some(asio::buffer(buffer), ignored); count > 0)
+      notify([&] { session_->on_bytes({buffer.data(), count}); });
   }
 
   void send() {
@@ -233,7 +237,7 @@ class Socket final : public Connection, public std::enable_shared_from_this<Sock
   void post_removal(std::string_view why) {
     asio::post(socket_.get_executor(),
                [this, hold = KeepAlive{shared_from_this()}, reason = std::string(why)] {
-                 all_.erase(hold.socket);
+                 shared_.open.erase(hold.socket);
                  if (session_) std::exchange(session_, nullptr)->on_closed(reason);
                });
   }
@@ -244,7 +248,7 @@ class Socket final : public Connection, public std::enable_shared_from_this<Sock
   bool is_surplus_;
   Clock::time_point opened_ = Clock::now();
   Deadline timeout_;
-  All& all_;
+  Shared& shared_;
   std::shared_ptr<ProtocolHandler> session_;
   std::unique_ptr<char[]> received_ = std::make_unique_for_overwrite<char[]>(kWaitingBytes);
   std::deque<Part> unsent_;
@@ -281,8 +285,8 @@ struct EventLoop::State {
       // Out of descriptors, another try at once would spin. The next tick makes one.
       if (failure || !listener.acceptor.is_open()) return;
       accept(listener);
-      if (std::ssize(sockets) >= max_connections + kSurplusConnections) return;
-      const bool is_over_limit = std::ssize(sockets) >= max_connections;
+      if (std::ssize(sockets.open) >= max_connections + kSurplusConnections) return;
+      const bool is_over_limit = std::ssize(sockets.open) >= max_connections;
       std::make_shared<Socket>(std::move(socket), listener.tls, is_over_limit, timeout, sockets)
           ->open(listener.open, asio::ssl::stream_base::server);
     });
@@ -290,14 +294,14 @@ struct EventLoop::State {
 
   void tick(Clock::time_point now) {
     for (Listener& listener : listeners) accept(listener);
-    for (const auto& socket : sockets) socket->tick(now);
+    for (const auto& socket : sockets.open) socket->tick(now);
   }
 
   Index max_connections;
   double timeout;
   asio::io_context context{1};
   std::list<Listener> listeners;
-  Socket::All sockets;
+  Socket::Shared sockets;
   TlsContext client_tls;
   bool is_draining = false;
 };
@@ -348,7 +352,7 @@ void EventLoop::at(Clock::time_point time, std::function<void()> work) {
 
 void EventLoop::run(const std::function<void(Clock::time_point)>& on_tick) {
   const auto busy = asio::make_work_guard(state_->context);
-  while (!state_->is_draining || !state_->sockets.empty()) {
+  while (!state_->is_draining || !state_->sockets.open.empty()) {
     const Clock::time_point now = Clock::now();
     unless_out_of_memory([&] { on_tick(now); });
     unless_out_of_memory([&] { state_->tick(now); });
@@ -359,7 +363,7 @@ void EventLoop::run(const std::function<void(Clock::time_point)>& on_tick) {
 void EventLoop::drain() {
   state_->is_draining = true;
   for (Listener& listener : state_->listeners) listener.acceptor.close();
-  for (const auto& socket : state_->sockets) socket->drain();
+  for (const auto& socket : state_->sockets.open) socket->drain();
 }
 
 }  // namespace tilewise::serve

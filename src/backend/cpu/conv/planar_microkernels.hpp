@@ -6,6 +6,7 @@
 
 #include "backend/common/fast_conv.hpp"
 #include "base/box.hpp"
+#include "base/bytes.hpp"
 
 // The microkernels of planar convolution, in which a vector holds one channel of neighbouring
 // pixels. A planar row is one line of pixels for each channel, `stride` floats apart.
@@ -20,7 +21,7 @@ struct RegisterBlocking {
 RegisterBlocking register_blocking();
 
 inline constexpr int kMaxChannels = 16;
-inline constexpr Index kCacheLineFloats = 16;
+inline constexpr Index kCacheLineFloats = kCacheLine / sizeof(float);
 
 constexpr bool has_fast_deinterleave(Index channels) { return channels % 2 == 1 && channels <= 7; }
 void deinterleave(const float* pixels, int channels, Index count, float* planar, Index stride);

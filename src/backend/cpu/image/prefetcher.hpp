@@ -2,11 +2,11 @@
 
 #include <cmath>
 
+#include "base/bytes.hpp"
 #include "image_ops/warp.hpp"
 
 namespace tilewise::cpu {
 
-inline constexpr Index kCacheLine = 64;
 inline constexpr Index kRowsAhead = 3;
 
 /// Prefetches one row of a tile. Such rows are too short for the hardware prefetcher.

@@ -82,6 +82,8 @@ Id open_file(const LibraryLock& h5, const std::string& path, Mode mode) {
 }
 
 bool has_link(const LibraryLock& h5, hid_t file, const std::string& name) {
+  // The library loses an identifier, with no error, if its hash table cannot be allocated.
+  if (h5->Iis_valid(file) <= 0) throw std::bad_alloc();
   for (size_t end = 0; end != std::string::npos;) {
     end = name.find('/', end + 1);
     if (h5.tolerate(h5->Lexists(file, name.substr(0, end).c_str(), H5P_DEFAULT)) <= 0) return false;

@@ -26,6 +26,7 @@ struct Api {
   decltype(&H5Eset_auto2) Eset_auto2 = library["H5Eset_auto2"];
   decltype(&H5Ewalk2) Ewalk2 = library["H5Ewalk2"];
   decltype(&H5Idec_ref) Idec_ref = library["H5Idec_ref"];
+  decltype(&H5Iis_valid) Iis_valid = library["H5Iis_valid"];
   decltype(&H5Iget_type) Iget_type = library["H5Iget_type"];
   decltype(&H5Iget_name) Iget_name = library["H5Iget_name"];
   decltype(&H5Rdereference2) Rdereference2 = library["H5Rdereference2"];
