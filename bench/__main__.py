@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from bench import (
+    commands,
     features,
     filters,
     formats,
@@ -63,6 +64,7 @@ ROWS: dict[str, Callable[[], Result]] = {
     "array-40000": in_memory.run_40000,
     "array-types": in_memory.run_types,
     "features": features.run,
+    "commands": commands.run,
     "filters": filters.run,
     "patches": patches.run,
     "svs": formats.run_svs,

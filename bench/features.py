@@ -205,10 +205,14 @@ def checks_of(case: Case, size: str) -> Iterator[Check]:
         yield Check("  mean difference", float(np.abs(ours - theirs).mean()), most=case.tolerance)
 
 
-def cases_at(shape: tuple[int, int]) -> Iterator[Case]:
+def tissue_of(shape: tuple[int, int]) -> Pixels:
     tissue = real_slide()[800:2400, 700:1700]
     more = [(0, max(side - has, 0)) for side, has in zip(shape, tissue.shape, strict=False)]
-    rgb = np.pad(tissue, [*more, (0, 0)], "symmetric")[: shape[0], : shape[1]].copy()
+    return np.pad(tissue, [*more, (0, 0)], "symmetric")[: shape[0], : shape[1]].copy()
+
+
+def cases_at(shape: tuple[int, int]) -> Iterator[Case]:
+    rgb = tissue_of(shape)
     for family in (geometry, colours, statistics_and_labels, files):
         yield from family(rgb)
 

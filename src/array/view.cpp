@@ -154,14 +154,16 @@ void zero_pixels(const View& view) { fill_pixels(view, Pixel(view.pixel_bytes())
 void reverse_along(const View& view, int axis) {
   const Interval all = view.box[axis];
   const Box first_half = view.box.with(axis, {all.begin, all.begin + all.size() / 2});
-  const Index pixel = view.pixel_bytes();
+  // Along x a pixel is swapped at a time, and else a row of them if it is contiguous.
+  const bool swaps_rows = axis != kX && view.stride[kX] == view.pixel_bytes();
+  const Index count = swaps_rows ? 1 : first_half[kX].size();
+  const Index bytes = view.pixel_bytes() * (swaps_rows ? view.width() : 1);
+  const View mirrored = mirrored_along(view, axis);
   for_each_row(first_half, [&](Index z, Index y) {
-    for (Index x = first_half[kX].begin; x < first_half[kX].end; ++x) {
-      Point mirrored = {z, y, x};
-      mirrored[axis] = all.begin + all.end - 1 - mirrored[axis];
-      std::swap_ranges(view.at(z, y, x), view.at(z, y, x) + pixel,
-                       view.at(mirrored[kZ], mirrored[kY], mirrored[kX]));
-    }
+    std::byte* near = view.at(z, y, view.box[kX].begin);
+    std::byte* far = mirrored.at(z, y, view.box[kX].begin);
+    for (Index i = 0; i < count; ++i, near += view.stride[kX], far += mirrored.stride[kX])
+      std::swap_ranges(near, near + bytes, far);
   });
 }
 

@@ -5,6 +5,7 @@
 
 #include "backend/common/recolour_factors.hpp"
 #include "backend/cpu/image/aligned_vector.hpp"
+#include "backend/cpu/image/lookup_table.hpp"
 #include "backend/cpu/image/pixel_kernels.hpp"
 #include "backend/cpu/image/prefetcher.hpp"
 #include "base/error.hpp"
@@ -201,7 +202,52 @@ class Planes {
   DType dtype_ = DType::f32;
 };
 
+// Computes one channel from the first kChannels in registers, which saves the planes' traffic.
+template <size_t kChannels, class In, class Out, class Compute>
+void reduce_channels(const View& source, const View& out, Compute compute) {
+  for_each_row(out.box, [&](Index z, Index y) HWY_ATTR {
+    const In* const from = source.at<In>(z, y, out.box[kX].begin);
+    Out* const to = out.row<Out>(z, y);
+    prefetch_below(source, {z, y, out.box[kX].begin}, out.width());
+    for (Index i = 0, count = out.width(), stride = source.channels; i < count; i += kLanes) {
+      Floats values[kChannels];
+      load_pixels(from + i * stride, stride, count - i, values);
+      store_pixels({compute(values)}, to + i, 1, count - i);
+    }
+  });
+}
+
+// Takes the two commonest conversions to one channel: grey, and a threshold.
+bool try_one_pass(std::span<const Recolour> operations, const View& source, const View& out) {
+  const auto* threshold = std::get_if<colour::Threshold>(&operations.front().op);
+  if (threshold != nullptr && operations.size() == 1 && source.channels == 1 &&
+      out.dtype == DType::u8) {
+    const Floats level = splat(static_cast<float>(threshold->threshold));
+    with_kernel_type(source.dtype, [&]<class T>(T) {
+      reduce_channels<1, T, uint8_t>(source, out, [=](const Floats(&v)[1]) HWY_ATTR {
+        return hn::IfThenElseZero(hn::Gt(v[0], level), splat(1));
+      });
+    });
+    return true;
+  }
+  const auto* map = std::get_if<colour::Mix>(&operations.front().op);
+  const auto* select = std::get_if<colour::Select>(&operations.back().op);
+  if (map == nullptr || select == nullptr || operations.size() != 2 ||
+      select->channels != std::vector{0} || source.dtype != out.dtype)
+    return false;
+  const colour::Matrix matrix = colour::Matrix::of(map->map);
+  const colour::Range range = colour::Range::of(out.dtype);
+  with_kernel_type(out.dtype, [&]<class T>(T) {
+    reduce_channels<3, T, T>(source, out, [=](const Floats(&v)[3]) HWY_ATTR {
+      return clamp(mix_row(matrix.rows[0], {{v[0], v[1], v[2]}}), splat(range.low),
+                   splat(range.high));
+    });
+  });
+  return true;
+}
+
 void recolour_box(std::span<const Recolour> operations, const View& source, const View& out) {
+  if (try_one_pass(operations, source, out)) return;
   Planes planes(
       std::max(source.channels, std::ranges::max(operations, {}, &Recolour::channels).channels));
   const bool rescales_integers = colour::rescales_integers(operations, source.dtype);
@@ -252,27 +298,20 @@ View as_samples(View view) {
   return view;
 }
 
-constexpr Index kByteValues = 256;
-
 void look_up(std::span<const Recolour> operations, const View& source, const View& out) {
-  std::array<uint8_t, kByteValues> table{};
+  ByteTable table{};
   std::iota(table.begin(), table.end(), 0);
-  const View all = View::dense(table.data(), DType::u8, 1, Box::of({1, 1, kByteValues}));
+  const View all = View::dense(table.data(), DType::u8, 1, Box::of({1, 1, std::ssize(table)}));
   HWY_DYNAMIC_DISPATCH(recolour_box)(operations, all, all);
-  for_each_row(out.box, [&](Index z, Index y) {
-    prefetch_below(source, {z, y, 0}, out.width());
-    prefetch_below(out, {z, y, 0}, out.width());
-    const uint8_t* const from = source.row<uint8_t>(z, y);
-    std::transform(from, from + out.width(), out.row<uint8_t>(z, y),
-                   [&](uint8_t value) { return table[value]; });
-  });
+  look_up_bytes(table, source, out);
 }
 
-// Uniform operations need no planes. On bytes, a power is slower than a lookup table.
+// Uniform operations need no planes. On bytes, a lookup table beats a power, and
+// beats any arithmetic if it is vectorised.
 void recolour_samples(std::vector<Recolour> operations, const View& source, const View& out) {
   for (Recolour& operation : operations) operation.colours = operation.channels = 1;
   if (source.dtype == DType::u8 && out.dtype == DType::u8 &&
-      std::ranges::any_of(operations, is_gamma))
+      (has_vector_lookup() || std::ranges::any_of(operations, is_gamma)))
     return look_up(operations, source, out);
   HWY_DYNAMIC_DISPATCH(recolour_box)(operations, source, out);
 }
