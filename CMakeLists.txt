@@ -25,7 +25,7 @@ endif()
 include(cmake/Cuda.cmake)
 include(cmake/Layer.cmake)
 foreach(layer base platform threads memory cost distributed array pipeline graph image_ops
-    backend io transform model plan runtime inference api train commands cluster serve cli)
+    backend io transform model plan runtime inference objects api train commands cluster serve cli)
   add_subdirectory(src/${layer})
 endforeach()
 if(TILEWISE_CUDA)

@@ -8,6 +8,8 @@ dependencies:
   - pytest-xdist>=3.5
   - numpy>=2
   - scipy>=1.13
+  - scikit-image>=0.25
+  - pandas>=2.2
   - pillow>=11
   - tifffile>=2025
   - imagecodecs>=2025

@@ -39,7 +39,7 @@ class Net:
     def batch_norm(self, x, channels):
         return self("BatchNormalization", x, *self.rng.uniform(0.5, 1.5, (4, channels)))
 
-    def save(self, path="net.onnx", **metadata):
+    def save(self, path="net.onnx", foreign=(), **metadata):
         graph = helper.make_graph(
             self.nodes,
             "net",
@@ -50,7 +50,8 @@ class Net:
         model = helper.make_model(
             graph, opset_imports=[helper.make_opsetid("", self.opset)], ir_version=9
         )
-        helper.set_model_props(model, {f"tilewise.{key}": value for key, value in metadata.items()})
+        own = {f"tilewise.{key}": value for key, value in metadata.items()}
+        helper.set_model_props(model, own | dict(foreign))
         onnx.save(model, path)
 
 

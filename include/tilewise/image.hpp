@@ -67,6 +67,16 @@ class [[gnu::visibility("default")]] Image {
   /// from `transform`, are composed, so that they interpolate the source once.
   Image apply(const Step& step) const;
 
+  /// Returns int32 instance labels for a mask or a network's output. The method is one such as
+  /// `{"watershed", {{"min_size", 20}}}`, from the manual's page on objects.
+  Image objects(const Step& method) const;
+  /// Returns this image with another one for `table` to measure the channels of, in place of the
+  /// one that this was computed from. The two are aligned by their world coordinates.
+  Image with_intensity(const Image& image) const;
+  /// Measures the result of `objects`, or else the image's own labels. `ring` is the width of a
+  /// ring round each object to measure too, in pixels or with a unit, as in "3" or "2um".
+  Table table(const std::string& ring = "", const Resources& resources = {}) const;
+
   /// Computes the image and writes it, in the format that the extension names. The output appears
   /// only when it is complete.
   Report save(const std::filesystem::path& path, const SaveOptions& options = {},

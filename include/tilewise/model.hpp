@@ -26,10 +26,16 @@ class [[gnu::visibility("default")]] Model {
               const std::vector<Step>& steps = {},
               const std::map<std::string, Image>& others = {}) const;
 
+  /// Runs a detector in overlapping windows, and returns its merged boxes. Of `network`, the
+  /// output, normalisation, window, overlap, tissue and precision count.
+  Table detect(const Image& image, const DetectOptions& options = {},
+               const InferOptions& network = {}, const Resources& resources = {}) const;
+
   /// \cond
   // These are for tilewise's own use.
   struct [[gnu::visibility("hidden")]] State;
   explicit Model(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+  const State& state() const { return *state_; }
   /// \endcond
 
  private:

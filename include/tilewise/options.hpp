@@ -7,7 +7,9 @@
 #include <string>
 #include <string_view>
 #include <vector>
+
 #include "tilewise/error.hpp"
+#include "tilewise/step.hpp"
 
 // The settings of every operation. Per-axis values go x, y, z.
 
@@ -134,6 +136,27 @@ struct InferOptions {
   /// The anatomical directions of x, y and z that the model expects, such as "RAS", or "none".
   std::string orientation;
   std::string model_axes;  ///< The axes of the model's inputs, such as "bcxyz".
+  /// The method that turns the output into instance labels, as for `Image::objects`. The name
+  /// "none" leaves out the model's own.
+  std::optional<Step> objects;
+};
+
+/// The layout of a detector's output. The manual's page on detection describes each.
+enum class DetectorHead { yolov5, yolov8, obb, nms_free, nms_free_obb, fastestdet };
+
+/// How to decode a detector's output.
+struct DetectOptions {
+  std::optional<DetectorHead>
+      head;  ///< Unset: as the output's shape and the model's metadata tell.
+  std::optional<double>
+      score;  ///< Boxes must score above this. Unset: 0.25, or 0.65 for FastestDet.
+  /// The IoU above which a box suppresses another of its window. Unset: 0.7, or 0.45 for
+  /// FastestDet.
+  std::optional<double> iou;
+  /// Boxes of different windows merge if they share more than this fraction of the smaller one.
+  double merge = 0.5;
+  std::vector<std::string> classes;  ///< The names of classes 0, 1 and so on. Empty: the model's.
+  bool in_pixels = false;            ///< Give pixels, even for a georeferenced image.
 };
 
 /// The codec of an output.
@@ -152,6 +175,9 @@ struct SaveOptions {
   /// The names of labels 0, 1 and so on. A single name is that of label 1.
   std::vector<std::string> classes;
   bool resume = false;  ///< Continue an interrupted run to Zarr, if there is one.
+  /// Also write the measurements of `Image::table` here, as CSV.
+  std::filesystem::path table;
+  std::string ring;  ///< As for `Image::table`.
 };
 
 /// The micro-batch sizes that the planner chooses from: the rows, or images, of one kernel call.
@@ -212,6 +238,18 @@ struct Report {
   std::vector<std::string> warnings;  ///< One line for each warning.
   std::int64_t device_memory = 0;     ///< The budget on a GPU in bytes, or 0.
   std::int64_t device_peak = 0;       ///< The most bytes that were in use on the GPU.
+  std::int64_t objects = 0;           ///< The objects or the boxes that were found.
+};
+
+/// Measurements, with a row for each object or detection.
+struct Table {
+  std::vector<std::int64_t> ids;      ///< Each row's label, or its number among the detections.
+  std::vector<std::int32_t> classes;  ///< Each row's class.
+  std::map<std::int32_t, std::string> class_names;  ///< The names of those classes that have one.
+  std::vector<std::string> names;                   ///< The names of the other columns.
+  std::vector<std::vector<double>> columns;         ///< Their values. NaN stands for no value.
+  std::string unit;  ///< That of objects' lengths: "um", "mm", "m" or "px".
+  Report report;     ///< What the run did.
 };
 
 }  // namespace tilewise

@@ -97,6 +97,10 @@ auto interruptibly(Resources resources, Run run) {
 }
 
 void bind_image(nb::module_& module);
+void bind_objects(nb::class_<Image>& type);
+/// `Model::detect`, which also writes a file unless the path is empty.
+nb::tuple detect_boxes(const Model& model, const Image& image, const nb::bytes& path,
+                       const Options& options, const Options& limits);
 void bind_augmentation(nb::module_& module);
 void bind_loader(nb::module_& module);
 void bind_streamed(nb::module_& module);

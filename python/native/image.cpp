@@ -81,7 +81,7 @@ std::vector<Index> save(const Image& image, const nb::bytes& path, const Options
       [&, name = to_string(path)](const Resources& given) { return image.save(name, how, given); });
   warn(report.warnings);
   return {report.memory,        report.threads,       report.tiles_decoded, report.tiles_encoded,
-          report.tiles_resumed, report.scratch_bytes, report.strips};
+          report.tiles_resumed, report.scratch_bytes, report.strips,        report.objects};
 }
 
 std::string plan(const Image& image, const nb::bytes& path, const Options& options,
@@ -212,7 +212,7 @@ void bind_operations(nb::class_<Image>& type) {
                  [=](const LazyImage& lazy_image) {
                    return LazyImage(select_channels(lazy_image.array(), {index}, false));
                  },
-                 text("channel {}", index));
+                 text("channel {}", index), &Image::State::with_values);
            })
       .def("at_time", &Image::at_time)
       .def("time_points", time_points_of)
@@ -225,7 +225,8 @@ void bind_operations(nb::class_<Image>& type) {
                    return LazyImage(compared(lazy_image.array(), how));
                  },
                  text("compare {} {}{}{}", exact_text(value), below ? "<" : "", equal ? "=" : "",
-                      above ? ">" : ""));
+                      above ? ">" : ""),
+                 &Image::State::with_values);
            })
       .def("tissue",
            [](const Image& image, double threshold) {
@@ -251,6 +252,7 @@ void bind_image(nb::module_& module) {
   nb::class_<Image> image(module, "Image");
   bind_properties(image);
   bind_operations(image);
+  bind_objects(image);
   image.def("read", read, nb::arg("out").noconvert(), nb::arg("resources"))
       .def("save", save)
       .def("plan", plan)
@@ -278,9 +280,11 @@ void bind_image(nb::module_& module) {
              new (self) Model(Model::load(name));
            })
       .def_prop_ro("info", &Model::info)
+      .def("detect", detect_boxes)
       .def("infer", [](const Model& model, const Image& given, const Options& options,
                        const std::map<std::string, Image>& others) {
-        const Settings settings = settings_of(options, {network, tissue, geometry});
+        const Settings settings =
+            settings_of(options, {network, tissue, geometry, Option::Topic::objects});
         const nb::gil_scoped_release released;
         return model.infer(given, settings.infer, settings.geometry, {}, others);
       });

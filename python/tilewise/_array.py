@@ -23,6 +23,7 @@ from tilewise._options import (
     path_bytes,
 )
 from tilewise._steps import Steps
+from tilewise._table import Table, table_of
 
 THUMBNAIL_SIDE = 512
 THUMBNAIL_SECONDS = 5.0
@@ -62,6 +63,7 @@ class Report(NamedTuple):
     tiles_resumed: int  #: The tiles taken over from an interrupted run.
     scratch_bytes: int  #: The size of the temporary files.
     strips: int  #: The vertical strips that networks ran on, over all passes.
+    objects: int  #: The objects that were found or measured.
 
 
 class Array(Steps):
@@ -208,6 +210,39 @@ class Array(Steps):
             raise ValueError(f"method {method!r}: choose from macenko, reinhard")
         return tuple(self._image.fit_stain(method == "macenko", as_options(resources)))
 
+    def objects(
+        self,
+        method: Literal["components", "watershed", "stardist", "cellpose", "labels"] = "components",
+        **arguments: Numbers | str | None,
+    ) -> "Array":
+        """Returns int32 instance labels for a mask or a network's output, from 1 in raster order.
+
+        Every method takes `min_size` and `max_size`, in pixels or as text such as "20um2", and
+        `fill_holes`. The manual's page on objects lists each method's other arguments. Any run that
+        reads the result finds all of the image's objects first.
+        """
+        return Array(_objects, self, method, as_arguments(arguments))
+
+    def table(
+        self,
+        *,
+        intensity: Any = None,
+        ring: float | str | None = None,
+        **resources: Unpack[Resources],
+    ) -> Table:
+        """Measures the result of `objects`, or any labels. `pandas.DataFrame` takes the columns.
+
+        The channels are those of `intensity`, or else of the image that the labels were computed
+        from. `ring` is the width of a ring round each object to measure too: pixels, or as in "2um".
+        """
+        image = self._measuring(intensity)._image
+        return table_of(*image.table("" if ring is None else str(ring), as_options(resources)))
+
+    def _measuring(self, intensity: Any) -> "Array":
+        if intensity is None:
+            return self
+        return Array(_with_intensity, self, as_lazy_mask("intensity", intensity, self))
+
     def __getitem__(self, key: Any) -> Any:
         """Slices as NumPy does.
 
@@ -288,6 +323,9 @@ class Array(Steps):
         preview: Path | None = None,
         outlines: Path | None = None,
         classes: str | Sequence[str] | None = None,
+        table: Path | None = None,
+        ring: float | str | None = None,
+        intensity: Any = None,
         overwrite: bool = False,
         resume: bool = False,
         trace: Path | None = None,
@@ -297,7 +335,8 @@ class Array(Steps):
 
         The output appears only when it is complete. `quality` is JPEG's, from 1 to 100. `preview`
         names a small PNG to write too, `outlines` a GeoJSON of the labels, and `trace` a timeline.
-        `classes` names the labels, from 0. `resume` continues an interrupted run to Zarr.
+        `classes` names the labels, from 0. `resume` continues an interrupted run to Zarr. `table` names
+        a CSV for what `Array.table` gives, with its `ring` and `intensity`.
         """
         how = as_options(
             {
@@ -306,12 +345,14 @@ class Array(Steps):
                 "preview": preview,
                 "outlines": outlines,
                 "classes": names("classes", classes),
+                "table": table,
+                "ring": ring,
                 "overwrite": bool(overwrite),
                 "resume": bool(resume),
             }
         )
         run = as_options({**resources, "trace": trace})
-        return Report(*self._image.save(path_bytes("path", path), how, run))
+        return Report(*self._measuring(intensity)._image.save(path_bytes("path", path), how, run))
 
     def plan(
         self,
@@ -464,6 +505,14 @@ def _wrap(array: Any, options: dict[str, bytes]) -> _native.Image:
 
 def _apply(image: _native.Image, name: str, arguments: Any) -> _native.Image:
     return image.apply((name, arguments))
+
+
+def _objects(image: _native.Image, method: str, arguments: Any) -> _native.Image:
+    return image.objects((method, arguments))
+
+
+def _with_intensity(image: _native.Image, intensity: _native.Image) -> _native.Image:
+    return image.with_intensity(intensity)
 
 
 def _transform(image: _native.Image, options: dict[str, bytes]) -> _native.Image:

@@ -46,6 +46,7 @@ def export(
     activation: str | Mapping[str, str] | None = None,
     postprocess: str | Mapping[str, str] | None = None,
     classes: Sequence[str] | Mapping[str, Sequence[str]] | None = None,
+    objects: str | None = None,
     axes: str | None = None,
     orientation: str | None = None,
     window: Integers | Literal["whole"] | None = None,
@@ -69,6 +70,7 @@ def export(
         activation: "sigmoid" or "softmax", to apply to the output.
         postprocess: Further steps to apply to the output.
         classes: The names of the output's channels.
+        objects: The method that turns the output into instance labels, as `--objects` takes it.
         axes: The axes of the input tensor, such as "bcxyz".
         orientation: The orientation of a scan that the module expects, such as "RAS".
         window: The size of the sliding windows to run in, or "whole".
@@ -88,7 +90,7 @@ def export(
     description = _description(
         {"mpp": mpp, "normalize": normalize, "mean": mean, "std": std, "dtype": dtype}
         | {"preprocess": preprocess, "activation": activation, "postprocess": postprocess}
-        | {"classes": classes, "axes": axes, "orientation": orientation}
+        | {"classes": classes, "objects": objects, "axes": axes, "orientation": orientation}
         | {"window": window, "overlap": overlap, "blend": blend}
     )
     small, large = _examples(shapes, 1), _examples(shapes, 2)

@@ -7,7 +7,10 @@ from typing import Any, Literal, Unpack
 
 from tilewise import _native
 from tilewise._array import Array, as_lazy
-from tilewise._options import Integers, Numbers, Path, Resources, as_options, path_bytes
+from tilewise._options import Integers, Numbers, Path, Resources, as_options, names, path_bytes
+from tilewise._table import Table, table_of
+
+Head = Literal["yolov5", "yolov8", "obb", "nms-free", "nms-free-obb", "fastestdet"]
 
 
 class Model:
@@ -22,7 +25,7 @@ class Model:
 
     def __repr__(self) -> str:
         facts = self.info
-        parts = [os.fsdecode(self._path), *_stated(facts, "orientation", "mpp", "scale", "window")]
+        parts = [os.fsdecode(self._path), *_stated(facts, "orientation", "mpp", "scale", "window", "objects")]
         for tensor in facts["inputs"]:
             stated = _stated(tensor, "axes", "preprocess", "normalize", "mean", "std")
             parts.append(f"input {tensor['name']}({', '.join(stated)})")
@@ -58,6 +61,7 @@ class Model:
         saliency: int | None = None,
         orientation: str | None = None,
         model_axes: str | None = None,
+        objects: str | None = None,
     ) -> Array:
         """Returns the network's lazy output, as if it saw the whole image at once.
 
@@ -80,11 +84,13 @@ class Model:
             saliency: Return the gradient of this output channel's sum with respect to the input.
             orientation: The orientation of a scan that the model expects, such as "RAS".
             model_axes: The axes of the model's input, such as "bcxyz".
+            objects: A method of `Array.objects`, as `--objects` takes it, or "none" for the
+                network's own output where its description names a method.
         """
         if output is not None and not isinstance(output, str):
             output = ",".join(output)
         options = as_options(
-            {"orientation": orientation, "model_axes": model_axes}
+            {"orientation": orientation, "model_axes": model_axes, "objects": objects}
             | {"normalize": normalize, "mean": mean, "std": std, "activation": activation}
             | {"output": output, "scale": None if rescale else 1, "tissue": tissue, "tta": tta}
             | {"window": window, "overlap": overlap, "blend": blend}
@@ -93,6 +99,55 @@ class Model:
         others = dict(inputs or {})
         arrays = [as_lazy(f"inputs[{name!r}]", other) for name, other in others.items()]
         return Array(_infer, self, options, list(others), as_lazy("image", image), *arrays)
+
+    def detect(
+        self,
+        image: Any,
+        path: Path | None = None,
+        *,
+        head: Head | None = None,
+        score: float | None = None,
+        iou: float | None = None,
+        merge: float | None = None,
+        classes: Sequence[str] | None = None,
+        pixels: bool = False,
+        window: Integers | None = None,
+        overlap: float | None = None,
+        normalize: str | None = None,
+        mean: Numbers | None = None,
+        std: Numbers | None = None,
+        output: str | None = None,
+        tissue: bool = False,
+        overwrite: bool = False,
+        **resources: Unpack[Resources],
+    ) -> Table:
+        """Runs a detector in overlapping windows now, and returns its merged boxes as columns.
+
+        Args:
+            image: A lazy array, a path, or pixels.
+            path: A .geojson, a .csv or a COCO .json to write the boxes to as well.
+            head: The layout of the model's output. By default its shape tells.
+            score: Keep the boxes that score above this.
+            iou: Suppress boxes of one window whose overlap is above this.
+            merge: Merge boxes of different windows that share more than this of the smaller one.
+            classes: The names of classes 0, 1 and so on.
+            pixels: Give pixels, and not a map's coordinates.
+            window: The size of the windows. By default it is the model's own, or 640.
+            overlap: The fraction of a window that the next one covers too. The default is 0.2.
+            normalize: How to scale the input, with `mean` and `std`. The default is "unit".
+            output: The name of the output that holds the boxes.
+            tissue: Skip a slide's blank glass.
+            overwrite: Replace the file if it exists.
+        """
+        options = as_options(
+            {"head": head, "score": score, "iou": iou, "merge": merge, "pixels": bool(pixels)}
+            | {"classes": names("classes", classes), "window": window, "overlap": overlap}
+            | {"normalize": normalize, "mean": mean, "std": std, "output": output}
+            | {"tissue": bool(tissue), "overwrite": bool(overwrite)}
+        )
+        file = b"" if path is None else path_bytes("path", path)
+        given = as_lazy("image", image)._image
+        return table_of(*self._model.detect(given, file, options, as_options(resources)))
 
 
 def load_model(path: Path) -> Model:
@@ -119,8 +174,8 @@ def _stated(facts: Mapping[str, Any], *keys: str) -> list[str]:
 def _infer(
     model: Model,
     options: dict[str, bytes],
-    names: list[str],
+    inputs: list[str],
     image: _native.Image,
     *others: _native.Image,
 ) -> _native.Image:
-    return model._model.infer(image, options, dict(zip(names, others, strict=True)))
+    return model._model.infer(image, options, dict(zip(inputs, others, strict=True)))

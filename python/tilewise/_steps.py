@@ -194,6 +194,19 @@ class Steps(ABC):
         """Normalises the tissue's colours by Reinhard's method. `target` is as for `macenko`."""
         return self._step("reinhard", target=stain_target(target, "reinhard"))
 
+    def deconvolve(
+        self,
+        stain: Literal["all", "haematoxylin", "hematoxylin", "eosin", "dab"] = "all",
+        *,
+        vectors: Numbers | None = None,
+    ) -> Self:
+        """Returns a stain's optical density as float32, by colour deconvolution.
+
+        "all" gives two stains and the residual. `vectors` has the density in red, green and blue of
+        haematoxylin, and then of the second stain.
+        """
+        return self._step("deconvolve", stain=stain, vectors=vectors)
+
     def channels(self, indices: Integers) -> Self:
         """Keeps these channels, in this order."""
         return self._step("channels", indices=indices)
@@ -216,9 +229,12 @@ class Steps(ABC):
         """Labels each pixel with its largest channel. A network's scores are never stored."""
         return self._step("argmax")
 
-    def threshold(self, level: float) -> Self:
-        """Labels each value that is above `level` 1, and the others 0."""
-        return self._step("threshold", level=level)
+    def threshold(self, level: float | Literal["otsu"], *, above: float | None = None) -> Self:
+        """Labels each value that is above `level` 1, and the others 0.
+
+        "otsu" finds the level by Otsu's method, from all values or from those over `above`.
+        """
+        return self._step("threshold", level=level, above=above)
 
 
 def stain_target(target: Any, method: Literal["macenko", "reinhard"]) -> Any:

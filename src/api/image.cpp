@@ -29,9 +29,12 @@ ArrayPtr labels_of(const Image::State& image, const Step& step, const ArrayInfo&
 
 Image applied_to(const Image::State& image, const Step& step) {
   const LazyImage result = apply_step(step, image.lazy, image.lazy);
-  if (image.labels && (step.name == "argmax" || step.name == "threshold"))
-    return image.then(LazyImage(labels_of(image, step, result.info())), to_text(step));
-  return image.then(result, to_text(step));
+  const bool has_own_level = step.name == "threshold" && step.arguments.at("level").word.empty();
+  if (image.labels && (step.name == "argmax" || has_own_level))
+    return image.with_values(LazyImage(labels_of(image, step, result.info())), to_text(step));
+  return find_step(step.name).effect == StepKind::Effect::geometric
+             ? image.then(result, to_text(step))
+             : image.with_values(result, to_text(step));
 }
 
 std::vector<Index> with_time(std::vector<Index> shape, const TimeAxis& time) {
@@ -60,8 +63,8 @@ Resources warning_once(Resources resources, const Report& so_far) {
 }
 
 void add_report(Report& total, const Report& part) {
-  for (const auto sum :
-       {&Report::tiles_decoded, &Report::tiles_encoded, &Report::tiles_resumed, &Report::strips})
+  for (const auto sum : {&Report::tiles_decoded, &Report::tiles_encoded, &Report::tiles_resumed,
+                         &Report::strips, &Report::objects})
     total.*sum += part.*sum;
   for (const auto most :
        {&Report::memory, &Report::scratch_bytes, &Report::device_memory, &Report::device_peak})
@@ -80,7 +83,14 @@ Image Image::State::then(LazyImage result, std::string line) const {
   const auto next =
       std::make_shared<State>(std::move(result), fingerprint, warnings, applied, padded);
   if (!fingerprint.empty()) next->fingerprint.push_back(std::move(line));
+  next->input = input;
   return Image(next);
+}
+
+Image Image::State::with_values(LazyImage result, std::string line) const {
+  State next = then(std::move(result), std::move(line)).state();
+  next.input = input.value_or(lazy);
+  return image_of(std::move(next));
 }
 
 JobPlanner Image::State::planner(JobPlanner plan) const {

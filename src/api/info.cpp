@@ -186,6 +186,7 @@ std::string Model::info() const {
       {"mpp", unless_empty(stated.mpp)},
       {"scale", unless_empty(stated.scale)},
       {"window", unless_empty(window)},
+      {"objects", unless_empty(stated.objects ? to_text(*stated.objects) : "")},
       {"window_reason", unless_empty(reason)},
       {"overlap", windows.overlap ? InfoJson(*windows.overlap) : InfoJson()},
       {"blend", windows.blend ? InfoJson(windows.blend == Blend::gaussian ? "gaussian" : "constant")

@@ -8,6 +8,9 @@
 #include "backend/device.hpp"
 #include "base/units.hpp"
 #include "io/create.hpp"
+#include "objects/detect/heads.hpp"
+#include "objects/methods/methods.hpp"
+#include "platform/text_file.hpp"
 #include "transform/colour/normalize.hpp"
 #include "transform/geometry/orientation.hpp"
 #include "transform/steps/steps.hpp"
@@ -44,6 +47,15 @@ void add_input(Settings& settings, Text given) {
   if (sign == Text::npos) throw UsageError("give NAME=FILE");
   if (!settings.inputs.emplace(given.substr(0, sign), given.substr(sign + 1)).second)
     throw UsageError("this input is given twice");
+}
+
+std::vector<std::string> read_lines(Text path) {
+  const std::string content = read_text(path, kMiB, "a list of names");
+  std::vector<std::string> lines;
+  for (const Text line : split(content, '\n')) lines.emplace_back(trimmed(line));
+  while (!lines.empty() && lines.back().empty()) lines.pop_back();
+  if (lines.empty()) throw UsageError("the file has no names");
+  return lines;
 }
 
 // Journals and receipts hold fingerprints, so the rows that add to them must keep their order.
@@ -203,6 +215,33 @@ constexpr Option kOptions[] = {
        line.add_word(name_of(s.infer.precision), s.infer.precision != Precision::fp32);
      }},
 
+    {Topic::objects, "objects", "METHOD[:ARG...]",
+     "Last, number the objects by a method from the list below",
+     [](Settings& s, Text v) {
+       s.infer.objects = v == "none" ? Step{"none"} : objects::parse_method(v);
+     },
+     has_own_line},
+
+    {Topic::detection, "head", "NAME",
+     "yolov5, yolov8, obb, nms-free, nms-free-obb or fastestdet (default: by the output's shape)",
+     [](Settings& s, Text v) {
+       s.detect.head = parse_choice<DetectorHead>(v, objects::kHeadNames);
+     },
+     no_effect},
+    {Topic::detection, "score", "S",
+     "Keep the boxes that score above this (default: 0.25; FastestDet 0.65)",
+     [](Settings& s, Text v) { s.detect.score = parse_between(v, 0.0, 1.0); }, no_effect},
+    {Topic::detection, "iou", "F",
+     "Suppress boxes of one window above this IoU (default: 0.7; FastestDet 0.45)",
+     [](Settings& s, Text v) { s.detect.iou = parse_between(v, 0.0, 1.0); }, no_effect},
+    {Topic::detection, "merge", "F",
+     "Merge boxes of different windows that share more of the smaller (default: 0.5)",
+     [](Settings& s, Text v) { s.detect.merge = parse_between(v, 0.0, 1.0); }, no_effect},
+    {Topic::detection, "names", "FILE", "The classes' names, one on each line",
+     [](Settings& s, Text v) { s.detect.classes = read_lines(v); }, no_effect},
+    {Topic::detection, "pixels", "", "Give pixels, and not a map's coordinates",
+     [](Settings& s, Text) { s.detect.in_pixels = true; }, no_effect},
+
     {Topic::output, "compression", "CODEC",
      "none, jpeg, deflate, zstd or lzw, as the format allows",
      [](Settings& s, Text v) {
@@ -223,6 +262,14 @@ constexpr Option kOptions[] = {
      "The names of labels 0, 1, ...; a single one is label 1's",
      [](Settings& s, Text v) { s.save.classes = parse_names(v); },
      [](Line& line, const Settings& s) { line.add(join(s.save.classes, "\n")); }},
+    {Topic::output, "table", "FILE.csv",
+     "Also write a row of measurements for each object or label",
+     [](Settings& s, Text v) { s.save.table = v; }, no_effect},
+    {Topic::output, "ring", "WIDTH", "Measure a ring round each object too: pixels, or such as 2um",
+     [](Settings& s, Text v) { s.save.ring = v; },
+     [](Line& line, const Settings& s) { line.add(s.save.ring); }},
+    {Topic::output, "intensity", "FILE", "Measure this image's channels, and not the input's",
+     [](Settings& s, Text v) { s.intensity = v; }, has_own_line},
 
     {Topic::restart, "resume", "", "Continue interrupted training, or a run to Zarr",
      [](Settings& s, Text) { s.save.resume = true; }, no_effect},

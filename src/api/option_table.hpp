@@ -26,7 +26,9 @@ struct Settings {
   std::optional<std::uint64_t> seed;
   InferOptions infer;
   std::map<std::string, std::filesystem::path> inputs;  ///< A model's further inputs, by name.
+  DetectOptions detect;
   SaveOptions save;
+  std::filesystem::path intensity;
   std::filesystem::path plot;
   Resources resources;
 };
@@ -54,6 +56,8 @@ enum class OptionTopic {
   tissue,
   augmentation,
   network,
+  objects,
+  detection,
   output,
   restart,
   plot,

@@ -27,6 +27,8 @@ void check_extra(std::string_view name, const fs::path& extra, bool well_named,
 void check_extras(const fs::path& output, const SaveOptions& options, const ArrayInfo& info) {
   if (const fs::path& path = options.preview; !path.empty())
     check_extra("preview", path, has_extension(path, ".png"), ".png", output, info);
+  if (const fs::path& path = options.table; !path.empty())
+    check_extra("table", path, has_extension(path, ".csv"), ".csv", output, info);
   const fs::path& path = options.outlines;
   if (!path.empty()) {
     check_extra("outlines", path, has_extension(path, ".geojson") || has_extension(path, ".json"),
@@ -66,39 +68,103 @@ ArrayPtr pixels_for(const fs::path& path, const LazyImage& point) {
   return converted(needs.drops_mask ? without_mask(array) : array, needs.dtype);
 }
 
+// A CSV of labels is their table, and no pixels are written.
+bool names_table(const Image::State& image, const fs::path& path) {
+  const ArrayInfo& info = image.lazy.info();
+  const bool may_be_labels = info.labels || (info.colour_channels() == 1 && !is_float(info.dtype));
+  return may_be_labels && info.rank > 0 && has_extension(path, ".csv");
+}
+
+bool is_instance_image(const Image::State& image) {
+  return image.objects && image.objects->rules.joining != objects::ObjectMap::Joining::by_kept_key;
+}
+
+// Plans a rank's part of what `PendingOutput::plan` does on the root.
+JobBody plan_helping(Job& job, const Image::State& point, const fs::path& path,
+                     const SaveOptions& options, const Sink::Layout& layout) {
+  std::vector<JobBody> stages;
+  if (!point.objects) {
+    const ArrayPtr pixels = pixels_for(path, point.lazy);
+    stages.push_back(keeping_alive(pixels, plan_gather(job, *pixels, layout, nullptr, "writing")));
+  }
+  if (point.objects || !options.table.empty() || names_table(point, path)) {
+    const objects::SharedSpec spec = objects_in(point);
+    stages.push_back(keeping_alive(spec->fields, objects::ObjectFinder::plan_helping(job, *spec)));
+  }
+  return in_sequence(std::move(stages));
+}
+
 }  // namespace
 
 PendingOutput::PendingOutput(const Image& image, const fs::path& path, const SaveOptions& options)
-    : first_(pixels_for(path, image.state().lazy)) {
-  check_extras(path, options, first_->info());
-  info_ = with_classes(first_->info(), options.classes);
-  output_ = open_output({path, info_, options, image.state().fingerprint});
-  if (!options.preview.empty()) preview_.emplace(options.preview, options.overwrite, info_.sources);
-  if (!options.outlines.empty())
-    outlines_.emplace(options.outlines, options.overwrite, info_.sources);
+    : image_(image), path_(path), info_(pixels_for(path, image.state().lazy)->info()) {
+  const Image::State& state = image.state();
+  check_extras(path, options, info_);
+  const ArrayInfo named = with_classes(info_, options.classes);
+  if (!is_instance_image(state)) info_ = named;
+  if (!names_table(state, path)) {
+    output_ = open_output({path, info_, options, state.fingerprint});
+  } else if (!options.table.empty()) {
+    throw UsageError(option("table"), "the output is the table already").with_hint("leave it out");
+  }
+  const auto open = [&](std::optional<OutputFile>& file, const fs::path& name) {
+    return name.empty() ? nullptr : &file.emplace(name, options.overwrite, info_.sources).file();
+  };
+  open(preview_, options.preview);
+  const File* const outlines = open(outlines_, options.outlines);
+  measurements_ = {.table = open(table_, output_ ? options.table : path),
+                   .outlines = state.objects ? outlines : nullptr,
+                   .ring = options.ring,
+                   .class_names = options.classes.empty() ? options.classes : named.class_names};
+  if (!options.ring.empty() && !measurements_.any())
+    throw UsageError(option("ring"), "this is for {}", option("table")).with_hint("give that too");
 }
 
 std::unique_ptr<Sink> PendingOutput::make_sink(Job& job, Index time) {
-  std::unique_ptr<Sink> sink = output_->make_sink(job, time);
+  std::unique_ptr<Sink> sink =
+      output_ ? output_->make_sink(job, time) : std::make_unique<NullSink>(default_tile(info_));
   if (preview_ && time == 0) sink = with_preview(std::move(sink), job, info_, preview_->file());
-  if (outlines_) sink = with_outlines(std::move(sink), job, info_, outlines_->file(), time);
+  if (outlines_ && measurements_.outlines == nullptr)
+    sink = with_outlines(std::move(sink), job, info_, outlines_->file(), time);
   return sink;
 }
 
-JobBody PendingOutput::plan(Job& job) {
-  return plan_transfer(job, *first_, make_sink(job, 0), "writing");
+// Objects are found once, for their labels and for their measurements. An image's own labels are
+// read a second time to measure them.
+JobBody PendingOutput::plan(Job& job, Index time, const Sink::Layout& layout) {
+  const Image image = time == 0 ? image_ : image_.at_time(time);
+  const Image::State& point = image.state();
+  std::vector<JobBody> stages;
+  if (!point.objects) {
+    const ArrayPtr pixels = pixels_for(path_, point.lazy);
+    stages.push_back(
+        keeping_alive(pixels, plan_gather(job, *pixels, layout, make_sink(job, time), "writing")));
+    if (!measurements_.any()) return stages.front();
+  }
+  const auto finder = std::make_shared<objects::ObjectFinder>(job, objects_in(point), true);
+  stages.emplace_back([finder] { finder->run(); });
+  if (point.objects && (output_ || preview_)) {
+    const ArrayPtr pixels = pixels_for(path_, LazyImage(objects::instance_labels(finder)));
+    stages.push_back(
+        keeping_alive(pixels, plan_transfer(job, *pixels, make_sink(job, time), "writing")));
+  }
+  if (measurements_.any())
+    stages.push_back(plan_measuring(job, finder, info_, point, time, measurements_));
+  return in_sequence(std::move(stages));
 }
 
 void PendingOutput::sync() {
-  output_->sync();
-  if (preview_) preview_->sync();
-  if (outlines_) outlines_->sync();
+  if (output_) output_->sync();
+  for (std::optional<OutputFile>* file : {&preview_, &outlines_, &table_}) {
+    if (*file) (*file)->sync();
+  }
 }
 
 void PendingOutput::commit() {
-  output_->commit();
-  if (preview_) preview_->commit();
-  if (outlines_) outlines_->commit();
+  if (output_) output_->commit();
+  for (std::optional<OutputFile>* file : {&preview_, &outlines_, &table_}) {
+    if (*file) (*file)->commit();
+  }
 }
 
 Resources with_scratch_beside(const fs::path& path, Resources resources) {
@@ -129,12 +195,11 @@ Report save_distributed(ProcessGroup& group, const Image& image, const fs::path&
   try {
     report = image.state().run(
         own,
-        [&](Job& job, const LazyImage& point, Index time) {
+        [&](Job& job, const LazyImage& /*point*/, Index time) {
           if (batch.buffer_cache != nullptr) job.budget().use_cache(*batch.buffer_cache);
-          const ArrayPtr pixels = pixels_for(path, point);
-          return keeping_alive(
-              pixels, plan_gather(job, *pixels, layout,
-                                  output ? output->make_sink(job, time) : nullptr, "writing"));
+          return output ? output->plan(job, time, layout)
+                        : plan_helping(job, (time == 0 ? image : image.at_time(time)).state(), path,
+                                       options, layout);
         },
         group);
     if (!output) return report;

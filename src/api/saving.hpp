@@ -1,13 +1,13 @@
 #pragma once
 
-#include "api/state.hpp"
+#include "api/objects.hpp"
 #include "io/create.hpp"
 #include "io/write/output_file.hpp"
 
 namespace tilewise {
 
-/// An image's output file, with any preview and GeoJSON outlines, from opening until `commit` gives
-/// them their final names.
+/// An image's output file, with any preview, table and GeoJSON outlines, from opening until
+/// `commit` gives them their final names.
 class PendingOutput {
  public:
   /// The arguments must outlive it.
@@ -15,16 +15,19 @@ class PendingOutput {
 
   std::unique_ptr<Sink> make_sink(Job& job, Index time);
 
-  /// Plans the work on the first time point.
-  JobBody plan(Job& job);
-  bool can_resume() const { return output_->can_resume(); }
+  /// Plans the root's work on one time point. `layout` is its sink's, if there are other ranks.
+  JobBody plan(Job& job, Index time = 0, const Sink::Layout& layout = {});
+  bool can_resume() const { return output_ && output_->can_resume(); }
   void sync();
   void commit();
 
  private:
-  ArrayPtr first_;
+  const Image& image_;
+  std::filesystem::path path_;
   ArrayInfo info_;
-  std::unique_ptr<Output> output_;
+  ObjectOutputs measurements_;
+  std::unique_ptr<Output> output_;  // Null if the path names the table.
+  std::optional<OutputFile> table_;
   // These are made from the pixels on their way to the output.
   std::optional<OutputFile> preview_;
   std::optional<OutputFile> outlines_;

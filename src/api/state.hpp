@@ -5,6 +5,7 @@
 #include "array/memory_array.hpp"
 #include "distributed/process_group.hpp"
 #include "inference/inference.hpp"
+#include "objects/objects.hpp"
 #include "pipeline/run.hpp"
 #include "tilewise/model.hpp"
 #include "transform/lazy_image.hpp"
@@ -31,11 +32,17 @@ struct Image::State {
   std::function<Image(Index)> time_point;
   /// Reopens the pixels with another axis order. Set only for a source whose axes have no names.
   std::function<Image(const std::string& axes)> with_axes;
+  /// The image before the first operation that changed its values, whose channels a table measures.
+  std::optional<LazyImage> input;
+  std::shared_ptr<const objects::NetworkFacts> network;  ///< Set only for a network's output.
+  objects::SharedSpec objects;                           ///< Set only for the result of `objects`.
 
   const ArrayPtr& array() const { return lazy.array(); }
 
   /// Wraps the result of an operation on this time point, and appends `line` to the fingerprint.
   Image then(LazyImage result, std::string line) const;
+  /// As `then`, for an operation that does more than move pixels.
+  Image with_values(LazyImage result, std::string line) const;
   /// Wraps `plan` so that it first opens the device and emits this image's warnings.
   JobPlanner planner(JobPlanner plan) const;
   /// Runs a job for each time point in turn, on each rank of a group. The root writes the trace, if
@@ -55,8 +62,11 @@ struct Model::State : ModelPackage {
 Image for_each_time(std::vector<Image> images, std::function<Image(std::span<const Image>)> make);
 
 /// As `for_each_time`, for an operation on one image, which `line` identifies in the fingerprint.
-Image derived(const Image& image, std::function<LazyImage(const LazyImage&)> make,
-              std::string line);
+Image derived(const Image& image, std::function<LazyImage(const LazyImage&)> make, std::string line,
+              Image (Image::State::*wrap)(LazyImage, std::string) const = &Image::State::then);
+
+/// Returns a model with its preprocessed input for one time point, as `Model::infer` would run it.
+Inference prepare_inference(const Model& model, const Image& image, const Settings& settings);
 
 /// Selects `count` time points, `stride` apart, from `first` on. `count` must be at least 2.
 Image time_points_of(const Image& image, Index first, Index stride, Index count);

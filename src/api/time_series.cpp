@@ -39,13 +39,13 @@ Image for_each_time(std::vector<Image> images, std::function<Image(std::span<con
   return image_of(std::move(result));
 }
 
-Image derived(const Image& image, std::function<LazyImage(const LazyImage&)> make,
-              std::string line) {
-  return for_each_time(
-      {image}, [make = std::move(make), line = std::move(line)](std::span<const Image> given) {
-        const Image::State& from = given.front().state();
-        return from.then(make(from.lazy), line);
-      });
+Image derived(const Image& image, std::function<LazyImage(const LazyImage&)> make, std::string line,
+              Image (Image::State::*wrap)(LazyImage, std::string) const) {
+  return for_each_time({image}, [make = std::move(make), line = std::move(line),
+                                 wrap](std::span<const Image> given) {
+    const Image::State& from = given.front().state();
+    return (from.*wrap)(make(from.lazy), line);
+  });
 }
 
 Image time_points_of(const Image& image, Index first, Index stride, Index count) {

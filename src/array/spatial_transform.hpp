@@ -80,6 +80,8 @@ class SpatialTransform {
   Triple spacing() const;
 
   bool is_nonlinear() const { return nonlinear_ != nullptr; }
+  /// Whether both have the same nonlinear maps, or none.
+  bool bends_like(const SpatialTransform& other) const { return nonlinear_ == other.nonlinear_; }
   /// Transforms positions in place, nonlinear maps included.
   void map_to_source(std::span<Triple> positions) const;
 

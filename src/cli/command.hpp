@@ -32,7 +32,8 @@ struct Command {
   std::string name;  ///< It may be two words, as in "batch infer".
   std::string summary;
   std::vector<Operand> operands;
-  std::vector<Option::Topic> topics;  ///< The groups of options that it accepts.
+  std::vector<Option::Topic> topics;      ///< The groups of options that it accepts.
+  std::vector<std::string_view> options;  ///< Those that it accepts of other groups.
   std::vector<CommandTopic> command_topics;
   std::string examples;
   void (*run)(const Invocation&, Console&);
@@ -52,6 +53,7 @@ Command demo_command();
 Command info_command();
 Command transform_command();
 Command infer_command();
+Command detect_command();
 Command plan_command();
 Command train_command();
 Command tune_command();

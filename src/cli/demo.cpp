@@ -1,4 +1,5 @@
-// `tilewise demo` draws a slide, and segments it with a network whose weights are set by hand.
+// `tilewise demo` draws a slide, segments it with a network whose weights are set, and counts
+// nuclei.
 
 #include <cmath>
 
@@ -18,6 +19,7 @@ namespace fs = std::filesystem;
 constexpr Index kSlideSide = 12288;
 constexpr Index kDefaultBudget = 96 * kMiB;
 constexpr double kDegrees = 30;
+constexpr int kNucleusClass = 2;
 
 using Colour = std::array<double, 3>;
 
@@ -209,6 +211,14 @@ void run_demo(const Invocation& invocation, Console& console) {
       mask.save(mask_path, {.preview = folder / "mask.png", .overwrite = overwrite}, resources);
   print_run(console, ProcessGroup::self(), mask_path.string(), mask, report);
 
+  console.print_line("3. Counting and measuring the nuclei in that mask.");
+  const fs::path table_path = folder / "nuclei.csv";
+  const Image nuclei = Image::open(mask_path).objects({"components", {{"classes", kNucleusClass}}});
+  const Report counted = nuclei.save(
+      table_path, {.overwrite = overwrite, .classes = {"glass", "stroma", "nucleus"}}, resources);
+  console.print_line(text("Found {} nuclei. {} has the size, place and shape of each.",
+                          counted.objects, table_path.string()));
+
   console.print_line(
       text("Look at {} and {}: stroma is blue, nuclei are orange, and crowded regions are green.",
            (folder / "slide.png").string(), (folder / "mask.png").string()));
@@ -222,14 +232,16 @@ void run_demo(const Invocation& invocation, Console& console) {
 }  // namespace
 
 Command demo_command() {
-  return {.name = "demo",
-          .summary = "Draw a slide larger than the budget, then rotate and segment it",
-          .operands = {{"FOLDER", "Where to write (default: tilewise-demo)", "tilewise-demo"}},
-          .topics = {Option::Topic::resources, Option::Topic::trace},
-          .examples =
-              "  tilewise demo\n"
-              "  tilewise demo elsewhere --memory 80M",
-          .run = run_demo};
+  return {
+      .name = "demo",
+      .summary =
+          "Draw a slide larger than the budget, then rotate and segment it, and count its nuclei",
+      .operands = {{"FOLDER", "Where to write (default: tilewise-demo)", "tilewise-demo"}},
+      .topics = {Option::Topic::resources, Option::Topic::trace},
+      .examples =
+          "  tilewise demo\n"
+          "  tilewise demo elsewhere --memory 80M",
+      .run = run_demo};
 }
 
 }  // namespace tilewise::cli

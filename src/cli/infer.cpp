@@ -43,12 +43,14 @@ Command infer_command() {
                    {"IN", kInputHelp},
                    {"OUT", std::string(kOutputHelp) + ". For class scores: .json, .csv, or nothing",
                     kNoOperand}},
-      .topics = {input, geometry, steps, tissue, network, output, restart, resources, trace},
+      .topics = {input, geometry, steps, tissue, network, objects, output, restart, resources,
+                 trace},
       .examples =
           "  tilewise infer unet.onnx slide.svs mask.tif --rotate 30 --normalize unit --argmax "
           "--memory 512M\n"
           "  tilewise infer unet.onnx slide.ndpi mask.zarr --argmax --outlines mask.geojson "
           "--resume\n"
+          "  tilewise infer nuclei.onnx slide.svs cells.tif --objects watershed --table cells.csv\n"
           "  tilewise infer resnet.onnx slide.svs --normalize imagenet --activation softmax\n"
           "  tilewise infer vit.onnx slide.svs features.zarr --mpp 0.5 --window 224 --tissue\n"
           "  tilewise infer nuclei.onnx cells.tif odds.npy --normalize standard --activation "

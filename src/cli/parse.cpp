@@ -2,6 +2,7 @@
 
 #include "base/error.hpp"
 #include "cli/command.hpp"
+#include "objects/methods/methods.hpp"
 #include "transform/steps/steps.hpp"
 
 namespace tilewise::cli {
@@ -13,6 +14,8 @@ constexpr const char* kTopicTitles[] = {"Input",
                                         "Tissue",
                                         "Augmentation",
                                         "Network",
+                                        "Objects",
+                                        "Detection",
                                         "Output",
                                         "Output",
                                         "Plan",
@@ -22,18 +25,30 @@ constexpr const char* kCommandTopicTitles[] = {"Ranks",    "Ranks", "Service",  
                                                "Capacity", "Plot",  "Credentials"};
 constexpr size_t kHelpColumn = 28;
 
-std::string describe_steps() {
+std::string describe_kind(const StepKind& kind) {
   constexpr size_t kNameWidth = 14;
   constexpr size_t kHelpWidth = 31;
-  std::string lines = "Steps, as NAME:VALUE:ARGUMENT=VALUE. The first argument needs no name.\n";
-  for (const StepKind& kind : all_steps()) {
-    std::string line = std::string(kind.name).append(kNameWidth - kind.name.size(), ' ');
-    line += kind.help;
-    if (!kind.parameters.empty()) line.resize(kNameWidth + kHelpWidth, ' ');
-    for (const Parameter& parameter : kind.parameters) line += text(" {}", parameter.name);
-    lines += text("  {}\n", line);
+  std::string line = std::string(kind.name).append(kNameWidth - kind.name.size(), ' ');
+  line += kind.help;
+  if (!kind.parameters.empty()) line.resize(kNameWidth + kHelpWidth, ' ');
+  for (const Parameter& parameter : kind.parameters) line += text(" {}", parameter.name);
+  return text("  {}\n", line);
+}
+
+std::string footer_of(const Command& command) {
+  std::string lines;
+  if (std::ranges::count(command.topics, Option::Topic::steps) > 0) {
+    lines += "Steps, as NAME:VALUE:ARGUMENT=VALUE. The first argument needs no name.\n";
+    for (const StepKind& kind : all_steps()) lines += describe_kind(kind);
+    lines += '\n';
   }
-  return lines;
+  if (std::ranges::count(command.topics, Option::Topic::objects) > 0) {
+    lines += "Methods of --objects, which are written as steps are.\n";
+    for (const objects::Method& method : objects::all_methods())
+      lines += describe_kind(method.syntax);
+    lines += '\n';
+  }
+  return lines + "Examples:\n" + command.examples;
 }
 
 void add_option(CLI::App& app, const auto& option, const char* title, CommandSettings& settings) {
@@ -86,8 +101,7 @@ CLI::App* add_command(CLI::App& parent, Invocation& invocation,
       *parent.add_subcommand(command.name.substr(command.name.find(' ') + 1), command.summary);
   // Declaring every command's options would be a fifth of the time to start.
   if (std::ranges::count(words, app.get_name()) == 0) return &app;
-  const bool takes_steps = std::ranges::count(command.topics, Option::Topic::steps) > 0;
-  app.footer((takes_steps ? describe_steps() + "\n" : "") + "Examples:\n" + command.examples);
+  app.footer(footer_of(command));
   add_operands(app, invocation);
   app.add_flag("--json", invocation.json, "Print the result as one JSON object");
   app.add_flag("--quiet", invocation.quiet, "Print nothing but errors, warnings and JSON");
@@ -101,6 +115,10 @@ CLI::App* add_command(CLI::App& parent, Invocation& invocation,
     }
   };
   add_topics(command.command_topics, command_options(), kCommandTopicTitles);
+  for (const std::string_view name : command.options) {
+    const Option& option = find_option(name);
+    add_option(app, option, kTopicTitles[static_cast<int>(option.topic)], invocation.settings);
+  }
   add_topics(command.topics, all_options(), kTopicTitles);
   return &app;
 }
@@ -145,10 +163,11 @@ std::optional<Invocation> parse(int argc, const char* const* argv) {
   app.get_formatter()->column_width(kHelpColumn);
   app.get_formatter()->enable_footer_formatting(false);
   app.require_subcommand(0, 1);
-  std::array<Invocation, 12> invocations = {{{demo_command()},
+  std::array<Invocation, 13> invocations = {{{demo_command()},
                                              {info_command()},
                                              {transform_command()},
                                              {infer_command()},
+                                             {detect_command()},
                                              {plan_command()},
                                              {train_command()},
                                              {tune_command()},
@@ -179,7 +198,8 @@ std::optional<Invocation> parse(int argc, const char* const* argv) {
     if (parsers[i]->parsed()) return std::move(invocations[i]);
   }
   throw UsageError(
-      "name a command: demo, info, transform, infer, batch, plan, train, tune, serve, load or "
+      "name a command: demo, info, transform, infer, detect, batch, plan, train, tune, serve, load "
+      "or "
       "capacity")
       .with_hint("see tilewise --help");
 }

@@ -203,7 +203,8 @@ Command plan_command() {
                {"OUT",
                 "Tells the format, and is not written (default: .npy, or .zarr for a time series)",
                 kNoOperand}},
-          .topics = {input, geometry, steps, tissue, network, output, restart, plot, resources},
+          .topics = {input, geometry, steps, tissue, network, objects, output, restart, plot,
+                     resources},
           .command_topics = {CommandTopic::ranks, CommandTopic::grid},
           .examples =
               "  tilewise plan unet.onnx slide.svs --memory 512M\n"

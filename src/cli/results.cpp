@@ -54,7 +54,7 @@ JointReport::JointReport(Console& console, ProcessGroup& group, const Report& ow
   for (const auto most : {&Report::memory, &Report::device_memory, &Report::device_peak})
     this->*most = std::ranges::max(all_gather_values(group, own.*most));
   for (const auto counter : {&Report::tiles_decoded, &Report::tiles_encoded, &Report::tiles_resumed,
-                             &Report::scratch_bytes, &Report::strips}) {
+                             &Report::scratch_bytes, &Report::strips, &Report::objects}) {
     this->*counter = 0;
     for (const Index count : all_gather_values(group, own.*counter)) this->*counter += count;
   }
@@ -122,12 +122,29 @@ void print_scores(Console& console, ProcessGroup& group, const Image& image,
 void print_run(Console& console, ProcessGroup& group, const std::string& path, const Image& image,
                const Report& own) {
   const JointReport report(console, group, own);
+  const bool counts = image.state().objects || report.objects > 0;
   if (!console.wants_json()) {
+    if (counts)
+      console.print_line(
+          text("Found {} object{}.", report.objects, report.objects == 1 ? "" : "s"));
     return console.print_line(text("Wrote {} ({}) in {} s. {}", path, describe(image),
                                    fixed(console.seconds_elapsed(), 1), report.describe_peak()));
   }
   Json object = json_of_run(console, image, report);
   object["output"] = path;
+  if (counts) object["objects"] = report.objects;
+  print(console, object);
+}
+
+void print_detections(Console& console, const std::string& path, const Report& own) {
+  const JointReport report(console, ProcessGroup::self(), own);
+  if (!console.wants_json()) {
+    return console.print_line(text("Wrote {} box{} to {} in {} s. {}", report.objects,
+                                   report.objects == 1 ? "" : "es", path,
+                                   fixed(console.seconds_elapsed(), 1), report.describe_peak()));
+  }
+  Json object = {{"version", kJsonVersion}, {"output", path}, {"objects", report.objects}};
+  object.update(report.to_json(console));
   print(console, object);
 }
 

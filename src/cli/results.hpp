@@ -34,4 +34,6 @@ void print_scores(Console& console, ProcessGroup& group, const Image& image,
 void print_run(Console& console, ProcessGroup& group, const std::string& path, const Image& image,
                const Report& own);
 
+void print_detections(Console& console, const std::string& path, const Report& own);
+
 }  // namespace tilewise::cli

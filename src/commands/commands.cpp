@@ -1,5 +1,6 @@
 #include "commands/commands.hpp"
 
+#include "io/location.hpp"
 #include "api/state.hpp"
 #include "transform/colour/stain.hpp"
 #include "transform/steps/arguments.hpp"
@@ -61,6 +62,27 @@ Image guarding_inputs(const Image& image, const Settings& settings) {
   return image_of(std::move(result));
 }
 
+Image with_intensity(const Image& image, const Settings& settings) {
+  if (settings.intensity.empty()) return image;
+  const Image other = Image::open(settings.intensity);
+  return image.with_intensity(settings.open.time && other.axes().starts_with('t')
+                                  ? other.at_time(*settings.open.time)
+                                  : other);
+}
+
+// Whether the input itself is the mask or the labels, which the geometry must then not blend.
+bool holds_objects(const Image& image, const std::filesystem::path& output, const Settings& settings) {
+  const std::optional<Step>& method = settings.infer.objects;
+  const LazyImage& given = image.state().lazy;
+  const bool is_mask = (given.stored() != nullptr && given.stored()->info().labels) ||
+                       (given.info().colour_channels() == 1 && !is_float(given.info().dtype));
+  const auto moves = [](const Step& step) {
+    return find_step(step.name).effect == StepKind::Effect::geometric;
+  };
+  return is_mask && std::ranges::all_of(settings.steps, moves) &&
+         (method ? !method->arguments.contains("threshold") : !settings.save.table.empty() || has_extension(output, ".csv"));
+}
+
 }  // namespace
 
 std::vector<Step> steps_of(const Settings& settings) {
@@ -72,26 +94,31 @@ std::vector<Step> steps_of(const Settings& settings) {
   return steps;
 }
 
-Image transformed(const std::filesystem::path& input, const Settings& settings,
+Image transformed(const std::filesystem::path& input, const std::filesystem::path& output, const Settings& settings,
                   const std::vector<Step>& steps) {
   if (settings.seed && settings.augment.empty())
     throw UsageError(option("seed", *settings.seed), "this chooses a draw of {}", option("augment"))
         .with_hint("give that too");
   Image image = Image::open(input, settings.open);
+  Geometry geometry = settings.geometry;
+  geometry.labels = geometry.labels || holds_objects(image, output, settings);
+  image = with_intensity(image, settings);
   if (settings.tissue) {
     Step skip{"skip_glass"};
     if (!settings.geometry.fill.empty()) skip.arguments.emplace("fill", settings.geometry.fill);
     image = image.apply(skip);
   }
-  image = image.transform(settings.geometry);
+  image = image.transform(geometry);
   for (const Step& step : steps) image = image.apply(step);
   if (!settings.augment.empty()) image = augmented(image, settings);
+  if (const std::optional<Step>& method = settings.infer.objects; method && method->name != "none")
+    image = image.objects(*method);
   return guarding_inputs(image, settings);
 }
 
 Image inferred(const Model& model, const std::filesystem::path& input, const Settings& settings,
                const std::vector<Step>& steps) {
-  const Image image = Image::open(input, settings.open);
+  const Image image = with_intensity(Image::open(input, settings.open), settings);
   std::map<std::string, Image> others;
   OpenOptions all_times = settings.open;
   const std::optional<Index> time = std::exchange(all_times.time, {});

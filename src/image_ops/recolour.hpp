@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <variant>
 #include <vector>
 
@@ -57,6 +58,8 @@ struct Restain {
   Affine between;
   Affine after;
   bool keeps_background = false;  ///< The change fades out from `kTissueBelow` to `kGlassAbove`.
+  /// If it is set, the result is between(log(...)), clipped at 0. It replaces `log_floor_of`.
+  std::optional<double> unmixing_floor;
 };
 
 /// Adds Gaussian noise, which depends only on the seed, the position and the channel.

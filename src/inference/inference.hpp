@@ -36,8 +36,10 @@ struct Inference {
   /// The input size that the model's metadata states, for use if the ONNX graph does not fix one.
   std::optional<Extent> metadata_extent;
   bool is_window_from_model = false;  ///< `options.window` came from the model, not the user.
-  std::optional<Extent> padded;       ///< What the images are padded to, if they are.
-  std::shared_ptr<WarmState> warm;    ///< The model's own. It may be null.
+  bool lists_boxes =
+      false;  ///< An output of two dimensions is a table of boxes, and is given as it is.
+  std::optional<Extent> padded;     ///< What the images are padded to, if they are.
+  std::shared_ptr<WarmState> warm;  ///< The model's own. It may be null.
 
   /// One of the images, normalised.
   struct Input {

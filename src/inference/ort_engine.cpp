@@ -133,7 +133,7 @@ std::vector<OrtWindowModel::Input> window_inputs(const Inference& inference, con
 EngineFactory ort_engine(const Inference& inference, const Extent& extent, const Message& reason) {
   const auto model = std::make_shared<OrtWindowModel>(
       OrtWindowModel::Spec{inference.model, inference.outputs().front(), inference.rank(), extent,
-                           window_inputs(inference, extent)});
+                           window_inputs(inference, extent), inference.lists_boxes});
   if (inference.outputs().size() > 1)
     throw UsageError(option("output", inference.options.output),
                      "{}, and ONNX Runtime gives one output a run", reason)
@@ -146,7 +146,8 @@ EngineFactory ort_engine(const Inference& inference, const Extent& extent, const
   return {
       {shape.extent, static_cast<int>(shape.channels), false, shape.offset, shape.stride},
       [model, reason](Job& job, Index /*batch*/, Index /*total*/, const WorkEstimate& load) {
-        job.warn(message("{}; the windows run on ONNX Runtime", reason));
+        if (!model->spec().lists_boxes)
+          job.warn(message("{}; the windows run on ONNX Runtime", reason));
         if (model->output().offset != Triple{})
           job.warn(
               "the model's output is smaller than its window, and is taken to be the middle of it");

@@ -46,7 +46,10 @@ OrtWindowModel::OrtWindowModel(Spec spec)
       inferred_(infer_shapes(*spec_.model, spec_.output, input_shapes_)) {
   if (!inferred_.output) inferred_.output = shape_by_trial();
   const Shape shape = without_batch(*inferred_.output, *spec_.model);
-  output_ = OutputShape::guess(shape, spec_.rank, spec_.extent, spec_.inputs.front().channels_last);
+  output_ =
+      spec_.lists_boxes && shape.size() == 2
+          ? OutputShape{{1, shape[0], shape[1]}}
+          : OutputShape::guess(shape, spec_.rank, spec_.extent, spec_.inputs.front().channels_last);
   if (output_.channels < 1 || output_.channels > kMaxChannels) {
     throw InputError(spec_.model->name,
                      "output '{}' is {} for a window, and 1 to {} values can be stored",

@@ -29,6 +29,7 @@ class OrtWindowModel {
     int rank = 2;  ///< The number of spatial axes.
     Extent extent{};
     std::vector<Input> inputs;
+    bool lists_boxes = false;  ///< See `Inference::lists_boxes`.
   };
   /// The memory and time of running one window.
   struct WindowCost {

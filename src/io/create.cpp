@@ -162,6 +162,7 @@ OutputRequirements output_requirements(const fs::path& path, const ArrayInfo& in
   if (dtype == DType::f16 && !format.holds(kFloat16)) dtype = DType::f32;
   if (dtype == DType::i64 && !format.holds(kInt64)) dtype = DType::i32;
   if (dtype == DType::u64 && !format.holds(kInt64)) dtype = DType::u32;
+  if (dtype == DType::i32 && info.labels && format.extensions.front() == ".png") dtype = DType::u16;
   const bool keeps_mask =
       info.is_mask_hidden ? format.holds(kGdalMask) && info.rank == 2 : format.holds(kMask);
   return {dtype, !keeps_mask, format.holds(kAppliedScale)};

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 from PIL import Image
 
 
@@ -12,3 +13,8 @@ def test_the_demo_segments_a_slide_several_times_its_budget(tilewise):
     unlabelled = np.asarray(Image.open("tilewise-demo/mask.png")).max(axis=2) < 100
     assert 0.2 < pale.mean() < 0.8
     assert (pale == unlabelled).mean() > 0.98
+
+    nuclei = pd.read_csv("tilewise-demo/nuclei.csv")
+    assert len(nuclei) > 10000
+    assert 4**2 * np.pi < nuclei["pixels"].median() < 8.5**2 * np.pi
+    assert set(nuclei["class"]) == {"nucleus"}

@@ -267,7 +267,7 @@ def test_every_step_of_the_engine_is_a_method_and_a_class_with_its_arguments():
         method = getattr(tw.Array, name)
         assert arguments(method) == parameters
         assert method.__doc__
-        if name not in ("argmax", "threshold", "skip_glass"):  # These are not augmentations.
+        if name not in ("argmax", "threshold", "skip_glass", "deconvolve"):  # No augmentations.
             assert arguments(getattr(augment, name.title().replace("_", "")).__init__) == parameters
 
 
@@ -285,7 +285,7 @@ def test_every_option_of_the_engine_is_a_keyword_where_its_topic_belongs():
     assert keywords(tw.Array.save) == beside("compression", "resume", "trace")
     assert set(_options.Resources.__annotations__) == beside("memory")
     as_methods, renamed = {"argmax", "threshold", "input"}, {"inputs", "rescale"}
-    assert keywords(tw.Model.__call__) - renamed == beside("window", "tissue") - as_methods
+    assert keywords(tw.Model.__call__) - renamed == beside("window", "tissue", "objects") - as_methods
 
 
 def test_the_stub_lists_what_the_native_module_has():

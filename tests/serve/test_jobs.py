@@ -63,6 +63,16 @@ def test_inference_with_outlines_and_into_a_folder(start):
     assert "outside" in server.send(f"{JOBS}/{job}/result/../../../../in.npy").refusal(400)
 
 
+def test_a_job_finds_and_measures_objects(start):
+    server, options = start(), {"step": ["grey", "threshold:150"], "objects": "components"}
+    job = server.submit(COPY | {"output": "cells.npy", "options": options | {"table": True}})
+    count = np.load(result_of(server, job)).max()
+    assert len(result_of(server, job, "table").read().splitlines()) == 1 + count > 9
+    assert "table" in server.end_of(job)["files"]
+    outside = COPY | {"options": {"table": True, "intensity": "../in.npy"}}
+    assert "outside" in server.send(JOBS, outside).refusal(403)
+
+
 def test_wrong_orders_are_refused_at_once(start, serve):
     server = start()
     for changes, status, words in [
@@ -77,7 +87,7 @@ def test_wrong_orders_are_refused_at_once(start, serve):
         ({"options": {"rotate": "left"}}, 400, "--rotate"),
         ({"options": {"expand": "no"}}, 400, "true or false"),
         *[({"options": {name: "1"}}, 400, name) for name in ("memory", "scratch", "preview")],
-        *[({"options": {name: "1"}}, 400, name) for name in ("trace", "outlines", "argmax")],
+        *[({"options": {name: "1"}}, 400, name) for name in ("trace", "outlines", "table", "argmax")],
     ]:
         assert words in server.send(JOBS, COPY | changes).refusal(status), changes
     assert server.get(JOBS) == {"jobs": []}

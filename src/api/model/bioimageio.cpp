@@ -2,6 +2,7 @@
 
 #include "base/parse.hpp"
 #include "base/units.hpp"
+#include "objects/methods/methods.hpp"
 #include "platform/file.hpp"
 #include "transform/steps/bioimageio_steps.hpp"
 
@@ -114,10 +115,10 @@ std::optional<Step> read_operation(const YAML::Node& entry, const TensorAxes& ax
 }
 
 // Returns the reason if the operations cannot be applied, and otherwise an empty string.
-std::string read_operations(const YAML::Node& list, const TensorAxes& axes,
+std::string read_operations(const std::vector<YAML::Node>& list, const TensorAxes& axes,
                             std::vector<Step>& steps) try {
   std::vector<Step> all;
-  for (const YAML::Node& entry : items(list)) {
+  for (const YAML::Node& entry : list) {
     if (std::optional<Step> step = read_operation(entry, axes)) all.push_back(std::move(*step));
   }
   steps = std::move(all);
@@ -157,12 +158,49 @@ void describe_input(const YAML::Node& tensor, const ModelFile::Input& own,
   }
   if (!axes.empty()) check_model_axes(input.axes, own.shape);
   input.scaling.emplace();
-  input.problem = read_operations(child(tensor, "preprocessing"), axes, input.steps);
+  input.problem = read_operations(items(child(tensor, "preprocessing")), axes, input.steps);
 }
 
-void describe_output(const YAML::Node& tensor, ModelDescription::Output& output) {
-  output.problem =
-      read_operations(child(tensor, "postprocessing"), read_axes(tensor), output.steps);
+// Returns nothing unless the operation finds objects. Per-axis values are reversed, to put x first.
+std::optional<Step> read_object_method(const YAML::Node& entry) {
+  constexpr std::pair<const char*, const char*> kArguments[] = {
+      {"prob_threshold", "threshold"},
+      {"nms_threshold", "nms"},
+      {"grid", "grid"},
+      {"b", "border"},
+      {"n_rays", "rays"},
+      {"cellprob_threshold", "threshold"},
+      {"flow_threshold", "flow_threshold"},
+      {"min_size", "min_size"}};
+  const std::string id = word(child(entry, "id"));
+  if (id != "stardist_postprocessing" && id != "cellpose_flow_dynamics") return std::nullopt;
+  Step method{id.substr(0, id.find('_'))};
+  for (const auto& [theirs, ours] : kArguments) {
+    const YAML::Node value = child(child(entry, "kwargs"), theirs);
+    if (value.IsNull()) continue;
+    const auto numbers =
+        value.IsSequence()
+            ? value.as<std::vector<double>>()
+            : std::vector{std::max(value.as<double>(),
+                                   theirs == std::string_view("min_size") ? 0 : -HUGE_VAL)};
+    method.arguments.emplace(ours, std::vector(numbers.rbegin(), numbers.rend()));
+  }
+  objects::check_method(method);
+  return method;
+}
+
+// What follows a method that finds objects only sets the labels' type.
+void describe_output(const YAML::Node& tensor, ModelDescription::Output& output,
+                     std::optional<Step>& method) {
+  std::vector<YAML::Node> operations;
+  for (const YAML::Node& entry : items(child(tensor, "postprocessing"))) {
+    if (std::optional<Step> found = read_object_method(entry)) {
+      method = std::move(found);
+      break;
+    }
+    operations.push_back(entry);
+  }
+  output.problem = read_operations(operations, read_axes(tensor), output.steps);
   if (!output.classes.empty()) return;
   for (const YAML::Node& axis : items(child(tensor, "axes"))) {
     for (const YAML::Node& name : items(child(axis, "channel_names")))
@@ -215,7 +253,7 @@ void BioimageioFile::describe(const ModelFile& model, ModelDescription& descript
     describe_input(inputs[i], model.inputs[i], description.inputs[i]);
   for (size_t i = 0; i < outputs.size(); ++i) {
     take_name(outputs[i], description.outputs[i].name);
-    describe_output(outputs[i], description.outputs[i]);
+    describe_output(outputs[i], description.outputs[i], description.objects);
   }
   description.file = name_;
   const TensorAxes axes = read_axes(inputs.front());

@@ -90,7 +90,9 @@ void read_metadata(const ModelFile& model, ModelDescription& description) try {
   const Metadata keys(model, "");
   if (const std::string version = keys["version"].value_or("1"); version != "1" && version != "2")
     throw UsageError("it has version {}, which needs a newer tilewise", version);
-  const Settings own = keys.flags({"mpp", "scale", "orientation", "window", "overlap", "blend"});
+  const Settings own =
+      keys.flags({"mpp", "scale", "orientation", "window", "overlap", "blend", "objects"});
+  description.objects = own.infer.objects;
   description.mpp = own.geometry.mpp;
   description.scale = own.geometry.scale;
   description.orientation = own.infer.orientation;

@@ -36,6 +36,8 @@ struct ModelDescription {
   std::vector<Index> size;  ///< The intended input size, for dynamic dimensions.
   InferOptions windows;     ///< Only `window`, `whole`, `overlap` and `blend` are set.
 
+  std::optional<Step> objects;  ///< The method that turns its output into instance labels.
+
   std::vector<std::filesystem::path> sources;
 };
 

@@ -71,6 +71,22 @@ void default_options(const ModelDescription& stated, InferOptions& options) {
   if (!options.blend) options.blend = stated.windows.blend;
 }
 
+// The model's method holds unless the options ask for something else, and its arguments are the
+// defaults of the same method. StarDist's outputs are decoded together.
+void default_objects(const ModelPackage& model, InferOptions& options) {
+  const std::optional<Step>& stated = model.description.objects;
+  std::optional<Step>& method = options.objects;
+  const bool wants_fields = options.activation || options.argmax || options.threshold ||
+                            options.saliency || !options.output.empty();
+  if (!method && !wants_fields) method = stated;
+  if (method && method->name == "none") method.reset();
+  if (!method) return;
+  if (stated && stated->name == method->name)
+    method->arguments.insert(stated->arguments.begin(), stated->arguments.end());
+  if (method->name == "stardist" && options.output.empty())
+    options.output = join(model.file->outputs);
+}
+
 // The file's date cannot identify the model, which may have been loaded before the file changed.
 std::uint32_t checksum_of(const ModelFile& model) {
   std::uint32_t sum = 0;
@@ -142,8 +158,11 @@ void add_history(const Image::State& other, size_t number, Image::State& result)
 struct InferRequest {
   // `images` are the first and then the others, in the model's order.
   Image operator()(std::span<const Image> images) const;
+  // Returns the model's inputs, and sets the history of its result.
+  std::vector<LazyImage> inputs(std::span<const Image> images,
+                                std::optional<Image::State>& history) const;
 
-  std::shared_ptr<const Model::State> model;
+  Model model;
   std::shared_ptr<const ModelFile> file;  // The model's, with the axes that the options give it.
   Settings settings;
   size_t first_input = 0;  // The model's input that the first image feeds.
@@ -155,11 +174,12 @@ class ModelRun {
  public:
   ModelRun(const InferRequest& request, const std::vector<LazyImage>& images)
       : request_(request),
-        stated_(request.model->description),
+        stated_(request.model.state().description),
         orient_(orientation_for(request.settings.infer, images.front().info())),
         order_(AxisOrder::of_letters(request.file->inputs.front().axes)),
-        inference_{
-            .model = request.file, .options = request.settings.infer, .warm = request.model->warm} {
+        inference_{.model = request.file,
+                   .options = request.settings.infer,
+                   .warm = request.model.state().warm} {
     const InferOptions& options = inference_.options;
     for (size_t i = 0; i < images.size(); ++i)
       references_.emplace(stated_.inputs[i].name,
@@ -185,7 +205,8 @@ class ModelRun {
       const std::vector<Index> sides(extent->rbegin(), extent->rbegin() + inference_.rank());
       history.padded = orient_.inverse().permuted(order_.inverse().permuted(sides));
     }
-    Image::State result = history.then(orient_.inverse()(processed), history_line()).state();
+    Image::State result = history.with_values(orient_.inverse()(processed), history_line()).state();
+    if (order_ == AxisOrder{} && orient_ == AxisOrder{}) result.network = facts_of(output->info());
     if (after_.empty() && !output->info().labels && !inference_.options.saliency) {
       result.labels = [inference = inference_, order = order_.inverse(),
                        orient = orient_.inverse()](std::optional<double> threshold) {
@@ -198,7 +219,18 @@ class ModelRun {
     return image_of(std::move(result));
   }
 
+  const Inference& inference() const { return inference_; }
+
  private:
+  std::shared_ptr<objects::NetworkFacts> facts_of(const ArrayInfo& output) const {
+    const ArrayInfo& input = inference_.input();
+    const Affine to_input = input.position.to_source().inverse().value_or(Affine{}).compose(
+        output.position.to_source());
+    return std::make_shared<objects::NetworkFacts>(input, to_input, [inference = inference_] {
+      return inference.outputs().size() > 1 ? inference.output_channels() : std::vector<int>();
+    });
+  }
+
   void add_input(size_t i) {
     const ModelFile& file = *request_.file;
     const InferOptions& options = inference_.options;
@@ -284,6 +316,7 @@ class ModelRun {
                           ? text("{}", *options.threshold)
                           : ""},
         {"postprocess", steps_as_text(after_)},
+        {"objects", options.objects ? to_text(*options.objects) : ""},
         {"precision",
          options.precision != Precision::fp32 ? std::string(name_of(options.precision)) : ""}};
     std::erase_if(all, [](const auto& entry) { return entry.second.empty(); });
@@ -294,7 +327,8 @@ class ModelRun {
     InferOptions options = inference_.options;
     const auto& [how, mean, deviation] = inference_.scalings[request_.first_input];
     std::tie(options.normalize, options.mean, options.std) = std::tie(how, mean, deviation);
-    std::string line = text("{} weights={}", fingerprint_line(options), request_.model->checksum);
+    std::string line =
+        text("{} weights={}", fingerprint_line(options), request_.model.state().checksum);
     for (const Preprocessing& input : before_) {
       if (!input.steps.empty()) line += " before " + steps_as_text(input.steps);
     }
@@ -311,24 +345,32 @@ class ModelRun {
   std::vector<Step> after_;
 };
 
-Image InferRequest::operator()(std::span<const Image> images) const {
+std::vector<LazyImage> InferRequest::inputs(std::span<const Image> images,
+                                            std::optional<Image::State>& history) const {
   const Image first = prepared(images.front(), settings.geometry, settings.steps);
   check_axes(first.state().lazy.info());
-  Image::State history = first.state();
+  history = first.state();
   Geometry onward = settings.geometry;
   const Image level = images.front().transform({.level = std::exchange(onward.level, {})});
-  std::vector<LazyImage> inputs;
+  std::vector<LazyImage> all;
   for (size_t i = 0, next = 1; i < file->inputs.size(); ++i) {
     Image input = first;
     if (i != first_input) {
       input =
           prepared(matched_input(images[next++], level.state().lazy.info(), file->inputs[i].name),
                    onward, settings.steps);
-      add_history(input.state(), i + 1, history);
+      add_history(input.state(), i + 1, *history);
     }
-    inputs.push_back(input.state().lazy);
+    all.push_back(input.state().lazy);
   }
-  return ModelRun(*this, inputs).result(std::move(history));
+  return all;
+}
+
+Image InferRequest::operator()(std::span<const Image> images) const {
+  std::optional<Image::State> history;
+  ModelRun run(*this, inputs(images, history));
+  const Image fields = run.result(std::move(history).value());
+  return settings.infer.objects ? fields.objects(*settings.infer.objects) : fields;
 }
 
 std::shared_ptr<const ModelFile> with_axes(const std::shared_ptr<const ModelFile>& file,
@@ -343,23 +385,16 @@ std::shared_ptr<const ModelFile> with_axes(const std::shared_ptr<const ModelFile
   return {both, &both->second};
 }
 
-}  // namespace
-
-Model Model::load(const std::filesystem::path& path) {
-  ModelPackage package = ModelPackage::read(path);
-  const std::uint32_t checksum = checksum_of(*package.file);
-  return Model(std::make_shared<State>(std::move(package), checksum));
-}
-
-Image Model::infer(const Image& image, const InferOptions& options, const Geometry& geometry,
-                   const std::vector<Step>& steps,
-                   const std::map<std::string, Image>& others) const {
-  InferRequest request{state_,
-                       with_axes(state_->file, options.model_axes),
-                       {.geometry = geometry, .steps = steps, .infer = options}};
+// Returns the request, and the images that it is to be called with.
+std::pair<InferRequest, std::vector<Image>> request_for(
+    const Model& model, const Image& image, const Settings& settings,
+    const std::map<std::string, Image>& others) {
+  const Model::State& state = model.state();
+  const InferOptions& options = settings.infer;
+  InferRequest request{model, with_axes(state.file, options.model_axes), settings};
   const ModelFile& file = *request.file;
   std::map<std::string, Image> given = others;
-  use_onnx_names(*state_, request.settings.infer.output, given);
+  use_onnx_names(state, request.settings.infer.output, given);
   check_input_names(file, given);
   std::vector<Image> images = {image};
   for (size_t i = 0; i < file.inputs.size(); ++i) {
@@ -370,8 +405,31 @@ Image Model::infer(const Image& image, const InferOptions& options, const Geomet
     check_time_is_not_channels(file, i, named.state().lazy.info());
     (other != given.end() ? images.emplace_back(named) : images.front()) = named;
   }
-  default_options(state_->description, request.settings.infer);
-  default_spacing(state_->description, images.front(), request.settings);
+  default_options(state.description, request.settings.infer);
+  default_objects(state, request.settings.infer);
+  default_spacing(state.description, images.front(), request.settings);
+  return {std::move(request), std::move(images)};
+}
+
+}  // namespace
+
+Inference prepare_inference(const Model& model, const Image& image, const Settings& settings) {
+  const auto [request, images] = request_for(model, image, settings, {});
+  std::optional<Image::State> history;
+  return ModelRun(request, request.inputs(images, history)).inference();
+}
+
+Model Model::load(const std::filesystem::path& path) {
+  ModelPackage package = ModelPackage::read(path);
+  const std::uint32_t checksum = checksum_of(*package.file);
+  return Model(std::make_shared<State>(std::move(package), checksum));
+}
+
+Image Model::infer(const Image& image, const InferOptions& options, const Geometry& geometry,
+                   const std::vector<Step>& steps,
+                   const std::map<std::string, Image>& others) const {
+  auto [request, images] =
+      request_for(*this, image, {.geometry = geometry, .steps = steps, .infer = options}, others);
   return for_each_time(std::move(images), std::move(request));
 }
 

@@ -44,7 +44,7 @@ DryRun::DryRun(Image image, const fs::path& path, SaveOptions options, const Res
       folder_(resources.scratch),
       path_(folder_ / planned_path(path).filename()),
       options_(std::move(options)) {
-  for (fs::path* extra : {&options_.preview, &options_.outlines}) {
+  for (fs::path* extra : {&options_.preview, &options_.outlines, &options_.table}) {
     if (!extra->empty()) *extra = folder_ / extra->filename();
   }
   std::error_code ignored;

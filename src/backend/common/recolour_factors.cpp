@@ -26,8 +26,9 @@ Stains Stains::of(const Restain& op, DType dtype) {
       .before = Matrix::of(op.before.compose(Affine::scaling({1 / white, 1 / white, 1 / white}))),
       .between = Matrix::of(op.between),
       .after = Matrix::of(Affine::scaling({white, white, white}).compose(op.after)),
-      .darkest = static_cast<float>(log_floor_of(dtype)),
+      .darkest = static_cast<float>(op.unmixing_floor.value_or(log_floor_of(dtype))),
       .spares_glass = op.keeps_background,
+      .only_unmixes = op.unmixing_floor.has_value(),
       .glass = static_cast<float>(kGlassAbove * white),
       .fading = static_cast<float>(1 / ((kGlassAbove - kTissueBelow) * white))};
 }

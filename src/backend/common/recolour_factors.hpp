@@ -42,6 +42,7 @@ struct Stains {
   Matrix after;
   float darkest;
   bool spares_glass;
+  bool only_unmixes;
   float glass;
   float fading;
 };

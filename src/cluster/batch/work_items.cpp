@@ -102,7 +102,8 @@ struct Use {
 }  // namespace
 
 std::vector<fs::path> WorkItem::results() const {
-  std::vector<fs::path> all = {output_path(output), settings.save.preview, settings.save.outlines};
+  std::vector<fs::path> all = {output_path(output), settings.save.preview, settings.save.outlines,
+                               settings.save.table};
   std::erase(all, fs::path());
   return all;
 }
@@ -133,7 +134,9 @@ WorkItem WorkItems::operator[](Index i) const {
   WorkItem item = {inputs_[i], output_.for_input(inputs_[i], i + 1), settings_};
   const auto fill = [&](fs::path& path) { path = NamePattern(path).for_input(inputs_[i], i + 1); };
   Settings& own = item.settings;
-  for (fs::path* path : {&own.save.preview, &own.save.outlines, &own.resources.trace}) fill(*path);
+  for (fs::path* path : {&own.save.preview, &own.save.outlines, &own.save.table, &own.intensity,
+                         &own.resources.trace})
+    fill(*path);
   for (auto& [name, path] : own.inputs) fill(path);
   return item;
 }

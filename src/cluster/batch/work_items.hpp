@@ -30,7 +30,7 @@ class NamePattern {
 
 /// One file of a batch, which is the set of files that `tilewise batch` processes.
 struct WorkItem {
-  /// Lists its files: the output, and any PNG preview and GeoJSON outlines.
+  /// Lists its files: the output, and any PNG preview, GeoJSON outlines and table.
   std::vector<std::filesystem::path> results() const;
 
   std::filesystem::path input;

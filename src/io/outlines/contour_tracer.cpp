@@ -6,22 +6,32 @@
 namespace tilewise {
 
 ContourTracer::ContourTracer(Job& job, Index width)
-    : job_(job), width_(width), corners_(job), regions_(job), holes_(job) {
-  job.budget().reserve(2 * (width + 2) * Index{sizeof(Run)});
+    : job_(job),
+      width_(width),
+      above_{{-1, 0}, {width, 0}},
+      below_{{-1, 0}},
+      corners_(job),
+      regions_(job),
+      holes_(job) {
+  job.budget().reserve(4 * (width + 2) * Index{sizeof(Run)});
 }
 
-// Each row has a run of label 0 before it, and one after it.
-void ContourTracer::add_row(std::span<const int32_t> labels) {
-  if (above_.empty()) above_ = {{-1, 0}, {width_, 0}};
-  above_.reserve(width_ + 2);
-  below_.reserve(width_ + 2);
-  below_ = {{-1, 0}};
-  for (Index x = 0; x < std::ssize(labels); ++x) {
-    if (labels[x] != below_.back().label) below_.push_back({x, labels[x]});
-  }
+void ContourTracer::add_run(Index y, Interval columns, int32_t label) {
+  // Of several empty rows, only the first has corners.
+  for (int i = 0; i < 2 && y_ < y; ++i) end_row();
+  y_ = y;
+  if (end_ >= 0 && end_ < columns.begin) below_.push_back({end_, 0});
+  if (below_.back().label != label) below_.push_back({columns.begin, label});
+  end_ = columns.end;
+}
+
+void ContourTracer::end_row() {
+  if (end_ >= 0 && end_ < width_) below_.push_back({end_, 0});
   below_.push_back({width_, 0});
   join_rows();
   above_.swap(below_);
+  below_ = {{-1, 0}};
+  end_ = -1;
   ++y_;
 }
 
@@ -96,19 +106,22 @@ void ContourTracer::separate_touching_rings() {
 
 // A region's topmost corner is on its outer ring. A corner's region is cleared once its ring has
 // been visited.
-void ContourTracer::gather_rings() {
+Index ContourTracer::gather_rings() {
+  Index count = 0;
   for (Index start = 0; start < corners_.size(); ++start) {
     if (start % kCancelCheckInterval == 0) job_.check_cancelled();
     if (corners_[start].region == kNone) continue;
     Region& region = regions_[root_of(corners_[start].region)];
     if (region.outer == kNone) {
       region.outer = start;
+      ++count;
     } else {
       region.last_hole = holes_.add({start, region.last_hole});
     }
     for (Index i = start; corners_[i].region != kNone; i = corners_[i].next)
       corners_[i].region = kNone;
   }
+  return count;
 }
 
 void ContourTracer::reverse_ring(Index start) {
@@ -135,9 +148,10 @@ void ContourTracer::finish(const Visitor& visit, bool backwards) {
     if (backwards) reverse_ring(start);
     visit_ring(start, visit);
   };
-  add_row({});
+  end_row();
+  end_row();
   separate_touching_rings();
-  gather_rings();
+  visit.begin(gather_rings());
   for (Index i = 0; i < regions_.size(); ++i) {
     const Region region = regions_[i];
     if (region.outer == kNone) continue;
@@ -148,7 +162,7 @@ void ContourTracer::finish(const Visitor& visit, bool backwards) {
     visit.end_region();
   }
   y_ = 0;
-  above_.clear();
+
   corners_.clear();
   regions_.clear();
   holes_.clear();

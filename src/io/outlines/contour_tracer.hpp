@@ -14,6 +14,7 @@ class ContourTracer {
  public:
   /// Pixel (y, x) lies between the corners (y, x) and (y + 1, x + 1).
   struct Visitor {
+    std::function<void(Index regions)> begin;
     std::function<void(std::int32_t label)> begin_region;
     /// The ring has the region on its right, as displayed. The outer ring is the first.
     std::function<void(Index y, Index x, bool begins_ring)> corner;
@@ -23,7 +24,8 @@ class ContourTracer {
   /// Claims its memory from the job's budget.
   ContourTracer(Job& job, Index width);
 
-  void add_row(std::span<const std::int32_t> labels);
+  /// Adds pixels of a label other than 0. Runs must come in raster order.
+  void add_run(Index y, Interval columns, std::int32_t label);
   /// Ends the plane, and makes ready for another. If `backwards`, rings have the region on their
   /// left.
   void finish(const Visitor& visit, bool backwards = false);
@@ -57,20 +59,24 @@ class ContourTracer {
     Index right = kNone;
   };
 
+  void end_row();
   void join_rows();
   void visit_junction(Index x, Run& a, Run& b, Run& c, Run& d);
   Index add_corner(Index x, const Run& run, Index next = kNone);
   Index root_of(Index region);
   void separate_touching_rings();
-  void gather_rings();
+  /// Returns the number of regions.
+  Index gather_rings();
   void reverse_ring(Index start);
   void visit_ring(Index start, const Visitor& visit);
 
   Job& job_;
   Index width_;
   Index y_ = 0;
+  // Each row has a run of label 0 before it, and a finished one has another after it.
   std::vector<Run> above_;
   std::vector<Run> below_;
+  Index end_ = -1;  // Where the last run of `below_` ends.
   // The corners where the unfinished horizontal edges between the two rows began: the top edge of
   // the lower row, and the bottom edge of the upper.
   Index top_ = kNone;

@@ -2,6 +2,7 @@
 
 #include "base/error.hpp"
 #include "io/report/reports.hpp"
+#include "io/text/csv.hpp"
 #include "io/text/json.hpp"
 #include "pipeline/job.hpp"
 
@@ -48,18 +49,10 @@ std::string as_json(const ArrayInfo& info, std::span<const float> values) {
          '\n';
 }
 
-// A spreadsheet would take a name that begins like a formula for one.
-std::string as_field(const std::string& name) {
-  if (name.empty()) return name;
-  std::string field = name.find_first_of("=+-@") == 0 ? "\"'" : "\"";
-  for (const char c : name) field.append(c == '"' ? 2 : 1, c);
-  return field + '"';
-}
-
 std::string as_csv(const ArrayInfo& info, std::span<const float> values) {
   std::string lines = "channel,name,value\n";
   for (int c = 0; c < info.channels; ++c)
-    lines += text("{},{},{}\n", c, as_field(name_of_score(info, c, values[c])),
+    lines += text("{},{},{}\n", c, csv_field(name_of_score(info, c, values[c])),
                   digits_of_score(values[c]));
   return lines;
 }

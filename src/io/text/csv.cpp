@@ -139,6 +139,13 @@ std::optional<Csv> read_csv(const std::filesystem::path& path,
   return table;
 }
 
+std::string csv_field(const std::string& name) {
+  if (name.empty()) return name;
+  std::string field = name.find_first_of("=+-@") == 0 ? "\"'" : "\"";
+  for (const char c : name) field.append(c == '"' ? 2 : 1, c);
+  return field + '"';
+}
+
 bool is_missing(std::string_view cell) {
   // Excel translates its #N/A.
   constexpr std::string_view kSpellings[] = {

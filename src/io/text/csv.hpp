@@ -36,6 +36,10 @@ struct Csv {
 std::optional<Csv> read_csv(const std::filesystem::path& path,
                             const std::function<int(const std::vector<std::string>&)>& fitness);
 
+/// Quotes a name for a CSV file. One that begins like a formula gets an apostrophe, so that it
+/// stays text in a spreadsheet.
+std::string csv_field(const std::string& name);
+
 /// Whether a cell is blank, or is what spreadsheets, pandas, R or a database write for no value.
 bool is_missing(std::string_view cell);
 

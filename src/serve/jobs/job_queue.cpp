@@ -232,7 +232,7 @@ Json JobQueue::description_of(const JobRecord& record) const {
   json["files"].push_back("result");
   for (const auto& [file, name] :
        {std::pair(JobFile::preview, "preview"), std::pair(JobFile::outlines, "outlines"),
-        std::pair(JobFile::sidecar, "sidecar")}) {
+        std::pair(JobFile::table, "table"), std::pair(JobFile::sidecar, "sidecar")}) {
     const fs::path path = JobSpec::path_of(Json::parse(record.request), folder_ / record.id, file);
     if (std::error_code ignored; fs::exists(path, ignored)) json["files"].push_back(name);
   }

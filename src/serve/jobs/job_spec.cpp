@@ -73,10 +73,14 @@ JobSpec::JobSpec(const Json& request, const Folders& folders, const Sandbox& san
   const Json& options = member(request, "options");
   if (!options.is_null() && !options.is_object()) throw UsageError("'options' must be an object");
   for (const auto& [name, value] : options.items()) {
-    if (name == "outlines" && value == true)
-      settings_.save.outlines = path_of(request, folder, JobFile::outlines);
-    if (name != "outlines" || !value.is_boolean()) set(name, value, infers);
+    const bool names_file = name == "outlines" || name == "table";
+    if (names_file && !value.is_boolean()) throw UsageError(option(name), "give true or false");
+    if (!names_file) set(name, value, infers);
   }
+  if (member(options, "outlines") == true)
+    settings_.save.outlines = path_of(request, folder, JobFile::outlines);
+  if (member(options, "table") == true)
+    settings_.save.table = path_of(request, folder, JobFile::table);
   if (infers) model_ = model_file(folders.models, request);
 
   const auto resolved = [&](const std::string& name) {
@@ -84,6 +88,7 @@ JobSpec::JobSpec(const Json& request, const Folders& folders, const Sandbox& san
   };
   input_ = resolved(string_of(member(request, "input")));
   if (!settings_.augment.empty()) settings_.augment = resolved(settings_.augment);
+  if (!settings_.intensity.empty()) settings_.intensity = resolved(settings_.intensity);
   for (auto& [name, path] : settings_.inputs) path = resolved(path);
   for (Step& step : settings_.steps) {
     const auto target = step.arguments.find("target");
@@ -100,12 +105,10 @@ void JobSpec::set(const std::string& name, const Json& value, bool infers) {
   std::string flag = name;
   std::ranges::replace(flag, '_', '-');
   const Option& row = find_option(flag);
-  const bool is_taken = row.topic <= Topic::tissue ||
-                        row.topic == (infers ? Topic::network : Topic::augmentation) ||
-                        (row.topic == Topic::output && flag != "preview" && flag != "outlines");
-  if (!is_taken)
-    throw UsageError(option(flag), "{}",
-                     flag == "outlines" ? "give true or false" : "this job does not take it");
+  const bool is_taken =
+      row.topic <= Topic::tissue || row.topic == (infers ? Topic::network : Topic::augmentation) ||
+      row.topic == Topic::objects || (row.topic == Topic::output && flag != "preview");
+  if (!is_taken) throw UsageError(option(flag), "this job does not take it");
   if (row.value.empty()) {
     if (!value.is_boolean()) throw UsageError(option(flag), "give true or false");
     if (value == true) row.set(settings_, "");
@@ -121,8 +124,9 @@ void JobSpec::set(const std::string& name, const Json& value, bool infers) {
 fs::path JobSpec::path_of(const Json& request, const fs::path& folder, JobFile file) {
   constexpr size_t kLongestName = 200;
   if (file == JobFile::sidecar) return path_of(request, folder, JobFile::result) += ".aux.xml";
-  if (file != JobFile::result)
-    return folder / (file == JobFile::preview ? "preview.png" : "outlines.geojson");
+  if (file == JobFile::preview) return folder / "preview.png";
+  if (file == JobFile::outlines) return folder / "outlines.geojson";
+  if (file == JobFile::table) return folder / "table.csv";
   const std::string name = request.contains("output") ? string_of(request["output"]) : "result.tif";
   if (name.empty() || name.size() > kLongestName || name.starts_with('.') ||
       name.find_first_of(std::string_view("/:\0", 3)) != std::string::npos)
@@ -135,7 +139,7 @@ Report JobSpec::run(const Resources& resources) {
   settings_.resources = resources;
   const std::vector<Step> steps = steps_of(settings_);
   const Image image = model_.empty()
-                          ? transformed(input_, settings_, steps)
+                          ? transformed(input_, output_, settings_, steps)
                           : inferred(load_outside_sandbox(model_), input_, settings_, steps);
   SaveOptions options = settings_.save;
   options.overwrite = true;

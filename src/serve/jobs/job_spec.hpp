@@ -6,8 +6,9 @@
 
 namespace tilewise::serve {
 
-/// A job's files: its result, a PNG preview, GeoJSON polygons of labels, and GDAL's .aux.xml.
-enum class JobFile { result, preview, outlines, sidecar };
+/// A job's files: its result, a PNG preview, GeoJSON polygons of labels, a CSV of objects, and
+/// GDAL's .aux.xml.
+enum class JobFile { result, preview, outlines, table, sidecar };
 
 /// A client's request for a background `transform` or `infer`, validated and with its paths
 /// resolved.

@@ -184,6 +184,8 @@ constexpr Route kRoutes[] = {
      [](const RouteMatch& v) { return download(v.jobs().file_of(v.name, JobFile::preview)); }},
     {"GET", "tilewise/v1/jobs/*/outlines", RouteKind::on_helper_thread,
      [](const RouteMatch& v) { return download(v.jobs().file_of(v.name, JobFile::outlines)); }},
+    {"GET", "tilewise/v1/jobs/*/table", RouteKind::on_helper_thread,
+     [](const RouteMatch& v) { return download(v.jobs().file_of(v.name, JobFile::table)); }},
     {"GET", "tilewise/v1/jobs/*/sidecar", RouteKind::on_helper_thread,
      [](const RouteMatch& v) { return download(v.jobs().file_of(v.name, JobFile::sidecar)); }},
     {"GET", "tilewise/v1/jobs/*/result/**", RouteKind::on_helper_thread, [](const RouteMatch& v) {

@@ -42,6 +42,15 @@ ArrayPtr with_alpha_hidden(const ArrayPtr& source) {
   return with_info(source, std::move(info));
 }
 
+// `op` is a colour::Threshold, or its estimator.
+ArrayPtr thresholded(const ArrayPtr& given, const auto& op) {
+  const ArrayPtr source = with_alpha_hidden(given);
+  ArrayInfo info = as_labels(source->info(), 2);
+  const int channels = info.channels;
+  if (info.channel_names().size() == 1) info.class_names = {"background", info.band(0).name};
+  return recoloured(source, op, channels, std::move(info));
+}
+
 // The caller has checked `indices`, which may include the mask's channel.
 ArrayPtr selected(const ArrayPtr& source, std::vector<int> indices, bool keep_axis) {
   const ArrayInfo& given = source->info();
@@ -178,12 +187,19 @@ ArrayPtr argmax_channels(const ArrayPtr& given) {
   return recoloured(source, colour::ArgMax{}, classes, std::move(info));
 }
 
-ArrayPtr threshold_above(const ArrayPtr& given, double level) {
-  const ArrayPtr source = with_alpha_hidden(given);
-  ArrayInfo info = as_labels(source->info(), 2);
-  const int channels = info.channels;
-  if (info.channel_names().size() == 1) info.class_names = {"background", info.band(0).name};
-  return recoloured(source, colour::Threshold{level}, channels, std::move(info));
+ArrayPtr threshold_above(const ArrayPtr& source, double level) {
+  // Kernels compare in float32, which must not round a level up to the next whole number.
+  const auto rounded = static_cast<float>(level);
+  const bool rounds_up = size_of(source->info().dtype) <= 2 && !is_float(source->info().dtype) && rounded > level;
+  return thresholded(source, colour::Threshold{rounds_up ? std::nextafter(rounded, -INFINITY) : level});
+}
+
+ArrayPtr threshold_above(const ArrayPtr& source, const LazyStatistic<std::vector<double>>& level) {
+  return thresholded(source, OpEstimator([level](Job& job) {
+                       return [measure = level.open(job)] {
+                         return colour::Threshold{measure()->front()};
+                       };
+                     }));
 }
 
 ArrayPtr compared(const ArrayPtr& source, colour::Compare how) {

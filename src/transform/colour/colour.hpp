@@ -4,6 +4,7 @@
 
 #include "array/array.hpp"
 #include "image_ops/recolour.hpp"
+#include "transform/lazy_statistic.hpp"
 
 // Pointwise operations. Intensities are fractions of white (`white_of` the type), and alpha is left
 // alone.
@@ -51,6 +52,8 @@ ArrayPtr to_grey(const ArrayPtr& source);
 /// These two give class labels, as `--argmax` and `--threshold` do for a network's output.
 ArrayPtr argmax_channels(const ArrayPtr& source);
 ArrayPtr threshold_above(const ArrayPtr& source, double level);
+/// The same, with a level that is the one value of a statistic.
+ArrayPtr threshold_above(const ArrayPtr& source, const LazyStatistic<std::vector<double>>& level);
 
 /// Compares each value with a constant, and gives labels of 0 and 1. No-data and masked pixels stay
 /// invalid, unless this tests for equality or inequality with the no-data value.

@@ -4,11 +4,14 @@
 
 #include "transform/colour/stain.hpp"
 
+#include <numbers>
+
 #include "array/validity.hpp"
 #include "base/error.hpp"
 #include "pipeline/run.hpp"
 #include "pipeline/spill.hpp"
 #include "transform/colour/colour.hpp"
+#include "transform/colour/normalize.hpp"
 #include "transform/lazy_statistic.hpp"
 
 namespace tilewise {
@@ -25,6 +28,7 @@ const StainParams kUsualReinhard = {8.63234435, -0.11501964, 0.03868433,
 // Ruifrok and Johnston, 2001.
 constexpr Triple kHaematoxylin = {0.65, 0.70, 0.29};
 constexpr Triple kEosin = {0.07, 0.99, 0.11};
+constexpr Triple kDab = {0.27, 0.57, 0.78};
 // The map from RGB to the LMS colour space.
 constexpr Affine kCones = {
     {{{0.3811, 0.5783, 0.0402, 0}, {0.1967, 0.7244, 0.0782, 0}, {0.0241, 0.1288, 0.8444, 0}}}};
@@ -254,6 +258,38 @@ ArrayPtr normalize_stain(const ArrayPtr& given, const LazyImage& reference, Stai
     };
   };
   return recoloured(source, estimator, 3, source->info());
+}
+
+ArrayPtr separate_stains(const ArrayPtr& source, std::string_view stain,
+                         const std::vector<double>& vectors) {
+  require_rgb(source->info());
+  require_white(source->info());
+  const bool is_dab = stain == "dab";
+  if (!vectors.empty() && vectors.size() != 2 * kAxes.size())
+    throw UsageError(text("vectors {}", join(vectors)), "give red, green and blue for two stains");
+  const std::optional<Affine> unmixing =
+      mixing(normalized(vectors.empty() ? kHaematoxylin : triple_at(vectors, 0)),
+             normalized(!vectors.empty() ? triple_at(vectors, 3)
+                        : is_dab         ? kDab
+                                         : kEosin))
+          .inverse();
+  if (!unmixing) throw UsageError(text("vectors {}", join(vectors)), "give two different stains");
+  const double to_density = -1 / std::numbers::ln10;
+  const colour::Restain op = {
+      .between = unmixing->compose(Affine::scaling({to_density, to_density, to_density})),
+      .unmixing_floor = log_floor_of(source->info().dtype)};
+  const ArrayPtr shares = select_channels(
+      normalize(source, LazyImage(source), {Normalization::Mode::unit}, {}, {}), {0, 1, 2}, true);
+  ArrayInfo info = shares->info();
+  info.bands.clear();
+  info.name_channels({"haematoxylin",
+                      is_dab                                ? "dab"
+                      : vectors.empty() || stain == "eosin" ? "eosin"
+                                                            : "second stain",
+                      "residual"});
+  const ArrayPtr densities = recoloured(shares, op, 3, std::move(info));
+  return stain == "all" ? densities
+                        : select_channels(densities, {stain.starts_with('h') ? 0 : 1}, false);
 }
 
 ArrayPtr jitter_stain(const ArrayPtr& given, const Triple& gain, const Triple& bias) {

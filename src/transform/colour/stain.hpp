@@ -27,4 +27,13 @@ ArrayPtr normalize_stain(const ArrayPtr& source, const LazyImage& reference, Sta
 /// `bias`.
 ArrayPtr jitter_stain(const ArrayPtr& source, const Triple& gain, const Triple& bias);
 
+inline constexpr std::string_view kStainNames[] = {"all", "haematoxylin", "hematoxylin", "eosin",
+                                                   "dab"};
+
+/// Colour deconvolution (Ruifrok and Johnston, 2001). Returns the optical density of one of
+/// `kStainNames`, or for "all" those of two stains and the residual, as float32. `vectors` has the
+/// density in red, green and blue of haematoxylin and then of the second stain, or is empty.
+ArrayPtr separate_stains(const ArrayPtr& source, std::string_view stain,
+                         const std::vector<double>& vectors);
+
 }  // namespace tilewise

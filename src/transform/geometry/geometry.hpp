@@ -49,6 +49,10 @@ std::string shape_text(const ArrayInfo& info);
 /// be aligned.
 Affine matching(const ArrayInfo& image, const ArrayInfo& other);
 
+/// Rounds each term of a map to a whole number if that moves no pixel of the extent noticeably.
+/// Files round their maps, which must not turn a flip or a shift into a blend.
+Affine rounded_over(Affine map, const Extent& extent);
+
 /// Whether `back` maps all of the image to within one pixel of `other`.
 bool lies_within(const ArrayInfo& image, const Affine& back, const ArrayInfo& other);
 

@@ -17,19 +17,6 @@ bool is_at_origin(const ArrayInfo& info) {
   return map == Affine::scaling({map.column_norm(kZ), map.column_norm(kY), map.column_norm(kX)});
 }
 
-// Files round their maps, which must not turn a flip or a shift into a blend.
-Affine rounded_over(Affine map, const Extent& extent) {
-  constexpr double kNegligiblePixels = 0.01;
-  for (auto& row : map.rows) {
-    for (int k = 0; k <= Affine::kShift; ++k) {
-      const double lever = k == Affine::kShift ? 1 : static_cast<double>(extent[k]);
-      if (std::abs(row[k] - std::round(row[k])) * lever < kNegligiblePixels)
-        row[k] = std::round(row[k]);
-    }
-  }
-  return map;
-}
-
 std::optional<Affine> by_position(const ArrayInfo& image, const ArrayInfo& other) {
   const World& own = image.position.world();
   const World& theirs = other.position.world();
@@ -98,6 +85,18 @@ Affine by_extent(const ArrayInfo& image, const ArrayInfo& other) {
 }
 
 }  // namespace
+
+Affine rounded_over(Affine map, const Extent& extent) {
+  constexpr double kNegligiblePixels = 0.01;
+  for (auto& row : map.rows) {
+    for (int k = 0; k <= Affine::kShift; ++k) {
+      const double lever = k == Affine::kShift ? 1 : static_cast<double>(extent[k]);
+      if (std::abs(row[k] - std::round(row[k])) * lever < kNegligiblePixels)
+        row[k] = std::round(row[k]);
+    }
+  }
+  return map;
+}
 
 std::string shape_text(const ArrayInfo& info) {
   return join(std::span(info.extent).last(info.rank), " x ");

@@ -3,8 +3,6 @@
 #include <bit>
 #include <numeric>
 
-#include "array/sink.hpp"
-#include "backend/host_kernels.hpp"
 #include "base/grid.hpp"
 #include "distributed/process_group.hpp"
 #include "distributed/shard.hpp"
@@ -13,39 +11,10 @@
 #include "pipeline/transfer.hpp"
 #include "threads/object_pool.hpp"
 #include "transform/colour/normalize.hpp"
+#include "transform/statistics/channel_statistics.hpp"
 
 namespace tilewise {
 namespace {
-
-// Finds a range for each channel, in one or more passes over an array. Each rank of the job's group
-// writes a part.
-class ChannelStatistics : public Sink {
- public:
-  // Returns how many times the whole array must be written to this sink.
-  virtual int passes() const = 0;
-  // Call it after those passes. The sink then starts afresh.
-  virtual Ranges take_ranges() = 0;
-};
-
-// Calls `visit(channel, value)` for each valid, finite sample. If `joint`, the channel is 0.
-template <class Visit>
-void for_each_sample(const ArrayInfo& info, const View& pixels, bool joint, Visit visit) {
-  const Validity validity(info);
-  const bool has_markers = validity.has_markers() && cpu::may_hold_invalid(validity, pixels);
-  with_type(pixels.dtype, [&]<class T>(T) {
-    const ValidValues<T> valid(validity, pixels.channels);
-    for_each_row(pixels.box, [&](Index z, Index y) {
-      const T* sample = pixels.row<T>(z, y);
-      for (Index x = 0; x < pixels.width(); ++x) {
-        for (int c = 0; c < pixels.channels; ++c, ++sample) {
-          if (has_markers && !valid.is_valid(sample - c, c)) continue;
-          if (std::is_integral_v<T> || std::isfinite(static_cast<double>(*sample)))
-            visit(joint ? 0 : c, *sample);
-        }
-      }
-    });
-  });
-}
 
 class Moments final : public ChannelStatistics {
  public:
@@ -341,6 +310,10 @@ class PlaneMeasurer {
   ObjectPool<Buffer> buffers_;
 };
 
+Box own_part(const Job& job, const Array& array) {
+  return Shard::for_rank(job.group(), array.info().extent).part_of(array.info().extent);
+}
+
 std::function<Ranges()> plan_ranges(Job& job, const Array& array, const RangeQuery& query) {
   const ArrayInfo& info = array.info();
   const int channels = query.joint ? 1 : info.channels;
@@ -350,11 +323,18 @@ std::function<Ranges()> plan_ranges(Job& job, const Array& array, const RangeQue
   } else {
     statistics = std::make_shared<Percentiles>(job, info, channels, query);
   }
-  const Box own = Shard::for_rank(job.group(), info.extent).part_of(info.extent);
+
   if (query.by_plane && info.extent[kZ] > 1)
-    return [planes = std::make_shared<PlaneMeasurer>(job, array, own, statistics)] {
-      return planes->measure();
-    };
+    return [planes = std::make_shared<PlaneMeasurer>(job, array, own_part(job, array),
+                                                     statistics)] { return planes->measure(); };
+  return plan_statistics(job, array, statistics);
+}
+
+}  // namespace
+
+std::function<Ranges()> plan_statistics(Job& job, const Array& array,
+                                        const std::shared_ptr<ChannelStatistics>& statistics) {
+  const Box own = own_part(job, array);
   const std::shared_ptr<Sink> sink =
       own.empty() ? std::make_shared<IdleRankSink>(*statistics) : std::shared_ptr<Sink>(statistics);
   const auto passes = std::make_shared<std::deque<Transfer>>();
@@ -365,8 +345,6 @@ std::function<Ranges()> plan_ranges(Job& job, const Array& array, const RangeQue
     return statistics->take_ranges();
   };
 }
-
-}  // namespace
 
 LazyStatistic<Ranges> channel_ranges(const LazyImage& image, const RangeQuery& query) {
   const std::string key = text("{} {}", to_text(query.statistic),

@@ -8,6 +8,7 @@
 #include "transform/colour/normalize.hpp"
 #include "transform/colour/stain.hpp"
 #include "transform/geometry/geometry.hpp"
+#include "transform/statistics/otsu.hpp"
 #include "transform/statistics/tissue.hpp"
 #include "transform/steps/arguments.hpp"
 
@@ -24,6 +25,8 @@ constexpr double kLeastFactor = 1e-9;
 constexpr double kStrongest = 1e3;  // The largest factor of a colour change.
 constexpr double kWidestBlur = 256;
 constexpr double kHighestFill = kHighest<float>;
+
+constexpr std::string_view kAutomaticLevels[] = {"otsu"};
 
 constexpr Parameter needed(Parameter parameter) {
   parameter.required = true;
@@ -275,7 +278,17 @@ ArrayPtr normalized(const ArrayPtr& in, Given a) {
   return normalize(in, a.reference, mode_of(a), a.list("mean"), a.list("std"));
 }
 ArrayPtr argmax(const ArrayPtr& in, Given /*a*/) { return argmax_channels(in); }
-ArrayPtr threshold(const ArrayPtr& in, Given a) { return threshold_above(in, a.number("level")); }
+ArrayPtr deconvolve(const ArrayPtr& in, Given a) {
+  return separate_stains(in, a.string("stain", "all"), a.list("vectors"));
+}
+ArrayPtr threshold(const ArrayPtr& in, Given a) {
+  if (a.string("level", "").empty()) return threshold_above(in, a.number("level"));
+  return threshold_above(in, otsu_threshold(a.image, a.number("above", -HUGE_VAL)));
+}
+void check_threshold(const StepValues& a) {
+  if (a.has("above") && a.string("level", "").empty())
+    throw UsageError("above is for the level otsu");
+}
 
 LazyImage skip_glass(Given a) {
   return without_glass(a.image, a.number("threshold", kDefaultTissueThreshold), a.list("fill"));
@@ -363,6 +376,11 @@ const StepKind kSteps[] = {
      "Normalise colours",
      {kTarget},
      from_array<stain<StainMethod::reinhard>>},
+    {"deconvolve",
+     conversion,
+     "Separate stains",
+     {{.name = "stain", .form = word, .words = kStainNames}, {"vectors", list}},
+     from_array<deconvolve>},
     {"channels",
      conversion,
      "Select channels",
@@ -379,8 +397,9 @@ const StepKind kSteps[] = {
     {"threshold",
      conversion,
      "Label what is above a level",
-     {needed({"level"})},
-     from_array<threshold>},
+     {needed({.name = "level", .form = number_or_word, .words = kAutomaticLevels}), {"above"}},
+     from_array<threshold>,
+     check_threshold},
 };
 
 }  // namespace

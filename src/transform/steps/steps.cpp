@@ -32,6 +32,13 @@ void check_form(const Parameter& parameter, const Step::Value& value) {
       if (!parameter.words.empty()) parse_choice<int>(value.word, parameter.words);
       if (value.word.empty()) throw UsageError("give a word");
       break;
+    case Form::number_or_word:
+      if (count != 1 &&
+          (value.word.empty() ||
+           (!parameter.words.empty() && std::ranges::count(parameter.words, value.word) == 0)))
+        throw UsageError("give one number{}",
+                         parameter.words.empty() ? "" : ", or " + join(parameter.words));
+      break;
     case Form::direction:
       if (count != 3 && value != "x" && value != "y" && value != "z")
         throw UsageError("give x, y, z, or three numbers");
@@ -81,8 +88,7 @@ const StepKind& find_step(std::string_view name) {
   throw UsageError("there is no step '{}'", name).with_hint("choose from {}", join(names, ", "));
 }
 
-void check_step(const Step& step) {
-  const StepKind& kind = find_step(step.name);
+void check_step(const Step& step, const StepKind& kind) {
   with_error_context(kind.name, [&] {
     for (const auto& [name, value] : step.arguments) kind.parameter(name).check(value);
     for (const Parameter& parameter : kind.parameters) {
@@ -104,9 +110,9 @@ LazyImage apply_step(const Step& step, const LazyImage& image, const LazyImage& 
   });
 }
 
-Step parse_step(std::string_view given) {
+Step parse_step(std::string_view given, const StepKind& kind) {
   const std::vector<std::string_view> parts = split(given, ':');
-  const StepKind& kind = find_step(parts.front());
+
   std::vector<std::pair<std::string, std::string>> texts;
   for (const std::string_view part : std::span(parts).subspan(1)) {
     const size_t equals = part.find('=');

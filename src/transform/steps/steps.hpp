@@ -17,6 +17,7 @@ struct Parameter {
     list,  ///< Numbers. A list for the axes goes x, y, z, and one value stands for all.
     flag,
     word,
+    number_or_word,
     direction,  ///< "x", "y", "z", or three numbers.
   };
   /// How an augmentation pipeline samples from a range, [low, high], that is given for it.
@@ -70,13 +71,17 @@ std::span<const StepKind> all_steps();
 const StepKind& find_step(std::string_view name);
 
 /// Validates the step, as far as is possible without an image.
-void check_step(const Step& step);
+void check_step(const Step& step, const StepKind& kind);
+inline void check_step(const Step& step) { check_step(step, find_step(step.name)); }
 
 /// Steps that measure the whole image, such as stain normalisation, measure `reference`.
 LazyImage apply_step(const Step& step, const LazyImage& image, const LazyImage& reference);
 
 /// Parses text such as "elastic:8:grid=64". A value without a name is the first parameter's.
-Step parse_step(std::string_view given);
+Step parse_step(std::string_view given, const StepKind& kind);
+inline Step parse_step(std::string_view given) {
+  return parse_step(given, find_step(given.substr(0, given.find(':'))));
+}
 /// The shortest text that `parse_step` reads as this step.
 std::string to_text(const Step& step);
 /// The text of each step, separated by spaces.

@@ -76,8 +76,11 @@ HWY_INLINE Rgb restain(const colour::Stains& op, const Rgb& in) {
   const Rgb logs = each_of(mix(op.before, in), [&](Floats v) HWY_ATTR {
     return portable::logarithm(nan_max(v, splat(op.darkest)));
   });
-  Rgb out = mix(op.after, each_of(mix(op.between, logs),
-                                  [](Floats v) HWY_ATTR { return portable::exponential(v); }));
+  const Rgb mixed = mix(op.between, logs);
+  if (op.only_unmixes)
+    return each_of(mixed, [](Floats v) HWY_ATTR { return nan_max(v, splat(0)); });
+  Rgb out =
+      mix(op.after, each_of(mixed, [](Floats v) HWY_ATTR { return portable::exponential(v); }));
   if (!op.spares_glass) return out;
   const Floats darkest = nan_min(nan_min(in.of[0], in.of[1]), in.of[2]);
   const Floats share =

@@ -58,9 +58,9 @@ void check_is_embedding(std::span<const Index> shape, int rank, const Extent& in
     return;
   throw InputError(
       "the model's output of {} is neither a map nor an embedding, and looks like a detector's "
-      "boxes, which tilewise does not decode",
+      "boxes",
       join(shape, " x "))
-      .with_hint("choose another output with {}", option("output"));
+      .with_hint("use detect, or choose another output with {}", option("output"));
 }
 
 }  // namespace
